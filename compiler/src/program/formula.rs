@@ -1,0 +1,82 @@
+//! An expression without shifts, evaluated outside the kernels on a batch of points at a time: start values, values
+//! of `t`, sources, receivers and records.
+
+use super::{Graph, Leaf, MAX_OPERANDS, Node, NodeId, Real};
+
+#[derive(Clone, Debug)]
+pub struct Formula {
+    /// Each node with the register that it writes. Operands name registers, and the last node is the result.
+    steps: Vec<(Node, usize)>,
+    registers: usize,
+}
+
+/// The registers of [`Formula::evaluate`], kept between calls to save allocations.
+#[derive(Debug, Default)]
+pub struct Scratch<T>(Vec<Vec<T>>);
+
+impl Formula {
+    /// Copies the expression at `root`, which must hold no shift.
+    pub fn extract(graph: &Graph, root: NodeId) -> Formula {
+        let ids = graph.below(root);
+        let position = |id: &NodeId| ids.binary_search(id).expect("operands are below the root");
+        let mut uses = vec![0usize; ids.len()];
+        ids.iter().flat_map(|&id| graph[id].operands()).for_each(|operand| uses[position(operand)] += 1);
+
+        let mut formula = Formula { steps: Vec::with_capacity(ids.len()), registers: 0 };
+        let mut free = Vec::new();
+        for &id in &ids {
+            assert!(!matches!(graph[id], Node::Shift(..)), "a formula has no shifts");
+            let register = free.pop().unwrap_or(formula.registers);
+            formula.registers = formula.registers.max(register + 1);
+            let node = graph[id].map_operands(|operand| {
+                let at = position(&operand);
+                uses[at] -= 1;
+                free.extend((uses[at] == 0).then_some(formula.steps[at].1));
+                NodeId(formula.steps[at].1 as u32)
+            });
+            formula.steps.push((node, register));
+        }
+        formula
+    }
+
+    pub fn leaves(&self) -> impl Iterator<Item = Leaf> {
+        self.steps.iter().filter_map(|(node, _)| if let Node::Leaf(leaf) = node { Some(*leaf) } else { None })
+    }
+
+    /// The largest batch whose registers stay small.
+    pub fn batch(&self) -> usize {
+        ((1 << 20) / self.registers).clamp(1, 512)
+    }
+
+    /// Computes `count` values. `fill` gives those of every leaf but the constants.
+    pub fn evaluate<'s, T: Real>(
+        &self,
+        scratch: &'s mut Scratch<T>,
+        count: usize,
+        mut fill: impl FnMut(Leaf, &mut [T]),
+    ) -> &'s [T] {
+        let registers = &mut scratch.0;
+        registers.resize(registers.len().max(self.registers), Vec::new());
+        for &(node, register) in &self.steps {
+            let mut out = std::mem::take(&mut registers[register]);
+            out.resize(count, T::default());
+            match node {
+                Node::Leaf(Leaf::Number(bits)) => out.fill(T::round_from(f64::from_bits(bits))),
+                Node::Leaf(Leaf::Bits(bits)) => out.fill(T::with_bits(bits)),
+                Node::Leaf(leaf) => fill(leaf, &mut out),
+                Node::Apply(op, operands) => {
+                    let operands: [&[T]; MAX_OPERANDS] = operands.map(|id| registers[id.index()].as_slice());
+                    op.apply_to(&mut out, operands);
+                }
+                Node::Hold(operand) | Node::Shift(operand, _) => out.copy_from_slice(&registers[operand.index()]),
+            }
+            registers[register] = out;
+        }
+        &registers[self.steps[self.steps.len() - 1].1]
+    }
+
+    /// Computes one value.
+    pub fn value(&self, scratch: &mut Scratch<f64>, mut leaf: impl FnMut(Leaf) -> f64) -> f64 {
+        self.evaluate(scratch, 1, |which, out| out[0] = leaf(which))[0]
+    }
+}

@@ -1,0 +1,159 @@
+//! The expression graph. Equal expressions are one node, and operands come before their users, so a pass is a loop
+//! over the nodes and never a recursion.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{MAX_OPERANDS, Op, Version};
+use crate::region::{AXES, Region};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub u32);
+
+impl NodeId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Leaf {
+    /// The bits of an f64, rounded once to the precision in use.
+    Number(u64),
+    /// A bit pattern, cut to the width of the precision in use. All ones is true, and zero is false.
+    Bits(u64),
+    Time,
+    Coordinate(usize),
+    /// The position of the present point in its point set.
+    PointIndex,
+    /// With the bits of its f64 seed.
+    Random(u64),
+    Read(Version),
+    /// An index into `Program::uniforms`.
+    Uniform(u32),
+    /// What the `Sample` or `Reduce` statement with this index gave.
+    Result(u32),
+    /// The latest value of a scalar record.
+    Record(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Offset {
+    By(i32),
+    At(i64),
+}
+
+/// Where an expression is taken, seen from the point being computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Offsets(pub [Offset; AXES]);
+
+impl Offsets {
+    pub const NONE: Offsets = Offsets([Offset::By(0); AXES]);
+
+    /// Where the operand of a shift by `inner` is taken when the shift itself is taken at `self`.
+    pub fn then(self, inner: Offsets) -> Offsets {
+        Offsets(std::array::from_fn(|axis| match (self.0[axis], inner.0[axis]) {
+            (_, Offset::At(fixed)) => Offset::At(fixed),
+            (Offset::At(fixed), Offset::By(by)) => Offset::At(fixed + i64::from(by)),
+            (Offset::By(outer), Offset::By(by)) => Offset::By(outer + by),
+        }))
+    }
+
+    /// The points that are read while `region` is computed.
+    pub fn reach(self, region: &Region) -> Region {
+        let mut read = *region;
+        for axis in 0..AXES {
+            (read.lo[axis], read.hi[axis]) = match self.0[axis] {
+                Offset::By(by) => (region.lo[axis] + i64::from(by), region.hi[axis] + i64::from(by)),
+                Offset::At(fixed) => (fixed, fixed + 1),
+            };
+        }
+        read
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    Leaf(Leaf),
+    /// Operands past the operation's arity are `NodeId(0)`.
+    Apply(Op, [NodeId; MAX_OPERANDS]),
+    Shift(NodeId, Offsets),
+    /// A `let`, which nothing is fused across. Fixing the arithmetic removes these.
+    Hold(NodeId),
+}
+
+impl Node {
+    pub fn apply(op: Op, operands: &[NodeId]) -> Node {
+        let mut padded = [NodeId(0); MAX_OPERANDS];
+        padded[..op.arity()].copy_from_slice(operands);
+        Node::Apply(op, padded)
+    }
+
+    pub fn operands(&self) -> &[NodeId] {
+        match self {
+            Node::Leaf(_) => &[],
+            Node::Apply(op, operands) => &operands[..op.arity()],
+            Node::Shift(operand, _) | Node::Hold(operand) => std::slice::from_ref(operand),
+        }
+    }
+
+    pub fn map_operands(mut self, mut replace: impl FnMut(NodeId) -> NodeId) -> Node {
+        match &mut self {
+            Node::Leaf(_) => {}
+            Node::Apply(op, operands) => operands[..op.arity()].iter_mut().for_each(|id| *id = replace(*id)),
+            Node::Shift(operand, _) | Node::Hold(operand) => *operand = replace(*operand),
+        }
+        self
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    nodes: Vec<Node>,
+    ids: FxHashMap<Node, NodeId>,
+}
+
+impl Graph {
+    pub fn add(&mut self, node: Node) -> NodeId {
+        *self.ids.entry(node).or_insert_with(|| {
+            self.nodes.push(node);
+            NodeId(self.nodes.len() as u32 - 1)
+        })
+    }
+
+    pub fn leaf(&mut self, leaf: Leaf) -> NodeId {
+        self.add(Node::Leaf(leaf))
+    }
+
+    pub fn number(&mut self, value: f64) -> NodeId {
+        self.leaf(Leaf::Number(value.to_bits()))
+    }
+
+    pub fn apply(&mut self, op: Op, operands: &[NodeId]) -> NodeId {
+        self.add(Node::apply(op, operands))
+    }
+
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// `root` and all that it is computed from, operands first.
+    pub fn below(&self, root: NodeId) -> Vec<NodeId> {
+        let mut seen = FxHashSet::from_iter([root]);
+        let mut found = vec![root];
+        let mut next = 0;
+        while let Some(&id) = found.get(next) {
+            found.extend(self[id].operands().iter().filter(|&&operand| seen.insert(operand)));
+            next += 1;
+        }
+        found.sort_unstable();
+        found
+    }
+}
+
+impl std::ops::Index<NodeId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+}

@@ -1,0 +1,164 @@
+//! The operations on values, and their one definition. Every back end must give these bits.
+//!
+//! A condition is a value like any other: all ones for true, and zero for false.
+
+use super::Real;
+
+pub const MAX_OPERANDS: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Neg,
+    Abs,
+    Sqrt,
+    Floor,
+    Add,
+    Sub,
+    Mul,
+    Div,
+    /// `a * b + c`, rounded once.
+    MulAdd,
+    /// `a * b - c`, rounded once.
+    MulSub,
+    /// `c - a * b`, rounded once.
+    NegMulAdd,
+    /// `if a < b then a else b`.
+    Lesser,
+    /// `if a > b then a else b`.
+    Greater,
+    Less,
+    LessEqual,
+    Equal,
+    /// True for a NaN too.
+    NotEqual,
+    And,
+    Or,
+    Xor,
+    /// `if a then b else c`, where `a` is a condition.
+    Select,
+    /// Wrapping, on the bits.
+    IntAdd,
+    IntSub,
+    ShiftLeft(u8),
+    /// Fills with zeros.
+    ShiftRight(u8),
+    /// A function of the language. Fixing the arithmetic leaves none of these in a step.
+    Call(Function),
+    /// `if c then function(a, b) else d`: the way out of vector code, for the rare lanes that it cannot serve.
+    Patch(Function),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Function {
+    Exp,
+    Log,
+    Sin,
+    Cos,
+    Tanh,
+    Power,
+    Modulo,
+    Min,
+    Max,
+}
+
+impl Function {
+    pub const ALL: [Function; 9] = {
+        use Function::*;
+        [Exp, Log, Sin, Cos, Tanh, Power, Modulo, Min, Max]
+    };
+
+    pub fn arity(self) -> usize {
+        match self {
+            Function::Exp | Function::Log | Function::Sin | Function::Cos | Function::Tanh => 1,
+            Function::Power | Function::Modulo | Function::Min | Function::Max => 2,
+        }
+    }
+
+    /// A function of one argument ignores `b`.
+    pub fn apply(self, a: f64, b: f64) -> f64 {
+        match self {
+            Function::Exp => libm::exp(a),
+            Function::Log => libm::log(a),
+            Function::Sin => libm::sin(a),
+            Function::Cos => libm::cos(a),
+            Function::Tanh => libm::tanh(a),
+            Function::Power if b == 2.0 => a * a,
+            Function::Power => libm::pow(a, b),
+            Function::Modulo => match libm::fmod(a, b) {
+                0.0 => 0f64.copysign(b),
+                rest if (rest < 0.0) != (b < 0.0) => rest + b,
+                rest => rest,
+            },
+            Function::Min if a < b || a.is_nan() => a,
+            Function::Max if a > b || a.is_nan() => a,
+            Function::Min | Function::Max => b,
+        }
+    }
+}
+
+impl Op {
+    pub fn arity(self) -> usize {
+        match self {
+            Op::Neg | Op::Abs | Op::Sqrt | Op::Floor | Op::ShiftLeft(_) | Op::ShiftRight(_) => 1,
+            Op::MulAdd | Op::MulSub | Op::NegMulAdd | Op::Select => 3,
+            Op::Patch(_) => 4,
+            Op::Call(function) => function.arity(),
+            _ => 2,
+        }
+    }
+
+    /// Applies the operation to each element. Operands past its arity are not read.
+    pub fn apply_to<T: Real>(self, out: &mut [T], [a, b, c, d]: [&[T]; MAX_OPERANDS]) {
+        fn unary<T: Real>(out: &mut [T], a: &[T], f: impl Fn(T) -> T) {
+            out.iter_mut().zip(a).for_each(|(out, &a)| *out = f(a));
+        }
+        fn binary<T: Real>(out: &mut [T], a: &[T], b: &[T], f: impl Fn(T, T) -> T) {
+            out.iter_mut().zip(a).zip(b).for_each(|((out, &a), &b)| *out = f(a, b));
+        }
+        fn ternary<T: Real>(out: &mut [T], a: &[T], b: &[T], c: &[T], f: impl Fn(T, T, T) -> T) {
+            out.iter_mut().zip(a).zip(b).zip(c).for_each(|(((out, &a), &b), &c)| *out = f(a, b, c));
+        }
+        let truth = |holds: bool| T::with_bits(if holds { u64::MAX } else { 0 });
+        let call = |function: Function, a: T, b: T| T::round_from(function.apply(a.widen(), b.widen()));
+        match self {
+            Op::Neg => unary(out, a, |a| -a),
+            Op::Abs => unary(out, a, T::abs),
+            Op::Sqrt => unary(out, a, T::sqrt),
+            Op::Floor => unary(out, a, T::floor),
+            Op::Add => binary(out, a, b, |a, b| a + b),
+            Op::Sub => binary(out, a, b, |a, b| a - b),
+            Op::Mul => binary(out, a, b, |a, b| a * b),
+            Op::Div => binary(out, a, b, |a, b| a / b),
+            Op::MulAdd => ternary(out, a, b, c, |a, b, c| a.mul_add(b, c)),
+            Op::MulSub => ternary(out, a, b, c, |a, b, c| a.mul_add(b, -c)),
+            Op::NegMulAdd => ternary(out, a, b, c, |a, b, c| (-a).mul_add(b, c)),
+            Op::Lesser => binary(out, a, b, |a, b| if a < b { a } else { b }),
+            Op::Greater => binary(out, a, b, |a, b| if a > b { a } else { b }),
+            Op::Less => binary(out, a, b, |a, b| truth(a < b)),
+            Op::LessEqual => binary(out, a, b, |a, b| truth(a <= b)),
+            Op::Equal => binary(out, a, b, |a, b| truth(a == b)),
+            Op::NotEqual => binary(out, a, b, |a, b| truth(a != b)),
+            Op::And => binary(out, a, b, |a, b| T::with_bits(a.bits() & b.bits())),
+            Op::Or => binary(out, a, b, |a, b| T::with_bits(a.bits() | b.bits())),
+            Op::Xor => binary(out, a, b, |a, b| T::with_bits(a.bits() ^ b.bits())),
+            Op::Select => ternary(out, a, b, c, |a, b, c| if a.bits() != 0 { b } else { c }),
+            Op::IntAdd => binary(out, a, b, |a, b| T::with_bits(a.bits().wrapping_add(b.bits()))),
+            Op::IntSub => binary(out, a, b, |a, b| T::with_bits(a.bits().wrapping_sub(b.bits()))),
+            Op::ShiftLeft(by) => unary(out, a, |a| T::with_bits(a.bits() << by)),
+            Op::ShiftRight(by) => unary(out, a, |a| T::with_bits(a.bits() >> by)),
+            Op::Call(function) if function.arity() == 1 => unary(out, a, |a| call(function, a, a)),
+            Op::Call(function) => binary(out, a, b, |a, b| call(function, a, b)),
+            Op::Patch(function) => {
+                for (lane, out) in out.iter_mut().enumerate() {
+                    *out = if c[lane].bits() != 0 { call(function, a[lane], b[lane]) } else { d[lane] };
+                }
+            }
+        }
+    }
+
+    pub fn apply<T: Real>(self, operands: &[T]) -> T {
+        let mut out = [T::default()];
+        self.apply_to(&mut out, std::array::from_fn(|i| operands.get(i..=i).unwrap_or_default()));
+        out[0]
+    }
+}

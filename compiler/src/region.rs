@@ -1,0 +1,102 @@
+//! Boxes of grid points.
+//!
+//! Inside the compiler every grid has three axes, outermost first. A program with fewer has leading axes of size 1.
+
+use std::array::from_fn;
+use std::fmt;
+
+pub const AXES: usize = 3;
+/// The contiguous axis.
+pub const X: usize = 2;
+
+/// A position, an offset or an extent.
+pub type Point = [i64; AXES];
+
+/// The points `lo <= p < hi`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Region {
+    pub lo: Point,
+    pub hi: Point,
+}
+
+impl Region {
+    pub const EMPTY: Region = Region { lo: [0; AXES], hi: [0; AXES] };
+
+    pub fn of_size(size: Point) -> Region {
+        Region { lo: [0; AXES], hi: size }
+    }
+
+    pub fn at(point: Point) -> Region {
+        Region { lo: point, hi: point.map(|p| p + 1) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        (0..AXES).any(|axis| self.hi[axis] <= self.lo[axis])
+    }
+
+    pub fn extent(&self) -> Point {
+        from_fn(|axis| (self.hi[axis] - self.lo[axis]).max(0))
+    }
+
+    /// A float, because a grid that is refused later may not fit an integer.
+    pub fn volume(&self) -> f64 {
+        self.extent().iter().map(|&n| n as f64).product()
+    }
+
+    pub fn intersect(&self, other: &Region) -> Region {
+        Region { lo: from_fn(|a| self.lo[a].max(other.lo[a])), hi: from_fn(|a| self.hi[a].min(other.hi[a])) }
+    }
+
+    /// The least box that holds both.
+    pub fn hull(&self, other: &Region) -> Region {
+        match (self.is_empty(), other.is_empty()) {
+            (true, _) => *other,
+            (_, true) => *self,
+            _ => Region { lo: from_fn(|a| self.lo[a].min(other.lo[a])), hi: from_fn(|a| self.hi[a].max(other.hi[a])) },
+        }
+    }
+
+    pub fn contains(&self, other: &Region) -> bool {
+        other.is_empty() || self.intersect(other) == *other
+    }
+
+    pub fn holds(&self, point: Point) -> bool {
+        (0..AXES).all(|a| (self.lo[a]..self.hi[a]).contains(&point[a]))
+    }
+
+    pub fn shifted(&self, by: Point) -> Region {
+        Region { lo: from_fn(|a| self.lo[a] + by[a]), hi: from_fn(|a| self.hi[a] + by[a]) }
+    }
+
+    /// Disjoint boxes that cover what `hole` does not. Rows stay whole where they can.
+    pub fn without(&self, hole: &Region) -> Vec<Region> {
+        let hole = self.intersect(hole);
+        let mut parts = Vec::new();
+        let mut rest = *self;
+        if hole.is_empty() {
+            parts.push(rest);
+        } else {
+            for axis in 0..AXES {
+                let (mut below, mut above) = (rest, rest);
+                (below.hi[axis], above.lo[axis]) = (hole.lo[axis], hole.hi[axis]);
+                (rest.lo[axis], rest.hi[axis]) = (hole.lo[axis], hole.hi[axis]);
+                parts.extend([below, above]);
+            }
+        }
+        parts.retain(|part| !part.is_empty());
+        parts
+    }
+
+    /// The first point of each row.
+    pub fn rows(self) -> impl Iterator<Item = Point> {
+        let planes = if self.is_empty() { 0..0 } else { self.lo[0]..self.hi[0] };
+        planes.flat_map(move |z| (self.lo[1]..self.hi[1]).map(move |y| [z, y, self.lo[X]]))
+    }
+}
+
+impl fmt::Display for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ([z0, y0, x0], [z1, y1, x1]) = (self.lo, self.hi);
+        write!(f, "[{z0}..{z1}, {y0}..{y1}, {x0}..{x1}]")
+    }
+}

@@ -1,0 +1,1 @@
+//! Text to a syntax tree with spans. Internal to stencilc: the API is unstable.

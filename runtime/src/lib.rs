@@ -1,0 +1,1 @@
+//! Storage, threads and the tile walk. Internal to stencilc: the API is unstable.
