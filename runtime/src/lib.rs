@@ -1,1 +1,3 @@
 //! Storage, threads and the tile walk. Internal to stencilc: the API is unstable.
+
+pub mod files;

@@ -1,0 +1,33 @@
+//! Comma-separated numbers, each with the fewest digits that read back to the same bits.
+
+use std::io::{self, Write};
+
+use ndarray::{ArrayView1, ArrayView2};
+use stencilc_compiler::program::Real;
+
+/// One line a row, with no header.
+pub fn write_matrix<T: Real>(writer: &mut dyn Write, values: ArrayView2<T>) -> io::Result<()> {
+    values.rows().into_iter().try_for_each(|row| write_row(writer, row, ""))
+}
+
+/// A header, then each row after its time. The names are identifiers, which need no quotes.
+pub fn write_series<T: Real>(
+    writer: &mut dyn Write,
+    columns: impl Iterator<Item = String>,
+    times: impl Iterator<Item = u64>,
+    values: ArrayView2<T>,
+) -> io::Result<()> {
+    writeln!(writer, "t{}", columns.map(|name| format!(",{name}")).collect::<String>())?;
+    values.rows().into_iter().zip(times).try_for_each(|(row, t)| {
+        write!(writer, "{t}")?;
+        write_row(writer, row, ",")
+    })
+}
+
+fn write_row<T: Real>(writer: &mut dyn Write, row: ArrayView1<T>, mut separator: &str) -> io::Result<()> {
+    for value in row {
+        write!(writer, "{separator}{value:?}")?;
+        separator = ",";
+    }
+    writeln!(writer)
+}

@@ -1,0 +1,164 @@
+//! NumPy's `.npz`: a zip archive of uncompressed `.npy` files.
+
+use std::io::{self, Read, Seek, Write};
+
+use ndarray::{ArrayViewD, ArrayViewMutD};
+use stencilc_compiler::program::Real;
+use zip::result::ZipError;
+use zip::write::{SimpleFileOptions, StreamWriter};
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::invalid;
+use super::npy::{self, Header};
+
+/// Reports the first failure and then discards. A dropped `ZipWriter` writes on, and prints to stderr if it cannot.
+struct Fuse<W> {
+    inner: W,
+    blown: bool,
+}
+
+impl<W: Write> Write for Fuse<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.blown {
+            self.inner.write_all(bytes).inspect_err(|_| self.blown = true)?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Writer<W: Write>(ZipWriter<StreamWriter<Fuse<W>>>);
+
+impl<W: Write> Writer<W> {
+    pub fn new(inner: W) -> Self {
+        Writer(ZipWriter::new_stream(Fuse { inner, blown: false }))
+    }
+
+    fn begin(&mut self, name: &str) -> io::Result<&mut dyn Write> {
+        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+        self.0.start_file(format!("{name}.npy"), options).map_err(explain)?;
+        Ok(&mut self.0)
+    }
+
+    pub fn array<T: Real>(&mut self, name: &str, view: ArrayViewD<T>) -> io::Result<()> {
+        npy::write(self.begin(name)?, view)
+    }
+
+    /// An array with no axes.
+    pub fn integer(&mut self, name: &str, value: u64) -> io::Result<()> {
+        let member = self.begin(name)?;
+        npy::write_header(member, "<u8", &[])?;
+        member.write_all(&value.to_le_bytes())
+    }
+
+    /// An array of the bytes of UTF-8.
+    pub fn text(&mut self, name: &str, text: &str) -> io::Result<()> {
+        let member = self.begin(name)?;
+        npy::write_header(member, "|u1", &[text.len()])?;
+        member.write_all(text.as_bytes())
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        match self.0.finish().map_err(explain)?.into_inner().blown {
+            true => Err(io::Error::other("an earlier write failed")),
+            false => Ok(()),
+        }
+    }
+}
+
+pub struct Reader<R>(ZipArchive<R>);
+
+impl<R: Read + Seek> Reader<R> {
+    pub fn new(inner: R) -> io::Result<Self> {
+        ZipArchive::new(inner).map(Reader).map_err(explain)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.index_for_name(&format!("{name}.npy")).is_some()
+    }
+
+    fn open(&mut self, name: &str) -> io::Result<(Header, impl Read)> {
+        let mut member = self.0.by_name(&format!("{name}.npy")).map_err(|error| match error {
+            ZipError::FileNotFound => invalid(format!("it has no array `{name}`")),
+            other => explain(other),
+        })?;
+        let header = Header::read(&mut member)?;
+        header.check_length(member.size())?;
+        Ok((header, member))
+    }
+
+    pub fn shape(&mut self, name: &str) -> io::Result<Vec<usize>> {
+        Ok(self.open(name)?.0.shape)
+    }
+
+    /// Fills `view`, which has the array's shape.
+    pub fn array<T: Real>(&mut self, name: &str, view: ArrayViewMutD<T>) -> io::Result<()> {
+        let (header, mut member) = self.open(name)?;
+        header.read_all(&mut member, view)?;
+        // The checksum is compared at the end of the member.
+        io::copy(&mut member, &mut io::sink()).map(drop)
+    }
+
+    pub fn integer(&mut self, name: &str) -> io::Result<u64> {
+        let mut bytes = Vec::new();
+        self.open(name)?.1.take(9).read_to_end(&mut bytes)?;
+        bytes.try_into().map(u64::from_le_bytes).map_err(|_| invalid(format!("`{name}` is not one 64-bit integer")))
+    }
+
+    pub fn text(&mut self, name: &str) -> io::Result<String> {
+        io::read_to_string(self.open(name)?.1)
+    }
+}
+
+fn explain(error: ZipError) -> io::Error {
+    match error {
+        ZipError::Io(error) => error,
+        other => invalid(format!("it is not a whole, uncompressed .npz archive ({other})")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Cursor;
+
+    use ndarray::{ArrayD, array};
+
+    use super::*;
+
+    fn fill(out: impl Write) -> io::Result<()> {
+        let mut writer = Writer::new(out);
+        writer.array("α", array![[1.5f32, 2.0], [3.0, 4.0]].into_dyn().view())?;
+        writer.integer("step", u64::MAX - 1)?;
+        writer.text("program", "field α")?;
+        writer.finish()
+    }
+
+    #[test]
+    fn members_round_trip_and_damage_is_found() {
+        let mut bytes = Vec::new();
+        fill(&mut bytes).unwrap();
+        let mut reader = Reader::new(Cursor::new(bytes.clone())).unwrap();
+        let mut values = ArrayD::<f32>::zeros(reader.shape("α").unwrap());
+        reader.array("α", values.view_mut()).unwrap();
+        assert_eq!(values, array![[1.5, 2.0], [3.0, 4.0]].into_dyn());
+        assert_eq!(reader.integer("step").unwrap(), u64::MAX - 1);
+        assert_eq!(reader.text("program").unwrap(), "field α");
+        assert!(reader.has("step") && !reader.has("u"));
+
+        let at = bytes.windows(4).position(|window| window == 1.5f32.to_le_bytes()).unwrap();
+        bytes[at] ^= 1;
+        assert!(Reader::new(Cursor::new(bytes)).unwrap().array("α", values.view_mut()).is_err());
+    }
+
+    #[test]
+    fn a_disk_that_fills_at_any_byte_is_an_error() {
+        let mut whole = Vec::new();
+        fill(&mut whole).unwrap();
+        for room in 0..whole.len() {
+            assert!(fill(&mut whole[..room]).is_err());
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! VTK's XML image data, which ParaView opens: one array of point values, appended raw.
+
+use std::io::{self, Write};
+
+use ndarray::ArrayViewD;
+use stencilc_compiler::program::Real;
+
+use super::npy;
+
+/// `values` has at most three axes, and its last becomes VTK's x. `name` is an identifier, which needs no escapes.
+pub fn write<T: Real>(writer: &mut dyn Write, name: &str, values: ArrayViewD<T>) -> io::Result<()> {
+    let sizes = values.shape().iter().rev().chain(&[1; 3]).take(3);
+    let extent = sizes.map(|&n| format!("0 {}", n as i64 - 1)).collect::<Vec<_>>().join(" ");
+    let bits = 8 * size_of::<T>();
+    write!(
+        writer,
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<VTKFile type="ImageData" version="1.0" byte_order="LittleEndian" header_type="UInt64">
+  <ImageData WholeExtent="{extent}" Origin="0 0 0" Spacing="1 1 1">
+    <Piece Extent="{extent}">
+      <PointData Scalars="{name}">
+        <DataArray type="Float{bits}" Name="{name}" format="appended" offset="0"/>
+      </PointData>
+    </Piece>
+  </ImageData>
+  <AppendedData encoding="raw">
+    _"#
+    )?;
+    writer.write_all(&((values.len() * size_of::<T>()) as u64).to_le_bytes())?;
+    npy::write_data(writer, values)?;
+    writer.write_all(b"\n  </AppendedData>\n</VTKFile>\n")
+}
