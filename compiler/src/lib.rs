@@ -4,6 +4,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod arithmetic;
+
 pub mod model;
 
 pub mod program;

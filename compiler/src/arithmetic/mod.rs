@@ -1,0 +1,176 @@
+//! Fixes the operations of each point once, so that every back end and every plan gives the same bits.
+//!
+//! The input is the step as it was written. The output has only primitive operations: no `Hold`, no `Call` and no
+//! `Time`. Sums keep their written order in both modes.
+
+mod builder;
+mod elementary;
+mod facts;
+mod modulo;
+mod power;
+#[cfg(test)]
+mod tests;
+
+use crate::program::{Formula, Function, Graph, Leaf, Node, NodeId, Op, Program, Statement};
+use builder::{Builder, Value};
+use facts::Facts;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mode {
+    /// Compute everything as written, and keep denormals.
+    pub strict: bool,
+    /// The machine has a fused multiply-add. The maths functions use it even when `strict`.
+    pub fma: bool,
+}
+
+pub fn fix(mut program: Program, mode: Mode) -> Program {
+    let written = std::mem::take(&mut program.graph);
+    let roots: Vec<NodeId> = program.statements.iter().map(Statement::value).collect();
+    let (facts, timeline) = facts::gather(&written, &roots);
+
+    let builder = Builder::new(program.precision, mode.fma);
+    let mut pass = Pass { builder: &builder, mode, facts: &facts, timeline: &timeline, done: Vec::new() };
+    for (&node, facts) in written.nodes().iter().zip(&facts) {
+        let varies = facts.uses > 0 && facts.uniform.is_none();
+        pass.done.push(if varies { pass.translate(node, facts) } else { Term::default() });
+    }
+    let mut roots: Vec<NodeId> = roots.iter().map(|&root| pass.value(root).id).collect();
+
+    (program.graph, program.uniforms) = keep_reached(&builder.finish(), &timeline, &mut roots);
+    for (statement, root) in program.statements.iter_mut().zip(roots) {
+        let (Statement::Assign { value, .. }
+        | Statement::Inject { value, .. }
+        | Statement::Sample { value, .. }
+        | Statement::Reduce { value, .. }) = statement;
+        *value = root;
+    }
+    program.flush_denormals = !mode.strict;
+    program
+}
+
+/// What a written node has become.
+#[derive(Clone, Copy, Default)]
+struct Term {
+    id: NodeId,
+    /// A product, perhaps negated, that a sum may fuse with.
+    fusable: bool,
+}
+
+struct Pass<'a> {
+    builder: &'a Builder,
+    mode: Mode,
+    facts: &'a [Facts],
+    timeline: &'a Graph,
+    done: Vec<Term>,
+}
+
+impl<'a> Pass<'a> {
+    /// Until [`keep_reached`] numbers them, uniforms go by their node in the timeline.
+    fn value(&self, written: NodeId) -> Value<'a> {
+        let facts = &self.facts[written.index()];
+        let Some(uniform) = facts.uniform else { return self.builder.value(self.done[written.index()].id) };
+        match self.timeline[uniform] {
+            Node::Leaf(Leaf::Number(bits)) => self.builder.number(f64::from_bits(bits)),
+            Node::Leaf(Leaf::Bits(bits)) => self.builder.bits(bits),
+            _ if facts.is_condition => self.builder.leaf(Leaf::Uniform(uniform.0)).not_equal(0.0),
+            _ => self.builder.leaf(Leaf::Uniform(uniform.0)),
+        }
+    }
+
+    fn translate(&self, node: Node, facts: &Facts) -> Term {
+        let relaxed = !self.mode.strict && !facts.as_written;
+        let may_fuse = relaxed && self.mode.fma;
+        let closed = |value: Value| Term { id: value.id, fusable: false };
+        let (op, operands) = match node {
+            Node::Leaf(leaf) => return closed(self.builder.leaf(leaf)),
+            Node::Hold(operand) => return closed(self.value(operand)),
+            Node::Shift(operand, offsets) => return closed(self.value(operand).shifted(offsets)),
+            Node::Apply(op, _) => (op, node.operands()),
+        };
+        let values: Vec<Value> = operands.iter().map(|&operand| self.value(operand)).collect();
+        let (a, b) = (values[0], values[values.len() - 1]);
+        // `a * 1` is `a` itself, which may be a product behind a `let`.
+        let product = |value: Value| Term {
+            id: value.id,
+            fusable: may_fuse && values.iter().all(|operand| operand.without_neg().0.id != value.without_neg().0.id),
+        };
+        match op {
+            Op::Neg => Term { id: (-a).id, fusable: self.done[operands[0].index()].fusable },
+            Op::Add | Op::Sub if may_fuse => closed(self.fused_sum([operands[0], operands[1]], op == Op::Sub)),
+            Op::Add => closed(a + b),
+            Op::Sub => closed(a - b),
+            Op::Mul => product(a * b),
+            Op::Div => match b.constant().and_then(|divisor| self.reciprocal(divisor, relaxed)) {
+                Some(factor) => product(a * factor),
+                None => closed(a / b),
+            },
+            Op::Call(Function::Power) => match b.constant().and_then(|exponent| power::whole(a, exponent)) {
+                Some(power) => product(power),
+                None => closed(power::real(a, b)),
+            },
+            Op::Call(Function::Modulo) => closed(modulo::modulo(a, b, self.facts[operands[0].index()].is_whole)),
+            Op::Call(Function::Exp) => closed(elementary::exp(a)),
+            Op::Call(Function::Log) => closed(elementary::log(a)),
+            Op::Call(Function::Sin) => closed(elementary::sin(a)),
+            Op::Call(Function::Cos) => closed(elementary::cos(a)),
+            Op::Call(Function::Tanh) => closed(elementary::tanh(a)),
+            Op::Call(Function::Min) => closed(extreme(Op::Lesser, a, b)),
+            Op::Call(Function::Max) => closed(extreme(Op::Greater, a, b)),
+            _ => closed(self.builder.apply(op, &values)),
+        }
+    }
+
+    /// The factor that may replace a constant divisor. That of a power of two gives the same bits.
+    fn reciprocal(&self, divisor: f64, relaxed: bool) -> Option<f64> {
+        let format = self.builder.format;
+        let is_normal = |value: f64| (format.least..=format.greatest).contains(&value.abs());
+        let allowed = relaxed || builder::significant_bits(divisor) == 1;
+        (allowed && is_normal(divisor) && is_normal(1.0 / divisor)).then_some(1.0 / divisor)
+    }
+
+    fn fused_sum(&self, written: [NodeId; 2], subtract: bool) -> Value<'a> {
+        let [a, b] = written.map(|id| self.value(id));
+        let terms = [a, if subtract { -b } else { b }];
+        // Fusing saves an instruction only where the product is needed for nothing else.
+        let fused = (0..2)
+            .filter(|&side| self.done[written[side].index()].fusable)
+            .filter_map(|side| Some((side, terms[side].factors()?)))
+            .max_by_key(|&(side, _)| self.facts[written[side].index()].uses == 1);
+        match fused {
+            Some((side, [x, y])) => x.mul_add(y, terms[1 - side]),
+            // `-a - b` in one instruction.
+            None if terms.iter().all(|term| term.without_neg().1) => (-terms[0]).mul_add(-1.0, terms[1]),
+            None if subtract => a - b,
+            None => a + b,
+        }
+    }
+}
+
+/// `min` or `max`. `Lesser` and `Greater` give their second operand on a tie or a NaN.
+fn extreme<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Value<'a> {
+    match (a.constant(), b.constant()) {
+        (Some(first), _) if !first.is_nan() => a.with(op, b),
+        // The only tie that shows is that of the two zeros, and adding +0 turns -0 into +0.
+        (_, Some(second)) if second.to_bits() == 0 => b.with(op, a) + 0.0,
+        (_, Some(second)) if second.abs() > 0.0 => b.with(op, a),
+        _ => a.with(op, b) | a.not_equal(a),
+    }
+}
+
+/// Copies what `roots` are computed from, renumbers `roots`, and gives each uniform its formula.
+fn keep_reached(graph: &Graph, timeline: &Graph, roots: &mut [NodeId]) -> (Graph, Vec<Formula>) {
+    let uses = facts::count_uses(graph, roots);
+    let (mut kept, mut uniforms) = (Graph::default(), Vec::new());
+    let mut renamed = vec![NodeId::default(); uses.len()];
+    for (index, &node) in graph.nodes().iter().enumerate().filter(|&(index, _)| uses[index] > 0) {
+        renamed[index] = match node {
+            Node::Leaf(Leaf::Uniform(root)) => {
+                uniforms.push(Formula::extract(timeline, NodeId(root)));
+                kept.leaf(Leaf::Uniform(uniforms.len() as u32 - 1))
+            }
+            _ => kept.add(node.map_operands(|operand| renamed[operand.index()])),
+        };
+    }
+    roots.iter_mut().for_each(|root| *root = renamed[root.index()]);
+    (kept, uniforms)
+}

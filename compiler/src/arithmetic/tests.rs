@@ -1,0 +1,354 @@
+use std::f64::consts::FRAC_PI_2;
+
+use super::builder::{Format, two_to};
+use super::{Mode, fix};
+use crate::program::{
+    Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op, Precision, Program, Real, Scratch,
+    Statement,
+};
+
+const FAST: Mode = Mode { strict: false, fma: true };
+const STRICT: Mode = Mode { strict: true, fma: true };
+const SAMPLES: usize = 4000;
+
+/// Fixes one statement, which `write` makes from reads of three fields.
+fn fixed(precision: Precision, mode: Mode, write: impl FnOnce(&mut Graph, [NodeId; 3]) -> NodeId) -> Program {
+    let mut graph = Graph::default();
+    let reads = [0, 1, 2].map(|version| graph.leaf(Leaf::Read(version)));
+    let value = write(&mut graph, reads);
+    let grid = Grid { names: vec!["x".into()], size: [1; 3] };
+    let program = Program {
+        precision,
+        statements: vec![Statement::Assign { field: 0, region: grid.region(), value }],
+        grid,
+        graph,
+        steps: None,
+        fields: Vec::new(),
+        point_sets: Vec::new(),
+        uniforms: Vec::new(),
+        records: Vec::new(),
+        until: None,
+        flush_denormals: false,
+    };
+    fix(program, mode)
+}
+
+fn operations(mode: Mode, write: impl FnOnce(&mut Graph, [NodeId; 3]) -> NodeId) -> Vec<Op> {
+    let program = fixed(Precision::F64, mode, write);
+    program
+        .graph
+        .nodes()
+        .iter()
+        .filter_map(|node| if let Node::Apply(op, _) = node { Some(*op) } else { None })
+        .collect()
+}
+
+fn evaluate(graph: &Graph, root: NodeId, precision: Precision, inputs: &[[f64; 2]]) -> Vec<f64> {
+    fn run<T: Real>(formula: &Formula, inputs: &[[f64; 2]]) -> Vec<f64> {
+        let fill = |leaf, out: &mut [T]| {
+            let Leaf::Read(version) = leaf else { panic!("unexpected {leaf:?}") };
+            out.iter_mut().zip(inputs).for_each(|(out, pair)| *out = T::round_from(pair[version as usize % 2]));
+        };
+        formula.evaluate(&mut Scratch::default(), inputs.len(), fill).iter().map(|value| value.widen()).collect()
+    }
+    let formula = Formula::extract(graph, root);
+    match precision {
+        Precision::F32 => run::<f32>(&formula, inputs),
+        Precision::F64 => run::<f64>(&formula, inputs),
+    }
+}
+
+fn results(program: &Program, inputs: &[[f64; 2]]) -> Vec<f64> {
+    evaluate(&program.graph, program.statements[0].value(), program.precision, inputs)
+}
+
+struct Numbers {
+    format: Format,
+    state: u64,
+}
+
+impl Numbers {
+    fn bits(&mut self) -> u64 {
+        self.state = self.state.wrapping_mul(0xd134_2543_de82_ef95).wrapping_add(1);
+        self.state ^ self.state >> 32
+    }
+
+    fn round(&self, value: f64) -> f64 {
+        self.format.decode(self.format.precision.encode(value))
+    }
+
+    fn within(&mut self, size: f64) -> f64 {
+        let value = self.bits() as i64 as f64 * two_to(-63) * size;
+        self.round(value)
+    }
+
+    /// Any pattern, NaNs and denormals included.
+    fn any(&mut self) -> f64 {
+        self.format.decode(self.bits())
+    }
+
+    /// Within two ulp.
+    fn near(&mut self, value: f64) -> f64 {
+        self.format.decode(self.format.precision.encode(value).wrapping_add(self.bits() % 5).wrapping_sub(2))
+    }
+
+    fn special(&self) -> Vec<f64> {
+        let Format { least, greatest, fraction, .. } = self.format;
+        let tiniest = least / two_to(fraction);
+        let sizes = [0.0, tiniest, least / 3.0, least, 0.1, 0.5, 1.0, 1.5, 2.0, 3.0, 1e10, greatest, f64::INFINITY];
+        let nans = [f64::NAN, f64::from_bits(u64::MAX)];
+        sizes.into_iter().chain(nans).flat_map(|size| [self.round(size), self.round(-size)]).collect()
+    }
+
+    /// All pairs of special values, then some from each of the ways to draw one.
+    fn pairs(&mut self, draws: &[&dyn Fn(&mut Numbers) -> [f64; 2]]) -> Vec<[f64; 2]> {
+        let special = self.special();
+        let mut pairs: Vec<_> = special.iter().flat_map(|&a| special.iter().map(move |&b| [a, b])).collect();
+        pairs.extend((0..SAMPLES * draws.len()).map(|i| draws[i % draws.len()](self).map(|value| self.round(value))));
+        pairs
+    }
+}
+
+fn on_each_machine(check: impl Fn(&mut Numbers, Mode)) {
+    for (precision, fma) in [Precision::F32, Precision::F64].into_iter().flat_map(|p| [(p, true), (p, false)]) {
+        check(&mut Numbers { format: Format::of(precision), state: 1 }, Mode { strict: true, fma });
+    }
+}
+
+/// Compares with the definition. `constant` replaces one of the two arguments.
+fn assert_within(
+    ulps: u64,
+    function: Function,
+    constant: Option<(usize, f64)>,
+    inputs: &[[f64; 2]],
+    on: (Format, Mode),
+) {
+    let (format, mode) = on;
+    let program = fixed(format.precision, mode, |graph, mut arguments| {
+        if let Some((position, value)) = constant {
+            arguments[position] = graph.number(value);
+        }
+        graph.apply(Op::Call(function), &arguments[..function.arity()])
+    });
+    assert!(!program.graph.nodes().iter().any(|node| matches!(node, Node::Apply(Op::Call(_), _))));
+    for (&(mut pair), got) in inputs.iter().zip(results(&program, inputs)) {
+        if let Some((position, value)) = constant {
+            pair[position] = value;
+        }
+        let wanted = function.apply(pair[0], pair[1]);
+        let distance = format.precision.encode(got).abs_diff(format.precision.encode(wanted));
+        let is_exact_case = wanted.is_nan() || pair[0] == 0.0 || !pair[0].is_finite() || !pair[1].is_finite();
+        let allowed = if is_exact_case && function.arity() == 2 { 0 } else { ulps };
+        assert!(
+            got.is_nan() == wanted.is_nan() && (got.is_nan() || distance <= allowed),
+            "{function:?}{pair:?} in {} with {mode:?} gives {got:e}, not {wanted:e}",
+            format.precision
+        );
+    }
+}
+
+// The reference is up to 1 ulp off itself, so 3 ulp from it keeps the promise of 4.
+
+#[test]
+fn elementary_functions_are_accurate_over_the_whole_range() {
+    on_each_machine(|numbers, mode| {
+        let inputs = numbers.pairs(&[
+            &|n| [n.any(), 0.0],
+            &|n| [n.within(2.0), 0.0],
+            &|n| [n.within(25.0), 0.0],
+            &|n| [n.within(n.format.pick(110.0, 750.0)), 0.0],
+            &|n| [n.within(n.format.least), 0.0],
+            &|n| {
+                let quadrant = n.bits() >> (20 + n.bits() % 44);
+                [n.near(quadrant as f64 * FRAC_PI_2), 0.0]
+            },
+        ]);
+        for function in Function::ALL.into_iter().filter(|function| function.arity() == 1) {
+            assert_within(3, function, None, &inputs, (numbers.format, mode));
+            assert_within(0, function, None, &[[0.0; 2], [-0.0; 2], [f64::INFINITY; 2]], (numbers.format, mode));
+        }
+        assert_within(0, Function::Log, None, &[[1.0; 2]], (numbers.format, mode));
+    });
+}
+
+#[test]
+fn powers_are_accurate_over_the_whole_range() {
+    fn reaching_any_size(numbers: &mut Numbers, base: f64) -> [f64; 2] {
+        [base, numbers.within(numbers.format.pick(110.0, 750.0)) / libm::log(base)]
+    }
+    on_each_machine(|numbers, mode| {
+        let inputs = numbers.pairs(&[
+            &|n| [n.any(), n.any()],
+            &|n| [n.within(10.0), n.within(30.0).round() / 2.0],
+            &|n| {
+                let base = n.any().abs();
+                reaching_any_size(n, base)
+            },
+            &|n| {
+                let base = 1.0 + n.within(0.5);
+                reaching_any_size(n, base)
+            },
+        ]);
+        let on = (numbers.format, mode);
+        assert_within(3, Function::Power, None, &inputs, on);
+        for constant in [(0, 2.0), (0, 0.0), (0, -1.0), (1, -0.5), (1, 1.5), (1, 2.25), (1, two_to(40))] {
+            assert_within(3, Function::Power, Some(constant), &inputs[..SAMPLES], on);
+        }
+        for exponent in [0.0, 1.0, 2.0, -1.0] {
+            assert_within(u64::from(exponent < 0.0), Function::Power, Some((1, exponent)), &inputs[..SAMPLES], on);
+        }
+    });
+}
+
+#[test]
+fn whole_powers_multiply() {
+    for (exponent, multiplies, divides) in [(0, 0, 0), (1, 0, 0), (2, 1, 0), (7, 4, 0), (16, 4, 0), (-3, 2, 1)] {
+        let write = |graph: &mut Graph, [a, ..]: [NodeId; 3]| {
+            let exponent = graph.number(exponent.into());
+            graph.apply(Op::Call(Function::Power), &[a, exponent])
+        };
+        assert_eq!(operations(STRICT, write), [vec![Op::Mul; multiplies], vec![Op::Div; divides]].concat());
+        assert_eq!(results(&fixed(Precision::F64, STRICT, write), &[[-2.0; 2]]), [libm::pow(-2.0, exponent.into())]);
+    }
+}
+
+#[test]
+fn modulo_min_and_max_are_exact() {
+    on_each_machine(|numbers, mode| {
+        let inputs = numbers.pairs(&[
+            &|n| [n.any(), n.any()],
+            &|n| [n.within(1e3), n.within(3.0)],
+            &|n| {
+                let (divisor, quotient) = (n.within(3.0), n.bits() as i64 >> (n.bits() % 64));
+                [n.near(divisor * quotient as f64), divisor]
+            },
+            &|n| {
+                let quotient = n.bits() as i64 >> (n.bits() % 64);
+                [n.near(quotient as f64 * 1.5), 3.0]
+            },
+        ]);
+        for function in [Function::Modulo, Function::Min, Function::Max] {
+            assert_within(0, function, None, &inputs, (numbers.format, mode));
+            let constants = numbers.special().into_iter().chain([two_to(100)]);
+            for constant in constants.flat_map(|value| [(0, value), (1, value)]) {
+                assert_within(0, function, Some(constant), &inputs[..SAMPLES / 2], (numbers.format, mode));
+            }
+        }
+    });
+}
+
+#[test]
+fn ordinary_arguments_and_nans_stay_in_vector_code() {
+    on_each_machine(|numbers, mode| {
+        let inputs = [[0.0, 1.0], [-1000.5, 0.7], [6000.0, -3.0], [f64::NAN, 2.0], [1.0, f64::NAN]];
+        for function in Function::ALL {
+            let Program { graph, precision, .. } = fixed(numbers.format.precision, mode, |graph, arguments| {
+                graph.apply(Op::Call(function), &arguments[..function.arity()])
+            });
+            for node in graph.nodes() {
+                if let Node::Apply(Op::Patch(_), [_, _, needed, _]) = *node {
+                    assert_eq!(evaluate(&graph, needed, precision, &inputs), [0.0; 5], "{function:?}");
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn strict_arithmetic_keeps_every_bit() {
+    on_each_machine(|numbers, mode| {
+        let inputs = numbers.pairs(&[]);
+        for _ in 0..200 {
+            let mut wanted = Vec::new();
+            let precision = numbers.format.precision;
+            let program = fixed(precision, mode, |graph, [a, b, _]| {
+                let constants = [1.0, -1.0, 0.0, 4.0, 3.0].map(|value| graph.number(value));
+                let mut values = vec![a, b];
+                for _ in 0..6 {
+                    let mut pick = |count: usize| numbers.bits() as usize % count;
+                    let op = [Op::Neg, Op::Neg, Op::Add, Op::Sub, Op::Mul, Op::Div][pick(6)];
+                    let other = if pick(3) == 0 { constants[pick(5)] } else { values[pick(values.len())] };
+                    let mut operands = [values[values.len() - 1], other];
+                    operands[..op.arity()].rotate_left(pick(op.arity()));
+                    values.push(graph.apply(op, &operands[..op.arity()]));
+                }
+                wanted = evaluate(graph, values[7], precision, &inputs);
+                values[7]
+            });
+            for (got, wanted) in results(&program, &inputs).into_iter().zip(wanted) {
+                assert!(got.to_bits() == wanted.to_bits() || got.is_nan() && wanted.is_nan(), "{:?}", program.graph);
+            }
+        }
+    });
+}
+
+#[test]
+fn fusing_keeps_each_sign() {
+    for signs in 0..64 {
+        let mut wanted = Vec::new();
+        let program = fixed(Precision::F64, FAST, |graph, [a, b, c]| {
+            let sign =
+                |graph: &mut Graph, bit: u32, id| if signs >> bit & 1 == 1 { graph.apply(Op::Neg, &[id]) } else { id };
+            let factors = [sign(graph, 0, a), sign(graph, 1, b)];
+            let product = graph.apply(Op::Mul, &factors);
+            let mut terms = [sign(graph, 2, product), sign(graph, 3, c)];
+            terms.rotate_left(signs >> 4 & 1);
+            let sum = graph.apply([Op::Add, Op::Sub][signs >> 5], &terms);
+            wanted = evaluate(graph, sum, Precision::F64, &[[3.0, 5.0]]);
+            sum
+        });
+        assert_eq!(results(&program, &[[3.0, 5.0]]), wanted);
+        assert!(!program.graph.nodes().iter().any(|node| matches!(node, Node::Apply(Op::Mul, _))));
+    }
+}
+
+#[test]
+fn nothing_is_fused_across_a_let_or_a_shift_or_inside_a_floor() {
+    let sum = |mode, between: fn(&mut Graph, NodeId) -> NodeId, floor: bool| {
+        operations(mode, |graph, [a, _, c]| {
+            let three = graph.number(3.0);
+            let third = graph.apply(Op::Div, &[a, three]);
+            let term = between(graph, third);
+            let sum = graph.apply(Op::Add, &[term, c]);
+            if floor { graph.apply(Op::Floor, &[sum]) } else { sum }
+        })
+    };
+    assert_eq!(sum(FAST, |_, id| id, false), [Op::MulAdd]);
+    assert_eq!(sum(Mode { fma: false, ..FAST }, |_, id| id, false), [Op::Mul, Op::Add]);
+    assert_eq!(sum(STRICT, |_, id| id, false), [Op::Div, Op::Add]);
+    assert_eq!(sum(FAST, |_, id| id, true), [Op::Div, Op::Add, Op::Floor]);
+    assert_eq!(sum(FAST, |graph, id| graph.add(Node::Hold(id)), false), [Op::Mul, Op::Add]);
+    let shift = |graph: &mut Graph, id| graph.add(Node::Shift(id, Offsets([Offset::By(1); 3])));
+    assert_eq!(sum(FAST, shift, false), [Op::Mul, Op::Add]);
+    let held_times_one = |graph: &mut Graph, id| {
+        let operands = [graph.add(Node::Hold(id)), graph.number(1.0)];
+        graph.apply(Op::Mul, &operands)
+    };
+    assert_eq!(sum(FAST, held_times_one, false), [Op::Mul, Op::Add]);
+}
+
+#[test]
+fn the_parity_of_coordinates_needs_no_call_and_no_divide() {
+    let parity = operations(FAST, |graph, _| {
+        let [y, x] = [1, 2].map(|axis| graph.leaf(Leaf::Coordinate(axis)));
+        let operands = [graph.apply(Op::Add, &[x, y]), graph.number(2.0)];
+        graph.apply(Op::Call(Function::Modulo), &operands)
+    });
+    assert_eq!(parity, [Op::Add, Op::Mul, Op::Floor, Op::NegMulAdd]);
+}
+
+#[test]
+fn expressions_of_time_become_uniforms() {
+    let program = fixed(Precision::F32, FAST, |graph, [a, ..]| {
+        let (time, two) = (graph.leaf(Leaf::Time), graph.number(2.0));
+        let wave = graph.apply(Op::Call(Function::Sin), &[time]);
+        let shifted = graph.add(Node::Shift(wave, Offsets([Offset::By(1); 3])));
+        let early = graph.apply(Op::Less, &[time, two]);
+        graph.apply(Op::Select, &[early, shifted, a])
+    });
+    let at = |t: f64| -> Vec<f64> {
+        program.uniforms.iter().map(|formula| formula.value(&mut Scratch::default(), |_| t)).collect()
+    };
+    assert_eq!([at(1.0), at(2.0)], [[1.0, libm::sin(1.0)], [0.0, libm::sin(2.0)]]);
+    assert_eq!(program.graph.nodes().len(), 6, "a read, two uniforms, zero, a comparison and a select");
+}
