@@ -2,7 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::program::Precision;
+
 pub const LINE_BYTES: usize = 64;
+pub const MAX_CACHES: usize = 4;
+/// The version of the TOML format that this release writes.
+pub const FORMAT: u32 = 1;
+
+/// LUPs in a unit of work: one cache line of results.
+pub fn unit(precision: Precision) -> f64 {
+    (LINE_BYTES / precision.bytes()) as f64
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -15,6 +25,8 @@ pub struct Machine {
     pub isa: Isa,
     /// Instructions that a core starts in a cycle.
     pub issue_width: f64,
+    /// Load instructions run beside transfers between caches instead of adding to them.
+    pub loads_overlap: bool,
     /// One barrier among all cores.
     pub barrier_cycles: f64,
     /// One entry for each SIMD width of the instruction set, scalar (0 bits) included.
@@ -23,6 +35,58 @@ pub struct Machine {
     pub caches: Vec<Cache>,
     pub memory: Memory,
     pub network: Network,
+}
+
+impl Machine {
+    /// The costs at a SIMD width (0 is scalar), or at the nearest width that is described.
+    pub fn throughput(&self, bits: u32) -> &Throughput {
+        let nearest = self.instructions.iter().min_by_key(|costs| costs.bits.abs_diff(bits));
+        nearest.expect("every machine describes scalar instructions")
+    }
+
+    /// Bytes a second that `threads` threads move to and from memory between them.
+    pub fn memory_bandwidth(&self, threads: usize) -> f64 {
+        let by_threads = &self.memory.bandwidth_gb;
+        by_threads[threads.clamp(1, by_threads.len()) - 1] * 1e9
+    }
+
+    /// Bytes a second at the best thread count.
+    pub fn peak_memory_bandwidth(&self) -> f64 {
+        self.memory.bandwidth_gb.iter().copied().fold(0.0, f64::max) * 1e9
+    }
+
+    /// The bytes of a cache (0 is L1) that one of `threads` threads can count on.
+    pub fn share(&self, level: usize, threads: usize) -> f64 {
+        let cache = &self.caches[level];
+        let own = cache.usable_bytes as f64 / threads.clamp(1, cache.shared_by) as f64;
+        if cache.victim && level > 0 { own + self.share(level - 1, threads) } else { own }
+    }
+
+    /// "L1", "L2" and so on, then "memory".
+    pub fn level_name(&self, level: usize) -> &'static str {
+        if level < self.caches.len() { ["L1", "L2", "L3", "L4"][level] } else { "memory" }
+    }
+
+    pub fn seconds(&self, cycles: f64) -> f64 {
+        cycles / (self.clock_ghz * 1e9)
+    }
+
+    /// The MLUP/s of one thread that takes `cycles` for a unit of work.
+    pub fn mlups(&self, cycles: f64, precision: Precision) -> f64 {
+        unit(precision) / self.seconds(cycles) / 1e6
+    }
+
+    /// This machine with its cores and caches at another clock. Memory keeps its speed.
+    pub fn at_clock(mut self, clock_ghz: f64) -> Machine {
+        let ratio = clock_ghz / self.clock_ghz;
+        self.clock_ghz = clock_ghz;
+        self.memory.streaming_store *= ratio;
+        if let Some(last) = self.caches.last_mut() {
+            last.link.load *= ratio;
+            last.link.evict *= ratio;
+        }
+        self
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +111,22 @@ impl Isa {
         }
     }
 
+    /// Every width in bits, from scalar (0) upwards.
+    pub fn widths(self) -> impl Iterator<Item = u32> {
+        [0, 128, 256, 512].into_iter().filter(move |&bits| bits <= self.widest_bits())
+    }
+
+    /// As a description spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Isa::Sse => "sse",
+            Isa::Avx => "avx",
+            Isa::Avx2 => "avx2",
+            Isa::Avx512 => "avx512",
+            Isa::Neon => "neon",
+        }
+    }
+
     pub fn has_fma(self) -> bool {
         matches!(self, Isa::Avx2 | Isa::Avx512 | Isa::Neon)
     }
@@ -67,6 +147,8 @@ pub struct Throughput {
     /// An even mix of adds and multiplies: half of either where they have pipes of their own.
     pub mixed: f64,
     pub shuffle: f64,
+    /// An instruction that any vector pipe can run.
+    pub logic: f64,
     pub divide_f32: f64,
     pub divide_f64: f64,
     pub sqrt_f32: f64,

@@ -1,3 +1,8 @@
 //! The ECM performance model. It reads a machine description and never a clock.
 
+pub mod builtin;
+pub mod description;
+pub mod ecm;
+pub mod layers;
 pub mod machine;
+pub mod two_level;
