@@ -6,6 +6,10 @@
 
 pub mod arithmetic;
 
+pub mod check;
+
+pub mod diagnostic;
+
 pub mod model;
 
 pub mod program;

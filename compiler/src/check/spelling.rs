@@ -1,0 +1,47 @@
+//! What an unknown name may have been meant as.
+
+/// Longer names are not compared, because the cost is quadratic.
+const MAX_COMPARED_BYTES: usize = 64;
+
+/// Suggests the closest candidate, if one is close.
+pub fn did_you_mean<'c>(name: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<String> {
+    if name.len() > MAX_COMPARED_BYTES {
+        return None;
+    }
+    let (lower, length) = (name.to_lowercase(), name.chars().count());
+    let allowed = ((length + 1) / 3).min(3);
+    let (_, closest) = candidates
+        .into_iter()
+        .filter(|candidate| candidate.len() <= MAX_COMPARED_BYTES && *candidate != name)
+        .filter(|candidate| candidate.chars().count().abs_diff(length) <= allowed)
+        .map(|candidate| (strsim::osa_distance(&lower, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= allowed)
+        .min()?;
+    Some(format!("did you mean `{closest}`?"))
+}
+
+/// How to write what other languages have under this name.
+pub fn foreign_name_hint(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "pow" | "power" => "a power is written `a^b`",
+        "mod" | "fmod" => "a remainder is written `a % b`",
+        "ln" => "the natural logarithm is `log`",
+        "log10" | "log2" => "divide natural logarithms: `log(a) / log(10)`",
+        "tan" => "write `sin(a) / cos(a)`",
+        "sinh" | "cosh" => "write it with `exp(a)` and `exp(-a)`",
+        "ceil" => "write `-floor(-a)`",
+        "round" | "int" => "write `floor(a + 0.5)` for the nearest whole number, or `floor(a)`",
+        "fabs" => "write `abs`",
+        "minimum" | "fmin" => "write `min(a, b)`",
+        "maximum" | "fmax" => "write `max(a, b)`",
+        "clip" | "clamp" => "write `max(low, min(a, high))`",
+        "mean" => "divide a `sum` by the number of points",
+        "where" | "select" => "a choice is written `if condition then a else b`",
+        "range" => "a range is written `a..b`",
+        "rand" => "write `random(seed)`",
+        "laplacian" => "write `laplace(f, radius)`",
+        "M_PI" | "π" => "write `pi`",
+        "true" | "false" | "True" | "False" => "conditions come from comparisons: test a const, as in `if flag == 1`",
+        _ => return None,
+    })
+}

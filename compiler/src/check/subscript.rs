@@ -1,0 +1,220 @@
+//! What stands in square brackets: an index into a list, offsets, fixed coordinates or a point set.
+
+use stencilc_grammar::ast::{Brackets, Expr, Name, Subscript};
+
+use super::failure::Outcome;
+use super::value::{Value, show};
+use super::{Checker, MAX_OFFSET, counted};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op};
+use crate::region::AXES;
+
+impl Checker<'_> {
+    /// `span` covers the base and the brackets.
+    pub(super) fn index(&mut self, base: Value, brackets: &Brackets<'_>, span: Span) -> Outcome<Value> {
+        if let Some(set) = self.point_subscript(brackets)? {
+            return self.sample(base, set, span);
+        }
+        let mut offsets = Offsets::NONE;
+        let mut named = [None; AXES];
+        for subscript in &brackets.subscripts {
+            let (axis, offset) = match subscript {
+                Subscript::Plain(expr) => {
+                    let value = self.evaluate_subscript(expr)?;
+                    if let Some(item) = self.item(base, value, brackets, expr.span)? {
+                        return Ok(item);
+                    }
+                    let Some(offset) = self.offset(base, value, expr.span)? else { continue };
+                    offset
+                }
+                Subscript::Fixed(axis, coordinate) => {
+                    let axis = self.named_axis(*axis)?;
+                    (axis, Offset::At(self.fixed_coordinate(axis, coordinate)?))
+                }
+                Subscript::Range(..) | Subscript::Points(_) => {
+                    return Diagnostic::error(subscript.span(), "a range may stand only on the left of an assignment")
+                        .label("a read takes one point")
+                        .help("to reduce over a part of the grid, write `sum(if x >= a and x < b then u else 0)`")
+                        .into();
+                }
+            };
+            self.name_once(&mut named, axis, subscript.span())?;
+            offsets.0[axis] = offset;
+        }
+        self.shift(base, offsets, span)
+    }
+
+    /// The set of `[@p]`, or `None` for any other brackets.
+    pub(super) fn point_subscript(&mut self, brackets: &Brackets<'_>) -> Outcome<Option<u32>> {
+        let Some(Subscript::Points(name)) = brackets.subscripts.iter().find(|s| matches!(s, Subscript::Points(_)))
+        else {
+            return Ok(None);
+        };
+        if brackets.subscripts.len() > 1 {
+            return Diagnostic::error(brackets.span, format!("`@{name}` must stand alone in its brackets"))
+                .label("a point set gives every coordinate")
+                .into();
+        }
+        match self.name(*name)? {
+            value @ Value::Varying(term) if self.as_leaf(value) == Some(Leaf::PointIndex) => Ok(term.set),
+            _ => self.names.wrong_kind(*name, self.names.binding(*name), "a point set").into(),
+        }
+    }
+
+    pub(super) fn name_once(&self, named: &mut [Option<Span>; AXES], axis: usize, span: Span) -> Outcome<()> {
+        match named[axis].replace(span) {
+            None => Ok(()),
+            first => Diagnostic::error(span, format!("the axis `{}` is named twice", self.axis_name(axis)))
+                .label("named again")
+                .related(first, "first named here")
+                .into(),
+        }
+    }
+
+    pub(super) fn axis_name(&self, axis: usize) -> &str {
+        &self.grid.names[axis - self.grid.first_axis()]
+    }
+
+    pub(super) fn axis(&self, value: Value, span: Span) -> Outcome<usize> {
+        match self.as_leaf(value) {
+            Some(Leaf::Coordinate(axis)) => Ok(axis),
+            leaf => Diagnostic::error(span, "expected an axis of the grid")
+                .label("not an axis")
+                .help(match leaf {
+                    Some(Leaf::Time) => NO_OTHER_STEPS.into(),
+                    _ => format!("the grid's axes are `{}`", self.grid.names.join("`, `")),
+                })
+                .into(),
+        }
+    }
+
+    pub(super) fn named_axis(&mut self, name: Name<'_>) -> Outcome<usize> {
+        let value = self.name(name)?;
+        self.axis(value, name.span)
+    }
+
+    pub(super) fn fixed_coordinate(&mut self, axis: usize, expr: &Expr<'_>) -> Outcome<i64> {
+        let coordinate = self.evaluate_whole(expr, "a fixed coordinate")?;
+        self.inside_grid(axis, coordinate, expr.span)
+    }
+
+    pub(super) fn inside_grid(&self, axis: usize, coordinate: i64, span: Span) -> Outcome<i64> {
+        let size = self.grid.size[axis];
+        if (0..size).contains(&coordinate) {
+            return Ok(coordinate);
+        }
+        let name = self.axis_name(axis);
+        let help = if coordinate < 0 { "nothing counts from the end" } else { "coordinates start at 0" };
+        Diagnostic::error(span, format!("`{name} = {coordinate}` is outside the grid"))
+            .label(format!("`{name}` runs from 0 to {}", size - 1))
+            .help(format!("{help}: the last point is `{name} = n{name} - 1`"))
+            .into()
+    }
+
+    fn evaluate_subscript(&mut self, expr: &Expr<'_>) -> Outcome<Value> {
+        let outer = std::mem::replace(&mut self.budget.in_subscript, true);
+        let value = self.evaluate(expr);
+        self.budget.in_subscript = outer;
+        value
+    }
+
+    /// The item that `subscript` picks from `base`. `None` if that is no list, or the subscript shifts it.
+    fn item(&mut self, base: Value, subscript: Value, brackets: &Brackets<'_>, span: Span) -> Outcome<Option<Value>> {
+        let Value::List { index, held } = base else { return Ok(None) };
+        // `c[x]` on a constant list is an attempt to look a value up, not a shift by nothing.
+        if !self.is_constant(base) && matches!(self.displacement(subscript, span)?, Some((Leaf::Coordinate(_), _))) {
+            return Ok(None);
+        }
+        if let Value::Varying(_) = subscript {
+            let help = "choose with `if`, or keep the values in a field over that axis, such as `field c[x]`";
+            return self.not_constant(subscript, span, "the index of a list").help(help).into();
+        }
+        if brackets.subscripts.len() > 1 {
+            return Diagnostic::error(brackets.span, "a list takes one index")
+                .label("too many")
+                .help("for a list of lists, write `c[i][j]`")
+                .into();
+        }
+        let position = self.whole(subscript, span, "the index of a list")?;
+        let items = &self.lists[index as usize].items;
+        match usize::try_from(position).ok().and_then(|position| items.get(position)) {
+            Some(&item) => Ok(Some(if held { self.hold(item) } else { item })),
+            None => {
+                let length = counted(items.len(), "item", "items");
+                Diagnostic::error(span, format!("the index {position} is outside a list of {length}"))
+                    .label("out of range")
+                    .help("indices start at 0, and none counts from the end")
+                    .into()
+            }
+        }
+    }
+
+    /// `None` for `t` or a point set that `base` is over anyway, as in `w[t]`.
+    fn offset(&mut self, base: Value, subscript: Value, span: Span) -> Outcome<Option<(usize, Offset)>> {
+        let of_base = if let Value::Varying(term) = base { Some(term) } else { None };
+        let is_over_time = of_base.is_some_and(|term| self.terms.summary(term.id).time);
+        let error = |message: &str, label: &str| Diagnostic::error(span, message).label(label);
+        match (self.displacement(subscript, span)?, subscript) {
+            (Some((Leaf::Coordinate(axis), by)), _) if by.abs() > MAX_OFFSET as f64 => {
+                let label = format!("this is {} along `{}`", show(by), self.axis_name(axis));
+                error(&format!("an offset may be at most {MAX_OFFSET}"), &label).into()
+            }
+            (Some((Leaf::Coordinate(axis), by)), _) => {
+                Ok(Some((axis, Offset::By(self.whole(Value::Number(by), span, "an offset")? as i32))))
+            }
+            (Some((Leaf::Time, 0.0)), _) if is_over_time => Ok(None),
+            (Some((Leaf::Time, _)), _) if is_over_time => {
+                error("a field over `t` is read at the running step only", "another step")
+                    .help("shift it where it is declared, or keep its earlier value in a second field")
+                    .into()
+            }
+            (Some((Leaf::Time, _)), _) => {
+                error("a field holds only its present values", "`t` is not an axis here").help(NO_OTHER_STEPS).into()
+            }
+            (Some((Leaf::PointIndex, by)), Value::Varying(term)) => match of_base {
+                Some(base) if by == 0.0 && base.set == term.set => Ok(None),
+                _ => error("a point set is not an axis here", "expected an axis")
+                    .help("the values at the points of a set `p` are `u[@p]`")
+                    .into(),
+            },
+            (_, Value::Varying(term)) => {
+                let summary = self.terms.summary(term.id);
+                let label = if summary.time { "`t` is not a constant" } else { "the offset is not constant" };
+                error("a subscript must be an axis plus or minus a constant", label)
+                    .help("write `u[x+1]` for a neighbour or `u[x = 0]` for a fixed place, and choose with `if`")
+                    .into()
+            }
+            _ => {
+                let axis = self.grid.names.last().map_or("x", String::as_str);
+                error("a subscript must name an axis", "no axis")
+                    .help(format!("write `[{axis}+1]` for a neighbour or `[{axis} = 1]` for a fixed place; only a list takes an index"))
+                    .into()
+            }
+        }
+    }
+
+    /// Reads `value` as a leaf plus a constant. It may have come through arguments and lets.
+    fn displacement(&mut self, value: Value, span: Span) -> Outcome<Option<(Leaf, f64)>> {
+        let Value::Varying(term) = value else { return Ok(None) };
+        let graph = &self.terms.graph;
+        let number =
+            |id: NodeId| if let Node::Leaf(Leaf::Number(n)) = graph[id] { Some(f64::from_bits(n)) } else { None };
+        let mut addends = Vec::new();
+        let mut id = term.id;
+        loop {
+            self.budget.work(1, span)?;
+            let peeled = match graph[id] {
+                Node::Leaf(leaf) => return Ok(Some((leaf, addends.iter().rev().sum()))),
+                Node::Hold(inner) => Some((inner, 0.0)),
+                Node::Apply(Op::Add, [a, b, ..]) => number(b).map(|by| (a, by)).or(number(a).map(|by| (b, by))),
+                Node::Apply(Op::Sub, [a, b, ..]) => number(b).map(|by| (a, -by)),
+                Node::Apply(..) | Node::Shift(..) => None,
+            };
+            let Some((inner, addend)) = peeled else { return Ok(None) };
+            addends.push(addend);
+            id = inner;
+        }
+    }
+}
+
+const NO_OTHER_STEPS: &str = "keep an earlier step in a second field: `let next = ...  old = u  u = next`";

@@ -1,0 +1,244 @@
+//! The syntax tree.
+
+use crate::{MAX_NESTING, Span};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Name<'s> {
+    pub text: &'s str,
+    pub span: Span,
+}
+
+impl std::fmt::Display for Name<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.text)
+    }
+}
+
+#[derive(Debug)]
+pub struct Declaration<'s> {
+    pub kind: DeclarationKind<'s>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum DeclarationKind<'s> {
+    Precision(Name<'s>),
+    Grid(Vec<(Name<'s>, Expr<'s>)>),
+    Steps(Expr<'s>),
+    Const(Name<'s>, Expr<'s>),
+    Function(Function<'s>),
+    Field(Field<'s>),
+    Boundary(Boundary<'s>),
+    Points(Name<'s>, Expr<'s>),
+    Step(Vec<Statement<'s>>),
+    Until(Expr<'s>),
+}
+
+#[derive(Debug)]
+pub struct Function<'s> {
+    pub name: Name<'s>,
+    pub parameters: Vec<Name<'s>>,
+    pub body: Expr<'s>,
+}
+
+#[derive(Debug)]
+pub struct Field<'s> {
+    pub name: Name<'s>,
+    /// Empty for a field over the whole grid.
+    pub axes: Vec<Name<'s>>,
+    pub start: Option<Expr<'s>>,
+}
+
+#[derive(Debug)]
+pub struct Boundary<'s> {
+    pub fields: Vec<Name<'s>>,
+    /// Empty for every axis.
+    pub axes: Vec<Name<'s>>,
+    pub mode: Name<'s>,
+    pub argument: Option<Expr<'s>>,
+}
+
+#[derive(Debug)]
+pub enum Statement<'s> {
+    Assign(Assignment<'s>),
+    Let(Name<'s>, Expr<'s>),
+    Record { name: Name<'s>, value: Expr<'s>, every: Option<Expr<'s>> },
+}
+
+#[derive(Debug)]
+pub struct Assignment<'s> {
+    pub target: Name<'s>,
+    pub place: Option<Brackets<'s>>,
+    /// The operator in front of the `=`.
+    pub update: Option<Binary>,
+    pub value: Expr<'s>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub struct Brackets<'s> {
+    pub subscripts: Vec<Subscript<'s>>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum Subscript<'s> {
+    /// `x + 1`, or an index into a list.
+    Plain(Expr<'s>),
+    /// `x = 0`
+    Fixed(Name<'s>, Expr<'s>),
+    /// `x = 1..5`
+    Range(Name<'s>, Box<Range<'s>>),
+    /// `@p`
+    Points(Name<'s>),
+}
+
+impl Subscript<'_> {
+    pub fn span(&self) -> Span {
+        match self {
+            Subscript::Plain(expr) => expr.span,
+            Subscript::Fixed(axis, expr) => axis.span.to(expr.span),
+            Subscript::Range(axis, range) => axis.span.to(range.end.span),
+            Subscript::Points(set) => set.span,
+        }
+    }
+
+    fn depth(&self) -> usize {
+        match self {
+            Subscript::Plain(expr) | Subscript::Fixed(_, expr) => expr.depth(),
+            Subscript::Range(_, range) => range.depth(),
+            Subscript::Points(_) => 0,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Range<'s> {
+    pub start: Expr<'s>,
+    pub end: Expr<'s>,
+    pub inclusive: bool,
+}
+
+impl Range<'_> {
+    pub fn span(&self) -> Span {
+        self.start.span.to(self.end.span)
+    }
+
+    fn depth(&self) -> usize {
+        self.start.depth().max(self.end.depth())
+    }
+}
+
+/// `body for variable in range`
+#[derive(Debug)]
+pub struct Loop<'s> {
+    pub body: Expr<'s>,
+    pub variable: Name<'s>,
+    pub range: Range<'s>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unary {
+    Negate,
+    Not,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    Or,
+    And,
+    Less,
+    LessEqual,
+    Greater,
+    GreaterEqual,
+    Equal,
+    NotEqual,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Modulo,
+    Power,
+}
+
+#[derive(Debug)]
+pub struct Expr<'s> {
+    pub kind: ExprKind<'s>,
+    pub span: Span,
+    /// How deep its text is nested.
+    depth: u8,
+    parenthesized: bool,
+}
+
+#[derive(Debug)]
+pub enum ExprKind<'s> {
+    Number(f64),
+    Name(Name<'s>),
+    Unary(Unary, Box<Expr<'s>>),
+    /// Operators of one precedence, applied from left to right.
+    Chain(Box<Expr<'s>>, Vec<(Binary, Expr<'s>)>),
+    /// Each condition with its value, and the last `else`.
+    If(Vec<(Expr<'s>, Expr<'s>)>, Box<Expr<'s>>),
+    Call(Name<'s>, Vec<Expr<'s>>),
+    /// `sum(e for i in a..b)`
+    Series(Name<'s>, Box<Loop<'s>>),
+    List(Vec<Expr<'s>>),
+    /// `[e for i in a..b]`
+    Comprehension(Box<Loop<'s>>),
+    Index(Box<Expr<'s>>, Vec<Brackets<'s>>),
+}
+
+/// Text that is nested past the limit.
+#[derive(Debug)]
+pub(crate) struct TooDeep(pub Span);
+
+impl<'s> Expr<'s> {
+    pub(crate) fn new(kind: ExprKind<'s>, span: Span) -> Result<Self, TooDeep> {
+        Expr { kind, span, depth: 0, parenthesized: false }.measured(|expr| expr.kind.depth())
+    }
+
+    pub(crate) fn in_parentheses(self, span: Span) -> Result<Self, TooDeep> {
+        Expr { span, parenthesized: true, ..self }.measured(|expr| expr.depth() + 1)
+    }
+
+    fn measured(self, depth: impl Fn(&Self) -> usize) -> Result<Self, TooDeep> {
+        match depth(&self) {
+            depth @ ..=MAX_NESTING => Ok(Expr { depth: depth as u8, ..self }),
+            _ => Err(TooDeep(self.span)),
+        }
+    }
+
+    fn depth(&self) -> usize {
+        self.depth.into()
+    }
+
+    /// The depth as the operand of an operator that nests. `-(a)` and `-f(a)` are one level, not two.
+    fn depth_as_operand(&self) -> usize {
+        let bracketed = self.parenthesized || matches!(self.kind, ExprKind::Call(..) | ExprKind::Index(..));
+        self.depth() + usize::from(!bracketed)
+    }
+}
+
+impl ExprKind<'_> {
+    fn depth(&self) -> usize {
+        match self {
+            ExprKind::Number(_) | ExprKind::Name(_) => 0,
+            ExprKind::Unary(_, operand) => operand.depth_as_operand(),
+            ExprKind::Chain(first, rest) => rest
+                .iter()
+                .map(|(operator, next)| if *operator == Binary::Power { next.depth_as_operand() } else { next.depth() })
+                .fold(first.depth(), usize::max),
+            ExprKind::If(arms, otherwise) => arms
+                .iter()
+                .map(|(condition, value)| condition.depth_as_operand().max(value.depth_as_operand()))
+                .fold(otherwise.depth(), usize::max),
+            ExprKind::Call(_, items) | ExprKind::List(items) => 1 + items.iter().map(Expr::depth).fold(0, usize::max),
+            ExprKind::Series(_, each) | ExprKind::Comprehension(each) => 1 + each.body.depth().max(each.range.depth()),
+            ExprKind::Index(base, brackets) => brackets
+                .iter()
+                .flat_map(|brackets| &brackets.subscripts)
+                .map(|subscript| 1 + subscript.depth())
+                .fold(base.depth(), usize::max),
+        }
+    }
+}
