@@ -101,7 +101,7 @@ impl Numbers {
     }
 
     /// All pairs of special values, then some from each of the ways to draw one.
-    fn pairs(&mut self, draws: &[&dyn Fn(&mut Numbers) -> [f64; 2]]) -> Vec<[f64; 2]> {
+    fn pairs(&mut self, draws: &[fn(&mut Numbers) -> [f64; 2]]) -> Vec<[f64; 2]> {
         let special = self.special();
         let mut pairs: Vec<_> = special.iter().flat_map(|&a| special.iter().map(move |&b| [a, b])).collect();
         pairs.extend((0..SAMPLES * draws.len()).map(|i| draws[i % draws.len()](self).map(|value| self.round(value))));
@@ -153,12 +153,12 @@ fn assert_within(
 fn elementary_functions_are_accurate_over_the_whole_range() {
     on_each_machine(|numbers, mode| {
         let inputs = numbers.pairs(&[
-            &|n| [n.any(), 0.0],
-            &|n| [n.within(2.0), 0.0],
-            &|n| [n.within(25.0), 0.0],
-            &|n| [n.within(n.format.pick(110.0, 750.0)), 0.0],
-            &|n| [n.within(n.format.least), 0.0],
-            &|n| {
+            |n| [n.any(), 0.0],
+            |n| [n.within(2.0), 0.0],
+            |n| [n.within(25.0), 0.0],
+            |n| [n.within(n.format.pick(110.0, 750.0)), 0.0],
+            |n| [n.within(n.format.least), 0.0],
+            |n| {
                 let quadrant = n.bits() >> (20 + n.bits() % 44);
                 [n.near(quadrant as f64 * FRAC_PI_2), 0.0]
             },
@@ -178,13 +178,13 @@ fn powers_are_accurate_over_the_whole_range() {
     }
     on_each_machine(|numbers, mode| {
         let inputs = numbers.pairs(&[
-            &|n| [n.any(), n.any()],
-            &|n| [n.within(10.0), n.within(30.0).round() / 2.0],
-            &|n| {
+            |n| [n.any(), n.any()],
+            |n| [n.within(10.0), n.within(30.0).round() / 2.0],
+            |n| {
                 let base = n.any().abs();
                 reaching_any_size(n, base)
             },
-            &|n| {
+            |n| {
                 let base = 1.0 + n.within(0.5);
                 reaching_any_size(n, base)
             },
@@ -216,13 +216,13 @@ fn whole_powers_multiply() {
 fn modulo_min_and_max_are_exact() {
     on_each_machine(|numbers, mode| {
         let inputs = numbers.pairs(&[
-            &|n| [n.any(), n.any()],
-            &|n| [n.within(1e3), n.within(3.0)],
-            &|n| {
+            |n| [n.any(), n.any()],
+            |n| [n.within(1e3), n.within(3.0)],
+            |n| {
                 let (divisor, quotient) = (n.within(3.0), n.bits() as i64 >> (n.bits() % 64));
                 [n.near(divisor * quotient as f64), divisor]
             },
-            &|n| {
+            |n| {
                 let quotient = n.bits() as i64 >> (n.bits() % 64);
                 [n.near(quotient as f64 * 1.5), 3.0]
             },
