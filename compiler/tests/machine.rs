@@ -50,7 +50,7 @@ fn no_bad_figure_gets_through() {
         if key == "bits" || !(is_list || value.parse::<f64>().is_ok()) {
             continue;
         }
-        for bad in ["0", "-1", "nan", "inf", "1e300"] {
+        for bad in ["0", "-1", "nan", "inf", "1e300"].into_iter().filter(|&bad| (key, bad) != ("exposed", "0")) {
             let edit = if is_list { format!("{key} = [1.0, {bad}]") } else { format!("{key} = {bad}") };
             let mut edited = lines.clone();
             edited[index] = &edit;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use stencilc_compiler::model::ecm::{Ecm, InCore, Instructions, Traffic, in_core};
 use stencilc_compiler::model::layers::{self, Array};
-use stencilc_compiler::model::machine::{Machine, unit};
+use stencilc_compiler::model::machine::{Isa, Machine, unit};
 use stencilc_compiler::model::two_level::{self, Loop, MatrixProduct, TwoLevel};
 use stencilc_compiler::program::Precision::{self, F32, F64};
 use stencilc_compiler::region::Point;
@@ -326,6 +326,20 @@ fn victim_caches_duplex_links_and_overlap() {
     case.machine.caches[0].link.overlaps = true;
     near(case.ecm().total(), 16.0 + 12.96, 1e-9);
     assert_eq!(case.ecm().bottleneck(1, &case.machine), "L3");
+}
+
+#[test]
+fn partial_overlap_and_hardware_threads() {
+    let mut machine = Machine::generic(Isa::Avx2, 4, &[]);
+    machine.effective_cores = 2.0;
+    machine.caches[0].shared_by = 2;
+    machine.caches[2].link.exposed = 0.25;
+    assert_eq!([2, 4].map(|threads| machine.share(0, threads)), [32768.0, 16384.0]);
+    let ecm =
+        Ecm::new(InCore { t_ol: 20.0, t_nol: 8.0 }, &[Traffic { loaded: 1.0, ..Traffic::default() }; 3], &machine);
+    assert_eq!(ecm.to_string(), "{20 || 8 | 2 | 4 | 12}");
+    assert_eq!(ecm.cycles, [20.0, 20.0, 20.0, 23.0]);
+    assert_eq!([2, 4].map(|threads| ecm.cycles_on(threads, &machine)), [23.0, 43.0]);
 }
 
 #[test]

@@ -35,13 +35,14 @@ impl Machine {
         let shapes = if caches.is_empty() { &typical } else { &caches[..caches.len().min(MAX_CACHES)] };
         let memory_line = LINE_BYTES as f64 * CLOCK_GHZ / CORE_BANDWIDTH_GB;
         let cache = |(level, shape): (usize, &CacheShape)| {
-            let line = if level + 1 == shapes.len() { memory_line } else { 2.0 * (level + 1) as f64 };
+            let (line, exposed) =
+                if level + 1 == shapes.len() { (memory_line, 0.3) } else { (2.0 * (level + 1) as f64, 0.0) };
             Cache {
                 bytes: shape.bytes,
                 usable_bytes: shape.bytes,
                 shared_by: shape.shared_by.max(1),
                 victim: shape.victim && level > 0,
-                link: Link { load: line, evict: line, duplex: true, overlaps: true },
+                link: Link { load: line, evict: line, duplex: true, overlaps: true, exposed },
             }
         };
         Machine {
@@ -49,6 +50,7 @@ impl Machine {
             name: "generic".to_owned(),
             clock_ghz: CLOCK_GHZ,
             cores,
+            effective_cores: cores as f64,
             isa,
             issue_width: 4.0,
             loads_overlap: true,

@@ -1,6 +1,6 @@
 //! A machine as editable TOML.
 //!
-//! Invariant: every figure of a machine that [`Machine::from_toml`] returns is positive and finite, and no list is
+//! Invariant: every cost and size of a machine that [`Machine::from_toml`] returns is positive and finite, and no list is
 //! empty. The model divides by them and indexes them without further checks.
 
 use std::ops::RangeInclusive;
@@ -18,12 +18,14 @@ const MAX_CACHE_BYTES: u64 = 1 << 40;
 const GUIDE: &str = "\
 # A machine description for stencilc, which you may edit. Times are core cycles unless a name says otherwise.
 #
-# loads_overlap  Load instructions run beside transfers instead of adding to them.
-# instructions   Cycles for each instruction in a stream of independent ones, by SIMD width (0 bits is scalar).
-# caches         From L1 outwards. Plans count on usable_bytes. A link leads to the next level: load and evict are
-#                cycles for a 64-byte line, duplex runs both directions at once, and overlaps runs it beside the rest.
-# memory         bandwidth_gb is in 1e9 bytes a second for 1, 2, ... threads. streaming_store is cycles for a line.
-# network        Between the ranks of a cluster. It is never measured.
+# effective_cores  How many cores' worth of work they do when all run at once.
+# loads_overlap    Load instructions run beside transfers instead of adding to them.
+# instructions     Cycles for each in a stream of independent ones, by SIMD width (0 bits is scalar).
+# caches           From L1 outwards. Plans count on usable_bytes.
+# caches.link      To the next level: load and evict are cycles for a 64-byte line, and duplex runs both at once.
+#                  One that overlaps runs beside the other terms, but for the part (0 to 1) that is exposed.
+# memory           bandwidth_gb is in 1e9 bytes a second for 1, 2, ... threads. streaming_store is cycles for a line.
+# network          Between the ranks of a cluster. It is never measured.
 
 ";
 
@@ -63,6 +65,7 @@ impl Machine {
         count("cores", self.cores as u64, CORES)?;
         figures(&[
             ("clock_ghz", self.clock_ghz),
+            ("effective_cores", self.effective_cores),
             ("issue_width", self.issue_width),
             ("barrier_cycles", self.barrier_cycles),
             ("memory.streaming_store", self.memory.streaming_store),
@@ -119,6 +122,9 @@ fn validate_cache(level: usize, cache: &Cache) -> Result<(), String> {
     count("bytes", cache.bytes, MIN_CACHE_BYTES..=MAX_CACHE_BYTES)?;
     count("usable_bytes", cache.usable_bytes, MIN_CACHE_BYTES..=cache.bytes)?;
     count("shared_by", cache.shared_by as u64, CORES)?;
+    if !(0.0..=1.0).contains(&cache.link.exposed) {
+        return Err(format!("link.exposed must be from 0 to 1, not {:?}", cache.link.exposed));
+    }
     figures(&[("link.load", cache.link.load), ("link.evict", cache.link.evict)])
 }
 

@@ -152,7 +152,11 @@ impl Ecm {
             transfers.push(if link.duplex { inwards.max(outwards) } else { inwards + outwards });
             lines.push(traffic.loaded + evicted + traffic.streamed);
         }
-        let cycles = (0..=links).map(|level| combine(in_core, &transfers[..level], 0.0, machine)).collect();
+        let mut cycles = Vec::with_capacity(links + 1);
+        cycles.push(in_core.cycles());
+        for level in 0..links {
+            cycles.push(one_level_out(cycles[level], in_core, &transfers[..=level], machine));
+        }
         Ecm { in_core, transfers, lines, cycles }
     }
 
@@ -172,12 +176,12 @@ impl Ecm {
 
     /// The time that each of `threads` threads takes for a unit of its own work, as they share the memory bandwidth.
     pub fn cycles_on(&self, threads: usize, machine: &Machine) -> f64 {
-        combine(self.in_core, &self.transfers, self.contended_memory_cycles(threads, machine), machine)
+        self.uncontended_cycles(threads, machine).max(self.contended_memory_cycles(threads, machine))
     }
 
     /// "core", or the level whose link takes the most time.
     pub fn bottleneck(&self, threads: usize, machine: &Machine) -> &'static str {
-        if self.contended_memory_cycles(threads, machine) > self.total() {
+        if self.contended_memory_cycles(threads, machine) > self.uncontended_cycles(threads, machine) {
             return "memory";
         }
         let links = || self.transfers.iter().zip(&machine.caches).enumerate();
@@ -216,6 +220,12 @@ impl Ecm {
         (memory > 0.0).then(|| ((SATURATION_SLACK * core_cycles / memory).ceil() as usize).max(1))
     }
 
+    /// Threads that share a core share its caches' links too, but each waits for memory on its own.
+    fn uncontended_cycles(&self, threads: usize, machine: &Machine) -> f64 {
+        let crowding = (threads.min(machine.cores) as f64 / machine.effective_cores).max(1.0);
+        one_level_out(crowding * self.cycles[self.cycles.len() - 2], self.in_core, &self.transfers, machine)
+    }
+
     /// What sharing the bandwidth allows each thread. One thread is described by the memory link alone.
     fn contended_memory_cycles(&self, threads: usize, machine: &Machine) -> f64 {
         if threads <= 1 {
@@ -235,9 +245,11 @@ fn serial_cycles(in_core: InCore, transfers: &[f64], machine: &Machine) -> f64 {
     links.map(|(cycles, _)| cycles).sum::<f64>() + if machine.loads_overlap { 0.0 } else { in_core.t_nol }
 }
 
-fn combine(in_core: InCore, transfers: &[f64], contended_memory: f64, machine: &Machine) -> f64 {
-    let longest = transfers.iter().copied().fold(in_core.cycles(), f64::max);
-    longest.max(serial_cycles(in_core, transfers, machine)).max(contended_memory)
+/// The time with the data beyond the last of `transfers`, given the time `inner` with it one level nearer.
+fn one_level_out(inner: f64, in_core: InCore, transfers: &[f64], machine: &Machine) -> f64 {
+    let level = transfers.len() - 1;
+    let (longer, shorter) = (inner.max(transfers[level]), inner.min(transfers[level]));
+    (longer + machine.caches[level].link.exposed * shorter).max(serial_cycles(in_core, transfers, machine))
 }
 
 /// The paper's notation: `{T_OL || T_nOL | T_12 | T_23 | T_Mem}`.

@@ -22,6 +22,8 @@ pub struct Machine {
     pub name: String,
     pub clock_ghz: f64,
     pub cores: usize,
+    /// How many cores' worth of work they do when all run at once: about half where they are hardware threads.
+    pub effective_cores: f64,
     pub isa: Isa,
     /// Instructions that a core starts in a cycle.
     pub issue_width: f64,
@@ -58,7 +60,10 @@ impl Machine {
     /// The bytes of a cache (0 is L1) that one of `threads` threads can count on.
     pub fn share(&self, level: usize, threads: usize) -> f64 {
         let cache = &self.caches[level];
-        let own = cache.usable_bytes as f64 / threads.clamp(1, cache.shared_by) as f64;
+        // The system gives each thread a core's inner caches to itself for as long as it can.
+        let is_inner = level + 1 < self.caches.len();
+        let sharers = if is_inner { threads.saturating_mul(cache.shared_by).div_ceil(self.cores) } else { threads };
+        let own = cache.usable_bytes as f64 / sharers.clamp(1, cache.shared_by) as f64;
         if cache.victim && level > 0 { own + self.share(level - 1, threads) } else { own }
     }
 
@@ -137,6 +142,7 @@ impl Isa {
 #[serde(deny_unknown_fields)]
 pub struct Throughput {
     pub bits: u32,
+    /// As in a stencil's loop, which on some cores is slower than in a run of consecutive addresses.
     pub load: f64,
     /// A load that straddles two cache lines.
     pub split_load: f64,
@@ -181,6 +187,8 @@ pub struct Link {
     pub duplex: bool,
     /// Runs beside the other terms instead of adding to them.
     pub overlaps: bool,
+    /// Overlap may be partial: of this link's time and that of everything inside it, this part of the shorter one adds.
+    pub exposed: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

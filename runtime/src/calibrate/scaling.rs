@@ -1,0 +1,129 @@
+//! What several threads get: memory bandwidth, the cost of a barrier, and how many whole cores they are worth.
+
+use std::time::Duration;
+
+use stencilc_compiler::model::machine::{LINE_BYTES, Machine};
+
+use super::kernel::{Kernel, Probe, STEP_BYTES};
+use super::samples::{Output, Sample, Shape};
+use super::{median, rounded, team, topology, undisturbed};
+
+/// Two and four lines loaded for each one evicted, as most stencils have.
+const MIXES: [Shape; 2] = [Shape::COPY, Shape::new(0, 3, 0, Output::Separate)];
+const BANDWIDTH_TIME: Duration = Duration::from_millis(15);
+const SHORT_TIME: Duration = Duration::from_millis(3);
+const BARRIERS: usize = 16;
+const MULTIPLY_REPEATS: usize = 3000;
+/// A smaller loss on all cores is noise, or a slightly lower clock.
+const WHOLE_CORES: f64 = 0.85;
+
+pub struct ScalingTimes {
+    /// Thread counts in rising order, each with its seconds for a byte.
+    bandwidth: Vec<(usize, Vec<f64>)>,
+    barrier: Vec<f64>,
+    multiply: Option<Kernel>,
+    multiply_alone: Vec<f64>,
+    multiply_together: Vec<f64>,
+}
+
+impl ScalingTimes {
+    pub fn new(machine: &Machine) -> ScalingTimes {
+        // The C library reserves 64 MiB of address space for each thread, and keeps it.
+        let most = machine.cores.min(if topology::address_space_is_limited() { 16 } else { 256 });
+        ScalingTimes {
+            bandwidth: thread_counts(most).into_iter().map(|threads| (threads, Vec::new())).collect(),
+            barrier: Vec::new(),
+            multiply: Kernel::probe(Probe::Multiply, machine.isa.widest_bits()),
+            multiply_alone: Vec::new(),
+            multiply_together: Vec::new(),
+        }
+    }
+
+    fn most_threads(&self) -> usize {
+        self.bandwidth.last().map_or(1, |(threads, _)| *threads)
+    }
+
+    /// None if threads cannot be had.
+    pub fn round(&mut self, data: &mut [u8]) -> Option<()> {
+        for (threads, seconds) in &mut self.bandwidth {
+            let samples = MIXES.iter().filter_map(|&mix| Sample::new(mix, part_bytes(data, *threads), 0));
+            let samples: Vec<Sample> = samples.collect();
+            let times = samples.iter().map(|sample| seconds_per_byte(sample, *threads, data));
+            seconds.push(times.sum::<Option<f64>>()? / samples.len() as f64);
+        }
+        let most = self.most_threads();
+        let barriers =
+            team::trials(vec![(); most], SHORT_TIME, |(), barrier| (0..BARRIERS).for_each(|_| barrier.wait()));
+        self.barrier.push(median(barriers?) / BARRIERS as f64);
+        if let Some(kernel) = &self.multiply {
+            for (threads, seconds) in [(1, &mut self.multiply_alone), (most, &mut self.multiply_together)] {
+                let work = |part: &mut &mut [u8], _: &_| _ = kernel.time(part, STEP_BYTES, MULTIPLY_REPEATS);
+                seconds.push(median(team::trials(parts(data, threads).collect(), SHORT_TIME, work)?));
+            }
+        }
+        Some(())
+    }
+
+    pub fn describe(&self, machine: &mut Machine) {
+        // Other work on the machine looks like a lack of cores, so these two take the best round.
+        let best = |seconds: &[f64]| seconds.iter().copied().fold(f64::INFINITY, f64::min);
+        machine.barrier_cycles = rounded(best(&self.barrier) / machine.seconds(1.0)).max(1.0);
+        let efficiency = best(&self.multiply_alone) / best(&self.multiply_together);
+        if self.multiply.is_some() && efficiency < WHOLE_CORES {
+            // Hardware threads come in pairs, so anything less than half is other work too.
+            machine.effective_cores = rounded(machine.cores as f64 * efficiency.max(0.5));
+        }
+        let measured = self.bandwidth.iter().map(|(threads, seconds)| (*threads, 1e-9 / undisturbed(seconds)));
+        machine.memory.bandwidth_gb = interpolate(&measured.collect::<Vec<_>>(), machine.cores);
+    }
+}
+
+fn part_bytes(data: &[u8], threads: usize) -> usize {
+    data.len() / threads / LINE_BYTES * LINE_BYTES
+}
+
+fn parts(data: &mut [u8], threads: usize) -> impl Iterator<Item = &mut [u8]> {
+    data.chunks_mut(part_bytes(data, threads)).take(threads)
+}
+
+fn seconds_per_byte(sample: &Sample, threads: usize, data: &mut [u8]) -> Option<f64> {
+    // Besides the lines that are read, one is allocated and one evicted.
+    let bytes = (sample.stream.loads.len() + 2) as f64 * LINE_BYTES as f64 * sample.piece_units() * threads as f64;
+    let parts = parts(data, threads).map(|part| (part, 0)).collect();
+    let seconds = team::trials(parts, BANDWIDTH_TIME, |(part, piece), _| {
+        sample.time_piece(part, *piece);
+        *piece += 1;
+    })?;
+    Some(median(seconds) / bytes)
+}
+
+/// Powers of two, then `most`.
+fn thread_counts(most: usize) -> Vec<usize> {
+    (0..).map(|power| 1 << power).take_while(|&threads| threads < most).chain([most]).collect()
+}
+
+/// The bandwidth for 1 to `cores` threads. It never falls, since more threads can always do what fewer did.
+fn interpolate(measured: &[(usize, f64)], cores: usize) -> Vec<f64> {
+    let at = |threads: usize| match measured.windows(2).find(|pair| threads <= pair[1].0) {
+        Some(&[(from, low), (to, high)]) => low + (high - low) * (threads - from) as f64 / (to - from) as f64,
+        _ => measured[measured.len() - 1].1,
+    };
+    let rising = (1..=cores).scan(0.0, |most: &mut f64, threads| {
+        *most = most.max(at(threads));
+        Some(rounded(*most))
+    });
+    rising.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_between_those_measured_are_interpolated() {
+        assert_eq!((thread_counts(1), thread_counts(6)), (vec![1], vec![1, 2, 4, 6]));
+        assert_eq!(interpolate(&[(1, 10.0)], 1), [10.0]);
+        let measured = [(1, 10.0), (2, 18.0), (4, 30.0), (6, 28.0)];
+        assert_eq!(interpolate(&measured, 7), [10.0, 18.0, 24.0, 30.0, 30.0, 30.0, 30.0]);
+    }
+}
