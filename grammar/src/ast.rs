@@ -189,7 +189,7 @@ pub enum ExprKind<'s> {
 }
 
 /// Text that is nested past the limit.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct TooDeep(pub Span);
 
 impl<'s> Expr<'s> {

@@ -26,7 +26,7 @@ impl SyntaxError {
 }
 
 /// `a, b or c`
-pub fn one_of(choices: &[String]) -> String {
+fn one_of(choices: &[String]) -> String {
     match choices {
         [first @ .., last] if !first.is_empty() => format!("{} or {last}", first.join(", ")),
         _ => choices.concat(),
@@ -41,7 +41,6 @@ pub(crate) struct Surroundings<'a, 's> {
     pub span: Span,
     /// The terminals of the grammar that could have come next.
     pub expected: Vec<&'a str>,
-    pub in_step: bool,
 }
 
 const CONDITIONAL: &str = "a choice is written `if condition then a else b`";
@@ -130,7 +129,7 @@ impl Surroundings<'_, '_> {
         let hint = match (previous, self.found?) {
             (_, Token::Keyword("if" | "not")) if wants_expression => "put it in parentheses here",
             (_, Token::Keyword("if")) if self.expects("let") => {
-                "`if` is an expression, not a statement: `u = if condition then a else u`"
+                "`if` is an expression that begins with its condition: `u = if condition then a else b`"
             }
             (_, Token::Keyword("for")) if self.expects("let") => {
                 "a statement covers the whole grid with no loop; a part of it is written `u[x = 1..5] = ...`"
@@ -170,7 +169,7 @@ impl Surroundings<'_, '_> {
             (_, Token::Keyword("if")) if self.expects("+") => CONDITIONAL,
             _ if self.expects("then") || self.expects("else") => CONDITIONAL,
             (_, Token::Name("def" | "function" | "func")) if self.expects("grid") => "write `fn name(a, b) = ...`",
-            (_, Token::Name(_)) if self.expects("grid") && !self.in_step => {
+            (_, Token::Name(_)) if self.expects("grid") => {
                 return Some(format!(
                     "a declaration begins with {}; assignments stand inside `step {{ ... }}`",
                     one_of(&DECLARATION_KEYWORDS.map(|keyword| format!("`{keyword}`")))

@@ -12,7 +12,7 @@ lalrpop_util::lalrpop_mod!(
     stencil
 );
 
-pub use explain::{SyntaxError, one_of};
+pub use explain::SyntaxError;
 pub use parse::{parse_expression, parse_program};
 
 /// How deep text may be nested. This bounds the depth of the tree, where chains are flat.

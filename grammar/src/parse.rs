@@ -10,17 +10,21 @@ use crate::{MAX_NESTING, Span};
 
 const MAX_ERRORS: usize = 20;
 
-pub fn parse_program(text: &str) -> Result<Vec<Declaration<'_>>, Vec<SyntaxError>> {
+type Tokens<'a, 's> = &'a mut dyn Iterator<Item = Result<(usize, Token<'s>, usize), TooDeep>>;
+
+pub fn parse_program<'s>(text: &'s str) -> Result<Vec<Declaration<'s>>, Vec<SyntaxError>> {
     let lexemes = tokenize(text, 0);
     let mut errors = Vec::new();
     let (mut rest, mut in_step) = (&lexemes[..], false);
     while errors.len() < MAX_ERRORS {
         let reopening = [Token::Keyword("step"), Token::Symbol("{")].map(|token| Ok((0, token, 0)));
-        let tokens = reopening.into_iter().filter(|_| in_step).chain(feed(rest));
-        let error = match ProgramParser::new().parse(tokens) {
+        let parse = |tokens: Tokens<'_, 's>| {
+            ProgramParser::new().parse(reopening.into_iter().filter(|_| in_step).chain(tokens))
+        };
+        let error = match parse_or_explain(parse, rest, 0) {
             Ok(declarations) if errors.is_empty() => return Ok(declarations),
             Ok(_) => break,
-            Err(error) => describe(error, rest, in_step, 0),
+            Err(error) => error,
         };
         let failed_at = rest.partition_point(|lexeme| lexeme.span.start < error.span.start);
         errors.push(error);
@@ -32,8 +36,7 @@ pub fn parse_program(text: &str) -> Result<Vec<Declaration<'_>>, Vec<SyntaxError
 
 /// The spans count from `origin`, so that they can be told from those of a program.
 pub fn parse_expression(text: &str, origin: usize) -> Result<Expr<'_>, SyntaxError> {
-    let lexemes = tokenize(text, origin);
-    ExprParser::new().parse(feed(&lexemes)).map_err(|error| describe(error, &lexemes, false, origin))
+    parse_or_explain(|tokens| ExprParser::new().parse(tokens), &tokenize(text, origin), origin)
 }
 
 /// Stops at the first bracket too many, which the parser would notice only at its end.
@@ -49,30 +52,33 @@ fn feed<'s>(lexemes: &[Lexeme<'s>]) -> impl Iterator<Item = Result<(usize, Token
     })
 }
 
-fn describe(
-    error: ParseError<usize, Token<'_>, TooDeep>,
-    lexemes: &[Lexeme<'_>],
-    in_step: bool,
+/// `origin` is where an empty text ends.
+fn parse_or_explain<'s, T>(
+    parse: impl Fn(Tokens<'_, 's>) -> Result<T, ParseError<usize, Token<'s>, TooDeep>>,
+    lexemes: &[Lexeme<'s>],
     origin: usize,
-) -> SyntaxError {
-    let (start, expected) = match error {
-        ParseError::User { error: TooDeep(span) } => return SyntaxError::too_deep(span),
-        ParseError::UnrecognizedToken { token: (start, ..), expected } => (start, expected),
-        ParseError::UnrecognizedEof { expected, .. } => (usize::MAX, expected),
-        ParseError::ExtraToken { token: (start, ..) } | ParseError::InvalidToken { location: start } => {
-            (start, Vec::new())
-        }
+) -> Result<T, SyntaxError> {
+    let start = match parse(&mut feed(lexemes)) {
+        Ok(tree) => return Ok(tree),
+        Err(ParseError::User { error: TooDeep(span) }) => return Err(SyntaxError::too_deep(span)),
+        Err(ParseError::UnrecognizedToken { token: (start, ..), .. }) => start,
+        Err(_) => usize::MAX,
     };
     let (before, after) = lexemes.split_at(lexemes.partition_point(|lexeme| lexeme.span.start < start));
+    // The parser may have closed an expression before it refused the token, and so forgotten that an operator would
+    // have done too. A token that the grammar does not know stops it on the spot.
+    let expected = match parse(&mut feed(before).chain([Ok((start, Token::Run, start))])) {
+        Err(ParseError::UnrecognizedToken { expected, .. }) => expected,
+        _ => Vec::new(),
+    };
     let end = before.last().map_or(origin, |last| last.span.end);
-    Surroundings {
+    let surroundings = Surroundings {
         before,
         found: after.first().map(|lexeme| lexeme.token),
         span: after.first().map_or(Span::new(end, end), |lexeme| lexeme.span),
         expected: expected.iter().map(|name| name.trim_matches('"')).collect(),
-        in_step: before.iter().fold(in_step, inside_step_after),
-    }
-    .explain()
+    };
+    Err(surroundings.explain())
 }
 
 fn inside_step_after(inside: bool, lexeme: &Lexeme<'_>) -> bool {

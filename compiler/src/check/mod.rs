@@ -1,6 +1,6 @@
 //! From source text to a [`Program`], or to the reasons why there is none.
 //!
-//! The text is parsed, `outline` sorts its declarations and `names` binds every name. The [`Checker`] then runs the
+//! The text is parsed, `outline` sorts its declarations and `resolve` binds every name. The [`Checker`] then runs the
 //! program at compile time: constants give numbers, and everything else gives nodes of a graph.
 
 mod budget;
@@ -14,6 +14,7 @@ mod field;
 mod names;
 mod outline;
 mod record;
+mod resolve;
 mod shift;
 mod spelling;
 mod step;
@@ -67,7 +68,7 @@ pub fn check(source: &str, overrides: &Overrides) -> Result<Checked, Vec<Diagnos
         parse_program(source).map_err(|errors| errors.into_iter().map(Into::into).collect::<Vec<_>>())?;
     let outline = Outline::of(&declarations)?;
     let defines = Defines::parse(&overrides.defines, &declarations, source.len())?;
-    let (names, errors) = Names::resolve(&declarations, &defines);
+    let (names, errors) = resolve::resolve(&declarations, &defines);
 
     let mut checker = Checker::new(&names, errors);
     let program = checker.program(&outline, &defines, overrides);

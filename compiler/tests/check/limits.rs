@@ -1,0 +1,140 @@
+//! Each limit from both sides, and large inputs below them.
+
+use stencilc_compiler::check::{MAX_SOURCE_BYTES, Overrides, check};
+use stencilc_compiler::diagnostic::render;
+
+use crate::{HEAD, program, program_with, report, report_with, sized};
+
+fn assigning(value: &str) -> String {
+    format!("{HEAD}step {{ u = {value} }}")
+}
+
+fn repeated(count: usize, piece: impl Fn(usize) -> String) -> String {
+    (0..count).map(piece).collect()
+}
+
+#[track_caller]
+fn assert_refused(source: &str, mention: &str) {
+    let report = report(source);
+    assert!(report.starts_with("Error") && report.contains(mention) && report.len() < 20_000, "{report:.2000}");
+}
+
+#[test]
+fn source_size() {
+    let source = assigning("u");
+    let full = source.clone() + &" ".repeat(MAX_SOURCE_BYTES - source.len());
+    program(&full);
+    assert_refused(&(full + " "), "1 MiB");
+}
+
+#[test]
+fn nesting() {
+    let shapes = [
+        ("(", ")"),
+        ("-", ""),
+        ("-(", ")"),
+        ("abs(", ")"),
+        ("u^", ""),
+        ("1 + u * (", ")"),
+        ("if u > 0 then ", " else u"),
+        ("sum(", " for i in 0..1)"),
+        ("[", "][0]"),
+    ];
+    for (open, close) in shapes {
+        let nested = |depth| assigning(&format!("{}u{}", open.repeat(depth), close.repeat(depth)));
+        program(&nested(200));
+        assert_refused(&nested(201), "200");
+        assert_refused(&nested(20_000), "200");
+    }
+}
+
+#[test]
+fn chains_are_not_nesting() {
+    program(&assigning(&("u + ".repeat(20_000) + "u")));
+    program(&assigning(&(repeated(5_000, |i| format!("if u == {i} then {i} else ")) + "u")));
+    program(&assigning(&("u".to_string() + &"[x+1][x-1]".repeat(5_000))));
+}
+
+#[test]
+fn long_chains_of_declarations_need_no_large_stack() {
+    let functions = repeated(20_000, |i| format!("fn f{}(a) = f{i}(a) + 1\n", i + 1));
+    program(&format!("{HEAD}fn f0(a) = a\n{functions}step {{ u = f20000(u) }}"));
+    let lists = repeated(20_000, |i| format!("let c{} = [c{i}]\n", i + 1));
+    program(&format!("{HEAD}step {{ let c0 = u\n{lists} let shifted = c20000[x+1] }}"));
+}
+
+#[test]
+fn long_runs_of_other_scripts() {
+    let name = "α".repeat(100_000);
+    program(&format!("# {name}\n{HEAD}const {name} = 1 step {{ u = {name} }}"));
+}
+
+#[test]
+fn operations() {
+    // The same thousand operations again and again keep the graph small.
+    let series = format!("u = sum({} for i in 0..1000)", ["u"; 1000].join("+"));
+    program(&format!("{HEAD}step {{ {series}  u = -u }}"));
+    assert_refused(&format!("{HEAD}step {{ {series}  u = --u }}"), "1,000,000 operations");
+    assert_refused(&assigning("sum(u * i for i in 0..1e15)"), "operations");
+    assert_refused(&assigning("[0 for i in 0..2e7][0]"), "operations");
+}
+
+#[test]
+fn a_let_or_an_argument_counts_once() {
+    let lets = repeated(100, |i| format!("let g{} = g{i} * g{i}\n", i + 1));
+    assert!(program(&format!("{HEAD}step {{ let g0 = u\n{lets} u = g100 }}")).graph.nodes().len() < 300);
+    let calls = format!("{}u{}", "square(".repeat(100), ")".repeat(100));
+    assert_eq!(program(&format!("{HEAD}fn square(a) = a * a\nstep {{ u = {calls} }}")).graph.nodes().len(), 101);
+}
+
+#[test]
+fn offsets() {
+    let with = |value: &str| format!("{HEAD}boundary u: periodic\nstep {{ u = {value} }}");
+    for within in ["u[x+64] + u[x-64]", "u[x+40][x+24]", "laplace(u, 64)", "u[x+64][x = 0][x+64]"] {
+        program(&with(within));
+    }
+    for beyond in ["u[x-65]", "u[x+40][x+25]", "laplace(u[y+1], 64)", "diff(u, x, 1, 65)", "u[x+1e300]"] {
+        assert_refused(&with(beyond), "64");
+    }
+}
+
+#[test]
+fn fields() {
+    let with = |count| format!("grid x = 4\n{}step {{ }}", repeated(count, |i| format!("field f{i}\n")));
+    assert_eq!(program(&with(256)).fields.len(), 256);
+    assert_refused(&with(257), "256");
+}
+
+#[test]
+fn axis_sizes() {
+    let source = assigning("u[x+1]");
+    assert_eq!(program_with(&source, &sized(&[1 << 40])).grid.size, [1, 1 << 40, 1 << 40]);
+    assert!(report_with(&source, &sized(&[(1 << 40) + 1])).contains("memory"));
+    assert!(report_with(&source, &sized(&[u64::MAX])).contains("memory"));
+}
+
+#[test]
+fn coordinates_in_f32() {
+    let with = |size: u32, value| format!("precision f32  grid x = {size}  field u = x  step {{ u = {value} }}");
+    program(&with(1 << 24, "x"));
+    program(&with((1 << 24) + 1, "u[x+1]"));
+    assert_refused(&with((1 << 24) + 1, "x"), "2^24");
+}
+
+#[test]
+fn reports_stay_short() {
+    let long = "w".repeat(300_000);
+    let sources = [
+        assigning(&long),
+        format!("{HEAD}const {long} = 1 const {long} = 2 step {{ }}"),
+        format!("{HEAD}step {{ {} }}", repeated(10_000, |i| format!("u = v{i} "))),
+        format!("{HEAD}step {{\n{}}}", "u = u ** 2\n".repeat(10_000)),
+        format!("{HEAD}{}step {{ }}", repeated(10_000, |i| format!("const c{i} = 0 "))),
+    ];
+    for source in sources {
+        let diagnostics = check(&source, &Overrides::default()).map_or_else(|errors| errors, |ok| ok.warnings);
+        for colour in [false, true] {
+            assert!((1..20_000).contains(&render(&diagnostics, "a.stencil", &source, colour).len()));
+        }
+    }
+}
