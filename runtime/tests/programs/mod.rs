@@ -8,9 +8,6 @@ mod expression;
 use expression::{Expression, PRELUDE};
 use fastrand::Rng;
 
-/// Keeps the slowest program quick in the interpreter.
-const MAX_COST: usize = 1500;
-
 pub fn draw(seed: u64) -> String {
     let mut author = Author { rng: Rng::with_seed(seed), ..Author::default() };
     // Only programs of small reach leave a time block room to cut a small grid into tiles.
@@ -256,10 +253,12 @@ impl Author {
 
     /// Draws until the expression is cheap enough and covers a point, in the end without shifts.
     fn fitting(&mut self, mut draw: impl FnMut(&mut Author) -> Expression) -> Expression {
+        // Large grids get smaller expressions, which keeps the interpreter quick.
+        let max_cost = (2_000_000 / self.sizes.iter().product::<i64>() as usize).clamp(300, 1500);
         for _ in 0..8 {
             let (length, lets) = (self.text.len(), self.lets.len());
             let value = draw(self);
-            if value.cost <= MAX_COST
+            if value.cost <= max_cost
                 && self.sizes.iter().enumerate().all(|(axis, &n)| !value.range(axis, n).is_empty())
             {
                 return value;
