@@ -7,7 +7,7 @@ use super::undisturbed;
 
 const SIZE_STEP: f64 = 1.2;
 /// A size fits while its time is within this part of the way from its cache's to the next level's.
-const TOLERATED_MISSES: f64 = 1.0 / 3.0;
+const TOLERATED_MISSES: f64 = 0.25;
 /// Levels whose times are closer than this ratio cannot be told apart.
 const MIN_CONTRAST: f64 = 1.15;
 const SWEEPS: usize = 3;

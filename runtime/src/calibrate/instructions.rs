@@ -78,7 +78,7 @@ impl InstructionTimes {
                 sqrt_f64: cost(Probe::SqrtF64),
                 add_latency: cost(Probe::AddLatency),
             };
-            // Loads that advance through many rows may fall short of the peak: by 40% on Zen 3.
+            // Loads that advance through many rows may fall short of the peak: by 10 to 40% on Zen 3.
             let counts = stencil_loads().instructions(bits, machine.isa);
             let at_peak = in_core(&counts, machine, bits, Precision::F64).t_nol;
             let shortfall = (cycles(None, bits) / at_peak).max(1.0);

@@ -19,11 +19,12 @@ const STREAMS: [Shape; 7] = [
     Shape::new(0, 1, 8, Output::Separate),
     Shape::new(0, 2, 24, Output::Separate),
 ];
-const STARS: [Shape; 4] = [
+const STARS: [Shape; 5] = [
     Shape::new(1, 1, 0, Output::Separate),
     Shape::new(1, 4, 4, Output::InPlace),
     Shape::new(2, 1, 4, Output::Separate),
     Shape::new(3, 2, 0, Output::InPlace),
+    Shape::new(4, 2, 0, Output::Separate),
 ];
 const STREAMED: [Shape; 2] = [Shape::new(0, 1, 0, Output::Streamed), Shape::new(1, 1, 0, Output::Streamed)];
 

@@ -16,6 +16,8 @@ const BARRIERS: usize = 16;
 const MULTIPLY_REPEATS: usize = 3000;
 /// A smaller loss on all cores is noise, or a slightly lower clock.
 const WHOLE_CORES: f64 = 0.85;
+/// A barrier this many times slower than a typical one has waited for the scheduler.
+const PREEMPTED_BARRIER: f64 = 20.0;
 
 pub struct ScalingTimes {
     /// Thread counts in rising order, each with its seconds for a byte.
@@ -64,17 +66,30 @@ impl ScalingTimes {
         Some(())
     }
 
+    /// Other work on the machine looks like a lack of cores. The description outlives that work, so where the threads
+    /// did not get the cores that the system says there are, it assumes typical scaling.
     pub fn describe(&self, machine: &mut Machine) {
-        // Other work on the machine looks like a lack of cores, so these two take the best round.
-        let best = |seconds: &[f64]| seconds.iter().copied().fold(f64::INFINITY, f64::min);
-        machine.barrier_cycles = rounded(best(&self.barrier) / machine.seconds(1.0)).max(1.0);
-        let efficiency = best(&self.multiply_alone) / best(&self.multiply_together);
-        if self.multiply.is_some() && efficiency < WHOLE_CORES {
-            // Hardware threads come in pairs, so anything less than half is other work too.
-            machine.effective_cores = rounded(machine.cores as f64 * efficiency.max(0.5));
+        let barrier = median(self.barrier.clone()) / machine.seconds(1.0);
+        let were_preempted = barrier > PREEMPTED_BARRIER * machine.barrier_cycles;
+        if !were_preempted {
+            machine.barrier_cycles = rounded(barrier).max(1.0);
         }
-        let measured = self.bandwidth.iter().map(|(threads, seconds)| (*threads, 1e-9 / undisturbed(seconds)));
-        machine.memory.bandwidth_gb = interpolate(&measured.collect::<Vec<_>>(), machine.cores);
+
+        let best = |seconds: &[f64]| seconds.iter().copied().reduce(f64::min);
+        let efficiency =
+            best(&self.multiply_alone).zip(best(&self.multiply_together)).map_or(1.0, |(one, all)| one / all);
+        let least_efficiency = 1.0 / machine.caches[0].shared_by as f64;
+        if efficiency < WHOLE_CORES {
+            machine.effective_cores = rounded(machine.cores as f64 * efficiency.max(least_efficiency));
+        }
+
+        let mut measured: Vec<(usize, f64)> =
+            self.bandwidth.iter().map(|(threads, seconds)| (*threads, 1e-9 / undisturbed(seconds))).collect();
+        if were_preempted || efficiency < WHOLE_CORES * least_efficiency {
+            let alone = measured[0].1;
+            measured.iter_mut().for_each(|(threads, gb)| *gb = gb.max(alone * (*threads as f64).sqrt()));
+        }
+        machine.memory.bandwidth_gb = interpolate(&measured, machine.cores);
     }
 }
 
@@ -117,7 +132,30 @@ fn interpolate(measured: &[(usize, f64)], cores: usize) -> Vec<f64> {
 
 #[cfg(test)]
 mod tests {
+    use stencilc_compiler::model::machine::Isa;
+
     use super::*;
+
+    /// Two threads that together get no more done than one.
+    fn described(threads_per_core: usize, barrier_seconds: f64) -> (f64, f64, Vec<f64>) {
+        let mut machine = Machine::generic(Isa::Avx2, 2, &[]);
+        machine.caches[0].shared_by = threads_per_core;
+        let times = ScalingTimes {
+            bandwidth: vec![(1, vec![1e-10]), (2, vec![1e-10])],
+            barrier: vec![barrier_seconds],
+            multiply: None,
+            multiply_alone: vec![1.0],
+            multiply_together: vec![2.0],
+        };
+        times.describe(&mut machine);
+        (machine.effective_cores, machine.barrier_cycles, machine.memory.bandwidth_gb)
+    }
+
+    #[test]
+    fn hardware_threads_are_described_but_other_work_is_not() {
+        assert_eq!(described(2, 1e-7), (1.0, 300.0, vec![10.0, 10.0]));
+        assert_eq!(described(1, 1e-4), (2.0, 1000.0, vec![10.0, 14.1]));
+    }
 
     #[test]
     fn counts_between_those_measured_are_interpolated() {
