@@ -68,6 +68,7 @@ pub enum Store {
 
 impl Stream {
     /// The largest offset.
+    #[cfg(target_arch = "x86_64")]
     pub fn reach(&self) -> usize {
         let stored = match self.store {
             Store::None => 0,
