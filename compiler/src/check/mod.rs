@@ -172,7 +172,7 @@ impl<'a> Checker<'a> {
             fields: std::mem::take(&mut self.fields),
             point_sets: std::mem::take(&mut self.point_sets),
             records: self.records.drain(..).collect::<Option<_>>()?,
-            graph: self.terms.extract_for(&mut statements),
+            graph: std::mem::take(&mut self.terms).extract_for(&mut statements),
             uniforms: Vec::new(),
             statements,
             until,

@@ -139,8 +139,10 @@ impl Terms {
     }
 
     /// A graph of only what the statements use, to which it moves them.
-    pub fn extract_for(&self, statements: &mut [Statement]) -> Graph {
-        let nodes = self.graph.nodes();
+    pub fn extract_for(self, statements: &mut [Statement]) -> Graph {
+        // The old tables go before the new ones grow, which lowers the peak of memory.
+        let nodes = self.graph.nodes().to_vec();
+        drop(self);
         let mut live = vec![false; nodes.len()];
         statements.iter().for_each(|statement| live[statement.value().index()] = true);
         for (index, node) in nodes.iter().enumerate().rev() {
