@@ -3,6 +3,9 @@
 pub mod builtin;
 pub mod description;
 pub mod ecm;
+pub mod footprint;
 pub mod layers;
 pub mod machine;
+pub mod overheads;
+pub mod predict;
 pub mod two_level;

@@ -1,0 +1,371 @@
+//! Register allocation for straight-line vector code.
+//!
+//! A load makes no instruction of its own: the value is simply "at" its address until something needs it, so it can
+//! be folded into its user, kept for the next one, or dropped and read again. When registers run out, the value whose
+//! next use is furthest away goes (Belady's rule).
+
+use rustc_hash::FxHashMap;
+
+use crate::program::{MAX_OPERANDS, Op};
+use crate::vector::{Address, Kind, RowCode, Value};
+
+/// Registers that are never pinned: the most that one instruction needs.
+const LEAST_FREE: usize = 5;
+const NEVER: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Register(u8),
+    Element(Address),
+    Spill(u32),
+    Constant(u64),
+    LaneNumbers,
+    Inside,
+    Accumulator(usize),
+}
+
+impl Place {
+    pub fn is_memory(self) -> bool {
+        !matches!(self, Place::Register(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    /// At least one side is a register.
+    Move { to: Place, from: Place },
+    /// At most one operand is in memory, where the instruction allows it. An FMA's `to` is one of its operands.
+    Compute { kind: Kind, to: u8, operands: [Place; MAX_OPERANDS] },
+}
+
+#[derive(Clone, Debug)]
+pub struct Allocation {
+    pub setup: Vec<Step>,
+    pub main: Vec<Step>,
+    pub edge: Vec<Step>,
+    /// Registers that hold one value all along a row, and where each is loaded from.
+    pub pinned: Vec<(u8, Place)>,
+    pub spill_slots: u32,
+}
+
+pub fn is_fma(kind: Kind) -> bool {
+    matches!(kind, Kind::Apply(Op::MulAdd | Op::MulSub | Op::NegMulAdd))
+}
+
+fn commutes(kind: Kind) -> bool {
+    use Op::*;
+    matches!(kind, Kind::WideAdd | Kind::Apply(Add | Mul | And | Or | Xor | Equal | NotEqual | IntAdd))
+}
+
+/// The operands that the instruction can take from memory, one at a time.
+fn foldable(kind: Kind) -> &'static [usize] {
+    match kind {
+        _ if commutes(kind) => &[1, 0],
+        Kind::Apply(Op::Sqrt | Op::Floor) => &[0],
+        Kind::Apply(Op::ShiftLeft(_) | Op::ShiftRight(_) | Op::Patch(_)) => &[],
+        Kind::Apply(_) | Kind::Align(_) => &[1],
+        _ => &[],
+    }
+}
+
+fn home_of(kind: Kind) -> Option<Place> {
+    match kind {
+        Kind::Constant(bits) => Some(Place::Constant(bits)),
+        Kind::LaneNumbers => Some(Place::LaneNumbers),
+        Kind::Inside => Some(Place::Inside),
+        Kind::Carried(accumulator) => Some(Place::Accumulator(accumulator)),
+        Kind::Load(address) => Some(Place::Element(address)),
+        _ => None,
+    }
+}
+
+pub fn allocate(code: &RowCode, registers: usize) -> Allocation {
+    // What the setup computes for the loops waits in the first spill slots.
+    let mut homes: Vec<_> = code.instructions.iter().map(|instruction| home_of(instruction.kind)).collect();
+    let mut in_setup = vec![false; homes.len()];
+    code.setup.iter().for_each(|&value| in_setup[value as usize] = true);
+    let mut reserved = 0;
+    for &operand in code.main.iter().chain(&code.edge).flat_map(|&value| code.at(value).operands()) {
+        if in_setup[operand as usize] && homes[operand as usize].is_none() {
+            homes[operand as usize] = Some(Place::Spill(reserved));
+            reserved += 1;
+        }
+    }
+
+    let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
+    for &operand in code.main.iter().flat_map(|&value| code.at(value).operands()) {
+        if let Kind::Carried(_) = code.at(operand).kind {
+            uses.insert(operand, usize::MAX);
+        } else if in_setup[operand as usize] {
+            *uses.entry(operand).or_default() += 1;
+        }
+    }
+    let mut residents: Vec<_> = uses.into_iter().collect();
+    residents.sort_unstable_by_key(|&(value, uses)| (std::cmp::Reverse(uses), value));
+    let pins = |count: usize| -> Vec<(u8, Place)> {
+        let places = residents.iter().take(count).filter_map(|&(value, _)| homes[value as usize]);
+        places.enumerate().map(|(index, place)| ((registers - 1 - index) as u8, place)).collect()
+    };
+    let run = |values: &[Value], pinned: &[(u8, Place)]| {
+        Allocator::new(code, &homes, registers, pinned, reserved).run(values)
+    };
+
+    // A pinned constant saves loads, and takes a register that might have saved more.
+    let most = residents.len().min(registers - LEAST_FREE);
+    let mut counts = vec![most, most * 2 / 3, most / 3];
+    counts.dedup();
+    let trials = counts.into_iter().map(pins).map(|pinned| (run(&code.main, &pinned), pinned));
+    let ((main, main_slots), pinned) = trials.min_by_key(|((steps, _), _)| weight(steps)).expect("there is a trial");
+    let (edge, edge_slots) = run(&code.edge, &pinned);
+    let mut setup = Allocator::new(code, &homes, registers - pinned.len(), &[], reserved);
+    setup.exports = true;
+    let (setup, setup_slots) = setup.run(&code.setup);
+    Allocation { setup, main, edge, pinned, spill_slots: main_slots.max(edge_slots).max(setup_slots) }
+}
+
+fn weight(steps: &[Step]) -> usize {
+    let memory = |step: &Step| match step {
+        Step::Move { to, from } => 2 * usize::from(to.is_memory()) + usize::from(from.is_memory()),
+        Step::Compute { operands, .. } => operands.iter().filter(|place| place.is_memory()).count(),
+    };
+    steps.len() + 4 * steps.iter().map(memory).sum::<usize>()
+}
+
+struct Allocator<'a> {
+    code: &'a RowCode,
+    /// The value in each register that is not pinned.
+    held: Vec<Option<Value>>,
+    pinned: &'a [(u8, Place)],
+    register: Vec<Option<u8>>,
+    home: Vec<Option<Place>>,
+    next_use: Vec<u32>,
+    position: u32,
+    /// Whether computed values that have a home must be put there.
+    exports: bool,
+    reserved_slots: u32,
+    spill_slots: u32,
+    free_slots: Vec<u32>,
+    steps: Vec<Step>,
+}
+
+impl<'a> Allocator<'a> {
+    fn new(
+        code: &'a RowCode,
+        homes: &[Option<Place>],
+        registers: usize,
+        pinned: &'a [(u8, Place)],
+        reserved: u32,
+    ) -> Self {
+        let pin = |home: &Option<Place>| {
+            pinned.iter().find(|(_, place)| Some(*place) == *home).map(|&(register, _)| register)
+        };
+        Allocator {
+            code,
+            held: vec![None; registers - pinned.len()],
+            pinned,
+            register: homes.iter().map(pin).collect(),
+            home: homes.to_vec(),
+            next_use: vec![NEVER; homes.len()],
+            position: 0,
+            exports: false,
+            reserved_slots: reserved,
+            spill_slots: reserved,
+            free_slots: Vec::new(),
+            steps: Vec::new(),
+        }
+    }
+
+    fn run(mut self, values: &[Value]) -> (Vec<Step>, u32) {
+        let mut following = vec![[NEVER; MAX_OPERANDS]; values.len()];
+        let mut loads = FxHashMap::default();
+        for (position, &value) in values.iter().enumerate().rev() {
+            let instruction = self.code.at(value);
+            for (index, &operand) in instruction.operands().iter().enumerate() {
+                following[position][index] = self.next_use[operand as usize];
+            }
+            instruction.operands().iter().for_each(|&operand| self.next_use[operand as usize] = position as u32);
+            if let Kind::Load(address) = instruction.kind {
+                loads.insert(address, value);
+            }
+        }
+        for (position, &value) in values.iter().enumerate() {
+            let instruction = self.code.at(value);
+            if home_of(instruction.kind).is_some() {
+                continue;
+            }
+            self.position = position as u32;
+            let operands = instruction.operands();
+            for (&operand, &next) in operands.iter().zip(&following[position]) {
+                self.next_use[operand as usize] = next;
+            }
+            if let Some(&old) = instruction.kind.stored_at().and_then(|address| loads.get(&address))
+                && self.next_use[old as usize] != NEVER
+            {
+                self.fetch(old, operands);
+                if let Some(Place::Element(_)) = self.home[old as usize] {
+                    self.home[old as usize] = None;
+                }
+            }
+            match instruction.kind {
+                Kind::Carry(accumulator) => self.carry(accumulator, operands[0]),
+                kind if is_fma(kind) => self.fused(value, kind, operands),
+                kind => self.plain(value, kind, operands),
+            }
+            if let (true, Some(to), Some(from)) =
+                (self.exports, self.home[value as usize], self.register[value as usize])
+            {
+                self.steps.push(Step::Move { to, from: Place::Register(from) });
+            }
+            self.release_if_dead(value);
+        }
+        (self.steps, self.spill_slots)
+    }
+
+    fn place(&self, value: Value) -> Place {
+        self.register[value as usize]
+            .map(Place::Register)
+            .or(self.home[value as usize])
+            .expect("a live value is somewhere")
+    }
+
+    fn in_memory(&self, value: Value) -> bool {
+        self.register[value as usize].is_none()
+    }
+
+    /// How cheaply a value gives up its register. One that needs no spill goes sooner.
+    fn dispensability(&self, value: Value) -> u64 {
+        let distance = u64::from(self.next_use[value as usize] - self.position);
+        if self.home[value as usize].is_some() { 8 * distance } else { distance }
+    }
+
+    /// The register that is cheapest to take, and what holds it.
+    fn victim(&self, keep: &[Value]) -> (u8, Option<Value>) {
+        let free = self.held.iter().position(Option::is_none).map(|register| (register as u8, None));
+        free.unwrap_or_else(|| {
+            let candidates = self.held.iter().flatten().filter(|value| !keep.contains(value));
+            let value =
+                *candidates.max_by_key(|&&value| self.dispensability(value)).expect("an instruction leaves a register");
+            (self.register[value as usize].expect("it is held"), Some(value))
+        })
+    }
+
+    fn take_register(&mut self, value: Value, keep: &[Value]) -> u8 {
+        let (register, evicted) = self.victim(keep);
+        if let Some(evicted) = evicted {
+            self.register[evicted as usize] = None;
+            if self.home[evicted as usize].is_none() {
+                let slot = self.free_slots.pop().unwrap_or(self.spill_slots);
+                self.spill_slots = self.spill_slots.max(slot + 1);
+                self.home[evicted as usize] = Some(Place::Spill(slot));
+                self.steps.push(Step::Move { to: Place::Spill(slot), from: Place::Register(register) });
+            }
+        }
+        self.occupy(register, value);
+        register
+    }
+
+    fn occupy(&mut self, register: u8, value: Value) {
+        self.held[register as usize] = Some(value);
+        self.register[value as usize] = Some(register);
+    }
+
+    fn fetch(&mut self, value: Value, keep: &[Value]) {
+        if self.in_memory(value) {
+            let from = self.place(value);
+            let to = Place::Register(self.take_register(value, keep));
+            self.steps.push(Step::Move { to, from });
+        }
+    }
+
+    /// Leaves an operand in memory, unless a register would save reading it again.
+    fn fold_or_fetch(&mut self, value: Value, keep: &[Value]) {
+        if self.in_memory(value) && self.next_use[value as usize] != NEVER {
+            let is_cheaper = |other: Value| {
+                self.home[other as usize].is_some() && self.dispensability(other) > self.dispensability(value)
+            };
+            if self.victim(keep).1.is_none_or(is_cheaper) {
+                self.fetch(value, keep);
+            }
+        }
+    }
+
+    fn release_if_dead(&mut self, value: Value) {
+        if self.next_use[value as usize] != NEVER {
+            return;
+        }
+        if let Some(held) = self.register[value as usize].and_then(|register| self.held.get_mut(register as usize)) {
+            (*held, self.register[value as usize]) = (None, None);
+        }
+        if let Some(Place::Spill(slot)) = self.home[value as usize]
+            && slot >= self.reserved_slots
+        {
+            self.free_slots.push(slot);
+            self.home[value as usize] = None;
+        }
+    }
+
+    /// Brings all but one of the operands at `indices` into registers. That one is among `may_fold`.
+    fn prepare(&mut self, operands: &[Value], indices: impl Iterator<Item = usize>, may_fold: &[usize]) {
+        let candidates = may_fold.iter().rev().copied().filter(|&index| self.in_memory(operands[index]));
+        let folded = candidates.max_by_key(|&index| self.next_use[operands[index] as usize]);
+        indices.filter(|&index| Some(index) != folded).for_each(|index| self.fetch(operands[index], operands));
+        folded.into_iter().for_each(|index| self.fold_or_fetch(operands[index], operands));
+    }
+
+    fn places(&self, operands: &[Value]) -> [Place; MAX_OPERANDS] {
+        std::array::from_fn(|index| operands.get(index).map_or(Place::Register(0), |&operand| self.place(operand)))
+    }
+
+    fn plain(&mut self, value: Value, kind: Kind, operands: &[Value]) {
+        self.prepare(operands, 0..operands.len(), foldable(kind));
+        let mut places = self.places(operands);
+        if commutes(kind) && places[0].is_memory() {
+            places.swap(0, 1);
+        }
+        operands.iter().for_each(|&operand| self.release_if_dead(operand));
+        // A spill here must not reuse the slot of an operand that is read after it.
+        let freed = std::mem::take(&mut self.free_slots);
+        let to = if kind.has_result() { self.take_register(value, &[]) } else { 0 };
+        self.free_slots = freed;
+        self.steps.push(Step::Compute { kind, to, operands: places });
+    }
+
+    /// An FMA overwrites one operand: one that dies here if possible, else a fresh copy.
+    fn fused(&mut self, value: Value, kind: Kind, operands: &[Value]) {
+        let owns_register =
+            |operand: Value| self.register[operand as usize].is_some_and(|r| (r as usize) < self.held.len());
+        let dies = |index: &usize| self.next_use[operands[*index] as usize] == NEVER;
+        let order = [2, 0, 1].into_iter();
+        let dying = order.clone().filter(dies).find(|&index| owns_register(operands[index]));
+        let unloaded = order.filter(|&index| self.in_memory(operands[index]));
+        let tied = dying.or(unloaded.max_by_key(|&index| self.next_use[operands[index] as usize])).unwrap_or(2);
+
+        let others = [(tied + 1) % 3, (tied + 2) % 3];
+        self.prepare(operands, others.into_iter(), &others);
+        let mut places = self.places(operands);
+        let to = match places[tied] {
+            Place::Register(register) if dying.is_some() => register,
+            from => {
+                let register = self.take_register(value, operands);
+                self.steps.push(Step::Move { to: Place::Register(register), from });
+                register
+            }
+        };
+        places[tied] = Place::Register(to);
+        operands.iter().for_each(|&operand| self.release_if_dead(operand));
+        self.occupy(to, value);
+        self.steps.push(Step::Compute { kind, to, operands: places });
+    }
+
+    fn carry(&mut self, accumulator: usize, value: Value) {
+        self.fetch(value, &[]);
+        let home = Place::Accumulator(accumulator);
+        let to = self
+            .pinned
+            .iter()
+            .find(|(_, place)| *place == home)
+            .map_or(home, |&(register, _)| Place::Register(register));
+        self.steps.push(Step::Move { to, from: self.place(value) });
+        self.release_if_dead(value);
+    }
+}

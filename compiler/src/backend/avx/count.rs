@@ -1,0 +1,102 @@
+//! Counts the instructions of a row function for the model.
+
+use super::allocate::{Allocation, Place, Step, is_fma};
+use super::rows::{assign_pointers, stream_of};
+use crate::model::ecm::Instructions;
+use crate::model::machine::LINE_BYTES;
+use crate::program::Op;
+use crate::vector::{Kind, RowCode, Value};
+
+/// The instructions of an unfinished turn that a core can look past to start on the next.
+const WINDOW: f64 = 96.0;
+/// The general instructions that start and end a row, and those that find a row end's mask.
+const ROW_WORK: f64 = 22.0;
+const EDGE_WORK: f64 = 11.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    /// One turn of the inner loop.
+    pub main: Instructions,
+    /// One masked vector of each row of the register block.
+    pub edge: Instructions,
+    /// Once for the rows of a register block.
+    pub row: Instructions,
+    /// The stores of `main` that are spills.
+    pub spills: usize,
+}
+
+/// On a machine without FMA, one counts as a multiply and an add.
+pub(super) fn count(code: &RowCode, allocation: &Allocation, has_fma: bool) -> Counts {
+    let pointers = assign_pointers(code, allocation);
+    let tally = |steps: &[Step], scalar: f64| {
+        let mut counted = Instructions { scalar, ..Instructions::default() };
+        let mut in_temporary = None;
+        for step in steps {
+            add_step(&mut counted, step, code, has_fma);
+            if let Some(stream) = stream_of(step).filter(|&stream| pointers[stream].is_none()) {
+                counted.scalar += f64::from(in_temporary.replace(stream) != Some(stream));
+            }
+        }
+        counted
+    };
+    let mut main = tally(&allocation.main, 2.0);
+    let length = allocation.main.len() as f64;
+    main.chain = f64::from(code.accumulators > 0).max(longest_path(code, &code.main) * length / (length + WINDOW));
+    let spills = allocation.main.iter().filter(|step| matches!(step, Step::Move { to: Place::Spill(_), .. })).count();
+    Counts { main, edge: tally(&allocation.edge, EDGE_WORK), row: tally(&allocation.setup, ROW_WORK), spills }
+}
+
+fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, has_fma: bool) {
+    let sources = match step {
+        Step::Move { from, .. } => std::slice::from_ref(from),
+        Step::Compute { operands, .. } => operands,
+    };
+    for source in sources.iter().filter(|source| source.is_memory()) {
+        counted.loads += 1.0;
+        if matches!(source, Place::Element(address) if i64::from(address.offset) % code.shape.lanes != 0) {
+            counted.split_loads += code.vector_bytes() as f64 / LINE_BYTES as f64;
+        }
+    }
+    match *step {
+        Step::Move { to, .. } if to.is_memory() => counted.stores += 1.0,
+        // A copy between registers takes a slot in the front end and no pipe.
+        Step::Move { from, .. } => counted.scalar += f64::from(!from.is_memory()),
+        Step::Compute { kind, .. } => match kind {
+            _ if is_fma(kind) => {
+                counted.multiplies += 1.0;
+                counted.adds += f64::from(!has_fma);
+            }
+            Kind::Apply(Op::Add | Op::Sub) | Kind::WideAdd => counted.adds += 1.0,
+            Kind::Apply(Op::Mul) => counted.multiplies += 1.0,
+            Kind::Apply(Op::Div) => counted.divides += 1.0,
+            Kind::Apply(Op::Sqrt) => counted.square_roots += 1.0,
+            Kind::Align(_) => counted.shuffles += 1.0,
+            Kind::Widen { high } => counted.shuffles += 1.0 + f64::from(high),
+            Kind::Splat(_) | Kind::Uniform(_) => counted.loads += 1.0,
+            Kind::Coordinate { .. } => {
+                counted.shuffles += 2.0;
+                counted.scalar += 5.0;
+            }
+            Kind::Store(_) | Kind::StoreStreaming(_) => counted.stores += 1.0,
+            Kind::StoreMasked(_) => counted.stores += if code.vector_bytes() == 64 { 1.0 } else { 6.0 },
+            _ => counted.others += 1.0,
+        },
+    }
+}
+
+/// The latency of one turn, in adds.
+fn longest_path(code: &RowCode, values: &[Value]) -> f64 {
+    let mut finished = vec![0f32; code.instructions.len()];
+    for &value in values {
+        let instruction = code.at(value);
+        let latency = match instruction.kind {
+            kind if is_fma(kind) => 1.3,
+            Kind::Apply(Op::Div | Op::Sqrt) => 4.0,
+            Kind::Apply(Op::Add | Op::Sub | Op::Mul | Op::Floor) | Kind::WideAdd | Kind::Widen { .. } => 1.0,
+            _ => 0.3,
+        };
+        let ready = instruction.operands().iter().map(|&operand| finished[operand as usize]).fold(0.0, f32::max);
+        finished[value as usize] = ready + latency;
+    }
+    f64::from(finished.into_iter().fold(0.0, f32::max))
+}

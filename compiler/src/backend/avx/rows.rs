@@ -1,0 +1,258 @@
+//! The loops of a row function. It uses the System V calling convention on every system.
+//!
+//! ```text
+//! for y in (first_y..end_y).step_by(rows):
+//!     setup
+//!     a masked vector, if the box starts inside one
+//!     the inner loop, on aligned vectors
+//!     masked vectors, until the box ends
+//! ```
+
+use iced_x86::{Code, IcedError, Instruction, MemoryOperand, Register};
+use rustc_hash::FxHashMap;
+
+use super::allocate::{Allocation, Place, Step};
+use super::assembler::{Assembler, MachineCode, at, pooled};
+use super::frame::{ARGUMENTS, CALLEE_SAVED, Frame, INDEX, LIMIT, MASK, Mask, POINTERS, SCRATCH, TEMPORARY, Word};
+use super::opcodes;
+use super::select::PatchSite;
+use crate::backend::abi;
+use crate::layout::Layout;
+use crate::region::{Point, X};
+use crate::vector::{Kind, RowCode};
+
+pub(super) struct Emitter<'a> {
+    pub code: &'a RowCode,
+    pub assembler: Assembler,
+    pub frame: Frame,
+    /// The register of each stream that has one.
+    pub pointers: Vec<Option<Register>>,
+    /// The stream whose pointer `TEMPORARY` holds.
+    pub in_temporary: Option<usize>,
+    pub constants: FxHashMap<Option<u64>, usize>,
+    pub patches: Vec<PatchSite>,
+    /// Of a whole-grid buffer.
+    strides: Point,
+}
+
+/// Gives the registers to the streams that the inner loop uses most.
+pub(super) fn assign_pointers(code: &RowCode, allocation: &Allocation) -> Vec<Option<Register>> {
+    let mut uses = vec![0usize; code.streams.len()];
+    allocation.main.iter().filter_map(stream_of).for_each(|stream| uses[stream] += 1);
+    let mut busiest: Vec<_> = (0..uses.len()).filter(|&stream| uses[stream] > 0).collect();
+    busiest.sort_by_key(|&stream| std::cmp::Reverse(uses[stream]));
+    let mut pointers = vec![None; uses.len()];
+    busiest.into_iter().zip(POINTERS).for_each(|(stream, register)| pointers[stream] = Some(register));
+    pointers
+}
+
+pub(super) fn stream_of(step: &Step) -> Option<usize> {
+    let element = |place: &Place| if let Place::Element(address) = place { Some(*address) } else { None };
+    let address = match step {
+        Step::Move { to, from } => element(to).or(element(from)),
+        Step::Compute { kind, operands, .. } => kind.stored_at().or(operands.iter().find_map(element)),
+    };
+    address.map(|address| address.stream as usize)
+}
+
+/// The code, and the bytes of scratch memory that it needs.
+pub(super) fn emit(code: &RowCode, allocation: &Allocation, layout: &Layout) -> (MachineCode, usize) {
+    let mut emitter = Emitter {
+        code,
+        assembler: Assembler::new(),
+        frame: Frame::new(code, allocation.spill_slots),
+        pointers: assign_pointers(code, allocation),
+        in_temporary: None,
+        constants: FxHashMap::default(),
+        patches: Vec::new(),
+        strides: layout.strides(),
+    };
+    emitter.enter(allocation, layout.anchor[X]);
+    let inner_loop = emitter.rows(allocation);
+    emitter.leave(allocation);
+    emitter.rare_paths();
+    (emitter.assembler.finish(inner_loop), emitter.frame.bytes())
+}
+
+impl Emitter<'_> {
+    pub(super) fn emit(&mut self, instruction: Result<Instruction, IcedError>) {
+        self.assembler.emit(instruction);
+    }
+
+    fn load(&mut self, to: Register, from: MemoryOperand) {
+        self.emit(Instruction::with2(Code::Mov_r64_rm64, to, from));
+    }
+
+    fn save(&mut self, word: Word, from: Register) {
+        self.emit(Instruction::with2(Code::Mov_rm64_r64, self.frame.word(word), from));
+    }
+
+    /// Emits `code register, word`.
+    fn with_word(&mut self, code: Code, register: Register, word: Word) {
+        self.emit(Instruction::with2(code, register, self.frame.word(word)));
+    }
+
+    fn element_bytes(&self) -> i64 {
+        self.code.precision.bytes() as i64
+    }
+
+    /// A stream that `INDEX` does not serve by itself gets a new pointer for each row.
+    fn moves_by_row(&self, stream: usize) -> bool {
+        self.code.streams[stream].strides != self.strides || self.code.streams[stream].base != 0
+    }
+
+    fn argument_pointer(&self, stream: usize) -> MemoryOperand {
+        at(ARGUMENTS, abi::byte_of(abi::BUFFERS + self.code.streams[stream].buffer))
+    }
+
+    pub(super) fn kept_pointer(&self, stream: usize) -> MemoryOperand {
+        if self.moves_by_row(stream) { self.frame.pointer(stream) } else { self.argument_pointer(stream) }
+    }
+
+    /// Sets `TEMPORARY` to the bytes of `base + z * strides[0] + y * strides[1]`. Destroys `LIMIT`.
+    fn row_offset(&mut self, base: i64, strides: Point) {
+        self.emit(Instruction::with2(Code::Mov_r64_imm64, TEMPORARY, base * self.element_bytes()));
+        for (word, stride) in [Word::Z, Word::Y].into_iter().zip(strides).filter(|&(_, stride)| stride != 0) {
+            self.emit(Instruction::with2(Code::Mov_r64_imm64, LIMIT, stride * self.element_bytes()));
+            self.with_word(Code::Imul_r64_rm64, LIMIT, word);
+            self.emit(Instruction::with2(Code::Add_r64_rm64, TEMPORARY, LIMIT));
+        }
+    }
+
+    fn enter(&mut self, allocation: &Allocation, anchor: i64) {
+        CALLEE_SAVED.iter().for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));
+        self.load(SCRATCH, at(ARGUMENTS, abi::byte_of(abi::SCRATCH)));
+        for (word, argument) in [(Word::Z, Register::RSI), (Word::Y, Register::RDX), (Word::EndY, Register::RCX)] {
+            self.save(word, argument);
+        }
+        self.row_ends(anchor);
+        self.row_offset(0, self.strides);
+        self.save(Word::Row, TEMPORARY);
+        for stream in 0..self.code.streams.len() {
+            if let (Some(register), false) = (self.pointers[stream], self.moves_by_row(stream)) {
+                self.load(register, self.argument_pointer(stream));
+            }
+        }
+        for &(register, from) in allocation.pinned.iter().filter(|(_, from)| !matches!(from, Place::Spill(_))) {
+            self.transfer(Place::Register(register), from);
+        }
+    }
+
+    /// Finds where the vectors of a row start and end, and makes the masks by sliding a window along a table.
+    fn row_ends(&mut self, anchor: i64) {
+        let vector = self.code.vector_bytes() as i32;
+        let table = self.assembler.constant([0, 0xff, 0].into_iter().flat_map(|byte| vec![byte; vector as usize]));
+        let (load, store) = (self.opcode(opcodes::LOAD), self.opcode(opcodes::STORE));
+        let [head, tail, whole] = [0, 1, 2].map(|register| self.vector(register));
+        let anchor = (anchor * self.element_bytes()).rem_euclid(i64::from(vector)) as i32;
+        let ends = [(abi::HI, Word::End, Word::WholeEnd, tail, 2), (abi::LO, Word::First, Word::First, head, 1)];
+        for (argument, exact, rounded, mask, window) in ends {
+            self.load(INDEX, at(ARGUMENTS, abi::byte_of(argument + X)));
+            self.emit(Instruction::with2(Code::Shl_rm64_imm8, INDEX, self.element_bytes().ilog2()));
+            self.save(exact, INDEX);
+            self.emit(Instruction::with2(Code::Lea_r64_m, LIMIT, at(INDEX, -anchor)));
+            self.emit(Instruction::with2(Code::And_rm64_imm32, LIMIT, vector - 1));
+            self.emit(Instruction::with2(Code::Sub_r64_rm64, INDEX, LIMIT));
+            self.save(rounded, INDEX);
+            self.emit(Instruction::with2(Code::Lea_r64_m, TEMPORARY, pooled(table + window * vector as usize)));
+            self.emit(Instruction::with2(Code::Sub_r64_rm64, TEMPORARY, LIMIT));
+            self.emit(Instruction::with2(load, mask, at(TEMPORARY, 0)));
+        }
+        self.save(Word::Skipped, LIMIT);
+        // One vector may hold both ends.
+        let apart = self.assembler.label();
+        self.with_word(Code::Cmp_r64_rm64, INDEX, Word::WholeEnd);
+        self.assembler.jump(Code::Jne_rel32_64, apart);
+        self.emit(Instruction::with3(self.opcode(opcodes::AND), head, head, tail));
+        self.assembler.bind(apart);
+        self.emit(Instruction::with2(load, whole, pooled(table + vector as usize)));
+        for (mask, register) in [(Mask::Head, head), (Mask::Whole, whole), (Mask::Tail, tail)] {
+            self.emit(Instruction::with2(store, self.frame.mask(mask), register));
+        }
+    }
+
+    fn start_row(&mut self, allocation: &Allocation) {
+        for (index, stream) in self.code.streams.iter().enumerate() {
+            if self.moves_by_row(index) {
+                self.row_offset(stream.base, stream.strides);
+                self.emit(Instruction::with2(Code::Add_r64_rm64, TEMPORARY, self.argument_pointer(index)));
+                if stream.strides[X] != 0 {
+                    self.with_word(Code::Sub_r64_rm64, TEMPORARY, Word::Row);
+                }
+                match self.pointers[index] {
+                    Some(register) => self.emit(Instruction::with2(Code::Mov_r64_rm64, register, TEMPORARY)),
+                    None => self.emit(Instruction::with2(Code::Mov_rm64_r64, self.frame.pointer(index), TEMPORARY)),
+                }
+            }
+        }
+        self.steps(&allocation.setup);
+        for &(register, from) in allocation.pinned.iter().filter(|(_, from)| matches!(from, Place::Spill(_))) {
+            self.transfer(Place::Register(register), from);
+        }
+    }
+
+    fn rows(&mut self, allocation: &Allocation) -> std::ops::Range<usize> {
+        let [row, resume, inner, rest, edge, next_row] = std::array::from_fn(|_| self.assembler.label());
+        let vector = self.code.vector_bytes() as i32;
+        let turn = vector * self.code.shape.unroll[X] as i32;
+
+        self.assembler.bind(row);
+        self.start_row(allocation);
+        self.load(INDEX, self.frame.word(Word::Row));
+        self.emit(Instruction::with2(Code::Lea_r64_m, LIMIT, at(INDEX, -turn)));
+        self.with_word(Code::Add_r64_rm64, INDEX, Word::First);
+        self.with_word(Code::Add_r64_rm64, LIMIT, Word::WholeEnd);
+        self.emit(Instruction::with2(Code::Lea_r64_m, MASK, self.frame.mask(Mask::Head)));
+        self.emit(Instruction::with2(Code::Cmp_rm64_imm8, self.frame.word(Word::Skipped), 0));
+        self.assembler.jump(Code::Jne_rel32_64, edge);
+
+        self.assembler.bind(resume);
+        self.emit(Instruction::with2(Code::Cmp_r64_rm64, INDEX, LIMIT));
+        self.assembler.jump(Code::Jg_rel32_64, rest);
+        self.assembler.bind(inner);
+        let start = self.assembler.position();
+        self.steps(&allocation.main);
+        self.emit(Instruction::with2(Code::Add_rm64_imm32, INDEX, turn));
+        self.emit(Instruction::with2(Code::Cmp_r64_rm64, INDEX, LIMIT));
+        self.assembler.jump(Code::Jle_rel32_64, inner);
+        let inner_loop = start..self.assembler.position();
+
+        self.assembler.bind(rest);
+        self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, INDEX));
+        self.with_word(Code::Sub_r64_rm64, TEMPORARY, Word::Row);
+        self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::End);
+        self.assembler.jump(Code::Jge_rel32_64, next_row);
+        self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::WholeEnd);
+        self.emit(Instruction::with2(Code::Lea_r64_m, MASK, self.frame.mask(Mask::Whole)));
+        self.emit(Instruction::with2(Code::Lea_r64_m, TEMPORARY, self.frame.mask(Mask::Tail)));
+        self.emit(Instruction::with2(Code::Cmovge_r64_rm64, MASK, TEMPORARY));
+        self.assembler.bind(edge);
+        self.steps(&allocation.edge);
+        self.emit(Instruction::with2(Code::Add_rm64_imm32, INDEX, vector));
+        self.assembler.jump(Code::Jmp_rel32_64, resume);
+
+        self.assembler.bind(next_row);
+        let rows = self.code.shape.unroll[1];
+        self.emit(Instruction::with2(Code::Mov_r64_imm64, TEMPORARY, rows * self.strides[1] * self.element_bytes()));
+        self.emit(Instruction::with2(Code::Add_rm64_r64, self.frame.word(Word::Row), TEMPORARY));
+        self.load(TEMPORARY, self.frame.word(Word::Y));
+        self.emit(Instruction::with2(Code::Add_rm64_imm32, TEMPORARY, rows as i32));
+        self.save(Word::Y, TEMPORARY);
+        self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::EndY);
+        self.assembler.jump(Code::Jl_rel32_64, row);
+        inner_loop
+    }
+
+    fn leave(&mut self, allocation: &Allocation) {
+        for &(register, to) in allocation.pinned.iter().filter(|(_, to)| matches!(to, Place::Accumulator(_))) {
+            self.transfer(to, Place::Register(register));
+        }
+        // Streaming stores are not ordered before the barrier that hands their rows to another thread.
+        if self.code.main.iter().any(|&value| matches!(self.code.at(value).kind, Kind::StoreStreaming(_))) {
+            self.emit(Ok(Instruction::with(Code::Sfence)));
+        }
+        self.emit(Ok(Instruction::with(Code::VEX_Vzeroupper)));
+        CALLEE_SAVED.iter().rev().for_each(|&register| self.emit(Instruction::with1(Code::Pop_r64, register)));
+        self.emit(Ok(Instruction::with(Code::Retnq)));
+    }
+}

@@ -1,0 +1,156 @@
+//! Machine code for a compiled program, into any Cranelift module.
+
+pub mod abi;
+pub mod avx;
+mod nest;
+mod portable;
+
+use std::fmt::Write;
+
+use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Signature, UserFuncName, types};
+use cranelift_codegen::isa::CallConv;
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use cranelift_module::{FuncId, Module, ModuleError};
+
+use crate::Compiled;
+use crate::plan::Backend;
+use crate::region::X;
+use crate::schedule::Kernel;
+use crate::vector::{RowCode, Shape, lower};
+
+/// A kernel in a module. [`abi`] says how to call it.
+#[derive(Clone, Copy, Debug)]
+pub struct Defined {
+    pub function: FuncId,
+    pub scratch_bytes: usize,
+}
+
+/// The text of what [`define_kernels`] made.
+#[derive(Default)]
+pub struct Listings {
+    pub clif: String,
+    pub asm: String,
+}
+
+/// The row functions of a kernel: one for its register block, and more for the planes and rows left over.
+pub fn row_shapes(shape: Shape) -> Vec<Shape> {
+    let rows = |planes| nest::strides_for(shape.unroll[1]).into_iter().map(move |rows| [planes, rows, shape.unroll[X]]);
+    nest::strides_for(shape.unroll[0]).into_iter().flat_map(rows).map(|unroll| Shape { unroll, ..shape }).collect()
+}
+
+/// Defines every kernel of the schedule, in order.
+pub fn define_kernels(
+    compiled: &Compiled,
+    module: &mut dyn Module,
+    listings: Option<&mut Listings>,
+) -> Result<Vec<Defined>, Box<ModuleError>> {
+    let mut definer = Definer {
+        compiled,
+        context: module.make_context(),
+        builder_context: FunctionBuilderContext::new(),
+        module,
+        listings,
+    };
+    compiled.schedule.kernels.iter().map(|kernel| definer.kernel(kernel)).collect()
+}
+
+struct Definer<'a> {
+    compiled: &'a Compiled,
+    module: &'a mut dyn Module,
+    context: cranelift_codegen::Context,
+    builder_context: FunctionBuilderContext,
+    listings: Option<&'a mut Listings>,
+}
+
+fn signature(words: usize, call_conv: CallConv) -> Signature {
+    Signature { params: vec![AbiParam::new(types::I64); words], returns: Vec::new(), call_conv }
+}
+
+impl Definer<'_> {
+    fn kernel(&mut self, kernel: &Kernel) -> Result<Defined, Box<ModuleError>> {
+        let shape = self.compiled.shape_of(kernel);
+        let mut scratch_bytes = 0;
+        let mut row_functions = Vec::new();
+        for shape in row_shapes(shape) {
+            let title = format!("{}: rows in blocks of {}x{}", kernel.label, shape.unroll[0], shape.unroll[1]);
+            let (function, bytes) = match self.compiled.plan.backend {
+                Backend::Native => self.native_rows(&title, &self.lower(kernel, shape))?,
+                Backend::Cranelift | Backend::Reference => self.portable_rows(&title, kernel, shape)?,
+            };
+            scratch_bytes = scratch_bytes.max(bytes);
+            row_functions.push(([shape.unroll[0], shape.unroll[1]], function));
+        }
+        let signature = signature(1, self.module.isa().default_call_conv());
+        let function =
+            self.through_cranelift(&format!("{}: loop nest", kernel.label), signature, |builder, module| {
+                let callees: Vec<_> = row_functions
+                    .iter()
+                    .map(|&(block, id)| (block, module.declare_func_in_func(id, builder.func)))
+                    .collect();
+                let callee = |planes, rows| {
+                    callees.iter().find(|(block, _)| *block == [planes, rows]).expect("each block has its function").1
+                };
+                nest::build_nest(builder, [shape.unroll[0], shape.unroll[1]], callee);
+            })?;
+        Ok(Defined { function, scratch_bytes })
+    }
+
+    fn lower(&self, kernel: &Kernel, shape: Shape) -> RowCode {
+        lower(&kernel.body, &self.compiled.schedule, &self.compiled.layout, shape)
+    }
+
+    fn native_rows(&mut self, title: &str, code: &RowCode) -> Result<(FuncId, usize), Box<ModuleError>> {
+        let (machine_code, scratch_bytes) = avx::emit(code, &self.compiled.layout);
+        let function = self.module.declare_anonymous_function(&signature(4, CallConv::SystemV))?;
+        self.module.define_function_bytes(function, abi::VECTOR_BYTES as u64, &machine_code.bytes, &[])?;
+        if let Some(listings) = &mut self.listings {
+            let _ = writeln!(listings.asm, "; {title}\n{}", machine_code.listing(0..machine_code.text_length));
+        }
+        Ok((function, scratch_bytes))
+    }
+
+    fn portable_rows(
+        &mut self,
+        title: &str,
+        kernel: &Kernel,
+        shape: Shape,
+    ) -> Result<(FuncId, usize), Box<ModuleError>> {
+        let mut shapes = vec![shape, Shape { lanes: 1, unroll: [shape.unroll[0], shape.unroll[1], 1], ..shape }];
+        shapes.dedup();
+        let loops: Vec<_> = shapes.into_iter().map(|shape| self.lower(kernel, shape)).collect();
+        let host_calls = self.module.isa().default_call_conv();
+        let function = self.through_cranelift(title, signature(4, host_calls), |builder, _| {
+            portable::build_rows(builder, &loops, host_calls)
+        })?;
+        Ok((function, portable::scratch_bytes(&loops[0])))
+    }
+
+    fn through_cranelift(
+        &mut self,
+        title: &str,
+        signature: Signature,
+        body: impl FnOnce(&mut FunctionBuilder, &mut dyn Module),
+    ) -> Result<FuncId, Box<ModuleError>> {
+        let function = self.module.declare_anonymous_function(&signature)?;
+        self.context.clear();
+        self.context.func = Function::with_name_signature(UserFuncName::user(0, function.as_u32()), signature);
+        let mut builder = FunctionBuilder::new(&mut self.context.func, &mut self.builder_context);
+        let entry = builder.create_block();
+        builder.append_block_params_for_function_params(entry);
+        builder.switch_to_block(entry);
+        body(&mut builder, self.module);
+        builder.ins().return_(&[]);
+        builder.seal_all_blocks();
+        builder.finalize(self.module.target_config());
+
+        if let Some(listings) = &mut self.listings {
+            let _ = writeln!(listings.clif, "; {title}\n{}", self.context.func.display());
+        }
+        self.context.set_disasm(self.listings.is_some());
+        self.module.define_function(function, &mut self.context)?;
+        if let (Some(listings), Some(code)) = (&mut self.listings, self.context.compiled_code()) {
+            let _ = writeln!(listings.asm, "; {title}\n{}", code.vcode.as_deref().unwrap_or_default());
+        }
+        Ok(function)
+    }
+}

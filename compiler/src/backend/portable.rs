@@ -1,0 +1,283 @@
+//! Row functions through Cranelift, at scalar and 128-bit width: the path for every CPU.
+
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::{self, AbiParam, BlockArg, Endianness, InstBuilder, MemFlagsData, Signature, Type, types};
+use cranelift_codegen::isa::CallConv;
+use cranelift_frontend::FunctionBuilder;
+
+use super::abi::{self, VECTOR_BYTES};
+use super::nest::{argument, counted_loop};
+use crate::program::{Function, MAX_OPERANDS, Op, Precision};
+use crate::region::X;
+use crate::vector::{Address, Kind, RowCode, Value};
+
+/// With more constants than this, each is made where it is used instead of living through the loop.
+const MAX_HOISTED: usize = 24;
+
+pub fn scratch_bytes(code: &RowCode) -> usize {
+    (code.accumulators + MAX_OPERANDS) * VECTOR_BYTES
+}
+
+/// Each of `loops` goes as far along the row as it can and leaves the rest to the next. The last is scalar.
+pub fn build_rows(builder: &mut FunctionBuilder, loops: &[RowCode], host_calls: CallConv) {
+    let entry = builder.current_block().expect("the entry block is open");
+    let [arguments, z, first_y, end_y] =
+        builder.block_params(entry).try_into().expect("a row function has four parameters");
+    let (first_x, end_x) = (argument(builder, arguments, abi::LO + X), argument(builder, arguments, abi::HI + X));
+    let scratch = argument(builder, arguments, abi::SCRATCH);
+    counted_loop(builder, first_y, end_y, loops[0].shape.unroll[1], |builder, y| {
+        let mut x = first_x;
+        for code in loops {
+            let mut row = Row::start(builder, code, [z, y, x], arguments, scratch, host_calls);
+            x = counted_loop(builder, x, end_x, code.shape.lanes * code.shape.unroll[X], |builder, x| {
+                row.position[X] = x;
+                row.x_bytes = builder.ins().ishl_imm_u(x, i64::from(code.precision.bytes().ilog2()));
+                code.main.iter().for_each(|&value| row.translate(builder, value));
+            });
+        }
+    });
+}
+
+struct Row<'a> {
+    code: &'a RowCode,
+    values: Vec<Option<ir::Value>>,
+    pointers: Vec<ir::Value>,
+    position: [ir::Value; 3],
+    x_bytes: ir::Value,
+    arguments: ir::Value,
+    scratch: ir::Value,
+    host_calls: CallConv,
+    element: Type,
+    vector: Type,
+}
+
+fn unaligned() -> MemFlagsData {
+    MemFlagsData::new().with_notrap()
+}
+
+fn cast(builder: &mut FunctionBuilder, to: Type, value: ir::Value) -> ir::Value {
+    builder.ins().bitcast(to, MemFlagsData::new().with_endianness(Endianness::Little), value)
+}
+
+impl<'a> Row<'a> {
+    fn start(
+        builder: &mut FunctionBuilder,
+        code: &'a RowCode,
+        position: [ir::Value; 3],
+        arguments: ir::Value,
+        scratch: ir::Value,
+        host_calls: CallConv,
+    ) -> Row<'a> {
+        let bytes = code.precision.bytes() as i64;
+        let pointers = code.streams.iter().map(|stream| {
+            let origin = argument(builder, arguments, abi::BUFFERS + stream.buffer);
+            (0..X).fold(builder.ins().iadd_imm_s(origin, stream.base * bytes), |pointer, axis| {
+                let offset = builder.ins().imul_imm_s(position[axis], stream.strides[axis] * bytes);
+                builder.ins().iadd(pointer, offset)
+            })
+        });
+        let pointers = pointers.collect();
+        let element = if code.precision == Precision::F32 { types::F32 } else { types::F64 };
+        let vector = element.by(code.shape.lanes as u32).expect("the lanes make a Cranelift type");
+        let values = vec![None; code.instructions.len()];
+        let mut row = Row {
+            code,
+            values,
+            pointers,
+            position,
+            x_bytes: position[X],
+            arguments,
+            scratch,
+            host_calls,
+            element,
+            vector,
+        };
+        for (index, &value) in code.setup.iter().enumerate() {
+            if index < MAX_HOISTED || !matches!(code.at(value).kind, Kind::Constant(_)) {
+                row.translate(builder, value);
+            }
+        }
+        row
+    }
+
+    fn splat(&self, builder: &mut FunctionBuilder, value: ir::Value) -> ir::Value {
+        if self.vector.is_vector() { builder.ins().splat(self.vector, value) } else { value }
+    }
+
+    fn constant(&self, builder: &mut FunctionBuilder, lane: impl Fn(i64) -> u64) -> ir::Value {
+        match self.vector {
+            types::F32 => builder.ins().f32const(ir::immediates::Ieee32::with_bits(lane(0) as u32)),
+            types::F64 => builder.ins().f64const(ir::immediates::Ieee64::with_bits(lane(0))),
+            vector => {
+                let bytes = |index| lane(index).to_le_bytes().into_iter().take(self.code.precision.bytes());
+                let constant = builder.func.dfg.constants.insert((0..self.code.shape.lanes).flat_map(bytes).collect());
+                builder.ins().vconst(vector, constant)
+            }
+        }
+    }
+
+    fn operand(&self, builder: &mut FunctionBuilder, value: Value) -> ir::Value {
+        self.values[value as usize].unwrap_or_else(|| match self.code.at(value).kind {
+            Kind::Constant(bits) => self.constant(builder, |_| bits),
+            kind => unreachable!("{kind:?} is used before it is defined"),
+        })
+    }
+
+    fn address(&self, builder: &mut FunctionBuilder, address: Address) -> (ir::Value, i32) {
+        let pointer = self.pointers[address.stream as usize];
+        let moves = self.code.streams[address.stream as usize].strides[X] != 0;
+        let pointer = if moves { builder.ins().iadd(pointer, self.x_bytes) } else { pointer };
+        (pointer, address.offset * self.code.precision.bytes() as i32)
+    }
+
+    /// The type of an accumulator is that of the operation that reads it.
+    fn accumulator_type(&self, carried: Value) -> Type {
+        let is_sum = self.code.at(carried + 1).kind == Kind::WideAdd;
+        match (is_sum, self.vector.is_vector()) {
+            (true, true) => types::F64X2,
+            (true, false) => types::F64,
+            (false, _) => self.vector,
+        }
+    }
+
+    fn translate(&mut self, builder: &mut FunctionBuilder, value: Value) {
+        let instruction = self.code.at(value);
+        let operands: Vec<_> = instruction.operands().iter().map(|&operand| self.operand(builder, operand)).collect();
+        self.values[value as usize] = Some(match instruction.kind {
+            Kind::Constant(bits) => self.constant(builder, |_| bits),
+            Kind::LaneNumbers => self.constant(builder, |lane| self.code.precision.encode(lane as f64)),
+            Kind::Uniform(index) => {
+                let uniforms = argument(builder, self.arguments, abi::UNIFORMS);
+                let uniform = builder.ins().load(self.element, unaligned(), uniforms, abi::byte_of(index as usize));
+                self.splat(builder, uniform)
+            }
+            Kind::Coordinate { axis, offset } => {
+                let whole = builder.ins().iadd_imm_s(self.position[axis], i64::from(offset));
+                let coordinate = builder.ins().fcvt_from_sint(self.element, whole);
+                self.splat(builder, coordinate)
+            }
+            Kind::Load(address) => {
+                let (pointer, offset) = self.address(builder, address);
+                builder.ins().load(self.vector, unaligned(), pointer, offset)
+            }
+            Kind::Splat(address) => {
+                let (pointer, offset) = self.address(builder, address);
+                let element = builder.ins().load(self.element, unaligned(), pointer, offset);
+                self.splat(builder, element)
+            }
+            Kind::Store(address) => {
+                let (pointer, offset) = self.address(builder, address);
+                builder.ins().store(unaligned(), operands[0], pointer, offset);
+                return;
+            }
+            Kind::Apply(op) => self.apply(builder, op, &operands),
+            Kind::Widen { .. } if !self.vector.is_vector() => builder.ins().fpromote(types::F64, operands[0]),
+            Kind::Widen { high: false } => builder.ins().fvpromote_low(operands[0]),
+            Kind::Widen { high: true } => {
+                let halves = cast(builder, types::F64X2, operands[0]);
+                let high = builder.ins().extractlane(halves, 1);
+                let spread = builder.ins().splat(types::F64X2, high);
+                let lanes = cast(builder, types::F32X4, spread);
+                builder.ins().fvpromote_low(lanes)
+            }
+            Kind::WideAdd => builder.ins().fadd(operands[0], operands[1]),
+            Kind::Carried(index) => builder.ins().load(
+                self.accumulator_type(value),
+                unaligned(),
+                self.scratch,
+                (index * VECTOR_BYTES) as i32,
+            ),
+            Kind::Carry(index) => {
+                builder.ins().store(unaligned(), operands[0], self.scratch, (index * VECTOR_BYTES) as i32);
+                return;
+            }
+            kind @ (Kind::Inside | Kind::Align(_) | Kind::StoreStreaming(_) | Kind::StoreMasked(_)) => {
+                unreachable!("{kind:?} is for the AVX emitter")
+            }
+        });
+    }
+
+    fn apply(&self, builder: &mut FunctionBuilder, op: Op, operands: &[ir::Value]) -> ir::Value {
+        let (a, b) = (operands[0], operands[operands.len().min(2) - 1]);
+        match op {
+            Op::Sqrt => builder.ins().sqrt(a),
+            Op::Floor => builder.ins().floor(a),
+            Op::Add => builder.ins().fadd(a, b),
+            Op::Sub => builder.ins().fsub(a, b),
+            Op::Mul => builder.ins().fmul(a, b),
+            Op::Div => builder.ins().fdiv(a, b),
+            Op::MulAdd => builder.ins().fma(a, b, operands[2]),
+            Op::MulSub => {
+                let addend = builder.ins().fneg(operands[2]);
+                builder.ins().fma(a, b, addend)
+            }
+            Op::NegMulAdd => {
+                let factor = builder.ins().fneg(a);
+                builder.ins().fma(factor, b, operands[2])
+            }
+            Op::Less => self.compare(builder, FloatCC::LessThan, a, b),
+            Op::LessEqual => self.compare(builder, FloatCC::LessThanOrEqual, a, b),
+            Op::Equal => self.compare(builder, FloatCC::Equal, a, b),
+            Op::NotEqual => self.compare(builder, FloatCC::NotEqual, a, b),
+            Op::Lesser | Op::Greater => {
+                let (low, high) = if op == Op::Lesser { (a, b) } else { (b, a) };
+                let picks_a = self.compare(builder, FloatCC::LessThan, low, high);
+                self.on_bits(builder, Op::Select, &[picks_a, a, b])
+            }
+            Op::Patch(function) => self.patch(builder, function, operands),
+            _ => self.on_bits(builder, op, operands),
+        }
+    }
+
+    fn compare(&self, builder: &mut FunctionBuilder, condition: FloatCC, a: ir::Value, b: ir::Value) -> ir::Value {
+        let holds = builder.ins().fcmp(condition, a, b);
+        let mask = if self.vector.is_vector() { holds } else { builder.ins().bmask(self.vector.as_int(), holds) };
+        cast(builder, self.vector, mask)
+    }
+
+    fn on_bits(&self, builder: &mut FunctionBuilder, op: Op, operands: &[ir::Value]) -> ir::Value {
+        let bits: Vec<_> = operands.iter().map(|&operand| cast(builder, self.vector.as_int(), operand)).collect();
+        let result = match op {
+            Op::And => builder.ins().band(bits[0], bits[1]),
+            Op::Or => builder.ins().bor(bits[0], bits[1]),
+            Op::Xor => builder.ins().bxor(bits[0], bits[1]),
+            Op::Select => builder.ins().bitselect(bits[0], bits[1], bits[2]),
+            Op::IntAdd => builder.ins().iadd(bits[0], bits[1]),
+            Op::IntSub => builder.ins().isub(bits[0], bits[1]),
+            Op::ShiftLeft(by) => builder.ins().ishl_imm_u(bits[0], i64::from(by)),
+            Op::ShiftRight(by) => builder.ins().ushr_imm_u(bits[0], i64::from(by)),
+            _ => unreachable!("{op:?} is lowered before"),
+        };
+        cast(builder, self.vector, result)
+    }
+
+    fn patch(&self, builder: &mut FunctionBuilder, function: Function, operands: &[ir::Value]) -> ir::Value {
+        let (rare, done) = (builder.create_block(), builder.create_block());
+        let result = builder.append_block_param(done, self.vector);
+        builder.set_cold_block(rare);
+        let needed = cast(builder, self.vector.as_int(), operands[2]);
+        let any = if self.vector.is_vector() {
+            builder.ins().vany_true(needed)
+        } else {
+            builder.ins().icmp_imm_s(IntCC::NotEqual, needed, 0)
+        };
+        builder.ins().brif(any, rare, &[], done, &[BlockArg::Value(operands[3])]);
+
+        builder.switch_to_block(rare);
+        let vectors = builder.ins().iadd_imm_s(self.scratch, (self.code.accumulators * VECTOR_BYTES) as i64);
+        for (index, &operand) in operands.iter().enumerate() {
+            builder.ins().store(unaligned(), operand, vectors, (index * VECTOR_BYTES) as i32);
+        }
+        let signature =
+            Signature { params: vec![AbiParam::new(types::I64); 3], returns: Vec::new(), call_conv: self.host_calls };
+        let signature = builder.import_signature(signature);
+        let callee = argument(builder, self.arguments, abi::PATCH);
+        let [function, lanes] =
+            [abi::function_index(function), self.code.shape.lanes].map(|n| builder.ins().iconst(types::I64, n));
+        builder.ins().call_indirect(signature, callee, &[function, vectors, lanes]);
+        let patched = builder.ins().load(self.vector, unaligned(), vectors, 3 * VECTOR_BYTES as i32);
+        builder.ins().jump(done, &[BlockArg::Value(patched)]);
+        builder.switch_to_block(done);
+        result
+    }
+}

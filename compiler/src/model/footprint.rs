@@ -1,0 +1,150 @@
+//! The lines that cross each link under any tiling.
+//!
+//! The loops of a plan nest from a row out to a thread's whole share of the grid. Successive turns of a loop reuse each
+//! other's lines if what one turn touches fits the cache. That is the layer condition, carried over to register blocks,
+//! tiles and time blocks.
+
+use std::array::from_fn;
+use std::collections::BTreeMap;
+
+use super::ecm::Traffic;
+use super::layers::Array;
+use super::machine::{LINE_BYTES, unit};
+use crate::program::{Offset, Precision};
+use crate::region::{AXES, Point, X};
+use crate::schedule::{Kernel, Schedule, Slot};
+
+pub type Extent = [f64; AXES];
+
+/// Reuse is whole up to the first of these shares of a cache, and gone at the second. Real caches are not perfectly LRU.
+const FADING: (f64, f64) = (0.6, 1.4);
+
+/// What a kernel does with each of its buffers.
+pub fn arrays_of(kernel: &Kernel, schedule: &Schedule, precision: Precision, streaming: bool) -> Vec<Array> {
+    let mut arrays: BTreeMap<(Slot, [bool; AXES]), Array> = BTreeMap::new();
+    let loads = kernel.body.loads().map(|(slot, offsets)| (slot, offsets.0, false));
+    for (slot, offsets, writes) in loads.chain(kernel.body.stores().map(|slot| (slot, [Offset::By(0); AXES], true))) {
+        let size = schedule.grid.hi;
+        // An axis of one point repeats nothing, so it may count as the array's own.
+        let axes = from_fn(|a| size[a] == 1 || schedule.buffers[slot].axes[a] && matches!(offsets[a], Offset::By(_)));
+        let bytes = (0..AXES).filter(|&a| axes[a]).map(|a| size[a] as f64).product::<f64>() * precision.bytes() as f64;
+        let blank = Array { offsets: Vec::new(), read: false, written: false, streamed: false, axes, bytes };
+        let array = arrays.entry((slot, axes)).or_insert(blank);
+        array.offsets.push(offsets.map(|offset| if let Offset::By(by) = offset { i64::from(by) } else { 0 }));
+        array.read |= !writes;
+        array.written |= writes;
+        array.streamed = streaming && array.written && !array.read;
+    }
+    arrays.into_values().collect()
+}
+
+/// The outline of one array's offsets.
+#[derive(Clone, Copy, Debug)]
+struct Outline {
+    axes: [bool; AXES],
+    span: Extent,
+    rows: f64,
+    is_output: bool,
+}
+
+/// What a kernel touches, as a function of the box that it computes.
+#[derive(Clone, Debug)]
+pub struct Footprint {
+    outlines: Vec<Outline>,
+    pub written: f64,
+    /// The arrays that are written and not read.
+    pub outputs: f64,
+    line: f64,
+}
+
+impl Footprint {
+    pub fn new(arrays: &[Array], precision: Precision) -> Footprint {
+        let outline = |array: &Array| {
+            let along = |axis: usize| array.offsets.iter().map(move |offset: &Point| offset[axis]);
+            let span = from_fn(|axis| (along(axis).max().unwrap_or(0) - along(axis).min().unwrap_or(0)) as f64);
+            let mut rows: Vec<_> = along(0).zip(along(1)).collect();
+            rows.sort_unstable();
+            rows.dedup();
+            Outline { axes: array.axes, span, rows: rows.len() as f64, is_output: !array.read }
+        };
+        let outlines: Vec<_> = arrays.iter().map(outline).collect();
+        let outputs = outlines.iter().filter(|outline| outline.is_output).count() as f64;
+        Footprint {
+            outlines,
+            written: arrays.iter().filter(|array| array.written).count() as f64,
+            outputs,
+            line: unit(precision),
+        }
+    }
+
+    /// The mean reach of the arrays' offsets on an axis.
+    pub fn mean_span(&self, axis: usize) -> f64 {
+        self.outlines.iter().map(|outline| outline.span[axis]).sum::<f64>() / self.outlines.len().max(1) as f64
+    }
+
+    /// The rows of memory that a register block walks along at once.
+    pub fn streams(&self, planes: f64, rows: f64) -> f64 {
+        self.outlines.iter().filter(|outline| outline.axes[X]).map(|outline| outline.rows(planes, rows)).sum()
+    }
+
+    pub fn lines(&self, [planes, rows, points]: Extent) -> f64 {
+        let of = |outline: &Outline| {
+            let ends = if outline.span[X] > 0.0 { 1.0 } else { 0.0 };
+            outline.rows(planes, rows)
+                * if outline.axes[X] { (points / self.line).ceil() + ends } else { 1.0 / self.line }
+        };
+        self.outlines.iter().map(of).sum()
+    }
+
+    /// The loops of one sweep over a tile, from a register block's rows outwards.
+    pub fn levels(&self, unroll: Point, tile: Extent, streaming: bool) -> [Level; 3] {
+        let (planes, rows) = ((unroll[0] as f64).min(tile[0]), (unroll[1] as f64).min(tile[1]));
+        let streamed = if streaming { self.outputs } else { 0.0 };
+        let mut held = 0.0;
+        [[planes, rows, tile[X]], [planes, tile[1], tile[X]], tile].map(|extent| {
+            let lines = self.lines(extent);
+            let loaded = (lines * self.line / volume(extent) - streamed).max(0.0);
+            let needs = std::mem::replace(&mut held, lines * LINE_BYTES as f64);
+            Level { needs, loaded, evicted: self.written - streamed }
+        })
+    }
+}
+
+impl Outline {
+    fn rows(&self, planes: f64, rows: f64) -> f64 {
+        let (planes, rows) = (if self.axes[0] { planes } else { 1.0 }, if self.axes[1] { rows } else { 1.0 });
+        let corners = (self.rows - 1.0 - self.span[0] - self.span[1]).max(0.0);
+        (planes * rows + planes * self.span[1] + rows * self.span[0] + corners).min(self.rows * planes * rows)
+    }
+}
+
+pub fn volume(extent: Extent) -> f64 {
+    extent[0] * extent[1] * extent[2]
+}
+
+/// The lines for a unit of work if a cache holds `needs` bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Level {
+    pub needs: f64,
+    pub loaded: f64,
+    pub evicted: f64,
+}
+
+/// The traffic below a cache of `capacity` bytes, given the levels from the innermost outwards.
+pub fn traffic(levels: impl IntoIterator<Item = Level>, capacity: f64) -> Traffic {
+    let mut levels = levels.into_iter();
+    let mut last = levels.next().unwrap_or_default();
+    let mut traffic = Traffic { loaded: last.loaded, evicted: last.evicted, streamed: 0.0 };
+    let mut hits: f64 = 1.0;
+    for level in levels {
+        hits = hits.min((FADING.1 - level.needs / capacity) / (FADING.1 - FADING.0));
+        if hits <= 0.0 {
+            break;
+        }
+        let level = Level { loaded: level.loaded.min(last.loaded), evicted: level.evicted.min(last.evicted), ..level };
+        traffic.loaded -= hits * (last.loaded - level.loaded);
+        traffic.evicted -= hits * (last.evicted - level.evicted);
+        last = level;
+    }
+    traffic
+}

@@ -1,0 +1,148 @@
+//! What a step costs beside its kernels.
+
+use super::footprint::{Extent, volume};
+use super::machine::unit;
+use super::predict::{Geometry, Model};
+use crate::plan::Plan;
+use crate::region::{AXES, X};
+use crate::schedule::Work;
+
+// Cycles of the runtime's own code.
+const TIME_BLOCK: f64 = 300.0;
+const EMPTY_PIECE: f64 = 8.0;
+const KERNEL_CALL: f64 = 150.0;
+const ROW_FUNCTION_CALL: f64 = 40.0;
+const COPIED_ROW: f64 = 20.0;
+const COPIED_LINE: f64 = 6.0;
+const GHOST_CELL: f64 = 6.0;
+const CORNER: f64 = 15.0;
+
+/// Cycles in a mean step, on the busiest thread.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overheads {
+    /// Walking the tiles and calling the kernels.
+    pub tiles: f64,
+    pub barriers: f64,
+    /// Ghost cells, copies, sources and receivers.
+    pub edges: f64,
+    /// Exchanging halos among ranks.
+    pub network: f64,
+}
+
+impl Overheads {
+    pub(super) fn of(model: &Model, plan: &Plan, geometry: &Geometry) -> Overheads {
+        let (schedule, line) = (model.schedule, unit(model.program.precision));
+        let share = volume(geometry.task) / schedule.grid.volume();
+        let tiles_over = |extent: Extent| {
+            (0..AXES).map(|axis| (extent[axis].min(geometry.task[axis]) / geometry.tile[axis]).ceil()).product::<f64>()
+        };
+        let wedge_axes = (0..AXES)
+            .filter(|&axis| plan.has_wedges(axis, schedule) && model.growth.width(axis, geometry.steps) > 0.0)
+            .count();
+        // Skewed tiles overhang the task's ends, and each wedge is a task too.
+        let overhang = |axis: usize| {
+            if geometry.tile[axis] < geometry.task[axis] {
+                1.0 + model.growth.forward(axis, geometry.steps) / geometry.task[axis]
+            } else {
+                1.0
+            }
+        };
+        let visits = tiles_over(geometry.task) * (0..AXES).map(overhang).product::<f64>();
+
+        let mut overheads = Overheads { tiles: TIME_BLOCK / geometry.steps, ..Overheads::default() };
+        for (sweep, &persists) in schedule.sweeps.iter().zip(&model.persists) {
+            overheads.tiles += visits * EMPTY_PIECE;
+            if !persists && plan.ranks() == 1 {
+                continue;
+            }
+            let extent = sweep.region.extent().map(|n| n as f64);
+            let (rows, runs) = (share * extent[0] * extent[1], 1.0 / sweep.every as f64);
+            let calls = tiles_over(extent) + (1 << wedge_axes) as f64 - 1.0;
+            let planes = (extent[0].min(geometry.tile[0]) / plan.unroll[0] as f64).ceil();
+            overheads.tiles += runs * calls * (KERNEL_CALL + planes * ROW_FUNCTION_CALL);
+            overheads.edges += runs
+                * match &sweep.work {
+                    Work::Compute(_) => 0.0,
+                    Work::Copy { .. } | Work::Keep { .. } => rows * (COPIED_ROW + COPIED_LINE * extent[X] / line),
+                    Work::Inject { value, .. } | Work::Sample(value) => {
+                        let corners =
+                            model.program.point_sets[value.set].positions.len() << model.program.grid.names.len();
+                        CORNER * corners as f64
+                    }
+                };
+            for access in
+                sweep.accesses.iter().filter(|access| access.writes && !matches!(sweep.work, Work::Inject { .. }))
+            {
+                let ghosts = &schedule.ghosts[schedule.buffers[access.slot].ghosts];
+                if ghosts.has_images() {
+                    let outer_rows =
+                        2.0 * share * (ghosts.depth[0] as f64 * extent[1] + ghosts.depth[1] as f64 * extent[0]);
+                    overheads.edges += rows * 2.0 * ghosts.depth[X] as f64 * GHOST_CELL
+                        + outer_rows * (COPIED_ROW + COPIED_LINE * extent[X] / line);
+                }
+            }
+        }
+        if plan.workers > 1 {
+            let barriers = if geometry.fused_steps == 0.0 {
+                schedule.sweeps.len() as f64
+            } else {
+                (wedge_axes + 1) as f64 / geometry.fused_steps
+            };
+            overheads.barriers =
+                (barriers + 1.0 / geometry.steps) * model.machine.barrier_cycles + crossing(model, plan, geometry);
+        }
+        overheads.network = exchange(model, plan, geometry) / geometry.steps;
+        overheads
+    }
+
+    pub fn total(&self) -> f64 {
+        self.tiles + self.barriers + self.edges + self.network
+    }
+
+    pub(super) fn largest(&self) -> (&'static str, f64) {
+        let all =
+            [("overhead", self.tiles), ("barriers", self.barriers), ("edges", self.edges), ("network", self.network)];
+        all.into_iter().fold(all[0], |worst, next| if next.1 > worst.1 { next } else { worst })
+    }
+}
+
+/// The buffers that change and matter at the start of a step.
+fn moving_buffers(model: &Model) -> f64 {
+    model.schedule.buffers.iter().filter(|buffer| buffer.changes && buffer.live).count() as f64
+}
+
+/// The lines of a wedge pass from one core to another and back, at about the cost of a trip to memory.
+fn crossing(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
+    let steps = geometry.fused_steps.max(1.0);
+    let width = |axis: usize| (model.growth.width(axis, steps) / 2.0 + model.halo[axis]).min(geometry.task[axis]);
+    let share: f64 = (0..AXES).filter(|&axis| plan.split[axis] > 1).map(|axis| width(axis) / geometry.task[axis]).sum();
+    let lines = 2.0 * moving_buffers(model) * share * volume(geometry.task) / unit(model.program.precision);
+    let link = model.machine.caches.iter().rev().find(|cache| cache.shared_by > 1).map_or(0.0, |cache| cache.link.load);
+    let stays_in_core = volume(geometry.task) * (model.schedule.buffers.len() * model.program.precision.bytes()) as f64
+        <= 2.0 * model.machine.share(model.machine.caches.len().min(2) - 1, 1);
+    if stays_in_core { 2.0 * lines * link / steps } else { 0.0 }
+}
+
+/// One exchange: a latency for each neighbour, and the halos' bytes packed, sent and unpacked.
+fn exchange(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
+    if plan.ranks() == 1 {
+        return 0.0;
+    }
+    let sides = |axis: usize| {
+        if model.schedule.ring[axis] && plan.rank_grid[axis] > 1 {
+            2.0
+        } else {
+            (plan.rank_grid[axis] - 1).min(2) as f64
+        }
+    };
+    let stored: Extent =
+        std::array::from_fn(|axis| geometry.part[axis] + sides(axis) * model.halo[axis] * plan.time_block as f64);
+    let bytes =
+        (volume(stored) - volume(geometry.part)) * moving_buffers(model) * model.program.precision.bytes() as f64;
+    let neighbours = (0..AXES).map(|axis| 1.0 + sides(axis)).product::<f64>() - 1.0;
+    let (machine, network) = (model.machine, &model.machine.network);
+    let seconds = neighbours * network.latency_microseconds * 1e-6
+        + bytes / (network.bandwidth_gb * 1e9)
+        + 4.0 * bytes / machine.memory_bandwidth(1);
+    seconds * machine.clock_ghz * 1e9
+}

@@ -1,0 +1,387 @@
+//! The time of a step under a plan: the ECM model for each kernel, plus what it leaves out.
+
+use std::array::from_fn;
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use super::ecm::{Ecm, Instructions, Traffic, in_core};
+use super::footprint::{self, Extent, Footprint, Level, arrays_of, volume};
+use super::layers::{self, Array};
+use super::machine::{LINE_BYTES, Machine, unit};
+use super::overheads::Overheads;
+use crate::backend::avx::{self, Counts};
+use crate::layout::Layout;
+use crate::plan::Plan;
+use crate::plan::skew::Growth;
+use crate::program::Program;
+use crate::region::{AXES, Point, X};
+use crate::schedule::{Schedule, Work};
+use crate::vector::{RowEnds, Shape, lower};
+
+/// The share of a cache that the layer conditions plan with.
+pub const PHI: f64 = 0.5;
+/// While plans are ranked, only so many kernels, the heaviest, are modelled.
+const RANKED_KERNELS: usize = 12;
+/// The lines that a hardware prefetcher misses or overshoots where a stream starts anew.
+const LINES_LOST_AT_A_CUT: f64 = 8.0;
+
+#[derive(Clone, Debug)]
+pub struct Prediction {
+    pub seconds_per_step: f64,
+    /// "core", "L2", "L3", "memory", or what else takes the most time.
+    pub bottleneck: &'static str,
+    /// One for each kernel, in the order of the step.
+    pub sweeps: Vec<SweepAnalysis>,
+    pub overheads: Overheads,
+    /// The same step by the Roofline model.
+    pub roofline_seconds_per_step: f64,
+    /// The threads that share one machine's caches and memory.
+    pub sharing: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct SweepAnalysis {
+    pub label: String,
+    /// Of the inner loop, for a unit of work, and averaged over a time block.
+    pub ecm: Ecm,
+    pub instructions: Instructions,
+    pub traffic: Vec<Traffic>,
+    pub unroll: Point,
+    pub spills: usize,
+    pub arrays: Vec<Array>,
+    /// What the layer conditions apply to: the grid, or a block or tile with its halo.
+    pub extents: Point,
+    pub flops: f64,
+    /// Points in a mean step.
+    pub points: f64,
+    pub seconds_per_step: f64,
+}
+
+struct KernelModel {
+    footprint: Footprint,
+    /// The extent of each sweep, with the share of steps that it runs in.
+    sweeps: Vec<(Extent, f64)>,
+    points: f64,
+}
+
+/// What is known of a program before any plan.
+pub struct Model<'a> {
+    pub program: &'a Program,
+    pub schedule: &'a Schedule,
+    pub machine: &'a Machine,
+    pub growth: Growth,
+    pub ranks_per_node: usize,
+    /// How deep one step reads into another rank's part.
+    pub halo: Extent,
+    /// For each sweep, whether it still runs once the edges have settled.
+    pub persists: Vec<bool>,
+    layout: Layout,
+    kernels: Vec<KernelModel>,
+    heaviest: Vec<usize>,
+    counts: RefCell<FxHashMap<(usize, Shape), Counts>>,
+}
+
+/// The boxes of a plan for one thread, from the smallest to the largest.
+pub struct Geometry {
+    pub tile: Extent,
+    pub block: Extent,
+    pub task: Extent,
+    /// One rank's part of the grid.
+    pub part: Extent,
+    /// The steps of a mean time block.
+    pub steps: f64,
+    /// The steps between two barriers: fewer if the wedges do not fit, and 0 if not even one step's do.
+    pub fused_steps: f64,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(program: &'a Program, schedule: &'a Schedule, machine: &'a Machine, ranks_per_node: usize) -> Model<'a> {
+        let model = |kernel| {
+            let footprint = Footprint::new(&arrays_of(kernel, schedule, program.precision, false), program.precision);
+            KernelModel { footprint, sweeps: Vec::new(), points: 0.0 }
+        };
+        let mut kernels: Vec<_> = schedule.kernels.iter().map(model).collect();
+        for sweep in &schedule.sweeps {
+            if let Work::Compute(kernel) = sweep.work {
+                kernels[kernel].sweeps.push((sweep.region.extent().map(|n| n as f64), 1.0 / sweep.every as f64));
+                kernels[kernel].points += sweep.region.volume() / sweep.every as f64;
+            }
+        }
+        let weight = |index: usize| kernels[index].points * schedule.kernels[index].body.steps.len() as f64;
+        let mut heaviest: Vec<_> = (0..kernels.len()).collect();
+        heaviest.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
+        heaviest.truncate(RANKED_KERNELS);
+        let halo = crate::plan::ranks::Halos::of(schedule, 1).deepest();
+        let points: Vec<_> = program.point_sets.iter().map(|set| crate::points::hull(&set.positions)).collect();
+        Model {
+            program,
+            schedule,
+            machine,
+            growth: Growth::of(schedule, program.precision),
+            ranks_per_node: ranks_per_node.max(1),
+            halo: from_fn(|axis| halo.below[axis].max(halo.above[axis]) as f64),
+            persists: schedule.steps_needed(&points).into_iter().map(|steps| steps == u64::MAX).collect(),
+            layout: Layout::of(program, schedule, schedule.grid, schedule.grid),
+            kernels,
+            heaviest,
+            counts: RefCell::default(),
+        }
+    }
+
+    pub fn geometry(&self, plan: &Plan) -> Geometry {
+        let size = self.schedule.grid.hi;
+        let part: Extent = from_fn(|axis| (size[axis] as f64 / plan.rank_grid[axis] as f64).ceil());
+        let task: Extent = from_fn(|axis| (part[axis] / plan.split[axis] as f64).ceil());
+        let within = |level: usize, outer: Extent| -> Extent {
+            from_fn(|axis| {
+                plan.cuts(axis, size[axis])[level].map_or(outer[axis], |extent| outer[axis].min(extent as f64))
+            })
+        };
+        let block = within(0, task);
+        let tested = self.program.until.as_ref().map_or(u64::MAX, |until| until.every);
+        let stretch = self.program.steps.unwrap_or(1 << 20).clamp(1, tested);
+        let steps = stretch as f64 / stretch.div_ceil(plan.time_block) as f64;
+        let wedged = (0..AXES).filter(|&axis| plan.has_wedges(axis, self.schedule));
+        let fitting = wedged.map(|axis| self.growth.steps_within(axis, task[axis] - 1.0)).fold(steps, f64::min);
+        let fused_steps = if fitting == 0.0 { 0.0 } else { steps / (steps / fitting).ceil() };
+        Geometry { tile: within(1, block), block, task, part, steps, fused_steps }
+    }
+
+    pub fn sharing(&self, plan: &Plan) -> usize {
+        (plan.workers * self.ranks_per_node.min(plan.ranks())).min(self.machine.cores).max(1)
+    }
+
+    fn counts(&self, kernel: usize, shape: Shape) -> Counts {
+        *self.counts.borrow_mut().entry((kernel, shape)).or_insert_with(|| {
+            let code = lower(&self.schedule.kernels[kernel].body, self.schedule, &self.layout, shape);
+            avx::count(&code, self.machine.isa.has_fma())
+        })
+    }
+
+    /// The loops round the sweeps of a tile, from the innermost. Lines are for one point of one step of the whole grid.
+    fn outer_levels(&self, plan: &Plan, geometry: &Geometry) -> Vec<Level> {
+        let (schedule, line) = (self.schedule, unit(self.program.precision));
+        let steps = geometry.fused_steps.max(1.0);
+        let whole = |buffer: &&crate::schedule::Buffer| buffer.axes == self.layout.axes;
+        let buffers = schedule.buffers.iter().filter(whole).count() as f64;
+        let written = match steps > 1.0 {
+            true => schedule.buffers.iter().filter(|buffer| buffer.changes).count() as f64,
+            false => {
+                self.heaviest.iter().map(|&k| self.kernels[k].footprint.written * self.kernels[k].points).sum::<f64>()
+                    / schedule.grid.volume()
+            }
+        };
+        let span: Extent =
+            from_fn(|axis| self.heaviest.first().map_or(0.0, |&k| self.kernels[k].footprint.mean_span(axis)));
+        // A box that moves along its skew sweeps out this many times its own volume.
+        let swept = |extent: Extent, steps: f64| {
+            let trail = |axis: usize| match extent[axis] < geometry.task[axis] {
+                true if axis == X => self.growth.forward(axis, steps) + line,
+                true => self.growth.forward(axis, steps) + span[axis],
+                false if plan.has_wedges(axis, schedule) => self.growth.width(axis, steps) + span[axis],
+                false => 0.0,
+            };
+            1.0 + (0..AXES).map(|axis| trail(axis) / extent[axis]).sum::<f64>()
+        };
+        let bytes = |extent: Extent, swept: f64| {
+            buffers * (volume(extent) * swept).min(volume(geometry.task)) * LINE_BYTES as f64 / line
+        };
+        let level = |needs: f64, extent: Extent| {
+            let share = swept(extent, steps) / steps;
+            Level { needs, loaded: buffers * share, evicted: written * share }
+        };
+
+        let mut levels = Vec::with_capacity(2 * AXES + 2);
+        let mut extent = geometry.tile;
+        if geometry.fused_steps > 0.0 && !plan.streaming {
+            levels.push(level(bytes(extent, swept(extent, steps.min(2.0))), extent));
+            for outer in [geometry.block, geometry.task] {
+                for axis in (0..AXES).rev() {
+                    if outer[axis] > extent[axis] {
+                        let needs = bytes(extent, swept(extent, steps));
+                        extent[axis] = outer[axis];
+                        levels.push(level(needs, extent));
+                    }
+                }
+            }
+        }
+        levels.push(Level { needs: bytes(geometry.task, 1.0), loaded: 0.0, evicted: 0.0 });
+        levels
+    }
+
+    /// The instructions for a unit of a kernel's work, with the ends of its rows.
+    fn instructions(&self, kernel: usize, shape: Shape, tile: Extent) -> Instructions {
+        let (counts, model) = (self.counts(kernel, shape), &self.kernels[kernel]);
+        let (lanes, vectors) = (shape.lanes as f64, shape.unroll[X] as f64);
+        let misaligned = (self.schedule.kernels[kernel].region.lo[X] - self.layout.anchor[X]) % shape.lanes != 0;
+        let mut all = Instructions::default();
+        for &(extent, share) in &model.sweeps {
+            let cuts = (extent[X] / tile[X]).ceil();
+            let head = if misaligned && shape.row_ends != RowEnds::Scalar { (lanes - 1.0).min(extent[X]) } else { 0.0 };
+            let turns = ((extent[X] - head) / (lanes * vectors)).floor();
+            let rest = extent[X] - head - turns * lanes * vectors;
+            let mut row = counts.main.scaled(turns) + counts.row.scaled(cuts);
+            row += match shape.row_ends {
+                RowEnds::Scalar => counts.main.scaled(rest / vectors),
+                _ => counts.edge.scaled((rest / lanes).ceil() + f64::from(head > 0.0)),
+            };
+            all += row.scaled(share * extent[0] * extent[1] / (shape.unroll[0] * shape.unroll[1]) as f64);
+        }
+        all.scaled(unit(self.program.precision) / model.points)
+    }
+
+    /// The traffic on each link in the first step of a tile, and in a mean step.
+    fn traffic(
+        &self,
+        kernel: usize,
+        plan: &Plan,
+        unroll: Point,
+        geometry: &Geometry,
+        outer: &[Level],
+    ) -> [Vec<Traffic>; 2] {
+        let model = &self.kernels[kernel];
+        let region = self.schedule.kernels[kernel].region.extent();
+        let tile: Extent = from_fn(|axis| geometry.tile[axis].min(region[axis] as f64));
+        let inner = model.footprint.levels(unroll, tile, plan.streaming);
+        // The kernels share what the whole step loads, by the arrays that each touches.
+        let arrays = |model: &KernelModel| model.footprint.lines([1e3, 1e3, 1e3]);
+        let all: f64 = self.heaviest.iter().map(|&k| arrays(&self.kernels[k]) * self.kernels[k].points).sum();
+        let share = arrays(model) * self.schedule.grid.volume() / all.max(f64::MIN_POSITIVE);
+        let outer =
+            outer.iter().map(|level| Level { loaded: level.loaded * share, evicted: level.evicted * share, ..*level });
+        let is_cut = geometry.tile[X] < geometry.part[X];
+        let streamed = if plan.streaming { model.footprint.outputs } else { 0.0 };
+
+        let (mut first, mut mean) = (Vec::new(), Vec::new());
+        for cache in 0..self.machine.caches.len() {
+            let capacity = self.machine.share(cache, self.sharing(plan));
+            let lost = if is_cut && cache > 0 {
+                1.0 + LINES_LOST_AT_A_CUT * unit(self.program.precision) / tile[X]
+            } else {
+                1.0
+            };
+            let finish = |traffic: Traffic| Traffic { loaded: traffic.loaded * lost, streamed, ..traffic };
+            let cold = finish(footprint::traffic(inner, capacity));
+            let warm = finish(footprint::traffic(inner.into_iter().chain(outer.clone()), capacity));
+            // The first step loads the tile itself, and the later ones only what its skew uncovers.
+            let steps = geometry.fused_steps.max(1.0);
+            let burst = |cold: f64, warm: f64| cold.min(warm * steps).max(warm);
+            first.push(Traffic {
+                loaded: burst(cold.loaded, warm.loaded),
+                evicted: burst(cold.evicted, warm.evicted),
+                streamed,
+            });
+            mean.push(warm);
+        }
+        [first, mean]
+    }
+
+    /// The cycles that one thread takes for a unit of work.
+    fn cycles(&self, instructions: &Instructions, plan: &Plan, [first, mean]: &[Vec<Traffic>; 2], steps: f64) -> f64 {
+        let core = in_core(instructions, self.machine, plan.simd_bits, self.program.precision);
+        let time =
+            |traffic: &[Traffic]| Ecm::new(core, traffic, self.machine).cycles_on(self.sharing(plan), self.machine);
+        if steps <= 1.0 {
+            return time(mean);
+        }
+        let rest = |mean: f64, first: f64| ((mean * steps - first) / (steps - 1.0)).max(0.0);
+        let later = mean.iter().zip(first).map(|(mean, first)| Traffic {
+            loaded: rest(mean.loaded, first.loaded),
+            evicted: rest(mean.evicted, first.evicted),
+            ..*mean
+        });
+        (time(first) + (steps - 1.0) * time(&later.collect::<Vec<_>>())) / steps
+    }
+
+    /// The units of a kernel that the busiest thread does in a step, halos included.
+    fn units(&self, kernel: usize, plan: &Plan, geometry: &Geometry) -> f64 {
+        let turns = (plan.split.iter().product::<i64>() as usize).div_ceil(plan.workers.min(self.machine.cores)) as f64;
+        let redundant =
+            |axis: usize| (plan.rank_grid[axis] - 1).min(2) as f64 * self.halo[axis] * (geometry.steps - 1.0) / 2.0;
+        let task: Extent = from_fn(|axis| geometry.task[axis] * (1.0 + redundant(axis) / geometry.part[axis]));
+        self.kernels[kernel].points / unit(self.program.precision) * turns * volume(task) / self.schedule.grid.volume()
+    }
+
+    fn shape(&self, kernel: usize, plan: &Plan) -> Shape {
+        plan.shape_of(&self.schedule.kernels[kernel], self.schedule, self.program.precision)
+    }
+
+    /// The cycles of a step, quickly, for ranking plans.
+    pub fn estimate(&self, plan: &Plan) -> f64 {
+        let geometry = self.geometry(plan);
+        let outer = self.outer_levels(plan, &geometry);
+        let kernel_cycles = |&kernel: &usize| {
+            let shape = self.shape(kernel, plan);
+            let traffic = self.traffic(kernel, plan, shape.unroll, &geometry, &outer);
+            let instructions = self.instructions(kernel, shape, geometry.tile);
+            self.cycles(&instructions, plan, &traffic, geometry.fused_steps) * self.units(kernel, plan, &geometry)
+        };
+        let unranked = self.kernels.len().max(1) as f64 / self.heaviest.len().max(1) as f64;
+        self.heaviest.iter().map(kernel_cycles).sum::<f64>() * unranked + Overheads::of(self, plan, &geometry).total()
+    }
+
+    /// With `by_layers`, the traffic is that of the layer conditions alone, as in the paper.
+    pub fn predict(&self, plan: &Plan, by_layers: bool) -> Prediction {
+        let (machine, precision, sharing) = (self.machine, self.program.precision, self.sharing(plan));
+        let geometry = self.geometry(plan);
+        let outer = self.outer_levels(plan, &geometry);
+        let mut roofline = 0.0;
+        let mut analyze = |index: usize| {
+            let (kernel, shape) = (&self.schedule.kernels[index], self.shape(index, plan));
+            let arrays = arrays_of(kernel, self.schedule, precision, shape.streaming);
+            let halo = |axis: usize| {
+                let along = || arrays.iter().flat_map(|array| &array.offsets).map(|offset| offset[axis]);
+                along().max().unwrap_or(0) - along().min().unwrap_or(0)
+            };
+            let is_cut = |axis: usize| geometry.tile[axis] < geometry.task[axis];
+            let extents = from_fn(|axis| {
+                if is_cut(axis) { geometry.tile[axis] as i64 + halo(axis) } else { geometry.part[axis] as i64 }
+            });
+            let traffic = match by_layers {
+                true => from_fn(|_| layers::traffic(&arrays, extents, precision, machine, sharing, PHI)),
+                false => self.traffic(index, plan, shape.unroll, &geometry, &outer),
+            };
+            let counts = self.counts(index, shape);
+            let instructions =
+                counts.main.scaled(unit(precision) / (shape.lanes * shape.unroll.iter().product::<i64>()) as f64);
+            let ecm = Ecm::new(in_core(&instructions, machine, plan.simd_bits, precision), &traffic[1], machine);
+            let units = self.units(index, plan, &geometry);
+            let cycles =
+                self.cycles(&self.instructions(index, shape, geometry.tile), plan, &traffic, geometry.fused_steps);
+            roofline += ecm.roofline_cycles_on(sharing, machine) * units;
+            let [_, traffic] = traffic;
+            SweepAnalysis {
+                label: kernel.label.clone(),
+                ecm,
+                instructions,
+                traffic,
+                unroll: shape.unroll,
+                spills: counts.spills,
+                arrays,
+                extents,
+                flops: kernel.body.flops() as f64,
+                points: self.kernels[index].points,
+                seconds_per_step: machine.seconds(cycles * units),
+            }
+        };
+        let sweeps: Vec<_> = (0..self.kernels.len()).map(&mut analyze).collect();
+        let overheads = Overheads::of(self, plan, &geometry);
+        let in_kernels: f64 = sweeps.iter().map(|sweep| sweep.seconds_per_step).sum();
+        let (worst_overhead, its_cycles) = overheads.largest();
+        let slowest = sweeps.iter().max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step));
+        let bottleneck = match slowest.filter(|_| in_kernels > machine.seconds(its_cycles)) {
+            Some(sweep) => sweep.ecm.bottleneck(sharing, machine),
+            None => worst_overhead,
+        };
+        let seconds_per_step = in_kernels + machine.seconds(overheads.total());
+        Prediction {
+            seconds_per_step,
+            bottleneck,
+            sweeps,
+            overheads,
+            roofline_seconds_per_step: machine.seconds(roofline),
+            sharing,
+        }
+    }
+}

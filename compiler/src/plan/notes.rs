@@ -1,0 +1,52 @@
+//! Says what kept a plan from going further.
+
+use super::{Backend, Plan, Request};
+use crate::model::predict::Model;
+use crate::region::AXES;
+
+pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
+    let (program, mut notes) = (model.program, Vec::new());
+    if plan.backend == Backend::Reference {
+        return notes;
+    }
+    if request.threads > plan.workers && request.split.is_none() {
+        let cores = model.machine.cores;
+        let why = if plan.workers == cores {
+            format!("there are {cores} cores")
+        } else {
+            "the grid is too small to pay for more".into()
+        };
+        notes.push(format!("{} of {} threads are used: {why}", plan.workers, request.threads));
+    }
+    if let Some(until) = program
+        .until
+        .as_ref()
+        .filter(|until| until.every <= plan.time_block && request.time_block.is_none_or(|asked| asked > until.every))
+    {
+        notes.push(format!("a time block ends wherever `until` is tested, which is every {} step(s)", until.every));
+    }
+    let geometry = model.geometry(plan);
+    for axis in program.grid.first_axis()..AXES {
+        let name = &program.grid.names[axis - program.grid.first_axis()];
+        let is_far = |access: &crate::schedule::Access| {
+            let reach = access.greatest[axis].max(-access.least[axis]);
+            model.schedule.buffers[access.slot].changes
+                && access.touched.extent()[axis] == 1
+                && 4 * reach >= program.grid.size[axis].max(16)
+        };
+        if request.time_block != Some(1) && model.schedule.sweeps.iter().flat_map(|sweep| &sweep.accesses).any(is_far) {
+            notes.push(format!(
+                "a time block cannot cut axis `{name}`: a field that changes is read at a distant fixed `{name}`"
+            ));
+        } else if plan.has_wedges(axis, model.schedule) && plan.time_block > 1 {
+            let fitting = model.growth.steps_within(axis, geometry.task[axis]);
+            if fitting < geometry.steps.floor() {
+                notes.push(format!(
+                    "the parts of axis `{name}` are narrow, so tiles advance at most {} step(s) between barriers",
+                    fitting.max(1.0)
+                ));
+            }
+        }
+    }
+    notes
+}

@@ -1,0 +1,256 @@
+//! The order in which a time block visits the grid.
+//!
+//! An axis that threads share is cut into trapezoids, which shrink from sweep to sweep and need nothing from one
+//! another, and the wedges between them, which follow after a barrier. The seam of the axis gets a wedge too: a
+//! periodic axis needs it, and any other is evenly balanced by it. A task is one trapezoid or wedge on each axis. Inside
+//! it, skewed tiles go through all sweeps one after the other.
+//!
+//! Invariant: each point of each sweep is in exactly one tile, and comes after all that it depends on. The tasks of one
+//! phase are independent. Workers take no locks, so a breach would be a data race. `tests/walk.rs` checks it.
+
+use std::array::from_fn;
+
+use super::Plan;
+use super::ranks::{Depth, Halos};
+use super::skew::{Skew, Skewer};
+use crate::layout::{Layout, Patch};
+use crate::model::machine::LINE_BYTES;
+use crate::region::{AXES, Point, Region, X};
+use crate::schedule::Schedule;
+
+#[derive(Clone, Debug)]
+pub struct Walk {
+    /// A barrier follows each.
+    pub phases: Vec<Vec<Task>>,
+    /// The phases that may run while halos are still on their way.
+    pub before_halos: usize,
+    /// For each axis, the extents of a block and of a tile.
+    cuts: [[Option<i64>; 2]; AXES],
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// In the order of the steps and their sweeps.
+    pub pieces: Vec<Piece>,
+    /// Holds the pieces, each moved by its skew.
+    bounds: Region,
+}
+
+/// What a task does of one sweep of one step, within one patch of storage.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    pub step: u32,
+    pub sweep: u32,
+    /// Inside the grid: see [`Schedule::owners`].
+    pub owners: Region,
+    pub patch: Patch,
+    /// False in a halo, which another rank reduces and samples.
+    pub is_own: bool,
+    skew: Point,
+}
+
+#[derive(Clone, Copy)]
+struct Instance {
+    step: u32,
+    sweep: u32,
+    skew: Skew,
+    halo: Depth,
+}
+
+/// One end of a span, which moves from sweep to sweep.
+#[derive(Clone, Copy)]
+enum End {
+    Fixed(i64),
+    Forward(i64),
+    Backward(i64),
+    HaloBelow(i64),
+    HaloAbove(i64),
+}
+
+impl End {
+    fn at(self, axis: usize, instance: &Instance) -> i64 {
+        match self {
+            End::Fixed(cut) => cut,
+            End::Forward(cut) => cut - instance.skew.forward[axis],
+            End::Backward(cut) => cut + instance.skew.backward[axis],
+            End::HaloBelow(cut) => cut - instance.halo.below[axis],
+            End::HaloAbove(cut) => cut + instance.halo.above[axis],
+        }
+    }
+}
+
+type Span = (End, End);
+
+struct Division {
+    trapezoids: Vec<Span>,
+    wedges: Vec<Span>,
+    /// The widest wedge that keeps clear of the next.
+    room: i64,
+}
+
+fn divide(axis: usize, plan: &Plan, schedule: &Schedule, layout: &Layout) -> Division {
+    let (lo, hi) = (layout.owned.lo[axis], layout.owned.hi[axis]);
+    if !plan.has_wedges(axis, schedule) {
+        return Division { trapezoids: vec![(End::Fixed(lo), End::Fixed(hi))], wedges: Vec::new(), room: i64::MAX };
+    }
+    let inner = (1..plan.split[axis]).map(|part| lo + (hi - lo) * part / plan.split[axis]);
+    let mut cuts = vec![lo];
+    cuts.extend(inner.map(|cut| aligned_down(cut, axis, plan, layout)).filter(|&cut| cut > lo));
+    cuts.push(hi);
+    cuts.dedup();
+    let trapezoids = cuts.windows(2).map(|pair| (End::Backward(pair[0]), End::Forward(pair[1]))).collect();
+    let mut wedges: Vec<Span> = cuts[1..].iter().map(|&cut| (End::Forward(cut), End::Backward(cut))).collect();
+    if !layout.is_whole(axis) {
+        *wedges.last_mut().expect("an axis has an end") = (End::Forward(hi), End::HaloAbove(hi));
+        wedges.push((End::HaloBelow(lo), End::Backward(lo)));
+    }
+    Division { trapezoids, wedges, room: cuts.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap_or(0) }
+}
+
+/// Moves a cut to where the main sweep has a whole register block, or in x a whole cache line.
+fn aligned_down(cut: i64, axis: usize, plan: &Plan, layout: &Layout) -> i64 {
+    let unit = if axis == X { (LINE_BYTES / layout.precision.bytes()) as i64 } else { plan.unroll[axis] };
+    cut - (cut - layout.anchor[axis]).rem_euclid(unit)
+}
+
+impl Walk {
+    pub fn new(plan: &Plan, schedule: &Schedule, layout: &Layout) -> Walk {
+        let cuts = from_fn(|axis| plan.cuts(axis, schedule.grid.hi[axis]));
+        let mut walk = Walk { phases: Vec::new(), before_halos: 0, cuts };
+        if layout.owned.is_empty() {
+            return walk;
+        }
+        let divisions: [Division; AXES] = from_fn(|axis| divide(axis, plan, schedule, layout));
+        for (index, pass) in passes(plan, schedule, layout, &divisions).iter().enumerate() {
+            for wedge_axes in 0..=AXES as u32 {
+                let kinds = (0..1u32 << AXES).filter(|kind| kind.count_ones() == wedge_axes);
+                let spans = kinds.flat_map(|kind| {
+                    let [z, y, x] =
+                        from_fn(|a| if kind >> a & 1 == 1 { &divisions[a].wedges } else { &divisions[a].trapezoids });
+                    z.iter().flat_map(move |&z| y.iter().flat_map(move |&y| x.iter().map(move |&x| [z, y, x])))
+                });
+                let tasks: Vec<_> = spans.filter_map(|spans| Task::new(spans, pass, plan, schedule, layout)).collect();
+                if !tasks.is_empty() {
+                    walk.phases.push(tasks);
+                    walk.before_halos += usize::from(index == 0 && wedge_axes == 0);
+                }
+            }
+        }
+        walk
+    }
+
+    /// Visits the task's tiles in order. [`Piece::within`] gives what each piece does in one.
+    pub fn for_each_tile(&self, task: &Task, mut visit: impl FnMut(&Region)) {
+        let [blocks, tiles] = [0, 1].map(|level| self.cuts.map(|cuts| cuts[level]));
+        for_each_part(&task.bounds, blocks, |block| for_each_part(block, tiles, &mut visit));
+    }
+}
+
+fn for_each_part(whole: &Region, extents: [Option<i64>; AXES], mut visit: impl FnMut(&Region)) {
+    let extent: Point = from_fn(|axis| extents[axis].unwrap_or(whole.hi[axis] - whole.lo[axis]));
+    let starts = |axis: usize| (whole.lo[axis]..whole.hi[axis]).step_by(extent[axis] as usize);
+    for z in starts(0) {
+        for y in starts(1) {
+            for x in starts(X) {
+                visit(&Region::of_size(extent).shifted([z, y, x]).intersect(whole));
+            }
+        }
+    }
+}
+
+/// Cuts the sweeps of a time block into runs whose wedges fit between the cuts.
+fn passes(plan: &Plan, schedule: &Schedule, layout: &Layout, divisions: &[Division; AXES]) -> Vec<Vec<Instance>> {
+    let mut skewer = Skewer::new(schedule, layout.precision);
+    let mut halos = Vec::new().into_iter();
+    if plan.ranks() > 1 {
+        halos = Halos::of(schedule, plan.time_block).computed.into_iter();
+        (0..schedule.buffers.len())
+            .filter(|&slot| schedule.buffers[slot].changes)
+            .for_each(|slot| skewer.arrives(slot));
+    }
+    let mut passes = Vec::new();
+    let mut pass = Vec::new();
+    for step in 0..plan.time_block as u32 {
+        for (index, sweep) in schedule.sweeps.iter().enumerate() {
+            let mut skew = skewer.needed(sweep);
+            if (0..AXES).any(|axis| skew.width(axis) > divisions[axis].room) {
+                passes.push(std::mem::take(&mut pass));
+                skewer.forget();
+                skew = Skew::default();
+            }
+            skewer.record(sweep, skew);
+            pass.push(Instance { step, sweep: index as u32, skew, halo: halos.next().unwrap_or_default() });
+        }
+        skewer.end_step();
+    }
+    passes.push(pass);
+    passes
+}
+
+/// A stretch of a span that lies in one copy of the grid, and wholly inside or outside the rank's own part.
+#[derive(Clone, Copy)]
+struct Stretch {
+    lo: i64,
+    hi: i64,
+    wrap: i64,
+    is_own: bool,
+}
+
+fn stretches(lo: i64, hi: i64, axis: usize, layout: &Layout) -> Vec<Stretch> {
+    let (size, own) = (layout.grid.hi[axis], layout.owned.lo[axis]..layout.owned.hi[axis]);
+    let breaks = [-size, 0, own.start, own.end, size, 2 * size];
+    let stretch = |pair: &[i64]| {
+        let (lo, hi, wrap) = (lo.max(pair[0]), hi.min(pair[1]), pair[0].div_euclid(size));
+        (lo < hi).then(|| Stretch {
+            lo: lo - wrap * size,
+            hi: hi - wrap * size,
+            wrap,
+            is_own: layout.is_whole(axis) || own.contains(&lo),
+        })
+    };
+    breaks.windows(2).filter_map(stretch).collect()
+}
+
+impl Task {
+    fn new(spans: [Span; AXES], pass: &[Instance], plan: &Plan, schedule: &Schedule, layout: &Layout) -> Option<Task> {
+        let mut task = Task { pieces: Vec::new(), bounds: Region::EMPTY };
+        for instance in pass {
+            let owners = schedule.owners(&schedule.sweeps[instance.sweep as usize].region);
+            let [z, y, x] = from_fn(|axis| {
+                stretches(spans[axis].0.at(axis, instance), spans[axis].1.at(axis, instance), axis, layout)
+            });
+            let (y, x) = (&y, &x);
+            for parts in z.iter().flat_map(|z| y.iter().flat_map(move |y| x.iter().map(move |x| [z, y, x]))) {
+                let owners = owners.intersect(&Region { lo: parts.map(|part| part.lo), hi: parts.map(|part| part.hi) });
+                if let Some(patch) = layout.patch(parts.map(|part| part.wrap)).filter(|_| !owners.is_empty()) {
+                    let skew = from_fn(|axis| instance.skew.forward[axis] + parts[axis].wrap * layout.grid.hi[axis]);
+                    let is_own = parts.iter().all(|part| part.is_own);
+                    task.bounds = task.bounds.hull(&owners.shifted(skew));
+                    task.pieces.push(Piece { step: instance.step, sweep: instance.sweep, owners, patch, is_own, skew });
+                }
+            }
+        }
+        task.bounds.lo = from_fn(|axis| aligned_down(task.bounds.lo[axis], axis, plan, layout));
+        (!task.pieces.is_empty()).then_some(task)
+    }
+}
+
+impl Piece {
+    /// The points that this piece computes in a tile. `sweep` is its sweep's region.
+    #[inline]
+    pub fn within(&self, tile: &Region, sweep: &Region, grid: &Region) -> Option<Region> {
+        let mut region = self.owners.intersect(&tile.shifted(self.skew.map(|by| -by)));
+        if region.is_empty() {
+            return None;
+        }
+        for axis in 0..AXES {
+            if region.lo[axis] == 0 || sweep.lo[axis] > region.lo[axis] {
+                region.lo[axis] = sweep.lo[axis];
+            }
+            if region.hi[axis] == grid.hi[axis] || sweep.hi[axis] < region.hi[axis] {
+                region.hi[axis] = sweep.hi[axis];
+            }
+        }
+        Some(region)
+    }
+}

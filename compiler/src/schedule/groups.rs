@@ -1,0 +1,127 @@
+//! Fuses consecutive statements into groups that one loop nest computes.
+
+use super::renames::{Content, Contents};
+use crate::program::{Leaf, Node, Program, Statement};
+use crate::region::Region;
+
+const MAX_STATEMENTS: usize = 64;
+/// Statements are fused on their common box only if it is this much of each one's region.
+const LEAST_SHARE: f64 = 0.6;
+
+pub struct Group {
+    pub statements: Vec<usize>,
+    /// The box that all its statements cover.
+    pub common: Region,
+    /// Whether that is all that they cover.
+    pub uniform: bool,
+}
+
+pub struct Groups {
+    pub groups: Vec<Group>,
+    /// For each node, the first group that can read all its operands from memory.
+    pub ready: Vec<usize>,
+}
+
+/// What an expression reads. The sets of contents are hashed to 64 bits and serve heuristics only.
+#[derive(Clone, Copy, Default)]
+struct Reads {
+    latest: Content,
+    latest_shifted: Content,
+    all: u64,
+    shifted: u64,
+}
+
+impl Reads {
+    fn union(self, other: Reads) -> Reads {
+        Reads {
+            latest: self.latest.max(other.latest),
+            latest_shifted: self.latest_shifted.max(other.latest_shifted),
+            all: self.all | other.all,
+            shifted: self.shifted | other.shifted,
+        }
+    }
+}
+
+fn bit(content: Content) -> u64 {
+    1 << (content % 64)
+}
+
+fn summarize(program: &Program, contents: &Contents) -> Vec<Reads> {
+    let mut reads: Vec<Reads> = Vec::with_capacity(program.graph.nodes().len());
+    for node in program.graph.nodes() {
+        let below = node.operands().iter().fold(Reads::default(), |all, id| all.union(reads[id.index()]));
+        reads.push(match node {
+            Node::Leaf(Leaf::Read(version)) => {
+                Reads { latest: contents.of(*version), all: bit(contents.of(*version)), ..below }
+            }
+            Node::Shift(..) => Reads { latest_shifted: below.latest, shifted: below.all, ..below },
+            _ => below,
+        });
+    }
+    reads
+}
+
+pub fn region_of(statement: &Statement) -> Option<Region> {
+    match statement {
+        Statement::Assign { region, .. } | Statement::Reduce { region, .. } => Some(*region),
+        Statement::Inject { .. } | Statement::Sample { .. } => None,
+    }
+}
+
+pub fn fuse(program: &Program, contents: &Contents) -> Groups {
+    let reads = summarize(program, contents);
+    let mut groups: Vec<Group> = Vec::new();
+    let mut group_reads = Reads::default();
+    let mut written_before = vec![0; contents.versions()];
+    for (index, statement) in program.statements.iter().enumerate() {
+        let version = program.version_of(index);
+        if contents.is_rename(version) {
+            continue;
+        }
+        let own = reads[statement.value().index()];
+        match groups.last_mut() {
+            Some(group) if may_join(program, contents, group, group_reads, index, own) => {
+                let region = region_of(statement).expect("points are not fused");
+                group.uniform &= group.common == region;
+                group.common = group.common.intersect(&region);
+                group.statements.push(index);
+                group_reads = group_reads.union(own);
+            }
+            _ => {
+                let common = region_of(statement).unwrap_or(program.grid.region());
+                groups.push(Group { statements: vec![index], common, uniform: true });
+                group_reads = own;
+            }
+        }
+        group_reads.all |= bit(version as Content);
+        written_before[version as usize] = groups.len();
+    }
+    let ready = reads.iter().map(|reads| written_before.get(reads.latest).copied().unwrap_or(0)).collect();
+    Groups { groups, ready }
+}
+
+fn may_join(program: &Program, contents: &Contents, group: &Group, theirs: Reads, index: usize, own: Reads) -> bool {
+    let statement = &program.statements[index];
+    let members = || group.statements.iter().map(|&member| &program.statements[member]);
+    let (Some(region), true) = (region_of(statement), members().all(|member| region_of(member).is_some())) else {
+        return false;
+    };
+    let first_written = program.version_of(group.statements[0]) as Content;
+    let base = contents.base[index];
+    let independent = (own.shifted == 0 || own.latest_shifted < first_written)
+        && base.is_none_or(|base| base < first_written)
+        && members().all(|member| member.every() == statement.every());
+
+    let common = group.common.intersect(&region).volume();
+    let reduces = members().chain([statement]).any(|member| member.target().is_none());
+    let alike = match group.uniform && group.common == region {
+        true => true,
+        false => {
+            !reduces && members().filter_map(region_of).chain([region]).all(|r| common >= LEAST_SHARE * r.volume())
+        }
+    };
+
+    let shares_data = own.all & theirs.all != 0;
+    let costs_a_buffer = base.is_some_and(|base| theirs.shifted & !own.shifted & bit(base) != 0);
+    independent && alike && shares_data && !costs_a_buffer && group.statements.len() < MAX_STATEMENTS
+}

@@ -1,0 +1,149 @@
+//! Decides which expressions are stored in a buffer instead of being recomputed at each offset that reads them.
+//!
+//! Users are decided before their operands, so a cheap stage that is inlined makes the stage below it dearer to
+//! inline, and nested stages cannot blow up.
+
+use super::groups::{Groups, region_of};
+use super::renames::Contents;
+use crate::model::machine::{LINE_BYTES, Machine};
+use crate::program::{Leaf, Node, NodeId, Offsets, Op, Precision, Program};
+use crate::region::Region;
+
+/// An expression with more uses than this is stored whatever their size, to bound the code.
+const MAX_INLINED_USES: usize = 256;
+
+pub struct Stored {
+    pub node: NodeId,
+    pub region: Region,
+    pub every: u64,
+    /// It is computed just before this group, and the groups from there on load it.
+    pub before: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Use {
+    group: usize,
+    /// The stored expression that it is part of, if it is not part of the group itself.
+    within: Option<NodeId>,
+    offsets: Offsets,
+    region: Region,
+    every: u64,
+}
+
+/// Cycles for one vector.
+struct Costs {
+    load: f64,
+    operation: f64,
+    divide: f64,
+    /// One more buffer: its store, and its lines' way out of the core and back.
+    buffer: f64,
+}
+
+impl Costs {
+    fn new(machine: &Machine, precision: Precision) -> Costs {
+        let bits = machine.isa.widest_bits();
+        let cost = machine.throughput(bits);
+        let inner_links = &machine.caches[..machine.caches.len() - 1];
+        let line: f64 = inner_links.iter().map(|cache| 2.0 * cache.link.load + cache.link.evict).sum();
+        Costs {
+            load: cost.load,
+            operation: cost.mixed,
+            divide: if precision == Precision::F32 { cost.divide_f32 } else { cost.divide_f64 },
+            buffer: cost.store + line * f64::from(bits / 8) / LINE_BYTES as f64,
+        }
+    }
+
+    /// What each node costs to recompute. Shared operands count twice, which errs towards storing.
+    fn weigh(&self, program: &Program) -> Vec<f64> {
+        let mut weights: Vec<f64> = Vec::with_capacity(program.graph.nodes().len());
+        for node in program.graph.nodes() {
+            let below: f64 = node.operands().iter().map(|id| weights[id.index()]).sum();
+            let weight = match node {
+                Node::Leaf(Leaf::Read(_)) => self.load,
+                Node::Leaf(_) => 0.0,
+                Node::Apply(Op::Div | Op::Sqrt, _) => below + self.divide,
+                Node::Apply(..) => below + self.operation,
+                // A dear operand of a shift will be stored itself.
+                Node::Shift(..) | Node::Hold(_) => below.min(self.buffer),
+            };
+            weights.push(weight.min(100.0 * self.buffer));
+        }
+        weights
+    }
+}
+
+/// The expressions to store, operands first.
+pub fn choose(program: &Program, contents: &Contents, groups: &Groups, machine: &Machine) -> Vec<Stored> {
+    let costs = Costs::new(machine, program.precision);
+    let weights = costs.weigh(program);
+    let mut uses: Vec<Vec<Use>> = vec![Vec::new(); weights.len()];
+    for (group, members) in groups.groups.iter().enumerate() {
+        for &index in &members.statements {
+            debug_assert!(!contents.is_rename(program.version_of(index)));
+            let statement = &program.statements[index];
+            if let Some(region) = region_of(statement) {
+                let root = Use { group, within: None, offsets: Offsets::NONE, region, every: statement.every() };
+                uses[statement.value().index()].push(root);
+            }
+        }
+    }
+
+    let mut stored = Vec::new();
+    for (index, node) in program.graph.nodes().iter().enumerate().rev() {
+        let id = NodeId(index as u32);
+        let mut own = merged(std::mem::take(&mut uses[index]));
+        if let Node::Shift(_, by) = node {
+            own.iter_mut().for_each(|used| used.offsets = used.offsets.then(*by));
+        } else if let Node::Apply(..) = node {
+            // The group that writes one of the node's fields must compute the node itself.
+            let inlined = own.partition_point(|used| used.group < groups.ready[index]);
+            if let Some(buffer) = worth_storing(id, &own[inlined..], weights[index], &costs) {
+                let Stored { region, every, before, .. } = buffer;
+                own.truncate(inlined);
+                own.push(Use { group: before, within: Some(id), offsets: Offsets::NONE, region, every });
+                stored.push(buffer);
+            }
+        }
+        for operand in node.operands() {
+            if !matches!(program.graph[*operand], Node::Leaf(_)) {
+                uses[operand.index()].extend_from_slice(&own);
+            }
+        }
+    }
+    stored.reverse();
+    stored
+}
+
+/// Sorts by group, and joins the uses that one kernel would compute once.
+fn merged(mut uses: Vec<Use>) -> Vec<Use> {
+    let key = |used: &Use| (used.group, used.within, used.offsets);
+    uses.sort_unstable_by_key(key);
+    uses.dedup_by(|later, kept| {
+        let same = key(later) == key(kept);
+        if same {
+            kept.region = kept.region.hull(&later.region);
+        }
+        same
+    });
+    uses
+}
+
+fn worth_storing(node: NodeId, uses: &[Use], weight: f64, costs: &Costs) -> Option<Stored> {
+    if uses.len() < 2 {
+        return None;
+    }
+    let region = uses.iter().fold(Region::EMPTY, |hull, used| hull.hull(&used.offsets.reach(&used.region)));
+    let every = uses.iter().fold(0, |every, used| greatest_common_divisor(every, used.every));
+    let reads: f64 = uses.iter().map(|used| used.region.volume() / used.every as f64).sum();
+    let storing = region.volume() / every as f64 * (weight + costs.buffer) + reads * costs.load;
+    (storing < reads * weight || uses.len() > MAX_INLINED_USES).then(|| Stored {
+        node,
+        region,
+        every,
+        before: uses[0].group,
+    })
+}
+
+fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}

@@ -1,0 +1,50 @@
+//! The text form of the vector IR.
+
+use std::fmt;
+
+use super::{Address, Kind, RowCode};
+use crate::program::{Precision, Real};
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "s{}[{}]", self.stream, self.offset)
+    }
+}
+
+impl fmt::Display for RowCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [planes, rows, vectors] = self.shape.unroll;
+        writeln!(f, "  {}x{}, register block {planes}x{rows}x{vectors}", self.precision, self.shape.lanes)?;
+        for (index, stream) in self.streams.iter().enumerate() {
+            writeln!(f, "  s{index} = argument {} + {}, strides {:?}", stream.buffer, stream.base, stream.strides)?;
+        }
+        for (title, values) in [("each row", &self.setup), ("inner loop", &self.main), ("row end", &self.edge)] {
+            if !values.is_empty() {
+                writeln!(f, "  {title}:")?;
+            }
+            for &value in values {
+                let instruction = self.at(value);
+                write!(f, "    ")?;
+                if instruction.kind.has_result() {
+                    write!(f, "v{value} = ")?;
+                }
+                match instruction.kind {
+                    Kind::Constant(bits) if self.precision == Precision::F32 => {
+                        write!(f, "{:?}", f32::with_bits(bits))?
+                    }
+                    Kind::Constant(bits) => write!(f, "{:?}", f64::from_bits(bits))?,
+                    Kind::Load(address) => write!(f, "Load {address}")?,
+                    Kind::Splat(address) => write!(f, "Splat {address}")?,
+                    Kind::Store(address) => write!(f, "Store {address}")?,
+                    Kind::StoreStreaming(address) => write!(f, "StoreStreaming {address}")?,
+                    Kind::StoreMasked(address) => write!(f, "StoreMasked {address}")?,
+                    Kind::Apply(op) => write!(f, "{op:?}")?,
+                    kind => write!(f, "{kind:?}")?,
+                }
+                instruction.operands().iter().try_for_each(|operand| write!(f, " v{operand}"))?;
+                writeln!(f)?;
+            }
+        }
+        Ok(())
+    }
+}
