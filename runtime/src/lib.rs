@@ -1,7 +1,26 @@
 //! Storage, threads and the tile walk. Internal to stencilc: the API is unstable.
 
-pub mod files;
-
+mod block;
 mod calibrate;
-
+pub mod cluster;
+mod crew;
+mod denormals;
+mod engine;
+mod error;
+mod executable;
+pub mod files;
+mod ghosts;
 pub mod host;
+mod interpreter;
+mod memory;
+mod points;
+mod run;
+mod start;
+mod state;
+mod storage;
+
+pub use error::Error;
+pub use executable::{Executable, asm_text, clif_text};
+pub use memory::Guard;
+pub use run::Outcome;
+pub use state::{Inputs, State, Summary};

@@ -1,0 +1,90 @@
+//! Zeroed, aligned memory for buffers.
+
+use memmap2::{MmapOptions, MmapRaw};
+use stencilc_compiler::layout::SLACK_BYTES;
+use stencilc_compiler::model::machine::LINE_BYTES;
+
+use crate::Error;
+
+const PAGE: usize = 4096;
+const HUGE_PAGE: usize = 2 << 20;
+/// A multiple of the page size on every system.
+const GUARD: usize = 64 << 10;
+/// From here on a huge page is worth its waste: it also spreads the buffers evenly over the L2's sets.
+const LEAST_HUGE: usize = 128 << 10;
+/// Less than this is not worth asking the system about.
+const ALWAYS_AVAILABLE: f64 = (32 << 20) as f64;
+/// Odd, so that successive buffers start in different sets of the L1.
+const STAGGER_LINES: usize = 11;
+
+/// For tests: puts this end of each buffer's slack against a page that faults, and fills the buffer with NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guard {
+    Start,
+    End,
+}
+
+/// Owns the memory of some buffers. Each is aligned to a line and has `SLACK_BYTES` to spare at both ends.
+pub struct Arena(#[expect(dead_code, reason = "held to be unmapped on drop")] Vec<MmapRaw>);
+
+pub fn check_available(needed: f64) -> Result<(), Error> {
+    if needed <= ALWAYS_AVAILABLE {
+        return Ok(());
+    }
+    let reported = sysinfo::System::new().map(|mut system| {
+        system.refresh_memory();
+        let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+        system.available_memory().min(limit).saturating_add(system.free_swap())
+    });
+    // A system that tells nothing still has a limit on addresses.
+    let available = reported.ok().filter(|&bytes| bytes > 0).unwrap_or(1 << 46) as f64;
+    if needed > available { Err(Error::Memory { needed, available }) } else { Ok(()) }
+}
+
+fn map(bytes: usize) -> Result<MmapRaw, Error> {
+    let mapped = MmapOptions::new().len(bytes).map_anon();
+    mapped.map(MmapRaw::from).map_err(|source| Error::Allocation { needed: bytes as f64, source })
+}
+
+impl Arena {
+    /// Also gives the start of each buffer. The sizes have passed [`check_available`].
+    pub fn new(sizes: &[usize], guard: Option<Guard>) -> Result<(Arena, Vec<*mut u8>), Error> {
+        if let Some(guard) = guard {
+            let (maps, starts) = sizes.iter().map(|&size| guarded(size, guard)).collect::<Result<_, _>>()?;
+            return Ok((Arena(maps), starts));
+        }
+        let mut end: usize = 0;
+        let place = |(index, size): (usize, &usize)| {
+            let start = (end + SLACK_BYTES).next_multiple_of(PAGE) + index * STAGGER_LINES * LINE_BYTES % PAGE;
+            end = start + size + SLACK_BYTES;
+            start
+        };
+        let offsets: Vec<_> = sizes.iter().enumerate().map(place).collect();
+        let alignment = if end >= LEAST_HUGE { HUGE_PAGE } else { PAGE };
+        let memory = map(end.next_multiple_of(alignment) + alignment)?;
+        #[cfg(target_os = "linux")]
+        if alignment == HUGE_PAGE {
+            // Only a wish: the buffers work without.
+            let _ = memory.advise(memmap2::Advice::HugePage);
+        }
+        let base = memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(alignment));
+        Ok((Arena(vec![memory]), offsets.into_iter().map(|offset| base.wrapping_add(offset)).collect()))
+    }
+}
+
+fn guarded(size: usize, guard: Guard) -> Result<(MmapRaw, *mut u8), Error> {
+    let used = size.next_multiple_of(LINE_BYTES) + 2 * SLACK_BYTES;
+    let open = used.next_multiple_of(GUARD);
+    let memory = map(open + 2 * GUARD)?;
+    let first = memory.as_mut_ptr().wrapping_add(GUARD);
+    let start = if guard == Guard::Start { first } else { first.wrapping_add(open - used) };
+    // SAFETY: the `used` bytes from `start` lie in the new mapping. All ones is a NaN in either precision.
+    unsafe { start.write_bytes(0xff, used) };
+    #[cfg(unix)]
+    for page in [memory.as_mut_ptr(), first.wrapping_add(open)] {
+        // SAFETY: these are the two ends of the new mapping, which nothing uses.
+        let status = unsafe { libc::mprotect(page.cast(), GUARD, libc::PROT_NONE) };
+        assert_eq!(status, 0, "a guard page can be protected");
+    }
+    Ok((memory, start.wrapping_add(SLACK_BYTES)))
+}

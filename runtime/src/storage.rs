@@ -1,0 +1,154 @@
+//! The buffers of a run, and how a point of one is found.
+//!
+//! Threads share buffers through raw pointers. What keeps them apart is the walk's invariant while steps run, and the
+//! borrow of the `State` at all other times.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use stencilc_compiler::layout::{Layout, Patch, dot};
+use stencilc_compiler::model::machine::LINE_BYTES;
+use stencilc_compiler::program::Real;
+use stencilc_compiler::region::{AXES, Point, Region, X};
+
+use crate::Error;
+use crate::memory::{Arena, Guard, check_available};
+
+/// A buffer is a stack of layers, one for each step and each point of a point set that its field is over.
+#[derive(Clone, Copy, Debug)]
+pub struct Spec {
+    pub axes: [bool; AXES],
+    pub points: Option<usize>,
+    pub steps: Option<u64>,
+}
+
+impl Spec {
+    fn layers(&self) -> f64 {
+        self.points.unwrap_or(1) as f64 * self.steps.unwrap_or(1) as f64
+    }
+
+    pub fn bytes(&self, layout: &Layout) -> f64 {
+        self.layers() * layout.shape(self.axes).1 as f64 * layout.precision.bytes() as f64
+    }
+}
+
+pub struct Buffer {
+    data: *mut u8,
+    pub spec: Spec,
+    pub bytes: usize,
+    /// In elements, and 0 for what the buffer is not over.
+    pub strides: Point,
+    pub point_stride: i64,
+    pub step_stride: i64,
+    element_bytes: i64,
+    /// The step of the first layer.
+    first_step: AtomicU64,
+}
+
+// SAFETY: `data` points into the arena that is kept beside the buffer, and is only dereferenced in `unsafe` code that
+// states why no other thread is at the same element.
+unsafe impl Send for Buffer {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Buffer {}
+
+pub struct Storage {
+    pub buffers: Vec<Buffer>,
+    _arena: Arena,
+}
+
+impl Storage {
+    /// `more_bytes` is what the caller will need besides.
+    pub fn new(specs: &[Spec], layout: &Layout, more_bytes: f64, guard: Option<Guard>) -> Result<Storage, Error> {
+        check_available(specs.iter().map(|spec| spec.bytes(layout)).sum::<f64>() + more_bytes)?;
+        let sizes: Vec<_> = specs.iter().map(|spec| spec.bytes(layout) as usize).collect();
+        let (arena, starts) = Arena::new(&sizes, guard)?;
+        let buffer = |((&spec, bytes), data): ((&Spec, usize), *mut u8)| {
+            let (strides, length) = layout.shape(spec.axes);
+            debug_assert!(!spec.axes[X] || (length as usize * layout.precision.bytes()).is_multiple_of(LINE_BYTES));
+            Buffer {
+                data,
+                spec,
+                bytes,
+                strides,
+                point_stride: spec.points.map_or(0, |_| length),
+                step_stride: spec.steps.map_or(0, |_| length * spec.points.unwrap_or(1) as i64),
+                element_bytes: layout.precision.bytes() as i64,
+                first_step: AtomicU64::new(0),
+            }
+        };
+        Ok(Storage { buffers: specs.iter().zip(sizes).zip(starts).map(buffer).collect(), _arena: arena })
+    }
+}
+
+/// One layer of a buffer, addressed by the coordinates of the whole grid.
+#[derive(Clone, Copy)]
+pub struct Layer<T> {
+    pub origin: *mut T,
+    pub strides: Point,
+}
+
+impl<T> Layer<T> {
+    /// In bounds if the point is in the layer's patch or that patch's margin.
+    #[inline]
+    pub fn at(&self, point: Point) -> *mut T {
+        self.origin.wrapping_offset(dot(point, self.strides) as isize)
+    }
+}
+
+impl Buffer {
+    pub fn data(&self) -> *mut u8 {
+        self.data
+    }
+
+    /// The steps that it holds, if it is over `t`.
+    pub fn steps(&self) -> std::ops::Range<u64> {
+        let first = self.first_step.load(Ordering::Relaxed);
+        first..first + self.spec.steps.unwrap_or(1)
+    }
+
+    pub fn move_to_step(&self, step: u64) {
+        self.first_step.store(step, Ordering::Relaxed);
+    }
+
+    /// `step` and `point` are ignored unless the buffer is over them.
+    #[inline]
+    pub fn layer<T: Real>(&self, shift: Point, step: u64, point: usize) -> Layer<T> {
+        debug_assert_eq!(size_of::<T>() as i64, self.element_bytes);
+        let mut offset = dot(shift, self.strides);
+        if self.spec.steps.is_some() {
+            assert!(self.steps().contains(&step), "a table holds the steps that run");
+            offset += (step - self.steps().start) as i64 * self.step_stride;
+        }
+        if let Some(points) = self.spec.points {
+            assert!(point < points, "a table over points is read at those points");
+            offset += point as i64 * self.point_stride;
+        }
+        Layer { origin: self.data.cast::<T>().wrapping_offset(offset as isize), strides: self.strides }
+    }
+
+    /// The step and the point of each layer.
+    pub fn layers(&self) -> impl Iterator<Item = (u64, usize)> + use<> {
+        let points = self.spec.points.unwrap_or(1);
+        self.steps().flat_map(move |step| (0..points).map(move |point| (step, point)))
+    }
+
+    /// `region` with the axes that the buffer lacks flattened to one point.
+    pub fn project(&self, mut region: Region) -> Region {
+        for axis in (0..AXES).filter(|&axis| !self.spec.axes[axis]) {
+            (region.lo[axis], region.hi[axis]) = (0, 1);
+        }
+        region
+    }
+}
+
+/// The patch that holds this process's own part of the grid.
+pub fn home_patch(layout: &Layout) -> Patch {
+    layout.patch([0; AXES]).unwrap_or(Patch { region: Region::EMPTY, wraps: [0; AXES], shift: [0; AXES] })
+}
+
+/// # Safety
+/// Both ranges of `count` elements are in bounds and apart, and no other thread writes either or reads the target.
+#[inline]
+pub unsafe fn copy_row<T: Real>(from: *const T, to: *mut T, count: usize) {
+    // SAFETY: the caller's promise. An edge column is not worth a call.
+    unsafe { if count == 1 { to.write(from.read()) } else { to.copy_from_nonoverlapping(from, count) } }
+}

@@ -1,0 +1,155 @@
+//! Draws programs and plans, and compares every back end with the interpreter bit for bit. Storage sits against guard
+//! pages, with NaN in its padding.
+//!
+//! `STENCILC_SEEDS=100..5000` tries other programs.
+
+mod programs;
+mod threads_as_ranks;
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use ndarray::{ArrayD, Slice};
+use stencilc_compiler::model::machine::{Isa, Machine};
+use stencilc_compiler::plan::{Backend, Request};
+use stencilc_compiler::program::{Dimension, Precision, Real};
+use stencilc_compiler::{Compiled, Options, compile};
+use stencilc_runtime::cluster::Cluster;
+use stencilc_runtime::{Executable, Guard, Inputs, State, host};
+
+const PLANS_EACH: usize = 5;
+
+/// One process's part of each field, with where it starts, and the records.
+struct Ending {
+    fields: Vec<(Vec<usize>, ArrayD<f64>)>,
+    records: Vec<Vec<f64>>,
+    /// The steps done, or the error.
+    steps: Result<u64, String>,
+}
+
+fn compiled(source: &str, strict: bool, request: Request) -> Compiled {
+    let mut machine = Machine::builtin("snb").unwrap();
+    machine.isa = host::isa();
+    let options = Options {
+        strict,
+        fma: host::isa().has_fma(),
+        request: Request { host: Some(host::isa()), ..request },
+        ..Options::default()
+    };
+    compile(source, &options, &machine).unwrap_or_else(|errors| panic!("{errors:?}\n{source}"))
+}
+
+/// Runs in two calls, of which the first does `first_steps`.
+fn run(compiled: Compiled, inputs: Inputs, first_steps: u64) -> Ending {
+    let executable = Arc::new(Executable::new(compiled).unwrap());
+    let program = &executable.compiled().program;
+    let mut state = State::new(executable.clone(), inputs).unwrap();
+    state.initialize(&[]);
+    let (all, mut go_on) = (program.steps.unwrap_or(1), |_| ControlFlow::Continue(()));
+    let steps = state.run(first_steps.min(all), &mut go_on).and_then(|first| match first.converged {
+        true => Ok(first.steps),
+        false => Ok(first.steps + state.run(all - first.steps, &mut go_on)?.steps),
+    });
+    let stored = (0..program.fields.len()).filter(|&field| !program.fields[field].has(Dimension::Time));
+    let values = |field| match program.precision {
+        Precision::F32 => state.view::<f32>(field).mapv(Real::widen),
+        Precision::F64 => state.view::<f64>(field).to_owned(),
+    };
+    let fields = stored.map(|field| (state.origin(field), values(field))).collect();
+    Ending { fields, records: state.records().to_vec(), steps: steps.map_err(|error| error.to_string()) }
+}
+
+fn draw_request(rng: &mut Rng, axes: usize) -> Request {
+    let mut widths = vec![0, 128];
+    if matches!(host::isa(), Isa::Avx2 | Isa::Avx512) {
+        widths.extend([256, 256, 256, host::isa().widest_bits(), host::isa().widest_bits()]);
+    }
+    let mut list =
+        |values: &[u64]| (rng.u8(..6) > 0).then(|| (0..axes).map(|_| *rng.choice(values).unwrap()).collect::<Vec<_>>());
+    let (block, tile) = (list(&[0, 0, 0, 3, 5, 8, 16, 17]), list(&[0, 0, 1, 2, 4, 7, 16]));
+    let (unroll, split) = (list(&[1, 1, 1, 2, 2, 3]), list(&[1, 1, 1, 2, 2, 3]));
+    let simd_bits = rng.choice(widths).unwrap();
+    Request {
+        threads: rng.usize(1..=4),
+        simd_bits: Some(simd_bits),
+        block,
+        tile,
+        // Cranelift takes long over large register blocks.
+        unroll: if simd_bits > 128 || rng.u8(..8) == 0 { unroll } else { Some(vec![1]) },
+        split,
+        time_block: Some(rng.choice([1, 2, 3, 4, 5, 8, 20]).unwrap()),
+        streaming: Some(rng.u8(..5) == 0),
+        shuffles: Some(rng.bool()),
+        ranks: rng.choice([1, 1, 1, 2, 3, 4, 8]).unwrap(),
+        ..Request::default()
+    }
+}
+
+fn same(a: f64, b: f64) -> bool {
+    a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan()
+}
+
+fn difference(found: &Ending, expected: &Ending, reference: &Compiled) -> Option<String> {
+    if found.steps != expected.steps {
+        return Some(format!("steps {:?}, not {:?}", found.steps, expected.steps));
+    }
+    for (field, ((origin, part), (_, whole))) in found.fields.iter().zip(&expected.fields).enumerate() {
+        let wanted =
+            whole.slice_each_axis(|a| Slice::from(origin[a.axis.0]..origin[a.axis.0] + part.shape()[a.axis.0]));
+        if let Some(((index, a), b)) = part.indexed_iter().zip(&wanted).find(|((_, a), b)| !same(**a, **b)) {
+            return Some(format!("stored field {field} at {origin:?} + {index:?} is {a}, not {b}"));
+        }
+    }
+    for ((record, found), expected) in reference.program.records.iter().zip(&found.records).zip(&expected.records) {
+        let close = |a: f64, b: f64| {
+            record.name.starts_with("sum") && (!b.is_finite() || (a - b).abs() <= 1e-9 * (1.0 + b.abs()))
+        };
+        if found.len() != expected.len() || found.iter().zip(expected).any(|(&a, &b)| !same(a, b) && !close(a, b)) {
+            return Some(format!("record {} is {found:?}, not {expected:?}", record.name));
+        }
+    }
+    None
+}
+
+fn check_seed(seed: u64) {
+    let (source, mut rng) = (programs::draw(seed), Rng::with_seed(seed));
+    let (strict, first_step) = (rng.u8(..4) == 0, rng.choice([0, 0, 7]).unwrap());
+    let reference = compiled(&source, strict, Request { backend: Some(Backend::Reference), ..Request::default() });
+    let expected = run(reference.clone(), Inputs { first_step, ..Inputs::default() }, 0);
+    for _ in 0..PLANS_EACH {
+        let request = draw_request(&mut rng, reference.program.grid.names.len());
+        let (guard, first_steps) = (rng.choice([Guard::Start, Guard::End]), rng.choice([0, 0, 1, 3]).unwrap());
+        let run_rank = |cluster: Option<Arc<dyn Cluster>>| {
+            let rank = cluster.as_ref().map_or(0, |cluster| cluster.rank());
+            let compiled = compiled(&source, strict, Request { rank, ..request.clone() });
+            let plan = format!("{}, rank {rank} of {:?}", compiled.plan, compiled.plan.rank_grid);
+            (run(compiled, Inputs { first_step, cluster, guard, ..Inputs::default() }, first_steps), plan)
+        };
+        let endings = if request.ranks == 1 {
+            vec![run_rank(None)]
+        } else {
+            threads_as_ranks::run(request.ranks, |cluster| run_rank(Some(cluster)))
+        };
+        for (found, plan) in endings {
+            if let Some(difference) = difference(&found, &expected, &reference) {
+                panic!(
+                    "seed {seed}: {difference}\nplan: {plan}, strict {strict}, start {first_step}, first run {first_steps}\n{source}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn every_plan_gives_the_interpreters_bits() {
+    if host::isa() != Isa::Avx512 {
+        eprintln!("this CPU has {}: wider kernels are only decoded, not run", host::isa().name());
+    }
+    let seeds = std::env::var("STENCILC_SEEDS").unwrap_or("0..150".into());
+    let (first, end) = seeds.split_once("..").expect("STENCILC_SEEDS is a range");
+    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+        let checked = std::panic::catch_unwind(|| check_seed(seed));
+        assert!(checked.is_ok(), "try again with STENCILC_SEEDS={seed}..{}", seed + 1);
+    }
+}
