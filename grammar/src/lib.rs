@@ -4,7 +4,7 @@
 
 pub mod ast;
 mod explain;
-mod lexer;
+pub mod lexer;
 mod parse;
 
 lalrpop_util::lalrpop_mod!(

@@ -21,6 +21,6 @@ mod storage;
 
 pub use error::Error;
 pub use executable::{Executable, asm_text, clif_text};
-pub use memory::Guard;
+pub use memory::{Guard, check_available};
 pub use run::Outcome;
 pub use state::{Inputs, State, Summary};

@@ -223,7 +223,7 @@ fn write_rows<T: Real, W: Write + ?Sized>(
             for (out, value) in raw.chunks_exact_mut(size_of::<T>()).zip(values) {
                 out.copy_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()]);
             }
-            writer.write_all(&raw[..values.len() * bytes])?;
+            writer.write_all(&raw[..size_of_val(values)])?;
         }
     }
     Ok(())

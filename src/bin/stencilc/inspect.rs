@@ -1,0 +1,94 @@
+//! The commands that run nothing: `check`, `emit` and `machine`.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+use serde_json::{Map, Value, json};
+use stencilc::{Kind, Machine, Options, Stage};
+
+use crate::console::{self, Result};
+use crate::flags::{self, PlanFlags, ProgramFlags, choice};
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  stencilc check wave.stencil --size 64 -D radius=8")]
+pub struct Check {
+    /// Print what the program declares as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    program: ProgramFlags,
+}
+
+impl Check {
+    pub fn execute(self) -> Result {
+        let checked = self.program.check(Options::default())?;
+        flags::print_warnings(&checked);
+        if !self.json {
+            return Ok(());
+        }
+        console::print_json(&json!({
+            "grid": checked.grid().into_iter().map(|(axis, size)| (axis, Value::from(size))).collect::<Map<_, _>>(),
+            "precision": checked.precision(),
+            "steps": checked.steps(),
+            "fields": checked.names(Kind::Field),
+            "points": checked.names(Kind::Points),
+            "records": checked.names(Kind::Record),
+        }))
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  stencilc emit heat.stencil --stage asm --simd 256 --unroll 1x2x1")]
+pub struct Emit {
+    /// The vector IR, Cranelift's IR, or the machine code
+    #[arg(long, default_value = "ir")]
+    #[arg(value_parser = choice(&[("ir", Stage::Ir), ("clif", Stage::Clif), ("asm", Stage::Asm)]))]
+    stage: Stage,
+    /// Print one JSON object, with the listing as its `text`
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    program: ProgramFlags,
+    #[command(flatten)]
+    plan: PlanFlags,
+}
+
+impl Emit {
+    pub fn execute(self) -> Result {
+        let checked = self.program.check(self.plan.options())?;
+        flags::print_warnings(&checked);
+        let text = checked.on(self.plan.machine()?).emit(self.stage)?;
+        if self.json { console::print_json(&json!({ "text": text })) } else { console::print(text.trim_end()) }
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  stencilc machine > mine.toml      then edit it, and use --machine mine.toml")]
+pub struct Describe {
+    /// Measure this machine again
+    #[arg(long)]
+    calibrate: bool,
+    /// Print snb, ivb or a TOML description instead
+    #[arg(long, value_name = "NAME|FILE", value_hint = ValueHint::FilePath, conflicts_with = "calibrate")]
+    machine: Option<PathBuf>,
+    /// Print one JSON object in place of TOML
+    #[arg(long)]
+    json: bool,
+}
+
+impl Describe {
+    pub fn execute(self) -> Result {
+        let machine = match &self.machine {
+            Some(name) => Machine::find(name)?,
+            None if self.calibrate => {
+                console::tell("calibrating this machine");
+                Machine::calibrate()
+            }
+            None => flags::host(),
+        };
+        if let Some(path) = Machine::host_path().filter(|path| self.machine.is_none() && path.exists()) {
+            console::tell(format_args!("this description is kept in {}", path.display()));
+        }
+        if self.json { console::print_json(&machine) } else { console::print(machine.to_toml().trim_end()) }
+    }
+}

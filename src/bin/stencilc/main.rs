@@ -1,0 +1,77 @@
+//! The command line. It uses the library's public API alone.
+
+mod console;
+mod flags;
+mod inspect;
+mod progress;
+mod run;
+mod signals;
+mod snapshots;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::console::{Failure, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  stencilc run heat.stencil                         run it, and compare the speed with the prediction
+  stencilc run heat.stencil --size 200 --save u=u.png
+  stencilc check heat.stencil                       errors and warnings only
+  stencilc emit heat.stencil --stage asm            the machine code
+  stencilc run --help                               every flag, with more examples";
+
+/// A JIT compiler for stencil computations, which plans with the ECM performance model
+#[derive(Parser)]
+#[command(name = "stencilc", version, args_override_self = true, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Plan, compile and run a program, and report the measured speed against the predicted
+    Run(Box<run::Run>),
+    /// Report a program's errors and warnings
+    Check(inspect::Check),
+    /// Print what the compiler makes of a program
+    Emit(Box<inspect::Emit>),
+    /// Print the calibrated description of this machine
+    Machine(inspect::Describe),
+    /// Print a script that completes stencilc's commands and flags in a shell
+    #[command(after_help = "Example:\n  source <(stencilc completions bash)")]
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    fn execute(self) -> Result {
+        match self {
+            Command::Run(run) => run.execute(),
+            Command::Check(check) => check.execute(),
+            Command::Emit(emit) => emit.execute(),
+            Command::Machine(describe) => describe.execute(),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "stencilc", &mut script);
+                console::print(String::from_utf8_lossy(&script).trim_end())
+            }
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    match signals::listen().and_then(|()| command.execute()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            failure.print();
+            ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! `stencilc run`.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use clap::{Args, ValueHint};
+use serde::Serialize;
+use stencilc::{Checked, Inputs, Outcome, Report, Simulation, Tuning};
+
+use crate::console::{self, Failure, Result};
+use crate::flags::{self, PlanFlags, ProgramFlags};
+use crate::progress::Progress;
+use crate::signals::{self, Hold};
+use crate::snapshots::at_step;
+use crate::values::{self, NamedFile};
+
+const EXAMPLES: &str = "\
+Examples:
+  stencilc run heat.stencil --size 400 --steps 1000 --threads 8
+  stencilc run shot.stencil -D dt=0.0005 --load speed=model.npy --save shot=shot.npy
+  stencilc run heat.stencil --save 'u[y=20]=u_{t:05}.png' --every 100
+  stencilc run long.stencil --checkpoint state.npz                       stop it with Ctrl-C,
+  stencilc run long.stencil --checkpoint state.npz --resume state.npz    and finish it later";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Run {
+    /// Print the report as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Also run the interpreter, and fail on any difference
+    #[arg(long)]
+    verify: bool,
+    /// Time the model's best few plans, run the fastest, and print its flags
+    #[arg(long)]
+    tune: bool,
+    #[command(flatten)]
+    program: ProgramFlags,
+    #[command(flatten)]
+    files: FileFlags,
+    #[command(flatten)]
+    plan: PlanFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Data")]
+struct FileFlags {
+    /// Start a field or a point set from a .npy file
+    #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file)]
+    load: Vec<NamedFile>,
+    /// The t of the first step [default: 0]
+    #[arg(long, value_name = "N", value_parser = values::whole)]
+    start: Option<u64>,
+    /// Write a field, a plane such as u[z=10] or a record, as .npy, .png, .csv or .vti
+    #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file)]
+    save: Vec<NamedFile>,
+    /// Every N steps, write the files that have {t} in their names
+    #[arg(long, value_name = "N", value_parser = values::positive)]
+    every: Option<u64>,
+    /// Write the whole state as .npz: every five minutes, on Ctrl-C or SIGTERM, and at the end
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    checkpoint: Option<PathBuf>,
+    /// Write the checkpoint every N steps instead of every five minutes
+    #[arg(long, value_name = "N", value_parser = values::positive, requires = "checkpoint")]
+    checkpoint_every: Option<u64>,
+    /// Finish the run in a checkpoint; --steps then gives the steps of the whole run
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    resume: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tuning: Option<&'a Tuning>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    verified: bool,
+}
+
+impl Run {
+    pub fn execute(self) -> Result {
+        self.files.check_usage(&self.program.file)?;
+        let checked = self.program.check(self.plan.options())?;
+        self.files.check_outputs(&checked)?;
+        let mut inputs = self.files.inputs()?;
+        checked.check_inputs(&inputs)?;
+        checked.check_memory()?;
+        flags::print_warnings(&checked);
+
+        let program = checked.on(self.plan.machine()?).compile()?;
+        let tuning = self.tune.then(|| program.tune(&mut inputs)).transpose()?;
+        if let Some(tuning) = tuning.as_ref().filter(|_| !self.json) {
+            console::print(format_args!("{tuning}\n"))?;
+        }
+        let mut sim = tuning.as_ref().map_or(&program, |tuning| &tuning.program).start_with(inputs)?;
+        sim.check_steps(sim.steps_left())?;
+        if self.files.resume.is_some() && sim.steps_left() == 0 && !sim.converged() {
+            console::warn("the checkpoint's run has no steps left; a larger --steps makes the whole run longer");
+        }
+        let verifier = self.verify.then(|| sim.verifier()).transpose()?;
+
+        let updates = sim.program().checked().updates_per_step();
+        let outcome = Progress::watch(sim.steps_left(), updates, |progress| self.files.advance(&mut sim, progress))?;
+        signals::check()?;
+        if let Some(verifier) = verifier {
+            verifier.verify(&sim)?;
+        }
+        self.files.save_all(&sim)?;
+
+        let report = sim.report(&outcome);
+        let broken: Vec<_> =
+            report.fields.iter().filter(|(_, s)| !s.finite).map(|(name, _)| format!("`{name}`")).collect();
+        if !broken.is_empty() {
+            console::warn(format_args!("the run ended with NaN or infinity in {}", broken.join(", ")));
+        }
+        match (self.json, self.verify) {
+            (true, verified) => console::print_json(&Json { report: &report, tuning: tuning.as_ref(), verified }),
+            (false, true) => {
+                console::print(format_args!("{report}\n\nverified: the interpreter gives the same result"))
+            }
+            (false, false) => console::print(report),
+        }
+    }
+}
+
+impl FileFlags {
+    fn check_usage(&self, program: &Path) -> Result {
+        if self.every.is_some() && self.save.iter().all(|save| at_step(&save.path, 0).is_none()) {
+            return Err(Failure::Usage("--every needs a --save with {t} in its file name, as in u=u_{t}.png".into()));
+        }
+        let saved = self.save.iter().map(|save| (format!("--save {}", save.name), save.path.as_path()));
+        let checkpoint = self.checkpoint.iter().map(|path| ("--checkpoint".to_owned(), path.as_path()));
+        let mut taken = std::collections::HashMap::new();
+        for (flag, path) in [("the program".to_owned(), program)].into_iter().chain(saved).chain(checkpoint) {
+            // A device such as /dev/null can take any number of outputs.
+            let replaced = !path.exists() || path.is_file();
+            let same_file = path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
+            if let Some(earlier) = taken.insert(same_file, flag.clone()).filter(|earlier| replaced && *earlier != flag)
+            {
+                return Err(Failure::Usage(format!("{} is the file of both {earlier} and {flag}", path.display())));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_outputs(&self, checked: &Checked) -> Result {
+        for save in &self.save {
+            checked.check_save(&save.name, at_step(&save.path, 0).as_ref().unwrap_or(&save.path))?;
+        }
+        Ok(self.checkpoint.iter().try_for_each(|path| checked.check_checkpoint(path))?)
+    }
+
+    fn inputs(&self) -> Result<Inputs<'static>> {
+        if let Some(path) = &self.resume {
+            // Not an error, so that the first command with --resume added finishes its run.
+            if !self.load.is_empty() || self.start.is_some() {
+                console::warn("a checkpoint holds the whole state, so --resume leaves --load and --start unused");
+            }
+            return Ok(Inputs::resume(path)?);
+        }
+        let mut inputs = Inputs::new();
+        inputs.start_at(self.start.unwrap_or(0));
+        self.load.iter().try_for_each(|load| inputs.load(&load.name, &load.path))?;
+        Ok(inputs)
+    }
+
+    /// Does the steps that are left, and stops for snapshots and checkpoints.
+    fn advance(&self, sim: &mut Simulation, progress: &Progress) -> Result<Outcome> {
+        let _hold = self.checkpoint.is_some().then(Hold::new);
+        let timed = self.checkpoint.is_some() && self.checkpoint_every.is_none();
+        let time_is_up = || timed && progress.checkpoint_due.load(Relaxed);
+        let mut outcome = Outcome::default();
+        loop {
+            let stops = [self.every, self.checkpoint_every].into_iter().flatten().map(|n| n - sim.step() % n);
+            let (steps, before) = (stops.fold(sim.steps_left(), u64::min), outcome.steps);
+            outcome += sim.advance(steps, |done| {
+                progress.done.store(before + done, Relaxed);
+                if signals::received() || time_is_up() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            })?;
+            progress.done.store(outcome.steps, Relaxed);
+
+            let (finished, interrupted) = (sim.steps_left() == 0, signals::received());
+            let is_due =
+                |period: Option<u64>| outcome.steps > before && period.is_some_and(|n| sim.step().is_multiple_of(n));
+            if is_due(self.every) && !finished {
+                let _hold = Hold::new();
+                let snapshots =
+                    self.save.iter().filter_map(|save| Some((&save.name, at_step(&save.path, sim.step())?)));
+                snapshots.into_iter().try_for_each(|(name, path)| sim.save(name, path))?;
+            }
+            if let Some(path) = &self.checkpoint
+                && (finished || interrupted || is_due(self.checkpoint_every) || time_is_up())
+            {
+                sim.checkpoint(path)?;
+                progress.checkpoint_due.store(false, Relaxed);
+            }
+            if interrupted {
+                let advice = self.checkpoint.as_ref().map(|path| format!("; go on with --resume {}", path.display()));
+                return Err(Failure::Other(format!("interrupted at t = {}{}", sim.step(), advice.unwrap_or_default())));
+            }
+            if finished {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// One file that cannot be written does not cost the others.
+    fn save_all(&self, sim: &Simulation) -> Result {
+        let _hold = Hold::new();
+        let path = |save: &NamedFile| at_step(&save.path, sim.step()).unwrap_or_else(|| save.path.clone());
+        let mut failures: Vec<Failure> =
+            self.save.iter().filter_map(|save| sim.save(&save.name, path(save)).err()).map(Failure::from).collect();
+        let last = failures.pop();
+        failures.iter().for_each(Failure::print);
+        last.map_or(Ok(()), Err)
+    }
+}

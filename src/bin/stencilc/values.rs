@@ -1,0 +1,92 @@
+//! Reads the values of flags.
+
+use std::path::PathBuf;
+
+/// A value, or `auto`. It is a type of its own because clap gives `Option` another meaning.
+#[derive(Clone, Debug)]
+pub struct Auto<T>(pub Option<T>);
+
+/// As in `64x64x128`.
+#[derive(Clone, Debug)]
+pub struct Extents(pub Vec<u64>);
+
+#[derive(Clone, Debug)]
+pub struct NamedFile {
+    pub name: String,
+    pub path: PathBuf,
+}
+
+/// A whole number as the language writes it: `1000`, `1_000` or `1e3`.
+pub fn whole(text: &str) -> Result<u64, String> {
+    let digits = text.trim().replace('_', "");
+    digits.parse().or_else(|_| match digits.parse::<f64>() {
+        Ok(value) if value >= u64::MAX as f64 => Err(format!("`{text}` is too large")),
+        Ok(value) if value >= 0.0 && value.fract() == 0.0 => Ok(value as u64),
+        _ => Err(format!("`{text}` is not a whole number, 0 or more")),
+    })
+}
+
+pub fn positive(text: &str) -> Result<u64, String> {
+    whole(text).and_then(|n| if n > 0 { Ok(n) } else { Err("it must be at least 1".to_owned()) })
+}
+
+fn list(text: &str, item: fn(&str) -> Result<u64, String>) -> Result<Extents, String> {
+    let items = text.split(['x', 'X', '×', ',']).map(item).collect::<Result<_, _>>();
+    items.map(Extents).map_err(|cause| format!("{cause}; give one number, or one for each axis as in 64x64x128"))
+}
+
+pub fn size(text: &str) -> Result<Extents, String> {
+    list(text, positive)
+}
+
+fn auto<T>(text: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<Auto<T>, String> {
+    if text == "auto" { Ok(Auto(None)) } else { read(text).map(|value| Auto(Some(value))) }
+}
+
+pub fn auto_positive(text: &str) -> Result<Auto<u64>, String> {
+    auto(text, positive)
+}
+
+/// Extents in which 0 is a whole axis, and `none` all of them.
+pub fn auto_block(text: &str) -> Result<Auto<Extents>, String> {
+    auto(if text == "none" { "0" } else { text }, |text| list(text, whole))
+}
+
+/// Factors, which `none` sets to 1.
+pub fn auto_factors(text: &str) -> Result<Auto<Extents>, String> {
+    auto(if text == "none" { "1" } else { text }, size)
+}
+
+/// Splits at the first `=` that is not in the brackets of a plane.
+fn assignment<'a>(text: &'a str, form: &str) -> Result<(&'a str, &'a str), String> {
+    let plane_end = text.find(['[', '=']).filter(|&at| text[at..].starts_with('[')).and_then(|_| text.find(']'));
+    let from = plane_end.unwrap_or(0);
+    let parts = text[from..].find('=').map(|at| (text[..from + at].trim(), &text[from + at + 1..]));
+    parts.filter(|(name, value)| !name.is_empty() && !value.is_empty()).ok_or(format!("write it as {form}"))
+}
+
+pub fn define(text: &str) -> Result<(String, String), String> {
+    assignment(text, "NAME=VALUE").map(|(name, value)| (name.to_owned(), value.to_owned()))
+}
+
+pub fn named_file(text: &str) -> Result<NamedFile, String> {
+    assignment(text, "NAME=FILE").map(|(name, path)| NamedFile { name: name.to_owned(), path: path.into() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_numbers_are_spelt_as_in_the_language() {
+        assert_eq!(["1_000", "1e3", "1000.", "18446744073709551615"].map(whole), [1000, 1000, 1000, u64::MAX].map(Ok));
+        assert!(["", "-1", "1.5", "1e30", "nan", "inf", "ten"].iter().all(|text| whole(text).is_err()));
+    }
+
+    #[test]
+    fn a_name_ends_at_the_first_equals_sign_outside_a_plane() {
+        assert_eq!(assignment("u[z=3]=a=b.png", ""), Ok(("u[z=3]", "a=b.png")));
+        assert_eq!(assignment("c=[1, 2]", ""), Ok(("c", "[1, 2]")));
+        assert!(["u", "u=", "=a", "u[z=3]"].iter().all(|text| assignment(text, "").is_err()));
+    }
+}

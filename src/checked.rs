@@ -1,0 +1,163 @@
+//! A program that has no errors, and what it declares.
+
+use std::fmt;
+use std::sync::Arc;
+
+use stencilc_compiler::check;
+use stencilc_compiler::program::{self, Dimension, FieldId};
+
+use crate::{Error, Machine, Options, Precision, Result, Source};
+
+/// A program without errors, under its [`Options`]. Cloning one is cheap.
+///
+/// Names, inputs and outputs can be checked against it before any time goes into calibrating or compiling.
+#[derive(Clone)]
+pub struct Checked {
+    text: Arc<(Source, check::Checked)>,
+    pub(crate) options: Options,
+}
+
+/// What a name stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A `field`.
+    Field,
+    /// A set of `points`.
+    Points,
+    /// A `record`.
+    Record,
+}
+
+impl Kind {
+    const ALL: [Kind; 3] = [Kind::Field, Kind::Points, Kind::Record];
+
+    fn noun(self) -> &'static str {
+        match self {
+            Kind::Field => "field",
+            Kind::Points => "point set",
+            Kind::Record => "record",
+        }
+    }
+}
+
+impl Checked {
+    pub(crate) fn new(source: Source, options: Options) -> Result<Checked> {
+        options.validate()?;
+        match check::check(source.text(), &options.overrides()) {
+            Ok(checked) => Ok(Checked { text: Arc::new((source, checked)), options }),
+            Err(diagnostics) => Err(Error::diagnosed(&diagnostics, &source)),
+        }
+    }
+
+    /// The text that was checked.
+    pub fn source(&self) -> &Source {
+        &self.text.0
+    }
+
+    /// The warnings as the command line prints them, with or without ANSI colours. Empty if there are none.
+    pub fn warnings(&self, colour: bool) -> String {
+        crate::error::render(&self.text.1.warnings, self.source(), colour)
+    }
+
+    /// The type of every field's values.
+    pub fn precision(&self) -> Precision {
+        Precision::of(self.program().precision)
+    }
+
+    /// The name and size of each axis.
+    pub fn grid(&self) -> Vec<(String, u64)> {
+        let grid = &self.program().grid;
+        grid.names.iter().zip(&grid.size[grid.first_axis()..]).map(|(name, &n)| (name.clone(), n as u64)).collect()
+    }
+
+    /// The steps of a whole run.
+    pub fn steps(&self) -> u64 {
+        self.program().steps.unwrap_or(1)
+    }
+
+    /// The lattice updates of one step: the points of the largest region that a statement computes.
+    pub fn updates_per_step(&self) -> f64 {
+        self.program().updates_per_step()
+    }
+
+    /// The names of one kind, in the order of their declarations.
+    pub fn names(&self, kind: Kind) -> Vec<&str> {
+        let program = self.program();
+        match kind {
+            Kind::Field => program.fields.iter().map(|field| field.name.as_str()).collect(),
+            Kind::Points => program.point_sets.iter().map(|set| set.name.as_str()).collect(),
+            Kind::Record => program.records.iter().map(|record| record.name.as_str()).collect(),
+        }
+    }
+
+    /// What `name` stands for. The error lists the names that there are.
+    pub fn kind(&self, name: &str) -> Result<Kind> {
+        Ok(self.find(name, &Kind::ALL)?.0)
+    }
+
+    /// Fails if the fields alone would not fit in memory. A plan may need more, which a start checks.
+    pub fn check_memory(&self) -> Result<()> {
+        let program = self.program();
+        let over_the_grid = program.fields.iter().filter(|field| !field.is_table).count();
+        let bytes = program.grid.region().volume() * (over_the_grid * program.precision.bytes()) as f64;
+        stencilc_runtime::check_available(bytes).map_err(Error::run)
+    }
+
+    /// The same program, to be planned for `machine`.
+    pub fn on(mut self, machine: Machine) -> Checked {
+        self.options.machine = Some(machine);
+        self
+    }
+
+    pub(crate) fn program(&self) -> &program::Program {
+        &self.text.1.program
+    }
+
+    pub(crate) fn is_same_as(&self, other: &Checked) -> bool {
+        Arc::ptr_eq(&self.text, &other.text)
+    }
+
+    /// The kind of `name`, which must be one of `kinds`, and its index among that kind.
+    pub(crate) fn find(&self, name: &str, kinds: &[Kind]) -> Result<(Kind, usize)> {
+        const LISTED: usize = 20;
+        let found = Kind::ALL.iter().find_map(|&kind| Some((kind, self.names(kind).iter().position(|&n| n == name)?)));
+        let wanted = || kinds.iter().map(|kind| kind.noun()).collect::<Vec<_>>().join(" or ");
+        match found {
+            Some(found) if kinds.contains(&found.0) => Ok(found),
+            Some((kind, _)) => Err(Error::argument(format!("`{name}` is a {}, not a {}", kind.noun(), wanted()))),
+            None => {
+                let known: Vec<&str> = kinds.iter().flat_map(|&kind| self.names(kind)).collect();
+                let known = match known.len() {
+                    0 => "none".to_owned(),
+                    1..=LISTED => known.join(", "),
+                    _ => known[..LISTED].join(", ") + " and more",
+                };
+                Err(Error::argument(format!("the program has no {} named `{name}`; it has {known}", wanted())))
+            }
+        }
+    }
+
+    pub(crate) fn dimension_name(&self, dimension: Dimension) -> &str {
+        let program = self.program();
+        match dimension {
+            Dimension::Axis(axis) => &program.grid.names[axis - program.grid.first_axis()],
+            Dimension::Time => "t",
+            Dimension::Points(set) => &program.point_sets[set].name,
+        }
+    }
+
+    /// Where `t` stands among a field's dimensions.
+    pub(crate) fn time_axis(&self, field: FieldId) -> Option<usize> {
+        self.program().fields[field].dimensions.iter().position(|&dimension| dimension == Dimension::Time)
+    }
+}
+
+impl fmt::Debug for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checked")
+            .field("name", &self.source().name())
+            .field("grid", &self.grid())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,167 @@
+//! The whole state of a simulation in one `.npz`. `docs/command-line.md` describes the format, and every version of
+//! it must go on loading.
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use stencilc_compiler::program::Real;
+use stencilc_runtime::files::atomic::{self, Survives};
+use stencilc_runtime::files::npz;
+
+use crate::identity::{first_difference, identity};
+use crate::inputs::{Extent, READ_BUFFER_BYTES, check_shape, positions, rows_of, zeros};
+use crate::{Checked, Error, Program, Result, Simulation};
+
+const VERSION: u64 = 1;
+
+// No name in a program has a dot, so these cannot collide with its arrays.
+const FORMAT: &str = "stencilc.format";
+const PROGRAM: &str = "stencilc.program";
+const STEP: &str = "stencilc.step";
+const FIRST_STEP: &str = "stencilc.first_step";
+const END_STEP: &str = "stencilc.end_step";
+const CONVERGED: &str = "stencilc.converged";
+
+impl Checked {
+    /// Fails if [`Simulation::checkpoint`] could not write to `path`. Changes no file.
+    pub fn check_checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
+        crate::save::check_writable(path.as_ref())
+    }
+}
+
+impl Simulation {
+    /// Writes the whole state as an `.npz` that NumPy opens, and that [`Inputs::resume`](crate::Inputs::resume) goes
+    /// on from bit for bit. Whatever stops it, `path` holds a whole checkpoint: this one or the one before.
+    pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let write = |file: &mut dyn Write| with_element!(self.checked().precision(), T => self.write_state::<T>(file));
+        atomic::replace(path, Survives::PowerCut, write).map_err(|cause| Error::file("write", path, cause))
+    }
+
+    fn write_state<T: Real>(&self, file: &mut dyn Write) -> io::Result<()> {
+        let program = self.checked().program();
+        let mut archive = npz::Writer::new(file);
+        archive.integer(FORMAT, VERSION)?;
+        archive.text(PROGRAM, &identity(self.checked()))?;
+        archive.integer(STEP, self.step())?;
+        archive.integer(FIRST_STEP, self.first_step)?;
+        archive.integer(END_STEP, self.end_step.max(self.step()))?;
+        archive.integer(CONVERGED, self.converged.into())?;
+        for (id, set) in program.point_sets.iter().enumerate() {
+            archive.array(&set.name, rows_of(self.state.points(id), program.grid.names.len()).into_dyn().view())?;
+        }
+        for field in self.stored_fields() {
+            archive.array(&program.fields[field].name, self.state.view::<T>(field))?;
+        }
+        for (index, record) in program.records.iter().enumerate() {
+            archive.array(&record.name, self.record_view(index))?;
+        }
+        archive.finish()
+    }
+}
+
+/// An open checkpoint, of which all but the arrays has been read.
+pub(crate) struct Checkpoint {
+    path: PathBuf,
+    archive: npz::Reader<BufReader<File>>,
+    identity: String,
+    step: u64,
+    first_step: u64,
+    end_step: u64,
+    converged: bool,
+}
+
+impl Checkpoint {
+    pub fn open(path: &Path) -> Result<Checkpoint> {
+        let open = || {
+            let mut archive = npz::Reader::new(BufReader::with_capacity(READ_BUFFER_BYTES, File::open(path)?))?;
+            if !archive.has(FORMAT) {
+                return Err(io::Error::other("it is not a stencilc checkpoint"));
+            }
+            match archive.integer(FORMAT)? {
+                VERSION => {}
+                other => return Err(io::Error::other(format!("its format, version {other}, needs a newer stencilc"))),
+            }
+            Ok(Checkpoint {
+                path: path.to_owned(),
+                identity: archive.text(PROGRAM)?,
+                step: archive.integer(STEP)?,
+                first_step: archive.integer(FIRST_STEP)?,
+                end_step: archive.integer(END_STEP)?,
+                converged: archive.integer(CONVERGED)? != 0,
+                archive,
+            })
+        };
+        open().map_err(|cause| Error::file("resume from", path, cause))
+    }
+
+    fn refusal(&self, cause: impl std::fmt::Display) -> Error {
+        Error::file("resume from", &self.path, cause)
+    }
+
+    pub fn check(&self, checked: &Checked) -> Result<()> {
+        if let Some((theirs, ours)) = first_difference(&self.identity, &identity(checked)) {
+            return Err(self.refusal(format!(
+                "it is the state of another program, or of other flags\n  the checkpoint has: {theirs}\n  this run has:       {ours}"
+            )));
+        }
+        let done =
+            self.step.checked_sub(self.first_step).ok_or_else(|| self.refusal("it ends before its first step"))?;
+        match checked.options.steps {
+            Some(total) if total < done => {
+                Err(self
+                    .refusal(format!("it has done {done} steps, more than the {total} that the whole run is to have")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn shape(&mut self, name: &str, expected: &[Extent]) -> Result<Vec<usize>> {
+        let shape = self.archive.shape(name).map_err(|cause| self.refusal(cause))?;
+        check_shape(name, &shape, expected).map_err(|cause| self.refusal(cause))?;
+        Ok(shape)
+    }
+
+    fn numbers(&mut self, name: &str, expected: &[Extent]) -> Result<ndarray::ArrayD<f64>> {
+        let mut values = zeros(&self.shape(name, expected)?)?;
+        self.archive.array(name, values.view_mut()).map_err(|cause| self.refusal(cause))?;
+        Ok(values)
+    }
+
+    pub fn start(&mut self, program: &Program) -> Result<Simulation> {
+        let checked = program.checked();
+        let declared = checked.program();
+        let mut setup = stencilc_runtime::Inputs { first_step: self.step, ..Default::default() };
+        for (id, set) in declared.point_sets.iter().enumerate() {
+            setup.points.push((id, positions(self.numbers(&set.name, &checked.points_shape())?.view())));
+        }
+        let counts: Vec<usize> = setup.points.iter().map(|(_, positions)| positions.len()).collect();
+        for (id, field) in declared.fields.iter().enumerate() {
+            let time_axis = checked.time_axis(id);
+            if time_axis.is_none() || self.archive.has(&field.name) {
+                let shape = self.shape(&field.name, &checked.field_shape(id, |set| Some(counts[set])))?;
+                setup.time_rows.extend(time_axis.map(|axis| (id, shape[axis] as u64)));
+            }
+        }
+
+        let mut sim = Simulation::allocate(program, setup)?;
+        let stored = sim.stored_fields();
+        for &id in &stored {
+            let name = &declared.fields[id].name;
+            with_element!(checked.precision(), T => self.archive.array(name, sim.state.view_mut::<T>(id)))
+                .map_err(|cause| self.refusal(format!("`{name}` is damaged: {cause}")))?;
+        }
+        sim.state.initialize(&stored);
+        for (index, record) in declared.records.iter().enumerate() {
+            let rows = self.step / record.every - self.first_step / record.every;
+            let mut expected = vec![("rows", Some(rows as usize))];
+            expected.extend(record.set.map(|set| ("points", Some(counts[set]))));
+            sim.state.records_mut()[index] = self.numbers(&record.name, &expected)?.into_raw_vec_and_offset().0;
+        }
+        sim.first_step = self.first_step;
+        sim.end_step = checked.options.steps.map_or(self.end_step, |total| self.first_step.saturating_add(total));
+        sim.converged = self.converged;
+        Ok(sim)
+    }
+}

@@ -1,0 +1,81 @@
+//! The text by which a checkpoint knows its program.
+//!
+//! Checkpoints outlive releases, so this must never change for a given program. It is made from the source's tokens
+//! and the options that change their meaning, and from nothing that the compiler derives. Comments, spacing, `steps`
+//! and the plan leave no trace in it, and an override gives the same text as the edit that it stands for.
+
+use stencilc_grammar::lexer::{DECLARATION_KEYWORDS, Token, tokenize};
+
+use crate::Checked;
+
+/// One line for each declaration.
+pub fn identity(checked: &Checked) -> String {
+    let grid: Vec<String> = checked.grid().iter().map(|(axis, size)| format!("{axis} = {size}")).collect();
+    let mut lines = vec![
+        format!("precision {}", checked.precision()),
+        format!("grid {}", grid.join(", ")),
+        format!("arithmetic {}", if checked.options.strict { "strict" } else { "default" }),
+    ];
+    let words = words(checked.source().text());
+    for declaration in words.chunk_by(|_, next| !DECLARATION_KEYWORDS.contains(&next.as_str())) {
+        let defined = |name: &String| checked.options.defines.iter().rfind(|(defined, _)| defined == name);
+        match (declaration[0].as_str(), declaration.get(1).and_then(defined)) {
+            ("precision" | "grid" | "steps", _) => {}
+            ("const", Some((name, value))) => lines.push(format!("const {name} = {}", self::words(value).join(" "))),
+            _ => lines.push(declaration.join(" ")),
+        }
+    }
+    lines.join("\n")
+}
+
+fn words(text: &str) -> Vec<String> {
+    let spelt = tokenize(text, 0).into_iter().filter_map(|lexeme| match lexeme.token {
+        Token::Symbol(";") => None,
+        _ => Some(text[lexeme.span.start..lexeme.span.end].to_owned()),
+    });
+    spelt.collect()
+}
+
+/// An excerpt of each text from just before the first word in which they differ.
+pub fn first_difference(a: &str, b: &str) -> Option<(String, String)> {
+    const CONTEXT: usize = 8;
+    if a == b {
+        return None;
+    }
+    let same_lines = a.lines().zip(b.lines()).take_while(|(a, b)| a == b).count();
+    let [a, b] = [a, b].map(|text| text.lines().nth(same_lines).unwrap_or("no more declarations").split(' '));
+    let skipped = a.clone().zip(b.clone()).take_while(|(a, b)| a == b).count().saturating_sub(CONTEXT);
+    let [a, b] = [a, b].map(|words| words.skip(skipped).take(2 * CONTEXT).collect::<Vec<_>>().join(" "));
+    Some((a, b))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Options, Precision, check};
+
+    const PLAIN: &str = "precision f32  grid y = 4, x = 6  const k = 0.5  field u  step { u += k }";
+
+    #[test]
+    fn only_meaning_counts() {
+        let expected = "precision f32\ngrid y = 4, x = 6\narithmetic default\nconst k = 0.5\nfield u\nstep { u += k }";
+        assert_eq!(identity(&check(PLAIN, &Options::default()).unwrap()), expected);
+
+        let dressed = "\u{feff}# A remark.\r\ngrid y=1,x=1\r\nconst k = 1 / 3\r\nfield u steps 7\r\nstep{u+=k;}";
+        let options = Options {
+            size: Some(vec![4, 6]),
+            precision: Some(Precision::F32),
+            defines: vec![("k".into(), "2".into()), ("k".into(), " 0.5".into())],
+            threads: Some(3),
+            ..Options::default()
+        };
+        assert_eq!(identity(&check(dressed, &options).unwrap()), expected);
+    }
+
+    #[test]
+    fn the_first_difference_is_quoted() {
+        let of = |source: &str| identity(&check(source, &Options::default()).unwrap());
+        let found = first_difference(&of(PLAIN), &of(&PLAIN.replace("+=", "-=")));
+        assert_eq!(found, Some(("step { u += k }".into(), "step { u -= k }".into())));
+    }
+}

@@ -1,0 +1,235 @@
+//! What a simulation starts from, in place of its program's start values.
+
+use std::fs::File;
+use std::io::{self, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use ndarray::{Array2, ArrayD, ArrayView, ArrayViewD, ArrayViewMutD};
+use stencilc_compiler::program::{Dimension, FieldId, Real};
+use stencilc_compiler::region::AXES;
+use stencilc_runtime::files::npy::Header;
+
+use crate::checkpoint::Checkpoint;
+use crate::options::sealed::AnyView;
+use crate::{Checked, Element, Error, Kind, Program, Result, Simulation};
+
+pub(crate) const READ_BUFFER_BYTES: usize = 1 << 18;
+
+/// Fields and point sets to load, and the step to start at; or a checkpoint to go on from.
+///
+/// A field's start value that reads a loaded field sees the loaded values.
+///
+/// ```
+/// use stencilc::ndarray::array;
+///
+/// let source = "grid x = 3  field speed  field square = speed^2  step { }";
+/// let speed = array![1.0, 2.0, 3.0];
+/// let mut inputs = stencilc::Inputs::new();
+/// inputs.set("speed", speed.view());
+/// let sim = stencilc::compile(source, &Default::default())?.start_with(inputs)?;
+/// assert_eq!(sim.to_vec::<f64>("square")?, [1.0, 4.0, 9.0]);
+/// # Ok::<(), stencilc::Error>(())
+/// ```
+#[derive(Default)]
+pub struct Inputs<'a> {
+    arrays: Vec<(String, Array<'a>)>,
+    first_step: u64,
+    checkpoint: Option<Checkpoint>,
+}
+
+enum Array<'a> {
+    View(AnyView<'a>),
+    /// It stays open, so that a pipe works and a file that is replaced meanwhile does no harm.
+    File {
+        path: PathBuf,
+        file: File,
+        header: Header,
+        consumed: bool,
+    },
+}
+
+impl<'a> Inputs<'a> {
+    /// Nothing to load, and a start at `t = 0`.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives a field its values, or a point set its positions, one row each. They are rounded to the program's
+    /// precision, except positions.
+    pub fn set<T: Element, D: ndarray::Dimension>(&mut self, name: &str, values: ArrayView<'a, T, D>) {
+        self.put(name, Array::View(T::erase(values.into_dyn())));
+    }
+
+    /// As [`Inputs::set`], from a `.npy` file of any real or boolean type. Only its header is read now.
+    pub fn load(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let open = || {
+            let mut file = File::open(path)?;
+            let (header, found) = (Header::read(&mut file)?, file.metadata()?);
+            if found.is_file() {
+                header.check_length(found.len())?;
+            }
+            io::Result::Ok(Array::File { path: path.to_owned(), file, header, consumed: false })
+        };
+        self.put(name, open().map_err(|cause| Error::file("load", path, cause))?);
+        Ok(())
+    }
+
+    /// Sets the `t` of the first step.
+    pub fn start_at(&mut self, t: u64) {
+        self.first_step = t;
+    }
+
+    /// The state in a file from [`Simulation::checkpoint`]. It is complete, so nothing else can be set beside it.
+    pub fn resume(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Inputs { checkpoint: Some(Checkpoint::open(path.as_ref())?), ..Self::default() })
+    }
+
+    fn put(&mut self, name: &str, array: Array<'a>) {
+        self.arrays.retain(|(earlier, _)| earlier != name);
+        self.arrays.push((name.to_owned(), array));
+    }
+
+    pub(crate) fn start(&mut self, program: &Program) -> Result<Simulation> {
+        let checked = program.checked();
+        checked.check_inputs(self)?;
+        if let Some(checkpoint) = &mut self.checkpoint {
+            return checkpoint.start(program);
+        }
+        let mut setup = stencilc_runtime::Inputs { first_step: self.first_step, ..Default::default() };
+        let mut fields = Vec::new();
+        for (name, array) in &mut self.arrays {
+            match checked.find(name, &[Kind::Field, Kind::Points])? {
+                (Kind::Points, set) => {
+                    let mut rows = zeros(array.shape())?;
+                    array.copy_to(rows.view_mut())?;
+                    setup.points.push((set, positions(rows.view())));
+                }
+                (_, field) => {
+                    setup.time_rows.extend(checked.time_axis(field).map(|axis| (field, array.shape()[axis] as u64)));
+                    fields.push((field, array));
+                }
+            }
+        }
+        let mut sim = Simulation::allocate(program, setup)?;
+        for (field, array) in &mut fields {
+            with_element!(checked.precision(), T => array.copy_to(sim.state.view_mut::<T>(*field)))?;
+        }
+        sim.state.initialize(&fields.iter().map(|(field, _)| *field).collect::<Vec<_>>());
+        Ok(sim)
+    }
+}
+
+impl Array<'_> {
+    fn shape(&self) -> &[usize] {
+        match self {
+            Array::View(AnyView::F32(view)) => view.shape(),
+            Array::View(AnyView::F64(view)) => view.shape(),
+            Array::File { header, .. } => &header.shape,
+        }
+    }
+
+    fn copy_to<T: Real>(&mut self, mut out: ArrayViewMutD<T>) -> Result<()> {
+        match self {
+            Array::View(AnyView::F32(view)) => out.zip_mut_with(view, |out, v| *out = T::round_from(v.widen())),
+            Array::View(AnyView::F64(view)) => out.zip_mut_with(view, |out, v| *out = T::round_from(*v)),
+            Array::File { path, file, header, consumed } => {
+                if std::mem::replace(consumed, true) {
+                    file.seek(SeekFrom::Start(header.bytes)).map_err(|cause| Error::file("reread", path, cause))?;
+                }
+                let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, file);
+                header.read_all(&mut reader, out).map_err(|cause| Error::file("load", path, cause))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Checked {
+    /// Fails if `inputs` have a name or a shape that the program does not, or are another program's checkpoint.
+    pub fn check_inputs(&self, inputs: &Inputs<'_>) -> Result<()> {
+        if let Some(checkpoint) = &inputs.checkpoint {
+            if !inputs.arrays.is_empty() || inputs.first_step != 0 {
+                return Err(Error::argument("a checkpoint is a whole state, so nothing can be set beside it"));
+            }
+            return checkpoint.check(self);
+        }
+        let loaded_count = |set: usize| {
+            let name = &self.program().point_sets[set].name;
+            inputs
+                .arrays
+                .iter()
+                .find(|(loaded, _)| loaded == name)
+                .and_then(|(_, array)| array.shape().first().copied())
+        };
+        for (name, array) in &inputs.arrays {
+            let expected = match self.find(name, &[Kind::Field, Kind::Points])? {
+                (Kind::Points, _) => self.points_shape(),
+                (_, field) => self.field_shape(field, loaded_count),
+            };
+            check_shape(name, array.shape(), &expected).map_err(|cause| match array {
+                Array::File { path, .. } => Error::file("load", path, cause),
+                Array::View(_) => Error::argument(format!("cannot load the array: {cause}")),
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn points_shape(&self) -> Vec<Extent<'_>> {
+        vec![("points", None), ("axes", Some(self.program().grid.names.len()))]
+    }
+
+    /// `loaded_count` gives the size of each point set that is not the program's own.
+    pub(crate) fn field_shape(&self, field: FieldId, loaded_count: impl Fn(usize) -> Option<usize>) -> Vec<Extent<'_>> {
+        let program = self.program();
+        let size = |dimension| match dimension {
+            Dimension::Axis(axis) => Some(program.grid.size[axis] as usize),
+            Dimension::Time => None,
+            Dimension::Points(set) => loaded_count(set).or(Some(program.point_sets[set].positions.len())),
+        };
+        program.fields[field].dimensions.iter().map(|&d| (self.dimension_name(d), size(d))).collect()
+    }
+}
+
+/// The name of an array's axis, and its size unless any will do.
+pub(crate) type Extent<'a> = (&'a str, Option<usize>);
+
+pub(crate) fn check_shape(name: &str, found: &[usize], expected: &[Extent]) -> Result<(), String> {
+    let fits = |found: &[usize]| {
+        found.len() == expected.len() && found.iter().zip(expected).all(|(&n, (_, size))| size.is_none_or(|s| s == n))
+    };
+    if fits(found) {
+        return Ok(());
+    }
+    let tuple = |items: Vec<String>| format!("({}{})", items.join(", "), if items.len() == 1 { "," } else { "" });
+    let reversed: Vec<usize> = found.iter().rev().copied().collect();
+    Err(format!(
+        "its shape is {}, but `{name}` has the shape {}, over {}{}",
+        tuple(found.iter().map(usize::to_string).collect()),
+        tuple(expected.iter().map(|(_, size)| size.map_or("any".to_owned(), |n| n.to_string())).collect()),
+        expected.iter().map(|(axis, _)| *axis).collect::<Vec<_>>().join(", "),
+        if fits(&reversed) { "; its transpose would fit" } else { "" },
+    ))
+}
+
+/// An array whose shape comes from a file, and so may be too large.
+pub(crate) fn zeros(shape: &[usize]) -> Result<ArrayD<f64>> {
+    let (mut values, count) = (Vec::new(), shape.iter().product());
+    values.try_reserve_exact(count).map_err(|_| Error::run(format!("there is no memory for {count} numbers")))?;
+    values.resize(count, 0.0);
+    Ok(ArrayD::from_shape_vec(shape, values).expect("the count is the shape's"))
+}
+
+/// From one row a point, with the declared axes only.
+pub(crate) fn positions(rows: ArrayViewD<f64>) -> Vec<[f64; AXES]> {
+    let first = AXES - rows.shape()[1];
+    rows.rows()
+        .into_iter()
+        .map(|row| std::array::from_fn(|axis| if axis < first { 0.0 } else { row[axis - first] }))
+        .collect()
+}
+
+/// The inverse of [`positions`].
+pub(crate) fn rows_of(positions: &[[f64; AXES]], axes: usize) -> Array2<f64> {
+    Array2::from_shape_fn((positions.len(), axes), |(point, axis)| positions[point][AXES - axes + axis])
+}

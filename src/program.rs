@@ -1,0 +1,119 @@
+//! From a checked program to machine code.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use stencilc_compiler::Compiled;
+use stencilc_compiler::plan::Request;
+use stencilc_runtime::{Executable, host};
+
+use crate::{Checked, Error, Inputs, Machine, Plan, Predicted, Result, Simulation};
+
+/// A compiled program. Clones share the code, which is freed with the last of them and of their simulations.
+#[derive(Clone)]
+pub struct Program {
+    checked: Checked,
+    pub(crate) executable: Arc<Executable>,
+    pub(crate) compile_seconds: f64,
+}
+
+/// A form that a program passes through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// The schedule and the vector IR.
+    Ir,
+    /// Cranelift's IR.
+    Clif,
+    /// The machine code, disassembled.
+    Asm,
+}
+
+impl Checked {
+    /// Plans and compiles the program for this CPU.
+    pub fn compile(&self) -> Result<Program> {
+        self.compile_with(self.options.request())
+    }
+
+    /// The text of a stage, for people to read: its form may change in any release.
+    ///
+    /// It is made for the machine of the options, which need not be one that this CPU can stand in for.
+    pub fn emit(&self, stage: Stage) -> Result<String> {
+        let compiled = self.model()?;
+        match stage {
+            Stage::Ir => Ok(compiled.ir_text()),
+            Stage::Clif => stencilc_runtime::clif_text(&compiled).map_err(Error::run),
+            Stage::Asm => stencilc_runtime::asm_text(&compiled).map_err(Error::run),
+        }
+    }
+
+    /// Plans for the machine of the options, with code that is not meant to run here.
+    pub(crate) fn model(&self) -> Result<Compiled> {
+        self.plan(self.options.request())
+    }
+
+    pub(crate) fn compile_with(&self, request: Request) -> Result<Program> {
+        let checked = self.clone().on(self.machine());
+        let started = Instant::now();
+        let executable = Arc::new(Executable::new(checked.plan_here(request)?).map_err(Error::run)?);
+        Ok(Program { checked, executable, compile_seconds: started.elapsed().as_secs_f64() })
+    }
+
+    pub(crate) fn plan_here(&self, request: Request) -> Result<Compiled> {
+        self.plan(Request { host: Some(host::isa()), ..request })
+    }
+
+    fn machine(&self) -> Machine {
+        self.options.machine.clone().unwrap_or_else(Machine::host)
+    }
+
+    fn plan(&self, request: Request) -> Result<Compiled> {
+        let machine = self.machine();
+        let options = stencilc_compiler::Options {
+            overrides: self.options.overrides(),
+            strict: self.options.strict,
+            fma: request.host.unwrap_or(machine.0.isa).has_fma(),
+            request,
+        };
+        stencilc_compiler::compile(self.source().text(), &options, &machine.0)
+            .map_err(|diagnostics| Error::diagnosed(&diagnostics, self.source()))
+    }
+}
+
+impl Program {
+    /// What the program declares, and its warnings.
+    pub fn checked(&self) -> &Checked {
+        &self.checked
+    }
+
+    /// How it will be run.
+    pub fn plan(&self) -> Plan {
+        Plan::new(&self.compiled().plan, &self.compiled().program)
+    }
+
+    /// What the model expects of a run of this many steps.
+    pub fn predict(&self, steps: u64) -> Predicted {
+        Predicted::new(self.compiled(), steps)
+    }
+
+    /// Allocates the fields, and gives them the program's start values.
+    pub fn start(&self) -> Result<Simulation> {
+        self.start_with(Inputs::new())
+    }
+
+    /// As [`Program::start`], with `inputs` in place of some start values.
+    pub fn start_with(&self, mut inputs: Inputs<'_>) -> Result<Simulation> {
+        inputs.start(self)
+    }
+
+    pub(crate) fn compiled(&self) -> &Compiled {
+        self.executable.compiled()
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program").field("checked", &self.checked).field("plan", &self.plan()).finish_non_exhaustive()
+    }
+}

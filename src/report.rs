@@ -1,0 +1,215 @@
+//! What a run did, against what the model expected.
+
+use std::fmt;
+
+use comfy_table::{CellAlignment, Table, presets};
+use serde::{Serialize, Serializer};
+use stencilc_compiler::Compiled;
+
+use crate::{Outcome, Plan, Precision, Simulation};
+
+/// The result of a run. It serializes as `stencilc run --json` prints it, and displays as `stencilc run` does.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The name and size of each axis.
+    #[serde(serialize_with = "as_map")]
+    pub grid: Vec<(String, u64)>,
+    /// The type of the fields' values.
+    pub precision: Precision,
+    /// The steps that were done.
+    pub steps: u64,
+    /// Whether the program's `until` held, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub converged: Option<bool>,
+    /// The threads that were offered; the plan says how many had work.
+    pub threads: usize,
+    /// How the program was run.
+    pub plan: Plan,
+    /// What the model expected of these steps.
+    pub predicted: Predicted,
+    /// What the clock said.
+    pub measured: Measured,
+    /// Each field, except those over `t`.
+    #[serde(serialize_with = "as_map")]
+    pub fields: Vec<(String, Summary)>,
+    /// The last value of each scalar record, if it has been taken.
+    #[serde(serialize_with = "as_map")]
+    pub records: Vec<(String, Option<f64>)>,
+}
+
+/// The model's prediction, made from the machine's description and never from timing the program.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Predicted {
+    /// The wall time of the steps.
+    pub seconds: f64,
+    /// Million lattice updates a second.
+    pub mlups: f64,
+    /// What bounds the speed, such as `core` or `memory`.
+    pub bottleneck: String,
+    /// The ECM tuple and the label of each loop nest.
+    #[serde(skip)]
+    sweeps: Vec<(String, String)>,
+}
+
+/// Measured times.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Measured {
+    /// The wall time of the steps, without start values, compilation or files.
+    pub seconds: f64,
+    /// Million lattice updates a second; 0 if no step was done.
+    pub mlups: f64,
+    /// From source text to callable code, planning included.
+    pub compile_seconds: f64,
+}
+
+/// The range of a field.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The least value.
+    pub min: f64,
+    /// The greatest value.
+    pub max: f64,
+    /// The mean.
+    pub mean: f64,
+    /// Whether no value is NaN or infinite.
+    #[serde(skip)]
+    pub finite: bool,
+}
+
+fn as_map<S: Serializer, V: Serialize>(entries: &[(String, V)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(entries.iter().map(|(name, value)| (name, value)))
+}
+
+pub(crate) fn mlups(compiled: &Compiled, steps: u64, seconds: f64) -> f64 {
+    if steps == 0 { 0.0 } else { compiled.program.updates_per_step() * steps as f64 / seconds / 1e6 }
+}
+
+impl Predicted {
+    pub(crate) fn new(compiled: &Compiled, steps: u64) -> Predicted {
+        let prediction = &compiled.prediction;
+        Predicted {
+            seconds: prediction.seconds_per_step * steps as f64,
+            mlups: mlups(compiled, 1, prediction.seconds_per_step),
+            bottleneck: prediction.bottleneck.to_string(),
+            sweeps: prediction.sweeps.iter().map(|sweep| (sweep.ecm.to_string(), sweep.label.to_string())).collect(),
+        }
+    }
+}
+
+impl Simulation {
+    /// The report of the steps in `outcome`, with the fields and records as they are now.
+    pub fn report(&self, outcome: &Outcome) -> Report {
+        let (program, checked) = (self.program(), self.checked());
+        let fields = checked.program().fields.iter().enumerate().filter(|&(id, _)| checked.time_axis(id).is_none());
+        let records = checked.program().records.iter().zip(self.state.records()).filter(|(r, _)| r.set.is_none());
+        let summary = |field| {
+            let found = self.state.summary(field);
+            Summary { min: found.min, max: found.max, mean: found.mean, finite: found.finite }
+        };
+        Report {
+            grid: checked.grid(),
+            precision: checked.precision(),
+            steps: outcome.steps,
+            converged: checked.program().until.as_ref().map(|_| self.converged()),
+            threads: checked.options.thread_count(),
+            plan: program.plan(),
+            predicted: program.predict(outcome.steps),
+            measured: Measured {
+                seconds: outcome.seconds,
+                mlups: mlups(program.compiled(), outcome.steps, outcome.seconds),
+                compile_seconds: program.compile_seconds,
+            },
+            fields: fields.map(|(id, field)| (field.name.clone(), summary(id))).collect(),
+            records: records.map(|(record, values)| (record.name.clone(), values.last().copied())).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SWEEPS_SHOWN: usize = 4;
+        let Report { plan, predicted, measured, .. } = self;
+        let mut line = |label: &str, text: &str| writeln!(f, "{label:<10} {text}");
+
+        let grid: Vec<String> = self.grid.iter().map(|(axis, size)| format!("{axis} = {size}")).collect();
+        line("grid", &format!("{}, in {}", grid.join(", "), self.precision))?;
+        let mut steps = format!("{} on {}", self.steps, counted(self.threads, "thread"));
+        if plan.workers != self.threads {
+            steps += &format!(" ({} at work)", plan.workers);
+        }
+        if let Some(converged) = self.converged {
+            steps += if converged { ", converged" } else { ", not converged" };
+        }
+        line("steps", &steps)?;
+        line("plan", &plan.to_string())?;
+        plan.notes.iter().try_for_each(|note| line("", note))?;
+        for (at, (ecm, label)) in predicted.sweeps.iter().take(SWEEPS_SHOWN).enumerate() {
+            line(if at == 0 { "ECM" } else { "" }, &format!("{ecm} cycles a cache line, for {label}"))?;
+        }
+        if predicted.sweeps.len() > SWEEPS_SHOWN {
+            line("", &format!("and {}", counted(predicted.sweeps.len() - SWEEPS_SHOWN, "more loop nest")))?;
+        }
+        let speed = |mlups: f64, seconds: f64| format!("{} MLUP/s, {}", rate(mlups), duration(seconds));
+        line(
+            "predicted",
+            &format!("{}, bottleneck: {}", speed(predicted.mlups, predicted.seconds), predicted.bottleneck),
+        )?;
+        if self.steps > 0 {
+            let share = 100.0 * measured.mlups / predicted.mlups;
+            line(
+                "measured",
+                &format!("{}, {share:.0}% of the predicted speed", speed(measured.mlups, measured.seconds)),
+            )?;
+        }
+        line("compiled", &format!("in {}", duration(measured.compile_seconds)))?;
+
+        let ranges = self.fields.iter().map(|(name, s)| [name.clone(), number(s.min), number(s.max), number(s.mean)]);
+        let last = self.records.iter().map(|(name, value)| [name.clone(), value.map_or("not taken".into(), number)]);
+        if !self.fields.is_empty() {
+            write!(f, "\n{}", table(["field", "min", "max", "mean"], ranges))?;
+        }
+        if !self.records.is_empty() {
+            write!(f, "\n\n{}", table(["record", "last"], last))?;
+        }
+        Ok(())
+    }
+}
+
+/// Names in the first column, and numbers in the others.
+pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    for (at, column) in table.column_iter_mut().enumerate() {
+        column.set_padding(if at == 0 { (0, 0) } else { (3, 0) });
+        column.set_cell_alignment(if at == 0 { CellAlignment::Left } else { CellAlignment::Right });
+    }
+    table.trim_fmt()
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// To `digits` significant digits, with an exponent only far from 1.
+fn significant(value: f64, digits: usize) -> String {
+    let rounded: f64 = format!("{value:.*e}", digits - 1).parse().expect("a float reads back");
+    if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) { format!("{rounded}") } else { format!("{rounded:e}") }
+}
+
+fn number(value: f64) -> String {
+    significant(value, 6)
+}
+
+pub(crate) fn rate(mlups: f64) -> String {
+    if mlups >= 100.0 { format!("{mlups:.0}") } else { significant(mlups, 3) }
+}
+
+fn duration(seconds: f64) -> String {
+    let (scale, unit) =
+        [(1.0, "s"), (1e-3, "ms")].into_iter().find(|&(least, _)| seconds >= least).unwrap_or((1e-6, "µs"));
+    format!("{} {unit}", significant(seconds / scale, 3))
+}

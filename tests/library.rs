@@ -1,0 +1,118 @@
+//! The public Rust API.
+
+use std::f64::consts::TAU;
+use std::ops::ControlFlow;
+
+use stencilc::ndarray::array;
+use stencilc::{Checked, Error, ErrorKind, Inputs, Machine, Options, Program, Report, Simulation};
+
+const SHOT: &str = include_str!("data/shot.stencil");
+
+/// With a built-in machine, so that nothing is calibrated.
+fn compile(source: &str, size: Option<u64>) -> Program {
+    let mut options = Options::default();
+    options.machine = Some(Machine::find("snb").unwrap());
+    options.size = size.map(|n| vec![n]);
+    stencilc::compile(source, &options).unwrap()
+}
+
+#[test]
+fn the_types_cross_threads() {
+    fn shared<T: Send + Sync>() {}
+    fn sent<T: Send>() {}
+    shared::<(Checked, Program, Report, Error, Options)>();
+    sent::<(Simulation, Inputs)>();
+}
+
+#[test]
+fn one_program_serves_several_threads_at_once() {
+    let program = compile(SHOT, Some(40));
+    let shoot = |height: f32| {
+        let mut sim = program.start().unwrap();
+        sim.field_mut("u").unwrap()[[20, 20]] = height;
+        sim.run(200).unwrap();
+        (sim.to_vec::<f32>("u").unwrap(), sim.record("shot").unwrap().to_owned())
+    };
+    let heights = [1.0, 2.0, 3.0, 4.0];
+    let together = std::thread::scope(|scope| {
+        heights.map(|height| scope.spawn(move || shoot(height))).map(|thread| thread.join().unwrap())
+    });
+    assert_eq!(together, heights.map(shoot));
+    assert_ne!(together[0], together[1]);
+}
+
+#[test]
+fn a_cancelled_run_goes_on_bit_for_bit_at_the_same_address() {
+    let program = compile(SHOT, None);
+    let (mut whole, mut broken) = (program.start().unwrap(), program.start().unwrap());
+    whole.run(5001).unwrap();
+    let address = broken.field::<f32>("u").unwrap().as_ptr();
+    let first = broken.advance(5001, |done| if done > 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) });
+    let first = first.unwrap();
+    assert!(first.cancelled && first.steps < 5001 && broken.step() == first.steps);
+    assert_eq!(broken.run(5001 - first.steps).unwrap().steps, 5001 - first.steps);
+    assert_eq!(broken.field::<f32>("u").unwrap().as_ptr(), address);
+    assert_eq!(broken.field::<f32>("u").unwrap(), whole.field::<f32>("u").unwrap());
+    assert_eq!(broken.record("top").unwrap(), whole.record("top").unwrap());
+}
+
+#[test]
+fn loading_feeds_start_values_and_writing_does_not() {
+    let program = compile("precision f32  grid x = 2  field a  field b = 2*a  points p = [[0]]  step { }", None);
+    let (a, p) = (array![0.1f64, 3.0], array![[0.1], [1.0]]);
+    let mut inputs = Inputs::new();
+    inputs.set("a", a.view());
+    inputs.set("p", p.view());
+    let mut sim = program.start_with(inputs).unwrap();
+    sim.copy_from("a", &[5f32, 6.0]).unwrap();
+    assert_eq!(["a", "b"].map(|name| sim.to_vec::<f32>(name).unwrap()), [[5.0, 6.0], [0.2, 6.0]]);
+    assert_eq!(sim.points("p").unwrap(), p);
+}
+
+#[test]
+fn wrong_arguments_are_errors_that_name_the_cause() {
+    let mut sim = compile(SHOT, None).start().unwrap();
+    for (error, cause) in [
+        (sim.field::<f64>("u").unwrap_err(), "`u` holds f32, not f64"),
+        (sim.field::<f32>("shot").unwrap_err(), "`shot` is a record, not a field"),
+        (sim.field::<f32>("pulse").unwrap_err(), "computed for each `t`"),
+        (sim.tabulate::<f32>("u", 1).unwrap_err(), "not computed over `t`"),
+        (sim.record("v").unwrap_err(), "it has shot, top"),
+        (sim.copy_from("u", &[1f32]).unwrap_err(), "216 values, not 1"),
+    ] {
+        assert!(error.kind() == ErrorKind::Argument && error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn verification_finds_one_wrong_bit_and_a_wrong_sum() {
+    let program = compile("grid x = 9  field u = 1  field v  step { record total = sum(u)  u = 0 }", None);
+    let spoilt = |name: &str, value: f64| {
+        let mut sim = program.start().unwrap();
+        let verifier = sim.verifier().unwrap();
+        sim.field_mut(name).unwrap()[4] = value;
+        sim.run(1).unwrap();
+        verifier.verify(&sim).map_err(|error| error.to_string())
+    };
+    assert!(spoilt("v", -0.0).unwrap_err().contains("`v` at [4] is -0.0"));
+    assert!(spoilt("u", 1.0 + 1e-12).unwrap_err().contains("`total` at t = 0"));
+    assert_eq!(spoilt("u", 1.0 + 1e-14), Ok(()));
+}
+
+#[test]
+fn laplace_converges_at_twice_its_radius() {
+    for radius in 1..=4 {
+        let source = format!(
+            "grid y = 1, x = 1  field u = sin(2*pi*x/nx) * cos(4*pi*y/ny)  field v  boundary u: periodic
+             step {{ v = nx^2 * laplace(u, {radius}) }}"
+        );
+        let error = |n: u64| {
+            let mut sim = compile(&source, Some(n)).start().unwrap();
+            sim.run(1).unwrap();
+            let exact = &sim.field::<f64>("u").unwrap() * (-5.0 * TAU * TAU);
+            (exact - sim.field::<f64>("v").unwrap()).fold(0f64, |worst, error| worst.max(error.abs()))
+        };
+        let order = (error(32) / error(64)).log2();
+        assert!((order - f64::from(2 * radius)).abs() < 0.1, "radius {radius} has order {order}");
+    }
+}
