@@ -46,9 +46,10 @@ impl Assembler {
 
     pub fn emit(&mut self, instruction: Result<Instruction, IcedError>) {
         let instruction = instruction.expect("the operands suit the instruction");
-        self.length += self.encoder.encode(&instruction, 0).expect("the instruction has an encoding");
+        let length = self.encoder.encode(&instruction, 0).expect("the instruction has an encoding");
+        self.length += length;
         if instruction.is_ip_rel_memory_operand() {
-            let trailing = self.encoder.get_constant_offsets().immediate_size();
+            let trailing = length - self.encoder.get_constant_offsets().displacement_offset() - 4;
             self.pool_reads.push((self.length, trailing, instruction.memory_displacement64() as usize));
         }
     }
