@@ -4,7 +4,7 @@
 
 use stencilc::{Backend, Machine, Options};
 
-/// Unoptimized, a cycle is some thirty times slower.
+/// Unoptimized, a cycle takes about 10 ms.
 const CYCLES: usize = if cfg!(debug_assertions) { 300 } else { 10_000 };
 
 /// A number in `/proc/self/status`; sizes are in KiB.

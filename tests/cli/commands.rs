@@ -98,7 +98,7 @@ fn check_is_silent_on_a_good_program() {
 #[test]
 fn emit_prints_each_stage() {
     let folder = Folder::with(SHOT);
-    assert!(folder.stdout("emit p.stencil --stage ir").contains("old"));
+    assert!(folder.stdout("emit p.stencil --stage ir").contains("kernel u"));
     assert!(folder.stdout("emit p.stencil --stage clif").contains("function"));
     assert!(folder.stdout("emit p.stencil --stage asm --machine snb").contains("vaddps"));
 }

@@ -13,6 +13,14 @@ fn every_example_runs_and_is_verified() {
     for path in programs {
         let output = Folder::with(fs::read(&path).unwrap()).output("run p.stencil --size 24 --steps 5 --verify");
         let stderr = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success() && !stderr.to_lowercase().contains("warning"), "{}: {stderr}", path.display());
+        let clean = output.status.success() && !stderr.to_lowercase().contains("warning");
+        assert!(clean, "{}: {}: {stderr}", path.display(), output.status);
     }
+}
+
+#[test]
+fn the_manuals_program_converges() {
+    let manual = include_str!("../../docs/command-line.md");
+    let program = manual.split_once("```stencil").and_then(|(_, rest)| rest.split_once("```")).unwrap().0;
+    assert_eq!(Folder::with(program).run("")["converged"], true);
 }
