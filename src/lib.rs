@@ -27,6 +27,10 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+// The command line names the library as any other user does.
+#[cfg(feature = "cli")]
+extern crate self as stencilc;
+
 /// Evaluates `$body` with `$T` as the element type of a precision.
 macro_rules! with_element {
     ($precision:expr, $T:ident => $body:expr) => {
@@ -45,6 +49,9 @@ macro_rules! with_element {
 
 mod checked;
 mod checkpoint;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod error;
 mod identity;
 mod inputs;

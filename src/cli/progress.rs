@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::console;
+use super::console;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A shorter run shows no bar.

@@ -8,12 +8,12 @@ use clap::{Args, ValueHint};
 use serde::Serialize;
 use stencilc::{Checked, Inputs, Outcome, Report, Simulation, Tuning};
 
-use crate::console::{self, Failure, Result};
-use crate::flags::{self, PlanFlags, ProgramFlags};
-use crate::progress::Progress;
-use crate::signals::{self, Hold};
-use crate::snapshots::at_step;
-use crate::values::{self, NamedFile};
+use super::console::{self, Failure, Result};
+use super::flags::{self, PlanFlags, ProgramFlags};
+use super::progress::Progress;
+use super::signals::{self, Hold};
+use super::snapshots::at_step;
+use super::values::{self, NamedFile};
 
 const EXAMPLES: &str = "\
 Examples:

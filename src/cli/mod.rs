@@ -1,4 +1,4 @@
-//! The command line. It uses the library's public API alone.
+//! The command line. It uses the library's public API alone, and is in the library so that the Python wheel has it too.
 
 mod console;
 mod flags;
@@ -9,11 +9,11 @@ mod signals;
 mod snapshots;
 mod values;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::console::{Failure, Result};
+use self::console::{Failure, Result};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -65,13 +65,16 @@ impl Command {
     }
 }
 
-fn main() -> ExitCode {
-    let command = Cli::parse().command;
+/// Does the command in `args`, whose first is the program's name, and gives the exit status.
+///
+/// It takes over the process's signals, and exits on one or on a wrong command line.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = Cli::parse_from(args).command;
     match signals::listen().and_then(|()| command.execute()) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         Err(failure) => {
             failure.print();
-            ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
+            if matches!(failure, Failure::Usage(_)) { 2 } else { 1 }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use crate::console::{Failure, Result};
+use super::console::{Failure, Result};
 
 static RECEIVED: AtomicBool = AtomicBool::new(false);
 static HOLDS: AtomicUsize = AtomicUsize::new(0);
@@ -29,7 +29,7 @@ pub fn listen() -> Result {
 fn receive() {
     RECEIVED.store(true, SeqCst);
     if HOLDS.load(SeqCst) == 0 {
-        crate::console::tell("");
+        super::console::tell("");
         interruption().print();
         signal_hook::low_level::exit(1);
     }

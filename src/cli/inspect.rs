@@ -6,8 +6,8 @@ use clap::{Args, ValueHint};
 use serde_json::{Map, Value, json};
 use stencilc::{Kind, Machine, Options, Stage};
 
-use crate::console::{self, Result};
-use crate::flags::{self, PlanFlags, ProgramFlags, choice};
+use super::console::{self, Result};
+use super::flags::{self, PlanFlags, ProgramFlags, choice};
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  stencilc check wave.stencil --size 64 -D radius=8")]

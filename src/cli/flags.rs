@@ -6,8 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use stencilc::{Backend, Checked, Machine, Options, Precision, Simd, Source, Stores};
 
-use crate::console::{self, Result};
-use crate::values::{self, Auto, Extents};
+use super::console::{self, Result};
+use super::values::{self, Auto, Extents};
 
 /// One of a few words, each with its meaning.
 pub fn choice<T: Clone + Send + Sync>(words: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
