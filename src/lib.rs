@@ -20,6 +20,7 @@
 //! |---|---|
 //! | Override sizes and constants, or choose a plan | [`Options`] |
 //! | Find errors without compiling | [`check`] |
+//! | See what bounds the speed, and what would help | [`Checked::explain`], [`Program::explain`] |
 //! | Start from arrays, `.npy` files or a checkpoint | [`Inputs`] |
 //! | Watch a run, or cancel it | [`Simulation::advance`] |
 //! | Write results | [`Simulation::save`], [`Simulation::checkpoint`] |
@@ -53,6 +54,7 @@ mod checkpoint;
 #[doc(hidden)]
 pub mod cli;
 mod error;
+mod explain;
 mod identity;
 mod inputs;
 mod machine;
@@ -68,6 +70,7 @@ mod verify;
 
 pub use checked::{Checked, Kind};
 pub use error::{Error, ErrorKind, Result};
+pub use explain::{ExplainOptions, Explanation};
 pub use inputs::Inputs;
 pub use machine::Machine;
 /// The version of `ndarray` whose views this crate takes and gives.

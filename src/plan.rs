@@ -77,7 +77,7 @@ impl Plan {
     }
 }
 
-fn crossed(extents: &[u64]) -> String {
+pub(crate) fn crossed(extents: &[u64]) -> String {
     extents.iter().map(u64::to_string).collect::<Vec<_>>().join("x")
 }
 

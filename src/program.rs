@@ -64,11 +64,11 @@ impl Checked {
         self.plan(Request { host: Some(host::isa()), ..request })
     }
 
-    fn machine(&self) -> Machine {
+    pub(crate) fn machine(&self) -> Machine {
         self.options.machine.clone().unwrap_or_else(Machine::host)
     }
 
-    fn plan(&self, request: Request) -> Result<Compiled> {
+    pub(crate) fn plan(&self, request: Request) -> Result<Compiled> {
         let machine = self.machine();
         let options = stencilc_compiler::Options {
             overrides: self.options.overrides(),

@@ -80,7 +80,7 @@ pub struct Summary {
     pub finite: bool,
 }
 
-fn as_map<S: Serializer, V: Serialize>(entries: &[(String, V)], serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn as_map<S: Serializer, V: Serialize>(entries: &[(String, V)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(entries.iter().map(|(name, value)| (name, value)))
 }
 
@@ -190,12 +190,12 @@ pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item 
     table.trim_fmt()
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// To `digits` significant digits, with an exponent only far from 1.
-fn significant(value: f64, digits: usize) -> String {
+pub(crate) fn significant(value: f64, digits: usize) -> String {
     let rounded: f64 = format!("{value:.*e}", digits - 1).parse().expect("a float reads back");
     if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) { format!("{rounded}") } else { format!("{rounded:e}") }
 }
@@ -208,7 +208,7 @@ pub(crate) fn rate(mlups: f64) -> String {
     if mlups >= 100.0 { format!("{mlups:.0}") } else { significant(mlups, 3) }
 }
 
-fn duration(seconds: f64) -> String {
+pub(crate) fn duration(seconds: f64) -> String {
     let (scale, unit) =
         [(1.0, "s"), (1e-3, "ms")].into_iter().find(|&(least, _)| seconds >= least).unwrap_or((1e-6, "µs"));
     format!("{} {unit}", significant(seconds / scale, 3))

@@ -133,6 +133,10 @@ impl PlanFlags {
         options
     }
 
+    pub fn names_a_machine(&self) -> bool {
+        self.machine.is_some()
+    }
+
     /// This may calibrate, so whatever can be refused should be checked first.
     pub fn machine(&self) -> Result<Machine> {
         Ok(self.machine.as_ref().map(Machine::find).transpose()?.unwrap_or_else(host))

@@ -1,6 +1,7 @@
 //! The command line. It uses the library's public API alone, and is in the library so that the Python wheel has it too.
 
 mod console;
+mod explain;
 mod flags;
 mod inspect;
 mod progress;
@@ -20,6 +21,7 @@ Examples:
   stencilc run heat.stencil                         run it, and compare the speed with the prediction
   stencilc run heat.stencil --size 200 --save u=u.png
   stencilc check heat.stencil                       errors and warnings only
+  stencilc explain heat.stencil                     what bounds the speed, and what would help
   stencilc emit heat.stencil --stage asm            the machine code
   stencilc run --help                               every flag, with more examples";
 
@@ -37,6 +39,8 @@ enum Command {
     Run(Box<run::Run>),
     /// Report a program's errors and warnings
     Check(inspect::Check),
+    /// Print the model's analysis: what bounds the speed, why the plan won, and what would help
+    Explain(Box<explain::Explain>),
     /// Print what the compiler makes of a program
     Emit(Box<inspect::Emit>),
     /// Print the calibrated description of this machine
@@ -54,6 +58,7 @@ impl Command {
         match self {
             Command::Run(run) => run.execute(),
             Command::Check(check) => check.execute(),
+            Command::Explain(explain) => explain.execute(),
             Command::Emit(emit) => emit.execute(),
             Command::Machine(describe) => describe.execute(),
             Command::Completions { shell } => {

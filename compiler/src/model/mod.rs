@@ -9,3 +9,4 @@ pub mod machine;
 pub mod overheads;
 pub mod predict;
 pub mod two_level;
+pub mod what_if;

@@ -5,11 +5,12 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use super::ecm::{Ecm, Instructions, Traffic, in_core};
+use super::ecm::{Ecm, Instructions, Traffic};
 use super::footprint::{self, Extent, Footprint, Level, arrays_of, volume};
 use super::layers::{self, Array};
 use super::machine::{LINE_BYTES, Machine, unit};
 use super::overheads::Overheads;
+use super::what_if::Supposed;
 use crate::backend::avx::{self, Counts};
 use crate::layout::Layout;
 use crate::plan::Plan;
@@ -38,6 +39,8 @@ pub struct Prediction {
     pub roofline_seconds_per_step: f64,
     /// The threads that share one machine's caches and memory.
     pub sharing: usize,
+    /// Whether the traffic is that of the layer conditions alone, as in the paper.
+    pub by_layers: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +79,7 @@ pub struct Model<'a> {
     pub halo: Extent,
     /// For each sweep, whether it still runs once the edges have settled.
     pub persists: Vec<bool>,
+    pub supposed: Supposed,
     layout: Layout,
     kernels: Vec<KernelModel>,
     heaviest: Vec<usize>,
@@ -123,6 +127,7 @@ impl<'a> Model<'a> {
             halo: from_fn(|axis| halo.below[axis].max(halo.above[axis]) as f64),
             persists: schedule.steps_needed(&points).into_iter().map(|steps| steps == u64::MAX).collect(),
             layout: Layout::of(program, schedule, schedule.grid, schedule.grid),
+            supposed: Supposed::default(),
             kernels,
             heaviest,
             counts: RefCell::default(),
@@ -279,9 +284,10 @@ impl<'a> Model<'a> {
 
     /// The cycles that one thread takes for a unit of work.
     fn cycles(&self, instructions: &Instructions, plan: &Plan, [first, mean]: &[Vec<Traffic>; 2], steps: f64) -> f64 {
-        let core = in_core(instructions, self.machine, plan.simd_bits, self.program.precision);
-        let time =
-            |traffic: &[Traffic]| Ecm::new(core, traffic, self.machine).cycles_on(self.sharing(plan), self.machine);
+        let core = self.supposed.in_core(instructions, self.machine, plan.simd_bits, self.program.precision);
+        let time = |traffic: &[Traffic]| {
+            self.supposed.ecm(core, traffic, self.machine).cycles_on(self.sharing(plan), self.machine)
+        };
         if steps <= 1.0 {
             return time(mean);
         }
@@ -345,7 +351,8 @@ impl<'a> Model<'a> {
             let counts = self.counts(index, shape);
             let instructions =
                 counts.main.scaled(unit(precision) / (shape.lanes * shape.unroll.iter().product::<i64>()) as f64);
-            let ecm = Ecm::new(in_core(&instructions, machine, plan.simd_bits, precision), &traffic[1], machine);
+            let core = self.supposed.in_core(&instructions, machine, plan.simd_bits, precision);
+            let ecm = self.supposed.ecm(core, &traffic[1], machine);
             let units = self.units(index, plan, &geometry);
             let cycles =
                 self.cycles(&self.instructions(index, shape, geometry.tile), plan, &traffic, geometry.fused_steps);
@@ -382,6 +389,7 @@ impl<'a> Model<'a> {
             overheads,
             roofline_seconds_per_step: machine.seconds(roofline),
             sharing,
+            by_layers,
         }
     }
 }

@@ -117,6 +117,11 @@ fn registers(request: &Request, model: &Model, native: bool, one_row: bool) -> R
             return Err(format!("`--unroll` goes up to {MAX_UNROLL}"));
         }
         Some(unroll) => vec![unroll],
+        // The paper's loops share no load between vectors, and hide the latency of a reduction.
+        None if one_row && request.host.is_none() => {
+            let reduces = model.schedule.kernels.iter().any(|kernel| kernel.body.reductions().next().is_some());
+            vec![[1, 1, if reduces { 4 } else { 1 }]]
+        }
         None => {
             let allowed = |unroll: &Point| {
                 let points = unroll.iter().product::<i64>() as usize;

@@ -1,0 +1,98 @@
+//! The plans that lost, each with the term of the model that grows most.
+
+use serde::Serialize;
+use stencilc_compiler::model::machine::unit;
+use stencilc_compiler::model::predict::Prediction;
+use stencilc_compiler::plan;
+
+use super::Study;
+use crate::Plan;
+use crate::plan::crossed;
+use crate::report::{counted, significant};
+
+/// A plan that is slower by less than this counts as equal.
+const TIE: f64 = 0.005;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Loser {
+    pub plan: Plan,
+    /// Where it differs from the winner.
+    pub change: String,
+    pub mlups: f64,
+    pub reason: String,
+}
+
+/// In cycles a step.
+pub fn overheads(prediction: &Prediction) -> [(&'static str, f64); 3] {
+    let overheads = &prediction.overheads;
+    [("tiles", overheads.tiles), ("barriers", overheads.barriers), ("edges", overheads.edges)]
+}
+
+impl Study<'_> {
+    pub(super) fn losers(&self) -> Vec<Loser> {
+        let (winner, its_prediction) = (&self.compiled.plan, &self.compiled.prediction);
+        let before = self.terms(winner, its_prediction);
+        let loser = |(plan, _): &(plan::Plan, f64)| {
+            let prediction = self.model.predict(plan, its_prediction.by_layers);
+            let terms = before.iter().zip(self.terms(plan, &prediction));
+            let grown = terms
+                .map(|((_, before), (name, after))| (name, *before, after))
+                .filter(|(_, before, after)| *after > before * (1.0 + TIE))
+                .max_by(|a, b| (a.2 - a.1).total_cmp(&(b.2 - b.1)));
+            let reason = match grown {
+                _ if prediction.seconds_per_step < its_prediction.seconds_per_step * (1.0 + TIE) => {
+                    "about as fast; a tie goes to the simpler plan".to_owned()
+                }
+                _ if plan.workers < winner.workers => format!("only {} at work", counted(plan.workers, "thread")),
+                Some((name, before, after)) => {
+                    format!("{name} grows from {} to {} cycles", significant(before, 3), significant(after, 3))
+                }
+                None => "more time goes into row ends, uneven shares or a tile's first step".to_owned(),
+            };
+            let plan = self.public(plan);
+            let change = change(&self.public(winner), &plan);
+            Loser { plan, change, mlups: self.mlups(prediction.seconds_per_step), reason }
+        };
+        let mut losers: Vec<_> = self.compiled.alternatives.iter().map(loser).collect();
+        losers.sort_by(|a, b| b.mlups.total_cmp(&a.mlups));
+        losers
+    }
+
+    /// Each term of the model over the whole step, in cycles for a cache line of lattice updates.
+    fn terms(&self, plan: &plan::Plan, prediction: &Prediction) -> Vec<(String, f64)> {
+        let (program, machine) = (&self.compiled.program, self.model.machine);
+        let updates = program.updates_per_step().max(1.0);
+        let links = (0..machine.caches.len())
+            .map(|level| format!("the {}-{} transfer", machine.level_name(level), machine.level_name(level + 1)));
+        let names = ["T_OL (arithmetic and stores)".to_owned(), "T_nOL (loads)".to_owned()].into_iter().chain(links);
+        let mut terms: Vec<_> = names.map(|name| (name, 0.0)).collect();
+        for sweep in &prediction.sweeps {
+            let core = [sweep.ecm.in_core.t_ol, sweep.ecm.in_core.t_nol];
+            for ((_, sum), cycles) in terms.iter_mut().zip(core.iter().chain(&sweep.ecm.transfers)) {
+                *sum += cycles * sweep.points / updates;
+            }
+        }
+        let units = updates / unit(program.precision) / plan.workers as f64;
+        terms.extend(overheads(prediction).map(|(name, cycles)| (format!("the cost of {name}"), cycles / units)));
+        terms
+    }
+}
+
+/// The flags of `other` that differ from those of `plan`.
+pub fn change(plan: &Plan, other: &Plan) -> String {
+    let parts = |plan: &Plan| {
+        let extents = |list: &[u64]| if list.iter().all(|&n| n == 0) { "none".to_owned() } else { crossed(list) };
+        [
+            format!("--simd {}", if plan.simd_bits < 128 { "scalar".to_owned() } else { plan.simd_bits.to_string() }),
+            format!("--block {}", extents(&plan.block)),
+            format!("--time-block {}", plan.time_block),
+            format!("--tile {}", extents(&plan.tile)),
+            format!("--unroll {}", crossed(&plan.unroll)),
+            format!("--split {}", crossed(&plan.split)),
+            format!("--stores {}", plan.stores),
+            format!("--shuffles {}", if plan.shuffles { "on" } else { "off" }),
+        ]
+    };
+    let differing = parts(plan).into_iter().zip(parts(other)).filter(|(before, after)| before != after);
+    differing.map(|(_, after)| after).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,211 @@
+//! An explanation, for people.
+
+use std::fmt::{self, Formatter};
+
+use comfy_table::{CellAlignment, Table, presets};
+
+use super::cluster::{Cluster, Scaled};
+use super::nest::Condition;
+use super::{Explanation, Nest};
+use crate::plan::crossed;
+use crate::report::{counted, duration, rate, significant};
+
+/// Only so many loop nests are detailed, and after the heaviest only those with this share of the time.
+const DETAILED: (usize, f64) = (3, 0.1);
+const LISTED: usize = 8;
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.summary(f)?;
+        let mut nests: Vec<&Nest> = self.sweeps.iter().collect();
+        nests.sort_by(|a, b| b.share.total_cmp(&a.share));
+        let heavy = nests.iter().take(DETAILED.0).filter(|nest| nest.share >= DETAILED.1).count();
+        let (heavy, light) = nests.split_at(heavy.max(1).min(nests.len()));
+        heavy.iter().try_for_each(|nest| self.nest(f, nest))?;
+        if !light.is_empty() {
+            let rows =
+                light.iter().take(LISTED).map(|nest| vec![percent(nest.share), nest.ecm.clone(), nest.label.clone()]);
+            write!(f, "\n\nOther loop nests\n{}", columns(&["time", "<ECM", "<computes"], rows))?;
+            if light.len() > LISTED {
+                write!(f, "\n  and {} more, which --json lists", light.len() - LISTED)?;
+            }
+        }
+
+        if !self.alternatives.is_empty() {
+            let rows = self.alternatives.iter().map(|loser| {
+                let gain = signed(loser.mlups / self.predicted.mlups - 1.0);
+                vec![loser.change.clone(), rate(loser.mlups), gain, loser.reason.clone()]
+            });
+            write!(f, "\n\nPlans that lost\n{}", columns(&["<change", "MLUP/s", "gain", "<why"], rows))?;
+        }
+        let rows = self.what_if.iter().map(|what_if| {
+            let shown = |figure: Option<String>| figure.unwrap_or_else(|| "-".to_owned());
+            vec![shown(what_if.gain.map(signed)), shown(what_if.mlups.map(rate)), what_if.text.clone()]
+        });
+        write!(f, "\n\nWhat would help\n{}", columns(&["gain", "MLUP/s", "<from"], rows))?;
+        self.cluster.iter().try_for_each(|cluster| cluster.fmt(f))
+    }
+}
+
+impl Explanation {
+    fn summary(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (plan, predicted) = (&self.plan, &self.predicted);
+        let axes: Vec<_> = self.grid.iter().map(|(axis, size)| format!("{axis} = {size}")).collect();
+        writeln!(f, "grid       {}, in {}", axes.join(", "), self.precision)?;
+        writeln!(f, "machine    {}", self.machine)?;
+        writeln!(f, "plan       {plan}, on {}", counted(plan.workers, "thread"))?;
+        plan.notes.iter().try_for_each(|note| writeln!(f, "           {note}"))?;
+        let (time, steps) = (duration(predicted.seconds), counted(self.steps as usize, "step"));
+        write!(
+            f,
+            "predicted  {} MLUP/s, {time} for {steps}, bottleneck: {}",
+            rate(predicted.mlups),
+            predicted.bottleneck
+        )?;
+        if self.in_core_given {
+            f.write_str(", with the in-core times as given")?;
+        }
+        if self.roofline_mlups.is_finite() {
+            write!(f, "\nRoofline   {} MLUP/s", rate(self.roofline_mlups))?;
+        }
+        let felt = self.overheads.iter().filter(|(_, share)| *share >= 0.0005);
+        let felt: Vec<_> = felt.map(|(name, share)| format!("{name} {}", percent(*share))).collect();
+        if felt.is_empty() { Ok(()) } else { write!(f, "\noverheads  {} of the time", felt.join(", ")) }
+    }
+
+    fn nest(&self, f: &mut Formatter<'_>, nest: &Nest) -> fmt::Result {
+        let (label, share, unit) = (&nest.label, percent(nest.share), nest.unit);
+        write!(f, "\n\nLoop nest for {label}: {share} of the time. Figures are for {unit} updates, one cache line.")?;
+        let mut line = |name: &str, text: String| write!(f, "\n  {name:<13} {text}");
+        let links: Vec<_> = self.levels.windows(2).map(|pair| pair.join("-")).collect();
+        let pairs = |figures: &[f64], word: &str, names: &[&str]| {
+            let each = figures.iter().zip(names).map(|(&figure, name)| format!("{} {word} {name}", short(figure)));
+            each.collect::<Vec<_>>().join(", ")
+        };
+
+        let used = nest.instructions.iter().filter(|(_, count)| *count > 0.0);
+        let used: Vec<_> = used.map(|(name, count)| format!("{} {}", short(*count), name.replace('_', " "))).collect();
+        line("instructions", used.join(", "))?;
+        line("ECM", format!("{} cycles, as {{T_OL || T_nOL | {}}}", nest.ecm, links.join(" | ")))?;
+        if self.in_core_given {
+            line("", "T_OL and T_nOL are given, not counted".to_owned())?;
+        }
+        line(
+            "cycles",
+            pairs(&nest.cycles, "with the data in", &self.levels[..1])
+                + ", "
+                + &pairs(&nest.cycles[1..], "in", &self.levels[1..]),
+        )?;
+        line("cache lines", pairs(&nest.lines, "on", &links.iter().map(String::as_str).collect::<Vec<_>>()))?;
+        line(
+            "code balance",
+            format!("{} bytes/LUP to and from memory, for {} flops", short(nest.bytes_per_lup), nest.flops_per_lup),
+        )?;
+        if let Some((q, degradation)) = nest.q.zip(nest.degradation) {
+            let peak = percent(1.0 / (1.0 + degradation));
+            let (q, degradation) = (significant(q, 3), significant(degradation, 3));
+            line("two-level", format!("q = {q} words/flop, degradation factor {degradation}: {peak} of peak"))?;
+        }
+        let saturation = match nest.saturation_cores.zip(nest.roofline_saturation_cores) {
+            Some((cores, roofline)) => format!("memory saturates at {} (Roofline: {roofline})", counted(cores, "core")),
+            None => "no memory traffic, so nothing saturates".to_owned(),
+        };
+        line("scaling", format!("{} MLUP/s on one core; {saturation}", rate(nest.single_core_mlups)))?;
+
+        let cores: Vec<_> = nest.scaling.iter().map(|point| point.cores.to_string()).collect();
+        let header: Vec<_> = ["<cores"].into_iter().chain(cores.iter().map(String::as_str)).collect();
+        let rates = |name: &str, pick: fn(&super::nest::Scaling) -> f64| {
+            [name.to_owned()].into_iter().chain(nest.scaling.iter().map(|point| rate(pick(point)))).collect()
+        };
+        let rows = [rates("ECM, MLUP/s", |point| point.mlups), rates("Roofline", |point| point.roofline_mlups)];
+        write!(f, "\n\n{}", columns(&header, rows.into_iter()))?;
+
+        if nest.layer_conditions.is_empty() {
+            return write!(f, "\n\n  No layer conditions: no row is used twice.");
+        }
+        let extents: Vec<_> = nest.extents.iter().map(i64::to_string).collect();
+        let title = format!("<layers of {}", extents.join("x"));
+        let header = [title.as_str(), "need", "budget", "<condition", "<holds up to"];
+        write!(f, "\n\n{}", columns(&header, nest.layer_conditions.iter().map(Condition::row)))
+    }
+}
+
+impl Condition {
+    fn row(&self) -> Vec<String> {
+        let verdict = match self.holds {
+            true if self.needed_bytes > self.budget_bytes => "all data fits",
+            true => "holds",
+            false => "broken",
+        };
+        let limits = [
+            (self.largest_extent > 0).then(|| format!("{} = {}", self.axis, self.largest_extent)),
+            self.largest_square.filter(|&side| side > 0).map(|side| format!("planes of {side}x{side}")),
+        ];
+        let limits = limits.into_iter().flatten().reduce(|one, other| format!("{one}, or {other}"));
+        vec![
+            format!("{} in {}", self.layers, self.cache),
+            bytes(self.needed_bytes),
+            bytes(self.budget_bytes),
+            verdict.to_owned(),
+            limits.unwrap_or_else(|| "no size".to_owned()),
+        ]
+    }
+}
+
+impl Cluster {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (latency, bandwidth) = (self.latency_microseconds, self.bandwidth_gb);
+        write!(
+            f,
+            "\n\nPredicted for a cluster with one rank a node, and a network of {latency} µs and {bandwidth} GB/s"
+        )?;
+        let row = |point: &Scaled| {
+            let (grids, speed) =
+                ([crossed(&point.rank_grid), crossed(&point.size)], [rate(point.mlups), percent(point.efficiency)]);
+            [&[point.ranks.to_string()][..], &grids, &[point.time_block.to_string()], &speed].concat()
+        };
+        let header = ["ranks", "rank grid", "grid", "time block", "MLUP/s", "efficiency"];
+        write!(f, "\n\nStrong scaling\n{}", columns(&header, self.strong.iter().map(row)))?;
+        write!(f, "\n\nWeak scaling\n{}", columns(&header, self.weak.iter().map(row)))?;
+
+        let rows = self.halos.iter().map(|halo| {
+            vec![halo.time_block.to_string(), halo.depth.to_string(), rate(halo.mlups), percent(halo.network_share)]
+        });
+        write!(
+            f,
+            "\n\nThe best halo depth on {} is {}, exchanged once in {}\n{}",
+            counted(self.strong.last().map_or(1, |last| last.ranks), "rank"),
+            counted(self.best_halo.depth as usize, "point"),
+            counted(self.best_halo.time_block as usize, "step"),
+            columns(&["time block", "halo depth", "MLUP/s", "network time"], rows)
+        )
+    }
+}
+
+/// An indented table. A column is flush left if its heading starts with `<`.
+fn columns(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header.iter().map(|heading| heading.trim_start_matches('<')));
+    for (column, heading) in table.add_rows(rows).column_iter_mut().zip(header) {
+        let alignment = if heading.starts_with('<') { CellAlignment::Left } else { CellAlignment::Right };
+        column.set_padding((2, 1)).set_cell_alignment(alignment);
+    }
+    table.trim_fmt()
+}
+
+fn short(figure: f64) -> f64 {
+    (figure * 100.0).round() / 100.0
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.*}%", usize::from(share < 0.0995), 100.0 * share)
+}
+
+fn signed(gain: f64) -> String {
+    if gain.abs() < 0.0005 || !gain.is_finite() { "0%".to_owned() } else { format!("{:+.1}%", 100.0 * gain) }
+}
+
+fn bytes(count: f64) -> String {
+    let power = (count.max(1.0).log2() as usize / 10).min(3);
+    format!("{} {}", significant(count / 1024f64.powi(power as i32), 3), ["B", "KiB", "MiB", "GiB"][power])
+}
