@@ -6,6 +6,7 @@ use std::sync::Arc;
 use stencilc_compiler::check;
 use stencilc_compiler::program::{self, Dimension, FieldId};
 
+use crate::ranks::Ranks;
 use crate::{Error, Machine, Options, Precision, Result, Source};
 
 /// A program without errors, under its [`Options`]. Cloning one is cheap.
@@ -101,7 +102,7 @@ impl Checked {
         let program = self.program();
         let over_the_grid = program.fields.iter().filter(|field| !field.is_table).count();
         let bytes = program.grid.region().volume() * (over_the_grid * program.precision.bytes()) as f64;
-        stencilc_runtime::check_available(bytes).map_err(Error::run)
+        stencilc_runtime::check_available(bytes * self.ranks().map_or(1.0, Ranks::node_share)).map_err(Error::run)
     }
 
     /// The same program, to be planned for `machine`.

@@ -6,8 +6,9 @@ use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use stencilc_compiler::program::Real;
-use stencilc_runtime::files::atomic::{self, Survives};
+use stencilc_runtime::files::atomic::Survives;
 use stencilc_runtime::files::npz;
+use stencilc_runtime::files::slabs::Slabs;
 
 use crate::identity::{first_difference, identity};
 use crate::inputs::{Extent, READ_BUFFER_BYTES, check_shape, positions, rows_of, zeros};
@@ -34,12 +35,13 @@ impl Simulation {
     /// Writes the whole state as an `.npz` that NumPy opens, and that [`Inputs::resume`](crate::Inputs::resume) goes
     /// on from bit for bit. Whatever stops it, `path` holds a whole checkpoint: this one or the one before.
     pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let write = |file: &mut dyn Write| with_element!(self.checked().precision(), T => self.write_state::<T>(file));
-        atomic::replace(path, Survives::PowerCut, write).map_err(|cause| Error::file("write", path, cause))
+        with_element!(self.checked().precision(), T => {
+            let parts: Vec<_> = self.stored_fields().into_iter().map(|id| self.part(id, self.state.view::<T>(id))).collect();
+            self.write_file(path.as_ref(), Survives::PowerCut, &parts, |file, fields| self.write_state(file, fields))
+        })
     }
 
-    fn write_state<T: Real>(&self, file: &mut dyn Write) -> io::Result<()> {
+    fn write_state<T: Real>(&self, file: &mut dyn Write, fields: &[&dyn Slabs<T>]) -> io::Result<()> {
         let program = self.checked().program();
         let mut archive = npz::Writer::new(file);
         archive.integer(FORMAT, VERSION)?;
@@ -51,8 +53,8 @@ impl Simulation {
         for (id, set) in program.point_sets.iter().enumerate() {
             archive.array(&set.name, rows_of(self.state.points(id), program.grid.names.len()).into_dyn().view())?;
         }
-        for field in self.stored_fields() {
-            archive.array(&program.fields[field].name, self.state.view::<T>(field))?;
+        for (field, values) in self.stored_fields().into_iter().zip(fields) {
+            archive.array(&program.fields[field].name, values)?;
         }
         for (index, record) in program.records.iter().enumerate() {
             archive.array(&record.name, self.record_view(index))?;
@@ -129,6 +131,17 @@ impl Checkpoint {
         Ok(values)
     }
 
+    fn read_field<T: Real>(&mut self, sim: &mut Simulation, id: usize) -> io::Result<()> {
+        let checked = sim.checked().clone();
+        let (name, origin) = (&checked.program().fields[id].name, sim.state.origin(id));
+        let Some(ranks) = checked.ranks() else { return self.archive.array(name, sim.state.view_mut::<T>(id)) };
+        // A checksum covers a whole array, so one rank reads all of each.
+        if id % ranks.cluster.size() == ranks.cluster.rank() {
+            self.archive.check(name)?;
+        }
+        self.archive.array_box(name, sim.state.view_mut::<T>(id), &origin)
+    }
+
     pub fn start(&mut self, program: &Program) -> Result<Simulation> {
         let checked = program.checked();
         let declared = checked.program();
@@ -149,7 +162,7 @@ impl Checkpoint {
         let stored = sim.stored_fields();
         for &id in &stored {
             let name = &declared.fields[id].name;
-            with_element!(checked.precision(), T => self.archive.array(name, sim.state.view_mut::<T>(id)))
+            with_element!(checked.precision(), T => self.read_field::<T>(&mut sim, id))
                 .map_err(|cause| self.refusal(format!("`{name}` is damaged: {cause}")))?;
         }
         sim.state.initialize(&stored);

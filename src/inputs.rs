@@ -102,7 +102,7 @@ impl<'a> Inputs<'a> {
             match checked.find(name, &[Kind::Field, Kind::Points])? {
                 (Kind::Points, set) => {
                     let mut rows = zeros(array.shape())?;
-                    array.copy_to(rows.view_mut())?;
+                    array.copy_to(rows.view_mut(), &[0, 0])?;
                     setup.points.push((set, positions(rows.view())));
                 }
                 (_, field) => {
@@ -113,7 +113,8 @@ impl<'a> Inputs<'a> {
         }
         let mut sim = Simulation::allocate(program, setup)?;
         for (field, array) in &mut fields {
-            with_element!(checked.precision(), T => array.copy_to(sim.state.view_mut::<T>(*field)))?;
+            let origin = sim.state.origin(*field);
+            with_element!(checked.precision(), T => array.copy_to(sim.state.view_mut::<T>(*field), &origin))?;
         }
         sim.state.initialize(&fields.iter().map(|(field, _)| *field).collect::<Vec<_>>());
         Ok(sim)
@@ -129,7 +130,8 @@ impl Array<'_> {
         }
     }
 
-    fn copy_to<T: Real>(&mut self, mut out: ArrayViewMutD<T>) -> Result<()> {
+    /// `out` is the box at `origin`. Only a rank takes less than the whole, and ranks load only files.
+    fn copy_to<T: Real>(&mut self, mut out: ArrayViewMutD<T>, origin: &[usize]) -> Result<()> {
         match self {
             Array::View(AnyView::F32(view)) => out.zip_mut_with(view, |out, v| *out = T::round_from(v.widen())),
             Array::View(AnyView::F64(view)) => out.zip_mut_with(view, |out, v| *out = T::round_from(*v)),
@@ -138,7 +140,7 @@ impl Array<'_> {
                     file.seek(SeekFrom::Start(header.bytes)).map_err(|cause| Error::file("reread", path, cause))?;
                 }
                 let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, file);
-                header.read_all(&mut reader, out).map_err(|cause| Error::file("load", path, cause))?;
+                header.read_box(&mut reader, out, origin).map_err(|cause| Error::file("load", path, cause))?;
             }
         }
         Ok(())

@@ -1,12 +1,14 @@
 //! What a caller may override in a program, or ask of its plan.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::{plan, program};
 use stencilc_runtime::host;
 
+use crate::ranks::Ranks;
 use crate::{Error, Machine, Result};
 
 const MAX_THREADS: usize = 1024;
@@ -59,6 +61,10 @@ pub struct Options {
     pub shuffles: Option<bool>,
     /// The machine to plan and predict for. The default is [`Machine::host`].
     pub machine: Option<Machine>,
+    /// The other processes of the run.
+    pub(crate) ranks: Option<Arc<Ranks>>,
+    /// The parts into which ranks cut each axis; one number is how many ranks get a part.
+    pub(crate) rank_grid: Option<Vec<u64>>,
 }
 
 impl Options {
@@ -73,10 +79,15 @@ impl Options {
     }
 
     pub(crate) fn thread_count(&self) -> usize {
-        self.threads.unwrap_or_else(|| host::cores().min(MAX_THREADS))
+        let cores = || self.ranks.as_ref().map_or_else(host::cores, |ranks| ranks.threads);
+        self.threads.unwrap_or_else(|| cores().min(MAX_THREADS))
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
+        let ranks = self.ranks.as_ref().map_or(1, |ranks| ranks.cluster.size());
+        if let Some(asked) = self.ranks_at_work().filter(|&asked| asked > ranks) {
+            return Err(Error::argument(format!("`--ranks` asks for {asked} ranks, but there are {ranks}")));
+        }
         match self.threads {
             Some(0) => Err(Error::argument("a run needs at least 1 thread")),
             Some(n) if n > MAX_THREADS => Err(Error::argument(format!("{n} threads are more than the limit of 1,024"))),
@@ -87,7 +98,7 @@ impl Options {
 
     /// For code that is only modelled, until its `host` is set.
     pub(crate) fn request(&self) -> plan::Request {
-        plan::Request {
+        let request = plan::Request {
             threads: self.thread_count(),
             backend: self.backend.map(|backend| match backend {
                 Backend::Native => plan::Backend::Native,
@@ -107,8 +118,17 @@ impl Options {
             split: self.split.clone(),
             streaming: self.stores.map(|stores| stores == Stores::Streaming),
             shuffles: self.shuffles,
+            rank_grid: self.rank_grid.clone().filter(|parts| parts.len() > 1),
             ..plan::Request::default()
+        };
+        match &self.ranks {
+            Some(ranks) => ranks.request(self.ranks_at_work(), request),
+            None => request,
         }
+    }
+
+    fn ranks_at_work(&self) -> Option<usize> {
+        if let [count] = self.rank_grid.as_deref()? { Some(*count as usize) } else { None }
     }
 }
 

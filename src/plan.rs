@@ -29,6 +29,8 @@ pub struct Plan {
     pub unroll: Vec<u64>,
     /// The parts into which threads cut each axis.
     pub split: Vec<u64>,
+    /// The parts into which the ranks of a cluster cut each axis.
+    pub ranks: Vec<u64>,
     /// How results reach memory.
     pub stores: Stores,
     /// Whether neighbours in a row come from registers.
@@ -53,6 +55,7 @@ impl Plan {
             tile: declared(plan.tile),
             unroll: declared(plan.unroll),
             split: declared(plan.split),
+            ranks: declared(plan.rank_grid),
             stores: if plan.streaming { Stores::Streaming } else { Stores::Ordinary },
             shuffles: plan.shuffles,
             notes: plan.notes.clone(),
@@ -98,6 +101,7 @@ impl fmt::Display for Plan {
         list("time block", &[self.time_block], 1)?;
         list("tile", &self.tile, 0)?;
         list("split", &self.split, 1)?;
+        list("ranks", &self.ranks, 1)?;
         if self.shuffles {
             f.write_str(", shuffles")?;
         }

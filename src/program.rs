@@ -61,7 +61,7 @@ impl Checked {
     }
 
     pub(crate) fn plan_here(&self, request: Request) -> Result<Compiled> {
-        self.plan(Request { host: Some(host::isa()), ..request })
+        self.plan(Request { host: Some(self.ranks().map_or_else(host::isa, |ranks| ranks.isa)), ..request })
     }
 
     pub(crate) fn machine(&self) -> Machine {
@@ -104,7 +104,10 @@ impl Program {
 
     /// As [`Program::start`], with `inputs` in place of some start values.
     pub fn start_with(&self, mut inputs: Inputs<'_>) -> Result<Simulation> {
-        inputs.start(self)
+        let Some(ranks) = self.checked.ranks() else { return inputs.start(self) };
+        ranks.check_memory(self.compiled())?;
+        let sim = ranks.agree(inputs.start(self))?;
+        ranks.check_alike(&sim).map(|()| sim)
     }
 
     pub(crate) fn compiled(&self) -> &Compiled {

@@ -22,7 +22,9 @@ pub struct Report {
     /// Whether the program's `until` held, if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub converged: Option<bool>,
-    /// The threads that were offered; the plan says how many had work.
+    /// The processes that shared the run.
+    pub ranks: usize,
+    /// The threads that each was offered; the plan says how many had work.
     pub threads: usize,
     /// How the program was run.
     pub plan: Plan,
@@ -115,6 +117,7 @@ impl Simulation {
             precision: checked.precision(),
             steps: outcome.steps,
             converged: checked.program().until.as_ref().map(|_| self.converged()),
+            ranks: checked.ranks().map_or(1, |ranks| ranks.cluster.size()),
             threads: checked.options.thread_count(),
             plan: program.plan(),
             predicted: program.predict(outcome.steps),
@@ -137,7 +140,8 @@ impl fmt::Display for Report {
 
         let grid: Vec<String> = self.grid.iter().map(|(axis, size)| format!("{axis} = {size}")).collect();
         line("grid", &format!("{}, in {}", grid.join(", "), self.precision))?;
-        let mut steps = format!("{} on {}", self.steps, counted(self.threads, "thread"));
+        let ranks = if self.ranks > 1 { format!("{} ranks of ", self.ranks) } else { String::new() };
+        let mut steps = format!("{} on {ranks}{}", self.steps, counted(self.threads, "thread"));
         if plan.workers != self.threads {
             steps += &format!(" ({} at work)", plan.workers);
         }

@@ -3,11 +3,14 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use ndarray::{ArrayViewD, Axis, Ix1, Ix2};
+use ndarray::{Array2, ArrayView2};
 use stencilc_compiler::program::{Dimension, Real};
 use stencilc_runtime::files::atomic::{self, Survives};
-use stencilc_runtime::files::{csv, npy, picture, vti};
+use stencilc_runtime::files::slabs::Slabs;
+use stencilc_runtime::files::{csv, picture, vti};
+use stencilc_runtime::spread::Part;
 
+use crate::output::whole;
 use crate::{Checked, Error, Kind, Result, Simulation};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,33 +113,39 @@ impl Simulation {
         let output = self.checked().output(what, path)?;
         with_element!(self.checked().precision(), T => match output.kind {
             Kind::Record => match self.record_view(output.index) {
-                numbers if numbers.ndim() == 1 => self.write(&output, numbers, path),
-                samples => self.write(&output, samples.mapv(T::round_from).view(), path),
+                numbers if numbers.ndim() == 1 => self.write(&output, whole(numbers), path),
+                samples => self.write(&output, whole(samples.mapv(T::round_from).view()), path),
             },
-            _ if self.is_stored(output.index) => self.write(&output, self.state.view::<T>(output.index), path),
-            _ => self.write(&output, self.tabulate::<T>(output.name, self.step())?.view(), path),
-        })
-    }
-
-    fn write<T: Real>(&self, output: &Output, mut values: ArrayViewD<T>, path: &Path) -> Result<()> {
-        for (axis, cut) in output.cuts.iter().enumerate().rev() {
-            if let Some(coordinate) = cut {
-                values = values.index_axis_move(Axis(axis), *coordinate);
+            _ if self.is_stored(output.index) => {
+                self.write(&output, self.part(output.index, self.state.view::<T>(output.index)), path)
             }
-        }
-        atomic::replace(path, Survives::Kill, |file| match output.format {
-            Format::Npy => npy::write(file, values),
-            Format::Vti => vti::write(file, output.name, values),
-            Format::Png => write_picture(file, values),
-            Format::Csv if output.kind == Kind::Record => self.write_series(file, output, values),
-            Format::Csv => csv::write_matrix(file, columns(values)),
+            _ => {
+                let table = self.checked().agree(self.tabulate::<T>(output.name, self.step()))?;
+                self.write(&output, self.part(output.index, table.view()), path)
+            }
         })
-        .map_err(|cause| Error::file("write", path, cause))
     }
 
-    fn write_series<T: Real>(&self, file: &mut dyn Write, output: &Output, values: ArrayViewD<T>) -> io::Result<()> {
+    fn write<T: Real>(&self, output: &Output, mut part: Part<T>, path: &Path) -> Result<()> {
+        for (axis, cut) in output.cuts.iter().enumerate().rev() {
+            cut.inspect(|&coordinate| part.cut(axis, coordinate));
+        }
+        match (output.format, &part.shape[..]) {
+            (Format::Npy, _) => return self.write_npy(path, part),
+            (Format::Png, &[planes @ 1..=usize::MAX, _, _]) => part.cut(0, planes / 2),
+            _ => {}
+        }
+        self.write_file(path, Survives::Kill, &[part], |file, all| match (output.format, all[0]) {
+            (Format::Vti, values) => vti::write(file, output.name, values),
+            (Format::Png, values) if values.shape().len() == 1 => picture::write_curve(file, matrix(values)?.column(0)),
+            (Format::Png, values) => picture::write_map(file, values),
+            (_, values) if output.kind == Kind::Record => self.write_series(file, output, matrix(values)?.view()),
+            (_, values) => csv::write_matrix(file, values),
+        })
+    }
+
+    fn write_series<T: Real>(&self, file: &mut dyn Write, output: &Output, values: ArrayView2<T>) -> io::Result<()> {
         let (name, record) = (output.name, &self.checked().program().records[output.index]);
-        let values = columns(values);
         let names =
             (0..values.ncols()).map(|at| if record.set.is_some() { format!("{name}_{at}") } else { name.into() });
         let times = (self.first_step / record.every..self.step() / record.every).map(|k| (k + 1) * record.every - 1);
@@ -144,19 +153,13 @@ impl Simulation {
     }
 }
 
-/// At most two axes as a matrix, in which one axis is a column.
-fn columns<T>(mut values: ArrayViewD<T>) -> ndarray::ArrayView2<T> {
-    while values.ndim() < 2 {
-        values.insert_axis_inplace(Axis(values.ndim()));
-    }
-    values.into_dimensionality::<Ix2>().expect("the axes were counted")
-}
-
-fn write_picture<T: Real>(file: &mut dyn Write, values: ArrayViewD<T>) -> io::Result<()> {
-    match *values.shape() {
-        [_] => picture::write_curve(file, values.into_dimensionality::<Ix1>().expect("it has one axis")),
-        [0, _, _] => picture::write_map::<T>(file, ndarray::Array2::default((0, 0)).view()),
-        [planes, _, _] => picture::write_map(file, columns(values.index_axis_move(Axis(0), planes / 2))),
-        _ => picture::write_map(file, columns(values)),
-    }
+/// A copy of at most two axes, in which one axis is a column.
+fn matrix<T: Real>(values: &dyn Slabs<T>) -> io::Result<Array2<T>> {
+    let mut all = Vec::new();
+    values.for_each_slab(&mut |slab| {
+        all.extend(slab);
+        Ok(())
+    })?;
+    let shape = [0, 1].map(|axis| values.shape().get(axis).copied().unwrap_or(1));
+    Ok(Array2::from_shape_vec(shape, all).expect("the axes were counted"))
 }

@@ -47,7 +47,8 @@ impl AddAssign for Outcome {
 
 impl Simulation {
     /// With fields that are still zero.
-    pub(crate) fn allocate(program: &Program, setup: stencilc_runtime::Inputs) -> Result<Simulation> {
+    pub(crate) fn allocate(program: &Program, mut setup: stencilc_runtime::Inputs) -> Result<Simulation> {
+        setup.cluster = program.checked().ranks().map(|ranks| ranks.cluster.clone());
         let (first_step, time_rows) = (setup.first_step, setup.time_rows.clone());
         let state = State::new(program.executable.clone(), setup).map_err(Error::run)?;
         let end_step = first_step.saturating_add(program.checked().steps());

@@ -17,8 +17,10 @@ pub struct Message {
 }
 
 /// The other processes. Only the thread that runs a state calls this, and all ranks make the same calls in order.
-pub trait Cluster: Send + Sync {
+pub trait Cluster: Send + Sync + std::panic::RefUnwindSafe {
     fn rank(&self) -> usize;
+
+    fn size(&self) -> usize;
 
     /// Sends and receives at most one message for each other rank, and runs `meanwhile` while they are on their way.
     fn exchange(&self, sends: &[Message], receives: &mut [Message], meanwhile: &mut dyn FnMut());
@@ -28,6 +30,25 @@ pub trait Cluster: Send + Sync {
 
     /// Replaces each word with its bitwise or over all ranks.
     fn merge_bits(&self, words: &mut [u64]);
+}
+
+/// Gives every rank the bytes of `root`.
+pub fn broadcast(cluster: &dyn Cluster, root: usize, bytes: Vec<u8>) -> Vec<u8> {
+    let own = if cluster.rank() == root { bytes } else { Vec::new() };
+    let mut length = [own.len() as u64];
+    cluster.merge_bits(&mut length);
+    let mut words = vec![0; length[0].div_ceil(8) as usize];
+    own.iter().enumerate().for_each(|(at, &byte)| words[at / 8] |= u64::from(byte) << (at % 8 * 8));
+    cluster.merge_bits(&mut words);
+    words.into_iter().flat_map(u64::to_le_bytes).take(length[0] as usize).collect()
+}
+
+/// Gives every rank the message of the first that has one. It names that rank, unless that is 0.
+pub fn first_failure(cluster: &dyn Cluster, own: Option<String>) -> Option<String> {
+    let rank = cluster.gather(&[own.is_some().into()]).iter().position(|&failed| failed == 1)?;
+    let bytes = broadcast(cluster, rank, own.unwrap_or_default().into_bytes());
+    let message = String::from_utf8_lossy(&bytes);
+    Some(if rank == 0 { message.into_owned() } else { format!("{message} (on rank {rank})") })
 }
 
 /// A box of one slot that one rank owns and another needs.

@@ -1,5 +1,6 @@
 //! Storage, threads and the tile walk. Internal to stencilc: the API is unstable.
 
+pub mod affinity;
 mod block;
 mod calibrate;
 pub mod cluster;
@@ -13,8 +14,11 @@ mod ghosts;
 pub mod host;
 mod interpreter;
 mod memory;
+#[cfg(feature = "mpi")]
+pub mod mpi;
 mod points;
 mod run;
+pub mod spread;
 mod start;
 mod state;
 mod storage;

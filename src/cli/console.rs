@@ -2,12 +2,17 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde::Serialize;
 
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
+static MUTE: AtomicBool = AtomicBool::new(false);
+
 pub enum Failure {
+    /// What clap has to say of a wrong command line.
+    Parsing(String),
     Library(stencilc::Error),
     /// The flags contradict each other.
     Usage(String),
@@ -22,16 +27,36 @@ impl From<stencilc::Error> for Failure {
 
 impl Failure {
     pub fn print(&self) {
+        tell(self.render());
+    }
+
+    pub fn render(&self) -> String {
         match self {
-            Failure::Library(error) => tell(error.render(colour())),
+            Failure::Parsing(text) => text.trim_end().to_owned(),
+            Failure::Library(error) => error.render(colour()),
             Failure::Usage(message) | Failure::Other(message) => headed("error", 31, message),
         }
     }
+
+    pub fn status(&self) -> u8 {
+        if matches!(self, Failure::Parsing(_) | Failure::Usage(_)) { 2 } else { 1 }
+    }
+}
+
+/// From now on this process prints nothing.
+pub fn mute() {
+    MUTE.store(true, SeqCst);
+}
+
+/// The one message of a job that fails. The signals with which its launcher then ends it add no other.
+pub fn last_words(text: &str) {
+    tell(text);
+    mute();
 }
 
 /// Whether stderr is a terminal that takes escape codes.
 pub fn interactive() -> bool {
-    io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    !MUTE.load(SeqCst) && io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 pub fn colour() -> bool {
@@ -39,22 +64,27 @@ pub fn colour() -> bool {
 }
 
 pub fn tell(text: impl Display) {
-    // A failure here has nowhere to be reported.
-    let _ = writeln!(io::stderr(), "{text}");
+    if !MUTE.load(SeqCst) {
+        // A failure here has nowhere to be reported.
+        let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+    }
 }
 
 pub fn warn(message: impl Display) {
-    headed("warning", 33, message);
+    tell(headed("warning", 33, message));
 }
 
-fn headed(heading: &str, ansi_colour: u8, message: impl Display) {
+fn headed(heading: &str, ansi_colour: u8, message: impl Display) -> String {
     match colour() {
-        true => tell(format_args!("\x1b[{ansi_colour}m{heading}:\x1b[0m {message}")),
-        false => tell(format_args!("{heading}: {message}")),
+        true => format!("\x1b[{ansi_colour}m{heading}:\x1b[0m {message}"),
+        false => format!("{heading}: {message}"),
     }
 }
 
 pub fn print(text: impl Display) -> Result {
+    if MUTE.load(SeqCst) {
+        return Ok(());
+    }
     let mut out = io::stdout().lock();
     match writeln!(out, "{text}").and_then(|()| out.flush()) {
         // A reader such as `head` that has had enough is no error.

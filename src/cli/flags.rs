@@ -47,7 +47,14 @@ impl ProgramFlags {
         options.precision = self.precision;
         options.defines = self.defines.clone();
         options.strict = self.strict;
-        Ok(stencilc::check(Source::read(&self.file)?, &options)?)
+        let source = match &options.ranks {
+            Some(ranks) => {
+                let text = ranks.text_of_first(|| Ok(Source::read(&self.file)?.text().to_owned()))?;
+                Source::new(self.file.display().to_string(), text)
+            }
+            None => Source::read(&self.file)?,
+        };
+        Ok(stencilc::check(source, &options)?)
     }
 }
 
@@ -138,7 +145,7 @@ impl PlanFlags {
     }
 
     /// This may calibrate, so whatever can be refused should be checked first.
-    pub fn machine(&self) -> Result<Machine> {
+    pub fn machine(&self) -> stencilc::Result<Machine> {
         Ok(self.machine.as_ref().map(Machine::find).transpose()?.unwrap_or_else(host))
     }
 }

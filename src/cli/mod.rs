@@ -4,6 +4,7 @@ mod console;
 mod explain;
 mod flags;
 mod inspect;
+mod job;
 mod progress;
 mod run;
 mod signals;
@@ -11,10 +12,13 @@ mod snapshots;
 mod values;
 
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::console::{Failure, Result};
+use self::job::Launch;
+use crate::ranks::Ranks;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,9 +58,10 @@ enum Command {
 }
 
 impl Command {
-    fn execute(self) -> Result {
+    fn execute(self, ranks: Option<Arc<Ranks>>) -> Result {
         match self {
-            Command::Run(run) => run.execute(),
+            Command::Run(run) => run.execute(ranks),
+            _ if ranks.is_some_and(|ranks| !ranks.is_first()) => Ok(()),
             Command::Check(check) => check.execute(),
             Command::Explain(explain) => explain.execute(),
             Command::Emit(emit) => emit.execute(),
@@ -74,12 +79,15 @@ impl Command {
 ///
 /// It takes over the process's signals, and exits on one or on a wrong command line.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let command = Cli::parse_from(args).command;
-    match signals::listen().and_then(|()| command.execute()) {
-        Ok(()) => 0,
-        Err(failure) => {
-            failure.print();
-            if matches!(failure, Failure::Usage(_)) { 2 } else { 1 }
-        }
-    }
+    let execute = |cli: Cli, ranks| signals::listen().and_then(|()| cli.command.execute(ranks));
+    let Some(launch) = Launch::find() else {
+        return execute(Cli::parse_from(args), None)
+            .inspect_err(Failure::print)
+            .map_or_else(|failure| failure.status(), |()| 0);
+    };
+    launch.run(|ranks| match Cli::try_parse_from(args) {
+        Ok(cli) => execute(cli, ranks),
+        Err(wrong) if wrong.use_stderr() => Err(Failure::Parsing(wrong.to_string())),
+        Err(help) => console::print(help.to_string().trim_end()),
+    })
 }

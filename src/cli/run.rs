@@ -2,18 +2,20 @@
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use clap::{Args, ValueHint};
 use serde::Serialize;
-use stencilc::{Checked, Inputs, Outcome, Report, Simulation, Tuning};
+use stencilc::{Backend, Checked, Inputs, Options, Outcome, Report, Simulation, Tuning};
 
 use super::console::{self, Failure, Result};
 use super::flags::{self, PlanFlags, ProgramFlags};
 use super::progress::Progress;
 use super::signals::{self, Hold};
 use super::snapshots::at_step;
-use super::values::{self, NamedFile};
+use super::values::{self, Auto, Extents, NamedFile};
+use crate::ranks::Ranks;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,6 +43,9 @@ pub struct Run {
     files: FileFlags,
     #[command(flatten)]
     plan: PlanFlags,
+    /// Under mpirun: the parts into which ranks cut each axis, as in 2x2x1, or how many ranks get a part
+    #[arg(long, value_name = "FACTORS", value_parser = values::auto_factors)]
+    ranks: Option<Auto<Extents>>,
 }
 
 #[derive(Args)]
@@ -80,16 +85,48 @@ struct Json<'a> {
 }
 
 impl Run {
-    pub fn execute(self) -> Result {
+    pub fn execute(self, ranks: Option<Arc<Ranks>>) -> Result {
+        let mut options = self.plan.options();
+        options.rank_grid = self.ranks.clone().and_then(|parts| Some(parts.0?.0));
+        if let Some(ranks) = &ranks {
+            if options.backend == Some(Backend::Reference) {
+                console::warn("the interpreter runs on rank 0 alone");
+                options.rank_grid = None;
+                return if ranks.is_first() { self.run(options) } else { Ok(()) };
+            }
+            self.check_shared(ranks, &options)?;
+        }
+        self.run(Options { ranks, ..options })
+    }
+
+    fn check_shared(&self, ranks: &Ranks, options: &Options) -> Result {
+        if self.verify {
+            return Err(Failure::Other("--verify needs the whole grid in one process; run it without mpirun".into()));
+        }
+        if self.tune {
+            let advice = "tune one process on a grid the size of a rank's part, and pass on the flags that it prints";
+            return Err(Failure::Other(format!("--tune does not work across ranks; {advice}")));
+        }
+        if let Some(threads) = options.threads.filter(|&threads| threads > ranks.bound_cores && ranks.is_bound) {
+            console::warn(format_args!(
+                "a rank is bound to fewer cores than its {threads} threads; try `mpirun --map-by slot:PE={threads}`"
+            ));
+        }
+        Ok(())
+    }
+
+    fn run(self, options: Options) -> Result {
         self.files.check_usage(&self.program.file)?;
-        let checked = self.program.check(self.plan.options())?;
-        self.files.check_outputs(&checked)?;
-        let mut inputs = self.files.inputs()?;
-        checked.check_inputs(&inputs)?;
-        checked.check_memory()?;
+        let checked = self.program.check(options)?;
+        let writes = checked.ranks().is_none_or(Ranks::is_first);
+        checked.agree(if writes { self.files.check_outputs(&checked) } else { Ok(()) })?;
+        let mut inputs = checked.agree(self.files.inputs(&checked))?;
+        checked.agree(checked.check_inputs(&inputs).and_then(|()| checked.check_memory()))?;
         flags::print_warnings(&checked);
 
-        let program = checked.on(self.plan.machine()?).compile()?;
+        let find = || self.plan.machine();
+        let machine = checked.ranks().map_or_else(find, |ranks| ranks.machine_of_first(find))?;
+        let program = checked.on(machine).compile()?;
         let tuning = self.tune.then(|| program.tune(&mut inputs)).transpose()?;
         if let Some(tuning) = tuning.as_ref().filter(|_| !self.json) {
             console::print(format_args!("{tuning}\n"))?;
@@ -145,20 +182,24 @@ impl FileFlags {
         Ok(())
     }
 
-    fn check_outputs(&self, checked: &Checked) -> Result {
+    fn check_outputs(&self, checked: &Checked) -> stencilc::Result<()> {
         for save in &self.save {
             checked.check_save(&save.name, at_step(&save.path, 0).as_ref().unwrap_or(&save.path))?;
         }
-        Ok(self.checkpoint.iter().try_for_each(|path| checked.check_checkpoint(path))?)
+        self.checkpoint.iter().try_for_each(|path| checked.check_checkpoint(path))
     }
 
-    fn inputs(&self) -> Result<Inputs<'static>> {
+    fn inputs(&self, checked: &Checked) -> stencilc::Result<Inputs<'static>> {
+        let mut paths = self.load.iter().map(|load| &load.path).chain(&self.resume);
+        if let Some(path) = paths.find(|path| checked.ranks().is_some() && path.exists() && !path.is_file()) {
+            return Err(crate::Error::file("load", path, "ranks can share only a regular file"));
+        }
         if let Some(path) = &self.resume {
             // Not an error, so that the first command with --resume added finishes its run.
             if !self.load.is_empty() || self.start.is_some() {
                 console::warn("a checkpoint holds the whole state, so --resume leaves --load and --start unused");
             }
-            return Ok(Inputs::resume(path)?);
+            return Inputs::resume(path);
         }
         let mut inputs = Inputs::new();
         inputs.start_at(self.start.unwrap_or(0));
@@ -181,7 +222,9 @@ impl FileFlags {
             })?;
             progress.done.store(outcome.steps, Relaxed);
 
-            let (finished, interrupted) = (sim.steps_left() == 0, signals::received());
+            let finished = sim.steps_left() == 0;
+            let seen = [signals::received(), time_is_up()];
+            let [interrupted, overdue] = sim.checked().ranks().map_or(seen, |ranks| ranks.any(seen));
             let is_due =
                 |period: Option<u64>| outcome.steps > before && period.is_some_and(|n| sim.step().is_multiple_of(n));
             if is_due(self.every) && !finished {
@@ -191,7 +234,7 @@ impl FileFlags {
                 snapshots.into_iter().try_for_each(|(name, path)| sim.save(name, path))?;
             }
             if let Some(path) = &self.checkpoint
-                && (finished || interrupted || is_due(self.checkpoint_every) || time_is_up())
+                && (finished || interrupted || is_due(self.checkpoint_every) || overdue)
             {
                 sim.checkpoint(path)?;
                 progress.checkpoint_due.store(false, Relaxed);

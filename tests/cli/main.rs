@@ -4,6 +4,7 @@ mod checkpoints;
 mod commands;
 mod examples;
 mod files;
+mod launchers;
 mod refusals;
 
 use std::fs;

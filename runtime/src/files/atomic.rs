@@ -3,6 +3,7 @@
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::NamedTempFile;
 
@@ -78,19 +79,39 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
     }
 }
 
+/// The temporary files of the replacements that are under way.
+fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
+    static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a process that is about to end without unwinding.
+pub fn discard_unfinished() {
+    unfinished().drain(..).for_each(|path| drop(fs::remove_file(path)));
+}
+
 /// Gives `path` what `write` writes. A symbolic link is followed, and an existing file keeps its permissions.
 pub fn replace(
     path: &Path,
     survives: Survives,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let fill = |file: &File| {
+    replace_named(path, survives, |writer, _| write(writer))
+}
+
+/// As [`replace`]. `write` also gets the name of the temporary file, which other processes may fill; a device has none.
+pub fn replace_named(
+    path: &Path,
+    survives: Survives,
+    write: impl FnOnce(&mut dyn Write, Option<&Path>) -> io::Result<()>,
+) -> io::Result<()> {
+    let fill = |file: &File, name: Option<&Path>| {
         let mut writer = BufWriter::with_capacity(BUFFER_BYTES, file);
-        write(&mut writer)?;
+        write(&mut writer, name)?;
         writer.flush()
     };
     let (path, permissions) = match Target::of(path)? {
-        Target::Stream => return fill(&OpenOptions::new().write(true).open(path)?),
+        Target::Stream => return fill(&OpenOptions::new().write(true).open(path)?, None),
         Target::File { path, permissions } => (path, permissions),
     };
     let temporary = temporary_beside(&path)?;
@@ -98,7 +119,11 @@ pub fn replace(
         // Some file systems have no permissions to set.
         let _ = temporary.as_file().set_permissions(permissions);
     }
-    fill(temporary.as_file())?;
+    let name = temporary.path().to_owned();
+    unfinished().push(name.clone());
+    let filled = fill(temporary.as_file(), Some(&name));
+    unfinished().retain(|other| *other != name);
+    filled?;
     if survives == Survives::PowerCut {
         temporary.as_file().sync_all()?;
     }

@@ -5,9 +5,11 @@ use std::io::{self, Write};
 use ndarray::{ArrayView1, ArrayView2};
 use stencilc_compiler::program::Real;
 
-/// One line a row, with no header.
-pub fn write_matrix<T: Real>(writer: &mut dyn Write, values: ArrayView2<T>) -> io::Result<()> {
-    values.rows().into_iter().try_for_each(|row| write_row(writer, row, ""))
+use super::slabs::{Slabs, columns};
+
+/// One line a row, with no header. An array of one axis is a column.
+pub fn write_matrix<T: Real>(writer: &mut dyn Write, values: impl Slabs<T>) -> io::Result<()> {
+    values.for_each_slab(&mut |slab| columns(slab).rows().into_iter().try_for_each(|row| write_row(writer, row, "")))
 }
 
 /// A header, then each row after its time. The names are identifiers, which need no quotes.

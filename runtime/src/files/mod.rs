@@ -6,6 +6,7 @@ mod dtype;
 pub mod npy;
 pub mod npz;
 pub mod picture;
+pub mod slabs;
 pub mod vti;
 
 fn invalid(message: impl Into<String>) -> std::io::Error {

@@ -10,6 +10,7 @@ use stencilc_compiler::program::{Precision, Real};
 
 use super::dtype::{Dtype, not_real};
 use super::invalid;
+use super::slabs;
 
 /// Elements that are converted at a time.
 const CHUNK: usize = 1 << 13;
@@ -182,9 +183,9 @@ pub fn descr(precision: Precision) -> &'static str {
 }
 
 /// Writes a whole file.
-pub fn write<T: Real>(writer: &mut dyn Write, view: ArrayViewD<T>) -> io::Result<()> {
-    write_header(writer, descr(T::PRECISION), view.shape())?;
-    write_data(writer, view)
+pub fn write<T: Real>(writer: &mut dyn Write, values: impl slabs::Slabs<T>) -> io::Result<()> {
+    write_header(writer, descr(T::PRECISION), values.shape())?;
+    values.for_each_slab(&mut |slab| write_data(writer, slab))
 }
 
 /// Writes the elements alone, little-endian and in C order.

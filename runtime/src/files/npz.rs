@@ -1,8 +1,8 @@
 //! NumPy's `.npz`: a zip archive of uncompressed `.npy` files.
 
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, BufReader, Read, Seek, Write};
 
-use ndarray::{ArrayViewD, ArrayViewMutD};
+use ndarray::ArrayViewMutD;
 use stencilc_compiler::program::Real;
 use zip::result::ZipError;
 use zip::write::{SimpleFileOptions, StreamWriter};
@@ -10,6 +10,9 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::invalid;
 use super::npy::{self, Header};
+use super::slabs::Slabs;
+
+const BUFFER_BYTES: usize = 1 << 18;
 
 /// Reports the first failure and then discards. A dropped `ZipWriter` writes on, and prints to stderr if it cannot.
 struct Fuse<W> {
@@ -43,8 +46,8 @@ impl<W: Write> Writer<W> {
         Ok(&mut self.0)
     }
 
-    pub fn array<T: Real>(&mut self, name: &str, view: ArrayViewD<T>) -> io::Result<()> {
-        npy::write(self.begin(name)?, view)
+    pub fn array<T: Real>(&mut self, name: &str, values: impl Slabs<T>) -> io::Result<()> {
+        npy::write(self.begin(name)?, values)
     }
 
     /// An array with no axes.
@@ -100,6 +103,18 @@ impl<R: Read + Seek> Reader<R> {
         header.read_all(&mut member, view)?;
         // The checksum is compared at the end of the member.
         io::copy(&mut member, &mut io::sink()).map(drop)
+    }
+
+    /// Fills `view` with the box that starts at `origin`. Only [`Reader::check`] would find damage there.
+    pub fn array_box<T: Real>(&mut self, name: &str, view: ArrayViewMutD<T>, origin: &[usize]) -> io::Result<()> {
+        let member = self.0.by_name_seek(&format!("{name}.npy")).map_err(explain)?;
+        let mut member = BufReader::with_capacity(BUFFER_BYTES, member);
+        Header::read(&mut member)?.read_box(&mut member, view, origin)
+    }
+
+    /// Compares an array with its checksum.
+    pub fn check(&mut self, name: &str) -> io::Result<()> {
+        io::copy(&mut self.open(name)?.1, &mut io::sink()).map(drop)
     }
 
     pub fn integer(&mut self, name: &str) -> io::Result<u64> {

@@ -2,8 +2,10 @@
 
 use std::io::{self, Write};
 
-use ndarray::{ArrayView1, ArrayView2, s};
+use ndarray::{ArrayView1, s};
 use stencilc_compiler::program::Real;
+
+use super::slabs::{self, columns};
 
 /// The last palette entry, a green that neither colour map has, marks NaN and infinity.
 const NOT_FINITE: u8 = 255;
@@ -20,10 +22,15 @@ struct Scale {
 }
 
 impl Scale {
-    fn of<'a, T: Real>(values: impl IntoIterator<Item = &'a T>) -> Scale {
-        let finite = values.into_iter().map(|value| value.widen()).filter(|value| value.is_finite());
-        let (low, high) = finite.map(|v| (v, v)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
-        Scale { low, high }
+    fn of<T: Real>(values: impl slabs::Slabs<T>) -> io::Result<Scale> {
+        let mut range: Option<(f64, f64)> = None;
+        values.for_each_slab(&mut |slab| {
+            let finite = slab.iter().map(|value| value.widen()).filter(|value| value.is_finite());
+            range = range.into_iter().chain(finite.map(|v| (v, v))).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+            Ok(())
+        })?;
+        let (low, high) = range.unwrap_or_default();
+        Ok(Scale { low, high })
     }
 
     /// The nearest of the levels `0..=top`.
@@ -36,8 +43,8 @@ impl Scale {
 
 /// One pixel a point, with row 0 at the top. Values of both signs go from blue through white at zero to red, and
 /// others through viridis.
-pub fn write_map<T: Real>(writer: &mut dyn Write, values: ArrayView2<T>) -> io::Result<()> {
-    let mut scale = Scale::of(values);
+pub fn write_map<T: Real>(writer: &mut dyn Write, values: impl slabs::Slabs<T>) -> io::Result<()> {
+    let mut scale = Scale::of(&values)?;
     let reach = scale.high.max(-scale.low);
     // A slight undershoot does not make a field signed.
     let signed = scale.high.min(-scale.low) > 0.02 * reach;
@@ -50,17 +57,23 @@ pub fn write_map<T: Real>(writer: &mut dyn Write, values: ArrayView2<T>) -> io::
         false => colorous::VIRIDIS.eval_rational(level, top + 1).as_array(),
     });
     let palette = colours.chain([NOT_FINITE_COLOUR]).flatten().collect();
-    // A PNG cannot be empty.
-    let size = if values.is_empty() { (1, 1) } else { values.dim() };
-    encode(writer, size, palette, scale, |y, x| match values.get((y, x)).map(|value| value.widen()) {
-        Some(value) if value.is_finite() => scale.level(value, top) as u8,
-        _ => NOT_FINITE,
+    let size = [0, 1].map(|axis| values.shape().get(axis).copied().unwrap_or(1));
+    if size.contains(&0) {
+        // A PNG cannot be empty.
+        return encode(writer, [1, 1], palette, scale, |rows| rows.write_all(&[NOT_FINITE]));
+    }
+    let pixel = |value: &T| if value.widen().is_finite() { scale.level(value.widen(), top) as u8 } else { NOT_FINITE };
+    encode(writer, size, palette, scale, |rows| {
+        values.for_each_slab(&mut |slab| {
+            let write = |row: ArrayView1<T>| rows.write_all(&row.iter().map(pixel).collect::<Vec<u8>>());
+            columns(slab).rows().into_iter().try_for_each(write)
+        })
     })
 }
 
 /// The values against their index, over a grey line at zero.
 pub fn write_curve<T: Real>(writer: &mut dyn Write, values: ArrayView1<T>) -> io::Result<()> {
-    let scale = Scale::of(values);
+    let scale = Scale::of(values)?;
     let row_of = |value: f64| CURVE_HEIGHT - 1 - CURVE_MARGIN - scale.level(value, CURVE_HEIGHT - 1 - 2 * CURVE_MARGIN);
     let between = |position: f64| {
         let (left, right) = (values[position.floor() as usize].widen(), values[position.ceil() as usize].widen());
@@ -78,19 +91,22 @@ pub fn write_curve<T: Real>(writer: &mut dyn Write, values: ArrayView1<T>) -> io
         .collect();
     let zero = (scale.low..=scale.high).contains(&0.0).then(|| row_of(0.0));
     let palette = [[255, 255, 255], [200, 200, 200], [33, 102, 172], NOT_FINITE_COLOUR].concat();
-    encode(writer, (CURVE_HEIGHT, CURVE_WIDTH), palette, scale, |y, x| match spans.get(x) {
+    let pixel = |y: usize, x: usize| match spans.get(x) {
         Some(None) => 3,
         Some(&Some((top, bottom))) if (top..=bottom + 1).contains(&y) => 2,
         _ => u8::from(zero == Some(y)),
+    };
+    encode(writer, [CURVE_HEIGHT, CURVE_WIDTH], palette, scale, |rows| {
+        (0..CURVE_HEIGHT).try_for_each(|y| rows.write_all(&(0..CURVE_WIDTH).map(|x| pixel(y, x)).collect::<Vec<u8>>()))
     })
 }
 
 fn encode(
     writer: &mut dyn Write,
-    (height, width): (usize, usize),
+    [height, width]: [usize; 2],
     palette: Vec<u8>,
     scale: Scale,
-    pixel: impl Fn(usize, usize) -> u8,
+    write_rows: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
     let side = |n: usize| i32::try_from(n).map(|n| n as u32).map_err(|_| io::Error::other("it is too large for a PNG"));
     let mut encoder = png::Encoder::new(writer, side(width)?, side(height)?);
@@ -99,9 +115,7 @@ fn encode(
     encoder.add_text_chunk("Comment".into(), format!("scale from {:?} to {:?}", scale.low, scale.high))?;
     let mut image = encoder.write_header()?;
     let mut rows = image.stream_writer()?;
-    for y in 0..height {
-        rows.write_all(&(0..width).map(|x| pixel(y, x)).collect::<Vec<u8>>())?;
-    }
+    write_rows(&mut rows)?;
     rows.finish()?;
     Ok(image.finish()?)
 }

@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use ndarray::ArrayViewD;
 use stencilc_compiler::program::Real;
 
 use super::npy;
+use super::slabs::Slabs;
 
 /// `values` has at most three axes, and its last becomes VTK's x. `name` is an identifier, which needs no escapes.
-pub fn write<T: Real>(writer: &mut dyn Write, name: &str, values: ArrayViewD<T>) -> io::Result<()> {
+pub fn write<T: Real>(writer: &mut dyn Write, name: &str, values: impl Slabs<T>) -> io::Result<()> {
     let sizes = values.shape().iter().rev().chain(&[1; 3]).take(3);
     let extent = sizes.map(|&n| format!("0 {}", n as i64 - 1)).collect::<Vec<_>>().join(" ");
     let bits = 8 * size_of::<T>();
@@ -26,7 +26,7 @@ pub fn write<T: Real>(writer: &mut dyn Write, name: &str, values: ArrayViewD<T>)
   <AppendedData encoding="raw">
     _"#
     )?;
-    writer.write_all(&((values.len() * size_of::<T>()) as u64).to_le_bytes())?;
-    npy::write_data(writer, values)?;
+    writer.write_all(&((values.shape().iter().product::<usize>() * size_of::<T>()) as u64).to_le_bytes())?;
+    values.for_each_slab(&mut |slab| npy::write_data(writer, slab))?;
     writer.write_all(b"\n  </AppendedData>\n</VTKFile>\n")
 }

@@ -23,6 +23,10 @@ impl Cluster for Rank {
         self.rank
     }
 
+    fn size(&self) -> usize {
+        self.to.len()
+    }
+
     fn exchange(&self, sends: &[Message], receives: &mut [Message], meanwhile: &mut dyn FnMut()) {
         sends.iter().for_each(|message| self.to[message.rank].send(message.bytes.clone()).unwrap());
         meanwhile();

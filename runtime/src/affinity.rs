@@ -1,0 +1,83 @@
+//! The CPUs that a launcher has bound the ranks of a node to.
+
+use std::num::NonZero;
+
+const WORDS: usize = 16;
+
+/// One bit for each CPU.
+pub type Cpus = [u64; WORDS];
+
+fn numbers(cpus: &Cpus) -> impl Iterator<Item = usize> {
+    (0..64 * WORDS).filter(|&cpu| has(cpus, cpu))
+}
+
+fn has(cpus: &Cpus, cpu: usize) -> bool {
+    cpus[cpu / 64] >> (cpu % 64) & 1 == 1
+}
+
+fn first(count: usize) -> Cpus {
+    std::array::from_fn(|word| (0..64).filter(|bit| 64 * word + bit < count).map(|bit| 1 << bit).sum())
+}
+
+/// The cores that this thread may keep busy. Unlike `host::cores`, it is not remembered.
+pub fn usable() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+/// Those that this thread may run on.
+pub fn allowed() -> Cpus {
+    #[cfg(target_os = "linux")]
+    {
+        let mut cpus = [0; WORDS];
+        // SAFETY: the call writes at most the given size, and a CPU set is an array of words.
+        if unsafe { libc::sched_getaffinity(0, size_of::<Cpus>(), cpus.as_mut_ptr().cast()) } == 0 {
+            return cpus;
+        }
+    }
+    first(usable())
+}
+
+/// Calls `work` with this thread, and those that it starts, allowed on `cpus` if the system agrees.
+pub fn on<R>(cpus: &Cpus, work: impl FnOnce() -> R) -> R {
+    let before = allowed();
+    allow(cpus);
+    let result = work();
+    allow(&before);
+    result
+}
+
+#[cfg(target_os = "linux")]
+fn allow(cpus: &Cpus) {
+    // SAFETY: the call reads the given size, and a CPU set is an array of words.
+    unsafe { libc::sched_setaffinity(0, size_of::<Cpus>(), cpus.as_ptr().cast()) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn allow(_: &Cpus) {}
+
+pub fn union(all: &[Cpus]) -> Cpus {
+    std::array::from_fn(|word| all.iter().fold(0, |bits, cpus| bits | cpus[word]))
+}
+
+/// A rank's threads, when each CPU is divided evenly among the ranks of `node` that may use it. If `usable` is fewer
+/// than its own CPUs, that is a container's quota, which the ranks share too.
+pub fn fair_share(own: &Cpus, node: &[Cpus], usable: usize) -> usize {
+    let parts = numbers(own).map(|cpu| 1.0 / node.iter().filter(|other| has(other, cpu)).count() as f64);
+    let share = (parts.sum::<f64>() + 1e-6) as usize;
+    if usable < numbers(own).count() { share.min(usable / node.len()) } else { share }.max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_divide_the_cpus_that_they_have_in_common() {
+        let second_socket = std::array::from_fn(|word| first(96)[word] & !first(48)[word]);
+        let by_socket = [first(48), first(48), first(48), second_socket];
+        assert_eq!([0, 3].map(|rank| fair_share(&by_socket[rank], &by_socket, 48)), [16, 48]);
+        assert_eq!(union(&by_socket), first(96));
+        assert_eq!(fair_share(&first(2), &[first(2); 4], 2), 1);
+        assert_eq!(fair_share(&first(64), &[first(64); 2], 8), 4);
+    }
+}

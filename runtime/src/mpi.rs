@@ -1,0 +1,197 @@
+//! The ranks of `MPI_COMM_WORLD` as a [`Cluster`].
+//!
+//! No call blocks inside MPI. So a rank that waits for long can sleep, and rank 0 can hear of another's failure
+//! whatever it is waiting for.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Mutex, PoisonError};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use mpi::collective::SystemOperation;
+use mpi::environment::Universe;
+use mpi::request::{Request, Scope, scope};
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
+use mpi::{Tag, Threading};
+
+use crate::cluster::{Cluster, Message};
+
+/// MPI counts in 32 bits. Pieces of one message arrive in order; in debug builds they are small, so that tests have some.
+const PIECE_BYTES: usize = if cfg!(debug_assertions) { 1 << 16 } else { 1 << 30 };
+/// How long a rank polls in a collective before it starts to sleep.
+const BRIEFLY: Duration = Duration::from_millis(2);
+/// The same for messages, which may move only while both ends poll.
+const AT_LENGTH: Duration = Duration::from_millis(200);
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+/// How long the other ranks get to reach the end by themselves after a failure.
+const GRACE: Duration = Duration::from_secs(1);
+
+const DATA: Tag = 0;
+/// To rank 0, with nothing and with the message.
+const SUCCEEDED: Tag = 1;
+const FAILED: Tag = 2;
+/// From rank 0, with the exit status.
+const RELEASED: Tag = 3;
+
+pub struct World {
+    rank: usize,
+    size: usize,
+    node: usize,
+    thread: ThreadId,
+    report: fn(&str),
+    universe: Mutex<Option<Universe>>,
+}
+
+fn world() -> SimpleCommunicator {
+    SimpleCommunicator::world()
+}
+
+impl World {
+    /// Initialises MPI, which only this thread may then use. On rank 0, `report` gets the first failure of any rank.
+    pub fn join(report: fn(&str)) -> Result<World, &'static str> {
+        let (universe, threading) =
+            mpi::initialize_with_threading(Threading::Funneled).ok_or("MPI was initialised already")?;
+        if threading < Threading::Funneled {
+            return Err("this MPI library does not allow threads (MPI_THREAD_FUNNELED)");
+        }
+        let (rank, mut node) = (world().rank(), 0);
+        world().split_shared(rank).all_reduce_into(&rank, &mut node, SystemOperation::min());
+        Ok(World {
+            rank: rank as usize,
+            size: world().size() as usize,
+            node: node as usize,
+            thread: thread::current().id(),
+            report,
+            universe: Mutex::new(Some(universe)),
+        })
+    }
+
+    /// The lowest rank that shares this one's memory.
+    pub fn node(&self) -> usize {
+        self.node
+    }
+
+    /// Each rank's last call, wherever the others are. A failure is an exit status and a message.
+    ///
+    /// It gives the status of the whole job, or aborts that if some ranks are still waiting for one that has failed.
+    pub fn leave(&self, failure: Option<(u8, &str)>) -> u8 {
+        let world = self.communicator();
+        let mut status = [0u8];
+        if self.rank == 0 {
+            status = [self.await_endings(failure)];
+            (1..world.size()).for_each(|rank| world.process_at_rank(rank).send_with_tag(&status[..], RELEASED));
+        } else {
+            let (tag, message) = failure.map_or((SUCCEEDED, ""), |(_, message)| (FAILED, message));
+            let first = world.process_at_rank(0);
+            scope(|scope| {
+                self.wait(first.immediate_send_with_tag(scope, message.as_bytes(), tag), BRIEFLY);
+                self.wait(first.immediate_receive_into_with_tag(scope, &mut status[..], RELEASED), BRIEFLY);
+            });
+        }
+        drop(self.universe.lock().unwrap_or_else(PoisonError::into_inner).take());
+        status[0]
+    }
+
+    fn await_endings(&self, own: Option<(u8, &str)>) -> u8 {
+        let fail = |status: u8, message: &str| {
+            (self.report)(message);
+            (status, Instant::now())
+        };
+        let mut failed = own.map(|(status, message)| fail(status, message));
+        let mut running = self.size - 1;
+        while running > 0 {
+            if let Some(message) = receive_text(FAILED) {
+                failed.get_or_insert_with(|| fail(1, &message));
+                running -= 1;
+            } else if receive_text(SUCCEEDED).is_some() {
+                running -= 1;
+            } else if let Some((status, _)) = failed.filter(|(_, since)| since.elapsed() > GRACE) {
+                world().abort(status.into());
+            } else {
+                thread::sleep(Duration::from_micros(200));
+            }
+        }
+        failed.map_or(0, |(status, _)| status)
+    }
+
+    fn communicator(&self) -> SimpleCommunicator {
+        assert_eq!(thread::current().id(), self.thread, "MPI is called from the thread that initialised it");
+        world()
+    }
+
+    fn wait<'a, D: ?Sized, S: Scope<'a>>(&self, mut request: Request<'a, D, S>, awake: Duration) {
+        const POLLS: usize = 32;
+        let started = Instant::now();
+        loop {
+            for _ in 0..POLLS {
+                let Err(pending) = request.test() else { return };
+                request = pending;
+            }
+            let waited = started.elapsed();
+            // A rank that has failed sooner or later keeps rank 0 waiting, so short waits need not look.
+            if self.rank == 0
+                && waited > GRACE
+                && let Some(message) = receive_text(FAILED)
+            {
+                (self.report)(&message);
+                crate::files::atomic::discard_unfinished();
+                world().abort(1);
+            }
+            if waited < awake { thread::yield_now() } else { thread::sleep((waited / 64).min(LONGEST_SLEEP)) }
+        }
+    }
+}
+
+fn receive_text(tag: Tag) -> Option<String> {
+    let (message, status) = world().any_process().immediate_matched_probe_with_tag(tag)?;
+    let (bytes, _) = mpi::point_to_point::MatchedReceiveVec::matched_receive_vec::<u8>((message, status));
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+impl Cluster for World {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn exchange(&self, sends: &[Message], receives: &mut [Message], meanwhile: &mut dyn FnMut()) {
+        let world = self.communicator();
+        let worked = scope(|scope| {
+            let mut requests = Vec::new();
+            for Message { rank, bytes } in receives {
+                let from = world.process_at_rank(*rank as i32);
+                let pieces = bytes.chunks_mut(PIECE_BYTES);
+                requests.extend(pieces.map(|piece| from.immediate_receive_into_with_tag(scope, piece, DATA)));
+            }
+            for Message { rank, bytes } in sends {
+                let to = world.process_at_rank(*rank as i32);
+                requests.extend(bytes.chunks(PIECE_BYTES).map(|piece| to.immediate_send_with_tag(scope, piece, DATA)));
+            }
+            // MPI has the buffers until the requests are done, so a panic must wait for them too.
+            let worked = panic::catch_unwind(AssertUnwindSafe(meanwhile));
+            requests.into_iter().for_each(|request| self.wait(request, AT_LENGTH));
+            worked
+        });
+        worked.unwrap_or_else(|panic| panic::resume_unwind(panic))
+    }
+
+    fn gather(&self, words: &[u64]) -> Vec<u64> {
+        let (world, mut all) = (self.communicator(), vec![0; words.len() * self.size]);
+        if !words.is_empty() {
+            scope(|scope| self.wait(world.immediate_all_gather_into(scope, words, &mut all[..]), BRIEFLY));
+        }
+        all
+    }
+
+    fn merge_bits(&self, words: &mut [u64]) {
+        let world = self.communicator();
+        for piece in words.chunks_mut(PIECE_BYTES / size_of::<u64>()) {
+            let (own, or) = (piece.to_vec(), SystemOperation::bitwise_or());
+            scope(|scope| self.wait(world.immediate_all_reduce_into(scope, &own[..], piece, or), BRIEFLY));
+        }
+    }
+}

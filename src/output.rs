@@ -1,0 +1,86 @@
+//! Gets arrays into a file, whether one process holds them or each rank holds a box.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use ndarray::ArrayViewD;
+use stencilc_compiler::program::{Dimension, FieldId, Real};
+use stencilc_runtime::files::atomic::{self, Survives};
+use stencilc_runtime::files::npy;
+use stencilc_runtime::files::slabs::Slabs;
+use stencilc_runtime::spread::{self, Part};
+
+use crate::{Error, Result, Simulation};
+
+/// An array that every rank has all of.
+pub(crate) fn whole<T>(values: ArrayViewD<T>) -> Part<T> {
+    Part { shape: ndarray::LayoutRef::shape(&values).to_vec(), origin: vec![0; values.ndim()], values: Some(values) }
+}
+
+impl Simulation {
+    /// Places this process's values of a field in the whole.
+    pub(crate) fn part<'a, T>(&self, field: FieldId, values: ArrayViewD<'a, T>) -> Part<'a, T> {
+        let (program, mut part) = (self.checked().program(), whole(values));
+        for (size, dimension) in part.shape.iter_mut().zip(&program.fields[field].dimensions) {
+            if let Dimension::Axis(axis) = *dimension {
+                *size = program.grid.size[axis] as usize;
+            }
+        }
+        Part { origin: self.state.origin(field), ..part }
+    }
+
+    /// Replaces a file with what `write` makes of the whole arrays. Among ranks, they stream through rank 0.
+    pub(crate) fn write_file<T: Real>(
+        &self,
+        path: &Path,
+        survives: Survives,
+        parts: &[Part<T>],
+        write: impl FnOnce(&mut dyn Write, &[&dyn Slabs<T>]) -> io::Result<()>,
+    ) -> Result<()> {
+        let replace = |arrays: &[&dyn Slabs<T>]| atomic::replace(path, survives, |file| write(file, arrays));
+        let written = match self.checked().ranks() {
+            Some(ranks) => spread::through_first(&*ranks.cluster, parts, replace).unwrap_or(Ok(())),
+            None => {
+                let views = parts.iter().map(|part| part.values.as_ref().expect("one process has every value") as _);
+                replace(&views.collect::<Vec<_>>())
+            }
+        };
+        self.checked().agree(written.map_err(|cause| Error::file("write", path, cause)))
+    }
+
+    /// Each rank writes its own box, if all can reach the file.
+    pub(crate) fn write_npy<T: Real>(&self, path: &Path, part: Part<T>) -> Result<()> {
+        let parts = &[part];
+        let Some(ranks) = self.checked().ranks() else {
+            return self.write_file(path, Survives::Kill, parts, |file, all| npy::write(file, all[0]));
+        };
+        let fill = |file: &mut dyn Write, name: Option<&Path>| {
+            // A network file system may report a failed write only when it is flushed.
+            match spread::write_npy(&*ranks.cluster, &parts[0], name, ranks.spans_nodes())? {
+                true => Ok(()),
+                false => {
+                    spread::through_first(&*ranks.cluster, parts, |all| npy::write(file, all[0])).unwrap_or(Ok(()))
+                }
+            }
+        };
+        // With this, every rank has put off signals before there is a temporary file to leave behind.
+        ranks.any([false]);
+        // The ranks first learn that rank 0 has a file, or else that it has none.
+        let written = if ranks.is_first() {
+            let mut begun = false;
+            let written = atomic::replace_named(path, Survives::Kill, |file, name| {
+                [begun] = ranks.any([true]);
+                fill(file, name)
+            });
+            if !begun {
+                ranks.any([false]);
+            }
+            written
+        } else if ranks.any([false]) == [true] {
+            fill(&mut io::sink(), None)
+        } else {
+            Ok(())
+        };
+        ranks.agree(written.map_err(|cause| Error::file("write", path, cause)))
+    }
+}

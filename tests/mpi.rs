@@ -1,0 +1,221 @@
+//! Runs the command under `mpirun`, on this machine alone, and compares its files with those of one process.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_stencilc");
+const MPIRUN: &str =
+    "--allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo --timeout 60";
+
+/// Periodic, with a source between two ranks' rows, receivers, a table over `t` and two records.
+const SHOT: &str = include_str!("data/shot.stencil");
+
+/// No axis divides by 2, 3 or 4. It has tables over fewer axes, a region and a read at a fixed coordinate.
+const BOX: &str = "
+    grid z = 13, y = 11, x = 19
+    steps 7
+    field u = random(1)
+    field rate[y] = 0.05 + y / 200
+    field floor[y, x] = x - y
+    field gain[t, z] = 1 / (1 + t + z)
+    boundary u: periodic
+    step {
+        u += rate * laplace(u, 1) + gain * floor / 100
+        u[z = 0] = u[z = 1]
+        record top = max(u)
+    }";
+
+/// A scratch folder that holds the program `p.stencil`.
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(source: &str) -> Folder {
+        let folder = Folder(tempfile::tempdir().unwrap());
+        fs::write(folder.path().join("p.stencil"), source).unwrap();
+        folder
+    }
+
+    fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    fn files(&self) -> BTreeMap<String, Vec<u8>> {
+        let entries = fs::read_dir(self.path()).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file());
+        entries.map(|entry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap())).collect()
+    }
+
+    fn launch(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.path()).env("STENCILC_CACHE_DIR", env!("CARGO_TARGET_TMPDIR"));
+        command
+    }
+
+    /// `words` follow mpirun's own flags, with `stencilc` for the binary.
+    fn mpirun(&self, words: &str) -> Output {
+        let words = words.split_whitespace().map(|word| if word == "stencilc" { BINARY } else { word });
+        self.launch("mpirun").args(MPIRUN.split(' ')).args(words).output().unwrap()
+    }
+
+    /// The report of a run that succeeds. One rank is a plain process.
+    #[track_caller]
+    fn run(&self, ranks: usize, flags: &str) -> Value {
+        let words = format!("run p.stencil --json {flags}");
+        let output = match ranks {
+            1 => self.launch(BINARY).args(words.split_whitespace()).output().unwrap(),
+            _ => self.mpirun(&format!("-n {ranks} stencilc {words}")),
+        };
+        assert!(output.status.success(), "{ranks} ranks, {flags}: {}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    /// The job ends with one message, and changes no file.
+    #[track_caller]
+    fn refuses(&self, words: &str, status: i32, mentions: &[&str]) {
+        let before = self.files();
+        let output = self.mpirun(words);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(
+            (output.status.code(), stderr.to_lowercase().matches("error:").count()),
+            (Some(status), 1),
+            "{stderr}"
+        );
+        assert!(mentions.iter().all(|word| stderr.contains(word)), "not all of {mentions:?} in: {stderr}");
+        assert!(output.stdout.is_empty() && self.files() == before);
+    }
+}
+
+#[track_caller]
+fn assert_same_files(found: &Folder, expected: &Folder, context: &str) {
+    let (found, expected) = (found.files(), expected.files());
+    assert!(found.keys().eq(expected.keys()), "{context}: {:?}", found.keys());
+    found.iter().for_each(|(name, bytes)| assert!(*bytes == expected[name], "{context}: {name} differs"));
+}
+
+/// Each job is a number of ranks and its plan flags. Gives their reports.
+#[track_caller]
+fn assert_as_one_process(source: &str, flags: &str, jobs: &[(usize, &str)]) -> Vec<Value> {
+    let alone = Folder::with(source);
+    let expected = alone.run(1, flags);
+    let run = |&(ranks, plan): &(usize, &str)| {
+        let folder = Folder::with(source);
+        let report = folder.run(ranks, &format!("{flags} {plan}"));
+        assert_same_files(&folder, &alone, &format!("{ranks} ranks, {plan}"));
+        assert_eq!(report["ranks"], ranks);
+        for key in ["/steps", "/converged", "/records", "/fields/u/min", "/fields/u/max"] {
+            assert_eq!(report.pointer(key), expected.pointer(key), "{key} on {ranks} ranks, {plan}");
+        }
+        report
+    };
+    jobs.iter().map(run).collect()
+}
+
+#[test]
+fn sources_and_receivers_on_a_cut_give_the_same_bits() {
+    let flags = "--save u=u_{t}.npy --every 8 --save shot=shot.npy --save top=top.csv --save pulse=pulse.npy \
+                 --save u=u.png --save u=u.csv --save u[y=9]=row.png --save u[y=11,x=17]=corner.npy";
+    assert_as_one_process(
+        SHOT,
+        flags,
+        &[(2, ""), (3, "--time-block 3"), (4, "--ranks 2x2 --threads 2 --time-block 2")],
+    );
+}
+
+#[test]
+fn uneven_parts_are_written_in_every_format() {
+    let flags = "--save u=u.npy --save u=u.vti --save u=u.png --save u[x=18]=side.csv --save u[z=12]=top.npy \
+                 --save rate=rate.npy --save floor=floor.npy --save gain=gain.npy --checkpoint state.npz";
+    let reports = assert_as_one_process(BOX, flags, &[(3, ""), (4, "--ranks 2x2x1"), (4, "--ranks 1x2x2")]);
+    assert_eq!(reports[2]["plan"]["ranks"], serde_json::json!([1, 2, 2]));
+}
+
+#[test]
+fn an_array_of_many_slabs_streams_in_order() {
+    let source = "precision f32  grid y = 1100, x = 500  field u = 500 * y + x  step { }";
+    assert_as_one_process(source, "--save u=u.vti", &[(4, "--ranks 2x2")]);
+}
+
+#[test]
+fn ranks_stop_together_when_until_holds() {
+    let source = "grid y = 17, x = 9  steps 1000  field u = random(2)  boundary u: periodic
+                  step { u = (u[y-1] + u[y+1]) / 3  record top = max(u) }
+                  until top < 1e-3";
+    let reports = assert_as_one_process(source, "--save u=u.npy --save top=top.npy", &[(3, "")]);
+    assert_eq!(reports[0]["converged"], true);
+}
+
+#[test]
+fn a_grid_too_small_leaves_ranks_idle() {
+    let source =
+        "grid x = 2  steps 5  field u = 1 + x  boundary u: periodic  step { u += u[x+1]  record top = max(u) }";
+    let jobs = [(4, ""), (3, "--ranks 1")];
+    let reports = assert_as_one_process(source, "--save u=u.npy --checkpoint state.npz", &jobs);
+    assert!(reports[0]["plan"]["notes"].to_string().contains("ranks are idle"));
+}
+
+#[test]
+fn each_rank_loads_its_own_box() {
+    let [alone, shared] = [1, 4].map(|ranks| {
+        let folder = Folder::with(BOX);
+        folder.run(1, "--save u=start.npy --save floor=floor.npy --steps 12 --save gain=gain.npy");
+        let cut = if ranks > 1 { "--ranks 2x1x2" } else { "" };
+        let loads = "--load u=start.npy --load floor=floor.npy --load gain=gain.npy";
+        folder.run(ranks, &format!("{loads} --start 4 --save u=u.npy {cut}"));
+        folder
+    });
+    assert_same_files(&shared, &alone, "loaded");
+}
+
+#[test]
+fn a_checkpoint_resumes_on_any_number_of_ranks() {
+    let [alone, relay] = [(); 2].map(|()| Folder::with(SHOT));
+    let outputs = "--checkpoint state.npz --save u=u.npy --save shot=shot.npy";
+    alone.run(1, outputs);
+    relay.run(3, &format!("{outputs} --steps 5"));
+    for (ranks, flags) in [(4, "--steps 11 --ranks 2x2"), (1, "--steps 13"), (2, "--steps 20")] {
+        relay.run(ranks, &format!("{outputs} --resume state.npz {flags}"));
+    }
+    assert_same_files(&relay, &alone, "resumed");
+
+    let mut state = relay.files().remove("state.npz").unwrap();
+    let old = state.windows(7).position(|name| name == b"old.npy").unwrap();
+    state[old + 400] ^= 1;
+    fs::write(relay.path().join("state.npz"), state).unwrap();
+    relay.refuses("-n 3 stencilc run p.stencil --resume state.npz", 1, &["`old` is damaged"]);
+}
+
+#[test]
+fn an_error_on_every_rank_is_told_once() {
+    Folder::with("grid x = 9  field u  step { u = v }").refuses("-n 3 stencilc run p.stencil", 1, &["p.stencil:1:33"]);
+    let folder = Folder::with(SHOT);
+    folder.refuses("-n 2 stencilc run p.stencil --no-such-flag", 2, &["--no-such-flag"]);
+    folder.refuses("-n 2 stencilc run p.stencil --ranks 2x2", 1, &["4 ranks, but there are 2"]);
+    folder.refuses("-n 2 stencilc run p.stencil --verify", 1, &["--verify"]);
+}
+
+#[test]
+fn an_error_on_one_rank_ends_them_all() {
+    let folder = Folder::with(SHOT);
+    folder.run(1, "--save u=start.npy");
+    fs::create_dir(folder.path().join("elsewhere")).unwrap();
+    let run = "stencilc run p.stencil --load u=start.npy --save u=u.npy";
+    folder.refuses(&format!("-n 2 {run} : -n 1 --wdir elsewhere {run}"), 1, &["start.npy", "on rank 2"]);
+    folder.refuses(&format!("-n 1 {run} : -n 1 {run} --steps 3"), 1, &["rank 1 has other flags"]);
+    // Here the others are left waiting for it.
+    folder.refuses(&format!("-n 2 {run} : -n 1 {run} --tune"), 1, &["--tune", "on rank 2"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_write_that_fails_on_one_rank_keeps_the_old_file() {
+    // MPI's own shared memory must fit under the limit, so the second rank's part lies beyond it.
+    let folder = Folder::with("grid y = 2500, x = 1000  steps 0  field u  step { }");
+    fs::write(folder.path().join("u.npy"), "old").unwrap();
+    fs::write(folder.path().join("limited"), format!("ulimit -f 16000; exec '{BINARY}' \"$@\"")).unwrap();
+    let run = "run p.stencil --save u=u.npy";
+    folder.refuses(&format!("-n 1 stencilc {run} : -n 1 bash limited {run}"), 1, &["cannot write u.npy", "on rank 1"]);
+}
