@@ -67,6 +67,7 @@ mod report;
 mod save;
 mod simulation;
 mod source;
+mod sweep;
 mod tune;
 mod verify;
 
@@ -74,7 +75,7 @@ pub use checked::{Checked, Kind};
 pub use error::{Error, ErrorKind, Result};
 pub use explain::{ExplainOptions, Explanation};
 pub use inputs::Inputs;
-pub use machine::Machine;
+pub use machine::{Machine, TwoLevel};
 /// The version of `ndarray` whose views this crate takes and gives.
 pub use ndarray;
 pub use options::{Backend, Element, Options, Precision, Simd, Stores};
@@ -83,6 +84,7 @@ pub use program::{Program, Stage};
 pub use report::{Measured, Predicted, Report, Summary};
 pub use simulation::{Outcome, Simulation};
 pub use source::Source;
+pub use sweep::{Over, Sweep};
 pub use tune::{Trial, Tuning};
 pub use verify::Verifier;
 

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use stencilc_compiler::model::machine::Machine as Description;
+use stencilc_compiler::model::two_level;
 use stencilc_runtime::host;
 
 use crate::source::read_text;
-use crate::{Error, Result};
+use crate::{Error, Precision, Result};
 
 /// What the model knows of a machine: its clock, instruction throughputs, caches and memory.
 ///
@@ -64,5 +65,52 @@ impl Machine {
     /// The name in the description.
     pub fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// The two-level model of one core for each cache, from L1 outwards.
+    pub fn two_level(&self, precision: Precision) -> Vec<TwoLevel> {
+        let machine = &self.0;
+        let of = |cache: usize| {
+            let model = two_level::TwoLevel::new(machine, cache, machine.isa.widest_bits(), precision.inner());
+            TwoLevel {
+                cache_bytes: machine.caches[cache].usable_bytes,
+                peak_gflops: model.gflops(0.0, machine.clock_ghz),
+                word_nanoseconds: model.access_cycles / machine.clock_ghz,
+            }
+        };
+        (0..machine.caches.len()).map(of).collect()
+    }
+}
+
+/// A core with one cache and a slower level behind it, where waiting for data does not overlap with computing.
+///
+/// An algorithm enters by `q`: the words that it moves between the two levels for each floating-point operation.
+///
+/// ```
+/// let memory = stencilc::Machine::find("snb")?.two_level(stencilc::Precision::F64)[2];
+/// assert!((memory.degradation(0.5) - 2.16).abs() < 1e-9);
+/// assert!((memory.gflops(0.5) - 21.6 / 3.16).abs() < 1e-9);
+/// # Ok::<(), stencilc::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TwoLevel {
+    /// What a program can count on of the cache.
+    pub cache_bytes: u64,
+    /// The speed with all data in the cache: at first, that of the widest vectors. Lower it for code that is slower.
+    pub peak_gflops: f64,
+    /// The time to move one word.
+    pub word_nanoseconds: f64,
+}
+
+impl TwoLevel {
+    /// The time spent on moving data over the time spent on computing.
+    pub fn degradation(&self, q: f64) -> f64 {
+        q * self.word_nanoseconds * self.peak_gflops
+    }
+
+    /// The predicted speed.
+    pub fn gflops(&self, q: f64) -> f64 {
+        self.peak_gflops / (1.0 + self.degradation(q))
     }
 }

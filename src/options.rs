@@ -151,7 +151,7 @@ impl Precision {
         }
     }
 
-    fn inner(self) -> program::Precision {
+    pub(crate) fn inner(self) -> program::Precision {
         with_element!(self, T => <T as program::Real>::PRECISION)
     }
 }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use stencilc_compiler::model::ecm::{Ecm, InCore, Instructions, Traffic, in_core};
 use stencilc_compiler::model::layers::{self, Array};
 use stencilc_compiler::model::machine::{Isa, Machine, unit};
-use stencilc_compiler::model::two_level::{self, Loop, MatrixProduct, TwoLevel};
+use stencilc_compiler::model::two_level::{self, TwoLevel};
 use stencilc_compiler::program::Precision::{self, F32, F64};
 use stencilc_compiler::region::Point;
 
@@ -353,22 +353,4 @@ fn the_two_level_model() {
     near(TwoLevel::new(&snb(), 2, 256, F64).gflops(0.0, 2.7), 21.6, 1e-9);
     assert_eq!(two_level::stencil_q(24.0, 4.0, F64), Some(0.75));
     assert_eq!(two_level::stencil_q(24.0, 0.0, F64), None);
-}
-
-#[test]
-fn the_matrix_product() {
-    use Loop::{I, J, K};
-    let product = MatrixProduct { n: 1000.0 };
-    assert_eq!(product.flops(), 2e9);
-    assert_eq!(product.accesses([I, K, J], 32768.0, F64), 1e9 + 3e6);
-    assert_eq!(product.accesses([K, I, J], 32768.0, F64), 2e9 + 9e6);
-    near(product.q([I, K, J], 32768.0, F64), 0.5, 0.002);
-    near(product.q([I, J, K], 32768.0, F64), 4.5, 0.01);
-    near(product.q([J, K, I], 32768.0, F64), 12.0, 0.01);
-    for order in MatrixProduct::ORDERS {
-        assert_eq!(product.accesses(order, 1e9, F64), 4e6);
-    }
-    assert_eq!(two_level::block_side(32768.0, F64), 36);
-    near(product.blocked_q(50.0), 0.04, 1e-12);
-    near(product.blocked_q_keeping_c(50.0), 0.021, 1e-12);
 }

@@ -9,6 +9,7 @@ mod progress;
 mod run;
 mod signals;
 mod snapshots;
+mod sweep;
 mod values;
 
 use std::ffi::OsString;
@@ -45,6 +46,8 @@ enum Command {
     Check(inspect::Check),
     /// Print the model's analysis: what bounds the speed, why the plan won, and what would help
     Explain(Box<explain::Explain>),
+    /// Predict and measure the speed across a range of sizes, threads, blocks or time blocks
+    Sweep(Box<sweep::Sweep>),
     /// Print what the compiler makes of a program
     Emit(Box<inspect::Emit>),
     /// Print the calibrated description of this machine
@@ -64,6 +67,7 @@ impl Command {
             _ if ranks.is_some_and(|ranks| !ranks.is_first()) => Ok(()),
             Command::Check(check) => check.execute(),
             Command::Explain(explain) => explain.execute(),
+            Command::Sweep(sweep) => sweep.execute(),
             Command::Emit(emit) => emit.execute(),
             Command::Machine(describe) => describe.execute(),
             Command::Completions { shell } => {

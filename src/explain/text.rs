@@ -5,7 +5,8 @@ use std::fmt::{self, Formatter};
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::cluster::{Cluster, Scaled};
-use super::nest::Condition;
+use super::nest::{Condition, Scaling};
+use super::what_if::WhatIf;
 use super::{Explanation, Nest};
 use crate::plan::crossed;
 use crate::report::{counted, duration, rate, significant};
@@ -38,11 +39,16 @@ impl fmt::Display for Explanation {
             });
             write!(f, "\n\nPlans that lost\n{}", columns(&["<change", "MLUP/s", "gain", "<why"], rows))?;
         }
-        let rows = self.what_if.iter().map(|what_if| {
-            let shown = |figure: Option<String>| figure.unwrap_or_else(|| "-".to_owned());
-            vec![shown(what_if.gain.map(signed)), shown(what_if.mlups.map(rate)), what_if.text.clone()]
-        });
-        write!(f, "\n\nWhat would help\n{}", columns(&["gain", "MLUP/s", "<from"], rows))?;
+        for (heading, in_use) in [("What it would gain", false), ("What it gains already", true)] {
+            let row = |what_if: &WhatIf| {
+                let shown = |figure: Option<String>| figure.unwrap_or_else(|| "-".to_owned());
+                vec![shown(what_if.gain.map(signed)), shown(what_if.mlups.map(rate)), what_if.text.clone()]
+            };
+            let rows: Vec<_> = self.what_if.iter().filter(|what_if| what_if.in_use == in_use).map(row).collect();
+            if !rows.is_empty() {
+                write!(f, "\n\n{heading}\n{}", columns(&["gain", "MLUP/s", "<from"], rows.into_iter()))?;
+            }
+        }
         self.cluster.iter().try_for_each(|cluster| cluster.fmt(f))
     }
 }
@@ -114,7 +120,7 @@ impl Explanation {
 
         let cores: Vec<_> = nest.scaling.iter().map(|point| point.cores.to_string()).collect();
         let header: Vec<_> = ["<cores"].into_iter().chain(cores.iter().map(String::as_str)).collect();
-        let rates = |name: &str, pick: fn(&super::nest::Scaling) -> f64| {
+        let rates = |name: &str, pick: fn(&Scaling) -> f64| {
             [name.to_owned()].into_iter().chain(nest.scaling.iter().map(|point| rate(pick(point)))).collect()
         };
         let rows = [rates("ECM, MLUP/s", |point| point.mlups), rates("Roofline", |point| point.roofline_mlups)];

@@ -2,14 +2,17 @@
 
 use serde::Serialize;
 use stencilc_compiler::model::layers;
+use stencilc_compiler::model::machine::unit;
 use stencilc_compiler::model::predict::PHI;
 use stencilc_compiler::model::what_if::Supposed;
 use stencilc_compiler::plan::{Backend, Plan, Request};
-use stencilc_compiler::region::{AXES, Point};
+use stencilc_compiler::region::{AXES, Point, X};
 
 use super::Study;
 use super::losers::change;
 use crate::{Options, Precision};
+
+const MIN_ROW_LINES: f64 = 32.0;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct WhatIf {
@@ -44,11 +47,11 @@ impl Study<'_> {
         let sweeps = &self.compiled.prediction.sweeps;
         let no_divide = match sweeps.iter().any(|s| s.instructions.divides + s.instructions.square_roots > 0.0) {
             true => self.supposing(Supposed { no_divide: true, ..supposed }),
-            false => Effect::None("no loop has a divide or a square root"),
+            false => Effect::None("there is none, and no square root"),
         };
         let effects = [
             ("f32", "computing in f32", self.single_precision()),
-            ("no_divide", "a multiply in place of each divide", no_divide),
+            ("no_divide", "no divide", no_divide),
             ("spatial_blocking", "spatial blocking", self.spatial_blocking()),
             ("time_blocking", "time blocking", self.time_blocking()),
             (
@@ -64,7 +67,7 @@ impl Study<'_> {
             let (text, in_use, speeds) = match effect {
                 Effect::Would { reach, flags } if flags.is_empty() => (words.to_owned(), false, Some((reach, now))),
                 Effect::Would { reach, flags } => (format!("{words} ({flags})"), false, Some((reach, now))),
-                Effect::InUse { without } => (format!("{words}: already in use"), true, Some((now, without))),
+                Effect::InUse { without } => (words.to_owned(), true, Some((now, without))),
                 Effect::None(reason) => (format!("{words}: {reason}"), false, None),
             };
             let gain = speeds.map(|(with, without)| with / without - 1.0).filter(|gain| gain.is_finite());
@@ -131,7 +134,10 @@ impl Study<'_> {
                 let reach = sweep.arrays.iter().flat_map(|array| &array.offsets).map(|offset| offset[axis].abs()).max();
                 let mut block = [0; AXES];
                 block[axis] = (broken.largest_extent - 2 * reach.unwrap_or(0)).max(0);
-                candidates.push(with_block(block));
+                // The layer conditions have no cost for short rows, which is large.
+                if axis != X || block[axis] as f64 >= MIN_ROW_LINES * unit(precision) {
+                    candidates.push(with_block(block));
+                }
             }
         }
         let speeds = candidates.iter().filter(|plan| is_blocked(plan)).map(|plan| (self.speed(plan), plan));
@@ -161,7 +167,14 @@ impl Study<'_> {
         } else if !arrays.any(|array| array.written && !array.read) {
             Effect::None("no array is written without being read")
         } else if toggled.streaming {
-            self.would(&toggled)
+            // A streamed line is lost to the rest of a time block, so the best use of them may be without one.
+            let mut unfused = self.retiled(Some(1));
+            unfused.streaming = true;
+            self.would(if toggled.time_block > 1 && self.speed(&unfused) > self.speed(&toggled) {
+                &unfused
+            } else {
+                &toggled
+            })
         } else {
             Effect::InUse { without: self.speed(&toggled) }
         }

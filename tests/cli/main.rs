@@ -3,9 +3,12 @@
 mod checkpoints;
 mod commands;
 mod examples;
+mod explain;
 mod files;
 mod launchers;
+mod paper;
 mod refusals;
+mod sweep;
 
 use std::fs;
 use std::path::PathBuf;

@@ -146,5 +146,7 @@ pub fn traffic(levels: impl IntoIterator<Item = Level>, capacity: f64) -> Traffi
         traffic.evicted -= hits * (last.evicted - level.evicted);
         last = level;
     }
-    traffic
+    // Subtraction leaves a trace of rounding where a cache holds everything.
+    let clean = |lines: f64| if lines < 1e-9 { 0.0 } else { lines };
+    Traffic { loaded: clean(traffic.loaded), evicted: clean(traffic.evicted), ..traffic }
 }
