@@ -65,6 +65,7 @@ mod program;
 mod ranks;
 mod report;
 mod save;
+mod settings;
 mod simulation;
 mod source;
 mod sweep;

@@ -1,4 +1,4 @@
-//! The command line. It uses the library's public API alone, and is in the library so that the Python wheel has it too.
+//! The command line. It works through the public API, and is in the library so that the Python wheel has it too.
 
 mod console;
 mod explain;

@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+pub(super) use crate::settings::whole;
+use crate::settings::{at_least, list};
+
 /// A value, or `auto`. It is a type of its own because clap gives `Option` another meaning.
 #[derive(Clone, Debug)]
 pub struct Auto<T>(pub Option<T>);
@@ -16,27 +19,12 @@ pub struct NamedFile {
     pub path: PathBuf,
 }
 
-/// A whole number as the language writes it: `1000`, `1_000` or `1e3`.
-pub fn whole(text: &str) -> Result<u64, String> {
-    let digits = text.trim().replace('_', "");
-    digits.parse().or_else(|_| match digits.parse::<f64>() {
-        Ok(value) if value >= u64::MAX as f64 => Err(format!("`{text}` is too large")),
-        Ok(value) if value >= 0.0 && value.fract() == 0.0 => Ok(value as u64),
-        _ => Err(format!("`{text}` is not a whole number, 0 or more")),
-    })
-}
-
 pub fn positive(text: &str) -> Result<u64, String> {
-    whole(text).and_then(|n| if n > 0 { Ok(n) } else { Err("it must be at least 1".to_owned()) })
-}
-
-fn list(text: &str, item: fn(&str) -> Result<u64, String>) -> Result<Extents, String> {
-    let items = text.split(['x', 'X', '×', ',']).map(item).collect::<Result<_, _>>();
-    items.map(Extents).map_err(|cause| format!("{cause}; give one number, or one for each axis as in 64x64x128"))
+    at_least(text, 1)
 }
 
 pub fn size(text: &str) -> Result<Extents, String> {
-    list(text, positive)
+    list(text, 1).map(Extents)
 }
 
 fn auto<T>(text: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<Auto<T>, String> {
@@ -49,7 +37,7 @@ pub fn auto_positive(text: &str) -> Result<Auto<u64>, String> {
 
 /// Extents in which 0 is a whole axis, and `none` all of them.
 pub fn auto_block(text: &str) -> Result<Auto<Extents>, String> {
-    auto(if text == "none" { "0" } else { text }, |text| list(text, whole))
+    auto(if text == "none" { "0" } else { text }, |text| list(text, 0).map(Extents))
 }
 
 /// Factors, which `none` sets to 1.
