@@ -1,0 +1,56 @@
+#!/usr/bin/env python3
+"""Times heat3d through the Python module and through the command line, in turns; the best round of each counts.
+
+    python_overhead.py --stencilc target/release/stencilc [--size N] [--steps N] [--threads N]
+
+The first two rates are over the steps alone. The third is over the whole call of `run`, with the pass over the
+fields that its report takes.
+"""
+
+import argparse
+import json
+import subprocess
+import time
+from pathlib import Path
+
+import stencilc
+
+PROGRAM = Path(__file__).parent / "yardstick" / "heat3d.stencil"
+
+
+def by_command(command: str, size: int, steps: int, threads: str) -> float:
+    flags = ["--size", str(size), "--steps", str(steps), "--threads", threads, "--json"]
+    output = subprocess.run([command, "run", str(PROGRAM), *flags], check=True, stdout=subprocess.PIPE).stdout
+    return float(json.loads(output)["measured"]["mlups"])
+
+
+def by_module(size: int, steps: int, threads: int | None) -> tuple[float, float]:
+    sim = stencilc.compile(PROGRAM, size=size, steps=steps, threads=threads)
+    started = time.perf_counter()
+    measured = sim.run().measured
+    return measured.mlups, measured.mlups * measured.seconds / (time.perf_counter() - started)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--stencilc", required=True, help="the command that cargo built")
+    parser.add_argument("--size", type=int, default=256)
+    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+
+    rounds = [
+        (
+            by_command(args.stencilc, args.size, args.steps, str(args.threads or "auto")),
+            *by_module(args.size, args.steps, args.threads),
+        )
+        for _ in range(args.rounds)
+    ]
+    best = [max(rates) for rates in zip(*rounds, strict=True)]
+    for label, rate in zip(["command line", "Python", "Python, whole call"], best, strict=True):
+        print(f"{label:<20}{rate:8.0f} MLUP/s{rate / best[0]:8.1%}")
+
+
+if __name__ == "__main__":
+    main()

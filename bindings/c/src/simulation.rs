@@ -1,0 +1,198 @@
+//! Starts and runs a simulation, and reads its results.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
+use std::sync::{Mutex, MutexGuard, TryLockError};
+
+use stencilc::{Inputs, Outcome, Precision};
+
+use crate::array::Array;
+use crate::edge::{Failure, Result, Status, free, giving, giving_handle, giving_text, guarded, required, text};
+use crate::program::Program;
+
+/// The fields, records and step of one run. A call that overlaps another on the same simulation fails.
+pub struct Simulation(Mutex<State>);
+
+struct State {
+    sim: stencilc::Simulation,
+    last_run: Outcome,
+}
+
+/// The values of a field, or the positions of a point set with one row each, in either precision.
+#[repr(C)]
+pub struct Input {
+    pub name: *const c_char,
+    pub array: Array,
+}
+
+/// What one call of `stencilc_run` did.
+#[repr(C)]
+pub struct Report {
+    pub steps: u64,
+    pub seconds: f64,
+    /// Million lattice updates a second.
+    pub mlups: f64,
+    pub predicted_mlups: f64,
+    /// Whether the program's `until` held.
+    pub converged: bool,
+    /// Whether the progress function stopped the run.
+    pub cancelled: bool,
+}
+
+/// Gets the steps done so far, and returns 0 to go on. It is called on the caller's thread between time blocks, up to
+/// a million times a second. It must return: no `longjmp` and no exception may leave it.
+pub type Progress = Option<unsafe extern "C" fn(steps_done: u64, context: *mut c_void) -> c_int>;
+
+fn started(program: Option<&Program>, inputs: Inputs) -> Result<Simulation> {
+    let sim = required(program, "program")?.0.start_with(inputs)?;
+    Ok(Simulation(Mutex::new(State { sim, last_run: Outcome::default() })))
+}
+
+/// It never waits, because the holder may be the run whose progress function is calling.
+fn locked(sim: Option<&Simulation>) -> Result<MutexGuard<'_, State>> {
+    required(sim, "sim")?.0.try_lock().map_err(|cause| match cause {
+        TryLockError::WouldBlock => Failure(Status::StencilcErrorRun, "another call is using the simulation".into()),
+        TryLockError::Poisoned(_) => Failure(Status::StencilcErrorInternal, "an earlier call broke down".into()),
+    })
+}
+
+/// Allocates the fields and gives them their start values, with `count` inputs copied in place of the program's.
+/// Start values that read an input see it. `first_step` is the first `t`, usually 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_start(
+    program: Option<&Program>,
+    inputs: *const Input,
+    count: usize,
+    first_step: u64,
+    sim: Option<&mut MaybeUninit<*mut Simulation>>,
+) -> Status {
+    giving_handle(sim, "sim", || {
+        let mut loaded = Inputs::new();
+        loaded.start_at(first_step);
+        for index in 0..count {
+            required((!inputs.is_null()).then_some(()), "inputs")?;
+            // SAFETY: the caller has `count` inputs, each with text and the elements that its array describes.
+            unsafe {
+                let Input { name, array } = &*inputs.add(index);
+                let name = text(*name, "name")?;
+                match array.element_size {
+                    4 => loaded.set(name, array.view::<f32>(name)?),
+                    8 => loaded.set(name, array.view::<f64>(name)?),
+                    n => return Err(Failure::argument(format!("the `element_size` of `{name}` is {n}, not 4 or 8"))),
+                }
+            }
+        }
+        started(program, loaded)
+    })
+}
+
+/// Goes on, bit for bit, from a file of `stencilc_checkpoint`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_resume(
+    program: Option<&Program>,
+    path: *const c_char,
+    sim: Option<&mut MaybeUninit<*mut Simulation>>,
+) -> Status {
+    // SAFETY: the header's rule for text.
+    giving_handle(sim, "sim", || started(program, Inputs::resume(unsafe { text(path, "path") }?)?))
+}
+
+/// Does `steps` steps, or fewer if the program's `until` holds or `progress` cancels. A later call goes on from there.
+/// `progress`, `context` and `report` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_run(
+    sim: Option<&Simulation>,
+    steps: u64,
+    progress: Progress,
+    context: *mut c_void,
+    report: Option<&mut MaybeUninit<Report>>,
+) -> Status {
+    guarded(|| {
+        let State { sim, last_run } = &mut *locked(sim)?;
+        // SAFETY: the caller gave the function together with its context.
+        let cancels = |done| progress.is_some_and(|progress| unsafe { progress(done, context) } != 0);
+        *last_run =
+            sim.advance(steps, |done| if cancels(done) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })?;
+        if let Some(report) = report {
+            let Outcome { steps, seconds, cancelled, .. } = *last_run;
+            let updates = sim.program().checked().updates_per_step() * steps as f64;
+            let mlups = if steps == 0 { 0.0 } else { updates / seconds / 1e6 };
+            let predicted_mlups = sim.program().predict(steps).mlups;
+            report.write(Report { steps, seconds, mlups, predicted_mlups, converged: sim.converged(), cancelled });
+        }
+        Ok(())
+    })
+}
+
+/// The whole report of the last run, as `stencilc run --json` has it. It costs a pass over the fields.
+#[unsafe(no_mangle)]
+pub extern "C" fn stencilc_report_json(
+    sim: Option<&Simulation>,
+    text: Option<&mut MaybeUninit<*const c_char>>,
+) -> Status {
+    giving_text(text, || {
+        let state = locked(sim)?;
+        Ok(serde_json::to_string(&state.sim.report(&state.last_run)).expect("every key is a string"))
+    })
+}
+
+/// The `t` of the next step.
+#[unsafe(no_mangle)]
+pub extern "C" fn stencilc_step(sim: Option<&Simulation>, t: Option<&mut MaybeUninit<u64>>) -> Status {
+    giving(t, "t", 0, || Ok(locked(sim)?.sim.step()))
+}
+
+/// What remains of the program's `steps`; none once its `until` has held.
+#[unsafe(no_mangle)]
+pub extern "C" fn stencilc_steps_left(sim: Option<&Simulation>, steps: Option<&mut MaybeUninit<u64>>) -> Status {
+    giving(steps, "steps", 0, || Ok(locked(sim)?.sim.steps_left()))
+}
+
+/// A field itself, in the program's precision and with padded rows. The array is valid until the simulation is freed,
+/// and may be read and written whenever no steps are running.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_field(
+    sim: Option<&Simulation>,
+    name: *const c_char,
+    array: Option<&mut MaybeUninit<Array>>,
+) -> Status {
+    giving(array, "array", Array::default(), || {
+        // SAFETY: the header's rule for text.
+        let (sim, name) = (&locked(sim)?.sim, unsafe { text(name, "name") }?);
+        let is_single = sim.program().checked().precision() == Precision::F32;
+        Ok(if is_single { Array::of(sim.field::<f32>(name)?) } else { Array::of(sim.field::<f64>(name)?) })
+    })
+}
+
+/// A record's rows so far, as `double`, with the shape (rows) or (rows, points) and no padding.
+/// The array is for reading, and is valid until the simulation runs again or is freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_record(
+    sim: Option<&Simulation>,
+    name: *const c_char,
+    array: Option<&mut MaybeUninit<Array>>,
+) -> Status {
+    // SAFETY: the header's rule for text.
+    giving(array, "array", Array::default(), || Ok(Array::of(locked(sim)?.sim.record(unsafe { text(name, "name") }?)?)))
+}
+
+/// Writes a field, a plane such as "u[z=10]" or a record, as .npy, .png, .csv or .vti.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_save(sim: Option<&Simulation>, name: *const c_char, path: *const c_char) -> Status {
+    // SAFETY: the header's rule for text.
+    guarded(|| unsafe { Ok(locked(sim)?.sim.save(text(name, "name")?, text(path, "path")?)?) })
+}
+
+/// Writes the whole state as .npz.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_checkpoint(sim: Option<&Simulation>, path: *const c_char) -> Status {
+    // SAFETY: the header's rule for text.
+    guarded(|| Ok(locked(sim)?.sim.checkpoint(unsafe { text(path, "path") }?)?))
+}
+
+/// No other call on the simulation may be in progress.
+#[unsafe(no_mangle)]
+pub extern "C" fn stencilc_simulation_free(sim: Option<Box<Simulation>>) {
+    free(sim);
+}

@@ -1,0 +1,144 @@
+/* What the header says of each function, bad arguments included. */
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "stencilc.h"
+
+#define OK(call) assert((call) == STENCILC_OK)
+#define FAILS(call, kind, words) \
+    assert((call) == STENCILC_ERROR_##kind && strstr(stencilc_error_message(), words))
+#define NULL_IS_REFUSED(call) FAILS(call, ARGUMENT, "NULL")
+
+static const char source[] =
+    "precision f32  grid y = 2, x = 3  steps 10  field rate = 1  field twice = 2*rate  field u  points p = [[0, 0]]\n"
+    "step { u += twice  record seen = u[@p] }";
+
+static float at(stencilc_array array, size_t y, size_t x) {
+    assert(array.element_size == sizeof(float) && array.ndim == 2);
+    return ((float *)array.data)[y * array.strides[0] + x * array.strides[1]];
+}
+
+static void errors_have_kinds_and_messages(const stencilc_program *good) {
+    stencilc_program *program = (stencilc_program *)good;
+    FAILS(stencilc_compile("grid x = 9  field u  step { u = v }", NULL, &program), PROGRAM, ":1:33");
+    assert(program == NULL);
+    FAILS(stencilc_compile("\xff", NULL, &program), ARGUMENT, "UTF-8");
+
+    stencilc_options *options = stencilc_options_new();
+    FAILS(stencilc_options_set(options, "colour", "red"), ARGUMENT, "time_block");
+    FAILS(stencilc_options_set(options, "threads", "-1"), ARGUMENT, "whole number");
+    stencilc_options_free(options);
+
+    stencilc_simulation *sim;
+    double values[6] = {0};
+    FAILS(stencilc_resume(good, "missing.npz", &sim), FILE, "missing.npz");
+    const struct { stencilc_input input; const char *words; } wrong[] = {
+        {{"rate", {values, 8, 2, {3, 2}, {0}}}, "transpose"},
+        {{"rate", {values, 2, 2, {2, 3}, {0}}}, "element_size"},
+        {{"rate", {values, 8, 99, {2, 3}, {0}}}, "ndim"},
+        {{"rate", {values, 8, 2, {2, 3}, {(size_t)-3, 1}}}, "larger"},
+        {{"rate", {NULL, 8, 2, {2, 3}, {0}}}, "NULL"},
+        {{NULL, {values, 8, 2, {2, 3}, {0}}}, "NULL"},
+        {{"speed", {values, 8, 2, {2, 3}, {0}}}, "speed"},
+    };
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
+        FAILS(stencilc_start(good, &wrong[i].input, 1, 0, &sim), ARGUMENT, wrong[i].words);
+}
+
+static void null_is_an_error(const stencilc_program *program) {
+    stencilc_program *made;
+    stencilc_simulation *sim;
+    stencilc_array array;
+    const char *text;
+    uint64_t number;
+    NULL_IS_REFUSED(stencilc_options_set(NULL, "size", "4"));
+    NULL_IS_REFUSED(stencilc_options_define(NULL, "a", "4"));
+    NULL_IS_REFUSED(stencilc_compile(NULL, NULL, &made));
+    NULL_IS_REFUSED(stencilc_compile(source, NULL, NULL));
+    NULL_IS_REFUSED(stencilc_warnings(NULL, &text));
+    NULL_IS_REFUSED(stencilc_explain(program, NULL));
+    NULL_IS_REFUSED(stencilc_start(NULL, NULL, 0, 0, &sim));
+    NULL_IS_REFUSED(stencilc_start(program, NULL, 1, 0, &sim));
+    NULL_IS_REFUSED(stencilc_resume(program, NULL, &sim));
+    NULL_IS_REFUSED(stencilc_run(NULL, 1, NULL, NULL, NULL));
+    NULL_IS_REFUSED(stencilc_report_json(NULL, &text));
+    NULL_IS_REFUSED(stencilc_step(NULL, &number));
+    NULL_IS_REFUSED(stencilc_steps_left(NULL, &number));
+    NULL_IS_REFUSED(stencilc_field(NULL, "u", &array));
+    NULL_IS_REFUSED(stencilc_record(NULL, "seen", &array));
+    NULL_IS_REFUSED(stencilc_save(NULL, "u", "u.npy"));
+    NULL_IS_REFUSED(stencilc_checkpoint(NULL, "state.npz"));
+    stencilc_options_free(NULL);
+    stencilc_program_free(NULL);
+    stencilc_simulation_free(NULL);
+}
+
+static void inputs_records_and_checkpoints(const stencilc_program *program) {
+    double fortran_order[] = {1, 4, 2, 5, 3, 6};
+    float positions[] = {0, 1, 1, 2};
+    stencilc_input inputs[] = {{"rate", {fortran_order, 8, 2, {2, 3}, {1, 2}}}, {"p", {positions, 4, 2, {2, 2}, {0}}}};
+    stencilc_simulation *sim, *resumed;
+    stencilc_array u, seen;
+    const char *text;
+    uint64_t steps;
+
+    OK(stencilc_start(program, inputs, 2, 0, &sim));
+    OK(stencilc_field(sim, "u", &u));
+    OK(stencilc_run(sim, 3, NULL, NULL, NULL));
+    assert(u.shape[0] == 2 && u.shape[1] == 3 && at(u, 0, 2) == 18 && at(u, 1, 0) == 24);
+    FAILS(stencilc_field(sim, "seen", &u), ARGUMENT, "record");
+    OK(stencilc_report_json(sim, &text));
+    assert(strstr(text, "\"steps\":3"));
+    OK(stencilc_save(sim, "u", "u.npy"));
+    assert(remove("u.npy") == 0);
+    OK(stencilc_checkpoint(sim, "state.npz"));
+    stencilc_simulation_free(sim);
+
+    OK(stencilc_resume(program, "state.npz", &resumed));
+    OK(stencilc_steps_left(resumed, &steps));
+    OK(stencilc_run(resumed, steps, NULL, NULL, NULL));
+    OK(stencilc_record(resumed, "seen", &seen));
+    const double *rows = seen.data;
+    assert(seen.shape[0] == 10 && seen.shape[1] == 2 && rows[0] == 4 && rows[19] == 120);
+    stencilc_simulation_free(resumed);
+}
+
+static int stop_at_100(uint64_t done, void *sim) {
+    FAILS(stencilc_run(sim, 1, NULL, NULL, NULL), RUN, "another call");
+    return done >= 100;
+}
+
+static void progress_cancels(stencilc_simulation *sim) {
+    stencilc_report report;
+    stencilc_array u;
+    uint64_t t;
+    OK(stencilc_run(sim, 1000000000, stop_at_100, sim, &report));
+    OK(stencilc_step(sim, &t));
+    OK(stencilc_field(sim, "u", &u));
+    assert(report.cancelled && !report.converged && report.steps >= 100 && report.mlups > 0);
+    assert(t == 7 + report.steps && at(u, 1, 1) == 2 * report.steps);
+}
+
+int main(void) {
+    stencilc_program *program;
+    stencilc_simulation *sim;
+    const char *text;
+    assert(!*stencilc_error_message());
+    OK(stencilc_compile(source, NULL, &program));
+    OK(stencilc_warnings(program, &text));
+    assert(!*text);
+    OK(stencilc_explain(program, &text));
+    assert(strstr(text, "MLUP/s"));
+
+    errors_have_kinds_and_messages(program);
+    null_is_an_error(program);
+    inputs_records_and_checkpoints(program);
+
+    OK(stencilc_start(program, NULL, 0, 7, &sim));
+    stencilc_program_free(program);
+    progress_cancels(sim);
+    stencilc_simulation_free(sim);
+    puts(stencilc_version());
+    return 0;
+}

@@ -1,0 +1,96 @@
+//! Compiles a program, and starts it from arrays and files.
+
+use std::path::PathBuf;
+
+use numpy::PyReadonlyArrayDyn;
+use pyo3::prelude::*;
+use pythonize::pythonize;
+use stencilc::{Inputs, Kind, Options, Source};
+
+use crate::raised;
+use crate::simulation::Simulation;
+
+#[pyclass(frozen, module = "stencilc._native")]
+pub struct Program(stencilc::Program);
+
+#[derive(FromPyObject)]
+enum Text {
+    Given(String),
+    File(PathBuf),
+}
+
+#[derive(FromPyObject)]
+enum Loaded<'py> {
+    F32(PyReadonlyArrayDyn<'py, f32>),
+    F64(PyReadonlyArrayDyn<'py, f64>),
+    File(PathBuf),
+}
+
+#[pymethods]
+impl Program {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        source: Text,
+        settings: Vec<(String, String)>,
+        defines: Vec<(String, String)>,
+    ) -> PyResult<Program> {
+        let compile = || {
+            let mut options = Options::default();
+            options.defines = defines;
+            settings.iter().try_for_each(|(name, value)| options.set(name, value))?;
+            let source = match source {
+                Text::Given(text) => Source::from(text),
+                Text::File(path) => Source::read(path)?,
+            };
+            let checked = stencilc::check(source, &options)?;
+            checked.check_memory()?;
+            checked.compile()
+        };
+        py.detach(compile).map(Program).map_err(raised)
+    }
+
+    fn warnings(&self) -> String {
+        self.0.checked().warnings(false)
+    }
+
+    fn precision(&self) -> String {
+        self.0.checked().precision().to_string()
+    }
+
+    fn grid(&self) -> Vec<(String, u64)> {
+        self.0.checked().grid()
+    }
+
+    /// The fields, the point sets and the records.
+    fn names(&self) -> [Vec<&str>; 3] {
+        [Kind::Field, Kind::Points, Kind::Record].map(|kind| self.0.checked().names(kind))
+    }
+
+    fn plan<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize(py, &self.0.plan())?)
+    }
+
+    fn explain(&self, py: Python<'_>) -> String {
+        py.detach(|| self.0.explain().to_string())
+    }
+
+    fn start(
+        &self,
+        py: Python<'_>,
+        load: Vec<(String, Loaded<'_>)>,
+        first_step: u64,
+        checkpoint: Option<PathBuf>,
+    ) -> PyResult<Simulation> {
+        let mut inputs = py.detach(|| checkpoint.map_or_else(|| Ok(Inputs::new()), Inputs::resume)).map_err(raised)?;
+        inputs.start_at(first_step);
+        for (name, loaded) in &load {
+            match loaded {
+                Loaded::F32(array) => inputs.set(name, array.as_array()),
+                Loaded::F64(array) => inputs.set(name, array.as_array()),
+                Loaded::File(path) => py.detach(|| inputs.load(name, path)).map_err(raised)?,
+            }
+        }
+        py.detach(|| self.0.start_with(inputs)).map(Simulation::new).map_err(raised)
+    }
+}

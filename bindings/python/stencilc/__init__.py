@@ -1,0 +1,27 @@
+"""A JIT compiler for stencil computations.
+
+>>> import stencilc
+>>> sim = stencilc.compile("grid x = 100  field u  step { u += 0.25 * laplace(u, 1) }")
+>>> sim["u"][50] = 1
+>>> report = sim.run(1)
+>>> sim["u"][49:52].tolist()
+[0.25, 0.5, 0.25]
+"""
+
+from ._errors import Error, ProgramWarning
+from ._native import VERSION as __version__
+from ._report import Measured, Plan, Predicted, Report, Summary
+from ._simulation import Simulation, compile
+
+__all__ = [
+    "Error",
+    "Measured",
+    "Plan",
+    "Predicted",
+    "ProgramWarning",
+    "Report",
+    "Simulation",
+    "Summary",
+    "__version__",
+    "compile",
+]

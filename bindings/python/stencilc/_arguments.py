@@ -1,0 +1,77 @@
+"""Turns Python's values into what the library takes."""
+
+import math
+import numbers
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ._errors import Error
+
+# The axes of the grid, `t` and a point set.
+MAX_AXES = 5
+
+
+def setting_text(value: object) -> str:
+    """An option as its flag spells it."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, str | os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, Iterable):
+        return "x".join(map(str, value))
+    return str(value)
+
+
+def precision_text(precision: DTypeLike) -> str:
+    if isinstance(precision, str):
+        name = precision
+    else:
+        name = np.dtype(precision).name
+    return {"float32": "f32", "float64": "f64"}.get(name, name)
+
+
+def expression_text(name: str, value: object) -> str:
+    """The value of a constant in the stencil language, to the last bit."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, str):
+        return value
+    if isinstance(value, numbers.Integral):
+        return str(int(value))
+    if isinstance(value, numbers.Real) and math.isfinite(value):
+        return repr(float(value))
+    if isinstance(value, list | tuple | range):
+        return f"[{', '.join(expression_text(name, item) for item in value)}]"
+    raise Error(f"`{name}` cannot be defined as {value!r}: give a finite number, a list or the text of an expression")
+
+
+def whole_number(name: str, value: object) -> int:
+    if isinstance(value, numbers.Real) and 0 <= float(value) < 2**64 and value % 1 == 0:
+        return math.floor(value)
+    raise Error(f"`{name}` cannot be {value!r}: it is a whole number from 0 to below 2^64")
+
+
+def real_array(name: str, values: ArrayLike) -> NDArray[Any]:
+    try:
+        array = np.asarray(values)
+    except ValueError as cause:
+        raise Error(f"the values for `{name}` are not an array: {cause}") from None
+    if array.dtype.kind not in "biuf":
+        raise Error(f"the values for `{name}` are of type {array.dtype}, not real numbers")
+    if array.ndim > MAX_AXES:
+        raise Error(f"the values for `{name}` have {array.ndim} axes, more than any field")
+    return array
+
+
+def loadable(name: str, values: ArrayLike, stored_as: DTypeLike) -> NDArray[Any]:
+    """The array itself if the library can read it in place, and else a converted copy."""
+    array = real_array(name, values)
+    if array.dtype in (np.float32, np.float64) and array.flags.aligned:
+        return array
+    return array.astype(stored_as)
