@@ -124,6 +124,7 @@ pub fn all_wraps() -> impl Iterator<Item = Point> {
     (0..27).map(|index| [index / 9 - 1, index / 3 % 3 - 1, index % 3 - 1])
 }
 
+#[inline]
 pub fn dot(a: Point, b: Point) -> i64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }

@@ -22,18 +22,22 @@ pub struct Region {
 impl Region {
     pub const EMPTY: Region = Region { lo: [0; AXES], hi: [0; AXES] };
 
+    #[inline]
     pub fn of_size(size: Point) -> Region {
         Region { lo: [0; AXES], hi: size }
     }
 
+    #[inline]
     pub fn at(point: Point) -> Region {
         Region { lo: point, hi: point.map(|p| p + 1) }
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         (0..AXES).any(|axis| self.hi[axis] <= self.lo[axis])
     }
 
+    #[inline]
     pub fn extent(&self) -> Point {
         from_fn(|axis| (self.hi[axis] - self.lo[axis]).max(0))
     }
@@ -43,6 +47,7 @@ impl Region {
         self.extent().iter().map(|&n| n as f64).product()
     }
 
+    #[inline]
     pub fn intersect(&self, other: &Region) -> Region {
         Region { lo: from_fn(|a| self.lo[a].max(other.lo[a])), hi: from_fn(|a| self.hi[a].min(other.hi[a])) }
     }
@@ -60,10 +65,12 @@ impl Region {
         other.is_empty() || self.intersect(other) == *other
     }
 
+    #[inline]
     pub fn holds(&self, point: Point) -> bool {
         (0..AXES).all(|a| (self.lo[a]..self.hi[a]).contains(&point[a]))
     }
 
+    #[inline]
     pub fn shifted(&self, by: Point) -> Region {
         Region { lo: from_fn(|a| self.lo[a] + by[a]), hi: from_fn(|a| self.hi[a] + by[a]) }
     }
@@ -88,6 +95,7 @@ impl Region {
     }
 
     /// The first point of each row.
+    #[inline]
     pub fn rows(self) -> impl Iterator<Item = Point> {
         let planes = if self.is_empty() { 0..0 } else { self.lo[0]..self.hi[0] };
         planes.flat_map(move |z| (self.lo[1]..self.hi[1]).map(move |y| [z, y, self.lo[X]]))

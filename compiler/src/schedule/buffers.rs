@@ -19,6 +19,8 @@ struct Assigner<'a> {
     slot_of: FxHashMap<Content, Slot>,
     /// The last stage that needs each content; past the last stage for what the fields end with.
     last_use: FxHashMap<Content, usize>,
+    /// The points of the largest region that is assigned.
+    largest_region: f64,
     /// For each class.
     free: Vec<Vec<Slot>>,
 }
@@ -48,8 +50,10 @@ pub fn assign(program: &Program, contents: &Contents, stages: Vec<Stage>, classe
         ring: [false; AXES],
     };
     let slot_of = (0..program.fields.len()).map(|field| (field, field)).collect();
+    let computed = stages.iter().filter(|stage| stage.points.is_none()).flat_map(|stage| &stage.outputs);
+    let largest_region = computed.map(|output| output.region.volume()).fold(0.0, f64::max);
     let free = vec![Vec::new(); classes.ghosts.len()];
-    let mut assigner = Assigner { program, contents, classes, schedule, slot_of, last_use, free };
+    let mut assigner = Assigner { program, contents, classes, schedule, slot_of, last_use, largest_region, free };
 
     (0..program.fields.len()).for_each(|field| assigner.release_if_dead(field, 0));
     for (index, (stage, inputs)) in stages.into_iter().zip(inputs).enumerate() {
@@ -168,7 +172,7 @@ impl Assigner<'_> {
             let previous = (output.content.checked_sub(self.program.fields.len()))
                 .and_then(|statement| *self.contents.base.get(statement)?);
             let base_dies = output.base.filter(|base| dying.contains(base));
-            let is_small = stage.nests.len() == 1 && 2.0 * output.region.volume() < grid.volume();
+            let is_small = stage.nests.len() == 1 && 2.0 * output.region.volume() < self.largest_region;
             let candidates = previous
                 .filter(|own| dying.contains(own))
                 .into_iter()

@@ -57,10 +57,12 @@ struct Context<'a, T> {
 }
 
 impl<T: Real> Context<'_, T> {
+    #[inline]
     fn buffer(&self, slot: Slot) -> &Buffer {
         &self.engine.state.storage.buffers[self.buffers[slot]]
     }
 
+    #[inline]
     fn layer(&self, slot: Slot, point: usize) -> Layer<T> {
         self.buffer(slot).layer(
             self.piece.patch.shift,
@@ -75,6 +77,7 @@ impl<T: Real> Context<'_, T> {
 
     /// # Safety
     /// The caller has just written `region` of the slot.
+    #[inline]
     unsafe fn push_ghosts(&self, slot: Slot, region: &Region) {
         let executable = &self.engine.state.executable;
         let ghosts = &executable.ghosts[executable.compiled().schedule.buffers[slot].ghosts];
@@ -210,10 +213,10 @@ impl<T: Real> Worker<T> {
                     Leaf::PointIndex => each.for_each(|(out, corner)| *out = T::round_from(corner.point as f64)),
                     Leaf::Read(version) => {
                         let slot = value.reads[value.reads.partition_point(|&(other, _)| other < version)].1;
-                        // SAFETY: the corner is in `region`.
-                        each.for_each(|(out, corner)| {
-                            *out = unsafe { context.layer(slot, corner.point).at(corner.at).read() }
-                        });
+                        for (out, corner) in each {
+// SAFETY: the corner is in `region`.
+*out = unsafe { context.layer(slot, corner.point).at(corner.at).read() };
+}
                     }
                     _ => unreachable!("{leaf:?} stands in no step"),
                 }
