@@ -10,13 +10,14 @@ memory: the peak resident memory of each of four ranks against that of one proce
 
 import argparse
 import json
+import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-MPIRUN = "mpirun --allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo".split()
+MPIRUN = shlex.split("mpirun --allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo")
 LEAST_SPEED = 0.85
 MOST_MEMORY = 0.40
 
@@ -42,7 +43,10 @@ def speed(stencilc: Path, rounds: int) -> bool:
     print(f"{'MLUP/s':<10} {'2 threads':>10} {'2 ranks':>10} {'ratio':>6}")
     ratios = []
     for kernel in ["heat3d", "longrange"]:
-        commands = [run(stencilc, kernel, "--threads", "2"), [*MPIRUN, "-n", "2", *run(stencilc, kernel, "--threads", "1")]]
+        commands = [
+            run(stencilc, kernel, "--threads", "2"),
+            [*MPIRUN, "-n", "2", *run(stencilc, kernel, "--threads", "1")],
+        ]
         rates = [[mlups(command) for command in commands] for _ in range(rounds)]
         threads, ranks = (max(column) for column in zip(*rates, strict=True))
         ratios.append(ranks / threads)
