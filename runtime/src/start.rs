@@ -52,9 +52,8 @@ pub unsafe fn compute<T: Real>(
                     Leaf::Read(earlier) => {
                         let layer = fields[earlier as usize].layer::<T>(patch.shift, step, point);
                         // SAFETY: an earlier field is over some of this one's axes, so the point is in its patch.
-                        out.iter_mut()
-                            .zip(x..)
-                            .for_each(|(out, x)| *out = unsafe { layer.at([z, y, x]).read() }.widen());
+                        let read = |x| unsafe { layer.at([z, y, x]).read() };
+                        out.iter_mut().zip(x..).for_each(|(out, x)| *out = read(x).widen());
                     }
                     _ => unreachable!("{leaf:?} stands in no start value"),
                 });

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import operator
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -53,7 +54,7 @@ def expression_text(name: str, value: object) -> str:
 
 def whole_number(name: str, value: object) -> int:
     if isinstance(value, numbers.Real) and 0 <= float(value) < 2**64 and value % 1 == 0:
-        return math.floor(value)
+        return operator.index(math.floor(value))
     raise Error(f"`{name}` cannot be {value!r}: it is a whole number from 0 to below 2^64")
 
 

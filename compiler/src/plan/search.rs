@@ -75,8 +75,9 @@ pub fn choose(request: &Request, model: &Model) -> Result<Ranking, String> {
     // A stride that is prime to every list's length samples the combinations evenly.
     let combinations: usize = choices.tiling.iter().map(Vec::len).product();
     let wanted = (combinations * model.schedule.sweeps.len().div_ceil(8).max(1)).div_ceil(MAX_COMBINATIONS);
-    let stride =
-        (wanted..).find(|&stride| (2..=stride.min(16)).all(|d| stride % d != 0 || combinations % d != 0)).unwrap_or(1);
+    let stride = (wanted..)
+        .find(|&stride| (2..=stride.min(16)).all(|d| stride % d != 0 || !combinations.is_multiple_of(d)))
+        .unwrap_or(1);
     search.try_together(&choices.tiling, stride);
     let lists: Vec<_> = choices.code.iter().chain(&choices.tiling).filter(|list| list.len() > 1).collect();
     for round in 0..4 {

@@ -214,9 +214,9 @@ impl<T: Real> Worker<T> {
                     Leaf::Read(version) => {
                         let slot = value.reads[value.reads.partition_point(|&(other, _)| other < version)].1;
                         for (out, corner) in each {
-// SAFETY: the corner is in `region`.
-*out = unsafe { context.layer(slot, corner.point).at(corner.at).read() };
-}
+                            // SAFETY: the corner is in `region`.
+                            *out = unsafe { context.layer(slot, corner.point).at(corner.at).read() };
+                        }
                     }
                     _ => unreachable!("{leaf:?} stands in no step"),
                 }
