@@ -31,6 +31,16 @@ impl Dtype {
         }
     }
 
+    /// The value of `raw`, if that is one integer or boolean, and not negative.
+    pub fn count(self, raw: &[u8]) -> Option<u64> {
+        let mut bytes = Some(raw.to_vec()).filter(|raw| raw.len() == self.bytes && self.kind != TypeChar::Float)?;
+        if !self.big_endian {
+            bytes.reverse();
+        }
+        let is_negative = self.kind == TypeChar::Int && bytes[0] >= 0x80;
+        (!is_negative).then(|| bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    }
+
     /// Converts one element of `raw`, which it may scramble, for each of `out`.
     pub fn decode<T: Real>(self, raw: &mut [u8], out: &mut [T]) {
         fn each<T, const N: usize>(raw: &[u8], out: &mut [T], convert: impl Fn([u8; N]) -> T) {

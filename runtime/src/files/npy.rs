@@ -22,7 +22,7 @@ pub struct Header {
     pub shape: Vec<usize>,
     /// Where the data starts.
     pub bytes: u64,
-    dtype: Dtype,
+    pub(super) dtype: Dtype,
     fortran_order: bool,
 }
 

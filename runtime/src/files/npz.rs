@@ -118,9 +118,9 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     pub fn integer(&mut self, name: &str) -> io::Result<u64> {
-        let mut bytes = Vec::new();
-        self.open(name)?.1.take(9).read_to_end(&mut bytes)?;
-        bytes.try_into().map(u64::from_le_bytes).map_err(|_| invalid(format!("`{name}` is not one 64-bit integer")))
+        let ((header, member), mut bytes) = (self.open(name)?, Vec::new());
+        member.take(9).read_to_end(&mut bytes)?;
+        header.dtype.count(&bytes).ok_or_else(|| invalid(format!("`{name}` is not one integer, 0 or more")))
     }
 
     pub fn text(&mut self, name: &str) -> io::Result<String> {
@@ -131,6 +131,7 @@ impl<R: Read + Seek> Reader<R> {
 fn explain(error: ZipError) -> io::Error {
     match error {
         ZipError::Io(error) => error,
+        ZipError::CompressionMethodNotSupported(_) => invalid("it is compressed; save it again with numpy.savez"),
         other => invalid(format!("it is not a whole, uncompressed .npz archive ({other})")),
     }
 }
@@ -166,6 +167,20 @@ mod tests {
         let at = bytes.windows(4).position(|window| window == 1.5f32.to_le_bytes()).unwrap();
         bytes[at] ^= 1;
         assert!(Reader::new(Cursor::new(bytes)).unwrap().array("α", values.view_mut()).is_err());
+    }
+
+    #[test]
+    fn an_integer_is_read_by_its_type() {
+        let read = |descr: &str, bytes: &[u8]| {
+            let mut file = Vec::new();
+            let mut writer = Writer::new(&mut file);
+            let member = writer.begin("step").unwrap();
+            npy::write_header(member, descr, &[]).and_then(|()| member.write_all(bytes)).unwrap();
+            writer.finish().unwrap();
+            Reader::new(Cursor::new(file)).unwrap().integer("step").ok()
+        };
+        assert_eq!([read("<i4", &300i32.to_le_bytes()), read(">i8", &300i64.to_be_bytes())], [Some(300); 2]);
+        assert_eq!([read("<i8", &(-1i64).to_le_bytes()), read("<f8", &7f64.to_le_bytes())], [None; 2]);
     }
 
     #[test]
