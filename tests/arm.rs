@@ -1,0 +1,41 @@
+//! Compiles every example's kernels for aarch64, on any host. `.ci/arm` runs them.
+
+use std::fs;
+
+use cranelift_codegen::{isa, settings};
+use cranelift_jit::{JITBuilder, JITModule};
+use stencilc_compiler::backend::{Listings, define_kernels};
+use stencilc_compiler::model::machine::{Isa, Machine};
+use stencilc_compiler::program::Precision;
+use stencilc_compiler::{Options, compile};
+
+fn aarch64_listing(source: &str, precision: Precision) -> String {
+    let mut options = Options { fma: true, ..Options::default() };
+    options.overrides.precision = Some(precision);
+    options.request.simd_bits = Some(128);
+    let compiled = compile(source, &options, &Machine::generic(Isa::Neon, 4, &[])).unwrap();
+
+    let target = isa::lookup_by_name("aarch64-unknown-linux-gnu").unwrap();
+    let target = target.finish(settings::Flags::new(settings::builder())).unwrap();
+    let mut module = JITModule::new(JITBuilder::with_isa(target, cranelift_module::default_libcall_names()));
+    let mut listings = Listings::default();
+    let kernels = define_kernels(&compiled, &mut module, Some(&mut listings)).unwrap();
+    assert_eq!(kernels.len(), compiled.schedule.kernels.len());
+    listings.asm
+}
+
+#[test]
+fn every_example_compiles_to_neon() {
+    let entries = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples")).unwrap();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|ending| ending == "stencil"));
+    assert!(paths.len() >= 13);
+    for path in paths {
+        for precision in [Precision::F32, Precision::F64] {
+            let listing = aarch64_listing(&fs::read_to_string(&path).unwrap(), precision);
+            let is_vector_arithmetic =
+                |line: &str| line.trim_start().starts_with('f') && (line.ends_with(".4s") || line.ends_with(".2d"));
+            assert!(listing.lines().any(is_vector_arithmetic), "{}: {listing}", path.display());
+        }
+    }
+}
