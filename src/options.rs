@@ -59,6 +59,8 @@ pub struct Options {
     pub stores: Option<Stores>,
     /// Whether neighbours in a row come from registers by shuffles, in place of loads.
     pub shuffles: Option<bool>,
+    /// Whether kernels ask for lines ahead of time, in place of leaving that to the hardware.
+    pub prefetch: Option<bool>,
     /// The machine to plan and predict for. The default is [`Machine::host`].
     pub machine: Option<Machine>,
     /// The other processes of the run.
@@ -118,6 +120,7 @@ impl Options {
             split: self.split.clone(),
             streaming: self.stores.map(|stores| stores == Stores::Streaming),
             shuffles: self.shuffles,
+            prefetch: self.prefetch,
             rank_grid: self.rank_grid.clone().filter(|parts| parts.len() > 1),
             ..plan::Request::default()
         };

@@ -35,6 +35,8 @@ pub struct Plan {
     pub stores: Stores,
     /// Whether neighbours in a row come from registers.
     pub shuffles: bool,
+    /// Whether kernels ask for lines ahead of time.
+    pub prefetch: bool,
     /// Where the plan differs from what was asked, and why.
     pub notes: Vec<String>,
 }
@@ -58,6 +60,7 @@ impl Plan {
             ranks: declared(plan.rank_grid),
             stores: if plan.streaming { Stores::Streaming } else { Stores::Ordinary },
             shuffles: plan.shuffles,
+            prefetch: plan.prefetch,
             notes: plan.notes.clone(),
         }
     }
@@ -66,12 +69,12 @@ impl Plan {
     pub fn flags(&self) -> String {
         let Plan { backend, time_block, stores, .. } = self;
         let simd = if self.is_scalar() { "scalar".to_owned() } else { self.simd_bits.to_string() };
-        let shuffles = if self.shuffles { "on" } else { "off" };
+        let [shuffles, prefetch] = [self.shuffles, self.prefetch].map(|is_on| if is_on { "on" } else { "off" });
         let [block, tile, unroll, split] =
             [&self.block, &self.tile, &self.unroll, &self.split].map(|list| crossed(list));
         format!(
             "--backend {backend} --simd {simd} --block {block} --time-block {time_block} --tile {tile} \
-             --unroll {unroll} --split {split} --stores {stores} --shuffles {shuffles}"
+             --unroll {unroll} --split {split} --stores {stores} --shuffles {shuffles} --prefetch {prefetch}"
         )
     }
 
@@ -104,6 +107,9 @@ impl fmt::Display for Plan {
         list("ranks", &self.ranks, 1)?;
         if self.shuffles {
             f.write_str(", shuffles")?;
+        }
+        if self.prefetch {
+            f.write_str(", prefetch")?;
         }
         if self.stores == Stores::Streaming {
             f.write_str(", streaming stores")?;

@@ -2,7 +2,7 @@
 
 use crate::{Backend, Error, Machine, Options, Precision, Result, Simd, Stores};
 
-const NAMES: &str = "size, steps, precision, strict, threads, backend, simd, block, time_block, tile, unroll, split, stores, shuffles, machine";
+const NAMES: &str = "size, steps, precision, strict, threads, backend, simd, block, time_block, tile, unroll, split, stores, shuffles, prefetch, machine";
 const PRECISIONS: &[(&str, Precision)] = &[("f32", Precision::F32), ("f64", Precision::F64)];
 const SWITCH: &[(&str, bool)] = &[("on", true), ("off", false)];
 const BACKENDS: &[(&str, Backend)] =
@@ -41,6 +41,7 @@ impl Options {
             "split" => self.split = setting.extents(1)?,
             "stores" => self.stores = setting.one_of(STORES)?,
             "shuffles" => self.shuffles = setting.one_of(SWITCH)?,
+            "prefetch" => self.prefetch = setting.one_of(SWITCH)?,
             "machine" => self.machine = (value != "auto").then(|| Machine::find(value)).transpose()?,
             _ => return Err(Error::argument(format!("there is no option named `{name}`; there are {NAMES}"))),
         }

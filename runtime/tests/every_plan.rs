@@ -81,6 +81,7 @@ fn draw_request(rng: &mut Rng, axes: usize) -> Request {
         time_block: Some(rng.choice([1, 2, 3, 4, 5, 8, 20]).unwrap()),
         streaming: Some(rng.u8(..5) == 0),
         shuffles: Some(rng.bool()),
+        prefetch: Some(rng.bool()),
         ranks: rng.choice([1, 1, 1, 2, 3, 4, 8]).unwrap(),
         ..Request::default()
     }

@@ -78,6 +78,7 @@ const WIDTHS: &[(&str, Auto<Simd>)] = &[
     ("256", Auto(Some(Simd::Bits256))),
     ("512", Auto(Some(Simd::Bits512))),
 ];
+const SWITCH: &[(&str, Auto<bool>)] = &[("auto", Auto(None)), ("on", Auto(Some(true))), ("off", Auto(Some(false)))];
 const STORES: &[(&str, Auto<Stores>)] =
     &[("auto", Auto(None)), ("ordinary", Auto(Some(Stores::Ordinary))), ("streaming", Auto(Some(Stores::Streaming)))];
 
@@ -113,8 +114,11 @@ pub struct PlanFlags {
     #[arg(long, value_parser = choice(STORES))]
     stores: Option<Auto<Stores>>,
     /// Whether neighbours in a row come from registers in place of loads
-    #[arg(long, value_parser = choice(&[("auto", Auto(None)), ("on", Auto(Some(true))), ("off", Auto(Some(false)))]))]
+    #[arg(long, value_parser = choice(SWITCH))]
     shuffles: Option<Auto<bool>>,
+    /// Whether kernels ask for lines ahead of time
+    #[arg(long, value_parser = choice(SWITCH))]
+    prefetch: Option<Auto<bool>>,
     /// Plan and predict for snb, ivb or a TOML description [default: this machine]
     #[arg(long, value_name = "NAME|FILE", value_hint = ValueHint::FilePath)]
     machine: Option<PathBuf>,
@@ -137,6 +141,7 @@ impl PlanFlags {
         options.split = extents(&self.split);
         options.stores = given(&self.stores);
         options.shuffles = given(&self.shuffles);
+        options.prefetch = given(&self.prefetch);
         options
     }
 

@@ -91,6 +91,7 @@ pub fn change(plan: &Plan, other: &Plan) -> String {
             format!("--split {}", crossed(&plan.split)),
             format!("--stores {}", plan.stores),
             format!("--shuffles {}", if plan.shuffles { "on" } else { "off" }),
+            format!("--prefetch {}", if plan.prefetch { "on" } else { "off" }),
         ]
     };
     let differing = parts(plan).into_iter().zip(parts(other)).filter(|(before, after)| before != after);

@@ -23,6 +23,7 @@ class Plan:
     split: list[int]
     stores: str
     shuffles: bool
+    prefetch: bool
     notes: list[str]
 
 

@@ -143,6 +143,7 @@ def compile(
     split: Extents | None = None,
     stores: Literal["auto", "ordinary", "streaming"] | None = None,
     shuffles: bool | None = None,
+    prefetch: bool | None = None,
     machine: FilePath | None = None,
 ) -> Simulation:
     """Compiles a program, given as text or as a `pathlib.Path`, and gives its fields their start values.
@@ -173,6 +174,7 @@ def compile(
         "split": split,
         "stores": stores,
         "shuffles": shuffles,
+        "prefetch": prefetch,
         "machine": machine,
     }
     program = _native.Program(

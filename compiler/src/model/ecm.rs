@@ -17,6 +17,7 @@ pub struct Instructions {
     pub loads: f64,
     /// Of the loads, those that straddle two lines.
     pub split_loads: f64,
+    pub prefetches: f64,
     pub stores: f64,
     pub adds: f64,
     /// FMAs too.
@@ -41,6 +42,7 @@ impl Instructions {
         Instructions {
             loads: join(self.loads, other.loads),
             split_loads: join(self.split_loads, other.split_loads),
+            prefetches: join(self.prefetches, other.prefetches),
             stores: join(self.stores, other.stores),
             adds: join(self.adds, other.adds),
             multiplies: join(self.multiplies, other.multiplies),

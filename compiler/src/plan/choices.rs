@@ -37,6 +37,7 @@ pub enum Choice {
     Width(Backend, u32),
     Registers(Point, bool),
     Streaming(bool),
+    Prefetch(bool),
     Block(usize, i64),
     Tile(usize, i64),
     TimeBlock(u64),
@@ -49,6 +50,7 @@ impl Choice {
             Choice::Width(backend, bits) => (plan.backend, plan.simd_bits) = (backend, bits),
             Choice::Registers(unroll, shuffles) => (plan.unroll, plan.shuffles) = (unroll, shuffles),
             Choice::Streaming(streaming) => plan.streaming = streaming,
+            Choice::Prefetch(prefetch) => plan.prefetch = prefetch,
             Choice::Block(axis, extent) => plan.block[axis] = extent,
             Choice::Tile(axis, extent) => plan.tile[axis] = extent,
             Choice::TimeBlock(steps) => plan.time_block = steps,
@@ -267,27 +269,23 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
     }
 
     let native = backend == Backend::Native;
-    let streaming = match request.streaming {
+    let mut switch = |asked: Option<bool>, name: &str, choice: fn(bool) -> Choice| match asked {
         Some(true) if !native => {
-            notes.push("only the native emitter has streaming stores".into());
-            vec![false]
+            notes.push(format!("only the native emitter has {name}"));
+            vec![choice(false)]
         }
-        Some(streaming) => vec![streaming],
-        None if native && !one_row => vec![false, true],
-        None => vec![false],
+        None if native && !one_row => vec![choice(false), choice(true)],
+        _ => vec![choice(asked.unwrap_or(false))],
     };
+    let streaming = switch(request.streaming, "streaming stores", Choice::Streaming);
+    let prefetch = switch(request.prefetch, "prefetches", Choice::Prefetch);
     let splits = splits(request, model, part, backend)?;
     let tasks = splits
         .iter()
         .map(|split| if let Choice::Split(parts, _) = split { parts.iter().product() } else { 1 })
         .max()
         .unwrap_or(1);
-    let code = vec![
-        splits,
-        widths,
-        registers(request, model, native, one_row)?,
-        streaming.into_iter().map(Choice::Streaming).collect(),
-    ];
+    let code = vec![splits, widths, registers(request, model, native, one_row)?, prefetch, streaming];
 
     let mut start = Plan {
         backend,
@@ -295,6 +293,7 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
         unroll: [1; AXES],
         shuffles: false,
         streaming: false,
+        prefetch: false,
         block: block.unwrap_or_default(),
         tile: tile.unwrap_or_default(),
         time_block: 1,

@@ -44,6 +44,7 @@ pub struct Request {
     pub split: Option<Vec<u64>>,
     pub streaming: Option<bool>,
     pub shuffles: Option<bool>,
+    pub prefetch: Option<bool>,
     /// Set when the code will run here.
     pub host: Option<Isa>,
     /// Processes in all; 0 counts as 1.
@@ -65,6 +66,8 @@ pub struct Plan {
     /// Takes x-neighbours from registers where that saves loads.
     pub shuffles: bool,
     pub streaming: bool,
+    /// Asks for the lines of the leading rows ahead of time.
+    pub prefetch: bool,
     /// Blocks are finished one after the other. 0 is the whole axis.
     pub block: Point,
     /// The piece of a block that goes through all sweeps of a time block at once. 0 is the whole block.
@@ -95,6 +98,7 @@ impl Plan {
             split: list(self.split),
             streaming: Some(self.streaming),
             shuffles: Some(self.shuffles),
+            prefetch: Some(self.prefetch),
             ranks: self.ranks(),
             rank_grid: list(self.rank_grid),
             ..Request::default()
@@ -140,7 +144,8 @@ impl Plan {
         // AVX2 shifts bytes only within each half of a register.
         let group = if self.simd_bits == 512 { lanes } else { lanes / 2 };
         let shuffle_lanes = (native && self.shuffles).then_some(group);
-        Shape { lanes, unroll, shuffle_lanes, streaming: native && self.streaming, row_ends }
+        let (streaming, prefetch) = (native && self.streaming, native && self.prefetch);
+        Shape { lanes, unroll, shuffle_lanes, streaming, prefetch, row_ends }
     }
 }
 
@@ -148,12 +153,8 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let list = |point: Point| point[self.first_axis..].iter().map(i64::to_string).collect::<Vec<_>>().join("x");
         write!(f, "{:?} {} bits, unroll {}", self.backend, self.simd_bits, list(self.unroll))?;
-        write!(
-            f,
-            "{}{}",
-            if self.shuffles { ", shuffles" } else { "" },
-            if self.streaming { ", streaming" } else { "" }
-        )?;
+        let switches = [("shuffles", self.shuffles), ("prefetch", self.prefetch), ("streaming", self.streaming)];
+        switches.iter().filter(|(_, is_on)| *is_on).try_for_each(|(name, _)| write!(f, ", {name}"))?;
         write!(f, ", block {}, tile {}, time block {}", list(self.block), list(self.tile), self.time_block)?;
         write!(f, ", split {} on {} workers", list(self.split), self.workers)
     }

@@ -2,8 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::prefetch::{AHEAD_BYTES, leading_rows};
 use super::{Address, Instruction, Kind, RowCode, RowEnds, Shape, Stream, Value, buffers};
 use crate::layout::Layout;
+use crate::model::machine::LINE_BYTES;
 use crate::program::{MAX_OPERANDS, Offset, Offsets, Op, Precision, Reduction};
 use crate::region::{AXES, Point, Region, X};
 use crate::schedule::{Body, Scalar, Schedule, Slot};
@@ -33,22 +35,35 @@ type Row = (Slot, Offset, Offset);
 pub fn lower(body: &Body, schedule: &Schedule, layout: &Layout, shape: Shape) -> RowCode {
     let slots = buffers(body);
     let strides = slots.iter().map(|&slot| layout.shape(schedule.buffers[slot].axes).0).collect();
-    let (streams, instructions, setup, main, edge) = Default::default();
+    let (streams, instructions, setup, main, prefetches, edge) = Default::default();
     let accumulators = body.reductions().count();
-    let code = RowCode { precision: layout.precision, shape, streams, instructions, setup, main, edge, accumulators };
+    let code = RowCode {
+        precision: layout.precision,
+        shape,
+        streams,
+        instructions,
+        setup,
+        main,
+        prefetches,
+        edge,
+        accumulators,
+    };
     let read_in_place = body.loads().filter(|&(_, offsets)| offsets == Offsets::NONE).map(|(slot, _)| slot).collect();
     let (stream_ids, shared, varies, turn, shuffled) = Default::default();
     let mut lowering =
         Lowering { body, slots, strides, read_in_place, code, stream_ids, shared, varies, turn, shuffled };
 
     lowering.code.main = lowering.block(shape.unroll, false);
+    if shape.prefetch {
+        lowering.prefetch(layout.strides());
+    }
     if shape.row_ends != RowEnds::Scalar {
         lowering.code.edge = lowering.block([shape.unroll[0], shape.unroll[1], 1], true);
     }
     lowering.code
 }
 
-fn displaced(offsets: Offsets, point: Point) -> Offsets {
+pub(super) fn displaced(offsets: Offsets, point: Point) -> Offsets {
     Offsets(point.map(|by| Offset::By(by as i32))).then(offsets)
 }
 
@@ -111,6 +126,17 @@ impl Lowering<'_> {
             }
         }
         std::mem::take(&mut self.turn)
+    }
+
+    fn prefetch(&mut self, whole_grid: Point) {
+        let (shape, bytes) = (self.code.shape, self.code.precision.bytes() as i64);
+        let is_whole_grid = |slot| self.slots.binary_search(&slot).is_ok_and(|at| self.strides[at] == whole_grid);
+        for (slot, row) in leading_rows(self.body, shape, is_whole_grid) {
+            for ahead in (AHEAD_BYTES..AHEAD_BYTES + shape.unroll[X] * self.code.vector_bytes()).step_by(LINE_BYTES) {
+                let address = self.address(slot, displaced(row, [0, 0, ahead / bytes]));
+                self.code.prefetches.push(address);
+            }
+        }
     }
 
     fn coordinate(&mut self, axis: usize, offset: i32) -> Value {

@@ -3,6 +3,7 @@
 //! Lowering copies a point's operations and never changes them, so every width and register block gives the same bits.
 
 mod lower;
+mod prefetch;
 mod text;
 
 pub use lower::lower;
@@ -23,6 +24,7 @@ pub struct Shape {
     /// Builds x-neighbours from loads at multiples of this many lanes.
     pub shuffle_lanes: Option<i64>,
     pub streaming: bool,
+    pub prefetch: bool,
     pub row_ends: RowEnds,
 }
 
@@ -132,6 +134,8 @@ pub struct RowCode {
     pub setup: Vec<Value>,
     /// One turn of the inner loop. A load stands before any store to its address.
     pub main: Vec<Value>,
+    /// The lines that each turn asks for, which may lie outside every buffer.
+    pub prefetches: Vec<Address>,
     /// One vector of each row, of which only some lanes count. Empty with [`RowEnds::Scalar`].
     pub edge: Vec<Value>,
     pub accumulators: usize,

@@ -45,6 +45,6 @@ impl fmt::Display for RowCode {
                 writeln!(f)?;
             }
         }
-        Ok(())
+        self.prefetches.iter().try_for_each(|address| writeln!(f, "  each turn prefetches {address}"))
     }
 }

@@ -211,6 +211,7 @@ impl Emitter<'_> {
         self.assembler.jump(Code::Jg_rel32_64, rest);
         self.assembler.bind(inner);
         let start = self.assembler.position();
+        self.prefetches();
         self.steps(&allocation.main);
         self.emit(Instruction::with2(Code::Add_rm64_imm32, INDEX, turn));
         self.emit(Instruction::with2(Code::Cmp_r64_rm64, INDEX, LIMIT));

@@ -85,6 +85,15 @@ impl Emitter<'_> {
         MemoryOperand::with_base_index_scale_displ_size(pointer, index, 1, displacement, u32::from(displacement != 0))
     }
 
+    /// A prefetch never faults, whatever its address.
+    pub(super) fn prefetches(&mut self) {
+        self.in_temporary = None;
+        for &address in &self.code.prefetches {
+            let line = self.element(address);
+            self.emit(Instruction::with1(Code::Prefetcht0_m8, line));
+        }
+    }
+
     pub(super) fn steps(&mut self, steps: &[Step]) {
         self.in_temporary = None;
         for &step in steps {
