@@ -17,20 +17,25 @@ pub struct Block {
 impl Block {
     pub fn prepare(&mut self, program: &Program, first_step: u64, steps: u64) {
         (self.first_step, self.steps) = (first_step, steps);
-        let count = program.uniforms.len();
+        let (formula, count) = (&program.uniforms, program.uniforms.result_count());
         self.uniforms.resize(count * steps as usize, 0);
-        for (index, formula) in program.uniforms.iter().enumerate() {
-            let times =
-                |_, out: &mut [f64]| out.iter_mut().zip(first_step..).for_each(|(out, step)| *out = step as f64);
-            for (step, &value) in formula.evaluate(&mut self.scratch, steps as usize, times).iter().enumerate() {
-                self.uniforms[step * count + index] = program.precision.encode(value);
+        if count == 0 {
+            return;
+        }
+        for (rows, first) in self.uniforms.chunks_mut(count * formula.batch()).zip((first_step..).step_by(formula.batch())) {
+            let times = |_, out: &mut [f64]| out.iter_mut().zip(first..).for_each(|(out, step)| *out = step as f64);
+            for (index, values) in formula.evaluate_all(&mut self.scratch, rows.len() / count, times).enumerate() {
+                for (row, &value) in rows.chunks_mut(count).zip(values) {
+                    row[index] = program.precision.encode(value);
+                }
             }
         }
     }
 
     /// `step` counts from the start of the block.
     pub fn uniforms(&self, program: &Program, step: usize) -> &[u64] {
-        &self.uniforms[step * program.uniforms.len()..][..program.uniforms.len()]
+        let count = program.uniforms.result_count();
+        &self.uniforms[step * count..][..count]
     }
 
     pub fn is_due(&self, step: usize, every: u64) -> bool {

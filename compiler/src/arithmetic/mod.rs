@@ -157,20 +157,20 @@ fn extreme<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Value<'a> {
     }
 }
 
-/// Copies what `roots` are computed from, renumbers `roots`, and gives each uniform its formula.
-fn keep_reached(graph: &Graph, timeline: &Graph, roots: &mut [NodeId]) -> (Graph, Vec<Formula>) {
+/// Copies what `roots` are computed from, renumbers `roots`, and gives the formula of the uniforms.
+fn keep_reached(graph: &Graph, timeline: &Graph, roots: &mut [NodeId]) -> (Graph, Formula) {
     let uses = facts::count_uses(graph, roots);
     let (mut kept, mut uniforms) = (Graph::default(), Vec::new());
     let mut renamed = vec![NodeId::default(); uses.len()];
     for (index, &node) in graph.nodes().iter().enumerate().filter(|&(index, _)| uses[index] > 0) {
         renamed[index] = match node {
             Node::Leaf(Leaf::Uniform(root)) => {
-                uniforms.push(Formula::extract(timeline, NodeId(root)));
+                uniforms.push(NodeId(root));
                 kept.leaf(Leaf::Uniform(uniforms.len() as u32 - 1))
             }
             _ => kept.add(node.map_operands(|operand| renamed[operand.index()])),
         };
     }
     roots.iter_mut().for_each(|root| *root = renamed[root.index()]);
-    (kept, uniforms)
+    (kept, Formula::extract_all(timeline, &uniforms))
 }

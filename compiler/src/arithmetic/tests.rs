@@ -25,7 +25,7 @@ fn fixed(precision: Precision, mode: Mode, write: impl FnOnce(&mut Graph, [NodeI
         steps: None,
         fields: Vec::new(),
         point_sets: Vec::new(),
-        uniforms: Vec::new(),
+        uniforms: Formula::default(),
         records: Vec::new(),
         until: None,
         flush_denormals: false,
@@ -347,7 +347,7 @@ fn expressions_of_time_become_uniforms() {
         graph.apply(Op::Select, &[early, shifted, a])
     });
     let at = |t: f64| -> Vec<f64> {
-        program.uniforms.iter().map(|formula| formula.value(&mut Scratch::default(), |_| t)).collect()
+        program.uniforms.evaluate_all(&mut Scratch::default(), 1, |_, out| out[0] = t).map(|row| row[0]).collect()
     };
     assert_eq!([at(1.0), at(2.0)], [[1.0, libm::sin(1.0)], [0.0, libm::sin(2.0)]]);
     assert_eq!(program.graph.nodes().len(), 6, "a read, two uniforms, zero, a comparison and a select");

@@ -9,7 +9,7 @@ use super::spelling::did_you_mean;
 use super::value::{Type, Value};
 use super::{Checker, Context};
 use crate::diagnostic::Diagnostic;
-use crate::program::{Boundary, Dimension, Field, FieldId, Formula, Leaf, Statement};
+use crate::program::{Boundary, Dimension, Field, FieldId, Formula, Graph, Leaf, Version};
 use crate::region::AXES;
 
 impl Checker<'_> {
@@ -170,26 +170,40 @@ impl Checker<'_> {
         .into()
     }
 
-    /// A field over `t` is computed while the steps run, when the start values of assigned fields are gone.
-    pub(super) fn check_time_tables(&mut self, outline: &Outline<'_>) {
+    /// A field over `t` is computed while the steps run, when the start values of assigned fields are gone. So it reads
+    /// a table that keeps them. This comes before the statements, whose versions are numbered after the fields.
+    pub(super) fn keep_start_values(&mut self, outline: &Outline<'_>) {
         let mut assigned = vec![false; self.fields.len()];
-        self.statements.iter().filter_map(Statement::target).for_each(|field| assigned[field] = true);
-        for (id, declaration) in outline.fields.iter().enumerate() {
-            let Some(start) = declaration.start.as_ref().filter(|_| self.fields[id].has(Dimension::Time)) else {
-                continue;
-            };
-            let changed = self.fields[id].start.leaves().find_map(|leaf| match leaf {
-                Leaf::Read(read) if assigned[read as usize] => Some(outline.fields[read as usize].name),
-                _ => None,
-            });
-            if let Some(read) = changed {
-                let message =
-                    format!("`{}` is over `t`, so it cannot read `{read}`, which the step changes", declaration.name);
-                let help = format!("copy the start value into a field that stays, as in `field {read}0 = {read}`");
-                self.report(
-                    Diagnostic::error(start.span, message).label(format!("this reads `{read}`")).help(help).into(),
-                );
+        for statement in outline.step {
+            if let ast::Statement::Assign(assignment) = statement
+                && let Binding::Field(field) = self.names.binding(assignment.target)
+            {
+                assigned[field as usize] = true;
             }
+        }
+        let mut kept: Vec<Version> = Vec::new();
+        for field in self.fields.iter_mut().filter(|field| field.has(Dimension::Time)) {
+            field.start.redirect_reads(|read| {
+                if !assigned[read as usize] {
+                    return read;
+                }
+                let place = kept.iter().position(|&known| known == read).unwrap_or_else(|| {
+                    kept.push(read);
+                    kept.len() - 1
+                });
+                (assigned.len() + place) as Version
+            });
+        }
+        for read in kept {
+            let (field, mut graph) = (&self.fields[read as usize], Graph::default());
+            let value = graph.leaf(Leaf::Read(read));
+            self.fields.push(Field {
+                name: format!("{}.start", field.name),
+                dimensions: field.dimensions.clone(),
+                is_table: true,
+                start: Formula::extract(&graph, value),
+                boundary: [None; AXES],
+            });
         }
     }
 }

@@ -34,7 +34,7 @@ use self::record::Gathers;
 use self::terms::Terms;
 use self::value::{List, Value};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Field, FieldId, Grid, PointSet, Precision, Program, Record, Statement, Version};
+use crate::program::{Field, FieldId, Formula, Grid, PointSet, Precision, Program, Record, Statement, Version};
 
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 const MAX_FIELDS: usize = 256;
@@ -160,8 +160,8 @@ impl<'a> Checker<'a> {
         outline.fields.iter().for_each(|field| self.declare_field(field));
         outline.boundaries.iter().for_each(|boundary| self.boundary(boundary));
         outline.fields.iter().enumerate().for_each(|(id, field)| self.start_value(id, field));
+        self.keep_start_values(outline);
         outline.step.iter().for_each(|statement| self.statement(statement));
-        self.check_time_tables(outline);
         let until = outline.until.and_then(|condition| self.attempt(Context::Until, |this| this.until(condition)));
 
         let mut statements = std::mem::take(&mut self.statements);
@@ -173,7 +173,7 @@ impl<'a> Checker<'a> {
             point_sets: std::mem::take(&mut self.point_sets),
             records: self.records.drain(..).collect::<Option<_>>()?,
             graph: std::mem::take(&mut self.terms).extract_for(&mut statements),
-            uniforms: Vec::new(),
+            uniforms: Formula::default(),
             statements,
             until,
             flush_denormals: false,

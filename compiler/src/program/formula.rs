@@ -1,13 +1,15 @@
 //! An expression without shifts, evaluated outside the kernels on a batch of points at a time: start values, values
 //! of `t`, sources, receivers and records.
 
-use super::{Graph, Leaf, MAX_OPERANDS, Node, NodeId, Real};
+use super::{Graph, Leaf, MAX_OPERANDS, Node, NodeId, Real, Version};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Formula {
-    /// Each node with the register that it writes. Operands name registers, and the last node is the result.
+    /// Each node with the register that it writes. Operands name registers.
     steps: Vec<(Node, usize)>,
     registers: usize,
+    /// The register that holds each result in the end.
+    results: Vec<usize>,
 }
 
 /// The registers of [`Formula::evaluate`], kept between calls to save allocations.
@@ -17,12 +19,17 @@ pub struct Scratch<T>(Vec<Vec<T>>);
 impl Formula {
     /// Copies the expression at `root`, which must hold no shift.
     pub fn extract(graph: &Graph, root: NodeId) -> Formula {
-        let ids = graph.below(root);
+        Formula::extract_all(graph, &[root])
+    }
+
+    /// Copies several expressions, and what they share only once.
+    pub fn extract_all(graph: &Graph, roots: &[NodeId]) -> Formula {
+        let ids = graph.below_all(roots);
         let position = |id: &NodeId| ids.binary_search(id).expect("operands are below the root");
         let mut uses = vec![0usize; ids.len()];
-        ids.iter().flat_map(|&id| graph[id].operands()).for_each(|operand| uses[position(operand)] += 1);
+        ids.iter().flat_map(|&id| graph[id].operands()).chain(roots).for_each(|used| uses[position(used)] += 1);
 
-        let mut formula = Formula { steps: Vec::with_capacity(ids.len()), registers: 0 };
+        let mut formula = Formula { steps: Vec::with_capacity(ids.len()), ..Formula::default() };
         let mut free = Vec::new();
         for &id in &ids {
             assert!(!matches!(graph[id], Node::Shift(..)), "a formula has no shifts");
@@ -36,7 +43,21 @@ impl Formula {
             });
             formula.steps.push((node, register));
         }
+        formula.results = roots.iter().map(|root| formula.steps[position(root)].1).collect();
         formula
+    }
+
+    pub fn result_count(&self) -> usize {
+        self.results.len()
+    }
+
+    /// Makes each read take another field.
+    pub fn redirect_reads(&mut self, mut other: impl FnMut(Version) -> Version) {
+        for (node, _) in &mut self.steps {
+            if let Node::Leaf(Leaf::Read(version)) = node {
+                *version = other(*version);
+            }
+        }
     }
 
     pub fn leaves(&self) -> impl Iterator<Item = Leaf> {
@@ -45,16 +66,26 @@ impl Formula {
 
     /// The largest batch whose registers stay small.
     pub fn batch(&self) -> usize {
-        ((1 << 20) / self.registers).clamp(1, 512)
+        ((1 << 20) / self.registers.max(1)).clamp(1, 512)
     }
 
-    /// Computes `count` values. `fill` gives those of every leaf but the constants.
+    /// Computes `count` values of the first expression. `fill` gives those of every leaf but the constants.
     pub fn evaluate<'s, T: Real>(
         &self,
         scratch: &'s mut Scratch<T>,
         count: usize,
-        mut fill: impl FnMut(Leaf, &mut [T]),
+        fill: impl FnMut(Leaf, &mut [T]),
     ) -> &'s [T] {
+        self.evaluate_all(scratch, count, fill).next().expect("the formula has an expression")
+    }
+
+    /// Computes `count` values of each expression.
+    pub fn evaluate_all<'s, T: Real>(
+        &self,
+        scratch: &'s mut Scratch<T>,
+        count: usize,
+        mut fill: impl FnMut(Leaf, &mut [T]),
+    ) -> impl Iterator<Item = &'s [T]> {
         let registers = &mut scratch.0;
         registers.resize(registers.len().max(self.registers), Vec::new());
         for &(node, register) in &self.steps {
@@ -72,7 +103,8 @@ impl Formula {
             }
             registers[register] = out;
         }
-        &registers[self.steps[self.steps.len() - 1].1]
+        let registers = &*registers;
+        self.results.iter().map(|&register| registers[register].as_slice())
     }
 
     /// Computes one value.

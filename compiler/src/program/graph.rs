@@ -28,7 +28,7 @@ pub enum Leaf {
     /// With the bits of its f64 seed.
     Random(u64),
     Read(Version),
-    /// An index into `Program::uniforms`.
+    /// Which result of `Program::uniforms`.
     Uniform(u32),
     /// What the `Sample` or `Reduce` statement with this index gave.
     Result(u32),
@@ -138,8 +138,12 @@ impl Graph {
 
     /// `root` and all that it is computed from, operands first.
     pub fn below(&self, root: NodeId) -> Vec<NodeId> {
-        let mut seen = FxHashSet::from_iter([root]);
-        let mut found = vec![root];
+        self.below_all(&[root])
+    }
+
+    pub fn below_all(&self, roots: &[NodeId]) -> Vec<NodeId> {
+        let mut seen = FxHashSet::default();
+        let mut found: Vec<_> = roots.iter().copied().filter(|&root| seen.insert(root)).collect();
         let mut next = 0;
         while let Some(&id) = found.get(next) {
             found.extend(self[id].operands().iter().filter(|&&operand| seen.insert(operand)));

@@ -33,8 +33,8 @@ pub struct Program {
     pub point_sets: Vec<PointSet>,
     /// The expressions of the statements.
     pub graph: Graph,
-    /// The values of [`Leaf::Uniform`]: formulas in `t` alone, computed in f64 and rounded once.
-    pub uniforms: Vec<Formula>,
+    /// The values of [`Leaf::Uniform`]: expressions in `t` alone, computed in f64 and rounded once.
+    pub uniforms: Formula,
     pub statements: Vec<Statement>,
     pub records: Vec<Record>,
     pub until: Option<Until>,
@@ -76,7 +76,8 @@ pub struct Field {
     /// Declared with a list of axes, and so read-only.
     pub is_table: bool,
     /// In f64. Its leaves are constants, `Coordinate`, `Time`, `PointIndex`, `Random` and reads of earlier fields
-    /// over some of the same dimensions. A field over `t` reads no field that the step assigns.
+    /// over some of the same dimensions. A field over `t` reads, in place of a field that the step assigns, a later
+    /// table that keeps that field's start values.
     pub start: Formula,
     pub boundary: [Option<Boundary>; AXES],
 }

@@ -130,7 +130,6 @@ fn fields_and_points() {
         "field v = t field d[y] = x",
         "field v = u[x+1]",
         "field d[x, x] field e[u]",
-        "field w[t, y, x] = u * t step { u += w }",
         "boundary u: wrap step { u[x = 0] = u[x-1] }",
         "boundary u: constant",
         "boundary u: periodic\nboundary u along x: mirror",

@@ -70,7 +70,8 @@ fn verify_start(program: &Program, id: usize, field: &Field) {
             Leaf::PointIndex => assert!(field.point_set().is_some()),
             Leaf::Read(read) => {
                 let read = read as usize;
-                assert!(read < id && program.fields[read].dimensions.iter().all(|&dimension| field.has(dimension)));
+                assert!(read < id || field.has(Dimension::Time) && !program.fields[read].has(Dimension::Time));
+                assert!(program.fields[read].dimensions.iter().all(|&dimension| field.has(dimension)));
                 assert!(!(field.has(Dimension::Time) && program.is_assigned(read)));
             }
             _ => panic!("{leaf:?} in a start value"),
