@@ -1,0 +1,91 @@
+//! How many buffers and loop nests a step takes.
+
+use stencilc_compiler::arithmetic::{Mode, fix};
+use stencilc_compiler::check::{Overrides, check};
+use stencilc_compiler::model::machine::{Isa, Machine};
+use stencilc_compiler::schedule::{Schedule, Work, schedule};
+
+fn scheduled(source: &str) -> Schedule {
+    let program = fix(check(source, &Overrides::default()).unwrap().program, Mode { strict: false, fma: true });
+    schedule(&program, &Machine::generic(Isa::Avx2, 2, &[]))
+}
+
+fn kernel(name: &str) -> Schedule {
+    let path = format!("{}/../benches/yardstick/{name}.stencil", env!("CARGO_MANIFEST_DIR"));
+    scheduled(&std::fs::read_to_string(path).unwrap())
+}
+
+fn labels(schedule: &Schedule) -> Vec<&str> {
+    schedule.kernels.iter().map(|kernel| kernel.label.as_str()).filter(|label| !label.ends_with("(rim)")).collect()
+}
+
+/// The points that are copied in every step, once the edges have reached all buffers.
+fn copied_points(schedule: &Schedule) -> f64 {
+    let lasting = schedule.sweeps.iter().zip(schedule.steps_needed(&[])).filter(|&(_, steps)| steps == u64::MAX);
+    let copies = lasting.filter(|(sweep, _)| matches!(sweep.work, Work::Copy { .. } | Work::Keep { .. }));
+    copies.map(|(sweep, _)| sweep.region.volume()).sum()
+}
+
+fn operations(schedule: &Schedule) -> usize {
+    schedule.kernels.iter().map(|kernel| kernel.body.steps.len()).sum()
+}
+
+#[test]
+fn uxx_is_updated_in_place() {
+    let uxx = kernel("uxx");
+    assert_eq!((uxx.buffers.len(), uxx.sweeps.len()), (5, 1));
+}
+
+#[test]
+fn longrange_overwrites_its_oldest_step() {
+    let longrange = kernel("longrange");
+    assert_eq!((longrange.buffers.len(), labels(&longrange)), (3, vec!["u"]));
+    assert_eq!(copied_points(&longrange), 0.0);
+}
+
+#[test]
+fn heat_swaps_two_buffers() {
+    let heat = kernel("heat3d");
+    assert_eq!(heat.renamed, [1, 0]);
+    assert_eq!(copied_points(&heat), 0.0);
+}
+
+#[test]
+fn fdtd_is_two_fused_nests_in_place() {
+    let fdtd = kernel("fdtd3d");
+    assert_eq!((fdtd.buffers.len(), labels(&fdtd)), (7, vec!["hx, hy, hz", "ex, ey, ez"]));
+    assert_eq!(copied_points(&fdtd), 0.0);
+}
+
+#[test]
+fn whole_field_copies_move_no_data() {
+    let rotation = scheduled("grid x = 99  field u  field v  field w  step { let s = u  u = v  v = w  w = s }");
+    assert_eq!((rotation.sweeps.len(), rotation.renamed), (0, vec![1, 2, 0]));
+}
+
+#[test]
+fn an_edge_statement_costs_its_edge() {
+    let edge = scheduled("grid y = 500, x = 500  field u  step { u *= 2  u[y = 0] = u[y+1] + u[x+1] }");
+    assert!(edge.sweeps[1..].iter().all(|sweep| sweep.region.volume() <= 500.0), "{edge}");
+}
+
+#[test]
+fn nested_stages_grow_linearly() {
+    let slopes = [
+        "laplace(f, 2)",
+        "f[x-1] + f[y+1] - f[z-1]",
+        "max(0, min(f[x+1] - f, f - f[x-1])) - (max(0, min(f[y+1] - f, f - f[y-1])))[y-1]",
+    ];
+    for slope in slopes {
+        let nested = |stages: usize| {
+            let lets: String = (0..stages).map(|k| format!("let k{} = slope(u + 0.1 * k{k})\n", k + 1)).collect();
+            scheduled(&format!(
+                "grid z = 300, y = 300, x = 300  field u  boundary u: periodic  fn slope(f) = {slope}
+                 step {{ let k0 = u  {lets}  u += k{stages} }}"
+            ))
+        };
+        let (one, many) = (nested(1), nested(24));
+        assert!(operations(&many) <= 3 * 24 * operations(&one), "{slope}: {}", operations(&many));
+        assert!(many.buffers.len() <= 5, "{slope}: {} buffers", many.buffers.len());
+    }
+}
