@@ -89,3 +89,18 @@ fn nested_stages_grow_linearly() {
         assert!(many.buffers.len() <= 5, "{slope}: {} buffers", many.buffers.len());
     }
 }
+
+#[test]
+fn a_large_let_is_not_copied() {
+    let large = "let g = sum(u * i for i in 0..3000)";
+    let once = operations(&scheduled(&format!("grid y = 33, x = 33  field u  step {{ {large}  u = g }}")));
+    let uses = [
+        "u[y = 16, x = 16] = sum(sum(g[y+j, x+i] for i in -3..4) for j in -3..4)",
+        "a = g + u[x+1]  b = g + u[x-1]  c = g + u[y+1]  d = g + u[y-1]",
+    ];
+    for uses in uses {
+        let fields = "field u  field a  field b  field c  field d";
+        let schedule = scheduled(&format!("grid y = 33, x = 33  {fields}  step {{ {large}  {uses} }}"));
+        assert!(operations(&schedule) < 2 * once, "{uses}: {} operations", operations(&schedule));
+    }
+}

@@ -159,7 +159,8 @@ fn each_point_is_done_once_after_what_it_needs_and_tasks_are_independent() {
     let config = Config { cases: 16, failure_persistence: None, ..Config::default() };
     for (seed, source) in (0..).zip(PROGRAMS) {
         let axes = compiled(source, Request::default(), &machine).program.grid.names.len();
-        let mut runner = TestRunner::new_with_rng(config.clone(), TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]));
+        let mut runner =
+            TestRunner::new_with_rng(config.clone(), TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]));
         let outcome = runner.run(&requests(axes), |request| {
             let compiled = compiled(source, request, &machine);
             let walk = Walk::new(&compiled.plan, &compiled.schedule, &compiled.layout);

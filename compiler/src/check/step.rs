@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use stencilc_grammar::ast::{self, Assignment, Binary, Brackets, ExprKind, Subscript, Unary};
 
+use super::budget::NODE_WORK;
 use super::failure::Outcome;
 use super::names::Binding;
 use super::terms::Reach;
@@ -125,6 +126,10 @@ impl Checker<'_> {
                 .label(format!("`{name}` has {} points", self.grid.size[axis]))
                 .help("use `precision f64`, or compute this in the start value of a field")
                 .into();
+        }
+        if let Statement::Inject { value, .. } | Statement::Sample { value, .. } = statement {
+            // Each computes its own copy of a `let`.
+            self.budget.work(NODE_WORK * self.terms.graph.below(value).len(), span)?;
         }
         if let Some(field) = statement.target() {
             self.versions[field] = Some((self.fields.len() + self.statements.len()) as u32);

@@ -1,7 +1,9 @@
 //! The expression graph. Equal expressions are one node, and operands come before their users, so a pass is a loop
 //! over the nodes and never a recursion.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{MAX_OPERANDS, Op, Version};
 use crate::region::{AXES, Region};
@@ -109,15 +111,23 @@ impl Node {
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
-    ids: FxHashMap<Node, NodeId>,
+    /// By a node's hash, or the next free number after it. With whole nodes as keys it would be eight times as large.
+    ids: FxHashMap<u32, NodeId>,
 }
 
 impl Graph {
     pub fn add(&mut self, node: Node) -> NodeId {
-        *self.ids.entry(node).or_insert_with(|| {
-            self.nodes.push(node);
-            NodeId(self.nodes.len() as u32 - 1)
-        })
+        let mut key = FxBuildHasher.hash_one(node) as u32;
+        loop {
+            let id = *self.ids.entry(key).or_insert_with(|| {
+                self.nodes.push(node);
+                NodeId(self.nodes.len() as u32 - 1)
+            });
+            if self[id] == node {
+                return id;
+            }
+            key = key.wrapping_add(1);
+        }
     }
 
     pub fn leaf(&mut self, leaf: Leaf) -> NodeId {

@@ -7,6 +7,9 @@ use crate::region::Region;
 const MAX_STATEMENTS: usize = 64;
 /// Statements are fused on their common box only if it is this much of each one's region.
 const LEAST_SHARE: f64 = 0.6;
+/// The rest of each region gets code of its own. A program with more nodes than this is bound by its arithmetic, so
+/// it would gain nothing for those copies.
+const MAX_NODES_WITH_RIMS: usize = 8192;
 
 pub struct Group {
     pub statements: Vec<usize>,
@@ -114,12 +117,9 @@ fn may_join(program: &Program, contents: &Contents, group: &Group, theirs: Reads
 
     let common = group.common.intersect(&region).volume();
     let reduces = members().chain([statement]).any(|member| member.target().is_none());
-    let alike = match group.uniform && group.common == region {
-        true => true,
-        false => {
-            !reduces && members().filter_map(region_of).chain([region]).all(|r| common >= LEAST_SHARE * r.volume())
-        }
-    };
+    let may_have_rims = !reduces && program.graph.nodes().len() <= MAX_NODES_WITH_RIMS;
+    let alike = group.uniform && group.common == region
+        || may_have_rims && members().filter_map(region_of).chain([region]).all(|r| common >= LEAST_SHARE * r.volume());
 
     let shares_data = own.all & theirs.all != 0;
     let costs_a_buffer = base.is_some_and(|base| theirs.shifted & !own.shifted & bit(base) != 0);

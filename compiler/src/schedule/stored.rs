@@ -11,6 +11,8 @@ use crate::region::Region;
 
 /// An expression with more uses than this is stored whatever their size, to bound the code.
 const MAX_INLINED_USES: usize = 256;
+/// So is one whose copies would add more operations than this.
+const MAX_COPIED_OPERATIONS: f64 = 16384.0;
 
 pub struct Stored {
     pub node: NodeId,
@@ -72,10 +74,23 @@ impl Costs {
     }
 }
 
+/// The operations of each node, with those of a shared operand divided among its users.
+fn sizes(program: &Program) -> Vec<f64> {
+    let nodes = program.graph.nodes();
+    let mut users = vec![0u32; nodes.len()];
+    nodes.iter().flat_map(Node::operands).for_each(|id| users[id.index()] += 1);
+    let mut sizes: Vec<f64> = Vec::with_capacity(nodes.len());
+    for node in nodes {
+        sizes
+            .push(1.0 + node.operands().iter().map(|id| sizes[id.index()] / f64::from(users[id.index()])).sum::<f64>());
+    }
+    sizes
+}
+
 /// The expressions to store, operands first.
 pub fn choose(program: &Program, contents: &Contents, groups: &Groups, machine: &Machine) -> Vec<Stored> {
     let costs = Costs::new(machine, program.precision);
-    let weights = costs.weigh(program);
+    let (weights, sizes) = (costs.weigh(program), sizes(program));
     let mut uses: Vec<Vec<Use>> = vec![Vec::new(); weights.len()];
     for (group, members) in groups.groups.iter().enumerate() {
         for &index in &members.statements {
@@ -97,7 +112,7 @@ pub fn choose(program: &Program, contents: &Contents, groups: &Groups, machine: 
         } else if let Node::Apply(..) = node {
             // The group that writes one of the node's fields must compute the node itself.
             let inlined = own.partition_point(|used| used.group < groups.ready[index]);
-            if let Some(buffer) = worth_storing(id, &own[inlined..], weights[index], &costs) {
+            if let Some(buffer) = worth_storing(id, &own[inlined..], weights[index], sizes[index], &costs) {
                 let Stored { region, every, before, .. } = buffer;
                 own.truncate(inlined);
                 own.push(Use { group: before, within: Some(id), offsets: Offsets::NONE, region, every });
@@ -128,7 +143,7 @@ fn merged(mut uses: Vec<Use>) -> Vec<Use> {
     uses
 }
 
-fn worth_storing(node: NodeId, uses: &[Use], weight: f64, costs: &Costs) -> Option<Stored> {
+fn worth_storing(node: NodeId, uses: &[Use], weight: f64, size: f64, costs: &Costs) -> Option<Stored> {
     if uses.len() < 2 {
         return None;
     }
@@ -136,12 +151,8 @@ fn worth_storing(node: NodeId, uses: &[Use], weight: f64, costs: &Costs) -> Opti
     let every = uses.iter().fold(0, |every, used| greatest_common_divisor(every, used.every));
     let reads: f64 = uses.iter().map(|used| used.region.volume() / used.every as f64).sum();
     let storing = region.volume() / every as f64 * (weight + costs.buffer) + reads * costs.load;
-    (storing < reads * weight || uses.len() > MAX_INLINED_USES).then(|| Stored {
-        node,
-        region,
-        every,
-        before: uses[0].group,
-    })
+    let too_much_code = uses.len() > MAX_INLINED_USES || (uses.len() - 1) as f64 * size > MAX_COPIED_OPERATIONS;
+    (storing < reads * weight || too_much_code).then(|| Stored { node, region, every, before: uses[0].group })
 }
 
 fn greatest_common_divisor(a: u64, b: u64) -> u64 {

@@ -1,5 +1,6 @@
 //! Each limit from both sides, and large inputs below them.
 
+use stencilc_compiler::arithmetic::{Mode, fix};
 use stencilc_compiler::check::{MAX_SOURCE_BYTES, Overrides, check};
 use stencilc_compiler::diagnostic::render;
 
@@ -85,6 +86,14 @@ fn a_let_or_an_argument_counts_once() {
     assert!(program(&format!("{HEAD}step {{ let g0 = u\n{lets} u = g100 }}")).graph.nodes().len() < 300);
     let calls = format!("{}u{}", "square(".repeat(100), ")".repeat(100));
     assert_eq!(program(&format!("{HEAD}fn square(a) = a * a\nstep {{ u = {calls} }}")).graph.nodes().len(), 101);
+}
+
+#[test]
+fn values_of_t_share_their_work() {
+    let step = "step { let s = sum(sin(t * i) for i in 0..500)  u = sum(u * (s + i) for i in 0..500) }";
+    let uniforms = fix(program(&format!("{HEAD}{step}")), Mode::default()).uniforms;
+    assert_eq!(uniforms.result_count(), 500);
+    assert!(uniforms.leaves().count() <= 501);
 }
 
 #[test]

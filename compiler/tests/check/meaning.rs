@@ -224,3 +224,15 @@ fn text_as_editors_save_it() {
         assert_eq!(statements(&program(&source.replace('|', line_break))), clean);
     }
 }
+
+#[test]
+fn a_table_over_t_reads_the_start_values_of_an_assigned_field() {
+    let program = program(&format!("{HEAD}field k = 2  field w[t, y, x] = k * u * t  step {{ u += w }}"));
+    let read = |field: usize| -> Vec<&str> {
+        let name =
+            |leaf| if let Leaf::Read(read) = leaf { Some(program.fields[read as usize].name.as_str()) } else { None };
+        program.fields[field].start.leaves().filter_map(name).collect()
+    };
+    assert_eq!([read(2), read(3)], [vec!["k", "u.start"], vec!["u"]]);
+    assert_eq!(statements(&program), ["u[0..1, 0..20, 0..30] = Add(u, w)"]);
+}
