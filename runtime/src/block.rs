@@ -2,8 +2,8 @@
 
 use stencilc_compiler::program::{Leaf, Program, Scratch, Statement};
 
-use crate::Error;
 use crate::points::PointSet;
+use crate::{Error, check_available};
 
 #[derive(Debug, Default)]
 pub struct Block {
@@ -22,7 +22,9 @@ impl Block {
         if count == 0 {
             return;
         }
-        for (rows, first) in self.uniforms.chunks_mut(count * formula.batch()).zip((first_step..).step_by(formula.batch())) {
+        for (rows, first) in
+            self.uniforms.chunks_mut(count * formula.batch()).zip((first_step..).step_by(formula.batch()))
+        {
             let times = |_, out: &mut [f64]| out.iter_mut().zip(first..).for_each(|(out, step)| *out = step as f64);
             for (index, values) in formula.evaluate_all(&mut self.scratch, rows.len() / count, times).enumerate() {
                 for (row, &value) in rows.chunks_mut(count).zip(values) {
@@ -65,6 +67,16 @@ impl Columns {
         let row = step * self.row_length();
         row + self.starts[statement]..row + self.starts[statement + 1]
     }
+}
+
+/// Whether there is memory for the rows of this many more steps. A run may be open-ended, so records grow as it goes.
+pub fn make_room(records: &mut [Vec<f64>], program: &Program, points: &[PointSet], steps: u64) -> bool {
+    program.records.iter().zip(records).all(|(record, rows)| {
+        let needed = steps as usize * record.set.map_or(1, |set| points[set].positions.len());
+        let more = needed.max(rows.len() / 4);
+        rows.capacity() - rows.len() >= needed
+            || check_available((more * size_of::<f64>()) as f64).is_ok() && rows.try_reserve_exact(more).is_ok()
+    })
 }
 
 /// What the reductions and samples of a block gave.

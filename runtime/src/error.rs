@@ -12,6 +12,8 @@ pub enum Error {
     Memory { needed: f64, available: f64 },
     #[error("not enough memory: the system refused {} for the fields ({source})", size(*needed))]
     Allocation { needed: f64, source: std::io::Error },
+    #[error("not enough memory for the records at t = {step}: take them less often, with `every`")]
+    RecordsFull { step: u64 },
     #[error("cannot start a worker thread: {0}")]
     Thread(std::io::Error),
     #[error("point {index} of `{set}` has {axis} = {value}, which is outside 0..={last}")]

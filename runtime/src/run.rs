@@ -7,7 +7,7 @@ use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Backend;
 use stencilc_compiler::program::{Precision, Real, Statement};
 
-use crate::block::{Block, Results};
+use crate::block::{Block, Results, make_room};
 use crate::interpreter::Interpreter;
 use crate::storage::home_patch;
 use crate::{Error, State, engine, start};
@@ -55,8 +55,8 @@ impl State {
         let sampled = program.statements.iter().map(|statement| {
             if let Statement::Sample { set, .. } = statement { self.points[*set].owners.len() } else { 0 }
         });
-        let longest = plan
-            .time_block
+        let longest = self
+            .window_steps
             .min(progress.wanted)
             .min((MAX_SAMPLED_CORNERS / sampled.sum::<usize>().max(1)).max(1) as u64);
         if plan.backend != Backend::Reference {
@@ -89,8 +89,12 @@ impl State {
             results.append_to(records, program, &self.points, &block);
             outcome.converged = results.converged(records, program, first_step + steps - 1)?;
 
-            let mut stops = [u64::from(observer(outcome.steps).is_break())];
+            let has_room = outcome.steps == *wanted || make_room(records, program, &self.points, longest);
+            let mut stops = [observer(outcome.steps).is_break(), !has_room].map(u64::from);
             self.cluster.iter().for_each(|cluster| cluster.merge_bits(&mut stops));
+            if stops[1] != 0 && !outcome.converged {
+                return Err(Error::RecordsFull { step: first_step + steps });
+            }
             outcome.cancelled = stops[0] != 0 && outcome.steps < *wanted && !outcome.converged;
         }
         Ok(())

@@ -17,6 +17,9 @@ use crate::points::PointSet;
 use crate::storage::{Buffer, Spec, Storage, home_patch};
 use crate::{Error, Executable, Guard, start};
 
+/// The computed rows of the fields over `t` take at most this much memory, or else one row each.
+const MAX_WINDOW_BYTES: f64 = (64 << 20) as f64;
+
 #[derive(Default)]
 pub struct Inputs {
     /// In place of the program's positions.
@@ -35,6 +38,8 @@ pub struct State {
     pub(crate) points: Vec<PointSet>,
     /// The fields over `t` that are computed for each time block, in order.
     pub(crate) windows: Vec<FieldId>,
+    /// The steps that a window holds, and so the most in a time block.
+    pub(crate) window_steps: u64,
     pub(crate) records: Vec<Vec<f64>>,
     pub(crate) step: u64,
     pub(crate) cluster: Option<Arc<dyn Cluster>>,
@@ -66,6 +71,18 @@ fn checked_points(program: &Program, set: PointSetId, positions: Vec<[f64; AXES]
     Ok(PointSet::new(positions))
 }
 
+/// Goes by the whole grid, so that all ranks agree.
+fn window_steps(compiled: &Compiled, windows: &[FieldId], points: &[PointSet]) -> u64 {
+    let Compiled { program, plan, .. } = compiled;
+    let extent = |dimension: &Dimension| match *dimension {
+        Dimension::Axis(axis) => program.grid.size[axis] as f64,
+        Dimension::Points(set) => points[set].positions.len() as f64,
+        Dimension::Time => 1.0,
+    };
+    let row: f64 = windows.iter().map(|&id| program.fields[id].dimensions.iter().map(extent).product::<f64>()).sum();
+    ((MAX_WINDOW_BYTES / row.max(1.0)) as u64 / program.precision.bytes() as u64).clamp(1, plan.time_block)
+}
+
 impl State {
     /// Checks that the memory is there, and allocates the fields. [`State::initialize`] gives them values.
     pub fn new(executable: Arc<Executable>, mut inputs: Inputs) -> Result<State, Error> {
@@ -78,24 +95,25 @@ impl State {
             points.push(checked_points(program, set, given.unwrap_or_else(|| declared.positions.clone()))?);
         }
         let loaded_rows = |field: FieldId| inputs.time_rows.iter().rfind(|(id, _)| *id == field).map(|&(_, rows)| rows);
+        let is_window = |&id: &FieldId| program.fields[id].has(Dimension::Time) && loaded_rows(id).is_none();
+        let windows: Vec<_> = (0..program.fields.len()).filter(is_window).collect();
+        let window_steps = window_steps(executable.compiled(), &windows, &points);
         let mut specs: Vec<_> =
             schedule.buffers.iter().map(|buffer| Spec { axes: buffer.axes, points: None, steps: None }).collect();
         for (id, (field, spec)) in program.fields.iter().zip(&mut specs).enumerate() {
             spec.points = field.point_set().map(|set| points[set].positions.len());
-            spec.steps = field.has(Dimension::Time).then(|| loaded_rows(id).unwrap_or(plan.time_block));
+            spec.steps = field.has(Dimension::Time).then(|| loaded_rows(id).unwrap_or(window_steps));
         }
         let mut interpreter_bytes = 0.0;
         if plan.backend == Backend::Reference {
             interpreter_bytes = specs.len() as f64 * layout.owned.volume() * program.precision.bytes() as f64;
             specs.truncate(program.fields.len());
         }
-        let windows =
-            (0..program.fields.len()).filter(|&id| specs[id].steps.is_some() && loaded_rows(id).is_none()).collect();
         let storage = Storage::new(&specs, layout, interpreter_bytes, inputs.guard)?;
         let records = vec![Vec::new(); program.records.len()];
-        let state =
-            State { executable, storage, points, windows, records, step: inputs.first_step, cluster: inputs.cluster };
-        if inputs.guard.is_none() {
+        let Inputs { first_step: step, cluster, guard, .. } = inputs;
+        let state = State { executable, storage, points, windows, window_steps, records, step, cluster };
+        if guard.is_none() {
             state.touch_pages();
         }
         Ok(state)
