@@ -6,7 +6,7 @@
 mod programs;
 mod threads_as_ranks;
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -19,6 +19,7 @@ use stencilc_runtime::cluster::Cluster;
 use stencilc_runtime::{Executable, Guard, Inputs, State, host};
 
 const PLANS_EACH: usize = 5;
+const USUAL_SEEDS: Range<u64> = 0..150;
 
 /// One process's part of each field, with where it starts, and the records.
 struct Ending {
@@ -147,10 +148,43 @@ fn every_plan_gives_the_interpreters_bits() {
     if host::isa() != Isa::Avx512 {
         eprintln!("this CPU has {}: wider kernels are only decoded, not run", host::isa().name());
     }
-    let seeds = std::env::var("STENCILC_SEEDS").unwrap_or("0..150".into());
-    let (first, end) = seeds.split_once("..").expect("STENCILC_SEEDS is a range");
-    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+    let seeds = std::env::var("STENCILC_SEEDS").map_or(USUAL_SEEDS, |seeds| {
+        let (first, end) = seeds.split_once("..").expect("STENCILC_SEEDS is a range");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    for seed in seeds {
         let checked = std::panic::catch_unwind(|| check_seed(seed));
         assert!(checked.is_ok(), "try again with STENCILC_SEEDS={seed}..{}", seed + 1);
     }
+}
+
+#[test]
+fn the_usual_seeds_draw_every_construct() {
+    const CONSTRUCTS: &str = "f32|f64|steps 0|random(|[t]|[t, p|f0 * cos(t)|: periodic|: nearest|: reflect|: mirror\
+        |: constant(| along |let g|let c| += | -= | *= |..=|] = |[x = |[@p0] += |[@p0] -= |)[@p0]|(1 + p0)|= sum(\
+        |= min(|= max(|record probe| every |until |if | and | or |not | < | <= | > | >= | == | != | % |^-|sqrt(|abs(\
+        |floor(|exp(|log(|sin(|cos(|tanh(|pi|(min(|(max(|diff(|laplace(|for r in|filter(|mix([";
+    let drawn = |seed| programs::draw(seed).replace(programs::PRELUDE, "");
+    let all: String = USUAL_SEEDS.map(drawn).collect();
+    let missing: Vec<_> = CONSTRUCTS.split('|').filter(|construct| !all.contains(construct)).collect();
+    assert_eq!(missing, [""; 0]);
+}
+
+#[test]
+fn guarded_storage_starts_as_nan() {
+    let executable = Executable::new(compiled("grid y = 3, x = 5  field u  step { }", false, Request::default()));
+    let inputs = Inputs { guard: Some(Guard::End), ..Inputs::default() };
+    let state = State::new(Arc::new(executable.unwrap()), inputs).unwrap();
+    assert!(state.view::<f64>(0).iter().all(|value| value.is_nan()));
+}
+
+#[test]
+fn a_large_table_over_t_shortens_the_time_block_instead_of_growing() {
+    let source = "grid y = 2000, x = 2000  field w[t, y, x] = t  field u  step { u += w }";
+    let compiled = compiled(source, false, Request { time_block: Some(64), ..Request::default() });
+    let mut state = State::new(Arc::new(Executable::new(compiled).unwrap()), Inputs::default()).unwrap();
+    assert_eq!(state.shape(0), [2, 2000, 2000]);
+    state.initialize(&[]);
+    state.run(5, &mut |_| ControlFlow::Continue(())).unwrap();
+    assert!(state.view::<f64>(1).iter().all(|&value| value == 10.0));
 }

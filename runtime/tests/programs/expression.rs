@@ -77,6 +77,8 @@ const UNARY: &[&str] = &[
     "max($0, 0)",
     "min(0.5, $0)",
     "squash($0)",
+    "cos(pi * $0)",
+    "if $0 > 0 then sqrt($0) else if $0 < -0.5 then log(-$0) else -$0",
 ];
 
 const BINARY: &[&str] = &[
@@ -92,10 +94,16 @@ const BINARY: &[&str] = &[
     "$0 % (0.3 + 0.5 * abs($1))",
     "(0.5 + 0.4 * abs($0))^(1 + $1)",
     "blend($0, $1)",
+    "mix([$0, $1])",
 ];
 
 /// The functions that the templates call.
-pub const PRELUDE: &str = "fn squash(a) = a / (1 + abs(a))\nfn blend(a, b) = a + 0.3 * (b - a)\n";
+pub const PRELUDE: &str = "const taps = [[0.25, 0.5, 0.25], [0.1 * (k + 2) for k in 0..3]]
+fn squash(a) = a / (1 + abs(a))
+fn blend(a, b) = a + 0.3 * (b - a)
+fn filter(f, axis, c) = sum(c[k] * f[axis + k - 1] for k in 0..3)
+fn mix(pair) = 0.7 * pair[0] - 0.3 * pair[1]
+";
 
 impl Author {
     pub fn expression(&mut self, depth: u32) -> Expression {
@@ -156,6 +164,12 @@ impl Author {
             3 => Expression::plain(format!("cos({axis} - 0.3 * t)")),
             4..=6 if !self.tables.is_empty() => self.table(),
             7 | 8 if self.radius > 0 && self.fixed_reads => self.fixed_read(),
+            9 if self.radius > 0 && self.far_reads => {
+                // Further than a vector is wide, and often than the grid.
+                let (field, axis, by) = (self.read_field(), self.axis(), self.rng.i64(-35..=35));
+                let far = self.shift(&field, Author::along(axis, by));
+                if far.range(axis, self.sizes[axis]).is_empty() { field } else { far }
+            }
             9..=16 if self.radius > 0 => {
                 let (base, offsets) = (self.base(), self.offsets());
                 self.shift(&base, offsets)
@@ -273,10 +287,11 @@ impl Author {
     pub fn derivative(&mut self) -> Expression {
         let (base, axis, radius) = (self.base(), self.axis(), self.rng.i64(1..=self.radius.max(1)));
         let (text, name) = (&base.text, self.names[axis]);
-        let (text, axes) = match self.rng.u32(0..4) {
+        let (text, axes) = match self.rng.u32(0..5) {
             0 => (format!("(0.4 * diff({text}, {name}, 1, {radius}))"), axis..axis + 1),
             1 => (format!("(0.15 * diff({text}, {name}, 2, {radius}))"), axis..axis + 1),
             2 => (format!("(sum({text}[{name}+r] - {text}[{name}-r] for r in 1..={radius}) / 8)"), axis..axis + 1),
+            3 if radius == 1 => (format!("filter({text}, {name}, taps[{}])", self.rng.u32(0..2)), axis..axis + 1),
             _ => (format!("(0.05 * laplace({text}, {radius}))"), 0..self.sizes.len()),
         };
         let mut derivative = Expression::plain(text);

@@ -5,7 +5,8 @@
 
 mod expression;
 
-use expression::{Expression, PRELUDE};
+use expression::Expression;
+pub use expression::PRELUDE;
 use fastrand::Rng;
 
 pub fn draw(seed: u64) -> String {
@@ -44,6 +45,7 @@ struct Author {
     /// The greatest offset of one shift. At 0, expressions have no shift at all.
     radius: i64,
     fixed_reads: bool,
+    far_reads: bool,
     fields: Vec<Field>,
     /// The field that the present statement tends to read and write, so that values feed back from step to step.
     focus: usize,
@@ -105,6 +107,7 @@ impl Author {
         }
         self.radius = if self.regular { self.pick(&[1, 1, 1, 2]) } else { self.pick(&[1, 1, 2, 2, 3, 4]) };
         self.fixed_reads = !self.regular && self.chance(0.4);
+        self.far_reads = !self.regular && self.chance(0.4);
 
         let precision = self.pick(&["f32", "f64"]);
         let steps = self.rng.u32(if self.regular { 4..=14 } else { 0..=14 });
@@ -168,6 +171,7 @@ impl Author {
             self.rng.shuffle(&mut dimensions);
             let mut table = Field { name: self.fresh("w"), axes, covered: [false; 3] };
             let start = match self.rng.bool() {
+                _ if axes == self.fields[0].axes && dimensions.contains(&"t") => "f0 * cos(t)".into(),
                 true => format!("random({})", self.rng.u32(..1000)),
                 false => format!("cos(0.4 + {})", dimensions.join(" * 1.7 + ")),
             };
@@ -193,7 +197,7 @@ impl Author {
             let name = self.fresh("p");
             self.line(format!("points {name} = {positions:?}"));
             let weight = match self.pick(&["", "", "$", "t, $", "$, t"]) {
-                "" => "0.25".into(),
+                "" => self.pick(&["0.25", "0.3 / (1 + $)"]).replace('$', &name),
                 dimensions => {
                     let (table, dimensions) = (self.fresh("gain"), dimensions.replace('$', &name));
                     self.line(format!("field {table}[{dimensions}] = 0.3 * cos({})", dimensions.replace(',', " +")));
