@@ -92,7 +92,7 @@ fn nested_stages_grow_linearly() {
 
 #[test]
 fn a_large_let_is_not_copied() {
-    let large = "let g = sum(u * i for i in 0..3000)";
+    let large = "let g = sum(u * i for i in 0..10000)";
     let once = operations(&scheduled(&format!("grid y = 33, x = 33  field u  step {{ {large}  u = g }}")));
     let uses = [
         "u[y = 16, x = 16] = sum(sum(g[y+j, x+i] for i in -3..4) for j in -3..4)",

@@ -7,9 +7,9 @@ use crate::region::Region;
 const MAX_STATEMENTS: usize = 64;
 /// Statements are fused on their common box only if it is this much of each one's region.
 const LEAST_SHARE: f64 = 0.6;
-/// The rest of each region gets code of its own. A program with more nodes than this is bound by its arithmetic, so
-/// it would gain nothing for those copies.
-const MAX_NODES_WITH_RIMS: usize = 8192;
+/// The rest of each region gets code of its own. A program whose copies could pass this size is bound by its
+/// arithmetic, and would gain nothing for them.
+const MAX_RIM_NODES: usize = 32768;
 
 pub struct Group {
     pub statements: Vec<usize>,
@@ -117,7 +117,7 @@ fn may_join(program: &Program, contents: &Contents, group: &Group, theirs: Reads
 
     let common = group.common.intersect(&region).volume();
     let reduces = members().chain([statement]).any(|member| member.target().is_none());
-    let may_have_rims = !reduces && program.graph.nodes().len() <= MAX_NODES_WITH_RIMS;
+    let may_have_rims = !reduces && program.graph.nodes().len() * (group.statements.len() + 1) <= MAX_RIM_NODES;
     let alike = group.uniform && group.common == region
         || may_have_rims && members().filter_map(region_of).chain([region]).all(|r| common >= LEAST_SHARE * r.volume());
 
