@@ -17,6 +17,9 @@ fn plain(simd_bits: u32) -> Request {
     Request {
         simd_bits: Some(simd_bits),
         unroll: Some(vec![1]),
+        block: Some(vec![0]),
+        tile: Some(vec![0]),
+        split: Some(vec![1]),
         time_block: Some(1),
         streaming: Some(false),
         shuffles: Some(false),

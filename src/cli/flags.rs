@@ -130,19 +130,20 @@ impl PlanFlags {
             flag.clone()?.0
         }
         let extents = |flag| given::<Extents>(flag).map(|extents| extents.0);
-        let mut options = Options::default();
-        options.threads = given(&self.threads).map(|n| usize::try_from(n).unwrap_or(usize::MAX));
-        options.backend = given(&self.backend);
-        options.simd = given(&self.simd);
-        options.block = extents(&self.block);
-        options.time_block = given(&self.time_block);
-        options.tile = extents(&self.tile);
-        options.unroll = extents(&self.unroll);
-        options.split = extents(&self.split);
-        options.stores = given(&self.stores);
-        options.shuffles = given(&self.shuffles);
-        options.prefetch = given(&self.prefetch);
-        options
+        Options {
+            threads: given(&self.threads).map(|n| usize::try_from(n).unwrap_or(usize::MAX)),
+            backend: given(&self.backend),
+            simd: given(&self.simd),
+            block: extents(&self.block),
+            time_block: given(&self.time_block),
+            tile: extents(&self.tile),
+            unroll: extents(&self.unroll),
+            split: extents(&self.split),
+            stores: given(&self.stores),
+            shuffles: given(&self.shuffles),
+            prefetch: given(&self.prefetch),
+            ..Options::default()
+        }
     }
 
     pub fn names_a_machine(&self) -> bool {

@@ -13,6 +13,7 @@ mod sweep;
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Output};
+use std::sync::Once;
 
 use ndarray::{ArrayD, ArrayViewD};
 use serde_json::Value;
@@ -29,6 +30,9 @@ impl Folder {
     fn with(source: impl AsRef<[u8]>) -> Folder {
         let folder = Folder(tempfile::tempdir().unwrap());
         fs::write(folder.path("p.stencil"), source).unwrap();
+        // So that no test sees the host's description change, or a message about calibrating.
+        static CALIBRATED: Once = Once::new();
+        CALIBRATED.call_once(|| drop(folder.stdout("machine")));
         folder
     }
 
