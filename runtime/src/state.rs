@@ -119,6 +119,15 @@ impl State {
         Ok(state)
     }
 
+    /// Goes on under another plan for the same program. The buffers must be the same.
+    pub fn replan(&mut self, executable: Arc<Executable>) {
+        let (old, new) = (self.compiled(), executable.compiled());
+        let axes = |compiled: &Compiled| compiled.schedule.buffers.iter().map(|buffer| buffer.axes).collect::<Vec<_>>();
+        assert!(old.layout == new.layout && axes(old) == axes(new) && self.windows.is_empty());
+        self.window_steps = new.plan.time_block;
+        self.executable = executable;
+    }
+
     pub(crate) fn compiled(&self) -> &Compiled {
         self.executable.compiled()
     }

@@ -51,6 +51,7 @@ impl Machine {
             clock_ghz: CLOCK_GHZ,
             cores,
             effective_cores: cores as f64,
+            team_slowdown: 1.0,
             isa,
             issue_width: 4.0,
             loads_overlap: true,

@@ -19,6 +19,7 @@ const GUIDE: &str = "\
 # A machine description for stencilc, which you may edit. Times are core cycles unless a name says otherwise.
 #
 # effective_cores  How many cores' worth of work they do when all run at once.
+# team_slowdown    How much longer the slowest of several threads takes than one thread alone.
 # loads_overlap    Load instructions run beside transfers instead of adding to them.
 # instructions     Cycles for each in a stream of independent ones, by SIMD width (0 bits is scalar).
 # caches           From L1 outwards. Plans count on usable_bytes.
@@ -66,6 +67,7 @@ impl Machine {
         figures(&[
             ("clock_ghz", self.clock_ghz),
             ("effective_cores", self.effective_cores),
+            ("team_slowdown", self.team_slowdown),
             ("issue_width", self.issue_width),
             ("barrier_cycles", self.barrier_cycles),
             ("memory.streaming_store", self.memory.streaming_store),

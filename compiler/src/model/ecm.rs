@@ -95,7 +95,9 @@ pub fn in_core(counts: &Instructions, machine: &Machine, bits: u32, precision: P
         Precision::F32 => (cost.divide_f32, cost.sqrt_f32),
         Precision::F64 => (cost.divide_f64, cost.sqrt_f64),
     };
-    let t_nol = (counts.loads - counts.split_loads) * cost.load + counts.split_loads * cost.split_load;
+    let t_nol = (counts.loads - counts.split_loads) * cost.load
+        + counts.split_loads * cost.split_load
+        + counts.prefetches * machine.throughput(0).load;
     let arithmetic = counts.adds + counts.multiplies;
     let vector = arithmetic + counts.shuffles + counts.others + counts.divides + counts.square_roots;
     let pipes = [
@@ -110,7 +112,7 @@ pub fn in_core(counts: &Instructions, machine: &Machine, bits: u32, precision: P
     ];
     let t_ol = pipes.into_iter().fold(0.0, f64::max);
     // Issuing covers the loads too, so it is a bound only where it takes longer than they do.
-    let issue = (counts.loads + counts.stores + vector + counts.scalar) / machine.issue_width;
+    let issue = (counts.loads + counts.prefetches + counts.stores + vector + counts.scalar) / machine.issue_width;
     InCore { t_ol: if issue > t_nol { t_ol.max(issue) } else { t_ol }, t_nol }
 }
 
@@ -123,6 +125,8 @@ pub struct Traffic {
     pub evicted: f64,
     /// Written by streaming stores, which cross every link.
     pub streamed: f64,
+    /// The time, in loaded lines, that the link stands idle because hardware prefetchers fall behind.
+    pub stalled: f64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -149,7 +153,7 @@ impl Ecm {
                 Some(_) => (traffic.evicted, link.evict),
                 None => (traffic.evicted, machine.memory.streaming_store),
             };
-            let inwards = traffic.loaded * link.load;
+            let inwards = (traffic.loaded + traffic.stalled) * link.load;
             let outwards = evicted * link.evict + traffic.streamed * streaming_store;
             transfers.push(if link.duplex { inwards.max(outwards) } else { inwards + outwards });
             lines.push(traffic.loaded + evicted + traffic.streamed);
@@ -225,7 +229,9 @@ impl Ecm {
     /// Threads that share a core share its caches' links too, but each waits for memory on its own.
     fn uncontended_cycles(&self, threads: usize, machine: &Machine) -> f64 {
         let crowding = (threads.min(machine.cores) as f64 / machine.effective_cores).max(1.0);
-        one_level_out(crowding * self.cycles[self.cycles.len() - 2], self.in_core, &self.transfers, machine)
+        let alone =
+            one_level_out(crowding * self.cycles[self.cycles.len() - 2], self.in_core, &self.transfers, machine);
+        if threads > 1 { alone * machine.team_slowdown } else { alone }
     }
 
     /// What sharing the bandwidth allows each thread. One thread is described by the memory link alone.

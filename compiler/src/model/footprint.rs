@@ -16,8 +16,11 @@ use crate::schedule::{Kernel, Schedule, Slot};
 
 pub type Extent = [f64; AXES];
 
-/// Reuse is whole up to the first of these shares of a cache, and gone at the second. Real caches are not perfectly LRU.
-const FADING: (f64, f64) = (0.6, 1.4);
+/// Reuse is whole up to the first of these shares of a cache, and fades with the logarithm until the second. Real caches
+/// are not perfectly LRU.
+const FADING: (f64, f64) = (0.45, 1.8);
+/// The loops of a sweep over one tile.
+pub const SWEEP_LEVELS: usize = 3;
 
 /// What a kernel does with each of its buffers.
 pub fn arrays_of(kernel: &Kernel, schedule: &Schedule, precision: Precision, streaming: bool) -> Vec<Array> {
@@ -82,11 +85,6 @@ impl Footprint {
         self.outlines.iter().map(|outline| outline.span[axis]).sum::<f64>() / self.outlines.len().max(1) as f64
     }
 
-    /// The rows of memory that a register block walks along at once.
-    pub fn streams(&self, planes: f64, rows: f64) -> f64 {
-        self.outlines.iter().filter(|outline| outline.axes[X]).map(|outline| outline.rows(planes, rows)).sum()
-    }
-
     pub fn lines(&self, [planes, rows, points]: Extent) -> f64 {
         let of = |outline: &Outline| {
             let ends = if outline.span[X] > 0.0 { 1.0 } else { 0.0 };
@@ -97,7 +95,7 @@ impl Footprint {
     }
 
     /// The loops of one sweep over a tile, from a register block's rows outwards.
-    pub fn levels(&self, unroll: Point, tile: Extent, streaming: bool) -> [Level; 3] {
+    pub fn levels(&self, unroll: Point, tile: Extent, streaming: bool) -> [Level; SWEEP_LEVELS] {
         let (planes, rows) = ((unroll[0] as f64).min(tile[0]), (unroll[1] as f64).min(tile[1]));
         let streamed = if streaming { self.outputs } else { 0.0 };
         let mut held = 0.0;
@@ -131,13 +129,15 @@ pub struct Level {
 }
 
 /// The traffic below a cache of `capacity` bytes, given the levels from the innermost outwards.
-pub fn traffic(levels: impl IntoIterator<Item = Level>, capacity: f64) -> Traffic {
-    let mut levels = levels.into_iter();
+pub fn traffic(levels: &[Level], capacity: f64) -> Traffic {
+    let mut levels = levels.iter().copied();
     let mut last = levels.next().unwrap_or_default();
-    let mut traffic = Traffic { loaded: last.loaded, evicted: last.evicted, streamed: 0.0 };
+    let mut traffic = Traffic { loaded: last.loaded, evicted: last.evicted, ..Traffic::default() };
     let mut hits: f64 = 1.0;
     for level in levels {
-        hits = hits.min((FADING.1 - level.needs / capacity) / (FADING.1 - FADING.0));
+        if level.needs > FADING.0 * capacity {
+            hits = hits.min((FADING.1 * capacity / level.needs).ln() / (FADING.1 / FADING.0).ln());
+        }
         if hits <= 0.0 {
             break;
         }

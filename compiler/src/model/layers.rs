@@ -138,7 +138,7 @@ pub fn traffic(
     let all = bytes_per_thread(arrays, threads);
     let link = |level| match phi * machine.share(level, threads) {
         budget if all <= budget => Traffic { streamed, ..Traffic::default() },
-        budget => Traffic { loaded: reuses.lines_loaded(budget), evicted, streamed },
+        budget => Traffic { loaded: reuses.lines_loaded(budget), evicted, streamed, stalled: 0.0 },
     };
     (0..machine.caches.len()).map(link).collect()
 }

@@ -24,6 +24,9 @@ pub struct Machine {
     pub cores: usize,
     /// How many cores' worth of work they do when all run at once: about half where they are hardware threads.
     pub effective_cores: f64,
+    /// How much longer the slowest of several threads takes than one thread alone.
+    #[serde(default = "no_slowdown")]
+    pub team_slowdown: f64,
     pub isa: Isa,
     /// Instructions that a core starts in a cycle.
     pub issue_width: f64,
@@ -37,6 +40,10 @@ pub struct Machine {
     pub caches: Vec<Cache>,
     pub memory: Memory,
     pub network: Network,
+}
+
+fn no_slowdown() -> f64 {
+    1.0
 }
 
 impl Machine {

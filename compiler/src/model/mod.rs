@@ -1,6 +1,7 @@
 //! The ECM performance model. It reads a machine description and never a clock.
 
 pub mod builtin;
+pub mod demand;
 pub mod description;
 pub mod ecm;
 pub mod footprint;

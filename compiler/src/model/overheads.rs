@@ -10,8 +10,8 @@ use crate::schedule::Work;
 // Cycles of the runtime's own code.
 const TIME_BLOCK: f64 = 300.0;
 const EMPTY_PIECE: f64 = 8.0;
-const KERNEL_CALL: f64 = 150.0;
-const ROW_FUNCTION_CALL: f64 = 40.0;
+const KERNEL_CALL: f64 = 260.0;
+const ROW_FUNCTION_CALL: f64 = 70.0;
 const COPIED_ROW: f64 = 20.0;
 const COPIED_LINE: f64 = 6.0;
 const GHOST_CELL: f64 = 6.0;
@@ -111,16 +111,16 @@ fn moving_buffers(model: &Model) -> f64 {
     model.schedule.buffers.iter().filter(|buffer| buffer.changes && buffer.live).count() as f64
 }
 
-/// The lines of a wedge pass from one core to another and back, at about the cost of a trip to memory.
+/// The lines of a wedge pass from one core to another, at about the cost of a trip to memory.
 fn crossing(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
     let steps = geometry.fused_steps.max(1.0);
     let width = |axis: usize| (model.growth.width(axis, steps) / 2.0 + model.halo[axis]).min(geometry.task[axis]);
     let share: f64 = (0..AXES).filter(|&axis| plan.split[axis] > 1).map(|axis| width(axis) / geometry.task[axis]).sum();
-    let lines = 2.0 * moving_buffers(model) * share * volume(geometry.task) / unit(model.program.precision);
+    let lines = moving_buffers(model) * share * volume(geometry.task) / unit(model.program.precision);
     let link = model.machine.caches.iter().rev().find(|cache| cache.shared_by > 1).map_or(0.0, |cache| cache.link.load);
     let stays_in_core = volume(geometry.task) * (model.schedule.buffers.len() * model.program.precision.bytes()) as f64
         <= 2.0 * model.machine.share(model.machine.caches.len().min(2) - 1, 1);
-    if stays_in_core { 2.0 * lines * link / steps } else { 0.0 }
+    if stays_in_core { lines * link / steps } else { 0.0 }
 }
 
 /// One exchange: a latency for each neighbour, and the halos' bytes packed, sent and unpacked.

@@ -5,8 +5,9 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
+use super::demand::{Demand, Flow};
 use super::ecm::{Ecm, Instructions, Traffic};
-use super::footprint::{self, Extent, Footprint, Level, arrays_of, volume};
+use super::footprint::{Extent, Footprint, Level, arrays_of, volume};
 use super::layers::{self, Array};
 use super::machine::{LINE_BYTES, Machine, unit};
 use super::overheads::Overheads;
@@ -24,8 +25,8 @@ use crate::vector::{RowEnds, Shape, lower};
 pub const PHI: f64 = 0.5;
 /// While plans are ranked, only so many kernels, the heaviest, are modelled.
 const RANKED_KERNELS: usize = 12;
-/// The lines that a hardware prefetcher misses or overshoots where a stream starts anew.
-const LINES_LOST_AT_A_CUT: f64 = 8.0;
+/// Nor is one that has less than this part of the heaviest one's work.
+const LEAST_RANKED_WEIGHT: f64 = 0.04;
 
 #[derive(Clone, Debug)]
 pub struct Prediction {
@@ -66,6 +67,8 @@ struct KernelModel {
     /// The extent of each sweep, with the share of steps that it runs in.
     sweeps: Vec<(Extent, f64)>,
     points: f64,
+    /// The arrays that it touches, each weighted by its size.
+    arrays: f64,
 }
 
 /// What is known of a program before any plan.
@@ -83,6 +86,10 @@ pub struct Model<'a> {
     layout: Layout,
     kernels: Vec<KernelModel>,
     heaviest: Vec<usize>,
+    /// Their part of all work.
+    ranked_share: f64,
+    /// The points of all kernels, times the arrays of each.
+    touched: f64,
     counts: RefCell<FxHashMap<(usize, Shape), Counts>>,
 }
 
@@ -103,7 +110,7 @@ impl<'a> Model<'a> {
     pub fn new(program: &'a Program, schedule: &'a Schedule, machine: &'a Machine, ranks_per_node: usize) -> Model<'a> {
         let model = |kernel| {
             let footprint = Footprint::new(&arrays_of(kernel, schedule, program.precision, false), program.precision);
-            KernelModel { footprint, sweeps: Vec::new(), points: 0.0 }
+            KernelModel { arrays: footprint.lines([1e3; AXES]), footprint, sweeps: Vec::new(), points: 0.0 }
         };
         let mut kernels: Vec<_> = schedule.kernels.iter().map(model).collect();
         for sweep in &schedule.sweeps {
@@ -115,7 +122,11 @@ impl<'a> Model<'a> {
         let weight = |index: usize| kernels[index].points * schedule.kernels[index].body.steps.len() as f64;
         let mut heaviest: Vec<_> = (0..kernels.len()).collect();
         heaviest.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
+        let (all, most) =
+            (heaviest.iter().map(|&k| weight(k)).sum::<f64>(), heaviest.first().map_or(0.0, |&k| weight(k)));
         heaviest.truncate(RANKED_KERNELS);
+        heaviest.retain(|&k| weight(k) >= LEAST_RANKED_WEIGHT * most);
+        let ranked_share = if all > 0.0 { heaviest.iter().map(|&k| weight(k)).sum::<f64>() / all } else { 1.0 };
         let halo = crate::plan::ranks::Halos::of(schedule, 1).deepest();
         let points: Vec<_> = program.point_sets.iter().map(|set| crate::points::hull(&set.positions)).collect();
         Model {
@@ -128,8 +139,10 @@ impl<'a> Model<'a> {
             persists: schedule.steps_needed(&points).into_iter().map(|steps| steps == u64::MAX).collect(),
             layout: Layout::of(program, schedule, schedule.grid, schedule.grid),
             supposed: Supposed::default(),
+            touched: kernels.iter().map(|kernel| kernel.arrays * kernel.points).sum(),
             kernels,
             heaviest,
+            ranked_share,
             counts: RefCell::default(),
         }
     }
@@ -184,10 +197,14 @@ impl<'a> Model<'a> {
             let trail = |axis: usize| match extent[axis] < geometry.task[axis] {
                 true if axis == X => self.growth.forward(axis, steps) + line,
                 true => self.growth.forward(axis, steps) + span[axis],
-                false if plan.has_wedges(axis, schedule) => self.growth.width(axis, steps) + span[axis],
                 false => 0.0,
             };
-            1.0 + (0..AXES).map(|axis| trail(axis) / extent[axis]).sum::<f64>()
+            // A wedge loads again what the trapezoids beside it have left.
+            let wedge = |axis: usize| match plan.has_wedges(axis, schedule) {
+                true => self.growth.width(axis, steps) + span[axis],
+                false => 0.0,
+            };
+            1.0 + (0..AXES).map(|axis| trail(axis) / extent[axis] + wedge(axis) / geometry.task[axis]).sum::<f64>()
         };
         let bytes = |extent: Extent, swept: f64| {
             buffers * (volume(extent) * swept).min(volume(geometry.task)) * LINE_BYTES as f64 / line
@@ -199,7 +216,8 @@ impl<'a> Model<'a> {
 
         let mut levels = Vec::with_capacity(2 * AXES + 2);
         let mut extent = geometry.tile;
-        if geometry.fused_steps > 0.0 && !plan.streaming {
+        let streams = plan.streaming && self.heaviest.iter().any(|&k| self.kernels[k].footprint.outputs > 0.0);
+        if geometry.fused_steps > 0.0 && !streams {
             levels.push(level(bytes(extent, swept(extent, steps.min(2.0))), extent));
             for outer in [geometry.block, geometry.task] {
                 for axis in (0..AXES).rev() {
@@ -236,68 +254,53 @@ impl<'a> Model<'a> {
         all.scaled(unit(self.program.precision) / model.points)
     }
 
-    /// The traffic on each link in the first step of a tile, and in a mean step.
-    fn traffic(
-        &self,
-        kernel: usize,
-        plan: &Plan,
-        unroll: Point,
-        geometry: &Geometry,
-        outer: &[Level],
-    ) -> [Vec<Traffic>; 2] {
-        let model = &self.kernels[kernel];
-        let region = self.schedule.kernels[kernel].region.extent();
-        let tile: Extent = from_fn(|axis| geometry.tile[axis].min(region[axis] as f64));
-        let inner = model.footprint.levels(unroll, tile, plan.streaming);
-        // The kernels share what the whole step loads, by the arrays that each touches.
-        let arrays = |model: &KernelModel| model.footprint.lines([1e3, 1e3, 1e3]);
-        let all: f64 = self.heaviest.iter().map(|&k| arrays(&self.kernels[k]) * self.kernels[k].points).sum();
-        let share = arrays(model) * self.schedule.grid.volume() / all.max(f64::MIN_POSITIVE);
-        let outer =
-            outer.iter().map(|level| Level { loaded: level.loaded * share, evicted: level.evicted * share, ..*level });
-        let is_cut = geometry.tile[X] < geometry.part[X];
-        let streamed = if plan.streaming { model.footprint.outputs } else { 0.0 };
-
-        let (mut first, mut mean) = (Vec::new(), Vec::new());
-        for cache in 0..self.machine.caches.len() {
-            let capacity = self.machine.share(cache, self.sharing(plan));
-            let lost = if is_cut && cache > 0 {
-                1.0 + LINES_LOST_AT_A_CUT * unit(self.program.precision) / tile[X]
-            } else {
-                1.0
-            };
-            let finish = |traffic: Traffic| Traffic { loaded: traffic.loaded * lost, streamed, ..traffic };
-            let cold = finish(footprint::traffic(inner, capacity));
-            let warm = finish(footprint::traffic(inner.into_iter().chain(outer.clone()), capacity));
-            // The first step loads the tile itself, and the later ones only what its skew uncovers.
-            let steps = geometry.fused_steps.max(1.0);
-            let burst = |cold: f64, warm: f64| cold.min(warm * steps).max(warm);
-            first.push(Traffic {
-                loaded: burst(cold.loaded, warm.loaded),
-                evicted: burst(cold.evicted, warm.evicted),
-                streamed,
-            });
-            mean.push(warm);
+    /// The same for a whole tile, where the planes and rows that fill no register block go one at a time.
+    fn tile_instructions(&self, kernel: usize, shape: Shape, tile: Extent) -> Instructions {
+        let filled = |axis: usize| 1.0 - tile[axis] % shape.unroll[axis] as f64 / tile[axis];
+        let (in_blocks, of_blocks) = (filled(0) * filled(1), self.instructions(kernel, shape, tile));
+        if in_blocks == 1.0 {
+            return of_blocks;
         }
-        [first, mean]
+        let single = self.instructions(kernel, Shape { unroll: [1; AXES], ..shape }, tile);
+        of_blocks.scaled(in_blocks) + single.scaled(1.0 - in_blocks)
     }
 
-    /// The cycles that one thread takes for a unit of work.
-    fn cycles(&self, instructions: &Instructions, plan: &Plan, [first, mean]: &[Vec<Traffic>; 2], steps: f64) -> f64 {
-        let core = self.supposed.in_core(instructions, self.machine, plan.simd_bits, self.program.precision);
-        let time = |traffic: &[Traffic]| {
-            self.supposed.ecm(core, traffic, self.machine).cycles_on(self.sharing(plan), self.machine)
-        };
-        if steps <= 1.0 {
-            return time(mean);
+    fn demand(&self, kernel: usize, plan: &Plan, geometry: &Geometry, outer: &[Level]) -> Demand {
+        let (model, shape) = (&self.kernels[kernel], self.shape(kernel, plan));
+        let region = self.schedule.kernels[kernel].region.extent();
+        let tile: Extent = from_fn(|axis| geometry.tile[axis].min(region[axis] as f64).max(1.0));
+        // The kernels share what the whole step loads, by the arrays that each touches.
+        let share = model.arrays * self.schedule.grid.volume() / self.touched.max(f64::MIN_POSITIVE);
+        let outer =
+            outer.iter().map(|level| Level { loaded: level.loaded * share, evicted: level.evicted * share, ..*level });
+        let inner = model.footprint.levels(shape.unroll, tile, plan.streaming);
+        // One row leads into the next, unless it is cut or a register block takes several.
+        let row = (tile[X] / unit(self.program.precision)).ceil();
+        let rows_join = geometry.tile[X] >= geometry.part[X] && shape.unroll[1] == 1;
+        Demand {
+            instructions: self.tile_instructions(kernel, shape, tile),
+            simd_bits: plan.simd_bits,
+            precision: self.program.precision,
+            levels: inner.into_iter().chain(outer).collect(),
+            streamed: if plan.streaming { model.footprint.outputs } else { 0.0 },
+            block_rows: (shape.unroll[0] * shape.unroll[1]) as f64,
+            run: match (rows_join, self.program.grid.first_axis()) {
+                (true, 0) => row * tile[1],
+                (true, _) | (_, X) => f64::INFINITY,
+                (false, _) => row,
+            },
+            prefetch: shape.prefetch,
+            steps: geometry.fused_steps.max(1.0),
+            sharing: self.sharing(plan),
+            units: self.units(kernel, plan, geometry),
         }
-        let rest = |mean: f64, first: f64| ((mean * steps - first) / (steps - 1.0)).max(0.0);
-        let later = mean.iter().zip(first).map(|(mean, first)| Traffic {
-            loaded: rest(mean.loaded, first.loaded),
-            evicted: rest(mean.evicted, first.evicted),
-            ..*mean
-        });
-        (time(first) + (steps - 1.0) * time(&later.collect::<Vec<_>>())) / steps
+    }
+
+    /// One for each kernel.
+    pub fn demands(&self, plan: &Plan) -> Vec<Demand> {
+        let geometry = self.geometry(plan);
+        let outer = self.outer_levels(plan, &geometry);
+        (0..self.kernels.len()).map(|kernel| self.demand(kernel, plan, &geometry, &outer)).collect()
     }
 
     /// The units of a kernel that the busiest thread does in a step, halos included.
@@ -317,14 +320,9 @@ impl<'a> Model<'a> {
     pub fn estimate(&self, plan: &Plan) -> f64 {
         let geometry = self.geometry(plan);
         let outer = self.outer_levels(plan, &geometry);
-        let kernel_cycles = |&kernel: &usize| {
-            let shape = self.shape(kernel, plan);
-            let traffic = self.traffic(kernel, plan, shape.unroll, &geometry, &outer);
-            let instructions = self.instructions(kernel, shape, geometry.tile);
-            self.cycles(&instructions, plan, &traffic, geometry.fused_steps) * self.units(kernel, plan, &geometry)
-        };
-        let unranked = self.kernels.len().max(1) as f64 / self.heaviest.len().max(1) as f64;
-        self.heaviest.iter().map(kernel_cycles).sum::<f64>() * unranked + Overheads::of(self, plan, &geometry).total()
+        let cycles =
+            |&kernel: &usize| self.demand(kernel, plan, &geometry, &outer).cycles(self.machine, &self.supposed);
+        self.heaviest.iter().map(cycles).sum::<f64>() / self.ranked_share + Overheads::of(self, plan, &geometry).total()
     }
 
     /// With `by_layers`, the traffic is that of the layer conditions alone, as in the paper.
@@ -344,32 +342,33 @@ impl<'a> Model<'a> {
             let extents = from_fn(|axis| {
                 if is_cut(axis) { geometry.tile[axis] as i64 + halo(axis) } else { geometry.part[axis] as i64 }
             });
-            let traffic = match by_layers {
-                true => from_fn(|_| layers::traffic(&arrays, extents, precision, machine, sharing, PHI)),
-                false => self.traffic(index, plan, shape.unroll, &geometry, &outer),
+            let demand = self.demand(index, plan, &geometry, &outer);
+            let flow = match by_layers {
+                true => {
+                    let mean = layers::traffic(&arrays, extents, precision, machine, sharing, PHI);
+                    Flow { first: mean.clone(), mean }
+                }
+                false => demand.flow(machine),
             };
             let counts = self.counts(index, shape);
             let instructions =
                 counts.main.scaled(unit(precision) / (shape.lanes * shape.unroll.iter().product::<i64>()) as f64);
             let core = self.supposed.in_core(&instructions, machine, plan.simd_bits, precision);
-            let ecm = self.supposed.ecm(core, &traffic[1], machine);
-            let units = self.units(index, plan, &geometry);
-            let cycles =
-                self.cycles(&self.instructions(index, shape, geometry.tile), plan, &traffic, geometry.fused_steps);
-            roofline += ecm.roofline_cycles_on(sharing, machine) * units;
-            let [_, traffic] = traffic;
+            let ecm = self.supposed.ecm(core, &flow.mean, machine);
+            let cycles = demand.cycles_with(&flow, machine, &self.supposed);
+            roofline += ecm.roofline_cycles_on(sharing, machine) * demand.units;
             SweepAnalysis {
                 label: kernel.label.clone(),
                 ecm,
                 instructions,
-                traffic,
+                traffic: flow.mean,
                 unroll: shape.unroll,
                 spills: counts.spills,
                 arrays,
                 extents,
                 flops: kernel.body.flops() as f64,
                 points: self.kernels[index].points,
-                seconds_per_step: machine.seconds(cycles * units),
+                seconds_per_step: machine.seconds(cycles),
             }
         };
         let sweeps: Vec<_> = (0..self.kernels.len()).map(&mut analyze).collect();

@@ -11,25 +11,14 @@ const MAX_UNROLL: u64 = 16;
 const MAX_TASKS: i64 = 4096;
 /// The walk lists each sweep of each step of a time block for every task, so their number is limited.
 const MAX_PIECES: u64 = 1 << 19;
+/// Threads share a row only if each gets this many lines of it, or if there is no other way.
+const LEAST_SPLIT_LINES: i64 = 128;
 const MAX_TIME_BLOCK: u64 = 4096;
 /// Programs with more operations than this get no register block, which would only spill.
 const MAX_UNROLLED_OPERATIONS: usize = 3000;
 
-const TIME_BLOCKS: [u64; 14] = [1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64];
-const UNROLLS: [Point; 12] = [
-    [1, 1, 1],
-    [1, 1, 2],
-    [1, 1, 4],
-    [1, 2, 1],
-    [1, 2, 2],
-    [1, 3, 1],
-    [1, 4, 1],
-    [2, 1, 1],
-    [2, 2, 1],
-    [3, 1, 1],
-    [4, 1, 1],
-    [2, 4, 1],
-];
+const TIME_BLOCKS: [u64; 12] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
+const UNROLLS: [Point; 8] = [[1, 1, 1], [1, 1, 2], [1, 1, 4], [2, 1, 1], [4, 1, 1], [1, 2, 1], [1, 4, 1], [2, 2, 1]];
 
 /// One value for one part of a plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -169,7 +158,10 @@ fn splits(request: &Request, model: &Model, part: Point, backend: Backend) -> Re
         counts = (1..=cores).rev().find(|&count| !ranks::factorings(count, most).is_empty()).into_iter().collect();
     }
     let of_count = |count: i64| {
-        ranks::factorings(count, most).into_iter().filter(|parts| parts[X] <= 4 || parts[X] == parts.iter().product())
+        let mut all = ranks::factorings(count, most);
+        let fewest = all.iter().map(|parts| parts[X]).min().unwrap_or(1);
+        all.retain(|parts| parts[X] == fewest || most[X] / parts[X] >= LEAST_SPLIT_LINES);
+        all
     };
     let all =
         counts.into_iter().flat_map(of_count).map(|parts| Choice::Split(parts, parts.iter().product::<i64>() as usize));
@@ -312,22 +304,23 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
     if tile.is_none() && backend != Backend::Reference {
         match first_axis {
             0 => {
-                add(Choice::Tile, 0, extents(part[0], &[2, 4, 8, 16], 2));
-                add(Choice::Tile, 1, extents(part[1], &[4, 8, 12, 16, 24, 32], 4));
+                add(Choice::Tile, 0, extents(part[0], &[4, 2, 8], 4));
+                add(Choice::Tile, 1, extents(part[1], &[32, 24, 16, 12, 8], 4));
             }
             1 => {
-                add(Choice::Tile, 1, extents(part[1], &[4, 8, 12, 16, 32, 64], 4));
-                add(Choice::Tile, X, in_lines(&[32, 64, 128, 256]));
+                add(Choice::Tile, 1, extents(part[1], &[4, 8, 16, 32, 64], 4));
+                add(Choice::Tile, X, in_lines(&[512, 256, 128]));
             }
             _ => add(Choice::Tile, X, in_lines(&[32, 64, 128, 512, 2048])),
         }
     }
     if block.is_none() && backend != Backend::Reference {
         if first_axis == 0 {
-            add(Choice::Block, 1, extents(part[1], &[16, 32, 48, 96, 192], 8));
+            add(Choice::Block, 1, extents(part[1], &[16, 24, 32, 48, 64, 96], 8));
         }
         if first_axis < X {
-            add(Choice::Block, X, in_lines(if first_axis == 0 { &[32, 64, 256] } else { &[64, 128, 256, 512, 2048] }));
+            // Shorter stretches of a row cost more, in streams that start anew, than any cache gives back.
+            add(Choice::Block, X, in_lines(if first_axis == 0 { &[256, 128] } else { &[2048, 512, 256] }));
         }
     }
     code.iter().chain(&tiling).for_each(|list| list[0].apply(&mut start));

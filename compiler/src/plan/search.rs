@@ -5,7 +5,7 @@ use super::{Plan, Request, notes};
 use crate::model::predict::{Model, Prediction};
 
 /// A later value in a list wins only by more than this, so that ties go to the simpler plan.
-const MARGIN: f64 = 0.004;
+const MARGIN: f64 = 0.008;
 /// The most tilings that are tried in all combinations, for a program of one sweep.
 const MAX_COMBINATIONS: usize = 4000;
 const ALTERNATIVES: usize = 8;

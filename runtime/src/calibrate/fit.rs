@@ -10,6 +10,9 @@ const MAX_SWEEPS: usize = 6;
 const MIN_LINE_CYCLES: f64 = 0.05;
 /// Errors that differ by less than this ratio are equal within the noise, and the simpler machine wins.
 const TIE: f64 = 1.05;
+/// How firmly [`adjust`] holds on to the figures that it starts from, since its few runs are noisy.
+const INERTIA: f64 = 0.25;
+const MIN_USABLE_SHARE: u64 = 64;
 
 pub struct Observation {
     pub in_core: InCore,
@@ -23,34 +26,59 @@ enum Figure {
     Evict(usize),
     Exposed(usize),
     StreamingStore,
+    Usable(usize),
+    TeamSlowdown,
 }
 
 impl Figure {
-    fn all(machine: &Machine) -> Vec<Figure> {
+    fn of_links(machine: &Machine) -> Vec<Figure> {
         let of_link = |level| [Figure::Load(level), Figure::Evict(level), Figure::Exposed(level)];
         (0..machine.caches.len()).flat_map(of_link).chain([Figure::StreamingStore]).collect()
     }
 
-    fn of(self, machine: &mut Machine) -> &mut f64 {
+    fn get(self, machine: &Machine) -> f64 {
         match self {
-            Figure::Load(level) => &mut machine.caches[level].link.load,
-            Figure::Evict(level) => &mut machine.caches[level].link.evict,
-            Figure::Exposed(level) => &mut machine.caches[level].link.exposed,
-            Figure::StreamingStore => &mut machine.memory.streaming_store,
+            Figure::Load(level) => machine.caches[level].link.load,
+            Figure::Evict(level) => machine.caches[level].link.evict,
+            Figure::Exposed(level) => machine.caches[level].link.exposed,
+            Figure::StreamingStore => machine.memory.streaming_store,
+            Figure::Usable(level) => machine.caches[level].usable_bytes as f64,
+            Figure::TeamSlowdown => machine.team_slowdown,
+        }
+    }
+
+    /// Sets the nearest value that makes sense.
+    fn set(self, machine: &mut Machine, value: f64) {
+        match self {
+            Figure::Load(level) => machine.caches[level].link.load = value.max(MIN_LINE_CYCLES),
+            Figure::Evict(level) => machine.caches[level].link.evict = value.max(MIN_LINE_CYCLES),
+            Figure::Exposed(level) => machine.caches[level].link.exposed = value.clamp(0.0, 1.0),
+            Figure::StreamingStore => machine.memory.streaming_store = value.max(MIN_LINE_CYCLES),
+            Figure::Usable(level) => {
+                let cache = &mut machine.caches[level];
+                cache.usable_bytes = (value as u64).clamp(cache.bytes / MIN_USABLE_SHARE, cache.bytes);
+            }
+            Figure::TeamSlowdown => machine.team_slowdown = value.clamp(1.0, 2.0),
         }
     }
 
     fn moved(self, value: f64, step: f64) -> f64 {
-        match self {
-            Figure::Exposed(_) => (value + step / 2.0).clamp(0.0, 1.0),
-            _ => (value * step.exp()).max(MIN_LINE_CYCLES),
-        }
+        if let Figure::Exposed(_) = self { value + step / 2.0 } else { value * step.exp() }
+    }
+
+    /// The step that leads from one value to another.
+    fn distance(self, from: f64, to: f64) -> f64 {
+        if let Figure::Exposed(_) = self { 2.0 * (to - from) } else { (to / from).ln() }
     }
 }
 
 /// `start` with its links and the cost of a streaming store fitted.
 pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
-    let links = start.caches.len();
+    let (links, figures) = (start.caches.len(), Figure::of_links(start));
+    let error = |machine: &Machine| -> f64 {
+        let predicted = |seen: &Observation| Ecm::new(seen.in_core, &seen.traffic, machine).total();
+        observations.iter().map(|seen| loss((predicted(seen) / seen.cycles).ln())).sum()
+    };
     // Known cores overlap the innermost terms and add the rest: none on Sandy Bridge, all on Zen 2.
     let with_overlapping = |terms: usize| {
         let mut machine = start.clone();
@@ -63,7 +91,7 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
                 cache.link.exposed = 0.0;
             }
         }
-        descend(machine, observations)
+        descend(machine, &figures, error)
     };
     let mut best = with_overlapping(links + 1);
     // A single serial term would have nothing to add to.
@@ -78,36 +106,49 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
         let link = &mut machine.caches[level].link;
         link.load += if feeds_victim { link.evict } else { 0.0 };
         (link.evict, link.duplex) = (link.load, true);
-        let candidate = descend(machine, observations);
+        let candidate = descend(machine, &figures, error);
         if candidate.1 <= best.1 * TIE {
             best = candidate;
         }
     }
-    let mut machine = best.0;
-    for figure in Figure::all(&machine) {
-        let value = figure.of(&mut machine);
-        *value = rounded((*value * 1e3).round() / 1e3);
+    round_off(best.0, &figures)
+}
+
+/// A machine near `start`, with the same terms overlapping, that has less `error`.
+pub fn adjust(start: &Machine, error: impl Fn(&Machine) -> f64) -> Machine {
+    let mut figures = vec![Figure::TeamSlowdown];
+    figures.extend(Figure::of_links(start));
+    figures.extend((1..start.caches.len()).map(Figure::Usable));
+    let strain = |machine: &Machine| -> f64 {
+        figures.iter().map(|figure| figure.distance(figure.get(start), figure.get(machine)).powi(2)).sum()
+    };
+    let (machine, _) = descend(start.clone(), &figures, |machine| error(machine) + INERTIA * strain(machine));
+    round_off(machine, &figures)
+}
+
+fn round_off(mut machine: Machine, figures: &[Figure]) -> Machine {
+    for figure in figures {
+        let value = figure.get(&machine);
+        figure.set(&mut machine, rounded((value * 1e3).round() / 1e3));
     }
     machine
 }
 
 /// Moves one figure at a time, in ever finer steps, for as long as that helps. Returns the error too.
-fn descend(mut machine: Machine, observations: &[Observation]) -> (Machine, f64) {
-    let figures = Figure::all(&machine);
-    let mut least = error(&machine, observations);
+fn descend(mut machine: Machine, figures: &[Figure], error: impl Fn(&Machine) -> f64) -> (Machine, f64) {
+    let mut least = error(&machine);
     for step in STEPS {
         for _ in 0..MAX_SWEEPS {
             let before = least;
             for (&figure, step) in figures.iter().flat_map(|figure| [(figure, step), (figure, -step)]) {
-                let value = *figure.of(&mut machine);
-                let moved = figure.moved(value, step);
-                if moved == value {
+                let value = figure.get(&machine);
+                figure.set(&mut machine, figure.moved(value, step));
+                if figure.get(&machine) == value {
                     continue;
                 }
-                *figure.of(&mut machine) = moved;
-                match error(&machine, observations) {
+                match error(&machine) {
                     lower if lower < least => least = lower,
-                    _ => *figure.of(&mut machine) = value,
+                    _ => figure.set(&mut machine, value),
                 }
             }
             if least > 0.99 * before {
@@ -119,12 +160,9 @@ fn descend(mut machine: Machine, observations: &[Observation]) -> (Machine, f64)
 }
 
 /// Grows as the square of small relative errors and in step with large ones, so that one odd loop cannot rule.
-fn error(machine: &Machine, observations: &[Observation]) -> f64 {
+pub fn loss(log_error: f64) -> f64 {
     const SMALL: f64 = 0.1;
-    let of_one = |seen: &Observation| {
-        (Ecm::new(seen.in_core, &seen.traffic, machine).total() / seen.cycles).ln().hypot(SMALL) - SMALL
-    };
-    observations.iter().map(of_one).sum()
+    log_error.hypot(SMALL) - SMALL
 }
 
 #[cfg(test)]
@@ -140,7 +178,7 @@ mod tests {
             for (loaded, evicted) in [(2.0, 0.0), (2.0, 1.0), (4.0, 1.0)] {
                 for (t_ol, t_nol) in [(2.0, 2.0), (30.0, 4.0), (10.0, 20.0)] {
                     let mut traffic = vec![Traffic::default(); 3];
-                    traffic[..level].fill(Traffic { loaded, evicted, streamed: 0.0 });
+                    traffic[..level].fill(Traffic { loaded, evicted, ..Traffic::default() });
                     let in_core = InCore { t_ol, t_nol };
                     all.push(Observation { cycles: Ecm::new(in_core, &traffic, machine).total(), in_core, traffic });
                 }
@@ -169,5 +207,13 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn an_adjustment_moves_only_what_the_runs_speak_of() {
+        let start = Machine::generic(Isa::Avx2, 8, &[]);
+        let adjusted = adjust(&start, |machine| 50.0 * loss((machine.team_slowdown / 1.3).ln()));
+        assert!((adjusted.team_slowdown - 1.3).abs() < 0.02);
+        assert_eq!(adjusted.caches[0], start.caches[0]);
     }
 }

@@ -1,4 +1,4 @@
-//! Measures this machine in two or three seconds, with no counters and no privileges.
+//! Measures this machine in about four seconds, with no counters and no privileges.
 //!
 //! Every figure comes from many short trials, taken in rounds that spread them over the whole time, so that a
 //! neighbour's burst of work spoils a few trials of each figure and not all of one.
@@ -10,6 +10,7 @@ mod kernel;
 mod links;
 mod samples;
 mod scaling;
+mod stencils;
 mod team;
 pub mod topology;
 #[cfg(target_arch = "x86_64")]
@@ -24,7 +25,7 @@ use self::links::LinkTimes;
 use self::scaling::ScalingTimes;
 use crate::host;
 
-const ROUNDS_TIME: Duration = Duration::from_millis(1400);
+const ROUNDS_TIME: Duration = Duration::from_millis(1000);
 const MIN_ROUNDS: usize = 2;
 /// With less, a loop would not leave the caches.
 const MIN_BUFFER_BYTES: usize = 48 << 20;
@@ -63,7 +64,9 @@ fn measure(mut machine: Machine) -> Option<Machine> {
     instructions.describe(&mut machine);
     links.describe(&mut machine);
     scaling.describe(&mut machine);
-    Some(machine)
+    let memory_bytes = data.len();
+    drop(data);
+    stencils::correct(&machine, memory_bytes)
 }
 
 /// Several times all last-level caches, within what there is time to fill and memory to spare.
