@@ -88,6 +88,9 @@ impl<R: Read + Seek> Reader<R> {
             ZipError::FileNotFound => invalid(format!("it has no array `{name}`")),
             other => explain(other),
         })?;
+        if member.compression() != CompressionMethod::Stored {
+            return Err(invalid("it is compressed; save it again with numpy.savez"));
+        }
         let header = Header::read(&mut member)?;
         header.check_length(member.size())?;
         Ok((header, member))
@@ -131,8 +134,7 @@ impl<R: Read + Seek> Reader<R> {
 fn explain(error: ZipError) -> io::Error {
     match error {
         ZipError::Io(error) => error,
-        ZipError::CompressionMethodNotSupported(_) => invalid("it is compressed; save it again with numpy.savez"),
-        other => invalid(format!("it is not a whole, uncompressed .npz archive ({other})")),
+        other => invalid(format!("it is not a whole .npz archive ({other})")),
     }
 }
 
@@ -167,6 +169,19 @@ mod tests {
         let at = bytes.windows(4).position(|window| window == 1.5f32.to_le_bytes()).unwrap();
         bytes[at] ^= 1;
         assert!(Reader::new(Cursor::new(bytes)).unwrap().array("α", values.view_mut()).is_err());
+    }
+
+    #[test]
+    fn a_compressed_archive_gets_advice() {
+        let mut bytes = Vec::new();
+        fill(&mut bytes).unwrap();
+        // The first member's method, in its own header and in the directory, becomes Deflate.
+        for (signature, offset) in [(b"PK\x03\x04", 8), (b"PK\x01\x02", 10)] {
+            let header = bytes.windows(4).position(|window| window == signature).unwrap();
+            bytes[header + offset] = 8;
+        }
+        let error = Reader::new(Cursor::new(bytes)).unwrap().shape("α").unwrap_err();
+        assert!(error.to_string().contains("numpy.savez"), "{error}");
     }
 
     #[test]
