@@ -125,6 +125,20 @@ fn help_has_examples_and_completions_know_the_flags() {
     );
 }
 
+#[test]
+fn the_manual_has_every_flag() {
+    let flags = |text: &str| -> Vec<String> {
+        let words = text.split(|c: char| !c.is_alphanumeric() && c != '-');
+        words.filter(|word| word.starts_with("--")).map(str::to_owned).collect()
+    };
+    let (folder, documented) = (Folder::with(""), flags(include_str!("../../docs/command-line.md")));
+    for command in ["", "run", "check", "explain", "sweep", "emit", "machine", "completions"] {
+        let mut missing = flags(&folder.stdout(&format!("{command} --help")));
+        missing.retain(|flag| !documented.contains(flag));
+        assert_eq!(missing, [""; 0], "{command}");
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_closed_or_full_output_is_no_panic() {
