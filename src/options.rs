@@ -51,6 +51,8 @@ pub struct Options {
     pub time_block: Option<u64>,
     /// The extents of the piece of a block that goes through a time block at once; 0 is the block's own.
     pub tile: Option<Vec<u64>>,
+    /// The points of a row, rounded up to cache lines, that a kernel takes before it goes down a tile; 0 is all.
+    pub strip: Option<u64>,
     /// The register block: the planes, rows and vectors of one pass of the inner loop.
     pub unroll: Option<Vec<u64>>,
     /// The parts into which threads cut each axis.
@@ -116,6 +118,7 @@ impl Options {
             block: self.block.clone(),
             time_block: self.time_block,
             tile: self.tile.clone(),
+            strip: self.strip,
             unroll: self.unroll.clone(),
             split: self.split.clone(),
             streaming: self.stores.map(|stores| stores == Stores::Streaming),

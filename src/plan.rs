@@ -25,6 +25,8 @@ pub struct Plan {
     pub workers: usize,
     /// The piece of a block that goes through a time block at once.
     pub tile: Vec<u64>,
+    /// The points of a row that a kernel takes before it goes down a tile; 0 is all.
+    pub strip: u64,
     /// The register block.
     pub unroll: Vec<u64>,
     /// The parts into which threads cut each axis.
@@ -55,6 +57,7 @@ impl Plan {
             time_block: plan.time_block,
             workers: plan.workers,
             tile: declared(plan.tile),
+            strip: plan.strip as u64,
             unroll: declared(plan.unroll),
             split: declared(plan.split),
             ranks: declared(plan.rank_grid),
@@ -67,13 +70,13 @@ impl Plan {
 
     /// The command-line flags that select this plan, given the same number of threads.
     pub fn flags(&self) -> String {
-        let Plan { backend, time_block, stores, .. } = self;
+        let Plan { backend, time_block, strip, stores, .. } = self;
         let simd = if self.is_scalar() { "scalar".to_owned() } else { self.simd_bits.to_string() };
         let [shuffles, prefetch] = [self.shuffles, self.prefetch].map(|is_on| if is_on { "on" } else { "off" });
         let [block, tile, unroll, split] =
             [&self.block, &self.tile, &self.unroll, &self.split].map(|list| crossed(list));
         format!(
-            "--backend {backend} --simd {simd} --block {block} --time-block {time_block} --tile {tile} \
+            "--backend {backend} --simd {simd} --block {block} --time-block {time_block} --tile {tile} --strip {strip} \
              --unroll {unroll} --split {split} --stores {stores} --shuffles {shuffles} --prefetch {prefetch}"
         )
     }
@@ -103,6 +106,7 @@ impl fmt::Display for Plan {
         list("block", &self.block, 0)?;
         list("time block", &[self.time_block], 1)?;
         list("tile", &self.tile, 0)?;
+        list("strip", &[self.strip], 0)?;
         list("split", &self.split, 1)?;
         list("ranks", &self.ranks, 1)?;
         if self.shuffles {

@@ -2,7 +2,7 @@
 
 use crate::{Backend, Error, Machine, Options, Precision, Result, Simd, Stores};
 
-const NAMES: &str = "size, steps, precision, strict, threads, backend, simd, block, time_block, tile, unroll, split, stores, shuffles, prefetch, machine";
+const NAMES: &str = "size, steps, precision, strict, threads, backend, simd, block, time_block, tile, strip, unroll, split, stores, shuffles, prefetch, machine";
 const PRECISIONS: &[(&str, Precision)] = &[("f32", Precision::F32), ("f64", Precision::F64)];
 const SWITCH: &[(&str, bool)] = &[("on", true), ("off", false)];
 const BACKENDS: &[(&str, Backend)] =
@@ -37,6 +37,7 @@ impl Options {
             "block" => self.block = setting.extents(0)?,
             "time_block" => self.time_block = setting.read(|text| at_least(text, 1))?,
             "tile" => self.tile = setting.extents(0)?,
+            "strip" => self.strip = setting.read(width)?,
             "unroll" => self.unroll = setting.extents(1)?,
             "split" => self.split = setting.extents(1)?,
             "stores" => self.stores = setting.one_of(STORES)?,
@@ -84,6 +85,11 @@ pub(crate) fn whole(text: &str) -> Result<u64, String> {
 
 pub(crate) fn at_least(text: &str, least: u64) -> Result<u64, String> {
     whole(text).and_then(|n| if n >= least { Ok(n) } else { Err(format!("it must be at least {least}")) })
+}
+
+/// `none` is 0, the whole row.
+pub(crate) fn width(text: &str) -> Result<u64, String> {
+    if text == "none" { Ok(0) } else { whole(text) }
 }
 
 pub(crate) fn list(text: &str, least: u64) -> Result<Vec<u64>, String> {

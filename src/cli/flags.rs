@@ -104,6 +104,9 @@ pub struct PlanFlags {
     /// The piece of a block that goes through a time block at once
     #[arg(long, value_name = "EXTENTS", value_parser = values::auto_block)]
     tile: Option<Auto<Extents>>,
+    /// The points of a row that a kernel takes before it goes down a tile; or none
+    #[arg(long, value_name = "N", value_parser = values::auto_width)]
+    strip: Option<Auto<u64>>,
     /// The register block: planes x rows x vectors
     #[arg(long, value_name = "FACTORS", value_parser = values::auto_factors)]
     unroll: Option<Auto<Extents>>,
@@ -137,6 +140,7 @@ impl PlanFlags {
             block: extents(&self.block),
             time_block: given(&self.time_block),
             tile: extents(&self.tile),
+            strip: given(&self.strip),
             unroll: extents(&self.unroll),
             split: extents(&self.split),
             stores: given(&self.stores),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 pub(super) use crate::settings::whole;
-use crate::settings::{at_least, list};
+use crate::settings::{at_least, list, width};
 
 /// A value, or `auto`. It is a type of its own because clap gives `Option` another meaning.
 #[derive(Clone, Debug)]
@@ -33,6 +33,10 @@ fn auto<T>(text: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<Auto<
 
 pub fn auto_positive(text: &str) -> Result<Auto<u64>, String> {
     auto(text, positive)
+}
+
+pub fn auto_width(text: &str) -> Result<Auto<u64>, String> {
+    auto(text, width)
 }
 
 /// Extents in which 0 is a whole axis, and `none` all of them.

@@ -87,6 +87,7 @@ pub fn change(plan: &Plan, other: &Plan) -> String {
             format!("--block {}", extents(&plan.block)),
             format!("--time-block {}", plan.time_block),
             format!("--tile {}", extents(&plan.tile)),
+            format!("--strip {}", extents(&[plan.strip])),
             format!("--unroll {}", crossed(&plan.unroll)),
             format!("--split {}", crossed(&plan.split)),
             format!("--stores {}", plan.stores),

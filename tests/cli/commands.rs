@@ -14,7 +14,7 @@ fn the_json_report_has_the_documented_keys() {
     assert_eq!(keys(&report), "grid precision steps ranks threads plan predicted measured fields records");
     assert_eq!(
         keys(&report["plan"]),
-        "backend simd_bits block time_block workers tile unroll split ranks stores shuffles prefetch notes"
+        "backend simd_bits block time_block workers tile strip unroll split ranks stores shuffles prefetch notes"
     );
     assert_eq!(keys(&report["predicted"]), "seconds mlups bottleneck");
     assert_eq!(keys(&report["measured"]), "seconds mlups compile_seconds");
@@ -79,9 +79,19 @@ fn tuning_keeps_the_result_and_its_flags_select_the_winner() {
     assert!(tuned["tuning"]["trials"].as_array().unwrap().iter().any(|trial| trial["plan"] == tuned["plan"]));
     let again =
         folder.run(&format!("{} --load u=in.npy --save u=again.npy", tuned["tuning"]["flags"].as_str().unwrap()));
-    for key in
-        ["backend", "simd_bits", "block", "time_block", "tile", "unroll", "split", "stores", "shuffles", "prefetch"]
-    {
+    for key in [
+        "backend",
+        "simd_bits",
+        "block",
+        "time_block",
+        "tile",
+        "strip",
+        "unroll",
+        "split",
+        "stores",
+        "shuffles",
+        "prefetch",
+    ] {
         assert_eq!(tuned["plan"][key], again["plan"][key], "{key}");
     }
     assert_eq!(folder.bytes("tuned.npy"), folder.bytes("again.npy"));

@@ -19,6 +19,7 @@ class Plan:
     time_block: int
     workers: int
     tile: list[int]
+    strip: int
     unroll: list[int]
     split: list[int]
     stores: str

@@ -10,10 +10,10 @@ use crate::program::Precision;
 
 /// The time, in lines, that hardware prefetchers lose where a stream starts anew: on L1-L2, on a link between outer
 /// caches, and on the link to memory.
-const LOST_AT_A_START: [f64; 3] = [1.0, 4.0, 30.0];
+const LOST_AT_A_START: [f64; 3] = [3.0, 4.0, 30.0];
 /// What each stream that misses a cache adds to the cost of the others' lines.
 const CROWDING: f64 = 0.015;
-/// The part of both losses that prefetch instructions leave.
+/// The part of both losses that prefetch instructions leave beyond L2.
 const LEFT_BY_PREFETCHES: f64 = 0.5;
 
 #[derive(Clone, Debug)]
@@ -27,8 +27,8 @@ pub struct Demand {
     pub streamed: f64,
     /// The rows of a register block.
     pub block_rows: f64,
-    /// The lines that a stream passes before it jumps.
-    pub run: f64,
+    /// The lines that a stream passes before it jumps, as L1 and as the outer caches see it.
+    pub runs: [f64; 2],
     pub prefetch: bool,
     /// The steps that a tile goes through at once.
     pub steps: f64,
@@ -55,8 +55,8 @@ impl Demand {
             let cold = footprint::traffic(&self.levels[..footprint::SWEEP_LEVELS], capacity);
             let warm = footprint::traffic(&self.levels, capacity);
             let lost = LOST_AT_A_START[if link + 1 == links { 2 } else { link.min(1) }];
-            let stalls = (lost / self.run + CROWDING * cold.loaded * self.block_rows)
-                * if self.prefetch { LEFT_BY_PREFETCHES } else { 1.0 };
+            let stalls = (lost / self.runs[link.min(1)] + CROWDING * cold.loaded * self.block_rows)
+                * if self.prefetch && link > 0 { LEFT_BY_PREFETCHES } else { 1.0 };
             let traffic =
                 |loaded: f64, evicted| Traffic { loaded, evicted, streamed: self.streamed, stalled: loaded * stalls };
             let burst = |cold: f64, warm: f64| cold.min(warm * self.steps).max(warm);

@@ -20,7 +20,7 @@ pub type Extent = [f64; AXES];
 /// are not perfectly LRU.
 const FADING: (f64, f64) = (0.45, 1.8);
 /// The loops of a sweep over one tile.
-pub const SWEEP_LEVELS: usize = 3;
+pub const SWEEP_LEVELS: usize = 4;
 
 /// What a kernel does with each of its buffers.
 pub fn arrays_of(kernel: &Kernel, schedule: &Schedule, precision: Precision, streaming: bool) -> Vec<Array> {
@@ -95,11 +95,11 @@ impl Footprint {
     }
 
     /// The loops of one sweep over a tile, from a register block's rows outwards.
-    pub fn levels(&self, unroll: Point, tile: Extent, streaming: bool) -> [Level; SWEEP_LEVELS] {
+    pub fn levels(&self, unroll: Point, strip: f64, tile: Extent, streaming: bool) -> [Level; SWEEP_LEVELS] {
         let (planes, rows) = ((unroll[0] as f64).min(tile[0]), (unroll[1] as f64).min(tile[1]));
         let streamed = if streaming { self.outputs } else { 0.0 };
         let mut held = 0.0;
-        [[planes, rows, tile[X]], [planes, tile[1], tile[X]], tile].map(|extent| {
+        [[planes, rows, strip], [planes, tile[1], strip], [planes, tile[1], tile[X]], tile].map(|extent| {
             let lines = self.lines(extent);
             let loaded = (lines * self.line / volume(extent) - streamed).max(0.0);
             let needs = std::mem::replace(&mut held, lines * LINE_BYTES as f64);

@@ -19,7 +19,7 @@ use crate::plan::skew::Growth;
 use crate::program::Program;
 use crate::region::{AXES, Point, X};
 use crate::schedule::{Schedule, Work};
-use crate::vector::{RowEnds, Shape, lower};
+use crate::vector::{RowEnds, Shape, lower, prefetch};
 
 /// The share of a cache that the layer conditions plan with.
 pub const PHI: f64 = 0.5;
@@ -95,6 +95,8 @@ pub struct Model<'a> {
 
 /// The boxes of a plan for one thread, from the smallest to the largest.
 pub struct Geometry {
+    /// The points of a row that a kernel takes before it goes on to the next row.
+    pub strip: f64,
     pub tile: Extent,
     pub block: Extent,
     pub task: Extent,
@@ -163,7 +165,9 @@ impl<'a> Model<'a> {
         let wedged = (0..AXES).filter(|&axis| plan.has_wedges(axis, self.schedule));
         let fitting = wedged.map(|axis| self.growth.steps_within(axis, task[axis] - 1.0)).fold(steps, f64::min);
         let fused_steps = if fitting == 0.0 { 0.0 } else { steps / (steps / fitting).ceil() };
-        Geometry { tile: within(1, block), block, task, part, steps, fused_steps }
+        let tile = within(1, block);
+        let strip = if plan.strip > 0 { tile[X].min(plan.strip as f64) } else { tile[X] };
+        Geometry { strip, tile, block, task, part, steps, fused_steps }
     }
 
     pub fn sharing(&self, plan: &Plan) -> usize {
@@ -171,10 +175,18 @@ impl<'a> Model<'a> {
     }
 
     fn counts(&self, kernel: usize, shape: Shape) -> Counts {
-        *self.counts.borrow_mut().entry((kernel, shape)).or_insert_with(|| {
-            let code = lower(&self.schedule.kernels[kernel].body, self.schedule, &self.layout, shape);
-            avx::count(&code, self.machine.isa.has_fma())
-        })
+        if let Some(&known) = self.counts.borrow().get(&(kernel, shape)) {
+            return known;
+        }
+        let body = &self.schedule.kernels[kernel].body;
+        // Prefetches leave the rest of a loop as it is, which saves compiling it again.
+        let mut counts = match shape.prefetch {
+            None => avx::count(&lower(body, self.schedule, &self.layout, shape), self.machine.isa.has_fma()),
+            Some(_) => self.counts(kernel, Shape { prefetch: None, ..shape }),
+        };
+        counts.main.prefetches = prefetch::lines(body, self.schedule, &self.layout, shape).len() as f64;
+        self.counts.borrow_mut().insert((kernel, shape), counts);
+        counts
     }
 
     /// The loops round the sweeps of a tile, from the innermost. Lines are for one point of one step of the whole grid.
@@ -273,23 +285,27 @@ impl<'a> Model<'a> {
         let share = model.arrays * self.schedule.grid.volume() / self.touched.max(f64::MIN_POSITIVE);
         let outer =
             outer.iter().map(|level| Level { loaded: level.loaded * share, evicted: level.evicted * share, ..*level });
-        let inner = model.footprint.levels(shape.unroll, tile, plan.streaming);
+        let width = geometry.strip.min(tile[X]);
+        let inner = model.footprint.levels(shape.unroll, width, tile, plan.streaming);
+        let [strip, row] = [width, tile[X]].map(|points| (points / unit(self.program.precision)).ceil());
         // One row leads into the next, unless it is cut or a register block takes several.
-        let row = (tile[X] / unit(self.program.precision)).ceil();
         let rows_join = geometry.tile[X] >= geometry.part[X] && shape.unroll[1] == 1;
+        let runs = match self.program.grid.first_axis() {
+            // What an outer cache fetches beyond a strip's end serves the next strip.
+            _ if strip < row => [strip, if plan.prefetch { row } else { (strip * row).sqrt() }],
+            0 if rows_join => [row * tile[1]; 2],
+            first_axis if rows_join || first_axis == X => [f64::INFINITY; 2],
+            _ => [row; 2],
+        };
         Demand {
-            instructions: self.tile_instructions(kernel, shape, tile),
+            instructions: self.tile_instructions(kernel, shape, [tile[0], tile[1], width]),
             simd_bits: plan.simd_bits,
             precision: self.program.precision,
             levels: inner.into_iter().chain(outer).collect(),
             streamed: if plan.streaming { model.footprint.outputs } else { 0.0 },
             block_rows: (shape.unroll[0] * shape.unroll[1]) as f64,
-            run: match (rows_join, self.program.grid.first_axis()) {
-                (true, 0) => row * tile[1],
-                (true, _) | (_, X) => f64::INFINITY,
-                (false, _) => row,
-            },
-            prefetch: shape.prefetch,
+            runs,
+            prefetch: shape.prefetch.is_some(),
             steps: geometry.fused_steps.max(1.0),
             sharing: self.sharing(plan),
             units: self.units(kernel, plan, geometry),

@@ -29,6 +29,7 @@ pub enum Choice {
     Prefetch(bool),
     Block(usize, i64),
     Tile(usize, i64),
+    Strip(i64),
     TimeBlock(u64),
     Split(Point, usize),
 }
@@ -42,6 +43,7 @@ impl Choice {
             Choice::Prefetch(prefetch) => plan.prefetch = prefetch,
             Choice::Block(axis, extent) => plan.block[axis] = extent,
             Choice::Tile(axis, extent) => plan.tile[axis] = extent,
+            Choice::Strip(points) => plan.strip = points,
             Choice::TimeBlock(steps) => plan.time_block = steps,
             Choice::Split(parts, workers) => (plan.split, plan.workers) = (parts, workers),
         }
@@ -51,10 +53,14 @@ impl Choice {
 pub struct Choices {
     /// Has the first value of every list.
     pub start: Plan,
-    /// The lists that shape the kernels and the threads.
-    pub code: Vec<Vec<Choice>>,
+    /// The lists that are searched one at a time.
+    pub apart: Vec<Vec<Choice>>,
+    /// The lists that decide what L1 holds, which are searched together.
+    pub kernel: Vec<Vec<Choice>>,
     /// The lists that shape the tiles. They only pay together, so they are searched together.
     pub tiling: Vec<Vec<Choice>>,
+    /// A tile with room for every register block, unless the user fixed the tile.
+    pub thick_tile: Option<Point>,
     /// Whether the plan is the paper's: one row at a time, and ordinary stores.
     pub by_layers: bool,
 }
@@ -277,7 +283,16 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
         .map(|split| if let Choice::Split(parts, _) = split { parts.iter().product() } else { 1 })
         .max()
         .unwrap_or(1);
-    let code = vec![splits, widths, registers(request, model, native, one_row)?, prefetch, streaming];
+    let line = (LINE_BYTES / model.program.precision.bytes()) as i64;
+    let in_lines = |lines: &[i64]| extents(part[X], &lines.iter().map(|lines| lines * line).collect::<Vec<_>>(), line);
+    let strips = match request.strip {
+        Some(points) => vec![points.min(1 << 50).next_multiple_of(line as u64) as i64],
+        None if only_spatial || first_axis == X || backend == Backend::Reference => vec![0],
+        None => in_lines(&[128, 64, 32, 16, 12, 8, 6, 4]),
+    };
+    let strips = strips.into_iter().map(Choice::Strip).collect();
+    let apart = vec![splits, widths, streaming];
+    let kernel = vec![strips, prefetch, registers(request, model, native, one_row)?];
 
     let mut start = Plan {
         backend,
@@ -288,6 +303,7 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
         prefetch: false,
         block: block.unwrap_or_default(),
         tile: tile.unwrap_or_default(),
+        strip: 0,
         time_block: 1,
         split: [1; AXES],
         workers: 1,
@@ -296,8 +312,6 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
         first_axis,
     };
     let mut tiling = vec![time_blocks(request, model, &start, part, tasks, &mut notes)];
-    let line = (LINE_BYTES / model.program.precision.bytes()) as i64;
-    let in_lines = |lines: &[i64]| extents(part[X], &lines.iter().map(|lines| lines * line).collect::<Vec<_>>(), line);
     let mut add = |choice: fn(usize, i64) -> Choice, axis: usize, extents: Vec<i64>| {
         tiling.push(extents.into_iter().map(|extent| choice(axis, extent)).collect())
     };
@@ -305,7 +319,7 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
         match first_axis {
             0 => {
                 add(Choice::Tile, 0, extents(part[0], &[4, 2, 8], 4));
-                add(Choice::Tile, 1, extents(part[1], &[32, 24, 16, 12, 8], 4));
+                add(Choice::Tile, 1, extents(part[1], &[32, 16, 12, 8], 4));
             }
             1 => {
                 add(Choice::Tile, 1, extents(part[1], &[4, 8, 16, 32, 64], 4));
@@ -323,7 +337,8 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
             add(Choice::Block, X, in_lines(if first_axis == 0 { &[256, 128] } else { &[2048, 512, 256] }));
         }
     }
-    code.iter().chain(&tiling).for_each(|list| list[0].apply(&mut start));
+    apart.iter().chain(&kernel).chain(&tiling).for_each(|list| list[0].apply(&mut start));
     start.notes = notes;
-    Ok(Choices { start, code, tiling, by_layers: one_row })
+    let thick_tile = (tile.is_none() && first_axis < X).then_some(if first_axis == 0 { [4, 0, 0] } else { [0, 32, 0] });
+    Ok(Choices { start, apart, kernel, tiling, thick_tile, by_layers: one_row })
 }

@@ -17,6 +17,7 @@ use crate::model::machine::Isa;
 use crate::program::Precision;
 use crate::region::{AXES, Point, X};
 use crate::schedule::{Kernel, Schedule};
+use crate::vector::prefetch::Ahead;
 use crate::vector::{RowEnds, Shape};
 
 /// A register block may hold this many operations. Larger ones only spill, and take long to compile.
@@ -40,6 +41,7 @@ pub struct Request {
     pub block: Option<Vec<u64>>,
     pub time_block: Option<u64>,
     pub tile: Option<Vec<u64>>,
+    pub strip: Option<u64>,
     pub unroll: Option<Vec<u64>>,
     pub split: Option<Vec<u64>>,
     pub streaming: Option<bool>,
@@ -72,6 +74,8 @@ pub struct Plan {
     pub block: Point,
     /// The piece of a block that goes through all sweeps of a time block at once. 0 is the whole block.
     pub tile: Point,
+    /// A kernel goes down a tile's rows in strips of so many points, which are whole cache lines. 0 is the whole row.
+    pub strip: i64,
     pub time_block: u64,
     /// The parts of each axis that threads take.
     pub split: Point,
@@ -94,6 +98,7 @@ impl Plan {
             block: list(self.block),
             time_block: Some(self.time_block),
             tile: list(self.tile),
+            strip: Some(self.strip as u64),
             unroll: list(self.unroll),
             split: list(self.split),
             streaming: Some(self.streaming),
@@ -144,7 +149,8 @@ impl Plan {
         // AVX2 shifts bytes only within each half of a register.
         let group = if self.simd_bits == 512 { lanes } else { lanes / 2 };
         let shuffle_lanes = (native && self.shuffles).then_some(group);
-        let (streaming, prefetch) = (native && self.streaming, native && self.prefetch);
+        let ahead = if self.strip > 0 { Ahead::InTheNextRows } else { Ahead::InTheRow };
+        let (streaming, prefetch) = (native && self.streaming, (native && self.prefetch).then_some(ahead));
         Shape { lanes, unroll, shuffle_lanes, streaming, prefetch, row_ends }
     }
 }
@@ -156,6 +162,9 @@ impl fmt::Display for Plan {
         let switches = [("shuffles", self.shuffles), ("prefetch", self.prefetch), ("streaming", self.streaming)];
         switches.iter().filter(|(_, is_on)| *is_on).try_for_each(|(name, _)| write!(f, ", {name}"))?;
         write!(f, ", block {}, tile {}, time block {}", list(self.block), list(self.tile), self.time_block)?;
+        if self.strip > 0 {
+            write!(f, ", strip {}", self.strip)?;
+        }
         write!(f, ", split {} on {} workers", list(self.split), self.workers)
     }
 }

@@ -7,7 +7,7 @@ use crate::model::predict::{Model, Prediction};
 /// A later value in a list wins only by more than this, so that ties go to the simpler plan.
 const MARGIN: f64 = 0.008;
 /// The most tilings that are tried in all combinations, for a program of one sweep.
-const MAX_COMBINATIONS: usize = 4000;
+const MAX_COMBINATIONS: usize = 2000;
 const ALTERNATIVES: usize = 8;
 
 pub struct Ranking {
@@ -49,9 +49,12 @@ impl Search<'_> {
         }
     }
 
-    /// Tries every `stride`-th combination.
     fn try_together(&mut self, lists: &[Vec<Choice>], stride: usize) {
-        let mut plan = self.best.clone();
+        self.try_together_from(self.best.clone(), lists, stride);
+    }
+
+    /// Tries every `stride`-th combination.
+    fn try_together_from(&mut self, mut plan: Plan, lists: &[Vec<Choice>], stride: usize) {
         for mut index in (0..lists.iter().map(Vec::len).product()).step_by(stride) {
             for list in lists.iter().rev() {
                 list[index % list.len()].apply(&mut plan);
@@ -79,7 +82,14 @@ pub fn choose(request: &Request, model: &Model) -> Result<Ranking, String> {
         .find(|&stride| (2..=stride.min(16)).all(|d| stride % d != 0 || !combinations.is_multiple_of(d)))
         .unwrap_or(1);
     search.try_together(&choices.tiling, stride);
-    let lists: Vec<_> = choices.code.iter().chain(&choices.tiling).filter(|list| list.len() > 1).collect();
+    // A register block or a strip may pay only in a tile that is thicker than the best so far.
+    let thin = search.best.clone();
+    search.try_together(&choices.kernel, 1);
+    if let Some(thick) = choices.thick_tile {
+        search.try_together_from(Plan { tile: thick, ..thin }, &choices.kernel, 1);
+    }
+    let all = choices.apart.iter().chain(&choices.kernel).chain(&choices.tiling);
+    let lists: Vec<_> = all.filter(|list| list.len() > 1).collect();
     for round in 0..4 {
         let before = search.cycles;
         lists.iter().for_each(|list| search.try_each(list));

@@ -146,6 +146,18 @@ impl Walk {
     }
 }
 
+/// Visits a box strip by strip, for the planes of one register block at a time. The rows of a strip are short enough
+/// to stay in L1 until the rows after them have read them.
+#[inline]
+pub fn for_each_strip(region: &Region, plan: &Plan, layout: &Layout, mut visit: impl FnMut(&Region)) {
+    if plan.strip == 0 || region.extent()[X] <= plan.strip {
+        return visit(region);
+    }
+    let mut aligned = *region;
+    aligned.lo[X] = aligned_down(region.lo[X], X, plan, layout);
+    for_each_part(&aligned, [Some(plan.unroll[0]), None, Some(plan.strip)], |strip| visit(&strip.intersect(region)));
+}
+
 fn for_each_part(whole: &Region, extents: [Option<i64>; AXES], mut visit: impl FnMut(&Region)) {
     let extent: Point = from_fn(|axis| extents[axis].unwrap_or(whole.hi[axis] - whole.lo[axis]));
     let starts = |axis: usize| (whole.lo[axis]..whole.hi[axis]).step_by(extent[axis] as usize);

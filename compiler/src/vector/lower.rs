@@ -2,10 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::prefetch::{AHEAD_BYTES, leading_rows};
-use super::{Address, Instruction, Kind, RowCode, RowEnds, Shape, Stream, Value, buffers};
+use super::{Address, Instruction, Kind, RowCode, RowEnds, Shape, Stream, Value, buffers, prefetch};
 use crate::layout::Layout;
-use crate::model::machine::LINE_BYTES;
 use crate::program::{MAX_OPERANDS, Offset, Offsets, Op, Precision, Reduction};
 use crate::region::{AXES, Point, Region, X};
 use crate::schedule::{Body, Scalar, Schedule, Slot};
@@ -54,8 +52,9 @@ pub fn lower(body: &Body, schedule: &Schedule, layout: &Layout, shape: Shape) ->
         Lowering { body, slots, strides, read_in_place, code, stream_ids, shared, varies, turn, shuffled };
 
     lowering.code.main = lowering.block(shape.unroll, false);
-    if shape.prefetch {
-        lowering.prefetch(layout.strides());
+    for (slot, offsets) in prefetch::lines(body, schedule, layout, shape) {
+        let address = lowering.address(slot, offsets);
+        lowering.code.prefetches.push(address);
     }
     if shape.row_ends != RowEnds::Scalar {
         lowering.code.edge = lowering.block([shape.unroll[0], shape.unroll[1], 1], true);
@@ -126,17 +125,6 @@ impl Lowering<'_> {
             }
         }
         std::mem::take(&mut self.turn)
-    }
-
-    fn prefetch(&mut self, whole_grid: Point) {
-        let (shape, bytes) = (self.code.shape, self.code.precision.bytes() as i64);
-        let is_whole_grid = |slot| self.slots.binary_search(&slot).is_ok_and(|at| self.strides[at] == whole_grid);
-        for (slot, row) in leading_rows(self.body, shape, is_whole_grid) {
-            for ahead in (AHEAD_BYTES..AHEAD_BYTES + shape.unroll[X] * self.code.vector_bytes()).step_by(LINE_BYTES) {
-                let address = self.address(slot, displaced(row, [0, 0, ahead / bytes]));
-                self.code.prefetches.push(address);
-            }
-        }
     }
 
     fn coordinate(&mut self, axis: usize, offset: i32) -> Value {

@@ -3,7 +3,7 @@
 //! Lowering copies a point's operations and never changes them, so every width and register block gives the same bits.
 
 mod lower;
-mod prefetch;
+pub mod prefetch;
 mod text;
 
 pub use lower::lower;
@@ -24,7 +24,7 @@ pub struct Shape {
     /// Builds x-neighbours from loads at multiples of this many lanes.
     pub shuffle_lanes: Option<i64>,
     pub streaming: bool,
-    pub prefetch: bool,
+    pub prefetch: Option<prefetch::Ahead>,
     pub row_ends: RowEnds,
 }
 

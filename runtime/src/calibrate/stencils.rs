@@ -73,6 +73,7 @@ impl Trial {
             block: Some(vec![0, self.block_rows, 0]),
             time_block: Some(self.time_block),
             tile: Some(vec![self.planes[0], 0, 0]),
+            strip: Some(0),
             unroll: Some(vec![self.planes[1], 1, 1]),
             split: Some(vec![threads as u64, 1, 1]),
             streaming: Some(false),

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use stencilc_compiler::Compiled;
 use stencilc_compiler::backend::abi::{self, VECTOR_BYTES};
-use stencilc_compiler::plan::walk::{Piece, Task};
+use stencilc_compiler::plan::walk::{Piece, Task, for_each_strip};
 use stencilc_compiler::program::{Function, Leaf, MAX_OPERANDS, Op, Real, Reduction, Scratch};
 use stencilc_compiler::region::{AXES, Region, X};
 use stencilc_compiler::schedule::{PointValue, Slot, Work};
@@ -173,16 +173,19 @@ impl<T: Real> Worker<T> {
         for (accumulator, &(reduction, _)) in self.scratch.iter_mut().zip(&kernel.reductions) {
             accumulator.fill(T::round_from(reduction.identity()));
         }
-        self.arguments[abi::LO..][..AXES].copy_from_slice(&region.lo);
-        self.arguments[abi::HI..][..AXES].copy_from_slice(&region.hi);
         self.arguments[abi::UNIFORMS] = context.uniforms().as_ptr() as i64;
         self.arguments[abi::SCRATCH] = self.scratch.as_mut_ptr() as i64;
         for (argument, &slot) in self.arguments[abi::BUFFERS..].iter_mut().zip(&kernel.buffers) {
             *argument = context.layer(slot, 0).origin as i64;
         }
-        // SAFETY: the arguments follow `abi`, the CPU was checked when the code was loaded, and lanes outside the
-        // region are read from at most the slack of the buffers and are never changed.
-        unsafe { (kernel.function)(self.arguments.as_ptr()) };
+        let Compiled { plan, layout, .. } = context.engine.state.compiled();
+        for_each_strip(region, plan, layout, |strip| {
+            self.arguments[abi::LO..][..AXES].copy_from_slice(&strip.lo);
+            self.arguments[abi::HI..][..AXES].copy_from_slice(&strip.hi);
+            // SAFETY: the arguments follow `abi`, the CPU was checked when the code was loaded, and lanes outside the
+            // strip are read from at most the slack of the buffers and are never changed.
+            unsafe { (kernel.function)(self.arguments.as_ptr()) };
+        });
 
         for (accumulator, &(reduction, statement)) in
             self.scratch.iter().zip(&kernel.reductions).filter(|_| context.piece.is_own)

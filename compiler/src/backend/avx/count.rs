@@ -40,7 +40,6 @@ pub(super) fn count(code: &RowCode, allocation: &Allocation, has_fma: bool) -> C
         counted
     };
     let mut main = tally(&allocation.main, 2.0);
-    main.prefetches = code.prefetches.len() as f64;
     let length = allocation.main.len() as f64;
     main.chain = f64::from(code.accumulators > 0).max(longest_path(code, &code.main) * length / (length + WINDOW));
     let spills = allocation.main.iter().filter(|step| matches!(step, Step::Move { to: Place::Spill(_), .. })).count();
