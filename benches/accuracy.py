@@ -8,18 +8,15 @@ block and with none. The best of three runs counts. An error is predicted / meas
 The whole table takes about three minutes, and needs an otherwise idle machine.
 """
 
-import argparse
 import itertools
-import json
 import math
 import statistics
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-YARDSTICK = Path(__file__).parent / "yardstick"
+from command import YARDSTICK, argument_parser, ask
+
 # About half a MiB in all. For memory, each program's own grid is far larger than a cache.
 L2_SIZES = {
     "jacobi2d": "100x300",
@@ -60,20 +57,15 @@ class Speeds:
         return prediction / self.measured - 1
 
 
-def ask(stencilc: str, command: str, flags: list[str]) -> Any:
-    done = subprocess.run([stencilc, command, *flags, "--json"], stdout=subprocess.PIPE, text=True, check=True)
-    return json.loads(done.stdout)
-
-
 def measure(case: Case, stencilc: str, runs: int, seconds: float) -> Speeds:
-    whole = ask(stencilc, "explain", case.flags())
+    whole = ask(stencilc, "explain", *case.flags())
     steps = max(MIN_STEPS, round(whole["steps"] * seconds / whole["predicted"]["seconds"]))
     flags = [*case.flags(), "--steps", str(steps)]
-    best = max((ask(stencilc, "run", flags) for _ in range(runs)), key=lambda report: report["measured"]["mlups"])
+    best = max((ask(stencilc, "run", *flags) for _ in range(runs)), key=lambda report: report["measured"]["mlups"])
     return Speeds(
         measured=best["measured"]["mlups"],
         predicted=best["predicted"]["mlups"],
-        roofline=ask(stencilc, "explain", flags)["roofline_mlups"],
+        roofline=ask(stencilc, "explain", *flags)["roofline_mlups"],
         time_block=best["plan"]["time_block"],
         bottleneck=best["predicted"]["bottleneck"],
     )
@@ -85,20 +77,18 @@ def median_and_90th(errors: list[float]) -> tuple[float, float]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("kernels", nargs="*", metavar="KERNEL", help=f"of {', '.join(L2_SIZES)}; the default is all")
-    parser.add_argument("--stencilc", default="stencilc", help="the binary")
     parser.add_argument("--data", action="append", choices=["L2", "memory"], help="may be repeated")
     parser.add_argument("--threads", action="append", type=int, help="may be repeated; the default is 1 and 2")
     parser.add_argument("--time-block", action="append", help="may be repeated; the default is auto and 1")
-    parser.add_argument("--runs", type=int, default=3, help="of each case")
     parser.add_argument("--seconds", type=float, default=0.5, help="the predicted length of a run")
     parser.add_argument("--check", action="store_true", help="fail above 15%% in the median or 30%% at the 90th")
     args = parser.parse_args()
     if unknown := [name for name in args.kernels if name not in L2_SIZES]:
         parser.error(f"no kernel is named {', '.join(unknown)}")
-    if args.runs < 1 or not 0 < args.seconds < math.inf:
-        parser.error("--runs and --seconds must be positive")
+    if args.rounds < 1 or not 0 < args.seconds < math.inf:
+        parser.error("--rounds and --seconds must be positive")
 
     choices = itertools.product(
         args.kernels or L2_SIZES,
@@ -110,7 +100,7 @@ def main() -> int:
     results = []
     for case in itertools.starmap(Case, choices):
         try:
-            speeds = measure(case, args.stencilc, args.runs, args.seconds)
+            speeds = measure(case, args.stencilc, args.rounds, args.seconds)
         except (OSError, subprocess.CalledProcessError) as error:
             print(f"error: {error}", file=sys.stderr)
             return 1

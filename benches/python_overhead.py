@@ -7,21 +7,18 @@ The first two rates are over the steps alone. The third is over the whole call o
 fields that its report takes.
 """
 
-import argparse
-import json
-import subprocess
 import time
-from pathlib import Path
+
+from command import YARDSTICK, argument_parser, ask
 
 import stencilc
 
-PROGRAM = Path(__file__).parent / "yardstick" / "heat3d.stencil"
+PROGRAM = YARDSTICK / "heat3d.stencil"
 
 
 def by_command(command: str, size: int, steps: int, threads: str) -> float:
-    flags = ["--size", str(size), "--steps", str(steps), "--threads", threads, "--json"]
-    output = subprocess.run([command, "run", str(PROGRAM), *flags], check=True, stdout=subprocess.PIPE).stdout
-    return float(json.loads(output)["measured"]["mlups"])
+    report = ask(command, "run", PROGRAM, "--size", size, "--steps", steps, "--threads", threads)
+    return float(report["measured"]["mlups"])
 
 
 def by_module(size: int, steps: int, threads: int | None) -> tuple[float, float]:
@@ -32,12 +29,10 @@ def by_module(size: int, steps: int, threads: int | None) -> tuple[float, float]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--stencilc", required=True, help="the command that cargo built")
+    parser = argument_parser(__doc__)
     parser.add_argument("--size", type=int, default=256)
     parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
     rounds = [

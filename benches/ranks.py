@@ -8,15 +8,14 @@ speed:  two ranks of one thread against one process with two threads; the best o
 memory: the peak resident memory of each of four ranks against that of one process, with a field saved.
 """
 
-import argparse
-import json
 import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+from command import YARDSTICK, argument_parser, best_rates
+
 MPIRUN = shlex.split("mpirun --allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo")
 LEAST_SPEED = 0.85
 MOST_MEMORY = 0.40
@@ -30,16 +29,11 @@ with open(f"{sys.argv[1]}/{os.environ.get('OMPI_COMM_WORLD_RANK', 'alone')}", "w
 """
 
 
-def run(stencilc: Path, kernel: str, *flags: str) -> list[str]:
-    return [str(stencilc), "run", str(HERE / "yardstick" / f"{kernel}.stencil"), "--json", *flags]
+def run(stencilc: str, kernel: str, *flags: str) -> list[str]:
+    return [stencilc, "run", str(YARDSTICK / f"{kernel}.stencil"), *flags]
 
 
-def mlups(command: list[str]) -> float:
-    done = subprocess.run(command, check=True, stdout=subprocess.PIPE)
-    return float(json.loads(done.stdout)["measured"]["mlups"])
-
-
-def speed(stencilc: Path, rounds: int) -> bool:
+def speed(stencilc: str, rounds: int) -> bool:
     print(f"{'MLUP/s':<10} {'2 threads':>10} {'2 ranks':>10} {'ratio':>6}")
     ratios = []
     for kernel in ["heat3d", "longrange"]:
@@ -47,14 +41,13 @@ def speed(stencilc: Path, rounds: int) -> bool:
             run(stencilc, kernel, "--threads", "2"),
             [*MPIRUN, "-n", "2", *run(stencilc, kernel, "--threads", "1")],
         ]
-        rates = [[mlups(command) for command in commands] for _ in range(rounds)]
-        threads, ranks = (max(column) for column in zip(*rates, strict=True))
+        threads, ranks = best_rates(commands, rounds)
         ratios.append(ranks / threads)
         print(f"{kernel:<10} {threads:>10.0f} {ranks:>10.0f} {ratios[-1]:>6.2f}", flush=True)
     return min(ratios) >= LEAST_SPEED
 
 
-def memory(stencilc: Path) -> bool:
+def memory(stencilc: str) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--size", "400", "--save", f"a={folder}/a.npy"]
         command = [sys.executable, "-c", PEAK_MEMORY, folder, *run(stencilc, "heat3d", *flags)]
@@ -68,10 +61,8 @@ def memory(stencilc: Path) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("parts", nargs="*", metavar="speed|memory", default=["speed", "memory"])
-    parser.add_argument("--stencilc", type=Path, default=HERE.parent / "target/release/stencilc")
-    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     parts = {"speed": lambda: speed(args.stencilc, args.rounds), "memory": lambda: memory(args.stencilc)}
     if unknown := set(args.parts) - set(parts):
