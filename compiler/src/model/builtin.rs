@@ -27,7 +27,7 @@ impl Machine {
         const CLOCK_GHZ: f64 = 3.0;
         const CORE_BANDWIDTH_GB: f64 = 16.0;
         let cores = cores.max(1);
-        let typical = [(32 << 10, 1), (512 << 10, 1), (16 << 20, cores)].map(|(bytes, shared_by)| CacheShape {
+        let typical = [(32 << 10, 1), (512 << 10, 1), (16 << 20, cores.min(8))].map(|(bytes, shared_by)| CacheShape {
             bytes,
             shared_by,
             victim: false,
