@@ -1,6 +1,8 @@
 //! Machines that need no measurement: the paper's two, and a typical one of today.
 
-use super::machine::{Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Throughput};
+use super::machine::{
+    Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput,
+};
 
 /// What an operating system reports of a data cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +64,7 @@ impl Machine {
                 bandwidth_gb: (1..=cores).map(|n| (1.5 * CORE_BANDWIDTH_GB * (n as f64).sqrt()).round()).collect(),
                 streaming_store: memory_line,
             },
+            prefetch: Prefetch::default(),
             network: Network { latency_microseconds: 2.0, bandwidth_gb: 10.0 },
         }
     }

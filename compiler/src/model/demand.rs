@@ -7,14 +7,13 @@ use super::footprint::{self, Level};
 use super::machine::Machine;
 use super::what_if::Supposed;
 use crate::program::Precision;
+use crate::vector::prefetch::Ahead;
 
 /// The time, in lines, that hardware prefetchers lose where a stream starts anew: on L1-L2, on a link between outer
 /// caches, and on the link to memory.
 const LOST_AT_A_START: [f64; 3] = [3.0, 4.0, 30.0];
 /// What each stream that misses a cache adds to the cost of the others' lines.
 const CROWDING: f64 = 0.015;
-/// The part of both losses that prefetch instructions leave beyond L2.
-const LEFT_BY_PREFETCHES: f64 = 0.5;
 
 #[derive(Clone, Debug)]
 pub struct Demand {
@@ -29,7 +28,7 @@ pub struct Demand {
     pub block_rows: f64,
     /// The lines that a stream passes before it jumps, as L1 and as the outer caches see it.
     pub runs: [f64; 2],
-    pub prefetch: bool,
+    pub prefetch: Option<Ahead>,
     /// The steps that a tile goes through at once.
     pub steps: f64,
     /// The threads that share one machine's caches and memory.
@@ -50,13 +49,18 @@ impl Demand {
     pub fn flow(&self, machine: &Machine) -> Flow {
         let links = machine.caches.len();
         let mut flow = Flow { first: Vec::with_capacity(links), mean: Vec::with_capacity(links) };
+        let left_by_prefetches = match self.prefetch {
+            None => 1.0,
+            Some(Ahead::InTheRow) => machine.prefetch.in_rows,
+            Some(Ahead::InTheNextRows) => machine.prefetch.in_strips,
+        };
         for link in 0..links {
             let capacity = machine.share(link, self.sharing);
             let cold = footprint::traffic(&self.levels[..footprint::SWEEP_LEVELS], capacity);
             let warm = footprint::traffic(&self.levels, capacity);
             let lost = LOST_AT_A_START[if link + 1 == links { 2 } else { link.min(1) }];
             let stalls = (lost / self.runs[link.min(1)] + CROWDING * cold.loaded * self.block_rows)
-                * if self.prefetch && link > 0 { LEFT_BY_PREFETCHES } else { 1.0 };
+                * if link > 0 { left_by_prefetches } else { 1.0 };
             let traffic =
                 |loaded: f64, evicted| Traffic { loaded, evicted, streamed: self.streamed, stalled: loaded * stalls };
             let burst = |cold: f64, warm: f64| cold.min(warm * self.steps).max(warm);

@@ -26,6 +26,7 @@ const GUIDE: &str = "\
 # caches.link      To the next level: load and evict are cycles for a 64-byte line, and duplex runs both at once.
 #                  One that overlaps runs beside the other terms, but for the part (0 to 1) that is exposed.
 # memory           bandwidth_gb is in 1e9 bytes a second for 1, 2, ... threads. streaming_store is cycles for a line.
+# prefetch         The part of the stalls beyond L2 that prefetch instructions leave, in whole rows and in strips.
 # network          Between the ranks of a cluster. It is never measured.
 
 ";
@@ -71,6 +72,8 @@ impl Machine {
             ("issue_width", self.issue_width),
             ("barrier_cycles", self.barrier_cycles),
             ("memory.streaming_store", self.memory.streaming_store),
+            ("prefetch.in_rows", self.prefetch.in_rows),
+            ("prefetch.in_strips", self.prefetch.in_strips),
             ("network.latency_microseconds", self.network.latency_microseconds),
             ("network.bandwidth_gb", self.network.bandwidth_gb),
         ])?;

@@ -18,7 +18,7 @@ pub type Extent = [f64; AXES];
 
 /// Reuse is whole up to the first of these shares of a cache, and fades with the logarithm until the second. Real caches
 /// are not perfectly LRU.
-const FADING: (f64, f64) = (0.45, 1.8);
+const FADING: (f64, f64) = (0.5, 3.0);
 /// The loops of a sweep over one tile.
 pub const SWEEP_LEVELS: usize = 4;
 

@@ -39,7 +39,24 @@ pub struct Machine {
     /// From L1 outwards.
     pub caches: Vec<Cache>,
     pub memory: Memory,
+    #[serde(default)]
+    pub prefetch: Prefetch,
     pub network: Network,
+}
+
+/// The part of the stalls beyond L2 that prefetch instructions leave.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prefetch {
+    pub in_rows: f64,
+    /// Above 1 on cores whose own prefetchers lose more by the short strips than the instructions give back.
+    pub in_strips: f64,
+}
+
+impl Default for Prefetch {
+    fn default() -> Prefetch {
+        Prefetch { in_rows: 0.4, in_strips: 1.0 }
+    }
 }
 
 fn no_slowdown() -> f64 {

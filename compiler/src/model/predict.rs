@@ -195,12 +195,13 @@ impl<'a> Model<'a> {
         let steps = geometry.fused_steps.max(1.0);
         let whole = |buffer: &&crate::schedule::Buffer| buffer.axes == self.layout.axes;
         let buffers = schedule.buffers.iter().filter(whole).count() as f64;
+        let per_point = |arrays: fn(&Footprint) -> f64| {
+            self.heaviest.iter().map(|&k| arrays(&self.kernels[k].footprint) * self.kernels[k].points).sum::<f64>()
+                / schedule.grid.volume()
+        };
         let written = match steps > 1.0 {
             true => schedule.buffers.iter().filter(|buffer| buffer.changes).count() as f64,
-            false => {
-                self.heaviest.iter().map(|&k| self.kernels[k].footprint.written * self.kernels[k].points).sum::<f64>()
-                    / schedule.grid.volume()
-            }
+            false => per_point(|footprint| footprint.written),
         };
         let span: Extent =
             from_fn(|axis| self.heaviest.first().map_or(0.0, |&k| self.kernels[k].footprint.mean_span(axis)));
@@ -228,8 +229,8 @@ impl<'a> Model<'a> {
 
         let mut levels = Vec::with_capacity(2 * AXES + 2);
         let mut extent = geometry.tile;
-        let streams = plan.streaming && self.heaviest.iter().any(|&k| self.kernels[k].footprint.outputs > 0.0);
-        if geometry.fused_steps > 0.0 && !streams {
+        let streamed = if plan.streaming { per_point(|footprint| footprint.outputs) } else { 0.0 };
+        if geometry.fused_steps > 0.0 && streamed == 0.0 {
             levels.push(level(bytes(extent, swept(extent, steps.min(2.0))), extent));
             for outer in [geometry.block, geometry.task] {
                 for axis in (0..AXES).rev() {
@@ -241,7 +242,8 @@ impl<'a> Model<'a> {
                 }
             }
         }
-        levels.push(Level { needs: bytes(geometry.task, 1.0), loaded: 0.0, evicted: 0.0 });
+        // However small the grid, the next step finds a streamed line in no cache.
+        levels.push(Level { needs: bytes(geometry.task, 1.0), loaded: streamed, evicted: 0.0 });
         levels
     }
 
@@ -305,7 +307,7 @@ impl<'a> Model<'a> {
             streamed: if plan.streaming { model.footprint.outputs } else { 0.0 },
             block_rows: (shape.unroll[0] * shape.unroll[1]) as f64,
             runs,
-            prefetch: shape.prefetch.is_some(),
+            prefetch: shape.prefetch,
             steps: geometry.fused_steps.max(1.0),
             sharing: self.sharing(plan),
             units: self.units(kernel, plan, geometry),

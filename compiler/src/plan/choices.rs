@@ -287,8 +287,9 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
     let in_lines = |lines: &[i64]| extents(part[X], &lines.iter().map(|lines| lines * line).collect::<Vec<_>>(), line);
     let strips = match request.strip {
         Some(points) => vec![points.min(1 << 50).next_multiple_of(line as u64) as i64],
-        None if only_spatial || first_axis == X || backend == Backend::Reference => vec![0],
-        None => in_lines(&[128, 64, 32, 16, 12, 8, 6, 4]),
+        // On two axes a narrow tile does the same.
+        None if only_spatial || first_axis > 0 || !native => vec![0],
+        None => in_lines(&[16, 12, 8, 6, 4]),
     };
     let strips = strips.into_iter().map(Choice::Strip).collect();
     let apart = vec![splits, widths, streaming];

@@ -11,7 +11,7 @@ const MIN_LINE_CYCLES: f64 = 0.05;
 /// Errors that differ by less than this ratio are equal within the noise, and the simpler machine wins.
 const TIE: f64 = 1.05;
 /// How firmly [`adjust`] holds on to the figures that it starts from, since its few runs are noisy.
-const INERTIA: f64 = 0.25;
+const INERTIA: f64 = 0.12;
 const MIN_USABLE_SHARE: u64 = 64;
 
 pub struct Observation {
@@ -28,6 +28,8 @@ enum Figure {
     StreamingStore,
     Usable(usize),
     TeamSlowdown,
+    PrefetchInRows,
+    PrefetchInStrips,
 }
 
 impl Figure {
@@ -44,6 +46,8 @@ impl Figure {
             Figure::StreamingStore => machine.memory.streaming_store,
             Figure::Usable(level) => machine.caches[level].usable_bytes as f64,
             Figure::TeamSlowdown => machine.team_slowdown,
+            Figure::PrefetchInRows => machine.prefetch.in_rows,
+            Figure::PrefetchInStrips => machine.prefetch.in_strips,
         }
     }
 
@@ -59,6 +63,8 @@ impl Figure {
                 cache.usable_bytes = (value as u64).clamp(cache.bytes / MIN_USABLE_SHARE, cache.bytes);
             }
             Figure::TeamSlowdown => machine.team_slowdown = value.clamp(1.0, 2.0),
+            Figure::PrefetchInRows => machine.prefetch.in_rows = value.clamp(0.1, 1.0),
+            Figure::PrefetchInStrips => machine.prefetch.in_strips = value.clamp(0.1, 4.0),
         }
     }
 
@@ -116,7 +122,7 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
 
 /// A machine near `start`, with the same terms overlapping, that has less `error`.
 pub fn adjust(start: &Machine, error: impl Fn(&Machine) -> f64) -> Machine {
-    let mut figures = vec![Figure::TeamSlowdown];
+    let mut figures = vec![Figure::TeamSlowdown, Figure::PrefetchInRows, Figure::PrefetchInStrips];
     figures.extend(Figure::of_links(start));
     figures.extend((1..start.caches.len()).map(Figure::Usable));
     let strain = |machine: &Machine| -> f64 {

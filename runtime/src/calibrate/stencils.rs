@@ -59,11 +59,12 @@ struct Trial {
     /// The planes of a tile, and of a register block.
     planes: [u64; 2],
     prefetch: bool,
+    strip: u64,
 }
 
 impl Trial {
     const fn new(in_team: bool, time_block: u64, block_rows: u64, planes: [u64; 2], prefetch: bool) -> Trial {
-        Trial { in_team, time_block, block_rows, planes, prefetch }
+        Trial { in_team, time_block, block_rows, planes, prefetch, strip: 0 }
     }
 
     fn request(self, machine: &Machine) -> Request {
@@ -73,7 +74,7 @@ impl Trial {
             block: Some(vec![0, self.block_rows, 0]),
             time_block: Some(self.time_block),
             tile: Some(vec![self.planes[0], 0, 0]),
-            strip: Some(0),
+            strip: Some(self.strip),
             unroll: Some(vec![self.planes[1], 1, 1]),
             split: Some(vec![threads as u64, 1, 1]),
             streaming: Some(false),
@@ -85,13 +86,15 @@ impl Trial {
     }
 }
 
-const IN_MEMORY: [Trial; 6] = [
+const IN_MEMORY: [Trial; 8] = [
     Trial::new(false, 1, 32, [4, 2], true),
     Trial::new(true, 1, 0, [4, 1], false),
     Trial::new(false, 8, 24, [2, 2], false),
     Trial::new(true, 8, 24, [4, 2], true),
     Trial::new(true, 8, 128, [8, 4], true),
     Trial::new(true, 16, 48, [4, 1], false),
+    Trial::new(true, 4, 32, [4, 2], true),
+    Trial { strip: 96, ..Trial::new(true, 4, 32, [4, 2], true) },
 ];
 const IN_CACHE: [Trial; 3] = [
     Trial::new(false, 1, 0, [4, 1], false),
