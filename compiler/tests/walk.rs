@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use stencilc_compiler::model::machine::{Isa, Machine};
-use stencilc_compiler::plan::walk::{Task, Walk};
+use stencilc_compiler::plan::walk::{Task, Walk, for_each_strip};
 use stencilc_compiler::plan::{Backend, Request};
 use stencilc_compiler::program::Offsets;
 use stencilc_compiler::region::{AXES, Point, Region, X};
@@ -92,7 +92,7 @@ impl Visits {
     }
 }
 
-fn verify(Compiled { plan, schedule, .. }: &Compiled, walk: &Walk) -> Result<(), String> {
+fn verify(compiled @ Compiled { plan, schedule, .. }: &Compiled, walk: &Walk) -> Result<(), String> {
     let mut buffers = vec![(0..schedule.buffers.len()).collect::<Vec<_>>()];
     for step in 0..plan.time_block as usize {
         buffers.push(schedule.renamed.iter().map(|&slot| buffers[step][slot]).collect());
@@ -102,7 +102,7 @@ fn verify(Compiled { plan, schedule, .. }: &Compiled, walk: &Walk) -> Result<(),
     let mut done = HashSet::new();
     for (phase, tasks) in walk.phases.iter().enumerate() {
         for (task, work) in tasks.iter().enumerate() {
-            for (turn @ (step, sweep), at) in in_order(walk, work, schedule) {
+            for (turn @ (step, sweep), at) in in_order(walk, work, compiled) {
                 if !schedule.sweeps[sweep as usize].region.holds(at) || !done.insert((turn, at)) {
                     return Err(format!("{at:?} of {turn:?} is done twice, or is not in its sweep"));
                 }
@@ -125,12 +125,16 @@ fn verify(Compiled { plan, schedule, .. }: &Compiled, walk: &Walk) -> Result<(),
     if done.len() as f64 == all { Ok(()) } else { Err(format!("{} of {all} points are done", done.len())) }
 }
 
-fn in_order(walk: &Walk, task: &Task, schedule: &Schedule) -> Vec<(Turn, Point)> {
+fn in_order(walk: &Walk, task: &Task, Compiled { plan, schedule, layout, .. }: &Compiled) -> Vec<(Turn, Point)> {
     let mut all = Vec::new();
     walk.for_each_tile(task, |tile| {
         for piece in &task.pieces {
-            let region = piece.within(tile, &schedule.sweeps[piece.sweep as usize].region, &schedule.grid);
-            all.extend(region.into_iter().flat_map(points).map(|at| ((piece.step, piece.sweep), at)));
+            if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep as usize].region, &schedule.grid) {
+                for_each_strip(&region, plan, layout, |strip| {
+                    assert!(!strip.is_empty(), "{region:?} has an empty strip");
+                    all.extend(points(*strip).map(|at| ((piece.step, piece.sweep), at)));
+                });
+            }
         }
     });
     all
@@ -138,13 +142,15 @@ fn in_order(walk: &Walk, task: &Task, schedule: &Schedule) -> Vec<(Turn, Point)>
 
 fn requests(axes: usize) -> impl Strategy<Value = Request> {
     let each_axis = |values: &'static [u64]| prop::collection::vec(prop::sample::select(values), axes);
-    let cuts = (each_axis(&[0, 0, 3, 8, 17]), each_axis(&[0, 0, 1, 2, 5, 16]));
+    let cuts =
+        (each_axis(&[0, 0, 3, 8, 17]), each_axis(&[0, 0, 1, 2, 5, 16]), prop::sample::select(&[0, 8, 9, 24][..]));
     (cuts, each_axis(&[1, 1, 2, 3]), each_axis(&[1, 1, 2]), 1..=6u64).prop_map(
-        |((block, tile), split, unroll, steps)| Request {
+        |((block, tile, strip), split, unroll, steps)| Request {
             threads: 8,
             backend: Some(Backend::Native),
             block: Some(block),
             tile: Some(tile),
+            strip: Some(strip),
             split: Some(split),
             unroll: Some(unroll),
             time_block: Some(steps),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::explain::JACOBI;
+use super::explain::{JACOBI, PAPER};
 use super::{Folder, assert_failure};
 
 fn sweep(folder: &Folder, flags: &str) -> Value {
@@ -55,8 +55,8 @@ fn layer_conditions_are_marked_where_they_break() {
 fn a_plot_keeps_a_name_as_text() {
     let folder = Folder::with("");
     std::fs::write(folder.path("<a>&\u{1}.stencil"), JACOBI).unwrap();
-    let table =
-        folder.stdout("sweep <a>&\u{1}.stencil --machine snb --over size --values 20,40,600 --steps 1 --plot p.svg");
+    let flags = format!("{PAPER} --over size --values 20,40,600 --steps 1 --plot p.svg");
+    let table = folder.stdout(&format!("sweep <a>&\u{1}.stencil {flags}"));
     assert!(table.starts_with("size") && table.contains("at x = 512: rows outgrow L1"), "{table}");
     let svg = String::from_utf8(folder.bytes("p.svg")).unwrap();
     assert!(svg.contains("&lt;a&gt;&amp; .stencil") && svg.contains("rows outgrow L1"));
