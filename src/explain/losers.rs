@@ -39,10 +39,12 @@ impl Study<'_> {
                 .map(|((_, before), (name, after))| (name, *before, after))
                 .filter(|(_, before, after)| *after > before * (1.0 + TIE))
                 .max_by(|a, b| (a.2 - a.1).total_cmp(&(b.2 - b.1)));
+            let is_no_slower = prediction.seconds_per_step < its_prediction.seconds_per_step * (1.0 + TIE);
             let reason = match grown {
-                _ if prediction.seconds_per_step < its_prediction.seconds_per_step * (1.0 + TIE) => {
-                    "about as fast; a tie goes to the simpler plan".to_owned()
+                _ if is_no_slower && plan.strip > 0 && winner.strip == 0 => {
+                    format!("strips are hard to predict, so they must gain {:.0}%", 100.0 * plan::STRIP_MARGIN)
                 }
+                _ if is_no_slower => "about as fast; a tie goes to the simpler plan".to_owned(),
                 _ if plan.workers < winner.workers => format!("only {} at work", counted(plan.workers, "thread")),
                 Some((name, before, after)) => {
                     format!("{name} grows from {} to {} cycles", significant(before, 3), significant(after, 3))

@@ -1,7 +1,7 @@
 //! Machines that need no measurement: the paper's two, and a typical one of today.
 
 use super::machine::{
-    Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput,
+    Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput, typical_window,
 };
 
 /// What an operating system reports of a data cache.
@@ -56,6 +56,7 @@ impl Machine {
             team_slowdown: 1.0,
             isa,
             issue_width: 4.0,
+            window: typical_window(),
             loads_overlap: true,
             barrier_cycles: 500.0 * f64::from(cores.ilog2() + 1),
             instructions: isa.widths().map(typical_throughput).collect(),

@@ -20,6 +20,7 @@ const GUIDE: &str = "\
 #
 # effective_cores  How many cores' worth of work they do when all run at once.
 # team_slowdown    How much longer the slowest of several threads takes than one thread alone.
+# window           Waiting instructions that a core can look past, to start on the next turn of a loop.
 # loads_overlap    Load instructions run beside transfers instead of adding to them.
 # instructions     Cycles for each in a stream of independent ones, by SIMD width (0 bits is scalar).
 # caches           From L1 outwards. Plans count on usable_bytes.
@@ -70,6 +71,7 @@ impl Machine {
             ("effective_cores", self.effective_cores),
             ("team_slowdown", self.team_slowdown),
             ("issue_width", self.issue_width),
+            ("window", self.window),
             ("barrier_cycles", self.barrier_cycles),
             ("memory.streaming_store", self.memory.streaming_store),
             ("prefetch.in_rows", self.prefetch.in_rows),

@@ -29,7 +29,7 @@ pub struct Instructions {
     pub square_roots: f64,
     /// Loop and pointer work.
     pub scalar: f64,
-    /// Of the adds, those that wait for one another across iterations.
+    /// The time for which instructions wait for one another, in the latencies of an add.
     pub chain: f64,
 }
 

@@ -30,6 +30,9 @@ pub struct Machine {
     pub isa: Isa,
     /// Instructions that a core starts in a cycle.
     pub issue_width: f64,
+    /// Waiting instructions that a core can look past, to start on the next turn of a loop.
+    #[serde(default = "typical_window")]
+    pub window: f64,
     /// Load instructions run beside transfers between caches instead of adding to them.
     pub loads_overlap: bool,
     /// One barrier among all cores.
@@ -57,6 +60,10 @@ impl Default for Prefetch {
     fn default() -> Prefetch {
         Prefetch { in_rows: 0.4, in_strips: 1.0 }
     }
+}
+
+pub(super) fn typical_window() -> f64 {
+    96.0
 }
 
 fn no_slowdown() -> f64 {

@@ -181,7 +181,7 @@ impl<'a> Model<'a> {
         let body = &self.schedule.kernels[kernel].body;
         // Prefetches leave the rest of a loop as it is, which saves compiling it again.
         let mut counts = match shape.prefetch {
-            None => avx::count(&lower(body, self.schedule, &self.layout, shape), self.machine.isa.has_fma()),
+            None => avx::count(&lower(body, self.schedule, &self.layout, shape), self.machine),
             Some(_) => self.counts(kernel, Shape { prefetch: None, ..shape }),
         };
         counts.main.prefetches = prefetch::lines(body, self.schedule, &self.layout, shape).len() as f64;

@@ -11,7 +11,7 @@ pub mod walk;
 
 use std::fmt;
 
-pub use search::{Ranking, choose};
+pub use search::{Ranking, STRIP_MARGIN, choose};
 
 use crate::model::machine::Isa;
 use crate::program::Precision;

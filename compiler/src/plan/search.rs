@@ -6,6 +6,8 @@ use crate::model::predict::{Model, Prediction};
 
 /// A later value in a list wins only by more than this, so that ties go to the simpler plan.
 const MARGIN: f64 = 0.008;
+/// The model is least sure of strips, which can cost a quarter of the speed. So they must promise this much.
+pub const STRIP_MARGIN: f64 = 0.15;
 /// The most tilings that are tried in all combinations, for a program of one sweep.
 const MAX_COMBINATIONS: usize = 2000;
 const ALTERNATIVES: usize = 8;
@@ -21,16 +23,20 @@ struct Search<'a> {
     model: &'a Model<'a>,
     best: Plan,
     cycles: f64,
-    may_stream_time_blocks: bool,
+    request: &'a Request,
 }
 
 impl Search<'_> {
     fn estimate(&self, plan: &Plan) -> f64 {
         // A streamed line has left the cache, which is where the next step wants it.
-        if plan.streaming && plan.time_block > 1 && !self.may_stream_time_blocks {
-            f64::INFINITY
-        } else {
-            self.model.estimate(plan)
+        if plan.streaming && plan.time_block > 1 && self.request.streaming.is_none() {
+            return f64::INFINITY;
+        }
+        match plan.strip > 0 && self.request.strip.is_none() {
+            false => self.model.estimate(plan),
+            true if plan.prefetch => self.model.estimate(plan) * (1.0 + STRIP_MARGIN),
+            // Hardware prefetchers cannot follow strips.
+            true => f64::INFINITY,
         }
     }
 
@@ -68,12 +74,7 @@ impl Search<'_> {
 pub fn choose(request: &Request, model: &Model) -> Result<Ranking, String> {
     let mut choices = choices::list(request, model)?;
     let notes = std::mem::take(&mut choices.start.notes);
-    let mut search = Search {
-        model,
-        cycles: model.estimate(&choices.start),
-        best: choices.start.clone(),
-        may_stream_time_blocks: request.streaming.is_some(),
-    };
+    let mut search = Search { model, cycles: model.estimate(&choices.start), best: choices.start.clone(), request };
 
     // A stride that is prime to every list's length samples the combinations evenly.
     let combinations: usize = choices.tiling.iter().map(Vec::len).product();

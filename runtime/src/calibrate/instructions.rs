@@ -4,7 +4,7 @@ use stencilc_compiler::model::ecm::in_core;
 use stencilc_compiler::model::machine::{Isa, LINE_BYTES, Machine, Throughput};
 use stencilc_compiler::program::Precision;
 
-use super::kernel::{Kernel, PROBE_INSTRUCTIONS, Probe, STEP_BYTES, Store, Stream};
+use super::kernel::{Kernel, Probe, STEP_BYTES, Store, Stream};
 use super::samples::ROW_BYTES;
 use super::{rounded, undisturbed};
 
@@ -14,6 +14,8 @@ const TRIALS: usize = 3;
 /// With the rows around it, this fits in any L1.
 const STENCIL_BYTES: usize = 8 << 10;
 const STENCIL_REPEATS: usize = 30;
+/// The window is a small difference of two times, so noise could put it anywhere.
+const WINDOWS: (f64, f64) = (32.0, 160.0);
 
 struct Timed {
     /// None for the loads of a stencil.
@@ -30,8 +32,10 @@ pub struct InstructionTimes(Vec<Timed>);
 impl InstructionTimes {
     pub fn new(isa: Isa) -> InstructionTimes {
         let at_width = |bits| Probe::VECTOR.map(Some).into_iter().chain([None]).map(move |probe| (probe, bits));
-        let wanted =
-            [(Some(Probe::Clock), 0), (Some(Probe::Issue), 0)].into_iter().chain(isa.widths().flat_map(at_width));
+        let wanted = [Probe::Clock, Probe::Issue, Probe::Window]
+            .map(|probe| (Some(probe), 0))
+            .into_iter()
+            .chain(isa.widths().flat_map(at_width));
         let timed = wanted.map(|(probe, bits)| {
             let kernel =
                 probe.map_or_else(|| Kernel::stream(&stencil_loads(), bits), |probe| Kernel::probe(probe, bits))?;
@@ -43,7 +47,7 @@ impl InstructionTimes {
     pub fn round(&mut self, data: &mut [u8]) {
         for timed in &mut self.0 {
             let (length, repeats, count) = match timed.probe {
-                Some(_) => (STEP_BYTES, PROBE_REPEATS, PROBE_INSTRUCTIONS),
+                Some(probe) => (STEP_BYTES, PROBE_REPEATS, probe.instructions()),
                 None => (STENCIL_BYTES, STENCIL_REPEATS, STENCIL_BYTES / LINE_BYTES),
             };
             let best = (0..TRIALS).map(|_| timed.kernel.time(data, length, repeats)).fold(f64::INFINITY, f64::min);
@@ -60,6 +64,8 @@ impl InstructionTimes {
         let cycles = |probe, bits| self.seconds(probe, bits).expect("either every probe is timed or none") / cycle;
         machine.clock_ghz = rounded(1e-9 / cycle);
         machine.issue_width = rounded(1.0 / cycles(Some(Probe::Issue), 0));
+        let hidden = 1.0 - cycles(Some(Probe::Window), 0) / cycles(Some(Probe::AddLatency), 0);
+        machine.window = (hidden * Probe::Window.instructions() as f64).round().clamp(WINDOWS.0, WINDOWS.1);
         for (index, bits) in machine.isa.widths().enumerate() {
             let cost = |probe| rounded(cycles(Some(probe), bits));
             machine.instructions[index] = Throughput {

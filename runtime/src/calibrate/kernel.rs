@@ -7,12 +7,12 @@ use memmap2::MmapMut;
 use stencilc_compiler::model::ecm::Instructions;
 use stencilc_compiler::model::machine::{Isa, LINE_BYTES};
 
-/// The instructions in one repeat of a probe.
+/// The instructions in one repeat of most probes.
 pub const PROBE_INSTRUCTIONS: usize = 96;
 /// What one iteration of a stream covers.
 pub const STEP_BYTES: usize = 2 * LINE_BYTES;
 
-/// A run of one kind of instruction. Only those of `Clock` and `AddLatency` wait for one another.
+/// A run of one kind of instruction. Only those of `Clock`, `AddLatency` and `Window` wait for one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Probe {
     Clock,
@@ -30,9 +30,16 @@ pub enum Probe {
     SqrtF32,
     SqrtF64,
     AddLatency,
+    /// As `AddLatency`, but each repeat starts a new chain.
+    Window,
 }
 
 impl Probe {
+    /// In one repeat. The chain of `Window` is longer than any core's window.
+    pub fn instructions(self) -> usize {
+        if self == Probe::Window { 3 * PROBE_INSTRUCTIONS } else { PROBE_INSTRUCTIONS }
+    }
+
     /// Those that have a cost at each SIMD width.
     pub const VECTOR: [Probe; 13] = {
         use Probe::*;

@@ -33,6 +33,8 @@ struct Stencil {
     point_bytes: usize,
     /// The points that a step leaves out on each axis.
     rim: u64,
+    /// The computed points of a row in memory.
+    long_row: u64,
 }
 
 /// Few streams, many arrays, and many streams of one array.
@@ -41,14 +43,21 @@ const STENCILS: [Stencil; 3] = [
         source: "precision f64  field a  step { a = 0.1 * laplace(a, 1) + a[z-1, y+1] }",
         point_bytes: 16,
         rim: 2,
+        long_row: 256,
     },
     Stencil {
         source: "precision f64  field a  field b  field c  field d
             step { a += c * (b[z+1] - b + b[x+1])  b += d * (a - a[y-1] + a[x-1]) }",
         point_bytes: 32,
         rim: 2,
+        long_row: 256,
     },
-    Stencil { source: "precision f32  field a  field b  step { a = a * b + laplace(a, 3) }", point_bytes: 12, rim: 6 },
+    Stencil {
+        source: "precision f32  field a  field b  step { a = a * b + laplace(a, 3) }",
+        point_bytes: 12,
+        rim: 6,
+        long_row: 512,
+    },
 ];
 
 #[derive(Clone, Copy)]
@@ -167,7 +176,7 @@ pub fn correct(machine: &Machine, memory_bytes: usize) -> Option<Machine> {
             let bytes = resident_bytes(machine, level).min(memory_bytes);
             time(bytes, 128, &IN_CACHE, CACHE_RUN_BYTES.div_ceil(bytes), CACHE_TIME)?;
         }
-        time(memory_bytes.min(MAX_MEMORY_BYTES), 256, &IN_MEMORY, 2, MEMORY_TIME)?;
+        time(memory_bytes.min(MAX_MEMORY_BYTES), stencil.long_row, &IN_MEMORY, 2, MEMORY_TIME)?;
     }
     Some(fit::adjust(machine, |machine| all.iter().map(|timed| fit::loss(timed.log_error(machine))).sum()))
 }

@@ -191,7 +191,7 @@ fn probe_code(probe: Probe, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
     let mut code = Assembler::new(bits, isa, matches!(probe, Probe::DivideF32 | Probe::SqrtF32))?;
     let vector_bytes = vector_bytes(bits);
     let top = code.next_address();
-    for index in 0..PROBE_INSTRUCTIONS {
+    for index in 0..probe.instructions() {
         let to = index as u32 % SCRATCH;
         match probe {
             // Some cores fold a chain of immediate adds, but none folds this.
@@ -212,7 +212,8 @@ fn probe_code(probe: Probe, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
             Probe::DivideF64 => code.binary(codes::DIVIDE_F64, to, to),
             Probe::SqrtF32 => code.unary(codes::SQRT_F32, to),
             Probe::SqrtF64 => code.unary(codes::SQRT_F64, to),
-            Probe::AddLatency => code.binary(codes::ADD, 0, 0),
+            Probe::Window if index == 0 => code.load(0, at(CONSTANTS, 0)),
+            Probe::AddLatency | Probe::Window => code.binary(codes::ADD, 0, 0),
         }?;
     }
     code.finish(top)

@@ -1,14 +1,13 @@
 //! Counts the instructions of a row function for the model.
 
 use super::allocate::{Allocation, Place, Step, is_fma};
+use super::latency::stalled_turn;
 use super::rows::{assign_pointers, stream_of};
 use crate::model::ecm::Instructions;
-use crate::model::machine::LINE_BYTES;
+use crate::model::machine::{LINE_BYTES, Machine};
 use crate::program::Op;
-use crate::vector::{Kind, RowCode, Value};
+use crate::vector::{Kind, RowCode};
 
-/// The instructions of an unfinished turn that a core can look past to start on the next.
-const WINDOW: f64 = 96.0;
 /// The general instructions that start and end a row, and those that find a row end's mask.
 const ROW_WORK: f64 = 22.0;
 const EDGE_WORK: f64 = 11.0;
@@ -26,13 +25,13 @@ pub struct Counts {
 }
 
 /// On a machine without FMA, one counts as a multiply and an add.
-pub(super) fn count(code: &RowCode, allocation: &Allocation, has_fma: bool) -> Counts {
+pub(super) fn count(code: &RowCode, allocation: &Allocation, machine: &Machine) -> Counts {
     let pointers = assign_pointers(code, allocation);
     let tally = |steps: &[Step], scalar: f64| {
         let mut counted = Instructions { scalar, ..Instructions::default() };
         let mut in_temporary = None;
         for step in steps {
-            add_step(&mut counted, step, code, has_fma);
+            add_step(&mut counted, step, code, machine.isa.has_fma());
             if let Some(stream) = stream_of(step).filter(|&stream| pointers[stream].is_none()) {
                 counted.scalar += f64::from(in_temporary.replace(stream) != Some(stream));
             }
@@ -40,8 +39,8 @@ pub(super) fn count(code: &RowCode, allocation: &Allocation, has_fma: bool) -> C
         counted
     };
     let mut main = tally(&allocation.main, 2.0);
-    let length = allocation.main.len() as f64;
-    main.chain = f64::from(code.accumulators > 0).max(longest_path(code, &code.main) * length / (length + WINDOW));
+    let add_latency = machine.throughput(8 * code.vector_bytes() as u32).add_latency;
+    main.chain = f64::from(code.accumulators > 0).max(stalled_turn(code, machine) / add_latency);
     let spills = allocation.main.iter().filter(|step| matches!(step, Step::Move { to: Place::Spill(_), .. })).count();
     Counts { main, edge: tally(&allocation.edge, EDGE_WORK), row: tally(&allocation.setup, ROW_WORK), spills }
 }
@@ -82,21 +81,4 @@ fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, has_fma: bo
             _ => counted.others += 1.0,
         },
     }
-}
-
-/// The latency of one turn, in adds.
-fn longest_path(code: &RowCode, values: &[Value]) -> f64 {
-    let mut finished = vec![0f32; code.instructions.len()];
-    for &value in values {
-        let instruction = code.at(value);
-        let latency = match instruction.kind {
-            kind if is_fma(kind) => 1.3,
-            Kind::Apply(Op::Div | Op::Sqrt) => 4.0,
-            Kind::Apply(Op::Add | Op::Sub | Op::Mul | Op::Floor) | Kind::WideAdd | Kind::Widen { .. } => 1.0,
-            _ => 0.3,
-        };
-        let ready = instruction.operands().iter().map(|&operand| finished[operand as usize]).fold(0.0, f32::max);
-        finished[value as usize] = ready + latency;
-    }
-    f64::from(finished.into_iter().fold(0.0, f32::max))
 }

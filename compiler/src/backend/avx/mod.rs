@@ -4,6 +4,7 @@ mod allocate;
 mod assembler;
 mod count;
 mod frame;
+mod latency;
 mod opcodes;
 mod rows;
 mod select;
@@ -15,6 +16,7 @@ pub use count::Counts;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
 use crate::layout::Layout;
+use crate::model::machine::Machine;
 use crate::vector::RowCode;
 
 fn registers(code: &RowCode) -> usize {
@@ -27,8 +29,8 @@ pub fn emit(code: &RowCode, layout: &Layout) -> (MachineCode, usize) {
 }
 
 /// Counts what [`emit`] would make. At Cranelift's widths this is an estimate of what Cranelift makes.
-pub fn count(code: &RowCode, has_fma: bool) -> Counts {
-    count::count(code, &allocate::allocate(code, registers(code)), has_fma)
+pub fn count(code: &RowCode, machine: &Machine) -> Counts {
+    count::count(code, &allocate::allocate(code, registers(code)), machine)
 }
 
 impl MachineCode {
