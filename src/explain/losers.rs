@@ -44,6 +44,9 @@ impl Study<'_> {
                 _ if is_no_slower && plan.strip > 0 && winner.strip == 0 => {
                     format!("strips are hard to predict, so they must gain {:.0}%", 100.0 * plan::STRIP_MARGIN)
                 }
+                _ if is_no_slower && plan.streams_half_lines() => {
+                    "streaming stores are slow unless each turn of the loop writes whole cache lines".to_owned()
+                }
                 _ if is_no_slower => "about as fast; a tie goes to the simpler plan".to_owned(),
                 _ if plan.workers < winner.workers => format!("only {} at work", counted(plan.workers, "thread")),
                 Some((name, before, after)) => {

@@ -16,6 +16,8 @@ const COPIED_ROW: f64 = 20.0;
 const COPIED_LINE: f64 = 6.0;
 const GHOST_CELL: f64 = 6.0;
 const CORNER: f64 = 15.0;
+/// The lines that pass between two cores in the time of one round of a barrier.
+const LINES_IN_A_ROUND: f64 = 7.0;
 
 /// Cycles in a mean step, on the busiest thread.
 #[derive(Clone, Copy, Debug, Default)]
@@ -112,13 +114,19 @@ fn moving_buffers(model: &Model) -> f64 {
     model.schedule.buffers.iter().filter(|buffer| buffer.changes && buffer.live).count() as f64
 }
 
-/// The lines of a wedge pass from one core to another, at about the cost of a trip to memory.
+/// The lines of a wedge pass from one core to another. That is bound by latency, as a round of a barrier is.
 fn crossing(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
     let steps = geometry.fused_steps.max(1.0);
-    let width = |axis: usize| (model.growth.width(axis, steps) / 2.0 + model.halo[axis]).min(geometry.task[axis]);
+    let line = unit(model.program.precision);
+    let width = |axis: usize| {
+        let points = model.growth.width(axis, steps) / 2.0 + model.halo[axis];
+        if axis == X { (points / line).ceil() * line } else { points }.min(geometry.task[axis])
+    };
     let share: f64 = (0..AXES).filter(|&axis| plan.split[axis] > 1).map(|axis| width(axis) / geometry.task[axis]).sum();
-    let lines = moving_buffers(model) * share * volume(geometry.task) / unit(model.program.precision);
+    let lines = moving_buffers(model) * share * volume(geometry.task) / line;
     let link = model.machine.caches.iter().rev().find(|cache| cache.shared_by > 1).map_or(0.0, |cache| cache.link.load);
+    let round = model.machine.barrier_cycles / f64::from(model.machine.cores.ilog2().max(1));
+    let link = link.max(round / LINES_IN_A_ROUND);
     let stays_in_core = volume(geometry.task) * (model.schedule.buffers.len() * model.program.precision.bytes()) as f64
         <= 2.0 * model.machine.share(model.machine.caches.len().min(2) - 1, 1);
     if stays_in_core { lines * link / steps } else { 0.0 }

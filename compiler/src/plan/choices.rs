@@ -18,7 +18,8 @@ const MAX_TIME_BLOCK: u64 = 4096;
 const MAX_UNROLLED_OPERATIONS: usize = 3000;
 
 const TIME_BLOCKS: [u64; 12] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
-const UNROLLS: [Point; 8] = [[1, 1, 1], [1, 1, 2], [1, 1, 4], [2, 1, 1], [4, 1, 1], [1, 2, 1], [1, 4, 1], [2, 2, 1]];
+const UNROLLS: [Point; 10] =
+    [[1, 1, 1], [1, 1, 2], [1, 1, 4], [2, 1, 1], [4, 1, 1], [1, 2, 1], [1, 4, 1], [2, 2, 1], [2, 1, 2], [1, 2, 2]];
 
 /// One value for one part of a plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,7 +56,7 @@ pub struct Choices {
     pub start: Plan,
     /// The lists that are searched one at a time.
     pub apart: Vec<Vec<Choice>>,
-    /// The lists that decide what L1 holds, which are searched together.
+    /// The lists that shape the kernels, which are searched together.
     pub kernel: Vec<Vec<Choice>>,
     /// The lists that shape the tiles. They only pay together, so they are searched together.
     pub tiling: Vec<Vec<Choice>>,
@@ -292,8 +293,8 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
         None => in_lines(&[16, 12, 8, 6, 4]),
     };
     let strips = strips.into_iter().map(Choice::Strip).collect();
-    let apart = vec![splits, widths, streaming];
-    let kernel = vec![strips, prefetch, registers(request, model, native, one_row)?];
+    let apart = vec![splits, widths];
+    let kernel = vec![streaming, strips, prefetch, registers(request, model, native, one_row)?];
 
     let mut start = Plan {
         backend,

@@ -13,7 +13,7 @@ use std::fmt;
 
 pub use search::{Ranking, STRIP_MARGIN, choose};
 
-use crate::model::machine::Isa;
+use crate::model::machine::{Isa, LINE_BYTES};
 use crate::program::Precision;
 use crate::region::{AXES, Point, X};
 use crate::schedule::{Kernel, Schedule};
@@ -117,6 +117,10 @@ impl Plan {
 
     pub fn lanes(&self, precision: Precision) -> i64 {
         (i64::from(self.simd_bits) / 8 / precision.bytes() as i64).max(1)
+    }
+
+    pub fn streams_half_lines(&self) -> bool {
+        self.streaming && self.unroll[X] as usize * self.simd_bits as usize / 8 < LINE_BYTES
     }
 
     /// The extents of a block and of a tile on one axis, each `None` where it does not cut.

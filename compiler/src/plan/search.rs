@@ -8,6 +8,8 @@ use crate::model::predict::{Model, Prediction};
 const MARGIN: f64 = 0.008;
 /// The model is least sure of strips, which can cost a quarter of the speed. So they must promise this much.
 pub const STRIP_MARGIN: f64 = 0.15;
+/// Half a streamed line may leave for memory before the next turn writes the rest, which can double the time.
+const HALF_LINE_MARGIN: f64 = 1.0;
 /// The most tilings that are tried in all combinations, for a program of one sweep.
 const MAX_COMBINATIONS: usize = 2000;
 const ALTERNATIVES: usize = 8;
@@ -27,17 +29,19 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// The model's cycles, marked up for what it does not know. The user's own choices are not held against a plan.
     fn estimate(&self, plan: &Plan) -> f64 {
+        let Request { streaming, strip, unroll, .. } = self.request;
         // A streamed line has left the cache, which is where the next step wants it.
-        if plan.streaming && plan.time_block > 1 && self.request.streaming.is_none() {
+        let streams_in_vain = plan.streaming && plan.time_block > 1 && streaming.is_none();
+        let chose_strips = plan.strip > 0 && strip.is_none();
+        // Hardware prefetchers cannot follow strips.
+        if streams_in_vain || chose_strips && !plan.prefetch {
             return f64::INFINITY;
         }
-        match plan.strip > 0 && self.request.strip.is_none() {
-            false => self.model.estimate(plan),
-            true if plan.prefetch => self.model.estimate(plan) * (1.0 + STRIP_MARGIN),
-            // Hardware prefetchers cannot follow strips.
-            true => f64::INFINITY,
-        }
+        let streams_half_lines = plan.streams_half_lines() && unroll.is_none();
+        let mark_up = |applies: bool, margin: f64| if applies { 1.0 + margin } else { 1.0 };
+        self.model.estimate(plan) * mark_up(chose_strips, STRIP_MARGIN) * mark_up(streams_half_lines, HALF_LINE_MARGIN)
     }
 
     fn offer(&mut self, plan: &Plan) {
@@ -74,7 +78,8 @@ impl Search<'_> {
 pub fn choose(request: &Request, model: &Model) -> Result<Ranking, String> {
     let mut choices = choices::list(request, model)?;
     let notes = std::mem::take(&mut choices.start.notes);
-    let mut search = Search { model, cycles: model.estimate(&choices.start), best: choices.start.clone(), request };
+    let mut search = Search { model, cycles: f64::INFINITY, best: choices.start.clone(), request };
+    search.offer(&choices.start);
 
     // A stride that is prime to every list's length samples the combinations evenly.
     let combinations: usize = choices.tiling.iter().map(Vec::len).product();
