@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times examples/acoustic.stencil, with its sponge, source and receivers, beside the same shot in Devito.
 
-First both must record the same shot on a small grid. Devito keeps its fastest block shape and number of time
-buffers; stencilc gets no hints. Each one's own timer counts, so neither pays for compilation or start values.
+First both must record the same shot on a small grid. Devito keeps its fastest block shape, padding and number
+of time buffers; stencilc gets no hints. Each one's own timer counts, so neither pays for compilation or start values.
 """
 
 import itertools
@@ -18,16 +18,20 @@ from command import EXAMPLES, argument_parser, ask
 PROGRAM = EXAMPLES / "acoustic.stencil"
 # The constants of that program.
 H, DT, PEAK, RADIUS, RECEIVERS = 10, 0.0014, 18, 4, 300
+# With a halo no deeper than is read, the first computed point of a row is aligned.
+SPACE_ORDER = (2 * RADIUS, RADIUS, RADIUS)
 BLOCKS = [(8, 8), (16, 16), (32, 8), (32, 16), (64, 8), (64, 16), (64, 32), (32, 64)]
-TUNING_STEPS = 6
+STORAGES = list(itertools.product((2, 3), (False, True)))
+TUNING_STEPS = 4
 
 
 class DevitoShot:
-    def __init__(self, n: int, steps: int, buffers: int) -> None:
+    def __init__(self, n: int, steps: int, buffers: int, padded: bool) -> None:
+        dv.configuration["autopadding"] = padded
         grid = dv.Grid(shape=(n, n, n), extent=(n - 1, n - 1, n - 1), dtype=np.float32)
         index, width = np.arange(n), RADIUS + n / 8
 
-        roc = dv.Function(name="roc", grid=grid, space_order=2 * RADIUS)
+        roc = dv.Function(name="roc", grid=grid, space_order=SPACE_ORDER)
         speed = np.where(index[:, None, None] < 0.4 * n + 0.15 * index, 2000, 3000)
         roc.data[:] = np.broadcast_to((speed * DT / H) ** 2, grid.shape)
         keep = 1
@@ -44,7 +48,7 @@ class DevitoShot:
         along = width + (n - 1 - 2 * width) * np.arange(RECEIVERS) / RECEIVERS
         self.line.coordinates.data[:] = [[width + 0.5, n / 2 + n / 10, x] for x in along]
 
-        u = dv.TimeFunction(name="u", grid=grid, time_order=2, space_order=2 * RADIUS, save=dv.Buffer(buffers))
+        u = dv.TimeFunction(name="u", grid=grid, time_order=2, space_order=SPACE_ORDER, save=dv.Buffer(buffers))
         update = keep * (2 * u - keep * u.backward + roc * u.laplace)
         equations = [
             dv.Eq(u.forward, update),
@@ -66,8 +70,8 @@ def check_answers(stencilc: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         ask(stencilc, "run", PROGRAM, "--size", n, "--steps", steps, "--save", f"shot={folder}/shot.npy")
         ours = np.load(f"{folder}/shot.npy")
-    for buffers in (2, 3):
-        theirs = DevitoShot(n, steps, buffers)
+    for storage in STORAGES:
+        theirs = DevitoShot(n, steps, *storage)
         theirs.seconds(steps, 1, BLOCKS[0])
         np.testing.assert_allclose(theirs.line.data, ours, atol=1e-3 * np.abs(ours).max())
 
@@ -82,19 +86,20 @@ def main() -> int:
     dv.configuration["log-level"] = "ERROR"
     check_answers(args.stencilc)
 
-    shots = {buffers: DevitoShot(args.size, max(args.steps, TUNING_STEPS), buffers) for buffers in (2, 3)}
-    _, buffers, block = min(
-        (shots[buffers].seconds(TUNING_STEPS, args.threads, block), buffers, block)
-        for _, buffers, block in itertools.product(range(2), shots, BLOCKS)
+    shots = {storage: DevitoShot(args.size, max(args.steps, TUNING_STEPS), *storage) for storage in STORAGES}
+    _, storage, block = min(
+        (shots[storage].seconds(TUNING_STEPS, args.threads, block), storage, block)
+        for _, storage, block in itertools.product(range(2), shots, BLOCKS)
     )
     command = [args.stencilc, "run", PROGRAM, "--size", args.size, "--steps", args.steps, "--threads", args.threads]
     rounds = [
-        (shots[buffers].seconds(args.steps, args.threads, block), ask(*command)["measured"]["seconds"])
+        (shots[storage].seconds(args.steps, args.threads, block), ask(*command)["measured"]["seconds"])
         for _ in range(args.rounds)
     ]
     updates = (args.size - 2 * RADIUS) ** 3 * args.steps
     theirs, ours = (updates / min(seconds) / 1e6 for seconds in zip(*rounds, strict=True))
-    print(f"devito {theirs:.0f} MLUP/s ({buffers} buffers, block {block})  stencilc {ours:.0f}  = {ours / theirs:.2f} x")
+    print(f"Devito's best tuning: (buffers, padding) {storage}, block {block}")
+    print(f"MLUP/s: devito {theirs:.0f}  stencilc {ours:.0f}  = {ours / theirs:.2f} x")
     return int(ours < args.need * theirs)
 
 

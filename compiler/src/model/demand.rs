@@ -14,6 +14,8 @@ use crate::vector::prefetch::Ahead;
 const LOST_AT_A_START: [f64; 3] = [3.0, 4.0, 30.0];
 /// What each stream that misses a cache adds to the cost of the others' lines.
 const CROWDING: f64 = 0.015;
+/// What prefetch instructions do for the L1-L2 link, as a part of what they do for the others.
+const PREFETCH_EFFECT_ON_L1: f64 = 1.0 / 3.0;
 
 #[derive(Clone, Debug)]
 pub struct Demand {
@@ -60,7 +62,7 @@ impl Demand {
             let warm = footprint::traffic(&self.levels, capacity);
             let lost = LOST_AT_A_START[if link + 1 == links { 2 } else { link.min(1) }];
             let stalls = (lost / self.runs[link.min(1)] + CROWDING * cold.loaded * self.block_rows)
-                * if link > 0 { left_by_prefetches } else { 1.0 };
+                * if link > 0 { left_by_prefetches } else { 1.0 + (left_by_prefetches - 1.0) * PREFETCH_EFFECT_ON_L1 };
             let traffic =
                 |loaded: f64, evicted| Traffic { loaded, evicted, streamed: self.streamed, stalled: loaded * stalls };
             let burst = |cold: f64, warm: f64| cold.min(warm * self.steps).max(warm);

@@ -95,13 +95,15 @@ impl Trial {
     }
 }
 
-const IN_MEMORY: [Trial; 8] = [
+const IN_MEMORY: [Trial; 9] = [
     Trial::new(false, 1, 32, [4, 2], true),
     Trial::new(true, 1, 0, [4, 1], false),
     Trial::new(false, 8, 24, [2, 2], false),
     Trial::new(true, 8, 24, [4, 2], true),
     Trial::new(true, 8, 128, [8, 4], true),
     Trial::new(true, 16, 48, [4, 1], false),
+    // These differ in one thing each, to show what prefetches and strips are worth.
+    Trial::new(true, 4, 32, [4, 2], false),
     Trial::new(true, 4, 32, [4, 2], true),
     Trial { strip: 96, ..Trial::new(true, 4, 32, [4, 2], true) },
 ];
