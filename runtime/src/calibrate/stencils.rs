@@ -26,6 +26,8 @@ const MAX_MEMORY_BYTES: usize = 256 << 20;
 const CACHE_RUN_BYTES: usize = 96 << 20;
 /// More threads would need a larger grid.
 const MAX_THREADS: usize = 4;
+/// No overlap is perfect. With none exposed, the planner would see no use in a tile that fits an inner cache.
+const LEAST_EXPOSED: f64 = 0.25;
 
 struct Stencil {
     /// Zeros stay zeros, so no value is ever slow.
@@ -180,5 +182,15 @@ pub fn correct(machine: &Machine, memory_bytes: usize) -> Option<Machine> {
         }
         time(memory_bytes.min(MAX_MEMORY_BYTES), stencil.long_row, &IN_MEMORY, 2, MEMORY_TIME)?;
     }
-    Some(fit::adjust(machine, |machine| all.iter().map(|timed| fit::loss(timed.log_error(machine))).sum()))
+    let mut start = machine.clone();
+    for link in start.caches.iter_mut().map(|cache| &mut cache.link).filter(|link| link.overlaps) {
+        link.exposed = link.exposed.max(LEAST_EXPOSED);
+    }
+    let error = |machine: &Machine| {
+        if machine.caches.iter().any(|cache| cache.link.overlaps && cache.link.exposed < LEAST_EXPOSED) {
+            return f64::INFINITY;
+        }
+        all.iter().map(|timed| fit::loss(timed.log_error(machine))).sum()
+    };
+    Some(fit::adjust(&start, error))
 }
