@@ -54,7 +54,7 @@ impl Overheads {
         let mut overheads = Overheads { tiles: TIME_BLOCK / geometry.steps, ..Overheads::default() };
         for (sweep, &persists) in schedule.sweeps.iter().zip(&model.persists) {
             overheads.tiles += visits * EMPTY_PIECE;
-            if !persists && plan.ranks() == 1 {
+            if !persists {
                 continue;
             }
             let extent = sweep.region.extent().map(|n| n as f64);

@@ -18,8 +18,9 @@ const MAX_TIME_BLOCK: u64 = 4096;
 const MAX_UNROLLED_OPERATIONS: usize = 3000;
 
 const TIME_BLOCKS: [u64; 12] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
-const UNROLLS: [Point; 10] =
-    [[1, 1, 1], [1, 1, 2], [1, 1, 4], [2, 1, 1], [4, 1, 1], [1, 2, 1], [1, 4, 1], [2, 2, 1], [2, 1, 2], [1, 2, 2]];
+const UNROLLS: [Point; 8] = [[1, 1, 1], [1, 1, 2], [1, 1, 4], [2, 1, 1], [4, 1, 1], [1, 2, 1], [1, 4, 1], [2, 2, 1]];
+/// Streaming stores want a whole line of each row in one turn.
+const STREAMING_UNROLLS: [Point; 2] = [[2, 1, 2], [1, 2, 2]];
 
 /// One value for one part of a plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,7 +129,9 @@ fn registers(request: &Request, model: &Model, native: bool, one_row: bool) -> R
                     || unroll[..outer].iter().all(|&n| n == 1)
                         && points * operations <= if native { MAX_UNROLLED_OPERATIONS } else { 64 }
             };
-            UNROLLS.into_iter().filter(allowed).collect()
+            let is_single_step = request.time_block.or(model.program.steps) == Some(1);
+            let wider = STREAMING_UNROLLS.into_iter().filter(|_| request.streaming.unwrap_or(is_single_step));
+            UNROLLS.into_iter().chain(wider).filter(allowed).collect()
         }
     };
     let can_shuffle = native && matches!(model.machine.isa, Isa::Avx2 | Isa::Avx512);

@@ -32,7 +32,7 @@ struct Orders {
 
 struct Engine<'a, T> {
     state: &'a State,
-    /// For each sweep, the steps of a run for which it is needed.
+    /// For each sweep, the steps of a run for which it is needed in a rank's own part.
     steps_needed: Vec<u64>,
     reduced: Columns,
     sampled: Columns,
@@ -100,9 +100,7 @@ impl<'a, T: Real> Engine<'a, T> {
     fn new(state: &'a State, longest: u64) -> Self {
         let Compiled { program, schedule, plan, .. } = state.compiled();
         let hulls: Vec<_> = state.points.iter().map(|set| set.hull).collect();
-        // The edges in a halo are only as deep as the last sweep made them, so ranks always carry them over.
-        let steps_needed =
-            if plan.ranks() > 1 { vec![u64::MAX; schedule.sweeps.len()] } else { schedule.steps_needed(&hulls) };
+        let steps_needed = schedule.steps_needed(&hulls);
         let reduced = Columns::new(program, |statement| usize::from(matches!(statement, Statement::Reduce { .. })));
         let sampled = Columns::new(program, |statement| {
             if let Statement::Sample { set, .. } = statement { state.points[*set].owners.len() } else { 0 }

@@ -122,7 +122,9 @@ impl<T: Real> Worker<T> {
         due.clear();
         let pieces = task.pieces.iter().enumerate().take_while(|(_, piece)| u64::from(piece.step) < orders.block.steps);
         let is_due = |piece: &Piece| {
-            orders.steps_before + u64::from(piece.step) < engine.steps_needed[piece.sweep as usize]
+            let has_settled = orders.steps_before + u64::from(piece.step) >= engine.steps_needed[piece.sweep as usize];
+            // The edges in a halo are only as deep as the last sweep made them, so they never settle.
+            !(has_settled && piece.is_own)
                 && orders.block.is_due(piece.step as usize, schedule.sweeps[piece.sweep as usize].every)
         };
         due.extend(pieces.filter(|(_, piece)| is_due(piece)).map(|(index, _)| index));
