@@ -47,7 +47,7 @@ impl Study<'_> {
                 _ if is_no_slower && plan.streams_half_lines() => {
                     "streaming stores are slow unless each turn of the loop writes whole cache lines".to_owned()
                 }
-                _ if is_no_slower => "about as fast; a tie goes to the simpler plan".to_owned(),
+                _ if is_no_slower => "about as fast, which is not enough to win".to_owned(),
                 _ if plan.workers < winner.workers => format!("only {} at work", counted(plan.workers, "thread")),
                 Some((name, before, after)) => {
                     format!("{name} grows from {} to {} cycles", significant(before, 3), significant(after, 3))

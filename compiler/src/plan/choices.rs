@@ -280,7 +280,12 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
         _ => vec![choice(asked.unwrap_or(false))],
     };
     let streaming = switch(request.streaming, "streaming stores", Choice::Streaming);
-    let prefetch = switch(request.prefetch, "prefetches", Choice::Prefetch);
+    let mut prefetch = switch(request.prefetch, "prefetches", Choice::Prefetch);
+    // Planes in memory make more streams than the hardware follows well, so there a tie goes to prefetching.
+    let field_bytes = part.iter().map(|&n| n as f64).product::<f64>() * model.program.precision.bytes() as f64;
+    if first_axis == 0 && field_bytes > model.machine.share(model.machine.caches.len() - 1, 1) {
+        prefetch.reverse();
+    }
     let splits = splits(request, model, part, backend)?;
     let tasks = splits
         .iter()

@@ -4,7 +4,7 @@ use super::choices::{self, Choice};
 use super::{Plan, Request, notes};
 use crate::model::predict::{Model, Prediction};
 
-/// A later value in a list wins only by more than this, so that ties go to the simpler plan.
+/// A later value in a list wins only by more than this, so that ties go to the earlier, safer one.
 const MARGIN: f64 = 0.008;
 /// The model is least sure of strips, which can cost a quarter of the speed. So they must promise this much.
 pub const STRIP_MARGIN: f64 = 0.15;
