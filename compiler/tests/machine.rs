@@ -17,6 +17,15 @@ fn format_1_is_still_read() {
 }
 
 #[test]
+fn no_key_of_format_1_is_lost() {
+    let text = include_str!("data/machine-format-1-all-keys.toml");
+    let written = Machine::from_toml(text).unwrap().to_toml();
+    for line in text.lines().filter(|line| !line.starts_with('#')) {
+        assert!(written.lines().any(|again| again == line), "{line}");
+    }
+}
+
+#[test]
 fn every_machine_survives_a_round_trip() {
     let generic = [Isa::Sse, Isa::Avx, Isa::Avx2, Isa::Avx512, Isa::Neon].map(|isa| Machine::generic(isa, 6, &[]));
     let builtin = Machine::BUILTIN_NAMES.map(|name| Machine::builtin(name).unwrap());
