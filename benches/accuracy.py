@@ -15,17 +15,11 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from command import YARDSTICK, argument_parser, ask
+from command import YARDSTICK, argument_parser, ask, size_flag
+from yardstick.kernels import KERNELS
 
 # About half a MiB in all. For memory, each program's own grid is far larger than a cache.
-L2_SIZES = {
-    "jacobi2d": "100x300",
-    "heat3d": "14x18x130",
-    "uxx": "9x11x131",
-    "longrange": "18x22x136",
-    "fdtd3d": "11x13x129",
-    "lbm2d": "34x130",
-}
+L2_SIZES = {name: size_flag(kernel.cache_shape, kernel.trim) for name, kernel in KERNELS.items()}
 # Fewer would leave no room for a time block.
 MIN_STEPS = 8
 

@@ -19,6 +19,11 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def size_flag(shape: tuple[int, ...], trim: int) -> str:
+    """A yardstick kernel's shape as `--size` takes it."""
+    return "x".join(str(n - trim) for n in shape)
+
+
 def ask(*command: object) -> Any:
     done = subprocess.run([*map(str, command), "--json"], stdout=subprocess.PIPE, text=True, check=True)
     return json.loads(done.stdout)

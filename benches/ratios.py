@@ -16,10 +16,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from command import EXAMPLES, YARDSTICK, argument_parser, ask, best_rates
+from command import EXAMPLES, YARDSTICK, argument_parser, ask, best_rates, size_flag
+from yardstick.kernels import KERNELS
 
 # Far larger than any cache.
-SIZES = {"jacobi2d": 8000, "heat3d": 400, "uxx": 299, "longrange": 480, "fdtd3d": 319, "lbm2d": 3000}
+SIZES = {name: size_flag(kernel.memory_shape, kernel.trim) for name, kernel in KERNELS.items()}
 CUBES = [200, 255, 256, 300, 400, 511, 512, 640, 800]
 STEPS = 96
 # Each plan runs once, briefly, and so many of the fastest again in full.
@@ -31,7 +32,7 @@ class Bench:
     stencilc: str
     rounds: int
 
-    def command(self, program: Path, size: int, *flags: object) -> list[object]:
+    def command(self, program: Path, size: int | str, *flags: object) -> list[object]:
         return [self.stencilc, "run", program, "--size", size, "--steps", STEPS, "--threads", 2, *flags]
 
     def kernel(self, name: str, *flags: object) -> list[object]:
