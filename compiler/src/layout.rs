@@ -5,7 +5,7 @@
 
 use std::array::from_fn;
 
-use crate::model::machine::LINE_BYTES;
+use crate::model::machine::{LINE_BYTES, line_points};
 use crate::program::{Precision, Program};
 use crate::region::{AXES, Point, Region, X};
 use crate::schedule::Schedule;
@@ -49,7 +49,7 @@ impl Layout {
         let mut extent = [0; AXES];
         let segments = from_fn(|axis| {
             let size = grid.hi[axis];
-            let line = if axis == X { (LINE_BYTES / precision.bytes()) as i64 } else { 1 };
+            let line = if axis == X { line_points(precision) } else { 1 };
             let mut segments = Vec::new();
             for wrap in -1..=1 {
                 let (lo, hi) = ((stored.lo[axis] - wrap * size).max(0), (stored.hi[axis] - wrap * size).min(size));
@@ -67,7 +67,7 @@ impl Layout {
 
     /// The strides of a buffer over these axes (0 on the others), and its length. All in elements.
     pub fn shape(&self, axes: [bool; AXES]) -> (Point, i64) {
-        let line = (LINE_BYTES / self.precision.bytes()) as i64;
+        let line = line_points(self.precision);
         let mut strides = [0; AXES];
         let mut length: i64 = 1;
         for axis in (0..AXES).rev().filter(|&axis| axes[axis]) {

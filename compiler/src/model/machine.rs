@@ -9,9 +9,14 @@ pub const MAX_CACHES: usize = 4;
 /// The version of the TOML format that this release writes.
 pub const FORMAT: u32 = 1;
 
+/// The points in a cache line.
+pub fn line_points(precision: Precision) -> i64 {
+    (LINE_BYTES / precision.bytes()) as i64
+}
+
 /// LUPs in a unit of work: one cache line of results.
 pub fn unit(precision: Precision) -> f64 {
-    (LINE_BYTES / precision.bytes()) as f64
+    line_points(precision) as f64
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::{Backend, Plan, Request, ranks};
-use crate::model::machine::{Isa, LINE_BYTES};
+use crate::model::machine::{Isa, line_points};
 use crate::model::predict::Model;
 use crate::region::{AXES, Point, X};
 
@@ -148,7 +148,7 @@ fn registers(request: &Request, model: &Model, native: bool, one_row: bool) -> R
 
 fn splits(request: &Request, model: &Model, part: Point, backend: Backend) -> Result<Vec<Choice>, String> {
     let threads = if backend == Backend::Reference { 1 } else { request.threads.max(1) };
-    let line = (LINE_BYTES / model.program.precision.bytes()) as i64;
+    let line = line_points(model.program.precision);
     let most: Point = from_fn(|axis| if axis == X { (part[X] / line).max(1) } else { part[axis] });
     if let Some(asked) = per_axis("split", &request.split, model.program.grid.first_axis(), 1)? {
         let parts: Point = from_fn(|axis| asked[axis].min(most[axis]).min(MAX_TASKS + 1));
@@ -292,7 +292,7 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
         .map(|split| if let Choice::Split(parts, _) = split { parts.iter().product() } else { 1 })
         .max()
         .unwrap_or(1);
-    let line = (LINE_BYTES / model.program.precision.bytes()) as i64;
+    let line = line_points(model.program.precision);
     let in_lines = |lines: &[i64]| extents(part[X], &lines.iter().map(|lines| lines * line).collect::<Vec<_>>(), line);
     let strips = match request.strip {
         Some(points) => vec![points.min(1 << 50).next_multiple_of(line as u64) as i64],

@@ -5,7 +5,7 @@
 
 use std::array::from_fn;
 
-use crate::model::machine::LINE_BYTES;
+use crate::model::machine::line_points;
 use crate::program::Precision;
 use crate::region::{AXES, Point, Region, X};
 use crate::schedule::{Access, Schedule, Slot, Sweep};
@@ -53,11 +53,7 @@ pub struct Skewer<'a> {
 
 impl<'a> Skewer<'a> {
     pub fn new(schedule: &'a Schedule, precision: Precision) -> Skewer<'a> {
-        Skewer {
-            schedule,
-            line: (LINE_BYTES / precision.bytes()) as i64,
-            history: vec![Vec::new(); schedule.buffers.len()],
-        }
+        Skewer { schedule, line: line_points(precision), history: vec![Vec::new(); schedule.buffers.len()] }
     }
 
     /// Treats a halo exchange as a write that comes before the first sweep.

@@ -14,7 +14,7 @@ use super::Plan;
 use super::ranks::{Depth, Halos};
 use super::skew::{Skew, Skewer};
 use crate::layout::{Layout, Patch};
-use crate::model::machine::LINE_BYTES;
+use crate::model::machine::line_points;
 use crate::region::{AXES, Point, Region, X};
 use crate::schedule::Schedule;
 
@@ -109,7 +109,7 @@ fn divide(axis: usize, plan: &Plan, schedule: &Schedule, layout: &Layout) -> Div
 
 /// Moves a cut to where the main sweep has a whole register block, or in x a whole cache line.
 fn aligned_down(cut: i64, axis: usize, plan: &Plan, layout: &Layout) -> i64 {
-    let unit = if axis == X { (LINE_BYTES / layout.precision.bytes()) as i64 } else { plan.unroll[axis] };
+    let unit = if axis == X { line_points(layout.precision) } else { plan.unroll[axis] };
     cut - (cut - layout.anchor[axis]).rem_euclid(unit)
 }
 

@@ -1,9 +1,14 @@
+//! Which lines a turn of the inner loop asks for ahead of time.
+//!
+//! Hardware prefetchers follow only so many streams, and lose them at each page and row end. A wide stencil has many
+//! streams, but few of them meet lines that the sweep has not touched yet. Only those are prefetched.
+
 use std::collections::BTreeMap;
 
 use super::Shape;
 use super::lower::displaced;
 use crate::layout::Layout;
-use crate::model::machine::LINE_BYTES;
+use crate::model::machine::line_points;
 use crate::program::{Offset, Offsets};
 use crate::region::{Point, Region, X};
 use crate::schedule::{Body, Schedule, Slot};
@@ -21,7 +26,7 @@ pub enum Ahead {
 
 /// A point of each line that one turn asks for.
 pub fn lines(body: &Body, schedule: &Schedule, layout: &Layout, shape: Shape) -> Vec<(Slot, Offsets)> {
-    let line = (LINE_BYTES / layout.precision.bytes()) as i64;
+    let line = line_points(layout.precision);
     let ahead = match shape.prefetch {
         None => return Vec::new(),
         Some(Ahead::InTheRow) => [0, 0, AHEAD_LINES * line],

@@ -39,8 +39,7 @@ pub(super) fn count(code: &RowCode, allocation: &Allocation, machine: &Machine) 
         counted
     };
     let mut main = tally(&allocation.main, 2.0);
-    let add_latency = machine.throughput(8 * code.vector_bytes() as u32).add_latency;
-    main.chain = f64::from(code.accumulators > 0).max(stalled_turn(code, machine) / add_latency);
+    main.chain = f64::from(code.accumulators > 0).max(stalled_turn(code, machine));
     let spills = allocation.main.iter().filter(|step| matches!(step, Step::Move { to: Place::Spill(_), .. })).count();
     Counts { main, edge: tally(&allocation.edge, EDGE_WORK), row: tally(&allocation.setup, ROW_WORK), spills }
 }

@@ -34,7 +34,7 @@ struct Pipe {
 
 impl Pipe {
     fn new(cycles: f64) -> Pipe {
-        Pipe { interval: ticks(cycles).max(1), is_taken: Vec::new(), busy: 0 }
+        Pipe { interval: ticks(cycles), is_taken: Vec::new(), busy: 0 }
     }
 
     /// Takes the first free slot from `ready` on, and returns its time.
@@ -53,7 +53,7 @@ fn ticks(cycles: f64) -> u64 {
     (cycles.clamp(0.125, 64.0) * TICKS).round() as u64
 }
 
-/// The cycles of a turn, or 0 if the pipes' throughput explains them.
+/// The time of a turn in the latencies of an add, or 0 if the pipes' throughput explains it.
 pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
     let cost = machine.throughput(8 * code.vector_bytes() as u32);
     let divide = if code.precision == Precision::F32 { cost.divide_f32 } else { cost.divide_f64 };
@@ -96,5 +96,5 @@ pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
     let busiest = pipes.iter().map(|pipe| pipe.busy).max().unwrap_or(0) as f64 / (2 * turns) as f64;
     let unhindered = busiest.max((dispatch * code.main.len() as u64) as f64);
     let taken = (now - warm) as f64 / turns as f64;
-    if taken > NEGLIGIBLE * unhindered { taken / TICKS } else { 0.0 }
+    if taken > NEGLIGIBLE * unhindered { taken / TICKS / cost.add_latency } else { 0.0 }
 }

@@ -28,7 +28,7 @@ pub fn emit(code: &RowCode, layout: &Layout) -> (MachineCode, usize) {
     rows::emit(code, &allocate::allocate(code, registers(code)), layout)
 }
 
-/// Counts what [`emit`] would make. At Cranelift's widths this is an estimate of what Cranelift makes.
+/// Counts what [`emit`] would make, except prefetches. At Cranelift's widths it is an estimate of Cranelift's code.
 pub fn count(code: &RowCode, machine: &Machine) -> Counts {
     count::count(code, &allocate::allocate(code, registers(code)), machine)
 }
