@@ -6,7 +6,6 @@ use std::sync::Arc;
 use stencilc_compiler::check;
 use stencilc_compiler::program::{self, Dimension, FieldId};
 
-use crate::ranks::Ranks;
 use crate::{Error, Machine, Options, Precision, Result, Source};
 
 /// A program without errors, under its [`Options`]. Cloning one is cheap.
@@ -102,7 +101,11 @@ impl Checked {
         let program = self.program();
         let over_the_grid = program.fields.iter().filter(|field| !field.is_table).count();
         let bytes = program.grid.region().volume() * (over_the_grid * program.precision.bytes()) as f64;
-        stencilc_runtime::check_available(bytes * self.ranks().map_or(1.0, Ranks::node_share)).map_err(Error::run)
+        let checked = match self.ranks() {
+            Some(ranks) => stencilc_runtime::check_shared(bytes * ranks.node_share()),
+            None => stencilc_runtime::check_available(bytes),
+        };
+        checked.map_err(Error::run)
     }
 
     /// The same program, to be planned for `machine`.

@@ -12,7 +12,8 @@ use stencilc_runtime::files::slabs::Slabs;
 
 use crate::identity::{first_difference, identity};
 use crate::inputs::{Extent, READ_BUFFER_BYTES, check_shape, positions, rows_of, zeros};
-use crate::{Checked, Error, Program, Result, Simulation};
+use crate::ranks::Ranks;
+use crate::{Checked, Error, Kind, Program, Result, Simulation};
 
 const VERSION: u64 = 1;
 
@@ -34,10 +35,32 @@ impl Checked {
 impl Simulation {
     /// Writes the whole state as an `.npz` that NumPy opens, and that [`Inputs::resume`](crate::Inputs::resume) goes
     /// on from bit for bit. Whatever stops it, `path` holds a whole checkpoint: this one or the one before.
+    ///
+    /// A state with NaN or infinity does not replace a checkpoint that has none: that is an error.
     pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.checkpoint_unless_worse(path.as_ref())?.map_or(Ok(()), |kept| Err(Error::run(kept)))
+    }
+
+    /// If the file is left as it is, the result says why.
+    pub(crate) fn checkpoint_unless_worse(&self, path: &Path) -> Result<Option<String>> {
+        let (checked, broken) = (self.checked(), self.not_finite());
+        if let Some(name) = broken.first() {
+            let reads = checked.ranks().is_none_or(Ranks::is_first);
+            let step = reads.then(|| step_if_finite(path, checked)).flatten();
+            if checked.ranks().map_or(step.is_some(), |ranks| ranks.any([step.is_some()])[0]) {
+                let (path, step) = (path.display(), step.unwrap_or_default());
+                return Ok(Some(format!(
+                    "`{name}` holds NaN or infinity, so {path} keeps its finite state of t = {step}"
+                )));
+            }
+        }
+        self.write_checkpoint(path).map(|()| None)
+    }
+
+    fn write_checkpoint(&self, path: &Path) -> Result<()> {
         with_element!(self.checked().precision(), T => {
             let parts: Vec<_> = self.stored_fields().into_iter().map(|id| self.part(id, self.state.view::<T>(id))).collect();
-            self.write_file(path.as_ref(), Survives::PowerCut, &parts, |file, fields| self.write_state(file, fields))
+            self.write_file(path, Survives::PowerCut, &parts, |file, fields| self.write_state(file, fields))
         })
     }
 
@@ -61,6 +84,14 @@ impl Simulation {
         }
         archive.finish()
     }
+}
+
+/// The step of the checkpoint at `path`, if there is one and it is finite. Records may hold NaN: no step reads them.
+fn step_if_finite(path: &Path, checked: &Checked) -> Option<u64> {
+    let Checkpoint { mut archive, step, .. } = Checkpoint::open(Some(path).filter(|path| path.is_file())?).ok()?;
+    let records = checked.names(Kind::Record);
+    let mut state = archive.names().into_iter().filter(|name| !records.contains(&name.as_str()));
+    state.all(|name| archive.is_finite(&name).unwrap_or(false)).then_some(step)
 }
 
 /// An open checkpoint, of which all but the arrays has been read.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use stencilc_compiler::model::machine::Machine as Description;
 use stencilc_compiler::model::two_level;
-use stencilc_runtime::host;
+use stencilc_runtime::description;
 
 use crate::source::read_text;
 use crate::{Error, Precision, Result};
@@ -19,24 +19,30 @@ pub struct Machine(pub(crate) Description);
 
 impl Machine {
     /// This machine. The first call measures it, which takes a few seconds, and keeps the description at
-    /// [`Machine::host_path`] for later processes.
+    /// [`Machine::host_path`] for later processes. One that other work disturbed is measured again by a later process
+    /// that finds the machine quiet.
     pub fn host() -> Machine {
         Machine::host_with(|| {})
     }
 
     /// As [`Machine::host`], but calls `on_calibrating` before any measuring.
     pub fn host_with(on_calibrating: impl FnOnce()) -> Machine {
-        Machine(host::machine(on_calibrating))
+        Machine(description::find(on_calibrating).machine)
     }
 
     /// Measures this machine again, and replaces the kept description.
     pub fn calibrate() -> Machine {
-        Machine(host::recalibrate())
+        Machine(description::recalibrate().machine)
+    }
+
+    /// If this process found the kept description damaged: what was wrong with it, and where it was set aside.
+    pub fn host_warning() -> Option<String> {
+        description::found()?.set_aside
     }
 
     /// The file that holds this machine's description, unless the user has no cache folder.
     pub fn host_path() -> Option<PathBuf> {
-        host::description_path()
+        description::path()
     }
 
     /// The built-in machine of this name (`snb` or `ivb`), or else the TOML file at this path.

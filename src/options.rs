@@ -39,7 +39,7 @@ pub struct Options {
     pub defines: Vec<(String, String)>,
     /// Computes all arithmetic as written.
     pub strict: bool,
-    /// Up to 1,024. The default is the cores that the process may use.
+    /// Up to 1,024. The default is `OMP_NUM_THREADS`, or else the cores that the process may use.
     pub threads: Option<usize>,
     /// What makes the code.
     pub backend: Option<Backend>,
@@ -83,7 +83,8 @@ impl Options {
     }
 
     pub(crate) fn thread_count(&self) -> usize {
-        let cores = || self.ranks.as_ref().map_or_else(host::cores, |ranks| ranks.threads);
+        let alone = || host::asked_threads().ok().flatten().unwrap_or_else(host::cores);
+        let cores = || self.ranks.as_ref().map_or_else(alone, |ranks| ranks.threads);
         self.threads.unwrap_or_else(|| cores().min(MAX_THREADS))
     }
 

@@ -48,20 +48,20 @@ impl Simulation {
         self.checked().agree(written.map_err(|cause| Error::file("write", path, cause)))
     }
 
-    /// Each rank writes its own box, if all can reach the file.
+    /// The ranks write at once, if all can reach the file.
     pub(crate) fn write_npy<T: Real>(&self, path: &Path, part: Part<T>) -> Result<()> {
         let parts = &[part];
         let Some(ranks) = self.checked().ranks() else {
             return self.write_file(path, Survives::Kill, parts, |file, all| npy::write(file, all[0]));
         };
-        let fill = |file: &mut dyn Write, name: Option<&Path>| {
-            // A network file system may report a failed write only when it is flushed.
-            match spread::write_npy(&*ranks.cluster, &parts[0], name, ranks.spans_nodes())? {
-                true => Ok(()),
-                false => {
-                    spread::through_first(&*ranks.cluster, parts, |all| npy::write(file, all[0])).unwrap_or(Ok(()))
-                }
-            }
+        let fill = |file: &mut dyn Write, name: Option<&Path>| match spread::write_npy(
+            &*ranks.cluster,
+            &parts[0].shape,
+            parts,
+            name,
+        )? {
+            true => Ok(()),
+            false => spread::through_first(&*ranks.cluster, parts, |all| npy::write(file, all[0])).unwrap_or(Ok(())),
         };
         // With this, every rank has put off signals before there is a temporary file to leave behind.
         ranks.any([false]);

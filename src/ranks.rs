@@ -52,9 +52,10 @@ impl Ranks {
         if narrowest != widest && ISAS[widest] == Isa::Neon {
             return Err(Error::run("the ranks are on both x86 and Arm CPUs, whose results may differ"));
         }
+        let asked = host::asked_threads().ok().flatten();
         Ok(Ranks {
             isa: ISAS[narrowest],
-            threads: range(affinity::fair_share(&own, &cpus, usable)).0,
+            threads: range(asked.unwrap_or_else(|| affinity::fair_share(&own, &cpus, usable))).0,
             bound_cores: range(usable).0,
             most_per_node: range(neighbours.len()).1,
             is_bound: own != affinity::union(&cpus),
@@ -66,10 +67,6 @@ impl Ranks {
 
     pub fn is_first(&self) -> bool {
         self.cluster.rank() == 0
-    }
-
-    pub fn spans_nodes(&self) -> bool {
-        self.neighbours.len() < self.cluster.size()
     }
 
     /// The part of an evenly shared grid that is on this rank's node.
@@ -114,7 +111,7 @@ impl Ranks {
         let elements: f64 = schedule.buffers.iter().map(|buffer| layout.shape(buffer.axes).1 as f64).sum();
         let all = self.cluster.gather(&[(elements * program.precision.bytes() as f64).to_bits()]);
         let needed = self.neighbours.iter().map(|&rank| f64::from_bits(all[rank])).sum();
-        self.agree(stencilc_runtime::check_available(needed).map_err(Error::run))
+        self.agree(stencilc_runtime::check_shared(needed).map_err(Error::run))
     }
 
     /// Ranks that differ in these would wait for messages that never come.

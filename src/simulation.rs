@@ -164,6 +164,13 @@ impl Simulation {
         Ok(rows_of(self.state.points(set), self.checked().program().grid.names.len()))
     }
 
+    /// The fields that hold NaN or infinity, other than those over `t`. It costs a pass over them.
+    pub fn not_finite(&self) -> Vec<&str> {
+        let fields = self.checked().program().fields.iter().enumerate();
+        let is_broken = |id| self.checked().time_axis(id).is_none() && !self.state.summary(id).finite;
+        fields.filter(|&(id, _)| is_broken(id)).map(|(_, field)| field.name.as_str()).collect()
+    }
+
     pub(crate) fn checked(&self) -> &Checked {
         self.program.checked()
     }

@@ -134,9 +134,9 @@ fn uneven_parts_are_written_in_every_format() {
 }
 
 #[test]
-fn an_array_of_many_slabs_streams_in_order() {
+fn an_array_of_many_slabs_and_stripes_is_written_in_order() {
     let source = "precision f32  grid y = 1100, x = 500  field u = 500 * y + x  step { }";
-    assert_as_one_process(source, "--save u=u.vti", &[(4, "--ranks 2x2")]);
+    assert_as_one_process(source, "--save u=u.vti --save u=u.npy", &[(4, "--ranks 2x2"), (3, "--ranks 1x3")]);
 }
 
 #[test]
@@ -186,6 +186,43 @@ fn a_checkpoint_resumes_on_any_number_of_ranks() {
     state[old + 400] ^= 1;
     fs::write(relay.path().join("state.npz"), state).unwrap();
     relay.refuses("-n 3 stencilc run p.stencil --resume state.npz", 1, &["`old` is damaged"]);
+}
+
+#[test]
+fn a_nan_on_one_rank_stops_all_and_spares_the_checkpoint() {
+    let folder = Folder::with("grid x = 30  steps 9  field u = 1  step { u[x = 29] *= 1e100 }");
+    folder.run(3, "--checkpoint c.npz --checkpoint-every 1");
+    assert_eq!(folder.run(1, "--resume c.npz --steps 3")["steps"], 0);
+    folder.refuses("-n 3 stencilc run p.stencil --stop-on-nan --checkpoint c.npz", 1, &["`u` at t = 4"]);
+}
+
+#[test]
+fn scripts_and_other_commands_work_under_mpirun() {
+    let folder = Folder::with(SHOT);
+    fs::write(folder.path().join("wrapper"), format!("'{BINARY}' \"$@\"; exit $?")).unwrap();
+    let stdout = |words: &str| String::from_utf8(folder.mpirun(words).stdout).unwrap();
+    let count = |words: &str, text: &str| stdout(words).matches(text).count();
+    assert_eq!(count("-n 2 sh wrapper run p.stencil --json", r#""ranks": 2"#), 1);
+    assert_eq!(count("-n 2 -x STENCILC_MPI=off sh wrapper run p.stencil --json", r#""ranks": 1"#), 2);
+    assert_eq!(count("-n 2 stencilc check p.stencil --json", "precision"), 1);
+    assert_eq!(count("-n 2 sh wrapper check p.stencil --json", "precision"), 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn sigusr1_to_mpirun_writes_the_checkpoint() {
+    let folder = Folder::with("grid x = 64  steps 1e15  field u  step { u += 1 }");
+    let words = "run p.stencil --checkpoint c.npz --every 1000 --save u=u{t}.npy".split(' ');
+    let mut command = folder.launch("mpirun");
+    command.args(MPIRUN.split(' ')).args(["-n", "2", BINARY]).args(words).stderr(std::process::Stdio::null());
+    let mut job = command.spawn().unwrap();
+    while !folder.path().join("u1000.npy").exists() {
+        assert!(job.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    // SAFETY: the call touches no memory.
+    unsafe { libc::kill(job.id() as i32, libc::SIGUSR1) };
+    assert!(job.wait().unwrap().code() == Some(1) && folder.path().join("c.npz").exists());
 }
 
 #[test]

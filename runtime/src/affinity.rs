@@ -7,7 +7,7 @@ const WORDS: usize = 16;
 /// One bit for each CPU.
 pub type Cpus = [u64; WORDS];
 
-fn numbers(cpus: &Cpus) -> impl Iterator<Item = usize> {
+pub(crate) fn numbers(cpus: &Cpus) -> impl Iterator<Item = usize> {
     (0..64 * WORDS).filter(|&cpu| has(cpus, cpu))
 }
 

@@ -8,8 +8,8 @@ fn size(bytes: f64) -> String {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("not enough memory: the fields need {}, and {} is available", size(*needed), size(*available))]
-    Memory { needed: f64, available: f64 },
+    #[error("not enough memory: the fields need {}, and {} is available{bound}", size(*needed), size(*available))]
+    Memory { needed: f64, available: f64, bound: &'static str },
     #[error("not enough memory: the system refused {} for the fields ({source})", size(*needed))]
     Allocation { needed: f64, source: std::io::Error },
     #[error("not enough memory for the records at t = {step}: take them less often, with `every`")]

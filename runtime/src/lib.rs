@@ -6,6 +6,7 @@ mod calibrate;
 pub mod cluster;
 mod crew;
 mod denormals;
+pub mod description;
 mod engine;
 mod error;
 mod executable;
@@ -25,6 +26,6 @@ mod storage;
 
 pub use error::Error;
 pub use executable::{Executable, asm_text, clif_text};
-pub use memory::{Guard, check_available};
+pub use memory::{Guard, check_available, check_shared};
 pub use run::Outcome;
 pub use state::{Inputs, State, Summary};

@@ -5,6 +5,7 @@ use stencilc_compiler::layout::SLACK_BYTES;
 use stencilc_compiler::model::machine::LINE_BYTES;
 
 use crate::Error;
+use crate::host::{self, Room};
 
 const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
@@ -27,18 +28,23 @@ pub enum Guard {
 /// Owns the memory of some buffers. Each is aligned to a line and has `SLACK_BYTES` to spare at both ends.
 pub struct Arena(#[expect(dead_code, reason = "held to be unmapped on drop")] Vec<MmapRaw>);
 
+/// Fails unless this process can have `needed` more bytes.
 pub fn check_available(needed: f64) -> Result<(), Error> {
-    if needed <= ALWAYS_AVAILABLE {
-        return Ok(());
+    check(needed, host::own_room)
+}
+
+/// Fails unless the processes of this job on this node can have `needed` more bytes between them.
+pub fn check_shared(needed: f64) -> Result<(), Error> {
+    check(needed, host::shared_room)
+}
+
+fn check(needed: f64, room: fn() -> Room) -> Result<(), Error> {
+    match (needed > ALWAYS_AVAILABLE).then(room) {
+        Some(Room { bytes, bound }) if needed > bytes as f64 => {
+            Err(Error::Memory { needed, available: bytes as f64, bound })
+        }
+        _ => Ok(()),
     }
-    let reported = sysinfo::System::new().map(|mut system| {
-        system.refresh_memory();
-        let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-        system.available_memory().min(limit).saturating_add(system.free_swap())
-    });
-    // A system that tells nothing still has a limit on addresses.
-    let available = reported.ok().filter(|&bytes| bytes > 0).unwrap_or(1 << 46) as f64;
-    if needed > available { Err(Error::Memory { needed, available }) } else { Ok(()) }
 }
 
 fn map(bytes: usize) -> Result<MmapRaw, Error> {

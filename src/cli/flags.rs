@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use stencilc::{Backend, Checked, Machine, Options, Precision, Simd, Source, Stores};
+use stencilc_runtime::description;
 
 use super::console::{self, Result};
 use super::values::{self, Auto, Extents};
@@ -86,7 +87,7 @@ const STORES: &[(&str, Auto<Stores>)] =
 #[derive(Args)]
 #[command(next_help_heading = "Plan (changes the speed only; the default is auto)")]
 pub struct PlanFlags {
-    /// Threads to use [default: the cores that the process may use]
+    /// Threads to use [default: OMP_NUM_THREADS, or the cores that the process may use]
     #[arg(long, value_name = "N", value_parser = values::auto_positive)]
     threads: Option<Auto<u64>>,
     /// What makes the code: the AVX emitter, Cranelift or the interpreter
@@ -132,6 +133,9 @@ impl PlanFlags {
         fn given<T: Clone>(flag: &Option<Auto<T>>) -> Option<T> {
             flag.clone()?.0
         }
+        if let (None, Err(text)) = (given(&self.threads), stencilc_runtime::host::asked_threads()) {
+            console::warn(format_args!("OMP_NUM_THREADS is ignored: `{text}` is not a number of threads"));
+        }
         let extents = |flag| given::<Extents>(flag).map(|extents| extents.0);
         Options {
             threads: given(&self.threads).map(|n| usize::try_from(n).unwrap_or(usize::MAX)),
@@ -161,5 +165,15 @@ impl PlanFlags {
 }
 
 pub fn host() -> Machine {
-    Machine::host_with(|| console::tell("calibrating this machine; it takes a few seconds, and is done once"))
+    let machine = Machine::host_with(|| console::tell("calibrating this machine; it takes a few seconds, and is kept"));
+    print_calibration_warnings();
+    machine
+}
+
+pub fn print_calibration_warnings() {
+    let Some(found) = description::found() else { return };
+    found.set_aside.iter().for_each(console::warn);
+    if found.measured_under_load {
+        console::warn("other work disturbed the calibration, so it will be repeated when the machine is quiet");
+    }
 }

@@ -82,7 +82,9 @@ impl Describe {
             Some(name) => Machine::find(name)?,
             None if self.calibrate => {
                 console::tell("calibrating this machine");
-                Machine::calibrate()
+                let machine = Machine::calibrate();
+                flags::print_calibration_warnings();
+                machine
             }
             None => flags::host(),
         };

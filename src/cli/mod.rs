@@ -5,12 +5,14 @@ mod explain;
 mod flags;
 mod inspect;
 mod job;
+mod launch;
 mod progress;
 mod run;
 mod signals;
 mod snapshots;
 mod sweep;
 mod values;
+mod watch;
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -18,7 +20,7 @@ use std::sync::Arc;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::console::{Failure, Result};
-use self::job::Launch;
+use self::launch::Launch;
 use crate::ranks::Ranks;
 
 const EXAMPLES: &str = "\
@@ -62,9 +64,9 @@ enum Command {
 
 impl Command {
     fn execute(self, ranks: Option<Arc<Ranks>>) -> Result {
+        signals::listen()?;
         match self {
             Command::Run(run) => run.execute(ranks),
-            _ if ranks.is_some_and(|ranks| !ranks.is_first()) => Ok(()),
             Command::Check(check) => check.execute(),
             Command::Explain(explain) => explain.execute(),
             Command::Sweep(sweep) => sweep.execute(),
@@ -83,15 +85,22 @@ impl Command {
 ///
 /// It takes over the process's signals, and exits on one or on a wrong command line.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let execute = |cli: Cli, ranks| signals::listen().and_then(|()| cli.command.execute(ranks));
-    let Some(launch) = Launch::find() else {
-        return execute(Cli::parse_from(args), None)
-            .inspect_err(Failure::print)
-            .map_or_else(|failure| failure.status(), |()| 0);
+    let parsed = Cli::try_parse_from(args);
+    let is_shared = match &parsed {
+        Ok(cli) => matches!(cli.command, Command::Run(_)),
+        // So that the ranks tell of it once.
+        Err(wrong) => cfg!(feature = "mpi") && wrong.use_stderr(),
     };
-    launch.run(|ranks| match Cli::try_parse_from(args) {
-        Ok(cli) => execute(cli, ranks),
-        Err(wrong) if wrong.use_stderr() => Err(Failure::Parsing(wrong.to_string())),
-        Err(help) => console::print(help.to_string().trim_end()),
-    })
+    let launch = match Launch::find() {
+        Ok(launch) => launch,
+        Err(message) => return job::alone(|_| Err(Failure::Usage(message))),
+    };
+    match (launch, parsed) {
+        (Some(launch), parsed) if is_shared => {
+            launch.run(|ranks| parsed.map_err(|wrong| Failure::Parsing(wrong.to_string()))?.command.execute(ranks))
+        }
+        (_, Err(help_or_wrong)) => help_or_wrong.exit(),
+        (Some(launch), _) if cfg!(feature = "mpi") && launch.is_one_of_several() && launch.rank > 0 => 0,
+        (_, Ok(cli)) => job::alone(|ranks| cli.command.execute(ranks)),
+    }
 }

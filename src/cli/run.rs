@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use clap::{Args, ValueHint};
 use serde::Serialize;
 use stencilc::{Backend, Checked, Inputs, Options, Outcome, Report, Simulation, Tuning};
+use stencilc_runtime::files::atomic;
 
 use super::console::{self, Failure, Result};
 use super::flags::{self, PlanFlags, ProgramFlags};
@@ -15,6 +16,7 @@ use super::progress::Progress;
 use super::signals::{self, Hold};
 use super::snapshots::at_step;
 use super::values::{self, Auto, Extents, NamedFile};
+use super::watch::{NanWatch, quoted};
 use crate::ranks::Ranks;
 
 const EXAMPLES: &str = "\
@@ -37,6 +39,12 @@ pub struct Run {
     /// Time the model's best few plans, run the fastest, and print its flags
     #[arg(long)]
     tune: bool,
+    /// End the run early, and fail, once a field holds NaN or infinity
+    #[arg(long)]
+    stop_on_nan: bool,
+    /// Fail if the steps run out before the program's `until` holds
+    #[arg(long)]
+    must_converge: bool,
     #[command(flatten)]
     program: ProgramFlags,
     #[command(flatten)]
@@ -63,7 +71,7 @@ struct FileFlags {
     /// Every N steps, write the files that have {t} in their names
     #[arg(long, value_name = "N", value_parser = values::positive)]
     every: Option<u64>,
-    /// Write the whole state as .npz: every five minutes, on Ctrl-C or SIGTERM, and at the end
+    /// Write the whole state as .npz: every five minutes, on Ctrl-C or another signal to stop, and at the end
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     checkpoint: Option<PathBuf>,
     /// Write the checkpoint every N steps instead of every five minutes
@@ -107,7 +115,8 @@ impl Run {
             let advice = "tune one process on a grid the size of a rank's part, and pass on the flags that it prints";
             return Err(Failure::Other(format!("--tune does not work across ranks; {advice}")));
         }
-        if let Some(threads) = options.threads.filter(|&threads| threads > ranks.bound_cores && ranks.is_bound) {
+        let threads = options.threads.unwrap_or(ranks.threads);
+        if threads > ranks.bound_cores && ranks.is_bound {
             console::warn(format_args!(
                 "a rank is bound to fewer cores than its {threads} threads; try `mpirun --map-by slot:PE={threads}`"
             ));
@@ -118,6 +127,9 @@ impl Run {
     fn run(self, options: Options) -> Result {
         self.files.check_usage(&self.program.file)?;
         let checked = self.program.check(options)?;
+        if self.must_converge && checked.program().until.is_none() {
+            return Err(Failure::Usage("--must-converge needs a program with an `until` below its step".into()));
+        }
         let writes = checked.ranks().is_none_or(Ranks::is_first);
         checked.agree(if writes { self.files.check_outputs(&checked) } else { Ok(()) })?;
         let mut inputs = checked.agree(self.files.inputs(&checked))?;
@@ -139,7 +151,9 @@ impl Run {
         let verifier = self.verify.then(|| sim.verifier()).transpose()?;
 
         let updates = sim.program().checked().updates_per_step();
-        let outcome = Progress::watch(sim.steps_left(), updates, |progress| self.files.advance(&mut sim, progress))?;
+        let watch = self.stop_on_nan.then(|| NanWatch::new(&sim)).transpose()?;
+        let outcome =
+            Progress::watch(sim.steps_left(), updates, |progress| self.files.advance(&mut sim, watch, progress))?;
         signals::check()?;
         if let Some(verifier) = verifier {
             verifier.verify(&sim)?;
@@ -147,10 +161,9 @@ impl Run {
         self.files.save_all(&sim)?;
 
         let report = sim.report(&outcome);
-        let broken: Vec<_> =
-            report.fields.iter().filter(|(_, s)| !s.finite).map(|(name, _)| format!("`{name}`")).collect();
+        let broken: Vec<_> = report.fields.iter().filter(|(_, s)| !s.finite).map(|(name, _)| name).collect();
         if !broken.is_empty() {
-            console::warn(format_args!("the run ended with NaN or infinity in {}", broken.join(", ")));
+            console::warn(format_args!("the run ended with NaN or infinity in {}", quoted(&broken)));
         }
         match (self.json, self.verify) {
             (true, verified) => console::print_json(&Json { report: &report, tuning: tuning.as_ref(), verified }),
@@ -158,6 +171,12 @@ impl Run {
                 console::print(format_args!("{report}\n\nverified: the interpreter gives the same result"))
             }
             (false, false) => console::print(report),
+        }?;
+        match self.must_converge && !sim.converged() {
+            true => {
+                Err(Failure::Other(format!("the run did not converge: its `until` had not held by t = {}", sim.step())))
+            }
+            false => Ok(()),
         }
     }
 }
@@ -171,8 +190,7 @@ impl FileFlags {
         let checkpoint = self.checkpoint.iter().map(|path| ("--checkpoint".to_owned(), path.as_path()));
         let mut taken = std::collections::HashMap::new();
         for (flag, path) in [("the program".to_owned(), program)].into_iter().chain(saved).chain(checkpoint) {
-            // A device such as /dev/null can take any number of outputs.
-            let replaced = !path.exists() || path.is_file();
+            let replaced = atomic::replaces(path);
             let same_file = path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
             if let Some(earlier) = taken.insert(same_file, flag.clone()).filter(|earlier| replaced && *earlier != flag)
             {
@@ -207,14 +225,15 @@ impl FileFlags {
         Ok(inputs)
     }
 
-    /// Does the steps that are left, and stops for snapshots and checkpoints.
-    fn advance(&self, sim: &mut Simulation, progress: &Progress) -> Result<Outcome> {
+    /// Does the steps that are left, and stops for snapshots, checkpoints and looks for NaN.
+    fn advance(&self, sim: &mut Simulation, mut watch: Option<NanWatch>, progress: &Progress) -> Result<Outcome> {
         let _hold = self.checkpoint.is_some().then(Hold::new);
         let timed = self.checkpoint.is_some() && self.checkpoint_every.is_none();
         let time_is_up = || timed && progress.checkpoint_due.load(Relaxed);
-        let mut outcome = Outcome::default();
+        let (mut outcome, mut kept) = (Outcome::default(), None);
         loop {
             let stops = [self.every, self.checkpoint_every].into_iter().flatten().map(|n| n - sim.step() % n);
+            let stops = stops.chain(watch.iter().map(|watch| watch.steps_to_next(sim.step())));
             let (steps, before) = (stops.fold(sim.steps_left(), u64::min), outcome.steps);
             outcome += sim.advance(steps, |done| {
                 progress.done.store(before + done, Relaxed);
@@ -227,16 +246,19 @@ impl FileFlags {
             let [interrupted, overdue] = sim.checked().ranks().map_or(seen, |ranks| ranks.any(seen));
             let is_due =
                 |period: Option<u64>| outcome.steps > before && period.is_some_and(|n| sim.step().is_multiple_of(n));
+            let writes_checkpoint = finished || interrupted || is_due(self.checkpoint_every) || overdue;
+            if let Some(watch) = watch.as_mut().filter(|watch| writes_checkpoint || watch.is_due(sim.step())) {
+                watch.look(sim)?;
+            }
             if is_due(self.every) && !finished {
                 let _hold = Hold::new();
                 let snapshots =
                     self.save.iter().filter_map(|save| Some((&save.name, at_step(&save.path, sim.step())?)));
                 snapshots.into_iter().try_for_each(|(name, path)| sim.save(name, path))?;
             }
-            if let Some(path) = &self.checkpoint
-                && (finished || interrupted || is_due(self.checkpoint_every) || overdue)
-            {
-                sim.checkpoint(path)?;
+            if let Some(path) = self.checkpoint.as_ref().filter(|_| writes_checkpoint) {
+                let earlier = std::mem::replace(&mut kept, sim.checkpoint_unless_worse(path)?);
+                kept.iter().filter(|_| earlier.is_none()).for_each(console::warn);
                 progress.checkpoint_due.store(false, Relaxed);
             }
             if interrupted {

@@ -1,4 +1,5 @@
-//! Ctrl-C and SIGTERM end the process with status 1: at once, or after the work that a [`Hold`] protects.
+//! The signals that ask a job to stop end the process with status 1: at once, or after the work that a [`Hold`]
+//! protects. A second Ctrl-C does not wait for that.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
@@ -9,12 +10,40 @@ static HOLDS: AtomicUsize = AtomicUsize::new(0);
 
 #[cfg(unix)]
 pub fn listen() -> Result {
-    use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+    use std::time::{Duration, Instant};
 
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
+    use stencilc_runtime::host;
+
+    use super::console;
+
+    /// One key press can arrive twice: from the terminal, and from a parent such as `timeout` that passes it on.
+    const ECHO: Duration = Duration::from_millis(50);
+
+    let mut first_ctrl_c = None;
+    let receive = move |signal| {
+        RECEIVED.store(true, SeqCst);
+        if HOLDS.load(SeqCst) == 0 {
+            end(interruption());
+        }
+        match first_ctrl_c.filter(|_| signal == SIGINT).map(|first: Instant| first.elapsed()) {
+            Some(since) if since > ECHO => {
+                end(Failure::Other("abandoned; every file is as it was last written".into()))
+            }
+            None if signal == SIGINT => {
+                first_ctrl_c = Some(Instant::now());
+                if console::interactive() {
+                    console::tell("\nstopping once the state is written; Ctrl-C again abandons it");
+                }
+            }
+            _ => {}
+        }
+    };
     let start = || {
         // With a handler for SIGXFSZ, a write past the limit on file size is an ordinary error.
-        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
-        let wait = move || signals.forever().filter(|&signal| signal != SIGXFSZ).for_each(|_| receive());
+        let wanted = [SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ];
+        let mut signals = signal_hook::iterator::Signals::new(wanted.into_iter().filter(|&s| !host::is_ignored(s)))?;
+        let wait = move || signals.forever().filter(|&signal| signal != SIGXFSZ).for_each(receive);
         std::thread::Builder::new().name("signals".into()).spawn(wait).map(drop)
     };
     start().map_err(|cause| Failure::Other(format!("cannot listen for signals: {cause}")))
@@ -25,14 +54,13 @@ pub fn listen() -> Result {
     Ok(())
 }
 
+/// Whatever the other threads are in the middle of, it reaches no file.
 #[cfg(unix)]
-fn receive() {
-    RECEIVED.store(true, SeqCst);
-    if HOLDS.load(SeqCst) == 0 {
-        super::console::tell("");
-        interruption().print();
-        signal_hook::low_level::exit(1);
-    }
+fn end(failure: Failure) -> ! {
+    stencilc_runtime::files::atomic::discard_unfinished();
+    super::console::tell("");
+    failure.print();
+    signal_hook::low_level::exit(1)
 }
 
 fn interruption() -> Failure {

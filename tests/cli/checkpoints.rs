@@ -61,23 +61,45 @@ fn a_converged_run_stays_converged() {
 
 #[cfg(unix)]
 mod stopping {
+    use std::os::unix::process::CommandExt;
     use std::process::{Child, Stdio};
     use std::time::Duration;
+
+    use libc::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, c_int};
 
     use super::*;
     use crate::assert_failure;
 
     const ENDLESS: &str = "grid x = 64  steps 1e15  field u  step { u += 1 }";
 
+    const STOPS: [c_int; 6] = [SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU];
+
     /// Starts a run, and waits until it has written a checkpoint.
-    fn running(folder: &Folder, every: u64) -> Child {
+    fn running(folder: &Folder, every: u64, ignored: &'static [c_int]) -> Child {
         let mut command = folder.command(&format!("run p.stencil --checkpoint c.npz --checkpoint-every {every}"));
+        let disposition = |signal| if ignored.contains(&signal) { libc::SIG_IGN } else { libc::SIG_DFL };
+        // SAFETY: `signal` may be called between a fork and an exec.
+        unsafe {
+            command.pre_exec(move || {
+                STOPS.into_iter().for_each(|signal| _ = libc::signal(signal, disposition(signal)));
+                Ok(())
+            })
+        };
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        await_checkpoint(folder, &mut child);
+        child
+    }
+
+    fn await_checkpoint(folder: &Folder, child: &mut Child) {
         while !folder.path("c.npz").exists() {
             assert!(child.try_wait().unwrap().is_none());
             std::thread::sleep(Duration::from_millis(5));
         }
-        child
+    }
+
+    fn send(child: &Child, signal: c_int) {
+        // SAFETY: the call touches no memory.
+        assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
     }
 
     /// Goes on to `total` steps, and gives the steps that the checkpoint had done.
@@ -89,12 +111,10 @@ mod stopping {
 
     #[test]
     fn a_signal_writes_the_checkpoint_and_exits_with_1() {
-        for signal in ["INT", "TERM"] {
+        for signal in STOPS {
             let folder = Folder::with(ENDLESS);
-            let child = running(&folder, 100_000);
-            assert!(
-                folder.launch("sh").arg("-c").arg(format!("kill -{signal} {}", child.id())).status().unwrap().success()
-            );
+            let child = running(&folder, 100_000, &[]);
+            send(&child, signal);
             let output = child.wait_with_output().unwrap();
             assert_failure(&output, 1, &["--resume c.npz"]);
             let stderr = String::from_utf8(output.stderr).unwrap();
@@ -104,9 +124,22 @@ mod stopping {
     }
 
     #[test]
+    fn an_ignored_signal_stays_ignored() {
+        let folder = Folder::with(ENDLESS);
+        let mut child = running(&folder, 100_000, &[SIGHUP, SIGINT]);
+        [SIGHUP, SIGINT].into_iter().for_each(|signal| send(&child, signal));
+        for _ in 0..5 {
+            fs::remove_file(folder.path("c.npz")).unwrap();
+            await_checkpoint(&folder, &mut child);
+        }
+        send(&child, SIGTERM);
+        assert_failure(&child.wait_with_output().unwrap(), 1, &["--resume c.npz"]);
+    }
+
+    #[test]
     fn a_killed_run_leaves_a_whole_checkpoint() {
         let folder = Folder::with(ENDLESS);
-        let mut child = running(&folder, 1);
+        let mut child = running(&folder, 1, &[]);
         child.kill().unwrap();
         child.wait().unwrap();
         assert!(finish(&folder, 100_000) > 0);
@@ -118,7 +151,7 @@ mod stopping {
         folder.run("--steps 3 --checkpoint c.npz");
         let before = (folder.names(), folder.bytes("c.npz"));
         let limited = "ulimit -f 1; exec \"$0\" run p.stencil --checkpoint c.npz";
-        let output = folder.launch("sh").args(["-c", limited, env!("CARGO_BIN_EXE_stencilc")]).output().unwrap();
+        let output = folder.script(limited).output().unwrap();
         assert_failure(&output, 1, &["cannot write c.npz"]);
         assert_eq!((folder.names(), folder.bytes("c.npz")), before);
     }

@@ -93,3 +93,17 @@ fn arrays_go_through_pipes() {
     assert!(child.wait().unwrap().success());
     assert_eq!(folder.array("out.npy"), cube(9));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_redirected_descriptor_is_written_where_it_stands() {
+    let folder = Folder::with(CUBE);
+    let script = "echo before > log
+                  \"$0\" run p.stencil --save u=/dev/stdout --save top=/dev/fd/1 --save u=u.npy --save top=top.npy >> log";
+    assert!(folder.script(script).status().unwrap().success());
+    let start = [b"before\n".to_vec(), folder.bytes("u.npy"), folder.bytes("top.npy"), b"grid".to_vec()].concat();
+    assert!(folder.bytes("log").starts_with(&start));
+
+    let output = folder.script("\"$0\" run p.stencil --save u=/dev/stdin < u.npy").output().unwrap();
+    crate::assert_failure(&output, 1, &["only for reading"]);
+}

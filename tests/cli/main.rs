@@ -5,6 +5,8 @@ mod commands;
 mod examples;
 mod explain;
 mod files;
+mod host;
+mod instability;
 mod launchers;
 mod paper;
 mod refusals;
@@ -32,7 +34,11 @@ impl Folder {
         fs::write(folder.path("p.stencil"), source).unwrap();
         // So that no test sees the host's description change, or a message about calibrating.
         static CALIBRATED: Once = Once::new();
-        CALIBRATED.call_once(|| drop(folder.stdout("machine")));
+        CALIBRATED.call_once(|| {
+            folder.stdout("machine");
+            let kept = fs::read_dir(env!("CARGO_TARGET_TMPDIR")).unwrap().map(|entry| entry.unwrap().path());
+            kept.filter(|path| path.extension() == Some("busy".as_ref())).for_each(|path| drop(fs::remove_file(path)));
+        });
         folder
     }
 
@@ -66,12 +72,20 @@ impl Folder {
     fn launch(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).env("STENCILC_CACHE_DIR", env!("CARGO_TARGET_TMPDIR"));
+        command.env_remove("OMP_NUM_THREADS");
         command
     }
 
     fn command(&self, words: &str) -> Command {
         let mut command = self.launch(env!("CARGO_BIN_EXE_stencilc"));
         command.args(words.split_whitespace());
+        command
+    }
+
+    /// A shell script in which `"$0"` is the command.
+    fn script(&self, text: &str) -> Command {
+        let mut command = self.launch("sh");
+        command.args(["-c", text, env!("CARGO_BIN_EXE_stencilc")]);
         command
     }
 

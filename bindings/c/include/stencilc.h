@@ -99,7 +99,8 @@ void stencilc_options_free(stencilc_options *options);
 // The first call on a machine takes a few seconds more, to calibrate it.
 stencilc_status stencilc_compile(const char *source, const stencilc_options *options, stencilc_program **program);
 
-// The program's warnings, or "". Every `text` is valid until this thread's next call that gives one.
+// The warnings of the program and of a damaged machine description, or "".
+// Every `text` is valid until this thread's next call that gives one.
 stencilc_status stencilc_warnings(const stencilc_program *program, const char **text);
 
 // The model's analysis, and why this plan won.

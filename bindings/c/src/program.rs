@@ -65,13 +65,17 @@ pub unsafe extern "C" fn stencilc_compile(
     })
 }
 
-/// The program's warnings, or "". Every `text` is valid until this thread's next call that gives one.
+/// The warnings of the program and of a damaged machine description, or "".
+/// Every `text` is valid until this thread's next call that gives one.
 #[unsafe(no_mangle)]
 pub extern "C" fn stencilc_warnings(
     program: Option<&Program>,
     text: Option<&mut MaybeUninit<*const c_char>>,
 ) -> Status {
-    giving_text(text, || Ok(required(program, "program")?.0.checked().warnings(false)))
+    giving_text(text, || {
+        let own = Some(required(program, "program")?.0.checked().warnings(false)).filter(|text| !text.is_empty());
+        Ok(own.into_iter().chain(stencilc::Machine::host_warning()).collect::<Vec<_>>().join("\n"))
+    })
 }
 
 /// The model's analysis, and why this plan won.

@@ -25,10 +25,16 @@ fn command_line(py: Python<'_>, args: Vec<OsString>) -> u8 {
     py.detach(|| stencilc::cli::main(args))
 }
 
+#[pyfunction]
+fn host_warning(py: Python<'_>) -> Option<String> {
+    py.detach(stencilc::Machine::host_warning)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<program::Program>()?;
     module.add_class::<simulation::Simulation>()?;
+    module.add_function(wrap_pyfunction!(host_warning, module)?)?;
     module.add_function(wrap_pyfunction!(command_line, module)?)
 }

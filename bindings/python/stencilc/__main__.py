@@ -8,7 +8,8 @@ from ._native import command_line
 
 def main() -> int:
     # The command handles Ctrl-C itself. Python's handler would raise it again afterwards.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     return command_line(["stencilc", *sys.argv[1:]])
 
 

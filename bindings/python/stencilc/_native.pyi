@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 VERSION: str
 
 def command_line(args: list[str]) -> int: ...
+def host_warning() -> str | None: ...
 
 @final
 class Program:

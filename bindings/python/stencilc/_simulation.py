@@ -186,6 +186,8 @@ def compile(
     )
     if text := program.warnings():
         warnings.warn(text, ProgramWarning, stacklevel=2)
+    if set_aside := _native.host_warning():
+        warnings.warn(set_aside, RuntimeWarning, stacklevel=2)
 
     fields, _, _ = program.names()
     inputs: list[tuple[str, NDArray[Any] | FilePath]] = []

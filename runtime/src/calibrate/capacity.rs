@@ -3,7 +3,7 @@
 use stencilc_compiler::model::machine::Machine;
 
 use super::samples::{Sample, Shape};
-use super::undisturbed;
+use super::statistics::{median, undisturbed};
 
 const SIZE_STEP: f64 = 1.2;
 /// A size fits while its time is within this part of the way from its cache's to the next level's.
@@ -33,7 +33,7 @@ pub fn measure(machine: &mut Machine, data: &mut [u8]) {
         let found: Option<Vec<f64>> =
             (0..SWEEPS).map(|_| Some(largest_fitting(inside, whole, outside_seconds, &mut time)? as f64)).collect();
         if let Some(found) = found {
-            let usable = (super::median(found) as u64).saturating_sub(inner).max(cache.bytes / 64) / 1024 * 1024;
+            let usable = (median(found) as u64).saturating_sub(inner).max(cache.bytes / 64) / 1024 * 1024;
             machine.caches[level].usable_bytes = usable.min(cache.bytes);
         }
     }

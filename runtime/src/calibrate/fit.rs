@@ -3,7 +3,7 @@
 use stencilc_compiler::model::ecm::{Ecm, InCore, Traffic};
 use stencilc_compiler::model::machine::Machine;
 
-use super::rounded;
+use super::statistics::rounded;
 
 const STEPS: [f64; 5] = [0.4, 0.2, 0.1, 0.04, 0.015];
 const MAX_SWEEPS: usize = 6;

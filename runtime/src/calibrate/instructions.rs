@@ -4,9 +4,10 @@ use stencilc_compiler::model::ecm::in_core;
 use stencilc_compiler::model::machine::{Isa, LINE_BYTES, Machine, Throughput};
 use stencilc_compiler::program::Precision;
 
-use super::kernel::{Kernel, Probe, STEP_BYTES, Store, Stream};
+use super::kernel::Kernel;
+use super::loops::{Probe, STEP_BYTES, Store, Stream};
 use super::samples::ROW_BYTES;
-use super::{rounded, undisturbed};
+use super::statistics::{rounded, undisturbed};
 
 const PROBE_REPEATS: usize = 400;
 /// The first trial of a round also wakes the wide units.

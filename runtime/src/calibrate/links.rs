@@ -7,7 +7,7 @@ use stencilc_compiler::program::Precision;
 use super::capacity::resident_bytes;
 use super::fit::{Observation, fit};
 use super::samples::{Output, Sample, Shape};
-use super::undisturbed;
+use super::statistics::undisturbed;
 
 /// Plain streams give the costs. Added arithmetic and added loads show what overlaps.
 const STREAMS: [Shape; 7] = [

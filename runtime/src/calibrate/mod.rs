@@ -8,11 +8,13 @@ mod fit;
 mod instructions;
 mod kernel;
 mod links;
+mod load;
+mod loops;
 mod samples;
 mod scaling;
+mod statistics;
 mod stencils;
 mod team;
-pub mod topology;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -22,6 +24,7 @@ use stencilc_compiler::model::machine::Machine;
 
 use self::instructions::InstructionTimes;
 use self::links::LinkTimes;
+use self::load::Load;
 use self::scaling::ScalingTimes;
 use crate::host;
 
@@ -29,26 +32,49 @@ const ROUNDS_TIME: Duration = Duration::from_millis(1000);
 const MIN_ROUNDS: usize = 2;
 /// With less, a loop would not leave the caches.
 const MIN_BUFFER_BYTES: usize = 48 << 20;
+/// Threads that slow each other more than this have met work that the system does not show, such as another guest's.
+const CREDIBLE_TEAM_SLOWDOWN: f64 = 1.4;
 
 pub struct Calibration {
     pub machine: Machine,
-    /// If not, some figures are generic ones.
-    pub is_complete: bool,
+    pub quality: Quality,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quality {
+    Good,
+    /// Other work was running, so the machine may be faster than it seemed.
+    UnderLoad,
+    /// Nothing could be measured.
+    Generic,
 }
 
 pub fn calibrate() -> Calibration {
     let cores = host::cores();
-    let generic =
-        Machine { name: topology::cpu_name(), ..Machine::generic(host::isa(), cores, &topology::caches(cores)) };
-    match measure(generic.clone()).filter(|machine| machine.validate().is_ok()) {
-        Some(machine) => Calibration { machine, is_complete: true },
-        None => Calibration { machine: generic, is_complete: false },
+    let generic = Machine { name: host::cpu_name(), ..Machine::generic(host::isa(), cores, &host::caches(cores)) };
+    let mut load = Load::new(team::largest(cores));
+    match measure(generic.clone(), &mut load).filter(|machine| machine.validate().is_ok()) {
+        None => Calibration { machine: generic, quality: Quality::Generic },
+        // The slowdown is then that of the other work, which the description will outlive.
+        Some(machine) if load.was_busy() => {
+            Calibration { machine: Machine { team_slowdown: 1.0, ..machine }, quality: Quality::UnderLoad }
+        }
+        Some(machine) if machine.team_slowdown > CREDIBLE_TEAM_SLOWDOWN => {
+            Calibration { machine, quality: Quality::UnderLoad }
+        }
+        Some(machine) => Calibration { machine, quality: Quality::Good },
     }
 }
 
+/// Whether this process has its cores to itself just now. It takes a few hundredths of a second to tell.
+pub fn is_quiet() -> bool {
+    let mut load = Load::new(team::largest(host::cores()));
+    (0..3).all(|_| !load.look())
+}
+
 /// None if there is not enough memory, or threads cannot be had.
-fn measure(mut machine: Machine) -> Option<Machine> {
-    let mut data = kernel::buffer(buffer_bytes(&machine, topology::free_memory())?)?;
+fn measure(mut machine: Machine, load: &mut Load) -> Option<Machine> {
+    let mut data = kernel::buffer(buffer_bytes(&machine, host::own_room().bytes)?)?;
     capacity::measure(&mut machine, &mut data);
 
     let mut instructions = InstructionTimes::new(machine.isa);
@@ -59,6 +85,7 @@ fn measure(mut machine: Machine) -> Option<Machine> {
         instructions.round(&mut data);
         links.round(&mut data);
         scaling.round(&mut data)?;
+        load.look();
     }
     // The others count in cycles of the clock that this finds.
     instructions.describe(&mut machine);
@@ -66,35 +93,16 @@ fn measure(mut machine: Machine) -> Option<Machine> {
     scaling.describe(&mut machine);
     let memory_bytes = data.len();
     drop(data);
-    stencils::correct(&machine, memory_bytes)
+    stencils::correct(&machine, memory_bytes, load)
 }
 
 /// Several times all last-level caches, within what there is time to fill and memory to spare.
-fn buffer_bytes(machine: &Machine, free: Option<u64>) -> Option<usize> {
+fn buffer_bytes(machine: &Machine, free: u64) -> Option<usize> {
     let last = machine.caches.last()?;
     let all_last = last.bytes * machine.cores.div_ceil(last.shared_by) as u64;
     let most = (machine.cores as u64 * (16 << 20)).clamp(384 << 20, 1 << 30);
-    let bytes = (4 * all_last).clamp(128 << 20, most).min(free.unwrap_or(u64::MAX) / 2) as usize;
+    let bytes = (4 * all_last).clamp(128 << 20, most).min(free / 2) as usize;
     (bytes >= MIN_BUFFER_BYTES).then_some(bytes)
-}
-
-fn quantile(mut values: Vec<f64>, part: f64) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[((values.len() - 1) as f64 * part).round() as usize]
-}
-
-fn median(values: Vec<f64>) -> f64 {
-    quantile(values, 0.5)
-}
-
-/// The time of a good trial. Noise only adds, but the very best is a moment's luck that no whole run has.
-fn undisturbed(seconds: &[f64]) -> f64 {
-    quantile(seconds.to_vec(), 0.25)
-}
-
-/// To three significant digits, which is more than a measurement has.
-fn rounded(value: f64) -> f64 {
-    format!("{value:.2e}").parse().unwrap_or(value)
 }
 
 #[cfg(test)]
@@ -106,15 +114,15 @@ mod tests {
     #[test]
     fn the_buffer_leaves_memory_to_spare() {
         let machine = Machine::generic(Isa::Avx2, 2, &[]);
-        assert_eq!(buffer_bytes(&machine, None), Some(128 << 20));
-        assert_eq!(buffer_bytes(&machine, Some(128 << 20)), Some(64 << 20));
-        assert_eq!(buffer_bytes(&machine, Some(64 << 20)), None);
+        assert_eq!(buffer_bytes(&machine, u64::MAX), Some(128 << 20));
+        assert_eq!(buffer_bytes(&machine, 128 << 20), Some(64 << 20));
+        assert_eq!(buffer_bytes(&machine, 64 << 20), None);
     }
 
     #[test]
     fn calibration_gives_a_description_that_can_be_saved() {
-        let Calibration { machine, is_complete } = calibrate();
-        assert!(is_complete);
+        let Calibration { machine, quality } = calibrate();
+        assert_ne!(quality, Quality::Generic);
         assert_eq!((machine.isa, machine.memory.bandwidth_gb.len()), (host::isa(), host::cores()));
         assert_eq!(Machine::from_toml(&machine.to_toml()).unwrap(), machine);
     }

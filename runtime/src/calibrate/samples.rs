@@ -6,8 +6,9 @@ use stencilc_compiler::model::machine::{LINE_BYTES, Machine};
 use stencilc_compiler::program::Precision;
 use stencilc_compiler::region::Point;
 
-use super::kernel::{Kernel, STEP_BYTES, Store, Stream};
-use super::median;
+use super::kernel::Kernel;
+use super::loops::{STEP_BYTES, Store, Stream};
+use super::statistics::median;
 use crate::host;
 
 const ELEMENT_BYTES: usize = 8;

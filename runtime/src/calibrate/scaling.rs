@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use stencilc_compiler::model::machine::{LINE_BYTES, Machine};
 
-use super::kernel::{Kernel, Probe, STEP_BYTES};
+use super::kernel::Kernel;
+use super::loops::{Probe, STEP_BYTES};
 use super::samples::{Output, Sample, Shape};
-use super::{median, rounded, team, topology, undisturbed};
+use super::statistics::{median, rounded, undisturbed};
+use super::team;
 
 /// Two and four lines loaded for each one evicted, as most stencils have.
 const MIXES: [Shape; 2] = [Shape::COPY, Shape::new(0, 3, 0, Output::Separate)];
@@ -30,8 +32,7 @@ pub struct ScalingTimes {
 
 impl ScalingTimes {
     pub fn new(machine: &Machine) -> ScalingTimes {
-        // The C library reserves 64 MiB of address space for each thread, and keeps it.
-        let most = machine.cores.min(if topology::address_space_is_limited() { 16 } else { 256 });
+        let most = team::largest(machine.cores);
         ScalingTimes {
             bandwidth: thread_counts(most).into_iter().map(|threads| (threads, Vec::new())).collect(),
             barrier: Vec::new(),

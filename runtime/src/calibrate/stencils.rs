@@ -16,7 +16,9 @@ use stencilc_compiler::plan::Request;
 use stencilc_compiler::{Options, compile};
 
 use super::capacity::resident_bytes;
-use super::{fit, undisturbed};
+use super::fit;
+use super::load::Load;
+use super::statistics::undisturbed;
 use crate::{Executable, Inputs, State, host};
 
 const MEMORY_TIME: Duration = Duration::from_millis(600);
@@ -165,7 +167,7 @@ fn time_rounds(mut all: Vec<Timed>, duration: Duration) -> Option<Vec<Timed>> {
 }
 
 /// None if there is not enough memory, or threads cannot be had.
-pub fn correct(machine: &Machine, memory_bytes: usize) -> Option<Machine> {
+pub fn correct(machine: &Machine, memory_bytes: usize, load: &mut Load) -> Option<Machine> {
     let mut all = Vec::new();
     for stencil in &STENCILS {
         let mut time = |bytes: usize, width: u64, trials: &[Trial], least_steps: usize, duration: Duration| {
@@ -174,6 +176,7 @@ pub fn correct(machine: &Machine, memory_bytes: usize) -> Option<Machine> {
             let least_steps = (least_steps as u64).next_multiple_of(2);
             let timed = trials.iter().map(|&trial| Timed::new(stencil, size, trial, least_steps, machine));
             all.extend(time_rounds(timed.collect::<Option<_>>()?, duration)?);
+            load.look();
             Some(())
         };
         for level in 1..machine.caches.len() {

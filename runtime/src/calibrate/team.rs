@@ -5,8 +5,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
+use crate::host;
+
 const SPINS_BEFORE_YIELDING: usize = 1 << 12;
-const MIN_TRIALS: usize = 3;
+pub const MIN_TRIALS: usize = 3;
+
+/// The most threads to time on this many cores.
+pub fn largest(cores: usize) -> usize {
+    // The C library reserves 64 MiB of address space for each thread, and keeps it.
+    cores.min(if host::address_space_is_limited() { 16 } else { 256 })
+}
 
 pub struct Barrier {
     threads: usize,

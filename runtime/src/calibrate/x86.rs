@@ -6,7 +6,7 @@ use iced_x86::{
 use memmap2::{Mmap, MmapMut};
 use stencilc_compiler::model::machine::{Isa, LINE_BYTES};
 
-use super::kernel::{PROBE_INSTRUCTIONS, Probe, STEP_BYTES, Store, Stream, vector_bytes};
+use super::loops::{PROBE_INSTRUCTIONS, Probe, STEP_BYTES, Store, Stream, vector_bytes};
 use crate::host;
 
 // The arguments of every kernel.

@@ -1,11 +1,11 @@
 //! Replaces a file so that its name holds the old contents or the new ones, and never a part.
 
 use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, IntoInnerError, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 const BUFFER_BYTES: usize = 1 << 18;
 
@@ -21,6 +21,8 @@ pub enum Survives {
 enum Target {
     /// A device or a pipe, which is written to and never replaced.
     Stream,
+    /// A file that the shell opened for this process, as in `/dev/stdout` with `>> log`. Writing goes on where it is.
+    Inherited(File),
     File {
         path: PathBuf,
         permissions: Option<Permissions>,
@@ -33,6 +35,7 @@ impl Target {
         let permissions = match fs::metadata(path) {
             Ok(found) if found.is_dir() => return Err(names_a_folder()),
             Ok(found) if !found.is_file() => return Ok(Target::Stream),
+            Ok(_) if let Some(file) = inherited(path)? => return Ok(Target::Inherited(file)),
             // A rename would get round a file's write protection, so ask for it.
             Ok(found) => OpenOptions::new().write(true).open(path).map(|_| Some(found.permissions()))?,
             Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -45,14 +48,63 @@ impl Target {
     }
 }
 
-/// The absolute path of the file that writing to `path` replaces, which need not exist yet.
-pub fn destination(path: &Path) -> io::Result<PathBuf> {
+/// Whether writing to `path` replaces what is there. A device, a pipe or an open descriptor takes any number of outputs.
+pub fn replaces(path: &Path) -> bool {
+    !matches!(Target::of(path), Ok(Target::Stream | Target::Inherited(_)))
+}
+
+/// `path`, and where each symbolic link from there leads.
+fn links(path: &Path) -> io::Result<impl Iterator<Item = PathBuf>> {
     const MAX_LINKS: usize = 40;
-    let mut path = std::path::absolute(path)?;
-    for _ in 0..MAX_LINKS {
-        let Ok(link) = fs::read_link(&path) else { break };
-        path = folder_of(&path).join(link);
+    let follow = |path: &PathBuf| Some(folder_of(path).join(fs::read_link(path).ok()?));
+    Ok(std::iter::successors(Some(std::path::absolute(path)?), follow).take(MAX_LINKS))
+}
+
+/// A duplicate of the descriptor that `path` names, if it names one.
+#[cfg(unix)]
+fn inherited(path: &Path) -> io::Result<Option<File>> {
+    use std::os::fd::{FromRawFd, RawFd};
+
+    let folders = ["/dev/fd", "/proc/self/fd", "/proc/thread-self/fd"].map(|folder| fs::canonicalize(folder).ok());
+    let descriptor = |path: PathBuf| {
+        let number: RawFd = path.file_name()?.to_str()?.parse().ok()?;
+        folders.contains(&Some(folder_of(&path).canonicalize().ok()?)).then_some(number)
+    };
+    let Some(number) = links(path)?.find_map(descriptor) else { return Ok(None) };
+    // SAFETY: these calls touch no memory, and nothing else owns the duplicate.
+    unsafe {
+        match (libc::fcntl(number, libc::F_GETFL) & libc::O_ACCMODE) == libc::O_RDONLY {
+            true => Err(io::Error::new(ErrorKind::PermissionDenied, "it is open only for reading")),
+            false => succeeded(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0)).map(|copy| Some(File::from_raw_fd(copy))),
+        }
     }
+}
+
+#[cfg(not(unix))]
+fn inherited(_: &Path) -> io::Result<Option<File>> {
+    Ok(None)
+}
+
+#[cfg(unix)]
+fn succeeded(result: libc::c_int) -> io::Result<libc::c_int> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// A network file system may report a full disk or quota only now, and dropping a file would not tell.
+#[cfg(unix)]
+pub fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor was the file's own, and is closed once.
+    succeeded(unsafe { libc::close(std::os::fd::IntoRawFd::into_raw_fd(file)) }).map(drop)
+}
+
+#[cfg(not(unix))]
+pub fn close(file: File) -> io::Result<()> {
+    file.sync_data()
+}
+
+/// The absolute path of the file that writing to `path` replaces, which need not exist yet.
+fn destination(path: &Path) -> io::Result<PathBuf> {
+    let path = links(path)?.last().expect("the path itself comes first");
     let folder = folder_of(&path);
     let folder = folder.canonicalize().map_err(|error| match error.kind() {
         ErrorKind::NotFound => io::Error::new(error.kind(), format!("there is no folder {}", folder.display())),
@@ -74,8 +126,8 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
 /// Fails where [`replace`] would fail to begin. Leaves nothing behind.
 pub fn check_writable(path: &Path) -> io::Result<()> {
     match Target::of(path)? {
-        Target::Stream => Ok(()),
-        Target::File { path, .. } => temporary_beside(&path).map(drop),
+        Target::Stream | Target::Inherited(_) => Ok(()),
+        Target::File { path, .. } => Unfinished::beside(&path).map(|(_known, _, temporary)| drop(temporary)),
     }
 }
 
@@ -85,9 +137,29 @@ fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// For a process that is about to end without unwinding.
+/// For a process that is about to end without unwinding. From now on, no other thread gets to replace a file.
 pub fn discard_unfinished() {
-    unfinished().drain(..).for_each(|path| drop(fs::remove_file(path)));
+    let mut paths = unfinished();
+    paths.drain(..).for_each(|path| drop(fs::remove_file(path)));
+    std::mem::forget(paths);
+}
+
+/// A temporary file that [`discard_unfinished`] knows of.
+struct Unfinished(PathBuf);
+
+impl Unfinished {
+    fn beside(path: &Path) -> io::Result<(Unfinished, File, TempPath)> {
+        let mut paths = unfinished();
+        let (file, name) = temporary_beside(path)?.into_parts();
+        paths.push(name.to_path_buf());
+        Ok((Unfinished(name.to_path_buf()), file, name))
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        unfinished().retain(|other| *other != self.0);
+    }
 }
 
 /// Gives `path` what `write` writes. A symbolic link is followed, and an existing file keeps its permissions.
@@ -105,28 +177,35 @@ pub fn replace_named(
     survives: Survives,
     write: impl FnOnce(&mut dyn Write, Option<&Path>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let fill = |file: &File, name: Option<&Path>| {
+    replace_closing(path, survives, write, close)
+}
+
+fn replace_closing(
+    path: &Path,
+    survives: Survives,
+    write: impl FnOnce(&mut dyn Write, Option<&Path>) -> io::Result<()>,
+    close: fn(File) -> io::Result<()>,
+) -> io::Result<()> {
+    let fill = |file: File, name: Option<&Path>| {
         let mut writer = BufWriter::with_capacity(BUFFER_BYTES, file);
         write(&mut writer, name)?;
-        writer.flush()
+        writer.into_inner().map_err(IntoInnerError::into_error)
     };
     let (path, permissions) = match Target::of(path)? {
-        Target::Stream => return fill(&OpenOptions::new().write(true).open(path)?, None),
+        Target::Stream => return fill(OpenOptions::new().write(true).open(path)?, None).map(drop),
+        Target::Inherited(file) => return close(fill(file, None)?),
         Target::File { path, permissions } => (path, permissions),
     };
-    let temporary = temporary_beside(&path)?;
+    let (_known, file, temporary) = Unfinished::beside(&path)?;
     if let Some(permissions) = permissions {
         // Some file systems have no permissions to set.
-        let _ = temporary.as_file().set_permissions(permissions);
+        let _ = file.set_permissions(permissions);
     }
-    let name = temporary.path().to_owned();
-    unfinished().push(name.clone());
-    let filled = fill(temporary.as_file(), Some(&name));
-    unfinished().retain(|other| *other != name);
-    filled?;
+    let file = fill(file, Some(&temporary))?;
     if survives == Survives::PowerCut {
-        temporary.as_file().sync_all()?;
+        file.sync_all()?;
     }
+    close(file)?;
     temporary.persist(&path)?;
     if survives == Survives::PowerCut {
         // Not every system can sync a folder. Without it a power cut brings back the old file, still whole.
@@ -146,12 +225,14 @@ mod tests {
     }
 
     #[test]
-    fn a_failed_write_leaves_the_old_file_and_nothing_else() {
+    fn a_failed_write_or_close_leaves_the_old_file_and_nothing_else() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("u.npy");
         put(&path, "old").unwrap();
         let failing = |out: &mut dyn Write| out.write_all(&vec![0; 1 << 20]).and(Err(ErrorKind::StorageFull.into()));
         assert!(replace(&path, Survives::Kill, failing).is_err());
+        let over_quota = |_| Err(ErrorKind::QuotaExceeded.into());
+        assert!(replace_closing(&path, Survives::Kill, |out, _| out.write_all(b"new"), over_quota).is_err());
         check_writable(&path).unwrap();
         assert_eq!(fs::read_to_string(&path).unwrap(), "old");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);

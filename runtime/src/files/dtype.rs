@@ -1,43 +1,83 @@
 //! NumPy's real element types, converted as `astype` converts them: with one rounding.
 
+use std::ffi::c_long;
 use std::io;
 
 use npyz::half::f16;
-use npyz::{DType, Endianness, TypeChar};
 use stencilc_compiler::program::{Precision, Real};
 
-use super::invalid;
+use super::refusal::not_real;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Bool,
+    Int,
+    Uint,
+    Float,
+}
+
+/// The types that NumPy knows by a letter or a name, beside those with their size in them.
+const NAMED: [(&str, Kind, usize); 17] = [
+    ("? bool bool_", Kind::Bool, 1),
+    ("b byte", Kind::Int, 1),
+    ("B ubyte", Kind::Uint, 1),
+    ("h short", Kind::Int, 2),
+    ("H ushort", Kind::Uint, 2),
+    ("i intc", Kind::Int, 4),
+    ("I uintc", Kind::Uint, 4),
+    ("l long", Kind::Int, size_of::<c_long>()),
+    ("L ulong", Kind::Uint, size_of::<c_long>()),
+    ("q longlong", Kind::Int, 8),
+    ("Q ulonglong", Kind::Uint, 8),
+    ("p n int int_ intp", Kind::Int, size_of::<isize>()),
+    ("P N uint uintp", Kind::Uint, size_of::<usize>()),
+    ("e half", Kind::Float, 2),
+    ("f single", Kind::Float, 4),
+    ("d double float", Kind::Float, 8),
+    ("g longdouble", Kind::Float, 16),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dtype {
-    kind: TypeChar,
+    kind: Kind,
     pub bytes: usize,
     big_endian: bool,
 }
 
 impl Dtype {
-    pub fn new(dtype: &DType) -> io::Result<Dtype> {
-        let DType::Plain(plain) = dtype else { return Err(not_real("structured records")) };
-        let (kind, bytes) = (plain.type_char(), plain.size_field() as usize);
-        match kind {
-            TypeChar::Bool | TypeChar::Int | TypeChar::Uint | TypeChar::Float => {
-                Ok(Dtype { kind, bytes, big_endian: plain.endianness() == Endianness::Big })
-            }
-            TypeChar::Complex => Err(not_real("complex numbers")),
-            TypeChar::TimeDelta | TypeChar::DateTime => Err(not_real("dates or times")),
-            TypeChar::ByteStr | TypeChar::UnicodeStr => Err(not_real("text")),
-            TypeChar::Object => Err(not_real("Python objects")),
-            _ => Err(not_real("raw bytes")),
+    /// From any spelling that `numpy.dtype` takes, such as `<f8`, `=f8`, `f8`, `<d` or `float64`.
+    pub fn new(descr: &str) -> io::Result<Dtype> {
+        let name = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
+        let big_endian = descr.starts_with('>') || cfg!(target_endian = "big") && !descr.starts_with('<');
+        if let Some(&(_, kind, bytes)) = NAMED.iter().find(|(names, ..)| names.split(' ').any(|known| known == name)) {
+            return Ok(Dtype { kind, bytes, big_endian });
         }
+        let (word, size) = name.split_at(name.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(name.len()));
+        let (kind, bytes) = match (word, size.parse()) {
+            ("b", Ok(1)) => (Kind::Bool, 1),
+            ("i", Ok(bytes @ (1 | 2 | 4 | 8))) => (Kind::Int, bytes),
+            ("u", Ok(bytes @ (1 | 2 | 4 | 8))) => (Kind::Uint, bytes),
+            ("f", Ok(bytes @ (2 | 4 | 8 | 16))) => (Kind::Float, bytes),
+            ("int", Ok(bits @ (8 | 16 | 32 | 64))) => (Kind::Int, bits / 8),
+            ("uint", Ok(bits @ (8 | 16 | 32 | 64))) => (Kind::Uint, bits / 8),
+            ("float", Ok(bits @ (16 | 32 | 64 | 128))) => (Kind::Float, bits / 8),
+            ("c", Ok(_)) | ("F" | "D" | "G" | "complex", _) => return Err(not_real("complex numbers")),
+            ("m" | "M" | "timedelta" | "datetime", _) => return Err(not_real("dates or times")),
+            ("S" | "U" | "a" | "c" | "str" | "bytes", _) => return Err(not_real("text")),
+            ("O" | "object", _) => return Err(not_real("Python objects")),
+            ("V" | "void", _) => return Err(not_real("raw bytes")),
+            _ => return Err(not_real(&format!("elements of the unknown type {descr:?}"))),
+        };
+        Ok(Dtype { kind, bytes, big_endian })
     }
 
     /// The value of `raw`, if that is one integer or boolean, and not negative.
     pub fn count(self, raw: &[u8]) -> Option<u64> {
-        let mut bytes = Some(raw.to_vec()).filter(|raw| raw.len() == self.bytes && self.kind != TypeChar::Float)?;
+        let mut bytes = Some(raw.to_vec()).filter(|raw| raw.len() == self.bytes && self.kind != Kind::Float)?;
         if !self.big_endian {
             bytes.reverse();
         }
-        let is_negative = self.kind == TypeChar::Int && bytes[0] >= 0x80;
+        let is_negative = self.kind == Kind::Int && bytes[0] >= 0x80;
         (!is_negative).then(|| bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)))
     }
 
@@ -58,15 +98,15 @@ impl Dtype {
             raw.chunks_exact_mut(self.bytes).for_each(<[u8]>::reverse);
         }
         match (self.kind, self.bytes) {
-            (TypeChar::Bool, _) => each(raw, out, |[byte]| T::round_from(f64::from(byte != 0))),
-            (TypeChar::Int, 1) => cast!(i8),
-            (TypeChar::Int, 2) => cast!(i16),
-            (TypeChar::Int, 4) => cast!(i32),
-            (TypeChar::Int, _) => cast!(i64),
-            (TypeChar::Uint, 1) => cast!(u8),
-            (TypeChar::Uint, 2) => cast!(u16),
-            (TypeChar::Uint, 4) => cast!(u32),
-            (TypeChar::Uint, _) => cast!(u64),
+            (Kind::Bool, _) => each(raw, out, |[byte]| T::round_from(f64::from(byte != 0))),
+            (Kind::Int, 1) => cast!(i8),
+            (Kind::Int, 2) => cast!(i16),
+            (Kind::Int, 4) => cast!(i32),
+            (Kind::Int, _) => cast!(i64),
+            (Kind::Uint, 1) => cast!(u8),
+            (Kind::Uint, 2) => cast!(u16),
+            (Kind::Uint, 4) => cast!(u32),
+            (Kind::Uint, _) => cast!(u64),
             (_, 2) => each(raw, out, |bytes| T::round_from(f16::from_le_bytes(bytes).to_f64())),
             (_, 4) => cast!(f32),
             (_, 8) => cast!(f64),
@@ -74,10 +114,6 @@ impl Dtype {
             _ => each(raw, out, |bytes| long_double(u128::from_le_bytes(bytes), cfg!(target_arch = "x86_64"))),
         }
     }
-}
-
-pub fn not_real(what: &str) -> io::Error {
-    invalid(format!("it holds {what}, and only real numbers or booleans can be loaded"))
 }
 
 /// Rounds an x87 extended number, or else an IEEE quadruple one.
@@ -105,7 +141,7 @@ mod tests {
 
     fn decode<T: Real>(descr: &str, raw: &[u8]) -> T {
         let mut out = [T::default()];
-        Dtype::new(&DType::Plain(descr.parse().unwrap())).unwrap().decode(&mut raw.to_vec(), &mut out);
+        Dtype::new(descr).unwrap().decode(&mut raw.to_vec(), &mut out);
         out[0]
     }
 
@@ -119,6 +155,23 @@ mod tests {
         assert_eq!(decode::<f64>("<u8", &u64::MAX.to_le_bytes()), 18446744073709551616.0);
         assert_eq!(decode::<f32>("<f2", &[1, 0x80]), -1.0 / 16777216.0);
         assert_eq!(decode::<f32>(">f8", &0.1f64.to_be_bytes()), 0.1);
+    }
+
+    #[test]
+    fn every_spelling_of_a_type_means_the_same() {
+        for spellings in [
+            "<f8 =f8 f8 |f8 <d d =d float64 double float",
+            ">f4 >f",
+            "<f2 e half float16",
+            "|b1 ? b1 bool <?",
+            "|i1 b <i1 int8",
+            "<u2 H u2 uint16",
+            "<i8 q <q int64",
+        ] {
+            let types: Vec<_> = spellings.split(' ').map(|descr| Dtype::new(descr).unwrap()).collect();
+            assert!(types.iter().all(|dtype| *dtype == types[0]), "{spellings}");
+        }
+        assert!(["", "<", "f3", "<<f8", "i16", "f8,f8"].iter().all(|descr| Dtype::new(descr).is_err()));
     }
 
     #[test]

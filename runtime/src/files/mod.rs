@@ -6,9 +6,6 @@ mod dtype;
 pub mod npy;
 pub mod npz;
 pub mod picture;
+mod refusal;
 pub mod slabs;
 pub mod vti;
-
-fn invalid(message: impl Into<String>) -> std::io::Error {
-    std::io::Error::new(std::io::ErrorKind::InvalidData, message.into())
-}

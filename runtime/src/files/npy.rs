@@ -5,11 +5,12 @@
 use std::io::{self, ErrorKind, Read, Seek, Write};
 
 use ndarray::{ArrayViewD, ArrayViewMutD, Axis, s};
-use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
+use npyz::{DType, WriteOptions, WriterBuilder};
+use py_literal::Value;
 use stencilc_compiler::program::{Precision, Real};
 
-use super::dtype::{Dtype, not_real};
-use super::invalid;
+use super::dtype::Dtype;
+use super::refusal::{invalid, not_real};
 use super::slabs;
 
 /// Elements that are converted at a time.
@@ -29,14 +30,30 @@ pub struct Header {
 impl Header {
     /// Leaves `reader` at the start of the data.
     pub fn read(reader: &mut impl Read) -> io::Result<Header> {
-        let raw = read_raw_header(reader)?;
-        let parsed = NpyHeader::from_reader(raw.as_slice()).map_err(|_| damaged_header())?;
-        Ok(Header {
-            shape: parsed.shape().iter().map(|&n| n as usize).collect(),
-            bytes: raw.len() as u64,
-            dtype: Dtype::new(&parsed.dtype())?,
-            fortran_order: parsed.order() == Order::Fortran,
-        })
+        let (bytes, text) = read_header_text(reader)?;
+        // Not with `npyz`, which takes only the spellings of a type that NumPy itself writes.
+        let Ok(Value::Dict(entries)) = text.trim_matches([' ', '\r', '\n', '\0']).parse() else {
+            return Err(damaged_header());
+        };
+        let entry = |name: &str| {
+            entries.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name)).map(|(_, value)| value)
+        };
+        let (
+            Some(Value::String(descr)),
+            Some(&Value::Boolean(fortran_order)),
+            Some(Value::Tuple(sizes) | Value::List(sizes)),
+        ) = (entry("descr"), entry("fortran_order"), entry("shape"))
+        else {
+            return Err(damaged_header());
+        };
+        let dtype = Dtype::new(descr)?;
+        let shape: Option<Vec<usize>> = sizes.iter().map(|size| size.as_integer()?.try_into().ok()).collect();
+        let fits_an_offset = |shape: &Vec<usize>| {
+            shape.iter().map(|&size| size.max(1) as f64).product::<f64>() * dtype.bytes as f64
+                <= (isize::MAX / 2) as f64
+        };
+        let shape = shape.filter(fits_an_offset).ok_or_else(damaged_header)?;
+        Ok(Header { shape, bytes: bytes as u64, dtype, fortran_order })
     }
 
     /// Fails if a file of this length cannot hold the array.
@@ -62,6 +79,21 @@ impl Header {
         origin: &[usize],
     ) -> io::Result<()> {
         self.read_rows(reader, view, origin, R::seek_relative)
+    }
+
+    /// Whether the array is free of NaN and infinity, from a reader at the start of the data.
+    pub fn is_finite(&self, reader: &mut impl Read) -> io::Result<bool> {
+        let (mut raw, mut values) = (vec![0; CHUNK * self.dtype.bytes], vec![0f64; CHUNK]);
+        let count: usize = self.shape.iter().product();
+        for length in (0..count).step_by(CHUNK).map(|start| CHUNK.min(count - start)) {
+            let raw = &mut raw[..length * self.dtype.bytes];
+            reader.read_exact(raw).map_err(name_early_end)?;
+            self.dtype.decode(raw, &mut values);
+            if !values.iter().all(|value| value.is_finite()) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn read_rows<T: Real, R: Read>(
@@ -99,8 +131,8 @@ impl Header {
     }
 }
 
-/// The bytes of a header, which are safe to give to a parser that trusts lengths and recurses on brackets.
-fn read_raw_header(reader: &mut impl Read) -> io::Result<Vec<u8>> {
+/// The length of a header, and its text, which is safe to give to a parser that recurses on brackets.
+fn read_header_text(reader: &mut impl Read) -> io::Result<(usize, String)> {
     let mut raw = Vec::new();
     reader.take(8).read_to_end(&mut raw)?;
     let length_bytes = match raw.strip_prefix(MAGIC) {
@@ -113,7 +145,6 @@ fn read_raw_header(reader: &mut impl Read) -> io::Result<Vec<u8>> {
     };
     let mut length = [0; 4];
     reader.read_exact(&mut length[..length_bytes]).map_err(name_early_end)?;
-    raw.extend(&length[..length_bytes]);
     let length = u32::from_le_bytes(length) as usize;
     if length > MAX_HEADER_BYTES {
         return Err(damaged_header());
@@ -129,16 +160,11 @@ fn read_raw_header(reader: &mut impl Read) -> io::Result<Vec<u8>> {
             text[at] = b' ';
         }
     }
-    // The numbers in a header are the element's bytes and the sizes, so their product must fit an offset.
-    let words = String::from_utf8_lossy(&text);
-    let numbers = words.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<f64>().ok());
-    if numbers.map(|n| n.max(1.0)).product::<f64>() > (isize::MAX / 2) as f64
-        || words.matches(['(', '[', '{']).count() > 4
-    {
+    let text = String::from_utf8_lossy(&text).into_owned();
+    if text.matches(['(', '[', '{']).count() > 4 {
         return Err(damaged_header());
     }
-    raw.extend(text);
-    Ok(raw)
+    Ok((raw.len() + length_bytes + length, text))
 }
 
 fn damaged_header() -> io::Error {
@@ -190,33 +216,8 @@ pub fn write<T: Real>(writer: &mut dyn Write, values: impl slabs::Slabs<T>) -> i
 
 /// Writes the elements alone, little-endian and in C order.
 pub fn write_data<T: Real>(writer: &mut dyn Write, view: ArrayViewD<T>) -> io::Result<()> {
-    let shape = view.shape().to_vec();
-    write_rows(writer, view, &vec![0; shape.len()], &shape, |_, _| unreachable!("a whole array has no gaps"))
-}
-
-/// Writes `view` as the box at `origin` of an array of this `shape`, to a writer at the start of the data.
-pub fn write_box<T: Real, W: Write + Seek>(
-    writer: &mut W,
-    view: ArrayViewD<T>,
-    origin: &[usize],
-    shape: &[usize],
-) -> io::Result<()> {
-    write_rows(writer, view, origin, shape, W::seek_relative)
-}
-
-fn write_rows<T: Real, W: Write + ?Sized>(
-    writer: &mut W,
-    view: ArrayViewD<T>,
-    origin: &[usize],
-    shape: &[usize],
-    skip: impl Fn(&mut W, i64) -> io::Result<()>,
-) -> io::Result<()> {
-    let bytes = size_of::<T>();
-    let mut raw = vec![0; CHUNK * bytes];
-    for (gap, row) in gaps(view.shape().to_vec(), origin, shape).zip(view.rows()) {
-        if gap > 0 {
-            skip(writer, (gap * bytes) as i64)?;
-        }
+    let mut raw = vec![0; CHUNK.min(view.len()) * size_of::<T>()];
+    for row in view.rows() {
         for start in (0..row.len()).step_by(CHUNK) {
             let part = row.slice(s![start..row.len().min(start + CHUNK)]);
             let part = part.as_standard_layout();
@@ -270,7 +271,7 @@ mod tests {
     fn every_header_version_and_order() {
         let array = counting(&[2, 3]);
         for version in 1..=3 {
-            let text = "{'descr': '<f8', 'fortran_order': True, 'shape': (2L, 3L), }  \n";
+            let text = "{'descr': '=d', 'fortran_order': True, 'shape': (2L, 3L), }  \n";
             assert_eq!(load(&file(version, text, array.t().iter().copied())).unwrap(), array);
         }
     }
@@ -285,19 +286,6 @@ mod tests {
             Header::read(&mut reader).unwrap().read_box(&mut reader, part.view_mut(), &[1, 2, 3]).unwrap();
             assert_eq!(part, array.slice(s![1..3, 2..5, 3..5]).into_dyn());
         }
-    }
-
-    #[test]
-    fn boxes_written_one_by_one_make_the_whole() {
-        let array = counting(&[4, 6]);
-        let mut writer = Cursor::new(Vec::new());
-        write_header(&mut writer, "<f8", array.shape()).unwrap();
-        let data = writer.position();
-        for (y, x) in [(2, 3), (0, 0), (2, 0), (0, 3)] {
-            writer.set_position(data);
-            write_box(&mut writer, array.slice(s![y..y + 2, x..x + 3]).into_dyn(), &[y, x], array.shape()).unwrap();
-        }
-        assert_eq!(load(writer.get_ref()).unwrap(), array);
     }
 
     #[test]
@@ -318,6 +306,8 @@ mod tests {
             ([MAGIC, &[2, 0, 255, 255, 255, 255]].concat(), "damaged"),
             (with("'<f8'", "(2,)"), "cut short"),
             (with("'<c16'", "(1,)"), "complex"),
+            (with("'<f3'", "(1,)"), "unknown type \"<f3\""),
+            (with("'<f8'", "(-1,)"), "damaged"),
             (with("'|O'", "(1,)"), "objects"),
             (with("[('a', '<f8')]", "(1,)"), "structured"),
             (with("'<f8'", "(4294967296, 4294967296)"), "damaged"),

@@ -8,8 +8,8 @@ use zip::result::ZipError;
 use zip::write::{SimpleFileOptions, StreamWriter};
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::invalid;
 use super::npy::{self, Header};
+use super::refusal::invalid;
 use super::slabs::Slabs;
 
 const BUFFER_BYTES: usize = 1 << 18;
@@ -118,6 +118,17 @@ impl<R: Read + Seek> Reader<R> {
     /// Compares an array with its checksum.
     pub fn check(&mut self, name: &str) -> io::Result<()> {
         io::copy(&mut self.open(name)?.1, &mut io::sink()).map(drop)
+    }
+
+    /// The arrays, in the order in which they were written.
+    pub fn names(&self) -> Vec<String> {
+        self.0.file_names().filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.to_owned())).collect()
+    }
+
+    /// Whether an array is free of NaN and infinity.
+    pub fn is_finite(&mut self, name: &str) -> io::Result<bool> {
+        let (header, mut member) = self.open(name)?;
+        header.is_finite(&mut member)
     }
 
     pub fn integer(&mut self, name: &str) -> io::Result<u64> {

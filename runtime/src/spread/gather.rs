@@ -1,81 +1,20 @@
-//! Arrays of which each rank holds a box, and how they get into one file. Every function here is collective.
+//! Streams arrays through rank 0, for the formats that one process must write in order.
 
-use std::fs::OpenOptions;
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
-use std::ops::Range;
-use std::path::Path;
+use std::io;
 
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
 use stencilc_compiler::program::Real;
-use stencilc_compiler::region::AXES;
 
-use crate::cluster::{Cluster, Message, broadcast, first_failure};
+use super::part::{Bounds, Part, decode, encode, extent};
+use crate::cluster::{Cluster, Message};
 use crate::files::npy;
 use crate::files::slabs::Slabs;
 
-/// The grid's axes, `t` and a point set.
-const MAX_DIMENSIONS: usize = AXES + 2;
 /// What rank 0 holds of another rank's values at a time, unless one row has more.
 const SLAB_ELEMENTS: usize = 1 << 19;
-const BUFFER_BYTES: usize = 1 << 18;
-
-type Bounds = Vec<Range<usize>>;
-
-/// One rank's box of an array. Two ranks' boxes are either apart or the same.
-pub struct Part<'a, T> {
-    /// Of the whole array.
-    pub shape: Vec<usize>,
-    pub origin: Vec<usize>,
-    pub values: Option<ArrayViewD<'a, T>>,
-}
-
-impl<T> Part<'_, T> {
-    /// Keeps the plane at this coordinate of an axis.
-    pub fn cut(&mut self, axis: usize, coordinate: usize) {
-        self.shape.remove(axis);
-        let at = coordinate.wrapping_sub(self.origin.remove(axis));
-        let crossed = self.values.take().filter(|values| at < values.len_of(Axis(axis)));
-        self.values = crossed.map(|values| values.index_axis_move(Axis(axis), at));
-    }
-
-    fn bounds(&self) -> Option<Bounds> {
-        let values = self.values.as_ref().filter(|values| !values.is_empty())?;
-        Some(self.origin.iter().zip(ndarray::LayoutRef::shape(values)).map(|(&lo, &n)| lo..lo + n).collect())
-    }
-
-    /// The box that each rank is to give. Of ranks that hold the same one, the first gives it.
-    fn givers(&self, cluster: &dyn Cluster) -> Vec<Option<Bounds>> {
-        let all = cluster.gather(&encode(self.bounds().as_ref().map(|bounds| (0, bounds))));
-        let mut seen = std::collections::HashSet::new();
-        let bounds = all.chunks(WORDS).map(|words| Some(decode(words, |_| self.shape.len())?.1));
-        bounds.map(|bounds| bounds.filter(|bounds| seen.insert(bounds.clone()))).collect()
-    }
-}
-
-const WORDS: usize = 1 + 2 * MAX_DIMENSIONS;
-
-/// A box of the array with some index, or none, which is all zeros.
-fn encode(named: Option<(usize, &Bounds)>) -> [u64; WORDS] {
-    let mut words = [0; WORDS];
-    if let Some((index, bounds)) = named {
-        let numbers = bounds.iter().flat_map(|range| [range.start, range.end]);
-        [index + 1].into_iter().chain(numbers).enumerate().for_each(|(at, number)| words[at] = number as u64);
-    }
-    words
-}
-
-fn decode(words: &[u64], dimensions: impl Fn(usize) -> usize) -> Option<(usize, Bounds)> {
-    let index = (words[0] as usize).checked_sub(1)?;
-    let ranges = words[1..].chunks(2).take(dimensions(index)).map(|ends| ends[0] as usize..ends[1] as usize);
-    Some((index, ranges.collect()))
-}
 
 fn overlap(a: &Bounds, b: &Bounds) -> Option<Bounds> {
     a.iter().zip(b).map(|(a, b)| Some(a.start.max(b.start)..a.end.min(b.end)).filter(|r| !r.is_empty())).collect()
-}
-
-fn extent(bounds: &Bounds) -> Vec<usize> {
-    bounds.iter().map(Range::len).collect()
 }
 
 /// Where `bounds` lies along one axis of a box that starts at `origin`.
@@ -187,35 +126,6 @@ pub fn through_first<T: Real, R>(
         let (index, slab) = decode(&asked, |index| parts[index].shape.len())?;
         wholes[index].give(&slab);
     }
-}
-
-/// Each rank writes its own box into the empty file that rank 0 names, which becomes a `.npy`.
-///
-/// Gives false, with nothing written, if there is no such file or some rank cannot open it.
-pub fn write_npy<T: Real>(cluster: &dyn Cluster, part: &Part<T>, file: Option<&Path>, sync: bool) -> io::Result<bool> {
-    let path = broadcast(cluster, 0, file.and_then(Path::to_str).unwrap_or_default().into());
-    let opened = OpenOptions::new().write(true).open(&*String::from_utf8_lossy(&path));
-    let mut lacking = [u64::from(opened.is_err())];
-    cluster.merge_bits(&mut lacking);
-    let (Ok(file), [0]) = (opened, lacking) else { return Ok(false) };
-
-    let gives = part.givers(cluster)[cluster.rank()].is_some();
-    let write = || {
-        let (mut header, mut writer) = (Vec::new(), BufWriter::with_capacity(BUFFER_BYTES, &file));
-        npy::write_header(&mut header, npy::descr(T::PRECISION), &part.shape)?;
-        if cluster.rank() == 0 {
-            writer.write_all(&header)?;
-        }
-        if let Some(values) = part.values.as_ref().filter(|_| gives) {
-            writer.seek(SeekFrom::Start(header.len() as u64))?;
-            npy::write_box(&mut writer, values.view(), &part.origin, &part.shape)?;
-        }
-        writer.flush()?;
-        if sync { file.sync_data() } else { Ok(()) }
-    };
-    let failure = write().err().map(|cause| cause.to_string());
-    drop(file);
-    first_failure(cluster, failure).map_or(Ok(true), |message| Err(io::Error::other(message)))
 }
 
 #[cfg(test)]
