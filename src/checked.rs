@@ -68,7 +68,7 @@ impl Checked {
     /// The name and size of each axis.
     pub fn grid(&self) -> Vec<(String, u64)> {
         let grid = &self.program().grid;
-        grid.names.iter().zip(&grid.size[grid.first_axis()..]).map(|(name, &n)| (name.clone(), n as u64)).collect()
+        grid.names.iter().zip(grid.as_declared(grid.size)).map(|(name, n)| (name.clone(), n as u64)).collect()
     }
 
     /// The steps of a whole run.
@@ -145,7 +145,7 @@ impl Checked {
     pub(crate) fn dimension_name(&self, dimension: Dimension) -> &str {
         let program = self.program();
         match dimension {
-            Dimension::Axis(axis) => &program.grid.names[axis - program.grid.first_axis()],
+            Dimension::Axis(axis) => program.grid.name(axis),
             Dimension::Time => "t",
             Dimension::Points(set) => &program.point_sets[set].name,
         }

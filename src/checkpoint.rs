@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Declared, Real};
 use stencilc_runtime::files::atomic::Survives;
 use stencilc_runtime::files::npz;
 use stencilc_runtime::files::slabs::Slabs;
@@ -196,7 +196,7 @@ impl Checkpoint {
             with_element!(checked.precision(), T => self.read_field::<T>(&mut sim, id))
                 .map_err(|cause| self.refusal(format!("`{name}` is damaged: {cause}")))?;
         }
-        sim.state.initialize(&stored);
+        sim.state.initialize(&stored.into_iter().map(Declared::Field).collect::<Vec<_>>());
         for (index, record) in declared.records.iter().enumerate() {
             let rows = self.step / record.every - self.first_step / record.every;
             let mut expected = vec![("rows", Some(rows as usize))];

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use ndarray::{Array2, ArrayD, ArrayView, ArrayViewD, ArrayViewMutD};
-use stencilc_compiler::program::{Dimension, FieldId, Real};
+use stencilc_compiler::program::{Declared, Dimension, FieldId, Real};
 use stencilc_compiler::region::AXES;
 use stencilc_runtime::files::npy::Header;
 
@@ -116,7 +116,7 @@ impl<'a> Inputs<'a> {
             let origin = sim.state.origin(*field);
             with_element!(checked.precision(), T => array.copy_to(sim.state.view_mut::<T>(*field), &origin))?;
         }
-        sim.state.initialize(&fields.iter().map(|(field, _)| *field).collect::<Vec<_>>());
+        sim.state.initialize(&fields.iter().map(|(field, _)| Declared::Field(*field)).collect::<Vec<_>>());
         Ok(sim)
     }
 }

@@ -45,7 +45,7 @@ pub struct Plan {
 
 impl Plan {
     pub(crate) fn new(plan: &plan::Plan, program: &Program) -> Plan {
-        let declared = |point: Point| point[program.grid.first_axis()..].iter().map(|&n| n as u64).collect();
+        let declared = |point: Point| program.grid.as_declared(point).iter().map(|&n| n as u64).collect();
         Plan {
             backend: match plan.backend {
                 plan::Backend::Native => Backend::Native,

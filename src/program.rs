@@ -89,7 +89,7 @@ impl Program {
 
     /// How it will be run.
     pub fn plan(&self) -> Plan {
-        Plan::new(&self.compiled().plan, &self.compiled().program)
+        Plan::new(&self.compiled().main().plan, &self.compiled().program)
     }
 
     /// What the model expects of a run of this many steps.

@@ -8,9 +8,9 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use stencilc_compiler::Compiled;
 use stencilc_compiler::model::machine::Isa;
 use stencilc_compiler::plan::Request;
+use stencilc_compiler::{Compiled, Planned};
 use stencilc_runtime::affinity::{self, Cpus};
 use stencilc_runtime::cluster::{Cluster, broadcast, first_failure};
 use stencilc_runtime::host;
@@ -107,8 +107,16 @@ impl Ranks {
     }
 
     /// Each rank's buffers could fit where those of a whole node do not.
-    pub fn check_memory(&self, Compiled { program, schedule, layout, .. }: &Compiled) -> Result<()> {
-        let elements: f64 = schedule.buffers.iter().map(|buffer| layout.shape(buffer.axes).1 as f64).sum();
+    pub fn check_memory(&self, compiled @ Compiled { program, layout, .. }: &Compiled) -> Result<()> {
+        let used = |own: &Planned| {
+            own.schedule
+                .buffers
+                .values()
+                .filter(|buffer| buffer.is_used)
+                .map(|buffer| layout.shape(buffer.axes).1 as f64)
+                .sum()
+        };
+        let elements = compiled.segments.iter().map(used).fold(0.0, f64::max);
         let all = self.cluster.gather(&[(elements * program.precision.bytes() as f64).to_bits()]);
         let needed = self.neighbours.iter().map(|&rank| f64::from_bits(all[rank])).sum();
         self.agree(stencilc_runtime::check_shared(needed).map_err(Error::run))
@@ -117,7 +125,7 @@ impl Ranks {
     /// Ranks that differ in these would wait for messages that never come.
     pub fn check_alike(&self, sim: &Simulation) -> Result<()> {
         let (mut hasher, checked) = (DefaultHasher::new(), sim.checked());
-        let plan = &sim.program().compiled().plan;
+        let plan = &sim.program().compiled().main().plan;
         (crate::identity::identity(checked), plan.to_string(), plan.rank_grid).hash(&mut hasher);
         (sim.step(), sim.steps_left(), &sim.time_rows).hash(&mut hasher);
         let positions = (0..checked.program().point_sets.len()).flat_map(|set| sim.state.points(set));

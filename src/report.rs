@@ -92,7 +92,7 @@ pub(crate) fn mlups(compiled: &Compiled, steps: u64, seconds: f64) -> f64 {
 
 impl Predicted {
     pub(crate) fn new(compiled: &Compiled, steps: u64) -> Predicted {
-        let prediction = &compiled.prediction;
+        let prediction = &compiled.main().prediction;
         Predicted {
             seconds: prediction.seconds_per_step * steps as f64,
             mlups: mlups(compiled, 1, prediction.seconds_per_step),

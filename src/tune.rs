@@ -48,7 +48,7 @@ impl Program {
         let (mut best, mut best_mlups) = (self.clone(), trials[0].measured_mlups);
         // As the printed flags would have it.
         let threads = self.checked().options.thread_count();
-        for (plan, _) in &self.compiled().alternatives {
+        for (plan, _) in &self.compiled().main().alternatives {
             let program = self.checked().compile_with(Request { threads, ..plan.request() })?;
             let trial = program.trial(inputs)?;
             if trial.measured_mlups > best_mlups {

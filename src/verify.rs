@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use ndarray::Dimension as _;
 use stencilc_compiler::plan::{Backend, Request};
-use stencilc_compiler::program::{self, Formula, Leaf, Op, Real, Record, Reduction, Scratch, Statement};
+use stencilc_compiler::program::{self, Declared, Formula, Leaf, Op, Operation, Real, Record, Reduction, Statement};
 use stencilc_runtime::Executable;
 
 use crate::{Error, Result, Simulation};
@@ -61,7 +61,7 @@ impl Simulation {
         for &field in &stored {
             with_element!(checked.precision(), T => reference.state.view_mut::<T>(field).assign(&self.state.view(field)));
         }
-        reference.state.initialize(&stored);
+        reference.state.initialize(&stored.into_iter().map(Declared::Field).collect::<Vec<_>>());
         reference.stops = self.stops;
         Ok(Verifier { reference, parts })
     }
@@ -70,7 +70,9 @@ impl Simulation {
 fn add_parts(program: &mut program::Program, record: usize) -> Vec<Part> {
     let sum_of = |program: &program::Program, leaf: Leaf| match leaf {
         Leaf::Result(statement) => match program.statements[statement as usize] {
-            Statement::Reduce { reduction: Reduction::Sum, region, value, every } => Some((region, value, every)),
+            Statement::OnGrid(Operation::Reduce { reduction: Reduction::Sum, region, value, every }) => {
+                Some((region, value, every))
+            }
             _ => None,
         },
         _ => None,
@@ -89,7 +91,12 @@ fn add_parts(program: &mut program::Program, record: usize) -> Vec<Part> {
     let parts = results.map(|leaf| {
         let error = sum_of(program, leaf).map(|(region, value, every)| {
             let value = program.graph.apply(Op::Abs, &[value]);
-            program.statements.push(Statement::Reduce { reduction: Reduction::Sum, region, value, every });
+            program.statements.push(Statement::OnGrid(Operation::Reduce {
+                reduction: Reduction::Sum,
+                region,
+                value,
+                every,
+            }));
             let magnitudes = Leaf::Result(program.statements.len() as u32 - 1);
             add_record(program, magnitudes, region.volume() * f64::EPSILON)
         });
@@ -162,7 +169,7 @@ impl Verifier {
         let program = &self.reference.program().compiled().program;
         let (record, parts, extra) = (&program.records[index], &self.parts[index], self.reference.state.records());
         let evaluate = |moved: Leaf, by: f64| {
-            record.value.value(&mut Scratch::default(), |leaf| match parts.iter().find(|part| part.leaf == leaf) {
+            record.value.value(&mut Vec::new(), |leaf| match parts.iter().find(|part| part.leaf == leaf) {
                 Some(part) => extra[part.value][at] + if leaf == moved { by } else { 0.0 },
                 None if leaf == Leaf::Time => t as f64,
                 None => point as f64,

@@ -19,8 +19,15 @@ fn aarch64_listing(source: &str, precision: Precision) -> String {
     let target = target.finish(settings::Flags::new(settings::builder())).unwrap();
     let mut module = JITModule::new(JITBuilder::with_isa(target, cranelift_module::default_libcall_names()));
     let mut listings = Listings::default();
-    let kernels = define_kernels(&compiled, &mut module, Some(&mut listings)).unwrap();
-    assert_eq!(kernels.len(), compiled.schedule.kernels.len());
+    let kernels = define_kernels(
+        &compiled.main().schedule,
+        &compiled.main().plan,
+        &compiled.layout,
+        &mut module,
+        Some(&mut listings),
+    )
+    .unwrap();
+    assert_eq!(kernels.len(), compiled.main().schedule.kernels.len());
     listings.asm
 }
 

@@ -2,17 +2,20 @@
 
 use std::fmt::Write;
 
+use crate::breach::verify_after;
 use crate::check::{Checked, Overrides, check};
 use crate::diagnostic::Diagnostic;
+use crate::flow::Flow;
 use crate::layout::Layout;
-use crate::model::machine::Machine;
+use crate::machine::Machine;
 use crate::model::predict::{Model, Prediction};
-use crate::plan::ranks::{Halos, owned_by};
+use crate::plan::ranks::{Depth, Halos, owned_by};
 use crate::plan::{Plan, Ranking, Request};
 use crate::program::Program;
-use crate::schedule::{Kernel, Schedule, schedule};
-use crate::vector::{Shape, lower};
-use crate::{arithmetic, plan};
+use crate::region::{AXES, by_axis};
+use crate::schedule::{Schedule, schedule};
+use crate::vector::lower;
+use crate::{arithmetic, flow, plan};
 
 /// No machine has this many points of memory, and offsets in a larger grid would overflow.
 const MAX_POINTS: f64 = (1u64 << 50) as f64;
@@ -30,13 +33,22 @@ pub struct Options {
 pub struct Compiled {
     pub program: Program,
     pub warnings: Vec<Diagnostic>,
-    pub schedule: Schedule,
-    pub plan: Plan,
-    pub prediction: Prediction,
-    /// The best losers, with the seconds of a step.
-    pub alternatives: Vec<(Plan, f64)>,
+    pub flow: Flow,
+    /// There is at least one. All have the same back end and the same grid of ranks.
+    pub segments: Vec<Planned>,
     /// The storage of the rank that the request named.
     pub layout: Layout,
+}
+
+/// One segment of the step.
+#[derive(Clone, Debug)]
+pub struct Planned {
+    pub schedule: Schedule,
+    pub plan: Plan,
+    /// Of one pass.
+    pub prediction: Prediction,
+    /// The best losers, with the seconds of a pass.
+    pub alternatives: Vec<(Plan, f64)>,
 }
 
 pub fn compile(source: &str, options: &Options, machine: &Machine) -> Result<Compiled, Vec<Diagnostic>> {
@@ -54,30 +66,71 @@ pub fn compile_checked(
     if points > MAX_POINTS {
         return Err(refuse(format!("a grid of {points:.1e} points needs more memory than any machine has")));
     }
+    verify_after("checking", || program.verify());
     // Nothing after this may change a point's operations: that is why every plan gives the same bits.
     let program = arithmetic::fix(program, arithmetic::Mode { strict: options.strict, fma: options.fma });
-    let schedule = schedule(&program, machine);
-    let model = Model::new(&program, &schedule, machine, options.request.ranks_per_node);
-    let Ranking { plan, prediction, alternatives } = plan::choose(&options.request, &model).map_err(refuse)?;
+    verify_after("fixing the arithmetic", || program.verify());
+    let (flow, segments) = flow::cut(&program);
+    let schedules = schedule(&segments, machine);
+    let request = &options.request;
+    let planned = |schedule: Schedule| {
+        let model = Model::new(&program, &schedule, machine, request.ranks_per_node);
+        let Ranking { plan, prediction, alternatives } = plan::choose(request, &model).map_err(refuse)?;
+        Ok(Planned { schedule, plan, prediction, alternatives })
+    };
+    let segments: Vec<Planned> = schedules.into_iter().map(planned).collect::<Result<_, Vec<_>>>()?;
+    let layout = lay_out(&program, &segments, options.request.rank);
+    Ok(Compiled { program, warnings, flow, segments, layout })
+}
 
-    let owned = owned_by(options.request.rank, plan.rank_grid, &schedule.grid);
-    let steps_in_halo = if plan.ranks() > 1 { plan.time_block } else { 0 };
-    let stored = Halos::of(&schedule, steps_in_halo).deepest().around(&owned, &schedule);
-    let layout = Layout::of(&program, &schedule, owned, stored);
-    Ok(Compiled { program, warnings, schedule, plan, prediction, alternatives, layout })
+/// The segment that is expected to take the most time.
+fn main_of(segments: &[Planned]) -> &Planned {
+    let seconds = |segment: &Planned| segment.prediction.seconds_per_step * segment.schedule.passes.most_in_a_step;
+    segments.iter().max_by(|a, b| seconds(a).total_cmp(&seconds(b))).expect("a step has a segment")
+}
+
+/// A rank stores its own box, with the deepest halo that any segment reads.
+fn lay_out(program: &Program, segments: &[Planned], rank: usize) -> Layout {
+    let main = main_of(segments);
+    let owned = owned_by(rank, main.plan.rank_grid, &main.schedule.grid);
+    let (depth, ring) = deepest_halo(segments);
+    Layout::of(program, &main.schedule, owned, depth.around(&owned, &main.schedule.grid, ring))
+}
+
+fn deepest_halo(segments: &[Planned]) -> (Depth, [bool; AXES]) {
+    let depth = |Planned { schedule, plan, .. }: &Planned| {
+        Halos::of(schedule, if plan.ranks() > 1 { plan.time_block } else { 0 }).deepest()
+    };
+    let ring = by_axis(|axis| segments.iter().any(|segment| segment.schedule.ring[axis]));
+    (segments.iter().map(depth).fold(Depth::default(), Depth::max), ring)
 }
 
 impl Compiled {
-    pub fn shape_of(&self, kernel: &Kernel) -> Shape {
-        self.plan.shape_of(kernel, &self.schedule, self.program.precision)
+    /// The segment that is expected to take the most time.
+    pub fn main(&self) -> &Planned {
+        main_of(&self.segments)
     }
 
-    /// The plan, the schedule and each kernel's vector IR.
+    /// How far a rank stores beyond its own box, and the axes on which that goes round the grid's edge.
+    pub fn deepest_halo(&self) -> (Depth, [bool; AXES]) {
+        deepest_halo(&self.segments)
+    }
+
+    /// The threads that the busiest segment has work for.
+    pub fn workers(&self) -> usize {
+        self.segments.iter().map(|segment| segment.plan.workers).max().unwrap_or(1)
+    }
+
+    /// The plan, the schedule and each kernel's vector IR, segment by segment.
     pub fn ir_text(&self) -> String {
-        let mut text = format!("plan: {}\n\nschedule: {}", self.plan, self.schedule);
-        for kernel in &self.schedule.kernels {
-            let code = lower(&kernel.body, &self.schedule, &self.layout, self.shape_of(kernel));
-            let _ = write!(text, "\nkernel {}:\n{code}", kernel.label);
+        let mut text = String::new();
+        for Planned { schedule, plan, .. } in &self.segments {
+            let _ = write!(text, "plan: {plan}\n\nschedule: {schedule}");
+            for kernel in &schedule.kernels {
+                let shape = plan.shape_of(kernel, schedule, self.program.precision);
+                let _ =
+                    write!(text, "\nkernel {}:\n{}", kernel.label, lower(&kernel.body, schedule, &self.layout, shape));
+            }
         }
         text
     }

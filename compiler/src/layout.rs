@@ -3,11 +3,9 @@
 //! All whole-grid buffers have one layout. Rows are padded so that the main sweep's first point starts a cache line,
 //! and strides are an odd number of lines so that neighbouring rows and planes fall into different cache sets.
 
-use std::array::from_fn;
-
-use crate::model::machine::{LINE_BYTES, line_points};
+use crate::machine::{LINE_BYTES, line_points};
 use crate::program::{Precision, Program};
-use crate::region::{AXES, Point, Region, X};
+use crate::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use crate::schedule::Schedule;
 
 /// Vector code may read, but never use, this many bytes before and after a buffer.
@@ -45,9 +43,9 @@ impl Layout {
     /// `stored` is `owned` with its halo, and passes the grid's edge where that wraps round.
     pub fn of(program: &Program, schedule: &Schedule, owned: Region, stored: Region) -> Layout {
         let (precision, grid, margin) = (program.precision, schedule.grid, schedule.margin);
-        let (anchor, axes) = (schedule.main_region().lo, from_fn(|axis| axis >= program.grid.first_axis()));
+        let (anchor, axes) = (schedule.main_region().lo, program.grid.has_axes());
         let mut extent = [0; AXES];
-        let segments = from_fn(|axis| {
+        let segments = by_axis(|axis| {
             let size = grid.hi[axis];
             let line = if axis == X { line_points(precision) } else { 1 };
             let mut segments = Vec::new();
@@ -70,7 +68,7 @@ impl Layout {
         let line = line_points(self.precision);
         let mut strides = [0; AXES];
         let mut length: i64 = 1;
-        for axis in (0..AXES).rev().filter(|&axis| axes[axis]) {
+        for axis in Axis::all().rev().filter(|&axis| axes[axis]) {
             if length % (2 * line) == 0 && length >= LEAST_PADDED_LINES * line {
                 length += line;
             }
@@ -86,18 +84,18 @@ impl Layout {
     }
 
     /// Where a copy of the grid `wrap` periods away is stored. An axis that is held whole has one segment for all.
-    pub fn segment(&self, axis: usize, wrap: i64) -> Option<&Segment> {
+    pub fn segment(&self, axis: Axis, wrap: i64) -> Option<&Segment> {
         let segments = &self.segments[axis];
         if self.is_whole(axis) { segments.first() } else { segments.iter().find(|segment| segment.wrap == wrap) }
     }
 
-    pub fn is_whole(&self, axis: usize) -> bool {
+    pub fn is_whole(&self, axis: Axis) -> bool {
         self.owned.extent()[axis] == self.grid.hi[axis]
     }
 
     /// The box of storage for the copy of the grid that lies `wraps` periods away.
     pub fn patch(&self, wraps: Point) -> Option<Patch> {
-        let segments = [self.segment(0, wraps[0])?, self.segment(1, wraps[1])?, self.segment(2, wraps[2])?];
+        let segments = [self.segment(Z, wraps[Z])?, self.segment(Y, wraps[Y])?, self.segment(X, wraps[X])?];
         Some(Patch {
             region: Region { lo: segments.map(|segment| segment.lo), hi: segments.map(|segment| segment.hi) },
             wraps: segments.map(|segment| segment.wrap),

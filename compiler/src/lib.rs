@@ -6,16 +6,21 @@
 
 pub mod arithmetic;
 pub mod backend;
+pub mod breach;
 pub mod check;
 mod compile;
 pub mod diagnostic;
+pub mod flow;
 pub mod layout;
+pub mod machine;
 pub mod model;
 pub mod plan;
 pub mod points;
 pub mod program;
 pub mod region;
 pub mod schedule;
+pub mod total;
 pub mod vector;
 
-pub use compile::{Compiled, Options, compile, compile_checked};
+pub use compile::{Compiled, Options, Planned, compile, compile_checked};
+pub use cranelift_entity::EntityRef;

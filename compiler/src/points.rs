@@ -1,23 +1,40 @@
 //! The grid points round a position, and their multilinear weights.
+//!
+//! A position has the grid's axes in their declared order, after a 0 for each that is missing. So neither a weight nor
+//! the order of the corners depends on how the grid is stored.
 
+use crate::program::Grid;
 use crate::region::{AXES, Point, Region};
 
-/// The corners whose weight is not 0, in the one order in which a receiver sums them.
-pub fn corners(position: [f64; AXES]) -> impl Iterator<Item = (Point, f64)> {
-    let sides = position.map(|at| {
-        let below = at.floor();
-        [(below as i64, 1.0 - (at - below)), (below as i64 + 1, at - below)]
-    });
-    (0..1 << AXES).filter_map(move |corner: usize| {
-        let chosen: [(i64, f64); AXES] = std::array::from_fn(|axis| sides[axis][corner >> (AXES - 1 - axis) & 1]);
-        let touched = chosen.iter().all(|&(_, weight)| weight != 0.0);
-        touched.then(|| (chosen.map(|(index, _)| index), chosen.iter().map(|&(_, weight)| weight).product()))
-    })
+pub type Position = [f64; AXES];
+
+/// The weight of a grid point that is less than 1 from the position on every axis, given in the position's order.
+#[inline]
+pub fn weight(position: Position, corner: Point) -> f64 {
+    let along =
+        |(at, index): (f64, i64)| if index as f64 > at { at - (index - 1) as f64 } else { 1.0 - (at - index as f64) };
+    position.into_iter().zip(corner).map(along).product()
 }
 
-pub fn hull(positions: &[[f64; AXES]]) -> Region {
-    positions
-        .iter()
-        .flat_map(|&position| corners(position))
-        .fold(Region::EMPTY, |hull, (point, _)| hull.hull(&Region::at(point)))
+/// The corners that count, in the position's order of axes, and in the one order in which a receiver sums them.
+pub fn corners(position: Position) -> impl Iterator<Item = Point> {
+    let below = position.map(|at| at as i64);
+    let end = std::array::from_fn(|axis| below[axis] + 1 + i64::from(position[axis] > below[axis] as f64));
+    let rows = Region { lo: below, hi: end }.rows();
+    rows.flat_map(move |[z, y, first]| (first..end[AXES - 1]).map(move |x| [z, y, x]))
+}
+
+/// Where a corner lies in storage.
+pub fn stored(corner: Point, grid: &Grid) -> Point {
+    grid.as_stored(corner.into_iter().skip(AXES - grid.axes.len()), 0)
+}
+
+/// The box of storage that holds a position's corners.
+pub fn cell(position: Position, grid: &Grid) -> Region {
+    let (lo, last) = (position.map(|at| at as i64), position.map(|at| at.ceil() as i64));
+    Region { lo: stored(lo, grid), hi: stored(last, grid).map(|last| last + 1) }
+}
+
+pub fn hull(positions: &[Position], grid: &Grid) -> Region {
+    positions.iter().fold(Region::EMPTY, |hull, &position| hull.hull(&cell(position, grid)))
 }

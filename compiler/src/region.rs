@@ -2,12 +2,73 @@
 //!
 //! Inside the compiler every grid has three axes, outermost first. A program with fewer has leading axes of size 1.
 
-use std::array::from_fn;
 use std::fmt;
+use std::ops::{Index, IndexMut};
 
 pub const AXES: usize = 3;
-/// The contiguous axis.
-pub const X: usize = 2;
+
+/// An axis of storage. It indexes any array that has one entry for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Axis {
+    Z,
+    Y,
+    /// The contiguous one.
+    X,
+}
+
+pub use Axis::{X, Y, Z};
+
+impl Axis {
+    /// Outermost first.
+    pub const ALL: [Axis; AXES] = [Z, Y, X];
+
+    #[inline]
+    pub fn all() -> std::array::IntoIter<Axis, AXES> {
+        Axis::ALL.into_iter()
+    }
+
+    /// Those that number the rows.
+    #[inline]
+    pub fn outer() -> std::array::IntoIter<Axis, 2> {
+        [Z, Y].into_iter()
+    }
+
+    /// The axes of a grid that has `count`.
+    pub fn innermost(count: usize) -> &'static [Axis] {
+        &Axis::ALL[AXES - count..]
+    }
+
+    /// The axes inside this one, outermost first.
+    pub fn inner(self) -> &'static [Axis] {
+        &Axis::ALL[self.index() + 1..]
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self as usize
+    }
+}
+
+impl<T> Index<Axis> for [T] {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, axis: Axis) -> &T {
+        &self[axis as usize]
+    }
+}
+
+impl<T> IndexMut<Axis> for [T] {
+    #[inline]
+    fn index_mut(&mut self, axis: Axis) -> &mut T {
+        &mut self[axis as usize]
+    }
+}
+
+#[inline]
+pub fn by_axis<T>(mut value: impl FnMut(Axis) -> T) -> [T; AXES] {
+    [value(Z), value(Y), value(X)]
+}
 
 /// A position, an offset or an extent.
 pub type Point = [i64; AXES];
@@ -34,12 +95,12 @@ impl Region {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        (0..AXES).any(|axis| self.hi[axis] <= self.lo[axis])
+        Axis::all().any(|axis| self.hi[axis] <= self.lo[axis])
     }
 
     #[inline]
     pub fn extent(&self) -> Point {
-        from_fn(|axis| (self.hi[axis] - self.lo[axis]).max(0))
+        by_axis(|axis| (self.hi[axis] - self.lo[axis]).max(0))
     }
 
     /// A float, because a grid that is refused later may not fit an integer.
@@ -49,7 +110,7 @@ impl Region {
 
     #[inline]
     pub fn intersect(&self, other: &Region) -> Region {
-        Region { lo: from_fn(|a| self.lo[a].max(other.lo[a])), hi: from_fn(|a| self.hi[a].min(other.hi[a])) }
+        Region { lo: by_axis(|a| self.lo[a].max(other.lo[a])), hi: by_axis(|a| self.hi[a].min(other.hi[a])) }
     }
 
     /// The least box that holds both.
@@ -57,7 +118,7 @@ impl Region {
         match (self.is_empty(), other.is_empty()) {
             (true, _) => *other,
             (_, true) => *self,
-            _ => Region { lo: from_fn(|a| self.lo[a].min(other.lo[a])), hi: from_fn(|a| self.hi[a].max(other.hi[a])) },
+            _ => Region { lo: by_axis(|a| self.lo[a].min(other.lo[a])), hi: by_axis(|a| self.hi[a].max(other.hi[a])) },
         }
     }
 
@@ -67,12 +128,12 @@ impl Region {
 
     #[inline]
     pub fn holds(&self, point: Point) -> bool {
-        (0..AXES).all(|a| (self.lo[a]..self.hi[a]).contains(&point[a]))
+        Axis::all().all(|a| (self.lo[a]..self.hi[a]).contains(&point[a]))
     }
 
     #[inline]
     pub fn shifted(&self, by: Point) -> Region {
-        Region { lo: from_fn(|a| self.lo[a] + by[a]), hi: from_fn(|a| self.hi[a] + by[a]) }
+        Region { lo: by_axis(|a| self.lo[a] + by[a]), hi: by_axis(|a| self.hi[a] + by[a]) }
     }
 
     /// Disjoint boxes that cover what `hole` does not. Rows stay whole where they can.
@@ -83,7 +144,7 @@ impl Region {
         if hole.is_empty() {
             parts.push(rest);
         } else {
-            for axis in 0..AXES {
+            for axis in Axis::all() {
                 let (mut below, mut above) = (rest, rest);
                 (below.hi[axis], above.lo[axis]) = (hole.lo[axis], hole.hi[axis]);
                 (rest.lo[axis], rest.hi[axis]) = (hole.lo[axis], hole.hi[axis]);

@@ -32,8 +32,13 @@ fn plain(simd_bits: u32) -> Request {
 fn decoded(source: &str, request: Request) -> (String, String) {
     let options = Options { fma: true, request, ..Options::default() };
     let compiled = compile(source, &options, &Machine::generic(Isa::Avx512, 1, &[])).unwrap();
-    let kernel = compiled.schedule.kernels.iter().max_by_key(|kernel| kernel.body.steps.len()).unwrap();
-    let code = lower(&kernel.body, &compiled.schedule, &compiled.layout, compiled.shape_of(kernel));
+    let kernel = compiled.main().schedule.kernels.iter().max_by_key(|kernel| kernel.body.steps.len()).unwrap();
+    let code = lower(
+        &kernel.body,
+        &compiled.main().schedule,
+        &compiled.layout,
+        compiled.main().plan.shape_of(kernel, &compiled.main().schedule, compiled.program.precision),
+    );
     let (code, _) = avx::emit(&code, &compiled.layout);
     let inner = code.listing(code.inner_loop.clone());
     // Without addresses and the closing jump, so that a change outside the loop leaves the snapshots alone.

@@ -8,7 +8,7 @@ use stencilc_compiler::model::layers::{self, Array};
 use stencilc_compiler::model::machine::{Isa, Machine, unit};
 use stencilc_compiler::model::two_level::{self, TwoLevel};
 use stencilc_compiler::program::Precision::{self, F32, F64};
-use stencilc_compiler::region::Point;
+use stencilc_compiler::region::{Point, Y, Z};
 
 const CENTRE: Point = [0; 3];
 const VECTOR: Point = [1, 1, 100_000_000];
@@ -234,7 +234,7 @@ fn a_large_longrange_needs_blocking_from_two_threads() {
     two.row("{68 || 62 | 40 | 24 | 51.84}", [20, 12, 12], 177.84, 242.9, 4);
 
     let rows_in_l1 = layers::conditions(&case.arrays, case.grid, F32, &snb(), 1, 1.0)[0];
-    assert_eq!((rows_in_l1.cache, rows_in_l1.axis, rows_in_l1.holds), (0, 1, false));
+    assert_eq!((rows_in_l1.cache, rows_in_l1.axis, rows_in_l1.holds), (0, Y, false));
     near(rows_in_l1.needed_bytes, 36480.0, 4.0 * 19.0);
     let block = |threads| layers::half_cache_rule(9, F32, &snb(), 2, threads) / 480;
     assert_eq!([1, 2, 8].map(block), [606, 303, 75]);
@@ -285,9 +285,9 @@ fn the_reuse_distances_of_uxx() {
 #[test]
 fn the_two_rules_have_different_thresholds() {
     let case = jacobi(20000, 400);
-    assert_eq!(layers::counted_layers(&case.arrays, 1), 3);
-    assert_eq!(layers::counted_layers(&uxx(F64).arrays, 0), 4 + 2);
-    assert_eq!(layers::counted_layers(&longrange(LONGRANGE_GRID).arrays, 0), 9);
+    assert_eq!(layers::counted_layers(&case.arrays, Y), 3);
+    assert_eq!(layers::counted_layers(&uxx(F64).arrays, Z), 4 + 2);
+    assert_eq!(layers::counted_layers(&longrange(LONGRANGE_GRID).arrays, Z), 9);
     assert_eq!([0, 1, 2].map(|cache| layers::half_cache_rule(3, F64, &snb(), cache, 1)), [682, 5461, 436906]);
     let widest = |phi| -> Vec<i64> {
         layers::conditions(&case.arrays, case.grid, F64, &snb(), 1, phi).iter().map(|c| c.largest_extent).collect()

@@ -20,15 +20,16 @@ fn typical() -> Machine {
 #[test]
 fn a_streamed_result_comes_back_from_memory_however_small_the_grid() {
     let streaming = Request { streaming: Some(true), ..Request::default() };
-    let traffic = planned(HEAT, [14, 18, 130], streaming, &typical()).prediction.sweeps[0].traffic[2];
+    let traffic =
+        planned(HEAT, [14, 18, 130], streaming, &typical()).segments.remove(0).prediction.sweeps[0].traffic[2];
     assert!((traffic.loaded - 1.0).abs() < 1e-9 && traffic.streamed == 1.0, "{traffic:?}");
-    assert!(!planned(HEAT, [14, 18, 130], Request::default(), &typical()).plan.streaming);
+    assert!(!planned(HEAT, [14, 18, 130], Request::default(), &typical()).segments.remove(0).plan.streaming);
 }
 
 #[test]
 fn single_steps_in_memory_stream_whole_lines() {
     let request = Request { threads: 2, time_block: Some(1), ..Request::default() };
-    let plan = planned(HEAT, [400; 3], request, &typical()).plan;
+    let plan = planned(HEAT, [400; 3], request, &typical()).segments.remove(0).plan;
     assert!(plan.streaming && !plan.streams_half_lines(), "{plan}");
 }
 
@@ -36,7 +37,7 @@ fn single_steps_in_memory_stream_whole_lines() {
 fn a_small_grid_stays_on_one_core_where_cores_are_far_apart() {
     let workers = |size, barrier_cycles| {
         let request = Request { threads: 2, ..Request::default() };
-        planned(HEAT, size, request, &Machine { barrier_cycles, ..typical() }).plan.workers
+        planned(HEAT, size, request, &Machine { barrier_cycles, ..typical() }).main().plan.workers
     };
     assert_eq!([workers([14, 18, 130], 100.0), workers([14, 18, 130], 1500.0), workers([200; 3], 1500.0)], [2, 1, 2]);
 }
@@ -48,7 +49,7 @@ fn a_long_chain_takes_its_latency_unless_the_window_hides_it() {
     let cycles_a_turn = |window| {
         let request = Request { unroll: Some(vec![1]), ..Request::default() };
         let compiled = planned(&source, [4, 4, 64], request, &Machine { window, ..typical() });
-        compiled.prediction.sweeps[0].ecm.in_core.t_ol / 2.0
+        compiled.main().prediction.sweeps[0].ecm.in_core.t_ol / 2.0
     };
     // 60 FMAs take 270 cycles one after the other, and 30 side by side.
     assert!((250.0..290.0).contains(&cycles_a_turn(2.0)), "{}", cycles_a_turn(2.0));

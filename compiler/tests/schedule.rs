@@ -2,12 +2,13 @@
 
 use stencilc_compiler::arithmetic::{Mode, fix};
 use stencilc_compiler::check::{Overrides, check};
-use stencilc_compiler::model::machine::{Isa, Machine};
+use stencilc_compiler::flow::cut;
+use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::schedule::{Schedule, Work, schedule};
 
 fn scheduled(source: &str) -> Schedule {
     let program = fix(check(source, &Overrides::default()).unwrap().program, Mode { strict: false, fma: true });
-    schedule(&program, &Machine::generic(Isa::Avx2, 2, &[]))
+    schedule(&cut(&program).1, &Machine::generic(Isa::Avx2, 2, &[])).remove(0)
 }
 
 fn kernel(name: &str) -> Schedule {
@@ -21,9 +22,13 @@ fn labels(schedule: &Schedule) -> Vec<&str> {
 
 /// The points that are copied in every step, once the edges have reached all buffers.
 fn copied_points(schedule: &Schedule) -> f64 {
-    let lasting = schedule.sweeps.iter().zip(schedule.steps_needed(&[])).filter(|&(_, steps)| steps == u64::MAX);
+    let lasting = schedule.sweeps.values().zip(schedule.lasting_sweeps(&[])).filter(|&(_, (_, lasts))| lasts);
     let copies = lasting.filter(|(sweep, _)| matches!(sweep.work, Work::Copy { .. } | Work::Keep { .. }));
     copies.map(|(sweep, _)| sweep.region.volume()).sum()
+}
+
+fn renamed(schedule: &Schedule) -> Vec<u32> {
+    schedule.renamed.values().map(|slot| slot.as_u32()).collect()
 }
 
 fn operations(schedule: &Schedule) -> usize {
@@ -46,7 +51,7 @@ fn longrange_overwrites_its_oldest_step() {
 #[test]
 fn heat_swaps_two_buffers() {
     let heat = kernel("heat3d");
-    assert_eq!(heat.renamed, [1, 0]);
+    assert_eq!(renamed(&heat), [1, 0]);
     assert_eq!(copied_points(&heat), 0.0);
 }
 
@@ -60,13 +65,13 @@ fn fdtd_is_two_fused_nests_in_place() {
 #[test]
 fn whole_field_copies_move_no_data() {
     let rotation = scheduled("grid x = 99  field u  field v  field w  step { let s = u  u = v  v = w  w = s }");
-    assert_eq!((rotation.sweeps.len(), rotation.renamed), (0, vec![1, 2, 0]));
+    assert_eq!((rotation.sweeps.len(), renamed(&rotation)), (0, vec![1, 2, 0]));
 }
 
 #[test]
 fn an_edge_statement_costs_its_edge() {
     let edge = scheduled("grid y = 500, x = 500  field u  step { u *= 2  u[y = 0] = u[y+1] + u[x+1] }");
-    assert!(edge.sweeps[1..].iter().all(|sweep| sweep.region.volume() <= 500.0), "{edge}");
+    assert!(edge.sweeps.values().skip(1).all(|sweep| sweep.region.volume() <= 500.0), "{edge}");
 }
 
 #[test]

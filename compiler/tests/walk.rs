@@ -9,9 +9,9 @@ use stencilc_compiler::model::machine::{Isa, Machine};
 use stencilc_compiler::plan::walk::{Task, Walk, for_each_strip};
 use stencilc_compiler::plan::{Backend, Request};
 use stencilc_compiler::program::Offsets;
-use stencilc_compiler::region::{AXES, Point, Region, X};
-use stencilc_compiler::schedule::{Schedule, Slot, Sweep, Work};
-use stencilc_compiler::{Compiled, Options, compile};
+use stencilc_compiler::region::{Axis, Point, Region, X};
+use stencilc_compiler::schedule::{Schedule, Slot, Sweep, SweepId, Work};
+use stencilc_compiler::{Compiled, EntityRef, Options, Planned, compile};
 
 const PROGRAMS: [&str; 10] = [
     "grid x = 400  field u  step { u = u[x-2] + u[x+1] }",
@@ -49,6 +49,7 @@ fn reads_and_writes(sweep: &Sweep, schedule: &Schedule) -> (Vec<(Slot, Offsets)>
             (body.loads().collect(), body.stores().collect())
         }
         Work::Copy { from, to } | Work::Keep { from, to, .. } => (vec![(*from, Offsets::NONE)], vec![*to]),
+        Work::Clear { to } => (Vec::new(), vec![*to]),
         Work::Inject { to, value } => (value.reads.iter().map(here).collect(), vec![*to]),
         Work::Sample(value) => (value.reads.iter().map(here).collect(), Vec::new()),
     }
@@ -57,19 +58,19 @@ fn reads_and_writes(sweep: &Sweep, schedule: &Schedule) -> (Vec<(Slot, Offsets)>
 /// The point whose value a read gets, or `None` for a constant.
 fn source_of(mut at: Point, slot: Slot, schedule: &Schedule) -> Option<Point> {
     let rules = schedule.ghosts[schedule.buffers[slot].ghosts].rules;
-    for axis in 0..AXES {
-        at[axis] = rules[axis].map_or(Some(at[axis]), |rule| rule.source(at[axis], schedule.grid.hi[axis]))?;
+    for axis in Axis::all() {
+        at[axis] = rules[axis].at(at[axis], schedule.grid.hi[axis]).map_or(Some(at[axis]), |source| source.point())?;
     }
     Some(at)
 }
 
 /// A step and one of its sweeps. Their order is the program's.
-type Turn = (u32, u32);
+type Turn = (u32, SweepId);
 
 /// The reads, or the writes, of one point of one buffer so far.
 #[derive(Default)]
 struct Visits {
-    latest: Turn,
+    latest: Option<Turn>,
     phase: usize,
     /// The tasks of that phase.
     tasks: Vec<usize>,
@@ -81,37 +82,38 @@ impl Visits {
             self.tasks.clear();
         }
         self.tasks.extend((self.tasks.last() != Some(&task)).then_some(task));
-        (self.latest, self.phase) = (self.latest.max(turn), phase);
+        (self.latest, self.phase) = (self.latest.max(Some(turn)), phase);
     }
 
     fn conflict(&self, turn: Turn, phase: usize, task: usize) -> Option<&'static str> {
         if self.phase == phase && self.tasks.iter().any(|&other| other != task) {
             return Some("races with another task");
         }
-        (self.latest > turn).then_some("comes after a later sweep")
+        (self.latest > Some(turn)).then_some("comes after a later sweep")
     }
 }
 
-fn verify(compiled @ Compiled { plan, schedule, .. }: &Compiled, walk: &Walk) -> Result<(), String> {
+fn verify(compiled: &Compiled, walk: &Walk) -> Result<(), String> {
+    let Planned { plan, schedule, .. } = compiled.main();
     let mut buffers = vec![(0..schedule.buffers.len()).collect::<Vec<_>>()];
     for step in 0..plan.time_block as usize {
-        buffers.push(schedule.renamed.iter().map(|&slot| buffers[step][slot]).collect());
+        buffers.push(schedule.renamed.values().map(|&slot| buffers[step][slot.index()]).collect());
     }
-    let touches: Vec<_> = schedule.sweeps.iter().map(|sweep| reads_and_writes(sweep, schedule)).collect();
+    let touches: Vec<_> = schedule.sweeps.values().map(|sweep| reads_and_writes(sweep, schedule)).collect();
     let mut cells: HashMap<(usize, Point), [Visits; 2]> = HashMap::new();
     let mut done = HashSet::new();
     for (phase, tasks) in walk.phases.iter().enumerate() {
         for (task, work) in tasks.iter().enumerate() {
             for (turn @ (step, sweep), at) in in_order(walk, work, compiled) {
-                if !schedule.sweeps[sweep as usize].region.holds(at) || !done.insert((turn, at)) {
+                if !schedule.sweeps[sweep].region.holds(at) || !done.insert((turn, at)) {
                     return Err(format!("{at:?} of {turn:?} is done twice, or is not in its sweep"));
                 }
-                let (reads, writes) = &touches[sweep as usize];
+                let (reads, writes) = &touches[sweep.index()];
                 let reads = reads.iter().filter_map(|&(slot, offsets)| {
                     Some((slot, source_of(offsets.reach(&Region::at(at)).lo, slot, schedule)?, false))
                 });
                 for (slot, cell, is_write) in reads.chain(writes.iter().map(|&slot| (slot, at, true))) {
-                    let [read, written] = cells.entry((buffers[step as usize][slot], cell)).or_default();
+                    let [read, written] = cells.entry((buffers[step as usize][slot.index()], cell)).or_default();
                     let with_reads = read.conflict(turn, phase, task).filter(|_| is_write);
                     if let Some(conflict) = written.conflict(turn, phase, task).or(with_reads) {
                         return Err(format!("{at:?} of {turn:?} {conflict} on {cell:?} of slot {slot}"));
@@ -121,15 +123,16 @@ fn verify(compiled @ Compiled { plan, schedule, .. }: &Compiled, walk: &Walk) ->
             }
         }
     }
-    let all = plan.time_block as f64 * schedule.sweeps.iter().map(|sweep| sweep.region.volume()).sum::<f64>();
+    let all = plan.time_block as f64 * schedule.sweeps.values().map(|sweep| sweep.region.volume()).sum::<f64>();
     if done.len() as f64 == all { Ok(()) } else { Err(format!("{} of {all} points are done", done.len())) }
 }
 
-fn in_order(walk: &Walk, task: &Task, Compiled { plan, schedule, layout, .. }: &Compiled) -> Vec<(Turn, Point)> {
+fn in_order(walk: &Walk, task: &Task, compiled: &Compiled) -> Vec<(Turn, Point)> {
+    let (Planned { plan, schedule, .. }, layout) = (compiled.main(), &compiled.layout);
     let mut all = Vec::new();
     walk.for_each_tile(task, |tile| {
         for piece in &task.pieces {
-            if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep as usize].region, &schedule.grid) {
+            if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep].region, &schedule.grid) {
                 for_each_strip(&region, plan, layout, |strip| {
                     assert!(!strip.is_empty(), "{region:?} has an empty strip");
                     all.extend(points(*strip).map(|at| ((piece.step, piece.sweep), at)));
@@ -169,8 +172,9 @@ fn each_point_is_done_once_after_what_it_needs_and_tasks_are_independent() {
             TestRunner::new_with_rng(config.clone(), TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]));
         let outcome = runner.run(&requests(axes), |request| {
             let compiled = compiled(source, request, &machine);
-            let walk = Walk::new(&compiled.plan, &compiled.schedule, &compiled.layout);
-            verify(&compiled, &walk).map_err(|breach| TestCaseError::fail(format!("{breach}\n{}", compiled.plan)))
+            let walk = Walk::new(&compiled.main().plan, &compiled.main().schedule, &compiled.layout);
+            verify(&compiled, &walk)
+                .map_err(|breach| TestCaseError::fail(format!("{breach}\n{}", compiled.main().plan)))
         });
         outcome.unwrap_or_else(|failure| panic!("{failure}\n{source}"));
     }
@@ -181,7 +185,7 @@ fn the_check_finds_a_broken_walk() {
     let request = Request { threads: 2, split: Some(vec![2]), time_block: Some(3), ..Request::default() };
     let compiled = compiled(PROGRAMS[0], request, &Machine::generic(Isa::Avx2, 2, &[]));
     let broken = |spoil: fn(&mut Vec<Vec<Task>>)| {
-        let mut walk = Walk::new(&compiled.plan, &compiled.schedule, &compiled.layout);
+        let mut walk = Walk::new(&compiled.main().plan, &compiled.main().schedule, &compiled.layout);
         spoil(&mut walk.phases);
         verify(&compiled, &walk).unwrap_err()
     };
@@ -197,9 +201,10 @@ fn the_default_plan_keeps_64_cores_busy() {
                   step { a = 0.4*a + 0.1 * (a[x-1] + a[x+1] + a[y-1] + a[y+1] + a[z-1] + a[z+1]) }";
     for isa in [Isa::Avx2, Isa::Avx512] {
         let request = Request { threads: 64, host: Some(isa), ..Request::default() };
-        let Compiled { plan, schedule, layout, .. } = compiled(heat3d, request, &Machine::generic(isa, 64, &[]));
+        let Compiled { mut segments, layout, .. } = compiled(heat3d, request, &Machine::generic(isa, 64, &[]));
+        let Planned { plan, schedule, .. } = segments.remove(0);
         let work = |task: &Task| -> f64 {
-            let computes = |sweep: u32| matches!(schedule.sweeps[sweep as usize].work, Work::Compute(_));
+            let computes = |sweep: SweepId| matches!(schedule.sweeps[sweep].work, Work::Compute(_));
             task.pieces.iter().filter(|piece| computes(piece.sweep)).map(|piece| piece.owners.volume()).sum()
         };
         // Workers take the tasks of a phase in turn, and all wait for the slowest.

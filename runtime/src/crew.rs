@@ -1,118 +1,248 @@
-//! Worker threads that live for a whole run. The caller's thread is worker 0.
+//! Worker threads that last as long as a simulation. The caller's thread is worker 0.
 //!
-//! A time block of a small grid takes microseconds, which is less than waking a pool's sleeping thread. So workers
-//! meet at a barrier that spins first.
+//! A pass over a small grid takes microseconds, which is less than waking a sleeping thread. So a worker that waits
+//! spins first. The end of one round and the start of the next together cost one barrier: the workers report to worker
+//! 0, which decides what comes next and lets them go.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crate::Error;
+use crate::error::Error;
+use crate::pinning::Pinning;
 
 const SPINS: u32 = 512;
 /// How long a waiting worker offers its core to others before it sleeps.
 const YIELDING: Duration = Duration::from_millis(2);
 const STACK_BYTES: usize = 8 << 20;
+/// The low bits of `Shared::round`.
+const MAX_WORKERS: u64 = (1 << 16) - 1;
 
-pub struct Barrier {
-    workers: usize,
-    arrived: AtomicUsize,
-    generation: AtomicUsize,
-    sleepers: AtomicUsize,
-    /// The run is over, or a worker has panicked.
+type Job<'a> = &'a (dyn Fn(&Member) + Sync + 'a);
+
+/// Keeps what one side writes off the lines that the other spins on.
+#[derive(Default)]
+#[repr(align(128))]
+struct Apart<T>(T);
+
+#[derive(Default)]
+struct Shared {
+    /// The number of the round above the number of its workers, and its job, which lies on worker 0's stack.
+    round: Apart<(AtomicU64, AtomicPtr<Job<'static>>)>,
+    /// The jobs that workers other than 0 have ever finished.
+    finished: Apart<AtomicU64>,
+    arrived: Apart<AtomicUsize>,
+    passed: Apart<AtomicUsize>,
+    /// The crew is being dropped, or a worker has panicked.
     closed: AtomicBool,
+    bells: Vec<Apart<Bell>>,
+}
+
+/// Where one worker sleeps.
+#[derive(Default)]
+struct Bell {
+    is_asleep: AtomicBool,
     lock: Mutex<()>,
     wake: Condvar,
 }
 
-/// The other workers will not come.
-pub struct Closed;
-
-impl Barrier {
-    fn new(workers: usize) -> Barrier {
-        let (arrived, generation, sleepers, closed, lock, wake) = Default::default();
-        Barrier { workers, arrived, generation, sleepers, closed, lock, wake }
-    }
-
-    pub fn wait(&self) -> Result<(), Closed> {
-        if self.workers == 1 {
-            return Ok(());
-        }
-        let generation = self.generation.load(SeqCst);
-        if self.arrived.fetch_add(1, SeqCst) + 1 == self.workers {
-            self.arrived.store(0, SeqCst);
-            self.generation.fetch_add(1, SeqCst);
-            self.wake_sleepers();
-            return Ok(());
-        }
-        let passed = || self.generation.load(SeqCst) != generation;
-        let waiting = || !passed() && !self.closed.load(SeqCst);
-        (0..SPINS).take_while(|_| waiting()).for_each(|_| std::hint::spin_loop());
-        if waiting() {
-            let started = Instant::now();
-            while waiting() && started.elapsed() < YIELDING {
-                std::thread::yield_now();
+impl Bell {
+    fn wait_until(&self, is_over: impl Fn() -> bool) {
+        for _ in 0..SPINS {
+            if is_over() {
+                return;
             }
+            std::hint::spin_loop();
         }
-        if waiting() {
-            self.sleepers.fetch_add(1, SeqCst);
-            drop(self.wake.wait_while(self.lock.lock().unwrap_or_else(PoisonError::into_inner), |()| waiting()));
-            self.sleepers.fetch_sub(1, SeqCst);
+        let started = Instant::now();
+        while started.elapsed() < YIELDING {
+            if is_over() {
+                return;
+            }
+            std::thread::yield_now();
         }
-        if passed() { Ok(()) } else { Err(Closed) }
+        self.is_asleep.store(true, SeqCst);
+        drop(self.wake.wait_while(self.lock.lock().unwrap_or_else(PoisonError::into_inner), |()| !is_over()));
+        self.is_asleep.store(false, SeqCst);
     }
 
-    fn wake_sleepers(&self) {
-        if self.sleepers.load(SeqCst) > 0 {
+    fn ring(&self) {
+        if self.is_asleep.load(SeqCst) {
             drop(self.lock.lock());
-            self.wake.notify_all();
+            self.wake.notify_one();
         }
     }
 }
 
-struct CloseOnDrop<'a>(&'a Barrier);
+impl Shared {
+    fn ring(&self, workers: usize) {
+        self.bells[..workers].iter().for_each(|bell| bell.0.ring());
+    }
 
-impl Drop for CloseOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.closed.store(true, SeqCst);
-        self.0.wake_sleepers();
+    fn close(&self) {
+        self.closed.store(true, SeqCst);
+        self.ring(self.bells.len());
+    }
+
+    fn serve(&self, index: usize) {
+        let (Apart((round, job)), mut last) = (&self.round, 0);
+        loop {
+            let wanted = || Some(round.load(SeqCst)).filter(|&now| now != last && now & MAX_WORKERS > index as u64);
+            self.bells[index].0.wait_until(|| wanted().is_some() || self.closed.load(SeqCst));
+            let Some(now) = wanted() else { return };
+            last = now;
+            // SAFETY: the job was stored before the round, and `Crew::run` keeps it alive until this worker has finished.
+            let job = unsafe { *job.load(SeqCst) };
+            let member = Member { index, count: (now & MAX_WORKERS) as usize, shared: self };
+            if catch_unwind(AssertUnwindSafe(|| job(&member))).is_err() {
+                self.close();
+            }
+            self.finished.0.fetch_add(1, SeqCst);
+            self.ring(1);
+        }
     }
 }
 
-/// Runs `lead`. Each time that it calls its argument, every worker runs `work` once, and all have finished when the
-/// call returns.
-pub fn with_crew<R>(
-    workers: usize,
-    work: impl Fn(usize, &Barrier) -> Result<(), Closed> + Sync,
-    lead: impl FnOnce(&dyn Fn()) -> R,
-) -> Result<R, Error> {
-    let barrier = Barrier::new(workers);
-    let round = |worker: usize| barrier.wait().and_then(|()| work(worker, &barrier)).and_then(|()| barrier.wait());
-    std::thread::scope(|scope| {
-        let _close = CloseOnDrop(&barrier);
-        for worker in 1..workers {
-            let (barrier, round) = (&barrier, &round);
-            let serve = move || {
-                let _close = CloseOnDrop(barrier);
-                while round(worker).is_ok() {}
+/// One worker in one round.
+pub struct Member<'a> {
+    pub index: usize,
+    pub count: usize,
+    shared: &'a Shared,
+}
+
+impl Member<'_> {
+    /// Waits for the round's other workers. False if they will not come, since one has panicked.
+    #[must_use]
+    pub fn barrier(&self) -> bool {
+        if self.count == 1 {
+            return true;
+        }
+        let Shared { arrived: Apart(arrived), passed: Apart(passed), closed, bells, .. } = self.shared;
+        let before = passed.load(SeqCst);
+        if arrived.fetch_add(1, SeqCst) + 1 == self.count {
+            arrived.store(0, SeqCst);
+            passed.fetch_add(1, SeqCst);
+            self.shared.ring(self.count);
+        }
+        bells[self.index].0.wait_until(|| passed.load(SeqCst) != before || closed.load(SeqCst));
+        passed.load(SeqCst) != before
+    }
+}
+
+pub struct Crew {
+    shared: Arc<Shared>,
+    /// Nothing here is left half done by a panic.
+    threads: AssertUnwindSafe<Vec<JoinHandle<()>>>,
+    rounds: u64,
+    jobs: u64,
+    /// The process whose threads they are.
+    process: u32,
+    pinning: Option<Pinning>,
+}
+
+impl Crew {
+    pub fn new(workers: usize) -> Result<Crew, Error> {
+        assert!((1..=MAX_WORKERS).contains(&(workers as u64)));
+        let shared = Arc::new(Shared { bells: (0..workers).map(|_| Apart::default()).collect(), ..Shared::default() });
+        let (process, pinning) = (std::process::id(), Pinning::for_workers(workers));
+        let mut crew = Crew { shared, threads: AssertUnwindSafe(Vec::new()), rounds: 0, jobs: 0, process, pinning };
+        for index in 1..workers {
+            let (shared, seat) = (crew.shared.clone(), crew.pinning.as_ref().map(|pinning| pinning.seat(index)));
+            let serve = move || match seat {
+                Some(seat) => seat.hold(|| shared.serve(index)),
+                None => shared.serve(index),
             };
-            let thread = std::thread::Builder::new().name(format!("stencilc-{worker}")).stack_size(STACK_BYTES);
-            thread.spawn_scoped(scope, serve).map_err(Error::Thread)?;
+            let thread = std::thread::Builder::new().name(format!("stencilc-{index}")).stack_size(STACK_BYTES);
+            crew.threads.push(thread.spawn(serve).map_err(Error::Thread)?);
         }
-        Ok(lead(&|| assert!(round(0).is_ok(), "a worker thread panicked")))
-    })
+        Ok(crew)
+    }
+
+    pub fn size(&self) -> usize {
+        self.shared.bells.len()
+    }
+
+    /// Must come before the rounds of each call from outside. A forked process gets threads of its own here.
+    pub fn muster(&mut self) -> Result<(), Error> {
+        if self.size() > 1 && self.process != std::process::id() {
+            *self = Crew::new(self.size())?;
+        }
+        self.pinning.iter().for_each(Pinning::seat_the_caller);
+        Ok(())
+    }
+
+    /// Runs `job` once on each of the first `count` workers. All have finished when this returns.
+    pub fn run(&mut self, count: usize, job: Job<'_>) {
+        let shared = &*self.shared;
+        let member = Member { index: 0, count, shared };
+        if count == 1 {
+            return job(&member);
+        }
+        assert!(count <= self.size() && !shared.closed.load(SeqCst), "a worker thread panicked");
+        (self.rounds, self.jobs) = (self.rounds + 1, self.jobs + count as u64 - 1);
+        let Apart((round, stored)) = &shared.round;
+        stored.store((&raw const job).cast_mut().cast(), SeqCst);
+        round.store(self.rounds.wrapping_mul(MAX_WORKERS + 1) | count as u64, SeqCst);
+        shared.ring(count);
+        let own = catch_unwind(AssertUnwindSafe(|| job(&member))).inspect_err(|_| shared.close());
+        // Even after a panic, since the others borrow the job.
+        shared.bells[0].0.wait_until(|| shared.finished.0.load(SeqCst) == self.jobs);
+        own.unwrap_or_else(|panic| resume_unwind(panic));
+        assert!(!shared.closed.load(SeqCst), "a worker thread panicked");
+    }
+
+    /// Gives what `work` makes on each worker.
+    pub fn map<R: Send>(&mut self, work: impl Fn(&Member) -> R + Sync) -> Vec<R> {
+        let results = Mutex::new(Vec::new());
+        self.run(self.size(), &|member| {
+            let result = work(member);
+            results.lock().unwrap_or_else(PoisonError::into_inner).push(result);
+        });
+        results.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
-/// Gives `work(0)`, `work(1)` and so on, each from a thread of its own if the system has one to spare.
-pub fn in_parallel<R: Send>(workers: usize, work: impl Fn(usize) -> R + Sync) -> Vec<R> {
-    std::thread::scope(|scope| {
-        let work = &work;
-        let threads: Vec<_> =
-            (1..workers).map(|worker| std::thread::Builder::new().spawn_scoped(scope, move || work(worker))).collect();
-        let join = |(thread, worker): (std::io::Result<std::thread::ScopedJoinHandle<R>>, usize)| match thread {
-            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            Err(_) => work(worker),
-        };
-        std::iter::once(work(0)).chain(threads.into_iter().zip(1..).map(join)).collect()
-    })
+impl Drop for Crew {
+    fn drop(&mut self) {
+        let threads = std::mem::take(&mut *self.threads);
+        if self.process != std::process::id() {
+            // The threads are the parent's, and may have held a lock when it forked.
+            return std::mem::forget(threads);
+        }
+        self.shared.close();
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_same_threads_serve_rounds_of_any_size() {
+        let mut crew = Crew::new(4).unwrap();
+        let mut threads = || crew.map(|member| (member.index, std::thread::current().id())).into_iter().collect();
+        let first: std::collections::HashMap<_, _> = threads();
+        std::thread::sleep(3 * YIELDING);
+        assert_eq!((first.len(), threads()), (4, first));
+        for count in [2, 4, 1, 3].into_iter().cycle().take(200) {
+            let arrived = AtomicUsize::new(0);
+            crew.run(count, &|member| {
+                arrived.fetch_add(1, SeqCst);
+                assert!(member.barrier());
+                assert_eq!(arrived.load(SeqCst), count);
+            });
+        }
+    }
+
+    #[test]
+    fn a_panic_on_any_worker_reaches_the_caller() {
+        for culprit in 0..3 {
+            let mut crew = Crew::new(3).unwrap();
+            let job = |member: &Member| assert!(member.index != culprit && !member.barrier());
+            assert!(catch_unwind(AssertUnwindSafe(|| crew.run(3, &job))).is_err());
+        }
+    }
 }

@@ -16,16 +16,29 @@ pub enum Error {
     RecordsFull { step: u64 },
     #[error("cannot start a worker thread: {0}")]
     Thread(std::io::Error),
-    #[error("point {index} of `{set}` has {axis} = {value}, which is outside 0..={last}")]
-    PointOutside { set: String, index: usize, axis: String, value: f64, last: i64 },
+    #[error("not enough memory: {what} need {}", size(*needed))]
+    NoRoom { what: &'static str, needed: f64 },
+    #[error(
+        "point {index} of `{set}` has {axis} = {value}, which is outside {first}..={last}{}",
+        if *is_narrowed { ", where all that the step reads at these points can be read" } else { "" }
+    )]
+    PointOutside { set: String, index: usize, axis: String, value: f64, first: i64, last: i64, is_narrowed: bool },
+    #[error("`{set}` is past the limit: its {count} points times the grid points of the box round them exceed 2^60")]
+    TooManyPoints { set: String, count: usize },
     #[error("`{field}` was loaded with {rows} rows over `t`, but a run of {steps} steps from t = {start} needs {}", start + steps)]
     TooFewRows { field: String, rows: u64, start: u64, steps: u64 },
     #[error("{steps} steps from t = {start} go past 2^53, where `t` is no longer exact")]
     TooManySteps { start: u64, steps: u64 },
     #[error(
-        "the record `{record}`, which `until` tests, is NaN at t = {step}: the run is unstable or its data holds a NaN"
+        "the {noun} `{name}`, which `until` tests, is NaN at t = {step}: the run is unstable or its data holds a NaN"
     )]
-    NanInUntil { record: String, step: u64 },
+    NanInUntil { noun: &'static str, name: String, step: u64 },
+    #[error("the `until` on line {line} compares a NaN at t = {step}: the loop is unstable or its data holds a NaN")]
+    NanInLoop { line: usize, step: u64 },
+    #[error("the step at t = {step} was abandoned half done")]
+    Abandoned { step: u64 },
+    #[error("the step at t = {step} was left half done, so this state can be neither saved nor continued")]
+    HalfDone { step: u64 },
     #[error("cannot make code for this CPU: {0}")]
     Code(String),
 }

@@ -3,32 +3,36 @@
 use std::sync::Mutex;
 
 use cranelift_codegen::settings::{self, Configurable};
+use cranelift_entity::PrimaryMap;
 use cranelift_jit::{JITBuilder, JITModule};
-use stencilc_compiler::Compiled;
-use stencilc_compiler::backend::{Listings, define_kernels};
-use stencilc_compiler::model::machine::Isa;
-use stencilc_compiler::plan::Backend;
+use stencilc_compiler::backend::{Defined, Listings, define_kernels};
+use stencilc_compiler::layout::Layout;
+use stencilc_compiler::machine::Isa;
 use stencilc_compiler::plan::walk::Walk;
+use stencilc_compiler::plan::{Backend, Plan};
 use stencilc_compiler::program::{Offset, Offsets, Reduction};
-use stencilc_compiler::region::{AXES, Region};
-use stencilc_compiler::schedule::{Kernel, Slot, Work};
+use stencilc_compiler::region::{AXES, Axis, Region, by_axis};
+use stencilc_compiler::schedule::{Kernel, Schedule, Sweep, SweepId, Work};
 use stencilc_compiler::vector;
+use stencilc_compiler::{Compiled, Planned};
 
+use crate::error::Error;
 use crate::ghosts::GhostCells;
-use crate::{Error, host};
+use crate::host;
+use crate::kernel::LoadedKernel;
 
-pub(crate) struct LoadedKernel {
-    pub function: unsafe extern "C" fn(*const i64),
-    /// In the order of its arguments.
-    pub buffers: Vec<Slot>,
+/// One segment.
+pub(crate) struct Loaded {
+    pub kernels: Vec<LoadedKernel>,
+    /// Each with its statement, in the order of those.
     pub reductions: Vec<(Reduction, usize)>,
+    pub walk: Walk,
 }
 
 pub struct Executable {
     compiled: Compiled,
-    pub(crate) kernels: Vec<LoadedKernel>,
+    pub(crate) segments: Vec<Loaded>,
     pub(crate) scratch_bytes: usize,
-    pub(crate) walk: Walk,
     /// For each class of buffers.
     pub(crate) ghosts: Vec<GhostCells>,
     _code: Mutex<Code>,
@@ -73,36 +77,27 @@ fn failed(cause: impl ToString) -> Error {
 
 impl Executable {
     pub fn new(compiled: Compiled) -> Result<Executable, Error> {
-        let (plan, isa) = (&compiled.plan, host::isa());
-        if plan.backend == Backend::Native
-            && (!matches!(isa, Isa::Avx2 | Isa::Avx512) || plan.simd_bits > isa.widest_bits())
-        {
+        let isa = host::isa();
+        let is_too_wide = |plan: &&Plan| {
+            plan.backend == Backend::Native
+                && (!matches!(isa, Isa::Avx2 | Isa::Avx512) || plan.simd_bits > isa.widest_bits())
+        };
+        if let Some(plan) = compiled.segments.iter().map(|segment| &segment.plan).find(is_too_wide) {
             return Err(Error::Code(format!("it cannot run {}-bit vectors", plan.simd_bits)));
         }
-        let mut code = Code::new()?;
-        let defined = match plan.backend {
-            Backend::Reference => Vec::new(),
-            Backend::Native | Backend::Cranelift => define_kernels(&compiled, code.module(), None).map_err(failed)?,
+        let (mut code, layout) = (Code::new()?, &compiled.layout);
+        let define = |Planned { schedule, plan, .. }: &Planned| match plan.backend {
+            Backend::Reference => Ok(Vec::new()),
+            Backend::Native | Backend::Cranelift => define_kernels(schedule, plan, layout, code.module(), None),
         };
+        let defined: Vec<_> = compiled.segments.iter().map(define).collect::<Result<_, _>>().map_err(failed)?;
         code.module().finalize_definitions().map_err(failed)?;
-        let mut kernels = Vec::new();
-        for (defined, kernel) in defined.iter().zip(&compiled.schedule.kernels) {
-            let address = code.module().get_finalized_function(defined.function);
-            // SAFETY: a loop nest has this signature and the host's calling convention.
-            let function = unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(*const i64)>(address) };
-            kernels.push(LoadedKernel {
-                function,
-                buffers: vector::buffers(&kernel.body),
-                reductions: kernel.body.reductions().collect(),
-            });
-        }
-        let walk = Walk::new(plan, &compiled.schedule, &compiled.layout);
-        check_bounds(&compiled, &walk)?;
+        let load = |(planned, defined): (_, &Vec<_>)| Loaded::new(planned, layout, defined, code.module());
+        let cells = |ghosts| GhostCells::new(ghosts, layout, &compiled.program.grid);
         Ok(Executable {
-            kernels,
-            scratch_bytes: defined.iter().map(|defined| defined.scratch_bytes).max().unwrap_or(0),
-            walk,
-            ghosts: compiled.schedule.ghosts.iter().map(|ghosts| GhostCells::new(ghosts, &compiled.layout)).collect(),
+            segments: compiled.segments.iter().zip(&defined).map(load).collect::<Result<_, _>>()?,
+            scratch_bytes: defined.iter().flatten().map(|defined| defined.scratch_bytes).max().unwrap_or(0),
+            ghosts: compiled.segments[0].schedule.ghosts.iter().map(cells).collect(),
             compiled,
             _code: Mutex::new(code),
         })
@@ -113,20 +108,41 @@ impl Executable {
     }
 }
 
-/// Offsets that reach as far on each axis as any of the kernel's do.
-fn outermost_offsets(kernel: &Kernel) -> Vec<Offsets> {
+impl Loaded {
+    fn new(planned: &Planned, layout: &Layout, defined: &[Defined], module: &JITModule) -> Result<Loaded, Error> {
+        let Planned { schedule, plan, .. } = planned;
+        let mut reductions: Vec<_> = schedule.kernels.iter().flat_map(|kernel| kernel.body.reductions()).collect();
+        reductions.sort_by_key(|&(_, statement)| statement);
+        reductions.dedup();
+        let place = |(own, statement)| (own, reductions.partition_point(|&(_, other)| other < statement));
+        let load = |(defined, kernel): (&Defined, &Kernel)| {
+            let address = module.get_finalized_function(defined.function);
+            // SAFETY: a loop nest has this signature and the host's calling convention.
+            let function = unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(*const i64)>(address) };
+            let (buffers, reductions) = (vector::buffers(&kernel.body), kernel.body.reductions().map(place).collect());
+            LoadedKernel { function, buffers, reductions }
+        };
+        let kernels = defined.iter().zip(&schedule.kernels).map(load).collect();
+        let walk = Walk::new(plan, schedule, layout);
+        check_bounds(schedule, layout, &walk)?;
+        Ok(Loaded { kernels, reductions, walk })
+    }
+}
+
+/// Offsets that reach as far on each axis as any of a sweep's do.
+fn outermost_offsets(sweep: &Sweep, schedule: &Schedule) -> Vec<Offsets> {
+    let loads: Vec<Offsets> = match &sweep.work {
+        Work::Compute(kernel) => schedule.kernels[*kernel].body.loads().map(|(_, offsets)| offsets).collect(),
+        Work::Inject { value, .. } | Work::Sample(value) => value.formula.reads().map(|(_, offsets)| offsets).collect(),
+        Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } => Vec::new(),
+    };
     let mut outermost = vec![Offsets::NONE];
-    for axis in 0..AXES {
+    for axis in Axis::all() {
         for fixed in [false, true] {
             let along = || {
-                kernel
-                    .body
-                    .loads()
-                    .map(|(_, offsets)| offsets.0[axis])
-                    .filter(|offset| matches!(offset, Offset::At(_)) == fixed)
+                loads.iter().map(|offsets| offsets.0[axis]).filter(|offset| matches!(offset, Offset::At(_)) == fixed)
             };
-            let only =
-                |offset| Offsets(std::array::from_fn(|other| if other == axis { offset } else { Offset::By(0) }));
+            let only = |offset| Offsets(by_axis(|other| if other == axis { offset } else { Offset::By(0) }));
             outermost.extend([along().min(), along().max()].into_iter().flatten().map(only));
         }
     }
@@ -134,16 +150,15 @@ fn outermost_offsets(kernel: &Kernel) -> Vec<Offsets> {
 }
 
 /// Proves that every piece of the walk stays inside its patch and that patch's margin. Kernel calls rely on this.
-fn check_bounds(compiled: &Compiled, walk: &Walk) -> Result<(), Error> {
-    let (schedule, margin) = (&compiled.schedule, compiled.layout.margin);
-    let offsets: Vec<_> = schedule.kernels.iter().map(outermost_offsets).collect();
+fn check_bounds(schedule: &Schedule, &Layout { margin, .. }: &Layout, walk: &Walk) -> Result<(), Error> {
+    let offsets: PrimaryMap<SweepId, _> =
+        schedule.sweeps.values().map(|sweep| outermost_offsets(sweep, schedule)).collect();
     let everywhere = Region { lo: [i64::MIN / 2; AXES], hi: [i64::MAX / 2; AXES] };
     for piece in walk.phases.iter().flatten().flat_map(|task| &task.pieces) {
-        let sweep = &schedule.sweeps[piece.sweep as usize];
+        let sweep = &schedule.sweeps[piece.sweep];
         let region = piece.within(&everywhere, &sweep.region, &schedule.grid).unwrap_or_default();
         let stored = piece.patch.region.shifted(margin).hull(&piece.patch.region.shifted(margin.map(|margin| -margin)));
-        let offsets = if let Work::Compute(kernel) = sweep.work { &offsets[kernel][..] } else { &[Offsets::NONE] };
-        if !offsets.iter().all(|offsets| stored.contains(&offsets.reach(&region))) {
+        if !offsets[piece.sweep].iter().all(|offsets| stored.contains(&offsets.reach(&region))) {
             return Err(Error::Code(format!(
                 "a sweep on {region} would leave its buffers, which is a bug in stencilc"
             )));
@@ -154,7 +169,10 @@ fn check_bounds(compiled: &Compiled, walk: &Walk) -> Result<(), Error> {
 
 fn listings(compiled: &Compiled) -> Result<Listings, Error> {
     let mut listings = Listings::default();
-    define_kernels(compiled, Code::new()?.module(), Some(&mut listings)).map_err(failed)?;
+    let mut code = Code::new()?;
+    for Planned { schedule, plan, .. } in &compiled.segments {
+        define_kernels(schedule, plan, &compiled.layout, code.module(), Some(&mut listings)).map_err(failed)?;
+    }
     Ok(listings)
 }
 

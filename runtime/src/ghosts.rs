@@ -1,8 +1,8 @@
-//! Writes ghost cells: constants once a run, and images whenever the point that they mirror is written.
+//! Writes ghost cells: constants once, and images whenever the point that they mirror is written.
 
-use stencilc_compiler::layout::{Layout, Patch};
-use stencilc_compiler::program::{Boundary, Real};
-use stencilc_compiler::region::{AXES, Region, X};
+use stencilc_compiler::layout::{Layout, Patch, all_wraps};
+use stencilc_compiler::program::{Beyond, Grid, Real};
+use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use stencilc_compiler::schedule::Ghosts;
 
 use crate::storage::{Buffer, Layer, copy_row};
@@ -12,6 +12,8 @@ use crate::storage::{Buffer, Layer, copy_row};
 struct Image {
     source: i64,
     ghost: i64,
+    /// The ghost is this minus its source, and not a copy.
+    twice: Option<f64>,
 }
 
 /// The ghost cells of one class of buffers.
@@ -20,29 +22,35 @@ pub struct GhostCells {
     ghosts: Ghosts,
     /// Sorted by source.
     images: [Vec<Image>; AXES],
+    /// The grid's axes, the last declared first. Corners are as if they were padded in this order.
+    padding_order: Vec<Axis>,
 }
 
 impl GhostCells {
-    pub fn new(ghosts: &Ghosts, layout: &Layout) -> GhostCells {
-        let images = std::array::from_fn(|axis| {
+    pub fn new(ghosts: &Ghosts, layout: &Layout, grid: &Grid) -> GhostCells {
+        let images = by_axis(|axis| {
             let (size, depth) = (layout.grid.hi[axis], ghosts.depth[axis]);
             let mut images = Vec::new();
-            for (segment, rule) in
-                layout.segments[axis].iter().filter_map(|segment| Some((segment, ghosts.rules[axis]?)))
-            {
+            let rule = ghosts.rules[axis];
+            for segment in &layout.segments[axis] {
                 for ghost in (segment.lo - depth..0).chain(size..segment.hi + depth) {
-                    let wrap = segment.wrap + if rule == Boundary::Periodic { ghost.div_euclid(size) } else { 0 };
-                    if let (Some(source), Some(holder)) = (rule.source(ghost, size), layout.segment(axis, wrap))
+                    let wrap = segment.wrap + if rule.is_periodic() { ghost.div_euclid(size) } else { 0 };
+                    let (source, twice) = match rule.at(ghost, size) {
+                        Some(Beyond::Point(point)) => (point, None),
+                        Some(Beyond::Opposite { point, twice }) => (point, Some(twice)),
+                        Some(Beyond::Constant(_)) | None => continue,
+                    };
+                    if let Some(holder) = layout.segment(axis, wrap)
                         && (holder.lo..holder.hi).contains(&source)
                     {
-                        images.push(Image { source: source + holder.shift, ghost: ghost + segment.shift });
+                        images.push(Image { source: source + holder.shift, ghost: ghost + segment.shift, twice });
                     }
                 }
             }
             images.sort_by_key(|image| image.source);
             images
         });
-        GhostCells { ghosts: *ghosts, images }
+        GhostCells { ghosts: *ghosts, images, padding_order: grid.axes.iter().rev().copied().collect() }
     }
 
     pub fn has_images(&self) -> bool {
@@ -55,35 +63,65 @@ impl GhostCells {
     /// `layer` is of this class and has no shift, `region` is in `patch`, and the caller may write `region`.
     pub unsafe fn push<T: Real>(&self, layer: Layer<T>, region: &Region, patch: &Patch) {
         let mut stored = region.shifted(patch.shift);
-        for axis in (0..AXES).filter(|&axis| layer.strides[axis] == 0) {
+        for axis in Axis::all().filter(|&axis| layer.strides[axis] == 0) {
             (stored.lo[axis], stored.hi[axis]) = (0, 1);
         }
-        let [planes, rows, columns]: [&[Image]; AXES] = std::array::from_fn(|axis| {
+        let [planes, rows, columns]: [&[Image]; AXES] = by_axis(|axis| {
             let below = |end: i64| self.images[axis].partition_point(|image| image.source < end);
             &self.images[axis][below(stored.lo[axis])..below(stored.hi[axis])]
         });
-        let own = |axis: usize| (stored.lo[axis]..stored.hi[axis]).map(|index| Image { source: index, ghost: index });
+        let own = |axis: Axis| {
+            (stored.lo[axis]..stored.hi[axis]).map(|index| Image { source: index, ghost: index, twice: None })
+        };
         let width = stored.extent()[X] as usize;
         let copy = |plane: Image, row: Image| {
             let (from, to) = (layer.at([plane.source, row.source, 0]), layer.at([plane.ghost, row.ghost, 0]));
             // SAFETY: sources are in `region`, and ghosts in the margin. A ghost is written only with its source.
             unsafe {
-                if from != to {
+                let padded = |x: i64, twice: Option<f64>| {
+                    self.padded(from.offset(x as isize).read(), [plane.twice, row.twice, twice])
+                };
+                if plane.twice.or(row.twice).is_some() {
+                    (stored.lo[X]..stored.hi[X]).for_each(|x| to.offset(x as isize).write(padded(x, None)));
+                } else if from != to {
                     copy_row(from.offset(stored.lo[X] as isize), to.offset(stored.lo[X] as isize), width);
                 }
                 for column in columns {
-                    to.offset(column.ghost as isize).write(from.offset(column.source as isize).read());
+                    to.offset(column.ghost as isize).write(padded(column.source, column.twice));
                 }
             }
         };
         if !(rows.is_empty() && columns.is_empty()) {
-            for plane in own(0) {
-                own(1).take_while(|_| !columns.is_empty()).chain(rows.iter().copied()).for_each(|row| copy(plane, row));
+            for plane in own(Z) {
+                own(Y).take_while(|_| !columns.is_empty()).chain(rows.iter().copied()).for_each(|row| copy(plane, row));
             }
         }
         for &plane in planes {
-            own(1).chain(rows.iter().copied()).for_each(|row| copy(plane, row));
+            own(Y).chain(rows.iter().copied()).for_each(|row| copy(plane, row));
         }
+    }
+
+    /// What the images of a value on each axis make of it.
+    #[inline]
+    fn padded<T: Real>(&self, value: T, twice: [Option<f64>; AXES]) -> T {
+        if twice == [None; AXES] {
+            return value;
+        }
+        self.padding_order
+            .iter()
+            .filter_map(|&axis| twice[axis])
+            .fold(value, |value, twice| T::round_from(twice) - value)
+    }
+
+    /// The value of the ghost cells beyond the same ends as `point`, unless it depends on the field.
+    fn constant_at<T: Real>(&self, point: Point, grid: &Region) -> Option<T> {
+        self.padding_order.iter().try_fold(None, |value: Option<T>, &axis| {
+            Some(match self.ghosts.rules[axis].at(point[axis], grid.hi[axis])? {
+                Beyond::Point(_) => value,
+                Beyond::Opposite { twice, .. } => value.map(|value| T::round_from(twice) - value),
+                Beyond::Constant(constant) => Some(T::round_from(constant)),
+            })
+        })?
     }
 
     /// Writes the constant ghosts of all layers.
@@ -91,22 +129,22 @@ impl GhostCells {
     /// # Safety
     /// `buffer` is of this class and of `layout`, and no other thread uses it.
     pub unsafe fn fill_constants<T: Real>(&self, buffer: &Buffer, layout: &Layout) {
-        // Where several axes are outside, the first one's constant counts, so it is written last.
-        for axis in (0..AXES).rev() {
-            let Some(Boundary::Constant(value)) = self.ghosts.rules[axis] else { continue };
-            for patch in layout.patches() {
-                let depth = self.ghosts.depth;
-                let all = patch.region.shifted(depth).hull(&patch.region.shifted(depth.map(|depth| -depth)));
-                let mut inside = all;
-                (inside.lo[axis], inside.hi[axis]) = (0, layout.grid.hi[axis]);
-                for slab in all.without(&inside).into_iter().map(|slab| buffer.project(slab)) {
-                    for layer in buffer.layers().map(|(step, point)| buffer.layer::<T>(patch.shift, step, point)) {
-                        for start in slab.rows() {
-                            // SAFETY: the ghosts are no deeper than the margin, and the buffer is the caller's alone.
-                            unsafe { std::slice::from_raw_parts_mut(layer.at(start), slab.extent()[X] as usize) }
-                                .fill(T::round_from(value));
-                        }
-                    }
+        let (depth, size) = (self.ghosts.depth, layout.grid.hi);
+        for (patch, sides) in layout.patches().flat_map(|patch| all_wraps().map(move |sides| (patch, sides))) {
+            let ends = |axis: Axis, next: i64| {
+                [-depth[axis], 0, size[axis], size[axis] + depth[axis]][(sides[axis] + 1 + next) as usize]
+            };
+            let beyond = Region { lo: by_axis(|axis| ends(axis, 0)), hi: by_axis(|axis| ends(axis, 1)) };
+            let stored = patch.region.shifted(depth).hull(&patch.region.shifted(depth.map(|depth| -depth)));
+            let cells = beyond.intersect(&stored);
+            let Some(value) = self.constant_at::<T>(cells.lo, &layout.grid).filter(|_| !cells.is_empty()) else {
+                continue;
+            };
+            let cells = buffer.project(cells);
+            for layer in buffer.layers().map(|(step, point)| buffer.layer::<T>(patch.shift, step, point)) {
+                for start in cells.rows() {
+                    // SAFETY: the ghosts are no deeper than the margin, and the buffer is the caller's alone.
+                    unsafe { std::slice::from_raw_parts_mut(layer.at(start), cells.extent()[X] as usize) }.fill(value);
                 }
             }
         }

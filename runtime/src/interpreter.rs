@@ -5,15 +5,21 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use cranelift_entity::EntityRef;
 use stencilc_compiler::layout::dot;
-use stencilc_compiler::points::corners;
-use stencilc_compiler::program::{Boundary, Leaf, Node, NodeId, Offset, Offsets, Program, Real, Statement, Version};
-use stencilc_compiler::region::{AXES, Point, Region, X};
+use stencilc_compiler::points::{corners, stored, weight};
+use stencilc_compiler::program::{
+    Formula, Leaf, Node, NodeId, Offset, Offsets, Operation, Program, Real, Statement, Version,
+};
+use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
+use stencilc_compiler::total::Total;
 
-use crate::State;
-use crate::block::{Block, Results};
 use crate::denormals::Mode;
-use crate::storage::home_patch;
+use crate::error::Error;
+use crate::numbers::{Numbers, is_due};
+use crate::site::Site;
+use crate::storage::{BufferId, home_patch};
+use crate::watch::Watch;
 
 /// A statement is computed in slabs of about this many points, so that its intermediate arrays stay small.
 const SLAB_POINTS: f64 = (1 << 18) as f64;
@@ -36,7 +42,7 @@ impl<T: Real> Array<T> {
     fn index(&self, point: Point) -> usize {
         debug_assert!(self.region.holds(point));
         let [_, rows, width] = self.region.extent();
-        dot(std::array::from_fn(|axis| point[axis] - self.region.lo[axis]), [rows * width, width, 1]) as usize
+        dot(by_axis(|axis| point[axis] - self.region.lo[axis]), [rows * width, width, 1]) as usize
     }
 
     /// The values that `region` sees through `offsets`.
@@ -57,44 +63,86 @@ impl<T: Real> Array<T> {
 }
 
 pub struct Interpreter<'a, T> {
-    state: &'a State,
+    site: &'a Site,
     program: &'a Program,
-    /// The present values of each field; tables are read where they are stored.
+    /// The present values of each field and each local; tables are read where they are stored.
     fields: Vec<Rc<Array<T>>>,
-    /// The versions that a statement of this step will still read.
+    /// The versions that a statement of this step may still read.
     versions: HashMap<Version, Rc<Array<T>>>,
     /// The nodes of each statement, operands first.
     nodes: Vec<Vec<NodeId>>,
+    /// The uniforms of each statement, by their nodes in the timeline, and a formula for them.
+    formulas: Vec<(Vec<NodeId>, Formula)>,
+    /// For each `If`, `Else` and `Loop`, the next marker of its block.
+    closers: Vec<usize>,
+    /// The statement after which no pass of any loop reads each version.
     last_read: HashMap<Version, usize>,
+    /// The `t` and the uniforms of the statement that runs.
+    step: u64,
+    uniforms: HashMap<NodeId, T>,
+}
+
+/// A loop that is running.
+struct Running {
+    statement: usize,
+    counter: std::ops::Range<i64>,
+}
+
+fn closers(statements: &[Statement]) -> Vec<usize> {
+    let (mut closers, mut open) = (vec![0; statements.len()], Vec::new());
+    for (index, statement) in statements.iter().enumerate() {
+        if matches!(statement, Statement::Else | Statement::End) {
+            closers[open.pop().expect("a block is open")] = index;
+        }
+        open.extend(
+            matches!(statement, Statement::If { .. } | Statement::Else | Statement::Loop { .. }).then_some(index),
+        );
+    }
+    closers
 }
 
 impl<'a, T: Real> Interpreter<'a, T> {
     /// # Safety
-    /// Nothing else uses the state's buffers while the interpreter lives.
-    pub unsafe fn load(state: &'a State) -> Self {
-        let (program, owned) = (&state.compiled().program, state.compiled().layout.owned);
-        let nodes: Vec<_> = program.statements.iter().map(|statement| program.graph.below(statement.value())).collect();
-        let mut last_read = HashMap::new();
-        for (index, id) in nodes.iter().enumerate().flat_map(|(index, nodes)| nodes.iter().map(move |&id| (index, id)))
-        {
-            if let Node::Leaf(Leaf::Read(version)) = program.graph[id] {
-                last_read.insert(version, index);
+    /// Each field is in its own buffer, and nothing else uses the buffers while a call of the interpreter runs.
+    pub unsafe fn load(site: &'a Site) -> Self {
+        let (program, owned) = (&site.compiled().program, site.compiled().layout.owned);
+        let below =
+            |statement: &Statement| statement.operation().map_or(Vec::new(), |own| program.graph.below(own.value()));
+        let (nodes, closers): (Vec<_>, _) =
+            (program.statements.iter().map(below).collect(), closers(&program.statements));
+        let (mut last_read, mut formulas, mut loops_end) = (HashMap::new(), Vec::new(), 0);
+        for (index, nodes) in nodes.iter().enumerate() {
+            if let Statement::Loop { .. } = program.statements[index] {
+                loops_end = closers[index].max(loops_end);
             }
+            let mut uniforms = Vec::new();
+            for &id in nodes {
+                match program.graph[id] {
+                    Node::Leaf(Leaf::Read(version)) => drop(last_read.insert(version, index.max(loops_end))),
+                    Node::Leaf(Leaf::Uniform(root)) => uniforms.push(NodeId(root)),
+                    _ => {}
+                }
+            }
+            let formula = Formula::extract_all(&program.timeline, &uniforms);
+            formulas.push((uniforms, formula));
         }
+        let (fields, versions, uniforms) = Default::default();
         let mut interpreter =
-            Interpreter { state, program, fields: Vec::new(), versions: HashMap::new(), nodes, last_read };
+            Interpreter { site, program, fields, versions, nodes, formulas, closers, last_read, step: 0, uniforms };
         for (id, field) in program.fields.iter().enumerate() {
-            let array = Array::from_fn(if field.is_table { Region::EMPTY } else { owned }, |at| {
-                interpreter.stored(id, at, 0, 0)
-            });
+            let array =
+                Array::from_fn(if field.is_table { Region::EMPTY } else { owned }, |at| interpreter.stored(id, at, 0));
             interpreter.fields.push(Rc::new(array));
         }
+        interpreter.fields.resize(program.fields.len() + program.locals.len(), Rc::default());
         interpreter
     }
 
     pub fn store(self) {
-        let shift = home_patch(&self.state.compiled().layout).shift;
-        for (array, buffer) in self.fields.iter().zip(&self.state.storage.buffers) {
+        let shift = home_patch(&self.site.compiled().layout).shift;
+        for (array, buffer) in
+            self.fields.iter().zip(self.site.storage.buffers.values()).take(self.program.fields.len())
+        {
             for (start, row) in array.region.rows().zip(array.values.chunks(array.region.extent()[X].max(1) as usize)) {
                 // SAFETY: the row is in the home patch, and `load` was promised the buffers.
                 unsafe { buffer.layer::<T>(shift, 0, 0).at(start).copy_from_nonoverlapping(row.as_ptr(), row.len()) };
@@ -102,96 +150,123 @@ impl<'a, T: Real> Interpreter<'a, T> {
         }
     }
 
-    fn stored(&self, field: usize, at: Point, step: u64, point: usize) -> T {
-        let (layout, buffer) = (&self.state.compiled().layout, &self.state.storage.buffers[field]);
+    fn stored(&self, field: usize, at: Point, point: usize) -> T {
+        let (layout, buffer) = (&self.site.compiled().layout, &self.site.storage.buffers[BufferId::new(field)]);
         assert!(buffer.project(layout.owned).contains(&buffer.project(Region::at(at))), "a read is inside the grid");
-        let shift = std::array::from_fn(|axis| layout.segments[axis][0].shift);
+        let shift = by_axis(|axis| layout.segments[axis][0].shift);
         // SAFETY: the point was just checked, and `load` was promised the buffers.
-        unsafe { buffer.layer::<T>(shift, step, point).at(at).read() }
+        unsafe { buffer.layer::<T>(shift, self.step, point).at(at).read() }
     }
 
-    /// Does the one step of `block`.
-    pub fn step(&mut self, block: &Block, results: &mut Results) {
-        let program = self.program;
-        if !self.state.compiled().layout.owned.is_empty() {
-            self.versions = (0..).zip(self.fields.iter().cloned()).collect();
-            for (index, statement) in program.statements.iter().enumerate() {
-                self.versions.retain(|version, _| self.last_read.get(version).is_some_and(|&last| last >= index));
-                if block.is_due(0, statement.every()) {
-                    self.statement(index, block, results);
+    /// Does one step, statement by statement, and takes its records.
+    pub fn step(&mut self, step: u64, numbers: &mut Numbers, watch: &mut Watch) -> Result<(), Error> {
+        let (program, mut index, mut loops) = (self.program, 0, Vec::<Running>::new());
+        self.step = step;
+        self.versions =
+            (0..program.fields.len()).map(|field| (Version::new(field), self.fields[field].clone())).collect();
+        while let Some(statement) = program.statements.get(index) {
+            self.versions.retain(|version, _| self.last_read.get(version).is_some_and(|&last| last >= index));
+            match statement {
+                Statement::OnGrid(operation) if is_due(step, operation.every()) => {
+                    self.operate(index, operation, numbers)
                 }
-                if let Some(field) = statement.target() {
-                    self.versions.insert(program.version_of(index), self.fields[field].clone());
+                Statement::Get { .. } | Statement::Set { .. } => numbers.execute(program, index, step),
+                Statement::If { .. } if !numbers.holds(statement, step)? => index = self.closers[index],
+                Statement::Else => index = self.closers[index],
+                &Statement::Loop { first, passes } => {
+                    numbers.results[index] = first as f64;
+                    loops.push(Running { statement: index, counter: first + 1..first + passes as i64 });
                 }
-            }
-        }
-        // The other ranks are idle, and get the results from this one.
-        for (cluster, index) in self
-            .state
-            .cluster
-            .iter()
-            .flat_map(|cluster| (0..program.statements.len()).map(move |index| (cluster, index)))
-        {
-            let values = results.of(0, index);
-            let mut words: Vec<_> =
-                values.iter().map(|value| if cluster.rank() == 0 { value.to_bits() } else { 0 }).collect();
-            cluster.merge_bits(&mut words);
-            values.iter_mut().zip(words).for_each(|(value, word)| *value = f64::from_bits(word));
-        }
-    }
-
-    fn statement(&mut self, index: usize, block: &Block, results: &mut Results) {
-        let mode = Mode::set(self.program.flush_denormals);
-        match self.program.statements[index] {
-            Statement::Assign { field, region, .. } => {
-                for slab in slabs(region) {
-                    let values = self.evaluate(index, slab, block, 0);
-                    let target = Rc::make_mut(&mut self.fields[field]);
-                    for (start, row) in slab.rows().zip(values.chunks(slab.extent()[X] as usize)) {
-                        let first = target.index(start);
-                        target.values[first..first + row.len()].copy_from_slice(row);
+                Statement::Leave { .. } if numbers.holds(statement, step)? => {
+                    index = self.closers[loops.pop().expect("`until` stands in a loop").statement];
+                }
+                Statement::End => {
+                    if let Some(mut running) = loops.pop_if(|running| self.closers[running.statement] == index)
+                        && let Some(counter) = running.counter.next()
+                    {
+                        watch.after_passes(1, step)?;
+                        (index, numbers.results[running.statement]) = (running.statement, counter as f64);
+                        loops.push(running);
                     }
                 }
+                _ => {}
             }
-            Statement::Reduce { reduction, region, .. } => {
-                let combine = |total: f64, value: f64| reduction.combine(total, value);
-                let of_slab = |slab| {
-                    self.evaluate(index, slab, block, 0).into_iter().map(T::widen).fold(reduction.identity(), combine)
-                };
-                let total = slabs(region).map(of_slab).fold(reduction.identity(), combine);
-                drop(mode);
-                results.set_reduced(0, index, total);
+            if let Some(field) = statement.versioned() {
+                self.versions.insert(program.version_of(index), self.fields[field].clone());
             }
-            Statement::Inject { field, set, .. } => {
-                for (_, at, weight, value) in self.at_corners(index, set, block) {
-                    let target = Rc::make_mut(&mut self.fields[field]);
-                    let place = target.index(at);
-                    target.values[place] = target.values[place] + T::round_from(weight) * value;
-                }
+            index += 1;
+        }
+        numbers.take_records(program, &self.site.points, step);
+        Ok(())
+    }
+
+    fn operate(&mut self, index: usize, operation: &Operation, numbers: &mut Numbers) {
+        let (roots, formula) = &self.formulas[index];
+        self.uniforms = roots.iter().copied().zip(numbers.values(formula, self.step).map(T::round_from)).collect();
+        let is_idle = self.site.compiled().layout.owned.is_empty();
+        let results = match *operation {
+            Operation::Assign { .. } | Operation::Inject { .. } if is_idle => return,
+            Operation::Assign { field, region, fresh, .. } => return self.assign(index, field, region, fresh),
+            Operation::Inject { field, set, .. } => return self.inject(index, field, set),
+            Operation::Reduce { reduction, region, .. } => {
+                let mut total = Total::new(reduction);
+                slabs(region).filter(|_| !is_idle).for_each(|slab| total.add_all(&self.evaluate(index, slab, 0)));
+                numbers.results[index] = total.value();
+                std::slice::from_mut(&mut numbers.results[index])
             }
-            Statement::Sample { set, .. } => {
-                let corners = self.at_corners(index, set, block).into_iter();
-                let weighted: Vec<_> =
-                    corners.map(|(point, _, weight, value)| (point, weight * value.widen())).collect();
-                drop(mode);
-                let row = results.of(0, index);
-                row.fill(0.0);
-                weighted.into_iter().for_each(|(point, value)| row[point] += value);
+            Operation::Sample { set, .. } => {
+                let weighted = |(_, weight, value): (Point, f64, T)| weight * value.widen();
+                let sample = |point| self.corners(index, set, point).map(weighted).fold(0.0, |sum, term| sum + term);
+                let points = 0..self.site.points[set].positions.len();
+                numbers.samples[index] = points.map(|point| if is_idle { 0.0 } else { sample(point) }).collect();
+                &mut numbers.samples[index]
+            }
+        };
+        // The other ranks are idle, and get the results from the first.
+        if let Some(cluster) = &self.site.cluster {
+            let mut words: Vec<_> = results.iter().map(|value| if is_idle { 0 } else { value.to_bits() }).collect();
+            cluster.merge_bits(&mut words);
+            results.iter_mut().zip(words).for_each(|(value, word)| *value = f64::from_bits(word));
+        }
+    }
+
+    fn assign(&mut self, index: usize, field: usize, region: Region, fresh: bool) {
+        if fresh {
+            self.fields[field] = Rc::new(Array::from_fn(self.program.grid.region(), |_| T::default()));
+        }
+        for slab in slabs(region) {
+            let values = self.evaluate(index, slab, 0);
+            let target = Rc::make_mut(&mut self.fields[field]);
+            for (start, row) in slab.rows().zip(values.chunks(slab.extent()[X] as usize)) {
+                let first = target.index(start);
+                target.values[first..first + row.len()].copy_from_slice(row);
             }
         }
     }
 
-    /// Each corner of each point, with its weight and the statement's value there.
-    fn at_corners(&self, statement: usize, set: usize, block: &Block) -> Vec<(usize, Point, f64, T)> {
-        let positions = self.state.points[set].positions.iter().enumerate();
-        let all =
-            positions.flat_map(|(point, &position)| corners(position).map(move |(at, weight)| (point, at, weight)));
-        all.map(|(point, at, weight)| (point, at, weight, self.evaluate(statement, Region::at(at), block, point)[0]))
-            .collect()
+    fn inject(&mut self, index: usize, field: usize, set: usize) {
+        for point in 0..self.site.points[set].positions.len() {
+            for (at, weight, value) in self.corners(index, set, point).collect::<Vec<_>>() {
+                let _mode = Mode::set(self.program.flush_denormals);
+                let target = Rc::make_mut(&mut self.fields[field]);
+                let place = target.index(at);
+                target.values[place] = target.values[place] + T::round_from(weight) * value;
+            }
+        }
+    }
+
+    /// Each corner of one point, with its weight and the statement's value there.
+    fn corners(&self, statement: usize, set: usize, point: usize) -> impl Iterator<Item = (Point, f64, T)> {
+        let position = self.site.points[set].positions[point];
+        corners(position).map(move |corner| {
+            let at = stored(corner, &self.program.grid);
+            (at, weight(position, corner), self.evaluate(statement, Region::at(at), point)[0])
+        })
     }
 
     /// Computes each node once, on the hull of all that its users need.
-    fn evaluate(&self, statement: usize, region: Region, block: &Block, point: usize) -> Vec<T> {
+    fn evaluate(&self, statement: usize, region: Region, point: usize) -> Vec<T> {
+        let _mode = Mode::set(self.program.flush_denormals);
         let (graph, ids) = (&self.program.graph, &self.nodes[statement]);
         let place = |id: &NodeId| ids.binary_search(id).expect("an operand is below its user");
         let offsets = |id: NodeId| if let Node::Shift(_, offsets) = graph[id] { offsets } else { Offsets::NONE };
@@ -212,7 +287,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
                 .map(|operand| arrays[place(operand)].shifted(region, offsets(id)))
                 .collect();
             let values = match graph[id] {
-                Node::Leaf(leaf) => self.leaf(leaf, region, block, point).values,
+                Node::Leaf(leaf) => self.leaf(leaf, region, point).values,
                 Node::Shift(..) | Node::Hold(_) => operands.remove(0).into_owned(),
                 Node::Apply(op, _) => {
                     let mut values = vec![T::default(); region.volume() as usize];
@@ -235,52 +310,34 @@ impl<'a, T: Real> Interpreter<'a, T> {
         arrays.pop().expect("a statement has a value").values
     }
 
-    fn leaf(&self, leaf: Leaf, region: Region, block: &Block, point: usize) -> Array<T> {
+    fn leaf(&self, leaf: Leaf, region: Region, point: usize) -> Array<T> {
+        let _mode = Mode::set(false);
         let everywhere = |value: T| Array { region, values: vec![value; region.volume() as usize] };
         match leaf {
-            Leaf::Number(bits) => everywhere(T::with_bits(number_bits::<T>(bits))),
+            Leaf::Number(bits) => everywhere(T::round_from(f64::from_bits(bits))),
             Leaf::Bits(bits) => everywhere(T::with_bits(bits)),
-            Leaf::Uniform(index) => everywhere(T::with_bits(block.uniforms(self.program, 0)[index as usize])),
+            Leaf::Uniform(root) => everywhere(self.uniforms[&NodeId(root)]),
             Leaf::PointIndex => everywhere(T::round_from(point as f64)),
             Leaf::Coordinate(axis) => Array::from_fn(region, |at| T::round_from(at[axis] as f64)),
-            Leaf::Read(version) => self.read(version, region, block.first_step, point),
-            Leaf::Time | Leaf::Random(_) | Leaf::Result(_) | Leaf::Record(_) => {
-                unreachable!("{leaf:?} stands in no step")
-            }
+            Leaf::Read(version) => self.read(version, region, point),
+            _ => unreachable!("{leaf:?} stands in no step"),
         }
     }
 
-    fn read(&self, version: Version, region: Region, step: u64, point: usize) -> Array<T> {
+    fn read(&self, version: Version, region: Region, point: usize) -> Array<T> {
         let id = self.program.field_of(version);
-        let (field, array, grid) = (&self.program.fields[id], &self.versions[&version], self.program.grid.region());
-        if !field.is_table && grid.contains(&region) {
+        let (field, array, grid) = (self.program.field(id), &self.versions[&version], &self.program.grid);
+        if !field.is_table && grid.region().contains(&region) {
             return Array { region, values: array.shifted(region, Offsets::NONE).into_owned() };
         }
-        let axes = field.axes();
-        let constants = field
-            .boundary
-            .map(|rule| if let Some(Boundary::Constant(value)) = rule { number_bits::<T>(value.to_bits()) } else { 0 });
-        Array::from_fn(region, |mut at| {
-            for axis in (0..AXES).filter(|&axis| axes[axis]) {
-                match field.boundary[axis].map_or(Some(at[axis]), |rule| rule.source(at[axis], grid.hi[axis])) {
-                    Some(source) => at[axis] = source,
-                    None => return T::with_bits(constants[axis]),
-                }
-            }
-            if field.is_table { self.stored(id, at, step, point) } else { array.values[array.index(at)] }
-        })
+        let on_grid = |at| if field.is_table { self.stored(id, at, point) } else { array.values[array.index(at)] };
+        Array::from_fn(region, |at| field.value_at(at, grid, on_grid))
     }
-}
-
-/// Rounds a constant as the compiler does, where a denormal is not flushed.
-fn number_bits<T: Real>(bits: u64) -> u64 {
-    let _mode = Mode::set(false);
-    std::hint::black_box(T::round_from(std::hint::black_box(f64::from_bits(bits)))).bits()
 }
 
 fn slabs(region: Region) -> impl Iterator<Item = Region> {
     let extent = region.extent();
-    let axis = (0..AXES).find(|&axis| extent[axis] > LEAST_SLAB_THICKNESS).unwrap_or(0);
+    let axis = Axis::all().find(|&axis| extent[axis] > LEAST_SLAB_THICKNESS).unwrap_or(Axis::Z);
     let thickness = ((SLAB_POINTS * extent[axis] as f64 / region.volume()) as i64).max(LEAST_SLAB_THICKNESS);
     (region.lo[axis]..region.hi[axis]).step_by(thickness as usize).map(move |first| {
         let mut slab = region;

@@ -1,7 +1,6 @@
 //! Storage, threads and the tile walk. Internal to stencilc: the API is unstable.
 
 pub mod affinity;
-mod block;
 mod calibrate;
 pub mod cluster;
 mod crew;
@@ -12,20 +11,32 @@ mod error;
 mod executable;
 pub mod files;
 mod ghosts;
+mod halos;
 pub mod host;
 mod interpreter;
+mod kernel;
 mod memory;
 #[cfg(feature = "mpi")]
 pub mod mpi;
+mod nearby;
+mod numbers;
+mod pinning;
 mod points;
+mod pool;
+mod random;
 mod run;
+mod site;
 pub mod spread;
 mod start;
 mod state;
 mod storage;
+mod summary;
+mod views;
+mod watch;
 
 pub use error::Error;
 pub use executable::{Executable, asm_text, clif_text};
 pub use memory::{Guard, check_available, check_shared};
 pub use run::Outcome;
-pub use state::{Inputs, State, Summary};
+pub use state::{Inputs, State};
+pub use summary::Summary;

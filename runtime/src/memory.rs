@@ -4,7 +4,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use stencilc_compiler::layout::SLACK_BYTES;
 use stencilc_compiler::model::machine::LINE_BYTES;
 
-use crate::Error;
+use crate::error::Error;
 use crate::host::{self, Room};
 
 const PAGE: usize = 4096;
@@ -45,6 +45,13 @@ fn check(needed: f64, room: fn() -> Room) -> Result<(), Error> {
         }
         _ => Ok(()),
     }
+}
+
+/// An empty list with room for `count` items, if there is memory for `what`.
+pub fn reserved<T>(count: usize, what: &'static str) -> Result<Vec<T>, Error> {
+    let (mut items, needed) = (Vec::new(), count as f64 * size_of::<T>() as f64);
+    let has_room = check_available(needed).is_ok() && items.try_reserve_exact(count).is_ok();
+    if has_room { Ok(items) } else { Err(Error::NoRoom { what, needed }) }
 }
 
 fn map(bytes: usize) -> Result<MmapRaw, Error> {

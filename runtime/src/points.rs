@@ -1,7 +1,11 @@
 //! The corners of a point set, sorted so that a tile finds its own without looking at the others.
 
-use stencilc_compiler::points::{corners, hull};
-use stencilc_compiler::region::{AXES, Point, Region};
+use stencilc_compiler::points::{Position, cell, corners, hull, stored, weight};
+use stencilc_compiler::program::{Grid, Operation, PointSetId, Program};
+use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
+
+use crate::error::Error;
+use crate::memory::reserved;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Corner {
@@ -9,55 +13,137 @@ pub struct Corner {
     pub weight: f64,
     /// Its position's index in the set.
     pub point: usize,
-    /// Its place when the corners are listed point by point.
-    pub order: usize,
+    /// Its place in a list that has [`PointSet::width`] places for each position, in the order of a receiver's sum.
+    pub place: usize,
 }
 
 #[derive(Debug)]
 pub struct PointSet {
-    pub positions: Vec<[f64; AXES]>,
+    pub positions: Vec<Position>,
     pub hull: Region,
-    /// The point of each corner, by `Corner::order`.
-    pub owners: Vec<usize>,
+    /// For each axis of a position, its axis of storage.
+    axes: [Axis; AXES],
+    /// For each axis of a position, whether any lies between two grid points on it.
+    is_fractional: [bool; AXES],
+    packing: Packing,
     /// By grid point, and then in list order.
-    sorted: Vec<Corner>,
+    sorted: Vec<u64>,
+}
+
+/// A grid point and the index of a position in one word, whose order is theirs.
+#[derive(Debug)]
+struct Packing {
+    origin: Point,
+    /// The lowest bit of each axis. The index lies below them all.
+    shifts: [u32; AXES],
+}
+
+impl Packing {
+    /// Each axis has room for the end of the hull too.
+    fn new(hull: &Region, count: usize) -> Option<Packing> {
+        let bits = |largest: u64| u64::BITS - largest.leading_zeros();
+        let [z, y, x] = hull.extent().map(|extent| bits(extent as u64));
+        let index = bits(count as u64);
+        (index + x + y + z <= u64::BITS)
+            .then_some(Packing { origin: hull.lo, shifts: [index + x + y, index + x, index] })
+    }
+
+    #[inline]
+    fn pack(&self, at: Point, point: usize) -> u64 {
+        Axis::all().fold(point as u64, |word, axis| word | ((at[axis] - self.origin[axis]) as u64) << self.shifts[axis])
+    }
+
+    #[inline]
+    fn unpack(&self, mut word: u64) -> (Point, usize) {
+        let at = by_axis(|axis| {
+            let index = word >> self.shifts[axis];
+            word -= index << self.shifts[axis];
+            self.origin[axis] + index as i64
+        });
+        (at, word as usize)
+    }
 }
 
 impl PointSet {
-    pub fn new(positions: Vec<[f64; AXES]>) -> PointSet {
-        let listed = positions
-            .iter()
-            .enumerate()
-            .flat_map(|(point, &position)| corners(position).map(move |corner| (point, corner)));
-        let mut sorted: Vec<_> =
-            listed.enumerate().map(|(order, (point, (at, weight)))| Corner { at, weight, point, order }).collect();
-        let owners = sorted.iter().map(|corner| corner.point).collect();
-        sorted.sort_by_key(|corner| corner.at);
-        PointSet { hull: hull(&positions), positions, owners, sorted }
+    /// Fails unless every statement that uses the set can be computed at each position.
+    pub fn new(program: &Program, set: PointSetId, positions: Vec<Position>) -> Result<PointSet, Error> {
+        check(program, set, &positions)?;
+        let (grid, name) = (&program.grid, &program.point_sets[set].name);
+        let hull = hull(&positions, grid);
+        let too_many = || Error::TooManyPoints { set: name.clone(), count: positions.len() };
+        let packing = Packing::new(&hull, positions.len()).ok_or_else(too_many)?;
+        let count = positions.iter().map(|&position| cell(position, grid).volume() as usize).sum();
+        let mut sorted = reserved(count, "the sources and receivers")?;
+        for (point, &position) in positions.iter().enumerate() {
+            corners(position).for_each(|corner| sorted.push(packing.pack(stored(corner, grid), point)));
+        }
+        sorted.sort_unstable();
+        let is_fractional = std::array::from_fn(|axis| positions.iter().any(|position| position[axis].fract() != 0.0));
+        Ok(PointSet { positions, hull, axes: grid.declared_order(), is_fractional, packing, sorted })
     }
 
-    pub fn collect_within(&self, region: &Region, found: &mut Vec<Corner>) {
-        found.clear();
+    /// The most corners of a position.
+    pub fn width(&self) -> usize {
+        1 << self.is_fractional.iter().filter(|&&is| is).count()
+    }
+
+    /// The corners in a region, by grid point and then in list order.
+    pub fn within(&self, region: &Region) -> impl Iterator<Item = Corner> {
         let region = region.intersect(&self.hull);
         let mut rest = if region.is_empty() { &[][..] } else { &self.sorted[..] };
-        while let Some(corner) = rest.first() {
-            let [z, y, x] = corner.at;
-            if region.holds(corner.at) {
-                found.push(*corner);
-                rest = &rest[1..];
-                continue;
+        std::iter::from_fn(move || {
+            loop {
+                let (at, point) = self.packing.unpack(*rest.first()?);
+                if region.holds(at) {
+                    rest = &rest[1..];
+                    return Some(self.corner(at, point));
+                }
+                let next = self.packing.pack(next_in(&region, at)?, 0);
+                rest = &rest[rest.partition_point(|&word| word < next)..];
             }
-            // Skips to the next point of the region.
-            let [z0, y0, x0] = region.lo;
-            let next = match () {
-                () if z >= region.hi[0] => return,
-                () if z < z0 => region.lo,
-                () if y < y0 => [z, y0, x0],
-                () if y >= region.hi[1] => [z + 1, y0, x0],
-                () if x < x0 => [z, y, x0],
-                () => [z, y + 1, x0],
-            };
-            rest = &rest[rest.partition_point(|corner| corner.at < next)..];
+        })
+    }
+
+    #[inline]
+    fn corner(&self, at: Point, point: usize) -> Corner {
+        let (position, corner) = (self.positions[point], self.axes.map(|axis| at[axis]));
+        let fractional = (0..AXES).filter(|&axis| self.is_fractional[axis]);
+        let place = fractional.fold(point, |place, axis| 2 * place + usize::from(corner[axis] as f64 > position[axis]));
+        Corner { at, weight: weight(position, corner), point, place }
+    }
+}
+
+/// A point after `at`, which is outside the region, and not after the region's next one.
+fn next_in(region: &Region, [z, y, x]: Point) -> Option<Point> {
+    let [z0, y0, x0] = region.lo;
+    Some(match () {
+        () if z >= region.hi[Z] => return None,
+        () if z < z0 => region.lo,
+        () if y < y0 => [z, y0, x0],
+        () if y >= region.hi[Y] => [z + 1, y0, x0],
+        () if x < region.lo[X] => [z, y, x0],
+        () => [z, y + 1, x0],
+    })
+}
+
+fn check(program: &Program, set: PointSetId, positions: &[Position]) -> Result<(), Error> {
+    let readable = program.operations().filter_map(|(_, operation)| match *operation {
+        Operation::Inject { set: used, within, .. } | Operation::Sample { set: used, within, .. } => {
+            (used == set).then_some(within)
+        }
+        _ => None,
+    });
+    let Grid { names, axes, .. } = &program.grid;
+    let allowed = readable.fold(program.grid.region(), |allowed, within| allowed.intersect(&within));
+    for (index, position) in positions.iter().enumerate() {
+        for ((&value, &axis), name) in position[AXES - axes.len()..].iter().zip(axes).zip(names) {
+            let (first, last) = (allowed.lo[axis], allowed.hi[axis] - 1);
+            if !(first as f64..=last as f64).contains(&value) {
+                let (set, is_narrowed) =
+                    (program.point_sets[set].name.clone(), last - first + 1 < program.grid.size[axis]);
+                return Err(Error::PointOutside { set, index, axis: name.clone(), value, first, last, is_narrowed });
+            }
         }
     }
+    Ok(())
 }

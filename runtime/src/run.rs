@@ -1,130 +1,185 @@
 //! A run: a loop of time blocks. Between two, every field is at one step and the caller has control.
 
 use std::ops::ControlFlow;
+use std::sync::PoisonError;
 use std::time::Instant;
 
 use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Backend;
-use stencilc_compiler::program::{Precision, Real, Statement};
+use stencilc_compiler::program::{Precision, Real};
+use stencilc_compiler::schedule::Slot;
 
-use crate::block::{Block, Results, make_room};
+use crate::engine::{Driver, even_block, lending};
+use crate::error::Error;
+use crate::halos::Exchange;
 use crate::interpreter::Interpreter;
-use crate::storage::home_patch;
-use crate::{Error, State, engine, start};
-
-/// A time block is cut short rather than hold more sampled corners than this.
-const MAX_SAMPLED_CORNERS: usize = 1 << 24;
+use crate::numbers::Numbers;
+use crate::site::Site;
+use crate::start::Start;
+use crate::state::State;
+use crate::storage::{Buffer, home_patch};
+use crate::watch::Watch;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Outcome {
     pub steps: u64,
     pub seconds: f64,
+    /// What the model expects of the passes that ran. The interpreter does not count them.
+    pub predicted_seconds: Option<f64>,
     pub converged: bool,
     pub cancelled: bool,
 }
 
-/// Advances the fields by one block, and stores its results.
-pub(crate) type Advance<'a> = dyn FnMut(&mut Block, &mut Results) + 'a;
+/// Does so many steps from a `t` on, and takes their records.
+type Advance<'a> = dyn FnMut(u64, u64, &mut Numbers, &mut Watch) -> Result<(), Error> + 'a;
+
+struct Progress<'a> {
+    first_step: u64,
+    wanted: u64,
+    outcome: Outcome,
+    is_half_done: bool,
+    observer: &'a mut dyn FnMut(u64) -> ControlFlow<()>,
+    abandons: &'a mut dyn FnMut() -> bool,
+}
 
 impl State {
     /// Does up to `steps` steps. `observer` is told how many are done after each time block, and may stop the run.
     pub fn run(&mut self, steps: u64, observer: &mut dyn FnMut(u64) -> ControlFlow<()>) -> Result<Outcome, Error> {
+        self.run_or_abandon(steps, observer, &mut || false)
+    }
+
+    /// As [`State::run`]. `abandons` is asked often within the loops of a step, and may end the run with an error and
+    /// the step half done.
+    pub fn run_or_abandon(
+        &mut self,
+        steps: u64,
+        observer: &mut dyn FnMut(u64) -> ControlFlow<()>,
+        abandons: &mut dyn FnMut() -> bool,
+    ) -> Result<Outcome, Error> {
         self.check_steps(steps)?;
         if steps == 0 {
             return Ok(Outcome::default());
         }
-        let started = Instant::now();
-        let mut progress = Progress {
-            wanted: steps,
-            outcome: Outcome::default(),
-            records: std::mem::take(&mut self.records),
-            observer,
+        let (started, outcome) = (Instant::now(), Outcome::default());
+        let mut progress =
+            Progress { first_step: self.step, wanted: steps, outcome, is_half_done: false, observer, abandons };
+        let compiled = self.compiled();
+        let run = match (compiled.segments[0].plan.backend, compiled.program.precision) {
+            (Backend::Reference, Precision::F32) => State::interpret::<f32>,
+            (Backend::Reference, Precision::F64) => State::interpret::<f64>,
+            (_, Precision::F32) => State::drive::<f32>,
+            (_, Precision::F64) => State::drive::<f64>,
         };
-        let ended = match self.compiled().program.precision {
-            Precision::F32 => self.run_in::<f32>(&mut progress),
-            Precision::F64 => self.run_in::<f64>(&mut progress),
-        };
-        self.records = progress.records;
-        self.step += progress.outcome.steps;
+        // If the observer panics, neither the step nor the fields' places are known.
+        self.is_half_done = true;
+        let ended = run(self, &mut progress);
+        (self.step, self.is_half_done) = (self.step + progress.outcome.steps, progress.is_half_done);
         ended.map(|()| Outcome { seconds: started.elapsed().as_secs_f64(), ..progress.outcome })
     }
 
-    /// Although this takes `&self`, the caller holds the only borrow: the code below writes the buffers.
-    fn run_in<T: Real>(&self, progress: &mut Progress) -> Result<(), Error> {
-        let Compiled { program, plan, .. } = self.compiled();
-        let sampled = program.statements.iter().map(|statement| {
-            if let Statement::Sample { set, .. } = statement { self.points[*set].owners.len() } else { 0 }
-        });
-        let longest = self
-            .window_steps
-            .min(progress.wanted)
-            .min((MAX_SAMPLED_CORNERS / sampled.sum::<usize>().max(1)).max(1) as u64);
-        if plan.backend != Backend::Reference {
-            // SAFETY: `run` has borrowed the state for writing.
-            return unsafe {
-                engine::drive::<T, _>(self, longest, |advance| self.blocks::<T>(progress, longest, advance))
-            }?;
-        }
-        // SAFETY: as above.
-        let mut interpreter = unsafe { Interpreter::<T>::load(self) };
-        let ended = self.blocks::<T>(progress, 1, &mut |block, results| interpreter.step(block, results));
+    fn interpret<T: Real>(&mut self, progress: &mut Progress) -> Result<(), Error> {
+        // SAFETY: `self` is borrowed for writing, and under this back end no field leaves its buffer.
+        let mut interpreter = unsafe { Interpreter::<T>::load(&self.site) };
+        let step = &mut |step, _, numbers: &mut _, watch: &mut Watch| interpreter.step(step, numbers, watch);
+        let ended = progress.blocks::<T>(&self.site, &mut self.numbers, 1, step);
         interpreter.store();
         ended
     }
 
-    fn blocks<T: Real>(&self, progress: &mut Progress, longest: u64, advance: &mut Advance) -> Result<(), Error> {
-        let program = &self.compiled().program;
-        let (mut block, mut results) = (Block::default(), Results::new(program, &self.points, longest));
-        let Progress { wanted, outcome, records, observer } = progress;
-        while outcome.steps < *wanted && !outcome.converged && !outcome.cancelled {
-            let first_step = self.step + outcome.steps;
-            let to_next_test = program.until.as_ref().map_or(u64::MAX, |until| until.every - first_step % until.every);
-            // Even blocks, so that the last is not a short and costly one.
-            let stretch = (*wanted - outcome.steps).min(to_next_test);
-            let steps = stretch.div_ceil(stretch.div_ceil(longest));
-            block.prepare(program, first_step, steps);
-            self.move_windows::<T>(first_step, steps);
-            advance(&mut block, &mut results);
-            outcome.steps += steps;
-            results.append_to(records, program, &self.points, &block);
-            outcome.converged = results.converged(records, program, first_step + steps - 1)?;
-
-            let has_room = outcome.steps == *wanted || make_room(records, program, &self.points, longest);
-            let mut stops = [observer(outcome.steps).is_break(), !has_room].map(u64::from);
-            self.cluster.iter().for_each(|cluster| cluster.merge_bits(&mut stops));
-            if stops[1] != 0 && !outcome.converged {
-                return Err(Error::RecordsFull { step: first_step + steps });
-            }
-            outcome.cancelled = stops[0] != 0 && outcome.steps < *wanted && !outcome.converged;
-        }
-        Ok(())
-    }
-
-    /// Computes the rows of the fields over `t` for the next block.
-    fn move_windows<T: Real>(&self, first_step: u64, steps: u64) {
-        if self.windows.is_empty() {
-            return;
-        }
-        let Compiled { program, schedule, layout, .. } = self.compiled();
-        let fields: Vec<_> = self.storage.buffers.iter().collect();
-        for &id in &self.windows {
-            let (window, ghosts) = (fields[id], &self.executable.ghosts[schedule.buffers[id].ghosts]);
-            window.move_to_step(first_step);
-            for patch in layout.patches().chain(layout.owned.is_empty().then(|| home_patch(layout))) {
-                let layers = window.layers().take_while(|&(step, _)| step < first_step + steps);
-                // SAFETY: the workers wait between blocks, and the region is the patch's own.
-                unsafe {
-                    start::compute::<T>(&program.fields[id], window, &fields, patch.region, &patch, layers);
-                    ghosts.push_layers::<T>(window, &patch.region, &patch);
-                }
+    fn drive<T: Real>(&mut self, progress: &mut Progress) -> Result<(), Error> {
+        let State { site, pool, engine, crew, numbers, loans, .. } = self;
+        let crew = crew.get_mut().unwrap_or_else(PoisonError::into_inner);
+        crew.muster()?;
+        let mut homes = Vec::new();
+        for (field, loan) in loans.iter_mut().enumerate() {
+            homes.extend(loan.is_lent.get_mut().then(|| (field, pool.holder(field))));
+            if std::mem::take(loan.was_written.get_mut()) || *loan.is_lent.get_mut() {
+                // SAFETY: `self` is borrowed for writing, and no worker runs.
+                unsafe { lending::refresh::<T>(site, pool, field) };
             }
         }
+        if site.sharers().is_some() {
+            let own: Vec<_> = (0..loans.len()).map(|field| Some(pool.holder(field))).collect();
+            // SAFETY: as above.
+            unsafe { Exchange::of_constants(site).run::<T>(site, &own, &mut || ()) };
+        }
+
+        // SAFETY: as above. The windows move between the driver's calls.
+        let mut driver = unsafe { Driver::new(site, engine, pool, crew) };
+        let longest = driver.longest().min(if site.windows.is_empty() { u64::MAX } else { self.window_steps });
+        let steps =
+            &mut |step, count, numbers: &mut _, watch: &mut Watch| driver.steps::<T>(step, count, numbers, watch);
+        let ended = progress.blocks::<T>(site, numbers, longest, steps);
+        progress.outcome.predicted_seconds = Some(driver.predicted_seconds);
+        pool.end_run(loans.len());
+        // SAFETY: as above.
+        unsafe { lending::move_home(site, pool, crew, &homes) };
+        ended
     }
 }
 
-struct Progress<'a> {
-    wanted: u64,
-    outcome: Outcome,
-    records: Vec<Vec<f64>>,
-    observer: &'a mut dyn FnMut(u64) -> ControlFlow<()>,
+impl Progress<'_> {
+    fn blocks<T: Real>(
+        &mut self,
+        site: &Site,
+        numbers: &mut Numbers,
+        longest: u64,
+        advance: &mut Advance,
+    ) -> Result<(), Error> {
+        let (program, cluster) = (&site.compiled().program, site.cluster.as_deref());
+        let Progress { first_step, wanted, outcome, is_half_done, observer, abandons } = self;
+        let mut watch = Watch::new(&mut **abandons, cluster, program.grid.region().volume());
+        let (mut stops, longest) = (false, longest.min(*wanted));
+        while outcome.steps < *wanted && !outcome.converged {
+            let (step, has_room) = (*first_step + outcome.steps, numbers.make_room(program, &site.points, longest));
+            let mut ends = [stops, !has_room].map(u64::from);
+            cluster.inspect(|cluster| cluster.merge_bits(&mut ends));
+            match ends {
+                [0, 0] => {}
+                [_, 0] => {
+                    outcome.cancelled = true;
+                    break;
+                }
+                _ => return Err(Error::RecordsFull { step }),
+            }
+            let to_next_test = program.until.as_ref().map_or(u64::MAX, |until| until.every - step % until.every);
+            let count = even_block((*wanted - outcome.steps).min(to_next_test), longest);
+            move_windows::<T>(site, &numbers.scalars, step..step + count);
+            advance(step, count, numbers, &mut watch).inspect_err(|_| *is_half_done = true)?;
+            outcome.steps += count;
+            outcome.converged = numbers.converged(program, step + count - 1)?;
+            stops = observer(outcome.steps).is_break();
+        }
+        Ok(())
+    }
+}
+
+/// Computes the rows of the fields over `t` for the next block. All that they read stays in its own buffer.
+fn move_windows<T: Real>(site: &Site, scalars: &[f64], steps: std::ops::Range<u64>) {
+    if site.windows.is_empty() {
+        return;
+    }
+    let Compiled { program, segments, layout, .. } = site.compiled();
+    let fields: Vec<&Buffer> = site.storage.buffers.values().collect();
+    let patches: Vec<_> = layout.patches().chain(layout.owned.is_empty().then(|| home_patch(layout))).collect();
+    let regions: Vec<_> = patches.iter().map(|patch| patch.region).collect();
+    for &id in &site.windows {
+        let (field, window) = (&program.fields[id], fields[id]);
+        let ghosts = &site.executable.ghosts[segments[0].schedule.buffers[Slot::of_field(id)].ghosts];
+        window.move_to_step(steps.start);
+        // SAFETY: the workers wait between blocks, and each region is its patch's own.
+        unsafe {
+            let start =
+                Start::new::<T>(site, (&field.start, field.start_region), (&fields, scalars), &regions, steps.clone());
+            for patch in &patches {
+                start.store::<T>(
+                    window,
+                    patch.region,
+                    patch,
+                    window.layers().take_while(|(step, _)| steps.contains(step)),
+                );
+                ghosts.push_layers::<T>(window, &patch.region, patch);
+            }
+        }
+    }
 }

@@ -1,67 +1,135 @@
 //! Start values, computed in f64 and rounded once.
 
-use stencilc_compiler::layout::Patch;
-use stencilc_compiler::program::{Dimension, Field, Leaf, Real, Scratch};
-use stencilc_compiler::region::{Point, Region, X};
+use std::ops::Range;
 
+use cranelift_entity::EntityRef;
+use stencilc_compiler::layout::Patch;
+use stencilc_compiler::program::{Formula, Leaf, Real, Scratch};
+use stencilc_compiler::region::{AXES, Point, Region, X};
+
+use crate::nearby::Nearby;
+use crate::random::fill_random;
+use crate::site::Site;
 use crate::storage::Buffer;
 
-/// The finaliser of SplitMix64.
-fn mix(mut bits: u64) -> u64 {
-    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ bits >> 31
+/// The step and the point of one layer of a buffer.
+type LayerIndex = (u64, usize);
+
+/// One start value, with all that it reads.
+pub struct Start<'a> {
+    site: &'a Site,
+    formula: &'a Formula,
+    /// Where its reads are possible.
+    possible: Region,
+    /// The buffer of each field.
+    fields: &'a [&'a Buffer],
+    scalars: &'a [f64],
+    nearby: Nearby,
 }
 
-fn absorb(key: u64, index: u64) -> u64 {
-    mix(key.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
-}
-
-/// Saved runs depend on these numbers, so they must never change.
-fn fill_random(out: &mut [f64], seed: u64, step: u64, point: usize, [z, y, x]: Point) {
-    let row = [step, point as u64, z as u64, y as u64].into_iter().fold(mix(seed), absorb);
-    for (out, x) in out.iter_mut().zip(x as u64..) {
-        *out = (absorb(row, x) >> 40) as i32 as f64 / f64::from(1 << 24);
+impl<'a> Start<'a> {
+    /// For computing on the `regions` of this rank, in these steps. All ranks call this together.
+    ///
+    /// # Safety
+    /// Nothing writes the fields that the formula reads while this lives.
+    pub unsafe fn new<T: Real>(
+        site: &'a Site,
+        (formula, possible): (&'a Formula, Option<Region>),
+        (fields, scalars): (&'a [&'a Buffer], &'a [f64]),
+        regions: &[Region],
+        steps: Range<u64>,
+    ) -> Start<'a> {
+        let possible = possible.unwrap_or(site.compiled().layout.grid);
+        let regions: Vec<_> = regions.iter().map(|region| region.intersect(&possible)).collect();
+        // SAFETY: the caller's promise.
+        let nearby = unsafe { Nearby::fetch::<T>(site, formula, fields, &regions, steps) };
+        Start { site, formula, possible, fields, scalars, nearby }
     }
-}
 
-/// Computes a field on a region of a patch, in these layers.
-///
-/// # Safety
-/// `region` is in `patch`, and no other thread writes the fields or reads this one there.
-pub unsafe fn compute<T: Real>(
-    field: &Field,
-    target: &Buffer,
-    fields: &[&Buffer],
-    region: Region,
-    patch: &Patch,
-    layers: impl Iterator<Item = (u64, usize)>,
-) {
-    let (region, mut scratch) = (target.project(region), Scratch::default());
-    debug_assert_eq!(field.has(Dimension::Time), target.spec.steps.is_some());
-    for (step, point) in layers {
-        for [z, y, first] in region.rows() {
-            for x in (first..region.hi[X]).step_by(field.start.batch()) {
-                let (at, count) = ([z, y, x], field.start.batch().min((region.hi[X] - x) as usize));
-                let values = field.start.evaluate(&mut scratch, count, |leaf, out: &mut [f64]| match leaf {
-                    Leaf::Coordinate(X) => out.iter_mut().zip(x..).for_each(|(out, x)| *out = x as f64),
-                    Leaf::Coordinate(axis) => out.fill(at[axis] as f64),
-                    Leaf::Time => out.fill(step as f64),
-                    Leaf::PointIndex => out.fill(point as f64),
-                    Leaf::Random(seed) => fill_random(out, seed, step, point, at),
-                    Leaf::Read(earlier) => {
-                        let layer = fields[earlier as usize].layer::<T>(patch.shift, step, point);
-                        // SAFETY: an earlier field is over some of this one's axes, so the point is in its patch.
-                        let read = |x| unsafe { layer.at([z, y, x]).read() };
-                        out.iter_mut().zip(x..).for_each(|(out, x)| *out = read(x).widen());
-                    }
-                    _ => unreachable!("{leaf:?} stands in no start value"),
+    /// Computes a field on a region, in these layers.
+    ///
+    /// # Safety
+    /// `region` is in `patch` and in one of those given to `new`, and no other thread uses `target` there.
+    pub unsafe fn store<T: Real>(
+        &self,
+        target: &Buffer,
+        region: Region,
+        patch: &Patch,
+        layers: impl Iterator<Item = LayerIndex>,
+    ) {
+        let (region, possible) = (target.project(region), target.project(self.possible));
+        for (step, point) in layers {
+            let layer = target.layer::<T>(patch.shift, step, point);
+            // SAFETY: each row is in the patch, and the caller keeps other threads from it.
+            unsafe {
+                for rest in region.without(&possible) {
+                    rest.rows().for_each(|start| layer.at(start).write_bytes(0, rest.extent()[X] as usize));
+                }
+                self.evaluate::<T>(region.intersect(&possible), patch, (step, point), |at, values| {
+                    let row = std::slice::from_raw_parts_mut(layer.at(at), values.len());
+                    row.iter_mut().zip(values).for_each(|(out, &value)| *out = T::round_from(value));
                 });
-                // SAFETY: the row is in the patch, and the caller keeps other threads from it.
-                let row = unsafe {
-                    std::slice::from_raw_parts_mut(target.layer::<T>(patch.shift, step, point).at(at), count)
-                };
-                row.iter_mut().zip(values).for_each(|(out, &value)| *out = T::round_from(value));
+            }
+        }
+    }
+
+    /// Gives `visit` the values on a region, a piece of a row at a time.
+    ///
+    /// # Safety
+    /// `region` is in `patch` and in one of those given to `new`, and all reads are possible there.
+    pub unsafe fn evaluate<T: Real>(
+        &self,
+        region: Region,
+        patch: &Patch,
+        layer: LayerIndex,
+        mut visit: impl FnMut(Point, &[f64]),
+    ) {
+        let (batch, mut scratch) = (self.formula.batch(), Scratch::default());
+        for [z, y, first] in region.rows() {
+            for x in (first..region.hi[X]).step_by(batch) {
+                let count = batch.min((region.hi[X] - x) as usize);
+                // SAFETY: the caller's promise.
+                let fill = |leaf, out: &mut [f64]| unsafe { self.fill::<T>(leaf, [z, y, x], patch, layer, out) };
+                visit([z, y, x], self.formula.evaluate(&mut scratch, count, fill));
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Start::evaluate`], of the row that starts at `at`.
+    unsafe fn fill<T: Real>(
+        &self,
+        leaf: Leaf,
+        at @ [z, y, x]: Point,
+        patch: &Patch,
+        (step, point): LayerIndex,
+        out: &mut [f64],
+    ) {
+        let program = &self.site.compiled().program;
+        match leaf {
+            Leaf::Coordinate(X) => out.iter_mut().zip(x..).for_each(|(out, x)| *out = x as f64),
+            Leaf::Coordinate(axis) => out.fill(at[axis] as f64),
+            Leaf::Time => out.fill(step as f64),
+            Leaf::PointIndex => out.fill(point as f64),
+            Leaf::Scalar(scalar) => out.fill(self.scalars[scalar as usize]),
+            Leaf::Random(seed) => {
+                let order = program.grid.declared_order();
+                let along = (0..AXES).find(|&place| order[place] == X).expect("every axis has a place");
+                fill_random(out, seed, step, point, order.map(|axis| at[axis]), along);
+            }
+            Leaf::Read(earlier) => {
+                let layer = self.fields[earlier.index()].layer::<T>(patch.shift, step, point);
+                // SAFETY: an earlier field is over some of this one's axes, so the point is in its patch.
+                out.iter_mut().zip(x..).for_each(|(out, x)| *out = unsafe { layer.at([z, y, x]).read() }.widen());
+            }
+            _ => {
+                let (earlier, offsets) = self.formula.read(leaf).expect("no other leaf stands in a start value");
+                let (field, buffer) = (earlier.index(), self.fields[earlier.index()]);
+                // SAFETY: the promise made to `new`.
+                let on_grid = |at| unsafe { self.nearby.read::<T>(self.site, field, buffer, (step, point), at) };
+                for (out, x) in out.iter_mut().zip(x..) {
+                    *out = program.fields[field].value_at(offsets.from([z, y, x]), &program.grid, on_grid);
+                }
             }
         }
     }

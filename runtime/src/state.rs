@@ -1,21 +1,28 @@
-//! The fields, point sets and records of one simulation.
-//!
-//! Between runs, field `f` is in buffer `f`, at an address that never changes.
+//! The fields, scalars, point sets and records of one simulation, and the workers that last as long as it does.
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder, StrideShape};
 use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Backend;
 use stencilc_compiler::plan::ranks::owned_by;
-use stencilc_compiler::program::{Dimension, FieldId, PointSetId, Precision, Program, Real, Reduction};
-use stencilc_compiler::region::{AXES, Region, X};
+use stencilc_compiler::points::Position;
+use stencilc_compiler::program::{Declared, Dimension, FieldId, PointSetId, Precision, Real, ScalarId};
+use stencilc_compiler::region::{AXES, Axis, Region, X};
+use stencilc_compiler::total::Total;
 
-use crate::cluster::Cluster;
-use crate::crew::in_parallel;
+use crate::cluster::{Cluster, merge_totals};
+use crate::crew::Crew;
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::executable::Executable;
+use crate::memory::Guard;
+use crate::numbers::Numbers;
 use crate::points::PointSet;
+use crate::pool::{Pool, buffer_classes};
+use crate::site::Site;
+use crate::start::Start;
 use crate::storage::{Buffer, Spec, Storage, home_patch};
-use crate::{Error, Executable, Guard, start};
 
 /// The computed rows of the fields over `t` take at most this much memory, or else one row each.
 const MAX_WINDOW_BYTES: f64 = (64 << 20) as f64;
@@ -23,7 +30,7 @@ const MAX_WINDOW_BYTES: f64 = (64 << 20) as f64;
 #[derive(Default)]
 pub struct Inputs {
     /// In place of the program's positions.
-    pub points: Vec<(PointSetId, Vec<[f64; AXES]>)>,
+    pub points: Vec<(PointSetId, Vec<Position>)>,
     /// The rows of each field over `t` that will be loaded.
     pub time_rows: Vec<(FieldId, u64)>,
     pub first_step: u64,
@@ -33,261 +40,222 @@ pub struct Inputs {
 }
 
 pub struct State {
-    pub(crate) executable: Arc<Executable>,
-    pub(crate) storage: Storage,
-    pub(crate) points: Vec<PointSet>,
-    /// The fields over `t` that are computed for each time block, in order.
-    pub(crate) windows: Vec<FieldId>,
+    pub(crate) site: Site,
+    pub(crate) pool: Pool,
+    pub(crate) engine: Engine,
+    pub(crate) crew: Mutex<Crew>,
+    pub(crate) numbers: Numbers,
+    /// For each field.
+    pub(crate) loans: Vec<Loan>,
     /// The steps that a window holds, and so the most in a time block.
     pub(crate) window_steps: u64,
-    pub(crate) records: Vec<Vec<f64>>,
     pub(crate) step: u64,
-    pub(crate) cluster: Option<Arc<dyn Cluster>>,
+    pub(crate) is_half_done: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Summary {
-    pub min: f64,
-    pub max: f64,
-    pub mean: f64,
-    pub finite: bool,
-}
-
-fn checked_points(program: &Program, set: PointSetId, positions: Vec<[f64; AXES]>) -> Result<PointSet, Error> {
-    let grid = &program.grid;
-    for (index, position) in positions.iter().enumerate() {
-        if let Some(axis) = (0..AXES).find(|&axis| !(0.0..=(grid.size[axis] - 1) as f64).contains(&position[axis])) {
-            let (set, name) =
-                (program.point_sets[set].name.clone(), grid.names[axis.saturating_sub(grid.first_axis())].clone());
-            return Err(Error::PointOutside {
-                set,
-                index,
-                axis: name,
-                value: position[axis],
-                last: grid.size[axis] - 1,
-            });
-        }
-    }
-    Ok(PointSet::new(positions))
+/// What callers may have done to a field since the last run.
+pub(crate) struct Loan {
+    /// One may hold a pointer to it.
+    pub is_lent: AtomicBool,
+    pub was_written: AtomicBool,
 }
 
 /// Goes by the whole grid, so that all ranks agree.
 fn window_steps(compiled: &Compiled, windows: &[FieldId], points: &[PointSet]) -> u64 {
-    let Compiled { program, plan, .. } = compiled;
+    let program = &compiled.program;
     let extent = |dimension: &Dimension| match *dimension {
         Dimension::Axis(axis) => program.grid.size[axis] as f64,
         Dimension::Points(set) => points[set].positions.len() as f64,
         Dimension::Time => 1.0,
     };
     let row: f64 = windows.iter().map(|&id| program.fields[id].dimensions.iter().map(extent).product::<f64>()).sum();
-    ((MAX_WINDOW_BYTES / row.max(1.0)) as u64 / program.precision.bytes() as u64).clamp(1, plan.time_block)
+    ((MAX_WINDOW_BYTES / row.max(1.0)) as u64 / program.precision.bytes() as u64)
+        .clamp(1, compiled.main().plan.time_block)
+}
+
+fn point_sets(compiled: &Compiled, mut given: Vec<(PointSetId, Vec<Position>)>) -> Result<Vec<PointSet>, Error> {
+    let program = &compiled.program;
+    let checked = |set: PointSetId| {
+        let loaded = given.iter_mut().rfind(|(id, _)| *id == set).map(|(_, positions)| std::mem::take(positions));
+        PointSet::new(program, set, loaded.unwrap_or_else(|| program.point_sets[set].positions.clone()))
+    };
+    (0..program.point_sets.len()).map(checked).collect()
 }
 
 impl State {
     /// Checks that the memory is there, and allocates the fields. [`State::initialize`] gives them values.
-    pub fn new(executable: Arc<Executable>, mut inputs: Inputs) -> Result<State, Error> {
-        let Compiled { program, schedule, plan, layout, .. } = executable.compiled();
-        assert!(plan.ranks() == 1 || inputs.cluster.is_some(), "a plan for several ranks needs a cluster");
-        let mut points = Vec::new();
-        for (set, declared) in program.point_sets.iter().enumerate() {
-            let given =
-                inputs.points.iter_mut().rfind(|(id, _)| *id == set).map(|(_, positions)| std::mem::take(positions));
-            points.push(checked_points(program, set, given.unwrap_or_else(|| declared.positions.clone()))?);
-        }
-        let loaded_rows = |field: FieldId| inputs.time_rows.iter().rfind(|(id, _)| *id == field).map(|&(_, rows)| rows);
+    pub fn new(executable: Arc<Executable>, inputs: Inputs) -> Result<State, Error> {
+        let Inputs { points, time_rows, first_step, cluster, guard } = inputs;
+        let compiled @ Compiled { program, layout, .. } = executable.compiled();
+        assert!(compiled.main().plan.ranks() == 1 || cluster.is_some(), "a plan for several ranks needs a cluster");
+        let points = point_sets(compiled, points)?;
+        let loaded_rows = |field: FieldId| time_rows.iter().rfind(|(id, _)| *id == field).map(|&(_, rows)| rows);
         let is_window = |&id: &FieldId| program.fields[id].has(Dimension::Time) && loaded_rows(id).is_none();
         let windows: Vec<_> = (0..program.fields.len()).filter(is_window).collect();
-        let window_steps = window_steps(executable.compiled(), &windows, &points);
-        let mut specs: Vec<_> =
-            schedule.buffers.iter().map(|buffer| Spec { axes: buffer.axes, points: None, steps: None }).collect();
+        let window_steps = window_steps(compiled, &windows, &points);
+
+        let mut classes = buffer_classes(compiled);
+        let mut interpreter_bytes = 0.0;
+        if compiled.main().plan.backend == Backend::Reference {
+            let arrays = classes.len() + program.locals.len();
+            interpreter_bytes = arrays as f64 * layout.owned.volume() * program.precision.bytes() as f64;
+            classes.truncate(program.fields.len());
+        }
+        let mut specs = vec![Spec { axes: layout.axes, points: None, steps: None }; classes.len()];
         for (id, (field, spec)) in program.fields.iter().zip(&mut specs).enumerate() {
+            spec.axes = field.axes();
             spec.points = field.point_set().map(|set| points[set].positions.len());
             spec.steps = field.has(Dimension::Time).then(|| loaded_rows(id).unwrap_or(window_steps));
         }
-        let mut interpreter_bytes = 0.0;
-        if plan.backend == Backend::Reference {
-            interpreter_bytes = specs.len() as f64 * layout.owned.volume() * program.precision.bytes() as f64;
-            specs.truncate(program.fields.len());
-        }
-        let storage = Storage::new(&specs, layout, interpreter_bytes, inputs.guard)?;
-        let records = vec![Vec::new(); program.records.len()];
-        let Inputs { first_step: step, cluster, guard, .. } = inputs;
-        let state = State { executable, storage, points, windows, window_steps, records, step, cluster };
-        if guard.is_none() {
-            state.touch_pages();
+        let storage = Storage::new(&specs, layout, interpreter_bytes, guard)?;
+        let loan = |_| Loan { is_lent: false.into(), was_written: true.into() };
+        let (loans, pool) = (program.fields.iter().map(loan).collect(), Pool::new(classes, program.fields.len()));
+        let (numbers, crew) = (Numbers::new(program, &points)?, Mutex::new(Crew::new(compiled.workers())?));
+        let site = Site { executable, storage, points, windows, cluster };
+        let engine = Engine::new(&site)?;
+        let mut state =
+            State { site, pool, engine, crew, numbers, loans, window_steps, step: first_step, is_half_done: false };
+        match state.compiled().program.precision {
+            Precision::F32 => state.prepare_buffers::<f32>(guard.is_none()),
+            Precision::F64 => state.prepare_buffers::<f64>(guard.is_none()),
         }
         Ok(state)
     }
 
     /// Goes on under another plan for the same program. The buffers must be the same.
-    pub fn replan(&mut self, executable: Arc<Executable>) {
+    pub fn replan(&mut self, executable: Arc<Executable>) -> Result<(), Error> {
         let (old, new) = (self.compiled(), executable.compiled());
-        let axes = |compiled: &Compiled| compiled.schedule.buffers.iter().map(|buffer| buffer.axes).collect::<Vec<_>>();
-        assert!(old.layout == new.layout && axes(old) == axes(new) && self.windows.is_empty());
-        self.window_steps = new.plan.time_block;
-        self.executable = executable;
+        assert!(old.layout == new.layout && buffer_classes(old) == buffer_classes(new) && self.site.windows.is_empty());
+        if new.workers() != old.workers() {
+            // The old crew goes first, so that the new one may have its CPUs.
+            self.crew = Mutex::new(Crew::new(1)?);
+            self.crew = Mutex::new(Crew::new(new.workers())?);
+        }
+        self.window_steps = new.main().plan.time_block;
+        self.site.executable = executable;
+        self.engine = Engine::new(&self.site)?;
+        Ok(())
     }
 
     pub(crate) fn compiled(&self) -> &Compiled {
-        self.executable.compiled()
+        self.site.compiled()
     }
 
-    /// Faults the whole-grid buffers in, each part from the thread that will mostly use it.
-    fn touch_pages(&self) {
-        const PAGE: usize = 4096;
-        let workers = self.compiled().plan.workers;
-        in_parallel(workers, |worker| {
-            for buffer in self.storage.buffers.iter().filter(|buffer| buffer.spec.steps.is_none()) {
-                for byte in (buffer.bytes * worker / workers..buffer.bytes * (worker + 1) / workers).step_by(PAGE) {
-                    // SAFETY: the byte is in the buffer, in this worker's share, and zero already.
-                    unsafe { buffer.data().add(byte).write_volatile(0) };
+    pub(crate) fn buffer(&self, field: FieldId) -> &Buffer {
+        &self.site.storage.buffers[self.pool.holder(field)]
+    }
+
+    pub(crate) fn field_buffers(&self) -> Vec<&Buffer> {
+        (0..self.loans.len()).map(|field| self.buffer(field)).collect()
+    }
+
+    /// Only the caller's thread works where a forked process can start no others.
+    fn crew(&self) -> MutexGuard<'_, Crew> {
+        let mut crew = self.crew.lock().unwrap_or_else(PoisonError::into_inner);
+        if crew.muster().is_err() {
+            *crew = Crew::new(1).expect("a crew of one starts no thread");
+        }
+        crew
+    }
+
+    /// Faults the whole-grid buffers in, each box from the worker whose task it is, and writes the constant ghosts.
+    fn prepare_buffers<T: Real>(&mut self, touches: bool) {
+        const PAGE_BYTES: usize = 4096;
+        let (Site { executable, storage, .. }, compiled) = (&self.site, self.compiled());
+        let (layout, plan) = (&compiled.layout, &compiled.main().plan);
+        let touch = |buffer: &Buffer, task: usize| {
+            let own = owned_by(task, plan.split, &Region::of_size(layout.owned.extent())).shifted(layout.owned.lo);
+            let layer = buffer.layer::<T>(home_patch(layout).shift, 0, 0);
+            for [z, y, first] in own.rows() {
+                for x in (first..own.hi[X]).step_by(PAGE_BYTES / size_of::<T>()) {
+                    // SAFETY: the point is in the home patch, in this worker's task alone, and zero already.
+                    unsafe { layer.at([z, y, x]).write_volatile(T::default()) };
                 }
             }
+        };
+        let is_whole = |buffer: &&Buffer| {
+            buffer.spec.axes == layout.axes && buffer.spec.steps.is_none() && buffer.spec.points.is_none()
+        };
+        if touches {
+            self.crew().run(plan.workers, &|member| {
+                for task in (member.index..plan.split.iter().product::<i64>() as usize).step_by(member.count) {
+                    storage.buffers.values().filter(is_whole).for_each(|buffer| touch(buffer, task));
+                }
+            });
+        }
+        for (id, buffer) in storage.buffers.iter() {
+            // SAFETY: the buffer is of this class, and `self` is borrowed for writing.
+            unsafe { executable.ghosts[self.pool.class_of(id)].fill_constants::<T>(buffer, layout) };
+        }
+    }
+
+    /// Gives each worker's part of a region to `work`.
+    pub(crate) fn in_parts<R: Send>(&self, region: Region, work: impl Fn(Region) -> R + Sync) -> Vec<R> {
+        const LEAST_SHARED_POINTS: f64 = 4096.0;
+        let (mut crew, mut parts) = (self.crew(), [1; AXES]);
+        let long_enough = Axis::all().find(|&axis| region.extent()[axis] >= 4 * crew.size() as i64);
+        let Some(axis) = long_enough.filter(|_| region.volume() >= LEAST_SHARED_POINTS) else {
+            return vec![work(region)];
+        };
+        parts[axis] = crew.size() as i64;
+        crew.map(|member| work(owned_by(member.index, parts, &Region::of_size(region.extent())).shifted(region.lo)))
+    }
+
+    /// Computes the start values of all that is not `given`. All ranks call this together.
+    pub fn initialize(&mut self, given: &[Declared]) {
+        match self.compiled().program.precision {
+            Precision::F32 => self.initialize_in::<f32>(given),
+            Precision::F64 => self.initialize_in::<f64>(given),
+        }
+    }
+
+    fn initialize_in<T: Real>(&mut self, given: &[Declared]) {
+        let executable = self.site.executable.clone();
+        for declared in executable.compiled().program.start_order.iter().filter(|declared| !given.contains(declared)) {
+            match *declared {
+                Declared::Field(field) => self.start_field::<T>(field),
+                Declared::Scalar(scalar) => self.numbers.scalars[scalar] = self.start_scalar::<T>(scalar),
+            }
+        }
+    }
+
+    fn start_field<T: Real>(&mut self, id: FieldId) {
+        let Compiled { program, layout, .. } = self.compiled();
+        let (field, fields, patch) = (&program.fields[id], self.field_buffers(), home_patch(layout));
+        if field.has(Dimension::Time) {
+            return;
+        }
+        // SAFETY: the parts are disjoint and in the home patch, no start value reads its own field, and `self` is
+        // borrowed for writing.
+        unsafe {
+            let reads = (&fields[..], &self.numbers.scalars[..]);
+            let start = Start::new::<T>(&self.site, (&field.start, field.start_region), reads, &[layout.owned], 0..0);
+            self.in_parts(fields[id].project(layout.owned), |part| {
+                start.store::<T>(fields[id], part, &patch, fields[id].layers())
+            });
+        }
+        *self.loans[id].was_written.get_mut() = true;
+    }
+
+    fn start_scalar<T: Real>(&mut self, id: ScalarId) -> f64 {
+        let Compiled { program, layout, .. } = self.compiled();
+        let (scalar, scalars) = (&program.scalars[id], &self.numbers.scalars[..]);
+        let Some((reduction, region)) = scalar.reduced else {
+            return scalar.start.value(&mut Vec::new(), |leaf| scalars[leaf.scalar().expect("it reads only scalars")]);
+        };
+        let (own, fields) = (region.intersect(&layout.owned), self.field_buffers());
+        // SAFETY: `self` is borrowed for writing.
+        let start = unsafe { Start::new::<T>(&self.site, (&scalar.start, None), (&fields, scalars), &[own], 0..0) };
+        let parts = self.in_parts(own, |part| {
+            let mut total = Total::new(reduction);
+            // SAFETY: the part is in the home patch, and in the region that the checker found possible.
+            unsafe { start.evaluate::<T>(part, &home_patch(layout), (0, 0), |_, values| total.add_all(values)) };
+            total
         });
-    }
-
-    /// Gives each worker's part of a field to `work`.
-    fn in_parts<R: Send>(&self, buffer: &Buffer, work: impl Fn(Region) -> R + Sync) -> Vec<R> {
-        let Compiled { plan, layout, .. } = self.compiled();
-        let region = buffer.project(layout.owned);
-        let mut parts = [1; AXES];
-        let long_enough = (0..AXES).find(|&axis| region.extent()[axis] >= 4 * plan.workers as i64);
-        long_enough.into_iter().for_each(|axis| parts[axis] = plan.workers as i64);
-        let part = |worker| work(owned_by(worker, parts, &Region::of_size(region.extent())).shifted(region.lo));
-        in_parallel(parts.iter().product::<i64>() as usize, part)
-    }
-
-    /// Computes the start values of the fields that are not `loaded`.
-    pub fn initialize(&mut self, loaded: &[FieldId]) {
-        let Compiled { program, layout, .. } = self.compiled();
-        let (fields, patch) = (self.storage.buffers.iter().collect::<Vec<_>>(), home_patch(layout));
-        let compute = if program.precision == Precision::F32 { start::compute::<f32> } else { start::compute::<f64> };
-        for (id, field) in program.fields.iter().enumerate() {
-            if !loaded.contains(&id) && !field.has(Dimension::Time) {
-                // SAFETY: the parts are disjoint and in the home patch, and `self` is borrowed for writing.
-                self.in_parts(fields[id], |part| unsafe {
-                    compute(field, fields[id], &fields, part, &patch, fields[id].layers())
-                });
-            }
-        }
-    }
-
-    /// The first `rows` steps of a field over `t` that is computed.
-    pub fn tabulate<T: Real>(&self, field: FieldId, rows: u64) -> Result<ArrayD<T>, Error> {
-        let Compiled { program, layout, .. } = self.compiled();
-        assert_eq!(T::PRECISION, program.precision);
-        let computed: Vec<_> = self.windows.iter().copied().filter(|&id| id <= field).collect();
-        self.check_rows(0, rows, 0..field)?;
-        let specs: Vec<_> =
-            computed.iter().map(|&id| Spec { steps: Some(rows), ..self.storage.buffers[id].spec }).collect();
-        let tables = Storage::new(&specs, layout, specs.last().map_or(0.0, |spec| spec.bytes(layout)), None)?;
-        let mut fields: Vec<_> = self.storage.buffers.iter().collect();
-        for (&id, table) in computed.iter().zip(&tables.buffers) {
-            fields[id] = table;
-            // SAFETY: only the new table is written, and nothing else has it.
-            unsafe {
-                start::compute::<T>(
-                    &program.fields[id],
-                    table,
-                    &fields,
-                    layout.owned,
-                    &home_patch(layout),
-                    table.layers(),
-                )
-            };
-        }
-        let (shape, first) = self.strided(field, fields[field]);
-        // SAFETY: `strided` stays inside the buffer, which outlives the view.
-        Ok(unsafe { ArrayViewD::from_shape_ptr(shape, first) }.to_owned())
-    }
-
-    /// The extent of this process's part of a field on each of its dimensions.
-    pub fn shape(&self, field: FieldId) -> Vec<usize> {
-        self.dimensions(field, &self.storage.buffers[field]).map(|(_, extent, _)| extent).collect()
-    }
-
-    /// Where that part starts in the whole field.
-    pub fn origin(&self, field: FieldId) -> Vec<usize> {
-        self.dimensions(field, &self.storage.buffers[field]).map(|(origin, ..)| origin).collect()
-    }
-
-    /// The origin, the extent and the stride of each dimension.
-    fn dimensions<'a>(&'a self, field: FieldId, buffer: &'a Buffer) -> impl Iterator<Item = (usize, usize, usize)> {
-        let Compiled { program, layout, .. } = self.compiled();
-        program.fields[field].dimensions.iter().map(|dimension| match *dimension {
-            Dimension::Axis(axis) => {
-                (layout.owned.lo[axis] as usize, layout.owned.extent()[axis] as usize, buffer.strides[axis] as usize)
-            }
-            Dimension::Time => (0, buffer.spec.steps.unwrap_or(0) as usize, buffer.step_stride as usize),
-            Dimension::Points(_) => (0, buffer.spec.points.unwrap_or(0), buffer.point_stride as usize),
-        })
-    }
-
-    fn strided<T: Real>(&self, field: FieldId, buffer: &Buffer) -> (StrideShape<IxDyn>, *mut T) {
-        let Compiled { program, layout, .. } = self.compiled();
-        assert_eq!(T::PRECISION, program.precision, "a field is viewed in its own precision");
-        let (extents, strides): (Vec<_>, Vec<_>) =
-            self.dimensions(field, buffer).map(|(_, extent, stride)| (extent, stride)).unzip();
-        if extents.contains(&0) {
-            return (IxDyn(&extents).into(), buffer.data().cast());
-        }
-        let first = buffer.layer::<T>(home_patch(layout).shift, buffer.steps().start, 0).at(layout.owned.lo);
-        (IxDyn(&extents).strides(IxDyn(&strides)), first)
-    }
-
-    /// This process's part of a field, with its dimensions in the order of its declaration.
-    pub fn view<T: Real>(&self, field: FieldId) -> ArrayViewD<'_, T> {
-        let (shape, first) = self.strided(field, &self.storage.buffers[field]);
-        // SAFETY: `strided` stays inside the buffer, and all that writes it borrows `self` for writing.
-        unsafe { ArrayViewD::from_shape_ptr(shape, first) }
-    }
-
-    pub fn view_mut<T: Real>(&mut self, field: FieldId) -> ArrayViewMutD<'_, T> {
-        let (shape, first) = self.strided(field, &self.storage.buffers[field]);
-        // SAFETY: `strided` stays inside the buffer and names no element twice, and `self` is borrowed for writing.
-        unsafe { ArrayViewMutD::from_shape_ptr(shape, first) }
-    }
-
-    /// The range and the mean of a field, over all ranks, each of which must ask.
-    pub fn summary(&self, field: FieldId) -> Summary {
-        let buffer = &self.storage.buffers[field];
-        let tally =
-            if self.compiled().program.precision == Precision::F32 { Self::tally::<f32> } else { Self::tally::<f64> };
-        let mut tallies = self.in_parts(buffer, |part| tally(self, buffer, part));
-        if let Some(cluster) = &self.cluster {
-            let own = tallies.into_iter().fold(NO_TALLY, joined).map(f64::to_bits);
-            tallies = cluster
-                .gather(&own)
-                .chunks(own.len())
-                .map(|words| std::array::from_fn(|i| f64::from_bits(words[i])))
-                .collect();
-        }
-        let [min, max, sum, count] = tallies.into_iter().fold(NO_TALLY, joined);
-        Summary { min, max, mean: sum / count, finite: count == 0.0 || min.is_finite() && max.is_finite() }
-    }
-
-    fn tally<T: Real>(&self, buffer: &Buffer, part: Region) -> Tally {
-        const LANES: usize = 8;
-        let shift = home_patch(&self.compiled().layout).shift;
-        let (mut lanes, mut has_nan) = ([[f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES], [0.0; LANES]], false);
-        for layer in buffer.layers().map(|(step, point)| buffer.layer::<T>(shift, step, point)) {
-            for start in part.rows() {
-                // SAFETY: the part is in the home patch, and all that writes it borrows `self` for writing.
-                let row = unsafe { std::slice::from_raw_parts(layer.at(start), part.extent()[X] as usize) };
-                for chunk in row.chunks(LANES) {
-                    for (lane, value) in chunk.iter().map(|value| value.widen()).enumerate() {
-                        lanes[0][lane] = if value < lanes[0][lane] { value } else { lanes[0][lane] };
-                        lanes[1][lane] = if value > lanes[1][lane] { value } else { lanes[1][lane] };
-                        lanes[2][lane] += value;
-                        has_nan |= value.is_nan();
-                    }
-                }
-            }
-        }
-        let count = part.volume() * buffer.layers().count() as f64;
-        let first =
-            if has_nan { [f64::NAN, f64::NAN, f64::NAN, count] } else { [NO_TALLY[0], NO_TALLY[1], 0.0, count] };
-        (0..LANES).map(|lane| [lanes[0][lane], lanes[1][lane], lanes[2][lane], 0.0]).fold(first, joined)
+        let mut total = [Total::new(reduction)];
+        parts.iter().for_each(|part| total[0].merge(part));
+        self.site.cluster.as_deref().inspect(|cluster| merge_totals(*cluster, &mut total));
+        total[0].value()
     }
 
     /// The `t` of the next step.
@@ -301,28 +269,43 @@ impl State {
 
     /// All rows of each record so far, one after the other.
     pub fn records(&self) -> &[Vec<f64>] {
-        &self.records
+        &self.numbers.records
     }
 
     pub fn records_mut(&mut self) -> &mut [Vec<f64>] {
-        &mut self.records
+        &mut self.numbers.records
     }
 
-    pub fn points(&self, set: PointSetId) -> &[[f64; AXES]] {
-        &self.points[set].positions
+    /// Those of the state, hidden ones too.
+    pub fn scalars(&self) -> &[f64] {
+        &self.numbers.scalars[..self.compiled().program.scalars.len()]
+    }
+
+    pub fn scalars_mut(&mut self) -> &mut [f64] {
+        &mut self.numbers.scalars[..self.site.compiled().program.scalars.len()]
+    }
+
+    /// Fails if an error or the caller has ended a step in its middle.
+    pub fn check_whole(&self) -> Result<(), Error> {
+        if self.is_half_done { Err(Error::HalfDone { step: self.step }) } else { Ok(()) }
+    }
+
+    pub fn points(&self, set: PointSetId) -> &[Position] {
+        &self.site.points[set].positions
     }
 
     /// Checks that a run of this many steps can be done.
     pub fn check_steps(&self, steps: u64) -> Result<(), Error> {
+        self.check_whole()?;
         if self.step.saturating_add(steps) > 1 << 53 {
             return Err(Error::TooManySteps { start: self.step, steps });
         }
         self.check_rows(self.step, steps, 0..self.compiled().program.fields.len())
     }
 
-    fn check_rows(&self, start: u64, steps: u64, fields: std::ops::Range<FieldId>) -> Result<(), Error> {
-        for field in fields.filter(|field| steps > 0 && !self.windows.contains(field)) {
-            if let Some(rows) = self.storage.buffers[field].spec.steps.filter(|&rows| rows < start + steps) {
+    pub(crate) fn check_rows(&self, start: u64, steps: u64, fields: std::ops::Range<FieldId>) -> Result<(), Error> {
+        for field in fields.filter(|field| steps > 0 && !self.site.windows.contains(field)) {
+            if let Some(rows) = self.buffer(field).spec.steps.filter(|&rows| rows < start + steps) {
                 return Err(Error::TooFewRows {
                     field: self.compiled().program.fields[field].name.clone(),
                     rows,
@@ -333,13 +316,4 @@ impl State {
         }
         Ok(())
     }
-}
-
-/// The least value, the greatest, the sum and the count.
-type Tally = [f64; 4];
-
-const NO_TALLY: Tally = [f64::INFINITY, f64::NEG_INFINITY, 0.0, 0.0];
-
-fn joined(a: Tally, b: Tally) -> Tally {
-    [Reduction::Min.combine(a[0], b[0]), Reduction::Max.combine(a[1], b[1]), a[2] + b[2], a[3] + b[3]]
 }

@@ -5,12 +5,13 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use cranelift_entity::{PrimaryMap, entity_impl};
 use stencilc_compiler::layout::{Layout, Patch, dot};
 use stencilc_compiler::model::machine::LINE_BYTES;
 use stencilc_compiler::program::Real;
-use stencilc_compiler::region::{AXES, Point, Region, X};
+use stencilc_compiler::region::{AXES, Axis, Point, Region, X};
 
-use crate::Error;
+use crate::error::Error;
 use crate::memory::{Arena, Guard, check_available};
 
 /// A buffer is a stack of layers, one for each step and each point of a point set that its field is over.
@@ -30,6 +31,11 @@ impl Spec {
         self.layers() * layout.shape(self.axes).1 as f64 * layout.precision.bytes() as f64
     }
 }
+
+/// The buffer with a field's number holds it at first. It holds a table, or any field that is never assigned, for good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BufferId(u32);
+entity_impl!(BufferId);
 
 pub struct Buffer {
     data: *mut u8,
@@ -51,7 +57,7 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 pub struct Storage {
-    pub buffers: Vec<Buffer>,
+    pub buffers: PrimaryMap<BufferId, Buffer>,
     _arena: Arena,
 }
 
@@ -133,7 +139,7 @@ impl Buffer {
 
     /// `region` with the axes that the buffer lacks flattened to one point.
     pub fn project(&self, mut region: Region) -> Region {
-        for axis in (0..AXES).filter(|&axis| !self.spec.axes[axis]) {
+        for axis in Axis::all().filter(|&axis| !self.spec.axes[axis]) {
             (region.lo[axis], region.hi[axis]) = (0, 1);
         }
         region

@@ -126,7 +126,7 @@ fn check_seed(seed: u64) {
         let run_rank = |cluster: Option<Arc<dyn Cluster>>| {
             let rank = cluster.as_ref().map_or(0, |cluster| cluster.rank());
             let compiled = compiled(&source, strict, Request { rank, ..request.clone() });
-            let plan = format!("{}, rank {rank} of {:?}", compiled.plan, compiled.plan.rank_grid);
+            let plan = format!("{}, rank {rank} of {:?}", compiled.main().plan, compiled.main().plan.rank_grid);
             (run(compiled, Inputs { first_step, cluster, guard, ..Inputs::default() }, first_steps), plan)
         };
         let endings = if request.ranks == 1 {

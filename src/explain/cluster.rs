@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use stencilc_compiler::plan::{Plan, Ranking, Request, ranks};
-use stencilc_compiler::region::{AXES, Point};
+use stencilc_compiler::region::{AXES, Axis, Point, by_axis};
 
 use super::Study;
 use crate::{Error, Options, Result};
@@ -73,7 +73,7 @@ impl Study<'_> {
     pub(super) fn cluster(&self, most: &Size) -> Result<Cluster> {
         let size: Vec<u64> = self.checked.grid().into_iter().map(|(_, n)| n).collect();
         let declared = |point: Point| point[AXES - size.len()..].iter().map(|&n| n as u64).collect::<Vec<_>>();
-        let one_node = self.mlups(self.compiled.prediction.seconds_per_step);
+        let one_node = self.mlups(self.compiled.main().prediction.seconds_per_step);
         let scaled = |ranks: usize, size: Vec<u64>, plan: &Plan, mlups: f64| Scaled {
             ranks,
             rank_grid: declared(plan.rank_grid),
@@ -83,7 +83,7 @@ impl Study<'_> {
             efficiency: mlups / (ranks as f64 * one_node),
         };
         let given_grid = |ranks: usize| most.grid.clone().filter(|_| ranks == most.ranks);
-        let usable: f64 = ranks::most_parts(&self.compiled.schedule).iter().map(|&n| n as f64).product();
+        let usable: f64 = ranks::most_parts(&self.compiled.main().schedule).iter().map(|&n| n as f64).product();
         let on = |ranks: usize| {
             let rank_grid = given_grid(ranks);
             let ranks = if rank_grid.is_some() { ranks } else { ranks.min(usable as usize) };
@@ -123,8 +123,8 @@ impl Study<'_> {
     }
 
     fn halo(&self, Ranking { plan, prediction, .. }: &Ranking) -> Halo {
-        let depth = ranks::Halos::of(&self.compiled.schedule, plan.time_block).deepest();
-        let shared = (0..AXES).filter(|&axis| plan.rank_grid[axis] > 1);
+        let depth = ranks::Halos::of(&self.compiled.main().schedule, plan.time_block).deepest();
+        let shared = Axis::all().filter(|&axis| plan.rank_grid[axis] > 1);
         Halo {
             time_block: plan.time_block,
             depth: shared.map(|axis| depth.below[axis].max(depth.above[axis]) as u64).max().unwrap_or(0),
@@ -136,6 +136,6 @@ impl Study<'_> {
 
 /// The most nearly equal factors of `ranks` on the last `axes` axes, with the largest first.
 fn even_parts(ranks: usize, axes: usize) -> Point {
-    let most = std::array::from_fn(|axis| if axis < AXES - axes { 1 } else { ranks as i64 });
+    let most = by_axis(|axis| if axis.index() < AXES - axes { 1 } else { ranks as i64 });
     ranks::factorings(ranks as i64, most).into_iter().min_by_key(|parts| parts.iter().sum::<i64>()).unwrap_or(most)
 }

@@ -30,7 +30,7 @@ pub fn overheads(prediction: &Prediction) -> [(&'static str, f64); 3] {
 
 impl Study<'_> {
     pub(super) fn losers(&self) -> Vec<Loser> {
-        let (winner, its_prediction) = (&self.compiled.plan, &self.compiled.prediction);
+        let (winner, its_prediction) = (&self.compiled.main().plan, &self.compiled.main().prediction);
         let before = self.terms(winner, its_prediction);
         let loser = |(plan, _): &(plan::Plan, f64)| {
             let prediction = self.model.predict(plan, its_prediction.by_layers);
@@ -58,7 +58,7 @@ impl Study<'_> {
             let change = change(&self.public(winner), &plan);
             Loser { plan, change, mlups: self.mlups(prediction.seconds_per_step), reason }
         };
-        let mut losers: Vec<_> = self.compiled.alternatives.iter().map(loser).collect();
+        let mut losers: Vec<_> = self.compiled.main().alternatives.iter().map(loser).collect();
         losers.sort_by(|a, b| b.mlups.total_cmp(&a.mlups));
         losers
     }

@@ -7,10 +7,10 @@ mod text;
 mod what_if;
 
 use serde::Serialize;
-use stencilc_compiler::Compiled;
 use stencilc_compiler::model::ecm::InCore;
 use stencilc_compiler::model::predict::Model;
 use stencilc_compiler::plan::{self, Ranking, Request};
+use stencilc_compiler::{Compiled, Planned};
 use stencilc_runtime::host;
 
 use self::cluster::Cluster;
@@ -98,7 +98,7 @@ impl Checked {
         if given.is_some() {
             let Ranking { plan, prediction, alternatives } =
                 Study::of(&checked, &compiled, &request, given, |study| study.replan(&request))?;
-            compiled = Compiled { plan, prediction, alternatives, ..compiled };
+            compiled.segments[0] = Planned { plan, prediction, alternatives, ..compiled.segments[0].clone() };
         }
         Study::of(&checked, &compiled, &request, given, |study| {
             Ok(Explanation { cluster: ranks.map(|size| study.cluster(&size)).transpose()?, ..study.explanation() })
@@ -131,7 +131,7 @@ impl Study<'_> {
         work: impl FnOnce(&mut Study<'_>) -> R,
     ) -> R {
         let machine = checked.machine().0;
-        let mut model = Model::new(&compiled.program, &compiled.schedule, &machine, request.ranks_per_node);
+        let mut model = Model::new(&compiled.program, &compiled.main().schedule, &machine, request.ranks_per_node);
         model.supposed.in_core = given;
         work(&mut Study { checked, compiled, request, model })
     }
@@ -145,7 +145,7 @@ impl Study<'_> {
         let checked = Checked::new(self.checked.source().clone(), options)?;
         let compiled = checked.plan(request.clone())?;
         let (plan, seconds) = match self.model.supposed.in_core {
-            None => (compiled.plan.clone(), compiled.prediction.seconds_per_step),
+            None => (compiled.main().plan.clone(), compiled.main().prediction.seconds_per_step),
             given => Study::of(&checked, &compiled, request, given, |study| study.replan(request))
                 .map(|ranking| (ranking.plan, ranking.prediction.seconds_per_step))?,
         };
@@ -162,7 +162,7 @@ impl Study<'_> {
 
     fn explanation(&mut self) -> Explanation {
         let (checked, compiled, machine) = (self.checked, self.compiled, self.model.machine);
-        let prediction = &compiled.prediction;
+        let prediction = &compiled.main().prediction;
         let share = |cycles: f64| machine.seconds(cycles) / prediction.seconds_per_step;
         Explanation {
             grid: checked.grid(),
@@ -170,7 +170,7 @@ impl Study<'_> {
             steps: checked.steps(),
             threads: self.request.threads,
             machine: machine.name.clone(),
-            plan: self.public(&compiled.plan),
+            plan: self.public(&compiled.main().plan),
             predicted: Predicted::new(compiled, checked.steps()),
             roofline_mlups: self.mlups(prediction.roofline_seconds_per_step),
             in_core_given: self.model.supposed.in_core.is_some(),

@@ -69,20 +69,21 @@ pub struct Scaling {
 
 impl Study<'_> {
     pub(super) fn nest(&self, index: usize) -> Nest {
-        let (program, prediction, machine) = (&self.compiled.program, &self.compiled.prediction, self.model.machine);
+        let (program, prediction, machine) =
+            (&self.compiled.program, &self.compiled.main().prediction, self.model.machine);
         let (sweep, precision, threads) = (&prediction.sweeps[index], program.precision, prediction.sharing);
         let (ecm, counts, first_axis) = (&sweep.ecm, &sweep.instructions, program.grid.first_axis());
 
         let conditions = layers::conditions(&sweep.arrays, sweep.extents, precision, machine, threads, PHI);
         let condition = |found: layers::Condition| Condition {
             cache: machine.level_name(found.cache),
-            layers: if found.axis + 1 == X { "rows" } else { "planes" },
+            layers: if found.axis.inner() == [X] { "rows" } else { "planes" },
             needed_bytes: found.needed_bytes,
             budget_bytes: found.budget_bytes,
             holds: found.holds,
-            axis: program.grid.names[found.axis + 1 - first_axis].clone(),
+            axis: program.grid.name(found.axis.inner()[0]).to_owned(),
             largest_extent: found.largest_extent,
-            largest_square: (found.axis + 1 < X).then_some(found.largest_square),
+            largest_square: (found.axis.inner() != [X]).then_some(found.largest_square),
         };
 
         let on = |cores: usize| {
@@ -104,7 +105,8 @@ impl Study<'_> {
         };
 
         let q = stencil_q(ecm.bytes_per_lup(precision), sweep.flops, precision);
-        let two_level = TwoLevel::new(machine, machine.caches.len() - 1, self.compiled.plan.simd_bits, precision);
+        let two_level =
+            TwoLevel::new(machine, machine.caches.len() - 1, self.compiled.main().plan.simd_bits, precision);
         let instructions = [
             ("loads", counts.loads),
             ("stores", counts.stores),
@@ -129,7 +131,7 @@ impl Study<'_> {
             layer_condition: layers::layer_condition(&sweep.arrays, sweep.extents, precision, machine, threads, PHI)
                 .map(|level| machine.level_name(level)),
             layer_conditions: conditions.into_iter().filter(|found| found.axis >= first_axis).map(condition).collect(),
-            extents: sweep.extents[first_axis..].to_vec(),
+            extents: program.grid.as_declared(sweep.extents),
             bytes_per_lup: ecm.bytes_per_lup(precision),
             flops_per_lup: sweep.flops,
             single_core_mlups: machine.mlups(ecm.total(), precision),

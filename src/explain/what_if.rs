@@ -6,7 +6,7 @@ use stencilc_compiler::model::machine::unit;
 use stencilc_compiler::model::predict::PHI;
 use stencilc_compiler::model::what_if::Supposed;
 use stencilc_compiler::plan::{Backend, Plan, Request};
-use stencilc_compiler::region::{AXES, Point, X};
+use stencilc_compiler::region::{AXES, Axis, Point, X};
 
 use super::Study;
 use super::losers::change;
@@ -44,7 +44,7 @@ enum Effect {
 impl Study<'_> {
     pub(super) fn what_ifs(&mut self) -> Vec<WhatIf> {
         let supposed = self.model.supposed;
-        let sweeps = &self.compiled.prediction.sweeps;
+        let sweeps = &self.compiled.main().prediction.sweeps;
         let no_divide = match sweeps.iter().any(|s| s.instructions.divides + s.instructions.square_roots > 0.0) {
             true => self.supposing(Supposed { no_divide: true, ..supposed }),
             false => Effect::None("there is none, and no square root"),
@@ -62,7 +62,7 @@ impl Study<'_> {
             ("streaming_stores", "streaming stores", self.streaming_stores()),
             ("half_in_core", "half the in-core work", self.supposing(Supposed { half_in_core: true, ..supposed })),
         ];
-        let now = self.mlups(self.compiled.prediction.seconds_per_step);
+        let now = self.mlups(self.compiled.main().prediction.seconds_per_step);
         let describe = |(name, words, effect): (&'static str, &str, Effect)| {
             let (text, in_use, speeds) = match effect {
                 Effect::Would { reach, flags } if flags.is_empty() => (words.to_owned(), false, Some((reach, now))),
@@ -78,17 +78,20 @@ impl Study<'_> {
 
     /// The speed of a plan, by the same rules as the winner's wherever they apply.
     fn speed(&self, plan: &Plan) -> f64 {
-        let by_layers = self.compiled.prediction.by_layers && plan.time_block == 1;
+        let by_layers = self.compiled.main().prediction.by_layers && plan.time_block == 1;
         self.mlups(self.model.predict(plan, by_layers).seconds_per_step)
     }
 
     fn would(&self, plan: &Plan) -> Effect {
-        Effect::Would { reach: self.speed(plan), flags: change(&self.public(&self.compiled.plan), &self.public(plan)) }
+        Effect::Would {
+            reach: self.speed(plan),
+            flags: change(&self.public(&self.compiled.main().plan), &self.public(plan)),
+        }
     }
 
     fn supposing(&mut self, supposed: Supposed) -> Effect {
         let before = std::mem::replace(&mut self.model.supposed, supposed);
-        let reach = self.speed(&self.compiled.plan);
+        let reach = self.speed(&self.compiled.main().plan);
         self.model.supposed = before;
         Effect::Would { reach, flags: String::new() }
     }
@@ -106,16 +109,16 @@ impl Study<'_> {
     /// The winner's code under the tiling that the planner finds best for these steps.
     fn retiled(&self, time_block: Option<u64>) -> Plan {
         let Request { ranks, ranks_per_node, host, .. } = *self.request;
-        let same = Request { ranks, ranks_per_node, host, ..self.compiled.plan.request() };
+        let same = Request { ranks, ranks_per_node, host, ..self.compiled.main().plan.request() };
         let streaming = same.streaming.filter(|_| time_block.is_some());
         let request = Request { block: None, tile: None, time_block, streaming, ..same };
-        self.replan(&request).map_or_else(|_| self.compiled.plan.clone(), |ranking| ranking.plan)
+        self.replan(&request).map_or_else(|_| self.compiled.main().plan.clone(), |ranking| ranking.plan)
     }
 
     fn spatial_blocking(&self) -> Effect {
-        let (plan, prediction) = (&self.compiled.plan, &self.compiled.prediction);
-        let size = self.compiled.schedule.grid.hi;
-        let is_blocked = |plan: &Plan| (0..AXES).any(|axis| plan.cuts(axis, size[axis]) != [None; 2]);
+        let (plan, prediction) = (&self.compiled.main().plan, &self.compiled.main().prediction);
+        let size = self.compiled.main().schedule.grid.hi;
+        let is_blocked = |plan: &Plan| Axis::all().any(|axis| plan.cuts(axis, size[axis]) != [None; 2]);
         let with_block = |block: Point| {
             let mut plan = plan.clone();
             (plan.block, plan.tile) = (block, [0; AXES]);
@@ -130,7 +133,7 @@ impl Study<'_> {
             let (precision, machine) = (self.compiled.program.precision, self.model.machine);
             let all = layers::conditions(&sweep.arrays, sweep.extents, precision, machine, prediction.sharing, PHI);
             for broken in all.iter().filter(|condition| !condition.holds) {
-                let axis = broken.axis + 1;
+                let axis = broken.axis.inner()[0];
                 let reach = sweep.arrays.iter().flat_map(|array| &array.offsets).map(|offset| offset[axis].abs()).max();
                 let mut block = [0; AXES];
                 block[axis] = (broken.largest_extent - 2 * reach.unwrap_or(0)).max(0);
@@ -148,7 +151,7 @@ impl Study<'_> {
     }
 
     fn time_blocking(&self) -> Effect {
-        if self.compiled.plan.time_block > 1 {
+        if self.compiled.main().plan.time_block > 1 {
             return Effect::InUse { without: self.speed(&self.retiled(Some(1))) };
         }
         match self.retiled(None) {
@@ -159,9 +162,9 @@ impl Study<'_> {
     }
 
     fn streaming_stores(&self) -> Effect {
-        let mut toggled = self.compiled.plan.clone();
+        let mut toggled = self.compiled.main().plan.clone();
         toggled.streaming ^= true;
-        let mut arrays = self.compiled.prediction.sweeps.iter().flat_map(|sweep| &sweep.arrays);
+        let mut arrays = self.compiled.main().prediction.sweeps.iter().flat_map(|sweep| &sweep.arrays);
         if toggled.backend != Backend::Native {
             Effect::None("only the native emitter has them")
         } else if !arrays.any(|array| array.written && !array.read) {
@@ -181,6 +184,6 @@ impl Study<'_> {
     }
 
     fn no_gain(&self) -> Effect {
-        Effect::Would { reach: self.mlups(self.compiled.prediction.seconds_per_step), flags: String::new() }
+        Effect::Would { reach: self.mlups(self.compiled.main().prediction.seconds_per_step), flags: String::new() }
     }
 }

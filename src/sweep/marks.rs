@@ -3,7 +3,7 @@
 use serde::Serialize;
 use stencilc_compiler::model::layers;
 use stencilc_compiler::model::predict::PHI;
-use stencilc_compiler::region::{AXES, X};
+use stencilc_compiler::region::{AXES, Axis, X, Y, by_axis};
 
 use super::{Over, Point};
 use crate::Program;
@@ -36,19 +36,19 @@ pub(super) fn find(over: Over, last: &Program, points: &[Point], extents: &[Vec<
 fn limits(over: Over, last: &Program, extents: &[Vec<u64>], axis: usize) -> Vec<Mark> {
     let Some(nest) = last.heaviest_nest() else { return Vec::new() };
     let (compiled, machine) = (last.compiled(), last.checked().machine().0);
-    let (precision, threads) = (compiled.program.precision, compiled.prediction.sharing);
+    let (precision, threads) = (compiled.program.precision, compiled.main().prediction.sharing);
     let top = &extents[extents.len() - 1];
     let first_axis = AXES - top.len();
     let varying: Vec<_> = (0..top.len()).filter(|&a| extents.iter().any(|at| at[a] != top[a])).collect();
     let in_step = varying.iter().all(|&a| extents.iter().all(|at| at[a] == at[axis]));
 
-    let whole = std::array::from_fn(|a| if a < first_axis { 1 } else { top[a - first_axis] as i64 });
+    let whole = by_axis(|a| if a.index() < first_axis { 1 } else { top[a.index() - first_axis] as i64 });
     let mut marks = Vec::new();
     for condition in layers::conditions(&nest.arrays, whole, precision, &machine, threads, PHI) {
-        let (layers, extent) = match (condition.axis + 1, first_axis + axis) {
+        let (layers, extent) = match (condition.axis.inner()[0], Axis::ALL[first_axis + axis]) {
             (X, X) => ("rows", condition.largest_extent),
-            (1, 1) => ("planes", condition.largest_extent),
-            (1, X) if in_step && varying.contains(&1) => ("planes", condition.largest_square),
+            (Y, Y) => ("planes", condition.largest_extent),
+            (Y, X) if in_step && varying.contains(&1) => ("planes", condition.largest_square),
             _ => continue,
         };
         marks.push(Mark {

@@ -170,7 +170,7 @@ impl Program {
     }
 
     fn heaviest_nest(&self) -> Option<&SweepAnalysis> {
-        self.compiled().prediction.sweeps.iter().max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step))
+        self.compiled().main().prediction.sweeps.iter().max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step))
     }
 
     fn point(&self, value: String, x: u64, steps: Option<u64>) -> Result<Point> {
@@ -192,7 +192,14 @@ impl Program {
         }
         let (machine, precision) = (self.checked().machine().0, compiled.program.precision);
         let layer_condition = self.heaviest_nest().and_then(|nest| {
-            layers::layer_condition(&nest.arrays, nest.extents, precision, &machine, compiled.prediction.sharing, PHI)
+            layers::layer_condition(
+                &nest.arrays,
+                nest.extents,
+                precision,
+                &machine,
+                compiled.main().prediction.sharing,
+                PHI,
+            )
         });
         Ok(Point {
             value,
@@ -203,7 +210,7 @@ impl Program {
             plan,
             predicted_mlups: predicted.mlups,
             measured_mlups,
-            roofline_mlups: mlups(compiled, 1, compiled.prediction.roofline_seconds_per_step),
+            roofline_mlups: mlups(compiled, 1, compiled.main().prediction.roofline_seconds_per_step),
             bottleneck: predicted.bottleneck,
             layer_condition: layer_condition.map(|level| machine.level_name(level)),
         })

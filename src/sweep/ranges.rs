@@ -29,8 +29,13 @@ impl Checked {
             Over::Size if options.size.is_some() => scaled(&size, SMALLEST_EXTENT),
             Over::Size => {
                 let (machine, planned) = (self.machine().0, self.model()?);
-                let arrays =
-                    planned.schedule.buffers.iter().filter(|buffer| buffer.axes == planned.layout.axes).count();
+                let arrays = planned
+                    .main()
+                    .schedule
+                    .buffers
+                    .values()
+                    .filter(|buffer| buffer.axes == planned.layout.axes)
+                    .count();
                 let point_bytes = (arrays.max(1) * planned.program.precision.bytes()) as f64;
                 let side = |bytes: f64| (bytes / point_bytes).powf(1.0 / size.len() as f64) as u64;
                 let (times, [least, most]) = LARGEST;

@@ -11,7 +11,7 @@ pub struct Facts {
     pub is_condition: bool,
     /// Never a fraction.
     pub is_whole: bool,
-    /// For an expression of constants and `t` alone, its node in the timeline. A condition is 1 or 0 there.
+    /// For an expression of constants, `t` and results alone, its node in the timeline. A condition is 1 or 0 there.
     pub uniform: Option<NodeId>,
 }
 
@@ -26,7 +26,7 @@ pub fn count_uses(graph: &Graph, roots: &[NodeId]) -> Vec<u32> {
     uses
 }
 
-/// The facts of each node, and the timeline: a graph of the expressions of `t`, without shifts and holds.
+/// The facts of each node, and the timeline: a graph of the uniform expressions, without shifts and holds.
 pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
     let mut facts: Vec<Facts> =
         count_uses(graph, roots).into_iter().map(|uses| Facts { uses, ..Facts::default() }).collect();
@@ -45,7 +45,7 @@ pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
     let mut copies: Vec<Option<NodeId>> = vec![None; facts.len()];
     for &(index, node) in &reached {
         let copy = match node {
-            Node::Leaf(Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time) => Some(timeline.add(node)),
+            Node::Leaf(Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_)) => Some(timeline.add(node)),
             Node::Leaf(_) => None,
             Node::Shift(operand, _) | Node::Hold(operand) => copies[operand.index()],
             Node::Apply(..) => node.operands().iter().all(|operand| copies[operand.index()].is_some()).then(|| {

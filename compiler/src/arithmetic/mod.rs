@@ -11,7 +11,7 @@ mod power;
 #[cfg(test)]
 mod tests;
 
-use crate::program::{Formula, Function, Graph, Leaf, Node, NodeId, Op, Program, Statement};
+use crate::program::{Function, Graph, Leaf, Node, NodeId, Op, Program, Statement};
 use builder::{Builder, Value};
 use facts::Facts;
 
@@ -25,7 +25,7 @@ pub struct Mode {
 
 pub fn fix(mut program: Program, mode: Mode) -> Program {
     let written = std::mem::take(&mut program.graph);
-    let roots: Vec<NodeId> = program.statements.iter().map(Statement::value).collect();
+    let roots: Vec<NodeId> = program.operations().map(|(_, operation)| operation.value()).collect();
     let (facts, timeline) = facts::gather(&written, &roots);
 
     let builder = Builder::new(program.precision, mode.fma);
@@ -36,14 +36,11 @@ pub fn fix(mut program: Program, mode: Mode) -> Program {
     }
     let mut roots: Vec<NodeId> = roots.iter().map(|&root| pass.value(root).id).collect();
 
-    (program.graph, program.uniforms) = keep_reached(&builder.finish(), &timeline, &mut roots);
-    for (statement, root) in program.statements.iter_mut().zip(roots) {
-        let (Statement::Assign { value, .. }
-        | Statement::Inject { value, .. }
-        | Statement::Sample { value, .. }
-        | Statement::Reduce { value, .. }) = statement;
-        *value = root;
+    program.graph = keep_reached(&builder.finish(), &mut roots);
+    for (operation, root) in program.statements.iter_mut().filter_map(Statement::operation_mut).zip(roots) {
+        *operation.value_mut() = root;
     }
+    program.timeline = timeline;
     program.flush_denormals = !mode.strict;
     program
 }
@@ -65,7 +62,6 @@ struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    /// Until [`keep_reached`] numbers them, uniforms go by their node in the timeline.
     fn value(&self, written: NodeId) -> Value<'a> {
         let facts = &self.facts[written.index()];
         let Some(uniform) = facts.uniform else { return self.builder.value(self.done[written.index()].id) };
@@ -157,20 +153,14 @@ fn extreme<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Value<'a> {
     }
 }
 
-/// Copies what `roots` are computed from, renumbers `roots`, and gives the formula of the uniforms.
-fn keep_reached(graph: &Graph, timeline: &Graph, roots: &mut [NodeId]) -> (Graph, Formula) {
+/// Copies what `roots` are computed from, and renumbers `roots`.
+fn keep_reached(graph: &Graph, roots: &mut [NodeId]) -> Graph {
     let uses = facts::count_uses(graph, roots);
-    let (mut kept, mut uniforms) = (Graph::default(), Vec::new());
+    let mut kept = Graph::default();
     let mut renamed = vec![NodeId::default(); uses.len()];
     for (index, &node) in graph.nodes().iter().enumerate().filter(|&(index, _)| uses[index] > 0) {
-        renamed[index] = match node {
-            Node::Leaf(Leaf::Uniform(root)) => {
-                uniforms.push(NodeId(root));
-                kept.leaf(Leaf::Uniform(uniforms.len() as u32 - 1))
-            }
-            _ => kept.add(node.map_operands(|operand| renamed[operand.index()])),
-        };
+        renamed[index] = kept.add(node.map_operands(|operand| renamed[operand.index()]));
     }
     roots.iter_mut().for_each(|root| *root = renamed[root.index()]);
-    (kept, Formula::extract_all(timeline, &uniforms))
+    kept
 }

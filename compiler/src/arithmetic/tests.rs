@@ -3,8 +3,8 @@ use std::f64::consts::FRAC_PI_2;
 use super::builder::{Format, two_to};
 use super::{Mode, fix};
 use crate::program::{
-    Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op, Precision, Program, Real, Scratch,
-    Statement,
+    Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op, Operation, Precision, Program, Real,
+    Scratch, Statement, Version,
 };
 
 const FAST: Mode = Mode { strict: false, fma: true };
@@ -14,18 +14,23 @@ const SAMPLES: usize = 4000;
 /// Fixes one statement, which `write` makes from reads of three fields.
 fn fixed(precision: Precision, mode: Mode, write: impl FnOnce(&mut Graph, [NodeId; 3]) -> NodeId) -> Program {
     let mut graph = Graph::default();
-    let reads = [0, 1, 2].map(|version| graph.leaf(Leaf::Read(version)));
+    let reads = [0, 1, 2].map(|version| graph.leaf(Leaf::Read(Version::from_u32(version))));
     let value = write(&mut graph, reads);
-    let grid = Grid { names: vec!["x".into()], size: [1; 3] };
+    let grid = Grid { names: vec!["x".into()], axes: vec![crate::region::X], size: [1; 3] };
     let program = Program {
         precision,
-        statements: vec![Statement::Assign { field: 0, region: grid.region(), value }],
+        statements: vec![Statement::OnGrid(Operation::Assign { field: 0, region: grid.region(), value, fresh: false })],
         grid,
         graph,
         steps: None,
         fields: Vec::new(),
         point_sets: Vec::new(),
-        uniforms: Formula::default(),
+        locals: Vec::new(),
+        lists: Vec::new(),
+        scalars: Vec::new(),
+        local_scalars: 0,
+        start_order: Vec::new(),
+        timeline: Graph::default(),
         records: Vec::new(),
         until: None,
         flush_denormals: false,
@@ -47,7 +52,9 @@ fn evaluate(graph: &Graph, root: NodeId, precision: Precision, inputs: &[[f64; 2
     fn run<T: Real>(formula: &Formula, inputs: &[[f64; 2]]) -> Vec<f64> {
         let fill = |leaf, out: &mut [T]| {
             let Leaf::Read(version) = leaf else { panic!("unexpected {leaf:?}") };
-            out.iter_mut().zip(inputs).for_each(|(out, pair)| *out = T::round_from(pair[version as usize % 2]));
+            out.iter_mut()
+                .zip(inputs)
+                .for_each(|(out, pair)| *out = T::round_from(pair[version.as_u32() as usize % 2]));
         };
         formula.evaluate(&mut Scratch::default(), inputs.len(), fill).iter().map(|value| value.widen()).collect()
     }
@@ -59,7 +66,7 @@ fn evaluate(graph: &Graph, root: NodeId, precision: Precision, inputs: &[[f64; 2
 }
 
 fn results(program: &Program, inputs: &[[f64; 2]]) -> Vec<f64> {
-    evaluate(&program.graph, program.statements[0].value(), program.precision, inputs)
+    evaluate(&program.graph, program.statements[0].operation().unwrap().value(), program.precision, inputs)
 }
 
 struct Numbers {
@@ -330,7 +337,7 @@ fn nothing_is_fused_across_a_let_or_a_shift_or_inside_a_floor() {
 #[test]
 fn the_parity_of_coordinates_needs_no_call_and_no_divide() {
     let parity = operations(FAST, |graph, _| {
-        let [y, x] = [1, 2].map(|axis| graph.leaf(Leaf::Coordinate(axis)));
+        let [y, x] = [crate::region::Y, crate::region::X].map(|axis| graph.leaf(Leaf::Coordinate(axis)));
         let operands = [graph.apply(Op::Add, &[x, y]), graph.number(2.0)];
         graph.apply(Op::Call(Function::Modulo), &operands)
     });
@@ -346,8 +353,11 @@ fn expressions_of_time_become_uniforms() {
         let early = graph.apply(Op::Less, &[time, two]);
         graph.apply(Op::Select, &[early, shifted, a])
     });
+    let named = |node: &Node| if let Node::Leaf(Leaf::Uniform(root)) = node { Some(NodeId(*root)) } else { None };
+    let uniforms =
+        Formula::extract_all(&program.timeline, &Vec::from_iter(program.graph.nodes().iter().filter_map(named)));
     let at = |t: f64| -> Vec<f64> {
-        program.uniforms.evaluate_all(&mut Scratch::default(), 1, |_, out| out[0] = t).map(|row| row[0]).collect()
+        uniforms.evaluate_all(&mut Scratch::default(), 1, |_, out| out[0] = t).map(|row| row[0]).collect()
     };
     assert_eq!([at(1.0), at(2.0)], [[1.0, libm::sin(1.0)], [0.0, libm::sin(2.0)]]);
     assert_eq!(program.graph.nodes().len(), 6, "a read, two uniforms, zero, a comparison and a select");

@@ -12,10 +12,10 @@ use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Module, ModuleError};
 
-use crate::Compiled;
-use crate::plan::Backend;
+use crate::layout::Layout;
+use crate::plan::{Backend, Plan};
 use crate::region::X;
-use crate::schedule::Kernel;
+use crate::schedule::{Kernel, Schedule};
 use crate::vector::{RowCode, Shape, lower};
 
 /// A kernel in a module. [`abi`] says how to call it.
@@ -38,24 +38,30 @@ pub fn row_shapes(shape: Shape) -> Vec<Shape> {
     nest::strides_for(shape.unroll[0]).into_iter().flat_map(rows).map(|unroll| Shape { unroll, ..shape }).collect()
 }
 
-/// Defines every kernel of the schedule, in order.
+/// Defines every kernel of a segment, in order.
 pub fn define_kernels(
-    compiled: &Compiled,
+    schedule: &Schedule,
+    plan: &Plan,
+    layout: &Layout,
     module: &mut dyn Module,
     listings: Option<&mut Listings>,
 ) -> Result<Vec<Defined>, Box<ModuleError>> {
     let mut definer = Definer {
-        compiled,
+        schedule,
+        plan,
+        layout,
         context: module.make_context(),
         builder_context: FunctionBuilderContext::new(),
         module,
         listings,
     };
-    compiled.schedule.kernels.iter().map(|kernel| definer.kernel(kernel)).collect()
+    schedule.kernels.iter().map(|kernel| definer.kernel(kernel)).collect()
 }
 
 struct Definer<'a> {
-    compiled: &'a Compiled,
+    schedule: &'a Schedule,
+    plan: &'a Plan,
+    layout: &'a Layout,
     module: &'a mut dyn Module,
     context: cranelift_codegen::Context,
     builder_context: FunctionBuilderContext,
@@ -68,12 +74,12 @@ fn signature(words: usize, call_conv: CallConv) -> Signature {
 
 impl Definer<'_> {
     fn kernel(&mut self, kernel: &Kernel) -> Result<Defined, Box<ModuleError>> {
-        let shape = self.compiled.shape_of(kernel);
+        let shape = self.plan.shape_of(kernel, self.schedule, self.layout.precision);
         let mut scratch_bytes = 0;
         let mut row_functions = Vec::new();
         for shape in row_shapes(shape) {
             let title = format!("{}: rows in blocks of {}x{}", kernel.label, shape.unroll[0], shape.unroll[1]);
-            let (function, bytes) = match self.compiled.plan.backend {
+            let (function, bytes) = match self.plan.backend {
                 Backend::Native => self.native_rows(&title, &self.lower(kernel, shape))?,
                 Backend::Cranelift | Backend::Reference => self.portable_rows(&title, kernel, shape)?,
             };
@@ -96,11 +102,11 @@ impl Definer<'_> {
     }
 
     fn lower(&self, kernel: &Kernel, shape: Shape) -> RowCode {
-        lower(&kernel.body, &self.compiled.schedule, &self.compiled.layout, shape)
+        lower(&kernel.body, self.schedule, self.layout, shape)
     }
 
     fn native_rows(&mut self, title: &str, code: &RowCode) -> Result<(FuncId, usize), Box<ModuleError>> {
-        let (machine_code, scratch_bytes) = avx::emit(code, &self.compiled.layout);
+        let (machine_code, scratch_bytes) = avx::emit(code, self.layout);
         let function = self.module.declare_anonymous_function(&signature(4, CallConv::SystemV))?;
         self.module.define_function_bytes(function, abi::VECTOR_BYTES as u64, &machine_code.bytes, &[])?;
         if let Some(listings) = &mut self.listings {

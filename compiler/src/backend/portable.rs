@@ -8,7 +8,7 @@ use cranelift_frontend::FunctionBuilder;
 use super::abi::{self, VECTOR_BYTES};
 use super::nest::{argument, counted_loop};
 use crate::program::{Function, MAX_OPERANDS, Op, Precision};
-use crate::region::X;
+use crate::region::{Axis, X};
 use crate::vector::{Address, Kind, RowCode, Value};
 
 /// With more constants than this, each is made where it is used instead of living through the loop.
@@ -23,7 +23,8 @@ pub fn build_rows(builder: &mut FunctionBuilder, loops: &[RowCode], host_calls: 
     let entry = builder.current_block().expect("the entry block is open");
     let [arguments, z, first_y, end_y] =
         builder.block_params(entry).try_into().expect("a row function has four parameters");
-    let (first_x, end_x) = (argument(builder, arguments, abi::LO + X), argument(builder, arguments, abi::HI + X));
+    let (first_x, end_x) =
+        (argument(builder, arguments, abi::LO + X.index()), argument(builder, arguments, abi::HI + X.index()));
     let scratch = argument(builder, arguments, abi::SCRATCH);
     counted_loop(builder, first_y, end_y, loops[0].shape.unroll[1], |builder, y| {
         let mut x = first_x;
@@ -71,7 +72,7 @@ impl<'a> Row<'a> {
         let bytes = code.precision.bytes() as i64;
         let pointers = code.streams.iter().map(|stream| {
             let origin = argument(builder, arguments, abi::BUFFERS + stream.buffer);
-            (0..X).fold(builder.ins().iadd_imm_s(origin, stream.base * bytes), |pointer, axis| {
+            Axis::outer().fold(builder.ins().iadd_imm_s(origin, stream.base * bytes), |pointer, axis| {
                 let offset = builder.ins().imul_imm_s(position[axis], stream.strides[axis] * bytes);
                 builder.ins().iadd(pointer, offset)
             })

@@ -10,7 +10,7 @@ use super::value::{Type, Value, show};
 use super::{Checker, Context, Overrides, counted};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{PointSet, Precision};
-use crate::region::AXES;
+use crate::region::{AXES, Axis};
 
 /// Far beyond any memory, and far enough below 2^63 that no coordinate overflows.
 const MAX_AXIS_SIZE: u64 = 1 << 40;
@@ -39,6 +39,7 @@ impl<'a> Checker<'a> {
                 }
                 DeclarationKind::Grid(axes) => {
                     self.grid.names = axes.iter().map(|(name, _)| name.text.into()).collect();
+                    self.grid.axes = Axis::innermost(axes.len()).to_vec();
                     self.grid.size[AXES - axes.len()..].fill(0);
                     self.attempt(Context::Constant, |this| this.size_grid(axes, overrides.size.as_deref()));
                 }
@@ -118,7 +119,7 @@ impl<'a> Checker<'a> {
             None => return self.not_positions(span, Type::describe(self.type_of(row))).into(),
         };
         let mut position = [0.0; AXES];
-        for (axis, &coordinate) in (self.grid.first_axis()..).zip(coordinates) {
+        for (&axis, &coordinate) in self.grid.axes.iter().zip(coordinates) {
             position[axis] = self.constant(coordinate, span, "a position")?;
             let last = self.grid.size[axis] - 1;
             if !(0.0..=last as f64).contains(&position[axis]) {

@@ -10,7 +10,7 @@ use super::value::{Type, Value};
 use super::{Checker, MAX_OFFSET};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Offset, Offsets, Op};
-use crate::region::AXES;
+use crate::region::Axis;
 
 impl Checker<'_> {
     pub(super) fn diff(
@@ -38,7 +38,7 @@ impl Checker<'_> {
     pub(super) fn laplace(&mut self, of: &Expr<'_>, radius: &Expr<'_>, span: Span) -> Outcome<Value> {
         let of = self.evaluate_as(Type::Number, of)?;
         let radius = self.radius(radius)?;
-        let axes: Vec<_> = (self.grid.first_axis()..AXES).rev().collect();
+        let axes: Vec<_> = self.grid.axes.iter().copied().rev().collect();
         self.difference(of, &axes, 2, radius, span)
     }
 
@@ -52,7 +52,7 @@ impl Checker<'_> {
     }
 
     /// The sum over `axes`, with one multiplication for each distance from the centre.
-    fn difference(&mut self, of: Value, axes: &[usize], order: usize, radius: usize, span: Span) -> Outcome<Value> {
+    fn difference(&mut self, of: Value, axes: &[Axis], order: usize, radius: usize, span: Span) -> Outcome<Value> {
         let is_new = !self.weights.contains_key(&(order, radius));
         self.budget.work(if is_new { 8 * radius * radius } else { 2 * radius * axes.len() }, span)?;
         let weights = self.weights.entry((order, radius)).or_insert_with(|| central_weights(order, radius)).clone();
@@ -79,7 +79,7 @@ impl Checker<'_> {
         Ok(total.unwrap_or(Value::Number(0.0)))
     }
 
-    fn neighbour(&mut self, of: Value, axis: usize, by: i32, span: Span) -> Outcome<Value> {
+    fn neighbour(&mut self, of: Value, axis: Axis, by: i32, span: Span) -> Outcome<Value> {
         let mut offsets = Offsets::NONE;
         offsets.0[axis] = Offset::By(by);
         self.shift(of, offsets, span)

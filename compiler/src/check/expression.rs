@@ -82,13 +82,9 @@ impl Checker<'_> {
             }
             Binding::Let(index) => self.named[index as usize].ok_or(Failure::REPORTED),
             Binding::Pi => Ok(Value::Number(std::f64::consts::PI)),
-            Binding::Axis(axis) | Binding::Size(axis) if self.grid.size[usize::from(axis)] == 0 => {
-                Err(Failure::REPORTED)
-            }
-            Binding::Size(axis) => Ok(Value::Number(self.grid.size[usize::from(axis)] as f64)),
-            Binding::Axis(axis) => {
-                Ok(self.leaf(Leaf::Coordinate(axis.into()), Summary::of_coordinate(axis.into()), None))
-            }
+            Binding::Axis(axis) | Binding::Size(axis) if self.grid.size[axis] == 0 => Err(Failure::REPORTED),
+            Binding::Size(axis) => Ok(Value::Number(self.grid.size[axis] as f64)),
+            Binding::Axis(axis) => Ok(self.leaf(Leaf::Coordinate(axis), Summary::of_coordinate(axis), None)),
             Binding::Time => Ok(self.leaf(Leaf::Time, Summary { time: true, ..Summary::default() }, None)),
             Binding::Points(set) => {
                 Ok(self.leaf(Leaf::PointIndex, Summary { per_point: true, ..Summary::default() }, Some(set)))

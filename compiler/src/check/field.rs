@@ -1,5 +1,6 @@
 //! Fields: their axes, boundaries and start values.
 
+use cranelift_entity::EntityRef;
 use stencilc_grammar::ast::{self, Expr, Name};
 
 use super::failure::{Failure, Outcome};
@@ -9,31 +10,32 @@ use super::spelling::did_you_mean;
 use super::value::{Type, Value};
 use super::{Checker, Context};
 use crate::diagnostic::Diagnostic;
-use crate::program::{Boundary, Dimension, Field, FieldId, Formula, Graph, Leaf, Version};
-use crate::region::AXES;
+use crate::program::{Boundary, Dimension, Field, FieldId, Formula, Graph, Leaf, Mode, Version};
+use crate::region::{AXES, Axis};
 
 impl Checker<'_> {
     pub(super) fn declare_field(&mut self, field: &ast::Field<'_>) {
         let dimensions = self.attempt(Context::Constant, |this| this.dimensions(&field.axes));
-        self.versions.push(dimensions.is_some().then_some(self.fields.len() as u32));
+        self.versions.push(dimensions.is_some().then_some(Version::new(self.fields.len())));
         let zero = self.term(Value::Number(0.0));
         self.fields.push(Field {
             name: field.name.text.into(),
             dimensions: dimensions.unwrap_or_default(),
             is_table: !field.axes.is_empty(),
             start: Formula::extract(&self.terms.graph, zero.id),
-            boundary: [None; AXES],
+            start_region: None,
+            boundary: [Boundary::NONE; AXES],
         });
     }
 
     fn dimensions(&self, names: &[Name<'_>]) -> Outcome<Vec<Dimension>> {
         if names.is_empty() {
-            return Ok((self.grid.first_axis()..AXES).map(Dimension::Axis).collect());
+            return Ok(self.grid.axes.iter().copied().map(Dimension::Axis).collect());
         }
         let mut dimensions = Vec::new();
         for &name in names {
             let dimension = self.names.expect(name, "an axis, `t` or a point set", |binding| match binding {
-                Binding::Axis(axis) => Some(Dimension::Axis(axis.into())),
+                Binding::Axis(axis) => Some(Dimension::Axis(axis)),
                 Binding::Time => Some(Dimension::Time),
                 Binding::Points(set) => Some(Dimension::Points(set as usize)),
                 _ => None,
@@ -62,26 +64,26 @@ impl Checker<'_> {
 
     pub(super) fn boundary(&mut self, rule: &ast::Boundary<'_>) {
         // Any mode in place of a wrong one keeps the reads that it should cover from being errors too.
-        let mode = self.attempt(Context::Constant, |this| this.boundary_mode(rule)).unwrap_or(Boundary::Nearest);
+        let mode = self.attempt(Context::Constant, |this| this.boundary_mode(rule)).unwrap_or(Mode::Nearest);
         for &name in &rule.fields {
             self.attempt(Context::Constant, |this| this.set_boundary(name, &rule.axes, mode));
         }
     }
 
-    fn boundary_mode(&mut self, rule: &ast::Boundary<'_>) -> Outcome<Boundary> {
+    fn boundary_mode(&mut self, rule: &ast::Boundary<'_>) -> Outcome<Mode> {
         let name = rule.mode;
         let mode = match (name.text, &rule.argument) {
             ("constant", Some(value)) => {
-                return Ok(Boundary::Constant(self.evaluate_constant(value, "the value beyond the edge")?));
+                return Ok(Mode::Constant(self.evaluate_constant(value, "the value beyond the edge")?));
             }
             ("constant", None) => {
                 let error = Diagnostic::error(name.span, "`constant` needs a value").label("no value");
                 return error.help("write `constant(0)`").into();
             }
-            ("periodic", _) => Boundary::Periodic,
-            ("nearest", _) => Boundary::Nearest,
-            ("reflect", _) => Boundary::Reflect,
-            ("mirror", _) => Boundary::Mirror,
+            ("periodic", _) => Mode::Periodic,
+            ("nearest", _) => Mode::Nearest,
+            ("reflect", _) => Mode::Reflect,
+            ("mirror", _) => Mode::Mirror,
             (other, _) => {
                 let help = match other {
                     "wrap" | "cyclic" => Some("write `periodic`".into()),
@@ -107,7 +109,7 @@ impl Checker<'_> {
         }
     }
 
-    fn set_boundary(&mut self, name: Name<'_>, along: &[Name<'_>], mode: Boundary) -> Outcome<()> {
+    fn set_boundary(&mut self, name: Name<'_>, along: &[Name<'_>], mode: Mode) -> Outcome<()> {
         let field = self.field_named(name)?;
         let has = self.fields[field].axes();
         let mut named = [None; AXES];
@@ -123,7 +125,7 @@ impl Checker<'_> {
             let message = format!("`{name}` is over no axis of the grid");
             return Diagnostic::error(name.span, message).label("it has no edge").into();
         }
-        for axis in (0..AXES).filter(|&axis| if along.is_empty() { has[axis] } else { named[axis].is_some() }) {
+        for axis in Axis::all().filter(|&axis| if along.is_empty() { has[axis] } else { named[axis].is_some() }) {
             if let Some(first) = self.boundary_rules.insert((field, axis), name.span) {
                 let message = format!("`{name}` has two boundary rules along `{}`", self.axis_name(axis));
                 return Diagnostic::error(name.span, message)
@@ -132,7 +134,7 @@ impl Checker<'_> {
                     .help("a rule without `along` covers every axis: give each axis a rule of its own")
                     .into();
             }
-            self.fields[field].boundary[axis] = Some(mode);
+            self.fields[field].boundary[axis] = Boundary::both(mode);
         }
         Ok(())
     }
@@ -148,7 +150,7 @@ impl Checker<'_> {
         let value = self.evaluate_as(Type::Number, expr)?;
         let term = self.term(value);
         let (summary, field) = (self.terms.summary(term.id), &self.fields[id]);
-        let axes = (0..AXES).filter(|&axis| summary.reach[axis].is_some());
+        let axes = Axis::all().filter(|&axis| summary.reach[axis].is_some());
         let mut needed = (axes.map(|axis| (Dimension::Axis(axis), self.axis_name(axis))))
             .chain(summary.time.then_some((Dimension::Time, "t")))
             .chain(term.set.map(|set| (Dimension::Points(set as usize), self.names.point_sets[set as usize].text)));
@@ -184,25 +186,26 @@ impl Checker<'_> {
         let mut kept: Vec<Version> = Vec::new();
         for field in self.fields.iter_mut().filter(|field| field.has(Dimension::Time)) {
             field.start.redirect_reads(|read| {
-                if !assigned[read as usize] {
+                if !assigned[read.index()] {
                     return read;
                 }
                 let place = kept.iter().position(|&known| known == read).unwrap_or_else(|| {
                     kept.push(read);
                     kept.len() - 1
                 });
-                (assigned.len() + place) as Version
+                Version::new(assigned.len() + place)
             });
         }
         for read in kept {
-            let (field, mut graph) = (&self.fields[read as usize], Graph::default());
+            let (field, mut graph) = (&self.fields[read.index()], Graph::default());
             let value = graph.leaf(Leaf::Read(read));
             self.fields.push(Field {
                 name: format!("{}.start", field.name),
                 dimensions: field.dimensions.clone(),
                 is_table: true,
                 start: Formula::extract(&graph, value),
-                boundary: [None; AXES],
+                start_region: None,
+                boundary: [Boundary::NONE; AXES],
             });
         }
     }

@@ -34,7 +34,8 @@ use self::record::Gathers;
 use self::terms::Terms;
 use self::value::{List, Value};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Field, FieldId, Formula, Grid, PointSet, Precision, Program, Record, Statement, Version};
+use crate::program::{Declared, Field, FieldId, Graph, Grid, PointSet, Precision, Program, Record, Statement, Version};
+use crate::region::Axis;
 
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 const MAX_FIELDS: usize = 256;
@@ -118,7 +119,7 @@ struct Checker<'a> {
     /// The latest version of each field, `None` for one whose declaration has an error.
     versions: Vec<Option<Version>>,
     /// Where each field got its rule for each axis.
-    boundary_rules: FxHashMap<(FieldId, usize), Span>,
+    boundary_rules: FxHashMap<(FieldId, Axis), Span>,
     statements: Vec<Statement>,
     gathers: Gathers,
     records: Vec<Option<Record>>,
@@ -139,7 +140,7 @@ impl<'a> Checker<'a> {
             terms: Terms::default(),
             weights: FxHashMap::default(),
             precision: Precision::default(),
-            grid: Grid { names: Vec::new(), size: [1; 3] },
+            grid: Grid { names: Vec::new(), axes: Vec::new(), size: [1; 3] },
             point_sets: Vec::new(),
             fields: Vec::new(),
             versions: Vec::new(),
@@ -169,11 +170,16 @@ impl<'a> Checker<'a> {
             precision: self.precision,
             grid: self.grid.clone(),
             steps,
+            start_order: (0..self.fields.len()).map(Declared::Field).collect(),
             fields: std::mem::take(&mut self.fields),
+            locals: Vec::new(),
+            lists: Vec::new(),
+            scalars: Vec::new(),
+            local_scalars: 0,
             point_sets: std::mem::take(&mut self.point_sets),
             records: self.records.drain(..).collect::<Option<_>>()?,
             graph: std::mem::take(&mut self.terms).extract_for(&mut statements),
-            uniforms: Formula::default(),
+            timeline: Graph::default(),
             statements,
             until,
             flush_denormals: false,

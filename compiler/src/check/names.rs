@@ -7,6 +7,7 @@ use stencilc_grammar::ast::{Function, Name};
 use super::builtin::Builtin;
 use super::failure::{Failure, Outcome};
 use crate::diagnostic::{Diagnostic, Span};
+use crate::region::Axis;
 
 /// Fields, point sets, functions and records are numbered in the order of their declarations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,8 +19,8 @@ pub enum Binding {
     /// Consts and lets share their numbers.
     Const(u32),
     Let(u32),
-    Axis(u8),
-    Size(u8),
+    Axis(Axis),
+    Size(Axis),
     Time,
     Pi,
     Field(u32),

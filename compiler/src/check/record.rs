@@ -1,6 +1,5 @@
 //! Records, with the reductions and samples in them, and the `until` that reads them.
 
-use std::array::from_fn;
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
@@ -12,8 +11,8 @@ use super::terms::Summary;
 use super::value::{Term, Type, Value};
 use super::{Checker, Context};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Formula, Graph, Leaf, Node, NodeId, Op, Record, Reduction, Statement, Until};
-use crate::region::Region;
+use crate::program::{Formula, Graph, Leaf, Node, NodeId, Op, Operation, Record, Reduction, Until};
+use crate::region::{Region, by_axis};
 
 /// What takes values from the grid into a record.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -83,7 +82,7 @@ impl Checker<'_> {
 
     fn reduction_of(&self, reduction: Reduction, value: NodeId, span: Span) -> Outcome<Gather> {
         let Summary { reach, anchor, .. } = self.terms.summary(value);
-        let once = from_fn(|axis| reach[axis].is_none().then(|| anchor[axis]..anchor[axis] + 1));
+        let once = by_axis(|axis| reach[axis].is_none().then(|| anchor[axis]..anchor[axis] + 1));
         Ok(Gather::Reduce(reduction, self.covered(value, &once, span)?, value))
     }
 
@@ -172,8 +171,10 @@ impl Checker<'_> {
     fn take(&mut self, gather: Gather, every: u64, span: Span) -> Outcome<Leaf> {
         let result = Leaf::Result(self.statements.len() as u32);
         let statement = match gather {
-            Gather::Reduce(reduction, region, value) => Statement::Reduce { reduction, region, value, every },
-            Gather::Sample(set, value) => Statement::Sample { set: set as usize, value, every },
+            Gather::Reduce(reduction, region, value) => Operation::Reduce { reduction, region, value, every },
+            Gather::Sample(set, value) => {
+                Operation::Sample { set: set as usize, within: self.grid.region(), value, every }
+            }
         };
         self.emit(statement, span)?;
         Ok(result)

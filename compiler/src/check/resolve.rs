@@ -12,7 +12,7 @@ use super::names::{Binding, Names};
 use super::spelling::{did_you_mean, foreign_name_hint};
 use super::{MAX_ERRORS, counted, with_stack};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::region::AXES;
+use crate::region::Axis;
 
 pub fn resolve<'a>(declarations: &'a [Declaration<'a>], defines: &'a Defines<'a>) -> (Names<'a>, Vec<Diagnostic>) {
     let mut resolver = Resolver::default();
@@ -87,9 +87,9 @@ impl<'a> Resolver<'a> {
             DeclarationKind::Precision(_) => {}
             DeclarationKind::Steps(value) | DeclarationKind::Until(value) => self.expression(value),
             DeclarationKind::Grid(axes) => {
-                for (axis, (name, size)) in (AXES - axes.len()..).zip(axes) {
+                for (&axis, (name, size)) in Axis::innermost(axes.len()).iter().zip(axes) {
                     self.expression(size);
-                    self.axis(*name, axis as u8);
+                    self.axis(*name, axis);
                 }
             }
             DeclarationKind::Const(name, value) => {
@@ -145,7 +145,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn axis(&mut self, name: Name<'a>, axis: u8) {
+    fn axis(&mut self, name: Name<'a>, axis: Axis) {
         let size = format!("n{name}");
         let taken = self.find(&size).and_then(|entry| entry.declared);
         let is_repeated = self.find(name.text).is_some_and(|entry| matches!(entry.binding, Binding::Axis(_)));

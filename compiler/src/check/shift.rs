@@ -8,7 +8,7 @@ use super::value::{Term, Value};
 use super::{Checker, Context, MAX_OFFSET, with_stack};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op};
-use crate::region::AXES;
+use crate::region::Axis;
 
 impl Checker<'_> {
     /// Each offset is within the limit, and each fixed coordinate inside the grid.
@@ -29,7 +29,7 @@ impl Checker<'_> {
         if summary.random && offsets != Offsets::NONE {
             return Diagnostic::error(span, "`random` cannot be read at another point").label("shifted").into();
         }
-        for axis in (0..AXES).filter(|&axis| summary.reach[axis].is_none()) {
+        for axis in Axis::all().filter(|&axis| summary.reach[axis].is_none()) {
             offsets.0[axis] = Offset::By(0);
         }
         if offsets == Offsets::NONE {
@@ -45,14 +45,14 @@ impl Checker<'_> {
             return self.shift_coordinates(term, offsets, span);
         }
 
-        for axis in 0..AXES {
+        for axis in Axis::all() {
             let (Offset::At(fixed), Some(reach)) = (offsets.0[axis], summary.uncovered[axis]) else { continue };
             self.reads_inside(axis, fixed..fixed + 1, reach, span)?;
         }
         let known = self.terms.graph.nodes().len();
         let id = self.terms.add(Node::Shift(term.id, offsets));
         self.budget.work(NODE_WORK * (self.terms.graph.nodes().len() - known), span)?;
-        for (axis, reach) in self.terms.summary(id).reach.into_iter().enumerate() {
+        for (axis, reach) in Axis::all().zip(self.terms.summary(id).reach) {
             let Some(farthest) = reach.map(|reach| reach.farthest()).filter(|&far| far > MAX_OFFSET) else { continue };
             return Diagnostic::error(span, format!("an offset may be at most {MAX_OFFSET}"))
                 .label(format!("with the offsets inside it, this reaches {farthest} along `{}`", self.axis_name(axis)))
@@ -70,7 +70,7 @@ impl Checker<'_> {
         for id in below {
             let unchanged = Value::Varying(Term { id, set: None });
             let reach = self.terms.summary(id).reach;
-            let is_affected = (0..AXES).any(|axis| reach[axis].is_some() && offsets.0[axis] != Offset::By(0));
+            let is_affected = Axis::all().any(|axis| reach[axis].is_some() && offsets.0[axis] != Offset::By(0));
             let value = match self.terms.graph[id] {
                 Node::Leaf(Leaf::Number(bits)) => Value::Number(f64::from_bits(bits)),
                 Node::Leaf(Leaf::Bits(bits)) => Value::Truth(bits != 0),

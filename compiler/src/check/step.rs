@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use cranelift_entity::EntityRef;
 use stencilc_grammar::ast::{self, Assignment, Binary, Brackets, ExprKind, Subscript, Unary};
 
 use super::budget::NODE_WORK;
@@ -11,8 +12,8 @@ use super::terms::Reach;
 use super::value::{Term, Type};
 use super::{Checker, Context};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{FieldId, NodeId, Op, Precision, Statement};
-use crate::region::{AXES, Region};
+use crate::program::{FieldId, NodeId, Op, Operation, Precision, Statement, Version};
+use crate::region::{AXES, Axis, Region};
 
 /// Up to here an f32 holds every coordinate.
 const MAX_F32_AXIS_SIZE: i64 = 1 << 24;
@@ -59,7 +60,7 @@ impl Checker<'_> {
             return Ok(());
         }
         let region = self.covered(term.id, &named, expr.span)?;
-        self.emit(Statement::Assign { field, region, value: term.id }, expr.span)
+        self.emit(Operation::Assign { field, region, value: term.id, fresh: false }, expr.span)
     }
 
     fn assignable(&self, name: ast::Name<'_>) -> Outcome<FieldId> {
@@ -95,7 +96,7 @@ impl Checker<'_> {
         }
         let term = self.term(value);
         self.on_points(Some(set), term, expr.span)?;
-        self.emit(Statement::Inject { field, set: set as usize, value: term.id }, expr.span)
+        self.emit(Operation::Inject { field, set: set as usize, within: self.grid.region(), value: term.id }, expr.span)
     }
 
     /// Checks that `term` can be computed at the points of `set`, or on the grid if there is none.
@@ -116,9 +117,9 @@ impl Checker<'_> {
         Ok(())
     }
 
-    pub(super) fn emit(&mut self, statement: Statement, span: Span) -> Outcome<()> {
+    pub(super) fn emit(&mut self, statement: Operation, span: Span) -> Outcome<()> {
         let coordinates = self.terms.summary(statement.value()).coordinates;
-        let inexact = (0..AXES).find(|&axis| coordinates[axis] && self.grid.size[axis] > MAX_F32_AXIS_SIZE);
+        let inexact = Axis::all().find(|&axis| coordinates[axis] && self.grid.size[axis] > MAX_F32_AXIS_SIZE);
         if let (Precision::F32, Some(axis)) = (self.precision, inexact) {
             let name = self.axis_name(axis);
             let message = format!("in f32 a step can use the coordinate `{name}` only up to 2^24 (16,777,216) points");
@@ -127,14 +128,14 @@ impl Checker<'_> {
                 .help("use `precision f64`, or compute this in the start value of a field")
                 .into();
         }
-        if let Statement::Inject { value, .. } | Statement::Sample { value, .. } = statement {
+        if let Operation::Inject { value, .. } | Operation::Sample { value, .. } = statement {
             // Each computes its own copy of a `let`.
             self.budget.work(NODE_WORK * self.terms.graph.below(value).len(), span)?;
         }
         if let Some(field) = statement.target() {
-            self.versions[field] = Some((self.fields.len() + self.statements.len()) as u32);
+            self.versions[field] = Some(Version::new(self.fields.len() + self.statements.len()));
         }
-        self.statements.push(statement);
+        self.statements.push(Statement::OnGrid(statement));
         Ok(())
     }
 
@@ -143,7 +144,7 @@ impl Checker<'_> {
         let mut spans = [None; AXES];
         for subscript in &brackets.subscripts {
             let (Subscript::Fixed(axis, _) | Subscript::Range(axis, _)) = subscript else {
-                let axis = self.axis_name(AXES - 1);
+                let axis = self.axis_name(Axis::X);
                 return Diagnostic::error(subscript.span(), "the left side takes a region, not an offset or an index")
                     .label("expected `axis = coordinate` or `axis = range`")
                     .help(format!("`{target} = ...` gives every point its next value, and `{target}[{axis} = 0] = ...` a part of them"))
@@ -161,7 +162,7 @@ impl Checker<'_> {
         Ok(named)
     }
 
-    fn coordinates(&mut self, axis: usize, range: &ast::Range<'_>) -> Outcome<Range<i64>> {
+    fn coordinates(&mut self, axis: Axis, range: &ast::Range<'_>) -> Outcome<Range<i64>> {
         let coordinates = self.evaluate_range(range)?;
         // `4..nx-4` may be empty on a small grid, but `1..-1` is meant to count from the end.
         if let (ExprKind::Unary(Unary::Negate, _), ..0) =
@@ -180,7 +181,7 @@ impl Checker<'_> {
     pub(super) fn covered(&self, value: NodeId, named: &Named, span: Span) -> Outcome<Region> {
         let mut region = self.grid.region();
         let mut too_small = Vec::new();
-        for (axis, reach) in self.terms.summary(value).uncovered.into_iter().enumerate() {
+        for (axis, reach) in Axis::all().zip(self.terms.summary(value).uncovered) {
             let reach = reach.unwrap_or_default();
             if let Some(coordinates) = &named[axis] {
                 self.reads_inside(axis, coordinates.clone(), reach, span)?;
@@ -204,7 +205,7 @@ impl Checker<'_> {
     }
 
     /// Checks that the reads that no boundary covers stay inside the grid from all of `coordinates`.
-    pub(super) fn reads_inside(&self, axis: usize, coordinates: Range<i64>, reach: Reach, span: Span) -> Outcome<()> {
+    pub(super) fn reads_inside(&self, axis: Axis, coordinates: Range<i64>, reach: Reach, span: Span) -> Outcome<()> {
         let ends = [(coordinates.start, reach.least), (coordinates.end - 1, reach.most)];
         let mut reads = ends.into_iter().map(|(from, by)| (from, from + i64::from(by)));
         let Some((from, read)) = reads.find(|(_, read)| !(0..self.grid.size[axis]).contains(read)) else {

@@ -7,7 +7,7 @@ use super::value::{Value, show};
 use super::{Checker, MAX_OFFSET, counted};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op};
-use crate::region::AXES;
+use crate::region::{AXES, Axis};
 
 impl Checker<'_> {
     /// `span` covers the base and the brackets.
@@ -61,7 +61,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn name_once(&self, named: &mut [Option<Span>; AXES], axis: usize, span: Span) -> Outcome<()> {
+    pub(super) fn name_once(&self, named: &mut [Option<Span>; AXES], axis: Axis, span: Span) -> Outcome<()> {
         match named[axis].replace(span) {
             None => Ok(()),
             first => Diagnostic::error(span, format!("the axis `{}` is named twice", self.axis_name(axis)))
@@ -71,11 +71,11 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn axis_name(&self, axis: usize) -> &str {
-        &self.grid.names[axis - self.grid.first_axis()]
+    pub(super) fn axis_name(&self, axis: Axis) -> &str {
+        self.grid.name(axis)
     }
 
-    pub(super) fn axis(&self, value: Value, span: Span) -> Outcome<usize> {
+    pub(super) fn axis(&self, value: Value, span: Span) -> Outcome<Axis> {
         match self.as_leaf(value) {
             Some(Leaf::Coordinate(axis)) => Ok(axis),
             leaf => Diagnostic::error(span, "expected an axis of the grid")
@@ -88,17 +88,17 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn named_axis(&mut self, name: Name<'_>) -> Outcome<usize> {
+    pub(super) fn named_axis(&mut self, name: Name<'_>) -> Outcome<Axis> {
         let value = self.name(name)?;
         self.axis(value, name.span)
     }
 
-    pub(super) fn fixed_coordinate(&mut self, axis: usize, expr: &Expr<'_>) -> Outcome<i64> {
+    pub(super) fn fixed_coordinate(&mut self, axis: Axis, expr: &Expr<'_>) -> Outcome<i64> {
         let coordinate = self.evaluate_whole(expr, "a fixed coordinate")?;
         self.inside_grid(axis, coordinate, expr.span)
     }
 
-    pub(super) fn inside_grid(&self, axis: usize, coordinate: i64, span: Span) -> Outcome<i64> {
+    pub(super) fn inside_grid(&self, axis: Axis, coordinate: i64, span: Span) -> Outcome<i64> {
         let size = self.grid.size[axis];
         if (0..size).contains(&coordinate) {
             return Ok(coordinate);
@@ -150,7 +150,7 @@ impl Checker<'_> {
     }
 
     /// `None` for `t` or a point set that `base` is over anyway, as in `w[t]`.
-    fn offset(&mut self, base: Value, subscript: Value, span: Span) -> Outcome<Option<(usize, Offset)>> {
+    fn offset(&mut self, base: Value, subscript: Value, span: Span) -> Outcome<Option<(Axis, Offset)>> {
         let of_base = if let Value::Varying(term) = base { Some(term) } else { None };
         let is_over_time = of_base.is_some_and(|term| self.terms.summary(term.id).time);
         let error = |message: &str, label: &str| Diagnostic::error(span, message).label(label);

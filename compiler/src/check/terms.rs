@@ -1,9 +1,7 @@
 //! The graph under construction, with a summary of each node so that no check has to walk it.
 
-use std::array::from_fn;
-
-use crate::program::{Dimension, Field, Graph, Leaf, Node, NodeId, Offset, Offsets, Op, Statement};
-use crate::region::{AXES, Point};
+use crate::program::{Boundary, Dimension, Field, Graph, Leaf, Node, NodeId, Offset, Offsets, Op, Statement};
+use crate::region::{AXES, Axis, Point, by_axis};
 
 /// The least and the greatest of some offsets along an axis.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,7 +54,7 @@ impl Summary {
         let reach = field.axes().map(|has| has.then(Reach::default));
         Summary {
             reach,
-            uncovered: from_fn(|axis| reach[axis].filter(|_| field.boundary[axis].is_none())),
+            uncovered: by_axis(|axis| reach[axis].filter(|_| field.boundary[axis] == Boundary::NONE)),
             fields: true,
             time: field.has(Dimension::Time),
             per_point: field.point_set().is_some(),
@@ -64,18 +62,18 @@ impl Summary {
         }
     }
 
-    pub fn of_coordinate(axis: usize) -> Summary {
-        let coordinates = from_fn(|each| each == axis);
+    pub fn of_coordinate(axis: Axis) -> Summary {
+        let coordinates = by_axis(|each| each == axis);
         Summary { reach: coordinates.map(|is| is.then(Reach::default)), coordinates, ..Summary::default() }
     }
 
     /// The first axis along which the value varies.
-    pub fn free_axis(&self) -> Option<usize> {
-        self.reach.iter().position(Option::is_some)
+    pub fn free_axis(&self) -> Option<Axis> {
+        Axis::all().find(|&axis| self.reach[axis].is_some())
     }
 
     fn absorb(&mut self, other: &Summary) {
-        for axis in 0..AXES {
+        for axis in Axis::all() {
             self.reach[axis] = Reach::join(self.reach[axis], other.reach[axis]);
             self.uncovered[axis] = Reach::join(self.uncovered[axis], other.uncovered[axis]);
             self.anchor[axis] = self.anchor[axis].max(other.anchor[axis]);
@@ -90,7 +88,7 @@ impl Summary {
     }
 
     fn shift(&mut self, offsets: Offsets) {
-        for (axis, offset) in offsets.0.into_iter().enumerate() {
+        for (axis, offset) in Axis::all().zip(offsets.0) {
             self.reach[axis] = Reach::shifted(self.reach[axis], offset);
             self.uncovered[axis] = Reach::shifted(self.uncovered[axis], offset);
             if let Offset::At(fixed) = offset {
@@ -144,7 +142,7 @@ impl Terms {
         let nodes = self.graph.nodes().to_vec();
         drop(self);
         let mut live = vec![false; nodes.len()];
-        statements.iter().for_each(|statement| live[statement.value().index()] = true);
+        statements.iter().filter_map(Statement::operation).for_each(|operation| live[operation.value().index()] = true);
         for (index, node) in nodes.iter().enumerate().rev() {
             if live[index] {
                 node.operands().iter().for_each(|operand| live[operand.index()] = true);
@@ -155,12 +153,8 @@ impl Terms {
         for (index, node) in nodes.iter().enumerate().filter(|(index, _)| live[*index]) {
             moved[index] = graph.add(node.map_operands(|operand| moved[operand.index()]));
         }
-        for statement in statements {
-            let (Statement::Assign { value, .. }
-            | Statement::Inject { value, .. }
-            | Statement::Sample { value, .. }
-            | Statement::Reduce { value, .. }) = statement;
-            *value = moved[value.index()];
+        for operation in statements.iter_mut().filter_map(Statement::operation_mut) {
+            *operation.value_mut() = moved[operation.value().index()];
         }
         graph
     }

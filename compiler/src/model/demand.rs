@@ -4,8 +4,8 @@
 
 use super::ecm::{Instructions, Traffic};
 use super::footprint::{self, Level};
-use super::machine::Machine;
 use super::what_if::Supposed;
+use crate::machine::Machine;
 use crate::program::Precision;
 use crate::vector::prefetch::Ahead;
 

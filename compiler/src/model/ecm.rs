@@ -5,7 +5,7 @@
 use std::fmt;
 use std::ops::{Add, AddAssign};
 
-use super::machine::{LINE_BYTES, Machine, unit};
+use crate::machine::{LINE_BYTES, Machine, unit};
 use crate::program::Precision;
 
 /// The paper counts whole cycles, so it finds that four cores saturate where the exact ratio is 4.009.

@@ -4,14 +4,13 @@
 //! other's lines if what one turn touches fits the cache. That is the layer condition, carried over to register blocks,
 //! tiles and time blocks.
 
-use std::array::from_fn;
 use std::collections::BTreeMap;
 
 use super::ecm::Traffic;
 use super::layers::Array;
-use super::machine::{LINE_BYTES, unit};
+use crate::machine::{LINE_BYTES, unit};
 use crate::program::{Offset, Precision};
-use crate::region::{AXES, Point, X};
+use crate::region::{AXES, Axis, Point, X, by_axis};
 use crate::schedule::{Kernel, Schedule, Slot};
 
 pub type Extent = [f64; AXES];
@@ -29,8 +28,9 @@ pub fn arrays_of(kernel: &Kernel, schedule: &Schedule, precision: Precision, str
     for (slot, offsets, writes) in loads.chain(kernel.body.stores().map(|slot| (slot, [Offset::By(0); AXES], true))) {
         let size = schedule.grid.hi;
         // An axis of one point repeats nothing, so it may count as the array's own.
-        let axes = from_fn(|a| size[a] == 1 || schedule.buffers[slot].axes[a] && matches!(offsets[a], Offset::By(_)));
-        let bytes = (0..AXES).filter(|&a| axes[a]).map(|a| size[a] as f64).product::<f64>() * precision.bytes() as f64;
+        let axes = by_axis(|a| size[a] == 1 || schedule.buffers[slot].axes[a] && matches!(offsets[a], Offset::By(_)));
+        let bytes =
+            Axis::all().filter(|&a| axes[a]).map(|a| size[a] as f64).product::<f64>() * precision.bytes() as f64;
         let blank = Array { offsets: Vec::new(), read: false, written: false, streamed: false, axes, bytes };
         let array = arrays.entry((slot, axes)).or_insert(blank);
         array.offsets.push(offsets.map(|offset| if let Offset::By(by) = offset { i64::from(by) } else { 0 }));
@@ -63,9 +63,9 @@ pub struct Footprint {
 impl Footprint {
     pub fn new(arrays: &[Array], precision: Precision) -> Footprint {
         let outline = |array: &Array| {
-            let along = |axis: usize| array.offsets.iter().map(move |offset: &Point| offset[axis]);
-            let span = from_fn(|axis| (along(axis).max().unwrap_or(0) - along(axis).min().unwrap_or(0)) as f64);
-            let mut rows: Vec<_> = along(0).zip(along(1)).collect();
+            let along = |axis: Axis| array.offsets.iter().map(move |offset: &Point| offset[axis]);
+            let span = by_axis(|axis| (along(axis).max().unwrap_or(0) - along(axis).min().unwrap_or(0)) as f64);
+            let mut rows: Vec<_> = along(Axis::Z).zip(along(Axis::Y)).collect();
             rows.sort_unstable();
             rows.dedup();
             Outline { axes: array.axes, span, rows: rows.len() as f64, is_output: !array.read }
@@ -81,7 +81,7 @@ impl Footprint {
     }
 
     /// The mean reach of the arrays' offsets on an axis.
-    pub fn mean_span(&self, axis: usize) -> f64 {
+    pub fn mean_span(&self, axis: Axis) -> f64 {
         self.outlines.iter().map(|outline| outline.span[axis]).sum::<f64>() / self.outlines.len().max(1) as f64
     }
 

@@ -5,9 +5,9 @@
 //! `phi` is the part of a cache to count on: 1 for ideal LRU, and 1/2 for the paper's margin.
 
 use super::ecm::Traffic;
-use super::machine::Machine;
+use crate::machine::Machine;
 use crate::program::Precision;
-use crate::region::{AXES, Point, X};
+use crate::region::{AXES, Axis, Point, X, by_axis};
 
 /// No grid is longer than this along an axis.
 const MAX_EXTENT: i64 = 1 << 40;
@@ -33,7 +33,7 @@ pub struct Condition {
     /// 0 is L1.
     pub cache: usize,
     /// The layers are planes for axis 0 and rows for axis 1.
-    pub axis: usize,
+    pub axis: Axis,
     pub needed_bytes: f64,
     pub budget_bytes: f64,
     /// True too if all the arrays fit.
@@ -51,7 +51,7 @@ struct Reuse {
     /// Lines loaded per unit of work if it misses: 1, or less for a table.
     lines: f64,
     /// The outermost axis that it crosses.
-    axis: usize,
+    axis: Axis,
 }
 
 /// The reuses of all arrays, nearest first.
@@ -69,17 +69,18 @@ impl Reuses {
         for array in arrays.iter().filter(|array| array.read || (array.written && !array.streamed)) {
             places.clear();
             places.extend(array.offsets.iter().map(|offset| {
-                let offset: Point = std::array::from_fn(|axis| if array.axes[axis] { offset[axis] } else { 0 });
-                ((0..AXES).map(|axis| offset[axis] as f64 * strides[axis]).sum::<f64>(), offset)
+                let offset: Point = by_axis(|axis| if array.axes[axis] { offset[axis] } else { 0 });
+                (Axis::all().map(|axis| offset[axis] as f64 * strides[axis]).sum::<f64>(), offset)
             }));
             places.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
             let gaps = places.windows(2).filter(|pair| pair[1].0 > pair[0].0).map(|pair| {
-                (pair[1].0 - pair[0].0, (0..X).find(|&axis| pair[0].1[axis] != pair[1].1[axis]).unwrap_or(X))
+                (pair[1].0 - pair[0].0, Axis::outer().find(|&axis| pair[0].1[axis] != pair[1].1[axis]).unwrap_or(X))
             });
-            for (distance, axis) in gaps.chain([(f64::INFINITY, 0)]) {
+            for (distance, axis) in gaps.chain([(f64::INFINITY, Axis::Z)]) {
                 // Along an axis that a table lacks, every step but the first meets the same elements again.
                 let mut lines = 1.0;
-                for lacking in (0..AXES).rev().filter(|&a| !array.axes[a] && extents[a] > 1.0 && strides[a] < distance)
+                for lacking in
+                    Axis::all().rev().filter(|&a| !array.axes[a] && extents[a] > 1.0 && strides[a] < distance)
                 {
                     let first = lines / extents[lacking];
                     if lacking != X {
@@ -109,7 +110,7 @@ impl Reuses {
     }
 
     /// The bytes that serve every reuse along `axis` and the axes inside it.
-    fn need_along(&self, axis: usize) -> f64 {
+    fn need_along(&self, axis: Axis) -> f64 {
         self.layers().rfind(|reuse| reuse.axis >= axis).map_or(0.0, |reuse| self.need(reuse.distance))
     }
 }
@@ -131,7 +132,7 @@ pub fn traffic(
     let written = |streamed: bool| {
         let stored = arrays.iter().filter(|array| array.written && array.streamed == streamed);
         stored.fold(0.0, |lines, array| {
-            lines + (0..AXES).filter(|&a| !array.axes[a]).map(|a| 1.0 / extents[a].max(1) as f64).product::<f64>()
+            lines + Axis::all().filter(|&a| !array.axes[a]).map(|a| 1.0 / extents[a].max(1) as f64).product::<f64>()
         })
     };
     let (evicted, streamed) = (written(false), written(true));
@@ -152,7 +153,7 @@ pub fn layer_condition(
     threads: usize,
     phi: f64,
 ) -> Option<usize> {
-    let need = Reuses::new(arrays, extents, precision).need_along(0).min(bytes_per_thread(arrays, threads));
+    let need = Reuses::new(arrays, extents, precision).need_along(Axis::Z).min(bytes_per_thread(arrays, threads));
     (0..machine.caches.len()).find(|&level| need <= phi * machine.share(level, threads))
 }
 
@@ -169,12 +170,12 @@ pub fn conditions(
     let mut conditions = Vec::new();
     for cache in 0..machine.caches.len() {
         let budget_bytes = phi * machine.share(cache, threads);
-        for axis in (0..X).rev().filter(|&axis| reuses.layers().any(|reuse| reuse.axis == axis)) {
-            let largest_with = |resized: std::ops::Range<usize>| {
-                let smallest = resized.clone().map(|a| reach(arrays, a)).fold(2, i64::max);
+        for axis in Axis::outer().rev().filter(|&axis| reuses.layers().any(|reuse| reuse.axis == axis)) {
+            let largest_with = |resized: &[Axis]| {
+                let smallest = resized.iter().map(|&a| reach(arrays, a)).fold(2, i64::max);
                 largest(smallest, |extent| {
                     let mut extents = extents;
-                    extents[resized.clone()].fill(extent);
+                    resized.iter().for_each(|&a| extents[a] = extent);
                     Reuses::new(arrays, extents, precision).need_along(axis) <= budget_bytes
                 })
             };
@@ -185,8 +186,8 @@ pub fn conditions(
                 needed_bytes,
                 budget_bytes,
                 holds: needed_bytes.min(bytes_per_thread(arrays, threads)) <= budget_bytes,
-                largest_extent: largest_with(axis + 1..axis + 2),
-                largest_square: largest_with(axis + 1..AXES),
+                largest_extent: largest_with(&axis.inner()[..1]),
+                largest_square: largest_with(axis.inner()),
             });
         }
     }
@@ -207,17 +208,17 @@ fn largest(smallest: i64, fits: impl Fn(i64) -> bool) -> i64 {
 }
 
 /// The layers along `axis` from an array's first offset to its last.
-fn span(array: &Array, axis: usize) -> i64 {
+fn span(array: &Array, axis: Axis) -> i64 {
     let along = || array.offsets.iter().map(|offset| offset[axis]);
     along().max().zip(along().min()).map_or(1, |(last, first)| last - first + 1)
 }
 
-fn reach(arrays: &[Array], axis: usize) -> i64 {
+fn reach(arrays: &[Array], axis: Axis) -> i64 {
     arrays.iter().map(|array| span(array, axis)).fold(1, i64::max)
 }
 
 /// The layers that the paper's rule counts: those of the arrays that are read in more than one along `axis`.
-pub fn counted_layers(arrays: &[Array], axis: usize) -> usize {
+pub fn counted_layers(arrays: &[Array], axis: Axis) -> usize {
     arrays.iter().filter(|array| array.read).map(|array| span(array, axis) as usize).filter(|&layers| layers > 1).sum()
 }
 

@@ -1,10 +1,10 @@
 //! What a step costs beside its kernels.
 
 use super::footprint::{Extent, volume};
-use super::machine::unit;
 use super::predict::{Geometry, Model};
+use crate::machine::unit;
 use crate::plan::Plan;
-use crate::region::{AXES, X};
+use crate::region::{Axis, X, by_axis};
 use crate::schedule::Work;
 
 // Cycles of the runtime's own code.
@@ -36,23 +36,25 @@ impl Overheads {
         let (schedule, line) = (model.schedule, unit(model.program.precision));
         let share = volume(geometry.task) / schedule.grid.volume();
         let tiles_over = |extent: Extent| {
-            (0..AXES).map(|axis| (extent[axis].min(geometry.task[axis]) / geometry.tile[axis]).ceil()).product::<f64>()
+            Axis::all()
+                .map(|axis| (extent[axis].min(geometry.task[axis]) / geometry.tile[axis]).ceil())
+                .product::<f64>()
         };
-        let wedge_axes = (0..AXES)
+        let wedge_axes = Axis::all()
             .filter(|&axis| plan.has_wedges(axis, schedule) && model.growth.width(axis, geometry.steps) > 0.0)
             .count();
         // Skewed tiles overhang the task's ends, and each wedge is a task too.
-        let overhang = |axis: usize| {
+        let overhang = |axis: Axis| {
             if geometry.tile[axis] < geometry.task[axis] {
                 1.0 + model.growth.forward(axis, geometry.steps) / geometry.task[axis]
             } else {
                 1.0
             }
         };
-        let visits = tiles_over(geometry.task) * (0..AXES).map(overhang).product::<f64>();
+        let visits = tiles_over(geometry.task) * Axis::all().map(overhang).product::<f64>();
 
         let mut overheads = Overheads { tiles: TIME_BLOCK / geometry.steps, ..Overheads::default() };
-        for (sweep, &persists) in schedule.sweeps.iter().zip(&model.persists) {
+        for (sweep, &persists) in schedule.sweeps.values().zip(model.persists.values()) {
             overheads.tiles += visits * EMPTY_PIECE;
             if !persists {
                 continue;
@@ -66,7 +68,9 @@ impl Overheads {
             overheads.edges += runs
                 * match &sweep.work {
                     Work::Compute(_) => 0.0,
-                    Work::Copy { .. } | Work::Keep { .. } => rows * (COPIED_ROW + COPIED_LINE * extent[X] / line),
+                    Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } => {
+                        rows * (COPIED_ROW + COPIED_LINE * extent[X] / line)
+                    }
                     Work::Inject { value, .. } | Work::Sample(value) => {
                         let corners =
                             model.program.point_sets[value.set].positions.len() << model.program.grid.names.len();
@@ -111,18 +115,19 @@ impl Overheads {
 
 /// The buffers that change and matter at the start of a step.
 fn moving_buffers(model: &Model) -> f64 {
-    model.schedule.buffers.iter().filter(|buffer| buffer.changes && buffer.live).count() as f64
+    model.schedule.buffers.values().filter(|buffer| buffer.changes && buffer.live).count() as f64
 }
 
 /// The lines of a wedge pass from one core to another. That is bound by latency, as a round of a barrier is.
 fn crossing(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
     let steps = geometry.fused_steps.max(1.0);
     let line = unit(model.program.precision);
-    let width = |axis: usize| {
+    let width = |axis: Axis| {
         let points = model.growth.width(axis, steps) / 2.0 + model.halo[axis];
         if axis == X { (points / line).ceil() * line } else { points }.min(geometry.task[axis])
     };
-    let share: f64 = (0..AXES).filter(|&axis| plan.split[axis] > 1).map(|axis| width(axis) / geometry.task[axis]).sum();
+    let share: f64 =
+        Axis::all().filter(|&axis| plan.split[axis] > 1).map(|axis| width(axis) / geometry.task[axis]).sum();
     let lines = moving_buffers(model) * share * volume(geometry.task) / line;
     let link = model.machine.caches.iter().rev().find(|cache| cache.shared_by > 1).map_or(0.0, |cache| cache.link.load);
     let round = model.machine.barrier_cycles / f64::from(model.machine.cores.ilog2().max(1));
@@ -137,18 +142,17 @@ fn exchange(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
     if plan.ranks() == 1 {
         return 0.0;
     }
-    let sides = |axis: usize| {
+    let sides = |axis: Axis| {
         if model.schedule.ring[axis] && plan.rank_grid[axis] > 1 {
             2.0
         } else {
             (plan.rank_grid[axis] - 1).min(2) as f64
         }
     };
-    let stored: Extent =
-        std::array::from_fn(|axis| geometry.part[axis] + sides(axis) * model.halo[axis] * plan.time_block as f64);
+    let stored: Extent = by_axis(|axis| geometry.part[axis] + sides(axis) * model.halo[axis] * plan.time_block as f64);
     let bytes =
         (volume(stored) - volume(geometry.part)) * moving_buffers(model) * model.program.precision.bytes() as f64;
-    let neighbours = (0..AXES).map(|axis| 1.0 + sides(axis)).product::<f64>() - 1.0;
+    let neighbours = Axis::all().map(|axis| 1.0 + sides(axis)).product::<f64>() - 1.0;
     let (machine, network) = (model.machine, &model.machine.network);
     let seconds = neighbours * network.latency_microseconds * 1e-6
         + bytes / (network.bandwidth_gb * 1e9)

@@ -1,24 +1,24 @@
 //! The time of a step under a plan: the ECM model for each kernel, plus what it leaves out.
 
-use std::array::from_fn;
 use std::cell::RefCell;
 
+use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
 use super::demand::{Demand, Flow};
 use super::ecm::{Ecm, Instructions, Traffic};
 use super::footprint::{Extent, Footprint, Level, arrays_of, volume};
 use super::layers::{self, Array};
-use super::machine::{LINE_BYTES, Machine, unit};
 use super::overheads::Overheads;
 use super::what_if::Supposed;
 use crate::backend::avx::{self, Counts};
 use crate::layout::Layout;
+use crate::machine::{LINE_BYTES, Machine, unit};
 use crate::plan::Plan;
 use crate::plan::skew::Growth;
 use crate::program::Program;
-use crate::region::{AXES, Point, X};
-use crate::schedule::{Schedule, Work};
+use crate::region::{AXES, Axis, Point, X, by_axis};
+use crate::schedule::{Schedule, SweepId, Work};
 use crate::vector::{RowEnds, Shape, lower, prefetch};
 
 /// The share of a cache that the layer conditions plan with.
@@ -81,7 +81,7 @@ pub struct Model<'a> {
     /// How deep one step reads into another rank's part.
     pub halo: Extent,
     /// For each sweep, whether it still runs once the edges have settled.
-    pub persists: Vec<bool>,
+    pub persists: PrimaryMap<SweepId, bool>,
     pub supposed: Supposed,
     layout: Layout,
     kernels: Vec<KernelModel>,
@@ -115,7 +115,7 @@ impl<'a> Model<'a> {
             KernelModel { arrays: footprint.lines([1e3; AXES]), footprint, sweeps: Vec::new(), points: 0.0 }
         };
         let mut kernels: Vec<_> = schedule.kernels.iter().map(model).collect();
-        for sweep in &schedule.sweeps {
+        for sweep in schedule.sweeps.values() {
             if let Work::Compute(kernel) = sweep.work {
                 kernels[kernel].sweeps.push((sweep.region.extent().map(|n| n as f64), 1.0 / sweep.every as f64));
                 kernels[kernel].points += sweep.region.volume() / sweep.every as f64;
@@ -130,15 +130,16 @@ impl<'a> Model<'a> {
         heaviest.retain(|&k| weight(k) >= LEAST_RANKED_WEIGHT * most);
         let ranked_share = if all > 0.0 { heaviest.iter().map(|&k| weight(k)).sum::<f64>() / all } else { 1.0 };
         let halo = crate::plan::ranks::Halos::of(schedule, 1).deepest();
-        let points: Vec<_> = program.point_sets.iter().map(|set| crate::points::hull(&set.positions)).collect();
+        let points: Vec<_> =
+            program.point_sets.iter().map(|set| crate::points::hull(&set.positions, &program.grid)).collect();
         Model {
             program,
             schedule,
             machine,
             growth: Growth::of(schedule, program.precision),
             ranks_per_node: ranks_per_node.max(1),
-            halo: from_fn(|axis| halo.below[axis].max(halo.above[axis]) as f64),
-            persists: schedule.steps_needed(&points).into_iter().map(|steps| steps == u64::MAX).collect(),
+            halo: by_axis(|axis| halo.below[axis].max(halo.above[axis]) as f64),
+            persists: schedule.lasting_sweeps(&points),
             layout: Layout::of(program, schedule, schedule.grid, schedule.grid),
             supposed: Supposed::default(),
             touched: kernels.iter().map(|kernel| kernel.arrays * kernel.points).sum(),
@@ -151,18 +152,18 @@ impl<'a> Model<'a> {
 
     pub fn geometry(&self, plan: &Plan) -> Geometry {
         let size = self.schedule.grid.hi;
-        let part: Extent = from_fn(|axis| (size[axis] as f64 / plan.rank_grid[axis] as f64).ceil());
-        let task: Extent = from_fn(|axis| (part[axis] / plan.split[axis] as f64).ceil());
+        let part: Extent = by_axis(|axis| (size[axis] as f64 / plan.rank_grid[axis] as f64).ceil());
+        let task: Extent = by_axis(|axis| (part[axis] / plan.split[axis] as f64).ceil());
         let within = |level: usize, outer: Extent| -> Extent {
-            from_fn(|axis| {
+            by_axis(|axis| {
                 plan.cuts(axis, size[axis])[level].map_or(outer[axis], |extent| outer[axis].min(extent as f64))
             })
         };
         let block = within(0, task);
-        let tested = self.program.until.as_ref().map_or(u64::MAX, |until| until.every);
-        let stretch = self.program.steps.unwrap_or(1 << 20).clamp(1, tested);
+        let tested = self.schedule.passes.tested_every.unwrap_or(u64::MAX);
+        let stretch = self.schedule.passes.in_a_row.unwrap_or(1 << 20).clamp(1, tested);
         let steps = stretch as f64 / stretch.div_ceil(plan.time_block) as f64;
-        let wedged = (0..AXES).filter(|&axis| plan.has_wedges(axis, self.schedule));
+        let wedged = Axis::all().filter(|&axis| plan.has_wedges(axis, self.schedule));
         let fitting = wedged.map(|axis| self.growth.steps_within(axis, task[axis] - 1.0)).fold(steps, f64::min);
         let fused_steps = if fitting == 0.0 { 0.0 } else { steps / (steps / fitting).ceil() };
         let tile = within(1, block);
@@ -193,31 +194,31 @@ impl<'a> Model<'a> {
     fn outer_levels(&self, plan: &Plan, geometry: &Geometry) -> Vec<Level> {
         let (schedule, line) = (self.schedule, unit(self.program.precision));
         let steps = geometry.fused_steps.max(1.0);
-        let whole = |buffer: &&crate::schedule::Buffer| buffer.axes == self.layout.axes;
-        let buffers = schedule.buffers.iter().filter(whole).count() as f64;
+        let whole = |buffer: &&crate::schedule::Buffer| buffer.is_used && buffer.axes == self.layout.axes;
+        let buffers = schedule.buffers.values().filter(whole).count() as f64;
         let per_point = |arrays: fn(&Footprint) -> f64| {
             self.heaviest.iter().map(|&k| arrays(&self.kernels[k].footprint) * self.kernels[k].points).sum::<f64>()
                 / schedule.grid.volume()
         };
         let written = match steps > 1.0 {
-            true => schedule.buffers.iter().filter(|buffer| buffer.changes).count() as f64,
+            true => schedule.buffers.values().filter(|buffer| buffer.changes).count() as f64,
             false => per_point(|footprint| footprint.written),
         };
         let span: Extent =
-            from_fn(|axis| self.heaviest.first().map_or(0.0, |&k| self.kernels[k].footprint.mean_span(axis)));
+            by_axis(|axis| self.heaviest.first().map_or(0.0, |&k| self.kernels[k].footprint.mean_span(axis)));
         // A box that moves along its skew sweeps out this many times its own volume.
         let swept = |extent: Extent, steps: f64| {
-            let trail = |axis: usize| match extent[axis] < geometry.task[axis] {
+            let trail = |axis: Axis| match extent[axis] < geometry.task[axis] {
                 true if axis == X => self.growth.forward(axis, steps) + line,
                 true => self.growth.forward(axis, steps) + span[axis],
                 false => 0.0,
             };
             // A wedge loads again what the trapezoids beside it have left.
-            let wedge = |axis: usize| match plan.has_wedges(axis, schedule) {
+            let wedge = |axis: Axis| match plan.has_wedges(axis, schedule) {
                 true => self.growth.width(axis, steps) + span[axis],
                 false => 0.0,
             };
-            1.0 + (0..AXES).map(|axis| trail(axis) / extent[axis] + wedge(axis) / geometry.task[axis]).sum::<f64>()
+            1.0 + Axis::all().map(|axis| trail(axis) / extent[axis] + wedge(axis) / geometry.task[axis]).sum::<f64>()
         };
         let bytes = |extent: Extent, swept: f64| {
             buffers * (volume(extent) * swept).min(volume(geometry.task)) * LINE_BYTES as f64 / line
@@ -233,7 +234,7 @@ impl<'a> Model<'a> {
         if geometry.fused_steps > 0.0 && streamed == 0.0 {
             levels.push(level(bytes(extent, swept(extent, steps.min(2.0))), extent));
             for outer in [geometry.block, geometry.task] {
-                for axis in (0..AXES).rev() {
+                for axis in Axis::all().rev() {
                     if outer[axis] > extent[axis] {
                         let needs = bytes(extent, swept(extent, steps));
                         extent[axis] = outer[axis];
@@ -270,8 +271,8 @@ impl<'a> Model<'a> {
 
     /// The same for a whole tile, where the planes and rows that fill no register block go one at a time.
     fn tile_instructions(&self, kernel: usize, shape: Shape, tile: Extent) -> Instructions {
-        let filled = |axis: usize| 1.0 - tile[axis] % shape.unroll[axis] as f64 / tile[axis];
-        let (in_blocks, of_blocks) = (filled(0) * filled(1), self.instructions(kernel, shape, tile));
+        let filled = |axis: Axis| 1.0 - tile[axis] % shape.unroll[axis] as f64 / tile[axis];
+        let (in_blocks, of_blocks) = (filled(Axis::Z) * filled(Axis::Y), self.instructions(kernel, shape, tile));
         if in_blocks == 1.0 {
             return of_blocks;
         }
@@ -282,7 +283,7 @@ impl<'a> Model<'a> {
     fn demand(&self, kernel: usize, plan: &Plan, geometry: &Geometry, outer: &[Level]) -> Demand {
         let (model, shape) = (&self.kernels[kernel], self.shape(kernel, plan));
         let region = self.schedule.kernels[kernel].region.extent();
-        let tile: Extent = from_fn(|axis| geometry.tile[axis].min(region[axis] as f64).max(1.0));
+        let tile: Extent = by_axis(|axis| geometry.tile[axis].min(region[axis] as f64).max(1.0));
         // The kernels share what the whole step loads, by the arrays that each touches.
         let share = model.arrays * self.schedule.grid.volume() / self.touched.max(f64::MIN_POSITIVE);
         let outer =
@@ -295,7 +296,7 @@ impl<'a> Model<'a> {
         let runs = match self.program.grid.first_axis() {
             // What an outer cache fetches beyond a strip's end serves the next strip.
             _ if strip < row => [strip, if plan.prefetch { row } else { (strip * row).sqrt() }],
-            0 if rows_join => [row * tile[1]; 2],
+            Axis::Z if rows_join => [row * tile[1]; 2],
             first_axis if rows_join || first_axis == X => [f64::INFINITY; 2],
             _ => [row; 2],
         };
@@ -325,8 +326,8 @@ impl<'a> Model<'a> {
     fn units(&self, kernel: usize, plan: &Plan, geometry: &Geometry) -> f64 {
         let turns = (plan.split.iter().product::<i64>() as usize).div_ceil(plan.workers.min(self.machine.cores)) as f64;
         let redundant =
-            |axis: usize| (plan.rank_grid[axis] - 1).min(2) as f64 * self.halo[axis] * (geometry.steps - 1.0) / 2.0;
-        let task: Extent = from_fn(|axis| geometry.task[axis] * (1.0 + redundant(axis) / geometry.part[axis]));
+            |axis: Axis| (plan.rank_grid[axis] - 1).min(2) as f64 * self.halo[axis] * (geometry.steps - 1.0) / 2.0;
+        let task: Extent = by_axis(|axis| geometry.task[axis] * (1.0 + redundant(axis) / geometry.part[axis]));
         self.kernels[kernel].points / unit(self.program.precision) * turns * volume(task) / self.schedule.grid.volume()
     }
 
@@ -352,12 +353,12 @@ impl<'a> Model<'a> {
         let mut analyze = |index: usize| {
             let (kernel, shape) = (&self.schedule.kernels[index], self.shape(index, plan));
             let arrays = arrays_of(kernel, self.schedule, precision, shape.streaming);
-            let halo = |axis: usize| {
+            let halo = |axis: Axis| {
                 let along = || arrays.iter().flat_map(|array| &array.offsets).map(|offset| offset[axis]);
                 along().max().unwrap_or(0) - along().min().unwrap_or(0)
             };
-            let is_cut = |axis: usize| geometry.tile[axis] < geometry.task[axis];
-            let extents = from_fn(|axis| {
+            let is_cut = |axis: Axis| geometry.tile[axis] < geometry.task[axis];
+            let extents = by_axis(|axis| {
                 if is_cut(axis) { geometry.tile[axis] as i64 + halo(axis) } else { geometry.part[axis] as i64 }
             });
             let demand = self.demand(index, plan, &geometry, &outer);

@@ -3,7 +3,7 @@
 //! `F` flops and `M` memory accesses take `F t_f + M t_m`. Their ratio `q = M/F` belongs to the algorithm, and the
 //! *degradation factor* `X = q t_m/t_f` says how far below peak it runs on a machine: at `peak / (1 + X)`.
 
-use super::machine::{Machine, unit};
+use crate::machine::{Machine, unit};
 use crate::program::Precision;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! Changes to the model's inputs, which ask what a program would gain if its code or its traffic were otherwise.
 
 use super::ecm::{Ecm, InCore, Instructions, Traffic, in_core};
-use super::machine::Machine;
+use crate::machine::Machine;
 use crate::program::Precision;
 
 /// The default supposes nothing.

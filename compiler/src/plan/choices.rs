@@ -1,11 +1,9 @@
 //! The values that each part of a plan may take, given what the user fixed.
 
-use std::array::from_fn;
-
 use super::{Backend, Plan, Request, ranks};
-use crate::model::machine::{Isa, line_points};
+use crate::machine::{Isa, line_points};
 use crate::model::predict::Model;
-use crate::region::{AXES, Point, X};
+use crate::region::{AXES, Axis, Point, X, Y, Z, by_axis};
 
 const MAX_UNROLL: u64 = 16;
 const MAX_TASKS: i64 = 4096;
@@ -29,8 +27,8 @@ pub enum Choice {
     Registers(Point, bool),
     Streaming(bool),
     Prefetch(bool),
-    Block(usize, i64),
-    Tile(usize, i64),
+    Block(Axis, i64),
+    Tile(Axis, i64),
     Strip(i64),
     TimeBlock(u64),
     Split(Point, usize),
@@ -67,17 +65,17 @@ pub struct Choices {
     pub by_layers: bool,
 }
 
-fn per_axis(flag: &str, list: &Option<Vec<u64>>, first_axis: usize, absent: i64) -> Result<Option<Point>, String> {
+fn per_axis(flag: &str, list: &Option<Vec<u64>>, first_axis: Axis, absent: i64) -> Result<Option<Point>, String> {
     let Some(list) = list else { return Ok(None) };
-    let axes = AXES - first_axis;
+    let axes = AXES - first_axis.index();
     if list.len() != 1 && list.len() != axes {
         return Err(format!("`--{flag}` has {} numbers, but the grid needs {axes}, or one for every axis", list.len()));
     }
     if absent == 1 && list.contains(&0) {
         return Err(format!("each number of `--{flag}` must be at least 1"));
     }
-    let of = |axis: usize| list[(axis - first_axis) % list.len()].min(1 << 50) as i64;
-    Ok(Some(from_fn(|axis| if axis < first_axis { absent } else { of(axis) })))
+    let of = |axis: Axis| list[(axis.index() - first_axis.index()) % list.len()].min(1 << 50) as i64;
+    Ok(Some(by_axis(|axis| if axis < first_axis { absent } else { of(axis) })))
 }
 
 fn widths(request: &Request, model: &Model, notes: &mut Vec<String>) -> Result<Vec<Choice>, String> {
@@ -126,10 +124,10 @@ fn registers(request: &Request, model: &Model, native: bool, one_row: bool) -> R
                 let points = unroll.iter().product::<i64>() as usize;
                 let outer = if one_row || !native { X } else { first_axis };
                 points == 1
-                    || unroll[..outer].iter().all(|&n| n == 1)
+                    || unroll[..outer.index()].iter().all(|&n| n == 1)
                         && points * operations <= if native { MAX_UNROLLED_OPERATIONS } else { 64 }
             };
-            let is_single_step = request.time_block.or(model.program.steps) == Some(1);
+            let is_single_step = request.time_block.or(model.schedule.passes.in_a_row) == Some(1);
             let wider = STREAMING_UNROLLS.into_iter().filter(|_| request.streaming.unwrap_or(is_single_step));
             UNROLLS.into_iter().chain(wider).filter(allowed).collect()
         }
@@ -149,9 +147,9 @@ fn registers(request: &Request, model: &Model, native: bool, one_row: bool) -> R
 fn splits(request: &Request, model: &Model, part: Point, backend: Backend) -> Result<Vec<Choice>, String> {
     let threads = if backend == Backend::Reference { 1 } else { request.threads.max(1) };
     let line = line_points(model.program.precision);
-    let most: Point = from_fn(|axis| if axis == X { (part[X] / line).max(1) } else { part[axis] });
+    let most: Point = by_axis(|axis| if axis == X { (part[X] / line).max(1) } else { part[axis] });
     if let Some(asked) = per_axis("split", &request.split, model.program.grid.first_axis(), 1)? {
-        let parts: Point = from_fn(|axis| asked[axis].min(most[axis]).min(MAX_TASKS + 1));
+        let parts: Point = by_axis(|axis| asked[axis].min(most[axis]).min(MAX_TASKS + 1));
         let tasks = parts.iter().product::<i64>();
         return match tasks <= MAX_TASKS {
             true => Ok(vec![Choice::Split(parts, threads.min(tasks as usize))]),
@@ -193,7 +191,7 @@ fn rank_grid(request: &Request, model: &Model, backend: Backend, notes: &mut Vec
         _ if backend == Backend::Reference => [1; AXES],
         Some(asked) => {
             let most = ranks::most_parts(model.schedule);
-            from_fn(|axis| asked[axis].min(most[axis]))
+            by_axis(|axis| asked[axis].min(most[axis]))
         }
         None => ranks::best_grid(ranks, model.schedule),
     };
@@ -218,7 +216,7 @@ fn time_blocks(
     notes: &mut Vec<String>,
 ) -> Vec<Choice> {
     let listed = (MAX_PIECES / tasks as u64 / model.schedule.sweeps.len().max(1) as u64).clamp(1, MAX_TIME_BLOCK);
-    let shared = (0..AXES).filter(|&axis| plan.rank_grid[axis] > 1);
+    let shared = Axis::all().filter(|&axis| plan.rank_grid[axis] > 1);
     let halo = shared.map(|axis| (part[axis] as f64 / model.halo[axis]) as u64).min().unwrap_or(u64::MAX).max(1);
     if let Some(asked) = request.time_block {
         let steps = asked.clamp(1, listed.min(halo));
@@ -232,8 +230,8 @@ fn time_blocks(
         }
         return vec![Choice::TimeBlock(steps)];
     }
-    let tested = model.program.until.as_ref().map_or(u64::MAX, |until| until.every);
-    let most = model.program.steps.unwrap_or(u64::MAX).clamp(1, tested).min(listed).min(halo);
+    let tested = model.schedule.passes.tested_every.unwrap_or(u64::MAX);
+    let most = model.schedule.passes.in_a_row.unwrap_or(u64::MAX).clamp(1, tested).min(listed).min(halo);
     let mut steps: Vec<_> = TIME_BLOCKS.iter().map(|&steps| steps.min(most)).collect();
     steps.dedup();
     steps.into_iter().map(Choice::TimeBlock).collect()
@@ -257,7 +255,7 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
     let widths = widths(request, model, &mut notes)?;
     let Choice::Width(backend, simd_bits) = widths[0] else { unreachable!("the list holds widths") };
     let rank_grid = rank_grid(request, model, backend, &mut notes)?;
-    let part: Point = from_fn(|axis| size[axis] / rank_grid[axis]);
+    let part: Point = by_axis(|axis| size[axis] / rank_grid[axis]);
     let (block, mut tile) =
         (per_axis("block", &request.block, first_axis, 0)?, per_axis("tile", &request.tile, first_axis, 0)?);
     let only_spatial = block.is_some() && request.time_block == Some(1) && tile.is_none_or(|tile| tile == [0; AXES]);
@@ -283,7 +281,7 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
     let mut prefetch = switch(request.prefetch, "prefetches", Choice::Prefetch);
     // Planes in memory make more streams than the hardware follows well, so there a tie goes to prefetching.
     let field_bytes = part.iter().map(|&n| n as f64).product::<f64>() * model.program.precision.bytes() as f64;
-    if first_axis == 0 && field_bytes > model.machine.share(model.machine.caches.len() - 1, 1) {
+    if first_axis == Z && field_bytes > model.machine.share(model.machine.caches.len() - 1, 1) {
         prefetch.reverse();
     }
     let splits = splits(request, model, part, backend)?;
@@ -297,7 +295,7 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
     let strips = match request.strip {
         Some(points) => vec![points.min(1 << 50).next_multiple_of(line as u64) as i64],
         // On two axes a narrow tile does the same.
-        None if only_spatial || first_axis > 0 || !native => vec![0],
+        None if only_spatial || first_axis > Z || !native => vec![0],
         None => in_lines(&[16, 12, 8, 6, 4]),
     };
     let strips = strips.into_iter().map(Choice::Strip).collect();
@@ -322,33 +320,33 @@ pub fn list(request: &Request, model: &Model) -> Result<Choices, String> {
         first_axis,
     };
     let mut tiling = vec![time_blocks(request, model, &start, part, tasks, &mut notes)];
-    let mut add = |choice: fn(usize, i64) -> Choice, axis: usize, extents: Vec<i64>| {
+    let mut add = |choice: fn(Axis, i64) -> Choice, axis: Axis, extents: Vec<i64>| {
         tiling.push(extents.into_iter().map(|extent| choice(axis, extent)).collect())
     };
     if tile.is_none() && backend != Backend::Reference {
         match first_axis {
-            0 => {
-                add(Choice::Tile, 0, extents(part[0], &[4, 2, 8], 4));
-                add(Choice::Tile, 1, extents(part[1], &[32, 16, 12, 8], 4));
+            Z => {
+                add(Choice::Tile, Z, extents(part[0], &[4, 2, 8], 4));
+                add(Choice::Tile, Y, extents(part[1], &[32, 16, 12, 8], 4));
             }
-            1 => {
-                add(Choice::Tile, 1, extents(part[1], &[4, 8, 16, 32, 64], 4));
+            Y => {
+                add(Choice::Tile, Y, extents(part[1], &[4, 8, 16, 32, 64], 4));
                 add(Choice::Tile, X, in_lines(&[512, 256, 128]));
             }
             _ => add(Choice::Tile, X, in_lines(&[32, 64, 128, 512, 2048])),
         }
     }
     if block.is_none() && backend != Backend::Reference {
-        if first_axis == 0 {
-            add(Choice::Block, 1, extents(part[1], &[16, 24, 32, 48, 64, 96], 8));
+        if first_axis == Z {
+            add(Choice::Block, Y, extents(part[1], &[16, 24, 32, 48, 64, 96], 8));
         }
         if first_axis < X {
             // Shorter stretches of a row cost more, in streams that start anew, than any cache gives back.
-            add(Choice::Block, X, in_lines(if first_axis == 0 { &[256, 128] } else { &[2048, 512, 256] }));
+            add(Choice::Block, X, in_lines(if first_axis == Z { &[256, 128] } else { &[2048, 512, 256] }));
         }
     }
     apart.iter().chain(&kernel).chain(&tiling).for_each(|list| list[0].apply(&mut start));
     start.notes = notes;
-    let thick_tile = (tile.is_none() && first_axis < X).then_some(if first_axis == 0 { [4, 0, 0] } else { [0, 32, 0] });
+    let thick_tile = (tile.is_none() && first_axis < X).then_some(if first_axis == Z { [4, 0, 0] } else { [0, 32, 0] });
     Ok(Choices { start, apart, kernel, tiling, thick_tile, by_layers: one_row })
 }

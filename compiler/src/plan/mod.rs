@@ -13,9 +13,9 @@ use std::fmt;
 
 pub use search::{Ranking, STRIP_MARGIN, choose};
 
-use crate::model::machine::{Isa, LINE_BYTES};
+use crate::machine::{Isa, LINE_BYTES};
 use crate::program::Precision;
-use crate::region::{AXES, Point, X};
+use crate::region::{AXES, Axis, Point, X, by_axis};
 use crate::schedule::{Kernel, Schedule};
 use crate::vector::prefetch::Ahead;
 use crate::vector::{RowEnds, Shape};
@@ -84,13 +84,13 @@ pub struct Plan {
     pub rank_grid: Point,
     /// Where the plan differs from what was asked, or what limited it.
     pub notes: Vec<String>,
-    first_axis: usize,
+    first_axis: Axis,
 }
 
 impl Plan {
     /// The request that selects exactly this plan.
     pub fn request(&self) -> Request {
-        let list = |point: Point| Some(point[self.first_axis..].iter().map(|&n| n as u64).collect());
+        let list = |point: Point| Some(point[self.first_axis.index()..].iter().map(|&n| n as u64).collect());
         Request {
             threads: self.workers,
             backend: Some(self.backend),
@@ -124,12 +124,12 @@ impl Plan {
     }
 
     /// The extents of a block and of a tile on one axis, each `None` where it does not cut.
-    pub fn cuts(&self, axis: usize, size: i64) -> [Option<i64>; 2] {
+    pub fn cuts(&self, axis: Axis, size: i64) -> [Option<i64>; 2] {
         [self.block[axis], self.tile[axis]].map(|extent| (1..size).contains(&extent).then_some(extent))
     }
 
     /// Whether an axis is divided into trapezoids and the wedges between them.
-    pub fn has_wedges(&self, axis: usize, schedule: &Schedule) -> bool {
+    pub fn has_wedges(&self, axis: Axis, schedule: &Schedule) -> bool {
         let is_cut = self.cuts(axis, schedule.grid.hi[axis]) != [None; 2];
         self.split[axis] > 1 || self.rank_grid[axis] > 1 || schedule.ring[axis] && is_cut
     }
@@ -138,8 +138,7 @@ impl Plan {
         let lanes = self.lanes(precision);
         let mut room = kernel.region.extent();
         room[X] /= lanes;
-        let mut unroll: Point =
-            std::array::from_fn(|axis| if self.unroll[axis] <= room[axis] { self.unroll[axis] } else { 1 });
+        let mut unroll: Point = by_axis(|axis| if self.unroll[axis] <= room[axis] { self.unroll[axis] } else { 1 });
         if unroll.iter().product::<i64>() * kernel.body.steps.len() as i64 > MAX_BLOCK_OPERATIONS {
             unroll = [1; AXES];
         }
@@ -161,7 +160,8 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |point: Point| point[self.first_axis..].iter().map(i64::to_string).collect::<Vec<_>>().join("x");
+        let list =
+            |point: Point| point[self.first_axis.index()..].iter().map(i64::to_string).collect::<Vec<_>>().join("x");
         write!(f, "{:?} {} bits, unroll {}", self.backend, self.simd_bits, list(self.unroll))?;
         let switches = [("shuffles", self.shuffles), ("prefetch", self.prefetch), ("streaming", self.streaming)];
         switches.iter().filter(|(_, is_on)| *is_on).try_for_each(|(name, _)| write!(f, ", {name}"))?;

@@ -2,7 +2,6 @@
 
 use super::{Backend, Plan, Request};
 use crate::model::predict::Model;
-use crate::region::AXES;
 
 pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
     let (program, mut notes) = (model.program, Vec::new());
@@ -26,15 +25,15 @@ pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
         notes.push(format!("a time block ends wherever `until` is tested, which is every {} step(s)", until.every));
     }
     let geometry = model.geometry(plan);
-    for axis in program.grid.first_axis()..AXES {
-        let name = &program.grid.names[axis - program.grid.first_axis()];
+    for (&axis, name) in program.grid.axes.iter().zip(&program.grid.names) {
         let is_far = |access: &crate::schedule::Access| {
             let reach = access.greatest[axis].max(-access.least[axis]);
             model.schedule.buffers[access.slot].changes
                 && access.touched.extent()[axis] == 1
                 && 4 * reach >= program.grid.size[axis].max(16)
         };
-        if request.time_block != Some(1) && model.schedule.sweeps.iter().flat_map(|sweep| &sweep.accesses).any(is_far) {
+        if request.time_block != Some(1) && model.schedule.sweeps.values().flat_map(|sweep| &sweep.accesses).any(is_far)
+        {
             notes.push(format!(
                 "a time block cannot cut axis `{name}`: a field that changes is read at a distant fixed `{name}`"
             ));

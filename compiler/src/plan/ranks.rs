@@ -2,10 +2,10 @@
 //!
 //! Halos are exchanged once a time block. Each sweep then also computes as much of the halo as later sweeps read.
 
-use std::array::from_fn;
+use cranelift_entity::PrimaryMap;
 
-use crate::region::{AXES, Point, Region};
-use crate::schedule::Schedule;
+use crate::region::{AXES, Axis, Point, Region, by_axis};
+use crate::schedule::{Schedule, Slot};
 
 /// How far something reaches beyond a rank's own box.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,18 +17,17 @@ pub struct Depth {
 impl Depth {
     pub fn max(self, other: Depth) -> Depth {
         Depth {
-            below: from_fn(|a| self.below[a].max(other.below[a])),
-            above: from_fn(|a| self.above[a].max(other.above[a])),
+            below: by_axis(|a| self.below[a].max(other.below[a])),
+            above: by_axis(|a| self.above[a].max(other.above[a])),
         }
     }
 
     /// `owned` with this halo on the axes that ranks share. It passes the grid's edge only on a periodic axis.
-    pub fn around(&self, owned: &Region, schedule: &Schedule) -> Region {
+    pub fn around(&self, owned: &Region, grid: &Region, ring: [bool; AXES]) -> Region {
         let mut region = *owned;
-        for axis in (0..AXES).filter(|&axis| !owned.is_empty() && owned.extent()[axis] < schedule.grid.hi[axis]) {
+        for axis in Axis::all().filter(|&axis| !owned.is_empty() && owned.extent()[axis] < grid.hi[axis]) {
             let (lo, hi) = (owned.lo[axis] - self.below[axis], owned.hi[axis] + self.above[axis]);
-            (region.lo[axis], region.hi[axis]) =
-                if schedule.ring[axis] { (lo, hi) } else { (lo.max(0), hi.min(schedule.grid.hi[axis])) };
+            (region.lo[axis], region.hi[axis]) = if ring[axis] { (lo, hi) } else { (lo.max(0), hi.min(grid.hi[axis])) };
         }
         region
     }
@@ -39,23 +38,23 @@ pub struct Halos {
     /// What each sweep of each step of a time block computes.
     pub computed: Vec<Depth>,
     /// What is read of each slot as it is when the time block starts.
-    pub read: Vec<Depth>,
+    pub read: PrimaryMap<Slot, Depth>,
 }
 
 impl Halos {
     pub fn of(schedule: &Schedule, steps: u64) -> Halos {
-        let mut read = vec![Depth::default(); schedule.buffers.len()];
+        let mut read: PrimaryMap<Slot, Depth> = schedule.buffers.keys().map(|_| Depth::default()).collect();
         let mut computed = Vec::new();
         for _ in 0..steps {
             let next = read.clone();
-            schedule.renamed.iter().zip(next).for_each(|(&slot, depth)| read[slot] = depth);
-            for sweep in schedule.sweeps.iter().rev() {
+            schedule.renamed.values().zip(next.values()).for_each(|(&slot, &depth)| read[slot] = depth);
+            for sweep in schedule.sweeps.values().rev() {
                 let writes = sweep.accesses.iter().filter(|access| access.writes);
                 let own = writes.fold(Depth::default(), |depth, access| depth.max(read[access.slot]));
                 for access in sweep.accesses.iter().filter(|access| !access.writes) {
                     let reach = Depth {
-                        below: from_fn(|a| own.below[a] - access.least[a]),
-                        above: from_fn(|a| own.above[a] + access.greatest[a]),
+                        below: by_axis(|a| own.below[a] - access.least[a]),
+                        above: by_axis(|a| own.above[a] + access.greatest[a]),
                     };
                     read[access.slot] = read[access.slot].max(reach);
                 }
@@ -67,7 +66,7 @@ impl Halos {
     }
 
     pub fn deepest(&self) -> Depth {
-        self.read.iter().copied().fold(Depth::default(), Depth::max)
+        self.read.values().copied().fold(Depth::default(), Depth::max)
     }
 }
 
@@ -78,21 +77,21 @@ pub fn owned_by(rank: usize, rank_grid: Point, grid: &Region) -> Region {
     if place[0] >= rank_grid[0] {
         return Region::EMPTY;
     }
-    let cut = |next: i64| from_fn(|axis| grid.hi[axis] * (place[axis] + next) / rank_grid[axis]);
+    let cut = |next: i64| by_axis(|axis| grid.hi[axis] * (place[axis] + next) / rank_grid[axis]);
     Region { lo: cut(0), hi: cut(1) }
 }
 
 /// The most parts of each axis that leave every rank as thick as one step's halo.
 pub fn most_parts(schedule: &Schedule) -> Point {
     let depth = Halos::of(schedule, 1).deepest();
-    from_fn(|axis| (schedule.grid.hi[axis] / depth.below[axis].max(depth.above[axis]).max(1)).max(1))
+    by_axis(|axis| (schedule.grid.hi[axis] / depth.below[axis].max(depth.above[axis]).max(1)).max(1))
 }
 
 /// Every way to write `count` as parts of the three axes, each at most `most`.
 pub fn factorings(count: i64, most: Point) -> Vec<Point> {
     let divisors = |n: i64| (1..=n).rev().filter(move |d| n % d == 0);
     let all = divisors(count).flat_map(|z| divisors(count / z).map(move |y| [z, y, count / z / y]));
-    all.filter(|parts| (0..AXES).all(|axis| parts[axis] <= most[axis])).collect()
+    all.filter(|parts| Axis::all().all(|axis| parts[axis] <= most[axis])).collect()
 }
 
 /// Uses as many of the ranks as it can, with the least surface. A cut across rows counts extra.
@@ -100,7 +99,7 @@ pub fn best_grid(ranks: usize, schedule: &Schedule) -> Point {
     const COST_OF_A_CUT: [f64; AXES] = [1.0, 1.01, 8.0];
     let most = most_parts(schedule);
     let surface = |parts: &Point| {
-        (0..AXES).map(|a| COST_OF_A_CUT[a] * (parts[a] - 1) as f64 / schedule.grid.hi[a] as f64).sum::<f64>()
+        Axis::all().map(|a| COST_OF_A_CUT[a] * (parts[a] - 1) as f64 / schedule.grid.hi[a] as f64).sum::<f64>()
     };
     let best = |count| factorings(count, most).into_iter().min_by(|a, b| surface(a).total_cmp(&surface(b)));
     (1..=ranks as i64).rev().find_map(best).unwrap_or([1; AXES])

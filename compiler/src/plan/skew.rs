@@ -5,9 +5,11 @@
 
 use std::array::from_fn;
 
-use crate::model::machine::line_points;
+use cranelift_entity::PrimaryMap;
+
+use crate::machine::line_points;
 use crate::program::Precision;
-use crate::region::{AXES, Point, Region, X};
+use crate::region::{AXES, Axis, Point, Region, X, by_axis};
 use crate::schedule::{Access, Schedule, Slot, Sweep};
 
 /// Past this many, a buffer's earlier accesses are merged, which keeps the analysis linear.
@@ -24,13 +26,13 @@ pub struct Skew {
 impl Skew {
     pub fn max(self, other: Skew) -> Skew {
         Skew {
-            forward: from_fn(|a| self.forward[a].max(other.forward[a])),
-            backward: from_fn(|a| self.backward[a].max(other.backward[a])),
+            forward: by_axis(|a| self.forward[a].max(other.forward[a])),
+            backward: by_axis(|a| self.backward[a].max(other.backward[a])),
         }
     }
 
     /// The width of the wedge that a cut leaves.
-    pub fn width(&self, axis: usize) -> i64 {
+    pub fn width(&self, axis: Axis) -> i64 {
         self.forward[axis] + self.backward[axis]
     }
 }
@@ -47,13 +49,16 @@ pub struct Skewer<'a> {
     schedule: &'a Schedule,
     /// Cuts in x move by whole cache lines, so that tiles start on whole vectors.
     line: i64,
-    /// For each slot.
-    history: Vec<Vec<Touch>>,
+    history: PrimaryMap<Slot, Vec<Touch>>,
 }
 
 impl<'a> Skewer<'a> {
     pub fn new(schedule: &'a Schedule, precision: Precision) -> Skewer<'a> {
-        Skewer { schedule, line: line_points(precision), history: vec![Vec::new(); schedule.buffers.len()] }
+        Skewer {
+            schedule,
+            line: line_points(precision),
+            history: schedule.buffers.keys().map(|_| Vec::new()).collect(),
+        }
     }
 
     /// Treats a halo exchange as a write that comes before the first sweep.
@@ -66,11 +71,11 @@ impl<'a> Skewer<'a> {
 
     /// A barrier: nothing so far constrains what follows.
     pub fn forget(&mut self) {
-        self.history.iter_mut().for_each(Vec::clear);
+        self.history.values_mut().for_each(Vec::clear);
     }
 
     pub fn end_step(&mut self) {
-        self.history = self.schedule.renamed.iter().map(|&slot| std::mem::take(&mut self.history[slot])).collect();
+        self.history = self.schedule.renamed.values().map(|&slot| std::mem::take(&mut self.history[slot])).collect();
     }
 
     /// The least skew that `sweep` may have if it comes next.
@@ -87,7 +92,7 @@ impl<'a> Skewer<'a> {
             return None;
         }
         let mut skew = earlier.skew;
-        for axis in 0..AXES {
+        for axis in Axis::all() {
             // From a point of the later sweep to a point of the earlier one that it must wait for.
             let mut least = access.least[axis] - earlier.access.greatest[axis];
             let mut greatest = access.greatest[axis] - earlier.access.least[axis];
@@ -138,7 +143,7 @@ impl Growth {
         let mut skewer = Skewer::new(schedule, precision);
         let mut greatest = Skew::default();
         let after: [Skew; STEPS] = from_fn(|_| {
-            for sweep in &schedule.sweeps {
+            for sweep in schedule.sweeps.values() {
                 let skew = skewer.needed(sweep);
                 skewer.record(sweep, skew);
                 greatest = greatest.max(skew);
@@ -147,21 +152,21 @@ impl Growth {
             greatest
         });
         let slope = |side: fn(&Skew) -> Point| {
-            from_fn(|a| (side(&after[STEPS - 1])[a] - side(&after[0])[a]) as f64 / (STEPS - 1) as f64)
+            by_axis(|a| (side(&after[STEPS - 1])[a] - side(&after[0])[a]) as f64 / (STEPS - 1) as f64)
         };
         Growth { first_step: after[0], forward: slope(|skew| skew.forward), backward: slope(|skew| skew.backward) }
     }
 
-    pub fn forward(&self, axis: usize, steps: f64) -> f64 {
+    pub fn forward(&self, axis: Axis, steps: f64) -> f64 {
         self.first_step.forward[axis] as f64 + (steps - 1.0) * self.forward[axis]
     }
 
-    pub fn width(&self, axis: usize, steps: f64) -> f64 {
+    pub fn width(&self, axis: Axis, steps: f64) -> f64 {
         self.first_step.width(axis) as f64 + (steps - 1.0) * (self.forward[axis] + self.backward[axis])
     }
 
     /// The most steps whose wedge fits in `room`; 0 if not even one does.
-    pub fn steps_within(&self, axis: usize, room: f64) -> f64 {
+    pub fn steps_within(&self, axis: Axis, room: f64) -> f64 {
         let spare = room - self.first_step.width(axis) as f64;
         if spare < 0.0 { 0.0 } else { 1.0 + ((spare + 1e-9) / (self.forward[axis] + self.backward[axis])).floor() }
     }

@@ -8,15 +8,13 @@
 //! Invariant: each point of each sweep is in exactly one tile, and comes after all that it depends on. The tasks of one
 //! phase are independent. Workers take no locks, so a breach would be a data race. `tests/walk.rs` checks it.
 
-use std::array::from_fn;
-
 use super::Plan;
 use super::ranks::{Depth, Halos};
 use super::skew::{Skew, Skewer};
 use crate::layout::{Layout, Patch};
-use crate::model::machine::line_points;
-use crate::region::{AXES, Point, Region, X};
-use crate::schedule::Schedule;
+use crate::machine::line_points;
+use crate::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
+use crate::schedule::{Schedule, SweepId};
 
 #[derive(Clone, Debug)]
 pub struct Walk {
@@ -40,7 +38,7 @@ pub struct Task {
 #[derive(Clone, Copy, Debug)]
 pub struct Piece {
     pub step: u32,
-    pub sweep: u32,
+    pub sweep: SweepId,
     /// Inside the grid: see [`Schedule::owners`].
     pub owners: Region,
     pub patch: Patch,
@@ -52,7 +50,7 @@ pub struct Piece {
 #[derive(Clone, Copy)]
 struct Instance {
     step: u32,
-    sweep: u32,
+    sweep: SweepId,
     skew: Skew,
     halo: Depth,
 }
@@ -68,7 +66,7 @@ enum End {
 }
 
 impl End {
-    fn at(self, axis: usize, instance: &Instance) -> i64 {
+    fn at(self, axis: Axis, instance: &Instance) -> i64 {
         match self {
             End::Fixed(cut) => cut,
             End::Forward(cut) => cut - instance.skew.forward[axis],
@@ -88,7 +86,7 @@ struct Division {
     room: i64,
 }
 
-fn divide(axis: usize, plan: &Plan, schedule: &Schedule, layout: &Layout) -> Division {
+fn divide(axis: Axis, plan: &Plan, schedule: &Schedule, layout: &Layout) -> Division {
     let (lo, hi) = (layout.owned.lo[axis], layout.owned.hi[axis]);
     if !plan.has_wedges(axis, schedule) {
         return Division { trapezoids: vec![(End::Fixed(lo), End::Fixed(hi))], wedges: Vec::new(), room: i64::MAX };
@@ -108,25 +106,26 @@ fn divide(axis: usize, plan: &Plan, schedule: &Schedule, layout: &Layout) -> Div
 }
 
 /// Moves a cut to where the main sweep has a whole register block, or in x a whole cache line.
-fn aligned_down(cut: i64, axis: usize, plan: &Plan, layout: &Layout) -> i64 {
+fn aligned_down(cut: i64, axis: Axis, plan: &Plan, layout: &Layout) -> i64 {
     let unit = if axis == X { line_points(layout.precision) } else { plan.unroll[axis] };
     cut - (cut - layout.anchor[axis]).rem_euclid(unit)
 }
 
 impl Walk {
     pub fn new(plan: &Plan, schedule: &Schedule, layout: &Layout) -> Walk {
-        let cuts = from_fn(|axis| plan.cuts(axis, schedule.grid.hi[axis]));
+        let cuts = by_axis(|axis| plan.cuts(axis, schedule.grid.hi[axis]));
         let mut walk = Walk { phases: Vec::new(), before_halos: 0, cuts };
         if layout.owned.is_empty() {
             return walk;
         }
-        let divisions: [Division; AXES] = from_fn(|axis| divide(axis, plan, schedule, layout));
+        let divisions: [Division; AXES] = by_axis(|axis| divide(axis, plan, schedule, layout));
         for (index, pass) in passes(plan, schedule, layout, &divisions).iter().enumerate() {
             for wedge_axes in 0..=AXES as u32 {
                 let kinds = (0..1u32 << AXES).filter(|kind| kind.count_ones() == wedge_axes);
                 let spans = kinds.flat_map(|kind| {
-                    let [z, y, x] =
-                        from_fn(|a| if kind >> a & 1 == 1 { &divisions[a].wedges } else { &divisions[a].trapezoids });
+                    let [z, y, x] = by_axis(|a| {
+                        if kind >> a.index() & 1 == 1 { &divisions[a].wedges } else { &divisions[a].trapezoids }
+                    });
                     z.iter().flat_map(move |&z| y.iter().flat_map(move |&y| x.iter().map(move |&x| [z, y, x])))
                 });
                 let tasks: Vec<_> = spans.filter_map(|spans| Task::new(spans, pass, plan, schedule, layout)).collect();
@@ -159,10 +158,10 @@ pub fn for_each_strip(region: &Region, plan: &Plan, layout: &Layout, mut visit: 
 }
 
 fn for_each_part(whole: &Region, extents: [Option<i64>; AXES], mut visit: impl FnMut(&Region)) {
-    let extent: Point = from_fn(|axis| extents[axis].unwrap_or(whole.hi[axis] - whole.lo[axis]));
-    let starts = |axis: usize| (whole.lo[axis]..whole.hi[axis]).step_by(extent[axis] as usize);
-    for z in starts(0) {
-        for y in starts(1) {
+    let extent: Point = by_axis(|axis| extents[axis].unwrap_or(whole.hi[axis] - whole.lo[axis]));
+    let starts = |axis: Axis| (whole.lo[axis]..whole.hi[axis]).step_by(extent[axis] as usize);
+    for z in starts(Z) {
+        for y in starts(Y) {
             for x in starts(X) {
                 visit(&Region::of_size(extent).shifted([z, y, x]).intersect(whole));
             }
@@ -176,22 +175,24 @@ fn passes(plan: &Plan, schedule: &Schedule, layout: &Layout, divisions: &[Divisi
     let mut halos = Vec::new().into_iter();
     if plan.ranks() > 1 {
         halos = Halos::of(schedule, plan.time_block).computed.into_iter();
-        (0..schedule.buffers.len())
-            .filter(|&slot| schedule.buffers[slot].changes)
+        schedule
+            .buffers
+            .keys()
+            .filter(|&slot| !schedule.buffers[slot].is_constant)
             .for_each(|slot| skewer.arrives(slot));
     }
     let mut passes = Vec::new();
     let mut pass = Vec::new();
     for step in 0..plan.time_block as u32 {
-        for (index, sweep) in schedule.sweeps.iter().enumerate() {
+        for (index, sweep) in schedule.sweeps.iter() {
             let mut skew = skewer.needed(sweep);
-            if (0..AXES).any(|axis| skew.width(axis) > divisions[axis].room) {
+            if Axis::all().any(|axis| skew.width(axis) > divisions[axis].room) {
                 passes.push(std::mem::take(&mut pass));
                 skewer.forget();
                 skew = Skew::default();
             }
             skewer.record(sweep, skew);
-            pass.push(Instance { step, sweep: index as u32, skew, halo: halos.next().unwrap_or_default() });
+            pass.push(Instance { step, sweep: index, skew, halo: halos.next().unwrap_or_default() });
         }
         skewer.end_step();
     }
@@ -208,7 +209,7 @@ struct Stretch {
     is_own: bool,
 }
 
-fn stretches(lo: i64, hi: i64, axis: usize, layout: &Layout) -> Vec<Stretch> {
+fn stretches(lo: i64, hi: i64, axis: Axis, layout: &Layout) -> Vec<Stretch> {
     let (size, own) = (layout.grid.hi[axis], layout.owned.lo[axis]..layout.owned.hi[axis]);
     let breaks = [-size, 0, own.start, own.end, size, 2 * size];
     let stretch = |pair: &[i64]| {
@@ -227,22 +228,22 @@ impl Task {
     fn new(spans: [Span; AXES], pass: &[Instance], plan: &Plan, schedule: &Schedule, layout: &Layout) -> Option<Task> {
         let mut task = Task { pieces: Vec::new(), bounds: Region::EMPTY };
         for instance in pass {
-            let owners = schedule.owners(&schedule.sweeps[instance.sweep as usize].region);
-            let [z, y, x] = from_fn(|axis| {
+            let owners = schedule.owners(&schedule.sweeps[instance.sweep].region);
+            let [z, y, x] = by_axis(|axis| {
                 stretches(spans[axis].0.at(axis, instance), spans[axis].1.at(axis, instance), axis, layout)
             });
             let (y, x) = (&y, &x);
             for parts in z.iter().flat_map(|z| y.iter().flat_map(move |y| x.iter().map(move |x| [z, y, x]))) {
                 let owners = owners.intersect(&Region { lo: parts.map(|part| part.lo), hi: parts.map(|part| part.hi) });
                 if let Some(patch) = layout.patch(parts.map(|part| part.wrap)).filter(|_| !owners.is_empty()) {
-                    let skew = from_fn(|axis| instance.skew.forward[axis] + parts[axis].wrap * layout.grid.hi[axis]);
+                    let skew = by_axis(|axis| instance.skew.forward[axis] + parts[axis].wrap * layout.grid.hi[axis]);
                     let is_own = parts.iter().all(|part| part.is_own);
                     task.bounds = task.bounds.hull(&owners.shifted(skew));
                     task.pieces.push(Piece { step: instance.step, sweep: instance.sweep, owners, patch, is_own, skew });
                 }
             }
         }
-        task.bounds.lo = from_fn(|axis| aligned_down(task.bounds.lo[axis], axis, plan, layout));
+        task.bounds.lo = by_axis(|axis| aligned_down(task.bounds.lo[axis], axis, plan, layout));
         (!task.pieces.is_empty()).then_some(task)
     }
 }
@@ -255,7 +256,7 @@ impl Piece {
         if region.is_empty() {
             return None;
         }
-        for axis in 0..AXES {
+        for axis in Axis::all() {
             if region.lo[axis] == 0 || sweep.lo[axis] > region.lo[axis] {
                 region.lo[axis] = sweep.lo[axis];
             }

@@ -1,7 +1,11 @@
-//! An expression without shifts, evaluated outside the kernels on a batch of points at a time: start values, values
+//! An expression that shifts nothing but single reads, evaluated outside the kernels on a batch of points at a time: start values, values
 //! of `t`, sources, receivers and records.
 
-use super::{Graph, Leaf, MAX_OPERANDS, Node, NodeId, Real, Version};
+use rustc_hash::FxHashMap;
+
+use super::graph::{Graph, Leaf, Node, NodeId, Offsets, Version};
+use super::op::{MAX_OPERANDS, Op};
+use super::real::Real;
 
 #[derive(Clone, Debug, Default)]
 pub struct Formula {
@@ -10,6 +14,7 @@ pub struct Formula {
     registers: usize,
     /// The register that holds each result in the end.
     results: Vec<usize>,
+    neighbours: Vec<(Version, Offsets)>,
 }
 
 /// The registers of [`Formula::evaluate`], kept between calls to save allocations.
@@ -17,13 +22,31 @@ pub struct Formula {
 pub struct Scratch<T>(Vec<Vec<T>>);
 
 impl Formula {
-    /// Copies the expression at `root`, which must hold no shift.
+    /// Copies the expression at `root`.
     pub fn extract(graph: &Graph, root: NodeId) -> Formula {
         Formula::extract_all(graph, &[root])
     }
 
     /// Copies several expressions, and what they share only once.
     pub fn extract_all(graph: &Graph, roots: &[NodeId]) -> Formula {
+        let mut neighbours = Vec::new();
+        let (mut flat, mut moved) = (Graph::default(), FxHashMap::default());
+        for id in graph.below_all(roots) {
+            let node = match graph[id] {
+                Node::Shift(read, offsets) => {
+                    let Node::Leaf(Leaf::Read(version)) = graph[read] else { panic!("a formula shifts only reads") };
+                    neighbours.push((version, offsets));
+                    Node::Leaf(Leaf::Neighbour(neighbours.len() as u32 - 1))
+                }
+                node => node.map_operands(|operand| moved[&operand]),
+            };
+            moved.insert(id, flat.add(node));
+        }
+        let roots: Vec<_> = roots.iter().map(|root| moved[root]).collect();
+        Formula { neighbours, ..Formula::with_registers(&flat, &roots) }
+    }
+
+    fn with_registers(graph: &Graph, roots: &[NodeId]) -> Formula {
         let ids = graph.below_all(roots);
         let position = |id: &NodeId| ids.binary_search(id).expect("operands are below the root");
         let mut uses = vec![0usize; ids.len()];
@@ -32,7 +55,6 @@ impl Formula {
         let mut formula = Formula { steps: Vec::with_capacity(ids.len()), ..Formula::default() };
         let mut free = Vec::new();
         for &id in &ids {
-            assert!(!matches!(graph[id], Node::Shift(..)), "a formula has no shifts");
             let register = free.pop().unwrap_or(formula.registers);
             formula.registers = formula.registers.max(register + 1);
             let node = graph[id].map_operands(|operand| {
@@ -58,6 +80,39 @@ impl Formula {
                 *version = other(*version);
             }
         }
+        self.neighbours.iter_mut().for_each(|(version, _)| *version = other(*version));
+    }
+
+    pub fn map_offsets(&mut self, other: impl Fn(Version, Offsets) -> Offsets) {
+        self.neighbours.iter_mut().for_each(|(version, offsets)| *offsets = other(*version, *offsets));
+    }
+
+    /// Replaces leaves with others. Reads go by [`Formula::redirect_reads`].
+    pub fn map_leaves(&mut self, mut other: impl FnMut(Leaf) -> Leaf) {
+        for (node, _) in &mut self.steps {
+            if let Node::Leaf(leaf) = node {
+                *leaf = other(*leaf);
+            }
+        }
+    }
+
+    /// What a leaf reads and where, if it is a read.
+    pub fn read(&self, leaf: Leaf) -> Option<(Version, Offsets)> {
+        match leaf {
+            Leaf::Read(version) => Some((version, Offsets::NONE)),
+            Leaf::Neighbour(index) => Some(self.neighbours[index as usize]),
+            _ => None,
+        }
+    }
+
+    pub fn reads(&self) -> impl Iterator<Item = (Version, Offsets)> {
+        self.leaves().filter_map(|leaf| self.read(leaf))
+    }
+
+    /// The statements whose results it uses.
+    pub fn results_used(&self) -> impl Iterator<Item = usize> {
+        self.leaves()
+            .filter_map(|leaf| if let Leaf::Result(statement) = leaf { Some(statement as usize) } else { None })
     }
 
     pub fn leaves(&self) -> impl Iterator<Item = Leaf> {
@@ -107,8 +162,33 @@ impl Formula {
         self.results.iter().map(|&register| registers[register].as_slice())
     }
 
-    /// Computes one value.
-    pub fn value(&self, scratch: &mut Scratch<f64>, mut leaf: impl FnMut(Leaf) -> f64) -> f64 {
-        self.evaluate(scratch, 1, |which, out| out[0] = leaf(which))[0]
+    /// Computes one value of each expression, and tells whether a comparison met a NaN.
+    pub fn values(
+        &self,
+        registers: &mut Vec<f64>,
+        mut leaf: impl FnMut(Leaf) -> f64,
+    ) -> (impl Iterator<Item = f64>, bool) {
+        registers.resize(registers.len().max(self.registers), 0.0);
+        let mut compared_nan = false;
+        for &(node, register) in &self.steps {
+            registers[register] = match node {
+                Node::Leaf(Leaf::Number(bits) | Leaf::Bits(bits)) => f64::from_bits(bits),
+                Node::Leaf(other) => leaf(other),
+                Node::Apply(op, operands) => {
+                    let operands = operands.map(|id| registers[id.index()]);
+                    let compares = matches!(op, Op::Less | Op::LessEqual | Op::Equal | Op::NotEqual);
+                    compared_nan |= compares && (operands[0].is_nan() || operands[1].is_nan());
+                    op.apply(&operands)
+                }
+                Node::Hold(operand) | Node::Shift(operand, _) => registers[operand.index()],
+            };
+        }
+        let registers = &*registers;
+        (self.results.iter().map(move |&register| registers[register]), compared_nan)
+    }
+
+    /// Computes one value of the first expression.
+    pub fn value(&self, registers: &mut Vec<f64>, leaf: impl FnMut(Leaf) -> f64) -> f64 {
+        self.values(registers, leaf).0.next().expect("the formula has an expression")
     }
 }

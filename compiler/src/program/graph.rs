@@ -3,10 +3,11 @@
 
 use std::hash::BuildHasher;
 
+use cranelift_entity::entity_impl;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::{MAX_OPERANDS, Op, Version};
-use crate::region::{AXES, Region};
+use super::op::{MAX_OPERANDS, Op};
+use crate::region::{AXES, Axis, Point, Region, by_axis};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NodeId(pub u32);
@@ -17,6 +18,14 @@ impl NodeId {
     }
 }
 
+/// The values of a field between two assignments.
+///
+/// Version `f` is field `f` at the start of the step, or in a start value. Version `fields.len() + s` is what statement
+/// `s` leaves in its field, so a later version has a larger number.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Version(u32);
+entity_impl!(Version, "v");
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Leaf {
     /// The bits of an f64, rounded once to the precision in use.
@@ -24,18 +33,28 @@ pub enum Leaf {
     /// A bit pattern, cut to the width of the precision in use. All ones is true, and zero is false.
     Bits(u64),
     Time,
-    Coordinate(usize),
+    Coordinate(Axis),
     /// The position of the present point in its point set.
     PointIndex,
     /// With the bits of its f64 seed.
     Random(u64),
     Read(Version),
-    /// Which result of `Program::uniforms`.
+    /// Only in a formula: which of its shifted reads.
+    Neighbour(u32),
+    /// A node of `Program::timeline`. In a segment, which result of its `uniforms`.
     Uniform(u32),
-    /// What the `Sample` or `Reduce` statement with this index gave.
+    /// What the statement with this index gave when it last ran.
     Result(u32),
     /// The latest value of a scalar record.
     Record(u32),
+    /// What a scalar holds, outside the step.
+    Scalar(u32),
+}
+
+impl Leaf {
+    pub fn scalar(self) -> Option<usize> {
+        if let Leaf::Scalar(scalar) = self { Some(scalar as usize) } else { None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -53,17 +72,24 @@ impl Offsets {
 
     /// Where the operand of a shift by `inner` is taken when the shift itself is taken at `self`.
     pub fn then(self, inner: Offsets) -> Offsets {
-        Offsets(std::array::from_fn(|axis| match (self.0[axis], inner.0[axis]) {
+        Offsets(by_axis(|axis| match (self.0[axis], inner.0[axis]) {
             (_, Offset::At(fixed)) => Offset::At(fixed),
             (Offset::At(fixed), Offset::By(by)) => Offset::At(fixed + i64::from(by)),
             (Offset::By(outer), Offset::By(by)) => Offset::By(outer + by),
         }))
     }
 
+    /// The point that is read while `point` is computed.
+    #[inline]
+    pub fn from(self, point: Point) -> Point {
+        self.reach(&Region::at(point)).lo
+    }
+
     /// The points that are read while `region` is computed.
+    #[inline]
     pub fn reach(self, region: &Region) -> Region {
         let mut read = *region;
-        for axis in 0..AXES {
+        for axis in Axis::all() {
             (read.lo[axis], read.hi[axis]) = match self.0[axis] {
                 Offset::By(by) => (region.lo[axis] + i64::from(by), region.hi[axis] + i64::from(by)),
                 Offset::At(fixed) => (fixed, fixed + 1),

@@ -1,10 +1,10 @@
 //! Which points of a buffer a sweep touches, in the terms that tiling needs: a ghost cell counts as the point that it
 //! mirrors, and a stored value outside the grid as the edge point that owns it.
 
-use super::Slot;
 use super::ghosts::{Ghosts, overhang};
-use crate::program::{Boundary, Offset, Offsets};
-use crate::region::{AXES, Point, Region};
+use super::handles::Slot;
+use crate::program::{Beyond, Offset, Offsets};
+use crate::region::{AXES, Axis, Point, Region, by_axis};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
@@ -20,8 +20,8 @@ pub struct Access {
 
 pub fn owners(region: &Region, grid: &Region) -> Region {
     Region {
-        lo: std::array::from_fn(|axis| region.lo[axis].clamp(0, grid.hi[axis] - 1)),
-        hi: std::array::from_fn(|axis| region.hi[axis].clamp(1, grid.hi[axis])),
+        lo: by_axis(|axis| region.lo[axis].clamp(0, grid.hi[axis] - 1)),
+        hi: by_axis(|axis| region.hi[axis].clamp(1, grid.hi[axis])),
     }
 }
 
@@ -35,11 +35,12 @@ impl Access {
         let mut access = Access::pointwise(slot, false, region, grid);
         let own = access.touched;
         let (sweep_beyond, read_beyond) = (overhang(region, grid), overhang(&offsets.reach(region), grid));
-        for axis in 0..AXES {
+        for axis in Axis::all() {
             let size = grid.hi[axis];
             let (least, greatest) = match offsets.0[axis] {
                 Offset::At(fixed) => {
-                    let fixed = fixed.clamp(0, size - 1);
+                    let source = ghosts.rules[axis].at(fixed, size).and_then(Beyond::point);
+                    let fixed = source.unwrap_or(fixed.clamp(0, size - 1));
                     (access.touched.lo[axis], access.touched.hi[axis]) = (fixed, fixed + 1);
                     (fixed - (own.hi[axis] - 1), fixed - own.lo[axis])
                 }
@@ -49,7 +50,7 @@ impl Access {
                     let radius = by.abs() + sweep_beyond[axis];
                     let inside = sweep_beyond[axis] == 0 && read_beyond[axis] == 0;
                     let (least, greatest) = if inside { (by, by) } else { (-radius, radius) };
-                    access.wraps[axis] = read_beyond[axis] > 0 && ghosts.rules[axis] == Some(Boundary::Periodic);
+                    access.wraps[axis] = read_beyond[axis] > 0 && ghosts.rules[axis].is_periodic();
                     (access.touched.lo[axis], access.touched.hi[axis]) = match access.wraps[axis] {
                         true => (0, size),
                         false => ((own.lo[axis] + least).max(0), (own.hi[axis] + greatest).min(size)),
@@ -65,7 +66,7 @@ impl Access {
     /// Widens this access to cover another one too.
     pub fn absorb(&mut self, other: &Access) {
         self.touched = self.touched.hull(&other.touched);
-        for axis in 0..AXES {
+        for axis in Axis::all() {
             self.least[axis] = self.least[axis].min(other.least[axis]);
             self.greatest[axis] = self.greatest[axis].max(other.greatest[axis]);
             self.wraps[axis] |= other.wraps[axis];

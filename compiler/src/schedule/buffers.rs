@@ -1,23 +1,26 @@
 //! Gives each content a buffer by liveness, and turns the stages into sweeps.
 
+use cranelift_entity::{EntityRef, PrimaryMap};
 use rustc_hash::FxHashMap;
 
 use super::access::{self, Access};
-use super::body::Scalar;
-use super::ghosts::Classes;
-use super::renames::{Content, Contents};
-use super::stages::{Nest, Output, Stage};
-use super::{Buffer, Kernel, PointValue, Schedule, Slot, Sweep, Work};
-use crate::program::{Formula, Leaf, Offsets, Program, Statement};
-use crate::region::{AXES, Region};
+use super::classes::{BARE, Classes};
+use super::handles::{Content, Slot};
+use super::placement::{self, Placement};
+use super::renames::Contents;
+use super::stages::{AtPoints, Nest, Output, Rest, Stage, Staged};
+use super::sweeps::{Buffer, Kernel, PointValue, Schedule, Sweep, Work};
+use crate::flow::Segment;
+use crate::program::{Offsets, Version};
+use crate::region::{AXES, Axis, Region};
 
 struct Assigner<'a> {
-    program: &'a Program,
+    segment: &'a Segment,
     contents: &'a Contents,
-    classes: Classes,
+    classes: &'a Classes,
     schedule: Schedule,
     slot_of: FxHashMap<Content, Slot>,
-    /// The last stage that needs each content; past the last stage for what the fields end with.
+    /// The last stage that needs each content; past the last stage for what outlives the segment.
     last_use: FxHashMap<Content, usize>,
     /// The points of the largest region that is assigned.
     largest_region: f64,
@@ -25,41 +28,13 @@ struct Assigner<'a> {
     free: Vec<Vec<Slot>>,
 }
 
-pub fn assign(program: &Program, contents: &Contents, stages: Vec<Stage>, classes: Classes) -> Schedule {
-    let inputs: Vec<_> = stages.iter().map(|stage| stage.inputs(program, contents)).collect();
-    let mut last_use = FxHashMap::default();
-    for (index, inputs) in inputs.iter().chain([&contents.last]).enumerate() {
-        last_use.extend(inputs.iter().map(|&content| (content, index)));
-    }
-    let buffers = (program.fields.iter().enumerate())
-        .map(|(id, field)| Buffer {
-            ghosts: classes.of_field[id],
-            axes: field.axes(),
-            live: last_use.contains_key(&id),
-            changes: false,
-        })
-        .collect();
-    let schedule = Schedule {
-        grid: program.grid.region(),
-        sweeps: Vec::new(),
-        kernels: Vec::new(),
-        buffers,
-        renamed: Vec::new(),
-        ghosts: classes.ghosts.clone(),
-        margin: classes.margin,
-        ring: [false; AXES],
-    };
-    let slot_of = (0..program.fields.len()).map(|field| (field, field)).collect();
-    let computed = stages.iter().filter(|stage| stage.points.is_none()).flat_map(|stage| &stage.outputs);
-    let largest_region = computed.map(|output| output.region.volume()).fold(0.0, f64::max);
-    let free = vec![Vec::new(); classes.ghosts.len()];
-    let mut assigner = Assigner { program, contents, classes, schedule, slot_of, last_use, largest_region, free };
-
-    (0..program.fields.len()).for_each(|field| assigner.release_if_dead(field, 0));
+pub fn assign(Staged { segment, contents, stages }: Staged, classes: &Classes) -> Schedule {
+    let inputs: Vec<_> = stages.iter().map(Stage::inputs).collect();
+    let mut assigner = Assigner::new(segment, &contents, classes, &stages, &inputs);
     for (index, (stage, inputs)) in stages.into_iter().zip(inputs).enumerate() {
         let outputs: Vec<_> = stage.outputs.iter().map(|output| output.content).collect();
         match stage.points {
-            Some(statement) => assigner.point_stage(index, statement, &stage),
+            Some(points) => assigner.point_stage(index, points, stage.outputs.first(), stage.every),
             None => assigner.compute_stage(index, stage, &inputs),
         }
         inputs.into_iter().chain(outputs).for_each(|content| assigner.release_if_dead(content, index + 1));
@@ -67,7 +42,54 @@ pub fn assign(program: &Program, contents: &Contents, stages: Vec<Stage>, classe
     assigner.finish()
 }
 
-impl Assigner<'_> {
+fn at_start(field: usize) -> Content {
+    Content::Version(Version::new(field))
+}
+
+impl<'a> Assigner<'a> {
+    fn new(
+        segment: &'a Segment,
+        contents: &'a Contents,
+        classes: &'a Classes,
+        stages: &[Stage],
+        inputs: &[Vec<Content>],
+    ) -> Assigner<'a> {
+        let fields = 0..segment.fields.len();
+        let outliving = fields.clone().filter(|&field| segment.outlives[field]).map(|field| contents.last[field]);
+        let mut last_use = FxHashMap::default();
+        for (index, inputs) in inputs.iter().chain([&outliving.collect()]).enumerate() {
+            last_use.extend(inputs.iter().map(|&content| (content, index)));
+        }
+        let buffer = |field: usize| Buffer {
+            ghosts: classes.of_field[field],
+            axes: segment.fields[field].axes(),
+            live: last_use.contains_key(&at_start(field)),
+            outlives: segment.outlives[field],
+            changes: false,
+            is_constant: !classes.is_assigned[field],
+            is_used: false,
+        };
+        let schedule = Schedule {
+            grid: segment.grid.region(),
+            sweeps: PrimaryMap::new(),
+            kernels: Vec::new(),
+            buffers: fields.clone().map(buffer).collect(),
+            renamed: PrimaryMap::new(),
+            ghosts: classes.ghosts.clone(),
+            margin: classes.margin,
+            ring: [false; AXES],
+            uniforms: segment.uniforms.clone(),
+            passes: segment.passes,
+        };
+        let slot_of = fields.clone().map(|field| (at_start(field), Slot::of_field(field))).collect();
+        let computed = stages.iter().filter(|stage| stage.points.is_none()).flat_map(|stage| &stage.outputs);
+        let largest_region = computed.map(|output| output.region.volume()).fold(0.0, f64::max);
+        let free = vec![Vec::new(); classes.ghosts.len()];
+        let mut assigner = Assigner { segment, contents, classes, schedule, slot_of, last_use, largest_region, free };
+        fields.for_each(|field| assigner.release_if_dead(at_start(field), 0));
+        assigner
+    }
+
     fn release_if_dead(&mut self, content: Content, next_stage: usize) {
         if self.last_use.get(&content).is_none_or(|&last| last < next_stage)
             && let Some(slot) = self.slot_of.remove(&content)
@@ -77,14 +99,13 @@ impl Assigner<'_> {
     }
 
     fn class_of(&self, content: Content) -> usize {
-        self.classes.of_content(self.program, self.contents, content)
+        self.classes.of_content(self.segment, content)
     }
 
-    fn take_free(&mut self, class: usize) -> Slot {
-        self.free[class].pop().unwrap_or_else(|| {
-            let axes = std::array::from_fn(|axis| axis >= self.program.grid.first_axis());
-            self.schedule.buffers.push(Buffer { ghosts: class, axes, live: false, changes: true });
-            self.schedule.buffers.len() - 1
+    fn take_free(&mut self, ghosts: usize) -> Slot {
+        self.free[ghosts].pop().unwrap_or_else(|| {
+            let (axes, [live, outlives, changes, is_constant, is_used]) = (self.segment.grid.has_axes(), [false; 5]);
+            self.schedule.buffers.push(Buffer { ghosts, axes, live, outlives, changes, is_constant, is_used })
         })
     }
 
@@ -99,7 +120,7 @@ impl Assigner<'_> {
         let accesses = access::merged(reads.chain(writes).collect());
         for access in &accesses {
             self.schedule.buffers[access.slot].changes |= access.writes;
-            (0..AXES).for_each(|axis| self.schedule.ring[axis] |= access.wraps[axis]);
+            Axis::all().for_each(|axis| self.schedule.ring[axis] |= access.wraps[axis]);
         }
         self.schedule.sweeps.push(Sweep { work, region, every, accesses });
     }
@@ -108,114 +129,81 @@ impl Assigner<'_> {
         self.push(Work::Copy { from, to }, region, 1, &[(from, Offsets::NONE)], &[to]);
     }
 
-    fn point_stage(&mut self, index: usize, statement: usize, stage: &Stage) {
-        let (Statement::Inject { set, value, .. } | Statement::Sample { set, value, .. }) =
-            self.program.statements[statement]
-        else {
-            unreachable!("a point stage injects or samples");
-        };
-        let formula = Formula::extract(&self.program.graph, value);
-        let versions =
-            formula.leaves().filter_map(|leaf| if let Leaf::Read(version) = leaf { Some(version) } else { None });
-        let mut reads: Vec<_> = versions.map(|version| (version, self.slot_of[&self.contents.of(version)])).collect();
+    fn point_stage(&mut self, index: usize, points: AtPoints, output: Option<&Output>, every: u64) {
+        let AtPoints { operation, set, within, formula, loads } = points;
+        let held = |(version, _)| (version, self.slot_of[&self.contents.of(version)]);
+        let mut reads: Vec<_> = formula.reads().map(held).collect();
         reads.sort_unstable();
-        let loads: Vec<_> = reads.iter().map(|&(_, slot)| (slot, Offsets::NONE)).collect();
-        let (value, grid) = (PointValue { statement, set, formula, reads }, self.schedule.grid);
-        let Some(&Output { content, base: Some(base), .. }) = stage.outputs.first() else {
-            return self.push(Work::Sample(value), grid, stage.every, &loads, &[]);
+        let value = PointValue { statement: self.segment.statements[operation], set, formula, reads };
+        let mut placed: Vec<_> = loads.iter().map(|(content, offsets)| (self.slot_of[content], *offsets)).collect();
+        let Some(&Output { content, rest: Rest::Kept(base), .. }) = output else {
+            return self.push(Work::Sample(value), within, every, &placed, &[]);
         };
+        let reads_neighbours = loads.iter().any(|&(loaded, offsets)| loaded == base && offsets != Offsets::NONE);
         let mut to = self.slot_of[&base];
-        if self.last_use[&base] == index {
+        if self.last_use[&base] == index && !reads_neighbours {
             self.slot_of.remove(&base);
         } else {
             let from = std::mem::replace(&mut to, self.take_free(self.class_of(content)));
-            self.copy(from, to, grid);
+            self.copy(from, to, self.schedule.grid);
         }
         self.slot_of.insert(content, to);
-        self.push(Work::Inject { to, value }, grid, 1, &[loads, vec![(to, Offsets::NONE)]].concat(), &[to]);
-    }
-
-    /// Whether `output` may overwrite `content`, which the stage is the last to need.
-    fn may_overwrite(&self, stage: &Stage, output: &Output, content: Content) -> bool {
-        let is_table = self.program.fields.get(content).is_some_and(|field| field.is_table);
-        let is_base = output.base == Some(content);
-        let uniform = stage.nests.len() == 1;
-        if is_table || self.class_of(content) != self.class_of(output.content) {
-            return false;
-        }
-        // Carrying over the points outside the region must not destroy what the rim or another output needs.
-        let keeps_from_it = stage.outputs.iter().any(|other| other.base == Some(content));
-        if !is_base && (keeps_from_it || !uniform && output.base.is_some()) {
-            return false;
-        }
-        let written = self.schedule.owners(&output.region);
-        let harmless = |nest: &Nest, offsets| {
-            let apart =
-                |region| self.read(self.slot_of[&content], offsets, region).touched.intersect(&written).is_empty();
-            offsets == Offsets::NONE || is_base && nest.regions.iter().all(apart)
-        };
-        // On the rim the statements run one after the other, so a later one would see the new values.
-        let comes_later = |nest: &Nest| nest.body.stores().all(|stored| stored > output.content);
-        stage.nests.iter().all(|nest| {
-            let mut loads = nest.body.loads().filter(|&(loaded, _)| loaded == content);
-            loads.all(|(_, offsets)| harmless(nest, offsets) && !comes_later(nest))
-        })
+        placed.push((to, Offsets::NONE));
+        self.push(Work::Inject { to, value }, within, 1, &placed, &[to]);
     }
 
     fn compute_stage(&mut self, index: usize, stage: Stage, inputs: &[Content]) {
-        let grid = self.schedule.grid;
-        let dies = |content: &Content| self.last_use[content] == index && self.slot_of.contains_key(content);
-        let mut dying: Vec<_> = inputs.iter().copied().filter(dies).collect();
-        let mut overwritten = Vec::new();
-        let mut copies_back = Vec::new();
+        let mut dying: Vec<_> = inputs.iter().copied().filter(|content| self.last_use[content] == index).collect();
+        let mut placements = Vec::new();
         for output in &stage.outputs {
-            let previous = (output.content.checked_sub(self.program.fields.len()))
-                .and_then(|statement| *self.contents.base.get(statement)?);
-            let base_dies = output.base.filter(|base| dying.contains(base));
-            let is_small = stage.nests.len() == 1 && 2.0 * output.region.volume() < self.largest_region;
-            let candidates = previous
-                .filter(|own| dying.contains(own))
-                .into_iter()
-                .chain(dying.iter().copied().filter(|_| !is_small));
-            let in_place = { candidates }.find(|&content| self.may_overwrite(&stage, output, content));
-            let to = match (in_place, base_dies) {
-                (Some(content), _) => self.slot_of[&content],
-                // Copying a small region back costs less than carrying over the rest of the grid.
-                (None, Some(base)) if is_small => {
-                    copies_back.push((*output, self.slot_of[&base]));
-                    self.take_free(0)
-                }
-                _ => self.take_free(self.class_of(output.content)),
-            };
-            let taken = in_place.or(base_dies.filter(|_| is_small));
-            dying.retain(|&content| Some(content) != taken);
-            overwritten.extend(taken);
-            self.slot_of.insert(output.content, to);
-            if let Some(base) = output.base.filter(|&base| taken != Some(base)) {
-                let from = self.slot_of[&base];
-                for part in grid.without(&output.region) {
-                    self.push(Work::Keep { from, to, hole: output.region }, part, 1, &[(from, Offsets::NONE)], &[to]);
-                }
+            let placement = placement::choose(&stage, output, &dying, self.largest_region, self);
+            if let Placement::Over(taken) | Placement::Aside { base: taken } = placement {
+                dying.retain(|&content| content != taken);
             }
+            self.prepare(output, placement);
+            placements.push(placement);
         }
-
         stage.nests.into_iter().for_each(|nest| self.push_nest(nest, stage.every));
-        for (output, to) in copies_back {
-            let from = self.slot_of.insert(output.content, to).expect("every output has a slot");
-            self.copy(from, to, output.region);
-            self.free[0].push(from);
-        }
-        for content in overwritten {
-            self.slot_of.remove(&content);
+        stage.outputs.iter().zip(placements).for_each(|(output, placement)| self.settle(output, placement));
+    }
+
+    /// Gives an output its buffer, and the points outside its region their values.
+    fn prepare(&mut self, output: &Output, placement: Placement) {
+        let to = match placement {
+            Placement::Over(content) => self.slot_of[&content],
+            Placement::Aside { .. } => self.take_free(BARE),
+            Placement::Apart => self.take_free(self.class_of(output.content)),
+        };
+        self.slot_of.insert(output.content, to);
+        let (work, reads) = match output.rest {
+            Rest::Zero => (Work::Clear { to }, None),
+            Rest::Kept(base) if self.slot_of[&base] != to && !matches!(placement, Placement::Aside { .. }) => {
+                let from = self.slot_of[&base];
+                (Work::Keep { from, to, hole: output.region }, Some((from, Offsets::NONE)))
+            }
+            Rest::Kept(_) | Rest::Nothing => return,
+        };
+        for part in self.schedule.grid.without(&output.region) {
+            self.push(work.clone(), part, 1, reads.as_slice(), &[to]);
         }
     }
 
-    fn push_nest(&mut self, Nest { label, mut body, regions }: Nest, every: u64) {
-        for step in &mut body.steps {
-            if let Scalar::Load { buffer, .. } | Scalar::Store { buffer, .. } = step {
-                *buffer = self.slot_of[buffer];
+    /// Once the kernels have run, hands the output the buffer of the content that it replaces.
+    fn settle(&mut self, output: &Output, placement: Placement) {
+        match placement {
+            Placement::Over(content) => drop(self.slot_of.remove(&content)),
+            Placement::Aside { base } => {
+                let home = self.slot_of.remove(&base).expect("a base has a slot");
+                let spare = self.slot_of.insert(output.content, home).expect("every output has a slot");
+                self.copy(spare, home, output.region);
+                self.free[BARE].push(spare);
             }
+            Placement::Apart => {}
         }
+    }
+
+    fn push_nest(&mut self, Nest { label, body, regions }: Nest, every: u64) {
+        let body = body.placed(|content| self.slot_of[&content]);
         let (loads, stores): (Vec<_>, Vec<_>) = (body.loads().collect(), body.stores().collect());
         for &region in &regions {
             self.push(Work::Compute(self.schedule.kernels.len()), region, every, &loads, &stores);
@@ -224,30 +212,52 @@ impl Assigner<'_> {
         self.schedule.kernels.push(Kernel { label, body, region });
     }
 
-    /// Parts the fields that end up in one buffer, and says where every buffer goes for the next step.
+    /// Parts the fields that end up in one buffer, and tells which field each slot ends up holding.
+    fn part_fields(&mut self) -> FxHashMap<Slot, Slot> {
+        let outliving = (0..self.segment.fields.len()).filter(|&field| self.segment.outlives[field]);
+        let mut ends: Vec<_> = outliving.map(|field| (field, self.slot_of[&self.contents.last[field]])).collect();
+        // A field that is still in its own slot keeps it.
+        ends.sort_by_key(|&(field, slot)| slot != Slot::of_field(field));
+        let mut holds = FxHashMap::default();
+        for (field, mut slot) in ends {
+            if holds.contains_key(&slot) {
+                let shared = std::mem::replace(&mut slot, self.take_free(self.classes.of_field[field]));
+                self.copy(shared, slot, self.schedule.grid);
+            }
+            holds.insert(slot, Slot::of_field(field));
+        }
+        holds
+    }
+
+    /// Says where every buffer goes when a pass ends.
     fn finish(mut self) -> Schedule {
-        let mut renamed: Vec<Slot> = self.contents.last.iter().map(|content| self.slot_of[content]).collect();
-        for field in 0..renamed.len() {
-            let slot = renamed[field];
-            let keeper =
-                if renamed.get(slot) == Some(&slot) { Some(slot) } else { renamed.iter().position(|&s| s == slot) };
-            if keeper != Some(field) {
-                renamed[field] = self.take_free(self.classes.of_field[field]);
-                self.copy(slot, renamed[field], self.schedule.grid);
-            }
-        }
+        let holds = self.part_fields();
         // A spare gets the buffer that was given up for it, which likely has the right edges already.
-        let fields = renamed.len();
-        for spare in fields..self.schedule.buffers.len() {
-            let mut slot = spare;
-            while let Some(field) = renamed[..fields].iter().position(|&held| held == slot) {
-                slot = field;
-            }
-            renamed.push(slot);
-        }
-        for (slot, buffer) in self.schedule.buffers.iter_mut().enumerate() {
-            buffer.changes |= renamed[slot] != slot;
+        let given_up = |spare| std::iter::successors(Some(spare), |slot| holds.get(slot).copied()).last();
+        let buffers = &mut self.schedule.buffers;
+        let of_spares =
+            buffers.iter().map(|(slot, buffer)| if buffer.outlives { slot } else { given_up(slot).unwrap_or(slot) });
+        let mut renamed: PrimaryMap<Slot, Slot> = of_spares.collect();
+        holds.iter().for_each(|(&slot, &field)| renamed[field] = slot);
+
+        let repeats = self.segment.passes.repeats;
+        for (slot, buffer) in buffers.iter_mut() {
+            let moves = renamed[slot] != slot;
+            buffer.is_used = buffer.live || buffer.changes || moves && repeats;
+            buffer.changes |= moves && buffer.is_used;
         }
         Schedule { renamed, ..self.schedule }
+    }
+}
+
+impl placement::Buffers for Assigner<'_> {
+    fn suits(&self, held: Content, wanted: Content) -> bool {
+        let is_table = |version| self.segment.fields[self.segment.field_of(version)].is_table;
+        !matches!(held, Content::Version(version) if is_table(version)) && self.class_of(held) == self.class_of(wanted)
+    }
+
+    fn meet(&self, loaded: Content, offsets: Offsets, region: &Region, output: &Output) -> bool {
+        let touched = self.read(self.slot_of[&loaded], offsets, region).touched;
+        !touched.intersect(&self.schedule.owners(&output.region)).is_empty()
     }
 }

@@ -1,12 +1,15 @@
-//! Finds when the points that a statement leaves alone no longer need carrying over.
+//! Finds when the points that a statement leaves alone need no carrying over.
 //!
-//! Fixed edges pass from buffer to buffer, and after a few steps every buffer has them. This plays the steps through
-//! on a sketch of the buffers, until the sketch repeats.
+//! Fixed edges pass from buffer to buffer, and after a few steps every buffer has them. A sketch of each buffer tells
+//! when. The runtime keeps the sketches of its own buffers, and the model plays passes until they repeat.
 
-use super::{Schedule, Work};
+use cranelift_entity::{EntityRef, PrimaryMap};
+
+use super::handles::{Slot, SweepId};
+use super::sweeps::{Schedule, Work};
 use crate::region::Region;
 
-const MAX_STEPS: u64 = 32;
+const MAX_PASSES: u64 = 32;
 
 /// Outside `changed`, the buffer equals every other one of the same `origin`.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,60 +18,95 @@ struct Sketch {
     changed: Region,
 }
 
-impl Schedule {
-    /// For each sweep, the number of steps from the start of a run for which it is needed.
-    /// `points` holds the hull of each point set's corners.
-    pub fn steps_needed(&self, points: &[Region]) -> Vec<u64> {
-        let mut sketches: Vec<_> =
-            (0..self.buffers.len()).map(|origin| Sketch { origin, changed: Region::EMPTY }).collect();
-        let mut needed = vec![0; self.sweeps.len()];
-        for step in 1..=MAX_STEPS {
-            let before = sketches.clone();
-            let ran = self.play(&mut sketches, points);
-            sketches = canonical(self.renamed.iter().map(|&slot| sketches[slot]).collect());
-            let settled = sketches == before;
-            for (needed, _) in needed.iter_mut().zip(ran).filter(|(_, ran)| *ran) {
-                *needed = if settled { u64::MAX } else { step };
-            }
-            if settled {
-                return needed;
-            }
-        }
-        vec![u64::MAX; self.sweeps.len()]
+/// A sketch of each of some buffers, which go by number.
+#[derive(Clone)]
+pub struct Edges {
+    sketches: Vec<Sketch>,
+    origins: usize,
+}
+
+impl Edges {
+    pub fn new(buffers: usize) -> Edges {
+        let sketches = (0..buffers).map(|origin| Sketch { origin, changed: Region::EMPTY }).collect();
+        Edges { sketches, origins: buffers }
     }
 
-    /// Plays one step, and tells which sweeps had an effect.
-    fn play(&self, sketches: &mut [Sketch], points: &[Region]) -> Vec<bool> {
-        let mut ran = Vec::with_capacity(self.sweeps.len());
+    /// The buffer may hold anything.
+    pub fn forget(&mut self, buffer: usize) {
+        self.sketches[buffer] = Sketch { origin: self.origins, changed: Region::EMPTY };
+        self.origins += 1;
+    }
+
+    pub fn copy(&mut self, from: usize, to: usize) {
+        self.sketches[to] = self.sketches[from];
+    }
+
+    pub fn swap(&mut self, a: usize, b: usize) {
+        self.sketches.swap(a, b);
+    }
+
+    /// Plays one pass, and tells `needed` of each sweep in turn whether it has an effect. `points` holds the hull of
+    /// each point set's corners.
+    pub fn play(
+        &mut self,
+        schedule: &Schedule,
+        buffer_of: impl Fn(Slot) -> usize,
+        points: &[Region],
+        mut needed: impl FnMut(bool),
+    ) {
         // The boxes round one hole stand together, and are judged together.
         let mut judged = None;
-        for sweep in &self.sweeps {
+        for sweep in schedule.sweeps.values() {
             if let Work::Keep { from, to, hole } = sweep.work {
-                if judged.is_none_or(|(target, _)| target != to) {
-                    let (source, target) = (sketches[from], sketches[to]);
-                    let alike = source.origin == target.origin && hole.contains(&source.changed.hull(&target.changed));
-                    sketches[to] = Sketch { origin: source.origin, changed: source.changed.hull(&hole) };
-                    judged = Some((to, !alike));
-                }
-                ran.extend(judged.map(|(_, runs)| runs));
+                let known = judged.filter(|&(target, _)| target == to).map(|(_, runs)| runs);
+                let runs = known.unwrap_or_else(|| self.keep(buffer_of(from), buffer_of(to), &hole, &schedule.grid));
+                judged = Some((to, runs));
+                needed(runs);
                 continue;
             }
             judged = None;
-            ran.push(true);
+            needed(true);
             let written = if let Work::Inject { value, .. } = &sweep.work { points[value.set] } else { sweep.region };
             for access in sweep.accesses.iter().filter(|access| access.writes) {
-                sketches[access.slot].changed = sketches[access.slot].changed.hull(&written.intersect(&self.grid));
+                let changed = &mut self.sketches[buffer_of(access.slot)].changed;
+                *changed = changed.hull(&written.intersect(&schedule.grid));
             }
         }
-        ran
+    }
+
+    /// Whether the two may differ outside `hole`. Afterwards they do not.
+    fn keep(&mut self, from: usize, to: usize, hole: &Region, grid: &Region) -> bool {
+        if self.sketches[from].changed == *grid {
+            self.forget(from);
+        }
+        let (source, target) = (self.sketches[from], self.sketches[to]);
+        self.sketches[to] = Sketch { origin: source.origin, changed: source.changed.hull(hole) };
+        source.origin != target.origin || !hole.contains(&source.changed.hull(&target.changed))
+    }
+
+    /// Moves each sketch to the slot that its buffer becomes, and names each origin by the first slot that has it.
+    fn renamed(&self, renamed: &PrimaryMap<Slot, Slot>) -> Edges {
+        let mut names = vec![None; self.origins];
+        let sketch = |(slot, from): (Slot, &Slot)| {
+            let Sketch { origin, changed } = self.sketches[from.index()];
+            Sketch { origin: *names[origin].get_or_insert(slot.index()), changed }
+        };
+        Edges { sketches: renamed.iter().map(sketch).collect(), origins: renamed.len() }
     }
 }
 
-/// Names each origin by the first slot that has it.
-fn canonical(mut sketches: Vec<Sketch>) -> Vec<Sketch> {
-    let mut names = vec![None; sketches.len()];
-    for (slot, sketch) in sketches.iter_mut().enumerate() {
-        sketch.origin = *names[sketch.origin].get_or_insert(slot);
+impl Schedule {
+    /// For each sweep, whether it is still needed once passes in a row have carried the edges to all buffers.
+    pub fn lasting_sweeps(&self, points: &[Region]) -> PrimaryMap<SweepId, bool> {
+        let mut edges = Edges::new(self.buffers.len());
+        for _ in 0..MAX_PASSES {
+            let (before, mut needed) = (edges.sketches.clone(), PrimaryMap::new());
+            edges.play(self, Slot::index, points, |runs| _ = needed.push(runs));
+            edges = edges.renamed(&self.renamed);
+            if edges.sketches == before {
+                return needed;
+            }
+        }
+        self.sweeps.keys().map(|_| true).collect()
     }
-    sketches
 }

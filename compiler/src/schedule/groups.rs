@@ -1,7 +1,12 @@
 //! Fuses consecutive statements into groups that one loop nest computes.
 
-use super::renames::{Content, Contents};
-use crate::program::{Leaf, Node, Program, Statement};
+use cranelift_entity::EntityRef;
+use cranelift_entity::SecondaryMap;
+
+use super::handles::Content;
+use super::renames::Contents;
+use crate::flow::Segment;
+use crate::program::{Leaf, Node, Operation, Version};
 use crate::region::Region;
 
 const MAX_STATEMENTS: usize = 64;
@@ -28,8 +33,8 @@ pub struct Groups {
 /// What an expression reads. The sets of contents are hashed to 64 bits and serve heuristics only.
 #[derive(Clone, Copy, Default)]
 struct Reads {
-    latest: Content,
-    latest_shifted: Content,
+    latest: Option<Content>,
+    latest_shifted: Option<Content>,
     all: u64,
     shifted: u64,
 }
@@ -46,16 +51,16 @@ impl Reads {
 }
 
 fn bit(content: Content) -> u64 {
-    1 << (content % 64)
+    if let Content::Version(version) = content { 1 << (version.index() % 64) } else { 0 }
 }
 
-fn summarize(program: &Program, contents: &Contents) -> Vec<Reads> {
-    let mut reads: Vec<Reads> = Vec::with_capacity(program.graph.nodes().len());
-    for node in program.graph.nodes() {
+fn summarize(segment: &Segment, contents: &Contents) -> Vec<Reads> {
+    let mut reads: Vec<Reads> = Vec::with_capacity(segment.graph.nodes().len());
+    for node in segment.graph.nodes() {
         let below = node.operands().iter().fold(Reads::default(), |all, id| all.union(reads[id.index()]));
         reads.push(match node {
             Node::Leaf(Leaf::Read(version)) => {
-                Reads { latest: contents.of(*version), all: bit(contents.of(*version)), ..below }
+                Reads { latest: Some(contents.of(*version)), all: bit(contents.of(*version)), ..below }
             }
             Node::Shift(..) => Reads { latest_shifted: below.latest, shifted: below.all, ..below },
             _ => below,
@@ -64,62 +69,57 @@ fn summarize(program: &Program, contents: &Contents) -> Vec<Reads> {
     reads
 }
 
-pub fn region_of(statement: &Statement) -> Option<Region> {
-    match statement {
-        Statement::Assign { region, .. } | Statement::Reduce { region, .. } => Some(*region),
-        Statement::Inject { .. } | Statement::Sample { .. } => None,
-    }
-}
-
-pub fn fuse(program: &Program, contents: &Contents) -> Groups {
-    let reads = summarize(program, contents);
+pub fn fuse(segment: &Segment, contents: &Contents) -> Groups {
+    let reads = summarize(segment, contents);
     let mut groups: Vec<Group> = Vec::new();
     let mut group_reads = Reads::default();
-    let mut written_before = vec![0; contents.versions()];
-    for (index, statement) in program.statements.iter().enumerate() {
-        let version = program.version_of(index);
+    let mut written_before = SecondaryMap::<Version, usize>::new();
+    for (index, statement) in segment.operations.iter().enumerate() {
+        let version = segment.version_of(index);
         if contents.is_rename(version) {
             continue;
         }
         let own = reads[statement.value().index()];
         match groups.last_mut() {
-            Some(group) if may_join(program, contents, group, group_reads, index, own) => {
-                let region = region_of(statement).expect("points are not fused");
+            Some(group) if may_join(segment, contents, group, group_reads, index, own) => {
+                let region = statement.region().expect("points are not fused");
                 group.uniform &= group.common == region;
                 group.common = group.common.intersect(&region);
                 group.statements.push(index);
                 group_reads = group_reads.union(own);
             }
             _ => {
-                let common = region_of(statement).unwrap_or(program.grid.region());
+                let common = statement.region().unwrap_or(segment.grid.region());
                 groups.push(Group { statements: vec![index], common, uniform: true });
                 group_reads = own;
             }
         }
-        group_reads.all |= bit(version as Content);
-        written_before[version as usize] = groups.len();
+        group_reads.all |= bit(Content::Version(version));
+        written_before[version] = groups.len();
     }
-    let ready = reads.iter().map(|reads| written_before.get(reads.latest).copied().unwrap_or(0)).collect();
+    let ready = |reads: &Reads| if let Some(Content::Version(last)) = reads.latest { written_before[last] } else { 0 };
+    let ready = reads.iter().map(ready).collect();
     Groups { groups, ready }
 }
 
-fn may_join(program: &Program, contents: &Contents, group: &Group, theirs: Reads, index: usize, own: Reads) -> bool {
-    let statement = &program.statements[index];
-    let members = || group.statements.iter().map(|&member| &program.statements[member]);
-    let (Some(region), true) = (region_of(statement), members().all(|member| region_of(member).is_some())) else {
+fn may_join(segment: &Segment, contents: &Contents, group: &Group, theirs: Reads, index: usize, own: Reads) -> bool {
+    let statement = &segment.operations[index];
+    let members = || group.statements.iter().map(|&member| &segment.operations[member]);
+    let (Some(region), true) = (statement.region(), members().all(|member| member.region().is_some())) else {
         return false;
     };
-    let first_written = program.version_of(group.statements[0]) as Content;
+    let first_written = Content::Version(segment.version_of(group.statements[0]));
     let base = contents.base[index];
-    let independent = (own.shifted == 0 || own.latest_shifted < first_written)
+    let independent = own.latest_shifted < Some(first_written)
         && base.is_none_or(|base| base < first_written)
         && members().all(|member| member.every() == statement.every());
 
     let common = group.common.intersect(&region).volume();
     let reduces = members().chain([statement]).any(|member| member.target().is_none());
-    let may_have_rims = !reduces && program.graph.nodes().len() * (group.statements.len() + 1) <= MAX_RIM_NODES;
+    let may_have_rims = !reduces && segment.graph.nodes().len() * (group.statements.len() + 1) <= MAX_RIM_NODES;
     let alike = group.uniform && group.common == region
-        || may_have_rims && members().filter_map(region_of).chain([region]).all(|r| common >= LEAST_SHARE * r.volume());
+        || may_have_rims
+            && members().filter_map(Operation::region).chain([region]).all(|r| common >= LEAST_SHARE * r.volume());
 
     let shares_data = own.all & theirs.all != 0;
     let costs_a_buffer = base.is_some_and(|base| theirs.shifted & !own.shifted & bit(base) != 0);

@@ -1,57 +1,92 @@
 //! Lays the groups and the stored expressions end to end, each with the kernels that compute it.
 
-use super::body::{Body, BodyBuilder, Sources};
-use super::groups::{Group, Groups, region_of};
-use super::renames::{Content, Contents};
+use super::body::Body;
+use super::builder::{BodyBuilder, Sources, field_offsets};
+use super::groups::{Group, Groups};
+use super::handles::Content;
+use super::renames::Contents;
 use super::stored::Stored;
-use crate::program::{Leaf, Node, Program, Statement};
+use crate::flow::Segment;
+use crate::program::{Formula, Offsets, Operation};
 use crate::region::Region;
+
+pub struct Staged<'a> {
+    pub segment: &'a Segment,
+    pub contents: Contents,
+    pub stages: Vec<Stage>,
+}
 
 pub struct Stage {
     pub outputs: Vec<Output>,
-    /// The first covers the common box. Any others cover what is left of one statement each, in order.
+    /// The first covers the common box. Any others cover what is left of one operation each, in order.
     pub nests: Vec<Nest>,
     /// An injection or a sample, which has no nests.
-    pub points: Option<usize>,
+    pub points: Option<AtPoints>,
     pub every: u64,
+}
+
+pub struct AtPoints {
+    pub operation: usize,
+    pub set: usize,
+    pub within: Region,
+    pub formula: Formula,
+    pub loads: Vec<(Content, Offsets)>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Output {
     pub content: Content,
     pub region: Region,
-    /// What gives the points outside the region their values.
-    pub base: Option<Content>,
+    pub rest: Rest,
+    /// What its field held before, even if none of that is kept.
+    pub replaces: Option<Content>,
+}
+
+/// What gives the points outside an output's region their values.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rest {
+    /// There are none, or none is read.
+    Nothing,
+    Zero,
+    Kept(Content),
 }
 
 pub struct Nest {
     pub label: String,
-    pub body: Body,
+    pub body: Body<Content>,
     pub regions: Vec<Region>,
+}
+
+impl Output {
+    pub fn base(&self) -> Option<Content> {
+        if let Rest::Kept(base) = self.rest { Some(base) } else { None }
+    }
 }
 
 impl Stage {
     /// Everything whose values the stage needs.
-    pub fn inputs(&self, program: &Program, contents: &Contents) -> Vec<Content> {
-        let loads = self.nests.iter().flat_map(|nest| nest.body.loads()).map(|(content, _)| content);
-        let mut inputs: Vec<_> = loads.chain(self.outputs.iter().filter_map(|output| output.base)).collect();
-        for id in self.points.iter().flat_map(|&index| program.graph.below(program.statements[index].value())) {
-            if let Node::Leaf(Leaf::Read(version)) = program.graph[id] {
-                inputs.push(contents.of(version));
-            }
-        }
+    pub fn inputs(&self) -> Vec<Content> {
+        let at_points = self.points.iter().flat_map(|points| points.loads.iter().copied());
+        let loads = self.nests.iter().flat_map(|nest| nest.body.loads()).chain(at_points).map(|(content, _)| content);
+        let mut inputs: Vec<_> = loads.chain(self.outputs.iter().filter_map(Output::base)).collect();
         inputs.sort_unstable();
         inputs.dedup();
         inputs
     }
+
+    /// Each box that it covers, with the loads of a point there.
+    pub fn loads_by_region(&self) -> impl Iterator<Item = (Vec<(Content, Offsets)>, Region)> {
+        let nests = self.nests.iter();
+        let boxes = nests.flat_map(|nest| nest.regions.iter().map(|&region| (nest.body.loads().collect(), region)));
+        boxes.chain(self.points.iter().map(|points| (points.loads.clone(), points.within)))
+    }
 }
 
-pub fn build(program: &Program, contents: &Contents, groups: &Groups, stored: &[Stored]) -> Vec<Stage> {
-    let mut order: Vec<_> = stored.iter().zip(contents.versions()..).collect();
+pub fn build(segment: &Segment, contents: &Contents, groups: &Groups, stored: &[Stored]) -> Vec<Stage> {
+    let mut order: Vec<_> = stored.iter().zip((0..).map(Content::Stored)).collect();
     order.sort_by_key(|(expression, _)| expression.before);
     let mut waiting = order.into_iter().peekable();
-    let mut sources = Sources::new(program, contents);
-    let names = statement_names(program);
+    let mut sources = Sources::new(segment, contents);
     let mut stages = Vec::new();
     for (index, group) in groups.groups.iter().enumerate() {
         while let Some((&Stored { node, region, every, .. }, content)) = waiting.next_if(|(e, _)| e.before == index) {
@@ -59,59 +94,60 @@ pub fn build(program: &Program, contents: &Contents, groups: &Groups, stored: &[
             builder.store(content, node);
             let label = format!("stored value {}", sources.stored.len() + 1);
             let nests = vec![Nest { label, body: builder.finish(), regions: vec![region] }];
-            stages.push(Stage { outputs: vec![Output { content, region, base: None }], nests, points: None, every });
+            let outputs = vec![Output { content, region, rest: Rest::Nothing, replaces: None }];
+            stages.push(Stage { outputs, nests, points: None, every });
             sources.stored.insert(node, content);
         }
-        stages.push(group_stage(program, contents, &sources, &names, group));
+        let (first, every) = (group.statements[0], segment.operations[group.statements[0]].every());
+        let outputs = group.statements.iter().filter_map(|&index| output(segment, contents, index)).collect();
+        let points = at_points(segment, contents, first);
+        let nests = if points.is_some() { Vec::new() } else { nests(segment, &sources, group) };
+        stages.push(Stage { outputs, nests, points, every });
     }
     stages
 }
 
-/// The field or the record that each statement serves.
-fn statement_names(program: &Program) -> Vec<&str> {
-    let target = |statement: &Statement| statement.target().map_or("a record", |field| &program.fields[field].name);
-    let mut names: Vec<&str> = program.statements.iter().map(target).collect();
-    for record in &program.records {
-        for leaf in record.value.leaves() {
-            if let Leaf::Result(statement) = leaf {
-                names[statement as usize] = &record.name;
-            }
-        }
-    }
-    names
+fn output(segment: &Segment, contents: &Contents, index: usize) -> Option<Output> {
+    let (operation, grid) = (&segment.operations[index], segment.grid.region());
+    operation.target()?;
+    let replaces = contents.base[index];
+    let rest = if operation.region() == Some(grid) { Rest::Nothing } else { replaces.map_or(Rest::Zero, Rest::Kept) };
+    let content = Content::Version(segment.version_of(index));
+    Some(Output { content, region: operation.region().unwrap_or(grid), rest, replaces })
 }
 
-fn group_stage(program: &Program, contents: &Contents, sources: &Sources, names: &[&str], group: &Group) -> Stage {
-    let grid = program.grid.region();
-    let first = &program.statements[group.statements[0]];
-    let output = |&index: &usize| {
-        let region = region_of(&program.statements[index]);
-        let base = contents.base[index]?;
-        let content = program.version_of(index) as Content;
-        Some(Output { content, region: region.unwrap_or(grid), base: (region != Some(grid)).then_some(base) })
+fn at_points(segment: &Segment, contents: &Contents, operation: usize) -> Option<AtPoints> {
+    let (Operation::Inject { set, within, value, .. } | Operation::Sample { set, within, value, .. }) =
+        segment.operations[operation]
+    else {
+        return None;
     };
-    let outputs = group.statements.iter().filter_map(output).collect();
-    if region_of(first).is_none() {
-        return Stage { outputs, nests: Vec::new(), points: Some(group.statements[0]), every: first.every() };
-    }
+    let mut formula = Formula::extract(&segment.graph, value);
+    formula.map_offsets(|version, offsets| field_offsets(segment, version, offsets));
+    let loads = formula.reads().map(|(version, offsets)| (contents.of(version), offsets)).collect();
+    Some(AtPoints { operation, set, within, formula, loads })
+}
 
-    let nest = |statements: &[usize], regions: Vec<Region>, suffix: &str| {
+fn nests(segment: &Segment, sources: &Sources, group: &Group) -> Vec<Nest> {
+    let nest = |members: &[usize], regions: Vec<Region>, suffix: &str| {
         let mut builder = BodyBuilder::new(sources);
-        for &index in statements {
-            match program.statements[index] {
-                Statement::Reduce { reduction, value, .. } => builder.reduce(reduction, index, value),
-                ref statement => builder.store(program.version_of(index) as Content, statement.value()),
+        for &index in members {
+            match segment.operations[index] {
+                Operation::Reduce { reduction, value, .. } => {
+                    builder.reduce(reduction, segment.statements[index], value)
+                }
+                operation => builder.store(Content::Version(segment.version_of(index)), operation.value()),
             }
         }
-        let label = statements.iter().map(|&index| names[index]).collect::<Vec<_>>().join(", ") + suffix;
+        let label = members.iter().map(|&index| segment.names[index].as_str()).collect::<Vec<_>>().join(", ") + suffix;
         Nest { label, body: builder.finish(), regions }
     };
     let mut nests = vec![nest(&group.statements, vec![group.common], "")];
     for &index in &group.statements {
-        let rest = region_of(&program.statements[index]).unwrap_or_default().without(&group.common);
+        let rest = segment.operations[index].region().unwrap_or_default().without(&group.common);
         if !rest.is_empty() {
             nests.push(nest(&[index], rest, " (rim)"));
         }
     }
-    Stage { outputs, nests, points: None, every: first.every() }
+    nests
 }

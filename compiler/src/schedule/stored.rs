@@ -3,10 +3,11 @@
 //! Users are decided before their operands, so a cheap stage that is inlined makes the stage below it dearer to
 //! inline, and nested stages cannot blow up.
 
-use super::groups::{Groups, region_of};
+use super::groups::Groups;
 use super::renames::Contents;
-use crate::model::machine::{LINE_BYTES, Machine};
-use crate::program::{Leaf, Node, NodeId, Offsets, Op, Precision, Program};
+use crate::flow::Segment;
+use crate::machine::{LINE_BYTES, Machine};
+use crate::program::{Leaf, Node, NodeId, Offsets, Op, Precision};
 use crate::region::Region;
 
 /// An expression with more uses than this is stored whatever their size, to bound the code.
@@ -56,9 +57,9 @@ impl Costs {
     }
 
     /// What each node costs to recompute. Shared operands count twice, which errs towards storing.
-    fn weigh(&self, program: &Program) -> Vec<f64> {
-        let mut weights: Vec<f64> = Vec::with_capacity(program.graph.nodes().len());
-        for node in program.graph.nodes() {
+    fn weigh(&self, segment: &Segment) -> Vec<f64> {
+        let mut weights: Vec<f64> = Vec::with_capacity(segment.graph.nodes().len());
+        for node in segment.graph.nodes() {
             let below: f64 = node.operands().iter().map(|id| weights[id.index()]).sum();
             let weight = match node {
                 Node::Leaf(Leaf::Read(_)) => self.load,
@@ -75,8 +76,8 @@ impl Costs {
 }
 
 /// The operations of each node, with those of a shared operand divided among its users.
-fn sizes(program: &Program) -> Vec<f64> {
-    let nodes = program.graph.nodes();
+fn sizes(segment: &Segment) -> Vec<f64> {
+    let nodes = segment.graph.nodes();
     let mut users = vec![0u32; nodes.len()];
     nodes.iter().flat_map(Node::operands).for_each(|id| users[id.index()] += 1);
     let mut sizes: Vec<f64> = Vec::with_capacity(nodes.len());
@@ -88,15 +89,15 @@ fn sizes(program: &Program) -> Vec<f64> {
 }
 
 /// The expressions to store, operands first.
-pub fn choose(program: &Program, contents: &Contents, groups: &Groups, machine: &Machine) -> Vec<Stored> {
-    let costs = Costs::new(machine, program.precision);
-    let (weights, sizes) = (costs.weigh(program), sizes(program));
+pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: &Machine) -> Vec<Stored> {
+    let costs = Costs::new(machine, segment.precision);
+    let (weights, sizes) = (costs.weigh(segment), sizes(segment));
     let mut uses: Vec<Vec<Use>> = vec![Vec::new(); weights.len()];
     for (group, members) in groups.groups.iter().enumerate() {
         for &index in &members.statements {
-            debug_assert!(!contents.is_rename(program.version_of(index)));
-            let statement = &program.statements[index];
-            if let Some(region) = region_of(statement) {
+            debug_assert!(!contents.is_rename(segment.version_of(index)));
+            let statement = &segment.operations[index];
+            if let Some(region) = statement.region() {
                 let root = Use { group, within: None, offsets: Offsets::NONE, region, every: statement.every() };
                 uses[statement.value().index()].push(root);
             }
@@ -104,7 +105,7 @@ pub fn choose(program: &Program, contents: &Contents, groups: &Groups, machine: 
     }
 
     let mut stored = Vec::new();
-    for (index, node) in program.graph.nodes().iter().enumerate().rev() {
+    for (index, node) in segment.graph.nodes().iter().enumerate().rev() {
         let id = NodeId(index as u32);
         let mut own = merged(std::mem::take(&mut uses[index]));
         if let Node::Shift(_, by) = node {
@@ -120,7 +121,7 @@ pub fn choose(program: &Program, contents: &Contents, groups: &Groups, machine: 
             }
         }
         for operand in node.operands() {
-            if !matches!(program.graph[*operand], Node::Leaf(_)) {
+            if !matches!(segment.graph[*operand], Node::Leaf(_)) {
                 uses[operand.index()].extend_from_slice(&own);
             }
         }

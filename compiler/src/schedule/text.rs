@@ -2,16 +2,17 @@
 
 use std::fmt;
 
-use super::{Schedule, Work};
+use super::sweeps::{Schedule, Work};
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{} buffers", self.buffers.len())?;
-        for sweep in &self.sweeps {
+        writeln!(f, "{} buffers", self.buffers.values().filter(|buffer| buffer.is_used).count())?;
+        for sweep in self.sweeps.values() {
             match &sweep.work {
                 Work::Compute(kernel) => write!(f, "compute {}", self.kernels[*kernel].label)?,
                 Work::Copy { .. } => write!(f, "copy")?,
                 Work::Keep { .. } => write!(f, "keep")?,
+                Work::Clear { .. } => write!(f, "clear")?,
                 Work::Inject { .. } => write!(f, "inject")?,
                 Work::Sample(_) => write!(f, "sample")?,
             }
@@ -21,15 +22,15 @@ impl fmt::Display for Schedule {
             }
             for (verb, writes) in [("reads", false), ("writes", true)] {
                 let slots = sweep.accesses.iter().filter(|access| access.writes == writes);
-                let names: Vec<_> = slots.map(|access| format!("b{}", access.slot)).collect();
+                let names: Vec<_> = slots.map(|access| access.slot.to_string()).collect();
                 if !names.is_empty() {
                     write!(f, ", {verb} {}", names.join(" "))?;
                 }
             }
             writeln!(f)?;
         }
-        for (slot, from) in self.renamed.iter().enumerate().filter(|(slot, from)| slot != *from) {
-            writeln!(f, "b{from} becomes b{slot}")?;
+        for (slot, from) in self.renamed.iter().filter(|&(slot, &from)| slot != from) {
+            writeln!(f, "{from} becomes {slot}")?;
         }
         Ok(())
     }

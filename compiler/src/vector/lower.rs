@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Address, Instruction, Kind, RowCode, RowEnds, Shape, Stream, Value, buffers, prefetch};
 use crate::layout::Layout;
 use crate::program::{MAX_OPERANDS, Offset, Offsets, Op, Precision, Reduction};
-use crate::region::{AXES, Point, Region, X};
+use crate::region::{Axis, Point, Region, X};
 use crate::schedule::{Body, Scalar, Schedule, Slot};
 
 /// Offsets of up to half this many elements fit an instruction.
@@ -127,7 +127,7 @@ impl Lowering<'_> {
         std::mem::take(&mut self.turn)
     }
 
-    fn coordinate(&mut self, axis: usize, offset: i32) -> Value {
+    fn coordinate(&mut self, axis: Axis, offset: i32) -> Value {
         let first = self.push(Kind::Coordinate { axis, offset }, &[]);
         if axis != X || self.code.shape.lanes == 1 {
             return first;
@@ -140,7 +140,7 @@ impl Lowering<'_> {
         let buffer = self.slots.binary_search(&slot).expect("the slot is the kernel's");
         let mut strides = self.strides[buffer];
         let mut offset = 0;
-        for axis in 0..AXES {
+        for axis in Axis::all() {
             offset += match offsets.0[axis] {
                 Offset::By(by) => i64::from(by) * strides[axis],
                 Offset::At(fixed) => fixed * std::mem::take(&mut strides[axis]),

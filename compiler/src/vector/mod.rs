@@ -9,7 +9,7 @@ mod text;
 pub use lower::lower;
 
 use crate::program::{MAX_OPERANDS, Op, Precision};
-use crate::region::Point;
+use crate::region::{Axis, Point};
 use crate::schedule::Slot;
 
 /// An index into [`RowCode::instructions`].
@@ -67,7 +67,7 @@ pub enum Kind {
     Uniform(u32),
     /// The coordinate of the first lane, in every lane.
     Coordinate {
-        axis: usize,
+        axis: Axis,
         offset: i32,
     },
     Load(Address),

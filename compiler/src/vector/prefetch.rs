@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::Shape;
 use super::lower::displaced;
 use crate::layout::Layout;
-use crate::model::machine::line_points;
+use crate::machine::line_points;
 use crate::program::{Offset, Offsets};
 use crate::region::{Point, Region, X};
 use crate::schedule::{Body, Schedule, Slot};

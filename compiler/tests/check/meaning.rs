@@ -2,26 +2,27 @@
 
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::program::{
-    Boundary, Dimension, Leaf, Node, NodeId, Offset, Precision, Program, Scratch, Statement,
+    Boundary, Dimension, Leaf, Mode, Node, NodeId, Offset, Operation, Precision, Program,
 };
+use stencilc_compiler::region::Axis;
 
 use crate::{HEAD, defining, program, program_with};
 
 /// A read shows its version: `u` at the start of the step, `u@2` after statement 2.
 fn text(program: &Program, id: NodeId) -> String {
-    let axis_name = |axis: usize| &program.grid.names[axis - program.grid.first_axis()];
+    let axis_name = |axis| program.grid.name(axis);
     match program.graph[id] {
         Node::Leaf(Leaf::Number(bits)) => f64::from_bits(bits).to_string(),
         Node::Leaf(Leaf::Bits(bits)) => (bits != 0).to_string(),
-        Node::Leaf(Leaf::Coordinate(axis)) => axis_name(axis).clone(),
+        Node::Leaf(Leaf::Coordinate(axis)) => axis_name(axis).into(),
         Node::Leaf(Leaf::Read(version)) => {
-            let made_by = (version as usize).checked_sub(program.fields.len());
+            let made_by = program.maker_of(version);
             program.fields[program.field_of(version)].name.clone() + &made_by.map_or(String::new(), |s| format!("@{s}"))
         }
         Node::Leaf(leaf) => format!("{leaf:?}"),
         Node::Hold(operand) => format!("{{{}}}", text(program, operand)),
         Node::Shift(operand, offsets) => {
-            let parts = offsets.0.iter().enumerate().filter_map(|(axis, offset)| match offset {
+            let parts = Axis::all().zip(offsets.0).filter_map(|(axis, offset)| match offset {
                 Offset::By(0) => None,
                 Offset::By(by) => Some(format!("{}{by:+}", axis_name(axis))),
                 Offset::At(at) => Some(format!("{}={at}", axis_name(axis))),
@@ -37,18 +38,18 @@ fn text(program: &Program, id: NodeId) -> String {
 
 fn statements(program: &Program) -> Vec<String> {
     let name = |field: &usize| &program.fields[*field].name;
-    let line = |statement: &Statement| {
+    let line = |statement: &Operation| {
         let value = text(program, statement.value());
         match statement {
-            Statement::Assign { field, region, .. } => format!("{}{region} = {value}", name(field)),
-            Statement::Inject { field, set, .. } => format!("{}[@{set}] += {value}", name(field)),
-            Statement::Sample { set, every, .. } => format!("{value}[@{set}] every {every}"),
-            Statement::Reduce { reduction, region, every, .. } => {
+            Operation::Assign { field, region, .. } => format!("{}{region} = {value}", name(field)),
+            Operation::Inject { field, set, .. } => format!("{}[@{set}] += {value}", name(field)),
+            Operation::Sample { set, every, .. } => format!("{value}[@{set}] every {every}"),
+            Operation::Reduce { reduction, region, every, .. } => {
                 format!("{reduction:?}{region} {value} every {every}")
             }
         }
     };
-    program.statements.iter().map(line).collect()
+    program.operations().map(|(_, operation)| line(operation)).collect()
 }
 
 fn step(declarations: &str, body: &str) -> Vec<String> {
@@ -152,7 +153,7 @@ fn regions_shrink_to_what_can_be_read() {
 fn declarations_other_than_names_stand_anywhere() {
     let program = program("field u  grid x = 9  step { u = u[x+1] }  boundary u: constant(2)  steps 0  precision f32");
     assert_eq!(statements(&program), ["u[0..1, 0..1, 0..9] = u[x+1]"]);
-    assert_eq!(program.fields[0].boundary, [None, None, Some(Boundary::Constant(2.0))]);
+    assert_eq!(program.fields[0].boundary, [Boundary::NONE, Boundary::NONE, Boundary::both(Mode::Constant(2.0))]);
     assert_eq!((program.steps, program.precision), (Some(0), Precision::F32));
 }
 
@@ -160,8 +161,8 @@ fn declarations_other_than_names_stand_anywhere() {
 fn start_values_shift_their_coordinates() {
     let program = program("grid y = 4, x = 9  field d[x, t, y] = laplace(x^3, 1) + (10 * y)[y = 2] + t  step { }");
     let field = &program.fields[0];
-    assert_eq!(field.dimensions, [Dimension::Axis(2), Dimension::Time, Dimension::Axis(1)]);
-    let start = field.start.value(&mut Scratch::default(), |leaf| if leaf == Leaf::Time { 0.5 } else { 5.0 });
+    assert_eq!(field.dimensions, [Dimension::Axis(Axis::X), Dimension::Time, Dimension::Axis(Axis::Y)]);
+    let start = field.start.value(&mut Vec::new(), |leaf| if leaf == Leaf::Time { 0.5 } else { 5.0 });
     assert_eq!(start, 30.0 + 20.0 + 0.5);
 }
 
@@ -196,7 +197,7 @@ fn a_record_is_split_into_statements_and_a_formula() {
         ]
     );
     let results = |leaf| if let Leaf::Result(index) = leaf { [12.0, 4.0, 0.0, 7.0][index as usize] } else { 100.0 };
-    let values = program.records.iter().map(|record| record.value.value(&mut Scratch::default(), results));
+    let values = program.records.iter().map(|record| record.value.value(&mut Vec::new(), results));
     assert_eq!(values.collect::<Vec<_>>(), [103.0, -7.0]);
     let until = program.until.unwrap();
     assert_eq!((until.records, until.every), (vec![0, 1], 12));
@@ -229,8 +230,9 @@ fn text_as_editors_save_it() {
 fn a_table_over_t_reads_the_start_values_of_an_assigned_field() {
     let program = program(&format!("{HEAD}field k = 2  field w[t, y, x] = k * u * t  step {{ u += w }}"));
     let read = |field: usize| -> Vec<&str> {
-        let name =
-            |leaf| if let Leaf::Read(read) = leaf { Some(program.fields[read as usize].name.as_str()) } else { None };
+        let name = |leaf| {
+            if let Leaf::Read(read) = leaf { Some(program.fields[read.as_u32() as usize].name.as_str()) } else { None }
+        };
         program.fields[field].start.leaves().filter_map(name).collect()
     };
     assert_eq!([read(2), read(3)], [vec!["k", "u.start"], vec!["u"]]);

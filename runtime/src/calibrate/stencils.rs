@@ -132,8 +132,9 @@ impl Timed {
         let overrides = Overrides { size: Some(size.to_vec()), steps: Some(steps), ..Overrides::default() };
         let options = Options { overrides, strict: false, fma: host::isa().has_fma(), request: trial.request(machine) };
         let compiled = compile(&format!("grid z = 9, y = 9, x = 9  {}", stencil.source), &options, machine).ok()?;
-        let demands = Model::new(&compiled.program, &compiled.schedule, machine, 1).demands(&compiled.plan);
-        let overhead_cycles = compiled.prediction.overheads.total();
+        let demands =
+            Model::new(&compiled.program, &compiled.main().schedule, machine, 1).demands(&compiled.main().plan);
+        let overhead_cycles = compiled.main().prediction.overheads.total();
         let executable = Arc::new(Executable::new(compiled).ok()?);
         Some(Timed { executable, steps, demands, overhead_cycles, seconds: Vec::new() })
     }
@@ -158,7 +159,7 @@ fn time_rounds(mut all: Vec<Timed>, duration: Duration) -> Option<Vec<Timed>> {
     let start = Instant::now();
     while start.elapsed() < duration || all[0].seconds.is_empty() {
         for timed in &mut all {
-            state.replan(timed.executable.clone());
+            state.replan(timed.executable.clone()).ok()?;
             let outcome = state.run(timed.steps, &mut |_| ControlFlow::Continue(())).ok()?;
             timed.seconds.push(outcome.seconds / timed.steps as f64);
         }

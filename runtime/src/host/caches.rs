@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use stencilc_compiler::model::builtin::CacheShape;
+use stencilc_compiler::machine::CacheShape;
 
 use crate::affinity;
 

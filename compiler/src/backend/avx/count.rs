@@ -3,8 +3,8 @@
 use super::allocate::{Allocation, Place, Step, is_fma};
 use super::latency::stalled_turn;
 use super::rows::{assign_pointers, stream_of};
+use crate::machine::{LINE_BYTES, Machine};
 use crate::model::ecm::Instructions;
-use crate::model::machine::{LINE_BYTES, Machine};
 use crate::program::Op;
 use crate::vector::{Kind, RowCode};
 

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::allocate::is_fma;
-use crate::model::machine::Machine;
+use crate::machine::Machine;
 use crate::program::{Op, Precision};
 use crate::vector::{Kind, RowCode};
 

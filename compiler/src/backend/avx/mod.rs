@@ -16,7 +16,7 @@ pub use count::Counts;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
 use crate::layout::Layout;
-use crate::model::machine::Machine;
+use crate::machine::Machine;
 use crate::vector::RowCode;
 
 fn registers(code: &RowCode) -> usize {

@@ -147,7 +147,7 @@ impl Emitter<'_> {
         let anchor = (anchor * self.element_bytes()).rem_euclid(i64::from(vector)) as i32;
         let ends = [(abi::HI, Word::End, Word::WholeEnd, tail, 2), (abi::LO, Word::First, Word::First, head, 1)];
         for (argument, exact, rounded, mask, window) in ends {
-            self.load(INDEX, at(ARGUMENTS, abi::byte_of(argument + X)));
+            self.load(INDEX, at(ARGUMENTS, abi::byte_of(argument + X.index())));
             self.emit(Instruction::with2(Code::Shl_rm64_imm8, INDEX, self.element_bytes().ilog2()));
             self.save(exact, INDEX);
             self.emit(Instruction::with2(Code::Lea_r64_m, LIMIT, at(INDEX, -anchor)));

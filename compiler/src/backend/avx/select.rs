@@ -9,7 +9,7 @@ use super::opcodes::{self, Opcode};
 use super::rows::Emitter;
 use crate::backend::abi;
 use crate::program::{Function, MAX_OPERANDS, Op, Precision};
-use crate::region::X;
+use crate::region::{Axis, X};
 use crate::vector::{Address, Kind};
 
 /// AVX-512 conditions pass through this mask register and never stay in it.
@@ -293,7 +293,7 @@ impl Emitter<'_> {
         self.emit(instruction);
     }
 
-    fn coordinate(&mut self, to: u8, axis: usize, offset: i32) {
+    fn coordinate(&mut self, to: u8, axis: Axis, offset: i32) {
         self.in_temporary = None;
         if axis == X {
             self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, INDEX));

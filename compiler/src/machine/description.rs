@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use serde::Deserialize;
 
-use super::machine::{Cache, FORMAT, MAX_CACHES, Machine, Throughput};
+use super::figures::{Cache, FORMAT, MAX_CACHES, Machine, Throughput};
 
 /// Wide enough for any machine, and narrow enough that no product of figures overflows.
 const FIGURES: RangeInclusive<f64> = 1e-6..=1e9;

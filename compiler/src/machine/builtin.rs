@@ -1,6 +1,6 @@
 //! Machines that need no measurement: the paper's two, and a typical one of today.
 
-use super::machine::{
+use super::figures::{
     Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput, typical_window,
 };
 

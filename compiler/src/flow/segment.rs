@@ -1,0 +1,57 @@
+//! A run of operations with no branch and no wait for a reduction.
+
+use std::sync::Arc;
+
+use cranelift_entity::EntityRef;
+
+use crate::program::{Field, FieldId, Formula, Graph, Grid, Operation, Precision, Version};
+
+/// Its versions are its own: version `f` is field `f` when the segment starts, be it a local or not, and version
+/// `fields.len() + i` is what operation `i` leaves.
+#[derive(Clone, Debug)]
+pub struct Segment {
+    pub precision: Precision,
+    pub grid: Grid,
+    /// Those of the state, and then the locals.
+    pub fields: Arc<[Field]>,
+    pub graph: Graph,
+    /// The values of `Leaf::Uniform`.
+    pub uniforms: Formula,
+    pub operations: Vec<Operation>,
+    /// The statement of the program that each operation stands for.
+    pub statements: Vec<usize>,
+    /// What each operation serves, in the program's words.
+    pub names: Vec<String>,
+    /// For each field, whether anything may read what it holds when the segment ends.
+    pub outlives: Vec<bool>,
+    pub passes: Passes,
+}
+
+/// How often a segment runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Passes {
+    /// Whether passes can follow each other with nothing else in between, so that time blocks can join them.
+    pub repeats: bool,
+    /// How many do: 1 unless it repeats, and `None` if only the run knows.
+    pub in_a_row: Option<u64>,
+    /// A time block ends at each multiple of this, where the program's `until` is tested.
+    pub tested_every: Option<u64>,
+    /// In a step, if every branch is taken and no `until` ends a loop.
+    pub most_in_a_step: f64,
+    /// Whether it runs exactly that often.
+    pub is_certain: bool,
+}
+
+impl Segment {
+    pub fn field_of(&self, version: Version) -> FieldId {
+        match version.index().checked_sub(self.fields.len()) {
+            None => version.index(),
+            Some(operation) => self.operations[operation].target().expect("only assignments make versions"),
+        }
+    }
+
+    /// The version that an operation makes.
+    pub fn version_of(&self, operation: usize) -> Version {
+        Version::new(self.fields.len() + operation)
+    }
+}

@@ -1,0 +1,108 @@
+//! What a read beyond the edge of a field gives.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Periodic,
+    Nearest,
+    Reflect,
+    Mirror,
+    Constant(f64),
+    /// `-reflect(k)`
+    OddReflect(f64),
+    /// `-mirror(k)`
+    OddMirror(f64),
+}
+
+/// The modes of the two ends of one axis. No read is possible beyond an end that has none.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Boundary {
+    pub low: Option<Mode>,
+    pub high: Option<Mode>,
+}
+
+/// Where the value at some index of an axis comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Beyond {
+    Point(i64),
+    /// `twice` minus the value at the point.
+    Opposite {
+        point: i64,
+        twice: f64,
+    },
+    Constant(f64),
+}
+
+impl Beyond {
+    pub fn point(self) -> Option<i64> {
+        match self {
+            Beyond::Point(point) | Beyond::Opposite { point, .. } => Some(point),
+            Beyond::Constant(_) => None,
+        }
+    }
+}
+
+impl Mode {
+    fn at(self, index: i64, size: i64) -> Beyond {
+        let folded = |period: i64, turn: i64| index.rem_euclid(period).min(turn - index.rem_euclid(period));
+        let reflected = || folded(2 * size, 2 * size - 1);
+        let mirrored = || if size == 1 { 0 } else { folded(2 * size - 2, 2 * size - 2) };
+        match self {
+            Mode::Periodic => Beyond::Point(index.rem_euclid(size)),
+            Mode::Nearest => Beyond::Point(index.clamp(0, size - 1)),
+            Mode::Reflect => Beyond::Point(reflected()),
+            Mode::Mirror => Beyond::Point(mirrored()),
+            Mode::Constant(value) => Beyond::Constant(value),
+            Mode::OddReflect(wall) => Beyond::Opposite { point: reflected(), twice: 2.0 * wall },
+            Mode::OddMirror(wall) => Beyond::Opposite { point: mirrored(), twice: 2.0 * wall },
+        }
+    }
+
+    /// Unlike `==`, this tells the two zeros apart, and holds for a NaN.
+    fn is_same_as(self, other: Mode) -> bool {
+        use Mode::*;
+        match (self, other) {
+            (Constant(a), Constant(b)) | (OddReflect(a), OddReflect(b)) | (OddMirror(a), OddMirror(b)) => {
+                a.to_bits() == b.to_bits()
+            }
+            _ => self == other,
+        }
+    }
+}
+
+impl Boundary {
+    pub const NONE: Boundary = Boundary { low: None, high: None };
+
+    pub fn both(mode: Mode) -> Boundary {
+        Boundary { low: Some(mode), high: Some(mode) }
+    }
+
+    pub fn is_periodic(self) -> bool {
+        self.low == Some(Mode::Periodic)
+    }
+
+    /// Whether some read beyond an end depends on the field's values.
+    pub fn has_images(self) -> bool {
+        [self.low, self.high].iter().flatten().any(|mode| !matches!(mode, Mode::Constant(_)))
+    }
+
+    /// What a read at `index` gives on an axis of `size` points, or `None` if it is not possible.
+    pub fn at(self, index: i64, size: i64) -> Option<Beyond> {
+        match index {
+            ..0 => Some(self.low?.at(index, size)),
+            _ if index < size => Some(Beyond::Point(index)),
+            _ => Some(self.high?.at(index, size)),
+        }
+    }
+
+    pub fn is_same_as(self, other: Boundary) -> bool {
+        let same =
+            |a: Option<Mode>, b: Option<Mode>| a.zip(b).map_or(a.is_none() == b.is_none(), |(a, b)| a.is_same_as(b));
+        same(self.low, other.low) && same(self.high, other.high)
+    }
+
+    /// The boundary that serves the reads of both, unless they conflict.
+    pub fn joined(self, other: Boundary) -> Option<Boundary> {
+        let prefer = |a: Boundary, b: Boundary| Boundary { low: a.low.or(b.low), high: a.high.or(b.high) };
+        Some(prefer(self, other)).filter(|joined| joined.is_same_as(prefer(other, self)))
+    }
+}

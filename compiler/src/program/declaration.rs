@@ -1,0 +1,183 @@
+//! What a program declares outside its step.
+
+use std::ops::Range;
+
+use super::boundary::{Beyond, Boundary};
+use super::formula::Formula;
+use super::real::Real;
+use super::reduction::Reduction;
+use crate::region::{AXES, Axis, Point, Region, X, by_axis};
+
+/// An index into `Program::fields`, and past those into `Program::locals`.
+pub type FieldId = usize;
+/// An index into `Program::scalars`. Larger numbers are locals.
+pub type ScalarId = usize;
+/// An index into `Program::point_sets`.
+pub type PointSetId = usize;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grid {
+    /// In the order of the declaration.
+    pub names: Vec<String>,
+    /// Where each of those lies in storage. They are the innermost axes, in any order.
+    pub axes: Vec<Axis>,
+    /// 1 on the other axes.
+    pub size: Point,
+}
+
+impl Grid {
+    /// The outermost axis of storage that is in use.
+    pub fn first_axis(&self) -> Axis {
+        self.axes.iter().copied().min().unwrap_or(X)
+    }
+
+    pub fn has_axes(&self) -> [bool; AXES] {
+        by_axis(|axis| self.axes.contains(&axis))
+    }
+
+    /// `axis` must be in use.
+    pub fn name(&self, axis: Axis) -> &str {
+        &self.names[self.axes.iter().position(|&own| own == axis).expect("the grid has the axis")]
+    }
+
+    /// All three axes: those that are not in use, and then the declared ones in their order.
+    pub fn declared_order(&self) -> [Axis; AXES] {
+        let mut order = Axis::ALL;
+        order[AXES - self.axes.len()..].copy_from_slice(&self.axes);
+        order
+    }
+
+    /// The entries of the axes in use, in the order of the declaration.
+    pub fn as_declared<T: Copy>(&self, values: [T; AXES]) -> Vec<T> {
+        self.axes.iter().map(|&axis| values[axis]).collect()
+    }
+
+    /// The inverse of [`Grid::as_declared`].
+    pub fn as_stored<T: Copy>(&self, declared: impl IntoIterator<Item = T>, absent: T) -> [T; AXES] {
+        let mut values = [absent; AXES];
+        self.axes.iter().zip(declared).for_each(|(&axis, value)| values[axis] = value);
+        values
+    }
+
+    pub fn region(&self) -> Region {
+        Region::of_size(self.size)
+    }
+}
+
+/// An axis of a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dimension {
+    Axis(Axis),
+    Time,
+    Points(PointSetId),
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    /// `f[3]` for an item of a list.
+    pub name: String,
+    /// In the order of the declaration, which is that of its files. At most one is a point set.
+    pub dimensions: Vec<Dimension>,
+    /// Declared with a list of axes, and so read-only.
+    pub is_table: bool,
+    /// In f64. Its leaves are constants, `Coordinate`, `Time`, `PointIndex`, `Random`, earlier scalars, and reads of
+    /// earlier fields over some of the same dimensions. A field over `t` reads, in place of a field or a scalar that
+    /// the step assigns, a later one that keeps its start values. A local has no start value.
+    pub start: Formula,
+    /// Where the reads of `start` are possible, if not everywhere. The rest starts at 0.
+    pub start_region: Option<Region>,
+    pub boundary: [Boundary; AXES],
+}
+
+impl Field {
+    pub fn has(&self, dimension: Dimension) -> bool {
+        self.dimensions.contains(&dimension)
+    }
+
+    pub fn axes(&self) -> [bool; AXES] {
+        by_axis(|axis| self.has(Dimension::Axis(axis)))
+    }
+
+    /// What a possible read at any point gives, from the values on the grid. Beyond a corner it is as if the last axis
+    /// were padded first.
+    pub fn value_at<T: Real>(&self, at: Point, grid: &Grid, on_grid: impl FnOnce(Point) -> T) -> T {
+        let sources = by_axis(|axis| match self.has(Dimension::Axis(axis)) {
+            true => self.boundary[axis].at(at[axis], grid.size[axis]).expect("the read is possible"),
+            false => Beyond::Point(0),
+        });
+        let inner = if let [Some(z), Some(y), Some(x)] = sources.map(Beyond::point) {
+            on_grid([z, y, x])
+        } else {
+            T::default()
+        };
+        grid.axes.iter().rev().fold(inner, |value, &axis| match sources[axis] {
+            Beyond::Point(_) => value,
+            Beyond::Opposite { twice, .. } => T::round_from(twice) - value,
+            Beyond::Constant(constant) => T::round_from(constant),
+        })
+    }
+
+    pub fn point_set(&self) -> Option<PointSetId> {
+        self.dimensions.iter().find_map(|d| if let Dimension::Points(set) = d { Some(*set) } else { None })
+    }
+}
+
+/// Consecutive fields with the same dimensions, which users see as one array.
+#[derive(Clone, Debug)]
+pub struct FieldList {
+    pub name: String,
+    pub items: Range<FieldId>,
+}
+
+/// One f64 of the state.
+#[derive(Clone, Debug)]
+pub struct Scalar {
+    /// With a dot in it if the compiler made the scalar. Such a one is hidden from users, but checkpoints hold it.
+    pub name: String,
+    /// As for a field. Without `reduced` its leaves are constants and earlier scalars.
+    pub start: Formula,
+    /// Makes the start value the reduction of `start` over a region. A reduction or a fixed read inside another start
+    /// value is a hidden scalar of this kind.
+    pub reduced: Option<(Reduction, Region)>,
+}
+
+impl Scalar {
+    pub fn is_hidden(&self) -> bool {
+        self.name.contains('.')
+    }
+}
+
+/// A part of the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Declared {
+    Field(FieldId),
+    Scalar(ScalarId),
+}
+
+#[derive(Clone, Debug)]
+pub struct PointSet {
+    pub name: String,
+    /// Inside the grid, with the axes in declared order after a 0 for each that is missing. A run may replace them.
+    pub positions: Vec<[f64; AXES]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub name: String,
+    pub every: u64,
+    /// With a point set a row has one value a point; without, one number.
+    pub set: Option<PointSetId>,
+    /// In f64, taken when the step ends. Its leaves are constants, `Time`, `PointIndex`, and `Result`s of statements
+    /// that stand in no block.
+    pub value: Formula,
+}
+
+#[derive(Clone, Debug)]
+pub struct Until {
+    /// A condition. Its leaves are constants, `Time`, `Record` and `Scalar`.
+    pub condition: Formula,
+    /// The records that it names.
+    pub records: Vec<usize>,
+    /// The least common multiple of their periods, saturating.
+    pub every: u64,
+}

@@ -1,0 +1,28 @@
+//! The ways to make one number of many.
+
+use super::op::Function;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    Sum,
+    Min,
+    Max,
+}
+
+impl Reduction {
+    pub fn identity(self) -> f64 {
+        match self {
+            Reduction::Sum => 0.0,
+            Reduction::Min => f64::INFINITY,
+            Reduction::Max => f64::NEG_INFINITY,
+        }
+    }
+
+    pub fn combine(self, a: f64, b: f64) -> f64 {
+        match self {
+            Reduction::Sum => a + b,
+            Reduction::Min => Function::Min.apply(a, b),
+            Reduction::Max => Function::Max.apply(a, b),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The statements of a step: operations on the grid, arithmetic on scalars, and the markers of blocks.
+//!
+//! Values have names that never change their meaning. A field's are its [`Version`](super::graph::Version)s, and a
+//! number's is the `Leaf::Result` of the statement that gave it. Both mean what that statement gave when it last ran,
+//! and are used only after it in its own block, or in blocks inside that.
+
+use super::declaration::{FieldId, PointSetId, ScalarId};
+use super::formula::Formula;
+use super::graph::NodeId;
+use super::reduction::Reduction;
+use crate::region::Region;
+
+/// Formulas are in f64, and their leaves are constants, `Time` and `Result`.
+#[derive(Clone, Debug)]
+pub enum Statement {
+    OnGrid(Operation),
+    /// Makes a version of what the field holds now, where that depends on the way that the step took.
+    Observe {
+        field: FieldId,
+    },
+    /// Its result is what the scalar holds now.
+    Get {
+        scalar: ScalarId,
+    },
+    /// Its result is the new value.
+    Set {
+        scalar: ScalarId,
+        value: Formula,
+    },
+    /// Opens a block, which may have an `Else`.
+    If {
+        condition: Formula,
+    },
+    Else,
+    /// Opens a block that runs at least once. Its result counts up from `first`.
+    Loop {
+        first: i64,
+        passes: u64,
+    },
+    /// Leaves the innermost loop if the condition holds. Comparing a NaN is an error, which names the line.
+    Leave {
+        condition: Formula,
+        line: usize,
+    },
+    /// Closes the innermost block.
+    End,
+}
+
+/// Each read is inside the grid or covered by its field's boundary, and no region is empty.
+#[derive(Clone, Copy, Debug)]
+pub enum Operation {
+    /// Stores `value` on `region`. The other points keep their values, or with `fresh` become 0.
+    Assign { field: FieldId, region: Region, value: NodeId, fresh: bool },
+    /// Adds `weight * value` at each corner of each point, in list order. `value` shifts nothing but single reads.
+    /// It can be read `within` a region, and a position with a corner outside that is an error.
+    Inject { field: FieldId, set: PointSetId, within: Region, value: NodeId },
+    /// Its results are `value` interpolated at each point. The same rules hold as for `Inject`.
+    Sample { set: PointSetId, within: Region, value: NodeId, every: u64 },
+    /// Has a result. On an axis that `value` does not depend on, `region` is one point thick and lies at a fixed
+    /// coordinate that `value` reads, if there is one.
+    Reduce { reduction: Reduction, region: Region, value: NodeId, every: u64 },
+}
+
+impl Statement {
+    pub fn operation(&self) -> Option<&Operation> {
+        if let Statement::OnGrid(operation) = self { Some(operation) } else { None }
+    }
+
+    pub fn operation_mut(&mut self) -> Option<&mut Operation> {
+        if let Statement::OnGrid(operation) = self { Some(operation) } else { None }
+    }
+
+    /// The field of which it makes a version.
+    pub fn versioned(&self) -> Option<FieldId> {
+        if let Statement::Observe { field } = self { Some(*field) } else { self.operation()?.target() }
+    }
+
+    pub fn formula(&self) -> Option<&Formula> {
+        match self {
+            Statement::Set { value, .. } => Some(value),
+            Statement::If { condition } | Statement::Leave { condition, .. } => Some(condition),
+            _ => None,
+        }
+    }
+}
+
+impl Operation {
+    pub fn value(mut self) -> NodeId {
+        *self.value_mut()
+    }
+
+    pub fn value_mut(&mut self) -> &mut NodeId {
+        let (Operation::Assign { value, .. }
+        | Operation::Inject { value, .. }
+        | Operation::Sample { value, .. }
+        | Operation::Reduce { value, .. }) = self;
+        value
+    }
+
+    pub fn target(&self) -> Option<FieldId> {
+        match self {
+            Operation::Assign { field, .. } | Operation::Inject { field, .. } => Some(*field),
+            Operation::Sample { .. } | Operation::Reduce { .. } => None,
+        }
+    }
+
+    /// The point set at which it takes values.
+    pub fn sampled(&self) -> Option<PointSetId> {
+        if let Operation::Sample { set, .. } = self { Some(*set) } else { None }
+    }
+
+    /// `None` for one at points.
+    pub fn region(&self) -> Option<Region> {
+        match self {
+            Operation::Assign { region, .. } | Operation::Reduce { region, .. } => Some(*region),
+            Operation::Inject { .. } | Operation::Sample { .. } => None,
+        }
+    }
+
+    /// It runs in the steps where `t + 1` is a multiple of this. Only records use what skips a step.
+    pub fn every(&self) -> u64 {
+        match self {
+            Operation::Sample { every, .. } | Operation::Reduce { every, .. } => *every,
+            Operation::Assign { .. } | Operation::Inject { .. } => 1,
+        }
+    }
+}

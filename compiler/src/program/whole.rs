@@ -1,0 +1,78 @@
+//! A program as a whole.
+
+use cranelift_entity::EntityRef;
+
+use super::declaration::{Declared, Field, FieldId, FieldList, Grid, PointSet, Record, Scalar, Until};
+use super::graph::{Graph, Leaf, Node, Version};
+use super::real::Precision;
+use super::statement::{Operation, Statement};
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub precision: Precision,
+    pub grid: Grid,
+    /// `None` where neither the program nor an override gives a number: a run then does one step by default.
+    pub steps: Option<u64>,
+    /// Those that are part of the state.
+    pub fields: Vec<Field>,
+    /// Fields that live within a step. Each is first assigned `fresh`.
+    pub locals: Vec<Field>,
+    /// The lists among `fields`.
+    pub lists: Vec<FieldList>,
+    /// Those that are part of the state.
+    pub scalars: Vec<Scalar>,
+    /// How many more scalars live within a step. Each is `Set` before it is read.
+    pub local_scalars: usize,
+    /// Every field and scalar of the state, in the order in which their start values are computed.
+    pub start_order: Vec<Declared>,
+    pub point_sets: Vec<PointSet>,
+    /// The expressions of the operations.
+    pub graph: Graph,
+    /// What each [`Leaf::Uniform`] names: an expression of `t` and results, computed in f64 and rounded once.
+    pub timeline: Graph,
+    pub statements: Vec<Statement>,
+    pub records: Vec<Record>,
+    pub until: Option<Until>,
+    /// Whether results that are denormal become zero during a step.
+    pub flush_denormals: bool,
+}
+
+impl Program {
+    /// A field of the state, or a local.
+    pub fn field(&self, field: FieldId) -> &Field {
+        self.fields.get(field).unwrap_or_else(|| &self.locals[field - self.fields.len()])
+    }
+
+    /// The statement that makes a version, unless it is there when the step starts.
+    pub fn maker_of(&self, version: Version) -> Option<usize> {
+        version.index().checked_sub(self.fields.len())
+    }
+
+    pub fn field_of(&self, version: Version) -> FieldId {
+        let made = |statement: usize| self.statements[statement].versioned().expect("the statement makes a version");
+        self.maker_of(version).map_or(version.index(), made)
+    }
+
+    /// The version that a statement makes.
+    pub fn version_of(&self, statement: usize) -> Version {
+        Version::new(self.fields.len() + statement)
+    }
+
+    /// Each with the number of its statement.
+    pub fn operations(&self) -> impl Iterator<Item = (usize, &Operation)> {
+        self.statements.iter().enumerate().filter_map(|(index, statement)| Some((index, statement.operation()?)))
+    }
+
+    pub fn is_assigned(&self, field: FieldId) -> bool {
+        self.operations().any(|(_, operation)| operation.target() == Some(field))
+    }
+
+    /// The lattice updates of one step: the points of the largest region that a statement computes.
+    pub fn updates_per_step(&self) -> f64 {
+        let computed = self.operations().filter_map(|(_, operation)| match operation {
+            Operation::Assign { value, .. } if matches!(self.graph[*value], Node::Leaf(Leaf::Read(_))) => None,
+            _ => Some(operation.region()?.volume()),
+        });
+        computed.reduce(f64::max).unwrap_or(self.grid.region().volume())
+    }
+}

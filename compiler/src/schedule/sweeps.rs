@@ -1,0 +1,114 @@
+//! What scheduling a segment gives.
+
+use cranelift_entity::PrimaryMap;
+
+use super::access::{self, Access};
+use super::body::Body;
+use super::ghosts::Ghosts;
+use super::handles::{Slot, SweepId};
+use crate::flow::Passes;
+use crate::program::{Formula, Version};
+use crate::region::{AXES, Point, Region};
+
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub grid: Region,
+    pub sweeps: PrimaryMap<SweepId, Sweep>,
+    pub kernels: Vec<Kernel>,
+    pub buffers: PrimaryMap<Slot, Buffer>,
+    /// After a pass, slot `s` is the buffer that was slot `renamed[s]` in it.
+    pub renamed: PrimaryMap<Slot, Slot>,
+    /// The classes of buffers, which all segments share.
+    pub ghosts: Vec<Ghosts>,
+    /// How far outside the grid any segment uses any buffer.
+    pub margin: Point,
+    /// The axes on which a read wraps round.
+    pub ring: [bool; AXES],
+    /// The values of `Scalar::Uniform`.
+    pub uniforms: Formula,
+    pub passes: Passes,
+}
+
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// An index into `Schedule::ghosts`. Renaming keeps it.
+    pub ghosts: usize,
+    pub axes: [bool; AXES],
+    /// Whether what the slot holds at the start is used, here or later.
+    pub live: bool,
+    /// Whether what it holds after the renaming is used later.
+    pub outlives: bool,
+    /// Whether the segment writes the slot or renames it.
+    pub changes: bool,
+    /// Whether it is a field that no segment assigns, whose halos are needed only once.
+    pub is_constant: bool,
+    /// Whether it needs memory while the segment runs. A local that is not alive needs none.
+    pub is_used: bool,
+}
+
+/// One loop nest over a box.
+#[derive(Clone, Debug)]
+pub struct Sweep {
+    pub work: Work,
+    /// Reaches outside the grid only for a stored `let`.
+    pub region: Region,
+    pub every: u64,
+    /// At most one read and one write for each slot.
+    pub accesses: Vec<Access>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    /// An index into `Schedule::kernels`.
+    Compute(usize),
+    Copy {
+        from: Slot,
+        to: Slot,
+    },
+    /// Carries over the points outside `hole`, which a statement leaves alone. Often needless after a few steps.
+    Keep {
+        from: Slot,
+        to: Slot,
+        hole: Region,
+    },
+    Clear {
+        to: Slot,
+    },
+    Inject {
+        to: Slot,
+        value: PointValue,
+    },
+    Sample(PointValue),
+}
+
+/// What an injection or a sample evaluates at each corner of its points.
+#[derive(Clone, Debug)]
+pub struct PointValue {
+    pub statement: usize,
+    pub set: usize,
+    pub formula: Formula,
+    /// Sorted.
+    pub reads: Vec<(Version, Slot)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// What it computes, in the program's words.
+    pub label: String,
+    pub body: Body,
+    /// The hull of its sweeps.
+    pub region: Region,
+}
+
+impl Schedule {
+    /// The sweep that does the most work. Rows are aligned to its first point.
+    pub fn main_region(&self) -> Region {
+        let work = |kernel: &&Kernel| (kernel.region.volume() * kernel.body.steps.len() as f64) as u128;
+        self.kernels.iter().rev().max_by_key(work).map_or(self.grid, |kernel| kernel.region)
+    }
+
+    /// The points of the grid that stand for a region when it is tiled: an edge point owns those beyond it.
+    pub fn owners(&self, region: &Region) -> Region {
+        access::owners(region, &self.grid)
+    }
+}

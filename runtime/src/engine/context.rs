@@ -1,0 +1,50 @@
+//! One sweep of one pass, as a worker sees it.
+
+use cranelift_entity::EntityRef;
+use stencilc_compiler::plan::walk::Piece;
+use stencilc_compiler::program::Real;
+use stencilc_compiler::region::{AXES, Region};
+use stencilc_compiler::schedule::Slot;
+
+use super::orders::Orders;
+use crate::storage::{Buffer, BufferId, Layer};
+
+pub struct Context<'a> {
+    pub orders: &'a Orders<'a>,
+    pub piece: &'a Piece,
+    buffers: &'a [Option<BufferId>],
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    pub fn new(orders: &'a Orders, piece: &'a Piece) -> Context<'a> {
+        let buffers = &orders.rows.buffers[piece.step as usize * orders.planned.schedule.buffers.len()..];
+        Context { orders, piece, buffers }
+    }
+
+    #[inline]
+    fn buffer(&self, slot: Slot) -> &Buffer {
+        &self.orders.site.storage.buffers[self.buffers[slot.index()].expect("a slot that a sweep touches is used")]
+    }
+
+    #[inline]
+    pub fn layer<T: Real>(&self, slot: Slot, point: usize) -> Layer<T> {
+        self.buffer(slot).layer(self.piece.patch.shift, self.orders.block.step(self.piece.step as usize), point)
+    }
+
+    pub fn uniforms(&self) -> &'a [u64] {
+        let count = self.orders.planned.schedule.uniforms.result_count();
+        &self.orders.rows.uniforms[self.piece.step as usize * count..][..count]
+    }
+
+    /// # Safety
+    /// The caller has just written `region` of the slot.
+    #[inline]
+    pub unsafe fn push_ghosts<T: Real>(&self, slot: Slot, region: &Region) {
+        let ghosts = &self.orders.site.executable.ghosts[self.orders.planned.schedule.buffers[slot].ghosts];
+        if ghosts.has_images() {
+            // SAFETY: who may write a point may write its images.
+            unsafe { ghosts.push(self.buffer(slot).layer::<T>([0; AXES], 0, 0), region, &self.piece.patch) };
+        }
+    }
+}

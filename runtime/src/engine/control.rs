@@ -1,0 +1,179 @@
+//! Follows a step's branches and loops. Worker 0 does this between two rounds, while the others wait at the barrier.
+
+use std::ops::ControlFlow;
+
+use stencilc_compiler::flow::{Control, Flow, Run};
+use stencilc_compiler::program::{Program, Real, Statement};
+
+use super::block::Engine;
+use super::orders::Block;
+use crate::crew::Crew;
+use crate::error::Error;
+use crate::numbers::Numbers;
+use crate::pool::Pool;
+use crate::site::Site;
+use crate::watch::Watch;
+
+/// The passes that a loop without a segment does between two questions to the watch.
+const SCALAR_PASSES: u64 = 64;
+
+pub struct Driver<'a> {
+    site: &'a Site,
+    engine: &'a mut Engine,
+    pool: &'a mut Pool,
+    crew: &'a mut Crew,
+    /// What the statements before each pass of a block gave, for those after it.
+    saved: Vec<f64>,
+    /// What the model expects of the passes so far.
+    pub predicted_seconds: f64,
+}
+
+/// The passes of a time block.
+#[derive(Clone, Copy)]
+enum Passes {
+    Steps { count: u64 },
+    OfLoop { statement: usize, first: i64, count: u64 },
+    One,
+}
+
+/// The next of the blocks that do `left` passes. They are even, so that the last is not a short and costly one.
+pub fn even_block(left: u64, longest: u64) -> u64 {
+    left.div_ceil(left.div_ceil(longest))
+}
+
+impl<'a> Driver<'a> {
+    /// # Safety
+    /// Nothing else uses the site's buffers while a call of the driver runs.
+    pub unsafe fn new(site: &'a Site, engine: &'a mut Engine, pool: &'a mut Pool, crew: &'a mut Crew) -> Driver<'a> {
+        Driver { site, engine, pool, crew, saved: Vec::new(), predicted_seconds: 0.0 }
+    }
+
+    fn program(&self) -> &'a Program {
+        &self.site.compiled().program
+    }
+
+    /// The most steps that [`Driver::steps`] takes at once.
+    pub fn longest(&self) -> u64 {
+        match &self.site.compiled().flow {
+            Flow::Straight(run) => self.longest_of(run),
+            Flow::Structured(_) => 1,
+        }
+    }
+
+    fn longest_of(&self, run: &Run) -> u64 {
+        run.segment.map_or(SCALAR_PASSES, |segment| self.engine.longest(segment))
+    }
+
+    /// Does `count` steps from `t = step` on, and takes their records.
+    pub fn steps<T: Real>(
+        &mut self,
+        step: u64,
+        count: u64,
+        numbers: &mut Numbers,
+        watch: &mut Watch,
+    ) -> Result<(), Error> {
+        match &self.site.compiled().flow {
+            Flow::Straight(run) => self.block::<T>(run, step, Passes::Steps { count }, numbers),
+            Flow::Structured(body) => {
+                let _ = self.body::<T>(body, step, numbers, watch)?;
+                numbers.take_records(self.program(), &self.site.points, step);
+            }
+        }
+        Ok(())
+    }
+
+    /// Breaks where an `until` holds.
+    fn body<T: Real>(
+        &mut self,
+        body: &[Control],
+        step: u64,
+        numbers: &mut Numbers,
+        watch: &mut Watch,
+    ) -> Result<ControlFlow<()>, Error> {
+        let statements = &self.program().statements;
+        let range = |statement: usize| match statements[statement] {
+            Statement::Loop { first, passes } => (first, passes),
+            _ => unreachable!("a loop has its statement"),
+        };
+        for control in body {
+            match *control {
+                Control::Once(ref run) => self.block::<T>(run, step, Passes::One, numbers),
+                Control::Repeat { statement, ref run } => {
+                    let (mut first, mut left) = range(statement);
+                    while left > 0 {
+                        let count = even_block(left, self.longest_of(run));
+                        self.block::<T>(run, step, Passes::OfLoop { statement, first, count }, numbers);
+                        (first, left) = (first + count as i64, left - count);
+                        watch.after_passes(count, step)?;
+                    }
+                }
+                Control::Loop { statement, ref body } => {
+                    let (first, passes) = range(statement);
+                    for counter in (first..).take(passes as usize) {
+                        numbers.results[statement] = counter as f64;
+                        if self.body::<T>(body, step, numbers, watch)?.is_break() {
+                            break;
+                        }
+                        watch.after_passes(1, step)?;
+                    }
+                }
+                Control::If { statement, ref then, ref otherwise } => {
+                    let taken = if numbers.holds(&statements[statement], step)? { then } else { otherwise };
+                    if self.body::<T>(taken, step, numbers, watch)?.is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
+                Control::Leave { statement } if numbers.holds(&statements[statement], step)? => {
+                    return Ok(ControlFlow::Break(()));
+                }
+                Control::Leave { .. } => {}
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// All that comes before the passes, then all passes in one time block, then all that comes after them.
+    fn block<T: Real>(&mut self, run: &Run, first_step: u64, passes: Passes, numbers: &mut Numbers) {
+        let (site, program) = (self.site, self.program());
+        let (count, counter) = match passes {
+            Passes::Steps { count } => (count as usize, None),
+            Passes::OfLoop { statement, first, count } => (count as usize, Some((statement, first))),
+            Passes::One => (1, None),
+        };
+        let passes_are_steps = matches!(passes, Passes::Steps { .. });
+        let block = Block { segment: run.segment.unwrap_or(0), passes: count, first_step, passes_are_steps };
+        let planned = run.segment.map(|segment| &site.compiled().segments[segment]);
+        let count_up = |numbers: &mut Numbers, pass: usize| {
+            counter.into_iter().for_each(|(statement, first)| numbers.results[statement] = (first + pass as i64) as f64)
+        };
+
+        self.saved.clear();
+        self.engine.rows.uniforms.clear();
+        for pass in 0..count {
+            count_up(numbers, pass);
+            run.before.iter().for_each(|&statement| numbers.execute(program, statement, block.step(pass)));
+            self.saved.extend(run.before.iter().map(|&statement| numbers.results[statement]));
+            if let Some(planned) = planned {
+                let values = numbers.values(&planned.schedule.uniforms, block.step(pass));
+                self.engine.rows.uniforms.extend(values.map(|value| program.precision.encode(value)));
+            }
+        }
+        if let Some(planned) = planned {
+            // SAFETY: the promise made to `new`.
+            unsafe { self.engine.run::<T>(site, self.pool, self.crew, block) };
+            self.predicted_seconds += planned.prediction.seconds_per_step * count as f64;
+        }
+        for pass in 0..count {
+            count_up(numbers, pass);
+            let saved = run.before.iter().zip(&self.saved[pass * run.before.len()..]);
+            saved.for_each(|(&statement, &result)| numbers.results[statement] = result);
+            if planned.is_some() {
+                self.engine.deliver(site, block, pass, numbers);
+            }
+            run.after.iter().for_each(|&statement| numbers.execute(program, statement, block.step(pass)));
+            if passes_are_steps {
+                numbers.take_records(program, &site.points, block.step(pass));
+            }
+        }
+    }
+}

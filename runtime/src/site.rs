@@ -1,0 +1,32 @@
+//! What all threads of a simulation share, and none changes but for the values in its buffers.
+
+use std::sync::Arc;
+
+use stencilc_compiler::Compiled;
+use stencilc_compiler::program::FieldId;
+
+use crate::cluster::Cluster;
+use crate::executable::Executable;
+use crate::points::PointSet;
+use crate::storage::Storage;
+
+pub struct Site {
+    pub executable: Arc<Executable>,
+    pub storage: Storage,
+    pub points: Vec<PointSet>,
+    /// The fields over `t` that are computed for each time block, in order.
+    pub windows: Vec<FieldId>,
+    pub cluster: Option<Arc<dyn Cluster>>,
+}
+
+impl Site {
+    #[inline]
+    pub fn compiled(&self) -> &Compiled {
+        self.executable.compiled()
+    }
+
+    /// The cluster, if more than one of its ranks has a part of the grid.
+    pub fn sharers(&self) -> Option<&dyn Cluster> {
+        self.cluster.as_deref().filter(|_| self.compiled().segments[0].plan.ranks() > 1)
+    }
+}
