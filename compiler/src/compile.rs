@@ -9,7 +9,7 @@ use crate::flow::Flow;
 use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::model::predict::{Model, Prediction};
-use crate::plan::ranks::{Depth, Halos, owned_by};
+use crate::plan::ranks::{Depth, Halos, most_parts, owned_by};
 use crate::plan::{Plan, Ranking, Request};
 use crate::program::Program;
 use crate::region::{AXES, by_axis};
@@ -73,8 +73,10 @@ pub fn compile_checked(
     let (flow, segments) = flow::cut(&program);
     let schedules = schedule(&segments, machine);
     let request = &options.request;
+    let most_parts = most_parts(&schedules);
     let planned = |schedule: Schedule| {
-        let model = Model::new(&program, &schedule, machine, request.ranks_per_node);
+        let mut model = Model::new(&program, &schedule, machine, request.ranks_per_node);
+        model.most_parts = most_parts;
         let Ranking { plan, prediction, alternatives } = plan::choose(request, &model).map_err(refuse)?;
         Ok(Planned { schedule, plan, prediction, alternatives })
     };

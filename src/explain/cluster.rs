@@ -83,7 +83,10 @@ impl Study<'_> {
             efficiency: mlups / (ranks as f64 * one_node),
         };
         let given_grid = |ranks: usize| most.grid.clone().filter(|_| ranks == most.ranks);
-        let usable: f64 = ranks::most_parts(&self.compiled.main().schedule).iter().map(|&n| n as f64).product();
+        let usable: f64 = ranks::most_parts(self.compiled.segments.iter().map(|own| &own.schedule))
+            .iter()
+            .map(|&n| n as f64)
+            .product();
         let on = |ranks: usize| {
             let rank_grid = given_grid(ranks);
             let ranks = if rank_grid.is_some() { ranks } else { ranks.min(usable as usize) };

@@ -78,6 +78,8 @@ pub struct Model<'a> {
     pub machine: &'a Machine,
     pub growth: Growth,
     pub ranks_per_node: usize,
+    /// The most ranks on each axis. It is the same for all segments, so that they get the same grid of ranks.
+    pub most_parts: Point,
     /// How deep one step reads into another rank's part.
     pub halo: Extent,
     /// For each sweep, whether it still runs once the edges have settled.
@@ -138,6 +140,7 @@ impl<'a> Model<'a> {
             machine,
             growth: Growth::of(schedule, program.precision),
             ranks_per_node: ranks_per_node.max(1),
+            most_parts: crate::plan::ranks::most_parts([schedule]),
             halo: by_axis(|axis| halo.below[axis].max(halo.above[axis]) as f64),
             persists: schedule.lasting_sweeps(&points),
             layout: Layout::of(program, schedule, schedule.grid, schedule.grid),

@@ -189,11 +189,8 @@ fn rank_grid(request: &Request, model: &Model, backend: Backend, notes: &mut Vec
     }
     let parts = match asked {
         _ if backend == Backend::Reference => [1; AXES],
-        Some(asked) => {
-            let most = ranks::most_parts(model.schedule);
-            by_axis(|axis| asked[axis].min(most[axis]))
-        }
-        None => ranks::best_grid(ranks, model.schedule),
+        Some(asked) => by_axis(|axis| asked[axis].min(model.most_parts[axis])),
+        None => ranks::best_grid(ranks, model.most_parts, model.schedule.grid.hi),
     };
     let idle = ranks - parts.iter().product::<i64>() as usize;
     if idle > 0 && asked != Some(parts) {

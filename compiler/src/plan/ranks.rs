@@ -81,10 +81,13 @@ pub fn owned_by(rank: usize, rank_grid: Point, grid: &Region) -> Region {
     Region { lo: cut(0), hi: cut(1) }
 }
 
-/// The most parts of each axis that leave every rank as thick as one step's halo.
-pub fn most_parts(schedule: &Schedule) -> Point {
-    let depth = Halos::of(schedule, 1).deepest();
-    by_axis(|axis| (schedule.grid.hi[axis] / depth.below[axis].max(depth.above[axis]).max(1)).max(1))
+/// The most parts of each axis that leave every rank as thick as the halo of one pass of each segment.
+pub fn most_parts<'a>(schedules: impl IntoIterator<Item = &'a Schedule>) -> Point {
+    schedules.into_iter().fold([i64::MAX; AXES], |most, schedule| {
+        let depth = Halos::of(schedule, 1).deepest();
+        let thickness = |axis: Axis| depth.below[axis].max(depth.above[axis]).max(1);
+        by_axis(|axis| most[axis].min(schedule.grid.hi[axis] / thickness(axis)).max(1))
+    })
 }
 
 /// Every way to write `count` as parts of the three axes, each at most `most`.
@@ -95,12 +98,10 @@ pub fn factorings(count: i64, most: Point) -> Vec<Point> {
 }
 
 /// Uses as many of the ranks as it can, with the least surface. A cut across rows counts extra.
-pub fn best_grid(ranks: usize, schedule: &Schedule) -> Point {
+pub fn best_grid(ranks: usize, most: Point, size: Point) -> Point {
     const COST_OF_A_CUT: [f64; AXES] = [1.0, 1.01, 8.0];
-    let most = most_parts(schedule);
-    let surface = |parts: &Point| {
-        Axis::all().map(|a| COST_OF_A_CUT[a] * (parts[a] - 1) as f64 / schedule.grid.hi[a] as f64).sum::<f64>()
-    };
+    let surface =
+        |parts: &Point| Axis::all().map(|a| COST_OF_A_CUT[a] * (parts[a] - 1) as f64 / size[a] as f64).sum::<f64>();
     let best = |count| factorings(count, most).into_iter().min_by(|a, b| surface(a).total_cmp(&surface(b)));
     (1..=ranks as i64).rev().find_map(best).unwrap_or([1; AXES])
 }
