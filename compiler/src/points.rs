@@ -8,6 +8,16 @@ use crate::region::{AXES, Point, Region};
 
 pub type Position = [f64; AXES];
 
+/// How far rounding may have taken a constant from a whole number, or a position from an edge.
+pub const ROUNDING_SLACK: f64 = 1e-9;
+
+/// The coordinate of a position along an axis of `size` points, or `None` if it lies outside.
+pub fn on_axis(at: f64, size: i64) -> Option<f64> {
+    let last = (size - 1) as f64;
+    let edge = [0.0, last].into_iter().find(|edge| (at - edge).abs() <= ROUNDING_SLACK);
+    edge.or((0.0..=last).contains(&at).then_some(at))
+}
+
 /// The weight of a grid point that is less than 1 from the position on every axis, given in the position's order.
 #[inline]
 pub fn weight(position: Position, corner: Point) -> f64 {

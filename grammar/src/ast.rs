@@ -197,6 +197,10 @@ impl<'s> Expr<'s> {
         Expr { kind, span, depth: 0, parenthesized: false }.measured(|expr| expr.kind.depth())
     }
 
+    pub fn is_parenthesized(&self) -> bool {
+        self.parenthesized
+    }
+
     pub(crate) fn in_parentheses(self, span: Span) -> Result<Self, TooDeep> {
         Expr { span, parenthesized: true, ..self }.measured(|expr| expr.depth() + 1)
     }

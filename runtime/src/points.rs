@@ -1,6 +1,6 @@
 //! The corners of a point set, sorted so that a tile finds its own without looking at the others.
 
-use stencilc_compiler::points::{Position, cell, corners, hull, stored, weight};
+use stencilc_compiler::points::{Position, cell, corners, hull, on_axis, stored, weight};
 use stencilc_compiler::program::{Grid, Operation, PointSetId, Program};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 
@@ -66,8 +66,8 @@ impl Packing {
 
 impl PointSet {
     /// Fails unless every statement that uses the set can be computed at each position.
-    pub fn new(program: &Program, set: PointSetId, positions: Vec<Position>) -> Result<PointSet, Error> {
-        check(program, set, &positions)?;
+    pub fn new(program: &Program, set: PointSetId, mut positions: Vec<Position>) -> Result<PointSet, Error> {
+        settle(program, set, &mut positions)?;
         let (grid, name) = (&program.grid, &program.point_sets[set].name);
         let hull = hull(&positions, grid);
         let too_many = || Error::TooManyPoints { set: name.clone(), count: positions.len() };
@@ -126,7 +126,8 @@ fn next_in(region: &Region, [z, y, x]: Point) -> Option<Point> {
     })
 }
 
-fn check(program: &Program, set: PointSetId, positions: &[Position]) -> Result<(), Error> {
+/// Moves positions that miss an edge by a rounding error onto it, and checks them all.
+fn settle(program: &Program, set: PointSetId, positions: &mut [Position]) -> Result<(), Error> {
     let readable = program.operations().filter_map(|(_, operation)| match *operation {
         Operation::Inject { set: used, within, .. } | Operation::Sample { set: used, within, .. } => {
             (used == set).then_some(within)
@@ -135,9 +136,10 @@ fn check(program: &Program, set: PointSetId, positions: &[Position]) -> Result<(
     });
     let Grid { names, axes, .. } = &program.grid;
     let allowed = readable.fold(program.grid.region(), |allowed, within| allowed.intersect(&within));
-    for (index, position) in positions.iter().enumerate() {
-        for ((&value, &axis), name) in position[AXES - axes.len()..].iter().zip(axes).zip(names) {
-            let (first, last) = (allowed.lo[axis], allowed.hi[axis] - 1);
+    for (index, position) in positions.iter_mut().enumerate() {
+        for ((at, &axis), name) in position[AXES - axes.len()..].iter_mut().zip(axes).zip(names) {
+            *at = on_axis(*at, program.grid.size[axis]).unwrap_or(*at);
+            let (value, first, last) = (*at, allowed.lo[axis], allowed.hi[axis] - 1);
             if !(first as f64..=last as f64).contains(&value) {
                 let (set, is_narrowed) =
                     (program.point_sets[set].name.clone(), last - first + 1 < program.grid.size[axis]);

@@ -83,6 +83,7 @@ impl Checker<'_> {
         };
         let first = self.evaluate_as(Type::Number, first)?;
         let second = arguments.get(1).map_or(Ok(first), |second| self.evaluate_as(Type::Number, second))?;
+        self.warn_of_rounding([(first, arguments[0].span), (second, arguments[arguments.len() - 1].span)]);
         self.apply(op, &[first, second][..arguments.len()], span)
     }
 

@@ -6,9 +6,10 @@ use super::defines::Defines;
 use super::failure::Outcome;
 use super::names::Binding;
 use super::outline::Outline;
-use super::value::{Type, Value, show};
+use super::value::{Type, Value, show, snapped};
 use super::{Checker, Context, Overrides, counted};
 use crate::diagnostic::{Diagnostic, Span};
+use crate::points::on_axis;
 use crate::program::{PointSet, Precision};
 use crate::region::{AXES, Axis};
 
@@ -73,7 +74,7 @@ impl<'a> Checker<'a> {
             let what = format!("the size of `{name}`");
             let (size, span) = match given {
                 Some(given) => (given[position % given.len()] as f64, None),
-                None => (self.evaluate_constant(expr, &what)?, Some(expr.span)),
+                None => (snapped(self.evaluate_constant(expr, &what)?), Some(expr.span)),
             };
             let error = |message| Diagnostic::error(span, message).label(format!("this is {}", show(size)));
             if size > MAX_AXIS_SIZE as f64 {
@@ -120,15 +121,15 @@ impl<'a> Checker<'a> {
         };
         let mut position = [0.0; AXES];
         for (&axis, &coordinate) in self.grid.axes.iter().zip(coordinates) {
-            position[axis] = self.constant(coordinate, span, "a position")?;
-            let last = self.grid.size[axis] - 1;
-            if !(0.0..=last as f64).contains(&position[axis]) {
-                let (name, found) = (self.axis_name(axis), show(position[axis]));
+            let (at, last) = (self.constant(coordinate, span, "a position")?, self.grid.size[axis] - 1);
+            let Some(at) = on_axis(at, self.grid.size[axis]) else {
+                let (name, found) = (self.grid.name(axis), show(at));
                 return Diagnostic::error(span, format!("point {number} is outside the grid, at `{name} = {found}`"))
                     .label(format!("`{name}` runs from 0 to {last}"))
                     .help(format!("positions are in grid coordinates, in the order `{}`", self.grid.names.join(", ")))
                     .into();
-            }
+            };
+            position[axis] = at;
         }
         Ok(position)
     }

@@ -5,6 +5,7 @@ use stencilc_grammar::ast::{Binary, Expr, ExprKind, Loop, Name, Range, Unary};
 use super::failure::{Failure, Outcome};
 use super::names::Binding;
 use super::terms::Summary;
+use super::untaken::Choice;
 use super::value::{Type, Value};
 use super::{Checker, Context, with_stack};
 use crate::diagnostic::{Diagnostic, Span};
@@ -13,7 +14,7 @@ use crate::program::{Function, Leaf, Op};
 impl Checker<'_> {
     pub(super) fn evaluate(&mut self, expr: &Expr<'_>) -> Outcome<Value> {
         self.budget.work(1, expr.span)?;
-        match &expr.kind {
+        let value = match &expr.kind {
             ExprKind::Number(number) => Ok(Value::Number(*number)),
             ExprKind::Name(name) => self.name(*name),
             ExprKind::Unary(operator, operand) => with_stack(|| self.unary(*operator, operand, expr.span)),
@@ -29,7 +30,8 @@ impl Checker<'_> {
                 let value = self.evaluate(base)?;
                 all.iter().try_fold(value, |value, brackets| self.index(value, brackets, base.span.to(brackets.span)))
             }),
-        }
+        }?;
+        Ok(if expr.is_parenthesized() { self.parenthesized(value) } else { value })
     }
 
     pub(super) fn evaluate_as(&mut self, wanted: Type, expr: &Expr<'_>) -> Outcome<Value> {
@@ -124,11 +126,26 @@ impl Checker<'_> {
         let is_logical = matches!(rest.first(), Some((Binary::And | Binary::Or, _)));
         let operands = if is_logical { Type::Condition } else { Type::Number };
         let mut left = self.evaluate_as(operands, first)?;
+        let mut left_span = first.span;
         for (operator, next) in rest {
             let right = self.evaluate_as(operands, next)?;
+            self.warn_of_rounding([(left, left_span), (right, next.span)]);
+            left_span = first.span.to(next.span);
             left = self.binary(*operator, left, right, first.span.to(next.span))?;
         }
         Ok(left)
+    }
+
+    /// Constants are rounded where they meet a value of the grid.
+    pub(super) fn warn_of_rounding<const N: usize>(&mut self, operands: [(Value, Span); N]) {
+        let is_on_grid = |&(value, _): &(Value, Span)| {
+            let Value::Varying(term) = value else { return false };
+            let summary = self.terms.summary(term.id);
+            (summary.fields || summary.free_axis().is_some()) && !summary.gathered
+        };
+        if self.context != Context::Start && !self.budget.in_subscript && operands.iter().any(is_on_grid) {
+            operands.into_iter().for_each(|(value, span)| self.warn_if_lost(value, span));
+        }
     }
 
     pub(super) fn binary(&mut self, operator: Binary, left: Value, right: Value, span: Span) -> Outcome<Value> {
@@ -160,11 +177,11 @@ impl Checker<'_> {
                     last = branch;
                     break;
                 }
-                condition => open.push((condition, self.evaluate(branch)?, branch.span)),
+                value => open.push((value, condition.span, self.evaluate(branch)?, branch.span)),
             }
         }
         let mut result = self.evaluate(last)?;
-        for (condition, branch, branch_span) in open.into_iter().rev() {
+        for (condition, condition_span, branch, branch_span) in open.into_iter().rev() {
             let (this, other) = (self.type_of(branch), self.type_of(result));
             if this != other {
                 return Diagnostic::error(branch_span, "the branches of this `if` differ in kind")
@@ -178,7 +195,12 @@ impl Checker<'_> {
                     .help("choose between their items")
                     .into();
             }
+            self.warn_of_rounding([(condition, condition_span), (branch, branch_span), (result, last.span)]);
             result = self.apply(Op::Select, &[condition, branch, result], span)?;
+            let (test, select) = (self.term(condition).id, self.term(result).id);
+            if self.context != Context::Start && self.terms.summary(test).coordinates.contains(&true) {
+                self.choices.push(Choice { select, condition: condition_span });
+            }
         }
         Ok(result)
     }

@@ -148,6 +148,7 @@ impl Checker<'_> {
 
     fn start_formula(&mut self, id: FieldId, expr: &Expr<'_>) -> Outcome<Formula> {
         let value = self.evaluate_as(Type::Number, expr)?;
+        self.warn_if_lost(value, expr.span);
         let term = self.term(value);
         let (summary, field) = (self.terms.summary(term.id), &self.fields[id]);
         let axes = Axis::all().filter(|&axis| summary.reach[axis].is_some());

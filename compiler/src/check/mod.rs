@@ -20,7 +20,10 @@ mod spelling;
 mod step;
 mod subscript;
 mod terms;
+mod untaken;
 mod value;
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use stencilc_grammar::parse_program;
@@ -32,6 +35,7 @@ use self::names::Names;
 use self::outline::Outline;
 use self::record::Gathers;
 use self::terms::Terms;
+use self::untaken::Choice;
 use self::value::{List, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Declared, Field, FieldId, Graph, Grid, PointSet, Precision, Program, Record, Statement, Version};
@@ -74,7 +78,12 @@ pub fn check(source: &str, overrides: &Overrides) -> Result<Checked, Vec<Diagnos
     let mut checker = Checker::new(&names, errors);
     let program = checker.program(&outline, &defines, overrides);
     match program {
-        Some(program) if checker.errors.is_empty() => Ok(Checked { program, warnings: names.unused() }),
+        Some(program) if checker.errors.is_empty() => {
+            let mut warnings: Vec<_> = checker.warnings.into_values().map(|each| defines.attribute(each)).collect();
+            warnings.extend(names.unused());
+            warnings.sort_by_key(|warning| warning.span);
+            Ok(Checked { program, warnings })
+        }
         _ => {
             let mut errors: Vec<_> = checker.errors.into_iter().map(|error| defines.attribute(error)).collect();
             errors.sort_by_key(|error| error.span);
@@ -96,6 +105,8 @@ enum Context {
 struct Checker<'a> {
     names: &'a Names<'a>,
     errors: Vec<Diagnostic>,
+    warnings: BTreeMap<Span, Diagnostic>,
+    choices: Vec<Choice>,
     budget: Budget,
     context: Context,
 
@@ -130,6 +141,8 @@ impl<'a> Checker<'a> {
         Checker {
             names,
             errors,
+            warnings: BTreeMap::new(),
+            choices: Vec::new(),
             budget: Budget::default(),
             context: Context::Constant,
             named: vec![None; names.value_count],
@@ -164,6 +177,9 @@ impl<'a> Checker<'a> {
         self.keep_start_values(outline);
         outline.step.iter().for_each(|statement| self.statement(statement));
         let until = outline.until.and_then(|condition| self.attempt(Context::Until, |this| this.until(condition)));
+        for warning in self.untaken_branches() {
+            self.warnings.extend(warning.span.map(|span| (span, warning)));
+        }
 
         let mut statements = std::mem::take(&mut self.statements);
         Some(Program {

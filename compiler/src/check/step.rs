@@ -50,6 +50,7 @@ impl Checker<'_> {
         }
 
         let mut value = self.evaluate_as(Type::Number, expr)?;
+        self.warn_if_lost(value, expr.span);
         if let Some(operator) = update {
             let old = self.name(*target)?;
             value = self.binary(*operator, old, value, *span)?;
@@ -91,6 +92,7 @@ impl Checker<'_> {
                 .into();
         }
         let mut value = self.evaluate_as(Type::Number, expr)?;
+        self.warn_if_lost(value, expr.span);
         if assignment.update == Some(Binary::Subtract) {
             value = self.apply(Op::Neg, &[value], expr.span)?;
         }

@@ -3,7 +3,7 @@
 use stencilc_grammar::ast::{Brackets, Expr, Name, Subscript};
 
 use super::failure::Outcome;
-use super::value::{Value, show};
+use super::value::{Value, show, snapped};
 use super::{Checker, MAX_OFFSET, counted};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op};
@@ -204,7 +204,7 @@ impl Checker<'_> {
         loop {
             self.budget.work(1, span)?;
             let peeled = match graph[id] {
-                Node::Leaf(leaf) => return Ok(Some((leaf, addends.iter().rev().sum()))),
+                Node::Leaf(leaf) => return Ok(Some((leaf, snapped(addends.iter().rev().sum())))),
                 Node::Hold(inner) => Some((inner, 0.0)),
                 Node::Apply(Op::Add, [a, b, ..]) => number(b).map(|by| (a, by)).or(number(a).map(|by| (b, by))),
                 Node::Apply(Op::Sub, [a, b, ..]) => number(b).map(|by| (a, -by)),

@@ -5,7 +5,8 @@ use super::budget::{ITEM_WORK, NODE_WORK};
 use super::failure::Outcome;
 use super::terms::{Summary, is_comparison};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Leaf, MAX_OPERANDS, Node, NodeId, Op};
+use crate::points::ROUNDING_SLACK;
+use crate::program::{Function, Leaf, MAX_OPERANDS, Node, NodeId, Op, Precision};
 
 /// Above this, an f64 no longer holds every whole number.
 const MAX_WHOLE: f64 = (1u64 << 53) as f64;
@@ -55,6 +56,11 @@ impl Type {
 /// A number as a user would write it.
 pub fn show(number: f64) -> String {
     if number == 0.0 || (1e-5..1e16).contains(&number.abs()) { format!("{number}") } else { format!("{number:e}") }
+}
+
+/// The whole number that `number` misses only by rounding, as `0.7 / 0.1` misses 7, or else `number` itself.
+pub fn snapped(number: f64) -> f64 {
+    if (number - number.round()).abs() <= ROUNDING_SLACK { number.round() } else { number }
 }
 
 fn bits(truth: bool) -> u64 {
@@ -116,7 +122,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn whole(&self, value: Value, span: Span, what: &str) -> Outcome<i64> {
-        let number = self.constant(value, span, what)?;
+        let number = snapped(self.constant(value, span, what)?);
         let error = |message| Diagnostic::error(span, message).label(format!("this is {}", show(number)));
         if number.abs() > MAX_WHOLE {
             error(format!("{what} is too large: whole numbers go up to 2^53")).into()
@@ -183,6 +189,32 @@ impl Checker<'_> {
             Value::List { index, .. } => Value::List { index, held: true },
             _ => value,
         }
+    }
+
+    /// A product in its own parentheses is rounded before anything is added to it.
+    pub(super) fn parenthesized(&mut self, value: Value) -> Value {
+        let is_product = |term: Term| {
+            matches!(self.terms.graph[term.id], Node::Apply(Op::Mul | Op::Div | Op::Call(Function::Power), _))
+        };
+        match value {
+            Value::Varying(term) if !is_product(term) => value,
+            _ => self.hold(value),
+        }
+    }
+
+    /// Warns if `value`, which is about to be rounded to the precision in use, is a constant that this loses.
+    pub(super) fn warn_if_lost(&mut self, value: Value, span: Span) {
+        let (Precision::F32, Value::Number(number)) = (self.precision, value) else { return };
+        let becomes = match number as f32 {
+            0.0 if number != 0.0 => "0",
+            rounded if rounded.is_infinite() && number.is_finite() => "infinite",
+            _ => return,
+        };
+        self.warnings.entry(span).or_insert_with(|| {
+            Diagnostic::warning(span, format!("this constant becomes {becomes} in f32"))
+                .label(format!("this is {}", show(number)))
+                .help("f32 holds 1.2e-38 to 3.4e38: change the units, combine the constants first, or use `precision f64`")
+        });
     }
 
     /// Pays before it makes the items, so that a list that is too long takes no memory.

@@ -173,6 +173,35 @@ fn warnings() {
 }
 
 #[test]
+fn constants_that_f32_loses() {
+    assert_snapshot!(declarations(&[
+        "precision f32  const tiny = 3e-50  field v = 1e39  step { u *= tiny  u = min(v, 1e300) + 2 * tiny * v }",
+    ]));
+    let kept = "u = u * (1e-50 * 1e45) + 1e-40 + u / (1/0)  u *= t * 1e-50  record r = sum(u) * 1e-50";
+    assert_eq!(report(&format!("{HEAD}precision f32  field v = 1e-50 * x * 1e50  step {{ {kept}  u = v }}")), "");
+}
+
+#[test]
+fn branches_that_are_never_taken() {
+    assert_snapshot!(statements(&[
+        "u = if x == nx-1 then u - u[x-1] else u[x+1] - u[x-1]",
+        "u = if y >= 2 and not y < 1 then u[y-2] else 0",
+        "u[x = 1..nx] = if x == 0 and u > 0 then 1 else 0",
+        "u = if x == nx then 1 else 0",
+        "record r = sum(if x > nx-3 then 0 else u[x+2])",
+    ]));
+    let taken = [
+        "u = (if x == 0 then 1 else u)[x-1]",
+        "u = if x > 100 then 1 else u[x+1]",
+        "let g = if x == 0 then 1 else 0  u = g + u[x-1]  u = g",
+        "u = sum(if x == i then 1 else u[x-1] for i in 0..2)",
+    ];
+    for body in taken {
+        assert_eq!(report(&format!("{HEAD}step {{ {body} }}")), "");
+    }
+}
+
+#[test]
 fn overrides() {
     let source = format!("{HEAD}const omega = 1 step {{ u *= omega }}");
     let cases = [

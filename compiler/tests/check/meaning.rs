@@ -101,6 +101,23 @@ fn everything_else_stays_as_written() {
 }
 
 #[test]
+fn a_product_in_its_own_parentheses_is_held() {
+    assert_eq!(value("", "(u * u) - (u / 3) + (u^2)"), "Add(Sub({Mul(u, u)}, {Div(u, 3)}), {Call(Power)(u, 2)})");
+    assert_eq!(value("", "(u * u + 1) + (2 * 3)"), "Add(Add(Mul(u, u), 1), 6)");
+}
+
+#[test]
+fn rounding_errors_do_not_spoil_whole_numbers_or_edges() {
+    let program = program(
+        "grid x = 2.3 * 100  steps 0.7 / 0.1  points p = [[0.3 - 0.1 * 3], [229 + 1e-10], [1 + 1e-10]]
+        field u  step { u = [0, 0.7 / 0.1][0.1 * 3 / 0.3] * u[x + 0.1 * 3 / 0.1] }",
+    );
+    assert_eq!(statements(&program), ["u[0..1, 0..1, 0..227] = Mul(6.999999999999999, u[x+3])"]);
+    assert_eq!(program.steps, Some(7));
+    assert_eq!(program.point_sets[0].positions.iter().map(|at| at[2]).collect::<Vec<_>>(), [0.0, 229.0, 1.0 + 1e-10]);
+}
+
+#[test]
 fn differences_multiply_once_for_each_distance() {
     assert_eq!(value("", "laplace(u, 1)"), "Add(Mul(-4, u), Add(Add(Add(u[x-1], u[x+1]), u[y-1]), u[y+1]))");
     assert_eq!(value("", "diff(u, y, 1, 1)"), "Mul(0.5, Sub(u[y+1], u[y-1]))");
@@ -173,7 +190,7 @@ fn points_take_sources_and_give_samples() {
             "points q = []  points p = [[1, 2.5]]  field w[t, p]",
             "u[@p] -= w[t, p] * p  record r = (u * w)[@p] every 3"
         ),
-        ["u[@1] += Neg(Mul(w, PointIndex))", "Mul(u@0, w)[@1] every 3"]
+        ["u[@1] += Neg(Mul(w, PointIndex))", "{Mul(u@0, w)}[@1] every 3"]
     );
 }
 
@@ -191,7 +208,7 @@ fn a_record_is_split_into_statements_and_a_formula() {
         statements(&program),
         [
             "Sum[0..1, 7..8, 0..29] u[y=7,x+1] every 4",
-            "Max[0..1, 1..2, 2..3] Mul(2, u[y=1,x=2]) every 4",
+            "Max[0..1, 1..2, 2..3] {Mul(2, u[y=1,x=2])} every 4",
             "Max[0..1, 0..1, 0..1] Select(Less(1, u[y=0,x=0]), 1, 0) every 6",
             "Max[0..1, 0..20, 0..30] u every 6",
         ]
