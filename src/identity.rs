@@ -4,7 +4,8 @@
 //! and the options that change their meaning, and from nothing that the compiler derives. Comments, spacing, `steps`
 //! and the plan leave no trace in it, and an override gives the same text as the edit that it stands for.
 
-use stencilc_grammar::lexer::{DECLARATION_KEYWORDS, Token, tokenize};
+use stencilc_grammar::lexer::{Token, tokenize};
+use stencilc_grammar::parse_program;
 
 use crate::Checked;
 
@@ -16,16 +17,23 @@ pub fn identity(checked: &Checked) -> String {
         format!("grid {}", grid.join(", ")),
         format!("arithmetic {}", if checked.options.strict { "strict" } else { "default" }),
     ];
-    let words = words(checked.source().text());
-    for declaration in words.chunk_by(|_, next| !DECLARATION_KEYWORDS.contains(&next.as_str())) {
+    for declaration in declarations(checked.source().text()) {
         let defined = |name: &String| checked.options.defines.iter().rfind(|(defined, _)| defined == name);
         match (declaration[0].as_str(), declaration.get(1).and_then(defined)) {
             ("precision" | "grid" | "steps", _) => {}
-            ("const", Some((name, value))) => lines.push(format!("const {name} = {}", self::words(value).join(" "))),
+            (keyword @ ("const" | "scalar"), Some((name, value))) => {
+                lines.push(format!("{keyword} {name} = {}", words(value).join(" ")));
+            }
             _ => lines.push(declaration.join(" ")),
         }
     }
     lines.join("\n")
+}
+
+/// The words of each declaration of a program without errors.
+fn declarations(text: &str) -> Vec<Vec<String>> {
+    let declarations = parse_program(text).expect("the program has been checked");
+    declarations.iter().map(|declaration| words(&text[declaration.span.start..declaration.span.end])).collect()
 }
 
 fn words(text: &str) -> Vec<String> {
@@ -70,6 +78,13 @@ mod tests {
             ..Options::default()
         };
         assert_eq!(identity(&check(dressed, &options).unwrap()), expected);
+    }
+
+    #[test]
+    fn a_scalar_is_a_declaration_of_its_own() {
+        let options = Options { defines: vec![("b".into(), "3".into())], ..Options::default() };
+        let checked = check("grid x = 4  steps 2  scalar a = 1  scalar b  step { field c  a += b }", &options).unwrap();
+        assert!(identity(&checked).ends_with("\nscalar a = 1\nscalar b = 3\nstep { field c a += b }"));
     }
 
     #[test]

@@ -28,9 +28,10 @@ pub enum DeclarationKind<'s> {
     Const(Name<'s>, Expr<'s>),
     Function(Function<'s>),
     Field(Field<'s>),
+    Scalar(Scalar<'s>),
     Boundary(Boundary<'s>),
     Points(Name<'s>, Expr<'s>),
-    Step(Vec<Statement<'s>>),
+    Step(Block<'s>),
     Until(Expr<'s>),
 }
 
@@ -38,7 +39,14 @@ pub enum DeclarationKind<'s> {
 pub struct Function<'s> {
     pub name: Name<'s>,
     pub parameters: Vec<Name<'s>>,
-    pub body: Expr<'s>,
+    pub body: Body<'s>,
+}
+
+#[derive(Debug)]
+pub enum Body<'s> {
+    Expression(Expr<'s>),
+    /// That of a procedure.
+    Block(Block<'s>),
 }
 
 #[derive(Debug)]
@@ -50,25 +58,75 @@ pub struct Field<'s> {
 }
 
 #[derive(Debug)]
-pub struct Boundary<'s> {
-    pub fields: Vec<Name<'s>>,
-    /// Empty for every axis.
-    pub axes: Vec<Name<'s>>,
-    pub mode: Name<'s>,
-    pub argument: Option<Expr<'s>>,
+pub struct Scalar<'s> {
+    pub name: Name<'s>,
+    pub start: Option<Expr<'s>>,
 }
 
 #[derive(Debug)]
-pub enum Statement<'s> {
+pub struct Boundary<'s> {
+    /// Each with its index, if it is an item of a list.
+    pub fields: Vec<(Name<'s>, Option<Expr<'s>>)>,
+    /// Empty for every axis.
+    pub axes: Vec<Name<'s>>,
+    pub low: Mode<'s>,
+    /// `None` if one mode holds at both ends.
+    pub high: Option<Mode<'s>>,
+}
+
+/// `periodic`, `constant(0)` or `-mirror(1)`
+#[derive(Debug)]
+pub struct Mode<'s> {
+    pub is_negated: bool,
+    pub name: Name<'s>,
+    pub argument: Option<Expr<'s>>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub struct Block<'s> {
+    pub statements: Vec<Statement<'s>>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub struct Statement<'s> {
+    pub kind: StatementKind<'s>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum StatementKind<'s> {
     Assign(Assignment<'s>),
     Let(Name<'s>, Expr<'s>),
-    Record { name: Name<'s>, value: Expr<'s>, every: Option<Expr<'s>> },
+    Record {
+        name: Name<'s>,
+        value: Expr<'s>,
+        every: Option<Expr<'s>>,
+    },
+    Field(Field<'s>),
+    Scalar(Scalar<'s>),
+    Boundary(Box<Boundary<'s>>),
+    /// Each condition with its block, and the last `else`.
+    If(Vec<(Expr<'s>, Block<'s>)>, Option<Block<'s>>),
+    For(Box<For<'s>>),
+    Until(Expr<'s>),
+    Call(Name<'s>, Vec<Expr<'s>>),
+}
+
+/// `for variable in range { body }`
+#[derive(Debug)]
+pub struct For<'s> {
+    pub variable: Name<'s>,
+    pub range: Range<'s>,
+    pub body: Block<'s>,
 }
 
 #[derive(Debug)]
 pub struct Assignment<'s> {
     pub target: Name<'s>,
-    pub place: Option<Brackets<'s>>,
+    /// The index of an item, a region or a point set.
+    pub brackets: Vec<Brackets<'s>>,
     /// The operator in front of the `=`.
     pub update: Option<Binary>,
     pub value: Expr<'s>,
@@ -179,6 +237,8 @@ pub enum ExprKind<'s> {
     Chain(Box<Expr<'s>>, Vec<(Binary, Expr<'s>)>),
     /// Each condition with its value, and the last `else`.
     If(Vec<(Expr<'s>, Expr<'s>)>, Box<Expr<'s>>),
+    /// `let a = e let b = e in e`
+    Let(Vec<(Name<'s>, Expr<'s>)>, Box<Expr<'s>>),
     Call(Name<'s>, Vec<Expr<'s>>),
     /// `sum(e for i in a..b)`
     Series(Name<'s>, Box<Loop<'s>>),
@@ -236,6 +296,9 @@ impl ExprKind<'_> {
                 .iter()
                 .map(|(condition, value)| condition.depth_as_operand().max(value.depth_as_operand()))
                 .fold(otherwise.depth(), usize::max),
+            ExprKind::Let(parts, body) => {
+                parts.iter().map(|(_, part)| part.depth_as_operand()).fold(body.depth_as_operand(), usize::max)
+            }
             ExprKind::Call(_, items) | ExprKind::List(items) => 1 + items.iter().map(Expr::depth).fold(0, usize::max),
             ExprKind::Series(_, each) | ExprKind::Comprehension(each) => 1 + each.body.depth().max(each.range.depth()),
             ExprKind::Index(base, brackets) => brackets

@@ -44,6 +44,8 @@ pub(crate) struct Surroundings<'a, 's> {
 }
 
 const CONDITIONAL: &str = "a choice is written `if condition then a else b`";
+const LOOP: &str = "a loop has a greatest number of passes: `for _ in 0..1000 { until condition ... }`";
+const REGION: &str = "a region goes in square brackets, as in `u[x = 0] = ...`";
 const COMPARISONS: [&str; 6] = ["<", "<=", ">", ">=", "==", "!="];
 
 impl Surroundings<'_, '_> {
@@ -86,22 +88,26 @@ impl Surroundings<'_, '_> {
         self.expected.contains(&terminal)
     }
 
+    fn expects_statement(&self) -> bool {
+        self.expects("record")
+    }
+
     fn wanted(&self) -> String {
         if self.expects("number") {
             return "an expression".into();
         }
         let after_expression = self.expects("+");
         let mut choices: Vec<String> =
-            [")", "]", "}", "then", "else", "in", "..", "..=", "=", "+=", "-=", "*=", ",", "along", ":", "{"]
+            [")", "]", "}", "then", "else", "in", "..", "..=", "=", "+=", "-=", "*=", "/=", ",", "along", ":", "{"]
                 .iter()
                 .filter(|terminal| self.expects(terminal))
                 .map(|terminal| format!("`{terminal}`"))
                 .collect();
         let kinds = [
-            (self.expects("(") && self.expected.len() == 1, "`(`"),
-            (self.expects("name") && !self.expects("let"), "a name"),
+            (self.expects("(") && (self.expected.len() == 1 || self.expects("+=")), "`(`"),
+            (self.expects("name") && !self.expects_statement(), "a name"),
             (after_expression, "an operator"),
-            (self.expects("let"), "a statement"),
+            (self.expects_statement(), "a statement"),
             (self.expects("grid"), "a declaration"),
         ];
         choices.extend(kinds.iter().filter(|(applies, _)| *applies).map(|(_, kind)| kind.to_string()));
@@ -119,30 +125,35 @@ impl Surroundings<'_, '_> {
             }
         }
         let in_brackets = (self.expects(")") || self.expects("]")) && !self.expects("number");
-        let past_the_step = self.expects("}") && matches!(self.found, None | Some(Token::Keyword("until")));
-        open.pop().filter(|_| in_brackets || past_the_step)
+        let past_the_block = self.expects("}") && matches!(self.found, None | Some(Token::Keyword("step" | "fn")));
+        open.pop().filter(|_| in_brackets || past_the_block)
     }
 
     fn hint(&self) -> Option<String> {
         let previous = self.before.last().map(|lexeme| lexeme.token);
         let wants_expression = self.expects("number");
         let hint = match (previous, self.found?) {
-            (_, Token::Keyword("if" | "not")) if wants_expression => "put it in parentheses here",
-            (_, Token::Keyword("if")) if self.expects("let") => {
-                "`if` is an expression that begins with its condition: `u = if condition then a else b`"
+            (Some(Token::Name("while")), _) if self.expects("+=") => LOOP,
+            (Some(Token::Name("break")), _) if self.expects("+=") => "a `for` is left with `until condition`",
+            (Some(Token::Name("return")), _) if self.expects("+=") => {
+                "a procedure assigns to its arguments; a function is written `fn name(a) = value`"
             }
-            (_, Token::Keyword("for")) if self.expects("let") => {
-                "a statement covers the whole grid with no loop; a part of it is written `u[x = 1..5] = ...`"
+            (_, Token::Keyword("if" | "not" | "let")) if wants_expression => "put it in parentheses here",
+            (_, Token::Keyword("then")) if self.expects("{") => {
+                "statements go in braces, `if c { u = a }`; a choice of values is `u = if c then a else b`"
             }
-            (_, Token::Keyword("until")) if self.expects("let") => "`until` comes after the `}` of the step",
-            (_, Token::Keyword("const")) if self.expects("let") => "inside the step a value is named with `let`",
-            (_, Token::Keyword(keyword)) if self.expects("let") && DECLARATION_KEYWORDS.contains(&keyword) => {
-                "declarations stand outside `step { ... }`"
+            (_, Token::Symbol(":")) if self.expects("{") => "statements go in braces: `{ ... }`",
+            (Some(Token::Name("elif" | "elseif")), _) => "write `else if`",
+            (_, Token::Keyword("else")) if self.expects("{") && self.expects("+") => CONDITIONAL,
+            (_, Token::Keyword("in")) if self.expects_statement() => "a `let` that stands as a statement takes no `in`",
+            (_, Token::Keyword("const")) if self.expects_statement() => "in a block a value is named with `let`",
+            (_, Token::Keyword(keyword)) if self.expects_statement() && DECLARATION_KEYWORDS.contains(&keyword) => {
+                "this declaration stands outside the step and the procedures"
             }
-            (_, Token::Keyword("let" | "record")) if self.expects("grid") => {
+            (_, Token::Keyword("let" | "record" | "for")) if self.expects("grid") => {
                 "statements stand inside `step { ... }`; outside it a value is named with `const`"
             }
-            (_, Token::Keyword(keyword)) if self.expects("name") && !self.expects("let") && !wants_expression => {
+            (_, Token::Keyword(keyword)) if self.expects("name") && !self.expects_statement() && !wants_expression => {
                 return Some(format!("`{keyword}` is reserved: choose another name"));
             }
             (_, Token::Keyword("steps")) if wants_expression => {
@@ -154,7 +165,16 @@ impl Surroundings<'_, '_> {
             (Some(Token::Keyword("steps" | "precision")), Token::Symbol("=" | ":")) => {
                 "leave it out: `steps 100`, `precision f32`"
             }
-            (_, Token::Symbol("=")) if self.expects("then") => "equality is tested with `==`",
+            (_, Token::Symbol("=")) if self.expects("then") || self.expects("{") && self.expects("==") => {
+                "equality is tested with `==`"
+            }
+            (_, Token::Symbol("/=")) if self.expects("!=") => "\"not equal\" is `!=`",
+            (Some(Token::Symbol(")")), Token::Symbol("=" | "+=" | "-=" | "*=" | "/=")) if self.expects_statement() => {
+                REGION
+            }
+            (Some(Token::Name(_)), Token::Symbol("=")) if self.expects(")") && self.expects(",") => {
+                "arguments have no names, and a region goes in square brackets, as in `u[x = 0] = ...`"
+            }
             (_, Token::Symbol("==")) if self.expects("=") && !self.expects("+") => "a value is given with a single `=`",
             (_, Token::Symbol("+")) if wants_expression => "there is no unary `+`, and `u++` is written `u += 1`",
             (_, Token::Symbol(":")) if !self.expects("then") && (self.expects("]") || self.expects("@")) => {
@@ -171,12 +191,9 @@ impl Surroundings<'_, '_> {
             (_, Token::Name("def" | "function" | "func")) if self.expects("grid") => "write `fn name(a, b) = ...`",
             (_, Token::Name(_)) if self.expects("grid") => {
                 return Some(format!(
-                    "a declaration begins with {}; assignments stand inside `step {{ ... }}`",
+                    "a declaration begins with `scalar`, {}; assignments stand inside `step {{ ... }}`",
                     one_of(&DECLARATION_KEYWORDS.map(|keyword| format!("`{keyword}`")))
                 ));
-            }
-            (Some(Token::Name(_)), Token::Symbol("(")) if self.expects("+=") => {
-                "a region goes in square brackets, as in `u[x = 0] = ...`"
             }
             (_, Token::Symbol("(") | Token::Number(_) | Token::Name(_)) if self.expects("*") => {
                 "if this is a product, it needs `*`"
@@ -197,8 +214,7 @@ fn foreign_hint(symbol: &str) -> Option<&'static str> {
         "||" => "write `or`",
         "//" => "a comment begins with `#`, and division that rounds down is `floor(a / b)`",
         "/*" => "a comment begins with `#` and runs to the end of the line",
-        "/=" => "to divide, write `u = u / a`; \"not equal\" is `!=`",
-        "%=" | "^=" => "only `+=`, `-=` and `*=` exist: write the update out, as in `u = u^2`",
+        "%=" | "^=" => "only `+=`, `-=`, `*=` and `/=` exist: write the update out, as in `u = u^2`",
         "~=" | "<>" => "\"not equal\" is `!=`",
         ":=" => "write `=`",
         "=<" => "write `<=`",

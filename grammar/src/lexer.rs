@@ -17,9 +17,9 @@ pub enum Token<'s> {
     Name(&'s str),
     Keyword(&'s str),
     Number(f64),
-    #[regex(r"[()\[\]{},;:@/%^]|\.\.=?|[-+*<>=]=?|!=")]
+    #[regex(r"[()\[\]{},;:@%^]|\.\.=?|[-+*/<>=]=?|!=")]
     // Operators of other languages, kept whole for the sake of their hints.
-    #[regex(r"\*\*|&&|\|\||//|/\*|[/%^~:]=|<>|=[<>]")]
+    #[regex(r"\*\*|&&|\|\||//|/\*|[%^~:]=|<>|=[<>]")]
     Symbol(&'s str),
     /// The first character of a run. Its callback takes the rest, and gives another token or none.
     #[regex(r"[A-Za-z_]|[^\x00-\x7F]", word)]

@@ -15,11 +15,10 @@ type Tokens<'a, 's> = &'a mut dyn Iterator<Item = Result<(usize, Token<'s>, usiz
 pub fn parse_program<'s>(text: &'s str) -> Result<Vec<Declaration<'s>>, Vec<SyntaxError>> {
     let lexemes = tokenize(text, 0);
     let mut errors = Vec::new();
-    let (mut rest, mut in_step) = (&lexemes[..], false);
+    let (mut rest, mut open_blocks) = (&lexemes[..], 0);
     while errors.len() < MAX_ERRORS {
-        let reopening = [Token::Keyword("step"), Token::Symbol("{")].map(|token| Ok((0, token, 0)));
         let parse = |tokens: Tokens<'_, 's>| {
-            ProgramParser::new().parse(reopening.into_iter().filter(|_| in_step).chain(tokens))
+            ProgramParser::new().parse(reopening(open_blocks).map(|token| Ok((0, token, 0))).chain(tokens))
         };
         let error = match parse_or_explain(parse, rest, 0) {
             Ok(declarations) if errors.is_empty() => return Ok(declarations),
@@ -28,8 +27,8 @@ pub fn parse_program<'s>(text: &'s str) -> Result<Vec<Declaration<'s>>, Vec<Synt
         };
         let failed_at = rest.partition_point(|lexeme| lexeme.span.start < error.span.start);
         errors.push(error);
-        let Some((at, inside)) = fresh_start(rest, failed_at, in_step) else { break };
-        (rest, in_step) = (&rest[at..], inside);
+        let Some((at, open)) = fresh_start(rest, failed_at, open_blocks) else { break };
+        (rest, open_blocks) = (&rest[at..], open);
     }
     Err(errors)
 }
@@ -41,14 +40,14 @@ pub fn parse_expression(text: &str, origin: usize) -> Result<Expr<'_>, SyntaxErr
 
 /// Stops at the first bracket too many, which the parser would notice only at its end.
 fn feed<'s>(lexemes: &[Lexeme<'s>]) -> impl Iterator<Item = Result<(usize, Token<'s>, usize), TooDeep>> {
-    let mut depth = 0usize;
+    let (mut brackets, mut blocks) = (0usize, 0usize);
     lexemes.iter().map(move |&Lexeme { token, span, .. }| {
         match token {
-            Token::Symbol("(" | "[") => depth += 1,
-            Token::Symbol(")" | "]") => depth = depth.saturating_sub(1),
-            _ => {}
+            Token::Symbol("(" | "[") => brackets += 1,
+            Token::Symbol(")" | "]") => brackets = brackets.saturating_sub(1),
+            _ => blocks = blocks_after(blocks, token),
         }
-        if depth > MAX_NESTING { Err(TooDeep(span)) } else { Ok((span.start, token, span.end)) }
+        if brackets.max(blocks) > MAX_NESTING { Err(TooDeep(span)) } else { Ok((span.start, token, span.end)) }
     })
 }
 
@@ -81,35 +80,47 @@ fn parse_or_explain<'s, T>(
     Err(surroundings.explain())
 }
 
-fn inside_step_after(inside: bool, lexeme: &Lexeme<'_>) -> bool {
-    match lexeme.token {
-        Token::Symbol("{") => true,
-        Token::Symbol("}") => false,
-        _ => inside,
+fn blocks_after(open: usize, token: Token<'_>) -> usize {
+    match token {
+        Token::Symbol("{") => open + 1,
+        Token::Symbol("}") => open.saturating_sub(1),
+        _ => open,
     }
 }
 
-/// The next place that surely begins a declaration or a statement, and whether it is inside the step.
-fn fresh_start(lexemes: &[Lexeme<'_>], failed_at: usize, mut in_step: bool) -> Option<(usize, bool)> {
+/// Text that leaves this many blocks open.
+fn reopening<'s>(blocks: usize) -> impl Iterator<Item = Token<'s>> {
+    (0..blocks).flat_map(|level| match level {
+        0 => [Token::Symbol(";"), Token::Keyword("step"), Token::Symbol("{")],
+        _ => [Token::Keyword("if"), Token::Number(0.0), Token::Symbol("{")],
+    })
+}
+
+/// The next place that surely begins a declaration or a statement, and how many blocks are open there.
+fn fresh_start(lexemes: &[Lexeme<'_>], failed_at: usize, mut open: usize) -> Option<(usize, usize)> {
     for at in 1..lexemes.len() {
-        in_step = inside_step_after(in_step, &lexemes[at - 1]);
         let previous = lexemes[at - 1].token;
+        open = blocks_after(open, previous);
+        if open > MAX_NESTING {
+            return None;
+        }
         // The token that failed may be a keyword used as a name, or stand where it cannot.
         if at <= failed_at || !(lexemes[at].starts_line || previous == Token::Symbol(";")) {
             continue;
         }
         let begins = match (lexemes[at].token, lexemes.get(at + 1).map(|next| next.token)) {
-            (Token::Keyword("let" | "record"), _) => in_step,
-            (Token::Keyword(keyword), _) => !in_step && DECLARATION_KEYWORDS.contains(&keyword),
+            (Token::Keyword("field" | "boundary" | "until"), _) => true,
+            (Token::Keyword("let" | "record"), _) => open > 0,
+            (Token::Keyword(keyword), _) => open == 0 && DECLARATION_KEYWORDS.contains(&keyword),
             (Token::Name(_), Some(Token::Symbol("=" | "+=" | "-=" | "*=" | "/="))) => {
-                in_step && !matches!(previous, Token::Symbol("," | "["))
+                open > 0 && !matches!(previous, Token::Symbol("," | "["))
             }
             _ => false,
         };
-        // A step that never closes is reported once, not again for each fresh start.
-        let closes = || lexemes[at..].iter().any(|lexeme| lexeme.token == Token::Symbol("}"));
         if begins {
-            return (!in_step || closes()).then_some((at, in_step));
+            // A block that never closes is reported once, not again for each fresh start.
+            let left_open = lexemes[at..].iter().fold(open, |open, lexeme| blocks_after(open, lexeme.token));
+            return (open == 0 || left_open == 0).then_some((at, open));
         }
     }
     None

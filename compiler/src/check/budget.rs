@@ -6,13 +6,14 @@ use crate::diagnostic::{Diagnostic, Span};
 const MAX_OPERATIONS: usize = 1_000_000;
 /// Room for the constants, subscripts and calls that come with the operations.
 const MAX_WORK: usize = 50_000_000;
-/// The work that keeping a node of the graph or an item of a list counts as.
+/// The work that keeping a node of the graph, an item of a list or a statement counts as.
 pub const NODE_WORK: usize = 8;
 pub const ITEM_WORK: usize = 4;
+pub const STATEMENT_WORK: usize = 32;
 
 #[derive(Default)]
 pub struct Budget {
-    operations: usize,
+    pub operations: usize,
     work: usize,
     /// The arithmetic of a subscript is never run.
     pub in_subscript: bool,
@@ -41,8 +42,6 @@ impl Budget {
 fn too_large(span: Span, alternative: &str) -> Outcome<()> {
     Diagnostic::error(span, format!("the program expands to more than 1,000,000 operations{alternative}"))
         .label("the limit is reached here")
-        .help(
-            "functions and series are written out in full; a `let` or an argument counts once however often it is used",
-        )
+        .help("calls and series are written out in full; a `let` or an argument counts once however often it is used")
         .into()
 }

@@ -4,35 +4,40 @@ use stencilc_grammar::ast::{Expr, Name};
 
 use super::failure::Outcome;
 use super::terms::Summary;
-use super::value::{Type, Value};
+use super::value::Value;
 use super::{Checker, Context};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Function, Leaf, Op, Reduction};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {
-    Unary(Op),
+    /// Works on numbers, and on lists item by item.
+    Plain(Op),
     Min,
     Max,
     Sum,
+    Mean,
+    Len,
     Diff,
     Laplace,
     Random,
 }
 
 impl Builtin {
-    pub const ALL: [(&str, Builtin); 14] = [
-        ("sqrt", Builtin::Unary(Op::Sqrt)),
-        ("abs", Builtin::Unary(Op::Abs)),
-        ("floor", Builtin::Unary(Op::Floor)),
-        ("exp", Builtin::Unary(Op::Call(Function::Exp))),
-        ("log", Builtin::Unary(Op::Call(Function::Log))),
-        ("sin", Builtin::Unary(Op::Call(Function::Sin))),
-        ("cos", Builtin::Unary(Op::Call(Function::Cos))),
-        ("tanh", Builtin::Unary(Op::Call(Function::Tanh))),
+    pub const ALL: &[(&str, Builtin)] = &[
+        ("sqrt", Builtin::Plain(Op::Sqrt)),
+        ("abs", Builtin::Plain(Op::Abs)),
+        ("floor", Builtin::Plain(Op::Floor)),
+        ("exp", Builtin::Plain(Op::Call(Function::Exp))),
+        ("log", Builtin::Plain(Op::Call(Function::Log))),
+        ("sin", Builtin::Plain(Op::Call(Function::Sin))),
+        ("cos", Builtin::Plain(Op::Call(Function::Cos))),
+        ("tanh", Builtin::Plain(Op::Call(Function::Tanh))),
         ("min", Builtin::Min),
         ("max", Builtin::Max),
         ("sum", Builtin::Sum),
+        ("mean", Builtin::Mean),
+        ("len", Builtin::Len),
         ("diff", Builtin::Diff),
         ("laplace", Builtin::Laplace),
         ("random", Builtin::Random),
@@ -41,7 +46,8 @@ impl Builtin {
     /// The least and the greatest number of arguments.
     pub fn arity(self) -> (usize, usize) {
         match self {
-            Builtin::Unary(_) | Builtin::Sum | Builtin::Random => (1, 1),
+            Builtin::Plain(op) => (op.arity(), op.arity()),
+            Builtin::Sum | Builtin::Mean | Builtin::Len | Builtin::Random => (1, 1),
             Builtin::Min | Builtin::Max => (1, 2),
             Builtin::Laplace => (2, 2),
             Builtin::Diff => (4, 4),
@@ -50,9 +56,11 @@ impl Builtin {
 
     pub fn usage(self) -> Option<&'static str> {
         match self {
-            Builtin::Unary(_) => None,
-            Builtin::Min | Builtin::Max => Some("for three values, nest it: `max(a, max(b, c))`"),
-            Builtin::Sum => Some("write `sum(e)` in a record, or `sum(e for i in a..b)`"),
+            Builtin::Plain(_) | Builtin::Mean | Builtin::Len => None,
+            Builtin::Min | Builtin::Max => {
+                Some("for three values, nest it: `max(a, max(b, c))`; for more, write `max(e for i in a..b)`")
+            }
+            Builtin::Sum => Some("write `sum(e)` for a sum over the grid, or `sum(e for i in a..b)`"),
             Builtin::Diff => Some("write `diff(f, axis, order, radius)`, as in `diff(u, x, 1, 2)`"),
             Builtin::Laplace => Some("write `laplace(f, radius)`, as in `laplace(u, 1)`"),
             Builtin::Random => Some("write `random(seed)`, as in `random(1)`"),
@@ -69,22 +77,28 @@ impl Checker<'_> {
         arguments: &[Expr<'_>],
         span: Span,
     ) -> Outcome<Value> {
-        let (op, first) = match (builtin, arguments) {
+        let (reduction, of) = match (builtin, arguments) {
             (Builtin::Diff, [of, axis, order, radius]) => return self.diff(of, axis, order, radius, span),
             (Builtin::Laplace, [of, radius]) => return self.laplace(of, radius, span),
             (Builtin::Random, [seed]) => return self.random(seed, span),
-            (Builtin::Sum, [of]) => return self.reduce(Reduction::Sum, name, of, span),
-            (Builtin::Min, [of]) => return self.reduce(Reduction::Min, name, of, span),
-            (Builtin::Max, [of]) => return self.reduce(Reduction::Max, name, of, span),
-            (Builtin::Min, [first, _]) => (Op::Call(Function::Min), first),
-            (Builtin::Max, [first, _]) => (Op::Call(Function::Max), first),
-            (Builtin::Unary(op), [first]) => (op, first),
+            (Builtin::Len, [of]) => return self.len(of),
+            (Builtin::Plain(op), _) => return self.call_plain(op, arguments, span),
+            (Builtin::Min, [_, _]) => return self.call_plain(Op::Call(Function::Min), arguments, span),
+            (Builtin::Max, [_, _]) => return self.call_plain(Op::Call(Function::Max), arguments, span),
+            (Builtin::Sum | Builtin::Mean, [of]) => (Reduction::Sum, of),
+            (Builtin::Min, [of]) => (Reduction::Min, of),
+            (Builtin::Max, [of]) => (Reduction::Max, of),
             _ => unreachable!("a call with the wrong number of arguments is never evaluated"),
         };
-        let first = self.evaluate_as(Type::Number, first)?;
-        let second = arguments.get(1).map_or(Ok(first), |second| self.evaluate_as(Type::Number, second))?;
-        self.warn_of_rounding([(first, arguments[0].span), (second, arguments[arguments.len() - 1].span)]);
-        self.apply(op, &[first, second][..arguments.len()], span)
+        let (result, points) = self.reduce(reduction, name, of, span)?;
+        if builtin == Builtin::Mean { self.apply(Op::Div, &[result, Value::Number(points)], span) } else { Ok(result) }
+    }
+
+    fn call_plain(&mut self, op: Op, arguments: &[Expr<'_>], span: Span) -> Outcome<Value> {
+        let first = (self.evaluate(&arguments[0])?, arguments[0].span);
+        let Some(second) = arguments.get(1) else { return self.operate(op, [first], span) };
+        let second = (self.evaluate(second)?, second.span);
+        self.operate(op, [first, second], span)
     }
 
     fn random(&mut self, seed: &Expr<'_>, span: Span) -> Outcome<Value> {

@@ -54,7 +54,7 @@ impl<'a> Checker<'a> {
     fn declare_const(&mut self, name: Name<'_>, expr: &Expr<'_>) -> Outcome<()> {
         let value = self.evaluate(expr)?;
         if !self.is_constant(value) {
-            let help = "use a `field` or a `fn` for a value that varies, or a `let` in the step";
+            let help = "use a `field`, a `scalar` or a `fn` for a value that varies, or a `let` in the step";
             return self.not_constant(value, expr.span, &format!("the value of `{name}`")).help(help).into();
         }
         if let Binding::Const(index) = self.names.binding(name) {
@@ -132,10 +132,6 @@ impl<'a> Checker<'a> {
             position[axis] = at;
         }
         Ok(position)
-    }
-
-    fn items(&self, value: Value) -> Option<&[Value]> {
-        if let Value::List { index, .. } = value { Some(&self.lists[index as usize].items) } else { None }
     }
 
     fn not_positions(&self, span: Span, found: &str) -> Diagnostic {

@@ -1,4 +1,4 @@
-//! Values given for consts from outside the program.
+//! Values given for consts and scalars from outside the program.
 //!
 //! Their spans continue past the end of the source, so that the rest of the checker treats them like any other text.
 
@@ -29,9 +29,12 @@ impl<'a> Defines<'a> {
         if latest.values().map(|(_, text)| text.len()).sum::<usize>() > MAX_SOURCE_BYTES {
             return Err(vec![Diagnostic::error(None, "the defined values are larger than the limit of 1 MiB")]);
         }
-        let consts: HashSet<&str> = declarations
-            .iter()
-            .filter_map(|each| if let DeclarationKind::Const(name, _) = &each.kind { Some(name.text) } else { None })
+        let definable: HashSet<&str> = (declarations.iter())
+            .filter_map(|each| match &each.kind {
+                DeclarationKind::Const(name, _) => Some(name.text),
+                DeclarationKind::Scalar(scalar) => Some(scalar.name.text),
+                _ => None,
+            })
             .collect();
 
         let mut defines = Defines { values: BTreeMap::new(), origins: Vec::new(), end: source_length + 1 };
@@ -42,9 +45,12 @@ impl<'a> Defines<'a> {
             }
             defines.origins.push((defines.end, define));
             match parse_expression(&define.1, defines.end) {
-                _ if !consts.contains(name) => errors.push(
-                    Diagnostic::error(None, format!("cannot define `{name}`: the program has no `const {name}`"))
-                        .maybe_help(did_you_mean(name, consts.iter().copied())),
+                _ if !definable.contains(name) => errors.push(
+                    Diagnostic::error(
+                        None,
+                        format!("cannot define `{name}`: the program has no `const {name}` or `scalar {name}`"),
+                    )
+                    .maybe_help(did_you_mean(name, definable.iter().copied())),
                 ),
                 Ok(value) => drop(defines.values.insert(name, value)),
                 Err(error) => errors.push(defines.attribute(error.into())),

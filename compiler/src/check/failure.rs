@@ -1,9 +1,9 @@
-//! An error on its way out of an expression, collecting the calls that led to it.
+//! An error on its way out of an expression or a procedure, collecting the calls that led to it.
 
 use crate::diagnostic::{Diagnostic, Span};
 
-/// The innermost call and the outermost.
-const MAX_RELATED: usize = 2;
+/// The innermost calls and the outermost.
+const MAX_RELATED: usize = 4;
 
 pub type Outcome<T> = Result<T, Failure>;
 
@@ -44,10 +44,23 @@ impl Failure {
 
     /// Notes that the failure leaves the body of a call, `depth` calls deep.
     pub fn in_call(mut self, span: Span, depth: usize) -> Failure {
-        if let Some(traced) = self.0.as_mut().filter(|traced| depth <= traced.depth) {
+        let is_new = |traced: &Traced| traced.calls.iter().all(|(known, _)| *known != span);
+        if let Some(traced) = self.0.as_mut().filter(|traced| depth <= traced.depth && is_new(traced)) {
             traced.calls.truncate(MAX_RELATED - 1);
             let label = if traced.calls.is_empty() { "in this call" } else { "reached from this call" };
             traced.calls.push((span, label.into()));
+        }
+        self
+    }
+
+    pub fn span(&self) -> Option<Span> {
+        self.0.as_ref()?.diagnostic.span
+    }
+
+    /// Adds a cause, unless the failure has one.
+    pub fn because(mut self, span: Span, label: String) -> Failure {
+        if let Some(traced) = self.0.as_mut().filter(|traced| traced.diagnostic.related.is_empty()) {
+            traced.diagnostic.related.push((span, label));
         }
         self
     }

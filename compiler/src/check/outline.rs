@@ -1,18 +1,23 @@
 //! Sorts the declarations by kind, and checks how many there are of each.
 
-use stencilc_grammar::ast::{Boundary, Declaration, DeclarationKind, Expr, Field, Name, Statement};
+use stencilc_grammar::ast::{Block, Boundary, Declaration, DeclarationKind, Expr, Field, Name, Scalar};
 
-use super::{MAX_ERRORS, MAX_FIELDS};
+use super::MAX_ERRORS;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::region::AXES;
+
+pub enum State<'a> {
+    Field(&'a Field<'a>),
+    Scalar(&'a Scalar<'a>),
+}
 
 #[derive(Default)]
 pub struct Outline<'a> {
     pub declarations: &'a [Declaration<'a>],
     pub point_sets: Vec<(Name<'a>, &'a Expr<'a>)>,
-    pub fields: Vec<&'a Field<'a>>,
+    pub state: Vec<State<'a>>,
     pub boundaries: Vec<&'a Boundary<'a>>,
-    pub step: &'a [Statement<'a>],
+    pub step: Option<&'a Block<'a>>,
     pub until: Option<&'a Expr<'a>>,
 }
 
@@ -70,21 +75,16 @@ impl<'a> Outline<'a> {
                 }));
                 return Some("grid");
             }
-            DeclarationKind::Step(statements) => {
-                self.step = statements;
+            DeclarationKind::Step(step) => {
+                self.step = Some(step);
                 return Some("step");
             }
             DeclarationKind::Until(condition) => {
                 self.until = Some(condition);
                 return Some("until");
             }
-            DeclarationKind::Field(field) => {
-                if self.fields.len() == MAX_FIELDS {
-                    let message = format!("a program has at most {MAX_FIELDS} fields");
-                    errors.push(Diagnostic::error(field.name.span, message).label("one too many"));
-                }
-                self.fields.push(field);
-            }
+            DeclarationKind::Field(field) => self.state.push(State::Field(field)),
+            DeclarationKind::Scalar(scalar) => self.state.push(State::Scalar(scalar)),
             DeclarationKind::Boundary(boundary) => self.boundaries.push(boundary),
             DeclarationKind::Points(name, positions) => self.point_sets.push((*name, positions)),
             DeclarationKind::Const(..) | DeclarationKind::Function(_) => {}

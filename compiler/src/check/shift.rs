@@ -1,101 +1,129 @@
-//! Takes a value at another point.
+//! Takes a value at another point, or limits where it can be read.
 
 use rustc_hash::FxHashMap;
 
 use super::budget::NODE_WORK;
 use super::failure::Outcome;
+use super::reach::Window;
+use super::terms::WindowId;
 use super::value::{Term, Value};
 use super::{Checker, Context, MAX_OFFSET, with_stack};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op};
-use crate::region::Axis;
+use crate::region::{Axis, Region, by_axis};
+
+/// What each node has become at each of the offsets at which it is read.
+type Moved = FxHashMap<(NodeId, Offsets), Value>;
 
 impl Checker<'_> {
-    /// Each offset is within the limit, and each fixed coordinate inside the grid.
+    /// `value` is no list. Each offset is within the limit, and each fixed coordinate inside the grid.
     pub(super) fn shift(&mut self, value: Value, offsets: Offsets, span: Span) -> Outcome<Value> {
-        match value {
-            Value::Varying(term) => self.shift_term(term, offsets, span),
-            Value::List { index, .. } if !self.is_constant(value) => with_stack(|| {
-                self.list(self.lists[index as usize].items.len(), span, |this, at| {
-                    this.shift(this.lists[index as usize].items[at], offsets, span)
-                })
-            }),
-            _ => Ok(value),
-        }
-    }
-
-    fn shift_term(&mut self, term: Term, mut offsets: Offsets, span: Span) -> Outcome<Value> {
+        let Value::Varying(term) = value else { return Ok(value) };
         let summary = *self.terms.summary(term.id);
         if summary.random && offsets != Offsets::NONE {
-            return Diagnostic::error(span, "`random` cannot be read at another point").label("shifted").into();
+            return Diagnostic::error(span, "`random` and `normal` cannot be read at another point")
+                .label("shifted")
+                .help("store the numbers in a field, and shift that")
+                .into();
         }
-        for axis in Axis::all().filter(|&axis| summary.reach[axis].is_none()) {
-            offsets.0[axis] = Offset::By(0);
+        for axis in Axis::all() {
+            let Offset::At(fixed) = offsets.0[axis] else { continue };
+            self.readable_from(term, axis, fixed..fixed + 1, span)?;
         }
-        if offsets == Offsets::NONE {
-            return Ok(self.hold(Value::Varying(term)));
-        }
-        if summary.gathered {
-            return Diagnostic::error(span, "an expression that holds a reduction or a sample cannot be shifted")
+        let known = self.terms.size();
+        let term = Term { window: self.terms.add_window(self.terms.window(term.window).shifted(offsets)), ..term };
+        let offsets = self.felt_by(term.id, offsets);
+        let shifted = if offsets == Offsets::NONE {
+            self.hold(Value::Varying(term))
+        } else if summary.sampled {
+            return Diagnostic::error(span, "an expression that holds a sample cannot be shifted")
                 .label("shifted")
                 .help("put the subscript on the fields in it")
                 .into();
-        }
-        if self.context == Context::Start {
-            return self.shift_coordinates(term, offsets, span);
-        }
-
-        for axis in Axis::all() {
-            let (Offset::At(fixed), Some(reach)) = (offsets.0[axis], summary.uncovered[axis]) else { continue };
-            self.reads_inside(axis, fixed..fixed + 1, reach, span)?;
-        }
-        let known = self.terms.graph.nodes().len();
-        let id = self.terms.add(Node::Shift(term.id, offsets));
-        self.budget.work(NODE_WORK * (self.terms.graph.nodes().len() - known), span)?;
-        for (axis, reach) in Axis::all().zip(self.terms.summary(id).reach) {
-            let Some(farthest) = reach.map(|reach| reach.farthest()).filter(|&far| far > MAX_OFFSET) else { continue };
-            return Diagnostic::error(span, format!("an offset may be at most {MAX_OFFSET}"))
-                .label(format!("with the offsets inside it, this reaches {farthest} along `{}`", self.axis_name(axis)))
-                .help("store a stage in a field")
-                .into();
-        }
-        Ok(Value::Varying(Term { id, ..term }))
+        } else if self.context == Context::Start {
+            // A start value is computed point by point.
+            match self.push_down(term.id, offsets, &mut Moved::default(), span)? {
+                constant if self.is_constant(constant) && term.window == WindowId::default() => constant,
+                moved => Value::Varying(Term { id: self.term(moved).id, ..term }),
+            }
+        } else {
+            Value::Varying(Term { id: self.terms.add(Node::Shift(term.id, offsets)), ..term })
+        };
+        self.budget.work(NODE_WORK * (self.terms.size() - known), span)?;
+        self.within_reach(shifted, span)
     }
 
-    /// A start value is computed point by point, so its shifts are moved into its coordinates.
-    fn shift_coordinates(&mut self, term: Term, offsets: Offsets, span: Span) -> Outcome<Value> {
-        let mut moved: FxHashMap<NodeId, Value> = FxHashMap::default();
-        let below = self.terms.graph.below(term.id);
-        self.budget.work(NODE_WORK * below.len(), span)?;
-        for id in below {
-            let unchanged = Value::Varying(Term { id, set: None });
-            let reach = self.terms.summary(id).reach;
-            let is_affected = Axis::all().any(|axis| reach[axis].is_some() && offsets.0[axis] != Offset::By(0));
-            let value = match self.terms.graph[id] {
-                Node::Leaf(Leaf::Number(bits)) => Value::Number(f64::from_bits(bits)),
-                Node::Leaf(Leaf::Bits(bits)) => Value::Truth(bits != 0),
-                _ if !is_affected => unchanged,
-                Node::Leaf(Leaf::Coordinate(axis)) => match offsets.0[axis] {
-                    Offset::By(by) => self.apply(Op::Add, &[unchanged, Value::Number(by.into())], span)?,
-                    Offset::At(fixed) => Value::Number(fixed as f64),
-                },
-                Node::Hold(operand) => moved[&operand],
-                node @ Node::Apply(op, _) => {
-                    let operands: Vec<_> = node.operands().iter().map(|operand| moved[operand]).collect();
-                    self.apply(op, &operands, span)?
-                }
-                Node::Leaf(_) | Node::Shift(..) => {
-                    return Diagnostic::error(span, "a start value reads other fields at the same point only")
-                        .label("this reads a field at another point")
-                        .help("write the earlier value as a `fn` of the coordinates, or compute this in the step")
-                        .into();
-                }
-            };
-            moved.insert(id, value);
+    /// `offsets` without the axes along which a node does not vary.
+    fn felt_by(&self, id: NodeId, offsets: Offsets) -> Offsets {
+        let along = &self.terms.summary(id).along;
+        Offsets(by_axis(|axis| if along[axis].varies() { offsets.0[axis] } else { Offset::By(0) }))
+    }
+
+    fn within_reach(&self, value: Value, span: Span) -> Outcome<Value> {
+        let Value::Varying(term) = value else { return Ok(value) };
+        let farthest = self.terms.summary(term.id).along.map(|along| along.reach.farthest());
+        let Some(axis) = Axis::all().find(|&axis| farthest[axis] > MAX_OFFSET) else { return Ok(value) };
+        Diagnostic::error(span, format!("an offset may be at most {MAX_OFFSET}"))
+            .label(format!(
+                "with the offsets inside it, this reaches {} along `{}`",
+                farthest[axis],
+                self.grid.name(axis)
+            ))
+            .help("store a stage in a field")
+            .into()
+    }
+
+    /// `value`, which is a number or a condition, to be read only in `window`.
+    pub(super) fn limit(&mut self, value: Value, window: &Window, span: Span) -> Outcome<Value> {
+        self.budget.work(NODE_WORK, span)?;
+        let term = self.term(value);
+        let window = self.terms.add_window(self.terms.window(term.window).intersect(window));
+        Ok(Value::Varying(Term { window, ..term }))
+    }
+
+    /// The value of a source or a receiver at the points of `set`, and where it can be read.
+    pub(super) fn at_points(&mut self, set: u32, term: Term, span: Span) -> Outcome<(NodeId, Region)> {
+        let within = self.readable_at_points(set, term, span)?;
+        let value = self.push_down(term.id, Offsets::NONE, &mut Moved::default(), span)?;
+        Ok((self.term(value).id, within))
+    }
+
+    /// A node at `offsets`, with no shift of anything but a single read.
+    fn push_down(&mut self, id: NodeId, offsets: Offsets, moved: &mut Moved, span: Span) -> Outcome<Value> {
+        let (offsets, unchanged) = (self.felt_by(id, offsets), Value::Varying(Term::of(id)));
+        let node = self.terms.graph[id];
+        match node {
+            Node::Leaf(Leaf::Number(bits)) => return Ok(Value::Number(f64::from_bits(bits))),
+            Node::Leaf(Leaf::Bits(bits)) => return Ok(Value::Truth(bits != 0)),
+            _ if offsets == Offsets::NONE && !self.terms.summary(id).shifts => return Ok(unchanged),
+            _ => {}
         }
-        Ok(match moved[&term.id] {
-            Value::Varying(Term { id, .. }) => Value::Varying(Term { id, ..term }),
-            constant => constant,
-        })
+        if let Some(&known) = moved.get(&(id, offsets)) {
+            return Ok(known);
+        }
+        self.budget.work(NODE_WORK, span)?;
+        let value = with_stack(|| match node {
+            Node::Leaf(Leaf::Coordinate(axis)) => match offsets.0[axis] {
+                Offset::By(by) => self.apply(Op::Add, &[unchanged, Value::Number(by.into())], span),
+                Offset::At(fixed) => Ok(Value::Number(fixed as f64)),
+            },
+            Node::Leaf(_) => {
+                let read = self.terms.add(Node::Shift(id, offsets));
+                let summary = self.terms.summary(read);
+                let is_one_number = !(summary.varies() || summary.time || summary.per_point);
+                if is_one_number { self.probe(read, span) } else { Ok(Value::Varying(Term::of(read))) }
+            }
+            Node::Hold(operand) => self.push_down(operand, offsets, moved, span).map(|value| self.hold(value)),
+            Node::Shift(operand, inner) => {
+                self.push_down(operand, offsets.then(inner), moved, span).map(|value| self.hold(value))
+            }
+            Node::Apply(op, _) => {
+                let operands = node.operands().iter().map(|&operand| self.push_down(operand, offsets, moved, span));
+                let operands: Vec<_> = operands.collect::<Outcome<_>>()?;
+                self.apply(op, &operands, span)
+            }
+        })?;
+        moved.insert((id, offsets), value);
+        Ok(value)
     }
 }

@@ -1,10 +1,14 @@
-//! What stands in square brackets: an index into a list, offsets, fixed coordinates or a point set.
+//! What stands in square brackets: an index into a list, offsets, fixed coordinates, ranges or a point set.
 
-use stencilc_grammar::ast::{Brackets, Expr, Name, Subscript};
+use std::ops::Range;
+
+use stencilc_grammar::ast::{self, Brackets, Expr, ExprKind, Name, Subscript, Unary};
 
 use super::failure::Outcome;
-use super::value::{Value, show, snapped};
-use super::{Checker, MAX_OFFSET, counted};
+use super::reach::Window;
+use super::terms::Summary;
+use super::value::{Type, Value, show, snapped};
+use super::{Checker, MAX_OFFSET};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op};
 use crate::region::{AXES, Axis};
@@ -13,35 +17,77 @@ impl Checker<'_> {
     /// `span` covers the base and the brackets.
     pub(super) fn index(&mut self, base: Value, brackets: &Brackets<'_>, span: Span) -> Outcome<Value> {
         if let Some(set) = self.point_subscript(brackets)? {
-            return self.sample(base, set, span);
+            return self.itemwise([base], span, &|this, [item]| this.sample(item, set, span));
         }
-        let mut offsets = Offsets::NONE;
+        let (mut offsets, mut window) = (Offsets::NONE, Window::OPEN);
         let mut named = [None; AXES];
-        for subscript in &brackets.subscripts {
-            let (axis, offset) = match subscript {
+        for (position, subscript) in brackets.subscripts.iter().enumerate() {
+            let axis = match subscript {
                 Subscript::Plain(expr) => {
                     let value = self.evaluate_subscript(expr)?;
-                    if let Some(item) = self.item(base, value, brackets, expr.span)? {
-                        return Ok(item);
+                    if let Some(length) = self.length(base)
+                        && position == 0
+                        && !self.moves_list(base, value, expr)?
+                    {
+                        let position = self.position_in(length, value, brackets)?;
+                        return Ok(self.item(base, position));
                     }
-                    let Some(offset) = self.offset(base, value, expr.span)? else { continue };
-                    offset
+                    let Some((axis, offset)) = self.offset(self.first_item(base), value, expr.span)? else { continue };
+                    offsets.0[axis] = offset;
+                    axis
                 }
                 Subscript::Fixed(axis, coordinate) => {
                     let axis = self.named_axis(*axis)?;
-                    (axis, Offset::At(self.fixed_coordinate(axis, coordinate)?))
+                    offsets.0[axis] = Offset::At(self.fixed_coordinate(axis, coordinate)?);
+                    axis
                 }
-                Subscript::Range(..) | Subscript::Points(_) => {
-                    return Diagnostic::error(subscript.span(), "a range may stand only on the left of an assignment")
-                        .label("a read takes one point")
-                        .help("to reduce over a part of the grid, write `sum(if x >= a and x < b then u else 0)`")
-                        .into();
+                Subscript::Range(axis, range) => {
+                    let axis = self.named_axis(*axis)?;
+                    window.0[axis] = Some(self.coordinates(axis, range)?);
+                    axis
                 }
+                Subscript::Points(_) => unreachable!("a point set stands alone"),
             };
             self.name_once(&mut named, axis, subscript.span())?;
-            offsets.0[axis] = offset;
         }
-        self.shift(base, offsets, span)
+        self.itemwise([base], span, &|this, [item]| {
+            if let Value::Callee(_) = item {
+                return this.expect(Type::Number, item, span);
+            }
+            let shifted = this.shift(item, offsets, span)?;
+            if window == Window::OPEN { Ok(shifted) } else { this.limit(shifted, &window, span) }
+        })
+    }
+
+    /// A value that is no list, or the first such in a list.
+    fn first_item(&self, mut value: Value) -> Value {
+        while let Some([first, ..]) = self.items(value) {
+            value = *first;
+        }
+        value
+    }
+
+    /// Whether the first subscript of a list says where its items are read, and so is no index.
+    fn moves_list(&mut self, list: Value, subscript: Value, expr: &Expr<'_>) -> Outcome<bool> {
+        // `c[x]` on a constant list is an attempt to look a value up, not a shift by nothing.
+        if !matches!(subscript, Value::Varying(_)) || self.is_constant(list) && matches!(expr.kind, ExprKind::Name(_)) {
+            return Ok(false);
+        }
+        let summary = match self.first_item(list) {
+            Value::Varying(term) => *self.terms.summary(term.id),
+            _ => Summary::default(),
+        };
+        self.moves(subscript, &summary, expr.span)
+    }
+
+    /// Whether `subscript` names an axis of a value with this summary.
+    pub(super) fn moves(&mut self, subscript: Value, of: &Summary, span: Span) -> Outcome<bool> {
+        Ok(match self.displacement(subscript, span)? {
+            Some((Leaf::Coordinate(_), _)) => true,
+            Some((Leaf::Time, _)) => of.fields && of.time,
+            Some((Leaf::PointIndex, _)) => of.fields && of.per_point,
+            _ => false,
+        })
     }
 
     /// The set of `[@p]`, or `None` for any other brackets.
@@ -64,15 +110,15 @@ impl Checker<'_> {
     pub(super) fn name_once(&self, named: &mut [Option<Span>; AXES], axis: Axis, span: Span) -> Outcome<()> {
         match named[axis].replace(span) {
             None => Ok(()),
-            first => Diagnostic::error(span, format!("the axis `{}` is named twice", self.axis_name(axis)))
+            first => Diagnostic::error(span, format!("the axis `{}` is named twice", self.grid.name(axis)))
                 .label("named again")
                 .related(first, "first named here")
                 .into(),
         }
     }
 
-    pub(super) fn axis_name(&self, axis: Axis) -> &str {
-        self.grid.name(axis)
+    pub(super) fn last_axis_name(&self) -> &str {
+        self.grid.names.last().map_or("x", String::as_str)
     }
 
     pub(super) fn axis(&self, value: Value, span: Span) -> Outcome<Axis> {
@@ -98,12 +144,26 @@ impl Checker<'_> {
         self.inside_grid(axis, coordinate, expr.span)
     }
 
-    pub(super) fn inside_grid(&self, axis: Axis, coordinate: i64, span: Span) -> Outcome<i64> {
+    pub(super) fn coordinates(&mut self, axis: Axis, range: &ast::Range<'_>) -> Outcome<Range<i64>> {
+        let coordinates = self.evaluate_range(range)?;
+        // `4..nx-4` may be empty on a small grid, but `1..-1` is meant to count from the end.
+        let written_end = coordinates.end - i64::from(range.inclusive);
+        if let (ExprKind::Unary(Unary::Negate, _), ..0) = (&range.end.kind, written_end) {
+            self.inside_grid(axis, written_end, range.end.span)?;
+        }
+        if !coordinates.is_empty() {
+            self.inside_grid(axis, coordinates.start, range.start.span)?;
+            self.inside_grid(axis, coordinates.end - 1, range.end.span)?;
+        }
+        Ok(coordinates)
+    }
+
+    fn inside_grid(&self, axis: Axis, coordinate: i64, span: Span) -> Outcome<i64> {
         let size = self.grid.size[axis];
         if (0..size).contains(&coordinate) {
             return Ok(coordinate);
         }
-        let name = self.axis_name(axis);
+        let name = self.grid.name(axis);
         let help = if coordinate < 0 { "nothing counts from the end" } else { "coordinates start at 0" };
         Diagnostic::error(span, format!("`{name} = {coordinate}` is outside the grid"))
             .label(format!("`{name}` runs from 0 to {}", size - 1))
@@ -111,42 +171,11 @@ impl Checker<'_> {
             .into()
     }
 
-    fn evaluate_subscript(&mut self, expr: &Expr<'_>) -> Outcome<Value> {
+    pub(super) fn evaluate_subscript(&mut self, expr: &Expr<'_>) -> Outcome<Value> {
         let outer = std::mem::replace(&mut self.budget.in_subscript, true);
         let value = self.evaluate(expr);
         self.budget.in_subscript = outer;
         value
-    }
-
-    /// The item that `subscript` picks from `base`. `None` if that is no list, or the subscript shifts it.
-    fn item(&mut self, base: Value, subscript: Value, brackets: &Brackets<'_>, span: Span) -> Outcome<Option<Value>> {
-        let Value::List { index, held } = base else { return Ok(None) };
-        // `c[x]` on a constant list is an attempt to look a value up, not a shift by nothing.
-        if !self.is_constant(base) && matches!(self.displacement(subscript, span)?, Some((Leaf::Coordinate(_), _))) {
-            return Ok(None);
-        }
-        if let Value::Varying(_) = subscript {
-            let help = "choose with `if`, or keep the values in a field over that axis, such as `field c[x]`";
-            return self.not_constant(subscript, span, "the index of a list").help(help).into();
-        }
-        if brackets.subscripts.len() > 1 {
-            return Diagnostic::error(brackets.span, "a list takes one index")
-                .label("too many")
-                .help("for a list of lists, write `c[i][j]`")
-                .into();
-        }
-        let position = self.whole(subscript, span, "the index of a list")?;
-        let items = &self.lists[index as usize].items;
-        match usize::try_from(position).ok().and_then(|position| items.get(position)) {
-            Some(&item) => Ok(Some(if held { self.hold(item) } else { item })),
-            None => {
-                let length = counted(items.len(), "item", "items");
-                Diagnostic::error(span, format!("the index {position} is outside a list of {length}"))
-                    .label("out of range")
-                    .help("indices start at 0, and none counts from the end")
-                    .into()
-            }
-        }
     }
 
     /// `None` for `t` or a point set that `base` is over anyway, as in `w[t]`.
@@ -156,7 +185,7 @@ impl Checker<'_> {
         let error = |message: &str, label: &str| Diagnostic::error(span, message).label(label);
         match (self.displacement(subscript, span)?, subscript) {
             (Some((Leaf::Coordinate(axis), by)), _) if by.abs() > MAX_OFFSET as f64 => {
-                let label = format!("this is {} along `{}`", show(by), self.axis_name(axis));
+                let label = format!("this is {} along `{}`", show(by), self.grid.name(axis));
                 error(&format!("an offset may be at most {MAX_OFFSET}"), &label).into()
             }
             (Some((Leaf::Coordinate(axis), by)), _) => {
@@ -179,13 +208,17 @@ impl Checker<'_> {
             },
             (_, Value::Varying(term)) => {
                 let summary = self.terms.summary(term.id);
-                let label = if summary.time { "`t` is not a constant" } else { "the offset is not constant" };
+                let label = match summary {
+                    Summary { time: true, .. } => "`t` is not a constant",
+                    Summary { gathered: true, .. } => "a scalar or a reduction is not a constant",
+                    _ => "the offset is not constant",
+                };
                 error("a subscript must be an axis plus or minus a constant", label)
                     .help("write `u[x+1]` for a neighbour or `u[x = 0]` for a fixed place, and choose with `if`")
                     .into()
             }
             _ => {
-                let axis = self.grid.names.last().map_or("x", String::as_str);
+                let axis = self.last_axis_name();
                 error("a subscript must name an axis", "no axis")
                     .help(format!("write `[{axis}+1]` for a neighbour or `[{axis} = 1]` for a fixed place; only a list takes an index"))
                     .into()
@@ -194,7 +227,7 @@ impl Checker<'_> {
     }
 
     /// Reads `value` as a leaf plus a constant. It may have come through arguments and lets.
-    fn displacement(&mut self, value: Value, span: Span) -> Outcome<Option<(Leaf, f64)>> {
+    pub(super) fn displacement(&mut self, value: Value, span: Span) -> Outcome<Option<(Leaf, f64)>> {
         let Value::Varying(term) = value else { return Ok(None) };
         let graph = &self.terms.graph;
         let number =

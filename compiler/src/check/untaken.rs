@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Checker;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Graph, Leaf, Node, NodeId, Op};
+use crate::program::{Graph, Leaf, Node, NodeId, Op, Statement};
 use crate::region::{Axis, Region};
 
 /// A condition with more nodes than this is not examined.
@@ -53,7 +53,7 @@ impl Checker<'_> {
             *known = Some(Use { region: old.region.hull(&new.region), statement: old.statement.min(new.statement) });
         };
         for (statement, operation) in self.statements.iter().enumerate() {
-            let Some(operation) = operation.operation() else { continue };
+            let Some(operation) = operation.as_ref().and_then(Statement::operation) else { continue };
             let region = operation.region().unwrap_or(self.grid.region());
             add(&mut uses[operation.value().index()], Use { region, statement });
         }
@@ -83,7 +83,7 @@ impl Checker<'_> {
 
         let (axis, help) = if let Some((axis, lo, hi)) = axes().find_map(cut_off) {
             let place = self.spelt_range(axis, lo, hi);
-            let advice = match self.statements[used.statement].operation()?.target() {
+            let advice = match self.statements[used.statement].as_ref()?.operation()?.target() {
                 Some(field) => format!("a statement of their own: `{}[{place}] = ...`", self.fields[field].name),
                 None => format!("a reduction of their own, with `[{place}]`"),
             };

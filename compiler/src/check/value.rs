@@ -1,9 +1,10 @@
 //! What an expression evaluates to at compile time, and the operations on it.
 
 use super::Checker;
-use super::budget::{ITEM_WORK, NODE_WORK};
+use super::budget::NODE_WORK;
 use super::failure::Outcome;
-use super::terms::{Summary, is_comparison};
+use super::names::Callee;
+use super::terms::{Summary, WindowId, is_comparison};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::points::ROUNDING_SLACK;
 use crate::program::{Function, Leaf, MAX_OPERANDS, Node, NodeId, Op, Precision};
@@ -22,18 +23,23 @@ pub enum Value {
         index: u32,
         held: bool,
     },
+    /// A function or a procedure that is an argument.
+    Callee(Callee),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct Term {
     pub id: NodeId,
     /// The point set that it has a value for each point of. The node cannot tell: all sets share `Leaf::PointIndex`.
     pub set: Option<u32>,
+    /// Where its ranges let it be read. They leave no trace in the graph, only in the regions of statements.
+    pub window: WindowId,
 }
 
-pub struct List {
-    pub items: Box<[Value]>,
-    pub is_constant: bool,
+impl Term {
+    pub fn of(id: NodeId) -> Term {
+        Term { id, set: None, window: WindowId::default() }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +47,8 @@ pub enum Type {
     Number,
     Condition,
     List,
+    Function,
+    Procedure,
 }
 
 impl Type {
@@ -49,6 +57,8 @@ impl Type {
             Type::Number => "a number",
             Type::Condition => "a condition",
             Type::List => "a list",
+            Type::Function => "a function",
+            Type::Procedure => "a procedure",
         }
     }
 }
@@ -74,6 +84,8 @@ impl Checker<'_> {
             Value::Varying(term) if self.terms.summary(term.id).is_condition => Type::Condition,
             Value::Number(_) | Value::Varying(_) => Type::Number,
             Value::List { .. } => Type::List,
+            Value::Callee(Callee::Procedure(_)) => Type::Procedure,
+            Value::Callee(_) => Type::Function,
         }
     }
 
@@ -84,6 +96,7 @@ impl Checker<'_> {
             (Type::Number, Type::Condition) => Some("conditions are not numbers: write `if condition then 1 else 0`"),
             (Type::Condition, Type::Number) => Some("numbers are not conditions: compare it, as in `a != 0`"),
             (_, Type::List) => Some("pick an item with a constant index, as in `c[0]`"),
+            (_, Type::Function) => Some("call it, with its arguments in parentheses"),
             _ => None,
         };
         Diagnostic::error(span, format!("expected {}, found {}", wanted.describe(), found.describe()))
@@ -95,7 +108,7 @@ impl Checker<'_> {
     pub(super) fn is_constant(&self, value: Value) -> bool {
         match value {
             Value::Number(_) | Value::Truth(_) => true,
-            Value::Varying(_) => false,
+            Value::Varying(_) | Value::Callee(_) => false,
             Value::List { index, .. } => self.lists[index as usize].is_constant,
         }
     }
@@ -106,7 +119,9 @@ impl Checker<'_> {
             Value::Varying(term) => match self.terms.summary(term.id) {
                 Summary { fields: true, .. } => "this reads a field",
                 Summary { time: true, .. } => "this depends on `t`, which is not a constant",
-                summary if summary.free_axis().is_some() => "this depends on a coordinate",
+                Summary { gathered: true, .. } => "this depends on a scalar or a reduction",
+                summary if summary.has_coordinates() => "this depends on a coordinate",
+                _ if term.window != WindowId::default() => "this holds a range",
                 _ => "this is known only when the program runs",
             },
             _ => "an item of this list is not",
@@ -136,7 +151,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn leaf(&mut self, leaf: Leaf, summary: Summary, set: Option<u32>) -> Value {
-        Value::Varying(Term { id: self.terms.leaf(leaf, summary), set })
+        Value::Varying(Term { set, ..Term::of(self.terms.leaf(leaf, summary)) })
     }
 
     /// The node of a number or a condition.
@@ -145,9 +160,9 @@ impl Checker<'_> {
             Value::Varying(term) => return term,
             Value::Number(number) => (Leaf::Number(number.to_bits()), false),
             Value::Truth(truth) => (Leaf::Bits(bits(truth)), true),
-            Value::List { .. } => unreachable!("types are checked before an operation is applied"),
+            Value::List { .. } | Value::Callee(_) => unreachable!("types are checked before an operation is applied"),
         };
-        Term { id: self.terms.leaf(leaf, Summary { is_condition, ..Summary::default() }), set: None }
+        Term::of(self.terms.leaf(leaf, Summary { is_condition, ..Summary::default() }))
     }
 
     /// The leaf of the graph that `value` is, if it is no more than that.
@@ -163,8 +178,8 @@ impl Checker<'_> {
         }
         self.budget.operation(span)?;
         let mut ids = [NodeId(0); MAX_OPERANDS];
-        let mut set = None;
-        let known = self.terms.graph.nodes().len();
+        let (mut set, mut window) = (None, WindowId::default());
+        let known = self.terms.size();
         for (id, &operand) in ids.iter_mut().zip(operands) {
             let term = self.term(operand);
             if let Some((one, other)) = set.zip(term.set).filter(|(one, other)| one != other) {
@@ -173,11 +188,11 @@ impl Checker<'_> {
                     .label("two point sets")
                     .into();
             }
-            (*id, set) = (term.id, set.or(term.set));
+            (*id, set, window) = (term.id, set.or(term.set), self.terms.intersect(window, term.window));
         }
         let id = self.terms.add(Node::Apply(op, ids));
-        self.budget.work(NODE_WORK * (self.terms.graph.nodes().len() - known), span)?;
-        Ok(Value::Varying(Term { id, set }))
+        self.budget.work(NODE_WORK * (self.terms.size() - known), span)?;
+        Ok(Value::Varying(Term { id, set, window }))
     }
 
     /// Keeps later operations from being fused with the last one of `value`.
@@ -216,20 +231,6 @@ impl Checker<'_> {
                 .help("f32 holds 1.2e-38 to 3.4e38: change the units, combine the constants first, or use `precision f64`")
         });
     }
-
-    /// Pays before it makes the items, so that a list that is too long takes no memory.
-    pub(super) fn list(
-        &mut self,
-        length: usize,
-        span: Span,
-        mut item: impl FnMut(&mut Self, usize) -> Outcome<Value>,
-    ) -> Outcome<Value> {
-        self.budget.work(ITEM_WORK * (length + 1), span)?;
-        let items: Vec<_> = (0..length).map(|position| item(self, position)).collect::<Outcome<_>>()?;
-        let is_constant = items.iter().all(|&item| self.is_constant(item));
-        self.lists.push(List { items: items.into(), is_constant });
-        Ok(Value::List { index: self.lists.len() as u32 - 1, held: false })
-    }
 }
 
 fn fold(op: Op, operands: &[Value]) -> Option<Value> {
@@ -238,7 +239,7 @@ fn fold(op: Op, operands: &[Value]) -> Option<Value> {
         *number = match *operand {
             Value::Number(number) => number,
             Value::Truth(truth) => f64::from_bits(bits(truth)),
-            Value::Varying(_) | Value::List { .. } => return None,
+            Value::Varying(_) | Value::List { .. } | Value::Callee(_) => return None,
         };
     }
     let result = op.apply(&numbers[..operands.len()]);

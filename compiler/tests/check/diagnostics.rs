@@ -14,11 +14,11 @@ fn programs(sources: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 /// Each case follows the grid and the field `u`, and is followed by an empty step if it has none.
-fn declarations(cases: &[&str]) -> String {
+pub fn declarations(cases: &[&str]) -> String {
     programs(cases.iter().map(|case| format!("{HEAD}{case}{}", if case.contains("step {") { "" } else { " step { }" })))
 }
 
-fn statements(cases: &[&str]) -> String {
+pub fn statements(cases: &[&str]) -> String {
     programs(cases.iter().map(|case| format!("{HEAD}step {{ {case} }}")))
 }
 
@@ -33,7 +33,8 @@ fn habits_from_other_languages() {
         "u = 1 if u > 0 else 0",
         "u = 2 * if u > 0 then 1 else 0",
         "u = if u > 0 then 1",
-        "u /= 2",
+        "u %= 2",
+        "u = if u /= 2 then 1 else 0",
         "u = 1 // half",
         "u = 1.0f",
         "u = 2(u + 1)",
@@ -48,7 +49,6 @@ fn habits_from_other_languages() {
         "u = pow(u, 2)",
         "u[x = 1..-1] = 0",
         "u[y, x] = 0",
-        "for i in 0..3 { u = 1 }",
     ]));
 }
 
@@ -88,7 +88,7 @@ fn names() {
         "fn unused(a, a) = a + typo",
         "fn f(a) = a step { u = f(u, u) + laplace(u) + f }",
         "field max step { u = max(u, 0) }",
-        "step { u = max(u for i in 0..3) }",
+        "step { u = abs(u for i in 0..3) }",
         "const k = 1 step { k = u  v = u }",
     ]));
 }
@@ -107,13 +107,11 @@ fn expressions() {
         "u = 2 * (u > 0)",
         "u = if u then 1 else 0",
         "u = if u > 0 then u > 1 else 0",
-        "let c = if u > 0 then [1] else [2]",
         "u = [1, 2][2] ; u = [1, 2][x] ; u = [[1]][0, 0]",
         "u = u[x + u] ; u = u[x + t]",
         "u = u[x+1, x-1]",
         "u = u[x = -1]",
         "u = u[x+1][x = nx-1]",
-        "u = u[x = 0..3]",
         "u = u[x+40][x+40]",
         "u = sum(u for i in 0..t)",
         "u = diff(u, 1, 1, 1) ; u = diff(u, x, 3, 1)",
@@ -128,7 +126,6 @@ fn fields_and_points() {
         "steps -1",
         "const a = u const b = x",
         "field v = t field d[y] = x",
-        "field v = u[x+1]",
         "field d[x, x] field e[u]",
         "boundary u: wrap step { u[x = 0] = u[x-1] }",
         "boundary u: constant",
@@ -145,7 +142,7 @@ fn steps() {
         "step { u[y = 20] = 1  u[x = nx/4] = 1 }",
         "step { u[y = 0] = u[y-1] }",
         "step { u = laplace(u, 10) }",
-        "points p = [] step { u[@p] = 1  u[@p] += u[x+1]  u[@u] += 1 }",
+        "points p = [] step { u[@p] = 1  u[@u] += 1 }",
         "points p = [] field w[p] step { u += w  u = u[@p] }",
         "points p = [] points q = [] step { u[@p] += p * q }",
     ]));
@@ -154,9 +151,8 @@ fn steps() {
 #[test]
 fn records() {
     assert_snapshot!(declarations(&[
-        "step { u = u / sum(u) }",
         "step { record r = u[y = 0] }",
-        "step { record r = sum(u - max(u)) }",
+        "points p = [] step { record r = u[@p][@p]  record s = sum(u[@p]) }",
         "step { record r = sum(u) every 0 }",
         "step { record r = sum(u)  u = r }",
         "points p = [] field w[p] step { record r = u[@p] * w }",

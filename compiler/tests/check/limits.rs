@@ -40,6 +40,7 @@ fn nesting() {
         ("if u > 0 then ", " else u"),
         ("sum(", " for i in 0..1)"),
         ("[", "][0]"),
+        ("let a = u in ", ""),
     ];
     for (open, close) in shapes {
         let nested = |depth| assigning(&format!("{}u{}", open.repeat(depth), close.repeat(depth)));
@@ -111,8 +112,36 @@ fn offsets() {
 #[test]
 fn fields() {
     let with = |count| format!("grid x = 4\n{}step {{ }}", repeated(count, |i| format!("field f{i}\n")));
-    assert_eq!(program(&with(256)).fields.len(), 256);
-    assert_refused(&with(257), "256");
+    assert_eq!(program(&with(1024)).fields.len(), 1024);
+    assert_refused(&with(1025), "1,024");
+    let lists = |state, local| {
+        let local = format!("for i in 0..3 {{ field g = [f[i] for _ in 0..{local}]  f[0] = g[0] }}");
+        format!("grid x = 4  field f = [0 for _ in 0..{state}]  step {{ {local} }}")
+    };
+    program(&lists(1000, 24));
+    assert_refused(&lists(1000, 25), "1,024");
+}
+
+#[test]
+fn nesting_of_blocks_and_calls() {
+    let nested = |open: &str, depth| format!("{HEAD}step {{ {}u += 1{} }}", open.repeat(depth), "}".repeat(depth));
+    for open in ["if t > 0 { ", "for _ in 0..9 { ", "for i in 0..9 { u += i "] {
+        program(&nested(open, 199));
+        assert_refused(&nested(open, 200), "200");
+    }
+    program(&format!("{HEAD}step {{ {} {{ }} }}", repeated(5_000, |i| format!("if t == {i} {{ u = {i} }} else "))));
+    let recursion = |depth| format!("{HEAD}fn go(n) {{ if n > 0 {{ go(n - 1) }} }} step {{ go({depth}) }}");
+    program(&recursion(200));
+    assert_refused(&recursion(201), "200");
+    let chain = repeated(300, |i| format!("fn p{}() {{ if t > 0 {{ p{i}() }} }}\n", i + 1));
+    assert_refused(&format!("{HEAD}fn p0() {{ u = 1 }}\n{chain}step {{ p300() }}"), "200");
+}
+
+#[test]
+fn calls_and_loops_that_multiply() {
+    let doubling = |body| format!("{HEAD}fn go(n) {{ {body} if n > 0 {{ go(n - 1)  go(n - 1) }} }} step {{ go(60) }}");
+    assert_refused(&doubling("u = n"), "operations");
+    assert_refused(&doubling("field a"), "operations");
 }
 
 #[test]

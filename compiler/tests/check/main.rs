@@ -1,11 +1,14 @@
 //! The front end, from text to a program or a diagnostic.
 
+mod control;
 mod diagnostics;
 mod documents;
+mod edges;
 mod invariants;
 mod limits;
 mod meaning;
 mod mutation;
+mod systems;
 
 use std::path::{Path, PathBuf};
 

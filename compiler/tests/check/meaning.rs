@@ -2,7 +2,7 @@
 
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::program::{
-    Boundary, Dimension, Leaf, Mode, Node, NodeId, Offset, Operation, Precision, Program,
+    Boundary, Dimension, Formula, Leaf, Mode, Node, NodeId, Offset, Operation, Precision, Program, Statement,
 };
 use stencilc_compiler::region::Axis;
 
@@ -17,7 +17,7 @@ fn text(program: &Program, id: NodeId) -> String {
         Node::Leaf(Leaf::Coordinate(axis)) => axis_name(axis).into(),
         Node::Leaf(Leaf::Read(version)) => {
             let made_by = program.maker_of(version);
-            program.fields[program.field_of(version)].name.clone() + &made_by.map_or(String::new(), |s| format!("@{s}"))
+            program.field(program.field_of(version)).name.clone() + &made_by.map_or(String::new(), |s| format!("@{s}"))
         }
         Node::Leaf(leaf) => format!("{leaf:?}"),
         Node::Hold(operand) => format!("{{{}}}", text(program, operand)),
@@ -37,11 +37,13 @@ fn text(program: &Program, id: NodeId) -> String {
 }
 
 fn statements(program: &Program) -> Vec<String> {
-    let name = |field: &usize| &program.fields[*field].name;
+    let name = |field: &usize| &program.field(*field).name;
     let line = |statement: &Operation| {
         let value = text(program, statement.value());
         match statement {
-            Operation::Assign { field, region, .. } => format!("{}{region} = {value}", name(field)),
+            Operation::Assign { field, region, fresh, .. } => {
+                format!("{}{}{region} = {value}", if *fresh { "new " } else { "" }, name(field))
+            }
             Operation::Inject { field, set, .. } => format!("{}[@{set}] += {value}", name(field)),
             Operation::Sample { set, every, .. } => format!("{value}[@{set}] every {every}"),
             Operation::Reduce { reduction, region, every, .. } => {
@@ -49,18 +51,31 @@ fn statements(program: &Program) -> Vec<String> {
             }
         }
     };
-    program.operations().map(|(_, operation)| line(operation)).collect()
+    // A formula shows the statements whose results it uses.
+    let uses = |formula: &Formula| formula.results_used().collect::<Vec<_>>();
+    let any_line = |statement: &Statement| match statement {
+        Statement::OnGrid(operation) => line(operation),
+        Statement::Observe { field } => format!("observe {}", name(field)),
+        Statement::Get { scalar } => format!("get {scalar}"),
+        Statement::Set { scalar, value } => format!("set {scalar} from {:?}", uses(value)),
+        Statement::If { condition } => format!("if {:?}", uses(condition)),
+        Statement::Else => "else".into(),
+        Statement::Loop { first, passes } => format!("loop {passes} from {first}"),
+        Statement::Leave { condition, line } => format!("leave {:?} at {line}", uses(condition)),
+        Statement::End => "end".into(),
+    };
+    program.statements.iter().map(any_line).collect()
 }
 
-fn step(declarations: &str, body: &str) -> Vec<String> {
+pub fn step(declarations: &str, body: &str) -> Vec<String> {
     statements(&program(&format!("{HEAD}{declarations}\nstep {{ {body} }}")))
 }
 
-fn value(declarations: &str, expression: &str) -> String {
+pub fn value(declarations: &str, expression: &str) -> String {
     step(declarations, &format!("u = {expression}"))[0].split_once(" = ").unwrap().1.into()
 }
 
-fn region(declarations: &str, body: &str) -> String {
+pub fn region(declarations: &str, body: &str) -> String {
     step(declarations, body)[0].split_once(" = ").unwrap().0.replace("u[0..1, ", "[")
 }
 
@@ -209,11 +224,11 @@ fn a_record_is_split_into_statements_and_a_formula() {
         [
             "Sum[0..1, 7..8, 0..29] u[y=7,x+1] every 4",
             "Max[0..1, 1..2, 2..3] {Mul(2, u[y=1,x=2])} every 4",
-            "Max[0..1, 0..1, 0..1] Select(Less(1, u[y=0,x=0]), 1, 0) every 6",
             "Max[0..1, 0..20, 0..30] u every 6",
+            "Max[0..1, 0..1, 0..1] Select(Less(1, u[y=0,x=0]), 1, 0) every 6",
         ]
     );
-    let results = |leaf| if let Leaf::Result(index) = leaf { [12.0, 4.0, 0.0, 7.0][index as usize] } else { 100.0 };
+    let results = |leaf| if let Leaf::Result(index) = leaf { [12.0, 4.0, 7.0, 0.0][index as usize] } else { 100.0 };
     let values = program.records.iter().map(|record| record.value.value(&mut Vec::new(), results));
     assert_eq!(values.collect::<Vec<_>>(), [103.0, -7.0]);
     let until = program.until.unwrap();

@@ -13,7 +13,8 @@ use crate::invariants::accepts_or_explains;
 const PIECES: &[&str] = &[
     "(", ")", "[", "]", "{", "}", ",", ";", "=", "+=", "-", "^", "%", "<", "..", "@", "#", "\r", "\0", "é", "−",
     "\u{feff}", "if", "else", "not", "for", "let", "field", "step", "record", "every", "sum", "max", "random", "t",
-    "x", "nx", "0", "1", "64", "0.5", "1e15", "(0/0)", "[x+1]", "[x-64]", "[x=0]", "[t]", "[0]",
+    "x", "nx", "0", "1", "64", "0.5", "1e15", "(0/0)", "[x+1]", "[x-64]", "[x=0]", "[t]", "[0]", "[x=1..3]", "/=",
+    "scalar", "until", "in", "mean", "len",
 ];
 
 #[derive(Clone, Debug)]

@@ -1,0 +1,147 @@
+//! The names in statements, and the places where each kind of statement may stand.
+
+use stencilc_grammar::ast::{Assignment, Block, Boundary, Name, Statement, StatementKind};
+
+use super::next;
+use super::scope::Resolver;
+use crate::check::names::{Binding, Called, Role};
+use crate::check::with_stack;
+use crate::diagnostic::{Diagnostic, Span};
+
+/// What surrounds a statement, within its step or procedure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Within {
+    /// Only the braces of the step.
+    Step,
+    /// Some block, but no `for`.
+    Block,
+    Loop,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn block(&mut self, block: &'a Block<'a>, within: Within) {
+        with_stack(|| self.nested(|this| block.statements.iter().for_each(|each| this.statement(each, within))));
+    }
+
+    fn statement(&mut self, statement: &'a Statement<'a>, within: Within) {
+        let keyword = |text: &str| Span::new(statement.span.start, statement.span.start + text.len());
+        match &statement.kind {
+            StatementKind::Assign(assignment) => self.assignment(assignment),
+            StatementKind::Let(name, value) => {
+                self.expression(value);
+                // The `until` below the step may read these.
+                if within == Within::Step {
+                    self.declare_value(*name, Binding::Let, "`let`");
+                } else {
+                    self.declare_local(*name, Role::Let);
+                }
+            }
+            StatementKind::Record { name, value, every } => {
+                std::iter::once(value).chain(every).for_each(|part| self.expression(part));
+                if within == Within::Step {
+                    let binding = Binding::Record(next(&mut self.record_count));
+                    return self.declare(*name, binding, None);
+                }
+                self.error(|_| {
+                    Diagnostic::error(keyword("record"), "a `record` may stand only at the top level of the step")
+                        .label("inside a block")
+                        .help("assign the value to a `scalar` here and record that; `every n` takes fewer rows")
+                });
+            }
+            StatementKind::Field(field) => {
+                field.start.iter().for_each(|start| self.expression(start));
+                if let [first, ..] = field.axes[..] {
+                    self.error(|_| {
+                        Diagnostic::error(first.span, "a local field is over the whole grid")
+                            .label("remove the axes")
+                            .help("a read-only table is declared outside the step")
+                    });
+                }
+                self.declare_in_block(field.name, Role::Field, within);
+            }
+            StatementKind::Scalar(scalar) => {
+                scalar.start.iter().for_each(|start| self.expression(start));
+                self.declare_in_block(scalar.name, Role::Scalar, within);
+            }
+            StatementKind::Boundary(rule) => self.local_boundary(rule),
+            StatementKind::If(arms, otherwise) => {
+                let within = if within == Within::Loop { within } else { Within::Block };
+                let outer = self.branch;
+                let last = otherwise.iter().map(|block| (None, block));
+                for (condition, block) in arms.iter().map(|(condition, block)| (Some(condition), block)).chain(last) {
+                    // A later condition is dropped along with the `else` that it stands in.
+                    condition.iter().for_each(|condition| self.expression(condition));
+                    self.branch = Some(block.span.start);
+                    self.block(block, within);
+                    self.branch = Some(block.span.end - 1);
+                }
+                self.branch = outer;
+            }
+            StatementKind::For(each) => {
+                self.range(&each.range);
+                self.nested(|this| {
+                    this.declare_local(each.variable, Role::Variable);
+                    this.block(&each.body, Within::Loop);
+                });
+            }
+            StatementKind::Until(condition) => {
+                self.expression(condition);
+                if within != Within::Loop {
+                    self.error(|_| {
+                        Diagnostic::error(keyword("until"), "this `until` has no `for` to leave")
+                            .label("in no loop of its own step or procedure")
+                            .help("the `until` that ends the run comes after the `}` of the step")
+                    });
+                }
+            }
+            StatementKind::Call(name, arguments) => self.call(*name, arguments, Called::AsStatement, statement.span),
+        }
+    }
+
+    fn assignment(&mut self, assignment: &'a Assignment<'a>) {
+        let (name, known) = (assignment.target, self.errors_here().len());
+        self.bind(name);
+        if let Some(error) = self.errors_here().get_mut(known) {
+            let advice = || format!("declare `field {name}` or `scalar {name}` first, or write `let {name} = ...`");
+            error.help.get_or_insert_with(advice);
+        }
+        assignment.brackets.iter().for_each(|brackets| self.brackets(brackets));
+        self.expression(&assignment.value);
+    }
+
+    /// At the top level of the step a name hides no other.
+    fn declare_in_block(&mut self, name: Name<'a>, role: Role, within: Within) {
+        if within == Within::Step && self.find(name.text).is_some_and(|first| !self.is_own(first.binding)) {
+            self.taken(name);
+        }
+        self.declare_local(name, role);
+    }
+
+    pub fn boundary(&mut self, rule: &'a Boundary<'a>) {
+        // A rule for a field is no use of it.
+        for &name in rule.fields.iter().map(|(name, _)| name).chain(&rule.axes) {
+            self.look_up(name);
+        }
+        let indices = rule.fields.iter().flat_map(|(_, index)| index);
+        let values = std::iter::once(&rule.low).chain(&rule.high).flat_map(|mode| &mode.argument);
+        indices.chain(values).for_each(|expr| self.expression(expr));
+    }
+
+    fn local_boundary(&mut self, rule: &'a Boundary<'a>) {
+        self.boundary(rule);
+        // An axis may be a parameter.
+        rule.axes.iter().for_each(|&axis| self.value(axis));
+        for &(name, _) in &rule.fields {
+            let binding = self.names.binding(name);
+            if binding != Binding::Broken
+                && !(self.is_own(binding) && matches!(binding, Binding::Local(_, Role::Field)))
+            {
+                self.refuse(name, |_| {
+                    Diagnostic::error(name.span, format!("`{name}` is not a field of this block"))
+                        .label(format!("this is {} from elsewhere", binding.describe()))
+                        .help("a `boundary` stands beside the declaration of its field")
+                });
+            }
+        }
+    }
+}
