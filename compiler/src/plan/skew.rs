@@ -2,6 +2,9 @@
 //!
 //! The sweeps of all steps are laid end to end. Two of them depend on each other if they touch one point of one buffer
 //! and either writes it: read after write, write after read, and write after write alike.
+//!
+//! Two writes to one row depend on each other even if they share no point. A blended row end stores the rest of its
+//! vector again, ghost cells included, and would undo what another thread has just written there.
 
 use std::array::from_fn;
 
@@ -9,7 +12,7 @@ use cranelift_entity::PrimaryMap;
 
 use crate::machine::line_points;
 use crate::program::Precision;
-use crate::region::{AXES, Axis, Point, Region, X, by_axis};
+use crate::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use crate::schedule::{Access, Schedule, Slot, Sweep};
 
 /// Past this many, a buffer's earlier accesses are merged, which keeps the analysis linear.
@@ -29,6 +32,11 @@ impl Skew {
             forward: by_axis(|a| self.forward[a].max(other.forward[a])),
             backward: by_axis(|a| self.backward[a].max(other.backward[a])),
         }
+    }
+
+    fn across_rows(mut self) -> Skew {
+        (self.forward[X], self.backward[X]) = (0, 0);
+        self
     }
 
     /// The width of the wedge that a cut leaves.
@@ -88,8 +96,13 @@ impl<'a> Skewer<'a> {
     }
 
     fn after(&self, earlier: &Touch, owners: &Region, access: &Access) -> Option<Skew> {
-        if !(earlier.access.writes || access.writes) || earlier.access.touched.intersect(&access.touched).is_empty() {
+        let common = earlier.access.touched.intersect(&access.touched).extent();
+        if !(earlier.access.writes || access.writes) || common[Z] == 0 || common[Y] == 0 {
             return None;
+        }
+        if common[X] == 0 {
+            // No lag along the row is needed: threads that share rows do not blend.
+            return (earlier.access.writes && access.writes).then(|| earlier.skew.across_rows());
         }
         let mut skew = earlier.skew;
         for axis in Axis::all() {

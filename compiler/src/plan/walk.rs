@@ -6,7 +6,8 @@
 //! it, skewed tiles go through all sweeps one after the other.
 //!
 //! Invariant: each point of each sweep is in exactly one tile, and comes after all that it depends on. The tasks of one
-//! phase are independent. Workers take no locks, so a breach would be a data race. `tests/walk.rs` checks it.
+//! phase are independent: none writes what another reads or stores, be it only to fill a vector. Workers take no
+//! locks, so a breach would be a data race. `tests/walk/` checks it.
 
 use super::Plan;
 use super::ranks::{Depth, Halos};

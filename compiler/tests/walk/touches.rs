@@ -1,0 +1,215 @@
+//! The elements of storage that a sweep loads and stores on a box, taken from its vector IR and the layout.
+
+use std::collections::HashMap;
+
+use stencilc_compiler::Planned;
+use stencilc_compiler::backend::row_shapes;
+use stencilc_compiler::layout::{Layout, dot};
+use stencilc_compiler::program::{Beyond, Offsets, Op};
+use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
+use stencilc_compiler::schedule::{Kernel, PointValue, Schedule, Slot, Sweep, Work};
+use stencilc_compiler::vector::{Address, Kind, RowCode, RowEnds, Shape, Value, buffers, lower};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum How {
+    /// Loaded, and used for a point of the box. Other loaded lanes may hold anything.
+    Read,
+    Written,
+    /// Loaded and stored again as it was. A reader cannot tell, but a write in between is lost.
+    Rewritten,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Touch {
+    pub slot: Slot,
+    /// From the start of the buffer.
+    pub element: i64,
+    pub how: How,
+}
+
+/// One bit for each lane.
+type Lanes = u32;
+
+pub fn points(region: Region) -> impl Iterator<Item = Point> {
+    region.rows().flat_map(move |[z, y, first]| (first..region.hi[X]).map(move |x| [z, y, x]))
+}
+
+/// The sweeps of one segment, in a process that holds the whole grid.
+pub struct Sweeps<'a> {
+    planned: &'a Planned,
+    layout: &'a Layout,
+    shift: Point,
+    /// For each kernel, the code of each of its row functions.
+    code: Vec<HashMap<Shape, RowCode>>,
+}
+
+impl<'a> Sweeps<'a> {
+    pub fn new(planned @ Planned { schedule, plan, .. }: &'a Planned, layout: &'a Layout) -> Sweeps<'a> {
+        let code = |kernel: &Kernel| {
+            let shapes = row_shapes(plan.shape_of(kernel, schedule, layout.precision));
+            let shapes = shapes.into_iter().flat_map(|shape| [shape, point_by_point(shape)]);
+            shapes.map(|shape| (shape, lower(&kernel.body, schedule, layout, shape))).collect()
+        };
+        let shift = layout.patch([0; AXES]).unwrap().shift;
+        Sweeps { planned, layout, shift, code: schedule.kernels.iter().map(code).collect() }
+    }
+
+    fn schedule(&self) -> &'a Schedule {
+        &self.planned.schedule
+    }
+
+    pub fn element(&self, slot: Slot, at: Point) -> i64 {
+        dot(by_axis(|axis| at[axis] + self.shift[axis]), self.layout.shape(self.schedule().buffers[slot].axes).0)
+    }
+
+    pub fn touches(&self, sweep: &Sweep, region: &Region) -> Vec<Touch> {
+        let gathered = |PointValue { formula, reads, .. }: &PointValue| {
+            let slot = |version| reads.iter().find(|&&(own, _)| own == version).unwrap().1;
+            formula.reads().map(|(version, offsets)| (slot(version), offsets)).collect()
+        };
+        let (reads, target): (Vec<_>, _) = match &sweep.work {
+            Work::Compute(kernel) => return self.with_images(self.of_kernel(*kernel, region), sweep, region),
+            Work::Copy { from, to } | Work::Keep { from, to, .. } => (vec![(*from, Offsets::NONE)], Some(*to)),
+            Work::Clear { to } => (Vec::new(), Some(*to)),
+            Work::Inject { to, value } => (gathered(value), Some(*to)),
+            Work::Sample(value) => (gathered(value), None),
+        };
+        let mut touches = Vec::new();
+        for at in points(*region) {
+            let touch = |slot, at, how| Touch { slot, element: self.element(slot, at), how };
+            touches.extend(reads.iter().map(|&(slot, offsets)| touch(slot, offsets.from(at), How::Read)));
+            touches.extend(target.map(|slot| touch(slot, at, How::Written)));
+        }
+        self.with_images(touches, sweep, region)
+    }
+
+    pub fn targets(&self, sweep: &Sweep) -> Vec<Slot> {
+        match sweep.work {
+            Work::Compute(kernel) => self.schedule().kernels[kernel].body.stores().collect(),
+            Work::Copy { to, .. } | Work::Keep { to, .. } | Work::Clear { to } | Work::Inject { to, .. } => vec![to],
+            Work::Sample(_) => Vec::new(),
+        }
+    }
+
+    /// Adds the ghost cells that mirror a point of the box.
+    fn with_images(&self, mut touches: Vec<Touch>, sweep: &Sweep, region: &Region) -> Vec<Touch> {
+        for slot in self.targets(sweep) {
+            let ghosts = &self.schedule().ghosts[self.schedule().buffers[slot].ghosts];
+            let [planes, rows, columns] = by_axis(|axis: Axis| {
+                let (size, depth, own) =
+                    (self.layout.grid.hi[axis], ghosts.depth[axis], region.lo[axis]..region.hi[axis]);
+                let source = |ghost| ghosts.rules[axis].at(ghost, size).and_then(Beyond::point);
+                let mirrors = |&ghost: &i64| source(ghost).is_some_and(|source| own.contains(&source));
+                (-depth..0).chain(size..size + depth).filter(mirrors).chain(own.clone()).collect::<Vec<_>>()
+            });
+            for (z, y) in planes.iter().flat_map(|&z| rows.iter().map(move |&y| (z, y))) {
+                let images = columns.iter().map(|&x| [z, y, x]).filter(|&at| !region.holds(at));
+                touches.extend(images.map(|at| Touch { slot, element: self.element(slot, at), how: How::Written }));
+            }
+        }
+        touches
+    }
+
+    /// Follows the loop nest: whole register blocks, and single planes and rows after them.
+    fn of_kernel(&self, index: usize, region: &Region) -> Vec<Touch> {
+        let kernel = &self.schedule().kernels[index];
+        let shape = self.planned.plan.shape_of(kernel, self.schedule(), self.layout.precision);
+        let blocks = |axis: Axis| {
+            let (lo, hi, size) = (region.lo[axis], region.hi[axis], shape.unroll[axis]);
+            let rest = hi - (hi - lo) % size;
+            (lo..rest).step_by(size as usize).map(move |at| (at, size)).chain((rest..hi).map(|at| (at, 1)))
+        };
+        let mut row = Row { sweeps: self, slots: buffers(&kernel.body), touches: Vec::new() };
+        for ((z, planes), (y, rows)) in blocks(Z).flat_map(|planes| blocks(Y).map(move |rows| (planes, rows))) {
+            let shape = Shape { unroll: [planes, rows, shape.unroll[X]], ..shape };
+            row.follow(&self.code[index], shape, [z, y, region.lo[X]], region.hi[X]);
+        }
+        row.touches
+    }
+}
+
+/// The loop that takes what Cranelift's vectors leave of a row.
+fn point_by_point(shape: Shape) -> Shape {
+    if shape.row_ends == RowEnds::Scalar {
+        Shape { lanes: 1, unroll: [shape.unroll[Z], shape.unroll[Y], 1], ..shape }
+    } else {
+        shape
+    }
+}
+
+struct Row<'a> {
+    sweeps: &'a Sweeps<'a>,
+    slots: Vec<Slot>,
+    touches: Vec<Touch>,
+}
+
+impl Row<'_> {
+    /// Follows a row function from `first` to `end`.
+    fn follow(&mut self, all: &HashMap<Shape, RowCode>, shape: Shape, [z, y, first]: Point, end: i64) {
+        let (code, scalar_ends) = (&all[&shape], shape.row_ends == RowEnds::Scalar);
+        let skipped = if scalar_ends { 0 } else { (first - self.sweeps.layout.anchor[X]).rem_euclid(shape.lanes) };
+        let (mut x, turn) = (first - skipped, shape.lanes * shape.unroll[X]);
+        while x < end {
+            let (code, values, points) = match x >= first && x + turn <= end {
+                true => (code, &code.main, turn),
+                false if scalar_ends => (&all[&point_by_point(shape)], &all[&point_by_point(shape)].main, 1),
+                false => (code, &code.edge, shape.lanes),
+            };
+            let inside = (0..code.shape.lanes).filter(|lane| (first..end).contains(&(x + lane)));
+            self.turn(code, values, [z, y, x], inside.map(|lane| 1 << lane).sum());
+            x += points;
+        }
+    }
+
+    /// Goes back from the results of one turn to the lanes that they use.
+    fn turn(&mut self, code: &RowCode, values: &[Value], at: Point, inside: Lanes) {
+        let every_lane: Lanes = (1 << code.shape.lanes) - 1;
+        let mut used: Vec<Lanes> = vec![0; code.instructions.len()];
+        let is_blend = |value: Value| {
+            code.at(value).kind == Kind::Apply(Op::Select) && code.at(code.at(value).operands()[0]).kind == Kind::Inside
+        };
+        for &value in code.setup.iter().chain(values).rev() {
+            let (kind, operands) = (code.at(value).kind, code.at(value).operands());
+            let lanes = if kind.has_result() { used[value as usize] } else { every_lane };
+            let mut uses = |operand: Value, lanes: Lanes| used[operand as usize] |= lanes;
+            match kind {
+                Kind::Load(address) => self.add(code, address, at, lanes, How::Read),
+                Kind::Splat(address) => self.add(code, address, at, lanes.min(1), How::Read),
+                Kind::Store(address)
+                    if is_blend(operands[0])
+                        && code.at(code.at(operands[0]).operands()[2]).kind == Kind::Load(address) =>
+                {
+                    self.add(code, address, at, inside, How::Written);
+                    self.add(code, address, at, every_lane & !inside, How::Rewritten);
+                    uses(operands[0], inside);
+                }
+                Kind::Store(address) | Kind::StoreStreaming(address) | Kind::StoreMasked(address) => {
+                    let lanes = if matches!(kind, Kind::StoreMasked(_)) { inside } else { every_lane };
+                    self.add(code, address, at, lanes, How::Written);
+                    uses(operands[0], lanes);
+                }
+                _ if is_blend(value) => {
+                    uses(operands[1], lanes & inside);
+                    uses(operands[2], lanes & !inside);
+                }
+                Kind::Align(by) => {
+                    let group = code.shape.shuffle_lanes.unwrap() as u32;
+                    for lane in (0..Lanes::BITS).filter(|lane| lanes >> lane & 1 == 1) {
+                        let from = lane % group + u32::from(by);
+                        uses(operands[usize::from(from < group)], 1 << (lane - lane % group + from % group));
+                    }
+                }
+                _ => operands.iter().for_each(|&operand| uses(operand, lanes)),
+            }
+        }
+    }
+
+    fn add(&mut self, code: &RowCode, address: Address, at: Point, lanes: Lanes, how: How) {
+        let stream = code.streams[address.stream as usize];
+        let slot = self.slots[stream.buffer];
+        let first =
+            self.sweeps.element(slot, [0; AXES]) + stream.base + dot(at, stream.strides) + i64::from(address.offset);
+        let lanes = (0..code.shape.lanes).filter(|lane| lanes >> lane & 1 == 1);
+        self.touches.extend(lanes.map(|lane| Touch { slot, element: first + lane, how }));
+    }
+}
