@@ -28,6 +28,10 @@ pub enum Stage {
     Clif,
     /// The machine code, disassembled.
     Asm,
+    /// The statements and their operations, once the arithmetic is fixed.
+    Program,
+    /// The segments of a step, with their sweeps and buffers.
+    Schedule,
 }
 
 impl Checked {
@@ -42,6 +46,8 @@ impl Checked {
     pub fn emit(&self, stage: Stage) -> Result<String> {
         let compiled = self.model()?;
         match stage {
+            Stage::Program => Ok(compiled.program.to_string()),
+            Stage::Schedule => Ok(compiled.schedule_text()),
             Stage::Ir => Ok(compiled.ir_text()),
             Stage::Clif => stencilc_runtime::clif_text(&compiled).map_err(Error::run),
             Stage::Asm => stencilc_runtime::asm_text(&compiled).map_err(Error::run),
@@ -75,6 +81,7 @@ impl Checked {
             strict: self.options.strict,
             fma: request.host.unwrap_or(machine.0.isa).has_fma(),
             request,
+            contiguous: None,
         };
         stencilc_compiler::compile(self.source().text(), &options, &machine.0)
             .map_err(|diagnostics| Error::diagnosed(&diagnostics, self.source()))

@@ -12,10 +12,10 @@ use crate::model::predict::{Model, Prediction};
 use crate::plan::ranks::{Depth, Halos, most_parts, owned_by};
 use crate::plan::{Plan, Ranking, Request};
 use crate::program::Program;
-use crate::region::{AXES, by_axis};
+use crate::region::{AXES, Axis, by_axis};
 use crate::schedule::{Schedule, schedule};
 use crate::vector::lower;
-use crate::{arithmetic, flow, plan};
+use crate::{arithmetic, flow, orientation, plan};
 
 /// No machine has this many points of memory, and offsets in a larger grid would overflow.
 const MAX_POINTS: f64 = (1u64 << 50) as f64;
@@ -27,6 +27,8 @@ pub struct Options {
     /// The host's when the code will run, so that the bits do not depend on the machine description.
     pub fma: bool,
     pub request: Request,
+    /// For tests: the axis to store contiguously, in place of the one that suits the sizes.
+    pub contiguous: Option<Axis>,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +72,9 @@ pub fn compile_checked(
     // Nothing after this may change a point's operations: that is why every plan gives the same bits.
     let program = arithmetic::fix(program, arithmetic::Mode { strict: options.strict, fma: options.fma });
     verify_after("fixing the arithmetic", || program.verify());
+    let contiguous = options.contiguous.unwrap_or_else(|| orientation::best_axis(&program));
+    let program = orientation::make_contiguous(program, contiguous);
+    verify_after("choosing the contiguous axis", || program.verify());
     let (flow, segments) = flow::cut(&program);
     let schedules = schedule(&segments, machine);
     let request = &options.request;
@@ -121,6 +126,13 @@ impl Compiled {
     /// The threads that the busiest segment has work for.
     pub fn workers(&self) -> usize {
         self.segments.iter().map(|segment| segment.plan.workers).max().unwrap_or(1)
+    }
+
+    /// The order of the segments, and the sweeps of each.
+    pub fn schedule_text(&self) -> String {
+        let segments =
+            self.segments.iter().enumerate().map(|(index, own)| format!("\nsegment {index}: {}", own.schedule));
+        self.flow.to_string() + &segments.collect::<String>()
     }
 
     /// The plan, the schedule and each kernel's vector IR, segment by segment.

@@ -14,6 +14,7 @@ pub mod flow;
 pub mod layout;
 pub mod machine;
 pub mod model;
+mod orientation;
 pub mod plan;
 pub mod points;
 pub mod program;

@@ -12,7 +12,7 @@ use stencilc_compiler::plan::walk::Walk;
 use stencilc_compiler::plan::{Backend, Plan};
 use stencilc_compiler::program::{Offset, Offsets, Reduction};
 use stencilc_compiler::region::{AXES, Axis, Region, by_axis};
-use stencilc_compiler::schedule::{Kernel, Schedule, Sweep, SweepId, Work};
+use stencilc_compiler::schedule::{Kernel, Schedule, Sweep, SweepId};
 use stencilc_compiler::vector;
 use stencilc_compiler::{Compiled, Planned};
 
@@ -131,16 +131,15 @@ impl Loaded {
 
 /// Offsets that reach as far on each axis as any of a sweep's do.
 fn outermost_offsets(sweep: &Sweep, schedule: &Schedule) -> Vec<Offsets> {
-    let loads: Vec<Offsets> = match &sweep.work {
-        Work::Compute(kernel) => schedule.kernels[*kernel].body.loads().map(|(_, offsets)| offsets).collect(),
-        Work::Inject { value, .. } | Work::Sample(value) => value.formula.reads().map(|(_, offsets)| offsets).collect(),
-        Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } => Vec::new(),
-    };
+    let (loads, _) = schedule.loads_and_stores(sweep);
     let mut outermost = vec![Offsets::NONE];
     for axis in Axis::all() {
         for fixed in [false, true] {
             let along = || {
-                loads.iter().map(|offsets| offsets.0[axis]).filter(|offset| matches!(offset, Offset::At(_)) == fixed)
+                loads
+                    .iter()
+                    .map(|(_, offsets)| offsets.0[axis])
+                    .filter(|offset| matches!(offset, Offset::At(_)) == fixed)
             };
             let only = |offset| Offsets(by_axis(|other| if other == axis { offset } else { Offset::By(0) }));
             outermost.extend([along().min(), along().max()].into_iter().flatten().map(only));

@@ -40,9 +40,9 @@ impl Check {
 #[derive(Args)]
 #[command(after_help = "Example:\n  stencilc emit heat.stencil --stage asm --simd 256 --unroll 1x2x1")]
 pub struct Emit {
-    /// The vector IR, Cranelift's IR, or the machine code
+    /// The checked program, its sweeps, the vector IR, Cranelift's IR, or the machine code
     #[arg(long, default_value = "ir")]
-    #[arg(value_parser = choice(&[("ir", Stage::Ir), ("clif", Stage::Clif), ("asm", Stage::Asm)]))]
+    #[arg(value_parser = choice(&[("program", Stage::Program), ("schedule", Stage::Schedule), ("ir", Stage::Ir), ("clif", Stage::Clif), ("asm", Stage::Asm)]))]
     stage: Stage,
     /// Print one JSON object, with the listing as its `text`
     #[arg(long)]

@@ -110,6 +110,13 @@ fn check_is_silent_on_a_good_program() {
 #[test]
 fn emit_prints_each_stage() {
     let folder = Folder::with(SHOT);
+    let program = folder.stdout("emit p.stencil --stage program");
+    assert!(
+        ["field u[", "expressions:", "step:\n  s0: ", "record "].iter().all(|part| program.contains(part)),
+        "{program}"
+    );
+    let schedule = folder.stdout("emit p.stencil --stage schedule");
+    assert!(schedule.starts_with("steps, in time blocks: segment 0") && schedule.contains("inject on"), "{schedule}");
     assert!(folder.stdout("emit p.stencil --stage ir").contains("kernel u"));
     assert!(folder.stdout("emit p.stencil --stage clif").contains("function"));
     assert!(folder.stdout("emit p.stencil --stage asm --machine snb").contains("vaddps"));

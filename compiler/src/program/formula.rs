@@ -69,6 +69,10 @@ impl Formula {
         formula
     }
 
+    pub(super) fn steps(&self) -> &[(Node, usize)] {
+        &self.steps
+    }
+
     pub fn result_count(&self) -> usize {
         self.results.len()
     }

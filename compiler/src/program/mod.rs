@@ -8,6 +8,7 @@ mod op;
 mod real;
 mod reduction;
 mod statement;
+mod text;
 mod verify;
 mod whole;
 

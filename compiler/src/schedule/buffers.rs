@@ -135,7 +135,7 @@ impl<'a> Assigner<'a> {
         let mut reads: Vec<_> = formula.reads().map(held).collect();
         reads.sort_unstable();
         let value = PointValue { statement: self.segment.statements[operation], set, formula, reads };
-        let mut placed: Vec<_> = loads.iter().map(|(content, offsets)| (self.slot_of[content], *offsets)).collect();
+        let mut placed: Vec<_> = value.loads().collect();
         let Some(&Output { content, rest: Rest::Kept(base), .. }) = output else {
             return self.push(Work::Sample(value), within, every, &placed, &[]);
         };

@@ -121,14 +121,16 @@ impl<'a> BodyBuilder<'a> {
     }
 }
 
-/// Drops the axes that the field lacks, and takes a fixed ghost cell straight from the point that it copies.
+/// Drops the axes along which the field cannot vary, and takes a fixed ghost cell straight from the point that it copies.
 pub fn field_offsets(segment: &Segment, version: Version, mut at: Offsets) -> Offsets {
     let field = &segment.fields[segment.field_of(version)];
     for axis in Axis::all() {
-        if !field.axes()[axis] {
+        let (boundary, size) = (field.boundary[axis], segment.grid.size[axis]);
+        let is_all_one_point = size == 1 && [-1, 1].map(|index| boundary.at(index, 1)) == [Some(Beyond::Point(0)); 2];
+        if !field.axes()[axis] || is_all_one_point {
             at.0[axis] = Offset::By(0);
         } else if let Offset::At(fixed) = at.0[axis]
-            && let Some(Beyond::Point(source)) = field.boundary[axis].at(fixed, segment.grid.size[axis])
+            && let Some(Beyond::Point(source)) = boundary.at(fixed, size)
         {
             at.0[axis] = Offset::At(source);
         }

@@ -18,6 +18,7 @@ mod stages;
 mod stored;
 mod sweeps;
 mod text;
+mod verify;
 
 pub use access::Access;
 pub use body::{Body, Scalar};
@@ -26,6 +27,7 @@ pub use ghosts::Ghosts;
 pub use handles::{Slot, SweepId};
 pub use sweeps::{Buffer, Kernel, PointValue, Schedule, Sweep, Work};
 
+use crate::breach::verify_after;
 use crate::flow::Segment;
 use crate::machine::Machine;
 
@@ -42,5 +44,6 @@ pub fn schedule(segments: &[Segment], machine: &Machine) -> Vec<Schedule> {
     let staged: Vec<_> = segments.iter().map(stage).collect();
     // Follows the stages of all segments, because only their loads show how deep the ghosts must be.
     let classes = classes::classify(&staged, &families);
-    staged.into_iter().map(|staged| buffers::assign(staged, &classes)).collect()
+    let schedules = staged.into_iter().map(|staged| buffers::assign(staged, &classes));
+    schedules.inspect(|schedule| verify_after("scheduling", || schedule.verify())).collect()
 }

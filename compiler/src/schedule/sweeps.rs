@@ -7,7 +7,7 @@ use super::body::Body;
 use super::ghosts::Ghosts;
 use super::handles::{Slot, SweepId};
 use crate::flow::Passes;
-use crate::program::{Formula, Version};
+use crate::program::{Formula, Offsets, Version};
 use crate::region::{AXES, Point, Region};
 
 #[derive(Clone, Debug)]
@@ -91,6 +91,17 @@ pub struct PointValue {
     pub reads: Vec<(Version, Slot)>,
 }
 
+impl PointValue {
+    #[inline]
+    pub fn slot_of(&self, version: Version) -> Slot {
+        self.reads[self.reads.partition_point(|&(other, _)| other < version)].1
+    }
+
+    pub fn loads(&self) -> impl Iterator<Item = (Slot, Offsets)> {
+        self.formula.reads().map(|(version, offsets)| (self.slot_of(version), offsets))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Kernel {
     /// What it computes, in the program's words.
@@ -110,5 +121,18 @@ impl Schedule {
     /// The points of the grid that stand for a region when it is tiled: an edge point owns those beyond it.
     pub fn owners(&self, region: &Region) -> Region {
         access::owners(region, &self.grid)
+    }
+
+    /// What a sweep reads for one point, and what it writes there.
+    pub fn loads_and_stores(&self, sweep: &Sweep) -> (Vec<(Slot, Offsets)>, Vec<Slot>) {
+        match &sweep.work {
+            Work::Compute(kernel) => {
+                (self.kernels[*kernel].body.loads().collect(), self.kernels[*kernel].body.stores().collect())
+            }
+            Work::Copy { from, to } | Work::Keep { from, to, .. } => (vec![(*from, Offsets::NONE)], vec![*to]),
+            Work::Clear { to } => (Vec::new(), vec![*to]),
+            Work::Inject { to, value } => (value.loads().chain([(*to, Offsets::NONE)]).collect(), vec![*to]),
+            Work::Sample(value) => (value.loads().collect(), Vec::new()),
+        }
     }
 }

@@ -130,7 +130,8 @@ impl Timed {
     fn new(stencil: &Stencil, size: [u64; 3], trial: Trial, least_steps: u64, machine: &Machine) -> Option<Timed> {
         let steps = least_steps.next_multiple_of(trial.time_block);
         let overrides = Overrides { size: Some(size.to_vec()), steps: Some(steps), ..Overrides::default() };
-        let options = Options { overrides, strict: false, fma: host::isa().has_fma(), request: trial.request(machine) };
+        let options =
+            Options { overrides, fma: host::isa().has_fma(), request: trial.request(machine), ..Options::default() };
         let compiled = compile(&format!("grid z = 9, y = 9, x = 9  {}", stencil.source), &options, machine).ok()?;
         let demands =
             Model::new(&compiled.program, &compiled.main().schedule, machine, 1).demands(&compiled.main().plan);

@@ -84,7 +84,7 @@ impl<T: Real> Batch<T> {
 
     /// # Safety
     /// The corners are in a part of the context's piece whose turn it is.
-    unsafe fn evaluate(&mut self, context: &Context, PointValue { formula, reads, .. }: &PointValue) {
+    unsafe fn evaluate(&mut self, context: &Context, value @ PointValue { formula, .. }: &PointValue) {
         self.values.clear();
         for corners in self.corners.chunks(formula.batch()) {
             self.values.extend(formula.evaluate(&mut self.registers, corners.len(), |leaf, out: &mut [T]| {
@@ -97,7 +97,7 @@ impl<T: Real> Batch<T> {
                     Leaf::PointIndex => each.for_each(|(out, corner)| *out = T::round_from(corner.point as f64)),
                     _ => {
                         let (version, offsets) = formula.read(leaf).expect("no other leaf stands in a step");
-                        let slot = reads[reads.partition_point(|&(other, _)| other < version)].1;
+                        let slot = value.slot_of(version);
                         for (out, corner) in each {
                             // SAFETY: `check_bounds` covers the piece with these offsets, and the walk their turn.
                             *out = unsafe { context.layer::<T>(slot, corner.point).at(offsets.from(corner.at)).read() };

@@ -1,0 +1,94 @@
+//! Checks what the planner, the back ends and the runtime rely on in a schedule:
+//!
+//! - Renaming permutes the slots, each within its class.
+//! - A sweep reads only slots that hold something, within the margin and the ghost cells, and never writes a constant.
+//! - Its accesses name every slot that it touches.
+//! - It reads no point that it writes, except the one being computed.
+//! - In a body, operands come before their users.
+
+use cranelift_entity::SecondaryMap;
+
+use super::access::Access;
+use super::body::{Body, Scalar};
+use super::classes::BARE;
+use super::ghosts::overhang;
+use super::handles::Slot;
+use super::sweeps::{Schedule, Sweep};
+use crate::breach::{Verdict, ensure};
+use crate::program::Offsets;
+use crate::region::{Axis, Point};
+
+impl Schedule {
+    pub fn verify(&self) -> Verdict {
+        for kernel in &self.kernels {
+            self.verify_body(&kernel.body).map_err(|breach| format!("kernel {}: {breach}", kernel.label))?;
+        }
+        let mut is_filled = SecondaryMap::<Slot, bool>::new();
+        self.buffers.iter().for_each(|(slot, buffer)| is_filled[slot] = buffer.live);
+        for (id, sweep) in self.sweeps.iter() {
+            self.verify_sweep(sweep, &mut is_filled).map_err(|breach| format!("{id}: {breach}"))?;
+        }
+        ensure!(self.renamed.len() == self.buffers.len(), "not every slot is renamed");
+        let mut is_taken = SecondaryMap::<Slot, bool>::new();
+        for (slot, &from) in self.renamed.iter() {
+            let (new, old) = (&self.buffers[slot], &self.buffers[from]);
+            ensure!(!std::mem::replace(&mut is_taken[from], true), "{from} becomes two slots");
+            ensure!((new.ghosts, new.axes) == (old.ghosts, old.axes), "{from} becomes {slot}, of another class");
+            ensure!(!new.outlives || is_filled[from], "{slot} ends up empty");
+            ensure!(!new.is_constant || !new.outlives || from == slot, "the constant {slot} moves");
+        }
+        Ok(())
+    }
+
+    fn verify_body(&self, body: &Body) -> Verdict {
+        for (index, step) in (0..).zip(&body.steps) {
+            let operands = match step {
+                Scalar::Apply(op, operands) => &operands[..op.arity()],
+                Scalar::Store { value, .. } | Scalar::Reduce { value, .. } => std::slice::from_ref(value),
+                &Scalar::Uniform(uniform) => {
+                    ensure!((uniform as usize) < self.uniforms.result_count(), "there is no uniform {uniform}");
+                    &[]
+                }
+                Scalar::Constant(_) | Scalar::Coordinate { .. } | Scalar::Load { .. } => &[],
+            };
+            let has_value = |&operand: &u32| {
+                operand < index && !matches!(body.steps[operand as usize], Scalar::Store { .. } | Scalar::Reduce { .. })
+            };
+            ensure!(operands.iter().all(has_value), "step {index} uses what has no value yet");
+        }
+        Ok(())
+    }
+
+    fn verify_sweep(&self, sweep: &Sweep, is_filled: &mut SecondaryMap<Slot, bool>) -> Verdict {
+        let within = |beyond: Point, limit: Point| Axis::all().all(|axis| beyond[axis] <= limit[axis]);
+        let access = |slot, writes| sweep.accesses.iter().find(|access| (access.slot, access.writes) == (slot, writes));
+        ensure!(
+            !sweep.region.is_empty() && within(overhang(&sweep.region, &self.grid), self.margin),
+            "it runs on {}",
+            sweep.region
+        );
+        let (loads, stores) = self.loads_and_stores(sweep);
+        for (slot, offsets) in loads {
+            let (buffer, beyond) = (&self.buffers[slot], overhang(&offsets.reach(&sweep.region), &self.grid));
+            let ghosts = &self.ghosts[buffer.ghosts];
+            ensure!(is_filled[slot] && buffer.is_used, "it reads {slot}, which holds nothing");
+            ensure!(within(beyond, self.margin), "it reads {slot} beyond the margin");
+            let has_ghosts = |axis: Axis| !buffer.axes[axis] || beyond[axis] <= ghosts.depth[axis];
+            ensure!(buffer.ghosts == BARE || Axis::all().all(has_ghosts), "it reads {slot} beyond its ghosts");
+            let touched = Access::read(slot, offsets, &sweep.region, &self.grid, ghosts).touched;
+            ensure!(access(slot, false).is_some_and(|own| own.touched.contains(&touched)), "no access covers {slot}");
+            let is_apart = touched.intersect(&self.owners(&sweep.region)).is_empty();
+            ensure!(
+                offsets == Offsets::NONE || is_apart || !stores.contains(&slot),
+                "it overwrites neighbours in {slot}"
+            );
+        }
+        for slot in stores {
+            let buffer = &self.buffers[slot];
+            ensure!(access(slot, true).is_some() && buffer.changes && buffer.is_used, "no access covers {slot}");
+            ensure!(!(buffer.is_constant && buffer.live), "it writes the constant {slot}");
+            is_filled[slot] = true;
+        }
+        Ok(())
+    }
+}
