@@ -6,6 +6,7 @@ use std::sync::Arc;
 use stencilc_compiler::check;
 use stencilc_compiler::program::{self, Dimension, FieldId};
 
+use crate::ranks::{Ranks, Sharing};
 use crate::{Error, Machine, Options, Precision, Result, Source};
 
 /// A program without errors, under its [`Options`]. Cloning one is cheap.
@@ -15,6 +16,7 @@ use crate::{Error, Machine, Options, Precision, Result, Source};
 pub struct Checked {
     text: Arc<(Source, check::Checked)>,
     pub(crate) options: Options,
+    pub(crate) sharing: Sharing,
 }
 
 /// What a name stands for.
@@ -45,8 +47,8 @@ impl Checked {
     pub(crate) fn new(source: Source, options: Options) -> Result<Checked> {
         options.validate()?;
         match check::check(source.text(), &options.overrides()) {
-            Ok(checked) => Ok(Checked { text: Arc::new((source, checked)), options }),
-            Err(diagnostics) => Err(Error::diagnosed(&diagnostics, &source)),
+            Ok(checked) => Ok(Checked { text: Arc::new((source, checked)), options, sharing: Sharing::default() }),
+            Err(diagnostics) => Err(source.refusal(&diagnostics)),
         }
     }
 
@@ -57,7 +59,7 @@ impl Checked {
 
     /// The warnings as the command line prints them, with or without ANSI colours. Empty if there are none.
     pub fn warnings(&self, colour: bool) -> String {
-        crate::error::render(&self.text.1.warnings, self.source(), colour)
+        self.source().render(&self.text.1.warnings, colour)
     }
 
     /// The type of every field's values.
@@ -112,6 +114,24 @@ impl Checked {
     pub fn on(mut self, machine: Machine) -> Checked {
         self.options.machine = Some(machine);
         self
+    }
+
+    /// The same program, as one of these ranks runs it.
+    #[cfg(feature = "cli")]
+    pub(crate) fn shared(self, sharing: Sharing) -> Result<Checked> {
+        sharing.validate().map(|()| Checked { sharing, ..self })
+    }
+
+    pub(crate) fn ranks(&self) -> Option<&Ranks> {
+        self.sharing.ranks.as_deref()
+    }
+
+    /// As [`Ranks::agree`], where there may be only one process.
+    pub(crate) fn agree<T>(&self, own: Result<T>) -> Result<T> {
+        match self.ranks() {
+            Some(ranks) => ranks.agree(own),
+            None => own,
+        }
     }
 
     pub(crate) fn program(&self) -> &program::Program {

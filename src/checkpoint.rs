@@ -6,13 +6,14 @@ use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use stencilc_compiler::program::{Declared, Real};
-use stencilc_runtime::files::atomic::Survives;
-use stencilc_runtime::files::npz;
-use stencilc_runtime::files::slabs::Slabs;
+use stencilc_files::atomic::Survives;
+use stencilc_files::npy::BUFFER_BYTES;
+use stencilc_files::npz;
+use stencilc_files::slabs::Slabs;
 
 use crate::identity::{first_difference, identity};
-use crate::inputs::{Extent, READ_BUFFER_BYTES, check_shape, positions, rows_of, zeros};
 use crate::ranks::Ranks;
+use crate::shapes::{Extent, check_shape, positions, rows_of, zeros};
 use crate::{Checked, Error, Kind, Program, Result, Simulation};
 
 const VERSION: u64 = 1;
@@ -108,7 +109,7 @@ pub(crate) struct Checkpoint {
 impl Checkpoint {
     pub fn open(path: &Path) -> Result<Checkpoint> {
         let open = || {
-            let mut archive = npz::Reader::new(BufReader::with_capacity(READ_BUFFER_BYTES, File::open(path)?))?;
+            let mut archive = npz::Reader::new(BufReader::with_capacity(BUFFER_BYTES, File::open(path)?))?;
             if !archive.has(FORMAT) {
                 return Err(io::Error::other("it is not a stencilc checkpoint"));
             }

@@ -3,10 +3,6 @@
 use std::fmt;
 use std::path::Path;
 
-use stencilc_compiler::diagnostic::{self, Diagnostic};
-
-use crate::Source;
-
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -66,14 +62,10 @@ impl Error {
         Error::new(ErrorKind::File, format!("cannot {action} {}: {cause}", path.display()))
     }
 
-    pub(crate) fn diagnosed(diagnostics: &[Diagnostic], source: &Source) -> Error {
-        let render = |colour| render(diagnostics, source, colour);
+    /// `render` gives the report, with or without colours.
+    pub(crate) fn diagnosed(render: impl Fn(bool) -> String) -> Error {
         Error { kind: ErrorKind::Program, message: render(false), coloured: Some(render(true)) }
     }
-}
-
-pub(crate) fn render(diagnostics: &[Diagnostic], source: &Source, colour: bool) -> String {
-    diagnostic::render(diagnostics, source.name(), source.text(), colour).trim_end().to_owned()
 }
 
 impl fmt::Display for Error {

@@ -1,19 +1,20 @@
 //! What a simulation starts from, in place of its program's start values.
 
 use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use ndarray::{Array2, ArrayD, ArrayView, ArrayViewD, ArrayViewMutD};
-use stencilc_compiler::program::{Declared, Dimension, FieldId, Real};
-use stencilc_compiler::region::AXES;
-use stencilc_runtime::files::npy::Header;
+use ndarray::{ArrayView, ArrayViewMutD};
+use stencilc_compiler::program::{Declared, Real};
+use stencilc_files::npy::{BUFFER_BYTES, Header};
 
 use crate::checkpoint::Checkpoint;
-use crate::options::sealed::AnyView;
+use crate::element::sealed::AnyView;
+use crate::identity::identity;
+use crate::ranks::Ranks;
+use crate::shapes::{check_shape, positions, zeros};
 use crate::{Checked, Element, Error, Kind, Program, Result, Simulation};
-
-pub(crate) const READ_BUFFER_BYTES: usize = 1 << 18;
 
 /// Fields and point sets to load, and the step to start at; or a checkpoint to go on from.
 ///
@@ -139,7 +140,7 @@ impl Array<'_> {
                 if std::mem::replace(consumed, true) {
                     file.seek(SeekFrom::Start(header.bytes)).map_err(|cause| Error::file("reread", path, cause))?;
                 }
-                let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, file);
+                let mut reader = BufReader::with_capacity(BUFFER_BYTES, file);
                 header.read_box(&mut reader, out, origin).map_err(|cause| Error::file("load", path, cause))?;
             }
         }
@@ -176,62 +177,34 @@ impl Checked {
         }
         Ok(())
     }
+}
 
-    pub(crate) fn points_shape(&self) -> Vec<Extent<'_>> {
-        vec![("points", None), ("axes", Some(self.program().grid.names.len()))]
+impl Program {
+    /// Allocates the fields, and gives them the program's start values.
+    pub fn start(&self) -> Result<Simulation> {
+        self.start_with(Inputs::new())
     }
 
-    /// `loaded_count` gives the size of each point set that is not the program's own.
-    pub(crate) fn field_shape(&self, field: FieldId, loaded_count: impl Fn(usize) -> Option<usize>) -> Vec<Extent<'_>> {
-        let program = self.program();
-        let size = |dimension| match dimension {
-            Dimension::Axis(axis) => Some(program.grid.size[axis] as usize),
-            Dimension::Time => None,
-            Dimension::Points(set) => loaded_count(set).or(Some(program.point_sets[set].positions.len())),
-        };
-        program.fields[field].dimensions.iter().map(|&d| (self.dimension_name(d), size(d))).collect()
+    /// As [`Program::start`], with `inputs` in place of some start values.
+    pub fn start_with(&self, mut inputs: Inputs<'_>) -> Result<Simulation> {
+        let Some(ranks) = self.checked().ranks() else { return inputs.start(self) };
+        ranks.check_memory(self.compiled())?;
+        let sim = ranks.agree(inputs.start(self))?;
+        check_alike(ranks, &sim).map(|()| sim)
     }
 }
 
-/// The name of an array's axis, and its size unless any will do.
-pub(crate) type Extent<'a> = (&'a str, Option<usize>);
-
-pub(crate) fn check_shape(name: &str, found: &[usize], expected: &[Extent]) -> Result<(), String> {
-    let fits = |found: &[usize]| {
-        found.len() == expected.len() && found.iter().zip(expected).all(|(&n, (_, size))| size.is_none_or(|s| s == n))
-    };
-    if fits(found) {
-        return Ok(());
+/// Ranks that differ in these would wait for messages that never come.
+fn check_alike(ranks: &Ranks, sim: &Simulation) -> Result<()> {
+    let (mut hasher, checked) = (DefaultHasher::new(), sim.checked());
+    let plan = &sim.program().compiled().main().plan;
+    (identity(checked), plan.to_string(), plan.rank_grid).hash(&mut hasher);
+    (sim.step(), sim.steps_left(), &sim.time_rows).hash(&mut hasher);
+    let positions = (0..checked.program().point_sets.len()).flat_map(|set| sim.state.points(set));
+    positions.for_each(|position| position.map(f64::to_bits).hash(&mut hasher));
+    let all = ranks.cluster.gather(&[hasher.finish()]);
+    match all.iter().position(|&hash| hash != all[0]) {
+        Some(rank) => Err(Error::run(format!("rank {rank} has other flags or input files than rank 0"))),
+        None => Ok(()),
     }
-    let tuple = |items: Vec<String>| format!("({}{})", items.join(", "), if items.len() == 1 { "," } else { "" });
-    let reversed: Vec<usize> = found.iter().rev().copied().collect();
-    Err(format!(
-        "its shape is {}, but `{name}` has the shape {}, over {}{}",
-        tuple(found.iter().map(usize::to_string).collect()),
-        tuple(expected.iter().map(|(_, size)| size.map_or("any".to_owned(), |n| n.to_string())).collect()),
-        expected.iter().map(|(axis, _)| *axis).collect::<Vec<_>>().join(", "),
-        if fits(&reversed) { "; its transpose would fit" } else { "" },
-    ))
-}
-
-/// An array whose shape comes from a file, and so may be too large.
-pub(crate) fn zeros(shape: &[usize]) -> Result<ArrayD<f64>> {
-    let (mut values, count) = (Vec::new(), shape.iter().product());
-    values.try_reserve_exact(count).map_err(|_| Error::run(format!("there is no memory for {count} numbers")))?;
-    values.resize(count, 0.0);
-    Ok(ArrayD::from_shape_vec(shape, values).expect("the count is the shape's"))
-}
-
-/// From one row a point, with the declared axes only.
-pub(crate) fn positions(rows: ArrayViewD<f64>) -> Vec<[f64; AXES]> {
-    let first = AXES - rows.shape()[1];
-    rows.rows()
-        .into_iter()
-        .map(|row| std::array::from_fn(|axis| if axis < first { 0.0 } else { row[axis - first] }))
-        .collect()
-}
-
-/// The inverse of [`positions`].
-pub(crate) fn rows_of(positions: &[[f64; AXES]], axes: usize) -> Array2<f64> {
-    Array2::from_shape_fn((positions.len(), axes), |(point, axis)| positions[point][AXES - axes + axis])
 }

@@ -53,6 +53,7 @@ mod checkpoint;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod element;
 mod error;
 mod explain;
 mod identity;
@@ -66,6 +67,7 @@ mod ranks;
 mod report;
 mod save;
 mod settings;
+mod shapes;
 mod simulation;
 mod source;
 mod sweep;
@@ -73,13 +75,14 @@ mod tune;
 mod verify;
 
 pub use checked::{Checked, Kind};
+pub use element::{Element, Precision};
 pub use error::{Error, ErrorKind, Result};
 pub use explain::{ExplainOptions, Explanation};
 pub use inputs::Inputs;
 pub use machine::{Machine, TwoLevel};
 /// The version of `ndarray` whose views this crate takes and gives.
 pub use ndarray;
-pub use options::{Backend, Element, Options, Precision, Simd, Stores};
+pub use options::{Backend, Options, Simd, Stores};
 pub use plan::Plan;
 pub use program::{Program, Stage};
 pub use report::{Measured, Predicted, Report, Summary};

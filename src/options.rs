@@ -1,17 +1,15 @@
 //! What a caller may override in a program, or ask of its plan.
 
 use std::fmt;
-use std::sync::Arc;
 
 use serde::Serialize;
 use stencilc_compiler::check::Overrides;
-use stencilc_compiler::{plan, program};
+use stencilc_compiler::plan;
 use stencilc_runtime::host;
 
-use crate::ranks::Ranks;
-use crate::{Error, Machine, Result};
+use crate::{Error, Machine, Precision, Result};
 
-const MAX_THREADS: usize = 1024;
+pub(crate) const MAX_THREADS: usize = 1024;
 
 /// The flags of the command line. The default overrides nothing, and leaves the whole plan to the model.
 ///
@@ -65,10 +63,6 @@ pub struct Options {
     pub prefetch: Option<bool>,
     /// The machine to plan and predict for. The default is [`Machine::host`].
     pub machine: Option<Machine>,
-    /// The other processes of the run.
-    pub(crate) ranks: Option<Arc<Ranks>>,
-    /// The parts into which ranks cut each axis; one number is how many ranks get a part.
-    pub(crate) rank_grid: Option<Vec<u64>>,
 }
 
 impl Options {
@@ -83,16 +77,11 @@ impl Options {
     }
 
     pub(crate) fn thread_count(&self) -> usize {
-        let alone = || host::asked_threads().ok().flatten().unwrap_or_else(host::cores);
-        let cores = || self.ranks.as_ref().map_or_else(alone, |ranks| ranks.threads);
-        self.threads.unwrap_or_else(|| cores().min(MAX_THREADS))
+        let default = || host::asked_threads().ok().flatten().unwrap_or_else(host::cores);
+        self.threads.unwrap_or_else(|| default().min(MAX_THREADS))
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        let ranks = self.ranks.as_ref().map_or(1, |ranks| ranks.cluster.size());
-        if let Some(asked) = self.ranks_at_work().filter(|&asked| asked > ranks) {
-            return Err(Error::argument(format!("`--ranks` asks for {asked} ranks, but there are {ranks}")));
-        }
         match self.threads {
             Some(0) => Err(Error::argument("a run needs at least 1 thread")),
             Some(n) if n > MAX_THREADS => Err(Error::argument(format!("{n} threads are more than the limit of 1,024"))),
@@ -101,9 +90,9 @@ impl Options {
         }
     }
 
-    /// For code that is only modelled, until its `host` is set.
+    /// For one process, and for code that is only modelled until its `host` is set.
     pub(crate) fn request(&self) -> plan::Request {
-        let request = plan::Request {
+        plan::Request {
             threads: self.thread_count(),
             backend: self.backend.map(|backend| match backend {
                 Backend::Native => plan::Backend::Native,
@@ -125,71 +114,7 @@ impl Options {
             streaming: self.stores.map(|stores| stores == Stores::Streaming),
             shuffles: self.shuffles,
             prefetch: self.prefetch,
-            rank_grid: self.rank_grid.clone().filter(|parts| parts.len() > 1),
             ..plan::Request::default()
-        };
-        match &self.ranks {
-            Some(ranks) => ranks.request(self.ranks_at_work(), request),
-            None => request,
-        }
-    }
-
-    fn ranks_at_work(&self) -> Option<usize> {
-        if let [count] = self.rank_grid.as_deref()? { Some(*count as usize) } else { None }
-    }
-}
-
-/// The type of every field's values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Precision {
-    /// `f32`.
-    F32,
-    /// `f64`.
-    F64,
-}
-
-impl Precision {
-    pub(crate) fn of(inner: program::Precision) -> Precision {
-        match inner {
-            program::Precision::F32 => Precision::F32,
-            program::Precision::F64 => Precision::F64,
-        }
-    }
-
-    pub(crate) fn inner(self) -> program::Precision {
-        with_element!(self, T => <T as program::Real>::PRECISION)
-    }
-}
-
-/// `f32` or `f64`.
-pub trait Element: sealed::Sealed {}
-
-impl Element for f32 {}
-impl Element for f64 {}
-
-pub(crate) mod sealed {
-    use ndarray::ArrayViewD;
-
-    pub enum AnyView<'a> {
-        F32(ArrayViewD<'a, f32>),
-        F64(ArrayViewD<'a, f64>),
-    }
-
-    pub trait Sealed: stencilc_compiler::program::Real {
-        fn erase(view: ArrayViewD<'_, Self>) -> AnyView<'_>;
-    }
-
-    impl Sealed for f32 {
-        fn erase(view: ArrayViewD<'_, f32>) -> AnyView<'_> {
-            AnyView::F32(view)
-        }
-    }
-
-    impl Sealed for f64 {
-        fn erase(view: ArrayViewD<'_, f64>) -> AnyView<'_> {
-            AnyView::F64(view)
         }
     }
 }
@@ -243,4 +168,4 @@ macro_rules! display_as_serialized {
     )*};
 }
 
-display_as_serialized!(Precision, Backend, Stores);
+display_as_serialized!(Backend, Stores);

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use ndarray::ArrayViewD;
 use stencilc_compiler::program::{Dimension, FieldId, Real};
-use stencilc_runtime::files::atomic::{self, Survives};
-use stencilc_runtime::files::npy;
-use stencilc_runtime::files::slabs::Slabs;
+use stencilc_files::atomic::{self, Survives};
+use stencilc_files::npy;
+use stencilc_files::slabs::Slabs;
 use stencilc_runtime::spread::{self, Part};
 
 use crate::{Error, Result, Simulation};

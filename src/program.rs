@@ -8,7 +8,7 @@ use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Request;
 use stencilc_runtime::{Executable, host};
 
-use crate::{Checked, Error, Inputs, Machine, Plan, Predicted, Result, Simulation};
+use crate::{Checked, Error, Machine, Plan, Result};
 
 /// A compiled program. Clones share the code, which is freed with the last of them and of their simulations.
 #[derive(Clone)]
@@ -37,7 +37,7 @@ pub enum Stage {
 impl Checked {
     /// Plans and compiles the program for this CPU.
     pub fn compile(&self) -> Result<Program> {
-        self.compile_with(self.options.request())
+        self.compile_with(self.sharing.request(&self.options))
     }
 
     /// The text of a stage, for people to read: its form may change in any release.
@@ -84,7 +84,7 @@ impl Checked {
             contiguous: None,
         };
         stencilc_compiler::compile(self.source().text(), &options, &machine.0)
-            .map_err(|diagnostics| Error::diagnosed(&diagnostics, self.source()))
+            .map_err(|diagnostics| self.source().refusal(&diagnostics))
     }
 }
 
@@ -97,24 +97,6 @@ impl Program {
     /// How it will be run.
     pub fn plan(&self) -> Plan {
         Plan::new(&self.compiled().main().plan, &self.compiled().program)
-    }
-
-    /// What the model expects of a run of this many steps.
-    pub fn predict(&self, steps: u64) -> Predicted {
-        Predicted::new(self.compiled(), steps)
-    }
-
-    /// Allocates the fields, and gives them the program's start values.
-    pub fn start(&self) -> Result<Simulation> {
-        self.start_with(Inputs::new())
-    }
-
-    /// As [`Program::start`], with `inputs` in place of some start values.
-    pub fn start_with(&self, mut inputs: Inputs<'_>) -> Result<Simulation> {
-        let Some(ranks) = self.checked.ranks() else { return inputs.start(self) };
-        ranks.check_memory(self.compiled())?;
-        let sim = ranks.agree(inputs.start(self))?;
-        ranks.check_alike(&sim).map(|()| sim)
     }
 
     pub(crate) fn compiled(&self) -> &Compiled {

@@ -4,8 +4,6 @@
 
 #![cfg_attr(not(feature = "mpi"), allow(dead_code))]
 
-use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use stencilc_compiler::model::machine::Isa;
@@ -15,7 +13,8 @@ use stencilc_runtime::affinity::{self, Cpus};
 use stencilc_runtime::cluster::{Cluster, broadcast, first_failure};
 use stencilc_runtime::host;
 
-use crate::{Checked, Error, Machine, Result, Simulation};
+use crate::options::MAX_THREADS;
+use crate::{Error, Machine, Options, Result};
 
 /// Each x86 set includes those before it.
 const ISAS: [Isa; 5] = [Isa::Sse, Isa::Avx, Isa::Avx2, Isa::Avx512, Isa::Neon];
@@ -100,12 +99,6 @@ impl Ranks {
         Machine::from_toml(&self.text_of_first(|| Ok(affinity::on(&self.node_cpus, find)?.to_toml()))?)
     }
 
-    /// `at_work` limits the ranks that get a part.
-    pub fn request(&self, at_work: Option<usize>, request: Request) -> Request {
-        let ranks = at_work.map_or(self.cluster.size(), |ranks| ranks.min(self.cluster.size()));
-        Request { ranks, rank: self.cluster.rank(), ranks_per_node: self.most_per_node, ..request }
-    }
-
     /// Each rank's buffers could fit where those of a whole node do not.
     pub fn check_memory(&self, compiled @ Compiled { program, layout, .. }: &Compiled) -> Result<()> {
         let used = |own: &Planned| {
@@ -121,39 +114,47 @@ impl Ranks {
         let needed = self.neighbours.iter().map(|&rank| f64::from_bits(all[rank])).sum();
         self.agree(stencilc_runtime::check_shared(needed).map_err(Error::run))
     }
-
-    /// Ranks that differ in these would wait for messages that never come.
-    pub fn check_alike(&self, sim: &Simulation) -> Result<()> {
-        let (mut hasher, checked) = (DefaultHasher::new(), sim.checked());
-        let plan = &sim.program().compiled().main().plan;
-        (crate::identity::identity(checked), plan.to_string(), plan.rank_grid).hash(&mut hasher);
-        (sim.step(), sim.steps_left(), &sim.time_rows).hash(&mut hasher);
-        let positions = (0..checked.program().point_sets.len()).flat_map(|set| sim.state.points(set));
-        positions.for_each(|position| position.map(f64::to_bits).hash(&mut hasher));
-        let all = self.cluster.gather(&[hasher.finish()]);
-        match all.iter().position(|&hash| hash != all[0]) {
-            Some(rank) => Err(Error::run(format!("rank {rank} has other flags or input files than rank 0"))),
-            None => Ok(()),
-        }
-    }
 }
 
-impl fmt::Debug for Ranks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "rank {} of {}", self.cluster.rank(), self.cluster.size())
-    }
+/// Among whom a run is shared, and how.
+#[derive(Clone, Default)]
+pub(crate) struct Sharing {
+    /// None for a process on its own.
+    pub ranks: Option<Arc<Ranks>>,
+    /// The parts into which ranks cut each axis; one number is how many ranks get a part.
+    pub grid: Option<Vec<u64>>,
 }
 
-impl Checked {
-    pub(crate) fn ranks(&self) -> Option<&Ranks> {
-        self.options.ranks.as_deref()
+impl Sharing {
+    pub fn size(&self) -> usize {
+        self.ranks.as_ref().map_or(1, |ranks| ranks.cluster.size())
     }
 
-    /// As [`Ranks::agree`], where there may be only one process.
-    pub(crate) fn agree<T>(&self, own: Result<T>) -> Result<T> {
-        match self.ranks() {
-            Some(ranks) => ranks.agree(own),
-            None => own,
+    pub fn validate(&self) -> Result<()> {
+        match (self.at_work(), self.size()) {
+            (asked, size) if asked > size => {
+                Err(Error::argument(format!("`--ranks` asks for {asked} ranks, but there are {size}")))
+            }
+            _ => Ok(()),
         }
+    }
+
+    fn at_work(&self) -> usize {
+        if let Some(&[count]) = self.grid.as_deref() { count as usize } else { self.size() }
+    }
+
+    /// Of each process.
+    pub fn threads(&self, options: &Options) -> usize {
+        match (&self.ranks, options.threads) {
+            (Some(ranks), None) => ranks.threads.min(MAX_THREADS),
+            _ => options.thread_count(),
+        }
+    }
+
+    pub fn request(&self, options: &Options) -> Request {
+        let rank_grid = self.grid.clone().filter(|parts| parts.len() > 1);
+        let request = Request { threads: self.threads(options), rank_grid, ..options.request() };
+        let Some(ranks) = &self.ranks else { return request };
+        Request { ranks: self.at_work(), rank: ranks.cluster.rank(), ranks_per_node: ranks.most_per_node, ..request }
     }
 }

@@ -1,12 +1,13 @@
 //! What a run did, against what the model expected.
 
 use std::fmt;
+use std::ops::ControlFlow;
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde::{Serialize, Serializer};
 use stencilc_compiler::Compiled;
 
-use crate::{Outcome, Plan, Precision, Simulation};
+use crate::{Outcome, Plan, Precision, Program, Result, Simulation};
 
 /// The result of a run. It serializes as `stencilc run --json` prints it, and displays as `stencilc run` does.
 #[derive(Clone, Debug, Serialize)]
@@ -102,23 +103,43 @@ impl Predicted {
     }
 }
 
+impl Program {
+    /// What the model expects of a run of this many steps.
+    pub fn predict(&self, steps: u64) -> Predicted {
+        Predicted::new(self.compiled(), steps)
+    }
+}
+
 impl Simulation {
+    /// Does `steps` steps, or fewer if the program's `until` holds. A later call goes on from there, bit for bit.
+    pub fn run(&mut self, steps: u64) -> Result<Report> {
+        let outcome = self.advance(steps, |_| ControlFlow::Continue(()))?;
+        Ok(self.report(&outcome))
+    }
+
     /// The report of the steps in `outcome`, with the fields and records as they are now.
     pub fn report(&self, outcome: &Outcome) -> Report {
-        let (program, checked) = (self.program(), self.checked());
+        let checked = self.checked();
         let fields = checked.program().fields.iter().enumerate().filter(|&(id, _)| checked.time_axis(id).is_none());
-        let records = checked.program().records.iter().zip(self.state.records()).filter(|(r, _)| r.set.is_none());
         let summary = |field| {
             let found = self.state.summary(field);
             Summary { min: found.min, max: found.max, mean: found.mean, finite: found.finite }
         };
+        let fields = fields.map(|(id, field)| (field.name.clone(), summary(id))).collect();
+        Report { fields, ..self.report_without_fields(outcome) }
+    }
+
+    /// As [`Simulation::report`], with `fields` left empty, which saves a pass over them.
+    pub fn report_without_fields(&self, outcome: &Outcome) -> Report {
+        let (program, checked) = (self.program(), self.checked());
+        let records = checked.program().records.iter().zip(self.state.records()).filter(|(r, _)| r.set.is_none());
         Report {
             grid: checked.grid(),
             precision: checked.precision(),
             steps: outcome.steps,
             converged: checked.program().until.as_ref().map(|_| self.converged()),
-            ranks: checked.ranks().map_or(1, |ranks| ranks.cluster.size()),
-            threads: checked.options.thread_count(),
+            ranks: checked.sharing.size(),
+            threads: checked.sharing.threads(&checked.options),
             plan: program.plan(),
             predicted: program.predict(outcome.steps),
             measured: Measured {
@@ -126,7 +147,7 @@ impl Simulation {
                 mlups: mlups(program.compiled(), outcome.steps, outcome.seconds),
                 compile_seconds: program.compile_seconds,
             },
-            fields: fields.map(|(id, field)| (field.name.clone(), summary(id))).collect(),
+            fields: Vec::new(),
             records: records.map(|(record, values)| (record.name.clone(), values.last().copied())).collect(),
         }
     }

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use ndarray::{Array2, ArrayView2};
 use stencilc_compiler::program::{Dimension, Real};
-use stencilc_runtime::files::atomic::{self, Survives};
-use stencilc_runtime::files::slabs::Slabs;
-use stencilc_runtime::files::{csv, picture, vti};
+use stencilc_files::atomic::{self, Survives};
+use stencilc_files::slabs::Slabs;
+use stencilc_files::{csv, picture, vti};
 use stencilc_runtime::spread::Part;
 
 use crate::output::whole;

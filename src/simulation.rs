@@ -7,8 +7,8 @@ use ndarray::{Array2, ArrayD, ArrayViewD, ArrayViewMutD};
 use stencilc_compiler::program::FieldId;
 use stencilc_runtime::State;
 
-use crate::inputs::rows_of;
-use crate::{Checked, Element, Error, Kind, Precision, Program, Report, Result};
+use crate::shapes::rows_of;
+use crate::{Checked, Element, Error, Kind, Precision, Program, Result};
 
 /// The state of one run, made by [`Program::start`].
 ///
@@ -78,12 +78,6 @@ impl Simulation {
         if self.converged { 0 } else { self.end_step.saturating_sub(self.step()) }
     }
 
-    /// Does `steps` steps, or fewer if the program's `until` holds. A later call goes on from there, bit for bit.
-    pub fn run(&mut self, steps: u64) -> Result<Report> {
-        let outcome = self.advance(steps, |_| ControlFlow::Continue(()))?;
-        Ok(self.report(&outcome))
-    }
-
     /// As [`Simulation::run`], with an observer, and without the pass over the fields that a report costs.
     ///
     /// `observer` gets the steps done so far, and may cancel the rest. It is called on this thread between time
@@ -126,6 +120,13 @@ impl Simulation {
     pub fn field_mut<T: Element>(&mut self, name: &str) -> Result<ArrayViewMutD<'_, T>> {
         let field = self.stored_field::<T>(name)?;
         Ok(self.state.view_mut(field))
+    }
+
+    /// Says that no pointer into a field's views is in use any more. Runs need not then keep the field at its
+    /// address, which may save each of them a copy, until it is next viewed.
+    pub fn release(&mut self, name: &str) -> Result<()> {
+        let _field = self.checked().find(name, &[Kind::Field])?.1;
+        Ok(())
     }
 
     /// A copy of a field's values in C order.

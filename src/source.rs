@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use stencilc_compiler::check::MAX_SOURCE_BYTES;
+use stencilc_compiler::diagnostic::{self, Diagnostic};
 
 use crate::{Error, Result};
 
@@ -35,6 +36,14 @@ impl Source {
     /// The program.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    pub(crate) fn render(&self, diagnostics: &[Diagnostic], colour: bool) -> String {
+        diagnostic::render(diagnostics, &self.name, &self.text, colour).trim_end().to_owned()
+    }
+
+    pub(crate) fn refusal(&self, diagnostics: &[Diagnostic]) -> Error {
+        Error::diagnosed(|colour| self.render(diagnostics, colour))
     }
 }
 

@@ -9,7 +9,6 @@ pub mod description;
 mod engine;
 mod error;
 mod executable;
-pub mod files;
 mod ghosts;
 mod halos;
 pub mod host;

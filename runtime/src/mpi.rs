@@ -135,7 +135,7 @@ impl World {
                 && let Some(message) = receive_text(FAILED)
             {
                 (self.report)(&message);
-                crate::files::atomic::discard_unfinished();
+                stencilc_files::atomic::discard_unfinished();
                 world().abort(1);
             }
             if waited < awake { thread::yield_now() } else { thread::sleep((waited / 64).min(LONGEST_SLEEP)) }

@@ -42,19 +42,16 @@ pub struct ProgramFlags {
 
 impl ProgramFlags {
     /// Reads and checks the program under these flags and `options`.
-    pub fn check(&self, mut options: Options) -> Result<Checked> {
+    pub fn check(&self, options: Options) -> Result<Checked> {
+        self.check_text(Source::read(&self.file)?, options)
+    }
+
+    pub fn check_text(&self, source: Source, mut options: Options) -> Result<Checked> {
         options.size = self.size.clone().map(|size| size.0);
         options.steps = self.steps;
         options.precision = self.precision;
         options.defines = self.defines.clone();
         options.strict = self.strict;
-        let source = match &options.ranks {
-            Some(ranks) => {
-                let text = ranks.text_of_first(|| Ok(Source::read(&self.file)?.text().to_owned()))?;
-                Source::new(self.file.display().to_string(), text)
-            }
-            None => Source::read(&self.file)?,
-        };
         Ok(stencilc::check(source, &options)?)
     }
 }

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use clap::{Args, ValueHint};
 use serde::Serialize;
-use stencilc::{Backend, Checked, Inputs, Options, Outcome, Report, Simulation, Tuning};
-use stencilc_runtime::files::atomic;
+use stencilc::{Backend, Checked, Inputs, Options, Outcome, Report, Simulation, Source, Tuning};
+use stencilc_files::atomic;
 
 use super::console::{self, Failure, Result};
 use super::flags::{self, PlanFlags, ProgramFlags};
@@ -17,7 +17,7 @@ use super::signals::{self, Hold};
 use super::snapshots::at_step;
 use super::values::{self, Auto, Extents, NamedFile};
 use super::watch::{NanWatch, quoted};
-use crate::ranks::Ranks;
+use crate::ranks::{Ranks, Sharing};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -94,17 +94,16 @@ struct Json<'a> {
 
 impl Run {
     pub fn execute(self, ranks: Option<Arc<Ranks>>) -> Result {
-        let mut options = self.plan.options();
-        options.rank_grid = self.ranks.clone().and_then(|parts| Some(parts.0?.0));
+        let options = self.plan.options();
         if let Some(ranks) = &ranks {
             if options.backend == Some(Backend::Reference) {
                 console::warn("the interpreter runs on rank 0 alone");
-                options.rank_grid = None;
-                return if ranks.is_first() { self.run(options) } else { Ok(()) };
+                return if ranks.is_first() { self.run(options, Sharing::default()) } else { Ok(()) };
             }
             self.check_shared(ranks, &options)?;
         }
-        self.run(Options { ranks, ..options })
+        let grid = self.ranks.clone().and_then(|parts| Some(parts.0?.0));
+        self.run(options, Sharing { ranks, grid })
     }
 
     fn check_shared(&self, ranks: &Ranks, options: &Options) -> Result {
@@ -124,9 +123,12 @@ impl Run {
         Ok(())
     }
 
-    fn run(self, options: Options) -> Result {
+    fn run(self, options: Options, sharing: Sharing) -> Result {
         self.files.check_usage(&self.program.file)?;
-        let checked = self.program.check(options)?;
+        let read = || Ok(Source::read(&self.program.file)?.text().to_owned());
+        let text = sharing.ranks.as_ref().map_or_else(read, |ranks| ranks.text_of_first(read))?;
+        let source = Source::new(self.program.file.display().to_string(), text);
+        let checked = self.program.check_text(source, options)?.shared(sharing)?;
         if self.must_converge && checked.program().until.is_none() {
             return Err(Failure::Usage("--must-converge needs a program with an `until` below its step".into()));
         }

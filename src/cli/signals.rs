@@ -57,7 +57,7 @@ pub fn listen() -> Result {
 /// Whatever the other threads are in the middle of, it reaches no file.
 #[cfg(unix)]
 fn end(failure: Failure) -> ! {
-    stencilc_runtime::files::atomic::discard_unfinished();
+    stencilc_files::atomic::discard_unfinished();
     super::console::tell("");
     failure.print();
     signal_hook::low_level::exit(1)

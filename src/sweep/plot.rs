@@ -5,7 +5,7 @@ use std::path::Path;
 use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-use stencilc_runtime::files::atomic::{self, Survives};
+use stencilc_files::atomic::{self, Survives};
 
 use super::{Over, Point, Sweep};
 use crate::report::counted;

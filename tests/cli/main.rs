@@ -19,7 +19,7 @@ use std::sync::Once;
 
 use ndarray::{ArrayD, ArrayViewD};
 use serde_json::Value;
-use stencilc_runtime::files::npy;
+use stencilc_files::npy;
 use tempfile::TempDir;
 
 /// A source, receivers, a table over `t` and two records.

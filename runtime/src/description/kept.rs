@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use stencilc_compiler::model::machine::Machine;
+use stencilc_files::atomic::{self, Survives};
 
 use super::turns::Turn;
 use crate::calibrate::{Calibration, Quality};
-use crate::files::atomic::{self, Survives};
 
 /// Several calibrations' worth. Past it, the holder of the lock is taken to be stuck.
 const LOCK_WAIT: Duration = Duration::from_secs(15);

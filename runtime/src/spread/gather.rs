@@ -4,11 +4,11 @@ use std::io;
 
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
 use stencilc_compiler::program::Real;
+use stencilc_files::npy;
+use stencilc_files::slabs::Slabs;
 
 use super::part::{Bounds, Part, decode, encode, extent};
 use crate::cluster::{Cluster, Message};
-use crate::files::npy;
-use crate::files::slabs::Slabs;
 
 /// What rank 0 holds of another rank's values at a time, unless one row has more.
 const SLAB_ELEMENTS: usize = 1 << 19;

@@ -11,10 +11,10 @@ use std::path::Path;
 
 use ndarray::{Axis, s};
 use stencilc_compiler::program::Real;
+use stencilc_files::{atomic, npy};
 
 use super::part::{Bounds, Part};
 use crate::cluster::{Cluster, Message, broadcast, first_failure};
-use crate::files::{atomic, npy};
 
 /// A multiple of every system's page. In debug builds it is small, so that tests have several.
 const STRIPE_BYTES: usize = if cfg!(debug_assertions) { 1 << 16 } else { 1 << 22 };

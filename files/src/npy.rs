@@ -9,10 +9,12 @@ use npyz::{DType, WriteOptions, WriterBuilder};
 use py_literal::Value;
 use stencilc_compiler::program::{Precision, Real};
 
-use super::dtype::Dtype;
-use super::refusal::{invalid, not_real};
-use super::slabs;
+use crate::dtype::Dtype;
+use crate::refusal::{invalid, not_real};
+use crate::slabs;
 
+/// A good size for the buffer of a reader or a writer.
+pub const BUFFER_BYTES: usize = 1 << 18;
 /// Elements that are converted at a time.
 const CHUNK: usize = 1 << 13;
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -23,7 +25,7 @@ pub struct Header {
     pub shape: Vec<usize>,
     /// Where the data starts.
     pub bytes: u64,
-    pub(super) dtype: Dtype,
+    pub(crate) dtype: Dtype,
     fortran_order: bool,
 }
 

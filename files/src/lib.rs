@@ -1,4 +1,5 @@
 //! File formats. Each works on array views and streams, and knows nothing of programs.
+//! Internal to stencilc: the API is unstable.
 
 pub mod atomic;
 pub mod csv;

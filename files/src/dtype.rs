@@ -6,7 +6,7 @@ use std::io;
 use npyz::half::f16;
 use stencilc_compiler::program::{Precision, Real};
 
-use super::refusal::not_real;
+use crate::refusal::not_real;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {

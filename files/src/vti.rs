@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use stencilc_compiler::program::Real;
 
-use super::npy;
-use super::slabs::Slabs;
+use crate::npy;
+use crate::slabs::Slabs;
 
 /// `values` has at most three axes, and its last becomes VTK's x. `name` is an identifier, which needs no escapes.
 pub fn write<T: Real>(writer: &mut dyn Write, name: &str, values: impl Slabs<T>) -> io::Result<()> {

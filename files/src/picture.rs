@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use ndarray::{ArrayView1, s};
 use stencilc_compiler::program::Real;
 
-use super::slabs::{self, columns};
+use crate::slabs::{self, columns};
 
 /// The last palette entry, a green that neither colour map has, marks NaN and infinity.
 const NOT_FINITE: u8 = 255;

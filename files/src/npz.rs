@@ -8,11 +8,9 @@ use zip::result::ZipError;
 use zip::write::{SimpleFileOptions, StreamWriter};
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::npy::{self, Header};
-use super::refusal::invalid;
-use super::slabs::Slabs;
-
-const BUFFER_BYTES: usize = 1 << 18;
+use crate::npy::{self, BUFFER_BYTES, Header};
+use crate::refusal::invalid;
+use crate::slabs::Slabs;
 
 /// Reports the first failure and then discards. A dropped `ZipWriter` writes on, and prints to stderr if it cannot.
 struct Fuse<W> {

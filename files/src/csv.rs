@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use ndarray::{ArrayView1, ArrayView2};
 use stencilc_compiler::program::Real;
 
-use super::slabs::{Slabs, columns};
+use crate::slabs::{Slabs, columns};
 
 /// One line a row, with no header. An array of one axis is a column.
 pub fn write_matrix<T: Real>(writer: &mut dyn Write, values: impl Slabs<T>) -> io::Result<()> {

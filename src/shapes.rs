@@ -1,0 +1,67 @@
+//! The shapes that arrays must have outside a simulation, in files and in callers' memory.
+
+use ndarray::{Array2, ArrayD, ArrayViewD};
+use stencilc_compiler::program::{Dimension, FieldId};
+use stencilc_compiler::region::AXES;
+
+use crate::{Checked, Error, Result};
+
+impl Checked {
+    pub(crate) fn points_shape(&self) -> Vec<Extent<'_>> {
+        vec![("points", None), ("axes", Some(self.program().grid.names.len()))]
+    }
+
+    /// `loaded_count` gives the size of each point set that is not the program's own.
+    pub(crate) fn field_shape(&self, field: FieldId, loaded_count: impl Fn(usize) -> Option<usize>) -> Vec<Extent<'_>> {
+        let program = self.program();
+        let size = |dimension| match dimension {
+            Dimension::Axis(axis) => Some(program.grid.size[axis] as usize),
+            Dimension::Time => None,
+            Dimension::Points(set) => loaded_count(set).or(Some(program.point_sets[set].positions.len())),
+        };
+        program.fields[field].dimensions.iter().map(|&d| (self.dimension_name(d), size(d))).collect()
+    }
+}
+
+/// The name of an array's axis, and its size unless any will do.
+pub(crate) type Extent<'a> = (&'a str, Option<usize>);
+
+pub(crate) fn check_shape(name: &str, found: &[usize], expected: &[Extent]) -> Result<(), String> {
+    let fits = |found: &[usize]| {
+        found.len() == expected.len() && found.iter().zip(expected).all(|(&n, (_, size))| size.is_none_or(|s| s == n))
+    };
+    if fits(found) {
+        return Ok(());
+    }
+    let tuple = |items: Vec<String>| format!("({}{})", items.join(", "), if items.len() == 1 { "," } else { "" });
+    let reversed: Vec<usize> = found.iter().rev().copied().collect();
+    Err(format!(
+        "its shape is {}, but `{name}` has the shape {}, over {}{}",
+        tuple(found.iter().map(usize::to_string).collect()),
+        tuple(expected.iter().map(|(_, size)| size.map_or("any".to_owned(), |n| n.to_string())).collect()),
+        expected.iter().map(|(axis, _)| *axis).collect::<Vec<_>>().join(", "),
+        if fits(&reversed) { "; its transpose would fit" } else { "" },
+    ))
+}
+
+/// An array whose shape comes from a file, and so may be too large.
+pub(crate) fn zeros(shape: &[usize]) -> Result<ArrayD<f64>> {
+    let (mut values, count) = (Vec::new(), shape.iter().product());
+    values.try_reserve_exact(count).map_err(|_| Error::run(format!("there is no memory for {count} numbers")))?;
+    values.resize(count, 0.0);
+    Ok(ArrayD::from_shape_vec(shape, values).expect("the count is the shape's"))
+}
+
+/// From one row a point, with the declared axes only.
+pub(crate) fn positions(rows: ArrayViewD<f64>) -> Vec<[f64; AXES]> {
+    let first = AXES - rows.shape()[1];
+    rows.rows()
+        .into_iter()
+        .map(|row| std::array::from_fn(|axis| if axis < first { 0.0 } else { row[axis - first] }))
+        .collect()
+}
+
+/// The inverse of [`positions`].
+pub(crate) fn rows_of(positions: &[[f64; AXES]], axes: usize) -> Array2<f64> {
+    Array2::from_shape_fn((positions.len(), axes), |(point, axis)| positions[point][AXES - axes + axis])
+}
