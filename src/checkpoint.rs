@@ -60,7 +60,7 @@ impl Simulation {
 
     fn write_checkpoint(&self, path: &Path) -> Result<()> {
         with_element!(self.checked().precision(), T => {
-            let parts: Vec<_> = self.stored_fields().into_iter().map(|id| self.part(id, self.state.view::<T>(id))).collect();
+            let parts: Vec<_> = self.stored_fields().into_iter().map(|id| self.part(id, self.state.peek::<T>(id))).collect();
             self.write_file(path, Survives::PowerCut, &parts, |file, fields| self.write_state(file, fields))
         })
     }
@@ -166,12 +166,12 @@ impl Checkpoint {
     fn read_field<T: Real>(&mut self, sim: &mut Simulation, id: usize) -> io::Result<()> {
         let checked = sim.checked().clone();
         let (name, origin) = (&checked.program().fields[id].name, sim.state.origin(id));
-        let Some(ranks) = checked.ranks() else { return self.archive.array(name, sim.state.view_mut::<T>(id)) };
+        let Some(ranks) = checked.ranks() else { return self.archive.array(name, sim.state.peek_mut::<T>(id)) };
         // A checksum covers a whole array, so one rank reads all of each.
         if id % ranks.cluster.size() == ranks.cluster.rank() {
             self.archive.check(name)?;
         }
-        self.archive.array_box(name, sim.state.view_mut::<T>(id), &origin)
+        self.archive.array_box(name, sim.state.peek_mut::<T>(id), &origin)
     }
 
     pub fn start(&mut self, program: &Program) -> Result<Simulation> {

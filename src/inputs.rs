@@ -115,7 +115,7 @@ impl<'a> Inputs<'a> {
         let mut sim = Simulation::allocate(program, setup)?;
         for (field, array) in &mut fields {
             let origin = sim.state.origin(*field);
-            with_element!(checked.precision(), T => array.copy_to(sim.state.view_mut::<T>(*field), &origin))?;
+            with_element!(checked.precision(), T => array.copy_to(sim.state.peek_mut::<T>(*field), &origin))?;
         }
         sim.state.initialize(&fields.iter().map(|(field, _)| Declared::Field(*field)).collect::<Vec<_>>());
         Ok(sim)

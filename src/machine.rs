@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use stencilc_compiler::model::machine::Machine as Description;
+use stencilc_compiler::machine::Machine as Description;
 use stencilc_compiler::model::two_level;
 use stencilc_runtime::description;
 

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use stencilc_compiler::model::machine::Isa;
+use stencilc_compiler::machine::Isa;
 use stencilc_compiler::plan::Request;
 use stencilc_compiler::{Compiled, Planned};
 use stencilc_runtime::affinity::{self, Cpus};

@@ -117,7 +117,7 @@ impl Simulation {
                 samples => self.write(&output, whole(samples.mapv(T::round_from).view()), path),
             },
             _ if self.is_stored(output.index) => {
-                self.write(&output, self.part(output.index, self.state.view::<T>(output.index)), path)
+                self.write(&output, self.part(output.index, self.state.peek::<T>(output.index)), path)
             }
             _ => {
                 let table = self.checked().agree(self.tabulate::<T>(output.name, self.step()))?;

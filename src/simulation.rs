@@ -12,8 +12,8 @@ use crate::{Checked, Element, Error, Kind, Precision, Program, Result};
 
 /// The state of one run, made by [`Program::start`].
 ///
-/// Each field stays at one address for as long as the simulation lives, even if that is moved. It holds the field's
-/// present values whenever no call is running steps, and may be written between such calls.
+/// A field that has been viewed stays at that address until [`Simulation::release`], even if the simulation is moved.
+/// It holds the field's present values whenever no call is running steps, and may be written between such calls.
 pub struct Simulation {
     program: Program,
     pub(crate) state: State,
@@ -125,18 +125,19 @@ impl Simulation {
     /// Says that no pointer into a field's views is in use any more. Runs need not then keep the field at its
     /// address, which may save each of them a copy, until it is next viewed.
     pub fn release(&mut self, name: &str) -> Result<()> {
-        let _field = self.checked().find(name, &[Kind::Field])?.1;
+        self.state.take_back(self.checked().find(name, &[Kind::Field])?.1);
         Ok(())
     }
 
     /// A copy of a field's values in C order.
     pub fn to_vec<T: Element>(&self, name: &str) -> Result<Vec<T>> {
-        Ok(self.field::<T>(name)?.iter().copied().collect())
+        Ok(self.state.peek::<T>(self.stored_field::<T>(name)?).iter().copied().collect())
     }
 
     /// Sets all of a field's values from a slice in C order.
     pub fn copy_from<T: Element>(&mut self, name: &str, values: &[T]) -> Result<()> {
-        let mut field = self.field_mut::<T>(name)?;
+        let field = self.stored_field::<T>(name)?;
+        let mut field = self.state.peek_mut::<T>(field);
         if values.len() != field.len() {
             return Err(Error::argument(format!("`{name}` has {} values, not {}", field.len(), values.len())));
         }

@@ -2,7 +2,7 @@
 
 use memmap2::{MmapOptions, MmapRaw};
 use stencilc_compiler::layout::SLACK_BYTES;
-use stencilc_compiler::model::machine::LINE_BYTES;
+use stencilc_compiler::machine::LINE_BYTES;
 
 use crate::error::Error;
 use crate::host::{self, Room};

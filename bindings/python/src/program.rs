@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pythonize::pythonize;
 use stencilc::{Inputs, Kind, Options, Source};
 
-use crate::raised;
+use crate::errors::raised;
 use crate::simulation::Simulation;
 
 #[pyclass(frozen, module = "stencilc._native")]

@@ -1,91 +1,121 @@
-//! A simulation that Python threads share, and the arrays that look into it.
+//! Runs a simulation, and lends its fields to arrays.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::{RwLock, RwLockReadGuard, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use numpy::{IntoPyArray, PyArray, ToPyArray};
 use pyo3::prelude::*;
-use pythonize::pythonize;
 use stencilc::{Kind, Precision};
 
-use crate::{Error, raised};
+use crate::errors::raised;
+use crate::report::{LastReport, Report};
+use crate::shared::Shared;
 
 /// Taking the GIL can cost a switch interval, so a run does it no more often than this.
 const TICK: Duration = Duration::from_millis(50);
+/// After a run of so many steps, or over so few points, a look for NaN costs next to nothing.
+const LONG_RUN: u64 = 100;
+const FEW_POINTS: u64 = 4096;
 
-/// The lock is only ever tried: a wait could be for the caller's own run, or for a thread that needs the GIL.
-/// The simulation inside is never replaced, because arrays point into it.
 #[pyclass(frozen, module = "stencilc._native")]
-pub struct Simulation(RwLock<stencilc::Simulation>);
+pub struct Simulation {
+    shared: Shared,
+    is_small: bool,
+    last_report: Mutex<LastReport>,
+    /// Each field that has been lent, with a token that its arrays hold too.
+    lent: Mutex<HashMap<String, Arc<()>>>,
+}
 
-fn refused<Guard>(cause: TryLockError<Guard>) -> PyErr {
-    let message = match cause {
-        TryLockError::WouldBlock => "the simulation is in use by a call that has not returned, such as `run`",
-        TryLockError::Poisoned(_) => "the simulation was left unusable by an internal error",
-    };
-    Error::new_err((message, "run"))
+/// The base of an array that looks into a field.
+#[pyclass(frozen, module = "stencilc._native")]
+struct Loan {
+    _memory: Shared,
+    _token: Arc<()>,
+}
+
+/// These locks are held only for a moment, and never while waiting for the GIL.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Simulation {
     pub fn new(sim: stencilc::Simulation) -> Simulation {
-        Simulation(RwLock::new(sim))
+        let is_small = sim.program().checked().grid().iter().map(|(_, size)| size).product::<u64>() <= FEW_POINTS;
+        Simulation { shared: Shared::new(sim), is_small, last_report: Mutex::default(), lent: Mutex::default() }
     }
 
-    fn read(&self) -> PyResult<RwLockReadGuard<'_, stencilc::Simulation>> {
-        self.0.try_read().map_err(refused)
+    fn settle_report(&self, py: Python<'_>) -> PyResult<()> {
+        let last = locked(&self.last_report).clone();
+        if last.is_alive() { py.detach(|| last.settle()) } else { Ok(()) }
     }
 
     fn array<'py, T: stencilc::Element + numpy::Element>(
-        owner: &Bound<'py, Self>,
+        &self,
+        py: Python<'py>,
+        sim: &stencilc::Simulation,
         name: &str,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, guard) = (owner.py(), owner.get().read()?);
-        let sim = &*guard;
-        let read_only = |copy: Bound<'py, PyAny>| copy.call_method1("setflags", (false,)).map(|_| copy);
-        match sim.program().checked().kind(name).map_err(raised)? {
-            Kind::Record => Ok(sim.record(name).map_err(raised)?.to_pyarray(py).into_any()),
-            Kind::Points => read_only(sim.points(name).map_err(raised)?.into_pyarray(py).into_any()),
-            _ => match sim.field::<T>(name) {
-                // SAFETY: a field stays at one address while its simulation lives, and the array keeps `owner` alive.
-                Ok(view) => Ok(unsafe { PyArray::borrow_from_array(&view, owner.clone().into_any()) }.into_any()),
-                // Only a field that is computed over `t` has no view.
-                Err(_) => {
-                    let table = py.detach(|| sim.tabulate::<T>(name, sim.step() + sim.steps_left()));
-                    read_only(table.map_err(raised)?.into_pyarray(py).into_any())
-                }
-            },
-        }
+        self.settle_report(py)?;
+        // Only a field that is computed over `t` has no view.
+        let Ok(view) = sim.field::<T>(name) else {
+            let table = py.detach(|| sim.tabulate::<T>(name, sim.step() + sim.steps_left()));
+            return read_only(table.map_err(raised)?.into_pyarray(py).into_any());
+        };
+        let token = locked(&self.lent).entry(name.to_owned()).or_default().clone();
+        let loan = Bound::new(py, Loan { _memory: self.shared.clone(), _token: token })?;
+        // SAFETY: the loan keeps the simulation alive, and the field is not released while it lasts.
+        Ok(unsafe { PyArray::borrow_from_array(&view, loan.into_any()) }.into_any())
     }
+
+    /// A field that no array looks into need not be at its address between runs.
+    fn take_back_unused(&self, sim: &mut stencilc::Simulation) -> stencilc::Result<()> {
+        let mut lent = locked(&self.lent);
+        lent.extract_if(|_, token| Arc::strong_count(token) == 1).try_for_each(|(name, _)| sim.release(&name))
+    }
+}
+
+impl Drop for Simulation {
+    fn drop(&mut self) {
+        // Or the report would keep the fields in memory.
+        let _ = locked(&self.last_report).settle();
+    }
+}
+
+fn read_only(copy: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
+    copy.call_method1("setflags", (false,)).map(|_| copy)
 }
 
 #[pymethods]
 impl Simulation {
-    fn get<'py>(slf: &Bound<'py, Self>, name: &str) -> PyResult<Bound<'py, PyAny>> {
-        let precision = slf.get().read()?.program().checked().precision();
-        if precision == Precision::F32 { Self::array::<f32>(slf, name) } else { Self::array::<f64>(slf, name) }
+    fn get<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        let sim = &*self.shared.read()?;
+        let checked = sim.program().checked();
+        match checked.kind(name).map_err(raised)? {
+            Kind::Record => Ok(sim.record(name).map_err(raised)?.to_pyarray(py).into_any()),
+            Kind::Points => read_only(sim.points(name).map_err(raised)?.into_pyarray(py).into_any()),
+            _ if checked.precision() == Precision::F32 => self.array::<f32>(py, sim, name),
+            _ => self.array::<f64>(py, sim, name),
+        }
     }
 
     fn step(&self) -> PyResult<u64> {
-        Ok(self.read()?.step())
+        Ok(self.shared.read()?.step())
     }
 
     fn steps_left(&self) -> PyResult<u64> {
-        Ok(self.read()?.steps_left())
+        Ok(self.shared.read()?.steps_left())
     }
 
-    /// Gives the report as data and as text, and the fields that are not finite. Without a `tick`, it never takes
-    /// the GIL. With one it also runs signal handlers, and stops with whatever either raises.
-    fn run<'py>(
-        &self,
-        py: Python<'py>,
-        steps: Option<u64>,
-        tick: Option<Py<PyAny>>,
-    ) -> PyResult<(Bound<'py, PyAny>, String, Vec<String>)> {
-        let mut guard = self.0.try_write().map_err(refused)?;
-        let sim = &mut *guard;
-        let report = py.detach(|| {
+    /// Gives the report, and the fields that are not finite if it has looked. Without a `tick`, it never takes the
+    /// GIL. With one it also runs signal handlers, and stops with whatever either raises.
+    fn run(&self, py: Python<'_>, steps: Option<u64>, tick: Option<Py<PyAny>>) -> PyResult<(Report, Vec<String>)> {
+        self.settle_report(py)?;
+        let sim = &mut *self.shared.write()?;
+        self.take_back_unused(sim).map_err(raised)?;
+        let (outcome, broken) = py.detach(|| {
             let (mut last_tick, mut ticked) = (Instant::now(), Ok(()));
             let outcome = sim.advance(steps.unwrap_or(sim.steps_left()), |done| {
                 if let Some(tick) = tick.as_ref().filter(|_| last_tick.elapsed() >= TICK) {
@@ -96,19 +126,23 @@ impl Simulation {
                 }
                 if ticked.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             });
-            ticked.and(outcome.map_err(raised)).map(|outcome| sim.report(&outcome))
+            let outcome = ticked.and(outcome.map_err(raised))?;
+            let looks = steps.is_none() || outcome.steps >= LONG_RUN || self.is_small;
+            let broken = if looks { sim.not_finite().into_iter().map(str::to_owned).collect() } else { Vec::new() };
+            PyResult::Ok((outcome, broken))
         })?;
-        let broken = report.fields.iter().filter(|(_, summary)| !summary.finite).map(|(name, _)| name.clone());
-        Ok((pythonize(py, &report)?, report.to_string(), broken.collect()))
+        let (report, last) = Report::new(&self.shared, outcome);
+        *locked(&self.last_report) = last;
+        Ok((report, broken))
     }
 
     fn save(&self, py: Python<'_>, what: &str, path: PathBuf) -> PyResult<()> {
-        let sim = &*self.read()?;
+        let sim = &*self.shared.read()?;
         py.detach(|| sim.save(what, path)).map_err(raised)
     }
 
     fn checkpoint(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        let sim = &*self.read()?;
+        let sim = &*self.shared.read()?;
         py.detach(|| sim.checkpoint(path)).map_err(raised)
     }
 }

@@ -53,6 +53,9 @@ def expression_text(name: str, value: object) -> str:
 
 
 def whole_number(name: str, value: object) -> int:
+    # The abstract class is slow enough to show in a loop of short runs.
+    if type(value) is int and 0 <= value < 2**64:
+        return value
     if isinstance(value, numbers.Real) and 0 <= float(value) < 2**64 and value % 1 == 0:
         return operator.index(math.floor(value))
     raise Error(f"`{name}` cannot be {value!r}: it is a whole number from 0 to below 2^64")

@@ -1,7 +1,10 @@
 """What a run did. The attributes are the keys of `stencilc run --json`."""
 
+import warnings
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from . import _native
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -57,7 +60,10 @@ class Summary:
 
 @dataclass(frozen=True)
 class Report:
-    """The result of one call of `Simulation.run`. It prints as the command line's report does."""
+    """The result of one call of `Simulation.run`. It prints as the command line's report does.
+
+    It is made when it is first read, and only `fields` and the text cost a pass over the fields.
+    """
 
     grid: dict[str, int]
     precision: str
@@ -76,18 +82,45 @@ class Report:
     def __str__(self) -> str:
         return self._text
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {attribute.name: getattr(self, attribute.name) for attribute in fields(self)}
+
+    # Hidden from type checkers, which would otherwise let any attribute pass.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in self.__dataclass_fields__ or "_source" not in vars(self):
+                raise AttributeError(f"'Report' object has no attribute {name!r}", name=name, obj=self)
+            _fill(self, with_fields=name in ("fields", "_text"))
+            return vars(self)[name]
+
 
 def part_from(kind: type[Part], data: dict[str, Any]) -> Part:
     return kind(**{attribute.name: data[attribute.name] for attribute in fields(kind)})
 
 
-def report_from(data: dict[str, Any], text: str) -> Report:
-    parts = {
-        "converged": data.get("converged"),
-        "plan": part_from(Plan, data["plan"]),
-        "predicted": part_from(Predicted, data["predicted"]),
-        "measured": part_from(Measured, data["measured"]),
-        "fields": {name: part_from(Summary, summary) for name, summary in data["fields"].items()},
-        "_text": text,
-    }
-    return part_from(Report, data | parts)
+def warn_of_nan(broken: list[str], stacklevel: int) -> None:
+    names = ", ".join(f"`{name}`" for name in broken)
+    warnings.warn(f"the run ended with NaN or infinity in {names}", RuntimeWarning, stacklevel=stacklevel + 1)
+
+
+def lazy_report(source: _native.Report, has_warned: bool) -> Report:
+    report = object.__new__(Report)
+    vars(report).update(_source=source, _has_warned=has_warned)
+    return report
+
+
+def _fill(report: Report, with_fields: bool) -> None:
+    known = vars(report)
+    data, text, broken = known["_source"].whole() if with_fields else (known["_source"].brief(), "", [])
+    known.update(
+        {name: data[name] for name in ("grid", "precision", "steps", "threads", "records")},
+        converged=data.get("converged"),
+        plan=part_from(Plan, data["plan"]),
+        predicted=part_from(Predicted, data["predicted"]),
+        measured=part_from(Measured, data["measured"]),
+    )
+    if with_fields:
+        known.update(fields={name: part_from(Summary, each) for name, each in data["fields"].items()}, _text=text)
+    if broken and not known["_has_warned"]:
+        warn_of_nan(broken, stacklevel=3)

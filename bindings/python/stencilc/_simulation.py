@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from . import _native
 from ._arguments import expression_text, loadable, precision_text, real_array, setting_text, whole_number
 from ._errors import Error, ProgramWarning
-from ._report import Plan, Report, part_from, report_from
+from ._report import Plan, Report, lazy_report, part_from, warn_of_nan
 
 FilePath = str | os.PathLike[str]
 Extents = int | Sequence[int] | str
@@ -95,11 +95,10 @@ class Simulation:
         """
         if progress is None and threading.current_thread() is threading.main_thread():
             progress = _let_signals_in
-        data, text, broken = self._state.run(None if steps is None else whole_number("steps", steps), progress)
+        source, broken = self._state.run(None if steps is None else whole_number("steps", steps), progress)
         if broken:
-            names = ", ".join(f"`{name}`" for name in broken)
-            warnings.warn(f"the run ended with NaN or infinity in {names}", RuntimeWarning, stacklevel=2)
-        return report_from(data, text)
+            warn_of_nan(broken, stacklevel=2)
+        return lazy_report(source, has_warned=bool(broken))
 
     def explain(self) -> str:
         """The model's analysis, and why this plan won."""

@@ -59,6 +59,20 @@ def test_a_view_outlives_its_simulation():
     np.testing.assert_array_equal(row, np.arange(1, 401))
 
 
+def test_views_may_come_and_go_between_runs():
+    sim = stencilc.compile("grid y = 5, x = 9  field u = x  boundary u: periodic  step { u = u[x-1] + 1 }")
+    expected, row = sim["u"].copy(), None
+    for turn in range(12):
+        if turn % 3 == 0:
+            sim["u"][:, -1] = expected[:, -1] = -turn
+        if turn % 4 == 1:
+            row = None if turn == 5 else sim["u"][2]
+        sim.run(1)
+        expected = np.roll(expected, 1, axis=1) + 1
+        assert row is None or (row == expected[2]).all()
+    np.testing.assert_array_equal(sim["u"], expected)
+
+
 def test_only_loading_recomputes_start_values():
     sim = stencilc.compile(SQUARE)
     sim["a"] = NUMBERS

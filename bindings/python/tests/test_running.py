@@ -1,5 +1,6 @@
 """Options, reports, errors, threads and the command."""
 
+import dataclasses
 import doctest
 import json
 import pickle
@@ -40,6 +41,28 @@ def test_the_report_describes_the_run():
     assert "MLUP/s" in sim.explain()
     assert pickle.loads(pickle.dumps(report)) == report
     assert list(sim) == ["u", "top"]
+
+
+def test_a_report_that_is_read_late_describes_its_own_run():
+    sim = stencilc.compile("grid y = 99, x = 99  field u  step { u += 1  record top = max(u) }")
+    reports = [sim.run(1), sim.run(2)]
+    assert reports[1].steps == 2
+    sim["u"] = 10
+    reports.append(sim.run(1))
+    del sim
+    assert [(report.fields["u"].max, report.records["top"]) for report in reports] == [(1, 1), (3, 3), (11, 11)]
+    assert dataclasses.asdict(stencilc.compile(COUNT).run(2))["fields"] == {"u": {"min": 2, "max": 2, "mean": 2}}
+    assert not hasattr(reports[0], "mlups")
+
+
+def test_a_short_run_looks_at_no_field_until_asked():
+    sim = stencilc.compile("grid y = 99, x = 99  field u  step { u += 1 / t }")
+    report = sim.run(1)
+    assert report.measured.seconds > 0
+    with pytest.warns(RuntimeWarning, match="`u`"):
+        assert report.fields["u"].max == np.inf
+    with pytest.warns(RuntimeWarning, match="`u`"):
+        sim.run(100)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 //! How much of each cache a program really gets. A virtual machine reports an L3 that it shares with strangers.
 
-use stencilc_compiler::model::machine::Machine;
+use stencilc_compiler::machine::Machine;
 
 use super::samples::{Sample, Shape};
 use super::statistics::{median, undisturbed};

@@ -1,7 +1,7 @@
 //! Finds the link costs and the overlap with which the ECM model best predicts a set of timed loops.
 
+use stencilc_compiler::machine::Machine;
 use stencilc_compiler::model::ecm::{Ecm, InCore, Traffic};
-use stencilc_compiler::model::machine::Machine;
 
 use super::statistics::rounded;
 
@@ -173,7 +173,7 @@ pub fn loss(log_error: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use stencilc_compiler::model::machine::Isa;
+    use stencilc_compiler::machine::Isa;
 
     use super::*;
 

@@ -1,7 +1,7 @@
 //! The clock, and the cost of each kind of instruction at each SIMD width.
 
+use stencilc_compiler::machine::{Isa, LINE_BYTES, Machine, Throughput};
 use stencilc_compiler::model::ecm::in_core;
-use stencilc_compiler::model::machine::{Isa, LINE_BYTES, Machine, Throughput};
 use stencilc_compiler::program::Precision;
 
 use super::kernel::Kernel;

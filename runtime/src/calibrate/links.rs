@@ -1,7 +1,7 @@
 //! The cost of each link and how it overlaps, from loops run by one core with their data in each level.
 
+use stencilc_compiler::machine::Machine;
 use stencilc_compiler::model::ecm::in_core;
-use stencilc_compiler::model::machine::Machine;
 use stencilc_compiler::program::Precision;
 
 use super::capacity::resident_bytes;

@@ -1,7 +1,7 @@
 //! The loops that calibration times, as descriptions.
 
+use stencilc_compiler::machine::{Isa, LINE_BYTES};
 use stencilc_compiler::model::ecm::Instructions;
-use stencilc_compiler::model::machine::{Isa, LINE_BYTES};
 
 /// The instructions in one repeat of most probes.
 pub const PROBE_INSTRUCTIONS: usize = 96;

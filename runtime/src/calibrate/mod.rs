@@ -20,7 +20,7 @@ mod x86;
 
 use std::time::{Duration, Instant};
 
-use stencilc_compiler::model::machine::Machine;
+use stencilc_compiler::machine::Machine;
 
 use self::instructions::InstructionTimes;
 use self::links::LinkTimes;
@@ -107,7 +107,7 @@ fn buffer_bytes(machine: &Machine, free: u64) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use stencilc_compiler::model::machine::Isa;
+    use stencilc_compiler::machine::Isa;
 
     use super::*;
 

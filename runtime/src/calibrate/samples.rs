@@ -1,8 +1,8 @@
 //! Loops whose traffic is known, sized to run from each level of the memory hierarchy.
 
+use stencilc_compiler::machine::{LINE_BYTES, Machine};
 use stencilc_compiler::model::ecm::Traffic;
 use stencilc_compiler::model::layers::{self, Array};
-use stencilc_compiler::model::machine::{LINE_BYTES, Machine};
 use stencilc_compiler::program::Precision;
 use stencilc_compiler::region::Point;
 
@@ -136,7 +136,7 @@ impl Sample {
 
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
-    use stencilc_compiler::model::machine::Isa;
+    use stencilc_compiler::machine::Isa;
 
     use super::*;
 

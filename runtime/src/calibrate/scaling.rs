@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use stencilc_compiler::model::machine::{LINE_BYTES, Machine};
+use stencilc_compiler::machine::{LINE_BYTES, Machine};
 
 use super::kernel::Kernel;
 use super::loops::{Probe, STEP_BYTES};
@@ -133,7 +133,7 @@ fn interpolate(measured: &[(usize, f64)], cores: usize) -> Vec<f64> {
 
 #[cfg(test)]
 mod tests {
-    use stencilc_compiler::model::machine::Isa;
+    use stencilc_compiler::machine::Isa;
 
     use super::*;
 

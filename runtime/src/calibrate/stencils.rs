@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stencilc_compiler::check::Overrides;
+use stencilc_compiler::machine::Machine;
 use stencilc_compiler::model::demand::Demand;
-use stencilc_compiler::model::machine::Machine;
 use stencilc_compiler::model::predict::Model;
 use stencilc_compiler::model::what_if::Supposed;
 use stencilc_compiler::plan::Request;

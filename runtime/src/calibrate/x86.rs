@@ -4,7 +4,7 @@ use iced_x86::{
     BlockEncoder, BlockEncoderOptions, Code, IcedError, Instruction, InstructionBlock, MemoryOperand, Register,
 };
 use memmap2::{Mmap, MmapMut};
-use stencilc_compiler::model::machine::{Isa, LINE_BYTES};
+use stencilc_compiler::machine::{Isa, LINE_BYTES};
 
 use super::loops::{PROBE_INSTRUCTIONS, Probe, STEP_BYTES, Store, Stream, vector_bytes};
 use crate::host;

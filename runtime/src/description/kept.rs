@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use stencilc_compiler::model::machine::Machine;
+use stencilc_compiler::machine::Machine;
 use stencilc_files::atomic::{self, Survives};
 
 use super::turns::Turn;
@@ -136,7 +136,7 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
     use std::time::SystemTime;
 
-    use stencilc_compiler::model::machine::Isa;
+    use stencilc_compiler::machine::Isa;
     use tempfile::TempDir;
 
     use super::*;

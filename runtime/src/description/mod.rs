@@ -8,7 +8,7 @@ mod turns;
 use std::env;
 use std::path::PathBuf;
 
-use stencilc_compiler::model::machine::{FORMAT, Isa, Machine};
+use stencilc_compiler::machine::{FORMAT, Isa, Machine};
 
 pub use self::kept::Found;
 use self::kept::Kept;

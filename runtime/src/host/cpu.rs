@@ -4,7 +4,7 @@ use std::env;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use stencilc_compiler::model::machine::Isa;
+use stencilc_compiler::machine::Isa;
 
 use crate::affinity;
 
