@@ -22,6 +22,7 @@ impl Checker<'_> {
     pub(super) fn assign(&mut self, assignment: &Assignment<'_>) -> Outcome<()> {
         let Assignment { target, update, value: expr, span, .. } = assignment;
         let (place, brackets) = self.left_side(assignment)?;
+        self.budget.work(place.fields().len(), *span)?;
         self.touched.extend(place.fields());
         let mut named = Window::OPEN;
         if let Some(brackets) = brackets {
@@ -61,7 +62,10 @@ impl Checker<'_> {
                     .into()
             }
             (_, [first, second, ..]) => {
-                self.point_subscript(first)?.map_or_else(|| self.named_region(name, first).map(drop), |_| Ok(()))?;
+                // An index on what is no list is the better error.
+                if let Subscript::Plain(_) = first.subscripts[0] {
+                    self.named_region(name, first)?;
+                }
                 Diagnostic::error(second.span, "the left side takes one region")
                     .label("the second")
                     .help("name all its axes in one pair of brackets, after any index: `f[3][y = 0, x = 1..5]`")
@@ -87,9 +91,8 @@ impl Checker<'_> {
         let binding = self.names.binding(name);
         let error = self.names.wrong_kind(name, binding, "a field or a scalar");
         match binding {
-            Binding::Broken => Failure::REPORTED,
-            // Its declaration has an error.
-            Binding::Local(_, Role::Field | Role::Scalar) => Failure::REPORTED,
+            // Such a local stands for no place only if its declaration has an error.
+            Binding::Broken | Binding::Local(_, Role::Field | Role::Scalar) => Failure::REPORTED,
             Binding::Local(_, Role::Parameter) => {
                 Diagnostic::error(name.span, format!("`{name}` stands for a value here, so it cannot be assigned"))
                     .label("its argument is as a `let`")

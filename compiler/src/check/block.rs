@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use stencilc_grammar::ast::{Block, Expr, For, StatementKind};
+use stencilc_grammar::ast::{Block, Expr, For};
 
 use super::budget::STATEMENT_WORK;
-use super::failure::Outcome;
+use super::failure::{Failure, Outcome};
 use super::place::{Local, Present};
 use super::terms::Summary;
 use super::value::{Type, Value};
@@ -146,7 +146,7 @@ impl Checker<'_> {
     pub(super) fn repeat(&mut self, each: &For<'_>) -> Outcome<()> {
         let numbers = self.evaluate_range(&each.range)?;
         let passes = numbers.size_hint().0 as u64;
-        let may_leave = has_until(&each.body);
+        let may_leave = self.names.may_be_left.contains(&each.variable.span.start);
         if passes == 0 {
             return Ok(());
         }
@@ -168,6 +168,7 @@ impl Checker<'_> {
             Err(failure) if self.has_given_up() || !self.names.used[each.variable.span.start] => return Err(failure),
             Err(failure) => Some(failure),
         };
+        self.budget.work(cause.as_ref().map_or(0, Failure::size) / 8, each.body.span)?;
         self.go_back_to(start, present);
         if cause.is_none() && effects == 0 {
             return Ok(());
@@ -259,13 +260,4 @@ impl Checker<'_> {
     fn discard_since(&mut self, first: usize) {
         self.statements[first..].fill(None);
     }
-}
-
-/// Whether an `until` may leave the loop whose body this is.
-fn has_until(block: &Block<'_>) -> bool {
-    block.statements.iter().any(|statement| match &statement.kind {
-        StatementKind::Until(_) => true,
-        StatementKind::If(arms, otherwise) => arms.iter().map(|(_, block)| block).chain(otherwise).any(has_until),
-        _ => false,
-    })
 }

@@ -1,9 +1,11 @@
 //! The declarations that are constant: precision, steps, consts, the grid and point sets.
 
+use std::collections::BTreeMap;
+
 use stencilc_grammar::ast::{DeclarationKind, Expr, ExprKind, Name};
 
 use super::defines::Defines;
-use super::failure::Outcome;
+use super::failure::{Failure, Outcome};
 use super::names::Binding;
 use super::outline::Outline;
 use super::value::{Type, Value, show, snapped};
@@ -16,15 +18,24 @@ use crate::region::{AXES, Axis};
 /// Far beyond any memory, and far enough below 2^63 that no coordinate overflows.
 const MAX_AXIS_SIZE: u64 = 1 << 40;
 
+/// The consts that need the length of a list of fields, and so wait for its declaration.
+#[derive(Default)]
+pub struct Postponed<'a> {
+    /// By their numbers, each with how many fields and scalars are declared above it.
+    consts: BTreeMap<u32, (Name<'a>, &'a Expr<'a>, usize)>,
+    /// Whether the const that is being evaluated has turned out to be one.
+    is_needed: bool,
+}
+
 impl<'a> Checker<'a> {
     /// Evaluates the consts and what may use them or be used by them. Gives the number of steps.
     pub(super) fn settings(
         &mut self,
         outline: &Outline<'a>,
-        defines: &Defines<'a>,
+        defines: &'a Defines<'a>,
         overrides: &Overrides,
     ) -> Option<u64> {
-        let mut steps = overrides.steps;
+        let (mut steps, mut state_count) = (overrides.steps, 0);
         for declaration in outline.declarations {
             match &declaration.kind {
                 DeclarationKind::Precision(name) => {
@@ -36,8 +47,9 @@ impl<'a> Checker<'a> {
                 }
                 DeclarationKind::Const(name, value) => {
                     let value = defines.value(name.text).unwrap_or(value);
-                    self.attempt(Context::Constant, |this| this.declare_const(*name, value));
+                    self.attempt(Context::Constant, |this| this.declare_or_postpone(*name, value, state_count));
                 }
+                DeclarationKind::Field(_) | DeclarationKind::Scalar(_) => state_count += 1,
                 DeclarationKind::Grid(axes) => {
                     self.grid.names = axes.iter().map(|(name, _)| name.text.into()).collect();
                     self.grid.axes = Axis::innermost(axes.len()).to_vec();
@@ -49,6 +61,41 @@ impl<'a> Checker<'a> {
         }
         self.precision = overrides.precision.unwrap_or(self.precision);
         steps
+    }
+
+    fn declare_or_postpone(&mut self, name: Name<'a>, expr: &'a Expr<'a>, state_count: usize) -> Outcome<()> {
+        self.postponed.is_needed = false;
+        match (self.declare_const(name, expr), self.names.binding(name)) {
+            (Err(_), Binding::Const(index)) if self.postponed.is_needed && !self.has_given_up() => {
+                self.postponed.consts.insert(index, (name, expr, state_count));
+                Ok(())
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// Evaluates the consts that waited for no more than the state that is declared by now.
+    pub(super) fn declare_postponed(&mut self) {
+        while let Some(first) = self.postponed.consts.first_entry().filter(|first| first.get().2 <= self.state.len()) {
+            let (name, expr, _) = first.remove();
+            self.attempt(Context::Constant, |this| this.declare_const(name, expr));
+        }
+    }
+
+    pub(super) fn read_const(&mut self, name: Name<'_>, index: u32) -> Outcome<Value> {
+        if self.postponed.consts.contains_key(&index) {
+            return self.too_early(name.span);
+        }
+        self.named[index as usize].ok_or(Failure::REPORTED)
+    }
+
+    /// Fails for what needs the length of a list of fields that is not declared yet.
+    pub(super) fn too_early<T>(&mut self, span: Span) -> Outcome<T> {
+        self.postponed.is_needed = true;
+        Diagnostic::error(span, "the length of a list of fields is not known yet")
+            .label("this needs it")
+            .help("the grid, the steps, point sets and boundary values come first: give the length a const of its own")
+            .into()
     }
 
     fn declare_const(&mut self, name: Name<'_>, expr: &Expr<'_>) -> Outcome<()> {

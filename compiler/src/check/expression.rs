@@ -78,7 +78,7 @@ impl Checker<'_> {
                     value
                 }
             },
-            Binding::Const(index) => self.named[index as usize].ok_or(Failure::REPORTED),
+            Binding::Const(index) => self.read_const(name, index),
             Binding::Let(_) if self.context == Context::Constant => {
                 Diagnostic::error(name.span, format!("`{name}` belongs to the step, but a constant is needed here"))
                     .label("a `let`")

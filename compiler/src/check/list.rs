@@ -1,9 +1,10 @@
 //! Lists, and operations that work on them item by item.
 
-use stencilc_grammar::ast::{Brackets, Expr};
+use stencilc_grammar::ast::{Brackets, Expr, ExprKind};
 
 use super::budget::ITEM_WORK;
 use super::failure::Outcome;
+use super::names::Binding;
 use super::place::Place;
 use super::value::Value;
 use super::{Checker, counted, with_stack};
@@ -94,6 +95,11 @@ impl Checker<'_> {
 
     /// The built-in `len`, which does not read a list of fields.
     pub(super) fn len(&mut self, of: &Expr<'_>) -> Outcome<Value> {
+        if let ExprKind::Name(name) = of.kind
+            && matches!(self.names.binding(name), Binding::Field(index) if index as usize >= self.state.len())
+        {
+            return self.too_early(of.span);
+        }
         if let Some(Place::Fields { count, .. }) = self.place_of(of)? {
             return Ok(Value::Number(count as f64));
         }

@@ -45,6 +45,7 @@ use stencilc_grammar::parse_program;
 use self::block::Blocks;
 use self::budget::Budget;
 use self::call::Calls;
+use self::declaration::Postponed;
 use self::defines::Defines;
 use self::difference::Stencil;
 use self::failure::{Failure, Outcome};
@@ -144,6 +145,7 @@ struct Checker<'a> {
 
     /// The consts and the lets of the step itself, `None` until evaluated without an error.
     named: Vec<Option<Value>>,
+    postponed: Postponed<'a>,
     /// The fields and scalars that are declared so far, `None` for one with an error.
     state: Vec<Option<Place>>,
     locals: Vec<Local>,
@@ -198,6 +200,7 @@ impl<'a> Checker<'a> {
             is_past_a_limit: false,
             context: Context::Constant,
             named: vec![None; names.value_count],
+            postponed: Postponed::default(),
             state: Vec::new(),
             locals: Vec::new(),
             frame: 0,

@@ -1,6 +1,6 @@
 //! What each name in the text stands for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use stencilc_grammar::ast::{Body, Function, Name};
 
@@ -101,6 +101,8 @@ pub struct Names<'a> {
     pub declared: HashMap<&'a str, Span>,
     /// The errors in each block of an `if`, by the offset of its brace. They count only if it is not dropped.
     pub errors_in_branch: HashMap<usize, Vec<Diagnostic>>,
+    /// The loops that have an `until`, by the offset of their variable.
+    pub may_be_left: HashSet<usize>,
     pub functions: Vec<&'a Function<'a>>,
     pub point_sets: Vec<Name<'a>>,
     pub value_count: usize,

@@ -13,7 +13,7 @@ use super::terms::Summary;
 use super::value::{Term, Type, Value};
 use super::{Checker, Context};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Formula, Graph, Leaf, Node, NodeId, Op, Operation, Reduction};
+use crate::program::{Formula, Leaf, Node, NodeId, Op, Operation, Reduction};
 use crate::region::{Axis, Region, by_axis};
 
 /// What takes values from the grid.
@@ -196,25 +196,16 @@ impl Checker<'_> {
             self.on_points(None, root, span)?;
         }
 
-        let mut graph = Graph::default();
         let mut moved = FxHashMap::default();
         for id in outer {
-            let mut parts = vec![id];
-            if self.needs_probe(id) {
-                let probed = self.probe(id, span)?;
-                let probed = self.term(probed).id;
-                parts = self.terms.graph.below(probed);
-            }
-            let mut copy = NodeId::default();
-            for part in parts {
-                copy = match self.terms.graph[part] {
-                    Node::Hold(operand) => moved[&operand],
-                    node => graph.add(node.map_operands(|operand| moved[&operand])),
-                };
-                moved.insert(part, copy);
-            }
+            let copy = match self.terms.graph[id] {
+                _ if self.needs_probe(id) => self.probe(id, span).map(|value| self.term(value).id)?,
+                Node::Leaf(_) => id,
+                Node::Hold(operand) => moved[&operand],
+                node => self.terms.add(node.map_operands(|operand| moved[&operand])),
+            };
             moved.insert(id, copy);
         }
-        Ok(Formula::extract(&graph, moved[&root.id]))
+        Ok(Formula::extract(&self.terms.graph, moved[&root.id]))
     }
 }

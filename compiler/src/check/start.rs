@@ -39,6 +39,7 @@ impl<'a> Checker<'a> {
                 State::Scalar(scalar) => Some(self.declare_scalar(scalar, defines)),
             };
             self.state.push(place);
+            self.declare_postponed();
             let Some(place) = place else { continue };
             for rule in rules.remove(&index).unwrap_or_default() {
                 self.attempt(Context::Constant, |this| this.set_boundary(place, rule));

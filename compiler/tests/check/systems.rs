@@ -52,6 +52,12 @@ fn the_items_of_a_list_of_fields_are_computed_before_they_are_stored() {
 }
 
 #[test]
+fn a_const_may_be_the_length_of_a_list_of_fields() {
+    let consts = "field f = [1, 2, 3]  const n = len(f)  const last = n - 1  field g = [f[last - q] for q in 0..n]";
+    assert_eq!(value(consts, "g[last] * n"), "Mul(g[2], 3)");
+}
+
+#[test]
 fn differences_at_half_points() {
     assert_eq!(value("", "diff(u, x + 1/2, 1, 1)"), "Sub(u[x+1], u)");
     assert_eq!(
@@ -112,6 +118,7 @@ fn errors_in_lists() {
         "field f = [1, 2] step { f[2] = 1  f[t] = 1  u = f[0, x+1]  f[y = 0][x = 0] = 1 }",
         "field e = [] field f = [[1], [2]] field g = [1, u > 0]",
         "field f = [1, 2] boundary f[2]: mirror  boundary u[0]: mirror\nboundary f: mirror  boundary f[1]: nearest",
+        "field f = [1, 2] const n = len(f) steps n const m = len(u)",
         "step { u = len(u)  u = max(u for i in 0..0)  u = mean(u for i in 0..2) }",
     ]));
 }

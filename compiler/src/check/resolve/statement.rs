@@ -15,7 +15,8 @@ pub enum Within {
     Step,
     /// Some block, but no `for`.
     Block,
-    Loop,
+    /// The innermost `for`, by the offset of its variable.
+    Loop(usize),
 }
 
 impl<'a> Resolver<'a> {
@@ -65,7 +66,7 @@ impl<'a> Resolver<'a> {
             }
             StatementKind::Boundary(rule) => self.local_boundary(rule),
             StatementKind::If(arms, otherwise) => {
-                let within = if within == Within::Loop { within } else { Within::Block };
+                let within = if within == Within::Step { Within::Block } else { within };
                 let outer = self.branch;
                 let last = otherwise.iter().map(|block| (None, block));
                 for (condition, block) in arms.iter().map(|(condition, block)| (Some(condition), block)).chain(last) {
@@ -81,12 +82,14 @@ impl<'a> Resolver<'a> {
                 self.range(&each.range);
                 self.nested(|this| {
                     this.declare_local(each.variable, Role::Variable);
-                    this.block(&each.body, Within::Loop);
+                    this.block(&each.body, Within::Loop(each.variable.span.start));
                 });
             }
             StatementKind::Until(condition) => {
                 self.expression(condition);
-                if within != Within::Loop {
+                if let Within::Loop(variable) = within {
+                    self.names.may_be_left.insert(variable);
+                } else {
                     self.error(|_| {
                         Diagnostic::error(keyword("until"), "this `until` has no `for` to leave")
                             .label("in no loop of its own step or procedure")
