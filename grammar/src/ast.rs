@@ -1,6 +1,9 @@
 //! The syntax tree.
 
-use crate::{MAX_NESTING, Span};
+use crate::span::Span;
+
+/// How deep text may be nested. This bounds the depth of the tree, where chains are flat.
+pub const MAX_NESTING: usize = 200;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Name<'s> {

@@ -1,7 +1,8 @@
 //! Puts a syntax error into words, with a hint where it looks like a habit from another language.
 
+use crate::ast::MAX_NESTING;
 use crate::lexer::{DECLARATION_KEYWORDS, Lexeme, Token};
-use crate::{MAX_NESTING, Span};
+use crate::span::Span;
 
 #[derive(Clone, Debug)]
 pub struct SyntaxError {

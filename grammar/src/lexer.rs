@@ -2,7 +2,7 @@
 
 use logos::{Lexer, Logos, Skip};
 
-use crate::Span;
+use crate::span::Span;
 
 pub const DECLARATION_KEYWORDS: [&str; 10] =
     ["precision", "grid", "steps", "const", "fn", "field", "boundary", "points", "step", "until"];

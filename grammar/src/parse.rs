@@ -2,11 +2,16 @@
 
 use lalrpop_util::ParseError;
 
-use crate::ast::{Declaration, Expr, TooDeep};
+use self::stencil::{ExprParser, ProgramParser};
+use crate::ast::{Declaration, Expr, MAX_NESTING, TooDeep};
 use crate::explain::{Surroundings, SyntaxError};
 use crate::lexer::{DECLARATION_KEYWORDS, Lexeme, Token, tokenize};
-use crate::stencil::{ExprParser, ProgramParser};
-use crate::{MAX_NESTING, Span};
+use crate::span::Span;
+
+lalrpop_util::lalrpop_mod!(
+    #[allow(clippy::all)]
+    stencil
+);
 
 const MAX_ERRORS: usize = 20;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use stencilc_grammar::ast::{Assignment, Binary, Brackets, Name, Subscript};
 
-use super::Checker;
+use super::checker::Checker;
 use super::failure::{Failure, Outcome};
 use super::list::unequal_lengths;
 use super::names::{Binding, Role};

@@ -8,26 +8,18 @@ use std::ops::Range;
 use stencilc_grammar::ast::{Block, Expr, For};
 
 use super::budget::STATEMENT_WORK;
+use super::checker::Checker;
 use super::failure::{Failure, Outcome};
-use super::place::{Local, Present};
+use super::limits::with_stack;
+use super::place::Local;
+use super::progress::Present;
 use super::terms::Summary;
 use super::value::{Type, Value};
-use super::{Checker, with_stack};
 use crate::diagnostic::Span;
 use crate::program::{Leaf, Statement};
 
 /// A loop that comes to no more assignments than this is written out, so that it is fused with its surroundings.
 const MAX_SHORT_LOOP: u64 = 6;
-
-/// The blocks that are open, and that run or not as the program decides.
-#[derive(Clone, Copy, Default)]
-pub struct Blocks {
-    pub depth: usize,
-    /// How many are branches that only the counters of loops decide.
-    pub on_counters: usize,
-    /// How many are loops on trial.
-    pub trials: usize,
-}
 
 /// Whether the statement after this one can be reached.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use stencilc_grammar::ast::{self, Expr, Name};
 
-use super::Checker;
+use super::checker::Checker;
 use super::failure::{Failure, Outcome};
 use super::place::Place;
 use super::spelling::did_you_mean;

@@ -1,13 +1,6 @@
 //! The built-in functions.
 
-use stencilc_grammar::ast::{Expr, Name};
-
-use super::failure::Outcome;
-use super::terms::Summary;
-use super::value::Value;
-use super::{Checker, Context};
-use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Function, Leaf, Op, Reduction};
+use crate::program::{Function, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {
@@ -65,51 +58,5 @@ impl Builtin {
             Builtin::Laplace => Some("write `laplace(f, radius)`, as in `laplace(u, 1)`"),
             Builtin::Random => Some("write `random(seed)`, as in `random(1)`"),
         }
-    }
-}
-
-impl Checker<'_> {
-    /// The number of arguments is right.
-    pub(super) fn call_builtin(
-        &mut self,
-        builtin: Builtin,
-        name: Name<'_>,
-        arguments: &[Expr<'_>],
-        span: Span,
-    ) -> Outcome<Value> {
-        let (reduction, of) = match (builtin, arguments) {
-            (Builtin::Diff, [of, axis, order, radius]) => return self.diff(of, axis, order, radius, span),
-            (Builtin::Laplace, [of, radius]) => return self.laplace(of, radius, span),
-            (Builtin::Random, [seed]) => return self.random(seed, span),
-            (Builtin::Len, [of]) => return self.len(of),
-            (Builtin::Plain(op), _) => return self.call_plain(op, arguments, span),
-            (Builtin::Min, [_, _]) => return self.call_plain(Op::Call(Function::Min), arguments, span),
-            (Builtin::Max, [_, _]) => return self.call_plain(Op::Call(Function::Max), arguments, span),
-            (Builtin::Sum | Builtin::Mean, [of]) => (Reduction::Sum, of),
-            (Builtin::Min, [of]) => (Reduction::Min, of),
-            (Builtin::Max, [of]) => (Reduction::Max, of),
-            _ => unreachable!("a call with the wrong number of arguments is never evaluated"),
-        };
-        let (result, points) = self.reduce(reduction, name, of, span)?;
-        if builtin == Builtin::Mean { self.apply(Op::Div, &[result, Value::Number(points)], span) } else { Ok(result) }
-    }
-
-    fn call_plain(&mut self, op: Op, arguments: &[Expr<'_>], span: Span) -> Outcome<Value> {
-        let first = (self.evaluate(&arguments[0])?, arguments[0].span);
-        let Some(second) = arguments.get(1) else { return self.operate(op, [first], span) };
-        let second = (self.evaluate(second)?, second.span);
-        self.operate(op, [first, second], span)
-    }
-
-    fn random(&mut self, seed: &Expr<'_>, span: Span) -> Outcome<Value> {
-        if self.context != Context::Start {
-            return Diagnostic::error(span, "`random` may appear only in the start value of a field")
-                .label("not in a start value")
-                .help("declare `field noise = random(1)` and read that")
-                .into();
-        }
-        // Adding 0 makes one seed of 0 and -0.
-        let seed = self.evaluate_constant(seed, "a seed")? + 0.0;
-        Ok(self.leaf(Leaf::Random(seed.to_bits()), Summary { random: true, ..Summary::default() }, None))
     }
 }

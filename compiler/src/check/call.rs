@@ -3,29 +3,13 @@
 use stencilc_grammar::MAX_NESTING;
 use stencilc_grammar::ast::{Body, Expr, Name};
 
-use super::Checker;
+use super::checker::Checker;
 use super::coverage::depends_on_the_pass;
 use super::failure::{Failure, Outcome};
 use super::names::{Binding, Called, Callee};
 use super::place::Local;
 use super::value::Value;
 use crate::diagnostic::{Diagnostic, Span};
-
-/// The calls that are being expanded.
-#[derive(Default)]
-pub struct Calls {
-    pub depth: usize,
-    /// How many of them are inside a call of the same function.
-    recursive: usize,
-    /// For each function that is being expanded, `Blocks::on_counters` at its innermost call.
-    active: Vec<Option<usize>>,
-}
-
-impl Calls {
-    pub fn of(function_count: usize) -> Calls {
-        Calls { active: vec![None; function_count], ..Calls::default() }
-    }
-}
 
 impl<'a> Checker<'a> {
     pub(super) fn call_function(&mut self, name: Name<'_>, arguments: &[Expr<'_>], span: Span) -> Outcome<Value> {

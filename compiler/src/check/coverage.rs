@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::Checker;
+use super::checker::Checker;
 use super::failure::Outcome;
 use super::reach::Window;
-use super::value::{Term, show};
+use super::value::Term;
+use super::words::show;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::points::cell;
 use crate::region::{Axis, Region};

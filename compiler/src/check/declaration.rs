@@ -1,15 +1,15 @@
 //! The declarations that are constant: precision, steps, consts, the grid and point sets.
 
-use std::collections::BTreeMap;
-
 use stencilc_grammar::ast::{DeclarationKind, Expr, ExprKind, Name};
 
+use super::checker::{Checker, Context};
 use super::defines::Defines;
+use super::defines::Overrides;
 use super::failure::{Failure, Outcome};
 use super::names::Binding;
 use super::outline::Outline;
-use super::value::{Type, Value, show, snapped};
-use super::{Checker, Context, Overrides, counted};
+use super::value::{Type, Value, snapped};
+use super::words::{counted, show};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::points::on_axis;
 use crate::program::{PointSet, Precision};
@@ -17,15 +17,6 @@ use crate::region::{AXES, Axis};
 
 /// Far beyond any memory, and far enough below 2^63 that no coordinate overflows.
 const MAX_AXIS_SIZE: u64 = 1 << 40;
-
-/// The consts that need the length of a list of fields, and so wait for its declaration.
-#[derive(Default)]
-pub struct Postponed<'a> {
-    /// By their numbers, each with how many fields and scalars are declared above it.
-    consts: BTreeMap<u32, (Name<'a>, &'a Expr<'a>, usize)>,
-    /// Whether the const that is being evaluated has turned out to be one.
-    is_needed: bool,
-}
 
 impl<'a> Checker<'a> {
     /// Evaluates the consts and what may use them or be used by them. Gives the number of steps.

@@ -1,15 +1,28 @@
-//! Values given for consts and scalars from outside the program.
+//! Values given from outside the program.
 //!
-//! Their spans continue past the end of the source, so that the rest of the checker treats them like any other text.
+//! The spans of those for consts and scalars continue past the end of the source, so that the rest of the checker
+//! treats them like any other text.
 
 use std::collections::{BTreeMap, HashSet};
 
 use stencilc_grammar::ast::{Declaration, DeclarationKind, Expr};
 use stencilc_grammar::parse_expression;
 
+use super::limits::{MAX_ERRORS, MAX_SOURCE_BYTES};
 use super::spelling::did_you_mean;
-use super::{MAX_ERRORS, MAX_SOURCE_BYTES};
 use crate::diagnostic::Diagnostic;
+use crate::program::Precision;
+
+/// Values that take the place of the program's own.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    /// In axis order. One number sets every axis.
+    pub size: Option<Vec<u64>>,
+    pub steps: Option<u64>,
+    pub precision: Option<Precision>,
+    /// The name of a `const` or a `scalar`, and its value as text. The last for a name counts.
+    pub defines: Vec<(String, String)>,
+}
 
 pub struct Defines<'a> {
     values: BTreeMap<&'a str, Expr<'a>>,

@@ -3,12 +3,13 @@
 use stencilc_grammar::ast::{Binary, Brackets, Expr, ExprKind, Loop, Name, Range, Unary};
 
 use super::builtin::Builtin;
+use super::checker::{Checker, Context};
 use super::failure::{Failure, Outcome};
+use super::limits::with_stack;
 use super::names::{Binding, Callee};
 use super::place::Local;
 use super::terms::Summary;
 use super::value::{Type, Value};
-use super::{Checker, Context, with_stack};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Function, Leaf, Op};
 

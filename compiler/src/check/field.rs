@@ -3,11 +3,12 @@
 use stencilc_grammar::ast::Name;
 
 use super::budget::STATEMENT_WORK;
+use super::checker::Checker;
 use super::failure::Outcome;
+use super::limits::MAX_FIELDS;
 use super::names::Binding;
 use super::place::Place;
 use super::value::Value;
-use super::{Checker, MAX_FIELDS};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Boundary, Dimension, Field, Formula};
 use crate::region::AXES;

@@ -3,17 +3,14 @@
 use stencilc_grammar::ast::{Brackets, Expr, ExprKind};
 
 use super::budget::ITEM_WORK;
+use super::checker::Checker;
 use super::failure::Outcome;
+use super::limits::with_stack;
 use super::names::Binding;
 use super::place::Place;
-use super::value::Value;
-use super::{Checker, counted, with_stack};
+use super::value::{List, Value};
+use super::words::counted;
 use crate::diagnostic::{Diagnostic, Span};
-
-pub struct List {
-    pub items: Box<[Value]>,
-    pub is_constant: bool,
-}
 
 impl Checker<'_> {
     /// Pays before it makes the items, so that a list that is too long takes no memory.

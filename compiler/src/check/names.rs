@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use stencilc_grammar::ast::{Body, Function, Name};
 
 use super::builtin::Builtin;
-use super::counted;
 use super::failure::{Failure, Outcome};
+use super::words::counted;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::region::Axis;
 

@@ -2,10 +2,10 @@
 
 use stencilc_grammar::ast::Binary;
 
-use super::Checker;
+use super::checker::Checker;
 use super::coverage::depends_on_the_pass;
 use super::failure::Outcome;
-use super::untaken::Choice;
+use super::progress::Choice;
 use super::value::{Term, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Function, Op, Precision};

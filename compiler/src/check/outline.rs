@@ -2,7 +2,7 @@
 
 use stencilc_grammar::ast::{Block, Boundary, Declaration, DeclarationKind, Expr, Field, Name, Scalar};
 
-use super::MAX_ERRORS;
+use super::limits::MAX_ERRORS;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::region::AXES;
 

@@ -2,11 +2,11 @@
 
 use stencilc_grammar::ast::{Expr, Name};
 
+use super::checker::{Checker, Context};
 use super::failure::{Failure, Outcome};
 use super::names::Binding;
 use super::terms::Summary;
 use super::value::{Type, Value};
-use super::{Checker, Context};
 use crate::diagnostic::Diagnostic;
 use crate::program::{Formula, Leaf, Record, Until};
 

@@ -6,38 +6,16 @@ use rustc_hash::FxHashMap;
 use stencilc_grammar::ast::{Expr, Name};
 
 use super::budget::NODE_WORK;
+use super::checker::{Checker, Context};
 use super::coverage::depends_on_the_pass;
 use super::failure::Outcome;
+use super::progress::Gather;
 use super::reach::Window;
 use super::terms::Summary;
 use super::value::{Term, Type, Value};
-use super::{Checker, Context};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Formula, Leaf, Node, NodeId, Op, Operation, Reduction};
 use crate::region::{Axis, Region, by_axis};
-
-/// What takes values from the grid.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Gather {
-    Reduce(Reduction, Region, NodeId),
-    Sample(u32, Region, NodeId),
-}
-
-/// The reductions and samples of the open blocks, so that none is taken twice. Each goes with the period of the record
-/// that took it, or with 1: to share between two periods would take it more often than both together.
-#[derive(Default)]
-pub struct Gathers {
-    statements: FxHashMap<(Gather, u64), usize>,
-    in_order: Vec<(Gather, u64)>,
-}
-
-impl Gathers {
-    pub fn forget_since(&mut self, statement: usize) {
-        while let Some(last) = self.in_order.pop_if(|last| self.statements[last] >= statement) {
-            self.statements.remove(&last);
-        }
-    }
-}
 
 impl Checker<'_> {
     /// Gives the result and the number of points.

@@ -3,11 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use super::budget::NODE_WORK;
+use super::checker::{Checker, Context};
 use super::failure::Outcome;
+use super::limits::{MAX_OFFSET, with_stack};
 use super::reach::Window;
 use super::terms::WindowId;
 use super::value::{Term, Value};
-use super::{Checker, Context, MAX_OFFSET, with_stack};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op};
 use crate::region::{Axis, Region, by_axis};

@@ -2,9 +2,9 @@
 
 use stencilc_grammar::ast::{self, Expr, Name, StatementKind};
 
-use super::Checker;
 use super::block::Flow;
 use super::budget::{NODE_WORK, STATEMENT_WORK};
+use super::checker::Checker;
 use super::failure::{Failure, Outcome};
 use super::names::Binding;
 use super::place::{Local, Place};

@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use stencilc_grammar::ast::{self, Brackets, Expr, ExprKind, Name, Subscript, Unary};
 
+use super::checker::Checker;
 use super::failure::Outcome;
+use super::limits::MAX_OFFSET;
 use super::reach::Window;
 use super::terms::Summary;
-use super::value::{Type, Value, show, snapped};
-use super::{Checker, MAX_OFFSET};
+use super::value::{Type, Value, snapped};
+use super::words::show;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op};
 use crate::region::{AXES, Axis};

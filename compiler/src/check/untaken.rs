@@ -3,20 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use super::Checker;
+use super::checker::Checker;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Graph, Leaf, Node, NodeId, Op, Statement};
 use crate::region::{Axis, Region};
 
 /// A condition with more nodes than this is not examined.
 const MAX_CONDITION_NODES: usize = 100;
-
-/// An `if` whose condition uses a coordinate.
-#[derive(Clone, Copy)]
-pub struct Choice {
-    pub select: NodeId,
-    pub condition: Span,
-}
 
 /// A box round the points at which a node is computed, and the first statement that computes it.
 #[derive(Clone, Copy)]

@@ -4,8 +4,8 @@ use stencilc_grammar::ast::{Brackets, Expr, ExprKind, Loop, Name, Range, Subscri
 
 use super::scope::Resolver;
 use crate::check::builtin::Builtin;
+use crate::check::limits::with_stack;
 use crate::check::names::{Binding, Called, Callee, Role};
-use crate::check::with_stack;
 use crate::diagnostic::Span;
 
 impl<'a> Resolver<'a> {

@@ -6,7 +6,7 @@ mod statement;
 
 use stencilc_grammar::ast::{Body, Declaration, DeclarationKind, Expr, Function, Name, StatementKind};
 
-use self::scope::{Entry, Resolver};
+use self::scope::{Entry, Resolver, next};
 use self::statement::Within;
 use super::builtin::Builtin;
 use super::defines::Defines;
@@ -51,11 +51,6 @@ fn declared_names<'a>(kind: &DeclarationKind<'a>) -> Vec<Name<'a>> {
             .collect(),
         _ => Vec::new(),
     }
-}
-
-fn next(count: &mut u32) -> u32 {
-    *count += 1;
-    *count - 1
 }
 
 impl<'a> Resolver<'a> {

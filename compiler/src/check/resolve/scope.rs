@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use stencilc_grammar::ast::Name;
 
-use crate::check::MAX_ERRORS;
+use crate::check::limits::MAX_ERRORS;
 use crate::check::names::{Binding, Callee, Names, Role};
 use crate::check::spelling::{did_you_mean, foreign_name_hint};
 use crate::diagnostic::{Diagnostic, Span};
@@ -198,6 +198,12 @@ impl<'a> Resolver<'a> {
             self.errors_here().push(error);
         }
     }
+}
+
+/// Gives the next number.
+pub fn next(count: &mut u32) -> u32 {
+    *count += 1;
+    *count - 1
 }
 
 fn declared_twice(name: Name<'_>) -> Diagnostic {

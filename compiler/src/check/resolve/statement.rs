@@ -2,10 +2,9 @@
 
 use stencilc_grammar::ast::{Assignment, Block, Boundary, Name, Statement, StatementKind};
 
-use super::next;
-use super::scope::Resolver;
+use super::scope::{Resolver, next};
+use crate::check::limits::with_stack;
 use crate::check::names::{Binding, Called, Role};
-use crate::check::with_stack;
 use crate::diagnostic::{Diagnostic, Span};
 
 /// What surrounds a statement, within its step or procedure.

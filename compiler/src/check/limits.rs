@@ -1,0 +1,12 @@
+//! The limits on a program, other than the budget of its expansion.
+
+pub const MAX_SOURCE_BYTES: usize = 1 << 20;
+pub const MAX_FIELDS: usize = 1024;
+pub const MAX_OFFSET: i64 = 64;
+/// Checking stops once it has found this many errors.
+pub const MAX_ERRORS: usize = 50;
+
+/// Runs one level of a recursion whose depth the program decides.
+pub fn with_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(128 << 10, 4 << 20, work)
+}
