@@ -1,15 +1,11 @@
-//! Compares a simulation with the interpreter.
-//!
-//! Everything must have the same bits, except records that hold a `sum`, whose order of addition belongs to the plan.
-//! No relative tolerance suits those, since a sum may cancel to nothing. So the interpreter's program gets extra
-//! records: each sum by itself and the sum of its terms' magnitudes, which bounds the rounding error of any order.
+//! Compares a simulation with the interpreter. Everything must have the same bits.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use ndarray::Dimension as _;
 use stencilc_compiler::plan::{Backend, Request};
-use stencilc_compiler::program::{self, Declared, Formula, Leaf, Op, Operation, Real, Record, Reduction, Statement};
+use stencilc_compiler::program::{Declared, Real};
 use stencilc_runtime::Executable;
 
 use crate::{Error, Result, Simulation};
@@ -26,17 +22,6 @@ use crate::{Error, Result, Simulation};
 /// ```
 pub struct Verifier {
     reference: Simulation,
-    /// For each of the program's own records; empty where it holds no sum.
-    parts: Vec<Vec<Part>>,
-}
-
-/// A reduction or a sample in a record's expression.
-struct Part {
-    leaf: Leaf,
-    /// The extra record of its values.
-    value: usize,
-    /// For a sum, the extra record of the most that its rounding can differ by.
-    error: Option<usize>,
 }
 
 impl Simulation {
@@ -44,9 +29,7 @@ impl Simulation {
     pub fn verifier(&self) -> Result<Verifier> {
         let checked = self.checked();
         let request = Request { threads: 1, backend: Some(Backend::Reference), ..Request::default() };
-        let mut compiled = checked.plan_here(request)?;
-        let parts =
-            (0..compiled.program.records.len()).map(|record| add_parts(&mut compiled.program, record)).collect();
+        let compiled = checked.plan_here(request)?;
         let mut program = self.program().clone();
         program.executable = Arc::new(Executable::new(compiled).map_err(Error::run)?);
 
@@ -63,65 +46,25 @@ impl Simulation {
         }
         reference.state.initialize(&stored.into_iter().map(Declared::Field).collect::<Vec<_>>());
         reference.stops = self.stops;
-        Ok(Verifier { reference, parts })
+        Ok(Verifier { reference })
     }
-}
-
-fn add_parts(program: &mut program::Program, record: usize) -> Vec<Part> {
-    let sum_of = |program: &program::Program, leaf: Leaf| match leaf {
-        Leaf::Result(statement) => match program.statements[statement as usize] {
-            Statement::OnGrid(Operation::Reduce { reduction: Reduction::Sum, region, value, every }) => {
-                Some((region, value, every))
-            }
-            _ => None,
-        },
-        _ => None,
-    };
-    let original = program.records[record].clone();
-    if original.value.leaves().all(|leaf| sum_of(program, leaf).is_none()) {
-        return Vec::new();
-    }
-    let add_record = |program: &mut program::Program, leaf: Leaf, factor: f64| {
-        let operands = [program.graph.leaf(leaf), program.graph.number(factor)];
-        let root = program.graph.apply(Op::Mul, &operands);
-        program.records.push(Record { value: Formula::extract(&program.graph, root), ..original.clone() });
-        program.records.len() - 1
-    };
-    let results = original.value.leaves().filter(|leaf| matches!(leaf, Leaf::Result(_)));
-    let parts = results.map(|leaf| {
-        let error = sum_of(program, leaf).map(|(region, value, every)| {
-            let value = program.graph.apply(Op::Abs, &[value]);
-            program.statements.push(Statement::OnGrid(Operation::Reduce {
-                reduction: Reduction::Sum,
-                region,
-                value,
-                every,
-            }));
-            let magnitudes = Leaf::Result(program.statements.len() as u32 - 1);
-            add_record(program, magnitudes, region.volume() * f64::EPSILON)
-        });
-        Part { leaf, value: add_record(program, leaf, 1.0), error }
-    });
-    parts.collect()
 }
 
 impl Verifier {
     /// Runs the interpreter up to the step of `sim`, and fails with the first difference between them.
     ///
-    /// All NaNs count as equal, and a `sum` may differ by its rounding. `sim` must be the simulation that this was
-    /// made from, and nothing but its steps may have changed it since.
+    /// All NaNs count as equal. `sim` must be the simulation that this was made from, and nothing but its steps may
+    /// have changed it since.
     pub fn verify(mut self, sim: &Simulation) -> Result<()> {
         let (checked, reference) = (sim.checked(), &mut self.reference);
         if !checked.is_same_as(reference.checked()) || sim.step() < reference.step() {
             return Err(Error::argument("the verifier was made from another simulation"));
         }
         let program = checked.program();
-        let until_has_a_sum = program.until.iter().flat_map(|u| &u.records).any(|&r| !self.parts[r].is_empty());
         while reference.step() < sim.step() {
             reference.advance(sim.step() - reference.step(), |_| ControlFlow::Continue(()))?;
         }
-        // A sum's last digits may move the step at which `until` holds.
-        if !until_has_a_sum && reference.stops != sim.stops {
+        if reference.stops != sim.stops {
             return Err(differs("the step at which `until` holds is not the interpreter's".to_owned()));
         }
         for field in sim.stored_fields() {
@@ -154,35 +97,11 @@ impl Verifier {
             let counts = format!("{} new values, and the interpreter has {}", found.len(), expected.len());
             return Err(differs(format!("the record `{}` has {counts}", record.name)));
         }
-        for (at, (&a, &b)) in found.iter().zip(expected).enumerate().filter(|(_, (a, b))| !same(**a, **b)) {
-            let t = (first_row + (at / width) as u64 + 1) * record.every - 1;
-            if !self.rounding_explains(index, at, t, at % width, (a - b).abs()) {
-                let values = format!("is {a:?}, and the interpreter has {b:?}");
-                return Err(differs(format!("the record `{}` at t = {t} {values}", record.name)));
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether value `at` of a record, taken in step `t` at `point`, can move by `gap` through its sums' rounding.
-    fn rounding_explains(&self, index: usize, at: usize, t: u64, point: usize, gap: f64) -> bool {
-        let program = &self.reference.program().compiled().program;
-        let (record, parts, extra) = (&program.records[index], &self.parts[index], self.reference.state.records());
-        let evaluate = |moved: Leaf, by: f64| {
-            record.value.value(&mut Vec::new(), |leaf| match parts.iter().find(|part| part.leaf == leaf) {
-                Some(part) => extra[part.value][at] + if leaf == moved { by } else { 0.0 },
-                None if leaf == Leaf::Time => t as f64,
-                None => point as f64,
-            })
+        let Some((at, (a, b))) = found.iter().zip(expected).enumerate().find(|(_, (a, b))| !same(**a, **b)) else {
+            return Ok(());
         };
-        let epsilon =
-            if record.set.is_some() && program.precision.bytes() == 4 { f32::EPSILON.into() } else { f64::EPSILON };
-        let mut slacks = parts.iter().filter_map(|part| {
-            let (error, centre) = (extra[part.error?][at], evaluate(part.leaf, 0.0));
-            let [up, down] = [error, -error].map(|by| (evaluate(part.leaf, by) - centre).abs());
-            Some(up.max(down) + 4.0 * epsilon * centre.abs())
-        });
-        slacks.next().is_some_and(|first| gap <= first + slacks.sum::<f64>())
+        let t = (first_row + (at / width) as u64 + 1) * record.every - 1;
+        Err(differs(format!("the record `{}` at t = {t} is {a:?}, and the interpreter has {b:?}", record.name)))
     }
 }
 

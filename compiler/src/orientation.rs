@@ -77,7 +77,11 @@ impl Turn {
     }
 
     fn leaf(self, leaf: Leaf) -> Leaf {
-        if let Leaf::Coordinate(axis) = leaf { Leaf::Coordinate(self.axis(axis)) } else { leaf }
+        match leaf {
+            Leaf::Coordinate(axis) => Leaf::Coordinate(self.axis(axis)),
+            Leaf::Index(axis) => Leaf::Index(self.axis(axis)),
+            _ => leaf,
+        }
     }
 
     fn formula(self, formula: &mut Formula) {

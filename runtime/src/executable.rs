@@ -10,12 +10,13 @@ use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::Isa;
 use stencilc_compiler::plan::walk::Walk;
 use stencilc_compiler::plan::{Backend, Plan};
-use stencilc_compiler::program::{Offset, Offsets, Reduction};
+use stencilc_compiler::program::{Denormals, Offset, Offsets, Reduction};
 use stencilc_compiler::region::{AXES, Axis, Region, by_axis};
 use stencilc_compiler::schedule::{Kernel, Schedule, Sweep, SweepId};
 use stencilc_compiler::vector;
 use stencilc_compiler::{Compiled, Planned};
 
+use crate::control::denormals;
 use crate::error::Error;
 use crate::ghosts::GhostCells;
 use crate::host;
@@ -92,7 +93,9 @@ impl Executable {
         };
         let defined: Vec<_> = compiled.segments.iter().map(define).collect::<Result<_, _>>().map_err(failed)?;
         code.module().finalize_definitions().map_err(failed)?;
-        let load = |(planned, defined): (_, &Vec<_>)| Loaded::new(planned, layout, defined, code.module());
+        let load = |(planned, defined): (_, &Vec<_>)| {
+            Loaded::new(planned, layout, denormals(&compiled.program), defined, code.module())
+        };
         let cells = |ghosts| GhostCells::new(ghosts, layout, &compiled.program.grid);
         Ok(Executable {
             segments: compiled.segments.iter().zip(&defined).map(load).collect::<Result<_, _>>()?,
@@ -109,18 +112,26 @@ impl Executable {
 }
 
 impl Loaded {
-    fn new(planned: &Planned, layout: &Layout, defined: &[Defined], module: &JITModule) -> Result<Loaded, Error> {
+    fn new(
+        planned: &Planned,
+        layout: &Layout,
+        denormals: Denormals,
+        defined: &[Defined],
+        module: &JITModule,
+    ) -> Result<Loaded, Error> {
         let Planned { schedule, plan, .. } = planned;
         let mut reductions: Vec<_> = schedule.kernels.iter().flat_map(|kernel| kernel.body.reductions()).collect();
         reductions.sort_by_key(|&(_, statement)| statement);
         reductions.dedup();
         let place = |(own, statement)| (own, reductions.partition_point(|&(_, other)| other < statement));
         let load = |(defined, kernel): (&Defined, &Kernel)| {
-            let address = module.get_finalized_function(defined.function);
-            // SAFETY: a loop nest has this signature and the host's calling convention.
-            let function = unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(*const i64)>(address) };
             let (buffers, reductions) = (vector::buffers(&kernel.body), kernel.body.reductions().map(place).collect());
-            LoadedKernel { function, buffers, reductions }
+            LoadedKernel {
+                address: module.get_finalized_function(defined.function) as usize,
+                denormals,
+                buffers,
+                reductions,
+            }
         };
         let kernels = defined.iter().zip(&schedule.kernels).map(load).collect();
         let walk = Walk::new(plan, schedule, layout);

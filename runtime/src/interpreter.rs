@@ -14,9 +14,10 @@ use stencilc_compiler::program::{
 use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
 use stencilc_compiler::total::Total;
 
-use crate::denormals::Mode;
+use crate::control::denormals;
 use crate::error::Error;
 use crate::numbers::{Numbers, is_due};
+use crate::points::injected;
 use crate::site::Site;
 use crate::storage::{BufferId, home_patch};
 use crate::watch::Watch;
@@ -210,7 +211,9 @@ impl<'a, T: Real> Interpreter<'a, T> {
             Operation::Inject { field, set, .. } => return self.inject(index, field, set),
             Operation::Reduce { reduction, region, .. } => {
                 let mut total = Total::new(reduction);
-                slabs(region).filter(|_| !is_idle).for_each(|slab| total.add_all(&self.evaluate(index, slab, 0)));
+                slabs(region)
+                    .filter(|_| !is_idle)
+                    .for_each(|slab| total.add_computed(&self.evaluate(index, slab, 0), denormals(self.program)));
                 numbers.results[index] = total.value();
                 std::slice::from_mut(&mut numbers.results[index])
             }
@@ -247,10 +250,9 @@ impl<'a, T: Real> Interpreter<'a, T> {
     fn inject(&mut self, index: usize, field: usize, set: usize) {
         for point in 0..self.site.points[set].positions.len() {
             for (at, weight, value) in self.corners(index, set, point).collect::<Vec<_>>() {
-                let _mode = Mode::set(self.program.flush_denormals);
                 let target = Rc::make_mut(&mut self.fields[field]);
                 let place = target.index(at);
-                target.values[place] = target.values[place] + T::round_from(weight) * value;
+                target.values[place] = injected(target.values[place], weight, value, denormals(self.program));
             }
         }
     }
@@ -266,7 +268,6 @@ impl<'a, T: Real> Interpreter<'a, T> {
 
     /// Computes each node once, on the hull of all that its users need.
     fn evaluate(&self, statement: usize, region: Region, point: usize) -> Vec<T> {
-        let _mode = Mode::set(self.program.flush_denormals);
         let (graph, ids) = (&self.program.graph, &self.nodes[statement]);
         let place = |id: &NodeId| ids.binary_search(id).expect("an operand is below its user");
         let offsets = |id: NodeId| if let Node::Shift(_, offsets) = graph[id] { offsets } else { Offsets::NONE };
@@ -291,7 +292,8 @@ impl<'a, T: Real> Interpreter<'a, T> {
                 Node::Shift(..) | Node::Hold(_) => operands.remove(0).into_owned(),
                 Node::Apply(op, _) => {
                     let mut values = vec![T::default(); region.volume() as usize];
-                    op.apply_to(
+                    denormals(self.program).apply_to(
+                        op,
                         &mut values,
                         std::array::from_fn(|index| operands.get(index).map_or(&[][..], |operand| operand)),
                     );
@@ -311,7 +313,6 @@ impl<'a, T: Real> Interpreter<'a, T> {
     }
 
     fn leaf(&self, leaf: Leaf, region: Region, point: usize) -> Array<T> {
-        let _mode = Mode::set(false);
         let everywhere = |value: T| Array { region, values: vec![value; region.volume() as usize] };
         match leaf {
             Leaf::Number(bits) => everywhere(T::round_from(f64::from_bits(bits))),
@@ -319,6 +320,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
             Leaf::Uniform(root) => everywhere(self.uniforms[&NodeId(root)]),
             Leaf::PointIndex => everywhere(T::round_from(point as f64)),
             Leaf::Coordinate(axis) => Array::from_fn(region, |at| T::round_from(at[axis] as f64)),
+            Leaf::Index(axis) => Array::from_fn(region, |at| T::with_bits(at[axis] as u64)),
             Leaf::Read(version) => self.read(version, region, point),
             _ => unreachable!("{leaf:?} stands in no step"),
         }

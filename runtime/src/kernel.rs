@@ -1,53 +1,36 @@
-//! Calls a loaded kernel as `abi` says, and takes its reductions out of its accumulators.
+//! Calls a loaded kernel as `abi` says, and serves its requests.
 
-use stencilc_compiler::backend::abi::{self, VECTOR_BYTES};
+use std::marker::PhantomData;
+
+use stencilc_compiler::backend::abi::{self, REQUEST_VECTORS, Request, VECTOR_BYTES};
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::plan::Plan;
 use stencilc_compiler::plan::walk::for_each_strip;
-use stencilc_compiler::program::{Function, MAX_OPERANDS, Op, Real, Reduction};
+use stencilc_compiler::program::{Denormals, Op, Real, Reduction};
 use stencilc_compiler::region::{AXES, Region};
 use stencilc_compiler::schedule::Slot;
 use stencilc_compiler::total::Total;
+use stencilc_compiler::vector::accumulators::{OF_A_SUM, vectors_of};
+
+use crate::accumulators::{self, Vector};
+use crate::control::{self, Service};
 
 pub struct LoadedKernel {
-    pub function: unsafe extern "C" fn(*const i64),
+    /// Of its loop nest.
+    pub address: usize,
+    pub denormals: Denormals,
     /// In the order of its arguments.
     pub buffers: Vec<Slot>,
     /// In the order of its accumulators, each with its place among its segment's reductions.
     pub reductions: Vec<(Reduction, usize)>,
 }
 
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct Vector([u8; VECTOR_BYTES]);
-
-impl Vector {
-    fn fill<T: Real>(&mut self, value: T) {
-        self.0
-            .chunks_exact_mut(size_of::<T>())
-            .for_each(|lane| lane.copy_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()]));
-    }
-
-    fn lanes<T: Real>(&self) -> impl Iterator<Item = T> {
-        self.0.chunks_exact(size_of::<T>()).map(|lane| {
-            let mut bits = [0; 8];
-            bits[..lane.len()].copy_from_slice(lane);
-            T::with_bits(u64::from_le_bytes(bits))
+impl LoadedKernel {
+    /// Each reduction with its place and its first accumulator.
+    fn accumulators(&self) -> impl Iterator<Item = (Reduction, usize, usize)> {
+        self.reductions.iter().scan(0, |next, &(reduction, place)| {
+            Some((reduction, place, std::mem::replace(next, *next + vectors_of(reduction))))
         })
-    }
-}
-
-/// The way out of a kernel for `Op::Patch`.
-///
-/// # Safety
-/// `vectors` points to four vectors, of which `lanes` lanes each are filled.
-unsafe extern "C" fn patch<T: Real>(function: u64, vectors: *mut T, lanes: u64) {
-    let stride = VECTOR_BYTES / size_of::<T>();
-    // SAFETY: the kernel passes its own scratch memory, as `abi::PATCH` says.
-    let values = unsafe { std::slice::from_raw_parts_mut(vectors, MAX_OPERANDS * stride) };
-    for lane in 0..lanes as usize {
-        let operands: [T; MAX_OPERANDS] = std::array::from_fn(|operand| values[operand * stride + lane]);
-        values[3 * stride + lane] = Op::Patch(Function::ALL[function as usize]).apply(&operands);
     }
 }
 
@@ -71,7 +54,7 @@ impl Caller {
     pub fn new(most_buffers: usize, scratch_bytes: usize) -> Caller {
         // The spare words keep another worker's allocations off these lines.
         let arguments = vec![0; abi::BUFFERS + most_buffers + 16];
-        Caller { arguments, scratch: vec![Vector([0; VECTOR_BYTES]); scratch_bytes.div_ceil(VECTOR_BYTES) + 2] }
+        Caller { arguments, scratch: vec![Vector::default(); scratch_bytes.div_ceil(VECTOR_BYTES) + 2] }
     }
 
     /// `origin` gives the address that the point (0, 0, 0) of a slot has or would have.
@@ -79,28 +62,58 @@ impl Caller {
     /// # Safety
     /// The kernel was loaded for this CPU and with this scratch memory in mind. On `region` it stays inside those
     /// buffers and their slack, and no other thread writes what it reads or touches what it writes.
-    pub unsafe fn call<T: Real>(&mut self, call: Call, origin: impl Fn(Slot) -> *mut T, region: &Region) {
-        let Call { kernel, plan, layout, uniforms, totals } = call;
-        for (accumulator, &(reduction, _)) in self.scratch.iter_mut().zip(&kernel.reductions) {
-            accumulator.fill(T::round_from(reduction.identity()));
+    pub unsafe fn call<T: Real>(&mut self, mut call: Call, origin: impl Fn(Slot) -> *mut T, region: &Region) {
+        let Call { kernel, plan, layout, uniforms, .. } = call;
+        for (reduction, place, first) in kernel.accumulators() {
+            let total = call.totals.as_ref().map(|totals| &totals[place]);
+            accumulators::open::<T>(&mut self.scratch[first..], reduction, total);
         }
         self.arguments[abi::UNIFORMS] = uniforms.as_ptr() as i64;
         self.arguments[abi::SCRATCH] = self.scratch.as_mut_ptr() as i64;
-        self.arguments[abi::PATCH] = patch::<T> as *const () as i64;
+        self.arguments[abi::HELP] = control::service_entry::<Help<T>>() as i64;
+        self.arguments[abi::CONTEXT] = &raw mut call as i64;
         for (argument, &slot) in self.arguments[abi::BUFFERS..].iter_mut().zip(&kernel.buffers) {
             *argument = origin(slot) as i64;
         }
+        let word = control::word(kernel.denormals);
         for_each_strip(region, plan, layout, |strip| {
             self.arguments[abi::LO..][..AXES].copy_from_slice(&strip.lo);
             self.arguments[abi::HI..][..AXES].copy_from_slice(&strip.hi);
             // SAFETY: the arguments follow `abi`, and the caller vouches for the rest.
-            unsafe { (kernel.function)(self.arguments.as_ptr()) };
+            unsafe { control::call_kernel(self.arguments.as_ptr(), kernel.address, word) };
         });
-        let Some(totals) = totals else { return };
-        for (accumulator, &(reduction, place)) in self.scratch.iter().zip(&kernel.reductions) {
-            match reduction {
-                Reduction::Sum => accumulator.lanes::<f64>().for_each(|lane| totals[place].add_all(&[lane])),
-                _ => accumulator.lanes::<T>().for_each(|lane| totals[place].add_all(&[lane])),
+        let Some(totals) = call.totals else { return };
+        for (_, place, first) in kernel.accumulators() {
+            accumulators::close::<T>(&self.scratch[first..], &mut totals[place], kernel.denormals);
+        }
+    }
+}
+
+struct Help<T>(PhantomData<T>);
+
+impl<T: Real> Service for Help<T> {
+    unsafe fn serve(arguments: *const i64, request: u64, vectors: *mut u8, lanes: u64) {
+        // SAFETY: `Caller::call` waits for the kernel with its `Call` as the context. The vectors of a request lie in
+        // the scratch memory, after the accumulators.
+        let (call, scratch, vectors) = unsafe {
+            let call = &mut *(*arguments.add(abi::CONTEXT) as *mut Call);
+            (call, *arguments.add(abi::SCRATCH) as *mut Vector, &mut *vectors.cast::<[Vector; REQUEST_VECTORS]>())
+        };
+        let lanes = lanes as usize;
+        match Request::from_word(request) {
+            Request::Patch(function) => {
+                let given = *vectors;
+                Op::Patch(function)
+                    .apply_to::<T>(&mut vectors[3].lanes_mut()[..lanes], given.each_ref().map(Vector::lanes));
+            }
+            Request::Rescue { first, terms } => {
+                let (kernel, first) = (call.kernel, first as usize);
+                let place = kernel.accumulators().find_map(|(_, place, start)| (start == first).then_some(place));
+                let total = call.totals.as_deref_mut().zip(place).map(|(totals, place)| &mut totals[place]);
+                let Some(Total::Sum(sum)) = total else { unreachable!("only a sum that is kept has an alarm") };
+                // SAFETY: these are that sum's accumulators, and the kernel waits.
+                let own = unsafe { std::slice::from_raw_parts_mut(scratch.add(first), OF_A_SUM) };
+                accumulators::rescue::<T>(own, sum, &vectors[..terms.into()], lanes, kernel.denormals);
             }
         }
     }

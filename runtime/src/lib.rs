@@ -1,10 +1,11 @@
 //! Storage, threads and the tile walk. Internal to stencilc: the API is unstable.
 
+mod accumulators;
 pub mod affinity;
 mod calibrate;
 pub mod cluster;
+mod control;
 mod crew;
-mod denormals;
 pub mod description;
 mod engine;
 mod error;
@@ -33,6 +34,7 @@ mod summary;
 mod views;
 mod watch;
 
+pub use control::with_standard_arithmetic;
 pub use error::Error;
 pub use executable::{Executable, asm_text, clif_text};
 pub use memory::{Guard, check_available, check_shared};

@@ -1,6 +1,7 @@
 //! The corners of a point set, sorted so that a tile finds its own without looking at the others.
 
 use stencilc_compiler::points::{Position, cell, corners, hull, on_axis, stored, weight};
+use stencilc_compiler::program::{Denormals, Op, Real};
 use stencilc_compiler::program::{Grid, Operation, PointSetId, Program};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 
@@ -148,4 +149,9 @@ fn settle(program: &Program, set: PointSetId, positions: &mut [Position]) -> Res
         }
     }
     Ok(())
+}
+
+/// What a source makes of the value at one of its corners.
+pub fn injected<T: Real>(old: T, weight: f64, value: T, denormals: Denormals) -> T {
+    denormals.apply(Op::Add, &[old, denormals.apply(Op::Mul, &[T::round_from(weight), value])])
 }

@@ -8,7 +8,7 @@ use stencilc_compiler::program::{Formula, Leaf, Real, Scratch};
 use stencilc_compiler::region::{AXES, Point, Region, X};
 
 use crate::nearby::Nearby;
-use crate::random::fill_random;
+use crate::random::{fill_random, normal, uniform};
 use crate::site::Site;
 use crate::storage::Buffer;
 
@@ -106,17 +106,19 @@ impl<'a> Start<'a> {
         out: &mut [f64],
     ) {
         let program = &self.site.compiled().program;
+        let as_declared = || {
+            let order = program.grid.declared_order();
+            let along = (0..AXES).find(|&place| order[place] == X).expect("every axis has a place");
+            (order.map(|axis| at[axis]), along)
+        };
         match leaf {
             Leaf::Coordinate(X) => out.iter_mut().zip(x..).for_each(|(out, x)| *out = x as f64),
             Leaf::Coordinate(axis) => out.fill(at[axis] as f64),
             Leaf::Time => out.fill(step as f64),
             Leaf::PointIndex => out.fill(point as f64),
             Leaf::Scalar(scalar) => out.fill(self.scalars[scalar as usize]),
-            Leaf::Random(seed) => {
-                let order = program.grid.declared_order();
-                let along = (0..AXES).find(|&place| order[place] == X).expect("every axis has a place");
-                fill_random(out, seed, step, point, order.map(|axis| at[axis]), along);
-            }
+            Leaf::Random(seed) => fill_random(out, seed, step, point, as_declared(), uniform),
+            Leaf::Normal(seed) => fill_random(out, seed, step, point, as_declared(), normal),
             Leaf::Read(earlier) => {
                 let layer = self.fields[earlier.index()].layer::<T>(patch.shift, step, point);
                 // SAFETY: an earlier field is over some of this one's axes, so the point is in its patch.

@@ -35,10 +35,6 @@ impl Format {
         }
     }
 
-    pub fn ones(self) -> u64 {
-        u64::MAX >> (64 - self.width)
-    }
-
     pub fn decode(self, bits: u64) -> f64 {
         self.pick(f32::with_bits(bits).widen(), f64::from_bits(bits))
     }
@@ -109,7 +105,7 @@ impl Builder {
 
     /// Equal patterns are one node. NaNs and denormals stay bits, which no conversion can change or flush.
     pub fn bits(&self, bits: u64) -> Value<'_> {
-        let ones = self.format.ones();
+        let ones = self.format.precision.ones();
         let value = self.format.decode(bits);
         self.leaf(match bits & ones {
             _ if value == 0.0 || value.abs() >= self.format.least => Leaf::Number(value.to_bits()),
@@ -139,8 +135,8 @@ impl Builder {
                 [(a, b), (b, a)].into_iter().find_map(|(mask, other)| match (op, mask.pattern()?) {
                     (Op::And, 0) => Some(mask),
                     (Op::Or | Op::Xor, 0) => Some(other),
-                    (Op::And, bits) if bits == self.format.ones() => Some(other),
-                    (Op::Or, bits) if bits == self.format.ones() => Some(mask),
+                    (Op::And, bits) if bits == self.format.precision.ones() => Some(other),
+                    (Op::Or, bits) if bits == self.format.precision.ones() => Some(mask),
                     _ => None,
                 })
             }
@@ -161,7 +157,7 @@ impl<'a> Value<'a> {
     fn pattern(self) -> Option<u64> {
         match self.node() {
             Node::Leaf(Leaf::Number(bits)) => Some(self.format().precision.encode(f64::from_bits(bits))),
-            Node::Leaf(Leaf::Bits(bits)) => Some(bits & self.format().ones()),
+            Node::Leaf(Leaf::Bits(bits)) => Some(bits & self.format().precision.ones()),
             _ => None,
         }
     }
@@ -290,6 +286,12 @@ impl<'a> Value<'a> {
     pub fn polynomial(self, coefficients: &[f64]) -> Value<'a> {
         let terms = coefficients.iter().rev().map(|&coefficient| self.builder.number(coefficient));
         terms.reduce(|sum, coefficient| sum.mul_add(self, coefficient)).expect("a polynomial has a coefficient")
+    }
+
+    /// `x + x^3 * p(x^2)`, where `p` has these coefficients.
+    pub fn odd_series(self, coefficients: &[f64]) -> Value<'a> {
+        let square = self * self;
+        (self * square).mul_add(square.polynomial(coefficients), self)
     }
 }
 

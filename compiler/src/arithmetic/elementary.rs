@@ -1,4 +1,5 @@
-//! `exp`, `log`, `sin`, `cos` and `tanh` as short sequences of primitive operations, without branches or tables.
+//! `exp`, `log`, and the circular and hyperbolic functions as short sequences of primitive operations, without branches
+//! or tables.
 //!
 //! Each reduces its argument to a small interval and applies a polynomial there. The coefficients are Remez fits
 //! that minimise the relative error of the whole function.
@@ -59,6 +60,18 @@ const COS_F64: &[f64] = &[
     -1.1353099990750855e-11,
 ];
 
+/// `(sinh(x) - x) / x^3` in `x^2`, for `|x| <= 1`.
+const SINH_F32: &[f64] = &[0.16666716, 0.008330284, 0.00020372182];
+const SINH_F64: &[f64] = &[
+    0.16666666666666669,
+    0.008333333333333148,
+    0.0001984126984143219,
+    2.7557319156972894e-06,
+    2.505212315136715e-08,
+    1.6057258730836212e-10,
+    7.758777228353913e-13,
+];
+
 /// Two parts that sum to ln(2). The first is so short that its product with any exponent is exact.
 pub fn ln2_parts(format: Format) -> [f64; 2] {
     let (high, low) = format.pick((0xb172_u64, 1.428606765330187e-06), (0x2c5c85fdf47, 5.497923018708371e-14));
@@ -94,6 +107,16 @@ fn reduce<'a>(x: Value<'a>, multiple: Value<'a>, parts: &[f64]) -> Value<'a> {
     parts.iter().fold(x, |rest, &part| (-multiple).mul_add(part, rest))
 }
 
+/// As [`reduce`], but rounds only once if the products are exact.
+fn reduce_closely<'a>(x: Value<'a>, multiple: Value<'a>, parts: &[f64]) -> Value<'a> {
+    let start = (x - multiple * parts[0], x.builder.number(0.0));
+    let (rest, lost) = parts[1..].iter().fold(start, |(rest, lost), &part| {
+        let next = rest - multiple * part;
+        (next, lost + (rest - next - multiple * part))
+    });
+    rest + lost
+}
+
 /// Past this size of argument, `exp` is 0 or infinite.
 pub fn exp_limit(format: Format) -> f64 {
     format.pick(105.0, 746.0)
@@ -105,9 +128,14 @@ pub fn exp(x: Value) -> Value {
 
 /// `exp(x + tail)`, where `tail` is about as small as the rounding of `x`.
 pub fn exp_of_sum<'a>(x: Value<'a>, tail: Option<Value<'a>>) -> Value<'a> {
+    scaled_exp(x, tail, 0)
+}
+
+/// `exp(x + tail) * 2^scale`, which overflows only if the result does.
+fn scaled_exp<'a>(x: Value<'a>, tail: Option<Value<'a>>, scale: i32) -> Value<'a> {
     let format = x.format();
     let x = x.at_least(-exp_limit(format)).at_most(exp_limit(format));
-    let (n, biased) = nearest(x, LOG2_E, 2 * format.bias);
+    let (n, biased) = nearest(x, LOG2_E, 2 * format.bias + scale);
     let r = reduce(x, n, &ln2_parts(format));
     let r = tail.map_or(r, |tail| r + tail);
     let exp_r = r.polynomial(format.pick(EXP_F32, EXP_F64)).mul_add(r, 1.0).mul_add(r, 1.0);
@@ -115,6 +143,23 @@ pub fn exp_of_sum<'a>(x: Value<'a>, tail: Option<Value<'a>>) -> Value<'a> {
     let first = (biased >> 1) << format.fraction;
     let second = (biased << format.fraction).with(Op::IntSub, first);
     exp_r * first * second
+}
+
+/// `exp(|x|) / 2` and `exp(-|x|) / 2`.
+fn half_exponentials(x: Value) -> (Value, Value) {
+    let rising = scaled_exp(x.abs(), None, -1);
+    (rising, x.builder.number(0.25) / rising)
+}
+
+pub fn sinh(x: Value) -> Value {
+    let (rising, falling) = half_exponentials(x);
+    let near_zero = x.abs().odd_series(x.format().pick(SINH_F32, SINH_F64));
+    x.abs().below(1.0).select(near_zero, rising - falling) | x.sign_bit()
+}
+
+pub fn cosh(x: Value) -> Value {
+    let (rising, falling) = half_exponentials(x);
+    rising + falling
 }
 
 /// `m / (m + 2)` with `m = exp(2|x|) - 1`, which is found without cancellation.
@@ -167,21 +212,32 @@ pub fn cos(x: Value) -> Value {
     circular(Function::Cos, x)
 }
 
-/// The sine and cosine of one argument share all but their last few operations.
+pub fn tan(x: Value) -> Value {
+    circular(Function::Tan, x)
+}
+
+/// For `|r| <= pi/4`.
+pub fn small_sin_and_cos(r: Value) -> (Value, Value) {
+    let format = r.format();
+    (r.odd_series(format.pick(SIN_F32, SIN_F64)), (r * r).polynomial(format.pick(COS_F32, COS_F64)))
+}
+
+/// The sine, cosine and tangent of one argument share all but their last few operations.
 fn circular(function: Function, x: Value) -> Value {
     let (builder, format) = (x.builder, x.format());
     let (parts, limit) = half_pi_parts(format, builder.fma);
     let (n, quadrant) = nearest(x.abs(), FRAC_2_PI, 0);
-    let r = reduce(x.abs(), n, parts);
-    let z = r * r;
-    let sin_r = (r * z).mul_add(z.polynomial(format.pick(SIN_F32, SIN_F64)), r);
-    let cos_r = z.polynomial(format.pick(COS_F32, COS_F64));
+    // The tangent magnifies the errors of `r`, and without FMA there are more of them.
+    let r = if function == Function::Tan && !builder.fma { reduce_closely } else { reduce }(x.abs(), n, parts);
+    let (sin_r, cos_r) = small_sin_and_cos(r);
 
     let odd = builder.bits(0).with(Op::IntSub, quadrant & builder.bits(1));
     let second_half = quadrant << (format.width - 2);
+    let (sin, cos) = (odd.select(cos_r, sin_r), odd.select(sin_r, cos_r));
     let (value, flip) = match function {
-        Function::Sin => (odd.select(cos_r, sin_r), x),
-        _ => (odd.select(sin_r, cos_r), odd),
+        Function::Sin => (sin, second_half ^ x),
+        Function::Cos => (cos, second_half ^ odd),
+        _ => (sin / cos, odd ^ x),
     };
-    builder.apply(Op::Patch(function), &[x, x, x.abs().above(limit), value ^ (second_half ^ flip).sign_bit()])
+    builder.apply(Op::Patch(function), &[x, x, x.abs().above(limit), value ^ flip.sign_bit()])
 }

@@ -6,7 +6,7 @@ use crate::program::{Function, Graph, Leaf, Node, NodeId, Op};
 pub struct Facts {
     /// By statements, and by the nodes that they reach.
     pub uses: u32,
-    /// Inside a `floor`, a comparison or a `%`, where a change of rounding could become a jump.
+    /// Inside a `floor` or its like, a comparison or a `%`, where a change of rounding could become a jump.
     pub as_written: bool,
     pub is_condition: bool,
     /// Never a fraction.
@@ -35,7 +35,7 @@ pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
 
     for &(index, node) in reached.iter().rev() {
         let jumps = matches!(node, Node::Apply(op, _)
-            if compares(op) || matches!(op, Op::Floor | Op::Call(Function::Modulo)));
+            if compares(op) || gives_whole(op) || op == Op::Call(Function::Modulo));
         if jumps || facts[index].as_written {
             node.operands().iter().for_each(|operand| facts[operand.index()].as_written = true);
         }
@@ -70,6 +70,10 @@ fn compares(op: Op) -> bool {
     matches!(op, Op::Less | Op::LessEqual | Op::Equal | Op::NotEqual)
 }
 
+fn gives_whole(op: Op) -> bool {
+    matches!(op, Op::Floor | Op::Call(Function::Ceil | Function::Round | Function::Sign))
+}
+
 fn is_condition(node: Node, facts: &[Facts]) -> bool {
     match node {
         Node::Leaf(leaf) => matches!(leaf, Leaf::Bits(_)),
@@ -83,7 +87,8 @@ fn is_condition(node: Node, facts: &[Facts]) -> bool {
 fn is_whole(node: Node, facts: &[Facts]) -> bool {
     match node {
         Node::Leaf(Leaf::Number(bits)) => f64::from_bits(bits).fract() == 0.0,
-        Node::Leaf(Leaf::Time | Leaf::Coordinate(_) | Leaf::PointIndex) | Node::Apply(Op::Floor, _) => true,
+        Node::Leaf(Leaf::Time | Leaf::Coordinate(_) | Leaf::PointIndex) => true,
+        Node::Apply(op, _) if gives_whole(op) => true,
         Node::Shift(..)
         | Node::Hold(_)
         | Node::Apply(Op::Neg | Op::Abs | Op::Add | Op::Sub | Op::Mul | Op::Call(Function::Modulo), _) => {

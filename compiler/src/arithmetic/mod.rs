@@ -1,17 +1,21 @@
 //! Fixes the operations of each point once, so that every back end and every plan gives the same bits.
 //!
-//! The input is the step as it was written. The output has only primitive operations: no `Hold`, no `Call` and no
+//! The input is the step as it was written. The output has only primitive operations: no `Hold`, `Call`, `Noise` or
 //! `Time`. Sums keep their written order in both modes.
 
+mod arcs;
 mod builder;
 mod elementary;
+mod erf;
 mod facts;
 mod modulo;
+mod noise;
 mod power;
 #[cfg(test)]
 mod tests;
+mod whole;
 
-use crate::program::{Function, Graph, Leaf, Node, NodeId, Op, Program, Statement};
+use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Op, Program, Statement};
 use builder::{Builder, Value};
 use facts::Facts;
 
@@ -26,13 +30,15 @@ pub struct Mode {
 pub fn fix(mut program: Program, mode: Mode) -> Program {
     let written = std::mem::take(&mut program.graph);
     let roots: Vec<NodeId> = program.operations().map(|(_, operation)| operation.value()).collect();
-    let (facts, timeline) = facts::gather(&written, &roots);
+    let (facts, mut timeline) = facts::gather(&written, &roots);
 
     let builder = Builder::new(program.precision, mode.fma);
-    let mut pass = Pass { builder: &builder, mode, facts: &facts, timeline: &timeline, done: Vec::new() };
+    let (grid, done) = (&program.grid, Vec::new());
+    let mut pass = Pass { builder: &builder, mode, grid, facts: &facts, timeline: &mut timeline, done };
     for (&node, facts) in written.nodes().iter().zip(&facts) {
         let varies = facts.uses > 0 && facts.uniform.is_none();
-        pass.done.push(if varies { pass.translate(node, facts) } else { Term::default() });
+        let term = if varies { pass.translate(node, facts) } else { Term::default() };
+        pass.done.push(term);
     }
     let mut roots: Vec<NodeId> = roots.iter().map(|&root| pass.value(root).id).collect();
 
@@ -56,8 +62,9 @@ struct Term {
 struct Pass<'a> {
     builder: &'a Builder,
     mode: Mode,
+    grid: &'a Grid,
     facts: &'a [Facts],
-    timeline: &'a Graph,
+    timeline: &'a mut Graph,
     done: Vec<Term>,
 }
 
@@ -73,11 +80,14 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn translate(&self, node: Node, facts: &Facts) -> Term {
+    fn translate(&mut self, node: Node, facts: &Facts) -> Term {
         let relaxed = !self.mode.strict && !facts.as_written;
         let may_fuse = relaxed && self.mode.fma;
         let closed = |value: Value| Term { id: value.id, fusable: false };
         let (op, operands) = match node {
+            Node::Leaf(Leaf::Noise(distribution, seed)) => {
+                return closed(noise::draw(self.builder, self.timeline, self.grid, distribution, seed));
+            }
             Node::Leaf(leaf) => return closed(self.builder.leaf(leaf)),
             Node::Hold(operand) => return closed(self.value(operand)),
             Node::Shift(operand, offsets) => return closed(self.value(operand).shifted(offsets)),
@@ -100,18 +110,10 @@ impl<'a> Pass<'a> {
                 Some(factor) => product(a * factor),
                 None => closed(a / b),
             },
-            Op::Call(Function::Power) => match b.constant().and_then(|exponent| power::whole(a, exponent)) {
-                Some(power) => product(power),
-                None => closed(power::real(a, b)),
-            },
-            Op::Call(Function::Modulo) => closed(modulo::modulo(a, b, self.facts[operands[0].index()].is_whole)),
-            Op::Call(Function::Exp) => closed(elementary::exp(a)),
-            Op::Call(Function::Log) => closed(elementary::log(a)),
-            Op::Call(Function::Sin) => closed(elementary::sin(a)),
-            Op::Call(Function::Cos) => closed(elementary::cos(a)),
-            Op::Call(Function::Tanh) => closed(elementary::tanh(a)),
-            Op::Call(Function::Min) => closed(extreme(Op::Lesser, a, b)),
-            Op::Call(Function::Max) => closed(extreme(Op::Greater, a, b)),
+            Op::Call(Function::Power) if let Some(power) = b.constant().and_then(|by| power::whole(a, by)) => {
+                product(power)
+            }
+            Op::Call(function) => closed(expand(function, a, b, self.facts[operands[0].index()].is_whole)),
             _ => closed(self.builder.apply(op, &values)),
         }
     }
@@ -139,6 +141,32 @@ impl<'a> Pass<'a> {
             None if subtract => a - b,
             None => a + b,
         }
+    }
+}
+
+/// A function of one argument ignores `b`.
+fn expand<'a>(function: Function, a: Value<'a>, b: Value<'a>, a_is_whole: bool) -> Value<'a> {
+    match function {
+        Function::Exp => elementary::exp(a),
+        Function::Log => elementary::log(a),
+        Function::Sin => elementary::sin(a),
+        Function::Cos => elementary::cos(a),
+        Function::Tan => elementary::tan(a),
+        Function::Sinh => elementary::sinh(a),
+        Function::Cosh => elementary::cosh(a),
+        Function::Tanh => elementary::tanh(a),
+        Function::Asin => arcs::asin(a),
+        Function::Acos => arcs::acos(a),
+        Function::Atan => arcs::atan(a),
+        Function::Erf => erf::erf(a),
+        Function::Ceil => whole::ceil(a),
+        Function::Round => whole::round(a),
+        Function::Sign => whole::sign(a),
+        Function::Atan2 => arcs::atan2(a, b),
+        Function::Power => power::real(a, b),
+        Function::Modulo => modulo::modulo(a, b, a_is_whole),
+        Function::Min => extreme(Op::Lesser, a, b),
+        Function::Max => extreme(Op::Greater, a, b),
     }
 }
 

@@ -1,6 +1,12 @@
 //! How the runtime calls a kernel: `kernel(arguments: *const i64)`, with these words.
 //!
-//! A kernel's loop nest calls row functions as `rows(arguments, z, first_y, end_y)`.
+//! A kernel's loop nest calls row functions as `rows(arguments, z, first_y, end_y)`. On x86 all calls follow System V, on
+//! Windows too, since the AVX emitter knows no other convention.
+
+use cranelift_codegen::ir::{AbiParam, Signature, types};
+use cranelift_codegen::isa::{CallConv, TargetIsa};
+
+use crate::program::Function;
 
 /// Three words: the first point of the box, in the coordinates of the whole grid. The box is not empty.
 pub const LO: usize = 0;
@@ -8,15 +14,19 @@ pub const LO: usize = 0;
 pub const HI: usize = 3;
 /// Points to the step's values of `t`, as one 8-byte word each with the value in its low bytes.
 pub const UNIFORMS: usize = 6;
-/// Points to a worker's own memory, aligned to [`VECTOR_BYTES`]. It starts with one vector for each reduction, which
-/// the caller fills with the identity and reads afterwards: f64 lanes for a sum, else lanes of the fields' precision.
+/// Points to a worker's own memory, aligned to [`VECTOR_BYTES`]. It starts with the kernel's
+/// [accumulators](crate::vector::accumulators), which the caller sets and reads afterwards.
 pub const SCRATCH: usize = 7;
-/// Points to `patch(function: u64, vectors: *mut u8, lanes: u64)`, which does `Op::Patch` on four vectors that lie
-/// [`VECTOR_BYTES`] apart, and leaves the result in the last. `function` is an index into `Function::ALL`.
-pub const PATCH: usize = 8;
+/// Points to `help(arguments, request: u64, vectors: *mut u8, lanes: u64)`, which serves a [`Request`]. Its vectors lie
+/// [`VECTOR_BYTES`] apart.
+pub const HELP: usize = 8;
+/// For `help` alone.
+pub const CONTEXT: usize = 9;
 /// From here on, for each of the kernel's buffers, the address that its point (0, 0, 0) has or would have.
-pub const BUFFERS: usize = 9;
+pub const BUFFERS: usize = 10;
 
+/// The most vectors that a request has.
+pub const REQUEST_VECTORS: usize = 4;
 /// The widest vector.
 pub const VECTOR_BYTES: usize = 64;
 
@@ -24,6 +34,33 @@ pub(super) const fn byte_of(word: usize) -> i32 {
     8 * word as i32
 }
 
-pub(super) fn function_index(function: crate::program::Function) -> i64 {
-    crate::program::Function::ALL.iter().position(|&other| other == function).expect("ALL lists every function") as i64
+/// What a kernel asks of the runtime.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Request {
+    /// `Op::Patch` on four vectors. The result replaces the last.
+    Patch(Function),
+    /// See [`Kind::Rescue`](crate::vector::Kind::Rescue). The vectors are the terms.
+    Rescue { first: u32, terms: u8 },
+}
+
+impl Request {
+    /// The low byte is the number of terms, and 0 for a patch.
+    pub(super) fn word(self) -> i64 {
+        match self {
+            Request::Patch(function) => (function as i64) << 8,
+            Request::Rescue { first, terms } => i64::from(first) << 8 | i64::from(terms),
+        }
+    }
+
+    pub fn from_word(word: u64) -> Request {
+        match word as u8 {
+            0 => Request::Patch(Function::ALL[word as usize >> 8]),
+            terms => Request::Rescue { first: (word >> 8) as u32, terms },
+        }
+    }
+}
+
+pub(super) fn signature(words: usize, isa: &dyn TargetIsa) -> Signature {
+    let call_conv = if isa.name() == "x64" { CallConv::SystemV } else { isa.default_call_conv() };
+    Signature { params: vec![AbiParam::new(types::I64); words], returns: Vec::new(), call_conv }
 }

@@ -7,16 +7,16 @@ mod portable;
 
 use std::fmt::Write;
 
-use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Signature, UserFuncName, types};
-use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::ir::{FuncRef, Function, InstBuilder, Signature, UserFuncName};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Module, ModuleError};
 
+use crate::breach::verify_after;
 use crate::layout::Layout;
 use crate::plan::{Backend, Plan};
 use crate::region::X;
 use crate::schedule::{Kernel, Schedule};
-use crate::vector::{RowCode, Shape, lower};
+use crate::vector::{RowCode, Shape, lower, verify};
 
 /// A kernel in a module. [`abi`] says how to call it.
 #[derive(Clone, Copy, Debug)]
@@ -68,8 +68,11 @@ struct Definer<'a> {
     listings: Option<&'a mut Listings>,
 }
 
-fn signature(words: usize, call_conv: CallConv) -> Signature {
-    Signature { params: vec![AbiParam::new(types::I64); words], returns: Vec::new(), call_conv }
+/// Each function may get a mapping of its own, further away than a relative call reaches.
+fn import(module: &mut dyn Module, callee: FuncId, caller: &mut Function) -> FuncRef {
+    let imported = module.declare_func_in_func(callee, caller);
+    caller.dfg.ext_funcs[imported].colocated = false;
+    imported
 }
 
 impl Definer<'_> {
@@ -86,13 +89,11 @@ impl Definer<'_> {
             scratch_bytes = scratch_bytes.max(bytes);
             row_functions.push(([shape.unroll[0], shape.unroll[1]], function));
         }
-        let signature = signature(1, self.module.isa().default_call_conv());
+        let signature = abi::signature(1, self.module.isa());
         let function =
             self.through_cranelift(&format!("{}: loop nest", kernel.label), signature, |builder, module| {
-                let callees: Vec<_> = row_functions
-                    .iter()
-                    .map(|&(block, id)| (block, module.declare_func_in_func(id, builder.func)))
-                    .collect();
+                let callees: Vec<_> =
+                    row_functions.iter().map(|&(block, id)| (block, import(module, id, builder.func))).collect();
                 let callee = |planes, rows| {
                     callees.iter().find(|(block, _)| *block == [planes, rows]).expect("each block has its function").1
                 };
@@ -102,12 +103,16 @@ impl Definer<'_> {
     }
 
     fn lower(&self, kernel: &Kernel, shape: Shape) -> RowCode {
-        lower(&kernel.body, self.schedule, self.layout, shape)
+        let code = lower(&kernel.body, self.schedule, self.layout, shape);
+        verify_after("lowering", || {
+            verify(&code, &kernel.region, self.layout).map_err(|breach| format!("{breach}\n{code}"))
+        });
+        code
     }
 
     fn native_rows(&mut self, title: &str, code: &RowCode) -> Result<(FuncId, usize), Box<ModuleError>> {
         let (machine_code, scratch_bytes) = avx::emit(code, self.layout);
-        let function = self.module.declare_anonymous_function(&signature(4, CallConv::SystemV))?;
+        let function = self.module.declare_anonymous_function(&abi::signature(4, self.module.isa()))?;
         self.module.define_function_bytes(function, abi::VECTOR_BYTES as u64, &machine_code.bytes, &[])?;
         if let Some(listings) = &mut self.listings {
             let _ = writeln!(listings.asm, "; {title}\n{}", machine_code.listing(0..machine_code.text_length));
@@ -124,9 +129,9 @@ impl Definer<'_> {
         let mut shapes = vec![shape, Shape { lanes: 1, unroll: [shape.unroll[0], shape.unroll[1], 1], ..shape }];
         shapes.dedup();
         let loops: Vec<_> = shapes.into_iter().map(|shape| self.lower(kernel, shape)).collect();
-        let host_calls = self.module.isa().default_call_conv();
-        let function = self.through_cranelift(title, signature(4, host_calls), |builder, _| {
-            portable::build_rows(builder, &loops, host_calls)
+        let function = self.through_cranelift(title, abi::signature(4, self.module.isa()), |builder, module| {
+            let help = builder.import_signature(abi::signature(4, module.isa()));
+            portable::build_rows(builder, &loops, help)
         })?;
         Ok((function, portable::scratch_bytes(&loops[0])))
     }

@@ -1,25 +1,25 @@
 //! Row functions through Cranelift, at scalar and 128-bit width: the path for every CPU.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{self, AbiParam, BlockArg, Endianness, InstBuilder, MemFlagsData, Signature, Type, types};
-use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::ir::{self, BlockArg, Endianness, InstBuilder, MemFlagsData, SigRef, Type, types};
 use cranelift_frontend::FunctionBuilder;
 
-use super::abi::{self, VECTOR_BYTES};
+use super::abi::{self, REQUEST_VECTORS, Request, VECTOR_BYTES};
 use super::nest::{argument, counted_loop};
-use crate::program::{Function, MAX_OPERANDS, Op, Precision};
+use crate::program::{Function, Op, Precision};
 use crate::region::{Axis, X};
+use crate::vector::accumulators::ALARM;
 use crate::vector::{Address, Kind, RowCode, Value};
 
 /// With more constants than this, each is made where it is used instead of living through the loop.
 const MAX_HOISTED: usize = 24;
 
 pub fn scratch_bytes(code: &RowCode) -> usize {
-    (code.accumulators + MAX_OPERANDS) * VECTOR_BYTES
+    (code.accumulators + REQUEST_VECTORS) * VECTOR_BYTES
 }
 
 /// Each of `loops` goes as far along the row as it can and leaves the rest to the next. The last is scalar.
-pub fn build_rows(builder: &mut FunctionBuilder, loops: &[RowCode], host_calls: CallConv) {
+pub fn build_rows(builder: &mut FunctionBuilder, loops: &[RowCode], help: SigRef) {
     let entry = builder.current_block().expect("the entry block is open");
     let [arguments, z, first_y, end_y] =
         builder.block_params(entry).try_into().expect("a row function has four parameters");
@@ -29,7 +29,7 @@ pub fn build_rows(builder: &mut FunctionBuilder, loops: &[RowCode], host_calls: 
     counted_loop(builder, first_y, end_y, loops[0].shape.unroll[1], |builder, y| {
         let mut x = first_x;
         for code in loops {
-            let mut row = Row::start(builder, code, [z, y, x], arguments, scratch, host_calls);
+            let mut row = Row::start(builder, code, [z, y, x], arguments, scratch, help);
             x = counted_loop(builder, x, end_x, code.shape.lanes * code.shape.unroll[X], |builder, x| {
                 row.position[X] = x;
                 row.x_bytes = builder.ins().ishl_imm_u(x, i64::from(code.precision.bytes().ilog2()));
@@ -47,7 +47,7 @@ struct Row<'a> {
     x_bytes: ir::Value,
     arguments: ir::Value,
     scratch: ir::Value,
-    host_calls: CallConv,
+    help: SigRef,
     element: Type,
     vector: Type,
 }
@@ -60,6 +60,36 @@ fn cast(builder: &mut FunctionBuilder, to: Type, value: ir::Value) -> ir::Value 
     builder.ins().bitcast(to, MemFlagsData::new().with_endianness(Endianness::Little), value)
 }
 
+fn constant(builder: &mut FunctionBuilder, of: Type, lane: impl Fn(u64) -> u64) -> ir::Value {
+    match of {
+        types::F32 => builder.ins().f32const(ir::immediates::Ieee32::with_bits(lane(0) as u32)),
+        types::F64 => builder.ins().f64const(ir::immediates::Ieee64::with_bits(lane(0))),
+        _ => {
+            let bytes = |index| lane(index).to_le_bytes().into_iter().take(of.lane_type().bytes() as usize);
+            let constant = builder.func.dfg.constants.insert((0..of.lane_count().into()).flat_map(bytes).collect());
+            builder.ins().vconst(of, constant)
+        }
+    }
+}
+
+fn type_of(builder: &FunctionBuilder, value: ir::Value) -> Type {
+    builder.func.dfg.value_type(value)
+}
+
+fn bits_of(builder: &mut FunctionBuilder, value: ir::Value) -> ir::Value {
+    cast(builder, type_of(builder, value).as_int(), value)
+}
+
+/// Whether any bit is set.
+fn any(builder: &mut FunctionBuilder, value: ir::Value) -> ir::Value {
+    let bits = bits_of(builder, value);
+    if type_of(builder, bits).is_vector() {
+        builder.ins().vany_true(bits)
+    } else {
+        builder.ins().icmp_imm_s(IntCC::NotEqual, bits, 0)
+    }
+}
+
 impl<'a> Row<'a> {
     fn start(
         builder: &mut FunctionBuilder,
@@ -67,7 +97,7 @@ impl<'a> Row<'a> {
         position: [ir::Value; 3],
         arguments: ir::Value,
         scratch: ir::Value,
-        host_calls: CallConv,
+        help: SigRef,
     ) -> Row<'a> {
         let bytes = code.precision.bytes() as i64;
         let pointers = code.streams.iter().map(|stream| {
@@ -81,18 +111,8 @@ impl<'a> Row<'a> {
         let element = if code.precision == Precision::F32 { types::F32 } else { types::F64 };
         let vector = element.by(code.shape.lanes as u32).expect("the lanes make a Cranelift type");
         let values = vec![None; code.instructions.len()];
-        let mut row = Row {
-            code,
-            values,
-            pointers,
-            position,
-            x_bytes: position[X],
-            arguments,
-            scratch,
-            host_calls,
-            element,
-            vector,
-        };
+        let mut row =
+            Row { code, values, pointers, position, x_bytes: position[X], arguments, scratch, help, element, vector };
         for (index, &value) in code.setup.iter().enumerate() {
             if index < MAX_HOISTED || !matches!(code.at(value).kind, Kind::Constant(_)) {
                 row.translate(builder, value);
@@ -105,21 +125,19 @@ impl<'a> Row<'a> {
         if self.vector.is_vector() { builder.ins().splat(self.vector, value) } else { value }
     }
 
-    fn constant(&self, builder: &mut FunctionBuilder, lane: impl Fn(i64) -> u64) -> ir::Value {
-        match self.vector {
-            types::F32 => builder.ins().f32const(ir::immediates::Ieee32::with_bits(lane(0) as u32)),
-            types::F64 => builder.ins().f64const(ir::immediates::Ieee64::with_bits(lane(0))),
-            vector => {
-                let bytes = |index| lane(index).to_le_bytes().into_iter().take(self.code.precision.bytes());
-                let constant = builder.func.dfg.constants.insert((0..self.code.shape.lanes).flat_map(bytes).collect());
-                builder.ins().vconst(vector, constant)
-            }
+    /// The type of a value whose lanes have this precision.
+    fn type_in(&self, precision: Precision) -> Type {
+        match precision == self.code.precision {
+            true => self.vector,
+            false if self.vector.is_vector() => types::F64X2,
+            false => types::F64,
         }
     }
 
     fn operand(&self, builder: &mut FunctionBuilder, value: Value) -> ir::Value {
-        self.values[value as usize].unwrap_or_else(|| match self.code.at(value).kind {
-            Kind::Constant(bits) => self.constant(builder, |_| bits),
+        let instruction = self.code.at(value);
+        self.values[value as usize].unwrap_or_else(|| match instruction.kind {
+            Kind::Constant(bits) => constant(builder, self.type_in(instruction.precision), |_| bits),
             kind => unreachable!("{kind:?} is used before it is defined"),
         })
     }
@@ -131,22 +149,14 @@ impl<'a> Row<'a> {
         (pointer, address.offset * self.code.precision.bytes() as i32)
     }
 
-    /// The type of an accumulator is that of the operation that reads it.
-    fn accumulator_type(&self, carried: Value) -> Type {
-        let is_sum = self.code.at(carried + 1).kind == Kind::WideAdd;
-        match (is_sum, self.vector.is_vector()) {
-            (true, true) => types::F64X2,
-            (true, false) => types::F64,
-            (false, _) => self.vector,
-        }
-    }
-
     fn translate(&mut self, builder: &mut FunctionBuilder, value: Value) {
         let instruction = self.code.at(value);
         let operands: Vec<_> = instruction.operands().iter().map(|&operand| self.operand(builder, operand)).collect();
+        let own = self.type_in(instruction.precision);
         self.values[value as usize] = Some(match instruction.kind {
-            Kind::Constant(bits) => self.constant(builder, |_| bits),
-            Kind::LaneNumbers => self.constant(builder, |lane| self.code.precision.encode(lane as f64)),
+            Kind::Constant(bits) => constant(builder, own, |_| bits),
+            Kind::LaneNumbers { as_integers: true } => constant(builder, own, |lane| lane),
+            Kind::LaneNumbers { .. } => constant(builder, own, |lane| self.code.precision.encode(lane as f64)),
             Kind::Uniform(index) => {
                 let uniforms = argument(builder, self.arguments, abi::UNIFORMS);
                 let uniform = builder.ins().load(self.element, unaligned(), uniforms, abi::byte_of(index as usize));
@@ -156,6 +166,14 @@ impl<'a> Row<'a> {
                 let whole = builder.ins().iadd_imm_s(self.position[axis], i64::from(offset));
                 let coordinate = builder.ins().fcvt_from_sint(self.element, whole);
                 self.splat(builder, coordinate)
+            }
+            Kind::Index(axis) => {
+                let index = match self.element {
+                    types::F32 => builder.ins().ireduce(types::I32, self.position[axis]),
+                    _ => self.position[axis],
+                };
+                let index = cast(builder, self.element, index);
+                self.splat(builder, index)
             }
             Kind::Load(address) => {
                 let (pointer, offset) = self.address(builder, address);
@@ -181,13 +199,8 @@ impl<'a> Row<'a> {
                 let lanes = cast(builder, types::F32X4, spread);
                 builder.ins().fvpromote_low(lanes)
             }
-            Kind::WideAdd => builder.ins().fadd(operands[0], operands[1]),
-            Kind::Carried(index) => builder.ins().load(
-                self.accumulator_type(value),
-                unaligned(),
-                self.scratch,
-                (index * VECTOR_BYTES) as i32,
-            ),
+            Kind::Rescue { first, terms } => return self.rescue(builder, first, terms, &operands),
+            Kind::Carried(index) => builder.ins().load(own, unaligned(), self.scratch, (index * VECTOR_BYTES) as i32),
             Kind::Carry(index) => {
                 builder.ins().store(unaligned(), operands[0], self.scratch, (index * VECTOR_BYTES) as i32);
                 return;
@@ -237,7 +250,7 @@ impl<'a> Row<'a> {
     }
 
     fn on_bits(&self, builder: &mut FunctionBuilder, op: Op, operands: &[ir::Value]) -> ir::Value {
-        let bits: Vec<_> = operands.iter().map(|&operand| cast(builder, self.vector.as_int(), operand)).collect();
+        let bits: Vec<_> = operands.iter().map(|&operand| bits_of(builder, operand)).collect();
         let result = match op {
             Op::And => builder.ins().band(bits[0], bits[1]),
             Op::Or => builder.ins().bor(bits[0], bits[1]),
@@ -245,40 +258,61 @@ impl<'a> Row<'a> {
             Op::Select => builder.ins().bitselect(bits[0], bits[1], bits[2]),
             Op::IntAdd => builder.ins().iadd(bits[0], bits[1]),
             Op::IntSub => builder.ins().isub(bits[0], bits[1]),
+            Op::IntMul if self.element == types::F32 => builder.ins().imul(bits[0], bits[1]),
+            Op::IntMul => {
+                let low_word = constant(builder, self.vector, |_| u32::MAX.into());
+                let low_word = bits_of(builder, low_word);
+                let [a, b] = [bits[0], bits[1]].map(|factor| builder.ins().band(factor, low_word));
+                builder.ins().imul(a, b)
+            }
             Op::ShiftLeft(by) => builder.ins().ishl_imm_u(bits[0], i64::from(by)),
             Op::ShiftRight(by) => builder.ins().ushr_imm_u(bits[0], i64::from(by)),
             _ => unreachable!("{op:?} is lowered before"),
         };
-        cast(builder, self.vector, result)
+        cast(builder, type_of(builder, operands[0]), result)
     }
 
     fn patch(&self, builder: &mut FunctionBuilder, function: Function, operands: &[ir::Value]) -> ir::Value {
         let (rare, done) = (builder.create_block(), builder.create_block());
         let result = builder.append_block_param(done, self.vector);
-        builder.set_cold_block(rare);
-        let needed = cast(builder, self.vector.as_int(), operands[2]);
-        let any = if self.vector.is_vector() {
-            builder.ins().vany_true(needed)
-        } else {
-            builder.ins().icmp_imm_s(IntCC::NotEqual, needed, 0)
-        };
-        builder.ins().brif(any, rare, &[], done, &[BlockArg::Value(operands[3])]);
-
-        builder.switch_to_block(rare);
-        let vectors = builder.ins().iadd_imm_s(self.scratch, (self.code.accumulators * VECTOR_BYTES) as i64);
-        for (index, &operand) in operands.iter().enumerate() {
-            builder.ins().store(unaligned(), operand, vectors, (index * VECTOR_BYTES) as i32);
-        }
-        let signature =
-            Signature { params: vec![AbiParam::new(types::I64); 3], returns: Vec::new(), call_conv: self.host_calls };
-        let signature = builder.import_signature(signature);
-        let callee = argument(builder, self.arguments, abi::PATCH);
-        let [function, lanes] =
-            [abi::function_index(function), self.code.shape.lanes].map(|n| builder.ins().iconst(types::I64, n));
-        builder.ins().call_indirect(signature, callee, &[function, vectors, lanes]);
+        let is_needed = any(builder, operands[2]);
+        builder.ins().brif(is_needed, rare, &[], done, &[BlockArg::Value(operands[3])]);
+        let vectors = self.ask_in(builder, rare, Request::Patch(function), operands);
         let patched = builder.ins().load(self.vector, unaligned(), vectors, 3 * VECTOR_BYTES as i32);
         builder.ins().jump(done, &[BlockArg::Value(patched)]);
         builder.switch_to_block(done);
         result
+    }
+
+    fn rescue(&self, builder: &mut FunctionBuilder, first: u32, terms: u8, operands: &[ir::Value]) {
+        let (rare, done) = (builder.create_block(), builder.create_block());
+        let (wide, offset) = (self.type_in(Precision::F64), (first as usize + ALARM) * VECTOR_BYTES);
+        let alarm = builder.ins().load(wide, unaligned(), self.scratch, offset as i32);
+        let alarm = self.on_bits(builder, Op::And, &[operands[0], alarm]);
+        let is_needed = any(builder, alarm);
+        builder.ins().brif(is_needed, rare, &[], done, &[]);
+        self.ask_in(builder, rare, Request::Rescue { first, terms }, &operands[1..]);
+        builder.ins().jump(done, &[]);
+        builder.switch_to_block(done);
+    }
+
+    /// Starts the block `rare` with a call to the runtime, and gives where the vectors are.
+    fn ask_in(
+        &self,
+        builder: &mut FunctionBuilder,
+        rare: ir::Block,
+        request: Request,
+        values: &[ir::Value],
+    ) -> ir::Value {
+        builder.set_cold_block(rare);
+        builder.switch_to_block(rare);
+        let vectors = builder.ins().iadd_imm_s(self.scratch, (self.code.accumulators * VECTOR_BYTES) as i64);
+        for (index, &value) in values.iter().enumerate() {
+            builder.ins().store(unaligned(), value, vectors, (index * VECTOR_BYTES) as i32);
+        }
+        let help = argument(builder, self.arguments, abi::HELP);
+        let [request, lanes] = [request.word(), self.code.shape.lanes].map(|n| builder.ins().iconst(types::I64, n));
+        builder.ins().call_indirect(self.help, help, &[self.arguments, request, vectors, lanes]);
+        vectors
     }
 }

@@ -3,6 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::denormals::Denormals;
 use super::graph::{Graph, Leaf, Node, NodeId, Offsets, Version};
 use super::op::{MAX_OPERANDS, Op};
 use super::real::Real;
@@ -17,9 +18,12 @@ pub struct Formula {
     neighbours: Vec<(Version, Offsets)>,
 }
 
-/// The registers of [`Formula::evaluate`], kept between calls to save allocations.
+/// The registers of [`Formula::evaluate`], kept between calls to save allocations, and its arithmetic.
 #[derive(Debug, Default)]
-pub struct Scratch<T>(Vec<Vec<T>>);
+pub struct Scratch<T> {
+    registers: Vec<Vec<T>>,
+    pub denormals: Denormals,
+}
 
 impl Formula {
     /// Copies the expression at `root`.
@@ -145,7 +149,7 @@ impl Formula {
         count: usize,
         mut fill: impl FnMut(Leaf, &mut [T]),
     ) -> impl Iterator<Item = &'s [T]> {
-        let registers = &mut scratch.0;
+        let Scratch { registers, denormals } = scratch;
         registers.resize(registers.len().max(self.registers), Vec::new());
         for &(node, register) in &self.steps {
             let mut out = std::mem::take(&mut registers[register]);
@@ -156,7 +160,7 @@ impl Formula {
                 Node::Leaf(leaf) => fill(leaf, &mut out),
                 Node::Apply(op, operands) => {
                     let operands: [&[T]; MAX_OPERANDS] = operands.map(|id| registers[id.index()].as_slice());
-                    op.apply_to(&mut out, operands);
+                    denormals.apply_to(op, &mut out, operands);
                 }
                 Node::Hold(operand) | Node::Shift(operand, _) => out.copy_from_slice(&registers[operand.index()]),
             }

@@ -7,6 +7,7 @@ use cranelift_entity::entity_impl;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::op::{MAX_OPERANDS, Op};
+use super::random::Distribution;
 use crate::region::{AXES, Axis, Point, Region, by_axis};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,10 +35,15 @@ pub enum Leaf {
     Bits(u64),
     Time,
     Coordinate(Axis),
+    /// The low bits of a coordinate as an integer. Only fixing the arithmetic makes these.
+    Index(Axis),
     /// The position of the present point in its point set.
     PointIndex,
-    /// With the bits of its f64 seed.
+    /// `random` and `normal` in a start value, with the bits of the f64 seed.
     Random(u64),
+    Normal(u64),
+    /// The same in a step, where they depend on `t` too. Fixing the arithmetic leaves none.
+    Noise(Distribution, u64),
     Read(Version),
     /// Only in a formula: which of its shifted reads.
     Neighbour(u32),

@@ -2,9 +2,11 @@
 
 mod boundary;
 mod declaration;
+mod denormals;
 mod formula;
 mod graph;
 mod op;
+pub mod random;
 mod real;
 mod reduction;
 mod statement;
@@ -16,9 +18,11 @@ pub use boundary::{Beyond, Boundary, Mode};
 pub use declaration::{
     Declared, Dimension, Field, FieldId, FieldList, Grid, PointSet, PointSetId, Record, Scalar, ScalarId, Until,
 };
+pub use denormals::Denormals;
 pub use formula::{Formula, Scratch};
 pub use graph::{Graph, Leaf, Node, NodeId, Offset, Offsets, Version};
 pub use op::{Function, MAX_OPERANDS, Op};
+pub use random::Distribution;
 pub use real::{Precision, Real};
 pub use reduction::Reduction;
 pub use statement::{Operation, Statement};

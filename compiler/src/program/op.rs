@@ -2,7 +2,8 @@
 //!
 //! A condition is a value like any other: all ones for true, and zero for false.
 
-use super::Real;
+use super::random::{absorb, mix};
+use super::real::Real;
 
 pub const MAX_OPERANDS: usize = 4;
 
@@ -39,9 +40,13 @@ pub enum Op {
     /// Wrapping, on the bits.
     IntAdd,
     IntSub,
+    /// Of the low 32 bits of each operand, without signs.
+    IntMul,
     ShiftLeft(u8),
     /// Fills with zeros.
     ShiftRight(u8),
+    /// A whole number below 2^23 that depends on every bit of both operands. No kernel has it: it is for uniforms.
+    Scramble,
     /// A function of the language. Fixing the arithmetic leaves none of these in a step.
     Call(Function),
     /// `if c then function(a, b) else d`: the way out of vector code, for the rare lanes that it cannot serve.
@@ -54,7 +59,20 @@ pub enum Function {
     Log,
     Sin,
     Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
     Tanh,
+    Erf,
+    Ceil,
+    /// Takes halves to even.
+    Round,
+    Sign,
+    /// Of `y`, then `x`.
+    Atan2,
     Power,
     Modulo,
     Min,
@@ -62,15 +80,18 @@ pub enum Function {
 }
 
 impl Function {
-    pub const ALL: [Function; 9] = {
+    pub const ALL: [Function; 20] = {
         use Function::*;
-        [Exp, Log, Sin, Cos, Tanh, Power, Modulo, Min, Max]
+        [
+            Exp, Log, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Erf, Ceil, Round, Sign, Atan2, Power, Modulo,
+            Min, Max,
+        ]
     };
 
     pub fn arity(self) -> usize {
         match self {
-            Function::Exp | Function::Log | Function::Sin | Function::Cos | Function::Tanh => 1,
-            Function::Power | Function::Modulo | Function::Min | Function::Max => 2,
+            Function::Atan2 | Function::Power | Function::Modulo | Function::Min | Function::Max => 2,
+            _ => 1,
         }
     }
 
@@ -81,7 +102,19 @@ impl Function {
             Function::Log => libm::log(a),
             Function::Sin => libm::sin(a),
             Function::Cos => libm::cos(a),
+            Function::Tan => libm::tan(a),
+            Function::Asin => libm::asin(a),
+            Function::Acos => libm::acos(a),
+            Function::Atan => libm::atan(a),
+            Function::Sinh => libm::sinh(a),
+            Function::Cosh => libm::cosh(a),
             Function::Tanh => libm::tanh(a),
+            Function::Erf => libm::erf(a),
+            Function::Ceil => a.ceil(),
+            Function::Round => a.round_ties_even(),
+            Function::Sign if a == 0.0 => 0.0,
+            Function::Sign => a.signum(),
+            Function::Atan2 => libm::atan2(a, b),
             Function::Power if b == 2.0 => a * a,
             Function::Power => libm::pow(a, b),
             Function::Modulo => match libm::fmod(a, b) {
@@ -119,6 +152,7 @@ impl Op {
             out.iter_mut().zip(a).zip(b).zip(c).for_each(|(((out, &a), &b), &c)| *out = f(a, b, c));
         }
         let truth = |holds: bool| T::with_bits(if holds { u64::MAX } else { 0 });
+        let low_word = |a: T| u64::from(a.bits() as u32);
         let call = |function: Function, a: T, b: T| T::round_from(function.apply(a.widen(), b.widen()));
         match self {
             Op::Neg => unary(out, a, |a| -a),
@@ -144,6 +178,8 @@ impl Op {
             Op::Select => ternary(out, a, b, c, |a, b, c| if a.bits() != 0 { b } else { c }),
             Op::IntAdd => binary(out, a, b, |a, b| T::with_bits(a.bits().wrapping_add(b.bits()))),
             Op::IntSub => binary(out, a, b, |a, b| T::with_bits(a.bits().wrapping_sub(b.bits()))),
+            Op::IntMul => binary(out, a, b, |a, b| T::with_bits(low_word(a) * low_word(b))),
+            Op::Scramble => binary(out, a, b, |a, b| T::round_from((absorb(mix(a.bits()), b.bits()) >> 41) as f64)),
             Op::ShiftLeft(by) => unary(out, a, |a| T::with_bits(a.bits() << by)),
             Op::ShiftRight(by) => unary(out, a, |a| T::with_bits(a.bits() >> by)),
             Op::Call(function) if function.arity() == 1 => unary(out, a, |a| call(function, a, a)),

@@ -18,6 +18,11 @@ impl Precision {
         }
     }
 
+    /// All the bits of a number.
+    pub fn ones(self) -> u64 {
+        u64::MAX >> (64 - 8 * self.bytes())
+    }
+
     /// The bits of `value` rounded to this precision.
     pub fn encode(self, value: f64) -> u64 {
         match self {
@@ -49,6 +54,8 @@ pub trait Real:
     + Neg<Output = Self>
 {
     const PRECISION: Precision;
+    /// The least normal number.
+    const LEAST: Self;
 
     fn round_from(value: f64) -> Self;
     fn widen(self) -> f64;
@@ -65,6 +72,7 @@ macro_rules! real {
     ($float:ty, $bits:ty, $precision:expr) => {
         impl Real for $float {
             const PRECISION: Precision = $precision;
+            const LEAST: Self = Self::MIN_POSITIVE;
 
             #[inline]
             fn round_from(value: f64) -> Self {

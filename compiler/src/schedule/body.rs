@@ -14,6 +14,11 @@ pub enum Scalar<B = Slot> {
         axis: Axis,
         offset: i32,
     },
+    /// The coordinate as an integer.
+    Index {
+        axis: Axis,
+        offset: i32,
+    },
     Load {
         buffer: B,
         offsets: Offsets,
@@ -44,6 +49,7 @@ impl<B: Copy> Body<B> {
             Scalar::Constant(bits) => Scalar::Constant(bits),
             Scalar::Uniform(index) => Scalar::Uniform(index),
             Scalar::Coordinate { axis, offset } => Scalar::Coordinate { axis, offset },
+            Scalar::Index { axis, offset } => Scalar::Index { axis, offset },
             Scalar::Apply(op, operands) => Scalar::Apply(op, operands),
             Scalar::Reduce { reduction, statement, value } => Scalar::Reduce { reduction, statement, value },
         };

@@ -102,11 +102,15 @@ impl<'a> BodyBuilder<'a> {
         let precision = self.sources.segment.precision;
         let step = match leaf {
             Leaf::Number(bits) => Scalar::Constant(precision.encode(f64::from_bits(bits))),
-            Leaf::Bits(bits) => Scalar::Constant(bits & (u64::MAX >> (64 - 8 * precision.bytes()))),
+            Leaf::Bits(bits) => Scalar::Constant(bits & precision.ones()),
             Leaf::Uniform(index) => Scalar::Uniform(index),
             Leaf::Coordinate(axis) => match at.0[axis] {
                 Offset::By(offset) => Scalar::Coordinate { axis, offset },
                 Offset::At(fixed) => Scalar::Constant(precision.encode(fixed as f64)),
+            },
+            Leaf::Index(axis) => match at.0[axis] {
+                Offset::By(offset) => Scalar::Index { axis, offset },
+                Offset::At(fixed) => Scalar::Constant(fixed as u64 & precision.ones()),
             },
             Leaf::Read(version) => {
                 let buffer = self.sources.contents.of(version);

@@ -49,7 +49,7 @@ impl Schedule {
                     ensure!((uniform as usize) < self.uniforms.result_count(), "there is no uniform {uniform}");
                     &[]
                 }
-                Scalar::Constant(_) | Scalar::Coordinate { .. } | Scalar::Load { .. } => &[],
+                Scalar::Constant(_) | Scalar::Coordinate { .. } | Scalar::Index { .. } | Scalar::Load { .. } => &[],
             };
             let has_value = |&operand: &u32| {
                 operand < index && !matches!(body.steps[operand as usize], Scalar::Store { .. } | Scalar::Reduce { .. })

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Shape;
-use super::lower::displaced;
+pub use super::shape::Ahead;
+use super::shape::{Shape, displaced};
 use crate::layout::Layout;
 use crate::machine::line_points;
 use crate::program::{Offset, Offsets};
@@ -15,14 +15,6 @@ use crate::schedule::{Body, Schedule, Slot};
 
 /// Far enough to cover a trip to L3, and near enough not to crowd L1.
 const AHEAD_LINES: i64 = 4;
-
-/// Where a sweep goes next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Ahead {
-    InTheRow,
-    /// A strip ends too soon to look along it.
-    InTheNextRows,
-}
 
 /// A point of each line that one turn asks for.
 pub fn lines(body: &Body, schedule: &Schedule, layout: &Layout, shape: Shape) -> Vec<(Slot, Offsets)> {

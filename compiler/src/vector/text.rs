@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Address, Kind, RowCode};
+use super::code::{Address, Kind, RowCode};
 use crate::program::{Precision, Real};
 
 impl fmt::Display for Address {
@@ -28,8 +28,11 @@ impl fmt::Display for RowCode {
                 if instruction.kind.has_result() {
                     write!(f, "v{value} = ")?;
                 }
+                if instruction.precision != self.precision {
+                    write!(f, "{} ", instruction.precision)?;
+                }
                 match instruction.kind {
-                    Kind::Constant(bits) if self.precision == Precision::F32 => {
+                    Kind::Constant(bits) if instruction.precision == Precision::F32 => {
                         write!(f, "{:?}", f32::with_bits(bits))?
                     }
                     Kind::Constant(bits) => write!(f, "{:?}", f64::from_bits(bits))?,

@@ -8,7 +8,8 @@ use stencilc_compiler::region::Region;
 use stencilc_compiler::schedule::{PointValue, Slot};
 
 use super::context::Context;
-use crate::points::Corner;
+use crate::control::denormals;
+use crate::points::{Corner, injected};
 
 /// One worker's memory for them. Only the batch in the program's precision is ever used.
 #[derive(Default)]
@@ -32,12 +33,12 @@ impl AtPoints {
     pub unsafe fn inject<T: Real>(&mut self, context: &Context, to: Slot, value: &PointValue, region: &Region) {
         // What a source reads of its target is from before the statement, so a grid point stays within one batch.
         let keeps_points_whole = value.reads.iter().any(|&(_, slot)| slot == to);
-        let layer = context.layer::<T>(to, 0);
+        let (layer, denormals) = (context.layer::<T>(to, 0), denormals(&context.orders.site.compiled().program));
         // SAFETY: the caller's promise covers every corner, since they are in `region`.
         unsafe {
             self.batch().for_each(context, value, region, keeps_points_whole, |corner, value: T| {
                 let target = layer.at(corner.at);
-                target.write(target.read() + T::round_from(corner.weight) * value);
+                target.write(injected(target.read(), corner.weight, value, denormals));
                 context.push_ghosts::<T>(to, &Region::at(corner.at));
             });
         }
@@ -86,6 +87,7 @@ impl<T: Real> Batch<T> {
     /// The corners are in a part of the context's piece whose turn it is.
     unsafe fn evaluate(&mut self, context: &Context, value @ PointValue { formula, .. }: &PointValue) {
         self.values.clear();
+        self.registers.denormals = denormals(&context.orders.site.compiled().program);
         for corners in self.corners.chunks(formula.batch()) {
             self.values.extend(formula.evaluate(&mut self.registers, corners.len(), |leaf, out: &mut [T]| {
                 let each = out.iter_mut().zip(corners);
@@ -94,6 +96,7 @@ impl<T: Real> Batch<T> {
                     Leaf::Coordinate(axis) => {
                         each.for_each(|(out, corner)| *out = T::round_from(corner.at[axis] as f64))
                     }
+                    Leaf::Index(axis) => each.for_each(|(out, corner)| *out = T::with_bits(corner.at[axis] as u64)),
                     Leaf::PointIndex => each.for_each(|(out, corner)| *out = T::round_from(corner.point as f64)),
                     _ => {
                         let (version, offsets) = formula.read(leaf).expect("no other leaf stands in a step");

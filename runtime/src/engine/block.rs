@@ -13,7 +13,6 @@ use super::orders::{Block, Orders, Rows, Samples};
 use super::worker::Worker;
 use crate::cluster::merge_totals;
 use crate::crew::{Crew, Member};
-use crate::denormals::Mode;
 use crate::error::Error;
 use crate::halos::Exchange;
 use crate::memory::reserved;
@@ -161,7 +160,6 @@ impl Engine {
 /// The phases before these are done, and only the members of this round use the site's buffers.
 unsafe fn work<T: Real>(orders: &Orders, phases: std::ops::Range<usize>, member: &Member, workers: &[Mutex<Worker>]) {
     let mut worker = lock(&workers[member.index]);
-    let _mode = Mode::set(orders.site.compiled().program.flush_denormals);
     for phase in phases.clone() {
         if phase > phases.start && !member.barrier() {
             return;

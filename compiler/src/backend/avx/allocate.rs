@@ -4,22 +4,27 @@
 //! be folded into its user, kept for the next one, or dropped and read again. When registers run out, the value whose
 //! next use is furthest away goes (Belady's rule).
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
-use crate::program::{MAX_OPERANDS, Op};
-use crate::vector::{Address, Kind, RowCode, Value};
+use crate::program::{Op, Precision};
+use crate::vector::{Address, Instruction, Kind, MAX_OPERANDS, RowCode, Value};
 
 /// Registers that are never pinned: the most that one instruction needs.
 const LEAST_FREE: usize = 5;
 const NEVER: u32 = u32::MAX;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
     Register(u8),
     Element(Address),
     Spill(u32),
+    /// The same eight bytes over and over.
     Constant(u64),
-    LaneNumbers,
+    LaneNumbers {
+        as_integers: bool,
+    },
     Inside,
     Accumulator(usize),
 }
@@ -34,8 +39,9 @@ impl Place {
 pub enum Step {
     /// At least one side is a register.
     Move { to: Place, from: Place },
-    /// At most one operand is in memory, where the instruction allows it. An FMA's `to` is one of its operands.
-    Compute { kind: Kind, to: u8, operands: [Place; MAX_OPERANDS] },
+    /// At most one operand is in memory, where the instruction allows it, but any of a rescue's terms may be. An FMA's
+    /// `to` is one of its operands.
+    Compute { kind: Kind, precision: Precision, to: u8, operands: [Place; MAX_OPERANDS] },
 }
 
 #[derive(Clone, Debug)]
@@ -54,7 +60,7 @@ pub fn is_fma(kind: Kind) -> bool {
 
 fn commutes(kind: Kind) -> bool {
     use Op::*;
-    matches!(kind, Kind::WideAdd | Kind::Apply(Add | Mul | And | Or | Xor | Equal | NotEqual | IntAdd))
+    matches!(kind, Kind::Apply(Add | Mul | And | Or | Xor | Equal | NotEqual | IntAdd | IntMul))
 }
 
 /// The operands that the instruction can take from memory, one at a time.
@@ -68,10 +74,11 @@ fn foldable(kind: Kind) -> &'static [usize] {
     }
 }
 
-fn home_of(kind: Kind) -> Option<Place> {
-    match kind {
+fn home_of(instruction: &Instruction) -> Option<Place> {
+    match instruction.kind {
+        Kind::Constant(bits) if instruction.precision == Precision::F32 => Some(Place::Constant(bits << 32 | bits)),
         Kind::Constant(bits) => Some(Place::Constant(bits)),
-        Kind::LaneNumbers => Some(Place::LaneNumbers),
+        Kind::LaneNumbers { as_integers } => Some(Place::LaneNumbers { as_integers }),
         Kind::Inside => Some(Place::Inside),
         Kind::Carried(accumulator) => Some(Place::Accumulator(accumulator)),
         Kind::Load(address) => Some(Place::Element(address)),
@@ -79,9 +86,14 @@ fn home_of(kind: Kind) -> Option<Place> {
     }
 }
 
-pub fn allocate(code: &RowCode, registers: usize) -> Allocation {
+pub fn registers(code: &RowCode) -> usize {
+    if code.vector_bytes() == 64 { 32 } else { 16 }
+}
+
+pub fn allocate(code: &RowCode) -> Allocation {
+    let registers = registers(code);
     // What the setup computes for the loops waits in the first spill slots.
-    let mut homes: Vec<_> = code.instructions.iter().map(|instruction| home_of(instruction.kind)).collect();
+    let mut homes: Vec<_> = code.instructions.iter().map(home_of).collect();
     let mut in_setup = vec![false; homes.len()];
     code.setup.iter().for_each(|&value| in_setup[value as usize] = true);
     let mut reserved = 0;
@@ -92,19 +104,9 @@ pub fn allocate(code: &RowCode, registers: usize) -> Allocation {
         }
     }
 
-    let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
-    for &operand in code.main.iter().flat_map(|&value| code.at(value).operands()) {
-        if let Kind::Carried(_) = code.at(operand).kind {
-            uses.insert(operand, usize::MAX);
-        } else if in_setup[operand as usize] {
-            *uses.entry(operand).or_default() += 1;
-        }
-    }
-    let mut residents: Vec<_> = uses.into_iter().collect();
-    residents.sort_unstable_by_key(|&(value, uses)| (std::cmp::Reverse(uses), value));
+    let residents = residents(code, &homes, &in_setup);
     let pins = |count: usize| -> Vec<(u8, Place)> {
-        let places = residents.iter().take(count).filter_map(|&(value, _)| homes[value as usize]);
-        places.enumerate().map(|(index, place)| ((registers - 1 - index) as u8, place)).collect()
+        residents.iter().take(count).enumerate().map(|(index, &place)| ((registers - 1 - index) as u8, place)).collect()
     };
     let run = |values: &[Value], pinned: &[(u8, Place)]| {
         Allocator::new(code, &homes, registers, pinned, reserved).run(values)
@@ -123,9 +125,30 @@ pub fn allocate(code: &RowCode, registers: usize) -> Allocation {
     Allocation { setup, main, edge, pinned, spill_slots: main_slots.max(edge_slots).max(setup_slots) }
 }
 
+/// What could stay in a register all along a row, with what gains most first.
+fn residents(code: &RowCode, homes: &[Option<Place>], in_setup: &[bool]) -> Vec<Place> {
+    // For each place: whether a turn waits for it to be written, its uses, and the first value there.
+    let mut gains: FxHashMap<Place, (bool, usize, Reverse<Value>)> = FxHashMap::default();
+    for instruction in code.main.iter().map(|&value| code.at(value)) {
+        for &operand in instruction.operands() {
+            let stays = in_setup[operand as usize] || matches!(code.at(operand).kind, Kind::Carried(_));
+            if let (true, Some(home)) = (stays, homes[operand as usize]) {
+                gains.entry(home).or_insert((false, 0, Reverse(operand))).1 += 1;
+            }
+        }
+        if let Kind::Carry(accumulator) = instruction.kind {
+            gains.entry(Place::Accumulator(accumulator)).and_modify(|gain| gain.0 = true);
+        }
+    }
+    let mut places: Vec<_> = gains.keys().copied().collect();
+    places.sort_unstable_by_key(|place| Reverse(gains[place]));
+    places
+}
+
 fn weight(steps: &[Step]) -> usize {
     let memory = |step: &Step| match step {
         Step::Move { to, from } => 2 * usize::from(to.is_memory()) + usize::from(from.is_memory()),
+        Step::Compute { kind: Kind::Rescue { .. }, .. } => 0,
         Step::Compute { operands, .. } => operands.iter().filter(|place| place.is_memory()).count(),
     };
     steps.len() + 4 * steps.iter().map(memory).sum::<usize>()
@@ -190,7 +213,7 @@ impl<'a> Allocator<'a> {
         }
         for (position, &value) in values.iter().enumerate() {
             let instruction = self.code.at(value);
-            if home_of(instruction.kind).is_some() {
+            if home_of(instruction).is_some() {
                 continue;
             }
             self.position = position as u32;
@@ -317,7 +340,8 @@ impl<'a> Allocator<'a> {
     }
 
     fn plain(&mut self, value: Value, kind: Kind, operands: &[Value]) {
-        self.prepare(operands, 0..operands.len(), foldable(kind));
+        let needed = if matches!(kind, Kind::Rescue { .. }) { 1 } else { operands.len() };
+        self.prepare(operands, 0..needed, foldable(kind));
         let mut places = self.places(operands);
         if commutes(kind) && places[0].is_memory() {
             places.swap(0, 1);
@@ -327,7 +351,7 @@ impl<'a> Allocator<'a> {
         let freed = std::mem::take(&mut self.free_slots);
         let to = if kind.has_result() { self.take_register(value, &[]) } else { 0 };
         self.free_slots = freed;
-        self.steps.push(Step::Compute { kind, to, operands: places });
+        self.steps.push(Step::Compute { kind, precision: self.code.at(value).precision, to, operands: places });
     }
 
     /// An FMA overwrites one operand: one that dies here if possible, else a fresh copy.
@@ -354,7 +378,7 @@ impl<'a> Allocator<'a> {
         places[tied] = Place::Register(to);
         operands.iter().for_each(|&operand| self.release_if_dead(operand));
         self.occupy(to, value);
-        self.steps.push(Step::Compute { kind, to, operands: places });
+        self.steps.push(Step::Compute { kind, precision: self.code.at(value).precision, to, operands: places });
     }
 
     fn carry(&mut self, accumulator: usize, value: Value) {
@@ -365,7 +389,16 @@ impl<'a> Allocator<'a> {
             .iter()
             .find(|(_, place)| *place == home)
             .map_or(home, |&(register, _)| Place::Register(register));
-        self.steps.push(Step::Move { to, from: self.place(value) });
+        let (from, dies) = (self.place(value), self.next_use[value as usize] == NEVER);
+        match (to, self.steps.last_mut()) {
+            // The instruction that made the value can write the accumulator itself.
+            (Place::Register(pinned), Some(Step::Compute { kind, to, .. }))
+                if dies && commutes(*kind) && from == Place::Register(*to) =>
+            {
+                *to = pinned
+            }
+            _ => self.steps.push(Step::Move { to, from }),
+        }
         self.release_if_dead(value);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::allocate::{Allocation, Place, Step, is_fma};
 use super::latency::stalled_turn;
-use super::rows::{assign_pointers, stream_of};
+use super::pointers::{assign_pointers, stream_of};
 use crate::machine::{LINE_BYTES, Machine};
 use crate::model::ecm::Instructions;
 use crate::program::Op;
@@ -47,6 +47,7 @@ pub(super) fn count(code: &RowCode, allocation: &Allocation, machine: &Machine) 
 fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, has_fma: bool) {
     let sources = match step {
         Step::Move { from, .. } => std::slice::from_ref(from),
+        Step::Compute { kind: Kind::Rescue { .. }, .. } => &[],
         Step::Compute { operands, .. } => operands,
     };
     for source in sources.iter().filter(|source| source.is_memory()) {
@@ -64,16 +65,21 @@ fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, has_fma: bo
                 counted.multiplies += 1.0;
                 counted.adds += f64::from(!has_fma);
             }
-            Kind::Apply(Op::Add | Op::Sub) | Kind::WideAdd => counted.adds += 1.0,
-            Kind::Apply(Op::Mul) => counted.multiplies += 1.0,
+            Kind::Apply(Op::Add | Op::Sub) => counted.adds += 1.0,
+            Kind::Apply(Op::Mul | Op::IntMul) => counted.multiplies += 1.0,
             Kind::Apply(Op::Div) => counted.divides += 1.0,
             Kind::Apply(Op::Sqrt) => counted.square_roots += 1.0,
             Kind::Align(_) => counted.shuffles += 1.0,
             Kind::Widen { high } => counted.shuffles += 1.0 + f64::from(high),
             Kind::Splat(_) | Kind::Uniform(_) => counted.loads += 1.0,
-            Kind::Coordinate { .. } => {
+            Kind::Coordinate { .. } | Kind::Index(_) => {
                 counted.shuffles += 2.0;
                 counted.scalar += 5.0;
+            }
+            Kind::Rescue { .. } => {
+                counted.loads += 1.0;
+                counted.others += 1.0;
+                counted.scalar += 1.0;
             }
             Kind::Store(_) | Kind::StoreStreaming(_) => counted.stores += 1.0,
             Kind::StoreMasked(_) => counted.stores += if code.vector_bytes() == 64 { 1.0 } else { 6.0 },

@@ -3,7 +3,7 @@
 use iced_x86::{MemoryOperand, Register};
 
 use super::assembler::at;
-use crate::backend::abi::VECTOR_BYTES;
+use crate::backend::abi::{REQUEST_VECTORS, VECTOR_BYTES};
 use crate::vector::RowCode;
 
 pub const ARGUMENTS: Register = Register::RDI;
@@ -47,7 +47,7 @@ pub enum Mask {
     Tail,
 }
 
-/// In vectors: the accumulators, the masks, the words, the patch's operands, the saved registers, the spills.
+/// In vectors: the accumulators, the masks, the words, the vectors of a request, the saved registers, the spills.
 /// Then a pointer for each stream.
 pub struct Frame {
     accumulators: usize,
@@ -56,9 +56,9 @@ pub struct Frame {
 }
 
 const WORDS: usize = 3;
-const PATCH: usize = 4;
-const SAVED: usize = 8;
-const SPILLS: usize = 40;
+const REQUEST: usize = 4;
+const SAVED: usize = REQUEST + REQUEST_VECTORS;
+const SPILLS: usize = SAVED + 32;
 
 impl Frame {
     pub fn new(code: &RowCode, spill_slots: u32) -> Frame {
@@ -81,8 +81,8 @@ impl Frame {
         self.byte(WORDS, 8 * word as usize)
     }
 
-    pub fn patch_operand(&self, index: usize) -> MemoryOperand {
-        self.byte(PATCH + index, 0)
+    pub fn request_vector(&self, index: usize) -> MemoryOperand {
+        self.byte(REQUEST + index, 0)
     }
 
     pub fn saved(&self, register: usize) -> MemoryOperand {

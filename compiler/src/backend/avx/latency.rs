@@ -77,8 +77,8 @@ pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
                     continue;
                 }
                 kind if is_fma(kind) => (1, FMA),
-                Kind::Apply(Op::Add | Op::Sub | Op::Floor) | Kind::WideAdd => (0, cost.add_latency),
-                Kind::Apply(Op::Mul) => (1, MULTIPLY),
+                Kind::Apply(Op::Add | Op::Sub | Op::Floor) => (0, cost.add_latency),
+                Kind::Apply(Op::Mul | Op::IntMul) => (1, MULTIPLY),
                 Kind::Apply(Op::Div | Op::Sqrt) => (2, DIVIDE),
                 _ => (3, OTHER),
             };

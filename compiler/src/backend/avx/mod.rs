@@ -3,9 +3,13 @@
 mod allocate;
 mod assembler;
 mod count;
+mod emitter;
 mod frame;
 mod latency;
 mod opcodes;
+mod pointers;
+mod rare;
+mod row_ends;
 mod rows;
 mod select;
 
@@ -19,18 +23,14 @@ use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::vector::RowCode;
 
-fn registers(code: &RowCode) -> usize {
-    if code.vector_bytes() == 64 { 32 } else { 16 }
-}
-
 /// The code, and the bytes of scratch memory that it needs.
 pub fn emit(code: &RowCode, layout: &Layout) -> (MachineCode, usize) {
-    rows::emit(code, &allocate::allocate(code, registers(code)), layout)
+    rows::emit(code, &allocate::allocate(code), layout)
 }
 
 /// Counts what [`emit`] would make, except prefetches. At Cranelift's widths it is an estimate of Cranelift's code.
 pub fn count(code: &RowCode, machine: &Machine) -> Counts {
-    count::count(code, &allocate::allocate(code, registers(code)), machine)
+    count::count(code, &allocate::allocate(code), machine)
 }
 
 impl MachineCode {

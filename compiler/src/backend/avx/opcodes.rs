@@ -95,6 +95,12 @@ pub const INT_SUB: Opcode = [
     EVEX_Vpsubd_zmm_k1z_zmm_zmmm512b32,
     EVEX_Vpsubq_zmm_k1z_zmm_zmmm512b64,
 ];
+pub const INT_MUL: Opcode = [
+    VEX_Vpmulld_ymm_ymm_ymmm256,
+    VEX_Vpmuludq_ymm_ymm_ymmm256,
+    EVEX_Vpmulld_zmm_k1z_zmm_zmmm512b32,
+    EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64,
+];
 pub const SHIFT_LEFT: Opcode = [
     VEX_Vpslld_ymm_ymm_imm8,
     VEX_Vpsllq_ymm_ymm_imm8,
@@ -149,6 +155,7 @@ pub const FROM_INTEGER: Opcode = [
     EVEX_Vcvtsi2ss_xmm_xmm_rm64_er,
     EVEX_Vcvtsi2sd_xmm_xmm_rm64_er,
 ];
+pub const FROM_BITS: Opcode = [VEX_Vmovq_xmm_rm64, VEX_Vmovq_xmm_rm64, EVEX_Vmovq_xmm_rm64, EVEX_Vmovq_xmm_rm64];
 pub const HIGH_HALF: Opcode = [
     VEX_Vextractf128_xmmm128_ymm_imm8,
     VEX_Vextractf128_xmmm128_ymm_imm8,

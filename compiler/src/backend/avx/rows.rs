@@ -1,4 +1,4 @@
-//! The loops of a row function. It uses the System V calling convention on every system.
+//! The loops of a row function.
 //!
 //! ```text
 //! for y in (first_y..end_y).step_by(rows):
@@ -8,107 +8,28 @@
 //!     masked vectors, until the box ends
 //! ```
 
-use iced_x86::{Code, IcedError, Instruction, MemoryOperand, Register};
-use rustc_hash::FxHashMap;
+use iced_x86::{Code, Instruction, Register};
 
-use super::allocate::{Allocation, Place, Step};
-use super::assembler::{Assembler, MachineCode, at, pooled};
-use super::frame::{ARGUMENTS, CALLEE_SAVED, Frame, INDEX, LIMIT, MASK, Mask, POINTERS, SCRATCH, TEMPORARY, Word};
-use super::opcodes;
-use super::select::PatchSite;
+use super::allocate::{Allocation, Place};
+use super::assembler::{MachineCode, at};
+use super::emitter::Emitter;
+use super::frame::{ARGUMENTS, CALLEE_SAVED, INDEX, LIMIT, MASK, Mask, SCRATCH, TEMPORARY, Word};
 use crate::backend::abi;
 use crate::layout::Layout;
 use crate::region::{Point, X};
 use crate::vector::{Kind, RowCode};
 
-pub(super) struct Emitter<'a> {
-    pub code: &'a RowCode,
-    pub assembler: Assembler,
-    pub frame: Frame,
-    /// The register of each stream that has one.
-    pub pointers: Vec<Option<Register>>,
-    /// The stream whose pointer `TEMPORARY` holds.
-    pub in_temporary: Option<usize>,
-    pub constants: FxHashMap<Option<u64>, usize>,
-    pub patches: Vec<PatchSite>,
-    /// Of a whole-grid buffer.
-    strides: Point,
-}
-
-/// Gives the registers to the streams that the inner loop uses most.
-pub(super) fn assign_pointers(code: &RowCode, allocation: &Allocation) -> Vec<Option<Register>> {
-    let mut uses = vec![0usize; code.streams.len()];
-    allocation.main.iter().filter_map(stream_of).for_each(|stream| uses[stream] += 1);
-    let mut busiest: Vec<_> = (0..uses.len()).filter(|&stream| uses[stream] > 0).collect();
-    busiest.sort_by_key(|&stream| std::cmp::Reverse(uses[stream]));
-    let mut pointers = vec![None; uses.len()];
-    busiest.into_iter().zip(POINTERS).for_each(|(stream, register)| pointers[stream] = Some(register));
-    pointers
-}
-
-pub(super) fn stream_of(step: &Step) -> Option<usize> {
-    let element = |place: &Place| if let Place::Element(address) = place { Some(*address) } else { None };
-    let address = match step {
-        Step::Move { to, from } => element(to).or(element(from)),
-        Step::Compute { kind, operands, .. } => kind.stored_at().or(operands.iter().find_map(element)),
-    };
-    address.map(|address| address.stream as usize)
-}
-
 /// The code, and the bytes of scratch memory that it needs.
 pub(super) fn emit(code: &RowCode, allocation: &Allocation, layout: &Layout) -> (MachineCode, usize) {
-    let mut emitter = Emitter {
-        code,
-        assembler: Assembler::new(),
-        frame: Frame::new(code, allocation.spill_slots),
-        pointers: assign_pointers(code, allocation),
-        in_temporary: None,
-        constants: FxHashMap::default(),
-        patches: Vec::new(),
-        strides: layout.strides(),
-    };
+    let mut emitter = Emitter::new(code, allocation, layout.strides());
     emitter.enter(allocation, layout.anchor[X]);
     let inner_loop = emitter.rows(allocation);
     emitter.leave(allocation);
-    emitter.rare_paths();
+    emitter.rare_paths(allocation);
     (emitter.assembler.finish(inner_loop), emitter.frame.bytes())
 }
 
 impl Emitter<'_> {
-    pub(super) fn emit(&mut self, instruction: Result<Instruction, IcedError>) {
-        self.assembler.emit(instruction);
-    }
-
-    fn load(&mut self, to: Register, from: MemoryOperand) {
-        self.emit(Instruction::with2(Code::Mov_r64_rm64, to, from));
-    }
-
-    fn save(&mut self, word: Word, from: Register) {
-        self.emit(Instruction::with2(Code::Mov_rm64_r64, self.frame.word(word), from));
-    }
-
-    /// Emits `code register, word`.
-    fn with_word(&mut self, code: Code, register: Register, word: Word) {
-        self.emit(Instruction::with2(code, register, self.frame.word(word)));
-    }
-
-    fn element_bytes(&self) -> i64 {
-        self.code.precision.bytes() as i64
-    }
-
-    /// A stream that `INDEX` does not serve by itself gets a new pointer for each row.
-    fn moves_by_row(&self, stream: usize) -> bool {
-        self.code.streams[stream].strides != self.strides || self.code.streams[stream].base != 0
-    }
-
-    fn argument_pointer(&self, stream: usize) -> MemoryOperand {
-        at(ARGUMENTS, abi::byte_of(abi::BUFFERS + self.code.streams[stream].buffer))
-    }
-
-    pub(super) fn kept_pointer(&self, stream: usize) -> MemoryOperand {
-        if self.moves_by_row(stream) { self.frame.pointer(stream) } else { self.argument_pointer(stream) }
-    }
-
     /// Sets `TEMPORARY` to the bytes of `base + z * strides[0] + y * strides[1]`. Destroys `LIMIT`.
     fn row_offset(&mut self, base: i64, strides: Point) {
         self.emit(Instruction::with2(Code::Mov_r64_imm64, TEMPORARY, base * self.element_bytes()));
@@ -135,39 +56,6 @@ impl Emitter<'_> {
         }
         for &(register, from) in allocation.pinned.iter().filter(|(_, from)| !matches!(from, Place::Spill(_))) {
             self.transfer(Place::Register(register), from);
-        }
-    }
-
-    /// Finds where the vectors of a row start and end, and makes the masks by sliding a window along a table.
-    fn row_ends(&mut self, anchor: i64) {
-        let vector = self.code.vector_bytes() as i32;
-        let table = self.assembler.constant([0, 0xff, 0].into_iter().flat_map(|byte| vec![byte; vector as usize]));
-        let (load, store) = (self.opcode(opcodes::LOAD), self.opcode(opcodes::STORE));
-        let [head, tail, whole] = [0, 1, 2].map(|register| self.vector(register));
-        let anchor = (anchor * self.element_bytes()).rem_euclid(i64::from(vector)) as i32;
-        let ends = [(abi::HI, Word::End, Word::WholeEnd, tail, 2), (abi::LO, Word::First, Word::First, head, 1)];
-        for (argument, exact, rounded, mask, window) in ends {
-            self.load(INDEX, at(ARGUMENTS, abi::byte_of(argument + X.index())));
-            self.emit(Instruction::with2(Code::Shl_rm64_imm8, INDEX, self.element_bytes().ilog2()));
-            self.save(exact, INDEX);
-            self.emit(Instruction::with2(Code::Lea_r64_m, LIMIT, at(INDEX, -anchor)));
-            self.emit(Instruction::with2(Code::And_rm64_imm32, LIMIT, vector - 1));
-            self.emit(Instruction::with2(Code::Sub_r64_rm64, INDEX, LIMIT));
-            self.save(rounded, INDEX);
-            self.emit(Instruction::with2(Code::Lea_r64_m, TEMPORARY, pooled(table + window * vector as usize)));
-            self.emit(Instruction::with2(Code::Sub_r64_rm64, TEMPORARY, LIMIT));
-            self.emit(Instruction::with2(load, mask, at(TEMPORARY, 0)));
-        }
-        self.save(Word::Skipped, LIMIT);
-        // One vector may hold both ends.
-        let apart = self.assembler.label();
-        self.with_word(Code::Cmp_r64_rm64, INDEX, Word::WholeEnd);
-        self.assembler.jump(Code::Jne_rel32_64, apart);
-        self.emit(Instruction::with3(self.opcode(opcodes::AND), head, head, tail));
-        self.assembler.bind(apart);
-        self.emit(Instruction::with2(load, whole, pooled(table + vector as usize)));
-        for (mask, register) in [(Mask::Head, head), (Mask::Whole, whole), (Mask::Tail, tail)] {
-            self.emit(Instruction::with2(store, self.frame.mask(mask), register));
         }
     }
 

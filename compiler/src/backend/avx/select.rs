@@ -1,90 +1,20 @@
 //! Instruction selection: each allocated step becomes one AVX instruction, or a few.
 
-use iced_x86::{Code, Instruction, MemoryOperand, Register};
+use iced_x86::{Code, Instruction, Register};
 
 use super::allocate::{Place, Step};
-use super::assembler::{at, pooled};
-use super::frame::{ARGUMENTS, INDEX, MASK, TEMPORARY, Word};
+use super::assembler::at;
+use super::emitter::{Emitter, K, number, with_source};
+use super::frame::{ARGUMENTS, INDEX, TEMPORARY, Word};
 use super::opcodes::{self, Opcode};
-use super::rows::Emitter;
 use crate::backend::abi;
-use crate::program::{Function, MAX_OPERANDS, Op, Precision};
+use crate::program::{Op, Precision};
 use crate::region::{Axis, X};
-use crate::vector::{Address, Kind};
+use crate::vector::{Kind, MAX_OPERANDS};
 
-/// AVX-512 conditions pass through this mask register and never stay in it.
-const K: Register = Register::K1;
 const ROUND_DOWN_QUIETLY: i32 = 0b1001;
 
-/// Builds an instruction whose operand `$source` is a register or a place in memory.
-macro_rules! with_source {
-    ($emitter:ident, $source:ident, $build:expr) => {
-        match $source {
-            Place::Register(register) => {
-                let $source = $emitter.vector(register);
-                $build
-            }
-            place => {
-                let $source = $emitter.memory(place);
-                $build
-            }
-        }
-    };
-}
-
 impl Emitter<'_> {
-    fn is_wide(&self) -> bool {
-        self.code.vector_bytes() == 64
-    }
-
-    pub(super) fn opcode(&self, opcode: Opcode) -> Code {
-        opcode[2 * usize::from(self.is_wide()) + usize::from(self.code.precision == Precision::F64)]
-    }
-
-    pub(super) fn vector(&self, register: u8) -> Register {
-        (if self.is_wide() { Register::ZMM0 } else { Register::YMM0 }) + u32::from(register)
-    }
-
-    fn half_vector(&self, register: u8) -> Register {
-        (if self.is_wide() { Register::YMM0 } else { Register::XMM0 }) + u32::from(register)
-    }
-
-    fn register(&self, place: Place) -> Register {
-        self.vector(number(place))
-    }
-
-    fn memory(&mut self, place: Place) -> MemoryOperand {
-        match place {
-            Place::Register(_) => unreachable!("a register has no address"),
-            Place::Element(address) => self.element(address),
-            Place::Spill(slot) => self.frame.spill(slot),
-            Place::Inside => at(MASK, 0),
-            Place::Accumulator(index) => self.frame.accumulator(index),
-            Place::Constant(bits) => self.pooled_vector(Some(bits)),
-            Place::LaneNumbers => self.pooled_vector(None),
-        }
-    }
-
-    /// `bits` in every lane, or else the lanes' numbers.
-    fn pooled_vector(&mut self, bits: Option<u64>) -> MemoryOperand {
-        let precision = self.code.precision;
-        let lanes = (0..self.code.shape.lanes).map(|lane| bits.unwrap_or(precision.encode(lane as f64)));
-        let bytes = lanes.flat_map(|lane| lane.to_le_bytes().into_iter().take(precision.bytes()));
-        pooled(*self.constants.entry(bits).or_insert_with(|| self.assembler.constant(bytes)))
-    }
-
-    fn element(&mut self, address: Address) -> MemoryOperand {
-        let stream = address.stream as usize;
-        let pointer = self.pointers[stream].unwrap_or(TEMPORARY);
-        if pointer == TEMPORARY && self.in_temporary.replace(stream) != Some(stream) {
-            let kept = self.kept_pointer(stream);
-            self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, kept));
-        }
-        let index = if self.code.streams[stream].strides[X] == 0 { Register::None } else { INDEX };
-        let displacement = i64::from(address.offset) * self.code.precision.bytes() as i64;
-        MemoryOperand::with_base_index_scale_displ_size(pointer, index, 1, displacement, u32::from(displacement != 0))
-    }
-
     /// A prefetch never faults, whatever its address.
     pub(super) fn prefetches(&mut self) {
         self.in_temporary = None;
@@ -99,19 +29,13 @@ impl Emitter<'_> {
         for &step in steps {
             match step {
                 Step::Move { to, from } => self.transfer(to, from),
-                Step::Compute { kind, to, operands } => self.compute(kind, to, operands),
+                Step::Compute { kind, precision, to, operands } => {
+                    self.precision = precision;
+                    self.compute(kind, to, operands);
+                    self.precision = self.code.precision;
+                }
             }
         }
-    }
-
-    pub(super) fn transfer(&mut self, to: Place, from: Place) {
-        let instruction = match to {
-            Place::Register(to) => {
-                with_source!(self, from, Instruction::with2(self.opcode(opcodes::LOAD), self.vector(to), from))
-            }
-            _ => Instruction::with2(self.opcode(opcodes::STORE), self.memory(to), self.register(from)),
-        };
-        self.emit(instruction);
     }
 
     fn compute(&mut self, kind: Kind, to: u8, operands: [Place; MAX_OPERANDS]) {
@@ -148,6 +72,8 @@ impl Emitter<'_> {
                 )
             }
             Kind::Coordinate { axis, offset } => return self.coordinate(to, axis, offset),
+            Kind::Index(axis) => return self.index(to, axis),
+            Kind::Rescue { first, terms } => return self.rescue(first, terms, operands),
             Kind::Align(lanes) => {
                 let count = i32::from(lanes) * if self.is_wide() { 1 } else { self.code.precision.bytes() as i32 };
                 with_source!(
@@ -171,12 +97,8 @@ impl Emitter<'_> {
                     self.half_vector(if high { to } else { number(first) }),
                 )
             }
-            Kind::WideAdd => {
-                let code = opcodes::ADD[2 * usize::from(self.is_wide()) + 1];
-                with_source!(self, second, Instruction::with3(code, result, self.register(first), second))
-            }
             Kind::Constant(_)
-            | Kind::LaneNumbers
+            | Kind::LaneNumbers { .. }
             | Kind::Inside
             | Kind::Load(_)
             | Kind::Carried(_)
@@ -188,7 +110,7 @@ impl Emitter<'_> {
     }
 
     fn apply(&mut self, op: Op, to: u8, operands: [Place; MAX_OPERANDS]) {
-        let (result, [first, second, third, _]) = (self.vector(to), operands);
+        let (result, [first, second, third, ..]) = (self.vector(to), operands);
         let binary = |emitter: &mut Self, opcode| {
             with_source!(
                 emitter,
@@ -208,6 +130,7 @@ impl Emitter<'_> {
             Op::Xor => binary(self, opcodes::XOR),
             Op::IntAdd => binary(self, opcodes::INT_ADD),
             Op::IntSub => binary(self, opcodes::INT_SUB),
+            Op::IntMul => binary(self, opcodes::INT_MUL),
             Op::Sqrt => with_source!(self, first, Instruction::with2(self.opcode(opcodes::SQRT), result, first)),
             Op::Floor => with_source!(
                 self,
@@ -245,19 +168,9 @@ impl Emitter<'_> {
                 )
             }
             Op::Patch(function) => return self.patch(function, to, operands),
-            Op::Neg | Op::Abs | Op::Call(_) => unreachable!("{op:?} is lowered before"),
+            Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble => unreachable!("{op:?} is lowered before"),
         };
         self.emit(instruction);
-    }
-
-    /// Sets `K` to the condition on AVX-512, and the zero flag if no lane holds on AVX2.
-    fn test(&mut self, condition: Place) {
-        let (code, condition) = (self.opcode(opcodes::TEST), self.register(condition));
-        self.emit(if self.is_wide() {
-            Instruction::with3(code, K, condition, condition)
-        } else {
-            Instruction::with2(code, condition, condition)
-        });
     }
 
     fn compare(&mut self, predicate: i32, to: u8, first: Place, second: Place) {
@@ -267,17 +180,19 @@ impl Emitter<'_> {
             with_source!(self, second, Instruction::with4(code, result, self.register(first), second, predicate));
         self.emit(instruction);
         if self.is_wide() {
-            let spread = if self.code.precision == Precision::F32 {
-                Code::EVEX_Vpmovm2d_zmm_kr
-            } else {
-                Code::EVEX_Vpmovm2q_zmm_kr
-            };
+            let spread =
+                if self.precision == Precision::F32 { Code::EVEX_Vpmovm2d_zmm_kr } else { Code::EVEX_Vpmovm2q_zmm_kr };
             self.emit(Instruction::with2(spread, self.vector(to), K));
         }
     }
 
     /// Picks the form that overwrites `to` and has the operand in memory last.
-    fn fused(&mut self, [form_132, form_213, form_231]: [Opcode; 3], to: u8, [a, b, addend, _]: [Place; MAX_OPERANDS]) {
+    fn fused(
+        &mut self,
+        [form_132, form_213, form_231]: [Opcode; 3],
+        to: u8,
+        [a, b, addend, ..]: [Place; MAX_OPERANDS],
+    ) {
         let factor = if a == Place::Register(to) { b } else { a };
         let (form, middle, last) = match addend == Place::Register(to) {
             true if a.is_memory() => (form_231, b, a),
@@ -293,7 +208,8 @@ impl Emitter<'_> {
         self.emit(instruction);
     }
 
-    fn coordinate(&mut self, to: u8, axis: Axis, offset: i32) {
+    /// Sets `TEMPORARY` to the first lane's.
+    fn position(&mut self, axis: Axis) {
         self.in_temporary = None;
         if axis == X {
             self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, INDEX));
@@ -302,6 +218,17 @@ impl Emitter<'_> {
         } else {
             self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, self.frame.word([Word::Z, Word::Y][axis])));
         }
+    }
+
+    fn index(&mut self, to: u8, axis: Axis) {
+        self.position(axis);
+        let low = Register::XMM0 + u32::from(to);
+        self.emit(Instruction::with2(self.opcode(opcodes::FROM_BITS), low, TEMPORARY));
+        self.emit(Instruction::with2(self.opcode(opcodes::SPLAT_REGISTER), self.vector(to), low));
+    }
+
+    fn coordinate(&mut self, to: u8, axis: Axis, offset: i32) {
+        self.position(axis);
         self.emit(Instruction::with2(Code::Add_rm64_imm32, TEMPORARY, offset));
         let (result, low) = (self.vector(to), Register::XMM0 + u32::from(to));
         // The conversion would otherwise wait for the register's last value.
@@ -309,70 +236,6 @@ impl Emitter<'_> {
         self.emit(Instruction::with3(self.opcode(opcodes::FROM_INTEGER), low, low, TEMPORARY));
         self.emit(Instruction::with2(self.opcode(opcodes::SPLAT_REGISTER), result, low));
     }
-
-    fn patch(&mut self, function: Function, to: u8, operands: [Place; MAX_OPERANDS]) {
-        let (rare, done) = (self.assembler.label(), self.assembler.label());
-        self.test(operands[2]);
-        if self.is_wide() {
-            self.emit(Instruction::with2(Code::VEX_Kortestw_kr_kr, K, K));
-        }
-        self.assembler.jump(Code::Jne_rel32_64, rare);
-        self.transfer(Place::Register(to), operands[3]);
-        self.assembler.bind(done);
-        self.in_temporary = None;
-        self.patches.push(PatchSite { rare, done, function, to, operands: operands.map(number) });
-    }
-
-    /// The out-of-line half of each patch, and the routine that they share.
-    pub(super) fn rare_paths(&mut self) {
-        if self.patches.is_empty() {
-            return;
-        }
-        let routine = self.assembler.label();
-        let (load, store) = (self.opcode(opcodes::LOAD), self.opcode(opcodes::STORE));
-        for site in std::mem::take(&mut self.patches) {
-            self.assembler.bind(site.rare);
-            for (index, register) in site.operands.into_iter().enumerate() {
-                self.emit(Instruction::with2(store, self.frame.patch_operand(index), self.vector(register)));
-            }
-            self.emit(Instruction::with2(Code::Mov_r64_imm64, TEMPORARY, abi::function_index(site.function)));
-            self.assembler.jump(Code::Call_rel32_64, routine);
-            self.emit(Instruction::with2(load, self.vector(site.to), self.frame.patch_operand(3)));
-            self.assembler.jump(Code::Jmp_rel32_64, site.done);
-        }
-
-        // Two return addresses, six saved registers and these eight leave the stack aligned for the call.
-        use Register::{R8, R9, R10, R11, RCX, RDI, RDX, RSI};
-        let caller_saved = [RCX, RDX, RSI, RDI, R8, R9, R10, R11];
-        let vectors = 0..super::registers(self.code) as u8;
-        self.assembler.bind(routine);
-        caller_saved.iter().for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));
-        vectors
-            .clone()
-            .for_each(|r| self.emit(Instruction::with2(store, self.frame.saved(r as usize), self.vector(r))));
-        self.emit(Ok(Instruction::with(Code::VEX_Vzeroupper)));
-        self.emit(Instruction::with2(Code::Mov_r64_rm64, R11, at(ARGUMENTS, abi::byte_of(abi::PATCH))));
-        self.emit(Instruction::with2(Code::Mov_r64_rm64, RDI, TEMPORARY));
-        self.emit(Instruction::with2(Code::Lea_r64_m, RSI, self.frame.patch_operand(0)));
-        self.emit(Instruction::with2(Code::Mov_r64_imm64, RDX, self.code.shape.lanes));
-        self.emit(Instruction::with1(Code::Call_rm64, R11));
-        vectors.for_each(|r| self.emit(Instruction::with2(load, self.vector(r), self.frame.saved(r as usize))));
-        caller_saved.iter().rev().for_each(|&register| self.emit(Instruction::with1(Code::Pop_r64, register)));
-        self.emit(Ok(Instruction::with(Code::Retnq)));
-    }
-}
-
-pub(super) struct PatchSite {
-    rare: super::assembler::Label,
-    done: super::assembler::Label,
-    function: Function,
-    to: u8,
-    operands: [u8; MAX_OPERANDS],
-}
-
-fn number(place: Place) -> u8 {
-    let Place::Register(register) = place else { unreachable!("the allocator put this operand in a register") };
-    register
 }
 
 fn masked(mut instruction: Instruction) -> Instruction {

@@ -1,0 +1,113 @@
+//! `random` and `normal` in a step: hashes of the point's index, under keys that come from the seed and `t`.
+//!
+//! The hashes work on words of 32 bits, so both precisions draw the same numbers. In f64 a word is the low half of a
+//! lane, and the high half holds anything.
+//!
+//! The outer indices are enciphered into two words, so no two rows of a step share them. That is done once a row. Each
+//! point then takes three multiplications, with the constants of Chris Wellons's hash `triple32`.
+
+use std::f64::consts::FRAC_PI_2;
+
+use super::builder::{Builder, Format, Value, two_to};
+use super::elementary::{log, small_sin_and_cos};
+use crate::program::{Distribution, Graph, Grid, Leaf, NodeId, Op};
+use crate::region::Axis;
+
+const FACTORS: [u64; 3] = [0xed5a_d4bb, 0xac4c_1b51, 0x3184_8bab];
+/// Each key has 23 bits, which any uniform can carry.
+const KEYS: usize = 3;
+
+/// Adds the keys to the timeline, as numbers whose low word is the same in both precisions.
+fn keys(timeline: &mut Graph, format: Format, distribution: Distribution, seed: u64) -> [NodeId; KEYS] {
+    let in_f32 = two_to(23);
+    let offset = timeline.number(format.pick(in_f32, two_to(52) + f64::from((in_f32 as f32).to_bits())));
+    std::array::from_fn(|key| {
+        let operands = [timeline.leaf(Leaf::Bits(distribution.salt(seed, key))), timeline.leaf(Leaf::Time)];
+        let bits = timeline.apply(Op::Scramble, &operands);
+        timeline.apply(Op::Add, &[bits, offset])
+    })
+}
+
+pub fn draw<'a>(
+    builder: &'a Builder,
+    timeline: &mut Graph,
+    grid: &Grid,
+    distribution: Distribution,
+    seed: u64,
+) -> Value<'a> {
+    let keys = keys(timeline, builder.format, distribution, seed).map(|key| builder.leaf(Leaf::Uniform(key.0)));
+    let indices = grid.declared_order().map(|axis| index(builder, axis, grid.size[axis]));
+    let [(z, _), (y, _), (x, _)] = indices;
+    let [mut a, mut b] = [add(keys[0], z), add(keys[1], y)];
+    b = b ^ mix(a ^ keys[2]);
+    a = a ^ mix(b);
+    for high in indices.into_iter().filter_map(|(_, high)| high) {
+        (a, b) = (b ^ mix(a ^ high), a);
+    }
+    b = b ^ mix(a);
+
+    match distribution {
+        Distribution::Uniform => fraction(hash(x, a, b)),
+        Distribution::Normal => {
+            // Box and Muller's transform. Half a turn gives the sine all its values, equally often.
+            let radius = (log(positive_fraction(hash(x, a, b))) * -2.0).unary(Op::Sqrt);
+            let centred = fraction(hash(x, b, a)) - (0.5 - two_to(-24));
+            let (sin, cos) = small_sin_and_cos(centred * FRAC_PI_2);
+            (radius + radius) * (sin * cos)
+        }
+    }
+}
+
+/// The low word of the index, and on an axis so long that this repeats, a word that counts the repeats.
+fn index(builder: &Builder, axis: Axis, size: i64) -> (Value<'_>, Option<Value<'_>>) {
+    if size == 1 {
+        return (builder.bits(0), None);
+    }
+    let low = builder.leaf(Leaf::Index(axis));
+    // Even a coordinate in f32 is near enough to tell the multiple of 2^32.
+    let repeats =
+        || builder.leaf(Leaf::Coordinate(axis)) * two_to(-32) - fraction(low) + 1.5 * two_to(builder.format.fraction);
+    (low, (size > 1 << 32).then(|| repeats() & builder.bits((1 << 22) - 1)))
+}
+
+fn add<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {
+    a.with(Op::IntAdd, b)
+}
+
+fn times(word: Value, factor: u64) -> Value {
+    word.with(Op::IntMul, word.builder.bits(factor))
+}
+
+fn alone(word: Value) -> Value {
+    word & word.builder.bits(u32::MAX.into())
+}
+
+/// Lets the high bits of a product, which are the best mixed, change the low ones.
+fn fold(word: Value, by: u8) -> Value {
+    word ^ (alone(word) >> by)
+}
+
+fn mix(word: Value) -> Value {
+    fold(times(fold(times(word, FACTORS[0]), 16), FACTORS[1]), 15)
+}
+
+fn hash<'a>(x: Value<'a>, first: Value<'a>, second: Value<'a>) -> Value<'a> {
+    let word = fold(times(add(x, first), FACTORS[0]), 11) ^ second;
+    times(fold(times(word, FACTORS[1]), 15), FACTORS[2])
+}
+
+/// `word / 2^32`, cut to 23 bits in f32.
+fn fraction(word: Value) -> Value {
+    let format = word.format();
+    let top_first = if format.width == 32 { word } else { word << 32 };
+    ((top_first >> (format.width - format.fraction)) | 1.0) - 1.0
+}
+
+/// `(word + 1/2) / 2^32`. A small one keeps all its bits in f32 too, since those make the tails.
+fn positive_fraction(word: Value) -> Value {
+    let rest = match word.format().width {
+        32 => fraction(word << 23).mul_add(two_to(-23), two_to(-33)),
+        _ => word.builder.number(two_to(-33)),
+    };
+    fraction(word) + rest
+}

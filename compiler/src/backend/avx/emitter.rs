@@ -1,0 +1,187 @@
+//! The state of a row function being emitted, and the operands of its instructions.
+
+use iced_x86::{Code, IcedError, Instruction, MemoryOperand, Register};
+use rustc_hash::FxHashMap;
+
+use super::allocate::{Allocation, Place};
+use super::assembler::{Assembler, Label, at, pooled};
+use super::frame::{ARGUMENTS, Frame, INDEX, MASK, TEMPORARY, Word};
+use super::opcodes::{self, Opcode};
+use super::pointers::assign_pointers;
+use crate::backend::abi::{self, Request};
+use crate::program::Precision;
+use crate::region::{Point, X};
+use crate::vector::{Address, MAX_OPERANDS, RowCode};
+
+/// AVX-512 conditions pass through this mask register and never stay in it.
+pub const K: Register = Register::K1;
+
+/// Builds an instruction whose operand `$source` is a register or a place in memory.
+macro_rules! with_source {
+    ($emitter:ident, $source:ident, $build:expr) => {
+        match $source {
+            Place::Register(register) => {
+                let $source = $emitter.vector(register);
+                $build
+            }
+            place => {
+                let $source = $emitter.memory(place);
+                $build
+            }
+        }
+    };
+}
+pub(super) use with_source;
+
+pub struct Emitter<'a> {
+    pub code: &'a RowCode,
+    pub assembler: Assembler,
+    pub frame: Frame,
+    /// The register of each stream that has one.
+    pub pointers: Vec<Option<Register>>,
+    /// The stream whose pointer `TEMPORARY` holds.
+    pub in_temporary: Option<usize>,
+    /// Of the lanes of the instruction being emitted.
+    pub precision: Precision,
+    /// Where each constant is in the pool.
+    constants: FxHashMap<Place, usize>,
+    pub detours: Vec<Detour>,
+    /// Of a whole-grid buffer.
+    pub strides: Point,
+}
+
+/// A jump to code that asks the runtime for help, which is emitted after the loops.
+pub struct Detour {
+    pub start: Label,
+    pub back: Label,
+    pub request: Request,
+    pub to: u8,
+    pub operands: [Place; MAX_OPERANDS],
+}
+
+impl<'a> Emitter<'a> {
+    pub fn new(code: &'a RowCode, allocation: &Allocation, strides: Point) -> Emitter<'a> {
+        Emitter {
+            code,
+            assembler: Assembler::new(),
+            frame: Frame::new(code, allocation.spill_slots),
+            pointers: assign_pointers(code, allocation),
+            in_temporary: None,
+            precision: code.precision,
+            constants: FxHashMap::default(),
+            detours: Vec::new(),
+            strides,
+        }
+    }
+
+    pub fn emit(&mut self, instruction: Result<Instruction, IcedError>) {
+        self.assembler.emit(instruction);
+    }
+
+    pub fn load(&mut self, to: Register, from: MemoryOperand) {
+        self.emit(Instruction::with2(Code::Mov_r64_rm64, to, from));
+    }
+
+    pub fn save(&mut self, word: Word, from: Register) {
+        self.emit(Instruction::with2(Code::Mov_rm64_r64, self.frame.word(word), from));
+    }
+
+    /// Emits `code register, word`.
+    pub fn with_word(&mut self, code: Code, register: Register, word: Word) {
+        self.emit(Instruction::with2(code, register, self.frame.word(word)));
+    }
+
+    pub fn element_bytes(&self) -> i64 {
+        self.code.precision.bytes() as i64
+    }
+
+    /// A stream that `INDEX` does not serve by itself gets a new pointer for each row.
+    pub fn moves_by_row(&self, stream: usize) -> bool {
+        self.code.streams[stream].strides != self.strides || self.code.streams[stream].base != 0
+    }
+
+    pub fn argument_pointer(&self, stream: usize) -> MemoryOperand {
+        at(ARGUMENTS, abi::byte_of(abi::BUFFERS + self.code.streams[stream].buffer))
+    }
+
+    pub fn kept_pointer(&self, stream: usize) -> MemoryOperand {
+        if self.moves_by_row(stream) { self.frame.pointer(stream) } else { self.argument_pointer(stream) }
+    }
+
+    pub fn is_wide(&self) -> bool {
+        self.code.vector_bytes() == 64
+    }
+
+    pub fn opcode(&self, opcode: Opcode) -> Code {
+        opcode[2 * usize::from(self.is_wide()) + usize::from(self.precision == Precision::F64)]
+    }
+
+    pub fn vector(&self, register: u8) -> Register {
+        (if self.is_wide() { Register::ZMM0 } else { Register::YMM0 }) + u32::from(register)
+    }
+
+    pub fn half_vector(&self, register: u8) -> Register {
+        (if self.is_wide() { Register::YMM0 } else { Register::XMM0 }) + u32::from(register)
+    }
+
+    pub fn register(&self, place: Place) -> Register {
+        self.vector(number(place))
+    }
+
+    pub fn memory(&mut self, place: Place) -> MemoryOperand {
+        let fields = self.code.precision;
+        match place {
+            Place::Register(_) => unreachable!("a register has no address"),
+            Place::Element(address) => self.element(address),
+            Place::Spill(slot) => self.frame.spill(slot),
+            Place::Inside => at(MASK, 0),
+            Place::Accumulator(index) => self.frame.accumulator(index),
+            Place::Constant(bits) => self.pooled_vector(place, Precision::F64, |_| bits),
+            Place::LaneNumbers { as_integers: true } => self.pooled_vector(place, fields, |lane| lane),
+            Place::LaneNumbers { .. } => self.pooled_vector(place, fields, |lane| fields.encode(lane as f64)),
+        }
+    }
+
+    fn pooled_vector(&mut self, place: Place, precision: Precision, lane: impl Fn(u64) -> u64) -> MemoryOperand {
+        let bytes = (0..).flat_map(|index| lane(index).to_le_bytes().into_iter().take(precision.bytes()));
+        let bytes = bytes.take(self.code.vector_bytes() as usize);
+        pooled(*self.constants.entry(place).or_insert_with(|| self.assembler.constant(bytes)))
+    }
+
+    pub fn element(&mut self, address: Address) -> MemoryOperand {
+        let stream = address.stream as usize;
+        let pointer = self.pointers[stream].unwrap_or(TEMPORARY);
+        if pointer == TEMPORARY && self.in_temporary.replace(stream) != Some(stream) {
+            let kept = self.kept_pointer(stream);
+            self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, kept));
+        }
+        let index = if self.code.streams[stream].strides[X] == 0 { Register::None } else { INDEX };
+        let displacement = i64::from(address.offset) * self.code.precision.bytes() as i64;
+        MemoryOperand::with_base_index_scale_displ_size(pointer, index, 1, displacement, u32::from(displacement != 0))
+    }
+
+    pub fn transfer(&mut self, to: Place, from: Place) {
+        let instruction = match to {
+            Place::Register(to) => {
+                with_source!(self, from, Instruction::with2(self.opcode(opcodes::LOAD), self.vector(to), from))
+            }
+            _ => Instruction::with2(self.opcode(opcodes::STORE), self.memory(to), self.register(from)),
+        };
+        self.emit(instruction);
+    }
+
+    /// Sets `K` to the condition on AVX-512, and the zero flag if no lane holds on AVX2.
+    pub fn test(&mut self, condition: Place) {
+        let (code, condition) = (self.opcode(opcodes::TEST), self.register(condition));
+        self.emit(if self.is_wide() {
+            Instruction::with3(code, K, condition, condition)
+        } else {
+            Instruction::with2(code, condition, condition)
+        });
+    }
+}
+
+pub fn number(place: Place) -> u8 {
+    let Place::Register(register) = place else { unreachable!("the allocator put this operand in a register") };
+    register
+}

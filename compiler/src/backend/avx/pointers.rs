@@ -1,0 +1,28 @@
+//! Which streams keep their pointer in a register.
+
+use iced_x86::Register;
+
+use super::allocate::{Allocation, Place, Step};
+use super::frame::POINTERS;
+use crate::vector::{Kind, RowCode};
+
+/// Gives the registers to the streams that the inner loop uses most.
+pub fn assign_pointers(code: &RowCode, allocation: &Allocation) -> Vec<Option<Register>> {
+    let mut uses = vec![0usize; code.streams.len()];
+    allocation.main.iter().filter_map(stream_of).for_each(|stream| uses[stream] += 1);
+    let mut busiest: Vec<_> = (0..uses.len()).filter(|&stream| uses[stream] > 0).collect();
+    busiest.sort_by_key(|&stream| std::cmp::Reverse(uses[stream]));
+    let mut pointers = vec![None; uses.len()];
+    busiest.into_iter().zip(POINTERS).for_each(|(stream, register)| pointers[stream] = Some(register));
+    pointers
+}
+
+pub fn stream_of(step: &Step) -> Option<usize> {
+    let element = |place: &Place| if let Place::Element(address) = place { Some(*address) } else { None };
+    let address = match step {
+        Step::Move { to, from } => element(to).or(element(from)),
+        Step::Compute { kind: Kind::Rescue { .. }, .. } => None,
+        Step::Compute { kind, operands, .. } => kind.stored_at().or(operands.iter().find_map(element)),
+    };
+    address.map(|address| address.stream as usize)
+}

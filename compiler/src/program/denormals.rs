@@ -1,0 +1,91 @@
+//! What a processor that flushes denormals computes, worked out in arithmetic that does not.
+
+use num_rational::BigRational;
+use num_traits::Signed;
+
+use super::op::{MAX_OPERANDS, Op};
+use super::real::Real;
+
+/// What becomes of the numbers between zero and the least normal one. Picking or copying a value never changes it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Denormals {
+    #[default]
+    Kept,
+    /// As on x86: a result is zero if it would be too small even after rounding to all digits.
+    FlushedResults,
+    /// As on Arm: a result is zero if it is too small before rounding, and so is an operand.
+    FlushedResultsAndOperands,
+}
+
+fn flushed<T: Real>(value: T) -> T {
+    if value.abs() < T::LEAST { T::with_bits(value.bits() ^ value.abs().bits()) } else { value }
+}
+
+impl Denormals {
+    /// What arithmetic takes `value` for.
+    #[inline]
+    pub fn operand<T: Real>(self, value: T) -> T {
+        if self == Denormals::FlushedResultsAndOperands { flushed(value) } else { value }
+    }
+
+    /// As [`Op::apply_to`].
+    pub fn apply_to<T: Real>(self, op: Op, out: &mut [T], operands: [&[T]; MAX_OPERANDS]) {
+        use Op::*;
+        op.apply_to(out, operands);
+        let rounds = matches!(op, Add | Sub | Mul | Div | MulAdd | MulSub | NegMulAdd);
+        let computes = rounds || matches!(op, Sqrt | Floor | Lesser | Greater | Less | LessEqual | Equal | NotEqual);
+        let has_tiny = |values: &[T]| values.iter().fold(false, |any, &value| any | is_tiny(value));
+        let is_affected = match self {
+            Denormals::Kept => false,
+            Denormals::FlushedResults => rounds && has_tiny(out),
+            Denormals::FlushedResultsAndOperands => {
+                computes && (has_tiny(out) || operands[..op.arity()].iter().any(|values| has_tiny(values)))
+            }
+        };
+        for (lane, out) in out.iter_mut().enumerate().filter(|_| is_affected) {
+            let given: [T; 3] = std::array::from_fn(|index| operands[index.min(op.arity() - 1)][lane]);
+            let taken = given.map(|value| self.operand(value));
+            *out = match op {
+                Lesser => given[usize::from(Less.apply(&[taken[0], taken[1]]).bits() == 0)],
+                Greater => given[usize::from(Less.apply(&[taken[1], taken[0]]).bits() == 0)],
+                _ if rounds => self.result(op, taken),
+                _ => op.apply(&taken),
+            };
+        }
+    }
+
+    pub fn apply<T: Real>(self, op: Op, operands: &[T]) -> T {
+        let mut out = [T::default()];
+        self.apply_to(op, &mut out, std::array::from_fn(|index| operands.get(index..=index).unwrap_or_default()));
+        out[0]
+    }
+
+    fn result<T: Real>(self, op: Op, operands: [T; 3]) -> T {
+        let rounded = op.apply(&operands);
+        if rounded.abs() != T::LEAST {
+            return flushed(rounded);
+        }
+        // It may have been rounded up to the least normal number, with the few digits of a denormal.
+        let exactly = |value: T| BigRational::from_float(value.widen()).expect("a finite result has finite operands");
+        let [a, b, c] = operands.map(exactly);
+        let exact = match op {
+            Op::Mul => a * b,
+            Op::Div => a / b,
+            Op::MulAdd => a * b + c,
+            Op::MulSub | Op::NegMulAdd => a * b - c,
+            // So small a sum is exact.
+            _ => return rounded,
+        };
+        let least_kept = match self {
+            Denormals::FlushedResults => exactly(T::LEAST) - exactly(T::with_bits(1)) / exactly(T::round_from(4.0)),
+            _ => exactly(T::LEAST),
+        };
+        if exact.abs() < least_kept { rounded * T::default() } else { rounded }
+    }
+}
+
+/// Whether flushing could concern it.
+#[inline]
+fn is_tiny<T: Real>(value: T) -> bool {
+    (value.abs() <= T::LEAST) & (value != T::default())
+}

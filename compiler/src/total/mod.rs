@@ -1,0 +1,81 @@
+//! A reduction in progress. Totals of any parts of the terms can be merged, in any order, and give the same bits.
+
+pub mod sum;
+#[cfg(test)]
+mod tests;
+
+use crate::program::{Denormals, Function, Real, Reduction};
+use sum::Sum;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Total {
+    Sum(Sum),
+    /// `Min` or `Max`, and the value so far.
+    Extreme(Function, f64),
+}
+
+impl Total {
+    /// The length of [`Total::to_words`].
+    pub const WORDS: usize = Sum::WORDS;
+
+    /// Of no terms.
+    pub fn new(reduction: Reduction) -> Total {
+        match reduction {
+            Reduction::Sum => Total::Sum(Sum::default()),
+            Reduction::Min => Total::Extreme(Function::Min, reduction.identity()),
+            Reduction::Max => Total::Extreme(Function::Max, reduction.identity()),
+        }
+    }
+
+    pub fn add_all<T: Real>(&mut self, terms: &[T]) {
+        let terms_in_f64 = terms.iter().map(|term| term.widen());
+        match self {
+            Total::Sum(sum) => sum.add_all(terms),
+            Total::Extreme(Function::Min, least) => {
+                *least = terms_in_f64.fold(*least, |a, b| Function::Min.apply(a, b))
+            }
+            Total::Extreme(_, most) => *most = terms_in_f64.fold(*most, |a, b| Function::Max.apply(a, b)),
+        }
+    }
+
+    /// Takes the terms as a kernel does.
+    pub fn add_computed<T: Real>(&mut self, terms: &[T], denormals: Denormals) {
+        match denormals {
+            Denormals::Kept | Denormals::FlushedResults => self.add_all(terms),
+            Denormals::FlushedResultsAndOperands => {
+                terms.iter().for_each(|&term| self.add_all(&[denormals.operand(term)]))
+            }
+        }
+    }
+
+    /// `other` is of the same reduction.
+    pub fn merge(&mut self, other: &Total) {
+        match (self, other) {
+            (Total::Sum(sum), Total::Sum(other)) => sum.merge(*other),
+            (total, _) => total.add_all(&[other.value()]),
+        }
+    }
+
+    /// The sign of a zero would depend on the order of the terms, so it is dropped.
+    pub fn value(&self) -> f64 {
+        match self {
+            Total::Sum(sum) => sum.value(),
+            Total::Extreme(_, value) => value + 0.0,
+        }
+    }
+
+    /// For sending to another rank.
+    pub fn to_words(&self) -> [u64; Total::WORDS] {
+        match self {
+            Total::Sum(sum) => sum.to_words(),
+            Total::Extreme(_, value) => [value.to_bits(); Total::WORDS],
+        }
+    }
+
+    pub fn merge_words(&mut self, words: &[u64; Total::WORDS]) {
+        match self {
+            Total::Sum(sum) => sum.merge(Sum::from_words(*words)),
+            Total::Extreme(..) => self.add_all(&[f64::from_bits(words[0])]),
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! The vectors in which a kernel keeps its reductions: one for a least or greatest value, in the fields' precision,
+//! and several of 64-bit lanes for a sum.
+//!
+//! A kernel splits terms into digits as [`crate::total::sum`] does, and adds those to its bins without a test. Just
+//! before, [`Rescue`](super::code::Kind::Rescue) calls the runtime if a term does not fit or the bins are nearly full.
+//! The runtime then empties the bins. If a term did not fit it adds the terms itself, and marks the bins as spoilt, so
+//! that the next call drops what the kernel is about to add.
+
+use crate::program::Reduction;
+use crate::total::sum::{BINS, MOST_TERMS, TOO_LARGE};
+
+/// After the bins: how many terms each lane has taken, in units of [`ONE_TERM`].
+pub const COUNT: usize = BINS;
+/// What terms are multiplied by.
+pub const SCALE: usize = BINS + 1;
+/// [`TOO_LARGE`], or 0 if no term matters any more.
+pub const ALARM: usize = BINS + 2;
+pub const OF_A_SUM: usize = BINS + 3;
+
+/// So large that a full count sets off the alarm.
+pub const ONE_TERM: u64 = TOO_LARGE / MOST_TERMS;
+/// The least count of bins that are spoilt. It sets off the alarm too.
+pub const SPOILT: u64 = 3 * TOO_LARGE;
+
+pub fn vectors_of(reduction: Reduction) -> usize {
+    if reduction == Reduction::Sum { OF_A_SUM } else { 1 }
+}

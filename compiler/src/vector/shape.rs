@@ -1,0 +1,41 @@
+//! What a plan decides about the code of a row.
+
+use crate::program::{Offset, Offsets};
+use crate::region::Point;
+
+/// How a row is computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub lanes: i64,
+    /// Planes, rows and vectors that are computed together.
+    pub unroll: Point,
+    /// Builds x-neighbours from loads at multiples of this many lanes.
+    pub shuffle_lanes: Option<i64>,
+    pub streaming: bool,
+    pub prefetch: Option<Ahead>,
+    pub row_ends: RowEnds,
+}
+
+/// What happens to a vector that is only partly inside the box.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RowEnds {
+    /// There is none: scalar code takes what is left.
+    Scalar,
+    Masked,
+    /// The other lanes are stored again as they were, which is quicker than a masked store on AVX2.
+    /// Sound only if no other thread writes the row meanwhile.
+    Blended,
+}
+
+/// Where a sweep goes next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ahead {
+    InTheRow,
+    /// A strip ends too soon to look along it.
+    InTheNextRows,
+}
+
+/// Where `point` of a register block reads, seen from the block's first point.
+pub(super) fn displaced(offsets: Offsets, point: Point) -> Offsets {
+    Offsets(point.map(|by| Offset::By(by as i32))).then(offsets)
+}

@@ -1,0 +1,62 @@
+//! Adds instructions to a row's code. Equal ones are shared, and those that do not change along a row go to its setup.
+
+use rustc_hash::FxHashMap;
+
+use super::code::{Instruction, Kind, RowCode, Value};
+use crate::program::{Op, Precision};
+use crate::region::X;
+
+pub struct Writer {
+    pub code: RowCode,
+    shared: FxHashMap<Instruction, Value>,
+    varies: Vec<bool>,
+    /// The loop being built.
+    turn: Vec<Value>,
+}
+
+impl Writer {
+    pub fn new(code: RowCode) -> Writer {
+        Writer { code, shared: FxHashMap::default(), varies: Vec::new(), turn: Vec::new() }
+    }
+
+    /// In the fields' precision.
+    pub fn push(&mut self, kind: Kind, operands: &[Value]) -> Value {
+        self.push_in(self.code.precision, kind, operands)
+    }
+
+    pub fn push_in(&mut self, precision: Precision, kind: Kind, operands: &[Value]) -> Value {
+        let instruction = Instruction::new(kind, precision, operands);
+        let has_state = matches!(kind, Kind::Carried(_) | Kind::Carry(_) | Kind::Rescue { .. });
+        let value = self.code.instructions.len() as Value;
+        let shared = if has_state { value } else { *self.shared.entry(instruction).or_insert(value) };
+        if shared == value {
+            let varies = has_state
+                || matches!(kind, Kind::Load(_) | Kind::Inside | Kind::Coordinate { axis: X, .. } | Kind::Index(X))
+                || !kind.has_result()
+                || operands.iter().any(|&operand| self.varies[operand as usize]);
+            self.code.instructions.push(instruction);
+            self.varies.push(varies);
+            if varies { &mut self.turn } else { &mut self.code.setup }.push(value);
+        }
+        shared
+    }
+
+    /// In the precision of its operands.
+    pub fn apply(&mut self, op: Op, operands: &[Value]) -> Value {
+        let precision = self.code.at(operands[0]).precision;
+        let sign = 1 << (8 * precision.bytes() - 1);
+        let (op, mask) = match op {
+            Op::Neg => (Op::Xor, sign),
+            Op::Abs => (Op::And, sign - 1),
+            _ => return self.push_in(precision, Kind::Apply(op), operands),
+        };
+        let mask = self.push_in(precision, Kind::Constant(mask), &[]);
+        self.apply(op, &[operands[0], mask])
+    }
+
+    /// Ends the loop being built, and gives its instructions.
+    pub fn end_turn(&mut self) -> Vec<Value> {
+        self.shared.retain(|_, value| !self.varies[*value as usize]);
+        std::mem::take(&mut self.turn)
+    }
+}

@@ -1,0 +1,35 @@
+//! The bits that kernels give on values that the random programs seldom reach.
+
+mod denormals;
+mod sums;
+
+use stencilc::{Backend, Element, Machine, Options, Simd, Simulation};
+
+/// The interpreter, and then each width with and without a register block and threads.
+fn every_back_end() -> Vec<Options> {
+    let mut usual = Options::default();
+    usual.machine = Some(Machine::find("snb").unwrap());
+    let mut all = vec![usual.clone()];
+    all[0].backend = Some(Backend::Reference);
+    for simd in [Simd::Scalar, Simd::Bits128, Simd::Bits256] {
+        for (unroll, threads) in [(1, 1), (5, 3)] {
+            let mut options = usual.clone();
+            (options.simd, options.unroll, options.threads) = (Some(simd), Some(vec![unroll]), Some(threads));
+            // Not every CPU has every width.
+            all.extend(stencilc::compile("grid x = 1  step { }", &options).is_ok().then_some(options));
+        }
+    }
+    assert!(all.len() >= 5);
+    all
+}
+
+/// Does one step on a row with these fields.
+fn stepped<T: Element>(statements: &str, fields: &[(&str, &[T])], options: &Options) -> Simulation {
+    let declared: String = fields.iter().map(|(name, _)| format!("field {name} ")).collect();
+    let (precision, size) = (std::any::type_name::<T>(), fields[0].1.len());
+    let source = format!("precision {precision}  grid x = {size}  {declared} {statements}");
+    let mut sim = stencilc::compile(&source, options).unwrap().start().unwrap();
+    fields.iter().for_each(|(name, values)| sim.copy_from(name, values).unwrap());
+    sim.run(1).unwrap();
+    sim
+}
