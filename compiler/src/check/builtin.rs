@@ -1,6 +1,6 @@
 //! The built-in functions.
 
-use crate::program::{Function, Op};
+use crate::program::{Distribution, Function, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {
@@ -13,7 +13,7 @@ pub enum Builtin {
     Len,
     Diff,
     Laplace,
-    Random,
+    Random(Distribution),
 }
 
 impl Builtin {
@@ -25,7 +25,18 @@ impl Builtin {
         ("log", Builtin::Plain(Op::Call(Function::Log))),
         ("sin", Builtin::Plain(Op::Call(Function::Sin))),
         ("cos", Builtin::Plain(Op::Call(Function::Cos))),
+        ("tan", Builtin::Plain(Op::Call(Function::Tan))),
+        ("asin", Builtin::Plain(Op::Call(Function::Asin))),
+        ("acos", Builtin::Plain(Op::Call(Function::Acos))),
+        ("atan", Builtin::Plain(Op::Call(Function::Atan))),
+        ("atan2", Builtin::Plain(Op::Call(Function::Atan2))),
+        ("sinh", Builtin::Plain(Op::Call(Function::Sinh))),
+        ("cosh", Builtin::Plain(Op::Call(Function::Cosh))),
         ("tanh", Builtin::Plain(Op::Call(Function::Tanh))),
+        ("erf", Builtin::Plain(Op::Call(Function::Erf))),
+        ("ceil", Builtin::Plain(Op::Call(Function::Ceil))),
+        ("round", Builtin::Plain(Op::Call(Function::Round))),
+        ("sign", Builtin::Plain(Op::Call(Function::Sign))),
         ("min", Builtin::Min),
         ("max", Builtin::Max),
         ("sum", Builtin::Sum),
@@ -33,14 +44,15 @@ impl Builtin {
         ("len", Builtin::Len),
         ("diff", Builtin::Diff),
         ("laplace", Builtin::Laplace),
-        ("random", Builtin::Random),
+        ("random", Builtin::Random(Distribution::Uniform)),
+        ("normal", Builtin::Random(Distribution::Normal)),
     ];
 
     /// The least and the greatest number of arguments.
     pub fn arity(self) -> (usize, usize) {
         match self {
             Builtin::Plain(op) => (op.arity(), op.arity()),
-            Builtin::Sum | Builtin::Mean | Builtin::Len | Builtin::Random => (1, 1),
+            Builtin::Sum | Builtin::Mean | Builtin::Len | Builtin::Random(_) => (1, 1),
             Builtin::Min | Builtin::Max => (1, 2),
             Builtin::Laplace => (2, 2),
             Builtin::Diff => (4, 4),
@@ -56,7 +68,7 @@ impl Builtin {
             Builtin::Sum => Some("write `sum(e)` for a sum over the grid, or `sum(e for i in a..b)`"),
             Builtin::Diff => Some("write `diff(f, axis, order, radius)`, as in `diff(u, x, 1, 2)`"),
             Builtin::Laplace => Some("write `laplace(f, radius)`, as in `laplace(u, 1)`"),
-            Builtin::Random => Some("write `random(seed)`, as in `random(1)`"),
+            Builtin::Random(_) => Some("give it a constant seed, as in `random(1)` or `normal(1)`"),
         }
     }
 }

@@ -8,7 +8,8 @@ use super::failure::Outcome;
 use super::terms::Summary;
 use super::value::Value;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Function, Leaf, Op, Reduction};
+use crate::program::{Distribution, Function, Leaf, Op, Reduction};
+use crate::region::AXES;
 
 impl Checker<'_> {
     /// The number of arguments is right.
@@ -22,7 +23,7 @@ impl Checker<'_> {
         let (reduction, of) = match (builtin, arguments) {
             (Builtin::Diff, [of, axis, order, radius]) => return self.diff(of, axis, order, radius, span),
             (Builtin::Laplace, [of, radius]) => return self.laplace(of, radius, span),
-            (Builtin::Random, [seed]) => return self.random(seed, span),
+            (Builtin::Random(distribution), [seed]) => return self.random(distribution, name, seed, span),
             (Builtin::Len, [of]) => return self.len(of),
             (Builtin::Plain(op), _) => return self.call_plain(op, arguments, span),
             (Builtin::Min, [_, _]) => return self.call_plain(Op::Call(Function::Min), arguments, span),
@@ -43,15 +44,21 @@ impl Checker<'_> {
         self.operate(op, [first, second], span)
     }
 
-    fn random(&mut self, seed: &Expr<'_>, span: Span) -> Outcome<Value> {
-        if self.context != Context::Start {
-            return Diagnostic::error(span, "`random` may appear only in the start value of a field")
-                .label("not in a start value")
-                .help("declare `field noise = random(1)` and read that")
-                .into();
-        }
+    fn random(&mut self, distribution: Distribution, name: Name<'_>, seed: &Expr<'_>, span: Span) -> Outcome<Value> {
         // Adding 0 makes one seed of 0 and -0.
-        let seed = self.evaluate_constant(seed, "a seed")? + 0.0;
-        Ok(self.leaf(Leaf::Random(seed.to_bits()), Summary { random: true, ..Summary::default() }, None))
+        let seed = (self.evaluate_constant(seed, "a seed")? + 0.0).to_bits();
+        // A table draws its numbers along whichever axes it has.
+        let (leaf, axes) = match (self.context, distribution) {
+            (Context::Start, Distribution::Uniform) => (Leaf::Random(seed), [false; AXES]),
+            (Context::Start, Distribution::Normal) => (Leaf::Normal(seed), [false; AXES]),
+            (Context::Step | Context::Record { .. }, _) => (Leaf::Noise(distribution, seed), self.grid.has_axes()),
+            (Context::Constant | Context::Until, _) => {
+                return Diagnostic::error(span, format!("`{name}` may stand only in a start value or in the step"))
+                    .label("this differs from point to point")
+                    .help(format!("for one number, declare `field noise = {name}(1)` and read it at a fixed point"))
+                    .into();
+            }
+        };
+        Ok(self.leaf(leaf, Summary::of_noise(axes), None))
     }
 }

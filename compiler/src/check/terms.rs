@@ -109,6 +109,12 @@ impl Summary {
         summary
     }
 
+    /// Of random numbers that differ along these axes.
+    pub fn of_noise(axes: [bool; AXES]) -> Summary {
+        let along = axes.map(|varies| if varies { Along::VARYING } else { Along::default() });
+        Summary { along, random: true, ..Summary::default() }
+    }
+
     pub fn of_number_in_f64() -> Summary {
         Summary { gathered: true, ..Summary::default() }
     }

@@ -62,7 +62,7 @@ fn values_are_named_again_where_ways_meet() {
 fn a_loop_stays_a_loop_unless_its_counter_must_be_a_constant() {
     let setup = "field v  scalar s  const w = [i for i in 0..9]  boundary v: periodic  fn down(n) { if n > 0 { u += 1  down(n - 1) } }";
     let kept = [
-        "u += i",
+        "u += i * random(1)",
         "if i % 2 == 0 { u = u[x+1] } else { s = i }",
         "u = if i == 0 then 0 else u + v[x+1]",
         "u = u[x+1] + (if i == 0 then u[x+1] else 0)",
@@ -76,6 +76,7 @@ fn a_loop_stays_a_loop_unless_its_counter_must_be_a_constant() {
         "u = v[x+i]",
         "u = w[i]",
         "u[x = i] = 1",
+        "u += normal(i)",
         "u = sum(u for j in 0..i)",
         "u = if i == 0 then u[x+1] else u",
         "u = if i == 0 then u[x = 1..4] else u",
@@ -121,6 +122,16 @@ fn a_fixed_read_meets_a_scalar_in_f64() {
         plain("precision f32  scalar s", "u = (s - 2 * u[y = 1, x = 2]) * u"),
         ["get 0", "Max[0..1, 1..2, 2..3] Mul(2, u[y=1,x=2]) every 1", "u = Mul(Sub(Result(0), Result(1)), u)"]
     );
+}
+
+#[test]
+fn random_numbers_depend_on_every_axis() {
+    assert_eq!(
+        plain("", "field r = random(-0)  u = r + mean(normal(0))")[..2],
+        ["new r = Noise(Uniform, 0)", "Sum Noise(Normal, 0) every 1"]
+    );
+    let program = program(&format!("{HEAD}field d[y] = normal(1)  scalar s = max(random(1))  step {{ }}"));
+    assert_eq!(program.scalars[0].reduced.unwrap().1, program.grid.region());
 }
 
 #[test]

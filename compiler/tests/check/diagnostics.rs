@@ -115,7 +115,7 @@ fn expressions() {
         "u = u[x+40][x+40]",
         "u = sum(u for i in 0..t)",
         "u = diff(u, 1, 1, 1) ; u = diff(u, x, 3, 1)",
-        "u = random(1)",
+        "u = random(1)[x+1] ; u = normal(t)",
     ]));
 }
 
@@ -124,7 +124,7 @@ fn fields_and_points() {
     assert_snapshot!(declarations(&[
         "precision double",
         "steps -1",
-        "const a = u const b = x",
+        "const a = u const b = x const c = normal(1)",
         "field v = t field d[y] = x",
         "field d[x, x] field e[u]",
         "boundary u: wrap step { u[x = 0] = u[x-1] }",

@@ -93,6 +93,8 @@ fn constants_fold() {
         ("[[i * j for i in 0..3] for j in 0..4][3][2]", "6"),
         ("if not 1 > 2 and 2 >= 2 or 1 != 1 then nx else ny", "30"),
         ("max(1, min(5, 3)) + floor(-0.5) + abs(-2) + sqrt(9)", "7"),
+        ("round(2.5) + 10 * ceil(2.1) + 100 * sign(-3) + sign(0)", "-68"),
+        ("4 * atan(1) + asin(0) + acos(1) + tan(0) + sinh(0) + erf(0) - cosh(0) * atan2(0, -1)", "0"),
         ("min(0/0, 1)", "NaN"),
         ("(5)[x+1]", "5"),
     ];
