@@ -11,9 +11,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use ndarray::{ArrayD, Slice};
-use stencilc_compiler::model::machine::{Isa, Machine};
+use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::{Backend, Request};
 use stencilc_compiler::program::{Dimension, Precision, Real};
+use stencilc_compiler::region::Axis;
 use stencilc_compiler::{Compiled, Options, compile};
 use stencilc_runtime::cluster::Cluster;
 use stencilc_runtime::{Executable, Guard, Inputs, State, host};
@@ -25,15 +26,31 @@ const USUAL_SEEDS: Range<u64> = 0..150;
 struct Ending {
     fields: Vec<(Vec<usize>, ArrayD<f64>)>,
     records: Vec<Vec<f64>>,
+    scalars: Vec<f64>,
     /// The steps done, or the error.
     steps: Result<u64, String>,
 }
 
+/// What a caller does between two calls.
+#[derive(Clone, Copy, Debug)]
+struct Pause {
+    after_steps: u64,
+    /// Keeps a view of every other field from the start.
+    lends: bool,
+    /// Changes the first field and the scalars, which changes the result.
+    meddles: bool,
+}
+
 fn compiled(source: &str, strict: bool, request: Request) -> Compiled {
+    compiled_along(None, source, strict, request)
+}
+
+fn compiled_along(contiguous: Option<Axis>, source: &str, strict: bool, request: Request) -> Compiled {
     let mut machine = Machine::builtin("snb").unwrap();
     machine.isa = host::isa();
     let options = Options {
         strict,
+        contiguous,
         fma: host::isa().has_fma(),
         request: Request { host: Some(host::isa()), ..request },
         ..Options::default()
@@ -41,24 +58,37 @@ fn compiled(source: &str, strict: bool, request: Request) -> Compiled {
     compile(source, &options, &machine).unwrap_or_else(|errors| panic!("{errors:?}\n{source}"))
 }
 
-/// Runs in two calls, of which the first does `first_steps`.
-fn run(compiled: Compiled, inputs: Inputs, first_steps: u64) -> Ending {
+fn run(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
+    match compiled.program.precision {
+        Precision::F32 => run_in::<f32>(compiled, inputs, pause),
+        Precision::F64 => run_in::<f64>(compiled, inputs, pause),
+    }
+}
+
+fn run_in<T: Real>(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
     let executable = Arc::new(Executable::new(compiled).unwrap());
     let program = &executable.compiled().program;
     let mut state = State::new(executable.clone(), inputs).unwrap();
     state.initialize(&[]);
+    let stored: Vec<_> =
+        (0..program.fields.len()).filter(|&field| !program.fields[field].has(Dimension::Time)).collect();
+    let lent = || stored.iter().step_by(2).filter(|_| pause.lends);
+    let addresses: Vec<_> = lent().map(|&field| state.view::<T>(field).as_ptr()).collect();
+
     let (all, mut go_on) = (program.steps.unwrap_or(1), |_| ControlFlow::Continue(()));
-    let steps = state.run(first_steps.min(all), &mut go_on).and_then(|first| match first.converged {
-        true => Ok(first.steps),
-        false => Ok(first.steps + state.run(all - first.steps, &mut go_on)?.steps),
+    let steps = state.run(pause.after_steps.min(all), &mut go_on).and_then(|first| {
+        if pause.meddles {
+            state.peek_mut::<T>(0).mapv_inplace(|value| T::round_from(0.25) - value);
+            state.scalars_mut().iter_mut().for_each(|scalar| *scalar *= 0.5);
+        }
+        Ok(first.steps + if first.converged { 0 } else { state.run(all - first.steps, &mut go_on)?.steps })
     });
-    let stored = (0..program.fields.len()).filter(|&field| !program.fields[field].has(Dimension::Time));
-    let values = |field| match program.precision {
-        Precision::F32 => state.view::<f32>(field).mapv(Real::widen),
-        Precision::F64 => state.view::<f64>(field).to_owned(),
-    };
-    let fields = stored.map(|field| (state.origin(field), values(field))).collect();
-    Ending { fields, records: state.records().to_vec(), steps: steps.map_err(|error| error.to_string()) }
+    assert_eq!(lent().map(|&field| state.peek::<T>(field).as_ptr()).collect::<Vec<_>>(), addresses);
+    // A step that is half done leaves nothing to compare.
+    let whole = stored.iter().filter(|_| state.check_whole().is_ok());
+    let fields = whole.map(|&field| (state.origin(field), state.peek::<T>(field).mapv(Real::widen))).collect();
+    let (records, scalars) = (state.records().to_vec(), state.scalars().to_vec());
+    Ending { fields, records, scalars, steps: steps.map_err(|error| error.to_string()) }
 }
 
 fn draw_request(rng: &mut Rng, axes: usize) -> Request {
@@ -97,6 +127,9 @@ fn difference(found: &Ending, expected: &Ending, reference: &Compiled) -> Option
     if found.steps != expected.steps {
         return Some(format!("steps {:?}, not {:?}", found.steps, expected.steps));
     }
+    if found.scalars.iter().zip(&expected.scalars).any(|(&a, &b)| !same(a, b)) {
+        return Some(format!("the scalars are {:?}, not {:?}", found.scalars, expected.scalars));
+    }
     for (field, ((origin, part), (_, whole))) in found.fields.iter().zip(&expected.fields).enumerate() {
         let wanted =
             whole.slice_each_axis(|a| Slice::from(origin[a.axis.0]..origin[a.axis.0] + part.shape()[a.axis.0]));
@@ -105,10 +138,7 @@ fn difference(found: &Ending, expected: &Ending, reference: &Compiled) -> Option
         }
     }
     for ((record, found), expected) in reference.program.records.iter().zip(&found.records).zip(&expected.records) {
-        let close = |a: f64, b: f64| {
-            record.name.starts_with("sum") && (!b.is_finite() || (a - b).abs() <= 1e-9 * (1.0 + b.abs()))
-        };
-        if found.len() != expected.len() || found.iter().zip(expected).any(|(&a, &b)| !same(a, b) && !close(a, b)) {
+        if found.len() != expected.len() || found.iter().zip(expected).any(|(&a, &b)| !same(a, b)) {
             return Some(format!("record {} is {found:?}, not {expected:?}", record.name));
         }
     }
@@ -119,15 +149,20 @@ fn check_seed(seed: u64) {
     let (source, mut rng) = (programs::draw(seed), Rng::with_seed(seed));
     let (strict, first_step) = (rng.u8(..4) == 0, rng.choice([0, 0, 7]).unwrap());
     let reference = compiled(&source, strict, Request { backend: Some(Backend::Reference), ..Request::default() });
-    let expected = run(reference.clone(), Inputs { first_step, ..Inputs::default() }, 0);
+    let shared_pause = Pause { after_steps: rng.u64(..4), lends: false, meddles: rng.u8(..3) == 0 };
+    let expected = run(reference.clone(), Inputs { first_step, ..Inputs::default() }, shared_pause);
     for _ in 0..PLANS_EACH {
         let request = draw_request(&mut rng, reference.program.grid.names.len());
-        let (guard, first_steps) = (rng.choice([Guard::Start, Guard::End]), rng.choice([0, 0, 1, 3]).unwrap());
+        let after_steps =
+            if shared_pause.meddles { shared_pause.after_steps } else { rng.choice([0, 0, 1, 3]).unwrap() };
+        let (guard, pause) =
+            (rng.choice([Guard::Start, Guard::End]), Pause { after_steps, lends: rng.bool(), ..shared_pause });
+        let contiguous = rng.choice(reference.program.grid.axes.clone()).filter(|_| rng.u8(..3) == 0);
         let run_rank = |cluster: Option<Arc<dyn Cluster>>| {
             let rank = cluster.as_ref().map_or(0, |cluster| cluster.rank());
-            let compiled = compiled(&source, strict, Request { rank, ..request.clone() });
+            let compiled = compiled_along(contiguous, &source, strict, Request { rank, ..request.clone() });
             let plan = format!("{}, rank {rank} of {:?}", compiled.main().plan, compiled.main().plan.rank_grid);
-            (run(compiled, Inputs { first_step, cluster, guard, ..Inputs::default() }, first_steps), plan)
+            (run(compiled, Inputs { first_step, cluster, guard, ..Inputs::default() }, pause), plan)
         };
         let endings = if request.ranks == 1 {
             vec![run_rank(None)]
@@ -137,7 +172,7 @@ fn check_seed(seed: u64) {
         for (found, plan) in endings {
             if let Some(difference) = difference(&found, &expected, &reference) {
                 panic!(
-                    "seed {seed}: {difference}\nplan: {plan}, strict {strict}, start {first_step}, first run {first_steps}\n{source}"
+                    "seed {seed}: {difference}\nplan: {plan}, strict {strict}, start {first_step}, {pause:?}, contiguous {contiguous:?}\n{source}"
                 );
             }
         }
@@ -164,7 +199,9 @@ fn the_usual_seeds_draw_every_construct() {
     const CONSTRUCTS: &str = "f32|f64|steps 0|random(|[t]|[t, p|f0 * cos(t)|: periodic|: nearest|: reflect|: mirror\
         |: constant(| along |let g|let c| += | -= | *= |..=|] = |[x = |[@p0] += |[@p0] -= |)[@p0]|(1 + p0)|= sum(\
         |= min(|= max(|record probe| every |until |if | and | or |not | < | <= | > | >= | == | != | % |^-|sqrt(|abs(\
-        |floor(|exp(|log(|sin(|cos(|tanh(|pi|(min(|(max(|diff(|laplace(|for r in|filter(|mix([";
+        |floor(|exp(|log(|sin(|cos(|tanh(|pi|(min(|(max(|diff(|laplace(|for r in|filter(|mix([\
+        |scalar s|    scalar s|= mean(f0)|field local|boundary local|field list|len(list|/= |    if |else if |    else {\
+        |    for pass|    until |relax(f|trade(f|damp(f|let a = |-reflect(|-mirror|none|squash(sum(| % 2])";
     let drawn = |seed| programs::draw(seed).replace(programs::PRELUDE, "");
     let all: String = USUAL_SEEDS.map(drawn).collect();
     let missing: Vec<_> = CONSTRUCTS.split('|').filter(|construct| !all.contains(construct)).collect();

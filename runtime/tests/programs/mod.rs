@@ -1,20 +1,34 @@
 //! Draws valid programs at random, for comparing every back end and plan with the interpreter.
-//!
-//! Records named `sum0`, `sum1` and so on are sums of positive terms, whose last digits may depend on the plan. No
-//! `until` reads them. Everything else must agree bit for bit.
 
+mod blocks;
 mod expression;
 
 use expression::Expression;
 pub use expression::PRELUDE;
 use fastrand::Rng;
+use stencilc_compiler::check::{Overrides, check};
+use stencilc_compiler::diagnostic::Diagnostic;
+
+/// Errors that depend on sizes and positions which the author does not follow. It then tries again.
+const BAD_LUCK: [&str; 2] = ["first image", "cannot be read at"];
 
 pub fn draw(seed: u64) -> String {
+    let is_unlucky = |error: &Diagnostic| BAD_LUCK.iter().any(|words| error.message.contains(words));
+    let is_kept =
+        |source: &String| !check(source, &Overrides::default()).is_err_and(|errors| errors.iter().any(is_unlucky));
+    (0..).map(|attempt| draft(seed + (attempt << 32))).find(is_kept).unwrap()
+}
+
+fn draft(seed: u64) -> String {
     let mut author = Author { rng: Rng::with_seed(seed), ..Author::default() };
+    author.structured = author.chance(0.5);
     // Only programs of small reach leave a time block room to cut a small grid into tiles.
     author.regular = author.chance(0.35);
     author.declare_grid();
     author.declare_fields();
+    if author.structured {
+        author.declare_system();
+    }
     author.declare_tables();
     author.declare_points();
     author.write_step();
@@ -40,6 +54,15 @@ struct Author {
     rng: Rng,
     text: String,
     regular: bool,
+    /// Whether it has scalars, lists, blocks and procedures.
+    structured: bool,
+    /// The blocks round the present statement, and how many of them are loops.
+    depth: usize,
+    loops: usize,
+    /// Those that can be assigned. They and the other uniform values are read as tables over no axis.
+    scalars: Vec<String>,
+    /// Each list of fields, with its items.
+    lists: Vec<(String, Vec<Field>)>,
     names: Vec<&'static str>,
     sizes: Vec<i64>,
     /// The greatest offset of one shift. At 0, expressions have no shift at all.
@@ -53,8 +76,7 @@ struct Author {
     point_sets: Vec<PointSet>,
     lets: Vec<Expression>,
     conditions: Vec<Expression>,
-    /// The scalar records that are the same under every plan.
-    exact_records: Vec<String>,
+    scalar_records: Vec<String>,
     /// How many names each prefix has had.
     counts: std::collections::HashMap<&'static str, usize>,
 }
@@ -142,6 +164,9 @@ impl Author {
     }
 
     fn boundary_mode(&mut self) -> &'static str {
+        if self.structured && self.rng.bool() {
+            return self.pick(&blocks::WALLS);
+        }
         self.pick(&["periodic", "periodic", "nearest", "reflect", "mirror", "constant(0)", "constant(-0.375)"])
     }
 
@@ -149,14 +174,14 @@ impl Author {
         if shared_mode.is_some() || self.chance(0.3) {
             let mode = shared_mode.unwrap_or_else(|| self.boundary_mode());
             self.line(format!("boundary {}: {mode}", field.name));
-            field.covered = field.axes;
+            field.covered = field.axes.map(|has| has && !mode.contains("none"));
             return;
         }
         for axis in 0..3 {
             if field.axes[axis] && self.chance(0.8) {
                 let mode = self.boundary_mode();
                 self.line(format!("boundary {} along {}: {mode}", field.name, self.names[axis]));
-                field.covered[axis] = true;
+                field.covered[axis] = !mode.contains("none");
             }
         }
     }
@@ -220,8 +245,27 @@ impl Author {
     fn write_step(&mut self) {
         self.line("step {".into());
         let count = if self.regular { self.rng.usize(1..=3) } else { self.rng.usize(1..=7) };
+        self.statements(count);
+        if self.fields.len() >= 14 {
+            self.mix_all_fields();
+        }
+        self.line("}".into());
+        if !self.scalar_records.is_empty() && self.chance(0.5) {
+            let record = self.rng.choice(&self.scalar_records).cloned().unwrap();
+            let (limit, step) = (self.rng.f64(), self.rng.u32(1..10));
+            let condition = self.pick(&["abs($) < #", "abs($) > # and t > 1", "$ < 9 and t >= @", "$ > # or t == @"]);
+            let condition = condition.replace('#', &format!("{limit:.2}")).replace('@', &step.to_string());
+            self.line(format!("until {}", condition.replace('$', &record)));
+        }
+    }
+
+    fn statements(&mut self, count: usize) {
         for _ in 0..count {
             self.focus = self.rng.usize(..self.fields.len());
+            if self.structured && self.chance(0.55) {
+                self.structure();
+                continue;
+            }
             match self.rng.u32(0..if self.regular { 11 } else { 17 }) {
                 0 | 1 => self.leapfrog(),
                 2 => self.rotate(),
@@ -238,20 +282,9 @@ impl Author {
             if !self.point_sets.is_empty() && self.chance(0.5) {
                 self.use_points();
             }
-            if self.chance(0.15) {
+            if self.depth == 0 && self.chance(0.15) {
                 self.reduce();
             }
-        }
-        if self.fields.len() >= 14 {
-            self.mix_all_fields();
-        }
-        self.line("}".into());
-        if !self.exact_records.is_empty() && self.chance(0.5) {
-            let record = self.rng.choice(&self.exact_records).cloned().unwrap();
-            let (limit, step) = (self.rng.f64(), self.rng.u32(1..10));
-            let condition = self.pick(&["abs($) < #", "abs($) > # and t > 1", "$ < 9 and t >= @", "$ > # or t == @"]);
-            let condition = condition.replace('#', &format!("{limit:.2}")).replace('@', &step.to_string());
-            self.line(format!("until {}", condition.replace('$', &record)));
         }
     }
 
@@ -448,9 +481,9 @@ impl Author {
             });
             terms.push(self.name(value).text);
         }
-        self.line(format!("    let mean = ({}) / {}", terms.join(" + "), terms.len()));
-        for (index, term) in terms.iter().enumerate() {
-            self.line(format!("    f{index} = blend({term}, mean)"));
+        self.line(format!("    let centre = ({}) / {}", terms.join(" + "), terms.len()));
+        for (field, term) in self.fields.clone().iter().zip(&terms) {
+            self.line(format!("    {} = blend({term}, centre)", field.name));
         }
     }
 
@@ -461,8 +494,10 @@ impl Author {
     fn use_points(&mut self) {
         let PointSet { name: set, weight } = self.rng.choice(&self.point_sets).unwrap();
         let (set, weight, field) = (set.clone(), weight.clone(), self.field());
-        let (value, period) = (self.without_shifts(1).text, self.period());
-        let line = match self.rng.u32(0..5) {
+        let value =
+            if self.structured && self.rng.bool() { self.fitting(Author::stencil) } else { self.without_shifts(1) };
+        let (value, period) = (value.text, self.period());
+        let line = match self.rng.u32(0..if self.depth == 0 { 5 } else { 3 }) {
             0 => format!("{field}[@{set}] += {weight} * sin(1 + t)"),
             1 | 2 => format!("{field}[@{set}] {} {weight} * {value}", self.pick(&["+=", "-="])),
             3 => format!("record {} = {field}[@{set}]{period}", self.fresh("trace")),
@@ -481,7 +516,7 @@ impl Author {
             .map(|axis| format!("{} = {}", self.names[axis], self.rng.i64(0..self.sizes[axis])))
             .collect();
         let (prefix, formula) = match self.rng.u32(0..8) {
-            0 => ("sum", format!("sum(abs({value}))")),
+            0 => ("sum", format!("sum({value})")),
             1 => ("sum", format!("sqrt(sum({value}^2))")),
             2 => ("sum", format!("sum(abs({field}[{}]))", point[axis])),
             3 => ("probe", format!("{field}[{}]", point.join(", "))),
@@ -491,6 +526,6 @@ impl Author {
         };
         let name = self.fresh(prefix);
         self.line(format!("    record {name} = {formula}{period}"));
-        self.exact_records.extend((prefix != "sum").then_some(name));
+        self.scalar_records.push(name);
     }
 }
