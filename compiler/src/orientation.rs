@@ -95,6 +95,7 @@ impl Turn {
                 *axis = self.axis(*axis);
             }
         }
+        field.size = self.array(field.size);
         field.boundary = self.array(field.boundary);
         field.start_region.iter_mut().for_each(|region| self.region(region));
         self.formula(&mut field.start);

@@ -57,6 +57,10 @@ impl<T: Real> Array<T> {
             match offsets.0[X] {
                 Offset::By(_) => values.extend_from_slice(&self.values[first..first + width]),
                 Offset::At(_) => values.extend(std::iter::repeat_n(self.values[first], width)),
+                Offset::Scaled(_) => {
+                    let points = (start[X]..region.hi[X]).map(|x| offsets.from([start[0], start[1], x]));
+                    values.extend(points.map(|at| self.values[self.index(at)]));
+                }
             }
         }
         Cow::Owned(values)
@@ -235,7 +239,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
 
     fn assign(&mut self, index: usize, field: usize, region: Region, fresh: bool) {
         if fresh {
-            self.fields[field] = Rc::new(Array::from_fn(self.program.grid.region(), |_| T::default()));
+            self.fields[field] = Rc::new(Array::from_fn(self.program.field(field).region(), |_| T::default()));
         }
         for slab in slabs(region) {
             let values = self.evaluate(index, slab, 0);
@@ -329,7 +333,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
     fn read(&self, version: Version, region: Region, point: usize) -> Array<T> {
         let id = self.program.field_of(version);
         let (field, array, grid) = (self.program.field(id), &self.versions[&version], &self.program.grid);
-        if !field.is_table && grid.region().contains(&region) {
+        if !field.is_table && field.region().contains(&region) {
             return Array { region, values: array.shifted(region, Offsets::NONE).into_owned() };
         }
         let on_grid = |at| if field.is_table { self.stored(id, at, point) } else { array.values[array.index(at)] };

@@ -78,6 +78,7 @@ impl Checker<'_> {
         self.fields.extend(place.fields().map(|field| Field {
             name: if let Place::Field(_) = place { name.text.into() } else { format!("{name}[{}]", field - first) },
             dimensions: dimensions.to_vec(),
+            size: self.grid.size,
             is_table,
             start: Formula::default(),
             start_region: None,

@@ -107,6 +107,7 @@ impl Checker<'_> {
             Node::Leaf(Leaf::Coordinate(axis)) => match offsets.0[axis] {
                 Offset::By(by) => self.apply(Op::Add, &[unchanged, Value::Number(by.into())], span),
                 Offset::At(fixed) => Ok(Value::Number(fixed as f64)),
+                Offset::Scaled(_) => unreachable!("no subscript scales"),
             },
             Node::Leaf(_) => {
                 let read = self.terms.add(Node::Shift(id, offsets));

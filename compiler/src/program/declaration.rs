@@ -78,6 +78,8 @@ pub struct Field {
     pub name: String,
     /// In the order of the declaration, which is that of its files. At most one is a point set.
     pub dimensions: Vec<Dimension>,
+    /// On an axis that a table lacks, the grid's.
+    pub size: Point,
     /// Declared with a list of axes, and so read-only.
     pub is_table: bool,
     /// In f64. Its leaves are constants, `Coordinate`, `Time`, `PointIndex`, `Random`, earlier scalars, and reads of
@@ -94,6 +96,10 @@ impl Field {
         self.dimensions.contains(&dimension)
     }
 
+    pub fn region(&self) -> Region {
+        Region::of_size(self.size)
+    }
+
     pub fn axes(&self) -> [bool; AXES] {
         by_axis(|axis| self.has(Dimension::Axis(axis)))
     }
@@ -102,7 +108,7 @@ impl Field {
     /// were padded first.
     pub fn value_at<T: Real>(&self, at: Point, grid: &Grid, on_grid: impl FnOnce(Point) -> T) -> T {
         let sources = by_axis(|axis| match self.has(Dimension::Axis(axis)) {
-            true => self.boundary[axis].at(at[axis], grid.size[axis]).expect("the read is possible"),
+            true => self.boundary[axis].at(at[axis], self.size[axis]).expect("the read is possible"),
             false => Beyond::Point(0),
         });
         let inner = if let [Some(z), Some(y), Some(x)] = sources.map(Beyond::point) {

@@ -4,7 +4,8 @@
 use rustc_hash::FxHashMap;
 
 use super::denormals::Denormals;
-use super::graph::{Graph, Leaf, Node, NodeId, Offsets, Version};
+use super::graph::{Graph, Leaf, Node, NodeId, Version};
+use super::offsets::Offsets;
 use super::op::{MAX_OPERANDS, Op};
 use super::real::Real;
 

@@ -6,9 +6,10 @@ use std::hash::BuildHasher;
 use cranelift_entity::entity_impl;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::offsets::Offsets;
 use super::op::{MAX_OPERANDS, Op};
 use super::random::Distribution;
-use crate::region::{AXES, Axis, Point, Region, by_axis};
+use crate::region::Axis;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NodeId(pub u32);
@@ -60,48 +61,6 @@ pub enum Leaf {
 impl Leaf {
     pub fn scalar(self) -> Option<usize> {
         if let Leaf::Scalar(scalar) = self { Some(scalar as usize) } else { None }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Offset {
-    By(i32),
-    At(i64),
-}
-
-/// Where an expression is taken, seen from the point being computed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Offsets(pub [Offset; AXES]);
-
-impl Offsets {
-    pub const NONE: Offsets = Offsets([Offset::By(0); AXES]);
-
-    /// Where the operand of a shift by `inner` is taken when the shift itself is taken at `self`.
-    pub fn then(self, inner: Offsets) -> Offsets {
-        Offsets(by_axis(|axis| match (self.0[axis], inner.0[axis]) {
-            (_, Offset::At(fixed)) => Offset::At(fixed),
-            (Offset::At(fixed), Offset::By(by)) => Offset::At(fixed + i64::from(by)),
-            (Offset::By(outer), Offset::By(by)) => Offset::By(outer + by),
-        }))
-    }
-
-    /// The point that is read while `point` is computed.
-    #[inline]
-    pub fn from(self, point: Point) -> Point {
-        self.reach(&Region::at(point)).lo
-    }
-
-    /// The points that are read while `region` is computed.
-    #[inline]
-    pub fn reach(self, region: &Region) -> Region {
-        let mut read = *region;
-        for axis in Axis::all() {
-            (read.lo[axis], read.hi[axis]) = match self.0[axis] {
-                Offset::By(by) => (region.lo[axis] + i64::from(by), region.hi[axis] + i64::from(by)),
-                Offset::At(fixed) => (fixed, fixed + 1),
-            };
-        }
-        read
     }
 }
 

@@ -5,6 +5,7 @@ mod declaration;
 mod denormals;
 mod formula;
 mod graph;
+mod offsets;
 mod op;
 pub mod random;
 mod real;
@@ -20,7 +21,8 @@ pub use declaration::{
 };
 pub use denormals::Denormals;
 pub use formula::{Formula, Scratch};
-pub use graph::{Graph, Leaf, Node, NodeId, Offset, Offsets, Version};
+pub use graph::{Graph, Leaf, Node, NodeId, Version};
+pub use offsets::{Offset, Offsets, Scale};
 pub use op::{Function, MAX_OPERANDS, Op};
 pub use random::Distribution;
 pub use real::{Precision, Real};

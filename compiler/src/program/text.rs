@@ -5,7 +5,8 @@ use std::fmt::{self, Write};
 use super::boundary::Boundary;
 use super::declaration::{Dimension, Field};
 use super::formula::Formula;
-use super::graph::{Graph, Leaf, Node, NodeId, Offset, Offsets};
+use super::graph::{Graph, Leaf, Node, NodeId};
+use super::offsets::{Offset, Offsets, Scale};
 use super::statement::{Operation, Statement};
 use super::whole::Program;
 
@@ -99,6 +100,8 @@ impl Program {
             Offset::By(0) => None,
             Offset::By(by) => Some(format!("{name}{by:+}")),
             Offset::At(fixed) => Some(format!("{name} = {fixed}")),
+            Offset::Scaled(Scale { times, plus, over: 1 }) => Some(format!("{times}*{name}{plus:+}")),
+            Offset::Scaled(Scale { plus, over, .. }) => Some(format!("floor(({name}{plus:+})/{over})")),
         });
         format!("[{}]", joined(parts))
     }
@@ -121,12 +124,16 @@ impl Program {
     }
 
     fn field_text(&self, field: &Field) -> String {
+        let sized = |axis| match field.size[axis] {
+            size if size == self.grid.size[axis] => self.grid.name(axis).to_owned(),
+            size => format!("{} = {size}", self.grid.name(axis)),
+        };
         let dimension = |dimension: &Dimension| match *dimension {
-            Dimension::Axis(axis) if field.boundary[axis] == Boundary::NONE => self.grid.name(axis).into(),
+            Dimension::Axis(axis) if field.boundary[axis] == Boundary::NONE => sized(axis),
             Dimension::Axis(axis) => {
                 let [low, high] = [field.boundary[axis].low, field.boundary[axis].high]
                     .map(|mode| mode.map_or("None".into(), |mode| format!("{mode:?}")));
-                format!("{}: {low} {high}", self.grid.name(axis))
+                format!("{}: {low} {high}", sized(axis))
             }
             Dimension::Time => "t".into(),
             Dimension::Points(set) => self.point_sets[set].name.clone(),

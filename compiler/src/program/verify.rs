@@ -10,7 +10,8 @@ use rustc_hash::FxHashSet;
 
 use super::declaration::{Declared, Dimension, Field};
 use super::formula::Formula;
-use super::graph::{Leaf, Node, NodeId, Offsets};
+use super::graph::{Leaf, Node, NodeId};
+use super::offsets::Offsets;
 use super::statement::{Operation, Statement};
 use super::whole::Program;
 use crate::breach::{Verdict, ensure};

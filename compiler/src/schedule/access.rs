@@ -44,6 +44,7 @@ impl Access {
                     (access.touched.lo[axis], access.touched.hi[axis]) = (fixed, fixed + 1);
                     (fixed - (own.hi[axis] - 1), fixed - own.lo[axis])
                 }
+                Offset::Scaled(_) => unreachable!("no subscript scales"),
                 Offset::By(by) => {
                     let by = i64::from(by);
                     // Folding a read back into the grid never takes it further from the point being computed.

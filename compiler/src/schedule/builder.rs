@@ -6,7 +6,7 @@ use super::body::{Body, Scalar};
 use super::handles::Content;
 use super::renames::Contents;
 use crate::flow::Segment;
-use crate::program::{Beyond, Leaf, Node, NodeId, Offset, Offsets, Reduction, Version};
+use crate::program::{Beyond, Leaf, Node, NodeId, Offset, Offsets, Op, Reduction, Scale, Version};
 use crate::region::Axis;
 
 /// What all the bodies of a program are built from.
@@ -107,10 +107,12 @@ impl<'a> BodyBuilder<'a> {
             Leaf::Coordinate(axis) => match at.0[axis] {
                 Offset::By(offset) => Scalar::Coordinate { axis, offset },
                 Offset::At(fixed) => Scalar::Constant(precision.encode(fixed as f64)),
+                Offset::Scaled(scale) => return self.scaled_coordinate(axis, scale),
             },
             Leaf::Index(axis) => match at.0[axis] {
                 Offset::By(offset) => Scalar::Index { axis, offset },
                 Offset::At(fixed) => Scalar::Constant(fixed as u64 & precision.ones()),
+                Offset::Scaled(_) => unreachable!("noise is not shifted"),
             },
             Leaf::Read(version) => {
                 let buffer = self.sources.contents.of(version);
@@ -123,13 +125,30 @@ impl<'a> BodyBuilder<'a> {
         };
         self.push(step)
     }
+
+    /// Each operation is exact, or rounds too little to change the floor.
+    fn scaled_coordinate(&mut self, axis: Axis, Scale { times, plus, over }: Scale) -> u32 {
+        let precision = self.sources.segment.precision;
+        let apply = |builder: &mut Self, op: Op, value: u32, number: i32| {
+            let number = builder.push(Scalar::Constant(precision.encode(number.into())));
+            builder.push(Scalar::Apply(op, [value, number, 0, 0]))
+        };
+        if over == 1 {
+            let own = self.push(Scalar::Coordinate { axis, offset: 0 });
+            let product = apply(self, Op::Mul, own, times);
+            return apply(self, Op::Add, product, plus);
+        }
+        let dividend = self.push(Scalar::Coordinate { axis, offset: plus });
+        let quotient = apply(self, Op::Div, dividend, over);
+        self.push(Scalar::Apply(Op::Floor, [quotient, 0, 0, 0]))
+    }
 }
 
 /// Drops the axes along which the field cannot vary, and takes a fixed ghost cell straight from the point that it copies.
 pub fn field_offsets(segment: &Segment, version: Version, mut at: Offsets) -> Offsets {
     let field = &segment.fields[segment.field_of(version)];
     for axis in Axis::all() {
-        let (boundary, size) = (field.boundary[axis], segment.grid.size[axis]);
+        let (boundary, size) = (field.boundary[axis], field.size[axis]);
         let is_all_one_point = size == 1 && [-1, 1].map(|index| boundary.at(index, 1)) == [Some(Beyond::Point(0)); 2];
         if !field.axes()[axis] || is_all_one_point {
             at.0[axis] = Offset::By(0);

@@ -124,6 +124,7 @@ impl Lowering<'_> {
         for axis in Axis::all() {
             offset += match offsets.0[axis] {
                 Offset::By(by) => i64::from(by) * strides[axis],
+                Offset::Scaled(_) => unreachable!("no subscript scales"),
                 Offset::At(fixed) => fixed * std::mem::take(&mut strides[axis]),
             };
         }

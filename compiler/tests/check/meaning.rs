@@ -26,6 +26,9 @@ fn text(program: &Program, id: NodeId) -> String {
                 Offset::By(0) => None,
                 Offset::By(by) => Some(format!("{}{by:+}", axis_name(axis))),
                 Offset::At(at) => Some(format!("{}={at}", axis_name(axis))),
+                Offset::Scaled(scale) => {
+                    Some(format!("({}{}{:+})/{}", scale.times, axis_name(axis), scale.plus, scale.over))
+                }
             });
             format!("{}[{}]", text(program, operand), parts.collect::<Vec<_>>().join(","))
         }
