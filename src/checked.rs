@@ -19,30 +19,6 @@ pub struct Checked {
     pub(crate) sharing: Sharing,
 }
 
-/// What a name stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Kind {
-    /// A `field`.
-    Field,
-    /// A set of `points`.
-    Points,
-    /// A `record`.
-    Record,
-}
-
-impl Kind {
-    const ALL: [Kind; 3] = [Kind::Field, Kind::Points, Kind::Record];
-
-    fn noun(self) -> &'static str {
-        match self {
-            Kind::Field => "field",
-            Kind::Points => "point set",
-            Kind::Record => "record",
-        }
-    }
-}
-
 impl Checked {
     pub(crate) fn new(source: Source, options: Options) -> Result<Checked> {
         options.validate()?;
@@ -81,21 +57,6 @@ impl Checked {
     /// The lattice updates of one step: the points of the largest region that a statement computes.
     pub fn updates_per_step(&self) -> f64 {
         self.program().updates_per_step()
-    }
-
-    /// The names of one kind, in the order of their declarations.
-    pub fn names(&self, kind: Kind) -> Vec<&str> {
-        let program = self.program();
-        match kind {
-            Kind::Field => program.fields.iter().map(|field| field.name.as_str()).collect(),
-            Kind::Points => program.point_sets.iter().map(|set| set.name.as_str()).collect(),
-            Kind::Record => program.records.iter().map(|record| record.name.as_str()).collect(),
-        }
-    }
-
-    /// What `name` stands for. The error lists the names that there are.
-    pub fn kind(&self, name: &str) -> Result<Kind> {
-        Ok(self.find(name, &Kind::ALL)?.0)
     }
 
     /// Fails if the fields alone would not fit in memory. A plan may need more, which a start checks.
@@ -140,26 +101,6 @@ impl Checked {
 
     pub(crate) fn is_same_as(&self, other: &Checked) -> bool {
         Arc::ptr_eq(&self.text, &other.text)
-    }
-
-    /// The kind of `name`, which must be one of `kinds`, and its index among that kind.
-    pub(crate) fn find(&self, name: &str, kinds: &[Kind]) -> Result<(Kind, usize)> {
-        const LISTED: usize = 20;
-        let found = Kind::ALL.iter().find_map(|&kind| Some((kind, self.names(kind).iter().position(|&n| n == name)?)));
-        let wanted = || kinds.iter().map(|kind| kind.noun()).collect::<Vec<_>>().join(" or ");
-        match found {
-            Some(found) if kinds.contains(&found.0) => Ok(found),
-            Some((kind, _)) => Err(Error::argument(format!("`{name}` is a {}, not a {}", kind.noun(), wanted()))),
-            None => {
-                let known: Vec<&str> = kinds.iter().flat_map(|&kind| self.names(kind)).collect();
-                let known = match known.len() {
-                    0 => "none".to_owned(),
-                    1..=LISTED => known.join(", "),
-                    _ => known[..LISTED].join(", ") + " and more",
-                };
-                Err(Error::argument(format!("the program has no {} named `{name}`; it has {known}", wanted())))
-            }
-        }
     }
 
     pub(crate) fn dimension_name(&self, dimension: Dimension) -> &str {

@@ -9,9 +9,10 @@ use stencilc_compiler::program::{Declared, Real};
 use stencilc_files::atomic::Survives;
 use stencilc_files::npy::BUFFER_BYTES;
 use stencilc_files::npz;
-use stencilc_files::slabs::Slabs;
+use stencilc_files::slabs::{Slabs, Stacked};
 
 use crate::identity::{first_difference, identity};
+use crate::names::{Fields, is_hidden};
 use crate::ranks::Ranks;
 use crate::shapes::{Extent, check_shape, positions, rows_of, zeros};
 use crate::{Checked, Error, Kind, Program, Result, Simulation};
@@ -44,6 +45,7 @@ impl Simulation {
 
     /// If the file is left as it is, the result says why.
     pub(crate) fn checkpoint_unless_worse(&self, path: &Path) -> Result<Option<String>> {
+        self.state.check_whole().map_err(Error::run)?;
         let (checked, broken) = (self.checked(), self.not_finite());
         if let Some(name) = broken.first() {
             let reads = checked.ranks().is_none_or(Ranks::is_first);
@@ -55,17 +57,17 @@ impl Simulation {
                 )));
             }
         }
-        self.write_checkpoint(path).map(|()| None)
+        with_element!(checked.precision(), T => self.write_checkpoint::<T>(path)).map(|()| None)
     }
 
-    fn write_checkpoint(&self, path: &Path) -> Result<()> {
-        with_element!(self.checked().precision(), T => {
-            let parts: Vec<_> = self.stored_fields().into_iter().map(|id| self.part(id, self.state.peek::<T>(id))).collect();
-            self.write_file(path, Survives::PowerCut, &parts, |file, fields| self.write_state(file, fields))
-        })
+    fn write_checkpoint<T: Real>(&self, path: &Path) -> Result<()> {
+        let parts: Vec<_> =
+            self.stored_fields().into_iter().map(|id| self.part(id, self.state.peek::<T>(id))).collect();
+        self.write_file(path, Survives::PowerCut, &parts, |file, arrays| self.write_state(file, arrays))
     }
 
-    fn write_state<T: Real>(&self, file: &mut dyn Write, fields: &[&dyn Slabs<T>]) -> io::Result<()> {
+    /// `arrays` has one for each stored field.
+    fn write_state<T: Real>(&self, file: &mut dyn Write, mut arrays: &[&dyn Slabs<T>]) -> io::Result<()> {
         let program = self.checked().program();
         let mut archive = npz::Writer::new(file);
         archive.integer(FORMAT, VERSION)?;
@@ -77,8 +79,12 @@ impl Simulation {
         for (id, set) in program.point_sets.iter().enumerate() {
             archive.array(&set.name, rows_of(self.state.points(id), program.grid.names.len()).into_dyn().view())?;
         }
-        for (field, values) in self.stored_fields().into_iter().zip(fields) {
-            archive.array(&program.fields[field].name, values)?;
+        for fields in self.checked().all_fields().iter().filter(|fields| self.is_stored(fields.ids.start)) {
+            let items = arrays.split_off(..fields.ids.len()).expect("all items of a list are stored, or none");
+            archive.array(fields.name, Stacked::new(items, fields.is_list))?;
+        }
+        for (scalar, value) in program.scalars.iter().zip(self.state.scalars()) {
+            archive.array(&scalar.name, ndarray::aview0(value))?;
         }
         for (index, record) in program.records.iter().enumerate() {
             archive.array(&record.name, self.record_view(index))?;
@@ -91,7 +97,7 @@ impl Simulation {
 fn step_if_finite(path: &Path, checked: &Checked) -> Option<u64> {
     let Checkpoint { mut archive, step, .. } = Checkpoint::open(Some(path).filter(|path| path.is_file())?).ok()?;
     let records = checked.names(Kind::Record);
-    let mut state = archive.names().into_iter().filter(|name| !records.contains(&name.as_str()));
+    let mut state = archive.names().into_iter().filter(|name| !is_hidden(name) && !records.contains(&name.as_str()));
     state.all(|name| archive.is_finite(&name).unwrap_or(false)).then_some(step)
 }
 
@@ -163,18 +169,19 @@ impl Checkpoint {
         Ok(values)
     }
 
-    fn read_field<T: Real>(&mut self, sim: &mut Simulation, id: usize) -> io::Result<()> {
-        let checked = sim.checked().clone();
-        let (name, origin) = (&checked.program().fields[id].name, sim.state.origin(id));
-        let Some(ranks) = checked.ranks() else { return self.archive.array(name, sim.state.peek_mut::<T>(id)) };
+    fn read_fields<T: Real>(&mut self, sim: &mut Simulation, fields: &Fields) -> io::Result<()> {
+        let Some(cluster) = sim.checked().ranks().map(|ranks| ranks.cluster.clone()) else {
+            return self.archive.array(fields.name, sim.target::<T>(fields));
+        };
         // A checksum covers a whole array, so one rank reads all of each.
-        if id % ranks.cluster.size() == ranks.cluster.rank() {
-            self.archive.check(name)?;
+        if fields.ids.start % cluster.size() == cluster.rank() {
+            self.archive.check(fields.name)?;
         }
-        self.archive.array_box(name, sim.state.peek_mut::<T>(id), &origin)
+        self.archive.array_box(fields.name, sim.target::<T>(fields))
     }
 
-    pub fn start(&mut self, program: &Program) -> Result<Simulation> {
+    /// The simulation, and what of its state has been given: all but the fields that are computed over `t`.
+    pub fn fill(&mut self, program: &Program) -> Result<(Simulation, Vec<Declared>)> {
         let checked = program.checked();
         let declared = checked.program();
         let mut setup = stencilc_runtime::Inputs { first_step: self.step, ..Default::default() };
@@ -182,22 +189,21 @@ impl Checkpoint {
             setup.points.push((id, positions(self.numbers(&set.name, &checked.points_shape())?.view())));
         }
         let counts: Vec<usize> = setup.points.iter().map(|(_, positions)| positions.len()).collect();
-        for (id, field) in declared.fields.iter().enumerate() {
-            let time_axis = checked.time_axis(id);
-            if time_axis.is_none() || self.archive.has(&field.name) {
-                let shape = self.shape(&field.name, &checked.field_shape(id, |set| Some(counts[set])))?;
-                setup.time_rows.extend(time_axis.map(|axis| (id, shape[axis] as u64)));
-            }
+        let mut stored = checked.all_fields();
+        stored.retain(|fields| checked.time_axis(fields.ids.start).is_none() || self.archive.has(fields.name));
+        for fields in &stored {
+            let shape = self.shape(fields.name, &checked.field_shape(fields, |set| Some(counts[set])))?;
+            setup.time_rows.extend(checked.time_rows(fields, &shape));
         }
 
         let mut sim = Simulation::allocate(program, setup)?;
-        let stored = sim.stored_fields();
-        for &id in &stored {
-            let name = &declared.fields[id].name;
-            with_element!(checked.precision(), T => self.read_field::<T>(&mut sim, id))
-                .map_err(|cause| self.refusal(format!("`{name}` is damaged: {cause}")))?;
+        for fields in &stored {
+            with_element!(checked.precision(), T => self.read_fields::<T>(&mut sim, fields))
+                .map_err(|cause| self.refusal(format!("`{}` is damaged: {cause}", fields.name)))?;
         }
-        sim.state.initialize(&stored.into_iter().map(Declared::Field).collect::<Vec<_>>());
+        for (id, scalar) in declared.scalars.iter().enumerate() {
+            sim.state.scalars_mut()[id] = self.numbers(&scalar.name, &[])?[[]];
+        }
         for (index, record) in declared.records.iter().enumerate() {
             let rows = self.step / record.every - self.first_step / record.every;
             let mut expected = vec![("rows", Some(rows as usize))];
@@ -207,6 +213,7 @@ impl Checkpoint {
         sim.first_step = self.first_step;
         sim.end_step = checked.options.steps.map_or(self.end_step, |total| self.first_step.saturating_add(total));
         sim.converged = self.converged;
-        Ok(sim)
+        let fields = stored.into_iter().flat_map(|fields| fields.ids).map(Declared::Field);
+        Ok((sim, fields.chain((0..declared.scalars.len()).map(Declared::Scalar)).collect()))
     }
 }

@@ -5,9 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use ndarray::{ArrayView, ArrayViewMutD};
+use ndarray::{ArrayD, ArrayView, ArrayViewD, Axis};
 use stencilc_compiler::program::{Declared, Real};
-use stencilc_files::npy::{BUFFER_BYTES, Header};
+use stencilc_files::npy::{BUFFER_BYTES, Header, Target};
 
 use crate::checkpoint::Checkpoint;
 use crate::element::sealed::AnyView;
@@ -16,9 +16,11 @@ use crate::ranks::Ranks;
 use crate::shapes::{check_shape, positions, zeros};
 use crate::{Checked, Element, Error, Kind, Program, Result, Simulation};
 
-/// Fields and point sets to load, and the step to start at; or a checkpoint to go on from.
+const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points];
+
+/// Fields, scalars and point sets to load, and the step to start at; or a checkpoint to go on from.
 ///
-/// A field's start value that reads a loaded field sees the loaded values.
+/// A start value that reads a loaded field or scalar sees the loaded values.
 ///
 /// ```
 /// use stencilc::ndarray::array;
@@ -55,8 +57,8 @@ impl<'a> Inputs<'a> {
         Self::default()
     }
 
-    /// Gives a field its values, or a point set its positions, one row each. They are rounded to the program's
-    /// precision, except positions.
+    /// Gives a field its values, which are rounded to the program's precision. A list takes an array with one more
+    /// axis first, a scalar one with no axes, and a point set one row for each position.
     pub fn set<T: Element, D: ndarray::Dimension>(&mut self, name: &str, values: ArrayView<'a, T, D>) {
         self.put(name, Array::View(T::erase(values.into_dyn())));
     }
@@ -92,33 +94,45 @@ impl<'a> Inputs<'a> {
     }
 
     pub(crate) fn start(&mut self, program: &Program) -> Result<Simulation> {
+        let ranks = program.checked().ranks();
+        ranks.map_or(Ok(()), |ranks| ranks.check_memory(program.compiled()))?;
+        // Start values may need every rank, so all must first know that all have loaded.
+        let (mut sim, given) = program.checked().agree(self.fill(program))?;
+        ranks.map_or(Ok(()), |ranks| check_alike(ranks, &sim, &given))?;
+        sim.state.initialize(&given);
+        Ok(sim)
+    }
+
+    /// A simulation that holds only the inputs, and what those have given.
+    fn fill(&mut self, program: &Program) -> Result<(Simulation, Vec<Declared>)> {
         let checked = program.checked();
         checked.check_inputs(self)?;
         if let Some(checkpoint) = &mut self.checkpoint {
-            return checkpoint.start(program);
+            return checkpoint.fill(program);
         }
         let mut setup = stencilc_runtime::Inputs { first_step: self.first_step, ..Default::default() };
-        let mut fields = Vec::new();
+        let (mut arrays, mut scalars) = (Vec::new(), Vec::new());
         for (name, array) in &mut self.arrays {
-            match checked.find(name, &[Kind::Field, Kind::Points])? {
-                (Kind::Points, set) => {
-                    let mut rows = zeros(array.shape())?;
-                    array.copy_to(rows.view_mut(), &[0, 0])?;
-                    setup.points.push((set, positions(rows.view())));
-                }
-                (_, field) => {
-                    setup.time_rows.extend(checked.time_axis(field).map(|axis| (field, array.shape()[axis] as u64)));
-                    fields.push((field, array));
+            match checked.find(name, LOADABLE)? {
+                (Kind::Points, set) => setup.points.push((set, positions(array.numbers()?.view()))),
+                (Kind::Scalar, scalar) => scalars.push((scalar, array.numbers()?[[]])),
+                (kind, index) => {
+                    let fields = checked.fields(kind, index);
+                    setup.time_rows.extend(checked.time_rows(&fields, array.shape()));
+                    arrays.push((fields, array));
                 }
             }
         }
-        let mut sim = Simulation::allocate(program, setup)?;
-        for (field, array) in &mut fields {
-            let origin = sim.state.origin(*field);
-            with_element!(checked.precision(), T => array.copy_to(sim.state.peek_mut::<T>(*field), &origin))?;
+        let (mut sim, mut given) = (Simulation::allocate(program, setup)?, Vec::new());
+        for (fields, array) in arrays {
+            with_element!(checked.precision(), T => array.copy_to(sim.target::<T>(&fields)))?;
+            given.extend(fields.ids.map(Declared::Field));
         }
-        sim.state.initialize(&fields.iter().map(|(field, _)| Declared::Field(*field)).collect::<Vec<_>>());
-        Ok(sim)
+        for (scalar, value) in scalars {
+            sim.state.scalars_mut()[scalar] = value;
+            given.push(Declared::Scalar(scalar));
+        }
+        Ok((sim, given))
     }
 }
 
@@ -131,20 +145,34 @@ impl Array<'_> {
         }
     }
 
-    /// `out` is the box at `origin`. Only a rank takes less than the whole, and ranks load only files.
-    fn copy_to<T: Real>(&mut self, mut out: ArrayViewMutD<T>, origin: &[usize]) -> Result<()> {
+    fn numbers(&mut self) -> Result<ArrayD<f64>> {
+        let mut numbers = zeros(self.shape())?;
+        self.copy_to(numbers.view_mut()).map(|()| numbers)
+    }
+
+    /// Only a rank takes less than the whole, and ranks load only files.
+    fn copy_to<T: Real>(&mut self, target: impl Target<T>) -> Result<()> {
         match self {
-            Array::View(AnyView::F32(view)) => out.zip_mut_with(view, |out, v| *out = T::round_from(v.widen())),
-            Array::View(AnyView::F64(view)) => out.zip_mut_with(view, |out, v| *out = T::round_from(*v)),
+            Array::View(AnyView::F32(view)) => convert(view.view(), target),
+            Array::View(AnyView::F64(view)) => convert(view.view(), target),
             Array::File { path, file, header, consumed } => {
                 if std::mem::replace(consumed, true) {
                     file.seek(SeekFrom::Start(header.bytes)).map_err(|cause| Error::file("reread", path, cause))?;
                 }
                 let mut reader = BufReader::with_capacity(BUFFER_BYTES, file);
-                header.read_box(&mut reader, out, origin).map_err(|cause| Error::file("load", path, cause))?;
+                header.read_box(&mut reader, target).map_err(|cause| Error::file("load", path, cause))?;
             }
         }
         Ok(())
+    }
+}
+
+fn convert<From: Real, To: Real>(mut values: ArrayViewD<From>, mut target: impl Target<To>) {
+    if values.ndim() == target.origin().len() {
+        values.insert_axis_inplace(Axis(0));
+    }
+    for (at, item) in values.outer_iter().enumerate() {
+        target.item(at).zip_mut_with(&item, |out, value| *out = To::round_from(value.widen()));
     }
 }
 
@@ -166,9 +194,16 @@ impl Checked {
                 .and_then(|(_, array)| array.shape().first().copied())
         };
         for (name, array) in &inputs.arrays {
-            let expected = match self.find(name, &[Kind::Field, Kind::Points])? {
+            let expected = match self.find(name, LOADABLE)? {
                 (Kind::Points, _) => self.points_shape(),
-                (_, field) => self.field_shape(field, loaded_count),
+                (Kind::Scalar, _) => Vec::new(),
+                // All items have as many rows, or else all are computed.
+                (Kind::Field, field) if name.contains('[') && self.time_axis(field).is_some() => {
+                    return Err(Error::argument(format!(
+                        "cannot load `{name}` alone: a list over `t` loads as a whole"
+                    )));
+                }
+                (kind, index) => self.field_shape(&self.fields(kind, index), loaded_count),
             };
             check_shape(name, array.shape(), &expected).map_err(|cause| match array {
                 Array::File { path, .. } => Error::file("load", path, cause),
@@ -187,19 +222,17 @@ impl Program {
 
     /// As [`Program::start`], with `inputs` in place of some start values.
     pub fn start_with(&self, mut inputs: Inputs<'_>) -> Result<Simulation> {
-        let Some(ranks) = self.checked().ranks() else { return inputs.start(self) };
-        ranks.check_memory(self.compiled())?;
-        let sim = ranks.agree(inputs.start(self))?;
-        check_alike(ranks, &sim).map(|()| sim)
+        inputs.start(self)
     }
 }
 
 /// Ranks that differ in these would wait for messages that never come.
-fn check_alike(ranks: &Ranks, sim: &Simulation) -> Result<()> {
+fn check_alike(ranks: &Ranks, sim: &Simulation, given: &[Declared]) -> Result<()> {
     let (mut hasher, checked) = (DefaultHasher::new(), sim.checked());
     let plan = &sim.program().compiled().main().plan;
     (identity(checked), plan.to_string(), plan.rank_grid).hash(&mut hasher);
-    (sim.step(), sim.steps_left(), &sim.time_rows).hash(&mut hasher);
+    (sim.step(), sim.steps_left(), &sim.time_rows, format!("{given:?}")).hash(&mut hasher);
+    sim.state.scalars().iter().for_each(|value| value.to_bits().hash(&mut hasher));
     let positions = (0..checked.program().point_sets.len()).flat_map(|set| sim.state.points(set));
     positions.for_each(|position| position.map(f64::to_bits).hash(&mut hasher));
     let all = ranks.cluster.gather(&[hasher.finish()]);

@@ -22,6 +22,7 @@
 //! | Find errors without compiling | [`check`] |
 //! | See what bounds the speed, and what would help | [`Checked::explain`], [`Program::explain`] |
 //! | Start from arrays, `.npy` files or a checkpoint | [`Inputs`] |
+//! | Read and write fields and scalars | [`Simulation::field_mut`], [`Simulation::set_scalar`] |
 //! | Watch a run, or cancel it | [`Simulation::advance`] |
 //! | Write results | [`Simulation::save`], [`Simulation::checkpoint`] |
 
@@ -59,6 +60,7 @@ mod explain;
 mod identity;
 mod inputs;
 mod machine;
+mod names;
 mod options;
 mod output;
 mod plan;
@@ -72,14 +74,16 @@ mod simulation;
 mod source;
 mod sweep;
 mod tune;
+mod values;
 mod verify;
 
-pub use checked::{Checked, Kind};
+pub use checked::Checked;
 pub use element::{Element, Precision};
 pub use error::{Error, ErrorKind, Result};
 pub use explain::{ExplainOptions, Explanation};
 pub use inputs::Inputs;
 pub use machine::{Machine, TwoLevel};
+pub use names::Kind;
 /// The version of `ndarray` whose views this crate takes and gives.
 pub use ndarray;
 pub use options::{Backend, Options, Simd, Stores};

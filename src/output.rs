@@ -7,7 +7,7 @@ use ndarray::ArrayViewD;
 use stencilc_compiler::program::{Dimension, FieldId, Real};
 use stencilc_files::atomic::{self, Survives};
 use stencilc_files::npy;
-use stencilc_files::slabs::Slabs;
+use stencilc_files::slabs::{Slabs, Stacked};
 use stencilc_runtime::spread::{self, Part};
 
 use crate::{Error, Result, Simulation};
@@ -49,19 +49,13 @@ impl Simulation {
     }
 
     /// The ranks write at once, if all can reach the file.
-    pub(crate) fn write_npy<T: Real>(&self, path: &Path, part: Part<T>) -> Result<()> {
-        let parts = &[part];
-        let Some(ranks) = self.checked().ranks() else {
-            return self.write_file(path, Survives::Kill, parts, |file, all| npy::write(file, all[0]));
-        };
-        let fill = |file: &mut dyn Write, name: Option<&Path>| match spread::write_npy(
-            &*ranks.cluster,
-            &parts[0].shape,
-            parts,
-            name,
-        )? {
+    pub(crate) fn write_npy<T: Real>(&self, path: &Path, parts: &[Part<T>], is_list: bool) -> Result<()> {
+        let write = |file: &mut dyn Write, all: &[&dyn Slabs<T>]| npy::write(file, Stacked::new(all, is_list));
+        let Some(ranks) = self.checked().ranks() else { return self.write_file(path, Survives::Kill, parts, write) };
+        let (cluster, shape) = (&*ranks.cluster, [is_list.then_some(parts.len()).as_slice(), &parts[0].shape].concat());
+        let fill = |file: &mut dyn Write, name: Option<&Path>| match spread::write_npy(cluster, &shape, parts, name)? {
             true => Ok(()),
-            false => spread::through_first(&*ranks.cluster, parts, |all| npy::write(file, all[0])).unwrap_or(Ok(())),
+            false => spread::through_first(cluster, parts, |all| write(file, all)).unwrap_or(Ok(())),
         };
         // With this, every rank has put off signals before there is a temporary file to leave behind.
         ranks.any([false]);

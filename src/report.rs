@@ -33,9 +33,12 @@ pub struct Report {
     pub predicted: Predicted,
     /// What the clock said.
     pub measured: Measured,
-    /// Each field, except those over `t`.
+    /// Each field and each item of a list, except those over `t`.
     #[serde(serialize_with = "as_map")]
     pub fields: Vec<(String, Summary)>,
+    /// The value of each scalar.
+    #[serde(serialize_with = "as_map")]
+    pub scalars: Vec<(String, f64)>,
     /// The last value of each scalar record, if it has been taken.
     #[serde(serialize_with = "as_map")]
     pub records: Vec<(String, Option<f64>)>,
@@ -89,6 +92,15 @@ pub(crate) fn as_map<S: Serializer, V: Serialize>(entries: &[(String, V)], seria
 
 pub(crate) fn mlups(compiled: &Compiled, steps: u64, seconds: f64) -> f64 {
     if steps == 0 { 0.0 } else { compiled.program.updates_per_step() * steps as f64 / seconds / 1e6 }
+}
+
+impl Report {
+    /// The fields and scalars that hold NaN or infinity.
+    pub fn not_finite(&self) -> Vec<&str> {
+        let fields = self.fields.iter().filter(|(_, summary)| !summary.finite).map(|(name, _)| name);
+        let scalars = self.scalars.iter().filter(|(_, value)| !value.is_finite()).map(|(name, _)| name);
+        fields.chain(scalars).map(String::as_str).collect()
+    }
 }
 
 impl Predicted {
@@ -148,6 +160,7 @@ impl Simulation {
                 compile_seconds: program.compile_seconds,
             },
             fields: Vec::new(),
+            scalars: self.scalars().map(|(name, value)| (name.to_owned(), value)).collect(),
             records: records.map(|(record, values)| (record.name.clone(), values.last().copied())).collect(),
         }
     }
@@ -196,6 +209,10 @@ impl fmt::Display for Report {
         let last = self.records.iter().map(|(name, value)| [name.clone(), value.map_or("not taken".into(), number)]);
         if !self.fields.is_empty() {
             write!(f, "\n{}", table(["field", "min", "max", "mean"], ranges))?;
+        }
+        if !self.scalars.is_empty() {
+            let values = self.scalars.iter().map(|(name, value)| [name.clone(), number(*value)]);
+            write!(f, "\n\n{}", table(["scalar", "value"], values))?;
         }
         if !self.records.is_empty() {
             write!(f, "\n\n{}", table(["record", "last"], last))?;

@@ -1,9 +1,10 @@
 //! The shapes that arrays must have outside a simulation, in files and in callers' memory.
 
 use ndarray::{Array2, ArrayD, ArrayViewD};
-use stencilc_compiler::program::{Dimension, FieldId};
+use stencilc_compiler::program::Dimension;
 use stencilc_compiler::region::AXES;
 
+use crate::names::Fields;
 use crate::{Checked, Error, Result};
 
 impl Checked {
@@ -12,14 +13,25 @@ impl Checked {
     }
 
     /// `loaded_count` gives the size of each point set that is not the program's own.
-    pub(crate) fn field_shape(&self, field: FieldId, loaded_count: impl Fn(usize) -> Option<usize>) -> Vec<Extent<'_>> {
+    pub(crate) fn field_shape(
+        &self,
+        fields: &Fields,
+        loaded_count: impl Fn(usize) -> Option<usize>,
+    ) -> Vec<Extent<'_>> {
         let program = self.program();
         let size = |dimension| match dimension {
             Dimension::Axis(axis) => Some(program.grid.size[axis] as usize),
             Dimension::Time => None,
             Dimension::Points(set) => loaded_count(set).or(Some(program.point_sets[set].positions.len())),
         };
-        program.fields[field].dimensions.iter().map(|&d| (self.dimension_name(d), size(d))).collect()
+        let own = program.fields[fields.ids.start].dimensions.iter().map(|&d| (self.dimension_name(d), size(d)));
+        fields.is_list.then_some(("items", Some(fields.ids.len()))).into_iter().chain(own).collect()
+    }
+
+    /// For each of `fields` that is over `t`, its rows in an array of this shape.
+    pub(crate) fn time_rows(&self, fields: &Fields, shape: &[usize]) -> Vec<(usize, u64)> {
+        let rows = self.time_axis(fields.ids.start).map(|axis| shape[usize::from(fields.is_list) + axis] as u64);
+        fields.ids.clone().filter_map(|field| Some((field, rows?))).collect()
     }
 }
 
@@ -34,6 +46,10 @@ pub(crate) fn check_shape(name: &str, found: &[usize], expected: &[Extent]) -> R
         return Ok(());
     }
     let tuple = |items: Vec<String>| format!("({}{})", items.join(", "), if items.len() == 1 { "," } else { "" });
+    if expected.is_empty() {
+        let shape = tuple(found.iter().map(usize::to_string).collect());
+        return Err(format!("its shape is {shape}, but `{name}` is one number, with the shape ()"));
+    }
     let reversed: Vec<usize> = found.iter().rev().copied().collect();
     Err(format!(
         "its shape is {}, but `{name}` has the shape {}, over {}{}",

@@ -1,14 +1,12 @@
-//! One run of a program: its fields, its records and its step.
+//! One run of a program: its fields, scalars and records, and its step.
 
 use std::fmt;
 use std::ops::{AddAssign, ControlFlow};
 
-use ndarray::{Array2, ArrayD, ArrayViewD, ArrayViewMutD};
 use stencilc_compiler::program::FieldId;
 use stencilc_runtime::State;
 
-use crate::shapes::rows_of;
-use crate::{Checked, Element, Error, Kind, Precision, Program, Result};
+use crate::{Checked, Error, Program, Result};
 
 /// The state of one run, made by [`Program::start`].
 ///
@@ -93,9 +91,26 @@ impl Simulation {
     /// assert_eq!(sim.field::<f64>("u")?[0], outcome.steps as f64);
     /// # Ok::<(), stencilc::Error>(())
     /// ```
-    pub fn advance(&mut self, steps: u64, mut observer: impl FnMut(u64) -> ControlFlow<()>) -> Result<Outcome> {
-        self.check_steps(steps)?;
-        let done = self.state.run(steps, &mut observer).map_err(Error::run)?;
+    pub fn advance(&mut self, steps: u64, observer: impl FnMut(u64) -> ControlFlow<()>) -> Result<Outcome> {
+        self.advance_or_abandon(steps, observer, || false)
+    }
+
+    /// As [`Simulation::advance`], for a step whose loops may be long. `abandons` is asked often inside them.
+    ///
+    /// If it says so, the run ends with an error and the step half done, as it does when an `until` in a loop meets a
+    /// NaN. Such a state can be looked at, but neither saved nor continued.
+    pub fn advance_or_abandon(
+        &mut self,
+        steps: u64,
+        mut observer: impl FnMut(u64) -> ControlFlow<()>,
+        mut abandons: impl FnMut() -> bool,
+    ) -> Result<Outcome> {
+        let done = self.state.run_or_abandon(steps, &mut observer, &mut abandons).map_err(|cause| match cause {
+            stencilc_runtime::Error::NanInLoop { line, .. } => {
+                Error::run(format!("{}:{line}: {cause}", self.checked().source().name()))
+            }
+            _ => Error::run(cause),
+        })?;
         if done.steps > 0 {
             self.converged = done.converged;
             self.stops += u64::from(done.converged);
@@ -108,71 +123,6 @@ impl Simulation {
         self.state.check_steps(steps).map_err(Error::run)
     }
 
-    /// A field's values, with its axes in their declared order. Rows are padded, so the view is not contiguous.
-    ///
-    /// `T` must be the program's precision. A field over `t` has a view only if it was loaded; for the others there
-    /// is [`Simulation::tabulate`].
-    pub fn field<T: Element>(&self, name: &str) -> Result<ArrayViewD<'_, T>> {
-        Ok(self.state.view(self.stored_field::<T>(name)?))
-    }
-
-    /// As [`Simulation::field`], for writing. The fields that started from this one are not computed again.
-    pub fn field_mut<T: Element>(&mut self, name: &str) -> Result<ArrayViewMutD<'_, T>> {
-        let field = self.stored_field::<T>(name)?;
-        Ok(self.state.view_mut(field))
-    }
-
-    /// Says that no pointer into a field's views is in use any more. Runs need not then keep the field at its
-    /// address, which may save each of them a copy, until it is next viewed.
-    pub fn release(&mut self, name: &str) -> Result<()> {
-        self.state.take_back(self.checked().find(name, &[Kind::Field])?.1);
-        Ok(())
-    }
-
-    /// A copy of a field's values in C order.
-    pub fn to_vec<T: Element>(&self, name: &str) -> Result<Vec<T>> {
-        Ok(self.state.peek::<T>(self.stored_field::<T>(name)?).iter().copied().collect())
-    }
-
-    /// Sets all of a field's values from a slice in C order.
-    pub fn copy_from<T: Element>(&mut self, name: &str, values: &[T]) -> Result<()> {
-        let field = self.stored_field::<T>(name)?;
-        let mut field = self.state.peek_mut::<T>(field);
-        if values.len() != field.len() {
-            return Err(Error::argument(format!("`{name}` has {} values, not {}", field.len(), values.len())));
-        }
-        let values = ArrayViewD::from_shape(field.raw_dim(), values).expect("the lengths agree");
-        field.assign(&values);
-        Ok(())
-    }
-
-    /// The values of a field that is computed over `t`, for `t` in `0..rows`.
-    pub fn tabulate<T: Element>(&self, name: &str, rows: u64) -> Result<ArrayD<T>> {
-        match self.typed_field::<T>(name)? {
-            field if self.is_stored(field) => Err(Error::argument(format!("`{name}` is not computed over `t`"))),
-            field => self.state.tabulate(field, rows).map_err(Error::run),
-        }
-    }
-
-    /// Every row of a record so far, with the shape (rows,) or (rows, points). Samples at points are exact in the
-    /// program's precision.
-    pub fn record(&self, name: &str) -> Result<ArrayViewD<'_, f64>> {
-        Ok(self.record_view(self.checked().find(name, &[Kind::Record])?.1))
-    }
-
-    /// The positions of a point set, one row each.
-    pub fn points(&self, name: &str) -> Result<Array2<f64>> {
-        let set = self.checked().find(name, &[Kind::Points])?.1;
-        Ok(rows_of(self.state.points(set), self.checked().program().grid.names.len()))
-    }
-
-    /// The fields that hold NaN or infinity, other than those over `t`. It costs a pass over them.
-    pub fn not_finite(&self) -> Vec<&str> {
-        let fields = self.checked().program().fields.iter().enumerate();
-        let is_broken = |id| self.checked().time_axis(id).is_none() && !self.state.summary(id).finite;
-        fields.filter(|&(id, _)| is_broken(id)).map(|(_, field)| field.name.as_str()).collect()
-    }
-
     pub(crate) fn checked(&self) -> &Checked {
         self.program.checked()
     }
@@ -183,33 +133,6 @@ impl Simulation {
 
     pub(crate) fn stored_fields(&self) -> Vec<FieldId> {
         (0..self.checked().program().fields.len()).filter(|&field| self.is_stored(field)).collect()
-    }
-
-    pub(crate) fn record_view(&self, index: usize) -> ArrayViewD<'_, f64> {
-        let (record, values) = (&self.program.compiled().program.records[index], &self.state.records()[index]);
-        let shape = match record.set.map(|set| self.state.points(set).len()) {
-            None => vec![values.len()],
-            Some(0) => vec![(self.step() / record.every - self.first_step / record.every) as usize, 0],
-            Some(width) => vec![values.len() / width, width],
-        };
-        ArrayViewD::from_shape(shape, values).expect("a record has whole rows")
-    }
-
-    fn typed_field<T: Element>(&self, name: &str) -> Result<FieldId> {
-        let field = self.checked().find(name, &[Kind::Field])?.1;
-        match (self.checked().precision(), Precision::of(T::PRECISION)) {
-            (held, asked) if held == asked => Ok(field),
-            (held, asked) => Err(Error::argument(format!("`{name}` holds {held}, not {asked}"))),
-        }
-    }
-
-    fn stored_field<T: Element>(&self, name: &str) -> Result<FieldId> {
-        match self.typed_field::<T>(name)? {
-            field if self.is_stored(field) => Ok(field),
-            _ => Err(Error::argument(format!(
-                "`{name}` is computed for each `t`, so it has no array unless it is loaded"
-            ))),
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ndarray::Dimension as _;
 use stencilc_compiler::plan::{Backend, Request};
-use stencilc_compiler::program::{Declared, Real};
+use stencilc_compiler::program::Real;
 use stencilc_runtime::Executable;
 
 use crate::{Error, Result, Simulation};
@@ -27,6 +27,7 @@ pub struct Verifier {
 impl Simulation {
     /// Copies the present state for the interpreter, which needs about twice the memory of this simulation.
     pub fn verifier(&self) -> Result<Verifier> {
+        self.state.check_whole().map_err(Error::run)?;
         let checked = self.checked();
         let request = Request { threads: 1, backend: Some(Backend::Reference), ..Request::default() };
         let compiled = checked.plan_here(request)?;
@@ -40,11 +41,10 @@ impl Simulation {
             ..Default::default()
         };
         let mut reference = Simulation::allocate(&program, setup)?;
-        let stored = self.stored_fields();
-        for &field in &stored {
-            with_element!(checked.precision(), T => reference.state.view_mut::<T>(field).assign(&self.state.view(field)));
+        for field in self.stored_fields() {
+            with_element!(checked.precision(), T => reference.state.peek_mut::<T>(field).assign(&self.state.peek(field)));
         }
-        reference.state.initialize(&stored.into_iter().map(Declared::Field).collect::<Vec<_>>());
+        reference.state.scalars_mut().copy_from_slice(self.state.scalars());
         reference.stops = self.stops;
         Ok(Verifier { reference })
     }
@@ -70,11 +70,15 @@ impl Verifier {
         for field in sim.stored_fields() {
             with_element!(checked.precision(), T => self.compare_field::<T>(sim, field))?;
         }
+        let mut scalars = sim.scalars().zip(self.reference.scalars());
+        if let Some(((name, a), (_, b))) = scalars.find(|((_, a), (_, b))| !same(*a, *b)) {
+            return Err(differs(format!("`{name}` is {a:?}, and the interpreter has {b:?}")));
+        }
         (0..program.records.len()).try_for_each(|record| self.compare_record(sim, record))
     }
 
     fn compare_field<T: Real>(&self, sim: &Simulation, field: usize) -> Result<()> {
-        let (found, expected) = (sim.state.view::<T>(field), self.reference.state.view::<T>(field));
+        let (found, expected) = (sim.state.peek::<T>(field), self.reference.state.peek::<T>(field));
         let name = &sim.checked().program().fields[field].name;
         if found.shape() != expected.shape() {
             return Err(differs(format!("`{name}` has another shape")));

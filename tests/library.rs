@@ -95,8 +95,8 @@ fn verification_finds_one_wrong_bit_and_a_wrong_sum() {
         verifier.verify(&sim).map_err(|error| error.to_string())
     };
     assert!(spoilt("v", -0.0).unwrap_err().contains("`v` at [4] is -0.0"));
-    assert!(spoilt("u", 1.0 + 1e-12).unwrap_err().contains("`total` at t = 0"));
-    assert_eq!(spoilt("u", 1.0 + 1e-14), Ok(()));
+    assert!(spoilt("u", 1.0 + 1e-14).unwrap_err().contains("`total` at t = 0"));
+    assert_eq!(spoilt("u", 1.0), Ok(()));
 }
 
 #[test]
@@ -115,4 +115,39 @@ fn laplace_converges_at_twice_its_radius() {
         let order = (error(32) / error(64)).log2();
         assert!((order - f64::from(2 * radius)).abs() < 0.1, "radius {radius} has order {order}");
     }
+}
+
+#[test]
+fn scalars_and_lists_are_read_and_written_by_name() {
+    let source = "grid x = 2  scalar k = 1  field f = [k, 2 * k]  step { f = [f[1], f[0] + k]  k += 1 }";
+    let program = stencilc::compile(source, &Options::default()).unwrap();
+    assert_eq!(program.checked().items("f").unwrap(), ["f[0]", "f[1]"]);
+    let (three, mut inputs) = (stencilc::ndarray::arr0(3f32), Inputs::new());
+    inputs.set("k", three.view());
+    let mut sim = program.start_with(inputs).unwrap();
+    assert_eq!(sim.to_vec::<f64>("f").unwrap(), [3.0, 3.0, 6.0, 6.0]);
+    sim.copy_from("f", &[1.0, 2.0, 3.0, 4.0]).unwrap();
+    sim.field_mut::<f64>("f[1]").unwrap()[0] = -3.0;
+    sim.release("f").unwrap();
+    sim.set_scalar("k", 10.0).unwrap();
+    assert_eq!(sim.run(1).unwrap().scalars, [("k".to_owned(), 11.0)]);
+    assert_eq!(sim.to_vec::<f64>("f").unwrap(), [-3.0, 4.0, 11.0, 12.0]);
+    let verifier = sim.verifier().unwrap();
+    sim.set_scalar("k", 0.0).unwrap();
+    assert!(verifier.verify(&sim).unwrap_err().to_string().contains("`k` is 0.0"));
+    assert!(sim.field::<f64>("f").unwrap_err().to_string().contains("`f[0]`"));
+}
+
+#[test]
+fn an_abandoned_step_is_neither_saved_nor_continued() {
+    let source = "grid x = 64  field u  step { for _ in 0..1e15 { u += 1 } }";
+    let mut sim = stencilc::compile(source, &Options::default()).unwrap().start().unwrap();
+    let ended = sim.advance_or_abandon(1, |_| std::ops::ControlFlow::Continue(()), || true);
+    assert!(ended.unwrap_err().to_string().contains("abandoned"));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state");
+    for refused in [sim.save("u", &path), sim.checkpoint(&path), sim.run(1).map(drop)] {
+        assert!(refused.unwrap_err().to_string().contains("half done"));
+    }
+    assert!(!path.exists());
 }

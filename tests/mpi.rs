@@ -189,6 +189,23 @@ fn a_checkpoint_resumes_on_any_number_of_ranks() {
 }
 
 #[test]
+fn scalars_and_lists_are_saved_loaded_and_resumed() {
+    const SYSTEM: &str = include_str!("data/system.stencil");
+    let outputs = "--save f=f.npy --save f[y=4]=f.csv --save f=f.vti --save f=f.png --save push=push.npy \
+                   --save total=total.npy --checkpoint c.npz";
+    assert_as_one_process(SYSTEM, outputs, &[(2, ""), (4, "--ranks 2x2")]);
+    let [alone, shared] = [1, 4].map(|ranks| {
+        let folder = Folder::with(SYSTEM);
+        folder.run(1, outputs);
+        let cut = if ranks > 1 { "--ranks 2x2" } else { "" };
+        folder.run(ranks, &format!("--load f=f.npy --load rate=total.npy --steps 2 --checkpoint c.npz {cut}"));
+        folder.run(ranks.min(3), &format!("--resume c.npz --steps 4 {outputs}"));
+        folder
+    });
+    assert_same_files(&shared, &alone, "resumed");
+}
+
+#[test]
 fn a_nan_on_one_rank_stops_all_and_spares_the_checkpoint() {
     let folder = Folder::with("grid x = 30  steps 9  field u = 1  step { u[x = 29] *= 1e100 }");
     folder.run(3, "--checkpoint c.npz --checkpoint-every 1");

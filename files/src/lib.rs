@@ -7,6 +7,7 @@ mod dtype;
 pub mod npy;
 pub mod npz;
 pub mod picture;
+pub mod pieces;
 mod refusal;
 pub mod slabs;
 pub mod vti;

@@ -4,21 +4,38 @@
 
 use std::io::{self, ErrorKind, Read, Seek, Write};
 
-use ndarray::{ArrayViewD, ArrayViewMutD, Axis, s};
+use ndarray::{ArrayViewD, ArrayViewMutD};
 use npyz::{DType, WriteOptions, WriterBuilder};
 use py_literal::Value;
 use stencilc_compiler::program::{Precision, Real};
 
 use crate::dtype::Dtype;
+use crate::pieces::{PIECE, copy, for_each_piece};
 use crate::refusal::{invalid, not_real};
 use crate::slabs;
 
 /// A good size for the buffer of a reader or a writer.
 pub const BUFFER_BYTES: usize = 1 << 18;
-/// Elements that are converted at a time.
-const CHUNK: usize = 1 << 13;
 const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: usize = 1 << 16;
+
+/// What an array is read into: one view, or one for each item of a list, which the file has along its first axis.
+pub trait Target<T> {
+    /// Where each view's box starts. It has no entry for the axis of a list.
+    fn origin(&self) -> Vec<usize>;
+
+    fn item(&mut self, at: usize) -> ArrayViewMutD<'_, T>;
+}
+
+impl<T> Target<T> for ArrayViewMutD<'_, T> {
+    fn origin(&self) -> Vec<usize> {
+        vec![0; self.ndim()]
+    }
+
+    fn item(&mut self, _: usize) -> ArrayViewMutD<'_, T> {
+        self.view_mut()
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Header {
@@ -67,27 +84,21 @@ impl Header {
         Ok(())
     }
 
-    /// Fills `view`, which has the file's shape, from a reader at the start of the data.
-    pub fn read_all<T: Real>(&self, reader: &mut impl Read, view: ArrayViewMutD<T>) -> io::Result<()> {
-        assert_eq!(view.shape(), self.shape);
-        self.read_rows(reader, view, &vec![0; self.shape.len()], |_, _| unreachable!("a whole array has no gaps"))
+    /// Fills `target`, which has the file's shape, from a reader at the start of the data.
+    pub fn read_all<T: Real>(&self, reader: &mut impl Read, target: impl Target<T>) -> io::Result<()> {
+        self.read_items(reader, target, |_, _| unreachable!("a whole array has no gaps"))
     }
 
-    /// Fills `view` with the box that starts at `origin`, from a reader at the start of the data.
-    pub fn read_box<T: Real, R: Read + Seek>(
-        &self,
-        reader: &mut R,
-        view: ArrayViewMutD<T>,
-        origin: &[usize],
-    ) -> io::Result<()> {
-        self.read_rows(reader, view, origin, R::seek_relative)
+    /// Fills `target` with its box, from a reader at the start of the data.
+    pub fn read_box<T: Real, R: Read + Seek>(&self, reader: &mut R, target: impl Target<T>) -> io::Result<()> {
+        self.read_items(reader, target, R::seek_relative)
     }
 
     /// Whether the array is free of NaN and infinity, from a reader at the start of the data.
     pub fn is_finite(&self, reader: &mut impl Read) -> io::Result<bool> {
-        let (mut raw, mut values) = (vec![0; CHUNK * self.dtype.bytes], vec![0f64; CHUNK]);
+        let (mut raw, mut values) = (vec![0; PIECE * self.dtype.bytes], vec![0f64; PIECE]);
         let count: usize = self.shape.iter().product();
-        for length in (0..count).step_by(CHUNK).map(|start| CHUNK.min(count - start)) {
+        for length in (0..count).step_by(PIECE).map(|start| PIECE.min(count - start)) {
             let raw = &mut raw[..length * self.dtype.bytes];
             reader.read_exact(raw).map_err(name_early_end)?;
             self.dtype.decode(raw, &mut values);
@@ -98,6 +109,31 @@ impl Header {
         Ok(true)
     }
 
+    fn read_items<T: Real, R: Read>(
+        &self,
+        reader: &mut R,
+        mut target: impl Target<T>,
+        skip: impl Fn(&mut R, i64) -> io::Result<()> + Copy,
+    ) -> io::Result<()> {
+        let origin = target.origin();
+        if origin.len() == self.shape.len() {
+            return self.read_rows(reader, target.item(0), &origin, skip);
+        }
+        if !self.fortran_order {
+            let item = Header { shape: self.shape[1..].to_vec(), ..*self };
+            return (0..self.shape[0]).try_for_each(|at| item.read_rows(reader, target.item(at), &origin, skip));
+        }
+        // The items are interleaved, so they go through a copy.
+        let (shape, mut values) = ([&self.shape[..1], target.item(0).shape()].concat(), Vec::new());
+        values.try_reserve_exact(shape.iter().product()).map_err(|_| ErrorKind::OutOfMemory)?;
+        values.resize(shape.iter().product(), T::default());
+        let mut all = ArrayViewMutD::from_shape(shape, &mut values).expect("the count is the shape's");
+        self.read_rows(reader, all.view_mut(), &[&[0], &origin[..]].concat(), skip)?;
+        all.outer_iter().enumerate().for_each(|(at, values)| target.item(at).assign(&values));
+        Ok(())
+    }
+
+    /// Leaves `reader` at the end of the array.
     fn read_rows<T: Real, R: Read>(
         &self,
         reader: &mut R,
@@ -111,25 +147,25 @@ impl Header {
             shape.reverse();
             origin.reverse();
         }
-        let gaps = gaps(view.shape().to_vec(), &origin, &shape);
-        let mut raw = vec![0; CHUNK * self.dtype.bytes];
-        let mut scattered = vec![T::default(); CHUNK];
-        for (gap, mut row) in gaps.zip(view.rows_mut()) {
-            if gap > 0 {
-                skip(reader, (gap * self.dtype.bytes) as i64)?;
+        let extent = view.shape().to_vec();
+        let (mut raw, mut values) = (vec![0; PIECE * self.dtype.bytes], vec![T::default(); PIECE]);
+        let last_cut = (0..shape.len()).rfind(|&axis| extent[axis] < shape[axis]);
+        let mut position = 0;
+        for_each_piece(&extent, last_cut.unwrap_or(0), |piece| {
+            let (offset, mut out) = (piece.offset(&origin, &shape), piece.of(view.view_mut()));
+            if offset > position {
+                skip(reader, ((offset - position) * self.dtype.bytes) as i64)?;
             }
-            for mut part in row.axis_chunks_iter_mut(Axis(0), CHUNK) {
-                let raw = &mut raw[..part.len() * self.dtype.bytes];
-                reader.read_exact(raw).map_err(name_early_end)?;
-                if let Some(contiguous) = part.as_slice_mut() {
-                    self.dtype.decode(raw, contiguous);
-                } else {
-                    self.dtype.decode(raw, &mut scattered);
-                    part.iter_mut().zip(&scattered).for_each(|(out, value)| *out = *value);
-                }
-            }
-        }
-        Ok(())
+            position = offset + out.len();
+            let raw = &mut raw[..out.len() * self.dtype.bytes];
+            reader.read_exact(raw).map_err(name_early_end)?;
+            self.dtype.decode(raw, &mut values);
+            let values = ArrayViewD::from_shape(out.raw_dim(), &values[..out.len()]).expect("the lengths agree");
+            copy(out.view_mut(), values);
+            Ok(())
+        })?;
+        let left = shape.iter().product::<usize>() - position;
+        if left > 0 { skip(reader, (left * self.dtype.bytes) as i64) } else { Ok(()) }
     }
 }
 
@@ -177,24 +213,6 @@ fn name_early_end(error: io::Error) -> io::Error {
     if error.kind() == ErrorKind::UnexpectedEof { invalid("it is cut short") } else { error }
 }
 
-/// For each row of a box in a C-ordered array of this `shape`, the elements between it and the row before.
-fn gaps(extent: Vec<usize>, origin: &[usize], shape: &[usize]) -> impl Iterator<Item = usize> {
-    assert!(origin.len() == shape.len() && extent.len() == shape.len());
-    assert!((0..shape.len()).all(|axis| origin[axis] + extent[axis] <= shape[axis]), "the box is inside the array");
-    let width = extent.last().copied().unwrap_or(1);
-    let rows = extent.iter().product::<usize>().checked_div(width).unwrap_or(0);
-    let mut end = 0;
-    (0..rows).map(move |row| {
-        let (mut rest, mut start, mut stride) = (row * width, 0, 1);
-        for axis in (0..shape.len()).rev() {
-            start += (origin[axis] + rest % extent[axis]) * stride;
-            rest /= extent[axis];
-            stride *= shape[axis];
-        }
-        start - std::mem::replace(&mut end, start + width)
-    })
-}
-
 /// Writes the header of a C-ordered array. `descr` is a NumPy type string, such as `<f8`.
 pub fn write_header(writer: &mut dyn Write, descr: &str, shape: &[usize]) -> io::Result<()> {
     let dtype = DType::Plain(descr.parse().map_err(io::Error::other)?);
@@ -218,26 +236,24 @@ pub fn write<T: Real>(writer: &mut dyn Write, values: impl slabs::Slabs<T>) -> i
 
 /// Writes the elements alone, little-endian and in C order.
 pub fn write_data<T: Real>(writer: &mut dyn Write, view: ArrayViewD<T>) -> io::Result<()> {
-    let mut raw = vec![0; CHUNK.min(view.len()) * size_of::<T>()];
-    for row in view.rows() {
-        for start in (0..row.len()).step_by(CHUNK) {
-            let part = row.slice(s![start..row.len().min(start + CHUNK)]);
-            let part = part.as_standard_layout();
-            let values = part.as_slice().expect("the standard layout is contiguous");
-            for (out, value) in raw.chunks_exact_mut(size_of::<T>()).zip(values) {
-                out.copy_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()]);
-            }
-            writer.write_all(&raw[..size_of_val(values)])?;
+    let mut values = vec![T::default(); PIECE.min(view.len())];
+    let mut raw = vec![0; size_of_val(&values[..])];
+    for_each_piece(view.shape(), 0, |piece| {
+        let piece = piece.of(view.view());
+        let values = &mut values[..piece.len()];
+        copy(ArrayViewMutD::from_shape(piece.raw_dim(), &mut *values).expect("the lengths agree"), piece);
+        for (out, value) in raw.chunks_exact_mut(size_of::<T>()).zip(&*values) {
+            out.copy_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()]);
         }
-    }
-    Ok(())
+        writer.write_all(&raw[..size_of_val(values)])
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::Cursor;
 
-    use ndarray::{Array, ArrayD};
+    use ndarray::{Array, ArrayD, s};
 
     use super::*;
 
@@ -259,7 +275,7 @@ mod tests {
 
     #[test]
     fn strided_and_empty_views_round_trip() {
-        for shape in [&[][..], &[0], &[0, 5], &[5, 0], &[2 * CHUNK + 3], &[3, 4, 5], &[2, 3, 1, 2]] {
+        for shape in [&[][..], &[0], &[0, 5], &[5, 0], &[2 * PIECE + 3], &[3, 4, 5], &[2, 3, 1, 2], &[PIECE, 2, 3]] {
             let array = counting(shape);
             for view in [array.view(), array.t()] {
                 let mut bytes = Vec::new();
@@ -279,21 +295,32 @@ mod tests {
     }
 
     #[test]
-    fn boxes_are_read_from_either_order() {
+    fn boxes_and_lists_are_read_from_either_order() {
+        struct Boxes<'a>(&'a mut [ArrayD<f64>], &'a [usize]);
+
+        impl Target<f64> for Boxes<'_> {
+            fn origin(&self) -> Vec<usize> {
+                self.1.to_vec()
+            }
+
+            fn item(&mut self, at: usize) -> ArrayViewMutD<'_, f64> {
+                self.0[at].view_mut()
+            }
+        }
+
         let array = counting(&[4, 5, 6]);
         for (order, stored) in [("False", array.view()), ("True", array.t())] {
             let text = format!("{{'descr': '<f8', 'fortran_order': {order}, 'shape': (4, 5, 6)}}");
-            let mut reader = Cursor::new(file(1, &text, stored.iter().copied()));
-            let mut part = ArrayD::<f64>::zeros(vec![2, 3, 2]);
-            Header::read(&mut reader).unwrap().read_box(&mut reader, part.view_mut(), &[1, 2, 3]).unwrap();
-            assert_eq!(part, array.slice(s![1..3, 2..5, 3..5]).into_dyn());
+            let read = |target: Boxes| {
+                let mut reader = Cursor::new(file(1, &text, stored.iter().copied()));
+                Header::read(&mut reader).unwrap().read_box(&mut reader, target).unwrap();
+            };
+            let (mut part, mut items) = ([ArrayD::zeros(vec![2, 3, 2])], vec![ArrayD::zeros(vec![2, 2]); 4]);
+            read(Boxes(&mut part, &[1, 2, 3]));
+            assert_eq!(part[0], array.slice(s![1..3, 2..5, 3..5]).into_dyn());
+            read(Boxes(&mut items, &[1, 3]));
+            assert!((0..4).all(|at| items[at] == array.slice(s![at, 1..3, 3..5]).into_dyn()));
         }
-    }
-
-    #[test]
-    fn offsets_go_past_32_bits() {
-        let found: Vec<usize> = gaps(vec![2, 1, 4], &[1998, 0, 1], &[2000, 2000, 2000]).collect();
-        assert_eq!(found, [7_992_000_001, 3_999_996]);
     }
 
     #[test]

@@ -2,13 +2,12 @@
 
 use std::io::{self, BufReader, Read, Seek, Write};
 
-use ndarray::ArrayViewMutD;
 use stencilc_compiler::program::Real;
 use zip::result::ZipError;
 use zip::write::{SimpleFileOptions, StreamWriter};
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::npy::{self, BUFFER_BYTES, Header};
+use crate::npy::{self, BUFFER_BYTES, Header, Target};
 use crate::refusal::invalid;
 use crate::slabs::Slabs;
 
@@ -98,19 +97,19 @@ impl<R: Read + Seek> Reader<R> {
         Ok(self.open(name)?.0.shape)
     }
 
-    /// Fills `view`, which has the array's shape.
-    pub fn array<T: Real>(&mut self, name: &str, view: ArrayViewMutD<T>) -> io::Result<()> {
+    /// Fills `target`, which has the array's shape.
+    pub fn array<T: Real>(&mut self, name: &str, target: impl Target<T>) -> io::Result<()> {
         let (header, mut member) = self.open(name)?;
-        header.read_all(&mut member, view)?;
+        header.read_all(&mut member, target)?;
         // The checksum is compared at the end of the member.
         io::copy(&mut member, &mut io::sink()).map(drop)
     }
 
-    /// Fills `view` with the box that starts at `origin`. Only [`Reader::check`] would find damage there.
-    pub fn array_box<T: Real>(&mut self, name: &str, view: ArrayViewMutD<T>, origin: &[usize]) -> io::Result<()> {
+    /// Fills `target` with its box. Only [`Reader::check`] would find damage there.
+    pub fn array_box<T: Real>(&mut self, name: &str, target: impl Target<T>) -> io::Result<()> {
         let member = self.0.by_name_seek(&format!("{name}.npy")).map_err(explain)?;
         let mut member = BufReader::with_capacity(BUFFER_BYTES, member);
-        Header::read(&mut member)?.read_box(&mut member, view, origin)
+        Header::read(&mut member)?.read_box(&mut member, target)
     }
 
     /// Compares an array with its checksum.

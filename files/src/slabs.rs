@@ -2,7 +2,7 @@
 
 use std::io;
 
-use ndarray::{ArrayView, ArrayView2, ArrayViewD, Axis, Dimension};
+use ndarray::{Array2, ArrayView, ArrayView2, ArrayViewD, Axis, Dimension};
 
 pub trait Slabs<T> {
     fn shape(&self) -> &[usize];
@@ -29,6 +29,45 @@ impl<T, S: Slabs<T> + ?Sized> Slabs<T> for &S {
     fn for_each_slab(&self, visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>) -> io::Result<()> {
         S::for_each_slab(self, visit)
     }
+}
+
+/// The items of a list as one array, with one more axis first; or else one array as it is.
+pub struct Stacked<'a, T> {
+    shape: Vec<usize>,
+    items: &'a [&'a dyn Slabs<T>],
+}
+
+impl<'a, T> Stacked<'a, T> {
+    /// There is at least one item, and all have one shape.
+    pub fn new(items: &'a [&'a dyn Slabs<T>], is_list: bool) -> Self {
+        Stacked { shape: [is_list.then_some(items.len()).as_slice(), items[0].shape()].concat(), items }
+    }
+}
+
+impl<T: Clone> Slabs<T> for Stacked<'_, T> {
+    fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    fn for_each_slab(&self, visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>) -> io::Result<()> {
+        self.items.iter().try_for_each(|item| match item.shape() {
+            shape if shape.len() == self.shape.len() => item.for_each_slab(visit),
+            // The item is a row, which must be whole.
+            [_] => visit(matrix(*item)?.t().into_dyn()),
+            _ => item.for_each_slab(&mut |slab| visit(slab.insert_axis(Axis(0)))),
+        })
+    }
+}
+
+/// A copy of at most two axes, in which one axis is a column.
+pub fn matrix<T: Clone>(values: &dyn Slabs<T>) -> io::Result<Array2<T>> {
+    let mut all = Vec::new();
+    values.for_each_slab(&mut |slab| {
+        all.extend(slab.iter().cloned());
+        Ok(())
+    })?;
+    let shape = [0, 1].map(|axis| values.shape().get(axis).copied().unwrap_or(1));
+    Ok(Array2::from_shape_vec(shape, all).expect("the axes were counted"))
 }
 
 /// At most two axes as a matrix, in which one axis is a column.

@@ -33,7 +33,7 @@ pub enum Error {
         "the {noun} `{name}`, which `until` tests, is NaN at t = {step}: the run is unstable or its data holds a NaN"
     )]
     NanInUntil { noun: &'static str, name: String, step: u64 },
-    #[error("the `until` on line {line} compares a NaN at t = {step}: the loop is unstable or its data holds a NaN")]
+    #[error("this `until` compares a NaN at t = {step}: the loop is unstable or its data holds a NaN")]
     NanInLoop { line: usize, step: u64 },
     #[error("the step at t = {step} was abandoned half done")]
     Abandoned { step: u64 },

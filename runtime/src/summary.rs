@@ -23,14 +23,8 @@ impl State {
     pub fn summary(&self, field: FieldId) -> Summary {
         let (buffer, layout) = (self.buffer(field), &self.compiled().layout);
         let tally = if layout.precision == Precision::F32 { Self::tally::<f32> } else { Self::tally::<f64> };
-        // Of the ranks that hold the same part of a table, only the first counts.
-        let own = if buffer.project(layout.owned).lo == layout.owned.lo && !layout.owned.is_empty() {
-            buffer.project(layout.owned)
-        } else {
-            Region::EMPTY
-        };
         let mut totals = REDUCTIONS.map(Total::new);
-        for part in self.in_parts(own, |part| tally(self, buffer, part)) {
+        for part in self.in_parts(self.counted(buffer), |part| tally(self, buffer, part)) {
             totals.iter_mut().zip(&part).for_each(|(total, part)| total.merge(part));
         }
         self.site.cluster.as_deref().inspect(|cluster| merge_totals(*cluster, &mut totals));
@@ -39,17 +33,43 @@ impl State {
         Summary { min, max, mean: sum / count, finite: count == 0.0 || min.is_finite() && max.is_finite() }
     }
 
+    /// As [`Summary::finite`], in a fraction of the time.
+    pub fn is_finite(&self, field: FieldId) -> bool {
+        let (buffer, precision) = (self.buffer(field), self.compiled().layout.precision);
+        let look = if precision == Precision::F32 { Self::look::<f32> } else { Self::look::<f64> };
+        let mut broken = [self.in_parts(self.counted(buffer), |part| look(self, buffer, part)).contains(&false).into()];
+        self.site.cluster.as_deref().inspect(|cluster| cluster.merge_bits(&mut broken));
+        broken == [0]
+    }
+
+    /// This rank's part. Of the ranks that hold the same part of a table, only the first counts.
+    fn counted(&self, buffer: &Buffer) -> Region {
+        let owned = self.compiled().layout.owned;
+        if buffer.project(owned).lo == owned.lo && !owned.is_empty() { buffer.project(owned) } else { Region::EMPTY }
+    }
+
     fn tally<T: Real>(&self, buffer: &Buffer, part: Region) -> [Total; 3] {
         /// So many stay in L1 from one reduction to the next.
         const PIECE: usize = 2048;
-        let (shift, mut totals) = (home_patch(&self.compiled().layout).shift, REDUCTIONS.map(Total::new));
-        for layer in buffer.layers().map(|(step, point)| buffer.layer::<T>(shift, step, point)) {
-            for start in part.rows() {
-                // SAFETY: the part is in the home patch, and all that writes it borrows `self` for writing.
-                let row = unsafe { std::slice::from_raw_parts(layer.at(start), part.extent()[X] as usize) };
-                row.chunks(PIECE).for_each(|piece| totals.iter_mut().for_each(|total| total.add_all(piece)));
-            }
+        let mut totals = REDUCTIONS.map(Total::new);
+        for piece in self.rows::<T>(buffer, part).flat_map(|row| row.chunks(PIECE)) {
+            totals.iter_mut().for_each(|total| total.add_all(piece));
         }
         totals
+    }
+
+    fn look<T: Real>(&self, buffer: &Buffer, part: Region) -> bool {
+        // No early exit within a row, so that it goes in vectors.
+        self.rows::<T>(buffer, part).all(|row| row.iter().fold(true, |all, value| all & value.widen().is_finite()))
+    }
+
+    /// `part` is within [`State::counted`].
+    fn rows<'a, T: Real>(&'a self, buffer: &'a Buffer, part: Region) -> impl Iterator<Item = &'a [T]> {
+        let shift = home_patch(&self.compiled().layout).shift;
+        buffer.layers().map(move |(step, point)| buffer.layer::<T>(shift, step, point)).flat_map(move |layer| {
+            // SAFETY: the part is in the home patch, and all that writes it borrows `self` for writing.
+            part.rows()
+                .map(move |start| unsafe { std::slice::from_raw_parts(layer.at(start), part.extent()[X] as usize) })
+        })
     }
 }

@@ -31,6 +31,8 @@ impl Check {
             "precision": checked.precision(),
             "steps": checked.steps(),
             "fields": checked.names(Kind::Field),
+            "lists": checked.names(Kind::List),
+            "scalars": checked.names(Kind::Scalar),
             "points": checked.names(Kind::Points),
             "records": checked.names(Kind::Record),
         }))

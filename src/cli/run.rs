@@ -39,7 +39,7 @@ pub struct Run {
     /// Time the model's best few plans, run the fastest, and print its flags
     #[arg(long)]
     tune: bool,
-    /// End the run early, and fail, once a field holds NaN or infinity
+    /// End the run early, and fail, once a field or a scalar holds NaN or infinity
     #[arg(long)]
     stop_on_nan: bool,
     /// Fail if the steps run out before the program's `until` holds
@@ -59,13 +59,13 @@ pub struct Run {
 #[derive(Args)]
 #[command(next_help_heading = "Data")]
 struct FileFlags {
-    /// Start a field or a point set from a .npy file
+    /// Start a field, a list, a scalar or a point set from a .npy file
     #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file)]
     load: Vec<NamedFile>,
     /// The t of the first step [default: 0]
     #[arg(long, value_name = "N", value_parser = values::whole)]
     start: Option<u64>,
-    /// Write a field, a plane such as u[z=10] or a record, as .npy, .png, .csv or .vti
+    /// Write a field, a list, an item f[3], a plane u[z=10], a scalar or a record, as .npy, .png, .csv or .vti
     #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file)]
     save: Vec<NamedFile>,
     /// Every N steps, write the files that have {t} in their names
@@ -163,7 +163,7 @@ impl Run {
         self.files.save_all(&sim)?;
 
         let report = sim.report(&outcome);
-        let broken: Vec<_> = report.fields.iter().filter(|(_, s)| !s.finite).map(|(name, _)| name).collect();
+        let broken = report.not_finite();
         if !broken.is_empty() {
             console::warn(format_args!("the run ended with NaN or infinity in {}", quoted(&broken)));
         }

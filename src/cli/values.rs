@@ -51,9 +51,12 @@ pub fn auto_factors(text: &str) -> Result<Auto<Extents>, String> {
 
 /// Splits at the first `=` that is not in the brackets of a plane.
 fn assignment<'a>(text: &'a str, form: &str) -> Result<(&'a str, &'a str), String> {
-    let plane_end = text.find(['[', '=']).filter(|&at| text[at..].starts_with('[')).and_then(|_| text.find(']'));
-    let from = plane_end.unwrap_or(0);
-    let parts = text[from..].find('=').map(|at| (text[..from + at].trim(), &text[from + at + 1..]));
+    let mut in_brackets = false;
+    let parts = text.split_once(|c| {
+        in_brackets = c == '[' || in_brackets && c != ']';
+        c == '=' && !in_brackets
+    });
+    let parts = parts.map(|(name, value)| (name.trim(), value));
     parts.filter(|(name, value)| !name.is_empty() && !value.is_empty()).ok_or(format!("write it as {form}"))
 }
 
@@ -78,6 +81,7 @@ mod tests {
     #[test]
     fn a_name_ends_at_the_first_equals_sign_outside_a_plane() {
         assert_eq!(assignment("u[z=3]=a=b.png", ""), Ok(("u[z=3]", "a=b.png")));
+        assert_eq!(assignment("f[2][z=3]=a", ""), Ok(("f[2][z=3]", "a")));
         assert_eq!(assignment("c=[1, 2]", ""), Ok(("c", "[1, 2]")));
         assert!(["u", "u=", "=a", "u[z=3]"].iter().all(|text| assignment(text, "").is_err()));
     }

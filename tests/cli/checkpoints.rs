@@ -124,6 +124,22 @@ mod stopping {
     }
 
     #[test]
+    fn a_second_ctrl_c_abandons_an_endless_step() {
+        let source = "grid x = 64  steps 9  field u  step { for _ in 0..1e15 { u += 1  until t == 0 } }";
+        let folder = Folder::with(source);
+        let mut child = running(&folder, 1, &[]);
+        // Time for the second step to begin.
+        std::thread::sleep(Duration::from_millis(500));
+        while child.try_wait().unwrap().is_none() {
+            send(&child, SIGINT);
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        assert_failure(&child.wait_with_output().unwrap(), 1, &[]);
+        assert_eq!(folder.names(), ["c.npz", "p.stencil"]);
+        assert_eq!(finish(&folder, 1), 1);
+    }
+
+    #[test]
     fn an_ignored_signal_stays_ignored() {
         let folder = Folder::with(ENDLESS);
         let mut child = running(&folder, 100_000, &[SIGHUP, SIGINT]);

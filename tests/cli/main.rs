@@ -11,6 +11,7 @@ mod launchers;
 mod paper;
 mod refusals;
 mod sweep;
+mod systems;
 
 use std::fs;
 use std::path::PathBuf;

@@ -36,7 +36,7 @@ typedef struct stencilc_options stencilc_options;
 // A compiled program. Any number of threads may use it at once.
 typedef struct stencilc_program stencilc_program;
 
-// The fields, records and step of one run. A call that overlaps another on the same simulation fails.
+// The fields, scalars, records and step of one run. A call that overlaps another on the same simulation fails.
 typedef struct stencilc_simulation stencilc_simulation;
 
 // An array of `float` or `double`. Element (i, j) is at `data[i*strides[0] + j*strides[1]]`.
@@ -50,7 +50,8 @@ typedef struct {
   size_t strides[STENCILC_MAX_DIMS];
 } stencilc_array;
 
-// The values of a field, or the positions of a point set with one row each, in either precision.
+// The values of a field, of a list (with one more axis first) or of a scalar (with none), or the positions of a
+// point set with one row each, in either precision.
 typedef struct {
   const char *name;
   stencilc_array array;
@@ -89,7 +90,7 @@ stencilc_options *stencilc_options_new(void);
 // Sets an option from text as its flag takes it: ("size", "400x600"), ("time_block", "4"), ("strict", "on").
 stencilc_status stencilc_options_set(stencilc_options *options, const char *name, const char *value);
 
-// Replaces a `const` with an expression: ("dt", "1/800").
+// Replaces a `const`, or the start value of a `scalar`, with an expression: ("dt", "1/800").
 stencilc_status stencilc_options_define(stencilc_options *options, const char *name, const char *expression);
 
 // Does nothing with NULL, like every `_free`.
@@ -128,6 +129,10 @@ stencilc_status stencilc_run(const stencilc_simulation *sim,
                              void *context,
                              stencilc_report *report);
 
+// Ends the run that is in progress as soon as can be. Any thread or a signal handler may call it. Inside a loop of a
+// step, the run fails and leaves a half-done state that can be neither saved nor continued. Elsewhere it is cancelled.
+void stencilc_abandon(const stencilc_simulation *sim);
+
 // The whole report of the last run, as `stencilc run --json` has it. It costs a pass over the fields.
 stencilc_status stencilc_report_json(const stencilc_simulation *sim, const char **text);
 
@@ -137,15 +142,28 @@ stencilc_status stencilc_step(const stencilc_simulation *sim, uint64_t *t);
 // What remains of the program's `steps`; none once its `until` has held.
 stencilc_status stencilc_steps_left(const stencilc_simulation *sim, uint64_t *steps);
 
-// A field itself, in the program's precision and with padded rows. The array is valid until the simulation is freed,
-// and may be read and written whenever no steps are running.
+// A field itself, or an item of a list such as "f[3]", in the program's precision. Rows are padded, and the last
+// stride need not be 1. The array is valid until the field is released or the simulation is freed, and may be read
+// and written whenever no steps are running.
 stencilc_status stencilc_field(const stencilc_simulation *sim, const char *name, stencilc_array *array);
+
+// Says that the arrays of a field or a list will not be used again, which may save each later run a copy.
+stencilc_status stencilc_release(const stencilc_simulation *sim, const char *name);
+
+// The number of items in a list of fields.
+stencilc_status stencilc_list_length(const stencilc_simulation *sim, const char *name, size_t *length);
+
+// The present value of a scalar.
+stencilc_status stencilc_scalar(const stencilc_simulation *sim, const char *name, double *value);
+
+// Gives a scalar another value for the steps to come.
+stencilc_status stencilc_set_scalar(const stencilc_simulation *sim, const char *name, double value);
 
 // A record's rows so far, as `double`, with the shape (rows) or (rows, points) and no padding.
 // The array is for reading, and is valid until the simulation runs again or is freed.
 stencilc_status stencilc_record(const stencilc_simulation *sim, const char *name, stencilc_array *array);
 
-// Writes a field, a plane such as "u[z=10]" or a record, as .npy, .png, .csv or .vti.
+// Writes a field, a list, a plane such as "u[z=10]", a scalar or a record, as .npy, .png, .csv or .vti.
 stencilc_status stencilc_save(const stencilc_simulation *sim, const char *name, const char *path);
 
 // Writes the whole state as .npz.

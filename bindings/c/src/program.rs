@@ -29,7 +29,7 @@ pub unsafe extern "C" fn stencilc_options_set(
     guarded(|| unsafe { Ok(required(options, "options")?.0.set(text(name, "name")?, text(value, "value")?)?) })
 }
 
-/// Replaces a `const` with an expression: ("dt", "1/800").
+/// Replaces a `const`, or the start value of a `scalar`, with an expression: ("dt", "1/800").
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stencilc_options_define(
     options: Option<&mut Options>,

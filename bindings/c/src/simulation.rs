@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use stencilc::{Inputs, Outcome, Precision};
@@ -11,15 +12,19 @@ use crate::array::Array;
 use crate::edge::{Failure, Result, Status, free, giving, giving_handle, giving_text, guarded, required, text};
 use crate::program::Program;
 
-/// The fields, records and step of one run. A call that overlaps another on the same simulation fails.
-pub struct Simulation(Mutex<State>);
+/// The fields, scalars, records and step of one run. A call that overlaps another on the same simulation fails.
+pub struct Simulation {
+    state: Mutex<State>,
+    is_abandoned: AtomicBool,
+}
 
 struct State {
     sim: stencilc::Simulation,
     last_run: Outcome,
 }
 
-/// The values of a field, or the positions of a point set with one row each, in either precision.
+/// The values of a field, of a list (with one more axis first) or of a scalar (with none), or the positions of a
+/// point set with one row each, in either precision.
 #[repr(C)]
 pub struct Input {
     pub name: *const c_char,
@@ -46,12 +51,12 @@ pub type Progress = Option<unsafe extern "C" fn(steps_done: u64, context: *mut c
 
 fn started(program: Option<&Program>, inputs: Inputs) -> Result<Simulation> {
     let sim = required(program, "program")?.0.start_with(inputs)?;
-    Ok(Simulation(Mutex::new(State { sim, last_run: Outcome::default() })))
+    Ok(Simulation { state: Mutex::new(State { sim, last_run: Outcome::default() }), is_abandoned: false.into() })
 }
 
 /// It never waits, because the holder may be the run whose progress function is calling.
 fn locked(sim: Option<&Simulation>) -> Result<MutexGuard<'_, State>> {
-    required(sim, "sim")?.0.try_lock().map_err(|cause| match cause {
+    required(sim, "sim")?.state.try_lock().map_err(|cause| match cause {
         TryLockError::WouldBlock => Failure(Status::StencilcErrorRun, "another call is using the simulation".into()),
         TryLockError::Poisoned(_) => Failure(Status::StencilcErrorInternal, "an earlier call broke down".into()),
     })
@@ -109,11 +114,15 @@ pub unsafe extern "C" fn stencilc_run(
     report: Option<&mut MaybeUninit<Report>>,
 ) -> Status {
     guarded(|| {
+        let is_abandoned = &required(sim, "sim")?.is_abandoned;
         let State { sim, last_run } = &mut *locked(sim)?;
+        is_abandoned.store(false, Relaxed);
+        let abandons = || is_abandoned.load(Relaxed);
         // SAFETY: the caller gave the function together with its context.
         let cancels = |done| progress.is_some_and(|progress| unsafe { progress(done, context) } != 0);
-        *last_run =
-            sim.advance(steps, |done| if cancels(done) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })?;
+        let observer =
+            |done| if cancels(done) || abandons() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+        *last_run = sim.advance_or_abandon(steps, observer, abandons)?;
         if let Some(report) = report {
             let Outcome { steps, seconds, cancelled, .. } = *last_run;
             let updates = sim.program().checked().updates_per_step() * steps as f64;
@@ -123,6 +132,13 @@ pub unsafe extern "C" fn stencilc_run(
         }
         Ok(())
     })
+}
+
+/// Ends the run that is in progress as soon as can be. Any thread or a signal handler may call it. Inside a loop of a
+/// step, the run fails and leaves a half-done state that can be neither saved nor continued. Elsewhere it is cancelled.
+#[unsafe(no_mangle)]
+pub extern "C" fn stencilc_abandon(sim: Option<&Simulation>) {
+    sim.inspect(|sim| sim.is_abandoned.store(true, Relaxed));
 }
 
 /// The whole report of the last run, as `stencilc run --json` has it. It costs a pass over the fields.
@@ -149,8 +165,9 @@ pub extern "C" fn stencilc_steps_left(sim: Option<&Simulation>, steps: Option<&m
     giving(steps, "steps", 0, || Ok(locked(sim)?.sim.steps_left()))
 }
 
-/// A field itself, in the program's precision and with padded rows. The array is valid until the simulation is freed,
-/// and may be read and written whenever no steps are running.
+/// A field itself, or an item of a list such as "f[3]", in the program's precision. Rows are padded, and the last
+/// stride need not be 1. The array is valid until the field is released or the simulation is freed, and may be read
+/// and written whenever no steps are running.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stencilc_field(
     sim: Option<&Simulation>,
@@ -165,6 +182,45 @@ pub unsafe extern "C" fn stencilc_field(
     })
 }
 
+/// Says that the arrays of a field or a list will not be used again, which may save each later run a copy.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_release(sim: Option<&Simulation>, name: *const c_char) -> Status {
+    // SAFETY: the header's rule for text.
+    guarded(|| Ok(locked(sim)?.sim.release(unsafe { text(name, "name") }?)?))
+}
+
+/// The number of items in a list of fields.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_list_length(
+    sim: Option<&Simulation>,
+    name: *const c_char,
+    length: Option<&mut MaybeUninit<usize>>,
+) -> Status {
+    giving(length, "length", 0, || {
+        // SAFETY: the header's rule for text.
+        let name = unsafe { text(name, "name") }?;
+        Ok(locked(sim)?.sim.program().checked().items(name)?.len())
+    })
+}
+
+/// The present value of a scalar.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_scalar(
+    sim: Option<&Simulation>,
+    name: *const c_char,
+    value: Option<&mut MaybeUninit<f64>>,
+) -> Status {
+    // SAFETY: the header's rule for text.
+    giving(value, "value", 0.0, || Ok(locked(sim)?.sim.scalar(unsafe { text(name, "name") }?)?))
+}
+
+/// Gives a scalar another value for the steps to come.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_set_scalar(sim: Option<&Simulation>, name: *const c_char, value: f64) -> Status {
+    // SAFETY: the header's rule for text.
+    guarded(|| Ok(locked(sim)?.sim.set_scalar(unsafe { text(name, "name") }?, value)?))
+}
+
 /// A record's rows so far, as `double`, with the shape (rows) or (rows, points) and no padding.
 /// The array is for reading, and is valid until the simulation runs again or is freed.
 #[unsafe(no_mangle)]
@@ -177,7 +233,7 @@ pub unsafe extern "C" fn stencilc_record(
     giving(array, "array", Array::default(), || Ok(Array::of(locked(sim)?.sim.record(unsafe { text(name, "name") }?)?)))
 }
 
-/// Writes a field, a plane such as "u[z=10]" or a record, as .npy, .png, .csv or .vti.
+/// Writes a field, a list, a plane such as "u[z=10]", a scalar or a record, as .npy, .png, .csv or .vti.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stencilc_save(sim: Option<&Simulation>, name: *const c_char, path: *const c_char) -> Status {
     // SAFETY: the header's rule for text.

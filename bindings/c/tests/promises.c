@@ -120,6 +120,38 @@ static void progress_cancels(stencilc_simulation *sim) {
     assert(t == 7 + report.steps && at(u, 1, 1) == 2 * report.steps);
 }
 
+static int abandon(uint64_t steps_done, void *sim) {
+    if (steps_done > 0) stencilc_abandon(sim);
+    return 0;
+}
+
+static void scalars_and_lists(void) {
+    stencilc_program *program;
+    stencilc_simulation *sim;
+    stencilc_array item;
+    stencilc_report report;
+    size_t length;
+    double k = 2, items[2][2][3] = {{{0}}, {{0}, {0, 0, 5}}};
+    const stencilc_input inputs[] = {{"k", {&k, 8, 0, {0}, {0}}}, {"f", {items, 8, 3, {2, 2, 3}, {0}}}};
+    OK(stencilc_compile("precision f32  grid y = 2, x = 3  scalar k  field f = [0, 0]  step { f += k  k += 1 }", NULL, &program));
+    OK(stencilc_start(program, inputs, 2, 0, &sim));
+    OK(stencilc_run(sim, 1, NULL, NULL, NULL));
+    OK(stencilc_scalar(sim, "k", &k));
+    OK(stencilc_set_scalar(sim, "k", 10 * k));
+    OK(stencilc_run(sim, 1, NULL, NULL, NULL));
+    OK(stencilc_list_length(sim, "f", &length));
+    OK(stencilc_field(sim, "f[1]", &item));
+    assert(length == 2 && at(item, 1, 2) == 5 + 2 + 30);
+    OK(stencilc_release(sim, "f"));
+    FAILS(stencilc_field(sim, "f", &item), ARGUMENT, "f[0]");
+    FAILS(stencilc_scalar(sim, "f", &k), ARGUMENT, "not a scalar");
+    NULL_IS_REFUSED(stencilc_set_scalar(sim, NULL, 0));
+    OK(stencilc_run(sim, (uint64_t)1 << 40, abandon, sim, &report));
+    assert(report.cancelled);
+    stencilc_simulation_free(sim);
+    stencilc_program_free(program);
+}
+
 int main(void) {
     stencilc_program *program;
     stencilc_simulation *sim;
@@ -134,6 +166,7 @@ int main(void) {
     errors_have_kinds_and_messages(program);
     null_is_an_error(program);
     inputs_records_and_checkpoints(program);
+    scalars_and_lists();
 
     OK(stencilc_start(program, NULL, 0, 7, &sim));
     stencilc_program_free(program);

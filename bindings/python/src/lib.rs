@@ -1,6 +1,7 @@
 //! `stencilc._native`. The Python package beside it converts arguments and results, and is what users call.
 
 mod errors;
+mod interruption;
 mod program;
 mod report;
 mod shared;

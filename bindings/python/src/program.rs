@@ -62,9 +62,13 @@ impl Program {
         self.0.checked().grid()
     }
 
-    /// The fields, the point sets and the records.
-    fn names(&self) -> [Vec<&str>; 3] {
-        [Kind::Field, Kind::Points, Kind::Record].map(|kind| self.0.checked().names(kind))
+    /// The fields, the lists, the scalars, the point sets and the records.
+    fn names(&self) -> [Vec<&str>; 5] {
+        [Kind::Field, Kind::List, Kind::Scalar, Kind::Points, Kind::Record].map(|kind| self.0.checked().names(kind))
+    }
+
+    fn items(&self, list: &str) -> PyResult<Vec<&str>> {
+        self.0.checked().items(list).map_err(raised)
     }
 
     fn plan<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

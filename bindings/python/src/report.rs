@@ -69,7 +69,7 @@ impl Report {
     /// The report as data and as text, and the fields that are not finite.
     fn whole<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, String, Vec<String>)> {
         let report = py.detach(|| self.settled())?;
-        let broken = report.fields.iter().filter(|(_, summary)| !summary.finite).map(|(name, _)| name.clone());
+        let broken = report.not_finite().into_iter().map(str::to_owned);
         Ok((pythonize(py, &report)?, report.to_string(), broken.collect()))
     }
 }

@@ -1,21 +1,18 @@
 //! Runs a simulation, and lends its fields to arrays.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
 use numpy::{IntoPyArray, PyArray, ToPyArray};
 use pyo3::prelude::*;
 use stencilc::{Kind, Precision};
 
 use crate::errors::raised;
+use crate::interruption::Interruption;
 use crate::report::{LastReport, Report};
 use crate::shared::Shared;
 
-/// Taking the GIL can cost a switch interval, so a run does it no more often than this.
-const TICK: Duration = Duration::from_millis(50);
 /// After a run of so many steps, or over so few points, a look for NaN costs next to nothing.
 const LONG_RUN: u64 = 100;
 const FEW_POINTS: u64 = 4096;
@@ -101,6 +98,15 @@ impl Simulation {
         }
     }
 
+    fn scalar(&self, name: &str) -> PyResult<f64> {
+        self.shared.read()?.scalar(name).map_err(raised)
+    }
+
+    fn set_scalar(&self, py: Python<'_>, name: &str, value: f64) -> PyResult<()> {
+        self.settle_report(py)?;
+        self.shared.write()?.set_scalar(name, value).map_err(raised)
+    }
+
     fn step(&self) -> PyResult<u64> {
         Ok(self.shared.read()?.step())
     }
@@ -116,17 +122,10 @@ impl Simulation {
         let sim = &mut *self.shared.write()?;
         self.take_back_unused(sim).map_err(raised)?;
         let (outcome, broken) = py.detach(|| {
-            let (mut last_tick, mut ticked) = (Instant::now(), Ok(()));
-            let outcome = sim.advance(steps.unwrap_or(sim.steps_left()), |done| {
-                if let Some(tick) = tick.as_ref().filter(|_| last_tick.elapsed() >= TICK) {
-                    let call = |py: Python<'_>| py.check_signals().and_then(|()| tick.call1(py, (done,)).map(drop));
-                    // An interpreter that is shutting down has nobody to tell.
-                    ticked = Python::try_attach(call).unwrap_or(Ok(()));
-                    last_tick = Instant::now();
-                }
-                if ticked.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            });
-            let outcome = ticked.and(outcome.map_err(raised))?;
+            let interruption = Interruption::new(tick.as_ref());
+            let (observer, abandons) = (|done| interruption.between_steps(done), || interruption.abandons());
+            let outcome = sim.advance_or_abandon(steps.unwrap_or(sim.steps_left()), observer, abandons);
+            let outcome = interruption.end().and(outcome.map_err(raised))?;
             let looks = steps.is_none() || outcome.steps >= LONG_RUN || self.is_small;
             let broken = if looks { sim.not_finite().into_iter().map(str::to_owned).collect() } else { Vec::new() };
             PyResult::Ok((outcome, broken))

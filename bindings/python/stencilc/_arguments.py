@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._errors import Error
 
-# The axes of the grid, `t` and a point set.
-MAX_AXES = 5
+# The items of a list, the axes of the grid, `t` and a point set.
+MAX_AXES = 6
 
 
 def setting_text(value: object) -> str:

@@ -77,6 +77,7 @@ class Report:
     fields: dict[str, Summary]
     records: dict[str, float | None]
     """The last value of each scalar record, if it has been taken."""
+    scalars: dict[str, float]
     _text: str = field(repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -114,7 +115,7 @@ def _fill(report: Report, with_fields: bool) -> None:
     known = vars(report)
     data, text, broken = known["_source"].whole() if with_fields else (known["_source"].brief(), "", [])
     known.update(
-        {name: data[name] for name in ("grid", "precision", "steps", "threads", "records")},
+        {name: data[name] for name in ("grid", "precision", "steps", "threads", "scalars", "records")},
         converged=data.get("converged"),
         plan=part_from(Plan, data["plan"]),
         predicted=part_from(Predicted, data["predicted"]),

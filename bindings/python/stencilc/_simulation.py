@@ -20,7 +20,7 @@ Extents = int | Sequence[int] | str
 
 
 class Simulation:
-    """The fields, records and step of one run, made by `stencilc.compile`.
+    """The fields, scalars, records and step of one run, made by `stencilc.compile`.
 
     While `run` is in progress, any other call that needs the state raises `Error`.
     """
@@ -30,33 +30,54 @@ class Simulation:
     def __init__(self, program: _native.Program, state: _native.Simulation) -> None:
         self._program = program
         self._state = state
-        self._fields, self._points, self._records = program.names()
+        self._fields, self._lists, self._scalars, self._points, self._records = program.names()
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        """A view of a field, a copy of a record's rows so far, or a read-only copy of a point set.
+    def __getitem__(self, name: str) -> Any:
+        """A view of a field, a tuple of views for a list, a scalar's value, or a copy of a record or a point set.
 
         A view may be kept for ever, and shows its field whenever no steps are running. A field that is computed over
         `t` has no storage, and gives a read-only table from `t = 0` to the end of the run.
         """
+        if name in self._scalars:
+            return self._state.scalar(name)
+        if name in self._lists:
+            return tuple(map(self._state.get, self._program.items(name)))
         array = self._state.get(name)
         is_samples = name in self._records and array.ndim == 2
         return array.astype(self.dtype, copy=False) if is_samples else array
 
     def __setitem__(self, name: str, values: ArrayLike) -> None:
-        """As `sim[name][...] = values`. The fields that started from this one are not computed again."""
-        field, array = self[name], real_array(name, values)
+        """Sets a scalar, or broadcasts to a field, or to a list as to an array with one more axis first.
+
+        What started from it is not computed again.
+        """
+        target, array = self[name], real_array(name, values)
+        if name in self._scalars:
+            if array.ndim > 0:
+                raise Error(f"the values have the shape {array.shape}, but `{name}` is one number")
+            self._state.set_scalar(name, float(array))
+            return
         if name in self._records:
             raise Error(f"`{name}` is a record, which only the program writes")
-        if not field.flags.writeable:
+        is_list = name in self._lists
+        first = target[0] if is_list else target
+        if not first.flags.writeable:
             raise Error(f"`{name}` can be given only at the start, with `load={{{name!r}: values}}`")
+        shape = (len(target), *first.shape) if is_list else first.shape
         try:
-            field[...] = array
+            if is_list:
+                # The values may be a view of an item that is written before the others have read it.
+                source = array.copy() if any(np.may_share_memory(array, item) for item in target) else array
+                for item, each in zip(target, np.broadcast_to(source, shape), strict=True):
+                    item[...] = each
+            else:
+                target[...] = array
         except ValueError:
-            raise Error(f"the values have the shape {array.shape}, but `{name}` has the shape {field.shape}") from None
+            raise Error(f"the values have the shape {array.shape}, but `{name}` has the shape {shape}") from None
 
     def __iter__(self) -> Iterator[str]:
-        """The names of the fields, point sets and records."""
-        return iter(self._fields + self._points + self._records)
+        """The names of the fields, lists, scalars, point sets and records."""
+        return iter(self._fields + self._lists + self._scalars + self._points + self._records)
 
     def __repr__(self) -> str:
         grid = ", ".join(f"{axis} = {size}" for axis, size in self.grid.items())
@@ -92,6 +113,7 @@ class Simulation:
 
         Other Python threads run meanwhile. `progress` gets the steps done so far, at most every 50 ms. Ctrl-C, or an
         exception from `progress`, stops the run after a whole step. A later call goes on from there, bit for bit.
+        A second Ctrl-C abandons a step with long loops, and the state can then be neither saved nor continued.
         """
         if progress is None and threading.current_thread() is threading.main_thread():
             progress = _let_signals_in
@@ -105,7 +127,7 @@ class Simulation:
         return self._program.explain()
 
     def save(self, name: str, path: FilePath) -> None:
-        """Writes a field, a plane such as "u[z=10]" or a record, as .npy, .png, .csv or .vti."""
+        """Writes a field, a list, a plane such as "u[z=10]", a scalar or a record, as .npy, .png, .csv or .vti."""
         self._state.save(name, path)
 
     def checkpoint(self, path: FilePath) -> None:
@@ -148,9 +170,10 @@ def compile(
 ) -> Simulation:
     """Compiles a program, given as text or as a `pathlib.Path`, and gives its fields their start values.
 
-    The keywords are the flags of `stencilc run`. `defines` replaces constants with numbers, lists or the text of
-    expressions. `load` starts fields and point sets from arrays or .npy files, and start values that read them see
-    what was loaded. `resume` goes on from a checkpoint instead. The keywords from `threads` on change only the speed.
+    The keywords are the flags of `stencilc run`. `defines` replaces constants and the start values of scalars with
+    numbers, lists or the text of expressions. `load` starts fields, lists, scalars and point sets from arrays or .npy
+    files, and start values that read them see what was loaded. `resume` goes on from a checkpoint instead. The
+    keywords from `threads` on change only the speed.
 
     The first call on a machine takes a few seconds more, to calibrate it.
     """
@@ -188,11 +211,11 @@ def compile(
     if set_aside := _native.host_warning():
         warnings.warn(set_aside, RuntimeWarning, stacklevel=2)
 
-    fields, _, _ = program.names()
+    _, _, scalars, points, _ = program.names()
     inputs: list[tuple[str, NDArray[Any] | FilePath]] = []
     for name, values in (load or {}).items():
         if isinstance(values, str | os.PathLike):
             inputs.append((name, values))
         else:
-            inputs.append((name, loadable(name, values, _dtype(program) if name in fields else np.float64)))
+            inputs.append((name, loadable(name, values, np.float64 if name in scalars + points else _dtype(program))))
     return Simulation(program, program.start(inputs, first_step, resume))

@@ -139,3 +139,33 @@ def test_a_checkpoint_goes_on_bit_for_bit(tmp_path):
     for name in ("u", "shot"):
         second.save(name, tmp_path / "out.npy")
         np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), whole[name], strict=True)
+
+
+def test_a_scalar_is_a_float_that_can_be_loaded_and_set():
+    source = "precision f32  grid x = 3  scalar k = 1  field u = k  step { u += k  k *= 2 }"
+    sim = stencilc.compile(source, load={"k": 2**24 + 1})
+    assert (sim["k"], sim["u"][0], list(sim)) == (2**24 + 1, 2**24, ["u", "k"])
+    sim["u"], sim["k"] = 0, 3
+    report = sim.run(1)
+    sim["k"] += 1
+    assert (report.scalars, sim["k"], sim["u"][0]) == ({"k": 6}, 7, 3)
+    assert stencilc.compile(source, defines={"k": 0.1})["k"] == 0.1
+    with pytest.raises(stencilc.Error, match="one number"):
+        sim["k"] = [1, 2]
+
+
+def test_a_list_is_a_tuple_of_views(tmp_path):
+    source = "grid y = 3, x = 4  field f = [0, 0]  step { f = [f[1], f[0] + 1] }"
+    both = np.array([NUMBERS, -NUMBERS], float)
+    np.save(tmp_path / "f.npy", np.asfortranarray(both))
+    for values in (both, tmp_path / "f.npy"):
+        sim = stencilc.compile(source, load={"f": values})
+        views = sim["f"]
+        sim.run(1)
+        assert isinstance(views, tuple)
+        np.testing.assert_array_equal(views, [-NUMBERS, NUMBERS + 1])
+    sim["f"] = views[0][::-1]
+    sim["f[1]"] += 2
+    np.testing.assert_array_equal(views, [-NUMBERS[::-1], 2 - NUMBERS[::-1]])
+    with pytest.raises(stencilc.Error, match=r"\(2, 3, 4\)"):
+        sim["f"] = np.zeros((3, 3, 4))

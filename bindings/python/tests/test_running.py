@@ -130,6 +130,31 @@ def test_ctrl_c_leaves_a_whole_step():
     assert (u == sim.step).all()
 
 
+def test_a_second_ctrl_c_abandons_an_endless_step(tmp_path):
+    sim, handled = stencilc.compile("grid x = 64  field u  step { for _ in 0..1e15 { u += 1 } }"), threading.Event()
+    u = sim["u"]
+
+    def handle(*_):
+        handled.set()
+        raise KeyboardInterrupt
+
+    def interrupt_twice_once_running():
+        while not u.any():
+            pass
+        signal.raise_signal(signal.SIGINT)
+        handled.wait()
+        signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, handle)
+    threading.Thread(target=interrupt_twice_once_running).start()
+    with pytest.raises(KeyboardInterrupt):
+        sim.run(1)
+    signal.signal(signal.SIGINT, before)
+    for call in (sim.run, lambda: sim.checkpoint(tmp_path / "state.npz")):
+        with pytest.raises(stencilc.Error, match="half done"):
+            call()
+
+
 def test_a_running_simulation_refuses_other_calls(tmp_path):
     sim, running, tried = stencilc.compile(COUNT), threading.Event(), threading.Event()
 
