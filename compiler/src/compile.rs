@@ -8,14 +8,16 @@ use crate::diagnostic::Diagnostic;
 use crate::flow::Flow;
 use crate::layout::Layout;
 use crate::machine::Machine;
-use crate::model::predict::{Model, Prediction};
-use crate::plan::ranks::{Depth, Halos, most_parts, owned_by};
-use crate::plan::{Plan, Ranking, Request};
+use crate::model::Model;
+use crate::model::predict::Prediction;
+use crate::plan::ranks::{Depth, Halos, owned_by};
+use crate::plan::{Plan, Request};
+use crate::planner::Ranking;
 use crate::program::Program;
 use crate::region::{AXES, Axis, by_axis};
 use crate::schedule::{Schedule, schedule};
 use crate::vector::lower;
-use crate::{arithmetic, flow, orientation, plan};
+use crate::{arithmetic, flow, model, orientation, planner};
 
 /// No machine has this many points of memory, and offsets in a larger grid would overflow.
 const MAX_POINTS: f64 = (1u64 << 50) as f64;
@@ -78,30 +80,28 @@ pub fn compile_checked(
     let (flow, segments) = flow::cut(&program);
     let schedules = schedule(&segments, machine);
     let request = &options.request;
-    let most_parts = most_parts(&schedules);
-    let planned = |schedule: Schedule| {
-        let mut model = Model::new(&program, &schedule, machine, request.ranks_per_node);
-        model.most_parts = most_parts;
-        let Ranking { plan, prediction, alternatives } = plan::choose(request, &model).map_err(refuse)?;
-        Ok(Planned { schedule, plan, prediction, alternatives })
-    };
-    let segments: Vec<Planned> = schedules.into_iter().map(planned).collect::<Result<_, Vec<_>>>()?;
+    let models = model::models(&program, &flow, &Vec::from_iter(&schedules), machine, request.ranks_per_node);
+    let rankings = planner::choose(request, &models).map_err(refuse)?;
+    let segments: Vec<_> = schedules.into_iter().zip(rankings).map(Planned::new).collect();
     let layout = lay_out(&program, &segments, options.request.rank);
     Ok(Compiled { program, warnings, flow, segments, layout })
 }
 
-/// The segment that is expected to take the most time.
-fn main_of(segments: &[Planned]) -> &Planned {
-    let seconds = |segment: &Planned| segment.prediction.seconds_per_step * segment.schedule.passes.most_in_a_step;
-    segments.iter().max_by(|a, b| seconds(a).total_cmp(&seconds(b))).expect("a step has a segment")
+impl Planned {
+    pub fn new((schedule, Ranking { plan, prediction, alternatives }): (Schedule, Ranking)) -> Planned {
+        Planned { schedule, plan, prediction, alternatives }
+    }
+}
+
+fn schedules_of(segments: &[Planned]) -> Vec<&Schedule> {
+    segments.iter().map(|segment| &segment.schedule).collect()
 }
 
 /// A rank stores its own box, with the deepest halo that any segment reads.
 fn lay_out(program: &Program, segments: &[Planned], rank: usize) -> Layout {
-    let main = main_of(segments);
-    let owned = owned_by(rank, main.plan.rank_grid, &main.schedule.grid);
-    let (depth, ring) = deepest_halo(segments);
-    Layout::of(program, &main.schedule, owned, depth.around(&owned, &main.schedule.grid, ring))
+    let (grid, (depth, ring)) = (program.grid.region(), deepest_halo(segments));
+    let owned = owned_by(rank, segments[0].plan.rank_grid, &grid);
+    Layout::of(program, model::heaviest(&schedules_of(segments)), owned, depth.around(&owned, &grid, ring))
 }
 
 fn deepest_halo(segments: &[Planned]) -> (Depth, [bool; AXES]) {
@@ -113,9 +113,41 @@ fn deepest_halo(segments: &[Planned]) -> (Depth, [bool; AXES]) {
 }
 
 impl Compiled {
-    /// The segment that is expected to take the most time.
+    /// The segment that is expected to take the most time, if no loop ends early.
     pub fn main(&self) -> &Planned {
-        main_of(&self.segments)
+        &self.segments[self.main_index()]
+    }
+
+    pub fn main_index(&self) -> usize {
+        let seconds = |own: &Planned| own.prediction.seconds_per_step * own.schedule.passes.most_in_a_step;
+        let all = self.segments.iter().map(seconds).enumerate();
+        all.max_by(|a, b| a.1.total_cmp(&b.1)).expect("a step has a segment").0
+    }
+
+    /// 1 unless time blocks join whole steps.
+    pub fn steps_in_a_time_block(&self) -> u64 {
+        if matches!(self.flow, Flow::Straight(_)) { self.segments[0].plan.time_block } else { 1 }
+    }
+
+    /// Whether each step has the same passes, which are known before it runs.
+    pub fn has_known_passes(&self) -> bool {
+        self.segments.iter().all(|segment| segment.schedule.passes.is_certain)
+    }
+
+    /// Sums a figure for one pass of each segment over a step, in which every branch is taken, and a loop that an
+    /// `until` may end makes one pass.
+    pub fn in_a_step(&self, of_a_pass: impl IntoIterator<Item = f64>) -> f64 {
+        self.segments.iter().zip(of_a_pass).map(|(own, figure)| own.schedule.passes.assumed_in_a_step * figure).sum()
+    }
+
+    /// See [`Compiled::in_a_step`].
+    pub fn seconds_per_step(&self) -> f64 {
+        self.in_a_step(self.segments.iter().map(|segment| segment.prediction.seconds_per_step))
+    }
+
+    /// The model of each segment, to which other plans can be put.
+    pub fn models<'a>(&'a self, machine: &'a Machine, ranks_per_node: usize) -> Vec<Model<'a>> {
+        model::models(&self.program, &self.flow, &schedules_of(&self.segments), machine, ranks_per_node)
     }
 
     /// How far a rank stores beyond its own box, and the axes on which that goes round the grid's edge.

@@ -16,10 +16,12 @@ pub mod machine;
 pub mod model;
 mod orientation;
 pub mod plan;
+pub mod planner;
 pub mod points;
 pub mod program;
 pub mod region;
 pub mod schedule;
+mod targets;
 pub mod total;
 pub mod vector;
 

@@ -1,7 +1,7 @@
 //! The emitter's inner loops, decoded. The plans are fixed and nothing runs, so these hold on any host.
 
 use stencilc_compiler::backend::avx;
-use stencilc_compiler::model::machine::{Isa, Machine};
+use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Request;
 use stencilc_compiler::vector::lower;
 use stencilc_compiler::{Options, compile};

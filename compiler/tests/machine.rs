@@ -1,6 +1,6 @@
 //! Machine descriptions as TOML.
 
-use stencilc_compiler::model::machine::{Isa, Machine};
+use stencilc_compiler::machine::{Isa, Machine};
 
 /// As the first release wrote it. Never edit this file: every later release must read it.
 const FORMAT_1: &str = include_str!("data/machine-format-1.toml");

@@ -3,9 +3,9 @@
 
 use std::ops::RangeInclusive;
 
+use stencilc_compiler::machine::{Isa, Machine, unit};
 use stencilc_compiler::model::ecm::{Ecm, InCore, Instructions, Traffic, in_core};
 use stencilc_compiler::model::layers::{self, Array};
-use stencilc_compiler::model::machine::{Isa, Machine, unit};
 use stencilc_compiler::model::two_level::{self, TwoLevel};
 use stencilc_compiler::program::Precision::{self, F32, F64};
 use stencilc_compiler::region::{Point, Y, Z};

@@ -1,8 +1,9 @@
 //! What the planner and the model must get right on any host, asked of typical machines.
 
 use stencilc_compiler::check::Overrides;
-use stencilc_compiler::model::machine::{Isa, Machine};
+use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Request;
+use stencilc_compiler::region::X;
 use stencilc_compiler::{Compiled, Options, compile};
 
 const HEAT: &str = "grid z = 9, y = 9, x = 9  steps 100  field a  step { a = a + 0.1 * laplace(a, 1) }";
@@ -54,4 +55,32 @@ fn a_long_chain_takes_its_latency_unless_the_window_hides_it() {
     // 60 FMAs take 270 cycles one after the other, and 30 side by side.
     assert!((250.0..290.0).contains(&cycles_a_turn(2.0)), "{}", cycles_a_turn(2.0));
     assert!((30.0..60.0).contains(&cycles_a_turn(512.0)), "{}", cycles_a_turn(512.0));
+}
+
+#[test]
+fn lists_are_in_the_declared_order_however_the_grid_is_stored() {
+    let request = Request { block: Some(vec![0, 3, 2]), split: Some(vec![2, 1, 1]), threads: 2, ..Request::default() };
+    let compiled = planned(HEAT, [1_000_000, 5, 4], request.clone(), &typical());
+    let (plan, grid) = (&compiled.main().plan, &compiled.program.grid);
+    assert_eq!((grid.name(X), plan.split[X], plan.block[X]), ("z", 2, 0));
+    assert_eq!((plan.request().block, plan.request().split), (request.block, request.split));
+    assert!(plan.notes.iter().any(|note| note.contains("along axis `z`")), "{:?}", plan.notes);
+    let again = planned(HEAT, [1_000_000, 5, 4], plan.request(), &typical());
+    assert_eq!(again.main().plan.request(), plan.request());
+}
+
+#[test]
+fn each_target_is_costed_with_its_own_registers() {
+    // Each of twenty values is needed twice, the second time after all of them.
+    let terms = |form: fn(usize) -> String| (0..20).map(form).collect::<Vec<_>>().join(" + ");
+    let (first, second) = (terms(|n| format!("a[x+{n}]")), terms(|n| format!("a[x+{n}] / s")));
+    let source = format!("grid z = 9, y = 9, x = 99  field a  field b  step {{ let s = {first}  b = {second} }}");
+    let spills = |isa| {
+        let request = Request { simd_bits: Some(128), unroll: Some(vec![1]), ..Request::default() };
+        let machine = Machine::generic(isa, 1, &[]);
+        let options = Options { strict: true, request, ..Options::default() };
+        let compiled = compile(&source, &options, &machine).unwrap();
+        compiled.main().prediction.sweeps.iter().map(|sweep| sweep.spills).sum::<usize>()
+    };
+    assert!(spills(Isa::Neon) == 0 && spills(Isa::Avx512) > 0, "{} and {}", spills(Isa::Neon), spills(Isa::Avx512));
 }

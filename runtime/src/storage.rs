@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use stencilc_compiler::layout::{Layout, Patch, dot};
-use stencilc_compiler::model::machine::LINE_BYTES;
+use stencilc_compiler::machine::LINE_BYTES;
 use stencilc_compiler::program::Real;
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X};
 

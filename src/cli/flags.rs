@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, TypedValueParser, ValueParser};
 use clap::{Args, ValueHint};
 use stencilc::{Backend, Checked, Machine, Options, Precision, Simd, Source, Stores};
 use stencilc_runtime::description;
 
 use super::console::{self, Result};
 use super::values::{self, Auto, Extents};
+use crate::knobs::{self, Knob};
+use crate::settings::PRECISIONS;
+use crate::spelling::auto;
 
 /// One of a few words, each with its meaning.
 pub fn choice<T: Clone + Send + Sync>(words: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
@@ -30,7 +33,7 @@ pub struct ProgramFlags {
     #[arg(long, value_name = "N", value_parser = values::whole)]
     steps: Option<u64>,
     /// The type of every field
-    #[arg(long, value_parser = choice(&[("f32", Precision::F32), ("f64", Precision::F64)]))]
+    #[arg(long, value_parser = choice(PRECISIONS))]
     precision: Option<Precision>,
     /// Give a constant another value
     #[arg(short = 'D', long = "define", value_name = "NAME=VALUE", value_parser = values::define)]
@@ -63,63 +66,50 @@ pub fn print_warnings(checked: &Checked) {
     }
 }
 
-const BACKENDS: &[(&str, Auto<Backend>)] = &[
-    ("auto", Auto(None)),
-    ("native", Auto(Some(Backend::Native))),
-    ("cranelift", Auto(Some(Backend::Cranelift))),
-    ("reference", Auto(Some(Backend::Reference))),
-];
-const WIDTHS: &[(&str, Auto<Simd>)] = &[
-    ("auto", Auto(None)),
-    ("scalar", Auto(Some(Simd::Scalar))),
-    ("128", Auto(Some(Simd::Bits128))),
-    ("256", Auto(Some(Simd::Bits256))),
-    ("512", Auto(Some(Simd::Bits512))),
-];
-const SWITCH: &[(&str, Auto<bool>)] = &[("auto", Auto(None)), ("on", Auto(Some(true))), ("off", Auto(Some(false)))];
-const STORES: &[(&str, Auto<Stores>)] =
-    &[("auto", Auto(None)), ("ordinary", Auto(Some(Stores::Ordinary))), ("streaming", Auto(Some(Stores::Streaming)))];
+/// `auto`, or a value of this kind. The help lists those that are words.
+fn knob<K: Knob + 'static>() -> ValueParser {
+    let read = |text: &str| auto(text, K::read).map(Auto);
+    let words = ["auto"].into_iter().chain(K::WORDS.iter().map(|(word, _)| *word));
+    match K::WORDS {
+        [] => read.into(),
+        _ => PossibleValuesParser::new(words).try_map(move |word| read(&word)).into(),
+    }
+}
+
+macro_rules! knob_flags {
+    ($($(#[$doc:meta])* ($knob:ident: $inner:ty) ($option:ident: $type:ty) $key:tt $kind:ident;)*) => {
+        #[derive(Args)]
+        struct KnobFlags {
+            $(
+                $(#[$doc])*
+                #[arg(long, value_name = knobs::$kind::PLACEHOLDER, value_parser = knob::<knobs::$kind>())]
+                $option: Option<Auto<$type>>,
+            )*
+        }
+
+        impl KnobFlags {
+            fn options(&self) -> Options {
+                Options { $($option: given(&self.$option),)* ..Options::default() }
+            }
+        }
+    };
+}
+
+stencilc_compiler::with_knobs!(knob_flags);
+
+fn given<T: Clone>(flag: &Option<Auto<T>>) -> Option<T> {
+    flag.clone()?.0
+}
 
 /// What changes a program's speed, and never its result.
 #[derive(Args)]
 #[command(next_help_heading = "Plan (changes the speed only; the default is auto)")]
 pub struct PlanFlags {
     /// Threads to use [default: OMP_NUM_THREADS, or the cores that the process may use]
-    #[arg(long, value_name = "N", value_parser = values::auto_positive)]
+    #[arg(long, value_name = "N", value_parser = knob::<knobs::Steps>())]
     threads: Option<Auto<u64>>,
-    /// What makes the code: the AVX emitter, Cranelift or the interpreter
-    #[arg(long, value_parser = choice(BACKENDS))]
-    backend: Option<Auto<Backend>>,
-    /// The width of vectors, in bits
-    #[arg(long, value_parser = choice(WIDTHS))]
-    simd: Option<Auto<Simd>>,
-    /// A spatial block, as in 0x16x0, where 0 is a whole axis; or none
-    #[arg(long, value_name = "EXTENTS", value_parser = values::auto_block)]
-    block: Option<Auto<Extents>>,
-    /// Steps that a block does before the next begins; 1 is off
-    #[arg(long, value_name = "N", value_parser = values::auto_positive)]
-    time_block: Option<Auto<u64>>,
-    /// The piece of a block that goes through a time block at once
-    #[arg(long, value_name = "EXTENTS", value_parser = values::auto_block)]
-    tile: Option<Auto<Extents>>,
-    /// The points of a row that a kernel takes before it goes down a tile; or none
-    #[arg(long, value_name = "N", value_parser = values::auto_width)]
-    strip: Option<Auto<u64>>,
-    /// The register block: planes x rows x vectors
-    #[arg(long, value_name = "FACTORS", value_parser = values::auto_factors)]
-    unroll: Option<Auto<Extents>>,
-    /// The parts into which threads cut each axis
-    #[arg(long, value_name = "FACTORS", value_parser = values::auto_factors)]
-    split: Option<Auto<Extents>>,
-    /// How results reach memory
-    #[arg(long, value_parser = choice(STORES))]
-    stores: Option<Auto<Stores>>,
-    /// Whether neighbours in a row come from registers in place of loads
-    #[arg(long, value_parser = choice(SWITCH))]
-    shuffles: Option<Auto<bool>>,
-    /// Whether kernels ask for lines ahead of time
-    #[arg(long, value_parser = choice(SWITCH))]
-    prefetch: Option<Auto<bool>>,
+    #[command(flatten)]
+    knobs: KnobFlags,
     /// Plan and predict for snb, ivb or a TOML description [default: this machine]
     #[arg(long, value_name = "NAME|FILE", value_hint = ValueHint::FilePath)]
     machine: Option<PathBuf>,
@@ -127,28 +117,11 @@ pub struct PlanFlags {
 
 impl PlanFlags {
     pub fn options(&self) -> Options {
-        fn given<T: Clone>(flag: &Option<Auto<T>>) -> Option<T> {
-            flag.clone()?.0
-        }
         if let (None, Err(text)) = (given(&self.threads), stencilc_runtime::host::asked_threads()) {
             console::warn(format_args!("OMP_NUM_THREADS is ignored: `{text}` is not a number of threads"));
         }
-        let extents = |flag| given::<Extents>(flag).map(|extents| extents.0);
-        Options {
-            threads: given(&self.threads).map(|n| usize::try_from(n).unwrap_or(usize::MAX)),
-            backend: given(&self.backend),
-            simd: given(&self.simd),
-            block: extents(&self.block),
-            time_block: given(&self.time_block),
-            tile: extents(&self.tile),
-            strip: given(&self.strip),
-            unroll: extents(&self.unroll),
-            split: extents(&self.split),
-            stores: given(&self.stores),
-            shuffles: given(&self.shuffles),
-            prefetch: given(&self.prefetch),
-            ..Options::default()
-        }
+        let threads = given(&self.threads).map(|n| usize::try_from(n).unwrap_or(usize::MAX));
+        Options { threads, ..self.knobs.options() }
     }
 
     pub fn names_a_machine(&self) -> bool {

@@ -1,10 +1,11 @@
 //! Strong and weak scaling on a cluster of the modelled machine, with one rank a node.
 
 use serde::Serialize;
-use stencilc_compiler::plan::{Plan, Ranking, Request, ranks};
+use stencilc_compiler::plan::{Plan, Request, Setting, ranks};
+use stencilc_compiler::planner::Ranking;
 use stencilc_compiler::region::{AXES, Axis, Point, by_axis};
 
-use super::Study;
+use super::study::Study;
 use crate::{Error, Options, Result};
 
 const MAX_RANKS: u64 = 1 << 16;
@@ -72,11 +73,11 @@ pub struct Halo {
 impl Study<'_> {
     pub(super) fn cluster(&self, most: &Size) -> Result<Cluster> {
         let size: Vec<u64> = self.checked.grid().into_iter().map(|(_, n)| n).collect();
-        let declared = |point: Point| point[AXES - size.len()..].iter().map(|&n| n as u64).collect::<Vec<_>>();
-        let one_node = self.mlups(self.compiled.main().prediction.seconds_per_step);
+        let (grid, main) = (&self.compiled.program.grid, self.compiled.main_index());
+        let one_node = self.mlups(self.seconds());
         let scaled = |ranks: usize, size: Vec<u64>, plan: &Plan, mlups: f64| Scaled {
             ranks,
-            rank_grid: declared(plan.rank_grid),
+            rank_grid: plan.rank_grid.asked(grid),
             size,
             time_block: plan.time_block,
             mlups,
@@ -95,10 +96,10 @@ impl Study<'_> {
 
         let (mut strong, mut weak) = (Vec::new(), Vec::new());
         for ranks in (0..).map(|power| 1 << power).take_while(|&ranks| ranks < most.ranks).chain([most.ranks]) {
-            let Ranking { plan, prediction, .. } = self.replan(&on(ranks))?;
-            strong.push(scaled(ranks, size.clone(), &plan, self.mlups(prediction.seconds_per_step)));
+            let rankings = self.replan(&on(ranks))?;
+            strong.push(scaled(ranks, size.clone(), &rankings[main].plan, self.mlups(seconds(&rankings))));
 
-            let parts = given_grid(ranks).unwrap_or_else(|| declared(even_parts(ranks, size.len())));
+            let parts = given_grid(ranks).unwrap_or_else(|| even_parts(ranks, size.len()).asked(grid));
             let grown: Vec<u64> = size.iter().zip(&parts).map(|(n, parts)| n.saturating_mul(*parts)).collect();
             let options = Options { size: Some(grown.clone()), ..self.checked.options.clone() };
             let request = Request { ranks, rank_grid: Some(parts), ..self.request.clone() };
@@ -106,7 +107,8 @@ impl Study<'_> {
         }
 
         let mut steps = HALO_STEPS.to_vec();
-        steps.retain(|&steps| steps <= self.checked.steps().max(1));
+        let in_a_row = self.compiled.main().schedule.passes.in_a_row.unwrap_or(self.checked.steps());
+        steps.retain(|&steps| steps <= in_a_row.max(1));
         steps.extend(strong.last().map(|last| last.time_block));
         let halo = |steps| Ok(self.halo(&self.replan(&Request { time_block: Some(steps), ..on(most.ranks) })?));
         let mut halos = steps.into_iter().map(halo).collect::<Result<Vec<_>>>()?;
@@ -114,7 +116,7 @@ impl Study<'_> {
         halos.dedup_by_key(|halo| halo.time_block);
         let best = halos.iter().rev().max_by(|a, b| a.mlups.total_cmp(&b.mlups)).expect("one step is always tried");
 
-        let network = self.model.machine.network;
+        let network = self.models[0].machine.network;
         Ok(Cluster {
             latency_microseconds: network.latency_microseconds,
             bandwidth_gb: network.bandwidth_gb,
@@ -125,19 +127,26 @@ impl Study<'_> {
         })
     }
 
-    fn halo(&self, Ranking { plan, prediction, .. }: &Ranking) -> Halo {
-        let depth = ranks::Halos::of(&self.compiled.main().schedule, plan.time_block).deepest();
+    /// Of the main segment, with the speed of all.
+    fn halo(&self, rankings: &[Ranking]) -> Halo {
+        let (compiled, plan) = (self.compiled, &rankings[self.compiled.main_index()].plan);
+        let network = compiled.in_a_step(rankings.iter().map(|own| own.prediction.overheads.network));
+        let depth = ranks::Halos::of(&compiled.main().schedule, plan.time_block).deepest();
         let shared = Axis::all().filter(|&axis| plan.rank_grid[axis] > 1);
         Halo {
             time_block: plan.time_block,
             depth: shared.map(|axis| depth.below[axis].max(depth.above[axis]) as u64).max().unwrap_or(0),
-            mlups: self.mlups(prediction.seconds_per_step),
-            network_share: self.model.machine.seconds(prediction.overheads.network) / prediction.seconds_per_step,
+            mlups: self.mlups(seconds(rankings)),
+            network_share: self.models[0].machine.seconds(network) / compiled.in_a_step(seconds(rankings)),
         }
     }
 }
 
-/// The most nearly equal factors of `ranks` on the last `axes` axes, with the largest first.
+fn seconds(rankings: &[Ranking]) -> impl Iterator<Item = f64> {
+    rankings.iter().map(|ranking| ranking.prediction.seconds_per_step)
+}
+
+/// The most nearly equal factors of `ranks` on the inner `axes` axes of storage, with the largest first.
 fn even_parts(ranks: usize, axes: usize) -> Point {
     let most = by_axis(|axis| if axis.index() < AXES - axes { 1 } else { ranks as i64 });
     ranks::factorings(ranks as i64, most).into_iter().min_by_key(|parts| parts.iter().sum::<i64>()).unwrap_or(most)

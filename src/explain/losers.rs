@@ -1,20 +1,24 @@
 //! The plans that lost, each with the term of the model that grows most.
 
 use serde::Serialize;
-use stencilc_compiler::model::machine::unit;
+use stencilc_compiler::machine::unit;
 use stencilc_compiler::model::predict::Prediction;
-use stencilc_compiler::plan;
+use stencilc_compiler::planner::STRIP_MARGIN;
+use stencilc_compiler::{Planned, plan};
 
-use super::Study;
+use super::study::Study;
 use crate::Plan;
-use crate::plan::crossed;
 use crate::report::{counted, significant};
 
 /// A plan that is slower by less than this counts as equal.
 const TIE: f64 = 0.005;
+/// Beside the main segment, only those with this share of the time are asked for their losers.
+const LEAST_SHARE: f64 = 0.2;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Loser {
+    /// The others keep their plans.
+    pub segment: usize,
     pub plan: Plan,
     /// Where it differs from the winner.
     pub change: String,
@@ -22,7 +26,7 @@ pub struct Loser {
     pub reason: String,
 }
 
-/// In cycles a step.
+/// In cycles a pass.
 pub fn overheads(prediction: &Prediction) -> [(&'static str, f64); 3] {
     let overheads = &prediction.overheads;
     [("tiles", overheads.tiles), ("barriers", overheads.barriers), ("edges", overheads.edges)]
@@ -30,10 +34,16 @@ pub fn overheads(prediction: &Prediction) -> [(&'static str, f64); 3] {
 
 impl Study<'_> {
     pub(super) fn losers(&self) -> Vec<Loser> {
-        let (winner, its_prediction) = (&self.compiled.main().plan, &self.compiled.main().prediction);
+        let (seconds, main) = (self.seconds(), self.compiled.main_index());
+        let heavy = (0..seconds.len()).filter(|&own| own == main || self.share(own, seconds[own]) >= LEAST_SHARE);
+        heavy.flat_map(|segment| self.losers_in(segment)).collect()
+    }
+
+    fn losers_in(&self, segment: usize) -> Vec<Loser> {
+        let Planned { plan: winner, prediction: its_prediction, alternatives, .. } = &self.compiled.segments[segment];
         let before = self.terms(winner, its_prediction);
         let loser = |(plan, _): &(plan::Plan, f64)| {
-            let prediction = self.model.predict(plan, its_prediction.by_layers);
+            let prediction = self.models[segment].predict(plan, its_prediction.by_layers);
             let terms = before.iter().zip(self.terms(plan, &prediction));
             let grown = terms
                 .map(|((_, before), (name, after))| (name, *before, after))
@@ -42,7 +52,7 @@ impl Study<'_> {
             let is_no_slower = prediction.seconds_per_step < its_prediction.seconds_per_step * (1.0 + TIE);
             let reason = match grown {
                 _ if is_no_slower && plan.strip > 0 && winner.strip == 0 => {
-                    format!("strips are hard to predict, so they must gain {:.0}%", 100.0 * plan::STRIP_MARGIN)
+                    format!("strips are hard to predict, so they must gain {:.0}%", 100.0 * STRIP_MARGIN)
                 }
                 _ if is_no_slower && plan.streams_half_lines() => {
                     "streaming stores are slow unless each turn of the loop writes whole cache lines".to_owned()
@@ -54,18 +64,18 @@ impl Study<'_> {
                 }
                 None => "more time goes into row ends, uneven shares or a tile's first step".to_owned(),
             };
-            let plan = self.public(plan);
-            let change = change(&self.public(winner), &plan);
-            Loser { plan, change, mlups: self.mlups(prediction.seconds_per_step), reason }
+            let (plan, mut seconds) = (self.public(plan), self.seconds());
+            seconds[segment] = prediction.seconds_per_step;
+            Loser { segment, change: self.public(winner).change_to(&plan), plan, mlups: self.mlups(seconds), reason }
         };
-        let mut losers: Vec<_> = self.compiled.main().alternatives.iter().map(loser).collect();
+        let mut losers: Vec<_> = alternatives.iter().map(loser).collect();
         losers.sort_by(|a, b| b.mlups.total_cmp(&a.mlups));
         losers
     }
 
-    /// Each term of the model over the whole step, in cycles for a cache line of lattice updates.
+    /// Each term of the model over a whole pass, in cycles for a cache line of lattice updates.
     fn terms(&self, plan: &plan::Plan, prediction: &Prediction) -> Vec<(String, f64)> {
-        let (program, machine) = (&self.compiled.program, self.model.machine);
+        let (program, machine) = (&self.compiled.program, self.models[0].machine);
         let updates = program.updates_per_step().max(1.0);
         let links = (0..machine.caches.len())
             .map(|level| format!("the {}-{} transfer", machine.level_name(level), machine.level_name(level + 1)));
@@ -81,25 +91,4 @@ impl Study<'_> {
         terms.extend(overheads(prediction).map(|(name, cycles)| (format!("the cost of {name}"), cycles / units)));
         terms
     }
-}
-
-/// The flags of `other` that differ from those of `plan`.
-pub fn change(plan: &Plan, other: &Plan) -> String {
-    let parts = |plan: &Plan| {
-        let extents = |list: &[u64]| if list.iter().all(|&n| n == 0) { "none".to_owned() } else { crossed(list) };
-        [
-            format!("--simd {}", if plan.simd_bits < 128 { "scalar".to_owned() } else { plan.simd_bits.to_string() }),
-            format!("--block {}", extents(&plan.block)),
-            format!("--time-block {}", plan.time_block),
-            format!("--tile {}", extents(&plan.tile)),
-            format!("--strip {}", extents(&[plan.strip])),
-            format!("--unroll {}", crossed(&plan.unroll)),
-            format!("--split {}", crossed(&plan.split)),
-            format!("--stores {}", plan.stores),
-            format!("--shuffles {}", if plan.shuffles { "on" } else { "off" }),
-            format!("--prefetch {}", if plan.prefetch { "on" } else { "off" }),
-        ]
-    };
-    let differing = parts(plan).into_iter().zip(parts(other)).filter(|(before, after)| before != after);
-    differing.map(|(_, after)| after).collect::<Vec<_>>().join(" ")
 }

@@ -1,14 +1,15 @@
 //! The figures of one loop nest.
 
 use serde::Serialize;
+use stencilc_compiler::Planned;
+use stencilc_compiler::machine::unit;
 use stencilc_compiler::model::ecm::Ecm;
 use stencilc_compiler::model::layers;
-use stencilc_compiler::model::machine::unit;
 use stencilc_compiler::model::predict::PHI;
 use stencilc_compiler::model::two_level::{TwoLevel, stencil_q};
 use stencilc_compiler::region::X;
 
-use super::Study;
+use super::study::Study;
 use crate::report::as_map;
 
 /// Up to this many cores, the scaling lists every count.
@@ -18,6 +19,7 @@ const EVERY_COUNT: usize = 12;
 #[derive(Clone, Debug, Serialize)]
 pub struct Nest {
     pub label: String,
+    pub segment: usize,
     /// Of a step's time.
     pub share: f64,
     pub unit: u64,
@@ -68,9 +70,9 @@ pub struct Scaling {
 }
 
 impl Study<'_> {
-    pub(super) fn nest(&self, index: usize) -> Nest {
-        let (program, prediction, machine) =
-            (&self.compiled.program, &self.compiled.main().prediction, self.model.machine);
+    pub(super) fn nest(&self, segment: usize, index: usize) -> Nest {
+        let Planned { plan, prediction, .. } = &self.compiled.segments[segment];
+        let (program, machine) = (&self.compiled.program, self.models[segment].machine);
         let (sweep, precision, threads) = (&prediction.sweeps[index], program.precision, prediction.sharing);
         let (ecm, counts, first_axis) = (&sweep.ecm, &sweep.instructions, program.grid.first_axis());
 
@@ -105,8 +107,7 @@ impl Study<'_> {
         };
 
         let q = stencil_q(ecm.bytes_per_lup(precision), sweep.flops, precision);
-        let two_level =
-            TwoLevel::new(machine, machine.caches.len() - 1, self.compiled.main().plan.simd_bits, precision);
+        let two_level = TwoLevel::new(machine, machine.caches.len() - 1, plan.simd_bits, precision);
         let instructions = [
             ("loads", counts.loads),
             ("stores", counts.stores),
@@ -119,7 +120,8 @@ impl Study<'_> {
         ];
         Nest {
             label: sweep.label.clone(),
-            share: sweep.seconds_per_step / prediction.seconds_per_step,
+            segment,
+            share: self.share(segment, sweep.seconds_per_step),
             unit: unit(precision) as u64,
             instructions: instructions.map(|(name, count)| (name.to_owned(), count)).to_vec(),
             t_ol: ecm.in_core.t_ol,

@@ -5,11 +5,11 @@ use std::fmt::{self, Formatter};
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::cluster::{Cluster, Scaled};
-use super::nest::{Condition, Scaling};
+use super::explanation::Explanation;
+use super::nest::{Condition, Nest, Scaling};
 use super::what_if::WhatIf;
-use super::{Explanation, Nest};
-use crate::plan::crossed;
 use crate::report::{counted, duration, rate, significant};
+use crate::spelling::crossed;
 
 /// Only so many loop nests are detailed, and after the heaviest only those with this share of the time.
 const DETAILED: (usize, f64) = (3, 0.1);
@@ -18,14 +18,21 @@ const LISTED: usize = 8;
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.summary(f)?;
+        if self.segments.len() > 1 {
+            self.list_segments(f)?;
+        }
+        // A loop whose passes are unknown counts for one, although it may well take the most time.
         let mut nests: Vec<&Nest> = self.sweeps.iter().collect();
         nests.sort_by(|a, b| b.share.total_cmp(&a.share));
-        let heavy = nests.iter().take(DETAILED.0).filter(|nest| nest.share >= DETAILED.1).count();
-        let (heavy, light) = nests.split_at(heavy.max(1).min(nests.len()));
+        let main = nests.iter().position(|nest| self.segments[nest.segment].is_main);
+        main.into_iter().for_each(|main| nests[..=main].rotate_right(1));
+        let more = nests.iter().take(DETAILED.0).skip(1).filter(|nest| nest.share >= DETAILED.1).count();
+        let (heavy, light) = nests.split_at((1 + more).min(nests.len()));
         heavy.iter().try_for_each(|nest| self.nest(f, nest))?;
         if !light.is_empty() {
-            let rows =
-                light.iter().take(LISTED).map(|nest| vec![percent(nest.share), nest.ecm.clone(), nest.label.clone()]);
+            let rows = light.iter().take(LISTED).map(|nest| {
+                vec![percent(nest.share), nest.ecm.clone(), nest.label.clone() + &self.place(nest.segment)]
+            });
             write!(f, "\n\nOther loop nests\n{}", columns(&["time", "<ECM", "<computes"], rows))?;
             if light.len() > LISTED {
                 write!(f, "\n  and {} more, which --json lists", light.len() - LISTED)?;
@@ -35,7 +42,7 @@ impl fmt::Display for Explanation {
         if !self.alternatives.is_empty() {
             let rows = self.alternatives.iter().map(|loser| {
                 let gain = signed(loser.mlups / self.predicted.mlups - 1.0);
-                vec![loser.change.clone(), rate(loser.mlups), gain, loser.reason.clone()]
+                vec![loser.change.clone() + &self.place(loser.segment), rate(loser.mlups), gain, loser.reason.clone()]
             });
             write!(f, "\n\nPlans that lost\n{}", columns(&["<change", "MLUP/s", "gain", "<why"], rows))?;
         }
@@ -71,6 +78,9 @@ impl Explanation {
         if self.in_core_given {
             f.write_str(", with the in-core times as given")?;
         }
+        if !self.passes_known {
+            f.write_str("\n           that counts every branch, and one pass of each loop that `until` may end")?;
+        }
         if self.roofline_mlups.is_finite() {
             write!(f, "\nRoofline   {} MLUP/s", rate(self.roofline_mlups))?;
         }
@@ -79,8 +89,31 @@ impl Explanation {
         if felt.is_empty() { Ok(()) } else { write!(f, "\noverheads  {} of the time", felt.join(", ")) }
     }
 
+    fn list_segments(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let rows = self.segments.iter().enumerate().map(|(index, own)| {
+            let nests = self.sweeps.iter().filter(|nest| nest.segment == index);
+            let heaviest = nests.max_by(|a, b| a.share.total_cmp(&b.share));
+            vec![
+                format!("{index}{}", if own.is_main { " (main)" } else { "" }),
+                format!("{}{}", significant(own.passes, 6), if own.passes_known { "" } else { "?" }),
+                duration(own.seconds_per_pass),
+                percent(own.share),
+                own.bottleneck.to_owned(),
+                heaviest.map_or("-".to_owned(), |nest| nest.label.clone()),
+                format!("{}, on {}", own.plan, counted(own.plan.workers, "thread")),
+            ]
+        });
+        let header = ["<segment", "passes", "a pass", "time", "<bottleneck", "<computes", "<plan"];
+        write!(f, "\n\nSegments of a step\n{}", columns(&header, rows))
+    }
+
+    /// Names a segment if there are several.
+    fn place(&self, segment: usize) -> String {
+        if self.segments.len() > 1 { format!(" in segment {segment}") } else { String::new() }
+    }
+
     fn nest(&self, f: &mut Formatter<'_>, nest: &Nest) -> fmt::Result {
-        let (label, share, unit) = (&nest.label, percent(nest.share), nest.unit);
+        let (label, share, unit) = (nest.label.clone() + &self.place(nest.segment), percent(nest.share), nest.unit);
         write!(f, "\n\nLoop nest for {label}: {share} of the time. Figures are for {unit} updates, one cache line.")?;
         let mut line = |name: &str, text: String| write!(f, "\n  {name:<13} {text}");
         let links: Vec<_> = self.levels.windows(2).map(|pair| pair.join("-")).collect();

@@ -1,18 +1,11 @@
 //! The places in a sweep where the model expects the speed to change.
 
-use serde::Serialize;
 use stencilc_compiler::model::layers;
 use stencilc_compiler::model::predict::PHI;
-use stencilc_compiler::region::{AXES, Axis, X, Y, by_axis};
+use stencilc_compiler::region::{X, Y};
 
-use super::{Over, Point};
+use super::result::{Mark, Over, Point};
 use crate::Program;
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Mark {
-    pub x: f64,
-    pub label: String,
-}
 
 /// `extents` has each point's value on every axis, of which `axis` is the one plotted. `last` is the last point's.
 pub(super) fn find(over: Over, last: &Program, points: &[Point], extents: &[Vec<u64>], axis: usize) -> Vec<Mark> {
@@ -38,17 +31,18 @@ fn limits(over: Over, last: &Program, extents: &[Vec<u64>], axis: usize) -> Vec<
     let (compiled, machine) = (last.compiled(), last.checked().machine().0);
     let (precision, threads) = (compiled.program.precision, compiled.main().prediction.sharing);
     let top = &extents[extents.len() - 1];
-    let first_axis = AXES - top.len();
     let varying: Vec<_> = (0..top.len()).filter(|&a| extents.iter().any(|at| at[a] != top[a])).collect();
     let in_step = varying.iter().all(|&a| extents.iter().all(|at| at[a] == at[axis]));
 
-    let whole = by_axis(|a| if a.index() < first_axis { 1 } else { top[a.index() - first_axis] as i64 });
+    let grid = &compiled.program.grid;
+    let whole = grid.as_stored(top.iter().map(|&extent| extent as i64), 1);
+    let is_varied = |stored| varying.iter().any(|&declared| grid.axes[declared] == stored);
     let mut marks = Vec::new();
     for condition in layers::conditions(&nest.arrays, whole, precision, &machine, threads, PHI) {
-        let (layers, extent) = match (condition.axis.inner()[0], Axis::ALL[first_axis + axis]) {
+        let (layers, extent) = match (condition.axis.inner()[0], grid.axes[axis]) {
             (X, X) => ("rows", condition.largest_extent),
+            (Y, X | Y) if in_step && is_varied(X) && is_varied(Y) => ("planes", condition.largest_square),
             (Y, Y) => ("planes", condition.largest_extent),
-            (Y, X) if in_step && varying.contains(&1) => ("planes", condition.largest_square),
             _ => continue,
         };
         marks.push(Mark {
@@ -57,7 +51,7 @@ fn limits(over: Over, last: &Program, extents: &[Vec<u64>], axis: usize) -> Vec<
         });
     }
     if over == Over::Size && in_step && !varying.is_empty() {
-        let bytes: f64 = nest.arrays.iter().map(|array| array.bytes).sum();
+        let bytes = compiled.models(&machine, 1)[compiled.main_index()].resident_bytes(grid.region().volume());
         for cache in 0..machine.caches.len() {
             let fitting = machine.share(cache, threads) * threads as f64 / bytes;
             let x = top[axis] as f64 * fitting.powf(1.0 / varying.len() as f64);

@@ -2,82 +2,15 @@
 
 mod marks;
 mod plot;
+mod point;
 mod ranges;
+mod result;
 
-use std::fmt;
-use std::ops::ControlFlow;
-
-use serde::Serialize;
-use stencilc_compiler::model::layers;
-use stencilc_compiler::model::predict::{PHI, SweepAnalysis};
-
-use self::marks::Mark;
-use crate::plan::crossed;
-use crate::report::{mlups, rate, table};
-use crate::{Checked, Error, Options, Plan, Precision, Program, Result};
+pub use self::result::{Over, Sweep};
+use crate::spelling::crossed;
+use crate::{Checked, Error, Options, Program, Result};
 
 const MAX_POINTS: usize = 1000;
-/// About how long one timing takes, unless the options give the steps.
-const SECONDS: f64 = 0.08;
-const TIMINGS: usize = 3;
-
-/// The option that a [`Sweep`] varies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Over {
-    /// [`Options::size`].
-    Size,
-    /// [`Options::threads`].
-    Threads,
-    /// [`Options::block`].
-    Block,
-    /// [`Options::time_block`].
-    TimeBlock,
-}
-
-impl Over {
-    fn noun(self) -> &'static str {
-        match self {
-            Over::Size => "size",
-            Over::Threads => "threads",
-            Over::Block => "block",
-            Over::TimeBlock => "time block",
-        }
-    }
-}
-
-/// The result of [`Checked::sweep`]. It displays as a table, and serializes as `stencilc sweep --json` prints it.
-#[derive(Clone, Debug, Serialize)]
-pub struct Sweep {
-    over: Over,
-    program: String,
-    machine: String,
-    precision: Precision,
-    /// For sizes and blocks, the axis whose extent the points' `x` is.
-    axis: Option<String>,
-    points: Vec<Point>,
-    marks: Vec<Mark>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-struct Point {
-    /// As the flag would take it.
-    value: String,
-    /// Where it stands in the plot.
-    x: u64,
-    size: Vec<u64>,
-    threads: usize,
-    /// Of one timing.
-    steps: u64,
-    plan: Plan,
-    predicted_mlups: f64,
-    measured_mlups: f64,
-    roofline_mlups: f64,
-    bottleneck: String,
-    /// Of the heaviest loop nest.
-    layer_condition: Option<&'static str>,
-}
 
 impl Checked {
     /// Plans, compiles and times the program at each of `values`, which are lists as in [`Options`].
@@ -151,93 +84,5 @@ impl Checked {
         let checked = Checked::new(self.source().clone(), options)?;
         checked.check_memory()?;
         checked.compile()
-    }
-}
-
-impl Program {
-    fn sizes(&self) -> Vec<u64> {
-        self.checked().grid().into_iter().map(|(_, size)| size).collect()
-    }
-
-    /// What a value comes to on each axis, or the one number that it is.
-    fn extents(&self, over: Over, value: &[u64]) -> Vec<u64> {
-        let within = |(block, size): (u64, u64)| if block == 0 { size } else { block.min(size) };
-        match over {
-            Over::Size => self.sizes(),
-            Over::Block => self.plan().block.into_iter().zip(self.sizes()).map(within).collect(),
-            Over::Threads | Over::TimeBlock => value.to_vec(),
-        }
-    }
-
-    fn heaviest_nest(&self) -> Option<&SweepAnalysis> {
-        self.compiled().main().prediction.sweeps.iter().max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step))
-    }
-
-    fn point(&self, value: String, x: u64, steps: Option<u64>) -> Result<Point> {
-        let (compiled, plan, predicted) = (self.compiled(), self.plan(), self.predict(1));
-        // The plan and the prediction are for the program's own run, so a timing is such runs or whole time blocks.
-        let run = self.checked().steps().max(1);
-        let stretch = if predicted.seconds * run as f64 <= 2.0 * SECONDS { run } else { plan.time_block.min(run) };
-        let stretches = (SECONDS / (predicted.seconds * stretch as f64)).round().max(1.0) as u64;
-        let steps = steps.unwrap_or(stretches.saturating_mul(stretch));
-        if steps == 0 {
-            return Err(Error::argument("a sweep needs at least 1 step to time"));
-        }
-
-        let mut sim = self.start()?;
-        let mut measured_mlups = 0f64;
-        for _ in 0..TIMINGS {
-            let outcome = sim.advance(steps, |_| ControlFlow::Continue(()))?;
-            measured_mlups = measured_mlups.max(mlups(compiled, outcome.steps, outcome.seconds));
-        }
-        let (machine, precision) = (self.checked().machine().0, compiled.program.precision);
-        let layer_condition = self.heaviest_nest().and_then(|nest| {
-            layers::layer_condition(
-                &nest.arrays,
-                nest.extents,
-                precision,
-                &machine,
-                compiled.main().prediction.sharing,
-                PHI,
-            )
-        });
-        Ok(Point {
-            value,
-            x,
-            size: self.sizes(),
-            threads: self.checked().options.thread_count(),
-            steps,
-            plan,
-            predicted_mlups: predicted.mlups,
-            measured_mlups,
-            roofline_mlups: mlups(compiled, 1, compiled.main().prediction.roofline_seconds_per_step),
-            bottleneck: predicted.bottleneck,
-            layer_condition: layer_condition.map(|level| machine.level_name(level)),
-        })
-    }
-}
-
-impl fmt::Display for Sweep {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let row = |point: &Point| {
-            [
-                point.value.clone(),
-                rate(point.predicted_mlups),
-                rate(point.measured_mlups),
-                format!("{:+.0}%", 100.0 * (point.predicted_mlups / point.measured_mlups - 1.0)),
-                point.layer_condition.unwrap_or("none").to_owned(),
-                point.bottleneck.clone(),
-            ]
-        };
-        let header = [self.over.noun(), "predicted MLUP/s", "measured", "error", "layers in", "bottleneck"];
-        let text = table(header, self.points.iter().map(row));
-        let plans = ["plan".to_owned()].into_iter().chain(self.points.iter().map(|point| point.plan.to_string()));
-        let lines: Vec<_> = text.lines().zip(plans).map(|(line, plan)| format!("{line}   {plan}")).collect();
-        f.write_str(&lines.join("\n"))?;
-        if !self.marks.is_empty() {
-            writeln!(f)?;
-        }
-        let name = self.axis.as_deref().unwrap_or(self.over.noun());
-        self.marks.iter().try_for_each(|mark| write!(f, "\nat {name} = {:.0}: {}", mark.x, mark.label))
     }
 }

@@ -7,7 +7,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use stencilc_files::atomic::{self, Survives};
 
-use super::{Over, Point, Sweep};
+use super::result::{Over, Point, Sweep};
 use crate::report::counted;
 use crate::save::check_writable;
 use crate::{Error, Result};

@@ -1,6 +1,9 @@
 //! The values of a sweep whose user gave none.
 
-use super::Over;
+use stencilc_compiler::Planned;
+use stencilc_compiler::region::{AXES, X};
+
+use super::result::Over;
 use crate::{Checked, Result};
 
 const POINTS: usize = 20;
@@ -29,13 +32,14 @@ impl Checked {
             Over::Size if options.size.is_some() => scaled(&size, SMALLEST_EXTENT),
             Over::Size => {
                 let (machine, planned) = (self.machine().0, self.model()?);
-                let arrays = planned
-                    .main()
-                    .schedule
-                    .buffers
-                    .values()
-                    .filter(|buffer| buffer.axes == planned.layout.axes)
-                    .count();
+                let arrays = |own: &Planned| {
+                    own.schedule
+                        .buffers
+                        .values()
+                        .filter(|buffer| buffer.is_used && buffer.axes == planned.layout.axes)
+                        .count()
+                };
+                let arrays = planned.segments.iter().map(arrays).max().unwrap_or(0);
                 let point_bytes = (arrays.max(1) * planned.program.precision.bytes()) as f64;
                 let side = |bytes: f64| (bytes / point_bytes).powf(1.0 / size.len() as f64) as u64;
                 let (times, [least, most]) = LARGEST;
@@ -44,11 +48,12 @@ impl Checked {
             }
             Over::Block => match &options.block {
                 Some(block) if block.iter().any(|&extent| extent > 0) => scaled(block, SMALLEST_BLOCK),
-                // The layers are what a block shrinks, and they lie along the second axis.
+                // The layers are what a block shrinks, and they lie along the second axis of storage.
                 _ => {
-                    let (axis, mut whole) = (size.len().min(2) - 1, vec![0; size.len()]);
-                    whole[axis] = size[axis];
-                    scaled(&whole, if axis + 1 == size.len() { 2 * SMALLEST_EXTENT } else { SMALLEST_BLOCK })
+                    let grid = self.model()?.program.grid;
+                    let (axis, mut whole) = (grid.first_axis().inner().first().copied().unwrap_or(X), [0; AXES]);
+                    whole[axis] = grid.size[axis] as u64;
+                    scaled(&grid.as_declared(whole), if axis == X { 2 * SMALLEST_EXTENT } else { SMALLEST_BLOCK })
                 }
             },
         };

@@ -38,6 +38,8 @@ pub struct Passes {
     pub tested_every: Option<u64>,
     /// In a step, if every branch is taken and no `until` ends a loop.
     pub most_in_a_step: f64,
+    /// The same if a loop that an `until` may end makes one pass. Predictions count these before a run.
+    pub assumed_in_a_step: f64,
     /// Whether it runs exactly that often.
     pub is_certain: bool,
 }

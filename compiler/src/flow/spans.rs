@@ -48,8 +48,14 @@ impl Cutter<'_> {
         let mut body = Vec::new();
         loop {
             let (run, end) = self.straight(self.next, Late::default());
-            let passes =
-                Passes { repeats: false, in_a_row: Some(1), tested_every: None, most_in_a_step: 1.0, is_certain: true };
+            let passes = Passes {
+                repeats: false,
+                in_a_row: Some(1),
+                tested_every: None,
+                most_in_a_step: 1.0,
+                assumed_in_a_step: 1.0,
+                is_certain: true,
+            };
             body.push(Control::Once(Run { segment: Some(self.spans.len()), ..run }));
             self.spans.push(Span { statements: self.next..end, passes });
             self.next = end;
@@ -84,8 +90,10 @@ impl Cutter<'_> {
         let first = self.spans.len();
         let body = self.inner_block();
         let is_certain = !may_leave(&body);
+        let assumed = if is_certain { count } else { count.min(1) };
         for Span { passes, .. } in &mut self.spans[first..] {
             passes.most_in_a_step = (passes.most_in_a_step * count as f64).min(f64::MAX);
+            passes.assumed_in_a_step = (passes.assumed_in_a_step * assumed as f64).min(f64::MAX);
             passes.is_certain &= is_certain;
         }
         let Some(run) = self.joinable(&body) else { return Control::Loop { statement, body } };

@@ -1,12 +1,23 @@
 //! The ECM performance model. It reads a machine description and never a clock.
 
+mod count;
 pub mod demand;
 pub mod ecm;
 pub mod footprint;
+mod geometry;
+mod kernel;
+mod latency;
 pub mod layers;
 pub mod overheads;
 pub mod predict;
+mod reuse;
+mod segment;
+mod step;
 pub mod two_level;
 pub mod what_if;
+
+pub use geometry::Geometry;
+pub use segment::Model;
+pub use step::{heaviest, models};
 
 pub use crate::machine;

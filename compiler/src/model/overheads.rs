@@ -1,7 +1,8 @@
 //! What a step costs beside its kernels.
 
 use super::footprint::{Extent, volume};
-use super::predict::{Geometry, Model};
+use super::geometry::Geometry;
+use super::segment::Model;
 use crate::machine::unit;
 use crate::plan::Plan;
 use crate::region::{Axis, X, by_axis};
@@ -71,11 +72,7 @@ impl Overheads {
                     Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } => {
                         rows * (COPIED_ROW + COPIED_LINE * extent[X] / line)
                     }
-                    Work::Inject { value, .. } | Work::Sample(value) => {
-                        let corners =
-                            model.program.point_sets[value.set].positions.len() << model.program.grid.names.len();
-                        CORNER * corners as f64
-                    }
+                    Work::Inject { value, .. } | Work::Sample(value) => CORNER * model.corners[value.set],
                 };
             for access in
                 sweep.accesses.iter().filter(|access| access.writes && !matches!(sweep.work, Work::Inject { .. }))
@@ -132,9 +129,7 @@ fn crossing(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
     let link = model.machine.caches.iter().rev().find(|cache| cache.shared_by > 1).map_or(0.0, |cache| cache.link.load);
     let round = model.machine.barrier_cycles / f64::from(model.machine.cores.ilog2().max(1));
     let link = link.max(round / LINES_IN_A_ROUND);
-    let stays_in_core = volume(geometry.task) * (model.schedule.buffers.len() * model.program.precision.bytes()) as f64
-        <= 2.0 * model.machine.share(model.machine.caches.len().min(2) - 1, 1);
-    if stays_in_core { lines * link / steps } else { 0.0 }
+    if model.stays_in_core(volume(geometry.task)) { lines * link / steps } else { 0.0 }
 }
 
 /// One exchange: a latency for each neighbour, and the halos' bytes packed, sent and unpacked.

@@ -9,7 +9,7 @@
 //! phase are independent: none writes what another reads or stores, be it only to fill a vector. Workers take no
 //! locks, so a breach would be a data race. `tests/walk/` checks it.
 
-use super::Plan;
+use super::chosen::Plan;
 use super::ranks::{Depth, Halos};
 use super::skew::{Skew, Skewer};
 use crate::layout::{Layout, Patch};

@@ -15,7 +15,7 @@ use stencilc_compiler::{Compiled, Options, Planned, compile};
 
 use crate::order::verify;
 
-const PROGRAMS: [&str; 10] = [
+const PROGRAMS: [&str; 11] = [
     "grid x = 400  field u  step { u = u[x-2] + u[x+1] }",
     "grid x = 333  field u  boundary u: periodic  step { u = u[x-1] + u[x+3] }",
     "grid z = 13, y = 14, x = 18  field u  step { u += laplace(u, 1) }",
@@ -32,6 +32,9 @@ const PROGRAMS: [&str; 10] = [
     "grid y = 30, x = 33  field u  step { u = u[y-1] + u[x+1] - u[y = 20]  u[x = 0] = u[x = nx-2] }",
     "grid y = 3, x = 70  field u  field v  boundary u: periodic  boundary v: nearest
      step { let s = u  u = v  v = s  u = u[y-4] + v[y+5, x-1] }",
+    "grid y = 29, x = 37  field u  field b  boundary u along x: reflect, constant(1)
+     step { field r = b - laplace(u, 1)  for _ in 0..5 { r += laplace(r, 1) }
+            if max(r) > 1 { u[x = 2..5] += r[y+1] } else { u = u[x-1] + sum(r^2) * r } }",
 ];
 
 fn compiled(source: &str, request: Request, machine: &Machine) -> Compiled {

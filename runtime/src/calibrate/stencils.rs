@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::machine::Machine;
 use stencilc_compiler::model::demand::Demand;
-use stencilc_compiler::model::predict::Model;
 use stencilc_compiler::model::what_if::Supposed;
 use stencilc_compiler::plan::Request;
 use stencilc_compiler::{Options, compile};
@@ -133,8 +132,7 @@ impl Timed {
         let options =
             Options { overrides, fma: host::isa().has_fma(), request: trial.request(machine), ..Options::default() };
         let compiled = compile(&format!("grid z = 9, y = 9, x = 9  {}", stencil.source), &options, machine).ok()?;
-        let demands =
-            Model::new(&compiled.program, &compiled.main().schedule, machine, 1).demands(&compiled.main().plan);
+        let demands = compiled.models(machine, 1)[0].demands(&compiled.main().plan);
         let overhead_cycles = compiled.main().prediction.overheads.total();
         let executable = Arc::new(Executable::new(compiled).ok()?);
         Some(Timed { executable, steps, demands, overhead_cycles, seconds: Vec::new() })

@@ -3,14 +3,15 @@
 use iced_x86::{Code, IcedError, Instruction, MemoryOperand, Register};
 use rustc_hash::FxHashMap;
 
-use super::allocate::{Allocation, Place};
 use super::assembler::{Assembler, Label, at, pooled};
-use super::frame::{ARGUMENTS, Frame, INDEX, MASK, TEMPORARY, Word};
+use super::frame::{ARGUMENTS, Frame, INDEX, MASK, POINTERS, TEMPORARY, Word};
 use super::opcodes::{self, Opcode};
-use super::pointers::assign_pointers;
 use crate::backend::abi::{self, Request};
 use crate::program::Precision;
 use crate::region::{Point, X};
+use crate::targets::Target;
+use crate::targets::allocate::{Allocation, Place};
+use crate::targets::pointers::assign_pointers;
 use crate::vector::{Address, MAX_OPERANDS, RowCode};
 
 /// AVX-512 conditions pass through this mask register and never stay in it.
@@ -61,11 +62,12 @@ pub struct Detour {
 
 impl<'a> Emitter<'a> {
     pub fn new(code: &'a RowCode, allocation: &Allocation, strides: Point) -> Emitter<'a> {
+        let pointers = assign_pointers(code, allocation, Target::native(code));
         Emitter {
             code,
             assembler: Assembler::new(),
             frame: Frame::new(code, allocation.spill_slots),
-            pointers: assign_pointers(code, allocation),
+            pointers: pointers.into_iter().map(|register| Some(POINTERS[register?])).collect(),
             in_temporary: None,
             precision: code.precision,
             constants: FxHashMap::default(),

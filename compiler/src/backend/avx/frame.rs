@@ -4,6 +4,7 @@ use iced_x86::{MemoryOperand, Register};
 
 use super::assembler::at;
 use crate::backend::abi::{REQUEST_VECTORS, VECTOR_BYTES};
+use crate::targets::X86_POINTERS;
 use crate::vector::RowCode;
 
 pub const ARGUMENTS: Register = Register::RDI;
@@ -16,7 +17,7 @@ pub const LIMIT: Register = Register::RDX;
 pub const MASK: Register = Register::RBX;
 pub const TEMPORARY: Register = Register::RAX;
 /// For the busiest streams. The others pass through `TEMPORARY`.
-pub const POINTERS: [Register; 9] = {
+pub const POINTERS: [Register; X86_POINTERS] = {
     use Register::*;
     [RSI, R8, R9, R10, R11, R12, R13, R14, R15]
 };

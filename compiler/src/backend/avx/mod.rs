@@ -1,13 +1,9 @@
 //! Our own emitter of AVX2 and AVX-512 row functions, since Cranelift has no vectors above 128 bits.
 
-mod allocate;
 mod assembler;
-mod count;
 mod emitter;
 mod frame;
-mod latency;
 mod opcodes;
-mod pointers;
 mod rare;
 mod row_ends;
 mod rows;
@@ -16,21 +12,16 @@ mod select;
 use std::fmt::Write;
 
 pub use assembler::MachineCode;
-pub use count::Counts;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
 use crate::layout::Layout;
-use crate::machine::Machine;
+use crate::targets::Target;
+use crate::targets::allocate::allocate;
 use crate::vector::RowCode;
 
 /// The code, and the bytes of scratch memory that it needs.
 pub fn emit(code: &RowCode, layout: &Layout) -> (MachineCode, usize) {
-    rows::emit(code, &allocate::allocate(code), layout)
-}
-
-/// Counts what [`emit`] would make, except prefetches. At Cranelift's widths it is an estimate of Cranelift's code.
-pub fn count(code: &RowCode, machine: &Machine) -> Counts {
-    count::count(code, &allocate::allocate(code), machine)
+    rows::emit(code, &allocate(code, Target::native(code)), layout)
 }
 
 impl MachineCode {

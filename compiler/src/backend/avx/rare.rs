@@ -2,13 +2,14 @@
 
 use iced_x86::{Code, Instruction, Register};
 
-use super::allocate::{Allocation, Place, registers};
 use super::assembler::{Label, at};
 use super::emitter::{Detour, Emitter, K, number};
 use super::frame::{ARGUMENTS, TEMPORARY};
 use super::opcodes;
 use crate::backend::abi::{self, REQUEST_VECTORS, Request};
 use crate::program::Function;
+use crate::targets::Target;
+use crate::targets::allocate::{Allocation, Place};
 use crate::vector::MAX_OPERANDS;
 use crate::vector::accumulators::ALARM;
 
@@ -86,7 +87,7 @@ impl Emitter<'_> {
             Some(&(_, Place::Accumulator(index))) => (self.vector(register), self.frame.accumulator(index)),
             _ => (self.vector(register), self.frame.saved(register.into())),
         };
-        let vectors: Vec<_> = (0..registers(self.code) as u8).map(place_of).collect();
+        let vectors: Vec<_> = (0..Target::native(self.code).vector_registers as u8).map(place_of).collect();
         let (load, store) = (self.opcode(opcodes::LOAD), self.opcode(opcodes::STORE));
 
         caller_saved.iter().for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));

@@ -10,13 +10,13 @@
 
 use iced_x86::{Code, Instruction, Register};
 
-use super::allocate::{Allocation, Place};
 use super::assembler::{MachineCode, at};
 use super::emitter::Emitter;
 use super::frame::{ARGUMENTS, CALLEE_SAVED, INDEX, LIMIT, MASK, Mask, SCRATCH, TEMPORARY, Word};
 use crate::backend::abi;
 use crate::layout::Layout;
 use crate::region::{Point, X};
+use crate::targets::allocate::{Allocation, Place};
 use crate::vector::{Kind, RowCode};
 
 /// The code, and the bytes of scratch memory that it needs.

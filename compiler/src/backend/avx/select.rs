@@ -2,7 +2,6 @@
 
 use iced_x86::{Code, Instruction, Register};
 
-use super::allocate::{Place, Step};
 use super::assembler::at;
 use super::emitter::{Emitter, K, number, with_source};
 use super::frame::{ARGUMENTS, INDEX, TEMPORARY, Word};
@@ -10,6 +9,7 @@ use super::opcodes::{self, Opcode};
 use crate::backend::abi;
 use crate::program::{Op, Precision};
 use crate::region::{Axis, X};
+use crate::targets::allocate::{Place, Step};
 use crate::vector::{Kind, MAX_OPERANDS};
 
 const ROUND_DOWN_QUIETLY: i32 = 0b1001;

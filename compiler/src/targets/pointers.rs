@@ -1,19 +1,17 @@
 //! Which streams keep their pointer in a register.
 
-use iced_x86::Register;
-
 use super::allocate::{Allocation, Place, Step};
-use super::frame::POINTERS;
+use super::description::Target;
 use crate::vector::{Kind, RowCode};
 
-/// Gives the registers to the streams that the inner loop uses most.
-pub fn assign_pointers(code: &RowCode, allocation: &Allocation) -> Vec<Option<Register>> {
+/// Gives the registers, by number, to the streams that the inner loop uses most.
+pub fn assign_pointers(code: &RowCode, allocation: &Allocation, target: Target) -> Vec<Option<usize>> {
     let mut uses = vec![0usize; code.streams.len()];
     allocation.main.iter().filter_map(stream_of).for_each(|stream| uses[stream] += 1);
     let mut busiest: Vec<_> = (0..uses.len()).filter(|&stream| uses[stream] > 0).collect();
     busiest.sort_by_key(|&stream| std::cmp::Reverse(uses[stream]));
     let mut pointers = vec![None; uses.len()];
-    busiest.into_iter().zip(POINTERS).for_each(|(stream, register)| pointers[stream] = Some(register));
+    busiest.into_iter().zip(0..target.pointers).for_each(|(stream, register)| pointers[stream] = Some(register));
     pointers
 }
 

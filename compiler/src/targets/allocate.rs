@@ -2,12 +2,14 @@
 //!
 //! A load makes no instruction of its own: the value is simply "at" its address until something needs it, so it can
 //! be folded into its user, kept for the next one, or dropped and read again. When registers run out, the value whose
-//! next use is furthest away goes (Belady's rule).
+//! next use is furthest away goes (Belady's rule). For Cranelift's targets the result is an estimate of what
+//! Cranelift's own allocator does.
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use super::description::Target;
 use crate::program::{Op, Precision};
 use crate::vector::{Address, Instruction, Kind, MAX_OPERANDS, RowCode, Value};
 
@@ -86,12 +88,8 @@ fn home_of(instruction: &Instruction) -> Option<Place> {
     }
 }
 
-pub fn registers(code: &RowCode) -> usize {
-    if code.vector_bytes() == 64 { 32 } else { 16 }
-}
-
-pub fn allocate(code: &RowCode) -> Allocation {
-    let registers = registers(code);
+pub fn allocate(code: &RowCode, target: Target) -> Allocation {
+    let registers = target.vector_registers;
     // What the setup computes for the loops waits in the first spill slots.
     let mut homes: Vec<_> = code.instructions.iter().map(home_of).collect();
     let mut in_setup = vec![false; homes.len()];
@@ -108,9 +106,8 @@ pub fn allocate(code: &RowCode) -> Allocation {
     let pins = |count: usize| -> Vec<(u8, Place)> {
         residents.iter().take(count).enumerate().map(|(index, &place)| ((registers - 1 - index) as u8, place)).collect()
     };
-    let run = |values: &[Value], pinned: &[(u8, Place)]| {
-        Allocator::new(code, &homes, registers, pinned, reserved).run(values)
-    };
+    let run =
+        |values: &[Value], pinned: &[(u8, Place)]| Allocator::new(code, &homes, target, pinned, reserved).run(values);
 
     // A pinned constant saves loads, and takes a register that might have saved more.
     let most = residents.len().min(registers - LEAST_FREE);
@@ -119,7 +116,8 @@ pub fn allocate(code: &RowCode) -> Allocation {
     let trials = counts.into_iter().map(pins).map(|pinned| (run(&code.main, &pinned), pinned));
     let ((main, main_slots), pinned) = trials.min_by_key(|((steps, _), _)| weight(steps)).expect("there is a trial");
     let (edge, edge_slots) = run(&code.edge, &pinned);
-    let mut setup = Allocator::new(code, &homes, registers - pinned.len(), &[], reserved);
+    let unpinned = Target { vector_registers: registers - pinned.len(), ..target };
+    let mut setup = Allocator::new(code, &homes, unpinned, &[], reserved);
     setup.exports = true;
     let (setup, setup_slots) = setup.run(&code.setup);
     Allocation { setup, main, edge, pinned, spill_slots: main_slots.max(edge_slots).max(setup_slots) }
@@ -156,6 +154,7 @@ fn weight(steps: &[Step]) -> usize {
 
 struct Allocator<'a> {
     code: &'a RowCode,
+    target: Target,
     /// The value in each register that is not pinned.
     held: Vec<Option<Value>>,
     pinned: &'a [(u8, Place)],
@@ -175,7 +174,7 @@ impl<'a> Allocator<'a> {
     fn new(
         code: &'a RowCode,
         homes: &[Option<Place>],
-        registers: usize,
+        target: Target,
         pinned: &'a [(u8, Place)],
         reserved: u32,
     ) -> Self {
@@ -184,7 +183,8 @@ impl<'a> Allocator<'a> {
         };
         Allocator {
             code,
-            held: vec![None; registers - pinned.len()],
+            target,
+            held: vec![None; target.vector_registers - pinned.len()],
             pinned,
             register: homes.iter().map(pin).collect(),
             home: homes.to_vec(),
@@ -255,10 +255,14 @@ impl<'a> Allocator<'a> {
         self.register[value as usize].is_none()
     }
 
+    fn can_be_dropped(&self, value: Value) -> bool {
+        self.home[value as usize].is_some_and(|home| self.target.repeats_loads || !matches!(home, Place::Element(_)))
+    }
+
     /// How cheaply a value gives up its register. One that needs no spill goes sooner.
     fn dispensability(&self, value: Value) -> u64 {
         let distance = u64::from(self.next_use[value as usize] - self.position);
-        if self.home[value as usize].is_some() { 8 * distance } else { distance }
+        if self.can_be_dropped(value) { 8 * distance } else { distance }
     }
 
     /// The register that is cheapest to take, and what holds it.
@@ -276,7 +280,7 @@ impl<'a> Allocator<'a> {
         let (register, evicted) = self.victim(keep);
         if let Some(evicted) = evicted {
             self.register[evicted as usize] = None;
-            if self.home[evicted as usize].is_none() {
+            if !self.can_be_dropped(evicted) {
                 let slot = self.free_slots.pop().unwrap_or(self.spill_slots);
                 self.spill_slots = self.spill_slots.max(slot + 1);
                 self.home[evicted as usize] = Some(Place::Spill(slot));
@@ -303,10 +307,9 @@ impl<'a> Allocator<'a> {
     /// Leaves an operand in memory, unless a register would save reading it again.
     fn fold_or_fetch(&mut self, value: Value, keep: &[Value]) {
         if self.in_memory(value) && self.next_use[value as usize] != NEVER {
-            let is_cheaper = |other: Value| {
-                self.home[other as usize].is_some() && self.dispensability(other) > self.dispensability(value)
-            };
-            if self.victim(keep).1.is_none_or(is_cheaper) {
+            let is_cheaper =
+                |other: Value| self.can_be_dropped(other) && self.dispensability(other) > self.dispensability(value);
+            if !self.can_be_dropped(value) || self.victim(keep).1.is_none_or(is_cheaper) {
                 self.fetch(value, keep);
             }
         }
@@ -329,6 +332,7 @@ impl<'a> Allocator<'a> {
 
     /// Brings all but one of the operands at `indices` into registers. That one is among `may_fold`.
     fn prepare(&mut self, operands: &[Value], indices: impl Iterator<Item = usize>, may_fold: &[usize]) {
+        let may_fold = if self.target.folds_loads { may_fold } else { &[] };
         let candidates = may_fold.iter().rev().copied().filter(|&index| self.in_memory(operands[index]));
         let folded = candidates.max_by_key(|&index| self.next_use[operands[index] as usize]);
         indices.filter(|&index| Some(index) != folded).for_each(|index| self.fetch(operands[index], operands));

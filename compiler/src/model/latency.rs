@@ -6,9 +6,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::allocate::is_fma;
 use crate::machine::Machine;
 use crate::program::{Op, Precision};
+use crate::targets::allocate::is_fma;
 use crate::vector::{Kind, RowCode};
 
 // Latencies in cycles, which differ little among today's cores.

@@ -1,11 +1,12 @@
-//! Counts the instructions of a row function for the model.
+//! Counts the instructions of a row function, except prefetches.
 
-use super::allocate::{Allocation, Place, Step, is_fma};
+use super::ecm::Instructions;
 use super::latency::stalled_turn;
-use super::pointers::{assign_pointers, stream_of};
 use crate::machine::{LINE_BYTES, Machine};
-use crate::model::ecm::Instructions;
 use crate::program::Op;
+use crate::targets::Target;
+use crate::targets::allocate::{Place, Step, allocate, is_fma};
+use crate::targets::pointers::{assign_pointers, stream_of};
 use crate::vector::{Kind, RowCode};
 
 /// The general instructions that start and end a row, and those that find a row end's mask.
@@ -25,13 +26,15 @@ pub struct Counts {
 }
 
 /// On a machine without FMA, one counts as a multiply and an add.
-pub(super) fn count(code: &RowCode, allocation: &Allocation, machine: &Machine) -> Counts {
-    let pointers = assign_pointers(code, allocation);
+pub fn count(code: &RowCode, machine: &Machine) -> Counts {
+    let target = Target::of(code, machine.isa);
+    let allocation = allocate(code, target);
+    let pointers = assign_pointers(code, &allocation, target);
     let tally = |steps: &[Step], scalar: f64| {
         let mut counted = Instructions { scalar, ..Instructions::default() };
         let mut in_temporary = None;
         for step in steps {
-            add_step(&mut counted, step, code, machine.isa.has_fma());
+            add_step(&mut counted, step, code, target, machine.isa.has_fma());
             if let Some(stream) = stream_of(step).filter(|&stream| pointers[stream].is_none()) {
                 counted.scalar += f64::from(in_temporary.replace(stream) != Some(stream));
             }
@@ -44,7 +47,7 @@ pub(super) fn count(code: &RowCode, allocation: &Allocation, machine: &Machine) 
     Counts { main, edge: tally(&allocation.edge, EDGE_WORK), row: tally(&allocation.setup, ROW_WORK), spills }
 }
 
-fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, has_fma: bool) {
+fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, target: Target, has_fma: bool) {
     let sources = match step {
         Step::Move { from, .. } => std::slice::from_ref(from),
         Step::Compute { kind: Kind::Rescue { .. }, .. } => &[],
@@ -82,7 +85,7 @@ fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, has_fma: bo
                 counted.scalar += 1.0;
             }
             Kind::Store(_) | Kind::StoreStreaming(_) => counted.stores += 1.0,
-            Kind::StoreMasked(_) => counted.stores += if code.vector_bytes() == 64 { 1.0 } else { 6.0 },
+            Kind::StoreMasked(_) => counted.stores += target.masked_store,
             _ => counted.others += 1.0,
         },
     }

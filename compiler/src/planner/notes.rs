@@ -1,7 +1,8 @@
 //! Says what kept a plan from going further.
 
-use super::{Backend, Plan, Request};
-use crate::model::predict::Model;
+use crate::model::Model;
+use crate::plan::{Backend, Plan, Request};
+use crate::region::X;
 
 pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
     let (program, mut notes) = (model.program, Vec::new());
@@ -17,12 +18,13 @@ pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
         };
         notes.push(format!("{} of {} threads are used: {why}", plan.workers, request.threads));
     }
-    if let Some(until) = program
-        .until
-        .as_ref()
-        .filter(|until| until.every <= plan.time_block && request.time_block.is_none_or(|asked| asked > until.every))
-    {
-        notes.push(format!("a time block ends wherever `until` is tested, which is every {} step(s)", until.every));
+    if let Some(last) = program.grid.axes.last().filter(|&&last| last != X) {
+        let (along, last) = (program.grid.name(X), program.grid.name(*last));
+        notes.push(format!("rows and vectors run along axis `{along}` in memory, because `{last}` is short"));
+    }
+    let cuts_short = |&every: &u64| every <= plan.time_block && request.time_block.is_none_or(|asked| asked > every);
+    if let Some(every) = model.schedule.passes.tested_every.filter(cuts_short) {
+        notes.push(format!("a time block ends wherever `until` is tested, which is every {every} step(s)"));
     }
     let geometry = model.geometry(plan);
     for (&axis, name) in program.grid.axes.iter().zip(&program.grid.names) {

@@ -1,0 +1,106 @@
+//! What one kernel touches, and the instructions that it takes in each shape.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::count::{Counts, count};
+use super::ecm::Instructions;
+use super::footprint::{Extent, Footprint, arrays_of};
+use crate::layout::Layout;
+use crate::machine::{Machine, unit};
+use crate::plan::Plan;
+use crate::region::{AXES, Axis, X};
+use crate::schedule::{Kernel, Schedule, Work};
+use crate::vector::{RowEnds, Shape, lower, prefetch};
+
+pub struct KernelModel<'a> {
+    pub kernel: &'a Kernel,
+    pub footprint: Footprint,
+    /// In a mean pass.
+    pub points: f64,
+    /// The arrays that it touches, each weighted by its size.
+    pub arrays: f64,
+    /// The extent of each sweep, with the share of passes that it runs in.
+    sweeps: Vec<(Extent, f64)>,
+    schedule: &'a Schedule,
+    layout: Rc<Layout>,
+    machine: &'a Machine,
+    counts: RefCell<FxHashMap<Shape, Counts>>,
+}
+
+impl<'a> KernelModel<'a> {
+    /// One for each kernel.
+    pub fn all(schedule: &'a Schedule, layout: &Rc<Layout>, machine: &'a Machine) -> Vec<KernelModel<'a>> {
+        let model = |kernel| {
+            let footprint = Footprint::new(&arrays_of(kernel, schedule, layout.precision, false), layout.precision);
+            let (arrays, layout, (sweeps, counts)) = (footprint.lines([1e3; AXES]), layout.clone(), Default::default());
+            KernelModel { kernel, footprint, points: 0.0, arrays, sweeps, schedule, layout, machine, counts }
+        };
+        let mut kernels: Vec<_> = schedule.kernels.iter().map(model).collect();
+        for sweep in schedule.sweeps.values() {
+            if let Work::Compute(kernel) = sweep.work {
+                kernels[kernel].sweeps.push((sweep.region.extent().map(|n| n as f64), 1.0 / sweep.every as f64));
+                kernels[kernel].points += sweep.region.volume() / sweep.every as f64;
+            }
+        }
+        kernels
+    }
+
+    /// The operations of a mean pass.
+    pub fn weight(&self) -> f64 {
+        self.points * self.kernel.body.steps.len() as f64
+    }
+
+    pub fn shape(&self, plan: &Plan) -> Shape {
+        plan.shape_of(self.kernel, self.schedule, self.layout.precision)
+    }
+
+    pub fn counts(&self, shape: Shape) -> Counts {
+        if let Some(&known) = self.counts.borrow().get(&shape) {
+            return known;
+        }
+        let body = &self.kernel.body;
+        // Prefetches leave the rest of a loop as it is, which saves compiling it again.
+        let mut counts = match shape.prefetch {
+            None => count(&lower(body, self.schedule, &self.layout, shape), self.machine),
+            Some(_) => self.counts(Shape { prefetch: None, ..shape }),
+        };
+        counts.main.prefetches = prefetch::lines(body, self.schedule, &self.layout, shape).len() as f64;
+        self.counts.borrow_mut().insert(shape, counts);
+        counts
+    }
+
+    /// The instructions for a unit of a kernel's work, with the ends of its rows.
+    fn instructions(&self, shape: Shape, tile: Extent) -> Instructions {
+        let counts = self.counts(shape);
+        let (lanes, vectors) = (shape.lanes as f64, shape.unroll[X] as f64);
+        let misaligned = (self.kernel.region.lo[X] - self.layout.anchor[X]) % shape.lanes != 0;
+        let mut all = Instructions::default();
+        for &(extent, share) in &self.sweeps {
+            let cuts = (extent[X] / tile[X]).ceil();
+            let head = if misaligned && shape.row_ends != RowEnds::Scalar { (lanes - 1.0).min(extent[X]) } else { 0.0 };
+            let turns = ((extent[X] - head) / (lanes * vectors)).floor();
+            let rest = extent[X] - head - turns * lanes * vectors;
+            let mut row = counts.main.scaled(turns) + counts.row.scaled(cuts);
+            row += match shape.row_ends {
+                RowEnds::Scalar => counts.main.scaled(rest / vectors),
+                _ => counts.edge.scaled((rest / lanes).ceil() + f64::from(head > 0.0)),
+            };
+            all += row.scaled(share * extent[0] * extent[1] / (shape.unroll[0] * shape.unroll[1]) as f64);
+        }
+        all.scaled(unit(self.layout.precision) / self.points)
+    }
+
+    /// The same for a whole tile, where the planes and rows that fill no register block go one at a time.
+    pub fn tile_instructions(&self, shape: Shape, tile: Extent) -> Instructions {
+        let filled = |axis: Axis| 1.0 - tile[axis] % shape.unroll[axis] as f64 / tile[axis];
+        let (in_blocks, of_blocks) = (filled(Axis::Z) * filled(Axis::Y), self.instructions(shape, tile));
+        if in_blocks == 1.0 {
+            return of_blocks;
+        }
+        let single = self.instructions(Shape { unroll: [1; AXES], ..shape }, tile);
+        of_blocks.scaled(in_blocks) + single.scaled(1.0 - in_blocks)
+    }
+}

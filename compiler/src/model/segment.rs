@@ -1,0 +1,123 @@
+//! What is known of a segment before any plan.
+
+use std::rc::Rc;
+
+use cranelift_entity::PrimaryMap;
+
+use super::footprint::Extent;
+use super::geometry::Geometry;
+use super::kernel::KernelModel;
+use super::what_if::Supposed;
+use crate::layout::Layout;
+use crate::machine::Machine;
+use crate::plan::Plan;
+use crate::plan::ranks::Halos;
+use crate::plan::skew::Growth;
+use crate::program::Program;
+use crate::region::{Region, by_axis};
+use crate::schedule::{Schedule, SweepId};
+
+/// While plans are ranked, only so many kernels, the heaviest, are modelled.
+const RANKED_KERNELS: usize = 12;
+/// Nor is one that has less than this part of the heaviest one's work.
+const LEAST_RANKED_WEIGHT: f64 = 0.04;
+
+/// What all segments of a step have in common.
+pub(super) struct Shared<'a> {
+    pub program: &'a Program,
+    pub machine: &'a Machine,
+    pub ranks_per_node: usize,
+    pub layout: Rc<Layout>,
+    /// For each point set, the hull of its corners and their number.
+    pub hulls: Vec<Region>,
+    pub corners: Rc<[f64]>,
+}
+
+/// The buffers over the whole grid that must stay in a cache for a segment to find its data there again.
+#[derive(Clone, Copy, Debug)]
+pub struct WorkingSet {
+    /// From one pass to the next in a row.
+    pub own: f64,
+    /// From one turn of the loop round the segment to the next. `None` if it is the whole step, and nothing comes
+    /// between its passes.
+    pub of_its_loop: Option<f64>,
+}
+
+/// The model of one segment.
+pub struct Model<'a> {
+    pub program: &'a Program,
+    pub schedule: &'a Schedule,
+    pub machine: &'a Machine,
+    pub growth: Growth,
+    /// How deep one pass reads into another rank's part.
+    pub halo: Extent,
+    pub working_set: WorkingSet,
+    pub supposed: Supposed,
+    /// For each sweep, whether it still runs once the edges have settled.
+    pub(super) persists: PrimaryMap<SweepId, bool>,
+    pub(super) corners: Rc<[f64]>,
+    pub(super) kernels: Vec<KernelModel<'a>>,
+    /// The points of all kernels, times the arrays of each.
+    pub(super) touched: f64,
+    /// The part of all work that the heaviest kernels do.
+    pub(super) ranked_share: f64,
+    heaviest: Vec<usize>,
+    ranks_per_node: usize,
+}
+
+impl<'a> Model<'a> {
+    pub(super) fn new(shared: &Shared<'a>, schedule: &'a Schedule, working_set: WorkingSet) -> Model<'a> {
+        let kernels = KernelModel::all(schedule, &shared.layout, shared.machine);
+        let weight = |&index: &usize| kernels[index].weight();
+        let mut heaviest: Vec<_> = (0..kernels.len()).collect();
+        heaviest.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+        let (all, most) = (heaviest.iter().map(weight).sum::<f64>(), heaviest.first().map_or(0.0, weight));
+        heaviest.truncate(RANKED_KERNELS);
+        heaviest.retain(|index| weight(index) >= LEAST_RANKED_WEIGHT * most);
+        let halo = Halos::of(schedule, 1).deepest();
+        Model {
+            program: shared.program,
+            schedule,
+            machine: shared.machine,
+            growth: Growth::of(schedule, shared.program.precision),
+            halo: by_axis(|axis| halo.below[axis].max(halo.above[axis]) as f64),
+            working_set,
+            supposed: Supposed::default(),
+            persists: schedule.lasting_sweeps(&shared.hulls),
+            corners: shared.corners.clone(),
+            touched: kernels.iter().map(|kernel| kernel.arrays * kernel.points).sum(),
+            ranked_share: if all > 0.0 { heaviest.iter().map(weight).sum::<f64>() / all } else { 1.0 },
+            kernels,
+            heaviest,
+            ranks_per_node: shared.ranks_per_node.max(1),
+        }
+    }
+
+    pub fn geometry(&self, plan: &Plan) -> Geometry {
+        Geometry::of(plan, self.schedule, &self.growth)
+    }
+
+    /// The threads that share one machine's caches and memory.
+    pub fn sharing(&self, plan: &Plan) -> usize {
+        (plan.workers * self.ranks_per_node.min(plan.ranks())).min(self.machine.cores).max(1)
+    }
+
+    pub fn is_whole_step(&self) -> bool {
+        self.working_set.of_its_loop.is_none()
+    }
+
+    /// What the segment and its neighbours keep of a box of `points`.
+    pub fn resident_bytes(&self, points: f64) -> f64 {
+        self.working_set.of_its_loop.unwrap_or(self.working_set.own) * points * self.program.precision.bytes() as f64
+    }
+
+    /// Whether a thread's `points` stay in the caches of its own core, so that another thread has to fetch them there.
+    pub fn stays_in_core(&self, points: f64) -> bool {
+        self.resident_bytes(points) <= 2.0 * self.machine.share(self.machine.caches.len().min(2) - 1, 1)
+    }
+
+    /// The kernels by which plans are ranked, the heaviest first.
+    pub(super) fn heaviest(&self) -> impl Iterator<Item = &KernelModel<'a>> {
+        self.heaviest.iter().map(|&index| &self.kernels[index])
+    }
+}

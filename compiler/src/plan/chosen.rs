@@ -1,0 +1,108 @@
+//! A value for every knob.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::knobs::{Backend, Setting};
+use super::request::Request;
+use crate::machine::LINE_BYTES;
+use crate::program::{Grid, Precision};
+use crate::region::{AXES, Axis, Point, X, by_axis};
+use crate::schedule::{Kernel, Schedule};
+use crate::vector::prefetch::Ahead;
+use crate::vector::{RowEnds, Shape};
+
+/// A register block may hold this many operations. Larger ones only spill, and take long to compile.
+const MAX_BLOCK_OPERATIONS: i64 = 8192;
+
+macro_rules! plan {
+    ($($(#[$doc:meta])* ($knob:ident: $type:ty) $option:tt $key:tt $kind:ident;)*) => {
+        /// How one segment is run. Points are in the order of storage, and a width of 0 is scalar.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Plan {
+            $($(#[$doc])* pub $knob: $type,)*
+            pub workers: usize,
+            /// The parts of each axis that ranks take.
+            pub rank_grid: Point,
+            /// Where the plan differs from what was asked, or what limited it.
+            pub notes: Vec<String>,
+            grid: Arc<Grid>,
+        }
+
+        impl Plan {
+            /// It is no plan until each knob has been given a value.
+            pub(crate) fn blank(grid: &Grid, rank_grid: Point) -> Plan {
+                Plan { $($knob: Default::default(),)* workers: 1, rank_grid, notes: Vec::new(), grid: Arc::new(grid.clone()) }
+            }
+
+            /// The request that selects exactly this plan.
+            pub fn request(&self) -> Request {
+                Request {
+                    $($knob: Some(self.$knob.asked(&self.grid)),)*
+                    threads: self.workers,
+                    ranks: self.ranks(),
+                    rank_grid: Some(self.rank_grid.asked(&self.grid)),
+                    ..Request::default()
+                }
+            }
+        }
+
+        impl fmt::Display for Plan {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                $(write!(f, "{} {:?}, ", stringify!($knob), self.$knob.asked(&self.grid))?;)*
+                write!(f, "workers {}", self.workers)
+            }
+        }
+    };
+}
+
+crate::with_knobs!(plan);
+
+impl Plan {
+    /// The ranks that have work.
+    pub fn ranks(&self) -> usize {
+        self.rank_grid.iter().product::<i64>() as usize
+    }
+
+    pub fn lanes(&self, precision: Precision) -> i64 {
+        (i64::from(self.simd_bits) / 8 / precision.bytes() as i64).max(1)
+    }
+
+    pub fn streams_half_lines(&self) -> bool {
+        self.streaming && self.unroll[X] as usize * self.simd_bits as usize / 8 < LINE_BYTES
+    }
+
+    /// The extents of a block and of a tile on one axis, each `None` where it does not cut.
+    pub fn cuts(&self, axis: Axis, size: i64) -> [Option<i64>; 2] {
+        [self.block[axis], self.tile[axis]].map(|extent| (1..size).contains(&extent).then_some(extent))
+    }
+
+    /// Whether an axis is divided into trapezoids and the wedges between them.
+    pub fn has_wedges(&self, axis: Axis, schedule: &Schedule) -> bool {
+        let is_cut = self.cuts(axis, schedule.grid.hi[axis]) != [None; 2];
+        self.split[axis] > 1 || self.rank_grid[axis] > 1 || schedule.ring[axis] && is_cut
+    }
+
+    pub fn shape_of(&self, kernel: &Kernel, schedule: &Schedule, precision: Precision) -> Shape {
+        let lanes = self.lanes(precision);
+        let mut room = kernel.region.extent();
+        room[X] /= lanes;
+        let mut unroll: Point = by_axis(|axis| if self.unroll[axis] <= room[axis] { self.unroll[axis] } else { 1 });
+        if unroll.iter().product::<i64>() * kernel.body.steps.len() as i64 > MAX_BLOCK_OPERATIONS {
+            unroll = [1; AXES];
+        }
+        let native = self.backend == Backend::Native;
+        let rows_are_shared = self.workers > 1 && self.has_wedges(X, schedule);
+        let row_ends = match native {
+            false => RowEnds::Scalar,
+            true if self.simd_bits == 512 || rows_are_shared => RowEnds::Masked,
+            true => RowEnds::Blended,
+        };
+        // AVX2 shifts bytes only within each half of a register.
+        let group = if self.simd_bits == 512 { lanes } else { lanes / 2 };
+        let shuffle_lanes = (native && self.shuffles).then_some(group);
+        let ahead = if self.strip > 0 { Ahead::InTheNextRows } else { Ahead::InTheRow };
+        let (streaming, prefetch) = (native && self.streaming, (native && self.prefetch).then_some(ahead));
+        Shape { lanes, unroll, shuffle_lanes, streaming, prefetch, row_ends }
+    }
+}

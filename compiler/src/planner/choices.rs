@@ -1,0 +1,88 @@
+//! The values that each part of a segment's plan may take, given what the user fixed.
+
+use super::asked::Asked;
+use super::choice::Choice;
+use super::tiles::Cuts;
+use super::{kernels, teams};
+use crate::model::Model;
+use crate::plan::{Backend, Plan};
+use crate::region::{Point, by_axis};
+
+/// What is the same for all segments.
+pub struct Common<'a> {
+    pub asked: Asked<'a>,
+    pub splits: Vec<Choice>,
+    widths: Vec<Choice>,
+    /// Of the widest vectors.
+    backend: Backend,
+    /// One rank's part of the grid.
+    part: Point,
+    /// With the grid of ranks, the block and tile that were asked for, and the notes so far.
+    blank: Plan,
+}
+
+impl<'a> Common<'a> {
+    pub fn new(asked: Asked<'a>, models: &[Model]) -> Result<Common<'a>, String> {
+        let (model, mut notes) = (&models[0], Vec::new());
+        let widths = kernels::widths(asked.request, model, &mut notes)?;
+        let Choice::Width(backend, _) = widths[0] else { unreachable!("the list holds widths") };
+        let rank_grid = teams::rank_grid(&asked, models, backend, &mut notes)?;
+        let part = by_axis(|axis| model.schedule.grid.hi[axis] / rank_grid[axis]);
+        let splits = teams::splits(&asked, model, part, backend)?;
+        let mut blank = Plan::blank(&model.program.grid, rank_grid);
+        (blank.block, blank.tile, blank.notes) =
+            (asked.block.unwrap_or_default(), asked.tile.unwrap_or_default(), notes);
+        Ok(Common { asked, splits, widths, backend, part, blank })
+    }
+
+    fn most_tasks(&self) -> u64 {
+        let tasks = |split: &Choice| if let Choice::Split(parts, _) = split { parts.iter().product() } else { 1 };
+        self.splits.iter().map(tasks).fold(1, i64::max) as u64
+    }
+}
+
+pub struct Choices {
+    pub splits: Vec<Choice>,
+    pub widths: Vec<Choice>,
+    /// The lists that shape the kernels, which are searched together.
+    pub kernel: Vec<Vec<Choice>>,
+    /// The lists that shape the tiles, the time blocks first. They only pay together, so they are searched together.
+    pub tiling: Vec<Vec<Choice>>,
+    pub thick_tile: Option<Point>,
+    /// Where the choices differ from what was asked.
+    pub notes: Vec<String>,
+    blank: Plan,
+}
+
+impl Choices {
+    pub fn new(common: &Common, model: &Model) -> Choices {
+        let Common { asked, part, .. } = common;
+        let (native, may_stream) = (common.backend == Backend::Native, kernels::may_stream(model, *part));
+        let (cuts, mut blank) = (Cuts { asked, model, part: *part }, common.blank.clone());
+        let mut notes = std::mem::take(&mut blank.notes);
+
+        let kernel = vec![
+            kernels::stores(asked, native, may_stream, &mut notes),
+            cuts.strips(native),
+            kernels::prefetches(asked, model, *part, native, &mut notes),
+            kernels::registers(asked, model, native, may_stream),
+        ];
+        let mut tiling = vec![cuts.time_blocks(common.most_tasks(), &mut notes)];
+        if common.backend != Backend::Reference {
+            tiling.extend(cuts.tiles().into_iter().chain(cuts.blocks()));
+        }
+        let (splits, widths) = (common.splits.clone(), common.widths.clone());
+        Choices { splits, widths, kernel, tiling, thick_tile: cuts.thick_tile(), notes, blank }
+    }
+
+    pub fn lists(&self) -> impl Iterator<Item = &Vec<Choice>> {
+        [&self.splits, &self.widths].into_iter().chain(&self.kernel).chain(&self.tiling)
+    }
+
+    /// The plan that has the first value of every list.
+    pub fn start(&self) -> Plan {
+        let mut plan = self.blank.clone();
+        self.lists().for_each(|list| list[0].apply(&mut plan));
+        plan
+    }
+}

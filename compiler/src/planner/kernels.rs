@@ -1,0 +1,119 @@
+//! The values of the knobs that shape a kernel's code. In each list, ties go to the earlier value.
+
+use super::asked::Asked;
+use super::choice::Choice;
+use crate::machine::Isa;
+use crate::model::Model;
+use crate::plan::{Backend, Request};
+use crate::region::{Point, X, Z};
+
+/// The operations of a register block of all kernels. More would only spill, and Cranelift is slow to compile them.
+const MAX_UNROLLED_OPERATIONS: usize = 3000;
+const MAX_UNROLLED_BY_CRANELIFT: usize = 64;
+
+const UNROLLS: [Point; 8] = [[1, 1, 1], [1, 1, 2], [1, 1, 4], [2, 1, 1], [4, 1, 1], [1, 2, 1], [1, 4, 1], [2, 2, 1]];
+/// Streaming stores want a whole line of each row in one turn.
+const STREAMING_UNROLLS: [Point; 2] = [[2, 1, 2], [1, 2, 2]];
+
+/// The widest first.
+pub fn widths(request: &Request, model: &Model, notes: &mut Vec<String>) -> Result<Vec<Choice>, String> {
+    let modelled = model.machine.isa;
+    // AVX without FMA is modelled, but not emitted.
+    let runs = request.host.map(|isa| if isa == Isa::Avx { 128 } else { isa.widest_bits() });
+    let widest = runs.map_or(modelled.widest_bits(), |bits| bits.min(modelled.widest_bits()));
+    if let Some(bits) = request.simd_bits.filter(|&bits| bits > widest) {
+        return Err(format!("this CPU cannot run `--simd {bits}`: its widest usable vectors have {widest} bits"));
+    }
+    let of_width = |bits: u32| Choice::Width(if bits > 128 { Backend::Native } else { Backend::Cranelift }, bits);
+    Ok(match (request.backend, request.simd_bits) {
+        (Some(Backend::Reference), _) => vec![Choice::Width(Backend::Reference, 0)],
+        (Some(Backend::Cranelift), bits) => {
+            if bits.is_some_and(|bits| bits > 128) {
+                notes.push("Cranelift has no vectors above 128 bits, so 128 are used".into());
+            }
+            vec![of_width(bits.unwrap_or(128).min(128))]
+        }
+        (Some(Backend::Native), None) if widest < 256 => return Err("`--backend native` needs a CPU with AVX2".into()),
+        (backend, Some(bits)) => {
+            if backend.is_some() && bits <= 128 {
+                notes.push("the native emitter makes only 256 and 512 bits, so Cranelift compiles this width".into());
+            }
+            vec![of_width(bits)]
+        }
+        (_, None) => [512, 256].into_iter().filter(|&bits| bits < widest).chain([widest]).rev().map(of_width).collect(),
+    })
+}
+
+/// Register blocks, without shuffles and then with them.
+pub fn registers(asked: &Asked, model: &Model, native: bool, may_stream: bool) -> Vec<Choice> {
+    let operations: usize = model.schedule.kernels.iter().map(|kernel| kernel.body.steps.len()).sum();
+    let unrolls = unrolls(asked, model, native, may_stream, operations);
+    let can_shuffle = native && matches!(model.machine.isa, Isa::Avx2 | Isa::Avx512);
+    let shuffles = match asked.request.shuffles {
+        Some(shuffles) => vec![shuffles && can_shuffle],
+        None if can_shuffle && !asked.by_layers && operations <= MAX_UNROLLED_OPERATIONS => vec![false, true],
+        None => vec![false],
+    };
+    let with = |shuffles| unrolls.iter().map(move |&unroll| Choice::Registers(unroll, shuffles));
+    shuffles.into_iter().flat_map(with).collect()
+}
+
+fn unrolls(asked: &Asked, model: &Model, native: bool, may_stream: bool, operations: usize) -> Vec<Point> {
+    let request = asked.request;
+    if let Some(unroll) = asked.unroll {
+        return vec![unroll];
+    }
+    // The paper's loops share no load between vectors, and hide the latency of a reduction.
+    if asked.by_layers && request.host.is_none() {
+        let reduces = model.schedule.kernels.iter().any(|kernel| kernel.body.reductions().next().is_some());
+        return vec![[1, 1, if reduces { 4 } else { 1 }]];
+    }
+    let outermost = if asked.by_layers || !native { X } else { model.program.grid.first_axis() };
+    let most = if native { MAX_UNROLLED_OPERATIONS } else { MAX_UNROLLED_BY_CRANELIFT };
+    let is_allowed = |unroll: &Point| {
+        let points = unroll.iter().product::<i64>() as usize;
+        points == 1 || unroll[..outermost.index()].iter().all(|&n| n == 1) && points * operations <= most
+    };
+    let is_single_pass = request.time_block.or(model.schedule.passes.in_a_row) == Some(1);
+    let wider = STREAMING_UNROLLS.into_iter().filter(|_| request.streaming.unwrap_or(is_single_pass && may_stream));
+    UNROLLS.into_iter().chain(wider).filter(is_allowed).collect()
+}
+
+/// Whether results may go past the caches. The model sees only one segment, and the next wants them if they fit.
+pub fn may_stream(model: &Model, part: Point) -> bool {
+    model.is_whole_step() || outgrows_the_caches(model, part, model.working_set.own)
+}
+
+pub fn stores(asked: &Asked, native: bool, may_stream: bool, notes: &mut Vec<String>) -> Vec<Choice> {
+    let is_open = !asked.by_layers && may_stream;
+    switch(asked.request.streaming, native, is_open, "streaming stores", notes)
+        .into_iter()
+        .map(Choice::Streaming)
+        .collect()
+}
+
+pub fn prefetches(asked: &Asked, model: &Model, part: Point, native: bool, notes: &mut Vec<String>) -> Vec<Choice> {
+    let mut values = switch(asked.request.prefetch, native, !asked.by_layers, "prefetches", notes);
+    // Planes in memory make more streams than the hardware follows well, so there a tie goes to prefetching.
+    if model.program.grid.first_axis() == Z && outgrows_the_caches(model, part, 1.0) {
+        values.reverse();
+    }
+    values.into_iter().map(Choice::Prefetch).collect()
+}
+
+/// Off and on, for a feature of the native emitter.
+fn switch(asked: Option<bool>, native: bool, is_open: bool, name: &str, notes: &mut Vec<String>) -> Vec<bool> {
+    match asked {
+        Some(true) if !native => {
+            notes.push(format!("only the native emitter has {name}"));
+            vec![false]
+        }
+        None if native && is_open => vec![false, true],
+        _ => vec![asked.unwrap_or(false)],
+    }
+}
+
+fn outgrows_the_caches(model: &Model, part: Point, buffers: f64) -> bool {
+    let bytes = buffers * part.iter().map(|&n| n as f64).product::<f64>() * model.program.precision.bytes() as f64;
+    bytes > model.machine.share(model.machine.caches.len() - 1, 1)
+}

@@ -1,0 +1,14 @@
+//! Chooses a plan for each segment with the model. Nothing is timed.
+
+mod asked;
+mod choice;
+mod choices;
+mod kernels;
+mod notes;
+mod search;
+mod step;
+mod teams;
+mod tiles;
+
+pub use search::{Ranking, STRIP_MARGIN};
+pub use step::choose;

@@ -1,0 +1,74 @@
+//! How ranks and threads may share the grid.
+
+use super::asked::Asked;
+use super::choice::Choice;
+use crate::machine::line_points;
+use crate::model::Model;
+use crate::plan::{Backend, ranks};
+use crate::region::{AXES, Point, X, by_axis};
+
+const MAX_TASKS: i64 = 4096;
+/// Threads share a row only if each gets this many lines of it, or if there is no other way.
+const LEAST_SPLIT_LINES: i64 = 128;
+
+/// One grid for all segments, since a rank stores one box.
+pub fn rank_grid(asked: &Asked, models: &[Model], backend: Backend, notes: &mut Vec<String>) -> Result<Point, String> {
+    let ranks = asked.request.ranks.max(1);
+    let count = asked.rank_grid.map_or(1.0, |parts| parts.iter().map(|&n| n as f64).product());
+    if count > ranks as f64 {
+        return Err(format!("`--ranks` asks for {count} ranks, but there are {ranks}"));
+    }
+    if ranks == 1 {
+        return Ok([1; AXES]);
+    }
+    let most = ranks::most_parts(models.iter().map(|model| model.schedule));
+    let parts = match asked.rank_grid {
+        _ if backend == Backend::Reference => [1; AXES],
+        Some(asked) => by_axis(|axis| asked[axis].min(most[axis])),
+        None => ranks::best_grid(ranks, most, models[0].schedule.grid.hi),
+    };
+    let idle = ranks - parts.iter().product::<i64>() as usize;
+    if idle > 0 && asked.rank_grid != Some(parts) {
+        let why = if backend == Backend::Reference {
+            "the interpreter runs on one"
+        } else {
+            "a rank's part must be as thick as what a step reads beyond it"
+        };
+        notes.push(format!("{idle} of {ranks} ranks are idle: {why}"));
+    }
+    Ok(parts)
+}
+
+/// The ways to cut a rank's `part` for its threads, those that use the most first.
+pub fn splits(asked: &Asked, model: &Model, part: Point, backend: Backend) -> Result<Vec<Choice>, String> {
+    let request = asked.request;
+    let threads = if backend == Backend::Reference { 1 } else { request.threads.max(1) };
+    let line = line_points(model.program.precision);
+    let most: Point = by_axis(|axis| if axis == X { (part[X] / line).max(1) } else { part[axis] });
+    if let Some(asked) = asked.split {
+        let parts: Point = by_axis(|axis| asked[axis].min(most[axis]).min(MAX_TASKS + 1));
+        let tasks = parts.iter().product::<i64>();
+        return match tasks <= MAX_TASKS {
+            true => Ok(vec![Choice::Split(parts, threads.min(tasks as usize))]),
+            false => Err(format!("`--split` makes at most {MAX_TASKS} parts")),
+        };
+    }
+    // More threads than cores would only take turns.
+    let cores = threads.min(model.machine.cores) as i64;
+    let mut counts = vec![cores];
+    counts.extend((0..=cores.ilog2()).rev().map(|power| 1 << power));
+    counts.dedup();
+    // A modelled machine is asked about exactly so many threads, if they can be used at all.
+    if request.host.is_none() && request.time_block == Some(1) {
+        counts = (1..=cores).rev().find(|&count| !ranks::factorings(count, most).is_empty()).into_iter().collect();
+    }
+    let of_count = |count: i64| {
+        let mut all = ranks::factorings(count, most);
+        let fewest = all.iter().map(|parts| parts[X]).min().unwrap_or(1);
+        all.retain(|parts| parts[X] == fewest || most[X] / parts[X] >= LEAST_SPLIT_LINES);
+        all
+    };
+    let all =
+        counts.into_iter().flat_map(of_count).map(|parts| Choice::Split(parts, parts.iter().product::<i64>() as usize));
+    Ok(all.chain([Choice::Split([1; AXES], 1)].into_iter().filter(|_| request.host.is_some())).collect())
+}

@@ -1,0 +1,75 @@
+//! A planned program, with the models that other plans can be put to.
+
+use stencilc_compiler::model::Model;
+use stencilc_compiler::model::ecm::InCore;
+use stencilc_compiler::plan::{self, Request};
+use stencilc_compiler::planner::{self, Ranking};
+use stencilc_compiler::{Compiled, Planned};
+
+use crate::report::mlups;
+use crate::{Checked, Error, Options, Plan, Result};
+
+pub struct Study<'a> {
+    pub checked: &'a Checked,
+    pub compiled: &'a Compiled,
+    pub request: &'a Request,
+    /// One for each segment.
+    pub models: Vec<Model<'a>>,
+    /// Stands for the counted in-core times.
+    pub given: Option<InCore>,
+}
+
+/// Plans a program with the in-core times that were given, if any.
+pub fn plan(checked: &Checked, request: &Request, given: Option<InCore>) -> Result<Compiled> {
+    let mut compiled = checked.plan(request.clone())?;
+    if given.is_some() {
+        let rankings = Study::of(checked, &compiled, request, given, |study| study.replan(request))?;
+        let schedules = compiled.segments.into_iter().map(|segment| segment.schedule);
+        compiled.segments = schedules.zip(rankings).map(Planned::new).collect();
+    }
+    Ok(compiled)
+}
+
+impl Study<'_> {
+    pub fn of<R>(
+        checked: &Checked,
+        compiled: &Compiled,
+        request: &Request,
+        given: Option<InCore>,
+        work: impl FnOnce(&mut Study<'_>) -> R,
+    ) -> R {
+        let machine = checked.machine().0;
+        let mut models = compiled.models(&machine, request.ranks_per_node);
+        models.iter_mut().for_each(|model| model.supposed.in_core = given);
+        work(&mut Study { checked, compiled, request, models, given })
+    }
+
+    pub fn replan(&self, request: &Request) -> Result<Vec<Ranking>> {
+        planner::choose(request, &self.models).map_err(Error::argument)
+    }
+
+    /// The main plan and the MLUP/s of a variant of the program, such as one of another size.
+    pub fn variant(&self, options: Options, request: &Request) -> Result<(plan::Plan, f64)> {
+        let compiled = plan(&Checked::new(self.checked.source().clone(), options)?, request, self.given)?;
+        Ok((compiled.main().plan.clone(), mlups(&compiled, 1, compiled.seconds_per_step())))
+    }
+
+    /// The speed if a pass of each segment takes so many seconds.
+    pub fn mlups(&self, seconds: impl IntoIterator<Item = f64>) -> f64 {
+        mlups(self.compiled, 1, self.compiled.in_a_step(seconds))
+    }
+
+    /// Of a pass of each segment, as planned.
+    pub fn seconds(&self) -> Vec<f64> {
+        self.compiled.segments.iter().map(|segment| segment.prediction.seconds_per_step).collect()
+    }
+
+    /// The share of a step that so many seconds in each pass of a segment take.
+    pub fn share(&self, segment: usize, seconds: f64) -> f64 {
+        seconds * self.compiled.segments[segment].schedule.passes.assumed_in_a_step / self.compiled.seconds_per_step()
+    }
+
+    pub fn public(&self, plan: &plan::Plan) -> Plan {
+        Plan::new(plan, &self.compiled.program)
+    }
+}

@@ -1,0 +1,44 @@
+//! Short runs against the clock, for tuning and sweeps.
+
+use std::ops::ControlFlow;
+
+use crate::report::{Predicted, mlups};
+use crate::{Outcome, Program, Result, Simulation};
+
+const TIMINGS: usize = 3;
+
+/// In million lattice updates a second.
+pub(crate) struct Speeds {
+    pub predicted: f64,
+    pub measured: f64,
+}
+
+impl Program {
+    /// What the model expects of a step. Where only a run can tell its passes, they are those of the first step.
+    pub(crate) fn seconds_per_step(&self, start: impl FnOnce() -> Result<Simulation>) -> Result<f64> {
+        match self.compiled().has_known_passes() {
+            true => Ok(self.compiled().seconds_per_step()),
+            false => Ok(start()?.unobserved(1)?.predicted_seconds),
+        }
+    }
+}
+
+impl Simulation {
+    /// The best of a few runs in a row, each of as many steps as `steps` says by then.
+    pub(crate) fn time(&mut self, steps: impl Fn(&Simulation) -> u64) -> Result<Speeds> {
+        let mut best = Speeds { predicted: self.program().predict(1).mlups, measured: 0.0 };
+        for _ in 0..TIMINGS {
+            let outcome = self.unobserved(steps(self))?;
+            let compiled = self.program().compiled();
+            let measured = mlups(compiled, outcome.steps, outcome.seconds);
+            if measured > best.measured {
+                best = Speeds { predicted: Predicted::of_run(compiled, &outcome).mlups, measured };
+            }
+        }
+        Ok(best)
+    }
+
+    fn unobserved(&mut self, steps: u64) -> Result<Outcome> {
+        self.advance(steps, |_| ControlFlow::Continue(()))
+    }
+}
