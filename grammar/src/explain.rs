@@ -93,6 +93,14 @@ impl Surroundings<'_, '_> {
         self.expects("record")
     }
 
+    /// The last one so far.
+    fn keyword(&self) -> Option<&str> {
+        self.before
+            .iter()
+            .rev()
+            .find_map(|lexeme| if let Token::Keyword(word) = lexeme.token { Some(word) } else { None })
+    }
+
     fn wanted(&self) -> String {
         if self.expects("number") {
             return "an expression".into();
@@ -138,6 +146,22 @@ impl Surroundings<'_, '_> {
             (Some(Token::Name("break")), _) if self.expects("+=") => "a `for` is left with `until condition`",
             (Some(Token::Name("return")), _) if self.expects("+=") => {
                 "a procedure assigns to its arguments; a function is written `fn name(a) = value`"
+            }
+            (Some(Token::Symbol("[")), Token::Number(_)) if self.keyword() == Some("field") && !wants_expression => {
+                "a list of fields is declared by its start values: `field f = [0 for q in 0..9]`"
+            }
+            (Some(Token::Name(_)), Token::Symbol(","))
+                if self.expects("=") && !self.expects("+") && !self.expects("+=") =>
+            {
+                "declare one name at a time"
+            }
+            (_, Token::Symbol("{" | ":" | ")" | "]")) if self.keyword() == Some("in") && self.expects("..") => {
+                "a `for` runs over a range: write `for i in 0..9`, or `for i in 0..len(c)` for the items `c[i]` of a list"
+            }
+            (_, Token::Number(_))
+                if self.expects("-") && self.expects("name") && !wants_expression && !self.expects("+") =>
+            {
+                "a fixed value beyond the edge is written `constant(0)`"
             }
             (_, Token::Keyword("if" | "not" | "let")) if wants_expression => "put it in parentheses here",
             (_, Token::Keyword("then")) if self.expects("{") => {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use stencilc_grammar::ast::{Block, Expr, For};
+use stencilc_grammar::ast::{Block, Expr, ExprKind, For};
 
 use super::budget::STATEMENT_WORK;
 use super::checker::Checker;
@@ -15,7 +15,7 @@ use super::place::Local;
 use super::progress::Present;
 use super::terms::Summary;
 use super::value::{Type, Value};
-use crate::diagnostic::Span;
+use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Leaf, Statement};
 
 /// A loop that comes to no more assignments than this is written out, so that it is fused with its surroundings.
@@ -136,7 +136,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn repeat(&mut self, each: &For<'_>) -> Outcome<()> {
-        let numbers = self.evaluate_range(&each.range)?;
+        let numbers = self.passes_of(each)?;
         let passes = numbers.size_hint().0 as u64;
         let may_leave = self.names.may_be_left.contains(&each.variable.span.start);
         if passes == 0 {
@@ -170,6 +170,28 @@ impl Checker<'_> {
                 .because(cause, format!("`{}` must be a constant here, so its loop is written out", each.variable)),
             _ => failure,
         })
+    }
+
+    fn passes_of(&mut self, For { variable, range, .. }: &For<'_>) -> Outcome<Range<i64>> {
+        let numbers = self.evaluate_range(range).or_else(|failure| match self.evaluate(&range.end) {
+            Ok(end @ Value::Varying(_)) if self.type_of(end) == Type::Number => {
+                let help =
+                    format!("give the greatest number of passes, and leave earlier with `until {variable} >= ...`");
+                self.not_constant(end, range.end.span, "the end of a range").help(help).into()
+            }
+            _ => Err(failure),
+        })?;
+        // `i..n` may well be empty for some `i`, but `n..0` is meant to count down.
+        let written_end = numbers.end - i64::from(range.inclusive);
+        let is_literal = matches!(range.end.kind, ExprKind::Number(_) | ExprKind::Unary(..));
+        if is_literal && written_end <= 0 && numbers.start > 0 {
+            let warning =
+                Diagnostic::warning(range.span(), "this loop never runs, because a range counts only upwards")
+                    .label(format!("from {} to {written_end}", numbers.start))
+                    .help(format!("count up, and use `n - 1 - {variable}` in the body"));
+            self.warnings.insert(range.span(), warning);
+        }
+        Ok(numbers)
     }
 
     fn write_out(&mut self, each: &For<'_>, numbers: Range<i64>, may_leave: bool) -> Outcome<()> {

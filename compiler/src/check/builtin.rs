@@ -62,9 +62,8 @@ impl Builtin {
     pub fn usage(self) -> Option<&'static str> {
         match self {
             Builtin::Plain(_) | Builtin::Mean | Builtin::Len => None,
-            Builtin::Min | Builtin::Max => {
-                Some("for three values, nest it: `max(a, max(b, c))`; for more, write `max(e for i in a..b)`")
-            }
+            Builtin::Min => Some("for three values, nest it: `min(a, min(b, c))`; for more, `min(e for i in a..b)`"),
+            Builtin::Max => Some("for three values, nest it: `max(a, max(b, c))`; for more, `max(e for i in a..b)`"),
             Builtin::Sum => Some("write `sum(e)` for a sum over the grid, or `sum(e for i in a..b)`"),
             Builtin::Diff => Some("write `diff(f, axis, order, radius)`, as in `diff(u, x, 1, 2)`"),
             Builtin::Laplace => Some("write `laplace(f, radius)`, as in `laplace(u, 1)`"),

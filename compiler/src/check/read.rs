@@ -31,7 +31,7 @@ impl Checker<'_> {
 
     pub(super) fn state_in_constant(&self, name: Name<'_>, binding: Binding) -> Diagnostic {
         let help = match binding {
-            Binding::Scalar(_) => "a scalar may change without compiling again: declare a `const`, or another `scalar`",
+            Binding::Scalar(_) => "a scalar may change without compiling again, and this cannot: make it a `const`",
             _ => "a value that differs from point to point is a `field`, or a `let` in the step",
         };
         Diagnostic::error(name.span, format!("`{name}` is {}, but a constant is needed here", binding.describe()))

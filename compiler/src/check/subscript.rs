@@ -190,6 +190,12 @@ impl Checker<'_> {
                 let label = format!("this is {} along `{}`", show(by), self.grid.name(axis));
                 error(&format!("an offset may be at most {MAX_OFFSET}"), &label).into()
             }
+            (Some((Leaf::Coordinate(axis), by)), _) if snapped(2.0 * by).abs() == 1.0 => {
+                let (name, sign) = (self.grid.name(axis), if by < 0.0 { '-' } else { '+' });
+                error("an offset must be a whole number", &format!("this is {}", show(by)))
+                    .help(format!("the value half a point away is `diff(u, {name} {sign} 1/2, 0, radius)`"))
+                    .into()
+            }
             (Some((Leaf::Coordinate(axis), by)), _) => {
                 Ok(Some((axis, Offset::By(self.whole(Value::Number(by), span, "an offset")? as i32))))
             }

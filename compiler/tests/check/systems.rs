@@ -150,13 +150,19 @@ fn errors_in_procedures() {
 }
 
 #[test]
-fn syntax_of_blocks() {
+fn habits_in_blocks() {
     assert_snapshot!(in_step(&[
         "if u > 0 then u = 1",
         "for i in 0..3: u = i",
         "while t < 3 { u = 1 }",
         "if t = 0 { u = 1 }",
         "u(x = 0) = 1",
+        "field f[9]",
+        "scalar a, b",
+        "field r  boundary r: 0",
+        "for i in range(9) { }",
+        "dt = 1  field speed  sped = 1",
+        "for i in 3..0 { u += i }",
         "for i in 0..3 {\n  if i > 0 {\n    u = u ** 2\n    u = 1\n  } else {\n    u = 2 u\n  }\n}",
     ]));
 }

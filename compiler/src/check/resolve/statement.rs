@@ -2,9 +2,10 @@
 
 use stencilc_grammar::ast::{Assignment, Block, Boundary, Name, Statement, StatementKind};
 
-use super::scope::{Resolver, next};
-use crate::check::limits::with_stack;
+use super::scope::{Entry, Resolver, next};
+use crate::check::limits::{MAX_ERRORS, with_stack};
 use crate::check::names::{Binding, Called, Role};
+use crate::check::spelling::did_you_mean;
 use crate::diagnostic::{Diagnostic, Span};
 
 /// What surrounds a statement, within its step or procedure.
@@ -103,9 +104,19 @@ impl<'a> Resolver<'a> {
     fn assignment(&mut self, assignment: &'a Assignment<'a>) {
         let (name, known) = (assignment.target, self.errors_here().len());
         self.bind(name);
-        if let Some(error) = self.errors_here().get_mut(known) {
+        if self.errors_here().get(known).is_some_and(|error| error.related.is_empty()) {
+            let is_place = |entry: &Entry| {
+                matches!(
+                    entry.binding,
+                    Binding::Field(_)
+                        | Binding::Scalar(_)
+                        | Binding::Local(_, Role::Field | Role::Scalar | Role::Parameter)
+                )
+            };
+            let places = self.scope.iter().filter(|(_, entry)| is_place(entry)).map(|(name, _)| *name);
+            let close = (self.error_count <= MAX_ERRORS).then(|| did_you_mean(name.text, places)).flatten();
             let advice = || format!("declare `field {name}` or `scalar {name}` first, or write `let {name} = ...`");
-            error.help.get_or_insert_with(advice);
+            self.errors_here()[known].help = Some(close.unwrap_or_else(advice));
         }
         assignment.brackets.iter().for_each(|brackets| self.brackets(brackets));
         self.expression(&assignment.value);
