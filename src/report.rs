@@ -105,10 +105,22 @@ impl Report {
 
 impl Predicted {
     pub(crate) fn new(compiled: &Compiled, steps: u64) -> Predicted {
+        Predicted::with_step(compiled, steps, compiled.seconds_per_step())
+    }
+
+    /// For the passes that ran.
+    pub(crate) fn of_run(compiled: &Compiled, outcome: &Outcome) -> Predicted {
+        match outcome.steps {
+            0 => Predicted::new(compiled, 0),
+            steps => Predicted::with_step(compiled, steps, outcome.predicted_seconds / steps as f64),
+        }
+    }
+
+    fn with_step(compiled: &Compiled, steps: u64, seconds_per_step: f64) -> Predicted {
         let prediction = &compiled.main().prediction;
         Predicted {
-            seconds: prediction.seconds_per_step * steps as f64,
-            mlups: mlups(compiled, 1, prediction.seconds_per_step),
+            seconds: seconds_per_step * steps as f64,
+            mlups: mlups(compiled, 1, seconds_per_step),
             bottleneck: prediction.bottleneck.to_string(),
             sweeps: prediction.sweeps.iter().map(|sweep| (sweep.ecm.to_string(), sweep.label.to_string())).collect(),
         }
@@ -153,7 +165,7 @@ impl Simulation {
             ranks: checked.sharing.size(),
             threads: checked.sharing.threads(&checked.options),
             plan: program.plan(),
-            predicted: program.predict(outcome.steps),
+            predicted: Predicted::of_run(program.compiled(), outcome),
             measured: Measured {
                 seconds: outcome.seconds,
                 mlups: mlups(program.compiled(), outcome.steps, outcome.seconds),

@@ -35,11 +35,16 @@ pub struct Outcome {
     pub seconds: f64,
     /// Whether the observer stopped them.
     pub cancelled: bool,
+    /// What the model expects of the passes that ran.
+    pub(crate) predicted_seconds: f64,
 }
 
 impl AddAssign for Outcome {
     fn add_assign(&mut self, later: Outcome) {
-        *self = Outcome { steps: self.steps + later.steps, seconds: self.seconds + later.seconds, ..later };
+        self.steps += later.steps;
+        self.seconds += later.seconds;
+        self.predicted_seconds += later.predicted_seconds;
+        self.cancelled = later.cancelled;
     }
 }
 
@@ -115,7 +120,9 @@ impl Simulation {
             self.converged = done.converged;
             self.stops += u64::from(done.converged);
         }
-        Ok(Outcome { steps: done.steps, seconds: done.seconds, cancelled: done.cancelled })
+        let assumed = || self.program.compiled().seconds_per_step() * done.steps as f64;
+        let predicted_seconds = done.predicted_seconds.unwrap_or_else(assumed);
+        Ok(Outcome { steps: done.steps, seconds: done.seconds, cancelled: done.cancelled, predicted_seconds })
     }
 
     /// Fails if this many more steps cannot be done, as when a loaded field over `t` ends too soon.

@@ -9,7 +9,7 @@ use stencilc::Over;
 use super::console::{self, Failure, Result};
 use super::flags::{self, PlanFlags, ProgramFlags, choice};
 use super::signals::Hold;
-use super::values::{self, Extents};
+use super::values::Extents;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,7 +43,11 @@ pub struct Sweep {
 }
 
 fn value(text: &str) -> std::result::Result<Extents, String> {
-    values::auto_block(text.trim())?.0.ok_or("each value is a number, or extents as in 64x64x128".to_owned())
+    match text.trim() {
+        "auto" => Err("each value is a number, or extents as in 64x64x128".to_owned()),
+        "none" => Ok(Extents(vec![0])),
+        text => crate::spelling::list(text, 0).map(Extents),
+    }
 }
 
 impl Sweep {

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-pub(super) use crate::settings::whole;
-use crate::settings::{at_least, list, width};
+pub(super) use crate::spelling::whole;
+use crate::spelling::{at_least, auto, list};
 
 /// A value, or `auto`. It is a type of its own because clap gives `Option` another meaning.
 #[derive(Clone, Debug)]
@@ -27,26 +27,9 @@ pub fn size(text: &str) -> Result<Extents, String> {
     list(text, 1).map(Extents)
 }
 
-fn auto<T>(text: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<Auto<T>, String> {
-    if text == "auto" { Ok(Auto(None)) } else { read(text).map(|value| Auto(Some(value))) }
-}
-
-pub fn auto_positive(text: &str) -> Result<Auto<u64>, String> {
-    auto(text, positive)
-}
-
-pub fn auto_width(text: &str) -> Result<Auto<u64>, String> {
-    auto(text, width)
-}
-
-/// Extents in which 0 is a whole axis, and `none` all of them.
-pub fn auto_block(text: &str) -> Result<Auto<Extents>, String> {
-    auto(if text == "none" { "0" } else { text }, |text| list(text, 0).map(Extents))
-}
-
 /// Factors, which `none` sets to 1.
 pub fn auto_factors(text: &str) -> Result<Auto<Extents>, String> {
-    auto(if text == "none" { "1" } else { text }, size)
+    auto(if text == "none" { "1" } else { text }, size).map(Auto)
 }
 
 /// Splits at the first `=` that is not in the brackets of a plane.
