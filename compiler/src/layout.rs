@@ -42,8 +42,17 @@ pub struct Layout {
 impl Layout {
     /// `stored` is `owned` with its halo, and passes the grid's edge where that wraps round.
     pub fn of(program: &Program, schedule: &Schedule, owned: Region, stored: Region) -> Layout {
-        let (precision, grid, margin) = (program.precision, schedule.grid, schedule.margin);
-        let (anchor, axes) = (schedule.main_region().lo, program.grid.has_axes());
+        Layout::with_axes(program.precision, program.grid.has_axes(), schedule, owned, stored)
+    }
+
+    pub fn with_axes(
+        precision: Precision,
+        axes: [bool; AXES],
+        schedule: &Schedule,
+        owned: Region,
+        stored: Region,
+    ) -> Layout {
+        let (grid, margin, anchor) = (schedule.grid, schedule.margin, schedule.main_region().lo);
         let mut extent = [0; AXES];
         let segments = by_axis(|axis| {
             let size = grid.hi[axis];

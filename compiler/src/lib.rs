@@ -13,6 +13,7 @@ pub mod diagnostic;
 pub mod flow;
 pub mod layout;
 pub mod machine;
+pub mod march;
 pub mod model;
 mod orientation;
 pub mod plan;

@@ -46,6 +46,11 @@ pub fn make_contiguous(mut program: Program, axis: Axis) -> Program {
         | Operation::Sample { within: region, .. }) = operation;
         turn.region(region);
     }
+    for statement in &mut program.statements {
+        if let Statement::Along { axes } = statement {
+            axes.iter_mut().for_each(|own| own.axis = turn.axis(own.axis));
+        }
+    }
     // Different nodes stay different, so each keeps its number.
     let mut graph = Graph::default();
     for &node in program.graph.nodes() {

@@ -113,8 +113,17 @@ pub enum StatementKind<'s> {
     /// Each condition with its block, and the last `else`.
     If(Vec<(Expr<'s>, Block<'s>)>, Option<Block<'s>>),
     For(Box<For<'s>>),
+    Along(Box<Along<'s>>),
     Until(Expr<'s>),
     Call(Name<'s>, Vec<Expr<'s>>),
+}
+
+/// `along -z, y { body }`
+#[derive(Debug)]
+pub struct Along<'s> {
+    /// Each with whether it has a minus.
+    pub axes: Vec<(bool, Name<'s>)>,
+    pub body: Block<'s>,
 }
 
 /// `for variable in range { body }`

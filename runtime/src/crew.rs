@@ -25,7 +25,7 @@ type Job<'a> = &'a (dyn Fn(&Member) + Sync + 'a);
 /// Keeps what one side writes off the lines that the other spins on.
 #[derive(Default)]
 #[repr(align(128))]
-struct Apart<T>(T);
+pub struct Apart<T>(pub T);
 
 #[derive(Default)]
 struct Shared {
@@ -113,6 +113,17 @@ pub struct Member<'a> {
 }
 
 impl Member<'_> {
+    /// Waits for what another worker makes true before it wakes this one. False if it will not, as for a barrier.
+    #[must_use]
+    pub fn wait_until(&self, is_over: impl Fn() -> bool) -> bool {
+        self.shared.bells[self.index].0.wait_until(|| is_over() || self.shared.closed.load(SeqCst));
+        is_over()
+    }
+
+    pub fn wake(&self, worker: usize) {
+        self.shared.bells[worker].0.ring();
+    }
+
     /// Waits for the round's other workers. False if they will not come, since one has panicked.
     #[must_use]
     pub fn barrier(&self) -> bool {

@@ -8,11 +8,12 @@ use cranelift_jit::{JITBuilder, JITModule};
 use stencilc_compiler::backend::{Defined, Listings, define_kernels};
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::Isa;
-use stencilc_compiler::plan::walk::Walk;
+use stencilc_compiler::march::{March, Slab};
+use stencilc_compiler::plan::walk::{Piece, Walk};
 use stencilc_compiler::plan::{Backend, Plan};
 use stencilc_compiler::program::{Denormals, Offset, Offsets, Reduction};
 use stencilc_compiler::region::{AXES, Axis, Region, by_axis};
-use stencilc_compiler::schedule::{Kernel, Schedule, Sweep, SweepId};
+use stencilc_compiler::schedule::{Kernel, Schedule, Slot, Sweep, SweepId};
 use stencilc_compiler::vector;
 use stencilc_compiler::{Compiled, Planned};
 
@@ -21,13 +22,53 @@ use crate::error::Error;
 use crate::ghosts::GhostCells;
 use crate::host;
 use crate::kernel::LoadedKernel;
+use crate::storage::home_patch;
 
 /// One segment.
 pub(crate) struct Loaded {
     pub kernels: Vec<LoadedKernel>,
     /// Each with its statement, in the order of those.
     pub reductions: Vec<(Reduction, usize)>,
+    /// Empty if the segment is ordered.
     pub walk: Walk,
+    pub ordered: Option<Ordered>,
+}
+
+/// What an ordered segment has besides.
+pub(crate) struct Ordered {
+    pub march: March,
+    /// For each leg, those of its slab.
+    pub kernels: Vec<Vec<LoadedKernel>>,
+    /// Whether a slot is in the same place for all columns of a worker, and so stays in its caches.
+    pub moves: PrimaryMap<Slot, bool>,
+}
+
+/// The code of a segment, in a module that is not finished yet.
+#[derive(Default)]
+struct Definitions {
+    kernels: Vec<Defined>,
+    march: Option<March>,
+    /// For each leg.
+    in_slabs: Vec<Vec<Defined>>,
+}
+
+impl Definitions {
+    fn new(
+        Planned { schedule, plan, .. }: &Planned,
+        layout: &Layout,
+        code: &mut Code,
+        mut listings: Option<&mut Listings>,
+    ) -> Result<Definitions, Error> {
+        let mut define = |schedule: &Schedule, plan: &Plan, layout: &Layout| {
+            define_kernels(schedule, plan, layout, code.module(), listings.as_deref_mut()).map_err(failed)
+        };
+        let (kernels, march) =
+            (define(schedule, plan, layout)?, schedule.is_ordered().then(|| March::new(plan, schedule, layout)));
+        let slabs = march.iter().flat_map(|march| &march.slabs);
+        let in_slabs =
+            slabs.map(|slab| slab.as_ref().map_or(Ok(Vec::new()), |own| define(&own.schedule, &own.plan, &own.layout)));
+        Ok(Definitions { kernels, in_slabs: in_slabs.collect::<Result<_, _>>()?, march })
+    }
 }
 
 pub struct Executable {
@@ -87,19 +128,20 @@ impl Executable {
             return Err(Error::Code(format!("it cannot run {}-bit vectors", plan.simd_bits)));
         }
         let (mut code, layout) = (Code::new()?, &compiled.layout);
-        let define = |Planned { schedule, plan, .. }: &Planned| match plan.backend {
-            Backend::Reference => Ok(Vec::new()),
-            Backend::Native | Backend::Cranelift => define_kernels(schedule, plan, layout, code.module(), None),
+        let define = |planned: &Planned| match planned.plan.backend {
+            Backend::Reference => Ok(Definitions::default()),
+            Backend::Native | Backend::Cranelift => Definitions::new(planned, layout, &mut code, None),
         };
-        let defined: Vec<_> = compiled.segments.iter().map(define).collect::<Result<_, _>>().map_err(failed)?;
+        let defined: Vec<_> = compiled.segments.iter().map(define).collect::<Result<_, _>>()?;
+        let all = defined.iter().flat_map(|own| own.in_slabs.iter().flatten().chain(&own.kernels));
+        let scratch_bytes = all.map(|defined| defined.scratch_bytes).max().unwrap_or(0);
         code.module().finalize_definitions().map_err(failed)?;
-        let load = |(planned, defined): (_, &Vec<_>)| {
-            Loaded::new(planned, layout, denormals(&compiled.program), defined, code.module())
-        };
+        let load =
+            |(planned, defined)| Loaded::new(planned, layout, denormals(&compiled.program), defined, code.module());
         let cells = |ghosts| GhostCells::new(ghosts, layout, &compiled.program.grid);
         Ok(Executable {
-            segments: compiled.segments.iter().zip(&defined).map(load).collect::<Result<_, _>>()?,
-            scratch_bytes: defined.iter().flatten().map(|defined| defined.scratch_bytes).max().unwrap_or(0),
+            segments: compiled.segments.iter().zip(defined).map(load).collect::<Result<_, _>>()?,
+            scratch_bytes,
             ghosts: compiled.segments[0].schedule.ghosts.iter().map(cells).collect(),
             compiled,
             _code: Mutex::new(code),
@@ -116,7 +158,7 @@ impl Loaded {
         planned: &Planned,
         layout: &Layout,
         denormals: Denormals,
-        defined: &[Defined],
+        defined: Definitions,
         module: &JITModule,
     ) -> Result<Loaded, Error> {
         let Planned { schedule, plan, .. } = planned;
@@ -133,10 +175,23 @@ impl Loaded {
                 reductions,
             }
         };
-        let kernels = defined.iter().zip(&schedule.kernels).map(load).collect();
+        let kernels = defined.kernels.iter().zip(&schedule.kernels).map(load).collect();
         let walk = Walk::new(plan, schedule, layout);
-        check_bounds(schedule, layout, &walk)?;
-        Ok(Loaded { kernels, reductions, walk })
+        check_bounds(schedule, layout, walk.phases.iter().flatten().flat_map(|task| &task.pieces).copied())?;
+        let Some(march) = defined.march else { return Ok(Loaded { kernels, reductions, walk, ordered: None }) };
+
+        let whole = |(sweep, &owners)| Piece::whole(sweep, owners, home_patch(layout));
+        check_bounds(schedule, layout, schedule.sweeps.keys().zip(&march.regions).map(whole))?;
+        let of_slab = |(defined, slab): (&Vec<Defined>, &Option<Slab>)| {
+            defined.iter().zip(slab.iter().flat_map(|slab| &slab.schedule.kernels)).map(load).collect()
+        };
+        let in_slabs = defined.in_slabs.iter().zip(&march.slabs).map(of_slab).collect();
+        let moves = schedule.buffers.keys().map(|slot| schedule.stays_in_place(slot)).collect();
+        Ok(Loaded { kernels, reductions, walk, ordered: Some(Ordered { march, kernels: in_slabs, moves }) })
+    }
+
+    pub fn all_kernels(&self) -> impl Iterator<Item = &LoadedKernel> {
+        self.kernels.iter().chain(self.ordered.iter().flat_map(|ordered| ordered.kernels.iter().flatten()))
     }
 }
 
@@ -159,12 +214,16 @@ fn outermost_offsets(sweep: &Sweep, schedule: &Schedule) -> Vec<Offsets> {
     outermost
 }
 
-/// Proves that every piece of the walk stays inside its patch and that patch's margin. Kernel calls rely on this.
-fn check_bounds(schedule: &Schedule, &Layout { margin, .. }: &Layout, walk: &Walk) -> Result<(), Error> {
+/// Proves that every piece stays inside its patch and that patch's margin. Kernel calls rely on this.
+fn check_bounds(
+    schedule: &Schedule,
+    &Layout { margin, .. }: &Layout,
+    pieces: impl Iterator<Item = Piece>,
+) -> Result<(), Error> {
     let offsets: PrimaryMap<SweepId, _> =
         schedule.sweeps.values().map(|sweep| outermost_offsets(sweep, schedule)).collect();
     let everywhere = Region { lo: [i64::MIN / 2; AXES], hi: [i64::MAX / 2; AXES] };
-    for piece in walk.phases.iter().flatten().flat_map(|task| &task.pieces) {
+    for piece in pieces.filter(|piece| !piece.owners.is_empty()) {
         let sweep = &schedule.sweeps[piece.sweep];
         let region = piece.within(&everywhere, &sweep.region, &schedule.grid).unwrap_or_default();
         let stored = piece.patch.region.shifted(margin).hull(&piece.patch.region.shifted(margin.map(|margin| -margin)));
@@ -180,8 +239,8 @@ fn check_bounds(schedule: &Schedule, &Layout { margin, .. }: &Layout, walk: &Wal
 fn listings(compiled: &Compiled) -> Result<Listings, Error> {
     let mut listings = Listings::default();
     let mut code = Code::new()?;
-    for Planned { schedule, plan, .. } in &compiled.segments {
-        define_kernels(schedule, plan, &compiled.layout, code.module(), Some(&mut listings)).map_err(failed)?;
+    for planned in &compiled.segments {
+        Definitions::new(planned, &compiled.layout, &mut code, Some(&mut listings))?;
     }
     Ok(listings)
 }

@@ -101,6 +101,19 @@ impl GhostCells {
         }
     }
 
+    /// Visits each ghost cell that mirrors a point of `patch`, with what it holds if the point holds `value`.
+    pub fn for_each_image<T: Real>(&self, point: Point, value: T, patch: &Patch, mut visit: impl FnMut(Point, T)) {
+        let along = |axis: Axis| {
+            let (source, all) = (point[axis] + patch.shift[axis], &self.images[axis]);
+            let images = all[all.partition_point(|image| image.source < source)..].iter().copied();
+            let own = Image { source, ghost: source, twice: None };
+            std::iter::once(own).chain(images.take_while(move |image| image.source == source))
+        };
+        for cell in along(Z).flat_map(|z| along(Y).flat_map(move |y| along(X).map(move |x| [z, y, x]))).skip(1) {
+            visit(by_axis(|axis| cell[axis].ghost - patch.shift[axis]), self.padded(value, cell.map(|own| own.twice)));
+        }
+    }
+
     /// What the images of a value on each axis make of it.
     #[inline]
     fn padded<T: Real>(&self, value: T, twice: [Option<f64>; AXES]) -> T {

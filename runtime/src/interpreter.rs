@@ -9,7 +9,7 @@ use cranelift_entity::EntityRef;
 use stencilc_compiler::layout::dot;
 use stencilc_compiler::points::{corners, stored, weight};
 use stencilc_compiler::program::{
-    Formula, Leaf, Node, NodeId, Offset, Offsets, Operation, Program, Real, Statement, Version,
+    Direction, Formula, Leaf, Node, NodeId, Offset, Offsets, Operation, Program, Real, Statement, Version,
 };
 use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
 use stencilc_compiler::total::Total;
@@ -46,6 +46,13 @@ impl<T: Real> Array<T> {
         dot(by_axis(|axis| point[axis] - self.region.lo[axis]), [rows * width, width, 1]) as usize
     }
 
+    fn paste(&mut self, region: Region, values: &[T]) {
+        for (start, row) in region.rows().zip(values.chunks(region.extent()[X] as usize)) {
+            let first = self.index(start);
+            self.values[first..first + row.len()].copy_from_slice(row);
+        }
+    }
+
     /// The values that `region` sees through `offsets`.
     fn shifted(&self, region: Region, offsets: Offsets) -> Cow<'_, [T]> {
         if region == self.region && offsets == Offsets::NONE {
@@ -78,13 +85,15 @@ pub struct Interpreter<'a, T> {
     nodes: Vec<Vec<NodeId>>,
     /// The uniforms of each statement, by their nodes in the timeline, and a formula for them.
     formulas: Vec<(Vec<NodeId>, Formula)>,
-    /// For each `If`, `Else` and `Loop`, the next marker of its block.
+    /// For each statement that opens a block, the next marker of that block.
     closers: Vec<usize>,
     /// The statement after which no pass of any loop reads each version.
     last_read: HashMap<Version, usize>,
     /// The `t` and the uniforms of the statement that runs.
     step: u64,
     uniforms: HashMap<NodeId, T>,
+    /// In an `along` block, what each statement has overwritten on the present plane, in order.
+    overwritten: Vec<(usize, usize, Array<T>)>,
 }
 
 /// A loop that is running.
@@ -99,9 +108,7 @@ fn closers(statements: &[Statement]) -> Vec<usize> {
         if matches!(statement, Statement::Else | Statement::End) {
             closers[open.pop().expect("a block is open")] = index;
         }
-        open.extend(
-            matches!(statement, Statement::If { .. } | Statement::Else | Statement::Loop { .. }).then_some(index),
-        );
+        open.extend(statement.opens_a_block().then_some(index));
     }
     closers
 }
@@ -131,9 +138,20 @@ impl<'a, T: Real> Interpreter<'a, T> {
             let formula = Formula::extract_all(&program.timeline, &uniforms);
             formulas.push((uniforms, formula));
         }
-        let (fields, versions, uniforms) = Default::default();
-        let mut interpreter =
-            Interpreter { site, program, fields, versions, nodes, formulas, closers, last_read, step: 0, uniforms };
+        let (fields, versions, uniforms, overwritten) = Default::default();
+        let mut interpreter = Interpreter {
+            site,
+            program,
+            fields,
+            versions,
+            nodes,
+            formulas,
+            closers,
+            last_read,
+            step: 0,
+            uniforms,
+            overwritten,
+        };
         for (id, field) in program.fields.iter().enumerate() {
             let array =
                 Array::from_fn(if field.is_table { Region::EMPTY } else { owned }, |at| interpreter.stored(id, at, 0));
@@ -185,6 +203,10 @@ impl<'a, T: Real> Interpreter<'a, T> {
                 Statement::Leave { .. } if numbers.holds(statement, step)? => {
                     index = self.closers[loops.pop().expect("`until` stands in a loop").statement];
                 }
+                Statement::Along { axes } => {
+                    self.along(index + 1..self.closers[index], axes, numbers);
+                    index = self.closers[index];
+                }
                 Statement::End => {
                     if let Some(mut running) = loops.pop_if(|running| self.closers[running.statement] == index)
                         && let Some(counter) = running.counter.next()
@@ -205,9 +227,46 @@ impl<'a, T: Real> Interpreter<'a, T> {
         Ok(())
     }
 
-    fn operate(&mut self, index: usize, operation: &Operation, numbers: &mut Numbers) {
+    fn take_uniforms(&mut self, index: usize, numbers: &mut Numbers) {
         let (roots, formula) = &self.formulas[index];
-        self.uniforms = roots.iter().copied().zip(numbers.values(formula, self.step).map(T::round_from)).collect();
+        self.uniforms.extend(roots.iter().copied().zip(numbers.values(formula, self.step).map(T::round_from)));
+    }
+
+    /// The versions that a block makes are not kept whole, which would copy a field for each plane.
+    fn along(&mut self, statements: std::ops::Range<usize>, axes: &[Direction], numbers: &mut Numbers) {
+        let mut assignments = Vec::new();
+        for index in statements {
+            match self.program.statements[index] {
+                Statement::OnGrid(Operation::Assign { field, region, .. }) => assignments.push((index, field, region)),
+                Statement::Get { .. } => numbers.execute(self.program, index, self.step),
+                _ => {}
+            }
+            self.take_uniforms(index, numbers);
+        }
+        if !self.site.compiled().layout.owned.is_empty() {
+            let hull = assignments.iter().fold(Region::EMPTY, |hull, (_, _, region)| hull.hull(region));
+            self.planes(&assignments, axes, hull);
+        }
+    }
+
+    fn planes(&mut self, assignments: &[(usize, usize, Region)], axes: &[Direction], plane: Region) {
+        if let [first, rest @ ..] = axes {
+            return first.slices(plane, 1).for_each(|plane| self.planes(assignments, rest, plane));
+        }
+        for &(index, field, region) in assignments {
+            let region = region.intersect(&plane);
+            if !region.is_empty() {
+                let values = self.evaluate(index, region, 0);
+                let old = Array { region, values: self.fields[field].shifted(region, Offsets::NONE).into_owned() };
+                self.overwritten.push((index, field, old));
+                Rc::make_mut(&mut self.fields[field]).paste(region, &values);
+            }
+        }
+        self.overwritten.clear();
+    }
+
+    fn operate(&mut self, index: usize, operation: &Operation, numbers: &mut Numbers) {
+        self.take_uniforms(index, numbers);
         let is_idle = self.site.compiled().layout.owned.is_empty();
         let results = match *operation {
             Operation::Assign { .. } | Operation::Inject { .. } if is_idle => return,
@@ -243,11 +302,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
         }
         for slab in slabs(region) {
             let values = self.evaluate(index, slab, 0);
-            let target = Rc::make_mut(&mut self.fields[field]);
-            for (start, row) in slab.rows().zip(values.chunks(slab.extent()[X] as usize)) {
-                let first = target.index(start);
-                target.values[first..first + row.len()].copy_from_slice(row);
-            }
+            Rc::make_mut(&mut self.fields[field]).paste(slab, &values);
         }
     }
 
@@ -332,11 +387,19 @@ impl<'a, T: Real> Interpreter<'a, T> {
 
     fn read(&self, version: Version, region: Region, point: usize) -> Array<T> {
         let id = self.program.field_of(version);
-        let (field, array, grid) = (self.program.field(id), &self.versions[&version], &self.program.grid);
-        if !field.is_table && field.region().contains(&region) {
+        let (field, grid) = (self.program.field(id), &self.program.grid);
+        // A version that is not kept is of the present plane: the field, less what later statements have stored.
+        let (kept, maker) = (self.versions.get(&version), self.program.maker_of(version));
+        let is_later =
+            |&&(statement, own, _): &&(usize, usize, _)| kept.is_none() && own == id && Some(statement) > maker;
+        let (array, later) = (kept.unwrap_or(&self.fields[id]), || self.overwritten.iter().filter(is_later));
+        if !field.is_table && later().next().is_none() && field.region().contains(&region) {
             return Array { region, values: array.shifted(region, Offsets::NONE).into_owned() };
         }
-        let on_grid = |at| if field.is_table { self.stored(id, at, point) } else { array.values[array.index(at)] };
+        let on_grid = |at| {
+            let array = later().map(|(_, _, old)| old).find(|old| old.region.holds(at)).unwrap_or(array);
+            if field.is_table { self.stored(id, at, point) } else { array.values[array.index(at)] }
+        };
         Array::from_fn(region, |at| field.value_at(at, grid, on_grid))
     }
 }

@@ -31,6 +31,7 @@ mod start;
 mod state;
 mod storage;
 mod summary;
+mod transpose;
 mod views;
 mod watch;
 

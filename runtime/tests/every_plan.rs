@@ -201,7 +201,8 @@ fn the_usual_seeds_draw_every_construct() {
         |= min(|= max(|record probe| every |until |if | and | or |not | < | <= | > | >= | == | != | % |^-|sqrt(|abs(\
         |floor(|exp(|log(|sin(|cos(|tanh(|pi|(min(|(max(|diff(|laplace(|for r in|filter(|mix([\
         |scalar s|    scalar s|= mean(f0)|field local|boundary local|field list|len(list|/= |    if |else if |    else {\
-        |    for pass|    until |relax(f|trade(f|damp(f|let a = |-reflect(|-mirror|none|squash(sum(| % 2])";
+        |    for pass|    until |relax(f|trade(f|damp(f|let a = |-reflect(|-mirror|none|squash(sum(| % 2])\
+        |    along -|    along z, y, x|for turn";
     let drawn = |seed| programs::draw(seed).replace(programs::PRELUDE, "");
     let all: String = USUAL_SEEDS.map(drawn).collect();
     let missing: Vec<_> = CONSTRUCTS.split('|').filter(|construct| !all.contains(construct)).collect();

@@ -97,7 +97,7 @@ impl Definer<'_> {
                 let callee = |planes, rows| {
                     callees.iter().find(|(block, _)| *block == [planes, rows]).expect("each block has its function").1
                 };
-                nest::build_nest(builder, [shape.unroll[0], shape.unroll[1]], callee);
+                nest::build_nest(builder, shape, callee);
             })?;
         Ok(Defined { function, scratch_bytes })
     }

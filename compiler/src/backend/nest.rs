@@ -6,6 +6,7 @@ use cranelift_codegen::ir::{BlockArg, FuncRef, InstBuilder, MemFlagsData, Value,
 use cranelift_frontend::FunctionBuilder;
 
 use super::abi;
+use crate::vector::Shape;
 
 pub fn argument(builder: &mut FunctionBuilder, arguments: Value, word: usize) -> Value {
     builder.ins().load(types::I64, MemFlagsData::trusted(), arguments, abi::byte_of(word))
@@ -35,16 +36,23 @@ pub fn counted_loop(
     stopped
 }
 
+/// The index that is as far from the last of `first..end` as `index` is from the first.
+pub fn backwards(builder: &mut FunctionBuilder, index: Value, first: Value, end: Value) -> Value {
+    let (done, last) = (builder.ins().isub(index, first), builder.ins().iadd_imm_s(end, -1));
+    builder.ins().isub(last, done)
+}
+
 /// The sizes that cover an axis: the register block's, then single ones.
 pub fn strides_for(unroll: i64) -> Vec<i64> {
     if unroll == 1 { vec![1] } else { vec![unroll, 1] }
 }
 
 /// `row_function(planes, rows)` is the one that computes so many at once.
-pub fn build_nest(builder: &mut FunctionBuilder, [planes, rows]: [i64; 2], row_function: impl Fn(i64, i64) -> FuncRef) {
+pub fn build_nest(builder: &mut FunctionBuilder, shape: Shape, row_function: impl Fn(i64, i64) -> FuncRef) {
     let arguments = builder.block_params(builder.current_block().expect("the entry block is open"))[0];
     let [mut z, first_y, end_z, end_y] =
         [abi::LO, abi::LO + 1, abi::HI, abi::HI + 1].map(|word| argument(builder, arguments, word));
+    let (first_z, [planes, rows, _]) = (z, shape.unroll);
     let mut bands = vec![(1, first_y, end_y)];
     if rows > 1 {
         let count = builder.ins().isub(end_y, first_y);
@@ -54,6 +62,7 @@ pub fn build_nest(builder: &mut FunctionBuilder, [planes, rows]: [i64; 2], row_f
     }
     for planes in strides_for(planes) {
         z = counted_loop(builder, z, end_z, planes, |builder, z| {
+            let z = if shape.descends[0] { backwards(builder, z, first_z, end_z) } else { z };
             for &(rows, first, end) in &bands {
                 let (call, next) = (builder.create_block(), builder.create_block());
                 let has_rows = builder.ins().icmp(IntCC::SignedLessThan, first, end);

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{self, BlockArg, Endianness, InstBuilder, MemFlagsDat
 use cranelift_frontend::FunctionBuilder;
 
 use super::abi::{self, REQUEST_VECTORS, Request, VECTOR_BYTES};
-use super::nest::{argument, counted_loop};
+use super::nest::{argument, backwards, counted_loop};
 use crate::program::{Function, Op, Precision};
 use crate::region::{Axis, X};
 use crate::vector::accumulators::ALARM;
@@ -27,6 +27,7 @@ pub fn build_rows(builder: &mut FunctionBuilder, loops: &[RowCode], help: SigRef
         (argument(builder, arguments, abi::LO + X.index()), argument(builder, arguments, abi::HI + X.index()));
     let scratch = argument(builder, arguments, abi::SCRATCH);
     counted_loop(builder, first_y, end_y, loops[0].shape.unroll[1], |builder, y| {
+        let y = if loops[0].shape.descends[1] { backwards(builder, y, first_y, end_y) } else { y };
         let mut x = first_x;
         for code in loops {
             let mut row = Row::start(builder, code, [z, y, x], arguments, scratch, help);

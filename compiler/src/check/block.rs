@@ -142,8 +142,8 @@ impl Checker<'_> {
         if passes == 0 {
             return Ok(());
         }
-        if passes == 1 {
-            return self.write_out(each, numbers, may_leave);
+        if passes == 1 || self.blocks.is_along {
+            return self.write_out(each, numbers, may_leave && !self.blocks.is_along);
         }
 
         let (start, present) = (self.mark(), std::mem::take(&mut self.present));
@@ -244,6 +244,7 @@ impl Checker<'_> {
 
     /// An `until` in a loop.
     pub(super) fn leave(&mut self, condition: &Expr<'_>, span: Span) -> Outcome<Flow> {
+        self.outside_along("`until`", span)?;
         let value = self.evaluate_as(Type::Condition, condition)?;
         if let Value::Truth(false) = value {
             return Ok(Flow::Continues);

@@ -58,7 +58,7 @@ pub fn finish(mut program: Program, state_fields: usize, nodes: &[Node], emitted
                 value.map_leaves(renumber);
             }
             Statement::If { condition } | Statement::Leave { condition, .. } => condition.map_leaves(renumber),
-            Statement::Else | Statement::Loop { .. } | Statement::End => {}
+            Statement::Else | Statement::Loop { .. } | Statement::Along { .. } | Statement::End => {}
         }
         program.statements.push(statement);
     }

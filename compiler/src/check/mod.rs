@@ -4,6 +4,7 @@
 //! program at compile time: constants give numbers, everything else gives nodes of a graph, and statements are
 //! emitted in order. `finish` drops those that nothing uses.
 
+mod along;
 mod apply;
 mod assign;
 mod block;

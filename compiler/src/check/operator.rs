@@ -91,7 +91,8 @@ impl Checker<'_> {
             let terms = values.map(|value| if let Value::Varying(term) = value { Some(term) } else { None });
             let any = |test: &dyn Fn(Term) -> bool| terms.into_iter().flatten().any(test);
             let varies = any(&|term| self.free_axis(term).is_some());
-            let in_f64 = !varies && any(&|term| self.terms.summary(term.id).gathered);
+            // An `along` block reads each plane in its turn, so nothing can be taken from the grid ahead of it.
+            let in_f64 = !varies && !self.blocks.is_along && any(&|term| self.terms.summary(term.id).gathered);
             let in_f32 = varies || any(&|term| self.terms.summary(term.id).fields);
             for ((value, term), span) in values.iter_mut().zip(terms).zip(spans) {
                 match term {

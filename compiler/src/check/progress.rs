@@ -43,6 +43,8 @@ pub struct Blocks {
     pub on_counters: usize,
     /// How many are loops on trial.
     pub trials: usize,
+    /// Whether one is an `along` block.
+    pub is_along: bool,
 }
 
 /// The statements that gave fields and scalars their present values, as far as those are known.

@@ -37,6 +37,7 @@ impl Checker<'_> {
             .help(format!("combine its items with `{series}(f[q] for q in 0..len(f))`"))
             .into();
         }
+        self.outside_along("a reduction", span)?;
         let misplaced = |message, help| Diagnostic::error(span, message).label("a reduction").help(help).into();
         match self.context {
             Context::Constant => {

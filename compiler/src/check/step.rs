@@ -30,6 +30,7 @@ impl Checker<'_> {
             StatementKind::Boundary(rule) => self.local_boundary(rule)?,
             StatementKind::If(arms, otherwise) => return self.branches(arms, otherwise.as_ref(), span),
             StatementKind::For(each) => self.repeat(each)?,
+            StatementKind::Along(along) => self.along(along, span)?,
             StatementKind::Until(condition) => return self.leave(condition, span),
             StatementKind::Call(name, arguments) => self.call_procedure(*name, arguments, span)?,
         }
@@ -52,6 +53,7 @@ impl Checker<'_> {
     }
 
     fn local_field(&mut self, field: &ast::Field<'_>) -> Outcome<Place> {
+        self.outside_along("a declaration", field.name.span)?;
         let span = field.start.as_ref().map_or(field.name.span, |start| start.span);
         let value = field.start.as_ref().map_or(Ok(Value::Number(0.0)), |start| self.evaluate(start))?;
         let place = self.add_fields(field.name, &self.whole_grid(), false, value, span)?;
@@ -60,6 +62,7 @@ impl Checker<'_> {
     }
 
     fn local_scalar(&mut self, scalar: &ast::Scalar<'_>) -> Outcome<Place> {
+        self.outside_along("a declaration", scalar.name.span)?;
         let span = scalar.start.as_ref().map_or(scalar.name.span, |start| start.span);
         let value =
             scalar.start.as_ref().map_or(Ok(Value::Number(0.0)), |start| self.evaluate_as(Type::Number, start))?;
@@ -90,6 +93,7 @@ impl Checker<'_> {
     /// Gives the number of the statement.
     pub(super) fn emit(&mut self, statement: Statement, span: Span) -> Outcome<usize> {
         self.budget.work(STATEMENT_WORK, span)?;
+        self.emits_along(&statement, span)?;
         let number = self.statements.len();
         let (place, has_effect) = match statement {
             Statement::OnGrid(operation) => (operation.target().map(Place::Field), operation.target().is_some()),
@@ -97,7 +101,11 @@ impl Checker<'_> {
             Statement::Get { scalar } => (Some(Place::Scalar(scalar)), false),
             Statement::Set { scalar, .. } => (Some(Place::Scalar(scalar)), true),
             Statement::Leave { .. } => (None, true),
-            Statement::If { .. } | Statement::Else | Statement::Loop { .. } | Statement::End => (None, false),
+            Statement::If { .. }
+            | Statement::Else
+            | Statement::Loop { .. }
+            | Statement::Along { .. }
+            | Statement::End => (None, false),
         };
         self.present.makers.extend(place.map(|place| (place, number)));
         self.effects += u64::from(has_effect);

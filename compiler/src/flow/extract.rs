@@ -1,5 +1,6 @@
 //! Gives each span a graph and versions of its own.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
@@ -8,7 +9,9 @@ use rustc_hash::FxHashMap;
 use super::segment::Segment;
 use super::snapshots::Snapshots;
 use super::spans::Span;
-use crate::program::{Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program, Statement, Version};
+use crate::program::{
+    Direction, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program, Statement, Version,
+};
 
 /// One for each span.
 pub fn segments(program: &Program, spans: &[Span], snapshots: &Snapshots) -> Vec<Segment> {
@@ -22,10 +25,11 @@ pub fn segments(program: &Program, spans: &[Span], snapshots: &Snapshots) -> Vec
         program.records.iter().flat_map(|record| record.value.results_used().map(|used| (used, &record.name)));
     let served: FxHashMap<usize, &String> = records.collect();
 
-    let extract = |(span, stale): (&Span, &Vec<Version>)| {
-        let mut draft = Draft { program, fields: fields.len(), operations: Vec::new(), local: FxHashMap::default() };
+    let extract = |(number, (span, stale)): (usize, (&Span, &Vec<Version>))| {
+        let (operations, along, local) = Default::default();
+        let mut draft = Draft { program, fields: fields.len(), operations, along, local };
         draft.local.extend(stale.iter().map(|version| (*version, Version::new(snapshots.kept[version].0))));
-        draft.gather(span, &taken);
+        draft.gather(span, spans.get(number + 1).is_some_and(|next| next.is_ordered), &taken);
         let (graph, uniforms, operations) = draft.graph();
         let statements: Vec<_> = draft.operations.iter().map(|&(statement, _)| statement).collect();
         let name = |(operation, statement): (&Operation, &usize)| match operation.target() {
@@ -40,12 +44,13 @@ pub fn segments(program: &Program, spans: &[Span], snapshots: &Snapshots) -> Vec
             uniforms,
             names: operations.iter().zip(&statements).map(name).collect(),
             operations,
+            along: draft.along,
             statements,
             outlives: Vec::new(),
             passes: span.passes,
         }
     };
-    spans.iter().zip(&snapshots.stale).map(extract).collect()
+    spans.iter().zip(&snapshots.stale).enumerate().map(extract).collect()
 }
 
 #[derive(Clone, Copy)]
@@ -59,20 +64,32 @@ struct Draft<'a> {
     fields: usize,
     /// Each with its statement.
     operations: Vec<(usize, Drafted)>,
+    along: Vec<(Vec<Direction>, Range<usize>)>,
     /// The segment's name for each version of the program, unless it is what its field holds at the start.
     local: FxHashMap<Version, Version>,
 }
 
 impl Draft<'_> {
-    fn gather(&mut self, Span { statements, .. }: &Span, taken: &FxHashMap<usize, Vec<(FieldId, Version)>>) {
-        let mut present = FxHashMap::default();
+    fn gather(&mut self, span: &Span, precedes_ordered: bool, taken: &FxHashMap<usize, Vec<(FieldId, Version)>>) {
+        let (statements, mut present) = (&span.statements, FxHashMap::default());
         // A snapshot before a block ends the span before it.
-        let opens =
-            matches!(self.program.statements.get(statements.end), Some(Statement::If { .. } | Statement::Loop { .. }));
+        let opens = precedes_ordered
+            || !span.is_ordered
+                && matches!(
+                    self.program.statements.get(statements.end),
+                    Some(Statement::If { .. } | Statement::Loop { .. })
+                );
         for index in statements.start..statements.end + usize::from(opens) {
-            let snapshots = taken.get(&index).into_iter().flatten();
+            let snapshots =
+                taken.get(&index).filter(|_| !span.is_ordered || index > statements.start).into_iter().flatten();
             self.operations.extend(snapshots.map(|&(local, of)| (index, Drafted::Snapshot { local, of })));
-            let statement = &self.program.statements[index];
+            let (statement, next) = (&self.program.statements[index], self.operations.len());
+            match (statement, self.along.last_mut()) {
+                _ if index == statements.end => break,
+                (Statement::Along { axes }, _) => self.along.push((axes.clone(), next..next)),
+                (Statement::End, Some((_, operations))) => operations.end = next,
+                _ => {}
+            }
             if let Some(&operation) = statement.operation() {
                 let made = Version::new(self.fields + self.operations.len());
                 present.extend(operation.target().map(|field| (field, made)));

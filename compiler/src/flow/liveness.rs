@@ -56,9 +56,11 @@ fn back_through_loop(body: &[Control], segments: &mut [Segment], live: &mut Live
 fn back_through_run(run: &Run, segments: &mut [Segment], live: &mut Live) {
     let Some(segment) = run.segment.map(|segment| &mut segments[segment]) else { return };
     segment.outlives.clone_from(live);
-    for operation in segment.operations.iter().rev() {
-        let replaces_all =
-            matches!(*operation, Operation::Assign { region, fresh, .. } if fresh || region == segment.grid.region());
+    for (index, operation) in segment.operations.iter().enumerate().rev() {
+        // A plane may read the old values of the later ones.
+        let is_swept = segment.along.iter().any(|(_, operations)| operations.contains(&index));
+        let replaces_all = !is_swept
+            && matches!(*operation, Operation::Assign { region, fresh, .. } if fresh || region == segment.grid.region());
         operation.target().into_iter().for_each(|field| live[field] = !replaces_all);
     }
     for node in segment.graph.nodes() {

@@ -4,6 +4,7 @@
 mod control;
 mod extract;
 mod liveness;
+mod ordered;
 mod segment;
 mod snapshots;
 mod spans;

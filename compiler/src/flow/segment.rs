@@ -1,10 +1,11 @@
 //! A run of operations with no branch and no wait for a reduction.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
 
-use crate::program::{Field, FieldId, Formula, Graph, Grid, Operation, Precision, Version};
+use crate::program::{Direction, Field, FieldId, Formula, Graph, Grid, Operation, Precision, Version};
 
 /// Its versions are its own: version `f` is field `f` when the segment starts, be it a local or not, and version
 /// `fields.len() + i` is what operation `i` leaves.
@@ -18,6 +19,8 @@ pub struct Segment {
     /// The values of `Leaf::Uniform`.
     pub uniforms: Formula,
     pub operations: Vec<Operation>,
+    /// The operations of each `along` block. If there is one the segment is *ordered*, and it only assigns.
+    pub along: Vec<(Vec<Direction>, Range<usize>)>,
     /// The statement of the program that each operation stands for.
     pub statements: Vec<usize>,
     /// What each operation serves, in the program's words.

@@ -29,7 +29,7 @@ impl Nesting {
         for (index, statement) in statements.iter().enumerate() {
             nesting.opener.push(open.last().copied());
             match statement {
-                Statement::If { .. } | Statement::Loop { .. } => open.push(index),
+                Statement::If { .. } | Statement::Loop { .. } | Statement::Along { .. } => open.push(index),
                 Statement::End => nesting.end[open.pop().expect("a block is open")] = index,
                 _ => {}
             }
@@ -50,14 +50,19 @@ pub fn find(program: &Program, spans: &[Span]) -> Snapshots {
         operation.target().into_iter().for_each(|field| assignments[field].push(index));
     }
     let mut snapshots = Snapshots { kept: BTreeMap::new(), stale: Vec::new() };
-    for Span { statements, .. } in spans {
+    for Span { statements, is_ordered, .. } in spans {
         let mut stale = Vec::new();
         for version in versions_read(program, &program.statements[statements.clone()]) {
             let from = program.maker_of(version).map_or(0, |maker| maker + 1);
             // All of a loop may have run before one of its passes.
             let is_loop = |&opener: &usize| matches!(program.statements[opener], Statement::Loop { .. });
             let outermost = nesting.round(statements.start, from).filter(is_loop).last();
-            let until = outermost.map_or(statements.start, |opener| nesting.end[opener]);
+            // So may all of an `along` block before one of its planes.
+            let is_swept = *is_ordered
+                && from <= statements.start
+                && matches!(program.statements[statements.start], Statement::Along { .. });
+            let until =
+                outermost.or(is_swept.then_some(statements.start)).map_or(statements.start, |at| nesting.end[at]);
             let all = &assignments[program.field_of(version)];
             if let Some(&assignment) = all.get(all.partition_point(|&at| at < from)).filter(|&&at| at < until) {
                 let (local, before) = (fields + snapshots.kept.len(), nesting.round(assignment, from).last());

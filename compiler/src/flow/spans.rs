@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::control::{Control, Flow, Run};
+use super::ordered;
 use super::segment::Passes;
 use crate::program::{Graph, Leaf, Node, NodeId, Operation, Program, ScalarId, Statement};
 
@@ -13,11 +14,13 @@ use crate::program::{Graph, Leaf, Node, NodeId, Operation, Program, ScalarId, St
 pub struct Span {
     pub statements: Range<usize>,
     pub passes: Passes,
+    /// Whether it is a run of `along` blocks, which counts as one marker.
+    pub is_ordered: bool,
 }
 
 /// The `segment` of each run is the number of its span.
 pub fn find(program: &Program) -> (Flow, Vec<Span>) {
-    let mut cutter = Cutter { program, next: 0, spans: Vec::new() };
+    let mut cutter = Cutter { program, next: 0, ordered: ordered::runs(program), spans: Vec::new() };
     let body = cutter.block();
     let Some(run) = cutter.joinable(&body) else { return (Flow::Structured(body), cutter.spans) };
     let passes = &mut cutter.spans[0].passes;
@@ -30,6 +33,7 @@ struct Cutter<'a> {
     program: &'a Program,
     /// The first statement that is in no span yet.
     next: usize,
+    ordered: Vec<Range<usize>>,
     spans: Vec<Span>,
 }
 
@@ -48,17 +52,12 @@ impl Cutter<'_> {
         let mut body = Vec::new();
         loop {
             let (run, end) = self.straight(self.next, Late::default());
-            let passes = Passes {
-                repeats: false,
-                in_a_row: Some(1),
-                tested_every: None,
-                most_in_a_step: 1.0,
-                assumed_in_a_step: 1.0,
-                is_certain: true,
-            };
-            body.push(Control::Once(Run { segment: Some(self.spans.len()), ..run }));
-            self.spans.push(Span { statements: self.next..end, passes });
-            self.next = end;
+            body.push(self.once(run, end, false));
+            if let Some(Range { end, .. }) = self.ordered_from(end) {
+                let before = (self.next..end).filter(|&index| scalar_of(&self.program.statements[index]).is_some());
+                body.push(self.once(Run { before: before.collect(), ..Run::default() }, end, true));
+                continue;
+            }
             let marker = match self.program.statements.get(end) {
                 None | Some(Statement::Else | Statement::End) => return body,
                 Some(Statement::If { .. }) => self.branch(end),
@@ -69,6 +68,24 @@ impl Cutter<'_> {
             body.push(marker);
             self.next += 1;
         }
+    }
+
+    /// Makes a span of the statements up to `end`.
+    fn once(&mut self, run: Run, end: usize, is_ordered: bool) -> Control {
+        let passes = Passes {
+            repeats: false,
+            in_a_row: Some(1),
+            tested_every: None,
+            most_in_a_step: 1.0,
+            assumed_in_a_step: 1.0,
+            is_certain: true,
+        };
+        self.spans.push(Span { statements: std::mem::replace(&mut self.next, end)..end, passes, is_ordered });
+        Control::Once(Run { segment: Some(self.spans.len() - 1), ..run })
+    }
+
+    fn ordered_from(&self, first: usize) -> Option<Range<usize>> {
+        self.ordered.binary_search_by_key(&first, |run| run.start).ok().map(|place| self.ordered[place].clone())
     }
 
     /// The block after the marker at `self.next`.
@@ -122,6 +139,7 @@ impl Cutter<'_> {
         let mut run = Run::default();
         for (index, statement) in self.program.statements.iter().enumerate().skip(first) {
             match statement {
+                _ if self.ordered_from(index).is_some() => return (run, index),
                 Statement::OnGrid(operation) if late.holds_up(self.program, operation.value()) => return (run, index),
                 Statement::OnGrid(Operation::Reduce { .. }) => drop(late.statements.insert(index)),
                 Statement::OnGrid(_) | Statement::Observe { .. } => {}

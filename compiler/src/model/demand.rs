@@ -54,7 +54,7 @@ impl Demand {
         let left_by_prefetches = match self.prefetch {
             None => 1.0,
             Some(Ahead::InTheRow) => machine.prefetch.in_rows,
-            Some(Ahead::InTheNextRows) => machine.prefetch.in_strips,
+            Some(Ahead::InTheNextRows | Ahead::InTheNextPlanes(_)) => machine.prefetch.in_strips,
         };
         for link in 0..links {
             let capacity = machine.share(link, self.sharing);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::knobs::{Backend, Setting};
 use super::request::Request;
 use crate::machine::LINE_BYTES;
-use crate::program::{Grid, Precision};
-use crate::region::{AXES, Axis, Point, X, by_axis};
+use crate::program::{Direction, Grid, Precision};
+use crate::region::{AXES, Axis, Point, X, Y, Z, by_axis};
 use crate::schedule::{Kernel, Schedule};
 use crate::vector::prefetch::Ahead;
 use crate::vector::{RowEnds, Shape};
@@ -87,6 +87,9 @@ impl Plan {
         let lanes = self.lanes(precision);
         let mut room = kernel.region.extent();
         room[X] /= lanes;
+        // Each plane of an `along` block needs the one before.
+        kernel.order.iter().for_each(|own| room[own.axis] = 1);
+        let descends = [Z, Y].map(|axis| kernel.order.contains(&Direction { axis, descends: true }));
         let mut unroll: Point = by_axis(|axis| if self.unroll[axis] <= room[axis] { self.unroll[axis] } else { 1 });
         if unroll.iter().product::<i64>() * kernel.body.steps.len() as i64 > MAX_BLOCK_OPERATIONS {
             unroll = [1; AXES];
@@ -101,8 +104,12 @@ impl Plan {
         // AVX2 shifts bytes only within each half of a register.
         let group = if self.simd_bits == 512 { lanes } else { lanes / 2 };
         let shuffle_lanes = (native && self.shuffles).then_some(group);
-        let ahead = if self.strip > 0 { Ahead::InTheNextRows } else { Ahead::InTheRow };
+        let ahead = match kernel.order.last() {
+            Some(&way) if way.axis == Y || way.axis == Z && self.tile[Y] > 0 => Ahead::InTheNextPlanes(way),
+            _ if self.strip > 0 => Ahead::InTheNextRows,
+            _ => Ahead::InTheRow,
+        };
         let (streaming, prefetch) = (native && self.streaming, (native && self.prefetch).then_some(ahead));
-        Shape { lanes, unroll, shuffle_lanes, streaming, prefetch, row_ends }
+        Shape { lanes, unroll, descends, shuffle_lanes, streaming, prefetch, row_ends }
     }
 }

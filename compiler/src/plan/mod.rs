@@ -1,6 +1,7 @@
 //! How a schedule is run: vector width, register block, tiles, time block and the split among threads and ranks.
 //!
 //! Invariant: any plan is legal for any schedule. Where dependences forbid a cut, the walk falls back to barriers.
+//! Only strips are not for an ordered segment, whose planes they would take out of turn.
 
 mod chosen;
 mod knobs;

@@ -86,8 +86,15 @@ pub fn most_parts<'a>(schedules: impl IntoIterator<Item = &'a Schedule>) -> Poin
     schedules.into_iter().fold([i64::MAX; AXES], |most, schedule| {
         let depth = Halos::of(schedule, 1).deepest();
         let thickness = |axis: Axis| depth.below[axis].max(depth.above[axis]).max(1);
-        by_axis(|axis| most[axis].min(schedule.grid.hi[axis] / thickness(axis)).max(1))
+        let uncut = uncut_axes(schedule);
+        by_axis(|axis| if uncut[axis] { 1 } else { most[axis].min(schedule.grid.hi[axis] / thickness(axis)).max(1) })
     })
+}
+
+/// The axes along which values pass within an `along` block. Ranks exchange nothing while one runs.
+pub fn uncut_axes(schedule: &Schedule) -> [bool; AXES] {
+    let sweeps = if schedule.is_ordered() { schedule.sweeps.len() } else { 0 };
+    schedule.coupling(0..sweeps).map(|distance| distance > 0)
 }
 
 /// Every way to write `count` as parts of the three axes, each at most `most`.

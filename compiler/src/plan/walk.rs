@@ -116,7 +116,7 @@ impl Walk {
     pub fn new(plan: &Plan, schedule: &Schedule, layout: &Layout) -> Walk {
         let cuts = by_axis(|axis| plan.cuts(axis, schedule.grid.hi[axis]));
         let mut walk = Walk { phases: Vec::new(), before_halos: 0, cuts };
-        if layout.owned.is_empty() {
+        if layout.owned.is_empty() || schedule.is_ordered() {
             return walk;
         }
         let divisions: [Division; AXES] = by_axis(|axis| divide(axis, plan, schedule, layout));
@@ -250,6 +250,12 @@ impl Task {
 }
 
 impl Piece {
+    /// All that a rank has of a sweep, for a march.
+    #[inline]
+    pub fn whole(sweep: SweepId, owners: Region, patch: Patch) -> Piece {
+        Piece { step: 0, sweep, owners, patch, is_own: true, skew: [0; AXES] }
+    }
+
     /// The points that this piece computes in a tile. `sweep` is its sweep's region.
     #[inline]
     pub fn within(&self, tile: &Region, sweep: &Region, grid: &Region) -> Option<Region> {

@@ -3,7 +3,7 @@
 use super::asked::Asked;
 use super::choice::Choice;
 use super::tiles::Cuts;
-use super::{kernels, teams};
+use super::{kernels, ordered, teams};
 use crate::model::Model;
 use crate::plan::{Backend, Plan};
 use crate::region::{Point, by_axis};
@@ -61,18 +61,25 @@ impl Choices {
         let (cuts, mut blank) = (Cuts { asked, model, part: *part }, common.blank.clone());
         let mut notes = std::mem::take(&mut blank.notes);
 
+        let is_ordered = model.schedule.is_ordered();
+        let [stores, strips] = match is_ordered {
+            true => ordered::fixed_choices(asked, &mut notes),
+            false => [kernels::stores(asked, native, may_stream, &mut notes), cuts.strips(native)],
+        };
         let kernel = vec![
-            kernels::stores(asked, native, may_stream, &mut notes),
-            cuts.strips(native),
+            stores,
+            strips,
             kernels::prefetches(asked, model, *part, native, &mut notes),
             kernels::registers(asked, model, native, may_stream),
         ];
         let mut tiling = vec![cuts.time_blocks(common.most_tasks(), &mut notes)];
-        if common.backend != Backend::Reference {
-            tiling.extend(cuts.tiles().into_iter().chain(cuts.blocks()));
+        match common.backend {
+            Backend::Reference => {}
+            _ if is_ordered => tiling.extend(ordered::columns(asked, model, *part)),
+            _ => tiling.extend(cuts.tiles().into_iter().chain(cuts.blocks())),
         }
         let (splits, widths) = (common.splits.clone(), common.widths.clone());
-        Choices { splits, widths, kernel, tiling, thick_tile: cuts.thick_tile(), notes, blank }
+        Choices { splits, widths, kernel, tiling, thick_tile: cuts.thick_tile().filter(|_| !is_ordered), notes, blank }
     }
 
     pub fn lists(&self) -> impl Iterator<Item = &Vec<Choice>> {

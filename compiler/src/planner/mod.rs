@@ -5,6 +5,7 @@ mod choice;
 mod choices;
 mod kernels;
 mod notes;
+mod ordered;
 mod search;
 mod step;
 mod teams;

@@ -26,6 +26,9 @@ pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
     if let Some(every) = model.schedule.passes.tested_every.filter(cuts_short) {
         notes.push(format!("a time block ends wherever `until` is tested, which is every {every} step(s)"));
     }
+    if model.schedule.is_ordered() {
+        return notes;
+    }
     let geometry = model.geometry(plan);
     for (&axis, name) in program.grid.axes.iter().zip(&program.grid.names) {
         let is_far = |access: &crate::schedule::Access| {

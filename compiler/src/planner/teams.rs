@@ -2,6 +2,7 @@
 
 use super::asked::Asked;
 use super::choice::Choice;
+use super::ordered;
 use crate::machine::line_points;
 use crate::model::Model;
 use crate::plan::{Backend, ranks};
@@ -27,15 +28,19 @@ pub fn rank_grid(asked: &Asked, models: &[Model], backend: Backend, notes: &mut 
         Some(asked) => by_axis(|axis| asked[axis].min(most[axis])),
         None => ranks::best_grid(ranks, most, models[0].schedule.grid.hi),
     };
+    let uncut = ordered::uncut_note(models);
     let idle = ranks - parts.iter().product::<i64>() as usize;
     if idle > 0 && asked.rank_grid != Some(parts) {
         let why = if backend == Backend::Reference {
             "the interpreter runs on one"
+        } else if uncut.is_some() {
+            "the other axes have no room for them"
         } else {
             "a rank's part must be as thick as what a step reads beyond it"
         };
         notes.push(format!("{idle} of {ranks} ranks are idle: {why}"));
     }
+    notes.splice(0..0, uncut);
     Ok(parts)
 }
 

@@ -3,6 +3,7 @@
 mod boundary;
 mod declaration;
 mod denormals;
+mod direction;
 mod formula;
 mod graph;
 mod offsets;
@@ -20,6 +21,7 @@ pub use declaration::{
     Declared, Dimension, Field, FieldId, FieldList, Grid, PointSet, PointSetId, Record, Scalar, ScalarId, Until,
 };
 pub use denormals::Denormals;
+pub use direction::Direction;
 pub use formula::{Formula, Scratch};
 pub use graph::{Graph, Leaf, Node, NodeId, Version};
 pub use offsets::{Offset, Offsets, Scale};

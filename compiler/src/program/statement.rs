@@ -5,6 +5,7 @@
 //! and are used only after it in its own block, or in blocks inside that.
 
 use super::declaration::{FieldId, PointSetId, ScalarId};
+use super::direction::Direction;
 use super::formula::Formula;
 use super::graph::NodeId;
 use super::reduction::Reduction;
@@ -37,6 +38,11 @@ pub enum Statement {
         first: i64,
         passes: u64,
     },
+    /// Opens a block that runs once for each plane of these axes, the first outermost. It holds only `Assign` without
+    /// `fresh`, `Observe` and `Get`. Each assignment is confined to the plane, and makes a version of the whole field.
+    Along {
+        axes: Vec<Direction>,
+    },
     /// Leaves the innermost loop if the condition holds. Comparing a NaN is an error, which names the line.
     Leave {
         condition: Formula,
@@ -68,6 +74,10 @@ impl Statement {
 
     pub fn operation_mut(&mut self) -> Option<&mut Operation> {
         if let Statement::OnGrid(operation) = self { Some(operation) } else { None }
+    }
+
+    pub fn opens_a_block(&self) -> bool {
+        matches!(self, Statement::If { .. } | Statement::Else | Statement::Loop { .. } | Statement::Along { .. })
     }
 
     /// The field of which it makes a version.

@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use super::boundary::Boundary;
 use super::declaration::{Dimension, Field};
+use super::direction::Direction;
 use super::formula::Formula;
 use super::graph::{Graph, Leaf, Node, NodeId};
 use super::offsets::{Offset, Offsets, Scale};
@@ -41,7 +42,7 @@ impl fmt::Display for Program {
         for (index, statement) in self.statements.iter().enumerate() {
             depth -= usize::from(matches!(statement, Statement::Else | Statement::End));
             writeln!(f, "{}s{index}: {}", "  ".repeat(depth), self.statement_text(index, statement))?;
-            depth += usize::from(matches!(statement, Statement::If { .. } | Statement::Else | Statement::Loop { .. }));
+            depth += usize::from(statement.opens_a_block());
         }
         for record in &self.records {
             writeln!(f, "record {} every {} = {}", record.name, record.every, self.formula_text(&record.value))?;
@@ -169,6 +170,7 @@ impl Program {
             Statement::Else => "else".into(),
             Statement::Loop { first, passes } => format!("loop over {first}..{}", first + passes as i64),
             Statement::Leave { ref condition, .. } => format!("leave if {}", self.formula_text(condition)),
+            Statement::Along { ref axes } => format!("along {}", Direction::text(axes, &self.grid)),
             Statement::End => "end".into(),
         }
     }

@@ -125,6 +125,15 @@ impl Scope<'_> {
         let (program, index) = (self.program, self.is_visible.len());
         statement.formula().into_iter().flat_map(Formula::leaves).try_for_each(|leaf| self.uniform(leaf, 1, None))?;
         self.is_visible.push(false);
+        let is_swept = self.open.last().is_some_and(|&at| matches!(program.statements[at], Statement::Along { .. }));
+        let may_be_swept = matches!(
+            statement,
+            Statement::OnGrid(Operation::Assign { fresh: false, .. })
+                | Statement::Observe { .. }
+                | Statement::Get { .. }
+                | Statement::End
+        );
+        ensure!(may_be_swept || !is_swept, "it stands in an `along` block");
         match *statement {
             Statement::OnGrid(operation) => self.operation(operation)?,
             Statement::Observe { field } => {
@@ -133,7 +142,7 @@ impl Scope<'_> {
             Statement::Get { scalar } | Statement::Set { scalar, .. } => {
                 ensure!(scalar < program.scalars.len() + program.local_scalars, "there is no scalar {scalar}");
             }
-            Statement::If { .. } => self.open.push(index),
+            Statement::If { .. } | Statement::Along { .. } => self.open.push(index),
             Statement::Loop { passes, .. } => {
                 ensure!(passes > 0, "a loop has no pass");
                 self.open.push(index);

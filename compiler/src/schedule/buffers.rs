@@ -14,18 +14,18 @@ use crate::flow::Segment;
 use crate::program::{Offsets, Version};
 use crate::region::{AXES, Axis, Region};
 
-struct Assigner<'a> {
+pub struct Assigner<'a> {
     segment: &'a Segment,
     contents: &'a Contents,
     classes: &'a Classes,
-    schedule: Schedule,
-    slot_of: FxHashMap<Content, Slot>,
+    pub schedule: Schedule,
+    pub slot_of: FxHashMap<Content, Slot>,
     /// The last stage that needs each content; past the last stage for what outlives the segment.
     last_use: FxHashMap<Content, usize>,
     /// The points of the largest region that is assigned.
     largest_region: f64,
     /// For each class.
-    free: Vec<Vec<Slot>>,
+    pub free: Vec<Vec<Slot>>,
 }
 
 pub fn assign(Staged { segment, contents, stages }: Staged, classes: &Classes) -> Schedule {
@@ -42,12 +42,12 @@ pub fn assign(Staged { segment, contents, stages }: Staged, classes: &Classes) -
     assigner.finish()
 }
 
-fn at_start(field: usize) -> Content {
+pub fn at_start(field: usize) -> Content {
     Content::Version(Version::new(field))
 }
 
 impl<'a> Assigner<'a> {
-    fn new(
+    pub fn new(
         segment: &'a Segment,
         contents: &'a Contents,
         classes: &'a Classes,
@@ -72,6 +72,7 @@ impl<'a> Assigner<'a> {
         let schedule = Schedule {
             grid: segment.grid.region(),
             sweeps: PrimaryMap::new(),
+            blocks: Vec::new(),
             kernels: Vec::new(),
             buffers: fields.clone().map(buffer).collect(),
             renamed: PrimaryMap::new(),
@@ -102,7 +103,7 @@ impl<'a> Assigner<'a> {
         self.classes.of_content(self.segment, content)
     }
 
-    fn take_free(&mut self, ghosts: usize) -> Slot {
+    pub fn take_free(&mut self, ghosts: usize) -> Slot {
         self.free[ghosts].pop().unwrap_or_else(|| {
             let (axes, [live, outlives, changes, is_constant, is_used]) = (self.segment.grid.has_axes(), [false; 5]);
             self.schedule.buffers.push(Buffer { ghosts, axes, live, outlives, changes, is_constant, is_used })
@@ -114,7 +115,7 @@ impl<'a> Assigner<'a> {
         Access::read(slot, offsets, region, &self.schedule.grid, ghosts)
     }
 
-    fn push(&mut self, work: Work, region: Region, every: u64, reads: &[(Slot, Offsets)], writes: &[Slot]) {
+    pub fn push(&mut self, work: Work, region: Region, every: u64, reads: &[(Slot, Offsets)], writes: &[Slot]) {
         let reads = reads.iter().map(|&(slot, offsets)| self.read(slot, offsets, &region));
         let writes = writes.iter().map(|&slot| Access::pointwise(slot, true, &region, &self.schedule.grid));
         let accesses = access::merged(reads.chain(writes).collect());
@@ -125,7 +126,7 @@ impl<'a> Assigner<'a> {
         self.schedule.sweeps.push(Sweep { work, region, every, accesses });
     }
 
-    fn copy(&mut self, from: Slot, to: Slot, region: Region) {
+    pub fn copy(&mut self, from: Slot, to: Slot, region: Region) {
         self.push(Work::Copy { from, to }, region, 1, &[(from, Offsets::NONE)], &[to]);
     }
 
@@ -202,14 +203,14 @@ impl<'a> Assigner<'a> {
         }
     }
 
-    fn push_nest(&mut self, Nest { label, body, regions }: Nest, every: u64) {
+    pub fn push_nest(&mut self, Nest { label, body, regions }: Nest, every: u64) {
         let body = body.placed(|content| self.slot_of[&content]);
         let (loads, stores): (Vec<_>, Vec<_>) = (body.loads().collect(), body.stores().collect());
         for &region in &regions {
             self.push(Work::Compute(self.schedule.kernels.len()), region, every, &loads, &stores);
         }
         let region = regions.iter().fold(Region::EMPTY, |hull, region| hull.hull(region));
-        self.schedule.kernels.push(Kernel { label, body, region });
+        self.schedule.kernels.push(Kernel { label, body, region, order: Vec::new() });
     }
 
     /// Parts the fields that end up in one buffer, and tells which field each slot ends up holding.
@@ -230,7 +231,7 @@ impl<'a> Assigner<'a> {
     }
 
     /// Says where every buffer goes when a pass ends.
-    fn finish(mut self) -> Schedule {
+    pub fn finish(mut self) -> Schedule {
         let holds = self.part_fields();
         // A spare gets the buffer that was given up for it, which likely has the right edges already.
         let given_up = |spare| std::iter::successors(Some(spare), |slot| holds.get(slot).copied()).last();

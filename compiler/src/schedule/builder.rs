@@ -116,10 +116,11 @@ impl<'a> BodyBuilder<'a> {
             },
             Leaf::Read(version) => {
                 let buffer = self.sources.contents.of(version);
-                if let Some(&value) = self.forwarded.get(&buffer) {
+                let offsets = field_offsets(self.sources.segment, version, at);
+                if let Some(&value) = self.forwarded.get(&buffer).filter(|_| offsets == Offsets::NONE) {
                     return value;
                 }
-                Scalar::Load { buffer, offsets: field_offsets(self.sources.segment, version, at) }
+                Scalar::Load { buffer, offsets }
             }
             _ => unreachable!("{leaf:?} stands in no kernel"),
         };

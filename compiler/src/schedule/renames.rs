@@ -55,6 +55,7 @@ pub fn find(segment: &Segment, families: &mut Families) -> Contents {
     for (index, operation) in segment.operations.iter().enumerate() {
         let mut content = Content::Version(segment.version_of(index));
         if let Operation::Assign { field, region, value, .. } = *operation
+            && segment.along.is_empty()
             && let Node::Leaf(Leaf::Read(version)) = segment.graph[value]
             && region == segment.grid.region()
             && !segment.fields[segment.field_of(version)].is_table

@@ -1,5 +1,7 @@
 //! What scheduling a segment gives.
 
+use std::ops::Range;
+
 use cranelift_entity::PrimaryMap;
 
 use super::access::{self, Access};
@@ -7,13 +9,15 @@ use super::body::Body;
 use super::ghosts::Ghosts;
 use super::handles::{Slot, SweepId};
 use crate::flow::Passes;
-use crate::program::{Formula, Offsets, Version};
+use crate::program::{Direction, Formula, Offsets, Version};
 use crate::region::{AXES, Point, Region};
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
     pub grid: Region,
     pub sweeps: PrimaryMap<SweepId, Sweep>,
+    /// Empty unless the segment is ordered.
+    pub blocks: Vec<Block>,
     pub kernels: Vec<Kernel>,
     pub buffers: PrimaryMap<Slot, Buffer>,
     /// After a pass, slot `s` is the buffer that was slot `renamed[s]` in it.
@@ -44,6 +48,13 @@ pub struct Buffer {
     pub is_constant: bool,
     /// Whether it needs memory while the segment runs. A local that is not alive needs none.
     pub is_used: bool,
+}
+
+/// Sweeps that all do one plane of `axes` before any does the next.
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub axes: Vec<Direction>,
+    pub sweeps: Range<usize>,
 }
 
 /// One loop nest over a box.
@@ -109,6 +120,8 @@ pub struct Kernel {
     pub body: Body,
     /// The hull of its sweeps.
     pub region: Region,
+    /// The axes of its `along` block. It takes the planes and rows of a box one by one, in these directions.
+    pub order: Vec<Direction>,
 }
 
 impl Schedule {

@@ -7,7 +7,12 @@ use super::sweeps::{Schedule, Work};
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{} buffers", self.buffers.values().filter(|buffer| buffer.is_used).count())?;
-        for sweep in self.sweeps.values() {
+        for (index, sweep) in self.sweeps.values().enumerate() {
+            if let Some(block) =
+                self.blocks.iter().find(|block| block.sweeps.contains(&index) && !block.axes.is_empty())
+            {
+                write!(f, "{}", if block.sweeps.start == index { "each plane: " } else { "       and: " })?;
+            }
             match &sweep.work {
                 Work::Compute(kernel) => write!(f, "compute {}", self.kernels[*kernel].label)?,
                 Work::Copy { .. } => write!(f, "copy")?,

@@ -3,7 +3,7 @@
 //! - Renaming permutes the slots, each within its class.
 //! - A sweep reads only slots that hold something, within the margin and the ghost cells, and never writes a constant.
 //! - Its accesses name every slot that it touches.
-//! - It reads no point that it writes, except the one being computed.
+//! - It reads no point that it writes, except the one being computed and those of other planes of its block.
 //! - In a body, operands come before their users.
 
 use cranelift_entity::SecondaryMap;
@@ -24,7 +24,9 @@ impl Schedule {
             self.verify_body(&kernel.body).map_err(|breach| format!("kernel {}: {breach}", kernel.label))?;
         }
         let mut is_filled = SecondaryMap::<Slot, bool>::new();
-        self.buffers.iter().for_each(|(slot, buffer)| is_filled[slot] = buffer.live);
+        // A plane may read what a later sweep of its block wrote on the plane before.
+        self.buffers.iter().for_each(|(slot, own)| is_filled[slot] = own.live || self.is_ordered() && own.changes);
+        self.verify_blocks()?;
         for (id, sweep) in self.sweeps.iter() {
             self.verify_sweep(sweep, &mut is_filled).map_err(|breach| format!("{id}: {breach}"))?;
         }
@@ -79,7 +81,7 @@ impl Schedule {
             ensure!(access(slot, false).is_some_and(|own| own.touched.contains(&touched)), "no access covers {slot}");
             let is_apart = touched.intersect(&self.owners(&sweep.region)).is_empty();
             ensure!(
-                offsets == Offsets::NONE || is_apart || !stores.contains(&slot),
+                offsets == Offsets::NONE || is_apart || self.is_ordered() || !stores.contains(&slot),
                 "it overwrites neighbours in {slot}"
             );
         }

@@ -1,6 +1,6 @@
 //! What a plan decides about the code of a row.
 
-use crate::program::{Offset, Offsets};
+use crate::program::{Direction, Offset, Offsets};
 use crate::region::Point;
 
 /// How a row is computed.
@@ -9,6 +9,8 @@ pub struct Shape {
     pub lanes: i64,
     /// Planes, rows and vectors that are computed together.
     pub unroll: Point,
+    /// Whether planes, and whether rows, go from the last to the first. Then they go one at a time.
+    pub descends: [bool; 2],
     /// Builds x-neighbours from loads at multiples of this many lanes.
     pub shuffle_lanes: Option<i64>,
     pub streaming: bool,
@@ -33,6 +35,8 @@ pub enum Ahead {
     InTheRow,
     /// A strip ends too soon to look along it.
     InTheNextRows,
+    /// The same row of the planes that an `along` block comes to, on this axis.
+    InTheNextPlanes(Direction),
 }
 
 /// Where `point` of a register block reads, seen from the block's first point.

@@ -2,7 +2,7 @@
 
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::program::{
-    Boundary, Dimension, Formula, Leaf, Mode, Node, NodeId, Offset, Operation, Precision, Program, Statement,
+    Boundary, Dimension, Direction, Formula, Leaf, Mode, Node, NodeId, Offset, Operation, Precision, Program, Statement,
 };
 use stencilc_compiler::region::Axis;
 
@@ -65,6 +65,7 @@ fn statements(program: &Program) -> Vec<String> {
         Statement::Else => "else".into(),
         Statement::Loop { first, passes } => format!("loop {passes} from {first}"),
         Statement::Leave { condition, line } => format!("leave {:?} at {line}", uses(condition)),
+        Statement::Along { axes } => format!("along {}", Direction::text(axes, &program.grid)),
         Statement::End => "end".into(),
     };
     program.statements.iter().map(any_line).collect()

@@ -9,10 +9,11 @@ use stencilc_compiler::program::Real;
 use stencilc_compiler::region::Region;
 use stencilc_compiler::total::Total;
 
+use super::marching::march;
 use super::orders::{Block, Orders, Rows, Samples};
 use super::worker::Worker;
 use crate::cluster::merge_totals;
-use crate::crew::{Crew, Member};
+use crate::crew::{Apart, Crew, Member};
 use crate::error::Error;
 use crate::halos::Exchange;
 use crate::memory::reserved;
@@ -35,6 +36,8 @@ pub struct Engine {
     /// Each reduction of each pass of the last block.
     totals: Vec<Total>,
     workers: Vec<Mutex<Worker>>,
+    /// How far each worker is in the wavefronts of a march.
+    progress: Vec<Apart<AtomicU64>>,
 }
 
 struct Prepared {
@@ -65,7 +68,10 @@ impl Engine {
             hulls: site.points.iter().map(|set| set.hull).collect(),
             rows: Rows { corners, ..Rows::default() },
             totals: Vec::new(),
-            workers: (0..site.compiled().workers()).map(|_| Mutex::new(Worker::new(&site.executable))).collect(),
+            workers: (0..site.compiled().workers())
+                .map(|_| Worker::new(&site.executable).map(Mutex::new))
+                .collect::<Result<_, _>>()?,
+            progress: (0..site.compiled().workers()).map(|_| Apart::default()).collect(),
         })
     }
 
@@ -97,6 +103,14 @@ impl Engine {
             unsafe { exchange.run::<T>(site, &self.rows.buffers, &mut || run_phases(0..first_phase)) };
         }
         run_phases(first_phase..loaded.walk.phases.len());
+        if let Some(ordered) = &loaded.ordered {
+            let progress = &self.progress[..workers.len()];
+            progress.iter().for_each(|own| own.0.store(0, Relaxed));
+            // SAFETY: the caller's promise, and the halos have come.
+            crew.run(workers.len(), &|member| unsafe {
+                march::<T>(&orders, ordered, member, &mut lock(&workers[member.index]), progress)
+            });
+        }
         self.collect(site, block);
     }
 

@@ -3,15 +3,17 @@
 use cranelift_entity::EntityRef;
 use stencilc_compiler::plan::walk::Piece;
 use stencilc_compiler::program::Real;
-use stencilc_compiler::region::{AXES, Region};
+use stencilc_compiler::region::{AXES, Point, Region, by_axis};
 use stencilc_compiler::schedule::Slot;
 
 use super::orders::Orders;
+use crate::ghosts::GhostCells;
 use crate::storage::{Buffer, BufferId, Layer};
 
 pub struct Context<'a> {
     pub orders: &'a Orders<'a>,
     pub piece: &'a Piece,
+    moved: Point,
     buffers: &'a [Option<BufferId>],
 }
 
@@ -19,7 +21,13 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn new(orders: &'a Orders, piece: &'a Piece) -> Context<'a> {
         let buffers = &orders.rows.buffers[piece.step as usize * orders.planned.schedule.buffers.len()..];
-        Context { orders, piece, buffers }
+        Context { orders, piece, moved: [0; AXES], buffers }
+    }
+
+    /// For a column of a march that lies so far from the one whose place its private slots take.
+    #[inline]
+    pub fn moved(self, moved: Point) -> Context<'a> {
+        Context { moved, ..self }
     }
 
     #[inline]
@@ -29,7 +37,11 @@ impl<'a> Context<'a> {
 
     #[inline]
     pub fn layer<T: Real>(&self, slot: Slot, point: usize) -> Layer<T> {
-        self.buffer(slot).layer(self.piece.patch.shift, self.orders.block.step(self.piece.step as usize), point)
+        let mut shift = self.piece.patch.shift;
+        if self.moved != [0; AXES] && self.orders.loaded.ordered.as_ref().is_some_and(|own| own.moves[slot]) {
+            shift = by_axis(|axis| shift[axis] - self.moved[axis]);
+        }
+        self.buffer(slot).layer(shift, self.orders.block.step(self.piece.step as usize), point)
     }
 
     pub fn uniforms(&self) -> &'a [u64] {
@@ -37,11 +49,16 @@ impl<'a> Context<'a> {
         &self.orders.rows.uniforms[self.piece.step as usize * count..][..count]
     }
 
+    #[inline]
+    pub fn ghosts(&self, slot: Slot) -> &'a GhostCells {
+        &self.orders.site.executable.ghosts[self.orders.planned.schedule.buffers[slot].ghosts]
+    }
+
     /// # Safety
     /// The caller has just written `region` of the slot.
     #[inline]
     pub unsafe fn push_ghosts<T: Real>(&self, slot: Slot, region: &Region) {
-        let ghosts = &self.orders.site.executable.ghosts[self.orders.planned.schedule.buffers[slot].ghosts];
+        let ghosts = self.ghosts(slot);
         if ghosts.has_images() {
             // SAFETY: who may write a point may write its images.
             unsafe { ghosts.push(self.buffer(slot).layer::<T>([0; AXES], 0, 0), region, &self.piece.patch) };

@@ -5,7 +5,9 @@ mod block;
 mod context;
 mod control;
 pub mod lending;
+mod marching;
 mod orders;
+mod slabs;
 mod worker;
 
 pub use block::Engine;

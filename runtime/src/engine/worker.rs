@@ -11,7 +11,9 @@ use stencilc_compiler::total::Total;
 use super::at_points::AtPoints;
 use super::context::Context;
 use super::orders::Orders;
-use crate::executable::Executable;
+use super::slabs::SlabMemory;
+use crate::error::Error;
+use crate::executable::{Executable, Loaded};
 use crate::kernel::{Call, Caller};
 use crate::numbers::is_due;
 use crate::storage::copy_row;
@@ -21,18 +23,20 @@ use crate::storage::copy_row;
 pub struct Worker {
     /// This worker's part of each reduction of each pass. Empty between blocks.
     pub totals: Vec<Total>,
-    caller: Caller,
+    pub caller: Caller,
+    pub slab: SlabMemory,
     /// The indices of the task's pieces that run in this block.
     due: Vec<usize>,
     at_points: AtPoints,
 }
 
 impl Worker {
-    pub fn new(executable: &Executable) -> Worker {
-        let kernels = executable.segments.iter().flat_map(|segment| &segment.kernels);
+    pub fn new(executable: &Executable) -> Result<Worker, Error> {
+        let kernels = executable.segments.iter().flat_map(Loaded::all_kernels);
         let caller =
             Caller::new(kernels.map(|kernel| kernel.buffers.len()).max().unwrap_or(0), executable.scratch_bytes);
-        Worker { totals: Vec::new(), caller, due: Vec::new(), at_points: AtPoints::default() }
+        let slab = SlabMemory::new(executable)?;
+        Ok(Worker { totals: Vec::new(), caller, slab, due: Vec::new(), at_points: AtPoints::default() })
     }
 
     /// # Safety
@@ -67,7 +71,7 @@ impl Worker {
 
     /// # Safety
     /// `region` is part of the piece, and it is that part's turn.
-    unsafe fn sweep<T: Real>(&mut self, context: &Context, region: &Region) {
+    pub unsafe fn sweep<T: Real>(&mut self, context: &Context, region: &Region) {
         let (Orders { site, planned: Planned { schedule, plan, .. }, loaded, .. }, piece) =
             (context.orders, context.piece);
         let (sweep, width) = (&schedule.sweeps[piece.sweep], region.extent()[X] as usize);

@@ -131,12 +131,21 @@ impl Author {
         self.line(format!("    {scalar} {}", update.replace('$', &value)));
     }
 
-    fn local_field(&mut self) {
-        let start = if self.chance(0.85) { format!(" = {}", self.value().text) } else { String::new() };
+    /// Gives its place among the fields.
+    pub fn declare_local(&mut self) -> usize {
+        let start = if self.chance(if self.sweeps { 0.4 } else { 0.85 }) {
+            format!(" = {}", self.value().text)
+        } else {
+            String::new()
+        };
         let name = self.fresh("local");
         self.line(format!("    field {name}{start}"));
         self.add_field(name);
-        self.focus = self.fields.len() - 1;
+        self.fields.len() - 1
+    }
+
+    fn local_field(&mut self) {
+        self.focus = self.declare_local();
         let count = self.rng.usize(..=1);
         let local = Expression::read(&self.fields[self.focus]);
         self.statements(count);

@@ -1,5 +1,6 @@
 //! Draws valid programs at random, for comparing every back end and plan with the interpreter.
 
+mod along;
 mod blocks;
 mod expression;
 
@@ -22,6 +23,7 @@ pub fn draw(seed: u64) -> String {
 fn draft(seed: u64) -> String {
     let mut author = Author { rng: Rng::with_seed(seed), ..Author::default() };
     author.structured = author.chance(0.5);
+    author.sweeps = author.structured && seed.is_multiple_of(2);
     // Only programs of small reach leave a time block room to cut a small grid into tiles.
     author.regular = author.chance(0.35);
     author.declare_grid();
@@ -56,6 +58,8 @@ struct Author {
     regular: bool,
     /// Whether it has scalars, lists, blocks and procedures.
     structured: bool,
+    /// Whether it has `along` blocks too.
+    sweeps: bool,
     /// The blocks round the present statement, and how many of them are loops.
     depth: usize,
     loops: usize,
@@ -262,6 +266,10 @@ impl Author {
     fn statements(&mut self, count: usize) {
         for _ in 0..count {
             self.focus = self.rng.usize(..self.fields.len());
+            if self.sweeps && self.chance(0.5) {
+                self.sweep();
+                continue;
+            }
             if self.structured && self.chance(0.55) {
                 self.structure();
                 continue;

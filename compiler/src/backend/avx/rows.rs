@@ -43,7 +43,12 @@ impl Emitter<'_> {
     fn enter(&mut self, allocation: &Allocation, anchor: i64) {
         CALLEE_SAVED.iter().for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));
         self.load(SCRATCH, at(ARGUMENTS, abi::byte_of(abi::SCRATCH)));
-        for (word, argument) in [(Word::Z, Register::RSI), (Word::Y, Register::RDX), (Word::EndY, Register::RCX)] {
+        let mut ends = [Register::RDX, Register::RCX];
+        if self.code.shape.descends[1] {
+            ends.iter().for_each(|&end| self.emit(Instruction::with1(Code::Dec_rm64, end)));
+            ends.reverse();
+        }
+        for (word, argument) in [(Word::Z, Register::RSI), (Word::Y, ends[0]), (Word::EndY, ends[1])] {
             self.save(word, argument);
         }
         self.row_ends(anchor);
@@ -121,14 +126,14 @@ impl Emitter<'_> {
         self.assembler.jump(Code::Jmp_rel32_64, resume);
 
         self.assembler.bind(next_row);
-        let rows = self.code.shape.unroll[1];
+        let rows = if self.code.shape.descends[1] { -1 } else { self.code.shape.unroll[1] };
         self.emit(Instruction::with2(Code::Mov_r64_imm64, TEMPORARY, rows * self.strides[1] * self.element_bytes()));
         self.emit(Instruction::with2(Code::Add_rm64_r64, self.frame.word(Word::Row), TEMPORARY));
         self.load(TEMPORARY, self.frame.word(Word::Y));
         self.emit(Instruction::with2(Code::Add_rm64_imm32, TEMPORARY, rows as i32));
         self.save(Word::Y, TEMPORARY);
         self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::EndY);
-        self.assembler.jump(Code::Jl_rel32_64, row);
+        self.assembler.jump(if rows < 0 { Code::Jg_rel32_64 } else { Code::Jl_rel32_64 }, row);
         inner_loop
     }
 

@@ -85,6 +85,10 @@ impl<'a> Resolver<'a> {
                     this.block(&each.body, Within::Loop(each.variable.span.start));
                 });
             }
+            StatementKind::Along(along) => {
+                along.axes.iter().for_each(|&(_, axis)| self.value(axis));
+                self.block(&along.body, if within == Within::Step { Within::Block } else { within });
+            }
             StatementKind::Until(condition) => {
                 self.expression(condition);
                 if let Within::Loop(variable) = within {

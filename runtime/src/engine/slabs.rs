@@ -1,0 +1,224 @@
+//! Runs a tile in a slab: brings its rows in side by side, calls the kernels, and takes the results out.
+
+use std::ops::Range;
+
+use cranelift_entity::EntityRef;
+use stencilc_compiler::layout::SLACK_BYTES;
+use stencilc_compiler::machine::{LINE_BYTES, line_points};
+use stencilc_compiler::march::{Array, Parallelogram, Slab, Source, Tile};
+use stencilc_compiler::program::{Offset, Offsets, Real};
+use stencilc_compiler::region::{Axis, Point, Region, X, Y, by_axis};
+use stencilc_compiler::schedule::Slot;
+
+use super::context::Context;
+use crate::accumulators::Vector;
+use crate::error::Error;
+use crate::executable::{Executable, Ordered};
+use crate::kernel::{Call, Caller};
+use crate::memory::reserved;
+use crate::storage::{Layer, home_patch};
+use crate::transpose::{Rows, transpose};
+
+/// Arrays start this many lines further on in a page each, so that they fall into different sets of the L1.
+const STAGGER_LINES: usize = 13;
+const PAGE_LINES: usize = 64;
+const SLACK_LINES: usize = SLACK_BYTES / LINE_BYTES;
+
+/// One worker's, with room for any slab of the program.
+pub struct SlabMemory {
+    lines: Vec<Vector>,
+    patches: Vec<(Parallelogram, Range<i64>)>,
+}
+
+/// From the start of one array to that of the next.
+fn pitch_in_lines(slab: &Slab) -> usize {
+    let bytes = slab.layout.shape(slab.layout.axes).1 as usize * slab.layout.precision.bytes();
+    (bytes / LINE_BYTES + SLACK_LINES).next_multiple_of(PAGE_LINES) + STAGGER_LINES
+}
+
+impl SlabMemory {
+    pub fn new(executable: &Executable) -> Result<SlabMemory, Error> {
+        let marches = executable.segments.iter().flat_map(|segment| &segment.ordered).map(|own| &own.march);
+        let needs = |slab: &Slab| SLACK_LINES + slab.arrays.len() * pitch_in_lines(slab);
+        let count = marches.flat_map(|march| march.slabs.iter().flatten()).map(needs).max().unwrap_or(0);
+        let mut lines = reserved(count, "a sweep along the rows")?;
+        lines.resize(count, Vector::default());
+        Ok(SlabMemory { lines, patches: Vec::new() })
+    }
+
+    /// # Safety
+    /// `ordered` is of the context's segment, and its march says that it is the turn of this tile of this leg.
+    pub unsafe fn run<T: Real>(
+        &mut self,
+        context: &Context,
+        caller: &mut Caller,
+        ordered: &Ordered,
+        leg: usize,
+        tile: &Tile,
+    ) {
+        let (march, kernels) = (&ordered.march, &ordered.kernels[leg]);
+        let slab = march.slabs[leg].as_ref().expect("only a slab has tiles");
+        let mut first = Layer {
+            origin: self.lines.as_mut_ptr().wrapping_add(SLACK_LINES).cast::<T>(),
+            strides: slab.layout.strides(),
+        };
+        first.origin = first.at(home_patch(&slab.layout).shift);
+        let held = Held { context, slab, tile, first, pitch: pitch_in_lines(slab) * LINE_BYTES };
+        let (regions, uniforms) = (&march.regions[march.legs[leg].sweeps.clone()], context.uniforms());
+        // SAFETY: a tile's cells and what they read are in the slab's layout, for which there is room. Its points and
+        // what they read are in the buffers, and the caller vouches for the turn.
+        unsafe {
+            slab.arrays.iter().enumerate().for_each(|(index, array)| held.bring_in(held.array(index), array));
+            slab.for_each_call(tile, regions, &mut self.patches, |kernel, cells, has_images| {
+                let call =
+                    Call { kernel: &kernels[kernel], plan: &slab.plan, layout: &slab.layout, uniforms, totals: None };
+                caller.call(call, |slot| held.array(slot.index()).origin, cells);
+                if has_images {
+                    slab.schedule.kernels[kernel].body.stores().for_each(|slot| held.mirror(slot.index(), cells));
+                }
+            });
+            slab.arrays.iter().enumerate().for_each(|(index, array)| held.take_out(held.array(index), array));
+        }
+    }
+}
+
+/// A tile in a worker's slab. Its unsafe methods need what [`SlabMemory::run`] needs.
+struct Held<'a, T> {
+    context: &'a Context<'a>,
+    slab: &'a Slab,
+    tile: &'a Tile,
+    first: Layer<T>,
+    /// In bytes.
+    pitch: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    In,
+    Out,
+}
+
+impl<T: Real> Held<'_, T> {
+    #[inline]
+    fn array(&self, index: usize) -> Layer<T> {
+        Layer { origin: self.first.origin.wrapping_byte_add(index * self.pitch), ..self.first }
+    }
+
+    /// The cells of an array that the tile computes or reads.
+    fn cells_of(&self, array: &Array) -> Region {
+        let own = self.slab.cells(self.tile);
+        if array.read.is_empty() {
+            return own;
+        }
+        let read = Region { lo: array.read.lo, hi: by_axis(|axis| own.hi[axis] + array.read.hi[axis] - 1) };
+        if array.outward.is_empty() { read } else { read.hull(&own) }
+    }
+
+    unsafe fn bring_in(&self, cells: Layer<T>, array: &Array) {
+        for region in &array.inward {
+            let patch = self.slab.patch(self.tile, region, &self.cells_of(array));
+            // SAFETY: the patch is of the array's cells, and its points are read by the leg.
+            unsafe {
+                match array.source {
+                    Source::Field(slot, offsets) => self.turn(Way::In, cells, &patch, slot, offsets),
+                    Source::Coordinate { axis, offset, is_integer } => self.fill(cells, &patch, |point| {
+                        let index = point[axis] + i64::from(offset);
+                        if is_integer { T::with_bits(index as u64) } else { T::round_from(index as f64) }
+                    }),
+                }
+            }
+        }
+    }
+
+    unsafe fn take_out(&self, cells: Layer<T>, array: &Array) {
+        let Source::Field(slot, offsets) = array.source else { return };
+        for region in &array.outward {
+            let patch = self.slab.patch(self.tile, region, &self.slab.cells(self.tile));
+            // SAFETY: the tile has computed these points, and so may write them and their images.
+            unsafe {
+                self.turn(Way::Out, cells, &patch, slot, offsets);
+                for lane in patch.lanes().take_while(|_| self.context.ghosts(slot).has_images()) {
+                    let steps = patch.steps_in(&(lane..lane + 1));
+                    let mut row = Region::at(self.slab.point(self.tile, [0, steps.start, lane]));
+                    row.hi[X] += steps.end - steps.start - 1;
+                    if !row.is_empty() {
+                        self.context.push_ghosts::<T>(slot, &row);
+                    }
+                }
+            }
+        }
+    }
+
+    unsafe fn fill(&self, cells: Layer<T>, patch: &Parallelogram, value: impl Fn(Point) -> T) {
+        for step in patch.steps() {
+            let row = patch.at_step(step);
+            for cell in (row.lo[X]..row.hi[X]).map(|lane| [0, step, lane]) {
+                // SAFETY: the caller's promise.
+                unsafe { cells.at(cell).write(value(self.slab.point(self.tile, cell))) };
+            }
+        }
+    }
+
+    /// Copies between the cells of a patch and what their points see of a slot.
+    unsafe fn turn(&self, way: Way, cells: Layer<T>, patch: &Parallelogram, slot: Slot, offsets: Offsets) {
+        let (field, lanes) = (self.context.layer::<T>(slot, 0), self.slab.slant.lanes.axis);
+        let moves = |axis: Axis| matches!(offsets.0[axis], Offset::By(_));
+        if !(moves(X) && field.strides[X] == 1 && moves(lanes)) {
+            // SAFETY: the caller's promise. What is written has whole rows, so this is on the way in.
+            return unsafe { self.fill(cells, patch, |point| field.at(offsets.from(point)).read()) };
+        }
+        let (skew, origin) = (self.slab.slant.skew(), field.at(offsets.from(self.slab.point(self.tile, [0; 3]))));
+        let (across, down) = ((field.strides[lanes] - skew) as isize, cells.strides[Y] as isize);
+        let block = |lanes: &Range<i64>, steps: Range<i64>| {
+            let rows = Rows {
+                first: origin.wrapping_offset(lanes.start as isize * across + steps.start as isize),
+                stride: across,
+            };
+            let turned = Rows { first: cells.at([0, steps.start, lanes.start]), stride: down };
+            let (width, length) = ((lanes.end - lanes.start) as usize, (steps.end - steps.start).max(0) as usize);
+            // SAFETY: the caller's promise.
+            unsafe {
+                match way {
+                    Way::In => transpose(rows, turned, width, length),
+                    Way::Out => transpose(turned, rows, length, width),
+                }
+            }
+        };
+        // The lanes of each cache line go together, as far as they have the same steps.
+        let (line, mut left) = (line_points(self.slab.layout.precision), patch.lanes());
+        while !left.is_empty() {
+            let group = left.start..left.end.min(left.start + line - left.start.rem_euclid(line));
+            let shared = Some(patch.steps_in(&group)).filter(|steps| !steps.is_empty());
+            shared.iter().for_each(|steps| block(&group, steps.clone()));
+            for lane in group.clone().filter(|_| skew != 0).map(|lane| lane..lane + 1) {
+                let own = patch.steps_in(&lane);
+                let done = shared.clone().unwrap_or(own.end..own.end);
+                block(&lane, own.start..done.start);
+                block(&lane, done.end..own.end);
+            }
+            left.start = group.end;
+        }
+    }
+
+    /// Copies what a kernel has just stored on one step to the ghost cells that the slab holds.
+    unsafe fn mirror(&self, index: usize, stored: &Region) {
+        let (slab, outer, step) = (self.slab, self.slab.slant.outer.axis, stored.lo[Y]);
+        let (Some(slot), Some(unmirrored)) = (slab.arrays[index].slot(), &slab.unmirrored) else { return };
+        let calm = slab.patch(self.tile, unmirrored, stored).at_step(step);
+        for cell in (stored.lo[X]..stored.hi[X]).map(|lane| [0, step, lane]).filter(|&cell| !calm.holds(cell)) {
+            // SAFETY: the kernel has stored the cell.
+            let (point, value) = (slab.point(self.tile, cell), unsafe { self.array(index).at(cell).read() });
+            self.context.ghosts(slot).for_each_image(point, value, &self.context.piece.patch, |ghost, value| {
+                let cell = slab.cell(self.tile, ghost);
+                for (index, array) in slab.arrays.iter().enumerate() {
+                    if matches!(array.source, Source::Field(own, by) if own == slot && by.0[outer].of(point[outer]) == ghost[outer])
+                        && self.cells_of(array).holds(cell)
+                    {
+                        // SAFETY: the cell is one of the array's.
+                        unsafe { self.array(index).at(cell).write(value) };
+                    }
+                }
+            });
+        }
+    }
+}
