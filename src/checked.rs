@@ -62,8 +62,8 @@ impl Checked {
     /// Fails if the fields alone would not fit in memory. A plan may need more, which a start checks.
     pub fn check_memory(&self) -> Result<()> {
         let program = self.program();
-        let over_the_grid = program.fields.iter().filter(|field| !field.is_table).count();
-        let bytes = program.grid.region().volume() * (over_the_grid * program.precision.bytes()) as f64;
+        let points: f64 = program.fields.iter().filter(|field| !field.is_table).map(|field| field.region().volume()).sum();
+        let bytes = points * program.precision.bytes() as f64;
         let checked = match self.ranks() {
             Some(ranks) => stencilc_runtime::check_shared(bytes * ranks.node_share()),
             None => stencilc_runtime::check_available(bytes),

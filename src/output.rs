@@ -23,7 +23,7 @@ impl Simulation {
         let (program, mut part) = (self.checked().program(), whole(values));
         for (size, dimension) in part.shape.iter_mut().zip(&program.fields[field].dimensions) {
             if let Dimension::Axis(axis) = *dimension {
-                *size = program.grid.size[axis] as usize;
+                *size = program.fields[field].size[axis] as usize;
             }
         }
         Part { origin: self.state.origin(field), ..part }

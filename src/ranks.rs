@@ -100,13 +100,13 @@ impl Ranks {
     }
 
     /// Each rank's buffers could fit where those of a whole node do not.
-    pub fn check_memory(&self, compiled @ Compiled { program, layout, .. }: &Compiled) -> Result<()> {
+    pub fn check_memory(&self, compiled @ Compiled { program, layouts, .. }: &Compiled) -> Result<()> {
         let used = |own: &Planned| {
             own.schedule
                 .buffers
                 .values()
                 .filter(|buffer| buffer.is_used)
-                .map(|buffer| layout.shape(buffer.axes).1 as f64)
+                .map(|buffer| layouts[buffer.ghosts].shape(buffer.axes).1 as f64)
                 .sum()
         };
         let elements = compiled.segments.iter().map(used).fold(0.0, f64::max);

@@ -10,12 +10,13 @@ use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::model::Model;
 use crate::model::predict::Prediction;
-use crate::plan::ranks::{Depth, Halos, owned_by};
+use crate::plan::shares::Shares;
+use crate::plan::walk::Walk;
 use crate::plan::{Plan, Request};
 use crate::planner::Ranking;
-use crate::program::Program;
-use crate::region::{AXES, Axis, by_axis};
-use crate::schedule::{Schedule, schedule};
+use crate::program::{FieldId, Program};
+use crate::region::Axis;
+use crate::schedule::{Schedule, Slot, schedule};
 use crate::vector::lower;
 use crate::{arithmetic, flow, model, orientation, planner};
 
@@ -40,8 +41,11 @@ pub struct Compiled {
     pub flow: Flow,
     /// There is at least one. All have the same back end and the same grid of ranks.
     pub segments: Vec<Planned>,
-    /// The storage of the rank that the request named.
-    pub layout: Layout,
+    pub shares: Shares,
+    /// The one that the request named.
+    pub rank: usize,
+    /// Its storage for each class of buffers. The first has the grid's size.
+    pub layouts: Vec<Layout>,
 }
 
 /// One segment of the step.
@@ -66,7 +70,7 @@ pub fn compile_checked(
     machine: &Machine,
 ) -> Result<Compiled, Vec<Diagnostic>> {
     let refuse = |message: String| vec![Diagnostic::error(None, message)];
-    let points = program.grid.region().volume();
+    let points = program.boxes().map(|own| own.volume()).fold(0.0, f64::max);
     if points > MAX_POINTS {
         return Err(refuse(format!("a grid of {points:.1e} points needs more memory than any machine has")));
     }
@@ -77,14 +81,15 @@ pub fn compile_checked(
     let contiguous = options.contiguous.unwrap_or_else(|| orientation::best_axis(&program));
     let program = orientation::make_contiguous(program, contiguous);
     verify_after("choosing the contiguous axis", || program.verify());
-    let (flow, segments) = flow::cut(&program);
+    let (flow, segments) = flow::cut(&program, options.request.ranks > 1);
     let schedules = schedule(&segments, machine);
     let request = &options.request;
     let models = model::models(&program, &flow, &Vec::from_iter(&schedules), machine, request.ranks_per_node);
     let rankings = planner::choose(request, &models).map_err(refuse)?;
     let segments: Vec<_> = schedules.into_iter().zip(rankings).map(Planned::new).collect();
-    let layout = lay_out(&program, &segments, options.request.rank);
-    Ok(Compiled { program, warnings, flow, segments, layout })
+    let (shares, rank) = (Shares::of(&program, segments.iter().map(|own| (&own.schedule, &own.plan))), request.rank);
+    let layouts = Layout::all(&program, model::heaviest(&schedules_of(&segments)), |size| shares.held(rank, size));
+    Ok(Compiled { program, warnings, flow, segments, shares, rank, layouts })
 }
 
 impl Planned {
@@ -95,21 +100,6 @@ impl Planned {
 
 fn schedules_of(segments: &[Planned]) -> Vec<&Schedule> {
     segments.iter().map(|segment| &segment.schedule).collect()
-}
-
-/// A rank stores its own box, with the deepest halo that any segment reads.
-fn lay_out(program: &Program, segments: &[Planned], rank: usize) -> Layout {
-    let (grid, (depth, ring)) = (program.grid.region(), deepest_halo(segments));
-    let owned = owned_by(rank, segments[0].plan.rank_grid, &grid);
-    Layout::of(program, model::heaviest(&schedules_of(segments)), owned, depth.around(&owned, &grid, ring))
-}
-
-fn deepest_halo(segments: &[Planned]) -> (Depth, [bool; AXES]) {
-    let depth = |Planned { schedule, plan, .. }: &Planned| {
-        Halos::of(schedule, if plan.ranks() > 1 { plan.time_block } else { 0 }).deepest()
-    };
-    let ring = by_axis(|axis| segments.iter().any(|segment| segment.schedule.ring[axis]));
-    (segments.iter().map(depth).fold(Depth::default(), Depth::max), ring)
 }
 
 impl Compiled {
@@ -150,9 +140,19 @@ impl Compiled {
         model::models(&self.program, &self.flow, &schedules_of(&self.segments), machine, ranks_per_node)
     }
 
-    /// How far a rank stores beyond its own box, and the axes on which that goes round the grid's edge.
-    pub fn deepest_halo(&self) -> (Depth, [bool; AXES]) {
-        deepest_halo(&self.segments)
+    /// Of the grid's size.
+    pub fn layout(&self) -> &Layout {
+        &self.layouts[0]
+    }
+
+    /// Of a field of the state, or a local.
+    pub fn layout_of(&self, field: FieldId) -> &Layout {
+        &self.layouts[self.segments[0].schedule.buffers[Slot::of_field(field)].ghosts]
+    }
+
+    /// This rank's way through one of the segments.
+    pub fn walk(&self, Planned { schedule, plan, .. }: &Planned) -> Walk {
+        Walk::new(plan, schedule, self.layout(), self.shares.places(self.rank, schedule))
     }
 
     /// The threads that the busiest segment has work for.
@@ -175,7 +175,7 @@ impl Compiled {
             for kernel in &schedule.kernels {
                 let shape = plan.shape_of(kernel, schedule, self.program.precision);
                 let _ =
-                    write!(text, "\nkernel {}:\n{}", kernel.label, lower(&kernel.body, schedule, &self.layout, shape));
+                    write!(text, "\nkernel {}:\n{}", kernel.label, lower(&kernel.body, schedule, &self.layouts, shape));
             }
         }
         text

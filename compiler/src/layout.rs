@@ -1,15 +1,18 @@
 //! Where each point of a buffer lies in memory.
 //!
-//! All whole-grid buffers have one layout. Rows are padded so that the main sweep's first point starts a cache line,
+//! All buffers of one size have one layout. Rows are padded so that the main sweep's first index starts a cache line,
 //! and strides are an odd number of lines so that neighbouring rows and planes fall into different cache sets.
 
 use crate::machine::{LINE_BYTES, line_points};
-use crate::program::{Precision, Program};
+use crate::program::{Precision, Program, Scale};
 use crate::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
-use crate::schedule::Schedule;
+use crate::schedule::{Ghosts, Schedule};
 
-/// Vector code may read, but never use, this many bytes before and after a buffer.
-pub const SLACK_BYTES: usize = 2 * LINE_BYTES;
+/// Vector code may read, but never use, this many bytes before and after a buffer. With a factor, a vector's
+/// lanes come from that many lines.
+pub const SLACK_BYTES: usize = (2 + Scale::MAX as usize) * LINE_BYTES;
+/// Sizes that differ by no more than this, as on a staggered grid, get the same strides. One index then serves all.
+const NEAR_SIZES: i64 = 2;
 /// Shorter rows are not padded to an odd number of lines, which would waste too much.
 const LEAST_PADDED_LINES: i64 = 8;
 
@@ -24,9 +27,27 @@ pub struct Segment {
     pub shift: i64,
 }
 
+/// What one process holds of the points of one size.
+#[derive(Clone, Copy)]
+pub struct Held {
+    /// Those that it computes.
+    pub owned: Region,
+    /// With their halo, which passes the edge where that wraps round.
+    pub stored: Region,
+    /// The axes that ranks share.
+    pub is_cut: [bool; AXES],
+}
+
+impl Held {
+    pub fn all_of(size: Point) -> Held {
+        Held { owned: Region::of_size(size), stored: Region::of_size(size), is_cut: [false; AXES] }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
     pub precision: Precision,
+    /// All points of the size.
     pub grid: Region,
     /// The part of the grid that this process computes.
     pub owned: Region,
@@ -37,22 +58,27 @@ pub struct Layout {
     /// The axes that the program declares.
     pub axes: [bool; AXES],
     extent: Point,
+    is_cut: [bool; AXES],
 }
 
 impl Layout {
-    /// `stored` is `owned` with its halo, and passes the grid's edge where that wraps round.
-    pub fn of(program: &Program, schedule: &Schedule, owned: Region, stored: Region) -> Layout {
-        Layout::with_axes(program.precision, program.grid.has_axes(), schedule, owned, stored)
+    /// One for each class of buffers, and so first one of the grid's size. Rows are aligned for `schedule`.
+    pub fn all(program: &Program, schedule: &Schedule, held: impl Fn(Point) -> Held) -> Vec<Layout> {
+        let (precision, axes, anchor) = (program.precision, program.grid.has_axes(), schedule.main_region().lo);
+        let exact: Vec<_> = schedule.ghosts.iter().map(|class| Layout::of(precision, axes, class, anchor, held(class.size))).collect();
+        let padded = |own: &Layout| {
+            let is_near = |other: &&Layout| {
+                Axis::all().all(|axis| (other.grid.hi[axis] - own.grid.hi[axis]).abs() <= NEAR_SIZES.min(own.grid.hi[axis] / 4))
+            };
+            let extent = by_axis(|axis| exact.iter().filter(is_near).map(|near| near.extent[axis]).fold(0, i64::max));
+            Layout { extent, ..own.clone() }
+        };
+        exact.iter().map(padded).collect()
     }
 
-    pub fn with_axes(
-        precision: Precision,
-        axes: [bool; AXES],
-        schedule: &Schedule,
-        owned: Region,
-        stored: Region,
-    ) -> Layout {
-        let (grid, margin, anchor) = (schedule.grid, schedule.margin, schedule.main_region().lo);
+    /// Of one class of buffers over these axes.
+    pub fn of(precision: Precision, axes: [bool; AXES], class: &Ghosts, anchor: Point, held: Held) -> Layout {
+        let (Held { owned, stored, is_cut }, grid, margin) = (held, class.region(), class.margin);
         let mut extent = [0; AXES];
         let segments = by_axis(|axis| {
             let size = grid.hi[axis];
@@ -69,7 +95,7 @@ impl Layout {
             }
             segments
         });
-        Layout { precision, grid, owned, segments, margin, anchor, axes, extent }
+        Layout { precision, grid, owned, segments, margin, anchor, axes, extent, is_cut }
     }
 
     /// The strides of a buffer over these axes (0 on the others), and its length. All in elements.
@@ -99,7 +125,12 @@ impl Layout {
     }
 
     pub fn is_whole(&self, axis: Axis) -> bool {
-        self.owned.extent()[axis] == self.grid.hi[axis]
+        !self.is_cut[axis]
+    }
+
+    /// Added to a point of the copy that lies `wraps` periods away, gives its index. 0 on an axis where that is not held.
+    pub fn shift(&self, wraps: Point) -> Point {
+        by_axis(|axis| self.segment(axis, wraps[axis]).map_or(0, |segment| segment.shift))
     }
 
     /// The box of storage for the copy of the grid that lies `wraps` periods away.

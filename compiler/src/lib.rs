@@ -16,6 +16,7 @@ pub mod machine;
 pub mod march;
 pub mod model;
 mod orientation;
+pub mod places;
 pub mod plan;
 pub mod planner;
 pub mod points;

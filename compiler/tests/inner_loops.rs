@@ -36,10 +36,10 @@ fn decoded(source: &str, request: Request) -> (String, String) {
     let code = lower(
         &kernel.body,
         &compiled.main().schedule,
-        &compiled.layout,
+        &compiled.layouts,
         compiled.main().plan.shape_of(kernel, &compiled.main().schedule, compiled.program.precision),
     );
-    let (code, _) = avx::emit(&code, &compiled.layout);
+    let (code, _) = avx::emit(&code);
     let inner = code.listing(code.inner_loop.clone());
     // Without addresses and the closing jump, so that a change outside the loop leaves the snapshots alone.
     let instructions = inner.lines().filter_map(|line| line.split_once("| ")).map(|(_, text)| text);

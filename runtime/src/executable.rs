@@ -3,26 +3,25 @@
 use std::sync::Mutex;
 
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_entity::PrimaryMap;
 use cranelift_jit::{JITBuilder, JITModule};
 use stencilc_compiler::backend::{Defined, Listings, define_kernels};
-use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::Isa;
 use stencilc_compiler::march::{March, Slab};
 use stencilc_compiler::plan::walk::{Piece, Walk};
 use stencilc_compiler::plan::{Backend, Plan};
-use stencilc_compiler::program::{Denormals, Offset, Offsets, Reduction};
-use stencilc_compiler::region::{AXES, Axis, Region, by_axis};
-use stencilc_compiler::schedule::{Kernel, Schedule, Slot, Sweep, SweepId};
+use stencilc_compiler::program::Reduction;
+use stencilc_compiler::schedule::{Kernel, Schedule, Slot};
+use stencilc_compiler::layout::Layout;
+use cranelift_entity::PrimaryMap;
 use stencilc_compiler::vector;
 use stencilc_compiler::{Compiled, Planned};
 
+use crate::bounds::check_bounds;
 use crate::control::denormals;
 use crate::error::Error;
 use crate::ghosts::GhostCells;
 use crate::host;
 use crate::kernel::LoadedKernel;
-use crate::storage::home_patch;
 
 /// One segment.
 pub(crate) struct Loaded {
@@ -54,19 +53,19 @@ struct Definitions {
 
 impl Definitions {
     fn new(
+        compiled: &Compiled,
         Planned { schedule, plan, .. }: &Planned,
-        layout: &Layout,
         code: &mut Code,
         mut listings: Option<&mut Listings>,
     ) -> Result<Definitions, Error> {
-        let mut define = |schedule: &Schedule, plan: &Plan, layout: &Layout| {
-            define_kernels(schedule, plan, layout, code.module(), listings.as_deref_mut()).map_err(failed)
+        let mut define = |schedule: &Schedule, plan: &Plan, layouts: &[Layout]| {
+            define_kernels(schedule, plan, layouts, code.module(), listings.as_deref_mut()).map_err(failed)
         };
-        let (kernels, march) =
-            (define(schedule, plan, layout)?, schedule.is_ordered().then(|| March::new(plan, schedule, layout)));
+        let (kernels, owned) = (define(schedule, plan, &compiled.layouts)?, compiled.shares.places(compiled.rank, schedule));
+        let march = schedule.is_ordered().then(|| March::new(plan, schedule, compiled.layout(), owned));
         let slabs = march.iter().flat_map(|march| &march.slabs);
         let in_slabs =
-            slabs.map(|slab| slab.as_ref().map_or(Ok(Vec::new()), |own| define(&own.schedule, &own.plan, &own.layout)));
+            slabs.map(|slab| slab.as_ref().map_or(Ok(Vec::new()), |own| define(&own.schedule, &own.plan, std::slice::from_ref(&own.layout))));
         Ok(Definitions { kernels, in_slabs: in_slabs.collect::<Result<_, _>>()?, march })
     }
 }
@@ -127,22 +126,22 @@ impl Executable {
         if let Some(plan) = compiled.segments.iter().map(|segment| &segment.plan).find(is_too_wide) {
             return Err(Error::Code(format!("it cannot run {}-bit vectors", plan.simd_bits)));
         }
-        let (mut code, layout) = (Code::new()?, &compiled.layout);
+        let mut code = Code::new()?;
         let define = |planned: &Planned| match planned.plan.backend {
             Backend::Reference => Ok(Definitions::default()),
-            Backend::Native | Backend::Cranelift => Definitions::new(planned, layout, &mut code, None),
+            Backend::Native | Backend::Cranelift => Definitions::new(&compiled, planned, &mut code, None),
         };
         let defined: Vec<_> = compiled.segments.iter().map(define).collect::<Result<_, _>>()?;
         let all = defined.iter().flat_map(|own| own.in_slabs.iter().flatten().chain(&own.kernels));
         let scratch_bytes = all.map(|defined| defined.scratch_bytes).max().unwrap_or(0);
         code.module().finalize_definitions().map_err(failed)?;
         let load =
-            |(planned, defined)| Loaded::new(planned, layout, denormals(&compiled.program), defined, code.module());
-        let cells = |ghosts| GhostCells::new(ghosts, layout, &compiled.program.grid);
+            |(planned, defined)| Loaded::new(&compiled, planned, defined, code.module());
+        let cells = |(ghosts, layout)| GhostCells::new(ghosts, layout, &compiled.program.grid);
         Ok(Executable {
             segments: compiled.segments.iter().zip(defined).map(load).collect::<Result<_, _>>()?,
             scratch_bytes,
-            ghosts: compiled.segments[0].schedule.ghosts.iter().map(cells).collect(),
+            ghosts: compiled.segments[0].schedule.ghosts.iter().zip(&compiled.layouts).map(cells).collect(),
             compiled,
             _code: Mutex::new(code),
         })
@@ -155,13 +154,12 @@ impl Executable {
 
 impl Loaded {
     fn new(
+        compiled: &Compiled,
         planned: &Planned,
-        layout: &Layout,
-        denormals: Denormals,
         defined: Definitions,
         module: &JITModule,
     ) -> Result<Loaded, Error> {
-        let Planned { schedule, plan, .. } = planned;
+        let (schedule, denormals) = (&planned.schedule, denormals(&compiled.program));
         let mut reductions: Vec<_> = schedule.kernels.iter().flat_map(|kernel| kernel.body.reductions()).collect();
         reductions.sort_by_key(|&(_, statement)| statement);
         reductions.dedup();
@@ -176,12 +174,12 @@ impl Loaded {
             }
         };
         let kernels = defined.kernels.iter().zip(&schedule.kernels).map(load).collect();
-        let walk = Walk::new(plan, schedule, layout);
-        check_bounds(schedule, layout, walk.phases.iter().flatten().flat_map(|task| &task.pieces).copied())?;
+        let walk = compiled.walk(planned);
+        check_bounds(schedule, &compiled.layouts, walk.phases.iter().flatten().flat_map(|task| &task.pieces).copied())?;
         let Some(march) = defined.march else { return Ok(Loaded { kernels, reductions, walk, ordered: None }) };
 
-        let whole = |(sweep, &owners)| Piece::whole(sweep, owners, home_patch(layout));
-        check_bounds(schedule, layout, schedule.sweeps.keys().zip(&march.regions).map(whole))?;
+        let whole = |(sweep, region)| Piece::whole(sweep, schedule.sweeps[sweep].lattice.places(region));
+        check_bounds(schedule, &compiled.layouts, schedule.sweeps.keys().zip(&march.regions).filter(|(_, region)| !region.is_empty()).map(whole))?;
         let of_slab = |(defined, slab): (&Vec<Defined>, &Option<Slab>)| {
             defined.iter().zip(slab.iter().flat_map(|slab| &slab.schedule.kernels)).map(load).collect()
         };
@@ -195,52 +193,11 @@ impl Loaded {
     }
 }
 
-/// Offsets that reach as far on each axis as any of a sweep's do.
-fn outermost_offsets(sweep: &Sweep, schedule: &Schedule) -> Vec<Offsets> {
-    let (loads, _) = schedule.loads_and_stores(sweep);
-    let mut outermost = vec![Offsets::NONE];
-    for axis in Axis::all() {
-        for fixed in [false, true] {
-            let along = || {
-                loads
-                    .iter()
-                    .map(|(_, offsets)| offsets.0[axis])
-                    .filter(|offset| matches!(offset, Offset::At(_)) == fixed)
-            };
-            let only = |offset| Offsets(by_axis(|other| if other == axis { offset } else { Offset::By(0) }));
-            outermost.extend([along().min(), along().max()].into_iter().flatten().map(only));
-        }
-    }
-    outermost
-}
-
-/// Proves that every piece stays inside its patch and that patch's margin. Kernel calls rely on this.
-fn check_bounds(
-    schedule: &Schedule,
-    &Layout { margin, .. }: &Layout,
-    pieces: impl Iterator<Item = Piece>,
-) -> Result<(), Error> {
-    let offsets: PrimaryMap<SweepId, _> =
-        schedule.sweeps.values().map(|sweep| outermost_offsets(sweep, schedule)).collect();
-    let everywhere = Region { lo: [i64::MIN / 2; AXES], hi: [i64::MAX / 2; AXES] };
-    for piece in pieces.filter(|piece| !piece.owners.is_empty()) {
-        let sweep = &schedule.sweeps[piece.sweep];
-        let region = piece.within(&everywhere, &sweep.region, &schedule.grid).unwrap_or_default();
-        let stored = piece.patch.region.shifted(margin).hull(&piece.patch.region.shifted(margin.map(|margin| -margin)));
-        if !offsets[piece.sweep].iter().all(|offsets| stored.contains(&offsets.reach(&region))) {
-            return Err(Error::Code(format!(
-                "a sweep on {region} would leave its buffers, which is a bug in stencilc"
-            )));
-        }
-    }
-    Ok(())
-}
-
 fn listings(compiled: &Compiled) -> Result<Listings, Error> {
     let mut listings = Listings::default();
     let mut code = Code::new()?;
     for planned in &compiled.segments {
-        Definitions::new(planned, &compiled.layout, &mut code, Some(&mut listings))?;
+        Definitions::new(compiled, planned, &mut code, Some(&mut listings))?;
     }
     Ok(listings)
 }

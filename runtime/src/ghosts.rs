@@ -1,6 +1,6 @@
 //! Writes ghost cells: constants once, and images whenever the point that they mirror is written.
 
-use stencilc_compiler::layout::{Layout, Patch, all_wraps};
+use stencilc_compiler::layout::{Layout, all_wraps};
 use stencilc_compiler::program::{Beyond, Grid, Real};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use stencilc_compiler::schedule::Ghosts;
@@ -34,7 +34,7 @@ impl GhostCells {
             let rule = ghosts.rules[axis];
             for segment in &layout.segments[axis] {
                 for ghost in (segment.lo - depth..0).chain(size..segment.hi + depth) {
-                    let wrap = segment.wrap + if rule.is_periodic() { ghost.div_euclid(size) } else { 0 };
+                    let wrap = segment.wrap + if rule.is_periodic() { ghost.signum() } else { 0 };
                     let (source, twice) = match rule.at(ghost, size) {
                         Some(Beyond::Point(point)) => (point, None),
                         Some(Beyond::Opposite { point, twice }) => (point, Some(twice)),
@@ -60,9 +60,9 @@ impl GhostCells {
     /// Copies the points of `region` to the ghost cells that mirror them.
     ///
     /// # Safety
-    /// `layer` is of this class and has no shift, `region` is in `patch`, and the caller may write `region`.
-    pub unsafe fn push<T: Real>(&self, layer: Layer<T>, region: &Region, patch: &Patch) {
-        let mut stored = region.shifted(patch.shift);
+    /// `layer` is a whole one of this class, `region` lies in it after `shift`, and the caller may write `region`.
+    pub unsafe fn push<T: Real>(&self, layer: Layer<T>, region: &Region, shift: Point) {
+        let mut stored = region.shifted(shift);
         for axis in Axis::all().filter(|&axis| layer.strides[axis] == 0) {
             (stored.lo[axis], stored.hi[axis]) = (0, 1);
         }
@@ -101,16 +101,16 @@ impl GhostCells {
         }
     }
 
-    /// Visits each ghost cell that mirrors a point of `patch`, with what it holds if the point holds `value`.
-    pub fn for_each_image<T: Real>(&self, point: Point, value: T, patch: &Patch, mut visit: impl FnMut(Point, T)) {
+    /// Visits each ghost cell that mirrors a point, which `shift` takes to its index, with what it holds if the point holds `value`.
+    pub fn for_each_image<T: Real>(&self, point: Point, value: T, shift: Point, mut visit: impl FnMut(Point, T)) {
         let along = |axis: Axis| {
-            let (source, all) = (point[axis] + patch.shift[axis], &self.images[axis]);
+            let (source, all) = (point[axis] + shift[axis], &self.images[axis]);
             let images = all[all.partition_point(|image| image.source < source)..].iter().copied();
             let own = Image { source, ghost: source, twice: None };
             std::iter::once(own).chain(images.take_while(move |image| image.source == source))
         };
         for cell in along(Z).flat_map(|z| along(Y).flat_map(move |y| along(X).map(move |x| [z, y, x]))).skip(1) {
-            visit(by_axis(|axis| cell[axis].ghost - patch.shift[axis]), self.padded(value, cell.map(|own| own.twice)));
+            visit(by_axis(|axis| cell[axis].ghost - shift[axis]), self.padded(value, cell.map(|own| own.twice)));
         }
     }
 
@@ -140,8 +140,8 @@ impl GhostCells {
     /// Writes the constant ghosts of all layers.
     ///
     /// # Safety
-    /// `buffer` is of this class and of `layout`, and no other thread uses it.
-    pub unsafe fn fill_constants<T: Real>(&self, buffer: &Buffer, layout: &Layout) {
+    /// `buffer` is of this class, and no other thread uses it.
+    pub unsafe fn fill_constants<T: Real>(&self, buffer @ Buffer { layout, .. }: &Buffer) {
         let (depth, size) = (self.ghosts.depth, layout.grid.hi);
         for (patch, sides) in layout.patches().flat_map(|patch| all_wraps().map(move |sides| (patch, sides))) {
             let ends = |axis: Axis, next: i64| {
@@ -154,7 +154,7 @@ impl GhostCells {
                 continue;
             };
             let cells = buffer.project(cells);
-            for layer in buffer.layers().map(|(step, point)| buffer.layer::<T>(patch.shift, step, point)) {
+            for layer in buffer.layers().map(|(step, point)| buffer.layer::<T>(patch.wraps, step, point)) {
                 for start in cells.rows() {
                     // SAFETY: the ghosts are no deeper than the margin, and the buffer is the caller's alone.
                     unsafe { std::slice::from_raw_parts_mut(layer.at(start), cells.extent()[X] as usize) }.fill(value);
@@ -163,15 +163,15 @@ impl GhostCells {
         }
     }
 
-    /// Pushes `region` in every layer.
+    /// Pushes `region` of the copy that is `wraps` periods away, in every layer.
     ///
     /// # Safety
     /// As for [`GhostCells::push`].
-    pub unsafe fn push_layers<T: Real>(&self, buffer: &Buffer, region: &Region, patch: &Patch) {
+    pub unsafe fn push_layers<T: Real>(&self, buffer: &Buffer, region: &Region, wraps: Point) {
         if self.has_images() && !region.is_empty() {
             // SAFETY: the caller's promise.
             buffer.layers().for_each(|(step, point)| unsafe {
-                self.push(buffer.layer::<T>([0; AXES], step, point), region, patch)
+                self.push(buffer.whole_layer::<T>(step, point), region, buffer.layout.shift(wraps))
             });
         }
     }

@@ -1,23 +1,23 @@
 //! Brings a rank the points of its neighbours that a time block reads.
 
 use cranelift_entity::EntityRef;
-use stencilc_compiler::layout::{Patch, all_wraps};
-use stencilc_compiler::plan::ranks::{Depth, Halos, owned_by};
+use stencilc_compiler::layout::all_wraps;
+use stencilc_compiler::plan::ranks::Halos;
 use stencilc_compiler::program::Real;
-use stencilc_compiler::region::{AXES, Axis, Point, Region, X, by_axis};
-use stencilc_compiler::schedule::Slot;
+use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
+use stencilc_compiler::schedule::{Schedule, Slot};
 use stencilc_compiler::{Compiled, Planned};
 
 use crate::cluster::Message;
 use crate::site::Site;
-use crate::storage::{Buffer, BufferId, home_patch};
+use crate::storage::{Buffer, BufferId, HOME};
 
 /// A box of one slot that one rank owns and another needs.
 struct Part {
     slot: Slot,
     region: Region,
-    patch: Patch,
-    ghosts: usize,
+    /// The copy of the grid that it is in.
+    wraps: Point,
     is_constant: bool,
 }
 
@@ -38,63 +38,56 @@ struct Traffic {
 pub struct Exchange {
     outgoing: Traffic,
     incoming: Traffic,
+    /// Whether the last message of each is the rank's own. On a coarse level it may be its own periodic neighbour.
+    has_own: bool,
 }
 
 impl Exchange {
-    /// The fields that never change, once a run. They get the deepest halo, which fields over `t` are computed on.
+    /// The fields that never change, once a run. They fill all their storage, which fields over `t` are computed on.
     pub fn of_constants(site: &Site) -> Exchange {
-        let Compiled { program, segments, .. } = site.compiled();
+        let Compiled { program, segments, shares, .. } = site.compiled();
         let fields = segments[0].schedule.buffers.iter().take(program.fields.len());
         let constants = fields.filter(|(slot, buffer)| buffer.is_constant && !site.windows.contains(&slot.index()));
-        let (deepest, ring) = site.compiled().deepest_halo();
-        Exchange::new(site, &segments[0], ring, &constants.map(|(slot, _)| (slot, deepest)).collect::<Vec<_>>())
+        let stored = |rank, slot: Slot| shares.held(rank, program.fields[slot.index()].size).stored;
+        Exchange::new(site, &segments[0].schedule, &constants.map(|(slot, _)| slot).collect::<Vec<_>>(), stored)
     }
 
     /// What a time block reads of the fields that change.
-    pub fn of_block(site: &Site, planned @ Planned { schedule, plan, .. }: &Planned) -> Exchange {
-        let read = Halos::of(schedule, plan.time_block).read.into_iter();
-        let needed = read.filter(|&(slot, _)| !schedule.buffers[slot].is_constant && schedule.buffers[slot].live);
-        Exchange::new(site, planned, schedule.ring, &needed.collect::<Vec<_>>())
+    pub fn of_block(site: &Site, Planned { schedule, plan, .. }: &Planned) -> Exchange {
+        let read = Halos::of(schedule, plan.time_block).read;
+        let is_needed = |&slot: &Slot| {
+            !schedule.buffers[slot].is_constant && schedule.buffers[slot].live && read[slot] != Default::default()
+        };
+        let wanted = |rank, slot| site.compiled().shares.wanted(rank, schedule, slot, read[slot]);
+        Exchange::new(site, schedule, &read.keys().filter(is_needed).collect::<Vec<_>>(), wanted)
     }
 
-    fn new(
-        site: &Site,
-        Planned { schedule, plan, .. }: &Planned,
-        ring: [bool; AXES],
-        halos: &[(Slot, Depth)],
-    ) -> Exchange {
-        let (layout, cluster) = (&site.compiled().layout, site.sharers().expect("ranks share the grid"));
-        // The boxes of `owner` that `reader` needs, each with the copy of the grid that it is in for the reader.
-        let boxes = |reader: Region, owner: Region| {
-            halos.iter().flat_map(move |&(slot, depth)| {
-                let on_own_axes =
-                    |depth: Point| by_axis(|axis| if schedule.buffers[slot].axes[axis] { depth[axis] } else { 0 });
-                let wanted = Depth { below: on_own_axes(depth.below), above: on_own_axes(depth.above) }.around(
-                    &reader,
-                    &schedule.grid,
-                    ring,
-                );
-                let seen_from =
-                    move |wraps: Point| wanted.shifted(by_axis(|axis| -wraps[axis] * schedule.grid.hi[axis]));
-                all_wraps()
-                    .map(move |wraps| (slot, seen_from(wraps).intersect(&owner), wraps))
-                    .filter(|(_, region, _)| !region.is_empty())
-            })
+    /// `wanted` gives the points that a rank needs of a slot.
+    fn new(site: &Site, schedule: &Schedule, slots: &[Slot], wanted: impl Fn(usize, Slot) -> Region) -> Exchange {
+        let (shares, me) = (&site.compiled().shares, site.compiled().rank);
+        // What `owner` has of that, in the reader's copies of the grid.
+        let between = |reader: usize, owner: usize| {
+            let mut parts = Vec::new();
+            for &slot in slots {
+                let (buffer, size) = (&schedule.buffers[slot], schedule.ghosts_of(slot).size);
+                let (mut wanted, own) = (wanted(reader, slot), shares.owned(reader, size));
+                for axis in Axis::all().filter(|&axis| !buffer.axes[axis]) {
+                    (wanted.lo[axis], wanted.hi[axis]) = (own.lo[axis], own.hi[axis]);
+                }
+                let owned = shares.owned(owner, size);
+                for wraps in all_wraps().filter(|&wraps| reader != owner || wraps != HOME) {
+                    let region = wanted.shifted(by_axis(|axis| -wraps[axis] * size[axis])).intersect(&owned);
+                    parts.extend((!region.is_empty()).then_some(Part { slot, region, wraps, is_constant: buffer.is_constant }));
+                }
+            }
+            parts
         };
-        let part = |slot, region, patch| {
-            let buffer = &schedule.buffers[slot];
-            Part { slot, region, patch, ghosts: buffer.ghosts, is_constant: buffer.is_constant }
-        };
-        let mut exchange = Exchange { outgoing: Traffic::default(), incoming: Traffic::default() };
-        for rank in (0..plan.ranks()).filter(|&rank| rank != cluster.rank()) {
-            let theirs = owned_by(rank, plan.rank_grid, &schedule.grid);
-            let sent = boxes(theirs, layout.owned).map(|(slot, region, _)| part(slot, region, home_patch(layout)));
-            exchange.outgoing.add(site, rank, sent.collect());
-            let stored = |wraps| layout.patch(wraps).expect("the layout has room for every halo");
-            let received = boxes(layout.owned, theirs).map(|(slot, region, wraps)| part(slot, region, stored(wraps)));
-            exchange.incoming.add(site, rank, received.collect());
+        let (mut outgoing, mut incoming) = (Traffic::default(), Traffic::default());
+        for rank in (0..shares.ranks()).filter(|&rank| rank != me).chain([me]) {
+            outgoing.add(site, rank, between(rank, me).into_iter().map(|part| Part { wraps: HOME, ..part }).collect());
+            incoming.add(site, rank, between(me, rank));
         }
-        exchange
+        Exchange { has_own: incoming.messages.last().is_some_and(|message| message.rank == me), outgoing, incoming }
     }
 
     /// `buffers` says where each slot is.
@@ -107,15 +100,20 @@ impl Exchange {
         self.outgoing.for_each_row::<T>(site, buffers, |row, bytes| unsafe {
             bytes.as_mut_ptr().copy_from_nonoverlapping(row, bytes.len())
         });
-        cluster.exchange(&self.outgoing.messages, &mut self.incoming.messages, meanwhile);
+        let [(sent, kept), (received, own)] = [&mut self.outgoing.messages, &mut self.incoming.messages].map(|messages| {
+            let others = messages.len() - usize::from(self.has_own);
+            messages.split_at_mut(others)
+        });
+        own.swap_with_slice(kept);
+        cluster.exchange(sent, received, meanwhile);
         // SAFETY: as above.
         self.incoming.for_each_row::<T>(site, buffers, |row, bytes| unsafe {
             row.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
         });
         for part in self.incoming.parts.iter().flatten() {
-            let ghosts = &site.executable.ghosts[part.ghosts];
+            let buffer = part.buffer(site, buffers);
             // SAFETY: the part was just written.
-            unsafe { ghosts.push_layers::<T>(part.buffer(site, buffers), &part.region, &part.patch) };
+            unsafe { site.executable.ghosts[buffer.spec.class].push_layers::<T>(buffer, &part.region, part.wraps) };
         }
     }
 }
@@ -147,12 +145,13 @@ impl Traffic {
             let mut rest = &mut message.bytes[..];
             for part in parts {
                 let buffer = part.buffer(site, buffers);
-                debug_assert!(
-                    Axis::all()
-                        .all(|axis| !buffer.spec.axes[axis] || part.region.hi[axis] <= part.patch.region.hi[axis])
-                );
+                let is_held = |axis: Axis| {
+                    let held = buffer.layout.segment(axis, part.wraps[axis]);
+                    held.is_some_and(|held| held.lo <= part.region.lo[axis] && part.region.hi[axis] <= held.hi)
+                };
+                assert!(Axis::all().all(|axis| !buffer.spec.axes[axis] || is_held(axis)), "the layout has every halo");
                 let region = buffer.project(part.region);
-                for layer in buffer.layers().map(|(step, point)| buffer.layer::<T>(part.patch.shift, step, point)) {
+                for layer in buffer.layers().map(|(step, point)| buffer.layer::<T>(part.wraps, step, point)) {
                     for start in region.rows() {
                         let bytes = rest.split_off_mut(..region.extent()[X] as usize * size_of::<T>());
                         visit(layer.at(start).cast(), bytes.expect("the message has room for its parts"));

@@ -19,7 +19,7 @@ use crate::error::Error;
 use crate::numbers::{Numbers, is_due};
 use crate::points::injected;
 use crate::site::Site;
-use crate::storage::{BufferId, home_patch};
+use crate::storage::{BufferId, HOME};
 use crate::watch::Watch;
 
 /// A statement is computed in slabs of about this many points, so that its intermediate arrays stay small.
@@ -117,7 +117,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
     /// # Safety
     /// Each field is in its own buffer, and nothing else uses the buffers while a call of the interpreter runs.
     pub unsafe fn load(site: &'a Site) -> Self {
-        let (program, owned) = (&site.compiled().program, site.compiled().layout.owned);
+        let program = &site.compiled().program;
         let below =
             |statement: &Statement| statement.operation().map_or(Vec::new(), |own| program.graph.below(own.value()));
         let (nodes, closers): (Vec<_>, _) =
@@ -154,7 +154,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
         };
         for (id, field) in program.fields.iter().enumerate() {
             let array =
-                Array::from_fn(if field.is_table { Region::EMPTY } else { owned }, |at| interpreter.stored(id, at, 0));
+                Array::from_fn(if field.is_table { Region::EMPTY } else { site.compiled().layout_of(id).owned }, |at| interpreter.stored(id, at, 0));
             interpreter.fields.push(Rc::new(array));
         }
         interpreter.fields.resize(program.fields.len() + program.locals.len(), Rc::default());
@@ -162,23 +162,21 @@ impl<'a, T: Real> Interpreter<'a, T> {
     }
 
     pub fn store(self) {
-        let shift = home_patch(&self.site.compiled().layout).shift;
         for (array, buffer) in
             self.fields.iter().zip(self.site.storage.buffers.values()).take(self.program.fields.len())
         {
             for (start, row) in array.region.rows().zip(array.values.chunks(array.region.extent()[X].max(1) as usize)) {
                 // SAFETY: the row is in the home patch, and `load` was promised the buffers.
-                unsafe { buffer.layer::<T>(shift, 0, 0).at(start).copy_from_nonoverlapping(row.as_ptr(), row.len()) };
+                unsafe { buffer.layer::<T>(HOME, 0, 0).at(start).copy_from_nonoverlapping(row.as_ptr(), row.len()) };
             }
         }
     }
 
     fn stored(&self, field: usize, at: Point, point: usize) -> T {
-        let (layout, buffer) = (&self.site.compiled().layout, &self.site.storage.buffers[BufferId::new(field)]);
-        assert!(buffer.project(layout.owned).contains(&buffer.project(Region::at(at))), "a read is inside the grid");
-        let shift = by_axis(|axis| layout.segments[axis][0].shift);
+        let buffer = &self.site.storage.buffers[BufferId::new(field)];
+        assert!(buffer.owned().contains(&buffer.project(Region::at(at))), "a read is inside its field");
         // SAFETY: the point was just checked, and `load` was promised the buffers.
-        unsafe { buffer.layer::<T>(shift, self.step, point).at(at).read() }
+        unsafe { buffer.layer::<T>(HOME, self.step, point).at(at).read() }
     }
 
     /// Does one step, statement by statement, and takes its records.
@@ -243,7 +241,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
             }
             self.take_uniforms(index, numbers);
         }
-        if !self.site.compiled().layout.owned.is_empty() {
+        if !self.site.compiled().layout().owned.is_empty() {
             let hull = assignments.iter().fold(Region::EMPTY, |hull, (_, _, region)| hull.hull(region));
             self.planes(&assignments, axes, hull);
         }
@@ -267,7 +265,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
 
     fn operate(&mut self, index: usize, operation: &Operation, numbers: &mut Numbers) {
         self.take_uniforms(index, numbers);
-        let is_idle = self.site.compiled().layout.owned.is_empty();
+        let is_idle = self.site.compiled().layout().owned.is_empty();
         let results = match *operation {
             Operation::Assign { .. } | Operation::Inject { .. } if is_idle => return,
             Operation::Assign { field, region, fresh, .. } => return self.assign(index, field, region, fresh),

@@ -2,6 +2,7 @@
 
 mod accumulators;
 pub mod affinity;
+mod bounds;
 mod calibrate;
 pub mod cluster;
 mod control;

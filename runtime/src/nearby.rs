@@ -1,4 +1,4 @@
-//! The points of other ranks that a start value reads at an offset or at a fixed coordinate.
+//! The points of other ranks that a start value reads at an offset, at a fixed coordinate or in another size.
 //!
 //! They may lie anywhere, so they are fetched as copies and take no room in the layout's halos.
 
@@ -6,13 +6,12 @@ use std::ops::Range;
 
 use cranelift_entity::EntityRef;
 use stencilc_compiler::layout::dot;
-use stencilc_compiler::plan::ranks::owned_by;
 use stencilc_compiler::program::{Beyond, Boundary, FieldId, Formula, Offsets, Real};
-use stencilc_compiler::region::{Point, Region, X, by_axis};
+use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
 
 use crate::cluster::{Cluster, Message};
 use crate::site::Site;
-use crate::storage::{Buffer, home_patch};
+use crate::storage::{Buffer, HOME};
 
 #[derive(Default)]
 pub struct Nearby(Vec<Copied>);
@@ -29,6 +28,11 @@ struct Copied {
 type Wish = (FieldId, Region);
 const WISH_WORDS: usize = 7;
 
+/// Whether every rank holds the same points of the buffer as of anything that has this size.
+pub fn is_at_hand(buffer: &Buffer, size: Point) -> bool {
+    Axis::all().all(|axis| !buffer.spec.axes[axis] || buffer.layout.grid.hi[axis] == size[axis])
+}
+
 impl Nearby {
     /// All ranks call this together.
     ///
@@ -36,31 +40,31 @@ impl Nearby {
     /// Nothing writes the fields meanwhile.
     pub unsafe fn fetch<T: Real>(
         site: &Site,
-        formula: &Formula,
+        (formula, size): (&Formula, Point),
         fields: &[&Buffer],
         regions: &[Region],
         steps: Range<u64>,
     ) -> Nearby {
-        let mut shifted = formula.reads().filter(|&(_, offsets)| offsets != Offsets::NONE).peekable();
+        let mut shifted = formula.reads().filter(|&(version, offsets)| offsets != Offsets::NONE || !is_at_hand(fields[version.index()], size)).peekable();
         let Some(cluster) = site.sharers().filter(|_| shifted.peek().is_some()) else { return Nearby::default() };
-        let (compiled, layout) = (site.compiled(), &site.compiled().layout);
+        let compiled = site.compiled();
         let mut own: Vec<Wish> = Vec::new();
         for (version, offsets) in shifted {
             let (field, buffer) = (version.index(), fields[version.index()]);
             let reached =
                 regions.iter().filter(|region| !region.is_empty()).map(|region| buffer.project(offsets.reach(region)));
             let boxes =
-                reached.flat_map(|region| sources(&region, &compiled.program.fields[field].boundary, &layout.grid));
+                reached.flat_map(|region| sources(&region, &compiled.program.fields[field].boundary, &buffer.layout.grid));
             own.extend(
-                boxes.flat_map(|region| region.without(&buffer.project(layout.owned))).map(|region| (field, region)),
+                boxes.flat_map(|region| region.without(&buffer.owned())).map(|region| (field, region)),
             );
         }
         let wishes = gather_wishes(cluster, &own);
 
         let between = |reader: usize, owner: usize| {
-            let owned = owned_by(owner, compiled.segments[0].plan.rank_grid, &layout.grid);
             let mut parts = Vec::new();
-            for &(field, region) in wishes[reader].iter().filter(|_| reader != owner && !owned.is_empty()) {
+            for &(field, region) in wishes[reader].iter().filter(|_| reader != owner && owner < compiled.shares.ranks()) {
+                let owned = compiled.shares.owned(owner, fields[field].layout.grid.hi);
                 let (buffer, region) = (fields[field], region.intersect(&fields[field].project(owned)));
                 let layers = buffer.layers().filter(|(step, _)| buffer.spec.steps.is_none() || steps.contains(step));
                 let part = |layer| Copied { field, layer, region, values: Vec::new() };
@@ -70,7 +74,7 @@ impl Nearby {
         };
         let pack = |part: &Copied| {
             let (layer, end) = (
-                fields[part.field].layer::<T>(home_patch(layout).shift, part.layer.0, part.layer.1),
+                fields[part.field].layer::<T>(HOME, part.layer.0, part.layer.1),
                 part.region.hi[X],
             );
             let points = part.region.rows().flat_map(move |[z, y, first]| (first..end).map(move |x| [z, y, x]));
@@ -105,10 +109,9 @@ impl Nearby {
         (step, point): (u64, usize),
         at: Point,
     ) -> f64 {
-        let layout = &site.compiled().layout;
-        if !layout.owned.is_empty() && buffer.project(layout.owned).holds(at) {
+        if !site.compiled().layout().owned.is_empty() && buffer.owned().holds(at) {
             // SAFETY: the point was just checked, and the caller keeps writers away.
-            return unsafe { buffer.layer::<T>(home_patch(layout).shift, step, point).at(at).read() }.widen();
+            return unsafe { buffer.layer::<T>(HOME, step, point).at(at).read() }.widen();
         }
         let layer = (buffer.spec.steps.map_or(0, |_| step), buffer.spec.points.map_or(0, |_| point));
         let has_it = |copy: &&Copied| (copy.field, copy.layer) == (field, layer) && copy.region.holds(at);

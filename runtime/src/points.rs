@@ -136,10 +136,10 @@ fn settle(program: &Program, set: PointSetId, positions: &mut [Position]) -> Res
         _ => None,
     });
     let Grid { names, axes, .. } = &program.grid;
-    let allowed = readable.fold(program.grid.region(), |allowed, within| allowed.intersect(&within));
+    let allowed = readable.reduce(|allowed, within| allowed.intersect(&within)).unwrap_or(program.grid.region());
     for (index, position) in positions.iter_mut().enumerate() {
         for ((at, &axis), name) in position[AXES - axes.len()..].iter_mut().zip(axes).zip(names) {
-            *at = on_axis(*at, program.grid.size[axis]).unwrap_or(*at);
+            *at = on_axis(*at, allowed.hi[axis]).unwrap_or(*at);
             let (value, first, last) = (*at, allowed.lo[axis], allowed.hi[axis] - 1);
             if !(first as f64..=last as f64).contains(&value) {
                 let (set, is_narrowed) =

@@ -4,10 +4,8 @@ use std::ops::ControlFlow;
 use std::sync::PoisonError;
 use std::time::Instant;
 
-use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Backend;
 use stencilc_compiler::program::{Precision, Real};
-use stencilc_compiler::schedule::Slot;
 
 use crate::engine::{Driver, even_block, lending};
 use crate::error::Error;
@@ -17,7 +15,7 @@ use crate::numbers::Numbers;
 use crate::site::Site;
 use crate::start::Start;
 use crate::state::State;
-use crate::storage::{Buffer, home_patch};
+use crate::storage::{Buffer, HOME};
 use crate::watch::Watch;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -159,26 +157,21 @@ fn move_windows<T: Real>(site: &Site, scalars: &[f64], steps: std::ops::Range<u6
     if site.windows.is_empty() {
         return;
     }
-    let Compiled { program, segments, layout, .. } = site.compiled();
     let fields: Vec<&Buffer> = site.storage.buffers.values().collect();
-    let patches: Vec<_> = layout.patches().chain(layout.owned.is_empty().then(|| home_patch(layout))).collect();
-    let regions: Vec<_> = patches.iter().map(|patch| patch.region).collect();
     for &id in &site.windows {
-        let (field, window) = (&program.fields[id], fields[id]);
-        let ghosts = &site.executable.ghosts[segments[0].schedule.buffers[Slot::of_field(id)].ghosts];
+        let (field, window @ Buffer { layout, spec, .. }) = (&site.compiled().program.fields[id], fields[id]);
+        let mut held: Vec<_> = layout.patches().map(|patch| (patch.region, patch.wraps)).collect();
+        // Even a rank that holds no point has the tables that are over no axis.
+        held.extend(held.is_empty().then_some((layout.owned, HOME)));
+        let regions: Vec<_> = held.iter().map(|&(region, _)| region).collect();
         window.move_to_step(steps.start);
         // SAFETY: the workers wait between blocks, and each region is its patch's own.
         unsafe {
-            let start =
-                Start::new::<T>(site, (&field.start, field.start_region), (&fields, scalars), &regions, steps.clone());
-            for patch in &patches {
-                start.store::<T>(
-                    window,
-                    patch.region,
-                    patch,
-                    window.layers().take_while(|(step, _)| steps.contains(step)),
-                );
-                ghosts.push_layers::<T>(window, &patch.region, patch);
+            let value = (&field.start, field.size, field.start_region);
+            let start = Start::new::<T>(site, value, (&fields, scalars), &regions, steps.clone());
+            for (region, wraps) in held {
+                start.store::<T>(window, region, wraps, window.layers().take_while(|(step, _)| steps.contains(step)));
+                site.executable.ghosts[spec.class].push_layers::<T>(window, &region, wraps);
             }
         }
     }

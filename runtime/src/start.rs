@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use cranelift_entity::EntityRef;
-use stencilc_compiler::layout::Patch;
 use stencilc_compiler::program::{Formula, Leaf, Real, Scratch};
 use stencilc_compiler::region::{AXES, Point, Region, X};
 
-use crate::nearby::Nearby;
+use crate::nearby::{Nearby, is_at_hand};
 use crate::random::{fill_random, normal, uniform};
 use crate::site::Site;
 use crate::storage::Buffer;
@@ -19,6 +18,8 @@ type LayerIndex = (u64, usize);
 pub struct Start<'a> {
     site: &'a Site,
     formula: &'a Formula,
+    /// The size whose indices it is computed at.
+    size: Point,
     /// Where its reads are possible.
     possible: Region,
     /// The buffer of each field.
@@ -34,38 +35,38 @@ impl<'a> Start<'a> {
     /// Nothing writes the fields that the formula reads while this lives.
     pub unsafe fn new<T: Real>(
         site: &'a Site,
-        (formula, possible): (&'a Formula, Option<Region>),
+        (formula, size, possible): (&'a Formula, Point, Option<Region>),
         (fields, scalars): (&'a [&'a Buffer], &'a [f64]),
         regions: &[Region],
         steps: Range<u64>,
     ) -> Start<'a> {
-        let possible = possible.unwrap_or(site.compiled().layout.grid);
+        let possible = possible.unwrap_or(Region::of_size(size));
         let regions: Vec<_> = regions.iter().map(|region| region.intersect(&possible)).collect();
         // SAFETY: the caller's promise.
-        let nearby = unsafe { Nearby::fetch::<T>(site, formula, fields, &regions, steps) };
-        Start { site, formula, possible, fields, scalars, nearby }
+        let nearby = unsafe { Nearby::fetch::<T>(site, (formula, size), fields, &regions, steps) };
+        Start { site, formula, size, possible, fields, scalars, nearby }
     }
 
     /// Computes a field on a region, in these layers.
     ///
     /// # Safety
-    /// `region` is in `patch` and in one of those given to `new`, and no other thread uses `target` there.
+    /// `region` is held in the copy `wraps` periods away and in one of those given to `new`, and no other thread uses `target` there.
     pub unsafe fn store<T: Real>(
         &self,
         target: &Buffer,
         region: Region,
-        patch: &Patch,
+        wraps: Point,
         layers: impl Iterator<Item = LayerIndex>,
     ) {
         let (region, possible) = (target.project(region), target.project(self.possible));
         for (step, point) in layers {
-            let layer = target.layer::<T>(patch.shift, step, point);
+            let layer = target.layer::<T>(wraps, step, point);
             // SAFETY: each row is in the patch, and the caller keeps other threads from it.
             unsafe {
                 for rest in region.without(&possible) {
                     rest.rows().for_each(|start| layer.at(start).write_bytes(0, rest.extent()[X] as usize));
                 }
-                self.evaluate::<T>(region.intersect(&possible), patch, (step, point), |at, values| {
+                self.evaluate::<T>(region.intersect(&possible), wraps, (step, point), |at, values| {
                     let row = std::slice::from_raw_parts_mut(layer.at(at), values.len());
                     row.iter_mut().zip(values).for_each(|(out, &value)| *out = T::round_from(value));
                 });
@@ -76,11 +77,11 @@ impl<'a> Start<'a> {
     /// Gives `visit` the values on a region, a piece of a row at a time.
     ///
     /// # Safety
-    /// `region` is in `patch` and in one of those given to `new`, and all reads are possible there.
+    /// `region` is held in the copy `wraps` periods away and in one of those given to `new`, and all reads are possible there.
     pub unsafe fn evaluate<T: Real>(
         &self,
         region: Region,
-        patch: &Patch,
+        wraps: Point,
         layer: LayerIndex,
         mut visit: impl FnMut(Point, &[f64]),
     ) {
@@ -89,7 +90,7 @@ impl<'a> Start<'a> {
             for x in (first..region.hi[X]).step_by(batch) {
                 let count = batch.min((region.hi[X] - x) as usize);
                 // SAFETY: the caller's promise.
-                let fill = |leaf, out: &mut [f64]| unsafe { self.fill::<T>(leaf, [z, y, x], patch, layer, out) };
+                let fill = |leaf, out: &mut [f64]| unsafe { self.fill::<T>(leaf, [z, y, x], wraps, layer, out) };
                 visit([z, y, x], self.formula.evaluate(&mut scratch, count, fill));
             }
         }
@@ -101,7 +102,7 @@ impl<'a> Start<'a> {
         &self,
         leaf: Leaf,
         at @ [z, y, x]: Point,
-        patch: &Patch,
+        wraps: Point,
         (step, point): LayerIndex,
         out: &mut [f64],
     ) {
@@ -119,9 +120,9 @@ impl<'a> Start<'a> {
             Leaf::Scalar(scalar) => out.fill(self.scalars[scalar as usize]),
             Leaf::Random(seed) => fill_random(out, seed, step, point, as_declared(), uniform),
             Leaf::Normal(seed) => fill_random(out, seed, step, point, as_declared(), normal),
-            Leaf::Read(earlier) => {
-                let layer = self.fields[earlier.index()].layer::<T>(patch.shift, step, point);
-                // SAFETY: an earlier field is over some of this one's axes, so the point is in its patch.
+            Leaf::Read(earlier) if is_at_hand(self.fields[earlier.index()], self.size) => {
+                let layer = self.fields[earlier.index()].layer::<T>(wraps, step, point);
+                // SAFETY: the field has this one's size on its own axes, so it holds the same points.
                 out.iter_mut().zip(x..).for_each(|(out, x)| *out = unsafe { layer.at([z, y, x]).read() }.widen());
             }
             _ => {

@@ -7,8 +7,8 @@ use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Backend;
 use stencilc_compiler::plan::ranks::owned_by;
 use stencilc_compiler::points::Position;
-use stencilc_compiler::program::{Declared, Dimension, FieldId, PointSetId, Precision, Real, ScalarId};
-use stencilc_compiler::region::{AXES, Axis, Region, X};
+use stencilc_compiler::program::{Declared, Dimension, Field, FieldId, PointSetId, Precision, Real, ScalarId};
+use stencilc_compiler::region::{AXES, Axis, Region, X, by_axis};
 use stencilc_compiler::total::Total;
 
 use crate::cluster::{Cluster, merge_totals};
@@ -22,7 +22,7 @@ use crate::points::PointSet;
 use crate::pool::{Pool, buffer_classes};
 use crate::site::Site;
 use crate::start::Start;
-use crate::storage::{Buffer, Spec, Storage, home_patch};
+use crate::storage::{Buffer, HOME, Spec, Storage};
 
 /// The computed rows of the fields over `t` take at most this much memory, or else one row each.
 const MAX_WINDOW_BYTES: f64 = (64 << 20) as f64;
@@ -63,12 +63,13 @@ pub(crate) struct Loan {
 /// Goes by the whole grid, so that all ranks agree.
 fn window_steps(compiled: &Compiled, windows: &[FieldId], points: &[PointSet]) -> u64 {
     let program = &compiled.program;
-    let extent = |dimension: &Dimension| match *dimension {
-        Dimension::Axis(axis) => program.grid.size[axis] as f64,
+    let extent = |field: &Field, dimension: Dimension| match dimension {
+        Dimension::Axis(axis) => field.size[axis] as f64,
         Dimension::Points(set) => points[set].positions.len() as f64,
         Dimension::Time => 1.0,
     };
-    let row: f64 = windows.iter().map(|&id| program.fields[id].dimensions.iter().map(extent).product::<f64>()).sum();
+    let row = |field: &Field| field.dimensions.iter().map(|&dimension| extent(field, dimension)).product::<f64>();
+    let row: f64 = windows.iter().map(|&id| row(&program.fields[id])).sum();
     ((MAX_WINDOW_BYTES / row.max(1.0)) as u64 / program.precision.bytes() as u64)
         .clamp(1, compiled.main().plan.time_block)
 }
@@ -86,7 +87,7 @@ impl State {
     /// Checks that the memory is there, and allocates the fields. [`State::initialize`] gives them values.
     pub fn new(executable: Arc<Executable>, inputs: Inputs) -> Result<State, Error> {
         let Inputs { points, time_rows, first_step, cluster, guard } = inputs;
-        let compiled @ Compiled { program, layout, .. } = executable.compiled();
+        let compiled @ Compiled { program, layouts, .. } = executable.compiled();
         assert!(compiled.main().plan.ranks() == 1 || cluster.is_some(), "a plan for several ranks needs a cluster");
         let points = point_sets(compiled, points)?;
         let loaded_rows = |field: FieldId| time_rows.iter().rfind(|(id, _)| *id == field).map(|&(_, rows)| rows);
@@ -97,17 +98,19 @@ impl State {
         let mut classes = buffer_classes(compiled);
         let mut interpreter_bytes = 0.0;
         if compiled.main().plan.backend == Backend::Reference {
-            let arrays = classes.len() + program.locals.len();
-            interpreter_bytes = arrays as f64 * layout.owned.volume() * program.precision.bytes() as f64;
+            let locals = (0..program.locals.len()).map(|local| compiled.layout_of(program.fields.len() + local));
+            let arrays = classes.iter().map(|&class| &layouts[class]).chain(locals);
+            interpreter_bytes = arrays.map(|layout| layout.owned.volume()).sum::<f64>() * program.precision.bytes() as f64;
             classes.truncate(program.fields.len());
         }
-        let mut specs = vec![Spec { axes: layout.axes, points: None, steps: None }; classes.len()];
+        let axes = program.grid.has_axes();
+        let mut specs: Vec<_> = classes.iter().map(|&class| Spec { class, axes, points: None, steps: None }).collect();
         for (id, (field, spec)) in program.fields.iter().zip(&mut specs).enumerate() {
             spec.axes = field.axes();
             spec.points = field.point_set().map(|set| points[set].positions.len());
             spec.steps = field.has(Dimension::Time).then(|| loaded_rows(id).unwrap_or(window_steps));
         }
-        let storage = Storage::new(&specs, layout, interpreter_bytes, guard)?;
+        let storage = Storage::new(&specs, layouts, interpreter_bytes, guard)?;
         let loan = |_| Loan { is_lent: false.into(), was_written: true.into() };
         let (loans, pool) = (program.fields.iter().map(loan).collect(), Pool::new(classes, program.fields.len()));
         let (numbers, crew) = (Numbers::new(program, &points)?, Mutex::new(Crew::new(compiled.workers())?));
@@ -125,7 +128,7 @@ impl State {
     /// Goes on under another plan for the same program. The buffers must be the same.
     pub fn replan(&mut self, executable: Arc<Executable>) -> Result<(), Error> {
         let (old, new) = (self.compiled(), executable.compiled());
-        assert!(old.layout == new.layout && buffer_classes(old) == buffer_classes(new) && self.site.windows.is_empty());
+        assert!(old.layouts == new.layouts && buffer_classes(old) == buffer_classes(new) && self.site.windows.is_empty());
         if new.workers() != old.workers() {
             // The old crew goes first, so that the new one may have its CPUs.
             self.crew = Mutex::new(Crew::new(1)?);
@@ -162,10 +165,10 @@ impl State {
     fn prepare_buffers<T: Real>(&mut self, touches: bool) {
         const PAGE_BYTES: usize = 4096;
         let (Site { executable, storage, .. }, compiled) = (&self.site, self.compiled());
-        let (layout, plan) = (&compiled.layout, &compiled.main().plan);
-        let touch = |buffer: &Buffer, task: usize| {
+        let plan = &compiled.main().plan;
+        let touch = |buffer @ Buffer { layout, .. }: &Buffer, task: usize| {
             let own = owned_by(task, plan.split, &Region::of_size(layout.owned.extent())).shifted(layout.owned.lo);
-            let layer = buffer.layer::<T>(home_patch(layout).shift, 0, 0);
+            let layer = buffer.layer::<T>(HOME, 0, 0);
             for [z, y, first] in own.rows() {
                 for x in (first..own.hi[X]).step_by(PAGE_BYTES / size_of::<T>()) {
                     // SAFETY: the point is in the home patch, in this worker's task alone, and zero already.
@@ -174,7 +177,7 @@ impl State {
             }
         };
         let is_whole = |buffer: &&Buffer| {
-            buffer.spec.axes == layout.axes && buffer.spec.steps.is_none() && buffer.spec.points.is_none()
+            buffer.spec.axes == buffer.layout.axes && buffer.spec.steps.is_none() && buffer.spec.points.is_none()
         };
         if touches {
             self.crew().run(plan.workers, &|member| {
@@ -183,9 +186,9 @@ impl State {
                 }
             });
         }
-        for (id, buffer) in storage.buffers.iter() {
+        for buffer in storage.buffers.values() {
             // SAFETY: the buffer is of this class, and `self` is borrowed for writing.
-            unsafe { executable.ghosts[self.pool.class_of(id)].fill_constants::<T>(buffer, layout) };
+            unsafe { executable.ghosts[buffer.spec.class].fill_constants::<T>(buffer) };
         }
     }
 
@@ -220,8 +223,7 @@ impl State {
     }
 
     fn start_field<T: Real>(&mut self, id: FieldId) {
-        let Compiled { program, layout, .. } = self.compiled();
-        let (field, fields, patch) = (&program.fields[id], self.field_buffers(), home_patch(layout));
+        let (field, fields) = (&self.compiled().program.fields[id], self.field_buffers());
         if field.has(Dimension::Time) {
             return;
         }
@@ -229,27 +231,28 @@ impl State {
         // borrowed for writing.
         unsafe {
             let reads = (&fields[..], &self.numbers.scalars[..]);
-            let start = Start::new::<T>(&self.site, (&field.start, field.start_region), reads, &[layout.owned], 0..0);
-            self.in_parts(fields[id].project(layout.owned), |part| {
-                start.store::<T>(fields[id], part, &patch, fields[id].layers())
+            let start = Start::new::<T>(&self.site, (&field.start, field.size, field.start_region), reads, &[fields[id].layout.owned], 0..0);
+            self.in_parts(fields[id].owned(), |part| {
+                start.store::<T>(fields[id], part, HOME, fields[id].layers())
             });
         }
         *self.loans[id].was_written.get_mut() = true;
     }
 
     fn start_scalar<T: Real>(&mut self, id: ScalarId) -> f64 {
-        let Compiled { program, layout, .. } = self.compiled();
+        let Compiled { program, shares, rank, .. } = self.compiled();
         let (scalar, scalars) = (&program.scalars[id], &self.numbers.scalars[..]);
         let Some((reduction, region)) = scalar.reduced else {
             return scalar.start.value(&mut Vec::new(), |leaf| scalars[leaf.scalar().expect("it reads only scalars")]);
         };
-        let (own, fields) = (region.intersect(&layout.owned), self.field_buffers());
+        let size = by_axis(|axis| program.grid.size[axis].max(region.hi[axis]));
+        let (own, fields) = (region.intersect(&shares.owned(*rank, size)), self.field_buffers());
         // SAFETY: `self` is borrowed for writing.
-        let start = unsafe { Start::new::<T>(&self.site, (&scalar.start, None), (&fields, scalars), &[own], 0..0) };
+        let start = unsafe { Start::new::<T>(&self.site, (&scalar.start, size, None), (&fields, scalars), &[own], 0..0) };
         let parts = self.in_parts(own, |part| {
             let mut total = Total::new(reduction);
             // SAFETY: the part is in the home patch, and in the region that the checker found possible.
-            unsafe { start.evaluate::<T>(part, &home_patch(layout), (0, 0), |_, values| total.add_all(values)) };
+            unsafe { start.evaluate::<T>(part, HOME, (0, 0), |_, values| total.add_all(values)) };
             total
         });
         let mut total = [Total::new(reduction)];

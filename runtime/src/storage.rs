@@ -6,17 +6,22 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use stencilc_compiler::layout::{Layout, Patch, dot};
+use stencilc_compiler::layout::{Layout, dot};
 use stencilc_compiler::machine::LINE_BYTES;
 use stencilc_compiler::program::Real;
-use stencilc_compiler::region::{AXES, Axis, Point, Region, X};
+use stencilc_compiler::region::{AXES, Axis, Point, Region, X, by_axis};
 
 use crate::error::Error;
 use crate::memory::{Arena, Guard, check_available};
 
+/// The copy of the grid that holds a process's own part.
+pub const HOME: Point = [0; AXES];
+
 /// A buffer is a stack of layers, one for each step and each point of a point set that its field is over.
 #[derive(Clone, Copy, Debug)]
 pub struct Spec {
+    /// Gives its layout and its ghost cells.
+    pub class: usize,
     pub axes: [bool; AXES],
     pub points: Option<usize>,
     pub steps: Option<u64>,
@@ -27,7 +32,8 @@ impl Spec {
         self.points.unwrap_or(1) as f64 * self.steps.unwrap_or(1) as f64
     }
 
-    pub fn bytes(&self, layout: &Layout) -> f64 {
+    pub fn bytes(&self, layouts: &[Layout]) -> f64 {
+        let layout = &layouts[self.class];
         self.layers() * layout.shape(self.axes).1 as f64 * layout.precision.bytes() as f64
     }
 }
@@ -40,11 +46,14 @@ entity_impl!(BufferId);
 pub struct Buffer {
     data: *mut u8,
     pub spec: Spec,
+    pub layout: Layout,
     pub bytes: usize,
     /// In elements, and 0 for what the buffer is not over.
     pub strides: Point,
     pub point_stride: i64,
     pub step_stride: i64,
+    /// For each axis, where index 0 lies in the copies of the grid that are -1, 0 and 1 periods away. In elements.
+    origins: [[i64; 3]; AXES],
     element_bytes: i64,
     /// The step of the first layer.
     first_step: AtomicU64,
@@ -63,18 +72,21 @@ pub struct Storage {
 
 impl Storage {
     /// `more_bytes` is what the caller will need besides.
-    pub fn new(specs: &[Spec], layout: &Layout, more_bytes: f64, guard: Option<Guard>) -> Result<Storage, Error> {
-        check_available(specs.iter().map(|spec| spec.bytes(layout)).sum::<f64>() + more_bytes)?;
-        let sizes: Vec<_> = specs.iter().map(|spec| spec.bytes(layout) as usize).collect();
+    pub fn new(specs: &[Spec], layouts: &[Layout], more_bytes: f64, guard: Option<Guard>) -> Result<Storage, Error> {
+        check_available(specs.iter().map(|spec| spec.bytes(layouts)).sum::<f64>() + more_bytes)?;
+        let sizes: Vec<_> = specs.iter().map(|spec| spec.bytes(layouts) as usize).collect();
         let (arena, starts) = Arena::new(&sizes, guard)?;
         let buffer = |((&spec, bytes), data): ((&Spec, usize), *mut u8)| {
+            let layout = &layouts[spec.class];
             let (strides, length) = layout.shape(spec.axes);
             debug_assert!(!spec.axes[X] || (length as usize * layout.precision.bytes()).is_multiple_of(LINE_BYTES));
             Buffer {
                 data,
                 spec,
+                layout: layout.clone(),
                 bytes,
                 strides,
+                origins: by_axis(|axis| [-1, 0, 1].map(|wrap| layout.shift([wrap; AXES])[axis] * strides[axis])),
                 point_stride: spec.points.map_or(0, |_| length),
                 step_stride: spec.steps.map_or(0, |_| length * spec.points.unwrap_or(1) as i64),
                 element_bytes: layout.precision.bytes() as i64,
@@ -115,11 +127,19 @@ impl Buffer {
         self.first_step.store(step, Ordering::Relaxed);
     }
 
-    /// `step` and `point` are ignored unless the buffer is over them.
+    /// The copy of the grid that is `wraps` periods away. `step` and `point` are ignored unless the buffer is over them.
     #[inline]
-    pub fn layer<T: Real>(&self, shift: Point, step: u64, point: usize) -> Layer<T> {
+    pub fn layer<T: Real>(&self, wraps: Point, step: u64, point: usize) -> Layer<T> {
+        let Layer { origin, strides } = self.whole_layer::<T>(step, point);
+        let offset: i64 = Axis::all().map(|axis| self.origins[axis][(wraps[axis] + 1) as usize]).sum();
+        Layer { origin: origin.wrapping_offset(offset as isize), strides }
+    }
+
+    /// The same, addressed by the indices of storage.
+    #[inline]
+    pub fn whole_layer<T: Real>(&self, step: u64, point: usize) -> Layer<T> {
         debug_assert_eq!(size_of::<T>() as i64, self.element_bytes);
-        let mut offset = dot(shift, self.strides);
+        let mut offset = 0;
         if self.spec.steps.is_some() {
             assert!(self.steps().contains(&step), "a table holds the steps that run");
             offset += (step - self.steps().start) as i64 * self.step_stride;
@@ -137,6 +157,11 @@ impl Buffer {
         self.steps().flat_map(move |step| (0..points).map(move |point| (step, point)))
     }
 
+    /// This process's own points.
+    pub fn owned(&self) -> Region {
+        self.project(self.layout.owned)
+    }
+
     /// `region` with the axes that the buffer lacks flattened to one point.
     pub fn project(&self, mut region: Region) -> Region {
         for axis in Axis::all().filter(|&axis| !self.spec.axes[axis]) {
@@ -144,11 +169,6 @@ impl Buffer {
         }
         region
     }
-}
-
-/// The patch that holds this process's own part of the grid.
-pub fn home_patch(layout: &Layout) -> Patch {
-    layout.patch([0; AXES]).unwrap_or(Patch { region: Region::EMPTY, wraps: [0; AXES], shift: [0; AXES] })
 }
 
 /// # Safety

@@ -6,7 +6,7 @@ use stencilc_compiler::total::Total;
 
 use crate::cluster::merge_totals;
 use crate::state::State;
-use crate::storage::{Buffer, home_patch};
+use crate::storage::{Buffer, HOME};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Summary {
@@ -21,7 +21,7 @@ const REDUCTIONS: [Reduction; 3] = [Reduction::Min, Reduction::Max, Reduction::S
 impl State {
     /// Over all ranks, each of which must ask. It costs a pass over the field.
     pub fn summary(&self, field: FieldId) -> Summary {
-        let (buffer, layout) = (self.buffer(field), &self.compiled().layout);
+        let (buffer, layout) = (self.buffer(field), self.compiled().layout_of(field));
         let tally = if layout.precision == Precision::F32 { Self::tally::<f32> } else { Self::tally::<f64> };
         let mut totals = REDUCTIONS.map(Total::new);
         for part in self.in_parts(self.counted(buffer), |part| tally(self, buffer, part)) {
@@ -35,7 +35,7 @@ impl State {
 
     /// As [`Summary::finite`], in a fraction of the time.
     pub fn is_finite(&self, field: FieldId) -> bool {
-        let (buffer, precision) = (self.buffer(field), self.compiled().layout.precision);
+        let (buffer, precision) = (self.buffer(field), self.compiled().program.precision);
         let look = if precision == Precision::F32 { Self::look::<f32> } else { Self::look::<f64> };
         let mut broken = [self.in_parts(self.counted(buffer), |part| look(self, buffer, part)).contains(&false).into()];
         self.site.cluster.as_deref().inspect(|cluster| cluster.merge_bits(&mut broken));
@@ -44,7 +44,7 @@ impl State {
 
     /// This rank's part. Of the ranks that hold the same part of a table, only the first counts.
     fn counted(&self, buffer: &Buffer) -> Region {
-        let owned = self.compiled().layout.owned;
+        let owned = buffer.layout.owned;
         if buffer.project(owned).lo == owned.lo && !owned.is_empty() { buffer.project(owned) } else { Region::EMPTY }
     }
 
@@ -65,8 +65,7 @@ impl State {
 
     /// `part` is within [`State::counted`].
     fn rows<'a, T: Real>(&'a self, buffer: &'a Buffer, part: Region) -> impl Iterator<Item = &'a [T]> {
-        let shift = home_patch(&self.compiled().layout).shift;
-        buffer.layers().map(move |(step, point)| buffer.layer::<T>(shift, step, point)).flat_map(move |layer| {
+        buffer.layers().map(move |(step, point)| buffer.layer::<T>(HOME, step, point)).flat_map(move |layer| {
             // SAFETY: the part is in the home patch, and all that writes it borrows `self` for writing.
             part.rows()
                 .map(move |start| unsafe { std::slice::from_raw_parts(layer.at(start), part.extent()[X] as usize) })

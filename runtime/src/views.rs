@@ -12,26 +12,26 @@ use stencilc_compiler::program::{Dimension, FieldId, Real};
 use crate::error::Error;
 use crate::start::Start;
 use crate::state::State;
-use crate::storage::{Buffer, Spec, Storage, home_patch};
+use crate::storage::{Buffer, HOME, Spec, Storage};
 
 impl State {
     /// The first `rows` steps of a field over `t` that is computed. All ranks call this together.
     pub fn tabulate<T: Real>(&self, field: FieldId, rows: u64) -> Result<ArrayD<T>, Error> {
-        let Compiled { program, layout, .. } = self.compiled();
+        let Compiled { program, layouts, .. } = self.compiled();
         assert_eq!(T::PRECISION, program.precision);
         let computed: Vec<_> = self.site.windows.iter().copied().filter(|&id| id <= field).collect();
         self.check_rows(0, rows, 0..field)?;
         let specs: Vec<_> = computed.iter().map(|&id| Spec { steps: Some(rows), ..self.buffer(id).spec }).collect();
-        let tables = Storage::new(&specs, layout, specs.last().map_or(0.0, |spec| spec.bytes(layout)), None)?;
+        let tables = Storage::new(&specs, layouts, specs.last().map_or(0.0, |spec| spec.bytes(layouts)), None)?;
         let mut fields = self.field_buffers();
         for (&id, table) in computed.iter().zip(tables.buffers.values()) {
             fields[id] = table;
-            let (value, reads) =
-                ((&program.fields[id].start, program.fields[id].start_region), (&fields[..], self.scalars()));
+            let (own, layout) = (&program.fields[id], &table.layout);
+            let (value, reads) = ((&own.start, own.size, own.start_region), (&fields[..], self.scalars()));
             // SAFETY: only the new table is written, and nothing else has it.
             unsafe {
                 let start = Start::new::<T>(&self.site, value, reads, &[layout.owned], 0..rows);
-                start.store::<T>(table, layout.owned, &home_patch(layout), table.layers());
+                start.store::<T>(table, layout.owned, HOME, table.layers());
             }
         }
         let (shape, first) = self.strided(field, fields[field]);
@@ -51,7 +51,7 @@ impl State {
 
     /// The origin, the extent and the stride of each dimension.
     fn dimensions<'a>(&'a self, field: FieldId, buffer: &'a Buffer) -> impl Iterator<Item = (usize, usize, usize)> {
-        let Compiled { program, layout, .. } = self.compiled();
+        let (program, layout) = (&self.compiled().program, &buffer.layout);
         program.fields[field].dimensions.iter().map(|dimension| match *dimension {
             Dimension::Axis(axis) => {
                 (layout.owned.lo[axis] as usize, layout.owned.extent()[axis] as usize, buffer.strides[axis] as usize)
@@ -62,14 +62,14 @@ impl State {
     }
 
     fn strided<T: Real>(&self, field: FieldId, buffer: &Buffer) -> (StrideShape<IxDyn>, *mut T) {
-        let Compiled { program, layout, .. } = self.compiled();
+        let (program, layout) = (&self.compiled().program, &buffer.layout);
         assert_eq!(T::PRECISION, program.precision, "a field is viewed in its own precision");
         let (extents, strides): (Vec<_>, Vec<_>) =
             self.dimensions(field, buffer).map(|(_, extent, stride)| (extent, stride)).unzip();
         if extents.contains(&0) {
             return (IxDyn(&extents).into(), buffer.data().cast());
         }
-        let first = buffer.layer::<T>(home_patch(layout).shift, buffer.steps().start, 0).at(layout.owned.lo);
+        let first = buffer.layer::<T>(HOME, buffer.steps().start, 0).at(layout.owned.lo);
         (IxDyn(&extents).strides(IxDyn(&strides)), first)
     }
 

@@ -65,7 +65,7 @@ fn a_short_last_axis_wastes_no_memory() {
     for (grid, precision) in grids.into_iter().flat_map(|grid| [(grid, "f32"), (grid, "f64")]) {
         let source =
             format!("precision {precision}  grid {grid}  field u  boundary u: periodic  step {{ u += laplace(u, 1) }}");
-        let layout = compiled(&source).layout;
+        let layout = compiled(&source).layout().clone();
         let stored = layout.shape(layout.axes).1 as f64;
         assert!(stored <= 2.5 * layout.grid.volume(), "{grid}: {stored}");
     }

@@ -16,6 +16,7 @@ mod tests;
 mod whole;
 
 use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Op, Program, Statement};
+use crate::region::Region;
 use builder::{Builder, Value};
 use facts::Facts;
 
@@ -33,7 +34,8 @@ pub fn fix(mut program: Program, mode: Mode) -> Program {
     let (facts, mut timeline) = facts::gather(&written, &roots);
 
     let builder = Builder::new(program.precision, mode.fma);
-    let (grid, done) = (&program.grid, Vec::new());
+    let size = program.boxes().fold(Region::EMPTY, |hull, own| hull.hull(&own)).hi;
+    let (grid, done) = (&Grid { size, ..program.grid.clone() }, Vec::new());
     let mut pass = Pass { builder: &builder, mode, grid, facts: &facts, timeline: &mut timeline, done };
     for (&node, facts) in written.nodes().iter().zip(&facts) {
         let varies = facts.uses > 0 && facts.uniform.is_none();
@@ -62,6 +64,7 @@ struct Term {
 struct Pass<'a> {
     builder: &'a Builder,
     mode: Mode,
+    /// As large as any box that a statement covers.
     grid: &'a Grid,
     facts: &'a [Facts],
     timeline: &'a mut Graph,

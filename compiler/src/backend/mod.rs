@@ -16,7 +16,7 @@ use crate::layout::Layout;
 use crate::plan::{Backend, Plan};
 use crate::region::X;
 use crate::schedule::{Kernel, Schedule};
-use crate::vector::{RowCode, Shape, lower, verify};
+use crate::vector::{RowCode, Shape, buffers, lower, verify};
 
 /// A kernel in a module. [`abi`] says how to call it.
 #[derive(Clone, Copy, Debug)]
@@ -42,14 +42,14 @@ pub fn row_shapes(shape: Shape) -> Vec<Shape> {
 pub fn define_kernels(
     schedule: &Schedule,
     plan: &Plan,
-    layout: &Layout,
+    layouts: &[Layout],
     module: &mut dyn Module,
     listings: Option<&mut Listings>,
 ) -> Result<Vec<Defined>, Box<ModuleError>> {
     let mut definer = Definer {
         schedule,
         plan,
-        layout,
+        layouts,
         context: module.make_context(),
         builder_context: FunctionBuilderContext::new(),
         module,
@@ -61,7 +61,7 @@ pub fn define_kernels(
 struct Definer<'a> {
     schedule: &'a Schedule,
     plan: &'a Plan,
-    layout: &'a Layout,
+    layouts: &'a [Layout],
     module: &'a mut dyn Module,
     context: cranelift_codegen::Context,
     builder_context: FunctionBuilderContext,
@@ -77,7 +77,7 @@ fn import(module: &mut dyn Module, callee: FuncId, caller: &mut Function) -> Fun
 
 impl Definer<'_> {
     fn kernel(&mut self, kernel: &Kernel) -> Result<Defined, Box<ModuleError>> {
-        let shape = self.plan.shape_of(kernel, self.schedule, self.layout.precision);
+        let shape = self.plan.shape_of(kernel, self.schedule, self.layouts[0].precision);
         let mut scratch_bytes = 0;
         let mut row_functions = Vec::new();
         for shape in row_shapes(shape) {
@@ -103,15 +103,17 @@ impl Definer<'_> {
     }
 
     fn lower(&self, kernel: &Kernel, shape: Shape) -> RowCode {
-        let code = lower(&kernel.body, self.schedule, self.layout, shape);
+        let code = lower(&kernel.body, self.schedule, self.layouts, shape);
         verify_after("lowering", || {
-            verify(&code, &kernel.region, self.layout).map_err(|breach| format!("{breach}\n{code}"))
+            let held = buffers(&kernel.body).into_iter().map(|slot| &self.schedule.buffers[slot]);
+            let held: Vec<_> = held.map(|buffer| (&self.layouts[buffer.ghosts], buffer.axes)).collect();
+            verify(&code, &kernel.region, &held).map_err(|breach| format!("{breach}\n{code}"))
         });
         code
     }
 
     fn native_rows(&mut self, title: &str, code: &RowCode) -> Result<(FuncId, usize), Box<ModuleError>> {
-        let (machine_code, scratch_bytes) = avx::emit(code, self.layout);
+        let (machine_code, scratch_bytes) = avx::emit(code);
         let function = self.module.declare_anonymous_function(&abi::signature(4, self.module.isa()))?;
         self.module.define_function_bytes(function, abi::VECTOR_BYTES as u64, &machine_code.bytes, &[])?;
         if let Some(listings) = &mut self.listings {

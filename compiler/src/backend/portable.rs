@@ -9,7 +9,7 @@ use super::nest::{argument, backwards, counted_loop};
 use crate::program::{Function, Op, Precision};
 use crate::region::{Axis, X};
 use crate::vector::accumulators::ALARM;
-use crate::vector::{Address, Kind, RowCode, Value};
+use crate::vector::{Address, Kind, RowCode, Stream, Value};
 
 /// With more constants than this, each is made where it is used instead of living through the loop.
 const MAX_HOISTED: usize = 24;
@@ -73,6 +73,21 @@ fn constant(builder: &mut FunctionBuilder, of: Type, lane: impl Fn(u64) -> u64) 
     }
 }
 
+/// The index that a stream reads on one axis while `index` is computed.
+fn scaled(builder: &mut FunctionBuilder, index: ir::Value, stream: &Stream, axis: Axis) -> ir::Value {
+    match stream.terms(axis) {
+        [1, _, 1] => index,
+        [times, _, 1] => builder.ins().imul_imm_s(index, times),
+        [_, plus, over] => {
+            // The high word of `(2 n + 1) * (2^63 / over)`. The added half keeps the rounded factor from changing it.
+            let doubled = builder.ins().iadd(index, index);
+            let odd = builder.ins().iadd_imm_s(doubled, 2 * plus + 1);
+            let factor = builder.ins().iconst(types::I64, i64::MAX / over);
+            builder.ins().smulhi(odd, factor)
+        }
+    }
+}
+
 fn type_of(builder: &FunctionBuilder, value: ir::Value) -> Type {
     builder.func.dfg.value_type(value)
 }
@@ -104,7 +119,8 @@ impl<'a> Row<'a> {
         let pointers = code.streams.iter().map(|stream| {
             let origin = argument(builder, arguments, abi::BUFFERS + stream.buffer);
             Axis::outer().fold(builder.ins().iadd_imm_s(origin, stream.base * bytes), |pointer, axis| {
-                let offset = builder.ins().imul_imm_s(position[axis], stream.strides[axis] * bytes);
+                let index = scaled(builder, position[axis], stream, axis);
+                let offset = builder.ins().imul_imm_s(index, stream.strides[axis] * bytes);
                 builder.ins().iadd(pointer, offset)
             })
         });
@@ -145,13 +161,23 @@ impl<'a> Row<'a> {
 
     fn address(&self, builder: &mut FunctionBuilder, address: Address) -> (ir::Value, i32) {
         let pointer = self.pointers[address.stream as usize];
-        let moves = self.code.streams[address.stream as usize].strides[X] != 0;
-        let pointer = if moves { builder.ins().iadd(pointer, self.x_bytes) } else { pointer };
+        let stream = &self.code.streams[address.stream as usize];
+        let x_bytes = match stream.terms(X) {
+            [1, _, 1] => self.x_bytes,
+            _ => {
+                let x = scaled(builder, self.position[X], stream, X);
+                builder.ins().imul_imm_s(x, self.code.precision.bytes() as i64)
+            }
+        };
+        let pointer = if stream.strides[X] != 0 { builder.ins().iadd(pointer, x_bytes) } else { pointer };
         (pointer, address.offset * self.code.precision.bytes() as i32)
     }
 
     fn translate(&mut self, builder: &mut FunctionBuilder, value: Value) {
         let instruction = self.code.at(value);
+        if let Kind::Order(_) | Kind::Blend(_) | Kind::Permute = instruction.kind {
+            return self.values[value as usize] = self.shuffle(builder, instruction.kind, instruction.operands());
+        }
         let operands: Vec<_> = instruction.operands().iter().map(|&operand| self.operand(builder, operand)).collect();
         let own = self.type_in(instruction.precision);
         self.values[value as usize] = Some(match instruction.kind {
@@ -206,10 +232,31 @@ impl<'a> Row<'a> {
                 builder.ins().store(unaligned(), operands[0], self.scratch, (index * VECTOR_BYTES) as i32);
                 return;
             }
+            Kind::Order(_) | Kind::Blend(_) | Kind::Permute => unreachable!("a shuffle is done above"),
             kind @ (Kind::Inside | Kind::Align(_) | Kind::StoreStreaming(_) | Kind::StoreMasked(_)) => {
                 unreachable!("{kind:?} is for the AVX emitter")
             }
         });
+    }
+
+    /// An order has no value, since it becomes part of its users.
+    fn shuffle(&self, builder: &mut FunctionBuilder, kind: Kind, operands: &[Value]) -> Option<ir::Value> {
+        let (&[first, second], lanes) = (operands.as_array()?, self.code.shape.lanes as u64);
+        // Counts through the lanes of the first vector, and then of the second.
+        let source = |lane: u64| match (kind, self.code.at(first).kind) {
+            (Kind::Blend(chosen), _) => lane + lanes * u64::from(chosen >> lane & 1),
+            (_, Kind::Order(order)) => order.source(lane),
+            _ => unreachable!("a permute has an order"),
+        };
+        let bytes = self.code.precision.bytes() as u64;
+        let picks: Vec<_> = (0..lanes * bytes).map(|byte| (source(byte / bytes) * bytes + byte % bytes) as u8).collect();
+        let picks = builder.func.dfg.immediates.push(picks.into());
+        let [a, b] = [if kind == Kind::Permute { second } else { first }, second].map(|value| {
+            let value = self.operand(builder, value);
+            cast(builder, types::I8X16, value)
+        });
+        let shuffled = builder.ins().shuffle(a, b, picks);
+        Some(cast(builder, self.vector, shuffled))
     }
 
     fn apply(&self, builder: &mut FunctionBuilder, op: Op, operands: &[ir::Value]) -> ir::Value {

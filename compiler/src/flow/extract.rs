@@ -7,14 +7,16 @@ use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use super::segment::Segment;
+use super::sizes::Sizes;
 use super::snapshots::Snapshots;
 use super::spans::Span;
+use crate::places::Ratios;
 use crate::program::{
     Direction, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program, Statement, Version,
 };
 
 /// One for each span.
-pub fn segments(program: &Program, spans: &[Span], snapshots: &Snapshots) -> Vec<Segment> {
+pub fn segments(program: &Program, spans: &[Span], snapshots: &Snapshots, sizes: &Sizes, ratios: &Arc<Ratios>) -> Vec<Segment> {
     let mut kept: Vec<_> = snapshots.kept.iter().map(|(&version, &(local, before))| (local, version, before)).collect();
     kept.sort_unstable();
     let copies = kept.iter().map(|&(_, version, _)| program.field(program.field_of(version)));
@@ -36,7 +38,13 @@ pub fn segments(program: &Program, spans: &[Span], snapshots: &Snapshots) -> Vec
             Some(field) => fields[field].name.clone(),
             None => served.get(statement).map_or("a reduction", |name| name).to_owned(),
         };
+        let size = |(_, drafted): &(_, Drafted)| match drafted {
+            Drafted::Written(operation) => sizes.size(operation),
+            Drafted::Snapshot { local, .. } => fields[*local].size,
+        };
         Segment {
+            ratios: ratios.clone(),
+            sizes: draft.operations.iter().map(size).collect(),
             precision: program.precision,
             grid: program.grid.clone(),
             fields: fields.clone(),
@@ -128,7 +136,7 @@ impl Draft<'_> {
                 operation
             }
             Drafted::Snapshot { local, of } => {
-                let (region, value) = (self.program.grid.region(), graph.add(self.read(of)));
+                let (region, value) = (self.program.field(self.program.field_of(of)).region(), graph.add(self.read(of)));
                 Operation::Assign { field: local, region, value, fresh: true }
             }
         };

@@ -60,7 +60,7 @@ fn back_through_run(run: &Run, segments: &mut [Segment], live: &mut Live) {
         // A plane may read the old values of the later ones.
         let is_swept = segment.along.iter().any(|(_, operations)| operations.contains(&index));
         let replaces_all = !is_swept
-            && matches!(*operation, Operation::Assign { region, fresh, .. } if fresh || region == segment.grid.region());
+            && matches!(*operation, Operation::Assign { field, region, fresh, .. } if fresh || region == segment.fields[field].region());
         operation.target().into_iter().for_each(|field| live[field] = !replaces_all);
     }
     for node in segment.graph.nodes() {

@@ -1,24 +1,30 @@
-//! Cuts a step into straight segments, between the points where a reduction is needed or control branches. Each is
-//! then scheduled and planned by itself.
+//! Cuts a step into straight segments, between the points where a reduction is needed, control branches or the
+//! work moves to a grid of another fineness. Each is then scheduled and planned by itself.
 
 mod control;
 mod extract;
 mod liveness;
 mod ordered;
 mod segment;
+mod sizes;
 mod snapshots;
 mod spans;
+
+use std::sync::Arc;
 
 pub use control::{Control, Flow, Run};
 pub use segment::{Passes, Segment};
 
+use crate::places::Ratios;
 use crate::program::Program;
 
-/// There is always a segment, even if it is empty.
-pub fn cut(program: &Program) -> (Flow, Vec<Segment>) {
-    let (mut flow, spans) = spans::find(program);
+/// There is always a segment, even if it is empty. `is_shared` says that ranks will share the grid.
+pub fn cut(program: &Program, is_shared: bool) -> (Flow, Vec<Segment>) {
+    let ratios = Arc::new(Ratios::of(program));
+    let sizes = sizes::Sizes::of(program, &ratios);
+    let (mut flow, spans) = spans::find(program, &sizes, is_shared);
     let snapshots = snapshots::find(program, &spans);
-    let mut segments = extract::segments(program, &spans, &snapshots);
+    let mut segments = extract::segments(program, &spans, &snapshots, &sizes, &ratios);
     // Follows the snapshots, which may be all that a span has to do.
     drop_empty(&mut flow, &mut segments);
     liveness::mark(&flow, &mut segments, program.fields.len());

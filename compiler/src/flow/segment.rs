@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
 
+use crate::places::Ratios;
 use crate::program::{Direction, Field, FieldId, Formula, Graph, Grid, Operation, Precision, Version};
+use crate::region::Point;
 
 /// Its versions are its own: version `f` is field `f` when the segment starts, be it a local or not, and version
 /// `fields.len() + i` is what operation `i` leaves.
@@ -13,6 +15,7 @@ use crate::program::{Direction, Field, FieldId, Formula, Graph, Grid, Operation,
 pub struct Segment {
     pub precision: Precision,
     pub grid: Grid,
+    pub ratios: Arc<Ratios>,
     /// Those of the state, and then the locals.
     pub fields: Arc<[Field]>,
     pub graph: Graph,
@@ -21,6 +24,8 @@ pub struct Segment {
     pub operations: Vec<Operation>,
     /// The operations of each `along` block. If there is one the segment is *ordered*, and it only assigns.
     pub along: Vec<(Vec<Direction>, Range<usize>)>,
+    /// The size whose indices each operation runs over.
+    pub sizes: Vec<Point>,
     /// The statement of the program that each operation stands for.
     pub statements: Vec<usize>,
     /// What each operation serves, in the program's words.

@@ -1,5 +1,5 @@
-//! Finds where a step must be cut: at each marker of a block, and before an operation that needs a reduction of its own
-//! span.
+//! Finds where a step must be cut: at each marker of a block, before an operation that needs a reduction of its own
+//! span, and before one on a finer or a coarser grid, which wants a plan of its own.
 
 use std::ops::Range;
 
@@ -8,7 +8,12 @@ use rustc_hash::FxHashSet;
 use super::control::{Control, Flow, Run};
 use super::ordered;
 use super::segment::Passes;
+use super::sizes::{Fineness, Sizes};
 use crate::program::{Graph, Leaf, Node, NodeId, Operation, Program, ScalarId, Statement};
+
+/// A halo goes round a periodic axis at most once. So where ranks share a level of this few points, its operations
+/// exchange their halos one by one.
+const FEW_POINTS: i64 = 16;
 
 /// Consecutive statements without a marker. There is one, perhaps empty, before and after each marker.
 pub struct Span {
@@ -19,8 +24,10 @@ pub struct Span {
 }
 
 /// The `segment` of each run is the number of its span.
-pub fn find(program: &Program) -> (Flow, Vec<Span>) {
-    let mut cutter = Cutter { program, next: 0, ordered: ordered::runs(program), spans: Vec::new() };
+pub fn find(program: &Program, sizes: &Sizes, is_shared: bool) -> (Flow, Vec<Span>) {
+    let mut boundaries = program.fields.iter().chain(&program.locals).flat_map(|field| field.boundary);
+    let shares_rings = is_shared && boundaries.any(|boundary| boundary.is_periodic());
+    let mut cutter = Cutter { program, sizes, shares_rings, next: 0, ordered: ordered::runs(program), spans: Vec::new() };
     let body = cutter.block();
     let Some(run) = cutter.joinable(&body) else { return (Flow::Structured(body), cutter.spans) };
     let passes = &mut cutter.spans[0].passes;
@@ -31,6 +38,8 @@ pub fn find(program: &Program) -> (Flow, Vec<Span>) {
 
 struct Cutter<'a> {
     program: &'a Program,
+    sizes: &'a Sizes<'a>,
+    shares_rings: bool,
     /// The first statement that is in no span yet.
     next: usize,
     ordered: Vec<Range<usize>>,
@@ -134,10 +143,21 @@ impl Cutter<'_> {
         }
     }
 
+    /// The level of a span once an operation has joined it, if it may.
+    fn level_with(&self, so_far: Option<Fineness>, operation: &Operation) -> Option<Fineness> {
+        let own = self.sizes.fineness(operation);
+        let Some(so_far) = so_far else { return Some(own) };
+        so_far.joined(own).filter(|_| !(self.shares_rings && self.sizes.is_within(operation, FEW_POINTS)))
+    }
+
     /// The longest span from `first` on, and its end.
     fn straight(&self, first: usize, mut late: Late) -> (Run, usize) {
-        let mut run = Run::default();
+        let (mut run, mut level) = (Run::default(), None);
         for (index, statement) in self.program.statements.iter().enumerate().skip(first) {
+            if let Some(operation) = statement.operation() {
+                let Some(joined) = self.level_with(level, operation) else { return (run, index) };
+                level = Some(joined);
+            }
             match statement {
                 _ if self.ordered_from(index).is_some() => return (run, index),
                 Statement::OnGrid(operation) if late.holds_up(self.program, operation.value()) => return (run, index),

@@ -12,11 +12,11 @@ use super::legs::Leg;
 use super::parallelogram::Parallelogram;
 use super::slant::Slant;
 use super::turned::{Array, Source, turn};
-use crate::layout::Layout;
+use crate::layout::{Held, Layout};
 use crate::machine::line_points;
 use crate::plan::Plan;
 use crate::region::{AXES, Axis, Point, Region, X, Y, by_axis};
-use crate::schedule::{Buffer, Schedule, Slot};
+use crate::schedule::{Buffer, Ghosts, Schedule, Slot};
 
 #[derive(Clone, Debug)]
 pub struct Slab {
@@ -59,11 +59,12 @@ impl Slab {
         }
         let furthest = |axis: Axis| arrays.iter().map(|own| (own.read.hi[axis] - 1).max(-own.read.lo[axis])).max();
         let (margin, axes) = (by_axis(|axis| furthest(axis).unwrap_or(0).max(0)), [false, true, true]);
-        let buffer = Buffer { axes, ..outer.buffers[Slot::new(0)].clone() };
+        let buffer = Buffer { axes, ghosts: 0, ..outer.buffers[Slot::new(0)].clone() };
         let (buffers, (sweeps, blocks)) = (std::iter::repeat_n(buffer, arrays.len()).collect(), Default::default());
+        let ghosts = vec![Ghosts { size: grid.hi, margin, ..Ghosts::default() }];
         let schedule =
-            Schedule { grid, margin, kernels, buffers, sweeps, blocks, ring: [false; AXES], ..outer.clone() };
-        let layout = Layout::with_axes(precision, axes, &schedule, grid, grid);
+            Schedule { grid, ghosts, kernels, buffers, sweeps, blocks, ring: [false; AXES], ..outer.clone() };
+        let layout = Layout::of(precision, axes, &schedule.ghosts[0], grid.lo, Held::all_of(grid.hi));
 
         let mut plan = plan.clone();
         (plan.workers, plan.prefetch) = (1, false);

@@ -72,7 +72,7 @@ fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, target: Tar
             Kind::Apply(Op::Mul | Op::IntMul) => counted.multiplies += 1.0,
             Kind::Apply(Op::Div) => counted.divides += 1.0,
             Kind::Apply(Op::Sqrt) => counted.square_roots += 1.0,
-            Kind::Align(_) => counted.shuffles += 1.0,
+            Kind::Align(_) | Kind::Permute => counted.shuffles += 1.0,
             Kind::Widen { high } => counted.shuffles += 1.0 + f64::from(high),
             Kind::Splat(_) | Kind::Uniform(_) => counted.loads += 1.0,
             Kind::Coordinate { .. } | Kind::Index(_) => {

@@ -11,7 +11,7 @@ use super::layers::Array;
 use crate::machine::{LINE_BYTES, unit};
 use crate::program::{Offset, Precision};
 use crate::region::{AXES, Axis, Point, X, by_axis};
-use crate::schedule::{Kernel, Schedule, Slot};
+use crate::schedule::{Kernel, Schedule};
 
 pub type Extent = [f64; AXES];
 
@@ -23,17 +23,19 @@ pub const SWEEP_LEVELS: usize = 4;
 
 /// What a kernel does with each of its buffers.
 pub fn arrays_of(kernel: &Kernel, schedule: &Schedule, precision: Precision, streaming: bool) -> Vec<Array> {
-    let mut arrays: BTreeMap<(Slot, [bool; AXES]), Array> = BTreeMap::new();
+    let mut arrays: BTreeMap<_, Array> = BTreeMap::new();
     let loads = kernel.body.loads().map(|(slot, offsets)| (slot, offsets.0, false));
     for (slot, offsets, writes) in loads.chain(kernel.body.stores().map(|slot| (slot, [Offset::By(0); AXES], true))) {
-        let size = schedule.grid.hi;
+        let (size, terms) = (schedule.ghosts_of(slot).size, offsets.map(Offset::terms));
         // An axis of one point repeats nothing, so it may count as the array's own.
-        let axes = by_axis(|a| size[a] == 1 || schedule.buffers[slot].axes[a] && matches!(offsets[a], Offset::By(_)));
+        let axes = by_axis(|a| schedule.grid.hi[a] == 1 || schedule.buffers[slot].axes[a] && terms[a].is_some());
         let bytes =
             Axis::all().filter(|&a| axes[a]).map(|a| size[a] as f64).product::<f64>() * precision.bytes() as f64;
-        let blank = Array { offsets: Vec::new(), read: false, written: false, streamed: false, axes, bytes };
-        let array = arrays.entry((slot, axes)).or_insert(blank);
-        array.offsets.push(offsets.map(|offset| if let Offset::By(by) = offset { i64::from(by) } else { 0 }));
+        let fractions = terms.map(|terms| terms.map_or((1, 1), |[times, _, over]| (times, over)));
+        let scale = fractions.map(|(times, over)| times as f64 / over as f64);
+        let blank = Array { offsets: Vec::new(), read: false, written: false, streamed: false, axes, scale, bytes };
+        let array = arrays.entry((slot, axes, fractions)).or_insert(blank);
+        array.offsets.push(terms.map(|terms| terms.map_or(0, |[_, plus, over]| plus / over)));
         array.read |= !writes;
         array.written |= writes;
         array.streamed = streaming && array.written && !array.read;
@@ -45,6 +47,7 @@ pub fn arrays_of(kernel: &Kernel, schedule: &Schedule, precision: Precision, str
 #[derive(Clone, Copy, Debug)]
 struct Outline {
     axes: [bool; AXES],
+    scale: Extent,
     span: Extent,
     rows: f64,
     is_output: bool,
@@ -68,7 +71,7 @@ impl Footprint {
             let mut rows: Vec<_> = along(Axis::Z).zip(along(Axis::Y)).collect();
             rows.sort_unstable();
             rows.dedup();
-            Outline { axes: array.axes, span, rows: rows.len() as f64, is_output: !array.read }
+            Outline { axes: array.axes, scale: array.scale, span, rows: rows.len() as f64, is_output: !array.read }
         };
         let outlines: Vec<_> = arrays.iter().map(outline).collect();
         let outputs = outlines.iter().filter(|outline| outline.is_output).count() as f64;
@@ -89,7 +92,7 @@ impl Footprint {
         let of = |outline: &Outline| {
             let ends = if outline.span[X] > 0.0 { 1.0 } else { 0.0 };
             outline.rows(planes, rows)
-                * if outline.axes[X] { (points / self.line).ceil() + ends } else { 1.0 / self.line }
+                * if outline.axes[X] { (points * outline.scale[X] / self.line).ceil() + ends } else { 1.0 / self.line }
         };
         self.outlines.iter().map(of).sum()
     }
@@ -111,8 +114,10 @@ impl Footprint {
 impl Outline {
     fn rows(&self, planes: f64, rows: f64) -> f64 {
         let (planes, rows) = (if self.axes[0] { planes } else { 1.0 }, if self.axes[1] { rows } else { 1.0 });
+        let most = self.rows * planes * rows;
+        let (planes, rows) = (((planes - 1.0) * self.scale[0]).ceil() + 1.0, ((rows - 1.0) * self.scale[1]).ceil() + 1.0);
         let corners = (self.rows - 1.0 - self.span[0] - self.span[1]).max(0.0);
-        (planes * rows + planes * self.span[1] + rows * self.span[0] + corners).min(self.rows * planes * rows)
+        (planes * rows + planes * self.span[1] + rows * self.span[0] + corners).min(most)
     }
 }
 

@@ -25,18 +25,18 @@ pub struct KernelModel<'a> {
     /// The extent of each sweep, with the share of passes that it runs in.
     sweeps: Vec<(Extent, f64)>,
     schedule: &'a Schedule,
-    layout: Rc<Layout>,
+    layouts: Rc<[Layout]>,
     machine: &'a Machine,
     counts: RefCell<FxHashMap<Shape, Counts>>,
 }
 
 impl<'a> KernelModel<'a> {
     /// One for each kernel.
-    pub fn all(schedule: &'a Schedule, layout: &Rc<Layout>, machine: &'a Machine) -> Vec<KernelModel<'a>> {
+    pub fn all(schedule: &'a Schedule, layouts: &Rc<[Layout]>, machine: &'a Machine) -> Vec<KernelModel<'a>> {
         let model = |kernel| {
-            let footprint = Footprint::new(&arrays_of(kernel, schedule, layout.precision, false), layout.precision);
-            let (arrays, layout, (sweeps, counts)) = (footprint.lines([1e3; AXES]), layout.clone(), Default::default());
-            KernelModel { kernel, footprint, points: 0.0, arrays, sweeps, schedule, layout, machine, counts }
+            let footprint = Footprint::new(&arrays_of(kernel, schedule, layouts[0].precision, false), layouts[0].precision);
+            let (arrays, layouts, (sweeps, counts)) = (footprint.lines([1e3; AXES]), layouts.clone(), Default::default());
+            KernelModel { kernel, footprint, points: 0.0, arrays, sweeps, schedule, layouts, machine, counts }
         };
         let mut kernels: Vec<_> = schedule.kernels.iter().map(model).collect();
         for sweep in schedule.sweeps.values() {
@@ -54,7 +54,7 @@ impl<'a> KernelModel<'a> {
     }
 
     pub fn shape(&self, plan: &Plan) -> Shape {
-        plan.shape_of(self.kernel, self.schedule, self.layout.precision)
+        plan.shape_of(self.kernel, self.schedule, self.layouts[0].precision)
     }
 
     pub fn counts(&self, shape: Shape) -> Counts {
@@ -64,10 +64,10 @@ impl<'a> KernelModel<'a> {
         let body = &self.kernel.body;
         // Prefetches leave the rest of a loop as it is, which saves compiling it again.
         let mut counts = match shape.prefetch {
-            None => count(&lower(body, self.schedule, &self.layout, shape), self.machine),
+            None => count(&lower(body, self.schedule, &self.layouts, shape), self.machine),
             Some(_) => self.counts(Shape { prefetch: None, ..shape }),
         };
-        counts.main.prefetches = prefetch::lines(body, self.schedule, &self.layout, shape).len() as f64;
+        counts.main.prefetches = prefetch::lines(body, self.schedule, &self.layouts[0], shape).len() as f64;
         self.counts.borrow_mut().insert(shape, counts);
         counts
     }
@@ -76,7 +76,7 @@ impl<'a> KernelModel<'a> {
     fn instructions(&self, shape: Shape, tile: Extent) -> Instructions {
         let counts = self.counts(shape);
         let (lanes, vectors) = (shape.lanes as f64, shape.unroll[X] as f64);
-        let misaligned = (self.kernel.region.lo[X] - self.layout.anchor[X]) % shape.lanes != 0;
+        let misaligned = (self.kernel.region.lo[X] - self.layouts[0].anchor[X]) % shape.lanes != 0;
         let mut all = Instructions::default();
         for &(extent, share) in &self.sweeps {
             let cuts = (extent[X] / tile[X]).ceil();
@@ -90,7 +90,7 @@ impl<'a> KernelModel<'a> {
             };
             all += row.scaled(share * extent[0] * extent[1] / (shape.unroll[0] * shape.unroll[1]) as f64);
         }
-        all.scaled(unit(self.layout.precision) / self.points)
+        all.scaled(unit(self.layouts[0].precision) / self.points)
     }
 
     /// The same for a whole tile, where the planes and rows that fill no register block go one at a time.

@@ -23,6 +23,8 @@ pub struct Array {
     pub streamed: bool,
     /// The axes that it has. A table is the same all along the others.
     pub axes: [bool; AXES],
+    /// How far it is read further on each axis for each point of the sweep: a factor, or one over a divisor.
+    pub scale: [f64; AXES],
     /// Of the whole array.
     pub bytes: f64,
 }

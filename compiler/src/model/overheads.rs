@@ -62,7 +62,7 @@ impl Overheads {
             }
             let extent = sweep.region.extent().map(|n| n as f64);
             let (rows, runs) = (share * extent[0] * extent[1], 1.0 / sweep.every as f64);
-            let calls = tiles_over(extent) + (1 << wedge_axes) as f64 - 1.0;
+            let calls = tiles_over(sweep.owners().extent().map(|n| n as f64)) + (1 << wedge_axes) as f64 - 1.0;
             let planes = (extent[0].min(geometry.tile[0]) / plan.unroll[0] as f64).ceil();
             let strips = (extent[X].min(geometry.tile[X]) / geometry.strip).ceil();
             overheads.tiles += runs * calls * (KERNEL_CALL + planes * strips * ROW_FUNCTION_CALL);

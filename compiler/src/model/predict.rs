@@ -53,7 +53,8 @@ pub struct SweepAnalysis {
 impl Model<'_> {
     fn demand(&self, model: &KernelModel, plan: &Plan, geometry: &Geometry, outer: &[Level]) -> Demand {
         let (shape, region) = (model.shape(plan), model.kernel.region.extent());
-        let tile: Extent = by_axis(|axis| geometry.tile[axis].min(region[axis] as f64).max(1.0));
+        let in_points = |axis: Axis| (geometry.tile[axis] / model.kernel.ratio[axis] as f64).ceil();
+        let tile: Extent = by_axis(|axis| in_points(axis).min(region[axis] as f64).max(1.0));
         // The kernels share what the whole pass loads, by the arrays that each touches.
         let share = model.arrays * self.schedule.grid.volume() / self.touched.max(f64::MIN_POSITIVE);
         let outer =

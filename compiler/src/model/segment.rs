@@ -27,13 +27,13 @@ pub(super) struct Shared<'a> {
     pub program: &'a Program,
     pub machine: &'a Machine,
     pub ranks_per_node: usize,
-    pub layout: Rc<Layout>,
+    pub layouts: Rc<[Layout]>,
     /// For each point set, the hull of its corners and their number.
     pub hulls: Vec<Region>,
     pub corners: Rc<[f64]>,
 }
 
-/// The buffers over the whole grid that must stay in a cache for a segment to find its data there again.
+/// What must stay in a cache for a segment to find its data there again, in buffers with a point at each of its places.
 #[derive(Clone, Copy, Debug)]
 pub struct WorkingSet {
     /// From one pass to the next in a row.
@@ -67,7 +67,7 @@ pub struct Model<'a> {
 
 impl<'a> Model<'a> {
     pub(super) fn new(shared: &Shared<'a>, schedule: &'a Schedule, working_set: WorkingSet) -> Model<'a> {
-        let kernels = KernelModel::all(schedule, &shared.layout, shared.machine);
+        let kernels = KernelModel::all(schedule, &shared.layouts, shared.machine);
         let weight = |&index: &usize| kernels[index].weight();
         let mut heaviest: Vec<_> = (0..kernels.len()).collect();
         heaviest.sort_by(|a, b| weight(b).total_cmp(&weight(a)));

@@ -1,12 +1,10 @@
-//! What the segments of a step mean for one another: they share one layout, and the caches.
+//! What the segments of a step mean for one another: they share their layouts, and the caches.
 
-use std::rc::Rc;
-
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::segment::{Model, Shared, WorkingSet};
 use crate::flow::{Control, Flow};
-use crate::layout::Layout;
+use crate::layout::{Held, Layout};
 use crate::machine::Machine;
 use crate::points::{cell, hull};
 use crate::program::Program;
@@ -34,7 +32,7 @@ pub fn models<'a>(
         program,
         machine,
         ranks_per_node,
-        layout: Rc::new(Layout::of(program, heaviest(schedules), grid.region(), grid.region())),
+        layouts: Layout::all(program, heaviest(schedules), Held::all_of).into(),
         hulls: sets.clone().map(|positions| hull(positions, grid)).collect(),
         corners: sets.map(|positions| positions.iter().map(|&at| cell(at, grid).volume()).sum()).collect(),
     };
@@ -47,15 +45,21 @@ pub fn models<'a>(
         usage.measure_loop(body);
     }
     let model = |(segment, schedule): (usize, &&'a Schedule)| {
-        let own = usage.touched[segment].len() as f64;
+        let own = usage.touched[segment].iter().map(|&slot| weight(schedule, slot, schedule)).sum();
         Model::new(&shared, schedule, WorkingSet { own, of_its_loop: usage.of_loops[segment] })
     };
     schedules.iter().enumerate().map(model).collect()
 }
 
-/// The slots over the whole grid that a segment reads, writes or renames.
+/// A slot of `holder` in the units of the [`WorkingSet`] of `user`. A buffer on a finer grid counts for nothing: a coarse
+/// level finds what was last written in the cache, however much came before.
+fn weight(holder: &Schedule, slot: Slot, user: &Schedule) -> f64 {
+    Some(holder.ghosts_of(slot).region().volume() / user.grid.volume()).filter(|&share| share < 2.0).unwrap_or(0.0)
+}
+
+/// The slots over all axes that a segment reads, writes or renames.
 fn touched_slots(schedule: &Schedule, program: &Program) -> FxHashSet<Slot> {
-    let accessed = schedule.sweeps.values().flat_map(|sweep| &sweep.accesses).map(|access| access.slot);
+    let accessed = schedule.accessed();
     let changed = schedule.buffers.iter().filter(|(_, buffer)| buffer.changes && buffer.is_used).map(|(slot, _)| slot);
     accessed.chain(changed).filter(|&slot| schedule.buffers[slot].axes == program.grid.has_axes()).collect()
 }
@@ -73,14 +77,18 @@ impl Usage<'_> {
         let segments = self.segments_in(body);
         let in_loop: FxHashSet<Slot> = segments.iter().flat_map(|&segment| &self.touched[segment]).copied().collect();
         // Spares and dead locals share memory, so the loop needs only what its fullest segment holds.
-        let held = |&segment: &usize| {
-            let buffers = self.schedules[segment].buffers.iter();
-            buffers
-                .filter(|(slot, own)| self.touched[segment].contains(slot) || own.live && in_loop.contains(slot))
-                .count()
+        let held = |segment: usize, user: &Schedule| {
+            let holder = self.schedules[segment];
+            let buffers = holder.buffers.iter();
+            let kept = buffers.filter(|(slot, own)| self.touched[segment].contains(slot) || own.live && in_loop.contains(slot));
+            kept.map(|(slot, _)| weight(holder, slot, user)).sum::<f64>()
         };
-        let buffers = segments.iter().map(held).max().unwrap_or(0) as f64;
-        segments.iter().for_each(|&segment| _ = self.of_loops[segment].get_or_insert(buffers));
+        let mut by_grid = FxHashMap::default();
+        for &segment in &segments {
+            let user = self.schedules[segment];
+            let fullest = || segments.iter().map(|&other| held(other, user)).fold(0.0, f64::max);
+            self.of_loops[segment].get_or_insert_with(|| *by_grid.entry(user.grid).or_insert_with(fullest));
+        }
         segments
     }
 

@@ -7,6 +7,7 @@ mod chosen;
 mod knobs;
 pub mod ranks;
 mod request;
+pub mod shares;
 pub mod skew;
 pub mod walk;
 

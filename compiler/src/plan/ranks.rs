@@ -7,7 +7,7 @@ use cranelift_entity::PrimaryMap;
 use crate::region::{AXES, Axis, Point, Region, by_axis};
 use crate::schedule::{Schedule, Slot};
 
-/// How far something reaches beyond a rank's own box.
+/// How far something reaches beyond a rank's own box, in a segment's places.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Depth {
     pub below: Point,
@@ -20,16 +20,6 @@ impl Depth {
             below: by_axis(|a| self.below[a].max(other.below[a])),
             above: by_axis(|a| self.above[a].max(other.above[a])),
         }
-    }
-
-    /// `owned` with this halo on the axes that ranks share. It passes the grid's edge only on a periodic axis.
-    pub fn around(&self, owned: &Region, grid: &Region, ring: [bool; AXES]) -> Region {
-        let mut region = *owned;
-        for axis in Axis::all().filter(|&axis| !owned.is_empty() && owned.extent()[axis] < grid.hi[axis]) {
-            let (lo, hi) = (owned.lo[axis] - self.below[axis], owned.hi[axis] + self.above[axis]);
-            (region.lo[axis], region.hi[axis]) = if ring[axis] { (lo, hi) } else { (lo.max(0), hi.min(grid.hi[axis])) };
-        }
-        region
     }
 }
 
@@ -81,13 +71,16 @@ pub fn owned_by(rank: usize, rank_grid: Point, grid: &Region) -> Region {
     Region { lo: cut(0), hi: cut(1) }
 }
 
-/// The most parts of each axis that leave every rank as thick as the halo of one pass of each segment.
-pub fn most_parts<'a>(schedules: impl IntoIterator<Item = &'a Schedule>) -> Point {
-    schedules.into_iter().fold([i64::MAX; AXES], |most, schedule| {
+/// The most parts of each axis of a grid of this size that leave every rank as thick as the halo of one pass of each
+/// segment. A coarse level may be thinner, but its halo goes round a periodic axis at most once.
+pub fn most_parts<'a>(size: Point, schedules: impl IntoIterator<Item = &'a Schedule>) -> Point {
+    schedules.into_iter().fold(size, |most, schedule| {
         let depth = Halos::of(schedule, 1).deepest();
-        let thickness = |axis: Axis| depth.below[axis].max(depth.above[axis]).max(1);
         let uncut = uncut_axes(schedule);
-        by_axis(|axis| if uncut[axis] { 1 } else { most[axis].min(schedule.grid.hi[axis] / thickness(axis)).max(1) })
+        by_axis(|axis| match depth.below[axis].max(depth.above[axis]).max(1) {
+            thickness if uncut[axis] || schedule.ring[axis] && thickness > schedule.grid.hi[axis] => 1,
+            thickness => most[axis].min(size[axis] / thickness).max(1),
+        })
     })
 }
 

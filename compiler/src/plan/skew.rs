@@ -88,7 +88,7 @@ impl<'a> Skewer<'a> {
 
     /// The least skew that `sweep` may have if it comes next.
     pub fn needed(&self, sweep: &Sweep) -> Skew {
-        let owners = self.schedule.owners(&sweep.region);
+        let owners = sweep.owners();
         let constraints = sweep.accesses.iter().flat_map(|access| {
             self.history[access.slot].iter().filter_map(|earlier| self.after(earlier, &owners, access))
         });
@@ -125,7 +125,7 @@ impl<'a> Skewer<'a> {
     }
 
     pub fn record(&mut self, sweep: &Sweep, skew: Skew) {
-        let owners = self.schedule.owners(&sweep.region);
+        let owners = sweep.owners();
         for &access in &sweep.accesses {
             let history = &mut self.history[access.slot];
             let same = |touch: &Touch| touch.owners == owners && Access { slot: access.slot, ..touch.access } == access;

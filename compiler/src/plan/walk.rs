@@ -1,4 +1,4 @@
-//! The order in which a time block visits the grid.
+//! The order in which a time block visits a segment's [places](crate::places).
 //!
 //! An axis that threads share is cut into trapezoids, which shrink from sweep to sweep and need nothing from one
 //! another, and the wedges between them, which follow after a barrier. The seam of the axis gets a wedge too: a
@@ -12,10 +12,10 @@
 use super::chosen::Plan;
 use super::ranks::{Depth, Halos};
 use super::skew::{Skew, Skewer};
-use crate::layout::{Layout, Patch};
+use crate::layout::Layout;
 use crate::machine::line_points;
 use crate::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
-use crate::schedule::{Schedule, SweepId};
+use crate::schedule::{Schedule, Sweep, SweepId};
 
 #[derive(Clone, Debug)]
 pub struct Walk {
@@ -35,14 +35,15 @@ pub struct Task {
     bounds: Region,
 }
 
-/// What a task does of one sweep of one step, within one patch of storage.
+/// What a task does of one sweep of one step, within one copy of the grid.
 #[derive(Clone, Copy, Debug)]
 pub struct Piece {
     pub step: u32,
     pub sweep: SweepId,
-    /// Inside the grid: see [`Schedule::owners`].
+    /// See [`Sweep::owners`].
     pub owners: Region,
-    pub patch: Patch,
+    /// How many periods away that copy lies.
+    pub wraps: Point,
     /// False in a halo, which another rank reduces and samples.
     pub is_own: bool,
     skew: Point,
@@ -87,8 +88,19 @@ struct Division {
     room: i64,
 }
 
-fn divide(axis: Axis, plan: &Plan, schedule: &Schedule, layout: &Layout) -> Division {
-    let (lo, hi) = (layout.owned.lo[axis], layout.owned.hi[axis]);
+/// What a walk covers.
+#[derive(Clone, Copy)]
+struct Ground<'a> {
+    plan: &'a Plan,
+    schedule: &'a Schedule,
+    /// All layouts align their rows alike.
+    layout: &'a Layout,
+    /// The rank's places.
+    owned: Region,
+}
+
+fn divide(axis: Axis, Ground { plan, schedule, layout, owned }: Ground) -> Division {
+    let (lo, hi) = (owned.lo[axis], owned.hi[axis]);
     if !plan.has_wedges(axis, schedule) {
         return Division { trapezoids: vec![(End::Fixed(lo), End::Fixed(hi))], wedges: Vec::new(), room: i64::MAX };
     }
@@ -99,7 +111,7 @@ fn divide(axis: Axis, plan: &Plan, schedule: &Schedule, layout: &Layout) -> Divi
     cuts.dedup();
     let trapezoids = cuts.windows(2).map(|pair| (End::Backward(pair[0]), End::Forward(pair[1]))).collect();
     let mut wedges: Vec<Span> = cuts[1..].iter().map(|&cut| (End::Forward(cut), End::Backward(cut))).collect();
-    if !layout.is_whole(axis) {
+    if plan.rank_grid[axis] > 1 {
         *wedges.last_mut().expect("an axis has an end") = (End::Forward(hi), End::HaloAbove(hi));
         wedges.push((End::HaloBelow(lo), End::Backward(lo)));
     }
@@ -113,13 +125,15 @@ fn aligned_down(cut: i64, axis: Axis, plan: &Plan, layout: &Layout) -> i64 {
 }
 
 impl Walk {
-    pub fn new(plan: &Plan, schedule: &Schedule, layout: &Layout) -> Walk {
+    /// Of the places that a rank has `owned`.
+    pub fn new(plan: &Plan, schedule: &Schedule, layout: &Layout, owned: Region) -> Walk {
+        let ground = Ground { plan, schedule, layout, owned };
         let cuts = by_axis(|axis| plan.cuts(axis, schedule.grid.hi[axis]));
         let mut walk = Walk { phases: Vec::new(), before_halos: 0, cuts };
-        if layout.owned.is_empty() || schedule.is_ordered() {
+        if owned.is_empty() || schedule.is_ordered() {
             return walk;
         }
-        let divisions: [Division; AXES] = by_axis(|axis| divide(axis, plan, schedule, layout));
+        let divisions: [Division; AXES] = by_axis(|axis| divide(axis, ground));
         for (index, pass) in passes(plan, schedule, layout, &divisions).iter().enumerate() {
             for wedge_axes in 0..=AXES as u32 {
                 let kinds = (0..1u32 << AXES).filter(|kind| kind.count_ones() == wedge_axes);
@@ -129,7 +143,7 @@ impl Walk {
                     });
                     z.iter().flat_map(move |&z| y.iter().flat_map(move |&y| x.iter().map(move |&x| [z, y, x])))
                 });
-                let tasks: Vec<_> = spans.filter_map(|spans| Task::new(spans, pass, plan, schedule, layout)).collect();
+                let tasks: Vec<_> = spans.filter_map(|spans| Task::new(spans, pass, ground)).collect();
                 if !tasks.is_empty() {
                     walk.phases.push(tasks);
                     walk.before_halos += usize::from(index == 0 && wedge_axes == 0);
@@ -210,8 +224,10 @@ struct Stretch {
     is_own: bool,
 }
 
-fn stretches(lo: i64, hi: i64, axis: Axis, layout: &Layout) -> Vec<Stretch> {
-    let (size, own) = (layout.grid.hi[axis], layout.owned.lo[axis]..layout.owned.hi[axis]);
+fn stretches(lo: i64, hi: i64, axis: Axis, Ground { plan, schedule, owned, .. }: Ground) -> Vec<Stretch> {
+    let (size, own, is_whole) = (schedule.grid.hi[axis], owned.lo[axis]..owned.hi[axis], plan.rank_grid[axis] == 1);
+    // Where one rank has the whole axis, the wedge at its seam has both ends even if nothing reads across.
+    let (lo, hi) = if is_whole || schedule.ring[axis] { (lo, hi) } else { (lo.max(0), hi.min(size)) };
     let breaks = [-size, 0, own.start, own.end, size, 2 * size];
     let stretch = |pair: &[i64]| {
         let (lo, hi, wrap) = (lo.max(pair[0]), hi.min(pair[1]), pair[0].div_euclid(size));
@@ -219,28 +235,30 @@ fn stretches(lo: i64, hi: i64, axis: Axis, layout: &Layout) -> Vec<Stretch> {
             lo: lo - wrap * size,
             hi: hi - wrap * size,
             wrap,
-            is_own: layout.is_whole(axis) || own.contains(&lo),
+            is_own: is_whole || own.contains(&lo),
         })
     };
     breaks.windows(2).filter_map(stretch).collect()
 }
 
 impl Task {
-    fn new(spans: [Span; AXES], pass: &[Instance], plan: &Plan, schedule: &Schedule, layout: &Layout) -> Option<Task> {
+    fn new(spans: [Span; AXES], pass: &[Instance], ground @ Ground { plan, schedule, layout, .. }: Ground) -> Option<Task> {
         let mut task = Task { pieces: Vec::new(), bounds: Region::EMPTY };
         for instance in pass {
-            let owners = schedule.owners(&schedule.sweeps[instance.sweep].region);
+            let sweep = &schedule.sweeps[instance.sweep];
+            let owners = sweep.owners();
             let [z, y, x] = by_axis(|axis| {
-                stretches(spans[axis].0.at(axis, instance), spans[axis].1.at(axis, instance), axis, layout)
+                stretches(spans[axis].0.at(axis, instance), spans[axis].1.at(axis, instance), axis, ground)
             });
             let (y, x) = (&y, &x);
             for parts in z.iter().flat_map(|z| y.iter().flat_map(move |y| x.iter().map(move |x| [z, y, x]))) {
                 let owners = owners.intersect(&Region { lo: parts.map(|part| part.lo), hi: parts.map(|part| part.hi) });
-                if let Some(patch) = layout.patch(parts.map(|part| part.wrap)).filter(|_| !owners.is_empty()) {
-                    let skew = by_axis(|axis| instance.skew.forward[axis] + parts[axis].wrap * layout.grid.hi[axis]);
+                if !owners.is_empty() && !sweep.lattice.indices(&owners).is_empty() {
+                    let wraps = parts.map(|part| part.wrap);
+                    let skew = by_axis(|axis| instance.skew.forward[axis] + wraps[axis] * schedule.grid.hi[axis]);
                     let is_own = parts.iter().all(|part| part.is_own);
                     task.bounds = task.bounds.hull(&owners.shifted(skew));
-                    task.pieces.push(Piece { step: instance.step, sweep: instance.sweep, owners, patch, is_own, skew });
+                    task.pieces.push(Piece { step: instance.step, sweep: instance.sweep, owners, wraps, is_own, skew });
                 }
             }
         }
@@ -252,14 +270,15 @@ impl Task {
 impl Piece {
     /// All that a rank has of a sweep, for a march.
     #[inline]
-    pub fn whole(sweep: SweepId, owners: Region, patch: Patch) -> Piece {
-        Piece { step: 0, sweep, owners, patch, is_own: true, skew: [0; AXES] }
+    pub fn whole(sweep: SweepId, owners: Region) -> Piece {
+        Piece { step: 0, sweep, owners, wraps: [0; AXES], is_own: true, skew: [0; AXES] }
     }
 
-    /// The points that this piece computes in a tile. `sweep` is its sweep's region.
+    /// The points of its sweep that this piece computes in a tile.
     #[inline]
-    pub fn within(&self, tile: &Region, sweep: &Region, grid: &Region) -> Option<Region> {
-        let mut region = self.owners.intersect(&tile.shifted(self.skew.map(|by| -by)));
+    pub fn within(&self, tile: &Region, Sweep { region: sweep, lattice, .. }: &Sweep) -> Option<Region> {
+        let places = self.owners.intersect(&tile.shifted(self.skew.map(|by| -by)));
+        let mut region = Some(places).filter(|places| !places.is_empty()).map(|places| lattice.indices(&places))?;
         if region.is_empty() {
             return None;
         }
@@ -267,7 +286,7 @@ impl Piece {
             if region.lo[axis] == 0 || sweep.lo[axis] > region.lo[axis] {
                 region.lo[axis] = sweep.lo[axis];
             }
-            if region.hi[axis] == grid.hi[axis] || sweep.hi[axis] < region.hi[axis] {
+            if region.hi[axis] == lattice.size[axis] || sweep.hi[axis] < region.hi[axis] {
                 region.hi[axis] = sweep.hi[axis];
             }
         }

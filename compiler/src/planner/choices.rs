@@ -6,7 +6,7 @@ use super::tiles::Cuts;
 use super::{kernels, ordered, teams};
 use crate::model::Model;
 use crate::plan::{Backend, Plan};
-use crate::region::{Point, by_axis};
+use crate::region::{Point, Region, by_axis};
 
 /// What is the same for all segments.
 pub struct Common<'a> {
@@ -15,10 +15,13 @@ pub struct Common<'a> {
     widths: Vec<Choice>,
     /// Of the widest vectors.
     backend: Backend,
-    /// One rank's part of the grid.
-    part: Point,
     /// With the grid of ranks, the block and tile that were asked for, and the notes so far.
     blank: Plan,
+}
+
+/// One rank's part of some places.
+fn part_of(places: &Region, rank_grid: Point) -> Point {
+    by_axis(|axis| (places.hi[axis] / rank_grid[axis]).max(1))
 }
 
 impl<'a> Common<'a> {
@@ -27,12 +30,12 @@ impl<'a> Common<'a> {
         let widths = kernels::widths(asked.request, model, &mut notes)?;
         let Choice::Width(backend, _) = widths[0] else { unreachable!("the list holds widths") };
         let rank_grid = teams::rank_grid(&asked, models, backend, &mut notes)?;
-        let part = by_axis(|axis| model.schedule.grid.hi[axis] / rank_grid[axis]);
-        let splits = teams::splits(&asked, model, part, backend)?;
+        let largest = models.iter().fold(Region::EMPTY, |hull, model| hull.hull(&model.schedule.grid));
+        let splits = teams::splits(&asked, model, part_of(&largest, rank_grid), backend)?;
         let mut blank = Plan::blank(&model.program.grid, rank_grid);
         (blank.block, blank.tile, blank.notes) =
             (asked.block.unwrap_or_default(), asked.tile.unwrap_or_default(), notes);
-        Ok(Common { asked, splits, widths, backend, part, blank })
+        Ok(Common { asked, splits, widths, backend, blank })
     }
 
     fn most_tasks(&self) -> u64 {
@@ -56,9 +59,10 @@ pub struct Choices {
 
 impl Choices {
     pub fn new(common: &Common, model: &Model) -> Choices {
-        let Common { asked, part, .. } = common;
-        let (native, may_stream) = (common.backend == Backend::Native, kernels::may_stream(model, *part));
-        let (cuts, mut blank) = (Cuts { asked, model, part: *part }, common.blank.clone());
+        let (asked, rank_grid) = (&common.asked, common.blank.rank_grid);
+        let part = part_of(&model.schedule.grid, rank_grid);
+        let (native, may_stream) = (common.backend == Backend::Native, kernels::may_stream(model, part));
+        let (cuts, mut blank) = (Cuts { asked, model, part, rank_grid }, common.blank.clone());
         let mut notes = std::mem::take(&mut blank.notes);
 
         let is_ordered = model.schedule.is_ordered();
@@ -69,13 +73,13 @@ impl Choices {
         let kernel = vec![
             stores,
             strips,
-            kernels::prefetches(asked, model, *part, native, &mut notes),
+            kernels::prefetches(asked, model, part, native, &mut notes),
             kernels::registers(asked, model, native, may_stream),
         ];
         let mut tiling = vec![cuts.time_blocks(common.most_tasks(), &mut notes)];
         match common.backend {
             Backend::Reference => {}
-            _ if is_ordered => tiling.extend(ordered::columns(asked, model, *part)),
+            _ if is_ordered => tiling.extend(ordered::columns(asked, model, part)),
             _ => tiling.extend(cuts.tiles().into_iter().chain(cuts.blocks())),
         }
         let (splits, widths) = (common.splits.clone(), common.widths.clone());

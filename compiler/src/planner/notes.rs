@@ -35,7 +35,7 @@ pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
             let reach = access.greatest[axis].max(-access.least[axis]);
             model.schedule.buffers[access.slot].changes
                 && access.touched.extent()[axis] == 1
-                && 4 * reach >= program.grid.size[axis].max(16)
+                && 4 * reach >= model.schedule.grid.hi[axis].max(16)
         };
         if request.time_block != Some(1) && model.schedule.sweeps.values().flat_map(|sweep| &sweep.accesses).any(is_far)
         {

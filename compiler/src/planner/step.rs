@@ -11,7 +11,7 @@ use crate::region::AXES;
 
 /// A segment with less than this share of a step's time gets a quick search.
 const LIGHT: f64 = 0.2;
-/// A segment that touches less than this share of the grid moves few lines between cores, whoever runs it.
+/// A segment that touches less than this share of the largest grid moves few lines between cores, whoever runs it.
 const NARROW: f64 = 0.125;
 const ALONE: Choice = Choice::Split([1; AXES], 1);
 
@@ -37,10 +37,11 @@ pub fn choose(request: &Request, models: &[Model]) -> Result<Vec<Ranking>, Strin
 /// Leaves the segments whose data stays in the cores' caches the one split that serves them best together. Under any
 /// other, each pass would fetch its lines from another core. Gives each segment's rough share of a step's time.
 fn agree(splits: &[Choice], models: &[Model], choices: &mut [Choices]) -> Vec<f64> {
+    let largest = models.iter().map(|model| model.schedule.grid.volume()).fold(0.0, f64::max);
     let allowed_with = |split: Choice| -> Vec<Vec<Choice>> {
         let allowed = |(model, choices): (&Model, &Choices)| match () {
             () if !stays_in_cores(model, choices) => splits.to_vec(),
-            () if is_narrow(model) && split != ALONE && splits.contains(&ALONE) => vec![split, ALONE],
+            () if is_narrow(model, largest) && split != ALONE && splits.contains(&ALONE) => vec![split, ALONE],
             () => vec![split],
         };
         models.iter().zip(&*choices).map(allowed).collect()
@@ -81,7 +82,7 @@ fn stays_in_cores(model: &Model, choices: &Choices) -> bool {
     model.stays_in_core(model.geometry(&choices.start()).task.iter().product())
 }
 
-fn is_narrow(model: &Model) -> bool {
+fn is_narrow(model: &Model, largest: f64) -> bool {
     model.schedule.sweeps.values().map(|sweep| sweep.region.volume()).sum::<f64>()
-        < NARROW * model.schedule.grid.volume()
+        < NARROW * largest
 }

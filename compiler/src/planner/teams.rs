@@ -22,11 +22,12 @@ pub fn rank_grid(asked: &Asked, models: &[Model], backend: Backend, notes: &mut 
     if ranks == 1 {
         return Ok([1; AXES]);
     }
-    let most = ranks::most_parts(models.iter().map(|model| model.schedule));
+    let size = models[0].program.grid.size;
+    let most = ranks::most_parts(size, models.iter().map(|model| model.schedule));
     let parts = match asked.rank_grid {
         _ if backend == Backend::Reference => [1; AXES],
         Some(asked) => by_axis(|axis| asked[axis].min(most[axis])),
-        None => ranks::best_grid(ranks, most, models[0].schedule.grid.hi),
+        None => ranks::best_grid(ranks, most, size),
     };
     let uncut = ordered::uncut_note(models);
     let idle = ranks - parts.iter().product::<i64>() as usize;

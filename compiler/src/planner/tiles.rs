@@ -16,6 +16,7 @@ pub struct Cuts<'a> {
     pub asked: &'a Asked<'a>,
     pub model: &'a Model<'a>,
     pub part: Point,
+    pub rank_grid: Point,
 }
 
 impl Cuts<'_> {
@@ -38,7 +39,7 @@ impl Cuts<'_> {
     fn longest_time_block(&self, tasks: u64) -> (u64, &'static str) {
         let (model, schedule) = (self.model, self.model.schedule);
         let listed = (MAX_PIECES / tasks / schedule.sweeps.len().max(1) as u64).min(MAX_TIME_BLOCK);
-        let shared = Axis::all().filter(|&axis| self.part[axis] < schedule.grid.hi[axis]);
+        let shared = Axis::all().filter(|&axis| self.rank_grid[axis] > 1);
         let halo = shared.map(|axis| (self.part[axis] as f64 / model.halo[axis]) as u64).min();
         // A run may have more steps than the program says, but a loop in a step has its passes.
         let in_a_row = schedule.passes.in_a_row.filter(|_| !model.is_whole_step());

@@ -47,7 +47,7 @@ impl Offset {
     }
 
     /// `times`, `plus` and `over`, unless it is fixed.
-    fn terms(self) -> Option<[i64; 3]> {
+    pub fn terms(self) -> Option<[i64; 3]> {
         match self {
             Offset::By(by) => Some([1, by.into(), 1]),
             Offset::At(_) => None,

@@ -127,6 +127,15 @@ impl Operation {
         }
     }
 
+    /// Its region, or the box that its points may lie in.
+    pub fn covered(&self) -> Region {
+        let (Operation::Assign { region, .. }
+        | Operation::Reduce { region, .. }
+        | Operation::Inject { within: region, .. }
+        | Operation::Sample { within: region, .. }) = self;
+        *region
+    }
+
     /// It runs in the steps where `t + 1` is a multiple of this. Only records use what skips a step.
     pub fn every(&self) -> u64 {
         match self {

@@ -6,6 +6,7 @@ use super::declaration::{Declared, Field, FieldId, FieldList, Grid, PointSet, Re
 use super::graph::{Graph, Leaf, Node, Version};
 use super::real::Precision;
 use super::statement::{Operation, Statement};
+use crate::region::Region;
 
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -61,6 +62,14 @@ impl Program {
     /// Each with the number of its statement.
     pub fn operations(&self) -> impl Iterator<Item = (usize, &Operation)> {
         self.statements.iter().enumerate().filter_map(|(index, statement)| Some((index, statement.operation()?)))
+    }
+
+    /// The grid, each field and each box that a statement covers.
+    pub fn boxes(&self) -> impl Iterator<Item = Region> {
+        let fields = self.fields.iter().chain(&self.locals).map(Field::region);
+        let reduced = self.scalars.iter().filter_map(|scalar| Some(scalar.reduced?.1));
+        let covered = self.operations().map(|(_, operation)| operation.covered());
+        fields.chain(reduced).chain(covered).chain([self.grid.region()])
     }
 
     pub fn is_assigned(&self, field: FieldId) -> bool {

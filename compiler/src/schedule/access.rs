@@ -1,16 +1,16 @@
-//! Which points of a buffer a sweep touches, in the terms that tiling needs: a ghost cell counts as the point that it
-//! mirrors, and a stored value outside the grid as the edge point that owns it.
+//! Which places of a buffer a sweep touches, in the terms that tiling needs: a ghost cell counts as the point that it
+//! mirrors, and a stored value outside its grid as the edge point that owns it.
 
-use super::ghosts::{Ghosts, overhang};
 use super::handles::Slot;
-use crate::program::{Beyond, Offset, Offsets};
-use crate::region::{AXES, Axis, Point, Region, by_axis};
+use crate::places::{Lattice, divided_up};
+use crate::program::{Beyond, Boundary, Offset, Offsets};
+use crate::region::{AXES, Axis, Point, Region};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
     pub slot: Slot,
     pub writes: bool,
-    /// The least and the greatest distance from a computed point to a touched one.
+    /// The least and the greatest distance from the place of a computed point to that of a touched one.
     pub least: Point,
     pub greatest: Point,
     pub touched: Region,
@@ -18,48 +18,59 @@ pub struct Access {
     pub wraps: [bool; AXES],
 }
 
-pub fn owners(region: &Region, grid: &Region) -> Region {
-    Region {
-        lo: by_axis(|axis| region.lo[axis].clamp(0, grid.hi[axis] - 1)),
-        hi: by_axis(|axis| region.hi[axis].clamp(1, grid.hi[axis])),
+/// A buffer as a sweep meets it.
+pub(super) struct Touched {
+    pub slot: Slot,
+    pub axes: [bool; AXES],
+    pub lattice: Lattice,
+    pub rules: [Boundary; AXES],
+    /// The places after which a periodic axis starts again.
+    pub period: Point,
+}
+
+impl Touched {
+    /// The places that a read of `index` needs. Those across a periodic seam lie outside the period.
+    fn places(&self, axis: Axis, index: i64) -> [i64; 2] {
+        let (rule, edge) = (self.rules[axis], self.lattice.place(axis, index));
+        let source = rule.at(index, self.lattice.size[axis]).and_then(Beyond::point).filter(|&source| source != index);
+        let across = if rule.is_periodic() { index.signum() * self.period[axis] } else { 0 };
+        // A rank keeps ghost cells beside the edge point, so it needs that too.
+        [edge, source.map_or(edge, |source| self.lattice.place(axis, source) + across)]
     }
 }
 
-impl Access {
-    pub(super) fn pointwise(slot: Slot, writes: bool, region: &Region, grid: &Region) -> Access {
-        let touched = owners(region, grid);
-        Access { slot, writes, least: [0; AXES], greatest: [0; AXES], touched, wraps: [false; AXES] }
-    }
+/// The indices of `lo..hi` at which the distance to what they read can be least or greatest. Elsewhere neither the
+/// computed point nor the read one is near an edge, and the distance changes evenly from one period of `offset` to the next.
+fn critical(offset: Offset, [lo, hi]: [i64; 2], own_size: i64, read_size: i64) -> impl Iterator<Item = i64> {
+    let (first_inside, end_inside, period) = match offset.terms() {
+        Some([times, plus, over]) => {
+            let first_to_reach = |index: i64| divided_up(index * over - plus, times).clamp(lo, hi);
+            (first_to_reach(0), first_to_reach(read_size), over)
+        }
+        None => (lo, hi, 1),
+    };
+    let round = move |turn: i64| (turn - period).max(lo)..(turn + period).min(hi);
+    (lo..first_inside).chain(end_inside..hi).chain([first_inside, end_inside, 0, own_size].into_iter().flat_map(round))
+}
 
-    pub(super) fn read(slot: Slot, offsets: Offsets, region: &Region, grid: &Region, ghosts: &Ghosts) -> Access {
-        let mut access = Access::pointwise(slot, false, region, grid);
-        let own = access.touched;
-        let (sweep_beyond, read_beyond) = (overhang(region, grid), overhang(&offsets.reach(region), grid));
-        for axis in Axis::all() {
-            let size = grid.hi[axis];
-            let (least, greatest) = match offsets.0[axis] {
-                Offset::At(fixed) => {
-                    let source = ghosts.rules[axis].at(fixed, size).and_then(Beyond::point);
-                    let fixed = source.unwrap_or(fixed.clamp(0, size - 1));
-                    (access.touched.lo[axis], access.touched.hi[axis]) = (fixed, fixed + 1);
-                    (fixed - (own.hi[axis] - 1), fixed - own.lo[axis])
+impl Access {
+    /// Of a sweep over `region` of the points `own`.
+    pub(super) fn of(buffer: &Touched, offsets: Offsets, writes: bool, region: &Region, own: &Lattice) -> Access {
+        let (slot, touched) = (buffer.slot, own.places(region));
+        let mut access = Access { slot, writes, least: [0; AXES], greatest: [0; AXES], touched, wraps: [false; AXES] };
+        let widened = |(least, greatest): (i64, i64), new: i64| (least.min(new), greatest.max(new));
+        for axis in Axis::all().filter(|&axis| buffer.axes[axis]) {
+            let (offset, period) = (offsets.0[axis], buffer.period[axis]);
+            let (mut distances, mut places) = ((i64::MAX, i64::MIN), (i64::MAX, i64::MIN));
+            for index in critical(offset, [region.lo[axis], region.hi[axis]], own.size[axis], buffer.lattice.size[axis]) {
+                for place in buffer.places(axis, offset.of(index)) {
+                    (distances, places) = (widened(distances, place - own.place(axis, index)), widened(places, place));
                 }
-                Offset::Scaled(_) => unreachable!("no subscript scales"),
-                Offset::By(by) => {
-                    let by = i64::from(by);
-                    // Folding a read back into the grid never takes it further from the point being computed.
-                    let radius = by.abs() + sweep_beyond[axis];
-                    let inside = sweep_beyond[axis] == 0 && read_beyond[axis] == 0;
-                    let (least, greatest) = if inside { (by, by) } else { (-radius, radius) };
-                    access.wraps[axis] = read_beyond[axis] > 0 && ghosts.rules[axis].is_periodic();
-                    (access.touched.lo[axis], access.touched.hi[axis]) = match access.wraps[axis] {
-                        true => (0, size),
-                        false => ((own.lo[axis] + least).max(0), (own.hi[axis] + greatest).min(size)),
-                    };
-                    (least, greatest)
-                }
-            };
-            (access.least[axis], access.greatest[axis]) = (least, greatest);
+            }
+            (access.least[axis], access.greatest[axis]) = distances;
+            access.wraps[axis] = places.0 < 0 || places.1 >= period;
+            (access.touched.lo[axis], access.touched.hi[axis]) =
+                if access.wraps[axis] { (0, period) } else { (places.0, places.1 + 1) };
         }
         access
     }

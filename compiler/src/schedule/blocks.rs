@@ -33,8 +33,8 @@ impl Schedule {
     }
 
     /// The points that a slot has.
-    pub fn size_of(&self, _slot: Slot) -> Point {
-        self.grid.hi
+    pub fn size_of(&self, slot: Slot) -> Point {
+        self.ghosts_of(slot).size
     }
 
     pub fn written_by(&self, sweep: SweepId) -> impl Iterator<Item = Slot> {

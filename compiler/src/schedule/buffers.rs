@@ -4,17 +4,20 @@ use cranelift_entity::{EntityRef, PrimaryMap};
 use rustc_hash::FxHashMap;
 
 use super::access::{self, Access};
-use super::classes::{BARE, Classes};
+use super::classes::Classes;
 use super::handles::{Content, Slot};
+use super::lattices::Lattices;
 use super::placement::{self, Placement};
 use super::renames::Contents;
 use super::stages::{AtPoints, Nest, Output, Rest, Stage, Staged};
 use super::sweeps::{Buffer, Kernel, PointValue, Schedule, Sweep, Work};
 use crate::flow::Segment;
 use crate::program::{Offsets, Version};
-use crate::region::{AXES, Axis, Region};
+use crate::region::{AXES, Axis, Point, Region};
 
 pub struct Assigner<'a> {
+    staged: &'a Staged<'a>,
+    lattices: Lattices<'a>,
     segment: &'a Segment,
     contents: &'a Contents,
     classes: &'a Classes,
@@ -22,18 +25,18 @@ pub struct Assigner<'a> {
     pub slot_of: FxHashMap<Content, Slot>,
     /// The last stage that needs each content; past the last stage for what outlives the segment.
     last_use: FxHashMap<Content, usize>,
-    /// The points of the largest region that is assigned.
-    largest_region: f64,
+    /// For each size, the points of the largest region that is assigned.
+    largest_regions: FxHashMap<Point, f64>,
     /// For each class.
     pub free: Vec<Vec<Slot>>,
 }
 
-pub fn assign(Staged { segment, contents, stages }: Staged, classes: &Classes) -> Schedule {
-    let inputs: Vec<_> = stages.iter().map(Stage::inputs).collect();
-    let mut assigner = Assigner::new(segment, &contents, classes, &stages, &inputs);
-    for (index, (stage, inputs)) in stages.into_iter().zip(inputs).enumerate() {
-        let outputs: Vec<_> = stage.outputs.iter().map(|output| output.content).collect();
-        match stage.points {
+pub fn assign(staged: &Staged, classes: &Classes) -> Schedule {
+    let inputs: Vec<_> = staged.stages.iter().map(Stage::inputs).collect();
+    let mut assigner = Assigner::new(staged, classes, &inputs);
+    for (index, (stage, inputs)) in staged.stages.iter().zip(inputs).enumerate() {
+        let outputs = stage.outputs.iter().map(|output| output.content);
+        match &stage.points {
             Some(points) => assigner.point_stage(index, points, stage.outputs.first(), stage.every),
             None => assigner.compute_stage(index, stage, &inputs),
         }
@@ -47,13 +50,8 @@ pub fn at_start(field: usize) -> Content {
 }
 
 impl<'a> Assigner<'a> {
-    pub fn new(
-        segment: &'a Segment,
-        contents: &'a Contents,
-        classes: &'a Classes,
-        stages: &[Stage],
-        inputs: &[Vec<Content>],
-    ) -> Assigner<'a> {
+    pub fn new(staged: &'a Staged, classes: &'a Classes, inputs: &[Vec<Content>]) -> Assigner<'a> {
+        let (Staged { segment, contents, stages, .. }, lattices) = (staged, Lattices::of(staged));
         let fields = 0..segment.fields.len();
         let outliving = fields.clone().filter(|&field| segment.outlives[field]).map(|field| contents.last[field]);
         let mut last_use = FxHashMap::default();
@@ -70,23 +68,28 @@ impl<'a> Assigner<'a> {
             is_used: false,
         };
         let schedule = Schedule {
-            grid: segment.grid.region(),
+            grid: lattices.grid,
+            ratio: lattices.ratio,
             sweeps: PrimaryMap::new(),
             blocks: Vec::new(),
             kernels: Vec::new(),
             buffers: fields.clone().map(buffer).collect(),
             renamed: PrimaryMap::new(),
             ghosts: classes.ghosts.clone(),
-            margin: classes.margin,
+            lattices: classes.ghosts.iter().map(|class| lattices.of_size(class.size)).collect(),
             ring: [false; AXES],
             uniforms: segment.uniforms.clone(),
             passes: segment.passes,
         };
         let slot_of = fields.clone().map(|field| (at_start(field), Slot::of_field(field))).collect();
         let computed = stages.iter().filter(|stage| stage.points.is_none()).flat_map(|stage| &stage.outputs);
-        let largest_region = computed.map(|output| output.region.volume()).fold(0.0, f64::max);
+        let mut largest_regions = FxHashMap::<Point, f64>::default();
+        for output in computed {
+            let largest = largest_regions.entry(staged.shape_of(output.content).0).or_default();
+            *largest = largest.max(output.region.volume());
+        }
         let free = vec![Vec::new(); classes.ghosts.len()];
-        let mut assigner = Assigner { segment, contents, classes, schedule, slot_of, last_use, largest_region, free };
+        let mut assigner = Assigner { staged, lattices, segment, contents, classes, schedule, slot_of, last_use, largest_regions, free };
         fields.for_each(|field| assigner.release_if_dead(at_start(field), 0));
         assigner
     }
@@ -100,7 +103,7 @@ impl<'a> Assigner<'a> {
     }
 
     fn class_of(&self, content: Content) -> usize {
-        self.classes.of_content(self.segment, content)
+        self.classes.of_content(self.staged, content)
     }
 
     pub fn take_free(&mut self, ghosts: usize) -> Slot {
@@ -110,35 +113,35 @@ impl<'a> Assigner<'a> {
         })
     }
 
-    fn read(&self, slot: Slot, offsets: Offsets, region: &Region) -> Access {
-        let ghosts = &self.schedule.ghosts[self.schedule.buffers[slot].ghosts];
-        Access::read(slot, offsets, region, &self.schedule.grid, ghosts)
+    fn access(&self, slot: Slot, offsets: Offsets, writes: bool, (region, size): (Region, Point)) -> Access {
+        Access::of(&self.schedule.touched(slot), offsets, writes, &region, &self.lattices.of_size(size))
     }
 
-    pub fn push(&mut self, work: Work, region: Region, every: u64, reads: &[(Slot, Offsets)], writes: &[Slot]) {
-        let reads = reads.iter().map(|&(slot, offsets)| self.read(slot, offsets, &region));
-        let writes = writes.iter().map(|&slot| Access::pointwise(slot, true, &region, &self.schedule.grid));
+    /// `over` is a region, and the size whose indices it is in.
+    pub fn push(&mut self, work: Work, over: (Region, Point), every: u64, reads: &[(Slot, Offsets)], writes: &[Slot]) {
+        let reads = reads.iter().map(|&(slot, offsets)| self.access(slot, offsets, false, over));
+        let writes = writes.iter().map(|&slot| self.access(slot, Offsets::NONE, true, over));
         let accesses = access::merged(reads.chain(writes).collect());
         for access in &accesses {
             self.schedule.buffers[access.slot].changes |= access.writes;
             Axis::all().for_each(|axis| self.schedule.ring[axis] |= access.wraps[axis]);
         }
-        self.schedule.sweeps.push(Sweep { work, region, every, accesses });
+        self.schedule.sweeps.push(Sweep { work, region: over.0, lattice: self.lattices.of_size(over.1), every, accesses });
     }
 
     pub fn copy(&mut self, from: Slot, to: Slot, region: Region) {
-        self.push(Work::Copy { from, to }, region, 1, &[(from, Offsets::NONE)], &[to]);
+        self.push(Work::Copy { from, to }, (region, self.schedule.ghosts_of(to).size), 1, &[(from, Offsets::NONE)], &[to]);
     }
 
-    fn point_stage(&mut self, index: usize, points: AtPoints, output: Option<&Output>, every: u64) {
-        let AtPoints { operation, set, within, formula, loads } = points;
+    fn point_stage(&mut self, index: usize, points: &AtPoints, output: Option<&Output>, every: u64) {
+        let &AtPoints { operation, set, within, size, ref formula, ref loads } = points;
         let held = |(version, _)| (version, self.slot_of[&self.contents.of(version)]);
         let mut reads: Vec<_> = formula.reads().map(held).collect();
         reads.sort_unstable();
-        let value = PointValue { statement: self.segment.statements[operation], set, formula, reads };
+        let value = PointValue { statement: self.segment.statements[operation], set, formula: formula.clone(), reads };
         let mut placed: Vec<_> = value.loads().collect();
         let Some(&Output { content, rest: Rest::Kept(base), .. }) = output else {
-            return self.push(Work::Sample(value), within, every, &placed, &[]);
+            return self.push(Work::Sample(value), (within, size), every, &placed, &[]);
         };
         let reads_neighbours = loads.iter().any(|&(loaded, offsets)| loaded == base && offsets != Offsets::NONE);
         let mut to = self.slot_of[&base];
@@ -146,33 +149,35 @@ impl<'a> Assigner<'a> {
             self.slot_of.remove(&base);
         } else {
             let from = std::mem::replace(&mut to, self.take_free(self.class_of(content)));
-            self.copy(from, to, self.schedule.grid);
+            self.copy(from, to, Region::of_size(size));
         }
         self.slot_of.insert(content, to);
         placed.push((to, Offsets::NONE));
-        self.push(Work::Inject { to, value }, within, 1, &placed, &[to]);
+        self.push(Work::Inject { to, value }, (within, size), 1, &placed, &[to]);
     }
 
-    fn compute_stage(&mut self, index: usize, stage: Stage, inputs: &[Content]) {
+    fn compute_stage(&mut self, index: usize, stage: &Stage, inputs: &[Content]) {
         let mut dying: Vec<_> = inputs.iter().copied().filter(|content| self.last_use[content] == index).collect();
         let mut placements = Vec::new();
         for output in &stage.outputs {
-            let placement = placement::choose(&stage, output, &dying, self.largest_region, self);
+            let largest = self.largest_regions[&self.staged.shape_of(output.content).0];
+            let placement = placement::choose(stage, output, &dying, largest, self);
             if let Placement::Over(taken) | Placement::Aside { base: taken } = placement {
                 dying.retain(|&content| content != taken);
             }
             self.prepare(output, placement);
             placements.push(placement);
         }
-        stage.nests.into_iter().for_each(|nest| self.push_nest(nest, stage.every));
+        stage.nests.iter().for_each(|nest| self.push_nest(nest, stage.every));
         stage.outputs.iter().zip(placements).for_each(|(output, placement)| self.settle(output, placement));
     }
 
     /// Gives an output its buffer, and the points outside its region their values.
     fn prepare(&mut self, output: &Output, placement: Placement) {
+        let size = self.staged.shape_of(output.content).0;
         let to = match placement {
             Placement::Over(content) => self.slot_of[&content],
-            Placement::Aside { .. } => self.take_free(BARE),
+            Placement::Aside { .. } => self.take_free(self.classes.bare(size)),
             Placement::Apart => self.take_free(self.class_of(output.content)),
         };
         self.slot_of.insert(output.content, to);
@@ -184,8 +189,8 @@ impl<'a> Assigner<'a> {
             }
             Rest::Kept(_) | Rest::Nothing => return,
         };
-        for part in self.schedule.grid.without(&output.region) {
-            self.push(work.clone(), part, 1, reads.as_slice(), &[to]);
+        for part in Region::of_size(size).without(&output.region) {
+            self.push(work.clone(), (part, size), 1, reads.as_slice(), &[to]);
         }
     }
 
@@ -197,20 +202,20 @@ impl<'a> Assigner<'a> {
                 let home = self.slot_of.remove(&base).expect("a base has a slot");
                 let spare = self.slot_of.insert(output.content, home).expect("every output has a slot");
                 self.copy(spare, home, output.region);
-                self.free[BARE].push(spare);
+                self.free[self.schedule.buffers[spare].ghosts].push(spare);
             }
             Placement::Apart => {}
         }
     }
 
-    pub fn push_nest(&mut self, Nest { label, body, regions }: Nest, every: u64) {
+    pub fn push_nest(&mut self, Nest { label, body, regions, size }: &Nest, every: u64) {
         let body = body.placed(|content| self.slot_of[&content]);
         let (loads, stores): (Vec<_>, Vec<_>) = (body.loads().collect(), body.stores().collect());
-        for &region in &regions {
-            self.push(Work::Compute(self.schedule.kernels.len()), region, every, &loads, &stores);
+        for &region in regions {
+            self.push(Work::Compute(self.schedule.kernels.len()), (region, *size), every, &loads, &stores);
         }
         let region = regions.iter().fold(Region::EMPTY, |hull, region| hull.hull(region));
-        self.schedule.kernels.push(Kernel { label, body, region, order: Vec::new() });
+        self.schedule.kernels.push(Kernel { label: label.clone(), body, region, order: Vec::new(), ratio: self.lattices.of_size(*size).ratio });
     }
 
     /// Parts the fields that end up in one buffer, and tells which field each slot ends up holding.
@@ -223,7 +228,7 @@ impl<'a> Assigner<'a> {
         for (field, mut slot) in ends {
             if holds.contains_key(&slot) {
                 let shared = std::mem::replace(&mut slot, self.take_free(self.classes.of_field[field]));
-                self.copy(shared, slot, self.schedule.grid);
+                self.copy(shared, slot, self.segment.fields[field].region());
             }
             holds.insert(slot, Slot::of_field(field));
         }
@@ -257,8 +262,15 @@ impl placement::Buffers for Assigner<'_> {
         !matches!(held, Content::Version(version) if is_table(version)) && self.class_of(held) == self.class_of(wanted)
     }
 
-    fn meet(&self, loaded: Content, offsets: Offsets, region: &Region, output: &Output) -> bool {
-        let touched = self.read(self.slot_of[&loaded], offsets, region).touched;
-        !touched.intersect(&self.schedule.owners(&output.region)).is_empty()
+    fn meet(&self, loaded: Content, offsets: Offsets, nest: &Nest, output: &Output) -> bool {
+        let slot = self.slot_of[&loaded];
+        let written = self.schedule.lattice_of(slot).places(&output.region);
+        let touched = |region| self.access(slot, offsets, false, (region, nest.size)).touched;
+        nest.regions.iter().any(|&region| !touched(region).intersect(&written).is_empty())
+    }
+
+    fn reaches_images(&self, loaded: Content, nest: &Nest) -> bool {
+        let ghosts = self.schedule.ghosts_of(self.slot_of[&loaded]);
+        ghosts.has_images() && !nest.regions.iter().all(|region| ghosts.region().contains(region))
     }
 }

@@ -71,7 +71,11 @@ impl<'a> BodyBuilder<'a> {
         let mut pending = vec![(root, Offsets::NONE)];
         while let Some(&(id, at)) = pending.last() {
             let node = self.sources.segment.graph[id];
-            let inner = if let Node::Shift(_, by) = node { at.then(by) } else { at };
+            let is_stored = || self.sources.stored.contains_key(&id);
+            let inner = match node {
+                Node::Shift(_, by) if !is_stored() => at.then(by),
+                _ => at,
+            };
             let value = if let Some(&value) = self.done.get(&(id, at)) {
                 value
             } else if let Some(&buffer) = self.sources.stored.get(&id) {
@@ -151,7 +155,7 @@ pub fn field_offsets(segment: &Segment, version: Version, mut at: Offsets) -> Of
     for axis in Axis::all() {
         let (boundary, size) = (field.boundary[axis], field.size[axis]);
         let is_all_one_point = size == 1 && [-1, 1].map(|index| boundary.at(index, 1)) == [Some(Beyond::Point(0)); 2];
-        if !field.axes()[axis] || is_all_one_point {
+        if !field.axes()[axis] || is_all_one_point && segment.ratios.largest(axis) == 1 {
             at.0[axis] = Offset::By(0);
         } else if let Offset::At(fixed) = at.0[axis]
             && let Some(Beyond::Point(source)) = boundary.at(fixed, size)

@@ -54,12 +54,13 @@ impl Edges {
         points: &[Region],
         mut needed: impl FnMut(bool),
     ) {
+        let whole = |slot| schedule.ghosts_of(slot).region();
         // The boxes round one hole stand together, and are judged together.
         let mut judged = None;
         for sweep in schedule.sweeps.values() {
             if let Work::Keep { from, to, hole } = sweep.work {
                 let known = judged.filter(|&(target, _)| target == to).map(|(_, runs)| runs);
-                let runs = known.unwrap_or_else(|| self.keep(buffer_of(from), buffer_of(to), &hole, &schedule.grid));
+                let runs = known.unwrap_or_else(|| self.keep(buffer_of(from), buffer_of(to), &hole, &whole(to)));
                 judged = Some((to, runs));
                 needed(runs);
                 continue;
@@ -71,7 +72,7 @@ impl Edges {
                 // Each column may take the place of the first.
                 let written = if schedule.stays_in_place(access.slot) { schedule.grid } else { written };
                 let changed = &mut self.sketches[buffer_of(access.slot)].changed;
-                *changed = changed.hull(&written.intersect(&schedule.grid));
+                *changed = changed.hull(&written.intersect(&whole(access.slot)));
             }
         }
     }

@@ -52,7 +52,8 @@ pub fn stages(segment: &Segment, contents: &Contents) -> Vec<Stage> {
             builder.store(Content::Version(segment.version_of(index)), segment.operations[index].value());
         }
         let regions = vec![target(segment, operations.start).1];
-        Nest { label: segment.names[operations].join(", "), body: builder.finish(), regions }
+        let size = segment.sizes[operations.start];
+        Nest { label: segment.names[operations].join(", "), body: builder.finish(), regions, size }
     };
     let mut stages = Vec::new();
     for (axes, operations) in blocks_of(segment) {
@@ -116,6 +117,7 @@ fn may_join(
             && reach(segment, load, &region).may_be_in_plane(axes)
     };
     region == target(segment, group.start).1
+        && segment.sizes[group.end] == segment.sizes[group.start]
         && group.len() < MAX_STATEMENTS
         && !is_stored(field)
         && !theirs.iter().chain(own).any(is_sideways)

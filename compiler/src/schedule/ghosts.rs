@@ -5,12 +5,24 @@ use crate::region::{AXES, Point, Region, by_axis};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ghosts {
+    /// Of the buffers that have these cells. On an axis that a table lacks, the grid's.
+    pub size: Point,
+    /// How far outside that any segment uses any buffer of the size.
+    pub margin: Point,
     /// `Boundary::NONE` where nothing is read beyond the edge.
     pub rules: [Boundary; AXES],
     pub depth: Point,
 }
 
 impl Ghosts {
+    pub fn region(&self) -> Region {
+        Region::of_size(self.size)
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.depth == [0; AXES]
+    }
+
     /// Whether a write must be followed by copies into ghost cells.
     pub fn has_images(&self) -> bool {
         self.rules.iter().any(|rule| rule.has_images())

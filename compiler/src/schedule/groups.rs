@@ -89,7 +89,7 @@ pub fn fuse(segment: &Segment, contents: &Contents) -> Groups {
                 group_reads = group_reads.union(own);
             }
             _ => {
-                let common = statement.region().unwrap_or(segment.grid.region());
+                let common = statement.covered();
                 groups.push(Group { statements: vec![index], common, uniform: true });
                 group_reads = own;
             }
@@ -112,7 +112,8 @@ fn may_join(segment: &Segment, contents: &Contents, group: &Group, theirs: Reads
     let base = contents.base[index];
     let independent = own.latest_shifted < Some(first_written)
         && base.is_none_or(|base| base < first_written)
-        && members().all(|member| member.every() == statement.every());
+        && members().all(|member| member.every() == statement.every())
+        && segment.ratios.ratio(segment.sizes[index]) == segment.ratios.ratio(segment.sizes[group.statements[0]]);
 
     let common = group.common.intersect(&region).volume();
     let reduces = members().chain([statement]).any(|member| member.target().is_none());

@@ -34,9 +34,9 @@ struct Shadow {
     slot: Option<Slot>,
 }
 
-pub fn assign(Staged { segment, contents, stages }: Staged, classes: &Classes) -> Schedule {
+pub fn assign(staged @ Staged { segment, contents, stages, .. }: &Staged, classes: &Classes) -> Schedule {
     let inputs: Vec<_> = stages.iter().map(Stage::inputs).collect();
-    let assigner = Assigner::new(segment, &contents, classes, &stages, &inputs);
+    let assigner = Assigner::new(staged, classes, &inputs);
     let homes = (0..segment.fields.len()).filter_map(|field| Some((field, *assigner.slot_of.get(&at_start(field))?)));
     let mut in_place = InPlace { segment, classes, homes: homes.collect(), assigner };
     let mut last_use = FxHashMap::default();
@@ -126,7 +126,7 @@ impl InPlace<'_> {
         if rest == Rest::Zero {
             let is_zero = matches!(body.steps[..], [Scalar::Constant(0), Scalar::Store { .. }]);
             for part in segment.fields[field].region().without(if is_zero { &Region::EMPTY } else { &region }) {
-                self.assigner.push(Work::Clear { to: home }, part, 1, &[], &[home]);
+                self.assigner.push(Work::Clear { to: home }, (part, segment.fields[field].size), 1, &[], &[home]);
             }
             if is_zero {
                 return;
@@ -140,7 +140,7 @@ impl InPlace<'_> {
         let touched = body.loads().map(|(content, _)| content).chain(body.stores());
         let slot = |content| shadows.get(&content).copied().unwrap_or_else(|| self.homes[&field_of(segment, content)]);
         self.assigner.slot_of = touched.map(|content| (content, slot(content))).collect();
-        let mut nest = Nest { label: nest.label.clone(), body: body.clone(), regions: regions.clone() };
+        let mut nest = Nest { label: nest.label.clone(), body: body.clone(), regions: regions.clone(), size: nest.size };
         if let Some(aside) = aside {
             // The kernel may read the very version that it stores, from an earlier plane.
             let spare = Content::Stored(0);
@@ -151,7 +151,7 @@ impl InPlace<'_> {
                 }
             }
         }
-        self.assigner.push_nest(nest, 1);
+        self.assigner.push_nest(&nest, 1);
         let kernel = self.assigner.schedule.kernels.last_mut().expect("the nest has a kernel");
         kernel.order = axes.to_vec();
         if let Some(aside) = aside {
@@ -208,7 +208,7 @@ fn trim_clears(schedule: &mut Schedule) {
             }
             for region in left {
                 let mut part = Sweep { region, ..sweep.clone() };
-                part.accesses.iter_mut().for_each(|access| access.touched = region);
+                part.accesses.iter_mut().for_each(|access| access.touched = sweep.lattice.places(&region));
                 sweeps.push(part);
             }
         }

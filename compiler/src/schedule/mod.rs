@@ -16,6 +16,7 @@ mod ghosts;
 mod groups;
 mod handles;
 mod in_place;
+mod lattices;
 mod placement;
 mod reach;
 mod renames;
@@ -43,17 +44,17 @@ pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine) -> Vec<Schedule>
     let stage = |segment: &'a Segment| {
         let contents = renames::find(segment, &mut families);
         if !segment.along.is_empty() {
-            return stages::Staged { segment, stages: fusion_along::stages(segment, &contents), contents };
+            return stages::Staged { segment, stages: fusion_along::stages(segment, &contents), contents, stored_sizes: Vec::new() };
         }
         let groups = groups::fuse(segment, &contents);
         let stored = stored::choose(segment, &contents, &groups, machine);
         let stages = stages::build(segment, &contents, &groups, &stored);
-        stages::Staged { segment, contents, stages }
+        stages::Staged { segment, contents, stages, stored_sizes: stored.iter().map(|own| own.size).collect() }
     };
     let staged: Vec<_> = segments.iter().map(stage).collect();
     // Follows the stages of all segments, because only their loads show how deep the ghosts must be.
     let classes = classes::classify(&staged, &families);
-    let schedules = staged.into_iter().map(|staged| match staged.segment.along.is_empty() {
+    let schedules = staged.iter().map(|staged| match staged.segment.along.is_empty() {
         true => buffers::assign(staged, &classes),
         false => in_place::assign(staged, &classes),
     });

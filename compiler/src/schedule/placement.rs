@@ -3,7 +3,6 @@
 use super::handles::Content;
 use super::stages::{Nest, Output, Rest, Stage};
 use crate::program::Offsets;
-use crate::region::Region;
 
 #[derive(Clone, Copy)]
 pub enum Placement {
@@ -21,12 +20,15 @@ pub trait Buffers {
     /// Whether the buffer of `held` may be written, and has the ghost cells that `wanted` needs.
     fn suits(&self, held: Content, wanted: Content) -> bool;
 
-    /// Whether loads from `region` touch a point that `output` writes.
-    fn meet(&self, loaded: Content, offsets: Offsets, region: &Region, output: &Output) -> bool;
+    /// Whether a nest's loads touch a point that `output` writes.
+    fn meet(&self, loaded: Content, offsets: Offsets, nest: &Nest, output: &Output) -> bool;
+
+    /// Whether a nest, being larger than a content, finds images of its points with no offset.
+    fn reaches_images(&self, loaded: Content, nest: &Nest) -> bool;
 }
 
 /// `dying` has the inputs that no later stage needs and that no other output has taken. `largest` is the volume of the
-/// largest region that the segment assigns.
+/// largest region that the segment assigns on a grid of the same size.
 pub fn choose(stage: &Stage, output: &Output, dying: &[Content], largest: f64, buffers: &impl Buffers) -> Placement {
     let is_small = stage.nests.len() == 1 && 2.0 * output.region.volume() < largest;
     // Any other buffer would need the rest of the grid carried over.
@@ -48,8 +50,8 @@ fn may_overwrite(stage: &Stage, output: &Output, content: Content, buffers: &imp
         return false;
     }
     let harmless = |nest: &Nest, offsets| {
-        let is_apart = |region| !buffers.meet(content, offsets, region, output);
-        offsets == Offsets::NONE || is_base && nest.regions.iter().all(is_apart)
+        let is_own_point = offsets == Offsets::NONE && !buffers.reaches_images(content, nest);
+        is_own_point || is_base && !buffers.meet(content, offsets, nest, output)
     };
     // On the rim the operations run one after the other, so a later one would see the new values.
     let comes_later = |nest: &Nest| nest.body.stores().all(|stored| stored > output.content);

@@ -57,7 +57,8 @@ pub fn find(segment: &Segment, families: &mut Families) -> Contents {
         if let Operation::Assign { field, region, value, .. } = *operation
             && segment.along.is_empty()
             && let Node::Leaf(Leaf::Read(version)) = segment.graph[value]
-            && region == segment.grid.region()
+            && region == segment.fields[field].region()
+            && region == segment.fields[segment.field_of(version)].region()
             && !segment.fields[segment.field_of(version)].is_table
             && families.join(field, segment.field_of(version))
         {

@@ -8,12 +8,27 @@ use super::renames::Contents;
 use super::stored::Stored;
 use crate::flow::Segment;
 use crate::program::{Formula, Offsets, Operation};
-use crate::region::Region;
+use crate::region::{AXES, Point, Region};
 
 pub struct Staged<'a> {
     pub segment: &'a Segment,
     pub contents: Contents,
     pub stages: Vec<Stage>,
+    /// Of each stored expression.
+    pub stored_sizes: Vec<Point>,
+}
+
+impl Staged<'_> {
+    /// The size of a content, and the axes that it has.
+    pub fn shape_of(&self, content: Content) -> (Point, [bool; AXES]) {
+        match content {
+            Content::Version(version) => {
+                let field = &self.segment.fields[self.segment.field_of(version)];
+                (field.size, field.axes())
+            }
+            Content::Stored(index) => (self.stored_sizes[index as usize], self.segment.grid.has_axes()),
+        }
+    }
 }
 
 pub struct Stage {
@@ -29,6 +44,7 @@ pub struct AtPoints {
     pub operation: usize,
     pub set: usize,
     pub within: Region,
+    pub size: Point,
     pub formula: Formula,
     pub loads: Vec<(Content, Offsets)>,
 }
@@ -55,6 +71,8 @@ pub struct Nest {
     pub label: String,
     pub body: Body<Content>,
     pub regions: Vec<Region>,
+    /// The size whose indices those are in.
+    pub size: Point,
 }
 
 impl Output {
@@ -89,11 +107,11 @@ pub fn build(segment: &Segment, contents: &Contents, groups: &Groups, stored: &[
     let mut sources = Sources::new(segment, contents);
     let mut stages = Vec::new();
     for (index, group) in groups.groups.iter().enumerate() {
-        while let Some((&Stored { node, region, every, .. }, content)) = waiting.next_if(|(e, _)| e.before == index) {
+        while let Some((&Stored { node, size, region, every, .. }, content)) = waiting.next_if(|(e, _)| e.before == index) {
             let mut builder = BodyBuilder::new(&sources);
             builder.store(content, node);
             let label = format!("stored value {}", sources.stored.len() + 1);
-            let nests = vec![Nest { label, body: builder.finish(), regions: vec![region] }];
+            let nests = vec![Nest { label, body: builder.finish(), regions: vec![region], size }];
             let outputs = vec![Output { content, region, rest: Rest::Nothing, replaces: None }];
             stages.push(Stage { outputs, nests, points: None, every });
             sources.stored.insert(node, content);
@@ -108,7 +126,7 @@ pub fn build(segment: &Segment, contents: &Contents, groups: &Groups, stored: &[
 }
 
 fn output(segment: &Segment, contents: &Contents, index: usize) -> Option<Output> {
-    let (operation, grid) = (&segment.operations[index], segment.grid.region());
+    let (operation, grid) = (&segment.operations[index], Region::of_size(segment.sizes[index]));
     operation.target()?;
     let replaces = contents.base[index];
     let rest = if operation.region() == Some(grid) { Rest::Nothing } else { replaces.map_or(Rest::Zero, Rest::Kept) };
@@ -125,7 +143,7 @@ fn at_points(segment: &Segment, contents: &Contents, operation: usize) -> Option
     let mut formula = Formula::extract(&segment.graph, value);
     formula.map_offsets(|version, offsets| field_offsets(segment, version, offsets));
     let loads = formula.reads().map(|(version, offsets)| (contents.of(version), offsets)).collect();
-    Some(AtPoints { operation, set, within, formula, loads })
+    Some(AtPoints { operation, set, within, size: segment.sizes[operation], formula, loads })
 }
 
 fn nests(segment: &Segment, sources: &Sources, group: &Group) -> Vec<Nest> {
@@ -140,7 +158,7 @@ fn nests(segment: &Segment, sources: &Sources, group: &Group) -> Vec<Nest> {
             }
         }
         let label = members.iter().map(|&index| segment.names[index].as_str()).collect::<Vec<_>>().join(", ") + suffix;
-        Nest { label, body: builder.finish(), regions }
+        Nest { label, body: builder.finish(), regions, size: segment.sizes[members[0]] }
     };
     let mut nests = vec![nest(&group.statements, vec![group.common], "")];
     for &index in &group.statements {

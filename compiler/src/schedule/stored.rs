@@ -8,7 +8,7 @@ use super::renames::Contents;
 use crate::flow::Segment;
 use crate::machine::{LINE_BYTES, Machine};
 use crate::program::{Leaf, Node, NodeId, Offsets, Op, Precision};
-use crate::region::Region;
+use crate::region::{Point, Region, by_axis};
 
 /// An expression with more uses than this is stored whatever their size, to bound the code.
 const MAX_INLINED_USES: usize = 256;
@@ -17,6 +17,8 @@ const MAX_COPIED_OPERATIONS: f64 = 16384.0;
 
 pub struct Stored {
     pub node: NodeId,
+    /// Of its buffer. The region may pass that a little.
+    pub size: Point,
     pub region: Region,
     pub every: u64,
     /// It is computed just before this group, and the groups from there on load it.
@@ -30,7 +32,19 @@ struct Use {
     within: Option<NodeId>,
     offsets: Offsets,
     region: Region,
+    /// The size whose indices `region` is in.
+    size: Point,
     every: u64,
+}
+
+impl Use {
+    /// A size that has the points which it reads.
+    fn size_read(&self) -> Point {
+        by_axis(|axis| match self.offsets.0[axis].terms() {
+            Some([times, _, over]) => (self.size[axis] * times - 1) / over + 1,
+            None => self.size[axis].max(self.offsets.0[axis].of(0) + 1),
+        })
+    }
 }
 
 /// Cycles for one vector.
@@ -98,7 +112,8 @@ pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: 
             debug_assert!(!contents.is_rename(segment.version_of(index)));
             let statement = &segment.operations[index];
             if let Some(region) = statement.region() {
-                let root = Use { group, within: None, offsets: Offsets::NONE, region, every: statement.every() };
+                let (size, every) = (segment.sizes[index], statement.every());
+                let root = Use { group, within: None, offsets: Offsets::NONE, region, size, every };
                 uses[statement.value().index()].push(root);
             }
         }
@@ -108,17 +123,24 @@ pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: 
     for (index, node) in segment.graph.nodes().iter().enumerate().rev() {
         let id = NodeId(index as u32);
         let mut own = merged(std::mem::take(&mut uses[index]));
+        // The group that writes one of the node's fields must compute the node itself.
+        let inlined = own.partition_point(|used| used.group < groups.ready[index]);
+        let buffer = || buffer_for(id, &own[inlined..], segment);
+        let buffer = match node {
+            // No one load could say where a factor reads inside a divisor.
+            Node::Shift(_, by) if own.iter().any(|used| used.offsets.try_then(*by).is_none()) => Some(buffer()),
+            Node::Apply(..) if own.len() > inlined + 1 => {
+                Some(buffer()).filter(|buffer| is_worth_it(buffer, &own[inlined..], weights[index], sizes[index], &costs))
+            }
+            _ => None,
+        };
+        if let Some(buffer @ Stored { region, size, every, before, .. }) = buffer {
+            own.truncate(inlined);
+            own.push(Use { group: before, within: Some(id), offsets: Offsets::NONE, region, size, every });
+            stored.push(buffer);
+        }
         if let Node::Shift(_, by) = node {
             own.iter_mut().for_each(|used| used.offsets = used.offsets.then(*by));
-        } else if let Node::Apply(..) = node {
-            // The group that writes one of the node's fields must compute the node itself.
-            let inlined = own.partition_point(|used| used.group < groups.ready[index]);
-            if let Some(buffer) = worth_storing(id, &own[inlined..], weights[index], sizes[index], &costs) {
-                let Stored { region, every, before, .. } = buffer;
-                own.truncate(inlined);
-                own.push(Use { group: before, within: Some(id), offsets: Offsets::NONE, region, every });
-                stored.push(buffer);
-            }
         }
         for operand in node.operands() {
             if !matches!(segment.graph[*operand], Node::Leaf(_)) {
@@ -138,22 +160,25 @@ fn merged(mut uses: Vec<Use>) -> Vec<Use> {
         let same = key(later) == key(kept);
         if same {
             kept.region = kept.region.hull(&later.region);
+            kept.size = by_axis(|axis| kept.size[axis].max(later.size[axis]));
         }
         same
     });
     uses
 }
 
-fn worth_storing(node: NodeId, uses: &[Use], weight: f64, size: f64, costs: &Costs) -> Option<Stored> {
-    if uses.len() < 2 {
-        return None;
-    }
+fn buffer_for(node: NodeId, uses: &[Use], segment: &Segment) -> Stored {
     let region = uses.iter().fold(Region::EMPTY, |hull, used| hull.hull(&used.offsets.reach(&used.region)));
+    let size = uses.iter().fold(Region::EMPTY, |hull, used| hull.hull(&Region::of_size(used.size_read()))).hi;
     let every = uses.iter().fold(0, |every, used| greatest_common_divisor(every, used.every));
+    Stored { node, size: segment.ratios.snapped(size), region, every, before: uses[0].group }
+}
+
+fn is_worth_it(buffer: &Stored, uses: &[Use], weight: f64, operations: f64, costs: &Costs) -> bool {
     let reads: f64 = uses.iter().map(|used| used.region.volume() / used.every as f64).sum();
-    let storing = region.volume() / every as f64 * (weight + costs.buffer) + reads * costs.load;
-    let too_much_code = uses.len() > MAX_INLINED_USES || (uses.len() - 1) as f64 * size > MAX_COPIED_OPERATIONS;
-    (storing < reads * weight || too_much_code).then(|| Stored { node, region, every, before: uses[0].group })
+    let storing = buffer.region.volume() / buffer.every as f64 * (weight + costs.buffer) + reads * costs.load;
+    let too_much_code = uses.len() > MAX_INLINED_USES || (uses.len() - 1) as f64 * operations > MAX_COPIED_OPERATIONS;
+    storing < reads * weight || too_much_code
 }
 
 fn greatest_common_divisor(a: u64, b: u64) -> u64 {

@@ -4,17 +4,21 @@ use std::ops::Range;
 
 use cranelift_entity::PrimaryMap;
 
-use super::access::{self, Access};
+use super::access::{Access, Touched};
 use super::body::Body;
 use super::ghosts::Ghosts;
 use super::handles::{Slot, SweepId};
 use crate::flow::Passes;
+use crate::places::Lattice;
 use crate::program::{Direction, Formula, Offsets, Version};
 use crate::region::{AXES, Point, Region};
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
+    /// The segment's [places](crate::places), which plans cut.
     pub grid: Region,
+    /// The program's places from one of those to the next.
+    pub ratio: Point,
     pub sweeps: PrimaryMap<SweepId, Sweep>,
     /// Empty unless the segment is ordered.
     pub blocks: Vec<Block>,
@@ -24,8 +28,8 @@ pub struct Schedule {
     pub renamed: PrimaryMap<Slot, Slot>,
     /// The classes of buffers, which all segments share.
     pub ghosts: Vec<Ghosts>,
-    /// How far outside the grid any segment uses any buffer.
-    pub margin: Point,
+    /// Where the points of each class lie, if the segment touches it.
+    pub lattices: Vec<Lattice>,
     /// The axes on which a read wraps round.
     pub ring: [bool; AXES],
     /// The values of `Scalar::Uniform`.
@@ -61,11 +65,19 @@ pub struct Block {
 #[derive(Clone, Debug)]
 pub struct Sweep {
     pub work: Work,
-    /// Reaches outside the grid only for a stored `let`.
+    /// In the indices of `lattice`, which only a stored `let` passes.
     pub region: Region,
+    pub lattice: Lattice,
     pub every: u64,
     /// At most one read and one write for each slot.
     pub accesses: Vec<Access>,
+}
+
+impl Sweep {
+    /// The places that stand for its region when it is tiled: an edge point owns those beyond it.
+    pub fn owners(&self) -> Region {
+        self.lattice.places(&self.region)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -122,6 +134,8 @@ pub struct Kernel {
     pub region: Region,
     /// The axes of its `along` block. It takes the planes and rows of a box one by one, in these directions.
     pub order: Vec<Direction>,
+    /// The places from one of its points to the next.
+    pub ratio: Point,
 }
 
 impl Schedule {
@@ -131,9 +145,22 @@ impl Schedule {
         self.kernels.iter().rev().max_by_key(work).map_or(self.grid, |kernel| kernel.region)
     }
 
-    /// The points of the grid that stand for a region when it is tiled: an edge point owns those beyond it.
-    pub fn owners(&self, region: &Region) -> Region {
-        access::owners(region, &self.grid)
+    pub fn ghosts_of(&self, slot: Slot) -> &Ghosts {
+        &self.ghosts[self.buffers[slot].ghosts]
+    }
+
+    pub fn lattice_of(&self, slot: Slot) -> Lattice {
+        self.lattices[self.buffers[slot].ghosts]
+    }
+
+    /// The slots that some sweep reads or writes, some more than once.
+    pub fn accessed(&self) -> impl Iterator<Item = Slot> {
+        self.sweeps.values().flat_map(|sweep| &sweep.accesses).map(|access| access.slot)
+    }
+
+    pub(super) fn touched(&self, slot: Slot) -> Touched {
+        let (axes, rules) = (self.buffers[slot].axes, self.ghosts_of(slot).rules);
+        Touched { slot, axes, lattice: self.lattice_of(slot), rules, period: self.grid.hi }
     }
 
     /// What a sweep reads for one point, and what it writes there.

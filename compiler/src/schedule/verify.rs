@@ -10,13 +10,12 @@ use cranelift_entity::SecondaryMap;
 
 use super::access::Access;
 use super::body::{Body, Scalar};
-use super::classes::BARE;
 use super::ghosts::overhang;
 use super::handles::Slot;
 use super::sweeps::{Schedule, Sweep};
 use crate::breach::{Verdict, ensure};
 use crate::program::Offsets;
-use crate::region::{Axis, Point};
+use crate::region::{Axis, Point, Region};
 
 impl Schedule {
     pub fn verify(&self) -> Verdict {
@@ -62,24 +61,21 @@ impl Schedule {
     }
 
     fn verify_sweep(&self, sweep: &Sweep, is_filled: &mut SecondaryMap<Slot, bool>) -> Verdict {
-        let within = |beyond: Point, limit: Point| Axis::all().all(|axis| beyond[axis] <= limit[axis]);
+        let is_within = |slot: Slot, region: &Region, limit: Point| {
+            let beyond = overhang(region, &self.ghosts_of(slot).region());
+            Axis::all().all(|axis| !self.buffers[slot].axes[axis] || beyond[axis] <= limit[axis])
+        };
         let access = |slot, writes| sweep.accesses.iter().find(|access| (access.slot, access.writes) == (slot, writes));
-        ensure!(
-            !sweep.region.is_empty() && within(overhang(&sweep.region, &self.grid), self.margin),
-            "it runs on {}",
-            sweep.region
-        );
+        ensure!(!sweep.region.is_empty() && self.grid.contains(&sweep.owners()), "it runs on {}", sweep.region);
         let (loads, stores) = self.loads_and_stores(sweep);
         for (slot, offsets) in loads {
-            let (buffer, beyond) = (&self.buffers[slot], overhang(&offsets.reach(&sweep.region), &self.grid));
-            let ghosts = &self.ghosts[buffer.ghosts];
-            ensure!(is_filled[slot] && buffer.is_used, "it reads {slot}, which holds nothing");
-            ensure!(within(beyond, self.margin), "it reads {slot} beyond the margin");
-            let has_ghosts = |axis: Axis| !buffer.axes[axis] || beyond[axis] <= ghosts.depth[axis];
-            ensure!(buffer.ghosts == BARE || Axis::all().all(has_ghosts), "it reads {slot} beyond its ghosts");
-            let touched = Access::read(slot, offsets, &sweep.region, &self.grid, ghosts).touched;
+            let (ghosts, reach) = (self.ghosts_of(slot), offsets.reach(&sweep.region));
+            ensure!(is_filled[slot] && self.buffers[slot].is_used, "it reads {slot}, which holds nothing");
+            ensure!(is_within(slot, &reach, ghosts.margin), "it reads {slot} beyond the margin");
+            ensure!(ghosts.is_bare() || is_within(slot, &reach, ghosts.depth), "it reads {slot} beyond its ghosts");
+            let touched = Access::of(&self.touched(slot), offsets, false, &sweep.region, &sweep.lattice).touched;
             ensure!(access(slot, false).is_some_and(|own| own.touched.contains(&touched)), "no access covers {slot}");
-            let is_apart = touched.intersect(&self.owners(&sweep.region)).is_empty();
+            let is_apart = touched.intersect(&sweep.owners()).is_empty();
             ensure!(
                 offsets == Offsets::NONE || is_apart || self.is_ordered() || !stores.contains(&slot),
                 "it overwrites neighbours in {slot}"
@@ -88,6 +84,8 @@ impl Schedule {
         for slot in stores {
             let buffer = &self.buffers[slot];
             ensure!(access(slot, true).is_some() && buffer.changes && buffer.is_used, "no access covers {slot}");
+            ensure!(is_within(slot, &sweep.region, self.ghosts_of(slot).margin), "it writes {slot} beyond the margin");
+            ensure!(self.lattice_of(slot).ratio == sweep.lattice.ratio, "it writes {slot} at other places");
             ensure!(!(buffer.is_constant && buffer.live), "it writes the constant {slot}");
             is_filled[slot] = true;
         }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::description::Target;
 use crate::program::{Op, Precision};
-use crate::vector::{Address, Instruction, Kind, MAX_OPERANDS, RowCode, Value};
+use crate::vector::{Address, Instruction, Kind, LaneOrder, MAX_OPERANDS, RowCode, Value};
 
 /// Registers that are never pinned: the most that one instruction needs.
 const LEAST_FREE: usize = 5;
@@ -27,6 +27,7 @@ pub enum Place {
     LaneNumbers {
         as_integers: bool,
     },
+    Order(LaneOrder),
     Inside,
     Accumulator(usize),
 }
@@ -71,7 +72,7 @@ fn foldable(kind: Kind) -> &'static [usize] {
         _ if commutes(kind) => &[1, 0],
         Kind::Apply(Op::Sqrt | Op::Floor) => &[0],
         Kind::Apply(Op::ShiftLeft(_) | Op::ShiftRight(_) | Op::Patch(_)) => &[],
-        Kind::Apply(_) | Kind::Align(_) => &[1],
+        Kind::Apply(_) | Kind::Align(_) | Kind::Blend(_) | Kind::Permute => &[1],
         _ => &[],
     }
 }
@@ -81,6 +82,7 @@ fn home_of(instruction: &Instruction) -> Option<Place> {
         Kind::Constant(bits) if instruction.precision == Precision::F32 => Some(Place::Constant(bits << 32 | bits)),
         Kind::Constant(bits) => Some(Place::Constant(bits)),
         Kind::LaneNumbers { as_integers } => Some(Place::LaneNumbers { as_integers }),
+        Kind::Order(order) => Some(Place::Order(order)),
         Kind::Inside => Some(Place::Inside),
         Kind::Carried(accumulator) => Some(Place::Accumulator(accumulator)),
         Kind::Load(address) => Some(Place::Element(address)),

@@ -1,8 +1,9 @@
 //! The instructions of a row.
 
 use super::shape::Shape;
-use crate::program::{Op, Precision};
-use crate::region::{AXES, Axis, Point};
+use crate::program::{Offset, Offsets, Op, Precision};
+use crate::region::{Axis, Point};
+use crate::layout::dot;
 use crate::schedule::Slot;
 
 /// The vectors of terms that one [`Kind::Rescue`] looks after.
@@ -17,12 +18,24 @@ pub type Value = u32;
 pub struct Stream {
     /// An index into [`buffers`].
     pub buffer: usize,
-    /// Those that the buffer has.
-    pub axes: [bool; AXES],
+    /// What the strides apply to: each index as it is, times a factor, or over a divisor.
+    pub scales: Offsets,
     /// In elements; 0 on an axis that is fixed or that the buffer lacks.
     pub strides: Point,
     /// The part of the offset that is too large for an instruction.
     pub base: i64,
+}
+
+impl Stream {
+    /// Where it points while `at` is computed, in elements from the buffer's point (0, 0, 0).
+    pub fn element(&self, at: Point) -> i64 {
+        self.base + dot(self.scales.from(at), self.strides)
+    }
+
+    /// The `times`, `plus` and `over` of one axis.
+    pub fn terms(&self, axis: Axis) -> [i64; 3] {
+        Offset::terms(self.scales.0[axis]).expect("a fixed index is part of the offset")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +43,20 @@ pub struct Address {
     pub stream: u32,
     /// In elements.
     pub offset: i32,
+}
+
+/// For each lane, four bits that say from which it comes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaneOrder(u64);
+
+impl LaneOrder {
+    pub fn of(sources: impl IntoIterator<Item = i64>) -> LaneOrder {
+        LaneOrder(sources.into_iter().zip(0..).map(|(source, lane)| (source as u64) << (4 * lane)).sum())
+    }
+
+    pub fn source(self, lane: u64) -> u64 {
+        self.0 >> (4 * lane) & 15
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,6 +82,12 @@ pub enum Kind {
     Apply(Op),
     /// Lanes `n..` of the second operand and then the first, in each group of `Shape::shuffle_lanes`.
     Align(u8),
+    /// The second operand in the lanes whose bits are set, and the first in the others.
+    Blend(u16),
+    /// For [`Kind::Permute`].
+    Order(LaneOrder),
+    /// The lanes of the second operand, in the order that the first is.
+    Permute,
     /// Half of an f32 vector as f64.
     Widen {
         high: bool,
@@ -79,7 +112,7 @@ impl Kind {
         match self {
             Kind::Apply(op) => op.arity(),
             Kind::Rescue { terms, .. } => 1 + usize::from(terms),
-            Kind::Align(_) | Kind::StoreMasked(_) => 2,
+            Kind::Align(_) | Kind::Blend(_) | Kind::Permute | Kind::StoreMasked(_) => 2,
             Kind::Widen { .. } | Kind::Carry(_) | Kind::Store(_) | Kind::StoreStreaming(_) => 1,
             _ => 0,
         }
@@ -117,10 +150,14 @@ impl Instruction {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RowCode {
     pub precision: Precision,
     pub shape: Shape,
+    /// Those that most streams have, which one index then serves.
+    pub strides: Point,
+    /// An x at which a vector starts, unless row ends are scalar.
+    pub anchor: i64,
     pub streams: Vec<Stream>,
     pub instructions: Vec<Instruction>,
     /// What does not change along a row.

@@ -7,9 +7,10 @@ use super::code::{Address, Kind, RowCode, Stream, Value, buffers};
 use super::prefetch;
 use super::reduce::reduce;
 use super::shape::{RowEnds, Shape, displaced};
+use super::strided::{self, Part};
 use super::writer::Writer;
 use crate::layout::Layout;
-use crate::program::{Offset, Offsets, Op};
+use crate::program::{Offset, Offsets, Op, Scale};
 use crate::region::{Axis, Point, Region, X};
 use crate::schedule::{Body, Scalar, Schedule, Slot};
 
@@ -31,14 +32,19 @@ struct Lowering<'a> {
 /// A slot and the offsets on the outer axes.
 type Row = (Slot, Offset, Offset);
 
-pub fn lower(body: &Body, schedule: &Schedule, layout: &Layout, shape: Shape) -> RowCode {
-    let slots = buffers(body);
-    let strides = slots.iter().map(|&slot| layout.shape(schedule.buffers[slot].axes).0).collect();
+/// There is a layout for each class of buffers.
+pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape) -> RowCode {
+    let (slots, layout) = (buffers(body), &layouts[0]);
+    let layout_of = |slot: Slot| &layouts[schedule.buffers[slot].ghosts];
+    let strides = slots.iter().map(|&slot| layout_of(slot).shape(schedule.buffers[slot].axes).0).collect();
+    let leading = body.stores().chain(body.loads().map(|(slot, _)| slot)).find(|&slot| schedule.buffers[slot].axes == layout.axes);
     let (streams, instructions, setup, main, prefetches, edge) = Default::default();
     let accumulators = body.reductions().map(|(reduction, _)| vectors_of(reduction)).sum();
     let code = RowCode {
         precision: layout.precision,
         shape,
+        strides: leading.map_or(layout, layout_of).strides(),
+        anchor: layout.anchor[X],
         streams,
         instructions,
         setup,
@@ -118,17 +124,24 @@ impl Lowering<'_> {
     }
 
     fn address(&mut self, slot: Slot, offsets: Offsets) -> Address {
+        self.address_past(slot, offsets, 0)
+    }
+
+    /// `offset` elements past the point.
+    fn address_past(&mut self, slot: Slot, offsets: Offsets, mut offset: i64) -> Address {
         let buffer = self.slots.binary_search(&slot).expect("the slot is the kernel's");
-        let mut strides = self.strides[buffer];
-        let (axes, mut offset) = (strides.map(|stride| stride != 0), 0);
+        let (mut strides, mut scales) = (self.strides[buffer], Offsets::NONE);
         for axis in Axis::all() {
             offset += match offsets.0[axis] {
                 Offset::By(by) => i64::from(by) * strides[axis],
-                Offset::Scaled(_) => unreachable!("no subscript scales"),
                 Offset::At(fixed) => fixed * std::mem::take(&mut strides[axis]),
+                Offset::Scaled(scale @ Scale { plus, over, .. }) => {
+                    scales.0[axis] = Offset::Scaled(Scale { plus: plus.rem_euclid(over), ..scale });
+                    i64::from(plus.div_euclid(over)) * strides[axis]
+                }
             };
         }
-        let stream = Stream { buffer, axes, strides, base: (offset + NEAR / 2).div_euclid(NEAR) * NEAR };
+        let stream = Stream { buffer, scales, strides, base: (offset + NEAR / 2).div_euclid(NEAR) * NEAR };
         let id = *self.stream_ids.entry(stream).or_insert_with(|| {
             self.writer.code.streams.push(stream);
             self.writer.code.streams.len() as u32 - 1
@@ -144,6 +157,9 @@ impl Lowering<'_> {
 
     fn load(&mut self, slot: Slot, offsets: Offsets) -> Value {
         let [z, y, x] = offsets.0;
+        if let Offset::Scaled(scale) = x {
+            return self.strided_load(slot, [z, y], scale);
+        }
         if let (Offset::By(by), Some(group)) = (x, self.writer.code.shape.shuffle_lanes)
             && self.shuffled.contains(&(slot, z, y))
             && let rest @ 1.. = by.rem_euclid(group as i32)
@@ -153,6 +169,17 @@ impl Lowering<'_> {
             return self.writer.push(Kind::Align(rest as u8), &[high, low]);
         }
         self.plain_load(slot, offsets)
+    }
+
+    fn strided_load(&mut self, slot: Slot, [z, y]: [Offset; 2], scale: Scale) -> Value {
+        let (parts, order) = strided::gather(scale, self.writer.code.shape, self.writer.code.anchor);
+        let mut blended = None;
+        for Part { scale, offset, lanes } in parts {
+            let address = self.address_past(slot, Offsets([z, y, Offset::Scaled(scale)]), offset);
+            let loaded = self.writer.push(Kind::Load(address), &[]);
+            blended = Some(blended.map_or(loaded, |so_far| self.writer.push(Kind::Blend(lanes), &[so_far, loaded])));
+        }
+        self.writer.permute(order, blended.expect("a vector has a lane"))
     }
 
     /// The rows where shuffles take the place of enough loads. A load that straddles two lines counts twice.

@@ -8,11 +8,12 @@ mod lower;
 pub mod prefetch;
 mod reduce;
 mod shape;
+mod strided;
 mod text;
 mod verify;
 mod writer;
 
-pub use code::{Address, Instruction, Kind, MAX_OPERANDS, MAX_TERMS, RowCode, Stream, Value, buffers};
+pub use code::{Address, Instruction, Kind, LaneOrder, MAX_OPERANDS, MAX_TERMS, RowCode, Stream, Value, buffers};
 pub use lower::lower;
 pub use shape::{RowEnds, Shape};
 pub use verify::verify;

@@ -16,7 +16,11 @@ impl fmt::Display for RowCode {
         let [planes, rows, vectors] = self.shape.unroll;
         writeln!(f, "  {}x{}, register block {planes}x{rows}x{vectors}", self.precision, self.shape.lanes)?;
         for (index, stream) in self.streams.iter().enumerate() {
-            writeln!(f, "  s{index} = argument {} + {}, strides {:?}", stream.buffer, stream.base, stream.strides)?;
+            write!(f, "  s{index} = argument {} + {}, strides {:?}", stream.buffer, stream.base, stream.strides)?;
+            if stream.scales.is_scaled() {
+                write!(f, ", at {:?}", stream.scales.0)?;
+            }
+            writeln!(f)?;
         }
         for (title, values) in [("each row", &self.setup), ("inner loop", &self.main), ("row end", &self.edge)] {
             if !values.is_empty() {

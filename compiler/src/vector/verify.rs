@@ -12,11 +12,11 @@ use super::code::{Address, Kind, RowCode, Value};
 use crate::breach::Verdict;
 use crate::layout::{Layout, SLACK_BYTES, dot};
 use crate::program::{Op, Precision};
-use crate::region::{Point, Region, X, by_axis};
+use crate::region::{AXES, Point, Region, X, by_axis};
 
-/// The code may run on any box in `region`.
-pub fn verify(code: &RowCode, region: &Region, layout: &Layout) -> Verdict {
-    let mut verifier = Verifier { code, region, layout, defined: Default::default(), precisions: Default::default() };
+/// The code may run on any box in `region`. Each of its buffers has a layout, and the axes that it is over.
+pub fn verify(code: &RowCode, region: &Region, buffers: &[(&Layout, [bool; AXES])]) -> Verdict {
+    let mut verifier = Verifier { code, region, buffers, defined: Default::default(), precisions: Default::default() };
     let [planes, rows, vectors] = code.shape.unroll;
     verifier.sequence(&code.setup, Part::Setup, [planes, rows, 1])?;
     let in_setup = verifier.defined.clone();
@@ -35,7 +35,7 @@ enum Part {
 struct Verifier<'a> {
     code: &'a RowCode,
     region: &'a Region,
-    layout: &'a Layout,
+    buffers: &'a [(&'a Layout, [bool; AXES])],
     defined: FxHashSet<Value>,
     /// Of each accumulator.
     precisions: FxHashMap<usize, Precision>,
@@ -102,17 +102,17 @@ impl Verifier<'_> {
     /// Compares with where the first and last points of the margin lie, as if the buffer held the whole grid.
     fn is_in_bounds(&self, address: Address, block: Point) -> bool {
         let Some(stream) = self.code.streams.get(address.stream as usize) else { return false };
-        let (grid, margin) = (self.layout.grid, self.layout.margin);
-        let storage = self.layout.shape(stream.axes).0;
+        let (layout @ &Layout { grid, margin, .. }, axes) = self.buffers[stream.buffer];
+        let storage = layout.shape(axes).0;
         let slack = (SLACK_BYTES / self.code.precision.bytes()) as i64;
         let least = dot(by_axis(|axis| grid.lo[axis] - margin[axis]), storage) - slack;
         let greatest = dot(by_axis(|axis| grid.hi[axis] + margin[axis] - 1), storage) + slack;
 
         // A vector at a row's end may have only one lane inside the box.
-        let spare_lanes = (self.code.shape.lanes - 1) * stream.strides[X];
-        let offset = stream.base + i64::from(address.offset);
-        let first = dot(self.region.lo, stream.strides) + offset - spare_lanes;
-        let last = dot(by_axis(|axis| self.region.hi[axis] - block[axis]), stream.strides) + offset + spare_lanes;
+        let (spare_lanes, offset) = (self.code.shape.lanes - 1, i64::from(address.offset));
+        let (mut first, last) = (self.region.lo, by_axis(|axis| self.region.hi[axis] - block[axis]));
+        first[X] -= spare_lanes;
+        let (first, last) = (stream.element(first) + offset, stream.element(last) + offset + spare_lanes * stream.strides[X]);
         least <= first && last <= greatest
     }
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Instruction, Kind, RowCode, Value};
+use super::code::{Instruction, Kind, LaneOrder, RowCode, Value};
 use crate::program::{Op, Precision};
 use crate::region::X;
 
@@ -52,6 +52,14 @@ impl Writer {
         };
         let mask = self.push_in(precision, Kind::Constant(mask), &[]);
         self.apply(op, &[operands[0], mask])
+    }
+
+    pub fn permute(&mut self, order: LaneOrder, value: Value) -> Value {
+        if order == LaneOrder::of(0..self.code.shape.lanes) {
+            return value;
+        }
+        let order = self.push(Kind::Order(order), &[]);
+        self.push(Kind::Permute, &[order, value])
     }
 
     /// Ends the loop being built, and gives its instructions.

@@ -42,9 +42,9 @@ fn compiled(source: &str, request: Request, machine: &Machine) -> Compiled {
 }
 
 fn verify_all(source: &str, request: Request) -> Result<(), String> {
-    let Compiled { segments, layout, .. } = compiled(source, request, &Machine::generic(Isa::Avx512, 8, &[]));
-    segments.iter().try_for_each(|planned @ Planned { plan, schedule, .. }| {
-        verify(planned, &layout, &Walk::new(plan, schedule, &layout)).map_err(|breach| format!("{breach}\n{plan}"))
+    let compiled = compiled(source, request, &Machine::generic(Isa::Avx512, 8, &[]));
+    compiled.segments.iter().try_for_each(|planned @ Planned { plan, .. }| {
+        verify(planned, &compiled.layouts, &compiled.walk(planned)).map_err(|breach| format!("{breach}\n{plan}"))
     })
 }
 
@@ -133,9 +133,9 @@ fn the_check_finds_a_broken_walk() {
     let request = Request { threads: 2, split: Some(vec![2]), time_block: Some(3), ..Request::default() };
     let compiled = compiled(PROGRAMS[0], request, &Machine::generic(Isa::Avx2, 2, &[]));
     let broken = |spoil: fn(&mut Vec<Vec<Task>>)| {
-        let mut walk = Walk::new(&compiled.main().plan, &compiled.main().schedule, &compiled.layout);
+        let mut walk = compiled.walk(compiled.main());
         spoil(&mut walk.phases);
-        verify(compiled.main(), &compiled.layout, &walk).unwrap_err()
+        verify(compiled.main(), &compiled.layouts, &walk).unwrap_err()
     };
     assert!(broken(|phases| phases.reverse()).contains("comes after a later sweep"));
     assert!(broken(|phases| *phases = vec![phases.concat()]).contains("races with another task"));
@@ -147,18 +147,18 @@ fn the_check_finds_a_broken_walk() {
 fn the_check_finds_blends_in_rows_that_threads_share() {
     let source = "grid x = 64  field u  boundary u: periodic  step { u = u[x-1] + u[x+1] }";
     let request = Request { threads: 2, simd_bits: Some(256), split: Some(vec![2]), ..Request::default() };
-    let Compiled { mut segments, layout, .. } = compiled(source, request, &Machine::generic(Isa::Avx2, 2, &[]));
+    let Compiled { mut segments, layouts, .. } = compiled(source, request, &Machine::generic(Isa::Avx2, 2, &[]));
     let planned = &mut segments[0];
     // One worker would get blends, and cuts that are off the lines put two tasks into one vector.
     planned.plan.workers = 1;
-    let mut walk = Walk::new(&planned.plan, &planned.schedule, &layout);
+    let mut walk = Walk::new(&planned.plan, &planned.schedule, &layouts[0], planned.schedule.grid);
     walk.phases[0][0].pieces[0].owners.hi[2] -= 1;
     let mut stolen = walk.phases[0][0].clone();
     stolen.pieces.truncate(1);
     let owners = &mut stolen.pieces[0].owners;
     (owners.lo[2], owners.hi[2]) = (owners.hi[2], owners.hi[2] + 1);
     walk.phases[0].push(stolen);
-    assert!(verify(planned, &layout, &walk).unwrap_err().contains("another task's"));
+    assert!(verify(planned, &layouts, &walk).unwrap_err().contains("another task's"));
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn the_default_plan_keeps_64_cores_busy() {
                   step { a = 0.4*a + 0.1 * (a[x-1] + a[x+1] + a[y-1] + a[y+1] + a[z-1] + a[z+1]) }";
     for isa in [Isa::Avx2, Isa::Avx512] {
         let request = Request { threads: 64, host: Some(isa), ..Request::default() };
-        let Compiled { mut segments, layout, .. } = compiled(heat3d, request, &Machine::generic(isa, 64, &[]));
+        let Compiled { mut segments, layouts, .. } = compiled(heat3d, request, &Machine::generic(isa, 64, &[]));
         let Planned { plan, schedule, .. } = segments.remove(0);
         let work = |task: &Task| -> f64 {
             let computes = |sweep: SweepId| matches!(schedule.sweeps[sweep].work, Work::Compute(_));
@@ -178,7 +178,7 @@ fn the_default_plan_keeps_64_cores_busy() {
             let share = |worker| tasks.iter().skip(worker).step_by(plan.workers).map(work).sum();
             (0..plan.workers).map(share).fold(0.0, f64::max)
         };
-        let phases = Walk::new(&plan, &schedule, &layout).phases;
+        let phases = Walk::new(&plan, &schedule, &layouts[0], schedule.grid).phases;
         let (total, critical_path): (f64, f64) =
             (phases.iter().flatten().map(work).sum(), phases.iter().map(longest).sum());
         assert_eq!(total, plan.time_block as f64 * 498f64.powi(3));

@@ -71,17 +71,17 @@ impl Element {
     }
 }
 
-pub fn verify(planned @ Planned { plan, schedule, .. }: &Planned, layout: &Layout, walk: &Walk) -> Result<(), String> {
+pub fn verify(planned @ Planned { plan, schedule, .. }: &Planned, layouts: &[Layout], walk: &Walk) -> Result<(), String> {
     let mut buffers = vec![(0..schedule.buffers.len()).collect::<Vec<_>>()];
     for step in 0..plan.time_block as usize {
         buffers.push(schedule.renamed.values().map(|&slot| buffers[step][slot.index()]).collect());
     }
-    let sweeps = Sweeps::new(planned, layout);
+    let sweeps = Sweeps::new(planned, layouts);
     let mut elements: HashMap<(usize, i64), Element> = HashMap::new();
     let mut done = HashSet::new();
     for (phase, tasks) in walk.phases.iter().enumerate() {
         for (task, work) in tasks.iter().enumerate() {
-            for (turn @ (step, sweep), region) in in_order(walk, work, planned, layout) {
+            for (turn @ (step, sweep), region) in in_order(walk, work, planned, &layouts[0]) {
                 let sweep = &schedule.sweeps[sweep];
                 if !sweep.region.contains(&region) || !points(region).all(|at| done.insert((turn, at))) {
                     return Err(format!("some of {region} of {turn:?} is done twice, or is not in its sweep"));
@@ -114,7 +114,7 @@ fn in_order(
     let mut all = Vec::new();
     walk.for_each_tile(task, |tile| {
         for piece in &task.pieces {
-            if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep].region, &schedule.grid) {
+            if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep]) {
                 for_each_strip(&region, plan, layout, |strip| {
                     assert!(!strip.is_empty(), "{region:?} has an empty strip");
                     all.push(((piece.step, piece.sweep), *strip));

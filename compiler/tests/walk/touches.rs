@@ -37,21 +37,19 @@ pub fn points(region: Region) -> impl Iterator<Item = Point> {
 /// The sweeps of one segment, in a process that holds the whole grid.
 pub struct Sweeps<'a> {
     planned: &'a Planned,
-    layout: &'a Layout,
-    shift: Point,
+    layouts: &'a [Layout],
     /// For each kernel, the code of each of its row functions.
     code: Vec<HashMap<Shape, RowCode>>,
 }
 
 impl<'a> Sweeps<'a> {
-    pub fn new(planned @ Planned { schedule, plan, .. }: &'a Planned, layout: &'a Layout) -> Sweeps<'a> {
+    pub fn new(planned @ Planned { schedule, plan, .. }: &'a Planned, layouts: &'a [Layout]) -> Sweeps<'a> {
         let code = |kernel: &Kernel| {
-            let shapes = row_shapes(plan.shape_of(kernel, schedule, layout.precision));
+            let shapes = row_shapes(plan.shape_of(kernel, schedule, layouts[0].precision));
             let shapes = shapes.into_iter().flat_map(|shape| [shape, point_by_point(shape)]);
-            shapes.map(|shape| (shape, lower(&kernel.body, schedule, layout, shape))).collect()
+            shapes.map(|shape| (shape, lower(&kernel.body, schedule, layouts, shape))).collect()
         };
-        let shift = layout.patch([0; AXES]).unwrap().shift;
-        Sweeps { planned, layout, shift, code: schedule.kernels.iter().map(code).collect() }
+        Sweeps { planned, layouts, code: schedule.kernels.iter().map(code).collect() }
     }
 
     fn schedule(&self) -> &'a Schedule {
@@ -59,7 +57,9 @@ impl<'a> Sweeps<'a> {
     }
 
     pub fn element(&self, slot: Slot, at: Point) -> i64 {
-        dot(by_axis(|axis| at[axis] + self.shift[axis]), self.layout.shape(self.schedule().buffers[slot].axes).0)
+        let buffer = &self.schedule().buffers[slot];
+        let layout = &self.layouts[buffer.ghosts];
+        dot(by_axis(|axis| at[axis] + layout.shift([0; AXES])[axis]), layout.shape(buffer.axes).0)
     }
 
     pub fn touches(&self, sweep: &Sweep, region: &Region) -> Vec<Touch> {
@@ -97,7 +97,7 @@ impl<'a> Sweeps<'a> {
             let ghosts = &self.schedule().ghosts[self.schedule().buffers[slot].ghosts];
             let [planes, rows, columns] = by_axis(|axis: Axis| {
                 let (size, depth, own) =
-                    (self.layout.grid.hi[axis], ghosts.depth[axis], region.lo[axis]..region.hi[axis]);
+                    (ghosts.size[axis], ghosts.depth[axis], region.lo[axis]..region.hi[axis]);
                 let source = |ghost| ghosts.rules[axis].at(ghost, size).and_then(Beyond::point);
                 let mirrors = |&ghost: &i64| source(ghost).is_some_and(|source| own.contains(&source));
                 (-depth..0).chain(size..size + depth).filter(mirrors).chain(own.clone()).collect::<Vec<_>>()
@@ -113,7 +113,7 @@ impl<'a> Sweeps<'a> {
     /// Follows the loop nest: whole register blocks, and single planes and rows after them.
     fn of_kernel(&self, index: usize, region: &Region) -> Vec<Touch> {
         let kernel = &self.schedule().kernels[index];
-        let shape = self.planned.plan.shape_of(kernel, self.schedule(), self.layout.precision);
+        let shape = self.planned.plan.shape_of(kernel, self.schedule(), self.layouts[0].precision);
         let blocks = |axis: Axis| {
             let (lo, hi, size) = (region.lo[axis], region.hi[axis], shape.unroll[axis]);
             let rest = hi - (hi - lo) % size;
@@ -147,7 +147,7 @@ impl Row<'_> {
     /// Follows a row function from `first` to `end`.
     fn follow(&mut self, all: &HashMap<Shape, RowCode>, shape: Shape, [z, y, first]: Point, end: i64) {
         let (code, scalar_ends) = (&all[&shape], shape.row_ends == RowEnds::Scalar);
-        let skipped = if scalar_ends { 0 } else { (first - self.sweeps.layout.anchor[X]).rem_euclid(shape.lanes) };
+        let skipped = if scalar_ends { 0 } else { (first - code.anchor).rem_euclid(shape.lanes) };
         let (mut x, turn) = (first - skipped, shape.lanes * shape.unroll[X]);
         while x < end {
             let (code, values, points) = match x >= first && x + turn <= end {
@@ -192,6 +192,14 @@ impl Row<'_> {
                     uses(operands[1], lanes & inside);
                     uses(operands[2], lanes & !inside);
                 }
+                Kind::Blend(chosen) => {
+                    uses(operands[0], lanes & !Lanes::from(chosen));
+                    uses(operands[1], lanes & Lanes::from(chosen));
+                }
+                Kind::Permute => {
+                    let Kind::Order(order) = code.at(operands[0]).kind else { panic!("a permute has an order") };
+                    (0..16).filter(|lane| lanes >> lane & 1 == 1).for_each(|lane| uses(operands[1], 1 << order.source(lane)));
+                }
                 Kind::Align(by) => {
                     let group = code.shape.shuffle_lanes.unwrap() as u32;
                     for lane in (0..Lanes::BITS).filter(|lane| lanes >> lane & 1 == 1) {
@@ -208,7 +216,7 @@ impl Row<'_> {
         let stream = code.streams[address.stream as usize];
         let slot = self.slots[stream.buffer];
         let first =
-            self.sweeps.element(slot, [0; AXES]) + stream.base + dot(at, stream.strides) + i64::from(address.offset);
+            self.sweeps.element(slot, [0; AXES]) + stream.element(at) + i64::from(address.offset);
         let lanes = (0..code.shape.lanes).filter(|lane| lanes >> lane & 1 == 1);
         self.touches.extend(lanes.map(|lane| Touch { slot, element: first + lane, how }));
     }

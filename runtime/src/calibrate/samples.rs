@@ -81,6 +81,7 @@ impl Sample {
                 written: index + 1 == count && shape.output != Output::None,
                 streamed: index + 1 == count && shape.output == Output::Streamed,
                 axes: [true; 3],
+                scale: [1.0; 3],
                 bytes: (bytes / count) as f64,
             })
             .collect();

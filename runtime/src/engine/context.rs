@@ -3,7 +3,7 @@
 use cranelift_entity::EntityRef;
 use stencilc_compiler::plan::walk::Piece;
 use stencilc_compiler::program::Real;
-use stencilc_compiler::region::{AXES, Point, Region, by_axis};
+use stencilc_compiler::region::{AXES, Point, Region};
 use stencilc_compiler::schedule::Slot;
 
 use super::orders::Orders;
@@ -37,16 +37,22 @@ impl<'a> Context<'a> {
 
     #[inline]
     pub fn layer<T: Real>(&self, slot: Slot, point: usize) -> Layer<T> {
-        let mut shift = self.piece.patch.shift;
+        let mut layer = self.buffer(slot).layer(self.piece.wraps, self.orders.block.step(self.piece.step as usize), point);
         if self.moved != [0; AXES] && self.orders.loaded.ordered.as_ref().is_some_and(|own| own.moves[slot]) {
-            shift = by_axis(|axis| shift[axis] - self.moved[axis]);
+            layer.origin = layer.at(self.moved.map(|by| -by));
         }
-        self.buffer(slot).layer(shift, self.orders.block.step(self.piece.step as usize), point)
+        layer
     }
 
     pub fn uniforms(&self) -> &'a [u64] {
         let count = self.orders.planned.schedule.uniforms.result_count();
         &self.orders.rows.uniforms[self.piece.step as usize * count..][..count]
+    }
+
+    /// Added to a point of the piece, gives its index in the slot.
+    #[inline]
+    pub fn shift(&self, slot: Slot) -> Point {
+        self.buffer(slot).layout.shift(self.piece.wraps)
     }
 
     #[inline]
@@ -61,7 +67,7 @@ impl<'a> Context<'a> {
         let ghosts = self.ghosts(slot);
         if ghosts.has_images() {
             // SAFETY: who may write a point may write its images.
-            unsafe { ghosts.push(self.buffer(slot).layer::<T>([0; AXES], 0, 0), region, &self.piece.patch) };
+            unsafe { ghosts.push(self.buffer(slot).whole_layer::<T>(0, 0), region, self.shift(slot)) };
         }
     }
 }

@@ -6,17 +6,17 @@ use stencilc_compiler::program::{FieldId, Real};
 use crate::crew::Crew;
 use crate::pool::Pool;
 use crate::site::Site;
-use crate::storage::{BufferId, home_patch};
+use crate::storage::{BufferId, HOME};
 
 /// Brings the ghost cells of a field that was written from outside up to date.
 ///
 /// # Safety
 /// Nothing else uses the site's buffers meanwhile.
 pub unsafe fn refresh<T: Real>(site: &Site, pool: &mut Pool, field: FieldId) {
-    let (layout, buffer) = (&site.compiled().layout, pool.holder(field));
+    let (layout, buffer) = (site.compiled().layout_of(field), pool.holder(field));
     let ghosts = &site.executable.ghosts[pool.class_of(buffer)];
     // SAFETY: the caller's promise, and the own part is in the home patch.
-    unsafe { ghosts.push_layers::<T>(&site.storage.buffers[buffer], &layout.owned, &home_patch(layout)) };
+    unsafe { ghosts.push_layers::<T>(&site.storage.buffers[buffer], &layout.owned, HOME) };
     pool.edges.forget(buffer.index());
 }
 
@@ -31,7 +31,7 @@ pub unsafe fn move_home(site: &Site, pool: &mut Pool, crew: &mut Crew, homes: &[
         // Filling the homes that hold nothing of value first leaves only cycles, which take swaps.
         let Some(&(field, home)) = away().find(|(_, home)| pool.is_free(*home)).or(away().next()) else { break };
         let (from, to) = (&site.storage.buffers[pool.holder(field)], &site.storage.buffers[home]);
-        assert_eq!(from.bytes, to.bytes, "only whole-grid buffers are renamed");
+        assert_eq!(from.bytes, to.bytes, "a buffer is renamed only within its class");
         moves.push((from, to, pool.trade(field, home).is_some()));
     }
     if moves.is_empty() {
@@ -40,7 +40,7 @@ pub unsafe fn move_home(site: &Site, pool: &mut Pool, crew: &mut Crew, homes: &[
     crew.run(crew.size(), &|member| {
         for &(from, to, swaps) in &moves {
             let (start, end) = (to.bytes * member.index / member.count, to.bytes * (member.index + 1) / member.count);
-            // SAFETY: the two buffers differ, and these bytes of every whole-grid buffer are this worker's alone.
+            // SAFETY: the two buffers differ, and these bytes of every buffer of their class are this worker's alone.
             unsafe {
                 let (from, to) = (from.data().add(start), to.data().add(start));
                 if swaps {

@@ -15,7 +15,6 @@ use super::orders::Orders;
 use super::worker::Worker;
 use crate::crew::{Apart, Member};
 use crate::executable::Ordered;
-use crate::storage::home_patch;
 
 /// # Safety
 /// `ordered` is of the orders' segment, and `progress` was 0 when the round began. Only the members of this round use
@@ -27,7 +26,7 @@ pub unsafe fn march<T: Real>(
     worker: &mut Worker,
     progress: &[Apart<AtomicU64>],
 ) {
-    let piece = Piece::whole(SweepId::new(0), Region::EMPTY, home_patch(&orders.site.compiled().layout));
+    let piece = Piece::whole(SweepId::new(0), Region::EMPTY);
     let (moved, is_alone, precision) = ([0; AXES], false, PhantomData::<T>);
     let mut marching = Marching { orders, ordered, member, worker, progress, piece, moved, is_alone, precision };
     ordered.march.go(member.index, member.count, &mut marching);

@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::executable::{Executable, Ordered};
 use crate::kernel::{Call, Caller};
 use crate::memory::reserved;
-use crate::storage::{Layer, home_patch};
+use crate::storage::{HOME, Layer};
 use crate::transpose::{Rows, transpose};
 
 /// Arrays start this many lines further on in a page each, so that they fall into different sets of the L1.
@@ -62,7 +62,7 @@ impl SlabMemory {
             origin: self.lines.as_mut_ptr().wrapping_add(SLACK_LINES).cast::<T>(),
             strides: slab.layout.strides(),
         };
-        first.origin = first.at(home_patch(&slab.layout).shift);
+        first.origin = first.at(slab.layout.shift(HOME));
         let held = Held { context, slab, tile, first, pitch: pitch_in_lines(slab) * LINE_BYTES };
         let (regions, uniforms) = (&march.regions[march.legs[leg].sweeps.clone()], context.uniforms());
         // SAFETY: a tile's cells and what they read are in the slab's layout, for which there is room. Its points and
@@ -208,7 +208,7 @@ impl<T: Real> Held<'_, T> {
         for cell in (stored.lo[X]..stored.hi[X]).map(|lane| [0, step, lane]).filter(|&cell| !calm.holds(cell)) {
             // SAFETY: the kernel has stored the cell.
             let (point, value) = (slab.point(self.tile, cell), unsafe { self.array(index).at(cell).read() });
-            self.context.ghosts(slot).for_each_image(point, value, &self.context.piece.patch, |ghost, value| {
+            self.context.ghosts(slot).for_each_image(point, value, self.context.shift(slot), |ghost, value| {
                 let cell = slab.cell(self.tile, ghost);
                 for (index, array) in slab.arrays.iter().enumerate() {
                     if matches!(array.source, Source::Field(own, by) if own == slot && by.0[outer].of(point[outer]) == ghost[outer])

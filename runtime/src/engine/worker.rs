@@ -59,7 +59,7 @@ impl Worker {
         if !due.is_empty() {
             orders.loaded.walk.for_each_tile(task, |tile| {
                 for piece in due.iter().map(|&index| &task.pieces[index]) {
-                    if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep].region, &schedule.grid) {
+                    if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep]) {
                         // SAFETY: the walk puts this after all that it depends on, and away from the other tasks.
                         unsafe { self.sweep::<T>(&Context::new(orders, piece), &region) };
                     }
@@ -80,7 +80,7 @@ impl Worker {
             match &sweep.work {
                 Work::Compute(kernel) => {
                     let totals = &mut self.totals[piece.step as usize * loaded.reductions.len()..];
-                    let (kernel, layout) = (&loaded.kernels[*kernel], &site.compiled().layout);
+                    let (kernel, layout) = (&loaded.kernels[*kernel], site.compiled().layout());
                     let (uniforms, totals) = (context.uniforms(), piece.is_own.then_some(totals));
                     let origin = |slot| context.layer::<T>(slot, 0).origin;
                     self.caller.call(Call { kernel, plan, layout, uniforms, totals }, origin, region);

@@ -6,9 +6,10 @@ use rustc_hash::FxHashMap;
 use super::assembler::{Assembler, Label, at, pooled};
 use super::frame::{ARGUMENTS, Frame, INDEX, MASK, POINTERS, TEMPORARY, Word};
 use super::opcodes::{self, Opcode};
+use super::scales::index_scale;
 use crate::backend::abi::{self, Request};
 use crate::program::Precision;
-use crate::region::{Point, X};
+use crate::region::X;
 use crate::targets::Target;
 use crate::targets::allocate::{Allocation, Place};
 use crate::targets::pointers::assign_pointers;
@@ -47,8 +48,6 @@ pub struct Emitter<'a> {
     /// Where each constant is in the pool.
     constants: FxHashMap<Place, usize>,
     pub detours: Vec<Detour>,
-    /// Of a whole-grid buffer.
-    pub strides: Point,
 }
 
 /// A jump to code that asks the runtime for help, which is emitted after the loops.
@@ -61,7 +60,7 @@ pub struct Detour {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(code: &'a RowCode, allocation: &Allocation, strides: Point) -> Emitter<'a> {
+    pub fn new(code: &'a RowCode, allocation: &Allocation) -> Emitter<'a> {
         let pointers = assign_pointers(code, allocation, Target::native(code));
         Emitter {
             code,
@@ -72,7 +71,6 @@ impl<'a> Emitter<'a> {
             precision: code.precision,
             constants: FxHashMap::default(),
             detours: Vec::new(),
-            strides,
         }
     }
 
@@ -99,7 +97,8 @@ impl<'a> Emitter<'a> {
 
     /// A stream that `INDEX` does not serve by itself gets a new pointer for each row.
     pub fn moves_by_row(&self, stream: usize) -> bool {
-        self.code.streams[stream].strides != self.strides || self.code.streams[stream].base != 0
+        let stream = &self.code.streams[stream];
+        stream.strides != self.code.strides || stream.base != 0 || stream.scales.is_scaled()
     }
 
     pub fn argument_pointer(&self, stream: usize) -> MemoryOperand {
@@ -139,6 +138,11 @@ impl<'a> Emitter<'a> {
             Place::Inside => at(MASK, 0),
             Place::Accumulator(index) => self.frame.accumulator(index),
             Place::Constant(bits) => self.pooled_vector(place, Precision::F64, |_| bits),
+            // A permute moves words of 32 bits.
+            Place::Order(order) => {
+                let words = fields.bytes() as u64 / 4;
+                self.pooled_vector(place, Precision::F32, |word| order.source(word / words) * words + word % words)
+            }
             Place::LaneNumbers { as_integers: true } => self.pooled_vector(place, fields, |lane| lane),
             Place::LaneNumbers { .. } => self.pooled_vector(place, fields, |lane| fields.encode(lane as f64)),
         }
@@ -152,14 +156,27 @@ impl<'a> Emitter<'a> {
 
     pub fn element(&mut self, address: Address) -> MemoryOperand {
         let stream = address.stream as usize;
-        let pointer = self.pointers[stream].unwrap_or(TEMPORARY);
-        if pointer == TEMPORARY && self.in_temporary.replace(stream) != Some(stream) {
-            let kept = self.kept_pointer(stream);
-            self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, kept));
+        let scale = index_scale(&self.code.streams[stream]);
+        let pointer = self.pointers[stream].filter(|_| scale.is_some()).unwrap_or(TEMPORARY);
+        if pointer == TEMPORARY && self.in_temporary != Some(stream) {
+            match scale {
+                Some(_) => self.load(TEMPORARY, self.kept_pointer(stream)),
+                None => self.find_in_the_row(stream),
+            }
+            self.in_temporary = Some(stream);
         }
-        let index = if self.code.streams[stream].strides[X] == 0 { Register::None } else { INDEX };
+        let (index, scale) = match scale {
+            Some(scale) if self.code.streams[stream].strides[X] != 0 => (INDEX, scale),
+            _ => (Register::None, 1),
+        };
         let displacement = i64::from(address.offset) * self.code.precision.bytes() as i64;
-        MemoryOperand::with_base_index_scale_displ_size(pointer, index, 1, displacement, u32::from(displacement != 0))
+        MemoryOperand::with_base_index_scale_displ_size(pointer, index, scale, displacement, u32::from(displacement != 0))
+    }
+
+    /// Sets `K` to these lanes.
+    pub fn choose_lanes(&mut self, lanes: u16) {
+        let bits = self.memory(Place::Constant(lanes.into()));
+        self.emit(Instruction::with2(Code::VEX_Kmovw_kr_km16, K, bits));
     }
 
     pub fn transfer(&mut self, to: Place, from: Place) {

@@ -7,6 +7,7 @@ mod opcodes;
 mod rare;
 mod row_ends;
 mod rows;
+mod scales;
 mod select;
 
 use std::fmt::Write;
@@ -14,14 +15,13 @@ use std::fmt::Write;
 pub use assembler::MachineCode;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
-use crate::layout::Layout;
 use crate::targets::Target;
 use crate::targets::allocate::allocate;
 use crate::vector::RowCode;
 
 /// The code, and the bytes of scratch memory that it needs.
-pub fn emit(code: &RowCode, layout: &Layout) -> (MachineCode, usize) {
-    rows::emit(code, &allocate(code, Target::native(code)), layout)
+pub fn emit(code: &RowCode) -> (MachineCode, usize) {
+    rows::emit(code, &allocate(code, Target::native(code)))
 }
 
 impl MachineCode {

@@ -83,6 +83,14 @@ pub const BLEND: Opcode = [
     EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32,
     EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64,
 ];
+pub const BLEND_LANES: Opcode =
+    [VEX_Vblendps_ymm_ymm_ymmm256_imm8, VEX_Vblendpd_ymm_ymm_ymmm256_imm8, BLEND[2], BLEND[3]];
+pub const PERMUTE: Opcode = [
+    VEX_Vpermps_ymm_ymm_ymmm256,
+    VEX_Vpermps_ymm_ymm_ymmm256,
+    EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32,
+    EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32,
+];
 pub const INT_ADD: Opcode = [
     VEX_Vpaddd_ymm_ymm_ymmm256,
     VEX_Vpaddq_ymm_ymm_ymmm256,

@@ -14,15 +14,15 @@ use super::assembler::{MachineCode, at};
 use super::emitter::Emitter;
 use super::frame::{ARGUMENTS, CALLEE_SAVED, INDEX, LIMIT, MASK, Mask, SCRATCH, TEMPORARY, Word};
 use crate::backend::abi;
-use crate::layout::Layout;
-use crate::region::{Point, X};
+use crate::program::Offsets;
+use crate::region::X;
 use crate::targets::allocate::{Allocation, Place};
-use crate::vector::{Kind, RowCode};
+use crate::vector::{Kind, RowCode, Stream};
 
 /// The code, and the bytes of scratch memory that it needs.
-pub(super) fn emit(code: &RowCode, allocation: &Allocation, layout: &Layout) -> (MachineCode, usize) {
-    let mut emitter = Emitter::new(code, allocation, layout.strides());
-    emitter.enter(allocation, layout.anchor[X]);
+pub(super) fn emit(code: &RowCode, allocation: &Allocation) -> (MachineCode, usize) {
+    let mut emitter = Emitter::new(code, allocation);
+    emitter.enter(allocation, code.anchor);
     let inner_loop = emitter.rows(allocation);
     emitter.leave(allocation);
     emitter.rare_paths(allocation);
@@ -30,16 +30,6 @@ pub(super) fn emit(code: &RowCode, allocation: &Allocation, layout: &Layout) -> 
 }
 
 impl Emitter<'_> {
-    /// Sets `TEMPORARY` to the bytes of `base + z * strides[0] + y * strides[1]`. Destroys `LIMIT`.
-    fn row_offset(&mut self, base: i64, strides: Point) {
-        self.emit(Instruction::with2(Code::Mov_r64_imm64, TEMPORARY, base * self.element_bytes()));
-        for (word, stride) in [Word::Z, Word::Y].into_iter().zip(strides).filter(|&(_, stride)| stride != 0) {
-            self.emit(Instruction::with2(Code::Mov_r64_imm64, LIMIT, stride * self.element_bytes()));
-            self.with_word(Code::Imul_r64_rm64, LIMIT, word);
-            self.emit(Instruction::with2(Code::Add_r64_rm64, TEMPORARY, LIMIT));
-        }
-    }
-
     fn enter(&mut self, allocation: &Allocation, anchor: i64) {
         CALLEE_SAVED.iter().for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));
         self.load(SCRATCH, at(ARGUMENTS, abi::byte_of(abi::SCRATCH)));
@@ -52,7 +42,7 @@ impl Emitter<'_> {
             self.save(word, argument);
         }
         self.row_ends(anchor);
-        self.row_offset(0, self.strides);
+        self.row_offset(&Stream { buffer: 0, scales: Offsets::NONE, strides: self.code.strides, base: 0 });
         self.save(Word::Row, TEMPORARY);
         for stream in 0..self.code.streams.len() {
             if let (Some(register), false) = (self.pointers[stream], self.moves_by_row(stream)) {
@@ -67,11 +57,9 @@ impl Emitter<'_> {
     fn start_row(&mut self, allocation: &Allocation) {
         for (index, stream) in self.code.streams.iter().enumerate() {
             if self.moves_by_row(index) {
-                self.row_offset(stream.base, stream.strides);
+                self.row_offset(stream);
                 self.emit(Instruction::with2(Code::Add_r64_rm64, TEMPORARY, self.argument_pointer(index)));
-                if stream.strides[X] != 0 {
-                    self.with_word(Code::Sub_r64_rm64, TEMPORARY, Word::Row);
-                }
+                self.take_out_the_row(stream);
                 match self.pointers[index] {
                     Some(register) => self.emit(Instruction::with2(Code::Mov_r64_rm64, register, TEMPORARY)),
                     None => self.emit(Instruction::with2(Code::Mov_rm64_r64, self.frame.pointer(index), TEMPORARY)),
@@ -127,7 +115,7 @@ impl Emitter<'_> {
 
         self.assembler.bind(next_row);
         let rows = if self.code.shape.descends[1] { -1 } else { self.code.shape.unroll[1] };
-        self.emit(Instruction::with2(Code::Mov_r64_imm64, TEMPORARY, rows * self.strides[1] * self.element_bytes()));
+        self.emit(Instruction::with2(Code::Mov_r64_imm64, TEMPORARY, rows * self.code.strides[1] * self.element_bytes()));
         self.emit(Instruction::with2(Code::Add_rm64_r64, self.frame.word(Word::Row), TEMPORARY));
         self.load(TEMPORARY, self.frame.word(Word::Y));
         self.emit(Instruction::with2(Code::Add_rm64_imm32, TEMPORARY, rows as i32));

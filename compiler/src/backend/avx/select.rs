@@ -82,6 +82,18 @@ impl Emitter<'_> {
                     Instruction::with4(self.opcode(opcodes::ALIGN), result, self.register(first), second, count)
                 )
             }
+            Kind::Blend(lanes) => {
+                let (code, first) = (self.opcode(opcodes::BLEND_LANES), self.register(first));
+                if self.is_wide() {
+                    self.choose_lanes(lanes);
+                    with_source!(self, second, Instruction::with3(code, result, first, second)).map(masked)
+                } else {
+                    with_source!(self, second, Instruction::with4(code, result, first, second, i32::from(lanes)))
+                }
+            }
+            Kind::Permute => {
+                with_source!(self, second, Instruction::with3(self.opcode(opcodes::PERMUTE), result, self.register(first), second))
+            }
             Kind::Widen { high } => {
                 if high {
                     self.emit(Instruction::with3(
@@ -99,6 +111,7 @@ impl Emitter<'_> {
             }
             Kind::Constant(_)
             | Kind::LaneNumbers { .. }
+            | Kind::Order(_)
             | Kind::Inside
             | Kind::Load(_)
             | Kind::Carried(_)
@@ -209,7 +222,7 @@ impl Emitter<'_> {
     }
 
     /// Sets `TEMPORARY` to the first lane's.
-    fn position(&mut self, axis: Axis) {
+    pub(super) fn position(&mut self, axis: Axis) {
         self.in_temporary = None;
         if axis == X {
             self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, INDEX));
