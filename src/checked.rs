@@ -62,7 +62,8 @@ impl Checked {
     /// Fails if the fields alone would not fit in memory. A plan may need more, which a start checks.
     pub fn check_memory(&self) -> Result<()> {
         let program = self.program();
-        let points: f64 = program.fields.iter().filter(|field| !field.is_table).map(|field| field.region().volume()).sum();
+        let points: f64 =
+            program.fields.iter().filter(|field| !field.is_table).map(|field| field.region().volume()).sum();
         let bytes = points * program.precision.bytes() as f64;
         let checked = match self.ranks() {
             Some(ranks) => stencilc_runtime::check_shared(bytes * ranks.node_share()),

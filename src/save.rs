@@ -5,6 +5,7 @@ use std::path::Path;
 
 use ndarray::{ArrayView2, CowArray, aview0};
 use stencilc_compiler::program::{Dimension, Real};
+use stencilc_compiler::region::Axis;
 use stencilc_files::atomic::{self, Survives};
 use stencilc_files::slabs::{Slabs, Stacked, matrix};
 use stencilc_files::{csv, picture, vti};
@@ -78,10 +79,11 @@ impl Checked {
             Kind::Field | Kind::List => self.program().fields[self.fields(kind, index).ids.start].dimensions.as_slice(),
             _ => &[],
         };
+        let size = |axis: Axis| self.program().fields[self.fields(kind, index).ids.start].size[axis];
         let mut cuts = vec![None; dimensions.len()];
         for cut in plane.into_iter().flat_map(|plane| plane.split(',')) {
             let (at, coordinate) = self
-                .read_cut(cut, dimensions)
+                .read_cut(cut, dimensions, size)
                 .map_err(|cause| Error::argument(format!("cannot save `{what}`: {cause}")))?;
             cuts[at] = Some(coordinate);
         }
@@ -105,11 +107,16 @@ impl Checked {
     }
 
     /// From `z=10`, the position of that axis in `dimensions` and the coordinate.
-    fn read_cut(&self, cut: &str, dimensions: &[Dimension]) -> Result<(usize, usize), String> {
+    fn read_cut(
+        &self,
+        cut: &str,
+        dimensions: &[Dimension],
+        size: impl Fn(Axis) -> i64,
+    ) -> Result<(usize, usize), String> {
         let (axis, coordinate) = cut.split_once('=').ok_or(PLANE_FORM)?;
         let (axis, coordinate) = (axis.trim(), coordinate.trim());
         let found = dimensions.iter().enumerate().find_map(|(at, &dimension)| match dimension {
-            Dimension::Axis(a) if self.dimension_name(dimension) == axis => Some((at, self.program().grid.size[a])),
+            Dimension::Axis(a) if self.dimension_name(dimension) == axis => Some((at, size(a))),
             _ => None,
         });
         let (at, size) = found.ok_or(format!("the field has no grid axis `{axis}`"))?;

@@ -20,7 +20,7 @@ impl Checked {
     ) -> Vec<Extent<'_>> {
         let program = self.program();
         let size = |dimension| match dimension {
-            Dimension::Axis(axis) => Some(program.grid.size[axis] as usize),
+            Dimension::Axis(axis) => Some(program.fields[fields.ids.start].size[axis] as usize),
             Dimension::Time => None,
             Dimension::Points(set) => loaded_count(set).or(Some(program.point_sets[set].positions.len())),
         };

@@ -68,7 +68,9 @@ impl Layout {
         let exact: Vec<_> = schedule.ghosts.iter().map(|class| Layout::of(precision, axes, class, anchor, held(class.size))).collect();
         let padded = |own: &Layout| {
             let is_near = |other: &&Layout| {
-                Axis::all().all(|axis| (other.grid.hi[axis] - own.grid.hi[axis]).abs() <= NEAR_SIZES.min(own.grid.hi[axis] / 4))
+                Axis::all().all(|axis| {
+                    (other.grid.hi[axis] - own.grid.hi[axis]).abs() <= NEAR_SIZES.min(own.grid.hi[axis] / 4)
+                })
             };
             let extent = by_axis(|axis| exact.iter().filter(is_near).map(|near| near.extent[axis]).fold(0, i64::max));
             Layout { extent, ..own.clone() }

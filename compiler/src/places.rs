@@ -44,7 +44,9 @@ impl Ratios {
 
     /// The size of a field, on each axis where one is near.
     pub fn snapped(&self, size: Point) -> Point {
-        by_axis(|axis| Some(self.nearest(axis, size[axis]).0).filter(|n| (n - size[axis]).abs() <= SNAP).unwrap_or(size[axis]))
+        by_axis(|axis| {
+            Some(self.nearest(axis, size[axis]).0).filter(|n| (n - size[axis]).abs() <= SNAP).unwrap_or(size[axis])
+        })
     }
 
     pub fn largest(&self, axis: Axis) -> i64 {
@@ -110,7 +112,8 @@ impl Lattice {
     /// The same on an axis that repeats after `period` places, and so after its size in points.
     pub fn repeated_indices(&self, axis: Axis, places: Range<i64>, period: i64) -> Range<i64> {
         let (size, ratio) = (self.size[axis], self.ratio[axis]);
-        let first = |place: i64| place.div_euclid(period) * size + divided_up(place.rem_euclid(period), ratio).min(size);
+        let first =
+            |place: i64| place.div_euclid(period) * size + divided_up(place.rem_euclid(period), ratio).min(size);
         first(places.start)..first(places.end)
     }
 }

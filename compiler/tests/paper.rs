@@ -34,7 +34,15 @@ fn snb() -> Machine {
 }
 
 fn read(offsets: &[Point]) -> Array {
-    Array { offsets: offsets.to_vec(), read: true, written: false, streamed: false, axes: [true; 3], scale: [1.0; 3], bytes: 0.0 }
+    Array {
+        offsets: offsets.to_vec(),
+        read: true,
+        written: false,
+        streamed: false,
+        axes: [true; 3],
+        scale: [1.0; 3],
+        bytes: 0.0,
+    }
 }
 
 fn updated() -> Array {

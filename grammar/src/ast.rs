@@ -55,8 +55,8 @@ pub enum Body<'s> {
 #[derive(Debug)]
 pub struct Field<'s> {
     pub name: Name<'s>,
-    /// Empty for a field over the whole grid.
-    pub axes: Vec<Name<'s>>,
+    /// Each with its own size, if it has one. Empty for a field that names no axes.
+    pub axes: Vec<(Name<'s>, Option<Expr<'s>>)>,
     pub start: Option<Expr<'s>>,
 }
 

@@ -38,11 +38,16 @@ pub fn check_bounds(schedule: &Schedule, layouts: &[Layout], pieces: impl Iterat
     for piece in pieces {
         let Some(region) = piece.within(&everywhere, &schedule.sweeps[piece.sweep]) else { continue };
         let is_inside = |&Reach { class, axis, ends: [least, greatest] }: &Reach| {
-            let (first, last, margin) = (least.of(region.lo[axis]), greatest.of(region.hi[axis] - 1), layouts[class].margin[axis]);
-            layouts[class].segment(axis, piece.wraps[axis]).is_some_and(|held| held.lo - margin <= first && last < held.hi + margin)
+            let (first, last, margin) =
+                (least.of(region.lo[axis]), greatest.of(region.hi[axis] - 1), layouts[class].margin[axis]);
+            layouts[class]
+                .segment(axis, piece.wraps[axis])
+                .is_some_and(|held| held.lo - margin <= first && last < held.hi + margin)
         };
         if !reaches[piece.sweep].iter().all(is_inside) {
-            return Err(Error::Code(format!("a sweep on {region} would leave its buffers, which is a bug in stencilc")));
+            return Err(Error::Code(format!(
+                "a sweep on {region} would leave its buffers, which is a bug in stencilc"
+            )));
         }
     }
     Ok(())

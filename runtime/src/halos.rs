@@ -77,7 +77,12 @@ impl Exchange {
                 let owned = shares.owned(owner, size);
                 for wraps in all_wraps().filter(|&wraps| reader != owner || wraps != HOME) {
                     let region = wanted.shifted(by_axis(|axis| -wraps[axis] * size[axis])).intersect(&owned);
-                    parts.extend((!region.is_empty()).then_some(Part { slot, region, wraps, is_constant: buffer.is_constant }));
+                    parts.extend((!region.is_empty()).then_some(Part {
+                        slot,
+                        region,
+                        wraps,
+                        is_constant: buffer.is_constant,
+                    }));
                 }
             }
             parts
@@ -100,10 +105,11 @@ impl Exchange {
         self.outgoing.for_each_row::<T>(site, buffers, |row, bytes| unsafe {
             bytes.as_mut_ptr().copy_from_nonoverlapping(row, bytes.len())
         });
-        let [(sent, kept), (received, own)] = [&mut self.outgoing.messages, &mut self.incoming.messages].map(|messages| {
-            let others = messages.len() - usize::from(self.has_own);
-            messages.split_at_mut(others)
-        });
+        let [(sent, kept), (received, own)] =
+            [&mut self.outgoing.messages, &mut self.incoming.messages].map(|messages| {
+                let others = messages.len() - usize::from(self.has_own);
+                messages.split_at_mut(others)
+            });
         own.swap_with_slice(kept);
         cluster.exchange(sent, received, meanwhile);
         // SAFETY: as above.

@@ -153,8 +153,10 @@ impl<'a, T: Real> Interpreter<'a, T> {
             overwritten,
         };
         for (id, field) in program.fields.iter().enumerate() {
-            let array =
-                Array::from_fn(if field.is_table { Region::EMPTY } else { site.compiled().layout_of(id).owned }, |at| interpreter.stored(id, at, 0));
+            let array = Array::from_fn(
+                if field.is_table { Region::EMPTY } else { site.compiled().layout_of(id).owned },
+                |at| interpreter.stored(id, at, 0),
+            );
             interpreter.fields.push(Rc::new(array));
         }
         interpreter.fields.resize(program.fields.len() + program.locals.len(), Rc::default());

@@ -45,7 +45,10 @@ impl Nearby {
         regions: &[Region],
         steps: Range<u64>,
     ) -> Nearby {
-        let mut shifted = formula.reads().filter(|&(version, offsets)| offsets != Offsets::NONE || !is_at_hand(fields[version.index()], size)).peekable();
+        let mut shifted = formula
+            .reads()
+            .filter(|&(version, offsets)| offsets != Offsets::NONE || !is_at_hand(fields[version.index()], size))
+            .peekable();
         let Some(cluster) = site.sharers().filter(|_| shifted.peek().is_some()) else { return Nearby::default() };
         let compiled = site.compiled();
         let mut own: Vec<Wish> = Vec::new();
@@ -53,17 +56,16 @@ impl Nearby {
             let (field, buffer) = (version.index(), fields[version.index()]);
             let reached =
                 regions.iter().filter(|region| !region.is_empty()).map(|region| buffer.project(offsets.reach(region)));
-            let boxes =
-                reached.flat_map(|region| sources(&region, &compiled.program.fields[field].boundary, &buffer.layout.grid));
-            own.extend(
-                boxes.flat_map(|region| region.without(&buffer.owned())).map(|region| (field, region)),
-            );
+            let boxes = reached
+                .flat_map(|region| sources(&region, &compiled.program.fields[field].boundary, &buffer.layout.grid));
+            own.extend(boxes.flat_map(|region| region.without(&buffer.owned())).map(|region| (field, region)));
         }
         let wishes = gather_wishes(cluster, &own);
 
         let between = |reader: usize, owner: usize| {
             let mut parts = Vec::new();
-            for &(field, region) in wishes[reader].iter().filter(|_| reader != owner && owner < compiled.shares.ranks()) {
+            for &(field, region) in wishes[reader].iter().filter(|_| reader != owner && owner < compiled.shares.ranks())
+            {
                 let owned = compiled.shares.owned(owner, fields[field].layout.grid.hi);
                 let (buffer, region) = (fields[field], region.intersect(&fields[field].project(owned)));
                 let layers = buffer.layers().filter(|(step, _)| buffer.spec.steps.is_none() || steps.contains(step));
@@ -73,10 +75,7 @@ impl Nearby {
             (!parts.is_empty()).then_some(parts)
         };
         let pack = |part: &Copied| {
-            let (layer, end) = (
-                fields[part.field].layer::<T>(HOME, part.layer.0, part.layer.1),
-                part.region.hi[X],
-            );
+            let (layer, end) = (fields[part.field].layer::<T>(HOME, part.layer.0, part.layer.1), part.region.hi[X]);
             let points = part.region.rows().flat_map(move |[z, y, first]| (first..end).map(move |x| [z, y, x]));
             // SAFETY: the part lies in this rank's own box, and the caller keeps writers away.
             points.flat_map(move |at| unsafe { layer.at(at).read() }.widen().to_le_bytes())

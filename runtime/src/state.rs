@@ -100,7 +100,8 @@ impl State {
         if compiled.main().plan.backend == Backend::Reference {
             let locals = (0..program.locals.len()).map(|local| compiled.layout_of(program.fields.len() + local));
             let arrays = classes.iter().map(|&class| &layouts[class]).chain(locals);
-            interpreter_bytes = arrays.map(|layout| layout.owned.volume()).sum::<f64>() * program.precision.bytes() as f64;
+            interpreter_bytes =
+                arrays.map(|layout| layout.owned.volume()).sum::<f64>() * program.precision.bytes() as f64;
             classes.truncate(program.fields.len());
         }
         let axes = program.grid.has_axes();
@@ -128,7 +129,9 @@ impl State {
     /// Goes on under another plan for the same program. The buffers must be the same.
     pub fn replan(&mut self, executable: Arc<Executable>) -> Result<(), Error> {
         let (old, new) = (self.compiled(), executable.compiled());
-        assert!(old.layouts == new.layouts && buffer_classes(old) == buffer_classes(new) && self.site.windows.is_empty());
+        assert!(
+            old.layouts == new.layouts && buffer_classes(old) == buffer_classes(new) && self.site.windows.is_empty()
+        );
         if new.workers() != old.workers() {
             // The old crew goes first, so that the new one may have its CPUs.
             self.crew = Mutex::new(Crew::new(1)?);
@@ -231,10 +234,14 @@ impl State {
         // borrowed for writing.
         unsafe {
             let reads = (&fields[..], &self.numbers.scalars[..]);
-            let start = Start::new::<T>(&self.site, (&field.start, field.size, field.start_region), reads, &[fields[id].layout.owned], 0..0);
-            self.in_parts(fields[id].owned(), |part| {
-                start.store::<T>(fields[id], part, HOME, fields[id].layers())
-            });
+            let start = Start::new::<T>(
+                &self.site,
+                (&field.start, field.size, field.start_region),
+                reads,
+                &[fields[id].layout.owned],
+                0..0,
+            );
+            self.in_parts(fields[id].owned(), |part| start.store::<T>(fields[id], part, HOME, fields[id].layers()));
         }
         *self.loans[id].was_written.get_mut() = true;
     }
@@ -248,7 +255,8 @@ impl State {
         let size = by_axis(|axis| program.grid.size[axis].max(region.hi[axis]));
         let (own, fields) = (region.intersect(&shares.owned(*rank, size)), self.field_buffers());
         // SAFETY: `self` is borrowed for writing.
-        let start = unsafe { Start::new::<T>(&self.site, (&scalar.start, size, None), (&fields, scalars), &[own], 0..0) };
+        let start =
+            unsafe { Start::new::<T>(&self.site, (&scalar.start, size, None), (&fields, scalars), &[own], 0..0) };
         let parts = self.in_parts(own, |part| {
             let mut total = Total::new(reduction);
             // SAFETY: the part is in the home patch, and in the region that the checker found possible.

@@ -84,7 +84,7 @@ impl Study<'_> {
             efficiency: mlups / (ranks as f64 * one_node),
         };
         let given_grid = |ranks: usize| most.grid.clone().filter(|_| ranks == most.ranks);
-        let usable: f64 = ranks::most_parts(self.compiled.segments.iter().map(|own| &own.schedule))
+        let usable: f64 = ranks::most_parts(grid.size, self.compiled.segments.iter().map(|own| &own.schedule))
             .iter()
             .map(|&n| n as f64)
             .product();

@@ -36,7 +36,11 @@ impl Checked {
                     own.schedule
                         .buffers
                         .values()
-                        .filter(|buffer| buffer.is_used && buffer.axes == planned.layout().axes && own.schedule.ghosts[buffer.ghosts].size == planned.program.grid.size)
+                        .filter(|buffer| {
+                            buffer.is_used
+                                && buffer.axes == planned.layout().axes
+                                && own.schedule.ghosts[buffer.ghosts].size == planned.program.grid.size
+                        })
                         .count()
                 };
                 let arrays = planned.segments.iter().map(arrays).max().unwrap_or(0);

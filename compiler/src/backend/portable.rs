@@ -249,7 +249,8 @@ impl<'a> Row<'a> {
             _ => unreachable!("a permute has an order"),
         };
         let bytes = self.code.precision.bytes() as u64;
-        let picks: Vec<_> = (0..lanes * bytes).map(|byte| (source(byte / bytes) * bytes + byte % bytes) as u8).collect();
+        let picks: Vec<_> =
+            (0..lanes * bytes).map(|byte| (source(byte / bytes) * bytes + byte % bytes) as u8).collect();
         let picks = builder.func.dfg.immediates.push(picks.into());
         let [a, b] = [if kind == Kind::Permute { second } else { first }, second].map(|value| {
             let value = self.operand(builder, value);

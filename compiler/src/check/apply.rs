@@ -61,7 +61,7 @@ impl Checker<'_> {
                 Summary { time: true, .. } => "this depends on `t`, which is not a constant",
                 Summary { gathered: true, .. } => "this depends on a scalar or a reduction",
                 summary if summary.has_coordinates() => "this depends on a coordinate",
-                _ if term.window != WindowId::default() => "this holds a range",
+                _ if term.window != WindowId::default() => "this holds a range or `zeros`",
                 _ => "this is known only when the program runs",
             },
             _ => "an item of this list is not",

@@ -10,6 +10,7 @@ use super::list::unequal_lengths;
 use super::names::{Binding, Role};
 use super::place::Place;
 use super::reach::Window;
+use super::subscript::Extent;
 use super::value::{Term, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{FieldId, Op, Operation, ScalarId, Statement};
@@ -29,7 +30,7 @@ impl Checker<'_> {
             if let Some(set) = self.point_subscript(brackets)? {
                 return self.inject(place, set, assignment);
             }
-            named = self.named_region(*target, brackets)?;
+            named = self.named_region(*target, place, brackets)?;
         }
 
         let mut value = match place {
@@ -64,7 +65,7 @@ impl Checker<'_> {
             (_, [first, second, ..]) => {
                 // An index on what is no list is the better error.
                 if let Subscript::Plain(_) = first.subscripts[0] {
-                    self.named_region(name, first)?;
+                    self.named_region(name, place, first)?;
                 }
                 Diagnostic::error(second.span, "the left side takes one region")
                     .label("the second")
@@ -81,7 +82,7 @@ impl Checker<'_> {
             let message = format!("`{name}` is read-only, because it is declared with a list of axes");
             return Diagnostic::error(name.span, message)
                 .label("cannot be assigned")
-                .help("declare it with no axes, over the whole grid")
+                .help("declare it with no axes, or with all of the grid's in order and a size for at least one")
                 .into();
         }
         Ok(place)
@@ -130,8 +131,8 @@ impl Checker<'_> {
     pub(super) fn store(&mut self, place: Place, value: Value, named: &Window, fresh: bool, span: Span) -> Outcome<()> {
         for (field, term) in self.shares(place, value, span)? {
             self.on_points(None, term, span)?;
-            if !named.0.iter().flatten().any(Range::is_empty) {
-                let region = self.covered(term, named, span)?;
+            if !named.ranges.iter().flatten().any(Range::is_empty) {
+                let region = self.covered(term, named, self.fields[field].size, span)?;
                 self.emit_operation(Operation::Assign { field, region, value: term.id, fresh }, span)?;
             }
         }
@@ -155,13 +156,14 @@ impl Checker<'_> {
         }
         let mut sources = Vec::new();
         for (field, term) in self.shares(place, value, expr.span)? {
-            let (value, within) = self.at_points(set, term, expr.span)?;
+            let (value, within) = self.at_points(set, term, self.fields[field].size, expr.span)?;
             sources.push(Operation::Inject { field, set: set as usize, within, value });
         }
         sources.into_iter().try_for_each(|source| self.emit_operation(source, expr.span).map(drop))
     }
 
-    fn named_region(&mut self, target: Name<'_>, brackets: &Brackets<'_>) -> Outcome<Window> {
+    fn named_region(&mut self, target: Name<'_>, place: Place, brackets: &Brackets<'_>) -> Outcome<Window> {
+        let extent = Extent { size: self.fields[place.fields().start].size, target: Some(target) };
         let mut named = Window::OPEN;
         let mut spans = [None; AXES];
         for subscript in &brackets.subscripts {
@@ -175,10 +177,10 @@ impl Checker<'_> {
             let axis = self.named_axis(*axis)?;
             self.name_once(&mut spans, axis, subscript.span())?;
             if let Subscript::Fixed(_, coordinate) = subscript {
-                let coordinate = self.fixed_coordinate(axis, coordinate)?;
-                named.0[axis] = Some(coordinate..coordinate + 1);
+                let coordinate = self.fixed_coordinate(axis, coordinate, extent)?;
+                named.ranges[axis] = Some(coordinate..coordinate + 1);
             } else if let Subscript::Range(_, range) = subscript {
-                named.0[axis] = Some(self.coordinates(axis, range)?);
+                named.ranges[axis] = Some(self.coordinates(axis, range, extent)?);
             }
         }
         Ok(named)

@@ -11,6 +11,8 @@ pub enum Builtin {
     Sum,
     Mean,
     Len,
+    Size,
+    Zeros,
     Diff,
     Laplace,
     Random(Distribution),
@@ -42,6 +44,8 @@ impl Builtin {
         ("sum", Builtin::Sum),
         ("mean", Builtin::Mean),
         ("len", Builtin::Len),
+        ("size", Builtin::Size),
+        ("zeros", Builtin::Zeros),
         ("diff", Builtin::Diff),
         ("laplace", Builtin::Laplace),
         ("random", Builtin::Random(Distribution::Uniform)),
@@ -52,9 +56,9 @@ impl Builtin {
     pub fn arity(self) -> (usize, usize) {
         match self {
             Builtin::Plain(op) => (op.arity(), op.arity()),
-            Builtin::Sum | Builtin::Mean | Builtin::Len | Builtin::Random(_) => (1, 1),
+            Builtin::Sum | Builtin::Mean | Builtin::Len | Builtin::Zeros | Builtin::Random(_) => (1, 1),
             Builtin::Min | Builtin::Max => (1, 2),
-            Builtin::Laplace => (2, 2),
+            Builtin::Size | Builtin::Laplace => (2, 2),
             Builtin::Diff => (4, 4),
         }
     }
@@ -65,6 +69,10 @@ impl Builtin {
             Builtin::Min => Some("for three values, nest it: `min(a, min(b, c))`; for more, `min(e for i in a..b)`"),
             Builtin::Max => Some("for three values, nest it: `max(a, max(b, c))`; for more, `max(e for i in a..b)`"),
             Builtin::Sum => Some("write `sum(e)` for a sum over the grid, or `sum(e for i in a..b)`"),
+            Builtin::Size => Some("write `size(e, axis)`, as in `size(u, x)`"),
+            Builtin::Zeros => {
+                Some("`zeros(e)` has the size of `e`; a field states its own as in `field c[y = 4, x = 5]`")
+            }
             Builtin::Diff => Some("write `diff(f, axis, order, radius)`, as in `diff(u, x, 1, 2)`"),
             Builtin::Laplace => Some("write `laplace(f, radius)`, as in `laplace(u, 1)`"),
             Builtin::Random(_) => Some("give it a constant seed, as in `random(1)` or `normal(1)`"),

@@ -25,6 +25,8 @@ impl Checker<'_> {
             (Builtin::Laplace, [of, radius]) => return self.laplace(of, radius, span),
             (Builtin::Random(distribution), [seed]) => return self.random(distribution, name, seed, span),
             (Builtin::Len, [of]) => return self.len(of),
+            (Builtin::Size, [of, axis]) => return self.size(of, axis),
+            (Builtin::Zeros, [of]) => return self.zeros(of, span),
             (Builtin::Plain(op), _) => return self.call_plain(op, arguments, span),
             (Builtin::Min, [_, _]) => return self.call_plain(Op::Call(Function::Min), arguments, span),
             (Builtin::Max, [_, _]) => return self.call_plain(Op::Call(Function::Max), arguments, span),
@@ -51,7 +53,9 @@ impl Checker<'_> {
         let (leaf, axes) = match (self.context, distribution) {
             (Context::Start, Distribution::Uniform) => (Leaf::Random(seed), [false; AXES]),
             (Context::Start, Distribution::Normal) => (Leaf::Normal(seed), [false; AXES]),
-            (Context::Step | Context::Record { .. }, _) => (Leaf::Noise(distribution, seed), self.grid.has_axes()),
+            (Context::Step | Context::Record { .. } | Context::Shape { .. }, _) => {
+                (Leaf::Noise(distribution, seed), self.grid.has_axes())
+            }
             (Context::Constant | Context::Until, _) => {
                 return Diagnostic::error(span, format!("`{name}` may stand only in a start value or in the step"))
                     .label("this differs from point to point")

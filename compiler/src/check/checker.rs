@@ -9,7 +9,7 @@ use super::failure::{Failure, Outcome};
 use super::limits::MAX_ERRORS;
 use super::names::Names;
 use super::place::{Local, Place};
-use super::progress::{Blocks, Calls, Choice, Gathers, Postponed, Present};
+use super::progress::{Blocks, Calls, Choice, Gathers, Postponed, Present, WrittenSet};
 use super::terms::Terms;
 use super::value::{List, Value};
 use super::weights::Stencil;
@@ -18,7 +18,7 @@ use crate::program::{
     Declared, Field, FieldId, FieldList, Grid, NodeId, PointSet, Precision, Record, Reduction, Scalar, ScalarId,
     Statement,
 };
-use crate::region::{Axis, Region};
+use crate::region::{Axis, Point, Region};
 
 /// What is being evaluated, which decides what an expression may use.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,13 +26,23 @@ pub enum Context {
     Constant,
     Start,
     Step,
-    Record { every: u64 },
+    Record {
+        every: u64,
+    },
     Until,
+    /// The argument of `size` or `zeros`, which is never computed.
+    Shape {
+        has_lets: bool,
+    },
 }
 
 impl Context {
     pub fn is_in_step(self) -> bool {
         matches!(self, Context::Step | Context::Record { .. })
+    }
+
+    pub fn is_shape(self) -> bool {
+        matches!(self, Context::Shape { .. })
     }
 }
 
@@ -64,7 +74,10 @@ pub struct Checker<'a> {
     pub precision: Precision,
     /// It has no axes before its declaration, and a size of 0 after an error there.
     pub grid: Grid,
+    /// The greatest size of the grid or any field so far.
+    pub widest: Point,
     pub point_sets: Vec<PointSet>,
+    pub written_sets: Vec<WrittenSet<'a>>,
     /// The `state_fields` of the state, and then the locals.
     pub fields: Vec<Field>,
     pub state_fields: usize,
@@ -115,7 +128,9 @@ impl<'a> Checker<'a> {
             weights: FxHashMap::default(),
             precision: Precision::default(),
             grid: Grid { names: Vec::new(), axes: Vec::new(), size: [1; 3] },
+            widest: [1; 3],
             point_sets: Vec::new(),
+            written_sets: Vec::new(),
             fields: Vec::new(),
             state_fields: 0,
             live_fields: 0,

@@ -2,41 +2,47 @@
 
 use std::ops::Range;
 
+use cranelift_entity::EntityRef;
+
 use super::checker::Checker;
 use super::failure::Outcome;
-use super::reach::Window;
+use super::limits::MAX_OFFSET;
+use super::reach::{Interval, Window};
+use super::terms::Along;
 use super::value::Term;
-use super::words::show;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::points::cell;
-use crate::region::{Axis, Region};
+use crate::program::{Field, Leaf, Node, NodeId, Statement};
+use crate::region::{Axis, Point, Region};
 
 impl Checker<'_> {
-    /// The `named` coordinates, and on the other axes those at which `term` can be read.
-    pub(super) fn covered(&self, term: Term, named: &Window, span: Span) -> Outcome<Region> {
-        let mut region = self.grid.region();
+    /// The `named` coordinates, and on the other axes those within `size` at which `term` can be read.
+    pub(super) fn covered(&self, term: Term, named: &Window, size: Point, span: Span) -> Outcome<Region> {
+        let (summary, window) = (self.terms.summary(term.id), self.terms.window(term.window));
+        let mut region = Region::of_size(size);
         let mut too_small = Vec::new();
         for &axis in &self.grid.axes {
-            let coordinates = named.0[axis].clone().unwrap_or_else(|| self.readable(term, axis));
-            (region.lo[axis], region.hi[axis]) = (coordinates.start, coordinates.end);
-            let along = self.terms.summary(term.id).along[axis];
-            let [before, after] = along.uncovered.margins();
-            if !named.limits(axis) && along.always_uncovered.margins() != [before, after] {
+            let (along, name, size) = (&summary.along[axis], self.grid.name(axis), size[axis]);
+            let inside = along.readable.clip(0..size);
+            if !named.limits(axis) && along.always_readable.clip(0..size) != inside {
                 return depends_on_the_pass(span);
             }
-            let (name, size) = (self.grid.name(axis), self.grid.size[axis]);
+            let ranged = window.ranges[axis].clone().unwrap_or(inside.clone());
+            let readable = inside.start.max(ranged.start)..inside.end.min(ranged.end);
+            let coordinates = named.ranges[axis].clone().unwrap_or(readable);
+            (region.lo[axis], region.hi[axis]) = (coordinates.start, coordinates.end);
             if !coordinates.is_empty() {
                 self.readable_from(term, axis, coordinates, span)?;
-            } else if before + after >= size {
-                too_small.push(format!("`{name}` needs at least {} points and has {size}", before + after + 1));
+            } else if !inside.is_empty() {
+                let message = format!("this covers no point of the grid: its ranges leave no `{name}`");
+                return Diagnostic::error(span, message)
+                    .label("it can be read nowhere")
+                    .help("an expression can be read only where all its ranges and all its reads allow")
+                    .into();
+            } else if summary.scales || along.size.0 != Some(size) {
+                too_small.push(format!("no `{name}` from 0 to {} keeps all its reads on their fields", size - 1));
             } else {
-                return Diagnostic::error(
-                    span,
-                    format!("this covers no point of the grid: its ranges leave no `{name}`"),
-                )
-                .label("it can be read nowhere")
-                .help("an expression can be read only where all its ranges and all its reads allow")
-                .into();
+                let needed = size + inside.start - inside.end + 1;
+                too_small.push(format!("`{name}` needs at least {needed} points and has {size}"));
             }
         }
         if too_small.is_empty() {
@@ -48,22 +54,16 @@ impl Checker<'_> {
             .into()
     }
 
-    fn readable(&self, term: Term, axis: Axis) -> Range<i64> {
-        let [before, after] = self.terms.summary(term.id).along[axis].uncovered.margins();
-        let inside = before..self.grid.size[axis] - after;
-        match &self.terms.window(term.window).0[axis] {
-            Some(range) => inside.start.max(range.start)..inside.end.min(range.end),
-            None => inside,
-        }
-    }
-
     /// Checks that `term` can be read at all of `coordinates`.
     pub(super) fn readable_from(&self, term: Term, axis: Axis, coordinates: Range<i64>, span: Span) -> Outcome<()> {
-        let (along, size) = (self.terms.summary(term.id).along[axis], self.grid.size[axis]);
-        let name = || self.grid.name(axis);
-        if let Some((from, read)) = along.uncovered.escape(&coordinates, 0..size) {
-            let name = name();
-            let message = format!("at `{name} = {from}` this reads `{name} = {read}`, which is outside the grid");
+        let breach = |rule| self.breach(term.id, axis, &coordinates, rule);
+        let name = self.grid.name(axis);
+        if let Some(Breach { from, read, field }) = breach(|along| along.readable) {
+            let place = match field.size[axis] {
+                size if size == self.grid.size[axis] => "the grid".into(),
+                size => format!("`{}`, whose last point is `{name} = {}`", field.name, size - 1),
+            };
+            let message = format!("at `{name} = {from}` this reads `{name} = {read}`, which is outside {place}");
             return Diagnostic::error(span, message)
                 .label("no boundary covers the read")
                 .help(format!(
@@ -71,22 +71,59 @@ impl Checker<'_> {
                 ))
                 .into();
         }
-        if let Some((from, _)) = along.imaged.escape(&coordinates, -size..2 * size) {
-            let name = name();
-            return Diagnostic::error(
-                span,
-                format!("at `{name} = {from}` this reads beyond the first image of a field"),
-            )
-            .label(format!("`{name}` has only {size} points"))
-            .help("a boundary with two modes, `-reflect` or `-mirror` does not repeat: enlarge the grid")
-            .into();
+        if let Some(Breach { from, field, .. }) = breach(|along| along.imaged) {
+            let message = format!("at `{name} = {from}` this reads beyond the first image of a field");
+            return Diagnostic::error(span, message)
+                .label(format!("`{name}` has only {} points", field.size[axis]))
+                .help("a boundary with two modes, `-reflect` or `-mirror` does not repeat: enlarge the grid")
+                .into();
         }
-        let Some(range) = &self.terms.window(term.window).0[axis] else { return Ok(()) };
+        if let Some(Breach { from, read, field }) = breach(|along| along.near) {
+            let message = format!("a read may lie at most {MAX_OFFSET} points beyond the edge of `{}`", field.name);
+            return Diagnostic::error(span, message)
+                .label(format!(
+                    "at `{name} = {from}` this reads `{name} = {read}`, and the last is {}",
+                    field.size[axis] - 1
+                ))
+                .help(format!(
+                    "a read takes the same indices whatever the size: a coarser field is read as `e[floor({name}/2)]`"
+                ))
+                .into();
+        }
+        let Some(range) = &self.terms.window(term.window).ranges[axis] else { return Ok(()) };
         match [coordinates.start, coordinates.end - 1].into_iter().find(|end| !range.contains(end)) {
             None => Ok(()),
-            Some(outside) => Diagnostic::error(span, format!("this cannot be read at `{} = {outside}`", name()))
-                .label(format!("a range limits it to `{} = {}..{}`", name(), range.start, range.end))
+            Some(outside) => Diagnostic::error(span, format!("this cannot be read at `{name} = {outside}`"))
+                .label(format!("a range limits it to `{name} = {}..{}`", range.start, range.end))
                 .into(),
+        }
+    }
+
+    /// The read that breaks `rule` worst, if a node is computed on `coordinates`.
+    fn breach(
+        &self,
+        mut id: NodeId,
+        axis: Axis,
+        coordinates: &Range<i64>,
+        rule: fn(&Along) -> Interval,
+    ) -> Option<Breach<'_>> {
+        let allowed = |id| rule(&self.terms.summary(id).along[axis]);
+        let from = allowed(id).escape(coordinates)?;
+        let (mut read, is_low) = (from, from < allowed(id).lo);
+        loop {
+            match &self.terms.graph[id] {
+                Node::Leaf(Leaf::Read(version)) => {
+                    let maker = version.index().checked_sub(self.state_fields).filter(|_| !self.statements.is_empty());
+                    let made = maker.and_then(|maker| self.statements[maker].as_ref().and_then(Statement::versioned));
+                    return Some(Breach { from, read, field: &self.fields[made.unwrap_or(version.index())] });
+                }
+                Node::Shift(operand, offsets) => (id, read) = (*operand, offsets.0[axis].of(read)),
+                node => {
+                    let tightness =
+                        |&&operand: &&NodeId| if is_low { allowed(operand).lo } else { -allowed(operand).hi };
+                    id = *node.operands().iter().max_by_key(tightness).expect("only reads set limits");
+                }
+            }
         }
     }
 
@@ -99,31 +136,13 @@ impl Checker<'_> {
             .help(format!("use it in `u[@{name}] += ...` or in `record r = (...)[@{name}]`"))
             .into()
     }
+}
 
-    /// Where `term` can be read, which must be at the grid points round each position of `set`.
-    pub(super) fn readable_at_points(&mut self, set: u32, term: Term, span: Span) -> Outcome<Region> {
-        self.on_points(Some(set), term, span)?;
-        let region = self.covered(term, &Window::OPEN, span)?;
-        if region == self.grid.region() {
-            return Ok(region);
-        }
-        self.budget.work(self.point_sets[set as usize].positions.len(), span)?;
-        for (number, &position) in self.point_sets[set as usize].positions.iter().enumerate() {
-            let cell = cell(position, &self.grid);
-            let is_outside = |&axis: &Axis| cell.lo[axis] < region.lo[axis] || cell.hi[axis] > region.hi[axis];
-            let Some(axis) = Axis::all().find(is_outside) else { continue };
-            let (set, name, at) = (self.names.point_sets[set as usize], self.grid.name(axis), show(position[axis]));
-            return Diagnostic::error(
-                span,
-                format!("this cannot be read at point {number} of `{set}`, where `{name} = {at}`"),
-            )
-            .label(format!("its reads allow `{name}` from {} to {}", region.lo[axis], region.hi[axis] - 1))
-            .related(set.span, "the positions")
-            .help("move the point inwards, or declare a `boundary` for the fields that it reads")
-            .into();
-        }
-        Ok(region)
-    }
+/// While the index `from` is computed, `field` is read at `read`.
+struct Breach<'f> {
+    from: i64,
+    read: i64,
+    field: &'f Field,
 }
 
 /// Has the loop written out, where its counter is a constant. So no user sees this as an error.

@@ -1,22 +1,19 @@
-//! The declarations that are constant: precision, steps, consts, the grid and point sets.
+//! The declarations that are constant: precision, steps, consts and the grid.
 
-use stencilc_grammar::ast::{DeclarationKind, Expr, ExprKind, Name};
+use stencilc_grammar::ast::{DeclarationKind, Expr, Name};
 
 use super::checker::{Checker, Context};
 use super::defines::Defines;
 use super::defines::Overrides;
 use super::failure::{Failure, Outcome};
+use super::limits::MAX_AXIS_SIZE;
 use super::names::Binding;
 use super::outline::Outline;
-use super::value::{Type, Value, snapped};
+use super::value::{Value, snapped};
 use super::words::{counted, show};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::points::on_axis;
-use crate::program::{PointSet, Precision};
+use crate::program::Precision;
 use crate::region::{AXES, Axis};
-
-/// Far beyond any memory, and far enough below 2^63 that no coordinate overflows.
-const MAX_AXIS_SIZE: u64 = 1 << 40;
 
 impl<'a> Checker<'a> {
     /// Evaluates the consts and what may use them or be used by them. Gives the number of steps.
@@ -80,12 +77,12 @@ impl<'a> Checker<'a> {
         self.named[index as usize].ok_or(Failure::REPORTED)
     }
 
-    /// Fails for what needs the length of a list of fields that is not declared yet.
+    /// Fails for what needs the size of a field, or the length of a list of them, that is not declared yet.
     pub(super) fn too_early<T>(&mut self, span: Span) -> Outcome<T> {
         self.postponed.is_needed = true;
-        Diagnostic::error(span, "the length of a list of fields is not known yet")
+        Diagnostic::error(span, "the size of a field, or the length of a list of fields, is not known yet")
             .label("this needs it")
-            .help("the grid, the steps, point sets and boundary values come first: give the length a const of its own")
+            .help("the grid, the steps, point sets and boundary values come first: give the number a const of its own")
             .into()
     }
 
@@ -109,74 +106,29 @@ impl<'a> Checker<'a> {
                 .into();
         }
         for (position, (name, expr)) in axes.iter().enumerate() {
-            let what = format!("the size of `{name}`");
-            let (size, span) = match given {
-                Some(given) => (given[position % given.len()] as f64, None),
-                None => (snapped(self.evaluate_constant(expr, &what)?), Some(expr.span)),
+            self.grid.size[AXES - axes.len() + position] = match given {
+                Some(given) => self.axis_size(name.text, given[position % given.len()] as f64, None)?,
+                None => self.evaluate_size(*name, expr)?,
             };
-            let error = |message| Diagnostic::error(span, message).label(format!("this is {}", show(size)));
-            if size > MAX_AXIS_SIZE as f64 {
-                return error(format!("{} points along `{name}` do not fit in any memory", show(size))).into();
-            }
-            if size < 1.0 {
-                return error(format!("{what} must be at least 1")).into();
-            }
-            self.grid.size[AXES - axes.len() + position] = self.whole(Value::Number(size), expr.span, &what)?;
         }
         Ok(())
     }
 
-    pub(super) fn point_set(&mut self, name: Name<'_>, expr: &Expr<'_>) {
-        let positions = self.attempt(Context::Constant, |this| this.positions(expr)).unwrap_or_default();
-        self.point_sets.push(PointSet { name: name.text.into(), positions });
+    pub(super) fn evaluate_size(&mut self, axis: Name<'_>, expr: &Expr<'_>) -> Outcome<i64> {
+        let size = snapped(self.evaluate_constant(expr, &format!("the size of `{axis}`"))?);
+        self.axis_size(axis.text, size, Some(expr.span))
     }
 
-    fn positions(&mut self, expr: &Expr<'_>) -> Outcome<Vec<[f64; AXES]>> {
-        let value = self.evaluate(expr)?;
-        let rows = self.items(value).ok_or_else(|| self.not_positions(expr.span, self.type_of(value).describe()))?;
-        let count = rows.len();
-        let positions = rows.iter().enumerate().map(|(number, &row)| {
-            let span = match &expr.kind {
-                ExprKind::List(written) => written[number].span,
-                _ => expr.span,
-            };
-            self.position(number, row, span)
-        });
-        let positions = positions.collect();
-        // A const may give the same list to any number of sets.
-        self.budget.work(AXES * count, expr.span)?;
-        positions
-    }
-
-    fn position(&self, number: usize, row: Value, span: Span) -> Outcome<[f64; AXES]> {
-        let coordinates = match self.items(row) {
-            Some(items) if items.len() == self.grid.names.len() => items,
-            Some(items) => {
-                let found = format!("a position with {}", counted(items.len(), "coordinate", "coordinates"));
-                return self.not_positions(span, &found).into();
-            }
-            None => return self.not_positions(span, Type::describe(self.type_of(row))).into(),
-        };
-        let mut position = [0.0; AXES];
-        for (&axis, &coordinate) in self.grid.axes.iter().zip(coordinates) {
-            let (at, last) = (self.constant(coordinate, span, "a position")?, self.grid.size[axis] - 1);
-            let Some(at) = on_axis(at, self.grid.size[axis]) else {
-                let (name, found) = (self.grid.name(axis), show(at));
-                return Diagnostic::error(span, format!("point {number} is outside the grid, at `{name} = {found}`"))
-                    .label(format!("`{name}` runs from 0 to {last}"))
-                    .help(format!("positions are in grid coordinates, in the order `{}`", self.grid.names.join(", ")))
-                    .into();
-            };
-            position[axis] = at;
+    /// Without a span, `size` is a whole number.
+    pub(super) fn axis_size(&self, axis: &str, size: f64, span: Option<Span>) -> Outcome<i64> {
+        let error = |message| Diagnostic::error(span, message).label(format!("this is {}", show(size)));
+        if size > MAX_AXIS_SIZE as f64 {
+            return error(format!("{} points along `{axis}` do not fit in any memory", show(size))).into();
         }
-        Ok(position)
-    }
-
-    fn not_positions(&self, span: Span, found: &str) -> Diagnostic {
-        let axes = self.grid.names.join(", ");
-        Diagnostic::error(span, format!("a point set is a list of positions `[{axes}]`"))
-            .label(format!("this is {found}"))
-            .help(format!("even a single point has two pairs of brackets: `[[{axes}]]`"))
+        if size < 1.0 {
+            return error(format!("the size of `{axis}` must be at least 1")).into();
+        }
+        span.map_or(Ok(size as i64), |span| self.whole(Value::Number(size), span, &format!("the size of `{axis}`")))
     }
 }
 

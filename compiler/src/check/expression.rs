@@ -80,7 +80,7 @@ impl Checker<'_> {
                 }
             },
             Binding::Const(index) => self.read_const(name, index),
-            Binding::Let(_) if self.context == Context::Constant => {
+            Binding::Let(_) if matches!(self.context, Context::Constant | Context::Shape { has_lets: false }) => {
                 Diagnostic::error(name.span, format!("`{name}` belongs to the step, but a constant is needed here"))
                     .label("a `let`")
                     .into()
@@ -102,6 +102,10 @@ impl Checker<'_> {
             binding @ (Binding::Field(_) | Binding::Scalar(_)) if self.context == Context::Constant => {
                 self.state_in_constant(name, binding).into()
             }
+            Binding::Scalar(_) if self.context.is_shape() => Ok(self.unknown_number()),
+            Binding::Field(index) if self.context.is_shape() && index as usize >= self.state.len() => {
+                self.too_early(name.span)
+            }
             Binding::Field(_) | Binding::Scalar(_) => {
                 self.read(self.place_named(name)?.ok_or(Failure::REPORTED)?, name.span)
             }
@@ -113,7 +117,11 @@ impl Checker<'_> {
 
     fn indexed(&mut self, base: &Expr<'_>, all: &[Brackets<'_>]) -> Outcome<Value> {
         // One item of a list of fields is read without the others.
-        let item = if self.context == Context::Constant { None } else { self.item_named(base, &all[0])? };
+        let item = if self.context == Context::Constant || self.context.is_shape() {
+            None
+        } else {
+            self.item_named(base, &all[0])?
+        };
         let (value, rest) = match item {
             Some(item) => (self.read(item, base.span)?, &all[1..]),
             None => (self.evaluate(base)?, all),

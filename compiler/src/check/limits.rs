@@ -3,6 +3,12 @@
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 pub const MAX_FIELDS: usize = 1024;
 pub const MAX_OFFSET: i64 = 64;
+/// Far beyond any memory, and far enough below 2^63 that no coordinate overflows.
+pub const MAX_AXIS_SIZE: i64 = 1 << 40;
+/// What the nested factors of one read may multiply to, and likewise its divisors.
+pub const MAX_TOTAL_SCALE: i64 = 1 << 20;
+/// Up to here an f32 holds every coordinate.
+pub const MAX_F32_AXIS_SIZE: i64 = 1 << 24;
 /// Checking stops once it has found this many errors.
 pub const MAX_ERRORS: usize = 50;
 

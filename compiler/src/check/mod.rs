@@ -22,12 +22,14 @@ mod expression;
 mod failure;
 mod field;
 mod finish;
+mod index;
 mod limits;
 mod list;
 mod names;
 mod operator;
 mod outline;
 mod place;
+mod point_set;
 mod progress;
 mod reach;
 mod read;
@@ -35,6 +37,7 @@ mod record;
 mod reduction;
 mod resolve;
 mod shift;
+mod size;
 mod spelling;
 mod start;
 mod step;
@@ -98,9 +101,11 @@ impl<'a> Checker<'a> {
         if self.grid.names.is_empty() || self.grid.size.contains(&0) {
             return None;
         }
+        self.widest = self.grid.size;
         outline.point_sets.iter().for_each(|(name, positions)| self.point_set(*name, positions));
         self.declare_state(outline, defines);
         outline.step.and_then(|step| self.attempt(Context::Step, |this| this.block(step)));
+        self.check_unused_positions();
         let until = outline.until.and_then(|condition| self.attempt(Context::Until, |this| this.until(condition)));
         if !self.errors.is_empty() {
             return None;

@@ -10,13 +10,20 @@ use crate::diagnostic::Span;
 use crate::program::{NodeId, Reduction};
 use crate::region::Region;
 
-/// The consts that need the length of a list of fields, and so wait for its declaration.
+/// The consts that need the size of a field or the length of a list of them, and so wait for its declaration.
 #[derive(Default)]
 pub struct Postponed<'a> {
     /// By their numbers, each with how many fields and scalars are declared above it.
     pub consts: BTreeMap<u32, (Name<'a>, &'a Expr<'a>, usize)>,
     /// Whether the const that is being evaluated has turned out to be one.
     pub is_needed: bool,
+}
+
+/// A point set as it is written. Its positions are checked against each field that uses them.
+pub struct WrittenSet<'a> {
+    pub expr: &'a Expr<'a>,
+    /// The box that holds the grid points round its positions.
+    pub hull: Region,
 }
 
 /// The calls that are being expanded.

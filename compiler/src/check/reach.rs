@@ -1,82 +1,162 @@
-//! How far the reads of an expression lie from the point being computed, and where its ranges let it be read.
+//! How far the reads of an expression lie from the point being computed, and where they and its ranges let it be read.
 
 use std::ops::Range;
 
-use crate::program::{Offset, Offsets};
+use num_integer::Integer;
+
+use super::limits::MAX_TOTAL_SCALE;
+use crate::program::{Offset, Offsets, Scale};
 use crate::region::{AXES, Axis, by_axis};
 
-/// Along one axis, the least offset of the reads that matter at the low end, and the greatest of those that matter at
-/// the high end.
-#[derive(Clone, Copy, Debug, Default)]
+/// One point, in the fixed-point numbers of a [`Reach`].
+const POINT: i64 = 1 << 32;
+
+/// Along one axis, how far reads lie from where their factors and divisors alone would put them, each in the points of
+/// its own field. Where reads differ in scale, these are bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Reach {
-    pub least: Option<i16>,
-    pub most: Option<i16>,
+    least: i64,
+    most: i64,
+    /// The least and the greatest distance that a read moves from one point to the next.
+    slopes: [i64; 2],
 }
 
 impl Reach {
-    pub const HERE: Reach = Reach { least: Some(0), most: Some(0) };
-
-    pub fn is_empty(self) -> bool {
-        self.least.or(self.most).is_none()
-    }
+    pub const HERE: Reach = Reach { least: 0, most: 0, slopes: [POINT; 2] };
 
     /// Of the reads of both.
     pub fn join(self, other: Reach) -> Reach {
-        let least = self.least.into_iter().chain(other.least).min();
-        Reach { least, most: self.most.max(other.most) }
+        let slopes = [self.slopes[0].min(other.slopes[0]), self.slopes[1].max(other.slopes[1])];
+        Reach { least: self.least.min(other.least), most: self.most.max(other.most), slopes }
     }
 
-    /// As far as each of the two reaches.
-    pub fn meet(self, other: Reach) -> Reach {
-        Reach { least: self.least.zip(other.least).map(|(a, b)| a.max(b)), most: self.most.min(other.most) }
-    }
-
-    pub fn shifted(self, offset: Offset) -> Reach {
-        let Offset::By(by) = offset else { return Reach::default() };
-        let [least, most] = [self.least, self.most].map(|end| end.map(|end| end + by as i16));
-        Reach { least, most }
+    /// `None` at a fixed coordinate.
+    pub fn shifted(self, offset: Offset) -> Option<Reach> {
+        let [times, plus, over] = offset.terms()?;
+        let [a, b] = self.slopes.map(|slope| slope.saturating_mul(plus) / over);
+        Some(Reach {
+            least: self.least.saturating_add(a.min(b)),
+            most: self.most.saturating_add(a.max(b)),
+            slopes: self.slopes.map(|slope| slope * times / over),
+        })
     }
 
     pub fn farthest(self) -> i64 {
-        self.least.into_iter().chain(self.most).map(i16::abs).max().unwrap_or(0).into()
+        self.least.unsigned_abs().max(self.most.unsigned_abs()).div_ceil(POINT as u64) as i64
     }
 
-    /// How many points at each end of the axis would read beyond it.
-    pub fn margins(self) -> [i64; 2] {
-        [self.least.map(|least| -least), self.most].map(|margin| margin.unwrap_or(0).max(0).into())
-    }
-
-    /// The first end of `coordinates` from which a read leaves `allowed`, and where that read lies.
-    pub fn escape(self, coordinates: &Range<i64>, allowed: Range<i64>) -> Option<(i64, i64)> {
-        let read = |from: i64, by: Option<i16>| by.map(|by| (from, from + i64::from(by)));
-        let low = read(coordinates.start, self.least).filter(|(_, read)| *read < allowed.start);
-        low.or(read(coordinates.end - 1, self.most).filter(|(_, read)| *read >= allowed.end))
+    pub fn is_scaled_too_far(self) -> bool {
+        self.slopes[0] < POINT / MAX_TOTAL_SCALE || self.slopes[1] > POINT * MAX_TOTAL_SCALE
     }
 }
 
-/// The coordinates at which the ranges in an expression, as in `e[x = a..b]`, let it be read.
+/// The indices `lo..hi` of one axis. An open end is the least or the greatest `i64`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Interval {
+    pub lo: i64,
+    pub hi: i64,
+}
+
+impl Default for Interval {
+    fn default() -> Interval {
+        Interval::ALL
+    }
+}
+
+impl Interval {
+    pub const ALL: Interval = Interval { lo: i64::MIN, hi: i64::MAX };
+
+    /// `None` leaves that end open.
+    pub fn new(lo: Option<i64>, hi: Option<i64>) -> Interval {
+        Interval { lo: lo.unwrap_or(i64::MIN), hi: hi.unwrap_or(i64::MAX) }
+    }
+
+    pub fn intersect(self, other: Interval) -> Interval {
+        Interval { lo: self.lo.max(other.lo), hi: self.hi.min(other.hi) }
+    }
+
+    pub fn hull(self, other: Interval) -> Interval {
+        Interval { lo: self.lo.min(other.lo), hi: self.hi.max(other.hi) }
+    }
+
+    pub fn clip(self, range: Range<i64>) -> Range<i64> {
+        self.lo.max(range.start)..self.hi.min(range.end)
+    }
+
+    /// The indices from which a read at `offset` lies in this. A fixed coordinate is checked where it is written.
+    pub fn shifted(self, offset: Offset) -> Interval {
+        let Some([times, plus, over]) = offset.terms() else { return Interval::ALL };
+        let first_to_reach = |end: i64| match end.checked_mul(over).and_then(|scaled| scaled.checked_sub(plus)) {
+            Some(scaled) if end != i64::MIN && end != i64::MAX => Integer::div_ceil(&scaled, &times),
+            _ if end < 0 => i64::MIN,
+            _ => i64::MAX,
+        };
+        Interval { lo: first_to_reach(self.lo), hi: first_to_reach(self.hi) }
+    }
+
+    /// The first end of `coordinates` that lies outside.
+    pub fn escape(self, coordinates: &Range<i64>) -> Option<i64> {
+        [coordinates.start, coordinates.end - 1].into_iter().find(|end| !(self.lo..self.hi).contains(end))
+    }
+}
+
+/// The size that an expression has along one axis, if anything in it gives one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Size(pub Option<i64>);
+
+impl Size {
+    pub fn least(self, other: Size) -> Size {
+        Size(self.0.into_iter().chain(other.0).min())
+    }
+
+    /// The size that limits no more than either does.
+    pub fn greatest(self, other: Size) -> Size {
+        Size(self.0.zip(other.0).map(|(a, b)| a.max(b)))
+    }
+
+    pub fn shifted(self, offset: Offset) -> Size {
+        match offset {
+            Offset::By(_) => self,
+            Offset::At(_) => Size(None),
+            Offset::Scaled(Scale { times, over, .. }) => {
+                Size(self.0.map(|size| Integer::div_ceil(&size.saturating_mul(over.into()), &times.into())))
+            }
+        }
+    }
+}
+
+/// What is known of an expression but leaves no trace in the graph.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Window(pub [Option<Range<i64>>; AXES]);
+pub struct Window {
+    /// The coordinates at which the ranges in it, as in `e[x = a..b]`, let it be read.
+    pub ranges: [Option<Range<i64>>; AXES],
+    /// What the `zeros` in it give.
+    pub sizes: [Size; AXES],
+}
 
 impl Window {
-    pub const OPEN: Window = Window([None, None, None]);
+    pub const OPEN: Window = Window { ranges: [None, None, None], sizes: [Size(None); AXES] };
 
     pub fn intersect(&self, other: &Window) -> Window {
-        Window(by_axis(|axis| match (&self.0[axis], &other.0[axis]) {
+        let ranges = by_axis(|axis| match (&self.ranges[axis], &other.ranges[axis]) {
             (Some(a), Some(b)) => Some(a.start.max(b.start)..a.end.min(b.end)),
             (a, b) => a.clone().or(b.clone()),
-        }))
+        });
+        Window { ranges, sizes: by_axis(|axis| self.sizes[axis].least(other.sizes[axis])) }
     }
 
     /// Of the expression taken at `offsets`, whose fixed coordinates lie in the window.
     pub fn shifted(&self, offsets: Offsets) -> Window {
-        Window(by_axis(|axis| match (&self.0[axis], offsets.0[axis]) {
-            (Some(range), Offset::By(by)) => Some(range.start - i64::from(by)..range.end - i64::from(by)),
-            _ => None,
-        }))
+        let ranges = by_axis(|axis| {
+            let range = self.ranges[axis].as_ref().filter(|_| !matches!(offsets.0[axis], Offset::At(_)))?;
+            let Interval { lo, hi } = Interval { lo: range.start, hi: range.end }.shifted(offsets.0[axis]);
+            Some(lo..hi)
+        });
+        Window { ranges, sizes: by_axis(|axis| self.sizes[axis].shifted(offsets.0[axis])) }
     }
 
+    /// Whether it makes an expression depend on the axis.
     pub fn limits(&self, axis: Axis) -> bool {
-        self.0[axis].is_some()
+        self.ranges[axis].is_some() || self.sizes[axis].0.is_some()
     }
 }

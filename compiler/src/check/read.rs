@@ -70,6 +70,13 @@ impl Checker<'_> {
 
     pub(super) fn read(&mut self, place: Place, span: Span) -> Outcome<Value> {
         match place {
+            // Its boundary may be yet to come, so it gets a leaf that no statement can have.
+            Place::Field(id) if self.context.is_shape() => {
+                let field = &self.fields[id];
+                let set = field.point_set().map(|set| set as u32);
+                Ok(self.leaf(Leaf::Neighbour(id as u32), Summary::of_shape(field), set))
+            }
+            Place::Scalar(_) if self.context.is_shape() => Ok(self.unknown_number()),
             Place::Field(field) => {
                 let version = self.version(field, span)?;
                 self.touched.insert(field);
@@ -85,6 +92,11 @@ impl Checker<'_> {
             }
             Place::Scalar(scalar) => Ok(self.leaf(Leaf::Scalar(scalar as u32), Summary::of_number_in_f64(), None)),
         }
+    }
+
+    /// Stands for a scalar or a reduction in an expression that only gives its size.
+    pub(super) fn unknown_number(&mut self) -> Value {
+        self.leaf(Leaf::Neighbour(u32::MAX), Summary::of_number_in_f64(), None)
     }
 
     fn version(&mut self, field: FieldId, span: Span) -> Outcome<Version> {

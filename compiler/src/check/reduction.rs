@@ -48,6 +48,7 @@ impl Checker<'_> {
                 let message = format!("the `until` below the step cannot take `{name}` over the grid");
                 return misplaced(message, "take it in the step, with a `record` or into a `scalar`, and test that");
             }
+            Context::Shape { .. } => return Ok((self.unknown_number(), 1.0)),
             Context::Start | Context::Step | Context::Record { .. } => {}
         }
         let value = self.expect(Type::Number, value, of.span)?;
@@ -59,7 +60,8 @@ impl Checker<'_> {
     }
 
     /// An axis along which `term` does not vary counts once.
-    fn reduced_region(&self, term: Term, span: Span) -> Outcome<Region> {
+    fn reduced_region(&mut self, term: Term, span: Span) -> Outcome<Region> {
+        let size = self.size_of(Value::Varying(term), span)?;
         let (summary, window) = (self.terms.summary(term.id), self.terms.window(term.window));
         let varies = |axis: Axis| summary.along[axis].varies() || summary.random || window.limits(axis);
         let always = |axis: Axis| summary.along[axis].always_varies || window.limits(axis);
@@ -67,7 +69,8 @@ impl Checker<'_> {
             return depends_on_the_pass(span);
         }
         let anchor = by_axis(|axis| summary.anchor[axis].clamp(0, self.grid.size[axis] - 1));
-        self.covered(term, &Window(by_axis(|axis| (!varies(axis)).then(|| anchor[axis]..anchor[axis] + 1))), span)
+        let ranges = by_axis(|axis| (!varies(axis)).then(|| anchor[axis]..anchor[axis] + 1));
+        self.covered(term, &Window { ranges, ..Window::OPEN }, size, span)
     }
 
     fn take_reduction(&mut self, reduction: Reduction, region: Region, value: NodeId, span: Span) -> Outcome<Value> {
@@ -93,7 +96,8 @@ impl Checker<'_> {
                 .help("combine them outside, as in `u[@p] * v[@p]`")
                 .into();
         }
-        let (value, within) = self.at_points(set, term, span)?;
+        let size = self.size_of(value, span)?;
+        let (value, within) = self.at_points(set, term, size, span)?;
         let leaf = self.take(Gather::Sample(set, within, value), span)?;
         Ok(self.leaf(leaf, Summary { sampled: true, per_point: true, ..Summary::of_number_in_f64() }, Some(set)))
     }

@@ -5,19 +5,19 @@ use rustc_hash::FxHashMap;
 use super::budget::NODE_WORK;
 use super::checker::{Checker, Context};
 use super::failure::Outcome;
-use super::limits::{MAX_OFFSET, with_stack};
-use super::reach::Window;
+use super::limits::{MAX_OFFSET, MAX_TOTAL_SCALE, with_stack};
+use super::reach::{Reach, Window};
 use super::terms::WindowId;
 use super::value::{Term, Value};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op};
-use crate::region::{Axis, Region, by_axis};
+use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op, Scale};
+use crate::region::{Axis, Point, Region, by_axis};
 
 /// What each node has become at each of the offsets at which it is read.
 type Moved = FxHashMap<(NodeId, Offsets), Value>;
 
 impl Checker<'_> {
-    /// `value` is no list. Each offset is within the limit, and each fixed coordinate inside the grid.
+    /// `value` is no list. No fixed coordinate is negative.
     pub(super) fn shift(&mut self, value: Value, offsets: Offsets, span: Span) -> Outcome<Value> {
         let Value::Varying(term) = value else { return Ok(value) };
         let summary = *self.terms.summary(term.id);
@@ -62,7 +62,15 @@ impl Checker<'_> {
 
     fn within_reach(&self, value: Value, span: Span) -> Outcome<Value> {
         let Value::Varying(term) = value else { return Ok(value) };
-        let farthest = self.terms.summary(term.id).along.map(|along| along.reach.farthest());
+        let along = &self.terms.summary(term.id).along;
+        if along.iter().any(|along| along.reach.is_some_and(Reach::is_scaled_too_far)) {
+            let message = format!("nested factors or divisors may multiply to at most {MAX_TOTAL_SCALE}");
+            return Diagnostic::error(span, message)
+                .label("the limit is passed here")
+                .help("store a stage in a field")
+                .into();
+        }
+        let farthest = by_axis(|axis| along[axis].reach.map_or(0, Reach::farthest));
         let Some(axis) = Axis::all().find(|&axis| farthest[axis] > MAX_OFFSET) else { return Ok(value) };
         Diagnostic::error(span, format!("an offset may be at most {MAX_OFFSET}"))
             .label(format!(
@@ -82,9 +90,9 @@ impl Checker<'_> {
         Ok(Value::Varying(Term { window, ..term }))
     }
 
-    /// The value of a source or a receiver at the points of `set`, and where it can be read.
-    pub(super) fn at_points(&mut self, set: u32, term: Term, span: Span) -> Outcome<(NodeId, Region)> {
-        let within = self.readable_at_points(set, term, span)?;
+    /// The value of a source or a receiver at the points of `set`, and where within `size` it can be read.
+    pub(super) fn at_points(&mut self, set: u32, term: Term, size: Point, span: Span) -> Outcome<(NodeId, Region)> {
+        let within = self.readable_at_points(set, term, size, span)?;
         let value = self.push_down(term.id, Offsets::NONE, &mut Moved::default(), span)?;
         Ok((self.term(value).id, within))
     }
@@ -107,7 +115,7 @@ impl Checker<'_> {
             Node::Leaf(Leaf::Coordinate(axis)) => match offsets.0[axis] {
                 Offset::By(by) => self.apply(Op::Add, &[unchanged, Value::Number(by.into())], span),
                 Offset::At(fixed) => Ok(Value::Number(fixed as f64)),
-                Offset::Scaled(_) => unreachable!("no subscript scales"),
+                Offset::Scaled(scale) => self.scaled_coordinate(unchanged, scale, span),
             },
             Node::Leaf(_) => {
                 let read = self.terms.add(Node::Shift(id, offsets));
@@ -117,7 +125,12 @@ impl Checker<'_> {
             }
             Node::Hold(operand) => self.push_down(operand, offsets, moved, span).map(|value| self.hold(value)),
             Node::Shift(operand, inner) => {
-                self.push_down(operand, offsets.then(inner), moved, span).map(|value| self.hold(value))
+                let both = offsets.try_then(inner).ok_or_else(|| {
+                    Diagnostic::error(span, "here the scales of a read must come to one factor or one divisor, up to 8")
+                        .label("in a start value, a source or a receiver")
+                        .help("store a stage in a field")
+                })?;
+                self.push_down(operand, both, moved, span).map(|value| self.hold(value))
             }
             Node::Apply(op, _) => {
                 let operands = node.operands().iter().map(|&operand| self.push_down(operand, offsets, moved, span));
@@ -127,5 +140,17 @@ impl Checker<'_> {
         })?;
         moved.insert((id, offsets), value);
         Ok(value)
+    }
+
+    fn scaled_coordinate(&mut self, coordinate: Value, scale: Scale, span: Span) -> Outcome<Value> {
+        let mut with = |op, value, number: f64| self.apply(op, &[value, Value::Number(number)], span);
+        if scale.over == 1 {
+            let product = with(Op::Mul, coordinate, scale.times.into())?;
+            return with(Op::Add, product, scale.plus.into());
+        }
+        // The half keeps the quotient clear of whole numbers, however it is rounded.
+        let sum = with(Op::Add, coordinate, f64::from(scale.plus) + 0.5)?;
+        let quotient = with(Op::Div, sum, scale.over.into())?;
+        self.apply(Op::Floor, &[quotient], span)
     }
 }

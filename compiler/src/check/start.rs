@@ -49,10 +49,10 @@ impl<'a> Checker<'a> {
     }
 
     fn declare_field(&mut self, field: &ast::Field<'_>) -> Outcome<Place> {
-        let dimensions = self.dimensions(&field.axes)?;
+        let shape = self.declared_shape(field)?;
         let span = field.start.as_ref().map_or(field.name.span, |start| start.span);
         let value = field.start.as_ref().map_or(Ok(Value::Number(0.0)), |start| self.evaluate(start))?;
-        let place = self.add_fields(field.name, &dimensions, !field.axes.is_empty(), value, span)?;
+        let place = self.add_fields(field.name, shape, value, span)?;
         self.start_order.extend(place.fields().map(Declared::Field));
         if let Place::Fields { .. } = place {
             self.field_lists.push(FieldList { name: field.name.text.into(), items: place.fields() });
@@ -80,9 +80,9 @@ impl<'a> Checker<'a> {
             let message = format!("the start value of `{name}` depends on `{axis}`, which is not one of its axes");
             return Diagnostic::error(span, message).label(format!("this varies with `{axis}`")).help(help).into();
         }
-        let region = self.covered(term, &Window::OPEN, span)?;
+        let region = self.covered(term, &Window::OPEN, field.size, span)?;
         self.fields[id].start = self.start_formula(term.id, span)?;
-        self.fields[id].start_region = (region != self.grid.region()).then_some(region);
+        self.fields[id].start_region = (region != self.fields[id].region()).then_some(region);
         Ok(())
     }
 

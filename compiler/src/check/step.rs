@@ -6,6 +6,7 @@ use super::block::Flow;
 use super::budget::{NODE_WORK, STATEMENT_WORK};
 use super::checker::Checker;
 use super::failure::{Failure, Outcome};
+use super::limits::MAX_F32_AXIS_SIZE;
 use super::names::Binding;
 use super::place::{Local, Place};
 use super::reach::Window;
@@ -13,9 +14,6 @@ use super::value::{Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Operation, Precision, Statement};
 use crate::region::Axis;
-
-/// Up to here an f32 holds every coordinate.
-const MAX_F32_AXIS_SIZE: i64 = 1 << 24;
 
 impl Checker<'_> {
     pub(super) fn statement(&mut self, statement: &ast::Statement<'_>) -> Outcome<Flow> {
@@ -54,9 +52,17 @@ impl Checker<'_> {
 
     fn local_field(&mut self, field: &ast::Field<'_>) -> Outcome<Place> {
         self.outside_along("a declaration", field.name.span)?;
+        let shape = self.declared_shape(field)?;
+        if shape.is_table {
+            let axes = self.grid.names.join(", ");
+            return Diagnostic::error(field.axes[0].0.span, "a local field is over every axis of the grid")
+                .label("these axes make a table")
+                .help(format!("remove them, or give a size as in `[{axes} = 5]`; a table is declared outside the step"))
+                .into();
+        }
         let span = field.start.as_ref().map_or(field.name.span, |start| start.span);
         let value = field.start.as_ref().map_or(Ok(Value::Number(0.0)), |start| self.evaluate(start))?;
-        let place = self.add_fields(field.name, &self.whole_grid(), false, value, span)?;
+        let place = self.add_fields(field.name, shape, value, span)?;
         self.store(place, value, &Window::OPEN, true, span)?;
         Ok(place)
     }
@@ -73,13 +79,22 @@ impl Checker<'_> {
     }
 
     pub(super) fn emit_operation(&mut self, operation: Operation, span: Span) -> Outcome<usize> {
-        let along = self.terms.summary(operation.value()).along;
-        let inexact = Axis::all().find(|&axis| along[axis].coordinate && self.grid.size[axis] > MAX_F32_AXIS_SIZE);
+        let along = &self.terms.summary(operation.value()).along;
+        let (Operation::Assign { region, .. }
+        | Operation::Reduce { region, .. }
+        | Operation::Inject { within: region, .. }
+        | Operation::Sample { within: region, .. }) = operation;
+        let is_large = |axis: Axis| self.grid.size[axis] > MAX_F32_AXIS_SIZE || region.hi[axis] > along[axis].in_f32.hi;
+        let inexact = Axis::all().find(|&axis| along[axis].coordinate && is_large(axis));
         if let (Precision::F32, Some(axis)) = (self.precision, inexact) {
             let name = self.grid.name(axis);
             let message = format!("in f32 a step can use the coordinate `{name}` only up to 2^24 (16,777,216) points");
+            let label = match self.grid.size[axis].max(region.hi[axis]) {
+                size if size > MAX_F32_AXIS_SIZE => format!("`{name}` has {size} points"),
+                _ => format!("its factors take `{name}` beyond that"),
+            };
             return Diagnostic::error(span, message)
-                .label(format!("`{name}` has {} points", self.grid.size[axis]))
+                .label(label)
                 .help("use `precision f64`, or compute this in the start value of a field")
                 .into();
         }

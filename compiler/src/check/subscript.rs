@@ -1,4 +1,4 @@
-//! What stands in square brackets: an index into a list, offsets, fixed coordinates, ranges or a point set.
+//! What stands in square brackets: an index into a list, offsets, scales, fixed coordinates, ranges or a point set.
 
 use std::ops::Range;
 
@@ -6,14 +6,22 @@ use stencilc_grammar::ast::{self, Brackets, Expr, ExprKind, Name, Subscript, Una
 
 use super::checker::Checker;
 use super::failure::Outcome;
-use super::limits::MAX_OFFSET;
+use super::limits::{MAX_OFFSET, MAX_TOTAL_SCALE};
 use super::reach::Window;
 use super::terms::Summary;
 use super::value::{Type, Value, snapped};
 use super::words::show;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Leaf, Node, NodeId, Offset, Offsets, Op};
-use crate::region::{AXES, Axis};
+use crate::program::{Leaf, Offset, Offsets};
+use crate::region::{AXES, Axis, Point, by_axis};
+
+/// The points that a fixed coordinate or a range may name.
+#[derive(Clone, Copy)]
+pub struct Extent<'s> {
+    pub size: Point,
+    /// The field, on the left side of an assignment.
+    pub target: Option<Name<'s>>,
+}
 
 impl Checker<'_> {
     /// `span` covers the base and the brackets.
@@ -40,12 +48,14 @@ impl Checker<'_> {
                 }
                 Subscript::Fixed(axis, coordinate) => {
                     let axis = self.named_axis(*axis)?;
-                    offsets.0[axis] = Offset::At(self.fixed_coordinate(axis, coordinate)?);
+                    let extent = self.extent_of(base, axis, span)?;
+                    offsets.0[axis] = Offset::At(self.fixed_coordinate(axis, coordinate, extent)?);
                     axis
                 }
                 Subscript::Range(axis, range) => {
                     let axis = self.named_axis(*axis)?;
-                    window.0[axis] = Some(self.coordinates(axis, range)?);
+                    let extent = self.extent_of(base, axis, span)?;
+                    window.ranges[axis] = Some(self.coordinates(axis, range, extent)?);
                     axis
                 }
                 Subscript::Points(_) => unreachable!("a point set stands alone"),
@@ -59,6 +69,13 @@ impl Checker<'_> {
             let shifted = this.shift(item, offsets, span)?;
             if window == Window::OPEN { Ok(shifted) } else { this.limit(shifted, &window, span) }
         })
+    }
+
+    /// An expression may be taken at the points of any field, so its reads decide the rest.
+    fn extent_of(&mut self, value: Value, axis: Axis, span: Span) -> Outcome<Extent<'static>> {
+        let mut size = by_axis(|axis| self.widest[axis].max(self.grid.size[axis]));
+        size[axis] = size[axis].max(self.given_sizes(value, axis, span)?[0].0.unwrap_or(0));
+        Ok(Extent { size, target: None })
     }
 
     /// A value that is no list, or the first such in a list.
@@ -84,10 +101,10 @@ impl Checker<'_> {
 
     /// Whether `subscript` names an axis of a value with this summary.
     pub(super) fn moves(&mut self, subscript: Value, of: &Summary, span: Span) -> Outcome<bool> {
-        Ok(match self.displacement(subscript, span)? {
+        Ok(match self.as_index(subscript, span)?.map(|index| (index.leaf, index.displacement())) {
             Some((Leaf::Coordinate(_), _)) => true,
-            Some((Leaf::Time, _)) => of.fields && of.time,
-            Some((Leaf::PointIndex, _)) => of.fields && of.per_point,
+            Some((Leaf::Time, Some(_))) => of.fields && of.time,
+            Some((Leaf::PointIndex, Some(_))) => of.fields && of.per_point,
             _ => false,
         })
     }
@@ -141,35 +158,44 @@ impl Checker<'_> {
         self.axis(value, name.span)
     }
 
-    pub(super) fn fixed_coordinate(&mut self, axis: Axis, expr: &Expr<'_>) -> Outcome<i64> {
+    pub(super) fn fixed_coordinate(&mut self, axis: Axis, expr: &Expr<'_>, extent: Extent<'_>) -> Outcome<i64> {
         let coordinate = self.evaluate_whole(expr, "a fixed coordinate")?;
-        self.inside_grid(axis, coordinate, expr.span)
+        self.inside(extent, axis, coordinate, expr.span)
     }
 
-    pub(super) fn coordinates(&mut self, axis: Axis, range: &ast::Range<'_>) -> Outcome<Range<i64>> {
+    pub(super) fn coordinates(
+        &mut self,
+        axis: Axis,
+        range: &ast::Range<'_>,
+        extent: Extent<'_>,
+    ) -> Outcome<Range<i64>> {
         let coordinates = self.evaluate_range(range)?;
         // `4..nx-4` may be empty on a small grid, but `1..-1` is meant to count from the end.
         let written_end = coordinates.end - i64::from(range.inclusive);
         if let (ExprKind::Unary(Unary::Negate, _), ..0) = (&range.end.kind, written_end) {
-            self.inside_grid(axis, written_end, range.end.span)?;
+            self.inside(extent, axis, written_end, range.end.span)?;
         }
         if !coordinates.is_empty() {
-            self.inside_grid(axis, coordinates.start, range.start.span)?;
-            self.inside_grid(axis, coordinates.end - 1, range.end.span)?;
+            self.inside(extent, axis, coordinates.start, range.start.span)?;
+            self.inside(extent, axis, coordinates.end - 1, range.end.span)?;
         }
         Ok(coordinates)
     }
 
-    fn inside_grid(&self, axis: Axis, coordinate: i64, span: Span) -> Outcome<i64> {
-        let size = self.grid.size[axis];
+    fn inside(&self, extent: Extent<'_>, axis: Axis, coordinate: i64, span: Span) -> Outcome<i64> {
+        let (size, name) = (extent.size[axis], self.grid.name(axis));
         if (0..size).contains(&coordinate) {
             return Ok(coordinate);
         }
-        let name = self.grid.name(axis);
+        let (place, count) = match extent.target {
+            _ if size == self.grid.size[axis] => ("the grid".into(), format!("n{name}")),
+            Some(target) => (format!("`{target}`"), format!("size({target}, {name})")),
+            None => ("every field".into(), format!("size(e, {name})")),
+        };
         let help = if coordinate < 0 { "nothing counts from the end" } else { "coordinates start at 0" };
-        Diagnostic::error(span, format!("`{name} = {coordinate}` is outside the grid"))
+        Diagnostic::error(span, format!("`{name} = {coordinate}` is outside {place}"))
             .label(format!("`{name}` runs from 0 to {}", size - 1))
-            .help(format!("{help}: the last point is `{name} = n{name} - 1`"))
+            .help(format!("{help}: the last point is `{name} = {count} - 1`"))
             .into()
     }
 
@@ -185,8 +211,18 @@ impl Checker<'_> {
         let of_base = if let Value::Varying(term) = base { Some(term) } else { None };
         let is_over_time = of_base.is_some_and(|term| self.terms.summary(term.id).time);
         let error = |message: &str, label: &str| Diagnostic::error(span, message).label(label);
-        match (self.displacement(subscript, span)?, subscript) {
-            (Some((Leaf::Coordinate(axis), by)), _) if by.abs() > MAX_OFFSET as f64 => {
+        let index = self.as_index(subscript, span)?;
+        let displacement = index.as_ref().and_then(|index| Some((index.leaf, index.displacement()?)));
+        if let (Some(index), None) = (index, displacement)
+            && let Leaf::Coordinate(axis) = index.leaf
+        {
+            return Ok(Some((axis, index.offset(self.grid.name(axis), span)?)));
+        }
+        // Behind a divisor a longer way is still few points of the field, which `shift` counts.
+        let is_scaled = of_base.is_some_and(|term| self.terms.summary(term.id).scales);
+        let longest = if is_scaled { MAX_OFFSET * MAX_TOTAL_SCALE } else { MAX_OFFSET };
+        match (displacement, subscript) {
+            (Some((Leaf::Coordinate(axis), by)), _) if by.abs() > longest as f64 => {
                 let label = format!("this is {} along `{}`", show(by), self.grid.name(axis));
                 error(&format!("an offset may be at most {MAX_OFFSET}"), &label).into()
             }
@@ -231,29 +267,6 @@ impl Checker<'_> {
                     .help(format!("write `[{axis}+1]` for a neighbour or `[{axis} = 1]` for a fixed place; only a list takes an index"))
                     .into()
             }
-        }
-    }
-
-    /// Reads `value` as a leaf plus a constant. It may have come through arguments and lets.
-    pub(super) fn displacement(&mut self, value: Value, span: Span) -> Outcome<Option<(Leaf, f64)>> {
-        let Value::Varying(term) = value else { return Ok(None) };
-        let graph = &self.terms.graph;
-        let number =
-            |id: NodeId| if let Node::Leaf(Leaf::Number(n)) = graph[id] { Some(f64::from_bits(n)) } else { None };
-        let mut addends = Vec::new();
-        let mut id = term.id;
-        loop {
-            self.budget.work(1, span)?;
-            let peeled = match graph[id] {
-                Node::Leaf(leaf) => return Ok(Some((leaf, snapped(addends.iter().rev().sum())))),
-                Node::Hold(inner) => Some((inner, 0.0)),
-                Node::Apply(Op::Add, [a, b, ..]) => number(b).map(|by| (a, by)).or(number(a).map(|by| (b, by))),
-                Node::Apply(Op::Sub, [a, b, ..]) => number(b).map(|by| (a, -by)),
-                Node::Apply(..) | Node::Shift(..) => None,
-            };
-            let Some((inner, addend)) = peeled else { return Ok(None) };
-            addends.push(addend);
-            id = inner;
         }
     }
 }

@@ -1,59 +1,79 @@
 //! The graph under construction, with a summary of each node so that no check has to walk it.
 
-use super::reach::{Reach, Window};
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use super::limits::{MAX_F32_AXIS_SIZE, MAX_OFFSET};
+use super::reach::{Interval, Reach, Size, Window};
 use crate::program::{Boundary, Dimension, Field, Graph, Leaf, Mode, Node, NodeId, Offset, Offsets, Op};
 use crate::region::{AXES, Axis, Point, by_axis};
 
-/// What a node depends on along one axis.
-#[derive(Clone, Copy, Debug, Default)]
+/// A summary takes the memory of about so many nodes.
+const NODES_PER_SUMMARY: usize = 4;
+
+/// What a node depends on along one axis. Each interval holds the indices at which the node may be computed, as far as
+/// one rule goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Along {
-    /// Of its reads and coordinates. Empty if its value is the same all along the axis.
-    pub reach: Reach,
-    /// Of the reads that no boundary covers, and that must therefore stay inside the grid.
-    pub uncovered: Reach,
-    /// Of the reads that must stay within the first image of their field. One further for a mirror, whose image is
-    /// one point short.
-    pub imaged: Reach,
-    /// What is left of `uncovered`, and whether `reach` keeps anything, whichever branches a loop's counter drops.
-    pub always_uncovered: Reach,
+    /// Of its reads and coordinates. `None` if its value is the same all along the axis.
+    pub reach: Option<Reach>,
+    pub size: Size,
+    /// The reads that no boundary covers stay on their fields.
+    pub readable: Interval,
+    /// Those through a boundary that does not repeat stay within the first image of their field.
+    pub imaged: Interval,
+    /// No read lies more than `MAX_OFFSET` beyond an edge.
+    pub near: Interval,
+    /// An f32 holds its coordinates.
+    pub in_f32: Interval,
+    /// What is left of `readable` and `size`, and whether `reach` keeps anything, whichever branches a loop's counter
+    /// drops.
+    pub always_readable: Interval,
+    pub always_size: Size,
     pub always_varies: bool,
     pub coordinate: bool,
 }
 
 impl Along {
-    const VARYING: Along = {
-        let none = Reach { least: None, most: None };
-        Along {
-            reach: Reach::HERE,
-            uncovered: none,
-            imaged: none,
-            always_uncovered: none,
-            always_varies: true,
-            coordinate: false,
-        }
-    };
-
-    pub fn varies(&self) -> bool {
-        !self.reach.is_empty()
+    fn varying() -> Along {
+        Along { reach: Some(Reach::HERE), always_varies: true, ..Along::default() }
     }
 
-    fn of_read(boundary: Boundary) -> Along {
+    pub fn varies(&self) -> bool {
+        self.reach.is_some()
+    }
+
+    fn of_size(size: i64) -> Along {
+        Along { size: Size(Some(size)), always_size: Size(Some(size)), ..Along::varying() }
+    }
+
+    fn of_read(boundary: Boundary, size: i64) -> Along {
         let Boundary { low, high } = boundary;
-        let uncovered = Reach { least: low.is_none().then_some(0), most: high.is_none().then_some(0) };
+        let readable = Interval::new(low.is_none().then_some(0), high.is_none().then_some(size));
         let is_odd = matches!(low, Some(Mode::OddReflect(_) | Mode::OddMirror(_)));
         let repeats = !is_odd && low.is_some_and(|mode| boundary.is_same_as(Boundary::both(mode)));
-        let short = |mode: Mode| i16::from(matches!(mode, Mode::Mirror | Mode::OddMirror(_)));
-        let imaged = Reach { least: low.map(|mode| -short(mode)), most: high.map(short) };
-        let imaged = if repeats { Reach::default() } else { imaged };
-        Along { uncovered, always_uncovered: uncovered, imaged, ..Along::VARYING }
+        // The image in a mirror is one point short.
+        let image = |mode: Mode| size - i64::from(matches!(mode, Mode::Mirror | Mode::OddMirror(_)));
+        let imaged = Interval::new(low.map(|mode| -image(mode)), high.map(|mode| size + image(mode)));
+        Along {
+            readable,
+            always_readable: readable,
+            imaged: if repeats { Interval::ALL } else { imaged },
+            near: Interval { lo: -MAX_OFFSET, hi: size + MAX_OFFSET },
+            ..Along::of_size(size)
+        }
     }
 
     fn join(self, other: Along) -> Along {
         Along {
-            reach: self.reach.join(other.reach),
-            uncovered: self.uncovered.join(other.uncovered),
-            imaged: self.imaged.join(other.imaged),
-            always_uncovered: self.always_uncovered.join(other.always_uncovered),
+            reach: self.reach.into_iter().chain(other.reach).reduce(Reach::join),
+            size: self.size.least(other.size),
+            readable: self.readable.intersect(other.readable),
+            imaged: self.imaged.intersect(other.imaged),
+            near: self.near.intersect(other.near),
+            in_f32: self.in_f32.intersect(other.in_f32),
+            always_readable: self.always_readable.intersect(other.always_readable),
+            always_size: self.always_size.least(other.always_size),
             always_varies: self.always_varies || other.always_varies,
             coordinate: self.coordinate || other.coordinate,
         }
@@ -61,24 +81,30 @@ impl Along {
 
     fn shifted(self, offset: Offset) -> Along {
         Along {
-            reach: self.reach.shifted(offset),
-            uncovered: self.uncovered.shifted(offset),
+            reach: self.reach.and_then(|reach| reach.shifted(offset)),
+            size: self.size.shifted(offset),
+            readable: self.readable.shifted(offset),
             imaged: self.imaged.shifted(offset),
-            always_uncovered: self.always_uncovered.shifted(offset),
-            always_varies: self.always_varies && matches!(offset, Offset::By(_)),
+            near: self.near.shifted(offset),
+            in_f32: self.in_f32.shifted(offset),
+            always_readable: self.always_readable.shifted(offset),
+            always_size: self.always_size.shifted(offset),
+            always_varies: self.always_varies && !matches!(offset, Offset::At(_)),
             coordinate: self.coordinate,
         }
     }
 }
 
 /// What a node depends on.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Summary {
     pub along: [Along; AXES],
     /// A fixed coordinate that it reads on each axis, or 0.
     pub anchor: Point,
     pub is_condition: bool,
     pub shifts: bool,
+    /// It has a factor or a divisor.
+    pub scales: bool,
     pub fields: bool,
     pub time: bool,
     pub random: bool,
@@ -93,9 +119,18 @@ pub struct Summary {
 
 impl Summary {
     pub fn of_read(field: &Field) -> Summary {
+        Summary::of_field(field, |axis| Along::of_read(field.boundary[axis], field.size[axis]))
+    }
+
+    /// Of a field that only gives its size, and so needs no boundary.
+    pub fn of_shape(field: &Field) -> Summary {
+        Summary::of_field(field, |axis| Along::of_size(field.size[axis]))
+    }
+
+    fn of_field(field: &Field, along: impl Fn(Axis) -> Along) -> Summary {
         let has = field.axes();
         Summary {
-            along: by_axis(|axis| if has[axis] { Along::of_read(field.boundary[axis]) } else { Along::default() }),
+            along: by_axis(|axis| if has[axis] { along(axis) } else { Along::default() }),
             fields: true,
             time: field.has(Dimension::Time),
             per_point: field.point_set().is_some(),
@@ -105,13 +140,14 @@ impl Summary {
 
     pub fn of_coordinate(axis: Axis) -> Summary {
         let mut summary = Summary::default();
-        summary.along[axis] = Along { coordinate: true, ..Along::VARYING };
+        let in_f32 = Interval::new(None, Some(MAX_F32_AXIS_SIZE + MAX_OFFSET));
+        summary.along[axis] = Along { coordinate: true, in_f32, ..Along::varying() };
         summary
     }
 
     /// Of random numbers that differ along these axes.
     pub fn of_noise(axes: [bool; AXES]) -> Summary {
-        let along = axes.map(|varies| if varies { Along::VARYING } else { Along::default() });
+        let along = axes.map(|varies| if varies { Along::varying() } else { Along::default() });
         Summary { along, random: true, ..Summary::default() }
     }
 
@@ -137,6 +173,7 @@ impl Summary {
         self.along = by_axis(|axis| self.along[axis].join(other.along[axis]));
         self.anchor = by_axis(|axis| self.anchor[axis].max(other.anchor[axis]));
         self.shifts |= other.shifts;
+        self.scales |= other.scales;
         self.fields |= other.fields;
         self.time |= other.time;
         self.random |= other.random;
@@ -154,13 +191,15 @@ impl Summary {
             }
         }
         self.shifts = true;
+        self.scales |= offsets.is_scaled();
     }
 
     /// Makes this the summary of a choice of which each pass of a loop would keep one branch.
     fn keep_either(&mut self, yes: &Summary, no: &Summary) {
         for axis in Axis::all() {
             let (yes, no) = (yes.along[axis], no.along[axis]);
-            self.along[axis].always_uncovered = yes.always_uncovered.meet(no.always_uncovered);
+            self.along[axis].always_readable = yes.always_readable.hull(no.always_readable);
+            self.along[axis].always_size = yes.always_size.greatest(no.always_size);
             self.along[axis].always_varies = yes.always_varies && no.always_varies;
         }
     }
@@ -173,13 +212,19 @@ pub struct WindowId(u32);
 #[derive(Default)]
 pub struct Terms {
     pub graph: Graph,
-    summaries: Vec<Summary>,
+    /// For each node, its place in `distinct`.
+    summaries: Vec<u32>,
+    distinct: IndexSet<Summary, FxBuildHasher>,
     windows: Vec<Window>,
 }
 
 impl Terms {
     pub fn summary(&self, id: NodeId) -> &Summary {
-        &self.summaries[id.index()]
+        &self.distinct[self.summaries[id.index()] as usize]
+    }
+
+    fn summarise_next(&mut self, summary: Summary) {
+        self.summaries.push(self.distinct.insert_full(summary).0 as u32);
     }
 
     pub fn window(&self, id: WindowId) -> &Window {
@@ -202,15 +247,15 @@ impl Terms {
         }
     }
 
-    /// How many nodes and windows are kept.
+    /// How much is kept, in nodes.
     pub fn size(&self) -> usize {
-        self.summaries.len() + self.windows.len()
+        self.summaries.len() + self.windows.len() + NODES_PER_SUMMARY * self.distinct.len()
     }
 
     pub fn leaf(&mut self, leaf: Leaf, summary: Summary) -> NodeId {
         let id = self.graph.leaf(leaf);
         if id.index() == self.summaries.len() {
-            self.summaries.push(summary);
+            self.summarise_next(summary);
         }
         id
     }
@@ -233,7 +278,7 @@ impl Terms {
                 Node::Shift(_, offsets) => summary.shift(offsets),
                 Node::Leaf(_) | Node::Hold(_) => {}
             }
-            self.summaries.push(summary);
+            self.summarise_next(summary);
         }
         id
     }

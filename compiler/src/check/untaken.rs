@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use super::checker::Checker;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Graph, Leaf, Node, NodeId, Op, Statement};
-use crate::region::{Axis, Region};
+use crate::program::{Graph, Leaf, Node, NodeId, Op, Operation, Statement};
+use crate::region::{Axis, Region, by_axis};
 
 /// A condition with more nodes than this is not examined.
 const MAX_CONDITION_NODES: usize = 100;
@@ -47,7 +47,7 @@ impl Checker<'_> {
         };
         for (statement, operation) in self.statements.iter().enumerate() {
             let Some(operation) = operation.as_ref().and_then(Statement::operation) else { continue };
-            let region = operation.region().unwrap_or(self.grid.region());
+            let region = operation.region().unwrap_or(Region::of_size(self.widest));
             add(&mut uses[operation.value().index()], Use { region, statement });
         }
         for (index, node) in nodes.iter().enumerate().rev() {
@@ -64,7 +64,8 @@ impl Checker<'_> {
     fn untaken(&self, span: Span, condition: NodeId, outcome: bool, used: Use) -> Option<Diagnostic> {
         let graph = &self.terms.graph;
         let may_differ = |region: Region| !region.is_empty() && decided(graph, condition, region) != Some(outcome);
-        let (grid, inner) = (self.grid.region(), used.region);
+        let operation = self.statements[used.statement].as_ref()?.operation()?;
+        let (grid, inner) = (self.whole_of(operation)?, used.region);
         let widened = |axis: Axis, lo: i64, hi: i64| {
             let mut slab = grid;
             (slab.lo[axis], slab.hi[axis]) = (lo, hi);
@@ -75,15 +76,18 @@ impl Checker<'_> {
         let one_past = |axis| widened(axis, grid.hi[axis], grid.hi[axis] + 1);
 
         let (axis, help) = if let Some((axis, lo, hi)) = axes().find_map(cut_off) {
-            let place = self.spelt_range(axis, lo, hi);
-            let advice = match self.statements[used.statement].as_ref()?.operation()?.target() {
+            let place = self.spelt_range(axis, lo, hi, grid.hi[axis]);
+            let advice = match operation.target() {
                 Some(field) => format!("a statement of their own: `{}[{place}] = ...`", self.fields[field].name),
                 None => format!("a reduction of their own, with `[{place}]`"),
             };
             (axis, format!("a region shrinks by the reads of both branches; give the other points {advice}"))
         } else if let Node::Apply(Op::Equal, _) = graph[condition] {
             let (axis, ..) = axes().find_map(one_past)?;
-            (axis, format!("the last point is `{0} = n{0} - 1`", self.grid.name(axis)))
+            (
+                axis,
+                format!("the last point is `{} = {} - 1`", self.grid.name(axis), self.spelt_size(axis, grid.hi[axis])),
+            )
         } else {
             return None;
         };
@@ -94,12 +98,25 @@ impl Checker<'_> {
         Some(warning.label(format!("always {outcome} where `{name}` runs from {first} to {last}")).help(help))
     }
 
-    /// A range at one end of an axis, as a user would write it.
-    fn spelt_range(&self, axis: Axis, lo: i64, hi: i64) -> String {
+    /// The points that an operation would cover if all its reads were possible. `None` if its parts differ in scale.
+    fn whole_of(&self, operation: &Operation) -> Option<Region> {
+        let summary = Some(self.terms.summary(operation.value())).filter(|summary| !summary.scales)?;
+        let own = by_axis(|axis| summary.along[axis].size.0.unwrap_or(self.grid.size[axis]));
+        Some(Region::of_size(operation.target().map_or(own, |field| self.fields[field].size)))
+    }
+
+    fn spelt_size(&self, axis: Axis, size: i64) -> String {
+        if size == self.grid.size[axis] { format!("n{}", self.grid.name(axis)) } else { size.to_string() }
+    }
+
+    /// A range at one end of an axis of `size` points, as a user would write it.
+    fn spelt_range(&self, axis: Axis, lo: i64, hi: i64, size: i64) -> String {
         let name = self.grid.name(axis);
         match (lo, hi - lo) {
             (0, 1) => format!("{name} = 0"),
             (0, count) => format!("{name} = 0..{count}"),
+            (_, 1) if size != self.grid.size[axis] => format!("{name} = {lo}"),
+            _ if size != self.grid.size[axis] => format!("{name} = {lo}..{hi}"),
             (_, 1) => format!("{name} = n{name}-1"),
             (_, count) => format!("{name} = n{name}-{count}..n{name}"),
         }

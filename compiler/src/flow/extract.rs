@@ -16,7 +16,13 @@ use crate::program::{
 };
 
 /// One for each span.
-pub fn segments(program: &Program, spans: &[Span], snapshots: &Snapshots, sizes: &Sizes, ratios: &Arc<Ratios>) -> Vec<Segment> {
+pub fn segments(
+    program: &Program,
+    spans: &[Span],
+    snapshots: &Snapshots,
+    sizes: &Sizes,
+    ratios: &Arc<Ratios>,
+) -> Vec<Segment> {
     let mut kept: Vec<_> = snapshots.kept.iter().map(|(&version, &(local, before))| (local, version, before)).collect();
     kept.sort_unstable();
     let copies = kept.iter().map(|&(_, version, _)| program.field(program.field_of(version)));
@@ -136,7 +142,8 @@ impl Draft<'_> {
                 operation
             }
             Drafted::Snapshot { local, of } => {
-                let (region, value) = (self.program.field(self.program.field_of(of)).region(), graph.add(self.read(of)));
+                let (region, value) =
+                    (self.program.field(self.program.field_of(of)).region(), graph.add(self.read(of)));
                 Operation::Assign { field: local, region, value, fresh: true }
             }
         };

@@ -115,7 +115,8 @@ impl Outline {
     fn rows(&self, planes: f64, rows: f64) -> f64 {
         let (planes, rows) = (if self.axes[0] { planes } else { 1.0 }, if self.axes[1] { rows } else { 1.0 });
         let most = self.rows * planes * rows;
-        let (planes, rows) = (((planes - 1.0) * self.scale[0]).ceil() + 1.0, ((rows - 1.0) * self.scale[1]).ceil() + 1.0);
+        let (planes, rows) =
+            (((planes - 1.0) * self.scale[0]).ceil() + 1.0, ((rows - 1.0) * self.scale[1]).ceil() + 1.0);
         let corners = (self.rows - 1.0 - self.span[0] - self.span[1]).max(0.0);
         (planes * rows + planes * self.span[1] + rows * self.span[0] + corners).min(most)
     }

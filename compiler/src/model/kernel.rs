@@ -34,8 +34,10 @@ impl<'a> KernelModel<'a> {
     /// One for each kernel.
     pub fn all(schedule: &'a Schedule, layouts: &Rc<[Layout]>, machine: &'a Machine) -> Vec<KernelModel<'a>> {
         let model = |kernel| {
-            let footprint = Footprint::new(&arrays_of(kernel, schedule, layouts[0].precision, false), layouts[0].precision);
-            let (arrays, layouts, (sweeps, counts)) = (footprint.lines([1e3; AXES]), layouts.clone(), Default::default());
+            let footprint =
+                Footprint::new(&arrays_of(kernel, schedule, layouts[0].precision, false), layouts[0].precision);
+            let (arrays, layouts, (sweeps, counts)) =
+                (footprint.lines([1e3; AXES]), layouts.clone(), Default::default());
             KernelModel { kernel, footprint, points: 0.0, arrays, sweeps, schedule, layouts, machine, counts }
         };
         let mut kernels: Vec<_> = schedule.kernels.iter().map(model).collect();

@@ -80,7 +80,8 @@ impl Usage<'_> {
         let held = |segment: usize, user: &Schedule| {
             let holder = self.schedules[segment];
             let buffers = holder.buffers.iter();
-            let kept = buffers.filter(|(slot, own)| self.touched[segment].contains(slot) || own.live && in_loop.contains(slot));
+            let kept = buffers
+                .filter(|(slot, own)| self.touched[segment].contains(slot) || own.live && in_loop.contains(slot));
             kept.map(|(slot, _)| weight(holder, slot, user)).sum::<f64>()
         };
         let mut by_grid = FxHashMap::default();

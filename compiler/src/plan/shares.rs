@@ -77,7 +77,8 @@ impl Shares {
     fn range(&self, rank: usize, axis: Axis, Lattice { size, ratio }: Lattice) -> Range<i64> {
         let (own, end) = (owned_by(rank, self.rank_grid, &self.grid), self.grid.hi[axis]);
         let place = |cut: i64| cut * self.ratios.along(axis, end);
-        let index = |cut: i64| if cut == end { size[axis] } else { divided_up(place(cut), ratio[axis]).min(size[axis]) };
+        let index =
+            |cut: i64| if cut == end { size[axis] } else { divided_up(place(cut), ratio[axis]).min(size[axis]) };
         index(own.lo[axis])..index(own.hi[axis])
     }
 

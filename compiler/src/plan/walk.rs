@@ -242,7 +242,11 @@ fn stretches(lo: i64, hi: i64, axis: Axis, Ground { plan, schedule, owned, .. }:
 }
 
 impl Task {
-    fn new(spans: [Span; AXES], pass: &[Instance], ground @ Ground { plan, schedule, layout, .. }: Ground) -> Option<Task> {
+    fn new(
+        spans: [Span; AXES],
+        pass: &[Instance],
+        ground @ Ground { plan, schedule, layout, .. }: Ground,
+    ) -> Option<Task> {
         let mut task = Task { pieces: Vec::new(), bounds: Region::EMPTY };
         for instance in pass {
             let sweep = &schedule.sweeps[instance.sweep];

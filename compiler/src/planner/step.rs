@@ -83,6 +83,5 @@ fn stays_in_cores(model: &Model, choices: &Choices) -> bool {
 }
 
 fn is_narrow(model: &Model, largest: f64) -> bool {
-    model.schedule.sweeps.values().map(|sweep| sweep.region.volume()).sum::<f64>()
-        < NARROW * largest
+    model.schedule.sweeps.values().map(|sweep| sweep.region.volume()).sum::<f64>() < NARROW * largest
 }

@@ -80,7 +80,7 @@ pub struct Field {
     pub dimensions: Vec<Dimension>,
     /// On an axis that a table lacks, the grid's.
     pub size: Point,
-    /// Declared with a list of axes, and so read-only.
+    /// Read-only: declared with a list of axes, other than all of the grid's with an own size.
     pub is_table: bool,
     /// In f64. Its leaves are constants, `Coordinate`, `Time`, `PointIndex`, `Random`, earlier scalars, and reads of
     /// earlier fields over some of the same dimensions. A field over `t` reads, in place of a field or a scalar that
@@ -163,7 +163,7 @@ pub enum Declared {
 #[derive(Clone, Debug)]
 pub struct PointSet {
     pub name: String,
-    /// Inside the grid, with the axes in declared order after a 0 for each that is missing. A run may replace them.
+    /// Inside each field that uses them, with the axes in declared order after a 0 for each that is missing. A run may replace them.
     pub positions: Vec<[f64; AXES]>,
 }
 

@@ -55,7 +55,8 @@ impl Offset {
         }
     }
 
-    fn try_then(self, inner: Offset) -> Option<Offset> {
+    /// As [`Offsets::try_then`].
+    pub fn try_then(self, inner: Offset) -> Option<Offset> {
         match (self, inner) {
             (Offset::By(outer), Offset::By(by)) => Some(Offset::By(outer + by)),
             (Offset::At(_), _) | (_, Offset::At(_)) => Some(Offset::At(inner.of(self.of(0)))),

@@ -52,7 +52,8 @@ pub enum Statement {
     End,
 }
 
-/// Each read is inside the grid or covered by its field's boundary, and no region is empty.
+/// Each read is on its field or covered by that field's boundary, and no region is empty. A region is in the indices
+/// of the target, or without one in those of `value`, and may be larger than the grid.
 #[derive(Clone, Copy, Debug)]
 pub enum Operation {
     /// Stores `value` on `region`. The other points keep their values, or with `fresh` become 0.

@@ -2,7 +2,7 @@
 //!
 //! - Blocks are balanced, and `Leave` stands in a loop.
 //! - A version or a result is used only after its statement, and within that statement's block.
-//! - Regions are on the grid, and every read from them is possible.
+//! - Regions are on their targets, and every read from them is possible.
 //! - Each kind of expression has only its own kinds of leaves.
 
 use cranelift_entity::EntityRef;
@@ -11,7 +11,6 @@ use rustc_hash::FxHashSet;
 use super::declaration::{Declared, Dimension, Field};
 use super::formula::Formula;
 use super::graph::{Leaf, Node, NodeId};
-use super::offsets::Offsets;
 use super::statement::{Operation, Statement};
 use super::whole::Program;
 use crate::breach::{Verdict, ensure};
@@ -24,6 +23,11 @@ const MAX_BEYOND_EDGE: i64 = 64;
 impl Program {
     pub fn verify(&self) -> Verdict {
         ensure!(!self.grid.region().is_empty(), "the grid is empty");
+        for field in self.fields.iter().chain(&self.locals) {
+            let is_sound =
+                |axis| field.size[axis] == self.grid.size[axis] || field.axes()[axis] && field.size[axis] > 0;
+            ensure!(Axis::all().all(is_sound), "{} has the size {:?}", field.name, field.size);
+        }
         self.verify_start_values()?;
         let mut scope = Scope { program: self, open: Vec::new(), is_visible: Vec::new() };
         for (index, statement) in self.statements.iter().enumerate() {
@@ -55,14 +59,16 @@ impl Program {
             let (name, formula, region, field) = match declared {
                 Declared::Field(id) => {
                     let field = &self.fields[id];
-                    (&field.name, &field.start, field.start_region, Some(field))
+                    let region = field.start_region.unwrap_or(field.region());
+                    ensure!(field.region().contains(&region), "{} starts on {region}", field.name);
+                    (&field.name, &field.start, region, Some(field))
                 }
                 Declared::Scalar(id) => {
                     let scalar = &self.scalars[id];
-                    (&scalar.name, &scalar.start, scalar.reduced.map(|(_, region)| region), None)
+                    (&scalar.name, &scalar.start, scalar.reduced.map_or(self.grid.region(), |(_, region)| region), None)
                 }
             };
-            self.verify_start(formula, region.unwrap_or(self.grid.region()), field, (&fields, &scalars))
+            self.verify_start(formula, region, field, (&fields, &scalars))
                 .map_err(|breach| format!("the start value of {name}: {breach}"))?;
             match declared {
                 Declared::Field(id) => fields[id] = true,
@@ -86,7 +92,7 @@ impl Program {
             let is_known = match (leaf, formula.read(leaf)) {
                 (_, Some((version, offsets))) => {
                     let (id, read) = (version.index(), &self.fields[version.index()]);
-                    possible(read, offsets, &region, &self.grid.region())?;
+                    possible(read, &offsets.reach(&region))?;
                     (fields[id] || is_over_time && !read.has(Dimension::Time))
                         && !(is_over_time && self.is_assigned(id))
                 }
@@ -102,12 +108,15 @@ impl Program {
     }
 }
 
-fn possible(field: &Field, offsets: Offsets, region: &Region, grid: &Region) -> Verdict {
-    let read = offsets.reach(region);
-    for axis in Axis::all().filter(|&axis| field.axes()[axis] && !region.is_empty()) {
+fn possible(field: &Field, read: &Region) -> Verdict {
+    for axis in Axis::all().filter(|&axis| field.axes()[axis]) {
         let ends = [field.boundary[axis].low, field.boundary[axis].high];
         let [below, above] = ends.map(|mode| mode.map_or(0, |_| MAX_BEYOND_EDGE));
-        ensure!(-below <= read.lo[axis] && read.hi[axis] <= grid.hi[axis] + above, "{} is read on {read}", field.name);
+        ensure!(
+            -below <= read.lo[axis] && read.hi[axis] <= field.size[axis] + above,
+            "{} is read on {read}",
+            field.name
+        );
     }
     Ok(())
 }
@@ -184,24 +193,25 @@ impl Scope<'_> {
     }
 
     fn operation(&self, operation: Operation) -> Verdict {
-        let (program, grid) = (self.program, self.program.grid.region());
+        let program = self.program;
         let (region, set) = match operation {
             Operation::Assign { region, .. } | Operation::Reduce { region, .. } => (region, None),
             Operation::Inject { set, within, .. } | Operation::Sample { set, within, .. } => (within, Some(set)),
         };
-        ensure!(!region.is_empty() && grid.contains(&region) && operation.every() >= 1, "it runs on {region}");
+        let whole = operation.target().map_or(Region::of_size(region.hi), |field| program.field(field).region());
+        ensure!(!region.is_empty() && whole.contains(&region) && operation.every() >= 1, "it runs on {region}");
         ensure!(operation.target().is_none_or(|field| !program.field(field).is_table), "it assigns a table");
         ensure!(operation.sampled().is_none() || self.open.is_empty(), "a sample stands in a block");
 
-        let (mut seen, mut unvisited) = (FxHashSet::default(), vec![(operation.value(), Offsets::NONE)]);
+        let (mut seen, mut unvisited) = (FxHashSet::default(), vec![(operation.value(), region)]);
         let mut uniforms: Vec<NodeId> = Vec::new();
-        while let Some((id, offsets)) = unvisited.pop().filter(|_| seen.len() < MAX_VISITS) {
+        while let Some((id, region)) = unvisited.pop().filter(|_| seen.len() < MAX_VISITS) {
             match program.graph[id] {
-                _ if !seen.insert((id, offsets)) => {}
+                _ if !seen.insert((id, region)) => {}
                 Node::Shift(operand, inner) => {
                     let is_read = matches!(program.graph[operand], Node::Leaf(Leaf::Read(_)));
                     ensure!(set.is_none() || is_read, "at points, only reads are shifted");
-                    unvisited.push((operand, offsets.then(inner)));
+                    unvisited.push((operand, inner.reach(&region)));
                 }
                 Node::Leaf(Leaf::Read(version)) => {
                     let is_made = |maker: usize| {
@@ -214,7 +224,7 @@ impl Scope<'_> {
                         "{} is read off its points",
                         field.name
                     );
-                    possible(field, offsets, &region, &grid)?;
+                    possible(field, &region)?;
                 }
                 Node::Leaf(Leaf::PointIndex) if set.is_some() => {}
                 Node::Leaf(Leaf::Uniform(root)) => uniforms.push(NodeId(root)),
@@ -224,7 +234,7 @@ impl Scope<'_> {
                 ) => {
                     self.uniform(leaf, operation.every(), None)?;
                 }
-                node => unvisited.extend(node.operands().iter().map(|&operand| (operand, offsets))),
+                node => unvisited.extend(node.operands().iter().map(|&operand| (operand, region))),
             }
         }
         let leaf = |id| if let Node::Leaf(leaf) = program.timeline[id] { Some(leaf) } else { None };

@@ -62,7 +62,8 @@ impl Access {
         for axis in Axis::all().filter(|&axis| buffer.axes[axis]) {
             let (offset, period) = (offsets.0[axis], buffer.period[axis]);
             let (mut distances, mut places) = ((i64::MAX, i64::MIN), (i64::MAX, i64::MIN));
-            for index in critical(offset, [region.lo[axis], region.hi[axis]], own.size[axis], buffer.lattice.size[axis]) {
+            for index in critical(offset, [region.lo[axis], region.hi[axis]], own.size[axis], buffer.lattice.size[axis])
+            {
                 for place in buffer.places(axis, offset.of(index)) {
                     (distances, places) = (widened(distances, place - own.place(axis, index)), widened(places, place));
                 }

@@ -89,7 +89,18 @@ impl<'a> Assigner<'a> {
             *largest = largest.max(output.region.volume());
         }
         let free = vec![Vec::new(); classes.ghosts.len()];
-        let mut assigner = Assigner { staged, lattices, segment, contents, classes, schedule, slot_of, last_use, largest_regions, free };
+        let mut assigner = Assigner {
+            staged,
+            lattices,
+            segment,
+            contents,
+            classes,
+            schedule,
+            slot_of,
+            last_use,
+            largest_regions,
+            free,
+        };
         fields.for_each(|field| assigner.release_if_dead(at_start(field), 0));
         assigner
     }
@@ -126,7 +137,13 @@ impl<'a> Assigner<'a> {
             self.schedule.buffers[access.slot].changes |= access.writes;
             Axis::all().for_each(|axis| self.schedule.ring[axis] |= access.wraps[axis]);
         }
-        self.schedule.sweeps.push(Sweep { work, region: over.0, lattice: self.lattices.of_size(over.1), every, accesses });
+        self.schedule.sweeps.push(Sweep {
+            work,
+            region: over.0,
+            lattice: self.lattices.of_size(over.1),
+            every,
+            accesses,
+        });
     }
 
     pub fn copy(&mut self, from: Slot, to: Slot, region: Region) {

@@ -107,7 +107,9 @@ pub fn build(segment: &Segment, contents: &Contents, groups: &Groups, stored: &[
     let mut sources = Sources::new(segment, contents);
     let mut stages = Vec::new();
     for (index, group) in groups.groups.iter().enumerate() {
-        while let Some((&Stored { node, size, region, every, .. }, content)) = waiting.next_if(|(e, _)| e.before == index) {
+        while let Some((&Stored { node, size, region, every, .. }, content)) =
+            waiting.next_if(|(e, _)| e.before == index)
+        {
             let mut builder = BodyBuilder::new(&sources);
             builder.store(content, node);
             let label = format!("stored value {}", sources.stored.len() + 1);

@@ -129,9 +129,8 @@ pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: 
         let buffer = match node {
             // No one load could say where a factor reads inside a divisor.
             Node::Shift(_, by) if own.iter().any(|used| used.offsets.try_then(*by).is_none()) => Some(buffer()),
-            Node::Apply(..) if own.len() > inlined + 1 => {
-                Some(buffer()).filter(|buffer| is_worth_it(buffer, &own[inlined..], weights[index], sizes[index], &costs))
-            }
+            Node::Apply(..) if own.len() > inlined + 1 => Some(buffer())
+                .filter(|buffer| is_worth_it(buffer, &own[inlined..], weights[index], sizes[index], &costs)),
             _ => None,
         };
         if let Some(buffer @ Stored { region, size, every, before, .. }) = buffer {

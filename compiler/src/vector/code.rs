@@ -1,9 +1,9 @@
 //! The instructions of a row.
 
 use super::shape::Shape;
+use crate::layout::dot;
 use crate::program::{Offset, Offsets, Op, Precision};
 use crate::region::{Axis, Point};
-use crate::layout::dot;
 use crate::schedule::Slot;
 
 /// The vectors of terms that one [`Kind::Rescue`] looks after.

@@ -37,7 +37,10 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
     let (slots, layout) = (buffers(body), &layouts[0]);
     let layout_of = |slot: Slot| &layouts[schedule.buffers[slot].ghosts];
     let strides = slots.iter().map(|&slot| layout_of(slot).shape(schedule.buffers[slot].axes).0).collect();
-    let leading = body.stores().chain(body.loads().map(|(slot, _)| slot)).find(|&slot| schedule.buffers[slot].axes == layout.axes);
+    let leading = body
+        .stores()
+        .chain(body.loads().map(|(slot, _)| slot))
+        .find(|&slot| schedule.buffers[slot].axes == layout.axes);
     let (streams, instructions, setup, main, prefetches, edge) = Default::default();
     let accumulators = body.reductions().map(|(reduction, _)| vectors_of(reduction)).sum();
     let code = RowCode {

@@ -66,7 +66,10 @@ mod tests {
                 for (x, lane) in (-4..4).flat_map(|turn| (0..lanes).map(move |lane| (3 + turn * step, lane))) {
                     let source = order.source(lane as u64) as i64;
                     let part = parts.iter().find(|part| part.lanes >> source & 1 == 1).unwrap();
-                    assert_eq!(Offset::Scaled(part.scale).of(x) + part.offset + source, Offset::Scaled(scale).of(x + lane));
+                    assert_eq!(
+                        Offset::Scaled(part.scale).of(x) + part.offset + source,
+                        Offset::Scaled(scale).of(x + lane)
+                    );
                 }
             }
         }

@@ -112,7 +112,8 @@ impl Verifier<'_> {
         let (spare_lanes, offset) = (self.code.shape.lanes - 1, i64::from(address.offset));
         let (mut first, last) = (self.region.lo, by_axis(|axis| self.region.hi[axis] - block[axis]));
         first[X] -= spare_lanes;
-        let (first, last) = (stream.element(first) + offset, stream.element(last) + offset + spare_lanes * stream.strides[X]);
+        let (first, last) =
+            (stream.element(first) + offset, stream.element(last) + offset + spare_lanes * stream.strides[X]);
         least <= first && last <= greatest
     }
 }

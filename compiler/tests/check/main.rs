@@ -4,6 +4,7 @@ mod control;
 mod diagnostics;
 mod documents;
 mod edges;
+mod grids;
 mod invariants;
 mod limits;
 mod meaning;

@@ -71,7 +71,11 @@ impl Element {
     }
 }
 
-pub fn verify(planned @ Planned { plan, schedule, .. }: &Planned, layouts: &[Layout], walk: &Walk) -> Result<(), String> {
+pub fn verify(
+    planned @ Planned { plan, schedule, .. }: &Planned,
+    layouts: &[Layout],
+    walk: &Walk,
+) -> Result<(), String> {
     let mut buffers = vec![(0..schedule.buffers.len()).collect::<Vec<_>>()];
     for step in 0..plan.time_block as usize {
         buffers.push(schedule.renamed.values().map(|&slot| buffers[step][slot.index()]).collect());

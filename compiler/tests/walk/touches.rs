@@ -96,8 +96,7 @@ impl<'a> Sweeps<'a> {
         for slot in self.targets(sweep) {
             let ghosts = &self.schedule().ghosts[self.schedule().buffers[slot].ghosts];
             let [planes, rows, columns] = by_axis(|axis: Axis| {
-                let (size, depth, own) =
-                    (ghosts.size[axis], ghosts.depth[axis], region.lo[axis]..region.hi[axis]);
+                let (size, depth, own) = (ghosts.size[axis], ghosts.depth[axis], region.lo[axis]..region.hi[axis]);
                 let source = |ghost| ghosts.rules[axis].at(ghost, size).and_then(Beyond::point);
                 let mirrors = |&ghost: &i64| source(ghost).is_some_and(|source| own.contains(&source));
                 (-depth..0).chain(size..size + depth).filter(mirrors).chain(own.clone()).collect::<Vec<_>>()
@@ -198,7 +197,9 @@ impl Row<'_> {
                 }
                 Kind::Permute => {
                     let Kind::Order(order) = code.at(operands[0]).kind else { panic!("a permute has an order") };
-                    (0..16).filter(|lane| lanes >> lane & 1 == 1).for_each(|lane| uses(operands[1], 1 << order.source(lane)));
+                    (0..16)
+                        .filter(|lane| lanes >> lane & 1 == 1)
+                        .for_each(|lane| uses(operands[1], 1 << order.source(lane)));
                 }
                 Kind::Align(by) => {
                     let group = code.shape.shuffle_lanes.unwrap() as u32;
@@ -215,8 +216,7 @@ impl Row<'_> {
     fn add(&mut self, code: &RowCode, address: Address, at: Point, lanes: Lanes, how: How) {
         let stream = code.streams[address.stream as usize];
         let slot = self.slots[stream.buffer];
-        let first =
-            self.sweeps.element(slot, [0; AXES]) + stream.element(at) + i64::from(address.offset);
+        let first = self.sweeps.element(slot, [0; AXES]) + stream.element(at) + i64::from(address.offset);
         let lanes = (0..code.shape.lanes).filter(|lane| lanes >> lane & 1 == 1);
         self.touches.extend(lanes.map(|lane| Touch { slot, element: first + lane, how }));
     }

@@ -170,7 +170,13 @@ impl<'a> Emitter<'a> {
             _ => (Register::None, 1),
         };
         let displacement = i64::from(address.offset) * self.code.precision.bytes() as i64;
-        MemoryOperand::with_base_index_scale_displ_size(pointer, index, scale, displacement, u32::from(displacement != 0))
+        MemoryOperand::with_base_index_scale_displ_size(
+            pointer,
+            index,
+            scale,
+            displacement,
+            u32::from(displacement != 0),
+        )
     }
 
     /// Sets `K` to these lanes.

@@ -17,11 +17,17 @@ impl Emitter<'_> {
     /// Sets `TEMPORARY` to the bytes of the stream's element at x = 0, as if x had no scale. Destroys `LIMIT` and `INDEX`.
     pub(super) fn row_offset(&mut self, stream: &Stream) {
         self.emit(Instruction::with2(Code::Mov_r64_imm64, INDEX, stream.base * self.element_bytes()));
-        for (word, axis) in [Word::Z, Word::Y].into_iter().zip(Axis::outer()).filter(|&(_, axis)| stream.strides[axis] != 0) {
+        for (word, axis) in
+            [Word::Z, Word::Y].into_iter().zip(Axis::outer()).filter(|&(_, axis)| stream.strides[axis] != 0)
+        {
             let [times, plus, over] = stream.terms(axis);
             self.load(TEMPORARY, self.frame.word(word));
             self.divide(plus, over);
-            self.emit(Instruction::with2(Code::Mov_r64_imm64, LIMIT, times * stream.strides[axis] * self.element_bytes()));
+            self.emit(Instruction::with2(
+                Code::Mov_r64_imm64,
+                LIMIT,
+                times * stream.strides[axis] * self.element_bytes(),
+            ));
             self.emit(Instruction::with2(Code::Imul_r64_rm64, TEMPORARY, LIMIT));
             self.emit(Instruction::with2(Code::Add_r64_rm64, INDEX, TEMPORARY));
         }
@@ -33,7 +39,12 @@ impl Emitter<'_> {
         match stream.terms(X) {
             [1, _, 1] if stream.strides[X] != 0 => self.with_word(Code::Sub_r64_rm64, TEMPORARY, Word::Row),
             [times @ (2..), _, 1] => {
-                self.emit(Instruction::with3(Code::Imul_r64_rm64_imm32, LIMIT, self.frame.word(Word::Row), times as i32));
+                self.emit(Instruction::with3(
+                    Code::Imul_r64_rm64_imm32,
+                    LIMIT,
+                    self.frame.word(Word::Row),
+                    times as i32,
+                ));
                 self.emit(Instruction::with2(Code::Sub_r64_rm64, TEMPORARY, LIMIT));
             }
             _ => {}

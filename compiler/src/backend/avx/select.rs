@@ -92,7 +92,11 @@ impl Emitter<'_> {
                 }
             }
             Kind::Permute => {
-                with_source!(self, second, Instruction::with3(self.opcode(opcodes::PERMUTE), result, self.register(first), second))
+                with_source!(
+                    self,
+                    second,
+                    Instruction::with3(self.opcode(opcodes::PERMUTE), result, self.register(first), second)
+                )
             }
             Kind::Widen { high } => {
                 if high {

@@ -70,8 +70,7 @@ impl<'a> Resolver<'a> {
             }
             DeclarationKind::Function(function) => self.function(function),
             DeclarationKind::Field(field) => {
-                field.axes.iter().for_each(|axis| self.value(*axis));
-                field.start.iter().for_each(|start| self.expression(start));
+                self.field(field);
                 let binding = Binding::Field(next(&mut self.state_count));
                 self.declare(field.name, binding, Some("field"));
             }

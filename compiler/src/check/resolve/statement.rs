@@ -1,6 +1,6 @@
 //! The names in statements, and the places where each kind of statement may stand.
 
-use stencilc_grammar::ast::{Assignment, Block, Boundary, Name, Statement, StatementKind};
+use stencilc_grammar::ast::{Assignment, Block, Boundary, Field, Name, Statement, StatementKind};
 
 use super::scope::{Entry, Resolver, next};
 use crate::check::limits::{MAX_ERRORS, with_stack};
@@ -50,14 +50,7 @@ impl<'a> Resolver<'a> {
                 });
             }
             StatementKind::Field(field) => {
-                field.start.iter().for_each(|start| self.expression(start));
-                if let [first, ..] = field.axes[..] {
-                    self.error(|_| {
-                        Diagnostic::error(first.span, "a local field is over the whole grid")
-                            .label("remove the axes")
-                            .help("a read-only table is declared outside the step")
-                    });
-                }
+                self.field(field);
                 self.declare_in_block(field.name, Role::Field, within);
             }
             StatementKind::Scalar(scalar) => {
@@ -103,6 +96,14 @@ impl<'a> Resolver<'a> {
             }
             StatementKind::Call(name, arguments) => self.call(*name, arguments, Called::AsStatement, statement.span),
         }
+    }
+
+    pub fn field(&mut self, field: &'a Field<'a>) {
+        for (axis, size) in &field.axes {
+            self.value(*axis);
+            size.iter().for_each(|size| self.expression(size));
+        }
+        field.start.iter().for_each(|start| self.expression(start));
     }
 
     fn assignment(&mut self, assignment: &'a Assignment<'a>) {
