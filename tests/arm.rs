@@ -22,7 +22,7 @@ fn aarch64_listing(source: &str, precision: Precision) -> String {
     let kernels = define_kernels(
         &compiled.main().schedule,
         &compiled.main().plan,
-        &compiled.layout,
+        &compiled.layouts,
         &mut module,
         Some(&mut listings),
     )

@@ -65,7 +65,8 @@ impl Layout {
     /// One for each class of buffers, and so first one of the grid's size. Rows are aligned for `schedule`.
     pub fn all(program: &Program, schedule: &Schedule, held: impl Fn(Point) -> Held) -> Vec<Layout> {
         let (precision, axes, anchor) = (program.precision, program.grid.has_axes(), schedule.main_region().lo);
-        let exact: Vec<_> = schedule.ghosts.iter().map(|class| Layout::of(precision, axes, class, anchor, held(class.size))).collect();
+        let exact: Vec<_> =
+            schedule.ghosts.iter().map(|class| Layout::of(precision, axes, class, anchor, held(class.size))).collect();
         let padded = |own: &Layout| {
             let is_near = |other: &&Layout| {
                 Axis::all().all(|axis| {

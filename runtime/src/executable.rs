@@ -3,16 +3,16 @@
 use std::sync::Mutex;
 
 use cranelift_codegen::settings::{self, Configurable};
+use cranelift_entity::PrimaryMap;
 use cranelift_jit::{JITBuilder, JITModule};
 use stencilc_compiler::backend::{Defined, Listings, define_kernels};
+use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::Isa;
 use stencilc_compiler::march::{March, Slab};
 use stencilc_compiler::plan::walk::{Piece, Walk};
 use stencilc_compiler::plan::{Backend, Plan};
 use stencilc_compiler::program::Reduction;
 use stencilc_compiler::schedule::{Kernel, Schedule, Slot};
-use stencilc_compiler::layout::Layout;
-use cranelift_entity::PrimaryMap;
 use stencilc_compiler::vector;
 use stencilc_compiler::{Compiled, Planned};
 
@@ -61,11 +61,14 @@ impl Definitions {
         let mut define = |schedule: &Schedule, plan: &Plan, layouts: &[Layout]| {
             define_kernels(schedule, plan, layouts, code.module(), listings.as_deref_mut()).map_err(failed)
         };
-        let (kernels, owned) = (define(schedule, plan, &compiled.layouts)?, compiled.shares.places(compiled.rank, schedule));
+        let (kernels, owned) =
+            (define(schedule, plan, &compiled.layouts)?, compiled.shares.places(compiled.rank, schedule));
         let march = schedule.is_ordered().then(|| March::new(plan, schedule, compiled.layout(), owned));
         let slabs = march.iter().flat_map(|march| &march.slabs);
-        let in_slabs =
-            slabs.map(|slab| slab.as_ref().map_or(Ok(Vec::new()), |own| define(&own.schedule, &own.plan, std::slice::from_ref(&own.layout))));
+        let in_slabs = slabs.map(|slab| {
+            slab.as_ref()
+                .map_or(Ok(Vec::new()), |own| define(&own.schedule, &own.plan, std::slice::from_ref(&own.layout)))
+        });
         Ok(Definitions { kernels, in_slabs: in_slabs.collect::<Result<_, _>>()?, march })
     }
 }
@@ -135,8 +138,7 @@ impl Executable {
         let all = defined.iter().flat_map(|own| own.in_slabs.iter().flatten().chain(&own.kernels));
         let scratch_bytes = all.map(|defined| defined.scratch_bytes).max().unwrap_or(0);
         code.module().finalize_definitions().map_err(failed)?;
-        let load =
-            |(planned, defined)| Loaded::new(&compiled, planned, defined, code.module());
+        let load = |(planned, defined)| Loaded::new(&compiled, planned, defined, code.module());
         let cells = |(ghosts, layout)| GhostCells::new(ghosts, layout, &compiled.program.grid);
         Ok(Executable {
             segments: compiled.segments.iter().zip(defined).map(load).collect::<Result<_, _>>()?,
@@ -153,12 +155,7 @@ impl Executable {
 }
 
 impl Loaded {
-    fn new(
-        compiled: &Compiled,
-        planned: &Planned,
-        defined: Definitions,
-        module: &JITModule,
-    ) -> Result<Loaded, Error> {
+    fn new(compiled: &Compiled, planned: &Planned, defined: Definitions, module: &JITModule) -> Result<Loaded, Error> {
         let (schedule, denormals) = (&planned.schedule, denormals(&compiled.program));
         let mut reductions: Vec<_> = schedule.kernels.iter().flat_map(|kernel| kernel.body.reductions()).collect();
         reductions.sort_by_key(|&(_, statement)| statement);
@@ -179,7 +176,11 @@ impl Loaded {
         let Some(march) = defined.march else { return Ok(Loaded { kernels, reductions, walk, ordered: None }) };
 
         let whole = |(sweep, region)| Piece::whole(sweep, schedule.sweeps[sweep].lattice.places(region));
-        check_bounds(schedule, &compiled.layouts, schedule.sweeps.keys().zip(&march.regions).filter(|(_, region)| !region.is_empty()).map(whole))?;
+        check_bounds(
+            schedule,
+            &compiled.layouts,
+            schedule.sweeps.keys().zip(&march.regions).filter(|(_, region)| !region.is_empty()).map(whole),
+        )?;
         let of_slab = |(defined, slab): (&Vec<Defined>, &Option<Slab>)| {
             defined.iter().zip(slab.iter().flat_map(|slab| &slab.schedule.kernels)).map(load).collect()
         };

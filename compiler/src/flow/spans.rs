@@ -27,7 +27,8 @@ pub struct Span {
 pub fn find(program: &Program, sizes: &Sizes, is_shared: bool) -> (Flow, Vec<Span>) {
     let mut boundaries = program.fields.iter().chain(&program.locals).flat_map(|field| field.boundary);
     let shares_rings = is_shared && boundaries.any(|boundary| boundary.is_periodic());
-    let mut cutter = Cutter { program, sizes, shares_rings, next: 0, ordered: ordered::runs(program), spans: Vec::new() };
+    let mut cutter =
+        Cutter { program, sizes, shares_rings, next: 0, ordered: ordered::runs(program), spans: Vec::new() };
     let body = cutter.block();
     let Some(run) = cutter.joinable(&body) else { return (Flow::Structured(body), cutter.spans) };
     let passes = &mut cutter.spans[0].passes;

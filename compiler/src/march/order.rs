@@ -43,7 +43,8 @@ pub struct March {
 impl March {
     /// Of the places that a rank has `owned`.
     pub fn new(plan: &Plan, schedule: &Schedule, layout: &Layout, owned: Region) -> March {
-        let regions: Vec<_> = schedule.sweeps.values().map(|sweep| sweep.region.intersect(&sweep.lattice.indices(&owned))).collect();
+        let regions: Vec<_> =
+            schedule.sweeps.values().map(|sweep| sweep.region.intersect(&sweep.lattice.indices(&owned))).collect();
         let bounds = regions.iter().fold(Region::EMPTY, |hull, region| hull.hull(region));
         let course = Course::new(plan, schedule.coupling(0..schedule.sweeps.len()), bounds.extent(), layout.precision);
         let legs = legs(schedule);

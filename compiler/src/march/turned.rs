@@ -34,7 +34,13 @@ pub fn turn(schedule: &Schedule, leg: &Leg, slant: Slant, cells: Region) -> (Vec
         for sweep in block.ids().map(|id| &schedule.sweeps[id]) {
             let (label, body) = body_of(schedule, &sweep.work);
             let body = Body { steps: body.steps.iter().map(|&step| turner.step(step, &sweep.region)).collect() };
-            kernels.push(Kernel { label: label + " in a slab", body, region: cells, ratio: [1; AXES], order: order.clone() });
+            kernels.push(Kernel {
+                label: label + " in a slab",
+                body,
+                region: cells,
+                ratio: [1; AXES],
+                order: order.clone(),
+            });
         }
     }
     (kernels, turner.arrays)

@@ -147,7 +147,13 @@ impl<'a> Assigner<'a> {
     }
 
     pub fn copy(&mut self, from: Slot, to: Slot, region: Region) {
-        self.push(Work::Copy { from, to }, (region, self.schedule.ghosts_of(to).size), 1, &[(from, Offsets::NONE)], &[to]);
+        self.push(
+            Work::Copy { from, to },
+            (region, self.schedule.ghosts_of(to).size),
+            1,
+            &[(from, Offsets::NONE)],
+            &[to],
+        );
     }
 
     fn point_stage(&mut self, index: usize, points: &AtPoints, output: Option<&Output>, every: u64) {
@@ -232,7 +238,13 @@ impl<'a> Assigner<'a> {
             self.push(Work::Compute(self.schedule.kernels.len()), (region, *size), every, &loads, &stores);
         }
         let region = regions.iter().fold(Region::EMPTY, |hull, region| hull.hull(region));
-        self.schedule.kernels.push(Kernel { label: label.clone(), body, region, order: Vec::new(), ratio: self.lattices.of_size(*size).ratio });
+        self.schedule.kernels.push(Kernel {
+            label: label.clone(),
+            body,
+            region,
+            order: Vec::new(),
+            ratio: self.lattices.of_size(*size).ratio,
+        });
     }
 
     /// Parts the fields that end up in one buffer, and tells which field each slot ends up holding.

@@ -140,7 +140,8 @@ impl InPlace<'_> {
         let touched = body.loads().map(|(content, _)| content).chain(body.stores());
         let slot = |content| shadows.get(&content).copied().unwrap_or_else(|| self.homes[&field_of(segment, content)]);
         self.assigner.slot_of = touched.map(|content| (content, slot(content))).collect();
-        let mut nest = Nest { label: nest.label.clone(), body: body.clone(), regions: regions.clone(), size: nest.size };
+        let mut nest =
+            Nest { label: nest.label.clone(), body: body.clone(), regions: regions.clone(), size: nest.size };
         if let Some(aside) = aside {
             // The kernel may read the very version that it stores, from an earlier plane.
             let spare = Content::Stored(0);

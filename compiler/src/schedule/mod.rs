@@ -44,7 +44,12 @@ pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine) -> Vec<Schedule>
     let stage = |segment: &'a Segment| {
         let contents = renames::find(segment, &mut families);
         if !segment.along.is_empty() {
-            return stages::Staged { segment, stages: fusion_along::stages(segment, &contents), contents, stored_sizes: Vec::new() };
+            return stages::Staged {
+                segment,
+                stages: fusion_along::stages(segment, &contents),
+                contents,
+                stored_sizes: Vec::new(),
+            };
         }
         let groups = groups::fuse(segment, &contents);
         let stored = stored::choose(segment, &contents, &groups, machine);

@@ -60,7 +60,15 @@ mod tests {
         let scales = scales.flat_map(|(times, over)| (-9..9).map(move |plus| Scale { times, plus, over }));
         for (scale, lanes) in scales.flat_map(|scale| [1, 2, 4, 8, 16].map(|lanes| (scale, lanes))) {
             for (row_ends, step) in [(RowEnds::Scalar, 1), (RowEnds::Masked, lanes)] {
-                let shape = Shape { lanes, unroll: [1; 3], descends: Default::default(), shuffle_lanes: None, streaming: false, prefetch: None, row_ends };
+                let shape = Shape {
+                    lanes,
+                    unroll: [1; 3],
+                    descends: Default::default(),
+                    shuffle_lanes: None,
+                    streaming: false,
+                    prefetch: None,
+                    row_ends,
+                };
                 let (parts, order) = gather(scale, shape, 3);
                 assert!(parts.len() as i32 <= 2 * scale.times.max(scale.over));
                 for (x, lane) in (-4..4).flat_map(|turn| (0..lanes).map(move |lane| (3 + turn * step, lane))) {

@@ -115,7 +115,11 @@ impl Emitter<'_> {
 
         self.assembler.bind(next_row);
         let rows = if self.code.shape.descends[1] { -1 } else { self.code.shape.unroll[1] };
-        self.emit(Instruction::with2(Code::Mov_r64_imm64, TEMPORARY, rows * self.code.strides[1] * self.element_bytes()));
+        self.emit(Instruction::with2(
+            Code::Mov_r64_imm64,
+            TEMPORARY,
+            rows * self.code.strides[1] * self.element_bytes(),
+        ));
         self.emit(Instruction::with2(Code::Add_rm64_r64, self.frame.word(Word::Row), TEMPORARY));
         self.load(TEMPORARY, self.frame.word(Word::Y));
         self.emit(Instruction::with2(Code::Add_rm64_imm32, TEMPORARY, rows as i32));
