@@ -24,6 +24,7 @@ fn aarch64_listing(source: &str, precision: Precision) -> String {
         &compiled.main().plan,
         &compiled.layouts,
         &mut module,
+        &mut Default::default(),
         Some(&mut listings),
     )
     .unwrap();

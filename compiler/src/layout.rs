@@ -13,6 +13,8 @@ use crate::schedule::{Ghosts, Schedule};
 pub const SLACK_BYTES: usize = (2 + Scale::MAX as usize) * LINE_BYTES;
 /// Sizes that differ by no more than this, as on a staggered grid, get the same strides. One index then serves all.
 const NEAR_SIZES: i64 = 2;
+/// Levels of at most so many points, or this share of the grid's, get the strides of the largest. They then share code.
+const SMALL_LEVEL: (f64, f64) = (65536.0, 1.0 / 500.0);
 /// Shorter rows are not padded to an odd number of lines, which would waste too much.
 const LEAST_PADDED_LINES: i64 = 8;
 
@@ -67,13 +69,20 @@ impl Layout {
         let (precision, axes, anchor) = (program.precision, program.grid.has_axes(), schedule.main_region().lo);
         let exact: Vec<_> =
             schedule.ghosts.iter().map(|class| Layout::of(precision, axes, class, anchor, held(class.size))).collect();
+        let small = SMALL_LEVEL.0.max(SMALL_LEVEL.1 * program.grid.region().volume());
+        let is_small_level =
+            |own: &&Layout| own.grid.volume() <= small && program.fields.iter().all(|field| field.region() != own.grid);
+        let host =
+            exact.iter().filter(is_small_level).map(|own| own.grid).max_by(|a, b| a.volume().total_cmp(&b.volume()));
+        let is_guest = |own: &&Layout| host.is_some_and(|host| host.contains(&own.grid)) && is_small_level(own);
+        let guests: Vec<_> = exact.iter().filter(is_guest).collect();
         let padded = |own: &Layout| {
             let is_near = |other: &&Layout| {
-                Axis::all().all(|axis| {
-                    (other.grid.hi[axis] - own.grid.hi[axis]).abs() <= NEAR_SIZES.min(own.grid.hi[axis] / 4)
-                })
+                let (size, other) = (own.grid.hi, other.grid.hi);
+                Axis::all().all(|axis| (other[axis] - size[axis]).abs() <= NEAR_SIZES.min(size[axis] / 4))
             };
-            let extent = by_axis(|axis| exact.iter().filter(is_near).map(|near| near.extent[axis]).fold(0, i64::max));
+            let alike = if guests.contains(&own) { guests.clone() } else { exact.iter().filter(is_near).collect() };
+            let extent = by_axis(|axis| alike.iter().map(|other| other.extent[axis]).fold(0, i64::max));
             Layout { extent, ..own.clone() }
         };
         exact.iter().map(padded).collect()

@@ -115,3 +115,42 @@ fn results_stream_only_if_the_next_segment_could_not_find_them_in_a_cache() {
     let streams = |size| planned(source, size, on_threads(4), &typical()).segments[0].plan.streaming;
     assert_eq!([streams([48; 3]), streams([400; 3])], [false, true]);
 }
+
+const V_CYCLE: &str = "
+    grid z = 9, y = 9, x = 9  field b = 1  field u
+    fn up(e, a) = (e[floor(a/2)] + e[floor((a+1)/2)]) / 2
+    fn cycle(v, f) {
+        v += (f + laplace(v, 1)) / 7
+        if size(v, x) > 3 {
+            field coarse = (f + laplace(v, 1))[2*z, 2*y, 2*x]
+            field e = zeros(coarse)
+            cycle(e, coarse)
+            v += up(up(up(e, x), y), z)
+        }
+        v += (f + laplace(v, 1)) / 7
+    }
+    step { cycle(u, b) }";
+
+#[test]
+fn a_level_goes_through_the_cache_once_each_way_and_coarse_ones_take_fewer_threads() {
+    let compiled = planned(V_CYCLE, [257; 3], on_threads(4), &typical());
+    let sizes: Vec<_> = compiled.segments.iter().map(|segment| segment.schedule.grid.hi[2]).collect();
+    assert_eq!(sizes, [257, 129, 65, 33, 17, 9, 5, 3, 5, 9, 17, 33, 65, 129, 257]);
+    assert_eq!([0, 6, 7, 14].map(|segment| plans(&compiled)[segment].workers), [4, 1, 1, 4]);
+    assert_ne!(plans(&compiled)[0].tile, [0; 3]);
+}
+
+#[test]
+fn coarse_levels_leave_ranks_without_a_point_and_small_ones_share_strides() {
+    let compiled = planned(V_CYCLE, [129; 3], Request { ranks: 64, ..on_threads(1) }, &typical());
+    let owned = |size| (0..64).map(|rank| compiled.shares.owned(rank, [size; 3]).volume()).collect::<Vec<_>>();
+    for size in [129, 33, 3] {
+        assert_eq!(owned(size).iter().sum::<f64>(), (size * size * size) as f64);
+    }
+    let busy = |size| owned(size).into_iter().filter(|&points| points > 0.0).count();
+    assert!(busy(129) == 64 && busy(3) <= 27);
+
+    let alone = planned(V_CYCLE, [129; 3], on_threads(1), &typical());
+    let strides = |size| alone.layouts.iter().find(|layout| layout.grid.hi[2] == size).unwrap().strides();
+    assert!(strides(3) == strides(33) && strides(33) != strides(65));
+}

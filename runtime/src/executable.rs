@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_entity::PrimaryMap;
 use cranelift_jit::{JITBuilder, JITModule};
-use stencilc_compiler::backend::{Defined, Listings, define_kernels};
+use stencilc_compiler::backend::{Defined, Library, Listings, define_kernels};
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::Isa;
 use stencilc_compiler::march::{March, Slab};
@@ -55,11 +55,11 @@ impl Definitions {
     fn new(
         compiled: &Compiled,
         Planned { schedule, plan, .. }: &Planned,
-        code: &mut Code,
+        (code, library): (&mut Code, &mut Library),
         mut listings: Option<&mut Listings>,
     ) -> Result<Definitions, Error> {
         let mut define = |schedule: &Schedule, plan: &Plan, layouts: &[Layout]| {
-            define_kernels(schedule, plan, layouts, code.module(), listings.as_deref_mut()).map_err(failed)
+            define_kernels(schedule, plan, layouts, code.module(), library, listings.as_deref_mut()).map_err(failed)
         };
         let (kernels, owned) =
             (define(schedule, plan, &compiled.layouts)?, compiled.shares.places(compiled.rank, schedule));
@@ -129,10 +129,12 @@ impl Executable {
         if let Some(plan) = compiled.segments.iter().map(|segment| &segment.plan).find(is_too_wide) {
             return Err(Error::Code(format!("it cannot run {}-bit vectors", plan.simd_bits)));
         }
-        let mut code = Code::new()?;
+        let (mut code, mut library) = (Code::new()?, Library::default());
         let define = |planned: &Planned| match planned.plan.backend {
             Backend::Reference => Ok(Definitions::default()),
-            Backend::Native | Backend::Cranelift => Definitions::new(&compiled, planned, &mut code, None),
+            Backend::Native | Backend::Cranelift => {
+                Definitions::new(&compiled, planned, (&mut code, &mut library), None)
+            }
         };
         let defined: Vec<_> = compiled.segments.iter().map(define).collect::<Result<_, _>>()?;
         let all = defined.iter().flat_map(|own| own.in_slabs.iter().flatten().chain(&own.kernels));
@@ -196,9 +198,9 @@ impl Loaded {
 
 fn listings(compiled: &Compiled) -> Result<Listings, Error> {
     let mut listings = Listings::default();
-    let mut code = Code::new()?;
+    let (mut code, mut library) = (Code::new()?, Library::default());
     for planned in &compiled.segments {
-        Definitions::new(compiled, planned, &mut code, Some(&mut listings))?;
+        Definitions::new(compiled, planned, (&mut code, &mut library), Some(&mut listings))?;
     }
     Ok(listings)
 }

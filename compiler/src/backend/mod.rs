@@ -10,6 +10,7 @@ use std::fmt::Write;
 use cranelift_codegen::ir::{FuncRef, Function, InstBuilder, Signature, UserFuncName};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Module, ModuleError};
+use rustc_hash::FxHashMap;
 
 use crate::breach::verify_after;
 use crate::layout::Layout;
@@ -32,6 +33,15 @@ pub struct Listings {
     pub asm: String,
 }
 
+/// The functions of one module by what they do, so that equal kernels share them.
+#[derive(Default)]
+pub struct Library {
+    /// By their loops, each with the bytes of its scratch memory.
+    rows: FxHashMap<Vec<RowCode>, (FuncId, usize)>,
+    /// By their row functions.
+    nests: FxHashMap<Vec<FuncId>, FuncId>,
+}
+
 /// The row functions of a kernel: one for its register block, and more for the planes and rows left over.
 pub fn row_shapes(shape: Shape) -> Vec<Shape> {
     let rows = |planes| nest::strides_for(shape.unroll[1]).into_iter().map(move |rows| [planes, rows, shape.unroll[X]]);
@@ -44,6 +54,7 @@ pub fn define_kernels(
     plan: &Plan,
     layouts: &[Layout],
     module: &mut dyn Module,
+    library: &mut Library,
     listings: Option<&mut Listings>,
 ) -> Result<Vec<Defined>, Box<ModuleError>> {
     let mut definer = Definer {
@@ -53,6 +64,7 @@ pub fn define_kernels(
         context: module.make_context(),
         builder_context: FunctionBuilderContext::new(),
         module,
+        library,
         listings,
     };
     schedule.kernels.iter().map(|kernel| definer.kernel(kernel)).collect()
@@ -63,6 +75,7 @@ struct Definer<'a> {
     plan: &'a Plan,
     layouts: &'a [Layout],
     module: &'a mut dyn Module,
+    library: &'a mut Library,
     context: cranelift_codegen::Context,
     builder_context: FunctionBuilderContext,
     listings: Option<&'a mut Listings>,
@@ -82,12 +95,13 @@ impl Definer<'_> {
         let mut row_functions = Vec::new();
         for shape in row_shapes(shape) {
             let title = format!("{}: rows in blocks of {}x{}", kernel.label, shape.unroll[0], shape.unroll[1]);
-            let (function, bytes) = match self.plan.backend {
-                Backend::Native => self.native_rows(&title, &self.lower(kernel, shape))?,
-                Backend::Cranelift | Backend::Reference => self.portable_rows(&title, kernel, shape)?,
-            };
+            let (function, bytes) = self.rows(&title, kernel, shape)?;
             scratch_bytes = scratch_bytes.max(bytes);
             row_functions.push(([shape.unroll[0], shape.unroll[1]], function));
+        }
+        let called: Vec<_> = row_functions.iter().map(|&(_, function)| function).collect();
+        if let Some(&function) = self.library.nests.get(&called) {
+            return Ok(Defined { function, scratch_bytes });
         }
         let signature = abi::signature(1, self.module.isa());
         let function =
@@ -99,7 +113,22 @@ impl Definer<'_> {
                 };
                 nest::build_nest(builder, shape, callee);
             })?;
+        self.library.nests.insert(called, function);
         Ok(Defined { function, scratch_bytes })
+    }
+
+    /// A row function, and the bytes of scratch memory that it needs.
+    fn rows(&mut self, title: &str, kernel: &Kernel, shape: Shape) -> Result<(FuncId, usize), Box<ModuleError>> {
+        let (is_native, mut shapes) = (self.plan.backend == Backend::Native, vec![shape]);
+        let scalar = Shape { lanes: 1, unroll: [shape.unroll[0], shape.unroll[1], 1], ..shape };
+        shapes.extend((!is_native && scalar != shape).then_some(scalar));
+        let loops: Vec<_> = shapes.into_iter().map(|shape| self.lower(kernel, shape)).collect();
+        if let Some(&known) = self.library.rows.get(&loops) {
+            return Ok(known);
+        }
+        let made = if is_native { self.native_rows(title, &loops[0])? } else { self.portable_rows(title, &loops)? };
+        self.library.rows.insert(loops, made);
+        Ok(made)
     }
 
     fn lower(&self, kernel: &Kernel, shape: Shape) -> RowCode {
@@ -122,18 +151,10 @@ impl Definer<'_> {
         Ok((function, scratch_bytes))
     }
 
-    fn portable_rows(
-        &mut self,
-        title: &str,
-        kernel: &Kernel,
-        shape: Shape,
-    ) -> Result<(FuncId, usize), Box<ModuleError>> {
-        let mut shapes = vec![shape, Shape { lanes: 1, unroll: [shape.unroll[0], shape.unroll[1], 1], ..shape }];
-        shapes.dedup();
-        let loops: Vec<_> = shapes.into_iter().map(|shape| self.lower(kernel, shape)).collect();
+    fn portable_rows(&mut self, title: &str, loops: &[RowCode]) -> Result<(FuncId, usize), Box<ModuleError>> {
         let function = self.through_cranelift(title, abi::signature(4, self.module.isa()), |builder, module| {
             let help = builder.import_signature(abi::signature(4, module.isa()));
-            portable::build_rows(builder, &loops, help)
+            portable::build_rows(builder, loops, help)
         })?;
         Ok((function, portable::scratch_bytes(&loops[0])))
     }

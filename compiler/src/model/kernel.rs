@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use super::count::{Counts, count};
@@ -12,8 +13,8 @@ use crate::layout::Layout;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
 use crate::region::{AXES, Axis, X};
-use crate::schedule::{Kernel, Schedule, Work};
-use crate::vector::{RowEnds, Shape, lower, prefetch};
+use crate::schedule::{Body, Kernel, Scalar, Schedule, Slot, Work};
+use crate::vector::{RowEnds, Shape, buffers, lower, prefetch};
 
 pub struct KernelModel<'a> {
     pub kernel: &'a Kernel,
@@ -27,17 +28,37 @@ pub struct KernelModel<'a> {
     schedule: &'a Schedule,
     layouts: Rc<[Layout]>,
     machine: &'a Machine,
-    counts: RefCell<FxHashMap<Shape, Counts>>,
+    counts: Counted,
+}
+
+type Counted = Rc<RefCell<FxHashMap<Shape, Counts>>>;
+
+/// What has been counted of each body, so that the levels of a solver are counted once.
+#[derive(Default)]
+pub struct Bodies(FxHashMap<(Vec<Scalar>, Vec<[bool; AXES]>), Counted>);
+
+impl Bodies {
+    fn counts_of(&mut self, body: &Body, schedule: &Schedule) -> Counted {
+        let slots = buffers(body);
+        let numbers: FxHashMap<_, _> = slots.iter().zip((0..).map(Slot::new)).collect();
+        let axes = slots.iter().map(|&slot| schedule.buffers[slot].axes).collect();
+        self.0.entry((body.placed(|slot| numbers[&slot]).steps, axes)).or_default().clone()
+    }
 }
 
 impl<'a> KernelModel<'a> {
     /// One for each kernel.
-    pub fn all(schedule: &'a Schedule, layouts: &Rc<[Layout]>, machine: &'a Machine) -> Vec<KernelModel<'a>> {
-        let model = |kernel| {
+    pub fn all(
+        schedule: &'a Schedule,
+        layouts: &Rc<[Layout]>,
+        machine: &'a Machine,
+        bodies: &mut Bodies,
+    ) -> Vec<KernelModel<'a>> {
+        let model = |kernel: &'a Kernel| {
             let footprint =
                 Footprint::new(&arrays_of(kernel, schedule, layouts[0].precision, false), layouts[0].precision);
-            let (arrays, layouts, (sweeps, counts)) =
-                (footprint.lines([1e3; AXES]), layouts.clone(), Default::default());
+            let (arrays, layouts, sweeps) = (footprint.lines([1e3; AXES]), layouts.clone(), Vec::new());
+            let counts = bodies.counts_of(&kernel.body, schedule);
             KernelModel { kernel, footprint, points: 0.0, arrays, sweeps, schedule, layouts, machine, counts }
         };
         let mut kernels: Vec<_> = schedule.kernels.iter().map(model).collect();

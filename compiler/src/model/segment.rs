@@ -6,7 +6,7 @@ use cranelift_entity::PrimaryMap;
 
 use super::footprint::Extent;
 use super::geometry::Geometry;
-use super::kernel::KernelModel;
+use super::kernel::{Bodies, KernelModel};
 use super::what_if::Supposed;
 use crate::layout::Layout;
 use crate::machine::Machine;
@@ -28,6 +28,7 @@ pub(super) struct Shared<'a> {
     pub machine: &'a Machine,
     pub ranks_per_node: usize,
     pub layouts: Rc<[Layout]>,
+    pub bodies: Bodies,
     /// For each point set, the hull of its corners and their number.
     pub hulls: Vec<Region>,
     pub corners: Rc<[f64]>,
@@ -66,8 +67,8 @@ pub struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub(super) fn new(shared: &Shared<'a>, schedule: &'a Schedule, working_set: WorkingSet) -> Model<'a> {
-        let kernels = KernelModel::all(schedule, &shared.layouts, shared.machine);
+    pub(super) fn new(shared: &mut Shared<'a>, schedule: &'a Schedule, working_set: WorkingSet) -> Model<'a> {
+        let kernels = KernelModel::all(schedule, &shared.layouts, shared.machine, &mut shared.bodies);
         let weight = |&index: &usize| kernels[index].weight();
         let mut heaviest: Vec<_> = (0..kernels.len()).collect();
         heaviest.sort_by(|a, b| weight(b).total_cmp(&weight(a)));

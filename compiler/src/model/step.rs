@@ -28,7 +28,8 @@ pub fn models<'a>(
     ranks_per_node: usize,
 ) -> Vec<Model<'a>> {
     let (grid, sets) = (&program.grid, program.point_sets.iter().map(|set| &set.positions));
-    let shared = Shared {
+    let mut shared = Shared {
+        bodies: Default::default(),
         program,
         machine,
         ranks_per_node,
@@ -46,7 +47,7 @@ pub fn models<'a>(
     }
     let model = |(segment, schedule): (usize, &&'a Schedule)| {
         let own = usage.touched[segment].iter().map(|&slot| weight(schedule, slot, schedule)).sum();
-        Model::new(&shared, schedule, WorkingSet { own, of_its_loop: usage.of_loops[segment] })
+        Model::new(&mut shared, schedule, WorkingSet { own, of_its_loop: usage.of_loops[segment] })
     };
     schedules.iter().enumerate().map(model).collect()
 }

@@ -42,7 +42,7 @@ pub struct Body<B = Slot> {
 }
 
 impl<B: Copy> Body<B> {
-    pub(super) fn placed(&self, slot_of: impl Fn(B) -> Slot) -> Body {
+    pub fn placed(&self, slot_of: impl Fn(B) -> Slot) -> Body {
         let place = |step: &Scalar<B>| match *step {
             Scalar::Load { buffer, offsets } => Scalar::Load { buffer: slot_of(buffer), offsets },
             Scalar::Store { buffer, value } => Scalar::Store { buffer: slot_of(buffer), value },

@@ -1,10 +1,12 @@
 //! The instructions of a row.
 
+use rustc_hash::FxHashSet;
+
 use super::shape::Shape;
 use crate::layout::dot;
 use crate::program::{Offset, Offsets, Op, Precision};
 use crate::region::{Axis, Point};
-use crate::schedule::Slot;
+use crate::schedule::{Body, Slot};
 
 /// The vectors of terms that one [`Kind::Rescue`] looks after.
 pub const MAX_TERMS: usize = 4;
@@ -181,10 +183,9 @@ impl RowCode {
     }
 }
 
-/// The slots that a kernel touches, in the order of its arguments.
-pub fn buffers(body: &crate::schedule::Body) -> Vec<Slot> {
-    let mut slots: Vec<_> = body.loads().map(|(slot, _)| slot).chain(body.stores()).collect();
-    slots.sort_unstable();
-    slots.dedup();
-    slots
+/// The slots that a kernel touches, in the order of its arguments. That is the order of their first use, so kernels that
+/// differ only in their slots get the same code.
+pub fn buffers(body: &Body) -> Vec<Slot> {
+    let mut seen = FxHashSet::default();
+    body.loads().map(|(slot, _)| slot).chain(body.stores()).filter(|&slot| seen.insert(slot)).collect()
 }

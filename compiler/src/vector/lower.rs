@@ -19,7 +19,8 @@ const NEAR: i64 = 1 << 28;
 
 struct Lowering<'a> {
     body: &'a Body,
-    slots: Vec<Slot>,
+    /// The argument of each slot.
+    slots: FxHashMap<Slot, usize>,
     strides: Vec<Point>,
     /// The slots that are read at the point being computed.
     read_in_place: FxHashSet<Slot>,
@@ -58,6 +59,7 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
     };
     let read_in_place = body.loads().filter(|&(_, offsets)| offsets == Offsets::NONE).map(|(slot, _)| slot).collect();
     let (writer, (stream_ids, shuffled)) = (Writer::new(code), Default::default());
+    let slots = slots.into_iter().zip(0..).collect();
     let mut lowering = Lowering { body, slots, strides, read_in_place, writer, stream_ids, shuffled };
 
     lowering.writer.code.main = lowering.block(shape.unroll, false);
@@ -132,7 +134,7 @@ impl Lowering<'_> {
 
     /// `offset` elements past the point.
     fn address_past(&mut self, slot: Slot, offsets: Offsets, mut offset: i64) -> Address {
-        let buffer = self.slots.binary_search(&slot).expect("the slot is the kernel's");
+        let buffer = self.slots[&slot];
         let (mut strides, mut scales) = (self.strides[buffer], Offsets::NONE);
         for axis in Axis::all() {
             offset += match offsets.0[axis] {
@@ -191,7 +193,7 @@ impl Lowering<'_> {
         let stored: FxHashSet<Slot> = self.body.stores().collect();
         let mut rows: FxHashMap<Row, FxHashSet<i64>> = FxHashMap::default();
         for (slot, offsets) in self.body.loads().filter(|(slot, _)| !stored.contains(slot)) {
-            let has_rows = self.slots.binary_search(&slot).is_ok_and(|buffer| self.strides[buffer][X] != 0);
+            let has_rows = self.strides[self.slots[&slot]][X] != 0;
             for &point in points.iter().filter(|_| has_rows) {
                 if let [z, y, Offset::By(x)] = displaced(offsets, point).0 {
                     rows.entry((slot, z, y)).or_default().insert(i64::from(x));
