@@ -1,19 +1,19 @@
 //! What a simulation starts from, in place of its program's start values.
 
-use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use ndarray::{ArrayD, ArrayView, ArrayViewD, Axis};
+use ndarray::{ArrayD, ArrayView};
 use stencilc_compiler::program::{Declared, Real};
-use stencilc_files::npy::{BUFFER_BYTES, Header, Target};
+use stencilc_files::fit::{Fit, Wanted, mismatch};
+use stencilc_files::load::ArrayFile;
+use stencilc_files::target::Target;
 
 use crate::checkpoint::Checkpoint;
 use crate::element::sealed::AnyView;
 use crate::identity::identity;
 use crate::ranks::Ranks;
-use crate::shapes::{check_shape, positions, zeros};
+use crate::shapes::{positions, zeros};
 use crate::{Checked, Element, Error, Kind, Program, Result, Simulation};
 
 const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points];
@@ -36,19 +36,14 @@ const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points]
 #[derive(Default)]
 pub struct Inputs<'a> {
     arrays: Vec<(String, Array<'a>)>,
+    transposed: Vec<String>,
     first_step: u64,
     checkpoint: Option<Checkpoint>,
 }
 
 enum Array<'a> {
     View(AnyView<'a>),
-    /// It stays open, so that a pipe works and a file that is replaced meanwhile does no harm.
-    File {
-        path: PathBuf,
-        file: File,
-        header: Header,
-        consumed: bool,
-    },
+    File(PathBuf, ArrayFile),
 }
 
 impl<'a> Inputs<'a> {
@@ -58,24 +53,26 @@ impl<'a> Inputs<'a> {
     }
 
     /// Gives a field its values, which are rounded to the program's precision. A list takes an array with one more
-    /// axis first, a scalar one with no axes, and a point set one row for each position.
+    /// axis first, a scalar one with no axes, and a point set one row for each position. Axes of size 1 may be
+    /// missing or extra.
     pub fn set<T: Element, D: ndarray::Dimension>(&mut self, name: &str, values: ArrayView<'a, T, D>) {
         self.put(name, Array::View(T::erase(values.into_dyn())));
     }
 
-    /// As [`Inputs::set`], from a `.npy` file of any real or boolean type. Only its header is read now.
+    /// As [`Inputs::set`], from a file, whose values go straight into place at the start.
+    ///
+    /// The ending chooses the format: `.npy`, `.npz`, `.h5`, `.nc`, `.sgy`, `.png`, or a table in `.csv`, `.tsv`, `.txt`
+    /// or `.dat`. `model.h5:speed` picks one array, and `model.bin:f32` reads raw values.
     pub fn load(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let open = || {
-            let mut file = File::open(path)?;
-            let (header, found) = (Header::read(&mut file)?, file.metadata()?);
-            if found.is_file() {
-                header.check_length(found.len())?;
-            }
-            io::Result::Ok(Array::File { path: path.to_owned(), file, header, consumed: false })
-        };
-        self.put(name, open().map_err(|cause| Error::file("load", path, cause))?);
+        let file = ArrayFile::open(path, name).map_err(|cause| Error::file("load", path, cause))?;
+        self.put(name, Array::File(path.to_owned(), file));
         Ok(())
+    }
+
+    /// Says that the array or file for `name` has its axes in the opposite order.
+    pub fn transpose(&mut self, name: &str) {
+        self.transposed.push(name.to_owned());
     }
 
     /// Sets the `t` of the first step.
@@ -106,26 +103,26 @@ impl<'a> Inputs<'a> {
     /// A simulation that holds only the inputs, and what those have given.
     fn fill(&mut self, program: &Program) -> Result<(Simulation, Vec<Declared>)> {
         let checked = program.checked();
-        checked.check_inputs(self)?;
+        let wanted = checked.wanted(self)?;
         if let Some(checkpoint) = &mut self.checkpoint {
             return checkpoint.fill(program);
         }
         let mut setup = stencilc_runtime::Inputs { first_step: self.first_step, ..Default::default() };
         let (mut arrays, mut scalars) = (Vec::new(), Vec::new());
-        for (name, array) in &mut self.arrays {
+        for ((name, array), wanted) in self.arrays.iter_mut().zip(&wanted) {
             match checked.find(name, LOADABLE)? {
-                (Kind::Points, set) => setup.points.push((set, positions(array.numbers()?.view()))),
-                (Kind::Scalar, scalar) => scalars.push((scalar, array.numbers()?[[]])),
+                (Kind::Points, set) => setup.points.push((set, positions(array.numbers(wanted)?.view()))),
+                (Kind::Scalar, scalar) => scalars.push((scalar, array.numbers(wanted)?[[]])),
                 (kind, index) => {
                     let fields = checked.fields(kind, index);
-                    setup.time_rows.extend(checked.time_rows(&fields, array.shape()));
-                    arrays.push((fields, array));
+                    setup.time_rows.extend(checked.time_rows(&fields, &array.fit(wanted)?.shape));
+                    arrays.push((fields, array, wanted));
                 }
             }
         }
         let (mut sim, mut given) = (Simulation::allocate(program, setup)?, Vec::new());
-        for (fields, array) in arrays {
-            with_element!(checked.precision(), T => array.copy_to(sim.target::<T>(&fields)))?;
+        for (fields, array, wanted) in arrays {
+            with_element!(checked.precision(), T => array.copy_to(wanted, &mut sim.target::<T>(&fields)))?;
             given.extend(fields.ids.map(Declared::Field));
         }
         for (scalar, value) in scalars {
@@ -137,80 +134,76 @@ impl<'a> Inputs<'a> {
 }
 
 impl Array<'_> {
-    fn shape(&self) -> &[usize] {
-        match self {
+    fn fit(&self, wanted: &Wanted) -> Result<Fit> {
+        let shape = match self {
             Array::View(AnyView::F32(view)) => view.shape(),
             Array::View(AnyView::F64(view)) => view.shape(),
-            Array::File { header, .. } => &header.shape,
-        }
+            Array::File(path, file) => return file.fit(wanted).map_err(|cause| Error::file("load", path, cause)),
+        };
+        Fit::find(shape, &[], wanted).ok_or_else(|| {
+            let advice = Fit::find(shape, &[], &wanted.turned()).map_or("", |_| "; its transpose would fit");
+            Error::argument(format!("cannot load the array: {}{advice}", mismatch(wanted.name, shape, &[], &wanted.axes)))
+        })
     }
 
-    fn numbers(&mut self) -> Result<ArrayD<f64>> {
-        let mut numbers = zeros(self.shape())?;
-        self.copy_to(numbers.view_mut()).map(|()| numbers)
+    fn numbers(&mut self, wanted: &Wanted) -> Result<ArrayD<f64>> {
+        let mut numbers = zeros(&self.fit(wanted)?.shape)?;
+        self.copy_to(wanted, &mut numbers.view_mut()).map(|()| numbers)
     }
 
-    /// Only a rank takes less than the whole, and ranks load only files.
-    fn copy_to<T: Real>(&mut self, target: impl Target<T>) -> Result<()> {
+    fn copy_to<T: Real>(&mut self, wanted: &Wanted, target: &mut dyn Target<T>) -> Result<()> {
+        let fit = self.fit(wanted)?;
         match self {
-            Array::View(AnyView::F32(view)) => convert(view.view(), target),
-            Array::View(AnyView::F64(view)) => convert(view.view(), target),
-            Array::File { path, file, header, consumed } => {
-                if std::mem::replace(consumed, true) {
-                    file.seek(SeekFrom::Start(header.bytes)).map_err(|cause| Error::file("reread", path, cause))?;
-                }
-                let mut reader = BufReader::with_capacity(BUFFER_BYTES, file);
-                header.read_box(&mut reader, target).map_err(|cause| Error::file("load", path, cause))?;
-            }
+            Array::View(AnyView::F32(view)) => fit.copy(view.view(), target).map_err(Error::run),
+            Array::View(AnyView::F64(view)) => fit.copy(view.view(), target).map_err(Error::run),
+            Array::File(path, file) => file.read(wanted, target).map_err(|cause| Error::file("load", path, cause)),
         }
-        Ok(())
-    }
-}
-
-fn convert<From: Real, To: Real>(mut values: ArrayViewD<From>, mut target: impl Target<To>) {
-    if values.ndim() == target.origin().len() {
-        values.insert_axis_inplace(Axis(0));
-    }
-    for (at, item) in values.outer_iter().enumerate() {
-        target.item(at).zip_mut_with(&item, |out, value| *out = To::round_from(value.widen()));
     }
 }
 
 impl Checked {
     /// Fails if `inputs` have a name or a shape that the program does not, or are another program's checkpoint.
     pub fn check_inputs(&self, inputs: &Inputs<'_>) -> Result<()> {
+        self.wanted(inputs).map(drop)
+    }
+
+    /// Checks the inputs, and gives what each of their arrays has to be.
+    fn wanted(&self, inputs: &Inputs<'_>) -> Result<Vec<Wanted<'_>>> {
+        if let Some(name) = inputs.transposed.iter().find(|&name| inputs.arrays.iter().all(|(own, _)| own != name)) {
+            return Err(Error::argument(format!("cannot transpose `{name}`: nothing is loaded under that name")));
+        }
         if let Some(checkpoint) = &inputs.checkpoint {
             if !inputs.arrays.is_empty() || inputs.first_step != 0 {
                 return Err(Error::argument("a checkpoint is a whole state, so nothing can be set beside it"));
             }
-            return checkpoint.check(self);
+            return checkpoint.check(self).map(|()| Vec::new());
         }
+        let program = self.program();
+        let plain = |name, axes| Wanted { name, axes, transposed: inputs.transposed.iter().any(|own| own == name), ..Wanted::default() };
+        let points = |set: usize| Wanted { coordinates: &program.grid.names, ..plain(&program.point_sets[set].name, self.points_shape()) };
         let loaded_count = |set: usize| {
-            let name = &self.program().point_sets[set].name;
-            inputs
-                .arrays
-                .iter()
-                .find(|(loaded, _)| loaded == name)
-                .and_then(|(_, array)| array.shape().first().copied())
+            let array = inputs.arrays.iter().find(|(name, _)| *name == program.point_sets[set].name);
+            array.map(|(_, array)| array.fit(&points(set)).map(|fit| fit.shape[0])).transpose()
         };
-        for (name, array) in &inputs.arrays {
-            let expected = match self.find(name, LOADABLE)? {
-                (Kind::Points, _) => self.points_shape(),
-                (Kind::Scalar, _) => Vec::new(),
+        let counts = (0..program.point_sets.len()).map(loaded_count).collect::<Result<Vec<_>>>()?;
+        let check = |(name, array): &(String, Array)| {
+            let wanted = match self.find(name, LOADABLE)? {
+                (Kind::Points, set) => points(set),
+                (Kind::Scalar, scalar) => plain(&program.scalars[scalar].name, Vec::new()),
                 // All items have as many rows, or else all are computed.
                 (Kind::Field, field) if name.contains('[') && self.time_axis(field).is_some() => {
                     return Err(Error::argument(format!(
                         "cannot load `{name}` alone: a list over `t` loads as a whole"
                     )));
                 }
-                (kind, index) => self.field_shape(&self.fields(kind, index), loaded_count),
+                (kind, index) => {
+                    let fields = self.fields(kind, index);
+                    Wanted { is_list: fields.is_list, ..plain(fields.name, self.field_shape(&fields, |set| counts[set])) }
+                }
             };
-            check_shape(name, array.shape(), &expected).map_err(|cause| match array {
-                Array::File { path, .. } => Error::file("load", path, cause),
-                Array::View(_) => Error::argument(format!("cannot load the array: {cause}")),
-            })?;
-        }
-        Ok(())
+            array.fit(&wanted).map(|_| wanted)
+        };
+        inputs.arrays.iter().map(check).collect()
     }
 }
 

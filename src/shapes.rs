@@ -3,6 +3,8 @@
 use ndarray::{Array2, ArrayD, ArrayViewD};
 use stencilc_compiler::program::Dimension;
 use stencilc_compiler::region::AXES;
+pub(crate) use stencilc_files::fit::Extent;
+use stencilc_files::fit::mismatch;
 
 use crate::names::Fields;
 use crate::{Checked, Error, Result};
@@ -35,37 +37,15 @@ impl Checked {
     }
 }
 
-/// The name of an array's axis, and its size unless any will do.
-pub(crate) type Extent<'a> = (&'a str, Option<usize>);
-
+/// For an array that stencilc wrote itself, which has exactly the axes that are expected.
 pub(crate) fn check_shape(name: &str, found: &[usize], expected: &[Extent]) -> Result<(), String> {
-    let fits = |found: &[usize]| {
-        found.len() == expected.len() && found.iter().zip(expected).all(|(&n, (_, size))| size.is_none_or(|s| s == n))
-    };
-    if fits(found) {
-        return Ok(());
-    }
-    let tuple = |items: Vec<String>| format!("({}{})", items.join(", "), if items.len() == 1 { "," } else { "" });
-    if expected.is_empty() {
-        let shape = tuple(found.iter().map(usize::to_string).collect());
-        return Err(format!("its shape is {shape}, but `{name}` is one number, with the shape ()"));
-    }
-    let reversed: Vec<usize> = found.iter().rev().copied().collect();
-    Err(format!(
-        "its shape is {}, but `{name}` has the shape {}, over {}{}",
-        tuple(found.iter().map(usize::to_string).collect()),
-        tuple(expected.iter().map(|(_, size)| size.map_or("any".to_owned(), |n| n.to_string())).collect()),
-        expected.iter().map(|(axis, _)| *axis).collect::<Vec<_>>().join(", "),
-        if fits(&reversed) { "; its transpose would fit" } else { "" },
-    ))
+    let fits = found.len() == expected.len() && found.iter().zip(expected).all(|(&n, (_, size))| size.is_none_or(|s| s == n));
+    if fits { Ok(()) } else { Err(mismatch(name, found, &[], expected)) }
 }
 
 /// An array whose shape comes from a file, and so may be too large.
 pub(crate) fn zeros(shape: &[usize]) -> Result<ArrayD<f64>> {
-    let (mut values, count) = (Vec::new(), shape.iter().product());
-    values.try_reserve_exact(count).map_err(|_| Error::run(format!("there is no memory for {count} numbers")))?;
-    values.resize(count, 0.0);
-    Ok(ArrayD::from_shape_vec(shape, values).expect("the count is the shape's"))
+    stencilc_files::target::zeros(shape).map_err(Error::run)
 }
 
 /// From one row a point, with the declared axes only.

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayD, ArrayViewD, ArrayViewMutD};
 use stencilc_compiler::program::{FieldId, Real};
-use stencilc_files::npy::Target;
 use stencilc_files::pieces::copy;
+use stencilc_files::target::Target;
 use stencilc_runtime::State;
 
 use crate::names::{Fields, is_hidden};

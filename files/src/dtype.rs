@@ -1,4 +1,4 @@
-//! NumPy's real element types, converted as `astype` converts them: with one rounding.
+//! The real element types of files, converted as NumPy's `astype` converts them: with one rounding.
 
 use std::ffi::c_long;
 use std::io;
@@ -9,11 +9,13 @@ use stencilc_compiler::program::{Precision, Real};
 use crate::refusal::not_real;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+pub(crate) enum Kind {
     Bool,
     Int,
     Uint,
     Float,
+    /// IBM's hexadecimal single precision.
+    Ibm,
 }
 
 /// The types that NumPy knows by a letter or a name, beside those with their size in them.
@@ -38,10 +40,10 @@ const NAMED: [(&str, Kind, usize); 17] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Dtype {
-    kind: Kind,
+pub(crate) struct Dtype {
+    pub kind: Kind,
     pub bytes: usize,
-    big_endian: bool,
+    pub big_endian: bool,
 }
 
 impl Dtype {
@@ -71,6 +73,20 @@ impl Dtype {
         Ok(Dtype { kind, bytes, big_endian })
     }
 
+    /// From what follows the name of a file of raw values, such as `f32` or `i16be`.
+    pub fn of_raw(text: &str) -> Option<Dtype> {
+        let text = text.to_ascii_lowercase();
+        let name = text.strip_suffix("be").or(text.strip_suffix("le")).unwrap_or(&text);
+        let (word, bits) = name.split_at(name.find(|c: char| c.is_ascii_digit())?);
+        let (kind, bits) = match (word, bits.parse::<usize>().ok()?) {
+            ("f" | "float", bits @ (16 | 32 | 64)) => (Kind::Float, bits),
+            ("i" | "int", bits @ (8 | 16 | 32 | 64)) => (Kind::Int, bits),
+            ("u" | "uint", bits @ (8 | 16 | 32 | 64)) => (Kind::Uint, bits),
+            _ => return None,
+        };
+        Some(Dtype { kind, bytes: bits / 8, big_endian: text.ends_with("be") })
+    }
+
     /// The value of `raw`, if that is one integer or boolean, and not negative.
     pub fn count(self, raw: &[u8]) -> Option<u64> {
         let mut bytes = Some(raw.to_vec()).filter(|raw| raw.len() == self.bytes && self.kind != Kind::Float)?;
@@ -81,24 +97,30 @@ impl Dtype {
         (!is_negative).then(|| bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)))
     }
 
-    /// Converts one element of `raw`, which it may scramble, for each of `out`.
-    pub fn decode<T: Real>(self, raw: &mut [u8], out: &mut [T]) {
-        fn each<T, const N: usize>(raw: &[u8], out: &mut [T], convert: impl Fn([u8; N]) -> T) {
-            out.iter_mut().zip(raw.as_chunks().0).for_each(|(out, bytes)| *out = convert(*bytes));
-        }
-        macro_rules! cast {
-            ($from:ty) => {
-                each(raw, out, |bytes| match T::PRECISION {
-                    Precision::F32 => T::with_bits((<$from>::from_le_bytes(bytes) as f32).bits()),
-                    Precision::F64 => T::round_from(<$from>::from_le_bytes(bytes) as f64),
+    /// Converts one element of `raw` for each of `out`.
+    pub fn decode<T: Real>(self, raw: &[u8], out: &mut [T]) {
+        if self.big_endian { self.decode_as::<T, true>(raw, out) } else { self.decode_as::<T, false>(raw, out) }
+    }
+
+    fn decode_as<T: Real, const BIG: bool>(self, raw: &[u8], out: &mut [T]) {
+        macro_rules! each {
+            ($from:ty, $convert:expr) => {
+                out.iter_mut().zip(raw.as_chunks().0).for_each(|(out, &bytes)| {
+                    *out = $convert(if BIG { <$from>::from_be_bytes(bytes) } else { <$from>::from_le_bytes(bytes) });
                 })
             };
         }
-        if self.big_endian {
-            raw.chunks_exact_mut(self.bytes).for_each(<[u8]>::reverse);
+        macro_rules! cast {
+            ($from:ty) => {
+                each!($from, |value: $from| match T::PRECISION {
+                    Precision::F32 => T::with_bits((value as f32).bits()),
+                    Precision::F64 => T::round_from(value as f64),
+                })
+            };
         }
         match (self.kind, self.bytes) {
-            (Kind::Bool, _) => each(raw, out, |[byte]| T::round_from(f64::from(byte != 0))),
+            (Kind::Bool, _) => each!(u8, |byte| T::round_from(f64::from(byte != 0))),
+            (Kind::Ibm, _) => each!(u32, |bits| T::round_from(ibm(bits))),
             (Kind::Int, 1) => cast!(i8),
             (Kind::Int, 2) => cast!(i16),
             (Kind::Int, 4) => cast!(i32),
@@ -107,13 +129,20 @@ impl Dtype {
             (Kind::Uint, 2) => cast!(u16),
             (Kind::Uint, 4) => cast!(u32),
             (Kind::Uint, _) => cast!(u64),
-            (_, 2) => each(raw, out, |bytes| T::round_from(f16::from_le_bytes(bytes).to_f64())),
+            (_, 2) => each!(f16, |half: f16| T::round_from(half.to_f64())),
             (_, 4) => cast!(f32),
             (_, 8) => cast!(f64),
             // A file does not say which long double it holds. NumPy takes it for the host's.
-            _ => each(raw, out, |bytes| long_double(u128::from_le_bytes(bytes), cfg!(target_arch = "x86_64"))),
+            _ => each!(u128, |bits| long_double(bits, cfg!(target_arch = "x86_64"))),
         }
     }
+}
+
+/// A sign, a power of 16 in excess of 64, and a fraction of 24 bits. The result is exact.
+#[inline]
+fn ibm(bits: u32) -> f64 {
+    let high_word = bits & 1 << 31 | ((bits >> 24 & 0x7f) * 4 + 1023 - 4 * 64 - 24) << 20;
+    f64::from((bits & 0xff_ffff) as i32) * f64::from_bits(u64::from(high_word) << 32)
 }
 
 /// Rounds an x87 extended number, or else an IEEE quadruple one.
@@ -141,7 +170,7 @@ mod tests {
 
     fn decode<T: Real>(descr: &str, raw: &[u8]) -> T {
         let mut out = [T::default()];
-        Dtype::new(descr).unwrap().decode(&mut raw.to_vec(), &mut out);
+        Dtype::new(descr).unwrap().decode(raw, &mut out);
         out[0]
     }
 
@@ -172,6 +201,12 @@ mod tests {
             assert!(types.iter().all(|dtype| *dtype == types[0]), "{spellings}");
         }
         assert!(["", "<", "f3", "<<f8", "i16", "f8,f8"].iter().all(|descr| Dtype::new(descr).is_err()));
+    }
+
+    #[test]
+    fn ibm_numbers_are_exact_over_their_whole_range() {
+        assert_eq!([0xc276_a000, 0x4110_0000, 0x4200_0100, 0].map(ibm), [-118.625, 1.0, 1.0 / 256.0, 0.0]);
+        assert_eq!([0x7f80_0000, 1].map(ibm), [libm::scalbn(1.0, 251), libm::scalbn(1.0, -280)]);
     }
 
     #[test]

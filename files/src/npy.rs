@@ -1,6 +1,4 @@
 //! NumPy's `.npy`, streamed between a file and a strided view with no second copy.
-//!
-//! A view may be a box of the file's array, placed by its origin, so that each rank of a cluster moves its own part.
 
 use std::io::{self, ErrorKind, Read, Seek, Write};
 
@@ -13,29 +11,12 @@ use crate::dtype::Dtype;
 use crate::pieces::{PIECE, copy, for_each_piece};
 use crate::refusal::{invalid, not_real};
 use crate::slabs;
+use crate::target::{Target, through_copy};
 
 /// A good size for the buffer of a reader or a writer.
 pub const BUFFER_BYTES: usize = 1 << 18;
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: usize = 1 << 16;
-
-/// What an array is read into: one view, or one for each item of a list, which the file has along its first axis.
-pub trait Target<T> {
-    /// Where each view's box starts. It has no entry for the axis of a list.
-    fn origin(&self) -> Vec<usize>;
-
-    fn item(&mut self, at: usize) -> ArrayViewMutD<'_, T>;
-}
-
-impl<T> Target<T> for ArrayViewMutD<'_, T> {
-    fn origin(&self) -> Vec<usize> {
-        vec![0; self.ndim()]
-    }
-
-    fn item(&mut self, _: usize) -> ArrayViewMutD<'_, T> {
-        self.view_mut()
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Header {
@@ -47,6 +28,11 @@ pub struct Header {
 }
 
 impl Header {
+    /// Stands for the header that raw values in C order do not have.
+    pub(crate) fn of_raw(shape: Vec<usize>, dtype: Dtype) -> Header {
+        Header { shape, bytes: 0, dtype, fortran_order: false }
+    }
+
     /// Leaves `reader` at the start of the data.
     pub fn read(reader: &mut impl Read) -> io::Result<Header> {
         let (bytes, text) = read_header_text(reader)?;
@@ -84,12 +70,12 @@ impl Header {
         Ok(())
     }
 
-    /// Fills `target`, which has the file's shape, from a reader at the start of the data.
-    pub fn read_all<T: Real>(&self, reader: &mut impl Read, target: impl Target<T>) -> io::Result<()> {
-        self.read_items(reader, target, |_, _| unreachable!("a whole array has no gaps"))
+    /// Fills `target` with its box, from a reader at the start of the data that goes through every byte of it.
+    pub fn read_all<T: Real, R: Read>(&self, reader: &mut R, target: impl Target<T>) -> io::Result<()> {
+        self.read_items(reader, target, |reader, gap| io::copy(&mut reader.take(gap as u64), &mut io::sink()).map(drop))
     }
 
-    /// Fills `target` with its box, from a reader at the start of the data.
+    /// As [`Header::read_all`], and skips what lies outside the box.
     pub fn read_box<T: Real, R: Read + Seek>(&self, reader: &mut R, target: impl Target<T>) -> io::Result<()> {
         self.read_items(reader, target, R::seek_relative)
     }
@@ -123,14 +109,7 @@ impl Header {
             let item = Header { shape: self.shape[1..].to_vec(), ..*self };
             return (0..self.shape[0]).try_for_each(|at| item.read_rows(reader, target.item(at), &origin, skip));
         }
-        // The items are interleaved, so they go through a copy.
-        let (shape, mut values) = ([&self.shape[..1], target.item(0).shape()].concat(), Vec::new());
-        values.try_reserve_exact(shape.iter().product()).map_err(|_| ErrorKind::OutOfMemory)?;
-        values.resize(shape.iter().product(), T::default());
-        let mut all = ArrayViewMutD::from_shape(shape, &mut values).expect("the count is the shape's");
-        self.read_rows(reader, all.view_mut(), &[&[0], &origin[..]].concat(), skip)?;
-        all.outer_iter().enumerate().for_each(|(at, values)| target.item(at).assign(&values));
-        Ok(())
+        through_copy(&mut target, self.shape[0], |origin, all| self.read_rows(reader, all, origin, skip))
     }
 
     /// Leaves `reader` at the end of the array.
@@ -178,8 +157,7 @@ fn read_header_text(reader: &mut impl Read) -> io::Result<(usize, String)> {
         Some([2 | 3, 0]) => 4,
         Some([major, minor]) => return Err(invalid(format!("version {major}.{minor} of the .npy format is unknown"))),
         _ if raw.is_empty() => return Err(invalid("it is empty")),
-        _ if raw.starts_with(b"PK") => return Err(invalid("it is an .npz archive; save one array with numpy.save")),
-        _ => return Err(invalid("it is not a .npy file; write one with numpy.save")),
+        _ => return Err(invalid("it is not a .npy file")),
     };
     let mut length = [0; 4];
     reader.read_exact(&mut length[..length_bytes]).map_err(name_early_end)?;
@@ -209,7 +187,7 @@ fn damaged_header() -> io::Error {
     invalid("its .npy header is damaged")
 }
 
-fn name_early_end(error: io::Error) -> io::Error {
+pub(crate) fn name_early_end(error: io::Error) -> io::Error {
     if error.kind() == ErrorKind::UnexpectedEof { invalid("it is cut short") } else { error }
 }
 
@@ -236,15 +214,22 @@ pub fn write<T: Real>(writer: &mut dyn Write, values: impl slabs::Slabs<T>) -> i
 
 /// Writes the elements alone, little-endian and in C order.
 pub fn write_data<T: Real>(writer: &mut dyn Write, view: ArrayViewD<T>) -> io::Result<()> {
+    write_encoded(writer, view, |value, out| out.copy_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()]))
+}
+
+/// As [`write_data`], big-endian.
+pub(crate) fn write_big_endian<T: Real>(writer: &mut dyn Write, view: ArrayViewD<T>) -> io::Result<()> {
+    write_encoded(writer, view, |value, out| out.copy_from_slice(&value.bits().to_be_bytes()[8 - size_of::<T>()..]))
+}
+
+fn write_encoded<T: Real>(writer: &mut dyn Write, view: ArrayViewD<T>, encode: impl Fn(T, &mut [u8])) -> io::Result<()> {
     let mut values = vec![T::default(); PIECE.min(view.len())];
     let mut raw = vec![0; size_of_val(&values[..])];
     for_each_piece(view.shape(), 0, |piece| {
         let piece = piece.of(view.view());
         let values = &mut values[..piece.len()];
         copy(ArrayViewMutD::from_shape(piece.raw_dim(), &mut *values).expect("the lengths agree"), piece);
-        for (out, value) in raw.chunks_exact_mut(size_of::<T>()).zip(&*values) {
-            out.copy_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()]);
-        }
+        raw.chunks_exact_mut(size_of::<T>()).zip(&*values).for_each(|(out, &value)| encode(value, out));
         writer.write_all(&raw[..size_of_val(values)])
     })
 }
@@ -331,7 +316,6 @@ mod tests {
         for (bytes, fault) in [
             (Vec::new(), "empty"),
             (b"1,2,3\n".to_vec(), "not a .npy"),
-            (b"PK\x03\x04....".to_vec(), ".npz"),
             ([MAGIC, &[2, 0, 255, 255, 255, 255]].concat(), "damaged"),
             (with("'<f8'", "(2,)"), "cut short"),
             (with("'<c16'", "(1,)"), "complex"),

@@ -1,4 +1,4 @@
-//! NumPy's `.npz`: a zip archive of uncompressed `.npy` files.
+//! NumPy's `.npz`: a zip archive of `.npy` files.
 
 use std::io::{self, BufReader, Read, Seek, Write};
 
@@ -7,9 +7,10 @@ use zip::result::ZipError;
 use zip::write::{SimpleFileOptions, StreamWriter};
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::npy::{self, BUFFER_BYTES, Header, Target};
+use crate::npy::{self, BUFFER_BYTES, Header};
 use crate::refusal::invalid;
 use crate::slabs::Slabs;
+use crate::target::Target;
 
 /// Reports the first failure and then discards. A dropped `ZipWriter` writes on, and prints to stderr if it cannot.
 struct Fuse<W> {
@@ -85,9 +86,6 @@ impl<R: Read + Seek> Reader<R> {
             ZipError::FileNotFound => invalid(format!("it has no array `{name}`")),
             other => explain(other),
         })?;
-        if member.compression() != CompressionMethod::Stored {
-            return Err(invalid("it is compressed; save it again with numpy.savez"));
-        }
         let header = Header::read(&mut member)?;
         header.check_length(member.size())?;
         Ok((header, member))
@@ -97,16 +95,22 @@ impl<R: Read + Seek> Reader<R> {
         Ok(self.open(name)?.0.shape)
     }
 
-    /// Fills `target`, which has the array's shape.
+    /// Fills `target` with its box, and compares the whole array with its checksum.
     pub fn array<T: Real>(&mut self, name: &str, target: impl Target<T>) -> io::Result<()> {
         let (header, mut member) = self.open(name)?;
         header.read_all(&mut member, target)?;
         // The checksum is compared at the end of the member.
-        io::copy(&mut member, &mut io::sink()).map(drop)
+        match member.read(&mut [0])? {
+            0 => Ok(()),
+            _ => Err(invalid(format!("`{name}` has more bytes than its shape takes"))),
+        }
     }
 
-    /// Fills `target` with its box. Only [`Reader::check`] would find damage there.
+    /// Fills `target` with its box, and skips the rest if it can. Only [`Reader::check`] is sure to find damage.
     pub fn array_box<T: Real>(&mut self, name: &str, target: impl Target<T>) -> io::Result<()> {
+        if self.0.by_name(&format!("{name}.npy")).map_err(explain)?.compression() != CompressionMethod::Stored {
+            return self.array(name, target);
+        }
         let member = self.0.by_name_seek(&format!("{name}.npy")).map_err(explain)?;
         let mut member = BufReader::with_capacity(BUFFER_BYTES, member);
         Header::read(&mut member)?.read_box(&mut member, target)
@@ -177,19 +181,6 @@ mod tests {
         let at = bytes.windows(4).position(|window| window == 1.5f32.to_le_bytes()).unwrap();
         bytes[at] ^= 1;
         assert!(Reader::new(Cursor::new(bytes)).unwrap().array("α", values.view_mut()).is_err());
-    }
-
-    #[test]
-    fn a_compressed_archive_gets_advice() {
-        let mut bytes = Vec::new();
-        fill(&mut bytes).unwrap();
-        // The first member's method, in its own header and in the directory, becomes Deflate.
-        for (signature, offset) in [(b"PK\x03\x04", 8), (b"PK\x01\x02", 10)] {
-            let header = bytes.windows(4).position(|window| window == signature).unwrap();
-            bytes[header + offset] = 8;
-        }
-        let error = Reader::new(Cursor::new(bytes)).unwrap().shape("α").unwrap_err();
-        assert!(error.to_string().contains("numpy.savez"), "{error}");
     }
 
     #[test]

@@ -1,0 +1,146 @@
+//! A dataset of an HDF5 file.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use hdf5_reader::error::{Error, Result};
+use hdf5_reader::{
+    ByteOrder, Dataset, Datatype, FileStorage, FilterRegistry, H5Type, Hdf5File, OpenOptions, SliceInfo, SliceInfoElem,
+};
+use ndarray::{ArrayD, ArrayViewMutD};
+use stencilc_compiler::program::Real;
+
+use super::blocks::for_each_block;
+use super::members::Key;
+use crate::dtype::{Dtype, Kind};
+use crate::pieces::copy;
+use crate::refusal::{invalid, not_real};
+use crate::target::Target;
+
+/// The filter of h5py's `compression="lzf"`. Its third parameter is the size of a chunk.
+const LZF: u16 = 32_000;
+/// LZF packs no more than this many bytes into one.
+const LZF_RATIO: usize = 128;
+
+pub struct Array {
+    dataset: Dataset,
+    pub shape: Vec<usize>,
+}
+
+fn unreadable(cause: Error) -> io::Error {
+    invalid(format!("it is not an HDF5 file that can be read ({cause})"))
+}
+
+pub fn open_file(file: File) -> io::Result<Hdf5File> {
+    let mut filters = FilterRegistry::new();
+    filters.register(
+        LZF,
+        Box::new(|filter, packed, _| {
+            let size = filter.client_data.get(2).map_or(usize::MAX, |&size| size as usize);
+            lzf::decompress(packed, size.min(LZF_RATIO * packed.len())).map_err(|cause| Error::InvalidData(cause.to_string()))
+        }),
+    );
+    // Blocks follow the chunks, so a chunk is wanted again only for the next item of a list.
+    let options = OpenOptions::default().with_filter_registry(filters).with_chunk_cache_bytes(1 << 20);
+    let storage = Arc::new(FileStorage::from_file(file).map_err(unreadable)?);
+    Hdf5File::from_storage_with_options(storage, options).map_err(unreadable)
+}
+
+pub fn chunk_shape(dataset: &Dataset) -> Option<Vec<usize>> {
+    Some(dataset.chunks()?.iter().take(dataset.ndim()).map(|&size| size as usize).collect())
+}
+
+/// The path of every dataset. Links may lead in a circle.
+fn all_datasets(file: &Hdf5File) -> Result<Vec<String>> {
+    let (mut paths, mut seen, mut left) = (Vec::new(), HashSet::new(), vec![(String::new(), file.root_group()?)]);
+    while let Some((prefix, group)) = left.pop() {
+        if seen.insert(group.address()) {
+            let (groups, datasets) = group.member_names()?;
+            paths.extend(datasets.iter().map(|name| format!("{prefix}{name}")));
+            for name in groups {
+                left.push((format!("{prefix}{name}/"), group.group(&name)?));
+            }
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn dtype(datatype: &Datatype) -> io::Result<Dtype> {
+    let (kind, size, byte_order) = match *datatype {
+        Datatype::FixedPoint { size: size @ (1 | 2 | 4 | 8), signed, byte_order } => {
+            (if signed { Kind::Int } else { Kind::Uint }, size, byte_order)
+        }
+        Datatype::FloatingPoint { size: size @ (2 | 4 | 8), byte_order } => (Kind::Float, size, byte_order),
+        // Such as h5py's booleans.
+        Datatype::Enum { ref base, .. } => return dtype(base),
+        Datatype::String { .. } | Datatype::VarLen { .. } => return Err(not_real("text or rows of varying length")),
+        Datatype::Compound { .. } => return Err(not_real("complex numbers or structured records")),
+        _ => return Err(not_real("elements of an unusual type")),
+    };
+    Ok(Dtype { kind, bytes: size.into(), big_endian: byte_order == ByteOrder::BigEndian })
+}
+
+impl Array {
+    pub fn open(file: File, key: &Key) -> io::Result<Array> {
+        let file = open_file(file)?;
+        // A path through a link is not among those that are listed.
+        let dataset = match file.dataset(key.given.unwrap_or(key.name)) {
+            Ok(dataset) => dataset,
+            Err(_) => {
+                let is_data = |path: &str| file.dataset(path).is_ok_and(|found| found.attribute("CLASS").is_err());
+                file.dataset(&key.choose(&all_datasets(&file).map_err(unreadable)?, is_data)?).map_err(unreadable)?
+            }
+        };
+        dtype(dataset.dtype())?;
+        Ok(Array { shape: dataset.shape().iter().map(|&size| size as usize).collect(), dataset })
+    }
+
+    pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
+        let mut read = |ranges: &[Range<usize>], out: ArrayViewMutD<T>| {
+            let slice = |range: &Range<usize>| SliceInfoElem::Slice { start: range.start as u64, end: range.end as u64, step: 1 };
+            let selection = SliceInfo { selections: ranges.iter().map(slice).collect() };
+            let block = self.dataset.read_slice::<Converted<T>>(&selection).map_err(unreadable)?;
+            let values = block.into_raw_vec_and_offset().0.into_iter().map(|Converted(value)| value).collect();
+            let values = ArrayD::from_shape_vec(out.raw_dim(), values).map_err(|_| invalid("its array has no values"))?;
+            copy(out, values.view());
+            Ok(())
+        };
+        for_each_block(target, &self.shape, chunk_shape(&self.dataset), &mut read)
+    }
+}
+
+/// An element of any real type, rounded once.
+#[derive(Clone)]
+struct Converted<T>(T);
+
+impl<T: Real> H5Type for Converted<T> {
+    fn hdf5_type() -> Datatype {
+        Datatype::FloatingPoint { size: size_of::<T>() as u8, byte_order: ByteOrder::LittleEndian }
+    }
+
+    fn from_bytes(bytes: &[u8], datatype: &Datatype) -> Result<Self> {
+        Ok(convert(bytes, datatype, 1)?.remove(0))
+    }
+
+    fn element_size(datatype: &Datatype) -> usize {
+        dtype(datatype).map_or(0, |dtype| dtype.bytes)
+    }
+
+    fn decode_vec(raw: &[u8], datatype: &Datatype, count: usize) -> Option<Result<Vec<Self>>> {
+        Some(convert(raw, datatype, count))
+    }
+}
+
+fn convert<T: Real>(raw: &[u8], datatype: &Datatype, count: usize) -> Result<Vec<Converted<T>>> {
+    let dtype = dtype(datatype)?;
+    if raw.len() < count * dtype.bytes {
+        return Err(Error::InvalidData("it is cut short".to_owned()));
+    }
+    let mut values = vec![T::default(); count];
+    dtype.decode(raw, &mut values);
+    Ok(values.into_iter().map(Converted).collect())
+}
