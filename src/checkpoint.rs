@@ -210,7 +210,7 @@ impl Checkpoint {
             expected.extend(record.set.map(|set| ("points", Some(counts[set]))));
             sim.state.records_mut()[index] = self.numbers(&record.name, &expected)?.into_raw_vec_and_offset().0;
         }
-        sim.first_step = self.first_step;
+        (sim.first_step, sim.resumed_at) = (self.first_step, Some(self.step));
         sim.end_step = checked.options.steps.map_or(self.end_step, |total| self.first_step.saturating_add(total));
         sim.converged = self.converged;
         let fields = stored.into_iter().flat_map(|fields| fields.ids).map(Declared::Field);

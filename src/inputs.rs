@@ -142,7 +142,10 @@ impl Array<'_> {
         };
         Fit::find(shape, &[], wanted).ok_or_else(|| {
             let advice = Fit::find(shape, &[], &wanted.turned()).map_or("", |_| "; its transpose would fit");
-            Error::argument(format!("cannot load the array: {}{advice}", mismatch(wanted.name, shape, &[], &wanted.axes)))
+            Error::argument(format!(
+                "cannot load the array: {}{advice}",
+                mismatch(wanted.name, shape, &[], &wanted.axes)
+            ))
         })
     }
 
@@ -179,8 +182,16 @@ impl Checked {
             return checkpoint.check(self).map(|()| Vec::new());
         }
         let program = self.program();
-        let plain = |name, axes| Wanted { name, axes, transposed: inputs.transposed.iter().any(|own| own == name), ..Wanted::default() };
-        let points = |set: usize| Wanted { coordinates: &program.grid.names, ..plain(&program.point_sets[set].name, self.points_shape()) };
+        let plain = |name, axes| Wanted {
+            name,
+            axes,
+            transposed: inputs.transposed.iter().any(|own| own == name),
+            ..Wanted::default()
+        };
+        let points = |set: usize| Wanted {
+            coordinates: &program.grid.names,
+            ..plain(&program.point_sets[set].name, self.points_shape())
+        };
         let loaded_count = |set: usize| {
             let array = inputs.arrays.iter().find(|(name, _)| *name == program.point_sets[set].name);
             array.map(|(_, array)| array.fit(&points(set)).map(|fit| fit.shape[0])).transpose()
@@ -198,7 +209,10 @@ impl Checked {
                 }
                 (kind, index) => {
                     let fields = self.fields(kind, index);
-                    Wanted { is_list: fields.is_list, ..plain(fields.name, self.field_shape(&fields, |set| counts[set])) }
+                    Wanted {
+                        is_list: fields.is_list,
+                        ..plain(fields.name, self.field_shape(&fields, |set| counts[set]))
+                    }
                 }
             };
             array.fit(&wanted).map(|_| wanted)

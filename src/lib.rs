@@ -21,10 +21,10 @@
 //! | Override sizes and constants, or choose a plan | [`Options`] |
 //! | Find errors without compiling | [`check`] |
 //! | See what bounds the speed, and what would help | [`Checked::explain`], [`Program::explain`] |
-//! | Start from arrays, `.npy` files or a checkpoint | [`Inputs`] |
+//! | Start from arrays, files or a checkpoint | [`Inputs`] |
 //! | Read and write fields and scalars | [`Simulation::field_mut`], [`Simulation::set_scalar`] |
 //! | Watch a run, or cancel it | [`Simulation::advance`] |
-//! | Write results | [`Simulation::save`], [`Simulation::checkpoint`] |
+//! | Write results | [`Simulation::save`], [`Simulation::snapshots`], [`Simulation::checkpoint`] |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -57,6 +57,7 @@ pub mod cli;
 mod element;
 mod error;
 mod explain;
+mod extract;
 mod identity;
 mod inputs;
 mod knobs;
@@ -69,9 +70,11 @@ mod program;
 mod ranks;
 mod report;
 mod save;
+mod selection;
 mod settings;
 mod shapes;
 mod simulation;
+mod snapshots;
 mod source;
 mod spelling;
 mod sweep;
@@ -94,7 +97,9 @@ pub use options::Options;
 pub use plan::Plan;
 pub use program::{Program, Stage};
 pub use report::{Measured, Predicted, Report, Summary};
+pub use save::{PictureRange, SaveOptions};
 pub use simulation::{Outcome, Simulation};
+pub use snapshots::Snapshots;
 pub use source::Source;
 pub use sweep::{Over, Sweep};
 pub use tune::{Trial, Tuning};

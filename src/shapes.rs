@@ -39,7 +39,8 @@ impl Checked {
 
 /// For an array that stencilc wrote itself, which has exactly the axes that are expected.
 pub(crate) fn check_shape(name: &str, found: &[usize], expected: &[Extent]) -> Result<(), String> {
-    let fits = found.len() == expected.len() && found.iter().zip(expected).all(|(&n, (_, size))| size.is_none_or(|s| s == n));
+    let fits =
+        found.len() == expected.len() && found.iter().zip(expected).all(|(&n, (_, size))| size.is_none_or(|s| s == n));
     if fits { Ok(()) } else { Err(mismatch(name, found, &[], expected)) }
 }
 

@@ -18,6 +18,8 @@ pub struct Simulation {
     /// The fields over `t` that were loaded. The others are computed as steps need them, and have no storage.
     pub(crate) time_rows: Vec<(FieldId, u64)>,
     pub(crate) first_step: u64,
+    /// The `t` of the checkpoint that it started from.
+    pub(crate) resumed_at: Option<u64>,
     /// The `t` at which the whole run is over.
     pub(crate) end_step: u64,
     pub(crate) converged: bool,
@@ -55,7 +57,16 @@ impl Simulation {
         let (first_step, time_rows) = (setup.first_step, setup.time_rows.clone());
         let state = State::new(program.executable.clone(), setup).map_err(Error::run)?;
         let end_step = first_step.saturating_add(program.checked().steps());
-        Ok(Simulation { program: program.clone(), state, time_rows, first_step, end_step, converged: false, stops: 0 })
+        Ok(Simulation {
+            program: program.clone(),
+            state,
+            time_rows,
+            first_step,
+            resumed_at: None,
+            end_step,
+            converged: false,
+            stops: 0,
+        })
     }
 
     /// The program that it runs.

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, IntoInnerError, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::{NamedTempFile, TempDir, TempPath};
 
 const BUFFER_BYTES: usize = 1 << 18;
 
@@ -120,7 +120,26 @@ fn folder_of(path: &Path) -> &Path {
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     // Opened here because tempfile's own files are private, and a result should get what the umask gives.
     let create = |path: &Path| OpenOptions::new().write(true).create_new(true).open(path);
-    tempfile::Builder::new().prefix(".stencilc-").suffix(".part").make_in(folder_of(path), create)
+    temporary_name().make_in(folder_of(path), create)
+}
+
+fn temporary_name() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".stencilc-").suffix(".part");
+    builder
+}
+
+/// A file without a name, on the disk that is to hold `path`.
+pub(crate) fn scratch_for(path: &Path) -> io::Result<File> {
+    match Target::of(path)? {
+        Target::File { path, .. } => tempfile::tempfile_in(folder_of(&path)),
+        Target::Stream | Target::Inherited(_) => tempfile::tempfile(),
+    }
+}
+
+/// A new file in `folder`, by which other processes can tell that they see the same folder. It goes with the result.
+pub fn token_in(folder: &Path) -> io::Result<TempPath> {
+    Ok(temporary_name().tempfile_in(folder)?.into_temp_path())
 }
 
 /// Fails where [`replace`] would fail to begin. Leaves nothing behind.
@@ -140,7 +159,7 @@ fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
 /// For a process that is about to end without unwinding. From now on, no other thread gets to replace a file.
 pub fn discard_unfinished() {
     let mut paths = unfinished();
-    paths.drain(..).for_each(|path| drop(fs::remove_file(path)));
+    paths.drain(..).for_each(|path| drop(fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path))));
     std::mem::forget(paths);
 }
 
@@ -159,6 +178,39 @@ impl Unfinished {
 impl Drop for Unfinished {
     fn drop(&mut self) {
         unfinished().retain(|other| *other != self.0);
+    }
+}
+
+/// A folder that is filled beside its place, and removed unless it is committed.
+pub struct StagedFolder {
+    /// It holds the new folder, and in the end the old one.
+    holder: TempDir,
+    new: PathBuf,
+    destination: PathBuf,
+    _known: Unfinished,
+}
+
+impl StagedFolder {
+    pub fn new(path: &Path) -> io::Result<StagedFolder> {
+        let (destination, mut paths) = (destination(&path.components().collect::<PathBuf>())?, unfinished());
+        let holder = temporary_name().tempdir_in(folder_of(&destination))?;
+        let new = holder.path().join("new");
+        fs::create_dir(&new)?;
+        paths.push(holder.path().to_owned());
+        Ok(StagedFolder { _known: Unfinished(holder.path().to_owned()), holder, new, destination })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.new
+    }
+
+    /// No rename replaces a folder, so for a moment there is none.
+    pub fn commit(self) -> io::Result<()> {
+        let (old, _no_discarding) = (self.holder.path().join("old"), unfinished());
+        if self.destination.exists() {
+            fs::rename(&self.destination, &old)?;
+        }
+        fs::rename(&self.new, &self.destination).inspect_err(|_| drop(fs::rename(&old, &self.destination)))
     }
 }
 

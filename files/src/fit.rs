@@ -47,7 +47,10 @@ pub(crate) fn describe(name: &str, axes: &[Extent]) -> String {
         return format!("`{name}` is one number, with the shape ()");
     }
     let shape = tuple(axes.iter().map(|(_, size)| size.map_or("any".to_owned(), |n| n.to_string())));
-    format!("`{name}` has the shape {shape}, over {}", axes.iter().map(|(axis, _)| *axis).collect::<Vec<_>>().join(", "))
+    format!(
+        "`{name}` has the shape {shape}, over {}",
+        axes.iter().map(|(axis, _)| *axis).collect::<Vec<_>>().join(", ")
+    )
 }
 
 /// Why an array of the shape `found`, whose axes may have `names`, is of no use.
@@ -164,7 +167,9 @@ impl<T> Target<T> for Arranged<'_, T> {
         let order: Vec<usize> = missing.clone().chain(self.places.iter().flatten().copied()).collect();
         let mut view = self.inner.item(at).permuted_axes(order);
         missing.for_each(|_| view.index_axis_inplace(Axis(0), 0));
-        (0..self.places.len()).filter(|&at| self.places[at].is_none()).for_each(|at| view.insert_axis_inplace(Axis(at)));
+        (0..self.places.len())
+            .filter(|&at| self.places[at].is_none())
+            .for_each(|at| view.insert_axis_inplace(Axis(at)));
         view
     }
 }

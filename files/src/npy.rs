@@ -222,7 +222,11 @@ pub(crate) fn write_big_endian<T: Real>(writer: &mut dyn Write, view: ArrayViewD
     write_encoded(writer, view, |value, out| out.copy_from_slice(&value.bits().to_be_bytes()[8 - size_of::<T>()..]))
 }
 
-fn write_encoded<T: Real>(writer: &mut dyn Write, view: ArrayViewD<T>, encode: impl Fn(T, &mut [u8])) -> io::Result<()> {
+fn write_encoded<T: Real>(
+    writer: &mut dyn Write,
+    view: ArrayViewD<T>,
+    encode: impl Fn(T, &mut [u8]),
+) -> io::Result<()> {
     let mut values = vec![T::default(); PIECE.min(view.len())];
     let mut raw = vec![0; size_of_val(&values[..])];
     for_each_piece(view.shape(), 0, |piece| {

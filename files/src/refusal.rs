@@ -1,4 +1,4 @@
-//! Why a file cannot be read.
+//! Why a file cannot be used.
 
 use std::io;
 
@@ -8,4 +8,8 @@ pub fn invalid(message: impl Into<String>) -> io::Error {
 
 pub fn not_real(what: &str) -> io::Error {
     invalid(format!("it holds {what}, and only real numbers or booleans can be loaded"))
+}
+
+pub fn other_frames() -> io::Error {
+    invalid("a resumed run adds frames to it, but it holds something else; move it away, or choose another name")
 }

@@ -97,7 +97,8 @@ pub(crate) fn write<T: Real>(
         40 => "END TEXTUAL HEADER",
         _ => "",
     };
-    let mut header: Vec<u8> = (1..=40).flat_map(|n| format!("C{n:2} {:76}", card(n)).into_bytes()).map(ebcdic).collect();
+    let mut header: Vec<u8> =
+        (1..=40).flat_map(|n| format!("C{n:2} {:76}", card(n)).into_bytes()).map(ebcdic).collect();
     header.resize(FILE_HEADER_BYTES, 0);
     put(&mut header, file::TRACES_PER_GATHER, short(values.ncols() as i64));
     put(&mut header, file::INTERVAL, microseconds.round() as i64);

@@ -9,12 +9,13 @@ use clap::{Args, ValueHint};
 use serde::Serialize;
 use stencilc::{Backend, Checked, Inputs, Options, Outcome, Report, Simulation, Source, Tuning};
 use stencilc_files::atomic;
+use stencilc_files::load::split_suffix;
 
 use super::console::{self, Failure, Result};
 use super::flags::{self, PlanFlags, ProgramFlags};
+use super::outputs::{Outputs, SaveFlags};
 use super::progress::Progress;
 use super::signals::{self, Hold};
-use super::snapshots::at_step;
 use super::values::{self, Auto, Extents, NamedFile};
 use super::watch::{NanWatch, quoted};
 use crate::ranks::{Ranks, Sharing};
@@ -22,8 +23,9 @@ use crate::ranks::{Ranks, Sharing};
 const EXAMPLES: &str = "\
 Examples:
   stencilc run heat.stencil --size 400 --steps 1000 --threads 8
-  stencilc run shot.stencil -D dt=0.0005 --load speed=model.npy --save shot=shot.npy
+  stencilc run shot.stencil -D dt=0.0005 --load speed=model.sgy --save shot=shot.nc
   stencilc run heat.stencil --save 'u[y=20]=u_{t:05}.png' --every 100
+  stencilc run wave.stencil --save u=u.gif --save 'u[every 4]=u.zarr' --every 20 --range 99%
   stencilc run long.stencil --checkpoint state.npz                       stop it with Ctrl-C,
   stencilc run long.stencil --checkpoint state.npz --resume state.npz    and finish it later";
 
@@ -59,16 +61,19 @@ pub struct Run {
 #[derive(Args)]
 #[command(next_help_heading = "Data")]
 struct FileFlags {
-    /// Start a field, a list, a scalar or a point set from a .npy file
+    /// Start a field, a list, a scalar or a point set from a file: .npy, .npz, .h5, .nc, .sgy, .png, .csv, .tsv, .txt
+    /// or .dat. FILE:NAME picks an array, and FILE:f32 reads raw values
     #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file)]
     load: Vec<NamedFile>,
+    /// The file that is loaded for NAME has its axes in the opposite order
+    #[arg(long, value_name = "NAME")]
+    transpose: Vec<String>,
     /// The t of the first step [default: 0]
     #[arg(long, value_name = "N", value_parser = values::whole)]
     start: Option<u64>,
-    /// Write a field, a list, an item f[3], a plane u[z=10], a scalar or a record, as .npy, .png, .csv or .vti
-    #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file)]
-    save: Vec<NamedFile>,
-    /// Every N steps, write the files that have {t} in their names
+    #[command(flatten)]
+    saved: SaveFlags,
+    /// Every N steps, add a frame to each .nc, .zarr and .gif, and write the files that have {t} in their names
     #[arg(long, value_name = "N", value_parser = values::positive)]
     every: Option<u64>,
     /// Write the whole state as .npz: every five minutes, on Ctrl-C or another signal to stop, and at the end
@@ -154,13 +159,15 @@ impl Run {
 
         let updates = sim.program().checked().updates_per_step();
         let watch = self.stop_on_nan.then(|| NanWatch::new(&sim)).transpose()?;
-        let outcome =
-            Progress::watch(sim.steps_left(), updates, |progress| self.files.advance(&mut sim, watch, progress))?;
+        let mut outputs = self.files.saved.begin(&sim, self.files.every.is_some())?;
+        let outcome = Progress::watch(sim.steps_left(), updates, |progress| {
+            self.files.advance(&mut sim, &mut outputs, watch, progress)
+        })?;
         signals::check()?;
         if let Some(verifier) = verifier {
             verifier.verify(&sim)?;
         }
-        self.files.save_all(&sim)?;
+        outputs.finish(&sim)?;
 
         let report = sim.report(&outcome);
         let broken = report.not_finite();
@@ -185,10 +192,8 @@ impl Run {
 
 impl FileFlags {
     fn check_usage(&self, program: &Path) -> Result {
-        if self.every.is_some() && self.save.iter().all(|save| at_step(&save.path, 0).is_none()) {
-            return Err(Failure::Usage("--every needs a --save with {t} in its file name, as in u=u_{t}.png".into()));
-        }
-        let saved = self.save.iter().map(|save| (format!("--save {}", save.name), save.path.as_path()));
+        self.saved.check_usage(self.every.is_some())?;
+        let saved = self.saved.save.iter().map(|save| (format!("--save {}", save.name), save.path.as_path()));
         let checkpoint = self.checkpoint.iter().map(|path| ("--checkpoint".to_owned(), path.as_path()));
         let mut taken = std::collections::HashMap::new();
         for (flag, path) in [("the program".to_owned(), program)].into_iter().chain(saved).chain(checkpoint) {
@@ -203,14 +208,12 @@ impl FileFlags {
     }
 
     fn check_outputs(&self, checked: &Checked) -> stencilc::Result<()> {
-        for save in &self.save {
-            checked.check_save(&save.name, at_step(&save.path, 0).as_ref().unwrap_or(&save.path))?;
-        }
+        self.saved.check(checked)?;
         self.checkpoint.iter().try_for_each(|path| checked.check_checkpoint(path))
     }
 
     fn inputs(&self, checked: &Checked) -> stencilc::Result<Inputs<'static>> {
-        let mut paths = self.load.iter().map(|load| &load.path).chain(&self.resume);
+        let mut paths = self.load.iter().map(|load| split_suffix(&load.path).0).chain(self.resume.as_deref());
         if let Some(path) = paths.find(|path| checked.ranks().is_some() && path.exists() && !path.is_file()) {
             return Err(crate::Error::file("load", path, "ranks can share only a regular file"));
         }
@@ -223,12 +226,19 @@ impl FileFlags {
         }
         let mut inputs = Inputs::new();
         inputs.start_at(self.start.unwrap_or(0));
+        self.transpose.iter().for_each(|name| inputs.transpose(name));
         self.load.iter().try_for_each(|load| inputs.load(&load.name, &load.path))?;
         Ok(inputs)
     }
 
     /// Does the steps that are left, and stops for snapshots, checkpoints and looks for NaN.
-    fn advance(&self, sim: &mut Simulation, mut watch: Option<NanWatch>, progress: &Progress) -> Result<Outcome> {
+    fn advance(
+        &self,
+        sim: &mut Simulation,
+        outputs: &mut Outputs,
+        mut watch: Option<NanWatch>,
+        progress: &Progress,
+    ) -> Result<Outcome> {
         let _hold = self.checkpoint.is_some().then(Hold::new);
         let timed = self.checkpoint.is_some() && self.checkpoint_every.is_none();
         let time_is_up = || timed && progress.checkpoint_due.load(Relaxed);
@@ -253,12 +263,11 @@ impl FileFlags {
                 watch.look(sim)?;
             }
             if is_due(self.every) && !finished {
-                let _hold = Hold::new();
-                let snapshots =
-                    self.save.iter().filter_map(|save| Some((&save.name, at_step(&save.path, sim.step())?)));
-                snapshots.into_iter().try_for_each(|(name, path)| sim.save(name, path))?;
+                outputs.take(sim)?;
             }
             if let Some(path) = self.checkpoint.as_ref().filter(|_| writes_checkpoint) {
+                // A resumed run does not take the earlier snapshots again.
+                outputs.wait()?;
                 let earlier = std::mem::replace(&mut kept, sim.checkpoint_unless_worse(path)?);
                 kept.iter().filter(|_| earlier.is_none()).for_each(console::warn);
                 progress.checkpoint_due.store(false, Relaxed);
@@ -271,16 +280,5 @@ impl FileFlags {
                 return Ok(outcome);
             }
         }
-    }
-
-    /// One file that cannot be written does not cost the others.
-    fn save_all(&self, sim: &Simulation) -> Result {
-        let _hold = Hold::new();
-        let path = |save: &NamedFile| at_step(&save.path, sim.step()).unwrap_or_else(|| save.path.clone());
-        let mut failures: Vec<Failure> =
-            self.save.iter().filter_map(|save| sim.save(&save.name, path(save)).err()).map(Failure::from).collect();
-        let last = failures.pop();
-        failures.iter().for_each(Failure::print);
-        last.map_or(Ok(()), Err)
     }
 }

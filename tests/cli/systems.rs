@@ -81,11 +81,11 @@ fn version_1_with_scalars_and_lists_still_loads() {
 #[test]
 fn mistakes_name_the_way_out() {
     let folder = Folder::with(SYSTEM);
-    folder.put("one.npy", ArrayD::zeros(vec![1]).view());
+    folder.put("two.npy", ArrayD::zeros(vec![2]).view());
     for (flags, mention) in [
-        ("--load rate=one.npy", "one number"),
-        ("--load f=one.npy", "(3, 5, 6)"),
-        ("--load push[0]=one.npy", "as a whole"),
+        ("--load rate=two.npy", "one number"),
+        ("--load f=two.npy", "(3, 5, 6)"),
+        ("--load push[0]=two.npy", "as a whole"),
         ("--save f[3]=a.npy", "`f[0]` to `f[2]`"),
         ("--save f=a.csv", "`f[0]`"),
         ("--save scale[1]=a.npy", "no list"),

@@ -17,7 +17,8 @@ pub fn for_each_block<T>(
     chunk: Option<Vec<usize>>,
     visit: &mut dyn FnMut(&[Range<usize>], ArrayViewMutD<T>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut block = chunk.filter(|chunk| chunk.len() == shape.len() && !chunk.contains(&0)).unwrap_or(vec![1; shape.len()]);
+    let mut block =
+        chunk.filter(|chunk| chunk.len() == shape.len() && !chunk.contains(&0)).unwrap_or(vec![1; shape.len()]);
     for axis in (0..shape.len()).rev() {
         let room = BLOCK_ELEMENTS / block.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
         block[axis] *= room.min(shape[axis].div_ceil(block[axis])).max(1);

@@ -52,7 +52,9 @@ impl Dense {
         let fixed = sizes.iter().flatten().fold(element as u64, |bytes, &size| bytes.saturating_mul(size as u64));
         let open = match (sizes.iter().filter(|size| size.is_none()).count(), self.length) {
             (0, Some(length)) if length != fixed => {
-                return Err(invalid(format!("it has {length} bytes, but {field}, which takes {fixed} bytes of this type")));
+                return Err(invalid(format!(
+                    "it has {length} bytes, but {field}, which takes {fixed} bytes of this type"
+                )));
             }
             (0, _) => 0,
             (1, Some(length)) if length.is_multiple_of(fixed) => length / fixed,

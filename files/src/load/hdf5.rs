@@ -40,7 +40,8 @@ pub fn open_file(file: File) -> io::Result<Hdf5File> {
         LZF,
         Box::new(|filter, packed, _| {
             let size = filter.client_data.get(2).map_or(usize::MAX, |&size| size as usize);
-            lzf::decompress(packed, size.min(LZF_RATIO * packed.len())).map_err(|cause| Error::InvalidData(cause.to_string()))
+            lzf::decompress(packed, size.min(LZF_RATIO * packed.len()))
+                .map_err(|cause| Error::InvalidData(cause.to_string()))
         }),
     );
     // Blocks follow the chunks, so a chunk is wanted again only for the next item of a list.
@@ -101,11 +102,16 @@ impl Array {
 
     pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
         let mut read = |ranges: &[Range<usize>], out: ArrayViewMutD<T>| {
-            let slice = |range: &Range<usize>| SliceInfoElem::Slice { start: range.start as u64, end: range.end as u64, step: 1 };
+            let slice = |range: &Range<usize>| SliceInfoElem::Slice {
+                start: range.start as u64,
+                end: range.end as u64,
+                step: 1,
+            };
             let selection = SliceInfo { selections: ranges.iter().map(slice).collect() };
             let block = self.dataset.read_slice::<Converted<T>>(&selection).map_err(unreadable)?;
             let values = block.into_raw_vec_and_offset().0.into_iter().map(|Converted(value)| value).collect();
-            let values = ArrayD::from_shape_vec(out.raw_dim(), values).map_err(|_| invalid("its array has no values"))?;
+            let values =
+                ArrayD::from_shape_vec(out.raw_dim(), values).map_err(|_| invalid("its array has no values"))?;
             copy(out, values.view());
             Ok(())
         };

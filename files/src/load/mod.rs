@@ -21,7 +21,7 @@ use crate::dtype::Dtype;
 use crate::fit::{Fit, Wanted, mismatch};
 use crate::refusal::invalid;
 use crate::target::Target;
-use crate::{ending, npy};
+use crate::{ending::ending, npy};
 
 /// More axes than this can only be damage, and matching them would take long.
 const MAX_AXES: usize = 64;
@@ -67,7 +67,10 @@ impl ArrayFile {
         let has_members = matches!(&*ending, "npz" | "h5" | "hdf5" | "he5" | "nc" | "nc4" | "cdf");
         let is_table = matches!(&*ending, "csv" | "tsv" | "txt" | "dat");
         if let Some(suffix) = suffix.filter(|_| is_npy || !has_members && !is_table) {
-            return Err(invalid(format!("`{suffix}` is no type, and the file has no named arrays; {}", raw_form(path))));
+            return Err(invalid(format!(
+                "`{suffix}` is no type, and the file has no named arrays; {}",
+                raw_form(path)
+            )));
         }
         if is_npy {
             return dense::Dense::npy(file, &start).map(Source::Dense).map(ArrayFile);
@@ -75,7 +78,8 @@ impl ArrayFile {
         if start.is_empty() {
             return Err(invalid("it is empty"));
         }
-        file.rewind().map_err(|_| invalid("it is not a .npy file, and only those and raw values come through a pipe"))?;
+        file.rewind()
+            .map_err(|_| invalid("it is not a .npy file, and only those and raw values come through a pipe"))?;
         let key = members::Key { given: suffix, name, path };
         let source = match &*ending {
             "npz" => Source::Archive(dense::Member::open(file, &key)?),

@@ -132,7 +132,10 @@ impl Traces {
             && self.has_lines_of(lines)?
         {
             let field = describe(wanted.name, &wanted.axes);
-            return Err(invalid(format!("it has {traces} lines of {lines} traces of {} samples, but {field}", self.samples)));
+            return Err(invalid(format!(
+                "it has {traces} lines of {lines} traces of {} samples, but {field}",
+                self.samples
+            )));
         }
         shape.insert(axis, self.samples);
         Ok(shape)
@@ -143,7 +146,13 @@ impl Traces {
         for_each_box(target, shape, |origin, view| self.read_box(axis, shape, origin, view))
     }
 
-    fn read_box<T: Real>(&self, axis: usize, shape: &[usize], origin: &[usize], view: ArrayViewMutD<T>) -> io::Result<()> {
+    fn read_box<T: Real>(
+        &self,
+        axis: usize,
+        shape: &[usize],
+        origin: &[usize],
+        view: ArrayViewMutD<T>,
+    ) -> io::Result<()> {
         let order: Vec<usize> = [axis].into_iter().chain((0..shape.len()).filter(|&other| other != axis)).collect();
         let [mut shape, mut origin] = [shape, origin].map(|all| order.iter().map(|&at| all[at]).collect::<Vec<_>>());
         let mut view = view.permuted_axes(order);
@@ -184,7 +193,8 @@ impl Traces {
                     if ![stated, 0, self.samples].contains(&number(bytes, trace::SAMPLES, big_endian)) {
                         return Err(invalid(format!("trace {next} has another length than the first")));
                     }
-                    self.dtype.decode(&bytes[TRACE_HEADER_BYTES + first_sample * self.dtype.bytes..], &mut values[..samples]);
+                    self.dtype
+                        .decode(&bytes[TRACE_HEADER_BYTES + first_sample * self.dtype.bytes..], &mut values[..samples]);
                 }
             }
             let traces = ArrayView2::from_shape((block.ncols(), stride), values).expect("the lengths agree");

@@ -6,4 +6,4 @@ mod stripes;
 
 pub use gather::through_first;
 pub use part::Part;
-pub use stripes::write_npy;
+pub use stripes::{write_chunks, write_npy};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayViewD, Axis};
+use ndarray::{ArrayViewD, Axis, Slice};
 use stencilc_compiler::region::AXES;
 
 use crate::cluster::Cluster;
@@ -27,6 +27,19 @@ impl<T> Part<'_, T> {
         let at = coordinate.wrapping_sub(self.origin.remove(axis));
         let crossed = self.values.take().filter(|values| at < values.len_of(Axis(axis)));
         self.values = crossed.map(|values| values.index_axis_move(Axis(axis), at));
+    }
+
+    /// Keeps every `step`-th point of a range that lies inside an axis.
+    pub fn window(&mut self, axis: usize, range: Range<usize>, step: usize) {
+        let kept_before = |at: usize| (at.clamp(range.start, range.end) - range.start).div_ceil(step);
+        let origin = self.origin[axis];
+        (self.shape[axis], self.origin[axis]) = (kept_before(range.end), kept_before(origin));
+        if let Some(values) = &mut self.values {
+            let size = values.len_of(Axis(axis));
+            let own = |at: usize| at.saturating_sub(origin).min(size) as isize;
+            let (first, end) = (own(range.start + kept_before(origin) * step), own(range.end));
+            values.slice_axis_inplace(Axis(axis), Slice::new(first.min(end), Some(end), step as isize));
+        }
     }
 
     fn bounds(&self) -> Option<Bounds> {

@@ -1,16 +1,17 @@
-//! All ranks write one `.npy` at once.
+//! All ranks write one `.npy` at once, or the chunks of one Zarr array.
 //!
 //! Invariant: no two ranks write to the same page of the file. An NFS client writes whole pages back, and would put
 //! zeros where another node's values belong. So the file is cut into aligned stripes, and each has one writer, to
-//! which the other ranks send what they hold of it.
+//! which the other ranks send what they hold of it. A chunk is a stripe in a file of its own.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ndarray::{Axis, s};
 use stencilc_compiler::program::Real;
+use stencilc_files::save::zarr::Chunks;
 use stencilc_files::{atomic, npy};
 
 use super::part::{Bounds, Part};
@@ -29,8 +30,7 @@ pub fn write_npy<T: Real>(
     parts: &[Part<T>],
     file: Option<&Path>,
 ) -> io::Result<bool> {
-    let path = broadcast(cluster, 0, file.and_then(Path::to_str).unwrap_or_default().into());
-    let opened = OpenOptions::new().write(true).open(&*String::from_utf8_lossy(&path));
+    let opened = OpenOptions::new().write(true).open(path_of_first(cluster, file));
     let mut lacking = [u64::from(opened.is_err())];
     cluster.merge_bits(&mut lacking);
     let (Ok(mut file), [0]) = (opened, lacking) else { return Ok(false) };
@@ -46,8 +46,46 @@ pub fn write_npy<T: Real>(
         let bytes = array.collect(cluster, |rank| stripes.of(rank, round));
         written = written.and_then(|()| write_at(&mut file, stripes.of(cluster.rank(), round).start, &bytes));
     }
-    let failure = written.and_then(|()| atomic::close(file)).err().map(|cause| cause.to_string());
-    first_failure(cluster, failure).map_or(Ok(true), |message| Err(io::Error::other(message)))
+    agree(cluster, written.and_then(|()| atomic::close(file)))
+}
+
+/// As [`write_npy`], into the `chunks` that rank 0 has.
+pub fn write_chunks<T: Real>(
+    cluster: &dyn Cluster,
+    shape: &[usize],
+    parts: &[Part<T>],
+    chunks: Option<&Chunks>,
+) -> io::Result<bool> {
+    // Another node may have a folder of its own by the same name.
+    let token = chunks.and_then(|chunks| atomic::token_in(chunks.folder()).ok());
+    let [token_path, stem] =
+        [token.as_deref(), chunks.map(|chunks| chunks.stem.as_path())].map(|path| path_of_first(cluster, path));
+    let mut lacking = [u64::from(!token_path.is_file())];
+    cluster.merge_bits(&mut lacking);
+    if lacking != [0] {
+        return Ok(false);
+    }
+    let chunks = Chunks::new(stem, shape, T::PRECISION);
+    let array = Array { header: Vec::new(), parts, givers: parts.iter().map(|part| part.givers(cluster)).collect() };
+    let (rounds, mut written) = (chunks.count().div_ceil(cluster.size()), Ok(()));
+    for round in 0..rounds {
+        let bytes = array.collect(cluster, |rank| chunks.bytes(rank * rounds + round));
+        if !bytes.is_empty() {
+            written = written.and_then(|()| chunks.write(cluster.rank() * rounds + round, &bytes));
+        }
+    }
+    agree(cluster, written)
+}
+
+fn path_of_first(cluster: &dyn Cluster, path: Option<&Path>) -> PathBuf {
+    String::from_utf8_lossy(&broadcast(cluster, 0, path.and_then(Path::to_str).unwrap_or_default().into()))
+        .as_ref()
+        .into()
+}
+
+fn agree(cluster: &dyn Cluster, written: io::Result<()>) -> io::Result<bool> {
+    first_failure(cluster, written.err().map(|cause| cause.to_string()))
+        .map_or(Ok(true), |message| Err(io::Error::other(message)))
 }
 
 fn write_at(file: &mut File, offset: usize, bytes: &[u8]) -> io::Result<()> {

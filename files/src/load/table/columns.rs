@@ -14,11 +14,14 @@ fn bare(heading: &str) -> &str {
 
 /// The column with this heading in any letter case, or else with this first word, as in `x_m`.
 fn find(header: &[String], name: &str) -> io::Result<Option<usize>> {
-    let first_word = |heading: &str| heading.split([' ', '_', '/']).next().unwrap_or_default().eq_ignore_ascii_case(name);
+    let first_word =
+        |heading: &str| heading.split([' ', '_', '/']).next().unwrap_or_default().eq_ignore_ascii_case(name);
     let tests: [&dyn Fn(&str) -> bool; 3] = [&|own| own == name, &|own| own.eq_ignore_ascii_case(name), &first_word];
     let mut passing = tests.iter().map(|test| (0..header.len()).filter(|&at| test(&header[at])).collect::<Vec<_>>());
     match passing.find(|found| !found.is_empty()).as_deref() {
-        Some([a, b, ..]) => Err(invalid(format!("it is ambiguous: columns {} and {} are both named `{name}`", a + 1, b + 1))),
+        Some([a, b, ..]) => {
+            Err(invalid(format!("it is ambiguous: columns {} and {} are both named `{name}`", a + 1, b + 1)))
+        }
         found => Ok(found.map(|found| found[0])),
     }
 }
@@ -42,7 +45,9 @@ impl Scan {
                 Some(cells) => Some(cells),
                 None if own.len() > width && self.separator != b' ' => Some(own),
                 // R gives the names of rows no heading.
-                None if own.len() + 1 == width && width > 2 && self.first_column_counts => Some([vec![String::new()], own].concat()),
+                None if own.len() + 1 == width && width > 2 && self.first_column_counts => {
+                    Some([vec![String::new()], own].concat())
+                }
                 None => None,
             }
         };
@@ -55,7 +60,9 @@ impl Scan {
         let called = |name: &str| headers.iter().find_map(|header| find(header, name).transpose()).transpose();
         let chosen = match key {
             Some(key) => vec![called(key)?.ok_or_else(|| invalid(format!("`{key}` is neither a column nor a type")))?],
-            None if !wanted.coordinates.is_empty() && !wanted.transposed => self.coordinates(&headers, wanted.coordinates)?,
+            None if !wanted.coordinates.is_empty() && !wanted.transposed => {
+                self.coordinates(&headers, wanted.coordinates)?
+            }
             None => {
                 let mut all = self.unnamed(&headers);
                 let is_time = |name: &String| ["t", "time"].iter().any(|time| name.eq_ignore_ascii_case(time));
@@ -100,8 +107,10 @@ impl Scan {
 
     fn check(&self, chosen: &[usize]) -> io::Result<()> {
         let empty = (*self.lines.start(), String::new());
-        let fault = |&at: &usize| Some((self.columns.get(at).map_or(Some(&empty), |column| column.fault.as_ref())?, at));
-        let Some(((line, cell), at)) = chosen.iter().filter_map(fault).min_by_key(|((line, _), at)| (*line, *at)) else {
+        let fault =
+            |&at: &usize| Some((self.columns.get(at).map_or(Some(&empty), |column| column.fault.as_ref())?, at));
+        let Some(((line, cell), at)) = chosen.iter().filter_map(fault).min_by_key(|((line, _), at)| (*line, *at))
+        else {
             return Ok(());
         };
         let place = format!("line {line}, column {}", at + 1);

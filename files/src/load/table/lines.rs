@@ -47,11 +47,14 @@ pub fn comment(line: &str) -> Option<&str> {
 /// A line of numbers, less a comment at its end.
 pub fn without_comment(line: &str) -> &str {
     let starts = |at: &usize| {
-        line[..*at].ends_with([' ', '\t']) && comment(&line[*at..]).is_some() && line[..*at].matches('"').count() % 2 == 0
+        line[..*at].ends_with([' ', '\t'])
+            && comment(&line[*at..]).is_some()
+            && line[..*at].matches('"').count() % 2 == 0
     };
     // Neither a percentage nor a label such as `Well #3` starts one.
     let is_no_label = |at: &usize| !line[*at + 1..].starts_with(|c: char| c.is_ascii_digit());
-    &line[..line.match_indices(['#', '!', '/']).map(|(at, _)| at).filter(is_no_label).find(starts).unwrap_or(line.len())]
+    &line
+        [..line.match_indices(['#', '!', '/']).map(|(at, _)| at).filter(is_no_label).find(starts).unwrap_or(line.len())]
 }
 
 pub struct Splitter {
@@ -82,7 +85,8 @@ impl Splitter {
         let cell = |(start, end): (&usize, &usize)| {
             str::from_utf8(&self.bytes[*start..*end]).unwrap_or_default().trim().trim_matches('"').trim()
         };
-        let mut cells: Vec<_> = [0].iter().chain(ends).zip(ends).map(cell).filter(|cell| !by_spaces || !cell.is_empty()).collect();
+        let mut cells: Vec<_> =
+            [0].iter().chain(ends).zip(ends).map(cell).filter(|cell| !by_spaces || !cell.is_empty()).collect();
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
         cells
     }

@@ -39,9 +39,12 @@ impl Table {
         let sample = Sample::of(&file).map_err(|cause| invalid(format!("{cause}; {raw_form}")))?;
         let scan = Scan::of(&file, &sample, sample.separator())?;
         if scan.columns.iter().all(|column| column.number.is_none()) {
-            let last = scan.headers.last().map(|line| line.chars().take(40).flat_map(char::escape_debug).collect::<String>());
+            let last =
+                scan.headers.last().map(|line| line.chars().take(40).flat_map(char::escape_debug).collect::<String>());
             return Err(invalid(match last {
-                Some(last) if !last.contains(char::REPLACEMENT_CHARACTER) => format!("it has no row of numbers, but ends with `{last}`"),
+                Some(last) if !last.contains(char::REPLACEMENT_CHARACTER) => {
+                    format!("it has no row of numbers, but ends with `{last}`")
+                }
                 _ => format!("it has no row of numbers; {raw_form}"),
             }));
         }
@@ -92,7 +95,8 @@ impl Table {
             let is_passed = !scan.lines.contains(&number) || comment(line).is_some();
             let cells = if is_passed { Vec::new() } else { splitter.cells(without_comment(line)) };
             if !cells.is_empty() {
-                let values: Option<Vec<T>> = columns.iter().map(|&at| number::parse(cells.get(at)?, scan.mark)).collect();
+                let values: Option<Vec<T>> =
+                    columns.iter().map(|&at| number::parse(cells.get(at)?, scan.mark)).collect();
                 let values = values.ok_or_else(changed)?;
                 if rows >= skipped {
                     put_row(target, rows - skipped, &values);

@@ -44,7 +44,8 @@ fn plain(cell: &str, mark: Mark) -> Option<String> {
         && groups[1..].iter().all(|group| group.len() == 3);
     // A comma with nothing after it separates cells.
     let is_whole = !mantissa.is_empty() && !mantissa.ends_with(',');
-    (is_whole && (groups.len() == 1 || is_grouped_well)).then(|| format!("{sign}{}.{fraction}e{exponent}", groups.concat()))
+    (is_whole && (groups.len() == 1 || is_grouped_well))
+        .then(|| format!("{sign}{}.{fraction}e{exponent}", groups.concat()))
 }
 
 /// The first cells, each with its line, that tell which mark a table has.
@@ -106,7 +107,11 @@ mod tests {
         for cell in ["1234,5", "+1.234,5", "1,2345E+03", "1\u{a0}234,5"] {
             assert_eq!(parse(cell, Mark::Comma), Some(1234.5), "{cell}");
         }
-        assert!(["", "-", ".", "e5", "d", "1,", "1,2,3", "1.2.3", "0,123.5", "12 34", "1e", "5%"].iter().all(|c| !is_number(c)));
+        assert!(
+            ["", "-", ".", "e5", "d", "1,", "1,2,3", "1.2.3", "0,123.5", "12 34", "1e", "5%"]
+                .iter()
+                .all(|c| !is_number(c))
+        );
     }
 
     #[test]

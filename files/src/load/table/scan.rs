@@ -37,7 +37,10 @@ impl Sample {
         let numbers = |separator: u8| {
             let mut splitter = Splitter::new(separator);
             let in_line = |line: &String| match splitter.cells(line) {
-                cells if cells.len() > 1 || separator != b' ' && line.trim_end_matches(' ').ends_with(char::from(separator)) => {
+                cells
+                    if cells.len() > 1
+                        || separator != b' ' && line.trim_end_matches(' ').ends_with(char::from(separator)) =>
+                {
                     cells.iter().filter(|cell| is_number(cell)).count()
                 }
                 _ => 0,
@@ -51,7 +54,8 @@ impl Sample {
     /// Whether some line has a comma, and none has more than could be the decimal comma of a single column.
     pub fn may_be_one_column(&self) -> bool {
         let mut rows = self.0.iter().map(|line| line.trim()).skip_while(|line| !is_number(line));
-        rows.clone().any(|line| line.contains(',')) && rows.all(|line| !line.contains('.') && line.matches(',').count() <= 1)
+        rows.clone().any(|line| line.contains(','))
+            && rows.all(|line| !line.contains('.') && line.matches(',').count() <= 1)
     }
 
     /// Which cells are numbers in most rows.
@@ -74,14 +78,20 @@ fn counts_up(cells: &[&str]) -> bool {
 /// Whether a line is the first row, sound or not, and no title or header. Most rows have numbers as in `pattern`.
 fn is_row(cells: &[&str], pattern: &[bool]) -> bool {
     let is_value = |cell: &str| is_number(cell) || is_failed(cell);
-    let is_numbered_header = matches!(cells, ["", numbers @ ..] if counts_up(numbers)) && pattern.first() == Some(&true);
+    let is_numbered_header =
+        matches!(cells, ["", numbers @ ..] if counts_up(numbers)) && pattern.first() == Some(&true);
     let kept = cells.iter().zip(pattern).filter(|&(cell, &is_number)| is_number && is_value(cell)).count();
-    let is_mistyped = |cell: &str| cell.starts_with(|c: char| c.is_ascii_digit()) && !cell.contains([' ', '-', '/', ':']);
+    let is_mistyped =
+        |cell: &str| cell.starts_with(|c: char| c.is_ascii_digit()) && !cell.contains([' ', '-', '/', ':']);
     match cells {
         _ if is_numbered_header => false,
         [cell] if pattern.len() == 1 => is_value(cell) || is_mistyped(cell),
         _ if cells.iter().all(|cell| cell.is_empty() || is_value(cell)) => true,
-        _ => cells.len() >= pattern.len() && kept > 0 && 2 * kept >= pattern.iter().filter(|&&is_number| is_number).count(),
+        _ => {
+            cells.len() >= pattern.len()
+                && kept > 0
+                && 2 * kept >= pattern.iter().filter(|&&is_number| is_number).count()
+        }
     }
 }
 
@@ -135,7 +145,10 @@ impl Scan {
             } else if cells.is_empty() {
                 // A data frame writes a missing value of a single column so.
                 note = note.take().or((pattern.len() == 1 && line == "\"\"").then(|| (number, vec![String::new()])));
-            } else if scan.rows > 0 && cells.len() < pattern.len() && !cells.iter().any(|c| is_number(c) || is_failed(c)) {
+            } else if scan.rows > 0
+                && cells.len() < pattern.len()
+                && !cells.iter().any(|c| is_number(c) || is_failed(c))
+            {
                 note.get_or_insert_with(|| (number, cells.iter().map(|&cell| cell.to_owned()).collect()));
             } else {
                 if let Some((number, cells)) = note.take() {

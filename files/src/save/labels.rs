@@ -1,0 +1,40 @@
+//! What some formats say about an array beside its values.
+
+/// An axis, whose points lie at `first`, `first + step` and so on.
+#[derive(Clone, Debug)]
+pub struct Dimension {
+    pub name: String,
+    pub first: u64,
+    pub step: u64,
+}
+
+impl Dimension {
+    pub fn whole(name: &str) -> Dimension {
+        Dimension { name: name.to_owned(), first: 0, step: 1 }
+    }
+
+    pub fn coordinates(&self, size: usize) -> impl Iterator<Item = u64> + use<> {
+        let (first, step) = (self.first, self.step);
+        (0..size as u64).map(move |at| first + at * step)
+    }
+}
+
+/// The axis of steps.
+pub const TIME: &str = "t";
+
+#[derive(Clone, Debug)]
+pub struct Labels {
+    /// An identifier, perhaps with an index in brackets. Like the names of the dimensions, it needs no escapes.
+    pub name: String,
+    pub dimensions: Vec<Dimension>,
+    pub is_record: bool,
+    /// Where the last axis is a set of points, the coordinates of each.
+    pub positions: Vec<Vec<f64>>,
+}
+
+impl Labels {
+    /// `f_3` for `f[3]`.
+    pub(crate) fn variable(&self) -> String {
+        self.name.replace('[', "_").replace(']', "")
+    }
+}
