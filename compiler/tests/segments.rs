@@ -22,7 +22,7 @@ const SOLVER: &str = "
     step {
         u = 0
         for _ in 0..500 {
-            for _ in 0..6 { u += (b + laplace(u, 1)) / 6 }
+            for _ in 0..7 { u += (b + laplace(u, 1)) / 6 }
             until max(abs(b + laplace(u, 1))) < 1e-3
         }
     }";
@@ -51,8 +51,8 @@ fn flags_apply_to_every_segment_and_a_time_block_ends_with_its_loop() {
     let request = Request { unroll: Some(vec![1, 2, 1]), simd_bits: Some(128), time_block: Some(8), ..on_threads(2) };
     let compiled = planned(SOLVER, [40; 3], request, &typical());
     assert!(plans(&compiled).iter().all(|plan| plan.unroll == [1, 2, 1] && plan.backend == Backend::Cranelift));
-    assert_eq!(plans(&compiled).iter().map(|plan| plan.time_block).collect::<Vec<_>>(), [1, 6, 1]);
-    assert!(compiled.main().plan.notes.iter().any(|note| note.contains("6 steps and not 8")));
+    assert_eq!(plans(&compiled).iter().map(|plan| plan.time_block).collect::<Vec<_>>(), [1, 7, 1]);
+    assert!(compiled.main().plan.notes.iter().any(|note| note.contains("7 steps and not 8")));
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn the_segment_that_reads_furthest_limits_the_ranks_of_all() {
 fn a_step_counts_known_passes_and_one_of_a_loop_that_may_end() {
     let compiled = planned(SOLVER, [40; 3], on_threads(1), &typical());
     let seconds: Vec<_> = compiled.segments.iter().map(|segment| segment.prediction.seconds_per_step).collect();
-    assert_eq!(compiled.seconds_per_step(), seconds[0] + 6.0 * seconds[1] + seconds[2]);
+    assert_eq!(compiled.seconds_per_step(), seconds[0] + 7.0 * seconds[1] + seconds[2]);
     assert_eq!((compiled.has_known_passes(), compiled.main_index()), (false, 1));
     assert!(planned(CONJUGATE_GRADIENTS, [40; 3], on_threads(1), &typical()).has_known_passes());
 }
@@ -110,10 +110,14 @@ fn the_working_set_is_that_of_the_innermost_loop() {
 
 #[test]
 fn results_stream_only_if_the_next_segment_could_not_find_them_in_a_cache() {
-    let source = "grid z = 9, y = 9, x = 9  field u  field v  field f = [1 for _ in 0..60]
-                  step { v = 2 * u  f += sum(v) * v  u = sum(f[0]) }";
-    let streams = |size| planned(source, size, on_threads(4), &typical()).segments[0].plan.streaming;
-    assert_eq!([streams([48; 3]), streams([400; 3])], [false, true]);
+    let streams = |size, items: usize| {
+        let source = format!(
+            "grid z = 9, y = 9, x = 9  field u  field v  field f = [1 for _ in 0..{items}]
+            step {{ v = 2 * u  f += max(v) * v  u += max(f[0]) }}"
+        );
+        planned(&source, size, on_threads(4), &typical()).segments[0].plan.streaming
+    };
+    assert_eq!([streams([48; 3], 60), streams([400; 3], 1)], [false, true]);
 }
 
 const V_CYCLE: &str = "

@@ -14,7 +14,7 @@ fn the_json_report_has_the_documented_keys() {
     assert_eq!(keys(&report), "grid precision steps ranks threads plan predicted measured fields scalars records");
     assert_eq!(
         keys(&report["plan"]),
-        "backend simd_bits block time_block workers tile strip unroll split ranks stores shuffles prefetch notes"
+        "backend simd_bits unroll block time_block tile strip split shuffles prefetch stores workers ranks notes"
     );
     assert_eq!(keys(&report["predicted"]), "seconds mlups bottleneck");
     assert_eq!(keys(&report["measured"]), "seconds mlups compile_seconds");

@@ -55,11 +55,13 @@ fn sums() {
         folder.stdout("machine --machine snb").replace("clock_ghz = 2.7", "clock_ghz = 1.6").replace("4.32", "2.56");
     std::fs::write(folder.path("slow.toml"), slow).unwrap();
     for (flags, ecm, cycles, mlups, cores) in [
-        ("--simd scalar --unroll 1", "{24 || 4 | 2 | 2 | 4.32}", 24.0, 900.0, 6),
-        ("--simd scalar --unroll 1 --machine slow.toml", "{24 || 4 | 2 | 2 | 2.56}", 24.0, 533.3, 10),
-        ("--simd scalar", "{8 || 4 | 2 | 2 | 4.32}", 12.32, 1753.2, 3),
-        ("--simd 128", "{4 || 2 | 2 | 2 | 4.32}", 10.32, 2093.0, 3),
-        ("", "{2 || 2 | 2 | 2 | 4.32}", 10.32, 2093.0, 3),
+        ("--in-core 24,4", "{24 || 4 | 2 | 2 | 4.32}", 24.0, 900.0, 6),
+        ("--in-core 24,4 --machine slow.toml", "{24 || 4 | 2 | 2 | 2.56}", 24.0, 533.3, 10),
+        ("--in-core 8,4", "{8 || 4 | 2 | 2 | 4.32}", 12.32, 1753.2, 3),
+        ("--in-core 4,2", "{4 || 2 | 2 | 2 | 4.32}", 10.32, 2093.0, 3),
+        ("--in-core 2,2", "{2 || 2 | 2 | 2 | 4.32}", 10.32, 2093.0, 3),
+        // The paper's sums have one addition a term. Ours has six, which make it independent of order.
+        ("", "{12 || 6 | 2 | 2 | 4.32}", 14.32, 1508.4, 4),
     ] {
         check(&folder, &format!("--size 1e8 {flags}"), ALL, (ecm, [1, 1, 1], cycles, mlups, cores));
     }
@@ -155,7 +157,7 @@ fn box_and_variable_coefficient_stencils_move_the_lines_of_their_reuse_distances
     let cube: Offsets = (0..27).map(|n| [n / 9 - 1, n / 3 % 3 - 1, n % 3 - 1]).collect();
     let star: Offsets = cube.iter().copied().filter(|at| at.iter().map(|n| n.abs()).sum::<i64>() <= 1).collect();
     for (size, threads) in
-        [([9000, 20, 24], 1), ([900, 100, 100], 8), ([400, 300, 700], 1), ([400, 300, 700], 4), ([90, 90, 9000], 2)]
+        [([9000, 15, 32], 1), ([900, 100, 100], 8), ([400, 300, 700], 1), ([400, 300, 700], 4), ([90, 90, 9000], 2)]
     {
         let terms: Vec<_> = cube.iter().map(|at| read(0, at)).collect();
         check_lines(std::slice::from_ref(&cube), &terms.join(" + "), size, threads);
@@ -175,7 +177,8 @@ proptest! {
     fn so_does_any_stencil(
         reads in vec(btree_set([-3i64..=3, -3..=3, -3..=3], 1..8), 1..4),
         ny in 16i64..400,
-        nx in 16i64..2000,
+        // A shorter last axis would not be the contiguous one.
+        nx in 32i64..2000,
         threads in 1i64..=8,
     ) {
         let of = |(array, offsets): (usize, &Offsets)| offsets.iter().map(|at| read(array, at)).collect::<Vec<_>>();

@@ -1,6 +1,7 @@
 //! The bits that kernels give on values that the random programs seldom reach.
 
 mod denormals;
+mod noise;
 mod sums;
 
 use stencilc::{Backend, Element, Machine, Options, Simd, Simulation};

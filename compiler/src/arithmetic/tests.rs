@@ -1,10 +1,10 @@
 use std::f64::consts::FRAC_PI_2;
 
-use super::builder::{Format, two_to};
-use super::{Mode, fix};
+use super::builder::{Builder, Format, two_to};
+use super::{Mode, fix, noise};
 use crate::program::{
-    Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op, Operation, Precision, Program, Real,
-    Scratch, Statement, Version,
+    Distribution, Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op, Operation, Precision,
+    Program, Real, Scratch, Statement, Version,
 };
 
 const FAST: Mode = Mode { strict: false, fma: true };
@@ -176,6 +176,55 @@ fn elementary_functions_are_accurate_over_the_whole_range() {
         }
         assert_within(0, Function::Log, None, &[[1.0; 2]], (numbers.format, mode));
     });
+}
+
+#[test]
+fn angles_are_accurate_in_every_quadrant() {
+    on_each_machine(|numbers, mode| {
+        let inputs = numbers.pairs(&[|n| [n.any(), n.any()], |n| [n.within(2.0), n.within(2.0)]]);
+        assert_within(3, Function::Atan2, None, &inputs, (numbers.format, mode));
+    });
+}
+
+#[test]
+fn rounding_and_signs_are_exact() {
+    on_each_machine(|numbers, mode| {
+        let inputs = numbers.pairs(&[
+            |n| [n.any(), 0.0],
+            |n| {
+                let halves = n.bits() as i64 >> (n.bits() % 64);
+                [n.near(halves as f64 / 2.0), 0.0]
+            },
+        ]);
+        for function in [Function::Ceil, Function::Round, Function::Sign] {
+            assert_within(0, function, None, &inputs, (numbers.format, mode));
+        }
+    });
+}
+
+#[test]
+fn noise_does_not_repeat_along_an_axis_of_more_than_2_to_the_32_points() {
+    fn draw<T: Real>(indices: &[i64]) -> Vec<f64> {
+        let grid = Grid { names: vec!["x".into()], axes: vec![crate::region::X], size: [1, 1, 1 << 40] };
+        let builder = Builder::new(T::PRECISION, true);
+        let root = noise::draw(&builder, &mut Graph::default(), &grid, Distribution::Uniform, 0).id;
+        let fill = |leaf, out: &mut [T]| {
+            out.iter_mut().zip(indices).for_each(|(out, &index)| {
+                *out = match leaf {
+                    Leaf::Index(_) => T::with_bits(index as u64),
+                    Leaf::Coordinate(_) => T::round_from(index as f64),
+                    _ => T::with_bits(12345),
+                }
+            });
+        };
+        let formula = Formula::extract(&builder.finish(), root);
+        formula.evaluate(&mut Scratch::default(), indices.len(), fill).iter().map(|value| value.widen()).collect()
+    }
+    let indices: Vec<i64> = (1..256).flat_map(|repeat| [-1, 0, 1].map(|by| (repeat << 32) + by)).collect();
+    let (single, mut double) = (draw::<f32>(&indices), draw::<f64>(&indices));
+    assert!(single.iter().zip(&double).all(|(single, double)| (0.0..two_to(-23)).contains(&(double - single))));
+    double.sort_by(f64::total_cmp);
+    assert!(double.is_sorted_by(|a, b| a < b));
 }
 
 #[test]

@@ -9,6 +9,8 @@ pub mod prefetch;
 mod reduce;
 mod shape;
 mod strided;
+#[cfg(test)]
+mod tests;
 mod text;
 mod verify;
 mod writer;
