@@ -11,10 +11,18 @@ fn verdict(damage: impl FnOnce(&mut RowCode)) -> String {
     let source = "precision f32  grid y = 9, x = 90  field u  step { u *= 3  record total = sum(u) }";
     let compiled = compile(source, &Options::default(), &Machine::generic(Isa::Avx2, 1, &[])).unwrap();
     let (schedule, row_ends) = (&compiled.main().schedule, RowEnds::Masked);
-    let shape = Shape { lanes: 8, unroll: [1, 2, 1], shuffle_lanes: None, streaming: false, prefetch: None, row_ends };
-    let mut code = lower(&schedule.kernels[0].body, schedule, &compiled.layout, shape);
+    let shape = Shape {
+        lanes: 8,
+        unroll: [1, 2, 1],
+        descends: [false; 2],
+        shuffle_lanes: None,
+        streaming: false,
+        prefetch: None,
+        row_ends,
+    };
+    let mut code = lower(&schedule.kernels[0].body, schedule, &compiled.layouts, shape);
     damage(&mut code);
-    verify(&code, &schedule.kernels[0].region, &compiled.layout).err().unwrap_or_default()
+    verify(&code, &schedule.kernels[0].region, &[(compiled.layout(), compiled.layout().axes)]).err().unwrap_or_default()
 }
 
 /// Where the first such instruction is in the inner loop.

@@ -6,14 +6,13 @@ use rustc_hash::FxHashMap;
 use super::assembler::{Assembler, Label, at, pooled};
 use super::frame::{ARGUMENTS, Frame, INDEX, MASK, POINTERS, TEMPORARY, Word};
 use super::opcodes::{self, Opcode};
-use super::scales::index_scale;
 use crate::backend::abi::{self, Request};
 use crate::program::Precision;
 use crate::region::X;
 use crate::targets::Target;
 use crate::targets::allocate::{Allocation, Place};
 use crate::targets::pointers::assign_pointers;
-use crate::vector::{Address, MAX_OPERANDS, RowCode};
+use crate::vector::{Address, MAX_OPERANDS, RowCode, Stream};
 
 /// AVX-512 conditions pass through this mask register and never stay in it.
 pub const K: Register = Register::K1;
@@ -209,4 +208,10 @@ impl<'a> Emitter<'a> {
 pub fn number(place: Place) -> u8 {
     let Place::Register(register) = place else { unreachable!("the allocator put this operand in a register") };
     register
+}
+
+/// How many times an address can add `INDEX` for this stream, if that finds its place in the row.
+fn index_scale(stream: &Stream) -> Option<u32> {
+    let [times, _, over] = stream.terms(X);
+    Some(times as u32).filter(|times| over == 1 && times.is_power_of_two())
 }

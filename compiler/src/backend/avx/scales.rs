@@ -7,12 +7,6 @@ use super::frame::{INDEX, LIMIT, TEMPORARY, Word};
 use crate::region::{Axis, X};
 use crate::vector::Stream;
 
-/// How many times an address can add `INDEX` for this stream, if that finds its place in the row.
-pub(super) fn index_scale(stream: &Stream) -> Option<u32> {
-    let [times, _, over] = stream.terms(X);
-    Some(times as u32).filter(|times| over == 1 && times.is_power_of_two())
-}
-
 impl Emitter<'_> {
     /// Sets `TEMPORARY` to the bytes of the stream's element at x = 0, as if x had no scale. Destroys `LIMIT` and `INDEX`.
     pub(super) fn row_offset(&mut self, stream: &Stream) {
@@ -51,7 +45,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Sets `TEMPORARY` to the address of the present vector, for a stream that has no [`index_scale`].
+    /// Sets `TEMPORARY` to the address of the present vector, for a stream that has no scale of `INDEX`.
     pub(super) fn find_in_the_row(&mut self, index: usize) {
         let ([times, plus, over], shift) = (self.code.streams[index].terms(X), self.element_bytes().ilog2());
         if over == 1 {
