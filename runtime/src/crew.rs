@@ -120,8 +120,8 @@ impl Member<'_> {
         is_over()
     }
 
-    pub fn wake(&self, worker: usize) {
-        self.shared.bells[worker].0.ring();
+    pub fn wake_the_others(&self) {
+        self.shared.ring(self.count);
     }
 
     /// Waits for the round's other workers. False if they will not come, since one has panicked.

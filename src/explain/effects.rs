@@ -92,6 +92,9 @@ impl Subject<'_> {
             return Effect::InUse { without: self.seconds(&self.retiled(Some(1))) };
         }
         match self.retiled(None) {
+            _ if self.planned.schedule.is_ordered() => {
+                Effect::None("an `along` block goes over the grid once at a time")
+            }
             _ if !self.planned.schedule.passes.repeats => {
                 Effect::None("a reduction or a branch comes between any two passes")
             }
@@ -107,6 +110,8 @@ impl Subject<'_> {
         let mut arrays = self.planned.prediction.sweeps.iter().flat_map(|sweep| &sweep.arrays);
         if toggled.backend != Backend::Native {
             Effect::None("only the native emitter has them")
+        } else if self.planned.schedule.is_ordered() {
+            Effect::None("an `along` block reads what it has just stored")
         } else if !arrays.any(|array| array.written && !array.read) {
             Effect::None("no array is written without being read")
         } else if toggled.streaming {

@@ -45,6 +45,16 @@ pub struct Nest {
     pub scaling: Vec<Scaling>,
     pub q: Option<f64>,
     pub degradation: Option<f64>,
+    /// In an `along` block whose planes wait for each other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recurrence: Option<Recurrence>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Recurrence {
+    /// The cycles from one plane to the next.
+    pub latency: f64,
+    pub points_in_flight: f64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -143,6 +153,7 @@ impl Study<'_> {
             scaling: (1..=machine.cores).filter(is_listed).map(on).collect(),
             q,
             degradation: q.map(|q| two_level.degradation(q)),
+            recurrence: sweep.recurrence.map(|own| Recurrence { latency: own.cycles, points_in_flight: own.points }),
         }
     }
 }

@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use super::cluster::{Cluster, Scaled};
 use super::explanation::Explanation;
-use super::nest::{Condition, Nest, Scaling};
+use super::nest::{Condition, Nest, Recurrence, Scaling};
 use super::what_if::WhatIf;
 use crate::report::{counted, duration, rate, significant};
 use crate::spelling::crossed;
@@ -125,6 +125,18 @@ impl Explanation {
         let used = nest.instructions.iter().filter(|(_, count)| *count > 0.0);
         let used: Vec<_> = used.map(|(name, count)| format!("{} {}", short(*count), name.replace('_', " "))).collect();
         line("instructions", used.join(", "))?;
+        if let Some(Recurrence { latency, points_in_flight }) = nest.recurrence {
+            let (points, bound) =
+                (counted(points_in_flight as usize, "point"), latency * unit as f64 / points_in_flight);
+            line(
+                "recurrence",
+                format!(
+                    "{} cycles a plane with {points} in flight, so T_OL is at least {}",
+                    short(latency),
+                    short(bound)
+                ),
+            )?;
+        }
         line("ECM", format!("{} cycles, as {{T_OL || T_nOL | {}}}", nest.ecm, links.join(" | ")))?;
         if self.in_core_given {
             line("", "T_OL and T_nOL are given, not counted".to_owned())?;

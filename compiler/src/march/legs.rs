@@ -5,8 +5,8 @@ use std::ops::Range;
 use cranelift_entity::EntityRef;
 
 use super::slant::Slant;
-use crate::program::Direction;
-use crate::region::{Point, Region, X, Y, Z};
+use crate::program::{Direction, Offset};
+use crate::region::{AXES, Point, Region, X, Y, Z, by_axis};
 use crate::schedule::{Block, Schedule, SweepId};
 
 /// The blocks of one solve share a slab only while it can hold whole rows.
@@ -21,6 +21,8 @@ pub struct Leg {
     pub hull: Region,
     /// See [`Schedule::coupling`].
     pub coupling: Point,
+    /// How far it reads anything, on each axis.
+    pub reach: Point,
     /// Those of its first block's axes on which the order matters.
     pub axes: Vec<Direction>,
     /// `Some` if it runs in a slab.
@@ -37,7 +39,13 @@ pub fn legs(schedule: &Schedule) -> Vec<Leg> {
         let axes: Vec<_> = axes.iter().copied().filter(|own| coupling[own.axis] > 0).collect();
         let takes_planes_at_once =
             sweeps.len() == 1 && fits_a_kernel(schedule, SweepId::new(sweeps.start), &axes, coupling);
-        Leg { blocks, sweeps, hull, coupling, axes, slant, takes_planes_at_once }
+        let loads = sweeps.clone().flat_map(|id| schedule.loads_and_stores(&schedule.sweeps[SweepId::new(id)]).0);
+        let reach = loads.fold([0; AXES], |most, (_, offsets)| {
+            by_axis(
+                |axis| if let Offset::By(by) = offsets.0[axis] { most[axis].max(by.abs().into()) } else { most[axis] },
+            )
+        });
+        Leg { blocks, sweeps, hull, coupling, reach, axes, slant, takes_planes_at_once }
     };
     let (mut legs, coupling) = (Vec::<Leg>::new(), schedule.coupling(0..schedule.sweeps.len()));
     for (index, block) in schedule.blocks.iter().enumerate() {
@@ -65,6 +73,12 @@ fn fits_a_kernel(schedule: &Schedule, sweep: SweepId, axes: &[Direction], coupli
 }
 
 impl Leg {
+    /// Whether its kernels in a slab compute whole vectors, and keep the lanes that are not theirs. A load waits long
+    /// for a masked store, and the slanted ends of a band would take a call for each step.
+    pub fn is_guarded(&self) -> bool {
+        self.slant.is_some_and(|slant| self.coupling[slant.lanes.axis] > 0)
+    }
+
     /// Whether no value passes between rows, and a slab can hold them whole.
     pub fn has_rows_apart(&self) -> bool {
         self.coupling[..X.index()] == [0, 0] && self.hull.extent()[X] <= MAX_SHARED_ROW

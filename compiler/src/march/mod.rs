@@ -15,10 +15,10 @@ mod slab;
 mod slant;
 mod turned;
 
-pub use course::{Course, Sharing};
+pub use course::{Course, Front, Sharing};
 pub use legs::{Leg, legs};
 pub use order::{March, Marcher};
 pub use parallelogram::Parallelogram;
-pub use slab::{Slab, Tile};
+pub use slab::{Slab, Span, Tile};
 pub use slant::{Bands, Slant};
-pub use turned::{Array, Source};
+pub use turned::{Array, Source, turn};

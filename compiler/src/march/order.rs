@@ -2,7 +2,7 @@
 
 use cranelift_entity::EntityRef;
 
-use super::course::{Course, Sharing, ceiling};
+use super::course::{Course, Front, Sharing, ceiling};
 use super::legs::{Leg, legs};
 use super::slab::{Slab, Tile};
 use crate::layout::Layout;
@@ -122,9 +122,10 @@ impl<M: Marcher> Team<'_, M> {
             _ if region.is_empty() => {}
             (Some(slab), _) => self.tiles(index, slab, region),
             (None, &[outer, inner]) if self.workers > 1 => {
-                let rows = self.march.course.handed_rows(region.extent()[inner.axis], region.extent()[X]);
-                let (planes, pieces) = (outer.count(&region, 1), inner.count(&region, rows));
-                self.wavefront(planes, pieces, ceiling(leg.coupling[inner.axis], rows), |team, plane, piece| {
+                let (rows, front) =
+                    (self.march.course.handed_rows(inner, &region), self.march.course.front(leg, &region));
+                let Front { lines: planes, pieces, .. } = front;
+                self.wavefront(front, |team, plane, piece| {
                     let plane = outer.slice(region, 1, outer.nth(&(0..planes), plane));
                     team.planes(index, &[inner], inner.slice(plane, rows, inner.nth(&(0..pieces), piece)));
                 });
@@ -162,7 +163,7 @@ impl<M: Marcher> Team<'_, M> {
     }
 
     fn tiles(&mut self, leg: usize, slab: &Slab, region: Region) {
-        let (slant, coupling, steps) = (slab.slant, self.march.legs[leg].coupling, slab.steps_of(&region));
+        let (slant, steps) = (slab.slant, slab.steps_of(&region));
         let (planes, bands) = (slant.outer.count(&region, 1), slant.lanes.count(&region, slab.band));
         let chunks = ceiling(steps.end - steps.start, slab.chunk);
         let tile = |plane, band, chunk| {
@@ -171,31 +172,28 @@ impl<M: Marcher> Team<'_, M> {
             let band = slant.lanes.slice(plane, slab.band, slant.lanes.nth(&(0..bands), band));
             Tile { band, steps: first..steps.end.min(first + slab.chunk) }
         };
-        let across = coupling[slant.lanes.axis];
-        if planes > 1 {
-            self.wavefront(planes, bands, ceiling(across, slab.band), |team, plane, band| {
-                (0..chunks).for_each(|chunk| team.marcher.tile(leg, &tile(plane, band, chunk)));
-            });
-        } else {
-            // Each band counts its steps from its own first lane.
-            let lead = ceiling(coupling[X] + slant.lag * (across + slab.band), slab.chunk);
-            self.wavefront(bands, chunks, lead, |team, band, chunk| team.marcher.tile(leg, &tile(0, band, chunk)));
-        }
+        self.wavefront(self.march.course.front(&self.march.legs[leg], &region), |team, line, piece| match planes {
+            1 => team.marcher.tile(leg, &tile(0, line, piece)),
+            _ => (0..chunks).for_each(|chunk| team.marcher.tile(leg, &tile(line, piece, chunk))),
+        });
     }
 
-    /// The workers take the lines in turn. A piece starts when the line before has done `lead` pieces past it.
-    fn wavefront(&mut self, lines: i64, pieces: i64, lead: i64, mut visit: impl FnMut(&mut Self, i64, i64)) {
-        let first = self.handed;
-        let progress = |line: i64, piece: i64| first + (line * pieces + piece.min(pieces - 1)) as u64 + 1;
-        for line in (self.worker as i64..lines).step_by(self.workers) {
-            for piece in 0..pieces {
-                if self.workers > 1 && line > 0 {
-                    self.marcher.wait_for((line - 1) as usize % self.workers, progress(line - 1, piece + lead));
+    /// Each worker has the same pieces of every line, and so keeps their points in its caches.
+    fn wavefront(&mut self, front: Front, mut visit: impl FnMut(&mut Self, i64, i64)) {
+        let (Front { lines, pieces, lead, descends }, first) = (front, self.handed);
+        let (worker, workers) = (self.worker, self.workers as i64);
+        let owner = |piece: i64| (if descends { pieces - 1 - piece } else { piece } * workers / pieces) as usize;
+        let progress = |line: i64, piece: i64| first + (line * pieces + piece) as u64 + 1;
+        let of_line = |line| (0..pieces).filter(|&piece| owner(piece) == worker).map(move |piece| (line, piece));
+        for (line, piece) in (0..lines).flat_map(of_line) {
+            for (line, piece) in [(line, piece - 1), (line - 1, (piece + lead).min(pieces - 1))] {
+                if line >= 0 && piece >= 0 && owner(piece) != worker {
+                    self.marcher.wait_for(owner(piece), progress(line, piece));
                 }
-                visit(self, line, piece);
-                if self.workers > 1 {
-                    self.marcher.report(progress(line, piece));
-                }
+            }
+            visit(self, line, piece);
+            if workers > 1 {
+                self.marcher.report(progress(line, piece));
             }
         }
         self.handed += (lines * pieces) as u64;

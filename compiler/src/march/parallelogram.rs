@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::region::{Region, X, Y};
 
 /// Those of some cells whose step, less `skew` times their lane, is in `start..end`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parallelogram {
     pub(super) cells: Region,
     pub(super) start: i64,
@@ -24,6 +24,13 @@ impl Parallelogram {
     pub fn steps_in(&self, lanes: &Range<i64>) -> Range<i64> {
         let (a, b) = (self.skew * lanes.start, self.skew * (lanes.end - 1));
         self.cells.lo[Y].max(self.start + a.max(b))..self.cells.hi[Y].min(self.end + a.min(b))
+    }
+
+    /// Its part in these lanes.
+    #[inline]
+    pub fn within(mut self, lanes: &Range<i64>) -> Parallelogram {
+        (self.cells.lo[X], self.cells.hi[X]) = (self.cells.lo[X].max(lanes.start), self.cells.hi[X].min(lanes.end));
+        self
     }
 
     /// The steps that any lane has.

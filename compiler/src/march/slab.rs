@@ -15,7 +15,7 @@ use super::turned::{Array, Source, turn};
 use crate::layout::{Held, Layout};
 use crate::machine::line_points;
 use crate::plan::Plan;
-use crate::region::{AXES, Axis, Point, Region, X, Y, by_axis};
+use crate::region::{AXES, Axis, Point, Region, X, Y};
 use crate::schedule::{Buffer, Ghosts, Schedule, Slot};
 
 #[derive(Clone, Debug)]
@@ -34,8 +34,10 @@ pub struct Slab {
     pub plan: Plan,
     /// The kernels of each block.
     blocks: Vec<Range<usize>>,
-    /// A kernel may go on past a band's last lane to a multiple of this. A load waits long for a masked store.
-    spare_lanes: i64,
+    /// See [`Leg::is_guarded`].
+    is_guarded: bool,
+    /// The lanes of a vector.
+    vector: i64,
 }
 
 /// What a slab holds at one time.
@@ -46,54 +48,58 @@ pub struct Tile {
     pub steps: Range<i64>,
 }
 
+/// Cells that one kernel of a slab computes.
+#[derive(Clone, Copy)]
+pub struct Span {
+    kernel: usize,
+    cells: Region,
+}
+
 impl Slab {
     /// `None` for a leg that needs none.
     pub fn new(plan: &Plan, course: &Course, outer: &Schedule, layout: &Layout, leg: &Leg) -> Option<Slab> {
         let (slant, precision) = (leg.slant?, layout.precision);
         let ((band, chunk), line) = (course.band_and_chunk(leg, slant), line_points(precision));
-        let grid = Region::of_size([1, chunk, ceiling(band, line) * line]);
-        let (kernels, mut arrays) = turn(outer, leg, slant, grid);
+        // The lanes that are only read share the band's cache lines.
+        let (grid, halo) = (Region::of_size([1, chunk, band]), leg.reach[slant.lanes.axis]);
+        let cells = Region::of_size([1, chunk, ceiling(band + 2 * halo, line) * line]).shifted([0, 0, -halo]);
+        let (kernels, arrays) = turn(outer, leg, slant, cells, chunk == leg.hull.extent()[X]);
         let unmirrored = unmirrored(outer, &arrays);
-        if leg.has_rows_apart() && chunk == leg.hull.extent()[X] {
-            arrays.iter_mut().for_each(|array| array.spare_needless_moves(outer, leg));
-        }
-        let furthest = |axis: Axis| arrays.iter().map(|own| (own.read.hi[axis] - 1).max(-own.read.lo[axis])).max();
-        let (margin, axes) = (by_axis(|axis| furthest(axis).unwrap_or(0).max(0)), [false, true, true]);
+        let furthest = arrays.iter().map(|own| (own.read.hi[Y] - 1).max(-own.read.lo[Y])).fold(0, i64::max);
+        // A square of a transpose may pass the last step, and a spare lane may read in the next row.
+        let (margin, axes) = ([0, furthest + line, halo], [false, true, true]);
         let buffer = Buffer { axes, ghosts: 0, ..outer.buffers[Slot::new(0)].clone() };
         let (buffers, (sweeps, blocks)) = (std::iter::repeat_n(buffer, arrays.len()).collect(), Default::default());
         let ghosts = vec![Ghosts { size: grid.hi, margin, ..Ghosts::default() }];
         let schedule =
             Schedule { grid, ghosts, kernels, buffers, sweeps, blocks, ring: [false; AXES], ..outer.clone() };
-        let layout = Layout::of(precision, axes, &schedule.ghosts[0], grid.lo, Held::all_of(grid.hi));
+        let layout = Layout::of(precision, axes, &schedule.ghosts[0], cells.lo, Held::all_of(grid.hi));
 
         let mut plan = plan.clone();
         (plan.workers, plan.prefetch) = (1, false);
         let first = leg.sweeps.start;
         let blocks =
             outer.blocks[leg.blocks.clone()].iter().map(|own| own.sweeps.start - first..own.sweeps.end - first);
-        let spare_lanes = if leg.coupling[slant.lanes.axis] == 0 { plan.lanes(precision) } else { 1 };
-        Some(Slab {
-            slant,
-            band,
-            chunk,
-            arrays,
-            unmirrored,
-            schedule,
-            layout,
-            plan,
-            blocks: blocks.collect(),
-            spare_lanes,
-        })
+        let (blocks, is_guarded, vector) = (blocks.collect(), leg.is_guarded(), plan.lanes(precision));
+        Some(Slab { slant, band, chunk, arrays, unmirrored, schedule, layout, plan, blocks, is_guarded, vector })
+    }
+
+    /// The lanes in groups of `width` that start where a cache line does.
+    #[inline]
+    pub fn groups(&self, lanes: Range<i64>, width: i64) -> impl DoubleEndedIterator<Item = Range<i64>> + use<> {
+        let first = lanes.start - (lanes.start - self.layout.anchor[X]).rem_euclid(width);
+        let count = if lanes.is_empty() { 0 } else { ceiling(lanes.end - first, width) };
+        (0..count).map(move |group| first + group * width..first + (group + 1) * width)
     }
 
     /// Visits each call of a kernel, in order, with its cells and whether any of their points has an image. `regions`
-    /// are those of the leg's sweeps, and `patches` is room to work in.
+    /// are those of the leg's sweeps, and `room` is to work in.
     #[inline]
     pub fn for_each_call(
         &self,
         tile: &Tile,
         regions: &[Region],
-        patches: &mut Vec<(Parallelogram, Range<i64>)>,
+        [spans, active]: &mut [Vec<Span>; 2],
         mut call: impl FnMut(usize, &Region, bool),
     ) {
         let all = self.cells(tile);
@@ -102,31 +108,51 @@ impl Slab {
             if patch.lanes() == (0..all.hi[X]) { patch.steps_in(&patch.lanes()) } else { 0..0 }
         });
         for kernels in &self.blocks {
-            patches.clear();
-            patches.extend(
-                regions[kernels.clone()]
-                    .iter()
-                    .map(|region| self.patch(tile, region, &all))
-                    .map(|own| (own, own.steps())),
-            );
+            spans.clear();
+            kernels
+                .clone()
+                .for_each(|kernel| self.add_spans(kernel, self.patch(tile, &regions[kernel], &all), &all, spans));
             let (direction, mut left) = (self.schedule.kernels[kernels.start].order[0], 0..all.hi[Y]);
             while !left.is_empty() {
-                let step = direction.nth(&left, 0);
-                let run =
-                    if calm.contains(&step) { alike(step, common(&left, &calm), patches) } else { step..step + 1 };
-                for (kernel, (patch, _)) in kernels.clone().zip(&*patches) {
-                    let mut cells = patch.at_step(step);
-                    if !cells.is_empty() {
-                        (cells.lo[Y], cells.hi[Y]) = (run.start, run.end);
-                        let is_calm = calm.contains(&step);
-                        if is_calm && self.spare_lanes > 1 && cells.hi[X] == all.hi[X] {
-                            cells.hi[X] = ceiling(cells.hi[X], self.spare_lanes) * self.spare_lanes;
-                        }
+                let (step, mut run) = (direction.nth(&left, 0), left.clone());
+                for end in
+                    spans.iter().flat_map(|span| [span.cells.lo[Y], span.cells.hi[Y]]).chain([calm.start, calm.end])
+                {
+                    run = if end <= step { run.start.max(end)..run.end } else { run.start..run.end.min(end) };
+                }
+                active.clear();
+                for span in spans.iter().filter(|span| (span.cells.lo[Y]..span.cells.hi[Y]).contains(&step)) {
+                    match active.last_mut().filter(|last| last.kernel == span.kernel) {
+                        Some(last) => last.cells = last.cells.hull(&span.cells),
+                        None => active.push(*span),
+                    }
+                }
+                // Several kernels take turns on each step, and so does one with the copies to its ghost cells.
+                let is_calm = calm.contains(&step);
+                let steps = if active.len() <= 1 && is_calm { run.end - run.start } else { 1 };
+                for number in direction.through(0..(run.end - run.start) / steps) {
+                    for &Span { kernel, mut cells } in &*active {
+                        (cells.lo[Y], cells.hi[Y]) = (run.start + number, run.start + number + steps);
                         call(kernel, &cells, !is_calm);
                     }
                 }
                 left = if direction.descends { left.start..run.start } else { run.end..left.end };
             }
+        }
+    }
+
+    /// Covers a patch with whole vectors where that does no harm.
+    #[inline]
+    fn add_spans(&self, kernel: usize, patch: Parallelogram, all: &Region, spans: &mut Vec<Span>) {
+        let own = patch.lanes();
+        for mut lanes in self.groups(own.clone(), self.vector) {
+            let steps = patch.within(&lanes).steps();
+            if !self.is_guarded {
+                lanes.start = if own.start > 0 { lanes.start.max(own.start) } else { lanes.start };
+                lanes.end = if own.end < all.hi[X] { lanes.end.min(own.end) } else { lanes.end };
+            }
+            let cells = Region { lo: [0, steps.start, lanes.start], hi: [1, steps.end, lanes.end] };
+            spans.extend((!steps.is_empty()).then_some(Span { kernel, cells }));
         }
     }
 
@@ -171,27 +197,6 @@ impl Slab {
         let (start, end) = (region.lo[X] - tile.steps.start, region.hi[X] - tile.steps.start);
         Parallelogram { cells, start, end, skew: self.slant.skew() }
     }
-}
-
-#[inline]
-fn common(a: &Range<i64>, b: &Range<i64>) -> Range<i64> {
-    a.start.max(b.start)..a.end.min(b.end)
-}
-
-/// Those of `steps` round `step` that one call can take: only one kernel runs, and always on the same lanes.
-#[inline]
-fn alike(step: i64, mut steps: Range<i64>, patches: &[(Parallelogram, Range<i64>)]) -> Range<i64> {
-    let mut is_taken = false;
-    for (patch, own) in patches.iter().filter(|(_, own)| !own.is_empty()) {
-        let full = patch.steps_in(&patch.lanes());
-        steps = match () {
-            () if step < own.start => steps.start..steps.end.min(own.start),
-            () if step >= own.end => steps.start.max(own.end)..steps.end,
-            () if full.contains(&step) && !std::mem::replace(&mut is_taken, true) => common(&steps, &full),
-            () => return step..step + 1,
-        };
-    }
-    steps
 }
 
 fn unmirrored(schedule: &Schedule, arrays: &[Array]) -> Option<Region> {

@@ -4,7 +4,7 @@ use cranelift_entity::EntityRef;
 
 use super::legs::Leg;
 use super::slant::Slant;
-use crate::program::{Direction, Offset, Offsets};
+use crate::program::{Direction, Offset, Offsets, Op};
 use crate::region::{AXES, Axis, Point, Region, X, Y, by_axis};
 use crate::schedule::{Block, Body, Kernel, Scalar, Schedule, Slot, SweepId, Work};
 
@@ -14,6 +14,8 @@ pub enum Source {
     Field(Slot, Offsets),
     /// A point's coordinate plus the offset, as a number or as an integer.
     Coordinate { axis: Axis, offset: i32, is_integer: bool },
+    /// Positive at the points of this region, and 0 in all other cells.
+    Inside(Region),
 }
 
 #[derive(Clone, Debug)]
@@ -27,21 +29,27 @@ pub struct Array {
 }
 
 /// A kernel for each sweep of the leg, which runs on `cells`. Their slots number the arrays.
-pub fn turn(schedule: &Schedule, leg: &Leg, slant: Slant, cells: Region) -> (Vec<Kernel>, Vec<Array>) {
+pub fn turn(
+    schedule: &Schedule,
+    leg: &Leg,
+    slant: Slant,
+    cells: Region,
+    holds_whole_rows: bool,
+) -> (Vec<Kernel>, Vec<Array>) {
     let (mut turner, mut kernels) = (Turner { slant, arrays: Vec::new() }, Vec::new());
     for block in &schedule.blocks[leg.blocks.clone()] {
         let order = vec![Direction { axis: Y, descends: block.axes.contains(&Direction { axis: X, descends: true }) }];
         for sweep in block.ids().map(|id| &schedule.sweeps[id]) {
             let (label, body) = body_of(schedule, &sweep.work);
-            let body = Body { steps: body.steps.iter().map(|&step| turner.step(step, &sweep.region)).collect() };
-            kernels.push(Kernel {
-                label: label + " in a slab",
-                body,
-                region: cells,
-                ratio: [1; AXES],
-                order: order.clone(),
-            });
+            let mut body = Body { steps: body.steps.iter().map(|&step| turner.step(step, &sweep.region)).collect() };
+            if leg.is_guarded() {
+                turner.guard(&mut body, sweep.region);
+            }
+            kernels.push(Kernel { label: label + " in a slab", body, region: cells, ratio: [1; AXES], order: order.clone() });
         }
+    }
+    if holds_whole_rows && leg.has_rows_apart() {
+        turner.arrays.iter_mut().for_each(|array| array.spare_needless_moves(schedule, leg));
     }
     (kernels, turner.arrays)
 }
@@ -90,6 +98,29 @@ impl Turner {
         }
     }
 
+    /// Moves the stores to the end, where each keeps the old value of the cells outside `region`.
+    fn guard(&mut self, Body { steps }: &mut Body, region: Region) {
+        let stores: Vec<_> = steps.iter().copied().filter(|step| matches!(step, Scalar::Store { .. })).collect();
+        steps
+            .iter_mut()
+            .filter(|step| matches!(step, Scalar::Store { .. }))
+            .for_each(|step| *step = Scalar::Constant(0));
+        let mut push = |step| {
+            steps.push(step);
+            steps.len() as u32 - 1
+        };
+        let mask = Scalar::Load { buffer: Slot::new(self.array(Source::Inside(region))), offsets: Offsets::NONE };
+        let [zero, mask] = [Scalar::Constant(0), mask].map(&mut push);
+        let is_inside = push(Scalar::Apply(Op::Less, [zero, mask, 0, 0]));
+        for store in stores {
+            if let Scalar::Store { buffer, value } = store {
+                let old = push(Scalar::Load { buffer, offsets: Offsets::NONE });
+                let value = push(Scalar::Apply(Op::Select, [is_inside, value, old, 0]));
+                push(Scalar::Store { buffer, value });
+            }
+        }
+    }
+
     fn load(&mut self, source: Source, shift: Point, region: &Region) -> Scalar {
         let (index, lanes) = (self.array(source), shift[self.slant.lanes.axis]);
         let (array, cell) = (&mut self.arrays[index], [0, shift[X] + self.slant.skew() * lanes, lanes]);
@@ -112,7 +143,7 @@ impl Array {
     }
 
     /// Where a tile holds all that its rows depend on, a local need never leave the slab.
-    pub(super) fn spare_needless_moves(&mut self, schedule: &Schedule, leg: &Leg) {
+    fn spare_needless_moves(&mut self, schedule: &Schedule, leg: &Leg) {
         let Source::Field(slot, Offsets::NONE) = self.source else { return };
         let touches = |id: SweepId| schedule.sweeps[id].accesses.iter().any(|access| access.slot == slot);
         let first = schedule.blocks[leg.blocks.clone()].iter().find(|block| block.ids().any(touches));

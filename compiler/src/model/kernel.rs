@@ -18,6 +18,8 @@ use crate::vector::{RowEnds, Shape, buffers, lower, prefetch};
 
 pub struct KernelModel<'a> {
     pub kernel: &'a Kernel,
+    /// In its schedule.
+    pub index: usize,
     pub footprint: Footprint,
     /// In a mean pass.
     pub points: f64,
@@ -54,14 +56,14 @@ impl<'a> KernelModel<'a> {
         machine: &'a Machine,
         bodies: &mut Bodies,
     ) -> Vec<KernelModel<'a>> {
-        let model = |kernel: &'a Kernel| {
+        let model = |(index, kernel): (usize, &'a Kernel)| {
             let footprint =
                 Footprint::new(&arrays_of(kernel, schedule, layouts[0].precision, false), layouts[0].precision);
             let (arrays, layouts, sweeps) = (footprint.lines([1e3; AXES]), layouts.clone(), Vec::new());
             let counts = bodies.counts_of(&kernel.body, schedule);
-            KernelModel { kernel, footprint, points: 0.0, arrays, sweeps, schedule, layouts, machine, counts }
+            KernelModel { kernel, index, footprint, points: 0.0, arrays, sweeps, schedule, layouts, machine, counts }
         };
-        let mut kernels: Vec<_> = schedule.kernels.iter().map(model).collect();
+        let mut kernels: Vec<_> = schedule.kernels.iter().enumerate().map(model).collect();
         for sweep in schedule.sweeps.values() {
             if let Work::Compute(kernel) = sweep.work {
                 kernels[kernel].sweeps.push((sweep.region.extent().map(|n| n as f64), 1.0 / sweep.every as f64));

@@ -53,6 +53,17 @@ fn ticks(cycles: f64) -> u64 {
     (cycles.clamp(0.125, 64.0) * TICKS).round() as u64
 }
 
+/// In cycles.
+pub(super) fn of_operation(op: Op, add: f64) -> f64 {
+    match op {
+        _ if is_fma(Kind::Apply(op)) => FMA,
+        Op::Add | Op::Sub | Op::Floor => add,
+        Op::Mul | Op::IntMul => MULTIPLY,
+        Op::Div | Op::Sqrt => DIVIDE,
+        _ => OTHER,
+    }
+}
+
 /// The time of a turn in the latencies of an add, or 0 if the pipes' throughput explains it.
 pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
     let cost = machine.throughput(8 * code.vector_bytes() as u32);
@@ -71,17 +82,19 @@ pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
         for &value in &code.main {
             let instruction = code.at(value);
             now += dispatch;
-            let (pipe, latency) = match instruction.kind {
+            let pipe = match instruction.kind {
                 Kind::Load(_) | Kind::Carried(_) => {
                     finished[value as usize] = now;
                     continue;
                 }
-                kind if is_fma(kind) => (1, FMA),
-                Kind::Apply(Op::Add | Op::Sub | Op::Floor) => (0, cost.add_latency),
-                Kind::Apply(Op::Mul | Op::IntMul) => (1, MULTIPLY),
-                Kind::Apply(Op::Div | Op::Sqrt) => (2, DIVIDE),
-                _ => (3, OTHER),
+                kind if is_fma(kind) => 1,
+                Kind::Apply(Op::Add | Op::Sub | Op::Floor) => 0,
+                Kind::Apply(Op::Mul | Op::IntMul) => 1,
+                Kind::Apply(Op::Div | Op::Sqrt) => 2,
+                _ => 3,
             };
+            let latency =
+                if let Kind::Apply(op) = instruction.kind { of_operation(op, cost.add_latency) } else { OTHER };
             if waiting.len() as f64 >= machine.window
                 && let Some(Reverse(leaves)) = waiting.pop()
             {

@@ -11,8 +11,8 @@ use crate::schedule::Work;
 // Cycles of the runtime's own code.
 const TIME_BLOCK: f64 = 300.0;
 const EMPTY_PIECE: f64 = 8.0;
-const KERNEL_CALL: f64 = 260.0;
-const ROW_FUNCTION_CALL: f64 = 70.0;
+pub(super) const KERNEL_CALL: f64 = 260.0;
+pub(super) const ROW_FUNCTION_CALL: f64 = 70.0;
 const COPIED_ROW: f64 = 20.0;
 const COPIED_LINE: f64 = 6.0;
 const GHOST_CELL: f64 = 6.0;
@@ -94,6 +94,10 @@ impl Overheads {
             };
             overheads.barriers =
                 (barriers + 1.0 / geometry.steps) * model.machine.barrier_cycles + crossing(model, plan, geometry);
+        }
+        if let Some(march) = &model.march {
+            let (calls, waits) = march.overheads(model, plan, geometry);
+            (overheads.tiles, overheads.barriers) = (TIME_BLOCK + calls, waits);
         }
         overheads.network = exchange(model, plan, geometry) / geometry.steps;
         overheads

@@ -7,9 +7,10 @@ use super::geometry::Geometry;
 use super::kernel::KernelModel;
 use super::layers::{self, Array};
 use super::overheads::Overheads;
+use super::recurrence::Recurrence;
 use super::reuse::outer_levels;
 use super::segment::Model;
-use crate::machine::unit;
+use crate::machine::{Machine, unit};
 use crate::plan::Plan;
 use crate::region::{Axis, Point, X, by_axis};
 
@@ -19,9 +20,9 @@ pub const PHI: f64 = 0.5;
 #[derive(Clone, Debug)]
 pub struct Prediction {
     pub seconds_per_step: f64,
-    /// "core", "L2", "L3", "memory", or what else takes the most time.
+    /// "core", "latency", "L2", "L3", "memory", or what else takes the most time.
     pub bottleneck: &'static str,
-    /// One for each kernel, in the order of the pass.
+    /// One for each kernel, in the order of the pass, and then for the transposes of each slab.
     pub sweeps: Vec<SweepAnalysis>,
     pub overheads: Overheads,
     /// The same pass by the Roofline model.
@@ -48,6 +49,17 @@ pub struct SweepAnalysis {
     /// Points in a mean pass.
     pub points: f64,
     pub seconds_per_step: f64,
+    pub recurrence: Option<Recurrence>,
+}
+
+impl SweepAnalysis {
+    fn bottleneck(&self, sharing: usize, machine: &Machine, line: f64) -> &'static str {
+        let waits = |own: Recurrence| own.cycles * line / own.points >= 0.99 * self.ecm.in_core.cycles();
+        match self.ecm.bottleneck(sharing, machine) {
+            "core" if self.recurrence.is_some_and(waits) => "latency",
+            level => level,
+        }
+    }
 }
 
 impl Model<'_> {
@@ -71,7 +83,7 @@ impl Model<'_> {
             first_axis if rows_join || first_axis == X => [f64::INFINITY; 2],
             _ => [row; 2],
         };
-        Demand {
+        let mut demand = Demand {
             instructions: model.tile_instructions(shape, [tile[0], tile[1], width]),
             simd_bits: plan.simd_bits,
             precision: self.program.precision,
@@ -83,7 +95,9 @@ impl Model<'_> {
             steps: geometry.fused_steps.max(1.0),
             sharing: self.sharing(plan),
             units: self.units(model, plan, geometry),
-        }
+        };
+        self.march.iter().for_each(|march| march.adjust(&mut demand, model, self, plan, geometry));
+        demand
     }
 
     /// One for each kernel.
@@ -107,7 +121,11 @@ impl Model<'_> {
         let geometry = self.geometry(plan);
         let outer = outer_levels(self, plan, &geometry);
         let cycles = |kernel| self.demand(kernel, plan, &geometry, &outer).cycles(self.machine, &self.supposed);
-        self.heaviest().map(cycles).sum::<f64>() / self.ranked_share + Overheads::of(self, plan, &geometry).total()
+        let transposes = self.march.iter().flat_map(|march| march.transposes(self, plan, &geometry));
+        let transposes: f64 = transposes.map(|(_, _, demand)| demand.cycles(self.machine, &self.supposed)).sum();
+        self.heaviest().map(cycles).sum::<f64>() / self.ranked_share
+            + transposes
+            + Overheads::of(self, plan, &geometry).total()
     }
 
     /// With `by_layers`, the traffic is that of the layer conditions alone, as in the paper.
@@ -128,7 +146,7 @@ impl Model<'_> {
                 if is_cut(axis) { geometry.tile[axis] as i64 + halo(axis) } else { geometry.part[axis] as i64 }
             });
             let demand = self.demand(model, plan, &geometry, &outer);
-            let flow = match by_layers {
+            let flow = match by_layers && self.march.is_none() {
                 true => {
                     let mean = layers::traffic(&arrays, extents, precision, machine, sharing, PHI);
                     Flow { first: mean.clone(), mean }
@@ -136,8 +154,12 @@ impl Model<'_> {
                 false => demand.flow(machine),
             };
             let counts = model.counts(shape);
-            let instructions =
-                counts.main.scaled(unit(precision) / (shape.lanes * shape.unroll.iter().product::<i64>()) as f64);
+            let instructions = match self.march {
+                Some(_) => demand.instructions,
+                None => {
+                    counts.main.scaled(unit(precision) / (shape.lanes * shape.unroll.iter().product::<i64>()) as f64)
+                }
+            };
             let core = self.supposed.in_core(&instructions, machine, plan.simd_bits, precision);
             let ecm = self.supposed.ecm(core, &flow.mean, machine);
             let cycles = demand.cycles_with(&flow, machine, &self.supposed);
@@ -154,15 +176,36 @@ impl Model<'_> {
                 flops: kernel.body.flops() as f64,
                 points: model.points,
                 seconds_per_step: machine.seconds(cycles),
+                recurrence: self.march.as_ref().and_then(|march| march.recurrence(model.index, self, plan, &geometry)),
             }
         };
-        let sweeps: Vec<_> = self.kernels.iter().map(analyze).collect();
+        let mut sweeps: Vec<_> = self.kernels.iter().map(analyze).collect();
+        for (kernel, points, demand) in self.march.iter().flat_map(|march| march.transposes(self, plan, &geometry)) {
+            let (Flow { mean: traffic, .. }, instructions) = (demand.flow(machine), demand.instructions);
+            let core = self.supposed.in_core(&instructions, machine, demand.simd_bits, precision);
+            let ecm = self.supposed.ecm(core, &traffic, machine);
+            roofline += ecm.roofline_cycles_on(sharing, machine) * demand.units;
+            sweeps.push(SweepAnalysis {
+                label: format!("the transposes of {}", sweeps[kernel].label),
+                ecm,
+                instructions,
+                traffic,
+                unroll: [1; 3],
+                spills: 0,
+                arrays: Vec::new(),
+                extents: sweeps[kernel].extents,
+                flops: 0.0,
+                points,
+                seconds_per_step: machine.seconds(demand.cycles(machine, &self.supposed)),
+                recurrence: None,
+            });
+        }
         let overheads = Overheads::of(self, plan, &geometry);
         let in_kernels: f64 = sweeps.iter().map(|sweep| sweep.seconds_per_step).sum();
         let (worst_overhead, its_cycles) = overheads.largest();
         let slowest = sweeps.iter().max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step));
         let bottleneck = match slowest.filter(|_| in_kernels > machine.seconds(its_cycles)) {
-            Some(sweep) => sweep.ecm.bottleneck(sharing, machine),
+            Some(sweep) => sweep.bottleneck(sharing, machine, unit(precision)),
             None => worst_overhead,
         };
         let seconds_per_step = in_kernels + machine.seconds(overheads.total());
@@ -173,7 +216,7 @@ impl Model<'_> {
             overheads,
             roofline_seconds_per_step: machine.seconds(roofline),
             sharing,
-            by_layers,
+            by_layers: by_layers && self.march.is_none(),
         }
     }
 }

@@ -19,6 +19,9 @@ use crate::region::{AXES, Axis, X, by_axis};
 
 /// From the innermost loop outwards.
 pub fn outer_levels(model: &Model, plan: &Plan, geometry: &Geometry) -> Vec<Level> {
+    if let Some(march) = &model.march {
+        return march.outer_levels(model, geometry);
+    }
     let loops = Loops::new(model, plan, geometry);
     let mut levels = Vec::with_capacity(2 * AXES + 3);
     // Sweeps that have barriers between them share no tile, and a streamed line is in no cache.

@@ -7,6 +7,7 @@ use cranelift_entity::PrimaryMap;
 use super::footprint::Extent;
 use super::geometry::Geometry;
 use super::kernel::{Bodies, KernelModel};
+use super::march::MarchModel;
 use super::what_if::Supposed;
 use crate::layout::Layout;
 use crate::machine::Machine;
@@ -58,6 +59,8 @@ pub struct Model<'a> {
     pub(super) persists: PrimaryMap<SweepId, bool>,
     pub(super) corners: Rc<[f64]>,
     pub(super) kernels: Vec<KernelModel<'a>>,
+    /// `Some` if the segment is ordered.
+    pub(super) march: Option<MarchModel>,
     /// The points of all kernels, times the arrays of each.
     pub(super) touched: f64,
     /// The part of all work that the heaviest kernels do.
@@ -86,6 +89,7 @@ impl<'a> Model<'a> {
             supposed: Supposed::default(),
             persists: schedule.lasting_sweeps(&shared.hulls),
             corners: shared.corners.clone(),
+            march: MarchModel::of(schedule, shared.machine),
             touched: kernels.iter().map(|kernel| kernel.arrays * kernel.points).sum(),
             ranked_share: if all > 0.0 { heaviest.iter().map(weight).sum::<f64>() / all } else { 1.0 },
             kernels,
@@ -95,7 +99,8 @@ impl<'a> Model<'a> {
     }
 
     pub fn geometry(&self, plan: &Plan) -> Geometry {
-        Geometry::of(plan, self.schedule, &self.growth)
+        let geometry = Geometry::of(plan, self.schedule, &self.growth);
+        self.march.iter().fold(geometry, |geometry, march| march.reshape(self, plan, geometry))
     }
 
     /// The threads that share one machine's caches and memory.

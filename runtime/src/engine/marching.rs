@@ -70,7 +70,7 @@ impl<T: Real> Marcher for Marching<'_, T> {
 
     fn report(&mut self, progress: u64) {
         self.progress[self.member.index].0.store(progress, SeqCst);
-        self.member.wake((self.member.index + 1) % self.member.count);
+        self.member.wake_the_others();
     }
 
     fn wait_for(&mut self, worker: usize, progress: u64) {

@@ -5,19 +5,18 @@ use std::ops::Range;
 use cranelift_entity::EntityRef;
 use stencilc_compiler::layout::SLACK_BYTES;
 use stencilc_compiler::machine::{LINE_BYTES, line_points};
-use stencilc_compiler::march::{Array, Parallelogram, Slab, Source, Tile};
+use stencilc_compiler::march::{Array, Parallelogram, Slab, Source, Span, Tile};
 use stencilc_compiler::program::{Offset, Offsets, Real};
 use stencilc_compiler::region::{Axis, Point, Region, X, Y, by_axis};
 use stencilc_compiler::schedule::Slot;
 
 use super::context::Context;
-use crate::accumulators::Vector;
 use crate::error::Error;
 use crate::executable::{Executable, Ordered};
 use crate::kernel::{Call, Caller};
-use crate::memory::reserved;
+use crate::memory::{Arena, check_available};
 use crate::storage::{HOME, Layer};
-use crate::transpose::{Rows, transpose};
+use crate::transpose::{Group, Rows, Way, transpose_group};
 
 /// Arrays start this many lines further on in a page each, so that they fall into different sets of the L1.
 const STAGGER_LINES: usize = 13;
@@ -26,9 +25,15 @@ const SLACK_LINES: usize = SLACK_BYTES / LINE_BYTES;
 
 /// One worker's, with room for any slab of the program.
 pub struct SlabMemory {
-    lines: Vec<Vector>,
-    patches: Vec<(Parallelogram, Range<i64>)>,
+    _arena: Arena,
+    start: *mut u8,
+    spans: [Vec<Span>; 2],
+    /// The address of the slab that ran last, and the patch that each of its masks holds.
+    masks: (usize, Vec<Option<Parallelogram>>),
 }
+
+// SAFETY: `start` points into the arena beside it, and is used only through `&mut self`.
+unsafe impl Send for SlabMemory {}
 
 /// From the start of one array to that of the next.
 fn pitch_in_lines(slab: &Slab) -> usize {
@@ -39,11 +44,11 @@ fn pitch_in_lines(slab: &Slab) -> usize {
 impl SlabMemory {
     pub fn new(executable: &Executable) -> Result<SlabMemory, Error> {
         let marches = executable.segments.iter().flat_map(|segment| &segment.ordered).map(|own| &own.march);
-        let needs = |slab: &Slab| SLACK_LINES + slab.arrays.len() * pitch_in_lines(slab);
-        let count = marches.flat_map(|march| march.slabs.iter().flatten()).map(needs).max().unwrap_or(0);
-        let mut lines = reserved(count, "a sweep along the rows")?;
-        lines.resize(count, Vector::default());
-        Ok(SlabMemory { lines, patches: Vec::new() })
+        let needs = |slab: &Slab| slab.arrays.len() * pitch_in_lines(slab) * LINE_BYTES;
+        let bytes = marches.flat_map(|march| march.slabs.iter().flatten()).map(needs).max().unwrap_or(0);
+        check_available(bytes as f64)?;
+        let (_arena, starts) = Arena::new(&[bytes], None)?;
+        Ok(SlabMemory { _arena, start: starts[0], spans: Default::default(), masks: Default::default() })
     }
 
     /// # Safety
@@ -58,23 +63,27 @@ impl SlabMemory {
     ) {
         let (march, kernels) = (&ordered.march, &ordered.kernels[leg]);
         let slab = march.slabs[leg].as_ref().expect("only a slab has tiles");
-        let mut first = Layer {
-            origin: self.lines.as_mut_ptr().wrapping_add(SLACK_LINES).cast::<T>(),
-            strides: slab.layout.strides(),
-        };
+        let mut first = Layer { origin: self.start.cast::<T>(), strides: slab.layout.strides() };
         first.origin = first.at(slab.layout.shift(HOME));
         let held = Held { context, slab, tile, first, pitch: pitch_in_lines(slab) * LINE_BYTES };
         let (regions, uniforms) = (&march.regions[march.legs[leg].sweeps.clone()], context.uniforms());
+        if std::mem::replace(&mut self.masks.0, std::ptr::from_ref(slab).addr()) != std::ptr::from_ref(slab).addr() {
+            self.masks.1.clear();
+            self.masks.1.resize(slab.arrays.len(), None);
+        }
         // SAFETY: a tile's cells and what they read are in the slab's layout, for which there is room. Its points and
         // what they read are in the buffers, and the caller vouches for the turn.
         unsafe {
-            slab.arrays.iter().enumerate().for_each(|(index, array)| held.bring_in(held.array(index), array));
-            slab.for_each_call(tile, regions, &mut self.patches, |kernel, cells, has_images| {
+            for (index, (array, mask)) in slab.arrays.iter().zip(&mut self.masks.1).enumerate() {
+                held.bring_in(held.array(index), array, mask);
+            }
+            slab.for_each_call(tile, regions, &mut self.spans, |kernel, cells, has_images| {
                 let call =
                     Call { kernel: &kernels[kernel], plan: &slab.plan, layout: &slab.layout, uniforms, totals: None };
                 caller.call(call, |slot| held.array(slot.index()).origin, cells);
                 if has_images {
-                    slab.schedule.kernels[kernel].body.stores().for_each(|slot| held.mirror(slot.index(), cells));
+                    let stored = slab.patch(tile, &regions[kernel], &slab.cells(tile)).at_step(cells.lo[Y]);
+                    slab.schedule.kernels[kernel].body.stores().for_each(|slot| held.mirror(slot.index(), &stored));
                 }
             });
             slab.arrays.iter().enumerate().for_each(|(index, array)| held.take_out(held.array(index), array));
@@ -90,12 +99,6 @@ struct Held<'a, T> {
     first: Layer<T>,
     /// In bytes.
     pitch: usize,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Way {
-    In,
-    Out,
 }
 
 impl<T: Real> Held<'_, T> {
@@ -114,17 +117,29 @@ impl<T: Real> Held<'_, T> {
         if array.outward.is_empty() { read } else { read.hull(&own) }
     }
 
-    unsafe fn bring_in(&self, cells: Layer<T>, array: &Array) {
-        for region in &array.inward {
-            let patch = self.slab.patch(self.tile, region, &self.cells_of(array));
-            // SAFETY: the patch is of the array's cells, and its points are read by the leg.
-            unsafe {
-                match array.source {
-                    Source::Field(slot, offsets) => self.turn(Way::In, cells, &patch, slot, offsets),
-                    Source::Coordinate { axis, offset, is_integer } => self.fill(cells, &patch, |point| {
+    /// `mask` is the patch that the array marks so far.
+    unsafe fn bring_in(&self, cells: Layer<T>, array: &Array, mask: &mut Option<Parallelogram>) {
+        let patches = array.inward.iter().map(|region| self.slab.patch(self.tile, region, &self.cells_of(array)));
+        // SAFETY: each patch is of the array's cells, and its points are read by the leg.
+        unsafe {
+            match array.source {
+                Source::Field(slot, offsets) => {
+                    let way = if array.inward.len() == 1 { Way::InOverAnything } else { Way::In };
+                    patches.for_each(|patch| self.turn(way, cells, &patch, slot, offsets));
+                }
+                Source::Coordinate { axis, offset, is_integer } => patches.for_each(|patch| {
+                    self.fill(cells, &patch, |point| {
                         let index = point[axis] + i64::from(offset);
                         if is_integer { T::with_bits(index as u64) } else { T::round_from(index as f64) }
-                    }),
+                    })
+                }),
+                Source::Inside(region) => {
+                    let patch = self.slab.patch(self.tile, &region, &self.slab.cells(self.tile));
+                    if mask.replace(patch) != Some(patch) {
+                        let first = cells.at([0, 0, self.slab.layout.anchor[X]]);
+                        first.write_bytes(0, (self.slab.chunk * cells.strides[Y]) as usize);
+                        self.fill(cells, &patch, |_| T::round_from(1.0));
+                    }
                 }
             }
         }
@@ -169,35 +184,18 @@ impl<T: Real> Held<'_, T> {
         }
         let (skew, origin) = (self.slab.slant.skew(), field.at(offsets.from(self.slab.point(self.tile, [0; 3]))));
         let (across, down) = ((field.strides[lanes] - skew) as isize, cells.strides[Y] as isize);
-        let block = |lanes: &Range<i64>, steps: Range<i64>| {
-            let rows = Rows {
-                first: origin.wrapping_offset(lanes.start as isize * across + steps.start as isize),
-                stride: across,
-            };
-            let turned = Rows { first: cells.at([0, steps.start, lanes.start]), stride: down };
-            let (width, length) = ((lanes.end - lanes.start) as usize, (steps.end - steps.start).max(0) as usize);
-            // SAFETY: the caller's promise.
+        let line = line_points(self.slab.layout.precision);
+        let next = (self.slab.slant.lanes.sign() * line * field.strides[lanes]) as isize;
+        let turn = |group: Range<i64>| {
+            let rows = Rows { first: origin.wrapping_offset(group.start as isize * across), stride: across };
+            let turned = Rows { first: cells.at([0, 0, group.start]), stride: down };
+            // SAFETY: the caller's promise. The slab has whole lines of lanes, and a line of steps to spare.
             unsafe {
-                match way {
-                    Way::In => transpose(rows, turned, width, length),
-                    Way::Out => transpose(turned, rows, length, width),
-                }
-            }
+                transpose_group(way, Group { rows, turned, patch: patch.within(&group), first: group.start, next })
+            };
         };
-        // The lanes of each cache line go together, as far as they have the same steps.
-        let (line, mut left) = (line_points(self.slab.layout.precision), patch.lanes());
-        while !left.is_empty() {
-            let group = left.start..left.end.min(left.start + line - left.start.rem_euclid(line));
-            let shared = Some(patch.steps_in(&group)).filter(|steps| !steps.is_empty());
-            shared.iter().for_each(|steps| block(&group, steps.clone()));
-            for lane in group.clone().filter(|_| skew != 0).map(|lane| lane..lane + 1) {
-                let own = patch.steps_in(&lane);
-                let done = shared.clone().unwrap_or(own.end..own.end);
-                block(&lane, own.start..done.start);
-                block(&lane, done.end..own.end);
-            }
-            left.start = group.end;
-        }
+        let groups = self.slab.groups(patch.lanes(), line);
+        if self.slab.slant.lanes.descends { groups.rev().for_each(turn) } else { groups.for_each(turn) }
     }
 
     /// Copies what a kernel has just stored on one step to the ghost cells that the slab holds.
