@@ -45,7 +45,13 @@ pub fn turn(
             if leg.is_guarded() {
                 turner.guard(&mut body, sweep.region);
             }
-            kernels.push(Kernel { label: label + " in a slab", body, region: cells, ratio: [1; AXES], order: order.clone() });
+            kernels.push(Kernel {
+                label: label + " in a slab",
+                body,
+                region: cells,
+                ratio: [1; AXES],
+                order: order.clone(),
+            });
         }
     }
     if holds_whole_rows && leg.has_rows_apart() {

@@ -5,7 +5,7 @@
 use cranelift_entity::PrimaryMap;
 
 use crate::region::{AXES, Axis, Point, Region, by_axis};
-use crate::schedule::{Schedule, Slot};
+use crate::schedule::{Access, Schedule, Slot};
 
 /// How far something reaches beyond a rank's own box, in a segment's places.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,10 +84,19 @@ pub fn most_parts<'a>(size: Point, schedules: impl IntoIterator<Item = &'a Sched
     })
 }
 
-/// The axes along which values pass within an `along` block. Ranks exchange nothing while one runs.
+/// The axes along which values pass within an ordered segment, to another index or to another place. Ranks exchange
+/// nothing while one runs.
 pub fn uncut_axes(schedule: &Schedule) -> [bool; AXES] {
-    let sweeps = if schedule.is_ordered() { schedule.sweeps.len() } else { 0 };
-    schedule.coupling(0..sweeps).map(|distance| distance > 0)
+    if !schedule.is_ordered() {
+        return [false; AXES];
+    }
+    let (coupling, accesses) =
+        (schedule.coupling(0..schedule.sweeps.len()), || schedule.sweeps.values().flat_map(|own| &own.accesses));
+    by_axis(|axis| {
+        let moves =
+            |own: &Access| schedule.buffers[own.slot].changes && (own.least[axis], own.greatest[axis]) != (0, 0);
+        coupling[axis] > 0 || accesses().any(moves)
+    })
 }
 
 /// Every way to write `count` as parts of the three axes, each at most `most`.

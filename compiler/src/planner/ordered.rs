@@ -23,7 +23,8 @@ pub fn fixed_choices(asked: &Asked, notes: &mut Vec<String>) -> [Vec<Choice>; 2]
 
 /// A list of extents for each axis along which no value passes.
 pub fn columns(asked: &Asked, model: &Model, part: Point) -> Vec<Vec<Choice>> {
-    let (is_coupled, line) = (uncut_axes(model.schedule), line_points(model.program.precision));
+    let (coupling, line) =
+        (model.schedule.coupling(0..model.schedule.sweeps.len()), line_points(model.program.precision));
     let list = |axis: Axis| {
         let even =
             |lines: i64| (part[X] as u64).div_ceil((part[X] as u64).div_ceil((lines * line) as u64).max(1)) as i64;
@@ -31,7 +32,7 @@ pub fn columns(asked: &Asked, model: &Model, part: Point) -> Vec<Vec<Choice>> {
         let cutting = extents.into_iter().filter(|&extent| extent < part[axis]);
         [0].into_iter().chain(cutting).map(|extent| Choice::Tile(axis, extent)).collect()
     };
-    Axis::all().filter(|&axis| !is_coupled[axis] && asked.tile.is_none()).map(list).collect()
+    Axis::all().filter(|&axis| coupling[axis] == 0 && asked.tile.is_none()).map(list).collect()
 }
 
 /// Names the axes that ranks may not cut.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::handles::{Slot, SweepId};
 use super::reach::{Reach, plane_at};
-use super::sweeps::{Block, Schedule};
+use super::sweeps::{Block, Schedule, Sweep};
 use crate::breach::{Verdict, ensure};
 use crate::region::{AXES, Point, Region, by_axis};
 
@@ -49,7 +49,7 @@ impl Schedule {
     fn reaches(&self, sweep: SweepId) -> impl Iterator<Item = (Slot, Reach)> {
         let sweep = &self.sweeps[sweep];
         self.loads_and_stores(sweep).0.into_iter().map(|(slot, offsets)| {
-            let rules = &self.ghosts[self.buffers[slot].ghosts].rules;
+            let rules = &self.ghosts_of(slot).rules;
             (slot, Reach::of(offsets, &sweep.region, self.size_of(slot), rules))
         })
     }
@@ -102,7 +102,13 @@ impl Schedule {
 
     /// Whether each column of a worker may put a slot's points where its first column does.
     pub fn stays_in_place(&self, slot: Slot) -> bool {
-        self.is_ordered() && self.is_private(slot) && !self.ghosts[self.buffers[slot].ghosts].has_images()
+        // A larger grid would read its ghost cells there, and a rank has other indices of another level.
+        let (lattice, touches) = (self.lattice_of(slot), |own: &Sweep| own.accesses.iter().any(|own| own.slot == slot));
+        let suits = |own: &Sweep| own.lattice.ratio == lattice.ratio && (own.lattice == lattice || !touches(own));
+        self.is_ordered()
+            && self.is_private(slot)
+            && !self.ghosts_of(slot).has_images()
+            && self.sweeps.values().all(suits)
     }
 
     /// Blocks hold every sweep once, and no sweep writes a point that it reads at another point of the same plane.

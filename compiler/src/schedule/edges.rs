@@ -70,7 +70,7 @@ impl Edges {
             let written = if let Work::Inject { value, .. } = &sweep.work { points[value.set] } else { sweep.region };
             for access in sweep.accesses.iter().filter(|access| access.writes) {
                 // Each column may take the place of the first.
-                let written = if schedule.stays_in_place(access.slot) { schedule.grid } else { written };
+                let written = if schedule.stays_in_place(access.slot) { whole(access.slot) } else { written };
                 let changed = &mut self.sketches[buffer_of(access.slot)].changed;
                 *changed = changed.hull(&written.intersect(&whole(access.slot)));
             }
