@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use cranelift_entity::EntityRef;
-
 use super::checker::Checker;
 use super::failure::Outcome;
 use super::limits::MAX_OFFSET;
@@ -11,7 +9,7 @@ use super::reach::{Interval, Window};
 use super::terms::Along;
 use super::value::Term;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Field, Leaf, Node, NodeId, Statement};
+use crate::program::{Field, Leaf, Node, NodeId};
 use crate::region::{Axis, Point, Region};
 
 impl Checker<'_> {
@@ -112,11 +110,7 @@ impl Checker<'_> {
         let (mut read, is_low) = (from, from < allowed(id).lo);
         loop {
             match &self.terms.graph[id] {
-                Node::Leaf(Leaf::Read(version)) => {
-                    let maker = version.index().checked_sub(self.state_fields).filter(|_| !self.statements.is_empty());
-                    let made = maker.and_then(|maker| self.statements[maker].as_ref().and_then(Statement::versioned));
-                    return Some(Breach { from, read, field: &self.fields[made.unwrap_or(version.index())] });
-                }
+                Node::Leaf(Leaf::Read(version)) => return Some(Breach { from, read, field: self.field_of(*version) }),
                 Node::Shift(operand, offsets) => (id, read) = (*operand, offsets.0[axis].of(read)),
                 node => {
                     let tightness =

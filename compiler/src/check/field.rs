@@ -22,8 +22,12 @@ pub struct Shape {
 }
 
 impl Checker<'_> {
+    pub(super) fn whole_grid(&self) -> Vec<Dimension> {
+        self.grid.axes.iter().copied().map(Dimension::Axis).collect()
+    }
+
     pub(super) fn declared_shape(&mut self, field: &ast::Field<'_>) -> Outcome<Shape> {
-        let whole_grid: Vec<_> = self.grid.axes.iter().copied().map(Dimension::Axis).collect();
+        let whole_grid = self.whole_grid();
         if field.axes.is_empty() {
             return Ok(Shape { dimensions: whole_grid, size: None, is_table: false });
         }

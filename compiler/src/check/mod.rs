@@ -39,6 +39,7 @@ mod resolve;
 mod shift;
 mod size;
 mod spelling;
+mod stage;
 mod start;
 mod step;
 mod subscript;

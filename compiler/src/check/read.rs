@@ -10,7 +10,7 @@ use super::place::{Local, Place};
 use super::terms::Summary;
 use super::value::Value;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{FieldId, Leaf, Statement, Version};
+use crate::program::{Field, FieldId, Leaf, Statement, Version};
 
 impl Checker<'_> {
     /// `None` for a name that stands for no place.
@@ -97,6 +97,12 @@ impl Checker<'_> {
     /// Stands for a scalar or a reduction in an expression that only gives its size.
     pub(super) fn unknown_number(&mut self) -> Value {
         self.leaf(Leaf::Neighbour(u32::MAX), Summary::of_number_in_f64(), None)
+    }
+
+    pub(super) fn field_of(&self, version: Version) -> &Field {
+        let maker = version.index().checked_sub(self.state_fields).filter(|_| !self.statements.is_empty());
+        let made = maker.and_then(|maker| self.statements[maker].as_ref().and_then(Statement::versioned));
+        &self.fields[made.unwrap_or(version.index())]
     }
 
     fn version(&mut self, field: FieldId, span: Span) -> Outcome<Version> {

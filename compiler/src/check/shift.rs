@@ -125,12 +125,19 @@ impl Checker<'_> {
             }
             Node::Hold(operand) => self.push_down(operand, offsets, moved, span).map(|value| self.hold(value)),
             Node::Shift(operand, inner) => {
-                let both = offsets.try_then(inner).ok_or_else(|| {
-                    Diagnostic::error(span, "here the scales of a read must come to one factor or one divisor, up to 8")
-                        .label("in a start value, a source or a receiver")
-                        .help("store a stage in a field")
-                })?;
-                self.push_down(operand, both, moved, span).map(|value| self.hold(value))
+                let value = match offsets.try_then(inner) {
+                    Some(both) => self.push_down(operand, both, moved, span)?,
+                    None if matches!(self.terms.graph[operand], Node::Leaf(Leaf::Read(_))) => {
+                        let (stage, offsets) = self.stage(id, offsets, span)?;
+                        self.push_down(stage, offsets, moved, span)?
+                    }
+                    None => {
+                        let within = self.push_down(operand, inner, moved, span)?;
+                        let within = self.term(within).id;
+                        self.push_down(within, offsets, moved, span)?
+                    }
+                };
+                Ok(self.hold(value))
             }
             Node::Apply(op, _) => {
                 let operands = node.operands().iter().map(|&operand| self.push_down(operand, offsets, moved, span));
