@@ -32,7 +32,7 @@ impl Author {
         }
         if self.rng.bool() {
             let value = self.stencil();
-            if self.sizes.iter().enumerate().all(|(axis, &size)| !value.range(axis, size).is_empty()) {
+            if self.is_readable(&value) {
                 let more = format!(" - 0.1 * f0[{} = 0]", self.axis_name());
                 let scaled =
                     self.scalars.first().map_or(" - mean(f0) / 4".into(), |scalar| format!(" * cos({scalar})"));
@@ -43,7 +43,8 @@ impl Author {
         }
         if self.chance(0.5) {
             let (name, count) = (self.fresh("list"), self.rng.usize(1..=4));
-            self.line(format!("field {name} = [random(7 + q) - 0.2 * q for q in 0..{count}]"));
+            let axes = self.own_sizes();
+            self.line(format!("field {name}{axes} = [random(7 + q) - 0.2 * q for q in 0..{count}]"));
             self.add_field(name.clone());
             let whole = self.fields.pop().unwrap();
             let items: Vec<_> = (0..count).map(|q| Field { name: format!("{name}[{q}]"), ..whole.clone() }).collect();
@@ -52,7 +53,7 @@ impl Author {
         }
     }
 
-    fn add_field(&mut self, name: String) {
+    pub fn add_field(&mut self, name: String) {
         let mut field = Field { name, axes: std::array::from_fn(|axis| axis < self.sizes.len()), covered: [false; 3] };
         if self.rng.bool() {
             self.declare_boundary(&mut field, None);
@@ -138,8 +139,8 @@ impl Author {
         } else {
             String::new()
         };
-        let name = self.fresh("local");
-        self.line(format!("    field {name}{start}"));
+        let (name, axes) = (self.fresh("local"), self.own_sizes());
+        self.line(format!("    field {name}{axes}{start}"));
         self.add_field(name);
         self.fields.len() - 1
     }

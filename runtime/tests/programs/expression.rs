@@ -13,7 +13,7 @@ pub struct Expression {
 }
 
 impl Expression {
-    fn plain(text: String) -> Expression {
+    pub fn plain(text: String) -> Expression {
         Expression { text, uncovered: [None; 3], cost: 1 }
     }
 
@@ -178,8 +178,11 @@ impl Author {
         }
     }
 
-    /// A field, or one of the latest lets.
+    /// A field, a scaled read or one of the latest lets.
     pub fn base(&mut self) -> Expression {
+        if self.several_grids && self.radius > 0 && self.chance(0.12) {
+            return self.scaled_read();
+        }
         if self.radius > 0 && !self.lets.is_empty() && self.rng.bool() {
             return self.rng.choice(self.lets.iter().rev().take(3)).cloned().unwrap();
         }

@@ -3,6 +3,7 @@
 mod along;
 mod blocks;
 mod expression;
+mod grids;
 
 use expression::Expression;
 pub use expression::PRELUDE;
@@ -12,16 +13,20 @@ use stencilc_compiler::diagnostic::Diagnostic;
 
 /// Errors that depend on sizes and positions which the author does not follow. It then tries again.
 const BAD_LUCK: [&str; 2] = ["first image", "cannot be read at"];
+/// The same where fields differ in size.
+const BAD_LUCK_WITH_SIZES: [&str; 3] = ["covers no point", "is outside", "at most 64"];
 
 pub fn draw(seed: u64) -> String {
-    let is_unlucky = |error: &Diagnostic| BAD_LUCK.iter().any(|words| error.message.contains(words));
+    let several_grids = seed % 3 == 2;
+    let bad_luck = || BAD_LUCK.iter().chain(BAD_LUCK_WITH_SIZES.iter().filter(|_| several_grids));
+    let is_unlucky = |error: &Diagnostic| bad_luck().any(|words| error.message.contains(words));
     let is_kept =
         |source: &String| !check(source, &Overrides::default()).is_err_and(|errors| errors.iter().any(is_unlucky));
-    (0..).map(|attempt| draft(seed + (attempt << 32))).find(is_kept).unwrap()
+    (0..).map(|attempt| draft(seed + (attempt << 32), several_grids)).find(is_kept).unwrap()
 }
 
-fn draft(seed: u64) -> String {
-    let mut author = Author { rng: Rng::with_seed(seed), ..Author::default() };
+fn draft(seed: u64, several_grids: bool) -> String {
+    let mut author = Author { rng: Rng::with_seed(seed), several_grids, ..Author::default() };
     author.structured = author.chance(0.5);
     author.sweeps = author.structured && seed.is_multiple_of(2);
     // Only programs of small reach leave a time block room to cut a small grid into tiles.
@@ -33,6 +38,9 @@ fn draft(seed: u64) -> String {
     }
     author.declare_tables();
     author.declare_points();
+    if several_grids {
+        author.declare_levels();
+    }
     author.write_step();
     author.text
 }
@@ -45,6 +53,7 @@ struct Field {
     covered: [bool; 3],
 }
 
+#[derive(Clone)]
 struct PointSet {
     name: String,
     /// An expression of the set's own tables.
@@ -58,6 +67,10 @@ struct Author {
     regular: bool,
     /// Whether it has scalars, lists, blocks and procedures.
     structured: bool,
+    several_grids: bool,
+    /// The sizes other than the present ones, and how many visits to them the present statement stands in.
+    levels: Vec<grids::Level>,
+    visits: usize,
     /// Whether it has `along` blocks too.
     sweeps: bool,
     /// The blocks round the present statement, and how many of them are loops.
@@ -152,12 +165,13 @@ impl Author {
         for _ in 0..count {
             let (name, seed, axis) = (self.fresh("f"), self.rng.u32(..1000), self.axis_name());
             let start = match self.rng.u32(0..10) {
-                0 if !self.fields.is_empty() => "f0".into(),
+                0 if !self.fields.is_empty() => self.fields[0].name.clone(),
                 1 => format!("sin({axis}) * random({seed})"),
                 2..=5 => format!("2 * random({seed}) - 1"),
                 _ => format!("random({seed})"),
             };
-            self.line(format!("field {name} = {start}"));
+            let axes = self.own_sizes();
+            self.line(format!("field {name}{axes} = {start}"));
             let mut field =
                 Field { name, axes: std::array::from_fn(|axis| axis < self.sizes.len()), covered: [false; 3] };
             if self.chance(boundary_odds) {
@@ -200,10 +214,17 @@ impl Author {
             self.rng.shuffle(&mut dimensions);
             let mut table = Field { name: self.fresh("w"), axes, covered: [false; 3] };
             let start = match self.rng.bool() {
-                _ if axes == self.fields[0].axes && dimensions.contains(&"t") => "f0 * cos(t)".into(),
+                _ if axes == self.fields[0].axes && dimensions.contains(&"t") => {
+                    format!("{} * cos(t)", self.fields[0].name)
+                }
                 true => format!("random({})", self.rng.u32(..1000)),
                 false => format!("cos(0.4 + {})", dimensions.join(" * 1.7 + ")),
             };
+            let sized = |name: &&str| match self.names.iter().position(|own| own == name) {
+                Some(axis) if self.several_grids => self.sized_axis(axis),
+                _ => name.to_string(),
+            };
+            let dimensions: Vec<_> = dimensions.iter().map(sized).collect();
             self.line(format!("field {}[{}] = {start}", table.name, dimensions.join(", ")));
             if axes.contains(&true) && self.chance(0.4) {
                 self.declare_boundary(&mut table, None);
@@ -270,6 +291,10 @@ impl Author {
                 self.sweep();
                 continue;
             }
+            if self.several_grids && self.visits < 2 && self.chance(0.3) {
+                self.visit_level();
+                continue;
+            }
             if self.structured && self.chance(0.55) {
                 self.structure();
                 continue;
@@ -303,15 +328,17 @@ impl Author {
         for _ in 0..8 {
             let (length, lets) = (self.text.len(), self.lets.len());
             let value = draw(self);
-            if value.cost <= max_cost
-                && self.sizes.iter().enumerate().all(|(axis, &n)| !value.range(axis, n).is_empty())
-            {
+            if value.cost <= max_cost && self.is_readable(&value) {
                 return value;
             }
             self.text.truncate(length);
             self.lets.truncate(lets);
         }
         self.without_shifts(2)
+    }
+
+    fn is_readable(&self, value: &Expression) -> bool {
+        self.sizes.iter().enumerate().all(|(axis, &size)| !value.range(axis, size).is_empty())
     }
 
     fn without_shifts(&mut self, depth: u32) -> Expression {
