@@ -1,5 +1,6 @@
 //! The bits that kernels give on values that the random programs seldom reach.
 
+mod callers;
 mod denormals;
 mod noise;
 mod sums;
