@@ -1,4 +1,4 @@
-//! Both lid-driven cavities at Re 100, against tables I and II of U. Ghia, K. N. Ghia and C. T. Shin, "High-Re solutions
+//! The lid-driven cavities at Re 100, against tables I and II of U. Ghia, K. N. Ghia and C. T. Shin, "High-Re solutions
 //! for incompressible flow using the Navier-Stokes equations and a multigrid method", J. Comput. Phys. 48 (1982).
 
 use stencilc::ndarray::{Array2, ArrayView1, Ix2, s};
@@ -45,6 +45,23 @@ fn projection_gives_ghias_velocities_and_no_divergence() {
     let outflow = |(y, x)| face(&u, y, x + 1) - face(&u, y, x) + face(&v, y + 1, x) - face(&v, y, x);
     let divergence = Array2::from_shape_fn((n, n), outflow) * n as f64;
     assert_within("the divergence", divergence.pow2().mean().unwrap().sqrt(), 1e-5);
+}
+
+#[test]
+fn the_staggered_grid_gives_them_too_with_closed_walls() {
+    let n = 32;
+    let mut sim = start("staggered", &[n], &[("tolerance", 1e-5)]);
+    run_until_it_stops(&mut sim, 2000);
+    let (u, v) = (field::<Ix2>(&sim, "u"), field::<Ix2>(&sim, "v"));
+    assert_eq!((u.dim(), v.dim()), ((n, n + 1), (n + 1, n)));
+    assert_within("u", error(u.column(n / 2), &U), TOLERANCE);
+    assert_within("v", error(v.row(n / 2), &V), TOLERANCE);
+    assert_eq!(worst([u.column(0), u.column(n), v.row(0), v.row(n)].into_iter().flatten().copied()), 0.0);
+
+    let outflow = |(y, x): (usize, usize)| u[[y, x + 1]] - u[[y, x]] + v[[y + 1, x]] - v[[y, x]];
+    let divergence = Array2::from_shape_fn((n, n), outflow) * n as f64;
+    assert_within("the divergence", divergence.pow2().mean().unwrap().sqrt(), 1e-5);
+    assert!(worst(sim.record("cycles").unwrap().iter().copied()) <= 6.0);
 }
 
 #[test]

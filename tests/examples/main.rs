@@ -5,7 +5,9 @@ mod cg;
 mod channel;
 mod elastic;
 mod langevin;
+mod multigrid;
 mod sod;
+mod sweeps;
 
 use std::fs;
 
