@@ -39,6 +39,17 @@ typedef struct stencilc_program stencilc_program;
 // The fields, scalars, records and step of one run. A call that overlaps another on the same simulation fails.
 typedef struct stencilc_simulation stencilc_simulation;
 
+// The files that one name goes to at many steps. Only one thread may use them at a time.
+typedef struct stencilc_snapshots stencilc_snapshots;
+
+// What some formats take beside the values. All zeros are the defaults.
+typedef struct {
+  // The scale of a picture, as in "-1..1" or "99%".
+  const char *range;
+  // The seconds between two samples of a .sgy.
+  double sample_interval;
+} stencilc_save_options;
+
 // An array of `float` or `double`. Element (i, j) is at `data[i*strides[0] + j*strides[1]]`.
 typedef struct {
   void *data;
@@ -46,7 +57,7 @@ typedef struct {
   size_t element_size;
   size_t ndim;
   size_t shape[STENCILC_MAX_DIMS];
-  // In elements. In an input, all zeros stand for C order without padding.
+  // In elements. A field's last stride need not be 1. In an input, all zeros stand for C order without padding.
   size_t strides[STENCILC_MAX_DIMS];
 } stencilc_array;
 
@@ -56,6 +67,14 @@ typedef struct {
   const char *name;
   stencilc_array array;
 } stencilc_input;
+
+// A file to start from, in any format that `--load` takes, as in "model.sgy", "model.h5:speed" or "model.bin:f32".
+typedef struct {
+  const char *name;
+  const char *path;
+  // Whether it has its axes in the opposite order.
+  bool transposed;
+} stencilc_input_file;
 
 // Gets the steps done so far, and returns 0 to go on. It is called on the caller's thread between time blocks, up to
 // a million times a second. It must return: no `longjmp` and no exception may leave it.
@@ -110,6 +129,30 @@ stencilc_status stencilc_explain(const stencilc_program *program, const char **t
 // The program's simulations stay usable.
 void stencilc_program_free(stencilc_program *program);
 
+// Writes a field, a list, a plane "u[z=10]", a window "u[x=20..80 every 2]", a scalar or a record, as .npy, .nc,
+// .zarr, .csv, .sgy, .vti, .png or .gif.
+stencilc_status stencilc_save(const stencilc_simulation *sim, const char *name, const char *path);
+
+// As `stencilc_save`. `options` may be NULL.
+stencilc_status stencilc_save_with(const stencilc_simulation *sim,
+                                   const char *name,
+                                   const char *path,
+                                   const stencilc_save_options *options);
+
+// Gets ready to save at many steps, as `--every` does. A .nc or a .zarr grows along `t`, a .gif becomes a movie, and
+// a path with {t} gives a file for each step. `options` may be NULL.
+stencilc_status stencilc_snapshots_new(const stencilc_simulation *sim,
+                                       const char *name,
+                                       const char *path,
+                                       const stencilc_save_options *options,
+                                       stencilc_snapshots **snapshots);
+
+// Copies the values as they are now, and writes them while later steps run. Fails if the write before did.
+stencilc_status stencilc_snapshots_take(stencilc_snapshots *snapshots, const stencilc_simulation *sim);
+
+// Waits for the last write and completes the file. It frees the handle, even if it fails.
+stencilc_status stencilc_snapshots_finish(stencilc_snapshots *snapshots);
+
 // Allocates the fields and gives them their start values, with `count` inputs copied in place of the program's.
 // Start values that read an input see it. `first_step` is the first `t`, usually 0.
 stencilc_status stencilc_start(const stencilc_program *program,
@@ -117,6 +160,15 @@ stencilc_status stencilc_start(const stencilc_program *program,
                                size_t count,
                                uint64_t first_step,
                                stencilc_simulation **sim);
+
+// As `stencilc_start`, with `file_count` files beside the arrays.
+stencilc_status stencilc_start_with_files(const stencilc_program *program,
+                                          const stencilc_input *inputs,
+                                          size_t count,
+                                          const stencilc_input_file *files,
+                                          size_t file_count,
+                                          uint64_t first_step,
+                                          stencilc_simulation **sim);
 
 // Goes on, bit for bit, from a file of `stencilc_checkpoint`.
 stencilc_status stencilc_resume(const stencilc_program *program, const char *path, stencilc_simulation **sim);
@@ -162,9 +214,6 @@ stencilc_status stencilc_set_scalar(const stencilc_simulation *sim, const char *
 // A record's rows so far, as `double`, with the shape (rows) or (rows, points) and no padding.
 // The array is for reading, and is valid until the simulation runs again or is freed.
 stencilc_status stencilc_record(const stencilc_simulation *sim, const char *name, stencilc_array *array);
-
-// Writes a field, a list, a plane such as "u[z=10]", a scalar or a record, as .npy, .png, .csv or .vti.
-stencilc_status stencilc_save(const stencilc_simulation *sim, const char *name, const char *path);
 
 // Writes the whole state as .npz.
 stencilc_status stencilc_checkpoint(const stencilc_simulation *sim, const char *path);

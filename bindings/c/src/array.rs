@@ -18,7 +18,7 @@ pub struct Array {
     pub element_size: usize,
     pub ndim: usize,
     pub shape: [usize; STENCILC_MAX_DIMS],
-    /// In elements. In an input, all zeros stand for C order without padding.
+    /// In elements. A field's last stride need not be 1. In an input, all zeros stand for C order without padding.
     pub strides: [usize; STENCILC_MAX_DIMS],
 }
 

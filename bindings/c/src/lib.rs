@@ -6,6 +6,7 @@
 mod array;
 mod edge;
 mod program;
+mod saving;
 mod simulation;
 
 use std::ffi::c_char;

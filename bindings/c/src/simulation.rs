@@ -18,8 +18,8 @@ pub struct Simulation {
     is_abandoned: AtomicBool,
 }
 
-struct State {
-    sim: stencilc::Simulation,
+pub(crate) struct State {
+    pub sim: stencilc::Simulation,
     last_run: Outcome,
 }
 
@@ -29,6 +29,15 @@ struct State {
 pub struct Input {
     pub name: *const c_char,
     pub array: Array,
+}
+
+/// A file to start from, in any format that `--load` takes, as in "model.sgy", "model.h5:speed" or "model.bin:f32".
+#[repr(C)]
+pub struct InputFile {
+    pub name: *const c_char,
+    pub path: *const c_char,
+    /// Whether it has its axes in the opposite order.
+    pub transposed: bool,
 }
 
 /// What one call of `stencilc_run` did.
@@ -55,7 +64,7 @@ fn started(program: Option<&Program>, inputs: Inputs) -> Result<Simulation> {
 }
 
 /// It never waits, because the holder may be the run whose progress function is calling.
-fn locked(sim: Option<&Simulation>) -> Result<MutexGuard<'_, State>> {
+pub(crate) fn locked(sim: Option<&Simulation>) -> Result<MutexGuard<'_, State>> {
     required(sim, "sim")?.state.try_lock().map_err(|cause| match cause {
         TryLockError::WouldBlock => Failure(Status::StencilcErrorRun, "another call is using the simulation".into()),
         TryLockError::Poisoned(_) => Failure(Status::StencilcErrorInternal, "an earlier call broke down".into()),
@@ -72,9 +81,36 @@ pub unsafe extern "C" fn stencilc_start(
     first_step: u64,
     sim: Option<&mut MaybeUninit<*mut Simulation>>,
 ) -> Status {
+    // SAFETY: the caller's promises are the same.
+    unsafe { stencilc_start_with_files(program, inputs, count, std::ptr::null(), 0, first_step, sim) }
+}
+
+/// As `stencilc_start`, with `file_count` files beside the arrays.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stencilc_start_with_files(
+    program: Option<&Program>,
+    inputs: *const Input,
+    count: usize,
+    files: *const InputFile,
+    file_count: usize,
+    first_step: u64,
+    sim: Option<&mut MaybeUninit<*mut Simulation>>,
+) -> Status {
     giving_handle(sim, "sim", || {
         let mut loaded = Inputs::new();
         loaded.start_at(first_step);
+        for index in 0..file_count {
+            required((!files.is_null()).then_some(()), "files")?;
+            // SAFETY: the caller has `file_count` files, each with its texts.
+            let (name, path, transposed) = unsafe {
+                let InputFile { name, path, transposed } = *files.add(index);
+                (text(name, "name")?, text(path, "path")?, transposed)
+            };
+            loaded.load(name, path)?;
+            if transposed {
+                loaded.transpose(name);
+            }
+        }
         for index in 0..count {
             required((!inputs.is_null()).then_some(()), "inputs")?;
             // SAFETY: the caller has `count` inputs, each with text and the elements that its array describes.
@@ -231,13 +267,6 @@ pub unsafe extern "C" fn stencilc_record(
 ) -> Status {
     // SAFETY: the header's rule for text.
     giving(array, "array", Array::default(), || Ok(Array::of(locked(sim)?.sim.record(unsafe { text(name, "name") }?)?)))
-}
-
-/// Writes a field, a list, a plane such as "u[z=10]", a scalar or a record, as .npy, .png, .csv or .vti.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn stencilc_save(sim: Option<&Simulation>, name: *const c_char, path: *const c_char) -> Status {
-    // SAFETY: the header's rule for text.
-    guarded(|| unsafe { Ok(locked(sim)?.sim.save(text(name, "name")?, text(path, "path")?)?) })
 }
 
 /// Writes the whole state as .npz.

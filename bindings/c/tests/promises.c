@@ -152,6 +152,37 @@ static void scalars_and_lists(void) {
     stencilc_program_free(program);
 }
 
+static void files_in_and_out(const stencilc_program *program) {
+    FILE *table = fopen("rate.csv", "w");
+    assert(table && fputs("1;4\n2;5\n3;6,5\n", table) >= 0 && fclose(table) == 0);
+    stencilc_input_file file = {"rate", "rate.csv", false};
+    stencilc_simulation *sim, *later;
+    FAILS(stencilc_start_with_files(program, NULL, 0, &file, 1, 0, &sim), FILE, "transpose");
+    NULL_IS_REFUSED(stencilc_start_with_files(program, NULL, 0, NULL, 1, 0, &sim));
+    file.transposed = true;
+    OK(stencilc_start_with_files(program, NULL, 0, &file, 1, 0, &sim));
+
+    stencilc_snapshots *frames;
+    stencilc_save_options options = {"99%", 0.002};
+    OK(stencilc_snapshots_new(sim, "u", "u.nc", NULL, &frames));
+    OK(stencilc_run(sim, 2, NULL, NULL, NULL));
+    OK(stencilc_snapshots_take(frames, sim));
+    OK(stencilc_run(sim, 1, NULL, NULL, NULL));
+    OK(stencilc_snapshots_finish(frames));
+    NULL_IS_REFUSED(stencilc_snapshots_take(NULL, sim));
+    OK(stencilc_save_with(sim, "seen", "seen.sgy", &options));
+    options.range = "1..0";
+    FAILS(stencilc_save_with(sim, "u", "u.png", &options), ARGUMENT, "larger");
+
+    stencilc_array u;
+    stencilc_input_file frame = {"u", "u.nc", false};
+    OK(stencilc_start_with_files(program, NULL, 0, &frame, 1, 0, &later));
+    OK(stencilc_field(later, "u", &u));
+    assert(at(u, 0, 1) == 8 && at(u, 1, 2) == 26);
+    stencilc_simulation_free(later);
+    stencilc_simulation_free(sim);
+}
+
 int main(void) {
     stencilc_program *program;
     stencilc_simulation *sim;
@@ -167,6 +198,7 @@ int main(void) {
     null_is_an_error(program);
     inputs_records_and_checkpoints(program);
     scalars_and_lists();
+    files_in_and_out(program);
 
     OK(stencilc_start(program, NULL, 0, 7, &sim));
     stencilc_program_free(program);

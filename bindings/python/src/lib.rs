@@ -4,6 +4,7 @@ mod errors;
 mod interruption;
 mod program;
 mod report;
+mod saving;
 mod shared;
 mod simulation;
 
@@ -26,6 +27,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<program::Program>()?;
     module.add_class::<report::Report>()?;
+    module.add_class::<saving::Snapshots>()?;
     module.add_class::<simulation::Simulation>()?;
     module.add_function(wrap_pyfunction!(host_warning, module)?)?;
     module.add_function(wrap_pyfunction!(command_line, module)?)

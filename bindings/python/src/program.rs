@@ -17,6 +17,7 @@ pub struct Program(stencilc::Program);
 enum Text {
     Given(String),
     File(PathBuf),
+    Named(String, String),
 }
 
 #[derive(FromPyObject)]
@@ -42,12 +43,19 @@ impl Program {
             let source = match source {
                 Text::Given(text) => Source::from(text),
                 Text::File(path) => Source::read(path)?,
+                Text::Named(name, text) => Source::new(name, text),
             };
             let checked = stencilc::check(source, &options)?;
             checked.check_memory()?;
             checked.compile()
         };
         py.detach(compile).map(Program).map_err(raised)
+    }
+
+    /// The name and the text.
+    fn source(&self) -> (&str, &str) {
+        let source = self.0.checked().source();
+        (source.name(), source.text())
     }
 
     fn warnings(&self) -> String {
@@ -75,19 +83,23 @@ impl Program {
         Ok(pythonize(py, &self.0.plan())?)
     }
 
-    fn explain(&self, py: Python<'_>) -> String {
-        py.detach(|| self.0.explain().to_string())
+    /// As text and as data.
+    fn explain<'py>(&self, py: Python<'py>) -> PyResult<(String, Bound<'py, PyAny>)> {
+        let explanation = py.detach(|| self.0.explain());
+        Ok((explanation.to_string(), pythonize(py, &explanation)?))
     }
 
     fn start(
         &self,
         py: Python<'_>,
         load: Vec<(String, Loaded<'_>)>,
+        transposed: Vec<String>,
         first_step: u64,
         checkpoint: Option<PathBuf>,
     ) -> PyResult<Simulation> {
         let mut inputs = py.detach(|| checkpoint.map_or_else(|| Ok(Inputs::new()), Inputs::resume)).map_err(raised)?;
         inputs.start_at(first_step);
+        transposed.iter().for_each(|name| inputs.transpose(name));
         for (name, loaded) in &load {
             match loaded {
                 Loaded::F32(array) => inputs.set(name, array.as_array()),

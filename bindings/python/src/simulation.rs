@@ -11,6 +11,7 @@ use stencilc::{Kind, Precision};
 use crate::errors::raised;
 use crate::interruption::Interruption;
 use crate::report::{LastReport, Report};
+use crate::saving::{Snapshots, Style};
 use crate::shared::Shared;
 
 /// After a run of so many steps, or over so few points, a look for NaN costs next to nothing.
@@ -135,9 +136,15 @@ impl Simulation {
         Ok((report, broken))
     }
 
-    fn save(&self, py: Python<'_>, what: &str, path: PathBuf) -> PyResult<()> {
+    fn save(&self, py: Python<'_>, what: &str, path: PathBuf, style: Style) -> PyResult<()> {
         let sim = &*self.shared.read()?;
-        py.detach(|| sim.save(what, path)).map_err(raised)
+        py.detach(|| sim.save_with(what, path, &style.options()?)).map_err(raised)
+    }
+
+    fn snapshots(&self, py: Python<'_>, what: &str, path: PathBuf, style: Style) -> PyResult<Snapshots> {
+        let sim = &*self.shared.read()?;
+        let files = py.detach(|| sim.snapshots(what, path, &style.options()?)).map_err(raised)?;
+        Ok(Snapshots::new(self.shared.clone(), files))
     }
 
     fn checkpoint(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {

@@ -10,17 +10,23 @@
 
 from ._errors import Error, ProgramWarning
 from ._native import VERSION as __version__
+from ._notebook import Explanation
+from ._program import Program, compile
 from ._report import Measured, Plan, Predicted, Report, Summary
-from ._simulation import Simulation, compile
+from ._simulation import Simulation
+from ._snapshots import Snapshots
 
 __all__ = [
     "Error",
+    "Explanation",
     "Measured",
     "Plan",
     "Predicted",
+    "Program",
     "ProgramWarning",
     "Report",
     "Simulation",
+    "Snapshots",
     "Summary",
     "__version__",
     "compile",

@@ -4,13 +4,16 @@ import math
 import numbers
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._errors import Error
+
+FilePath = str | os.PathLike[str]
+PictureRange = str | Sequence[float]
 
 # The items of a list, the axes of the grid, `t` and a point set.
 MAX_AXES = 6
@@ -27,6 +30,13 @@ def setting_text(value: object) -> str:
     if isinstance(value, Iterable):
         return "x".join(map(str, value))
     return str(value)
+
+
+def range_text(value: PictureRange | None) -> str | None:
+    """As `--range` spells it. The library refuses what is neither a pair nor such a text."""
+    if value is None or isinstance(value, str):
+        return value
+    return "..".join(repr(float(end)) for end in np.ravel(value))
 
 
 def precision_text(precision: DTypeLike) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _native
+from ._notebook import summary, table
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -82,6 +83,15 @@ class Report:
 
     def __str__(self) -> str:
         return self._text
+
+    def _repr_html_(self) -> str:
+        ranges = ((name, each.min, each.max, each.mean) for name, each in self.fields.items())
+        return (
+            summary("Run", self._text)
+            + table("Fields", ("field", "min", "max", "mean"), ranges)
+            + table("Scalars", ("scalar", "value"), self.scalars.items())
+            + table("Records", ("record", "last"), self.records.items())
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {attribute.name: getattr(self, attribute.name) for attribute in fields(self)}

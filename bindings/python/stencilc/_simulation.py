@@ -1,26 +1,22 @@
 """Compiles a program and runs it."""
 
-import os
-import re
 import threading
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import expression_text, loadable, precision_text, real_array, setting_text, whole_number
-from ._errors import Error, ProgramWarning
+from ._arguments import FilePath, PictureRange, range_text, real_array, whole_number
+from ._errors import Error
+from ._notebook import Explanation, progress_bar
 from ._report import Plan, Report, lazy_report, part_from, warn_of_nan
-
-FilePath = str | os.PathLike[str]
-Extents = int | Sequence[int] | str
+from ._snapshots import Snapshots
 
 
 class Simulation:
-    """The fields, scalars, records and step of one run, made by `stencilc.compile`.
+    """The fields, scalars, records and step of one run, made by `stencilc.compile` or `Program.start`.
 
     While `run` is in progress, any other call that needs the state raises `Error`.
     """
@@ -83,6 +79,9 @@ class Simulation:
         grid = ", ".join(f"{axis} = {size}" for axis, size in self.grid.items())
         return f"<stencilc.Simulation of {', '.join(self)} on {grid}>"
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a simulation cannot be pickled; send a stencilc.Program, or the path of a checkpoint")
+
     @property
     def grid(self) -> dict[str, int]:
         """The size of each axis."""
@@ -91,7 +90,7 @@ class Simulation:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of every field."""
-        return _dtype(self._program)
+        return dtype_of(self._program)
 
     @property
     def plan(self) -> Plan:
@@ -108,27 +107,51 @@ class Simulation:
         """What remains of the program's `steps`; none once its `until` has held."""
         return self._state.steps_left()
 
-    def run(self, steps: int | None = None, *, progress: Callable[[int], object] | None = None) -> Report:
+    def run(self, steps: int | None = None, *, progress: Callable[[int], object] | bool | None = None) -> Report:
         """Does `steps` steps (by default `steps_left`), or fewer if the program's `until` holds.
 
         Other Python threads run meanwhile. `progress` gets the steps done so far, at most every 50 ms. Ctrl-C, or an
         exception from `progress`, stops the run after a whole step. A later call goes on from there, bit for bit.
         A second Ctrl-C abandons a step with long loops, and the state can then be neither saved nor continued.
+        `progress=True` shows a bar, in a notebook or a terminal, and needs the package tqdm.
         """
-        if progress is None and threading.current_thread() is threading.main_thread():
-            progress = _let_signals_in
-        source, broken = self._state.run(None if steps is None else whole_number("steps", steps), progress)
+        steps = None if steps is None else whole_number("steps", steps)
+        if progress is True:
+            first = self.step
+            with progress_bar(self.steps_left if steps is None else steps) as show:
+                source, broken = self._state.run(steps, show)
+                show(self.step - first)
+        else:
+            tick = None if progress is False else progress
+            if tick is None and threading.current_thread() is threading.main_thread():
+                tick = _let_signals_in
+            source, broken = self._state.run(steps, tick)
         if broken:
             warn_of_nan(broken, stacklevel=2)
         return lazy_report(source, has_warned=bool(broken))
 
-    def explain(self) -> str:
-        """The model's analysis, and why this plan won."""
-        return self._program.explain()
+    def explain(self) -> Explanation:
+        """The model's analysis, and why this plan won. It is a string, which a notebook shows as tables."""
+        return Explanation(*self._program.explain())
 
-    def save(self, name: str, path: FilePath) -> None:
-        """Writes a field, a list, a plane such as "u[z=10]", a scalar or a record, as .npy, .png, .csv or .vti."""
-        self._state.save(name, path)
+    def save(
+        self, name: str, path: FilePath, *, range: PictureRange | None = None, sample_interval: float | None = None
+    ) -> None:
+        """Writes a field, a list, a plane "u[z=10]", a window "u[x=20..80 every 2]", a scalar or a record.
+
+        The ending is .npy, .nc, .zarr, .csv, .sgy, .vti, .png or .gif. `range` is the scale of a picture, as in
+        `(-1, 1)` or "99%". `sample_interval` is the seconds between the samples of a .sgy.
+        """
+        self._state.save(name, path, (range_text(range), sample_interval))
+
+    def snapshots(
+        self, name: str, path: FilePath, *, range: PictureRange | None = None, sample_interval: float | None = None
+    ) -> Snapshots:
+        """As `save`, at each call of the result's `take`, and as `--every` does it.
+
+        A .nc or a .zarr grows along `t`, a .gif becomes a movie, and a name with {t} gives a file for each step.
+        """
+        return Snapshots(self._state.snapshots(name, path, (range_text(range), sample_interval)))
 
     def checkpoint(self, path: FilePath) -> None:
         """Writes the whole state as an .npz, which `compile(..., resume=path)` goes on from."""
@@ -139,83 +162,5 @@ def _let_signals_in(steps_done: int) -> None:
     """Signal handlers run only in the main thread, and only when a run stops to report its progress."""
 
 
-def _dtype(program: _native.Program) -> np.dtype[Any]:
+def dtype_of(program: _native.Program) -> np.dtype[Any]:
     return np.dtype("float32" if program.precision() == "f32" else "float64")
-
-
-def compile(
-    source: FilePath,
-    *,
-    size: Extents | None = None,
-    steps: int | None = None,
-    precision: DTypeLike | None = None,
-    defines: Mapping[str, ArrayLike] | None = None,
-    strict: bool = False,
-    load: Mapping[str, ArrayLike | FilePath] | None = None,
-    start: int = 0,
-    resume: FilePath | None = None,
-    threads: int | None = None,
-    backend: Literal["auto", "native", "cranelift", "reference"] | None = None,
-    simd: Literal["auto", "scalar", 128, 256, 512] | None = None,
-    block: Extents | None = None,
-    time_block: int | None = None,
-    tile: Extents | None = None,
-    strip: int | None = None,
-    unroll: Extents | None = None,
-    split: Extents | None = None,
-    stores: Literal["auto", "ordinary", "streaming"] | None = None,
-    shuffles: bool | None = None,
-    prefetch: bool | None = None,
-    machine: FilePath | None = None,
-) -> Simulation:
-    """Compiles a program, given as text or as a `pathlib.Path`, and gives its fields their start values.
-
-    The keywords are the flags of `stencilc run`. `defines` replaces constants and the start values of scalars with
-    numbers, lists or the text of expressions. `load` starts fields, lists, scalars and point sets from arrays or .npy
-    files, and start values that read them see what was loaded. `resume` goes on from a checkpoint instead. The
-    keywords from `threads` on change only the speed.
-
-    The first call on a machine takes a few seconds more, to calibrate it.
-    """
-    if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"the source is a str or a pathlib.Path, not {type(source).__name__}")
-    if isinstance(source, str) and re.fullmatch(r"[^\n{]*\.stencil", source):
-        raise Error(f"a string is the text of a program; for a file, pass pathlib.Path({source!r})")
-    first_step = whole_number("start", start)
-    settings = {
-        "size": size,
-        "steps": steps,
-        "precision": None if precision is None else precision_text(precision),
-        "strict": bool(strict),
-        "threads": threads,
-        "backend": backend,
-        "simd": simd,
-        "block": block,
-        "time_block": time_block,
-        "tile": tile,
-        "strip": strip,
-        "unroll": unroll,
-        "split": split,
-        "stores": stores,
-        "shuffles": shuffles,
-        "prefetch": prefetch,
-        "machine": machine,
-    }
-    program = _native.Program(
-        source,
-        [(name, setting_text(value)) for name, value in settings.items() if value is not None],
-        [(name, expression_text(name, value)) for name, value in (defines or {}).items()],
-    )
-    if text := program.warnings():
-        warnings.warn(text, ProgramWarning, stacklevel=2)
-    if set_aside := _native.host_warning():
-        warnings.warn(set_aside, RuntimeWarning, stacklevel=2)
-
-    _, _, scalars, points, _ = program.names()
-    inputs: list[tuple[str, NDArray[Any] | FilePath]] = []
-    for name, values in (load or {}).items():
-        if isinstance(values, str | os.PathLike):
-            inputs.append((name, values))
-        else:
-            inputs.append((name, loadable(name, values, np.float64 if name in scalars + points else _dtype(program))))
-    return Simulation(program, program.start(inputs, first_step, resume))

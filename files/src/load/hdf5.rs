@@ -28,6 +28,8 @@ const LZF_RATIO: usize = 128;
 pub struct Array {
     dataset: Dataset,
     pub shape: Vec<usize>,
+    /// The names of its axes, if it has any.
+    pub labels: Vec<String>,
 }
 
 fn unreadable(cause: Error) -> io::Error {
@@ -97,7 +99,8 @@ impl Array {
             }
         };
         dtype(dataset.dtype())?;
-        Ok(Array { shape: dataset.shape().iter().map(|&size| size as usize).collect(), dataset })
+        let labels = dataset.attribute("DIMENSION_LABELS").and_then(|labels| labels.read_strings()).unwrap_or_default();
+        Ok(Array { shape: dataset.shape().iter().map(|&size| size as usize).collect(), labels, dataset })
     }
 
     pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {

@@ -107,7 +107,7 @@ impl ArrayFile {
         let (shape, names): (_, &[String]) = match &self.0 {
             Source::Dense(dense) => (dense.shape(wanted)?, &[]),
             Source::Archive(member) => (member.shape.clone(), &[]),
-            Source::Hdf5(array) => (array.shape.clone(), &[]),
+            Source::Hdf5(array) => (array.shape.clone(), &array.labels),
             Source::NetCdf(variable) => (variable.shape.clone(), &variable.dimensions),
             Source::Segy(traces) => (traces.shape(wanted)?, &[]),
             Source::Picture(picture) => (picture.shape.to_vec(), &[]),
