@@ -44,9 +44,20 @@ impl Folder {
         self.0.path()
     }
 
+    /// Those in a `.zarr` too.
     fn files(&self) -> BTreeMap<String, Vec<u8>> {
-        let entries = fs::read_dir(self.path()).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file());
-        entries.map(|entry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap())).collect()
+        let (mut files, mut folders) = (BTreeMap::new(), vec![self.path().to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                let name = path.strip_prefix(self.path()).unwrap().display().to_string();
+                if path.is_file() {
+                    files.insert(name, fs::read(path).unwrap());
+                } else if name.contains(".zarr") {
+                    folders.push(path);
+                }
+            }
+        }
+        files
     }
 
     fn launch(&self, program: &str) -> Command {
@@ -136,7 +147,33 @@ fn uneven_parts_are_written_in_every_format() {
 #[test]
 fn an_array_of_many_slabs_and_stripes_is_written_in_order() {
     let source = "precision f32  grid y = 1100, x = 500  field u = 500 * y + x  step { }";
-    assert_as_one_process(source, "--save u=u.vti --save u=u.npy", &[(4, "--ranks 2x2"), (3, "--ranks 1x3")]);
+    assert_as_one_process(
+        source,
+        "--save u=u.vti --save u=u.npy --save u=u.zarr",
+        &[(4, "--ranks 2x2"), (3, "--ranks 1x3")],
+    );
+}
+
+#[test]
+fn windows_grow_in_zarr_and_netcdf_and_movies() {
+    let flags = "--every 3 --save u=u.zarr --save u[z=5..9,x=3..]=part.zarr --save u[y=1..4]=u.nc --save u=u.gif \
+                 --save u[z=12,x=11..]=corner.npy --save top=top.zarr --save floor=floor.sgy --range 90%";
+    assert_as_one_process(BOX, flags, &[(3, ""), (4, "--ranks 2x1x2 --time-block 2")]);
+}
+
+#[test]
+fn strides_cross_the_cuts() {
+    let [alone, shared] = [1, 4].map(|ranks| {
+        let folder = Folder::with(BOX);
+        let mut command = folder.launch(if ranks > 1 { "mpirun" } else { BINARY });
+        if ranks > 1 {
+            command.args(MPIRUN.split(' ')).args(["-n", "4", BINARY]);
+        }
+        command.args(["run", "p.stencil", "--save", "u[every 4]=u.zarr", "--save", "u[x = 2.. every 17]=u.npy"]);
+        assert!(command.output().unwrap().status.success());
+        folder
+    });
+    assert_same_files(&shared, &alone, "strides");
 }
 
 #[test]
@@ -165,6 +202,21 @@ fn each_rank_loads_its_own_box() {
         let cut = if ranks > 1 { "--ranks 2x1x2" } else { "" };
         let loads = "--load u=start.npy --load floor=floor.npy --load gain=gain.npy";
         folder.run(ranks, &format!("{loads} --start 4 --save u=u.npy {cut}"));
+        folder
+    });
+    assert_same_files(&shared, &alone, "loaded");
+}
+
+#[test]
+fn each_rank_loads_its_own_box_of_any_format() {
+    let source = "grid y = 11, x = 14  field f = [random(q) for q in 0..6]  field u = random(7)  step { }";
+    let [alone, shared] = [1, 4].map(|ranks| {
+        let folder = Folder::with(source);
+        folder.run(1, "--save u=u.csv --save u=u.nc --save u=u.sgy --save u=u.png --checkpoint u.npz");
+        fs::write(folder.path().join("u.bin"), Vec::from_iter(0..11 * 14)).unwrap();
+        let loads = "--load f[0]=u.csv --load f[1]=u.nc --load f[2]=u.sgy --load f[3]=u.png --load f[4]=u.npz:u \
+                     --load f[5]=u.bin:u8 --transpose f[5]";
+        folder.run(ranks, &format!("{loads} --save f=f.npy {}", if ranks > 1 { "--ranks 2x2" } else { "" }));
         folder
     });
     assert_same_files(&shared, &alone, "loaded");

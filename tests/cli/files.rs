@@ -65,6 +65,24 @@ fn pictures_show_the_middle_plane_or_a_named_one() {
 }
 
 #[test]
+fn windows_and_strides_keep_their_points() {
+    let folder = Folder::with(CUBE);
+    let saved = |what: &str| {
+        let output = folder.command("run p.stencil --save").arg(format!("{what}=part.npy")).output().unwrap();
+        assert!(output.status.success(), "{what}: {}", String::from_utf8_lossy(&output.stderr));
+        folder.array("part.npy")
+    };
+    assert_eq!(saved("u[z = 1..3, x = 1..=3]"), cube(7).slice(s![1..3, .., 1..=3]).into_dyn());
+    assert_eq!(saved("u[x = 1.. every 3, y = 2]"), cube(7).slice(s![.., 2, 1..;3]).into_dyn());
+    assert_eq!(saved("u[every 2]"), cube(7).slice(s![..;2, ..;2, ..;2]).into_dyn());
+    assert_eq!(saved("seen[t = 3.., p = 1..2]"), array![[4230.5], [6230.5]].into_dyn());
+    folder.refuses("--save u[x=2..9]=no.npy", 1, &["`x`", "0..5"]);
+    folder.refuses("--save u[x=2..2]=no.npy", 1, &["`x`", "empty"]);
+    folder.refuses("--save u=no.npy --range 99%", 2, &["--range", ".png"]);
+    folder.refuses("--save seen=no.sgy --sample-interval 2", 2, &["0.032767"]);
+}
+
+#[test]
 fn vti_has_x_first_and_the_values_in_c_order() {
     let folder = Folder::with(CUBE);
     folder.run("--save u=u.vti");

@@ -8,6 +8,7 @@ mod files;
 mod host;
 mod instability;
 mod launchers;
+mod loading;
 mod paper;
 mod refusals;
 mod sweep;

@@ -1,7 +1,8 @@
 """The Python in the manual runs."""
 
 import re
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 DOCS = Path(__file__).parents[3] / "docs"
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "embedding.md", "from-numpy-and-devito.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "embedding.md", "surveys.md", "from-numpy-and-devito.md"])
 def test_the_python_blocks_run_in_order(page, tmp_path, monkeypatch):
     text = (DOCS / page).read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
@@ -18,4 +19,5 @@ def test_the_python_blocks_run_in_order(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert blocks
     Path("page.py").write_text("\n".join(blocks), encoding="utf-8")
-    runpy.run_path("page.py")
+    # As a script, because workers import their functions from it.
+    subprocess.run([sys.executable, "-W", "error", "-W", "ignore:This process", "page.py"], check=True)

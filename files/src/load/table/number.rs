@@ -36,7 +36,12 @@ fn plain(cell: &str, mark: Mark) -> Option<String> {
     let (decimal, grouping) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
     let cell = cell.replace('\u{2212}', "-");
     let (sign, rest) = cell.split_at(usize::from(cell.starts_with(['+', '-'])));
-    let (mantissa, exponent) = rest.split_once(['e', 'E', 'd', 'D']).unwrap_or((rest, "0"));
+    // Fortran drops the letter to make room for an exponent of three digits.
+    let without_letter = || {
+        let parts = rest.split_at_checked(rest.len().checked_sub(4)?);
+        parts.filter(|(mantissa, exponent)| mantissa.contains(decimal) && exponent.starts_with(['+', '-']))
+    };
+    let (mantissa, exponent) = rest.split_once(['e', 'E', 'd', 'D']).or_else(without_letter).unwrap_or((rest, "0"));
     let (whole, fraction) = mantissa.split_once(decimal).unwrap_or((mantissa, "0"));
     let groups: Vec<&str> = whole.split([grouping, ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}']).collect();
     let is_grouped_well = (1..=3).contains(&groups[0].len())
@@ -107,8 +112,9 @@ mod tests {
         for cell in ["1234,5", "+1.234,5", "1,2345E+03", "1\u{a0}234,5"] {
             assert_eq!(parse(cell, Mark::Comma), Some(1234.5), "{cell}");
         }
+        assert_eq!(parse("-0.15-100", Mark::Point), Some(-0.15e-100));
         assert!(
-            ["", "-", ".", "e5", "d", "1,", "1,2,3", "1.2.3", "0,123.5", "12 34", "1e", "5%"]
+            ["", "-", "15-100", "1.5-10", ".", "e5", "d", "1,", "1,2,3", "1.2.3", "0,123.5", "12 34", "1e", "5%"]
                 .iter()
                 .all(|c| !is_number(c))
         );

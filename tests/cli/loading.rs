@@ -1,0 +1,136 @@
+//! Tables and raw values, and our own files read back. The Python tests have files that other libraries wrote.
+
+use std::fs;
+
+use ndarray::{Array2, ArrayD, array};
+
+use crate::{Folder, SHOT};
+
+const PLANE: &str = "grid y = 2, x = 3  field u  step { }";
+const LINE: &str = "grid x = 3  field u  step { }";
+
+fn plane() -> Array2<f64> {
+    array![[1.5, -2.25, 3000.0], [4.0, 0.005, -6.0]]
+}
+
+impl Folder {
+    /// `u`, from a file with these contents. Flags may follow its name.
+    #[track_caller]
+    fn loaded(&self, file: &str, contents: impl AsRef<[u8]>) -> ArrayD<f64> {
+        fs::write(self.path(file.split([':', ' ']).next().unwrap()), contents).unwrap();
+        self.run(&format!("--backend reference --load u={file} --save u=u.npy"));
+        self.array("u.npy")
+    }
+
+    #[track_caller]
+    fn refuses_file(&self, file: &str, contents: impl AsRef<[u8]>, mentions: &[&str]) {
+        let name = file.split([':', ' ']).next().unwrap();
+        fs::write(self.path(name), contents).unwrap();
+        self.refuses(&format!("--load u={file}"), 1, &[&[name], mentions].concat());
+    }
+}
+
+#[test]
+fn a_table_gives_one_field_however_it_is_saved() {
+    let folder = Folder::with(PLANE);
+    for text in [
+        "1.5,-2.25,3000\n4,0.005,-6",
+        "1.5, -2.25, 3000,\r4, 0.005, -6,\r",
+        "\u{feff}Survey 7,,\r\n,,\r\na,b,c\r\n1.5,-2.25,3000\r\n,,\r\n4,0.005,-6\r\n,,\r\nSource: wells,,\r\n",
+        "\"1.5\",\"-2.25\",\"3,000\"\n\"4\",\"0.005\",\"-6\"\n",
+        "sep=;\n1,5;-2,25;3.000\n4;0,005;-6\n",
+        "\"1,5\",\"-2,25\",3000\n4,\"0,005\",-6\n",
+        "1.5\t\u{2212}2.25\t3e3\n4\t.005\t-6\n\n",
+        "! Fortran\n  0.15D+01 -0.225D+01  0.3D+04\n  0.4d1  0.5-002 -6.  # last\n",
+        ",0,1,2\n0,1.5,-2.25,3000\n1,4,0.005,-6\n",
+        ",,,\n,1.5,-2.25,3000\n,4,0.005,-6\n",
+        "site,a,b,c\nnorth,1.5,-2.25,3000\nsouth,4,0.005,-6\n",
+    ] {
+        assert_eq!(folder.loaded("u.CSV", text), plane().into_dyn(), "{text}");
+    }
+    let wide = "\u{feff}1.5\t-2.25\t3000\r\n4\t0.005\t-6\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    assert_eq!(folder.loaded("u.txt", wide.collect::<Vec<_>>()), plane().into_dyn());
+    assert_eq!(folder.loaded("u.dat --transpose u", "1.5 4\n-2.25 0.005\n3000 -6\n"), plane().into_dyn());
+}
+
+#[test]
+fn a_line_is_a_row_or_a_column() {
+    let folder = Folder::with(LINE);
+    for (file, text) in [
+        ("u.txt", "7.5 2 -3.25"),
+        ("u.txt", "amplitude\n7.5\n2\n-3.25\n"),
+        ("u.csv", "7,5\n2\n-3,25\n"),
+        ("u.csv", "Time (s),value\n0,7.5\n0.1,2\n0.2,-3.25\n"),
+        ("u.csv", "v,U\n0,7.5\n0,2\n0,-3.25\n"),
+        ("u.csv:v", "v,u\n7.5,0\n2,0\n-3.25,0\n"),
+    ] {
+        assert_eq!(folder.loaded(file, text), array![7.5, 2.0, -3.25].into_dyn(), "{text}");
+    }
+    folder.refuses_file("u.csv", "0,5\n1,25\n2,75\n", &["ambiguous", "decimal commas"]);
+}
+
+#[test]
+fn headings_give_points_their_order() {
+    let folder = Folder::with("grid z = 9, x = 9  field u = 10*z + x  points p = [[0, 0]]  step { record r = u[@p] }");
+    for text in
+        ["1,2\n3,4.5\n", "X;Z\n2;1\n4,5;3\n", "id,x (m),gain,z (m)\nA1,2,9,1\nA2,4.5,9,3\n", "# x z\n2 1\n4.5 3"]
+    {
+        fs::write(folder.path("p.csv"), text).unwrap();
+        folder.run("--load p=p.csv --save r=r.npy");
+        assert_eq!(folder.array("r.npy"), array![[12.0, 34.5]].into_dyn(), "{text}");
+    }
+}
+
+#[test]
+fn a_faulty_table_is_refused_with_the_place_and_the_cause() {
+    let folder = Folder::with(PLANE);
+    for (text, mentions) in [
+        ("1,2,3\n4,,6\n", &["line 2, column 2", "empty"][..]),
+        ("1,2,3\n4,5\n", &["line 2, column 3"]),
+        ("# note\n1,2,3\n4,#N/A,6\n", &["line 3, column 2", "#N/A"]),
+        ("1.500;2.250;3.125\n4;5;6\n", &["line 1", "ambiguous"]),
+        ("1.5;2;3\n4;5,5;6\n", &["decimal point", "decimal comma"]),
+        ("1,4\n2,5\n3,6\n", &["(3, 2)", "(2, 3)", "--transpose u"]),
+        ("a,b,c\n", &["no row of numbers"]),
+        ("", &["empty"]),
+        ("\0\0\x01\0", &["not text", "u.csv:f32"]),
+    ] {
+        folder.refuses_file("u.csv", text, mentions);
+    }
+}
+
+#[test]
+fn raw_values_need_a_type_and_the_right_size() {
+    let folder = Folder::with(PLANE);
+    let big: Vec<u8> = plane().iter().flat_map(|value| value.to_be_bytes()).collect();
+    assert_eq!(folder.loaded("u.csv:f64be", &big), plane().into_dyn());
+    let traces: Vec<u8> = [1i16, -4, 2, -5, 3, -6].iter().flat_map(|value| value.to_le_bytes()).collect();
+    assert_eq!(folder.loaded("vp:i16 --transpose u", traces), array![[1.0, 2.0, 3.0], [-4.0, -5.0, -6.0]].into_dyn());
+    folder.refuses_file("u.bin:f32", &big, &["48 bytes", "24 bytes"]);
+    folder.refuses_file("u.RAW", &big, &["u.RAW:f32"]);
+    folder.refuses_file("u.bin:f33", &big, &["`f33` is no type"]);
+}
+
+#[test]
+fn npy_is_known_by_its_contents_and_may_have_extra_axes() {
+    let folder = Folder::with(PLANE);
+    folder.put("in.npy", plane().into_shape_with_order((1, 2, 1, 3)).unwrap().into_dyn().view());
+    for name in ["u.csv", "u.bin", "u.png", "u"] {
+        assert_eq!(folder.loaded(name, folder.bytes("in.npy")), plane().into_dyn(), "{name}");
+    }
+}
+
+#[test]
+fn our_own_files_load_back() {
+    let shot = Folder::with(SHOT);
+    let reader = Folder::with("precision f32  grid x = 2  points p = [[0], [1]]  field w[t, p]  step { }");
+    shot.run("--save u=u.npy --save shot=shot.npy");
+    for ending in ["csv", "nc", "sgy"] {
+        shot.run(&format!("--save u=u.{ending} --save shot=shot.{ending}"));
+        shot.run(&format!("--steps 0 --load u=u.{ending} --save u=back.npy"));
+        assert_eq!(shot.bytes("back.npy"), shot.bytes("u.npy"), "{ending}");
+        fs::write(reader.path(&format!("w.{ending}")), shot.bytes(&format!("shot.{ending}"))).unwrap();
+        reader.run(&format!("--load w=w.{ending} --save w=w.npy"));
+        assert_eq!(reader.bytes("w.npy"), shot.bytes("shot.npy"), "{ending}");
+    }
+}
