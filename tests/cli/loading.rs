@@ -41,8 +41,11 @@ fn a_table_gives_one_field_however_it_is_saved() {
         "sep=;\n1,5;-2,25;3.000\n4;0,005;-6\n",
         "\"1,5\",\"-2,25\",3000\n4,\"0,005\",-6\n",
         "1.5\t\u{2212}2.25\t3e3\n4\t.005\t-6\n\n",
-        "! Fortran\n  0.15D+01 -0.225D+01  0.3D+04\n  0.4d1  0.5-002 -6.  # last\n",
+        "! by Fortran\n  0.15D+01 -0.225D+01  0.3D+04\n  0.4d1  0.5-002 -6.  # last\n",
         ",0,1,2\n0,1.5,-2.25,3000\n1,4,0.005,-6\n",
+        "\"a\" \"b\" \"c\"\n\"1\" 1.5 -2.25 3000\n\"2\" 4 0.005 -6\n",
+        "Well 1\t1,5\t-2,25\t3 000\nB\t4\t0,005\t-6\nTotal\t5,5\t-2,245\t2 994\n",
+        "1.5 -2.25\t3000\n4\t0.005 -6\n",
         ",,,\n,1.5,-2.25,3000\n,4,0.005,-6\n",
         "site,a,b,c\nnorth,1.5,-2.25,3000\nsouth,4,0.005,-6\n",
     ] {
@@ -61,12 +64,14 @@ fn a_line_is_a_row_or_a_column() {
         ("u.txt", "amplitude\n7.5\n2\n-3.25\n"),
         ("u.csv", "7,5\n2\n-3,25\n"),
         ("u.csv", "Time (s),value\n0,7.5\n0.1,2\n0.2,-3.25\n"),
+        ("u.csv", "T,time\n7.5,0\n2,0.1\n-3.25,0.2\n"),
         ("u.csv", "v,U\n0,7.5\n0,2\n0,-3.25\n"),
         ("u.csv:v", "v,u\n7.5,0\n2,0\n-3.25,0\n"),
     ] {
         assert_eq!(folder.loaded(file, text), array![7.5, 2.0, -3.25].into_dyn(), "{text}");
     }
     folder.refuses_file("u.csv", "0,5\n1,25\n2,75\n", &["ambiguous", "decimal commas"]);
+    folder.refuses_file("u.csv", "time,value\n0,\n1,\n2,\n", &["no values", "column 1"]);
 }
 
 #[test]

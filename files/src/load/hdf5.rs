@@ -94,7 +94,9 @@ impl Array {
         let dataset = match file.dataset(key.given.unwrap_or(key.name)) {
             Ok(dataset) => dataset,
             Err(_) => {
-                let is_data = |path: &str| file.dataset(path).is_ok_and(|found| found.attribute("CLASS").is_err());
+                // A dimension scale has a class.
+                let holds_values = |found: Dataset| dtype(found.dtype()).is_ok() && found.attribute("CLASS").is_err();
+                let is_data = |path: &str| file.dataset(path).is_ok_and(holds_values);
                 file.dataset(&key.choose(&all_datasets(&file).map_err(unreadable)?, is_data)?).map_err(unreadable)?
             }
         };

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use hdf5_reader::FileStorage;
 use ndarray::ArrayViewMutD;
+use netcdf_reader::masked::MaskParams;
+use netcdf_reader::unpack::{SignParams, UnpackParams};
 use netcdf_reader::{NcFile, NcGroup, NcMetadataMode, NcOpenOptions, NcSliceInfo, NcSliceInfoElem, NcType, NcVariable};
 use stencilc_compiler::program::Real;
 
@@ -36,6 +38,10 @@ fn list<'a>(group: &'a NcGroup, prefix: &str, all: &mut Vec<(String, &'a NcVaria
     group.groups.iter().for_each(|inner| list(inner, &format!("{prefix}{}/", inner.name), all));
 }
 
+fn is_real(variable: &NcVariable) -> bool {
+    variable.dtype.is_primitive() && !matches!(variable.dtype, NcType::Char | NcType::String)
+}
+
 /// Whether it only says where the values of other variables lie.
 fn is_auxiliary(variable: &NcVariable, all: &[(String, &NcVariable)]) -> bool {
     let mentions =
@@ -54,9 +60,10 @@ impl Variable {
         let (file, mut all) = (NcFile::from_storage_with_options(storage, options).map_err(unreadable)?, Vec::new());
         list(file.root_group().map_err(unreadable)?, "", &mut all);
         let paths: Vec<String> = all.iter().map(|(path, _)| path.clone()).collect();
-        let path = key.choose(&paths, |path| file.variable(path).is_ok_and(|found| !is_auxiliary(found, &all)))?;
+        let is_data = |path: &str| file.variable(path).is_ok_and(|found| is_real(found) && !is_auxiliary(found, &all));
+        let path = key.choose(&paths, is_data)?;
         let variable = file.variable(&path).map_err(unreadable)?;
-        if !variable.dtype.is_primitive() || matches!(variable.dtype, NcType::Char | NcType::String) {
+        if !is_real(variable) {
             return Err(not_real("text or values of its own type"));
         }
         let (dimensions, shape) =
@@ -67,6 +74,11 @@ impl Variable {
 
     /// Fill values become NaN, and so does that of floating-point values which were never written.
     pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
+        let variable = self.file.variable(&self.path).map_err(unreadable)?;
+        let (sign, packing) = (SignParams::from_variable(variable), UnpackParams::from_variable(variable));
+        // Files differ on whether a valid range is in packed units, so as in xarray it masks nothing.
+        let mask =
+            MaskParams::from_variable(variable).map(|mask| MaskParams { valid_min: None, valid_max: None, ..mask });
         let mut read = |ranges: &[Range<usize>], mut out: ArrayViewMutD<T>| {
             let slice = |range: &Range<usize>| NcSliceInfoElem::Slice {
                 start: range.start as u64,
@@ -74,7 +86,10 @@ impl Variable {
                 step: 1,
             };
             let selection = NcSliceInfo { selections: ranges.iter().map(slice).collect() };
-            let values = self.file.read_variable_slice_unpacked_masked(&self.path, &selection).map_err(unreadable)?;
+            let mut values = self.file.read_variable_slice_as_f64(&self.path, &selection).map_err(unreadable)?;
+            sign.inspect(|sign| sign.apply(&mut values));
+            mask.as_ref().inspect(|mask| mask.apply(&mut values));
+            packing.inspect(|packing| packing.apply(&mut values));
             if values.shape() != out.shape() {
                 return Err(unreadable("a variable is smaller than its dimensions"));
             }

@@ -44,8 +44,8 @@ impl Scan {
             match of_comment.chain([own.clone()]).find(|cells| cells.len() == width) {
                 Some(cells) => Some(cells),
                 None if own.len() > width && self.separator != b' ' => Some(own),
-                // R gives the names of rows no heading.
-                None if own.len() + 1 == width && width > 2 && self.first_column_counts => {
+                // R quotes its headings, and gives the names of rows none.
+                None if own.len() + 1 == width && width > 2 && self.first_column_counts && line.starts_with('"') => {
                     Some([vec![String::new()], own].concat())
                 }
                 None => None,
@@ -64,11 +64,7 @@ impl Scan {
                 self.coordinates(&headers, wanted.coordinates)?
             }
             None => {
-                let mut all = self.unnamed(&headers);
-                let is_time = |name: &String| ["t", "time"].iter().any(|time| name.eq_ignore_ascii_case(time));
-                if all.len() > 1 && headers.iter().any(|header| is_time(&header[all[0]])) {
-                    all.remove(0);
-                }
+                let all = self.without_time(&headers, wanted.name)?;
                 let picks = wanted.is_a_line() && all.len() > 1 && self.rows > 1;
                 let own = picks.then(|| called(wanted.name).ok().flatten()).flatten();
                 own.map_or(all, |column| vec![column])
@@ -86,6 +82,24 @@ impl Scan {
         };
         let mut data = (usize::from(has_index && self.columns.len() > 1)..self.columns.len()).filter(is_data);
         data.next().map_or(Vec::new(), |first| (first..=data.next_back().unwrap_or(first)).collect())
+    }
+
+    /// Leaves out a column of times, unless that is what `name` asks for.
+    fn without_time(&self, headers: &[Vec<String>], name: &str) -> io::Result<Vec<usize>> {
+        let mut all = self.unnamed(headers);
+        let headed = |test: &dyn Fn(&str) -> bool| {
+            let is_meant = |heading: &str| test(heading) && heading != name;
+            all.iter().position(|&at| headers.iter().any(|header| is_meant(&header[at])))
+        };
+        // `T` is a temperature, unless it leads other columns.
+        let time = headed(&|heading| heading == "t" || heading.eq_ignore_ascii_case("time"))
+            .or_else(|| headed(&|heading| heading == "T").filter(|&place| place == 0 && all.len() > 1));
+        match time.map(|place| all.remove(place)) {
+            Some(at) if all.is_empty() => {
+                Err(invalid(format!("it has no values beside the times in column {}", at + 1)))
+            }
+            _ => Ok(all),
+        }
     }
 
     /// A column for each of the grid's `axes`. Those that no heading names take the other columns in order.

@@ -15,6 +15,7 @@ const SAMPLE_LINES: usize = 200;
 const SAMPLE_BYTES: usize = 1 << 16;
 /// Of the lines above the rows, only so many can be headers.
 const HEADERS: usize = 8;
+const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 /// The first lines that may be rows.
 pub struct Sample(Vec<String>);
@@ -48,7 +49,22 @@ impl Sample {
             self.0.iter().map(in_line).sum::<usize>()
         };
         let counted = SEPARATORS.iter().rev().map(|&separator| (numbers(separator), separator));
-        counted.max_by_key(|&(count, _)| count).filter(|&(count, _)| count > 0).map_or(b',', |(_, separator)| separator)
+        match counted.max_by_key(|&(count, _)| count) {
+            None | Some((0, _)) => b',',
+            Some((_, b' ')) if numbers(b'\t') > 0 && self.tabs_suffice() => b'\t',
+            Some((_, separator)) => separator,
+        }
+    }
+
+    /// Whether the spaces of the rows are all within cells, as in `Well 2` or `1 500`.
+    fn tabs_suffice(&self) -> bool {
+        let has_several = |cell: &str| {
+            !is_number(cell.trim()) && cell.split_whitespace().rev().take_while(|word| is_number(word)).count() > 1
+        };
+        let mut rows = self.0.iter().skip_while(|line| !line.contains('\t'));
+        rows.all(|line| {
+            (line.contains('\t') || !line.split_whitespace().any(is_number)) && !line.split('\t').any(has_several)
+        })
     }
 
     /// Whether some line has a comma, and none has more than could be the decimal comma of a single column.
@@ -81,8 +97,7 @@ fn is_row(cells: &[&str], pattern: &[bool]) -> bool {
     let is_numbered_header =
         matches!(cells, ["", numbers @ ..] if counts_up(numbers)) && pattern.first() == Some(&true);
     let kept = cells.iter().zip(pattern).filter(|&(cell, &is_number)| is_number && is_value(cell)).count();
-    let is_mistyped =
-        |cell: &str| cell.starts_with(|c: char| c.is_ascii_digit()) && !cell.contains([' ', '-', '/', ':']);
+    let is_mistyped = |cell: &str| cell.starts_with(char::is_numeric) && !cell.contains([' ', '-', '/', ':']);
     match cells {
         _ if is_numbered_header => false,
         [cell] if pattern.len() == 1 => is_value(cell) || is_mistyped(cell),
@@ -93,6 +108,13 @@ fn is_row(cells: &[&str], pattern: &[bool]) -> bool {
                 && 2 * kept >= pattern.iter().filter(|&&is_number| is_number).count()
         }
     }
+}
+
+/// Whether a line below the rows is none of them: it has only a few words, or else their sums.
+fn is_note(cells: &[&str], pattern: &[bool]) -> bool {
+    let label = cells[0].trim_end_matches(':');
+    TOTALS.iter().any(|word| label.eq_ignore_ascii_case(word))
+        || cells.len() < pattern.len() && !cells.iter().any(|cell| is_number(cell) || is_failed(cell))
 }
 
 #[derive(Clone, Default)]
@@ -145,10 +167,7 @@ impl Scan {
             } else if cells.is_empty() {
                 // A data frame writes a missing value of a single column so.
                 note = note.take().or((pattern.len() == 1 && line == "\"\"").then(|| (number, vec![String::new()])));
-            } else if scan.rows > 0
-                && cells.len() < pattern.len()
-                && !cells.iter().any(|c| is_number(c) || is_failed(c))
-            {
+            } else if scan.rows > 0 && is_note(&cells, &pattern) {
                 note.get_or_insert_with(|| (number, cells.iter().map(|&cell| cell.to_owned()).collect()));
             } else {
                 if let Some((number, cells)) = note.take() {
