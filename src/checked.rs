@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use stencilc_compiler::check;
 use stencilc_compiler::program::{self, Dimension, FieldId};
+use stencilc_runtime::with_standard_arithmetic;
 
 use crate::ranks::{Ranks, Sharing};
 use crate::{Error, Machine, Options, Precision, Result, Source};
@@ -21,11 +22,13 @@ pub struct Checked {
 
 impl Checked {
     pub(crate) fn new(source: Source, options: Options) -> Result<Checked> {
-        options.validate()?;
-        match check::check(source.text(), &options.overrides()) {
-            Ok(checked) => Ok(Checked { text: Arc::new((source, checked)), options, sharing: Sharing::default() }),
-            Err(diagnostics) => Err(source.refusal(&diagnostics)),
-        }
+        with_standard_arithmetic(|| {
+            options.validate()?;
+            match check::check(source.text(), &options.overrides()) {
+                Ok(checked) => Ok(Checked { text: Arc::new((source, checked)), options, sharing: Sharing::default() }),
+                Err(diagnostics) => Err(source.refusal(&diagnostics)),
+            }
+        })
     }
 
     /// The text that was checked.
@@ -56,20 +59,22 @@ impl Checked {
 
     /// The lattice updates of one step: the points of the largest region that a statement computes.
     pub fn updates_per_step(&self) -> f64 {
-        self.program().updates_per_step()
+        with_standard_arithmetic(|| self.program().updates_per_step())
     }
 
     /// Fails if the fields alone would not fit in memory. A plan may need more, which a start checks.
     pub fn check_memory(&self) -> Result<()> {
-        let program = self.program();
-        let points: f64 =
-            program.fields.iter().filter(|field| !field.is_table).map(|field| field.region().volume()).sum();
-        let bytes = points * program.precision.bytes() as f64;
-        let checked = match self.ranks() {
-            Some(ranks) => stencilc_runtime::check_shared(bytes * ranks.node_share()),
-            None => stencilc_runtime::check_available(bytes),
-        };
-        checked.map_err(Error::run)
+        with_standard_arithmetic(|| {
+            let program = self.program();
+            let points: f64 =
+                program.fields.iter().filter(|field| !field.is_table).map(|field| field.region().volume()).sum();
+            let bytes = points * program.precision.bytes() as f64;
+            let checked = match self.ranks() {
+                Some(ranks) => stencilc_runtime::check_shared(bytes * ranks.node_share()),
+                None => stencilc_runtime::check_available(bytes),
+            };
+            checked.map_err(Error::run)
+        })
     }
 
     /// The same program, to be planned for `machine`.

@@ -10,6 +10,7 @@ use stencilc_files::atomic::Survives;
 use stencilc_files::npy::BUFFER_BYTES;
 use stencilc_files::npz;
 use stencilc_files::slabs::{Slabs, Stacked};
+use stencilc_runtime::with_standard_arithmetic;
 
 use crate::identity::{first_difference, identity};
 use crate::names::{Fields, is_hidden};
@@ -40,7 +41,9 @@ impl Simulation {
     ///
     /// A state with NaN or infinity does not replace a checkpoint that has none: that is an error.
     pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.checkpoint_unless_worse(path.as_ref())?.map_or(Ok(()), |kept| Err(Error::run(kept)))
+        with_standard_arithmetic(|| {
+            self.checkpoint_unless_worse(path.as_ref())?.map_or(Ok(()), |kept| Err(Error::run(kept)))
+        })
     }
 
     /// If the file is left as it is, the result says why.

@@ -8,6 +8,7 @@ use stencilc_compiler::program::{Declared, Real};
 use stencilc_files::fit::{Fit, Wanted, mismatch};
 use stencilc_files::load::ArrayFile;
 use stencilc_files::target::Target;
+use stencilc_runtime::with_standard_arithmetic;
 
 use crate::checkpoint::Checkpoint;
 use crate::element::sealed::AnyView;
@@ -82,7 +83,9 @@ impl<'a> Inputs<'a> {
 
     /// The state in a file from [`Simulation::checkpoint`]. It is complete, so nothing else can be set beside it.
     pub fn resume(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Inputs { checkpoint: Some(Checkpoint::open(path.as_ref())?), ..Self::default() })
+        with_standard_arithmetic(|| {
+            Ok(Inputs { checkpoint: Some(Checkpoint::open(path.as_ref())?), ..Self::default() })
+        })
     }
 
     fn put(&mut self, name: &str, array: Array<'a>) {
@@ -167,7 +170,7 @@ impl Array<'_> {
 impl Checked {
     /// Fails if `inputs` have a name or a shape that the program does not, or are another program's checkpoint.
     pub fn check_inputs(&self, inputs: &Inputs<'_>) -> Result<()> {
-        self.wanted(inputs).map(drop)
+        with_standard_arithmetic(|| self.wanted(inputs).map(drop))
     }
 
     /// Checks the inputs, and gives what each of their arrays has to be.
@@ -229,7 +232,7 @@ impl Program {
 
     /// As [`Program::start`], with `inputs` in place of some start values.
     pub fn start_with(&self, mut inputs: Inputs<'_>) -> Result<Simulation> {
-        inputs.start(self)
+        with_standard_arithmetic(|| inputs.start(self))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use stencilc_compiler::machine::Machine as Description;
 use stencilc_compiler::model::two_level;
-use stencilc_runtime::description;
+use stencilc_runtime::{description, with_standard_arithmetic};
 
 use crate::source::read_text;
 use crate::{Error, Precision, Result};
@@ -27,12 +27,12 @@ impl Machine {
 
     /// As [`Machine::host`], but calls `on_calibrating` before any measuring.
     pub fn host_with(on_calibrating: impl FnOnce()) -> Machine {
-        Machine(description::find(on_calibrating).machine)
+        with_standard_arithmetic(|| Machine(description::find(on_calibrating).machine))
     }
 
     /// Measures this machine again, and replaces the kept description.
     pub fn calibrate() -> Machine {
-        Machine(description::recalibrate().machine)
+        with_standard_arithmetic(|| Machine(description::recalibrate().machine))
     }
 
     /// If this process found the kept description damaged: what was wrong with it, and where it was set aside.
@@ -47,25 +47,27 @@ impl Machine {
 
     /// The built-in machine of this name (`snb` or `ivb`), or else the TOML file at this path.
     pub fn find(name_or_path: impl AsRef<Path>) -> Result<Machine> {
-        let path = name_or_path.as_ref();
-        if let Some(builtin) = path.to_str().and_then(Description::builtin) {
-            return Ok(Machine(builtin));
-        }
-        if !path.exists() {
-            let names = Description::BUILTIN_NAMES.join(", ");
-            return Err(Error::file("find the machine", path, format!("it is neither a file nor one of {names}")));
-        }
-        Machine::from_toml(&read_text(path)?).map_err(|cause| Error::file("use the machine in", path, cause))
+        with_standard_arithmetic(|| {
+            let path = name_or_path.as_ref();
+            if let Some(builtin) = path.to_str().and_then(Description::builtin) {
+                return Ok(Machine(builtin));
+            }
+            if !path.exists() {
+                let names = Description::BUILTIN_NAMES.join(", ");
+                return Err(Error::file("find the machine", path, format!("it is neither a file nor one of {names}")));
+            }
+            Machine::from_toml(&read_text(path)?).map_err(|cause| Error::file("use the machine in", path, cause))
+        })
     }
 
     /// Reads what [`Machine::to_toml`] writes.
     pub fn from_toml(text: &str) -> Result<Machine> {
-        Description::from_toml(text).map(Machine).map_err(Error::argument)
+        with_standard_arithmetic(|| Description::from_toml(text).map(Machine).map_err(Error::argument))
     }
 
     /// The description as editable text.
     pub fn to_toml(&self) -> String {
-        self.0.to_toml()
+        with_standard_arithmetic(|| self.0.to_toml())
     }
 
     /// The name in the description.
@@ -75,16 +77,18 @@ impl Machine {
 
     /// The two-level model of one core for each cache, from L1 outwards.
     pub fn two_level(&self, precision: Precision) -> Vec<TwoLevel> {
-        let machine = &self.0;
-        let of = |cache: usize| {
-            let model = two_level::TwoLevel::new(machine, cache, machine.isa.widest_bits(), precision.inner());
-            TwoLevel {
-                cache_bytes: machine.caches[cache].usable_bytes,
-                peak_gflops: model.gflops(0.0, machine.clock_ghz),
-                word_nanoseconds: model.access_cycles / machine.clock_ghz,
-            }
-        };
-        (0..machine.caches.len()).map(of).collect()
+        with_standard_arithmetic(|| {
+            let machine = &self.0;
+            let of = |cache: usize| {
+                let model = two_level::TwoLevel::new(machine, cache, machine.isa.widest_bits(), precision.inner());
+                TwoLevel {
+                    cache_bytes: machine.caches[cache].usable_bytes,
+                    peak_gflops: model.gflops(0.0, machine.clock_ghz),
+                    word_nanoseconds: model.access_cycles / machine.clock_ghz,
+                }
+            };
+            (0..machine.caches.len()).map(of).collect()
+        })
     }
 }
 

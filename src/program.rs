@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Request;
-use stencilc_runtime::{Executable, host};
+use stencilc_runtime::{Executable, host, with_standard_arithmetic};
 
 use crate::{Checked, Error, Machine, Plan, Result};
 
@@ -37,21 +37,23 @@ pub enum Stage {
 impl Checked {
     /// Plans and compiles the program for this CPU.
     pub fn compile(&self) -> Result<Program> {
-        self.compile_with(self.sharing.request(&self.options))
+        with_standard_arithmetic(|| self.compile_with(self.sharing.request(&self.options)))
     }
 
     /// The text of a stage, for people to read: its form may change in any release.
     ///
     /// It is made for the machine of the options, which need not be one that this CPU can stand in for.
     pub fn emit(&self, stage: Stage) -> Result<String> {
-        let compiled = self.model()?;
-        match stage {
-            Stage::Program => Ok(compiled.program.to_string()),
-            Stage::Schedule => Ok(compiled.schedule_text()),
-            Stage::Ir => Ok(compiled.ir_text()),
-            Stage::Clif => stencilc_runtime::clif_text(&compiled).map_err(Error::run),
-            Stage::Asm => stencilc_runtime::asm_text(&compiled).map_err(Error::run),
-        }
+        with_standard_arithmetic(|| {
+            let compiled = self.model()?;
+            match stage {
+                Stage::Program => Ok(compiled.program.to_string()),
+                Stage::Schedule => Ok(compiled.schedule_text()),
+                Stage::Ir => Ok(compiled.ir_text()),
+                Stage::Clif => stencilc_runtime::clif_text(&compiled).map_err(Error::run),
+                Stage::Asm => stencilc_runtime::asm_text(&compiled).map_err(Error::run),
+            }
+        })
     }
 
     /// Plans for the machine of the options, with code that is not meant to run here.

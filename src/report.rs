@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use comfy_table::{CellAlignment, Table, presets};
 use serde::{Serialize, Serializer};
 use stencilc_compiler::Compiled;
+use stencilc_runtime::with_standard_arithmetic;
 
 use crate::{Outcome, Plan, Precision, Program, Result, Simulation};
 
@@ -130,7 +131,7 @@ impl Predicted {
 impl Program {
     /// What the model expects of a run of this many steps.
     pub fn predict(&self, steps: u64) -> Predicted {
-        Predicted::new(self.compiled(), steps)
+        with_standard_arithmetic(|| Predicted::new(self.compiled(), steps))
     }
 }
 
@@ -143,93 +144,101 @@ impl Simulation {
 
     /// The report of the steps in `outcome`, with the fields and records as they are now.
     pub fn report(&self, outcome: &Outcome) -> Report {
-        let checked = self.checked();
-        let fields = checked.program().fields.iter().enumerate().filter(|&(id, _)| checked.time_axis(id).is_none());
-        let summary = |field| {
-            let found = self.state.summary(field);
-            Summary { min: found.min, max: found.max, mean: found.mean, finite: found.finite }
-        };
-        let fields = fields.map(|(id, field)| (field.name.clone(), summary(id))).collect();
-        Report { fields, ..self.report_without_fields(outcome) }
+        with_standard_arithmetic(|| {
+            let checked = self.checked();
+            let fields = checked.program().fields.iter().enumerate().filter(|&(id, _)| checked.time_axis(id).is_none());
+            let summary = |field| {
+                let found = self.state.summary(field);
+                Summary { min: found.min, max: found.max, mean: found.mean, finite: found.finite }
+            };
+            let fields = fields.map(|(id, field)| (field.name.clone(), summary(id))).collect();
+            Report { fields, ..self.report_without_fields(outcome) }
+        })
     }
 
     /// As [`Simulation::report`], with `fields` left empty, which saves a pass over them.
     pub fn report_without_fields(&self, outcome: &Outcome) -> Report {
-        let (program, checked) = (self.program(), self.checked());
-        let records = checked.program().records.iter().zip(self.state.records()).filter(|(r, _)| r.set.is_none());
-        Report {
-            grid: checked.grid(),
-            precision: checked.precision(),
-            steps: outcome.steps,
-            converged: checked.program().until.as_ref().map(|_| self.converged()),
-            ranks: checked.sharing.size(),
-            threads: checked.sharing.threads(&checked.options),
-            plan: program.plan(),
-            predicted: Predicted::of_run(program.compiled(), outcome),
-            measured: Measured {
-                seconds: outcome.seconds,
-                mlups: mlups(program.compiled(), outcome.steps, outcome.seconds),
-                compile_seconds: program.compile_seconds,
-            },
-            fields: Vec::new(),
-            scalars: self.scalars().map(|(name, value)| (name.to_owned(), value)).collect(),
-            records: records.map(|(record, values)| (record.name.clone(), values.last().copied())).collect(),
-        }
+        with_standard_arithmetic(|| {
+            let (program, checked) = (self.program(), self.checked());
+            let records = checked.program().records.iter().zip(self.state.records()).filter(|(r, _)| r.set.is_none());
+            Report {
+                grid: checked.grid(),
+                precision: checked.precision(),
+                steps: outcome.steps,
+                converged: checked.program().until.as_ref().map(|_| self.converged()),
+                ranks: checked.sharing.size(),
+                threads: checked.sharing.threads(&checked.options),
+                plan: program.plan(),
+                predicted: Predicted::of_run(program.compiled(), outcome),
+                measured: Measured {
+                    seconds: outcome.seconds,
+                    mlups: mlups(program.compiled(), outcome.steps, outcome.seconds),
+                    compile_seconds: program.compile_seconds,
+                },
+                fields: Vec::new(),
+                scalars: self.scalars().map(|(name, value)| (name.to_owned(), value)).collect(),
+                records: records.map(|(record, values)| (record.name.clone(), values.last().copied())).collect(),
+            }
+        })
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SWEEPS_SHOWN: usize = 4;
-        let Report { plan, predicted, measured, .. } = self;
-        let mut line = |label: &str, text: &str| writeln!(f, "{label:<10} {text}");
+        with_standard_arithmetic(|| {
+            const SWEEPS_SHOWN: usize = 4;
+            let Report { plan, predicted, measured, .. } = self;
+            let mut line = |label: &str, text: &str| writeln!(f, "{label:<10} {text}");
 
-        let grid: Vec<String> = self.grid.iter().map(|(axis, size)| format!("{axis} = {size}")).collect();
-        line("grid", &format!("{}, in {}", grid.join(", "), self.precision))?;
-        let ranks = if self.ranks > 1 { format!("{} ranks of ", self.ranks) } else { String::new() };
-        let mut steps = format!("{} on {ranks}{}", self.steps, counted(self.threads, "thread"));
-        if plan.workers != self.threads {
-            steps += &format!(" ({} at work)", plan.workers);
-        }
-        if let Some(converged) = self.converged {
-            steps += if converged { ", converged" } else { ", not converged" };
-        }
-        line("steps", &steps)?;
-        line("plan", &plan.to_string())?;
-        plan.notes.iter().try_for_each(|note| line("", note))?;
-        for (at, (ecm, label)) in predicted.sweeps.iter().take(SWEEPS_SHOWN).enumerate() {
-            line(if at == 0 { "ECM" } else { "" }, &format!("{ecm} cycles a cache line, for {label}"))?;
-        }
-        if predicted.sweeps.len() > SWEEPS_SHOWN {
-            line("", &format!("and {}", counted(predicted.sweeps.len() - SWEEPS_SHOWN, "more loop nest")))?;
-        }
-        let speed = |mlups: f64, seconds: f64| format!("{} MLUP/s, {}", rate(mlups), duration(seconds));
-        line(
-            "predicted",
-            &format!("{}, bottleneck: {}", speed(predicted.mlups, predicted.seconds), predicted.bottleneck),
-        )?;
-        if self.steps > 0 {
-            let share = 100.0 * measured.mlups / predicted.mlups;
+            let grid: Vec<String> = self.grid.iter().map(|(axis, size)| format!("{axis} = {size}")).collect();
+            line("grid", &format!("{}, in {}", grid.join(", "), self.precision))?;
+            let ranks = if self.ranks > 1 { format!("{} ranks of ", self.ranks) } else { String::new() };
+            let mut steps = format!("{} on {ranks}{}", self.steps, counted(self.threads, "thread"));
+            if plan.workers != self.threads {
+                steps += &format!(" ({} at work)", plan.workers);
+            }
+            if let Some(converged) = self.converged {
+                steps += if converged { ", converged" } else { ", not converged" };
+            }
+            line("steps", &steps)?;
+            line("plan", &plan.to_string())?;
+            plan.notes.iter().try_for_each(|note| line("", note))?;
+            for (at, (ecm, label)) in predicted.sweeps.iter().take(SWEEPS_SHOWN).enumerate() {
+                line(if at == 0 { "ECM" } else { "" }, &format!("{ecm} cycles a cache line, for {label}"))?;
+            }
+            if predicted.sweeps.len() > SWEEPS_SHOWN {
+                line("", &format!("and {}", counted(predicted.sweeps.len() - SWEEPS_SHOWN, "more loop nest")))?;
+            }
+            let speed = |mlups: f64, seconds: f64| format!("{} MLUP/s, {}", rate(mlups), duration(seconds));
             line(
-                "measured",
-                &format!("{}, {share:.0}% of the predicted speed", speed(measured.mlups, measured.seconds)),
+                "predicted",
+                &format!("{}, bottleneck: {}", speed(predicted.mlups, predicted.seconds), predicted.bottleneck),
             )?;
-        }
-        line("compiled", &format!("in {}", duration(measured.compile_seconds)))?;
+            if self.steps > 0 {
+                let share = 100.0 * measured.mlups / predicted.mlups;
+                line(
+                    "measured",
+                    &format!("{}, {share:.0}% of the predicted speed", speed(measured.mlups, measured.seconds)),
+                )?;
+            }
+            line("compiled", &format!("in {}", duration(measured.compile_seconds)))?;
 
-        let ranges = self.fields.iter().map(|(name, s)| [name.clone(), number(s.min), number(s.max), number(s.mean)]);
-        let last = self.records.iter().map(|(name, value)| [name.clone(), value.map_or("not taken".into(), number)]);
-        if !self.fields.is_empty() {
-            write!(f, "\n{}", table(["field", "min", "max", "mean"], ranges))?;
-        }
-        if !self.scalars.is_empty() {
-            let values = self.scalars.iter().map(|(name, value)| [name.clone(), number(*value)]);
-            write!(f, "\n\n{}", table(["scalar", "value"], values))?;
-        }
-        if !self.records.is_empty() {
-            write!(f, "\n\n{}", table(["record", "last"], last))?;
-        }
-        Ok(())
+            let ranges =
+                self.fields.iter().map(|(name, s)| [name.clone(), number(s.min), number(s.max), number(s.mean)]);
+            let last =
+                self.records.iter().map(|(name, value)| [name.clone(), value.map_or("not taken".into(), number)]);
+            if !self.fields.is_empty() {
+                write!(f, "\n{}", table(["field", "min", "max", "mean"], ranges))?;
+            }
+            if !self.scalars.is_empty() {
+                let values = self.scalars.iter().map(|(name, value)| [name.clone(), number(*value)]);
+                write!(f, "\n\n{}", table(["scalar", "value"], values))?;
+            }
+            if !self.records.is_empty() {
+                write!(f, "\n\n{}", table(["record", "last"], last))?;
+            }
+            Ok(())
+        })
     }
 }
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use stencilc_compiler::program::Real;
 use stencilc_files::atomic;
 use stencilc_files::save::{Format, Interval, Range, Style, zarr};
+use stencilc_runtime::with_standard_arithmetic;
 
 use crate::extract::Extract;
 use crate::selection::Selection;
@@ -99,10 +100,12 @@ impl Simulation {
 
     /// As [`Simulation::save`], with a picture's range or the sample interval of SEG-Y.
     pub fn save_with(&self, what: &str, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
-        let (path, style) = (path.as_ref(), options.style()?);
-        let (selection, format) = self.checked().output(what, path)?;
-        with_element!(self.precision_of(&selection), T => {
-            self.extract::<T, _>(&selection, format, |extract| self.write(&extract, path, format, style))
+        with_standard_arithmetic(|| {
+            let (path, style) = (path.as_ref(), options.style()?);
+            let (selection, format) = self.checked().output(what, path)?;
+            with_element!(self.precision_of(&selection), T => {
+                self.extract::<T, _>(&selection, format, |extract| self.write(&extract, path, format, style))
+            })
         })
     }
 

@@ -1,5 +1,7 @@
 //! Options given by name and text, as other languages give them.
 
+use stencilc_runtime::with_standard_arithmetic;
+
 use crate::knobs::{self, Knob, Switch};
 use crate::spelling::{at_least, auto, list, one_of};
 use crate::{Error, Machine, Options, Precision, Result};
@@ -36,19 +38,21 @@ impl Options {
     /// # Ok::<(), stencilc::Error>(())
     /// ```
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        let setting = Setting { name, value };
-        match name {
-            "size" => self.size = setting.read(|text| list(text, 1))?,
-            "steps" => self.steps = setting.read(|text| at_least(text, 0))?,
-            "precision" => self.precision = setting.read(|text| one_of(text, PRECISIONS))?,
-            "strict" => self.strict = setting.read(Switch::read)?.unwrap_or(false),
-            "threads" => {
-                self.threads = setting.read(|text| at_least(text, 1))?.map(|n| n.try_into().unwrap_or(usize::MAX))
+        with_standard_arithmetic(|| {
+            let setting = Setting { name, value };
+            match name {
+                "size" => self.size = setting.read(|text| list(text, 1))?,
+                "steps" => self.steps = setting.read(|text| at_least(text, 0))?,
+                "precision" => self.precision = setting.read(|text| one_of(text, PRECISIONS))?,
+                "strict" => self.strict = setting.read(Switch::read)?.unwrap_or(false),
+                "threads" => {
+                    self.threads = setting.read(|text| at_least(text, 1))?.map(|n| n.try_into().unwrap_or(usize::MAX))
+                }
+                "machine" => self.machine = (value != "auto").then(|| Machine::find(value)).transpose()?,
+                _ => set_knob(self, setting)?,
             }
-            "machine" => self.machine = (value != "auto").then(|| Machine::find(value)).transpose()?,
-            _ => set_knob(self, setting)?,
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

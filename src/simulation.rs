@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{AddAssign, ControlFlow};
 
 use stencilc_compiler::program::FieldId;
-use stencilc_runtime::State;
+use stencilc_runtime::{State, with_standard_arithmetic};
 
 use crate::{Checked, Error, Program, Result};
 
@@ -121,24 +121,26 @@ impl Simulation {
         mut observer: impl FnMut(u64) -> ControlFlow<()>,
         mut abandons: impl FnMut() -> bool,
     ) -> Result<Outcome> {
-        let done = self.state.run_or_abandon(steps, &mut observer, &mut abandons).map_err(|cause| match cause {
-            stencilc_runtime::Error::NanInLoop { line, .. } => {
-                Error::run(format!("{}:{line}: {cause}", self.checked().source().name()))
+        with_standard_arithmetic(|| {
+            let done = self.state.run_or_abandon(steps, &mut observer, &mut abandons).map_err(|cause| match cause {
+                stencilc_runtime::Error::NanInLoop { line, .. } => {
+                    Error::run(format!("{}:{line}: {cause}", self.checked().source().name()))
+                }
+                _ => Error::run(cause),
+            })?;
+            if done.steps > 0 {
+                self.converged = done.converged;
+                self.stops += u64::from(done.converged);
             }
-            _ => Error::run(cause),
-        })?;
-        if done.steps > 0 {
-            self.converged = done.converged;
-            self.stops += u64::from(done.converged);
-        }
-        let assumed = || self.program.compiled().seconds_per_step() * done.steps as f64;
-        let predicted_seconds = done.predicted_seconds.unwrap_or_else(assumed);
-        Ok(Outcome { steps: done.steps, seconds: done.seconds, cancelled: done.cancelled, predicted_seconds })
+            let assumed = || self.program.compiled().seconds_per_step() * done.steps as f64;
+            let predicted_seconds = done.predicted_seconds.unwrap_or_else(assumed);
+            Ok(Outcome { steps: done.steps, seconds: done.seconds, cancelled: done.cancelled, predicted_seconds })
+        })
     }
 
     /// Fails if this many more steps cannot be done, as when a loaded field over `t` ends too soon.
     pub fn check_steps(&self, steps: u64) -> Result<()> {
-        self.state.check_steps(steps).map_err(Error::run)
+        with_standard_arithmetic(|| self.state.check_steps(steps).map_err(Error::run))
     }
 
     pub(crate) fn checked(&self) -> &Checked {

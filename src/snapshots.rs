@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 
 use stencilc_compiler::program::Real;
 use stencilc_files::save::{Format, Series, Style, at_step};
+use stencilc_runtime::with_standard_arithmetic;
 
 use crate::extract::Extract;
 use crate::{Checked, Error, Result, SaveOptions, Simulation};
@@ -51,20 +52,23 @@ impl Simulation {
     /// after the frames that a resumed run had written before its checkpoint, and a `.gif` becomes a movie. Any other
     /// file is replaced each time, and so is one for a record or a field that is over `t` already.
     pub fn snapshots(&self, what: &str, path: impl AsRef<Path>, options: &SaveOptions) -> Result<Snapshots> {
-        let (path, style, checked) = (path.as_ref(), options.style()?, self.checked().clone());
-        let (selection, format) = checked.output(what, path)?;
-        let (mut frame, mut series) = (None, None);
-        if format.grows() && at_step(path, 0).is_none() && !selection.is_over_time() {
-            let precision = self.precision_of(&selection);
-            let (labels, shape) = with_element!(precision, T => {
-                self.extract::<T, _>(&selection, format, |extract| Ok((extract.labels.clone(), extract.shape())))
-            })?;
-            series = self
-                .on_first(path, || Series::open(path, &labels, (&shape, precision.inner()), style, self.resumed_at))?;
-            frame = Some(shape);
-        }
-        let (what, path, series) = (what.to_owned(), path.to_owned(), Arc::new(Mutex::new(series)));
-        Ok(Snapshots { checked, what, path, style, frame, series, pending: None })
+        with_standard_arithmetic(|| {
+            let (path, style, checked) = (path.as_ref(), options.style()?, self.checked().clone());
+            let (selection, format) = checked.output(what, path)?;
+            let (mut frame, mut series) = (None, None);
+            if format.grows() && at_step(path, 0).is_none() && !selection.is_over_time() {
+                let precision = self.precision_of(&selection);
+                let (labels, shape) = with_element!(precision, T => {
+                    self.extract::<T, _>(&selection, format, |extract| Ok((extract.labels.clone(), extract.shape())))
+                })?;
+                series = self.on_first(path, || {
+                    Series::open(path, &labels, (&shape, precision.inner()), style, self.resumed_at)
+                })?;
+                frame = Some(shape);
+            }
+            let (what, path, series) = (what.to_owned(), path.to_owned(), Arc::new(Mutex::new(series)));
+            Ok(Snapshots { checked, what, path, style, frame, series, pending: None })
+        })
     }
 }
 
@@ -73,14 +77,16 @@ impl Snapshots {
     ///
     /// It first waits for the write before, and fails if that did. Without memory for a copy, it writes at once.
     pub fn take(&mut self, sim: &Simulation) -> Result<()> {
-        if !sim.checked().is_same_as(&self.checked) {
-            return Err(Error::argument("the snapshots are those of another program"));
-        }
-        self.wait()?;
-        let what = self.what.clone();
-        let (selection, format) = sim.checked().output(&what, &self.path)?;
-        with_element!(sim.precision_of(&selection), T => {
-            sim.extract::<T, _>(&selection, format, |extract| self.write(sim, extract, format))
+        with_standard_arithmetic(|| {
+            if !sim.checked().is_same_as(&self.checked) {
+                return Err(Error::argument("the snapshots are those of another program"));
+            }
+            self.wait()?;
+            let what = self.what.clone();
+            let (selection, format) = sim.checked().output(&what, &self.path)?;
+            with_element!(sim.precision_of(&selection), T => {
+                sim.extract::<T, _>(&selection, format, |extract| self.write(sim, extract, format))
+            })
         })
     }
 

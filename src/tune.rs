@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use stencilc_compiler::Planned;
 use stencilc_compiler::plan::Request;
+use stencilc_runtime::with_standard_arithmetic;
 
 use crate::plan::flags_of;
 use crate::report::{rate, table};
@@ -49,23 +50,26 @@ impl Program {
     /// Each does the first steps of a simulation of its own, started from `inputs` and dropped before the next, so
     /// no more memory is needed than for one run. `inputs` can be used again afterwards.
     pub fn tune(&self, inputs: &mut Inputs<'_>) -> Result<Tuning> {
-        let steps = (SECONDS / self.seconds_per_step(|| inputs.start(self))?).ceil() as u64;
-        let mut trials = vec![self.trial(inputs, steps)?];
-        let (mut best, mut best_mlups) = ((self.clone(), self.checked().options.request()), trials[0].measured_mlups);
-        for request in self.runners_up() {
-            let program = self.checked().compile_with(request.clone())?;
-            let trial = program.trial(inputs, steps)?;
-            if trial.measured_mlups > best_mlups {
-                (best, best_mlups) = ((program, request), trial.measured_mlups);
+        with_standard_arithmetic(|| {
+            let steps = (SECONDS / self.seconds_per_step(|| inputs.start(self))?).ceil() as u64;
+            let mut trials = vec![self.trial(inputs, steps)?];
+            let (mut best, mut best_mlups) =
+                ((self.clone(), self.checked().options.request()), trials[0].measured_mlups);
+            for request in self.runners_up() {
+                let program = self.checked().compile_with(request.clone())?;
+                let trial = program.trial(inputs, steps)?;
+                if trial.measured_mlups > best_mlups {
+                    (best, best_mlups) = ((program, request), trial.measured_mlups);
+                }
+                trials.push(trial);
             }
-            trials.push(trial);
-        }
-        let (program, request) = best;
-        let flags = match self.compiled().segments.len() {
-            1 => program.plan().flags(),
-            _ => flags_of(&request, self.checked().precision()),
-        };
-        Ok(Tuning { trials, flags, program })
+            let (program, request) = best;
+            let flags = match self.compiled().segments.len() {
+                1 => program.plan().flags(),
+                _ => flags_of(&request, self.checked().precision()),
+            };
+            Ok(Tuning { trials, flags, program })
+        })
     }
 
     /// Flags apply to every segment. So where there are several, a runner-up of one fixes only the knob that it changes.
@@ -109,8 +113,11 @@ impl Program {
 
 impl fmt::Display for Tuning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = self.trials.iter().map(|t| [t.plan.to_string(), rate(t.predicted_mlups), rate(t.measured_mlups)]);
-        writeln!(f, "{}", table(["plan, in MLUP/s", "predicted", "measured"], rows))?;
-        write!(f, "\nfastest    {}", if self.flags.is_empty() { "the model's own plans" } else { &self.flags })
+        with_standard_arithmetic(|| {
+            let rows =
+                self.trials.iter().map(|t| [t.plan.to_string(), rate(t.predicted_mlups), rate(t.measured_mlups)]);
+            writeln!(f, "{}", table(["plan, in MLUP/s", "predicted", "measured"], rows))?;
+            write!(f, "\nfastest    {}", if self.flags.is_empty() { "the model's own plans" } else { &self.flags })
+        })
     }
 }

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayD, ArrayViewD, ArrayViewMutD};
 use stencilc_compiler::program::{FieldId, Real};
 use stencilc_files::pieces::copy;
 use stencilc_files::target::Target;
-use stencilc_runtime::State;
+use stencilc_runtime::{State, with_standard_arithmetic};
 
 use crate::names::{Fields, is_hidden};
 use crate::shapes::rows_of;
@@ -65,10 +65,10 @@ impl Simulation {
 
     /// The values of a field that is computed over `t`, for `t` in `0..rows`.
     pub fn tabulate<T: Element>(&self, name: &str, rows: u64) -> Result<ArrayD<T>> {
-        match self.typed::<T>(name, ONE)?.start {
+        with_standard_arithmetic(|| match self.typed::<T>(name, ONE)?.start {
             field if self.is_stored(field) => Err(Error::argument(format!("`{name}` is not computed over `t`"))),
             field => self.state.tabulate(field, rows).map_err(Error::run),
-        }
+        })
     }
 
     /// The present value of a scalar.
@@ -107,12 +107,14 @@ impl Simulation {
 
     /// The fields and scalars that hold NaN or infinity, other than fields over `t`. It costs a pass over them.
     pub fn not_finite(&self) -> Vec<&str> {
-        let fields = self.checked().program().fields.iter().enumerate();
-        let fields = fields.filter(|&(id, field)| {
-            self.checked().time_axis(id).is_none() && !is_hidden(&field.name) && !self.state.is_finite(id)
-        });
-        let scalars = self.scalars().filter(|(_, value)| !value.is_finite()).map(|(name, _)| name);
-        fields.map(|(_, field)| field.name.as_str()).chain(scalars).collect()
+        with_standard_arithmetic(|| {
+            let fields = self.checked().program().fields.iter().enumerate();
+            let fields = fields.filter(|&(id, field)| {
+                self.checked().time_axis(id).is_none() && !is_hidden(&field.name) && !self.state.is_finite(id)
+            });
+            let scalars = self.scalars().filter(|(_, value)| !value.is_finite()).map(|(name, _)| name);
+            fields.map(|(_, field)| field.name.as_str()).chain(scalars).collect()
+        })
     }
 
     /// Those that the program declares.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ndarray::Dimension as _;
 use stencilc_compiler::plan::{Backend, Request};
 use stencilc_compiler::program::Real;
-use stencilc_runtime::Executable;
+use stencilc_runtime::{Executable, with_standard_arithmetic};
 
 use crate::{Error, Result, Simulation};
 
@@ -27,26 +27,30 @@ pub struct Verifier {
 impl Simulation {
     /// Copies the present state for the interpreter, which needs about twice the memory of this simulation.
     pub fn verifier(&self) -> Result<Verifier> {
-        self.state.check_whole().map_err(Error::run)?;
-        let checked = self.checked();
-        let request = Request { threads: 1, backend: Some(Backend::Reference), ..Request::default() };
-        let compiled = checked.plan_here(request)?;
-        let mut program = self.program().clone();
-        program.executable = Arc::new(Executable::new(compiled).map_err(Error::run)?);
+        with_standard_arithmetic(|| {
+            self.state.check_whole().map_err(Error::run)?;
+            let checked = self.checked();
+            let request = Request { threads: 1, backend: Some(Backend::Reference), ..Request::default() };
+            let compiled = checked.plan_here(request)?;
+            let mut program = self.program().clone();
+            program.executable = Arc::new(Executable::new(compiled).map_err(Error::run)?);
 
-        let setup = stencilc_runtime::Inputs {
-            points: (0..checked.program().point_sets.len()).map(|set| (set, self.state.points(set).to_vec())).collect(),
-            time_rows: self.time_rows.clone(),
-            first_step: self.step(),
-            ..Default::default()
-        };
-        let mut reference = Simulation::allocate(&program, setup)?;
-        for field in self.stored_fields() {
-            with_element!(checked.precision(), T => reference.state.peek_mut::<T>(field).assign(&self.state.peek(field)));
-        }
-        reference.state.scalars_mut().copy_from_slice(self.state.scalars());
-        reference.stops = self.stops;
-        Ok(Verifier { reference })
+            let setup = stencilc_runtime::Inputs {
+                points: (0..checked.program().point_sets.len())
+                    .map(|set| (set, self.state.points(set).to_vec()))
+                    .collect(),
+                time_rows: self.time_rows.clone(),
+                first_step: self.step(),
+                ..Default::default()
+            };
+            let mut reference = Simulation::allocate(&program, setup)?;
+            for field in self.stored_fields() {
+                with_element!(checked.precision(), T => reference.state.peek_mut::<T>(field).assign(&self.state.peek(field)));
+            }
+            reference.state.scalars_mut().copy_from_slice(self.state.scalars());
+            reference.stops = self.stops;
+            Ok(Verifier { reference })
+        })
     }
 }
 
@@ -56,25 +60,27 @@ impl Verifier {
     /// All NaNs count as equal. `sim` must be the simulation that this was made from, and nothing but its steps may
     /// have changed it since.
     pub fn verify(mut self, sim: &Simulation) -> Result<()> {
-        let (checked, reference) = (sim.checked(), &mut self.reference);
-        if !checked.is_same_as(reference.checked()) || sim.step() < reference.step() {
-            return Err(Error::argument("the verifier was made from another simulation"));
-        }
-        let program = checked.program();
-        while reference.step() < sim.step() {
-            reference.advance(sim.step() - reference.step(), |_| ControlFlow::Continue(()))?;
-        }
-        if reference.stops != sim.stops {
-            return Err(differs("the step at which `until` holds is not the interpreter's".to_owned()));
-        }
-        for field in sim.stored_fields() {
-            with_element!(checked.precision(), T => self.compare_field::<T>(sim, field))?;
-        }
-        let mut scalars = sim.scalars().zip(self.reference.scalars());
-        if let Some(((name, a), (_, b))) = scalars.find(|((_, a), (_, b))| !same(*a, *b)) {
-            return Err(differs(format!("`{name}` is {a:?}, and the interpreter has {b:?}")));
-        }
-        (0..program.records.len()).try_for_each(|record| self.compare_record(sim, record))
+        with_standard_arithmetic(|| {
+            let (checked, reference) = (sim.checked(), &mut self.reference);
+            if !checked.is_same_as(reference.checked()) || sim.step() < reference.step() {
+                return Err(Error::argument("the verifier was made from another simulation"));
+            }
+            let program = checked.program();
+            while reference.step() < sim.step() {
+                reference.advance(sim.step() - reference.step(), |_| ControlFlow::Continue(()))?;
+            }
+            if reference.stops != sim.stops {
+                return Err(differs("the step at which `until` holds is not the interpreter's".to_owned()));
+            }
+            for field in sim.stored_fields() {
+                with_element!(checked.precision(), T => self.compare_field::<T>(sim, field))?;
+            }
+            let mut scalars = sim.scalars().zip(self.reference.scalars());
+            if let Some(((name, a), (_, b))) = scalars.find(|((_, a), (_, b))| !same(*a, *b)) {
+                return Err(differs(format!("`{name}` is {a:?}, and the interpreter has {b:?}")));
+            }
+            (0..program.records.len()).try_for_each(|record| self.compare_record(sim, record))
+        })
     }
 
     fn compare_field<T: Real>(&self, sim: &Simulation, field: usize) -> Result<()> {

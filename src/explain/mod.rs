@@ -11,7 +11,7 @@ mod what_if;
 
 use stencilc_compiler::model::ecm::InCore;
 use stencilc_compiler::plan::Request;
-use stencilc_runtime::host;
+use stencilc_runtime::{host, with_standard_arithmetic};
 
 pub use self::explanation::Explanation;
 use self::study::Study;
@@ -45,22 +45,24 @@ impl Checked {
     /// # Ok::<(), stencilc::Error>(())
     /// ```
     pub fn explain(&self, asked: &ExplainOptions) -> Result<Explanation> {
-        let given = asked.in_core.map(|(t_ol, t_nol)| InCore { t_ol, t_nol });
-        let is_time = |cycles: f64| (0.0..=MAX_GIVEN_CYCLES).contains(&cycles);
-        if given.is_some_and(|given| !is_time(given.t_ol) || !is_time(given.t_nol) || given.cycles() == 0.0) {
-            return Err(Error::argument("in-core times are cycles from 0 to 1e9, and cannot both be 0"));
-        }
-        let ranks = asked.ranks.as_deref().map(|ranks| cluster::Size::new(ranks, self.grid().len())).transpose()?;
+        with_standard_arithmetic(|| {
+            let given = asked.in_core.map(|(t_ol, t_nol)| InCore { t_ol, t_nol });
+            let is_time = |cycles: f64| (0.0..=MAX_GIVEN_CYCLES).contains(&cycles);
+            if given.is_some_and(|given| !is_time(given.t_ol) || !is_time(given.t_nol) || given.cycles() == 0.0) {
+                return Err(Error::argument("in-core times are cycles from 0 to 1e9, and cannot both be 0"));
+            }
+            let ranks = asked.ranks.as_deref().map(|ranks| cluster::Size::new(ranks, self.grid().len())).transpose()?;
 
-        let mut request = self.options.request();
-        match &self.options.machine {
-            Some(machine) => request.threads = self.options.threads.unwrap_or(machine.0.cores),
-            None => request.host = Some(host::isa()),
-        }
-        let checked = self.clone().on(self.machine());
-        let compiled = study::plan(&checked, &request, given)?;
-        Study::of(&checked, &compiled, &request, given, |study| {
-            Ok(Explanation { cluster: ranks.map(|size| study.cluster(&size)).transpose()?, ..study.explanation() })
+            let mut request = self.options.request();
+            match &self.options.machine {
+                Some(machine) => request.threads = self.options.threads.unwrap_or(machine.0.cores),
+                None => request.host = Some(host::isa()),
+            }
+            let checked = self.clone().on(self.machine());
+            let compiled = study::plan(&checked, &request, given)?;
+            Study::of(&checked, &compiled, &request, given, |study| {
+                Ok(Explanation { cluster: ranks.map(|size| study.cluster(&size)).transpose()?, ..study.explanation() })
+            })
         })
     }
 }
@@ -68,7 +70,9 @@ impl Checked {
 impl Program {
     /// Explains the plan that this program runs under.
     pub fn explain(&self) -> Explanation {
-        let request = Request { host: Some(host::isa()), ..self.checked().options.request() };
-        Study::of(self.checked(), self.compiled(), &request, None, |study| study.explanation())
+        with_standard_arithmetic(|| {
+            let request = Request { host: Some(host::isa()), ..self.checked().options.request() };
+            Study::of(self.checked(), self.compiled(), &request, None, |study| study.explanation())
+        })
     }
 }

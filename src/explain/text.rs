@@ -3,6 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use comfy_table::{CellAlignment, Table, presets};
+use stencilc_runtime::with_standard_arithmetic;
 
 use super::cluster::{Cluster, Scaled};
 use super::explanation::Explanation;
@@ -17,46 +18,53 @@ const LISTED: usize = 8;
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.summary(f)?;
-        if self.segments.len() > 1 {
-            self.list_segments(f)?;
-        }
-        // A loop whose passes are unknown counts for one, although it may well take the most time.
-        let mut nests: Vec<&Nest> = self.sweeps.iter().collect();
-        nests.sort_by(|a, b| b.share.total_cmp(&a.share));
-        let main = nests.iter().position(|nest| self.segments[nest.segment].is_main);
-        main.into_iter().for_each(|main| nests[..=main].rotate_right(1));
-        let more = nests.iter().take(DETAILED.0).skip(1).filter(|nest| nest.share >= DETAILED.1).count();
-        let (heavy, light) = nests.split_at((1 + more).min(nests.len()));
-        heavy.iter().try_for_each(|nest| self.nest(f, nest))?;
-        if !light.is_empty() {
-            let rows = light.iter().take(LISTED).map(|nest| {
-                vec![percent(nest.share), nest.ecm.clone(), nest.label.clone() + &self.place(nest.segment)]
-            });
-            write!(f, "\n\nOther loop nests\n{}", columns(&["time", "<ECM", "<computes"], rows))?;
-            if light.len() > LISTED {
-                write!(f, "\n  and {} more, which --json lists", light.len() - LISTED)?;
+        with_standard_arithmetic(|| {
+            self.summary(f)?;
+            if self.segments.len() > 1 {
+                self.list_segments(f)?;
             }
-        }
+            // A loop whose passes are unknown counts for one, although it may well take the most time.
+            let mut nests: Vec<&Nest> = self.sweeps.iter().collect();
+            nests.sort_by(|a, b| b.share.total_cmp(&a.share));
+            let main = nests.iter().position(|nest| self.segments[nest.segment].is_main);
+            main.into_iter().for_each(|main| nests[..=main].rotate_right(1));
+            let more = nests.iter().take(DETAILED.0).skip(1).filter(|nest| nest.share >= DETAILED.1).count();
+            let (heavy, light) = nests.split_at((1 + more).min(nests.len()));
+            heavy.iter().try_for_each(|nest| self.nest(f, nest))?;
+            if !light.is_empty() {
+                let rows = light.iter().take(LISTED).map(|nest| {
+                    vec![percent(nest.share), nest.ecm.clone(), nest.label.clone() + &self.place(nest.segment)]
+                });
+                write!(f, "\n\nOther loop nests\n{}", columns(&["time", "<ECM", "<computes"], rows))?;
+                if light.len() > LISTED {
+                    write!(f, "\n  and {} more, which --json lists", light.len() - LISTED)?;
+                }
+            }
 
-        if !self.alternatives.is_empty() {
-            let rows = self.alternatives.iter().map(|loser| {
-                let gain = signed(loser.mlups / self.predicted.mlups - 1.0);
-                vec![loser.change.clone() + &self.place(loser.segment), rate(loser.mlups), gain, loser.reason.clone()]
-            });
-            write!(f, "\n\nPlans that lost\n{}", columns(&["<change", "MLUP/s", "gain", "<why"], rows))?;
-        }
-        for (heading, in_use) in [("What it would gain", false), ("What it gains already", true)] {
-            let row = |what_if: &WhatIf| {
-                let shown = |figure: Option<String>| figure.unwrap_or_else(|| "-".to_owned());
-                vec![shown(what_if.gain.map(signed)), shown(what_if.mlups.map(rate)), what_if.text.clone()]
-            };
-            let rows: Vec<_> = self.what_if.iter().filter(|what_if| what_if.in_use == in_use).map(row).collect();
-            if !rows.is_empty() {
-                write!(f, "\n\n{heading}\n{}", columns(&["gain", "MLUP/s", "<from"], rows.into_iter()))?;
+            if !self.alternatives.is_empty() {
+                let rows = self.alternatives.iter().map(|loser| {
+                    let gain = signed(loser.mlups / self.predicted.mlups - 1.0);
+                    vec![
+                        loser.change.clone() + &self.place(loser.segment),
+                        rate(loser.mlups),
+                        gain,
+                        loser.reason.clone(),
+                    ]
+                });
+                write!(f, "\n\nPlans that lost\n{}", columns(&["<change", "MLUP/s", "gain", "<why"], rows))?;
             }
-        }
-        self.cluster.iter().try_for_each(|cluster| cluster.fmt(f))
+            for (heading, in_use) in [("What it would gain", false), ("What it gains already", true)] {
+                let row = |what_if: &WhatIf| {
+                    let shown = |figure: Option<String>| figure.unwrap_or_else(|| "-".to_owned());
+                    vec![shown(what_if.gain.map(signed)), shown(what_if.mlups.map(rate)), what_if.text.clone()]
+                };
+                let rows: Vec<_> = self.what_if.iter().filter(|what_if| what_if.in_use == in_use).map(row).collect();
+                if !rows.is_empty() {
+                    write!(f, "\n\n{heading}\n{}", columns(&["gain", "MLUP/s", "<from"], rows.into_iter()))?;
+                }
+            }
+            self.cluster.iter().try_for_each(|cluster| cluster.fmt(f))
+        })
     }
 }
 

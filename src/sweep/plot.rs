@@ -6,6 +6,7 @@ use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use stencilc_files::atomic::{self, Survives};
+use stencilc_runtime::with_standard_arithmetic;
 
 use super::result::{Over, Point, Sweep};
 use crate::report::counted;
@@ -31,11 +32,13 @@ impl Sweep {
 
     /// Draws the prediction as a line and the measurements as points, in an SVG file that is replaced atomically.
     pub fn plot(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, mut svg) = (path.as_ref(), String::new());
-        Sweep::check_plot(path)?;
-        self.draw(&mut svg).map_err(|cause| Error::file("draw", path, cause))?;
-        atomic::replace(path, Survives::Kill, |out| out.write_all(svg.as_bytes()))
-            .map_err(|cause| Error::file("write", path, cause))
+        with_standard_arithmetic(|| {
+            let (path, mut svg) = (path.as_ref(), String::new());
+            Sweep::check_plot(path)?;
+            self.draw(&mut svg).map_err(|cause| Error::file("draw", path, cause))?;
+            atomic::replace(path, Survives::Kill, |out| out.write_all(svg.as_bytes()))
+                .map_err(|cause| Error::file("write", path, cause))
+        })
     }
 
     fn title(&self) -> String {
