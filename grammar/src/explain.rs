@@ -109,7 +109,7 @@ impl Surroundings<'_, '_> {
         let mut choices: Vec<String> =
             [")", "]", "}", "then", "else", "in", "..", "..=", "=", "+=", "-=", "*=", "/=", ",", "along", ":", "{"]
                 .iter()
-                .filter(|terminal| self.expects(terminal))
+                .filter(|&&terminal| self.expects(terminal) && !(terminal == "along" && self.expects_statement()))
                 .map(|terminal| format!("`{terminal}`"))
                 .collect();
         let kinds = [

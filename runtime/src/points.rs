@@ -136,7 +136,10 @@ fn settle(program: &Program, set: PointSetId, positions: &mut [Position]) -> Res
         _ => None,
     });
     let Grid { names, axes, .. } = &program.grid;
-    let allowed = readable.reduce(|allowed, within| allowed.intersect(&within)).unwrap_or(program.grid.region());
+    // A set that no statement uses may lie on any field, even on a local that has been dropped.
+    let anywhere =
+        || program.boxes().fold(hull(&program.point_sets[set].positions, &program.grid), |all, own| all.hull(&own));
+    let allowed = readable.reduce(|allowed, within| allowed.intersect(&within)).unwrap_or_else(anywhere);
     for (index, position) in positions.iter_mut().enumerate() {
         for ((at, &axis), name) in position[AXES - axes.len()..].iter_mut().zip(axes).zip(names) {
             *at = on_axis(*at, allowed.hi[axis]).unwrap_or(*at);

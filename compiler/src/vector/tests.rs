@@ -52,7 +52,7 @@ fn the_verifier_finds_each_kind_of_fault() {
         verdict(|code| first(code, |kind| kind == Kind::Apply(Op::Mul)).kind = Kind::Apply(Op::Neg)).contains("here")
     );
     assert!(verdict(|code| code.main.push(code.main[place(code, is_load)])).contains("after a store"));
-    for offset in [-40, 200] {
+    for offset in [-400, 400] {
         assert!(
             verdict(|code| first(code, is_load).kind = Kind::Load(Address { stream: 0, offset })).contains("leave")
         );

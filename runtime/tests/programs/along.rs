@@ -10,7 +10,7 @@ impl Author {
         if self.chance(0.3) {
             self.rng.shuffle(&mut axes);
         }
-        let count = self.pick(&[1, 1, 2, 3, 3]);
+        let count = self.pick(&[1, 1, 2, 3, 3, 3]);
         while axes.len() > count {
             axes.remove(self.rng.usize(..axes.len()));
         }

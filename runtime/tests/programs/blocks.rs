@@ -74,6 +74,10 @@ impl Author {
     pub fn structure(&mut self) {
         match self.rng.u32(0..if self.depth < MAX_DEPTH { 13 } else { 8 }) {
             _ if !self.lists.is_empty() && self.chance(0.25) => self.update_list(),
+            _ if self.loops > 0 && self.chance(0.3) => {
+                let condition = self.uniform_condition();
+                self.line(format!("    until {condition}"));
+            }
             0 | 1 => self.set_scalar(),
             2 => {
                 let (name, value, field) = (self.fresh("r"), self.uniform(), self.field());
@@ -82,10 +86,6 @@ impl Author {
             }
             3 | 4 => self.local_field(),
             5 => self.call(),
-            6 | 7 if self.loops > 0 => {
-                let condition = self.uniform_condition();
-                self.line(format!("    until {condition}"));
-            }
             6 | 7 => self.remember(),
             8 | 9 => self.branch(),
             _ => self.repeat(),

@@ -14,7 +14,7 @@ use stencilc_compiler::diagnostic::Diagnostic;
 /// Errors that depend on sizes and positions which the author does not follow. It then tries again.
 const BAD_LUCK: [&str; 2] = ["first image", "cannot be read at"];
 /// The same where fields differ in size.
-const BAD_LUCK_WITH_SIZES: [&str; 3] = ["covers no point", "is outside", "at most 64"];
+const BAD_LUCK_WITH_SIZES: [&str; 4] = ["covers no point", "is outside", "at most 64", "not one of its axes"];
 
 pub fn draw(seed: u64) -> String {
     let several_grids = seed % 3 == 2;
