@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use stencilc_compiler::adjoint::Question;
 use stencilc_compiler::check;
 use stencilc_compiler::program::{self, Dimension, FieldId};
 use stencilc_runtime::with_standard_arithmetic;
@@ -18,6 +19,8 @@ pub struct Checked {
     text: Arc<(Source, check::Checked)>,
     pub(crate) options: Options,
     pub(crate) sharing: Sharing,
+    /// With this, the backward step of a gradient is emitted and explained in place of the program's own.
+    pub(crate) adjoint: Option<Question>,
 }
 
 impl Checked {
@@ -25,7 +28,7 @@ impl Checked {
         with_standard_arithmetic(|| {
             options.validate()?;
             match check::check(source.text(), &options.overrides()) {
-                Ok(checked) => Ok(Checked { text: Arc::new((source, checked)), options, sharing: Sharing::default() }),
+                Ok(checked) => Ok(Checked { text: Arc::new((source, checked)), options, sharing: Sharing::default(), adjoint: None }),
                 Err(diagnostics) => Err(source.refusal(&diagnostics)),
             }
         })
@@ -98,6 +101,16 @@ impl Checked {
         match self.ranks() {
             Some(ranks) => ranks.agree(own),
             None => own,
+        }
+    }
+
+    /// Names the file where the cause has a line.
+    pub(crate) fn run_failure(&self, cause: stencilc_runtime::Error) -> Error {
+        match cause {
+            stencilc_runtime::Error::NanInLoop { line, .. } => {
+                Error::run(format!("{}:{line}: {cause}", self.source().name()))
+            }
+            _ => Error::run(cause),
         }
     }
 

@@ -105,8 +105,17 @@ impl Simulation {
         };
         let parts =
             items.iter().map(|(id, item)| id.map_or_else(|| whole(item.view()), |id| self.part(id, item.view())));
-        let mut extract =
-            Extract { labels: self.labels(selection), parts: parts.collect(), is_list: selection.kind == Kind::List };
+        then(self.cut_out(selection, format, parts.collect()))
+    }
+
+    /// Takes the selection from `parts`, which have the shape of all that it names.
+    pub(crate) fn cut_out<'a, T: Real>(
+        &self,
+        selection: &Selection,
+        format: Format,
+        parts: Vec<Part<'a, T>>,
+    ) -> Extract<'a, T> {
+        let mut extract = Extract { labels: self.labels(selection), parts, is_list: selection.kind == Kind::List };
         selection.cuts.iter().enumerate().rev().for_each(|(axis, &cut)| extract.cut(axis, cut));
         if format.is_picture() && extract.labels.dimensions.len() == 3 {
             extract.keep_the_middle_plane();
@@ -118,7 +127,7 @@ impl Simulation {
             let kept = extract.labels.dimensions[1].coordinates(count);
             extract.labels.positions = kept.map(|point| all.row(point as usize).to_vec()).collect();
         }
-        then(extract)
+        extract
     }
 
     /// Before any cut.

@@ -14,7 +14,7 @@ use crate::checkpoint::Checkpoint;
 use crate::element::sealed::AnyView;
 use crate::identity::identity;
 use crate::ranks::Ranks;
-use crate::shapes::{positions, zeros};
+use crate::shapes::{Extent, positions, zeros};
 use crate::{Checked, Element, Error, Kind, Program, Result, Simulation};
 
 const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points];
@@ -38,11 +38,11 @@ const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points]
 pub struct Inputs<'a> {
     arrays: Vec<(String, Array<'a>)>,
     transposed: Vec<String>,
-    first_step: u64,
+    pub(crate) first_step: u64,
     checkpoint: Option<Checkpoint>,
 }
 
-enum Array<'a> {
+pub(crate) enum Array<'a> {
     View(AnyView<'a>),
     File(PathBuf, ArrayFile),
 }
@@ -65,9 +65,7 @@ impl<'a> Inputs<'a> {
     /// The ending chooses the format: `.npy`, `.npz`, `.h5`, `.nc`, `.sgy`, `.png`, or a table in `.csv`, `.tsv`, `.txt`
     /// or `.dat`. `model.h5:speed` picks one array, and `model.bin:f32` reads raw values.
     pub fn load(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let file = ArrayFile::open(path, name).map_err(|cause| Error::file("load", path, cause))?;
-        self.put(name, Array::File(path.to_owned(), file));
+        self.put(name, Array::open(name, path.as_ref())?);
         Ok(())
     }
 
@@ -86,6 +84,18 @@ impl<'a> Inputs<'a> {
         with_standard_arithmetic(|| {
             Ok(Inputs { checkpoint: Some(Checkpoint::open(path.as_ref())?), ..Self::default() })
         })
+    }
+
+    /// Fails for a checkpoint, whose start values are gone.
+    pub(crate) fn loaded_names(&self) -> Result<Vec<&str>> {
+        match self.checkpoint {
+            Some(_) => Err(Error::argument("a gradient is of a whole run, so it cannot start from a checkpoint")),
+            None => Ok(self.arrays.iter().map(|(name, _)| name.as_str()).collect()),
+        }
+    }
+
+    fn wanted<'p>(&self, name: &'p str, axes: Vec<Extent<'p>>) -> Wanted<'p> {
+        Wanted { name, axes, transposed: self.transposed.iter().any(|own| own == name), ..Wanted::default() }
     }
 
     fn put(&mut self, name: &str, array: Array<'a>) {
@@ -137,6 +147,11 @@ impl<'a> Inputs<'a> {
 }
 
 impl Array<'_> {
+    pub fn open(name: &str, path: &Path) -> Result<Self> {
+        let file = ArrayFile::open(path, name).map_err(|cause| Error::file("load", path, cause))?;
+        Ok(Array::File(path.to_owned(), file))
+    }
+
     fn fit(&self, wanted: &Wanted) -> Result<Fit> {
         let shape = match self {
             Array::View(AnyView::F32(view)) => view.shape(),
@@ -152,7 +167,7 @@ impl Array<'_> {
         })
     }
 
-    fn numbers(&mut self, wanted: &Wanted) -> Result<ArrayD<f64>> {
+    pub fn numbers(&mut self, wanted: &Wanted) -> Result<ArrayD<f64>> {
         let mut numbers = zeros(&self.fit(wanted)?.shape)?;
         self.copy_to(wanted, &mut numbers.view_mut()).map(|()| numbers)
     }
@@ -173,6 +188,21 @@ impl Checked {
         with_standard_arithmetic(|| self.wanted(inputs).map(drop))
     }
 
+    fn wanted_points(&self, inputs: &Inputs<'_>, set: usize) -> Wanted<'_> {
+        let program = self.program();
+        Wanted { coordinates: &program.grid.names, ..inputs.wanted(&program.point_sets[set].name, self.points_shape()) }
+    }
+
+    /// For each point set that is loaded, the number of its positions.
+    pub(crate) fn loaded_counts(&self, inputs: &Inputs<'_>) -> Result<Vec<Option<usize>>> {
+        let sets = &self.program().point_sets;
+        let count = |set: usize| {
+            let array = inputs.arrays.iter().find(|(name, _)| *name == sets[set].name);
+            array.map(|(_, array)| array.fit(&self.wanted_points(inputs, set)).map(|fit| fit.shape[0])).transpose()
+        };
+        (0..sets.len()).map(count).collect()
+    }
+
     /// Checks the inputs, and gives what each of their arrays has to be.
     fn wanted(&self, inputs: &Inputs<'_>) -> Result<Vec<Wanted<'_>>> {
         if let Some(name) = inputs.transposed.iter().find(|&name| inputs.arrays.iter().all(|(own, _)| own != name)) {
@@ -185,24 +215,11 @@ impl Checked {
             return checkpoint.check(self).map(|()| Vec::new());
         }
         let program = self.program();
-        let plain = |name, axes| Wanted {
-            name,
-            axes,
-            transposed: inputs.transposed.iter().any(|own| own == name),
-            ..Wanted::default()
-        };
-        let points = |set: usize| Wanted {
-            coordinates: &program.grid.names,
-            ..plain(&program.point_sets[set].name, self.points_shape())
-        };
-        let loaded_count = |set: usize| {
-            let array = inputs.arrays.iter().find(|(name, _)| *name == program.point_sets[set].name);
-            array.map(|(_, array)| array.fit(&points(set)).map(|fit| fit.shape[0])).transpose()
-        };
-        let counts = (0..program.point_sets.len()).map(loaded_count).collect::<Result<Vec<_>>>()?;
+        let plain = |name, axes| inputs.wanted(name, axes);
+        let counts = self.loaded_counts(inputs)?;
         let check = |(name, array): &(String, Array)| {
             let wanted = match self.find(name, LOADABLE)? {
-                (Kind::Points, set) => points(set),
+                (Kind::Points, set) => self.wanted_points(inputs, set),
                 (Kind::Scalar, scalar) => plain(&program.scalars[scalar].name, Vec::new()),
                 // All items have as many rows, or else all are computed.
                 (Kind::Field, field) if name.contains('[') && self.time_axis(field).is_some() => {

@@ -24,6 +24,7 @@
 //! | Start from arrays, files or a checkpoint | [`Inputs`] |
 //! | Read and write fields and scalars | [`Simulation::field_mut`], [`Simulation::set_scalar`] |
 //! | Watch a run, or cancel it | [`Simulation::advance`] |
+//! | Differentiate a run | [`Program::gradient`] |
 //! | Write results | [`Simulation::save`], [`Simulation::snapshots`], [`Simulation::checkpoint`] |
 
 #![forbid(unsafe_code)]
@@ -58,6 +59,7 @@ mod element;
 mod error;
 mod explain;
 mod extract;
+mod gradient;
 mod identity;
 mod inputs;
 mod knobs;
@@ -87,6 +89,7 @@ pub use checked::Checked;
 pub use element::{Element, Precision};
 pub use error::{Error, ErrorKind, Result};
 pub use explain::{ExplainOptions, Explanation};
+pub use gradient::{Gradient, GradientOptions, Objective};
 pub use inputs::Inputs;
 pub use knobs::{Backend, Simd, Stores};
 pub use machine::{Machine, TwoLevel};

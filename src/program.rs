@@ -8,6 +8,7 @@ use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Request;
 use stencilc_runtime::{Executable, host, with_standard_arithmetic};
 
+use crate::gradient::Kept;
 use crate::{Checked, Error, Machine, Plan, Result};
 
 /// A compiled program. Clones share the code, which is freed with the last of them and of their simulations.
@@ -16,6 +17,7 @@ pub struct Program {
     checked: Checked,
     pub(crate) executable: Arc<Executable>,
     pub(crate) compile_seconds: f64,
+    pub(crate) adjoints: Arc<Kept>,
 }
 
 /// A form that a program passes through.
@@ -65,32 +67,46 @@ impl Checked {
         let checked = self.clone().on(self.machine());
         let started = Instant::now();
         let executable = Arc::new(Executable::new(checked.plan_here(request)?).map_err(Error::run)?);
-        Ok(Program { checked, executable, compile_seconds: started.elapsed().as_secs_f64() })
+        Ok(Program::new(checked, executable, started.elapsed().as_secs_f64()))
     }
 
     pub(crate) fn plan_here(&self, request: Request) -> Result<Compiled> {
-        self.plan(Request { host: Some(self.ranks().map_or_else(host::isa, |ranks| ranks.isa)), ..request })
+        self.plan(self.request_here(request))
+    }
+
+    pub(crate) fn request_here(&self, request: Request) -> Request {
+        Request { host: Some(self.ranks().map_or_else(host::isa, |ranks| ranks.isa)), ..request }
     }
 
     pub(crate) fn machine(&self) -> Machine {
         self.options.machine.clone().unwrap_or_else(Machine::host)
     }
 
-    pub(crate) fn plan(&self, request: Request) -> Result<Compiled> {
-        let machine = self.machine();
-        let options = stencilc_compiler::Options {
+    pub(crate) fn compiler_options(&self, request: Request, machine: &Machine) -> stencilc_compiler::Options {
+        stencilc_compiler::Options {
             overrides: self.options.overrides(),
             strict: self.options.strict,
             fma: request.host.unwrap_or(machine.0.isa).has_fma(),
             request,
             contiguous: None,
-        };
-        stencilc_compiler::compile(self.source().text(), &options, &machine.0)
+        }
+    }
+
+    pub(crate) fn plan(&self, request: Request) -> Result<Compiled> {
+        if let Some(question) = &self.adjoint {
+            return Ok(self.plan_adjoint(question, request)?.backward);
+        }
+        let machine = self.machine();
+        stencilc_compiler::compile(self.source().text(), &self.compiler_options(request, &machine), &machine.0)
             .map_err(|diagnostics| self.source().refusal(&diagnostics))
     }
 }
 
 impl Program {
+    pub(crate) fn new(checked: Checked, executable: Arc<Executable>, compile_seconds: f64) -> Program {
+        Program { checked, executable, compile_seconds, adjoints: Arc::default() }
+    }
+
     /// What the program declares, and its warnings.
     pub fn checked(&self) -> &Checked {
         &self.checked

@@ -117,7 +117,7 @@ impl Predicted {
         }
     }
 
-    fn with_step(compiled: &Compiled, steps: u64, seconds_per_step: f64) -> Predicted {
+    pub(crate) fn with_step(compiled: &Compiled, steps: u64, seconds_per_step: f64) -> Predicted {
         let prediction = &compiled.main().prediction;
         Predicted {
             seconds: seconds_per_step * steps as f64,

@@ -37,7 +37,7 @@ impl Selection<'_> {
 }
 
 /// `f[3][z=10]` is the plane `z=10` of `f[3]`.
-fn split_cuts(what: &str) -> (&str, Option<&str>) {
+pub(crate) fn split_cuts(what: &str) -> (&str, Option<&str>) {
     let is_index = |text: &str| text.trim().parse::<i64>().is_ok();
     match what.trim_end().strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) {
         Some((name, cuts)) if !is_index(cuts) => (name.trim(), Some(cuts)),

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::adjoint::{self, Adjoint, Question};
 use crate::breach::verify_after;
 use crate::check::{Checked, Overrides, check};
 use crate::diagnostic::Diagnostic;
@@ -12,7 +13,7 @@ use crate::model::Model;
 use crate::model::predict::Prediction;
 use crate::plan::shares::Shares;
 use crate::plan::walk::Walk;
-use crate::plan::{Plan, Request};
+use crate::plan::{Plan, Request, ranks};
 use crate::planner::Ranking;
 use crate::program::{FieldId, Program};
 use crate::region::Axis;
@@ -69,27 +70,65 @@ pub fn compile_checked(
     options: &Options,
     machine: &Machine,
 ) -> Result<Compiled, Vec<Diagnostic>> {
-    let refuse = |message: String| vec![Diagnostic::error(None, message)];
-    let points = program.boxes().map(|own| own.volume()).fold(0.0, f64::max);
+    let [compiled] =
+        compile_together([program], options, machine).map_err(|message| vec![Diagnostic::error(None, message)])?;
+    Ok(Compiled { warnings, ..compiled })
+}
+
+/// Differentiates a program that was checked with the same overrides, and compiles all that comes of it.
+pub fn compile_adjoint(
+    program: &Program,
+    question: &Question,
+    options: &Options,
+    machine: &Machine,
+) -> Result<Adjoint<Compiled>, String> {
+    let Adjoint { forward, backward, start, links } = adjoint::derive(program, question)?;
+    let [forward, backward, start] = compile_together([forward, backward, start], options, machine)?;
+    Ok(Adjoint { forward, backward, start, links })
+}
+
+/// The programs get one grid of ranks and one layout for each size, so that they can hand buffers to each other.
+fn compile_together<const N: usize>(
+    programs: [Program; N],
+    options: &Options,
+    machine: &Machine,
+) -> Result<[Compiled; N], String> {
+    let points = programs.iter().flat_map(Program::boxes).map(|own| own.volume()).fold(0.0, f64::max);
     if points > MAX_POINTS {
-        return Err(refuse(format!("a grid of {points:.1e} points needs more memory than any machine has")));
+        return Err(format!("a grid of {points:.1e} points needs more memory than any machine has"));
     }
-    verify_after("checking", || program.verify());
-    // Nothing after this may change a point's operations: that is why every plan gives the same bits.
-    let program = arithmetic::fix(program, arithmetic::Mode { strict: options.strict, fma: options.fma });
-    verify_after("fixing the arithmetic", || program.verify());
-    let contiguous = options.contiguous.unwrap_or_else(|| orientation::best_axis(&program));
-    let program = orientation::make_contiguous(program, contiguous);
-    verify_after("choosing the contiguous axis", || program.verify());
-    let (flow, segments) = flow::cut(&program, options.request.ranks > 1);
-    let schedules = schedule(&segments, machine);
-    let request = &options.request;
-    let models = model::models(&program, &flow, &Vec::from_iter(&schedules), machine, request.ranks_per_node);
-    let rankings = planner::choose(request, &models).map_err(refuse)?;
-    let segments: Vec<_> = schedules.into_iter().zip(rankings).map(Planned::new).collect();
-    let (shares, rank) = (Shares::of(&program, segments.iter().map(|own| (&own.schedule, &own.plan))), request.rank);
-    let layouts = Layout::all(&program, model::heaviest(&schedules_of(&segments)), |size| shares.held(rank, size));
-    Ok(Compiled { program, warnings, flow, segments, shares, rank, layouts })
+    let mut contiguous = options.contiguous;
+    let scheduled = programs.map(|program| {
+        verify_after("checking", || program.verify());
+        // Nothing after this may change a point's operations: that is why every plan gives the same bits.
+        let program = arithmetic::fix(program, arithmetic::Mode { strict: options.strict, fma: options.fma });
+        verify_after("fixing the arithmetic", || program.verify());
+        let contiguous = *contiguous.get_or_insert_with(|| orientation::best_axis(&program));
+        let program = orientation::make_contiguous(program, contiguous);
+        verify_after("choosing the contiguous axis", || program.verify());
+        let (flow, segments) = flow::cut(&program, options.request.ranks > 1);
+        (program, flow, schedule(&segments, machine))
+    });
+    let (rank, grid) = (options.request.rank, &scheduled[0].0.grid);
+    let most_parts = ranks::most_parts(grid.size, scheduled.iter().flat_map(|(_, _, schedules)| schedules));
+    let mut planned = Vec::new();
+    for (program, flow, schedules) in scheduled {
+        let models =
+            model::models(&program, &flow, &Vec::from_iter(&schedules), machine, options.request.ranks_per_node);
+        let rankings = planner::choose_within(&options.request, &models, most_parts)?;
+        let segments: Vec<_> = schedules.into_iter().zip(rankings).map(Planned::new).collect();
+        planned.push((program, flow, segments));
+    }
+    let all = || planned.iter().flat_map(|(_, _, segments)| segments);
+    let shares = Shares::of(&planned[0].0, all().map(|own| (&own.schedule, &own.plan)));
+    let classes = planned.iter().flat_map(|(_, _, segments)| &segments[0].schedule.ghosts).copied().collect::<Vec<_>>();
+    let heaviest = model::heaviest(&schedules_of(&planned[0].2));
+    let mut layouts = Layout::all(&planned[0].0, &classes, heaviest, |size| shares.held(rank, size)).into_iter();
+    let mut compiled = planned.into_iter().map(|(program, flow, segments)| {
+        let layouts = layouts.by_ref().take(segments[0].schedule.ghosts.len()).collect();
+        Compiled { program, warnings: Vec::new(), flow, segments, shares: shares.clone(), rank, layouts }
+    });
+    Ok(std::array::from_fn(|_| compiled.next().expect("each program is compiled")))
 }
 
 impl Planned {

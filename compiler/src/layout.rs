@@ -64,11 +64,20 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// One for each class of buffers, and so first one of the grid's size. Rows are aligned for `schedule`.
-    pub fn all(program: &Program, schedule: &Schedule, held: impl Fn(Point) -> Held) -> Vec<Layout> {
+    /// One for each of these classes of buffers, which may be of several programs. Rows are aligned for `schedule`.
+    pub fn all(
+        program: &Program,
+        classes: &[Ghosts],
+        schedule: &Schedule,
+        held: impl Fn(Point) -> Held,
+    ) -> Vec<Layout> {
         let (precision, axes, anchor) = (program.precision, program.grid.has_axes(), schedule.main_region().lo);
-        let exact: Vec<_> =
-            schedule.ghosts.iter().map(|class| Layout::of(precision, axes, class, anchor, held(class.size))).collect();
+        let exact = |class: &Ghosts| {
+            let alike = || classes.iter().filter(|other| other.size == class.size);
+            let margin = by_axis(|axis| alike().map(|other| other.margin[axis]).fold(0, i64::max));
+            Layout::of(precision, axes, &Ghosts { margin, ..*class }, anchor, held(class.size))
+        };
+        let exact: Vec<_> = classes.iter().map(exact).collect();
         let small = SMALL_LEVEL.0.max(SMALL_LEVEL.1 * program.grid.region().volume());
         let is_small_level =
             |own: &&Layout| own.grid.volume() <= small && program.fields.iter().all(|field| field.region() != own.grid);

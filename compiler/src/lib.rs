@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod adjoint;
 pub mod arithmetic;
 pub mod backend;
 pub mod breach;
@@ -27,5 +28,5 @@ mod targets;
 pub mod total;
 pub mod vector;
 
-pub use compile::{Compiled, Options, Planned, compile, compile_checked};
+pub use compile::{Compiled, Options, Planned, compile, compile_adjoint, compile_checked};
 pub use cranelift_entity::EntityRef;

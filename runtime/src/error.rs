@@ -39,6 +39,14 @@ pub enum Error {
     Abandoned { step: u64 },
     #[error("the step at t = {step} was left half done, so this state can be neither saved nor continued")]
     HalfDone { step: u64 },
+    #[error(
+        "a memory of {given} bytes is too little for the stored states: the least is {least} bytes, for two of them"
+    )]
+    Budget { given: u64, least: u64 },
+    #[error("the gradient was cancelled")]
+    Cancelled,
+    #[error("{0}")]
+    OnAnotherRank(String),
     #[error("cannot make code for this CPU: {0}")]
     Code(String),
 }

@@ -3,7 +3,7 @@
 use cranelift_entity::EntityRef;
 use stencilc_compiler::layout::all_wraps;
 use stencilc_compiler::plan::ranks::Halos;
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{FieldId, Real};
 use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
 use stencilc_compiler::schedule::{Schedule, Slot};
 use stencilc_compiler::{Compiled, Planned};
@@ -45,11 +45,25 @@ pub struct Exchange {
 impl Exchange {
     /// The fields that never change, once a run. They fill all their storage, which fields over `t` are computed on.
     pub fn of_constants(site: &Site) -> Exchange {
+        let Compiled { program, segments, .. } = site.compiled();
+        let is_constant = |&field: &FieldId| {
+            segments[0].schedule.buffers[Slot::of_field(field)].is_constant
+                && !site.windows.contains(&field)
+                && !site.storage.buffers[BufferId::new(field)].is_turned()
+        };
+        Exchange::of_tables(site, &(0..program.fields.len()).filter(is_constant).collect::<Vec<_>>())
+    }
+
+    /// Fills all the storage of fields that no statement assigns.
+    pub fn of_tables(site: &Site, fields: &[FieldId]) -> Exchange {
         let Compiled { program, segments, shares, .. } = site.compiled();
-        let fields = segments[0].schedule.buffers.iter().take(program.fields.len());
-        let constants = fields.filter(|(slot, buffer)| buffer.is_constant && !site.windows.contains(&slot.index()));
         let stored = |rank, slot: Slot| shares.held(rank, program.fields[slot.index()].size).stored;
-        Exchange::new(site, &segments[0].schedule, &constants.map(|(slot, _)| slot).collect::<Vec<_>>(), stored)
+        Exchange::new(
+            site,
+            &segments[0].schedule,
+            &fields.iter().copied().map(Slot::of_field).collect::<Vec<_>>(),
+            stored,
+        )
     }
 
     /// What a time block reads of the fields that change.

@@ -164,13 +164,14 @@ impl<'a, T: Real> Interpreter<'a, T> {
     }
 
     pub fn store(self) {
-        for (array, buffer) in
-            self.fields.iter().zip(self.site.storage.buffers.values()).take(self.program.fields.len())
-        {
-            for (start, row) in array.region.rows().zip(array.values.chunks(array.region.extent()[X].max(1) as usize)) {
-                // SAFETY: the row is in the home patch, and `load` was promised the buffers.
-                unsafe { buffer.layer::<T>(HOME, 0, 0).at(start).copy_from_nonoverlapping(row.as_ptr(), row.len()) };
-            }
+        (0..self.program.fields.len()).for_each(|field| self.store_array(field, &self.fields[field]));
+    }
+
+    fn store_array(&self, field: usize, array: &Array<T>) {
+        let layer = || self.site.storage.buffers[BufferId::new(field)].layer::<T>(HOME, 0, 0);
+        for (start, row) in array.region.rows().zip(array.values.chunks(array.region.extent()[X].max(1) as usize)) {
+            // SAFETY: the row is in the home patch, and `load` was promised the buffers.
+            unsafe { layer().at(start).copy_from_nonoverlapping(row.as_ptr(), row.len()) };
         }
     }
 
@@ -193,7 +194,10 @@ impl<'a, T: Real> Interpreter<'a, T> {
                 Statement::OnGrid(operation) if is_due(step, operation.every()) => {
                     self.operate(index, operation, numbers)
                 }
-                Statement::Get { .. } | Statement::Set { .. } => numbers.execute(program, index, step),
+                Statement::Get { .. } | Statement::Set { .. } | Statement::Tape(_) => {
+                    // SAFETY: `load` was promised the buffers.
+                    unsafe { watch.execute::<T>(self.site, index, (step, 0), numbers)? }
+                }
                 Statement::If { .. } if !numbers.holds(statement, step)? => index = self.closers[index],
                 Statement::Else => index = self.closers[index],
                 &Statement::Loop { first, passes } => {
@@ -294,6 +298,9 @@ impl<'a, T: Real> Interpreter<'a, T> {
             cluster.merge_bits(&mut words);
             results.iter_mut().zip(words).for_each(|(value, word)| *value = f64::from_bits(word));
         }
+        if operation.sampled().is_some() {
+            numbers.results[index] = numbers.samples[index].iter().sum();
+        }
     }
 
     fn assign(&mut self, index: usize, field: usize, region: Region, fresh: bool) {
@@ -302,7 +309,11 @@ impl<'a, T: Real> Interpreter<'a, T> {
         }
         for slab in slabs(region) {
             let values = self.evaluate(index, slab, 0);
-            Rc::make_mut(&mut self.fields[field]).paste(slab, &values);
+            if self.program.field(field).is_table {
+                self.store_array(field, &Array { region: slab, values });
+            } else {
+                Rc::make_mut(&mut self.fields[field]).paste(slab, &values);
+            }
         }
     }
 

@@ -16,6 +16,7 @@ use crate::site::Site;
 use crate::start::Start;
 use crate::state::State;
 use crate::storage::{Buffer, HOME};
+use crate::tape::{Deck, Keeper};
 use crate::watch::Watch;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -38,6 +39,7 @@ struct Progress<'a> {
     is_half_done: bool,
     observer: &'a mut dyn FnMut(u64) -> ControlFlow<()>,
     abandons: &'a mut dyn FnMut() -> bool,
+    keeper: Option<&'a mut dyn Keeper>,
 }
 
 impl State {
@@ -54,13 +56,25 @@ impl State {
         observer: &mut dyn FnMut(u64) -> ControlFlow<()>,
         abandons: &mut dyn FnMut() -> bool,
     ) -> Result<Outcome, Error> {
+        self.run_on_tape(steps, observer, abandons, None)
+    }
+
+    /// A program that runs backwards begins with the step before [`State::step`].
+    pub(crate) fn run_on_tape(
+        &mut self,
+        steps: u64,
+        observer: &mut dyn FnMut(u64) -> ControlFlow<()>,
+        abandons: &mut dyn FnMut() -> bool,
+        keeper: Option<&mut dyn Keeper>,
+    ) -> Result<Outcome, Error> {
         self.check_steps(steps)?;
         if steps == 0 {
             return Ok(Outcome::default());
         }
         let (started, outcome) = (Instant::now(), Outcome::default());
+        let (has_tape, keeper) = (keeper.is_some(), keeper.map(|keeper| keeper as &mut dyn Keeper));
         let mut progress =
-            Progress { first_step: self.step, wanted: steps, outcome, is_half_done: false, observer, abandons };
+            Progress { first_step: self.step, wanted: steps, outcome, is_half_done: false, observer, abandons, keeper };
         let compiled = self.compiled();
         let run = match (compiled.segments[0].plan.backend, compiled.program.precision) {
             (Backend::Reference, Precision::F32) => State::interpret::<f32>,
@@ -71,7 +85,10 @@ impl State {
         // If the observer panics, neither the step nor the fields' places are known.
         self.is_half_done = true;
         let ended = run(self, &mut progress);
-        (self.step, self.is_half_done) = (self.step + progress.outcome.steps, progress.is_half_done);
+        self.site.storage.buffers.values().filter(|_| has_tape).for_each(Buffer::turn_home);
+        let done = progress.outcome.steps;
+        self.step = if self.compiled().program.runs_backwards { self.step - done } else { self.step + done };
+        self.is_half_done = progress.is_half_done;
         ended.map(|()| Outcome { seconds: started.elapsed().as_secs_f64(), ..progress.outcome })
     }
 
@@ -125,11 +142,14 @@ impl Progress<'_> {
         advance: &mut Advance,
     ) -> Result<(), Error> {
         let (program, cluster) = (&site.compiled().program, site.cluster.as_deref());
-        let Progress { first_step, wanted, outcome, is_half_done, observer, abandons } = self;
+        let Progress { first_step, wanted, outcome, is_half_done, observer, abandons, keeper } = self;
         let mut watch = Watch::new(&mut **abandons, cluster, program.grid.region().volume());
-        let (mut stops, longest) = (false, longest.min(*wanted));
+        watch.deck = keeper.as_mut().map(|keeper| Deck::new(*keeper));
+        let (mut stops, longest) = (false, longest.min(*wanted).min(watch.longest()));
         while outcome.steps < *wanted && !outcome.converged {
-            let (step, has_room) = (*first_step + outcome.steps, numbers.make_room(program, &site.points, longest));
+            let step =
+                if program.runs_backwards { *first_step - outcome.steps - 1 } else { *first_step + outcome.steps };
+            let has_room = numbers.make_room(program, &site.points, longest);
             let mut ends = [stops, !has_room].map(u64::from);
             cluster.inspect(|cluster| cluster.merge_bits(&mut ends));
             match ends {
@@ -142,7 +162,8 @@ impl Progress<'_> {
             }
             let to_next_test = program.until.as_ref().map_or(u64::MAX, |until| until.every - step % until.every);
             let count = even_block((*wanted - outcome.steps).min(to_next_test), longest);
-            move_windows::<T>(site, &numbers.scalars, step..step + count);
+            let least = if program.runs_backwards { step + 1 - count } else { step };
+            move_windows::<T>(site, &numbers.scalars, least..least + count);
             advance(step, count, numbers, &mut watch).inspect_err(|_| *is_half_done = true)?;
             outcome.steps += count;
             outcome.converged = numbers.converged(program, step + count - 1)?;

@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use cranelift_entity::EntityRef;
 use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Backend;
 use stencilc_compiler::plan::ranks::owned_by;
@@ -22,7 +23,7 @@ use crate::points::PointSet;
 use crate::pool::{Pool, buffer_classes};
 use crate::site::Site;
 use crate::start::Start;
-use crate::storage::{Buffer, HOME, Spec, Storage};
+use crate::storage::{Buffer, BufferId, HOME, Spec, Storage};
 
 /// The computed rows of the fields over `t` take at most this much memory, or else one row each.
 const MAX_WINDOW_BYTES: f64 = (64 << 20) as f64;
@@ -111,7 +112,9 @@ impl State {
             spec.points = field.point_set().map(|set| points[set].positions.len());
             spec.steps = field.has(Dimension::Time).then(|| loaded_rows(id).unwrap_or(window_steps));
         }
-        let storage = Storage::new(&specs, layouts, interpreter_bytes, guard)?;
+        let mut storage = Storage::new(&specs, layouts, interpreter_bytes, guard)?;
+        let longest_block = compiled.segments.iter().map(|segment| segment.plan.time_block).fold(1, u64::max);
+        program.turned_tables().for_each(|table| storage.buffers[BufferId::new(table)].allow_turns(longest_block));
         let loan = |_| Loan { is_lent: false.into(), was_written: true.into() };
         let (loans, pool) = (program.fields.iter().map(loan).collect(), Pool::new(classes, program.fields.len()));
         let (numbers, crew) = (Numbers::new(program, &points)?, Mutex::new(Crew::new(compiled.workers())?));
@@ -156,12 +159,19 @@ impl State {
     }
 
     /// Only the caller's thread works where a forked process can start no others.
-    fn crew(&self) -> MutexGuard<'_, Crew> {
+    pub(crate) fn crew(&self) -> MutexGuard<'_, Crew> {
         let mut crew = self.crew.lock().unwrap_or_else(PoisonError::into_inner);
         if crew.muster().is_err() {
             *crew = Crew::new(1).expect("a crew of one starts no thread");
         }
         crew
+    }
+
+    /// Only one crew of a process is bound to its CPUs, so two states that take turns hand it to each other.
+    pub(crate) fn trade_crews(&mut self, other: &mut State) {
+        if self.crew().size() == other.crew().size() {
+            std::mem::swap(&mut self.crew, &mut other.crew);
+        }
     }
 
     /// Faults the whole-grid buffers in, each box from the worker whose task it is, and writes the constant ghosts.
@@ -182,14 +192,15 @@ impl State {
         let is_whole = |buffer: &&Buffer| {
             buffer.spec.axes == buffer.layout.axes && buffer.spec.steps.is_none() && buffer.spec.points.is_none()
         };
+        let own_buffers = || storage.buffers.values().filter(|buffer| !buffer.is_turned());
         if touches {
             self.crew().run(plan.workers, &|member| {
                 for task in (member.index..plan.split.iter().product::<i64>() as usize).step_by(member.count) {
-                    storage.buffers.values().filter(is_whole).for_each(|buffer| touch(buffer, task));
+                    own_buffers().filter(is_whole).for_each(|buffer| touch(buffer, task));
                 }
             });
         }
-        for buffer in storage.buffers.values() {
+        for buffer in own_buffers() {
             // SAFETY: the buffer is of this class, and `self` is borrowed for writing.
             unsafe { executable.ghosts[buffer.spec.class].fill_constants::<T>(buffer) };
         }
@@ -308,6 +319,9 @@ impl State {
     /// Checks that a run of this many steps can be done.
     pub fn check_steps(&self, steps: u64) -> Result<(), Error> {
         self.check_whole()?;
+        if self.compiled().program.runs_backwards {
+            return Ok(());
+        }
         if self.step.saturating_add(steps) > 1 << 53 {
             return Err(Error::TooManySteps { start: self.step, steps });
         }

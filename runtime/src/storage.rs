@@ -3,7 +3,7 @@
 //! Threads share buffers through raw pointers. What keeps them apart is the walk's invariant while steps run, and the
 //! borrow of the `State` at all other times.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use stencilc_compiler::layout::{Layout, dot};
@@ -44,7 +44,11 @@ pub struct BufferId(u32);
 entity_impl!(BufferId);
 
 pub struct Buffer {
-    data: *mut u8,
+    own_data: *mut u8,
+    /// The same, unless it is a table that has been turned to a layer of the tape.
+    data: AtomicPtr<u8>,
+    /// For such a table, its layer in each pass of a time block.
+    turns: Vec<AtomicPtr<u8>>,
     pub spec: Spec,
     pub layout: Layout,
     pub bytes: usize,
@@ -81,7 +85,9 @@ impl Storage {
             let (strides, length) = layout.shape(spec.axes);
             debug_assert!(!spec.axes[X] || (length as usize * layout.precision.bytes()).is_multiple_of(LINE_BYTES));
             Buffer {
-                data,
+                own_data: data,
+                data: data.into(),
+                turns: Vec::new(),
                 spec,
                 layout: layout.clone(),
                 bytes,
@@ -113,8 +119,44 @@ impl<T> Layer<T> {
 }
 
 impl Buffer {
+    #[inline]
     pub fn data(&self) -> *mut u8 {
-        self.data
+        self.data.load(Ordering::Relaxed)
+    }
+
+    pub fn own_data(&self) -> *mut u8 {
+        self.own_data
+    }
+
+    pub fn is_turned(&self) -> bool {
+        !self.turns.is_empty()
+    }
+
+    /// Lets a table stand for another layer of the tape in each pass of a time block.
+    pub fn allow_turns(&mut self, passes: u64) {
+        self.turns = (0..passes).map(|_| self.own_data.into()).collect();
+    }
+
+    /// From this pass on, the table stands for `layer`, or else for its own buffer.
+    ///
+    /// # Safety
+    /// `layer` can stand in for the buffer until the table is next turned home, and no worker runs now.
+    pub unsafe fn turn_to(&self, layer: Option<*mut u8>, pass: usize) {
+        let layer = layer.unwrap_or(self.own_data);
+        self.turns[pass..].iter().chain([&self.data]).for_each(|own| own.store(layer, Ordering::Relaxed));
+    }
+
+    pub fn turn_home(&self) {
+        // SAFETY: that is the buffer itself.
+        unsafe { self.turn_to(None, 0) }
+    }
+
+    /// Moves a layer of this buffer to where it is in one pass of a time block.
+    #[inline]
+    pub fn in_pass<T>(&self, layer: Layer<T>, pass: usize) -> Layer<T> {
+        let Some(data) = self.turns.get(pass) else { return layer };
+        let offset = layer.origin.addr().wrapping_sub(self.data().addr());
+        Layer { origin: data.load(Ordering::Relaxed).wrapping_add(offset).cast(), ..layer }
     }
 
     /// The steps that it holds, if it is over `t`.
@@ -148,7 +190,7 @@ impl Buffer {
             assert!(point < points, "a table over points is read at those points");
             offset += point as i64 * self.point_stride;
         }
-        Layer { origin: self.data.cast::<T>().wrapping_offset(offset as isize), strides: self.strides }
+        Layer { origin: self.data().cast::<T>().wrapping_offset(offset as isize), strides: self.strides }
     }
 
     /// The step and the point of each layer.

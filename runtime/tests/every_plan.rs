@@ -3,6 +3,7 @@
 //!
 //! `STENCILC_SEEDS=100..5000` tries other programs.
 
+mod gradients;
 mod programs;
 mod threads_as_ranks;
 
@@ -46,6 +47,11 @@ fn compiled(source: &str, strict: bool, request: Request) -> Compiled {
 }
 
 fn compiled_along(contiguous: Option<Axis>, source: &str, strict: bool, request: Request) -> Compiled {
+    let (options, machine) = options_and_machine(contiguous, strict, request);
+    compile(source, &options, &machine).unwrap_or_else(|errors| panic!("{errors:?}\n{source}"))
+}
+
+fn options_and_machine(contiguous: Option<Axis>, strict: bool, request: Request) -> (Options, Machine) {
     let mut machine = Machine::builtin("snb").unwrap();
     machine.isa = host::isa();
     let options = Options {
@@ -55,7 +61,7 @@ fn compiled_along(contiguous: Option<Axis>, source: &str, strict: bool, request:
         request: Request { host: Some(host::isa()), ..request },
         ..Options::default()
     };
-    compile(source, &options, &machine).unwrap_or_else(|errors| panic!("{errors:?}\n{source}"))
+    (options, machine)
 }
 
 fn run(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
@@ -117,6 +123,13 @@ fn draw_request(rng: &mut Rng, axes: usize) -> Request {
         ranks: rng.choice([1, 1, 1, 2, 3, 4, 8]).unwrap(),
         ..Request::default()
     }
+}
+
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    std::env::var("STENCILC_SEEDS").map_or(usual, |seeds| {
+        let (first, end) = seeds.split_once("..").expect("STENCILC_SEEDS is a range");
+        first.parse().unwrap()..end.parse().unwrap()
+    })
 }
 
 fn same(a: f64, b: f64) -> bool {
@@ -184,11 +197,7 @@ fn every_plan_gives_the_interpreters_bits() {
     if host::isa() != Isa::Avx512 {
         eprintln!("this CPU has {}: wider kernels are only decoded, not run", host::isa().name());
     }
-    let seeds = std::env::var("STENCILC_SEEDS").map_or(USUAL_SEEDS, |seeds| {
-        let (first, end) = seeds.split_once("..").expect("STENCILC_SEEDS is a range");
-        first.parse().unwrap()..end.parse().unwrap()
-    });
-    for seed in seeds {
+    for seed in seeds(USUAL_SEEDS) {
         let checked = std::panic::catch_unwind(|| check_seed(seed));
         assert!(checked.is_ok(), "try again with STENCILC_SEEDS={seed}..{}", seed + 1);
     }

@@ -5,6 +5,7 @@ use stencilc::ExplainOptions;
 
 use super::console::{self, Result};
 use super::flags::{self, PlanFlags, ProgramFlags};
+use super::gradient::AdjointFlags;
 use super::values::{self, Extents};
 
 const EXAMPLES: &str = "\
@@ -29,6 +30,8 @@ pub struct Explain {
     program: ProgramFlags,
     #[command(flatten)]
     plan: PlanFlags,
+    #[command(flatten)]
+    adjoint: AdjointFlags,
 }
 
 fn in_core(text: &str) -> std::result::Result<(f64, f64), String> {
@@ -39,7 +42,7 @@ fn in_core(text: &str) -> std::result::Result<(f64, f64), String> {
 
 impl Explain {
     pub fn execute(self) -> Result {
-        let mut checked = self.program.check(self.plan.options())?;
+        let mut checked = self.adjoint.apply(self.program.check(self.plan.options())?)?;
         flags::print_warnings(&checked);
         let machine = self.plan.machine()?;
         // Without one, the plan is exactly that of `run`.

@@ -1,15 +1,17 @@
 //! The groups of flags that commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser, ValueParser};
 use clap::{Args, ValueHint};
 use stencilc::{Backend, Checked, Machine, Options, Precision, Simd, Source, Stores};
+use stencilc_files::atomic;
 use stencilc_runtime::description;
 
-use super::console::{self, Result};
+use super::console::{self, Failure, Result};
 use super::values::{self, Auto, Extents};
 use crate::knobs::{self, Knob};
+use crate::ranks::Sharing;
 use crate::settings::PRECISIONS;
 use crate::spelling::auto;
 
@@ -49,6 +51,13 @@ impl ProgramFlags {
         self.check_text(Source::read(&self.file)?, options)
     }
 
+    /// Among ranks, the first reads the file.
+    pub fn check_shared(&self, options: Options, sharing: Sharing) -> Result<Checked> {
+        let read = || Ok(Source::read(&self.file)?.text().to_owned());
+        let text = sharing.ranks.as_ref().map_or_else(read, |ranks| ranks.text_of_first(read))?;
+        Ok(self.check_text(Source::new(self.file.display().to_string(), text), options)?.shared(sharing)?)
+    }
+
     pub fn check_text(&self, source: Source, mut options: Options) -> Result<Checked> {
         options.size = self.size.clone().map(|size| size.0);
         options.steps = self.steps;
@@ -57,6 +66,19 @@ impl ProgramFlags {
         options.strict = self.strict;
         Ok(stencilc::check(source, &options)?)
     }
+}
+
+/// Fails if two flags would replace one file, or one the program.
+pub fn check_distinct<'a>(program: &'a Path, written: impl Iterator<Item = (String, &'a Path)>) -> Result {
+    let mut taken = std::collections::HashMap::new();
+    for (flag, path) in [("the program".to_owned(), program)].into_iter().chain(written) {
+        let replaced = atomic::replaces(path);
+        let same_file = path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
+        if let Some(earlier) = taken.insert(same_file, flag.clone()).filter(|earlier| replaced && *earlier != flag) {
+            return Err(Failure::Usage(format!("{} is the file of both {earlier} and {flag}", path.display())));
+        }
+    }
+    Ok(())
 }
 
 pub fn print_warnings(checked: &Checked) {
@@ -126,6 +148,11 @@ impl PlanFlags {
 
     pub fn names_a_machine(&self) -> bool {
         self.machine.is_some()
+    }
+
+    /// Among ranks, the one that the first finds.
+    pub fn machine_of(&self, checked: &Checked) -> stencilc::Result<Machine> {
+        checked.ranks().map_or_else(|| self.machine(), |ranks| ranks.machine_of_first(|| self.machine()))
     }
 
     /// This may calibrate, so whatever can be refused should be checked first.

@@ -8,6 +8,7 @@ use stencilc::{Kind, Machine, Options, Stage};
 
 use super::console::{self, Result};
 use super::flags::{self, PlanFlags, ProgramFlags, choice};
+use super::gradient::AdjointFlags;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  stencilc check wave.stencil --size 64 -D radius=8")]
@@ -53,11 +54,13 @@ pub struct Emit {
     program: ProgramFlags,
     #[command(flatten)]
     plan: PlanFlags,
+    #[command(flatten)]
+    adjoint: AdjointFlags,
 }
 
 impl Emit {
     pub fn execute(self) -> Result {
-        let checked = self.program.check(self.plan.options())?;
+        let checked = self.adjoint.apply(self.program.check(self.plan.options())?)?;
         flags::print_warnings(&checked);
         let text = checked.on(self.plan.machine()?).emit(self.stage)?;
         if self.json { console::print_json(&json!({ "text": text })) } else { console::print(text.trim_end()) }

@@ -3,6 +3,8 @@
 mod console;
 mod explain;
 mod flags;
+mod gradient;
+mod inputs;
 mod inspect;
 mod job;
 mod launch;
@@ -44,6 +46,8 @@ struct Cli {
 enum Command {
     /// Plan, compile and run a program, and report the measured speed against the predicted
     Run(Box<run::Run>),
+    /// Differentiate a whole run: an objective of its results, by its start values
+    Gradient(Box<gradient::Gradient>),
     /// Report a program's errors and warnings
     Check(inspect::Check),
     /// Print the model's analysis: what bounds the speed, why the plan won, and what would help
@@ -67,6 +71,7 @@ impl Command {
         signals::listen()?;
         match self {
             Command::Run(run) => run.execute(ranks),
+            Command::Gradient(gradient) => gradient.execute(ranks),
             Command::Check(check) => check.execute(),
             Command::Explain(explain) => explain.execute(),
             Command::Sweep(sweep) => sweep.execute(),
@@ -87,7 +92,7 @@ impl Command {
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     let parsed = Cli::try_parse_from(args);
     let is_shared = match &parsed {
-        Ok(cli) => matches!(cli.command, Command::Run(_)),
+        Ok(cli) => matches!(cli.command, Command::Run(_) | Command::Gradient(_)),
         // So that the ranks tell of it once.
         Err(wrong) => cfg!(feature = "mpi") && wrong.use_stderr(),
     };

@@ -40,8 +40,9 @@ fn takes_snapshots(save: &NamedFile) -> bool {
 }
 
 impl SaveFlags {
-    pub fn check_usage(&self, has_every: bool) -> Result {
-        let any = |test: fn(Format) -> bool| self.save.iter().any(|save| has_format(save, test));
+    /// The command writes the `others` with the same options.
+    pub fn check_usage(&self, has_every: bool, others: &[NamedFile]) -> Result {
+        let any = |test: fn(Format) -> bool| self.save.iter().chain(others).any(|save| has_format(save, test));
         let has_segy = any(|format| format == Format::Segy);
         let lacking = if has_every && !self.save.iter().any(takes_snapshots) {
             "--every needs a --save to a .nc, a .zarr or a .gif, or with {t} in its file name, as in u=u_{t}.png"
@@ -64,9 +65,13 @@ impl SaveFlags {
             .try_for_each(|save| checked.check_save(&save.name, at_step(&save.path, 0).as_ref().unwrap_or(&save.path)))
     }
 
+    pub fn options(&self) -> SaveOptions {
+        SaveOptions { range: self.range, sample_interval: self.sample_interval }
+    }
+
     /// Starts the files that grow, if there is an `--every`.
     pub fn begin(&self, sim: &Simulation, has_every: bool) -> Result<Outputs<'_>> {
-        let options = SaveOptions { range: self.range, sample_interval: self.sample_interval };
+        let options = self.options();
         let hold = has_every.then(Hold::new);
         let mut files = Vec::new();
         for save in &self.save {

@@ -17,6 +17,8 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5 * 60);
 pub struct Progress {
     /// Steps done.
     pub done: AtomicU64,
+    /// How many there will be, as far as is known.
+    pub steps: AtomicU64,
     /// Set every few minutes, and cleared by whoever writes the checkpoint.
     pub checkpoint_due: AtomicBool,
 }
@@ -24,18 +26,18 @@ pub struct Progress {
 impl Progress {
     /// Calls `work`, which does `steps` steps of `updates` lattice updates each.
     pub fn watch<R>(steps: u64, updates: f64, work: impl FnOnce(&Progress) -> R) -> R {
-        let progress = &Progress::default();
+        let progress = &Progress { steps: steps.into(), ..Progress::default() };
         std::thread::scope(|scope| {
             let (_running, stopped) = mpsc::channel();
             let watcher = std::thread::Builder::new().name("progress".into());
-            if let Err(cause) = watcher.spawn_scoped(scope, move || progress.tick(steps, updates, stopped)) {
+            if let Err(cause) = watcher.spawn_scoped(scope, move || progress.tick(updates, stopped)) {
                 console::warn(format_args!("there will be no progress bar and no timed checkpoints: {cause}"));
             }
             work(progress)
         })
     }
 
-    fn tick(&self, steps: u64, updates: f64, stopped: Receiver<()>) {
+    fn tick(&self, updates: f64, stopped: Receiver<()>) {
         let started = Instant::now();
         let mut last_checkpoint = started;
         let mut bar = None;
@@ -49,7 +51,8 @@ impl Progress {
             }
             if interactive && started.elapsed() >= BAR_DELAY {
                 let (done, seconds) = (self.done.load(Relaxed), started.elapsed().as_secs_f64());
-                let bar = bar.get_or_insert_with(|| new_bar(steps));
+                let (bar, steps) = (bar.get_or_insert_with(new_bar), self.steps.load(Relaxed));
+                bar.set_length(steps);
                 bar.set_position(done);
                 bar.set_message(pace(done, steps, updates, seconds));
             }
@@ -60,9 +63,9 @@ impl Progress {
     }
 }
 
-fn new_bar(steps: u64) -> ProgressBar {
+fn new_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("{wide_bar} step {pos} of {len}{msg}").expect("the template is valid");
-    ProgressBar::new(steps).with_style(style)
+    ProgressBar::new(0).with_style(style)
 }
 
 fn pace(done: u64, steps: u64, updates: f64, seconds: f64) -> String {

@@ -7,16 +7,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use clap::{Args, ValueHint};
 use serde::Serialize;
-use stencilc::{Backend, Checked, Inputs, Options, Outcome, Report, Simulation, Source, Tuning};
-use stencilc_files::atomic;
-use stencilc_files::load::split_suffix;
+use stencilc::{Backend, Checked, Inputs, Options, Outcome, Report, Simulation, Tuning};
 
 use super::console::{self, Failure, Result};
 use super::flags::{self, PlanFlags, ProgramFlags};
+use super::inputs::{self, LoadFlags};
 use super::outputs::{Outputs, SaveFlags};
 use super::progress::Progress;
 use super::signals::{self, Hold};
-use super::values::{self, Auto, Extents, NamedFile};
+use super::values::{self, Auto, Extents};
 use super::watch::{NanWatch, quoted};
 use crate::ranks::{Ranks, Sharing};
 
@@ -61,16 +60,8 @@ pub struct Run {
 #[derive(Args)]
 #[command(next_help_heading = "Data")]
 struct FileFlags {
-    /// Start a field, a list, a scalar or a point set from a file: .npy, .npz, .h5, .nc, .sgy, .png, .csv, .tsv, .txt
-    /// or .dat. FILE:NAME picks an array, and FILE:f32 reads raw values
-    #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file)]
-    load: Vec<NamedFile>,
-    /// The file that is loaded for NAME has its axes in the opposite order
-    #[arg(long, value_name = "NAME")]
-    transpose: Vec<String>,
-    /// The t of the first step [default: 0]
-    #[arg(long, value_name = "N", value_parser = values::whole)]
-    start: Option<u64>,
+    #[command(flatten)]
+    loaded: LoadFlags,
     #[command(flatten)]
     saved: SaveFlags,
     /// Every N steps, add a frame to each .nc, .zarr and .gif, and write the files that have {t} in their names
@@ -130,10 +121,7 @@ impl Run {
 
     fn run(self, options: Options, sharing: Sharing) -> Result {
         self.files.check_usage(&self.program.file)?;
-        let read = || Ok(Source::read(&self.program.file)?.text().to_owned());
-        let text = sharing.ranks.as_ref().map_or_else(read, |ranks| ranks.text_of_first(read))?;
-        let source = Source::new(self.program.file.display().to_string(), text);
-        let checked = self.program.check_text(source, options)?.shared(sharing)?;
+        let checked = self.program.check_shared(options, sharing)?;
         if self.must_converge && checked.program().until.is_none() {
             return Err(Failure::Usage("--must-converge needs a program with an `until` below its step".into()));
         }
@@ -143,8 +131,7 @@ impl Run {
         checked.agree(checked.check_inputs(&inputs).and_then(|()| checked.check_memory()))?;
         flags::print_warnings(&checked);
 
-        let find = || self.plan.machine();
-        let machine = checked.ranks().map_or_else(find, |ranks| ranks.machine_of_first(find))?;
+        let machine = self.plan.machine_of(&checked)?;
         let program = checked.on(machine).compile()?;
         let tuning = self.tune.then(|| program.tune(&mut inputs)).transpose()?;
         if let Some(tuning) = tuning.as_ref().filter(|_| !self.json) {
@@ -192,19 +179,10 @@ impl Run {
 
 impl FileFlags {
     fn check_usage(&self, program: &Path) -> Result {
-        self.saved.check_usage(self.every.is_some())?;
+        self.saved.check_usage(self.every.is_some(), &[])?;
         let saved = self.saved.save.iter().map(|save| (format!("--save {}", save.name), save.path.as_path()));
         let checkpoint = self.checkpoint.iter().map(|path| ("--checkpoint".to_owned(), path.as_path()));
-        let mut taken = std::collections::HashMap::new();
-        for (flag, path) in [("the program".to_owned(), program)].into_iter().chain(saved).chain(checkpoint) {
-            let replaced = atomic::replaces(path);
-            let same_file = path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
-            if let Some(earlier) = taken.insert(same_file, flag.clone()).filter(|earlier| replaced && *earlier != flag)
-            {
-                return Err(Failure::Usage(format!("{} is the file of both {earlier} and {flag}", path.display())));
-            }
-        }
-        Ok(())
+        flags::check_distinct(program, saved.chain(checkpoint))
     }
 
     fn check_outputs(&self, checked: &Checked) -> stencilc::Result<()> {
@@ -213,22 +191,13 @@ impl FileFlags {
     }
 
     fn inputs(&self, checked: &Checked) -> stencilc::Result<Inputs<'static>> {
-        let mut paths = self.load.iter().map(|load| split_suffix(&load.path).0).chain(self.resume.as_deref());
-        if let Some(path) = paths.find(|path| checked.ranks().is_some() && path.exists() && !path.is_file()) {
-            return Err(crate::Error::file("load", path, "ranks can share only a regular file"));
+        let Some(path) = &self.resume else { return self.loaded.inputs(checked, &[]) };
+        inputs::check_shared(checked, path)?;
+        // Not an error, so that the first command with --resume added finishes its run.
+        if !self.loaded.load.is_empty() || self.loaded.start.is_some() {
+            console::warn("a checkpoint holds the whole state, so --resume leaves --load and --start unused");
         }
-        if let Some(path) = &self.resume {
-            // Not an error, so that the first command with --resume added finishes its run.
-            if !self.load.is_empty() || self.start.is_some() {
-                console::warn("a checkpoint holds the whole state, so --resume leaves --load and --start unused");
-            }
-            return Inputs::resume(path);
-        }
-        let mut inputs = Inputs::new();
-        inputs.start_at(self.start.unwrap_or(0));
-        self.transpose.iter().for_each(|name| inputs.transpose(name));
-        self.load.iter().try_for_each(|load| inputs.load(&load.name, &load.path))?;
-        Ok(inputs)
+        Inputs::resume(path)
     }
 
     /// Does the steps that are left, and stops for snapshots, checkpoints and looks for NaN.

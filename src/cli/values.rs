@@ -27,6 +27,15 @@ pub fn size(text: &str) -> Result<Extents, String> {
     list(text, 1).map(Extents)
 }
 
+pub fn bytes(text: &str) -> Result<u64, String> {
+    crate::spelling::bytes(text)
+}
+
+/// The name alone of `NAME` or `NAME=FILE`.
+pub fn name(text: &str) -> Result<String, String> {
+    Ok(assignment(text, "").map_or(text.trim(), |(name, _)| name).to_owned())
+}
+
 /// Factors, which `none` sets to 1.
 pub fn auto_factors(text: &str) -> Result<Auto<Extents>, String> {
     auto(if text == "none" { "1" } else { text }, size).map(Auto)
@@ -59,6 +68,12 @@ mod tests {
     fn whole_numbers_are_spelt_as_in_the_language() {
         assert_eq!(["1_000", "1e3", "1000.", "18446744073709551615"].map(whole), [1000, 1000, 1000, u64::MAX].map(Ok));
         assert!(["", "-1", "1.5", "1e30", "nan", "inf", "ten"].iter().all(|text| whole(text).is_err()));
+    }
+
+    #[test]
+    fn sizes_of_memory_count_in_powers_of_two() {
+        assert_eq!(["8", "40K", "1.5m", "2 GiB", "1TB"].map(bytes), [8, 40 << 10, 3 << 19, 2 << 30, 1 << 40].map(Ok));
+        assert!(["", "G", "-1M", "nan", "2X", "lots"].iter().all(|text| bytes(text).is_err()));
     }
 
     #[test]

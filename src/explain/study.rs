@@ -50,7 +50,9 @@ impl Study<'_> {
 
     /// The main plan and the MLUP/s of a variant of the program, such as one of another size.
     pub fn variant(&self, options: Options, request: &Request) -> Result<(plan::Plan, f64)> {
-        let compiled = plan(&Checked::new(self.checked.source().clone(), options)?, request, self.given)?;
+        let mut checked = Checked::new(self.checked.source().clone(), options)?;
+        checked.adjoint.clone_from(&self.checked.adjoint);
+        let compiled = plan(&checked, request, self.given)?;
         Ok((compiled.main().plan.clone(), mlups(&compiled, 1, compiled.seconds_per_step())))
     }
 

@@ -5,6 +5,7 @@ mod commands;
 mod examples;
 mod explain;
 mod files;
+mod gradients;
 mod host;
 mod instability;
 mod launchers;

@@ -34,6 +34,7 @@ fn fixed(precision: Precision, mode: Mode, write: impl FnOnce(&mut Graph, [NodeI
         records: Vec::new(),
         until: None,
         flush_denormals: false,
+        runs_backwards: false,
     };
     fix(program, mode)
 }

@@ -58,7 +58,11 @@ pub fn finish(mut program: Program, state_fields: usize, nodes: &[Node], emitted
                 value.map_leaves(renumber);
             }
             Statement::If { condition } | Statement::Leave { condition, .. } => condition.map_leaves(renumber),
-            Statement::Else | Statement::Loop { .. } | Statement::Along { .. } | Statement::End => {}
+            Statement::Else
+            | Statement::Loop { .. }
+            | Statement::Along { .. }
+            | Statement::End
+            | Statement::Tape(_) => {}
         }
         program.statements.push(statement);
     }

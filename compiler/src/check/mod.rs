@@ -132,6 +132,7 @@ impl<'a> Checker<'a> {
             records: self.records.drain(..).collect::<Option<_>>()?,
             until,
             flush_denormals: false,
+            runs_backwards: false,
         };
         // The old tables go before the new ones grow, which lowers the peak of memory.
         let nodes = take(&mut self.terms).graph.nodes().to_vec();

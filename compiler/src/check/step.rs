@@ -120,7 +120,8 @@ impl Checker<'_> {
             | Statement::Else
             | Statement::Loop { .. }
             | Statement::Along { .. }
-            | Statement::End => (None, false),
+            | Statement::End
+            | Statement::Tape(_) => (None, false),
         };
         self.present.makers.extend(place.map(|place| (place, number)));
         self.effects += u64::from(has_effect);

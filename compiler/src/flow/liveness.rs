@@ -61,7 +61,8 @@ fn back_through_run(run: &Run, segments: &mut [Segment], live: &mut Live) {
         let is_swept = segment.along.iter().any(|(_, operations)| operations.contains(&index));
         let replaces_all = !is_swept
             && matches!(*operation, Operation::Assign { field, region, fresh, .. } if fresh || region == segment.fields[field].region());
-        operation.target().into_iter().for_each(|field| live[field] = !replaces_all);
+        // A table keeps its buffer, even one of the tape.
+        operation.target().into_iter().for_each(|field| live[field] = !replaces_all || segment.fields[field].is_table);
     }
     for node in segment.graph.nodes() {
         if let Node::Leaf(Leaf::Read(version)) = node

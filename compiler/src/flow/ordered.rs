@@ -42,6 +42,7 @@ pub fn runs(program: &Program) -> Vec<Range<usize>> {
             Statement::Observe { .. } | Statement::Get { .. } => {}
             Statement::OnGrid(Operation::Assign { field, region, value, fresh })
                 if (fresh || is_edge(region.extent(), program.field(field).size))
+                    && !program.field(field).is_table
                     && program.graph.below(value).len() <= MAX_JOINING_NODES =>
             {
                 parts.push(Part::new(program, first..index, None));

@@ -9,7 +9,7 @@ use super::control::{Control, Flow, Run};
 use super::ordered;
 use super::segment::Passes;
 use super::sizes::{Fineness, Sizes};
-use crate::program::{Graph, Leaf, Node, NodeId, Operation, Program, ScalarId, Statement};
+use crate::program::{Graph, Leaf, Node, NodeId, Operation, Program, ScalarId, Statement, Tape};
 
 /// A halo goes round a periodic axis at most once. So where ranks share a level of this few points, its operations
 /// exchange their halos one by one.
@@ -162,7 +162,13 @@ impl Cutter<'_> {
             match statement {
                 _ if self.ordered_from(index).is_some() => return (run, index),
                 Statement::OnGrid(operation) if late.holds_up(self.program, operation.value()) => return (run, index),
-                Statement::OnGrid(Operation::Reduce { .. }) => drop(late.statements.insert(index)),
+                Statement::OnGrid(Operation::Reduce { .. } | Operation::Sample { .. }) => {
+                    late.statements.insert(index);
+                }
+                Statement::Tape(Tape::Keep { statement, .. }) if late.statements.contains(statement) => {
+                    run.after.push(index)
+                }
+                Statement::Tape(_) => run.before.push(index),
                 Statement::OnGrid(_) | Statement::Observe { .. } => {}
                 Statement::Get { scalar } | Statement::Set { scalar, .. } => {
                     let mut used = statement.formula().into_iter().flat_map(|formula| formula.results_used());

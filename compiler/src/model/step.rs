@@ -33,7 +33,7 @@ pub fn models<'a>(
         program,
         machine,
         ranks_per_node,
-        layouts: Layout::all(program, heaviest(schedules), Held::all_of).into(),
+        layouts: Layout::all(program, &schedules[0].ghosts, heaviest(schedules), Held::all_of).into(),
         hulls: sets.clone().map(|positions| hull(positions, grid)).collect(),
         corners: sets.map(|positions| positions.iter().map(|&at| cell(at, grid).volume()).sum()).collect(),
     };

@@ -12,4 +12,4 @@ mod teams;
 mod tiles;
 
 pub use search::{Ranking, STRIP_MARGIN};
-pub use step::choose;
+pub use step::{choose, choose_within};

@@ -154,7 +154,7 @@ impl Scalar {
 }
 
 /// A part of the state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Declared {
     Field(FieldId),
     Scalar(ScalarId),

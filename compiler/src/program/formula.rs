@@ -74,6 +74,22 @@ impl Formula {
         formula
     }
 
+    /// Adds the first expression to a graph.
+    pub fn expand(&self, graph: &mut Graph) -> NodeId {
+        let mut registers = vec![NodeId::default(); self.registers];
+        for &(node, register) in &self.steps {
+            let node = match node {
+                Node::Leaf(Leaf::Neighbour(index)) => {
+                    let (version, offsets) = self.neighbours[index as usize];
+                    Node::Shift(graph.leaf(Leaf::Read(version)), offsets)
+                }
+                node => node.map_operands(|operand| registers[operand.index()]),
+            };
+            registers[register] = graph.add(node);
+        }
+        registers[self.results[0]]
+    }
+
     pub(super) fn steps(&self) -> &[(Node, usize)] {
         &self.steps
     }

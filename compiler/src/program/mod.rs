@@ -29,5 +29,5 @@ pub use op::{Function, MAX_OPERANDS, Op};
 pub use random::Distribution;
 pub use real::{Precision, Real};
 pub use reduction::Reduction;
-pub use statement::{Operation, Statement};
+pub use statement::{Operation, Statement, Tape};
 pub use whole::Program;

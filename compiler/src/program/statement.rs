@@ -50,6 +50,19 @@ pub enum Statement {
     },
     /// Closes the innermost block.
     End,
+    Tape(Tape),
+}
+
+/// How a program and its adjoint hand values to each other. Whoever runs them keeps the tape.
+#[derive(Clone, Copy, Debug)]
+pub enum Tape {
+    /// Makes a table over the grid stand for another layer of the tape, which one statement of the same block may then
+    /// assign. The rest of that layer holds anything.
+    Turn { table: FieldId },
+    /// Puts the results of a statement on a reel of numbers.
+    Keep { reel: usize, statement: usize },
+    /// Its result is the next number of a reel.
+    Recall { reel: usize },
 }
 
 /// Each read is on its field or covered by that field's boundary, and no region is empty. A region is in the indices
@@ -61,7 +74,7 @@ pub enum Operation {
     /// Adds `weight * value` at each corner of each point, in list order. `value` shifts nothing but single reads.
     /// It can be read `within` a region, and a position with a corner outside that is an error.
     Inject { field: FieldId, set: PointSetId, within: Region, value: NodeId },
-    /// Its results are `value` interpolated at each point. The same rules hold as for `Inject`.
+    /// Its results are `value` interpolated at each point, or as one number their sum. The rules of `Inject` hold.
     Sample { set: PointSetId, within: Region, value: NodeId, every: u64 },
     /// Has a result. On an axis that `value` does not depend on, `region` is one point thick and lies at a fixed
     /// coordinate that `value` reads, if there is one.

@@ -8,7 +8,7 @@ use super::direction::Direction;
 use super::formula::Formula;
 use super::graph::{Graph, Leaf, Node, NodeId};
 use super::offsets::{Offset, Offsets, Scale};
-use super::statement::{Operation, Statement};
+use super::statement::{Operation, Statement, Tape};
 use super::whole::Program;
 
 impl fmt::Display for Program {
@@ -37,7 +37,7 @@ impl fmt::Display for Program {
             (0..self.graph.nodes().len() as u32).map(NodeId).collect(),
         )?;
 
-        writeln!(f, "step:")?;
+        writeln!(f, "step{}:", if self.runs_backwards { ", with t counting down" } else { "" })?;
         let mut depth = 1;
         for (index, statement) in self.statements.iter().enumerate() {
             depth -= usize::from(matches!(statement, Statement::Else | Statement::End));
@@ -172,6 +172,9 @@ impl Program {
             Statement::Leave { ref condition, .. } => format!("leave if {}", self.formula_text(condition)),
             Statement::Along { ref axes } => format!("along {}", Direction::text(axes, &self.grid)),
             Statement::End => "end".into(),
+            Statement::Tape(Tape::Turn { table }) => format!("turn the tape of {}", self.fields[table].name),
+            Statement::Tape(Tape::Keep { reel, statement }) => format!("keep s{statement} on reel {reel}"),
+            Statement::Tape(Tape::Recall { reel }) => format!("recall from reel {reel}"),
         }
     }
 }

@@ -11,14 +11,15 @@ use rustc_hash::FxHashSet;
 use super::declaration::{Declared, Dimension, Field};
 use super::formula::Formula;
 use super::graph::{Leaf, Node, NodeId};
-use super::statement::{Operation, Statement};
+use super::statement::{Operation, Statement, Tape};
 use super::whole::Program;
 use crate::breach::{Verdict, ensure};
 use crate::region::{Axis, Region};
 
 /// Nested stages can be read at very many offsets, of which only so many are followed.
 const MAX_VISITS: usize = 20_000;
-const MAX_BEYOND_EDGE: i64 = 64;
+/// The language allows 64. An adjoint reaches there and back, and a little further.
+const MAX_BEYOND_EDGE: i64 = 256;
 
 impl Program {
     pub fn verify(&self) -> Verdict {
@@ -148,6 +149,13 @@ impl Scope<'_> {
             Statement::Observe { field } => {
                 ensure!(field < program.fields.len() + program.locals.len(), "there is no field {field}");
             }
+            Statement::Tape(Tape::Turn { table }) => {
+                ensure!(program.fields[table].is_table, "it turns no table");
+            }
+            Statement::Tape(Tape::Keep { statement, .. }) => {
+                ensure!(self.is_visible.get(statement) == Some(&true), "s{statement} may not have run");
+            }
+            Statement::Tape(Tape::Recall { .. }) => {}
             Statement::Get { scalar } | Statement::Set { scalar, .. } => {
                 ensure!(scalar < program.scalars.len() + program.local_scalars, "there is no scalar {scalar}");
             }
@@ -183,9 +191,10 @@ impl Scope<'_> {
         let is_ready = match self.program.statements[used as usize] {
             Statement::OnGrid(Operation::Reduce { every: own, .. }) => every.is_multiple_of(own),
             Statement::OnGrid(Operation::Sample { set, every: own, .. }) => {
-                at == Some(set) && every.is_multiple_of(own)
+                at.is_none_or(|at| at == set) && every.is_multiple_of(own)
             }
             Statement::Get { .. } | Statement::Set { .. } | Statement::Loop { .. } => true,
+            Statement::Tape(Tape::Recall { .. }) => true,
             _ => false,
         };
         ensure!(is_ready, "s{used} gives no result for it");
@@ -200,8 +209,12 @@ impl Scope<'_> {
         };
         let whole = operation.target().map_or(Region::of_size(region.hi), |field| program.field(field).region());
         ensure!(!region.is_empty() && whole.contains(&region) && operation.every() >= 1, "it runs on {region}");
-        ensure!(operation.target().is_none_or(|field| !program.field(field).is_table), "it assigns a table");
-        ensure!(operation.sampled().is_none() || self.open.is_empty(), "a sample stands in a block");
+        ensure!(
+            operation
+                .target()
+                .is_none_or(|field| !program.field(field).is_table || program.turned_tables().any(|own| own == field)),
+            "it assigns a table"
+        );
 
         let (mut seen, mut unvisited) = (FxHashSet::default(), vec![(operation.value(), region)]);
         let mut uniforms: Vec<NodeId> = Vec::new();

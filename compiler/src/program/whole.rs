@@ -5,7 +5,7 @@ use cranelift_entity::EntityRef;
 use super::declaration::{Declared, Field, FieldId, FieldList, Grid, PointSet, Record, Scalar, Until};
 use super::graph::{Graph, Leaf, Node, Version};
 use super::real::Precision;
-use super::statement::{Operation, Statement};
+use super::statement::{Operation, Statement, Tape};
 use crate::region::Region;
 
 #[derive(Clone, Debug)]
@@ -36,6 +36,8 @@ pub struct Program {
     pub until: Option<Until>,
     /// Whether results that are denormal become zero during a step.
     pub flush_denormals: bool,
+    /// Whether `t` counts down, as in an adjoint.
+    pub runs_backwards: bool,
 }
 
 impl Program {
@@ -70,6 +72,13 @@ impl Program {
         let reduced = self.scalars.iter().filter_map(|scalar| Some(scalar.reduced?.1));
         let covered = self.operations().map(|(_, operation)| operation.covered());
         fields.chain(reduced).chain(covered).chain([self.grid.region()])
+    }
+
+    /// Those that stand for layers of the tape.
+    pub fn turned_tables(&self) -> impl Iterator<Item = FieldId> {
+        self.statements
+            .iter()
+            .filter_map(|own| if let Statement::Tape(Tape::Turn { table }) = *own { Some(table) } else { None })
     }
 
     pub fn is_assigned(&self, field: FieldId) -> bool {

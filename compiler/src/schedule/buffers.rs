@@ -287,8 +287,13 @@ impl<'a> Assigner<'a> {
 
 impl placement::Buffers for Assigner<'_> {
     fn suits(&self, held: Content, wanted: Content) -> bool {
-        let is_table = |version| self.segment.fields[self.segment.field_of(version)].is_table;
-        !matches!(held, Content::Version(version) if is_table(version)) && self.class_of(held) == self.class_of(wanted)
+        let table = |content| match content {
+            Content::Version(version) => {
+                Some(self.segment.field_of(version)).filter(|&own| self.segment.fields[own].is_table)
+            }
+            Content::Stored(_) => None,
+        };
+        table(held) == table(wanted) && self.class_of(held) == self.class_of(wanted)
     }
 
     fn meet(&self, loaded: Content, offsets: Offsets, nest: &Nest, output: &Output) -> bool {

@@ -60,6 +60,7 @@ pub fn find(segment: &Segment, families: &mut Families) -> Contents {
             && region == segment.fields[field].region()
             && region == segment.fields[segment.field_of(version)].region()
             && !segment.fields[segment.field_of(version)].is_table
+            && !segment.fields[field].is_table
             && families.join(field, segment.field_of(version))
         {
             content = contents.of(version);

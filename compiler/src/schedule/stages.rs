@@ -129,9 +129,10 @@ pub fn build(segment: &Segment, contents: &Contents, groups: &Groups, stored: &[
 
 fn output(segment: &Segment, contents: &Contents, index: usize) -> Option<Output> {
     let (operation, grid) = (&segment.operations[index], Region::of_size(segment.sizes[index]));
-    operation.target()?;
-    let replaces = contents.base[index];
-    let rest = if operation.region() == Some(grid) { Rest::Nothing } else { replaces.map_or(Rest::Zero, Rest::Kept) };
+    let (field, replaces) = (operation.target()?, contents.base[index]);
+    // A table of the tape is written in place, wherever the runtime has put it.
+    let is_whole = operation.region() == Some(grid) && !segment.fields[field].is_table;
+    let rest = if is_whole { Rest::Nothing } else { replaces.map_or(Rest::Zero, Rest::Kept) };
     let content = Content::Version(segment.version_of(index));
     Some(Output { content, region: operation.region().unwrap_or(grid), rest, replaces })
 }

@@ -67,6 +67,7 @@ fn statements(program: &Program) -> Vec<String> {
         Statement::Leave { condition, line } => format!("leave {:?} at {line}", uses(condition)),
         Statement::Along { axes } => format!("along {}", Direction::text(axes, &program.grid)),
         Statement::End => "end".into(),
+        Statement::Tape(tape) => format!("{tape:?}"),
     };
     program.statements.iter().map(any_line).collect()
 }

@@ -164,6 +164,7 @@ impl Engine {
             let row = &mut numbers.samples[sample.statement];
             row.clear();
             row.extend(corners.chunks_mut(sample.width).map(|corners| corners.iter_mut().fold(0.0, take)));
+            numbers.results[sample.statement] = row.iter().sum();
         }
     }
 }

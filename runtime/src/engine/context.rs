@@ -37,8 +37,8 @@ impl<'a> Context<'a> {
 
     #[inline]
     pub fn layer<T: Real>(&self, slot: Slot, point: usize) -> Layer<T> {
-        let mut layer =
-            self.buffer(slot).layer(self.piece.wraps, self.orders.block.step(self.piece.step as usize), point);
+        let (buffer, pass) = (self.buffer(slot), self.piece.step as usize);
+        let mut layer = buffer.in_pass(buffer.layer(self.piece.wraps, self.orders.block.step(pass), point), pass);
         if self.moved != [0; AXES] && self.orders.loaded.ordered.as_ref().is_some_and(|own| own.moves[slot]) {
             layer.origin = layer.at(self.moved.map(|by| -by));
         }

@@ -73,7 +73,7 @@ impl<'a> Driver<'a> {
         watch: &mut Watch,
     ) -> Result<(), Error> {
         match &self.site.compiled().flow {
-            Flow::Straight(run) => self.block::<T>(run, step, Passes::Steps { count }, numbers),
+            Flow::Straight(run) => self.block::<T>(run, step, Passes::Steps { count }, numbers, watch)?,
             Flow::Structured(body) => {
                 let _ = self.body::<T>(body, step, numbers, watch)?;
                 numbers.take_records(self.program(), &self.site.points, step);
@@ -97,12 +97,12 @@ impl<'a> Driver<'a> {
         };
         for control in body {
             match *control {
-                Control::Once(ref run) => self.block::<T>(run, step, Passes::One, numbers),
+                Control::Once(ref run) => self.block::<T>(run, step, Passes::One, numbers, watch)?,
                 Control::Repeat { statement, ref run } => {
                     let (mut first, mut left) = range(statement);
                     while left > 0 {
-                        let count = even_block(left, self.longest_of(run));
-                        self.block::<T>(run, step, Passes::OfLoop { statement, first, count }, numbers);
+                        let count = even_block(left, self.longest_of(run).min(watch.longest()));
+                        self.block::<T>(run, step, Passes::OfLoop { statement, first, count }, numbers, watch)?;
                         (first, left) = (first + count as i64, left - count);
                         watch.after_passes(count, step)?;
                     }
@@ -133,7 +133,14 @@ impl<'a> Driver<'a> {
     }
 
     /// All that comes before the passes, then all passes in one time block, then all that comes after them.
-    fn block<T: Real>(&mut self, run: &Run, first_step: u64, passes: Passes, numbers: &mut Numbers) {
+    fn block<T: Real>(
+        &mut self,
+        run: &Run,
+        first_step: u64,
+        passes: Passes,
+        numbers: &mut Numbers,
+        watch: &mut Watch,
+    ) -> Result<(), Error> {
         let (site, program) = (self.site, self.program());
         let (count, counter) = match passes {
             Passes::Steps { count } => (count as usize, None),
@@ -141,7 +148,14 @@ impl<'a> Driver<'a> {
             Passes::One => (1, None),
         };
         let passes_are_steps = matches!(passes, Passes::Steps { .. });
-        let block = Block { segment: run.segment.unwrap_or(0), passes: count, first_step, passes_are_steps };
+        let stride = i64::from(passes_are_steps) * if program.runs_backwards { -1 } else { 1 };
+        let block = Block { segment: run.segment.unwrap_or(0), passes: count, first_step, stride };
+        let mut execute = |statements: &[usize], pass: usize, numbers: &mut Numbers| {
+            // SAFETY: the promise made to `new`.
+            statements
+                .iter()
+                .try_for_each(|&own| unsafe { watch.execute::<T>(site, own, (block.step(pass), pass), numbers) })
+        };
         let planned = run.segment.map(|segment| &site.compiled().segments[segment]);
         let count_up = |numbers: &mut Numbers, pass: usize| {
             counter.into_iter().for_each(|(statement, first)| numbers.results[statement] = (first + pass as i64) as f64)
@@ -151,7 +165,7 @@ impl<'a> Driver<'a> {
         self.engine.rows.uniforms.clear();
         for pass in 0..count {
             count_up(numbers, pass);
-            run.before.iter().for_each(|&statement| numbers.execute(program, statement, block.step(pass)));
+            execute(&run.before, pass, numbers)?;
             self.saved.extend(run.before.iter().map(|&statement| numbers.results[statement]));
             if let Some(planned) = planned {
                 let values = numbers.values(&planned.schedule.uniforms, block.step(pass));
@@ -170,10 +184,11 @@ impl<'a> Driver<'a> {
             if planned.is_some() {
                 self.engine.deliver(site, block, pass, numbers);
             }
-            run.after.iter().for_each(|&statement| numbers.execute(program, statement, block.step(pass)));
+            execute(&run.after, pass, numbers)?;
             if passes_are_steps {
                 numbers.take_records(program, &site.points, block.step(pass));
             }
         }
+        Ok(())
     }
 }

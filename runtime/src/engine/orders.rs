@@ -17,14 +17,14 @@ pub struct Block {
     pub passes: usize,
     /// The `t` of the first pass.
     pub first_step: u64,
-    /// Whether each pass is a step, and not a pass of a loop within one.
-    pub passes_are_steps: bool,
+    /// What each pass adds to `t`: 0 in a loop within a step, and -1 where steps run backwards.
+    pub stride: i64,
 }
 
 impl Block {
     #[inline]
     pub fn step(&self, pass: usize) -> u64 {
-        self.first_step + if self.passes_are_steps { pass as u64 } else { 0 }
+        self.first_step.wrapping_add_signed(self.stride * pass as i64)
     }
 }
 

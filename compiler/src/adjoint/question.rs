@@ -1,0 +1,19 @@
+//! What is to be differentiated, and by what.
+
+use crate::program::Declared;
+
+/// Something that a run leaves, of which the objective is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    State(Declared),
+    Record(usize),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Question {
+    pub of: Vec<Output>,
+    /// The start values that the derivatives are by.
+    pub by: Vec<Declared>,
+    /// Those that are loaded, and so depend on nothing.
+    pub given: Vec<Declared>,
+}

@@ -1,0 +1,155 @@
+//! `stencilc gradient`, and the flags that ask other commands about an adjoint.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use clap::{ArgGroup, Args};
+use stencilc::{Backend, Checked, GradientOptions, Objective, Options, Simulation};
+
+use super::console::{self, Failure, Result};
+use super::flags::{self, PlanFlags, ProgramFlags};
+use super::inputs::LoadFlags;
+use super::outputs::SaveFlags;
+use super::progress::Progress;
+use super::signals::{self, Hold};
+use super::values::{self, Auto, Extents, NamedFile};
+use crate::ranks::{Ranks, Sharing};
+use crate::selection::split_cuts;
+
+const EXAMPLES: &str = "\
+Examples:
+  stencilc gradient shot.stencil --load speed=guess.npy --fit traces=observed.npy --wrt speed=gradient.npy
+  stencilc gradient heat.stencil --sum u --wrt rate=by_rate.npy --wrt u=by_start.png --memory 2G";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES, group(ArgGroup::new("objective").args(["sum", "dot", "fit"]).required(true).multiple(true)))]
+pub struct Gradient {
+    /// Print the report as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Add the sum of all values of a record, or of a field, a list or a scalar as the run leaves it
+    #[arg(long, value_name = "NAME", help_heading = "Objective")]
+    sum: Vec<String>,
+    /// Add the sum of NAME times the file's weights, in any format that --load takes
+    #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file, help_heading = "Objective")]
+    dot: Vec<NamedFile>,
+    /// Add half the sum of the squares of NAME minus the file's data
+    #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file, help_heading = "Objective")]
+    fit: Vec<NamedFile>,
+    /// Write the objective's derivative by the start value of a field, a list, a table or a scalar
+    #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file, required = true, help_heading = "Data")]
+    wrt: Vec<NamedFile>,
+    #[command(flatten, next_help_heading = "Data")]
+    loaded: LoadFlags,
+    #[command(flatten, next_help_heading = "Data")]
+    saved: SaveFlags,
+    #[command(flatten)]
+    program: ProgramFlags,
+    #[command(flatten)]
+    plan: PlanFlags,
+    /// The most that each process's stored states may take, as in 800M or 2G [default: half of what is free]
+    #[arg(long, value_name = "BYTES", value_parser = values::bytes, help_heading = "Data")]
+    memory: Option<u64>,
+    /// Under mpirun: the parts into which ranks cut each axis, as in 2x2x1, or how many ranks get a part
+    #[arg(long, value_name = "FACTORS", value_parser = values::auto_factors)]
+    ranks: Option<Auto<Extents>>,
+}
+
+impl Gradient {
+    pub fn execute(self, ranks: Option<Arc<Ranks>>) -> Result {
+        let options = self.plan.options();
+        if let Some(ranks) = ranks.as_ref().filter(|_| options.backend == Some(Backend::Reference)) {
+            console::warn("the interpreter runs on rank 0 alone");
+            return if ranks.is_first() { self.run(options, Sharing::default()) } else { Ok(()) };
+        }
+        let grid = self.ranks.clone().and_then(|parts| Some(parts.0?.0));
+        self.run(options, Sharing { ranks, grid })
+    }
+
+    fn run(self, options: Options, sharing: Sharing) -> Result {
+        self.saved.check_usage(false, &self.wrt)?;
+        let files = [("--save", &self.saved.save), ("--wrt", &self.wrt)].into_iter();
+        let files = files.flat_map(|(flag, all)| all.iter().map(move |own| (format!("{flag} {}", own.name), &*own.path)));
+        flags::check_distinct(&self.program.file, files)?;
+        let checked = self.program.check_shared(options, sharing)?;
+        let (objective, by) = (self.objective(), Vec::from_iter(self.wrt.iter().map(|wrt| split_cuts(&wrt.name).0)));
+        let mut inputs = checked.agree(self.loaded.inputs(&checked, &Vec::from_iter(self.dot.iter().chain(&self.fit))))?;
+        checked.agree(checked.check_inputs(&inputs).and_then(|()| checked.check_memory()))?;
+        let question = checked.question(&objective.names(), &by, &inputs.loaded_names()?)?;
+        checked.agree(if checked.ranks().is_none_or(Ranks::is_first) { self.check_outputs(&checked) } else { Ok(()) })?;
+        let terms = checked.agree(objective.read(&checked, &inputs, checked.steps()))?;
+        flags::print_warnings(&checked);
+
+        let (machine, updates) = (self.plan.machine_of(&checked)?, checked.updates_per_step());
+        let derived = checked.on(machine).derive(question)?;
+        let (options, mut saved) = (GradientOptions { memory: self.memory, ..GradientOptions::default() }, Ok(()));
+        let gradient = Progress::watch(0, updates, |progress| {
+            let observer = &mut |done, steps| {
+                progress.done.store(done, Relaxed);
+                progress.steps.store(steps, Relaxed);
+                if signals::received() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            };
+            // A file that cannot be written does not cost the gradient.
+            let save = |sim: &Simulation| saved = self.saved.begin(sim, false).and_then(|outputs| outputs.finish(sim));
+            derived.run(&mut inputs, &terms, &options, observer, save)
+        });
+        let gradient = signals::check().and(gradient.map_err(Failure::from))?;
+        let hold = Hold::new();
+        self.wrt.iter().try_for_each(|wrt| gradient.save(&wrt.name, &wrt.path, &self.saved.options()))?;
+        drop(hold);
+        saved.and_then(|()| self.tell(&gradient))
+    }
+
+    fn check_outputs(&self, checked: &Checked) -> stencilc::Result<()> {
+        self.saved.check(checked)?;
+        self.wrt.iter().try_for_each(|wrt| checked.check_save(&wrt.name, &wrt.path))
+    }
+
+    fn objective(&self) -> Objective<'static> {
+        let mut objective = Objective::new();
+        self.sum.iter().for_each(|name| _ = objective.sum(name));
+        self.dot.iter().for_each(|dot| _ = objective.dot_file(&dot.name, &dot.path));
+        self.fit.iter().for_each(|fit| _ = objective.fit_file(&fit.name, &fit.path));
+        let names = self.dot.iter().chain(&self.fit).map(|term| &term.name);
+        names.filter(|name| self.loaded.transpose.contains(name)).for_each(|name| _ = objective.transpose(name));
+        objective
+    }
+
+    fn tell(&self, gradient: &stencilc::Gradient) -> Result {
+        let stencilc::Gradient { objective, report, recomputed_steps, .. } = gradient;
+        if !objective.is_finite() || !gradient.is_finite() {
+            console::warn("the objective or a derivative holds NaN or infinity");
+        }
+        if !self.json {
+            return console::print(format_args!(
+                "{report}\n\nobjective: {objective:e}\nthe times are of both directions, with {recomputed_steps} steps done again"
+            ));
+        }
+        let mut json = serde_json::json!(report);
+        json["measured"]["recomputed_steps"] = (*recomputed_steps).into();
+        json["objective"] = (*objective).into();
+        console::print_json(&json)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Adjoint (the backward step of `stencilc gradient`, in place of the program's own)")]
+pub struct AdjointFlags {
+    /// What the objective is of; as for `gradient`, whose files may be left out
+    #[arg(long, visible_aliases = ["dot", "fit"], value_name = "NAME", value_parser = values::name, requires = "wrt")]
+    sum: Vec<String>,
+    /// What the derivatives are by
+    #[arg(long, value_name = "NAME", value_parser = values::name, requires = "sum")]
+    wrt: Vec<String>,
+}
+
+impl AdjointFlags {
+    pub fn apply(&self, mut checked: Checked) -> Result<Checked> {
+        if !self.wrt.is_empty() {
+            let (of, by) = (self.sum.iter().map(String::as_str), self.wrt.iter().map(|wrt| split_cuts(wrt).0));
+            checked.adjoint = Some(checked.question(&Vec::from_iter(of), &Vec::from_iter(by), &[])?);
+        }
+        Ok(checked)
+    }
+}

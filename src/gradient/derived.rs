@@ -1,0 +1,85 @@
+//! The programs that compute one kind of gradient.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use stencilc_compiler::Compiled;
+use stencilc_compiler::adjoint::{Adjoint, Question};
+use stencilc_compiler::plan::Request;
+use stencilc_runtime::Executable;
+use stencilc_runtime::reversal::Executables;
+
+use crate::{Checked, Error, Kind, Program, Result};
+
+/// A program keeps so many kinds of gradient compiled.
+const MAX_KEPT: usize = 8;
+
+pub(crate) struct Derived {
+    pub(super) question: Question,
+    pub(super) executables: Executables,
+    /// Runs the forward half.
+    pub(super) forward: Program,
+}
+
+/// The latest last.
+#[derive(Default)]
+pub(crate) struct Kept(Mutex<Vec<Arc<Derived>>>);
+
+fn distinct<T: PartialEq>(items: Vec<T>) -> Vec<T> {
+    items.into_iter().fold(Vec::new(), |mut kept, item| {
+        kept.extend((!kept.contains(&item)).then_some(item));
+        kept
+    })
+}
+
+impl Checked {
+    /// The names are those of the objective, of the start values that derivatives are by, and of what is loaded.
+    pub(crate) fn question(&self, of: &[&str], by: &[&str], loaded: &[&str]) -> Result<Question> {
+        if of.is_empty() {
+            return Err(Error::argument("the objective has no term: give it a sum, a dot or a fit"));
+        }
+        let starts = |names: &mut dyn Iterator<Item = &&str>| {
+            let named = names.map(|name| Ok(self.start_named(name)?.parts));
+            named.collect::<Result<Vec<_>>>().map(|parts| distinct(parts.concat()))
+        };
+        let of = of.iter().map(|name| Ok(self.output_named(name)?.parts)).collect::<Result<Vec<_>>>()?;
+        let loaded = &mut loaded.iter().filter(|name| !self.kind(name).is_ok_and(|kind| kind == Kind::Points));
+        Ok(Question { of: distinct(of.concat()), by: starts(&mut by.iter())?, given: starts(loaded)? })
+    }
+
+    pub(crate) fn plan_adjoint(&self, question: &Question, request: Request) -> Result<Adjoint<Compiled>> {
+        let machine = self.machine();
+        stencilc_compiler::compile_adjoint(
+            self.program(),
+            question,
+            &self.compiler_options(request, &machine),
+            &machine.0,
+        )
+        .map_err(|cause| Error::new(crate::ErrorKind::Program, cause))
+    }
+
+    pub(crate) fn derive(&self, question: Question) -> Result<Derived> {
+        let (checked, started) = (self.clone().on(self.machine()), Instant::now());
+        let request = checked.request_here(self.sharing.request(&self.options));
+        let Adjoint { forward, backward, start, links } = checked.plan_adjoint(&question, request)?;
+        let [forward, backward, start] =
+            [forward, backward, start].map(|own| Executable::new(own).map(Arc::new).map_err(Error::run));
+        let executables = Adjoint { forward: forward?, backward: backward?, start: start?, links };
+        let forward = Program::new(checked, executables.forward.clone(), started.elapsed().as_secs_f64());
+        Ok(Derived { question, executables, forward })
+    }
+}
+
+impl Kept {
+    pub(super) fn get(&self, checked: &Checked, question: Question) -> Result<Arc<Derived>> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let derived = match all.iter().position(|own| own.question == question) {
+            Some(at) => all.remove(at),
+            None => Arc::new(checked.derive(question)?),
+        };
+        let excess = (all.len() + 1).saturating_sub(MAX_KEPT);
+        all.drain(..excess);
+        all.push(derived.clone());
+        Ok(derived)
+    }
+}

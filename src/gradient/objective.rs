@@ -1,0 +1,185 @@
+//! What a gradient is of, and what it is by.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use ndarray::{ArrayD, ArrayView};
+use stencilc_compiler::adjoint::Output;
+use stencilc_compiler::program::Declared;
+use stencilc_files::fit::Wanted;
+use stencilc_grammar::ast::{Declaration, DeclarationKind};
+use stencilc_grammar::parse_program;
+use stencilc_runtime::reversal::Term;
+
+use crate::element::sealed::AnyView;
+use crate::inputs::Array;
+use crate::shapes::Extent;
+use crate::{Checked, Element, Error, Inputs, Kind, Result};
+
+const STARTS: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar];
+const RESULTS: &[Kind] = &[Kind::Record, Kind::Field, Kind::List, Kind::Scalar];
+
+/// A number that a run gives, as a sum of terms.
+///
+/// Each term names a record with all its rows, or a field, a list or a scalar as the run leaves it. Its array has the
+/// shape that [`Simulation::save`](crate::Simulation::save) would give that.
+#[derive(Default)]
+pub struct Objective<'a> {
+    terms: Vec<(String, Term<Given<'a>>)>,
+    transposed: Vec<String>,
+}
+
+enum Given<'a> {
+    View(AnyView<'a>),
+    File(PathBuf),
+}
+
+/// Each name of an objective, with its array in the shape of what that names.
+pub(crate) type Terms<'a> = Vec<(&'a str, Term<ArrayD<f64>>)>;
+
+impl<'a> Objective<'a> {
+    /// With no term.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the sum of all values of `name`.
+    pub fn sum(&mut self, name: &str) -> &mut Self {
+        self.add(name, Term::Sum)
+    }
+
+    /// Adds the sum of `name` times these weights.
+    pub fn dot<T: Element, D: ndarray::Dimension>(&mut self, name: &str, weights: ArrayView<'a, T, D>) -> &mut Self {
+        self.add(name, Term::Dot(Given::View(T::erase(weights.into_dyn()))))
+    }
+
+    /// Adds half the sum of the squares of `name` minus this data.
+    pub fn fit<T: Element, D: ndarray::Dimension>(&mut self, name: &str, data: ArrayView<'a, T, D>) -> &mut Self {
+        self.add(name, Term::Fit(Given::View(T::erase(data.into_dyn()))))
+    }
+
+    /// As [`Objective::dot`], from any file that [`Inputs::load`] takes. Each gradient reads it.
+    pub fn dot_file(&mut self, name: &str, path: impl AsRef<Path>) -> &mut Self {
+        self.add(name, Term::Dot(Given::File(path.as_ref().to_owned())))
+    }
+
+    /// As [`Objective::fit`], from a file.
+    pub fn fit_file(&mut self, name: &str, path: impl AsRef<Path>) -> &mut Self {
+        self.add(name, Term::Fit(Given::File(path.as_ref().to_owned())))
+    }
+
+    /// Says that the arrays and files for `name` have their axes in the opposite order.
+    pub fn transpose(&mut self, name: &str) -> &mut Self {
+        self.transposed.push(name.to_owned());
+        self
+    }
+
+    fn add(&mut self, name: &str, term: Term<Given<'a>>) -> &mut Self {
+        self.terms.push((name.to_owned(), term));
+        self
+    }
+
+    pub(crate) fn names(&self) -> Vec<&str> {
+        self.terms.iter().map(|(name, _)| name.as_str()).collect()
+    }
+
+    /// Reads the arrays, for a run of at most `steps` steps from `inputs`.
+    pub(crate) fn read(&self, checked: &Checked, inputs: &Inputs<'_>, steps: u64) -> Result<Terms<'_>> {
+        let has_array = |name: &String| self.terms.iter().any(|(own, term)| own == name && term.array().is_some());
+        if let Some(name) = self.transposed.iter().find(|name| !has_array(name)) {
+            return Err(Error::argument(format!("cannot transpose `{name}`: the objective has no array for it")));
+        }
+        let (counts, steps) = (checked.loaded_counts(inputs)?, inputs.first_step..inputs.first_step.saturating_add(steps));
+        let numbers = |name: &str, given: &Given| {
+            let wanted = Wanted {
+                name,
+                axes: checked.shape_in_objective(name, steps.clone(), &counts)?,
+                is_list: checked.kind(name)? == Kind::List,
+                transposed: self.transposed.iter().any(|own| own == name),
+                ..Wanted::default()
+            };
+            match given {
+                Given::View(AnyView::F32(view)) => Array::View(AnyView::F32(view.view())).numbers(&wanted),
+                Given::View(AnyView::F64(view)) => Array::View(AnyView::F64(view.view())).numbers(&wanted),
+                Given::File(path) => Array::open(name, path)?.numbers(&wanted),
+            }
+        };
+        let mut terms = Vec::new();
+        for (name, term) in &self.terms {
+            let array = term.array().map(|given| numbers(name, given)).transpose()?;
+            terms.push((name.as_str(), term.with(array)));
+        }
+        Ok(terms)
+    }
+}
+
+/// The parts that a name stands for: one, or each item of a list.
+pub(super) struct Named<T> {
+    pub parts: Vec<T>,
+    pub is_list: bool,
+}
+
+impl Checked {
+    /// The shape that a whole run from `inputs` leaves in a record, a field, a list or a scalar.
+    ///
+    /// Only a run can tell the rows of a table over `t`, or those of a record if the program has an `until`.
+    pub fn result_shape(&self, name: &str, inputs: &Inputs<'_>) -> Result<Vec<Option<usize>>> {
+        let steps = inputs.first_step..inputs.first_step.saturating_add(self.steps());
+        let shape = self.shape_in_objective(name, steps, &self.loaded_counts(inputs)?)?;
+        Ok(shape.into_iter().map(|(_, size)| size).collect())
+    }
+
+    fn state_named(&self, kind: Kind, index: usize) -> Named<Declared> {
+        match kind {
+            Kind::Scalar => Named { parts: vec![Declared::Scalar(index)], is_list: false },
+            _ => Named {
+                parts: self.fields(kind, index).ids.map(Declared::Field).collect(),
+                is_list: kind == Kind::List,
+            },
+        }
+    }
+
+    pub(super) fn output_named(&self, name: &str) -> Result<Named<Output>> {
+        Ok(match self.find(name, RESULTS)? {
+            (Kind::Record, record) => Named { parts: vec![Output::Record(record)], is_list: false },
+            (kind, index) => {
+                let Named { parts, is_list } = self.state_named(kind, index);
+                Named { parts: parts.into_iter().map(Output::State).collect(), is_list }
+            }
+        })
+    }
+
+    pub(super) fn start_named(&self, name: &str) -> Result<Named<Declared>> {
+        let (kind, index) = self.find(name, STARTS).map_err(|unknown| match self.kind(name) {
+            Ok(Kind::Points) => Error::argument(format!("`{name}` is a point set, and positions have no derivative")),
+            Err(_) if self.has_constant(name) => {
+                Error::argument(format!("`{name}` is a constant, which has no derivative; declare it `scalar` instead"))
+            }
+            _ => unknown,
+        })?;
+        Ok(self.state_named(kind, index))
+    }
+
+    fn has_constant(&self, name: &str) -> bool {
+        let is_it = |own: &Declaration| matches!(&own.kind, DeclarationKind::Const(own, _) if own.text == name);
+        parse_program(self.source().text()).is_ok_and(|declarations| declarations.iter().any(is_it))
+    }
+
+    /// The shape of a term's array, as far as it is known before the run. `counts` are those of loaded point sets.
+    fn shape_in_objective(&self, name: &str, steps: Range<u64>, counts: &[Option<usize>]) -> Result<Vec<Extent<'_>>> {
+        let program = self.program();
+        Ok(match self.find(name, RESULTS)? {
+            (Kind::Scalar, _) => Vec::new(),
+            (Kind::Record, index) => {
+                let (every, set) = (program.records[index].every, program.records[index].set);
+                let rows = program.until.is_none().then_some((steps.end / every - steps.start / every) as usize);
+                let points = |set: usize| {
+                    let own = &program.point_sets[set];
+                    (own.name.as_str(), counts[set].or(Some(own.positions.len())))
+                };
+                [("t", rows)].into_iter().chain(set.map(points)).collect()
+            }
+            (kind, index) => self.field_shape(&self.fields(kind, index), |set| counts[set]),
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! A gradient, and how to get at it.
+
+use std::any::Any;
+use std::fmt;
+use std::path::Path;
+
+use ndarray::{ArrayD, Axis, arr0};
+use stencilc_compiler::program::{Declared, Real};
+use stencilc_runtime::reversal::Derivative;
+use stencilc_runtime::spread::Part;
+
+use crate::output::whole;
+use crate::{Element, Error, Kind, Precision, Report, Result, SaveOptions, Simulation};
+
+/// An objective and its derivatives, from [`Program::gradient`](crate::Program::gradient).
+#[non_exhaustive]
+pub struct Gradient {
+    /// The value of the objective.
+    pub objective: f64,
+    /// Of the forward run, but with the times of both directions.
+    pub report: Report,
+    /// The steps that were done again, because the memory did not hold all that the backward run needs.
+    pub recomputed_steps: u64,
+    /// Its values are spent. It knows the names and the shapes, and writes the files.
+    pub(super) sim: Simulation,
+    pub(super) by: Vec<Declared>,
+    /// A `Vec<Derivative<T>>` in the program's precision, with one for each of `by`.
+    pub(super) derivatives: Box<dyn Any + Send + Sync>,
+}
+
+fn part_of<T>(derivative: &Derivative<T>) -> Option<Part<'_, T>> {
+    let Derivative::Field { shape, origin, values } = derivative else { return None };
+    Some(Part { shape: shape.clone(), origin: origin.clone(), values: Some(values.view()) })
+}
+
+impl Gradient {
+    /// Also tells whether `name` is a list.
+    fn parts<T: Real>(&self, name: &str) -> Result<(Vec<&Derivative<T>>, bool)> {
+        let (checked, asked) = (self.sim.checked(), Precision::of(T::PRECISION));
+        let named = checked.start_named(name)?;
+        let all: &Vec<Derivative<T>> = (self.derivatives.downcast_ref())
+            .ok_or_else(|| Error::argument(format!("`{name}` holds {}, not {asked}", checked.precision())))?;
+        let part = |own| Some(&all[self.by.iter().position(|asked| asked == own)?]);
+        let parts = named.parts.iter().map(part).collect::<Option<_>>();
+        Ok((
+            parts.ok_or_else(|| Error::argument(format!("the derivative by `{name}` was not asked for")))?,
+            named.is_list,
+        ))
+    }
+
+    /// The derivative by the start values of a field or a table, or of a list, which has one more axis first.
+    ///
+    /// `T` must be the program's precision. A table that is computed over `t` has a row for each `t` up to the last.
+    pub fn field<T: Element>(&self, name: &str) -> Result<ArrayD<T>> {
+        self.sim.checked().find_fields(name, &[Kind::Field, Kind::List])?;
+        let (parts, is_list) = self.parts::<T>(name)?;
+        let items: Vec<_> = parts.into_iter().filter_map(|own| part_of(own)?.values).collect();
+        Ok(if is_list { ndarray::stack(Axis(0), &items).expect("the items are alike") } else { items[0].to_owned() })
+    }
+
+    /// The derivative by the start value of a scalar.
+    pub fn scalar(&self, name: &str) -> Result<f64> {
+        self.sim.checked().find(name, &[Kind::Scalar])?;
+        with_element!(self.sim.checked().precision(), T => match self.parts::<T>(name)?.0[..] {
+            [&Derivative::Scalar(value)] => Ok(value),
+            _ => unreachable!("a scalar has one number"),
+        })
+    }
+
+    /// Writes a derivative as [`Simulation::save_with`] writes what it is by.
+    pub fn save(&self, what: &str, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
+        let (path, style) = (path.as_ref(), options.style()?);
+        let (selection, format) = self.sim.checked().output(what, path)?;
+        if selection.kind == Kind::Scalar {
+            let value = arr0(self.scalar(selection.name)?).into_dyn();
+            return self.sim.write(&self.sim.cut_out(&selection, format, vec![whole(value.view())]), path, format, style);
+        }
+        with_element!(self.sim.checked().precision(), T => {
+            let parts = self.parts::<T>(selection.name)?.0.into_iter().filter_map(part_of).collect();
+            self.sim.write(&self.sim.cut_out(&selection, format, parts), path, format, style)
+        })
+    }
+
+    /// Whether no derivative on this process is NaN or infinite.
+    pub fn is_finite(&self) -> bool {
+        with_element!(self.sim.checked().precision(), T => {
+            self.derivatives.downcast_ref::<Vec<Derivative<T>>>().into_iter().flatten().all(|own| match own {
+                Derivative::Scalar(value) => value.is_finite(),
+                Derivative::Field { values, .. } => values.fold(true, |all, value| all & value.is_finite()),
+            })
+        })
+    }
+}
+
+impl fmt::Debug for Gradient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gradient").field("objective", &self.objective).finish_non_exhaustive()
+    }
+}
