@@ -28,7 +28,12 @@ impl Checked {
         with_standard_arithmetic(|| {
             options.validate()?;
             match check::check(source.text(), &options.overrides()) {
-                Ok(checked) => Ok(Checked { text: Arc::new((source, checked)), options, sharing: Sharing::default(), adjoint: None }),
+                Ok(checked) => Ok(Checked {
+                    text: Arc::new((source, checked)),
+                    options,
+                    sharing: Sharing::default(),
+                    adjoint: None,
+                }),
                 Err(diagnostics) => Err(source.refusal(&diagnostics)),
             }
         })

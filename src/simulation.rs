@@ -122,17 +122,17 @@ impl Simulation {
         mut abandons: impl FnMut() -> bool,
     ) -> Result<Outcome> {
         with_standard_arithmetic(|| {
-        let done = self
-            .state
-            .run_or_abandon(steps, &mut observer, &mut abandons)
-            .map_err(|cause| self.checked().run_failure(cause))?;
-        if done.steps > 0 {
-            self.converged = done.converged;
-            self.stops += u64::from(done.converged);
-        }
-        let assumed = || self.program.compiled().seconds_per_step() * done.steps as f64;
-        let predicted_seconds = done.predicted_seconds.unwrap_or_else(assumed);
-        Ok(Outcome { steps: done.steps, seconds: done.seconds, cancelled: done.cancelled, predicted_seconds })
+            let done = self
+                .state
+                .run_or_abandon(steps, &mut observer, &mut abandons)
+                .map_err(|cause| self.checked().run_failure(cause))?;
+            if done.steps > 0 {
+                self.converged = done.converged;
+                self.stops += u64::from(done.converged);
+            }
+            let assumed = || self.program.compiled().seconds_per_step() * done.steps as f64;
+            let predicted_seconds = done.predicted_seconds.unwrap_or_else(assumed);
+            Ok(Outcome { steps: done.steps, seconds: done.seconds, cancelled: done.cancelled, predicted_seconds })
         })
     }
 

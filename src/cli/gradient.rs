@@ -70,14 +70,20 @@ impl Gradient {
     fn run(self, options: Options, sharing: Sharing) -> Result {
         self.saved.check_usage(false, &self.wrt)?;
         let files = [("--save", &self.saved.save), ("--wrt", &self.wrt)].into_iter();
-        let files = files.flat_map(|(flag, all)| all.iter().map(move |own| (format!("{flag} {}", own.name), &*own.path)));
+        let files =
+            files.flat_map(|(flag, all)| all.iter().map(move |own| (format!("{flag} {}", own.name), &*own.path)));
         flags::check_distinct(&self.program.file, files)?;
         let checked = self.program.check_shared(options, sharing)?;
         let (objective, by) = (self.objective(), Vec::from_iter(self.wrt.iter().map(|wrt| split_cuts(&wrt.name).0)));
-        let mut inputs = checked.agree(self.loaded.inputs(&checked, &Vec::from_iter(self.dot.iter().chain(&self.fit))))?;
+        let mut inputs =
+            checked.agree(self.loaded.inputs(&checked, &Vec::from_iter(self.dot.iter().chain(&self.fit))))?;
         checked.agree(checked.check_inputs(&inputs).and_then(|()| checked.check_memory()))?;
         let question = checked.question(&objective.names(), &by, &inputs.loaded_names()?)?;
-        checked.agree(if checked.ranks().is_none_or(Ranks::is_first) { self.check_outputs(&checked) } else { Ok(()) })?;
+        checked.agree(if checked.ranks().is_none_or(Ranks::is_first) {
+            self.check_outputs(&checked)
+        } else {
+            Ok(())
+        })?;
         let terms = checked.agree(objective.read(&checked, &inputs, checked.steps()))?;
         flags::print_warnings(&checked);
 

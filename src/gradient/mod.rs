@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use ndarray::Axis;
 use stencilc_runtime::reversal::{Budget, Pace, Reversal};
+use stencilc_runtime::with_standard_arithmetic;
 
 pub(crate) use self::derived::{Derived, Kept};
 pub use self::objective::Objective;
@@ -31,7 +32,7 @@ pub struct GradientOptions {
 impl GradientOptions {
     /// Sets the memory from text as `--memory` takes it, such as `2G`.
     pub fn set_memory(&mut self, text: &str) -> Result<()> {
-        self.memory = Some(crate::spelling::bytes(text).map_err(Error::argument)?);
+        self.memory = Some(with_standard_arithmetic(|| crate::spelling::bytes(text)).map_err(Error::argument)?);
         Ok(())
     }
 }
@@ -73,11 +74,13 @@ impl Program {
         options: &GradientOptions,
         mut observer: impl FnMut(u64, u64) -> ControlFlow<()>,
     ) -> Result<Gradient> {
-        let checked = self.checked();
-        checked.check_inputs(&inputs)?;
-        let question = checked.question(&objective.names(), wrt, &inputs.loaded_names()?)?;
-        let terms = objective.read(checked, &inputs, options.steps.unwrap_or(checked.steps()))?;
-        self.adjoints.get(checked, question)?.run(&mut inputs, &terms, options, &mut observer, |_| ())
+        with_standard_arithmetic(|| {
+            let checked = self.checked();
+            checked.check_inputs(&inputs)?;
+            let question = checked.question(&objective.names(), wrt, &inputs.loaded_names()?)?;
+            let terms = objective.read(checked, &inputs, options.steps.unwrap_or(checked.steps()))?;
+            self.adjoints.get(checked, question)?.run(&mut inputs, &terms, options, &mut observer, |_| ())
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use stencilc_files::fit::Wanted;
 use stencilc_grammar::ast::{Declaration, DeclarationKind};
 use stencilc_grammar::parse_program;
 use stencilc_runtime::reversal::Term;
+use stencilc_runtime::with_standard_arithmetic;
 
 use crate::element::sealed::AnyView;
 use crate::inputs::Array;
@@ -89,7 +90,8 @@ impl<'a> Objective<'a> {
         if let Some(name) = self.transposed.iter().find(|name| !has_array(name)) {
             return Err(Error::argument(format!("cannot transpose `{name}`: the objective has no array for it")));
         }
-        let (counts, steps) = (checked.loaded_counts(inputs)?, inputs.first_step..inputs.first_step.saturating_add(steps));
+        let (counts, steps) =
+            (checked.loaded_counts(inputs)?, inputs.first_step..inputs.first_step.saturating_add(steps));
         let numbers = |name: &str, given: &Given| {
             let wanted = Wanted {
                 name,
@@ -125,7 +127,7 @@ impl Checked {
     /// Only a run can tell the rows of a table over `t`, or those of a record if the program has an `until`.
     pub fn result_shape(&self, name: &str, inputs: &Inputs<'_>) -> Result<Vec<Option<usize>>> {
         let steps = inputs.first_step..inputs.first_step.saturating_add(self.steps());
-        let shape = self.shape_in_objective(name, steps, &self.loaded_counts(inputs)?)?;
+        let shape = self.shape_in_objective(name, steps, &with_standard_arithmetic(|| self.loaded_counts(inputs))?)?;
         Ok(shape.into_iter().map(|(_, size)| size).collect())
     }
 

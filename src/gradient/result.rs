@@ -8,6 +8,7 @@ use ndarray::{ArrayD, Axis, arr0};
 use stencilc_compiler::program::{Declared, Real};
 use stencilc_runtime::reversal::Derivative;
 use stencilc_runtime::spread::Part;
+use stencilc_runtime::with_standard_arithmetic;
 
 use crate::output::whole;
 use crate::{Element, Error, Kind, Precision, Report, Result, SaveOptions, Simulation};
@@ -69,24 +70,33 @@ impl Gradient {
 
     /// Writes a derivative as [`Simulation::save_with`] writes what it is by.
     pub fn save(&self, what: &str, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
-        let (path, style) = (path.as_ref(), options.style()?);
-        let (selection, format) = self.sim.checked().output(what, path)?;
-        if selection.kind == Kind::Scalar {
-            let value = arr0(self.scalar(selection.name)?).into_dyn();
-            return self.sim.write(&self.sim.cut_out(&selection, format, vec![whole(value.view())]), path, format, style);
-        }
-        with_element!(self.sim.checked().precision(), T => {
-            let parts = self.parts::<T>(selection.name)?.0.into_iter().filter_map(part_of).collect();
-            self.sim.write(&self.sim.cut_out(&selection, format, parts), path, format, style)
+        with_standard_arithmetic(|| {
+            let (path, style) = (path.as_ref(), options.style()?);
+            let (selection, format) = self.sim.checked().output(what, path)?;
+            if selection.kind == Kind::Scalar {
+                let value = arr0(self.scalar(selection.name)?).into_dyn();
+                return self.sim.write(
+                    &self.sim.cut_out(&selection, format, vec![whole(value.view())]),
+                    path,
+                    format,
+                    style,
+                );
+            }
+            with_element!(self.sim.checked().precision(), T => {
+                let parts = self.parts::<T>(selection.name)?.0.into_iter().filter_map(part_of).collect();
+                self.sim.write(&self.sim.cut_out(&selection, format, parts), path, format, style)
+            })
         })
     }
 
     /// Whether no derivative on this process is NaN or infinite.
     pub fn is_finite(&self) -> bool {
-        with_element!(self.sim.checked().precision(), T => {
-            self.derivatives.downcast_ref::<Vec<Derivative<T>>>().into_iter().flatten().all(|own| match own {
-                Derivative::Scalar(value) => value.is_finite(),
-                Derivative::Field { values, .. } => values.fold(true, |all, value| all & value.is_finite()),
+        with_standard_arithmetic(|| {
+            with_element!(self.sim.checked().precision(), T => {
+                self.derivatives.downcast_ref::<Vec<Derivative<T>>>().into_iter().flatten().all(|own| match own {
+                    Derivative::Scalar(value) => value.is_finite(),
+                    Derivative::Field { values, .. } => values.fold(true, |all, value| all & value.is_finite()),
+                })
             })
         })
     }

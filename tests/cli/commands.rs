@@ -149,7 +149,7 @@ fn the_manual_has_every_flag() {
         words.filter(|word| word.starts_with("--")).map(str::to_owned).collect()
     };
     let (folder, documented) = (Folder::with(""), flags(include_str!("../../docs/command-line.md")));
-    for command in ["", "run", "check", "explain", "sweep", "emit", "machine", "completions"] {
+    for command in ["", "run", "gradient", "check", "explain", "sweep", "emit", "machine", "completions"] {
         let mut missing = flags(&folder.stdout(&format!("{command} --help")));
         missing.retain(|flag| !documented.contains(flag));
         assert_eq!(missing, [""; 0], "{command}");

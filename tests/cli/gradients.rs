@@ -72,7 +72,8 @@ fn data_comes_in_any_format_that_a_run_saves() {
     folder.run("--save traces=d.npy --save traces=d.nc --save traces=d.csv --save traces=d.sgy --sample-interval 1ms");
     folder.put("turned.npy", folder.array("d.npy").t());
     for data in ["d.npy", "d.nc", "d.csv", "d.sgy", "turned.npy --transpose traces"] {
-        let misfit = folder.gradient(&format!("--wrt speed=g.png --range 99% --fit traces={data}"))["objective"].as_f64();
+        let misfit =
+            folder.gradient(&format!("--wrt speed=g.png --range 99% --fit traces={data}"))["objective"].as_f64();
         assert!(misfit.unwrap() <= if data == "d.sgy" { 1e-12 } else { 0.0 }, "{data}: {misfit:?}");
     }
     folder.refuses_gradient("--wrt speed=g.npy --fit traces=turned.npy", 1, &["(40, 3)", "--transpose traces"]);

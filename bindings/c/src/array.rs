@@ -22,6 +22,11 @@ pub struct Array {
     pub strides: [usize; STENCILC_MAX_DIMS],
 }
 
+pub(crate) enum View<'a> {
+    F32(ArrayViewD<'a, f32>),
+    F64(ArrayViewD<'a, f64>),
+}
+
 impl Array {
     pub(crate) fn of<T>(view: ArrayViewD<T>) -> Array {
         let data = view.as_ptr().cast_mut().cast();

@@ -118,6 +118,16 @@ pub(crate) fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
 }
 
 /// # Safety
+/// `pointer` is NULL, or the start of `count` items that outlive `'a`.
+pub(crate) unsafe fn items<'a, T>(pointer: *const T, count: usize, name: &str) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    // SAFETY: the caller's promise.
+    required((!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer, count) }), name)
+}
+
+/// # Safety
 /// `pointer` is NULL, or a string that ends in a NUL and outlives `'a`.
 pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
     // SAFETY: the caller's promise.

@@ -5,6 +5,7 @@
 
 mod array;
 mod edge;
+mod gradient;
 mod program;
 mod saving;
 mod simulation;

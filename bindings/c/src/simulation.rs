@@ -8,8 +8,8 @@ use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use stencilc::{Inputs, Outcome, Precision};
 
-use crate::array::Array;
-use crate::edge::{Failure, Result, Status, free, giving, giving_handle, giving_text, guarded, required, text};
+use crate::array::{Array, View};
+use crate::edge::{Failure, Result, Status, free, giving, giving_handle, giving_text, guarded, items, required, text};
 use crate::program::Program;
 
 /// The fields, scalars, records and step of one run. A call that overlaps another on the same simulation fails.
@@ -58,6 +58,45 @@ pub struct Report {
 /// a million times a second. It must return: no `longjmp` and no exception may leave it.
 pub type Progress = Option<unsafe extern "C" fn(steps_done: u64, context: *mut c_void) -> c_int>;
 
+impl Input {
+    /// # Safety
+    /// It has text, and the elements that its array describes.
+    pub(crate) unsafe fn view(&self) -> Result<(&str, View<'_>)> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let name = text(self.name, "name")?;
+            match self.array.element_size {
+                4 => Ok((name, View::F32(self.array.view(name)?))),
+                8 => Ok((name, View::F64(self.array.view(name)?))),
+                n => Err(Failure::argument(format!("the `element_size` of `{name}` is {n}, not 4 or 8"))),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// Each text and each array is valid.
+pub(crate) unsafe fn loaded<'a>(arrays: &'a [Input], files: &[InputFile], first_step: u64) -> Result<Inputs<'a>> {
+    let mut inputs = Inputs::new();
+    inputs.start_at(first_step);
+    for file in files {
+        // SAFETY: the caller's promise.
+        let (name, path) = unsafe { (text(file.name, "name")?, text(file.path, "path")?) };
+        inputs.load(name, path)?;
+        if file.transposed {
+            inputs.transpose(name);
+        }
+    }
+    for array in arrays {
+        // SAFETY: the caller's promise.
+        match unsafe { array.view() }? {
+            (name, View::F32(view)) => inputs.set(name, view),
+            (name, View::F64(view)) => inputs.set(name, view),
+        }
+    }
+    Ok(inputs)
+}
+
 fn started(program: Option<&Program>, inputs: Inputs) -> Result<Simulation> {
     let sim = required(program, "program")?.0.start_with(inputs)?;
     Ok(Simulation { state: Mutex::new(State { sim, last_run: Outcome::default() }), is_abandoned: false.into() })
@@ -97,34 +136,9 @@ pub unsafe extern "C" fn stencilc_start_with_files(
     sim: Option<&mut MaybeUninit<*mut Simulation>>,
 ) -> Status {
     giving_handle(sim, "sim", || {
-        let mut loaded = Inputs::new();
-        loaded.start_at(first_step);
-        for index in 0..file_count {
-            required((!files.is_null()).then_some(()), "files")?;
-            // SAFETY: the caller has `file_count` files, each with its texts.
-            let (name, path, transposed) = unsafe {
-                let InputFile { name, path, transposed } = *files.add(index);
-                (text(name, "name")?, text(path, "path")?, transposed)
-            };
-            loaded.load(name, path)?;
-            if transposed {
-                loaded.transpose(name);
-            }
-        }
-        for index in 0..count {
-            required((!inputs.is_null()).then_some(()), "inputs")?;
-            // SAFETY: the caller has `count` inputs, each with text and the elements that its array describes.
-            unsafe {
-                let Input { name, array } = &*inputs.add(index);
-                let name = text(*name, "name")?;
-                match array.element_size {
-                    4 => loaded.set(name, array.view::<f32>(name)?),
-                    8 => loaded.set(name, array.view::<f64>(name)?),
-                    n => return Err(Failure::argument(format!("the `element_size` of `{name}` is {n}, not 4 or 8"))),
-                }
-            }
-        }
-        started(program, loaded)
+        // SAFETY: the header's rule for pointers.
+        let inputs = unsafe { loaded(items(inputs, count, "inputs")?, items(files, file_count, "files")?, first_step) };
+        started(program, inputs?)
     })
 }
 

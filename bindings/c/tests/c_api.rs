@@ -45,6 +45,11 @@ fn every_function_keeps_its_promises() {
 }
 
 #[test]
+fn a_gradient_has_every_kind_of_term() {
+    assert_eq!(build_and_run("tests/gradient.c", false), "44.5 16 8 58\n");
+}
+
+#[test]
 fn the_header_is_current() {
     let (root, mut generated) = (Path::new(ROOT), Vec::new());
     let config = cbindgen::Config::from_file(root.join("cbindgen.toml")).unwrap();

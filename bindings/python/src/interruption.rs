@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
 
 /// Taking the GIL can cost a switch interval, so a run does it no more often than this.
@@ -25,9 +26,10 @@ impl<'a> Interruption<'a> {
         Interruption { progress, last_between: now.into(), last_inside: now.into(), raised: RefCell::default() }
     }
 
-    pub fn between_steps(&self, done: u64) -> ControlFlow<()> {
+    /// The progress function gets these arguments.
+    pub fn between_steps(&self, counts: impl for<'py> PyCallArgs<'py>) -> ControlFlow<()> {
         if self.raised.borrow().is_empty() {
-            self.tick(&self.last_between, |py, progress| progress.call1(py, (done,)).map(drop));
+            self.tick(&self.last_between, |py, progress| progress.call1(py, counts).map(drop));
         }
         if self.raised.borrow().is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }

@@ -1,7 +1,9 @@
 //! `stencilc._native`. The Python package beside it converts arguments and results, and is what users call.
 
 mod errors;
+mod gradient;
 mod interruption;
+mod loading;
 mod program;
 mod report;
 mod saving;

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 use pythonize::pythonize;
-use stencilc::{Inputs, Kind, Options, Source};
+use stencilc::{Kind, Options, Source};
 
 use crate::errors::raised;
+use crate::gradient::{Answer, Request};
+use crate::loading::Start;
 use crate::simulation::Simulation;
 
 #[pyclass(frozen, module = "stencilc._native")]
@@ -18,13 +19,6 @@ enum Text {
     Given(String),
     File(PathBuf),
     Named(String, String),
-}
-
-#[derive(FromPyObject)]
-enum Loaded<'py> {
-    F32(PyReadonlyArrayDyn<'py, f32>),
-    F64(PyReadonlyArrayDyn<'py, f64>),
-    File(PathBuf),
 }
 
 #[pymethods]
@@ -89,24 +83,17 @@ impl Program {
         Ok((explanation.to_string(), pythonize(py, &explanation)?))
     }
 
-    fn start(
-        &self,
-        py: Python<'_>,
-        load: Vec<(String, Loaded<'_>)>,
-        transposed: Vec<String>,
-        first_step: u64,
-        checkpoint: Option<PathBuf>,
-    ) -> PyResult<Simulation> {
-        let mut inputs = py.detach(|| checkpoint.map_or_else(|| Ok(Inputs::new()), Inputs::resume)).map_err(raised)?;
-        inputs.start_at(first_step);
-        transposed.iter().for_each(|name| inputs.transpose(name));
-        for (name, loaded) in &load {
-            match loaded {
-                Loaded::F32(array) => inputs.set(name, array.as_array()),
-                Loaded::F64(array) => inputs.set(name, array.as_array()),
-                Loaded::File(path) => py.detach(|| inputs.load(name, path)).map_err(raised)?,
-            }
-        }
+    fn start(&self, py: Python<'_>, start: Start<'_>, checkpoint: Option<PathBuf>) -> PyResult<Simulation> {
+        let inputs = start.inputs(py, checkpoint)?;
         py.detach(|| self.0.start_with(inputs)).map(Simulation::new).map_err(raised)
+    }
+
+    fn result_shape(&self, py: Python<'_>, name: &str, start: Start<'_>) -> PyResult<Vec<Option<usize>>> {
+        let (checked, inputs) = (self.0.checked(), start.inputs(py, None)?);
+        checked.check_inputs(&inputs).and_then(|()| checked.result_shape(name, &inputs)).map_err(raised)
+    }
+
+    fn gradient<'py>(&self, py: Python<'py>, request: Request<'py>, tick: Option<Py<PyAny>>) -> PyResult<Answer<'py>> {
+        request.answer(py, &self.0, tick)
     }
 }

@@ -124,7 +124,7 @@ impl Simulation {
         self.take_back_unused(sim).map_err(raised)?;
         let (outcome, broken) = py.detach(|| {
             let interruption = Interruption::new(tick.as_ref());
-            let (observer, abandons) = (|done| interruption.between_steps(done), || interruption.abandons());
+            let (observer, abandons) = (|done| interruption.between_steps((done,)), || interruption.abandons());
             let outcome = sim.advance_or_abandon(steps.unwrap_or(sim.steps_left()), observer, abandons);
             let outcome = interruption.end().and(outcome.map_err(raised))?;
             let looks = steps.is_none() || outcome.steps >= LONG_RUN || self.is_small;

@@ -8,6 +8,9 @@
 [0.25, 0.5, 0.25]
 """
 
+import importlib
+from types import ModuleType
+
 from ._errors import Error, ProgramWarning
 from ._native import VERSION as __version__
 from ._notebook import Explanation
@@ -31,3 +34,10 @@ __all__ = [
     "__version__",
     "compile",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`stencilc.torch` and `stencilc.jax` import their libraries only when they are first used."""
+    if name in ("torch", "jax"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

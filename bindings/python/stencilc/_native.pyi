@@ -1,8 +1,10 @@
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Any, final
+from typing import Any, TypeAlias, final
 
 from numpy.typing import NDArray
+
+Start: TypeAlias = tuple[list[tuple[str, NDArray[Any] | str | PathLike[str]]], list[str], int]
 
 VERSION: str
 
@@ -25,13 +27,9 @@ class Program:
     def items(self, list: str) -> list[str]: ...
     def plan(self) -> dict[str, Any]: ...
     def explain(self) -> tuple[str, dict[str, Any]]: ...
-    def start(
-        self,
-        load: list[tuple[str, NDArray[Any] | str | PathLike[str]]],
-        transposed: list[str],
-        first_step: int,
-        checkpoint: str | PathLike[str] | None,
-    ) -> Simulation: ...
+    def start(self, start: Start, checkpoint: str | PathLike[str] | None) -> Simulation: ...
+    def result_shape(self, name: str, start: Start) -> list[int | None]: ...
+    def gradient(self, request: object, tick: Callable[[int, int], object] | None) -> tuple[float, list[Any], bool]: ...
 
 @final
 class Report:

@@ -73,9 +73,14 @@ class Explanation(str):
 
 
 @contextmanager
-def progress_bar(steps: int) -> Iterator[Callable[[int], object]]:
-    """Gives a function that takes the steps done so far."""
+def progress_bar(steps: int | None) -> Iterator[Callable[..., object]]:
+    """Gives a function that takes the steps done so far, and perhaps a new total."""
     from tqdm.auto import tqdm
 
     with tqdm(total=steps, unit="step") as bar:
-        yield lambda done: bar.update(done - bar.n)
+
+        def show(done: int, total: int | None = steps) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show

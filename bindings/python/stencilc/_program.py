@@ -14,15 +14,16 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from . import _native
 from ._arguments import FilePath, expression_text, loadable, precision_text, setting_text, whole_number
 from ._errors import Error, ProgramWarning
+from ._gradient import GradientOptions, gradient
+from ._loading import Loads, Names, start_of
 from ._notebook import Explanation
 from ._report import Plan, part_from
-from ._simulation import Simulation, dtype_of
+from ._simulation import Simulation
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Extents = int | Sequence[int] | str
-Loads = Mapping[str, ArrayLike | FilePath]
 
 # A worker gets the program again with each task, and keeps so many.
 KEPT_IN_A_WORKER = 8
@@ -128,7 +129,7 @@ class Program:
         self,
         *,
         load: Loads | None = None,
-        transpose: str | Iterable[str] = (),
+        transpose: Names = (),
         start: int = 0,
         resume: FilePath | None = None,
     ) -> Simulation:
@@ -138,16 +139,20 @@ class Program:
         values that read them see what was loaded. Those named in `transpose` have their axes in the opposite order.
         `start` is the first step's `t`. `resume` goes on from a checkpoint instead.
         """
-        program, first_step = self._compiled, whole_number("start", start)
-        _, _, scalars, points, _ = program.names()
-        inputs: list[tuple[str, NDArray[Any] | FilePath]] = []
-        for name, values in (load or {}).items():
-            stored_as = np.float64 if name in scalars + points else dtype_of(program)
-            inputs.append(
-                (name, values if isinstance(values, str | os.PathLike) else loadable(name, values, stored_as))
-            )
-        transposed = [transpose] if isinstance(transpose, str) else list(transpose)
-        return Simulation(program, program.start(inputs, transposed, first_step, resume))
+        program, inputs = self._compiled, start_of(self._compiled, load, transpose, start)
+        return Simulation(program, program.start(inputs, resume), [name for name, _ in inputs[0]], inputs[2])
+
+    def gradient(self, *, wrt: Names, **options: "Unpack[GradientOptions]") -> tuple[float, dict[str, Any]]:
+        """Does a whole run, and gives an objective and its derivative by the start value of each name in `wrt`.
+
+        The objective adds all values of each name in `sum`, the values times the weights in `dot`, and half the squares
+        of the values minus the data in `fit`. A name there is a record, or a field, a list or a scalar as the run
+        leaves it. `load`, `transpose` and `start` are as for `start`, and `dot` and `fit` take files as `load` does.
+
+        `memory` bounds the stored states, in bytes or as in "2G". `progress` gets the steps done in both directions and
+        how many there will be; True shows a bar. A second call with the same names compiles nothing.
+        """
+        return gradient(self._compiled, wrt, options)
 
 
 @functools.lru_cache(maxsize=KEPT_IN_A_WORKER)
@@ -159,7 +164,7 @@ def compile(
     source: FilePath,
     *,
     load: Loads | None = None,
-    transpose: str | Iterable[str] = (),
+    transpose: Names = (),
     start: int = 0,
     resume: FilePath | None = None,
     **options: "Unpack[Options]",

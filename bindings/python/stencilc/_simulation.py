@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +10,14 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arguments import FilePath, PictureRange, range_text, real_array, whole_number
 from ._errors import Error
+from ._gradient import GradientOptions, gradient
+from ._loading import Names, dtype_of
 from ._notebook import Explanation, progress_bar
 from ._report import Plan, Report, lazy_report, part_from, warn_of_nan
 from ._snapshots import Snapshots
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Simulation:
@@ -23,7 +28,8 @@ class Simulation:
 
     __module__ = "stencilc"
 
-    def __init__(self, program: _native.Program, state: _native.Simulation) -> None:
+    def __init__(self, program: _native.Program, state: _native.Simulation, loaded: list[str], first_step: int) -> None:
+        self._loaded, self._first_step = loaded, first_step
         self._program = program
         self._state = state
         self._fields, self._lists, self._scalars, self._points, self._records = program.names()
@@ -130,6 +136,19 @@ class Simulation:
             warn_of_nan(broken, stacklevel=2)
         return lazy_report(source, has_warned=bool(broken))
 
+    def gradient(self, *, wrt: Names, **options: "Unpack[GradientOptions]") -> tuple[float, dict[str, Any]]:
+        """As `Program.gradient`: a whole run of its own, which leaves this simulation as it is.
+
+        What this simulation was started with is loaded too, unless `load` replaces it.
+        """
+        load = dict(options.get("load") or {})
+        kept = [name for name in self._loaded if name not in load]
+        if kept and self.step != self._first_step:
+            raise Error(f"the simulation has run since `{kept[0]}` was loaded; give it again in `load`")
+        options["load"] = {name: self[name] for name in kept} | load
+        options.setdefault("start", self._first_step)
+        return gradient(self._program, wrt, options)
+
     def explain(self) -> Explanation:
         """The model's analysis, and why this plan won. It is a string, which a notebook shows as tables."""
         return Explanation(*self._program.explain())
@@ -160,7 +179,3 @@ class Simulation:
 
 def _let_signals_in(steps_done: int) -> None:
     """Signal handlers run only in the main thread, and only when a run stops to report its progress."""
-
-
-def dtype_of(program: _native.Program) -> np.dtype[Any]:
-    return np.dtype("float32" if program.precision() == "f32" else "float64")

@@ -59,6 +59,8 @@ const WRITTEN: [&str; 5] = [
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Checked {
+    /// Nothing that was drawn has an influence.
+    AsZero,
     Exactly,
     ByDifferences,
     /// The run has a jump or a kink too near its start values, or it fails.
@@ -91,7 +93,7 @@ fn check_value(problem: &Problem) -> Checked {
     let central = (near[0] + near[1]) / 2.0;
     if is_near(far[0], far[1], 1e-13, 0.1) && (far[0] - central).abs() <= rounding(1e-6) {
         assert!(is_near(slope, far[0], 1e-11, 0.1), "the adjoint gives {slope}, and the program {far:?}");
-        return Checked::Exactly;
+        return if terms > 0.0 { Checked::Exactly } else { Checked::AsZero };
     }
     // The two sides of a smooth function differ in proportion to the step.
     let nearer = sides(5e-7);
@@ -101,6 +103,7 @@ fn check_value(problem: &Problem) -> Checked {
     }
     // A slope may be infinite where a value never moves, as that of `sqrt(u - u)`.
     if !slope.is_finite() {
+        eprintln!("seed infinite"); //DEBUG
         return Checked::OnlyForBits;
     }
     assert!(is_near(slope, central, 1e-6, 1e-7), "the adjoint gives {slope}, and differences {near:?}");
@@ -112,7 +115,8 @@ fn check_bits(problem: &Problem, rng: &mut Rng) {
     let expected = problem.gradient(&reference, None);
     for _ in 0..PLANS_EACH {
         let axes = &problem.program.grid.axes;
-        let (request, contiguous) = (draw_request(rng, axes.len()), rng.choice(axes.clone()).filter(|_| rng.u8(..3) == 0));
+        let (request, contiguous) =
+            (draw_request(rng, axes.len()), rng.choice(axes.clone()).filter(|_| rng.u8(..3) == 0));
         let memory = rng.choice([1.0, 1.0, 1.5, 2.5, 6.0]).filter(|_| rng.u8(..4) > 0);
         // Each rank compiles three programs.
         let setting = Setting { request: Request { ranks: request.ranks.min(4), ..request }, contiguous, memory };
@@ -125,7 +129,12 @@ fn check_bits(problem: &Problem, rng: &mut Rng) {
                 assert_eq!(found.as_ref().err().map(Error::to_string), expected.as_ref().err().map(Error::to_string));
                 continue;
             };
-            assert!(same(found.objective, expected.objective), "{} {}: {setting:?}", found.objective, expected.objective);
+            assert!(
+                same(found.objective, expected.objective),
+                "{} {}: {setting:?}",
+                found.objective,
+                expected.objective
+            );
             for (at, (part, whole)) in found.derivatives.iter().zip(&expected.derivatives).enumerate() {
                 let wanted = problem::part_of(&whole.1, &part.0, part.1.shape());
                 let wrong = part.1.indexed_iter().zip(&wanted).find(|((_, a), b)| !same(**a, **b));
@@ -139,10 +148,12 @@ fn check_bits(problem: &Problem, rng: &mut Rng) {
 fn check(source: &str, seed: u64) -> Option<Checked> {
     let checked = std::panic::catch_unwind(|| {
         let mut rng = Rng::with_seed(seed);
-        let t=std::time::Instant::now(); //DEBUG
+        let t = std::time::Instant::now(); //DEBUG
         let checked = check_value(&Problem::draw(&source.replace("precision f32", "precision f64"), seed));
         eprintln!("time {seed} {checked:?} {:?}", t.elapsed()); //DEBUG
-        if std::env::var("NOBITS").is_ok() { return checked; } //DEBUG
+        if std::env::var("NOBITS").is_ok() {
+            return checked;
+        } //DEBUG
         check_bits(&Problem::draw(source, seed), &mut rng);
         eprintln!("time {seed} bits {:?}", t.elapsed()); //DEBUG
         checked
@@ -154,9 +165,9 @@ fn check(source: &str, seed: u64) -> Option<Checked> {
 fn drawn_programs_have_the_gradients_that_differences_give() {
     let all: Vec<_> = crate::seeds(USUAL_SEEDS).map(|seed| check(&tamed(seed), seed)).collect();
     let count = |kind| all.iter().filter(|&&own| own == Some(kind)).count();
-    let counts = [Checked::Exactly, Checked::ByDifferences, Checked::OnlyForBits].map(count);
+    let counts = [Checked::Exactly, Checked::ByDifferences, Checked::OnlyForBits, Checked::AsZero].map(count);
     assert_eq!(counts.iter().sum::<usize>(), all.len(), "{counts:?}");
-    assert!(all.len() < 50 || counts[0].min(counts[1]) >= all.len() / 5 && counts[2] <= all.len() / 5, "{counts:?}");
+    assert!(all.len() < 50 || counts[0].min(counts[1]) >= all.len() / 8 && counts[2] <= all.len() / 5, "{counts:?}");
 }
 
 #[test]

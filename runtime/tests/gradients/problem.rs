@@ -65,9 +65,7 @@ fn interpreted(source: &str) -> Arc<Executable> {
 fn values_of(program: &Program, state: &State, declared: Declared, rows: u64) -> ArrayD<f64> {
     match declared {
         Declared::Scalar(scalar) => arr0(state.scalars()[scalar]).into_dyn(),
-        Declared::Field(field) if program.fields[field].has(Dimension::Time) => {
-            state.tabulate(field, rows).unwrap()
-        }
+        Declared::Field(field) if program.fields[field].has(Dimension::Time) => state.tabulate(field, rows).unwrap(),
         Declared::Field(field) => state.peek(field).to_owned(),
     }
 }
@@ -80,7 +78,8 @@ impl Problem {
             Declared::Scalar(scalar) => !program.scalars[scalar].is_hidden(),
         };
         let named: Vec<_> = program.start_order.iter().copied().filter(is_named).collect();
-        let is_output = |own: &&Declared| !matches!(**own, Declared::Field(id) if program.fields[id].has(Dimension::Time));
+        let is_output =
+            |own: &&Declared| !matches!(**own, Declared::Field(id) if program.fields[id].has(Dimension::Time));
         let states = named.iter().filter(is_output).map(|&own| Output::State(own));
         let outputs: Vec<_> = states.chain((0..program.records.len()).map(Output::Record)).collect();
         let counts = [outputs.len(), named.len()].map(|all| rng.choice([1, all.div_ceil(2), all, all]).unwrap());
@@ -185,7 +184,8 @@ impl Problem {
         let [forward, backward, start] = [forward, backward, start].map(|own| Arc::new(Executable::new(own).unwrap()));
         let programs = Adjoint { forward, backward, start, links };
 
-        let (mut state, mut go_on) = (self.start::<T>(&programs.forward, cluster, 0.0), |_, _| ControlFlow::Continue(()));
+        let (mut state, mut go_on) =
+            (self.start::<T>(&programs.forward, cluster, 0.0), |_, _| ControlFlow::Continue(()));
         let budget = |bytes| Budget { bytes, ranks_on_node: 1, memory_bytes_a_second: 1e10 };
         let pace = Pace::new(&mut go_on);
         let mut begin = |bytes| Reversal::begin(&programs, &mut state, self.steps(), &budget(bytes), &pace);
@@ -201,6 +201,9 @@ impl Problem {
             Derivative::Scalar(value) => (Vec::new(), arr0(value).into_dyn()),
             Derivative::Field { origin, values, .. } => (origin, values.mapv(T::widen)),
         };
-        Ok(Found { objective: gradient.objective, derivatives: gradient.derivatives.into_iter().map(widened).collect() })
+        Ok(Found {
+            objective: gradient.objective,
+            derivatives: gradient.derivatives.into_iter().map(widened).collect(),
+        })
     }
 }

@@ -1,0 +1,74 @@
+//! Computes a gradient from arrays and files.
+
+use numpy::IntoPyArray;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use stencilc::{Gradient, GradientOptions, Kind, Objective, Precision, Program};
+
+use crate::errors::raised;
+use crate::interruption::Interruption;
+use crate::loading::{Loaded, Start};
+
+#[derive(FromPyObject)]
+pub struct Request<'py> {
+    start: Start<'py>,
+    sum: Vec<String>,
+    dot: Vec<(String, Loaded<'py>)>,
+    fit: Vec<(String, Loaded<'py>)>,
+    /// Of the names in `dot` and `fit`.
+    transposed: Vec<String>,
+    wrt: Vec<String>,
+    memory: Option<String>,
+    steps: Option<u64>,
+}
+
+/// The objective, each derivative, and whether all are finite.
+pub type Answer<'py> = (f64, Vec<Bound<'py, PyAny>>, bool);
+
+impl<'py> Request<'py> {
+    fn objective(&self) -> Objective<'_> {
+        let mut objective = Objective::new();
+        self.sum.iter().for_each(|name| _ = objective.sum(name));
+        self.transposed.iter().for_each(|name| _ = objective.transpose(name));
+        for (name, weights) in &self.dot {
+            match weights {
+                Loaded::F32(array) => objective.dot(name, array.as_array()),
+                Loaded::F64(array) => objective.dot(name, array.as_array()),
+                Loaded::File(path) => objective.dot_file(name, path),
+            };
+        }
+        for (name, data) in &self.fit {
+            match data {
+                Loaded::F32(array) => objective.fit(name, array.as_array()),
+                Loaded::F64(array) => objective.fit(name, array.as_array()),
+                Loaded::File(path) => objective.fit_file(name, path),
+            };
+        }
+        objective
+    }
+
+    /// `tick` gets the steps that are done, and how many there will be.
+    pub fn answer(&self, py: Python<'py>, program: &Program, tick: Option<Py<PyAny>>) -> PyResult<Answer<'py>> {
+        let mut options = GradientOptions::default();
+        options.steps = self.steps;
+        self.memory.iter().try_for_each(|text| options.set_memory(text)).map_err(raised)?;
+        let (inputs, objective) = (self.start.inputs(py, None)?, self.objective());
+        let wrt: Vec<_> = self.wrt.iter().map(String::as_str).collect();
+        let gradient = py.detach(|| {
+            let interruption = Interruption::new(tick.as_ref());
+            let observer = |done, steps| interruption.between_steps((done, steps));
+            let gradient = program.gradient_observed(inputs, &objective, &wrt, &options, observer);
+            interruption.end().and(gradient.map_err(raised))
+        })?;
+        let derivatives = wrt.iter().map(|name| derivative(py, program, &gradient, name)).collect::<PyResult<_>>()?;
+        Ok((gradient.objective, derivatives, gradient.objective.is_finite() && gradient.is_finite()))
+    }
+}
+
+fn derivative<'py>(py: Python<'py>, program: &Program, gradient: &Gradient, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    match (program.checked().kind(name).map_err(raised)?, program.checked().precision()) {
+        (Kind::Scalar, _) => gradient.scalar(name).map_err(raised)?.into_bound_py_any(py),
+        (_, Precision::F32) => Ok(gradient.field::<f32>(name).map_err(raised)?.into_pyarray(py).into_any()),
+        (_, Precision::F64) => Ok(gradient.field::<f64>(name).map_err(raised)?.into_pyarray(py).into_any()),
+    }
+}

@@ -1,0 +1,76 @@
+"""A whole run as a function from arrays to arrays, with its vector-Jacobian product."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._arguments import FilePath
+from ._errors import Error
+from ._loading import Loads, Names, dtype_of, listed, start_of
+from ._program import Options, Program
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Function:
+    """It keeps nothing between its calls, so the product does the run again."""
+
+    def __init__(
+        self,
+        source: FilePath | Program,
+        inputs: Names,
+        outputs: Names,
+        load: Loads | None,
+        memory: int | str | None,
+        **options: "Unpack[Options]",
+    ) -> None:
+        if isinstance(source, Program) and options:
+            raise TypeError(f"a Program is compiled already, so it takes no {next(iter(options))!r}")
+        self._program = source if isinstance(source, Program) else Program(source, **options)
+        self.inputs, self.outputs, self._load, self._memory = listed(inputs), listed(outputs), dict(load or {}), memory
+        for names in (self.inputs + list(self._load), self.outputs):
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise Error(f"`{twice[0]}` is named twice")
+        compiled = self._program._compiled
+        _, _, self._scalars, points, self._records = compiled.names()
+        for name in self.outputs + [name for name in self.inputs if name not in points]:
+            compiled.result_shape(name, ([], [], 0))
+
+    def check_count(self, values: Sequence[object]) -> None:
+        if len(values) != len(self.inputs):
+            raise TypeError(f"the function takes one array for each of {self.inputs}, but got {len(values)}")
+
+    def _loads(self, values: Sequence[ArrayLike]) -> Loads:
+        return self._load | dict(zip(self.inputs, values, strict=True))
+
+    def results(self, shapes: Sequence[tuple[int, ...]]) -> list[tuple[tuple[int, ...], np.dtype[Any]]]:
+        """The shape and the type of each output, for inputs of these shapes."""
+        compiled, results = self._program._compiled, []
+        start = start_of(compiled, self._loads([np.broadcast_to(0.0, shape) for shape in shapes]), (), 0)
+        for name in self.outputs:
+            shape = compiled.result_shape(name, start)
+            sizes = tuple(size for size in shape if size is not None)
+            if len(sizes) < len(shape):
+                raise Error(f"only a run can tell the rows of `{name}`; keep what is wanted in a scalar or a field")
+            is_numbers = name in self._scalars or (name in self._records and len(shape) == 1)
+            results.append((sizes, np.dtype(np.float64) if is_numbers else dtype_of(compiled)))
+        return results
+
+    def run(self, values: Sequence[ArrayLike]) -> list[NDArray[Any]]:
+        sim = self._program.start(load=self._loads(values))
+        sim.run()
+        return [np.array(sim[name], order="C") for name in self.outputs]
+
+    def pull_back(
+        self, values: Sequence[ArrayLike], weights: Sequence[ArrayLike | None], is_wanted: Sequence[bool]
+    ) -> list[NDArray[Any]]:
+        """The derivative by each wanted input of the outputs times their weights, where None stands for zeros."""
+        dot = {name: each for name, each in zip(self.outputs, weights, strict=True) if each is not None}
+        wanted = {name: each for name, each, wants in zip(self.inputs, values, is_wanted, strict=True) if wants}
+        if not dot or not wanted:
+            return [np.zeros(np.shape(each)) for each in wanted.values()]
+        _, found = self._program.gradient(load=self._loads(values), dot=dot, wrt=wanted, memory=self._memory)
+        return [np.reshape(found[name], np.shape(each)) for name, each in wanted.items()]

@@ -1,0 +1,37 @@
+"""Turns the arrays and files that a run starts from into what the library takes."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _native
+from ._arguments import FilePath, loadable, whole_number
+
+Loads = Mapping[str, ArrayLike | FilePath]
+Names = str | Iterable[str]
+Loaded = list[tuple[str, NDArray[Any] | FilePath]]
+Start = tuple[Loaded, list[str], int]
+
+
+def dtype_of(program: _native.Program) -> np.dtype[Any]:
+    return np.dtype("float32" if program.precision() == "f32" else "float64")
+
+
+def listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def array_or_file(name: str, values: ArrayLike | FilePath, stored_as: DTypeLike) -> NDArray[Any] | FilePath:
+    return values if isinstance(values, str | os.PathLike) else loadable(name, values, stored_as)
+
+
+def start_of(program: _native.Program, load: Loads | None, transpose: Names, first_step: int) -> Start:
+    _, _, scalars, points, _ = program.names()
+    loaded = [
+        (name, array_or_file(name, values, np.float64 if name in scalars + points else dtype_of(program)))
+        for name, values in (load or {}).items()
+    ]
+    return loaded, listed(transpose), whole_number("start", first_step)

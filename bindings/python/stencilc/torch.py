@@ -1,0 +1,63 @@
+"""A whole run as a differentiable function of PyTorch."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ._arguments import FilePath
+from ._function import Function
+from ._loading import Loads, Names
+from ._program import Options, Program
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["function"]
+
+
+def _array(tensor: torch.Tensor | None) -> Any:
+    return None if tensor is None else tensor.numpy(force=True)
+
+
+class _Run(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, function: Function, *values: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        context.function = function
+        context.save_for_backward(*values)
+        context.set_materialize_grads(False)
+        device = values[0].device if values else None
+        return tuple(torch.as_tensor(each, device=device) for each in function.run([*map(_array, values)]))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, *weights: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        values, is_wanted = context.saved_tensors, context.needs_input_grad[1:]
+        found = iter(context.function.pull_back([*map(_array, values)], [*map(_array, weights)], is_wanted))
+        pairs = zip(values, is_wanted, strict=True)
+        return None, *(torch.as_tensor(next(found)).to(value) if wants else None for value, wants in pairs)
+
+
+def function(
+    source: FilePath | Program,
+    inputs: Names,
+    outputs: Names,
+    *,
+    load: Loads | None = None,
+    memory: int | str | None = None,
+    **options: "Unpack[Options]",
+) -> Callable[..., tuple[torch.Tensor, ...]]:
+    """Gives a function from one tensor for each of `inputs` to a tuple with one for each of `outputs`.
+
+    It loads the inputs beside `load`, and does a whole run on the CPU. Outputs are records, or fields, lists and
+    scalars as the run leaves them. It has first derivatives in reverse mode, which take `memory` as
+    `Program.gradient` does. The other keywords are those of `Program`.
+    """
+    whole_run = Function(source, inputs, outputs, load, memory, **options)
+
+    def call(*values: Any) -> tuple[torch.Tensor, ...]:
+        whole_run.check_count(values)
+        tensors = (each if torch.is_tensor(each) else torch.tensor(each, dtype=torch.float64) for each in values)
+        return tuple(_Run.apply(whole_run, *tensors))
+
+    return call

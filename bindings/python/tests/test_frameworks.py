@@ -1,0 +1,87 @@
+"""Runs as functions of PyTorch and of JAX. Each test is skipped without its library."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import stencilc
+
+SHOT = """grid y = 5, x = 6  steps 8  points gun = [[2, 2.5]]  points ears = [[1, 1]]
+field speed  field wavelet[t]  scalar loss  field roc = (0.4 * speed)^2  field f = [0, 0]
+step {
+    f = [(2 - loss) * f[0] - f[1] + roc * laplace(f[0], 1), f[0]]
+    f[0][@gun] += wavelet
+    record traces = f[0][@ears]
+    record energy = sum(f[0]^2) every 4
+}"""
+INPUTS = {"speed": 1 + np.random.default_rng(0).random((5, 6)) / 4, "wavelet": np.cos(np.arange(8.0)), "loss": 0.1}
+OUTPUTS, EARS = ["traces", "energy", "f", "loss"], np.array([[1, 3.25], [3, 4]])
+
+
+def expected():
+    """The gradient of half the sum of the squares of the traces."""
+    load = INPUTS | {"ears": EARS}
+    return stencilc.compile(SHOT).gradient(load=load, fit={"traces": np.zeros((8, 2))}, wrt="speed")[1]["speed"]
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def jax():
+    jax = pytest.importorskip("jax")
+    jax.config.update("jax_enable_x64", True)
+    return jax
+
+
+def test_neither_library_is_needed_otherwise():
+    script = "import stencilc, sys; assert not {'torch', 'jax'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_torch_passes_gradcheck(torch):
+    shot = stencilc.torch.function(SHOT, INPUTS, OUTPUTS, load={"ears": EARS}, memory="2K")
+    assert torch.autograd.gradcheck(shot, [torch.tensor(np.array(each), requires_grad=True) for each in INPUTS.values()])
+
+
+def test_torch_takes_positions_and_other_types(torch):
+    shot = stencilc.torch.function(stencilc.Program(SHOT, precision="f32"), [*INPUTS, "ears"], ["traces"])
+    speed = torch.tensor(INPUTS["speed"], requires_grad=True)
+    (traces,) = shot(speed, INPUTS["wavelet"], 0.1, EARS)
+    (traces.square().sum() / 2).backward()
+    assert (traces.dtype, speed.grad.dtype) == (torch.float32, torch.float64)
+    np.testing.assert_allclose(speed.grad.numpy(), expected(), atol=1e-5)
+    with pytest.raises(TypeError, match="wavelet"):
+        shot(speed)
+    with pytest.raises(stencilc.Error, match="traces"):
+        stencilc.torch.function(SHOT, ["speed"], ["trace"])
+
+
+def test_jax_passes_check_grads_with_and_without_jit(jax):
+    from jax.test_util import check_grads
+
+    shot = stencilc.jax.function(SHOT, INPUTS, OUTPUTS, load={"ears": EARS})
+    for function in (shot, jax.jit(shot)):
+        check_grads(function, tuple(INPUTS.values()), order=1, modes=["rev"])
+
+
+@pytest.mark.parametrize("has_64_bits", [False, True])
+def test_jax_maps_over_shots(jax, has_64_bits):
+    jax.config.update("jax_enable_x64", has_64_bits)
+    shot = stencilc.jax.function(SHOT, [*INPUTS, "ears"], ["traces", "energy"])
+
+    def misfit(speed, ears):
+        return (shot(speed, INPUTS["wavelet"], 0.1, ears)[0] ** 2).sum() / 2
+
+    each = jax.jit(jax.vmap(jax.grad(misfit), in_axes=(None, 0)))(INPUTS["speed"], EARS[:, None])
+    np.testing.assert_allclose(each.sum(0), expected(), atol=1e-12 if has_64_bits else 1e-5)
+
+
+def test_jax_refuses_rows_that_it_cannot_know(jax):
+    source = "grid x = 2  steps 9  field u  step { u *= 2  record top = max(u) }  until top > 3"
+    assert stencilc.jax.function(source, "u", "u")(np.ones(2))[0].tolist() == [4, 4]
+    with pytest.raises(stencilc.Error, match="rows of `top`"):
+        stencilc.jax.function(source, "u", "top")(np.ones(2))
