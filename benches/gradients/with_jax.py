@@ -31,8 +31,8 @@ def gradient(shot: Shot, memory: int, threads: int) -> tuple[float, Array]:
 
         def step(waves: Waves, pulse: jax.Array) -> tuple[Waves, jax.Array]:
             u, old = waves
-            new = (keep * (2 * u - keep * old + roc * laplace(u))).at[*source.T].add(roc[*source.T] * pulse)
-            return (new, u), new[*line.T]
+            new = (keep * (2 * u - keep * old + roc * laplace(u))).at[tuple(source.T)].add(roc[tuple(source.T)] * pulse)
+            return (new, u), new[tuple(line.T)]
 
         steps = jax.checkpoint(lambda waves, pulses: jax.lax.scan(step, waves, pulses))
         _, traces = jax.lax.scan(steps, (jnp.zeros_like(roc),) * 2, shot.wavelet().reshape(-1, block))

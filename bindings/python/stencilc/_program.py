@@ -4,15 +4,14 @@ import functools
 import os
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
-from ._arguments import FilePath, expression_text, loadable, precision_text, setting_text, whole_number
+from ._arguments import FilePath, expression_text, precision_text, setting_text
 from ._errors import Error, ProgramWarning
 from ._gradient import GradientOptions, gradient
 from ._loading import Loads, Names, start_of

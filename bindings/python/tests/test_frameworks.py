@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+
 import stencilc
 
 SHOT = """grid y = 5, x = 6  steps 8  points gun = [[2, 2.5]]  points ears = [[1, 1]]

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+
 import stencilc
 
 GROWTH = """grid x = 3  steps 2  scalar rate = 2  field gain[x] = 1  field f = [1, 2]  points at = [[1]]
