@@ -55,6 +55,7 @@ mod checkpoint;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod derived;
 mod element;
 mod error;
 mod explain;

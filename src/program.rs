@@ -8,7 +8,7 @@ use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Request;
 use stencilc_runtime::{Executable, host, with_standard_arithmetic};
 
-use crate::gradient::Kept;
+use crate::derived::Kept;
 use crate::{Checked, Error, Machine, Plan, Result};
 
 /// A compiled program. Clones share the code, which is freed with the last of them and of their simulations.

@@ -1,6 +1,6 @@
 //! Differentiates whole runs.
 
-mod derived;
+mod adjoint;
 mod objective;
 mod result;
 
@@ -11,10 +11,10 @@ use ndarray::Axis;
 use stencilc_runtime::reversal::{Budget, Pace, Reversal};
 use stencilc_runtime::with_standard_arithmetic;
 
-pub(crate) use self::derived::{Derived, Kept};
 pub use self::objective::Objective;
 use self::objective::{Named, Terms};
 pub use self::result::Gradient;
+use crate::derived::Derived;
 use crate::report::{Predicted, mlups};
 use crate::{Error, Inputs, Outcome, Program, Result, Simulation};
 
@@ -79,7 +79,8 @@ impl Program {
             checked.check_inputs(&inputs)?;
             let question = checked.question(&objective.names(), wrt, &inputs.loaded_names()?)?;
             let terms = objective.read(checked, &inputs, options.steps.unwrap_or(checked.steps()))?;
-            self.adjoints.get(checked, question)?.run(&mut inputs, &terms, options, &mut observer, |_| ())
+            let derived = self.adjoints.get(question, |question| checked.derive(question))?;
+            derived.run(&mut inputs, &terms, options, &mut observer, |_| ())
         })
     }
 }
@@ -94,8 +95,9 @@ impl Derived {
         observer: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,
         at_the_end: impl FnOnce(&Simulation),
     ) -> Result<Gradient> {
-        let (checked, compiled) = (self.forward.checked(), self.forward.compiled());
-        let mut sim = inputs.start(&self.forward)?;
+        let program = Program::new(self.checked.clone(), self.executables.forward.clone(), self.compile_seconds);
+        let (checked, compiled) = (program.checked(), program.compiled());
+        let mut sim = inputs.start(&program)?;
         let (steps, first_step) = (options.steps.unwrap_or(checked.steps()), sim.step());
         let budget = Budget {
             bytes: options.memory,

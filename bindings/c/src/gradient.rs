@@ -110,7 +110,7 @@ pub unsafe extern "C" fn stencilc_differentiate(
             let values = match (program.checked().kind(name)?, program.checked().precision()) {
                 (Kind::Scalar, _) => Derivative::F64(arr0(found.scalar(name)?).into_dyn()),
                 (_, Precision::F32) => Derivative::F32(found.field(name)?),
-                (_, Precision::F64) => Derivative::F64(found.field(name)?),
+                _ => Derivative::F64(found.field(name)?),
             };
             Ok((name.to_owned(), values))
         };

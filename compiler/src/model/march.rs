@@ -1,20 +1,18 @@
 //! The demands of an ordered segment: its kernels in columns or in slabs, and the transposes that fill the slabs.
 
-use cranelift_entity::EntityRef;
-
 use super::demand::Demand;
 use super::ecm::Instructions;
 use super::footprint::{Extent, Level, SWEEP_LEVELS, volume};
 use super::geometry::Geometry;
 use super::kernel::KernelModel;
+use super::legs::{LegModel, MarchModel};
 use super::overheads::{KERNEL_CALL, ROW_FUNCTION_CALL};
-use super::recurrence::{Recurrence, latency};
+use super::recurrence::Recurrence;
 use super::segment::Model;
-use crate::machine::{Machine, unit};
-use crate::march::{Array, Course, Front, Leg, Sharing, Source, legs, turn};
+use crate::machine::unit;
+use crate::march::{Array, Front, Leg, Sharing, Source};
 use crate::plan::Plan;
-use crate::region::{Axis, Point, Region, X, Z, by_axis};
-use crate::schedule::{Kernel, Schedule, SweepId, Work};
+use crate::region::{Axis, Region, X, Z, by_axis};
 use crate::vector::prefetch::Ahead;
 
 // Cycles of the runtime's own code.
@@ -24,20 +22,6 @@ const FILLED_CELL: f64 = 2.0;
 const MIRRORED_CELL: f64 = 60.0;
 /// The general instructions of a transpose for each line.
 const TRANSPOSE_WORK: f64 = 12.0;
-
-/// What is known of an ordered segment before any plan.
-pub struct MarchModel {
-    coupling: Point,
-    legs: Vec<LegModel>,
-    /// For each kernel, its leg and the latency of its recurrence.
-    kernels: Vec<(usize, f64)>,
-}
-
-struct LegModel {
-    leg: Leg,
-    /// Those of its slab.
-    arrays: Vec<Array>,
-}
 
 /// What the busiest thread does of a leg under one plan.
 struct Share {
@@ -52,42 +36,9 @@ struct Share {
 }
 
 impl MarchModel {
-    /// `None` unless the segment is ordered.
-    pub(super) fn of(schedule: &Schedule, machine: &Machine) -> Option<MarchModel> {
-        let coupling = schedule.is_ordered().then(|| schedule.coupling(0..schedule.sweeps.len()))?;
-        let (legs, mut kernels) = (legs(schedule), vec![(0, 0.0); schedule.kernels.len()]);
-        for (index, leg) in legs.iter().enumerate() {
-            let ids = || leg.sweeps.clone().map(SweepId::new);
-            let is_written = |slot| ids().any(|id| schedule.written_by(id).any(|own| own == slot));
-            for id in ids() {
-                if let Work::Compute(kernel) = schedule.sweeps[id].work {
-                    let Kernel { body, order, .. } = &schedule.kernels[kernel];
-                    let mut axes: Vec<_> = order.iter().copied().filter(|own| leg.coupling[own.axis] > 0).collect();
-                    axes.sort_by_key(|own| leg.slant.is_some() && own.axis == X);
-                    kernels[kernel] = (index, latency(body, &axes, is_written, machine));
-                }
-            }
-        }
-        let model = |leg: Leg| {
-            let arrays = leg.slant.map_or(Vec::new(), |slant| turn(schedule, &leg, slant, Region::EMPTY, true).1);
-            LegModel { leg, arrays }
-        };
-        Some(MarchModel { coupling, legs: legs.into_iter().map(model).collect(), kernels })
-    }
-
-    fn course(&self, model: &Model, plan: &Plan, part: Extent) -> Course {
-        Course::new(plan, self.coupling, part.map(|n| n as i64), model.program.precision)
-    }
-
-    /// A march has columns in the place of tiles, and no wedges.
-    pub(super) fn reshape(&self, model: &Model, plan: &Plan, geometry: Geometry) -> Geometry {
-        let course = self.course(model, plan, geometry.part);
-        let tile = by_axis(|axis| geometry.task[axis].min(course.column[axis] as f64));
-        Geometry { strip: tile[X], tile, block: geometry.task, fused_steps: 1.0, ..geometry }
-    }
-
     fn share(&self, leg: &Leg, model: &Model, plan: &Plan, geometry: &Geometry) -> Share {
-        let (course, workers) = (self.course(model, plan, geometry.part), plan.workers.min(model.machine.cores) as f64);
+        let (course, workers) =
+            (self.course(model.program.precision, plan, geometry.part), plan.workers.min(model.machine.cores) as f64);
         let within = |outer: Extent| by_axis(|axis| outer[axis].min(leg.hull.extent()[axis] as f64));
         let in_parts = (plan.split.iter().product::<i64>() as f64 / workers).ceil() * volume(geometry.task)
             / volume(geometry.part);

@@ -8,6 +8,7 @@ mod geometry;
 mod kernel;
 mod latency;
 pub mod layers;
+mod legs;
 mod march;
 pub mod overheads;
 pub mod predict;

@@ -7,7 +7,7 @@ use cranelift_entity::PrimaryMap;
 use super::footprint::Extent;
 use super::geometry::Geometry;
 use super::kernel::{Bodies, KernelModel};
-use super::march::MarchModel;
+use super::legs::MarchModel;
 use super::what_if::Supposed;
 use crate::layout::Layout;
 use crate::machine::Machine;
@@ -100,7 +100,7 @@ impl<'a> Model<'a> {
 
     pub fn geometry(&self, plan: &Plan) -> Geometry {
         let geometry = Geometry::of(plan, self.schedule, &self.growth);
-        self.march.iter().fold(geometry, |geometry, march| march.reshape(self, plan, geometry))
+        self.march.iter().fold(geometry, |geometry, march| march.reshape(self.program.precision, plan, geometry))
     }
 
     /// The threads that share one machine's caches and memory.

@@ -157,7 +157,7 @@ impl Author {
 
     fn call(&mut self) {
         let (field, other) = (self.field(), self.rng.choice(&self.fields).unwrap().name.clone());
-        let line = match self.rng.u32(0..3) {
+        let line = match self.rng.u32(0..4) {
             0 => format!("relax({field}, {})", self.uniform()),
             1 => format!("trade({field}, {other})"),
             _ => format!("damp({field}, {}, squash)", self.rng.u32(0..=3)),

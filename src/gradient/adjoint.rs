@@ -1,29 +1,15 @@
-//! The programs that compute one kind of gradient.
+//! From the names that a gradient is asked with to its compiled programs.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use stencilc_compiler::Compiled;
 use stencilc_compiler::adjoint::{Adjoint, Question};
 use stencilc_compiler::plan::Request;
 use stencilc_runtime::Executable;
-use stencilc_runtime::reversal::Executables;
 
-use crate::{Checked, Error, Kind, Program, Result};
-
-/// A program keeps so many kinds of gradient compiled.
-const MAX_KEPT: usize = 8;
-
-pub(crate) struct Derived {
-    pub(super) question: Question,
-    pub(super) executables: Executables,
-    /// Runs the forward half.
-    pub(super) forward: Program,
-}
-
-/// The latest last.
-#[derive(Default)]
-pub(crate) struct Kept(Mutex<Vec<Arc<Derived>>>);
+use crate::derived::Derived;
+use crate::{Checked, Error, Kind, Result};
 
 fn distinct<T: PartialEq>(items: Vec<T>) -> Vec<T> {
     items.into_iter().fold(Vec::new(), |mut kept, item| {
@@ -65,21 +51,6 @@ impl Checked {
         let [forward, backward, start] =
             [forward, backward, start].map(|own| Executable::new(own).map(Arc::new).map_err(Error::run));
         let executables = Adjoint { forward: forward?, backward: backward?, start: start?, links };
-        let forward = Program::new(checked, executables.forward.clone(), started.elapsed().as_secs_f64());
-        Ok(Derived { question, executables, forward })
-    }
-}
-
-impl Kept {
-    pub(super) fn get(&self, checked: &Checked, question: Question) -> Result<Arc<Derived>> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let derived = match all.iter().position(|own| own.question == question) {
-            Some(at) => all.remove(at),
-            None => Arc::new(checked.derive(question)?),
-        };
-        let excess = (all.len() + 1).saturating_sub(MAX_KEPT);
-        all.drain(..excess);
-        all.push(derived.clone());
-        Ok(derived)
+        Ok(Derived { checked, question, executables, compile_seconds: started.elapsed().as_secs_f64() })
     }
 }
