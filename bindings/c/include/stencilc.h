@@ -30,6 +30,9 @@ typedef enum {
   STENCILC_ERROR_INTERNAL = 5,
 } stencilc_status;
 
+// An objective and its derivatives.
+typedef struct stencilc_gradient stencilc_gradient;
+
 // The overrides and the plan that a program is compiled with.
 typedef struct stencilc_options stencilc_options;
 
@@ -41,14 +44,6 @@ typedef struct stencilc_simulation stencilc_simulation;
 
 // The files that one name goes to at many steps. Only one thread may use them at a time.
 typedef struct stencilc_snapshots stencilc_snapshots;
-
-// What some formats take beside the values. All zeros are the defaults.
-typedef struct {
-  // The scale of a picture, as in "-1..1" or "99%".
-  const char *range;
-  // The seconds between two samples of a .sgy.
-  double sample_interval;
-} stencilc_save_options;
 
 // An array of `float` or `double`. Element (i, j) is at `data[i*strides[0] + j*strides[1]]`.
 typedef struct {
@@ -76,6 +71,44 @@ typedef struct {
   bool transposed;
 } stencilc_input_file;
 
+// What a gradient is of, and what it is by. Each list is followed by its length, and all zeros are the defaults.
+//
+// The objective is a sum of terms. Each names a record with all its rows, or a field, a list or a scalar as the run
+// leaves it.
+typedef struct {
+  // These five are as in `stencilc_start_with_files`.
+  const stencilc_input *inputs;
+  size_t input_count;
+  const stencilc_input_file *files;
+  size_t file_count;
+  uint64_t first_step;
+  // Each adds the sum of all its values.
+  const char *const *sum;
+  size_t sum_count;
+  // Each adds the sum of its values times the array.
+  const stencilc_input *dot;
+  size_t dot_count;
+  // Each adds half the sum of the squares of its values minus the array.
+  const stencilc_input *fit;
+  size_t fit_count;
+  // The fields, lists and scalars by whose start values the objective is differentiated.
+  const char *const *wrt;
+  size_t wrt_count;
+  // The most bytes that stored states may take. 0 stands for half of what is free.
+  uint64_t memory;
+  // As a `stencilc_progress`, with the steps of both directions and how many there will be. Stopping is an error.
+  int (*progress)(uint64_t steps_done, uint64_t steps, void *context);
+  void *context;
+} stencilc_gradient_request;
+
+// What some formats take beside the values. All zeros are the defaults.
+typedef struct {
+  // The scale of a picture, as in "-1..1" or "99%".
+  const char *range;
+  // The seconds between two samples of a .sgy.
+  double sample_interval;
+} stencilc_save_options;
+
 // Gets the steps done so far, and returns 0 to go on. It is called on the caller's thread between time blocks, up to
 // a million times a second. It must return: no `longjmp` and no exception may leave it.
 typedef int (*stencilc_progress)(uint64_t steps_done, void *context);
@@ -102,6 +135,21 @@ const char *stencilc_version(void);
 
 // The message of the last call that failed on this thread, or "". It is valid until the next one fails.
 const char *stencilc_error_message(void);
+
+// Does a whole run and its adjoint. The first call with these names compiles the adjoint.
+stencilc_status stencilc_differentiate(const stencilc_program *program,
+                                       const stencilc_gradient_request *request,
+                                       stencilc_gradient **gradient);
+
+stencilc_status stencilc_gradient_objective(const stencilc_gradient *gradient, double *objective);
+
+// The derivative by one name of `wrt`, to be read until the gradient is freed. That by a list has one more axis first,
+// and that by a scalar is one `double` with no axes.
+stencilc_status stencilc_gradient_derivative(const stencilc_gradient *gradient,
+                                             const char *name,
+                                             stencilc_array *array);
+
+void stencilc_gradient_free(stencilc_gradient *gradient);
 
 // Options that override nothing.
 stencilc_options *stencilc_options_new(void);
