@@ -47,7 +47,7 @@ pub(crate) struct Fields<'a> {
 impl Checked {
     /// The names of one kind, in the order of their declarations. The items of lists are left to [`Checked::items`].
     pub fn names(&self, kind: Kind) -> Vec<&str> {
-        let is_declared = |name: &&str| !name.contains('[') && !(kind == Kind::Scalar && is_hidden(name));
+        let is_declared = |name: &&str| !(name.contains('[') || kind == Kind::Scalar && is_hidden(name));
         self.all_names(kind).into_iter().filter(is_declared).collect()
     }
 

@@ -150,9 +150,9 @@ fn read_cuts(text: Option<&str>, axes: &[(&str, Option<u64>)]) -> Result<Vec<Cut
             return Err(format!("`{axis}` is named twice"));
         }
     }
-    let read = |(&(axis, size), given): (&(&str, Option<u64>), Option<(&str, Option<u64>)>)| {
-        let (range, step) = given.unwrap_or(("..", None));
+    let read = |(at, &(axis, size)): (usize, &(&str, Option<u64>))| {
+        let (range, step) = given[at].unwrap_or(("..", None));
         read_range(axis, range, size, step.unwrap_or(if size.is_some() { common } else { 1 }))
     };
-    axes.iter().zip(given).map(read).collect()
+    axes.iter().enumerate().map(read).collect()
 }

@@ -69,6 +69,6 @@ fn derivative<'py>(py: Python<'py>, program: &Program, gradient: &Gradient, name
     match (program.checked().kind(name).map_err(raised)?, program.checked().precision()) {
         (Kind::Scalar, _) => gradient.scalar(name).map_err(raised)?.into_bound_py_any(py),
         (_, Precision::F32) => Ok(gradient.field::<f32>(name).map_err(raised)?.into_pyarray(py).into_any()),
-        (_, Precision::F64) => Ok(gradient.field::<f64>(name).map_err(raised)?.into_pyarray(py).into_any()),
+        _ => Ok(gradient.field::<f64>(name).map_err(raised)?.into_pyarray(py).into_any()),
     }
 }

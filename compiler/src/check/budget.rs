@@ -10,6 +10,8 @@ const MAX_WORK: usize = 50_000_000;
 pub const NODE_WORK: usize = 8;
 pub const ITEM_WORK: usize = 4;
 pub const STATEMENT_WORK: usize = 32;
+/// A recursion that doubles is nearly always a mistake, and should be refused at once.
+pub const RECURSION_WORK: usize = 250;
 
 #[derive(Default)]
 pub struct Budget {

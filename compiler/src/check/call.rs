@@ -3,6 +3,7 @@
 use stencilc_grammar::MAX_NESTING;
 use stencilc_grammar::ast::{Body, Expr, Name};
 
+use super::budget::RECURSION_WORK;
 use super::checker::Checker;
 use super::coverage::depends_on_the_pass;
 use super::failure::{Failure, Outcome};
@@ -79,6 +80,7 @@ impl<'a> Checker<'a> {
     ) -> Outcome<T> {
         let outer = self.calls.active[function];
         self.may_nest(function, span)?;
+        self.budget.work(if outer.is_some() { RECURSION_WORK } else { 0 }, span)?;
         let caller = std::mem::replace(&mut self.frame, self.locals.len());
         self.locals.append(&mut arguments);
         self.calls.active[function] = Some(self.blocks.on_counters);

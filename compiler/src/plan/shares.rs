@@ -112,7 +112,7 @@ impl Shares {
         let owned = self.owned(rank, size);
         let stored = region_of(|axis| {
             let halos = self.halos[axis].get(&size[axis]).into_iter().flatten();
-            let all = halos.map(|halo| self.with_halo(rank, axis, halo)).chain([owned.lo[axis]..owned.hi[axis]]);
+            let all = halos.map(|halo| self.with_halo(rank, axis, halo)).chain(Some(owned.lo[axis]..owned.hi[axis]));
             all.filter(|range| !range.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
         });
         Held { owned, stored, is_cut: self.rank_grid.map(|parts| parts > 1) }

@@ -9,13 +9,15 @@ use crate::target::{Target, for_each_box};
 
 const BLOCK_ELEMENTS: usize = 1 << 15;
 
+type Visit<'a, T> = dyn FnMut(&[Range<usize>], ArrayViewMutD<T>) -> io::Result<()> + 'a;
+
 /// Visits the blocks of `target`, each with its place in an array of this `shape`. No block cuts a `chunk`, so none of
 /// those is unpacked twice.
 pub fn for_each_block<T>(
     target: &mut dyn Target<T>,
     shape: &[usize],
     chunk: Option<Vec<usize>>,
-    visit: &mut dyn FnMut(&[Range<usize>], ArrayViewMutD<T>) -> io::Result<()>,
+    visit: &mut Visit<'_, T>,
 ) -> io::Result<()> {
     let mut block =
         chunk.filter(|chunk| chunk.len() == shape.len() && !chunk.contains(&0)).unwrap_or(vec![1; shape.len()]);

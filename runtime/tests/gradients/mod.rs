@@ -103,7 +103,6 @@ fn check_value(problem: &Problem) -> Checked {
     }
     // A slope may be infinite where a value never moves, as that of `sqrt(u - u)`.
     if !slope.is_finite() {
-        eprintln!("seed infinite"); //DEBUG
         return Checked::OnlyForBits;
     }
     assert!(is_near(slope, central, 1e-6, 1e-7), "the adjoint gives {slope}, and differences {near:?}");
@@ -148,14 +147,8 @@ fn check_bits(problem: &Problem, rng: &mut Rng) {
 fn check(source: &str, seed: u64) -> Option<Checked> {
     let checked = std::panic::catch_unwind(|| {
         let mut rng = Rng::with_seed(seed);
-        let t = std::time::Instant::now(); //DEBUG
         let checked = check_value(&Problem::draw(&source.replace("precision f32", "precision f64"), seed));
-        eprintln!("time {seed} {checked:?} {:?}", t.elapsed()); //DEBUG
-        if std::env::var("NOBITS").is_ok() {
-            return checked;
-        } //DEBUG
         check_bits(&Problem::draw(source, seed), &mut rng);
-        eprintln!("time {seed} bits {:?}", t.elapsed()); //DEBUG
         checked
     });
     checked.inspect_err(|_| eprintln!("seed {seed}: {:?}\n{source}", Problem::draw(source, seed).question)).ok()

@@ -49,7 +49,7 @@ pub fn without_comment(line: &str) -> &str {
     let starts = |at: &usize| {
         line[..*at].ends_with([' ', '\t'])
             && comment(&line[*at..]).is_some()
-            && line[..*at].matches('"').count() % 2 == 0
+            && line[..*at].matches('"').count().is_multiple_of(2)
     };
     // Neither a percentage nor a label such as `Well #3` starts one.
     let is_no_label = |at: &usize| !line[*at + 1..].starts_with(|c: char| c.is_ascii_digit());
