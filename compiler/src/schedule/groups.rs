@@ -28,6 +28,8 @@ pub struct Groups {
     pub groups: Vec<Group>,
     /// For each node, the first group that can read all its operands from memory.
     pub ready: Vec<usize>,
+    /// For each node, the contents that it reads, hashed to 64 bits.
+    pub read: Vec<u64>,
 }
 
 /// What an expression reads. The sets of contents are hashed to 64 bits and serve heuristics only.
@@ -99,7 +101,7 @@ pub fn fuse(segment: &Segment, contents: &Contents) -> Groups {
     }
     let ready = |reads: &Reads| if let Some(Content::Version(last)) = reads.latest { written_before[last] } else { 0 };
     let ready = reads.iter().map(ready).collect();
-    Groups { groups, ready }
+    Groups { groups, ready, read: reads.iter().map(|reads| reads.all).collect() }
 }
 
 fn may_join(segment: &Segment, contents: &Contents, group: &Group, theirs: Reads, index: usize, own: Reads) -> bool {

@@ -54,7 +54,8 @@ pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine) -> Vec<Schedule>
         let groups = groups::fuse(segment, &contents);
         let stored = stored::choose(segment, &contents, &groups, machine);
         let stages = stages::build(segment, &contents, &groups, &stored);
-        stages::Staged { segment, contents, stages, stored_sizes: stored.iter().map(|own| own.size).collect() }
+        let stored_sizes = stored.iter().flat_map(|nest| nest.nodes.iter().map(|_| nest.size)).collect();
+        stages::Staged { segment, contents, stages, stored_sizes }
     };
     let staged: Vec<_> = segments.iter().map(stage).collect();
     // Follows the stages of all segments, because only their loads show how deep the ghosts must be.

@@ -101,22 +101,12 @@ impl Stage {
 }
 
 pub fn build(segment: &Segment, contents: &Contents, groups: &Groups, stored: &[Stored]) -> Vec<Stage> {
-    let mut order: Vec<_> = stored.iter().zip((0..).map(Content::Stored)).collect();
-    order.sort_by_key(|(expression, _)| expression.before);
-    let mut waiting = order.into_iter().peekable();
+    let mut waiting = stored.iter().peekable();
     let mut sources = Sources::new(segment, contents);
     let mut stages = Vec::new();
     for (index, group) in groups.groups.iter().enumerate() {
-        while let Some((&Stored { node, size, region, every, .. }, content)) =
-            waiting.next_if(|(e, _)| e.before == index)
-        {
-            let mut builder = BodyBuilder::new(&sources);
-            builder.store(content, node);
-            let label = format!("stored value {}", sources.stored.len() + 1);
-            let nests = vec![Nest { label, body: builder.finish(), regions: vec![region], size }];
-            let outputs = vec![Output { content, region, rest: Rest::Nothing, replaces: None }];
-            stages.push(Stage { outputs, nests, points: None, every });
-            sources.stored.insert(node, content);
+        while let Some(stored) = waiting.next_if(|stored| stored.before == index) {
+            stages.push(storing(stored, &mut sources));
         }
         let (first, every) = (group.statements[0], segment.operations[group.statements[0]].every());
         let outputs = group.statements.iter().filter_map(|&index| output(segment, contents, index)).collect();
@@ -125,6 +115,21 @@ pub fn build(segment: &Segment, contents: &Contents, groups: &Groups, stored: &[
         stages.push(Stage { outputs, nests, points, every });
     }
     stages
+}
+
+fn storing(&Stored { ref nodes, size, region, every, .. }: &Stored, sources: &mut Sources) -> Stage {
+    let earlier = sources.stored.len();
+    let values = || nodes.iter().copied().zip((earlier as u32..).map(Content::Stored));
+    let mut builder = BodyBuilder::new(sources);
+    values().for_each(|(node, content)| builder.store(content, node));
+    let label = match nodes.len() {
+        1 => format!("stored value {}", earlier + 1),
+        count => format!("stored values {} to {}", earlier + 1, earlier + count),
+    };
+    let nests = vec![Nest { label, body: builder.finish(), regions: vec![region], size }];
+    let outputs = values().map(|(_, content)| Output { content, region, rest: Rest::Nothing, replaces: None });
+    sources.stored.extend(values());
+    Stage { outputs: outputs.collect(), nests, points: None, every }
 }
 
 fn output(segment: &Segment, contents: &Contents, index: usize) -> Option<Output> {

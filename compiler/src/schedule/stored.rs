@@ -1,7 +1,12 @@
 //! Decides which expressions are stored in a buffer instead of being recomputed at each offset that reads them.
 //!
 //! Users are decided before their operands, so a cheap stage that is inlined makes the stage below it dearer to
-//! inline, and nested stages cannot blow up.
+//! inline, and nested stages cannot blow up. Expressions that are wanted on the same box at the same time share a loop
+//! nest, so that what they have in common stays in registers.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashSet;
 
 use super::groups::Groups;
 use super::renames::Contents;
@@ -14,22 +19,32 @@ use crate::region::{Point, Region, by_axis};
 const MAX_INLINED_USES: usize = 256;
 /// So is one whose copies would add more operations than this.
 const MAX_COPIED_OPERATIONS: f64 = 16384.0;
+/// More outputs would make more streams than a core keeps track of.
+const MAX_TOGETHER: usize = 16;
+/// The latest nests that an expression tries to join, which keeps the pass linear.
+const MAX_CANDIDATES: usize = 64;
 
+/// The expressions that one loop nest stores.
 pub struct Stored {
-    pub node: NodeId,
-    /// Of its buffer. The region may pass that a little.
+    /// Operands first.
+    pub nodes: Vec<NodeId>,
+    /// Of their buffers. The region may pass that a little.
     pub size: Point,
     pub region: Region,
     pub every: u64,
-    /// It is computed just before this group, and the groups from there on load it.
+    /// They are computed just before this group, and the groups from there on load them.
     pub before: usize,
+    /// The nests before one group run from the deepest to that of depth 1.
+    depth: usize,
+    /// As [`Groups::read`].
+    read: u64,
 }
 
 #[derive(Clone, Copy)]
 struct Use {
     group: usize,
-    /// The stored expression that it is part of, if it is not part of the group itself.
-    within: Option<NodeId>,
+    /// The nest of stored expressions that it is part of, if it is not part of the group itself.
+    within: Option<usize>,
     offsets: Offsets,
     region: Region,
     /// The size whose indices `region` is in.
@@ -70,11 +85,13 @@ impl Costs {
         }
     }
 
-    /// What each node costs to recompute. Shared operands count twice, which errs towards storing.
-    fn weigh(&self, segment: &Segment) -> Vec<f64> {
+    /// What each node costs to recompute, given `stored`. Shared operands count twice, which errs towards storing.
+    fn weigh(&self, segment: &Segment, stored: &[Stored]) -> Vec<f64> {
+        let stored: FxHashSet<NodeId> = stored.iter().flat_map(|nest| &nest.nodes).copied().collect();
         let mut weights: Vec<f64> = Vec::with_capacity(segment.graph.nodes().len());
         for node in segment.graph.nodes() {
-            let below: f64 = node.operands().iter().map(|id| weights[id.index()]).sum();
+            let of_operand = |id: &NodeId| if stored.contains(id) { self.load } else { weights[id.index()] };
+            let below: f64 = node.operands().iter().map(of_operand).sum();
             let weight = match node {
                 Node::Leaf(Leaf::Read(_)) => self.load,
                 Node::Leaf(_) => 0.0,
@@ -102,10 +119,21 @@ fn sizes(segment: &Segment) -> Vec<f64> {
     sizes
 }
 
-/// The expressions to store, operands first.
+/// The nests of expressions to store, in the order in which they run.
 pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: &Machine) -> Vec<Stored> {
     let costs = Costs::new(machine, segment.precision);
-    let (weights, sizes) = (costs.weigh(segment), sizes(segment));
+    let mut stored = choose_by(&costs.weigh(segment, &[]), segment, contents, groups, &costs);
+    // What adds little to an operand that is stored anyway needs no buffer of its own.
+    if !stored.is_empty() {
+        stored = choose_by(&costs.weigh(segment, &stored), segment, contents, groups, &costs);
+    }
+    stored.iter_mut().for_each(|nest| nest.nodes.reverse());
+    stored.sort_by_key(|nest| (nest.before, Reverse(nest.depth)));
+    stored
+}
+
+fn choose_by(weights: &[f64], segment: &Segment, contents: &Contents, groups: &Groups, costs: &Costs) -> Vec<Stored> {
+    let sizes = sizes(segment);
     let mut uses: Vec<Vec<Use>> = vec![Vec::new(); weights.len()];
     for (group, members) in groups.groups.iter().enumerate() {
         for &index in &members.statements {
@@ -125,18 +153,18 @@ pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: 
         let mut own = merged(std::mem::take(&mut uses[index]));
         // The group that writes one of the node's fields must compute the node itself.
         let inlined = own.partition_point(|used| used.group < groups.ready[index]);
-        let buffer = || buffer_for(id, &own[inlined..], segment);
+        let buffer = || buffer_for(id, &own[inlined..], segment, groups);
         let buffer = match node {
             // No one load could say where a factor reads inside a divisor.
             Node::Shift(_, by) if own.iter().any(|used| used.offsets.try_then(*by).is_none()) => Some(buffer()),
             Node::Apply(..) if own.len() > inlined + 1 => Some(buffer())
-                .filter(|buffer| is_worth_it(buffer, &own[inlined..], weights[index], sizes[index], &costs)),
+                .filter(|buffer| is_worth_it(buffer, &own[inlined..], weights[index], sizes[index], costs)),
             _ => None,
         };
         if let Some(buffer @ Stored { region, size, every, before, .. }) = buffer {
+            let within = Some(place(&mut stored, buffer, &own[inlined..]));
             own.truncate(inlined);
-            own.push(Use { group: before, within: Some(id), offsets: Offsets::NONE, region, size, every });
-            stored.push(buffer);
+            own.push(Use { group: before, within, offsets: Offsets::NONE, region, size, every });
         }
         if let Node::Shift(_, by) = node {
             own.iter_mut().for_each(|used| used.offsets = used.offsets.then(*by));
@@ -147,8 +175,30 @@ pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: 
             }
         }
     }
-    stored.reverse();
     stored
+}
+
+/// Adds an expression to a nest that suits it, or else as one of its own, and gives that nest.
+fn place(nests: &mut Vec<Stored>, new: Stored, uses: &[Use]) -> usize {
+    let next = || uses.iter().filter(|used| used.group == new.before);
+    let depth_of = |used: &Use| used.within.map_or(0, |nest| nests[nest].depth);
+    let deepest_user = next().map(depth_of).max().unwrap_or(0);
+    let suits = |&index: &usize| {
+        let nest = &nests[index];
+        let is_handed_on = |used: &Use| used.within == Some(index) && used.offsets == Offsets::NONE;
+        (nest.before, nest.region, nest.size, nest.every) == (new.before, new.region, new.size, new.every)
+            && (deepest_user..=deepest_user + 1).contains(&nest.depth)
+            && next().all(|used| depth_of(used) < nest.depth || is_handed_on(used))
+            && nest.read & new.read != 0
+            && nest.nodes.len() < MAX_TOGETHER
+    };
+    let Some(index) = (0..nests.len()).rev().take(MAX_CANDIDATES).find(suits) else {
+        nests.push(Stored { depth: deepest_user + 1, ..new });
+        return nests.len() - 1;
+    };
+    nests[index].nodes.extend(new.nodes);
+    nests[index].read |= new.read;
+    index
 }
 
 /// Sorts by group, and joins the uses that one kernel would compute once.
@@ -166,11 +216,12 @@ fn merged(mut uses: Vec<Use>) -> Vec<Use> {
     uses
 }
 
-fn buffer_for(node: NodeId, uses: &[Use], segment: &Segment) -> Stored {
+fn buffer_for(node: NodeId, uses: &[Use], segment: &Segment, groups: &Groups) -> Stored {
     let region = uses.iter().fold(Region::EMPTY, |hull, used| hull.hull(&used.offsets.reach(&used.region)));
     let size = uses.iter().fold(Region::EMPTY, |hull, used| hull.hull(&Region::of_size(used.size_read()))).hi;
     let every = uses.iter().fold(0, |every, used| greatest_common_divisor(every, used.every));
-    Stored { node, size: segment.ratios.snapped(size), region, every, before: uses[0].group }
+    let (size, read) = (segment.ratios.snapped(size), groups.read[node.index()]);
+    Stored { nodes: vec![node], size, region, every, before: uses[0].group, depth: 0, read }
 }
 
 fn is_worth_it(buffer: &Stored, uses: &[Use], weight: f64, operations: f64, costs: &Costs) -> bool {
