@@ -17,6 +17,7 @@ use crate::plan::{Plan, Request, ranks};
 use crate::planner::Ranking;
 use crate::program::{FieldId, Program};
 use crate::region::Axis;
+use crate::region::Point;
 use crate::schedule::{Schedule, Slot, schedule};
 use crate::vector::lower;
 use crate::{arithmetic, flow, model, orientation, planner};
@@ -33,6 +34,8 @@ pub struct Options {
     pub request: Request,
     /// For tests: the axis to store contiguously, in place of the one that suits the sizes.
     pub contiguous: Option<Axis>,
+    /// For tests: keeps all that it can in windows, whatever that saves, and in chunks of at most this size.
+    pub chunk: Option<Point>,
 }
 
 #[derive(Clone, Debug)]
@@ -107,7 +110,7 @@ fn compile_together<const N: usize>(
         let program = orientation::make_contiguous(program, contiguous);
         verify_after("choosing the contiguous axis", || program.verify());
         let (flow, segments) = flow::cut(&program, options.request.ranks > 1);
-        (program, flow, schedule(&segments, machine))
+        (program, flow, schedule(&segments, machine, options.chunk))
     });
     let (rank, grid) = (options.request.rank, &scheduled[0].0.grid);
     let most_parts = ranks::most_parts(grid.size, scheduled.iter().flat_map(|(_, _, schedules)| schedules));

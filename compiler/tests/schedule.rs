@@ -8,7 +8,7 @@ use stencilc_compiler::schedule::{Schedule, Work, schedule};
 
 fn scheduled(source: &str) -> Schedule {
     let program = fix(check(source, &Overrides::default()).unwrap().program, Mode { strict: false, fma: true });
-    schedule(&cut(&program, false).1, &Machine::generic(Isa::Avx2, 2, &[])).remove(0)
+    schedule(&cut(&program, false).1, &Machine::generic(Isa::Avx2, 2, &[]), None).remove(0)
 }
 
 fn kernel(name: &str) -> Schedule {

@@ -6,7 +6,7 @@ use cranelift_entity::PrimaryMap;
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::plan::walk::Piece;
 use stencilc_compiler::program::{Offset, Offsets};
-use stencilc_compiler::region::{AXES, Axis, Region};
+use stencilc_compiler::region::Axis;
 use stencilc_compiler::schedule::{Schedule, Sweep, SweepId};
 
 use crate::error::Error;
@@ -34,9 +34,8 @@ fn reaches(sweep: &Sweep, schedule: &Schedule) -> Vec<Reach> {
 
 pub fn check_bounds(schedule: &Schedule, layouts: &[Layout], pieces: impl Iterator<Item = Piece>) -> Result<(), Error> {
     let reaches: PrimaryMap<SweepId, _> = schedule.sweeps.values().map(|sweep| reaches(sweep, schedule)).collect();
-    let everywhere = Region { lo: [i64::MIN / 2; AXES], hi: [i64::MAX / 2; AXES] };
     for piece in pieces {
-        let Some(region) = piece.within(&everywhere, &schedule.sweeps[piece.sweep]) else { continue };
+        let Some(region) = piece.in_all_tiles(&schedule.sweeps[piece.sweep]) else { continue };
         let is_inside = |&Reach { class, axis, ends: [least, greatest] }: &Reach| {
             let (first, last, margin) =
                 (least.of(region.lo[axis]), greatest.of(region.hi[axis] - 1), layouts[class].margin[axis]);

@@ -1,11 +1,16 @@
 //! Writes ghost cells: constants once, and images whenever the point that they mirror is written.
 
+use std::ops::Range;
+
 use stencilc_compiler::layout::{Layout, all_wraps};
 use stencilc_compiler::program::{Beyond, Grid, Real};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use stencilc_compiler::schedule::Ghosts;
 
 use crate::storage::{Buffer, Layer, copy_row};
+
+/// The ends of this many rows stay in L1.
+const ROWS_AT_ONCE: usize = 64;
 
 /// A ghost cell of one axis and its source, both as indices into the buffer.
 #[derive(Clone, Copy, Debug)]
@@ -91,10 +96,10 @@ impl GhostCells {
                 }
             }
         };
-        if !(rows.is_empty() && columns.is_empty()) {
-            for plane in own(Z) {
-                own(Y).take_while(|_| !columns.is_empty()).chain(rows.iter().copied()).for_each(|row| copy(plane, row));
-            }
+        for plane in own(Z).take_while(|_| !(rows.is_empty() && columns.is_empty())) {
+            // SAFETY: as above.
+            unsafe { self.push_columns(layer, plane.source, stored.lo[Y]..stored.hi[Y], columns) };
+            rows.iter().for_each(|&row| copy(plane, row));
         }
         for &plane in planes {
             own(Y).chain(rows.iter().copied()).for_each(|row| copy(plane, row));
@@ -111,6 +116,26 @@ impl GhostCells {
         };
         for cell in along(Z).flat_map(|z| along(Y).flat_map(move |y| along(X).map(move |x| [z, y, x]))).skip(1) {
             visit(by_axis(|axis| cell[axis].ghost - shift[axis]), self.padded(value, cell.map(|own| own.twice)));
+        }
+    }
+
+    /// The ends of rows lie far apart, and may have left the cache. Only a tight loop of loads waits for many at once.
+    ///
+    /// # Safety
+    /// As for [`GhostCells::push`], with the sources of `columns` in these rows.
+    unsafe fn push_columns<T: Real>(&self, layer: Layer<T>, plane: i64, rows: Range<i64>, columns: &[Image]) {
+        for first in rows.clone().step_by(ROWS_AT_ONCE).take_while(|_| !columns.is_empty()) {
+            let starts = || (first..rows.end).take(ROWS_AT_ONCE).map(|row| layer.at([plane, row, 0]));
+            for &Image { source, ghost, twice } in columns {
+                // SAFETY: the caller may write these ghosts, so no other thread uses them.
+                unsafe {
+                    starts().for_each(|row| _ = row.offset(ghost as isize).read_volatile());
+                    for row in starts() {
+                        let value = row.offset(source as isize).read();
+                        row.offset(ghost as isize).write(twice.map_or(value, |twice| T::round_from(twice) - value));
+                    }
+                }
+            }
         }
     }
 

@@ -62,6 +62,15 @@ fn map(bytes: usize) -> Result<MmapRaw, Error> {
 impl Arena {
     /// Also gives the start of each buffer. The sizes have passed [`check_available`].
     pub fn new(sizes: &[usize], guard: Option<Guard>) -> Result<(Arena, Vec<*mut u8>), Error> {
+        Arena::with_huge_pages_from(LEAST_HUGE, sizes, guard)
+    }
+
+    /// For buffers of which much is never touched. That part then takes no memory.
+    pub fn sparse(sizes: &[usize], guard: Option<Guard>) -> Result<(Arena, Vec<*mut u8>), Error> {
+        Arena::with_huge_pages_from(usize::MAX, sizes, guard)
+    }
+
+    fn with_huge_pages_from(least: usize, sizes: &[usize], guard: Option<Guard>) -> Result<(Arena, Vec<*mut u8>), Error> {
         if let Some(guard) = guard {
             let (maps, starts) = sizes.iter().map(|&size| guarded(size, guard)).collect::<Result<_, _>>()?;
             return Ok((Arena(maps), starts));
@@ -73,7 +82,7 @@ impl Arena {
             start
         };
         let offsets: Vec<_> = sizes.iter().enumerate().map(place).collect();
-        let alignment = if end >= LEAST_HUGE { HUGE_PAGE } else { PAGE };
+        let alignment = if end >= least { HUGE_PAGE } else { PAGE };
         let memory = map(end.next_multiple_of(alignment) + alignment)?;
         #[cfg(target_os = "linux")]
         if alignment == HUGE_PAGE {

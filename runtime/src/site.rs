@@ -7,6 +7,7 @@ use stencilc_compiler::program::FieldId;
 
 use crate::cluster::Cluster;
 use crate::executable::Executable;
+use crate::memory::Guard;
 use crate::points::PointSet;
 use crate::storage::Storage;
 
@@ -17,6 +18,7 @@ pub struct Site {
     /// The fields over `t` that are computed for each time block, in order.
     pub windows: Vec<FieldId>,
     pub cluster: Option<Arc<dyn Cluster>>,
+    pub guard: Option<Guard>,
 }
 
 impl Site {

@@ -118,7 +118,7 @@ impl State {
         let loan = |_| Loan { is_lent: false.into(), was_written: true.into() };
         let (loans, pool) = (program.fields.iter().map(loan).collect(), Pool::new(classes, program.fields.len()));
         let (numbers, crew) = (Numbers::new(program, &points)?, Mutex::new(Crew::new(compiled.workers())?));
-        let site = Site { executable, storage, points, windows, cluster };
+        let site = Site { executable, storage, points, windows, cluster, guard };
         let engine = Engine::new(&site)?;
         let mut state =
             State { site, pool, engine, crew, numbers, loans, window_steps, step: first_step, is_half_done: false };

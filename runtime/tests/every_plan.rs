@@ -15,7 +15,6 @@ use ndarray::{ArrayD, Slice};
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::{Backend, Request};
 use stencilc_compiler::program::{Dimension, Precision, Real};
-use stencilc_compiler::region::Axis;
 use stencilc_compiler::{Compiled, Options, compile};
 use stencilc_runtime::cluster::Cluster;
 use stencilc_runtime::{Executable, Guard, Inputs, State, host};
@@ -43,23 +42,22 @@ struct Pause {
 }
 
 fn compiled(source: &str, strict: bool, request: Request) -> Compiled {
-    compiled_along(None, source, strict, request)
+    compiled_with(Options::default(), source, strict, request)
 }
 
-fn compiled_along(contiguous: Option<Axis>, source: &str, strict: bool, request: Request) -> Compiled {
-    let (options, machine) = options_and_machine(contiguous, strict, request);
+fn compiled_with(options: Options, source: &str, strict: bool, request: Request) -> Compiled {
+    let (options, machine) = options_and_machine(options, strict, request);
     compile(source, &options, &machine).unwrap_or_else(|errors| panic!("{errors:?}\n{source}"))
 }
 
-fn options_and_machine(contiguous: Option<Axis>, strict: bool, request: Request) -> (Options, Machine) {
+fn options_and_machine(options: Options, strict: bool, request: Request) -> (Options, Machine) {
     let mut machine = Machine::builtin("snb").unwrap();
     machine.isa = host::isa();
     let options = Options {
         strict,
-        contiguous,
         fma: host::isa().has_fma(),
         request: Request { host: Some(host::isa()), ..request },
-        ..Options::default()
+        ..options
     };
     (options, machine)
 }
@@ -171,9 +169,11 @@ fn check_seed(seed: u64) {
         let (guard, pause) =
             (rng.choice([Guard::Start, Guard::End]), Pause { after_steps, lends: rng.bool(), ..shared_pause });
         let contiguous = rng.choice(reference.program.grid.axes.clone()).filter(|_| rng.u8(..3) == 0);
+        let chunk = rng.bool().then(|| [(); 3].map(|()| rng.choice([1, 2, 5, 99, 99]).unwrap()));
         let run_rank = |cluster: Option<Arc<dyn Cluster>>| {
             let rank = cluster.as_ref().map_or(0, |cluster| cluster.rank());
-            let compiled = compiled_along(contiguous, &source, strict, Request { rank, ..request.clone() });
+            let options = Options { contiguous, chunk, ..Options::default() };
+            let compiled = compiled_with(options, &source, strict, Request { rank, ..request.clone() });
             let plan = format!("{}, rank {rank} of {:?}", compiled.main().plan, compiled.main().plan.rank_grid);
             (run(compiled, Inputs { first_step, cluster, guard, ..Inputs::default() }, pause), plan)
         };
@@ -185,7 +185,7 @@ fn check_seed(seed: u64) {
         for (found, plan) in endings {
             if let Some(difference) = difference(&found, &expected, &reference) {
                 panic!(
-                    "seed {seed}: {difference}\nplan: {plan}, strict {strict}, start {first_step}, {pause:?}, contiguous {contiguous:?}\n{source}"
+                    "seed {seed}: {difference}\nplan: {plan}, strict {strict}, start {first_step}, {pause:?}, contiguous {contiguous:?}, chunk {chunk:?}\n{source}"
                 );
             }
         }

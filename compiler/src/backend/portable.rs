@@ -119,7 +119,11 @@ impl<'a> Row<'a> {
         let pointers = code.streams.iter().map(|stream| {
             let origin = argument(builder, arguments, abi::BUFFERS + stream.buffer);
             Axis::outer().fold(builder.ins().iadd_imm_s(origin, stream.base * bytes), |pointer, axis| {
-                let index = scaled(builder, position[axis], stream, axis);
+                let mut index = scaled(builder, position[axis], stream, axis);
+                if let Some(ring) = stream.ring_on(axis) {
+                    index = builder.ins().iadd_imm_s(index, i64::from(ring.plus));
+                    index = builder.ins().band_imm_u(index, i64::from(ring.layers - 1));
+                }
                 let offset = builder.ins().imul_imm_s(index, stream.strides[axis] * bytes);
                 builder.ins().iadd(pointer, offset)
             })

@@ -12,8 +12,8 @@ use super::footprint::{Extent, Footprint, arrays_of};
 use crate::layout::Layout;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
-use crate::region::{AXES, Axis, X};
-use crate::schedule::{Body, Kernel, Scalar, Schedule, Slot, Work};
+use crate::region::{AXES, Axis, Region, X, by_axis};
+use crate::schedule::{Body, Feed, Kernel, Scalar, Schedule, Slot, Work, around};
 use crate::vector::{RowEnds, Shape, buffers, lower, prefetch};
 
 pub struct KernelModel<'a> {
@@ -27,6 +27,8 @@ pub struct KernelModel<'a> {
     pub arrays: f64,
     /// The extent of each sweep, with the share of passes that it runs in.
     sweeps: Vec<(Extent, f64)>,
+    /// For a feeder, the feed of its main reader and its reach there.
+    feeds: Option<(&'a Feed, Region)>,
     schedule: &'a Schedule,
     layouts: Rc<[Layout]>,
     machine: &'a Machine,
@@ -61,13 +63,19 @@ impl<'a> KernelModel<'a> {
                 Footprint::new(&arrays_of(kernel, schedule, layouts[0].precision, false), layouts[0].precision);
             let (arrays, layouts, sweeps) = (footprint.lines([1e3; AXES]), layouts.clone(), Vec::new());
             let counts = bodies.counts_of(&kernel.body, schedule);
-            KernelModel { kernel, index, footprint, points: 0.0, arrays, sweeps, schedule, layouts, machine, counts }
+            KernelModel { kernel, index, footprint, points: 0.0, arrays, sweeps, feeds: None, schedule, layouts, machine, counts }
         };
         let mut kernels: Vec<_> = schedule.kernels.iter().enumerate().map(model).collect();
         for sweep in schedule.sweeps.values() {
             if let Work::Compute(kernel) = sweep.work {
-                kernels[kernel].sweeps.push((sweep.region.extent().map(|n| n as f64), 1.0 / sweep.every as f64));
-                kernels[kernel].points += sweep.region.volume() / sweep.every as f64;
+                let feeders = schedule.kernels[kernel].feed.iter().flat_map(|feed| feed.feeders.iter().map(move |own| (feed, own)));
+                let fed = feeders.map(|(feed, own)| (own.kernel, around(&sweep.region, &own.reach), Some((feed, own.reach))));
+                for (kernel, region, feeds) in fed.chain([(kernel, sweep.region, None)]) {
+                    let model = &mut kernels[kernel];
+                    model.sweeps.push((region.extent().map(|n| n as f64), 1.0 / sweep.every as f64));
+                    model.points += region.volume() / sweep.every as f64;
+                    model.feeds = model.feeds.or(feeds);
+                }
             }
         }
         kernels
@@ -76,6 +84,25 @@ impl<'a> KernelModel<'a> {
     /// The operations of a mean pass.
     pub fn weight(&self) -> f64 {
         self.points * self.kernel.body.steps.len() as f64
+    }
+
+    /// The box that it computes at once in a tile, and how often that makes it compute each of its points.
+    pub fn boxes_in(&self, tile: Extent) -> (Extent, f64) {
+        let (feed, reach) = match (self.feeds, &self.kernel.feed) {
+            (Some(feeds), _) => feeds,
+            (None, Some(feed)) => (feed, Region::at([0; AXES])),
+            (None, None) => return (tile, 1.0),
+        };
+        let chunk: Extent = by_axis(|axis| tile[axis] / (tile[axis] / feed.chunk[axis] as f64).ceil());
+        let margin = |axis: Axis| match (reach.extent()[axis] - 1) as f64 {
+            // Each margin of a row takes whole vectors.
+            span if axis == X => span + unit(self.layouts[0].precision) * span.min(1.0),
+            _ if axis == feed.axis => 0.0,
+            span => span,
+        };
+        let is_cut = |axis: Axis| chunk[axis] + margin(axis) < self.kernel.region.extent()[axis] as f64;
+        let repeats = Axis::all().filter(|&axis| is_cut(axis)).map(|axis| 1.0 + margin(axis) / chunk[axis]).product();
+        (by_axis(|axis| if axis == feed.axis { tile[axis] } else { (chunk[axis] + margin(axis)).ceil() }), repeats)
     }
 
     pub fn shape(&self, plan: &Plan) -> Shape {

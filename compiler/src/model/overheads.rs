@@ -16,6 +16,8 @@ pub(super) const ROW_FUNCTION_CALL: f64 = 70.0;
 const COPIED_ROW: f64 = 20.0;
 const COPIED_LINE: f64 = 6.0;
 const GHOST_CELL: f64 = 6.0;
+/// What the two lines at a row's end cost, in lines of a stream.
+const SCATTERED: f64 = 4.0;
 const CORNER: f64 = 15.0;
 /// The lines that pass between two cores in the time of one round of a barrier.
 const LINES_IN_A_ROUND: f64 = 7.0;
@@ -68,7 +70,11 @@ impl Overheads {
             overheads.tiles += runs * calls * (KERNEL_CALL + planes * strips * ROW_FUNCTION_CALL);
             overheads.edges += runs
                 * match &sweep.work {
-                    Work::Compute(_) => 0.0,
+                    &Work::Compute(kernel) => schedule.kernels[kernel].feed.as_ref().map_or(0.0, |feed| {
+                        let thickness = geometry.tile[feed.axis].min(extent[feed.axis]);
+                        let chunks = (thickness / feed.chunk[feed.axis] as f64).ceil();
+                        calls * chunks * (feed.feeders.len() + 1) as f64 * KERNEL_CALL
+                    }),
                     Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } => {
                         rows * (COPIED_ROW + COPIED_LINE * extent[X] / line)
                     }
@@ -79,9 +85,10 @@ impl Overheads {
             {
                 let ghosts = &schedule.ghosts[schedule.buffers[access.slot].ghosts];
                 if ghosts.has_images() {
+                    let row_end = ghosts.depth[X] as f64 * GHOST_CELL + fetching_a_row_end(model, plan, geometry);
                     let outer_rows =
                         2.0 * share * (ghosts.depth[0] as f64 * extent[1] + ghosts.depth[1] as f64 * extent[0]);
-                    overheads.edges += rows * 2.0 * ghosts.depth[X] as f64 * GHOST_CELL
+                    overheads.edges += rows * 2.0 * ghosts.depth[X].min(1) as f64 * row_end
                         + outer_rows * (COPIED_ROW + COPIED_LINE * extent[X] / line);
                 }
             }
@@ -112,6 +119,14 @@ impl Overheads {
             [("overhead", self.tiles), ("barriers", self.barriers), ("edges", self.edges), ("network", self.network)];
         all.into_iter().fold(all[0], |worst, next| if next.1 > worst.1 { next } else { worst })
     }
+}
+
+/// The ghost cells of a tile are written after its kernel, which may have pushed their lines out of the core by then.
+fn fetching_a_row_end(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
+    let (machine, sharing) = (model.machine, model.sharing(plan));
+    let bytes = model.working_set.own * volume(geometry.tile) * model.program.precision.bytes() as f64;
+    let has_left = |&level: &usize| plan.streaming || bytes > machine.share(level, sharing);
+    (1..machine.caches.len()).filter(has_left).map(|level| SCATTERED * machine.caches[level].link.load).sum()
 }
 
 /// The buffers that change and matter at the start of a step.

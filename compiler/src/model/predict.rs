@@ -67,6 +67,7 @@ impl Model<'_> {
         let (shape, region) = (model.shape(plan), model.kernel.region.extent());
         let in_points = |axis: Axis| (geometry.tile[axis] / model.kernel.ratio[axis] as f64).ceil();
         let tile: Extent = by_axis(|axis| in_points(axis).min(region[axis] as f64).max(1.0));
+        let (tile, repeats) = model.boxes_in(tile);
         // The kernels share what the whole pass loads, by the arrays that each touches.
         let share = model.arrays * self.schedule.grid.volume() / self.touched.max(f64::MIN_POSITIVE);
         let outer =
@@ -94,7 +95,7 @@ impl Model<'_> {
             prefetch: shape.prefetch,
             steps: geometry.fused_steps.max(1.0),
             sharing: self.sharing(plan),
-            units: self.units(model, plan, geometry),
+            units: self.units(model, plan, geometry) * repeats,
         };
         self.march.iter().for_each(|march| march.adjust(&mut demand, model, self, plan, geometry));
         demand

@@ -24,8 +24,9 @@ pub fn outer_levels(model: &Model, plan: &Plan, geometry: &Geometry) -> Vec<Leve
     }
     let loops = Loops::new(model, plan, geometry);
     let mut levels = Vec::with_capacity(2 * AXES + 3);
-    // Sweeps that have barriers between them share no tile, and a streamed line is in no cache.
-    if geometry.fused_steps > 0.0 && loops.streamed == 0.0 {
+    // Sweeps that have barriers between them share no tile, and no later sweep finds a streamed line in a cache.
+    let is_one_sweep = loops.steps == 1.0 && model.heaviest().count() == 1;
+    if geometry.fused_steps > 0.0 && (loops.streamed == 0.0 || is_one_sweep) {
         loops.in_a_time_block(&mut levels);
     }
     loops.round_the_time_blocks(&mut levels);
@@ -94,7 +95,7 @@ impl<'a> Loops<'a> {
     /// The traffic if each line of a box is loaded once for all its passes.
     fn reusing(&self, extent: Extent, needs: f64) -> Level {
         let share = self.swept(extent, self.steps) / self.steps;
-        Level { needs, loaded: self.loaded * share, evicted: self.written * share }
+        Level { needs, loaded: (self.loaded - self.streamed) * share, evicted: (self.written - self.streamed) * share }
     }
 
     /// The bytes that a box touches in so many passes.

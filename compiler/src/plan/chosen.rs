@@ -106,10 +106,11 @@ impl Plan {
         let shuffle_lanes = (native && self.shuffles).then_some(group);
         let ahead = match kernel.order.last() {
             Some(&way) if way.axis == Y || way.axis == Z && self.tile[Y] > 0 => Ahead::InTheNextPlanes(way),
-            _ if self.strip > 0 => Ahead::InTheNextRows,
+            _ if self.strip > 0 || room[X] == 0 => Ahead::InTheNextRows,
             _ => Ahead::InTheRow,
         };
-        let (streaming, prefetch) = (native && self.streaming, (native && self.prefetch).then_some(ahead));
+        let streaming = native && self.streaming && !kernel.body.stores().any(|slot| schedule.is_window(slot));
+        let prefetch = (native && self.prefetch).then_some(ahead);
         Shape { lanes, unroll, descends, shuffle_lanes, streaming, prefetch, row_ends }
     }
 }

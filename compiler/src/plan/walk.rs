@@ -172,7 +172,8 @@ pub fn for_each_strip(region: &Region, plan: &Plan, layout: &Layout, mut visit: 
     for_each_part(&aligned, [Some(plan.unroll[0]), None, Some(plan.strip)], |strip| visit(&strip.intersect(region)));
 }
 
-fn for_each_part(whole: &Region, extents: [Option<i64>; AXES], mut visit: impl FnMut(&Region)) {
+/// Visits a box in parts of these extents, where `None` is the whole axis.
+pub fn for_each_part(whole: &Region, extents: [Option<i64>; AXES], mut visit: impl FnMut(&Region)) {
     let extent: Point = by_axis(|axis| extents[axis].unwrap_or(whole.hi[axis] - whole.lo[axis]));
     let starts = |axis: Axis| (whole.lo[axis]..whole.hi[axis]).step_by(extent[axis] as usize);
     for z in starts(Z) {
@@ -272,6 +273,11 @@ impl Task {
 }
 
 impl Piece {
+    /// The points that this piece computes in all tiles.
+    pub fn in_all_tiles(&self, sweep: &Sweep) -> Option<Region> {
+        self.within(&Region { lo: [i64::MIN / 2; AXES], hi: [i64::MAX / 2; AXES] }, sweep)
+    }
+
     /// All that a rank has of a sweep, for a march.
     #[inline]
     pub fn whole(sweep: SweepId, owners: Region) -> Piece {

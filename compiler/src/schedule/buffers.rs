@@ -11,6 +11,7 @@ use super::placement::{self, Placement};
 use super::renames::Contents;
 use super::stages::{AtPoints, Nest, Output, Rest, Stage, Staged};
 use super::sweeps::{Buffer, Kernel, PointValue, Schedule, Sweep, Work};
+use super::windows::{Feed, Feeder, Window, around, chunk_for};
 use crate::flow::Segment;
 use crate::program::{Offsets, Version};
 use crate::region::{AXES, Axis, Point, Region};
@@ -31,14 +32,15 @@ pub struct Assigner<'a> {
     pub free: Vec<Vec<Slot>>,
 }
 
-pub fn assign(staged: &Staged, classes: &Classes) -> Schedule {
+/// `chunk` limits the boxes that kernels with feeders compute at once.
+pub fn assign(staged: &Staged, classes: &Classes, chunk: Option<Point>) -> Schedule {
     let inputs: Vec<_> = staged.stages.iter().map(Stage::inputs).collect();
     let mut assigner = Assigner::new(staged, classes, &inputs);
     for (index, (stage, inputs)) in staged.stages.iter().zip(inputs).enumerate() {
         let outputs = stage.outputs.iter().map(|output| output.content);
         match &stage.points {
             Some(points) => assigner.point_stage(index, points, stage.outputs.first(), stage.every),
-            None => assigner.compute_stage(index, stage, &inputs),
+            None => assigner.compute_stage(index, stage, &inputs, chunk),
         }
         inputs.into_iter().chain(outputs).for_each(|content| assigner.release_if_dead(content, index + 1));
     }
@@ -66,6 +68,7 @@ impl<'a> Assigner<'a> {
             changes: false,
             is_constant: !classes.is_assigned[field],
             is_used: false,
+            window: None,
         };
         let schedule = Schedule {
             grid: lattices.grid,
@@ -118,10 +121,12 @@ impl<'a> Assigner<'a> {
     }
 
     pub fn take_free(&mut self, ghosts: usize) -> Slot {
-        self.free[ghosts].pop().unwrap_or_else(|| {
-            let (axes, [live, outlives, changes, is_constant, is_used]) = (self.segment.grid.has_axes(), [false; 5]);
-            self.schedule.buffers.push(Buffer { ghosts, axes, live, outlives, changes, is_constant, is_used })
-        })
+        self.free[ghosts].pop().unwrap_or_else(|| self.add_slot(ghosts, None))
+    }
+
+    fn add_slot(&mut self, ghosts: usize, window: Option<Window>) -> Slot {
+        let (axes, [live, outlives, changes, is_constant, is_used]) = (self.segment.grid.has_axes(), [false; 5]);
+        self.schedule.buffers.push(Buffer { ghosts, axes, live, outlives, changes, is_constant, is_used, window })
     }
 
     fn access(&self, slot: Slot, offsets: Offsets, writes: bool, (region, size): (Region, Point)) -> Access {
@@ -179,7 +184,7 @@ impl<'a> Assigner<'a> {
         self.push(Work::Inject { to, value }, (within, size), 1, &placed, &[to]);
     }
 
-    fn compute_stage(&mut self, index: usize, stage: &Stage, inputs: &[Content]) {
+    fn compute_stage(&mut self, index: usize, stage: &Stage, inputs: &[Content], chunk: Option<Point>) {
         let mut dying: Vec<_> = inputs.iter().copied().filter(|content| self.last_use[content] == index).collect();
         let mut placements = Vec::new();
         for output in &stage.outputs {
@@ -191,7 +196,8 @@ impl<'a> Assigner<'a> {
             self.prepare(output, placement);
             placements.push(placement);
         }
-        stage.nests.iter().for_each(|nest| self.push_nest(nest, stage.every));
+        let feeds = self.add_feeders(stage, chunk);
+        stage.nests.iter().zip(feeds).for_each(|(nest, feed)| self.push_nest(nest, feed, stage.every));
         stage.outputs.iter().zip(placements).for_each(|(output, placement)| self.settle(output, placement));
     }
 
@@ -231,20 +237,52 @@ impl<'a> Assigner<'a> {
         }
     }
 
-    pub fn push_nest(&mut self, Nest { label, body, regions, size }: &Nest, every: u64) {
-        let body = body.placed(|content| self.slot_of[&content]);
-        let (loads, stores): (Vec<_>, Vec<_>) = (body.loads().collect(), body.stores().collect());
-        for &region in regions {
-            self.push(Work::Compute(self.schedule.kernels.len()), (region, *size), every, &loads, &stores);
-        }
-        let region = regions.iter().fold(Region::EMPTY, |hull, region| hull.hull(region));
+    fn add_kernel(&mut self, Nest { label, body, regions, size }: &Nest, feed: Option<Feed>) -> usize {
         self.schedule.kernels.push(Kernel {
             label: label.clone(),
-            body,
-            region,
+            body: body.placed(|content| self.slot_of[&content]),
+            feed,
+            region: regions.iter().fold(Region::EMPTY, |hull, region| hull.hull(region)),
             order: Vec::new(),
             ratio: self.lattices.of_size(*size).ratio,
         });
+        self.schedule.kernels.len() - 1
+    }
+
+    /// Gives the feeders of a stage their windows and kernels, and each of its nests its feed.
+    fn add_feeders(&mut self, stage: &Stage, most: Option<Point>) -> Vec<Option<Feed>> {
+        if stage.feeders.is_empty() {
+            return vec![None; stage.nests.len()];
+        }
+        let regions = stage.nests.iter().flat_map(|nest| &nest.regions);
+        let (axis, covered) = (self.segment.grid.first_axis(), regions.fold(Region::EMPTY, |hull, own| hull.hull(own)));
+        let chunk = chunk_for(covered.extent(), axis, most);
+        let feed = |index| Feed { feeders: Vec::new(), chunk, axis, lasts: index == 0 };
+        let mut feeds: Vec<_> = (0..stage.nests.len()).map(feed).collect();
+        let reaches = |nest| stage.reaches(nest).expect("feeders are read at distances");
+        let (reaches, mut ends): (Vec<_>, _) = (stage.nests.iter().map(reaches).collect(), [0; 2]);
+        for (index, nest) in stage.feeders.iter().enumerate() {
+            let readers = || reaches.iter().map(|own| own[index]).enumerate().filter(|(_, own)| !own.all.is_empty());
+            let widest = readers().fold(Region::EMPTY, |hull, (_, own)| hull.hull(&own.all));
+            let kept = readers().map(|(_, own)| own.all.hi[axis] - 1 - own.hindmost[axis]).max().unwrap_or(0);
+            let slots = (self.schedule.buffers.next_key(), nest.body.stores().count());
+            for content in nest.body.stores() {
+                let slot = self.add_slot(0, Some(Window::new(&mut ends, &feeds[0], &widest, kept, self.segment)));
+                self.slot_of.insert(content, slot);
+            }
+            let regions = vec![around(&covered, &widest).intersect(&nest.regions[0])];
+            let kernel = self.add_kernel(&Nest { regions, size: stage.nests[0].size, ..nest.clone() }, None);
+            readers().for_each(|(reader, own)| feeds[reader].feeders.push(Feeder { kernel, reach: own.all, slots }));
+        }
+        feeds.into_iter().map(|feed| (!feed.feeders.is_empty()).then_some(feed)).collect()
+    }
+
+    pub fn push_nest(&mut self, nest: &Nest, feed: Option<Feed>, every: u64) {
+        let work = Work::Compute(self.add_kernel(nest, feed));
+        let (loads, stores) = self.schedule.loads_and_stores_of(&work);
+        for &region in &nest.regions {
+            self.push(work.clone(), (region, nest.size), every, &loads, &stores);
+        }
     }
 
     /// Parts the fields that end up in one buffer, and tells which field each slot ends up holding.

@@ -76,7 +76,7 @@ pub fn stages(segment: &Segment, contents: &Contents) -> Vec<Stage> {
             if !axes.is_empty() {
                 nest.label += &format!(" (along {})", Direction::text(axes, &segment.grid));
             }
-            stages.push(Stage { outputs, nests: vec![nest], points: None, every: 1 });
+            stages.push(Stage { outputs, nests: vec![nest], feeders: Vec::new(), points: None, every: 1 });
         }
     }
     stages

@@ -152,7 +152,7 @@ impl InPlace<'_> {
                 }
             }
         }
-        self.assigner.push_nest(&nest, 1);
+        self.assigner.push_nest(&nest, None, 1);
         let kernel = self.assigner.schedule.kernels.last_mut().expect("the nest has a kernel");
         kernel.order = axes.to_vec();
         if let Some(aside) = aside {

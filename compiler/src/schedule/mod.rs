@@ -11,6 +11,7 @@ mod buffers;
 mod builder;
 mod classes;
 mod edges;
+mod feeders;
 mod fusion_along;
 mod ghosts;
 mod groups;
@@ -25,6 +26,7 @@ mod stored;
 mod sweeps;
 mod text;
 mod verify;
+mod windows;
 
 pub use access::Access;
 pub use blocks::Dependence;
@@ -33,13 +35,16 @@ pub use edges::Edges;
 pub use ghosts::Ghosts;
 pub use handles::{Slot, SweepId};
 pub use sweeps::{Block, Buffer, Kernel, PointValue, Schedule, Sweep, Work};
+pub use windows::{Feed, Feeder, Window, around};
 
 use crate::breach::verify_after;
 use crate::flow::Segment;
 use crate::machine::Machine;
+use crate::region::Point;
 
-/// One schedule for each segment, of which there is at least one.
-pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine) -> Vec<Schedule> {
+/// One schedule for each segment, of which there is at least one. With a `chunk`, all that can be kept in windows is,
+/// and is computed in chunks of at most that size.
+pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine, chunk: Option<Point>) -> Vec<Schedule> {
     let mut families = renames::Families::of(&segments[0].fields);
     let stage = |segment: &'a Segment| {
         let contents = renames::find(segment, &mut families);
@@ -57,12 +62,35 @@ pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine) -> Vec<Schedule>
         let stored_sizes = stored.iter().flat_map(|nest| nest.nodes.iter().map(|_| nest.size)).collect();
         stages::Staged { segment, contents, stages, stored_sizes }
     };
-    let staged: Vec<_> = segments.iter().map(stage).collect();
-    // Follows the stages of all segments, because only their loads show how deep the ghosts must be.
-    let classes = classes::classify(&staged, &families);
-    let schedules = staged.iter().map(|staged| match staged.segment.along.is_empty() {
-        true => buffers::assign(staged, &classes),
-        false => in_place::assign(staged, &classes),
-    });
-    schedules.inspect(|schedule| verify_after("scheduling", || schedule.verify())).collect()
+    let mut staged: Vec<_> = segments.iter().map(stage).collect();
+    let assign = |staged: &[stages::Staged]| -> Vec<Schedule> {
+        // Follows the stages of all segments, because only their loads show how deep the ghosts must be.
+        let classes = classes::classify(staged, &families);
+        let schedules = staged.iter().map(|staged| match staged.segment.along.is_empty() {
+            true => buffers::assign(staged, &classes, chunk),
+            false => in_place::assign(staged, &classes),
+        });
+        schedules.inspect(|schedule| verify_after("scheduling", || schedule.verify())).collect()
+    };
+    let whole = assign(&staged);
+
+    // Windows cost some work twice, and may keep a field from being updated in place. So they must save memory, and
+    // more than a core's own cache holds anyway.
+    let least_saving = crate::x("S_W", 1) as f64 * machine.share(machine.caches.len().min(2) - 1, 1) / segments[0].precision.bytes() as f64;
+    let with_feeders = |(staged, whole): (&mut stages::Staged, &Schedule)| {
+        let stages = (chunk.is_some() || whole.stored_points() > least_saving).then(|| feeders::fold(staged))??;
+        Some(std::mem::replace(&mut staged.stages, stages))
+    };
+    let unfolded: Vec<_> = staged.iter_mut().zip(&whole).map(with_feeders).collect();
+    if unfolded.iter().all(Option::is_none) {
+        return whole;
+    }
+    let (fed, mut all_pay) = (assign(&staged), true);
+    for (((staged, unfolded), fed), whole) in staged.iter_mut().zip(unfolded).zip(&fed).zip(&whole) {
+        let pays = chunk.is_some() || fed.stored_points() + least_saving < whole.stored_points();
+        if let Some(stages) = unfolded.filter(|_| !pays) {
+            (staged.stages, all_pay) = (stages, false);
+        }
+    }
+    if all_pay { fed } else { assign(&staged) }
 }

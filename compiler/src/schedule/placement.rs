@@ -56,7 +56,7 @@ fn may_overwrite(stage: &Stage, output: &Output, content: Content, buffers: &imp
     // On the rim the operations run one after the other, so a later one would see the new values.
     let comes_later = |nest: &Nest| nest.body.stores().all(|stored| stored > output.content);
     stage.nests.iter().all(|nest| {
-        let mut loads = nest.body.loads().filter(|&(loaded, _)| loaded == content);
+        let mut loads = stage.loads(nest).into_iter().filter(|&(loaded, _)| loaded == content);
         loads.all(|(_, offsets)| harmless(nest, offsets) && !comes_later(nest))
     })
 }

@@ -31,15 +31,19 @@ impl Staged<'_> {
     }
 }
 
+#[derive(Clone)]
 pub struct Stage {
     pub outputs: Vec<Output>,
     /// The first covers the common box. Any others cover what is left of one operation each, in order.
     pub nests: Vec<Nest>,
+    /// The [feeders](super::feeders) of those, in order. Each may run anywhere in its one region.
+    pub feeders: Vec<Nest>,
     /// An injection or a sample, which has no nests.
     pub points: Option<AtPoints>,
     pub every: u64,
 }
 
+#[derive(Clone)]
 pub struct AtPoints {
     pub operation: usize,
     pub set: usize,
@@ -67,6 +71,7 @@ pub enum Rest {
     Kept(Content),
 }
 
+#[derive(Clone)]
 pub struct Nest {
     pub label: String,
     pub body: Body<Content>,
@@ -85,7 +90,7 @@ impl Stage {
     /// Everything whose values the stage needs.
     pub fn inputs(&self) -> Vec<Content> {
         let at_points = self.points.iter().flat_map(|points| points.loads.iter().copied());
-        let loads = self.nests.iter().flat_map(|nest| nest.body.loads()).chain(at_points).map(|(content, _)| content);
+        let loads = self.nests.iter().flat_map(|nest| self.loads(nest)).chain(at_points).map(|(content, _)| content);
         let mut inputs: Vec<_> = loads.chain(self.outputs.iter().filter_map(Output::base)).collect();
         inputs.sort_unstable();
         inputs.dedup();
@@ -95,7 +100,7 @@ impl Stage {
     /// Each box that it covers, with the loads of a point there.
     pub fn loads_by_region(&self) -> impl Iterator<Item = (Vec<(Content, Offsets)>, Region)> {
         let nests = self.nests.iter();
-        let boxes = nests.flat_map(|nest| nest.regions.iter().map(|&region| (nest.body.loads().collect(), region)));
+        let boxes = nests.flat_map(|nest| nest.regions.iter().map(|&region| (self.loads(nest), region)));
         boxes.chain(self.points.iter().map(|points| (points.loads.clone(), points.within)))
     }
 }
@@ -112,7 +117,7 @@ pub fn build(segment: &Segment, contents: &Contents, groups: &Groups, stored: &[
         let outputs = group.statements.iter().filter_map(|&index| output(segment, contents, index)).collect();
         let points = at_points(segment, contents, first);
         let nests = if points.is_some() { Vec::new() } else { nests(segment, &sources, group) };
-        stages.push(Stage { outputs, nests, points, every });
+        stages.push(Stage { outputs, nests, feeders: Vec::new(), points, every });
     }
     stages
 }
@@ -129,7 +134,7 @@ fn storing(&Stored { ref nodes, size, region, every, .. }: &Stored, sources: &mu
     let nests = vec![Nest { label, body: builder.finish(), regions: vec![region], size }];
     let outputs = values().map(|(_, content)| Output { content, region, rest: Rest::Nothing, replaces: None });
     sources.stored.extend(values());
-    Stage { outputs: outputs.collect(), nests, points: None, every }
+    Stage { outputs: outputs.collect(), nests, feeders: Vec::new(), points: None, every }
 }
 
 fn output(segment: &Segment, contents: &Contents, index: usize) -> Option<Output> {

@@ -8,10 +8,11 @@ use super::access::{Access, Touched};
 use super::body::Body;
 use super::ghosts::Ghosts;
 use super::handles::{Slot, SweepId};
+use super::windows::{Feed, Window, loads_within};
 use crate::flow::Passes;
 use crate::places::Lattice;
 use crate::program::{Direction, Formula, Offsets, Version};
-use crate::region::{AXES, Point, Region};
+use crate::region::{AXES, Axis, Point, Region};
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
@@ -52,6 +53,8 @@ pub struct Buffer {
     pub is_constant: bool,
     /// Whether it needs memory while the segment runs. A local that is not alive needs none.
     pub is_used: bool,
+    /// The result of a feeder lies in each worker's own memory, and is none of the above.
+    pub window: Option<Window>,
 }
 
 /// Sweeps that all do one plane of `axes` before any does the next.
@@ -130,6 +133,8 @@ pub struct Kernel {
     /// What it computes, in the program's words.
     pub label: String,
     pub body: Body,
+    /// If it reads windows. A feeder has none of its own, and no sweep.
+    pub feed: Option<Feed>,
     /// The hull of its sweeps.
     pub region: Region,
     /// The axes of its `along` block. It takes the planes and rows of a box one by one, in these directions.
@@ -143,6 +148,19 @@ impl Schedule {
     pub fn main_region(&self) -> Region {
         let work = |kernel: &&Kernel| (kernel.region.volume() * kernel.body.steps.len() as f64) as u128;
         self.kernels.iter().rev().max_by_key(work).map_or(self.grid, |kernel| kernel.region)
+    }
+
+    /// The points of all buffers that it needs.
+    pub(super) fn stored_points(&self) -> f64 {
+        let points = |buffer: &Buffer| {
+            let axes = Axis::all().filter(|&axis| buffer.axes[axis]);
+            axes.map(|axis| self.ghosts[buffer.ghosts].size[axis] as f64).product::<f64>()
+        };
+        self.buffers.values().filter(|buffer| buffer.is_used).map(points).sum()
+    }
+
+    pub fn is_window(&self, slot: Slot) -> bool {
+        self.buffers[slot].window.is_some()
     }
 
     pub fn ghosts_of(&self, slot: Slot) -> &Ghosts {
@@ -163,11 +181,18 @@ impl Schedule {
         Touched { slot, axes, lattice: self.lattice_of(slot), rules, period: self.grid.hi }
     }
 
-    /// What a sweep reads for one point, and what it writes there.
+    /// What a sweep reads from buffers for one point, with its feeders, and what it writes there.
     pub fn loads_and_stores(&self, sweep: &Sweep) -> (Vec<(Slot, Offsets)>, Vec<Slot>) {
-        match &sweep.work {
+        self.loads_and_stores_of(&sweep.work)
+    }
+
+    pub(super) fn loads_and_stores_of(&self, work: &Work) -> (Vec<(Slot, Offsets)>, Vec<Slot>) {
+        match work {
             Work::Compute(kernel) => {
-                (self.kernels[*kernel].body.loads().collect(), self.kernels[*kernel].body.stores().collect())
+                let Kernel { body, feed, .. } = &self.kernels[*kernel];
+                let feeders = feed.iter().flat_map(|feed| &feed.feeders);
+                let fed = feeders.flat_map(|feeder| loads_within(&self.kernels[feeder.kernel].body, feeder.reach));
+                (body.loads().chain(fed).filter(|&(slot, _)| !self.is_window(slot)).collect(), body.stores().collect())
             }
             Work::Copy { from, to } | Work::Keep { from, to, .. } => (vec![(*from, Offsets::NONE)], vec![*to]),
             Work::Clear { to } => (Vec::new(), vec![*to]),

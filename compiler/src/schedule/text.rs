@@ -14,7 +14,12 @@ impl fmt::Display for Schedule {
                 write!(f, "{}", if block.sweeps.start == index { "each plane: " } else { "       and: " })?;
             }
             match &sweep.work {
-                Work::Compute(kernel) => write!(f, "compute {}", self.kernels[*kernel].label)?,
+                Work::Compute(kernel) => {
+                    write!(f, "compute {}", self.kernels[*kernel].label)?;
+                    for feeder in self.kernels[*kernel].feed.iter().flat_map(|feed| &feed.feeders) {
+                        write!(f, ", with {} in windows at {}", self.kernels[feeder.kernel].label, feeder.reach)?;
+                    }
+                }
                 Work::Copy { .. } => write!(f, "copy")?,
                 Work::Keep { .. } => write!(f, "keep")?,
                 Work::Clear { .. } => write!(f, "clear")?,

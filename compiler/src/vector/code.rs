@@ -26,12 +26,30 @@ pub struct Stream {
     pub strides: Point,
     /// The part of the offset that is too large for an instruction.
     pub base: i64,
+    pub ring: Option<Ring>,
+}
+
+/// One layer of a [window](crate::schedule::Window): on `axis`, the index is `(index + plus) mod layers`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ring {
+    pub axis: Axis,
+    pub plus: i32,
+    /// A power of two.
+    pub layers: i32,
 }
 
 impl Stream {
     /// Where it points while `at` is computed, in elements from the buffer's point (0, 0, 0).
     pub fn element(&self, at: Point) -> i64 {
-        self.base + dot(self.scales.from(at), self.strides)
+        let mut at = self.scales.from(at);
+        if let Some(Ring { axis, plus, layers }) = self.ring {
+            at[axis] = (at[axis] + i64::from(plus)).rem_euclid(layers.into());
+        }
+        self.base + dot(at, self.strides)
+    }
+
+    pub fn ring_on(&self, axis: Axis) -> Option<Ring> {
+        self.ring.filter(|ring| ring.axis == axis)
     }
 
     /// The `times`, `plus` and `over` of one axis.

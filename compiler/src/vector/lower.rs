@@ -3,8 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accumulators::vectors_of;
-use super::code::{Address, Kind, RowCode, Stream, Value, buffers};
-use super::prefetch;
+use super::code::{Address, Kind, Ring, RowCode, Stream, Value, buffers};
+use super::{order, prefetch};
 use super::reduce::reduce;
 use super::shape::{RowEnds, Shape, displaced};
 use super::strided::{self, Part};
@@ -12,7 +12,7 @@ use super::writer::Writer;
 use crate::layout::Layout;
 use crate::program::{Offset, Offsets, Op, Scale};
 use crate::region::{Axis, Point, Region, X};
-use crate::schedule::{Body, Scalar, Schedule, Slot};
+use crate::schedule::{Body, Buffer, Scalar, Schedule, Slot, Window};
 
 /// Offsets of up to half this many elements fit an instruction.
 const NEAR: i64 = 1 << 28;
@@ -22,6 +22,8 @@ struct Lowering<'a> {
     /// The argument of each slot.
     slots: FxHashMap<Slot, usize>,
     strides: Vec<Point>,
+    /// For each window that rolls, its first layer.
+    rings: Vec<Option<Ring>>,
     /// The slots that are read at the point being computed.
     read_in_place: FxHashSet<Slot>,
     writer: Writer,
@@ -37,7 +39,13 @@ type Row = (Slot, Offset, Offset);
 pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape) -> RowCode {
     let (slots, layout) = (buffers(body), &layouts[0]);
     let layout_of = |slot: Slot| &layouts[schedule.buffers[slot].ghosts];
-    let strides = slots.iter().map(|&slot| layout_of(slot).shape(schedule.buffers[slot].axes).0).collect();
+    let strides = |&slot: &Slot| match &schedule.buffers[slot] {
+        Buffer { window: Some(window), .. } => window.strides,
+        buffer => layout_of(slot).shape(buffer.axes).0,
+    };
+    let strides = slots.iter().map(strides).collect();
+    let ring = |window: Window| Some(Ring { axis: window.rolls?, plus: 0, layers: window.extent[window.rolls?] as i32 });
+    let rings = slots.iter().map(|&slot| schedule.buffers[slot].window.and_then(ring)).collect();
     let leading = body
         .stores()
         .chain(body.loads().map(|(slot, _)| slot))
@@ -60,9 +68,12 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
     let read_in_place = body.loads().filter(|&(_, offsets)| offsets == Offsets::NONE).map(|(slot, _)| slot).collect();
     let (writer, (stream_ids, shuffled)) = (Writer::new(code), Default::default());
     let slots = slots.into_iter().zip(0..).collect();
-    let mut lowering = Lowering { body, slots, strides, read_in_place, writer, stream_ids, shuffled };
+    let mut lowering = Lowering { body, slots, strides, rings, read_in_place, writer, stream_ids, shuffled };
 
     lowering.writer.code.main = lowering.block(shape.unroll, false);
+    if shape.row_ends != RowEnds::Scalar {
+        lowering.writer.code.main = order::interleaved(&lowering.writer.code);
+    }
     for (slot, offsets) in prefetch::lines(body, schedule, layout, shape) {
         let address = lowering.address(slot, offsets);
         lowering.writer.code.prefetches.push(address);
@@ -136,8 +147,13 @@ impl Lowering<'_> {
     fn address_past(&mut self, slot: Slot, offsets: Offsets, mut offset: i64) -> Address {
         let buffer = self.slots[&slot];
         let (mut strides, mut scales) = (self.strides[buffer], Offsets::NONE);
+        let mut ring = self.rings[buffer];
         for axis in Axis::all() {
             offset += match offsets.0[axis] {
+                Offset::By(by) if let Some(ring) = ring.as_mut().filter(|ring| ring.axis == axis) => {
+                    ring.plus = by;
+                    0
+                }
                 Offset::By(by) => i64::from(by) * strides[axis],
                 Offset::At(fixed) => fixed * std::mem::take(&mut strides[axis]),
                 Offset::Scaled(scale @ Scale { plus, over, .. }) => {
@@ -146,7 +162,7 @@ impl Lowering<'_> {
                 }
             };
         }
-        let stream = Stream { buffer, scales, strides, base: (offset + NEAR / 2).div_euclid(NEAR) * NEAR };
+        let stream = Stream { buffer, scales, strides, base: (offset + NEAR / 2).div_euclid(NEAR) * NEAR, ring };
         let id = *self.stream_ids.entry(stream).or_insert_with(|| {
             self.writer.code.streams.push(stream);
             self.writer.code.streams.len() as u32 - 1

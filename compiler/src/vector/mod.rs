@@ -5,6 +5,7 @@
 pub mod accumulators;
 mod code;
 mod lower;
+mod order;
 pub mod prefetch;
 mod reduce;
 mod shape;
@@ -15,7 +16,7 @@ mod text;
 mod verify;
 mod writer;
 
-pub use code::{Address, Instruction, Kind, LaneOrder, MAX_OPERANDS, MAX_TERMS, RowCode, Stream, Value, buffers};
+pub use code::{Address, Instruction, Kind, LaneOrder, MAX_OPERANDS, MAX_TERMS, Ring, RowCode, Stream, Value, buffers};
 pub use lower::lower;
 pub use shape::{RowEnds, Shape};
 pub use verify::verify;

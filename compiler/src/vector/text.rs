@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::code::{Address, Kind, RowCode};
+use super::code::{Address, Kind, Ring, RowCode};
 use crate::program::{Precision, Real};
 
 impl fmt::Display for Address {
@@ -17,6 +17,9 @@ impl fmt::Display for RowCode {
         writeln!(f, "  {}x{}, register block {planes}x{rows}x{vectors}", self.precision, self.shape.lanes)?;
         for (index, stream) in self.streams.iter().enumerate() {
             write!(f, "  s{index} = argument {} + {}, strides {:?}", stream.buffer, stream.base, stream.strides)?;
+            if let Some(Ring { axis, plus, layers }) = stream.ring {
+                write!(f, ", at ({axis:?} + {plus}) mod {layers}")?;
+            }
             if stream.scales.is_scaled() {
                 write!(f, ", at {:?}", stream.scales.0)?;
             }

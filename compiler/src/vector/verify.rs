@@ -14,8 +14,9 @@ use crate::layout::{Layout, SLACK_BYTES, dot};
 use crate::program::{Op, Precision};
 use crate::region::{AXES, Point, Region, X, by_axis};
 
-/// The code may run on any box in `region`. Each of its buffers has a layout, and the axes that it is over.
-pub fn verify(code: &RowCode, region: &Region, buffers: &[(&Layout, [bool; AXES])]) -> Verdict {
+/// The code may run on any box in `region`. Each of its buffers has a layout, and the axes that it is over. A window
+/// has neither, and the runtime checks its bounds.
+pub fn verify(code: &RowCode, region: &Region, buffers: &[Option<(&Layout, [bool; AXES])>]) -> Verdict {
     let mut verifier = Verifier { code, region, buffers, defined: Default::default(), precisions: Default::default() };
     let [planes, rows, vectors] = code.shape.unroll;
     verifier.sequence(&code.setup, Part::Setup, [planes, rows, 1])?;
@@ -35,7 +36,7 @@ enum Part {
 struct Verifier<'a> {
     code: &'a RowCode,
     region: &'a Region,
-    buffers: &'a [(&'a Layout, [bool; AXES])],
+    buffers: &'a [Option<(&'a Layout, [bool; AXES])>],
     defined: FxHashSet<Value>,
     /// Of each accumulator.
     precisions: FxHashMap<usize, Precision>,
@@ -102,7 +103,7 @@ impl Verifier<'_> {
     /// Compares with where the first and last points of the margin lie, as if the buffer held the whole grid.
     fn is_in_bounds(&self, address: Address, block: Point) -> bool {
         let Some(stream) = self.code.streams.get(address.stream as usize) else { return false };
-        let (layout @ &Layout { grid, margin, .. }, axes) = self.buffers[stream.buffer];
+        let Some((layout @ &Layout { grid, margin, .. }, axes)) = self.buffers[stream.buffer] else { return true };
         let storage = layout.shape(axes).0;
         let slack = (SLACK_BYTES / self.code.precision.bytes()) as i64;
         let least = dot(by_axis(|axis| grid.lo[axis] - margin[axis]), storage) - slack;

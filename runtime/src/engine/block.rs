@@ -69,7 +69,7 @@ impl Engine {
             rows: Rows { corners, ..Rows::default() },
             totals: Vec::new(),
             workers: (0..site.compiled().workers())
-                .map(|_| Worker::new(&site.executable).map(Mutex::new))
+                .map(|_| Worker::new(&site.executable, site.guard).map(Mutex::new))
                 .collect::<Result<_, _>>()?,
             progress: (0..site.compiled().workers()).map(|_| Apart::default()).collect(),
         })

@@ -8,6 +8,7 @@ pub mod lending;
 mod marching;
 mod orders;
 mod slabs;
+mod windows;
 mod worker;
 
 pub use block::Engine;

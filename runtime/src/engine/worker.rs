@@ -12,9 +12,11 @@ use super::at_points::AtPoints;
 use super::context::Context;
 use super::orders::Orders;
 use super::slabs::SlabMemory;
+use super::windows::Windows;
 use crate::error::Error;
 use crate::executable::{Executable, Loaded};
 use crate::kernel::{Call, Caller};
+use crate::memory::Guard;
 use crate::numbers::is_due;
 use crate::storage::copy_row;
 
@@ -28,15 +30,16 @@ pub struct Worker {
     /// The indices of the task's pieces that run in this block.
     due: Vec<usize>,
     at_points: AtPoints,
+    windows: Windows,
 }
 
 impl Worker {
-    pub fn new(executable: &Executable) -> Result<Worker, Error> {
+    pub fn new(executable: &Executable, guard: Option<Guard>) -> Result<Worker, Error> {
         let kernels = executable.segments.iter().flat_map(Loaded::all_kernels);
         let caller =
             Caller::new(kernels.map(|kernel| kernel.buffers.len()).max().unwrap_or(0), executable.scratch_bytes);
-        let slab = SlabMemory::new(executable)?;
-        Ok(Worker { totals: Vec::new(), caller, slab, due: Vec::new(), at_points: AtPoints::default() })
+        let (slab, windows) = (SlabMemory::new(executable)?, Windows::new(executable, guard)?);
+        Ok(Worker { totals: Vec::new(), caller, slab, due: Vec::new(), at_points: AtPoints::default(), windows })
     }
 
     /// # Safety
@@ -57,6 +60,7 @@ impl Worker {
         };
         due.extend(pieces.filter(|(_, piece)| runs(piece)).map(|(index, _)| index));
         if !due.is_empty() {
+            self.windows.forget();
             orders.loaded.walk.for_each_tile(task, |tile| {
                 for piece in due.iter().map(|&index| &task.pieces[index]) {
                     if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep]) {
@@ -78,6 +82,10 @@ impl Worker {
         // SAFETY: `check_bounds` has shown that the piece stays inside its buffers, and the caller vouches for the turn.
         unsafe {
             match &sweep.work {
+                &Work::Compute(kernel) if let Some(feed) = &schedule.kernels[kernel].feed => {
+                    let totals = piece.is_own.then(|| &mut self.totals[piece.step as usize * loaded.reductions.len()..]);
+                    self.windows.run::<T>(&mut self.caller, context, (kernel, feed), region, totals);
+                }
                 Work::Compute(kernel) => {
                     let totals = &mut self.totals[piece.step as usize * loaded.reductions.len()..];
                     let (kernel, layout) = (&loaded.kernels[*kernel], site.compiled().layout());

@@ -8,7 +8,7 @@ use super::frame::{ARGUMENTS, Frame, INDEX, MASK, POINTERS, TEMPORARY, Word};
 use super::opcodes::{self, Opcode};
 use crate::backend::abi::{self, Request};
 use crate::program::Precision;
-use crate::region::X;
+use crate::region::{X, Y};
 use crate::targets::Target;
 use crate::targets::allocate::{Allocation, Place};
 use crate::targets::pointers::assign_pointers;
@@ -94,10 +94,16 @@ impl<'a> Emitter<'a> {
         self.code.precision.bytes() as i64
     }
 
-    /// A stream that `INDEX` does not serve by itself gets a new pointer for each row.
+    /// A stream that `INDEX` does not serve by itself gets a pointer of its own.
+    pub fn has_own_pointer(&self, stream: usize) -> bool {
+        let stream = &self.code.streams[stream];
+        stream.strides != self.code.strides || stream.base != 0 || stream.scales.is_scaled() || stream.ring.is_some()
+    }
+
+    /// Whether that pointer changes from row to row of a plane.
     pub fn moves_by_row(&self, stream: usize) -> bool {
         let stream = &self.code.streams[stream];
-        stream.strides != self.code.strides || stream.base != 0 || stream.scales.is_scaled()
+        stream.strides[1..] != self.code.strides[1..] || stream.scales.is_scaled() || stream.ring_on(Y).is_some()
     }
 
     pub fn argument_pointer(&self, stream: usize) -> MemoryOperand {
@@ -105,7 +111,7 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn kept_pointer(&self, stream: usize) -> MemoryOperand {
-        if self.moves_by_row(stream) { self.frame.pointer(stream) } else { self.argument_pointer(stream) }
+        if self.has_own_pointer(stream) { self.frame.pointer(stream) } else { self.argument_pointer(stream) }
     }
 
     pub fn is_wide(&self) -> bool {

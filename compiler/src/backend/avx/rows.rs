@@ -42,11 +42,13 @@ impl Emitter<'_> {
             self.save(word, argument);
         }
         self.row_ends(anchor);
-        self.row_offset(&Stream { buffer: 0, scales: Offsets::NONE, strides: self.code.strides, base: 0 });
+        self.row_offset(&Stream { buffer: 0, scales: Offsets::NONE, strides: self.code.strides, base: 0, ring: None });
         self.save(Word::Row, TEMPORARY);
         for stream in 0..self.code.streams.len() {
-            if let (Some(register), false) = (self.pointers[stream], self.moves_by_row(stream)) {
-                self.load(register, self.argument_pointer(stream));
+            match (self.pointers[stream], self.has_own_pointer(stream)) {
+                (Some(register), false) => self.load(register, self.argument_pointer(stream)),
+                (_, true) if !self.moves_by_row(stream) => self.find_pointer(stream),
+                _ => {}
             }
         }
         for &(register, from) in allocation.pinned.iter().filter(|(_, from)| !matches!(from, Place::Spill(_))) {
@@ -54,16 +56,21 @@ impl Emitter<'_> {
         }
     }
 
+    fn find_pointer(&mut self, index: usize) {
+        let stream = &self.code.streams[index];
+        self.row_offset(stream);
+        self.emit(Instruction::with2(Code::Add_r64_rm64, TEMPORARY, self.argument_pointer(index)));
+        self.take_out_the_row(stream);
+        match self.pointers[index] {
+            Some(register) => self.emit(Instruction::with2(Code::Mov_r64_rm64, register, TEMPORARY)),
+            None => self.emit(Instruction::with2(Code::Mov_rm64_r64, self.frame.pointer(index), TEMPORARY)),
+        }
+    }
+
     fn start_row(&mut self, allocation: &Allocation) {
-        for (index, stream) in self.code.streams.iter().enumerate() {
-            if self.moves_by_row(index) {
-                self.row_offset(stream);
-                self.emit(Instruction::with2(Code::Add_r64_rm64, TEMPORARY, self.argument_pointer(index)));
-                self.take_out_the_row(stream);
-                match self.pointers[index] {
-                    Some(register) => self.emit(Instruction::with2(Code::Mov_r64_rm64, register, TEMPORARY)),
-                    None => self.emit(Instruction::with2(Code::Mov_rm64_r64, self.frame.pointer(index), TEMPORARY)),
-                }
+        for stream in 0..self.code.streams.len() {
+            if self.moves_by_row(stream) {
+                self.find_pointer(stream);
             }
         }
         self.steps(&allocation.setup);
@@ -109,6 +116,7 @@ impl Emitter<'_> {
         self.emit(Instruction::with2(Code::Lea_r64_m, TEMPORARY, self.frame.mask(Mask::Tail)));
         self.emit(Instruction::with2(Code::Cmovge_r64_rm64, MASK, TEMPORARY));
         self.assembler.bind(edge);
+        if crate::x("X_EP", 1) == 1 { self.prefetches(); }
         self.steps(&allocation.edge);
         self.emit(Instruction::with2(Code::Add_rm64_imm32, INDEX, vector));
         self.assembler.jump(Code::Jmp_rel32_64, resume);

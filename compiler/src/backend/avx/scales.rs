@@ -17,6 +17,10 @@ impl Emitter<'_> {
             let [times, plus, over] = stream.terms(axis);
             self.load(TEMPORARY, self.frame.word(word));
             self.divide(plus, over);
+            if let Some(ring) = stream.ring_on(axis) {
+                self.emit(Instruction::with2(Code::Add_rm64_imm32, TEMPORARY, ring.plus));
+                self.emit(Instruction::with2(Code::And_rm64_imm32, TEMPORARY, ring.layers - 1));
+            }
             self.emit(Instruction::with2(
                 Code::Mov_r64_imm64,
                 LIMIT,
