@@ -76,6 +76,7 @@ mod save;
 mod selection;
 mod settings;
 mod shapes;
+mod shortfall;
 mod simulation;
 mod snapshots;
 mod source;

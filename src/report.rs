@@ -6,8 +6,11 @@ use std::ops::ControlFlow;
 use comfy_table::{CellAlignment, Table, presets};
 use serde::{Serialize, Serializer};
 use stencilc_compiler::Compiled;
-use stencilc_runtime::with_standard_arithmetic;
+use stencilc_compiler::plan::Backend;
+use stencilc_compiler::program::{Node, Op};
+use stencilc_runtime::{host, with_standard_arithmetic};
 
+use crate::shortfall::{Evidence, falls_short};
 use crate::{Outcome, Plan, Precision, Program, Result, Simulation};
 
 /// The result of a run. It serializes as `stencilc run --json` prints it, and displays as `stencilc run` does.
@@ -34,6 +37,9 @@ pub struct Report {
     pub predicted: Predicted,
     /// What the clock said.
     pub measured: Measured,
+    /// Why the run may have been so slow, if it reached under half of the predicted speed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub likely_cause: Option<String>,
     /// Each field and each item of a list, except those over `t`.
     #[serde(serialize_with = "as_map")]
     pub fields: Vec<(String, Summary)>,
@@ -151,12 +157,33 @@ impl Simulation {
                 let found = self.state.summary(field);
                 Summary { min: found.min, max: found.max, mean: found.mean, finite: found.finite }
             };
-            let fields = fields.map(|(id, field)| (field.name.clone(), summary(id))).collect();
-            Report { fields, ..self.report_without_fields(outcome) }
+            let fields: Vec<_> = fields.map(|(id, field)| (field.name.clone(), summary(id))).collect();
+            let likely_cause = self.likely_cause(outcome, fields.iter().all(|(_, summary)| summary.finite));
+            Report { fields, likely_cause, ..self.report_without_fields(outcome) }
         })
     }
 
-    /// As [`Simulation::report`], with `fields` left empty, which saves a pass over them.
+    fn likely_cause(&self, outcome: &Outcome, is_finite: bool) -> Option<String> {
+        let (compiled, checked) = (self.program().compiled(), self.checked());
+        let is_rare = |node: &Node| matches!(node, Node::Apply(Op::Patch(_), _));
+        let evidence = || Evidence {
+            seconds: outcome.seconds,
+            predicted_seconds: outcome.predicted_seconds,
+            usage: outcome.usage,
+            workers: compiled.workers(),
+            cores: host::cores(),
+            ranks: checked.sharing.size(),
+            is_interpreted: compiled.main().plan.backend == Backend::Reference,
+            keeps_denormals: !compiled.program.flush_denormals,
+            is_for_another_machine: checked.options.machine.as_ref().is_some_and(|own| own.name() != host::cpu_name()),
+            has_rare_paths: compiled.program.graph.nodes().iter().any(is_rare),
+            is_finite,
+        };
+        (outcome.steps > 0 && falls_short(outcome.seconds, outcome.predicted_seconds))
+            .then(|| evidence().likely_cause())
+    }
+
+    /// As [`Simulation::report`], with `fields` and `likely_cause` left empty, which saves a pass over the fields.
     pub fn report_without_fields(&self, outcome: &Outcome) -> Report {
         with_standard_arithmetic(|| {
             let (program, checked) = (self.program(), self.checked());
@@ -175,6 +202,7 @@ impl Simulation {
                     mlups: mlups(program.compiled(), outcome.steps, outcome.seconds),
                     compile_seconds: program.compile_seconds,
                 },
+                likely_cause: None,
                 fields: Vec::new(),
                 scalars: self.scalars().map(|(name, value)| (name.to_owned(), value)).collect(),
                 records: records.map(|(record, values)| (record.name.clone(), values.last().copied())).collect(),
@@ -221,6 +249,7 @@ impl fmt::Display for Report {
                     &format!("{}, {share:.0}% of the predicted speed", speed(measured.mlups, measured.seconds)),
                 )?;
             }
+            self.likely_cause.iter().try_for_each(|cause| line("", &format!("likely cause: {cause}")))?;
             line("compiled", &format!("in {}", duration(measured.compile_seconds)))?;
 
             let ranges =

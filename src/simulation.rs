@@ -4,8 +4,10 @@ use std::fmt;
 use std::ops::{AddAssign, ControlFlow};
 
 use stencilc_compiler::program::FieldId;
+use stencilc_runtime::host::Usage;
 use stencilc_runtime::{State, with_standard_arithmetic};
 
+use crate::shortfall::LEAST_SECONDS;
 use crate::{Checked, Error, Program, Result};
 
 /// The state of one run, made by [`Program::start`].
@@ -39,10 +41,13 @@ pub struct Outcome {
     pub cancelled: bool,
     /// What the model expects of the passes that ran.
     pub(crate) predicted_seconds: f64,
+    /// What they took of the system, if that was looked at for all of them.
+    pub(crate) usage: Option<Usage>,
 }
 
 impl AddAssign for Outcome {
     fn add_assign(&mut self, later: Outcome) {
+        self.usage = if self.steps == 0 { later.usage } else { self.usage.zip(later.usage).map(|(a, b)| a + b) };
         self.steps += later.steps;
         self.seconds += later.seconds;
         self.predicted_seconds += later.predicted_seconds;
@@ -122,6 +127,8 @@ impl Simulation {
         mut abandons: impl FnMut() -> bool,
     ) -> Result<Outcome> {
         with_standard_arithmetic(|| {
+            let is_long = self.program.compiled().seconds_per_step() * steps as f64 >= LEAST_SECONDS;
+            let before = is_long.then(Usage::so_far).flatten();
             let done = self
                 .state
                 .run_or_abandon(steps, &mut observer, &mut abandons)
@@ -132,7 +139,14 @@ impl Simulation {
             }
             let assumed = || self.program.compiled().seconds_per_step() * done.steps as f64;
             let predicted_seconds = done.predicted_seconds.unwrap_or_else(assumed);
-            Ok(Outcome { steps: done.steps, seconds: done.seconds, cancelled: done.cancelled, predicted_seconds })
+            let usage = before.and_then(|before| Some(Usage::so_far()? - before));
+            Ok(Outcome {
+                usage,
+                steps: done.steps,
+                seconds: done.seconds,
+                cancelled: done.cancelled,
+                predicted_seconds,
+            })
         })
     }
 

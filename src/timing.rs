@@ -1,6 +1,7 @@
 //! Short runs against the clock, for tuning and sweeps.
 
 use std::ops::ControlFlow;
+use std::time::Instant;
 
 use crate::report::{Predicted, mlups};
 use crate::{Outcome, Program, Result, Simulation};
@@ -24,8 +25,10 @@ impl Program {
 }
 
 impl Simulation {
-    /// The best of a few runs in a row, each of as many steps as `steps` says by then.
-    pub(crate) fn time(&mut self, steps: impl Fn(&Simulation) -> u64) -> Result<Speeds> {
+    /// The best of a few runs in a row, each of as many steps as `steps` says by then. There is no further one
+    /// that would end after so many `seconds`.
+    pub(crate) fn time(&mut self, seconds: f64, steps: impl Fn(&Simulation) -> u64) -> Result<Speeds> {
+        let started = Instant::now();
         let mut best = Speeds { predicted: self.program().predict(1).mlups, measured: 0.0 };
         for _ in 0..TIMINGS {
             let outcome = self.unobserved(steps(self))?;
@@ -33,6 +36,9 @@ impl Simulation {
             let measured = mlups(compiled, outcome.steps, outcome.seconds);
             if measured > best.measured {
                 best = Speeds { predicted: Predicted::of_run(compiled, &outcome).mlups, measured };
+            }
+            if started.elapsed().as_secs_f64() + outcome.seconds > seconds {
+                break;
             }
         }
         Ok(best)

@@ -1,6 +1,7 @@
 //! Lets the clock choose among the model's best few plans.
 
 use std::fmt;
+use std::time::Instant;
 
 use serde::Serialize;
 use stencilc_compiler::Planned;
@@ -8,12 +9,14 @@ use stencilc_compiler::plan::Request;
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::plan::flags_of;
-use crate::report::{rate, table};
+use crate::report::{counted, duration, rate, table};
 use crate::timing::Speeds;
-use crate::{Inputs, Plan, Program, Result};
+use crate::{Inputs, Plan, Program, Result, Simulation};
 
 /// About how long one timing takes.
 const SECONDS: f64 = 0.1;
+/// Unless a budget is given, tuning takes as long as the run is expected to, within these seconds.
+const BUDGET: (f64, f64) = (3.0, 60.0);
 const RUNNERS_UP: usize = 8;
 /// A segment that takes less than this part of the heaviest one's time has none.
 const LEAST_TUNED_WEIGHT: f64 = 0.25;
@@ -22,11 +25,15 @@ const LEAST_TUNED_WEIGHT: f64 = 0.25;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Tuning {
-    /// In the model's order, its choice first.
+    /// In the model's order, its choice first. Empty if the budget was too small to compare two plans.
     pub trials: Vec<Trial>,
     /// The command-line flags that select the fastest. For a step of several segments they are those that were given
     /// or changed, since the rest differs among segments, and there may be none.
     pub flags: String,
+    /// The seconds that tuning was allowed.
+    pub budget_seconds: f64,
+    /// The runners-up that there was no time for.
+    pub untried: usize,
     /// The program under the fastest plan.
     #[serde(skip)]
     pub program: Program,
@@ -49,26 +56,51 @@ impl Program {
     ///
     /// Each does the first steps of a simulation of its own, started from `inputs` and dropped before the next, so
     /// no more memory is needed than for one run. `inputs` can be used again afterwards.
+    ///
+    /// The budget is the run's predicted time, but from 3 to 60 seconds.
     pub fn tune(&self, inputs: &mut Inputs<'_>) -> Result<Tuning> {
         with_standard_arithmetic(|| {
-            let steps = (SECONDS / self.seconds_per_step(|| inputs.start(self))?).ceil() as u64;
-            let mut trials = vec![self.trial(inputs, steps)?];
-            let (mut best, mut best_mlups) =
-                ((self.clone(), self.checked().options.request()), trials[0].measured_mlups);
-            for request in self.runners_up() {
-                let program = self.checked().compile_with(request.clone())?;
-                let trial = program.trial(inputs, steps)?;
-                if trial.measured_mlups > best_mlups {
-                    (best, best_mlups) = ((program, request), trial.measured_mlups);
+            self.tune_within(inputs, self.predict(self.checked().steps()).seconds.clamp(BUDGET.0, BUDGET.1))
+        })
+    }
+
+    /// As [`Program::tune`], and starts no trial that is expected to end after so many seconds.
+    pub fn tune_within(&self, inputs: &mut Inputs<'_>, budget_seconds: f64) -> Result<Tuning> {
+        with_standard_arithmetic(|| {
+            let (started, runners_up) = (Instant::now(), self.runners_up());
+            let left = || budget_seconds - started.elapsed().as_secs_f64();
+            let step = self.seconds_per_step(|| inputs.start(self))?;
+            let share = left() / (1 + runners_up.len()) as f64;
+            let steps = (SECONDS.min(share / 4.0) / step).ceil() as u64;
+            let least = |program: &Program| step * program.timed_steps(steps).min(self.checked().steps()) as f64;
+            // What a trial takes beyond its timed steps: compiling, start values, and what the model got wrong.
+            let (mut trials, mut besides) = (Vec::<Trial>::new(), 0.0);
+            let mut best = (self.clone(), self.checked().options.request());
+            for request in [None].into_iter().chain(runners_up.iter().map(Some)) {
+                let before = left();
+                let program =
+                    request.map_or_else(|| Ok(self.clone()), |own| self.checked().compile_with(own.clone()))?;
+                if (least(&program) + besides) * if trials.is_empty() { 2.0 } else { 1.0 } > left() {
+                    break;
+                }
+                let mut simulation = inputs.start(&program)?;
+                let setting_up = before - left();
+                let trial = program.trial(&mut simulation, steps, share.min(left()) - setting_up)?;
+                besides = setting_up + least(&program) * (trial.predicted_mlups / trial.measured_mlups - 1.0).max(0.0);
+                if let Some(request) =
+                    request.filter(|_| trials.iter().all(|other| trial.measured_mlups > other.measured_mlups))
+                {
+                    best = (program, request.clone());
                 }
                 trials.push(trial);
             }
+            let untried = runners_up.len() - trials.len().saturating_sub(1);
             let (program, request) = best;
             let flags = match self.compiled().segments.len() {
                 1 => program.plan().flags(),
                 _ => flags_of(&request, self.checked().precision()),
             };
-            Ok(Tuning { trials, flags, program })
+            Ok(Tuning { trials, flags, budget_seconds, untried, program })
         })
     }
 
@@ -101,12 +133,15 @@ impl Program {
     }
 
     /// All trials do about the same steps, since those may differ in their passes.
-    fn trial(&self, inputs: &mut Inputs<'_>, least_steps: u64) -> Result<Trial> {
-        let plan = self.plan();
+    fn timed_steps(&self, least: u64) -> u64 {
         let block = self.compiled().steps_in_a_time_block();
-        let steps = least_steps.max(1).div_ceil(block).saturating_mul(block);
+        least.max(1).div_ceil(block).saturating_mul(block)
+    }
+
+    fn trial(&self, simulation: &mut Simulation, least_steps: u64, seconds: f64) -> Result<Trial> {
+        let (plan, steps) = (self.plan(), self.timed_steps(least_steps));
         // Never past the end of the real run, where loaded tables may end.
-        let Speeds { predicted, measured } = inputs.start(self)?.time(|sim| steps.min(sim.steps_left()))?;
+        let Speeds { predicted, measured } = simulation.time(seconds, |sim| steps.min(sim.steps_left()))?;
         Ok(Trial { plan, predicted_mlups: predicted, measured_mlups: measured })
     }
 }
@@ -116,7 +151,17 @@ impl fmt::Display for Tuning {
         with_standard_arithmetic(|| {
             let rows =
                 self.trials.iter().map(|t| [t.plan.to_string(), rate(t.predicted_mlups), rate(t.measured_mlups)]);
-            writeln!(f, "{}", table(["plan, in MLUP/s", "predicted", "measured"], rows))?;
+            if !self.trials.is_empty() {
+                writeln!(f, "{}", table(["plan, in MLUP/s", "predicted", "measured"], rows))?;
+            }
+            if self.untried > 0 {
+                writeln!(
+                    f,
+                    "{} did not fit the budget of {}",
+                    counted(self.untried, "other plan"),
+                    duration(self.budget_seconds)
+                )?;
+            }
             write!(f, "\nfastest    {}", if self.flags.is_empty() { "the model's own plans" } else { &self.flags })
         })
     }

@@ -17,7 +17,13 @@ fn kernel(name: &str) -> Schedule {
 }
 
 fn labels(schedule: &Schedule) -> Vec<&str> {
-    schedule.kernels.iter().map(|kernel| kernel.label.as_str()).filter(|label| !label.ends_with("(rim)")).collect()
+    schedule
+        .kernels
+        .iter()
+        .map(|kernel| kernel.label.as_str())
+        .filter(|label| !label.ends_with("rim"))
+        .filter_map(|label| label.split(" (line").next())
+        .collect()
 }
 
 /// The points that are copied in every step, once the edges have reached all buffers.
@@ -108,4 +114,20 @@ fn a_large_let_is_not_copied() {
         let schedule = scheduled(&format!("grid y = 33, x = 33  {fields}  step {{ {large}  {uses} }}"));
         assert!(operations(&schedule) < 2 * once, "{uses}: {} operations", operations(&schedule));
     }
+}
+
+#[test]
+fn a_loop_nest_is_named_by_its_fields_lets_and_lines() {
+    let source = "grid y = 99, x = 99  field u  field f = [u for q in 0..9]  boundary u: periodic
+        fn slow(e) = exp(e) / (1 + e^2)
+        step {
+            let flux = sin(u) / (2 + u)
+            u += laplace(flux, 2)
+            u += laplace(slow(u), 2)
+            u += laplace(cos(u) / (3 + u), 2)
+            f = 2 * f + u[x+1]
+        }";
+    let labels: Vec<_> = scheduled(source).kernels.into_iter().map(|kernel| kernel.label).collect();
+    let parts = ["flux (line 4)", "u (line 5)", "slow(...) (line 6)", "u (line 6)", "part of laplace(...) (line 7)"];
+    assert_eq!(labels, [&parts[..], &["u (line 7)", "f (line 8)"]].concat());
 }

@@ -43,5 +43,5 @@ pub use error::Error;
 pub use executable::{Executable, asm_text, clif_text};
 pub use memory::{Guard, check_available, check_shared};
 pub use run::Outcome;
-pub use state::{Inputs, State};
+pub use state::{Inputs, State, bytes_of_a_run};
 pub use summary::Summary;

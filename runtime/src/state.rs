@@ -84,6 +84,29 @@ fn point_sets(compiled: &Compiled, mut given: Vec<(PointSetId, Vec<Position>)>) 
     (0..program.point_sets.len()).map(checked).collect()
 }
 
+/// A buffer of each of these classes, the first of which hold the fields. Those may be over points and over `t`.
+fn specs(
+    Compiled { program, .. }: &Compiled,
+    classes: &[usize],
+    points: impl Fn(PointSetId) -> usize,
+    rows: impl Fn(FieldId) -> u64,
+) -> Vec<Spec> {
+    let axes = program.grid.has_axes();
+    let mut specs: Vec<_> = classes.iter().map(|&class| Spec { class, axes, points: None, steps: None }).collect();
+    for (id, (field, spec)) in program.fields.iter().zip(&mut specs).enumerate() {
+        spec.axes = field.axes();
+        spec.points = field.point_set().map(&points);
+        spec.steps = field.has(Dimension::Time).then(|| rows(id));
+    }
+    specs
+}
+
+/// What one process allocates for its buffers, with one row of each field over `t`.
+pub fn bytes_of_a_run(compiled @ Compiled { program, layouts, .. }: &Compiled) -> f64 {
+    let specs = specs(compiled, &buffer_classes(compiled), |set| program.point_sets[set].positions.len(), |_| 1);
+    specs.iter().map(|spec| spec.bytes(layouts)).sum()
+}
+
 impl State {
     /// Checks that the memory is there, and allocates the fields. [`State::initialize`] gives them values.
     pub fn new(executable: Arc<Executable>, inputs: Inputs) -> Result<State, Error> {
@@ -105,13 +128,8 @@ impl State {
                 arrays.map(|layout| layout.owned.volume()).sum::<f64>() * program.precision.bytes() as f64;
             classes.truncate(program.fields.len());
         }
-        let axes = program.grid.has_axes();
-        let mut specs: Vec<_> = classes.iter().map(|&class| Spec { class, axes, points: None, steps: None }).collect();
-        for (id, (field, spec)) in program.fields.iter().zip(&mut specs).enumerate() {
-            spec.axes = field.axes();
-            spec.points = field.point_set().map(|set| points[set].positions.len());
-            spec.steps = field.has(Dimension::Time).then(|| loaded_rows(id).unwrap_or(window_steps));
-        }
+        let rows = |field| loaded_rows(field).unwrap_or(window_steps);
+        let specs = specs(compiled, &classes, |set| points[set].positions.len(), rows);
         let mut storage = Storage::new(&specs, layouts, interpreter_bytes, guard)?;
         let longest_block = compiled.segments.iter().map(|segment| segment.plan.time_block).fold(1, u64::max);
         program.turned_tables().for_each(|table| storage.buffers[BufferId::new(table)].allow_turns(longest_block));

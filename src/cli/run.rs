@@ -40,6 +40,9 @@ pub struct Run {
     /// Time the model's best few plans, run the fastest, and print its flags
     #[arg(long)]
     tune: bool,
+    /// The time that --tune may take [default: the run's predicted time, but from 3 to 60]
+    #[arg(long, value_name = "SECONDS", requires = "tune", value_parser = values::positive)]
+    tune_budget: Option<u64>,
     /// End the run early, and fail, once a field or a scalar holds NaN or infinity
     #[arg(long)]
     stop_on_nan: bool,
@@ -133,7 +136,10 @@ impl Run {
 
         let machine = self.plan.machine_of(&checked)?;
         let program = checked.on(machine).compile()?;
-        let tuning = self.tune.then(|| program.tune(&mut inputs)).transpose()?;
+        let tuning = match self.tune_budget {
+            Some(seconds) => Some(program.tune_within(&mut inputs, seconds as f64)?),
+            None => self.tune.then(|| program.tune(&mut inputs)).transpose()?,
+        };
         if let Some(tuning) = tuning.as_ref().filter(|_| !self.json) {
             console::print(format_args!("{tuning}\n"))?;
         }

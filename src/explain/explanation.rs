@@ -23,6 +23,8 @@ pub struct Explanation {
     pub steps: u64,
     /// The threads that were offered.
     pub threads: usize,
+    /// What a run allocates for fields and spare buffers, without records and the rows of fields over `t`.
+    pub memory_bytes: f64,
     pub(super) machine: String,
     /// The plan that won, in the segment that takes the most time.
     pub plan: Plan,
@@ -71,6 +73,7 @@ impl Study<'_> {
             precision: checked.precision(),
             steps: checked.steps(),
             threads: self.request.threads,
+            memory_bytes: stencilc_runtime::bytes_of_a_run(compiled),
             machine: machine.name.clone(),
             plan: self.public(&compiled.main().plan),
             predicted: Predicted::new(compiled, checked.steps()),

@@ -22,6 +22,7 @@ pub struct Nest {
     pub segment: usize,
     /// Of a step's time.
     pub share: f64,
+    pub bottleneck: &'static str,
     pub unit: u64,
     #[serde(serialize_with = "as_map")]
     pub instructions: Vec<(String, f64)>,
@@ -132,6 +133,7 @@ impl Study<'_> {
             label: sweep.label.clone(),
             segment,
             share: self.share(segment, sweep.seconds_per_step),
+            bottleneck: ecm.bottleneck(threads, machine),
             unit: unit(precision) as u64,
             instructions: instructions.map(|(name, count)| (name.to_owned(), count)).to_vec(),
             t_ol: ecm.in_core.t_ol,

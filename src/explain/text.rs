@@ -14,7 +14,8 @@ use crate::spelling::crossed;
 
 /// Only so many loop nests are detailed, and after the heaviest only those with this share of the time.
 const DETAILED: (usize, f64) = (3, 0.1);
-const LISTED: usize = 8;
+/// The table of loop nests ends once it has this share of their time, or so many rows.
+const LISTED: (f64, usize) = (0.9, 60);
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -26,20 +27,13 @@ impl fmt::Display for Explanation {
             // A loop whose passes are unknown counts for one, although it may well take the most time.
             let mut nests: Vec<&Nest> = self.sweeps.iter().collect();
             nests.sort_by(|a, b| b.share.total_cmp(&a.share));
+            if nests.len() > 1 {
+                self.list_nests(f, &nests)?;
+            }
             let main = nests.iter().position(|nest| self.segments[nest.segment].is_main);
             main.into_iter().for_each(|main| nests[..=main].rotate_right(1));
             let more = nests.iter().take(DETAILED.0).skip(1).filter(|nest| nest.share >= DETAILED.1).count();
-            let (heavy, light) = nests.split_at((1 + more).min(nests.len()));
-            heavy.iter().try_for_each(|nest| self.nest(f, nest))?;
-            if !light.is_empty() {
-                let rows = light.iter().take(LISTED).map(|nest| {
-                    vec![percent(nest.share), nest.ecm.clone(), nest.label.clone() + &self.place(nest.segment)]
-                });
-                write!(f, "\n\nOther loop nests\n{}", columns(&["time", "<ECM", "<computes"], rows))?;
-                if light.len() > LISTED {
-                    write!(f, "\n  and {} more, which --json lists", light.len() - LISTED)?;
-                }
-            }
+            nests.iter().take(1 + more).try_for_each(|nest| self.nest(f, nest))?;
 
             if !self.alternatives.is_empty() {
                 let rows = self.alternatives.iter().map(|loser| {
@@ -73,6 +67,7 @@ impl Explanation {
         let (plan, predicted) = (&self.plan, &self.predicted);
         let axes: Vec<_> = self.grid.iter().map(|(axis, size)| format!("{axis} = {size}")).collect();
         writeln!(f, "grid       {}, in {}", axes.join(", "), self.precision)?;
+        writeln!(f, "memory     {}", bytes(self.memory_bytes))?;
         writeln!(f, "machine    {}", self.machine)?;
         writeln!(f, "plan       {plan}, on {}", counted(plan.workers, "thread"))?;
         plan.notes.iter().try_for_each(|note| writeln!(f, "           {note}"))?;
@@ -113,6 +108,27 @@ impl Explanation {
         });
         let header = ["<segment", "passes", "a pass", "time", "<bottleneck", "<computes", "<plan"];
         write!(f, "\n\nSegments of a step\n{}", columns(&header, rows))
+    }
+
+    /// `nests` has the heaviest first.
+    fn list_nests(&self, f: &mut Formatter<'_>, nests: &[&Nest]) -> fmt::Result {
+        let wanted = LISTED.0 * nests.iter().map(|nest| nest.share).sum::<f64>();
+        let (mut so_far, mut rows) = (0.0, Vec::new());
+        for nest in nests.iter().take(LISTED.1) {
+            so_far += nest.share;
+            let label = nest.label.clone() + &self.place(nest.segment);
+            rows.push(vec![percent(nest.share), percent(so_far), nest.bottleneck.to_owned(), nest.ecm.clone(), label]);
+            if so_far >= wanted {
+                break;
+            }
+        }
+        let left = nests.len() - rows.len();
+        write!(
+            f,
+            "\n\nLoop nests\n{}",
+            columns(&["time", "so far", "<bottleneck", "<ECM", "<computes"], rows.into_iter())
+        )?;
+        if left > 0 { write!(f, "\n  and {left} more, which --json lists") } else { Ok(()) }
     }
 
     /// Names a segment if there are several.

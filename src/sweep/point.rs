@@ -35,7 +35,7 @@ impl Program {
         if steps == 0 {
             return Err(Error::argument("a sweep needs at least 1 step to time"));
         }
-        let Speeds { predicted, measured } = self.start()?.time(|_| steps)?;
+        let Speeds { predicted, measured } = self.start()?.time(f64::INFINITY, |_| steps)?;
         let roofline = compiled.in_a_step(compiled.segments.iter().map(|own| own.prediction.roofline_seconds_per_step));
         let (machine, precision, main) =
             (self.checked().machine().0, compiled.program.precision, &compiled.main().prediction);

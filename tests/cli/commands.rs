@@ -72,6 +72,16 @@ fn verify_allows_for_sums_that_cancel() {
 }
 
 #[test]
+fn tuning_times_nothing_that_is_expected_to_pass_its_budget() {
+    let source = "grid z = 999, y = 999, x = 999  steps 999  field u  step { u += exp(laplace(u, 4)) }";
+    let mut options = stencilc::Options::default();
+    options.machine = Some(stencilc::Machine::find("snb").unwrap());
+    let tuning = stencilc::compile(source, &options).unwrap().tune_within(&mut Default::default(), 0.1).unwrap();
+    assert!(tuning.trials.is_empty() && tuning.untried > 0);
+    assert!(tuning.to_string().contains("did not fit the budget of 100 ms"));
+}
+
+#[test]
 fn tuning_keeps_the_result_and_its_flags_select_the_winner() {
     let folder = Folder::with(SHOT);
     folder.put("in.npy", ndarray::ArrayD::from_shape_fn(vec![12, 18], |at| at[1] as f64).view());

@@ -15,7 +15,7 @@ mod power;
 mod tests;
 mod whole;
 
-use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Op, Program, Statement};
+use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Op, Origins, Program, Statement};
 use crate::region::Region;
 use builder::{Builder, Value};
 use facts::Facts;
@@ -44,7 +44,9 @@ pub fn fix(mut program: Program, mode: Mode) -> Program {
     }
     let mut roots: Vec<NodeId> = roots.iter().map(|&root| pass.value(root).id).collect();
 
-    program.graph = keep_reached(&builder.finish(), &mut roots);
+    let varies = |id: NodeId| facts[id.index()].uses > 0 && facts[id.index()].uniform.is_none();
+    program.origins.move_nodes(|id| varies(id).then(|| pass.done[id.index()].id));
+    program.graph = keep_reached(&builder.finish(), &mut roots, &mut program.origins);
     for (operation, root) in program.statements.iter_mut().filter_map(Statement::operation_mut).zip(roots) {
         *operation.value_mut() = root;
     }
@@ -185,13 +187,14 @@ fn extreme<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Value<'a> {
 }
 
 /// Copies what `roots` are computed from, and renumbers `roots`.
-fn keep_reached(graph: &Graph, roots: &mut [NodeId]) -> Graph {
+fn keep_reached(graph: &Graph, roots: &mut [NodeId], origins: &mut Origins) -> Graph {
     let uses = facts::count_uses(graph, roots);
     let mut kept = Graph::default();
     let mut renamed = vec![NodeId::default(); uses.len()];
     for (index, &node) in graph.nodes().iter().enumerate().filter(|&(index, _)| uses[index] > 0) {
         renamed[index] = kept.add(node.map_operands(|operand| renamed[operand.index()]));
     }
+    origins.move_nodes(|id| (uses[id.index()] > 0).then(|| renamed[id.index()]));
     roots.iter_mut().for_each(|root| *root = renamed[root.index()]);
     kept
 }

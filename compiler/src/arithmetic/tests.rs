@@ -31,6 +31,7 @@ fn fixed(precision: Precision, mode: Mode, write: impl FnOnce(&mut Graph, [NodeI
         local_scalars: 0,
         start_order: Vec::new(),
         timeline: Graph::default(),
+        origins: Default::default(),
         records: Vec::new(),
         until: None,
         flush_denormals: false,

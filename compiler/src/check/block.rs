@@ -251,7 +251,7 @@ impl Checker<'_> {
         }
         let help = "reduce it with `sum`, `min` or `max`, as in `until max(abs(change)) < 1e-6`";
         let formula = self.uniform(value, condition.span, "the condition of an `until`", help)?;
-        let line = self.line_starts.partition_point(|&start| start <= span.start);
+        let line = self.line_of(span);
         self.emit(Statement::Leave { condition: formula, line }, span)?;
         Ok(if let Value::Truth(true) = value { Flow::LeavesLoop } else { Flow::Continues })
     }

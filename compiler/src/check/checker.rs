@@ -15,8 +15,8 @@ use super::value::{List, Value};
 use super::weights::Stencil;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{
-    Declared, Field, FieldId, FieldList, Grid, NodeId, PointSet, Precision, Record, Reduction, Scalar, ScalarId,
-    Statement,
+    Declared, Field, FieldId, FieldList, Grid, NodeId, Origins, PointSet, Precision, Record, Reduction, Scalar,
+    ScalarId, Statement,
 };
 use crate::region::{Axis, Point, Region};
 
@@ -95,6 +95,7 @@ pub struct Checker<'a> {
 
     /// `None` where one has been discarded.
     pub statements: Vec<Option<Statement>>,
+    pub origins: Origins,
     /// How many of them assign or leave a loop.
     pub effects: u64,
     pub blocks: Blocks,
@@ -142,12 +143,17 @@ impl<'a> Checker<'a> {
             start_order: Vec::new(),
             start_reductions: FxHashMap::default(),
             statements: Vec::new(),
+            origins: Origins::default(),
             effects: 0,
             blocks: Blocks::default(),
             present: Present::default(),
             gathers: Gathers::default(),
             records: Vec::new(),
         }
+    }
+
+    pub fn line_of(&self, span: Span) -> usize {
+        self.line_starts.partition_point(|&start| start <= span.start)
     }
 
     /// Checks one declaration. Its error is noted, and checking goes on with the next.

@@ -1,5 +1,7 @@
 //! Evaluates expressions, writing out series and comprehensions.
 
+use std::sync::Arc;
+
 use stencilc_grammar::ast::{Binary, Brackets, Expr, ExprKind, Loop, Name, Range, Unary};
 
 use super::builtin::Builtin;
@@ -11,7 +13,7 @@ use super::place::Local;
 use super::terms::Summary;
 use super::value::{Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Function, Leaf, Op};
+use crate::program::{Function, Leaf, Node, Op, Origin};
 
 impl Checker<'_> {
     pub(super) fn evaluate(&mut self, expr: &Expr<'_>) -> Outcome<Value> {
@@ -23,7 +25,8 @@ impl Checker<'_> {
             ExprKind::Chain(first, rest) => with_stack(|| self.chain(first, rest)),
             ExprKind::If(arms, otherwise) => with_stack(|| self.choice(arms, otherwise, expr.span)),
             ExprKind::Let(parts, body) => with_stack(|| self.with_parts(parts, body)),
-            ExprKind::Call(name, arguments) => with_stack(|| self.call_function(*name, arguments, expr.span)),
+            ExprKind::Call(name, arguments) => with_stack(|| self.call_function(*name, arguments, expr.span))
+                .inspect(|&value| self.note_origin(value, *name, false)),
             ExprKind::Series(name, each) => with_stack(|| self.series(*name, each, expr.span)),
             ExprKind::List(items) => {
                 with_stack(|| self.list(items.len(), expr.span, |this, at| this.evaluate(&items[at])))
@@ -32,6 +35,29 @@ impl Checker<'_> {
             ExprKind::Index(base, all) => with_stack(|| self.indexed(base, all)),
         }?;
         Ok(if expr.is_parenthesized() { self.parenthesized(value) } else { value })
+    }
+
+    pub(super) fn evaluate_let(&mut self, name: Name<'_>, expr: &Expr<'_>) -> Outcome<Value> {
+        let value = self.evaluate(expr)?;
+        self.note_origin(value, name, true);
+        Ok(self.hold(value))
+    }
+
+    /// Reports name a computed value by its last `let`, or else by the outermost call that gave it.
+    fn note_origin(&mut self, value: Value, name: Name<'_>, is_let: bool) {
+        let items = self.items(value).map_or_else(|| vec![value], <[Value]>::to_vec);
+        let (line, mut text) = (Some(self.line_of(name.span)), None);
+        for item in items {
+            if let Value::Varying(term) = item
+                && self.context.is_in_step()
+                && !matches!(self.terms.graph[term.id], Node::Leaf(_))
+                && (is_let || self.origins.nodes.get(&term.id).is_none_or(|known| known.name.ends_with(')')))
+            {
+                let name = text
+                    .get_or_insert_with(|| Arc::from(format!("{}{}", name.text, if is_let { "" } else { "(...)" })));
+                self.origins.nodes.insert(term.id, Origin { name: Arc::clone(name), line });
+            }
+        }
     }
 
     /// The value as a `let` has it.
@@ -169,8 +195,8 @@ impl Checker<'_> {
     /// `let a = e let b = e in body`
     fn with_parts(&mut self, parts: &[(Name<'_>, Expr<'_>)], body: &Expr<'_>) -> Outcome<Value> {
         let outer = self.locals.len();
-        let named = parts.iter().try_for_each(|(_, part)| {
-            let value = self.evaluate_held(part)?;
+        let named = parts.iter().try_for_each(|(name, part)| {
+            let value = self.evaluate_let(*name, part)?;
             self.locals.push(Local::Value(Ok(value)));
             Ok(())
         });

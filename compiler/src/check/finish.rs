@@ -37,6 +37,9 @@ pub fn finish(mut program: Program, state_fields: usize, nodes: &[Node], emitted
             node => node.map_operands(|operand| moved[operand.index()]),
         });
     }
+    program.origins.move_nodes(|id| (periods.nodes[id.index()] > 0).then(|| moved[id.index()]));
+    let lines = program.origins.lines.iter().zip(&periods.statements).filter(|&(_, &period)| period > 0);
+    program.origins.lines = lines.map(|(&line, _)| line).collect();
     program.records.iter_mut().for_each(|record| record.value.map_leaves(renumber));
 
     let mut fields = Numbering::new(state_fields, first_version);

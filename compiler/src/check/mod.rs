@@ -129,6 +129,7 @@ impl<'a> Checker<'a> {
             graph: Graph::default(),
             timeline: Graph::default(),
             statements: Vec::new(),
+            origins: take(&mut self.origins),
             records: self.records.drain(..).collect::<Option<_>>()?,
             until,
             flush_denormals: false,

@@ -37,9 +37,9 @@ impl Checker<'_> {
 
     fn name_value(&mut self, name: Name<'_>, expr: &Expr<'_>) -> Outcome<()> {
         let Binding::Let(index) = self.names.binding(name) else {
-            return self.declare_local(|this| Ok(Local::Value(Ok(this.evaluate_held(expr)?))));
+            return self.declare_local(|this| Ok(Local::Value(Ok(this.evaluate_let(name, expr)?))));
         };
-        self.named[index as usize] = Some(self.evaluate_held(expr)?);
+        self.named[index as usize] = Some(self.evaluate_let(name, expr)?);
         Ok(())
     }
 
@@ -125,6 +125,8 @@ impl Checker<'_> {
         };
         self.present.makers.extend(place.map(|place| (place, number)));
         self.effects += u64::from(has_effect);
+        self.origins.lines.truncate(number);
+        self.origins.lines.push(self.line_of(span));
         self.statements.push(Some(statement));
         Ok(number)
     }

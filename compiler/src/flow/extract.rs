@@ -12,7 +12,7 @@ use super::snapshots::Snapshots;
 use super::spans::Span;
 use crate::places::Ratios;
 use crate::program::{
-    Direction, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program, Statement, Version,
+    Direction, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Origin, Program, Statement, Version,
 };
 
 /// One for each span.
@@ -38,11 +38,13 @@ pub fn segments(
         let mut draft = Draft { program, fields: fields.len(), operations, along, local };
         draft.local.extend(stale.iter().map(|version| (*version, Version::new(snapshots.kept[version].0))));
         draft.gather(span, spans.get(number + 1).is_some_and(|next| next.is_ordered), &taken);
-        let (graph, uniforms, operations) = draft.graph();
+        let mut named = FxHashMap::default();
+        let (graph, uniforms, operations) = draft.graph(&mut named);
         let statements: Vec<_> = draft.operations.iter().map(|&(statement, _)| statement).collect();
-        let name = |(operation, statement): (&Operation, &usize)| match operation.target() {
-            Some(field) => fields[field].name.clone(),
-            None => served.get(statement).map_or("a reduction", |name| name).to_owned(),
+        let name = |(operation, statement): (&Operation, &usize)| {
+            let record = || served.get(statement).map_or("a reduction", |name| name);
+            let name = operation.target().map_or_else(record, |field| &fields[field].name);
+            Origin { name: name.into(), line: program.origins.lines.get(*statement).copied() }
         };
         let size = |(_, drafted): &(_, Drafted)| match drafted {
             Drafted::Written(operation) => sizes.size(operation),
@@ -57,6 +59,7 @@ pub fn segments(
             graph,
             uniforms,
             names: operations.iter().zip(&statements).map(name).collect(),
+            named,
             operations,
             along: draft.along,
             statements,
@@ -120,7 +123,7 @@ impl Draft<'_> {
         Node::Leaf(Leaf::Read(self.local.get(&version).copied().unwrap_or_else(at_start)))
     }
 
-    fn graph(&self) -> (Graph, Formula, Vec<Operation>) {
+    fn graph(&self, named: &mut FxHashMap<NodeId, Origin>) -> (Graph, Formula, Vec<Operation>) {
         let value =
             |(_, drafted): &(_, Drafted)| if let Drafted::Written(own) = drafted { Some(own.value()) } else { None };
         let roots: Vec<_> = self.operations.iter().filter_map(value).collect();
@@ -135,6 +138,7 @@ impl Draft<'_> {
                 node => node.map_operands(|operand| moved[&operand]),
             };
             moved.insert(id, graph.add(node));
+            named.extend(self.program.origins.nodes.get(&id).map(|origin| (moved[&id], origin.clone())));
         }
         let operation = |&(_, drafted): &(_, Drafted)| match drafted {
             Drafted::Written(mut operation) => {

@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
+use rustc_hash::FxHashMap;
 
 use crate::places::Ratios;
-use crate::program::{Direction, Field, FieldId, Formula, Graph, Grid, Operation, Precision, Version};
+use crate::program::{Direction, Field, FieldId, Formula, Graph, Grid, NodeId, Operation, Origin, Precision, Version};
 use crate::region::Point;
 
 /// Its versions are its own: version `f` is field `f` when the segment starts, be it a local or not, and version
@@ -29,7 +30,9 @@ pub struct Segment {
     /// The statement of the program that each operation stands for.
     pub statements: Vec<usize>,
     /// What each operation serves, in the program's words.
-    pub names: Vec<String>,
+    pub names: Vec<Origin>,
+    /// The nodes that have a name of their own.
+    pub named: FxHashMap<NodeId, Origin>,
     /// For each field, whether anything may read what it holds when the segment ends.
     pub outlives: Vec<bool>,
     pub passes: Passes,
@@ -58,6 +61,23 @@ impl Segment {
             None => version.index(),
             Some(operation) => self.operations[operation].target().expect("only assignments make versions"),
         }
+    }
+
+    /// What each of these nodes is called: by its own name, or as a part of the nearest user that has one.
+    pub fn names_of(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<Origin> {
+        let mut users: Vec<Option<&Origin>> = vec![None; self.graph.nodes().len()];
+        for (operation, name) in self.operations.iter().zip(&self.names).rev() {
+            users[operation.value().index()] = Some(name);
+        }
+        for (index, node) in self.graph.nodes().iter().enumerate().rev() {
+            let own = self.named.get(&NodeId(index as u32)).or(users[index]);
+            node.operands().iter().for_each(|operand| users[operand.index()] = own);
+        }
+        let part = |id: NodeId| {
+            let Origin { name, line } = users[id.index()].expect("every node serves an operation");
+            Origin { name: format!("part of {name}").into(), line: *line }
+        };
+        nodes.into_iter().map(|id| self.named.get(&id).cloned().unwrap_or_else(|| part(id))).collect()
     }
 
     /// The version that an operation makes.

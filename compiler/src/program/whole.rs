@@ -4,6 +4,7 @@ use cranelift_entity::EntityRef;
 
 use super::declaration::{Declared, Field, FieldId, FieldList, Grid, PointSet, Record, Scalar, Until};
 use super::graph::{Graph, Leaf, Node, Version};
+use super::origins::Origins;
 use super::real::Precision;
 use super::statement::{Operation, Statement, Tape};
 use crate::region::Region;
@@ -32,6 +33,7 @@ pub struct Program {
     /// What each [`Leaf::Uniform`] names: an expression of `t` and results, computed in f64 and rounded once.
     pub timeline: Graph,
     pub statements: Vec<Statement>,
+    pub origins: Origins,
     pub records: Vec<Record>,
     pub until: Option<Until>,
     /// Whether results that are denormal become zero during a step.

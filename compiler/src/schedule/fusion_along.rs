@@ -10,7 +10,7 @@ use super::reach::Reach;
 use super::renames::Contents;
 use super::stages::{Nest, Output, Rest, Stage};
 use crate::flow::Segment;
-use crate::program::{Direction, FieldId, Offset, Offsets, Operation};
+use crate::program::{Direction, FieldId, Offset, Offsets, Operation, Origin};
 use crate::region::Region;
 
 const MAX_STATEMENTS: usize = 64;
@@ -53,7 +53,7 @@ pub fn stages(segment: &Segment, contents: &Contents) -> Vec<Stage> {
         }
         let regions = vec![target(segment, operations.start).1];
         let size = segment.sizes[operations.start];
-        Nest { label: segment.names[operations].join(", "), body: builder.finish(), regions, size }
+        Nest { label: Origin::label(&segment.names[operations]), body: builder.finish(), regions, size }
     };
     let mut stages = Vec::new();
     for (axes, operations) in blocks_of(segment) {
@@ -74,7 +74,7 @@ pub fn stages(segment: &Segment, contents: &Contents) -> Vec<Stage> {
             let outputs = group.clone().map(|index| output(segment, contents, index, !axes.is_empty())).collect();
             let mut nest = nest(group);
             if !axes.is_empty() {
-                nest.label += &format!(" (along {})", Direction::text(axes, &segment.grid));
+                nest.label += &format!(", along {}", Direction::text(axes, &segment.grid));
             }
             stages.push(Stage { outputs, nests: vec![nest], feeders: Vec::new(), points: None, every: 1 });
         }

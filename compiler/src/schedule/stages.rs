@@ -7,7 +7,7 @@ use super::handles::Content;
 use super::renames::Contents;
 use super::stored::Stored;
 use crate::flow::Segment;
-use crate::program::{Formula, Offsets, Operation};
+use crate::program::{Formula, Offsets, Operation, Origin};
 use crate::region::{AXES, Point, Region};
 
 pub struct Staged<'a> {
@@ -106,12 +106,13 @@ impl Stage {
 }
 
 pub fn build(segment: &Segment, contents: &Contents, groups: &Groups, stored: &[Stored]) -> Vec<Stage> {
+    let names = segment.names_of(stored.iter().flat_map(|nest| &nest.nodes).copied());
     let mut waiting = stored.iter().peekable();
     let mut sources = Sources::new(segment, contents);
     let mut stages = Vec::new();
     for (index, group) in groups.groups.iter().enumerate() {
         while let Some(stored) = waiting.next_if(|stored| stored.before == index) {
-            stages.push(storing(stored, &mut sources));
+            stages.push(storing(stored, &names, &mut sources));
         }
         let (first, every) = (group.statements[0], segment.operations[group.statements[0]].every());
         let outputs = group.statements.iter().filter_map(|&index| output(segment, contents, index)).collect();
@@ -122,15 +123,13 @@ pub fn build(segment: &Segment, contents: &Contents, groups: &Groups, stored: &[
     stages
 }
 
-fn storing(&Stored { ref nodes, size, region, every, .. }: &Stored, sources: &mut Sources) -> Stage {
+/// `names` has one for each stored expression.
+fn storing(&Stored { ref nodes, size, region, every, .. }: &Stored, names: &[Origin], sources: &mut Sources) -> Stage {
     let earlier = sources.stored.len();
     let values = || nodes.iter().copied().zip((earlier as u32..).map(Content::Stored));
     let mut builder = BodyBuilder::new(sources);
     values().for_each(|(node, content)| builder.store(content, node));
-    let label = match nodes.len() {
-        1 => format!("stored value {}", earlier + 1),
-        count => format!("stored values {} to {}", earlier + 1, earlier + count),
-    };
+    let label = Origin::label(&names[earlier..][..nodes.len()]);
     let nests = vec![Nest { label, body: builder.finish(), regions: vec![region], size }];
     let outputs = values().map(|(_, content)| Output { content, region, rest: Rest::Nothing, replaces: None });
     sources.stored.extend(values());
@@ -170,14 +169,14 @@ fn nests(segment: &Segment, sources: &Sources, group: &Group) -> Vec<Nest> {
                 operation => builder.store(Content::Version(segment.version_of(index)), operation.value()),
             }
         }
-        let label = members.iter().map(|&index| segment.names[index].as_str()).collect::<Vec<_>>().join(", ") + suffix;
+        let label = Origin::label(members.iter().map(|&index| &segment.names[index])) + suffix;
         Nest { label, body: builder.finish(), regions, size: segment.sizes[members[0]] }
     };
     let mut nests = vec![nest(&group.statements, vec![group.common], "")];
     for &index in &group.statements {
         let rest = segment.operations[index].region().unwrap_or_default().without(&group.common);
         if !rest.is_empty() {
-            nests.push(nest(&[index], rest, " (rim)"));
+            nests.push(nest(&[index], rest, ", at the rim"));
         }
     }
     nests

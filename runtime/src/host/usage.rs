@@ -1,0 +1,54 @@
+//! What the operating system has given this process so far.
+
+use std::ops::{Add, Sub};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    /// Of all threads, in the process's own code and in the system's.
+    pub own_seconds: f64,
+    pub system_seconds: f64,
+    /// The pages that had to be read from a disk.
+    pub pages_from_disk: f64,
+}
+
+impl Usage {
+    #[cfg(unix)]
+    pub fn so_far() -> Option<Usage> {
+        let mut usage = std::mem::MaybeUninit::<libc::rusage>::uninit();
+        // SAFETY: the call fills the structure if it gives 0.
+        let usage =
+            unsafe { (libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) == 0).then(|| usage.assume_init()) }?;
+        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6;
+        let (own_seconds, system_seconds) = (seconds(usage.ru_utime), seconds(usage.ru_stime));
+        Some(Usage { own_seconds, system_seconds, pages_from_disk: usage.ru_majflt as f64 })
+    }
+
+    #[cfg(not(unix))]
+    pub fn so_far() -> Option<Usage> {
+        None
+    }
+
+    fn zip(self, other: Usage, join: fn(f64, f64) -> f64) -> Usage {
+        Usage {
+            own_seconds: join(self.own_seconds, other.own_seconds),
+            system_seconds: join(self.system_seconds, other.system_seconds),
+            pages_from_disk: join(self.pages_from_disk, other.pages_from_disk),
+        }
+    }
+}
+
+impl Add for Usage {
+    type Output = Usage;
+
+    fn add(self, other: Usage) -> Usage {
+        self.zip(other, f64::add)
+    }
+}
+
+impl Sub for Usage {
+    type Output = Usage;
+
+    fn sub(self, earlier: Usage) -> Usage {
+        self.zip(earlier, f64::sub)
+    }
+}
