@@ -30,5 +30,3 @@ pub mod vector;
 
 pub use compile::{Compiled, Options, Planned, compile, compile_adjoint, compile_checked};
 pub use cranelift_entity::EntityRef;
-/// temp
-pub fn x(k: &str, d: i64) -> i64 { std::env::var(k).map_or(d, |v| v.parse().unwrap()) }

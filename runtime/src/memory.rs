@@ -70,7 +70,11 @@ impl Arena {
         Arena::with_huge_pages_from(usize::MAX, sizes, guard)
     }
 
-    fn with_huge_pages_from(least: usize, sizes: &[usize], guard: Option<Guard>) -> Result<(Arena, Vec<*mut u8>), Error> {
+    fn with_huge_pages_from(
+        least: usize,
+        sizes: &[usize],
+        guard: Option<Guard>,
+    ) -> Result<(Arena, Vec<*mut u8>), Error> {
         if let Some(guard) = guard {
             let (maps, starts) = sizes.iter().map(|&size| guarded(size, guard)).collect::<Result<_, _>>()?;
             return Ok((Arena(maps), starts));

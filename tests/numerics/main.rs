@@ -3,6 +3,7 @@
 mod callers;
 mod denormals;
 mod noise;
+mod quotients;
 mod sums;
 
 use stencilc::{Backend, Element, Machine, Options, Simd, Simulation};

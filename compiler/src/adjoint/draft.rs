@@ -116,7 +116,7 @@ impl Draft {
     pub fn beside(other: &Program) -> Draft {
         let mut program = Program { graph: Graph::default(), until: None, local_scalars: 0, ..other.clone() };
         (program.fields, program.locals, program.lists, program.scalars) = Default::default();
-        (program.start_order, program.statements, program.records) = Default::default();
+        (program.start_order, program.statements, program.records, program.origins) = Default::default();
         let mut draft = Draft { program, fields: Vec::new(), scalars: Vec::new() };
         // Which rank owns a point follows from all the sizes of a program. A local that is never used takes no memory.
         let sizes = other.fields.iter().chain(&other.locals).map(|field| field.size);
@@ -223,6 +223,9 @@ impl Draft {
             };
             nodes.insert(id, program.graph.add(node));
         }
+        program.origins.move_nodes(|id| nodes.get(&id).copied());
+        // Derived statements stand on no line.
+        program.origins.lines.clear();
         for statement in &mut program.statements {
             statement.operation_mut().map(Operation::value_mut).into_iter().for_each(|value| *value = nodes[value]);
             match statement {

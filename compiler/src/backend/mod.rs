@@ -135,7 +135,8 @@ impl Definer<'_> {
         let code = lower(&kernel.body, self.schedule, self.layouts, shape);
         verify_after("lowering", || {
             let held = buffers(&kernel.body).into_iter().map(|slot| &self.schedule.buffers[slot]);
-            let held: Vec<_> = held.map(|own| own.window.is_none().then(|| (&self.layouts[own.ghosts], own.axes))).collect();
+            let held: Vec<_> =
+                held.map(|own| own.window.is_none().then(|| (&self.layouts[own.ghosts], own.axes))).collect();
             verify(&code, &kernel.region, &held).map_err(|breach| format!("{breach}\n{code}"))
         });
         code

@@ -236,6 +236,7 @@ impl<'a> Row<'a> {
                 builder.ins().store(unaligned(), operands[0], self.scratch, (index * VECTOR_BYTES) as i32);
                 return;
             }
+            Kind::Estimate | Kind::Confirm => unreachable!("only vectors of 512 bits iterate a division"),
             Kind::Order(_) | Kind::Blend(_) | Kind::Permute => unreachable!("a shuffle is done above"),
             kind @ (Kind::Inside | Kind::Align(_) | Kind::StoreStreaming(_) | Kind::StoreMasked(_)) => {
                 unreachable!("{kind:?} is for the AVX emitter")

@@ -46,7 +46,7 @@ pub fn turn(
                 turner.guard(&mut body, sweep.region);
             }
             kernels.push(Kernel {
- feed: None,
+                feed: None,
                 label: label + " in a slab",
                 body,
                 region: cells,

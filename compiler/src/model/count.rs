@@ -50,8 +50,7 @@ pub fn count(code: &RowCode, machine: &Machine) -> Counts {
 fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, target: Target, has_fma: bool) {
     let sources = match step {
         Step::Move { from, .. } => std::slice::from_ref(from),
-        Step::Compute { kind: Kind::Rescue { .. }, .. } => &[],
-        Step::Compute { operands, .. } => operands,
+        Step::Compute { kind, operands, .. } => &operands[..kind.usual_arity()],
     };
     for source in sources.iter().filter(|source| source.is_memory()) {
         counted.loads += 1.0;
@@ -73,6 +72,12 @@ fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, target: Tar
             Kind::Apply(Op::Div) => counted.divides += 1.0,
             Kind::Apply(Op::Sqrt) => counted.square_roots += 1.0,
             Kind::Align(_) | Kind::Permute => counted.shuffles += 1.0,
+            Kind::Estimate => counted.others += 3.0,
+            Kind::Confirm => {
+                counted.shuffles += 2.0;
+                counted.others += 1.0;
+                counted.scalar += 2.0;
+            }
             Kind::Widen { high } => counted.shuffles += 1.0 + f64::from(high),
             Kind::Splat(_) | Kind::Uniform(_) => counted.loads += 1.0,
             Kind::Coordinate { .. } | Kind::Index(_) => {

@@ -63,13 +63,29 @@ impl<'a> KernelModel<'a> {
                 Footprint::new(&arrays_of(kernel, schedule, layouts[0].precision, false), layouts[0].precision);
             let (arrays, layouts, sweeps) = (footprint.lines([1e3; AXES]), layouts.clone(), Vec::new());
             let counts = bodies.counts_of(&kernel.body, schedule);
-            KernelModel { kernel, index, footprint, points: 0.0, arrays, sweeps, feeds: None, schedule, layouts, machine, counts }
+            KernelModel {
+                kernel,
+                index,
+                footprint,
+                points: 0.0,
+                arrays,
+                sweeps,
+                feeds: None,
+                schedule,
+                layouts,
+                machine,
+                counts,
+            }
         };
         let mut kernels: Vec<_> = schedule.kernels.iter().enumerate().map(model).collect();
         for sweep in schedule.sweeps.values() {
             if let Work::Compute(kernel) = sweep.work {
-                let feeders = schedule.kernels[kernel].feed.iter().flat_map(|feed| feed.feeders.iter().map(move |own| (feed, own)));
-                let fed = feeders.map(|(feed, own)| (own.kernel, around(&sweep.region, &own.reach), Some((feed, own.reach))));
+                let feeders = schedule.kernels[kernel]
+                    .feed
+                    .iter()
+                    .flat_map(|feed| feed.feeders.iter().map(move |own| (feed, own)));
+                let fed =
+                    feeders.map(|(feed, own)| (own.kernel, around(&sweep.region, &own.reach), Some((feed, own.reach))));
                 for (kernel, region, feeds) in fed.chain([(kernel, sweep.region, None)]) {
                     let model = &mut kernels[kernel];
                     model.sweeps.push((region.extent().map(|n| n as f64), 1.0 / sweep.every as f64));

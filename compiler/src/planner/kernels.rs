@@ -52,8 +52,9 @@ pub fn registers(asked: &Asked, model: &Model, native: bool, may_stream: bool) -
     let shuffles = match asked.request.shuffles {
         Some(shuffles) => vec![shuffles && can_shuffle],
         None if can_shuffle && !asked.by_layers && operations <= MAX_UNROLLED_OPERATIONS => {
- // A load of 512 bits that is not aligned always straddles two lines, and waits for both.
- if model.machine.isa == Isa::Avx512 { vec![true, false] } else { vec![false, true] } }
+            // A load of 512 bits that is not aligned always straddles two lines, and waits for both.
+            if model.machine.isa == Isa::Avx512 { vec![true, false] } else { vec![false, true] }
+        }
         None => vec![false],
     };
     let with = |shuffles| unrolls.iter().map(move |&unroll| Choice::Registers(unroll, shuffles));

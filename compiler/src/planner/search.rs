@@ -96,7 +96,7 @@ impl<'a> Search<'a> {
         }
         let streams_half_lines = plan.streams_half_lines() && unroll.is_none();
         let mark_up = |applies: bool, margin: f64| if applies { 1.0 + margin } else { 1.0 };
-        self.model.estimate(plan) * mark_up(chose_strips, crate::x("X_SM", 15) as f64 / 100.0) * mark_up(streams_half_lines, HALF_LINE_MARGIN)
+        self.model.estimate(plan) * mark_up(chose_strips, STRIP_MARGIN) * mark_up(streams_half_lines, HALF_LINE_MARGIN)
     }
 
     fn offer(&mut self, plan: &Plan) {

@@ -71,6 +71,7 @@ impl<'a> Assigner<'a> {
             window: None,
         };
         let schedule = Schedule {
+            divide_cost: 0.0,
             grid: lattices.grid,
             ratio: lattices.ratio,
             sweeps: PrimaryMap::new(),

@@ -70,7 +70,8 @@ impl Stage {
     fn suits_first_feeder(&self, outermost: Axis) -> bool {
         let suits = |nest: &Nest| {
             let Some(Reach { all, .. }) = self.reaches(nest).map(|reaches| reaches[0]) else { return false };
-            let is_short = |axis: Axis| all.extent()[axis] <= 1 + MAX_SPANS[if axis == outermost { Axis::Z } else { axis }];
+            let is_short =
+                |axis: Axis| all.extent()[axis] <= 1 + MAX_SPANS[if axis == outermost { Axis::Z } else { axis }];
             let is_covered = |region: &Region| self.feeders[0].regions[0].contains(&around(region, &all));
             all.is_empty() || Axis::all().all(is_short) && nest.regions.iter().all(is_covered)
         };

@@ -63,11 +63,13 @@ pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine, chunk: Option<Po
         stages::Staged { segment, contents, stages, stored_sizes }
     };
     let mut staged: Vec<_> = segments.iter().map(stage).collect();
+    let widest = machine.throughput(machine.isa.widest_bits());
+    let divide_cost = widest.divide_f64 / widest.mixed;
     let assign = |staged: &[stages::Staged]| -> Vec<Schedule> {
         // Follows the stages of all segments, because only their loads show how deep the ghosts must be.
         let classes = classes::classify(staged, &families);
         let schedules = staged.iter().map(|staged| match staged.segment.along.is_empty() {
-            true => buffers::assign(staged, &classes, chunk),
+            true => Schedule { divide_cost, ..buffers::assign(staged, &classes, chunk) },
             false => in_place::assign(staged, &classes),
         });
         schedules.inspect(|schedule| verify_after("scheduling", || schedule.verify())).collect()
@@ -76,7 +78,7 @@ pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine, chunk: Option<Po
 
     // Windows cost some work twice, and may keep a field from being updated in place. So they must save memory, and
     // more than a core's own cache holds anyway.
-    let least_saving = crate::x("S_W", 1) as f64 * machine.share(machine.caches.len().min(2) - 1, 1) / segments[0].precision.bytes() as f64;
+    let least_saving = machine.share(machine.caches.len().min(2) - 1, 1) / segments[0].precision.bytes() as f64;
     let with_feeders = |(staged, whole): (&mut stages::Staged, &Schedule)| {
         let stages = (chunk.is_some() || whole.stored_points() > least_saving).then(|| feeders::fold(staged))??;
         Some(std::mem::replace(&mut staged.stages, stages))

@@ -16,6 +16,8 @@ use crate::region::{AXES, Axis, Point, Region};
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
+    /// The time of a divide of the widest f64 vectors, in plain operations. 0 where only its latency matters.
+    pub divide_cost: f64,
     /// The segment's [places](crate::places), which plans cut.
     pub grid: Region,
     /// The program's places from one of those to the next.

@@ -90,7 +90,8 @@ impl Window {
     /// lengths so far of the windows that do not last and of those that do.
     pub(super) fn new(ends: &mut [i64; 2], feed: &Feed, reach: &Region, kept: i64, segment: &Segment) -> Window {
         let (line, axes) = (line_points(segment.precision), segment.grid.has_axes());
-        let (mut extent, rolls) = (around(&Region::of_size(feed.chunk), reach).extent(), (feed.axis != X).then_some(feed.axis));
+        let (mut extent, rolls) =
+            (around(&Region::of_size(feed.chunk), reach).extent(), (feed.axis != X).then_some(feed.axis));
         rolls.inspect(|&axis| extent[axis] = ((feed.chunk[axis] + kept) as u64).next_power_of_two() as i64);
         // Strides are an odd number of lines, as in a layout.
         let row = ((extent[X] + 2 * line - 2) / line) | 1;
@@ -98,6 +99,13 @@ impl Window {
         let (lasts, length) = (rolls.is_some() && kept > 0, (strides[0] * extent[0]) | line);
         let end = &mut ends[usize::from(lasts)];
         let start = std::mem::replace(end, *end + length);
-        Window { lasts, start, length, extent, strides: by_axis(|axis| if axes[axis] { strides[axis] } else { 0 }), rolls }
+        Window {
+            lasts,
+            start,
+            length,
+            extent,
+            strides: by_axis(|axis| if axes[axis] { strides[axis] } else { 0 }),
+            rolls,
+        }
     }
 }

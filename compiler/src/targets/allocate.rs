@@ -42,7 +42,7 @@ impl Place {
 pub enum Step {
     /// At least one side is a register.
     Move { to: Place, from: Place },
-    /// At most one operand is in memory, where the instruction allows it, but any of a rescue's terms may be. An FMA's
+    /// At most one operand is in memory, where the instruction allows it, but any that only a rare path uses may be. An FMA's
     /// `to` is one of its operands.
     Compute { kind: Kind, precision: Precision, to: u8, operands: [Place; MAX_OPERANDS] },
 }
@@ -148,8 +148,9 @@ fn residents(code: &RowCode, homes: &[Option<Place>], in_setup: &[bool]) -> Vec<
 fn weight(steps: &[Step]) -> usize {
     let memory = |step: &Step| match step {
         Step::Move { to, from } => 2 * usize::from(to.is_memory()) + usize::from(from.is_memory()),
-        Step::Compute { kind: Kind::Rescue { .. }, .. } => 0,
-        Step::Compute { operands, .. } => operands.iter().filter(|place| place.is_memory()).count(),
+        Step::Compute { kind, operands, .. } => {
+            operands[..kind.usual_arity()].iter().filter(|place| place.is_memory()).count()
+        }
     };
     steps.len() + 4 * steps.iter().map(memory).sum::<usize>()
 }
@@ -346,8 +347,7 @@ impl<'a> Allocator<'a> {
     }
 
     fn plain(&mut self, value: Value, kind: Kind, operands: &[Value]) {
-        let needed = if matches!(kind, Kind::Rescue { .. }) { 1 } else { operands.len() };
-        self.prepare(operands, 0..needed, foldable(kind));
+        self.prepare(operands, 0..kind.usual_arity(), foldable(kind));
         let mut places = self.places(operands);
         if commutes(kind) && places[0].is_memory() {
             places.swap(0, 1);

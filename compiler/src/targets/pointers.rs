@@ -19,8 +19,9 @@ pub fn stream_of(step: &Step) -> Option<usize> {
     let element = |place: &Place| if let Place::Element(address) = place { Some(*address) } else { None };
     let address = match step {
         Step::Move { to, from } => element(to).or(element(from)),
-        Step::Compute { kind: Kind::Rescue { .. }, .. } => None,
-        Step::Compute { kind, operands, .. } => kind.stored_at().or(operands.iter().find_map(element)),
+        Step::Compute { kind, operands, .. } => {
+            kind.stored_at().or(operands[..kind.usual_arity()].iter().find_map(element))
+        }
     };
     address.map(|address| address.stream as usize)
 }

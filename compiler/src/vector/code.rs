@@ -108,6 +108,10 @@ pub enum Kind {
     Order(LaneOrder),
     /// The lanes of the second operand, in the order that the first is.
     Permute,
+    /// The reciprocal, to 14 bits.
+    Estimate,
+    /// The first operand if it equals the second, and the third is neither 0 nor denormal. Else the fourth over the fifth.
+    Confirm,
     /// Half of an f32 vector as f64.
     Widen {
         high: bool,
@@ -133,8 +137,18 @@ impl Kind {
             Kind::Apply(op) => op.arity(),
             Kind::Rescue { terms, .. } => 1 + usize::from(terms),
             Kind::Align(_) | Kind::Blend(_) | Kind::Permute | Kind::StoreMasked(_) => 2,
-            Kind::Widen { .. } | Kind::Carry(_) | Kind::Store(_) | Kind::StoreStreaming(_) => 1,
+            Kind::Confirm => 5,
+            Kind::Estimate | Kind::Widen { .. } | Kind::Carry(_) | Kind::Store(_) | Kind::StoreStreaming(_) => 1,
             _ => 0,
+        }
+    }
+
+    /// The operands that the usual path uses, which come first. The others may be anywhere.
+    pub fn usual_arity(self) -> usize {
+        match self {
+            Kind::Rescue { .. } => 1,
+            Kind::Confirm => 3,
+            _ => self.arity(),
         }
     }
 

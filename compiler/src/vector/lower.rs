@@ -4,13 +4,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accumulators::vectors_of;
 use super::code::{Address, Kind, Ring, RowCode, Stream, Value, buffers};
-use super::{order, prefetch};
+use super::quotients;
 use super::reduce::reduce;
 use super::shape::{RowEnds, Shape, displaced};
 use super::strided::{self, Part};
 use super::writer::Writer;
+use super::{order, prefetch};
 use crate::layout::Layout;
-use crate::program::{Offset, Offsets, Op, Scale};
+use crate::program::{Offset, Offsets, Op, Precision, Scale};
 use crate::region::{Axis, Point, Region, X};
 use crate::schedule::{Body, Buffer, Scalar, Schedule, Slot, Window};
 
@@ -26,6 +27,8 @@ struct Lowering<'a> {
     rings: Vec<Option<Ring>>,
     /// The slots that are read at the point being computed.
     read_in_place: FxHashSet<Slot>,
+    /// The divisions that the inner loop does by iteration.
+    iterated: Vec<usize>,
     writer: Writer,
     stream_ids: FxHashMap<Stream, u32>,
     /// The rows whose x-neighbours come from registers.
@@ -44,7 +47,8 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
         buffer => layout_of(slot).shape(buffer.axes).0,
     };
     let strides = slots.iter().map(strides).collect();
-    let ring = |window: Window| Some(Ring { axis: window.rolls?, plus: 0, layers: window.extent[window.rolls?] as i32 });
+    let ring =
+        |window: Window| Some(Ring { axis: window.rolls?, plus: 0, layers: window.extent[window.rolls?] as i32 });
     let rings = slots.iter().map(|&slot| schedule.buffers[slot].window.and_then(ring)).collect();
     let leading = body
         .stores()
@@ -68,7 +72,9 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
     let read_in_place = body.loads().filter(|&(_, offsets)| offsets == Offsets::NONE).map(|(slot, _)| slot).collect();
     let (writer, (stream_ids, shuffled)) = (Writer::new(code), Default::default());
     let slots = slots.into_iter().zip(0..).collect();
-    let mut lowering = Lowering { body, slots, strides, rings, read_in_place, writer, stream_ids, shuffled };
+    let has_estimates = (layout.precision, shape.lanes) == (Precision::F64, 8);
+    let iterated = if has_estimates { quotients::to_iterate(body, schedule.divide_cost) } else { Vec::new() };
+    let mut lowering = Lowering { body, slots, strides, rings, read_in_place, iterated, writer, stream_ids, shuffled };
 
     lowering.writer.code.main = lowering.block(shape.unroll, false);
     if shape.row_ends != RowEnds::Scalar {
@@ -94,7 +100,7 @@ impl Lowering<'_> {
 
         let mut values: Vec<Value> = Vec::with_capacity(self.body.steps.len() * points.len());
         let mut accumulator = 0;
-        for &step in &self.body.steps {
+        for (number, &step) in self.body.steps.iter().enumerate() {
             for (index, &point) in points.iter().enumerate() {
                 let of = |step: u32| values[step as usize * points.len() + index];
                 let value = match step {
@@ -103,6 +109,9 @@ impl Lowering<'_> {
                     Scalar::Coordinate { axis, offset } => self.coordinate(axis, offset + point[axis] as i32),
                     Scalar::Index { axis, offset } => self.index(axis, i64::from(offset) + point[axis]),
                     Scalar::Load { buffer, offsets } => self.load(buffer, displaced(offsets, point)),
+                    Scalar::Apply(Op::Div, [a, b, ..]) if !partial && self.iterated.binary_search(&number).is_ok() => {
+                        quotients::iterated(&mut self.writer, of(a), of(b))
+                    }
                     Scalar::Apply(op, operands) => self.writer.apply(op, &operands.map(of)[..op.arity()]),
                     Scalar::Store { buffer, value } => self.store(buffer, point, of(value), partial),
                     Scalar::Reduce { value, .. } => of(value),

@@ -7,6 +7,7 @@ mod code;
 mod lower;
 mod order;
 pub mod prefetch;
+mod quotients;
 mod reduce;
 mod shape;
 mod strided;

@@ -29,14 +29,16 @@ fn latency(kind: Kind) -> u32 {
         * match kind {
             _ if divides(kind) => 16,
             Kind::Apply(Op::Mul | Op::IntMul | Op::MulAdd | Op::MulSub | Op::NegMulAdd) | Kind::Align(_) => 4,
+            Kind::Estimate => 8,
+            Kind::Confirm => 0,
             _ => 3,
         }
 }
 
 /// Gives the inner loop's instructions in a better order.
 pub(super) fn interleaved(code: &RowCode) -> Vec<Value> {
-    let registers = crate::x("X_REGS", if code.vector_bytes() == 64 { 20 } else { 10 }) as usize;
-    if registers == 0 { return code.main.clone(); }
+    // The rest hold constants and loaded values.
+    let registers = if code.vector_bytes() == 64 { 20 } else { 10 };
     let is_load = |value: Value| matches!(code.at(value).kind, Kind::Load(_));
     let operations: Vec<Value> = code.main.iter().copied().filter(|&value| !is_load(value)).collect();
     // Accumulators tie a turn's instructions to their order.

@@ -22,7 +22,7 @@ pub fn lines(body: &Body, schedule: &Schedule, layout: &Layout, shape: Shape) ->
     let line = line_points(layout.precision);
     let ahead = match shape.prefetch {
         None => return Vec::new(),
-        Some(Ahead::InTheRow) => [0, 0, crate::x("X_AL", AHEAD_LINES) * line],
+        Some(Ahead::InTheRow) => [0, 0, AHEAD_LINES * line],
         Some(Ahead::InTheNextRows) => [0, shape.unroll[1], 0],
         Some(Ahead::InTheNextPlanes(way)) => {
             by_axis(|axis| if axis == way.axis { AHEAD_PLANES * way.sign() } else { 0 })

@@ -22,7 +22,9 @@ fn verdict(damage: impl FnOnce(&mut RowCode)) -> String {
     };
     let mut code = lower(&schedule.kernels[0].body, schedule, &compiled.layouts, shape);
     damage(&mut code);
-    verify(&code, &schedule.kernels[0].region, &[(compiled.layout(), compiled.layout().axes)]).err().unwrap_or_default()
+    verify(&code, &schedule.kernels[0].region, &[Some((compiled.layout(), compiled.layout().axes))])
+        .err()
+        .unwrap_or_default()
 }
 
 /// Where the first such instruction is in the inner loop.

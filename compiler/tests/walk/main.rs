@@ -38,7 +38,9 @@ const PROGRAMS: [&str; 11] = [
 ];
 
 fn compiled(source: &str, request: Request, machine: &Machine) -> Compiled {
-    compile(source, &Options { fma: true, request, ..Options::default() }, machine).unwrap()
+    // Grids this small would not be worth windows.
+    let chunk = request.shuffles.filter(|&shuffles| shuffles).map(|_| [4, 8, 64]);
+    compile(source, &Options { fma: true, request, chunk, ..Options::default() }, machine).unwrap()
 }
 
 fn verify_all(source: &str, request: Request) -> Result<(), String> {

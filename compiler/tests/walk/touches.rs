@@ -7,7 +7,7 @@ use stencilc_compiler::backend::row_shapes;
 use stencilc_compiler::layout::{Layout, dot};
 use stencilc_compiler::program::{Beyond, Offsets, Op};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
-use stencilc_compiler::schedule::{Kernel, PointValue, Schedule, Slot, Sweep, Work};
+use stencilc_compiler::schedule::{Kernel, PointValue, Schedule, Slot, Sweep, Work, around};
 use stencilc_compiler::vector::{Address, Kind, RowCode, RowEnds, Shape, Value, buffers, lower};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl<'a> Sweeps<'a> {
             formula.reads().map(|(version, offsets)| (slot(version), offsets)).collect()
         };
         let (reads, target): (Vec<_>, _) = match &sweep.work {
-            Work::Compute(kernel) => return self.with_images(self.of_kernel(*kernel, region), sweep, region),
+            Work::Compute(kernel) => return self.with_images(self.with_feeders(*kernel, region), sweep, region),
             Work::Copy { from, to } | Work::Keep { from, to, .. } => (vec![(*from, Offsets::NONE)], Some(*to)),
             Work::Clear { to } => (Vec::new(), Some(*to)),
             Work::Inject { to, value } => (gathered(value), Some(*to)),
@@ -107,6 +107,12 @@ impl<'a> Sweeps<'a> {
             }
         }
         touches
+    }
+
+    fn with_feeders(&self, index: usize, region: &Region) -> Vec<Touch> {
+        let feeders = self.schedule().kernels[index].feed.iter().flat_map(|feed| &feed.feeders);
+        let fed = feeders.flat_map(|feeder| self.of_kernel(feeder.kernel, &around(region, &feeder.reach)));
+        fed.chain(self.of_kernel(index, region)).collect()
     }
 
     /// Follows the loop nest: whole register blocks, and single planes and rows after them.
@@ -216,6 +222,10 @@ impl Row<'_> {
     fn add(&mut self, code: &RowCode, address: Address, at: Point, lanes: Lanes, how: How) {
         let stream = code.streams[address.stream as usize];
         let slot = self.slots[stream.buffer];
+        // No other worker sees a window.
+        if self.sweeps.schedule().is_window(slot) {
+            return;
+        }
         let first = self.sweeps.element(slot, [0; AXES]) + stream.element(at) + i64::from(address.offset);
         let lanes = (0..code.shape.lanes).filter(|lane| lanes >> lane & 1 == 1);
         self.touches.extend(lanes.map(|lane| Touch { slot, element: first + lane, how }));

@@ -141,7 +141,8 @@ impl Column<'_> {
     /// The address that the point (0, 0, 0) of a slot has or would have.
     fn origin<T: Real>(&self, slot: Slot) -> *mut T {
         let orders = self.context.orders;
-        let Some(Window { lasts, start, extent, strides, rolls, .. }) = orders.planned.schedule.buffers[slot].window else {
+        let Some(Window { lasts, start, extent, strides, rolls, .. }) = orders.planned.schedule.buffers[slot].window
+        else {
             return self.context.layer::<T>(slot, 0).origin;
         };
         let feeder = self.feed.feeders.iter().find(|feeder| feeder.results().any(|own| own == slot));
@@ -150,6 +151,8 @@ impl Column<'_> {
         assert!(Axis::all().all(|axis| held.extent()[axis] <= extent[axis]), "a window has room for a chunk");
         let layout = orders.site.compiled().layout();
         let into_line = (held.lo[X] - layout.anchor[X]).rem_euclid(line_points(layout.precision));
-        self.memory[usize::from(lasts)].cast::<T>().wrapping_offset((start + into_line - dot(held.lo, strides)) as isize)
+        self.memory[usize::from(lasts)]
+            .cast::<T>()
+            .wrapping_offset((start + into_line - dot(held.lo, strides)) as isize)
     }
 }

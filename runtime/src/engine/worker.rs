@@ -83,7 +83,8 @@ impl Worker {
         unsafe {
             match &sweep.work {
                 &Work::Compute(kernel) if let Some(feed) = &schedule.kernels[kernel].feed => {
-                    let totals = piece.is_own.then(|| &mut self.totals[piece.step as usize * loaded.reductions.len()..]);
+                    let totals =
+                        piece.is_own.then(|| &mut self.totals[piece.step as usize * loaded.reductions.len()..]);
                     self.windows.run::<T>(&mut self.caller, context, (kernel, feed), region, totals);
                 }
                 Work::Compute(kernel) => {

@@ -178,7 +178,8 @@ impl Problem {
 
     fn gradient_in<T: Real>(&self, setting: &Setting, cluster: Option<Arc<dyn Cluster>>) -> Result<Found, Error> {
         let request = Request { rank: cluster.as_ref().map_or(0, |own| own.rank()), ..setting.request.clone() };
-        let (options, machine) = options_and_machine(Options { contiguous: setting.contiguous, ..Options::default() }, false, request);
+        let (options, machine) =
+            options_and_machine(Options { contiguous: setting.contiguous, ..Options::default() }, false, request);
         let Adjoint { forward, backward, start, links } =
             compile_adjoint(&self.program, &self.question, &options, &machine).unwrap();
         let [forward, backward, start] = [forward, backward, start].map(|own| Arc::new(Executable::new(own).unwrap()));

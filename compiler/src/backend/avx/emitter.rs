@@ -49,11 +49,12 @@ pub struct Emitter<'a> {
     pub detours: Vec<Detour>,
 }
 
-/// A jump to code that asks the runtime for help, which is emitted after the loops.
+/// A jump to a rare path, which is emitted after the loops.
 pub struct Detour {
     pub start: Label,
     pub back: Label,
-    pub request: Request,
+    /// Without one it is the division of a [`Kind::Confirm`](crate::vector::Kind::Confirm).
+    pub request: Option<Request>,
     pub to: u8,
     pub operands: [Place; MAX_OPERANDS],
 }

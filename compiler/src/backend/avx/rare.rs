@@ -1,4 +1,4 @@
-//! The rare paths, on which a row function asks the runtime for help. The loops hold only a test and a jump.
+//! The rare paths, on which a row function divides after all, or asks the runtime for help. The loops hold only a test and a jump.
 
 use iced_x86::{Code, Instruction, Register};
 
@@ -16,7 +16,7 @@ use crate::vector::accumulators::ALARM;
 impl Emitter<'_> {
     pub(super) fn patch(&mut self, function: Function, to: u8, operands: [Place; MAX_OPERANDS]) {
         self.test(operands[2]);
-        let back = self.detour_if_any(Request::Patch(function), to, operands);
+        let back = self.detour_if_any(K, Some(Request::Patch(function)), to, operands);
         self.transfer(Place::Register(to), operands[3]);
         self.assembler.bind(back);
     }
@@ -27,15 +27,50 @@ impl Emitter<'_> {
             true => Instruction::with3(self.opcode(opcodes::TEST), K, sizes, alarm),
             false => Instruction::with2(Code::VEX_Vptest_ymm_ymmm256, sizes, alarm),
         });
-        let back = self.detour_if_any(Request::Rescue { first, terms }, number(operands[0]), operands);
+        let back = self.detour_if_any(K, Some(Request::Rescue { first, terms }), number(operands[0]), operands);
         self.assembler.bind(back);
     }
 
-    /// Follows a test. The detour may overwrite `to`, and ends at the label that this gives.
-    fn detour_if_any(&mut self, request: Request, to: u8, operands: [Place; MAX_OPERANDS]) -> Label {
+    pub(super) fn confirm(&mut self, to: u8, operands: [Place; MAX_OPERANDS]) {
+        const NOT_EQUAL: i32 = 4;
+        const ZERO_OR_DENORMAL: i32 = 0b10_0110;
+        let [near, far, correction] = [0, 1, 2].map(|index| self.register(operands[index]));
+        self.emit(Instruction::with4(self.opcode(opcodes::COMPARE), K, near, far, NOT_EQUAL));
+        self.emit(Instruction::with3(
+            Code::EVEX_Vfpclasspd_kr_k1_zmmm512b64_imm8,
+            Register::K2,
+            correction,
+            ZERO_OR_DENORMAL,
+        ));
+        let back = self.detour_if_any(Register::K2, None, to, operands);
+        if operands[0] != Place::Register(to) {
+            self.transfer(Place::Register(to), operands[0]);
+        }
+        self.assembler.bind(back);
+    }
+
+    /// `to` may be the register of either operand.
+    fn divide_after_all(&mut self, to: u8, [.., numerator, divisor]: [Place; MAX_OPERANDS]) {
+        let (result, kept) = (self.vector(to), self.frame.request_vector(0));
+        if !divisor.is_memory() {
+            self.emit(Instruction::with2(self.opcode(opcodes::STORE), kept, self.register(divisor)));
+        }
+        self.transfer(Place::Register(to), numerator);
+        let divisor = if divisor.is_memory() { self.memory(divisor) } else { kept };
+        self.emit(Instruction::with3(self.opcode(opcodes::DIV), result, result, divisor));
+    }
+
+    /// Follows a test, which on AVX-512 has set `K` and `also`. The detour may overwrite `to`, and ends at the label that this gives.
+    fn detour_if_any(
+        &mut self,
+        also: Register,
+        request: Option<Request>,
+        to: u8,
+        operands: [Place; MAX_OPERANDS],
+    ) -> Label {
         let (start, back) = (self.assembler.label(), self.assembler.label());
         if self.is_wide() {
-            self.emit(Instruction::with2(Code::VEX_Kortestw_kr_kr, K, K));
+            self.emit(Instruction::with2(Code::VEX_Kortestw_kr_kr, K, also));
         }
         self.assembler.jump(Code::Jne_rel32_64, start);
         self.in_temporary = None;
@@ -58,6 +93,10 @@ impl Emitter<'_> {
     fn detour(&mut self, &Detour { start, back, request, to, operands }: &Detour, call_help: Label) {
         self.assembler.bind(start);
         self.in_temporary = None;
+        let Some(request) = request else {
+            self.divide_after_all(to, operands);
+            return self.assembler.jump(Code::Jmp_rel32_64, back);
+        };
         let vectors = match request {
             Request::Patch(_) => &operands[..REQUEST_VECTORS],
             Request::Rescue { terms, .. } => &operands[1..=usize::from(terms)],

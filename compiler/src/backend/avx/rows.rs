@@ -116,7 +116,7 @@ impl Emitter<'_> {
         self.emit(Instruction::with2(Code::Lea_r64_m, TEMPORARY, self.frame.mask(Mask::Tail)));
         self.emit(Instruction::with2(Code::Cmovge_r64_rm64, MASK, TEMPORARY));
         self.assembler.bind(edge);
-        if crate::x("X_EP", 1) == 1 { self.prefetches(); }
+        self.prefetches();
         self.steps(&allocation.edge);
         self.emit(Instruction::with2(Code::Add_rm64_imm32, INDEX, vector));
         self.assembler.jump(Code::Jmp_rel32_64, resume);

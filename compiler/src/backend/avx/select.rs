@@ -74,6 +74,8 @@ impl Emitter<'_> {
             Kind::Coordinate { axis, offset } => return self.coordinate(to, axis, offset),
             Kind::Index(axis) => return self.index(to, axis),
             Kind::Rescue { first, terms } => return self.rescue(first, terms, operands),
+            Kind::Estimate => Instruction::with2(Code::EVEX_Vrcp14pd_zmm_k1z_zmmm512b64, result, self.register(first)),
+            Kind::Confirm => return self.confirm(to, operands),
             Kind::Align(lanes) => {
                 let count = i32::from(lanes) * if self.is_wide() { 1 } else { self.code.precision.bytes() as i32 };
                 with_source!(
