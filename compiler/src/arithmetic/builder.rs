@@ -336,6 +336,8 @@ impl<'a, R: Operand<'a>> Mul<R> for Value<'a> {
         match (a.constant(), b.constant()) {
             (Some(1.0), _) => b,
             (_, Some(1.0)) => a,
+            (Some(-1.0), _) => -b,
+            (_, Some(-1.0)) => -a,
             _ => a.with(Op::Mul, b).negated_if(negated),
         }
     }

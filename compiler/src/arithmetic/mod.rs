@@ -31,7 +31,8 @@ pub struct Mode {
 pub fn fix(mut program: Program, mode: Mode) -> Program {
     let written = std::mem::take(&mut program.graph);
     let roots: Vec<NodeId> = program.operations().map(|(_, operation)| operation.value()).collect();
-    let (facts, mut timeline) = facts::gather(&written, &roots);
+    let is_item = |version| program.lists.iter().any(|list| list.items.contains(&program.field_of(version)));
+    let (facts, mut timeline) = facts::gather(&written, &roots, is_item);
 
     let builder = Builder::new(program.precision, mode.fma);
     let size = program.boxes().fold(Region::EMPTY, |hull, own| hull.hull(&own)).hi;
@@ -100,6 +101,9 @@ impl<'a> Pass<'a> {
         };
         let values: Vec<Value> = operands.iter().map(|&operand| self.value(operand)).collect();
         let (a, b) = (values[0], values[values.len() - 1]);
+        if let Some(rest) = without_zero(op, a, b).filter(|_| relaxed && facts.reads_a_list) {
+            return closed(rest);
+        }
         // `a * 1` is `a` itself, which may be a product behind a `let`.
         let product = |value: Value| Term {
             id: value.id,
@@ -146,6 +150,17 @@ impl<'a> Pass<'a> {
             None if subtract => a - b,
             None => a + b,
         }
+    }
+}
+
+/// What is left of an operation with a constant 0. A lattice's table of directions is half zeros, which nobody who names
+/// the fields would write. Of finite results, only the sign of a zero can change.
+fn without_zero<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
+    match (op, a.constant(), b.constant()) {
+        (Op::Mul, Some(0.0), None) | (Op::Add | Op::Sub, None, Some(0.0)) => Some(a),
+        (Op::Mul, None, Some(0.0)) | (Op::Add, Some(0.0), None) => Some(b),
+        (Op::Sub, Some(0.0), None) => Some(-b),
+        _ => None,
     }
 }
 
