@@ -16,6 +16,8 @@ def gradient(shot: Shot, memory: int, threads: int) -> tuple[float, Array]:
     source, line = (torch.tensor(at - WIDTH)[None] for at in shot.positions())
     pulses = torch.tensor(shot.wavelet() / H**2)[None, None]
     started = time.perf_counter()
-    *_, traces = deepwave.scalar(speed, H, DT, pulses, source, line, accuracy=2 * RADIUS, pml_width=WIDTH, pml_freq=PEAK)
+    survey = {"source_amplitudes": pulses, "source_locations": source, "receiver_locations": line}
+    found = deepwave.scalar(speed, H, DT, **survey, accuracy=2 * RADIUS, pml_width=WIDTH, pml_freq=PEAK)
+    traces = found.receiver_amplitudes
     (traces.square().sum() / 2).backward()
     return time.perf_counter() - started, np.pad(speed.grad.numpy(), WIDTH)

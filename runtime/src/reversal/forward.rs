@@ -17,8 +17,11 @@ use crate::state::State;
 /// Of the memory that is free, the part that is used unless the caller says otherwise, and the most that ever is.
 const USUAL_SHARE: f64 = 0.5;
 const LARGEST_SHARE: f64 = 0.9;
-/// Faulting a page in and clearing it takes about this many times as long as copying it.
-const FIRST_USE: f64 = 2.0;
+/// The padding that may come on top of the budget. Any more comes out of it.
+const FREE_PADDING_BYTES: f64 = (32 << 20) as f64;
+/// Faulting a page in and clearing it takes about this many times as long as copying it. That lies between the 2 of a
+/// huge page that is at hand, and the 20 of one that a hypervisor must provide first.
+const FIRST_USE: f64 = 6.0;
 /// What it costs to begin a run, however small the grid.
 const RUN_SECONDS: f64 = 5e-6;
 
@@ -230,7 +233,8 @@ impl State {
     fn room(&self, given: Option<u64>, ranks_on_node: usize, reserved: f64, overhead: f64) -> f64 {
         let free = (host::own_room().bytes as f64).min(host::shared_room().bytes as f64 / ranks_on_node as f64);
         let share = if given.is_some() { LARGEST_SHARE } else { USUAL_SHARE };
-        let own = given.unwrap_or(u64::MAX).min(((free - reserved) * share / overhead) as u64);
+        let padded = given.map_or(f64::MAX, |bytes| bytes as f64 + FREE_PADDING_BYTES).min((free - reserved) * share);
+        let own = given.unwrap_or(u64::MAX).min((padded / overhead) as u64);
         self.site.cluster.as_deref().map_or(own, |cluster| cluster.gather(&[own]).into_iter().fold(own, u64::min))
             as f64
     }
