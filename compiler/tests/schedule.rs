@@ -131,3 +131,20 @@ fn a_loop_nest_is_named_by_its_fields_lets_and_lines() {
     let parts = ["flux (line 4)", "u (line 5)", "slow(...) (line 6)", "u (line 6)", "part of laplace(...) (line 7)"];
     assert_eq!(labels, [&parts[..], &["u (line 7)", "f (line 8)"]].concat());
 }
+
+#[test]
+fn a_reduction_rides_in_the_sweep_that_makes_most_of_its_values() {
+    let schedule = scheduled("grid y = 99, x = 99  field u  step { u += laplace(u, 1)  record total = sum(u) }");
+    let volumes = schedule.sweeps.values().filter(|sweep| matches!(sweep.work, Work::Compute(_)));
+    assert_eq!(volumes.map(|sweep| sweep.region.volume()).sum::<f64>(), 99.0 * 99.0);
+}
+
+#[test]
+fn zeros_in_a_table_of_directions_cost_nothing() {
+    let by_list = scheduled(
+        "grid x = 99  const c = [0, 1, 0, -1]  field f = [1, 2, 3, 4]  field u
+         step { u = sum(c[q] * f[q] for q in 0..4) }",
+    );
+    let by_name = scheduled("grid x = 99  field a  field b  field u  step { u = a - b }");
+    assert_eq!(operations(&by_list), operations(&by_name));
+}

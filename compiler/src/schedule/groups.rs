@@ -118,8 +118,7 @@ fn may_join(segment: &Segment, contents: &Contents, group: &Group, theirs: Reads
         && segment.ratios.ratio(segment.sizes[index]) == segment.ratios.ratio(segment.sizes[group.statements[0]]);
 
     let common = group.common.intersect(&region).volume();
-    let reduces = members().chain([statement]).any(|member| member.target().is_none());
-    let may_have_rims = !reduces && segment.graph.nodes().len() * (group.statements.len() + 1) <= MAX_RIM_NODES;
+    let may_have_rims = segment.graph.nodes().len() * (group.statements.len() + 1) <= MAX_RIM_NODES;
     let alike = group.uniform && group.common == region
         || may_have_rims
             && members().filter_map(Operation::region).chain([region]).all(|r| common >= LEAST_SHARE * r.volume());

@@ -2,7 +2,7 @@
 
 use super::allocate::{Allocation, Place, Step};
 use super::description::Target;
-use crate::vector::{Kind, RowCode};
+use crate::vector::RowCode;
 
 /// Gives the registers, by number, to the streams that the inner loop uses most.
 pub fn assign_pointers(code: &RowCode, allocation: &Allocation, target: Target) -> Vec<Option<usize>> {
