@@ -70,7 +70,7 @@ def main() -> None:
 
     # Whole numbers, which IBM's format holds exactly.
     model = np.random.default_rng(1).integers(1500, 4500, (args.size,) * 3, np.int16).astype(np.float32)
-    program = stencilc.Program("precision f32  grid z = 8, y = 8, x = 8  field speed  step { }", size=args.size)
+    program = stencilc.Program("precision f32  grid z = 8, y = 8, x = 8  field speed  step { speed += 1 }", size=args.size)
 
     def by_stencilc(path: Path) -> np.ndarray:
         return program.start(load={"speed": path})["speed"]

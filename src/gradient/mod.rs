@@ -102,7 +102,7 @@ impl Derived {
         let budget = Budget {
             bytes: options.memory,
             ranks_on_node: checked.sharing.request(&checked.options).ranks_per_node.max(1),
-            memory_bytes_a_second: 1e9 * checked.machine().0.memory_bandwidth(compiled.workers()),
+            memory_bytes_a_second: checked.machine().0.memory_bandwidth(compiled.workers()),
         };
         let (pace, started) = (Pace::new(observer), Instant::now());
         let reversal = Reversal::begin(&self.executables, &mut sim.state, steps, &budget, &pace);

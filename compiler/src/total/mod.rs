@@ -28,13 +28,10 @@ impl Total {
     }
 
     pub fn add_all<T: Real>(&mut self, terms: &[T]) {
-        let terms_in_f64 = terms.iter().map(|term| term.widen());
         match self {
             Total::Sum(sum) => sum.add_all(terms),
-            Total::Extreme(Function::Min, least) => {
-                *least = terms_in_f64.fold(*least, |a, b| Function::Min.apply(a, b))
-            }
-            Total::Extreme(_, most) => *most = terms_in_f64.fold(*most, |a, b| Function::Max.apply(a, b)),
+            Total::Extreme(Function::Min, least) => *least = extreme(*least, terms, |a, b| a < b),
+            Total::Extreme(_, most) => *most = extreme(*most, terms, |a, b| a > b),
         }
     }
 
@@ -78,4 +75,15 @@ impl Total {
             Total::Extreme(..) => self.add_all(&[f64::from_bits(words[0])]),
         }
     }
+}
+
+/// The term that beats all others, or NaN if any is. Lanes that do not wait for each other go in vectors.
+fn extreme<T: Real>(so_far: f64, terms: &[T], beats: impl Fn(f64, f64) -> bool) -> f64 {
+    const LANES: usize = 8;
+    let better = |best: f64, term: f64| if beats(term, best) || term.is_nan() { term } else { best };
+    let (groups, rest) = terms.as_chunks::<LANES>();
+    let lanes = groups
+        .iter()
+        .fold([so_far; LANES], |lanes, group| std::array::from_fn(|lane| better(lanes[lane], group[lane].widen())));
+    lanes.into_iter().chain(rest.iter().map(|term| term.widen())).fold(so_far, better)
 }

@@ -3,11 +3,15 @@
 use std::io;
 use std::ops::Range;
 
-use ndarray::{ArrayViewMutD, Slice};
+use ndarray::{ArrayViewD, ArrayViewMutD, Slice};
 
+use crate::pieces::copy;
 use crate::target::{Target, for_each_box};
 
-const BLOCK_ELEMENTS: usize = 1 << 15;
+/// The copies of a larger block would make the allocator give pages back to the system, and fault them in again.
+const BLOCK_ELEMENTS: usize = 1 << 12;
+/// The library goes through the index of all chunks for each block, so a file with chunks gets about so many blocks.
+const BLOCKS_OF_CHUNKS: usize = 64;
 
 type Visit<'a, T> = dyn FnMut(&[Range<usize>], ArrayViewMutD<T>) -> io::Result<()> + 'a;
 
@@ -19,10 +23,10 @@ pub fn for_each_block<T>(
     chunk: Option<Vec<usize>>,
     visit: &mut Visit<'_, T>,
 ) -> io::Result<()> {
-    let mut block =
-        chunk.filter(|chunk| chunk.len() == shape.len() && !chunk.contains(&0)).unwrap_or(vec![1; shape.len()]);
+    let share = chunk.as_ref().map_or(0, |_| shape.iter().product::<usize>() / BLOCKS_OF_CHUNKS);
+    let mut block = chunk.unwrap_or(vec![1; shape.len()]);
     for axis in (0..shape.len()).rev() {
-        let room = BLOCK_ELEMENTS / block.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
+        let room = BLOCK_ELEMENTS.max(share) / block.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
         block[axis] *= room.min(shape[axis].div_ceil(block[axis])).max(1);
     }
     for_each_box(target, shape, |origin, mut view| {
@@ -38,5 +42,29 @@ pub fn for_each_block<T>(
             let own = |axis: usize| Slice::from(ranges[axis].start - origin[axis]..ranges[axis].end - origin[axis]);
             visit(&ranges, view.slice_each_axis_mut(|axis| own(axis.axis.0)))
         })
+    })
+}
+
+/// Gives `target` what it holds of `values`, whose first element is at `start` in an array of this `shape`.
+pub fn put_block<T: Copy>(
+    target: &mut dyn Target<T>,
+    shape: &[usize],
+    start: &[usize],
+    values: ArrayViewD<T>,
+) -> io::Result<()> {
+    for_each_box(target, shape, |origin, mut view| {
+        let common = |axis: usize| {
+            let end = (start[axis] + values.shape()[axis]).min(origin[axis] + view.shape()[axis]);
+            start[axis].max(origin[axis])..end
+        };
+        let common: Vec<_> = (0..shape.len()).map(common).collect();
+        let from = |first: &[usize], axis: usize| {
+            Slice::from(common[axis].start - first[axis]..common[axis].end - first[axis])
+        };
+        if !common.iter().any(Range::is_empty) {
+            let out = view.slice_each_axis_mut(|axis| from(origin, axis.axis.0));
+            copy(out, values.slice_each_axis(|axis| from(start, axis.axis.0)));
+        }
+        Ok(())
     })
 }

@@ -10,10 +10,10 @@ use hdf5_reader::error::{Error, Result};
 use hdf5_reader::{
     ByteOrder, Dataset, Datatype, FileStorage, FilterRegistry, H5Type, Hdf5File, OpenOptions, SliceInfo, SliceInfoElem,
 };
-use ndarray::{ArrayD, ArrayViewMutD};
+use ndarray::{ArrayD, ArrayViewD, Dimension, IxDyn, indices};
 use stencilc_compiler::program::Real;
 
-use super::blocks::for_each_block;
+use super::blocks::{for_each_block, put_block};
 use super::members::Key;
 use crate::dtype::{Dtype, Kind};
 use crate::pieces::copy;
@@ -46,14 +46,15 @@ pub fn open_file(file: File) -> io::Result<Hdf5File> {
                 .map_err(|cause| Error::InvalidData(cause.to_string()))
         }),
     );
-    // Blocks follow the chunks, so a chunk is wanted again only for the next item of a list.
+    // No chunk is wanted twice.
     let options = OpenOptions::default().with_filter_registry(filters).with_chunk_cache_bytes(1 << 20);
     let storage = Arc::new(FileStorage::from_file(file).map_err(unreadable)?);
     Hdf5File::from_storage_with_options(storage, options).map_err(unreadable)
 }
 
 pub fn chunk_shape(dataset: &Dataset) -> Option<Vec<usize>> {
-    Some(dataset.chunks()?.iter().take(dataset.ndim()).map(|&size| size as usize).collect())
+    let chunk: Vec<_> = dataset.chunks()?.iter().take(dataset.ndim()).map(|&size| size as usize).collect();
+    (chunk.len() == dataset.ndim() && !chunk.contains(&0)).then_some(chunk)
 }
 
 /// The path of every dataset. Links may lead in a circle.
@@ -106,21 +107,49 @@ impl Array {
     }
 
     pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
-        let mut read = |ranges: &[Range<usize>], out: ArrayViewMutD<T>| {
-            let slice = |range: &Range<usize>| SliceInfoElem::Slice {
-                start: range.start as u64,
-                end: range.end as u64,
-                step: 1,
-            };
-            let selection = SliceInfo { selections: ranges.iter().map(slice).collect() };
-            let block = self.dataset.read_slice::<Converted<T>>(&selection).map_err(unreadable)?;
-            let values = block.into_raw_vec_and_offset().0.into_iter().map(|Converted(value)| value).collect();
-            let values =
-                ArrayD::from_shape_vec(out.raw_dim(), values).map_err(|_| invalid("its array has no values"))?;
-            copy(out, values.view());
-            Ok(())
-        };
-        for_each_block(target, &self.shape, chunk_shape(&self.dataset), &mut read)
+        match chunk_shape(&self.dataset) {
+            Some(chunk) => self.read_chunks(&chunk, target),
+            None => for_each_block(target, &self.shape, None, &mut |ranges, out| {
+                self.block(ranges).map(|values| copy(out, values.view()))
+            }),
+        }
+    }
+
+    fn block<T: Real>(&self, ranges: &[Range<usize>]) -> io::Result<ArrayD<T>> {
+        let slice =
+            |range: &Range<usize>| SliceInfoElem::Slice { start: range.start as u64, end: range.end as u64, step: 1 };
+        let selection = SliceInfo { selections: ranges.iter().map(slice).collect() };
+        let block = self.dataset.read_slice::<Converted<T>>(&selection).map_err(unreadable)?;
+        let values = block.into_raw_vec_and_offset().0.into_iter().map(|Converted(value)| value).collect();
+        let shape: Vec<_> = ranges.iter().map(Range::len).collect();
+        ArrayD::from_shape_vec(shape, values).map_err(|_| invalid("its array has no values"))
+    }
+
+    /// In the order of the file's index, which is then read only once.
+    fn read_chunks<T: Real>(&self, chunk: &[usize], target: &mut dyn Target<T>) -> io::Result<()> {
+        let (dtype, mut values, mut written) = (dtype(self.dataset.dtype())?, Vec::new(), HashSet::new());
+        for stored in self.dataset.iter_chunks().map_err(unreadable)? {
+            let stored = stored.map_err(unreadable)?;
+            values.resize(stored.bytes().len() / dtype.bytes, T::default());
+            dtype.decode(stored.bytes(), &mut values);
+            let start: Vec<_> = stored.offsets().iter().take(chunk.len()).map(|&at| at as usize).collect();
+            let is_in_place = (0..chunk.len())
+                .all(|axis| start.get(axis).is_some_and(|&at| at < self.shape[axis] && at.is_multiple_of(chunk[axis])));
+            match ArrayViewD::from_shape(chunk, &values) {
+                Ok(view) if is_in_place && written.insert(start.clone()) => {
+                    put_block(target, &self.shape, &start, view)?
+                }
+                _ => return Err(invalid("its index of chunks is damaged")),
+            }
+        }
+        // The others have the fill value.
+        let counts: Vec<_> = self.shape.iter().zip(chunk).map(|(size, &own)| size.div_ceil(own)).collect();
+        let start_of = |index: IxDyn| Vec::from_iter(index.slice().iter().zip(chunk).map(|(at, size)| at * size));
+        let mut absent = indices(counts).into_iter().map(start_of).filter(|start| !written.contains(start)).peekable();
+        let Some(first) = absent.peek() else { return Ok(()) };
+        let fill = self.block::<T>(&Vec::from_iter(first.iter().map(|&at| at..at + 1)))?;
+        let filled = fill.broadcast(chunk).ok_or_else(|| invalid("its chunks are too large"))?;
+        absent.try_for_each(|start| put_block(target, &self.shape, &start, filled.view()))
     }
 }
 
