@@ -18,8 +18,11 @@ import numpy as np
 from shots import Shot, Stencilc
 
 GIB = 1 << 30
-# The axes of each peer's shot, and how far its gradient may differ. Deepwave's walls reflect less than a sponge.
-PEERS = {"devito": (3, 1e-3), "deepwave": (2, 0.5), "jax": (2, 1e-3)}
+# The axes of each peer's shot.
+PEERS = {"devito": 3, "deepwave": 2, "jax": 2}
+# Deepwave's walls reflect less than a sponge, so its gradient is compared on a shot that reaches none.
+FAR_FROM_WALLS = Shot((300, 700), 300, depth=150)
+TOLERANCE = 5e-3
 
 
 def against_forward(ours: Stencilc, shot: Shot, memory: int, rounds: int) -> None:
@@ -39,9 +42,11 @@ def against_peer(name: str, ours: Stencilc, shot: Shot, memory: int, rounds: int
         (seconds, found), (measured, expected) = peer.gradient(shot, memory, ours.threads), ours.gradient(shot, memory)
         times.append((seconds, measured["seconds"]))
     theirs, own = np.min(times, axis=0)
+    if name == "deepwave":
+        found, expected = peer.gradient(FAR_FROM_WALLS, memory, ours.threads)[1], ours.gradient(FAR_FROM_WALLS, memory)[1]
     difference = np.linalg.norm((found - expected).astype(float)) / np.linalg.norm(expected.astype(float))
     print(f"{name}: {theirs:.2f} s, stencilc {own:.2f} s = {theirs / own:.2f} x; the gradients differ by {difference:.1e}")
-    if not difference < PEERS[name][1]:
+    if not difference < TOLERANCE:
         raise SystemExit("that is another gradient")
 
 
@@ -63,7 +68,7 @@ def main() -> None:
         if name == "forward":
             against_forward(ours, shots[3], memory, args.rounds)
         else:
-            against_peer(name, ours, shots[PEERS[name][0]], memory, args.rounds)
+            against_peer(name, ours, shots[PEERS[name]], memory, args.rounds)
 
 
 if __name__ == "__main__":

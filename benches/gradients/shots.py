@@ -23,6 +23,8 @@ class Shot:
 
     shape: tuple[int, ...]
     steps: int
+    # Of the source and the receivers in two dimensions.
+    depth: int = WIDTH + 1
 
     def width(self, n: int) -> float:
         return WIDTH if len(self.shape) == 2 else RADIUS + n / 8
@@ -43,8 +45,8 @@ class Shot:
         """Of the source, and of the receivers."""
         if len(self.shape) == 2:
             nx = self.shape[1]
-            line = [[WIDTH + 1, WIDTH + (nx - 2 * WIDTH) * i // RECEIVERS] for i in range(RECEIVERS)]
-            return np.array([[WIDTH + 1, nx // 2]]), np.array(line)
+            line = [[self.depth, WIDTH + (nx - 2 * WIDTH) * i // RECEIVERS] for i in range(RECEIVERS)]
+            return np.array([[self.depth, nx // 2]]), np.array(line)
         nz, ny, nx = self.shape
         along = self.width(nx) + (nx - 1 - 2 * self.width(nx)) * np.arange(RECEIVERS) / RECEIVERS
         surface = self.width(nz) + 0.5
@@ -70,4 +72,7 @@ class Stencilc:
         with tempfile.TemporaryDirectory() as folder:
             np.save(f"{folder}/silence.npy", np.zeros((shot.steps, RECEIVERS)))
             flags = ["--fit", f"shot={folder}/silence.npy", "--wrt", f"speed={folder}/gradient.npy"]
+            for name, at in zip(("source", "line"), shot.positions(), strict=True):
+                np.save(f"{folder}/{name}.npy", at)
+                flags += ["--load", f"{name}={folder}/{name}.npy"]
             return self.measure(shot, "gradient", *flags, "--memory", memory), np.load(f"{folder}/gradient.npy")

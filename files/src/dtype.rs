@@ -47,6 +47,11 @@ pub(crate) struct Dtype {
 }
 
 impl Dtype {
+    /// Whether its bytes are those of a `T`.
+    pub fn is_native<T: Real>(self) -> bool {
+        self == Dtype { kind: Kind::Float, bytes: size_of::<T>(), big_endian: cfg!(target_endian = "big") }
+    }
+
     /// From any spelling that `numpy.dtype` takes, such as `<f8`, `=f8`, `f8`, `<d` or `float64`.
     pub fn new(descr: &str) -> io::Result<Dtype> {
         let name = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);

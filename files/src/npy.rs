@@ -1,20 +1,23 @@
 //! NumPy's `.npy`, streamed between a file and a strided view with no second copy.
 
-use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::io::{self, ErrorKind, IoSliceMut, Read, Seek, Write};
 
 use ndarray::{ArrayViewD, ArrayViewMutD};
 use npyz::{DType, WriteOptions, WriterBuilder};
 use py_literal::Value;
 use stencilc_compiler::program::{Precision, Real};
+use zerocopy::IntoBytes;
 
 use crate::dtype::Dtype;
-use crate::pieces::{PIECE, copy, for_each_piece};
+use crate::pieces::{PIECE, SHORT_ROW, copy, for_each_piece};
 use crate::refusal::{invalid, not_real};
 use crate::slabs;
 use crate::target::{Target, through_copy};
 
 /// A good size for the buffer of a reader or a writer.
 pub const BUFFER_BYTES: usize = 1 << 18;
+/// So many elements pass by such a buffer.
+const DIRECT_PIECE: usize = BUFFER_BYTES;
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: usize = 1 << 16;
 
@@ -130,12 +133,17 @@ impl Header {
         let (mut raw, mut values) = (vec![0; PIECE * self.dtype.bytes], vec![T::default(); PIECE]);
         let last_cut = (0..shape.len()).rfind(|&axis| extent[axis] < shape[axis]);
         let mut position = 0;
-        for_each_piece(&extent, last_cut.unwrap_or(0), |piece| {
+        let has_long_rows = view.strides().last() == Some(&1) && extent.last().is_some_and(|&row| row >= SHORT_ROW);
+        let is_direct = has_long_rows && self.dtype.is_native::<T>();
+        for_each_piece(&extent, last_cut.unwrap_or(0), if is_direct { DIRECT_PIECE } else { PIECE }, |piece| {
             let (offset, mut out) = (piece.offset(&origin, &shape), piece.of(view.view_mut()));
             if offset > position {
                 skip(reader, ((offset - position) * self.dtype.bytes) as i64)?;
             }
             position = offset + out.len();
+            if is_direct {
+                return read_into_rows(reader, out);
+            }
             let raw = &mut raw[..out.len() * self.dtype.bytes];
             reader.read_exact(raw).map_err(name_early_end)?;
             self.dtype.decode(raw, &mut values);
@@ -146,6 +154,22 @@ impl Header {
         let left = shape.iter().product::<usize>() - position;
         if left > 0 { skip(reader, (left * self.dtype.bytes) as i64) } else { Ok(()) }
     }
+}
+
+/// The system copies each row to its place. The elements of a row are adjacent.
+fn read_into_rows<T: Real>(reader: &mut impl Read, mut out: ArrayViewMutD<T>) -> io::Result<()> {
+    let rows = out.rows_mut().into_iter().map(|row| row.into_slice().expect("the stride is 1").as_mut_bytes());
+    let mut rows: Vec<_> = rows.map(IoSliceMut::new).collect();
+    let mut left = &mut rows[..];
+    while !left.is_empty() {
+        match reader.read_vectored(left) {
+            Ok(0) => return Err(name_early_end(ErrorKind::UnexpectedEof.into())),
+            Ok(bytes) => IoSliceMut::advance_slices(&mut left, bytes),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 /// The length of a header, and its text, which is safe to give to a parser that recurses on brackets.
@@ -229,7 +253,7 @@ fn write_encoded<T: Real>(
 ) -> io::Result<()> {
     let mut values = vec![T::default(); PIECE.min(view.len())];
     let mut raw = vec![0; size_of_val(&values[..])];
-    for_each_piece(view.shape(), 0, |piece| {
+    for_each_piece(view.shape(), 0, PIECE, |piece| {
         let piece = piece.of(view.view());
         let values = &mut values[..piece.len()];
         copy(ArrayViewMutD::from_shape(piece.raw_dim(), &mut *values).expect("the lengths agree"), piece);

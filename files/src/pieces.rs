@@ -4,13 +4,13 @@ use std::io;
 
 use ndarray::{ArrayBase, ArrayViewD, ArrayViewMutD, Axis, Dimension, IxDyn, RawData, Slice};
 
-/// The most elements of a piece.
+/// The most elements of a piece that goes through a buffer.
 pub(crate) const PIECE: usize = 1 << 13;
+/// Each row of the last axis has a fixed cost, which outweighs that of fewer elements.
+pub(crate) const SHORT_ROW: usize = 32;
 
 /// Copies between views of one shape.
 pub fn copy<T: Copy>(mut to: ArrayViewMutD<T>, mut from: ArrayViewD<T>) {
-    const SHORT_ROW: usize = 32;
-    // Each row of the last axis has a fixed cost.
     if let Some(last) = to.ndim().checked_sub(1).filter(|&last| to.len_of(Axis(last)) < SHORT_ROW) {
         let longest = (0..=last).max_by_key(|&axis| to.len_of(Axis(axis))).unwrap_or(last);
         to.swap_axes(longest, last);
@@ -44,18 +44,20 @@ impl Piece {
     }
 }
 
-/// Visits an array of this shape in C order. No piece spans two indices of the axes before `first_spanned`.
+/// Visits an array of this shape in C order, in pieces of up to `most` elements. No piece spans two indices of the axes
+/// before `first_spanned`.
 pub(crate) fn for_each_piece(
     shape: &[usize],
     first_spanned: usize,
+    most: usize,
     mut visit: impl FnMut(Piece) -> io::Result<()>,
 ) -> io::Result<()> {
     if shape.contains(&0) {
         return Ok(());
     }
     let inner = |axis: usize| shape.iter().skip(axis + 1).product::<usize>();
-    let cut = (first_spanned..shape.len()).find(|&axis| inner(axis) <= PIECE).unwrap_or(0);
-    let (size, thickness) = (shape.get(cut).copied().unwrap_or(1), PIECE / inner(cut));
+    let cut = (first_spanned..shape.len()).find(|&axis| inner(axis) <= most).unwrap_or(0);
+    let (size, thickness) = (shape.get(cut).copied().unwrap_or(1), most / inner(cut));
     for index in ndarray::indices(&shape[..cut]) {
         for start in (0..size).step_by(thickness) {
             visit(Piece { index: index.clone(), range: Slice::from(start..size.min(start + thickness)) })?;
@@ -75,7 +77,7 @@ mod tests {
             offsets.push(piece.offset(&[1998, 0, 1], &[2000; 3]));
             Ok(())
         };
-        for_each_piece(&[2, 1, 4], 2, note).unwrap();
+        for_each_piece(&[2, 1, 4], 2, PIECE, note).unwrap();
         assert_eq!(offsets, [7_992_000_001, 7_996_000_001]);
     }
 }

@@ -53,6 +53,16 @@ def test_hdf5_in_every_layout(libver: str, storage: dict[str, Any]) -> None:
     assert np.array_equal(loaded("m.H5", VOLUME.shape), values)
 
 
+def test_hdf5_after_a_user_block_or_written_in_part() -> None:
+    with h5py.File("m.h5", "w", userblock_size=512) as file:
+        file["whole"] = VOLUME
+        file.create_dataset("never", VOLUME.shape, "f8", fillvalue=7)
+        file.create_dataset("part", VOLUME.shape, "f8", chunks=(8, 2, 64), fillvalue=7)[9:20] = VOLUME[9:20]
+        expected = {name: file[name][...] for name in file}
+    for name, values in expected.items():
+        assert np.array_equal(loaded(f"m.h5:{name}", VOLUME.shape), values)
+
+
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", ">i2", "<u4", "i8", "f2", ">f4", ">f8"])
 def test_hdf5_of_every_type(dtype: str) -> None:
     values = np.abs(PLANE).astype(dtype)

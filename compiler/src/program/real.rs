@@ -47,6 +47,8 @@ pub trait Real:
     + Send
     + Sync
     + 'static
+    + zerocopy::FromBytes
+    + zerocopy::IntoBytes
     + Add<Output = Self>
     + Sub<Output = Self>
     + Mul<Output = Self>

@@ -9,7 +9,7 @@ use crate::pieces::copy;
 use crate::target::{Target, for_each_box};
 
 /// The copies of a larger block would make the allocator give pages back to the system, and fault them in again.
-const BLOCK_ELEMENTS: usize = 1 << 12;
+const BLOCK_ELEMENTS: usize = 1 << 13;
 /// The library goes through the index of all chunks for each block, so a file with chunks gets about so many blocks.
 const BLOCKS_OF_CHUNKS: usize = 64;
 

@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io;
+use std::io::{self, BufReader, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
 use hdf5_reader::error::{Error, Result};
+use hdf5_reader::messages::HdfMessage;
+use hdf5_reader::messages::layout::DataLayout;
 use hdf5_reader::{
     ByteOrder, Dataset, Datatype, FileStorage, FilterRegistry, H5Type, Hdf5File, OpenOptions, SliceInfo, SliceInfoElem,
 };
@@ -16,6 +18,7 @@ use stencilc_compiler::program::Real;
 use super::blocks::{for_each_block, put_block};
 use super::members::Key;
 use crate::dtype::{Dtype, Kind};
+use crate::npy::{BUFFER_BYTES, Header};
 use crate::pieces::copy;
 use crate::refusal::{invalid, not_real};
 use crate::target::Target;
@@ -27,6 +30,8 @@ const LZF_RATIO: usize = 128;
 
 pub struct Array {
     dataset: Dataset,
+    /// The file, and where in it the elements follow each other, if they do.
+    contiguous: Option<(File, u64)>,
     pub shape: Vec<usize>,
     /// The names of its axes, if it has any.
     pub labels: Vec<String>,
@@ -55,6 +60,18 @@ pub fn open_file(file: File) -> io::Result<Hdf5File> {
 pub fn chunk_shape(dataset: &Dataset) -> Option<Vec<usize>> {
     let chunk: Vec<_> = dataset.chunks()?.iter().take(dataset.ndim()).map(|&size| size as usize).collect();
     (chunk.len() == dataset.ndim() && !chunk.contains(&0)).then_some(chunk)
+}
+
+/// Unless they are in chunks, in the header, in another file, or were never written.
+fn start_of_elements(file: &Hdf5File, dataset: &Dataset) -> Option<u64> {
+    let header = file.get_or_parse_header(dataset.address()).ok()?;
+    let layout = header.messages.iter().find_map(|message| match message {
+        HdfMessage::DataLayout(message) => Some(&message.layout),
+        _ => None,
+    });
+    let DataLayout::Contiguous { address, size } = *layout? else { return None };
+    let is_whole = size == dataset.raw_byte_len().ok()? as u64 && address.checked_add(size)? <= file.storage().len();
+    is_whole.then(|| file.superblock().base_address + address)
 }
 
 /// The path of every dataset. Links may lead in a circle.
@@ -90,7 +107,7 @@ fn dtype(datatype: &Datatype) -> io::Result<Dtype> {
 
 impl Array {
     pub fn open(file: File, key: &Key) -> io::Result<Array> {
-        let file = open_file(file)?;
+        let (raw, file) = (file.try_clone()?, open_file(file)?);
         // A path through a link is not among those that are listed.
         let dataset = match file.dataset(key.given.unwrap_or(key.name)) {
             Ok(dataset) => dataset,
@@ -103,10 +120,16 @@ impl Array {
         };
         dtype(dataset.dtype())?;
         let labels = dataset.attribute("DIMENSION_LABELS").and_then(|labels| labels.read_strings()).unwrap_or_default();
-        Ok(Array { shape: dataset.shape().iter().map(|&size| size as usize).collect(), labels, dataset })
+        let contiguous = start_of_elements(&file, &dataset).map(|start| (raw, start));
+        Ok(Array { shape: dataset.shape().iter().map(|&size| size as usize).collect(), labels, contiguous, dataset })
     }
 
     pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
+        if let Some((file, start)) = &self.contiguous {
+            let mut reader = BufReader::with_capacity(BUFFER_BYTES, file);
+            reader.seek(SeekFrom::Start(*start))?;
+            return Header::of_raw(self.shape.clone(), dtype(self.dataset.dtype())?).read_box(&mut reader, target);
+        }
         match chunk_shape(&self.dataset) {
             Some(chunk) => self.read_chunks(&chunk, target),
             None => for_each_block(target, &self.shape, None, &mut |ranges, out| {
