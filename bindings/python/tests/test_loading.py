@@ -101,7 +101,7 @@ def test_netcdf_is_unpacked_masked_and_ordered_by_name(form: str) -> None:
             file.createDimension(name, size)
             file.createVariable(name, "f8", (name,))[:] = np.arange(size or 1)
         speed = file.createVariable("speed", "i2", ("time", "X", "z", "y"), fill_value=-999, zlib=form == "NETCDF4")
-        speed.scale_factor, speed.add_offset, speed.valid_range = 0.125, 3000.0, [2900.5, 3100.5]
+        speed.setncatts({"scale_factor": 0.125, "add_offset": 3000.0, "valid_range": [2900.5, 3100.5]})
         speed[0] = np.ma.masked_less(3000 + 100 * VOLUME.transpose(2, 0, 1), 2910)
     with xr.open_dataset("m.nc") as expected:
         values = expected["speed"][0].transpose("z", "y", "X").values
