@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use cranelift_entity::EntityRef;
-use stencilc_compiler::program::{Formula, Leaf, Real, Scratch};
+use stencilc_compiler::program::{Formula, Leaf, Offset, Offsets, Real, Scratch};
 use stencilc_compiler::region::{AXES, Point, Region, X};
 
 use crate::nearby::{Nearby, is_at_hand};
 use crate::random::{fill_random, normal, uniform};
 use crate::site::Site;
-use crate::storage::Buffer;
+use crate::storage::{Buffer, HOME};
 
 /// The step and the point of one layer of a buffer.
 type LayerIndex = (u64, usize);
@@ -130,10 +130,41 @@ impl<'a> Start<'a> {
                 let (field, buffer) = (earlier.index(), self.fields[earlier.index()]);
                 // SAFETY: the promise made to `new`.
                 let on_grid = |at| unsafe { self.nearby.read::<T>(self.site, field, buffer, (step, point), at) };
-                for (out, x) in out.iter_mut().zip(x..) {
-                    *out = program.fields[field].value_at(offsets.from([z, y, x]), &program.grid, on_grid);
+                // SAFETY: as above.
+                let done = unsafe { self.copy_held::<T>(buffer, (step, point), offsets, at, out) };
+                for index in (0..done.start).chain(done.end..out.len()) {
+                    let source = offsets.from([z, y, x + index as i64]);
+                    out[index] = program.fields[field].value_at(source, &program.grid, on_grid);
                 }
             }
         }
+    }
+
+    /// Fills the part of a row that reads adjacent points of this rank, which needs no boundary. Gives that part.
+    ///
+    /// # Safety
+    /// Nothing writes the buffer meanwhile.
+    unsafe fn copy_held<T: Real>(
+        &self,
+        buffer: &Buffer,
+        (step, point): LayerIndex,
+        offsets: Offsets,
+        at: Point,
+        out: &mut [f64],
+    ) -> Range<usize> {
+        let mut row = buffer.project(Region::at(offsets.from(at)));
+        row.hi[X] = row.lo[X] + out.len() as i64;
+        let (held, is_adjacent) =
+            (row.intersect(&buffer.owned()), buffer.spec.axes[X] && matches!(offsets.0[X], Offset::By(_)));
+        if !is_adjacent || held.is_empty() || self.site.compiled().layout().owned.is_empty() {
+            return 0..0;
+        }
+        let ([z, y, first], layer) = (held.lo, buffer.layer::<T>(HOME, step, point));
+        let part = (first - row.lo[X]) as usize..(held.hi[X] - row.lo[X]) as usize;
+        for (out, x) in out[part.clone()].iter_mut().zip(first..) {
+            // SAFETY: this rank owns the point, and the caller keeps writers away.
+            *out = unsafe { layer.at([z, y, x]).read() }.widen();
+        }
+        part
     }
 }
