@@ -156,6 +156,10 @@ fn difference(found: &Ending, expected: &Ending, reference: &Compiled) -> Option
     None
 }
 
+fn draw_chunk(rng: &mut Rng) -> Option<[i64; 3]> {
+    rng.bool().then(|| [(); 3].map(|()| rng.choice([1, 2, 5, 99, 99]).unwrap()))
+}
+
 fn check_seed(seed: u64) {
     let (source, mut rng) = (programs::draw(seed), Rng::with_seed(seed));
     let (strict, first_step) = (rng.u8(..4) == 0, rng.choice([0, 0, 7]).unwrap());
@@ -169,7 +173,7 @@ fn check_seed(seed: u64) {
         let (guard, pause) =
             (rng.choice([Guard::Start, Guard::End]), Pause { after_steps, lends: rng.bool(), ..shared_pause });
         let contiguous = rng.choice(reference.program.grid.axes.clone()).filter(|_| rng.u8(..3) == 0);
-        let chunk = rng.bool().then(|| [(); 3].map(|()| rng.choice([1, 2, 5, 99, 99]).unwrap()));
+        let chunk = draw_chunk(&mut rng);
         let run_rank = |cluster: Option<Arc<dyn Cluster>>| {
             let rank = cluster.as_ref().map_or(0, |cluster| cluster.rank());
             let options = Options { contiguous, chunk, ..Options::default() };

@@ -117,8 +117,10 @@ fn check_bits(problem: &Problem, rng: &mut Rng) {
         let (request, contiguous) =
             (draw_request(rng, axes.len()), rng.choice(axes.clone()).filter(|_| rng.u8(..3) == 0));
         let memory = rng.choice([1.0, 1.0, 1.5, 2.5, 6.0]).filter(|_| rng.u8(..4) > 0);
+        let chunk = crate::draw_chunk(rng);
         // Each rank compiles three programs.
-        let setting = Setting { request: Request { ranks: request.ranks.min(4), ..request }, contiguous, memory };
+        let setting =
+            Setting { request: Request { ranks: request.ranks.min(4), ..request }, contiguous, chunk, memory };
         let all = match setting.request.ranks {
             1 => vec![problem.gradient(&setting, None)],
             ranks => threads_as_ranks::run(ranks, |cluster| problem.gradient(&setting, Some(cluster))),

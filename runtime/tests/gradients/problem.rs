@@ -7,10 +7,10 @@ use fastrand::Rng;
 use ndarray::{ArrayD, ArrayViewD, Slice, arr0};
 use stencilc_compiler::adjoint::{Adjoint, Output, Question};
 use stencilc_compiler::check::{Overrides, check};
-use stencilc_compiler::compile_adjoint;
 use stencilc_compiler::plan::{Backend, Request};
 use stencilc_compiler::program::{Declared, Dimension, Precision, Program, Real};
-use stencilc_compiler::region::Axis;
+use stencilc_compiler::region::{Axis, Point};
+use stencilc_compiler::{Options, compile_adjoint};
 use stencilc_runtime::cluster::Cluster;
 use stencilc_runtime::reversal::{Budget, Derivative, Pace, Reversal, Term};
 use stencilc_runtime::{Error, Executable, Guard, Inputs, State};
@@ -31,6 +31,7 @@ pub struct Problem {
 pub struct Setting {
     pub request: Request,
     pub contiguous: Option<Axis>,
+    pub chunk: Option<Point>,
     /// The budget, over the least that is possible.
     pub memory: Option<f64>,
 }
@@ -43,7 +44,7 @@ pub struct Found {
 
 impl Setting {
     pub fn plain(request: Request) -> Setting {
-        Setting { request, contiguous: None, memory: None }
+        Setting { request, contiguous: None, chunk: None, memory: None }
     }
 }
 
@@ -178,8 +179,11 @@ impl Problem {
 
     fn gradient_in<T: Real>(&self, setting: &Setting, cluster: Option<Arc<dyn Cluster>>) -> Result<Found, Error> {
         let request = Request { rank: cluster.as_ref().map_or(0, |own| own.rank()), ..setting.request.clone() };
-        let (options, machine) =
-            options_and_machine(Options { contiguous: setting.contiguous, ..Options::default() }, false, request);
+        let (options, machine) = options_and_machine(
+            Options { contiguous: setting.contiguous, chunk: setting.chunk, ..Options::default() },
+            false,
+            request,
+        );
         let Adjoint { forward, backward, start, links } =
             compile_adjoint(&self.program, &self.question, &options, &machine).unwrap();
         let [forward, backward, start] = [forward, backward, start].map(|own| Arc::new(Executable::new(own).unwrap()));
