@@ -168,7 +168,6 @@ impl Simulation {
         let is_rare = |node: &Node| matches!(node, Node::Apply(Op::Patch(_), _));
         let evidence = || Evidence {
             seconds: outcome.seconds,
-            predicted_seconds: outcome.predicted_seconds,
             usage: outcome.usage,
             workers: compiled.workers(),
             cores: host::cores(),

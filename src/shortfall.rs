@@ -4,18 +4,19 @@ use stencilc_runtime::host::Usage;
 
 /// A run is explained if it reaches less than this share of the predicted speed.
 const SHORTFALL: f64 = 0.5;
-/// The system counts time in ticks, and a shorter run is mostly cold caches. So its usage is not even taken.
+/// A shorter run is mostly cold caches and threads, and nobody waits for it.
+const LEAST_EXPLAINED_SECONDS: f64 = 0.1;
+/// The system counts time in ticks, so the usage of a run that is expected to be shorter is not taken.
 pub(crate) const LEAST_SECONDS: f64 = 0.01;
 
 pub(crate) fn falls_short(seconds: f64, predicted_seconds: f64) -> bool {
-    predicted_seconds < SHORTFALL * seconds
+    seconds >= LEAST_EXPLAINED_SECONDS && predicted_seconds < SHORTFALL * seconds
 }
 
 /// What is known of a run and its surroundings.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Evidence {
     pub seconds: f64,
-    pub predicted_seconds: f64,
     pub usage: Option<Usage>,
     pub workers: usize,
     pub cores: usize,
@@ -36,9 +37,6 @@ impl Evidence {
         match () {
             () if self.is_interpreted => "the prediction is for compiled code, and the interpreter ran".into(),
             () if self.workers > self.cores => format!("{} threads took turns on {} core(s)", self.workers, self.cores),
-            () if self.predicted_seconds < LEAST_SECONDS => {
-                "the run was too short to warm the caches and the threads".into()
-            }
             () if pages_from_disk > 100.0 => format!("{pages_from_disk} pages came from disk, so memory is short"),
             () if self.usage.is_some() && on_cores < 0.7 => format!(
                 "the threads had their cores only {:.0}% of the time; other work, a CPU quota or writing files took the rest",
@@ -60,7 +58,8 @@ impl Evidence {
             () if self.has_rare_paths => {
                 "a maths function may have had arguments that only its scalar code takes".into()
             }
-            () => "other work may share the memory bandwidth; if not, try `stencilc calibrate` and `--tune`".into(),
+            () => "other work may share the memory bandwidth; if not, try `stencilc machine --calibrate` and `--tune`"
+                .into(),
         }
     }
 }
@@ -73,22 +72,13 @@ mod tests {
     fn the_cause_is_the_first_that_the_evidence_shows() {
         let used = |own_seconds, pages_from_disk| Some(Usage { own_seconds, system_seconds: 0.0, pages_from_disk });
         let (workers, cores, usage) = (2, 2, used(6.0, 0.0));
-        let slow = Evidence {
-            seconds: 3.0,
-            predicted_seconds: 1.0,
-            usage,
-            workers,
-            cores,
-            is_finite: true,
-            ..Evidence::default()
-        };
-        assert!(falls_short(2.1, 1.0) && !falls_short(1.9, 1.0));
+        let slow = Evidence { seconds: 3.0, usage, workers, cores, is_finite: true, ..Evidence::default() };
+        assert!(falls_short(2.1, 1.0) && !falls_short(1.9, 1.0) && !falls_short(0.01, 1e-5));
         for (evidence, words) in [
             (Evidence { usage: used(1.5, 0.0), keeps_denormals: true, ..slow }, "only 25% of the time"),
             (Evidence { usage: used(1.5, 9000.0), ..slow }, "9000 pages"),
             (Evidence { workers: 8, ..slow }, "8 threads took turns on 2"),
             (Evidence { keeps_denormals: true, ..slow }, "denormal"),
-            (Evidence { predicted_seconds: 1e-5, ..slow }, "too short"),
             (slow, "calibrate"),
         ] {
             assert!(evidence.likely_cause().contains(words), "{words}");

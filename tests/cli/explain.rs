@@ -78,8 +78,14 @@ fn the_plan_and_the_prediction_are_those_of_a_run() {
     for source in [SHOT, "grid x = 1  field u  step { u = 1 }", "grid x = 9  field u  field v  step { u = v }"] {
         let folder = Folder::with(source);
         let (explained, run) = (folder.explain(""), folder.run(""));
-        for key in ["grid", "precision", "threads", "plan", "predicted"] {
+        for key in ["grid", "precision", "threads", "plan"] {
             assert_eq!(explained[key], run[key]);
+        }
+        let (explained, run) = (&explained["predicted"], &run["predicted"]);
+        assert_eq!(explained["bottleneck"], run["bottleneck"]);
+        // A run adds its prediction up pass by pass.
+        for key in ["seconds", "mlups"] {
+            assert!((explained[key].as_f64().unwrap() / run[key].as_f64().unwrap() - 1.0).abs() < 1e-12, "{key}");
         }
         assert!(!folder.stdout("explain p.stencil --ranks 3").contains("NaN"));
     }
