@@ -3,7 +3,7 @@
 use serde::Serialize;
 use stencilc_compiler::machine::unit;
 use stencilc_compiler::model::predict::Prediction;
-use stencilc_compiler::planner::STRIP_MARGIN;
+use stencilc_compiler::planner::{NARROW_MARGIN, STRIP_MARGIN};
 use stencilc_compiler::{Planned, plan};
 
 use super::study::Study;
@@ -53,6 +53,9 @@ impl Study<'_> {
             let reason = match grown {
                 _ if is_no_slower && plan.strip > 0 && winner.strip == 0 => {
                     format!("strips are hard to predict, so they must gain {:.0}%", 100.0 * STRIP_MARGIN)
+                }
+                _ if is_no_slower && plan.simd_bits < winner.simd_bits => {
+                    format!("narrower vectors take more instructions, so they must gain {:.0}%", 100.0 * NARROW_MARGIN)
                 }
                 _ if is_no_slower && plan.streams_half_lines() => {
                     "streaming stores are slow unless each turn of the loop writes whole cache lines".to_owned()

@@ -44,17 +44,14 @@ pub fn widths(request: &Request, model: &Model, notes: &mut Vec<String>) -> Resu
     })
 }
 
-/// Register blocks, without shuffles and with them.
+/// Register blocks, without shuffles and then with them.
 pub fn registers(asked: &Asked, model: &Model, native: bool, may_stream: bool) -> Vec<Choice> {
     let operations: usize = model.schedule.kernels.iter().map(|kernel| kernel.body.steps.len()).sum();
     let unrolls = unrolls(asked, model, native, may_stream, operations);
     let can_shuffle = native && matches!(model.machine.isa, Isa::Avx2 | Isa::Avx512);
     let shuffles = match asked.request.shuffles {
         Some(shuffles) => vec![shuffles && can_shuffle],
-        None if can_shuffle && !asked.by_layers && operations <= MAX_UNROLLED_OPERATIONS => {
-            // A load of 512 bits that is not aligned always straddles two lines, and waits for both.
-            if model.machine.isa == Isa::Avx512 { vec![true, false] } else { vec![false, true] }
-        }
+        None if can_shuffle && !asked.by_layers && operations <= MAX_UNROLLED_OPERATIONS => vec![false, true],
         None => vec![false],
     };
     let with = |shuffles| unrolls.iter().map(move |&unroll| Choice::Registers(unroll, shuffles));

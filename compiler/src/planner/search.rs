@@ -12,6 +12,8 @@ const MARGIN: f64 = 0.008;
 pub const STRIP_MARGIN: f64 = 0.15;
 /// Half a streamed line may leave for memory before the next turn writes the rest, which can double the time.
 const HALF_LINE_MARGIN: f64 = 1.0;
+/// Narrower vectors take more instructions, which keep a core's pipes less busy than the model assumes.
+pub const NARROW_MARGIN: f64 = 0.05;
 /// The most tilings that are tried in all combinations, for a program of one sweep.
 const MAX_COMBINATIONS: usize = 2000;
 const QUICK_COMBINATIONS: usize = 100;
@@ -86,7 +88,7 @@ impl<'a> Search<'a> {
 
     /// The model's cycles, marked up for what it does not know. The user's own choices are not held against a plan.
     fn estimate(&self, plan: &Plan) -> f64 {
-        let Request { streaming, strip, unroll, .. } = self.request;
+        let Request { streaming, strip, unroll, simd_bits, .. } = self.request;
         // A streamed line has left the cache, which is where the next step wants it.
         let streams_in_vain = plan.streaming && plan.time_block > 1 && streaming.is_none();
         let chose_strips = plan.strip > 0 && strip.is_none();
@@ -96,7 +98,11 @@ impl<'a> Search<'a> {
         }
         let streams_half_lines = plan.streams_half_lines() && unroll.is_none();
         let mark_up = |applies: bool, margin: f64| if applies { 1.0 + margin } else { 1.0 };
-        self.model.estimate(plan) * mark_up(chose_strips, STRIP_MARGIN) * mark_up(streams_half_lines, HALF_LINE_MARGIN)
+        let chose_narrow = plan.simd_bits < self.model.machine.isa.widest_bits() && simd_bits.is_none();
+        self.model.estimate(plan)
+            * mark_up(chose_narrow, NARROW_MARGIN)
+            * mark_up(chose_strips, STRIP_MARGIN)
+            * mark_up(streams_half_lines, HALF_LINE_MARGIN)
     }
 
     fn offer(&mut self, plan: &Plan) {
