@@ -20,7 +20,7 @@ use stencilc_runtime::cluster::Cluster;
 use stencilc_runtime::{Executable, Guard, Inputs, State, host};
 
 const PLANS_EACH: usize = 5;
-const USUAL_SEEDS: Range<u64> = 0..150;
+const USUAL_SEEDS: Range<u64> = 0..200;
 
 /// One process's part of each field, with where it starts, and the records.
 struct Ending {
@@ -203,7 +203,7 @@ fn every_plan_gives_the_interpreters_bits() {
     }
     for seed in seeds(USUAL_SEEDS) {
         let checked = std::panic::catch_unwind(|| check_seed(seed));
-        assert!(checked.is_ok(), "try again with STENCILC_SEEDS={seed}..{}", seed + 1);
+        assert!(checked.is_ok(), "try again with STENCILC_SEEDS={seed}..{}\n{}", seed + 1, programs::draw(seed));
     }
 }
 

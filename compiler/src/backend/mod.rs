@@ -137,6 +137,10 @@ impl Definer<'_> {
             let held = buffers(&kernel.body).into_iter().map(|slot| &self.schedule.buffers[slot]);
             let held: Vec<_> =
                 held.map(|own| own.window.is_none().then(|| (&self.layouts[own.ghosts], own.axes))).collect();
+            // A rank with no part of a buffer never runs the kernel, and its strides of 0 make addresses meet.
+            if held.iter().flatten().any(|&(layout, axes)| layout.shape(axes).1 == 0) {
+                return Ok(());
+            }
             verify(&code, &kernel.region, &held).map_err(|breach| format!("{breach}\n{code}"))
         });
         code
