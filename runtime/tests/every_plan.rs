@@ -160,8 +160,25 @@ fn draw_chunk(rng: &mut Rng) -> Option<[i64; 3]> {
     rng.bool().then(|| [(); 3].map(|()| rng.choice([1, 2, 5, 99, 99]).unwrap()))
 }
 
+/// The one refusal that the drawn programs do not avoid. It is rare.
+fn is_beyond_a_sweep(source: &str) -> bool {
+    let refused = stencilc_compiler::check::check(source, &Default::default()).err();
+    refused.is_some_and(|errors| format!("{errors:?}").contains("in an `along` block, nested scales"))
+}
+
+#[test]
+fn a_sweep_refuses_scales_that_come_to_no_single_one() {
+    let reading =
+        |read| format!("grid x = 32  field u  field v  step {{ let far = {read}  along x {{ v = v[x-1] + far }} }}");
+    assert!(is_beyond_a_sweep(&reading("u[2*x][floor(x/2)]")));
+    compiled(&reading("u[floor(x/2)][2*x]"), false, Request::default());
+}
+
 fn check_seed(seed: u64) {
     let (source, mut rng) = (programs::draw(seed), Rng::with_seed(seed));
+    if is_beyond_a_sweep(&source) {
+        return;
+    }
     let (strict, first_step) = (rng.u8(..4) == 0, rng.choice([0, 0, 7]).unwrap());
     let reference = compiled(&source, strict, Request { backend: Some(Backend::Reference), ..Request::default() });
     let shared_pause = Pause { after_steps: rng.u64(..4), lends: false, meddles: rng.u8(..3) == 0 };

@@ -1,12 +1,13 @@
 //! Ordered sweeps.
 
+use rustc_hash::FxHashSet;
 use stencilc_grammar::ast::Along;
 
 use super::checker::Checker;
 use super::failure::Outcome;
 use super::progress::Present;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Direction, Statement};
+use crate::program::{Direction, Node, NodeId, Offset, Offsets, Scale, Statement};
 
 const WHAT_IT_HOLDS: &str = "an `along` block holds assignments to fields, `let`, constant `if`, `for` without \
                              `until`, and procedures made of these";
@@ -65,13 +66,44 @@ impl Checker<'_> {
     }
 
     /// Refuses the statements that no `along` block holds.
-    pub(super) fn emits_along(&self, statement: &Statement, span: Span) -> Outcome<()> {
+    pub(super) fn emits_along(&mut self, statement: &Statement, span: Span) -> Outcome<()> {
         let what = match statement {
             Statement::Set { .. } => "an assignment to a scalar",
             Statement::If { .. } => "an `if` statement whose condition is not constant",
             Statement::OnGrid(operation) if operation.region().is_none() => "a source",
+            Statement::OnGrid(operation) if self.blocks.is_along => {
+                return self.scales_compose(operation.value(), span);
+            }
             _ => return Ok(()),
         };
         self.outside_along(what, span)
+    }
+
+    /// Elsewhere the inner one of two scales that do not come to one is stored. A sweep has no moment for that.
+    fn scales_compose(&mut self, root: NodeId, span: Span) -> Outcome<()> {
+        let only_scale = |offset: Offset| match offset {
+            Offset::Scaled(scale) => Offset::Scaled(Scale { plus: 0, ..scale }),
+            Offset::By(_) => Offset::By(0),
+            Offset::At(_) => Offset::At(0),
+        };
+        let (mut left, mut seen) = (vec![(root, Offsets::NONE)], FxHashSet::default());
+        while let Some((id, at)) = left.pop() {
+            if !self.terms.summary(id).shifts || !seen.insert((id, at)) {
+                continue;
+            }
+            let node = self.terms.graph[id];
+            let by = if let Node::Shift(_, by) = node { by } else { Offsets::NONE };
+            let Some(inner) = at.try_then(by) else {
+                return Diagnostic::error(
+                    span,
+                    "in an `along` block, nested scales must come to one factor or divisor",
+                )
+                .label(format!("this reads through scales that do not, or that pass {}", Scale::MAX))
+                .help("store the inner read in a field before the block")
+                .into();
+            };
+            left.extend(node.operands().iter().map(|&operand| (operand, Offsets(inner.0.map(only_scale)))));
+        }
+        self.budget.work(seen.len(), span)
     }
 }

@@ -147,6 +147,9 @@ fn check_bits(problem: &Problem, rng: &mut Rng) {
 
 /// Gives nothing for a failure, so that the other seeds are tried too.
 fn check(source: &str, seed: u64) -> Option<Checked> {
+    if crate::is_beyond_a_sweep(source) {
+        return None;
+    }
     let checked = std::panic::catch_unwind(|| {
         let mut rng = Rng::with_seed(seed);
         let checked = check_value(&Problem::draw(&source.replace("precision f32", "precision f64"), seed));
