@@ -174,6 +174,20 @@ fn a_sweep_refuses_scales_that_come_to_no_single_one() {
     compiled(&reading("u[floor(x/2)][2*x]"), false, Request::default());
 }
 
+/// The corners of the window's reach miss the row that is written, but the points between them do not.
+#[test]
+fn a_row_that_its_feeder_reads_sideways_is_not_updated_in_place() {
+    let source = "grid y = 12, x = 56  steps 2  field u = random(1)
+        step { field g = tanh(u)  u[y = 6] = 0.3 * (g[y-2] + g[y+2] + g[x-2] + g[x-1] + g[x+1]) }";
+    let pause = Pause { after_steps: 0, lends: false, meddles: false };
+    let reference = compiled(source, false, Request { backend: Some(Backend::Reference), ..Request::default() });
+    let fed =
+        compiled_with(Options { chunk: Some([1, 1, 5]), ..Options::default() }, source, false, Request::default());
+    assert!(fed.main().schedule.kernels.iter().any(|kernel| kernel.feed.is_some()));
+    let [found, expected] = [fed, reference.clone()].map(|own| run(own, Inputs::default(), pause));
+    assert_eq!(difference(&found, &expected, &reference), None);
+}
+
 fn check_seed(seed: u64) {
     let (source, mut rng) = (programs::draw(seed), Rng::with_seed(seed));
     if is_beyond_a_sweep(&source) {

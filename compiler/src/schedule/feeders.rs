@@ -52,7 +52,14 @@ impl Stage {
         Some(reaches)
     }
 
-    /// What a point of one of its nests needs from buffers.
+    /// Whether a feeder reads `content` for several points on behalf of one point of the nest.
+    pub fn spreads(&self, nest: &Nest, content: Content) -> bool {
+        let reaches = self.reaches(nest).expect("feeders are read at distances");
+        let mut wide = self.feeders.iter().zip(reaches).filter(|(_, reach)| reach.all.volume() > 1.0);
+        wide.any(|(feeder, _)| feeder.body.loads().any(|(loaded, _)| loaded == content))
+    }
+
+    /// What a point of one of its nests needs from buffers. Of what it [spreads](Stage::spreads), these are only bounds.
     pub fn loads(&self, nest: &Nest) -> Vec<(Content, Offsets)> {
         let mut loads: Vec<_> = nest.body.loads().collect();
         if !self.feeders.is_empty() {

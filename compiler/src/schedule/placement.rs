@@ -57,6 +57,6 @@ fn may_overwrite(stage: &Stage, output: &Output, content: Content, buffers: &imp
     let comes_later = |nest: &Nest| nest.body.stores().all(|stored| stored > output.content);
     stage.nests.iter().all(|nest| {
         let mut loads = stage.loads(nest).into_iter().filter(|&(loaded, _)| loaded == content);
-        loads.all(|(_, offsets)| harmless(nest, offsets) && !comes_later(nest))
+        !stage.spreads(nest, content) && loads.all(|(_, offsets)| harmless(nest, offsets) && !comes_later(nest))
     })
 }
