@@ -52,25 +52,26 @@ impl Stage {
         Some(reaches)
     }
 
+    /// The feeders that a nest reads, each with its reach.
+    fn feeders_for(&self, nest: &Nest) -> impl Iterator<Item = (&Nest, Region)> {
+        let reaches = match self.feeders.is_empty() {
+            true => Vec::new(),
+            false => self.reaches(nest).expect("feeders are read at distances"),
+        };
+        self.feeders.iter().zip(reaches).map(|(feeder, reach)| (feeder, reach.all)).filter(|(_, all)| !all.is_empty())
+    }
+
     /// Whether a feeder reads `content` for several points on behalf of one point of the nest.
     pub fn spreads(&self, nest: &Nest, content: Content) -> bool {
-        let reaches = self.reaches(nest).expect("feeders are read at distances");
-        let mut wide = self.feeders.iter().zip(reaches).filter(|(_, reach)| reach.all.volume() > 1.0);
+        let mut wide = self.feeders_for(nest).filter(|(_, reach)| reach.volume() > 1.0);
         wide.any(|(feeder, _)| feeder.body.loads().any(|(loaded, _)| loaded == content))
     }
 
     /// What a point of one of its nests needs from buffers. Of what it [spreads](Stage::spreads), these are only bounds.
     pub fn loads(&self, nest: &Nest) -> Vec<(Content, Offsets)> {
-        let mut loads: Vec<_> = nest.body.loads().collect();
-        if !self.feeders.is_empty() {
-            let reaches = self.reaches(nest).expect("feeders are read at distances");
-            for (feeder, Reach { all, .. }) in self.feeders.iter().zip(reaches).filter(|(_, own)| !own.all.is_empty()) {
-                loads.extend(loads_within(&feeder.body, all));
-            }
-            let feeder_of = self.feeder_of();
-            loads.retain(|(content, _)| !feeder_of.contains_key(content));
-        }
-        loads
+        let fed = self.feeders_for(nest).flat_map(|(feeder, reach)| loads_within(&feeder.body, reach));
+        let feeder_of = self.feeder_of();
+        nest.body.loads().chain(fed).filter(|(content, _)| !feeder_of.contains_key(content)).collect()
     }
 
     /// Whether the first feeder covers all that is read of it, and is not computed over and over.

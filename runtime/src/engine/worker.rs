@@ -82,17 +82,16 @@ impl Worker {
         // SAFETY: `check_bounds` has shown that the piece stays inside its buffers, and the caller vouches for the turn.
         unsafe {
             match &sweep.work {
-                &Work::Compute(kernel) if let Some(feed) = &schedule.kernels[kernel].feed => {
-                    let totals =
-                        piece.is_own.then(|| &mut self.totals[piece.step as usize * loaded.reductions.len()..]);
-                    self.windows.run::<T>(&mut self.caller, context, (kernel, feed), region, totals);
-                }
-                Work::Compute(kernel) => {
+                &Work::Compute(kernel) => {
                     let totals = &mut self.totals[piece.step as usize * loaded.reductions.len()..];
-                    let (kernel, layout) = (&loaded.kernels[*kernel], site.compiled().layout());
-                    let (uniforms, totals) = (context.uniforms(), piece.is_own.then_some(totals));
-                    let origin = |slot| context.layer::<T>(slot, 0).origin;
-                    self.caller.call(Call { kernel, plan, layout, uniforms, totals }, origin, region);
+                    let totals = piece.is_own.then_some(totals);
+                    if let Some(feed) = &schedule.kernels[kernel].feed {
+                        self.windows.run::<T>(&mut self.caller, context, (kernel, feed), region, totals);
+                    } else {
+                        let (kernel, layout) = (&loaded.kernels[kernel], site.compiled().layout());
+                        let call = Call { kernel, plan, layout, uniforms: context.uniforms(), totals };
+                        self.caller.call(call, |slot| context.layer::<T>(slot, 0).origin, region);
+                    }
                 }
                 Work::Copy { from, to } | Work::Keep { from, to, .. } => {
                     let (from, to) = (context.layer::<T>(*from, 0), context.layer::<T>(*to, 0));
