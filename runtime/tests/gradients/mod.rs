@@ -147,9 +147,6 @@ fn check_bits(problem: &Problem, rng: &mut Rng) {
 
 /// Gives nothing for a failure, so that the other seeds are tried too.
 fn check(source: &str, seed: u64) -> Option<Checked> {
-    if crate::is_beyond_a_sweep(source) {
-        return None;
-    }
     let checked = std::panic::catch_unwind(|| {
         let mut rng = Rng::with_seed(seed);
         let checked = check_value(&Problem::draw(&source.replace("precision f32", "precision f64"), seed));
@@ -161,7 +158,9 @@ fn check(source: &str, seed: u64) -> Option<Checked> {
 
 #[test]
 fn drawn_programs_have_the_gradients_that_differences_give() {
-    let all: Vec<_> = crate::seeds(USUAL_SEEDS).map(|seed| check(&tamed(seed), seed)).collect();
+    let drawn = crate::seeds(USUAL_SEEDS).map(|seed| (tamed(seed), seed));
+    let accepted = drawn.filter(|(source, _)| !crate::is_beyond_a_sweep(source));
+    let all: Vec<_> = accepted.map(|(source, seed)| check(&source, seed)).collect();
     let count = |kind| all.iter().filter(|&&own| own == Some(kind)).count();
     let counts = [Checked::Exactly, Checked::ByDifferences, Checked::OnlyForBits, Checked::AsZero].map(count);
     assert_eq!(counts.iter().sum::<usize>(), all.len(), "{counts:?}");
