@@ -18,11 +18,10 @@ import numpy as np
 from shots import Shot, Stencilc
 
 GIB = 1 << 30
-# The axes of each peer's shot.
-PEERS = {"devito": 3, "deepwave": 2, "jax": 2}
+# The axes of each peer's shot, and how far its gradient may differ.
+PEERS = {"devito": (3, 1e-3), "deepwave": (2, 5e-3), "jax": (2, 1e-3)}
 # Deepwave's walls reflect less than a sponge, so its gradient is compared on a shot that reaches none.
 FAR_FROM_WALLS = Shot((300, 700), 300, depth=150)
-TOLERANCE = 5e-3
 
 
 def against_forward(ours: Stencilc, shot: Shot, memory: int, rounds: int) -> None:
@@ -46,7 +45,7 @@ def against_peer(name: str, ours: Stencilc, shot: Shot, memory: int, rounds: int
         found, expected = peer.gradient(FAR_FROM_WALLS, memory, ours.threads)[1], ours.gradient(FAR_FROM_WALLS, memory)[1]
     difference = np.linalg.norm((found - expected).astype(float)) / np.linalg.norm(expected.astype(float))
     print(f"{name}: {theirs:.2f} s, stencilc {own:.2f} s = {theirs / own:.2f} x; the gradients differ by {difference:.1e}")
-    if not difference < TOLERANCE:
+    if not difference < PEERS[name][1]:
         raise SystemExit("that is another gradient")
 
 
@@ -68,7 +67,7 @@ def main() -> None:
         if name == "forward":
             against_forward(ours, shots[3], memory, args.rounds)
         else:
-            against_peer(name, ours, shots[PEERS[name]], memory, args.rounds)
+            against_peer(name, ours, shots[PEERS[name][0]], memory, args.rounds)
 
 
 if __name__ == "__main__":
