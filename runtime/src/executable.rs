@@ -165,7 +165,10 @@ impl Loaded {
         let place = |(own, statement)| (own, reductions.partition_point(|&(_, other)| other < statement));
         let load = |(defined, kernel): (&Defined, &Kernel)| {
             let (buffers, reductions) = (vector::buffers(&kernel.body), kernel.body.reductions().map(place).collect());
+            let shape = planned.plan.shape_of(kernel, schedule, compiled.program.precision);
             LoadedKernel {
+                turn: (shape.lanes * shape.unroll.iter().product::<i64>()) as f64,
+                preloads: shape.preloads,
                 address: module.get_finalized_function(defined.function) as usize,
                 denormals,
                 buffers,

@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 
-use stencilc_compiler::backend::abi::{self, REQUEST_VECTORS, Request, VECTOR_BYTES};
+use stencilc_compiler::backend::abi::{self, REQUEST_VECTORS, Request, Stretch, VECTOR_BYTES};
 use stencilc_compiler::layout::Layout;
+use stencilc_compiler::machine::LINE_BYTES;
 use stencilc_compiler::plan::Plan;
 use stencilc_compiler::plan::walk::for_each_strip;
 use stencilc_compiler::program::{Denormals, Op, Real, Reduction};
@@ -19,6 +20,9 @@ pub struct LoadedKernel {
     /// Of its loop nest.
     pub address: usize,
     pub denormals: Denormals,
+    /// The points of a turn.
+    pub turn: f64,
+    pub preloads: u8,
     /// In the order of its arguments.
     pub buffers: Vec<Slot>,
     /// In the order of its accumulators, each with its place among its segment's reductions.
@@ -38,6 +42,9 @@ impl LoadedKernel {
 pub struct Caller {
     arguments: Vec<i64>,
     scratch: Vec<Vector>,
+    /// What the arguments point into, and the bytes of it for each point.
+    stretches: Vec<Stretch>,
+    pace: f64,
 }
 
 /// What one sweep of one pass gives its kernel.
@@ -54,7 +61,16 @@ impl Caller {
     pub fn new(most_buffers: usize, scratch_bytes: usize) -> Caller {
         // The spare words keep another worker's allocations off these lines.
         let arguments = vec![0; abi::BUFFERS + most_buffers + 16];
-        Caller { arguments, scratch: vec![Vector::default(); scratch_bytes.div_ceil(VECTOR_BYTES) + 2] }
+        let scratch = vec![Vector::default(); scratch_bytes.div_ceil(VECTOR_BYTES) + 2];
+        Caller { arguments, scratch, stretches: Vec::new(), pace: 0.0 }
+    }
+
+    /// The calls that follow ask for these stretches, so many bytes for each point that they compute.
+    pub fn preload(&mut self, stretches: &[Stretch], pace: f64) {
+        stretches.clone_into(&mut self.stretches);
+        let list = self.stretches.as_ptr_range();
+        self.arguments[abi::STRETCH..abi::PACE].copy_from_slice(&[0, 0, list.start as i64, list.end as i64]);
+        self.pace = pace;
     }
 
     /// `origin` gives the address that the point (0, 0, 0) of a slot has or would have.
@@ -75,12 +91,15 @@ impl Caller {
         for (argument, &slot) in self.arguments[abi::BUFFERS..].iter_mut().zip(&kernel.buffers) {
             *argument = origin(slot) as i64;
         }
+        let is_resting = self.arguments[abi::STRETCH + 1] == -1;
+        let pace = (self.pace * kernel.turn).ceil().min(f64::from(kernel.preloads) * LINE_BYTES as f64);
+        self.arguments[abi::PACE] = if is_resting { 0 } else { pace as i64 };
         let word = control::word(kernel.denormals);
         for_each_strip(region, plan, layout, |strip| {
             self.arguments[abi::LO..][..AXES].copy_from_slice(&strip.lo);
             self.arguments[abi::HI..][..AXES].copy_from_slice(&strip.hi);
             // SAFETY: the arguments follow `abi`, and the caller vouches for the rest.
-            unsafe { control::call_kernel(self.arguments.as_ptr(), kernel.address, word) };
+            unsafe { control::call_kernel(self.arguments.as_mut_ptr(), kernel.address, word) };
         });
         let Some(totals) = call.totals else { return };
         for (_, place, first) in kernel.accumulators() {

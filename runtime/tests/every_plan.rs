@@ -117,6 +117,7 @@ fn draw_request(rng: &mut Rng, axes: usize) -> Request {
         streaming: Some(rng.u8(..5) == 0),
         shuffles: Some(rng.bool()),
         prefetch: Some(rng.bool()),
+        preload: Some(rng.bool()),
         strip: rng.choice([0, 0, 1, 16, 32]),
         ranks: rng.choice([1, 1, 1, 2, 3, 4, 8]).unwrap(),
         ..Request::default()

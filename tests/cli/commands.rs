@@ -15,7 +15,7 @@ fn the_json_report_has_the_documented_keys() {
     assert_eq!(usual, "grid precision steps ranks threads plan predicted measured fields scalars records");
     assert_eq!(
         keys(&report["plan"]),
-        "backend simd_bits unroll block time_block tile strip split shuffles prefetch stores workers ranks notes"
+        "backend simd_bits unroll block time_block tile strip split shuffles prefetch preload stores workers ranks notes"
     );
     assert_eq!(keys(&report["predicted"]), "seconds mlups bottleneck");
     assert_eq!(keys(&report["measured"]), "seconds mlups compile_seconds");
@@ -102,6 +102,7 @@ fn tuning_keeps_the_result_and_its_flags_select_the_winner() {
         "stores",
         "shuffles",
         "prefetch",
+        "preload",
     ] {
         assert_eq!(tuned["plan"][key], again["plan"][key], "{key}");
     }

@@ -48,6 +48,7 @@ class Options(TypedDict, total=False):
     stores: Literal["auto", "ordinary", "streaming"] | None
     shuffles: bool | None
     prefetch: bool | None
+    preload: bool | None
     machine: FilePath | None
 
 

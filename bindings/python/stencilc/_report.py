@@ -29,6 +29,7 @@ class Plan:
     stores: str
     shuffles: bool
     prefetch: bool
+    preload: bool
     notes: list[str]
 
 

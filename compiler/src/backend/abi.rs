@@ -1,4 +1,4 @@
-//! How the runtime calls a kernel: `kernel(arguments: *const i64)`, with these words.
+//! How the runtime calls a kernel: `kernel(arguments: *mut i64)`, with these words.
 //!
 //! A kernel's loop nest calls row functions as `rows(arguments, z, first_y, end_y)`. On x86 all calls follow System V, on
 //! Windows too, since the AVX emitter knows no other convention.
@@ -22,8 +22,22 @@ pub const SCRATCH: usize = 7;
 pub const HELP: usize = 8;
 /// For `help` alone.
 pub const CONTEXT: usize = 9;
+/// Two words, which a kernel that preloads moves on: what is left of the present [`Stretch`].
+pub const STRETCH: usize = 10;
+/// Two words: the address of the next stretch, which the kernel moves on too, and the end of their list.
+pub const STRETCHES: usize = 12;
+/// The bytes of a stretch that each turn passes.
+pub const PACE: usize = 14;
 /// From here on, for each of the kernel's buffers, the address that its point (0, 0, 0) has or would have.
-pub const BUFFERS: usize = 10;
+pub const BUFFERS: usize = 15;
+
+/// Addresses that a kernel asks the caches for, and never reads.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Stretch {
+    pub start: usize,
+    pub end: usize,
+}
 
 /// The most vectors that a request has.
 pub const REQUEST_VECTORS: usize = 4;

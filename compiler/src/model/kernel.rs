@@ -16,6 +16,9 @@ use crate::region::{AXES, Axis, Region, X, by_axis};
 use crate::schedule::{Body, Feed, Kernel, Scalar, Schedule, Slot, Work, around};
 use crate::vector::{RowEnds, Shape, buffers, lower, prefetch};
 
+/// The general instructions that move a preload's cursor on.
+const PRELOAD_WORK: f64 = 4.0;
+
 pub struct KernelModel<'a> {
     pub kernel: &'a Kernel,
     /// In its schedule.
@@ -131,11 +134,15 @@ impl<'a> KernelModel<'a> {
         }
         let body = &self.kernel.body;
         // Prefetches leave the rest of a loop as it is, which saves compiling it again.
-        let mut counts = match shape.prefetch {
-            None => count(&lower(body, self.schedule, &self.layouts, shape), self.machine),
-            Some(_) => self.counts(Shape { prefetch: None, ..shape }),
+        let mut counts = match (Shape { prefetch: None, preloads: 0, ..shape }) {
+            bare if bare == shape => count(&lower(body, self.schedule, &self.layouts, shape), self.machine),
+            bare => self.counts(bare),
         };
-        counts.main.prefetches = prefetch::lines(body, self.schedule, &self.layouts[0], shape).len() as f64;
+        let lines = prefetch::lines(body, self.schedule, &self.layouts[0], shape).len() + usize::from(shape.preloads);
+        for turn in [&mut counts.main, &mut counts.edge] {
+            turn.prefetches = lines as f64;
+            turn.scalar += PRELOAD_WORK * f64::from(shape.preloads > 0);
+        }
         self.counts.borrow_mut().insert(shape, counts);
         counts
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::knobs::{Backend, Setting};
 use super::request::Request;
-use crate::machine::LINE_BYTES;
+use crate::machine::{LINE_BYTES, unit};
 use crate::program::{Direction, Grid, Precision};
 use crate::region::{AXES, Axis, Point, X, Y, Z, by_axis};
 use crate::schedule::{Kernel, Schedule};
@@ -14,6 +14,10 @@ use crate::vector::{RowEnds, Shape};
 
 /// A register block may hold this many operations. Larger ones only spill, and take long to compile.
 const MAX_BLOCK_OPERATIONS: i64 = 8192;
+/// A tile touches about this many times its own lines.
+const HALO_ALLOWANCE: f64 = 4.0 / 3.0;
+/// No core has more lines on their way.
+const MAX_PRELOADS: f64 = 64.0;
 
 macro_rules! plan {
     ($($(#[$doc:meta])* ($knob:ident: $type:ty) $option:tt $key:tt $kind:ident;)*) => {
@@ -83,6 +87,12 @@ impl Plan {
         self.split[axis] > 1 || self.rank_grid[axis] > 1 || schedule.ring[axis] && is_cut
     }
 
+    /// The lines that a turn of so many points has to ask for, if all turns of a time block share the next tile's.
+    fn preloads(&self, schedule: &Schedule, points: i64, precision: Precision) -> u8 {
+        let of_a_unit = HALO_ALLOWANCE * schedule.buffers_per_kernel / self.time_block as f64;
+        (of_a_unit * points as f64 / unit(precision)).ceil().min(MAX_PRELOADS) as u8
+    }
+
     pub fn shape_of(&self, kernel: &Kernel, schedule: &Schedule, precision: Precision) -> Shape {
         let lanes = self.lanes(precision);
         let mut room = kernel.region.extent();
@@ -111,6 +121,11 @@ impl Plan {
         };
         let streaming = native && self.streaming && !kernel.body.stores().any(|slot| schedule.is_window(slot));
         let prefetch = (native && self.prefetch).then_some(ahead);
-        Shape { lanes, unroll, descends, shuffle_lanes, streaming, prefetch, row_ends }
+        let preloads = if native && self.preload {
+            self.preloads(schedule, lanes * unroll.iter().product::<i64>(), precision)
+        } else {
+            0
+        };
+        Shape { lanes, unroll, descends, shuffle_lanes, streaming, prefetch, preloads, row_ends }
     }
 }

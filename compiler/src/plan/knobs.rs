@@ -32,6 +32,8 @@ macro_rules! with_knobs {
             (shuffles: bool) (shuffles: bool) (shuffles: bool) Switch;
             /// Whether kernels ask for lines ahead of time, in place of leaving that to the hardware.
             (prefetch: bool) (prefetch: bool) (prefetch: bool) Switch;
+            /// Whether kernels fetch the next tile from memory while they work on this one.
+            (preload: bool) (preload: bool) (preload: bool) Switch;
             /// Whether results stream past the caches.
             (streaming: bool) (stores: Stores) (stores: Stores) Route;
         }

@@ -77,6 +77,7 @@ impl Choices {
             kernels::registers(asked, model, native, may_stream),
         ];
         let mut tiling = vec![cuts.time_blocks(common.most_tasks(), &mut notes)];
+        tiling.push(kernels::preloads(asked, model, native, &mut notes));
         match common.backend {
             Backend::Reference => {}
             _ if is_ordered => tiling.extend(ordered::columns(asked, model, part)),

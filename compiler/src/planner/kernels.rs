@@ -101,6 +101,12 @@ pub fn prefetches(asked: &Asked, model: &Model, part: Point, native: bool, notes
     values.into_iter().map(Choice::Prefetch).collect()
 }
 
+pub fn preloads(asked: &Asked, model: &Model, native: bool, notes: &mut Vec<String>) -> Vec<Choice> {
+    let is_ordered = model.schedule.is_ordered();
+    let values = switch(asked.request.preload, native, !asked.only_spatial && !is_ordered, "preloads", notes);
+    values.into_iter().map(|preload| Choice::Preload(preload && !is_ordered)).collect()
+}
+
 /// Off and on, for a feature of the native emitter.
 fn switch(asked: Option<bool>, native: bool, is_open: bool, name: &str, notes: &mut Vec<String>) -> Vec<bool> {
     match asked {

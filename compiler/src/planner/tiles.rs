@@ -56,7 +56,7 @@ impl Cuts<'_> {
     pub fn tiles(&self) -> Vec<Vec<Choice>> {
         let extents = match self.model.program.grid.first_axis() {
             _ if self.asked.tile.is_some() => Vec::new(),
-            Z => vec![(Z, self.layers(Z, &[4, 2, 8], 4)), (Y, self.layers(Y, &[32, 16, 12, 8], 4))],
+            Z => vec![(Z, self.layers(Z, &[4, 2, 8, 1], 4)), (Y, self.layers(Y, &[32, 16, 12, 8], 4))],
             Y => vec![(Y, self.layers(Y, &[4, 8, 16, 32, 64], 4)), (X, self.lines(&[512, 256, 128]))],
             X => vec![(X, self.lines(&[32, 64, 128, 512, 2048]))],
         };

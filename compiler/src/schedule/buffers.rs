@@ -72,6 +72,7 @@ impl<'a> Assigner<'a> {
         };
         let schedule = Schedule {
             divide_cost: 0.0,
+            buffers_per_kernel: 0.0,
             grid: lattices.grid,
             ratio: lattices.ratio,
             sweeps: PrimaryMap::new(),

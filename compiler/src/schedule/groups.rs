@@ -5,6 +5,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::handles::Content;
 use super::renames::Contents;
+use super::rows::Rows;
 use crate::flow::Segment;
 use crate::program::{Leaf, Node, Operation, Version};
 use crate::region::Region;
@@ -74,7 +75,7 @@ fn summarize(segment: &Segment, contents: &Contents) -> Vec<Reads> {
 pub fn fuse(segment: &Segment, contents: &Contents) -> Groups {
     let reads = summarize(segment, contents);
     let mut groups: Vec<Group> = Vec::new();
-    let mut group_reads = Reads::default();
+    let (mut group_reads, mut group_rows) = (Reads::default(), Rows::default());
     let mut written_before = SecondaryMap::<Version, usize>::new();
     for (index, statement) in segment.operations.iter().enumerate() {
         let version = segment.version_of(index);
@@ -82,18 +83,25 @@ pub fn fuse(segment: &Segment, contents: &Contents) -> Groups {
             continue;
         }
         let own = reads[statement.value().index()];
+        let rows = Rows::read_by(segment, statement.value());
+        let is_better_apart = |group: &Group| {
+            // After the group's stores, the values that they replace would need buffers of their own.
+            let replaced = group.statements.iter().filter_map(|&member| contents.base[member]);
+            group_rows.is_crowded_by(&rows) && replaced.map(bit).all(|base| own.all & base == 0)
+        };
         match groups.last_mut() {
-            Some(group) if may_join(segment, contents, group, group_reads, index, own) => {
+            Some(group) if may_join(segment, contents, group, group_reads, index, own) && !is_better_apart(group) => {
                 let region = statement.region().expect("points are not fused");
                 group.uniform &= group.common == region;
                 group.common = group.common.intersect(&region);
                 group.statements.push(index);
                 group_reads = group_reads.union(own);
+                group_rows.absorb(rows);
             }
             _ => {
                 let common = statement.covered();
                 groups.push(Group { statements: vec![index], common, uniform: true });
-                group_reads = own;
+                (group_reads, group_rows) = (own, rows);
             }
         }
         group_reads.all |= bit(Content::Version(version));

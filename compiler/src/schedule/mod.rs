@@ -21,6 +21,7 @@ mod lattices;
 mod placement;
 mod reach;
 mod renames;
+mod rows;
 mod stages;
 mod stored;
 mod sweeps;
@@ -69,7 +70,11 @@ pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine, chunk: Option<Po
         // Follows the stages of all segments, because only their loads show how deep the ghosts must be.
         let classes = classes::classify(staged, &families);
         let schedules = staged.iter().map(|staged| match staged.segment.along.is_empty() {
-            true => Schedule { divide_cost, ..buffers::assign(staged, &classes, chunk) },
+            true => {
+                let schedule = buffers::assign(staged, &classes, chunk);
+                let buffers_per_kernel = schedule.count_buffers_per_kernel(staged.segment.grid.has_axes());
+                Schedule { divide_cost, buffers_per_kernel, ..schedule }
+            }
             false => in_place::assign(staged, &classes),
         });
         schedules.inspect(|schedule| verify_after("scheduling", || schedule.verify())).collect()

@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::groups::Groups;
 use super::renames::Contents;
+use super::rows::Expansion;
 use crate::flow::Segment;
 use crate::machine::{LINE_BYTES, Machine};
 use crate::program::{Leaf, Node, NodeId, Offsets, Op, Precision};
@@ -21,6 +22,8 @@ const MAX_INLINED_USES: usize = 256;
 const MAX_COPIED_OPERATIONS: f64 = 16384.0;
 /// More outputs would make more streams than a core keeps track of.
 const MAX_TOGETHER: usize = 16;
+/// Of one group.
+const MAX_CUTS: usize = 4;
 /// The latest nests that an expression tries to join, which keeps the pass linear.
 const MAX_CANDIDATES: usize = 64;
 
@@ -36,7 +39,7 @@ pub struct Stored {
     pub before: usize,
     /// The nests before one group run from the deepest to that of depth 1.
     depth: usize,
-    /// As [`Groups::read`].
+    /// As [`Groups::read`], or none for a nest that no expression may join.
     read: u64,
 }
 
@@ -122,17 +125,48 @@ fn sizes(segment: &Segment) -> Vec<f64> {
 /// The nests of expressions to store, in the order in which they run.
 pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: &Machine) -> Vec<Stored> {
     let costs = Costs::new(machine, segment.precision);
-    let mut stored = choose_by(&costs.weigh(segment, &[]), segment, contents, groups, &costs);
+    let choose =
+        |weights: &[f64], cuts: &FxHashSet<NodeId>| choose_by(weights, cuts, segment, contents, groups, &costs);
+    let mut weights = costs.weigh(segment, &[]);
+    let mut stored = choose(&weights, &FxHashSet::default());
     // What adds little to an operand that is stored anyway needs no buffer of its own.
     if !stored.is_empty() {
-        stored = choose_by(&costs.weigh(segment, &stored), segment, contents, groups, &costs);
+        weights = costs.weigh(segment, &stored);
+        stored = choose(&weights, &FxHashSet::default());
+    }
+    let cuts = cuts(segment, groups, &stored);
+    if !cuts.is_empty() {
+        stored = choose(&weights, &cuts);
     }
     stored.iter_mut().for_each(|nest| nest.nodes.reverse());
     stored.sort_by_key(|nest| (nest.before, Reverse(nest.depth)));
     stored
 }
 
-fn choose_by(weights: &[f64], segment: &Segment, contents: &Contents, groups: &Groups, costs: &Costs) -> Vec<Stored> {
+/// The expressions that are stored only to relieve a [crowded](super::rows) group. Each then becomes its feeder.
+fn cuts(segment: &Segment, groups: &Groups, stored: &[Stored]) -> FxHashSet<NodeId> {
+    let (mut loaded, mut cuts) = (FxHashSet::from_iter(stored.iter().flat_map(|nest| nest.nodes.clone())), Vec::new());
+    for (index, group) in groups.groups.iter().enumerate().filter(|(_, group)| group.uniform) {
+        let statements = || group.statements.iter().map(|&own| &segment.operations[own]);
+        let roots: Vec<_> = statements().filter(|own| own.region().is_some()).map(|own| own.value()).collect();
+        let may_store = |id: NodeId| matches!(segment.graph[id], Node::Apply(..)) && groups.ready[id.index()] <= index;
+        for _ in 0..MAX_CUTS {
+            let Some(cut) = Expansion::of(segment, &roots, &loaded).best_cut(may_store) else { break };
+            loaded.insert(cut);
+            cuts.push(cut);
+        }
+    }
+    cuts.into_iter().collect()
+}
+
+fn choose_by(
+    weights: &[f64],
+    cuts: &FxHashSet<NodeId>,
+    segment: &Segment,
+    contents: &Contents,
+    groups: &Groups,
+    costs: &Costs,
+) -> Vec<Stored> {
     let sizes = sizes(segment);
     let mut uses: Vec<Vec<Use>> = vec![Vec::new(); weights.len()];
     for (group, members) in groups.groups.iter().enumerate() {
@@ -157,6 +191,7 @@ fn choose_by(weights: &[f64], segment: &Segment, contents: &Contents, groups: &G
         let buffer = match node {
             // No one load could say where a factor reads inside a divisor.
             Node::Shift(_, by) if own.iter().any(|used| used.offsets.try_then(*by).is_none()) => Some(buffer()),
+            _ if own.len() == 1 && inlined == 0 && cuts.contains(&id) => Some(Stored { read: 0, ..buffer() }),
             Node::Apply(..) if own.len() > inlined + 1 => Some(buffer())
                 .filter(|buffer| is_worth_it(buffer, &own[inlined..], weights[index], sizes[index], costs)),
             _ => None,

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use cranelift_entity::PrimaryMap;
+use rustc_hash::FxHashSet;
 
 use super::access::{Access, Touched};
 use super::body::Body;
@@ -18,6 +19,8 @@ use crate::region::{AXES, Axis, Point, Region};
 pub struct Schedule {
     /// The time of a divide of the widest f64 vectors, in plain operations. 0 where only its latency matters.
     pub divide_cost: f64,
+    /// The buffers that a pass touches, over the kernels that a point passes. 0 where the segment is ordered.
+    pub buffers_per_kernel: f64,
     /// The segment's [places](crate::places), which plans cut.
     pub grid: Region,
     /// The program's places from one of those to the next.
@@ -159,6 +162,12 @@ impl Schedule {
             axes.map(|axis| self.ghosts[buffer.ghosts].size[axis] as f64).product::<f64>()
         };
         self.buffers.values().filter(|buffer| buffer.is_used).map(points).sum()
+    }
+
+    pub(super) fn count_buffers_per_kernel(&self, axes: [bool; AXES]) -> f64 {
+        let touched: FxHashSet<Slot> = self.accessed().filter(|&slot| self.buffers[slot].axes == axes).collect();
+        let stored: f64 = touched.iter().map(|&slot| self.ghosts_of(slot).region().volume()).sum();
+        stored / self.kernels.iter().map(|kernel| kernel.region.volume()).sum::<f64>().max(1.0)
     }
 
     pub fn is_window(&self, slot: Slot) -> bool {

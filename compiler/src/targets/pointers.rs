@@ -10,8 +10,10 @@ pub fn assign_pointers(code: &RowCode, allocation: &Allocation, target: Target) 
     allocation.main.iter().filter_map(stream_of).for_each(|stream| uses[stream] += 1);
     let mut busiest: Vec<_> = (0..uses.len()).filter(|&stream| uses[stream] > 0).collect();
     busiest.sort_by_key(|&stream| std::cmp::Reverse(uses[stream]));
+    // The last register follows the next tile's lines.
+    let registers = target.pointers - usize::from(code.shape.preloads > 0);
     let mut pointers = vec![None; uses.len()];
-    busiest.into_iter().zip(0..target.pointers).for_each(|(stream, register)| pointers[stream] = Some(register));
+    busiest.into_iter().zip(0..registers).for_each(|(stream, register)| pointers[stream] = Some(register));
     pointers
 }
 

@@ -15,6 +15,8 @@ pub struct Shape {
     pub shuffle_lanes: Option<i64>,
     pub streaming: bool,
     pub prefetch: Option<Ahead>,
+    /// The lines of the next tile that each turn may ask for.
+    pub preloads: u8,
     pub row_ends: RowEnds,
 }
 

@@ -67,6 +67,7 @@ mod tests {
                     shuffle_lanes: None,
                     streaming: false,
                     prefetch: None,
+                    preloads: 0,
                     row_ends,
                 };
                 let (parts, order) = gather(scale, shape, 3);

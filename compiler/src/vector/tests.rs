@@ -18,6 +18,7 @@ fn verdict(damage: impl FnOnce(&mut RowCode)) -> String {
         shuffle_lanes: None,
         streaming: false,
         prefetch: None,
+        preloads: 0,
         row_ends,
     };
     let mut code = lower(&schedule.kernels[0].body, schedule, &compiled.layouts, shape);

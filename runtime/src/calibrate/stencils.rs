@@ -92,6 +92,7 @@ impl Trial {
             streaming: Some(false),
             shuffles: Some(true),
             prefetch: Some(self.prefetch),
+            preload: Some(false),
             host: Some(host::isa()),
             ..Request::default()
         }

@@ -7,6 +7,7 @@ mod control;
 pub mod lending;
 mod marching;
 mod orders;
+mod preload;
 mod slabs;
 mod windows;
 mod worker;

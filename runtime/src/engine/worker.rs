@@ -11,6 +11,7 @@ use stencilc_compiler::total::Total;
 use super::at_points::AtPoints;
 use super::context::Context;
 use super::orders::Orders;
+use super::preload::Preloader;
 use super::slabs::SlabMemory;
 use super::windows::Windows;
 use crate::error::Error;
@@ -31,6 +32,7 @@ pub struct Worker {
     due: Vec<usize>,
     at_points: AtPoints,
     windows: Windows,
+    preloader: Preloader,
 }
 
 impl Worker {
@@ -39,7 +41,8 @@ impl Worker {
         let caller =
             Caller::new(kernels.map(|kernel| kernel.buffers.len()).max().unwrap_or(0), executable.scratch_bytes);
         let (slab, windows) = (SlabMemory::new(executable)?, Windows::new(executable, guard)?);
-        Ok(Worker { totals: Vec::new(), caller, slab, due: Vec::new(), at_points: AtPoints::default(), windows })
+        let (totals, due, at_points, preloader) = Default::default();
+        Ok(Worker { totals, caller, slab, due, at_points, windows, preloader })
     }
 
     /// # Safety
@@ -61,14 +64,27 @@ impl Worker {
         due.extend(pieces.filter(|(_, piece)| runs(piece)).map(|(index, _)| index));
         if !due.is_empty() {
             self.windows.forget();
-            orders.loaded.walk.for_each_tile(task, |tile| {
-                for piece in due.iter().map(|&index| &task.pieces[index]) {
-                    if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep]) {
+            let pieces = || due.iter().map(|&index| &task.pieces[index]);
+            let preloads = orders.planned.plan.preload;
+            let mut present = None;
+            let mut go_on_to = |next: &Region| {
+                if preloads {
+                    self.preloader.look_at::<T>(orders, pieces(), next);
+                }
+                let Some(tile) = present.replace(*next) else { return };
+                if preloads {
+                    let (stretches, pace) = self.preloader.list::<T>();
+                    self.caller.preload(stretches, pace);
+                }
+                for piece in pieces() {
+                    if let Some(region) = piece.within(&tile, &schedule.sweeps[piece.sweep]) {
                         // SAFETY: the walk puts this after all that it depends on, and away from the other tasks.
                         unsafe { self.sweep::<T>(&Context::new(orders, piece), &region) };
                     }
                 }
-            });
+            };
+            orders.loaded.walk.for_each_tile(task, &mut go_on_to);
+            go_on_to(&Region::EMPTY);
         }
         self.due = due;
     }

@@ -21,6 +21,8 @@ pub const POINTERS: [Register; X86_POINTERS] = {
     use Register::*;
     [RSI, R8, R9, R10, R11, R12, R13, R14, R15]
 };
+/// The address to preload next, in a row function that does.
+pub const CURSOR: Register = POINTERS[X86_POINTERS - 1];
 pub const CALLEE_SAVED: [Register; 6] = {
     use Register::*;
     [RBX, RBP, R12, R13, R14, R15]

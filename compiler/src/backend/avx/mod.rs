@@ -4,6 +4,7 @@ mod assembler;
 mod emitter;
 mod frame;
 mod opcodes;
+mod preload;
 mod rare;
 mod row_ends;
 mod rows;

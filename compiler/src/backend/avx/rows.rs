@@ -10,7 +10,7 @@
 
 use iced_x86::{Code, Instruction, Register};
 
-use super::assembler::{MachineCode, at};
+use super::assembler::{Label, MachineCode, at};
 use super::emitter::Emitter;
 use super::frame::{ARGUMENTS, CALLEE_SAVED, INDEX, LIMIT, MASK, Mask, SCRATCH, TEMPORARY, Word};
 use crate::backend::abi;
@@ -23,8 +23,9 @@ use crate::vector::{Kind, RowCode, Stream};
 pub(super) fn emit(code: &RowCode, allocation: &Allocation) -> (MachineCode, usize) {
     let mut emitter = Emitter::new(code, allocation);
     emitter.enter(allocation, code.anchor);
-    let inner_loop = emitter.rows(allocation);
+    let (inner_loop, preloads) = emitter.rows(allocation);
     emitter.leave(allocation);
+    preloads.into_iter().flatten().for_each(|labels| emitter.next_stretch(labels));
     emitter.rare_paths(allocation);
     (emitter.assembler.finish(inner_loop), emitter.frame.bytes())
 }
@@ -42,6 +43,7 @@ impl Emitter<'_> {
             self.save(word, argument);
         }
         self.row_ends(anchor);
+        self.take_cursor();
         self.row_offset(&Stream { buffer: 0, scales: Offsets::NONE, strides: self.code.strides, base: 0, ring: None });
         self.save(Word::Row, TEMPORARY);
         for stream in 0..self.code.streams.len() {
@@ -79,7 +81,8 @@ impl Emitter<'_> {
         }
     }
 
-    fn rows(&mut self, allocation: &Allocation) -> std::ops::Range<usize> {
+    /// Gives the inner loop's bytes, and the labels of the preloads.
+    fn rows(&mut self, allocation: &Allocation) -> (std::ops::Range<usize>, [Option<[Label; 2]>; 2]) {
         let [row, resume, inner, rest, edge, next_row] = std::array::from_fn(|_| self.assembler.label());
         let vector = self.code.vector_bytes() as i32;
         let turn = vector * self.code.shape.unroll[X] as i32;
@@ -99,6 +102,7 @@ impl Emitter<'_> {
         self.assembler.jump(Code::Jg_rel32_64, rest);
         self.assembler.bind(inner);
         let start = self.assembler.position();
+        let in_main = self.preload();
         self.prefetches();
         self.steps(&allocation.main);
         self.emit(Instruction::with2(Code::Add_rm64_imm32, INDEX, turn));
@@ -116,6 +120,7 @@ impl Emitter<'_> {
         self.emit(Instruction::with2(Code::Lea_r64_m, TEMPORARY, self.frame.mask(Mask::Tail)));
         self.emit(Instruction::with2(Code::Cmovge_r64_rm64, MASK, TEMPORARY));
         self.assembler.bind(edge);
+        let in_edge = self.preload();
         self.prefetches();
         self.steps(&allocation.edge);
         self.emit(Instruction::with2(Code::Add_rm64_imm32, INDEX, vector));
@@ -134,13 +139,14 @@ impl Emitter<'_> {
         self.save(Word::Y, TEMPORARY);
         self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::EndY);
         self.assembler.jump(if rows < 0 { Code::Jg_rel32_64 } else { Code::Jl_rel32_64 }, row);
-        inner_loop
+        (inner_loop, [in_main, in_edge])
     }
 
     fn leave(&mut self, allocation: &Allocation) {
         for &(register, to) in allocation.pinned.iter().filter(|(_, to)| matches!(to, Place::Accumulator(_))) {
             self.transfer(to, Place::Register(register));
         }
+        self.return_cursor();
         // Streaming stores are not ordered before the barrier that hands their rows to another thread.
         if self.code.main.iter().any(|&value| matches!(self.code.at(value).kind, Kind::StoreStreaming(_))) {
             self.emit(Ok(Instruction::with(Code::Sfence)));
