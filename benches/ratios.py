@@ -4,11 +4,9 @@
 features: what sources, receivers, periodic boundaries and a residual cost.
 sizes:    heat3d on cubes of many sizes, against the fastest of them.
 threads:  eight threads against two.
-plans:    the default plan against the best of many over width, block and time block.
 compile:  the time from source text to callable code.
 """
 
-import itertools
 import re
 import statistics
 import sys
@@ -23,8 +21,6 @@ from yardstick.kernels import KERNELS
 SIZES = {name: size_flag(kernel.memory_shape, kernel.trim) for name, kernel in KERNELS.items()}
 CUBES = [200, 255, 256, 300, 400, 511, 512, 640, 800]
 STEPS = 96
-# Each plan runs once, briefly, and so many of the fastest again in full.
-SCREENING_STEPS, FINALISTS = 24, 3
 
 
 @dataclass(frozen=True)
@@ -42,18 +38,21 @@ class Bench:
         heat, shot = (YARDSTICK / "heat3d.stencil").read_text(), (EXAMPLES / "acoustic.stencil").read_text()
         silent = re.sub(r"(?m)^(.*@.*|points .*|fn ricker.*|const (peak|receivers|surface) .*)$", "", shot)
         residual = re.sub(r"a = (0.4.*)", r"let b = \1\n record change = max(abs(b - a)) every 10\n a = b", heat)
+        periodic = heat.replace("step {", "boundary a: periodic\nstep {")
         cases = [
-            ("acoustic 300^3, source and receivers", 300, silent, shot),
-            ("heat3d 400^3, periodic", 400, heat, heat.replace("step {", "boundary a: periodic\nstep {")),
-            ("heat3d 400^3, residual every 10 steps", 400, heat, residual),
+            ("acoustic 300^3, source and receivers", 300, silent, shot, "auto"),
+            ("heat3d 400^3, periodic", 400, heat, periodic, "auto"),
+            ("the same without time blocks", 400, heat, periodic, 1),
+            ("heat3d 400^3, residual every 10 steps", 400, heat, residual, "auto"),
         ]
         print(f"{'MLUP/s':40} without     with  ratio")
         with tempfile.TemporaryDirectory() as folder:
             programs = [Path(folder, "without.stencil"), Path(folder, "with.stencil")]
-            for label, size, *sources in cases:
+            for label, size, *sources, time_block in cases:
                 for program, source in zip(programs, sources, strict=True):
                     program.write_text(source)
-                commands = [self.command(program, size, "--steps", 200) for program in programs]
+                flags = ["--steps", STEPS if time_block == 1 else 200, "--time-block", time_block]
+                commands = [self.command(program, size, *flags) for program in programs]
                 plain, featured = best_rates(commands, self.rounds)
                 print(f"{label:40} {plain:7.0f} {featured:8.0f} {featured / plain:6.2f}", flush=True)
 
@@ -69,26 +68,6 @@ class Bench:
             two, eight = best_rates([self.kernel(name), self.kernel(name, "--threads", 8)], self.rounds)
             print(f"{name:10} {two:9.0f} {eight:10.0f} {eight / two:6.2f}", flush=True)
 
-    def plans(self) -> None:
-        widths = [512, 256] if ask(self.stencilc, "machine")["isa"] == "avx512" else [256, 128]
-        print("MLUP/s     plans  default    best  ratio  the best plan")
-        ratios = []
-        for name in SIZES:
-            in_plane = [f"0x{points}" for points in (512, 1024, 2048, 4096, 0)]
-            blocks = in_plane if "2d" in name else [f"0x{rows}x0" for rows in (16, 24, 32, 64, 128)]
-            plans = [
-                ["--simd", width, "--block", block, "--time-block", steps]
-                for width, block, steps in itertools.product(widths, blocks, (2, 4, 8, 12, 24))
-            ]
-            screened = best_rates([self.kernel(name, *plan, "--steps", SCREENING_STEPS) for plan in plans], 1)
-            fastest = sorted(range(len(plans)), key=screened.__getitem__)[-FINALISTS:]
-            finalists = [[], *(plans[index] for index in fastest)]
-            rates = best_rates([self.kernel(name, *plan) for plan in finalists], self.rounds)
-            ratios.append(rates[0] / max(rates))
-            best = " ".join(map(str, finalists[rates.index(max(rates))])) or "the default"
-            print(f"{name:10} {len(plans):5} {rates[0]:8.0f} {max(rates):7.0f} {ratios[-1]:6.2f}  {best}", flush=True)
-        print(f"geometric mean {statistics.geometric_mean(ratios):.2f}")
-
     def compile(self) -> None:
         print("compile   median ms")
         for name in SIZES:
@@ -96,7 +75,7 @@ class Bench:
             print(f"{name:10} {statistics.median(seconds) * 1e3:8.1f}", flush=True)
 
 
-PARTS = {part.__name__: part for part in [Bench.features, Bench.sizes, Bench.threads, Bench.plans, Bench.compile]}
+PARTS = {part.__name__: part for part in [Bench.features, Bench.sizes, Bench.threads, Bench.compile]}
 
 
 def main() -> int:

@@ -138,21 +138,23 @@ impl Region {
 
     /// Disjoint boxes that cover what `hole` does not. Rows stay whole where they can.
     pub fn without(&self, hole: &Region) -> Vec<Region> {
-        let hole = self.intersect(hole);
-        let mut parts = Vec::new();
-        let mut rest = *self;
+        self.parts_beside(hole).collect()
+    }
+
+    /// The same, with no allocation.
+    #[inline]
+    pub fn parts_beside(&self, hole: &Region) -> impl Iterator<Item = Region> + use<> {
+        let (hole, mut rest, mut parts) = (self.intersect(hole), *self, [Region::EMPTY; 2 * AXES]);
         if hole.is_empty() {
-            parts.push(rest);
+            parts[0] = rest;
         } else {
-            for axis in Axis::all() {
-                let (mut below, mut above) = (rest, rest);
-                (below.hi[axis], above.lo[axis]) = (hole.lo[axis], hole.hi[axis]);
+            for (axis, sides) in Axis::all().zip(parts.chunks_mut(2)) {
+                sides.fill(rest);
+                (sides[0].hi[axis], sides[1].lo[axis]) = (hole.lo[axis], hole.hi[axis]);
                 (rest.lo[axis], rest.hi[axis]) = (hole.lo[axis], hole.hi[axis]);
-                parts.extend([below, above]);
             }
         }
-        parts.retain(|part| !part.is_empty());
-        parts
+        parts.into_iter().filter(|part| !part.is_empty())
     }
 
     /// The first point of each row.

@@ -12,16 +12,18 @@ fn refusal(text: &str) -> String {
 #[test]
 fn format_1_is_still_read() {
     let machine = Machine::from_toml(FORMAT_1).unwrap();
-    assert_eq!((machine.format, machine.caches.len(), machine.caches[0].bytes), (1, 3, 32768));
+    assert_eq!((machine.format, machine.caches.len(), machine.caches[0].bytes), (2, 3, 32768));
+    assert!(!machine.ideal && Machine::from_toml(&FORMAT_1.replace(&machine.name, "snb")).unwrap().ideal);
     assert_eq!(machine.throughput(256).bits, 256);
 }
 
 #[test]
-fn no_key_of_format_1_is_lost() {
-    let text = include_str!("data/machine-format-1-all-keys.toml");
-    let written = Machine::from_toml(text).unwrap().to_toml();
-    for line in text.lines().filter(|line| !line.starts_with('#')) {
-        assert!(written.lines().any(|again| again == line), "{line}");
+fn no_key_of_any_format_is_lost() {
+    for text in [include_str!("data/machine-format-1-all-keys.toml"), include_str!("data/machine-format-2.toml")] {
+        let written = Machine::from_toml(text).unwrap().to_toml();
+        for line in text.lines().filter(|line| !line.starts_with('#') && !line.starts_with("format")) {
+            assert!(written.lines().any(|again| again == line), "{line}");
+        }
     }
 }
 
@@ -82,7 +84,7 @@ fn refusals_name_the_cause() {
     assert_eq!(after(|m| m.isa = Isa::Avx512), "avx512 needs one [[instructions]] with bits = 512, but there are 0");
     assert_eq!(after(|m| m.caches[1].link.load = 0.0), "cache L2: link.load must be from 1e-6 to 1e9, not 0.0");
     assert!(after(|m| m.memory.bandwidth_gb.clear()).contains("memory.bandwidth_gb"));
-    assert!(refusal("format = 2\nsomething_new = true").contains("needs a newer stencilc"));
+    assert!(refusal("format = 3\nsomething_new = true").contains("needs a newer stencilc"));
     assert!(refusal(&FORMAT_1.replace("\ncores", "\nkores")).contains("kores"));
     assert!(refusal("").contains("format"));
 }

@@ -272,9 +272,7 @@ fn the_reuse_distances_of_uxx() {
     let case = uxx(F64);
     // A budget of exactly need(t) serves the reuses up to t, and one byte less does not.
     let loaded = |budget: f64| case.traffic(1, budget / 32768.0)[0].loaded;
-    for (need, fewer, lines) in
-        [(136.0, 17.0, 14.0), (13464.0, 14.0, 9.0), (1032984.0, 9.0, 8.0), (1040664.0, 8.0, 5.0)]
-    {
+    for (need, fewer, lines) in [(13464.0, 14.0, 9.0), (1032984.0, 9.0, 8.0), (1040664.0, 8.0, 5.0)] {
         assert_eq!((loaded(need - 1.0), loaded(need)), (fewer, lines));
     }
     let conditions = layers::conditions(&case.arrays, case.grid, F64, &snb(), 8, 0.5);

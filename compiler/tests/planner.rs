@@ -3,8 +3,10 @@
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Request;
+use stencilc_compiler::plan::walk::Piece;
 use stencilc_compiler::region::X;
-use stencilc_compiler::{Compiled, Options, compile};
+use stencilc_compiler::schedule::Work;
+use stencilc_compiler::{Compiled, Options, Planned, compile};
 
 const HEAT: &str = "grid z = 9, y = 9, x = 9  steps 100  field a  step { a = a + 0.1 * laplace(a, 1) }";
 
@@ -83,4 +85,84 @@ fn each_target_is_costed_with_its_own_registers() {
         compiled.main().prediction.sweeps.iter().map(|sweep| sweep.spills).sum::<usize>()
     };
     assert!(spills(Isa::Neon) == 0 && spills(Isa::Avx512) > 0, "{} and {}", spills(Isa::Neon), spills(Isa::Avx512));
+}
+
+/// Two sockets, eight cores under each L3.
+fn large(cores: usize) -> Machine {
+    let mut machine = Machine::generic(Isa::Avx512, cores, &[]);
+    (machine.memory.nodes, machine.memory.remote) = (2, 2.0);
+    machine
+}
+
+/// The mean work of a thread, over that of the longest chain: the busiest thread of each phase, one after the other.
+fn balance(compiled: &Compiled, threads: usize) -> f64 {
+    let Planned { schedule, plan, .. } = compiled.main();
+    let work = |piece: &Piece| match schedule.sweeps[piece.sweep].work {
+        Work::Compute(kernel) => piece.owners.volume() * schedule.kernels[kernel].body.steps.len() as f64,
+        _ => 0.0,
+    };
+    if schedule.is_ordered() {
+        return plan.workers as f64 / threads as f64;
+    }
+    let (mut all, mut chain) = (0.0, 0.0);
+    for phase in compiled.walk(compiled.main()).phases {
+        let of = |worker| phase.iter().skip(worker).step_by(plan.workers).flat_map(|task| &task.pieces).map(work).sum();
+        let shares: Vec<f64> = (0..plan.workers).map(of).collect();
+        (all, chain) = (all + shares.iter().sum::<f64>(), chain + shares.into_iter().fold(0.0, f64::max));
+    }
+    all / threads as f64 / chain
+}
+
+#[test]
+fn many_threads_share_every_benchmark_evenly() {
+    let benches = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../benches");
+    let files = ["yardstick", "more", "held_out"].into_iter().flat_map(|own| benches.join(own).read_dir().unwrap());
+    let paths = files.map(|file| file.unwrap().path()).filter(|path| path.extension() == Some("stencil".as_ref()));
+    for (path, source) in paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())) {
+        for (threads, least) in [(8, 0.9), (64, 0.8), (192, 0.8)] {
+            let options =
+                Options { fma: true, request: Request { threads, ..Request::default() }, ..Options::default() };
+            let compiled = compile(&source, &options, &large(threads)).unwrap();
+            let found = balance(&compiled, threads);
+            println!("{threads} {found:.2} {path:?}");
+            assert!(found >= least, "{path:?} keeps {threads} threads {found:.2} busy: {}", compiled.main().plan);
+        }
+    }
+}
+
+#[test]
+fn sockets_get_whole_planes_unless_planes_are_larger_than_pages() {
+    let seconds = |split: [u64; 3], size| {
+        let (split, time_block) = (Some(split.to_vec()), Some(1));
+        let request = Request { threads: 16, split, time_block, ..Request::default() };
+        let on = |machine| planned(HEAT, size, request.clone(), &machine).seconds_per_step();
+        on(large(16)) / on(Machine::generic(Isa::Avx512, 16, &[]))
+    };
+    assert!(seconds([2, 8, 1], [400; 3]) < 1.02 && seconds([1, 16, 1], [400; 3]) > 1.3);
+    assert!(seconds([1, 16, 1], [20, 4000, 4000]) < 1.05);
+}
+
+#[test]
+fn the_plan_for_a_description_does_not_depend_on_the_host() {
+    for block in [None, Some(vec![0, 16, 0])] {
+        let request = Request { threads: 2, time_block: Some(1), block, ..Request::default() };
+        let on_the_host = planned(HEAT, [300; 3], request.clone(), &typical());
+        let overrides = Overrides { size: Some(vec![300]), ..Overrides::default() };
+        let elsewhere =
+            compile(HEAT, &Options { overrides, fma: true, request, ..Options::default() }, &typical()).unwrap();
+        assert_eq!(on_the_host.main().plan, elsewhere.main().plan);
+        assert_eq!(on_the_host.seconds_per_step(), elsewhere.seconds_per_step());
+    }
+}
+
+#[test]
+fn a_register_block_shares_rows_and_a_thin_tile_loses_them() {
+    let loaded = |unroll: [u64; 3], tile: [u64; 3]| {
+        let (unroll, tile, block) = (Some(unroll.to_vec()), Some(tile.to_vec()), Some(vec![0]));
+        let (time_block, strip, streaming) = (Some(1), Some(0), Some(false));
+        let request = Request { unroll, tile, block, time_block, strip, streaming, ..Request::default() };
+        planned(HEAT, [402, 402, 210], request, &typical()).main().prediction.sweeps[0].traffic[0].loaded
+    };
+    // Three planes and the result; four planes and two results for two; and the rows beside a tile of eight.
+    assert_eq!([loaded([1; 3], [0; 3]), loaded([2, 1, 1], [0; 3]), loaded([1; 3], [0, 8, 0])], [4.0, 3.0, 4.25]);
 }

@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use crate::affinity::{self, Cpus};
+use crate::host;
 
 /// Whether a crew of this process is bound already.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
@@ -26,9 +27,12 @@ impl Seat {
 impl Pinning {
     pub fn for_workers(workers: usize) -> Option<Pinning> {
         let allowed = (workers > 1).then(affinity::allowed)?;
-        let cpus: Vec<_> = affinity::numbers(&allowed).collect();
+        let mut cpus: Vec<_> = affinity::numbers(&allowed).collect();
         let is_alone = has_cpus_to_itself(workers, cpus.len(), affinity::usable(), system::load()?);
-        (is_alone && !IS_TAKEN.swap(true, SeqCst)).then(|| Pinning { cpus })
+        (is_alone && !IS_TAKEN.swap(true, SeqCst)).then(|| {
+            host::sort_by_nearness(&mut cpus);
+            Pinning { cpus }
+        })
     }
 
     pub fn seat(&self, worker: usize) -> Seat {

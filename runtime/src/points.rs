@@ -66,6 +66,10 @@ impl Packing {
 }
 
 impl PointSet {
+    pub fn corner_count(&self) -> usize {
+        self.sorted.len()
+    }
+
     /// Fails unless every statement that uses the set can be computed at each position.
     pub fn new(program: &Program, set: PointSetId, mut positions: Vec<Position>) -> Result<PointSet, Error> {
         settle(program, set, &mut positions)?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use stencilc_compiler::Compiled;
+use stencilc_compiler::model::scattered::Counted;
 use stencilc_compiler::program::FieldId;
 
 use crate::cluster::Cluster;
@@ -22,6 +23,18 @@ pub struct Site {
 }
 
 impl Site {
+    /// With the points and the tables that were loaded.
+    pub fn count(&self, counted: Counted) -> f64 {
+        match counted {
+            Counted::Corners(set) => self.points[set].corner_count() as f64,
+            Counted::Layers(field) if self.windows.contains(&field) => {
+                self.compiled().program.fields[field].point_set().map_or(1, |set| self.points[set].positions.len())
+                    as f64
+            }
+            Counted::Layers(_) => 0.0,
+        }
+    }
+
     #[inline]
     pub fn compiled(&self) -> &Compiled {
         self.executable.compiled()

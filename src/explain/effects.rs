@@ -1,7 +1,7 @@
 //! What a change to its plan would do for one segment.
 
 use stencilc_compiler::machine::unit;
-use stencilc_compiler::model::predict::PHI;
+use stencilc_compiler::model::levels::PHI;
 use stencilc_compiler::model::{Model, layers};
 use stencilc_compiler::plan::{Backend, Plan, Request};
 use stencilc_compiler::region::{AXES, Axis, Point, X};
@@ -32,9 +32,9 @@ pub struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// Of a pass under a plan, by the same rules as the winner's wherever they apply.
+    /// Of a pass under a plan.
     pub fn seconds(&self, plan: &Plan) -> f64 {
-        self.model.predict(plan, self.planned.prediction.by_layers && plan.time_block == 1).seconds_per_step
+        self.model.predict(plan).seconds_per_step
     }
 
     fn would(&self, plan: &Plan) -> Effect {

@@ -3,7 +3,6 @@
 use serde::Serialize;
 use stencilc_compiler::machine::unit;
 use stencilc_compiler::model::predict::Prediction;
-use stencilc_compiler::planner::{NARROW_MARGIN, STRIP_MARGIN};
 use stencilc_compiler::{Planned, plan};
 
 use super::study::Study;
@@ -27,9 +26,15 @@ pub struct Loser {
 }
 
 /// In cycles a pass.
-pub fn overheads(prediction: &Prediction) -> [(&'static str, f64); 3] {
+pub fn overheads(prediction: &Prediction) -> [(&'static str, f64); 5] {
     let overheads = &prediction.overheads;
-    [("tiles", overheads.tiles), ("barriers", overheads.barriers), ("edges", overheads.edges)]
+    [
+        ("tiles", overheads.tiles),
+        ("barriers", overheads.barriers),
+        ("edges", overheads.edges),
+        ("points", overheads.points),
+        ("tables", overheads.tables),
+    ]
 }
 
 impl Study<'_> {
@@ -43,7 +48,7 @@ impl Study<'_> {
         let Planned { plan: winner, prediction: its_prediction, alternatives, .. } = &self.compiled.segments[segment];
         let before = self.terms(winner, its_prediction);
         let loser = |(plan, _): &(plan::Plan, f64)| {
-            let prediction = self.models[segment].predict(plan, its_prediction.by_layers);
+            let prediction = self.models[segment].predict(plan);
             let terms = before.iter().zip(self.terms(plan, &prediction));
             let grown = terms
                 .map(|((_, before), (name, after))| (name, *before, after))
@@ -51,15 +56,6 @@ impl Study<'_> {
                 .max_by(|a, b| (a.2 - a.1).total_cmp(&(b.2 - b.1)));
             let is_no_slower = prediction.seconds_per_step < its_prediction.seconds_per_step * (1.0 + TIE);
             let reason = match grown {
-                _ if is_no_slower && plan.strip > 0 && winner.strip == 0 => {
-                    format!("strips are hard to predict, so they must gain {:.0}%", 100.0 * STRIP_MARGIN)
-                }
-                _ if is_no_slower && plan.simd_bits < winner.simd_bits => {
-                    format!("narrower vectors take more instructions, so they must gain {:.0}%", 100.0 * NARROW_MARGIN)
-                }
-                _ if is_no_slower && plan.streams_half_lines() => {
-                    "streaming stores are slow unless each turn of the loop writes whole cache lines".to_owned()
-                }
                 _ if is_no_slower => "about as fast, which is not enough to win".to_owned(),
                 _ if plan.workers < winner.workers => format!("only {} at work", counted(plan.workers, "thread")),
                 Some((name, before, after)) => {

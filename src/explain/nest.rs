@@ -5,7 +5,7 @@ use stencilc_compiler::Planned;
 use stencilc_compiler::machine::unit;
 use stencilc_compiler::model::ecm::Ecm;
 use stencilc_compiler::model::layers;
-use stencilc_compiler::model::predict::PHI;
+use stencilc_compiler::model::levels::PHI;
 use stencilc_compiler::model::two_level::{TwoLevel, stencil_q};
 use stencilc_compiler::region::X;
 
@@ -101,11 +101,7 @@ impl Study<'_> {
 
         let on = |cores: usize| {
             // A thread's share of a common cache, and so its traffic, changes with their number.
-            let traffic = match prediction.by_layers {
-                true => layers::traffic(&sweep.arrays, sweep.extents, precision, machine, cores, PHI),
-                false => sweep.traffic.clone(),
-            };
-            let ecm = Ecm::new(ecm.in_core, &traffic, machine);
+            let ecm = Ecm::new(ecm.in_core, &sweep.demand.traffic_among(cores, machine), machine);
             let rate = |cycles| cores as f64 * machine.mlups(cycles, precision);
             let roofline_mlups = rate(ecm.roofline_cycles_on(cores, machine));
             Scaling { cores, mlups: rate(ecm.cycles_on(cores, machine)), roofline_mlups }

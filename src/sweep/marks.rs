@@ -1,7 +1,7 @@
 //! The places in a sweep where the model expects the speed to change.
 
 use stencilc_compiler::model::layers;
-use stencilc_compiler::model::predict::PHI;
+use stencilc_compiler::model::levels::PHI;
 use stencilc_compiler::region::{X, Y};
 
 use super::result::{Mark, Over, Point};

@@ -1,7 +1,8 @@
 //! Times a program at one value of a sweep.
 
 use stencilc_compiler::model::layers;
-use stencilc_compiler::model::predict::{PHI, SweepAnalysis};
+use stencilc_compiler::model::levels::PHI;
+use stencilc_compiler::model::predict::SweepAnalysis;
 
 use super::result::{Over, Point};
 use crate::timing::Speeds;

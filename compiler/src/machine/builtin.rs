@@ -1,13 +1,15 @@
 //! Machines that need no measurement: the paper's two, and a typical one of today.
 
 use super::figures::{
-    Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput, typical_window,
+    Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput, Tlb,
+    typical_ways, typical_window,
 };
 
 /// What an operating system reports of a data cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CacheShape {
     pub bytes: u64,
+    pub ways: usize,
     pub shared_by: usize,
     pub victim: bool,
 }
@@ -31,6 +33,7 @@ impl Machine {
         let cores = cores.max(1);
         let typical = [(32 << 10, 1), (512 << 10, 1), (16 << 20, cores.min(8))].map(|(bytes, shared_by)| CacheShape {
             bytes,
+            ways: typical_ways(),
             shared_by,
             victim: false,
         });
@@ -42,6 +45,7 @@ impl Machine {
             Cache {
                 bytes: shape.bytes,
                 usable_bytes: shape.bytes,
+                ways: shape.ways.max(1),
                 shared_by: shape.shared_by.max(1),
                 victim: shape.victim && level > 0,
                 link: Link { load: line, evict: line, duplex: true, overlaps: true, exposed },
@@ -50,6 +54,7 @@ impl Machine {
         Machine {
             format: FORMAT,
             name: "generic".to_owned(),
+            ideal: false,
             clock_ghz: CLOCK_GHZ,
             cores,
             effective_cores: cores as f64,
@@ -64,8 +69,11 @@ impl Machine {
             memory: Memory {
                 bandwidth_gb: (1..=cores).map(|n| (1.5 * CORE_BANDWIDTH_GB * (n as f64).sqrt()).round()).collect(),
                 streaming_store: memory_line,
+                nodes: 1,
+                remote: 1.0,
             },
             prefetch: Prefetch::default(),
+            tlb: Tlb::default(),
             network: Network { latency_microseconds: 2.0, bandwidth_gb: 10.0 },
         }
     }

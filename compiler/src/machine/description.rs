@@ -18,16 +18,21 @@ const MAX_CACHE_BYTES: u64 = 1 << 40;
 const GUIDE: &str = "\
 # A machine description for stencilc, which you may edit. Times are core cycles unless a name says otherwise.
 #
+# ideal            As in the ECM paper: half of each cache is perfect, nothing stalls, and no unit hinders another.
 # effective_cores  How many cores' worth of work they do when all run at once.
 # team_slowdown    How much longer the slowest of several threads takes than one thread alone.
 # window           Waiting instructions that a core can look past, to start on the next turn of a loop.
 # loads_overlap    Load instructions run beside transfers instead of adding to them.
 # instructions     Cycles for each in a stream of independent ones, by SIMD width (0 bits is scalar).
-# caches           From L1 outwards. Plans count on usable_bytes.
+# caches           From L1 outwards. Plans count on usable_bytes, and on less of them the fewer ways there are.
 # caches.link      To the next level: load and evict are cycles for a 64-byte line, and duplex runs both at once.
 #                  One that overlaps runs beside the other terms, but for the part (0 to 1) that is exposed.
 # memory           bandwidth_gb is in 1e9 bytes a second for 1, 2, ... threads. streaming_store is cycles for a line.
-# prefetch         The part of the stalls beyond L2 that prefetch instructions leave, in whole rows and in strips.
+#                  nodes are NUMA nodes, and a line from another one takes remote times as long.
+# prefetch         in_rows and in_strips are the part of the stalls at a stream's start that prefetch instructions
+#                  leave, and preload is the part of memory's time that preloads leave. With many more than so many
+#                  streams, each line from beyond L2 takes 1 + crowding times as long.
+# tlb              The memory that its pages cover, and the cycles for a page that it lacks.
 # network          Between the ranks of a cluster. It is never measured.
 
 ";
@@ -55,7 +60,9 @@ impl Machine {
         }
         let machine: Machine = toml::from_str(text)?;
         machine.validate().map_err(DescriptionError::Invalid)?;
-        Ok(machine)
+        // Format 1 had no key for it, so a copy of a built-in machine is known by its name.
+        let ideal = machine.ideal || format == 1 && Machine::BUILTIN_NAMES.contains(&machine.name.as_str());
+        Ok(Machine { format: FORMAT, ideal, ..machine })
     }
 
     pub fn to_toml(&self) -> String {
@@ -74,11 +81,18 @@ impl Machine {
             ("window", self.window),
             ("barrier_cycles", self.barrier_cycles),
             ("memory.streaming_store", self.memory.streaming_store),
+            ("memory.remote", self.memory.remote),
             ("prefetch.in_rows", self.prefetch.in_rows),
             ("prefetch.in_strips", self.prefetch.in_strips),
+            ("prefetch.preload", self.prefetch.preload),
+            ("prefetch.streams", self.prefetch.streams),
+            ("prefetch.crowding", self.prefetch.crowding),
+            ("tlb.miss", self.tlb.miss),
             ("network.latency_microseconds", self.network.latency_microseconds),
             ("network.bandwidth_gb", self.network.bandwidth_gb),
         ])?;
+        count("memory.nodes", self.memory.nodes as u64, CORES)?;
+        count("tlb.reach_bytes", self.tlb.reach_bytes, MIN_CACHE_BYTES..=MAX_CACHE_BYTES)?;
         count("the length of memory.bandwidth_gb", self.memory.bandwidth_gb.len() as u64, CORES)?;
         self.memory.bandwidth_gb.iter().try_for_each(|&gb| figures(&[("memory.bandwidth_gb", gb)]))?;
 
@@ -128,6 +142,7 @@ fn validate_cache(level: usize, cache: &Cache) -> Result<(), String> {
     }
     count("bytes", cache.bytes, MIN_CACHE_BYTES..=MAX_CACHE_BYTES)?;
     count("usable_bytes", cache.usable_bytes, MIN_CACHE_BYTES..=cache.bytes)?;
+    count("ways", cache.ways as u64, CORES)?;
     count("shared_by", cache.shared_by as u64, CORES)?;
     if !(0.0..=1.0).contains(&cache.link.exposed) {
         return Err(format!("link.exposed must be from 0 to 1, not {:?}", cache.link.exposed));

@@ -7,7 +7,7 @@ use crate::program::Precision;
 pub const LINE_BYTES: usize = 64;
 pub const MAX_CACHES: usize = 4;
 /// The version of the TOML format that this release writes.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// The points in a cache line.
 pub fn line_points(precision: Precision) -> i64 {
@@ -25,6 +25,9 @@ pub struct Machine {
     /// The version of the TOML format.
     pub format: u32,
     pub name: String,
+    /// As the paper has it: half of each cache is perfect, nothing stalls, and no unit of a core hinders another.
+    #[serde(default)]
+    pub ideal: bool,
     pub clock_ghz: f64,
     pub cores: usize,
     /// How many cores' worth of work they do when all run at once: about half where they are hardware threads.
@@ -49,22 +52,53 @@ pub struct Machine {
     pub memory: Memory,
     #[serde(default)]
     pub prefetch: Prefetch,
+    #[serde(default)]
+    pub tlb: Tlb,
     pub network: Network,
 }
 
-/// The part of the stalls beyond L2 that prefetch instructions leave.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Prefetch {
+    /// The part of the stalls at the start of a stream that prefetch instructions leave.
     pub in_rows: f64,
     /// Above 1 on cores whose own prefetchers lose more by the short strips than the instructions give back.
     pub in_strips: f64,
+    /// The part of memory's time that preloads leave.
+    pub preload: f64,
+    /// The streams that the hardware follows.
+    pub streams: f64,
+    /// What many more add to the time of each line from beyond L2, as a part of it.
+    pub crowding: f64,
 }
 
 impl Default for Prefetch {
     fn default() -> Prefetch {
-        Prefetch { in_rows: 0.4, in_strips: 1.0 }
+        Prefetch { in_rows: 0.7, in_strips: 1.8, preload: 1.0, streams: 26.0, crowding: 1.8 }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tlb {
+    /// The memory that its pages cover.
+    pub reach_bytes: u64,
+    /// Cycles for a page that it lacks.
+    pub miss: f64,
+}
+
+impl Default for Tlb {
+    fn default() -> Tlb {
+        Tlb { reach_bytes: 8 << 20, miss: 20.0 }
+    }
+}
+
+pub const fn typical_ways() -> usize {
+    8
+}
+
+fn one_node() -> usize {
+    1
 }
 
 pub(super) fn typical_window() -> f64 {
@@ -204,6 +238,8 @@ pub struct Cache {
     pub bytes: u64,
     /// What a program can count on, which is less where strangers share the cache.
     pub usable_bytes: u64,
+    #[serde(default = "typical_ways")]
+    pub ways: usize,
     /// Cores that share one such cache.
     pub shared_by: usize,
     /// Takes every line that the cache inside it drops, clean or dirty.
@@ -234,6 +270,12 @@ pub struct Memory {
     pub bandwidth_gb: Vec<f64>,
     /// Cycles for a line that one core writes with streaming stores.
     pub streaming_store: f64,
+    /// NUMA nodes, of which a socket has at least one.
+    #[serde(default = "one_node")]
+    pub nodes: usize,
+    /// How many times as long a line takes from another node.
+    #[serde(default = "no_slowdown")]
+    pub remote: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

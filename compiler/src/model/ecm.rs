@@ -73,7 +73,7 @@ impl AddAssign for Instructions {
 /// The time of the instructions when all data is in L1.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct InCore {
-    /// Everything but loads.
+    /// Everything but loads, and how far those get in its way.
     pub t_ol: f64,
     /// Loads.
     pub t_nol: f64,
@@ -110,9 +110,14 @@ pub fn in_core(counts: &Instructions, machine: &Machine, bits: u32, precision: P
         counts.divides * divide + counts.square_roots * square_root,
         counts.chain * cost.add_latency,
     ];
-    let t_ol = pipes.into_iter().fold(0.0, f64::max);
-    // Issuing covers the loads too, so it is a bound only where it takes longer than they do.
     let issue = (counts.loads + counts.prefetches + counts.stores + vector + counts.scalar) / machine.issue_width;
+    if !machine.ideal {
+        // Units that are nearly as busy as the busiest get in its way.
+        let fourth_powers: f64 = pipes.into_iter().chain([t_nol, issue]).map(|cycles| cycles.powi(4)).sum();
+        return InCore { t_ol: fourth_powers.sqrt().sqrt(), t_nol };
+    }
+    // Issuing covers the loads too, so it is a bound only where it takes longer than they do.
+    let t_ol = pipes.into_iter().fold(0.0, f64::max);
     InCore { t_ol: if issue > t_nol { t_ol.max(issue) } else { t_ol }, t_nol }
 }
 
@@ -127,6 +132,8 @@ pub struct Traffic {
     pub streamed: f64,
     /// The time, in loaded lines, that the link stands idle because hardware prefetchers fall behind.
     pub stalled: f64,
+    /// The part by which the link takes longer than that, or shorter if it is negative.
+    pub delay: f64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -138,6 +145,8 @@ pub struct Ecm {
     pub lines: Vec<f64>,
     /// One core's time with the data in L1, in L2 and so on, and last in memory.
     pub cycles: Vec<f64>,
+    /// That of the memory link, which holds for the bandwidth too.
+    delay: f64,
 }
 
 impl Ecm {
@@ -155,7 +164,8 @@ impl Ecm {
             };
             let inwards = (traffic.loaded + traffic.stalled) * link.load;
             let outwards = evicted * link.evict + traffic.streamed * streaming_store;
-            transfers.push(if link.duplex { inwards.max(outwards) } else { inwards + outwards });
+            transfers
+                .push((1.0 + traffic.delay) * if link.duplex { inwards.max(outwards) } else { inwards + outwards });
             lines.push(traffic.loaded + evicted + traffic.streamed);
         }
         let mut cycles = Vec::with_capacity(links + 1);
@@ -163,7 +173,7 @@ impl Ecm {
         for level in 0..links {
             cycles.push(one_level_out(cycles[level], in_core, &transfers[..=level], machine));
         }
-        Ecm { in_core, transfers, lines, cycles }
+        Ecm { in_core, transfers, lines, cycles, delay: traffic[links - 1].delay }
     }
 
     /// One core's time with every link counted: the paper's T_ECM.
@@ -239,7 +249,7 @@ impl Ecm {
         if threads <= 1 {
             return 0.0;
         }
-        threads as f64 * self.memory_cycles_at(machine.memory_bandwidth(threads), machine)
+        (1.0 + self.delay) * threads as f64 * self.memory_cycles_at(machine.memory_bandwidth(threads), machine)
     }
 
     fn memory_cycles_at(&self, bytes_per_second: f64, machine: &Machine) -> f64 {

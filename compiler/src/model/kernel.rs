@@ -7,8 +7,10 @@ use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use super::count::{Counts, count};
+use super::distances::Route;
 use super::ecm::Instructions;
 use super::footprint::{Extent, Footprint, arrays_of};
+use super::geometry::Geometry;
 use crate::layout::Layout;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
@@ -63,8 +65,8 @@ impl<'a> KernelModel<'a> {
     ) -> Vec<KernelModel<'a>> {
         let model = |(index, kernel): (usize, &'a Kernel)| {
             let footprint =
-                Footprint::new(&arrays_of(kernel, schedule, layouts[0].precision, false), layouts[0].precision);
-            let (arrays, layouts, sweeps) = (footprint.lines([1e3; AXES]), layouts.clone(), Vec::new());
+                Footprint::new(arrays_of(kernel, schedule, layouts[0].precision, false), layouts[0].precision);
+            let (arrays, layouts, sweeps) = (footprint.least_lines(), layouts.clone(), Vec::new());
             let counts = bodies.counts_of(&kernel.body, schedule);
             KernelModel {
                 kernel,
@@ -122,6 +124,18 @@ impl<'a> KernelModel<'a> {
         let is_cut = |axis: Axis| chunk[axis] + margin(axis) < self.kernel.region.extent()[axis] as f64;
         let repeats = Axis::all().filter(|&axis| is_cut(axis)).map(|axis| 1.0 + margin(axis) / chunk[axis]).product();
         (by_axis(|axis| if axis == feed.axis { tile[axis] } else { (chunk[axis] + margin(axis)).ceil() }), repeats)
+    }
+
+    /// Its way through a box that it computes at once, in strips of this width.
+    pub fn route(&self, own: Extent, strip: f64, geometry: &Geometry, streaming: bool) -> Route {
+        let is_part = by_axis(|axis| own[axis] < self.kernel.region.extent()[axis] as f64);
+        // Whole rows and planes have their rims between them.
+        let rim = |axis: Axis| {
+            (geometry.tile[axis] / self.kernel.ratio[axis] as f64 - own[axis]).clamp(0.0, self.footprint.span[axis])
+        };
+        let extent = by_axis(|axis| own[axis] + if is_part[axis] { 0.0 } else { rim(axis) });
+        let is_cut = by_axis(|axis| is_part[axis] && own[axis] < geometry.task[axis]);
+        Route { extent, strip: if strip < own[X] { strip } else { extent[X] }, is_cut, streaming }
     }
 
     pub fn shape(&self, plan: &Plan) -> Shape {

@@ -1,33 +1,17 @@
-//! Layer conditions: which of a sweep's accesses each cache serves.
+//! Layer conditions as users ask for them: whether a cache holds the rows or planes of a box, and up to which size.
 //!
-//! An array's offsets, sorted by address, follow one another at *reuse distances*. An LRU cache serves every reuse up
-//! to distance `t` if it holds `need(t) = s * sum(min(d, t))` bytes; each longer one loads a line per unit of work.
 //! `phi` is the part of a cache to count on: 1 for ideal LRU, and 1/2 for the paper's margin.
 
+use super::distances::{Gaps, Reuse, Reuses, Route};
 use super::ecm::Traffic;
+pub use super::footprint::Array;
+use super::levels::{self, Level, Room};
 use crate::machine::Machine;
 use crate::program::Precision;
-use crate::region::{AXES, Axis, Point, X, by_axis};
+use crate::region::{AXES, Axis, Point};
 
 /// No grid is longer than this along an axis.
 const MAX_EXTENT: i64 = 1 << 40;
-
-/// How a sweep uses one array.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Array {
-    /// Every offset that is read or written.
-    pub offsets: Vec<Point>,
-    pub read: bool,
-    pub written: bool,
-    /// Written with streaming stores.
-    pub streamed: bool,
-    /// The axes that it has. A table is the same all along the others.
-    pub axes: [bool; AXES],
-    /// How far it is read further on each axis for each point of the sweep: a factor, or one over a divisor.
-    pub scale: [f64; AXES],
-    /// Of the whole array.
-    pub bytes: f64,
-}
 
 /// Whether one cache holds the layers that give reuse along one axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,69 +30,15 @@ pub struct Condition {
     pub largest_square: i64,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Reuse {
-    /// In grid points. An array's leading access has no earlier one, and is infinitely far.
-    distance: f64,
-    /// Lines loaded per unit of work if it misses: 1, or less for a table.
-    lines: f64,
-    /// The outermost axis that it crosses.
-    axis: Axis,
-}
-
-/// The reuses of all arrays, nearest first.
-struct Reuses {
-    sorted: Vec<Reuse>,
-    element_bytes: f64,
-}
-
 impl Reuses {
+    /// Of a box that is taken one row at a time.
     fn new(arrays: &[Array], extents: Point, precision: Precision) -> Reuses {
-        let extents = extents.map(|extent| extent.max(1) as f64);
-        let strides = [extents[1] * extents[X], extents[X], 1.0];
-        let mut sorted = Vec::new();
-        let mut places: Vec<(f64, Point)> = Vec::new();
-        for array in arrays.iter().filter(|array| array.read || (array.written && !array.streamed)) {
-            places.clear();
-            places.extend(array.offsets.iter().map(|offset| {
-                let offset: Point = by_axis(|axis| if array.axes[axis] { offset[axis] } else { 0 });
-                (Axis::all().map(|axis| offset[axis] as f64 * strides[axis]).sum::<f64>(), offset)
-            }));
-            places.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-            let gaps = places.windows(2).filter(|pair| pair[1].0 > pair[0].0).map(|pair| {
-                (pair[1].0 - pair[0].0, Axis::outer().find(|&axis| pair[0].1[axis] != pair[1].1[axis]).unwrap_or(X))
-            });
-            for (distance, axis) in gaps.chain([(f64::INFINITY, Axis::Z)]) {
-                // Along an axis that a table lacks, every step but the first meets the same elements again.
-                let mut lines = 1.0;
-                for lacking in
-                    Axis::all().rev().filter(|&a| !array.axes[a] && extents[a] > 1.0 && strides[a] < distance)
-                {
-                    let first = lines / extents[lacking];
-                    if lacking != X {
-                        sorted.push(Reuse { distance: strides[lacking], lines: lines - first, axis: lacking });
-                    }
-                    lines = first;
-                }
-                sorted.push(Reuse { distance, lines, axis });
-            }
-        }
-        sorted.sort_unstable_by(|a, b| a.distance.total_cmp(&b.distance));
-        Reuses { sorted, element_bytes: precision.bytes() as f64 }
-    }
-
-    fn need(&self, distance: f64) -> f64 {
-        self.element_bytes * self.sorted.iter().map(|reuse| reuse.lines * reuse.distance.min(distance)).sum::<f64>()
-    }
-
-    fn lines_loaded(&self, budget: f64) -> f64 {
-        let hits = self.sorted.partition_point(|reuse| self.need(reuse.distance) <= budget);
-        self.sorted[hits..].iter().fold(0.0, |lines, reuse| lines + reuse.lines)
+        Gaps::new(arrays, [1; AXES], precision).reuses(Route::through(extents.map(|extent| extent.max(1) as f64)))
     }
 
     /// The reuses that make a layer condition. Those of a small table cost next to nothing when they miss.
     fn layers(&self) -> impl DoubleEndedIterator<Item = &Reuse> {
-        self.sorted.iter().filter(|reuse| reuse.distance.is_finite() && reuse.lines >= 0.5)
+        self.sorted.iter().filter(|reuse| reuse.lines >= 0.5)
     }
 
     /// The bytes that serve every reuse along `axis` and the axes inside it.
@@ -138,11 +68,12 @@ pub fn traffic(
         })
     };
     let (evicted, streamed) = (written(false), written(true));
-    let all = bytes_per_thread(arrays, threads);
-    let link = |level| match phi * machine.share(level, threads) {
-        budget if all <= budget => Traffic { streamed, ..Traffic::default() },
-        budget => Traffic { loaded: reuses.lines_loaded(budget), evicted, streamed, stalled: 0.0 },
-    };
+    let mut all = reuses.levels(evicted);
+    let resident = bytes_per_thread(arrays, threads);
+    all.iter_mut().for_each(|level| level.needs = level.needs.min(resident));
+    all.push(Level { needs: resident, ..Level::default() });
+    let link =
+        |level| Traffic { streamed, ..levels::traffic(&all, Room::exactly(phi * machine.share(level, threads))) };
     (0..machine.caches.len()).map(link).collect()
 }
 

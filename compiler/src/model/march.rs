@@ -1,12 +1,15 @@
 //! The demands of an ordered segment: its kernels in columns or in slabs, and the transposes that fill the slabs.
 
 use super::demand::Demand;
+use super::distances::Route;
 use super::ecm::Instructions;
-use super::footprint::{Extent, Level, SWEEP_LEVELS, volume};
+use super::footprint::{Extent, volume};
 use super::geometry::Geometry;
 use super::kernel::KernelModel;
 use super::legs::{LegModel, MarchModel};
-use super::overheads::{KERNEL_CALL, ROW_FUNCTION_CALL};
+use super::levels::Level;
+use super::numa;
+use super::overheads::{KERNEL_CALL, ROW_FUNCTION_CALL, barrier};
 use super::recurrence::Recurrence;
 use super::segment::Model;
 use crate::machine::unit;
@@ -107,10 +110,10 @@ impl MarchModel {
             demand.instructions = Instructions { prefetches: 0.0, ..step }.scaled(ramps * line / band);
 
             let slab = arrays.len() as f64 * chunk * vectors * lanes * model.program.precision.bytes() as f64;
-            let [_, _, lines, _] = own.footprint.levels([1; 3], line, [1.0, 1e3, 1e3], false);
-            demand.levels = vec![Level { needs: 0.0, ..lines }; SWEEP_LEVELS];
-            demand.levels.push(Level { needs: slab, loaded: 0.0, evicted: 0.0 });
-            (demand.runs, demand.prefetch, demand.block_rows) = ([f64::INFINITY; 2], None, 1.0);
+            let lines = own.footprint.levels([1; 3], Route::through([1.0, 1e3, 1e3])).pop().unwrap_or_default();
+            demand.levels = vec![Level { needs: 0.0, ..lines }, Level { needs: slab, ..Level::default() }];
+            demand.sweep_levels = 1;
+            (demand.run, demand.prefetch, demand.block_rows) = (f64::INFINITY, None, 1.0);
         } else if leg.axes.last().is_some_and(|own| own.axis == X) {
             // Each point is a vector of its own.
             demand.instructions = demand.instructions.scaled(shape.lanes as f64);
@@ -143,7 +146,7 @@ impl MarchModel {
             let of_a_line =
                 Instructions { loads: 1.0, split_loads, stores: 1.0, shuffles, scalar, ..Instructions::default() };
             let both = 2.0 * (inward + outward);
-            let mut levels = vec![Level { needs: 0.0, loaded: both, evicted: inward + outward }; SWEEP_LEVELS];
+            let mut levels = vec![Level { needs: 0.0, loaded: both, evicted: inward + outward }];
             let plane =
                 volume(share.extent) / share.extent[slant.outer.axis] * share.part.max(f64::from(share.waits == 0.0));
             levels.push(Level { needs: arrays.len() as f64 * band * chunk * bytes, loaded: inward, evicted: outward });
@@ -160,9 +163,13 @@ impl MarchModel {
                 simd_bits: model.machine.isa.widest_bits(),
                 precision,
                 levels,
+                sweep_levels: 1,
+                preload: None,
+                remoteness: numa::slowdown(model, plan, geometry),
+                half_lines: false,
                 streamed: 0.0,
                 block_rows: 1.0,
-                runs: [chunk / line * if chunk >= share.extent[X] { band } else { 1.0 }; 2],
+                run: chunk / line * if chunk >= share.extent[X] { band } else { 1.0 },
                 prefetch: Some(Ahead::InTheNextRows),
                 steps: 1.0,
                 sharing: model.sharing(plan),
@@ -209,7 +216,7 @@ impl MarchModel {
                     }
                 };
         }
-        (calls, if plan.workers > 1 { waits * model.machine.barrier_cycles } else { 0.0 })
+        (calls, waits * barrier(model.machine, plan.workers))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod count;
 pub mod demand;
+mod distances;
 pub mod ecm;
 pub mod footprint;
 mod geometry;
@@ -9,11 +10,14 @@ mod kernel;
 mod latency;
 pub mod layers;
 mod legs;
+pub mod levels;
 mod march;
+mod numa;
 pub mod overheads;
 pub mod predict;
 pub mod recurrence;
 mod reuse;
+pub mod scattered;
 mod segment;
 mod step;
 pub mod two_level;

@@ -2,25 +2,30 @@
 
 use super::footprint::{Extent, volume};
 use super::geometry::Geometry;
+use super::scattered::{self, Counted, Rate};
 use super::segment::Model;
-use crate::machine::unit;
+use crate::machine::{Machine, unit};
 use crate::plan::Plan;
 use crate::region::{Axis, X, by_axis};
 use crate::schedule::Work;
 
 // Cycles of the runtime's own code.
 const TIME_BLOCK: f64 = 300.0;
-const EMPTY_PIECE: f64 = 8.0;
-pub(super) const KERNEL_CALL: f64 = 260.0;
-pub(super) const ROW_FUNCTION_CALL: f64 = 70.0;
+const EMPTY_PIECE: f64 = 6.0;
+pub(super) const KERNEL_CALL: f64 = 220.0;
+pub(super) const ROW_FUNCTION_CALL: f64 = 100.0;
+const STRIP_CALL: f64 = 150.0;
+/// It also finds its windows, which have left the inner caches since the last chunk.
+const FEEDER_CALL: f64 = 1400.0;
+/// Listing what the next tile has of one buffer.
+const PRELOADED_BUFFER: f64 = 120.0;
 const COPIED_ROW: f64 = 20.0;
 const COPIED_LINE: f64 = 6.0;
-const GHOST_CELL: f64 = 6.0;
+const GHOST_CELL: f64 = 2.0;
 /// What the two lines at a row's end cost, in lines of a stream.
-const SCATTERED: f64 = 4.0;
-const CORNER: f64 = 15.0;
+const SCATTERED: f64 = 1.0;
 /// The lines that pass between two cores in the time of one round of a barrier.
-const LINES_IN_A_ROUND: f64 = 7.0;
+const LINES_IN_A_ROUND: f64 = 8.0;
 
 /// Cycles in a mean step, on the busiest thread.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,8 +33,12 @@ pub struct Overheads {
     /// Walking the tiles and calling the kernels.
     pub tiles: f64,
     pub barriers: f64,
-    /// Ghost cells, copies, sources and receivers.
+    /// Ghost cells and copies.
     pub edges: f64,
+    /// Sources and receivers.
+    pub points: f64,
+    /// Tables over `t`.
+    pub tables: f64,
     /// Exchanging halos among ranks.
     pub network: f64,
 }
@@ -67,19 +76,22 @@ impl Overheads {
             let calls = tiles_over(sweep.owners().extent().map(|n| n as f64)) + (1 << wedge_axes) as f64 - 1.0;
             let planes = (extent[0].min(geometry.tile[0]) / plan.unroll[0] as f64).ceil();
             let strips = (extent[X].min(geometry.tile[X]) / geometry.strip).ceil();
-            overheads.tiles += runs * calls * (KERNEL_CALL + planes * strips * ROW_FUNCTION_CALL);
-            overheads.edges += runs
-                * match &sweep.work {
-                    &Work::Compute(kernel) => schedule.kernels[kernel].feed.as_ref().map_or(0.0, |feed| {
+            let of_a_strip = ROW_FUNCTION_CALL + if strips > 1.0 { STRIP_CALL } else { 0.0 };
+            let listed = if plan.preload { sweep.accesses.len() as f64 * PRELOADED_BUFFER } else { 0.0 };
+            overheads.tiles += runs * calls * (KERNEL_CALL + listed + planes * strips * of_a_strip);
+            match &sweep.work {
+                &Work::Compute(kernel) => {
+                    if let Some(feed) = &schedule.kernels[kernel].feed {
                         let thickness = geometry.tile[feed.axis].min(extent[feed.axis]);
                         let chunks = (thickness / feed.chunk[feed.axis] as f64).ceil();
-                        calls * chunks * (feed.feeders.len() + 1) as f64 * KERNEL_CALL
-                    }),
-                    Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } => {
-                        rows * (COPIED_ROW + COPIED_LINE * extent[X] / line)
+                        overheads.tiles += runs * calls * chunks * (feed.feeders.len() + 1) as f64 * FEEDER_CALL;
                     }
-                    Work::Inject { value, .. } | Work::Sample(value) => CORNER * model.corners[value.set],
-                };
+                }
+                Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } => {
+                    overheads.edges += runs * rows * (COPIED_ROW + COPIED_LINE * extent[X] / line);
+                }
+                Work::Inject { .. } | Work::Sample(_) => {}
+            }
             for access in
                 sweep.accesses.iter().filter(|access| access.writes && !matches!(sweep.work, Work::Inject { .. }))
             {
@@ -93,14 +105,20 @@ impl Overheads {
                 }
             }
         }
+        for Rate { counted, count, cycles } in scattered::rates(model, plan, share) {
+            match counted {
+                Counted::Corners(_) => overheads.points += count * cycles,
+                Counted::Layers(_) => overheads.tables += count * cycles,
+            }
+        }
         if plan.workers > 1 {
             let barriers = if geometry.fused_steps == 0.0 {
                 schedule.sweeps.len() as f64
             } else {
                 (wedge_axes + 1) as f64 / geometry.fused_steps
             };
-            overheads.barriers =
-                (barriers + 1.0 / geometry.steps) * model.machine.barrier_cycles + crossing(model, plan, geometry);
+            overheads.barriers = (barriers + 1.0 / geometry.steps) * barrier(model.machine, plan.workers)
+                + crossing(model, plan, geometry);
         }
         if let Some(march) = &model.march {
             let (calls, waits) = march.overheads(model, plan, geometry);
@@ -111,14 +129,25 @@ impl Overheads {
     }
 
     pub fn total(&self) -> f64 {
-        self.tiles + self.barriers + self.edges + self.network
+        self.tiles + self.barriers + self.edges + self.points + self.tables + self.network
     }
 
     pub(super) fn largest(&self) -> (&'static str, f64) {
-        let all =
-            [("overhead", self.tiles), ("barriers", self.barriers), ("edges", self.edges), ("network", self.network)];
+        let all = [
+            ("overhead", self.tiles),
+            ("barriers", self.barriers),
+            ("edges", self.edges),
+            ("points", self.points),
+            ("tables", self.tables),
+            ("network", self.network),
+        ];
         all.into_iter().fold(all[0], |worst, next| if next.1 > worst.1 { next } else { worst })
     }
+}
+
+/// The news of the last arrival spreads in rounds, each of which doubles the cores that have it.
+pub(super) fn barrier(machine: &Machine, threads: usize) -> f64 {
+    machine.barrier_cycles * (threads.min(machine.cores) as f64).log2() / (machine.cores as f64).log2().max(1.0)
 }
 
 /// The ghost cells of a tile are written after its kernel, which may have pushed their lines out of the core by then.
@@ -146,7 +175,7 @@ fn crossing(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
         Axis::all().filter(|&axis| plan.split[axis] > 1).map(|axis| width(axis) / geometry.task[axis]).sum();
     let lines = moving_buffers(model) * share * volume(geometry.task) / line;
     let link = model.machine.caches.iter().rev().find(|cache| cache.shared_by > 1).map_or(0.0, |cache| cache.link.load);
-    let round = model.machine.barrier_cycles / f64::from(model.machine.cores.ilog2().max(1));
+    let round = barrier(model.machine, 2);
     let link = link.max(round / LINES_IN_A_ROUND);
     if model.stays_in_core(volume(geometry.task)) { lines * link / steps } else { 0.0 }
 }

@@ -1,21 +1,21 @@
 //! The time of a segment's pass under a plan: the ECM model for each kernel, plus what it leaves out.
 
-use super::demand::{Demand, Flow};
+use super::demand::{Demand, Flow, Preload};
 use super::ecm::{Ecm, Instructions, Traffic};
-use super::footprint::{Extent, Level, arrays_of, volume};
+use super::footprint::{Extent, arrays_of, volume};
 use super::geometry::Geometry;
 use super::kernel::KernelModel;
-use super::layers::{self, Array};
+use super::layers::Array;
+use super::levels::Level;
+use super::numa;
 use super::overheads::Overheads;
 use super::recurrence::Recurrence;
 use super::reuse::outer_levels;
+use super::scattered::{self, Counted, Rate};
 use super::segment::Model;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
 use crate::region::{Axis, Point, X, by_axis};
-
-/// The share of a cache that the layer conditions plan with.
-pub const PHI: f64 = 0.5;
 
 #[derive(Clone, Debug)]
 pub struct Prediction {
@@ -25,12 +25,13 @@ pub struct Prediction {
     /// One for each kernel, in the order of the pass, and then for the transposes of each slab.
     pub sweeps: Vec<SweepAnalysis>,
     pub overheads: Overheads,
+    /// Those of the overheads that change with what a run loads.
+    rates: Vec<Rate>,
+    seconds_per_cycle: f64,
     /// The same pass by the Roofline model.
     pub roofline_seconds_per_step: f64,
     /// The threads that share one machine's caches and memory.
     pub sharing: usize,
-    /// Whether the traffic is that of the layer conditions alone, as in the paper.
-    pub by_layers: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +41,7 @@ pub struct SweepAnalysis {
     pub ecm: Ecm,
     pub instructions: Instructions,
     pub traffic: Vec<Traffic>,
+    pub demand: Demand,
     pub unroll: Point,
     pub spills: usize,
     pub arrays: Vec<Array>,
@@ -50,6 +52,14 @@ pub struct SweepAnalysis {
     pub points: f64,
     pub seconds_per_step: f64,
     pub recurrence: Option<Recurrence>,
+}
+
+impl Prediction {
+    /// The seconds of a pass in a run that has these counts.
+    pub fn seconds_with(&self, count: impl Fn(Counted) -> f64) -> f64 {
+        let more: f64 = self.rates.iter().map(|rate| (count(rate.counted) - rate.count) * rate.cycles).sum();
+        self.seconds_per_step + more * self.seconds_per_cycle
+    }
 }
 
 impl SweepAnalysis {
@@ -73,25 +83,37 @@ impl Model<'_> {
         let outer =
             outer.iter().map(|level| Level { loaded: level.loaded * share, evicted: level.evicted * share, ..*level });
         let width = geometry.strip.min(tile[X]);
-        let inner = model.footprint.levels(shape.unroll, width, tile, plan.streaming);
+        let mut levels = model.footprint.levels(shape.unroll, model.route(tile, width, geometry, shape.streaming));
+        let sweep_levels = levels.len();
+        levels.extend(outer);
         let [strip, row] = [width, tile[X]].map(|points| (points / unit(self.program.precision)).ceil());
         // One row leads into the next, unless it is cut or a register block takes several.
         let rows_join = geometry.tile[X] >= geometry.part[X] && shape.unroll[1] == 1;
-        let runs = match self.program.grid.first_axis() {
+        let run = match self.program.grid.first_axis() {
             // What an outer cache fetches beyond a strip's end serves the next strip.
-            _ if strip < row => [strip, if plan.prefetch { row } else { (strip * row).sqrt() }],
-            Axis::Z if rows_join => [row * tile[1]; 2],
-            first_axis if rows_join || first_axis == X => [f64::INFINITY; 2],
-            _ => [row; 2],
+            _ if strip < row && !plan.prefetch => (strip * row).sqrt(),
+            _ if strip < row => row,
+            Axis::Z if rows_join => row * tile[1],
+            first_axis if rows_join || first_axis == X => f64::INFINITY,
+            _ => row,
         };
+        let preload = (shape.preloads > 0).then(|| Preload {
+            share: 1.0 - volume(geometry.tile) / volume(geometry.task),
+            tile_bytes: self.working_set.own * volume(geometry.tile) * self.program.precision.bytes() as f64,
+        });
+        let block = Axis::outer().map(|axis| shape.unroll[axis] as f64).zip(tile);
         let mut demand = Demand {
             instructions: model.tile_instructions(shape, [tile[0], tile[1], width]),
             simd_bits: plan.simd_bits,
             precision: self.program.precision,
-            levels: inner.into_iter().chain(outer).collect(),
-            streamed: if plan.streaming { model.footprint.outputs } else { 0.0 },
-            block_rows: (shape.unroll[0] * shape.unroll[1]) as f64,
-            runs,
+            levels,
+            sweep_levels,
+            preload,
+            remoteness: numa::slowdown(self, plan, geometry),
+            half_lines: plan.streams_half_lines(),
+            streamed: if shape.streaming { model.footprint.outputs } else { 0.0 },
+            block_rows: block.filter(|(rows, room)| rows <= room).map(|(rows, _)| rows).product(),
+            run,
             prefetch: shape.prefetch,
             steps: geometry.fused_steps.max(1.0),
             sharing: self.sharing(plan),
@@ -99,13 +121,6 @@ impl Model<'_> {
         };
         self.march.iter().for_each(|march| march.adjust(&mut demand, model, self, plan, geometry));
         demand
-    }
-
-    /// One for each kernel.
-    pub fn demands(&self, plan: &Plan) -> Vec<Demand> {
-        let geometry = self.geometry(plan);
-        let outer = outer_levels(self, plan, &geometry);
-        self.kernels.iter().map(|kernel| self.demand(kernel, plan, &geometry, &outer)).collect()
     }
 
     /// The units of a kernel that the busiest thread does in a pass, halos included.
@@ -129,8 +144,7 @@ impl Model<'_> {
             + Overheads::of(self, plan, &geometry).total()
     }
 
-    /// With `by_layers`, the traffic is that of the layer conditions alone, as in the paper.
-    pub fn predict(&self, plan: &Plan, by_layers: bool) -> Prediction {
+    pub fn predict(&self, plan: &Plan) -> Prediction {
         let (machine, precision, sharing) = (self.machine, self.program.precision, self.sharing(plan));
         let geometry = self.geometry(plan);
         let outer = outer_levels(self, plan, &geometry);
@@ -147,13 +161,7 @@ impl Model<'_> {
                 if is_cut(axis) { geometry.tile[axis] as i64 + halo(axis) } else { geometry.part[axis] as i64 }
             });
             let demand = self.demand(model, plan, &geometry, &outer);
-            let flow = match by_layers && self.march.is_none() {
-                true => {
-                    let mean = layers::traffic(&arrays, extents, precision, machine, sharing, PHI);
-                    Flow { first: mean.clone(), mean }
-                }
-                false => demand.flow(machine),
-            };
+            let flow = demand.flow(machine);
             let counts = model.counts(shape);
             let instructions = match self.march {
                 Some(_) => demand.instructions,
@@ -170,6 +178,7 @@ impl Model<'_> {
                 ecm,
                 instructions,
                 traffic: flow.mean,
+                demand,
                 unroll: shape.unroll,
                 spills: counts.spills,
                 arrays,
@@ -199,6 +208,7 @@ impl Model<'_> {
                 points,
                 seconds_per_step: machine.seconds(demand.cycles(machine, &self.supposed)),
                 recurrence: None,
+                demand,
             });
         }
         let overheads = Overheads::of(self, plan, &geometry);
@@ -215,9 +225,10 @@ impl Model<'_> {
             bottleneck,
             sweeps,
             overheads,
+            rates: scattered::rates(self, plan, volume(geometry.task) / self.schedule.grid.volume()).collect(),
+            seconds_per_cycle: machine.seconds(1.0),
             roofline_seconds_per_step: machine.seconds(roofline),
             sharing,
-            by_layers: by_layers && self.march.is_none(),
         }
     }
 }

@@ -5,17 +5,18 @@
 //!     for each pass in a row, a time block at once:
 //!         for each block of the thread's task:         z, y, x
 //!             for each tile of the block:              z, y, x
-//!                 for each sweep of the time block:    the kernel, see `footprint`
+//!                 for each sweep of the time block:    the kernel, see `distances`
 //! ```
 //!
 //! Lines are for one point of one pass over the whole grid.
 
-use super::footprint::{Extent, Footprint, Level, volume};
+use super::footprint::{Extent, Footprint, volume};
 use super::geometry::Geometry;
+use super::levels::Level;
 use super::segment::Model;
 use crate::machine::unit;
 use crate::plan::Plan;
-use crate::region::{AXES, Axis, X, by_axis};
+use crate::region::{AXES, Axis, X};
 
 /// From the innermost loop outwards.
 pub fn outer_levels(model: &Model, plan: &Plan, geometry: &Geometry) -> Vec<Level> {
@@ -60,7 +61,7 @@ impl<'a> Loops<'a> {
             false => per_point(|footprint| footprint.written),
         };
         let streamed = if plan.streaming { per_point(|footprint| footprint.outputs) } else { 0.0 };
-        let span = by_axis(|axis| model.heaviest().next().map_or(0.0, |kernel| kernel.footprint.mean_span(axis)));
+        let span = model.heaviest().next().map_or([0.0; AXES], |kernel| kernel.footprint.mean_span);
         Loops { model, plan, geometry, steps, loaded: model.working_set.own, written, streamed, span }
     }
 
@@ -104,7 +105,7 @@ impl<'a> Loops<'a> {
     }
 
     fn bytes(&self, points: f64) -> f64 {
-        self.loaded * points * self.model.program.precision.bytes() as f64
+        (self.loaded + self.model.windows) * points * self.model.program.precision.bytes() as f64
     }
 
     /// A box that moves along its skew sweeps out this many times its own volume.

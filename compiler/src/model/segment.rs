@@ -8,6 +8,7 @@ use super::footprint::Extent;
 use super::geometry::Geometry;
 use super::kernel::{Bodies, KernelModel};
 use super::legs::MarchModel;
+use super::scattered::Rate;
 use super::what_if::Supposed;
 use crate::layout::Layout;
 use crate::machine::Machine;
@@ -33,6 +34,8 @@ pub(super) struct Shared<'a> {
     /// For each point set, the hull of its corners and their number.
     pub hulls: Vec<Region>,
     pub corners: Rc<[f64]>,
+    /// Until a segment takes them.
+    pub tables: Vec<Rate>,
 }
 
 /// What must stay in a cache for a segment to find its data there again, in buffers with a point at each of its places.
@@ -58,6 +61,10 @@ pub struct Model<'a> {
     /// For each sweep, whether it still runs once the edges have settled.
     pub(super) persists: PrimaryMap<SweepId, bool>,
     pub(super) corners: Rc<[f64]>,
+    /// The tables over `t`, which one segment of a step bears.
+    pub(super) tables: Vec<Rate>,
+    /// The results of feeders, which take room in a cache but never come from memory.
+    pub(super) windows: f64,
     pub(super) kernels: Vec<KernelModel<'a>>,
     /// `Some` if the segment is ordered.
     pub(super) march: Option<MarchModel>,
@@ -78,7 +85,8 @@ impl<'a> Model<'a> {
         let (all, most) = (heaviest.iter().map(weight).sum::<f64>(), heaviest.first().map_or(0.0, weight));
         heaviest.truncate(RANKED_KERNELS);
         heaviest.retain(|index| weight(index) >= LEAST_RANKED_WEIGHT * most);
-        let halo = Halos::of(schedule, 1).deepest();
+        let (halo, passes) = (Halos::of(schedule, 1).deepest(), schedule.passes.assumed_in_a_step);
+        let tables = if passes > 0.0 { std::mem::take(&mut shared.tables) } else { Vec::new() };
         Model {
             program: shared.program,
             schedule,
@@ -89,6 +97,8 @@ impl<'a> Model<'a> {
             supposed: Supposed::default(),
             persists: schedule.lasting_sweeps(&shared.hulls),
             corners: shared.corners.clone(),
+            tables: tables.into_iter().map(|rate| Rate { cycles: rate.cycles / passes, ..rate }).collect(),
+            windows: schedule.buffers.keys().filter(|&slot| schedule.is_window(slot)).count() as f64,
             march: MarchModel::of(schedule, shared.machine),
             touched: kernels.iter().map(|kernel| kernel.arrays * kernel.points).sum(),
             ranked_share: if all > 0.0 { heaviest.iter().map(weight).sum::<f64>() / all } else { 1.0 },

@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::scattered;
 use super::segment::{Model, Shared, WorkingSet};
 use crate::flow::{Control, Flow};
 use crate::layout::{Held, Layout};
@@ -34,6 +35,7 @@ pub fn models<'a>(
         machine,
         ranks_per_node,
         layouts: Layout::all(program, &schedules[0].ghosts, heaviest(schedules), Held::all_of).into(),
+        tables: scattered::tables_over_time(program),
         hulls: sets.clone().map(|positions| hull(positions, grid)).collect(),
         corners: sets.map(|positions| positions.iter().map(|&at| cell(at, grid).volume()).sum()).collect(),
     };

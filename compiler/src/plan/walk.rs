@@ -17,6 +17,9 @@ use crate::machine::line_points;
 use crate::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use crate::schedule::{Schedule, Sweep, SweepId};
 
+/// Rounding a thinner part to whole register blocks would cost more in balance than its last rows do alone.
+const LEAST_ALIGNED_BLOCKS: i64 = 8;
+
 #[derive(Clone, Debug)]
 pub struct Walk {
     /// A barrier follows each.
@@ -106,7 +109,10 @@ fn divide(axis: Axis, Ground { plan, schedule, layout, owned }: Ground) -> Divis
     }
     let inner = (1..plan.split[axis]).map(|part| lo + (hi - lo) * part / plan.split[axis]);
     let mut cuts = vec![lo];
-    cuts.extend(inner.map(|cut| aligned_down(cut, axis, plan, layout)).filter(|&cut| cut > lo));
+    let aligns = axis == X || (hi - lo) / plan.split[axis] >= LEAST_ALIGNED_BLOCKS * plan.unroll[axis];
+    cuts.extend(
+        inner.map(|cut| if aligns { aligned_down(cut, axis, plan, layout) } else { cut }).filter(|&cut| cut > lo),
+    );
     cuts.push(hi);
     cuts.dedup();
     let trapezoids = cuts.windows(2).map(|pair| (End::Backward(pair[0]), End::Forward(pair[1]))).collect();

@@ -1,5 +1,6 @@
 //! A request, checked against the grid and put in the order of storage.
 
+use crate::model::Model;
 use crate::plan::Request;
 use crate::program::Grid;
 use crate::region::{AXES, Point, Y, Z};
@@ -18,11 +19,12 @@ pub struct Asked<'a> {
     /// A block without a time block or a tile is plain spatial blocking, which tiles and strips would hide.
     pub only_spatial: bool,
     /// Whether the plan is the paper's: one row at a time, and ordinary stores.
-    pub by_layers: bool,
+    pub is_plain: bool,
 }
 
 impl<'a> Asked<'a> {
-    pub fn new(request: &'a Request, grid: &Grid) -> Result<Asked<'a>, String> {
+    pub fn new(request: &'a Request, model: &Model) -> Result<Asked<'a>, String> {
+        let grid = &model.program.grid;
         let list =
             |flag, list: &Option<Vec<u64>>, off| list.as_ref().map(|list| stored(flag, list, grid, off)).transpose();
         let rank_grid = list("ranks", &request.rank_grid, 1)?;
@@ -34,9 +36,9 @@ impl<'a> Asked<'a> {
         let uncut = Some([0; AXES]);
         let only_spatial = block.is_some() && request.time_block == Some(1) && (tile.is_none() || tile == uncut);
         let takes_one_row = unroll.is_none_or(|unroll| unroll[Z] == 1 && unroll[Y] == 1);
-        let by_layers = only_spatial && takes_one_row && (block == uncut || request.host.is_none());
+        let is_plain = only_spatial && takes_one_row && (block == uncut || model.machine.ideal);
         let tile = if only_spatial { uncut } else { tile };
-        Ok(Asked { request, block, tile, unroll, split, rank_grid, only_spatial, by_layers })
+        Ok(Asked { request, block, tile, unroll, split, rank_grid, only_spatial, is_plain })
     }
 }
 

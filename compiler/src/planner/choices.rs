@@ -73,8 +73,8 @@ impl Choices {
         let kernel = vec![
             stores,
             strips,
-            kernels::prefetches(asked, model, part, native, &mut notes),
-            kernels::registers(asked, model, native, may_stream),
+            kernels::prefetches(asked, native, &mut notes),
+            kernels::registers(asked, model, native),
         ];
         let mut tiling = vec![cuts.time_blocks(common.most_tasks(), &mut notes)];
         tiling.push(kernels::preloads(asked, model, native, &mut notes));

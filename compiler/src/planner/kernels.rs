@@ -5,15 +5,18 @@ use super::choice::Choice;
 use crate::machine::Isa;
 use crate::model::Model;
 use crate::plan::{Backend, Request};
-use crate::region::{Point, X, Z};
+use crate::region::{AXES, Point, X};
 
 /// The operations of a register block of all kernels. More would only spill, and Cranelift is slow to compile them.
 const MAX_UNROLLED_OPERATIONS: usize = 3000;
 const MAX_UNROLLED_BY_CRANELIFT: usize = 64;
 
-const UNROLLS: [Point; 8] = [[1, 1, 1], [1, 1, 2], [1, 1, 4], [2, 1, 1], [4, 1, 1], [1, 2, 1], [1, 4, 1], [2, 2, 1]];
-/// Streaming stores want a whole line of each row in one turn.
-const STREAMING_UNROLLS: [Point; 2] = [[2, 1, 2], [1, 2, 2]];
+/// By the outermost axis of the grid.
+const UNROLLS: [&[Point]; AXES] = [
+    &[[1, 1, 1], [1, 1, 2], [1, 1, 4], [2, 1, 1], [4, 1, 1], [1, 2, 1], [2, 2, 1], [2, 1, 2]],
+    &[[1, 1, 1], [1, 1, 2], [1, 1, 4], [1, 2, 1], [1, 4, 1], [1, 2, 2]],
+    &[[1, 1, 1], [1, 1, 2], [1, 1, 4]],
+];
 
 /// The widest first.
 pub fn widths(request: &Request, model: &Model, notes: &mut Vec<String>) -> Result<Vec<Choice>, String> {
@@ -45,60 +48,53 @@ pub fn widths(request: &Request, model: &Model, notes: &mut Vec<String>) -> Resu
 }
 
 /// Register blocks, without shuffles and then with them.
-pub fn registers(asked: &Asked, model: &Model, native: bool, may_stream: bool) -> Vec<Choice> {
+pub fn registers(asked: &Asked, model: &Model, native: bool) -> Vec<Choice> {
     let operations: usize = model.schedule.kernels.iter().map(|kernel| kernel.body.steps.len()).sum();
-    let unrolls = unrolls(asked, model, native, may_stream, operations);
+    let unrolls = unrolls(asked, model, native, operations);
     let can_shuffle = native && matches!(model.machine.isa, Isa::Avx2 | Isa::Avx512);
     let shuffles = match asked.request.shuffles {
         Some(shuffles) => vec![shuffles && can_shuffle],
-        None if can_shuffle && !asked.by_layers && operations <= MAX_UNROLLED_OPERATIONS => vec![false, true],
+        None if can_shuffle && !asked.is_plain && operations <= MAX_UNROLLED_OPERATIONS => vec![false, true],
         None => vec![false],
     };
     let with = |shuffles| unrolls.iter().map(move |&unroll| Choice::Registers(unroll, shuffles));
     shuffles.into_iter().flat_map(with).collect()
 }
 
-fn unrolls(asked: &Asked, model: &Model, native: bool, may_stream: bool, operations: usize) -> Vec<Point> {
-    let request = asked.request;
+fn unrolls(asked: &Asked, model: &Model, native: bool, operations: usize) -> Vec<Point> {
     if let Some(unroll) = asked.unroll {
         return vec![unroll];
     }
     // The paper's loops share no load between vectors, and hide the latency of a reduction.
-    if asked.by_layers && request.host.is_none() {
+    if asked.is_plain && model.machine.ideal {
         let reduces = model.schedule.kernels.iter().any(|kernel| kernel.body.reductions().next().is_some());
         return vec![[1, 1, if reduces { 4 } else { 1 }]];
     }
-    let outermost = if asked.by_layers || !native { X } else { model.program.grid.first_axis() };
+    let outermost = if asked.is_plain || !native { X } else { model.program.grid.first_axis() };
     let most = if native { MAX_UNROLLED_OPERATIONS } else { MAX_UNROLLED_BY_CRANELIFT };
-    let is_allowed = |unroll: &Point| {
-        let points = unroll.iter().product::<i64>() as usize;
-        points == 1 || unroll[..outermost.index()].iter().all(|&n| n == 1) && points * operations <= most
-    };
-    let is_single_pass = request.time_block.or(model.schedule.passes.in_a_row) == Some(1);
-    let wider = STREAMING_UNROLLS.into_iter().filter(|_| request.streaming.unwrap_or(is_single_pass && may_stream));
-    UNROLLS.into_iter().chain(wider).filter(is_allowed).collect()
+    let is_allowed =
+        |unroll: &Point| *unroll == [1; AXES] || unroll.iter().product::<i64>() as usize * operations <= most;
+    UNROLLS[outermost].iter().copied().filter(is_allowed).collect()
 }
 
 /// Whether results may go past the caches. The model sees only one segment, and the next wants them if they fit.
 pub fn may_stream(model: &Model, part: Point) -> bool {
-    model.is_whole_step() || outgrows_the_caches(model, part, model.working_set.own)
+    model.is_whole_step() || outgrows_the_caches(model, part)
 }
 
 pub fn stores(asked: &Asked, native: bool, may_stream: bool, notes: &mut Vec<String>) -> Vec<Choice> {
-    let is_open = !asked.by_layers && may_stream;
+    let is_open = !asked.is_plain && may_stream;
     switch(asked.request.streaming, native, is_open, "streaming stores", notes)
         .into_iter()
         .map(Choice::Streaming)
         .collect()
 }
 
-pub fn prefetches(asked: &Asked, model: &Model, part: Point, native: bool, notes: &mut Vec<String>) -> Vec<Choice> {
-    let mut values = switch(asked.request.prefetch, native, !asked.by_layers, "prefetches", notes);
-    // Planes in memory make more streams than the hardware follows well, so there a tie goes to prefetching.
-    if model.program.grid.first_axis() == Z && outgrows_the_caches(model, part, 1.0) {
-        values.reverse();
-    }
-    values.into_iter().map(Choice::Prefetch).collect()
+pub fn prefetches(asked: &Asked, native: bool, notes: &mut Vec<String>) -> Vec<Choice> {
+    switch(asked.request.prefetch, native, !asked.is_plain, "prefetches", notes)
+        .into_iter()
+        .map(Choice::Prefetch)
+        .collect()
 }
 
 pub fn preloads(asked: &Asked, model: &Model, native: bool, notes: &mut Vec<String>) -> Vec<Choice> {
@@ -119,7 +115,9 @@ fn switch(asked: Option<bool>, native: bool, is_open: bool, name: &str, notes: &
     }
 }
 
-fn outgrows_the_caches(model: &Model, part: Point, buffers: f64) -> bool {
-    let bytes = buffers * part.iter().map(|&n| n as f64).product::<f64>() * model.program.precision.bytes() as f64;
+fn outgrows_the_caches(model: &Model, part: Point) -> bool {
+    let bytes = model.working_set.own
+        * part.iter().map(|&n| n as f64).product::<f64>()
+        * model.program.precision.bytes() as f64;
     bytes > model.machine.share(model.machine.caches.len() - 1, 1)
 }

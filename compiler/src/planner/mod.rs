@@ -11,5 +11,5 @@ mod step;
 mod teams;
 mod tiles;
 
-pub use search::{NARROW_MARGIN, Ranking, STRIP_MARGIN};
+pub use search::Ranking;
 pub use step::{choose, choose_within};

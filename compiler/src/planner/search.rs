@@ -4,16 +4,10 @@ use super::choice::Choice;
 use super::choices::Choices;
 use crate::model::Model;
 use crate::model::predict::Prediction;
-use crate::plan::{Plan, Request};
+use crate::plan::Plan;
 
 /// A later value in a list wins only by more than this, so that ties go to the earlier, safer one.
 const MARGIN: f64 = 0.008;
-/// The model is least sure of strips, which can cost a quarter of the speed. So they must promise this much.
-pub const STRIP_MARGIN: f64 = 0.15;
-/// Half a streamed line may leave for memory before the next turn writes the rest, which can double the time.
-const HALF_LINE_MARGIN: f64 = 1.0;
-/// Narrower vectors take more instructions, which keep a core's pipes less busy than the model assumes.
-pub const NARROW_MARGIN: f64 = 0.05;
 /// The most tilings that are tried in all combinations, for a program of one sweep.
 const MAX_COMBINATIONS: usize = 2000;
 const QUICK_COMBINATIONS: usize = 100;
@@ -29,15 +23,14 @@ pub struct Ranking {
 
 pub struct Search<'a> {
     model: &'a Model<'a>,
-    request: &'a Request,
     choices: &'a Choices,
     best: Plan,
     cycles: f64,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(model: &'a Model<'a>, request: &'a Request, choices: &'a Choices) -> Search<'a> {
-        let mut search = Search { model, request, choices, best: choices.start(), cycles: f64::INFINITY };
+    pub fn new(model: &'a Model<'a>, choices: &'a Choices) -> Search<'a> {
+        let mut search = Search { model, choices, best: choices.start(), cycles: f64::INFINITY };
         search.offer(&choices.start());
         search
     }
@@ -86,27 +79,8 @@ impl<'a> Search<'a> {
         self.cycles < before
     }
 
-    /// The model's cycles, marked up for what it does not know. The user's own choices are not held against a plan.
-    fn estimate(&self, plan: &Plan) -> f64 {
-        let Request { streaming, strip, unroll, simd_bits, .. } = self.request;
-        // A streamed line has left the cache, which is where the next step wants it.
-        let streams_in_vain = plan.streaming && plan.time_block > 1 && streaming.is_none();
-        let chose_strips = plan.strip > 0 && strip.is_none();
-        // Hardware prefetchers cannot follow strips.
-        if streams_in_vain || chose_strips && !plan.prefetch {
-            return f64::INFINITY;
-        }
-        let streams_half_lines = plan.streams_half_lines() && unroll.is_none();
-        let mark_up = |applies: bool, margin: f64| if applies { 1.0 + margin } else { 1.0 };
-        let chose_narrow = plan.simd_bits < self.model.machine.isa.widest_bits() && simd_bits.is_none();
-        self.model.estimate(plan)
-            * mark_up(chose_narrow, NARROW_MARGIN)
-            * mark_up(chose_strips, STRIP_MARGIN)
-            * mark_up(streams_half_lines, HALF_LINE_MARGIN)
-    }
-
     fn offer(&mut self, plan: &Plan) {
-        let cycles = self.estimate(plan);
+        let cycles = self.model.estimate(plan);
         if cycles < self.cycles * (1.0 - MARGIN) {
             (self.best, self.cycles) = (plan.clone(), cycles);
         }
@@ -140,7 +114,7 @@ impl<'a> Search<'a> {
         let vary = |choice: &Choice| {
             let mut plan = self.best.clone();
             choice.apply(&mut plan);
-            (plan != self.best).then(|| (self.estimate(&plan), plan)).filter(|(cycles, _)| cycles.is_finite())
+            (plan != self.best).then(|| (self.model.estimate(&plan), plan))
         };
         let best_of = |list: &Vec<Choice>| list.iter().filter_map(vary).min_by(|a, b| a.0.total_cmp(&b.0));
         let mut losers: Vec<_> =
@@ -150,9 +124,8 @@ impl<'a> Search<'a> {
         losers
     }
 
-    /// With `by_layers`, the prediction is the paper's.
-    pub fn ranking(self, by_layers: bool) -> Ranking {
-        let prediction = self.model.predict(&self.best, by_layers);
+    pub fn ranking(self) -> Ranking {
+        let prediction = self.model.predict(&self.best);
         let seconds = |cycles: f64| prediction.seconds_per_step * cycles / self.cycles;
         let alternatives = self.runners_up().into_iter().map(|(plan, cycles)| (plan, seconds(cycles))).collect();
         Ranking { plan: self.best, prediction, alternatives }

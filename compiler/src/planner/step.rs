@@ -23,17 +23,17 @@ pub fn choose(request: &Request, models: &[Model]) -> Result<Vec<Ranking>, Strin
 
 /// The same where ranks may cut each axis into at most so many parts.
 pub fn choose_within(request: &Request, models: &[Model], most_parts: Point) -> Result<Vec<Ranking>, String> {
-    let common = Common::new(Asked::new(request, &models[0].program.grid)?, models, most_parts)?;
+    let common = Common::new(Asked::new(request, &models[0])?, models, most_parts)?;
     let mut choices: Vec<_> = models.iter().map(|model| Choices::new(&common, model)).collect();
     let shares = if models.len() > 1 { agree(&common.splits, models, &mut choices) } else { vec![1.0] };
     let rank = |((model, choices), share): ((&Model, &Choices), f64)| {
-        let mut search = Search::new(model, request, choices);
+        let mut search = Search::new(model, choices);
         if share < LIGHT {
             search.quickly()
         } else {
             search.thoroughly()
         }
-        let mut ranking = search.ranking(common.asked.by_layers);
+        let mut ranking = search.ranking();
         ranking.plan.notes = [&choices.notes[..], &notes::limits(&ranking.plan, request, model)].concat();
         ranking
     };

@@ -6,7 +6,7 @@ use super::ordered;
 use crate::machine::line_points;
 use crate::model::Model;
 use crate::plan::{Backend, ranks};
-use crate::region::{AXES, Point, X, by_axis};
+use crate::region::{AXES, Axis, Point, X, by_axis};
 
 const MAX_TASKS: i64 = 4096;
 /// Threads share a row only if each gets this many lines of it, or if there is no other way.
@@ -69,9 +69,13 @@ pub fn splits(asked: &Asked, model: &Model, part: Point, backend: Backend) -> Re
     let mut counts = vec![cores];
     counts.extend((0..=cores.ilog2()).rev().map(|power| 1 << power));
     counts.dedup();
-    // A modelled machine is asked about exactly so many threads, if they can be used at all.
-    if request.host.is_none() && request.time_block == Some(1) {
-        counts = (1..=cores).rev().find(|&count| !ranks::factorings(count, most).is_empty()).into_iter().collect();
+    // The paper's loops have exactly so many threads, if they can be used at all. They share the outermost axis that
+    // gives them about equal parts.
+    if asked.is_plain && model.machine.ideal {
+        let all = (1..=cores).rev().map(|count| ranks::factorings(count, most)).find(|all| !all.is_empty());
+        let is_even = |parts: &Point| Axis::all().all(|axis| (-part[axis]).rem_euclid(parts[axis]) * 50 <= part[axis]);
+        let parts = all.and_then(|all| all.into_iter().min_by_key(|parts| !is_even(parts))).unwrap_or([1; AXES]);
+        return Ok(vec![Choice::Split(parts, parts.iter().product::<i64>() as usize)]);
     }
     let of_count = |count: i64| {
         let mut all = ranks::factorings(count, most);
@@ -81,5 +85,5 @@ pub fn splits(asked: &Asked, model: &Model, part: Point, backend: Backend) -> Re
     };
     let all =
         counts.into_iter().flat_map(of_count).map(|parts| Choice::Split(parts, parts.iter().product::<i64>() as usize));
-    Ok(all.chain([Choice::Split([1; AXES], 1)].into_iter().filter(|_| request.host.is_some())).collect())
+    Ok(all.collect())
 }

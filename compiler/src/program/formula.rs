@@ -140,6 +140,10 @@ impl Formula {
             .filter_map(|leaf| if let Leaf::Result(statement) = leaf { Some(statement as usize) } else { None })
     }
 
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.steps.iter().map(|(node, _)| node)
+    }
+
     pub fn leaves(&self) -> impl Iterator<Item = Leaf> {
         self.steps.iter().filter_map(|(node, _)| if let Node::Leaf(leaf) = node { Some(*leaf) } else { None })
     }

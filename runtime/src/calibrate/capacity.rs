@@ -1,4 +1,4 @@
-//! How much of each cache a program really gets. A virtual machine reports an L3 that it shares with strangers.
+//! How much of the last cache a program really gets. A virtual machine reports an L3 that it shares with strangers.
 
 use stencilc_compiler::machine::Machine;
 
@@ -19,23 +19,20 @@ pub fn resident_bytes(machine: &Machine, level: usize) -> usize {
     half.min(inner.bytes * if level == 1 { 8 } else { 4 }) as usize
 }
 
-/// Sets `usable_bytes` of every cache but L1, which is always whole.
+/// Sets `usable_bytes` of the last cache. The others are a core's own, and the model knows what their ways cost.
 pub fn measure(machine: &mut Machine, data: &mut [u8]) {
-    for level in 1..machine.caches.len() {
-        let is_last = level + 1 == machine.caches.len();
-        let cache = &machine.caches[level];
-        let inner = if cache.victim { machine.caches[level - 1].usable_bytes } else { 0 };
-        let whole = ((cache.bytes + inner) as usize).min(data.len());
-        let inside = resident_bytes(machine, level).min(whole);
-        let outside = if is_last { data.len() } else { resident_bytes(machine, level + 1).min(data.len()) };
-        let mut time = |bytes| Some(Sample::new(Shape::COPY, bytes, 0)?.time_warm(data));
-        let Some(outside_seconds) = time(outside) else { continue };
-        let found: Option<Vec<f64>> =
-            (0..SWEEPS).map(|_| Some(largest_fitting(inside, whole, outside_seconds, &mut time)? as f64)).collect();
-        if let Some(found) = found {
-            let usable = (median(found) as u64).saturating_sub(inner).max(cache.bytes / 64) / 1024 * 1024;
-            machine.caches[level].usable_bytes = usable.min(cache.bytes);
-        }
+    let Some(level) = machine.caches.len().checked_sub(1).filter(|&level| level > 0) else { return };
+    let cache = &machine.caches[level];
+    let inner = if cache.victim { machine.caches[level - 1].usable_bytes } else { 0 };
+    let (whole, outside) = (((cache.bytes + inner) as usize).min(data.len()), data.len());
+    let inside = resident_bytes(machine, level).min(whole);
+    let mut time = |bytes| Some(Sample::new(Shape::COPY, bytes, 0)?.time_warm(data));
+    let Some(outside_seconds) = time(outside) else { return };
+    let found: Option<Vec<f64>> =
+        (0..SWEEPS).map(|_| Some(largest_fitting(inside, whole, outside_seconds, &mut time)? as f64)).collect();
+    if let Some(found) = found {
+        let usable = (median(found) as u64).saturating_sub(inner).max(cache.bytes / 64) / 1024 * 1024;
+        machine.caches[level].usable_bytes = usable.min(cache.bytes);
     }
 }
 

@@ -11,7 +11,9 @@ const MIN_LINE_CYCLES: f64 = 0.05;
 /// Errors that differ by less than this ratio are equal within the noise, and the simpler machine wins.
 const TIE: f64 = 1.05;
 /// How firmly [`adjust`] holds on to the figures that it starts from, since its few runs are noisy.
-const INERTIA: f64 = 0.12;
+const INERTIA: f64 = 0.06;
+/// No overlap is perfect. With none exposed, the planner would see no use in a tile that fits an inner cache.
+const LEAST_EXPOSED: f64 = 0.06;
 const MIN_USABLE_SHARE: u64 = 64;
 
 pub struct Observation {
@@ -30,6 +32,10 @@ enum Figure {
     TeamSlowdown,
     PrefetchInRows,
     PrefetchInStrips,
+    Preload,
+    Crowding,
+    IssueWidth,
+    Bandwidth,
 }
 
 impl Figure {
@@ -48,6 +54,10 @@ impl Figure {
             Figure::TeamSlowdown => machine.team_slowdown,
             Figure::PrefetchInRows => machine.prefetch.in_rows,
             Figure::PrefetchInStrips => machine.prefetch.in_strips,
+            Figure::Preload => machine.prefetch.preload,
+            Figure::Crowding => machine.prefetch.crowding,
+            Figure::IssueWidth => machine.issue_width,
+            Figure::Bandwidth => machine.peak_memory_bandwidth() / 1e9,
         }
     }
 
@@ -56,7 +66,10 @@ impl Figure {
         match self {
             Figure::Load(level) => machine.caches[level].link.load = value.max(MIN_LINE_CYCLES),
             Figure::Evict(level) => machine.caches[level].link.evict = value.max(MIN_LINE_CYCLES),
-            Figure::Exposed(level) => machine.caches[level].link.exposed = value.clamp(0.0, 1.0),
+            Figure::Exposed(level) => {
+                let link = &mut machine.caches[level].link;
+                link.exposed = value.clamp(if link.overlaps { LEAST_EXPOSED } else { 0.0 }, 1.0);
+            }
             Figure::StreamingStore => machine.memory.streaming_store = value.max(MIN_LINE_CYCLES),
             Figure::Usable(level) => {
                 let cache = &mut machine.caches[level];
@@ -65,6 +78,13 @@ impl Figure {
             Figure::TeamSlowdown => machine.team_slowdown = value.clamp(1.0, 2.0),
             Figure::PrefetchInRows => machine.prefetch.in_rows = value.clamp(0.1, 1.0),
             Figure::PrefetchInStrips => machine.prefetch.in_strips = value.clamp(0.1, 4.0),
+            Figure::Preload => machine.prefetch.preload = value.clamp(0.5, 1.2),
+            Figure::Crowding => machine.prefetch.crowding = value.clamp(0.1, 8.0),
+            Figure::IssueWidth => machine.issue_width = value.clamp(1.0, 8.0),
+            Figure::Bandwidth => {
+                let factor = value / self.get(machine);
+                machine.memory.bandwidth_gb.iter_mut().for_each(|gb| *gb *= factor);
+            }
         }
     }
 
@@ -93,9 +113,7 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
             cache.link.overlaps = terms > level + 1;
             cache.link.duplex = false;
             cache.link.evict = cache.link.load / 2.0;
-            if !cache.link.overlaps {
-                cache.link.exposed = 0.0;
-            }
+            cache.link.exposed = if cache.link.overlaps { cache.link.exposed.max(LEAST_EXPOSED) } else { 0.0 };
         }
         descend(machine, &figures, error)
     };
@@ -122,9 +140,10 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
 
 /// A machine near `start`, with the same terms overlapping, that has less `error`.
 pub fn adjust(start: &Machine, error: impl Fn(&Machine) -> f64) -> Machine {
-    let mut figures = vec![Figure::TeamSlowdown, Figure::PrefetchInRows, Figure::PrefetchInStrips];
+    use Figure::*;
+    let mut figures = vec![TeamSlowdown, PrefetchInRows, PrefetchInStrips, Preload, Crowding, IssueWidth, Bandwidth];
     figures.extend(Figure::of_links(start));
-    figures.extend((1..start.caches.len()).map(Figure::Usable));
+    figures.extend(start.caches.len().checked_sub(1).filter(|&last| last > 0).map(Usable));
     let strain = |machine: &Machine| -> f64 {
         figures.iter().map(|figure| figure.distance(figure.get(start), figure.get(machine)).powi(2)).sum()
     };
@@ -137,6 +156,7 @@ fn round_off(mut machine: Machine, figures: &[Figure]) -> Machine {
         let value = figure.get(&machine);
         figure.set(&mut machine, rounded((value * 1e3).round() / 1e3));
     }
+    machine.memory.bandwidth_gb.iter_mut().for_each(|gb| *gb = rounded(*gb));
     machine
 }
 
@@ -220,6 +240,6 @@ mod tests {
         let start = Machine::generic(Isa::Avx2, 8, &[]);
         let adjusted = adjust(&start, |machine| 50.0 * loss((machine.team_slowdown / 1.3).ln()));
         assert!((adjusted.team_slowdown - 1.3).abs() < 0.02);
-        assert_eq!(adjusted.caches[0], start.caches[0]);
+        assert_eq!((&adjusted.caches[2], &adjusted.memory), (&start.caches[2], &start.memory));
     }
 }

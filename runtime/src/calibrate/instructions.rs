@@ -18,6 +18,9 @@ const STENCIL_REPEATS: usize = 30;
 /// The window is a small difference of two times, so noise could put it anywhere.
 const WINDOWS: (f64, f64) = (32.0, 160.0);
 
+/// Some cores drop the probe's no-ops in pairs. None starts more real instructions than this in a loop with loads.
+const MOST_ISSUED: f64 = 5.0;
+
 struct Timed {
     /// None for the loads of a stencil.
     probe: Option<Probe>,
@@ -64,7 +67,7 @@ impl InstructionTimes {
         let Some(cycle) = self.seconds(Some(Probe::Clock), 0) else { return };
         let cycles = |probe, bits| self.seconds(probe, bits).expect("either every probe is timed or none") / cycle;
         machine.clock_ghz = rounded(1e-9 / cycle);
-        machine.issue_width = rounded(1.0 / cycles(Some(Probe::Issue), 0));
+        machine.issue_width = rounded(1.0 / cycles(Some(Probe::Issue), 0)).min(MOST_ISSUED);
         let hidden = 1.0 - cycles(Some(Probe::Window), 0) / cycles(Some(Probe::AddLatency), 0);
         machine.window = (hidden * Probe::Window.instructions() as f64).round().clamp(WINDOWS.0, WINDOWS.1);
         for (index, bits) in machine.isa.widths().enumerate() {

@@ -1,11 +1,13 @@
 //! Probes and streams as code that can be timed, and the memory that they run over.
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use memmap2::MmapMut;
 
 use super::loops::{Probe, Store, Stream};
+use super::team;
+use crate::host;
 
 pub enum Kernel {
     #[cfg(target_arch = "x86_64")]
@@ -65,7 +67,10 @@ pub fn buffer(bytes: usize) -> Option<MmapMut> {
     let mut pages = MmapMut::map_anon(bytes).ok()?;
     #[cfg(target_os = "linux")]
     let _ = pages.advise(memmap2::Advice::HugePage);
-    pages.fill(0x3f);
+    // Each part lands on the NUMA node of the thread that fills it, as the parts of a field do.
+    let part = bytes.div_ceil(team::largest(host::cores())).max(1);
+    let parts = pages.chunks_mut(part).map(Some).collect();
+    team::trials(parts, Duration::ZERO, |part, _| part.take().into_iter().for_each(|part| part.fill(0x3f)))?;
     Some(pages)
 }
 
@@ -76,7 +81,7 @@ mod tests {
     #[test]
     fn a_copy_writes_its_length_and_no_more() {
         let copy = Stream { loads: vec![0], sums: true, multiplies: 0, store: Store::Cached(1024) };
-        let at_each_width = crate::host::isa().widths().map(|bits| Kernel::stream(&copy, bits));
+        let at_each_width = host::isa().widths().map(|bits| Kernel::stream(&copy, bits));
         for kernel in at_each_width.chain([Kernel::portable(&copy)]) {
             let mut data = buffer(4096).unwrap();
             data[..1024].fill(0x40);

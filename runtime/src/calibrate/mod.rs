@@ -1,4 +1,4 @@
-//! Measures this machine in about four seconds, with no counters and no privileges.
+//! Measures this machine in about eight seconds, with no counters and no privileges.
 //!
 //! Every figure comes from many short trials, taken in rounds that spread them over the whole time, so that a
 //! neighbour's burst of work spoils a few trials of each figure and not all of one.
@@ -15,6 +15,7 @@ mod scaling;
 mod statistics;
 mod stencils;
 mod team;
+mod tlb;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -51,7 +52,8 @@ pub enum Quality {
 
 pub fn calibrate() -> Calibration {
     let cores = host::cores();
-    let generic = Machine { name: host::cpu_name(), ..Machine::generic(host::isa(), cores, &host::caches(cores)) };
+    let mut generic = Machine { name: host::cpu_name(), ..Machine::generic(host::isa(), cores, &host::caches(cores)) };
+    (generic.memory.nodes, generic.memory.remote) = host::nodes();
     let mut load = Load::new(team::largest(cores));
     match measure(generic.clone(), &mut load).filter(|machine| machine.validate().is_ok()) {
         None => Calibration { machine: generic, quality: Quality::Generic },
@@ -75,6 +77,7 @@ pub fn is_quiet() -> bool {
 /// None if there is not enough memory, or threads cannot be had.
 fn measure(mut machine: Machine, load: &mut Load) -> Option<Machine> {
     let mut data = kernel::buffer(buffer_bytes(&machine, host::own_room().bytes)?)?;
+    let pages = tlb::time(&data);
     capacity::measure(&mut machine, &mut data);
 
     let mut instructions = InstructionTimes::new(machine.isa);
@@ -89,6 +92,7 @@ fn measure(mut machine: Machine, load: &mut Load) -> Option<Machine> {
     }
     // The others count in cycles of the clock that this finds.
     instructions.describe(&mut machine);
+    tlb::describe(&pages, &mut machine);
     links.describe(&mut machine);
     scaling.describe(&mut machine);
     let memory_bytes = data.len();

@@ -1,6 +1,6 @@
 //! What several threads get: memory bandwidth, the cost of a barrier, and how many whole cores they are worth.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use stencilc_compiler::machine::{LINE_BYTES, Machine};
 
@@ -9,6 +9,7 @@ use super::loops::{Probe, STEP_BYTES};
 use super::samples::{Output, Sample, Shape};
 use super::statistics::{median, rounded, undisturbed};
 use super::team;
+use crate::crew::Crew;
 
 /// Two and four lines loaded for each one evicted, as most stencils have.
 const MIXES: [Shape; 2] = [Shape::COPY, Shape::new(0, 3, 0, Output::Separate)];
@@ -55,9 +56,7 @@ impl ScalingTimes {
             seconds.push(times.sum::<Option<f64>>()? / samples.len() as f64);
         }
         let most = self.most_threads();
-        let barriers =
-            team::trials(vec![(); most], SHORT_TIME, |(), barrier| (0..BARRIERS).for_each(|_| barrier.wait()));
-        self.barrier.push(median(barriers?) / BARRIERS as f64);
+        self.barrier.push(seconds_per_barrier(most)?);
         if let Some(kernel) = &self.multiply {
             for (threads, seconds) in [(1, &mut self.multiply_alone), (most, &mut self.multiply_together)] {
                 let work = |part: &mut &mut [u8], _: &_| _ = kernel.time(part, STEP_BYTES, MULTIPLY_REPEATS);
@@ -92,6 +91,18 @@ impl ScalingTimes {
         }
         machine.memory.bandwidth_gb = interpolate(&measured, machine.cores);
     }
+}
+
+/// As a time block has them: one that starts and ends it, and one before its wedges.
+fn seconds_per_barrier(threads: usize) -> Option<f64> {
+    let (mut crew, start, mut seconds) = (Crew::new(threads).ok()?, Instant::now(), Vec::new());
+    crew.muster().ok()?;
+    while seconds.len() < team::MIN_TRIALS || start.elapsed() < SHORT_TIME {
+        let before = Instant::now();
+        (0..BARRIERS / 2).for_each(|_| crew.run(threads, &|member| _ = member.barrier()));
+        seconds.push(before.elapsed().as_secs_f64() / BARRIERS as f64);
+    }
+    Some(median(seconds))
 }
 
 fn part_bytes(data: &[u8], threads: usize) -> usize {

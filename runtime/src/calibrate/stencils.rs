@@ -20,15 +20,13 @@ use super::load::Load;
 use super::statistics::undisturbed;
 use crate::{Executable, Inputs, State, host};
 
-const MEMORY_TIME: Duration = Duration::from_millis(600);
-const CACHE_TIME: Duration = Duration::from_millis(25);
+const MEMORY_TIME: Duration = Duration::from_millis(1200);
+const CACHE_TIME: Duration = Duration::from_millis(80);
 const MAX_MEMORY_BYTES: usize = 256 << 20;
 /// What a run in a cache moves: far more than it takes to start the threads.
 const CACHE_RUN_BYTES: usize = 96 << 20;
 /// More threads would need a larger grid.
 const MAX_THREADS: usize = 4;
-/// No overlap is perfect. With none exposed, the planner would see no use in a tile that fits an inner cache.
-const LEAST_EXPOSED: f64 = 0.25;
 
 struct Stencil {
     /// Zeros stay zeros, so no value is ever slow.
@@ -40,8 +38,8 @@ struct Stencil {
     long_row: u64,
 }
 
-/// Few streams, many arrays, and many streams of one array.
-const STENCILS: [Stencil; 3] = [
+/// Few streams, several arrays, many streams of one array, and many arrays with much arithmetic.
+const STENCILS: [Stencil; 4] = [
     Stencil {
         source: "precision f64  field a  step { a = 0.1 * laplace(a, 1) + a[z-1, y+1] }",
         point_bytes: 16,
@@ -61,6 +59,15 @@ const STENCILS: [Stencil; 3] = [
         rim: 6,
         long_row: 512,
     },
+    Stencil {
+        source: "precision f32  field f = [0 for k in 0..12]  step {
+            let g = [f[k][z + k % 3 - 1, y + floor(k / 3) % 2, x + floor(k / 6)] for k in 0..12]
+            let s = sum(g[k] * g[k] for k in 0..12)
+            f = [g[k] * (s * g[k] + s) + g[11 - k] for k in 0..12] }",
+        point_bytes: 96,
+        rim: 2,
+        long_row: 192,
+    },
 ];
 
 #[derive(Clone, Copy)]
@@ -72,11 +79,16 @@ struct Trial {
     planes: [u64; 2],
     prefetch: bool,
     strip: u64,
+    preload: bool,
+    streaming: bool,
+    /// With vectors of at most 256 bits.
+    is_narrow: bool,
 }
 
 impl Trial {
     const fn new(in_team: bool, time_block: u64, block_rows: u64, planes: [u64; 2], prefetch: bool) -> Trial {
-        Trial { in_team, time_block, block_rows, planes, prefetch, strip: 0 }
+        let (strip, preload, streaming, is_narrow) = (0, false, false, false);
+        Trial { in_team, time_block, block_rows, planes, prefetch, strip, preload, streaming, is_narrow }
     }
 
     fn request(self, machine: &Machine) -> Request {
@@ -89,32 +101,37 @@ impl Trial {
             strip: Some(self.strip),
             unroll: Some(vec![self.planes[1], 1, 1]),
             split: Some(vec![threads as u64, 1, 1]),
-            streaming: Some(false),
+            streaming: Some(self.streaming),
+            simd_bits: Some(machine.isa.widest_bits().min(256)).filter(|_| self.is_narrow && machine.isa.has_fma()),
             shuffles: Some(true),
             prefetch: Some(self.prefetch),
-            preload: Some(false),
+            preload: Some(self.preload),
             host: Some(host::isa()),
             ..Request::default()
         }
     }
 }
 
-const IN_MEMORY: [Trial; 9] = [
+const IN_MEMORY: [Trial; 12] = [
     Trial::new(false, 1, 32, [4, 2], true),
+    Trial { streaming: true, ..Trial::new(false, 1, 32, [4, 1], true) },
+    Trial::new(false, 4, 24, [2, 1], false),
     Trial::new(true, 1, 0, [4, 1], false),
-    Trial::new(false, 8, 24, [2, 2], false),
-    Trial::new(true, 8, 24, [4, 2], true),
-    Trial::new(true, 8, 128, [8, 4], true),
-    Trial::new(true, 16, 48, [4, 1], false),
-    // These differ in one thing each, to show what prefetches and strips are worth.
+    Trial { streaming: true, ..Trial::new(true, 1, 32, [4, 1], true) },
+    Trial::new(true, 8, 128, [8, 2], true),
+    Trial::new(true, 12, 24, [2, 1], true),
+    // These differ in one thing each, to show what preloads, prefetches and strips are worth.
+    Trial::new(true, 1, 24, [2, 1], true),
+    Trial { preload: true, ..Trial::new(true, 1, 24, [2, 1], true) },
     Trial::new(true, 4, 32, [4, 2], false),
     Trial::new(true, 4, 32, [4, 2], true),
     Trial { strip: 96, ..Trial::new(true, 4, 32, [4, 2], true) },
 ];
-const IN_CACHE: [Trial; 3] = [
+const IN_CACHE: [Trial; 4] = [
     Trial::new(false, 1, 0, [4, 1], false),
     Trial::new(false, 1, 0, [4, 2], true),
-    Trial::new(true, 1, 0, [4, 2], false),
+    Trial { is_narrow: true, ..Trial::new(false, 1, 0, [4, 1], true) },
+    Trial::new(true, 4, 0, [4, 2], false),
 ];
 
 struct Timed {
@@ -133,7 +150,7 @@ impl Timed {
         let options =
             Options { overrides, fma: host::isa().has_fma(), request: trial.request(machine), ..Options::default() };
         let compiled = compile(&format!("grid z = 9, y = 9, x = 9  {}", stencil.source), &options, machine).ok()?;
-        let demands = compiled.models(machine, 1)[0].demands(&compiled.main().plan);
+        let demands = compiled.main().prediction.sweeps.iter().map(|sweep| sweep.demand.clone()).collect();
         let overhead_cycles = compiled.main().prediction.overheads.total();
         let executable = Arc::new(Executable::new(compiled).ok()?);
         Some(Timed { executable, steps, demands, overhead_cycles, seconds: Vec::new() })
@@ -186,15 +203,5 @@ pub fn correct(machine: &Machine, memory_bytes: usize, load: &mut Load) -> Optio
         }
         time(memory_bytes.min(MAX_MEMORY_BYTES), stencil.long_row, &IN_MEMORY, 2, MEMORY_TIME)?;
     }
-    let mut start = machine.clone();
-    for link in start.caches.iter_mut().map(|cache| &mut cache.link).filter(|link| link.overlaps) {
-        link.exposed = link.exposed.max(LEAST_EXPOSED);
-    }
-    let error = |machine: &Machine| {
-        if machine.caches.iter().any(|cache| cache.link.overlaps && cache.link.exposed < LEAST_EXPOSED) {
-            return f64::INFINITY;
-        }
-        all.iter().map(|timed| fit::loss(timed.log_error(machine))).sum()
-    };
-    Some(fit::adjust(&start, error))
+    Some(fit::adjust(machine, |machine| all.iter().map(|timed| fit::loss(timed.log_error(machine))).sum()))
 }

@@ -175,7 +175,7 @@ impl<'a> Driver<'a> {
         if let Some(planned) = planned {
             // SAFETY: the promise made to `new`.
             unsafe { self.engine.run::<T>(site, self.pool, self.crew, block) };
-            self.predicted_seconds += planned.prediction.seconds_per_step * count as f64;
+            self.predicted_seconds += planned.prediction.seconds_with(|counted| site.count(counted)) * count as f64;
         }
         for pass in 0..count {
             count_up(numbers, pass);

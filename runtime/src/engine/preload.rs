@@ -4,17 +4,18 @@
 //! order of addresses, which suits memory better than any stencil's.
 
 use stencilc_compiler::backend::abi::Stretch;
+use stencilc_compiler::layout::dot;
 use stencilc_compiler::machine::LINE_BYTES;
 use stencilc_compiler::plan::walk::Piece;
 use stencilc_compiler::program::Real;
-use stencilc_compiler::region::{Point, Region, X, Y, Z, by_axis};
+use stencilc_compiler::region::{Point, Region, Y, by_axis};
 use stencilc_compiler::schedule::Work;
 
 use super::context::Context;
 use super::orders::Orders;
 
 /// Rows that lie closer than this many lines make one stretch.
-const GAP_LINES: usize = 4;
+const GAP_LINES: i64 = 4;
 
 /// The box of one buffer that a tile touches.
 #[derive(Clone, Copy)]
@@ -70,14 +71,13 @@ impl Preloader {
         self.stretches.clear();
         for Touched { origin, strides, region } in &self.next {
             let known = self.present.iter().find(|known| known.origin == *origin);
-            for mut fresh in region.without(&known.map_or(Region::EMPTY, |known| known.region)) {
+            for mut fresh in region.parts_beside(&known.map_or(Region::EMPTY, |known| known.region)) {
                 let [_, rows, mut length] = fresh.extent();
-                if (strides[Y] - length) as usize * size_of::<T>() <= GAP_LINES * LINE_BYTES {
+                if strides[Y] - length <= GAP_LINES * (LINE_BYTES / size_of::<T>()) as i64 {
                     (fresh.hi[Y], length) = (fresh.lo[Y] + 1, length + (rows - 1) * strides[Y]);
                 }
                 self.stretches.extend(fresh.rows().map(|at| {
-                    let element = at[Z] * strides[Z] + at[Y] * strides[Y] + at[X];
-                    let start = origin.wrapping_add_signed(element as isize * size_of::<T>() as isize);
+                    let start = origin.wrapping_add_signed(dot(at, *strides) as isize * size_of::<T>() as isize);
                     Stretch { start, end: start.wrapping_add(length as usize * size_of::<T>()) }
                 }));
             }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use stencilc_compiler::machine::CacheShape;
+use stencilc_compiler::machine::{CacheShape, typical_ways};
 
 use crate::affinity;
 
@@ -47,6 +47,7 @@ fn plausible(caches: &[CacheShape]) -> bool {
 /// One cache of one CPU.
 struct Instance {
     bytes: u64,
+    ways: usize,
     /// The same text for all CPUs that share it.
     sharers: String,
 }
@@ -57,7 +58,9 @@ fn instances(folder: &Path, cpu: usize) -> Vec<Instance> {
     let kinds = (0..).map_while(|index| Some((index, read(index, "type").ok()?)));
     let instance = |(index, _)| {
         let kibibytes: u32 = read(index, "size").ok()?.trim().strip_suffix('K')?.parse().ok()?;
-        Some(Instance { bytes: u64::from(kibibytes) << 10, sharers: read(index, "shared_cpu_map").ok()? })
+        let ways = read(index, "ways_of_associativity").ok().and_then(|text| text.trim().parse().ok());
+        let ways = ways.filter(|&ways| ways > 0).unwrap_or(typical_ways());
+        Some(Instance { bytes: u64::from(kibibytes) << 10, ways, sharers: read(index, "shared_cpu_map").ok()? })
     };
     kinds.filter(|(_, kind)| kind.trim() != "Instruction").map_while(instance).collect()
 }
@@ -75,7 +78,7 @@ fn sysfs_caches(folder: &Path, cpus: &[usize], threads: usize) -> Vec<CacheShape
             false => users.into_values().max().unwrap_or(1).min(threads),
         };
         let bytes = by_cpu.iter().map(|caches| caches[level].bytes).min().unwrap_or(0);
-        CacheShape { bytes, shared_by, victim: false }
+        CacheShape { bytes, ways: by_cpu[0][level].ways, shared_by, victim: false }
     };
     (0..levels).map(shape).collect()
 }
@@ -91,6 +94,7 @@ fn cpuid_caches() -> Vec<CacheShape> {
                 * cache.physical_line_partitions()
                 * cache.coherency_line_size()
                 * cache.sets()) as u64,
+            ways: cache.associativity(),
             shared_by: cache.max_cores_for_cache(),
             victim: cache.level() == 3 && !cache.is_inclusive(),
         })

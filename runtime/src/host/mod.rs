@@ -6,6 +6,7 @@ mod cpu;
 mod memory;
 #[cfg(unix)]
 mod signals;
+mod topology;
 mod usage;
 
 pub use caches::{caches, sharing_if_confined};
@@ -13,4 +14,5 @@ pub use cpu::{asked_threads, cores, cpu_name, isa};
 pub use memory::{Room, address_space_is_limited, own_room, shared_room};
 #[cfg(unix)]
 pub use signals::is_ignored;
+pub use topology::{nodes, sort_by_nearness};
 pub use usage::Usage;

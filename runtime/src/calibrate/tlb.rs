@@ -1,0 +1,65 @@
+//! The reach of the TLB and the cost of a miss, on pages like those of the fields.
+//!
+//! A huge page needs one entry only if a virtual machine's host has made it huge too, so no table of the CPU can tell.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use stencilc_compiler::machine::{LINE_BYTES, Machine, Tlb};
+
+use super::statistics::{rounded, undisturbed};
+
+const PAGE_BYTES: usize = 4096;
+/// The lines of so many pages fit in the outer caches.
+const PAGES: [usize; 6] = [512, 1024, 2048, 4096, 8192, 16384];
+const TRIALS: usize = 7;
+const LOADS: usize = 1 << 15;
+/// A miss that seems cheaper is noise.
+const LEAST_MISS: f64 = 1.0;
+
+/// Seconds for each load of a chain through `count` lines, which are `stride` apart and in no order that can be foreseen.
+fn chase(data: &[u8], count: usize, stride: usize) -> f64 {
+    // The buffer's bytes are all alike, which the core cannot know.
+    let (fill, mut index) = (usize::from(data[0]), 0);
+    let trial = |_| {
+        let start = Instant::now();
+        for _ in 0..LOADS {
+            let within_page = (index + index / 64) * LINE_BYTES % stride;
+            let loaded = usize::from(data[index * stride + within_page]);
+            index = (index * 29 + 1 + (loaded ^ fill)) & (count - 1);
+        }
+        black_box(index);
+        start.elapsed().as_secs_f64() / LOADS as f64
+    };
+    undisturbed(&(0..TRIALS).map(trial).collect::<Vec<_>>())
+}
+
+/// For each number of pages, the seconds that a line on each takes beyond as many lines side by side.
+pub fn time(data: &[u8]) -> Vec<(usize, f64)> {
+    let fitting = PAGES.into_iter().filter(|pages| pages * PAGE_BYTES <= data.len());
+    fitting.map(|pages| (pages, chase(data, pages, PAGE_BYTES) - chase(data, pages, LINE_BYTES))).collect()
+}
+
+/// The reach is where half of the greatest cost has set in.
+pub fn describe(times: &[(usize, f64)], machine: &mut Machine) {
+    let (Some(&(_, least)), Some(&(most_pages, greatest))) = (times.first(), times.last()) else { return };
+    let pages = times.iter().rfind(|(_, seconds)| *seconds < (least + greatest) / 2.0).map_or(most_pages, |own| own.0);
+    let miss = rounded(((greatest - least) / machine.seconds(1.0)).max(LEAST_MISS));
+    machine.tlb = Tlb { reach_bytes: (pages * PAGE_BYTES * 3 / 2) as u64, miss };
+}
+
+#[cfg(test)]
+mod tests {
+    use stencilc_compiler::machine::Isa;
+
+    use super::*;
+
+    #[test]
+    fn the_reach_lies_between_the_last_fast_size_and_the_first_slow_one() {
+        let mut machine = Machine::generic(Isa::Avx2, 1, &[]);
+        describe(&[(512, 2e-9), (1024, 2e-9), (2048, 3e-9), (4096, 10e-9), (8192, 12e-9)], &mut machine);
+        assert_eq!(machine.tlb, Tlb { reach_bytes: 12 << 20, miss: 30.0 });
+        describe(&[(512, 1e-10), (1024, 0.0)], &mut machine);
+        assert_eq!(machine.tlb.miss, LEAST_MISS);
+    }
+}
