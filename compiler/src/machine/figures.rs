@@ -74,7 +74,7 @@ pub struct Prefetch {
 
 impl Default for Prefetch {
     fn default() -> Prefetch {
-        Prefetch { in_rows: 0.7, in_strips: 1.8, preload: 1.0, streams: 26.0, crowding: 1.8 }
+        Prefetch { in_rows: 0.5, in_strips: 0.8, preload: 1.0, streams: 30.0, crowding: 1.0 }
     }
 }
 
@@ -259,7 +259,8 @@ pub struct Link {
     pub duplex: bool,
     /// Runs beside the other terms instead of adding to them.
     pub overlaps: bool,
-    /// Overlap may be partial: of this link's time and that of everything inside it, this part of the shorter one adds.
+    /// Overlap may be partial: of this link's time and that of everything inside it, this part of the shorter one adds
+    /// where they are equal.
     pub exposed: f64,
 }
 

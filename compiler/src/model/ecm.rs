@@ -11,6 +11,14 @@ use crate::program::Precision;
 /// The paper counts whole cycles, so it finds that four cores saturate where the exact ratio is 4.009.
 const SATURATION_SLACK: f64 = 0.99;
 
+/// Loads run ahead of what waits for them, so only this part of their time gets in its way.
+const LOADS_IN_THE_WAY: f64 = 0.75;
+/// What an instruction for a loop, a pointer or a mask adds although its unit is free: much of that work is on the
+/// way from one row to the next, where nothing overlaps. In cycles, and as a part of a logic instruction.
+const UNHIDDEN: [f64; 2] = [0.12, 0.4];
+/// Lines queue before the bandwidth is used up, and add this part where it just is.
+const QUEUEING: f64 = 0.17;
+
 /// Instructions for one unit of work.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Instructions {
@@ -113,8 +121,9 @@ pub fn in_core(counts: &Instructions, machine: &Machine, bits: u32, precision: P
     let issue = (counts.loads + counts.prefetches + counts.stores + vector + counts.scalar) / machine.issue_width;
     if !machine.ideal {
         // Units that are nearly as busy as the busiest get in its way.
-        let fourth_powers: f64 = pipes.into_iter().chain([t_nol, issue]).map(|cycles| cycles.powi(4)).sum();
-        return InCore { t_ol: fourth_powers.sqrt().sqrt(), t_nol };
+        let fourth_powers: f64 = pipes.into_iter().chain([LOADS_IN_THE_WAY * t_nol, issue]).map(|cycles| cycles.powi(4)).sum();
+        let unhidden = UNHIDDEN[0] * (counts.scalar + counts.split_loads) + UNHIDDEN[1] * counts.others * cost.logic;
+        return InCore { t_ol: fourth_powers.sqrt().sqrt() + unhidden, t_nol };
     }
     // Issuing covers the loads too, so it is a bound only where it takes longer than they do.
     let t_ol = pipes.into_iter().fold(0.0, f64::max);
@@ -192,7 +201,9 @@ impl Ecm {
 
     /// The time that each of `threads` threads takes for a unit of its own work, as they share the memory bandwidth.
     pub fn cycles_on(&self, threads: usize, machine: &Machine) -> f64 {
-        self.uncontended_cycles(threads, machine).max(self.contended_memory_cycles(threads, machine))
+        let (alone, shared) = (self.uncontended_cycles(threads, machine), self.contended_memory_cycles(threads, machine));
+        let (longer, shorter) = (alone.max(shared), alone.min(shared));
+        if machine.ideal || shorter == 0.0 { longer } else { longer + QUEUEING * shorter * shorter / longer }
     }
 
     /// "core", or the level whose link takes the most time.
@@ -267,7 +278,9 @@ fn serial_cycles(in_core: InCore, transfers: &[f64], machine: &Machine) -> f64 {
 fn one_level_out(inner: f64, in_core: InCore, transfers: &[f64], machine: &Machine) -> f64 {
     let level = transfers.len() - 1;
     let (longer, shorter) = (inner.max(transfers[level]), inner.min(transfers[level]));
-    (longer + machine.caches[level].link.exposed * shorter).max(serial_cycles(in_core, transfers, machine))
+    // The less of the time a link is busy, the more of it is hidden.
+    let exposed = machine.caches[level].link.exposed * (shorter / longer.max(f64::MIN_POSITIVE)).sqrt();
+    (longer + exposed * shorter).max(serial_cycles(in_core, transfers, machine))
 }
 
 /// The paper's notation: `{T_OL || T_nOL | T_12 | T_23 | T_Mem}`.

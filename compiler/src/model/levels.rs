@@ -4,10 +4,13 @@ use super::ecm::Traffic;
 use crate::machine::Machine;
 
 /// Lines fall into sets unevenly, so some sets overflow this many standard deviations before the mean one does.
-const UNEVENNESS: f64 = 1.7;
+const UNEVENNESS: f64 = 1.55;
 const LEAST_WHOLE: f64 = 0.15;
 /// No cache is perfectly LRU, so each keeps some of a loop that is up to this many times its size.
-const LINGERING: f64 = 1.4;
+const LINGERING: f64 = 1.9;
+const PAGE_LINES: f64 = 64.0;
+/// A missing page also halts the prefetchers, and so costs a stream this many times what it costs one load.
+const MISS_IN_A_STREAM: f64 = 2.8;
 /// The share of a cache that the paper's layer conditions count on.
 pub const PHI: f64 = 0.5;
 
@@ -35,10 +38,6 @@ impl Room {
         }
         let even = 1.0 - UNEVENNESS / (machine.caches[level].ways as f64).sqrt();
         Room { whole: even.max(LEAST_WHOLE) * bytes, none: LINGERING * bytes }
-    }
-
-    pub fn about(bytes: f64) -> Room {
-        Room { whole: bytes / 2.0, none: 2.0 * bytes }
     }
 
     /// With no fading.
@@ -74,4 +73,11 @@ pub fn traffic(levels: &[Level], room: Room) -> Traffic {
     // Subtraction leaves a trace of rounding where a cache holds everything.
     let clean = |lines: f64| if lines < 1e-9 { 0.0 } else { lines };
     Traffic { loaded: clean(loaded), evicted: clean(evicted), ..Traffic::default() }
+}
+
+/// Their cycles for a unit of work. The TLB is one more cache, whose lines are pages.
+pub fn page_misses(levels: &[Level], machine: &Machine) -> f64 {
+    let reach = machine.tlb.reach_bytes as f64;
+    let lines = traffic(levels, Room { whole: reach / 2.0, none: 2.0 * reach }).loaded;
+    lines / PAGE_LINES * MISS_IN_A_STREAM * machine.tlb.miss
 }

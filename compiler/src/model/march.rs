@@ -112,7 +112,6 @@ impl MarchModel {
             let slab = arrays.len() as f64 * chunk * vectors * lanes * model.program.precision.bytes() as f64;
             let lines = own.footprint.levels([1; 3], Route::through([1.0, 1e3, 1e3])).pop().unwrap_or_default();
             demand.levels = vec![Level { needs: 0.0, ..lines }, Level { needs: slab, ..Level::default() }];
-            demand.sweep_levels = 1;
             (demand.run, demand.prefetch, demand.block_rows) = (f64::INFINITY, None, 1.0);
         } else if leg.axes.last().is_some_and(|own| own.axis == X) {
             // Each point is a vector of its own.
@@ -163,7 +162,7 @@ impl MarchModel {
                 simd_bits: model.machine.isa.widest_bits(),
                 precision,
                 levels,
-                sweep_levels: 1,
+                strip: f64::INFINITY,
                 preload: None,
                 remoteness: numa::slowdown(model, plan, geometry),
                 half_lines: false,
@@ -171,7 +170,6 @@ impl MarchModel {
                 block_rows: 1.0,
                 run: chunk / line * if chunk >= share.extent[X] { band } else { 1.0 },
                 prefetch: Some(Ahead::InTheNextRows),
-                steps: 1.0,
                 sharing: model.sharing(plan),
                 units: share.units(points, model, geometry),
             };

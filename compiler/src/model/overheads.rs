@@ -10,22 +10,22 @@ use crate::region::{Axis, X, by_axis};
 use crate::schedule::Work;
 
 // Cycles of the runtime's own code.
-const TIME_BLOCK: f64 = 300.0;
-const EMPTY_PIECE: f64 = 6.0;
-pub(super) const KERNEL_CALL: f64 = 220.0;
-pub(super) const ROW_FUNCTION_CALL: f64 = 100.0;
-const STRIP_CALL: f64 = 150.0;
+const TIME_BLOCK: f64 = 800.0;
+const EMPTY_PIECE: f64 = 7.0;
+pub(super) const KERNEL_CALL: f64 = 180.0;
+pub(super) const ROW_FUNCTION_CALL: f64 = 130.0;
+const STRIP_CALL: f64 = 120.0;
 /// It also finds its windows, which have left the inner caches since the last chunk.
-const FEEDER_CALL: f64 = 1400.0;
+const FEEDER_CALL: f64 = 1900.0;
 /// Listing what the next tile has of one buffer.
-const PRELOADED_BUFFER: f64 = 120.0;
+const PRELOADED_BUFFER: f64 = 180.0;
 const COPIED_ROW: f64 = 20.0;
 const COPIED_LINE: f64 = 6.0;
-const GHOST_CELL: f64 = 2.0;
+const GHOST_CELL: f64 = 1.0;
 /// What the two lines at a row's end cost, in lines of a stream.
-const SCATTERED: f64 = 1.0;
+const SCATTERED: f64 = 0.5;
 /// The lines that pass between two cores in the time of one round of a barrier.
-const LINES_IN_A_ROUND: f64 = 8.0;
+const LINES_IN_A_ROUND: f64 = 20.0;
 
 /// Cycles in a mean step, on the busiest thread.
 #[derive(Clone, Copy, Debug, Default)]

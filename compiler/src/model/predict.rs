@@ -1,6 +1,6 @@
 //! The time of a segment's pass under a plan: the ECM model for each kernel, plus what it leaves out.
 
-use super::demand::{Demand, Flow, Preload};
+use super::demand::{Demand, Preload};
 use super::ecm::{Ecm, Instructions, Traffic};
 use super::footprint::{Extent, arrays_of, volume};
 use super::geometry::Geometry;
@@ -84,7 +84,6 @@ impl Model<'_> {
             outer.iter().map(|level| Level { loaded: level.loaded * share, evicted: level.evicted * share, ..*level });
         let width = geometry.strip.min(tile[X]);
         let mut levels = model.footprint.levels(shape.unroll, model.route(tile, width, geometry, shape.streaming));
-        let sweep_levels = levels.len();
         levels.extend(outer);
         let [strip, row] = [width, tile[X]].map(|points| (points / unit(self.program.precision)).ceil());
         // One row leads into the next, unless it is cut or a register block takes several.
@@ -107,15 +106,14 @@ impl Model<'_> {
             simd_bits: plan.simd_bits,
             precision: self.program.precision,
             levels,
-            sweep_levels,
             preload,
             remoteness: numa::slowdown(self, plan, geometry),
             half_lines: plan.streams_half_lines(),
             streamed: if shape.streaming { model.footprint.outputs } else { 0.0 },
             block_rows: block.filter(|(rows, room)| rows <= room).map(|(rows, _)| rows).product(),
             run,
+            strip: if strip < row { strip } else { f64::INFINITY },
             prefetch: shape.prefetch,
-            steps: geometry.fused_steps.max(1.0),
             sharing: self.sharing(plan),
             units: self.units(model, plan, geometry) * repeats,
         };
@@ -161,7 +159,7 @@ impl Model<'_> {
                 if is_cut(axis) { geometry.tile[axis] as i64 + halo(axis) } else { geometry.part[axis] as i64 }
             });
             let demand = self.demand(model, plan, &geometry, &outer);
-            let flow = demand.flow(machine);
+            let traffic = demand.traffic(machine);
             let counts = model.counts(shape);
             let instructions = match self.march {
                 Some(_) => demand.instructions,
@@ -170,14 +168,14 @@ impl Model<'_> {
                 }
             };
             let core = self.supposed.in_core(&instructions, machine, plan.simd_bits, precision);
-            let ecm = self.supposed.ecm(core, &flow.mean, machine);
-            let cycles = demand.cycles_with(&flow, machine, &self.supposed);
+            let ecm = self.supposed.ecm(core, &traffic, machine);
+            let cycles = demand.cycles(machine, &self.supposed);
             roofline += ecm.roofline_cycles_on(sharing, machine) * demand.units;
             SweepAnalysis {
                 label: kernel.label.clone(),
                 ecm,
                 instructions,
-                traffic: flow.mean,
+                traffic,
                 demand,
                 unroll: shape.unroll,
                 spills: counts.spills,
@@ -191,7 +189,7 @@ impl Model<'_> {
         };
         let mut sweeps: Vec<_> = self.kernels.iter().map(analyze).collect();
         for (kernel, points, demand) in self.march.iter().flat_map(|march| march.transposes(self, plan, &geometry)) {
-            let (Flow { mean: traffic, .. }, instructions) = (demand.flow(machine), demand.instructions);
+            let (traffic, instructions) = (demand.traffic(machine), demand.instructions);
             let core = self.supposed.in_core(&instructions, machine, demand.simd_bits, precision);
             let ecm = self.supposed.ecm(core, &traffic, machine);
             roofline += ecm.roofline_cycles_on(sharing, machine) * demand.units;

@@ -18,6 +18,11 @@ use crate::machine::unit;
 use crate::plan::Plan;
 use crate::region::{AXES, Axis, X};
 
+/// A wedge is thin and far from the last one, so its lines cost this many of a trapezoid's.
+const WEDGE_LINES: f64 = 3.0;
+/// Each pass has windows of its own, whose rings are larger than what is live in them.
+const WINDOW_BUFFERS: f64 = 2.0;
+
 /// From the innermost loop outwards.
 pub fn outer_levels(model: &Model, plan: &Plan, geometry: &Geometry) -> Vec<Level> {
     if let Some(march) = &model.march {
@@ -105,7 +110,7 @@ impl<'a> Loops<'a> {
     }
 
     fn bytes(&self, points: f64) -> f64 {
-        (self.loaded + self.model.windows) * points * self.model.program.precision.bytes() as f64
+        (self.loaded + WINDOW_BUFFERS * self.model.windows) * points * self.model.program.precision.bytes() as f64
     }
 
     /// A box that moves along its skew sweeps out this many times its own volume.
@@ -118,7 +123,7 @@ impl<'a> Loops<'a> {
         };
         // A wedge loads again what the trapezoids beside it have left.
         let wedge = |axis: Axis| match self.plan.has_wedges(axis, self.model.schedule) {
-            true => growth.width(axis, steps) + self.span[axis],
+            true => WEDGE_LINES * (growth.width(axis, steps) + self.span[axis]),
             false => 0.0,
         };
         1.0 + Axis::all().map(|axis| trail(axis) / extent[axis] + wedge(axis) / task[axis]).sum::<f64>()

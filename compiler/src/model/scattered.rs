@@ -11,7 +11,7 @@ use crate::schedule::{Sweep, Work};
 
 // In cycles.
 /// Finding a corner, weighting its value, and putting that in its place.
-const CORNER: f64 = 30.0;
+const CORNER: f64 = 45.0;
 /// A receiver's corners are added up, and its record is kept, by one thread.
 const COLLECTED_CORNER: f64 = 6.0;
 const READ: f64 = 12.0;

@@ -6,7 +6,8 @@ use crate::region::{Axis, Point};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Choice {
     Width(Backend, u32),
-    Registers(Point, bool),
+    Unroll(Point),
+    Shuffles(bool),
     Streaming(bool),
     Prefetch(bool),
     Preload(bool),
@@ -21,7 +22,8 @@ impl Choice {
     pub fn apply(self, plan: &mut Plan) {
         match self {
             Choice::Width(backend, bits) => (plan.backend, plan.simd_bits) = (backend, bits),
-            Choice::Registers(unroll, shuffles) => (plan.unroll, plan.shuffles) = (unroll, shuffles),
+            Choice::Unroll(unroll) => plan.unroll = unroll,
+            Choice::Shuffles(shuffles) => plan.shuffles = shuffles,
             Choice::Streaming(streaming) => plan.streaming = streaming,
             Choice::Prefetch(prefetch) => plan.prefetch = prefetch,
             Choice::Preload(preload) => plan.preload = preload,

@@ -47,6 +47,8 @@ impl<'a> Common<'a> {
 pub struct Choices {
     pub splits: Vec<Choice>,
     pub widths: Vec<Choice>,
+    /// Each value would have every register block compiled again, so it is searched apart from them.
+    pub shuffles: Vec<Choice>,
     /// The lists that shape the kernels, which are searched together.
     pub kernel: Vec<Vec<Choice>>,
     /// The lists that shape the tiles, the time blocks first. They only pay together, so they are searched together.
@@ -84,11 +86,12 @@ impl Choices {
             _ => tiling.extend(cuts.tiles().into_iter().chain(cuts.blocks())),
         }
         let (splits, widths) = (common.splits.clone(), common.widths.clone());
-        Choices { splits, widths, kernel, tiling, thick_tile: cuts.thick_tile().filter(|_| !is_ordered), notes, blank }
+        let shuffles = kernels::shuffles(asked, model, native);
+        Choices { splits, widths, shuffles, kernel, tiling, thick_tile: cuts.thick_tile().filter(|_| !is_ordered), notes, blank }
     }
 
     pub fn lists(&self) -> impl Iterator<Item = &Vec<Choice>> {
-        [&self.splits, &self.widths].into_iter().chain(&self.kernel).chain(&self.tiling)
+        [&self.splits, &self.widths, &self.shuffles].into_iter().chain(&self.kernel).chain(&self.tiling)
     }
 
     /// The plan that has the first value of every list.

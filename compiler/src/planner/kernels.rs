@@ -47,18 +47,22 @@ pub fn widths(request: &Request, model: &Model, notes: &mut Vec<String>) -> Resu
     })
 }
 
-/// Register blocks, without shuffles and then with them.
-pub fn registers(asked: &Asked, model: &Model, native: bool) -> Vec<Choice> {
-    let operations: usize = model.schedule.kernels.iter().map(|kernel| kernel.body.steps.len()).sum();
-    let unrolls = unrolls(asked, model, native, operations);
+fn operations(model: &Model) -> usize {
+    model.schedule.kernels.iter().map(|kernel| kernel.body.steps.len()).sum()
+}
+
+pub fn shuffles(asked: &Asked, model: &Model, native: bool) -> Vec<Choice> {
     let can_shuffle = native && matches!(model.machine.isa, Isa::Avx2 | Isa::Avx512);
-    let shuffles = match asked.request.shuffles {
+    let values = match asked.request.shuffles {
         Some(shuffles) => vec![shuffles && can_shuffle],
-        None if can_shuffle && !asked.is_plain && operations <= MAX_UNROLLED_OPERATIONS => vec![false, true],
+        None if can_shuffle && !asked.is_plain && operations(model) <= MAX_UNROLLED_OPERATIONS => vec![false, true],
         None => vec![false],
     };
-    let with = |shuffles| unrolls.iter().map(move |&unroll| Choice::Registers(unroll, shuffles));
-    shuffles.into_iter().flat_map(with).collect()
+    values.into_iter().map(Choice::Shuffles).collect()
+}
+
+pub fn registers(asked: &Asked, model: &Model, native: bool) -> Vec<Choice> {
+    unrolls(asked, model, native, operations(model)).into_iter().map(Choice::Unroll).collect()
 }
 
 fn unrolls(asked: &Asked, model: &Model, native: bool, operations: usize) -> Vec<Point> {

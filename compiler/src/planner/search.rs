@@ -40,6 +40,7 @@ impl<'a> Search<'a> {
         let Choices { kernel, tiling, thick_tile, .. } = self.choices;
         let stride = self.stride(MAX_COMBINATIONS);
         self.try_together(tiling, stride);
+        self.try_each(&self.choices.shuffles);
         // A register block or a strip may pay only in a tile that is thicker than the best so far.
         let mut thin = self.best.clone();
         self.try_together(kernel, 1);

@@ -113,7 +113,7 @@ pub fn allocate(code: &RowCode, target: Target) -> Allocation {
 
     // A pinned constant saves loads, and takes a register that might have saved more.
     let most = residents.len().min(registers - LEAST_FREE);
-    let mut counts = vec![most, most * 2 / 3, most / 3];
+    let mut counts = if most <= registers / 6 { vec![most] } else { vec![most, most * 2 / 3, most / 3] };
     counts.dedup();
     let trials = counts.into_iter().map(pins).map(|pinned| (run(&code.main, &pinned), pinned));
     let ((main, main_slots), pinned) = trials.min_by_key(|((steps, _), _)| weight(steps)).expect("there is a trial");

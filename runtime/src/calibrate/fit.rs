@@ -11,9 +11,11 @@ const MIN_LINE_CYCLES: f64 = 0.05;
 /// Errors that differ by less than this ratio are equal within the noise, and the simpler machine wins.
 const TIE: f64 = 1.05;
 /// How firmly [`adjust`] holds on to the figures that it starts from, since its few runs are noisy.
-const INERTIA: f64 = 0.06;
+const INERTIA: f64 = 0.4;
 /// No overlap is perfect. With none exposed, the planner would see no use in a tile that fits an inner cache.
-const LEAST_EXPOSED: f64 = 0.06;
+const LEAST_EXPOSED: f64 = 0.15;
+/// Endless rows hide more of a link beyond L2 than any stencil does.
+const LEAST_EXPOSED_BEYOND_L2: f64 = 0.45;
 const MIN_USABLE_SHARE: u64 = 64;
 
 pub struct Observation {
@@ -68,7 +70,8 @@ impl Figure {
             Figure::Evict(level) => machine.caches[level].link.evict = value.max(MIN_LINE_CYCLES),
             Figure::Exposed(level) => {
                 let link = &mut machine.caches[level].link;
-                link.exposed = value.clamp(if link.overlaps { LEAST_EXPOSED } else { 0.0 }, 1.0);
+                let least = if level == 0 { LEAST_EXPOSED } else { LEAST_EXPOSED_BEYOND_L2 };
+                link.exposed = value.clamp(if link.overlaps { least } else { 0.0 }, 1.0);
             }
             Figure::StreamingStore => machine.memory.streaming_store = value.max(MIN_LINE_CYCLES),
             Figure::Usable(level) => {
@@ -78,7 +81,7 @@ impl Figure {
             Figure::TeamSlowdown => machine.team_slowdown = value.clamp(1.0, 2.0),
             Figure::PrefetchInRows => machine.prefetch.in_rows = value.clamp(0.1, 1.0),
             Figure::PrefetchInStrips => machine.prefetch.in_strips = value.clamp(0.1, 4.0),
-            Figure::Preload => machine.prefetch.preload = value.clamp(0.5, 1.2),
+            Figure::Preload => machine.prefetch.preload = value.clamp(0.8, 1.2),
             Figure::Crowding => machine.prefetch.crowding = value.clamp(0.1, 8.0),
             Figure::IssueWidth => machine.issue_width = value.clamp(1.0, 8.0),
             Figure::Bandwidth => {
@@ -113,7 +116,7 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
             cache.link.overlaps = terms > level + 1;
             cache.link.duplex = false;
             cache.link.evict = cache.link.load / 2.0;
-            cache.link.exposed = if cache.link.overlaps { cache.link.exposed.max(LEAST_EXPOSED) } else { 0.0 };
+            cache.link.exposed = if cache.link.overlaps { cache.link.exposed.max(LEAST_EXPOSED_BEYOND_L2) } else { 0.0 };
         }
         descend(machine, &figures, error)
     };
@@ -124,7 +127,8 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
             best = candidate;
         }
     }
-    for level in 0..links {
+    // Memory takes one direction at a time.
+    for level in 0..links - 1 {
         let mut machine = best.0.clone();
         let feeds_victim = machine.caches.get(level + 1).is_some_and(|outer| outer.victim);
         let link = &mut machine.caches[level].link;

@@ -2,6 +2,7 @@
 
 use stencilc_compiler::machine::Machine;
 use stencilc_compiler::model::ecm::in_core;
+use stencilc_compiler::model::levels::{Level, page_misses};
 use stencilc_compiler::program::Precision;
 
 use super::capacity::resident_bytes;
@@ -69,5 +70,9 @@ impl LinkTimes {
         };
         let observations: Vec<Observation> = self.0.iter().map(observe).collect();
         *machine = fit(machine, &observations);
+        // The loops missed the TLB too, which the model counts by itself.
+        let of_pages = page_misses(&[Level { loaded: 1.0, ..Level::default() }], machine);
+        let link = &mut machine.caches.last_mut().expect("a machine has a cache").link;
+        link.load = (link.load - of_pages).max(link.load / 2.0);
     }
 }
