@@ -161,7 +161,9 @@ fn a_register_block_shares_rows_and_a_thin_tile_loses_them() {
         let (unroll, tile, block) = (Some(unroll.to_vec()), Some(tile.to_vec()), Some(vec![0]));
         let (time_block, strip, streaming) = (Some(1), Some(0), Some(false));
         let request = Request { unroll, tile, block, time_block, strip, streaming, ..Request::default() };
-        planned(HEAT, [402, 402, 210], request, &typical()).main().prediction.sweeps[0].traffic[0].loaded
+        planned(HEAT, [402, 402, 130], request, &Machine { ideal: true, ..typical() }).main().prediction.sweeps[0]
+            .traffic[0]
+            .loaded
     };
     // Three planes and the result; four planes and two results for two; and the rows beside a tile of eight.
     assert_eq!([loaded([1; 3], [0; 3]), loaded([2, 1, 1], [0; 3]), loaded([1; 3], [0, 8, 0])], [4.0, 3.0, 4.25]);

@@ -11,21 +11,23 @@ use crate::vector::prefetch::Ahead;
 
 // Stalls are in the time of a line on their link.
 /// What hardware prefetchers lose where a stream from memory starts anew.
-const LOST_AT_A_START: f64 = 42.0;
+const LOST_AT_A_START: f64 = 20.0;
 /// What they lose beyond L2 on each row of a strip, which is too short for them.
-const LOST_IN_A_STRIP: f64 = 3.5;
+const LOST_IN_A_STRIP: f64 = 4.3;
+/// The same on the link to L1.
+const LOST_IN_A_STRIP_BY_L1: f64 = 0.9;
+/// The ends of a streamed row are stored in the ordinary way, and each waits for a line of its own.
+const ROW_END: f64 = 10.0;
 /// What a line loses that no instruction has asked for.
 const UNANNOUNCED: f64 = 0.07;
-/// What each stream adds to a line from memory, and each streamed one to a streamed line. They share a core's buffers.
-const FOR_EACH_STREAM: [f64; 2] = [0.015, 0.03];
 /// Streams beyond those that the prefetchers follow crowd the others more and more, up to so many.
-const CROWDING_STREAMS: f64 = 8.0;
+const CROWDING_STREAMS: f64 = 4.0;
 /// The part of the streams that hit in L1 which take up a prefetcher all the same.
-const FOLLOWED_HITS: f64 = 0.7;
+const FOLLOWED_HITS: f64 = 0.85;
 /// Half a streamed line may leave for memory before the next turn writes the rest.
 const HALF_LINES: f64 = 2.0;
 /// The part of memory's stalls that pass while the tile before is computed.
-const HIDDEN_BY_PRELOADS: f64 = 0.35;
+const HIDDEN_BY_PRELOADS: f64 = 0.6;
 
 #[derive(Clone, Debug)]
 pub struct Demand {
@@ -36,6 +38,8 @@ pub struct Demand {
     /// The loops of a sweep over one tile, and then those round the sweeps.
     pub levels: Vec<Level>,
     pub streamed: f64,
+    /// The masked vectors for each line of a row.
+    pub row_ends: f64,
     /// Whether a turn streams less than a line of each row.
     pub half_lines: bool,
     /// The rows of a register block.
@@ -56,7 +60,7 @@ pub struct Demand {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Preload {
-    /// The part of the tiles that have one before them.
+    /// The part of the lines from memory that it foresees: those of the first pass over a tile that has one before it.
     pub share: f64,
     pub tile_bytes: f64,
 }
@@ -64,7 +68,10 @@ pub struct Preload {
 impl Demand {
     /// On each link, in a mean step.
     pub fn traffic(&self, machine: &Machine) -> Vec<Traffic> {
-        let on = |link| Traffic { streamed: self.streamed, ..levels::traffic(&self.levels, Room::of(machine, link, self.sharing)) };
+        let on = |link| Traffic {
+            streamed: self.streamed,
+            ..levels::traffic(&self.levels, Room::of(machine, link, self.sharing))
+        };
         let mut all: Vec<_> = (0..machine.caches.len()).map(on).collect();
         all.last_mut().expect("a machine has a cache").delay = self.remoteness - 1.0;
         if !machine.ideal {
@@ -92,18 +99,20 @@ impl Demand {
         let crowd = ((streams - machine.prefetch.streams) / CROWDING_STREAMS).clamp(0.0, 1.0);
         let beyond_l2 = LOST_IN_A_STRIP / self.strip + crowd * machine.prefetch.crowding;
         for (link, traffic) in all.iter_mut().enumerate() {
-            traffic.stalled = traffic.loaded * (unannounced + if link > 0 { beyond_l2 } else { 0.0 });
+            traffic.stalled =
+                traffic.loaded * (unannounced + if link > 0 { beyond_l2 } else { LOST_IN_A_STRIP_BY_L1 / self.strip });
         }
 
         let last = all.len() - 1;
         let (memory, line) = (&mut all[last], machine.caches[last].link.load);
-        memory.stalled += memory.loaded * (left * LOST_AT_A_START / self.run + FOR_EACH_STREAM[0] * streams);
+        memory.stalled += (left * memory.loaded + self.streamed) * LOST_AT_A_START / self.run;
         memory.stalled += levels::page_misses(&self.levels, machine) / line;
+        memory.stalled += self.streamed * self.row_ends * ROW_END;
         // A preloaded tile waits in L2.
         let room = Room::of(machine, last.min(1), self.sharing);
         let early = self.preload.map_or(0.0, |own| own.share * room.hits(own.tile_bytes));
         memory.stalled *= 1.0 - HIDDEN_BY_PRELOADS * early;
-        let slower = FOR_EACH_STREAM[1] * self.streamed * self.block_rows + (HALF_LINES - 1.0) * f64::from(self.half_lines);
+        let slower = (HALF_LINES - 1.0) * f64::from(self.half_lines);
         let streaming = 1.0 + slower * self.streamed / (self.streamed + memory.loaded).max(1.0);
         memory.delay = self.remoteness * streaming * (1.0 + early * (machine.prefetch.preload - 1.0)) - 1.0;
     }

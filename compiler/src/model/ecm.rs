@@ -12,12 +12,12 @@ use crate::program::Precision;
 const SATURATION_SLACK: f64 = 0.99;
 
 /// Loads run ahead of what waits for them, so only this part of their time gets in its way.
-const LOADS_IN_THE_WAY: f64 = 0.75;
+const LOADS_IN_THE_WAY: f64 = 0.6;
 /// What an instruction for a loop, a pointer or a mask adds although its unit is free: much of that work is on the
 /// way from one row to the next, where nothing overlaps. In cycles, and as a part of a logic instruction.
-const UNHIDDEN: [f64; 2] = [0.12, 0.4];
+const UNHIDDEN: [f64; 2] = [0.2, 0.6];
 /// Lines queue before the bandwidth is used up, and add this part where it just is.
-const QUEUEING: f64 = 0.17;
+const QUEUEING: f64 = 0.14;
 
 /// Instructions for one unit of work.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -121,7 +121,8 @@ pub fn in_core(counts: &Instructions, machine: &Machine, bits: u32, precision: P
     let issue = (counts.loads + counts.prefetches + counts.stores + vector + counts.scalar) / machine.issue_width;
     if !machine.ideal {
         // Units that are nearly as busy as the busiest get in its way.
-        let fourth_powers: f64 = pipes.into_iter().chain([LOADS_IN_THE_WAY * t_nol, issue]).map(|cycles| cycles.powi(4)).sum();
+        let fourth_powers: f64 =
+            pipes.into_iter().chain([LOADS_IN_THE_WAY * t_nol, issue]).map(|cycles| cycles.powi(4)).sum();
         let unhidden = UNHIDDEN[0] * (counts.scalar + counts.split_loads) + UNHIDDEN[1] * counts.others * cost.logic;
         return InCore { t_ol: fourth_powers.sqrt().sqrt() + unhidden, t_nol };
     }
@@ -201,7 +202,8 @@ impl Ecm {
 
     /// The time that each of `threads` threads takes for a unit of its own work, as they share the memory bandwidth.
     pub fn cycles_on(&self, threads: usize, machine: &Machine) -> f64 {
-        let (alone, shared) = (self.uncontended_cycles(threads, machine), self.contended_memory_cycles(threads, machine));
+        let (alone, shared) =
+            (self.uncontended_cycles(threads, machine), self.contended_memory_cycles(threads, machine));
         let (longer, shorter) = (alone.max(shared), alone.min(shared));
         if machine.ideal || shorter == 0.0 { longer } else { longer + QUEUEING * shorter * shorter / longer }
     }

@@ -161,21 +161,26 @@ impl<'a> KernelModel<'a> {
         counts
     }
 
+    /// The turns of the inner loop in a row of so many points, and the masked vectors or single points beside them.
+    pub fn turns_and_ends(&self, shape: Shape, points: f64) -> (f64, f64) {
+        let (lanes, is_scalar) = (shape.lanes as f64, shape.row_ends == RowEnds::Scalar);
+        let misaligned = (self.kernel.region.lo[X] - self.layouts[0].anchor[X]) % shape.lanes != 0;
+        let head = if misaligned && !is_scalar { (lanes - 1.0).min(points) } else { 0.0 };
+        let turns = ((points - head) / (lanes * shape.unroll[X] as f64)).floor();
+        let rest = points - head - turns * lanes * shape.unroll[X] as f64;
+        (turns, if is_scalar { rest } else { (rest / lanes).ceil() + f64::from(head > 0.0) })
+    }
+
     /// The instructions for a unit of a kernel's work, with the ends of its rows.
     fn instructions(&self, shape: Shape, tile: Extent) -> Instructions {
         let counts = self.counts(shape);
-        let (lanes, vectors) = (shape.lanes as f64, shape.unroll[X] as f64);
-        let misaligned = (self.kernel.region.lo[X] - self.layouts[0].anchor[X]) % shape.lanes != 0;
         let mut all = Instructions::default();
         for &(extent, share) in &self.sweeps {
-            let cuts = (extent[X] / tile[X]).ceil();
-            let head = if misaligned && shape.row_ends != RowEnds::Scalar { (lanes - 1.0).min(extent[X]) } else { 0.0 };
-            let turns = ((extent[X] - head) / (lanes * vectors)).floor();
-            let rest = extent[X] - head - turns * lanes * vectors;
+            let ((turns, ends), cuts) = (self.turns_and_ends(shape, extent[X]), (extent[X] / tile[X]).ceil());
             let mut row = counts.main.scaled(turns) + counts.row.scaled(cuts);
             row += match shape.row_ends {
-                RowEnds::Scalar => counts.main.scaled(rest / vectors),
-                _ => counts.edge.scaled((rest / lanes).ceil() + f64::from(head > 0.0)),
+                RowEnds::Scalar => counts.main.scaled(ends / shape.unroll[X] as f64),
+                _ => counts.edge.scaled(ends),
             };
             all += row.scaled(share * extent[0] * extent[1] / (shape.unroll[0] * shape.unroll[1]) as f64);
         }

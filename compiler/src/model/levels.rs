@@ -4,13 +4,13 @@ use super::ecm::Traffic;
 use crate::machine::Machine;
 
 /// Lines fall into sets unevenly, so some sets overflow this many standard deviations before the mean one does.
-const UNEVENNESS: f64 = 1.55;
+const UNEVENNESS: f64 = 1.65;
 const LEAST_WHOLE: f64 = 0.15;
 /// No cache is perfectly LRU, so each keeps some of a loop that is up to this many times its size.
-const LINGERING: f64 = 1.9;
+const LINGERING: f64 = 2.3;
 const PAGE_LINES: f64 = 64.0;
 /// A missing page also halts the prefetchers, and so costs a stream this many times what it costs one load.
-const MISS_IN_A_STREAM: f64 = 2.8;
+const MISS_IN_A_STREAM: f64 = 2.4;
 /// The share of a cache that the paper's layer conditions count on.
 pub const PHI: f64 = 0.5;
 

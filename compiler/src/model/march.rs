@@ -165,6 +165,7 @@ impl MarchModel {
                 strip: f64::INFINITY,
                 preload: None,
                 remoteness: numa::slowdown(model, plan, geometry),
+                row_ends: 0.0,
                 half_lines: false,
                 streamed: 0.0,
                 block_rows: 1.0,

@@ -10,13 +10,13 @@ use crate::region::{Axis, X, by_axis};
 use crate::schedule::Work;
 
 // Cycles of the runtime's own code.
-const TIME_BLOCK: f64 = 800.0;
+const TIME_BLOCK: f64 = 1000.0;
 const EMPTY_PIECE: f64 = 7.0;
 pub(super) const KERNEL_CALL: f64 = 180.0;
-pub(super) const ROW_FUNCTION_CALL: f64 = 130.0;
-const STRIP_CALL: f64 = 120.0;
+pub(super) const ROW_FUNCTION_CALL: f64 = 145.0;
+const STRIP_CALL: f64 = 70.0;
 /// It also finds its windows, which have left the inner caches since the last chunk.
-const FEEDER_CALL: f64 = 1900.0;
+const FEEDER_CALL: f64 = 1800.0;
 /// Listing what the next tile has of one buffer.
 const PRELOADED_BUFFER: f64 = 180.0;
 const COPIED_ROW: f64 = 20.0;

@@ -97,7 +97,7 @@ impl Model<'_> {
             _ => row,
         };
         let preload = (shape.preloads > 0).then(|| Preload {
-            share: 1.0 - volume(geometry.tile) / volume(geometry.task),
+            share: (1.0 - volume(geometry.tile) / volume(geometry.task)) / geometry.fused_steps.max(1.0),
             tile_bytes: self.working_set.own * volume(geometry.tile) * self.program.precision.bytes() as f64,
         });
         let block = Axis::outer().map(|axis| shape.unroll[axis] as f64).zip(tile);
@@ -108,6 +108,7 @@ impl Model<'_> {
             levels,
             preload,
             remoteness: numa::slowdown(self, plan, geometry),
+            row_ends: model.turns_and_ends(shape, region[X] as f64).1 * unit(self.program.precision) / region[X] as f64,
             half_lines: plan.streams_half_lines(),
             streamed: if shape.streaming { model.footprint.outputs } else { 0.0 },
             block_rows: block.filter(|(rows, room)| rows <= room).map(|(rows, _)| rows).product(),

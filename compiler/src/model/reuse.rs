@@ -19,9 +19,9 @@ use crate::plan::Plan;
 use crate::region::{AXES, Axis, X};
 
 /// A wedge is thin and far from the last one, so its lines cost this many of a trapezoid's.
-const WEDGE_LINES: f64 = 3.0;
+const WEDGE_LINES: f64 = 4.0;
 /// Each pass has windows of its own, whose rings are larger than what is live in them.
-const WINDOW_BUFFERS: f64 = 2.0;
+const WINDOW_BUFFERS: f64 = 2.5;
 
 /// From the innermost loop outwards.
 pub fn outer_levels(model: &Model, plan: &Plan, geometry: &Geometry) -> Vec<Level> {

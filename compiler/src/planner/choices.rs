@@ -87,7 +87,16 @@ impl Choices {
         }
         let (splits, widths) = (common.splits.clone(), common.widths.clone());
         let shuffles = kernels::shuffles(asked, model, native);
-        Choices { splits, widths, shuffles, kernel, tiling, thick_tile: cuts.thick_tile().filter(|_| !is_ordered), notes, blank }
+        Choices {
+            splits,
+            widths,
+            shuffles,
+            kernel,
+            tiling,
+            thick_tile: cuts.thick_tile().filter(|_| !is_ordered),
+            notes,
+            blank,
+        }
     }
 
     pub fn lists(&self) -> impl Iterator<Item = &Vec<Choice>> {

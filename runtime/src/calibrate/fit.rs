@@ -116,7 +116,8 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
             cache.link.overlaps = terms > level + 1;
             cache.link.duplex = false;
             cache.link.evict = cache.link.load / 2.0;
-            cache.link.exposed = if cache.link.overlaps { cache.link.exposed.max(LEAST_EXPOSED_BEYOND_L2) } else { 0.0 };
+            cache.link.exposed =
+                if cache.link.overlaps { cache.link.exposed.max(LEAST_EXPOSED_BEYOND_L2) } else { 0.0 };
         }
         descend(machine, &figures, error)
     };

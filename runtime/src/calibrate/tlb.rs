@@ -43,7 +43,8 @@ pub fn time(data: &[u8]) -> Vec<(usize, f64)> {
 /// The reach is where a fifth of the greatest cost has set in.
 pub fn describe(times: &[(usize, f64)], machine: &mut Machine) {
     let (Some(&(_, least)), Some(&(most_pages, greatest))) = (times.first(), times.last()) else { return };
-    let pages = times.iter().rfind(|(_, seconds)| *seconds < least + (greatest - least) / 5.0).map_or(most_pages, |own| own.0);
+    let pages =
+        times.iter().rfind(|(_, seconds)| *seconds < least + (greatest - least) / 5.0).map_or(most_pages, |own| own.0);
     let miss = rounded(((greatest - least) / machine.seconds(1.0)).max(LEAST_MISS));
     machine.tlb = Tlb { reach_bytes: (pages * PAGE_BYTES * 3 / 2) as u64, miss };
 }
