@@ -4,8 +4,8 @@
 //!
 //! `F` flops and `M` words moved past a cache take `F t_f + M t_m`. With `q = M/F`, the degradation factor is
 //! `X = q t_m/t_f`, and the speed is `peak / (1 + X)`. The machine's description gives the caches and `t_m`. The Rust
-//! compiler decides `t_f`, so that is timed for each variant on matrices that fit L1. Of the caches, the one with the
-//! largest `X` makes the prediction.
+//! compiler decides `t_f`, so that is timed for each variant on a block that fits L1. Of the caches, the one with the
+//! largest `X` makes the prediction. Today's cores move words while they compute, which gives `peak / max(1, X)` at best.
 
 use std::hint::black_box;
 use std::ops::Range;
@@ -18,6 +18,8 @@ const SIZES: [usize; 5] = [125, 250, 500, 1000, 2000];
 const MAX_SIZE: usize = 10_000;
 /// Three such matrices fit any L1.
 const SMALL: usize = 32;
+/// Two such rows of two matrices do too.
+const LONG_ROW: usize = 500;
 /// A variant that would take longer is left out.
 const PATIENCE_SECONDS: f64 = 5.0;
 const LINE_WORDS: f64 = 8.0;
@@ -165,6 +167,22 @@ impl Variant {
         }
     }
 
+    /// The rate in Gflop/s with the data in L1. A loop along rows runs in vectors, and needs long rows to get going.
+    fn peak(&self) -> f64 {
+        let (order, row) = match *self {
+            Variant::Plain(order @ [_, _, J]) => (order, LONG_ROW),
+            Variant::Blocked(side) => ([I, K, J], side.min(LONG_ROW)),
+            _ => return self.time(SMALL).1,
+        };
+        let (mut product, block, repeats) = (Product::new(row), [0..2, 0..row, 0..2], 1000);
+        let seconds = |_| {
+            let start = Instant::now();
+            (0..repeats).for_each(|_| black_box(&mut product).nest(order, &block));
+            start.elapsed().as_secs_f64()
+        };
+        2e-9 * (4 * row * repeats) as f64 / (0..100).map(seconds).fold(f64::INFINITY, f64::min)
+    }
+
     /// The product, and the best rate in Gflop/s of as many tries as a tenth of a second allows.
     fn time(&self, n: usize) -> (Vec<f64>, f64) {
         let (mut product, mut best, started) = (Product::new(n), f64::INFINITY, Instant::now());
@@ -213,12 +231,12 @@ fn main() -> ExitCode {
     let machine = Machine::host_with(|| eprintln!("calibrating this machine"));
     let levels = machine.two_level(Precision::F64);
     let variants = Variant::all(&levels);
-    let peaks: Vec<f64> = variants.iter().map(|variant| variant.time(SMALL).1).collect();
+    let peaks: Vec<f64> = variants.iter().map(Variant::peak).collect();
     let mut latest = peaks.clone();
     println!("{}: speeds in Gflop/s, on one core", machine.name());
 
     for n in sizes {
-        println!("\nN = {n:<20}   in L1   past        q   degradation   predicted   measured");
+        println!("\nN = {n:<20}   in L1   past        q   degradation   in turn   overlapped   measured");
         let mut expected = None;
         for ((variant, &peak), latest) in variants.iter().zip(&peaks).zip(&mut latest) {
             let at = |(index, &(mut level)): (usize, &TwoLevel)| {
@@ -229,7 +247,10 @@ fn main() -> ExitCode {
             let worst = each.max_by(|a, b| a.2.degradation(a.1).total_cmp(&b.2.degradation(b.1)));
             let (cache, q, level) = worst.expect("a machine has a cache");
             let (name, degradation, predicted) = (variant.name(), level.degradation(q), level.gflops(q));
-            print!("{name:<24} {peak:7.1}     L{cache} {q:8.3} {degradation:13.2} {predicted:11.1}");
+            print!(
+                "{name:<24} {peak:7.1}     L{cache} {q:8.3} {degradation:13.2} {predicted:9.1} {:12.1}",
+                peak / degradation.max(1.0)
+            );
 
             if gigaflops(n) / *latest > PATIENCE_SECONDS && matches!(variant, Variant::Plain(_)) {
                 println!("   too slow");

@@ -117,10 +117,16 @@ impl Predicted {
 
     /// For the passes that ran.
     pub(crate) fn of_run(compiled: &Compiled, outcome: &Outcome) -> Predicted {
-        match outcome.steps {
-            0 => Predicted::new(compiled, 0),
-            steps => Predicted::with_step(compiled, steps, outcome.predicted_seconds / steps as f64),
+        if outcome.steps == 0 {
+            return Predicted::new(compiled, 0);
         }
+        let step = outcome.predicted_seconds / outcome.steps as f64;
+        let mut predicted = Predicted::with_step(compiled, outcome.steps, step);
+        // With the same passes, only loaded points can have added so much.
+        if compiled.has_known_passes() && step > 2.0 * compiled.seconds_per_step() {
+            predicted.bottleneck = "points".to_owned();
+        }
+        predicted
     }
 
     pub(crate) fn with_step(compiled: &Compiled, steps: u64, seconds_per_step: f64) -> Predicted {

@@ -33,7 +33,7 @@ fn a_streamed_result_comes_back_from_memory_however_small_the_grid() {
 fn single_steps_in_memory_stream_whole_lines() {
     let request = Request { threads: 2, time_block: Some(1), ..Request::default() };
     let plan = planned(HEAT, [400; 3], request, &typical()).segments.remove(0).plan;
-    assert!(plan.streaming && !plan.streams_half_lines(), "{plan}");
+    assert!(plan.streaming && plan.unroll[X] * i64::from(plan.simd_bits) >= 512, "{plan}");
 }
 
 #[test]

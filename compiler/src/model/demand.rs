@@ -15,7 +15,7 @@ const LOST_AT_A_START: f64 = 20.0;
 /// What they lose beyond L2 on each row of a strip, which is too short for them.
 const LOST_IN_A_STRIP: f64 = 4.3;
 /// The same on the link to L1.
-const LOST_IN_A_STRIP_BY_L1: f64 = 0.9;
+const LOST_IN_A_STRIP_BY_L1: f64 = 1.8;
 /// The ends of a streamed row are stored in the ordinary way, and each waits for a line of its own.
 const ROW_END: f64 = 10.0;
 /// What a line loses that no instruction has asked for.
@@ -40,8 +40,8 @@ pub struct Demand {
     pub streamed: f64,
     /// The masked vectors for each line of a row.
     pub row_ends: f64,
-    /// Whether a turn streams less than a line of each row.
-    pub half_lines: bool,
+    /// What a turn takes of each row.
+    pub turn_lines: f64,
     /// The rows of a register block.
     pub block_rows: f64,
     /// The lines that a stream passes before it jumps, as the outer caches see it.
@@ -97,7 +97,10 @@ impl Demand {
         };
         let streams = self.block_rows * (all[0].loaded + FOLLOWED_HITS * (self.levels[0].loaded - all[0].loaded));
         let crowd = ((streams - machine.prefetch.streams) / CROWDING_STREAMS).clamp(0.0, 1.0);
-        let beyond_l2 = LOST_IN_A_STRIP / self.strip + crowd * machine.prefetch.crowding;
+        // A wider turn asks for more lines at once. In a crowd, prefetch instructions only wait for the same buffers.
+        let (crowding, unannounced) =
+            (machine.prefetch.crowding * self.turn_lines.max(1.0).sqrt(), unannounced * (1.0 - crowd));
+        let beyond_l2 = LOST_IN_A_STRIP / self.strip + crowd * crowding;
         for (link, traffic) in all.iter_mut().enumerate() {
             traffic.stalled =
                 traffic.loaded * (unannounced + if link > 0 { beyond_l2 } else { LOST_IN_A_STRIP_BY_L1 / self.strip });
@@ -112,7 +115,7 @@ impl Demand {
         let room = Room::of(machine, last.min(1), self.sharing);
         let early = self.preload.map_or(0.0, |own| own.share * room.hits(own.tile_bytes));
         memory.stalled *= 1.0 - HIDDEN_BY_PRELOADS * early;
-        let slower = (HALF_LINES - 1.0) * f64::from(self.half_lines);
+        let slower = (HALF_LINES - 1.0) * f64::from(self.turn_lines < 1.0);
         let streaming = 1.0 + slower * self.streamed / (self.streamed + memory.loaded).max(1.0);
         memory.delay = self.remoteness * streaming * (1.0 + early * (machine.prefetch.preload - 1.0)) - 1.0;
     }

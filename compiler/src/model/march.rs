@@ -166,7 +166,7 @@ impl MarchModel {
                 preload: None,
                 remoteness: numa::slowdown(model, plan, geometry),
                 row_ends: 0.0,
-                half_lines: false,
+                turn_lines: 1.0,
                 streamed: 0.0,
                 block_rows: 1.0,
                 run: chunk / line * if chunk >= share.extent[X] { band } else { 1.0 },

@@ -2,11 +2,11 @@
 
 use super::footprint::{Extent, volume};
 use super::geometry::Geometry;
-use super::scattered::{self, Counted, Rate};
+use super::scattered::{self, Counted};
 use super::segment::Model;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
-use crate::region::{Axis, X, by_axis};
+use crate::region::{Axis, Point, X, by_axis};
 use crate::schedule::Work;
 
 // Cycles of the runtime's own code.
@@ -105,10 +105,10 @@ impl Overheads {
                 }
             }
         }
-        for Rate { counted, count, cycles } in scattered::rates(model, plan, share) {
-            match counted {
-                Counted::Corners(_) => overheads.points += count * cycles,
-                Counted::Layers(_) => overheads.tables += count * cycles,
+        for rate in scattered::rates(model, plan, share) {
+            match rate.counted {
+                Counted::Corners(_) => overheads.points += rate.cycles_of(rate.count),
+                Counted::Layers(_) => overheads.tables += rate.cycles_of(rate.count),
             }
         }
         if plan.workers > 1 {
@@ -124,7 +124,7 @@ impl Overheads {
             let (calls, waits) = march.overheads(model, plan, geometry);
             (overheads.tiles, overheads.barriers) = (TIME_BLOCK + calls, waits);
         }
-        overheads.network = exchange(model, plan, geometry) / geometry.steps;
+        overheads.network = exchange(model, plan.rank_grid, plan.time_block) / geometry.steps;
         overheads
     }
 
@@ -180,25 +180,24 @@ fn crossing(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
     if model.stays_in_core(volume(geometry.task)) { lines * link / steps } else { 0.0 }
 }
 
-/// One exchange: a latency for each neighbour, and the halos' bytes packed, sent and unpacked.
-fn exchange(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
-    if plan.ranks() == 1 {
-        return 0.0;
-    }
-    let sides = |axis: Axis| {
-        if model.schedule.ring[axis] && plan.rank_grid[axis] > 1 {
-            2.0
-        } else {
-            (plan.rank_grid[axis] - 1).min(2) as f64
-        }
+/// The cycles of one exchange for so many passes: a latency for each neighbour, and the halos packed, sent and unpacked.
+pub fn exchange(model: &Model, rank_grid: Point, passes: u64) -> f64 {
+    let part: Extent = by_axis(|axis| (model.schedule.grid.hi[axis] as f64 / rank_grid[axis] as f64).ceil());
+    let sides = |axis: Axis| match rank_grid[axis] {
+        2.. if model.schedule.ring[axis] => 2.0,
+        parts => (parts - 1).min(2) as f64,
     };
-    let stored: Extent = by_axis(|axis| geometry.part[axis] + sides(axis) * model.halo[axis] * plan.time_block as f64);
-    let bytes =
-        (volume(stored) - volume(geometry.part)) * moving_buffers(model) * model.program.precision.bytes() as f64;
+    let bytes = |depth: Extent| {
+        let stored: Extent = by_axis(|axis| part[axis] + sides(axis) * depth[axis]);
+        (volume(stored) - volume(part)) * moving_buffers(model) * model.program.precision.bytes() as f64
+    };
+    let (depth, line) = (model.halo.map(|deep| deep * passes as f64), unit(model.program.precision));
+    // Packing the ends of rows moves their whole lines.
+    let in_lines = [depth[0], depth[1], (depth[X] / line).ceil() * line];
     let neighbours = Axis::all().map(|axis| 1.0 + sides(axis)).product::<f64>() - 1.0;
     let (machine, network) = (model.machine, &model.machine.network);
     let seconds = neighbours * network.latency_microseconds * 1e-6
-        + bytes / (network.bandwidth_gb * 1e9)
-        + 4.0 * bytes / machine.memory_bandwidth(1);
+        + bytes(depth) / (network.bandwidth_gb * 1e9)
+        + 2.0 * (bytes(depth) + bytes(in_lines)) / machine.memory_bandwidth(1);
     seconds * machine.clock_ghz * 1e9
 }

@@ -57,7 +57,8 @@ pub struct SweepAnalysis {
 impl Prediction {
     /// The seconds of a pass in a run that has these counts.
     pub fn seconds_with(&self, count: impl Fn(Counted) -> f64) -> f64 {
-        let more: f64 = self.rates.iter().map(|rate| (count(rate.counted) - rate.count) * rate.cycles).sum();
+        let more: f64 =
+            self.rates.iter().map(|rate| rate.cycles_of(count(rate.counted)) - rate.cycles_of(rate.count)).sum();
         self.seconds_per_step + more * self.seconds_per_cycle
     }
 }
@@ -109,7 +110,7 @@ impl Model<'_> {
             preload,
             remoteness: numa::slowdown(self, plan, geometry),
             row_ends: model.turns_and_ends(shape, region[X] as f64).1 * unit(self.program.precision) / region[X] as f64,
-            half_lines: plan.streams_half_lines(),
+            turn_lines: (shape.unroll[X] * shape.lanes) as f64 / unit(self.program.precision),
             streamed: if shape.streaming { model.footprint.outputs } else { 0.0 },
             block_rows: block.filter(|(rows, room)| rows <= room).map(|(rows, _)| rows).product(),
             run,

@@ -97,7 +97,7 @@ impl<'a> Model<'a> {
             supposed: Supposed::default(),
             persists: schedule.lasting_sweeps(&shared.hulls),
             corners: shared.corners.clone(),
-            tables: tables.into_iter().map(|rate| Rate { cycles: rate.cycles / passes, ..rate }).collect(),
+            tables: tables.into_iter().map(|rate| rate.divided_by(passes)).collect(),
             windows: schedule.buffers.keys().filter(|&slot| schedule.is_window(slot)).count() as f64,
             march: MarchModel::of(schedule, shared.machine),
             touched: kernels.iter().map(|kernel| kernel.arrays * kernel.points).sum(),

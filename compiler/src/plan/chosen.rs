@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::knobs::{Backend, Setting};
 use super::request::Request;
-use crate::machine::{LINE_BYTES, unit};
+use crate::machine::unit;
 use crate::program::{Direction, Grid, Precision};
 use crate::region::{AXES, Axis, Point, X, Y, Z, by_axis};
 use crate::schedule::{Kernel, Schedule};
@@ -70,10 +70,6 @@ impl Plan {
 
     pub fn lanes(&self, precision: Precision) -> i64 {
         (i64::from(self.simd_bits) / 8 / precision.bytes() as i64).max(1)
-    }
-
-    pub fn streams_half_lines(&self) -> bool {
-        self.streaming && self.unroll[X] as usize * self.simd_bits as usize / 8 < LINE_BYTES
     }
 
     /// The extents of a block and of a tile on one axis, each `None` where it does not cut.

@@ -105,12 +105,3 @@ pub fn factorings(count: i64, most: Point) -> Vec<Point> {
     let all = divisors(count).flat_map(|z| divisors(count / z).map(move |y| [z, y, count / z / y]));
     all.filter(|parts| Axis::all().all(|axis| parts[axis] <= most[axis])).collect()
 }
-
-/// Uses as many of the ranks as it can, with the least surface. A cut across rows counts extra.
-pub fn best_grid(ranks: usize, most: Point, size: Point) -> Point {
-    const COST_OF_A_CUT: [f64; AXES] = [1.0, 1.01, 8.0];
-    let surface =
-        |parts: &Point| Axis::all().map(|a| COST_OF_A_CUT[a] * (parts[a] - 1) as f64 / size[a] as f64).sum::<f64>();
-    let best = |count| factorings(count, most).into_iter().min_by(|a, b| surface(a).total_cmp(&surface(b)));
-    (1..=ranks as i64).rev().find_map(best).unwrap_or([1; AXES])
-}

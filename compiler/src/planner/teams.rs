@@ -5,6 +5,7 @@ use super::choice::Choice;
 use super::ordered;
 use crate::machine::line_points;
 use crate::model::Model;
+use crate::model::overheads::exchange;
 use crate::plan::{Backend, ranks};
 use crate::region::{AXES, Axis, Point, X, by_axis};
 
@@ -28,11 +29,10 @@ pub fn rank_grid(
     if ranks == 1 {
         return Ok([1; AXES]);
     }
-    let size = models[0].program.grid.size;
     let parts = match asked.rank_grid {
         _ if backend == Backend::Reference => [1; AXES],
         Some(asked) => by_axis(|axis| asked[axis].min(most[axis])),
-        None => ranks::best_grid(ranks, most, size),
+        None => best_grid(ranks, most, models),
     };
     let uncut = ordered::uncut_note(models);
     let idle = ranks - parts.iter().product::<i64>() as usize;
@@ -48,6 +48,15 @@ pub fn rank_grid(
     }
     notes.splice(0..0, uncut);
     Ok(parts)
+}
+
+/// Uses as many of the ranks as it can, with the cheapest exchanges. Ties leave the rows whole.
+fn best_grid(ranks: usize, most: Point, models: &[Model]) -> Point {
+    let cycles = |&parts: &Point| {
+        models.iter().map(|model| exchange(model, parts, 1) * model.schedule.passes.most_in_a_step).sum::<f64>()
+    };
+    let best = |count| ranks::factorings(count, most).into_iter().min_by(|a, b| cycles(a).total_cmp(&cycles(b)));
+    (1..=ranks as i64).rev().find_map(best).unwrap_or([1; AXES])
 }
 
 /// The ways to cut a rank's `part` for its threads, those that use the most first.
