@@ -33,7 +33,7 @@ pub struct Options {
     pub request: Request,
     /// For tests: the axis to store contiguously, in place of the one that suits the sizes.
     pub contiguous: Option<Axis>,
-    /// For tests: keeps all that it can in windows, whatever that saves, and in chunks of at most this size.
+    /// For tests: cuts small loop nests too, and keeps all that it can in windows, in chunks of at most this size.
     pub chunk: Option<Point>,
 }
 

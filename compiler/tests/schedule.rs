@@ -148,3 +148,29 @@ fn zeros_in_a_table_of_directions_cost_nothing() {
     let by_name = scheduled("grid x = 99  field a  field b  field u  step { u = a - b }");
     assert_eq!(operations(&by_list), operations(&by_name));
 }
+
+#[test]
+fn statements_that_share_few_of_many_rows_are_not_fused() {
+    let elastic = kernel("elastic3d");
+    assert_eq!(
+        (elastic.buffers.len(), labels(&elastic)),
+        (12, vec!["vx", "vy", "vz", "sxx, syy, szz", "sxy, sxz", "syz"])
+    );
+    // Apart, the second statement would need a copy of the old `a`.
+    let reading = |old| {
+        let step = format!("let old = {old}  a += laplace(c, 4) * e  b += laplace(d, 4) * e * old");
+        scheduled(&format!(
+            "grid z = 99, y = 99, x = 99  field a  field b  field c  field d  field e  step {{ {step} }}"
+        ))
+    };
+    assert_eq!([labels(&reading("e")), labels(&reading("a"))], [vec!["a", "b"], vec!["a, b"]]);
+}
+
+#[test]
+fn a_crowded_expression_is_cut_without_a_buffer() {
+    let tilted = kernel("tti3d");
+    let feeders: Vec<_> = tilted.kernels.iter().flat_map(|own| &own.feed).flat_map(|feed| &feed.feeders).collect();
+    let mut reaches: Vec<_> = feeders.iter().map(|feeder| feeder.reach.volume()).collect();
+    reaches.sort_by(f64::total_cmp);
+    assert_eq!((reaches, tilted.buffers.values().filter(|own| own.is_used).count()), (vec![1.0, 125.0], 10));
+}

@@ -273,3 +273,36 @@ fn a_large_table_over_t_shortens_the_time_block_instead_of_growing() {
     state.run(5, &mut |_| ControlFlow::Continue(())).unwrap();
     assert!(state.view::<f64>(1).iter().all(|&value| value == 10.0));
 }
+
+#[test]
+fn the_production_kernels_give_the_interpreters_bits_where_they_are_cut() {
+    let pause = Pause { after_steps: 0, lends: false, meddles: false };
+    for source in [
+        include_str!("../../benches/yardstick/elastic3d.stencil"),
+        include_str!("../../benches/yardstick/tti3d.stencil"),
+    ] {
+        let source =
+            source.replace("z = 200, y = 200, x = 200", "z = 19, y = 21, x = 43").replace("steps 24", "steps 3");
+        let reference = compiled(&source, false, Request { backend: Some(Backend::Reference), ..Request::default() });
+        let (expected, mut rng) = (run(reference.clone(), Inputs::default(), pause), Rng::with_seed(13));
+        for _ in 0..PLANS_EACH {
+            let request = Request { ranks: 1, unroll: None, ..draw_request(&mut rng, 3) };
+            let found = run(compiled(&source, false, request), Inputs::default(), pause);
+            assert_eq!(difference(&found, &expected, &reference), None);
+        }
+    }
+}
+
+#[test]
+fn a_run_predicts_for_the_points_that_it_was_given() {
+    let source = "grid y = 99, x = 99  points p = [[1.5, 1.5]]  field w[t, p] = t  field u  step { u[@p] += w }";
+    let executable = Arc::new(Executable::new(compiled(source, false, Request::default())).unwrap());
+    let predicted = |count: usize| {
+        let inputs = Inputs { points: vec![(0, vec![[0.0, 2.5, 3.5]; count])], ..Inputs::default() };
+        let mut state = State::new(executable.clone(), inputs).unwrap();
+        state.run(1, &mut |_| ControlFlow::Continue(())).unwrap().predicted_seconds.unwrap()
+    };
+    let [one, two, many] = [1, 2, 1001].map(predicted);
+    assert_eq!(one, executable.compiled().seconds_per_step());
+    assert!(two > one && ((many - one) / (two - one) - 1000.0).abs() < 1e-3, "{one} {two} {many}");
+}

@@ -29,6 +29,9 @@ pub struct Nest {
     pub t_ol: f64,
     pub t_nol: f64,
     pub transfers: Vec<f64>,
+    /// The parts of those that the links stand idle, by their cause.
+    #[serde(serialize_with = "as_map")]
+    pub stalls: Vec<(String, f64)>,
     /// The paper's notation.
     pub ecm: String,
     pub cycles: Vec<f64>,
@@ -135,6 +138,12 @@ impl Study<'_> {
             t_ol: ecm.in_core.t_ol,
             t_nol: ecm.in_core.t_nol,
             transfers: ecm.transfers.clone(),
+            stalls: sweep
+                .demand
+                .stalls(machine)
+                .into_iter()
+                .map(|(cause, cycles)| (cause.to_owned(), cycles))
+                .collect(),
             ecm: ecm.to_string(),
             cycles: ecm.cycles.clone(),
             lines: ecm.lines.clone(),

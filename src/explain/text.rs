@@ -172,6 +172,11 @@ impl Explanation {
                 + &pairs(&nest.cycles[1..], "in", &self.levels[1..]),
         )?;
         line("cache lines", pairs(&nest.lines, "on", &links.iter().map(String::as_str).collect::<Vec<_>>()))?;
+        let stalls = nest.stalls.iter().filter(|(_, cycles)| *cycles >= 0.01);
+        let stalls: Vec<_> = stalls.map(|(cause, cycles)| format!("{} for {cause}", short(*cycles))).collect();
+        if !stalls.is_empty() {
+            line("stalls", format!("{}, in the transfers", stalls.join(", ")))?;
+        }
         line(
             "code balance",
             format!("{} bytes/LUP to and from memory, for {} flops", short(nest.bytes_per_lup), nest.flops_per_lup),

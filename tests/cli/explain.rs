@@ -112,6 +112,23 @@ fn a_losing_plan_is_slower_for_a_reason() {
 }
 
 #[test]
+fn a_forced_plan_is_charged_for_what_hinders_it() {
+    let folder = Folder::with(LONGRANGE);
+    let real = folder.stdout("machine --machine snb").replace("ideal = true", "ideal = false");
+    std::fs::write(folder.path("real.toml"), real).unwrap();
+    let plain = "--size 400 --time-block 1 --tile none --unroll 1 --strip none --stores ordinary --prefetch on";
+    let stalls =
+        |flags: &str| folder.explain(&format!("{plain} --machine real.toml {flags}"))["sweeps"][0]["stalls"].clone();
+    for (flags, cause) in
+        [("--strip 64", "strips"), ("--unroll 2x2x1", "many streams"), ("--prefetch off", "no prefetches")]
+    {
+        assert!(stalls("")[cause].is_null() && stalls(flags)[cause].as_f64() > Some(0.0), "{cause}");
+    }
+    assert!(stalls("")["the TLB"].as_f64() > Some(0.0) && stalls("--size 40")["the TLB"].is_null());
+    assert_eq!(stalls("--strip 64 --machine snb"), json!({}));
+}
+
+#[test]
 fn a_slow_network_calls_for_deep_halos() {
     let folder = Folder::with(JACOBI);
     let snb = folder.stdout("machine --machine snb");

@@ -74,7 +74,7 @@ pub struct Prefetch {
 
 impl Default for Prefetch {
     fn default() -> Prefetch {
-        Prefetch { in_rows: 0.5, in_strips: 0.8, preload: 1.0, streams: 34.0, crowding: 1.0 }
+        Prefetch { in_rows: 0.5, in_strips: 0.8, preload: 0.86, streams: 34.0, crowding: 1.0 }
     }
 }
 

@@ -19,6 +19,7 @@ pub mod recurrence;
 mod reuse;
 pub mod scattered;
 mod segment;
+mod stalls;
 mod step;
 pub mod two_level;
 pub mod what_if;

@@ -6,7 +6,7 @@ use super::scattered::{self, Counted};
 use super::segment::Model;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
-use crate::region::{Axis, Point, X, by_axis};
+use crate::region::{AXES, Axis, Point, X, by_axis};
 use crate::schedule::Work;
 
 // Cycles of the runtime's own code.
@@ -15,8 +15,8 @@ const EMPTY_PIECE: f64 = 7.0;
 pub(super) const KERNEL_CALL: f64 = 180.0;
 pub(super) const ROW_FUNCTION_CALL: f64 = 145.0;
 const STRIP_CALL: f64 = 70.0;
-/// It also finds its windows, which have left the inner caches since the last chunk.
-const FEEDER_CALL: f64 = 1800.0;
+/// It also finds its windows. Those of planes have left the inner caches since the last chunk, and those of rows have not.
+const FEEDER_CALL: [f64; AXES] = [1800.0, 300.0, 300.0];
 /// Listing what the next tile has of one buffer.
 const PRELOADED_BUFFER: f64 = 180.0;
 const COPIED_ROW: f64 = 20.0;
@@ -84,7 +84,8 @@ impl Overheads {
                     if let Some(feed) = &schedule.kernels[kernel].feed {
                         let thickness = geometry.tile[feed.axis].min(extent[feed.axis]);
                         let chunks = (thickness / feed.chunk[feed.axis] as f64).ceil();
-                        overheads.tiles += runs * calls * chunks * (feed.feeders.len() + 1) as f64 * FEEDER_CALL;
+                        overheads.tiles +=
+                            runs * calls * chunks * (feed.feeders.len() + 1) as f64 * FEEDER_CALL[feed.axis];
                     }
                 }
                 Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } => {

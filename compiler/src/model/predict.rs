@@ -97,10 +97,7 @@ impl Model<'_> {
             first_axis if rows_join || first_axis == X => f64::INFINITY,
             _ => row,
         };
-        let preload = (shape.preloads > 0).then(|| Preload {
-            share: (1.0 - volume(geometry.tile) / volume(geometry.task)) / geometry.fused_steps.max(1.0),
-            tile_bytes: self.working_set.own * volume(geometry.tile) * self.program.precision.bytes() as f64,
-        });
+        let preload = (shape.preloads > 0).then(|| self.preload(geometry));
         let block = Axis::outer().map(|axis| shape.unroll[axis] as f64).zip(tile);
         let mut demand = Demand {
             instructions: model.tile_instructions(shape, [tile[0], tile[1], width]),
@@ -121,6 +118,18 @@ impl Model<'_> {
         };
         self.march.iter().for_each(|march| march.adjust(&mut demand, model, self, plan, geometry));
         demand
+    }
+
+    fn preload(&self, &Geometry { tile, block, task, fused_steps, .. }: &Geometry) -> Preload {
+        // Where tiles follow each other sideways, the list also has the layers that the last row of tiles has loaded.
+        // They use up the turns' preloads, and the new layers come last.
+        let outermost = self.program.grid.first_axis();
+        let goes_sideways = outermost.inner().iter().any(|&axis| tile[axis] < block[axis]);
+        let new = if goes_sideways { tile[outermost] / (tile[outermost] + 2.0 * self.halo[outermost]) } else { 1.0 };
+        Preload {
+            share: (1.0 - volume(tile) / volume(task)) * new * new / fused_steps.max(1.0),
+            tile_bytes: self.working_set.own * volume(tile) * self.program.precision.bytes() as f64,
+        }
     }
 
     /// The units of a kernel that the busiest thread does in a pass, halos included.

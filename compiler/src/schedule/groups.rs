@@ -5,7 +5,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::handles::Content;
 use super::renames::Contents;
-use super::rows::Rows;
+use super::rows::{Limits, Rows};
 use crate::flow::Segment;
 use crate::program::{Leaf, Node, Operation, Version};
 use crate::region::Region;
@@ -72,7 +72,7 @@ fn summarize(segment: &Segment, contents: &Contents) -> Vec<Reads> {
     reads
 }
 
-pub fn fuse(segment: &Segment, contents: &Contents) -> Groups {
+pub fn fuse(segment: &Segment, contents: &Contents, limits: Limits) -> Groups {
     let reads = summarize(segment, contents);
     let mut groups: Vec<Group> = Vec::new();
     let (mut group_reads, mut group_rows) = (Reads::default(), Rows::default());
@@ -87,7 +87,7 @@ pub fn fuse(segment: &Segment, contents: &Contents) -> Groups {
         let is_better_apart = |group: &Group| {
             // After the group's stores, the values that they replace would need buffers of their own.
             let replaced = group.statements.iter().filter_map(|&member| contents.base[member]);
-            group_rows.is_crowded_by(&rows) && replaced.map(bit).all(|base| own.all & base == 0)
+            group_rows.is_crowded_by(&rows, limits) && replaced.map(bit).all(|base| own.all & base == 0)
         };
         match groups.last_mut() {
             Some(group) if may_join(segment, contents, group, group_reads, index, own) && !is_better_apart(group) => {

@@ -44,9 +44,10 @@ use crate::machine::Machine;
 use crate::region::Point;
 
 /// One schedule for each segment, of which there is at least one. With a `chunk`, all that can be kept in windows is,
-/// and is computed in chunks of at most that size.
+/// and is computed in chunks of at most that size, and a few rows crowd a loop nest.
 pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine, chunk: Option<Point>) -> Vec<Schedule> {
     let mut families = renames::Families::of(&segments[0].fields);
+    let limits = if chunk.is_some() { rows::Limits::FOR_TESTS } else { rows::Limits::USUAL };
     let stage = |segment: &'a Segment| {
         let contents = renames::find(segment, &mut families);
         if !segment.along.is_empty() {
@@ -57,8 +58,8 @@ pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine, chunk: Option<Po
                 stored_sizes: Vec::new(),
             };
         }
-        let groups = groups::fuse(segment, &contents);
-        let stored = stored::choose(segment, &contents, &groups, machine);
+        let groups = groups::fuse(segment, &contents, limits);
+        let stored = stored::choose(segment, &contents, &groups, machine, limits);
         let stages = stages::build(segment, &contents, &groups, &stored);
         let stored_sizes = stored.iter().flat_map(|nest| nest.nodes.iter().map(|_| nest.size)).collect();
         stages::Staged { segment, contents, stages, stored_sizes }

@@ -8,14 +8,24 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::flow::Segment;
 use crate::program::{Leaf, Node, NodeId, Offset, Offsets};
 
-/// Statements are fused up to this many rows.
-const MOST_FUSED: usize = 24;
-/// An expression is cut only beyond this many, since its first part has to be stored and loaded again.
-const MOST_IN_ONE: usize = 40;
-/// A cut must take this many rows off its nest.
-const LEAST_RELIEF: usize = 8;
-/// Its two parts may have this many times the rows of the whole, and the operations.
-const MOST_GROWTH: (f64, f64) = (1.25, 1.1);
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Statements are fused up to this many rows.
+    fused: usize,
+    /// An expression is cut only beyond this many, since its first part has to be stored and loaded again.
+    in_one: usize,
+    /// Each part of a cut must have this many rows fewer than the whole.
+    relief: usize,
+    /// Together they may have this many times its rows, and its operations.
+    growth: (f64, f64),
+}
+
+impl Limits {
+    pub const USUAL: Limits = Limits { fused: 24, in_one: 40, relief: 8, growth: (1.25, 1.1) };
+    /// Small programs reach these.
+    pub const FOR_TESTS: Limits = Limits { fused: 6, in_one: 4, relief: 1, growth: (2.0, 1.5) };
+}
+
 /// Keeps the pass linear. A larger expression is bound by its arithmetic.
 const MOST_TERMS: usize = 512;
 
@@ -81,20 +91,20 @@ impl Expansion {
     }
 
     /// Of the nodes that `may_store` allows, the one that best halves a crowded nest.
-    pub fn best_cut(&self, may_store: impl Fn(NodeId) -> bool) -> Option<NodeId> {
-        let rows = Some(self.rows.len()).filter(|&rows| rows > MOST_IN_ONE)?;
+    pub fn best_cut(&self, limits: Limits, may_store: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        let rows = Some(self.rows.len()).filter(|&rows| rows > limits.in_one)?;
         let shifted: FxHashSet<_> =
             self.terms.iter().filter(|term| term.offsets != Offsets::NONE).map(|term| term.node).collect();
         let rank = |(index, term): (usize, &Term)| {
             if term.row.is_some() || shifted.contains(&term.node) || !may_store(term.node) {
                 return None;
             }
-            let first = Some(self.size(&[index], None)).filter(|&(rows, _)| rows > LEAST_RELIEF)?;
+            let first = Some(self.size(&[index], None)).filter(|&(rows, _)| rows > limits.relief)?;
             let rest = self.size(&self.roots, Some(index));
-            let pays = rest.0 + LEAST_RELIEF <= rows
-                && first.0 + LEAST_RELIEF <= rows
-                && (first.0 + rest.0) as f64 <= MOST_GROWTH.0 * rows as f64
-                && (first.1 + rest.1) as f64 <= MOST_GROWTH.1 * self.terms.len() as f64;
+            let pays = rest.0 + limits.relief <= rows
+                && first.0 + limits.relief <= rows
+                && (first.0 + rest.0) as f64 <= limits.growth.0 * rows as f64
+                && (first.1 + rest.1) as f64 <= limits.growth.1 * self.terms.len() as f64;
             pays.then_some((first.0.max(rest.0), first.0 + rest.0, index))
         };
         self.terms.iter().enumerate().filter_map(rank).min().map(|(.., index)| self.terms[index].node)
@@ -111,9 +121,9 @@ impl Rows {
     }
 
     /// Whether `other` would make too many, of which it shares less than half.
-    pub fn is_crowded_by(&self, other: &Rows) -> bool {
+    pub fn is_crowded_by(&self, other: &Rows, limits: Limits) -> bool {
         let added = other.0.difference(&self.0).count();
-        self.0.len() + added > MOST_FUSED && 2 * added > other.0.len()
+        self.0.len() + added > limits.fused && 2 * added > other.0.len()
     }
 
     pub fn absorb(&mut self, other: Rows) {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::groups::Groups;
 use super::renames::Contents;
-use super::rows::Expansion;
+use super::rows::{Expansion, Limits};
 use crate::flow::Segment;
 use crate::machine::{LINE_BYTES, Machine};
 use crate::program::{Leaf, Node, NodeId, Offsets, Op, Precision};
@@ -123,7 +123,13 @@ fn sizes(segment: &Segment) -> Vec<f64> {
 }
 
 /// The nests of expressions to store, in the order in which they run.
-pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: &Machine) -> Vec<Stored> {
+pub fn choose(
+    segment: &Segment,
+    contents: &Contents,
+    groups: &Groups,
+    machine: &Machine,
+    limits: Limits,
+) -> Vec<Stored> {
     let costs = Costs::new(machine, segment.precision);
     let choose =
         |weights: &[f64], cuts: &FxHashSet<NodeId>| choose_by(weights, cuts, segment, contents, groups, &costs);
@@ -134,7 +140,7 @@ pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: 
         weights = costs.weigh(segment, &stored);
         stored = choose(&weights, &FxHashSet::default());
     }
-    let cuts = cuts(segment, groups, &stored);
+    let cuts = cuts(segment, groups, &stored, limits);
     if !cuts.is_empty() {
         stored = choose(&weights, &cuts);
     }
@@ -144,14 +150,14 @@ pub fn choose(segment: &Segment, contents: &Contents, groups: &Groups, machine: 
 }
 
 /// The expressions that are stored only to relieve a [crowded](super::rows) group. Each then becomes its feeder.
-fn cuts(segment: &Segment, groups: &Groups, stored: &[Stored]) -> FxHashSet<NodeId> {
+fn cuts(segment: &Segment, groups: &Groups, stored: &[Stored], limits: Limits) -> FxHashSet<NodeId> {
     let (mut loaded, mut cuts) = (FxHashSet::from_iter(stored.iter().flat_map(|nest| nest.nodes.clone())), Vec::new());
     for (index, group) in groups.groups.iter().enumerate().filter(|(_, group)| group.uniform) {
         let statements = || group.statements.iter().map(|&own| &segment.operations[own]);
         let roots: Vec<_> = statements().filter(|own| own.region().is_some()).map(|own| own.value()).collect();
         let may_store = |id: NodeId| matches!(segment.graph[id], Node::Apply(..)) && groups.ready[id.index()] <= index;
         for _ in 0..MAX_CUTS {
-            let Some(cut) = Expansion::of(segment, &roots, &loaded).best_cut(may_store) else { break };
+            let Some(cut) = Expansion::of(segment, &roots, &loaded).best_cut(limits, may_store) else { break };
             loaded.insert(cut);
             cuts.push(cut);
         }

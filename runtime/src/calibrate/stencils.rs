@@ -17,7 +17,7 @@ use stencilc_compiler::{Options, compile};
 use super::capacity::resident_bytes;
 use super::fit;
 use super::load::Load;
-use super::statistics::median;
+use super::statistics::undisturbed;
 use crate::{Executable, Inputs, State, host};
 
 const MEMORY_TIME: Duration = Duration::from_millis(1200);
@@ -158,7 +158,7 @@ impl Timed {
 
     fn log_error(&self, machine: &Machine) -> f64 {
         let kernels: f64 = self.demands.iter().map(|demand| demand.cycles(machine, &Supposed::default())).sum();
-        (machine.seconds(kernels + self.overhead_cycles) / median(self.seconds.clone())).ln()
+        (machine.seconds(kernels + self.overhead_cycles) / undisturbed(&self.seconds)).ln()
     }
 }
 
