@@ -339,13 +339,16 @@ fn partial_overlap_and_hardware_threads() {
     let mut machine = Machine::generic(Isa::Avx2, 4, &[]);
     machine.effective_cores = 2.0;
     machine.caches[0].shared_by = 2;
-    machine.caches[2].link.exposed = 0.25;
+    machine.caches.iter_mut().zip([0.0, 0.0, 0.25]).for_each(|(cache, exposed)| cache.link.exposed = exposed);
     assert_eq!([2, 4].map(|threads| machine.share(0, threads)), [32768.0, 16384.0]);
     let ecm =
-        Ecm::new(InCore { t_ol: 20.0, t_nol: 8.0 }, &[Traffic { loaded: 1.0, ..Traffic::default() }; 3], &machine);
-    assert_eq!(ecm.to_string(), "{20 || 8 | 2 | 4 | 12}");
-    assert_eq!(ecm.cycles, [20.0, 20.0, 20.0, 23.0]);
-    assert_eq!([2, 4].map(|threads| ecm.cycles_on(threads, &machine)), [23.0, 43.0]);
+        Ecm::new(InCore { t_ol: 48.0, t_nol: 8.0 }, &[Traffic { loaded: 1.0, ..Traffic::default() }; 3], &machine);
+    assert_eq!(ecm.to_string(), "{48 || 8 | 2 | 2 | 12}");
+    // Memory is busy for a quarter of the time, so half of its exposed part shows.
+    assert_eq!(ecm.cycles, [48.0, 48.0, 48.0, 49.5]);
+    machine.ideal = true;
+    assert_eq!(ecm.cycles_on(2, &machine), 49.5);
+    near(ecm.cycles_on(4, &machine), 97.06, 0.01);
 }
 
 #[test]

@@ -41,7 +41,7 @@ impl Machine {
         let memory_line = LINE_BYTES as f64 * CLOCK_GHZ / CORE_BANDWIDTH_GB;
         let cache = |(level, shape): (usize, &CacheShape)| {
             let (line, exposed) =
-                if level + 1 == shapes.len() { (memory_line, 0.3) } else { (2.0 * (level + 1) as f64, 0.0) };
+                if level + 1 == shapes.len() { (memory_line, 0.6) } else { (2.0, [0.2, 0.45][level.min(1)]) };
             Cache {
                 bytes: shape.bytes,
                 usable_bytes: shape.bytes,

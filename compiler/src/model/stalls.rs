@@ -56,9 +56,9 @@ impl Demand {
         if machine.ideal {
             return;
         }
-        // A preloaded tile waits in L2.
+        // A preloaded tile waits in L2, for half of a tile's time in the mean.
         let room = Room::of(machine, last.min(1), self.sharing);
-        let early = self.preload.map_or(0.0, |own| own.share * room.hits(own.tile_bytes));
+        let early = self.preload.map_or(0.0, |own| own.share * room.hits(own.tile_bytes / 2.0));
         visit("preloads", last, Effect::Factor(1.0 + early * (figures.preload - 1.0)));
         let streamed_share = self.streamed / (self.streamed + all[last].loaded).max(1.0);
         visit(

@@ -49,6 +49,8 @@ pub struct Choices {
     pub widths: Vec<Choice>,
     /// Each value would have every register block compiled again, so it is searched apart from them.
     pub shuffles: Vec<Choice>,
+    /// Preloads want other tiles, so each value gets a search of its own.
+    pub preloads: Vec<Choice>,
     /// The lists that shape the kernels, which are searched together.
     pub kernel: Vec<Vec<Choice>>,
     /// The lists that shape the tiles, the time blocks first. They only pay together, so they are searched together.
@@ -79,7 +81,7 @@ impl Choices {
             kernels::registers(asked, model, native),
         ];
         let mut tiling = vec![cuts.time_blocks(common.most_tasks(), &mut notes)];
-        tiling.push(kernels::preloads(asked, model, native, &mut notes));
+        let preloads = kernels::preloads(asked, model, native, &mut notes);
         match common.backend {
             Backend::Reference => {}
             _ if is_ordered => tiling.extend(ordered::columns(asked, model, part)),
@@ -91,6 +93,7 @@ impl Choices {
             splits,
             widths,
             shuffles,
+            preloads,
             kernel,
             tiling,
             thick_tile: cuts.thick_tile().filter(|_| !is_ordered),
@@ -100,7 +103,7 @@ impl Choices {
     }
 
     pub fn lists(&self) -> impl Iterator<Item = &Vec<Choice>> {
-        [&self.splits, &self.widths, &self.shuffles].into_iter().chain(&self.kernel).chain(&self.tiling)
+        [&self.splits, &self.widths, &self.shuffles, &self.preloads].into_iter().chain(&self.kernel).chain(&self.tiling)
     }
 
     /// The plan that has the first value of every list.

@@ -30,9 +30,11 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(model: &'a Model<'a>, choices: &'a Choices) -> Search<'a> {
-        let mut search = Search { model, choices, best: choices.start(), cycles: f64::INFINITY };
-        search.offer(&choices.start());
-        search
+        Search::from(choices.start(), model, choices)
+    }
+
+    fn from(start: Plan, model: &'a Model<'a>, choices: &'a Choices) -> Search<'a> {
+        Search { model, choices, cycles: model.estimate(&start), best: start }
     }
 
     /// Tries the lists of a kind in all combinations, and then one at a time until nothing gains.
@@ -50,11 +52,14 @@ impl<'a> Search<'a> {
         }
         self.try_each_list();
         // Memory hid the kernel's shape so far, and the shape moves the best tiling.
-        self.try_together(tiling, stride);
-        for _ in 0..MOST_ROUNDS {
-            if !self.try_each_list() {
-                break;
-            }
+        let shaped = self.best.clone();
+        for preload in &self.choices.preloads {
+            let mut start = shaped.clone();
+            preload.apply(&mut start);
+            let mut own = Search::from(start, self.model, self.choices);
+            own.try_together(tiling, stride);
+            (0..MOST_ROUNDS).take_while(|_| own.try_each_list()).for_each(drop);
+            self.offer(&own.best);
         }
     }
 
