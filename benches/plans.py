@@ -25,9 +25,9 @@ BLOCKS = {
 }
 
 
-def draw(job: Job, count: int) -> list[list[object]]:
+def draw(job: Job, count: int, isa: str) -> list[list[object]]:
     axes = size_for(job).count("x") + 1
-    widths = {"avx512": [512, 256], "avx2": [256]}.get(ask(job.stencilc, "machine")["isa"], [128])
+    widths = {"avx512": [512, 256], "avx2": [256]}.get(isa, [128])
     plans: list[list[object]] = [
         ["--simd", width, "--unroll", unroll, "--block", block, "--time-block", steps]
         for width, unroll, block, steps in itertools.product(widths, UNROLLS[axes], BLOCKS[axes], (1, 2, 4, 8, 12, 24))
@@ -35,8 +35,8 @@ def draw(job: Job, count: int) -> list[list[object]]:
     return random.Random(job.program.stem).sample(plans, min(count, len(plans)))
 
 
-def ratio(job: Job, count: int, threads: int, rounds: int) -> float:
-    plans, steps = draw(job, count), job.steps_for(SECONDS, STEPS, "--threads", threads)
+def ratio(job: Job, plans: list[list[object]], threads: int, rounds: int) -> float:
+    steps = job.steps_for(SECONDS, STEPS, "--threads", threads)
     run = job.command("run", "--threads", threads, "--steps", steps)
     screened = best_rates([[*run, *plan] for plan in plans], 1)
     finalists = [[], *(plans[index] for index in sorted(range(len(plans)), key=screened.__getitem__)[-FINALISTS:])]
@@ -54,8 +54,9 @@ def main() -> int:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--plans", type=int, default=50)
     args = parser.parse_args()
+    isa, data = ask(args.stencilc, "machine")["isa"], args.data or ["memory"]
     print("program    data     default    best  ratio  the best plan")
-    ratios = [ratio(job, args.plans, args.threads, args.rounds) for job in jobs(args, args.data or ["memory"])]
+    ratios = [ratio(job, draw(job, args.plans, isa), args.threads, args.rounds) for job in jobs(args, data)]
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
     return 0
 

@@ -10,7 +10,7 @@ from command import BENCHES, YARDSTICK, ask
 
 # The model's constants were chosen with the first set, among other programs, and with none of the second.
 SETS = {"yardsticks": sorted(YARDSTICK.glob("*.stencil")), "held_out": sorted((BENCHES / "held_out").glob("*.stencil"))}
-BYTES = {"L2": 500e3, "L3": 6e6, "memory": 400e6}
+BYTES = {"L2": 500e3, "L3": 6e6, "memory": 250e6}
 # The least that leaves a wide stencil an interior, and a row whole vectors.
 LEAST_LAYERS, LEAST_ROW = 16, 100
 

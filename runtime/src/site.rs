@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stencilc_compiler::Compiled;
-use stencilc_compiler::model::scattered::Counted;
+use stencilc_compiler::model::rate::Counted;
 use stencilc_compiler::program::FieldId;
 
 use crate::cluster::Cluster;

@@ -5,11 +5,29 @@
 //! line for a unit of work. That is the layer condition. A register block makes each of its rows an array of its own,
 //! a strip shortens the rows, and at the side of a tile a reuse has nothing to come back to.
 
-use super::footprint::{Array, Extent};
 use super::levels::Level;
 use crate::machine::unit;
 use crate::program::Precision;
 use crate::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
+
+pub type Extent = [f64; AXES];
+
+/// How a sweep uses one array.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    /// Every offset that is read or written.
+    pub offsets: Vec<Point>,
+    pub read: bool,
+    pub written: bool,
+    /// Written with streaming stores.
+    pub streamed: bool,
+    /// The axes that it has. A table is the same all along the others.
+    pub axes: [bool; AXES],
+    /// How far it is read further on each axis for each point of the sweep: a factor, or one over a divisor.
+    pub scale: [f64; AXES],
+    /// Of the whole array.
+    pub bytes: f64,
+}
 
 /// Alike steps from one offset of an array to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]

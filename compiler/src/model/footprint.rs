@@ -5,30 +5,12 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::distances::{Gaps, Route};
+pub use super::distances::Extent;
+use super::distances::{Array, Gaps, Route};
 use super::levels::Level;
 use crate::program::{Offset, Precision};
 use crate::region::{AXES, Axis, Point, by_axis};
 use crate::schedule::{Kernel, Schedule};
-
-pub type Extent = [f64; AXES];
-
-/// How a sweep uses one array.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Array {
-    /// Every offset that is read or written.
-    pub offsets: Vec<Point>,
-    pub read: bool,
-    pub written: bool,
-    /// Written with streaming stores.
-    pub streamed: bool,
-    /// The axes that it has. A table is the same all along the others.
-    pub axes: [bool; AXES],
-    /// How far it is read further on each axis for each point of the sweep: a factor, or one over a divisor.
-    pub scale: [f64; AXES],
-    /// Of the whole array.
-    pub bytes: f64,
-}
 
 /// What a kernel does with each of its buffers.
 pub fn arrays_of(kernel: &Kernel, schedule: &Schedule, precision: Precision, streaming: bool) -> Vec<Array> {

@@ -2,9 +2,9 @@
 //!
 //! `phi` is the part of a cache to count on: 1 for ideal LRU, and 1/2 for the paper's margin.
 
+pub use super::distances::Array;
 use super::distances::{Gaps, Reuse, Reuses, Route};
 use super::ecm::Traffic;
-pub use super::footprint::Array;
 use super::levels::{self, Level, Room};
 use crate::machine::Machine;
 use crate::program::Precision;

@@ -2,7 +2,8 @@
 
 use super::footprint::{Extent, volume};
 use super::geometry::Geometry;
-use super::scattered::{self, Counted};
+use super::rate::Counted;
+use super::scattered;
 use super::segment::Model;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;

@@ -19,7 +19,7 @@ use crate::plan::Plan;
 use crate::region::{AXES, Axis, X};
 
 /// A wedge is thin and far from the last one, so its lines cost this many of a trapezoid's.
-const WEDGE_LINES: f64 = 1.5;
+const WEDGE_LINES: f64 = 2.5;
 /// Each pass has windows of its own, whose rings are larger than what is live in them.
 const WINDOW_BUFFERS: f64 = 2.5;
 

@@ -1,11 +1,10 @@
 //! What the runtime interprets in each step: sources, receivers and tables over `t`.
-//!
-//! A run may load other points or whole tables, so each cost is kept as a rate that the run can apply to its own counts.
 
 use super::levels::Room;
+use super::rate::{Counted, Rate};
 use super::segment::Model;
 use crate::plan::Plan;
-use crate::program::{Dimension, Field, FieldId, Formula, Leaf, Node, Op, PointSetId, Program};
+use crate::program::{Dimension, Field, FieldId, Formula, Leaf, Node, Op, Program};
 use crate::region::by_axis;
 use crate::schedule::{Sweep, Work};
 
@@ -21,37 +20,8 @@ const READ: f64 = 12.0;
 const SCATTERED_LINE: f64 = 6.0;
 /// Corners go in the order of the grid, so each looks its position up somewhere else in the list.
 const FAR_POSITION: f64 = 80.0;
-const CORNER_BYTES: f64 = 11.0;
 /// Setting out on one row of a table.
 const ROW: f64 = 400.0;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Counted {
-    Corners(PointSetId),
-    /// What is computed of a table in a step: one layer, or one for each point of its set.
-    Layers(FieldId),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Rate {
-    pub counted: Counted,
-    /// As the program's text has it.
-    pub count: f64,
-    /// For each, in a mean pass on the busiest thread.
-    each: f64,
-    /// What each costs more where so many have left the caches.
-    far: Option<(f64, Room)>,
-}
-
-impl Rate {
-    pub fn cycles_of(&self, count: f64) -> f64 {
-        count * (self.each + self.far.map_or(0.0, |(cycles, room)| cycles * (1.0 - room.hits(count * CORNER_BYTES))))
-    }
-
-    pub(super) fn divided_by(self, passes: f64) -> Rate {
-        Rate { each: self.each / passes, ..self }
-    }
-}
 
 /// For each value of a batch, and for the batch.
 fn evaluating(formula: &Formula) -> (f64, f64) {

@@ -8,7 +8,7 @@ use super::footprint::Extent;
 use super::geometry::Geometry;
 use super::kernel::{Bodies, KernelModel};
 use super::legs::MarchModel;
-use super::scattered::Rate;
+use super::rate::Rate;
 use super::what_if::Supposed;
 use crate::layout::Layout;
 use crate::machine::Machine;

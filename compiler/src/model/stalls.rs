@@ -12,7 +12,7 @@ const LOST_AT_A_START: f64 = 20.0;
 /// What they lose beyond L2 on each row of a strip, which is too short for them.
 const LOST_IN_A_STRIP: f64 = 4.3;
 /// The same on the link to L1.
-const LOST_IN_A_STRIP_BY_L1: f64 = 1.8;
+const LOST_IN_A_STRIP_BY_L1: f64 = 4.5;
 /// The ends of a streamed row are stored in the ordinary way, and each waits for a line of its own.
 const ROW_END: f64 = 10.0;
 /// What a line loses that no instruction has asked for.
