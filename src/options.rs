@@ -37,6 +37,12 @@ macro_rules! options {
             pub defines: Vec<(String, String)>,
             /// Computes all arithmetic as written.
             pub strict: bool,
+            /// Lets a run go on when a step makes NaN or infinity out of finite values, which is otherwise an error.
+            pub allow_nan: bool,
+            /// Ends a run on any NaN or infinity in its fields and scalars, even one that it started with.
+            pub stop_on_nan: bool,
+            /// Finds the statement in which a run blew up, however much time and memory the replay takes.
+            pub locate_nan: bool,
             /// Up to 1,024. The default is `OMP_NUM_THREADS`, or else the cores that the process may use.
             pub threads: Option<usize>,
             $($(#[$doc])* pub $option: Option<$type>,)*
@@ -79,6 +85,9 @@ impl Options {
         match self.threads {
             Some(0) => Err(Error::argument("a run needs at least 1 thread")),
             Some(n) if n > MAX_THREADS => Err(Error::argument(format!("{n} threads are more than the limit of 1,024"))),
+            _ if self.allow_nan && self.stop_on_nan => {
+                Err(Error::argument("`allow_nan` and `stop_on_nan` contradict each other"))
+            }
             _ if self.time_block == Some(0) => Err(Error::argument("a time block has at least 1 step")),
             _ => Ok(()),
         }

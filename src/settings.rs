@@ -15,7 +15,9 @@ macro_rules! set_knob {
             match setting.name {
                 $(stringify!($option) => options.$option = setting.read(knobs::$kind::read)?,)*
                 name => {
-                    let names = format!("size, steps, precision, strict, threads, {KNOBS}machine");
+                    let names = format!(
+                        "size, steps, precision, strict, allow_nan, stop_on_nan, locate_nan, threads, {KNOBS}machine"
+                    );
                     return Err(Error::argument(format!("there is no option named `{name}`; there are {names}")));
                 }
             }
@@ -28,7 +30,7 @@ stencilc_compiler::with_knobs!(set_knob);
 
 impl Options {
     /// Sets the option of this name, other than `defines`, from text as its flag takes it. `auto` is the default,
-    /// and `strict` is `on` or `off`.
+    /// and a switch such as `strict` is `on` or `off`. Of `allow_nan` and `stop_on_nan`, the last to be set counts.
     ///
     /// ```
     /// let mut options = stencilc::Options::default();
@@ -45,6 +47,15 @@ impl Options {
                 "steps" => self.steps = setting.read(|text| at_least(text, 0))?,
                 "precision" => self.precision = setting.read(|text| one_of(text, PRECISIONS))?,
                 "strict" => self.strict = setting.read(Switch::read)?.unwrap_or(false),
+                "allow_nan" => {
+                    self.allow_nan = setting.read(Switch::read)?.unwrap_or(false);
+                    self.stop_on_nan &= !self.allow_nan;
+                }
+                "stop_on_nan" => {
+                    self.stop_on_nan = setting.read(Switch::read)?.unwrap_or(false);
+                    self.allow_nan &= !self.stop_on_nan;
+                }
+                "locate_nan" => self.locate_nan = setting.read(Switch::read)?.unwrap_or(false),
                 "threads" => {
                     self.threads = setting.read(|text| at_least(text, 1))?.map(|n| n.try_into().unwrap_or(usize::MAX))
                 }

@@ -68,6 +68,30 @@ impl ProgramFlags {
     }
 }
 
+/// What NaN and infinity do to a run.
+#[derive(Args)]
+#[command(next_help_heading = "NaN and infinity (by default, a step that makes one out of finite values ends the run)")]
+pub struct NanFlags {
+    /// Go on whatever the values are, and only warn at the end
+    #[arg(long, overrides_with = "stop_on_nan")]
+    allow_nan: bool,
+    /// End the run on any NaN or infinity, even one that was loaded
+    #[arg(long, overrides_with = "allow_nan")]
+    stop_on_nan: bool,
+    /// Replay a run that blows up to find the statement, even if that takes over ten seconds
+    #[arg(long)]
+    locate_nan: bool,
+}
+
+impl NanFlags {
+    pub fn apply(&self, mut options: Options) -> Options {
+        options.allow_nan = self.allow_nan;
+        options.stop_on_nan = self.stop_on_nan;
+        options.locate_nan = self.locate_nan;
+        options
+    }
+}
+
 /// Fails if two flags would replace one file, or one the program.
 pub fn check_distinct<'a>(program: &'a Path, written: impl Iterator<Item = (String, &'a Path)>) -> Result {
     let mut taken = std::collections::HashMap::new();

@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args};
 use stencilc::{Backend, Checked, GradientOptions, Objective, Options, Simulation};
 
 use super::console::{self, Failure, Result};
-use super::flags::{self, PlanFlags, ProgramFlags};
+use super::flags::{self, NanFlags, PlanFlags, ProgramFlags};
 use super::inputs::LoadFlags;
 use super::outputs::SaveFlags;
 use super::progress::Progress;
@@ -47,6 +47,8 @@ pub struct Gradient {
     #[command(flatten)]
     program: ProgramFlags,
     #[command(flatten)]
+    nan: NanFlags,
+    #[command(flatten)]
     plan: PlanFlags,
     /// The most that each process's stored states may take, as in 800M or 2G [default: half of what is free]
     #[arg(long, value_name = "BYTES", value_parser = values::bytes, help_heading = "Data")]
@@ -58,7 +60,7 @@ pub struct Gradient {
 
 impl Gradient {
     pub fn execute(self, ranks: Option<Arc<Ranks>>) -> Result {
-        let options = self.plan.options();
+        let options = self.nan.apply(self.plan.options());
         if let Some(ranks) = ranks.as_ref().filter(|_| options.backend == Some(Backend::Reference)) {
             console::warn("the interpreter runs on rank 0 alone");
             return if ranks.is_first() { self.run(options, Sharing::default()) } else { Ok(()) };

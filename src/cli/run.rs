@@ -10,7 +10,7 @@ use serde::Serialize;
 use stencilc::{Backend, Checked, Inputs, Options, Outcome, Report, Simulation, Tuning};
 
 use super::console::{self, Failure, Result};
-use super::flags::{self, PlanFlags, ProgramFlags};
+use super::flags::{self, NanFlags, PlanFlags, ProgramFlags};
 use super::inputs::{self, LoadFlags};
 use super::outputs::{Outputs, SaveFlags};
 use super::progress::Progress;
@@ -43,9 +43,6 @@ pub struct Run {
     /// The time that --tune may take [default: the run's predicted time, but from 3 to 60]
     #[arg(long, value_name = "SECONDS", requires = "tune", value_parser = values::positive)]
     tune_budget: Option<u64>,
-    /// End the run early, and fail, once a field or a scalar holds NaN or infinity
-    #[arg(long)]
-    stop_on_nan: bool,
     /// Fail if the steps run out before the program's `until` holds
     #[arg(long)]
     must_converge: bool,
@@ -53,6 +50,8 @@ pub struct Run {
     program: ProgramFlags,
     #[command(flatten)]
     files: FileFlags,
+    #[command(flatten)]
+    nan: NanFlags,
     #[command(flatten)]
     plan: PlanFlags,
     /// Under mpirun: the parts into which ranks cut each axis, as in 2x2x1, or how many ranks get a part
@@ -93,7 +92,7 @@ struct Json<'a> {
 
 impl Run {
     pub fn execute(self, ranks: Option<Arc<Ranks>>) -> Result {
-        let options = self.plan.options();
+        let options = self.nan.apply(self.plan.options());
         if let Some(ranks) = &ranks {
             if options.backend == Some(Backend::Reference) {
                 console::warn("the interpreter runs on rank 0 alone");
@@ -151,7 +150,7 @@ impl Run {
         let verifier = self.verify.then(|| sim.verifier()).transpose()?;
 
         let updates = sim.program().checked().updates_per_step();
-        let watch = self.stop_on_nan.then(|| NanWatch::new(&sim)).transpose()?;
+        let watch = sim.checked().options.stop_on_nan.then(|| NanWatch::new(&sim)).transpose()?;
         let mut outputs = self.files.saved.begin(&sim, self.files.every.is_some())?;
         let outcome = Progress::watch(sim.steps_left(), updates, |progress| {
             self.files.advance(&mut sim, &mut outputs, watch, progress)

@@ -36,6 +36,9 @@ class Options(TypedDict, total=False):
     precision: DTypeLike | None
     defines: Mapping[str, ArrayLike] | None
     strict: bool
+    allow_nan: bool
+    stop_on_nan: bool
+    locate_nan: bool
     threads: int | None
     backend: Literal["auto", "native", "cranelift", "reference"] | None
     simd: Literal["auto", "scalar", 128, 256, 512] | None
