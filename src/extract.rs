@@ -3,7 +3,7 @@
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, CowArray, IxDyn, aview0};
 use stencilc_compiler::program::{Dimension, Real};
 use stencilc_files::pieces::copy;
-use stencilc_files::save::{self, Format, Labels, TIME};
+use stencilc_files::save::{self, Format, Labels, Position, TIME};
 use stencilc_files::target::zeros;
 use stencilc_runtime::spread::Part;
 
@@ -123,9 +123,11 @@ impl Simulation {
         if let (Format::Segy, Some(&Dimension::Points(set)), &[_, count]) =
             (format, selection.dimensions.last(), &extract.shape()[..])
         {
-            let all = rows_of(self.state.points(set), self.checked().program().grid.names.len());
+            let axes = &self.checked().program().grid.names;
+            let all = rows_of(self.state.points(set), axes.len());
             let kept = extract.labels.dimensions[1].coordinates(count);
-            extract.labels.positions = kept.map(|point| all.row(point as usize).to_vec()).collect();
+            extract.labels.positions =
+                kept.map(|point| Position::on_axes(axes, &all.row(point as usize).to_vec())).collect();
         }
         extract
     }

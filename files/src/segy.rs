@@ -40,10 +40,12 @@ pub(crate) mod trace {
     pub const COORDINATE_SCALE: Range<usize> = 70..72;
     pub const X: Range<usize> = 80..84;
     pub const Y: Range<usize> = 84..88;
+    pub const DELAY: Range<usize> = 108..110;
     pub const SAMPLES: Range<usize> = 114..116;
     pub const INTERVAL: Range<usize> = 116..118;
     pub const INLINE: Range<usize> = 188..192;
     pub const CROSSLINE: Range<usize> = 192..196;
+    pub const TIME_SCALE: Range<usize> = 214..216;
 }
 
 const IEEE_SINGLE: i64 = 5;
@@ -63,6 +65,70 @@ impl Interval {
     }
 }
 
+/// Where a trace was recorded, in grid spacings.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Position {
+    x: f64,
+    y: f64,
+    depth: f64,
+}
+
+impl Position {
+    /// From a coordinate on each of the grid's `axes`. Those named `x`, `y`, and `z` or `depth` mean what they say.
+    /// Counted from the last, the others take what is left of x, y and depth.
+    pub fn on_axes(axes: &[String], coordinates: &[f64]) -> Position {
+        let mut slots = [None; 3];
+        let mut others = Vec::new();
+        for (axis, &coordinate) in axes.iter().zip(coordinates) {
+            let slot = match &*axis.to_lowercase() {
+                "x" => Some(0),
+                "y" => Some(1),
+                "z" | "depth" => Some(2),
+                _ => None,
+            };
+            match slot {
+                Some(slot) if slots[slot].is_none() => slots[slot] = Some(coordinate),
+                _ => others.push(coordinate),
+            }
+        }
+        for slot in &mut slots {
+            if slot.is_none() {
+                *slot = others.pop();
+            }
+        }
+        let [x, y, depth] = slots.map(|slot| slot.unwrap_or(0.0));
+        Position { x, y, depth }
+    }
+}
+
+/// A time as a trace's header holds it: 16 bits of milliseconds, and a scale that multiplies them, or divides them if
+/// it is negative. It is rounded if it has more digits than fit.
+fn scaled_time(milliseconds: f64) -> io::Result<(i64, i64)> {
+    let most = f64::from(i16::MAX);
+    let mut finest = None;
+    for divisor in [1, 10, 100, 1000, 10_000] {
+        let value = milliseconds * divisor as f64;
+        if value.round() > most {
+            break;
+        }
+        finest = Some((value.round() as i64, if divisor == 1 { 1 } else { -divisor }));
+        // Many readers ignore the scale, so it is used only for a fraction.
+        if (value - value.round()).abs() <= 1e-9 * value {
+            break;
+        }
+    }
+    if let Some(time) = finest {
+        return Ok(time);
+    }
+    for factor in [10, 100, 1000, 10_000] {
+        let value = (milliseconds / factor as f64).round();
+        if value <= most {
+            return Ok((value as i64, factor));
+        }
+    }
+    Err(io::Error::other(format!("SEG-Y cannot hold the delay of its first sample, {milliseconds} ms")))
+}
+
 fn put(header: &mut [u8], field: Range<usize>, value: i64) {
     header[field.clone()].copy_from_slice(&value.to_be_bytes()[8 - field.len()..]);
 }
@@ -78,15 +144,19 @@ fn ebcdic(letter: u8) -> u8 {
     }
 }
 
-/// A trace for each column, in big-endian IEEE singles. `positions` has each one's coordinates, or is empty.
+/// A trace for each column, in big-endian IEEE singles. `positions` has an entry for each, or is empty.
+///
+/// The first sample comes `delay` sample intervals after the start of its axis.
 pub(crate) fn write<T: Real>(
     writer: &mut dyn Write,
     values: ArrayView2<T>,
-    positions: &[Vec<f64>],
+    positions: &[Position],
+    delay: f64,
     interval: Option<Interval>,
 ) -> io::Result<()> {
     let (samples, microseconds) = (values.nrows() as i64, interval.map_or(0.0, |interval| interval.0));
     let short = |count: i64| if count <= u16::MAX.into() { count } else { 0 };
+    let (delay, time_scale) = scaled_time(delay * microseconds / 1000.0)?;
     // Older readers know only revision 1.
     let revision = if short(samples) != samples || microseconds.fract() != 0.0 { 2 } else { 1 };
     let card = |line| match line {
@@ -115,12 +185,7 @@ pub(crate) fn write<T: Real>(
 
     for (at, column) in values.columns().into_iter().enumerate() {
         let mut bytes = vec![0; TRACE_HEADER_BYTES];
-        let [depth, y, x] = match positions.get(at).map(Vec::as_slice) {
-            Some(&[x]) => [0.0, 0.0, x],
-            Some(&[depth, x]) => [depth, 0.0, x],
-            Some(&[depth, y, x]) => [depth, y, x],
-            _ => [0.0; 3],
-        };
+        let Position { x, y, depth } = positions.get(at).copied().unwrap_or_default();
         let scaled = |coordinate: f64| i64::from((coordinate * PARTS as f64).round() as i32);
         let number = at as i64 + 1;
         for (field, value) in [
@@ -134,6 +199,8 @@ pub(crate) fn write<T: Real>(
             (trace::COORDINATE_SCALE, -PARTS),
             (trace::X, scaled(x)),
             (trace::Y, scaled(y)),
+            (trace::DELAY, delay),
+            (trace::TIME_SCALE, time_scale),
             (trace::SAMPLES, short(samples)),
             (trace::INTERVAL, microseconds.round() as i64),
             (trace::INLINE, 1),
@@ -145,4 +212,36 @@ pub(crate) fn write<T: Real>(
         writer.write_all(&bytes)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_names_of_axes_say_which_is_the_depth() {
+        for (axes, [x, y, depth]) in [
+            ("z y x", [3.0, 2.0, 1.0]),
+            ("x y z", [1.0, 2.0, 3.0]),
+            ("y x", [2.0, 1.0, 0.0]),
+            ("X depth", [1.0, 0.0, 2.0]),
+            ("r z", [1.0, 0.0, 2.0]),
+            ("z", [0.0, 0.0, 1.0]),
+            ("i j", [2.0, 1.0, 0.0]),
+            ("i j k", [3.0, 2.0, 1.0]),
+        ] {
+            let axes: Vec<String> = axes.split(' ').map(str::to_owned).collect();
+            assert_eq!(Position::on_axes(&axes, &[1.0, 2.0, 3.0]), Position { x, y, depth }, "{axes:?}");
+        }
+    }
+
+    #[test]
+    fn a_delay_is_scaled_only_where_it_must_be() {
+        for (milliseconds, expected) in
+            [(0.0, (0, 1)), (500.0, (500, 1)), (1.25, (125, -100)), (1000.0 / 3.0, (3333, -10)), (60_000.0, (6000, 10))]
+        {
+            assert_eq!(scaled_time(milliseconds).unwrap(), expected);
+        }
+        assert!(scaled_time(1e9).is_err());
+    }
 }

@@ -146,7 +146,7 @@ def test_segyio_reads_a_gather() -> None:
         assert np.array_equal(file.trace.raw[:].T, np.load("shot.npy"))
         assert segyio.tools.dt(file) == 2800 and b"WRITTEN BY STENCILC" in file.text[0]
         header = file.header[1]
-        assert (header[segyio.su.gx], header[segyio.su.gelev], header[segyio.su.scalco]) == (450, -300, -100)
+        assert (header[segyio.su.gx], header[segyio.su.gy], header[segyio.su.scalco]) == (450, 300, -100)
 
 
 @pytest.mark.parametrize("steps", [40_000, 70_000])

@@ -83,7 +83,8 @@ impl Format {
             Format::Vti => replace(&|file| vti::write(file, labels, values)),
             Format::NetCdf => replace(&|file| netcdf::write(file, labels, values)),
             Format::Segy => {
-                replace(&|file| segy::write(file, matrix(values)?.view(), &labels.positions, style.interval))
+                let delay = labels.dimensions.first().map_or(0.0, |axis| axis.first as f64 / axis.step as f64);
+                replace(&|file| segy::write(file, matrix(values)?.view(), &labels.positions, delay, style.interval))
             }
             Format::Gif => {
                 let mut movie = Movie::new(path, values.shape(), T::PRECISION, style.range)?;

@@ -1,5 +1,7 @@
 //! What some formats say about an array beside its values.
 
+use crate::segy::Position;
+
 /// An axis, whose points lie at `first`, `first + step` and so on.
 #[derive(Clone, Debug)]
 pub struct Dimension {
@@ -29,7 +31,7 @@ pub struct Labels {
     pub dimensions: Vec<Dimension>,
     pub is_record: bool,
     /// Where the last axis is a set of points, the coordinates of each.
-    pub positions: Vec<Vec<f64>>,
+    pub positions: Vec<Position>,
 }
 
 impl Labels {

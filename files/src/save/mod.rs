@@ -18,4 +18,4 @@ pub use marks::at_step;
 pub use scale::Range;
 pub use series::Series;
 
-pub use crate::segy::Interval;
+pub use crate::segy::{Interval, Position};
