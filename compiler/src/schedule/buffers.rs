@@ -187,7 +187,14 @@ impl<'a> Assigner<'a> {
     }
 
     fn compute_stage(&mut self, index: usize, stage: &Stage, inputs: &[Content], chunk: Option<Point>) {
-        let mut dying: Vec<_> = inputs.iter().copied().filter(|content| self.last_use[content] == index).collect();
+        let mut dying = Vec::new();
+        for &content in inputs {
+            // A rim may read what the stage itself computes. That needs a buffer to itself until the last rim is done.
+            let is_computed_here = stage.outputs.iter().any(|output| output.content == content);
+            if self.last_use[&content] == index && !is_computed_here {
+                dying.push(content);
+            }
+        }
         let mut placements = Vec::new();
         for output in &stage.outputs {
             let largest = self.largest_regions[&self.staged.shape_of(output.content).0];

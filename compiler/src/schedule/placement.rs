@@ -27,8 +27,8 @@ pub trait Buffers {
     fn reaches_images(&self, loaded: Content, nest: &Nest) -> bool;
 }
 
-/// `dying` has the inputs that no later stage needs and that no other output has taken. `largest` is the volume of the
-/// largest region that the segment assigns on a grid of the same size.
+/// `dying` has the inputs from earlier stages that no later stage needs and that no other output has taken. `largest` is
+/// the volume of the largest region that the segment assigns on a grid of the same size.
 pub fn choose(stage: &Stage, output: &Output, dying: &[Content], largest: f64, buffers: &impl Buffers) -> Placement {
     let is_small = stage.nests.len() == 1 && 2.0 * output.region.volume() < largest;
     // Any other buffer would need the rest of the grid carried over.
