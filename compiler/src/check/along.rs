@@ -1,13 +1,12 @@
 //! Ordered sweeps.
 
-use rustc_hash::FxHashSet;
 use stencilc_grammar::ast::Along;
 
 use super::checker::Checker;
 use super::failure::Outcome;
 use super::progress::Present;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Direction, Node, NodeId, Offset, Offsets, Scale, Statement};
+use crate::program::{Direction, NodeId, Scale, Statement};
 
 const WHAT_IT_HOLDS: &str = "an `along` block holds assignments to fields, `let`, constant `if`, `for` without \
                              `until`, and procedures made of these";
@@ -81,29 +80,18 @@ impl Checker<'_> {
 
     /// Elsewhere the inner one of two scales that do not come to one is stored. A sweep has no moment for that.
     fn scales_compose(&mut self, root: NodeId, span: Span) -> Outcome<()> {
-        let only_scale = |offset: Offset| match offset {
-            Offset::Scaled(scale) => Offset::Scaled(Scale { plus: 0, ..scale }),
-            Offset::By(_) => Offset::By(0),
-            Offset::At(_) => Offset::At(0),
-        };
-        let (mut left, mut seen) = (vec![(root, Offsets::NONE)], FxHashSet::default());
-        while let Some((id, at)) = left.pop() {
-            if !self.terms.summary(id).shifts || !seen.insert((id, at)) {
-                continue;
-            }
-            let node = self.terms.graph[id];
-            let by = if let Node::Shift(_, by) = node { by } else { Offsets::NONE };
-            let Some(inner) = at.try_then(by) else {
-                return Diagnostic::error(
-                    span,
-                    "in an `along` block, nested scales must come to one factor or divisor",
-                )
+        let mut visits = 0;
+        let composes = self.terms.graph.scales_compose(root, |id| {
+            let shifts = self.terms.summary(id).shifts;
+            visits += usize::from(shifts);
+            shifts
+        });
+        if !composes {
+            return Diagnostic::error(span, "in an `along` block, nested scales must come to one factor or divisor")
                 .label(format!("this reads through scales that do not, or that pass {}", Scale::MAX))
                 .help("store the inner read in a field before the block")
                 .into();
-            };
-            left.extend(node.operands().iter().map(|&operand| (operand, Offsets(inner.0.map(only_scale)))));
         }
-        self.budget.work(seen.len(), span)
+        self.budget.work(visits, span)
     }
 }

@@ -43,7 +43,9 @@ pub fn runs(program: &Program) -> Vec<Range<usize>> {
             Statement::OnGrid(Operation::Assign { field, region, value, fresh })
                 if (fresh || is_edge(region.extent(), program.field(field).size))
                     && !program.field(field).is_table
-                    && program.graph.below(value).len() <= MAX_JOINING_NODES =>
+                    && program.graph.below(value).len() <= MAX_JOINING_NODES
+                    // Otherwise an inner read has to be stored, which an ordered segment cannot do.
+                    && program.graph.scales_compose(value, |_| true) =>
             {
                 parts.push(Part::new(program, first..index, None));
             }

@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use cranelift_entity::entity_impl;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::offsets::Offsets;
+use super::offsets::{Offset, Offsets};
 use super::op::{MAX_OPERANDS, Op};
 use super::random::Distribution;
 use crate::region::Axis;
@@ -152,6 +152,25 @@ impl Graph {
         }
         found.sort_unstable();
         found
+    }
+
+    /// Whether the nested shifts on each path down from `root` come to one offset, so that nothing has to be stored on
+    /// the way. It looks no further where `may_shift` is false.
+    pub fn scales_compose(&self, root: NodeId, mut may_shift: impl FnMut(NodeId) -> bool) -> bool {
+        let mut pending = vec![(root, Offsets::NONE)];
+        let mut seen = FxHashSet::default();
+        while let Some((id, at)) = pending.pop() {
+            if !seen.insert((id, at)) || !may_shift(id) {
+                continue;
+            }
+            let by = if let Node::Shift(_, by) = self[id] { by } else { Offsets::NONE };
+            let Some(inner) = at.try_then(by) else { return false };
+            let inner = Offsets(inner.0.map(Offset::only_scale));
+            for &operand in self[id].operands() {
+                pending.push((operand, inner));
+            }
+        }
+        true
     }
 }
 

@@ -46,6 +46,15 @@ impl Offset {
         }
     }
 
+    /// Without what it adds, which has no bearing on what it composes with.
+    pub fn only_scale(self) -> Offset {
+        match self {
+            Offset::Scaled(scale) => Offset::Scaled(Scale { plus: 0, ..scale }),
+            Offset::By(_) => Offset::By(0),
+            Offset::At(_) => Offset::At(0),
+        }
+    }
+
     /// `times`, `plus` and `over`, unless it is fixed.
     pub fn terms(self) -> Option<[i64; 3]> {
         match self {
