@@ -5,6 +5,7 @@
 
 mod gradients;
 mod programs;
+mod scheduling;
 mod threads_as_ranks;
 
 use std::ops::{ControlFlow, Range};
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use ndarray::{ArrayD, Slice};
+use stencilc_compiler::check::check;
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::{Backend, Request};
 use stencilc_compiler::program::{Dimension, Precision, Real};
@@ -161,17 +163,12 @@ fn draw_chunk(rng: &mut Rng) -> Option<[i64; 3]> {
     rng.bool().then(|| [(); 3].map(|()| rng.choice([1, 2, 5, 99, 99]).unwrap()))
 }
 
-/// The one refusal that the drawn programs do not avoid. It is rare.
-fn is_beyond_a_sweep(source: &str) -> bool {
-    let refused = stencilc_compiler::check::check(source, &Default::default()).err();
-    refused.is_some_and(|errors| format!("{errors:?}").contains("in an `along` block, nested scales"))
-}
-
 #[test]
 fn a_sweep_refuses_scales_that_come_to_no_single_one() {
     let reading =
         |read| format!("grid x = 32  field u  field v  step {{ let far = {read}  along x {{ v = v[x-1] + far }} }}");
-    assert!(is_beyond_a_sweep(&reading("u[2*x][floor(x/2)]")));
+    let errors = check(&reading("u[2*x][floor(x/2)]"), &Default::default()).err().unwrap();
+    assert!(errors[0].message.contains("in an `along` block, nested scales"));
     compiled(&reading("u[floor(x/2)][2*x]"), false, Request::default());
 }
 
@@ -189,11 +186,53 @@ fn a_row_that_its_feeder_reads_sideways_is_not_updated_in_place() {
     assert_eq!(difference(&found, &expected, &reference), None);
 }
 
+/// What `docs/arithmetic.md` promises between CPUs. The interpreter computes as either kind does.
+#[test]
+fn strict_arithmetic_has_the_same_bits_with_and_without_fma() {
+    let source = "grid y = 9, x = 40  steps 5  field u = sin(x) + random(1)  field v = exp(y / 9)  scalar s = 0.3
+        points p = [[1.5, 2.25]]  boundary u, v: -reflect(0.1)
+        step {
+            u = 0.3 * u + 0.1 * laplace(u, 2) / (1 + v^2) + sqrt(abs(v)) * cos(t + s) - random(2) / 3
+            v = max(u, v)^-3 % 0.7 + (1e4 * u) % v + floor(u) * ceil(v) - round(u) * sign(v) + 1.1
+            along x { u = 0.6 * u[x-1] + 0.3 * u }
+            s = tanh(mean(u * v))  u[@p] += 0.3 * v  record seen = u[@p]
+        }";
+    let pause = Pause { after_steps: 0, lends: false, meddles: false };
+    for precision in ["f32", "f64"] {
+        let [with, without] = [true, false].map(|fma| {
+            let request = Request { backend: Some(Backend::Reference), ..Request::default() };
+            let (options, machine) = options_and_machine(Options::default(), true, request);
+            compile(&format!("precision {precision}  {source}"), &Options { fma, ..options }, &machine).unwrap()
+        });
+        let expected = run(with.clone(), Inputs::default(), pause);
+        assert!(expected.scalars[0].is_finite());
+        assert_eq!(difference(&run(without, Inputs::default(), pause), &expected, &with), None);
+    }
+}
+
+/// `s` has a point more than `u`, so its rim reads the `u` that the same loop nest stores and then replaces.
+#[test]
+fn a_value_that_dies_on_a_rim_gets_a_buffer_of_its_own() {
+    let source = "grid x = 8  field u = x  boundary u: periodic  field s[x = nx+1]  step { u = u[x+1]  s = u  u = 1 }";
+    let pause = Pause { after_steps: 0, lends: false, meddles: false };
+    let ending = run(compiled(source, false, Request::default()), Inputs::default(), pause);
+    let [u, s] = [0, 1].map(|field| ending.fields[field].1.iter().copied().collect::<Vec<_>>());
+    assert_eq!(u, [1.0; 8]);
+    assert_eq!(s, [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 0.0, 1.0]);
+}
+
+/// Such a local would otherwise share the segment of the `along` block, which cannot store its inner read.
+#[test]
+fn scales_that_come_to_no_single_one_may_stand_before_a_sweep() {
+    let source =
+        "grid x = 6  field u = x  field v  step { field even = u[2*x][floor(x/2)]  along x { v = v[x-1] + even } }";
+    let pause = Pause { after_steps: 0, lends: false, meddles: false };
+    let ending = run(compiled(source, false, Request::default()), Inputs::default(), pause);
+    assert_eq!(ending.fields[1].1.as_slice().unwrap(), [0.0, 0.0, 2.0, 4.0, 8.0, 12.0]);
+}
+
 fn check_seed(seed: u64) {
     let (source, mut rng) = (programs::draw(seed), Rng::with_seed(seed));
-    if is_beyond_a_sweep(&source) {
-        return;
-    }
     let (strict, first_step) = (rng.u8(..4) == 0, rng.choice([0, 0, 7]).unwrap());
     let reference = compiled(&source, strict, Request { backend: Some(Backend::Reference), ..Request::default() });
     let shared_pause = Pause { after_steps: rng.u64(..4), lends: false, meddles: rng.u8(..3) == 0 };

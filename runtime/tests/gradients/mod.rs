@@ -158,9 +158,7 @@ fn check(source: &str, seed: u64) -> Option<Checked> {
 
 #[test]
 fn drawn_programs_have_the_gradients_that_differences_give() {
-    let drawn = crate::seeds(USUAL_SEEDS).map(|seed| (tamed(seed), seed));
-    let accepted = drawn.filter(|(source, _)| !crate::is_beyond_a_sweep(source));
-    let all: Vec<_> = accepted.map(|(source, seed)| check(&source, seed)).collect();
+    let all: Vec<_> = crate::seeds(USUAL_SEEDS).map(|seed| check(&tamed(seed), seed)).collect();
     let count = |kind| all.iter().filter(|&&own| own == Some(kind)).count();
     let counts = [Checked::Exactly, Checked::ByDifferences, Checked::OnlyForBits, Checked::AsZero].map(count);
     assert_eq!(counts.iter().sum::<usize>(), all.len(), "{counts:?}");

@@ -4,6 +4,8 @@ mod along;
 mod blocks;
 mod expression;
 mod grids;
+mod size;
+mod terse;
 
 use expression::Expression;
 pub use expression::PRELUDE;
@@ -14,19 +16,32 @@ use stencilc_compiler::diagnostic::Diagnostic;
 /// Errors that depend on sizes and positions which the author does not follow. It then tries again.
 const BAD_LUCK: [&str; 2] = ["first image", "cannot be read at"];
 /// The same where fields differ in size.
-const BAD_LUCK_WITH_SIZES: [&str; 4] = ["covers no point", "is outside", "at most 64", "not one of its axes"];
+const BAD_LUCK_WITH_SIZES: [&str; 5] =
+    ["covers no point", "is outside", "at most 64", "not one of its axes", "nested scales"];
 
+const MAX_ATTEMPTS: u64 = 1000;
+
+/// A program that the compiler accepts, and that is small enough for every test.
 pub fn draw(seed: u64) -> String {
     let several_grids = seed % 3 == 2;
-    let bad_luck = || BAD_LUCK.iter().chain(BAD_LUCK_WITH_SIZES.iter().filter(|_| several_grids));
-    let is_unlucky = |error: &Diagnostic| bad_luck().any(|words| error.message.contains(words));
-    let is_kept =
-        |source: &String| !check(source, &Overrides::default()).is_err_and(|errors| errors.iter().any(is_unlucky));
-    (0..).map(|attempt| draft(seed + (attempt << 32), several_grids)).find(is_kept).unwrap()
+    let is_unlucky = |error: &Diagnostic| {
+        let says = |words: &&str| error.message.contains(words);
+        BAD_LUCK.iter().any(says) || several_grids && BAD_LUCK_WITH_SIZES.iter().any(says)
+    };
+    for attempt in 0..MAX_ATTEMPTS {
+        let source = draft(seed + (attempt << 32), several_grids);
+        match check(&source, &Overrides::default()) {
+            Ok(checked) if size::is_small(&checked.program) => return source,
+            Ok(_) => {}
+            Err(errors) => assert!(errors.iter().any(is_unlucky), "seed {seed}: {errors:?}\n{source}"),
+        }
+    }
+    panic!("seed {seed} gives no program in {MAX_ATTEMPTS} attempts")
 }
 
 fn draft(seed: u64, several_grids: bool) -> String {
     let mut author = Author { rng: Rng::with_seed(seed), several_grids, ..Author::default() };
+    author.terse_share = author.pick(&[0.0, 0.0, 0.2, 0.9]);
     author.structured = author.chance(0.5);
     author.sweeps = author.structured && seed.is_multiple_of(2);
     // Only programs of small reach leave a time block room to cut a small grid into tiles.
@@ -65,6 +80,8 @@ struct Author {
     rng: Rng,
     text: String,
     regular: bool,
+    /// How often a run of very short statements takes the place of an ordinary one.
+    terse_share: f64,
     /// Whether it has scalars, lists, blocks and procedures.
     structured: bool,
     several_grids: bool,
@@ -300,6 +317,7 @@ impl Author {
                 continue;
             }
             match self.rng.u32(0..if self.regular { 11 } else { 17 }) {
+                _ if self.chance(self.terse_share) => self.terse_statements(),
                 0 | 1 => self.leapfrog(),
                 2 => self.rotate(),
                 3 if self.chance(0.6) => self.stages(),

@@ -1,0 +1,73 @@
+//! Schedules drawn programs and their gradients, and lets the verifiers judge. Nothing is planned or run, so this gets
+//! through far more programs than the comparisons with the interpreter do.
+
+use std::ops::Range;
+
+use stencilc_compiler::adjoint::{self, Output, Question};
+use stencilc_compiler::arithmetic::{Mode, fix};
+use stencilc_compiler::check::check;
+use stencilc_compiler::flow;
+use stencilc_compiler::machine::Machine;
+use stencilc_compiler::program::{Declared, Dimension, Program};
+use stencilc_compiler::schedule::schedule;
+
+use crate::programs;
+
+const USUAL_SEEDS: Range<u64> = 0..500;
+
+/// The derivatives of all results by all start values.
+fn whole_question(program: &Program) -> Question {
+    let mut of: Vec<_> = (0..program.records.len()).map(Output::Record).collect();
+    let mut by = Vec::new();
+    for &declared in &program.start_order {
+        let (is_named, is_result) = match declared {
+            Declared::Field(id) => (!program.fields[id].name.contains('.'), !program.fields[id].has(Dimension::Time)),
+            Declared::Scalar(id) => (!program.scalars[id].is_hidden(), true),
+        };
+        if is_named {
+            by.push(declared);
+        }
+        if is_named && is_result {
+            of.push(Output::State(declared));
+        }
+    }
+    Question { of, given: by.clone(), by }
+}
+
+/// Gives the number of faults, with and without windows.
+fn count_faults(program: Program, machine: &Machine) -> usize {
+    let program = fix(program, Mode { strict: false, fma: true });
+    assert_eq!(program.verify(), Ok(()));
+    let (_, segments) = flow::cut(&program, false);
+    let mut faults = 0;
+    for chunk in [None, Some([2, 2, 5])] {
+        let verified = std::panic::catch_unwind(|| {
+            for schedule in schedule(&segments, machine, chunk) {
+                assert_eq!(schedule.verify(), Ok(()));
+            }
+        });
+        faults += usize::from(verified.is_err());
+    }
+    faults
+}
+
+#[test]
+fn drawn_programs_and_their_gradients_get_sound_schedules() {
+    let machine = Machine::builtin("snb").unwrap();
+    let mut faulty = Vec::new();
+    for seed in crate::seeds(USUAL_SEEDS) {
+        let program = check(&programs::draw(seed), &Default::default()).unwrap().program;
+        let derived = adjoint::derive(&program, &whole_question(&program)).unwrap();
+        for (name, program) in [
+            ("the program", program),
+            ("its taping run", derived.forward),
+            ("its backward step", derived.backward),
+            ("its backward start", derived.start),
+        ] {
+            if count_faults(program, &machine) > 0 {
+                faulty.push((seed, name));
+            }
+        }
+    }
+    assert_eq!(faulty, []);
+}
