@@ -3,6 +3,7 @@
 mod callers;
 mod denormals;
 mod noise;
+mod powers;
 mod quotients;
 mod sums;
 

@@ -17,16 +17,24 @@ const TAIL_F64: &[f64] = &[
 ];
 
 /// Squares and multiplies, if `exponent` is whole and not absurdly large.
+///
+/// A negative power starts from the reciprocal. Every product then lies between that and the result, so none leaves
+/// the range unless the result does. In `1 / x^2`, the square would be flushed to 0 for results that are still finite.
 pub fn whole(x: Value, exponent: f64) -> Option<Value> {
     let count = exponent.abs() as u32;
     if f64::from(count) != exponent.abs() {
         return None;
     }
     let one = x.builder.number(1.0);
-    let power = (0..u32::BITS - count.leading_zeros())
-        .rev()
-        .fold(one, |power, bit| if count >> bit & 1 == 1 { power * power * x } else { power * power });
-    Some(if exponent < 0.0 { one / power } else { power })
+    let base = if exponent < 0.0 { one / x } else { x };
+    let mut power = one;
+    for bit in (0..u32::BITS - count.leading_zeros()).rev() {
+        power = power * power;
+        if count >> bit & 1 == 1 {
+            power = power * base;
+        }
+    }
+    Some(power)
 }
 
 pub fn real<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {

@@ -265,7 +265,7 @@ fn whole_powers_multiply() {
             let exponent = graph.number(exponent.into());
             graph.apply(Op::Call(Function::Power), &[a, exponent])
         };
-        assert_eq!(operations(STRICT, write), [vec![Op::Mul; multiplies], vec![Op::Div; divides]].concat());
+        assert_eq!(operations(STRICT, write), [vec![Op::Div; divides], vec![Op::Mul; multiplies]].concat());
         assert_eq!(results(&fixed(Precision::F64, STRICT, write), &[[-2.0; 2]]), [libm::pow(-2.0, exponent.into())]);
     }
 }
