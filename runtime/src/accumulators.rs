@@ -36,7 +36,7 @@ pub fn open<T: Real>(vectors: &mut [Vector], reduction: Reduction, total: Option
 }
 
 fn open_sum(vectors: &mut [Vector], sum: &Sum) {
-    // Arm could take a denormal scale for 0. No term fits under a NaN, so the runtime adds them all.
+    // A kernel could take a denormal scale for 0. No term fits under a NaN, so the runtime adds them all.
     let scale = Some(sum.scale()).filter(|scale| scale.is_normal()).unwrap_or(f64::NAN);
     vectors[..=COUNT].fill(Vector::default());
     vectors[SCALE].0.fill(scale.to_bits());

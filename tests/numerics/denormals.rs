@@ -3,13 +3,19 @@ use stencilc_compiler::program::Real;
 
 use crate::{every_back_end, stepped};
 
-const RESULTS: [&str; 9] = [
+const RESULTS: [&str; 15] = [
     "a * b",
     "a / b",
     "a * b + c",
     "c - a * b",
     "a - c",
     "min(a, c)",
+    "max(a, 0)",
+    "abs(max(a, c))",
+    "max(a, c) / b + c",
+    "if a < c then a else c",
+    "log(abs(a))",
+    "atan2(a, c)",
     "if a < c then 1 else floor(a)",
     "sqrt(a)",
     "a % c",
@@ -58,5 +64,44 @@ fn sources_flush_unless_the_arithmetic_is_strict() {
         let sim = stepped(statements, &[("u", &[0.0; 4]), ("v", &v)], &options);
         let kept = |value| if strict { value } else { 0.0 };
         assert_eq!(sim.to_vec::<f64>("u").unwrap(), [kept(0.5 * v[0] * v[0]), 0.5, 0.0, kept(v[3] * v[3])]);
+    }
+}
+
+/// That the processor takes them for 0 is what keeps them from slowing it down.
+#[test]
+fn the_denormals_of_a_field_count_as_zero_and_stay_in_it() {
+    let tail = [1e-39f32, -1e-42, 1e-30];
+    let statements = "field scaled  field most  field copy
+        step { scaled = tail * 2^100  most = max(tail, -1)  copy = tail[x = 0]  record least = min(tail) }";
+    for mut options in every_back_end() {
+        for strict in [false, true] {
+            options.strict = strict;
+            let sim = stepped(statements, &[("tail", &tail)], &options);
+            let taken = if strict { tail } else { [0.0, 0.0, tail[2]] };
+            assert_eq!(sim.to_vec::<f32>("scaled").unwrap(), taken.map(|value| value * 2f32.powi(100)));
+            assert_eq!(sim.to_vec::<f32>("most").unwrap(), taken);
+            assert_eq!(sim.record("least").unwrap().first(), Some(&f64::from(taken[1])));
+            assert_eq!(sim.to_vec::<f32>("copy").unwrap(), [tail[0]; 3]);
+            assert_eq!(sim.to_vec::<f32>("tail").unwrap(), tail);
+        }
+    }
+}
+
+#[test]
+fn a_denormal_constant_does_not_count_as_zero() {
+    let (tiny, big, small) = (1e-40f32, 1e30f32, 1e-30f32);
+    for (expression, wanted) in [
+        ("1e-40 * big", tiny * big),
+        ("big * 1e-40 + zero", big * tiny),
+        ("1e-40 / small", tiny / small),
+        ("small / 1e-40", small / tiny),
+        ("zero / max(zero, 1e-40)", 0.0),
+        ("if zero < 1e-40 then 1 else 2", 1.0),
+    ] {
+        for options in every_back_end() {
+            let fields: [(&str, &[f32]); 3] = [("big", &[big]), ("small", &[small]), ("zero", &[0.0])];
+            let sim = stepped(&format!("field r  step {{ r = {expression} }}"), &fields, &options);
+            assert_eq!(sim.to_vec::<f32>("r").unwrap(), [wanted], "{expression}");
+        }
     }
 }

@@ -6,6 +6,7 @@ mod noise;
 mod powers;
 mod quotients;
 mod sums;
+mod zeros;
 
 use stencilc::{Backend, Element, Machine, Options, Simd, Simulation};
 

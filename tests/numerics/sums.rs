@@ -50,7 +50,15 @@ fn the_ends_of_the_range_are_as_in_ieee_addition() {
     assert_eq!(among_zeros(&[3e-308, -2.5e-308]), 3e-308 - 2.5e-308);
     assert!(among_zeros(&[f64::INFINITY, 1.0, f64::NEG_INFINITY]).is_nan());
     assert!(among_zeros(&[1.0, f64::NAN, 1.0]).is_nan());
-    // Arm takes a denormal operand for 0.
-    let denormal = among_zeros(&[5e-324, 1e-320]);
-    assert_eq!(denormal, if cfg!(target_arch = "aarch64") { 0.0 } else { 5e-324 + 1e-320 });
+}
+
+#[test]
+fn denormal_terms_count_only_in_strict_arithmetic() {
+    let terms = [5e-324, 0.0, 1e-320];
+    assert_eq!(sum_of(&terms), 0.0);
+    for mut options in every_back_end() {
+        options.strict = true;
+        let sim = stepped("step { record total = sum(u) }", &[("u", &terms)], &options);
+        assert_eq!(sim.record("total").unwrap()[0], 5e-324 + 1e-320);
+    }
 }

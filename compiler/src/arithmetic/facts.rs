@@ -1,6 +1,6 @@
 //! What must be known about each written node before it is translated.
 
-use crate::program::{Function, Graph, Leaf, Node, NodeId, Op, Version};
+use crate::program::{Function, Graph, Leaf, Node, NodeId, Op};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Facts {
@@ -11,8 +11,6 @@ pub struct Facts {
     pub is_condition: bool,
     /// Never a fraction.
     pub is_whole: bool,
-    /// Computed from an item of a list of fields.
-    pub reads_a_list: bool,
     /// For an expression of constants, `t` and results alone, its node in the timeline. A condition is 1 or 0 there.
     pub uniform: Option<NodeId>,
 }
@@ -29,7 +27,7 @@ pub fn count_uses(graph: &Graph, roots: &[NodeId]) -> Vec<u32> {
 }
 
 /// The facts of each node, and the timeline: a graph of the uniform expressions, without shifts and holds.
-pub fn gather(graph: &Graph, roots: &[NodeId], is_item: impl Fn(Version) -> bool) -> (Vec<Facts>, Graph) {
+pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
     let mut facts: Vec<Facts> =
         count_uses(graph, roots).into_iter().map(|uses| Facts { uses, ..Facts::default() }).collect();
     let reached: Vec<(usize, Node)> =
@@ -55,10 +53,6 @@ pub fn gather(graph: &Graph, roots: &[NodeId], is_item: impl Fn(Version) -> bool
             }),
         };
         copies[index] = copy;
-        facts[index].reads_a_list = match node {
-            Node::Leaf(Leaf::Read(version)) => is_item(version),
-            _ => node.operands().iter().any(|operand| facts[operand.index()].reads_a_list),
-        };
         facts[index].is_whole = is_whole(node, &facts);
         facts[index].is_condition = is_condition(node, &facts);
         facts[index].uniform = copy.map(|copy| match timeline[copy] {

@@ -13,6 +13,7 @@ mod noise;
 mod power;
 #[cfg(test)]
 mod tests;
+mod tiny_constants;
 mod whole;
 
 use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Op, Origins, Program, Statement};
@@ -31,8 +32,7 @@ pub struct Mode {
 pub fn fix(mut program: Program, mode: Mode) -> Program {
     let written = std::mem::take(&mut program.graph);
     let roots: Vec<NodeId> = program.operations().map(|(_, operation)| operation.value()).collect();
-    let is_item = |version| program.lists.iter().any(|list| list.items.contains(&program.field_of(version)));
-    let (facts, mut timeline) = facts::gather(&written, &roots, is_item);
+    let (facts, mut timeline) = facts::gather(&written, &roots);
 
     let builder = Builder::new(program.precision, mode.fma);
     let size = program.boxes().fold(Region::EMPTY, |hull, own| hull.hull(&own)).hi;
@@ -101,8 +101,13 @@ impl<'a> Pass<'a> {
         };
         let values: Vec<Value> = operands.iter().map(|&operand| self.value(operand)).collect();
         let (a, b) = (values[0], values[values.len() - 1]);
-        if let Some(rest) = without_zero(op, a, b).filter(|_| relaxed && facts.reads_a_list) {
+        if relaxed && let Some(rest) = without_zero(op, a, b) {
             return closed(rest);
+        }
+        if !self.mode.strict
+            && let Some(value) = tiny_constants::apply(op, a, b)
+        {
+            return closed(value);
         }
         // `a * 1` is `a` itself, which may be a product behind a `let`.
         let product = |value: Value| Term {
@@ -153,13 +158,12 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// What is left of an operation with a constant 0. A lattice's table of directions is half zeros, which nobody who names
-/// the fields would write. Of finite results, only the sign of a zero can change.
+/// What is left of an operation with a constant 0, of which a lattice's table of directions has many. Of finite results,
+/// only the sign of a zero can change. `0 - b` stays, since `-b` would turn every zero of a field into -0.
 fn without_zero<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
     match (op, a.constant(), b.constant()) {
         (Op::Mul, Some(0.0), None) | (Op::Add | Op::Sub, None, Some(0.0)) => Some(a),
         (Op::Mul, None, Some(0.0)) | (Op::Add, Some(0.0), None) => Some(b),
-        (Op::Sub, Some(0.0), None) => Some(-b),
         _ => None,
     }
 }

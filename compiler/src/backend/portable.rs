@@ -43,6 +43,8 @@ pub fn build_rows(builder: &mut FunctionBuilder, loops: &[RowCode], help: SigRef
 struct Row<'a> {
     code: &'a RowCode,
     values: Vec<Option<ir::Value>>,
+    /// For each value: see [`bits_matter`].
+    bits_matter: Vec<bool>,
     pointers: Vec<ir::Value>,
     position: [ir::Value; 3],
     x_bytes: ir::Value,
@@ -106,6 +108,26 @@ fn any(builder: &mut FunctionBuilder, value: ir::Value) -> ir::Value {
     }
 }
 
+/// For each value, whether a denormal in it could be told from 0 by a kernel that flushes. It cannot where only arithmetic
+/// and reductions use the value, since those flush their operands themselves.
+fn bits_matter(code: &RowCode) -> Vec<bool> {
+    let mut matter = vec![false; code.instructions.len()];
+    for (user, instruction) in code.instructions.iter().enumerate().rev() {
+        let operands = instruction.operands();
+        let shows_bits = match instruction.kind {
+            // This is how `min` and `max` pass a NaN on. Any other value comes through unchanged.
+            Kind::Apply(Op::Or) if code.at(operands[1]).kind == Kind::Apply(Op::NotEqual) => matter[user],
+            Kind::Apply(op) => !op.is_arithmetic(),
+            Kind::Carry(_) => false,
+            _ => true,
+        };
+        for &operand in operands {
+            matter[operand as usize] |= shows_bits;
+        }
+    }
+    matter
+}
+
 impl<'a> Row<'a> {
     fn start(
         builder: &mut FunctionBuilder,
@@ -132,8 +154,20 @@ impl<'a> Row<'a> {
         let element = if code.precision == Precision::F32 { types::F32 } else { types::F64 };
         let vector = element.by(code.shape.lanes as u32).expect("the lanes make a Cranelift type");
         let values = vec![None; code.instructions.len()];
-        let mut row =
-            Row { code, values, pointers, position, x_bytes: position[X], arguments, scratch, help, element, vector };
+        let bits_matter = bits_matter(code);
+        let mut row = Row {
+            code,
+            values,
+            bits_matter,
+            pointers,
+            position,
+            x_bytes: position[X],
+            arguments,
+            scratch,
+            help,
+            element,
+            vector,
+        };
         for (index, &value) in code.setup.iter().enumerate() {
             if index < MAX_HOISTED || !matches!(code.at(value).kind, Kind::Constant(_)) {
                 row.translate(builder, value);
@@ -219,6 +253,12 @@ impl<'a> Row<'a> {
                 let (pointer, offset) = self.address(builder, address);
                 builder.ins().store(unaligned(), operands[0], pointer, offset);
                 return;
+            }
+            Kind::Apply(op @ (Op::Lesser | Op::Greater)) if self.bits_matter[value as usize] => {
+                // A pick leaves a denormal as it is, where it must be flushed. A product with 1 does only that.
+                let picked = self.apply(builder, op, &operands);
+                let one = constant(builder, own, |_| instruction.precision.encode(1.0));
+                builder.ins().fmul(picked, one)
             }
             Kind::Apply(op) => self.apply(builder, op, &operands),
             Kind::Widen { .. } if !self.vector.is_vector() => builder.ins().fpromote(types::F64, operands[0]),

@@ -6,15 +6,16 @@ use num_traits::Signed;
 use super::op::{MAX_OPERANDS, Op};
 use super::real::Real;
 
-/// What becomes of the numbers between zero and the least normal one. Picking or copying a value never changes it.
+/// What becomes of the numbers between zero and the least normal one. Flushing makes them zero, as operands of arithmetic
+/// and as its results. An operation on bits, such as `Select`, `Neg` or a copy, never changes one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Denormals {
     #[default]
     Kept,
     /// As on x86: a result is zero if it would be too small even after rounding to all digits.
-    FlushedResults,
-    /// As on Arm: a result is zero if it is too small before rounding, and so is an operand.
-    FlushedResultsAndOperands,
+    FlushedAfterRounding,
+    /// As on Arm: a result is zero if it is too small before rounding.
+    FlushedBeforeRounding,
 }
 
 fn flushed<T: Real>(value: T) -> T {
@@ -25,32 +26,22 @@ impl Denormals {
     /// What arithmetic takes `value` for.
     #[inline]
     pub fn operand<T: Real>(self, value: T) -> T {
-        if self == Denormals::FlushedResultsAndOperands { flushed(value) } else { value }
+        if self == Denormals::Kept { value } else { flushed(value) }
     }
 
     /// As [`Op::apply_to`].
     pub fn apply_to<T: Real>(self, op: Op, out: &mut [T], operands: [&[T]; MAX_OPERANDS]) {
-        use Op::*;
         op.apply_to(out, operands);
-        let rounds = matches!(op, Add | Sub | Mul | Div | MulAdd | MulSub | NegMulAdd);
-        let computes = rounds || matches!(op, Sqrt | Floor | Lesser | Greater | Less | LessEqual | Equal | NotEqual);
+        if self == Denormals::Kept || !op.is_arithmetic() {
+            return;
+        }
         let has_tiny = |values: &[T]| values.iter().fold(false, |any, &value| any | is_tiny(value));
-        let is_affected = match self {
-            Denormals::Kept => false,
-            Denormals::FlushedResults => rounds && has_tiny(out),
-            Denormals::FlushedResultsAndOperands => {
-                computes && (has_tiny(out) || operands[..op.arity()].iter().any(|values| has_tiny(values)))
-            }
-        };
-        for (lane, out) in out.iter_mut().enumerate().filter(|_| is_affected) {
-            let given: [T; 3] = std::array::from_fn(|index| operands[index.min(op.arity() - 1)][lane]);
-            let taken = given.map(|value| self.operand(value));
-            *out = match op {
-                Lesser => given[usize::from(Less.apply(&[taken[0], taken[1]]).bits() == 0)],
-                Greater => given[usize::from(Less.apply(&[taken[1], taken[0]]).bits() == 0)],
-                _ if rounds => self.result(op, taken),
-                _ => op.apply(&taken),
-            };
+        if !has_tiny(out) && !operands[..op.arity()].iter().any(|values| has_tiny(values)) {
+            return;
+        }
+        for (lane, out) in out.iter_mut().enumerate() {
+            let taken = std::array::from_fn(|index| flushed(operands[index.min(op.arity() - 1)][lane]));
+            *out = if may_underflow(op) { self.result(op, taken) } else { op.apply(&taken) };
         }
     }
 
@@ -77,11 +68,17 @@ impl Denormals {
             _ => return rounded,
         };
         let least_kept = match self {
-            Denormals::FlushedResults => exactly(T::LEAST) - exactly(T::with_bits(1)) / exactly(T::round_from(4.0)),
+            Denormals::FlushedAfterRounding => {
+                exactly(T::LEAST) - exactly(T::with_bits(1)) / exactly(T::round_from(4.0))
+            }
             _ => exactly(T::LEAST),
         };
         if exact.abs() < least_kept { rounded * T::default() } else { rounded }
     }
+}
+
+fn may_underflow(op: Op) -> bool {
+    matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::MulAdd | Op::MulSub | Op::NegMulAdd)
 }
 
 /// Whether flushing could concern it.

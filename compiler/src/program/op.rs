@@ -140,6 +140,14 @@ impl Op {
         }
     }
 
+    /// Whether it takes its operands as numbers rather than as bits, so that flushing turns a denormal one into 0.
+    pub fn is_arithmetic(self) -> bool {
+        use Op::*;
+        let computes = matches!(self, Add | Sub | Mul | Div | MulAdd | MulSub | NegMulAdd | Sqrt | Floor);
+        let compares = matches!(self, Lesser | Greater | Less | LessEqual | Equal | NotEqual);
+        computes || compares
+    }
+
     /// Applies the operation to each element. Operands past its arity are not read.
     pub fn apply_to<T: Real>(self, out: &mut [T], [a, b, c, d]: [&[T]; MAX_OPERANDS]) {
         fn unary<T: Real>(out: &mut [T], a: &[T], f: impl Fn(T) -> T) {

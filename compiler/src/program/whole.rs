@@ -36,7 +36,7 @@ pub struct Program {
     pub origins: Origins,
     pub records: Vec<Record>,
     pub until: Option<Until>,
-    /// Whether results that are denormal become zero during a step.
+    /// Whether denormal operands and results count as zero during a step.
     pub flush_denormals: bool,
     /// Whether `t` counts down, as in an adjoint.
     pub runs_backwards: bool,

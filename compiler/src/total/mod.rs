@@ -37,11 +37,13 @@ impl Total {
 
     /// Takes the terms as a kernel does.
     pub fn add_computed<T: Real>(&mut self, terms: &[T], denormals: Denormals) {
-        match denormals {
-            Denormals::Kept | Denormals::FlushedResults => self.add_all(terms),
-            Denormals::FlushedResultsAndOperands => {
-                terms.iter().for_each(|&term| self.add_all(&[denormals.operand(term)]))
+        const BATCH: usize = 64;
+        for batch in terms.chunks(BATCH) {
+            let mut taken = [T::default(); BATCH];
+            for (taken, &term) in taken.iter_mut().zip(batch) {
+                *taken = denormals.operand(term);
             }
+            self.add_all(&taken[..batch.len()]);
         }
     }
 

@@ -8,7 +8,7 @@ use super::service::Service;
 
 pub const STANDARD: u64 = 0;
 pub const FLUSH: u64 = 1 << 24;
-pub const FLUSHING: Denormals = Denormals::FlushedResultsAndOperands;
+pub const FLUSHING: Denormals = Denormals::FlushedBeforeRounding;
 
 pub fn read() -> u64 {
     let word;

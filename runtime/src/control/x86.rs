@@ -8,9 +8,11 @@ use super::service::Service;
 
 /// All traps are masked. The exception flags are set already, since setting one stalls the pipeline.
 pub const STANDARD: u64 = 0x1fbf;
-/// Only results are flushed, so that picking or copying a value never changes it.
-pub const FLUSH: u64 = 1 << 15;
-pub const FLUSHING: Denormals = Denormals::FlushedResults;
+const FLUSH_TO_ZERO: u64 = 1 << 15;
+/// Without this, Intel's cores take over a hundred cycles for each product with a denormal that a field holds.
+const DENORMALS_ARE_ZERO: u64 = 1 << 6;
+pub const FLUSH: u64 = FLUSH_TO_ZERO | DENORMALS_ARE_ZERO;
+pub const FLUSHING: Denormals = Denormals::FlushedAfterRounding;
 
 pub fn read() -> u64 {
     let mut word = 0u32;
