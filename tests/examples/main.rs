@@ -7,6 +7,7 @@ mod elastic;
 mod langevin;
 mod multigrid;
 mod sod;
+mod solved;
 mod sweeps;
 
 use std::fs;
