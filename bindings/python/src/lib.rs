@@ -1,4 +1,7 @@
 //! `stencilc._native`. The Python package beside it converts arguments and results, and is what users call.
+//!
+//! `_panics.py` wraps each function and method, so that a panic becomes a `stencilc.Error`. It cannot wrap a constructor or a
+//! property, so the classes have none.
 
 mod errors;
 mod gradient;
@@ -27,6 +30,7 @@ fn host_warning(py: Python<'_>) -> Option<String> {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("PanicException", module.py().get_type::<pyo3::panic::PanicException>())?;
     module.add_class::<program::Program>()?;
     module.add_class::<report::Report>()?;
     module.add_class::<saving::Snapshots>()?;

@@ -23,8 +23,8 @@ enum Text {
 
 #[pymethods]
 impl Program {
-    #[new]
-    fn new(
+    #[staticmethod]
+    fn compile(
         py: Python<'_>,
         source: Text,
         settings: Vec<(String, String)>,

@@ -14,6 +14,7 @@ from types import ModuleType
 from ._errors import Error, ProgramWarning
 from ._native import VERSION as __version__
 from ._notebook import Explanation
+from ._panics import guard_native_module
 from ._program import Program, compile
 from ._report import Measured, Plan, Predicted, Report, Summary
 from ._simulation import Simulation
@@ -34,6 +35,9 @@ __all__ = [
     "__version__",
     "compile",
 ]
+
+guard_native_module()
+del guard_native_module
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Kind = Literal["program", "argument", "file", "run"]
+Kind = Literal["program", "argument", "file", "run", "internal"]
 
 
 class Error(Exception):

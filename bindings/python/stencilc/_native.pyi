@@ -8,13 +8,15 @@ Start: TypeAlias = tuple[list[tuple[str, NDArray[Any] | str | PathLike[str]]], l
 
 VERSION: str
 
+class PanicException(BaseException): ...
+
 def command_line(args: list[str]) -> int: ...
 def host_warning() -> str | None: ...
 
 @final
 class Program:
-    def __new__(
-        cls,
+    @staticmethod
+    def compile(
         source: str | PathLike[str] | tuple[str, str],
         settings: Sequence[tuple[str, str]],
         defines: Sequence[tuple[str, str]],

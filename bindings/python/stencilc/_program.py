@@ -93,7 +93,7 @@ class Program:
         given["strict"] = bool(given.get("strict"))
         settings = tuple((name, setting_text(value)) for name, value in given.items())
 
-        compiled = _native.Program(source, settings, defines)
+        compiled = _native.Program.compile(source, settings, defines)
         self._recipe, self._compiled = _Recipe(compiled.source(), settings, defines), compiled
         if text := compiled.warnings():
             warnings.warn(text, ProgramWarning, stacklevel=3)
@@ -160,7 +160,7 @@ class Program:
 
 @functools.lru_cache(maxsize=KEPT_IN_A_WORKER)
 def _compile_in_worker(recipe: _Recipe) -> _native.Program:
-    return _native.Program(recipe.source, recipe.settings, recipe.defines)
+    return _native.Program.compile(recipe.source, recipe.settings, recipe.defines)
 
 
 def compile(
