@@ -8,6 +8,7 @@ use stencilc_compiler::check;
 use stencilc_compiler::program::{self, Dimension, FieldId};
 use stencilc_runtime::with_standard_arithmetic;
 
+use crate::error::Detail;
 use crate::ranks::{Ranks, Sharing};
 use crate::{Error, Machine, Options, Precision, Result, Source};
 
@@ -113,14 +114,25 @@ impl Checked {
     pub(crate) fn run_failure(&self, cause: stencilc_runtime::Error) -> Error {
         match cause {
             stencilc_runtime::Error::NanInLoop { line, .. } => {
-                Error::run(format!("{}:{line}: {cause}", self.source().name()))
+                Error::run(format!("{}:{line}: {cause}", self.source().name())).with(Detail::NanInUntil)
             }
+            stencilc_runtime::Error::NanInUntil { .. } => Error::run(cause).with(Detail::NanInUntil),
             _ => Error::run(cause),
         }
     }
 
     pub(crate) fn program(&self) -> &program::Program {
         &self.text.1.program
+    }
+
+    /// The fields of the state that a step assigns, in order.
+    pub(crate) fn assigned_fields(&self) -> Vec<FieldId> {
+        let program = self.program();
+        let targets = program.operations().filter_map(|(_, operation)| operation.target());
+        let mut fields: Vec<FieldId> = targets.filter(|&field| field < program.fields.len()).collect();
+        fields.sort_unstable();
+        fields.dedup();
+        fields
     }
 
     pub(crate) fn is_same_as(&self, other: &Checked) -> bool {

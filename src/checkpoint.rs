@@ -6,17 +6,16 @@ use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use stencilc_compiler::program::{Declared, Real};
-use stencilc_files::atomic::Survives;
+use stencilc_files::atomic::{self, Survives};
 use stencilc_files::npy::BUFFER_BYTES;
 use stencilc_files::npz;
 use stencilc_files::slabs::{Slabs, Stacked};
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::identity::{first_difference, identity};
-use crate::names::{Fields, is_hidden};
-use crate::ranks::Ranks;
+use crate::names::Fields;
 use crate::shapes::{Extent, check_shape, positions, rows_of, zeros};
-use crate::{Checked, Error, Kind, Program, Result, Simulation};
+use crate::{Checked, Error, ErrorKind, Program, Result, Simulation};
 
 const VERSION: u64 = 1;
 
@@ -29,9 +28,48 @@ const END_STEP: &str = "stencilc.end_step";
 const CONVERGED: &str = "stencilc.converged";
 
 impl Checked {
-    /// Fails if [`Simulation::checkpoint`] could not write to `path`. Changes no file.
+    /// Fails if [`Simulation::checkpoint`] could not write to `path`, or would not replace what is there whatever the
+    /// step. Changes no file.
     pub fn check_checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
-        crate::save::check_writable(path.as_ref())
+        let path = path.as_ref();
+        crate::save::check_writable(path)?;
+        self.own_checkpoint_at(path).map(drop)
+    }
+
+    /// The checkpoint of this program that `path` holds, if any. Fails if it holds something else that is worth more
+    /// than a checkpoint: arrays, or another program's run that could still be finished.
+    fn own_checkpoint_at(&self, path: &Path) -> Result<Option<Checkpoint>> {
+        let refusal = |cause: &str| Error::file("write", path, format!("{cause}; remove it, or choose another name"));
+        if !path.is_file() || !atomic::replaces(path) {
+            return Ok(None);
+        }
+        let Ok(found) = Checkpoint::open(path) else {
+            let is_an_archive = File::open(path).and_then(|file| npz::Reader::new(BufReader::new(file))).is_ok();
+            return if is_an_archive { Err(refusal("it holds other arrays, which would be lost")) } else { Ok(None) };
+        };
+        if found.identity == identity(self) {
+            return Ok(Some(found));
+        }
+        if found.is_finished() {
+            return Ok(None);
+        }
+        Err(refusal(&format!("it holds an unfinished run of another program or of other flags, at t = {}", found.step)))
+    }
+}
+
+/// Why a state has not replaced the checkpoint in a file.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kept {
+    /// The file has a later step.
+    Later(String),
+    /// It is finite where the state is not.
+    Finite(String),
+}
+
+impl std::fmt::Display for Kept {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Kept::Later(text) | Kept::Finite(text)) = self;
+        f.write_str(text)
     }
 }
 
@@ -39,31 +77,74 @@ impl Simulation {
     /// Writes the whole state as an `.npz` that NumPy opens, and that [`Inputs::resume`](crate::Inputs::resume) goes
     /// on from bit for bit. Whatever stops it, `path` holds a whole checkpoint: this one or the one before.
     ///
-    /// A state with NaN or infinity does not replace a checkpoint that has none: that is an error.
+    /// It is an error if that would lose work: a later step of this program, another program's unfinished run, or a
+    /// finite state where this one has blown up.
     pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
-        with_standard_arithmetic(|| {
-            self.checkpoint_unless_worse(path.as_ref())?.map_or(Ok(()), |kept| Err(Error::run(kept)))
+        with_standard_arithmetic(|| match self.reason_to_keep_checkpoint(path.as_ref())? {
+            Some(kept @ Kept::Later(_)) => {
+                Err(Error::new(ErrorKind::File, format!("{kept}; remove it to start again")))
+            }
+            Some(kept) => Err(Error::run(kept)),
+            None => self.write_checkpoint(path.as_ref()),
         })
     }
 
-    /// If the file is left as it is, the result says why.
-    pub(crate) fn checkpoint_unless_worse(&self, path: &Path) -> Result<Option<String>> {
-        self.state.check_whole().map_err(Error::run)?;
-        let (checked, broken) = (self.checked(), self.not_finite());
-        if let Some(name) = broken.first() {
-            let reads = checked.ranks().is_none_or(Ranks::is_first);
-            let step = reads.then(|| step_if_finite(path, checked)).flatten();
-            if checked.ranks().map_or(step.is_some(), |ranks| ranks.any([step.is_some()])[0]) {
-                let (path, step) = (path.display(), step.unwrap_or_default());
-                return Ok(Some(format!(
-                    "`{name}` holds NaN or infinity, so {path} keeps its finite state of t = {step}"
-                )));
+    /// Fails if `path` has a later step of this program, unless the run only repeats a finished one, and so will get as
+    /// far. Gives that step.
+    #[cfg(feature = "cli")]
+    pub(crate) fn check_checkpoints_of_the_run(&self, path: &Path) -> Result<Option<u64>> {
+        let check = || match self.checked().own_checkpoint_at(path)?.filter(|found| found.step > self.step()) {
+            None => Ok(None),
+            Some(found) if found.is_finished() && found.step <= self.end_step => Ok(Some(found.step)),
+            Some(Checkpoint { step, .. }) => {
+                let advice = format!("go on from it with --resume {}, or remove it to start again", path.display());
+                Err(Error::file(
+                    "write",
+                    path,
+                    format!("it holds a later state of this program, at t = {step}; {advice}"),
+                ))
             }
-        }
-        with_element!(checked.precision(), T => self.write_checkpoint::<T>(path)).map(|()| None)
+        };
+        self.checked().agree(if self.is_first_rank() { check() } else { Ok(None) })
     }
 
-    fn write_checkpoint<T: Real>(&self, path: &Path) -> Result<()> {
+    /// Why this state is not to replace what `path` holds, if it is not.
+    pub(crate) fn reason_to_keep_checkpoint(&self, path: &Path) -> Result<Option<Kept>> {
+        self.state.check_whole().map_err(Error::run)?;
+        self.check_finite()?;
+        // Any other state has just been found sound.
+        let not_finite = if self.sentinel().allows_nan { self.not_finite() } else { Vec::new() };
+        let kept = if self.is_first_rank() { self.reason_to_keep(path, &not_finite) } else { Ok(None) };
+        let mut kept = self.checked().agree(kept)?;
+        if let Some(ranks) = self.checked().ranks() {
+            let [is_later, is_finite] = ranks.any([matches!(kept, Some(Kept::Later(_))), kept.is_some()]);
+            // Only rank 0 is heard.
+            kept = kept
+                .or(is_later.then(|| Kept::Later(String::new())))
+                .or(is_finite.then(|| Kept::Finite(String::new())));
+        }
+        Ok(kept)
+    }
+
+    fn reason_to_keep(&self, path: &Path, not_finite: &[&str]) -> Result<Option<Kept>> {
+        let Some(mut found) = self.checked().own_checkpoint_at(path)? else { return Ok(None) };
+        let (file, step) = (path.display(), found.step);
+        // A mask was there in the earlier state too.
+        for name in not_finite {
+            let array = name.split('[').next().unwrap_or(name);
+            if found.archive.is_finite(array).unwrap_or(false) {
+                let text = format!("`{name}` holds NaN or infinity, so {file} keeps its finite state of t = {step}");
+                return Ok(Some(Kept::Finite(text)));
+            }
+        }
+        Ok((step > self.step()).then(|| Kept::Later(format!("{file} keeps its later state of t = {step}"))))
+    }
+
+    pub(crate) fn write_checkpoint(&self, path: &Path) -> Result<()> {
+        with_element!(self.checked().precision(), T => self.write_checkpoint_in::<T>(path))
+    }
+
+    fn write_checkpoint_in<T: Real>(&self, path: &Path) -> Result<()> {
         let parts: Vec<_> =
             self.stored_fields().into_iter().map(|id| self.part(id, self.state.peek::<T>(id))).collect();
         self.write_file(path, Survives::PowerCut, &parts, |file, arrays| self.write_state(file, arrays))
@@ -94,14 +175,6 @@ impl Simulation {
         }
         archive.finish()
     }
-}
-
-/// The step of the checkpoint at `path`, if there is one and it is finite. Records may hold NaN: no step reads them.
-fn step_if_finite(path: &Path, checked: &Checked) -> Option<u64> {
-    let Checkpoint { mut archive, step, .. } = Checkpoint::open(Some(path).filter(|path| path.is_file())?).ok()?;
-    let records = checked.names(Kind::Record);
-    let mut state = archive.names().into_iter().filter(|name| !is_hidden(name) && !records.contains(&name.as_str()));
-    state.all(|name| archive.is_finite(&name).unwrap_or(false)).then_some(step)
 }
 
 /// An open checkpoint, of which all but the arrays has been read.
@@ -137,6 +210,10 @@ impl Checkpoint {
             })
         };
         open().map_err(|cause| Error::file("resume from", path, cause))
+    }
+
+    fn is_finished(&self) -> bool {
+        self.converged || self.step >= self.end_step
     }
 
     fn refusal(&self, cause: impl std::fmt::Display) -> Error {

@@ -16,7 +16,7 @@ pub enum ErrorKind {
     Argument,
     /// In a file that cannot be read, understood or written.
     File,
-    /// In the run: too little memory, a table that ends too soon, a NaN in an `until`, a failed verification.
+    /// In the run: too little memory, a table that ends too soon, a step that makes NaN, a failed verification.
     Run,
 }
 
@@ -27,6 +27,17 @@ pub struct Error {
     message: String,
     /// For diagnostics, which are whole reports with their own headings.
     coloured: Option<String>,
+    detail: Detail,
+}
+
+/// What other parts of the library need to know of an error, to add to its message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Detail {
+    None,
+    /// An `until` met a NaN.
+    NanInUntil,
+    /// A run blew up, and a replay would find where.
+    NeedsReplay,
 }
 
 impl Error {
@@ -46,7 +57,15 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Error {
-        Error { kind, message: message.to_string(), coloured: None }
+        Error { kind, message: message.to_string(), coloured: None, detail: Detail::None }
+    }
+
+    pub(crate) fn with(self, detail: Detail) -> Error {
+        Error { detail, ..self }
+    }
+
+    pub(crate) fn detail(&self) -> Detail {
+        self.detail
     }
 
     pub(crate) fn argument(message: impl fmt::Display) -> Error {
@@ -64,7 +83,7 @@ impl Error {
 
     /// `render` gives the report, with or without colours.
     pub(crate) fn diagnosed(render: impl Fn(bool) -> String) -> Error {
-        Error { kind: ErrorKind::Program, message: render(false), coloured: Some(render(true)) }
+        Error { kind: ErrorKind::Program, message: render(false), coloured: Some(render(true)), detail: Detail::None }
     }
 }
 

@@ -24,6 +24,16 @@ impl<T: Real> Extract<'_, T> {
         stacked_shape(&self.parts, self.is_list)
     }
 
+    pub fn described(&self) -> save::Array {
+        save::Array { labels: self.labels.clone(), shape: self.shape(), precision: T::PRECISION }
+    }
+
+    /// Whether none of the values that this process has is NaN or infinite.
+    pub fn is_finite(&self) -> bool {
+        let mut views = self.parts.iter().filter_map(|part| part.values.as_ref());
+        views.all(|view| view.fold(true, |all, value| all & value.widen().is_finite()))
+    }
+
     /// All the values, if this process has them and there is memory for a copy.
     pub fn to_owned(&self) -> Option<ArrayD<T>> {
         let shape = self.shape();

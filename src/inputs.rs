@@ -249,7 +249,11 @@ impl Program {
 
     /// As [`Program::start`], with `inputs` in place of some start values.
     pub fn start_with(&self, mut inputs: Inputs<'_>) -> Result<Simulation> {
-        with_standard_arithmetic(|| inputs.start(self))
+        let sim = with_standard_arithmetic(|| inputs.start(self))?;
+        if inputs.arrays.is_empty() && inputs.checkpoint.is_none() {
+            sim.sentinel().can_replay_from(Inputs { first_step: sim.step(), ..Inputs::new() }, sim.step());
+        }
+        Ok(sim)
     }
 }
 

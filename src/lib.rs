@@ -50,6 +50,7 @@ macro_rules! with_element {
     };
 }
 
+mod blow_up;
 mod checked;
 mod checkpoint;
 #[cfg(feature = "cli")]
@@ -101,7 +102,7 @@ pub use ndarray;
 pub use options::Options;
 pub use plan::Plan;
 pub use program::{Program, Stage};
-pub use report::{Measured, Predicted, Report, Summary};
+pub use report::{ExhaustedLoop, Measured, Predicted, Report, Summary};
 pub use save::{PictureRange, SaveOptions};
 pub use simulation::{Outcome, Simulation};
 pub use snapshots::Snapshots;

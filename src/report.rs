@@ -27,6 +27,8 @@ pub struct Report {
     /// Whether the program's `until` held, if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub converged: Option<bool>,
+    /// Each `for` that has run out of passes before its `until` held, since the simulation started.
+    pub exhausted_loops: Vec<ExhaustedLoop>,
     /// The processes that shared the run.
     pub ranks: usize,
     /// The threads that each was offered; the plan says how many had work.
@@ -49,6 +51,23 @@ pub struct Report {
     /// The last value of each scalar record, if it has been taken.
     #[serde(serialize_with = "as_map")]
     pub records: Vec<(String, Option<f64>)>,
+}
+
+/// A `for` that has run out of passes before its `until` held. It displays as a warning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ExhaustedLoop {
+    /// Its line in the program.
+    pub line: usize,
+    /// How often it has.
+    pub count: u64,
+}
+
+impl fmt::Display for ExhaustedLoop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let times = counted(self.count as usize, "time");
+        write!(f, "the `for` on line {} ran out of passes before its `until` held, {times}", self.line)
+    }
 }
 
 /// The model's prediction, made from the machine's description and never from timing the program.
@@ -169,6 +188,11 @@ impl Simulation {
         })
     }
 
+    /// Each `for` that has run out of passes before its `until` held, since the simulation started.
+    pub fn exhausted_loops(&self) -> Vec<ExhaustedLoop> {
+        self.state.exhausted_loops().into_iter().map(|(line, count)| ExhaustedLoop { line, count }).collect()
+    }
+
     fn likely_cause(&self, outcome: &Outcome, is_finite: bool) -> Option<String> {
         let (compiled, checked) = (self.program().compiled(), self.checked());
         let is_rare = |node: &Node| matches!(node, Node::Apply(Op::Patch(_), _));
@@ -198,6 +222,7 @@ impl Simulation {
                 precision: checked.precision(),
                 steps: outcome.steps,
                 converged: checked.program().until.as_ref().map(|_| self.converged()),
+                exhausted_loops: self.exhausted_loops(),
                 ranks: checked.sharing.size(),
                 threads: checked.sharing.threads(&checked.options),
                 plan: program.plan(),
@@ -234,6 +259,9 @@ impl fmt::Display for Report {
                 steps += if converged { ", converged" } else { ", not converged" };
             }
             line("steps", &steps)?;
+            for exhausted in &self.exhausted_loops {
+                line("", &exhausted.to_string())?;
+            }
             line("plan", &plan.to_string())?;
             plan.notes.iter().try_for_each(|note| line("", note))?;
             for (at, (ecm, label)) in predicted.sweeps.iter().take(SWEEPS_SHOWN).enumerate() {

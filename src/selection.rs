@@ -45,6 +45,16 @@ pub(crate) fn split_cuts(what: &str) -> (&str, Option<&str>) {
     }
 }
 
+/// `u, v[x=1, y=2]` is `u` and `v[x=1, y=2]`.
+pub(crate) fn split_names(what: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let is_a_separator = |character: char| {
+        depth += i32::from(character == '[') - i32::from(character == ']');
+        character == ',' && depth == 0
+    };
+    what.split(is_a_separator).map(str::trim).collect()
+}
+
 /// `x = 0..9 every 3` is `x = 0..9` and 3.
 fn split_step(cut: &str) -> Result<(&str, Option<u64>), String> {
     let is_a_word = |before: &str, after: &str| {

@@ -2,11 +2,15 @@
 
 use std::fmt;
 use std::ops::{AddAssign, ControlFlow};
+use std::sync::{Arc, Mutex};
 
+use stencilc_compiler::plan::{Backend, Request};
 use stencilc_compiler::program::FieldId;
 use stencilc_runtime::host::Usage;
-use stencilc_runtime::{State, with_standard_arithmetic};
+use stencilc_runtime::{Executable, State, with_standard_arithmetic};
 
+use crate::blow_up::Sentinel;
+use crate::ranks::Ranks;
 use crate::shortfall::LEAST_SECONDS;
 use crate::{Checked, Error, Program, Result};
 
@@ -27,6 +31,7 @@ pub struct Simulation {
     pub(crate) converged: bool,
     /// How often `until` has held.
     pub(crate) stops: u64,
+    pub(crate) sentinel: Arc<Mutex<Sentinel>>,
 }
 
 /// What a call of [`Simulation::advance`] did. `+=` joins it with the outcome of a later call.
@@ -71,6 +76,7 @@ impl Simulation {
             end_step,
             converged: false,
             stops: 0,
+            sentinel: Arc::new(Mutex::new(Sentinel::new(program, first_step))),
         })
     }
 
@@ -128,25 +134,34 @@ impl Simulation {
     ) -> Result<Outcome> {
         with_standard_arithmetic(|| {
             let is_long = self.program.compiled().seconds_per_step() * steps as f64 >= LEAST_SECONDS;
-            let before = is_long.then(Usage::so_far).flatten();
-            let done = self
-                .state
-                .run_or_abandon(steps, &mut observer, &mut abandons)
-                .map_err(|cause| self.checked().run_failure(cause))?;
-            if done.steps > 0 {
-                self.converged = done.converged;
-                self.stops += u64::from(done.converged);
-            }
-            let assumed = || self.program.compiled().seconds_per_step() * done.steps as f64;
-            let predicted_seconds = done.predicted_seconds.unwrap_or_else(assumed);
-            let usage = before.and_then(|before| Some(Usage::so_far()? - before));
-            Ok(Outcome {
-                usage,
-                steps: done.steps,
-                seconds: done.seconds,
-                cancelled: done.cancelled,
-                predicted_seconds,
-            })
+            let usage_before = if is_long { Usage::so_far() } else { None };
+            let mut outcome = self.advance_watched(steps, &mut observer, &mut abandons)?;
+            outcome.usage = usage_before.and_then(|before| Some(Usage::so_far()? - before));
+            Ok(outcome)
+        })
+    }
+
+    /// Does steps with no look for NaN. The caller has set the standard arithmetic.
+    pub(crate) fn advance_unwatched(
+        &mut self,
+        steps: u64,
+        observer: &mut dyn FnMut(u64) -> ControlFlow<()>,
+        abandons: &mut dyn FnMut() -> bool,
+    ) -> Result<Outcome> {
+        let seconds_per_step = self.program.compiled().seconds_per_step();
+        let done = self.state.run_or_abandon(steps, observer, abandons);
+        let done = done.map_err(|cause| self.checked().run_failure(cause))?;
+        if done.steps > 0 {
+            self.converged = done.converged;
+            self.stops += u64::from(done.converged);
+        }
+        self.sentinel().note_steps(done.steps, done.seconds);
+        Ok(Outcome {
+            usage: None,
+            steps: done.steps,
+            seconds: done.seconds,
+            cancelled: done.cancelled,
+            predicted_seconds: done.predicted_seconds.unwrap_or(seconds_per_step * done.steps as f64),
         })
     }
 
@@ -157,6 +172,47 @@ impl Simulation {
 
     pub(crate) fn checked(&self) -> &Checked {
         self.program.checked()
+    }
+
+    /// Whether this process writes the files, and speaks for all.
+    pub(crate) fn is_first_rank(&self) -> bool {
+        self.checked().ranks().is_none_or(Ranks::is_first)
+    }
+
+    pub(crate) fn assigned_fields(&self) -> Vec<FieldId> {
+        self.checked().assigned_fields()
+    }
+
+    /// A simulation in the same state but for the records, which runs another compilation of the same program.
+    pub(crate) fn copy_for(&self, program: &Program) -> Result<Simulation> {
+        let sets = 0..self.checked().program().point_sets.len();
+        let setup = stencilc_runtime::Inputs {
+            points: sets.map(|set| (set, self.state.points(set).to_vec())).collect(),
+            time_rows: self.time_rows.clone(),
+            first_step: self.step(),
+            ..Default::default()
+        };
+        let mut copy = Simulation::allocate(program, setup)?;
+        copy.copy_state_of(self);
+        Ok(copy)
+    }
+
+    pub(crate) fn copy_for_the_interpreter(&self) -> Result<Simulation> {
+        let request = Request { threads: 1, backend: Some(Backend::Reference), ..Request::default() };
+        let mut program = self.program.clone();
+        program.executable = Arc::new(Executable::new(self.checked().plan_here(request)?).map_err(Error::run)?);
+        self.copy_for(&program)
+    }
+
+    /// Takes the fields, the scalars and the step of a simulation that this one is a copy of.
+    pub(crate) fn copy_state_of(&mut self, other: &Simulation) {
+        for field in other.stored_fields() {
+            with_element!(other.checked().precision(), T => {
+                self.state.peek_mut::<T>(field).assign(&other.state.peek(field))
+            });
+        }
+        self.state.scalars_mut().copy_from_slice(other.state.scalars());
+        self.state.set_step(other.step());
     }
 
     pub(crate) fn is_stored(&self, field: FieldId) -> bool {

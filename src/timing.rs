@@ -45,6 +45,8 @@ impl Simulation {
     }
 
     fn unobserved(&mut self, steps: u64) -> Result<Outcome> {
+        // A trial is about speed alone, and its values are thrown away.
+        self.allow_nan(true);
         self.advance(steps, |_| ControlFlow::Continue(()))
     }
 }

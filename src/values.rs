@@ -6,6 +6,7 @@ use ndarray::{Array2, ArrayD, ArrayViewD, ArrayViewMutD};
 use stencilc_compiler::program::{FieldId, Real};
 use stencilc_files::pieces::copy;
 use stencilc_files::target::Target;
+use stencilc_runtime::census::all_finite;
 use stencilc_runtime::{State, with_standard_arithmetic};
 
 use crate::names::{Fields, is_hidden};
@@ -29,6 +30,7 @@ impl Simulation {
     /// As [`Simulation::field`], for writing. The fields that started from this one are not computed again.
     pub fn field_mut<T: Element>(&mut self, name: &str) -> Result<ArrayViewMutD<'_, T>> {
         let field = self.stored::<T>(name, ONE)?.start;
+        self.sentinel().note_write();
         Ok(self.state.view_mut(field))
     }
 
@@ -36,6 +38,7 @@ impl Simulation {
     /// address, which may save each of them a copy, until it is next viewed.
     pub fn release(&mut self, name: &str) -> Result<()> {
         self.checked().find_fields(name, ONE_OR_A_LIST)?.ids.for_each(|field| self.state.take_back(field));
+        self.sentinel().note_write();
         Ok(())
     }
 
@@ -58,6 +61,7 @@ impl Simulation {
         if values.len() != count {
             return Err(Error::argument(format!("`{name}` has {count} values, not {}", values.len())));
         }
+        self.before_writing(all_finite(values));
         let items = ArrayViewD::from_shape(shape, values).expect("the lengths agree");
         fields.zip(items.outer_iter()).for_each(|(field, item)| copy(self.state.peek_mut::<T>(field), item));
         Ok(())
@@ -89,8 +93,17 @@ impl Simulation {
     /// ```
     pub fn set_scalar(&mut self, name: &str, value: f64) -> Result<()> {
         let scalar = self.checked().find(name, &[Kind::Scalar])?.1;
+        self.before_writing(value.is_finite());
         self.state.scalars_mut()[scalar] = value;
         Ok(())
+    }
+
+    fn before_writing(&mut self, is_finite: bool) {
+        if !is_finite {
+            // Or the new NaN would be put down to the steps since the last look. A failure is kept for the next run.
+            let _ = self.check_finite();
+        }
+        self.sentinel().note_write();
     }
 
     /// Every row of a record so far, with the shape (rows,) or (rows, points). Samples at points are exact in the
@@ -108,12 +121,17 @@ impl Simulation {
     /// The fields and scalars that hold NaN or infinity, other than fields over `t`. It costs a pass over them.
     pub fn not_finite(&self) -> Vec<&str> {
         with_standard_arithmetic(|| {
-            let fields = self.checked().program().fields.iter().enumerate();
-            let fields = fields.filter(|&(id, field)| {
-                self.checked().time_axis(id).is_none() && !is_hidden(&field.name) && !self.state.is_finite(id)
-            });
-            let scalars = self.scalars().filter(|(_, value)| !value.is_finite()).map(|(name, _)| name);
-            fields.map(|(_, field)| field.name.as_str()).chain(scalars).collect()
+            let declared = &self.checked().program().fields;
+            let is_shown = |&id: &FieldId| self.checked().time_axis(id).is_none() && !is_hidden(&declared[id].name);
+            let fields: Vec<FieldId> = (0..declared.len()).filter(is_shown).collect();
+            let mut names = Vec::new();
+            for (&field, census) in fields.iter().zip(self.state.census(&fields)) {
+                if !census.is_finite() {
+                    names.push(declared[field].name.as_str());
+                }
+            }
+            names.extend(self.scalars().filter(|(_, value)| !value.is_finite()).map(|(name, _)| name));
+            names
         })
     }
 

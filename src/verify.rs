@@ -1,12 +1,10 @@
 //! Compares a simulation with the interpreter. Everything must have the same bits.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use ndarray::Dimension as _;
-use stencilc_compiler::plan::{Backend, Request};
 use stencilc_compiler::program::Real;
-use stencilc_runtime::{Executable, with_standard_arithmetic};
+use stencilc_runtime::with_standard_arithmetic;
 
 use crate::{Error, Result, Simulation};
 
@@ -29,25 +27,8 @@ impl Simulation {
     pub fn verifier(&self) -> Result<Verifier> {
         with_standard_arithmetic(|| {
             self.state.check_whole().map_err(Error::run)?;
-            let checked = self.checked();
-            let request = Request { threads: 1, backend: Some(Backend::Reference), ..Request::default() };
-            let compiled = checked.plan_here(request)?;
-            let mut program = self.program().clone();
-            program.executable = Arc::new(Executable::new(compiled).map_err(Error::run)?);
-
-            let setup = stencilc_runtime::Inputs {
-                points: (0..checked.program().point_sets.len())
-                    .map(|set| (set, self.state.points(set).to_vec()))
-                    .collect(),
-                time_rows: self.time_rows.clone(),
-                first_step: self.step(),
-                ..Default::default()
-            };
-            let mut reference = Simulation::allocate(&program, setup)?;
-            for field in self.stored_fields() {
-                with_element!(checked.precision(), T => reference.state.peek_mut::<T>(field).assign(&self.state.peek(field)));
-            }
-            reference.state.scalars_mut().copy_from_slice(self.state.scalars());
+            let mut reference = self.copy_for_the_interpreter()?;
+            reference.allow_nan(true);
             reference.stops = self.stops;
             Ok(Verifier { reference })
         })

@@ -1,7 +1,7 @@
 //! Replaces a file so that its name holds the old contents or the new ones, and never a part.
 
 use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{self, BufWriter, ErrorKind, IntoInnerError, Write};
+use std::io::{self, BufWriter, ErrorKind, IntoInnerError, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -103,7 +103,7 @@ pub fn close(file: File) -> io::Result<()> {
 }
 
 /// The absolute path of the file that writing to `path` replaces, which need not exist yet.
-fn destination(path: &Path) -> io::Result<PathBuf> {
+pub fn destination(path: &Path) -> io::Result<PathBuf> {
     let path = links(path)?.last().expect("the path itself comes first");
     let folder = folder_of(&path);
     let folder = folder.canonicalize().map_err(|error| match error.kind() {
@@ -119,7 +119,7 @@ fn folder_of(path: &Path) -> &Path {
 
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     // Opened here because tempfile's own files are private, and a result should get what the umask gives.
-    let create = |path: &Path| OpenOptions::new().write(true).create_new(true).open(path);
+    let create = |path: &Path| OpenOptions::new().read(true).write(true).create_new(true).open(path);
     temporary_name().make_in(folder_of(path), create)
 }
 
@@ -181,6 +181,49 @@ impl Drop for Unfinished {
     }
 }
 
+/// A file that is filled beside its place, in any order, and removed unless it is committed.
+pub struct StagedFile(Staging);
+
+enum Staging {
+    Beside {
+        temporary: TempPath,
+        destination: PathBuf,
+        _known: Unfinished,
+    },
+    /// For a device or a pipe, which gets the bytes once they are all there.
+    Scratch {
+        scratch: File,
+        destination: PathBuf,
+    },
+}
+
+impl StagedFile {
+    /// Also gives the file, which stays open across the commit.
+    pub fn new(path: &Path) -> io::Result<(StagedFile, File)> {
+        let Target::File { path: destination, permissions } = Target::of(path)? else {
+            let scratch = tempfile::tempfile()?;
+            let file = scratch.try_clone()?;
+            return Ok((StagedFile(Staging::Scratch { scratch, destination: path.to_owned() }), file));
+        };
+        let (_known, file, temporary) = Unfinished::beside(&destination)?;
+        if let Some(permissions) = permissions {
+            // Some file systems have no permissions to set.
+            let _ = file.set_permissions(permissions);
+        }
+        Ok((StagedFile(Staging::Beside { temporary, destination, _known }), file))
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        match self.0 {
+            Staging::Beside { temporary, destination, .. } => Ok(temporary.persist(destination)?),
+            Staging::Scratch { mut scratch, destination } => {
+                scratch.rewind()?;
+                replace(&destination, Survives::Kill, |out| io::copy(&mut scratch, out).map(drop))
+            }
+        }
+    }
+}
+
 /// A folder that is filled beside its place, and removed unless it is committed.
 pub struct StagedFolder {
     /// It holds the new folder, and in the end the old one.
@@ -202,6 +245,32 @@ impl StagedFolder {
 
     pub fn path(&self) -> &Path {
         &self.new
+    }
+
+    /// Moves these of its entries into the folder that is there already, and removes the `dropped` ones from that.
+    pub fn commit_entries(self, entries: &[String], dropped: &[String]) -> io::Result<()> {
+        let old = self.holder.path().join("old");
+        let _no_discarding = unfinished();
+        fs::create_dir(&old)?;
+        let mut moves = Vec::new();
+        for name in entries.iter().chain(dropped) {
+            let is_listed = moves.iter().any(|(from, _)| *from == self.destination.join(name));
+            if self.destination.join(name).exists() && !is_listed {
+                moves.push((self.destination.join(name), old.join(name)));
+            }
+        }
+        for name in entries {
+            moves.push((self.new.join(name), self.destination.join(name)));
+        }
+        for (done, (from, to)) in moves.iter().enumerate() {
+            if let Err(cause) = fs::rename(from, to) {
+                for (from, to) in moves[..done].iter().rev() {
+                    let _ = fs::rename(to, from);
+                }
+                return Err(cause);
+            }
+        }
+        Ok(())
     }
 
     /// No rename replaces a folder, so for a moment there is none.

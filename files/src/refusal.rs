@@ -11,5 +11,7 @@ pub fn not_real(what: &str) -> io::Error {
 }
 
 pub fn other_frames() -> io::Error {
-    invalid("a resumed run adds frames to it, but it holds something else; move it away, or choose another name")
+    invalid(
+        "a run that goes on from an earlier one adds frames to it, but it holds something else; move it away, or choose another name",
+    )
 }

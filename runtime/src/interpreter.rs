@@ -1,19 +1,24 @@
 //! The reference back end. It runs the checked program the way NumPy would: one whole-array operation at a time, on
 //! plain arrays, with no schedule, ghost cells or tiles. Every other back end must give its bits.
 
-use std::borrow::Cow;
+mod array;
+mod trace;
+
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use cranelift_entity::EntityRef;
-use stencilc_compiler::layout::dot;
 use stencilc_compiler::points::{corners, stored, weight};
 use stencilc_compiler::program::{
-    Direction, Formula, Leaf, Node, NodeId, Offset, Offsets, Operation, Program, Real, Statement, Version,
+    Declared, Direction, Formula, Leaf, Node, NodeId, Offsets, Operation, Program, Real, Statement, Version,
 };
-use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
+use stencilc_compiler::region::{Axis, Point, Region, X};
 use stencilc_compiler::total::Total;
 
+use self::array::Array;
+use self::trace::{Cell, Source, Trail};
+pub use self::trace::{Culprit, Traced};
+use crate::census::is_marked;
 use crate::control::denormals;
 use crate::error::Error;
 use crate::numbers::{Numbers, is_due};
@@ -26,61 +31,13 @@ use crate::watch::Watch;
 const SLAB_POINTS: f64 = (1 << 18) as f64;
 const LEAST_SLAB_THICKNESS: i64 = 8;
 
-/// Values on a box, in C order.
-#[derive(Clone, Default)]
-struct Array<T> {
-    region: Region,
-    values: Vec<T>,
-}
-
-impl<T: Real> Array<T> {
-    fn from_fn(region: Region, mut value: impl FnMut(Point) -> T) -> Array<T> {
-        let mut values = Vec::with_capacity(region.volume() as usize);
-        region.rows().for_each(|[z, y, first]| values.extend((first..region.hi[X]).map(|x| value([z, y, x]))));
-        Array { region, values }
-    }
-
-    fn index(&self, point: Point) -> usize {
-        debug_assert!(self.region.holds(point));
-        let [_, rows, width] = self.region.extent();
-        dot(by_axis(|axis| point[axis] - self.region.lo[axis]), [rows * width, width, 1]) as usize
-    }
-
-    fn paste(&mut self, region: Region, values: &[T]) {
-        for (start, row) in region.rows().zip(values.chunks(region.extent()[X] as usize)) {
-            let first = self.index(start);
-            self.values[first..first + row.len()].copy_from_slice(row);
-        }
-    }
-
-    /// The values that `region` sees through `offsets`.
-    fn shifted(&self, region: Region, offsets: Offsets) -> Cow<'_, [T]> {
-        if region == self.region && offsets == Offsets::NONE {
-            return Cow::Borrowed(&self.values);
-        }
-        let (width, mut values) = (region.extent()[X] as usize, Vec::with_capacity(region.volume() as usize));
-        for start in region.rows() {
-            let first = self.index(offsets.reach(&Region::at(start)).lo);
-            match offsets.0[X] {
-                Offset::By(_) => values.extend_from_slice(&self.values[first..first + width]),
-                Offset::At(_) => values.extend(std::iter::repeat_n(self.values[first], width)),
-                Offset::Scaled(_) => {
-                    let points = (start[X]..region.hi[X]).map(|x| offsets.from([start[0], start[1], x]));
-                    values.extend(points.map(|at| self.values[self.index(at)]));
-                }
-            }
-        }
-        Cow::Owned(values)
-    }
-}
-
-pub struct Interpreter<'a, T> {
+pub struct Interpreter<'a, C> {
     site: &'a Site,
     program: &'a Program,
     /// The present values of each field and each local; tables are read where they are stored.
-    fields: Vec<Rc<Array<T>>>,
+    fields: Vec<Rc<Array<C>>>,
     /// The versions that a statement of this step may still read.
-    versions: HashMap<Version, Rc<Array<T>>>,
+    versions: HashMap<Version, Rc<Array<C>>>,
     /// The nodes of each statement, operands first.
     nodes: Vec<Vec<NodeId>>,
     /// The uniforms of each statement, by their nodes in the timeline, and a formula for them.
@@ -91,9 +48,11 @@ pub struct Interpreter<'a, T> {
     last_read: HashMap<Version, usize>,
     /// The `t` and the uniforms of the statement that runs.
     step: u64,
-    uniforms: HashMap<NodeId, T>,
+    uniforms: HashMap<NodeId, C>,
     /// In an `along` block, what each statement has overwritten on the present plane, in order.
-    overwritten: Vec<(usize, usize, Array<T>)>,
+    overwritten: Vec<(usize, usize, Array<C>)>,
+    /// Used only if the cells are traced.
+    trail: Trail,
 }
 
 /// A loop that is running.
@@ -113,7 +72,7 @@ fn closers(statements: &[Statement]) -> Vec<usize> {
     closers
 }
 
-impl<'a, T: Real> Interpreter<'a, T> {
+impl<'a, C: Cell> Interpreter<'a, C> {
     /// # Safety
     /// Each field is in its own buffer, and nothing else uses the buffers while a call of the interpreter runs.
     pub unsafe fn load(site: &'a Site) -> Self {
@@ -151,6 +110,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
             step: 0,
             uniforms,
             overwritten,
+            trail: Trail::new(program),
         };
         for (id, field) in program.fields.iter().enumerate() {
             let array = Array::from_fn(
@@ -167,19 +127,62 @@ impl<'a, T: Real> Interpreter<'a, T> {
         (0..self.program.fields.len()).for_each(|field| self.store_array(field, &self.fields[field]));
     }
 
-    fn store_array(&self, field: usize, array: &Array<T>) {
-        let layer = || self.site.storage.buffers[BufferId::new(field)].layer::<T>(HOME, 0, 0);
+    fn store_array(&self, field: usize, array: &Array<C>) {
+        let layer = || self.site.storage.buffers[BufferId::new(field)].layer::<C::Number>(HOME, 0, 0);
         for (start, row) in array.region.rows().zip(array.values.chunks(array.region.extent()[X].max(1) as usize)) {
+            let row = C::numbers(row);
             // SAFETY: the row is in the home patch, and `load` was promised the buffers.
             unsafe { layer().at(start).copy_from_nonoverlapping(row.as_ptr(), row.len()) };
         }
     }
 
-    fn stored(&self, field: usize, at: Point, point: usize) -> T {
+    fn stored(&self, field: usize, at: Point, point: usize) -> C {
         let buffer = &self.site.storage.buffers[BufferId::new(field)];
         assert!(buffer.owned().contains(&buffer.project(Region::at(at))), "a read is inside its field");
         // SAFETY: the point was just checked, and `load` was promised the buffers.
-        unsafe { buffer.layer::<T>(HOME, self.step, point).at(at).read() }
+        let number = unsafe { buffer.layer::<C::Number>(HOME, self.step, point).at(at).read() };
+        if !C::IS_TRACED || number.widen().is_finite() {
+            return C::new(number, Source::None);
+        }
+        // The row of a table over `t` is computed for this step, so a NaN in it is new unless it has spread there.
+        let is_new = self.site.windows.contains(&field) && !is_marked(number.widen());
+        C::new(number, if is_new { Source::None } else { Source::Inherited })
+    }
+
+    /// Does one step with traced cells, and finds what made the NaN or infinity that it leaves, if it made one.
+    pub fn trace(&mut self, step: u64, numbers: &mut Numbers, watch: &mut Watch) -> Option<Culprit> {
+        for (source, value) in self.trail.scalars.iter_mut().zip(&numbers.scalars) {
+            *source = if value.is_finite() { Source::None } else { Source::Inherited };
+        }
+        if self.step(step, numbers, watch).is_err() {
+            return self.trail.culprit(self.trail.tested, None);
+        }
+        let mut left = Vec::new();
+        for (field, array) in self.fields[..self.program.fields.len()].iter().enumerate() {
+            let made = array.values.iter().map(|cell| cell.source()).filter(|&source| source != Source::Inherited);
+            left.push((made.min().unwrap_or_default(), Declared::Field(field)));
+        }
+        for scalar in 0..self.program.scalars.len() {
+            left.push((self.trail.scalars[scalar], Declared::Scalar(scalar)));
+        }
+        let culprits = left.into_iter().filter_map(|(source, holder)| self.trail.culprit(source, Some(holder)));
+        culprits.min_by_key(|culprit| culprit.statement)
+    }
+
+    /// Brings the trail up to date with a statement about single numbers, which has just run or is about to branch.
+    fn follow_numbers(&mut self, index: usize, numbers: &Numbers) {
+        if !C::IS_TRACED {
+            return;
+        }
+        match &self.program.statements[index] {
+            Statement::Get { scalar } => self.trail.results[index] = self.trail.scalars[*scalar],
+            Statement::Set { scalar, value } => {
+                self.trail.set_result(index, numbers.results[index], self.trail.source_of(value));
+                self.trail.scalars[*scalar] = self.trail.results[index];
+            }
+            Statement::Leave { condition, .. } => self.trail.tested = self.trail.source_of(condition),
+            _ => {}
+        }
     }
 
     /// Does one step, statement by statement, and takes its records.
@@ -190,13 +193,17 @@ impl<'a, T: Real> Interpreter<'a, T> {
             (0..program.fields.len()).map(|field| (Version::new(field), self.fields[field].clone())).collect();
         while let Some(statement) = program.statements.get(index) {
             self.versions.retain(|version, _| self.last_read.get(version).is_some_and(|&last| last >= index));
+            if let Statement::Leave { .. } = statement {
+                self.follow_numbers(index, numbers);
+            }
             match statement {
                 Statement::OnGrid(operation) if is_due(step, operation.every()) => {
                     self.operate(index, operation, numbers)
                 }
                 Statement::Get { .. } | Statement::Set { .. } | Statement::Tape(_) => {
                     // SAFETY: `load` was promised the buffers.
-                    unsafe { watch.execute::<T>(self.site, index, (step, 0), numbers)? }
+                    unsafe { watch.execute::<C::Number>(self.site, index, (step, 0), numbers)? };
+                    self.follow_numbers(index, numbers);
                 }
                 Statement::If { .. } if !numbers.holds(statement, step)? => index = self.closers[index],
                 Statement::Else => index = self.closers[index],
@@ -212,12 +219,15 @@ impl<'a, T: Real> Interpreter<'a, T> {
                     index = self.closers[index];
                 }
                 Statement::End => {
-                    if let Some(mut running) = loops.pop_if(|running| self.closers[running.statement] == index)
-                        && let Some(counter) = running.counter.next()
-                    {
-                        watch.after_passes(1, step)?;
-                        (index, numbers.results[running.statement]) = (running.statement, counter as f64);
-                        loops.push(running);
+                    if let Some(mut running) = loops.pop_if(|running| self.closers[running.statement] == index) {
+                        if let Some(counter) = running.counter.next() {
+                            watch.after_passes(1, step)?;
+                            index = running.statement;
+                            numbers.results[index] = counter as f64;
+                            loops.push(running);
+                        } else {
+                            numbers.full_loops[running.statement] += 1;
+                        }
                     }
                 }
                 _ => {}
@@ -233,7 +243,13 @@ impl<'a, T: Real> Interpreter<'a, T> {
 
     fn take_uniforms(&mut self, index: usize, numbers: &mut Numbers) {
         let (roots, formula) = &self.formulas[index];
-        self.uniforms.extend(roots.iter().copied().zip(numbers.values(formula, self.step).map(T::round_from)));
+        for (&root, value) in roots.iter().zip(numbers.values(formula, self.step)) {
+            let mut source = Source::None;
+            if C::IS_TRACED && !value.is_finite() {
+                source = self.trail.source_of(&Formula::extract(&self.program.timeline, root));
+            }
+            self.uniforms.insert(root, C::new(Real::round_from(value), source));
+        }
     }
 
     /// The versions that a block makes are not kept whole, which would copy a field for each plane.
@@ -242,7 +258,10 @@ impl<'a, T: Real> Interpreter<'a, T> {
         for index in statements {
             match self.program.statements[index] {
                 Statement::OnGrid(Operation::Assign { field, region, .. }) => assignments.push((index, field, region)),
-                Statement::Get { .. } => numbers.execute(self.program, index, self.step),
+                Statement::Get { .. } => {
+                    numbers.execute(self.program, index, self.step);
+                    self.follow_numbers(index, numbers);
+                }
                 _ => {}
             }
             self.take_uniforms(index, numbers);
@@ -260,7 +279,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
         for &(index, field, region) in assignments {
             let region = region.intersect(&plane);
             if !region.is_empty() {
-                let values = self.evaluate(index, region, 0);
+                let values = self.compute(index, region).values;
                 let old = Array { region, values: self.fields[field].shifted(region, Offsets::NONE).into_owned() };
                 self.overwritten.push((index, field, old));
                 Rc::make_mut(&mut self.fields[field]).paste(region, &values);
@@ -278,14 +297,18 @@ impl<'a, T: Real> Interpreter<'a, T> {
             Operation::Inject { field, set, .. } => return self.inject(index, field, set),
             Operation::Reduce { reduction, region, .. } => {
                 let mut total = Total::new(reduction);
-                slabs(region)
-                    .filter(|_| !is_idle)
-                    .for_each(|slab| total.add_computed(&self.evaluate(index, slab, 0), denormals(self.program)));
+                let mut source = Source::None;
+                for slab in slabs(region).filter(|_| !is_idle) {
+                    let terms = self.compute(index, slab).values;
+                    total.add_computed(&C::numbers(&terms), denormals(self.program));
+                    source = terms.iter().map(|term| term.source()).fold(source, Source::min);
+                }
                 numbers.results[index] = total.value();
+                self.trail.set_result(index, total.value(), source);
                 std::slice::from_mut(&mut numbers.results[index])
             }
             Operation::Sample { set, .. } => {
-                let weighted = |(_, weight, value): (Point, f64, T)| weight * value.widen();
+                let weighted = |(_, weight, value): (Point, f64, C)| weight * value.number().widen();
                 let sample = |point| self.corners(index, set, point).map(weighted).fold(0.0, |sum, term| sum + term);
                 let points = 0..self.site.points[set].positions.len();
                 numbers.samples[index] = points.map(|point| if is_idle { 0.0 } else { sample(point) }).collect();
@@ -305,14 +328,14 @@ impl<'a, T: Real> Interpreter<'a, T> {
 
     fn assign(&mut self, index: usize, field: usize, region: Region, fresh: bool) {
         if fresh {
-            self.fields[field] = Rc::new(Array::from_fn(self.program.field(field).region(), |_| T::default()));
+            self.fields[field] = Rc::new(Array::from_fn(self.program.field(field).region(), |_| C::default()));
         }
         for slab in slabs(region) {
-            let values = self.evaluate(index, slab, 0);
+            let computed = self.compute(index, slab);
             if self.program.field(field).is_table {
-                self.store_array(field, &Array { region: slab, values });
+                self.store_array(field, &computed);
             } else {
-                Rc::make_mut(&mut self.fields[field]).paste(slab, &values);
+                Rc::make_mut(&mut self.fields[field]).paste(slab, &computed.values);
             }
         }
     }
@@ -322,13 +345,16 @@ impl<'a, T: Real> Interpreter<'a, T> {
             for (at, weight, value) in self.corners(index, set, point).collect::<Vec<_>>() {
                 let target = Rc::make_mut(&mut self.fields[field]);
                 let place = target.index(at);
-                target.values[place] = injected(target.values[place], weight, value, denormals(self.program));
+                let old = target.values[place];
+                let sum = injected(old.number(), weight, value.number(), denormals(self.program));
+                let new = C::new(sum, old.source().min(value.source()));
+                target.values[place] = self.trail.stored(self.program, index, at, new);
             }
         }
     }
 
     /// Each corner of one point, with its weight and the statement's value there.
-    fn corners(&self, statement: usize, set: usize, point: usize) -> impl Iterator<Item = (Point, f64, T)> {
+    fn corners(&self, statement: usize, set: usize, point: usize) -> impl Iterator<Item = (Point, f64, C)> {
         let position = self.site.points[set].positions[point];
         corners(position).map(move |corner| {
             let at = stored(corner, &self.program.grid);
@@ -336,8 +362,15 @@ impl<'a, T: Real> Interpreter<'a, T> {
         })
     }
 
+    /// The values of a statement on a region, as it stores them.
+    fn compute(&mut self, statement: usize, region: Region) -> Array<C> {
+        let mut array = Array { region, values: self.evaluate(statement, region, 0) };
+        self.trail.store(self.program, statement, &mut array);
+        array
+    }
+
     /// Computes each node once, on the hull of all that its users need.
-    fn evaluate(&self, statement: usize, region: Region, point: usize) -> Vec<T> {
+    fn evaluate(&self, statement: usize, region: Region, point: usize) -> Vec<C> {
         let (graph, ids) = (&self.program.graph, &self.nodes[statement]);
         let place = |id: &NodeId| ids.binary_search(id).expect("an operand is below its user");
         let offsets = |id: NodeId| if let Node::Shift(_, offsets) = graph[id] { offsets } else { Offsets::NONE };
@@ -350,7 +383,7 @@ impl<'a, T: Real> Interpreter<'a, T> {
             }
         }
 
-        let mut arrays: Vec<Array<T>> = Vec::with_capacity(ids.len());
+        let mut arrays: Vec<Array<C>> = Vec::with_capacity(ids.len());
         for (&id, &region) in ids.iter().zip(&needed) {
             let mut operands: Vec<_> = graph[id]
                 .operands()
@@ -361,8 +394,9 @@ impl<'a, T: Real> Interpreter<'a, T> {
                 Node::Leaf(leaf) => self.leaf(leaf, region, point).values,
                 Node::Shift(..) | Node::Hold(_) => operands.remove(0).into_owned(),
                 Node::Apply(op, _) => {
-                    let mut values = vec![T::default(); region.volume() as usize];
-                    denormals(self.program).apply_to(
+                    let mut values = vec![C::default(); region.volume() as usize];
+                    C::apply_to(
+                        denormals(self.program),
                         op,
                         &mut values,
                         std::array::from_fn(|index| operands.get(index).map_or(&[][..], |operand| operand)),
@@ -382,21 +416,23 @@ impl<'a, T: Real> Interpreter<'a, T> {
         arrays.pop().expect("a statement has a value").values
     }
 
-    fn leaf(&self, leaf: Leaf, region: Region, point: usize) -> Array<T> {
-        let everywhere = |value: T| Array { region, values: vec![value; region.volume() as usize] };
+    fn leaf(&self, leaf: Leaf, region: Region, point: usize) -> Array<C> {
+        let everywhere = |cell: C| Array { region, values: vec![cell; region.volume() as usize] };
+        let rounded = |value: f64| C::new(Real::round_from(value), Source::None);
+        let with_bits = |bits: u64| C::new(Real::with_bits(bits), Source::None);
         match leaf {
-            Leaf::Number(bits) => everywhere(T::round_from(f64::from_bits(bits))),
-            Leaf::Bits(bits) => everywhere(T::with_bits(bits)),
+            Leaf::Number(bits) => everywhere(rounded(f64::from_bits(bits))),
+            Leaf::Bits(bits) => everywhere(with_bits(bits)),
             Leaf::Uniform(root) => everywhere(self.uniforms[&NodeId(root)]),
-            Leaf::PointIndex => everywhere(T::round_from(point as f64)),
-            Leaf::Coordinate(axis) => Array::from_fn(region, |at| T::round_from(at[axis] as f64)),
-            Leaf::Index(axis) => Array::from_fn(region, |at| T::with_bits(at[axis] as u64)),
+            Leaf::PointIndex => everywhere(rounded(point as f64)),
+            Leaf::Coordinate(axis) => Array::from_fn(region, |at| rounded(at[axis] as f64)),
+            Leaf::Index(axis) => Array::from_fn(region, |at| with_bits(at[axis] as u64)),
             Leaf::Read(version) => self.read(version, region, point),
             _ => unreachable!("{leaf:?} stands in no step"),
         }
     }
 
-    fn read(&self, version: Version, region: Region, point: usize) -> Array<T> {
+    fn read(&self, version: Version, region: Region, point: usize) -> Array<C> {
         let id = self.program.field_of(version);
         let (field, grid) = (self.program.field(id), &self.program.grid);
         // A version that is not kept is of the present plane: the field, less what later statements have stored.
@@ -411,7 +447,15 @@ impl<'a, T: Real> Interpreter<'a, T> {
             let array = later().map(|(_, _, old)| old).find(|old| old.region.holds(at)).unwrap_or(array);
             if field.is_table { self.stored(id, at, point) } else { array.values[array.index(at)] }
         };
-        Array::from_fn(region, |at| field.value_at(at, grid, on_grid))
+        Array::from_fn(region, |at| {
+            let mut source = Source::None;
+            let number = field.value_at(at, grid, |inside| {
+                let cell = on_grid(inside);
+                source = cell.source();
+                cell.number()
+            });
+            C::new(number, source)
+        })
     }
 }
 

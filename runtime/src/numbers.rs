@@ -15,6 +15,8 @@ pub struct Numbers {
     pub samples: Vec<Vec<f64>>,
     /// All rows of each record so far, one after the other.
     pub records: Vec<Vec<f64>>,
+    /// For each statement that opens a loop, how often it has done all its passes.
+    pub full_loops: Vec<u64>,
     registers: Vec<f64>,
     scratch: Scratch<f64>,
 }
@@ -39,6 +41,7 @@ impl Numbers {
             results: vec![0.0; program.statements.len()],
             samples: program.statements.iter().map(sample).collect::<Result<_, _>>()?,
             records: vec![Vec::new(); program.records.len()],
+            full_loops: vec![0; program.statements.len()],
             registers: Vec::new(),
             scratch: Scratch::default(),
         })

@@ -10,7 +10,7 @@ use stencilc_compiler::program::{Precision, Real};
 use crate::engine::{Driver, even_block, lending};
 use crate::error::Error;
 use crate::halos::Exchange;
-use crate::interpreter::Interpreter;
+use crate::interpreter::{Culprit, Interpreter, Traced};
 use crate::numbers::Numbers;
 use crate::site::Site;
 use crate::start::Start;
@@ -99,6 +99,25 @@ impl State {
         let ended = progress.blocks::<T>(&self.site, &mut self.numbers, 1, step);
         interpreter.store();
         ended
+    }
+
+    /// Finds the statement with which the next step makes NaN or infinity out of finite values, if it does. The state
+    /// is the interpreter's, in one process, and is of no further use until its fields and scalars are set again.
+    pub fn trace_step(&mut self) -> Option<Culprit> {
+        assert_eq!(self.compiled().segments[0].plan.backend, Backend::Reference);
+        match self.compiled().program.precision {
+            Precision::F32 => self.trace_step_in::<f32>(),
+            Precision::F64 => self.trace_step_in::<f64>(),
+        }
+    }
+
+    fn trace_step_in<T: Real>(&mut self) -> Option<Culprit> {
+        move_windows::<T>(&self.site, &self.numbers.scalars, self.step..self.step + 1);
+        let mut never = || false;
+        let mut watch = Watch::new(&mut never, None, 0.0);
+        // SAFETY: `self` is borrowed for writing, and under this back end no field leaves its buffer.
+        let mut interpreter = unsafe { Interpreter::<Traced<T>>::load(&self.site) };
+        interpreter.trace(self.step, &mut self.numbers, &mut watch)
     }
 
     fn drive<T: Real>(&mut self, progress: &mut Progress) -> Result<(), Error> {

@@ -1,5 +1,6 @@
 //! The fields, scalars, point sets and records of one simulation, and the workers that last as long as it does.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,7 +9,9 @@ use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Backend;
 use stencilc_compiler::plan::ranks::owned_by;
 use stencilc_compiler::points::Position;
-use stencilc_compiler::program::{Declared, Dimension, Field, FieldId, PointSetId, Precision, Real, ScalarId};
+use stencilc_compiler::program::{
+    Declared, Dimension, Field, FieldId, PointSetId, Precision, Real, ScalarId, Statement,
+};
 use stencilc_compiler::region::{AXES, Axis, Region, X, by_axis};
 use stencilc_compiler::total::Total;
 
@@ -323,6 +326,32 @@ impl State {
 
     pub fn scalars_mut(&mut self) -> &mut [f64] {
         &mut self.numbers.scalars[..self.site.compiled().program.scalars.len()]
+    }
+
+    /// The line of each `for` that has run out of passes before its `until` held, and how often it has.
+    pub fn exhausted_loops(&self) -> BTreeMap<usize, u64> {
+        let program = &self.compiled().program;
+        let mut open_blocks = Vec::new();
+        let mut loops_with_until = BTreeSet::new();
+        for (index, statement) in program.statements.iter().enumerate() {
+            match statement {
+                Statement::If { .. } | Statement::Loop { .. } | Statement::Along { .. } => open_blocks.push(index),
+                Statement::End => drop(open_blocks.pop()),
+                Statement::Leave { .. } => {
+                    let is_a_loop = |opener: &&usize| matches!(program.statements[**opener], Statement::Loop { .. });
+                    loops_with_until.extend(open_blocks.iter().rfind(is_a_loop).copied());
+                }
+                _ => {}
+            }
+        }
+        let mut counts = BTreeMap::new();
+        for statement in loops_with_until {
+            let count = self.numbers.full_loops[statement];
+            if count > 0 {
+                *counts.entry(program.origins.lines.get(statement).copied().unwrap_or(0)).or_default() += count;
+            }
+        }
+        counts
     }
 
     /// Fails if an error or the caller has ended a step in its middle.

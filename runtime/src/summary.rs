@@ -33,17 +33,8 @@ impl State {
         Summary { min, max, mean: sum / count, finite: count == 0.0 || min.is_finite() && max.is_finite() }
     }
 
-    /// As [`Summary::finite`], in a fraction of the time.
-    pub fn is_finite(&self, field: FieldId) -> bool {
-        let (buffer, precision) = (self.buffer(field), self.compiled().program.precision);
-        let look = if precision == Precision::F32 { Self::look::<f32> } else { Self::look::<f64> };
-        let mut broken = [self.in_parts(self.counted(buffer), |part| look(self, buffer, part)).contains(&false).into()];
-        self.site.cluster.as_deref().inspect(|cluster| cluster.merge_bits(&mut broken));
-        broken == [0]
-    }
-
     /// This rank's part. Of the ranks that hold the same part of a table, only the first counts.
-    fn counted(&self, buffer: &Buffer) -> Region {
+    pub(crate) fn counted(&self, buffer: &Buffer) -> Region {
         let owned = buffer.layout.owned;
         if buffer.project(owned).lo == owned.lo && !owned.is_empty() { buffer.project(owned) } else { Region::EMPTY }
     }
@@ -58,13 +49,8 @@ impl State {
         totals
     }
 
-    fn look<T: Real>(&self, buffer: &Buffer, part: Region) -> bool {
-        // No early exit within a row, so that it goes in vectors.
-        self.rows::<T>(buffer, part).all(|row| row.iter().fold(true, |all, value| all & value.widen().is_finite()))
-    }
-
     /// `part` is within [`State::counted`].
-    fn rows<'a, T: Real>(&'a self, buffer: &'a Buffer, part: Region) -> impl Iterator<Item = &'a [T]> {
+    pub(crate) fn rows<'a, T: Real>(&'a self, buffer: &'a Buffer, part: Region) -> impl Iterator<Item = &'a [T]> {
         buffer.layers().map(move |(step, point)| buffer.layer::<T>(HOME, step, point)).flat_map(move |layer| {
             // SAFETY: the part is in the home patch, and all that writes it borrows `self` for writing.
             part.rows()

@@ -98,6 +98,11 @@ impl State {
         self.peek_mut(field)
     }
 
+    /// Whether a caller may hold a pointer to any field.
+    pub fn has_lent_fields(&self) -> bool {
+        self.loans.iter().any(|loan| loan.is_lent.load(Relaxed))
+    }
+
     /// Says that no pointer to a field will be used again. One that is would see stale values, but stays valid.
     pub fn take_back(&self, field: FieldId) {
         let was_lent = self.loans[field].is_lent.swap(false, Relaxed);

@@ -26,6 +26,13 @@ impl From<stencilc::Error> for Failure {
 }
 
 impl Failure {
+    /// Prints all but the last, and fails with that.
+    pub fn last_of(mut failures: Vec<Failure>) -> Result {
+        let last = failures.pop();
+        failures.iter().for_each(Failure::print);
+        last.map_or(Ok(()), Err)
+    }
+
     pub fn print(&self) {
         tell(self.render());
     }

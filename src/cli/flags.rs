@@ -1,17 +1,20 @@
 //! The groups of flags that commands share.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser, ValueParser};
 use clap::{Args, ValueHint};
 use stencilc::{Backend, Checked, Machine, Options, Precision, Simd, Source, Stores};
 use stencilc_files::atomic;
+use stencilc_files::save::{Format, variable_name};
 use stencilc_runtime::description;
 
 use super::console::{self, Failure, Result};
 use super::values::{self, Auto, Extents};
 use crate::knobs::{self, Knob};
 use crate::ranks::Sharing;
+use crate::selection::{split_cuts, split_names};
 use crate::settings::PRECISIONS;
 use crate::spelling::auto;
 
@@ -92,14 +95,34 @@ impl NanFlags {
     }
 }
 
-/// Fails if two flags would replace one file, or one the program.
-pub fn check_distinct<'a>(program: &'a Path, written: impl Iterator<Item = (String, &'a Path)>) -> Result {
-    let mut taken = std::collections::HashMap::new();
-    for (flag, path) in [("the program".to_owned(), program)].into_iter().chain(written) {
-        let replaced = atomic::replaces(path);
-        let same_file = path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
-        if let Some(earlier) = taken.insert(same_file, flag.clone()).filter(|earlier| replaced && *earlier != flag) {
-            return Err(Failure::Usage(format!("{} is the file of both {earlier} and {flag}", path.display())));
+/// The same for any two names of one file, whether or not it exists yet.
+pub fn real_path(path: &Path) -> PathBuf {
+    atomic::destination(&path.components().collect::<PathBuf>()).unwrap_or_else(|_| path.to_owned())
+}
+
+/// A file that a flag writes, and the name of what goes into it.
+pub struct Written<'a> {
+    pub flag: &'static str,
+    pub name: &'a str,
+    pub path: &'a Path,
+}
+
+/// Fails if two flags would replace one file or one array in it, or a flag the program.
+pub fn check_distinct(program: &Path, written: &[Written]) -> Result {
+    let mut taken = HashMap::from([((real_path(program), String::new()), "the program".to_owned())]);
+    for Written { flag, name, path } in written.iter().filter(|written| atomic::replaces(written.path)) {
+        let holds_several = !name.is_empty() && Format::of(path).is_ok_and(Format::holds_several);
+        let file = real_path(path);
+        let text = format!("{flag} {name}").trim_end().to_owned();
+        for part in split_names(name) {
+            let array = if holds_several { variable_name(split_cuts(part).0) } else { String::new() };
+            let clashes = |(other, its_array): &(PathBuf, String)| {
+                *other == file && (*its_array == array || its_array.is_empty() || array.is_empty())
+            };
+            if let Some((_, earlier)) = taken.iter().find(|(key, earlier)| clashes(key) && **earlier != text) {
+                return Err(Failure::Usage(format!("{} is the file of both {earlier} and {text}", path.display())));
+            }
+            taken.insert((file.clone(), array), text.clone());
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args};
 use stencilc::{Backend, Checked, GradientOptions, Objective, Options, Simulation};
 
 use super::console::{self, Failure, Result};
-use super::flags::{self, NanFlags, PlanFlags, ProgramFlags};
+use super::flags::{self, NanFlags, PlanFlags, ProgramFlags, Written};
 use super::inputs::LoadFlags;
 use super::outputs::SaveFlags;
 use super::progress::Progress;
@@ -71,10 +71,11 @@ impl Gradient {
 
     fn run(self, options: Options, sharing: Sharing) -> Result {
         self.saved.check_usage(false, &self.wrt)?;
-        let files = [("--save", &self.saved.save), ("--wrt", &self.wrt)].into_iter();
-        let files =
-            files.flat_map(|(flag, all)| all.iter().map(move |own| (format!("{flag} {}", own.name), &*own.path)));
-        flags::check_distinct(&self.program.file, files)?;
+        let mut written = Vec::new();
+        for (flag, files) in [("--save", &self.saved.save), ("--wrt", &self.wrt)] {
+            written.extend(files.iter().map(|file| Written { flag, name: &file.name, path: &file.path }));
+        }
+        flags::check_distinct(&self.program.file, &written)?;
         let checked = self.program.check_shared(options, sharing)?;
         let (objective, by) = (self.objective(), Vec::from_iter(self.wrt.iter().map(|wrt| split_cuts(&wrt.name).0)));
         let mut inputs =
@@ -99,7 +100,9 @@ impl Gradient {
                 if signals::received() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             };
             // A file that cannot be written does not cost the gradient.
-            let save = |sim: &Simulation| saved = self.saved.begin(sim, false).and_then(|outputs| outputs.finish(sim));
+            let save = |sim: &Simulation| {
+                saved = self.saved.begin(sim, false).and_then(|outputs| Failure::last_of(outputs.finish(sim)))
+            };
             derived.run(&mut inputs, &terms, &options, observer, save)
         });
         let gradient = signals::check().and(gradient.map_err(Failure::from))?;

@@ -10,11 +10,11 @@ mod job;
 mod launch;
 mod outputs;
 mod progress;
+mod replay;
 mod run;
 mod signals;
 mod sweep;
 mod values;
-mod watch;
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -88,8 +88,15 @@ impl Command {
 
 /// Does the command in `args`, whose first is the program's name, and gives the exit status.
 ///
-/// It takes over the process's signals, and exits on one or on a wrong command line.
+/// It takes over the process's signals, and ends the process on one or on a wrong command line.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let status = launch_and_execute(&Vec::from_iter(args));
+    signals::pass_on_ctrl_c();
+    status
+}
+
+fn launch_and_execute(args: &[OsString]) -> u8 {
+    let execute = |cli: Cli, ranks| cli.command.execute(ranks).map_err(|failure| replay::advise(failure, args));
     let parsed = Cli::try_parse_from(args);
     let is_shared = match &parsed {
         Ok(cli) => matches!(cli.command, Command::Run(_) | Command::Gradient(_)),
@@ -102,10 +109,10 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     };
     match (launch, parsed) {
         (Some(launch), parsed) if is_shared => {
-            launch.run(|ranks| parsed.map_err(|wrong| Failure::Parsing(wrong.to_string()))?.command.execute(ranks))
+            launch.run(|ranks| execute(parsed.map_err(|wrong| Failure::Parsing(wrong.to_string()))?, ranks))
         }
         (_, Err(help_or_wrong)) => help_or_wrong.exit(),
         (Some(launch), _) if cfg!(feature = "mpi") && launch.is_one_of_several() && launch.rank > 0 => 0,
-        (_, Ok(cli)) => job::alone(|ranks| cli.command.execute(ranks)),
+        (_, Ok(cli)) => job::alone(|ranks| execute(cli, ranks)),
     }
 }

@@ -1,17 +1,21 @@
 //! The files that a run writes as it goes, and at its end.
 
+use std::path::Path;
+
 use clap::Args;
 use stencilc::{Checked, PictureRange, SaveOptions, Simulation, Snapshots};
 use stencilc_files::save::{Format, Interval, at_step};
 
 use super::console::{self, Failure, Result};
+use super::flags::real_path;
 use super::signals::Hold;
 use super::values::{self, NamedFile};
+use crate::selection::split_names;
 
 #[derive(Args)]
 pub struct SaveFlags {
     /// Write a field, a list, an item f[3], a plane u[z=10], a window 'u[x=20..80 every 2]', a scalar or a record, as
-    /// .npy, .nc, .zarr, .csv, .sgy, .vti, .png or .gif
+    /// .npy, .nc, .zarr, .csv, .sgy, .vti, .png or .gif. Several may go to one .nc or .zarr
     #[arg(long, value_name = "NAME=FILE", value_parser = values::named_file)]
     pub save: Vec<NamedFile>,
     /// The scale of pictures: LOW..HIGH, or a percentile such as 99% [default: all values]
@@ -59,71 +63,124 @@ impl SaveFlags {
         Err(Failure::Usage(lacking.into()))
     }
 
+    /// The names that go to each file, as the library takes them.
+    fn by_file(&self) -> Vec<(Vec<&str>, &Path)> {
+        let mut files: Vec<(Vec<&str>, &Path)> = Vec::new();
+        for save in &self.save {
+            let is_the_same =
+                |path: &Path| has_format(save, Format::holds_several) && real_path(path) == real_path(&save.path);
+            let place = files.iter().position(|(_, path)| is_the_same(path)).unwrap_or_else(|| {
+                files.push((Vec::new(), &save.path));
+                files.len() - 1
+            });
+            for name in split_names(&save.name) {
+                if !files[place].0.contains(&name) {
+                    files[place].0.push(name);
+                }
+            }
+        }
+        files
+    }
+
     pub fn check(&self, checked: &Checked) -> stencilc::Result<()> {
-        self.save
-            .iter()
-            .try_for_each(|save| checked.check_save(&save.name, at_step(&save.path, 0).as_ref().unwrap_or(&save.path)))
+        for (names, path) in self.by_file() {
+            checked.check_save(&names.join(", "), at_step(path, 0).as_deref().unwrap_or(path))?;
+        }
+        Ok(())
     }
 
     pub fn options(&self) -> SaveOptions {
         SaveOptions { range: self.range, sample_interval: self.sample_interval }
     }
 
-    /// Starts the files that grow, if there is an `--every`.
+    /// Gets the files ready, and changes none.
     pub fn begin(&self, sim: &Simulation, has_every: bool) -> Result<Outputs<'_>> {
-        let options = self.options();
-        let hold = has_every.then(Hold::new);
-        let mut files = Vec::new();
-        for save in &self.save {
-            let is_periodic = has_every && takes_snapshots(save);
-            let is_a_movie =
-                is_periodic && at_step(&save.path, 0).is_none() && has_format(save, |format| format == Format::Gif);
-            if is_a_movie && sim.resumed_at.is_some() && save.path.exists() {
-                console::warn(format_args!(
-                    "{} will be replaced by a movie that starts at the checkpoint",
-                    save.path.display()
-                ));
+        let mut outputs = Outputs {
+            periodic: Vec::new(),
+            at_the_end: Vec::new(),
+            options: self.options(),
+            _hold: has_every.then(Hold::new),
+        };
+        for (mut names, path) in self.by_file() {
+            let mut periodic = Vec::new();
+            let mut waits = false;
+            if has_every && at_step(path, 0).is_some() {
+                periodic = std::mem::take(&mut names);
+            } else if has_every && Format::of(path).is_ok_and(Format::grows) {
+                let takes_frames = |name: &&str| sim.checked().select(name).is_ok_and(|own| !own.is_over_time());
+                (periodic, names) = names.into_iter().partition(takes_frames);
+                // Records that have a file to themselves replace it each time.
+                if periodic.is_empty() {
+                    periodic = std::mem::take(&mut names);
+                    waits = sim.is_first_rank() && path.exists();
+                    waits = sim.checked().ranks().map_or(waits, |ranks| ranks.any([waits])[0]);
+                }
             }
-            files.push((save, is_periodic.then(|| sim.snapshots(&save.name, &save.path, &options)).transpose()?));
+            if !periodic.is_empty() {
+                let snapshots = sim.snapshots(&periodic.join(", "), path, &outputs.options)?;
+                outputs.periodic.push(Periodic { snapshots, path, waits });
+            }
+            if !names.is_empty() {
+                sim.check_save_at_the_end(&names.join(", "), path)?;
+                outputs.at_the_end.push((names.join(", "), path));
+            }
         }
-        Ok(Outputs { files, options, _hold: hold })
+        Ok(outputs)
     }
 }
 
-/// Dropping them completes what was taken so far.
+/// Dropping them keeps the frames so far, except where those would replace the results of an earlier run.
 pub struct Outputs<'a> {
-    files: Vec<(&'a NamedFile, Option<Snapshots>)>,
+    periodic: Vec<Periodic<'a>>,
+    at_the_end: Vec<(String, &'a Path)>,
     options: SaveOptions,
     /// A snapshot may be under way at any time. It is last, so it outlasts them.
     _hold: Option<Hold>,
 }
 
+struct Periodic<'a> {
+    snapshots: Snapshots,
+    path: &'a Path,
+    /// Whether a snapshot would replace the whole result of an earlier run with a part of this one's.
+    waits: bool,
+}
+
 impl Outputs<'_> {
-    fn snapshots(&mut self) -> impl Iterator<Item = &mut Snapshots> {
-        self.files.iter_mut().filter_map(|(_, snapshots)| snapshots.as_mut())
-    }
-
     pub fn take(&mut self, sim: &Simulation) -> stencilc::Result<()> {
-        self.snapshots().try_for_each(|snapshots| snapshots.take(sim))
+        self.periodic.iter_mut().filter(|file| !file.waits).try_for_each(|file| file.snapshots.take(sim))
     }
 
-    pub fn wait(&mut self) -> stencilc::Result<()> {
-        self.snapshots().try_for_each(Snapshots::wait)
+    /// Puts all snapshots so far into their files, where a run that resumes from here expects them.
+    pub fn publish(&mut self) -> stencilc::Result<()> {
+        self.periodic.iter_mut().try_for_each(|file| file.snapshots.wait())
     }
 
-    /// Writes the state at the end of the run. One file that cannot be written does not cost the others.
-    pub fn finish(self, sim: &Simulation) -> Result {
+    /// Writes the state at the end of the run, and gives what went wrong. One file that cannot be written does not
+    /// cost the others.
+    pub fn finish(mut self, sim: &Simulation) -> Vec<Failure> {
         let _hold = Hold::new();
-        let write = |(save, snapshots): (&NamedFile, Option<Snapshots>)| match snapshots {
-            Some(mut snapshots) => snapshots.take(sim).and(snapshots.finish()),
-            None => {
-                sim.save_with(&save.name, at_step(&save.path, sim.step()).as_ref().unwrap_or(&save.path), &self.options)
+        let mut results = Vec::new();
+        for Periodic { mut snapshots, .. } in std::mem::take(&mut self.periodic) {
+            results.push(match snapshots.take(sim) {
+                Ok(()) => snapshots.finish(),
+                Err(failure) => snapshots.abandon().and(Err(failure)),
+            });
+        }
+        for (names, path) in &self.at_the_end {
+            results.push(sim.save_with(names, at_step(path, sim.step()).as_deref().unwrap_or(path), &self.options));
+        }
+        results.into_iter().filter_map(|result| result.err()).map(Failure::from).collect()
+    }
+}
+
+impl Drop for Outputs<'_> {
+    fn drop(&mut self) {
+        for Periodic { snapshots, path, .. } in self.periodic.drain(..) {
+            match snapshots.abandon() {
+                Ok(true) => {}
+                Ok(false) => console::warn(format_args!("{} keeps the results of the earlier run", path.display())),
+                Err(failure) => Failure::from(failure).print(),
             }
-        };
-        let mut failures: Vec<Failure> =
-            self.files.into_iter().filter_map(|file| write(file).err()).map(Failure::from).collect();
-        let last = failures.pop();
-        failures.iter().for_each(Failure::print);
-        last.map_or(Ok(()), Err)
+        }
     }
 }

@@ -8,15 +8,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use clap::{Args, ValueHint};
 use serde::Serialize;
 use stencilc::{Backend, Checked, Inputs, Options, Outcome, Report, Simulation, Tuning};
+use stencilc_runtime::with_standard_arithmetic;
 
 use super::console::{self, Failure, Result};
-use super::flags::{self, NanFlags, PlanFlags, ProgramFlags};
+use super::flags::{self, NanFlags, PlanFlags, ProgramFlags, Written};
 use super::inputs::{self, LoadFlags};
 use super::outputs::{Outputs, SaveFlags};
 use super::progress::Progress;
+use super::replay;
 use super::signals::{self, Hold};
 use super::values::{self, Auto, Extents};
-use super::watch::{NanWatch, quoted};
+use crate::checkpoint::Kept;
 use crate::ranks::{Ranks, Sharing};
 
 const EXAMPLES: &str = "\
@@ -142,29 +144,46 @@ impl Run {
         if let Some(tuning) = tuning.as_ref().filter(|_| !self.json) {
             console::print(format_args!("{tuning}\n"))?;
         }
-        let mut sim = tuning.as_ref().map_or(&program, |tuning| &tuning.program).start_with(inputs)?;
+        let mut sim =
+            with_standard_arithmetic(|| inputs.start(tuning.as_ref().map_or(&program, |tuning| &tuning.program)))?;
+        sim.sentinel().can_replay_from(inputs, sim.step());
         sim.check_steps(sim.steps_left())?;
+        if let Some(path) = &self.files.checkpoint
+            && let Some(step) = sim.check_checkpoints_of_the_run(path)?
+        {
+            console::warn(format_args!(
+                "{} keeps its finished run until this one has reached t = {step}",
+                path.display()
+            ));
+        }
         if self.files.resume.is_some() && sim.steps_left() == 0 && !sim.converged() {
             console::warn("the checkpoint's run has no steps left; a larger --steps makes the whole run longer");
         }
         let verifier = self.verify.then(|| sim.verifier()).transpose()?;
 
         let updates = sim.program().checked().updates_per_step();
-        let watch = sim.checked().options.stop_on_nan.then(|| NanWatch::new(&sim)).transpose()?;
         let mut outputs = self.files.saved.begin(&sim, self.files.every.is_some())?;
+        let mut hold = self.files.checkpoint.is_some().then(Hold::new);
+        let mut kept = None;
         let outcome = Progress::watch(sim.steps_left(), updates, |progress| {
-            self.files.advance(&mut sim, &mut outputs, watch, progress)
+            self.files.advance(&mut sim, &mut outputs, &mut kept, progress)
         })?;
-        signals::check()?;
+        sim.check_finite()?;
         if let Some(verifier) = verifier {
+            // The interpreter is slow, and a signal does not wait for it.
+            drop(hold.take());
             verifier.verify(&sim)?;
         }
-        outputs.finish(&sim)?;
+        self.files.finish(&sim, outputs, kept)?;
+        drop(hold);
 
         let report = sim.report(&outcome);
-        let broken = report.not_finite();
-        if !broken.is_empty() {
-            console::warn(format_args!("the run ended with NaN or infinity in {}", quoted(&broken)));
+        for exhausted in &report.exhausted_loops {
+            console::warn(format_args!("{}: {exhausted}", sim.checked().source().name()));
+        }
+        let not_finite: Vec<String> = report.not_finite().iter().map(|name| format!("`{name}`")).collect();
+        if !not_finite.is_empty() {
+            console::warn(format_args!("the run ended with NaN or infinity in {}", not_finite.join(", ")));
         }
         match (self.json, self.verify) {
             (true, verified) => console::print_json(&Json { report: &report, tuning: tuning.as_ref(), verified }),
@@ -185,9 +204,9 @@ impl Run {
 impl FileFlags {
     fn check_usage(&self, program: &Path) -> Result {
         self.saved.check_usage(self.every.is_some(), &[])?;
-        let saved = self.saved.save.iter().map(|save| (format!("--save {}", save.name), save.path.as_path()));
-        let checkpoint = self.checkpoint.iter().map(|path| ("--checkpoint".to_owned(), path.as_path()));
-        flags::check_distinct(program, saved.chain(checkpoint))
+        let saved = self.saved.save.iter().map(|save| Written { flag: "--save", name: &save.name, path: &save.path });
+        let checkpoint = self.checkpoint.iter().map(|path| Written { flag: "--checkpoint", name: "", path });
+        flags::check_distinct(program, &Vec::from_iter(saved.chain(checkpoint)))
     }
 
     fn check_outputs(&self, checked: &Checked) -> stencilc::Result<()> {
@@ -205,54 +224,85 @@ impl FileFlags {
         Inputs::resume(path)
     }
 
-    /// Does the steps that are left, and stops for snapshots, checkpoints and looks for NaN.
+    /// Does the steps that are left, and stops for snapshots and checkpoints. `kept` says why the last checkpoint
+    /// was not written.
     fn advance(
         &self,
         sim: &mut Simulation,
         outputs: &mut Outputs,
-        mut watch: Option<NanWatch>,
+        kept: &mut Option<Kept>,
         progress: &Progress,
     ) -> Result<Outcome> {
-        let _hold = self.checkpoint.is_some().then(Hold::new);
-        let timed = self.checkpoint.is_some() && self.checkpoint_every.is_none();
-        let time_is_up = || timed && progress.checkpoint_due.load(Relaxed);
-        let (mut outcome, mut kept) = (Outcome::default(), None);
+        let is_timed = self.checkpoint.is_some() && self.checkpoint_every.is_none();
+        let time_is_up = || is_timed && progress.checkpoint_due.load(Relaxed);
+        let mut outcome = Outcome::default();
         loop {
             let stops = [self.every, self.checkpoint_every].into_iter().flatten().map(|n| n - sim.step() % n);
-            let stops = stops.chain(watch.iter().map(|watch| watch.steps_to_next(sim.step())));
-            let (steps, before) = (stops.fold(sim.steps_left(), u64::min), outcome.steps);
+            let steps = stops.fold(sim.steps_left(), u64::min);
+            let before = outcome.steps;
             outcome += sim.advance(steps, |done| {
                 progress.done.store(before + done, Relaxed);
                 if signals::received() || time_is_up() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             })?;
             progress.done.store(outcome.steps, Relaxed);
-
-            let finished = sim.steps_left() == 0;
-            let seen = [signals::received(), time_is_up()];
-            let [interrupted, overdue] = sim.checked().ranks().map_or(seen, |ranks| ranks.any(seen));
-            let is_due =
-                |period: Option<u64>| outcome.steps > before && period.is_some_and(|n| sim.step().is_multiple_of(n));
-            let writes_checkpoint = finished || interrupted || is_due(self.checkpoint_every) || overdue;
-            if let Some(watch) = watch.as_mut().filter(|watch| writes_checkpoint || watch.is_due(sim.step())) {
-                watch.look(sim)?;
-            }
-            if is_due(self.every) && !finished {
-                outputs.take(sim)?;
-            }
-            if let Some(path) = self.checkpoint.as_ref().filter(|_| writes_checkpoint) {
-                // A resumed run does not take the earlier snapshots again.
-                outputs.wait()?;
-                let earlier = std::mem::replace(&mut kept, sim.checkpoint_unless_worse(path)?);
-                kept.iter().filter(|_| earlier.is_none()).for_each(console::warn);
-                progress.checkpoint_due.store(false, Relaxed);
-            }
-            if interrupted {
-                let advice = self.checkpoint.as_ref().map(|path| format!("; go on with --resume {}", path.display()));
-                return Err(Failure::Other(format!("interrupted at t = {}{}", sim.step(), advice.unwrap_or_default())));
-            }
-            if finished {
+            if sim.steps_left() == 0 {
                 return Ok(outcome);
             }
+
+            let seen = [signals::received(), time_is_up()];
+            let [is_interrupted, is_overdue] = sim.checked().ranks().map_or(seen, |ranks| ranks.any(seen));
+            let t = sim.step();
+            let is_due = |period: Option<u64>| outcome.steps > before && period.is_some_and(|n| t.is_multiple_of(n));
+            if is_due(self.every) {
+                outputs.take(sim)?;
+            }
+            if self.checkpoint.is_some() && (is_interrupted || is_overdue || is_due(self.checkpoint_every)) {
+                self.write_checkpoint(sim, Some(outputs), kept)?;
+                progress.checkpoint_due.store(false, Relaxed);
+            }
+            if is_interrupted {
+                let advice = match (&self.checkpoint, &kept) {
+                    (None, _) => String::new(),
+                    (Some(path), None) => format!("; go on with --resume {}", path.display()),
+                    (Some(_), Some(kept)) => format!(", with no checkpoint of that step: {kept}"),
+                };
+                return Err(Failure::Other(format!("interrupted at t = {t}{advice}")));
+            }
         }
+    }
+
+    fn write_checkpoint(&self, sim: &Simulation, outputs: Option<&mut Outputs>, kept: &mut Option<Kept>) -> Result {
+        let Some(path) = &self.checkpoint else { return Ok(()) };
+        let reason = sim.reason_to_keep_checkpoint(path)?;
+        if matches!(reason, Some(Kept::Finite(_))) && reason != *kept {
+            reason.iter().for_each(console::warn);
+        }
+        *kept = reason;
+        if kept.is_some() {
+            return Ok(());
+        }
+        // A resumed run does not take the earlier snapshots again.
+        outputs.map_or(Ok(()), Outputs::publish)?;
+        sim.write_checkpoint(path)?;
+        if sim.is_first_rank()
+            && path.is_file()
+            && let Ok(inputs) = Inputs::resume(path)
+        {
+            sim.sentinel().can_replay_from(inputs, sim.step());
+            replay::note_checkpoint(path.clone());
+        }
+        Ok(())
+    }
+
+    /// Writes the files of a run that has done all its steps. One that cannot be written does not cost the others.
+    fn finish(&self, sim: &Simulation, outputs: Outputs, mut kept: Option<Kept>) -> Result {
+        let _hold = Hold::new();
+        let mut failures = outputs.finish(sim);
+        failures.extend(self.write_checkpoint(sim, None, &mut kept).err());
+        if let Some(kept @ Kept::Later(_)) = kept {
+            failures.push(Failure::Other(format!("the run ended at t = {}, so {kept}", sim.step())));
+        }
+        Failure::last_of(failures)?;
+        signals::check()
     }
 }

@@ -1,11 +1,12 @@
-//! The signals that ask a job to stop end the process with status 1: at once, or after the work that a [`Hold`]
-//! protects. A second Ctrl-C does not wait for that.
+//! The signals that ask a job to stop end the process: at once, or after the work that a [`Hold`] protects. A second
+//! Ctrl-C does not wait for that. The status is 1, except that after Ctrl-C the process dies of that signal.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use super::console::{Failure, Result};
 
 static RECEIVED: AtomicBool = AtomicBool::new(false);
+static RECEIVED_CTRL_C: AtomicBool = AtomicBool::new(false);
 static HOLDS: AtomicUsize = AtomicUsize::new(0);
 
 #[cfg(unix)]
@@ -22,6 +23,7 @@ pub fn listen() -> Result {
 
     let mut first_ctrl_c = None;
     let receive = move |signal| {
+        RECEIVED_CTRL_C.fetch_or(signal == SIGINT, SeqCst);
         RECEIVED.store(true, SeqCst);
         if HOLDS.load(SeqCst) == 0 {
             end(interruption());
@@ -60,7 +62,17 @@ fn end(failure: Failure) -> ! {
     stencilc_files::atomic::discard_unfinished();
     super::console::tell("");
     failure.print();
+    pass_on_ctrl_c();
     signal_hook::low_level::exit(1)
+}
+
+/// After Ctrl-C, the process dies of it. A shell takes any status for a sign that the command has dealt with the key,
+/// and goes on with its loop.
+pub fn pass_on_ctrl_c() {
+    if RECEIVED_CTRL_C.load(SeqCst) {
+        // It returns only if it cannot, and the status then has to do.
+        let _ = signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGINT);
+    }
 }
 
 fn interruption() -> Failure {

@@ -20,6 +20,7 @@ fn a_resumed_run_has_the_bits_of_an_unbroken_one() {
     folder.put("line.npy", array![[1.0, 1.5], [0.0, 0.0], [11.0, 17.0]].into_dyn().view());
     for inputs in ["", "--start 4 --load pulse=pulse.npy --load line=line.npy"] {
         let whole = results(&folder, inputs);
+        let _ = fs::remove_file(folder.path("c.npz"));
         folder.run(&format!("{inputs} --steps 7 --checkpoint c.npz --checkpoint-every 2"));
         assert_eq!(folder.run("--resume c.npz")["steps"], 0);
         assert_eq!(folder.run("--resume c.npz --steps 12 --checkpoint c.npz --verify")["steps"], 5);
@@ -32,6 +33,34 @@ fn version_1_still_loads() {
     let folder = Folder::with(SHOT);
     fs::write(folder.path("c.npz"), include_bytes!("../data/checkpoint-1.npz")).unwrap();
     assert_eq!(results(&folder, "--strict --resume c.npz --steps 20"), results(&folder, "--strict"));
+}
+
+#[test]
+fn a_checkpoint_never_replaces_work_that_would_be_lost() {
+    let folder = Folder::with(SHOT);
+    folder.run("--steps 3 --checkpoint early.npz");
+    folder.run("--checkpoint c.npz");
+    let finished = folder.bytes("c.npz");
+    folder.refuses("--steps 7 --checkpoint c.npz", 1, &["later state", "t = 20", "--resume c.npz"]);
+    folder.refuses("--resume early.npz --steps 9 --checkpoint c.npz", 1, &["later state"]);
+    assert_eq!(folder.bytes("c.npz"), finished);
+    // The same job again, and another job after a finished one.
+    folder.run("--checkpoint c.npz --checkpoint-every 3");
+    assert_eq!(folder.bytes("c.npz"), finished);
+    folder.run("--checkpoint c.npz -D rate=0.2 --steps 2");
+    assert_eq!(folder.run("--resume c.npz -D rate=0.2 --steps 3")["steps"], 1);
+
+    let mut archive = stencilc_files::npz::Writer::new(fs::File::create(folder.path("data.npz")).unwrap());
+    archive.integer("answer", 42).and_then(|()| archive.finish()).unwrap();
+    folder.refuses("--checkpoint data.npz", 1, &["other arrays"]);
+}
+
+#[test]
+fn an_unfinished_run_keeps_its_checkpoint() {
+    let folder = Folder::with("grid x = 4  steps 9  const rate = 1e100  field u = 1  step { u *= rate }");
+    folder.refuses("--checkpoint c.npz --checkpoint-every 1", 1, &["--allow-nan"]);
+    folder.refuses("--checkpoint c.npz", 1, &["later state", "t = 3"]);
+    folder.refuses("--checkpoint c.npz -D rate=1", 1, &["unfinished run of another program"]);
 }
 
 #[test]
@@ -61,7 +90,7 @@ fn a_converged_run_stays_converged() {
 
 #[cfg(unix)]
 mod stopping {
-    use std::os::unix::process::CommandExt;
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
     use std::process::{Child, Stdio};
     use std::time::Duration;
 
@@ -110,14 +139,16 @@ mod stopping {
     }
 
     #[test]
-    fn a_signal_writes_the_checkpoint_and_exits_with_1() {
+    fn a_signal_writes_the_checkpoint_and_ends_the_process() {
         for signal in STOPS {
             let folder = Folder::with(ENDLESS);
             let child = running(&folder, 100_000, &[]);
             send(&child, signal);
             let output = child.wait_with_output().unwrap();
-            assert_failure(&output, 1, &["--resume c.npz"]);
+            let ending = if signal == SIGINT { (None, Some(SIGINT)) } else { (Some(1), None) };
+            assert_eq!((output.status.code(), output.status.signal()), ending);
             let stderr = String::from_utf8(output.stderr).unwrap();
+            assert!(stderr.contains("--resume c.npz"), "{stderr}");
             let step: u64 = stderr.split_once("t = ").unwrap().1.split_once(';').unwrap().0.parse().unwrap();
             assert_eq!(finish(&folder, step + 3), step);
         }
@@ -134,7 +165,7 @@ mod stopping {
             send(&child, SIGINT);
             std::thread::sleep(Duration::from_millis(100));
         }
-        assert_failure(&child.wait_with_output().unwrap(), 1, &[]);
+        assert_eq!(child.wait().unwrap().signal(), Some(SIGINT));
         assert_eq!(folder.names(), ["c.npz", "p.stencil"]);
         assert_eq!(finish(&folder, 1), 1);
     }
@@ -166,9 +197,12 @@ mod stopping {
         let folder = Folder::with(SHOT);
         folder.run("--steps 3 --checkpoint c.npz");
         let before = (folder.names(), folder.bytes("c.npz"));
-        let limited = "ulimit -f 1; exec \"$0\" run p.stencil --checkpoint c.npz";
+        let limited =
+            "ulimit -f 1; exec \"$0\" run p.stencil --resume c.npz --steps 5 --checkpoint c.npz --save top=top.npy";
         let output = folder.script(limited).output().unwrap();
         assert_failure(&output, 1, &["cannot write c.npz"]);
+        assert_eq!(folder.array("top.npy").ndim(), 1, "the other files are written");
+        fs::remove_file(folder.path("top.npy")).unwrap();
         assert_eq!((folder.names(), folder.bytes("c.npz")), before);
     }
 }

@@ -33,7 +33,7 @@ unsafe fn converted(given: Option<&SaveOptions>) -> Result<stencilc::SaveOptions
 }
 
 /// Writes a field, a list, a plane "u[z=10]", a window "u[x=20..80 every 2]", a scalar or a record, as .npy, .nc,
-/// .zarr, .csv, .sgy, .vti, .png or .gif.
+/// .zarr, .csv, .sgy, .vti, .png or .gif. A .nc or a .zarr keeps its other arrays, and takes several at once: "u, v".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stencilc_save(sim: Option<&Simulation>, name: *const c_char, path: *const c_char) -> Status {
     // SAFETY: the caller's promises are the same.

@@ -191,6 +191,22 @@ pub extern "C" fn stencilc_abandon(sim: Option<&Simulation>) {
     sim.inspect(|sim| sim.is_abandoned.store(true, Relaxed));
 }
 
+/// Fails if a step has made NaN or infinity out of finite values. `stencilc_run` looks for that every few hundred
+/// steps, so after many short runs the last steps may not have been looked at. This looks now, as saving does.
+#[unsafe(no_mangle)]
+pub extern "C" fn stencilc_check_finite(sim: Option<&Simulation>) -> Status {
+    guarded(|| Ok(locked(sim)?.sim.check_finite()?))
+}
+
+/// Changes the option `allow_nan` from here on, so that a state that has blown up can be saved or run further.
+#[unsafe(no_mangle)]
+pub extern "C" fn stencilc_allow_nan(sim: Option<&Simulation>, allow: bool) -> Status {
+    guarded(|| {
+        locked(sim)?.sim.allow_nan(allow);
+        Ok(())
+    })
+}
+
 /// The whole report of the last run, as `stencilc run --json` has it. It costs a pass over the fields.
 #[unsafe(no_mangle)]
 pub extern "C" fn stencilc_report_json(

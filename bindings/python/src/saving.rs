@@ -42,4 +42,8 @@ impl Snapshots {
     fn finish(&mut self, py: Python<'_>) -> PyResult<()> {
         self.files.take().map_or(Ok(()), |files| py.detach(|| files.finish())).map_err(raised)
     }
+
+    fn abandon(&mut self, py: Python<'_>) -> PyResult<bool> {
+        self.files.take().map_or(Ok(true), |files| py.detach(|| files.abandon())).map_err(raised)
+    }
 }

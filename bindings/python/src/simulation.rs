@@ -18,6 +18,9 @@ use crate::shared::Shared;
 const LONG_RUN: u64 = 100;
 const FEW_POINTS: u64 = 4096;
 
+/// The fields that are not finite, if a run has looked, and the loops that have run out of passes in it.
+type Warnings = (Vec<String>, Vec<String>);
+
 #[pyclass(frozen, module = "stencilc._native")]
 pub struct Simulation {
     shared: Shared,
@@ -116,24 +119,40 @@ impl Simulation {
         Ok(self.shared.read()?.steps_left())
     }
 
-    /// Gives the report, and the fields that are not finite if it has looked. Without a `tick`, it never takes the
-    /// GIL. With one it also runs signal handlers, and stops with whatever either raises.
-    fn run(&self, py: Python<'_>, steps: Option<u64>, tick: Option<Py<PyAny>>) -> PyResult<(Report, Vec<String>)> {
+    /// Gives the report and what to warn of. Without a `tick`, it never takes the GIL. With one it also runs signal
+    /// handlers, and stops with whatever either raises.
+    fn run(&self, py: Python<'_>, steps: Option<u64>, tick: Option<Py<PyAny>>) -> PyResult<(Report, Warnings)> {
         self.settle_report(py)?;
         let sim = &mut *self.shared.write()?;
         self.take_back_unused(sim).map_err(raised)?;
-        let (outcome, broken) = py.detach(|| {
+        let (outcome, warnings) = py.detach(|| {
             let interruption = Interruption::new(tick.as_ref());
             let (observer, abandons) = (|done| interruption.between_steps((done,)), || interruption.abandons());
+            let exhausted_before = sim.exhausted_loops();
             let outcome = sim.advance_or_abandon(steps.unwrap_or(sim.steps_left()), observer, abandons);
             let outcome = interruption.end().and(outcome.map_err(raised))?;
-            let looks = steps.is_none() || outcome.steps >= LONG_RUN || self.is_small;
-            let broken = if looks { sim.not_finite().into_iter().map(str::to_owned).collect() } else { Vec::new() };
-            PyResult::Ok((outcome, broken))
+            let is_long = steps.is_none() || outcome.steps >= LONG_RUN || self.is_small;
+            let mut not_finite = Vec::new();
+            if is_long && sim.may_hold_nan() {
+                not_finite.extend(sim.not_finite().into_iter().map(str::to_owned));
+            }
+            let mut exhausted = sim.exhausted_loops();
+            exhausted.retain(|now| !exhausted_before.contains(now));
+            PyResult::Ok((outcome, (not_finite, exhausted.iter().map(ToString::to_string).collect())))
         })?;
         let (report, last) = Report::new(&self.shared, outcome);
         *locked(&self.last_report) = last;
-        Ok((report, broken))
+        Ok((report, warnings))
+    }
+
+    fn check_finite(&self, py: Python<'_>) -> PyResult<()> {
+        let sim = &*self.shared.read()?;
+        py.detach(|| sim.check_finite()).map_err(raised)
+    }
+
+    fn allow_nan(&self, allows_nan: bool) -> PyResult<()> {
+        self.shared.write()?.allow_nan(allows_nan);
+        Ok(())
     }
 
     fn save(&self, py: Python<'_>, what: &str, path: PathBuf, style: Style) -> PyResult<()> {

@@ -16,12 +16,13 @@ from ._native import VERSION as __version__
 from ._notebook import Explanation
 from ._panics import guard_native_module
 from ._program import Program, compile
-from ._report import Measured, Plan, Predicted, Report, Summary
+from ._report import ExhaustedLoop, Measured, Plan, Predicted, Report, Summary
 from ._simulation import Simulation
 from ._snapshots import Snapshots
 
 __all__ = [
     "Error",
+    "ExhaustedLoop",
     "Explanation",
     "Measured",
     "Plan",

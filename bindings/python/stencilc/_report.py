@@ -61,6 +61,14 @@ class Summary:
 
 
 @dataclass(frozen=True)
+class ExhaustedLoop:
+    """A `for` that has run out of passes before its `until` held, and how often."""
+
+    line: int
+    count: int
+
+
+@dataclass(frozen=True)
 class Report:
     """The result of one call of `Simulation.run`. It prints as the command line's report does.
 
@@ -72,6 +80,8 @@ class Report:
     steps: int
     converged: bool | None
     """Whether the program's `until` held, if it has one."""
+    exhausted_loops: list[ExhaustedLoop]
+    """Counted since the simulation started."""
     threads: int
     plan: Plan
     predicted: Predicted
@@ -128,6 +138,7 @@ def _fill(report: Report, with_fields: bool) -> None:
     known.update(
         {name: data[name] for name in ("grid", "precision", "steps", "threads", "scalars", "records")},
         converged=data.get("converged"),
+        exhausted_loops=[part_from(ExhaustedLoop, each) for each in data["exhausted_loops"]],
         plan=part_from(Plan, data["plan"]),
         predicted=part_from(Predicted, data["predicted"]),
         measured=part_from(Measured, data["measured"]),

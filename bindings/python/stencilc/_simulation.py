@@ -1,6 +1,7 @@
 """Compiles a program and runs it."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -61,6 +62,9 @@ class Simulation:
             return
         if name in self._records:
             raise Error(f"`{name}` is a record, which only the program writes")
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            # Or these values would be put down to the steps since the last look.
+            self.check_finite()
         is_list = name in self._lists
         first = target[0] if is_list else target
         if not first.flags.writeable:
@@ -120,21 +124,41 @@ class Simulation:
         exception from `progress`, stops the run after a whole step. A later call goes on from there, bit for bit.
         A second Ctrl-C abandons a step with long loops, and the state can then be neither saved nor continued.
         `progress=True` shows a bar, in a notebook or a terminal, and needs the package tqdm.
+
+        A step that makes NaN or infinity out of finite values is an `Error`, unless `allow_nan` is set.
         """
         steps = None if steps is None else whole_number("steps", steps)
+        if steps is None and self.steps_left == 0:
+            advice = "give a number of steps to go on, as in `run(100)`"
+            warnings.warn(f"the run has no steps left at t = {self.step}; {advice}", RuntimeWarning, stacklevel=2)
         if progress is True:
             first = self.step
             with progress_bar(self.steps_left if steps is None else steps) as show:
-                source, broken = self._state.run(steps, show)
+                source, (broken, exhausted) = self._state.run(steps, show)
                 show(self.step - first)
         else:
             tick = None if progress is False else progress
             if tick is None and threading.current_thread() is threading.main_thread():
                 tick = _let_signals_in
-            source, broken = self._state.run(steps, tick)
+            source, (broken, exhausted) = self._state.run(steps, tick)
         if broken:
             warn_of_nan(broken, stacklevel=2)
+        for text in exhausted:
+            # Without the count, so that Python shows it once in a loop of runs.
+            warnings.warn(text.rpartition(",")[0], RuntimeWarning, stacklevel=2)
         return lazy_report(source, has_warned=bool(broken))
+
+    def check_finite(self) -> None:
+        """Raises if a step has made NaN or infinity out of finite values.
+
+        `run` looks for that every few hundred steps, so after a long loop of short runs, the last steps may not have
+        been looked at. This looks now, as saving does.
+        """
+        self._state.check_finite()
+
+    def allow_nan(self, allow: bool = True) -> None:
+        """Changes the keyword `allow_nan` from here on, so that a state that has blown up can be saved or run further."""
+        self._state.allow_nan(allow)
 
     def gradient(self, *, wrt: Names, **options: "Unpack[GradientOptions]") -> tuple[float, dict[str, Any]]:
         """As `Program.gradient`: a whole run of its own, which leaves this simulation as it is.
@@ -160,6 +184,8 @@ class Simulation:
 
         The ending is .npy, .nc, .zarr, .csv, .sgy, .vti, .png or .gif. `range` is the scale of a picture, as in
         `(-1, 1)` or "99%". `sample_interval` is the seconds between the samples of a .sgy.
+
+        A .nc or a .zarr keeps its other arrays, and takes several at once, as in "u, v".
         """
         self._state.save(name, path, (range_text(range), sample_interval))
 

@@ -1,15 +1,20 @@
 """Saves one thing at many steps."""
 
+import warnings
 from typing import TYPE_CHECKING
 
 from . import _native
+from ._errors import Error
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
 class Snapshots:
-    """The files of `Simulation.snapshots`. The end of a `with` block finishes them."""
+    """The files of `Simulation.snapshots`. The end of a `with` block finishes them.
+
+    If the block ends with an exception, frames that would replace the results of an earlier run are given up.
+    """
 
     __module__ = "stencilc"
 
@@ -27,5 +32,14 @@ class Snapshots:
     def __enter__(self) -> "Self":
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.finish()
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self.finish()
+        elif not self._files.abandon():
+            warnings.warn("the snapshots' file keeps the results of the earlier run", RuntimeWarning, stacklevel=2)
+
+    def __del__(self) -> None:
+        try:
+            self._files.finish()
+        except Error as failure:
+            warnings.warn(f"snapshots that were dropped unfinished failed: {failure}", RuntimeWarning, stacklevel=2)

@@ -1,5 +1,6 @@
 """Other libraries read our files."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -76,6 +77,7 @@ def test_everything_has_named_dimensions_and_coordinates(path: str) -> None:
         ("pulse", "pulse", {"t": range(9)}, sim["pulse"][:9]),
         ("clock", "clock", {}, np.float64(sim["clock"])),
     ]:
+        shutil.rmtree(path) if path.endswith("zarr") else Path(path).unlink()
         sim.save(what, path)
         found = opened(path)
         assert (found.name, found.dims, found.dtype) == (name, tuple(coordinates), values.dtype), what

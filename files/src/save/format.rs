@@ -5,10 +5,10 @@ use std::path::Path;
 
 use stencilc_compiler::program::Real;
 
-use super::labels::Labels;
-use super::movie::Movie;
+use super::labels::{Array, Labels};
+use super::output::Output;
 use super::scale::Range;
-use super::{csv, netcdf, picture, vti, zarr};
+use super::{csv, picture, vti};
 use crate::atomic::{self, Survives};
 use crate::ending::ending;
 use crate::npy;
@@ -66,12 +66,12 @@ impl Format {
         matches!(self, Format::NetCdf | Format::Zarr | Format::Gif)
     }
 
-    /// Fails where [`Format::write`] would fail to begin. Leaves nothing behind.
-    pub fn check_writable(self, path: &Path) -> io::Result<()> {
-        if self == Format::Zarr { zarr::stage(path).map(drop) } else { atomic::check_writable(path) }
+    /// Whether one file can hold several arrays.
+    pub fn holds_several(self) -> bool {
+        matches!(self, Format::NetCdf | Format::Zarr)
     }
 
-    /// Replaces `path` atomically.
+    /// Replaces `path` atomically, or in a format that holds several arrays, the one with this name.
     pub fn write<T: Real>(self, path: &Path, labels: &Labels, style: Style, values: &dyn Slabs<T>) -> io::Result<()> {
         let replace =
             |write: &dyn Fn(&mut dyn io::Write) -> io::Result<()>| atomic::replace(path, Survives::Kill, write);
@@ -81,18 +81,15 @@ impl Format {
             Format::Csv if labels.is_record => replace(&|file| csv::write_record(file, labels, matrix(values)?.view())),
             Format::Csv => replace(&|file| csv::write_matrix(file, values)),
             Format::Vti => replace(&|file| vti::write(file, labels, values)),
-            Format::NetCdf => replace(&|file| netcdf::write(file, labels, values)),
             Format::Segy => {
                 let delay = labels.dimensions.first().map_or(0.0, |axis| axis.first as f64 / axis.step as f64);
                 replace(&|file| segy::write(file, matrix(values)?.view(), &labels.positions, delay, style.interval))
             }
-            Format::Gif => {
-                let mut movie = Movie::new(path, values.shape(), T::PRECISION, style.range)?;
-                movie.add(values).and_then(|()| movie.finish())
-            }
-            Format::Zarr => {
-                let (folder, chunks) = zarr::begin(path, labels, values.shape(), T::PRECISION)?;
-                chunks.write_all(values).and_then(|()| folder.commit())
+            Format::Gif | Format::NetCdf | Format::Zarr => {
+                let array = Array { labels: labels.clone(), shape: values.shape().to_vec(), precision: T::PRECISION };
+                let mut output = Output::whole(path, &[array], style)?;
+                output.write(0, values)?;
+                output.finish()
             }
         }
     }

@@ -1,5 +1,7 @@
 //! What some formats say about an array beside its values.
 
+use stencilc_compiler::program::Precision;
+
 use crate::segy::Position;
 
 /// An axis, whose points lie at `first`, `first + step` and so on.
@@ -35,8 +37,20 @@ pub struct Labels {
 }
 
 impl Labels {
-    /// `f_3` for `f[3]`.
     pub(crate) fn variable(&self) -> String {
-        self.name.replace('[', "_").replace(']', "")
+        variable_name(&self.name)
     }
+}
+
+/// The name that an array has in a file: `f_3` for `f[3]`.
+pub fn variable_name(name: &str) -> String {
+    name.replace('[', "_").replace(']', "")
+}
+
+/// An array that is to be written, or each frame of one, without its values.
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub labels: Labels,
+    pub shape: Vec<usize>,
+    pub precision: Precision,
 }

@@ -1,21 +1,24 @@
 //! Writes arrays: one to a file, or the frames of many steps.
 
+mod arrangement;
 mod csv;
 mod format;
+mod history;
 mod labels;
 mod marks;
 mod movie;
 mod netcdf;
+mod output;
 mod picture;
 mod scale;
-mod series;
 mod vti;
 pub mod zarr;
 
 pub use format::{Format, Style};
-pub use labels::{Dimension, Labels, TIME};
+pub use history::History;
+pub use labels::{Array, Dimension, Labels, TIME, variable_name};
 pub use marks::at_step;
+pub use output::Output;
 pub use scale::Range;
-pub use series::Series;
 
 pub use crate::segy::{Interval, Position};

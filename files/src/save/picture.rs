@@ -14,6 +14,9 @@ const NOT_FINITE_COLOUR: [u8; 3] = [0, 255, 0];
 const CURVE_WIDTH: usize = 800;
 const CURVE_HEIGHT: usize = 300;
 const CURVE_MARGIN: usize = 10;
+const CURVE_LEVELS: usize = CURVE_HEIGHT - 1 - 2 * CURVE_MARGIN;
+/// The palette entry of the curve itself.
+const INK: u8 = 2;
 
 const TOP: usize = NOT_FINITE as usize - 1;
 
@@ -23,6 +26,7 @@ pub struct Painter {
     pub size: [usize; 2],
     pub palette: Vec<u8>,
     scale: Scale,
+    is_curve: bool,
 }
 
 pub fn size_of_picture(shape: &[usize]) -> [usize; 2] {
@@ -38,10 +42,15 @@ impl Painter {
     /// `all` has every value that will be shown. In a map, those of both signs go from blue through white at zero to
     /// red, and others through viridis.
     pub fn new<T: Real>(shape: &[usize], all: &dyn Slabs<T>, range: Range) -> io::Result<Painter> {
-        let (size, mut scale) = (size_of_picture(shape), Scale::of(all, range)?);
+        Ok(Painter::with_scale(shape, Scale::of(all, range)?, range))
+    }
+
+    /// `scale` is what `range` has given.
+    pub fn with_scale(shape: &[usize], mut scale: Scale, range: Range) -> Painter {
+        let size = size_of_picture(shape);
         if shape.len() == 1 {
             let palette = [[255, 255, 255], [200, 200, 200], [33, 102, 172], NOT_FINITE_COLOUR].concat();
-            return Ok(Painter { size, palette, scale });
+            return Painter { size, palette, scale, is_curve: true };
         }
         let reach = scale.reach();
         if scale.is_signed() && !matches!(range, Range::Between(..)) {
@@ -55,11 +64,43 @@ impl Painter {
                 false => colorous::VIRIDIS.eval_rational(level, TOP + 1).as_array(),
             }
         };
-        Ok(Painter { size, palette: (0..=TOP).map(colour).chain([NOT_FINITE_COLOUR]).flatten().collect(), scale })
+        let palette = (0..=TOP).map(colour).chain([NOT_FINITE_COLOUR]).flatten().collect();
+        Painter { size, palette, scale, is_curve: false }
     }
 
     pub fn comment(&self) -> String {
         format!("scale from {:?} to {:?}", self.scale.low, self.scale.high)
+    }
+
+    /// The scale in a [`Painter::comment`].
+    pub fn scale_in(comment: &str) -> Option<Scale> {
+        let (low, high) = comment.strip_prefix("scale from ")?.split_once(" to ")?;
+        Some(Scale { low: low.parse().ok()?, high: high.parse().ok()? })
+    }
+
+    /// Paints again a picture of this size that was painted on another scale.
+    pub fn repaint(&self, rows: &mut dyn Write, pixels: &[u8], old: Scale) -> io::Result<()> {
+        if old == self.scale {
+            return rows.write_all(pixels);
+        }
+        if !self.is_curve {
+            let moved = |&pixel: &u8| match pixel {
+                NOT_FINITE => NOT_FINITE,
+                level => self.scale.level(old.value(level.into(), TOP), TOP) as u8,
+            };
+            return rows.write_all(&pixels.iter().map(moved).collect::<Vec<u8>>());
+        }
+        let moved = |row: usize| {
+            let level = (CURVE_HEIGHT - 1 - CURVE_MARGIN).saturating_sub(row);
+            row_of(old.value(level, CURVE_LEVELS), self.scale)
+        };
+        let mut spans = Vec::new();
+        for x in 0..CURVE_WIDTH {
+            let mut inked = (0..CURVE_HEIGHT).filter(|y| pixels[y * CURVE_WIDTH + x] == INK);
+            // The line is drawn one row thicker than its span.
+            spans.push(inked.next().zip(inked.next_back()).map(|(top, bottom)| (moved(top), moved(bottom - 1))));
+        }
+        draw_curve(rows, &spans, self.scale)
     }
 
     /// Writes a byte for each pixel. A map has one for each point, with row 0 at the top.
@@ -80,7 +121,6 @@ impl Painter {
 
 /// The values against their index, over a grey line at zero.
 fn paint_curve<T: Real>(rows: &mut dyn Write, values: ArrayView1<T>, scale: Scale) -> io::Result<()> {
-    let row_of = |value: f64| CURVE_HEIGHT - 1 - CURVE_MARGIN - scale.level(value, CURVE_HEIGHT - 1 - 2 * CURVE_MARGIN);
     let between = |position: f64| {
         let (left, right) = (values[position.floor() as usize].widen(), values[position.ceil() as usize].widen());
         left * (1.0 - position.fract()) + right * position.fract()
@@ -91,14 +131,23 @@ fn paint_curve<T: Real>(rows: &mut dyn Write, values: ArrayView1<T>, scale: Scal
             let [from, to] = [x, x + 1].map(|x| (x * (values.len() - 1)) as f64 / CURVE_WIDTH as f64);
             let inside = values.slice(s![from.ceil() as usize..to.ceil() as usize]);
             let passed = inside.iter().map(|value| value.widen()).chain([between(from), between(to)]);
-            let rows = passed.map(|value| value.is_finite().then(|| row_of(value.clamp(scale.low, scale.high))));
+            let rows = passed.map(|value| value.is_finite().then(|| row_of(value.clamp(scale.low, scale.high), scale)));
             rows.into_iter().try_fold((usize::MAX, 0), |(top, bottom), row| Some((top.min(row?), bottom.max(row?))))
         })
         .collect();
-    let zero = (scale.low..=scale.high).contains(&0.0).then(|| row_of(0.0));
+    draw_curve(rows, &spans, scale)
+}
+
+fn row_of(value: f64, scale: Scale) -> usize {
+    CURVE_HEIGHT - 1 - CURVE_MARGIN - scale.level(value, CURVE_LEVELS)
+}
+
+/// `spans` has the top and the bottom row of the curve in each column, or nothing where it is not finite.
+fn draw_curve(rows: &mut dyn Write, spans: &[Option<(usize, usize)>], scale: Scale) -> io::Result<()> {
+    let zero = (scale.low..=scale.high).contains(&0.0).then(|| row_of(0.0, scale));
     let pixel = |y: usize, x: usize| match spans.get(x) {
         Some(None) => 3,
-        Some(&Some((top, bottom))) if (top..=bottom + 1).contains(&y) => 2,
+        Some(&Some((top, bottom))) if (top..=bottom + 1).contains(&y) => INK,
         _ => u8::from(zero == Some(y)),
     };
     (0..CURVE_HEIGHT).try_for_each(|y| rows.write_all(&(0..CURVE_WIDTH).map(|x| pixel(y, x)).collect::<Vec<u8>>()))

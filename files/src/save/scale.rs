@@ -53,6 +53,12 @@ impl Scale {
         self.high.min(-self.low) > 0.02 * self.reach()
     }
 
+    /// The value at one of the levels `0..=top`.
+    pub fn value(self, level: usize, top: usize) -> f64 {
+        let share = level as f64 / top as f64;
+        self.low * (1.0 - share) + self.high * share
+    }
+
     /// The nearest of the levels `0..=top`.
     pub fn level(self, value: f64, top: usize) -> usize {
         // Halved, so that the differences cannot overflow.

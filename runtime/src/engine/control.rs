@@ -109,13 +109,16 @@ impl<'a> Driver<'a> {
                 }
                 Control::Loop { statement, ref body } => {
                     let (first, passes) = range(statement);
+                    let mut was_left = false;
                     for counter in (first..).take(passes as usize) {
                         numbers.results[statement] = counter as f64;
-                        if self.body::<T>(body, step, numbers, watch)?.is_break() {
+                        was_left = self.body::<T>(body, step, numbers, watch)?.is_break();
+                        if was_left {
                             break;
                         }
                         watch.after_passes(1, step)?;
                     }
+                    numbers.full_loops[statement] += u64::from(!was_left);
                 }
                 Control::If { statement, ref then, ref otherwise } => {
                     let taken = if numbers.holds(&statements[statement], step)? { then } else { otherwise };

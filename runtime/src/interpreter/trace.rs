@@ -1,0 +1,186 @@
+//! Follows NaN and infinity through one step, to find the statement that made them out of finite values.
+//!
+//! Each value carries a [`Source`]. A result has the source of its operands, leaving out the branch of an `if` that is
+//! not taken. A statement that stores a value which is not finite, and has no source yet, becomes its source.
+
+use std::borrow::Cow;
+
+use stencilc_compiler::program::{Declared, Denormals, Formula, MAX_OPERANDS, Op, Program, Real};
+use stencilc_compiler::region::{Point, X};
+
+use super::array::Array;
+
+/// Where a NaN or an infinity comes from. Of several sources the least counts, so whatever a mask has touched is
+/// put down to the mask.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    /// It was there before the step.
+    Inherited,
+    Statement(u32),
+    /// The value has been computed from finite ones alone.
+    #[default]
+    None,
+}
+
+/// What the interpreter computes with: a plain number, or one that is [`Traced`].
+pub trait Cell: Copy + Default {
+    type Number: Real;
+    const IS_TRACED: bool;
+
+    fn new(number: Self::Number, source: Source) -> Self;
+    fn number(self) -> Self::Number;
+    fn source(self) -> Source;
+    fn numbers(cells: &[Self]) -> Cow<'_, [Self::Number]>;
+    /// As [`Denormals::apply_to`].
+    fn apply_to(denormals: Denormals, op: Op, out: &mut [Self], operands: [&[Self]; MAX_OPERANDS]);
+
+    fn is_finite(self) -> bool {
+        self.number().widen().is_finite()
+    }
+}
+
+impl<T: Real> Cell for T {
+    type Number = T;
+    const IS_TRACED: bool = false;
+
+    fn new(number: T, _: Source) -> T {
+        number
+    }
+
+    fn number(self) -> T {
+        self
+    }
+
+    fn source(self) -> Source {
+        Source::None
+    }
+
+    fn numbers(cells: &[T]) -> Cow<'_, [T]> {
+        Cow::Borrowed(cells)
+    }
+
+    fn apply_to(denormals: Denormals, op: Op, out: &mut [T], operands: [&[T]; MAX_OPERANDS]) {
+        denormals.apply_to(op, out, operands);
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Traced<T> {
+    number: T,
+    source: Source,
+}
+
+impl<T: Real> Cell for Traced<T> {
+    type Number = T;
+    const IS_TRACED: bool = true;
+
+    fn new(number: T, source: Source) -> Self {
+        Traced { number, source }
+    }
+
+    fn number(self) -> T {
+        self.number
+    }
+
+    fn source(self) -> Source {
+        self.source
+    }
+
+    fn numbers(cells: &[Self]) -> Cow<'_, [T]> {
+        cells.iter().map(|cell| cell.number).collect()
+    }
+
+    fn apply_to(denormals: Denormals, op: Op, out: &mut [Self], operands: [&[Self]; MAX_OPERANDS]) {
+        let given = operands.map(Self::numbers);
+        let mut results = vec![T::default(); out.len()];
+        denormals.apply_to(op, &mut results, given.each_ref().map(|numbers| &numbers[..]));
+        for (lane, out) in out.iter_mut().enumerate() {
+            let source = if op == Op::Select {
+                let condition = operands[0][lane];
+                let taken = if condition.number.bits() != 0 { operands[1][lane] } else { operands[2][lane] };
+                // A maths function tests for NaN, and then picks a constant one.
+                if taken.is_finite() { taken.source } else { taken.source.min(condition.source) }
+            } else {
+                operands[..op.arity()].iter().map(|cells| cells[lane].source).min().unwrap_or_default()
+            };
+            *out = Traced { number: results[lane], source };
+        }
+    }
+}
+
+/// The statement that made a NaN or an infinity out of finite values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Culprit {
+    pub statement: usize,
+    /// The first point at which it did, in the order of the declared axes. A statement about scalars has none.
+    pub point: Option<Point>,
+    /// Where the step left it. `None` if it ended the step, in the `until` of a loop.
+    pub holder: Option<Declared>,
+}
+
+/// The sources of a step's single numbers, and the points at which its statements made NaN or infinity.
+#[derive(Default)]
+pub struct Trail {
+    pub scalars: Vec<Source>,
+    /// For each statement.
+    pub results: Vec<Source>,
+    /// Of what the last `until` compared.
+    pub tested: Source,
+    first_points: Vec<Option<Point>>,
+}
+
+impl Trail {
+    pub fn new(program: &Program) -> Trail {
+        Trail {
+            scalars: vec![Source::None; program.scalars.len() + program.local_scalars],
+            results: vec![Source::None; program.statements.len()],
+            tested: Source::None,
+            first_points: vec![None; program.statements.len()],
+        }
+    }
+
+    pub fn source_of(&self, formula: &Formula) -> Source {
+        formula.results_used().map(|statement| self.results[statement]).min().unwrap_or_default()
+    }
+
+    /// Notes the result of a statement, which was computed from values of this source.
+    pub fn set_result(&mut self, statement: usize, result: f64, source: Source) {
+        let made_here = Source::Statement(statement as u32);
+        self.results[statement] = if result.is_finite() { Source::None } else { source.min(made_here) };
+    }
+
+    /// What a statement stores at a point.
+    pub fn stored<C: Cell>(&mut self, program: &Program, statement: usize, at: Point, cell: C) -> C {
+        if cell.is_finite() {
+            return C::new(cell.number(), Source::None);
+        }
+        if cell.source() != Source::None {
+            return cell;
+        }
+        let as_declared = |point: Point| program.grid.declared_order().map(|axis| point[axis]);
+        let first = self.first_points[statement].get_or_insert(at);
+        if as_declared(at) < as_declared(*first) {
+            *first = at;
+        }
+        C::new(cell.number(), Source::Statement(statement as u32))
+    }
+
+    /// As [`Trail::stored`], for all the points of an array.
+    pub fn store<C: Cell>(&mut self, program: &Program, statement: usize, array: &mut Array<C>) {
+        if !C::IS_TRACED {
+            return;
+        }
+        let width = array.region.extent()[X] as usize;
+        for ([z, y, first], row) in array.region.rows().zip(array.values.chunks_mut(width)) {
+            for (x, cell) in (first..).zip(row) {
+                *cell = self.stored(program, statement, [z, y, x], *cell);
+            }
+        }
+    }
+
+    pub fn culprit(&self, source: Source, holder: Option<Declared>) -> Option<Culprit> {
+        let Source::Statement(statement) = source else { return None };
+        let statement = statement as usize;
+        Some(Culprit { statement, point: self.first_points[statement], holder })
+    }
+}

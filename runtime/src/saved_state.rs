@@ -1,0 +1,48 @@
+//! A copy of what steps change, from which a run can be done again.
+
+use stencilc_compiler::program::FieldId;
+
+use crate::state::State;
+
+/// It fits any state of the same compiled program. Records are left out, since no step reads them.
+#[derive(Default)]
+pub struct SavedState {
+    pub step: u64,
+    /// The bytes of each field's buffer.
+    fields: Vec<(FieldId, Vec<u8>)>,
+    scalars: Vec<f64>,
+}
+
+impl State {
+    /// The size of a copy of these fields.
+    pub fn bytes_of(&self, fields: &[FieldId]) -> usize {
+        fields.iter().map(|&field| self.buffer(field).bytes).sum()
+    }
+
+    /// Copies these fields and the scalars, into the memory that `saved` has already if that is enough.
+    pub fn save_into(&self, fields: &[FieldId], saved: &mut SavedState) {
+        saved.step = self.step;
+        self.scalars().clone_into(&mut saved.scalars);
+        saved.fields.resize_with(fields.len(), Default::default);
+        for (&field, (saved_field, bytes)) in fields.iter().zip(&mut saved.fields) {
+            let buffer = self.buffer(field);
+            *saved_field = field;
+            // SAFETY: the buffer has so many bytes, and all that writes it borrows `self` for writing.
+            unsafe { std::slice::from_raw_parts(buffer.data(), buffer.bytes) }.clone_into(bytes);
+        }
+    }
+
+    /// Goes back to a copy, even from a step that was left half done.
+    pub fn go_back_to(&mut self, saved: &SavedState) {
+        for (field, bytes) in &saved.fields {
+            let buffer = self.buffer(*field);
+            assert_eq!(buffer.bytes, bytes.len(), "the copy is of the same compiled program");
+            // SAFETY: the sizes agree, any bytes are numbers, and `self` is borrowed for writing.
+            unsafe { buffer.data().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            *self.loans[*field].was_written.get_mut() = true;
+        }
+        self.scalars_mut().copy_from_slice(&saved.scalars);
+        self.step = saved.step;
+        self.is_half_done = false;
+    }
+}
