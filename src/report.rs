@@ -28,6 +28,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub converged: Option<bool>,
     /// Each `for` that has run out of passes before its `until` held, since the simulation started.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub exhausted_loops: Vec<ExhaustedLoop>,
     /// The processes that shared the run.
     pub ranks: usize,

@@ -78,15 +78,15 @@ fn passes_payloads_on(node: &Node) -> bool {
 }
 
 /// Whether no value is NaN or infinite.
+#[allow(clippy::eq_op)]
 pub fn all_finite<T: Real>(values: &[T]) -> bool {
-    // `x * 0` is NaN unless `x` is finite. Separate sums let the loop go in vectors.
+    // `x - x` is NaN unless `x` is finite. Separate sums let the loop go in vectors.
     const SUMS: usize = 16;
-    let zero = T::default();
-    let mut sums = [zero; SUMS];
+    let mut sums = [T::default(); SUMS];
     let (chunks, rest) = values.as_chunks::<SUMS>();
     for chunk in chunks {
         for lane in 0..SUMS {
-            sums[lane] = sums[lane] + chunk[lane] * zero;
+            sums[lane] = sums[lane] + (chunk[lane] - chunk[lane]);
         }
     }
     sums.iter().chain(rest).all(|value| value.widen().is_finite())

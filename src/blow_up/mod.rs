@@ -71,9 +71,13 @@ impl Sentinel {
         let checked = program.checked();
         let fields = checked.assigned_fields().into_iter().map(|field| &checked.program().fields[field]);
         let points = fields.map(|field| field.region().volume()).sum();
+        let mut schedule = Schedule::new(points, program.compiled().steps_in_a_time_block(), checked.ranks().is_none());
+        if checked.options.stop_on_nan {
+            schedule.look_closely();
+        }
         Sentinel {
             allows_nan: checked.options.allow_nan,
-            schedule: Schedule::new(points, program.compiled().steps_in_a_time_block(), checked.ranks().is_none()),
+            schedule,
             tally: None,
             seen_at: first_step,
             is_settled: false,

@@ -20,6 +20,8 @@ pub struct Schedule {
     /// The steps to the next look, from the last.
     interval: u64,
     free_looks: u64,
+    /// The looks that are still to come after single steps.
+    close_looks: u64,
     /// When the last look ended, and how long it took. Ranks have none.
     clock: Option<(Instant, Duration)>,
 }
@@ -33,6 +35,7 @@ impl Schedule {
             period,
             interval: period,
             free_looks: LEAST_FREE_LOOKS.max((FREE_POINTS / cost) as u64),
+            close_looks: 0,
             clock: uses_the_clock.then(|| (Instant::now(), Duration::MAX)),
         }
     }
@@ -40,6 +43,15 @@ impl Schedule {
     /// A mask spreads to other fields in the first steps. Early looks see it settle, so that later growth stands out.
     pub fn look_soon(&mut self) {
         self.interval = 2;
+    }
+
+    /// On a small grid, looks after each of the first steps. That also finds a NaN which the next step overwrites.
+    pub fn look_closely(&mut self) {
+        const LEAST_CLOSE_LOOKS: u64 = 256;
+        if self.free_looks >= LEAST_CLOSE_LOOKS {
+            self.close_looks = self.free_looks;
+            self.interval = 1;
+        }
     }
 
     /// How many of the `wanted` steps to do before the next look, when `unseen` steps have been done since the last.
@@ -65,7 +77,8 @@ impl Schedule {
 
     /// Notes a look that began at this time.
     pub fn has_looked(&mut self, began: Instant) {
-        self.interval = (4 * self.interval).min(self.period);
+        self.close_looks = self.close_looks.saturating_sub(1);
+        self.interval = if self.close_looks > 0 { 1 } else { (4 * self.interval).min(self.period) };
         if let Some(clock) = &mut self.clock {
             *clock = (Instant::now(), began.elapsed());
         }

@@ -57,9 +57,9 @@ fn until_reports_convergence() {
 }
 
 #[test]
-fn a_run_that_blows_up_warns_saves_and_succeeds() {
+fn with_allow_nan_a_run_that_blows_up_warns_saves_and_succeeds() {
     let folder = Folder::with("grid x = 3  field u = x  step { u = u / u }");
-    let output = folder.output("run p.stencil --json --verify --save u=u.npy");
+    let output = folder.output("run p.stencil --json --verify --allow-nan --save u=u.npy");
     assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("NaN or infinity in `u`"));
     assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["fields"]["u"]["mean"], Value::Null);
     assert!(folder.array("u.npy")[0].is_nan());

@@ -107,7 +107,7 @@ fn the_statement_that_made_it_is_named_and_not_one_that_passed_it_on() {
         |division: &str, scalar: &str| Folder::with(source.replace("DIVISION", division).replace("SCALAR", scalar));
     case("1 / (x + t - 9)", "").refuses("", 1, &["p.stencil:3: ", "t = 4,", "x = 5", "reached `u`"]);
     case("1", "s = log(3 - t)").refuses("", 1, &["p.stencil:5: ", "t = 3, in `s`"]);
-    case("1", "s = sum(u / (t - 2))").refuses("", 1, &["p.stencil:5: ", "t = 2,"]);
+    case("1", "s = sum(u / (t - 2))").refuses("--stop-on-nan", 1, &["p.stencil:5: ", "t = 2,"]);
     case("1", "u[@p] += 1 / (t - 8)").refuses("", 1, &["p.stencil:5: ", "t = 8,", "x = 2"]);
     assert_eq!(case("1", "").run("")["steps"], 9);
 }
@@ -168,7 +168,7 @@ fn loops_that_run_out_of_passes_are_counted() {
         assert_eq!(folder.run(plan)["exhausted_loops"], serde_json::json!([{ "line": 2, "count": 2 }]));
     }
     assert!(stderr_of(&folder, "").contains("line 2 ran out of passes before its `until` held, 2 times"));
-    assert_eq!(folder.run("--steps 3")["exhausted_loops"], serde_json::json!([]));
+    assert!(folder.run("--steps 3").get("exhausted_loops").is_none());
 }
 
 #[test]

@@ -99,8 +99,8 @@ fn mistakes_name_the_way_out() {
 #[test]
 fn a_scalar_that_is_not_finite_counts_as_a_field_does() {
     let folder = Folder::with("grid x = 4  steps 9  field u  scalar a = 1  step { a *= 1e100 }");
-    folder.refuses("--stop-on-nan", 1, &["`a` at t = 4"]);
-    folder.run("--checkpoint c.npz --checkpoint-every 1");
+    folder.refuses("", 1, &["at t = 3, in `a`"]);
+    folder.run("--allow-nan --checkpoint c.npz --checkpoint-every 1");
     assert_eq!(folder.run("--resume c.npz --steps 3")["steps"], 0);
 }
 

@@ -178,7 +178,7 @@ stencilc_status stencilc_explain(const stencilc_program *program, const char **t
 void stencilc_program_free(stencilc_program *program);
 
 // Writes a field, a list, a plane "u[z=10]", a window "u[x=20..80 every 2]", a scalar or a record, as .npy, .nc,
-// .zarr, .csv, .sgy, .vti, .png or .gif.
+// .zarr, .csv, .sgy, .vti, .png or .gif. A .nc or a .zarr keeps its other arrays, and takes several at once: "u, v".
 stencilc_status stencilc_save(const stencilc_simulation *sim, const char *name, const char *path);
 
 // As `stencilc_save`. `options` may be NULL.
@@ -232,6 +232,13 @@ stencilc_status stencilc_run(const stencilc_simulation *sim,
 // Ends the run that is in progress as soon as can be. Any thread or a signal handler may call it. Inside a loop of a
 // step, the run fails and leaves a half-done state that can be neither saved nor continued. Elsewhere it is cancelled.
 void stencilc_abandon(const stencilc_simulation *sim);
+
+// Fails if a step has made NaN or infinity out of finite values. `stencilc_run` looks for that every few hundred
+// steps, so after many short runs the last steps may not have been looked at. This looks now, as saving does.
+stencilc_status stencilc_check_finite(const stencilc_simulation *sim);
+
+// Changes the option `allow_nan` from here on, so that a state that has blown up can be saved or run further.
+stencilc_status stencilc_allow_nan(const stencilc_simulation *sim, bool allow);
 
 // The whole report of the last run, as `stencilc run --json` has it. It costs a pass over the fields.
 stencilc_status stencilc_report_json(const stencilc_simulation *sim, const char **text);

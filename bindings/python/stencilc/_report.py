@@ -138,7 +138,7 @@ def _fill(report: Report, with_fields: bool) -> None:
     known.update(
         {name: data[name] for name in ("grid", "precision", "steps", "threads", "scalars", "records")},
         converged=data.get("converged"),
-        exhausted_loops=[part_from(ExhaustedLoop, each) for each in data["exhausted_loops"]],
+        exhausted_loops=[part_from(ExhaustedLoop, each) for each in data.get("exhausted_loops", [])],
         plan=part_from(Plan, data["plan"]),
         predicted=part_from(Predicted, data["predicted"]),
         measured=part_from(Measured, data["measured"]),
