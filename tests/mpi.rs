@@ -260,9 +260,35 @@ fn scalars_and_lists_are_saved_loaded_and_resumed() {
 #[test]
 fn a_nan_on_one_rank_stops_all_and_spares_the_checkpoint() {
     let folder = Folder::with("grid x = 30  steps 9  field u = 1  step { u[x = 29] *= 1e100 }");
-    folder.run(3, "--checkpoint c.npz --checkpoint-every 1");
+    let place = ["p.stencil:1: ", "t = 3, first at x = 29"];
+    folder.refuses("-n 3 stencilc run p.stencil", 1, &place);
+    folder.refuses("-n 3 stencilc run p.stencil --checkpoint c.npz --checkpoint-every 1", 1, &place);
+    folder.run(3, "--allow-nan --resume c.npz --checkpoint c.npz --checkpoint-every 1");
     assert_eq!(folder.run(1, "--resume c.npz --steps 3")["steps"], 0);
-    folder.refuses("-n 3 stencilc run p.stencil --stop-on-nan --checkpoint c.npz", 1, &["`u` at t = 4"]);
+    folder.refuses("-n 3 stencilc run p.stencil --checkpoint c.npz", 1, &["later state"]);
+}
+
+#[test]
+fn a_mask_spreads_across_ranks_and_hides_no_blow_up() {
+    let source = "grid x = 30  steps 400  const rate = 1  field u = 1 / (x - 2) * (x - 2)  field v = 1
+                  step { u = exp(-u[x-1]) + u  v[x = 20] *= rate }";
+    let folder = Folder::with(source);
+    assert_eq!(folder.run(3, "")["steps"], 400);
+    folder.refuses("-n 3 stencilc run p.stencil -D rate=1e10", 1, &["t = 30, first at x = 20, in `v`"]);
+}
+
+#[test]
+fn ranks_put_several_arrays_into_one_file() {
+    let folder = Folder::with(SHOT);
+    for ranks in [1, 3] {
+        let saves = ["nc", "zarr"].map(|ending| format!("--save u,old,top={ranks}.{ending}")).join(" ");
+        folder.run(ranks, &format!("{saves} --every 4 --steps 8 --checkpoint {ranks}.npz"));
+        folder.run(ranks, &format!("{saves} --resume {ranks}.npz --steps 10"));
+    }
+    let bytes = |name: String| fs::read(folder.path().join(name)).unwrap();
+    for file in ["nc", "zarr/old/2.0.0", "zarr/top/0", "zarr/.zmetadata"] {
+        assert_eq!(bytes(format!("1.{file}")), bytes(format!("3.{file}")), "{file}");
+    }
 }
 
 #[test]
