@@ -6,7 +6,14 @@ fn main() -> Result<(), stencilc::Error> {
     let mut sim = stencilc::compile(source, &stencilc::Options::default())?.start()?;
     sim.field_mut::<f64>("u")?[[50, 50]] = 1.0;
     let report = sim.run(200)?;
-    println!("{:.0} MLUP/s, predicted {:.0}", report.measured.mlups, report.predicted.mlups);
-    println!("u[50, 60] = {:.6}, peak = {:.6}", sim.field::<f64>("u")?[[50, 60]], sim.record("peak")?[199]);
+    println!(
+        "{:.0} MLUP/s, predicted {:.0}",
+        report.measured.mlups, report.predicted.mlups
+    );
+    println!(
+        "u[50, 60] = {:.6}, peak = {:.6}",
+        sim.field::<f64>("u")?[[50, 60]],
+        sim.record("peak")?[199]
+    );
     Ok(())
 }

@@ -32,7 +32,14 @@ const J: usize = 1;
 const K: usize = 2;
 /// The outermost loop first.
 type Order = [usize; 3];
-const ORDERS: [Order; 6] = [[I, J, K], [I, K, J], [J, I, K], [J, K, I], [K, I, J], [K, J, I]];
+const ORDERS: [Order; 6] = [
+    [I, J, K],
+    [I, K, J],
+    [J, I, K],
+    [J, K, I],
+    [K, I, J],
+    [K, J, I],
+];
 
 /// Row-major matrices.
 struct Product {
@@ -48,8 +55,17 @@ type Block = [Range<usize>; 3];
 impl Product {
     /// Of small whole numbers, so that every order of summation gives the same bits.
     fn new(n: usize) -> Product {
-        let matrix = |seed: usize| (0..n * n).map(|at| ((at * seed + at / 7) % 11) as f64 - 5.0).collect();
-        Product { n, a: matrix(3), b: matrix(5), c: vec![0.0; n * n] }
+        let matrix = |seed: usize| {
+            (0..n * n)
+                .map(|at| ((at * seed + at / 7) % 11) as f64 - 5.0)
+                .collect()
+        };
+        Product {
+            n,
+            a: matrix(3),
+            b: matrix(5),
+            c: vec![0.0; n * n],
+        }
     }
 
     fn nest(&mut self, [outer, middle, inner]: Order, block: &Block) {
@@ -63,18 +79,35 @@ impl Product {
                 match inner {
                     J => {
                         let a = self.a[i * n + k];
-                        self.c[row(i)].iter_mut().zip(&self.b[row(k)]).for_each(|(c, b)| *c += a * b);
+                        self.c[row(i)]
+                            .iter_mut()
+                            .zip(&self.b[row(k)])
+                            .for_each(|(c, b)| *c += a * b);
                     }
-                    K => self.c[i * n + j] += along.clone().map(|k| self.a[i * n + k] * self.b[k * n + j]).sum::<f64>(),
-                    _ => along.clone().for_each(|i| self.c[i * n + j] += self.a[i * n + k] * self.b[k * n + j]),
+                    K => {
+                        self.c[i * n + j] += along
+                            .clone()
+                            .map(|k| self.a[i * n + k] * self.b[k * n + j])
+                            .sum::<f64>()
+                    }
+                    _ => along
+                        .clone()
+                        .for_each(|i| self.c[i * n + j] += self.a[i * n + k] * self.b[k * n + j]),
                 }
             }
         }
     }
 
     /// Cuts a block into cubes of each of `sides` in turn. The block of C stays while k runs.
-    fn blocked(&mut self, sides: &[usize], block: &Block, innermost: &impl Fn(&mut Product, &Block)) {
-        let Some((&side, inner)) = sides.split_first() else { return innermost(self, block) };
+    fn blocked(
+        &mut self,
+        sides: &[usize],
+        block: &Block,
+        innermost: &impl Fn(&mut Product, &Block),
+    ) {
+        let Some((&side, inner)) = sides.split_first() else {
+            return innermost(self, block);
+        };
         for i in pieces(&block[I], side) {
             for j in pieces(&block[J], side) {
                 for k in pieces(&block[K], side) {
@@ -99,11 +132,16 @@ impl Product {
                 for (step, k) in along.clone().enumerate() {
                     let b = &self.b[k * n + j.start..][..REGISTERS];
                     for (sums, a) in sums.iter_mut().zip(rows) {
-                        sums.iter_mut().zip(b).for_each(|(sum, b)| *sum += a[step] * b);
+                        sums.iter_mut()
+                            .zip(b)
+                            .for_each(|(sum, b)| *sum += a[step] * b);
                     }
                 }
                 for (row, sums) in i.clone().zip(sums) {
-                    self.c[row * n + j.start..].iter_mut().zip(sums).for_each(|(c, sum)| *c += sum);
+                    self.c[row * n + j.start..]
+                        .iter_mut()
+                        .zip(sums)
+                        .for_each(|(c, sum)| *c += sum);
                 }
             }
         }
@@ -112,7 +150,10 @@ impl Product {
 
 fn pieces(range: &Range<usize>, side: usize) -> impl Iterator<Item = Range<usize>> + use<> {
     let end = range.end;
-    range.clone().step_by(side).map(move |start| start..end.min(start + side))
+    range
+        .clone()
+        .step_by(side)
+        .map(move |start| start..end.min(start + side))
 }
 
 enum Variant {
@@ -125,10 +166,19 @@ enum Variant {
 
 impl Variant {
     fn all(levels: &[TwoLevel]) -> Vec<Variant> {
-        let sides: Vec<_> = levels.iter().map(|level| block_side(level.cache_bytes)).collect();
-        let blocked =
-            [Variant::Blocked(sides[sides.len().min(2) - 1]), Variant::Multilevel(sides.into_iter().rev().collect())];
-        ORDERS.into_iter().map(Variant::Plain).chain(blocked).collect()
+        let sides: Vec<_> = levels
+            .iter()
+            .map(|level| block_side(level.cache_bytes))
+            .collect();
+        let blocked = [
+            Variant::Blocked(sides[sides.len().min(2) - 1]),
+            Variant::Multilevel(sides.into_iter().rev().collect()),
+        ];
+        ORDERS
+            .into_iter()
+            .map(Variant::Plain)
+            .chain(blocked)
+            .collect()
     }
 
     fn name(&self) -> String {
@@ -143,9 +193,9 @@ impl Variant {
         let whole = [0..product.n, 0..product.n, 0..product.n];
         match self {
             Variant::Plain(order) => product.nest(*order, &whole),
-            Variant::Blocked(side) => {
-                product.blocked(&[*side], &whole, &|product, block| product.nest([I, K, J], block))
-            }
+            Variant::Blocked(side) => product.blocked(&[*side], &whole, &|product, block| {
+                product.nest([I, K, J], block)
+            }),
             Variant::Multilevel(sides) => product.blocked(sides, &whole, &Product::in_registers),
         }
     }
@@ -161,9 +211,13 @@ impl Variant {
             Variant::Plain(order) => nest_q(*order, n as f64, words),
             Variant::Blocked(side) if fits(*side) => of_blocks(*side),
             Variant::Blocked(side) => nest_q([I, K, J], n.min(*side) as f64, words),
-            Variant::Multilevel(sides) => {
-                of_blocks(sides.iter().copied().find(|&side| fits(side)).unwrap_or(REGISTERS))
-            }
+            Variant::Multilevel(sides) => of_blocks(
+                sides
+                    .iter()
+                    .copied()
+                    .find(|&side| fits(side))
+                    .unwrap_or(REGISTERS),
+            ),
         }
     }
 
@@ -210,18 +264,32 @@ fn block_side(cache_bytes: u64) -> usize {
 fn nest_q(order: Order, n: f64, words: f64) -> f64 {
     // The words of A, B and C that the innermost `depth` loops touch.
     let touched = |depth: usize| {
-        let trips = |index, otherwise| if order[3 - depth..].contains(&index) { n } else { otherwise };
-        [(I, K), (K, J), (I, J)].map(|(row, column)| trips(row, 1.0) * trips(column, LINE_WORDS.min(n)))
+        let trips = |index, otherwise| {
+            if order[3 - depth..].contains(&index) {
+                n
+            } else {
+                otherwise
+            }
+        };
+        [(I, K), (K, J), (I, J)]
+            .map(|(row, column)| trips(row, 1.0) * trips(column, LINE_WORDS.min(n)))
     };
     // A loop moves each word once if one of its turns fits in the cache.
-    let depth = 1 + (1..3).take_while(|&depth| touched(depth).iter().sum::<f64>() <= words).count();
+    let depth = 1
+        + (1..3)
+            .take_while(|&depth| touched(depth).iter().sum::<f64>() <= words)
+            .count();
     let [a, b, c] = touched(depth);
     (a + b + 2.0 * c) / (2.0 * n.powi(depth as i32))
 }
 
 fn main() -> ExitCode {
     let size = |text: String| text.parse().ok().filter(|n| (1..=MAX_SIZE).contains(n));
-    let Some(mut sizes) = std::env::args().skip(1).map(size).collect::<Option<Vec<usize>>>() else {
+    let Some(mut sizes) = std::env::args()
+        .skip(1)
+        .map(size)
+        .collect::<Option<Vec<usize>>>()
+    else {
         eprintln!("usage: matmul [N...], with each N from 1 to {MAX_SIZE}");
         return ExitCode::from(2);
     };
@@ -236,7 +304,9 @@ fn main() -> ExitCode {
     println!("{}: speeds in Gflop/s, on one core", machine.name());
 
     for n in sizes {
-        println!("\nN = {n:<20}   in L1   past        q   degradation   in turn   overlapped   measured");
+        println!(
+            "\nN = {n:<20}   in L1   past        q   degradation   in turn   overlapped   measured"
+        );
         let mut expected = None;
         for ((variant, &peak), latest) in variants.iter().zip(&peaks).zip(&mut latest) {
             let at = |(index, &(mut level)): (usize, &TwoLevel)| {
@@ -246,7 +316,8 @@ fn main() -> ExitCode {
             let each = levels.iter().enumerate().map(at).rev();
             let worst = each.max_by(|a, b| a.2.degradation(a.1).total_cmp(&b.2.degradation(b.1)));
             let (cache, q, level) = worst.expect("a machine has a cache");
-            let (name, degradation, predicted) = (variant.name(), level.degradation(q), level.gflops(q));
+            let (name, degradation, predicted) =
+                (variant.name(), level.degradation(q), level.gflops(q));
             print!(
                 "{name:<24} {peak:7.1}     L{cache} {q:8.3} {degradation:13.2} {predicted:9.1} {:12.1}",
                 peak / degradation.max(1.0)
@@ -295,6 +366,9 @@ mod tests {
         assert!((q(Variant::Plain([I, J, K])) - 4.5).abs() < 0.01);
         assert!((q(Variant::Plain([J, K, I])) - 12.0).abs() < 0.01);
         assert_eq!(q(Variant::Blocked(25)), 1.0 / 25.0 + 1.0 / 1000.0);
-        assert_eq!(q(Variant::Multilevel(vec![100, 25])), q(Variant::Blocked(25)));
+        assert_eq!(
+            q(Variant::Multilevel(vec![100, 25])),
+            q(Variant::Blocked(25))
+        );
     }
 }

@@ -58,7 +58,11 @@ impl Checked {
     /// The name and size of each axis.
     pub fn grid(&self) -> Vec<(String, u64)> {
         let grid = &self.program().grid;
-        grid.names.iter().zip(grid.as_declared(grid.size)).map(|(name, n)| (name.clone(), n as u64)).collect()
+        grid.names
+            .iter()
+            .zip(grid.as_declared(grid.size))
+            .map(|(name, n)| (name.clone(), n as u64))
+            .collect()
     }
 
     /// The steps of a whole run.
@@ -75,8 +79,12 @@ impl Checked {
     pub fn check_memory(&self) -> Result<()> {
         with_standard_arithmetic(|| {
             let program = self.program();
-            let points: f64 =
-                program.fields.iter().filter(|field| !field.is_table).map(|field| field.region().volume()).sum();
+            let points: f64 = program
+                .fields
+                .iter()
+                .filter(|field| !field.is_table)
+                .map(|field| field.region().volume())
+                .sum();
             let bytes = points * program.precision.bytes() as f64;
             let checked = match self.ranks() {
                 Some(ranks) => stencilc_runtime::check_shared(bytes * ranks.node_share()),
@@ -114,9 +122,12 @@ impl Checked {
     pub(crate) fn run_failure(&self, cause: stencilc_runtime::Error) -> Error {
         match cause {
             stencilc_runtime::Error::NanInLoop { line, .. } => {
-                Error::run(format!("{}:{line}: {cause}", self.source().name())).with(Detail::NanInUntil)
+                Error::run(format!("{}:{line}: {cause}", self.source().name()))
+                    .with(Detail::NanInUntil)
             }
-            stencilc_runtime::Error::NanInUntil { .. } => Error::run(cause).with(Detail::NanInUntil),
+            stencilc_runtime::Error::NanInUntil { .. } => {
+                Error::run(cause).with(Detail::NanInUntil)
+            }
             _ => Error::run(cause),
         }
     }
@@ -128,8 +139,12 @@ impl Checked {
     /// The fields of the state that a step assigns, in order.
     pub(crate) fn assigned_fields(&self) -> Vec<FieldId> {
         let program = self.program();
-        let targets = program.operations().filter_map(|(_, operation)| operation.target());
-        let mut fields: Vec<FieldId> = targets.filter(|&field| field < program.fields.len()).collect();
+        let targets = program
+            .operations()
+            .filter_map(|(_, operation)| operation.target());
+        let mut fields: Vec<FieldId> = targets
+            .filter(|&field| field < program.fields.len())
+            .collect();
         fields.sort_unstable();
         fields.dedup();
         fields
@@ -150,7 +165,10 @@ impl Checked {
 
     /// Where `t` stands among a field's dimensions.
     pub(crate) fn time_axis(&self, field: FieldId) -> Option<usize> {
-        self.program().fields[field].dimensions.iter().position(|&dimension| dimension == Dimension::Time)
+        self.program().fields[field]
+            .dimensions
+            .iter()
+            .position(|&dimension| dimension == Dimension::Time)
     }
 }
 

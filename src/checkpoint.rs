@@ -39,13 +39,25 @@ impl Checked {
     /// The checkpoint of this program that `path` holds, if any. Fails if it holds something else that is worth more
     /// than a checkpoint: arrays, or another program's run that could still be finished.
     fn own_checkpoint_at(&self, path: &Path) -> Result<Option<Checkpoint>> {
-        let refusal = |cause: &str| Error::file("write", path, format!("{cause}; remove it, or choose another name"));
+        let refusal = |cause: &str| {
+            Error::file(
+                "write",
+                path,
+                format!("{cause}; remove it, or choose another name"),
+            )
+        };
         if !path.is_file() || !atomic::replaces(path) {
             return Ok(None);
         }
         let Ok(found) = Checkpoint::open(path) else {
-            let is_an_archive = File::open(path).and_then(|file| npz::Reader::new(BufReader::new(file))).is_ok();
-            return if is_an_archive { Err(refusal("it holds other arrays, which would be lost")) } else { Ok(None) };
+            let is_an_archive = File::open(path)
+                .and_then(|file| npz::Reader::new(BufReader::new(file)))
+                .is_ok();
+            return if is_an_archive {
+                Err(refusal("it holds other arrays, which would be lost"))
+            } else {
+                Ok(None)
+            };
         };
         if found.identity == identity(self) {
             return Ok(Some(found));
@@ -53,7 +65,10 @@ impl Checked {
         if found.is_finished() {
             return Ok(None);
         }
-        Err(refusal(&format!("it holds an unfinished run of another program or of other flags, at t = {}", found.step)))
+        Err(refusal(&format!(
+            "it holds an unfinished run of another program or of other flags, at t = {}",
+            found.step
+        )))
     }
 }
 
@@ -81,9 +96,10 @@ impl Simulation {
     /// finite state where this one has blown up.
     pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
         with_standard_arithmetic(|| match self.reason_to_keep_checkpoint(path.as_ref())? {
-            Some(kept @ Kept::Later(_)) => {
-                Err(Error::new(ErrorKind::File, format!("{kept}; remove it to start again")))
-            }
+            Some(kept @ Kept::Later(_)) => Err(Error::new(
+                ErrorKind::File,
+                format!("{kept}; remove it to start again"),
+            )),
             Some(kept) => Err(Error::run(kept)),
             None => self.write_checkpoint(path.as_ref()),
         })
@@ -93,11 +109,20 @@ impl Simulation {
     /// far. Gives that step.
     #[cfg(feature = "cli")]
     pub(crate) fn check_checkpoints_of_the_run(&self, path: &Path) -> Result<Option<u64>> {
-        let check = || match self.checked().own_checkpoint_at(path)?.filter(|found| found.step > self.step()) {
+        let check = || match self
+            .checked()
+            .own_checkpoint_at(path)?
+            .filter(|found| found.step > self.step())
+        {
             None => Ok(None),
-            Some(found) if found.is_finished() && found.step <= self.end_step => Ok(Some(found.step)),
+            Some(found) if found.is_finished() && found.step <= self.end_step => {
+                Ok(Some(found.step))
+            }
             Some(Checkpoint { step, .. }) => {
-                let advice = format!("go on from it with --resume {}, or remove it to start again", path.display());
+                let advice = format!(
+                    "go on from it with --resume {}, or remove it to start again",
+                    path.display()
+                );
                 Err(Error::file(
                     "write",
                     path,
@@ -105,7 +130,11 @@ impl Simulation {
                 ))
             }
         };
-        self.checked().agree(if self.is_first_rank() { check() } else { Ok(None) })
+        self.checked().agree(if self.is_first_rank() {
+            check()
+        } else {
+            Ok(None)
+        })
     }
 
     /// Why this state is not to replace what `path` holds, if it is not.
@@ -113,11 +142,20 @@ impl Simulation {
         self.state.check_whole().map_err(Error::run)?;
         self.check_finite()?;
         // Any other state has just been found sound.
-        let not_finite = if self.sentinel().allows_nan { self.not_finite() } else { Vec::new() };
-        let kept = if self.is_first_rank() { self.reason_to_keep(path, &not_finite) } else { Ok(None) };
+        let not_finite = if self.sentinel().allows_nan {
+            self.not_finite()
+        } else {
+            Vec::new()
+        };
+        let kept = if self.is_first_rank() {
+            self.reason_to_keep(path, &not_finite)
+        } else {
+            Ok(None)
+        };
         let mut kept = self.checked().agree(kept)?;
         if let Some(ranks) = self.checked().ranks() {
-            let [is_later, is_finite] = ranks.any([matches!(kept, Some(Kept::Later(_))), kept.is_some()]);
+            let [is_later, is_finite] =
+                ranks.any([matches!(kept, Some(Kept::Later(_))), kept.is_some()]);
             // Only rank 0 is heard.
             kept = kept
                 .or(is_later.then(|| Kept::Later(String::new())))
@@ -127,17 +165,22 @@ impl Simulation {
     }
 
     fn reason_to_keep(&self, path: &Path, not_finite: &[&str]) -> Result<Option<Kept>> {
-        let Some(mut found) = self.checked().own_checkpoint_at(path)? else { return Ok(None) };
+        let Some(mut found) = self.checked().own_checkpoint_at(path)? else {
+            return Ok(None);
+        };
         let (file, step) = (path.display(), found.step);
         // A mask was there in the earlier state too.
         for name in not_finite {
             let array = name.split('[').next().unwrap_or(name);
             if found.archive.is_finite(array).unwrap_or(false) {
-                let text = format!("`{name}` holds NaN or infinity, so {file} keeps its finite state of t = {step}");
+                let text = format!(
+                    "`{name}` holds NaN or infinity, so {file} keeps its finite state of t = {step}"
+                );
                 return Ok(Some(Kept::Finite(text)));
             }
         }
-        Ok((step > self.step()).then(|| Kept::Later(format!("{file} keeps its later state of t = {step}"))))
+        Ok((step > self.step())
+            .then(|| Kept::Later(format!("{file} keeps its later state of t = {step}"))))
     }
 
     pub(crate) fn write_checkpoint(&self, path: &Path) -> Result<()> {
@@ -145,13 +188,22 @@ impl Simulation {
     }
 
     fn write_checkpoint_in<T: Real>(&self, path: &Path) -> Result<()> {
-        let parts: Vec<_> =
-            self.stored_fields().into_iter().map(|id| self.part(id, self.state.peek::<T>(id))).collect();
-        self.write_file(path, Survives::PowerCut, &parts, |file, arrays| self.write_state(file, arrays))
+        let parts: Vec<_> = self
+            .stored_fields()
+            .into_iter()
+            .map(|id| self.part(id, self.state.peek::<T>(id)))
+            .collect();
+        self.write_file(path, Survives::PowerCut, &parts, |file, arrays| {
+            self.write_state(file, arrays)
+        })
     }
 
     /// `arrays` has one for each stored field.
-    fn write_state<T: Real>(&self, file: &mut dyn Write, mut arrays: &[&dyn Slabs<T>]) -> io::Result<()> {
+    fn write_state<T: Real>(
+        &self,
+        file: &mut dyn Write,
+        mut arrays: &[&dyn Slabs<T>],
+    ) -> io::Result<()> {
         let program = self.checked().program();
         let mut archive = npz::Writer::new(file);
         archive.integer(FORMAT, VERSION)?;
@@ -161,10 +213,22 @@ impl Simulation {
         archive.integer(END_STEP, self.end_step.max(self.step()))?;
         archive.integer(CONVERGED, self.converged.into())?;
         for (id, set) in program.point_sets.iter().enumerate() {
-            archive.array(&set.name, rows_of(self.state.points(id), program.grid.names.len()).into_dyn().view())?;
+            archive.array(
+                &set.name,
+                rows_of(self.state.points(id), program.grid.names.len())
+                    .into_dyn()
+                    .view(),
+            )?;
         }
-        for fields in self.checked().all_fields().iter().filter(|fields| self.is_stored(fields.ids.start)) {
-            let items = arrays.split_off(..fields.ids.len()).expect("all items of a list are stored, or none");
+        for fields in self
+            .checked()
+            .all_fields()
+            .iter()
+            .filter(|fields| self.is_stored(fields.ids.start))
+        {
+            let items = arrays
+                .split_off(..fields.ids.len())
+                .expect("all items of a list are stored, or none");
             archive.array(fields.name, Stacked::new(items, fields.is_list))?;
         }
         for (scalar, value) in program.scalars.iter().zip(self.state.scalars()) {
@@ -191,13 +255,18 @@ pub(crate) struct Checkpoint {
 impl Checkpoint {
     pub fn open(path: &Path) -> Result<Checkpoint> {
         let open = || {
-            let mut archive = npz::Reader::new(BufReader::with_capacity(BUFFER_BYTES, File::open(path)?))?;
+            let mut archive =
+                npz::Reader::new(BufReader::with_capacity(BUFFER_BYTES, File::open(path)?))?;
             if !archive.has(FORMAT) {
                 return Err(io::Error::other("it is not a stencilc checkpoint"));
             }
             match archive.integer(FORMAT)? {
                 VERSION => {}
-                other => return Err(io::Error::other(format!("its format, version {other}, needs a newer stencilc"))),
+                other => {
+                    return Err(io::Error::other(format!(
+                        "its format, version {other}, needs a newer stencilc"
+                    )));
+                }
             }
             Ok(Checkpoint {
                 path: path.to_owned(),
@@ -226,26 +295,32 @@ impl Checkpoint {
                 "it is the state of another program, or of other flags\n  the checkpoint has: {theirs}\n  this run has:       {ours}"
             )));
         }
-        let done =
-            self.step.checked_sub(self.first_step).ok_or_else(|| self.refusal("it ends before its first step"))?;
+        let done = self
+            .step
+            .checked_sub(self.first_step)
+            .ok_or_else(|| self.refusal("it ends before its first step"))?;
         match checked.options.steps {
-            Some(total) if total < done => {
-                Err(self
-                    .refusal(format!("it has done {done} steps, more than the {total} that the whole run is to have")))
-            }
+            Some(total) if total < done => Err(self.refusal(format!(
+                "it has done {done} steps, more than the {total} that the whole run is to have"
+            ))),
             _ => Ok(()),
         }
     }
 
     fn shape(&mut self, name: &str, expected: &[Extent]) -> Result<Vec<usize>> {
-        let shape = self.archive.shape(name).map_err(|cause| self.refusal(cause))?;
+        let shape = self
+            .archive
+            .shape(name)
+            .map_err(|cause| self.refusal(cause))?;
         check_shape(name, &shape, expected).map_err(|cause| self.refusal(cause))?;
         Ok(shape)
     }
 
     fn numbers(&mut self, name: &str, expected: &[Extent]) -> Result<ndarray::ArrayD<f64>> {
         let mut values = zeros(&self.shape(name, expected)?)?;
-        self.archive.array(name, values.view_mut()).map_err(|cause| self.refusal(cause))?;
+        self.archive
+            .array(name, values.view_mut())
+            .map_err(|cause| self.refusal(cause))?;
         Ok(values)
     }
 
@@ -264,15 +339,30 @@ impl Checkpoint {
     pub fn fill(&mut self, program: &Program) -> Result<(Simulation, Vec<Declared>)> {
         let checked = program.checked();
         let declared = checked.program();
-        let mut setup = stencilc_runtime::Inputs { first_step: self.step, ..Default::default() };
+        let mut setup = stencilc_runtime::Inputs {
+            first_step: self.step,
+            ..Default::default()
+        };
         for (id, set) in declared.point_sets.iter().enumerate() {
-            setup.points.push((id, positions(self.numbers(&set.name, &checked.points_shape())?.view())));
+            setup.points.push((
+                id,
+                positions(self.numbers(&set.name, &checked.points_shape())?.view()),
+            ));
         }
-        let counts: Vec<usize> = setup.points.iter().map(|(_, positions)| positions.len()).collect();
+        let counts: Vec<usize> = setup
+            .points
+            .iter()
+            .map(|(_, positions)| positions.len())
+            .collect();
         let mut stored = checked.all_fields();
-        stored.retain(|fields| checked.time_axis(fields.ids.start).is_none() || self.archive.has(fields.name));
+        stored.retain(|fields| {
+            checked.time_axis(fields.ids.start).is_none() || self.archive.has(fields.name)
+        });
         for fields in &stored {
-            let shape = self.shape(fields.name, &checked.field_shape(fields, |set| Some(counts[set])))?;
+            let shape = self.shape(
+                fields.name,
+                &checked.field_shape(fields, |set| Some(counts[set])),
+            )?;
             setup.time_rows.extend(checked.time_rows(fields, &shape));
         }
 
@@ -288,12 +378,26 @@ impl Checkpoint {
             let rows = self.step / record.every - self.first_step / record.every;
             let mut expected = vec![("rows", Some(rows as usize))];
             expected.extend(record.set.map(|set| ("points", Some(counts[set]))));
-            sim.state.records_mut()[index] = self.numbers(&record.name, &expected)?.into_raw_vec_and_offset().0;
+            sim.state.records_mut()[index] = self
+                .numbers(&record.name, &expected)?
+                .into_raw_vec_and_offset()
+                .0;
         }
         (sim.first_step, sim.resumed_at) = (self.first_step, Some(self.step));
-        sim.end_step = checked.options.steps.map_or(self.end_step, |total| self.first_step.saturating_add(total));
+        sim.end_step = checked
+            .options
+            .steps
+            .map_or(self.end_step, |total| self.first_step.saturating_add(total));
         sim.converged = self.converged;
-        let fields = stored.into_iter().flat_map(|fields| fields.ids).map(Declared::Field);
-        Ok((sim, fields.chain((0..declared.scalars.len()).map(Declared::Scalar)).collect()))
+        let fields = stored
+            .into_iter()
+            .flat_map(|fields| fields.ids)
+            .map(Declared::Field);
+        Ok((
+            sim,
+            fields
+                .chain((0..declared.scalars.len()).map(Declared::Scalar))
+                .collect(),
+        ))
     }
 }

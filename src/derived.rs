@@ -23,7 +23,11 @@ pub(crate) struct Derived {
 pub(crate) struct Kept(Mutex<Vec<Arc<Derived>>>);
 
 impl Kept {
-    pub fn get(&self, question: Question, derive: impl FnOnce(Question) -> Result<Derived>) -> Result<Arc<Derived>> {
+    pub fn get(
+        &self,
+        question: Question,
+        derive: impl FnOnce(Question) -> Result<Derived>,
+    ) -> Result<Arc<Derived>> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let derived = match all.iter().position(|own| own.question == question) {
             Some(at) => all.remove(at),

@@ -57,7 +57,12 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Error {
-        Error { kind, message: message.to_string(), coloured: None, detail: Detail::None }
+        Error {
+            kind,
+            message: message.to_string(),
+            coloured: None,
+            detail: Detail::None,
+        }
     }
 
     pub(crate) fn with(self, detail: Detail) -> Error {
@@ -78,12 +83,20 @@ impl Error {
 
     /// Reads "cannot `action` `path`: `cause`".
     pub(crate) fn file(action: &str, path: &Path, cause: impl fmt::Display) -> Error {
-        Error::new(ErrorKind::File, format!("cannot {action} {}: {cause}", path.display()))
+        Error::new(
+            ErrorKind::File,
+            format!("cannot {action} {}: {cause}", path.display()),
+        )
     }
 
     /// `render` gives the report, with or without colours.
     pub(crate) fn diagnosed(render: impl Fn(bool) -> String) -> Error {
-        Error { kind: ErrorKind::Program, message: render(false), coloured: Some(render(true)), detail: Detail::None }
+        Error {
+            kind: ErrorKind::Program,
+            message: render(false),
+            coloured: Some(render(true)),
+            detail: Detail::None,
+        }
     }
 }
 

@@ -25,7 +25,11 @@ impl<T: Real> Extract<'_, T> {
     }
 
     pub fn described(&self) -> save::Array {
-        save::Array { labels: self.labels.clone(), shape: self.shape(), precision: T::PRECISION }
+        save::Array {
+            labels: self.labels.clone(),
+            shape: self.shape(),
+            precision: T::PRECISION,
+        }
     }
 
     /// Whether none of the values that this process has is NaN or infinite.
@@ -37,7 +41,10 @@ impl<T: Real> Extract<'_, T> {
     /// All the values, if this process has them and there is memory for a copy.
     pub fn to_owned(&self) -> Option<ArrayD<T>> {
         let shape = self.shape();
-        stencilc_runtime::check_available((shape.iter().product::<usize>() * size_of::<T>()) as f64).ok()?;
+        stencilc_runtime::check_available(
+            (shape.iter().product::<usize>() * size_of::<T>()) as f64,
+        )
+        .ok()?;
         let mut all = zeros(&shape).ok()?;
         let mut items: ArrayViewMutD<T> = all.view_mut();
         if !self.is_list {
@@ -58,11 +65,17 @@ impl<T: Real> Extract<'_, T> {
                 self.parts.iter_mut().for_each(|part| part.cut(axis, at));
             }
             Cut::Window { start, end, step } => {
-                let (own, size) = (&mut self.labels.dimensions[labelled], self.parts[0].shape[axis] as u64);
-                let [start, end] = [start, end].map(|at| at.saturating_sub(own.first).div_ceil(own.step).min(size));
+                let (own, size) = (
+                    &mut self.labels.dimensions[labelled],
+                    self.parts[0].shape[axis] as u64,
+                );
+                let [start, end] = [start, end]
+                    .map(|at| at.saturating_sub(own.first).div_ceil(own.step).min(size));
                 let step = step.min(size.max(1));
                 (own.first, own.step) = (own.first + start * own.step, own.step * step);
-                self.parts.iter_mut().for_each(|part| part.window(axis, start as usize..end as usize, step as usize));
+                self.parts.iter_mut().for_each(|part| {
+                    part.window(axis, start as usize..end as usize, step as usize)
+                });
             }
         }
     }
@@ -94,7 +107,8 @@ impl Simulation {
         then: impl FnOnce(Extract<T>) -> Result<R>,
     ) -> Result<R> {
         self.state.check_whole().map_err(Error::run)?;
-        let rounded = |values: ArrayViewD<f64>| vec![(None, CowArray::from(values.mapv(T::round_from)))];
+        let rounded =
+            |values: ArrayViewD<f64>| vec![(None, CowArray::from(values.mapv(T::round_from)))];
         let items: Vec<(_, CowArray<T, IxDyn>)> = match selection.kind {
             Kind::Scalar => rounded(aview0(&self.state.scalars()[selection.index]).into_dyn()),
             Kind::Record => rounded(self.record_view(selection.index)),
@@ -113,8 +127,9 @@ impl Simulation {
                     .collect::<Result<_>>()?
             }
         };
-        let parts =
-            items.iter().map(|(id, item)| id.map_or_else(|| whole(item.view()), |id| self.part(id, item.view())));
+        let parts = items.iter().map(|(id, item)| {
+            id.map_or_else(|| whole(item.view()), |id| self.part(id, item.view()))
+        });
         then(self.cut_out(selection, format, parts.collect()))
     }
 
@@ -125,8 +140,17 @@ impl Simulation {
         format: Format,
         parts: Vec<Part<'a, T>>,
     ) -> Extract<'a, T> {
-        let mut extract = Extract { labels: self.labels(selection), parts, is_list: selection.kind == Kind::List };
-        selection.cuts.iter().enumerate().rev().for_each(|(axis, &cut)| extract.cut(axis, cut));
+        let mut extract = Extract {
+            labels: self.labels(selection),
+            parts,
+            is_list: selection.kind == Kind::List,
+        };
+        selection
+            .cuts
+            .iter()
+            .enumerate()
+            .rev()
+            .for_each(|(axis, &cut)| extract.cut(axis, cut));
         if format.is_picture() && extract.labels.dimensions.len() == 3 {
             extract.keep_the_middle_plane();
         }
@@ -136,8 +160,9 @@ impl Simulation {
             let axes = &self.checked().program().grid.names;
             let all = rows_of(self.state.points(set), axes.len());
             let kept = extract.labels.dimensions[1].coordinates(count);
-            extract.labels.positions =
-                kept.map(|point| Position::on_axes(axes, &all.row(point as usize).to_vec())).collect();
+            extract.labels.positions = kept
+                .map(|point| Position::on_axes(axes, &all.row(point as usize).to_vec()))
+                .collect();
         }
         extract
     }
@@ -145,14 +170,27 @@ impl Simulation {
     /// Before any cut.
     fn labels(&self, selection: &Selection) -> Labels {
         let (checked, is_record) = (self.checked(), selection.kind == Kind::Record);
-        let items = (selection.kind == Kind::List).then(|| save::Dimension::whole(&format!("{}_item", selection.name)));
-        let own = selection.dimensions.iter().map(|&own| save::Dimension::whole(checked.dimension_name(own)));
+        let items = (selection.kind == Kind::List)
+            .then(|| save::Dimension::whole(&format!("{}_item", selection.name)));
+        let own = selection
+            .dimensions
+            .iter()
+            .map(|&own| save::Dimension::whole(checked.dimension_name(own)));
         let mut dimensions: Vec<_> = items.into_iter().chain(own).collect();
         if is_record {
             let every = checked.program().records[selection.index].every;
             let first = (self.first_step / every + 1).saturating_mul(every) - 1;
-            dimensions[0] = save::Dimension { name: TIME.to_owned(), first, step: every };
+            dimensions[0] = save::Dimension {
+                name: TIME.to_owned(),
+                first,
+                step: every,
+            };
         }
-        Labels { name: selection.name.to_owned(), dimensions, is_record, positions: Vec::new() }
+        Labels {
+            name: selection.name.to_owned(),
+            dimensions,
+            is_record,
+            positions: Vec::new(),
+        }
     }
 }

@@ -11,15 +11,35 @@ use crate::Checked;
 
 /// One line for each declaration.
 pub fn identity(checked: &Checked) -> String {
-    let grid: Vec<String> = checked.grid().iter().map(|(axis, size)| format!("{axis} = {size}")).collect();
+    let grid: Vec<String> = checked
+        .grid()
+        .iter()
+        .map(|(axis, size)| format!("{axis} = {size}"))
+        .collect();
     let mut lines = vec![
         format!("precision {}", checked.precision()),
         format!("grid {}", grid.join(", ")),
-        format!("arithmetic {}", if checked.options.strict { "strict" } else { "default" }),
+        format!(
+            "arithmetic {}",
+            if checked.options.strict {
+                "strict"
+            } else {
+                "default"
+            }
+        ),
     ];
     for declaration in declarations(checked.source().text()) {
-        let defined = |name: &String| checked.options.defines.iter().rfind(|(defined, _)| defined == name);
-        match (declaration[0].as_str(), declaration.get(1).and_then(defined)) {
+        let defined = |name: &String| {
+            checked
+                .options
+                .defines
+                .iter()
+                .rfind(|(defined, _)| defined == name)
+        };
+        match (
+            declaration[0].as_str(),
+            declaration.get(1).and_then(defined),
+        ) {
             ("precision" | "grid" | "steps", _) => {}
             (keyword @ ("const" | "scalar"), Some((name, value))) => {
                 lines.push(format!("{keyword} {name} = {}", words(value).join(" ")));
@@ -33,14 +53,19 @@ pub fn identity(checked: &Checked) -> String {
 /// The words of each declaration of a program without errors.
 fn declarations(text: &str) -> Vec<Vec<String>> {
     let declarations = parse_program(text).expect("the program has been checked");
-    declarations.iter().map(|declaration| words(&text[declaration.span.start..declaration.span.end])).collect()
+    declarations
+        .iter()
+        .map(|declaration| words(&text[declaration.span.start..declaration.span.end]))
+        .collect()
 }
 
 fn words(text: &str) -> Vec<String> {
-    let spelt = tokenize(text, 0).into_iter().filter_map(|lexeme| match lexeme.token {
-        Token::Symbol(";") => None,
-        _ => Some(text[lexeme.span.start..lexeme.span.end].to_owned()),
-    });
+    let spelt = tokenize(text, 0)
+        .into_iter()
+        .filter_map(|lexeme| match lexeme.token {
+            Token::Symbol(";") => None,
+            _ => Some(text[lexeme.span.start..lexeme.span.end].to_owned()),
+        });
     spelt.collect()
 }
 
@@ -51,9 +76,25 @@ pub fn first_difference(a: &str, b: &str) -> Option<(String, String)> {
         return None;
     }
     let same_lines = a.lines().zip(b.lines()).take_while(|(a, b)| a == b).count();
-    let [a, b] = [a, b].map(|text| text.lines().nth(same_lines).unwrap_or("no more declarations").split(' '));
-    let skipped = a.clone().zip(b.clone()).take_while(|(a, b)| a == b).count().saturating_sub(CONTEXT);
-    let [a, b] = [a, b].map(|words| words.skip(skipped).take(2 * CONTEXT).collect::<Vec<_>>().join(" "));
+    let [a, b] = [a, b].map(|text| {
+        text.lines()
+            .nth(same_lines)
+            .unwrap_or("no more declarations")
+            .split(' ')
+    });
+    let skipped = a
+        .clone()
+        .zip(b.clone())
+        .take_while(|(a, b)| a == b)
+        .count()
+        .saturating_sub(CONTEXT);
+    let [a, b] = [a, b].map(|words| {
+        words
+            .skip(skipped)
+            .take(2 * CONTEXT)
+            .collect::<Vec<_>>()
+            .join(" ")
+    });
     Some((a, b))
 }
 
@@ -67,7 +108,10 @@ mod tests {
     #[test]
     fn only_meaning_counts() {
         let expected = "precision f32\ngrid y = 4, x = 6\narithmetic default\nconst k = 0.5\nfield u\nstep { u += k }";
-        assert_eq!(identity(&check(PLAIN, &Options::default()).unwrap()), expected);
+        assert_eq!(
+            identity(&check(PLAIN, &Options::default()).unwrap()),
+            expected
+        );
 
         let dressed = "\u{feff}# A remark.\r\ngrid y=1,x=1\r\nconst k = 1 / 3\r\nfield u steps 7\r\nstep{u+=k;}";
         let options = Options {
@@ -82,15 +126,27 @@ mod tests {
 
     #[test]
     fn a_scalar_is_a_declaration_of_its_own() {
-        let options = Options { defines: vec![("b".into(), "3".into())], ..Options::default() };
-        let checked = check("grid x = 4  steps 2  scalar a = 1  scalar b  step { field c  a += b }", &options).unwrap();
-        assert!(identity(&checked).ends_with("\nscalar a = 1\nscalar b = 3\nstep { field c a += b }"));
+        let options = Options {
+            defines: vec![("b".into(), "3".into())],
+            ..Options::default()
+        };
+        let checked = check(
+            "grid x = 4  steps 2  scalar a = 1  scalar b  step { field c  a += b }",
+            &options,
+        )
+        .unwrap();
+        assert!(
+            identity(&checked).ends_with("\nscalar a = 1\nscalar b = 3\nstep { field c a += b }")
+        );
     }
 
     #[test]
     fn the_first_difference_is_quoted() {
         let of = |source: &str| identity(&check(source, &Options::default()).unwrap());
         let found = first_difference(&of(PLAIN), &of(&PLAIN.replace("+=", "-=")));
-        assert_eq!(found, Some(("step { u += k }".into(), "step { u -= k }".into())));
+        assert_eq!(
+            found,
+            Some(("step { u += k }".into(), "step { u -= k }".into()))
+        );
     }
 }

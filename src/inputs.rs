@@ -56,7 +56,11 @@ impl<'a> Inputs<'a> {
     /// Gives a field its values, which are rounded to the program's precision. A list takes an array with one more
     /// axis first, a scalar one with no axes, and a point set one row for each position. Axes of size 1 may be
     /// missing or extra.
-    pub fn set<T: Element, D: ndarray::Dimension>(&mut self, name: &str, values: ArrayView<'a, T, D>) {
+    pub fn set<T: Element, D: ndarray::Dimension>(
+        &mut self,
+        name: &str,
+        values: ArrayView<'a, T, D>,
+    ) {
         self.put(name, Array::View(T::erase(values.into_dyn())));
     }
 
@@ -82,20 +86,30 @@ impl<'a> Inputs<'a> {
     /// The state in a file from [`Simulation::checkpoint`]. It is complete, so nothing else can be set beside it.
     pub fn resume(path: impl AsRef<Path>) -> Result<Self> {
         with_standard_arithmetic(|| {
-            Ok(Inputs { checkpoint: Some(Checkpoint::open(path.as_ref())?), ..Self::default() })
+            Ok(Inputs {
+                checkpoint: Some(Checkpoint::open(path.as_ref())?),
+                ..Self::default()
+            })
         })
     }
 
     /// Fails for a checkpoint, whose start values are gone.
     pub(crate) fn loaded_names(&self) -> Result<Vec<&str>> {
         match self.checkpoint {
-            Some(_) => Err(Error::argument("a gradient is of a whole run, so it cannot start from a checkpoint")),
+            Some(_) => Err(Error::argument(
+                "a gradient is of a whole run, so it cannot start from a checkpoint",
+            )),
             None => Ok(self.arrays.iter().map(|(name, _)| name.as_str()).collect()),
         }
     }
 
     fn wanted<'p>(&self, name: &'p str, axes: Vec<Extent<'p>>) -> Wanted<'p> {
-        Wanted { name, axes, transposed: self.transposed.iter().any(|own| own == name), ..Wanted::default() }
+        Wanted {
+            name,
+            axes,
+            transposed: self.transposed.iter().any(|own| own == name),
+            ..Wanted::default()
+        }
     }
 
     fn put(&mut self, name: &str, array: Array<'a>) {
@@ -120,15 +134,22 @@ impl<'a> Inputs<'a> {
         if let Some(checkpoint) = &mut self.checkpoint {
             return checkpoint.fill(program);
         }
-        let mut setup = stencilc_runtime::Inputs { first_step: self.first_step, ..Default::default() };
+        let mut setup = stencilc_runtime::Inputs {
+            first_step: self.first_step,
+            ..Default::default()
+        };
         let (mut arrays, mut scalars) = (Vec::new(), Vec::new());
         for ((name, array), wanted) in self.arrays.iter_mut().zip(&wanted) {
             match checked.find(name, LOADABLE)? {
-                (Kind::Points, set) => setup.points.push((set, positions(array.numbers(wanted)?.view()))),
+                (Kind::Points, set) => setup
+                    .points
+                    .push((set, positions(array.numbers(wanted)?.view()))),
                 (Kind::Scalar, scalar) => scalars.push((scalar, array.numbers(wanted)?[[]])),
                 (kind, index) => {
                     let fields = checked.fields(kind, index);
-                    setup.time_rows.extend(checked.time_rows(&fields, &array.fit(wanted)?.shape));
+                    setup
+                        .time_rows
+                        .extend(checked.time_rows(&fields, &array.fit(wanted)?.shape));
                     arrays.push((fields, array, wanted));
                 }
             }
@@ -156,10 +177,15 @@ impl Array<'_> {
         let shape = match self {
             Array::View(AnyView::F32(view)) => view.shape(),
             Array::View(AnyView::F64(view)) => view.shape(),
-            Array::File(path, file) => return file.fit(wanted).map_err(|cause| Error::file("load", path, cause)),
+            Array::File(path, file) => {
+                return file
+                    .fit(wanted)
+                    .map_err(|cause| Error::file("load", path, cause));
+            }
         };
         Fit::find(shape, &[], wanted).ok_or_else(|| {
-            let advice = Fit::find(shape, &[], &wanted.turned()).map_or("", |_| "; its transpose would fit");
+            let advice =
+                Fit::find(shape, &[], &wanted.turned()).map_or("", |_| "; its transpose would fit");
             Error::argument(format!(
                 "cannot load the array: {}{advice}",
                 mismatch(wanted.name, shape, &[], &wanted.axes)
@@ -169,7 +195,8 @@ impl Array<'_> {
 
     pub fn numbers(&mut self, wanted: &Wanted) -> Result<ArrayD<f64>> {
         let mut numbers = zeros(&self.fit(wanted)?.shape)?;
-        self.copy_to(wanted, &mut numbers.view_mut()).map(|()| numbers)
+        self.copy_to(wanted, &mut numbers.view_mut())
+            .map(|()| numbers)
     }
 
     fn copy_to<T: Real>(&mut self, wanted: &Wanted, target: &mut dyn Target<T>) -> Result<()> {
@@ -177,7 +204,9 @@ impl Array<'_> {
         match self {
             Array::View(AnyView::F32(view)) => fit.copy(view.view(), target).map_err(Error::run),
             Array::View(AnyView::F64(view)) => fit.copy(view.view(), target).map_err(Error::run),
-            Array::File(path, file) => file.read(wanted, target).map_err(|cause| Error::file("load", path, cause)),
+            Array::File(path, file) => file
+                .read(wanted, target)
+                .map_err(|cause| Error::file("load", path, cause)),
         }
     }
 }
@@ -190,27 +219,47 @@ impl Checked {
 
     fn wanted_points(&self, inputs: &Inputs<'_>, set: usize) -> Wanted<'_> {
         let program = self.program();
-        Wanted { coordinates: &program.grid.names, ..inputs.wanted(&program.point_sets[set].name, self.points_shape()) }
+        Wanted {
+            coordinates: &program.grid.names,
+            ..inputs.wanted(&program.point_sets[set].name, self.points_shape())
+        }
     }
 
     /// For each point set that is loaded, the number of its positions.
     pub(crate) fn loaded_counts(&self, inputs: &Inputs<'_>) -> Result<Vec<Option<usize>>> {
         let sets = &self.program().point_sets;
         let count = |set: usize| {
-            let array = inputs.arrays.iter().find(|(name, _)| *name == sets[set].name);
-            array.map(|(_, array)| array.fit(&self.wanted_points(inputs, set)).map(|fit| fit.shape[0])).transpose()
+            let array = inputs
+                .arrays
+                .iter()
+                .find(|(name, _)| *name == sets[set].name);
+            array
+                .map(|(_, array)| {
+                    array
+                        .fit(&self.wanted_points(inputs, set))
+                        .map(|fit| fit.shape[0])
+                })
+                .transpose()
         };
         (0..sets.len()).map(count).collect()
     }
 
     /// Checks the inputs, and gives what each of their arrays has to be.
     fn wanted(&self, inputs: &Inputs<'_>) -> Result<Vec<Wanted<'_>>> {
-        if let Some(name) = inputs.transposed.iter().find(|&name| inputs.arrays.iter().all(|(own, _)| own != name)) {
-            return Err(Error::argument(format!("cannot transpose `{name}`: nothing is loaded under that name")));
+        if let Some(name) = inputs
+            .transposed
+            .iter()
+            .find(|&name| inputs.arrays.iter().all(|(own, _)| own != name))
+        {
+            return Err(Error::argument(format!(
+                "cannot transpose `{name}`: nothing is loaded under that name"
+            )));
         }
         if let Some(checkpoint) = &inputs.checkpoint {
             if !inputs.arrays.is_empty() || inputs.first_step != 0 {
-                return Err(Error::argument("a checkpoint is a whole state, so nothing can be set beside it"));
+                return Err(Error::argument(
+                    "a checkpoint is a whole state, so nothing can be set beside it",
+                ));
             }
             return checkpoint.check(self).map(|()| Vec::new());
         }
@@ -251,7 +300,13 @@ impl Program {
     pub fn start_with(&self, mut inputs: Inputs<'_>) -> Result<Simulation> {
         let sim = with_standard_arithmetic(|| inputs.start(self))?;
         if inputs.arrays.is_empty() && inputs.checkpoint.is_none() {
-            sim.sentinel().can_replay_from(Inputs { first_step: sim.step(), ..Inputs::new() }, sim.step());
+            sim.sentinel().can_replay_from(
+                Inputs {
+                    first_step: sim.step(),
+                    ..Inputs::new()
+                },
+                sim.step(),
+            );
         }
         Ok(sim)
     }
@@ -262,13 +317,24 @@ fn check_alike(ranks: &Ranks, sim: &Simulation, given: &[Declared]) -> Result<()
     let (mut hasher, checked) = (DefaultHasher::new(), sim.checked());
     let plan = &sim.program().compiled().main().plan;
     (identity(checked), plan.to_string(), plan.rank_grid).hash(&mut hasher);
-    (sim.step(), sim.steps_left(), &sim.time_rows, format!("{given:?}")).hash(&mut hasher);
-    sim.state.scalars().iter().for_each(|value| value.to_bits().hash(&mut hasher));
+    (
+        sim.step(),
+        sim.steps_left(),
+        &sim.time_rows,
+        format!("{given:?}"),
+    )
+        .hash(&mut hasher);
+    sim.state
+        .scalars()
+        .iter()
+        .for_each(|value| value.to_bits().hash(&mut hasher));
     let positions = (0..checked.program().point_sets.len()).flat_map(|set| sim.state.points(set));
     positions.for_each(|position| position.map(f64::to_bits).hash(&mut hasher));
     let all = ranks.cluster.gather(&[hasher.finish()]);
     match all.iter().position(|&hash| hash != all[0]) {
-        Some(rank) => Err(Error::run(format!("rank {rank} has other flags or input files than rank 0"))),
+        Some(rank) => Err(Error::run(format!(
+            "rank {rank} has other flags or input files than rank 0"
+        ))),
         None => Ok(()),
     }
 }

@@ -115,8 +115,11 @@ impl Knob for Maker {
     type Asked = plan::Backend;
     type Reported = Backend;
 
-    const WORDS: &[(&str, Backend)] =
-        &[("native", Backend::Native), ("cranelift", Backend::Cranelift), ("reference", Backend::Reference)];
+    const WORDS: &[(&str, Backend)] = &[
+        ("native", Backend::Native),
+        ("cranelift", Backend::Cranelift),
+        ("reference", Backend::Reference),
+    ];
     #[cfg(feature = "cli")]
     const PLACEHOLDER: &str = "BACKEND";
 
@@ -157,8 +160,12 @@ impl Knob for Width {
     type Asked = u32;
     type Reported = u32;
 
-    const WORDS: &[(&str, Simd)] =
-        &[("scalar", Simd::Scalar), ("128", Simd::Bits128), ("256", Simd::Bits256), ("512", Simd::Bits512)];
+    const WORDS: &[(&str, Simd)] = &[
+        ("scalar", Simd::Scalar),
+        ("128", Simd::Bits128),
+        ("256", Simd::Bits256),
+        ("512", Simd::Bits512),
+    ];
     #[cfg(feature = "cli")]
     const PLACEHOLDER: &str = "SIMD";
 
@@ -176,7 +183,11 @@ impl Knob for Width {
     }
 
     fn spell(&bits: &u32) -> String {
-        if bits < 128 { "scalar".to_owned() } else { bits.to_string() }
+        if bits < 128 {
+            "scalar".to_owned()
+        } else {
+            bits.to_string()
+        }
     }
 
     fn is_off(_: &u32) -> bool {
@@ -184,7 +195,11 @@ impl Knob for Width {
     }
 
     fn describe(_: &str, &bits: &u32) -> String {
-        if bits < 128 { " scalar".to_owned() } else { format!(" {bits}-bit") }
+        if bits < 128 {
+            " scalar".to_owned()
+        } else {
+            format!(" {bits}-bit")
+        }
     }
 }
 
@@ -195,7 +210,10 @@ impl Knob for Route {
     type Asked = bool;
     type Reported = Stores;
 
-    const WORDS: &[(&str, Stores)] = &[("ordinary", Stores::Ordinary), ("streaming", Stores::Streaming)];
+    const WORDS: &[(&str, Stores)] = &[
+        ("ordinary", Stores::Ordinary),
+        ("streaming", Stores::Streaming),
+    ];
     #[cfg(feature = "cli")]
     const PLACEHOLDER: &str = "STORES";
 
@@ -204,7 +222,11 @@ impl Knob for Route {
     }
 
     fn report(streaming: bool, _: Precision) -> Stores {
-        if streaming { Stores::Streaming } else { Stores::Ordinary }
+        if streaming {
+            Stores::Streaming
+        } else {
+            Stores::Ordinary
+        }
     }
 
     fn spell(value: &Stores) -> String {
@@ -270,7 +292,11 @@ impl Knob for Length {
     }
 
     fn spell(value: &u64) -> String {
-        if Self::is_off(value) { "none".to_owned() } else { value.to_string() }
+        if Self::is_off(value) {
+            "none".to_owned()
+        } else {
+            value.to_string()
+        }
     }
 
     fn is_off(&value: &u64) -> bool {
@@ -285,11 +311,19 @@ impl Knob for Extents {
     unchanged!(Vec<u64>, "EXTENTS|none");
 
     fn read(text: &str) -> Result<Vec<u64>, String> {
-        if text == "none" { Ok(vec![0]) } else { list(text, 0) }
+        if text == "none" {
+            Ok(vec![0])
+        } else {
+            list(text, 0)
+        }
     }
 
     fn spell(value: &Vec<u64>) -> String {
-        if Self::is_off(value) { "none".to_owned() } else { crossed(value) }
+        if Self::is_off(value) {
+            "none".to_owned()
+        } else {
+            crossed(value)
+        }
     }
 
     fn is_off(value: &Vec<u64>) -> bool {
@@ -304,7 +338,11 @@ impl Knob for Factors {
     unchanged!(Vec<u64>, "FACTORS");
 
     fn read(text: &str) -> Result<Vec<u64>, String> {
-        if text == "none" { Ok(vec![1]) } else { list(text, 1) }
+        if text == "none" {
+            Ok(vec![1])
+        } else {
+            list(text, 1)
+        }
     }
 
     fn spell(value: &Vec<u64>) -> String {

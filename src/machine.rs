@@ -54,15 +54,24 @@ impl Machine {
             }
             if !path.exists() {
                 let names = Description::BUILTIN_NAMES.join(", ");
-                return Err(Error::file("find the machine", path, format!("it is neither a file nor one of {names}")));
+                return Err(Error::file(
+                    "find the machine",
+                    path,
+                    format!("it is neither a file nor one of {names}"),
+                ));
             }
-            Machine::from_toml(&read_text(path)?).map_err(|cause| Error::file("use the machine in", path, cause))
+            Machine::from_toml(&read_text(path)?)
+                .map_err(|cause| Error::file("use the machine in", path, cause))
         })
     }
 
     /// Reads what [`Machine::to_toml`] writes.
     pub fn from_toml(text: &str) -> Result<Machine> {
-        with_standard_arithmetic(|| Description::from_toml(text).map(Machine).map_err(Error::argument))
+        with_standard_arithmetic(|| {
+            Description::from_toml(text)
+                .map(Machine)
+                .map_err(Error::argument)
+        })
     }
 
     /// The description as editable text.
@@ -80,7 +89,12 @@ impl Machine {
         with_standard_arithmetic(|| {
             let machine = &self.0;
             let of = |cache: usize| {
-                let model = two_level::TwoLevel::new(machine, cache, machine.isa.widest_bits(), precision.inner());
+                let model = two_level::TwoLevel::new(
+                    machine,
+                    cache,
+                    machine.isa.widest_bits(),
+                    precision.inner(),
+                );
                 TwoLevel {
                     cache_bytes: machine.caches[cache].usable_bytes,
                     peak_gflops: model.gflops(0.0, machine.clock_ghz),

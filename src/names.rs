@@ -23,7 +23,13 @@ pub enum Kind {
 }
 
 impl Kind {
-    const ALL: [Kind; 5] = [Kind::Field, Kind::List, Kind::Scalar, Kind::Points, Kind::Record];
+    const ALL: [Kind; 5] = [
+        Kind::Field,
+        Kind::List,
+        Kind::Scalar,
+        Kind::Points,
+        Kind::Record,
+    ];
 
     fn noun(self) -> &'static str {
         match self {
@@ -47,14 +53,24 @@ pub(crate) struct Fields<'a> {
 impl Checked {
     /// The names of one kind, in the order of their declarations. The items of lists are left to [`Checked::items`].
     pub fn names(&self, kind: Kind) -> Vec<&str> {
-        let is_declared = |name: &&str| !(name.contains('[') || kind == Kind::Scalar && is_hidden(name));
-        self.all_names(kind).into_iter().filter(is_declared).collect()
+        let is_declared =
+            |name: &&str| !(name.contains('[') || kind == Kind::Scalar && is_hidden(name));
+        self.all_names(kind)
+            .into_iter()
+            .filter(is_declared)
+            .collect()
     }
 
     /// The names of the items of a list of fields: `f[0]`, `f[1]` and so on.
     pub fn items(&self, list: &str) -> Result<Vec<&str>> {
-        let (fields, items) = (&self.program().fields, self.find_fields(list, &[Kind::List])?.ids);
-        Ok(fields[items].iter().map(|field| field.name.as_str()).collect())
+        let (fields, items) = (
+            &self.program().fields,
+            self.find_fields(list, &[Kind::List])?.ids,
+        );
+        Ok(fields[items]
+            .iter()
+            .map(|field| field.name.as_str())
+            .collect())
     }
 
     /// What `name` stands for. The error lists the names that there are.
@@ -65,33 +81,73 @@ impl Checked {
     fn all_names(&self, kind: Kind) -> Vec<&str> {
         let program = self.program();
         match kind {
-            Kind::Field => program.fields.iter().map(|field| field.name.as_str()).collect(),
-            Kind::Points => program.point_sets.iter().map(|set| set.name.as_str()).collect(),
-            Kind::Record => program.records.iter().map(|record| record.name.as_str()).collect(),
-            Kind::Scalar => program.scalars.iter().map(|scalar| scalar.name.as_str()).collect(),
-            Kind::List => program.lists.iter().map(|list| list.name.as_str()).collect(),
+            Kind::Field => program
+                .fields
+                .iter()
+                .map(|field| field.name.as_str())
+                .collect(),
+            Kind::Points => program
+                .point_sets
+                .iter()
+                .map(|set| set.name.as_str())
+                .collect(),
+            Kind::Record => program
+                .records
+                .iter()
+                .map(|record| record.name.as_str())
+                .collect(),
+            Kind::Scalar => program
+                .scalars
+                .iter()
+                .map(|scalar| scalar.name.as_str())
+                .collect(),
+            Kind::List => program
+                .lists
+                .iter()
+                .map(|list| list.name.as_str())
+                .collect(),
         }
     }
 
     /// The kind of `name`, which must be one of `kinds`, and its index among that kind.
     pub(crate) fn find(&self, name: &str, kinds: &[Kind]) -> Result<(Kind, usize)> {
-        let among = |&kind: &Kind| Some((kind, self.all_names(kind).iter().position(|&known| known == name)?));
-        match Kind::ALL.iter().find_map(among).filter(|&(kind, _)| kind != Kind::Scalar || !is_hidden(name)) {
+        let among = |&kind: &Kind| {
+            Some((
+                kind,
+                self.all_names(kind)
+                    .iter()
+                    .position(|&known| known == name)?,
+            ))
+        };
+        match Kind::ALL
+            .iter()
+            .find_map(among)
+            .filter(|&(kind, _)| kind != Kind::Scalar || !is_hidden(name))
+        {
             Some(found) if kinds.contains(&found.0) => Ok(found),
-            Some((Kind::List, _)) if kinds.contains(&Kind::Field) => {
-                Err(Error::argument(format!("`{name}` is a list of fields; name an item, as in `{name}[0]`")))
-            }
-            Some((kind, _)) => {
-                Err(Error::argument(format!("`{name}` is a {}, not a {}", kind.noun(), self.either(kinds))))
-            }
+            Some((Kind::List, _)) if kinds.contains(&Kind::Field) => Err(Error::argument(format!(
+                "`{name}` is a list of fields; name an item, as in `{name}[0]`"
+            ))),
+            Some((kind, _)) => Err(Error::argument(format!(
+                "`{name}` is a {}, not a {}",
+                kind.noun(),
+                self.either(kinds)
+            ))),
             None => Err(Error::argument(self.describe_unknown(name, kinds))),
         }
     }
 
     fn describe_unknown(&self, name: &str, kinds: &[Kind]) -> String {
         const LISTED: usize = 20;
-        if let Some(items) = name.split_once('[').and_then(|(list, _)| self.items(list).ok()) {
-            return format!("there is no `{name}`; the items are `{}` to `{}`", items[0], items[items.len() - 1]);
+        if let Some(items) = name
+            .split_once('[')
+            .and_then(|(list, _)| self.items(list).ok())
+        {
+            return format!(
+                "there is no `{name}`; the items are `{}` to `{}`",
+                items[0],
+                items[items.len() - 1]
+            );
         }
         let known: Vec<&str> = kinds.iter().flat_map(|&kind| self.names(kind)).collect();
         let known = match known.len() {
@@ -99,35 +155,57 @@ impl Checked {
             1..=LISTED => known.join(", "),
             _ => known[..LISTED].join(", ") + " and more",
         };
-        format!("the program has no {} named `{name}`; it has {known}", self.either(kinds))
+        format!(
+            "the program has no {} named `{name}`; it has {known}",
+            self.either(kinds)
+        )
     }
 
     /// The nouns of `kinds`. Scalars and lists are not offered to a program without any.
     fn either(&self, kinds: &[Kind]) -> String {
-        let is_offered =
-            |kind| kinds.len() == 1 || !matches!(kind, Kind::Scalar | Kind::List) || !self.names(kind).is_empty();
-        kinds.iter().filter(|&&kind| is_offered(kind)).map(|kind| kind.noun()).collect::<Vec<_>>().join(" or ")
+        let is_offered = |kind| {
+            kinds.len() == 1
+                || !matches!(kind, Kind::Scalar | Kind::List)
+                || !self.names(kind).is_empty()
+        };
+        kinds
+            .iter()
+            .filter(|&&kind| is_offered(kind))
+            .map(|kind| kind.noun())
+            .collect::<Vec<_>>()
+            .join(" or ")
     }
 
     pub(crate) fn find_fields(&self, name: &str, kinds: &[Kind]) -> Result<Fields<'_>> {
-        self.find(name, kinds).map(|(kind, index)| self.fields(kind, index))
+        self.find(name, kinds)
+            .map(|(kind, index)| self.fields(kind, index))
     }
 
     /// The list or the field of this index.
     pub(crate) fn fields(&self, kind: Kind, index: usize) -> Fields<'_> {
         let program = self.program();
         match kind {
-            Kind::List => {
-                Fields { name: &program.lists[index].name, ids: program.lists[index].items.clone(), is_list: true }
-            }
-            _ => Fields { name: &program.fields[index].name, ids: index..index + 1, is_list: false },
+            Kind::List => Fields {
+                name: &program.lists[index].name,
+                ids: program.lists[index].items.clone(),
+                is_list: true,
+            },
+            _ => Fields {
+                name: &program.fields[index].name,
+                ids: index..index + 1,
+                is_list: false,
+            },
         }
     }
 
     /// Every list, and every field that is in none.
     pub(crate) fn all_fields(&self) -> Vec<Fields<'_>> {
         let program = self.program();
-        let starting_at = |id: FieldId| match program.lists.iter().position(|list| list.items.contains(&id)) {
+        let starting_at = |id: FieldId| match program
+            .lists
+            .iter()
+            .position(|list| list.items.contains(&id))
+        {
             Some(list) => self.fields(Kind::List, list),
             None => self.fields(Kind::Field, id),
         };

@@ -67,28 +67,44 @@ stencilc_compiler::with_knobs!(options);
 
 impl Options {
     pub(crate) fn overrides(&self) -> Overrides {
-        let is_last = |at: usize| self.defines[at + 1..].iter().all(|(name, _)| *name != self.defines[at].0);
+        let is_last = |at: usize| {
+            self.defines[at + 1..]
+                .iter()
+                .all(|(name, _)| *name != self.defines[at].0)
+        };
         Overrides {
             size: self.size.clone(),
             steps: self.steps,
             precision: self.precision.map(Precision::inner),
-            defines: (0..self.defines.len()).filter(|&at| is_last(at)).map(|at| self.defines[at].clone()).collect(),
+            defines: (0..self.defines.len())
+                .filter(|&at| is_last(at))
+                .map(|at| self.defines[at].clone())
+                .collect(),
         }
     }
 
     pub(crate) fn thread_count(&self) -> usize {
-        let default = || host::asked_threads().ok().flatten().unwrap_or_else(host::cores);
+        let default = || {
+            host::asked_threads()
+                .ok()
+                .flatten()
+                .unwrap_or_else(host::cores)
+        };
         self.threads.unwrap_or_else(|| default().min(MAX_THREADS))
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
         match self.threads {
             Some(0) => Err(Error::argument("a run needs at least 1 thread")),
-            Some(n) if n > MAX_THREADS => Err(Error::argument(format!("{n} threads are more than the limit of 1,024"))),
-            _ if self.allow_nan && self.stop_on_nan => {
-                Err(Error::argument("`allow_nan` and `stop_on_nan` contradict each other"))
+            Some(n) if n > MAX_THREADS => Err(Error::argument(format!(
+                "{n} threads are more than the limit of 1,024"
+            ))),
+            _ if self.allow_nan && self.stop_on_nan => Err(Error::argument(
+                "`allow_nan` and `stop_on_nan` contradict each other",
+            )),
+            _ if self.time_block == Some(0) => {
+                Err(Error::argument("a time block has at least 1 step"))
             }
-            _ if self.time_block == Some(0) => Err(Error::argument("a time block has at least 1 step")),
             _ => Ok(()),
         }
     }

@@ -16,7 +16,11 @@ use crate::{Error, Result, Simulation};
 
 /// An array that every rank has all of.
 pub(crate) fn whole<T>(values: ArrayViewD<T>) -> Part<T> {
-    Part { shape: ndarray::LayoutRef::shape(&values).to_vec(), origin: vec![0; values.ndim()], values: Some(values) }
+    Part {
+        shape: ndarray::LayoutRef::shape(&values).to_vec(),
+        origin: vec![0; values.ndim()],
+        values: Some(values),
+    }
 }
 
 /// Of the items of a list as one array, or else of the only part.
@@ -33,7 +37,10 @@ impl Simulation {
                 *size = program.fields[field].size[axis] as usize;
             }
         }
-        Part { origin: self.state.origin(field), ..part }
+        Part {
+            origin: self.state.origin(field),
+            ..part
+        }
     }
 
     /// Replaces a file with what `write` makes of the whole arrays. Among ranks, they stream through rank 0.
@@ -44,7 +51,9 @@ impl Simulation {
         parts: &[Part<T>],
         write: impl FnOnce(&mut dyn Write, &[&dyn Slabs<T>]) -> io::Result<()>,
     ) -> Result<()> {
-        self.through_first(path, parts, |arrays| atomic::replace(path, survives, |file| write(file, arrays)))
+        self.through_first(path, parts, |arrays| {
+            atomic::replace(path, survives, |file| write(file, arrays))
+        })
     }
 
     /// Lets `write` put one array into `path`: the items of a list, or else the only part.
@@ -67,17 +76,30 @@ impl Simulation {
         let written = match self.checked().ranks() {
             Some(ranks) => spread::through_first(&*ranks.cluster, parts, write).unwrap_or(Ok(())),
             None => {
-                let views = parts.iter().map(|part| part.values.as_ref().expect("one process has every value") as _);
+                let views = parts
+                    .iter()
+                    .map(|part| part.values.as_ref().expect("one process has every value") as _);
                 write(&views.collect::<Vec<_>>())
             }
         };
-        self.checked().agree(written.map_err(|cause| Error::file("write", path, cause)))
+        self.checked()
+            .agree(written.map_err(|cause| Error::file("write", path, cause)))
     }
 
     /// Work on `path` that rank 0 does for all. The others get no result, but they get its failure.
-    pub(crate) fn on_first<R>(&self, path: &Path, work: impl FnOnce() -> io::Result<R>) -> Result<Option<R>> {
-        let done = self.checked().ranks().is_none_or(Ranks::is_first).then(work).transpose();
-        self.checked().agree(done.map_err(|cause| Error::file("write", path, cause)))
+    pub(crate) fn on_first<R>(
+        &self,
+        path: &Path,
+        work: impl FnOnce() -> io::Result<R>,
+    ) -> Result<Option<R>> {
+        let done = self
+            .checked()
+            .ranks()
+            .is_none_or(Ranks::is_first)
+            .then(work)
+            .transpose();
+        self.checked()
+            .agree(done.map_err(|cause| Error::file("write", path, cause)))
     }
 
     /// Fills the `chunks` that rank 0 has. The ranks write at once, if all can reach the store.
@@ -88,24 +110,48 @@ impl Simulation {
         is_list: bool,
         chunks: Option<&Chunks>,
     ) -> Result<()> {
-        let at_once =
-            |ranks: &Ranks| spread::write_chunks(&*ranks.cluster, &stacked_shape(parts, is_list), parts, chunks);
-        match self.checked().ranks().map_or(Ok(false), at_once).map_err(|cause| Error::file("write", path, cause))? {
+        let at_once = |ranks: &Ranks| {
+            spread::write_chunks(
+                &*ranks.cluster,
+                &stacked_shape(parts, is_list),
+                parts,
+                chunks,
+            )
+        };
+        match self
+            .checked()
+            .ranks()
+            .map_or(Ok(false), at_once)
+            .map_err(|cause| Error::file("write", path, cause))?
+        {
             true => Ok(()),
-            false => {
-                self.write_stacked(path, parts, is_list, |values| chunks.expect("rank 0 has them").write_all(values))
-            }
+            false => self.write_stacked(path, parts, is_list, |values| {
+                chunks.expect("rank 0 has them").write_all(values)
+            }),
         }
     }
 
     /// The ranks write at once, if all can reach the file.
-    pub(crate) fn write_npy<T: Real>(&self, path: &Path, parts: &[Part<T>], is_list: bool) -> Result<()> {
-        let write = |file: &mut dyn Write, all: &[&dyn Slabs<T>]| npy::write(file, Stacked::new(all, is_list));
-        let Some(ranks) = self.checked().ranks() else { return self.write_file(path, Survives::Kill, parts, write) };
+    pub(crate) fn write_npy<T: Real>(
+        &self,
+        path: &Path,
+        parts: &[Part<T>],
+        is_list: bool,
+    ) -> Result<()> {
+        let write = |file: &mut dyn Write, all: &[&dyn Slabs<T>]| {
+            npy::write(file, Stacked::new(all, is_list))
+        };
+        let Some(ranks) = self.checked().ranks() else {
+            return self.write_file(path, Survives::Kill, parts, write);
+        };
         let (cluster, shape) = (&*ranks.cluster, stacked_shape(parts, is_list));
-        let fill = |file: &mut dyn Write, name: Option<&Path>| match spread::write_npy(cluster, &shape, parts, name)? {
+        let fill = |file: &mut dyn Write, name: Option<&Path>| match spread::write_npy(
+            cluster, &shape, parts, name,
+        )? {
             true => Ok(()),
-            false => spread::through_first(cluster, parts, |all| write(file, all)).unwrap_or(Ok(())),
+            false => {
+                spread::through_first(cluster, parts, |all| write(file, all)).unwrap_or(Ok(()))
+            }
         };
         // With this, every rank has put off signals before there is a temporary file to leave behind.
         ranks.any([false]);

@@ -14,7 +14,11 @@ fn flag<K: Knob>(option: &str, value: &K::Reported) -> String {
 }
 
 fn part<K: Knob>(option: &str, value: &K::Reported) -> String {
-    if K::is_off(value) { String::new() } else { K::describe(&option.replace('_', " "), value) }
+    if K::is_off(value) {
+        String::new()
+    } else {
+        K::describe(&option.replace('_', " "), value)
+    }
 }
 
 macro_rules! plan {
@@ -75,8 +79,15 @@ impl Plan {
 
     /// The flags of `other` that differ from this plan's.
     pub(crate) fn change_to(&self, other: &Plan) -> String {
-        let differing = self.each_flag().into_iter().zip(other.each_flag()).filter(|(before, after)| before != after);
-        differing.map(|(_, after)| after).collect::<Vec<_>>().join(" ")
+        let differing = self
+            .each_flag()
+            .into_iter()
+            .zip(other.each_flag())
+            .filter(|(before, after)| before != after);
+        differing
+            .map(|(_, after)| after)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -85,7 +96,12 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.backend {
             Backend::Reference => f.write_str("the reference interpreter"),
-            _ => write!(f, "{}{}", self.parts().concat(), part::<Factors>("ranks", &self.ranks)),
+            _ => write!(
+                f,
+                "{}{}",
+                self.parts().concat(),
+                part::<Factors>("ranks", &self.ranks)
+            ),
         }
     }
 }

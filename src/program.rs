@@ -66,8 +66,13 @@ impl Checked {
     pub(crate) fn compile_with(&self, request: Request) -> Result<Program> {
         let checked = self.clone().on(self.machine());
         let started = Instant::now();
-        let executable = Arc::new(Executable::new(checked.plan_here(request)?).map_err(Error::run)?);
-        Ok(Program::new(checked, executable, started.elapsed().as_secs_f64()))
+        let executable =
+            Arc::new(Executable::new(checked.plan_here(request)?).map_err(Error::run)?);
+        Ok(Program::new(
+            checked,
+            executable,
+            started.elapsed().as_secs_f64(),
+        ))
     }
 
     pub(crate) fn plan_here(&self, request: Request) -> Result<Compiled> {
@@ -75,14 +80,21 @@ impl Checked {
     }
 
     pub(crate) fn request_here(&self, request: Request) -> Request {
-        Request { host: Some(self.ranks().map_or_else(host::isa, |ranks| ranks.isa)), ..request }
+        Request {
+            host: Some(self.ranks().map_or_else(host::isa, |ranks| ranks.isa)),
+            ..request
+        }
     }
 
     pub(crate) fn machine(&self) -> Machine {
         self.options.machine.clone().unwrap_or_else(Machine::host)
     }
 
-    pub(crate) fn compiler_options(&self, request: Request, machine: &Machine) -> stencilc_compiler::Options {
+    pub(crate) fn compiler_options(
+        &self,
+        request: Request,
+        machine: &Machine,
+    ) -> stencilc_compiler::Options {
         stencilc_compiler::Options {
             overrides: self.options.overrides(),
             strict: self.options.strict,
@@ -98,14 +110,27 @@ impl Checked {
             return Ok(self.plan_adjoint(question, request)?.backward);
         }
         let machine = self.machine();
-        stencilc_compiler::compile(self.source().text(), &self.compiler_options(request, &machine), &machine.0)
-            .map_err(|diagnostics| self.source().refusal(&diagnostics))
+        stencilc_compiler::compile(
+            self.source().text(),
+            &self.compiler_options(request, &machine),
+            &machine.0,
+        )
+        .map_err(|diagnostics| self.source().refusal(&diagnostics))
     }
 }
 
 impl Program {
-    pub(crate) fn new(checked: Checked, executable: Arc<Executable>, compile_seconds: f64) -> Program {
-        Program { checked, executable, compile_seconds, adjoints: Arc::default() }
+    pub(crate) fn new(
+        checked: Checked,
+        executable: Arc<Executable>,
+        compile_seconds: f64,
+    ) -> Program {
+        Program {
+            checked,
+            executable,
+            compile_seconds,
+            adjoints: Arc::default(),
+        }
     }
 
     /// What the program declares, and its warnings.
@@ -125,6 +150,9 @@ impl Program {
 
 impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Program").field("checked", &self.checked).field("plan", &self.plan()).finish_non_exhaustive()
+        f.debug_struct("Program")
+            .field("checked", &self.checked)
+            .field("plan", &self.plan())
+            .finish_non_exhaustive()
     }
 }

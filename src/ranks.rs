@@ -40,16 +40,32 @@ impl Ranks {
     /// `node` is the same number for ranks that share memory.
     pub fn new(cluster: Arc<dyn Cluster>, node: usize) -> Result<Ranks> {
         let nodes = cluster.gather(&[node as u64]);
-        let neighbours: Vec<usize> = (0..nodes.len()).filter(|&rank| nodes[rank] == node as u64).collect();
+        let neighbours: Vec<usize> = (0..nodes.len())
+            .filter(|&rank| nodes[rank] == node as u64)
+            .collect();
         let (own, usable) = (affinity::allowed(), affinity::usable());
         let all = cluster.gather(&own);
-        let cpus: Vec<Cpus> = neighbours.iter().map(|&rank| all.as_chunks().0[rank]).collect();
+        let cpus: Vec<Cpus> = neighbours
+            .iter()
+            .map(|&rank| all.as_chunks().0[rank])
+            .collect();
         let range = |own: usize| {
-            cluster.gather(&[own as u64]).iter().fold((own, own), |(a, b), &n| (a.min(n as usize), b.max(n as usize)))
+            cluster
+                .gather(&[own as u64])
+                .iter()
+                .fold((own, own), |(a, b), &n| {
+                    (a.min(n as usize), b.max(n as usize))
+                })
         };
-        let (narrowest, widest) = range(ISAS.iter().position(|&isa| isa == host::isa()).expect("all are listed"));
+        let (narrowest, widest) = range(
+            ISAS.iter()
+                .position(|&isa| isa == host::isa())
+                .expect("all are listed"),
+        );
         if narrowest != widest && ISAS[widest] == Isa::Neon {
-            return Err(Error::run("the ranks are on both x86 and Arm CPUs, whose results may differ"));
+            return Err(Error::run(
+                "the ranks are on both x86 and Arm CPUs, whose results may differ",
+            ));
         }
         let asked = host::asked_threads().ok().flatten();
         Ok(Ranks {
@@ -90,17 +106,28 @@ impl Ranks {
 
     /// The text that rank 0 alone makes.
     pub fn text_of_first(&self, make: impl FnOnce() -> Result<String>) -> Result<String> {
-        let own = self.agree(if self.is_first() { make() } else { Ok(String::new()) })?;
+        let own = self.agree(if self.is_first() {
+            make()
+        } else {
+            Ok(String::new())
+        })?;
         Ok(String::from_utf8_lossy(&broadcast(&*self.cluster, 0, own.into_bytes())).into_owned())
     }
 
     /// The machine that rank 0 finds. It looks with all the cores of its node's ranks, which the model shares out.
     pub fn machine_of_first(&self, find: impl FnOnce() -> Result<Machine>) -> Result<Machine> {
-        Machine::from_toml(&self.text_of_first(|| Ok(affinity::on(&self.node_cpus, find)?.to_toml()))?)
+        Machine::from_toml(
+            &self.text_of_first(|| Ok(affinity::on(&self.node_cpus, find)?.to_toml()))?,
+        )
     }
 
     /// Each rank's buffers could fit where those of a whole node do not.
-    pub fn check_memory(&self, compiled @ Compiled { program, layouts, .. }: &Compiled) -> Result<()> {
+    pub fn check_memory(
+        &self,
+        compiled @ Compiled {
+            program, layouts, ..
+        }: &Compiled,
+    ) -> Result<()> {
         let used = |own: &Planned| {
             own.schedule
                 .buffers
@@ -110,8 +137,14 @@ impl Ranks {
                 .sum()
         };
         let elements = compiled.segments.iter().map(used).fold(0.0, f64::max);
-        let all = self.cluster.gather(&[(elements * program.precision.bytes() as f64).to_bits()]);
-        let needed = self.neighbours.iter().map(|&rank| f64::from_bits(all[rank])).sum();
+        let all = self
+            .cluster
+            .gather(&[(elements * program.precision.bytes() as f64).to_bits()]);
+        let needed = self
+            .neighbours
+            .iter()
+            .map(|&rank| f64::from_bits(all[rank]))
+            .sum();
         self.agree(stencilc_runtime::check_shared(needed).map_err(Error::run))
     }
 }
@@ -132,15 +165,19 @@ impl Sharing {
 
     pub fn validate(&self) -> Result<()> {
         match (self.at_work(), self.size()) {
-            (asked, size) if asked > size => {
-                Err(Error::argument(format!("`--ranks` asks for {asked} ranks, but there are {size}")))
-            }
+            (asked, size) if asked > size => Err(Error::argument(format!(
+                "`--ranks` asks for {asked} ranks, but there are {size}"
+            ))),
             _ => Ok(()),
         }
     }
 
     fn at_work(&self) -> usize {
-        if let Some(&[count]) = self.grid.as_deref() { count as usize } else { self.size() }
+        if let Some(&[count]) = self.grid.as_deref() {
+            count as usize
+        } else {
+            self.size()
+        }
     }
 
     /// Of each process.
@@ -153,8 +190,19 @@ impl Sharing {
 
     pub fn request(&self, options: &Options) -> Request {
         let rank_grid = self.grid.clone().filter(|parts| parts.len() > 1);
-        let request = Request { threads: self.threads(options), rank_grid, ..options.request() };
-        let Some(ranks) = &self.ranks else { return request };
-        Request { ranks: self.at_work(), rank: ranks.cluster.rank(), ranks_per_node: ranks.most_per_node, ..request }
+        let request = Request {
+            threads: self.threads(options),
+            rank_grid,
+            ..options.request()
+        };
+        let Some(ranks) = &self.ranks else {
+            return request;
+        };
+        Request {
+            ranks: self.at_work(),
+            rank: ranks.cluster.rank(),
+            ranks_per_node: ranks.most_per_node,
+            ..request
+        }
     }
 }

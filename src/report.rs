@@ -67,7 +67,11 @@ pub struct ExhaustedLoop {
 impl fmt::Display for ExhaustedLoop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let times = counted(self.count as usize, "time");
-        write!(f, "the `for` on line {} ran out of passes before its `until` held, {times}", self.line)
+        write!(
+            f,
+            "the `for` on line {} ran out of passes before its `until` held, {times}",
+            self.line
+        )
     }
 }
 
@@ -113,19 +117,34 @@ pub struct Summary {
     pub finite: bool,
 }
 
-pub(crate) fn as_map<S: Serializer, V: Serialize>(entries: &[(String, V)], serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn as_map<S: Serializer, V: Serialize>(
+    entries: &[(String, V)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_map(entries.iter().map(|(name, value)| (name, value)))
 }
 
 pub(crate) fn mlups(compiled: &Compiled, steps: u64, seconds: f64) -> f64 {
-    if steps == 0 { 0.0 } else { compiled.program.updates_per_step() * steps as f64 / seconds / 1e6 }
+    if steps == 0 {
+        0.0
+    } else {
+        compiled.program.updates_per_step() * steps as f64 / seconds / 1e6
+    }
 }
 
 impl Report {
     /// The fields and scalars that hold NaN or infinity.
     pub fn not_finite(&self) -> Vec<&str> {
-        let fields = self.fields.iter().filter(|(_, summary)| !summary.finite).map(|(name, _)| name);
-        let scalars = self.scalars.iter().filter(|(_, value)| !value.is_finite()).map(|(name, _)| name);
+        let fields = self
+            .fields
+            .iter()
+            .filter(|(_, summary)| !summary.finite)
+            .map(|(name, _)| name);
+        let scalars = self
+            .scalars
+            .iter()
+            .filter(|(_, value)| !value.is_finite())
+            .map(|(name, _)| name);
         fields.chain(scalars).map(String::as_str).collect()
     }
 }
@@ -155,7 +174,11 @@ impl Predicted {
             seconds: seconds_per_step * steps as f64,
             mlups: mlups(compiled, 1, seconds_per_step),
             bottleneck: prediction.bottleneck.to_string(),
-            sweeps: prediction.sweeps.iter().map(|sweep| (sweep.ecm.to_string(), sweep.label.to_string())).collect(),
+            sweeps: prediction
+                .sweeps
+                .iter()
+                .map(|sweep| (sweep.ecm.to_string(), sweep.label.to_string()))
+                .collect(),
         }
     }
 }
@@ -178,20 +201,41 @@ impl Simulation {
     pub fn report(&self, outcome: &Outcome) -> Report {
         with_standard_arithmetic(|| {
             let checked = self.checked();
-            let fields = checked.program().fields.iter().enumerate().filter(|&(id, _)| checked.time_axis(id).is_none());
+            let fields = checked
+                .program()
+                .fields
+                .iter()
+                .enumerate()
+                .filter(|&(id, _)| checked.time_axis(id).is_none());
             let summary = |field| {
                 let found = self.state.summary(field);
-                Summary { min: found.min, max: found.max, mean: found.mean, finite: found.finite }
+                Summary {
+                    min: found.min,
+                    max: found.max,
+                    mean: found.mean,
+                    finite: found.finite,
+                }
             };
-            let fields: Vec<_> = fields.map(|(id, field)| (field.name.clone(), summary(id))).collect();
-            let likely_cause = self.likely_cause(outcome, fields.iter().all(|(_, summary)| summary.finite));
-            Report { fields, likely_cause, ..self.report_without_fields(outcome) }
+            let fields: Vec<_> = fields
+                .map(|(id, field)| (field.name.clone(), summary(id)))
+                .collect();
+            let likely_cause =
+                self.likely_cause(outcome, fields.iter().all(|(_, summary)| summary.finite));
+            Report {
+                fields,
+                likely_cause,
+                ..self.report_without_fields(outcome)
+            }
         })
     }
 
     /// Each `for` that has run out of passes before its `until` held, since the simulation started.
     pub fn exhausted_loops(&self) -> Vec<ExhaustedLoop> {
-        self.state.exhausted_loops().into_iter().map(|(line, count)| ExhaustedLoop { line, count }).collect()
+        self.state
+            .exhausted_loops()
+            .into_iter()
+            .map(|(line, count)| ExhaustedLoop { line, count })
+            .collect()
     }
 
     fn likely_cause(&self, outcome: &Outcome, is_finite: bool) -> Option<String> {
@@ -205,7 +249,11 @@ impl Simulation {
             ranks: checked.sharing.size(),
             is_interpreted: compiled.main().plan.backend == Backend::Reference,
             keeps_denormals: !compiled.program.flush_denormals,
-            is_for_another_machine: checked.options.machine.as_ref().is_some_and(|own| own.name() != host::cpu_name()),
+            is_for_another_machine: checked
+                .options
+                .machine
+                .as_ref()
+                .is_some_and(|own| own.name() != host::cpu_name()),
             has_rare_paths: compiled.program.graph.nodes().iter().any(is_rare),
             is_finite,
         };
@@ -217,7 +265,12 @@ impl Simulation {
     pub fn report_without_fields(&self, outcome: &Outcome) -> Report {
         with_standard_arithmetic(|| {
             let (program, checked) = (self.program(), self.checked());
-            let records = checked.program().records.iter().zip(self.state.records()).filter(|(r, _)| r.set.is_none());
+            let records = checked
+                .program()
+                .records
+                .iter()
+                .zip(self.state.records())
+                .filter(|(r, _)| r.set.is_none());
             Report {
                 grid: checked.grid(),
                 precision: checked.precision(),
@@ -235,8 +288,13 @@ impl Simulation {
                 },
                 likely_cause: None,
                 fields: Vec::new(),
-                scalars: self.scalars().map(|(name, value)| (name.to_owned(), value)).collect(),
-                records: records.map(|(record, values)| (record.name.clone(), values.last().copied())).collect(),
+                scalars: self
+                    .scalars()
+                    .map(|(name, value)| (name.to_owned(), value))
+                    .collect(),
+                records: records
+                    .map(|(record, values)| (record.name.clone(), values.last().copied()))
+                    .collect(),
             }
         })
     }
@@ -246,18 +304,42 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         with_standard_arithmetic(|| {
             const SWEEPS_SHOWN: usize = 4;
-            let Report { plan, predicted, measured, .. } = self;
+            let Report {
+                plan,
+                predicted,
+                measured,
+                ..
+            } = self;
             let mut line = |label: &str, text: &str| writeln!(f, "{label:<10} {text}");
 
-            let grid: Vec<String> = self.grid.iter().map(|(axis, size)| format!("{axis} = {size}")).collect();
-            line("grid", &format!("{}, in {}", grid.join(", "), self.precision))?;
-            let ranks = if self.ranks > 1 { format!("{} ranks of ", self.ranks) } else { String::new() };
-            let mut steps = format!("{} on {ranks}{}", self.steps, counted(self.threads, "thread"));
+            let grid: Vec<String> = self
+                .grid
+                .iter()
+                .map(|(axis, size)| format!("{axis} = {size}"))
+                .collect();
+            line(
+                "grid",
+                &format!("{}, in {}", grid.join(", "), self.precision),
+            )?;
+            let ranks = if self.ranks > 1 {
+                format!("{} ranks of ", self.ranks)
+            } else {
+                String::new()
+            };
+            let mut steps = format!(
+                "{} on {ranks}{}",
+                self.steps,
+                counted(self.threads, "thread")
+            );
             if plan.workers != self.threads {
                 steps += &format!(" ({} at work)", plan.workers);
             }
             if let Some(converged) = self.converged {
-                steps += if converged { ", converged" } else { ", not converged" };
+                steps += if converged {
+                    ", converged"
+                } else {
+                    ", not converged"
+                };
             }
             line("steps", &steps)?;
             for exhausted in &self.exhausted_loops {
@@ -266,35 +348,64 @@ impl fmt::Display for Report {
             line("plan", &plan.to_string())?;
             plan.notes.iter().try_for_each(|note| line("", note))?;
             for (at, (ecm, label)) in predicted.sweeps.iter().take(SWEEPS_SHOWN).enumerate() {
-                line(if at == 0 { "ECM" } else { "" }, &format!("{ecm} cycles a cache line, for {label}"))?;
+                line(
+                    if at == 0 { "ECM" } else { "" },
+                    &format!("{ecm} cycles a cache line, for {label}"),
+                )?;
             }
             if predicted.sweeps.len() > SWEEPS_SHOWN {
-                line("", &format!("and {}", counted(predicted.sweeps.len() - SWEEPS_SHOWN, "more loop nest")))?;
+                line(
+                    "",
+                    &format!(
+                        "and {}",
+                        counted(predicted.sweeps.len() - SWEEPS_SHOWN, "more loop nest")
+                    ),
+                )?;
             }
-            let speed = |mlups: f64, seconds: f64| format!("{} MLUP/s, {}", rate(mlups), duration(seconds));
+            let speed =
+                |mlups: f64, seconds: f64| format!("{} MLUP/s, {}", rate(mlups), duration(seconds));
             line(
                 "predicted",
-                &format!("{}, bottleneck: {}", speed(predicted.mlups, predicted.seconds), predicted.bottleneck),
+                &format!(
+                    "{}, bottleneck: {}",
+                    speed(predicted.mlups, predicted.seconds),
+                    predicted.bottleneck
+                ),
             )?;
             if self.steps > 0 {
                 let share = 100.0 * measured.mlups / predicted.mlups;
                 line(
                     "measured",
-                    &format!("{}, {share:.0}% of the predicted speed", speed(measured.mlups, measured.seconds)),
+                    &format!(
+                        "{}, {share:.0}% of the predicted speed",
+                        speed(measured.mlups, measured.seconds)
+                    ),
                 )?;
             }
-            self.likely_cause.iter().try_for_each(|cause| line("", &format!("likely cause: {cause}")))?;
-            line("compiled", &format!("in {}", duration(measured.compile_seconds)))?;
+            self.likely_cause
+                .iter()
+                .try_for_each(|cause| line("", &format!("likely cause: {cause}")))?;
+            line(
+                "compiled",
+                &format!("in {}", duration(measured.compile_seconds)),
+            )?;
 
-            let ranges =
-                self.fields.iter().map(|(name, s)| [name.clone(), number(s.min), number(s.max), number(s.mean)]);
-            let last =
-                self.records.iter().map(|(name, value)| [name.clone(), value.map_or("not taken".into(), number)]);
+            let ranges = self
+                .fields
+                .iter()
+                .map(|(name, s)| [name.clone(), number(s.min), number(s.max), number(s.mean)]);
+            let last = self
+                .records
+                .iter()
+                .map(|(name, value)| [name.clone(), value.map_or("not taken".into(), number)]);
             if !self.fields.is_empty() {
                 write!(f, "\n{}", table(["field", "min", "max", "mean"], ranges))?;
             }
             if !self.scalars.is_empty() {
-                let values = self.scalars.iter().map(|(name, value)| [name.clone(), number(*value)]);
+                let values = self
+                    .scalars
+                    .iter()
+                    .map(|(name, value)| [name.clone(), number(*value)]);
                 write!(f, "\n\n{}", table(["scalar", "value"], values))?;
             }
             if !self.records.is_empty() {
@@ -306,12 +417,22 @@ impl fmt::Display for Report {
 }
 
 /// Names in the first column, and numbers in the others.
-pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table
+        .load_style(presets::NOTHING)
+        .set_header(header)
+        .add_rows(rows);
     for (at, column) in table.column_iter_mut().enumerate() {
         column.set_padding(if at == 0 { (0, 0) } else { (3, 0) });
-        column.set_cell_alignment(if at == 0 { CellAlignment::Left } else { CellAlignment::Right });
+        column.set_cell_alignment(if at == 0 {
+            CellAlignment::Left
+        } else {
+            CellAlignment::Right
+        });
     }
     table.trim_fmt()
 }
@@ -322,8 +443,14 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 
 /// To `digits` significant digits, with an exponent only far from 1.
 pub(crate) fn significant(value: f64, digits: usize) -> String {
-    let rounded: f64 = format!("{value:.*e}", digits - 1).parse().expect("a float reads back");
-    if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) { format!("{rounded}") } else { format!("{rounded:e}") }
+    let rounded: f64 = format!("{value:.*e}", digits - 1)
+        .parse()
+        .expect("a float reads back");
+    if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) {
+        format!("{rounded}")
+    } else {
+        format!("{rounded:e}")
+    }
 }
 
 fn number(value: f64) -> String {
@@ -331,11 +458,17 @@ fn number(value: f64) -> String {
 }
 
 pub(crate) fn rate(mlups: f64) -> String {
-    if mlups >= 100.0 { format!("{mlups:.0}") } else { significant(mlups, 3) }
+    if mlups >= 100.0 {
+        format!("{mlups:.0}")
+    } else {
+        significant(mlups, 3)
+    }
 }
 
 pub(crate) fn duration(seconds: f64) -> String {
-    let (scale, unit) =
-        [(1.0, "s"), (1e-3, "ms")].into_iter().find(|&(least, _)| seconds >= least).unwrap_or((1e-6, "µs"));
+    let (scale, unit) = [(1.0, "s"), (1e-3, "ms")]
+        .into_iter()
+        .find(|&(least, _)| seconds >= least)
+        .unwrap_or((1e-6, "µs"));
     format!("{} {unit}", significant(seconds / scale, 3))
 }

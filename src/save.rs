@@ -25,12 +25,20 @@ pub enum PictureRange {
 impl PictureRange {
     fn checked(self) -> Result<Range> {
         match self {
-            PictureRange::Between(low, high) if low < high && low.is_finite() && high.is_finite() => {
+            PictureRange::Between(low, high)
+                if low < high && low.is_finite() && high.is_finite() =>
+            {
                 Ok(Range::Between(low, high))
             }
-            PictureRange::Percentile(percent) if percent > 50.0 && percent <= 100.0 => Ok(Range::Percentile(percent)),
-            PictureRange::Between(..) => Err(Error::argument("a range goes from a finite number to a larger one")),
-            PictureRange::Percentile(_) => Err(Error::argument("a range's percentile is above 50, and at most 100")),
+            PictureRange::Percentile(percent) if percent > 50.0 && percent <= 100.0 => {
+                Ok(Range::Percentile(percent))
+            }
+            PictureRange::Between(..) => Err(Error::argument(
+                "a range goes from a finite number to a larger one",
+            )),
+            PictureRange::Percentile(_) => Err(Error::argument(
+                "a range's percentile is above 50, and at most 100",
+            )),
         }
     }
 }
@@ -40,12 +48,17 @@ impl FromStr for PictureRange {
 
     fn from_str(text: &str) -> Result<PictureRange> {
         let number = |text: &str| text.trim().replace('_', "").parse().ok();
-        let percentile = text.trim().strip_suffix('%').and_then(number).map(PictureRange::Percentile);
-        let between =
-            text.split_once("..").and_then(|(low, high)| Some(PictureRange::Between(number(low)?, number(high)?)));
-        let range = percentile
-            .or(between)
-            .ok_or_else(|| Error::argument("write a range as in -0.5..0.5, or as a percentile such as 99%"))?;
+        let percentile = text
+            .trim()
+            .strip_suffix('%')
+            .and_then(number)
+            .map(PictureRange::Percentile);
+        let between = text
+            .split_once("..")
+            .and_then(|(low, high)| Some(PictureRange::Between(number(low)?, number(high)?)));
+        let range = percentile.or(between).ok_or_else(|| {
+            Error::argument("write a range as in -0.5..0.5, or as a percentile such as 99%")
+        })?;
         range.checked().map(|_| range)
     }
 }
@@ -62,8 +75,15 @@ pub struct SaveOptions {
 
 impl SaveOptions {
     pub(crate) fn style(&self) -> Result<Style> {
-        let interval = self.sample_interval.map(Interval::from_seconds).transpose().map_err(Error::argument)?;
-        Ok(Style { range: self.range.map_or(Ok(Range::Full), PictureRange::checked)?, interval })
+        let interval = self
+            .sample_interval
+            .map(Interval::from_seconds)
+            .transpose()
+            .map_err(Error::argument)?;
+        Ok(Style {
+            range: self.range.map_or(Ok(Range::Full), PictureRange::checked)?,
+            interval,
+        })
     }
 }
 
@@ -72,22 +92,40 @@ impl Checked {
     pub fn check_save(&self, what: &str, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let (selections, _) = self.outputs(what, path)?;
-        let names: Vec<String> = selections.iter().map(|selection| variable_name(selection.name)).collect();
+        let names: Vec<String> = selections
+            .iter()
+            .map(|selection| variable_name(selection.name))
+            .collect();
         Output::check(path, &names).map_err(|cause| Error::file("write", path, cause))
     }
 
     /// As [`Checked::output`], where `what` may have several names.
-    pub(crate) fn outputs<'a>(&self, what: &'a str, path: &Path) -> Result<(Vec<Selection<'a>>, Format)> {
+    pub(crate) fn outputs<'a>(
+        &self,
+        what: &'a str,
+        path: &Path,
+    ) -> Result<(Vec<Selection<'a>>, Format)> {
         let format = Format::of(path).map_err(|cause| Error::file("write", path, cause))?;
         let mut selections: Vec<Selection> = Vec::new();
         for part in split_names(what) {
             let (selection, _) = self.output(part, path)?;
             if !selections.is_empty() && !format.holds_several() {
-                return Err(Error::file("write", path, "only a .nc or a .zarr holds several arrays"));
+                return Err(Error::file(
+                    "write",
+                    path,
+                    "only a .nc or a .zarr holds several arrays",
+                ));
             }
             let name = variable_name(selection.name);
-            if selections.iter().any(|earlier| variable_name(earlier.name) == name) {
-                return Err(Error::file("write", path, format!("it would hold two arrays named `{name}`")));
+            if selections
+                .iter()
+                .any(|earlier| variable_name(earlier.name) == name)
+            {
+                return Err(Error::file(
+                    "write",
+                    path,
+                    format!("it would hold two arrays named `{name}`"),
+                ));
             }
             selections.push(selection);
         }
@@ -97,7 +135,8 @@ impl Checked {
     pub(crate) fn output<'a>(&self, what: &'a str, path: &Path) -> Result<(Selection<'a>, Format)> {
         let selection = self.select(what)?;
         let format = Format::of(path).map_err(|cause| Error::file("write", path, cause))?;
-        self.check_axes(what, &selection, format).map_err(|cause| Error::file("write", path, cause))?;
+        self.check_axes(what, &selection, format)
+            .map_err(|cause| Error::file("write", path, cause))?;
         Ok((selection, format))
     }
 }
@@ -124,7 +163,12 @@ impl Simulation {
     }
 
     /// As [`Simulation::save`], with a picture's range or the sample interval of SEG-Y.
-    pub fn save_with(&self, what: &str, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
+    pub fn save_with(
+        &self,
+        what: &str,
+        path: impl AsRef<Path>,
+        options: &SaveOptions,
+    ) -> Result<()> {
         with_standard_arithmetic(|| {
             let path = path.as_ref();
             let style = options.style()?;
@@ -133,11 +177,16 @@ impl Simulation {
             self.check_finite()?;
             let (growing, whole) = self.split_by_series(what, path)?;
             if !growing.is_empty() {
-                let mut frames = self.snapshots_after(&growing, path, style, History::Extended(self.step()))?;
+                let mut frames =
+                    self.snapshots_after(&growing, path, style, History::Extended(self.step()))?;
                 frames.take(self)?;
                 frames.finish()?;
             }
-            if whole.is_empty() { Ok(()) } else { self.write_whole(&whole, path, style) }
+            if whole.is_empty() {
+                Ok(())
+            } else {
+                self.write_whole(&whole, path, style)
+            }
         })
     }
 
@@ -149,7 +198,8 @@ impl Simulation {
             return Ok(());
         }
         let history = History::Extended(self.step() + self.steps_left());
-        self.snapshots_after(&growing, path, Style::default(), history)?.finish()
+        self.snapshots_after(&growing, path, Style::default(), history)?
+            .finish()
     }
 
     /// The names in `what` whose frames this simulation is to go on with, and the others.
@@ -158,12 +208,22 @@ impl Simulation {
         let mut whole = Vec::new();
         for part in split_names(what) {
             let (selection, format) = self.checked().output(part, path)?;
-            let mut grows = format.grows() && !selection.is_over_time() && self.history() != History::None;
+            let mut grows =
+                format.grows() && !selection.is_over_time() && self.history() != History::None;
             if grows {
-                grows = self.on_first(path, || Output::has_series(path, &variable_name(selection.name)))? == Some(true);
-                grows = self.checked().ranks().map_or(grows, |ranks| ranks.any([grows])[0]);
+                grows = self.on_first(path, || {
+                    Output::has_series(path, &variable_name(selection.name))
+                })? == Some(true);
+                grows = self
+                    .checked()
+                    .ranks()
+                    .map_or(grows, |ranks| ranks.any([grows])[0]);
             }
-            if grows { growing.push(part) } else { whole.push(part) }
+            if grows {
+                growing.push(part)
+            } else {
+                whole.push(part)
+            }
         }
         Ok((growing.join(", "), whole.join(", ")))
     }
@@ -188,7 +248,8 @@ impl Simulation {
         let arrays = self.describe(&selections, format)?;
         let mut output = self.on_first(path, || Output::whole(path, &arrays, style))?;
         self.write_all_into(&mut output, &selections, path, format)?;
-        self.on_first(path, || output.map_or(Ok(()), Output::finish)).map(drop)
+        self.on_first(path, || output.map_or(Ok(()), Output::finish))
+            .map(drop)
     }
 
     /// The labels and the shape of each selection.
@@ -230,19 +291,35 @@ impl Simulation {
             let chunks = output.as_ref().and_then(|output| output.chunks(index));
             return self.write_chunks(path, parts, *is_list, chunks.as_ref());
         }
-        self.write_stacked(path, parts, *is_list, |values| output.as_mut().expect("rank 0 has it").write(index, values))
+        self.write_stacked(path, parts, *is_list, |values| {
+            output.as_mut().expect("rank 0 has it").write(index, values)
+        })
     }
 
-    pub(crate) fn write<T: Real>(&self, extract: &Extract<T>, path: &Path, format: Format, style: Style) -> Result<()> {
-        let Extract { labels, parts, is_list } = extract;
+    pub(crate) fn write<T: Real>(
+        &self,
+        extract: &Extract<T>,
+        path: &Path,
+        format: Format,
+        style: Style,
+    ) -> Result<()> {
+        let Extract {
+            labels,
+            parts,
+            is_list,
+        } = extract;
         match format {
             Format::Npy => self.write_npy(path, parts, *is_list),
             Format::Zarr => {
-                let mut output = self.on_first(path, || Output::whole(path, &[extract.described()], style))?;
+                let mut output =
+                    self.on_first(path, || Output::whole(path, &[extract.described()], style))?;
                 self.write_into(&mut output, 0, extract, path, format)?;
-                self.on_first(path, || output.map_or(Ok(()), Output::finish)).map(drop)
+                self.on_first(path, || output.map_or(Ok(()), Output::finish))
+                    .map(drop)
             }
-            _ => self.write_stacked(path, parts, *is_list, |values| format.write(path, labels, style, values)),
+            _ => self.write_stacked(path, parts, *is_list, |values| {
+                format.write(path, labels, style, values)
+            }),
         }
     }
 }

@@ -6,7 +6,8 @@ use stencilc_files::save::Format;
 use crate::spelling::{at_least, whole};
 use crate::{Checked, Error, Kind, Result};
 
-const FORM: &str = "a plane is written as in `u[z=10]`, and a window as in `u[z=0..100, x=20..80 every 2]`";
+const FORM: &str =
+    "a plane is written as in `u[z=10]`, and a window as in `u[z=0..100, x=20..80 every 2]`";
 
 /// What is kept of an axis.
 #[derive(Clone, Copy)]
@@ -32,14 +33,22 @@ impl Selection<'_> {
     }
 
     fn kept(&self) -> impl Iterator<Item = Dimension> {
-        self.dimensions.iter().zip(&self.cuts).filter(|(_, cut)| !matches!(cut, Cut::At(_))).map(|(&own, _)| own)
+        self.dimensions
+            .iter()
+            .zip(&self.cuts)
+            .filter(|(_, cut)| !matches!(cut, Cut::At(_)))
+            .map(|(&own, _)| own)
     }
 }
 
 /// `f[3][z=10]` is the plane `z=10` of `f[3]`.
 pub(crate) fn split_cuts(what: &str) -> (&str, Option<&str>) {
     let is_index = |text: &str| text.trim().parse::<i64>().is_ok();
-    match what.trim_end().strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) {
+    match what
+        .trim_end()
+        .strip_suffix(']')
+        .and_then(|rest| rest.rsplit_once('['))
+    {
         Some((name, cuts)) if !is_index(cuts) => (name.trim(), Some(cuts)),
         _ => (what, None),
     }
@@ -58,12 +67,18 @@ pub(crate) fn split_names(what: &str) -> Vec<&str> {
 /// `x = 0..9 every 3` is `x = 0..9` and 3.
 fn split_step(cut: &str) -> Result<(&str, Option<u64>), String> {
     let is_a_word = |before: &str, after: &str| {
-        (before.is_empty() || before.ends_with([' ', '.'])) && after.starts_with(' ') && !after.contains('=')
+        (before.is_empty() || before.ends_with([' ', '.']))
+            && after.starts_with(' ')
+            && !after.contains('=')
     };
-    match cut.rsplit_once("every").filter(|(before, after)| is_a_word(before, after)) {
-        Some((before, step)) => {
-            Ok((before.trim(), Some(at_least(step.trim(), 1).map_err(|cause| format!("after `every`, {cause}"))?)))
-        }
+    match cut
+        .rsplit_once("every")
+        .filter(|(before, after)| is_a_word(before, after))
+    {
+        Some((before, step)) => Ok((
+            before.trim(),
+            Some(at_least(step.trim(), 1).map_err(|cause| format!("after `every`, {cause}"))?),
+        )),
         None => Ok((cut.trim(), None)),
     }
 }
@@ -73,11 +88,22 @@ fn read_range(axis: &str, text: &str, size: Option<u64>, step: u64) -> Result<Cu
     let Some((start, end)) = text.split_once("..") else {
         return match (whole(text), size) {
             (Ok(at), Some(size)) if at < size => Ok(Cut::At(at as usize)),
-            (_, Some(size)) => Err(format!("`{axis}` takes a whole number from 0 to {}, or a range", size - 1)),
-            (_, None) => Err(format!("`{axis}` is no axis of the grid, and takes only a range, as in `{axis}=0..1`")),
+            (_, Some(size)) => Err(format!(
+                "`{axis}` takes a whole number from 0 to {}, or a range",
+                size - 1
+            )),
+            (_, None) => Err(format!(
+                "`{axis}` is no axis of the grid, and takes only a range, as in `{axis}=0..1`"
+            )),
         };
     };
-    let read = |text: &str, absent: u64| if text.trim().is_empty() { Ok(absent) } else { whole(text.trim()) };
+    let read = |text: &str, absent: u64| {
+        if text.trim().is_empty() {
+            Ok(absent)
+        } else {
+            whole(text.trim())
+        }
+    };
     let (start, limit) = (read(start, 0)?, size.unwrap_or(u64::MAX));
     let end = match end.strip_prefix('=') {
         Some(last) => whole(last.trim())?.saturating_add(1),
@@ -94,8 +120,9 @@ impl Checked {
     pub(crate) fn select<'a>(&self, what: &'a str) -> Result<Selection<'a>> {
         let ((name, cuts), program) = (split_cuts(what), self.program());
         let refusal = |cause: String| Error::argument(format!("cannot save `{what}`: {cause}"));
-        if let Some((field, _)) =
-            name.split_once('[').filter(|(field, _)| self.kind(field).is_ok_and(|kind| kind == Kind::Field))
+        if let Some((field, _)) = name
+            .split_once('[')
+            .filter(|(field, _)| self.kind(field).is_ok_and(|kind| kind == Kind::Field))
         {
             return Err(refusal(format!("`{field}` is no list, and {FORM}")));
         }
@@ -104,37 +131,59 @@ impl Checked {
             None => &[Kind::Field, Kind::List, Kind::Scalar, Kind::Record],
         };
         let (kind, index) = self.find(name, kinds)?;
-        let field =
-            matches!(kind, Kind::Field | Kind::List).then(|| &program.fields[self.fields(kind, index).ids.start]);
+        let field = matches!(kind, Kind::Field | Kind::List)
+            .then(|| &program.fields[self.fields(kind, index).ids.start]);
         let dimensions = match (field, kind) {
             (Some(field), _) => field.dimensions.clone(),
-            (_, Kind::Record) => {
-                [Dimension::Time].into_iter().chain(program.records[index].set.map(Dimension::Points)).collect()
-            }
+            (_, Kind::Record) => [Dimension::Time]
+                .into_iter()
+                .chain(program.records[index].set.map(Dimension::Points))
+                .collect(),
             _ => Vec::new(),
         };
         let size = |dimension: &Dimension| match *dimension {
             Dimension::Axis(axis) => field.map(|field| field.size[axis] as u64),
             _ => None,
         };
-        let axes: Vec<_> = dimensions.iter().map(|own| (self.dimension_name(*own), size(own))).collect();
+        let axes: Vec<_> = dimensions
+            .iter()
+            .map(|own| (self.dimension_name(*own), size(own)))
+            .collect();
         let cuts = read_cuts(cuts, &axes).map_err(refusal)?;
-        Ok(Selection { name, kind, index, dimensions, cuts })
+        Ok(Selection {
+            name,
+            kind,
+            index,
+            dimensions,
+            cuts,
+        })
     }
 
     /// Says so if a selection has too many axes for a format. A picture shows the middle of a third.
-    pub(crate) fn check_axes(&self, what: &str, selection: &Selection, format: Format) -> Result<(), String> {
-        let (name, axes) = (selection.name, selection.kept().count() + usize::from(selection.kind == Kind::List));
+    pub(crate) fn check_axes(
+        &self,
+        what: &str,
+        selection: &Selection,
+        format: Format,
+    ) -> Result<(), String> {
+        let (name, axes) = (
+            selection.name,
+            selection.kept().count() + usize::from(selection.kind == Kind::List),
+        );
         if axes.saturating_sub(format.is_picture().into()) <= format.most_axes() {
             return Ok(());
         }
-        let axis =
-            selection.kept().find(|own| matches!(own, Dimension::Axis(_))).map_or("z", |own| self.dimension_name(own));
+        let axis = selection
+            .kept()
+            .find(|own| matches!(own, Dimension::Axis(_)))
+            .map_or("z", |own| self.dimension_name(own));
         let way_out = match selection.kind {
             Kind::List => format!("an item or a plane, as in `{name}[0]` or `{name}[{axis}=0]`"),
             _ => format!("a plane, as in `{name}[{axis}=0]`"),
         };
-        Err(format!("`{what}` has {axes} axes, too many for this format; name {way_out}"))
+        Err(format!(
+            "`{what}` has {axes} axes, too many for this format; name {way_out}"
+        ))
     }
 }
 
@@ -148,21 +197,32 @@ fn read_cuts(text: Option<&str>, axes: &[(&str, Option<u64>)]) -> Result<Vec<Cut
                 continue;
             }
             ("", Some(step)) => {
-                return Err(format!("name the axis, as in `{} every {step}`", axes.first().map_or("x", |own| own.0)));
+                return Err(format!(
+                    "name the axis, as in `{} every {step}`",
+                    axes.first().map_or("x", |own| own.0)
+                ));
             }
             (cut, step) => match cut.split_once('=') {
                 Some((axis, range)) => (axis.trim(), range.trim(), step),
                 None => (cut, "..", Some(step.ok_or(FORM)?)),
             },
         };
-        let at = axes.iter().position(|(own, _)| *own == axis).ok_or_else(|| format!("it has no axis `{axis}`"))?;
+        let at = axes
+            .iter()
+            .position(|(own, _)| *own == axis)
+            .ok_or_else(|| format!("it has no axis `{axis}`"))?;
         if given[at].replace((range, step)).is_some() {
             return Err(format!("`{axis}` is named twice"));
         }
     }
     let read = |(at, &(axis, size)): (usize, &(&str, Option<u64>))| {
         let (range, step) = given[at].unwrap_or(("..", None));
-        read_range(axis, range, size, step.unwrap_or(if size.is_some() { common } else { 1 }))
+        read_range(
+            axis,
+            range,
+            size,
+            step.unwrap_or(if size.is_some() { common } else { 1 }),
+        )
     };
     axes.iter().enumerate().map(read).collect()
 }

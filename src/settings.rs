@@ -6,7 +6,8 @@ use crate::knobs::{self, Knob, Switch};
 use crate::spelling::{at_least, auto, list, one_of};
 use crate::{Error, Machine, Options, Precision, Result};
 
-pub(crate) const PRECISIONS: &[(&str, Precision)] = &[("f32", Precision::F32), ("f64", Precision::F64)];
+pub(crate) const PRECISIONS: &[(&str, Precision)] =
+    &[("f32", Precision::F32), ("f64", Precision::F64)];
 
 macro_rules! set_knob {
     ($($(#[$doc:meta])* ($knob:ident: $inner:ty) ($option:ident: $type:ty) $key:tt $kind:ident;)*) => {
@@ -57,9 +58,15 @@ impl Options {
                 }
                 "locate_nan" => self.locate_nan = setting.read(Switch::read)?.unwrap_or(false),
                 "threads" => {
-                    self.threads = setting.read(|text| at_least(text, 1))?.map(|n| n.try_into().unwrap_or(usize::MAX))
+                    self.threads = setting
+                        .read(|text| at_least(text, 1))?
+                        .map(|n| n.try_into().unwrap_or(usize::MAX))
                 }
-                "machine" => self.machine = (value != "auto").then(|| Machine::find(value)).transpose()?,
+                "machine" => {
+                    self.machine = (value != "auto")
+                        .then(|| Machine::find(value))
+                        .transpose()?
+                }
                 _ => set_knob(self, setting)?,
             }
             Ok(())
@@ -76,6 +83,7 @@ struct Setting<'a> {
 impl Setting<'_> {
     fn read<T>(self, read: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>> {
         let Setting { name, value } = self;
-        auto(value, read).map_err(|cause| Error::argument(format!("`{name}` cannot be `{value}`: {cause}")))
+        auto(value, read)
+            .map_err(|cause| Error::argument(format!("`{name}` cannot be `{value}`: {cause}")))
     }
 }

@@ -11,7 +11,10 @@ use crate::{Checked, Error, Result};
 
 impl Checked {
     pub(crate) fn points_shape(&self) -> Vec<Extent<'_>> {
-        vec![("points", None), ("axes", Some(self.program().grid.names.len()))]
+        vec![
+            ("points", None),
+            ("axes", Some(self.program().grid.names.len())),
+        ]
     }
 
     /// `loaded_count` gives the size of each point set that is not the program's own.
@@ -24,24 +27,47 @@ impl Checked {
         let size = |dimension| match dimension {
             Dimension::Axis(axis) => Some(program.fields[fields.ids.start].size[axis] as usize),
             Dimension::Time => None,
-            Dimension::Points(set) => loaded_count(set).or(Some(program.point_sets[set].positions.len())),
+            Dimension::Points(set) => {
+                loaded_count(set).or(Some(program.point_sets[set].positions.len()))
+            }
         };
-        let own = program.fields[fields.ids.start].dimensions.iter().map(|&d| (self.dimension_name(d), size(d)));
-        fields.is_list.then_some(("items", Some(fields.ids.len()))).into_iter().chain(own).collect()
+        let own = program.fields[fields.ids.start]
+            .dimensions
+            .iter()
+            .map(|&d| (self.dimension_name(d), size(d)));
+        fields
+            .is_list
+            .then_some(("items", Some(fields.ids.len())))
+            .into_iter()
+            .chain(own)
+            .collect()
     }
 
     /// For each of `fields` that is over `t`, its rows in an array of this shape.
     pub(crate) fn time_rows(&self, fields: &Fields, shape: &[usize]) -> Vec<(usize, u64)> {
-        let rows = self.time_axis(fields.ids.start).map(|axis| shape[usize::from(fields.is_list) + axis] as u64);
-        fields.ids.clone().filter_map(|field| Some((field, rows?))).collect()
+        let rows = self
+            .time_axis(fields.ids.start)
+            .map(|axis| shape[usize::from(fields.is_list) + axis] as u64);
+        fields
+            .ids
+            .clone()
+            .filter_map(|field| Some((field, rows?)))
+            .collect()
     }
 }
 
 /// For an array that stencilc wrote itself, which has exactly the axes that are expected.
 pub(crate) fn check_shape(name: &str, found: &[usize], expected: &[Extent]) -> Result<(), String> {
-    let fits =
-        found.len() == expected.len() && found.iter().zip(expected).all(|(&n, (_, size))| size.is_none_or(|s| s == n));
-    if fits { Ok(()) } else { Err(mismatch(name, found, &[], expected)) }
+    let fits = found.len() == expected.len()
+        && found
+            .iter()
+            .zip(expected)
+            .all(|(&n, (_, size))| size.is_none_or(|s| s == n));
+    if fits {
+        Ok(())
+    } else {
+        Err(mismatch(name, found, &[], expected))
+    }
 }
 
 /// An array whose shape comes from a file, and so may be too large.
@@ -60,5 +86,7 @@ pub(crate) fn positions(rows: ArrayViewD<f64>) -> Vec<[f64; AXES]> {
 
 /// The inverse of [`positions`].
 pub(crate) fn rows_of(positions: &[[f64; AXES]], axes: usize) -> Array2<f64> {
-    Array2::from_shape_fn((positions.len(), axes), |(point, axis)| positions[point][AXES - axes + axis])
+    Array2::from_shape_fn((positions.len(), axes), |(point, axis)| {
+        positions[point][AXES - axes + axis]
+    })
 }

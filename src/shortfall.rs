@@ -32,7 +32,11 @@ pub(crate) struct Evidence {
 impl Evidence {
     /// What was measured comes before what is only possible.
     pub fn likely_cause(&self) -> String {
-        let Usage { own_seconds, system_seconds, pages_from_disk } = self.usage.unwrap_or_default();
+        let Usage {
+            own_seconds,
+            system_seconds,
+            pages_from_disk,
+        } = self.usage.unwrap_or_default();
         let on_cores = (own_seconds + system_seconds) / (self.seconds * self.workers as f64);
         match () {
             () if self.is_interpreted => "the prediction is for compiled code, and the interpreter ran".into(),
@@ -70,15 +74,47 @@ mod tests {
 
     #[test]
     fn the_cause_is_the_first_that_the_evidence_shows() {
-        let used = |own_seconds, pages_from_disk| Some(Usage { own_seconds, system_seconds: 0.0, pages_from_disk });
+        let used = |own_seconds, pages_from_disk| {
+            Some(Usage {
+                own_seconds,
+                system_seconds: 0.0,
+                pages_from_disk,
+            })
+        };
         let (workers, cores, usage) = (2, 2, used(6.0, 0.0));
-        let slow = Evidence { seconds: 3.0, usage, workers, cores, is_finite: true, ..Evidence::default() };
+        let slow = Evidence {
+            seconds: 3.0,
+            usage,
+            workers,
+            cores,
+            is_finite: true,
+            ..Evidence::default()
+        };
         assert!(falls_short(2.1, 1.0) && !falls_short(1.9, 1.0) && !falls_short(0.01, 1e-5));
         for (evidence, words) in [
-            (Evidence { usage: used(1.5, 0.0), keeps_denormals: true, ..slow }, "only 25% of the time"),
-            (Evidence { usage: used(1.5, 9000.0), ..slow }, "9000 pages"),
+            (
+                Evidence {
+                    usage: used(1.5, 0.0),
+                    keeps_denormals: true,
+                    ..slow
+                },
+                "only 25% of the time",
+            ),
+            (
+                Evidence {
+                    usage: used(1.5, 9000.0),
+                    ..slow
+                },
+                "9000 pages",
+            ),
             (Evidence { workers: 8, ..slow }, "8 threads took turns on 2"),
-            (Evidence { keeps_denormals: true, ..slow }, "denormal"),
+            (
+                Evidence {
+                    keeps_denormals: true,
+                    ..slow
+                },
+                "denormal",
+            ),
             (slow, "calibrate"),
         ] {
             assert!(evidence.likely_cause().contains(words), "{words}");

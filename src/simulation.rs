@@ -52,7 +52,11 @@ pub struct Outcome {
 
 impl AddAssign for Outcome {
     fn add_assign(&mut self, later: Outcome) {
-        self.usage = if self.steps == 0 { later.usage } else { self.usage.zip(later.usage).map(|(a, b)| a + b) };
+        self.usage = if self.steps == 0 {
+            later.usage
+        } else {
+            self.usage.zip(later.usage).map(|(a, b)| a + b)
+        };
         self.steps += later.steps;
         self.seconds += later.seconds;
         self.predicted_seconds += later.predicted_seconds;
@@ -62,7 +66,10 @@ impl AddAssign for Outcome {
 
 impl Simulation {
     /// With fields that are still zero.
-    pub(crate) fn allocate(program: &Program, mut setup: stencilc_runtime::Inputs) -> Result<Simulation> {
+    pub(crate) fn allocate(
+        program: &Program,
+        mut setup: stencilc_runtime::Inputs,
+    ) -> Result<Simulation> {
         setup.cluster = program.checked().ranks().map(|ranks| ranks.cluster.clone());
         let (first_step, time_rows) = (setup.first_step, setup.time_rows.clone());
         let state = State::new(program.executable.clone(), setup).map_err(Error::run)?;
@@ -100,7 +107,11 @@ impl Simulation {
     /// A whole run has [`Checked::steps`] steps. One that was resumed has as many as the original had, unless
     /// [`Options::steps`](crate::Options::steps) gives another total.
     pub fn steps_left(&self) -> u64 {
-        if self.converged { 0 } else { self.end_step.saturating_sub(self.step()) }
+        if self.converged {
+            0
+        } else {
+            self.end_step.saturating_sub(self.step())
+        }
     }
 
     /// As [`Simulation::run`], with an observer, and without the pass over the fields that a report costs.
@@ -118,7 +129,11 @@ impl Simulation {
     /// assert_eq!(sim.field::<f64>("u")?[0], outcome.steps as f64);
     /// # Ok::<(), stencilc::Error>(())
     /// ```
-    pub fn advance(&mut self, steps: u64, observer: impl FnMut(u64) -> ControlFlow<()>) -> Result<Outcome> {
+    pub fn advance(
+        &mut self,
+        steps: u64,
+        observer: impl FnMut(u64) -> ControlFlow<()>,
+    ) -> Result<Outcome> {
         self.advance_or_abandon(steps, observer, || false)
     }
 
@@ -133,7 +148,8 @@ impl Simulation {
         mut abandons: impl FnMut() -> bool,
     ) -> Result<Outcome> {
         with_standard_arithmetic(|| {
-            let is_long = self.program.compiled().seconds_per_step() * steps as f64 >= LEAST_SECONDS;
+            let is_long =
+                self.program.compiled().seconds_per_step() * steps as f64 >= LEAST_SECONDS;
             let usage_before = if is_long { Usage::so_far() } else { None };
             let mut outcome = self.advance_watched(steps, &mut observer, &mut abandons)?;
             outcome.usage = usage_before.and_then(|before| Some(Usage::so_far()? - before));
@@ -161,7 +177,9 @@ impl Simulation {
             steps: done.steps,
             seconds: done.seconds,
             cancelled: done.cancelled,
-            predicted_seconds: done.predicted_seconds.unwrap_or(seconds_per_step * done.steps as f64),
+            predicted_seconds: done
+                .predicted_seconds
+                .unwrap_or(seconds_per_step * done.steps as f64),
         })
     }
 
@@ -187,7 +205,9 @@ impl Simulation {
     pub(crate) fn copy_for(&self, program: &Program) -> Result<Simulation> {
         let sets = 0..self.checked().program().point_sets.len();
         let setup = stencilc_runtime::Inputs {
-            points: sets.map(|set| (set, self.state.points(set).to_vec())).collect(),
+            points: sets
+                .map(|set| (set, self.state.points(set).to_vec()))
+                .collect(),
             time_rows: self.time_rows.clone(),
             first_step: self.step(),
             ..Default::default()
@@ -198,9 +218,14 @@ impl Simulation {
     }
 
     pub(crate) fn copy_for_the_interpreter(&self) -> Result<Simulation> {
-        let request = Request { threads: 1, backend: Some(Backend::Reference), ..Request::default() };
+        let request = Request {
+            threads: 1,
+            backend: Some(Backend::Reference),
+            ..Request::default()
+        };
         let mut program = self.program.clone();
-        program.executable = Arc::new(Executable::new(self.checked().plan_here(request)?).map_err(Error::run)?);
+        program.executable =
+            Arc::new(Executable::new(self.checked().plan_here(request)?).map_err(Error::run)?);
         self.copy_for(&program)
     }
 
@@ -211,21 +236,29 @@ impl Simulation {
                 self.state.peek_mut::<T>(field).assign(&other.state.peek(field))
             });
         }
-        self.state.scalars_mut().copy_from_slice(other.state.scalars());
+        self.state
+            .scalars_mut()
+            .copy_from_slice(other.state.scalars());
         self.state.set_step(other.step());
     }
 
     pub(crate) fn is_stored(&self, field: FieldId) -> bool {
-        self.checked().time_axis(field).is_none() || self.time_rows.iter().any(|&(loaded, _)| loaded == field)
+        self.checked().time_axis(field).is_none()
+            || self.time_rows.iter().any(|&(loaded, _)| loaded == field)
     }
 
     pub(crate) fn stored_fields(&self) -> Vec<FieldId> {
-        (0..self.checked().program().fields.len()).filter(|&field| self.is_stored(field)).collect()
+        (0..self.checked().program().fields.len())
+            .filter(|&field| self.is_stored(field))
+            .collect()
     }
 }
 
 impl fmt::Debug for Simulation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Simulation").field("program", &self.program).field("step", &self.step()).finish_non_exhaustive()
+        f.debug_struct("Simulation")
+            .field("program", &self.program)
+            .field("step", &self.step())
+            .finish_non_exhaustive()
     }
 }

@@ -72,15 +72,31 @@ impl Simulation {
     ///
     /// A simulation that was resumed, or started at a later step, goes on after the frames up to that step. Frames
     /// that replace those of another run reach the file only at [`Snapshots::wait`] or [`Snapshots::finish`].
-    pub fn snapshots(&self, what: &str, path: impl AsRef<Path>, options: &SaveOptions) -> Result<Snapshots> {
-        with_standard_arithmetic(|| self.snapshots_after(what, path.as_ref(), options.style()?, self.history()))
+    pub fn snapshots(
+        &self,
+        what: &str,
+        path: impl AsRef<Path>,
+        options: &SaveOptions,
+    ) -> Result<Snapshots> {
+        with_standard_arithmetic(|| {
+            self.snapshots_after(what, path.as_ref(), options.style()?, self.history())
+        })
     }
 
-    pub(crate) fn snapshots_after(&self, what: &str, path: &Path, style: Style, history: History) -> Result<Snapshots> {
+    pub(crate) fn snapshots_after(
+        &self,
+        what: &str,
+        path: &Path,
+        style: Style,
+        history: History,
+    ) -> Result<Snapshots> {
         let (selections, format) = self.checked().outputs(what, path)?;
         let mut frame = None;
         let mut series = None;
-        if format.grows() && at_step(path, 0).is_none() && !selections.iter().all(Selection::is_over_time) {
+        if format.grows()
+            && at_step(path, 0).is_none()
+            && !selections.iter().all(Selection::is_over_time)
+        {
             if let Some(over_time) = selections.iter().find(|selection| selection.is_over_time()) {
                 let advice = "save it to the same file once the snapshots are finished";
                 return Err(Error::argument(format!(
@@ -114,8 +130,15 @@ impl Simulation {
                 });
             }
         }
-        let is_suspect = self.checked().ranks().map_or(is_suspect, |ranks| ranks.any([is_suspect])[0]);
-        if is_suspect { self.check_finite() } else { Ok(()) }
+        let is_suspect = self
+            .checked()
+            .ranks()
+            .map_or(is_suspect, |ranks| ranks.any([is_suspect])[0]);
+        if is_suspect {
+            self.check_finite()
+        } else {
+            Ok(())
+        }
     }
 
     /// `None` without the memory for them. Ranks exchange values as they write, so they make none.
@@ -126,12 +149,12 @@ impl Simulation {
         let mut copies = Vec::new();
         for selection in selections {
             copies.push(match self.precision_of(selection) {
-                Precision::F32 => {
-                    self.extract(selection, format, |extract| Ok(extract.to_owned()))?.map(Values::Single)
-                }
-                Precision::F64 => {
-                    self.extract(selection, format, |extract| Ok(extract.to_owned()))?.map(Values::Double)
-                }
+                Precision::F32 => self
+                    .extract(selection, format, |extract| Ok(extract.to_owned()))?
+                    .map(Values::Single),
+                Precision::F64 => self
+                    .extract(selection, format, |extract| Ok(extract.to_owned()))?
+                    .map(Values::Double),
             });
         }
         Ok(copies.into_iter().collect())
@@ -145,7 +168,9 @@ impl Snapshots {
     pub fn take(&mut self, sim: &Simulation) -> Result<()> {
         with_standard_arithmetic(|| {
             if !sim.checked().is_same_as(&self.checked) {
-                return Err(Error::argument("the snapshots are those of another program"));
+                return Err(Error::argument(
+                    "the snapshots are those of another program",
+                ));
             }
             self.join()?;
             let t = sim.step();
@@ -153,7 +178,13 @@ impl Snapshots {
             let (selections, format) = sim.checked().outputs(&self.what, &self.path)?;
             sim.check_frame(&selections, format)?;
             let arrays = sim.describe(&selections, format)?;
-            if self.frame.iter().flatten().zip(&arrays).any(|(first, array)| first.shape != array.shape) {
+            if self
+                .frame
+                .iter()
+                .flatten()
+                .zip(&arrays)
+                .any(|(first, array)| first.shape != array.shape)
+            {
                 return Err(Error::file("write", &path, "its frames have another shape"));
             }
             let Some(copies) = sim.copies(&selections, format)? else {
@@ -169,34 +200,61 @@ impl Snapshots {
                 Some(output) => write_frame(output, t, &copies),
                 None => write_file(&full_path, format, style, &arrays, &copies),
             };
-            let thread = std::thread::Builder::new().name("snapshot".into()).spawn(write).map_err(failure)?;
+            let thread = std::thread::Builder::new()
+                .name("snapshot".into())
+                .spawn(write)
+                .map_err(failure)?;
             self.pending = Some((thread, path));
             Ok(())
         })
     }
 
-    fn write_now(&self, sim: &Simulation, selections: &[Selection], format: Format, path: &Path) -> Result<()> {
+    fn write_now(
+        &self,
+        sim: &Simulation,
+        selections: &[Selection],
+        format: Format,
+        path: &Path,
+    ) -> Result<()> {
         if self.frame.is_none() {
             return sim.write_whole(&self.what, path, self.style);
         }
         let mut series = locked(&self.series);
-        sim.on_first(path, || series.as_mut().expect("rank 0 has it").begin_frame(sim.step()))?;
+        sim.on_first(path, || {
+            series
+                .as_mut()
+                .expect("rank 0 has it")
+                .begin_frame(sim.step())
+        })?;
         sim.write_all_into(&mut series, selections, path, format)?;
-        sim.on_first(path, || series.as_mut().expect("rank 0 has it").end_frame(sim.step())).map(drop)
+        sim.on_first(path, || {
+            series
+                .as_mut()
+                .expect("rank 0 has it")
+                .end_frame(sim.step())
+        })
+        .map(drop)
     }
 
     /// Waits for the write that is under way.
     fn join(&mut self) -> Result<()> {
-        let Some((thread, path)) = self.pending.take() else { return Ok(()) };
-        let written = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let Some((thread, path)) = self.pending.take() else {
+            return Ok(());
+        };
+        let written = thread
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         written.map_err(|cause| Error::file("write", &path, cause))
     }
 
     /// Returns once all that was taken is in its file, in place of any earlier results; or for a movie, is kept.
     pub fn wait(&mut self) -> Result<()> {
         self.join()?;
-        let published = locked(&self.series).as_mut().map_or(Ok(()), Output::publish);
-        self.checked.agree(published.map_err(|cause| Error::file("write", &self.path, cause)))
+        let published = locked(&self.series)
+            .as_mut()
+            .map_or(Ok(()), Output::publish);
+        self.checked
+            .agree(published.map_err(|cause| Error::file("write", &self.path, cause)))
     }
 
     /// Waits, and completes the file. A movie is written only now. After a blow-up, nothing more is written.
@@ -213,12 +271,16 @@ impl Snapshots {
 
     fn close(&mut self, is_whole: bool) -> Result<bool> {
         let joined = self.join();
-        let Some(output) = locked(&self.series).take() else { return joined.map(|()| true) };
+        let Some(output) = locked(&self.series).take() else {
+            return joined.map(|()| true);
+        };
         let is_whole = is_whole && joined.is_ok();
         if output.replaces_results() && !is_whole || locked(&self.sentinel).has_failed() {
             return joined.map(|()| !output.replaces_results());
         }
-        let finished = output.finish().map_err(|cause| Error::file("write", &self.path, cause));
+        let finished = output
+            .finish()
+            .map_err(|cause| Error::file("write", &self.path, cause));
         joined.and(finished).map(|()| true)
     }
 }
@@ -231,7 +293,13 @@ fn write_frame(output: &mut Output, t: u64, copies: &[Values]) -> io::Result<()>
     output.end_frame(t)
 }
 
-fn write_file(path: &Path, format: Format, style: Style, arrays: &[Array], copies: &[Values]) -> io::Result<()> {
+fn write_file(
+    path: &Path,
+    format: Format,
+    style: Style,
+    arrays: &[Array],
+    copies: &[Values],
+) -> io::Result<()> {
     match copies {
         [Values::Single(values)] => format.write(path, &arrays[0].labels, style, &values.view()),
         [Values::Double(values)] => format.write(path, &arrays[0].labels, style, &values.view()),
@@ -249,13 +317,19 @@ impl Drop for Snapshots {
     fn drop(&mut self) {
         if let Err(failure) = self.close(!std::thread::panicking()) {
             // Unlike `eprintln!`, this cannot panic.
-            let _ = writeln!(io::stderr(), "stencilc: snapshots that were dropped unfinished failed: {failure}");
+            let _ = writeln!(
+                io::stderr(),
+                "stencilc: snapshots that were dropped unfinished failed: {failure}"
+            );
         }
     }
 }
 
 impl std::fmt::Debug for Snapshots {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Snapshots").field("what", &self.what).field("path", &self.path).finish_non_exhaustive()
+        f.debug_struct("Snapshots")
+            .field("what", &self.what)
+            .field("path", &self.path)
+            .finish_non_exhaustive()
     }
 }

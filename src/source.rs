@@ -19,7 +19,10 @@ pub struct Source {
 impl Source {
     /// Text that diagnostics call `name`.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Source {
-        Source { name: name.into(), text: text.into() }
+        Source {
+            name: name.into(),
+            text: text.into(),
+        }
     }
 
     /// Reads a UTF-8 file of at most 1 MiB.
@@ -39,7 +42,9 @@ impl Source {
     }
 
     pub(crate) fn render(&self, diagnostics: &[Diagnostic], colour: bool) -> String {
-        diagnostic::render(diagnostics, &self.name, &self.text, colour).trim_end().to_owned()
+        diagnostic::render(diagnostics, &self.name, &self.text, colour)
+            .trim_end()
+            .to_owned()
     }
 
     pub(crate) fn refusal(&self, diagnostics: &[Diagnostic]) -> Error {
@@ -68,20 +73,29 @@ impl From<String> for Source {
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| {
+            file.take(MAX_SOURCE_BYTES as u64 + 1)
+                .read_to_end(&mut bytes)
+        })
         .map_err(|cause| Error::file("read", path, cause))?;
     if bytes.len() > MAX_SOURCE_BYTES {
         return Err(Error::file(
             "read",
             path,
-            format!("it is longer than the limit of {} MiB", MAX_SOURCE_BYTES >> 20),
+            format!(
+                "it is longer than the limit of {} MiB",
+                MAX_SOURCE_BYTES >> 20
+            ),
         ));
     }
     String::from_utf8(bytes).map_err(|error| {
         let before = String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
         let line = before.split('\n').count();
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        let message = format!("{}:{line}:{column}: this is not UTF-8; save the file in that encoding", path.display());
+        let message = format!(
+            "{}:{line}:{column}: this is not UTF-8; save the file in that encoding",
+            path.display()
+        );
         Error::new(crate::ErrorKind::File, message)
     })
 }

@@ -11,11 +11,20 @@ pub(crate) fn whole(text: &str) -> Result<u64, String> {
 }
 
 pub(crate) fn at_least(text: &str, least: u64) -> Result<u64, String> {
-    whole(text).and_then(|n| if n >= least { Ok(n) } else { Err(format!("it must be at least {least}")) })
+    whole(text).and_then(|n| {
+        if n >= least {
+            Ok(n)
+        } else {
+            Err(format!("it must be at least {least}"))
+        }
+    })
 }
 
 pub(crate) fn list(text: &str, least: u64) -> Result<Vec<u64>, String> {
-    let items: Result<_, _> = text.split(['x', 'X', '×', ',']).map(|item| at_least(item, least)).collect();
+    let items: Result<_, _> = text
+        .split(['x', 'X', '×', ','])
+        .map(|item| at_least(item, least))
+        .collect();
     items.map_err(|cause| format!("{cause}; give one number, or one for each axis as in 64x64x128"))
 }
 
@@ -23,24 +32,53 @@ pub(crate) fn list(text: &str, least: u64) -> Result<Vec<u64>, String> {
 pub(crate) fn bytes(text: &str) -> Result<u64, String> {
     let upper = text.trim().to_uppercase();
     let amount = upper.trim_end_matches("IB").trim_end_matches('B');
-    let power = amount.chars().last().and_then(|unit| "KMGT".find(unit)).map_or(0, |place| place + 1);
-    let count = amount[..amount.len() - power.min(1)].trim().replace('_', "").parse::<f64>().ok();
+    let power = amount
+        .chars()
+        .last()
+        .and_then(|unit| "KMGT".find(unit))
+        .map_or(0, |place| place + 1);
+    let count = amount[..amount.len() - power.min(1)]
+        .trim()
+        .replace('_', "")
+        .parse::<f64>()
+        .ok();
     let count = count.filter(|count| count.is_finite() && *count >= 0.0);
-    let count = count.ok_or_else(|| format!("`{text}` is not a number of bytes, as in 800M or 2G"))?;
+    let count =
+        count.ok_or_else(|| format!("`{text}` is not a number of bytes, as in 800M or 2G"))?;
     Ok((count * 1024f64.powi(power as i32)) as u64)
 }
 
 pub(crate) fn one_of<T: Clone>(text: &str, words: &[(&str, T)]) -> Result<T, String> {
-    let choices = || format!("it is one of {}", words.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", "));
-    words.iter().find(|(word, _)| *word == text).map(|(_, meaning)| meaning.clone()).ok_or_else(choices)
+    let choices = || {
+        format!(
+            "it is one of {}",
+            words
+                .iter()
+                .map(|(word, _)| *word)
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
+    };
+    words
+        .iter()
+        .find(|(word, _)| *word == text)
+        .map(|(_, meaning)| meaning.clone())
+        .ok_or_else(choices)
 }
 
 /// `auto` is none.
-pub(crate) fn auto<T>(text: &str, read: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+pub(crate) fn auto<T>(
+    text: &str,
+    read: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<Option<T>, String> {
     (text != "auto").then(|| read(text)).transpose()
 }
 
 /// As [`list`] reads it.
 pub(crate) fn crossed(extents: &[u64]) -> String {
-    extents.iter().map(u64::to_string).collect::<Vec<_>>().join("x")
+    extents
+        .iter()
+        .map(u64::to_string)
+        .collect::<Vec<_>>()
+        .join("x")
 }

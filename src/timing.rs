@@ -16,7 +16,10 @@ pub(crate) struct Speeds {
 
 impl Program {
     /// What the model expects of a step. Where only a run can tell its passes, they are those of the first step.
-    pub(crate) fn seconds_per_step(&self, start: impl FnOnce() -> Result<Simulation>) -> Result<f64> {
+    pub(crate) fn seconds_per_step(
+        &self,
+        start: impl FnOnce() -> Result<Simulation>,
+    ) -> Result<f64> {
         match self.compiled().has_known_passes() {
             true => Ok(self.compiled().seconds_per_step()),
             false => Ok(start()?.unobserved(1)?.predicted_seconds),
@@ -27,15 +30,25 @@ impl Program {
 impl Simulation {
     /// The best of a few runs in a row, each of as many steps as `steps` says by then. There is no further one
     /// that would end after so many `seconds`.
-    pub(crate) fn time(&mut self, seconds: f64, steps: impl Fn(&Simulation) -> u64) -> Result<Speeds> {
+    pub(crate) fn time(
+        &mut self,
+        seconds: f64,
+        steps: impl Fn(&Simulation) -> u64,
+    ) -> Result<Speeds> {
         let started = Instant::now();
-        let mut best = Speeds { predicted: self.program().predict(1).mlups, measured: 0.0 };
+        let mut best = Speeds {
+            predicted: self.program().predict(1).mlups,
+            measured: 0.0,
+        };
         for _ in 0..TIMINGS {
             let outcome = self.unobserved(steps(self))?;
             let compiled = self.program().compiled();
             let measured = mlups(compiled, outcome.steps, outcome.seconds);
             if measured > best.measured {
-                best = Speeds { predicted: Predicted::of_run(compiled, &outcome).mlups, measured };
+                best = Speeds {
+                    predicted: Predicted::of_run(compiled, &outcome).mlups,
+                    measured,
+                };
             }
             if started.elapsed().as_secs_f64() + outcome.seconds > seconds {
                 break;

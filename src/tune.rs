@@ -60,7 +60,12 @@ impl Program {
     /// The budget is the run's predicted time, but from 3 to 60 seconds.
     pub fn tune(&self, inputs: &mut Inputs<'_>) -> Result<Tuning> {
         with_standard_arithmetic(|| {
-            self.tune_within(inputs, self.predict(self.checked().steps()).seconds.clamp(BUDGET.0, BUDGET.1))
+            self.tune_within(
+                inputs,
+                self.predict(self.checked().steps())
+                    .seconds
+                    .clamp(BUDGET.0, BUDGET.1),
+            )
         })
     }
 
@@ -72,24 +77,34 @@ impl Program {
             let step = self.seconds_per_step(|| inputs.start(self))?;
             let share = left() / (1 + runners_up.len()) as f64;
             let steps = (SECONDS.min(share / 4.0) / step).ceil() as u64;
-            let least = |program: &Program| step * program.timed_steps(steps).min(self.checked().steps()) as f64;
+            let least = |program: &Program| {
+                step * program.timed_steps(steps).min(self.checked().steps()) as f64
+            };
             // What a trial takes beyond its timed steps: compiling, start values, and what the model got wrong.
             let (mut trials, mut besides) = (Vec::<Trial>::new(), 0.0);
             let mut best = (self.clone(), self.checked().options.request());
             for request in [None].into_iter().chain(runners_up.iter().map(Some)) {
                 let before = left();
-                let program =
-                    request.map_or_else(|| Ok(self.clone()), |own| self.checked().compile_with(own.clone()))?;
-                if (least(&program) + besides) * if trials.is_empty() { 2.0 } else { 1.0 } > left() {
+                let program = request.map_or_else(
+                    || Ok(self.clone()),
+                    |own| self.checked().compile_with(own.clone()),
+                )?;
+                if (least(&program) + besides) * if trials.is_empty() { 2.0 } else { 1.0 } > left()
+                {
                     break;
                 }
                 let mut simulation = inputs.start(&program)?;
                 let setting_up = before - left();
-                let trial = program.trial(&mut simulation, steps, share.min(left()) - setting_up)?;
-                besides = setting_up + least(&program) * (trial.predicted_mlups / trial.measured_mlups - 1.0).max(0.0);
-                if let Some(request) =
-                    request.filter(|_| trials.iter().all(|other| trial.measured_mlups > other.measured_mlups))
-                {
+                let trial =
+                    program.trial(&mut simulation, steps, share.min(left()) - setting_up)?;
+                besides = setting_up
+                    + least(&program)
+                        * (trial.predicted_mlups / trial.measured_mlups - 1.0).max(0.0);
+                if let Some(request) = request.filter(|_| {
+                    trials
+                        .iter()
+                        .all(|other| trial.measured_mlups > other.measured_mlups)
+                }) {
                     best = (program, request.clone());
                 }
                 trials.push(trial);
@@ -100,7 +115,13 @@ impl Program {
                 1 => program.plan().flags(),
                 _ => flags_of(&request, self.checked().precision()),
             };
-            Ok(Tuning { trials, flags, budget_seconds, untried, program })
+            Ok(Tuning {
+                trials,
+                flags,
+                budget_seconds,
+                untried,
+                program,
+            })
         })
     }
 
@@ -111,21 +132,28 @@ impl Program {
             return only
                 .alternatives
                 .iter()
-                .map(|(plan, _)| Request { threads: given.threads, ..plan.request() })
+                .map(|(plan, _)| Request {
+                    threads: given.threads,
+                    ..plan.request()
+                })
                 .collect();
         }
-        let seconds = |own: &&Planned| own.prediction.seconds_per_step * own.schedule.passes.most_in_a_step;
+        let seconds =
+            |own: &&Planned| own.prediction.seconds_per_step * own.schedule.passes.most_in_a_step;
         let mut heaviest: Vec<_> = segments.iter().collect();
         heaviest.sort_by(|a, b| seconds(b).total_cmp(&seconds(a)));
         let least = LEAST_TUNED_WEIGHT * seconds(&heaviest[0]);
         heaviest.retain(|own| seconds(own) >= least);
         let mut requests = Vec::new();
         // The best runner-up of each segment, then the second best of each, and so on.
-        for (own, place) in (0..RUNNERS_UP).flat_map(|place| heaviest.iter().map(move |own| (own, place))) {
-            let changed = own
-                .alternatives
-                .get(place)
-                .map(|(plan, _)| given.clone().with_changes(&own.plan.request(), &plan.request()));
+        for (own, place) in
+            (0..RUNNERS_UP).flat_map(|place| heaviest.iter().map(move |own| (own, place)))
+        {
+            let changed = own.alternatives.get(place).map(|(plan, _)| {
+                given
+                    .clone()
+                    .with_changes(&own.plan.request(), &plan.request())
+            });
             requests.extend(changed.filter(|request| !requests.contains(request)));
         }
         requests.truncate(RUNNERS_UP);
@@ -141,18 +169,34 @@ impl Program {
     fn trial(&self, simulation: &mut Simulation, least_steps: u64, seconds: f64) -> Result<Trial> {
         let (plan, steps) = (self.plan(), self.timed_steps(least_steps));
         // Never past the end of the real run, where loaded tables may end.
-        let Speeds { predicted, measured } = simulation.time(seconds, |sim| steps.min(sim.steps_left()))?;
-        Ok(Trial { plan, predicted_mlups: predicted, measured_mlups: measured })
+        let Speeds {
+            predicted,
+            measured,
+        } = simulation.time(seconds, |sim| steps.min(sim.steps_left()))?;
+        Ok(Trial {
+            plan,
+            predicted_mlups: predicted,
+            measured_mlups: measured,
+        })
     }
 }
 
 impl fmt::Display for Tuning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         with_standard_arithmetic(|| {
-            let rows =
-                self.trials.iter().map(|t| [t.plan.to_string(), rate(t.predicted_mlups), rate(t.measured_mlups)]);
+            let rows = self.trials.iter().map(|t| {
+                [
+                    t.plan.to_string(),
+                    rate(t.predicted_mlups),
+                    rate(t.measured_mlups),
+                ]
+            });
             if !self.trials.is_empty() {
-                writeln!(f, "{}", table(["plan, in MLUP/s", "predicted", "measured"], rows))?;
+                writeln!(
+                    f,
+                    "{}",
+                    table(["plan, in MLUP/s", "predicted", "measured"], rows)
+                )?;
             }
             if self.untried > 0 {
                 writeln!(
@@ -162,7 +206,15 @@ impl fmt::Display for Tuning {
                     duration(self.budget_seconds)
                 )?;
             }
-            write!(f, "\nfastest    {}", if self.flags.is_empty() { "the model's own plans" } else { &self.flags })
+            write!(
+                f,
+                "\nfastest    {}",
+                if self.flags.is_empty() {
+                    "the model's own plans"
+                } else {
+                    &self.flags
+                }
+            )
         })
     }
 }

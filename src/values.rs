@@ -37,7 +37,10 @@ impl Simulation {
     /// Says that no pointer into the views of a field or a list is in use any more. Runs need not then keep it at its
     /// address, which may save each of them a copy, until it is next viewed.
     pub fn release(&mut self, name: &str) -> Result<()> {
-        self.checked().find_fields(name, ONE_OR_A_LIST)?.ids.for_each(|field| self.state.take_back(field));
+        self.checked()
+            .find_fields(name, ONE_OR_A_LIST)?
+            .ids
+            .for_each(|field| self.state.take_back(field));
         self.sentinel().note_write();
         Ok(())
     }
@@ -48,7 +51,11 @@ impl Simulation {
         for field in self.stored::<T>(name, ONE_OR_A_LIST)? {
             let (view, start) = (self.state.peek::<T>(field), values.len());
             values.resize(start + view.len(), T::default());
-            copy(ArrayViewMutD::from_shape(view.raw_dim(), &mut values[start..]).expect("the lengths agree"), view);
+            copy(
+                ArrayViewMutD::from_shape(view.raw_dim(), &mut values[start..])
+                    .expect("the lengths agree"),
+                view,
+            );
         }
         Ok(values)
     }
@@ -59,18 +66,25 @@ impl Simulation {
         let shape = [vec![fields.len()], self.state.shape(fields.start)].concat();
         let count: usize = shape.iter().product();
         if values.len() != count {
-            return Err(Error::argument(format!("`{name}` has {count} values, not {}", values.len())));
+            return Err(Error::argument(format!(
+                "`{name}` has {count} values, not {}",
+                values.len()
+            )));
         }
         self.before_writing(all_finite(values));
         let items = ArrayViewD::from_shape(shape, values).expect("the lengths agree");
-        fields.zip(items.outer_iter()).for_each(|(field, item)| copy(self.state.peek_mut::<T>(field), item));
+        fields
+            .zip(items.outer_iter())
+            .for_each(|(field, item)| copy(self.state.peek_mut::<T>(field), item));
         Ok(())
     }
 
     /// The values of a field that is computed over `t`, for `t` in `0..rows`.
     pub fn tabulate<T: Element>(&self, name: &str, rows: u64) -> Result<ArrayD<T>> {
         with_standard_arithmetic(|| match self.typed::<T>(name, ONE)?.start {
-            field if self.is_stored(field) => Err(Error::argument(format!("`{name}` is not computed over `t`"))),
+            field if self.is_stored(field) => Err(Error::argument(format!(
+                "`{name}` is not computed over `t`"
+            ))),
             field => self.state.tabulate(field, rows).map_err(Error::run),
         })
     }
@@ -115,14 +129,19 @@ impl Simulation {
     /// The positions of a point set, one row each.
     pub fn points(&self, name: &str) -> Result<Array2<f64>> {
         let set = self.checked().find(name, &[Kind::Points])?.1;
-        Ok(rows_of(self.state.points(set), self.checked().program().grid.names.len()))
+        Ok(rows_of(
+            self.state.points(set),
+            self.checked().program().grid.names.len(),
+        ))
     }
 
     /// The fields and scalars that hold NaN or infinity, other than fields over `t`. It costs a pass over them.
     pub fn not_finite(&self) -> Vec<&str> {
         with_standard_arithmetic(|| {
             let declared = &self.checked().program().fields;
-            let is_shown = |&id: &FieldId| self.checked().time_axis(id).is_none() && !is_hidden(&declared[id].name);
+            let is_shown = |&id: &FieldId| {
+                self.checked().time_axis(id).is_none() && !is_hidden(&declared[id].name)
+            };
             let fields: Vec<FieldId> = (0..declared.len()).filter(is_shown).collect();
             let mut names = Vec::new();
             for (&field, census) in fields.iter().zip(self.state.census(&fields)) {
@@ -130,22 +149,38 @@ impl Simulation {
                     names.push(declared[field].name.as_str());
                 }
             }
-            names.extend(self.scalars().filter(|(_, value)| !value.is_finite()).map(|(name, _)| name));
+            names.extend(
+                self.scalars()
+                    .filter(|(_, value)| !value.is_finite())
+                    .map(|(name, _)| name),
+            );
             names
         })
     }
 
     /// Those that the program declares.
     pub(crate) fn scalars(&self) -> impl Iterator<Item = (&str, f64)> {
-        let all = self.checked().program().scalars.iter().zip(self.state.scalars());
-        all.filter(|(scalar, _)| !scalar.is_hidden()).map(|(scalar, &value)| (scalar.name.as_str(), value))
+        let all = self
+            .checked()
+            .program()
+            .scalars
+            .iter()
+            .zip(self.state.scalars());
+        all.filter(|(scalar, _)| !scalar.is_hidden())
+            .map(|(scalar, &value)| (scalar.name.as_str(), value))
     }
 
     pub(crate) fn record_view(&self, index: usize) -> ArrayViewD<'_, f64> {
-        let (record, values) = (&self.program().compiled().program.records[index], &self.state.records()[index]);
+        let (record, values) = (
+            &self.program().compiled().program.records[index],
+            &self.state.records()[index],
+        );
         let shape = match record.set.map(|set| self.state.points(set).len()) {
             None => vec![values.len()],
-            Some(0) => vec![(self.step() / record.every - self.first_step / record.every) as usize, 0],
+            Some(0) => vec![
+                (self.step() / record.every - self.first_step / record.every) as usize,
+                0,
+            ],
             Some(width) => vec![values.len() / width, width],
         };
         ArrayViewD::from_shape(shape, values).expect("a record has whole rows")
@@ -153,14 +188,19 @@ impl Simulation {
 
     /// This process's part of `fields`, to be loaded.
     pub(crate) fn target<T: Real>(&mut self, fields: &Fields) -> impl Target<T> + use<'_, T> {
-        Items { state: &mut self.state, first: fields.ids.start }
+        Items {
+            state: &mut self.state,
+            first: fields.ids.start,
+        }
     }
 
     fn typed<T: Element>(&self, name: &str, kinds: &[Kind]) -> Result<Range<FieldId>> {
         let fields = self.checked().find_fields(name, kinds)?;
         match (self.checked().precision(), Precision::of(T::PRECISION)) {
             (held, asked) if held == asked => Ok(fields.ids),
-            (held, asked) => Err(Error::argument(format!("`{name}` holds {held}, not {asked}"))),
+            (held, asked) => Err(Error::argument(format!(
+                "`{name}` holds {held}, not {asked}"
+            ))),
         }
     }
 

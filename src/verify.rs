@@ -44,55 +44,92 @@ impl Verifier {
         with_standard_arithmetic(|| {
             let (checked, reference) = (sim.checked(), &mut self.reference);
             if !checked.is_same_as(reference.checked()) || sim.step() < reference.step() {
-                return Err(Error::argument("the verifier was made from another simulation"));
+                return Err(Error::argument(
+                    "the verifier was made from another simulation",
+                ));
             }
             let program = checked.program();
             while reference.step() < sim.step() {
                 reference.advance(sim.step() - reference.step(), |_| ControlFlow::Continue(()))?;
             }
             if reference.stops != sim.stops {
-                return Err(differs("the step at which `until` holds is not the interpreter's".to_owned()));
+                return Err(differs(
+                    "the step at which `until` holds is not the interpreter's".to_owned(),
+                ));
             }
             for field in sim.stored_fields() {
                 with_element!(checked.precision(), T => self.compare_field::<T>(sim, field))?;
             }
             let mut scalars = sim.scalars().zip(self.reference.scalars());
             if let Some(((name, a), (_, b))) = scalars.find(|((_, a), (_, b))| !same(*a, *b)) {
-                return Err(differs(format!("`{name}` is {a:?}, and the interpreter has {b:?}")));
+                return Err(differs(format!(
+                    "`{name}` is {a:?}, and the interpreter has {b:?}"
+                )));
             }
             (0..program.records.len()).try_for_each(|record| self.compare_record(sim, record))
         })
     }
 
     fn compare_field<T: Real>(&self, sim: &Simulation, field: usize) -> Result<()> {
-        let (found, expected) = (sim.state.peek::<T>(field), self.reference.state.peek::<T>(field));
+        let (found, expected) = (
+            sim.state.peek::<T>(field),
+            self.reference.state.peek::<T>(field),
+        );
         let name = &sim.checked().program().fields[field].name;
         if found.shape() != expected.shape() {
             return Err(differs(format!("`{name}` has another shape")));
         }
-        if ndarray::Zip::from(&found).and(&expected).all(|a, b| same(a.widen(), b.widen())) {
+        if ndarray::Zip::from(&found)
+            .and(&expected)
+            .all(|a, b| same(a.widen(), b.widen()))
+        {
             return Ok(());
         }
         let mut pairs = found.indexed_iter().zip(&expected);
-        let ((at, a), b) = pairs.find(|((_, a), b)| !same(a.widen(), b.widen())).expect("one differs");
-        Err(differs(format!("`{name}` at {:?} is {a:?}, and the interpreter has {b:?}", at.slice())))
+        let ((at, a), b) = pairs
+            .find(|((_, a), b)| !same(a.widen(), b.widen()))
+            .expect("one differs");
+        Err(differs(format!(
+            "`{name}` at {:?} is {a:?}, and the interpreter has {b:?}",
+            at.slice()
+        )))
     }
 
     fn compare_record(&self, sim: &Simulation, index: usize) -> Result<()> {
         let record = &self.reference.program().compiled().program.records[index];
-        let (all, expected) = (&sim.state.records()[index], &self.reference.state.records()[index]);
+        let (all, expected) = (
+            &sim.state.records()[index],
+            &self.reference.state.records()[index],
+        );
         let width = record.set.map_or(1, |set| sim.state.points(set).len());
         let first_row = self.reference.first_step / record.every;
-        let found = all.get((first_row - sim.first_step / record.every) as usize * width..).unwrap_or_default();
+        let found = all
+            .get((first_row - sim.first_step / record.every) as usize * width..)
+            .unwrap_or_default();
         if found.len() != expected.len() {
-            let counts = format!("{} new values, and the interpreter has {}", found.len(), expected.len());
-            return Err(differs(format!("the record `{}` has {counts}", record.name)));
+            let counts = format!(
+                "{} new values, and the interpreter has {}",
+                found.len(),
+                expected.len()
+            );
+            return Err(differs(format!(
+                "the record `{}` has {counts}",
+                record.name
+            )));
         }
-        let Some((at, (a, b))) = found.iter().zip(expected).enumerate().find(|(_, (a, b))| !same(**a, **b)) else {
+        let Some((at, (a, b))) = found
+            .iter()
+            .zip(expected)
+            .enumerate()
+            .find(|(_, (a, b))| !same(**a, **b))
+        else {
             return Ok(());
         };
         let t = (first_row + (at / width) as u64 + 1) * record.every - 1;
-        Err(differs(format!("the record `{}` at t = {t} is {a:?}, and the interpreter has {b:?}", record.name)))
+        Err(differs(format!(
+            "the record `{}` at t = {t} is {a:?}, and the interpreter has {b:?}",
+            record.name
+        )))
     }
 }
 

@@ -31,11 +31,16 @@ fn one_program_serves_several_threads_at_once() {
         let mut sim = program.start().unwrap();
         sim.field_mut("u").unwrap()[[20, 20]] = height;
         sim.run(200).unwrap();
-        (sim.to_vec::<f32>("u").unwrap(), sim.record("shot").unwrap().to_owned())
+        (
+            sim.to_vec::<f32>("u").unwrap(),
+            sim.record("shot").unwrap().to_owned(),
+        )
     };
     let heights = [1.0, 2.0, 3.0, 4.0];
     let together = std::thread::scope(|scope| {
-        heights.map(|height| scope.spawn(move || shoot(height))).map(|thread| thread.join().unwrap())
+        heights
+            .map(|height| scope.spawn(move || shoot(height)))
+            .map(|thread| thread.join().unwrap())
     });
     assert_eq!(together, heights.map(shoot));
     assert_ne!(together[0], together[1]);
@@ -47,25 +52,43 @@ fn a_cancelled_run_goes_on_bit_for_bit_at_the_same_address() {
     let (mut whole, mut broken) = (program.start().unwrap(), program.start().unwrap());
     whole.run(5001).unwrap();
     let address = broken.field::<f32>("u").unwrap().as_ptr();
-    let first = broken.advance(5001, |done| if done > 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) });
+    let first = broken.advance(5001, |done| {
+        if done > 0 {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
     let first = first.unwrap();
     assert!(first.cancelled && first.steps < 5001 && broken.step() == first.steps);
-    assert_eq!(broken.run(5001 - first.steps).unwrap().steps, 5001 - first.steps);
+    assert_eq!(
+        broken.run(5001 - first.steps).unwrap().steps,
+        5001 - first.steps
+    );
     assert_eq!(broken.field::<f32>("u").unwrap().as_ptr(), address);
-    assert_eq!(broken.field::<f32>("u").unwrap(), whole.field::<f32>("u").unwrap());
+    assert_eq!(
+        broken.field::<f32>("u").unwrap(),
+        whole.field::<f32>("u").unwrap()
+    );
     assert_eq!(broken.record("top").unwrap(), whole.record("top").unwrap());
 }
 
 #[test]
 fn loading_feeds_start_values_and_writing_does_not() {
-    let program = compile("precision f32  grid x = 2  field a  field b = 2*a  points p = [[0]]  step { }", None);
+    let program = compile(
+        "precision f32  grid x = 2  field a  field b = 2*a  points p = [[0]]  step { }",
+        None,
+    );
     let (a, p) = (array![0.1f64, 3.0], array![[0.1], [1.0]]);
     let mut inputs = Inputs::new();
     inputs.set("a", a.view());
     inputs.set("p", p.view());
     let mut sim = program.start_with(inputs).unwrap();
     sim.copy_from("a", &[5f32, 6.0]).unwrap();
-    assert_eq!(["a", "b"].map(|name| sim.to_vec::<f32>(name).unwrap()), [[5.0, 6.0], [0.2, 6.0]]);
+    assert_eq!(
+        ["a", "b"].map(|name| sim.to_vec::<f32>(name).unwrap()),
+        [[5.0, 6.0], [0.2, 6.0]]
+    );
     assert_eq!(sim.points("p").unwrap(), p);
 }
 
@@ -74,19 +97,37 @@ fn wrong_arguments_are_errors_that_name_the_cause() {
     let mut sim = compile(SHOT, None).start().unwrap();
     for (error, cause) in [
         (sim.field::<f64>("u").unwrap_err(), "`u` holds f32, not f64"),
-        (sim.field::<f32>("shot").unwrap_err(), "`shot` is a record, not a field"),
-        (sim.field::<f32>("pulse").unwrap_err(), "computed for each `t`"),
-        (sim.tabulate::<f32>("u", 1).unwrap_err(), "not computed over `t`"),
+        (
+            sim.field::<f32>("shot").unwrap_err(),
+            "`shot` is a record, not a field",
+        ),
+        (
+            sim.field::<f32>("pulse").unwrap_err(),
+            "computed for each `t`",
+        ),
+        (
+            sim.tabulate::<f32>("u", 1).unwrap_err(),
+            "not computed over `t`",
+        ),
         (sim.record("v").unwrap_err(), "it has shot, top"),
-        (sim.copy_from("u", &[1f32]).unwrap_err(), "216 values, not 1"),
+        (
+            sim.copy_from("u", &[1f32]).unwrap_err(),
+            "216 values, not 1",
+        ),
     ] {
-        assert!(error.kind() == ErrorKind::Argument && error.to_string().contains(cause), "{error}");
+        assert!(
+            error.kind() == ErrorKind::Argument && error.to_string().contains(cause),
+            "{error}"
+        );
     }
 }
 
 #[test]
 fn verification_finds_one_wrong_bit_and_a_wrong_sum() {
-    let program = compile("grid x = 9  field u = 1  field v  step { record total = sum(u)  u = 0 }", None);
+    let program = compile(
+        "grid x = 9  field u = 1  field v  step { record total = sum(u)  u = 0 }",
+        None,
+    );
     let spoilt = |name: &str, value: f64| {
         let mut sim = program.start().unwrap();
         let verifier = sim.verifier().unwrap();
@@ -94,8 +135,16 @@ fn verification_finds_one_wrong_bit_and_a_wrong_sum() {
         sim.run(1).unwrap();
         verifier.verify(&sim).map_err(|error| error.to_string())
     };
-    assert!(spoilt("v", -0.0).unwrap_err().contains("`v` at [4] is -0.0"));
-    assert!(spoilt("u", 1.0 + 1e-14).unwrap_err().contains("`total` at t = 0"));
+    assert!(
+        spoilt("v", -0.0)
+            .unwrap_err()
+            .contains("`v` at [4] is -0.0")
+    );
+    assert!(
+        spoilt("u", 1.0 + 1e-14)
+            .unwrap_err()
+            .contains("`total` at t = 0")
+    );
     assert_eq!(spoilt("u", 1.0), Ok(()));
 }
 
@@ -110,16 +159,21 @@ fn laplace_converges_at_twice_its_radius() {
             let mut sim = compile(&source, Some(n)).start().unwrap();
             sim.run(1).unwrap();
             let exact = &sim.field::<f64>("u").unwrap() * (-5.0 * TAU * TAU);
-            (exact - sim.field::<f64>("v").unwrap()).fold(0f64, |worst, error| worst.max(error.abs()))
+            (exact - sim.field::<f64>("v").unwrap())
+                .fold(0f64, |worst, error| worst.max(error.abs()))
         };
         let order = (error(32) / error(64)).log2();
-        assert!((order - f64::from(2 * radius)).abs() < 0.1, "radius {radius} has order {order}");
+        assert!(
+            (order - f64::from(2 * radius)).abs() < 0.1,
+            "radius {radius} has order {order}"
+        );
     }
 }
 
 #[test]
 fn scalars_and_lists_are_read_and_written_by_name() {
-    let source = "grid x = 2  scalar k = 1  field f = [k, 2 * k]  step { f = [f[1], f[0] + k]  k += 1 }";
+    let source =
+        "grid x = 2  scalar k = 1  field f = [k, 2 * k]  step { f = [f[1], f[0] + k]  k += 1 }";
     let program = stencilc::compile(source, &Options::default()).unwrap();
     assert_eq!(program.checked().items("f").unwrap(), ["f[0]", "f[1]"]);
     let (three, mut inputs) = (stencilc::ndarray::arr0(3f32), Inputs::new());
@@ -134,19 +188,37 @@ fn scalars_and_lists_are_read_and_written_by_name() {
     assert_eq!(sim.to_vec::<f64>("f").unwrap(), [-3.0, 4.0, 11.0, 12.0]);
     let verifier = sim.verifier().unwrap();
     sim.set_scalar("k", 0.0).unwrap();
-    assert!(verifier.verify(&sim).unwrap_err().to_string().contains("`k` is 0.0"));
-    assert!(sim.field::<f64>("f").unwrap_err().to_string().contains("`f[0]`"));
+    assert!(
+        verifier
+            .verify(&sim)
+            .unwrap_err()
+            .to_string()
+            .contains("`k` is 0.0")
+    );
+    assert!(
+        sim.field::<f64>("f")
+            .unwrap_err()
+            .to_string()
+            .contains("`f[0]`")
+    );
 }
 
 #[test]
 fn an_abandoned_step_is_neither_saved_nor_continued() {
     let source = "grid x = 64  field u  step { for _ in 0..1e15 { u += 1 } }";
-    let mut sim = stencilc::compile(source, &Options::default()).unwrap().start().unwrap();
+    let mut sim = stencilc::compile(source, &Options::default())
+        .unwrap()
+        .start()
+        .unwrap();
     let ended = sim.advance_or_abandon(1, |_| std::ops::ControlFlow::Continue(()), || true);
     assert!(ended.unwrap_err().to_string().contains("abandoned"));
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state");
-    for refused in [sim.save("u", &path), sim.checkpoint(&path), sim.run(1).map(drop)] {
+    for refused in [
+        sim.save("u", &path),
+        sim.checkpoint(&path),
+        sim.run(1).map(drop),
+    ] {
         assert!(refused.unwrap_err().to_string().contains("half done"));
     }
     assert!(!path.exists());

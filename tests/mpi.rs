@@ -9,8 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_stencilc");
-const MPIRUN: &str =
-    "--allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo --timeout 60";
+const MPIRUN: &str = "--allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo --timeout 60";
 
 /// Periodic, with a source between two ranks' rows, receivers, a table over `t` and two records.
 const SHOT: &str = include_str!("data/shot.stencil");
@@ -48,8 +47,15 @@ impl Folder {
     fn files(&self) -> BTreeMap<String, Vec<u8>> {
         let (mut files, mut folders) = (BTreeMap::new(), vec![self.path().to_owned()]);
         while let Some(folder) = folders.pop() {
-            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-                let name = path.strip_prefix(self.path()).unwrap().display().to_string();
+            for path in fs::read_dir(folder)
+                .unwrap()
+                .map(|entry| entry.unwrap().path())
+            {
+                let name = path
+                    .strip_prefix(self.path())
+                    .unwrap()
+                    .display()
+                    .to_string();
                 if path.is_file() {
                     files.insert(name, fs::read(path).unwrap());
                 } else if name.contains(".zarr") {
@@ -62,14 +68,22 @@ impl Folder {
 
     fn launch(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.path()).env("STENCILC_CACHE_DIR", env!("CARGO_TARGET_TMPDIR"));
+        command
+            .current_dir(self.path())
+            .env("STENCILC_CACHE_DIR", env!("CARGO_TARGET_TMPDIR"));
         command
     }
 
     /// `words` follow mpirun's own flags, with `stencilc` for the binary.
     fn mpirun(&self, words: &str) -> Output {
-        let words = words.split_whitespace().map(|word| if word == "stencilc" { BINARY } else { word });
-        self.launch("mpirun").args(MPIRUN.split(' ')).args(words).output().unwrap()
+        let words = words
+            .split_whitespace()
+            .map(|word| if word == "stencilc" { BINARY } else { word });
+        self.launch("mpirun")
+            .args(MPIRUN.split(' '))
+            .args(words)
+            .output()
+            .unwrap()
     }
 
     /// The report of a run that succeeds. One rank is a plain process.
@@ -77,10 +91,18 @@ impl Folder {
     fn run(&self, ranks: usize, flags: &str) -> Value {
         let words = format!("run p.stencil --json {flags}");
         let output = match ranks {
-            1 => self.launch(BINARY).args(words.split_whitespace()).output().unwrap(),
+            1 => self
+                .launch(BINARY)
+                .args(words.split_whitespace())
+                .output()
+                .unwrap(),
             _ => self.mpirun(&format!("-n {ranks} stencilc {words}")),
         };
-        assert!(output.status.success(), "{ranks} ranks, {flags}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{ranks} ranks, {flags}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         serde_json::from_slice(&output.stdout).unwrap()
     }
 
@@ -91,11 +113,17 @@ impl Folder {
         let output = self.mpirun(words);
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert_eq!(
-            (output.status.code(), stderr.to_lowercase().matches("error:").count()),
+            (
+                output.status.code(),
+                stderr.to_lowercase().matches("error:").count()
+            ),
             (Some(status), 1),
             "{stderr}"
         );
-        assert!(mentions.iter().all(|word| stderr.contains(word)), "not all of {mentions:?} in: {stderr}");
+        assert!(
+            mentions.iter().all(|word| stderr.contains(word)),
+            "not all of {mentions:?} in: {stderr}"
+        );
         assert!(output.stdout.is_empty() && self.files() == before);
     }
 }
@@ -103,8 +131,14 @@ impl Folder {
 #[track_caller]
 fn assert_same_files(found: &Folder, expected: &Folder, context: &str) {
     let (found, expected) = (found.files(), expected.files());
-    assert!(found.keys().eq(expected.keys()), "{context}: {:?}", found.keys());
-    found.iter().for_each(|(name, bytes)| assert!(*bytes == expected[name], "{context}: {name} differs"));
+    assert!(
+        found.keys().eq(expected.keys()),
+        "{context}: {:?}",
+        found.keys()
+    );
+    found
+        .iter()
+        .for_each(|(name, bytes)| assert!(*bytes == expected[name], "{context}: {name} differs"));
 }
 
 /// Each job is a number of ranks and its plan flags. Gives their reports.
@@ -117,8 +151,18 @@ fn assert_as_one_process(source: &str, flags: &str, jobs: &[(usize, &str)]) -> V
         let report = folder.run(ranks, &format!("{flags} {plan}"));
         assert_same_files(&folder, &alone, &format!("{ranks} ranks, {plan}"));
         assert_eq!(report["ranks"], ranks);
-        for key in ["/steps", "/converged", "/records", "/fields/u/min", "/fields/u/max"] {
-            assert_eq!(report.pointer(key), expected.pointer(key), "{key} on {ranks} ranks, {plan}");
+        for key in [
+            "/steps",
+            "/converged",
+            "/records",
+            "/fields/u/min",
+            "/fields/u/max",
+        ] {
+            assert_eq!(
+                report.pointer(key),
+                expected.pointer(key),
+                "{key} on {ranks} ranks, {plan}"
+            );
         }
         report
     };
@@ -132,7 +176,11 @@ fn sources_and_receivers_on_a_cut_give_the_same_bits() {
     assert_as_one_process(
         SHOT,
         flags,
-        &[(2, ""), (3, "--time-block 3"), (4, "--ranks 2x2 --threads 2 --time-block 2")],
+        &[
+            (2, ""),
+            (3, "--time-block 3"),
+            (4, "--ranks 2x2 --threads 2 --time-block 2"),
+        ],
     );
 }
 
@@ -140,7 +188,11 @@ fn sources_and_receivers_on_a_cut_give_the_same_bits() {
 fn uneven_parts_are_written_in_every_format() {
     let flags = "--save u=u.npy --save u=u.vti --save u=u.png --save u[x=18]=side.csv --save u[z=12]=top.npy \
                  --save rate=rate.npy --save floor=floor.npy --save gain=gain.npy --checkpoint state.npz";
-    let reports = assert_as_one_process(BOX, flags, &[(3, ""), (4, "--ranks 2x2x1"), (4, "--ranks 1x2x2")]);
+    let reports = assert_as_one_process(
+        BOX,
+        flags,
+        &[(3, ""), (4, "--ranks 2x2x1"), (4, "--ranks 1x2x2")],
+    );
     assert_eq!(reports[2]["plan"]["ranks"], serde_json::json!([1, 2, 2]));
 }
 
@@ -169,7 +221,14 @@ fn strides_cross_the_cuts() {
         if ranks > 1 {
             command.args(MPIRUN.split(' ')).args(["-n", "4", BINARY]);
         }
-        command.args(["run", "p.stencil", "--save", "u[every 4]=u.zarr", "--save", "u[x = 2.. every 17]=u.npy"]);
+        command.args([
+            "run",
+            "p.stencil",
+            "--save",
+            "u[every 4]=u.zarr",
+            "--save",
+            "u[x = 2.. every 17]=u.npy",
+        ]);
         assert!(command.output().unwrap().status.success());
         folder
     });
@@ -187,18 +246,24 @@ fn ranks_stop_together_when_until_holds() {
 
 #[test]
 fn a_grid_too_small_leaves_ranks_idle() {
-    let source =
-        "grid x = 2  steps 5  field u = 1 + x  boundary u: periodic  step { u += u[x+1]  record top = max(u) }";
+    let source = "grid x = 2  steps 5  field u = 1 + x  boundary u: periodic  step { u += u[x+1]  record top = max(u) }";
     let jobs = [(4, ""), (3, "--ranks 1")];
     let reports = assert_as_one_process(source, "--save u=u.npy --checkpoint state.npz", &jobs);
-    assert!(reports[0]["plan"]["notes"].to_string().contains("ranks are idle"));
+    assert!(
+        reports[0]["plan"]["notes"]
+            .to_string()
+            .contains("ranks are idle")
+    );
 }
 
 #[test]
 fn each_rank_loads_its_own_box() {
     let [alone, shared] = [1, 4].map(|ranks| {
         let folder = Folder::with(BOX);
-        folder.run(1, "--save u=start.npy --save floor=floor.npy --steps 12 --save gain=gain.npy");
+        folder.run(
+            1,
+            "--save u=start.npy --save floor=floor.npy --steps 12 --save gain=gain.npy",
+        );
         let cut = if ranks > 1 { "--ranks 2x1x2" } else { "" };
         let loads = "--load u=start.npy --load floor=floor.npy --load gain=gain.npy";
         folder.run(ranks, &format!("{loads} --start 4 --save u=u.npy {cut}"));
@@ -209,7 +274,8 @@ fn each_rank_loads_its_own_box() {
 
 #[test]
 fn each_rank_loads_its_own_box_of_any_format() {
-    let source = "grid y = 11, x = 14  field f = [random(q) for q in 0..6]  field u = random(7)  step { }";
+    let source =
+        "grid y = 11, x = 14  field f = [random(q) for q in 0..6]  field u = random(7)  step { }";
     let [alone, shared] = [1, 4].map(|ranks| {
         let folder = Folder::with(source);
         folder.run(1, "--save u=u.csv --save u=u.nc --save u=u.sgy --save u=u.png --checkpoint u.npz");
@@ -228,16 +294,27 @@ fn a_checkpoint_resumes_on_any_number_of_ranks() {
     let outputs = "--checkpoint state.npz --save u=u.npy --save shot=shot.npy";
     alone.run(1, outputs);
     relay.run(3, &format!("{outputs} --steps 5"));
-    for (ranks, flags) in [(4, "--steps 11 --ranks 2x2"), (1, "--steps 13"), (2, "--steps 20")] {
+    for (ranks, flags) in [
+        (4, "--steps 11 --ranks 2x2"),
+        (1, "--steps 13"),
+        (2, "--steps 20"),
+    ] {
         relay.run(ranks, &format!("{outputs} --resume state.npz {flags}"));
     }
     assert_same_files(&relay, &alone, "resumed");
 
     let mut state = relay.files().remove("state.npz").unwrap();
-    let old = state.windows(7).position(|name| name == b"old.npy").unwrap();
+    let old = state
+        .windows(7)
+        .position(|name| name == b"old.npy")
+        .unwrap();
     state[old + 400] ^= 1;
     fs::write(relay.path().join("state.npz"), state).unwrap();
-    relay.refuses("-n 3 stencilc run p.stencil --resume state.npz", 1, &["`old` is damaged"]);
+    relay.refuses(
+        "-n 3 stencilc run p.stencil --resume state.npz",
+        1,
+        &["`old` is damaged"],
+    );
 }
 
 #[test]
@@ -250,7 +327,10 @@ fn scalars_and_lists_are_saved_loaded_and_resumed() {
         let folder = Folder::with(SYSTEM);
         folder.run(1, outputs);
         let cut = if ranks > 1 { "--ranks 2x2" } else { "" };
-        folder.run(ranks, &format!("--load f=f.npy --load rate=total.npy --steps 2 --checkpoint c.npz {cut}"));
+        folder.run(
+            ranks,
+            &format!("--load f=f.npy --load rate=total.npy --steps 2 --checkpoint c.npz {cut}"),
+        );
         folder.run(ranks.min(3), &format!("--resume c.npz --steps 4 {outputs}"));
         folder
     });
@@ -262,45 +342,89 @@ fn a_nan_on_one_rank_stops_all_and_spares_the_checkpoint() {
     let folder = Folder::with("grid x = 30  steps 9  field u = 1  step { u[x = 29] *= 1e100 }");
     let place = ["p.stencil:1: ", "t = 3, first at x = 29"];
     folder.refuses("-n 3 stencilc run p.stencil", 1, &place);
-    folder.refuses("-n 3 stencilc run p.stencil --checkpoint c.npz --checkpoint-every 1", 1, &place);
-    folder.run(3, "--allow-nan --resume c.npz --checkpoint c.npz --checkpoint-every 1");
+    folder.refuses(
+        "-n 3 stencilc run p.stencil --checkpoint c.npz --checkpoint-every 1",
+        1,
+        &place,
+    );
+    folder.run(
+        3,
+        "--allow-nan --resume c.npz --checkpoint c.npz --checkpoint-every 1",
+    );
     assert_eq!(folder.run(1, "--resume c.npz --steps 3")["steps"], 0);
-    folder.refuses("-n 3 stencilc run p.stencil --checkpoint c.npz", 1, &["later state"]);
+    folder.refuses(
+        "-n 3 stencilc run p.stencil --checkpoint c.npz",
+        1,
+        &["later state"],
+    );
 }
 
 #[test]
 fn a_mask_spreads_across_ranks_and_hides_no_blow_up() {
-    let source = "grid x = 30  steps 400  const rate = 1  field u = 1 / (x - 2) * (x - 2)  field v = 1
+    let source =
+        "grid x = 30  steps 400  const rate = 1  field u = 1 / (x - 2) * (x - 2)  field v = 1
                   step { u = exp(-u[x-1]) + u  v[x = 20] *= rate }";
     let folder = Folder::with(source);
     assert_eq!(folder.run(3, "")["steps"], 400);
-    folder.refuses("-n 3 stencilc run p.stencil -D rate=1e10", 1, &["t = 30, first at x = 20, in `v`"]);
+    folder.refuses(
+        "-n 3 stencilc run p.stencil -D rate=1e10",
+        1,
+        &["t = 30, first at x = 20, in `v`"],
+    );
 }
 
 #[test]
 fn ranks_put_several_arrays_into_one_file() {
     let folder = Folder::with(SHOT);
     for ranks in [1, 3] {
-        let saves = ["nc", "zarr"].map(|ending| format!("--save u,old,top={ranks}.{ending}")).join(" ");
-        folder.run(ranks, &format!("{saves} --every 4 --steps 8 --checkpoint {ranks}.npz"));
+        let saves = ["nc", "zarr"]
+            .map(|ending| format!("--save u,old,top={ranks}.{ending}"))
+            .join(" ");
+        folder.run(
+            ranks,
+            &format!("{saves} --every 4 --steps 8 --checkpoint {ranks}.npz"),
+        );
         folder.run(ranks, &format!("{saves} --resume {ranks}.npz --steps 10"));
     }
     let bytes = |name: String| fs::read(folder.path().join(name)).unwrap();
     for file in ["nc", "zarr/old/2.0.0", "zarr/top/0", "zarr/.zmetadata"] {
-        assert_eq!(bytes(format!("1.{file}")), bytes(format!("3.{file}")), "{file}");
+        assert_eq!(
+            bytes(format!("1.{file}")),
+            bytes(format!("3.{file}")),
+            "{file}"
+        );
     }
 }
 
 #[test]
 fn scripts_and_other_commands_work_under_mpirun() {
     let folder = Folder::with(SHOT);
-    fs::write(folder.path().join("wrapper"), format!("'{BINARY}' \"$@\"; exit $?")).unwrap();
+    fs::write(
+        folder.path().join("wrapper"),
+        format!("'{BINARY}' \"$@\"; exit $?"),
+    )
+    .unwrap();
     let stdout = |words: &str| String::from_utf8(folder.mpirun(words).stdout).unwrap();
     let count = |words: &str, text: &str| stdout(words).matches(text).count();
-    assert_eq!(count("-n 2 sh wrapper run p.stencil --json", r#""ranks": 2"#), 1);
-    assert_eq!(count("-n 2 -x STENCILC_MPI=off sh wrapper run p.stencil --json", r#""ranks": 1"#), 2);
-    assert_eq!(count("-n 2 stencilc check p.stencil --json", "precision"), 1);
-    assert_eq!(count("-n 2 sh wrapper check p.stencil --json", "precision"), 2);
+    assert_eq!(
+        count("-n 2 sh wrapper run p.stencil --json", r#""ranks": 2"#),
+        1
+    );
+    assert_eq!(
+        count(
+            "-n 2 -x STENCILC_MPI=off sh wrapper run p.stencil --json",
+            r#""ranks": 1"#
+        ),
+        2
+    );
+    assert_eq!(
+        count("-n 2 stencilc check p.stencil --json", "precision"),
+        1
+    );
+    assert_eq!(
+        count("-n 2 sh wrapper check p.stencil --json", "precision"),
+        2
+    );
 }
 
 #[cfg(unix)]
@@ -309,7 +433,11 @@ fn sigusr1_to_mpirun_writes_the_checkpoint() {
     let folder = Folder::with("grid x = 64  steps 1e15  field u  step { u += 1 }");
     let words = "run p.stencil --checkpoint c.npz --every 1000 --save u=u{t}.npy".split(' ');
     let mut command = folder.launch("mpirun");
-    command.args(MPIRUN.split(' ')).args(["-n", "2", BINARY]).args(words).stderr(std::process::Stdio::null());
+    command
+        .args(MPIRUN.split(' '))
+        .args(["-n", "2", BINARY])
+        .args(words)
+        .stderr(std::process::Stdio::null());
     let mut job = command.spawn().unwrap();
     while !folder.path().join("u1000.npy").exists() {
         assert!(job.try_wait().unwrap().is_none());
@@ -322,10 +450,22 @@ fn sigusr1_to_mpirun_writes_the_checkpoint() {
 
 #[test]
 fn an_error_on_every_rank_is_told_once() {
-    Folder::with("grid x = 9  field u  step { u = v }").refuses("-n 3 stencilc run p.stencil", 1, &["p.stencil:1:33"]);
+    Folder::with("grid x = 9  field u  step { u = v }").refuses(
+        "-n 3 stencilc run p.stencil",
+        1,
+        &["p.stencil:1:33"],
+    );
     let folder = Folder::with(SHOT);
-    folder.refuses("-n 2 stencilc run p.stencil --no-such-flag", 2, &["--no-such-flag"]);
-    folder.refuses("-n 2 stencilc run p.stencil --ranks 2x2", 1, &["4 ranks, but there are 2"]);
+    folder.refuses(
+        "-n 2 stencilc run p.stencil --no-such-flag",
+        2,
+        &["--no-such-flag"],
+    );
+    folder.refuses(
+        "-n 2 stencilc run p.stencil --ranks 2x2",
+        1,
+        &["4 ranks, but there are 2"],
+    );
     folder.refuses("-n 2 stencilc run p.stencil --verify", 1, &["--verify"]);
 }
 
@@ -335,10 +475,22 @@ fn an_error_on_one_rank_ends_them_all() {
     folder.run(1, "--save u=start.npy");
     fs::create_dir(folder.path().join("elsewhere")).unwrap();
     let run = "stencilc run p.stencil --load u=start.npy --save u=u.npy";
-    folder.refuses(&format!("-n 2 {run} : -n 1 --wdir elsewhere {run}"), 1, &["start.npy", "on rank 2"]);
-    folder.refuses(&format!("-n 1 {run} : -n 1 {run} --steps 3"), 1, &["rank 1 has other flags"]);
+    folder.refuses(
+        &format!("-n 2 {run} : -n 1 --wdir elsewhere {run}"),
+        1,
+        &["start.npy", "on rank 2"],
+    );
+    folder.refuses(
+        &format!("-n 1 {run} : -n 1 {run} --steps 3"),
+        1,
+        &["rank 1 has other flags"],
+    );
     // Here the others are left waiting for it.
-    folder.refuses(&format!("-n 2 {run} : -n 1 {run} --tune"), 1, &["--tune", "on rank 2"]);
+    folder.refuses(
+        &format!("-n 2 {run} : -n 1 {run} --tune"),
+        1,
+        &["--tune", "on rank 2"],
+    );
 }
 
 #[cfg(unix)]
@@ -347,7 +499,15 @@ fn a_write_that_fails_on_one_rank_keeps_the_old_file() {
     // MPI's own shared memory must fit under the limit, so the second rank's part lies beyond it.
     let folder = Folder::with("grid y = 2500, x = 1000  steps 0  field u  step { }");
     fs::write(folder.path().join("u.npy"), "old").unwrap();
-    fs::write(folder.path().join("limited"), format!("ulimit -f 16000; exec '{BINARY}' \"$@\"")).unwrap();
+    fs::write(
+        folder.path().join("limited"),
+        format!("ulimit -f 16000; exec '{BINARY}' \"$@\""),
+    )
+    .unwrap();
     let run = "run p.stencil --save u=u.npy";
-    folder.refuses(&format!("-n 1 stencilc {run} : -n 1 bash limited {run}"), 1, &["cannot write u.npy", "on rank 1"]);
+    folder.refuses(
+        &format!("-n 1 stencilc {run} : -n 1 bash limited {run}"),
+        1,
+        &["cannot write u.npy", "on rank 1"],
+    );
 }

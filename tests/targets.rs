@@ -10,14 +10,22 @@ use stencilc_compiler::program::Precision;
 use stencilc_compiler::{Options, compile};
 
 fn listings(source: &str, precision: Precision, triple: &str) -> Listings {
-    let mut options = Options { fma: true, ..Options::default() };
+    let mut options = Options {
+        fma: true,
+        ..Options::default()
+    };
     options.overrides.precision = Some(precision);
     options.request.simd_bits = Some(128);
     let compiled = compile(source, &options, &Machine::generic(Isa::Neon, 4, &[])).unwrap();
 
     let target = isa::lookup_by_name(triple).unwrap();
-    let target = target.finish(settings::Flags::new(settings::builder())).unwrap();
-    let mut module = JITModule::new(JITBuilder::with_isa(target, cranelift_module::default_libcall_names()));
+    let target = target
+        .finish(settings::Flags::new(settings::builder()))
+        .unwrap();
+    let mut module = JITModule::new(JITBuilder::with_isa(
+        target,
+        cranelift_module::default_libcall_names(),
+    ));
     let mut listings = Listings::default();
     let kernels = define_kernels(
         &compiled.main().schedule,
@@ -40,10 +48,21 @@ fn every_example_compiles_to_neon() {
     assert!(paths.len() >= 13);
     for path in paths {
         for precision in [Precision::F32, Precision::F64] {
-            let listing = listings(&fs::read_to_string(&path).unwrap(), precision, "aarch64-unknown-linux-gnu").asm;
-            let is_vector_arithmetic =
-                |line: &str| line.trim_start().starts_with('f') && (line.ends_with(".4s") || line.ends_with(".2d"));
-            assert!(listing.lines().any(is_vector_arithmetic), "{}: {listing}", path.display());
+            let listing = listings(
+                &fs::read_to_string(&path).unwrap(),
+                precision,
+                "aarch64-unknown-linux-gnu",
+            )
+            .asm;
+            let is_vector_arithmetic = |line: &str| {
+                line.trim_start().starts_with('f')
+                    && (line.ends_with(".4s") || line.ends_with(".2d"))
+            };
+            assert!(
+                listing.lines().any(is_vector_arithmetic),
+                "{}: {listing}",
+                path.display()
+            );
         }
     }
 }
@@ -53,6 +72,12 @@ fn every_example_compiles_to_neon() {
 fn calls_follow_system_v_on_windows_too_and_reach_any_address() {
     let source = "grid y = 9, x = 9  field u  step { record total = sum(u) }";
     let clif = listings(source, Precision::F64, "x86_64-pc-windows-msvc").clif;
-    assert!(clif.contains("call fn0") && clif.contains("call_indirect") && clif.contains("system_v"), "{clif}");
-    assert!(!clif.contains("fastcall") && !clif.contains("colocated"), "{clif}");
+    assert!(
+        clif.contains("call fn0") && clif.contains("call_indirect") && clif.contains("system_v"),
+        "{clif}"
+    );
+    assert!(
+        !clif.contains("fastcall") && !clif.contains("colocated"),
+        "{clif}"
+    );
 }

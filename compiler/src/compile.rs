@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use crate::adjoint::{self, Adjoint, Question};
-use crate::breach::verify_after;
 use crate::check::{Checked, Overrides, check};
 use crate::diagnostic::Diagnostic;
 use crate::flow::Flow;
@@ -19,6 +18,7 @@ use crate::program::{FieldId, Program};
 use crate::region::{Axis, Point};
 use crate::schedule::{Schedule, Slot, schedule};
 use crate::vector::lower;
+use crate::verifier::verify_after;
 use crate::{arithmetic, flow, model, orientation, planner};
 
 /// No machine has this many points of memory, and offsets in a larger grid would overflow.
@@ -33,7 +33,7 @@ pub struct Options {
     pub request: Request,
     /// For tests: the axis to store contiguously, in place of the one that suits the sizes.
     pub contiguous: Option<Axis>,
-    /// For tests: cuts small loop nests too, and keeps all that it can in windows, in chunks of at most this size.
+    /// For tests: cuts small loop nests too, and keeps all that it can in ring buffers, in chunks of at most this size.
     pub chunk: Option<Point>,
 }
 
@@ -62,7 +62,11 @@ pub struct Planned {
     pub alternatives: Vec<(Plan, f64)>,
 }
 
-pub fn compile(source: &str, options: &Options, machine: &Machine) -> Result<Compiled, Vec<Diagnostic>> {
+pub fn compile(
+    source: &str,
+    options: &Options,
+    machine: &Machine,
+) -> Result<Compiled, Vec<Diagnostic>> {
     compile_checked(check(source, &options.overrides)?, options, machine)
 }
 
@@ -72,9 +76,12 @@ pub fn compile_checked(
     options: &Options,
     machine: &Machine,
 ) -> Result<Compiled, Vec<Diagnostic>> {
-    let [compiled] =
-        compile_together([program], options, machine).map_err(|message| vec![Diagnostic::error(None, message)])?;
-    Ok(Compiled { warnings, ..compiled })
+    let [compiled] = compile_together([program], options, machine)
+        .map_err(|message| vec![Diagnostic::error(None, message)])?;
+    Ok(Compiled {
+        warnings,
+        ..compiled
+    })
 }
 
 /// Differentiates a program that was checked with the same overrides, and compiles all that comes of it.
@@ -84,9 +91,20 @@ pub fn compile_adjoint(
     options: &Options,
     machine: &Machine,
 ) -> Result<Adjoint<Compiled>, String> {
-    let Adjoint { forward, backward, start, links } = adjoint::derive(program, question)?;
-    let [forward, backward, start] = compile_together([forward, backward, start], options, machine)?;
-    Ok(Adjoint { forward, backward, start, links })
+    let Adjoint {
+        forward,
+        backward,
+        start,
+        links,
+    } = adjoint::derive(program, question)?;
+    let [forward, backward, start] =
+        compile_together([forward, backward, start], options, machine)?;
+    Ok(Adjoint {
+        forward,
+        backward,
+        start,
+        links,
+    })
 }
 
 /// The programs get one grid of ranks and one layout for each size, so that they can hand buffers to each other.
@@ -95,15 +113,27 @@ fn compile_together<const N: usize>(
     options: &Options,
     machine: &Machine,
 ) -> Result<[Compiled; N], String> {
-    let points = programs.iter().flat_map(Program::boxes).map(|own| own.volume()).fold(0.0, f64::max);
+    let points = programs
+        .iter()
+        .flat_map(Program::boxes)
+        .map(|own| own.volume())
+        .fold(0.0, f64::max);
     if points > MAX_POINTS {
-        return Err(format!("a grid of {points:.1e} points needs more memory than any machine has"));
+        return Err(format!(
+            "a grid of {points:.1e} points needs more memory than any machine has"
+        ));
     }
     let mut contiguous = options.contiguous;
     let scheduled = programs.map(|program| {
         verify_after("checking", || program.verify());
         // Nothing after this may change a point's operations: that is why every plan gives the same bits.
-        let program = arithmetic::fix(program, arithmetic::Mode { strict: options.strict, fma: options.fma });
+        let program = arithmetic::fix(
+            program,
+            arithmetic::Mode {
+                strict: options.strict,
+                fma: options.fma,
+            },
+        );
         verify_after("fixing the arithmetic", || program.verify());
         let contiguous = *contiguous.get_or_insert_with(|| orientation::best_axis(&program));
         let program = orientation::make_contiguous(program, contiguous);
@@ -112,30 +142,76 @@ fn compile_together<const N: usize>(
         (program, flow, schedule(&segments, machine, options.chunk))
     });
     let (rank, grid) = (options.request.rank, &scheduled[0].0.grid);
-    let most_parts = ranks::most_parts(grid.size, scheduled.iter().flat_map(|(_, _, schedules)| schedules));
+    let most_parts = ranks::most_parts(
+        grid.size,
+        scheduled.iter().flat_map(|(_, _, schedules)| schedules),
+    );
     let mut planned = Vec::new();
     for (program, flow, schedules) in scheduled {
-        let models =
-            model::models(&program, &flow, &Vec::from_iter(&schedules), machine, options.request.ranks_per_node);
+        let models = model::models(
+            &program,
+            &flow,
+            &Vec::from_iter(&schedules),
+            machine,
+            options.request.ranks_per_node,
+        );
         let rankings = planner::choose_within(&options.request, &models, most_parts)?;
-        let segments: Vec<_> = schedules.into_iter().zip(rankings).map(Planned::new).collect();
+        let segments: Vec<_> = schedules
+            .into_iter()
+            .zip(rankings)
+            .map(Planned::new)
+            .collect();
         planned.push((program, flow, segments));
     }
     let all = || planned.iter().flat_map(|(_, _, segments)| segments);
     let shares = Shares::of(&planned[0].0, all().map(|own| (&own.schedule, &own.plan)));
-    let classes = planned.iter().flat_map(|(_, _, segments)| &segments[0].schedule.ghosts).copied().collect::<Vec<_>>();
+    let classes = planned
+        .iter()
+        .flat_map(|(_, _, segments)| &segments[0].schedule.ghosts)
+        .copied()
+        .collect::<Vec<_>>();
     let heaviest = model::heaviest(&schedules_of(&planned[0].2));
-    let mut layouts = Layout::all(&planned[0].0, &classes, heaviest, |size| shares.held(rank, size)).into_iter();
+    let mut layouts = Layout::all(&planned[0].0, &classes, heaviest, |size| {
+        shares.held(rank, size)
+    })
+    .into_iter();
     let mut compiled = planned.into_iter().map(|(program, flow, segments)| {
-        let layouts = layouts.by_ref().take(segments[0].schedule.ghosts.len()).collect();
-        Compiled { program, warnings: Vec::new(), flow, segments, shares: shares.clone(), rank, layouts }
+        let layouts = layouts
+            .by_ref()
+            .take(segments[0].schedule.ghosts.len())
+            .collect();
+        Compiled {
+            program,
+            warnings: Vec::new(),
+            flow,
+            segments,
+            shares: shares.clone(),
+            rank,
+            layouts,
+        }
     });
-    Ok(std::array::from_fn(|_| compiled.next().expect("each program is compiled")))
+    Ok(std::array::from_fn(|_| {
+        compiled.next().expect("each program is compiled")
+    }))
 }
 
 impl Planned {
-    pub fn new((schedule, Ranking { plan, prediction, alternatives }): (Schedule, Ranking)) -> Planned {
-        Planned { schedule, plan, prediction, alternatives }
+    pub fn new(
+        (
+            schedule,
+            Ranking {
+                plan,
+                prediction,
+                alternatives,
+            },
+        ): (Schedule, Ranking),
+    ) -> Planned {
+        Planned {
+            schedule,
+            plan,
+            prediction,
+            alternatives,
+        }
     }
 }
 
@@ -150,35 +226,58 @@ impl Compiled {
     }
 
     pub fn main_index(&self) -> usize {
-        let seconds = |own: &Planned| own.prediction.seconds_per_step * own.schedule.passes.most_in_a_step;
+        let seconds =
+            |own: &Planned| own.prediction.seconds_per_step * own.schedule.passes.most_in_a_step;
         let all = self.segments.iter().map(seconds).enumerate();
-        all.max_by(|a, b| a.1.total_cmp(&b.1)).expect("a step has a segment").0
+        all.max_by(|a, b| a.1.total_cmp(&b.1))
+            .expect("a step has a segment")
+            .0
     }
 
     /// 1 unless time blocks join whole steps.
     pub fn steps_in_a_time_block(&self) -> u64 {
-        if matches!(self.flow, Flow::Straight(_)) { self.segments[0].plan.time_block } else { 1 }
+        if matches!(self.flow, Flow::Straight(_)) {
+            self.segments[0].plan.time_block
+        } else {
+            1
+        }
     }
 
     /// Whether each step has the same passes, which are known before it runs.
     pub fn has_known_passes(&self) -> bool {
-        self.segments.iter().all(|segment| segment.schedule.passes.is_certain)
+        self.segments
+            .iter()
+            .all(|segment| segment.schedule.passes.is_certain)
     }
 
     /// Sums a figure for one pass of each segment over a step, in which every branch is taken, and a loop that an
     /// `until` may end makes one pass.
     pub fn in_a_step(&self, of_a_pass: impl IntoIterator<Item = f64>) -> f64 {
-        self.segments.iter().zip(of_a_pass).map(|(own, figure)| own.schedule.passes.assumed_in_a_step * figure).sum()
+        self.segments
+            .iter()
+            .zip(of_a_pass)
+            .map(|(own, figure)| own.schedule.passes.assumed_in_a_step * figure)
+            .sum()
     }
 
     /// See [`Compiled::in_a_step`].
     pub fn seconds_per_step(&self) -> f64 {
-        self.in_a_step(self.segments.iter().map(|segment| segment.prediction.seconds_per_step))
+        self.in_a_step(
+            self.segments
+                .iter()
+                .map(|segment| segment.prediction.seconds_per_step),
+        )
     }
 
     /// The model of each segment, to which other plans can be put.
     pub fn models<'a>(&'a self, machine: &'a Machine, ranks_per_node: usize) -> Vec<Model<'a>> {
-        model::models(&self.program, &self.flow, &schedules_of(&self.segments), machine, ranks_per_node)
+        model::models(
+            &self.program,
+            &self.flow,
+            &schedules_of(&self.segments),
+            machine,
+            ranks_per_node,
+        )
     }
 
     /// Of the grid's size.
@@ -193,18 +292,30 @@ impl Compiled {
 
     /// This rank's way through one of the segments.
     pub fn walk(&self, Planned { schedule, plan, .. }: &Planned) -> Walk {
-        Walk::new(plan, schedule, self.layout(), self.shares.places(self.rank, schedule))
+        Walk::new(
+            plan,
+            schedule,
+            self.layout(),
+            self.shares.places(self.rank, schedule),
+        )
     }
 
     /// The threads that the busiest segment has work for.
     pub fn workers(&self) -> usize {
-        self.segments.iter().map(|segment| segment.plan.workers).max().unwrap_or(1)
+        self.segments
+            .iter()
+            .map(|segment| segment.plan.workers)
+            .max()
+            .unwrap_or(1)
     }
 
     /// The order of the segments, and the sweeps of each.
     pub fn schedule_text(&self) -> String {
-        let segments =
-            self.segments.iter().enumerate().map(|(index, own)| format!("\nsegment {index}: {}", own.schedule));
+        let segments = self
+            .segments
+            .iter()
+            .enumerate()
+            .map(|(index, own)| format!("\nsegment {index}: {}", own.schedule));
         self.flow.to_string() + &segments.collect::<String>()
     }
 
@@ -215,8 +326,12 @@ impl Compiled {
             let _ = write!(text, "plan: {plan}\n\nschedule: {schedule}");
             for kernel in &schedule.kernels {
                 let shape = plan.shape_of(kernel, schedule, self.program.precision);
-                let _ =
-                    write!(text, "\nkernel {}:\n{}", kernel.label, lower(&kernel.body, schedule, &self.layouts, shape));
+                let _ = write!(
+                    text,
+                    "\nkernel {}:\n{}",
+                    kernel.label,
+                    lower(&kernel.body, schedule, &self.layouts, shape)
+                );
             }
         }
         text

@@ -50,15 +50,26 @@ impl Diagnostic {
     }
 
     pub fn warning(span: Span, message: impl Into<String>) -> Diagnostic {
-        Diagnostic { severity: Severity::Warning, ..Diagnostic::error(span, message) }
+        Diagnostic {
+            severity: Severity::Warning,
+            ..Diagnostic::error(span, message)
+        }
     }
 
     pub fn label(self, label: impl Into<String>) -> Diagnostic {
-        Diagnostic { label: label.into(), ..self }
+        Diagnostic {
+            label: label.into(),
+            ..self
+        }
     }
 
-    pub fn related(mut self, span: impl Into<Option<Span>>, label: impl Into<String>) -> Diagnostic {
-        self.related.extend(span.into().map(|span| (span, label.into())));
+    pub fn related(
+        mut self,
+        span: impl Into<Option<Span>>,
+        label: impl Into<String>,
+    ) -> Diagnostic {
+        self.related
+            .extend(span.into().map(|span| (span, label.into())));
         self
     }
 
@@ -67,7 +78,10 @@ impl Diagnostic {
     }
 
     pub fn maybe_help(self, help: Option<impl Into<String>>) -> Diagnostic {
-        Diagnostic { help: help.map(Into::into).or(self.help), ..self }
+        Diagnostic {
+            help: help.map(Into::into).or(self.help),
+            ..self
+        }
     }
 }
 
@@ -114,17 +128,37 @@ impl Severity {
 }
 
 fn render_bare(diagnostic: &Diagnostic) -> String {
-    let help = diagnostic.help.iter().map(|help| format!("  Help: {}\n", shortened(help))).collect::<String>();
-    format!("{}: {}\n{help}", diagnostic.severity.style().0, shortened(&diagnostic.message))
+    let help = diagnostic
+        .help
+        .iter()
+        .map(|help| format!("  Help: {}\n", shortened(help)))
+        .collect::<String>();
+    format!(
+        "{}: {}\n{help}",
+        diagnostic.severity.style().0,
+        shortened(&diagnostic.message)
+    )
 }
 
-fn render_in_source(diagnostic: &Diagnostic, span: Span, file_name: &str, source: &str, colour: bool) -> String {
+fn render_in_source(
+    diagnostic: &Diagnostic,
+    span: Span,
+    file_name: &str,
+    source: &str,
+    colour: bool,
+) -> String {
     let (kind, main_colour) = diagnostic.severity.style();
-    let related = diagnostic.related.iter().map(|(span, text)| (*span, text, Color::Blue));
+    let related = diagnostic
+        .related
+        .iter()
+        .map(|(span, text)| (*span, text, Color::Blue));
 
     // Each line is a source of its own, and so gets its own `file:line:column`.
     let mut lines: Vec<(Line, Vec<_>)> = Vec::new();
-    for mark in [(span, &diagnostic.label, main_colour)].into_iter().chain(related) {
+    for mark in [(span, &diagnostic.label, main_colour)]
+        .into_iter()
+        .chain(related)
+    {
         let line = Line::around(source, mark.0.start);
         match lines.iter_mut().find(|(known, _)| *known == line) {
             Some((_, marks)) => marks.push(mark),
@@ -136,14 +170,28 @@ fn render_in_source(diagnostic: &Diagnostic, span: Span, file_name: &str, source
     let mut labels = Vec::new();
     for (order, (line, marks)) in lines.iter().enumerate() {
         let column = line.column(source, marks[0].0.start);
-        let id = format!("{file_name}:{}:{}{END_OF_POSITION}", line.index + 1, column + 1);
-        let mut columns: Vec<_> =
-            marks.iter().map(|(span, ..)| line.column(source, span.start)..line.column(source, span.end)).collect();
+        let id = format!(
+            "{file_name}:{}:{}{END_OF_POSITION}",
+            line.index + 1,
+            column + 1
+        );
+        let mut columns: Vec<_> = marks
+            .iter()
+            .map(|(span, ..)| line.column(source, span.start)..line.column(source, span.end))
+            .collect();
         // Empty lines in front give the excerpt its number in the margin.
         let text = "\n".repeat(line.index) + &excerpt(&source[line.bytes.clone()], &mut columns);
         for ((_, message, colour), columns) in marks.iter().zip(columns) {
-            let label = Label::new((id.clone(), line.index + columns.start..line.index + columns.end));
-            labels.push(label.with_message(shortened(message)).with_color(*colour).with_order(order as i32));
+            let label = Label::new((
+                id.clone(),
+                line.index + columns.start..line.index + columns.end,
+            ));
+            labels.push(
+                label
+                    .with_message(shortened(message))
+                    .with_color(*colour)
+                    .with_order(order as i32),
+            );
         }
         sources.push((id, text));
     }
@@ -154,12 +202,17 @@ fn render_in_source(diagnostic: &Diagnostic, span: Span, file_name: &str, source
         .with_labels(labels);
     report.with_helps(diagnostic.help.as_deref().map(shortened));
     let mut bytes = Vec::new();
-    report.finish().write(ariadne::sources(sources), &mut bytes).expect("writing to memory cannot fail");
+    report
+        .finish()
+        .write(ariadne::sources(sources), &mut bytes)
+        .expect("writing to memory cannot fail");
 
     let mut out = String::new();
     for line in String::from_utf8_lossy(&bytes).lines() {
         let _ = match line.split_once(END_OF_POSITION) {
-            Some((header, rest)) => writeln!(out, "{header}{}", rest.trim_start_matches(|c| c != ' ')),
+            Some((header, rest)) => {
+                writeln!(out, "{header}{}", rest.trim_start_matches(|c| c != ' '))
+            }
             None => writeln!(out, "{}", line.trim_end()),
         };
     }
@@ -176,16 +229,30 @@ struct Line {
 impl Line {
     fn around(source: &str, offset: usize) -> Line {
         let before = &source[..source.floor_char_boundary(offset)];
-        let mark = if source.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 };
+        let mark = if source.starts_with('\u{feff}') {
+            '\u{feff}'.len_utf8()
+        } else {
+            0
+        };
         let start = before.rfind(['\n', '\r']).map_or(mark, |at| at + 1);
-        let end = source[start..].find(['\n', '\r']).map_or(source.len(), |length| start + length);
-        let lone_returns = before.match_indices('\r').filter(|(at, _)| !source[at + 1..].starts_with('\n')).count();
-        Line { index: before.matches('\n').count() + lone_returns, bytes: start..end }
+        let end = source[start..]
+            .find(['\n', '\r'])
+            .map_or(source.len(), |length| start + length);
+        let lone_returns = before
+            .match_indices('\r')
+            .filter(|(at, _)| !source[at + 1..].starts_with('\n'))
+            .count();
+        Line {
+            index: before.matches('\n').count() + lone_returns,
+            bytes: start..end,
+        }
     }
 
     /// From 0, and held within the line.
     fn column(&self, source: &str, offset: usize) -> usize {
-        let offset = source.floor_char_boundary(offset).clamp(self.bytes.start, self.bytes.end);
+        let offset = source
+            .floor_char_boundary(offset)
+            .clamp(self.bytes.start, self.bytes.end);
         source[self.bytes.start..offset].chars().count()
     }
 }
@@ -194,11 +261,21 @@ impl Line {
 fn excerpt(line: &str, labels: &mut [Range<usize>]) -> String {
     let is_long = line.chars().nth(MAX_LINE_CHARS).is_some();
     for label in labels.iter_mut() {
-        let longest = if is_long { MAX_UNDERLINE_CHARS } else { MAX_LINE_CHARS };
+        let longest = if is_long {
+            MAX_UNDERLINE_CHARS
+        } else {
+            MAX_LINE_CHARS
+        };
         label.end = label.end.clamp(label.start + 1, label.start + longest);
     }
-    let near: Vec<_> = labels.iter().map(|at| at.start.saturating_sub(CONTEXT_CHARS)..at.end + CONTEXT_CHARS).collect();
-    let last = near.iter().map(|near| near.end).fold(MAX_LINE_CHARS, usize::max);
+    let near: Vec<_> = labels
+        .iter()
+        .map(|at| at.start.saturating_sub(CONTEXT_CHARS)..at.end + CONTEXT_CHARS)
+        .collect();
+    let last = near
+        .iter()
+        .map(|near| near.end)
+        .fold(MAX_LINE_CHARS, usize::max);
     let mut shown: Vec<(usize, char)> = Vec::new();
     // The final space is where an error at the end of the text points.
     for (column, c) in line.chars().chain([' ']).enumerate().take(last + 1) {
@@ -209,7 +286,9 @@ fn excerpt(line: &str, labels: &mut [Range<usize>]) -> String {
         }
     }
     let moved = |column: usize| shown.partition_point(|(original, _)| *original < column);
-    labels.iter_mut().for_each(|label| *label = moved(label.start)..moved(label.end));
+    labels
+        .iter_mut()
+        .for_each(|label| *label = moved(label.start)..moved(label.end));
     shown.iter().map(|(_, c)| c).collect()
 }
 
@@ -230,8 +309,13 @@ fn printable(text: &str) -> String {
 /// Messages quote names, which may be as long as the source.
 fn shortened(text: &str) -> String {
     let half = MAX_MESSAGE_CHARS / 2;
-    match (text.char_indices().nth(half), text.char_indices().nth_back(half)) {
-        (Some((head, _)), Some((tail, _))) if head < tail => printable(&format!("{}…{}", &text[..head], &text[tail..])),
+    match (
+        text.char_indices().nth(half),
+        text.char_indices().nth_back(half),
+    ) {
+        (Some((head, _)), Some((tail, _))) if head < tail => {
+            printable(&format!("{}…{}", &text[..head], &text[tail..]))
+        }
         _ => printable(text),
     }
 }

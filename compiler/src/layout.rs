@@ -42,7 +42,11 @@ pub struct Held {
 
 impl Held {
     pub fn all_of(size: Point) -> Held {
-        Held { owned: Region::of_size(size), stored: Region::of_size(size), is_cut: [false; AXES] }
+        Held {
+            owned: Region::of_size(size),
+            stored: Region::of_size(size),
+            is_cut: [false; AXES],
+        }
     }
 }
 
@@ -71,52 +75,119 @@ impl Layout {
         schedule: &Schedule,
         held: impl Fn(Point) -> Held,
     ) -> Vec<Layout> {
-        let (precision, axes, anchor) = (program.precision, program.grid.has_axes(), schedule.main_region().lo);
+        let (precision, axes, anchor) = (
+            program.precision,
+            program.grid.has_axes(),
+            schedule.main_region().lo,
+        );
         let exact = |class: &Ghosts| {
             let alike = || classes.iter().filter(|other| other.size == class.size);
             let margin = by_axis(|axis| alike().map(|other| other.margin[axis]).fold(0, i64::max));
-            Layout::of(precision, axes, &Ghosts { margin, ..*class }, anchor, held(class.size))
+            Layout::of(
+                precision,
+                axes,
+                &Ghosts { margin, ..*class },
+                anchor,
+                held(class.size),
+            )
         };
         let exact: Vec<_> = classes.iter().map(exact).collect();
-        let small = SMALL_LEVEL.0.max(SMALL_LEVEL.1 * program.grid.region().volume());
-        let is_small_level =
-            |own: &&Layout| own.grid.volume() <= small && program.fields.iter().all(|field| field.region() != own.grid);
-        let host =
-            exact.iter().filter(is_small_level).map(|own| own.grid).max_by(|a, b| a.volume().total_cmp(&b.volume()));
-        let is_guest = |own: &&Layout| host.is_some_and(|host| host.contains(&own.grid)) && is_small_level(own);
+        let small = SMALL_LEVEL
+            .0
+            .max(SMALL_LEVEL.1 * program.grid.region().volume());
+        let is_small_level = |own: &&Layout| {
+            own.grid.volume() <= small
+                && program
+                    .fields
+                    .iter()
+                    .all(|field| field.region() != own.grid)
+        };
+        let host = exact
+            .iter()
+            .filter(is_small_level)
+            .map(|own| own.grid)
+            .max_by(|a, b| a.volume().total_cmp(&b.volume()));
+        let is_guest = |own: &&Layout| {
+            host.is_some_and(|host| host.contains(&own.grid)) && is_small_level(own)
+        };
         let guests: Vec<_> = exact.iter().filter(is_guest).collect();
         let padded = |own: &Layout| {
             let is_near = |other: &&Layout| {
                 let (size, other) = (own.grid.hi, other.grid.hi);
-                Axis::all().all(|axis| (other[axis] - size[axis]).abs() <= NEAR_SIZES.min(size[axis] / 4))
+                Axis::all()
+                    .all(|axis| (other[axis] - size[axis]).abs() <= NEAR_SIZES.min(size[axis] / 4))
             };
-            let alike = if guests.contains(&own) { guests.clone() } else { exact.iter().filter(is_near).collect() };
-            let extent = by_axis(|axis| alike.iter().map(|other| other.extent[axis]).fold(0, i64::max));
-            Layout { extent, ..own.clone() }
+            let alike = if guests.contains(&own) {
+                guests.clone()
+            } else {
+                exact.iter().filter(is_near).collect()
+            };
+            let extent = by_axis(|axis| {
+                alike
+                    .iter()
+                    .map(|other| other.extent[axis])
+                    .fold(0, i64::max)
+            });
+            Layout {
+                extent,
+                ..own.clone()
+            }
         };
         exact.iter().map(padded).collect()
     }
 
     /// Of one class of buffers over these axes.
-    pub fn of(precision: Precision, axes: [bool; AXES], class: &Ghosts, anchor: Point, held: Held) -> Layout {
-        let (Held { owned, stored, is_cut }, grid, margin) = (held, class.region(), class.margin);
+    pub fn of(
+        precision: Precision,
+        axes: [bool; AXES],
+        class: &Ghosts,
+        anchor: Point,
+        held: Held,
+    ) -> Layout {
+        let (
+            Held {
+                owned,
+                stored,
+                is_cut,
+            },
+            grid,
+            margin,
+        ) = (held, class.region(), class.margin);
         let mut extent = [0; AXES];
         let segments = by_axis(|axis| {
             let size = grid.hi[axis];
             let line = if axis == X { line_points(precision) } else { 1 };
             let mut segments = Vec::new();
             for wrap in -1..=1 {
-                let (lo, hi) = ((stored.lo[axis] - wrap * size).max(0), (stored.hi[axis] - wrap * size).min(size));
+                let (lo, hi) = (
+                    (stored.lo[axis] - wrap * size).max(0),
+                    (stored.hi[axis] - wrap * size).min(size),
+                );
                 if lo < hi {
                     let least = extent[axis] + margin[axis] - lo;
                     let shift = least + (-least - anchor[axis]).rem_euclid(line);
                     extent[axis] = (hi + margin[axis] + shift + line - 1) / line * line;
-                    segments.push(Segment { lo, hi, wrap, shift });
+                    segments.push(Segment {
+                        lo,
+                        hi,
+                        wrap,
+                        shift,
+                    });
                 }
             }
             segments
         });
-        Layout { precision, grid, owned, segments, margin, anchor, axes, extent, is_cut }
+        Layout {
+            precision,
+            grid,
+            owned,
+            segments,
+            margin,
+            anchor,
+            axes,
+            extent,
+            is_cut,
+        }
     }
 
     /// The strides of a buffer over these axes (0 on the others), and its length. All in elements.
@@ -142,7 +213,11 @@ impl Layout {
     /// Where a copy of the grid `wrap` periods away is stored. An axis that is held whole has one segment for all.
     pub fn segment(&self, axis: Axis, wrap: i64) -> Option<&Segment> {
         let segments = &self.segments[axis];
-        if self.is_whole(axis) { segments.first() } else { segments.iter().find(|segment| segment.wrap == wrap) }
+        if self.is_whole(axis) {
+            segments.first()
+        } else {
+            segments.iter().find(|segment| segment.wrap == wrap)
+        }
     }
 
     pub fn is_whole(&self, axis: Axis) -> bool {
@@ -151,14 +226,24 @@ impl Layout {
 
     /// Added to a point of the copy that lies `wraps` periods away, gives its index. 0 on an axis where that is not held.
     pub fn shift(&self, wraps: Point) -> Point {
-        by_axis(|axis| self.segment(axis, wraps[axis]).map_or(0, |segment| segment.shift))
+        by_axis(|axis| {
+            self.segment(axis, wraps[axis])
+                .map_or(0, |segment| segment.shift)
+        })
     }
 
     /// The box of storage for the copy of the grid that lies `wraps` periods away.
     pub fn patch(&self, wraps: Point) -> Option<Patch> {
-        let segments = [self.segment(Z, wraps[Z])?, self.segment(Y, wraps[Y])?, self.segment(X, wraps[X])?];
+        let segments = [
+            self.segment(Z, wraps[Z])?,
+            self.segment(Y, wraps[Y])?,
+            self.segment(X, wraps[X])?,
+        ];
         Some(Patch {
-            region: Region { lo: segments.map(|segment| segment.lo), hi: segments.map(|segment| segment.hi) },
+            region: Region {
+                lo: segments.map(|segment| segment.lo),
+                hi: segments.map(|segment| segment.hi),
+            },
             wraps: segments.map(|segment| segment.wrap),
             shift: segments.map(|segment| segment.shift),
         })

@@ -7,7 +7,6 @@
 pub mod adjoint;
 pub mod arithmetic;
 pub mod backend;
-pub mod breach;
 pub mod check;
 mod compile;
 pub mod diagnostic;
@@ -27,6 +26,7 @@ pub mod schedule;
 mod targets;
 pub mod total;
 pub mod vector;
+pub mod verifier;
 
 pub use compile::{Compiled, Options, Planned, compile, compile_adjoint, compile_checked};
 pub use cranelift_entity::EntityRef;

@@ -4,7 +4,9 @@
 //! time. This pass comes after the arithmetic is fixed and changes no operation, so it changes no result.
 
 use crate::machine::line_points;
-use crate::program::{Dimension, Field, Formula, Graph, Leaf, Node, Offsets, Operation, Program, Statement};
+use crate::program::{
+    Dimension, Field, Formula, Graph, Leaf, Node, Offsets, Operation, Program, Statement,
+};
 use crate::region::{AXES, Axis, Region, X};
 
 /// A row of fewer cache lines than this is short.
@@ -20,10 +22,19 @@ const LEAST_VOLUME: f64 = (1 << 16) as f64;
 /// The axis that should be contiguous.
 pub fn best_axis(program: &Program) -> Axis {
     let grid = &program.grid;
-    let longest = grid.axes.iter().copied().max_by_key(|&axis| grid.size[axis].min(AMPLE_POINTS)).unwrap_or(X);
+    let longest = grid
+        .axes
+        .iter()
+        .copied()
+        .max_by_key(|&axis| grid.size[axis].min(AMPLE_POINTS))
+        .unwrap_or(X);
     let is_short = grid.size[X] < SHORT_LINES * line_points(program.precision);
     let gains = grid.size[longest] >= LEAST_POINTS.max(LEAST_GAIN * grid.size[X]);
-    if is_short && gains && grid.region().volume() >= LEAST_VOLUME { longest } else { X }
+    if is_short && gains && grid.region().volume() >= LEAST_VOLUME {
+        longest
+    } else {
+        X
+    }
 }
 
 /// Makes `axis` contiguous. The others keep their order.
@@ -33,13 +44,28 @@ pub fn make_contiguous(mut program: Program, axis: Axis) -> Program {
     }
     let turn = Turn(axis);
     program.grid.size = turn.array(program.grid.size);
-    program.grid.axes.iter_mut().for_each(|own| *own = turn.axis(*own));
-    program.fields.iter_mut().chain(&mut program.locals).for_each(|field| turn.field(field));
+    program
+        .grid
+        .axes
+        .iter_mut()
+        .for_each(|own| *own = turn.axis(*own));
+    program
+        .fields
+        .iter_mut()
+        .chain(&mut program.locals)
+        .for_each(|field| turn.field(field));
     for scalar in &mut program.scalars {
         turn.formula(&mut scalar.start);
-        scalar.reduced.iter_mut().for_each(|(_, region)| turn.region(region));
+        scalar
+            .reduced
+            .iter_mut()
+            .for_each(|(_, region)| turn.region(region));
     }
-    for operation in program.statements.iter_mut().filter_map(Statement::operation_mut) {
+    for operation in program
+        .statements
+        .iter_mut()
+        .filter_map(Statement::operation_mut)
+    {
         let (Operation::Assign { region, .. }
         | Operation::Reduce { region, .. }
         | Operation::Inject { within: region, .. }
@@ -48,7 +74,8 @@ pub fn make_contiguous(mut program: Program, axis: Axis) -> Program {
     }
     for statement in &mut program.statements {
         if let Statement::Along { axes } = statement {
-            axes.iter_mut().for_each(|own| own.axis = turn.axis(own.axis));
+            axes.iter_mut()
+                .for_each(|own| own.axis = turn.axis(own.axis));
         }
     }
     // Different nodes stay different, so each keeps its number.
@@ -74,11 +101,16 @@ impl Turn {
     }
 
     fn axis(self, old: Axis) -> Axis {
-        Axis::all().find(|&new| self.array(Axis::ALL)[new] == old).expect("each axis has a place")
+        Axis::all()
+            .find(|&new| self.array(Axis::ALL)[new] == old)
+            .expect("each axis has a place")
     }
 
     fn region(self, region: &mut Region) {
-        *region = Region { lo: self.array(region.lo), hi: self.array(region.hi) };
+        *region = Region {
+            lo: self.array(region.lo),
+            hi: self.array(region.hi),
+        };
     }
 
     fn leaf(self, leaf: Leaf) -> Leaf {
@@ -102,7 +134,10 @@ impl Turn {
         }
         field.size = self.array(field.size);
         field.boundary = self.array(field.boundary);
-        field.start_region.iter_mut().for_each(|region| self.region(region));
+        field
+            .start_region
+            .iter_mut()
+            .for_each(|region| self.region(region));
         self.formula(&mut field.start);
     }
 }

@@ -23,14 +23,23 @@ impl Ratios {
     pub fn of(program: &Program) -> Ratios {
         let of_axis = |axis: Axis| {
             let fields = program.fields.iter().chain(&program.locals);
-            chain(fields.map(|field| field.size[axis]).chain([program.grid.size[axis]]).collect())
+            chain(
+                fields
+                    .map(|field| field.size[axis])
+                    .chain([program.grid.size[axis]])
+                    .collect(),
+            )
         };
-        Ratios { known: by_axis(of_axis) }
+        Ratios {
+            known: by_axis(of_axis),
+        }
     }
 
     fn nearest(&self, axis: Axis, size: i64) -> (i64, i64) {
         let known = self.known[axis].iter().copied();
-        known.min_by_key(|(known, _)| (known - size).abs()).expect("the grid's size is known")
+        known
+            .min_by_key(|(known, _)| (known - size).abs())
+            .expect("the grid's size is known")
     }
 
     /// A size that no field has gets the ratio of the nearest.
@@ -45,7 +54,9 @@ impl Ratios {
     /// The size of a field, on each axis where one is near.
     pub fn snapped(&self, size: Point) -> Point {
         by_axis(|axis| {
-            Some(self.nearest(axis, size[axis]).0).filter(|n| (n - size[axis]).abs() <= SNAP).unwrap_or(size[axis])
+            Some(self.nearest(axis, size[axis]).0)
+                .filter(|n| (n - size[axis]).abs() <= SNAP)
+                .unwrap_or(size[axis])
         })
     }
 
@@ -79,7 +90,11 @@ fn chain(mut sizes: Vec<i64>) -> Vec<(i64, i64)> {
 /// The least whole number that is not below `n / divisor`.
 #[inline]
 pub fn divided_up(n: i64, divisor: i64) -> i64 {
-    if divisor == 1 { n } else { -(-n).div_euclid(divisor) }
+    if divisor == 1 {
+        n
+    } else {
+        -(-n).div_euclid(divisor)
+    }
 }
 
 /// The points of one size among some places.
@@ -99,21 +114,30 @@ impl Lattice {
     /// The least box of places that holds a region.
     pub fn places(&self, region: &Region) -> Region {
         let lo = by_axis(|axis| self.place(axis, region.lo[axis]));
-        Region { lo, hi: by_axis(|axis| self.place(axis, region.hi[axis] - 1) + 1) }
+        Region {
+            lo,
+            hi: by_axis(|axis| self.place(axis, region.hi[axis] - 1) + 1),
+        }
     }
 
     /// The points that lie in a box of places.
     #[inline]
     pub fn indices(&self, places: &Region) -> Region {
-        let first = |ends: Point| by_axis(|axis| divided_up(ends[axis], self.ratio[axis]).min(self.size[axis]));
-        Region { lo: first(places.lo), hi: first(places.hi) }
+        let first = |ends: Point| {
+            by_axis(|axis| divided_up(ends[axis], self.ratio[axis]).min(self.size[axis]))
+        };
+        Region {
+            lo: first(places.lo),
+            hi: first(places.hi),
+        }
     }
 
     /// The same on an axis that repeats after `period` places, and so after its size in points.
     pub fn repeated_indices(&self, axis: Axis, places: Range<i64>, period: i64) -> Range<i64> {
         let (size, ratio) = (self.size[axis], self.ratio[axis]);
-        let first =
-            |place: i64| place.div_euclid(period) * size + divided_up(place.rem_euclid(period), ratio).min(size);
+        let first = |place: i64| {
+            place.div_euclid(period) * size + divided_up(place.rem_euclid(period), ratio).min(size)
+        };
         first(places.start)..first(places.end)
     }
 }
@@ -124,9 +148,17 @@ mod tests {
 
     #[test]
     fn levels_halve_and_staggered_sizes_lie_together() {
-        let ratios = |sizes: &[i64]| chain(sizes.to_vec()).into_iter().map(|(_, ratio)| ratio).collect::<Vec<_>>();
+        let ratios = |sizes: &[i64]| {
+            chain(sizes.to_vec())
+                .into_iter()
+                .map(|(_, ratio)| ratio)
+                .collect::<Vec<_>>()
+        };
         assert_eq!(ratios(&[33, 17, 9, 5, 3]), [1, 2, 4, 8, 16]);
-        assert_eq!(ratios(&[17, 16, 9, 8, 5, 4, 3, 2]), [1, 1, 2, 2, 4, 4, 8, 8]);
+        assert_eq!(
+            ratios(&[17, 16, 9, 8, 5, 4, 3, 2]),
+            [1, 1, 2, 2, 4, 4, 8, 8]
+        );
         assert_eq!(ratios(&[81, 27, 27, 9, 1]), [1, 3, 9, 81]);
     }
 }

@@ -14,22 +14,31 @@ pub const ROUNDING_SLACK: f64 = 1e-9;
 /// The coordinate of a position along an axis of `size` points, or `None` if it lies outside.
 pub fn on_axis(at: f64, size: i64) -> Option<f64> {
     let last = (size - 1) as f64;
-    let edge = [0.0, last].into_iter().find(|edge| (at - edge).abs() <= ROUNDING_SLACK);
+    let edge = [0.0, last]
+        .into_iter()
+        .find(|edge| (at - edge).abs() <= ROUNDING_SLACK);
     edge.or((0.0..=last).contains(&at).then_some(at))
 }
 
 /// The weight of a grid point that is less than 1 from the position on every axis, given in the position's order.
 #[inline]
 pub fn weight(position: Position, corner: Point) -> f64 {
-    let along =
-        |(at, index): (f64, i64)| if index as f64 > at { at - (index - 1) as f64 } else { 1.0 - (at - index as f64) };
+    let along = |(at, index): (f64, i64)| {
+        if index as f64 > at {
+            at - (index - 1) as f64
+        } else {
+            1.0 - (at - index as f64)
+        }
+    };
     position.into_iter().zip(corner).map(along).product()
 }
 
 /// The corners that count, in the position's order of axes, and in the one order in which a receiver sums them.
 pub fn corners(position: Position) -> impl Iterator<Item = Point> {
     let below = position.map(|at| at as i64);
-    let end = std::array::from_fn(|axis| below[axis] + 1 + i64::from(position[axis] > below[axis] as f64));
+    let end = std::array::from_fn(|axis| {
+        below[axis] + 1 + i64::from(position[axis] > below[axis] as f64)
+    });
     let rows = Region { lo: below, hi: end }.rows();
     rows.flat_map(move |[z, y, first]| (first..end[AXES - 1]).map(move |x| [z, y, x]))
 }
@@ -41,10 +50,18 @@ pub fn stored(corner: Point, grid: &Grid) -> Point {
 
 /// The box of storage that holds a position's corners.
 pub fn cell(position: Position, grid: &Grid) -> Region {
-    let (lo, last) = (position.map(|at| at as i64), position.map(|at| at.ceil() as i64));
-    Region { lo: stored(lo, grid), hi: stored(last, grid).map(|last| last + 1) }
+    let (lo, last) = (
+        position.map(|at| at as i64),
+        position.map(|at| at.ceil() as i64),
+    );
+    Region {
+        lo: stored(lo, grid),
+        hi: stored(last, grid).map(|last| last + 1),
+    }
 }
 
 pub fn hull(positions: &[Position], grid: &Grid) -> Region {
-    positions.iter().fold(Region::EMPTY, |hull, &position| hull.hull(&cell(position, grid)))
+    positions.iter().fold(Region::EMPTY, |hull, &position| {
+        hull.hull(&cell(position, grid))
+    })
 }

@@ -81,16 +81,25 @@ pub struct Region {
 }
 
 impl Region {
-    pub const EMPTY: Region = Region { lo: [0; AXES], hi: [0; AXES] };
+    pub const EMPTY: Region = Region {
+        lo: [0; AXES],
+        hi: [0; AXES],
+    };
 
     #[inline]
     pub fn of_size(size: Point) -> Region {
-        Region { lo: [0; AXES], hi: size }
+        Region {
+            lo: [0; AXES],
+            hi: size,
+        }
     }
 
     #[inline]
     pub fn at(point: Point) -> Region {
-        Region { lo: point, hi: point.map(|p| p + 1) }
+        Region {
+            lo: point,
+            hi: point.map(|p| p + 1),
+        }
     }
 
     #[inline]
@@ -110,7 +119,10 @@ impl Region {
 
     #[inline]
     pub fn intersect(&self, other: &Region) -> Region {
-        Region { lo: by_axis(|a| self.lo[a].max(other.lo[a])), hi: by_axis(|a| self.hi[a].min(other.hi[a])) }
+        Region {
+            lo: by_axis(|a| self.lo[a].max(other.lo[a])),
+            hi: by_axis(|a| self.hi[a].min(other.hi[a])),
+        }
     }
 
     /// The least box that holds both.
@@ -118,7 +130,10 @@ impl Region {
         match (self.is_empty(), other.is_empty()) {
             (true, _) => *other,
             (_, true) => *self,
-            _ => Region { lo: by_axis(|a| self.lo[a].min(other.lo[a])), hi: by_axis(|a| self.hi[a].max(other.hi[a])) },
+            _ => Region {
+                lo: by_axis(|a| self.lo[a].min(other.lo[a])),
+                hi: by_axis(|a| self.hi[a].max(other.hi[a])),
+            },
         }
     }
 
@@ -133,7 +148,10 @@ impl Region {
 
     #[inline]
     pub fn shifted(&self, by: Point) -> Region {
-        Region { lo: by_axis(|a| self.lo[a] + by[a]), hi: by_axis(|a| self.hi[a] + by[a]) }
+        Region {
+            lo: by_axis(|a| self.lo[a] + by[a]),
+            hi: by_axis(|a| self.hi[a] + by[a]),
+        }
     }
 
     /// Disjoint boxes that cover what `hole` does not. Rows stay whole where they can.
@@ -160,7 +178,11 @@ impl Region {
     /// The first point of each row.
     #[inline]
     pub fn rows(self) -> impl Iterator<Item = Point> {
-        let planes = if self.is_empty() { 0..0 } else { self.lo[0]..self.hi[0] };
+        let planes = if self.is_empty() {
+            0..0
+        } else {
+            self.lo[0]..self.hi[0]
+        };
         planes.flat_map(move |z| (self.lo[1]..self.hi[1]).map(move |y| [z, y, self.lo[X]]))
     }
 }

@@ -12,16 +12,34 @@ fn refusal(text: &str) -> String {
 #[test]
 fn format_1_is_still_read() {
     let machine = Machine::from_toml(FORMAT_1).unwrap();
-    assert_eq!((machine.format, machine.caches.len(), machine.caches[0].bytes), (2, 3, 32768));
-    assert!(!machine.ideal && Machine::from_toml(&FORMAT_1.replace(&machine.name, "snb")).unwrap().ideal);
+    assert_eq!(
+        (
+            machine.format,
+            machine.caches.len(),
+            machine.caches[0].bytes
+        ),
+        (2, 3, 32768)
+    );
+    assert!(
+        !machine.ideal
+            && Machine::from_toml(&FORMAT_1.replace(&machine.name, "snb"))
+                .unwrap()
+                .ideal
+    );
     assert_eq!(machine.throughput(256).bits, 256);
 }
 
 #[test]
 fn no_key_of_any_format_is_lost() {
-    for text in [include_str!("data/machine-format-1-all-keys.toml"), include_str!("data/machine-format-2.toml")] {
+    for text in [
+        include_str!("data/machine-format-1-all-keys.toml"),
+        include_str!("data/machine-format-2.toml"),
+    ] {
         let written = Machine::from_toml(text).unwrap().to_toml();
-        for line in text.lines().filter(|line| !line.starts_with('#') && !line.starts_with("format")) {
+        for line in text
+            .lines()
+            .filter(|line| !line.starts_with('#') && !line.starts_with("format"))
+        {
             assert!(written.lines().any(|again| again == line), "{line}");
         }
     }
@@ -29,7 +47,8 @@ fn no_key_of_any_format_is_lost() {
 
 #[test]
 fn every_machine_survives_a_round_trip() {
-    let generic = [Isa::Sse, Isa::Avx, Isa::Avx2, Isa::Avx512, Isa::Neon].map(|isa| Machine::generic(isa, 6, &[]));
+    let generic = [Isa::Sse, Isa::Avx, Isa::Avx2, Isa::Avx512, Isa::Neon]
+        .map(|isa| Machine::generic(isa, 6, &[]));
     let builtin = Machine::BUILTIN_NAMES.map(|name| Machine::builtin(name).unwrap());
     for mut machine in generic.into_iter().chain(builtin) {
         machine.name += "\n\"# [[caches]]";
@@ -41,12 +60,18 @@ fn every_machine_survives_a_round_trip() {
 #[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let saved = format!("\u{feff}{}", FORMAT_1.replace('\n', "\r\n"));
-    assert_eq!(Machine::from_toml(&saved).unwrap(), Machine::from_toml(FORMAT_1).unwrap());
+    assert_eq!(
+        Machine::from_toml(&saved).unwrap(),
+        Machine::from_toml(FORMAT_1).unwrap()
+    );
 }
 
 #[test]
 fn a_figure_may_be_written_as_an_integer() {
-    let text = Machine::builtin("ivb").unwrap().to_toml().replace("clock_ghz = 3.0", "clock_ghz = 2");
+    let text = Machine::builtin("ivb")
+        .unwrap()
+        .to_toml()
+        .replace("clock_ghz = 3.0", "clock_ghz = 2");
     assert_eq!(Machine::from_toml(&text).unwrap().clock_ghz, 2.0);
 }
 
@@ -56,13 +81,22 @@ fn no_bad_figure_gets_through() {
     let lines: Vec<&str> = text.lines().collect();
     let mut tried = 0;
     for (index, line) in lines.iter().enumerate() {
-        let Some((key, value)) = line.split_once(" = ") else { continue };
+        let Some((key, value)) = line.split_once(" = ") else {
+            continue;
+        };
         let is_list = value.starts_with('[');
         if key == "bits" || !(is_list || value.parse::<f64>().is_ok()) {
             continue;
         }
-        for bad in ["0", "-1", "nan", "inf", "1e300"].into_iter().filter(|&bad| (key, bad) != ("exposed", "0")) {
-            let edit = if is_list { format!("{key} = [1.0, {bad}]") } else { format!("{key} = {bad}") };
+        for bad in ["0", "-1", "nan", "inf", "1e300"]
+            .into_iter()
+            .filter(|&bad| (key, bad) != ("exposed", "0"))
+        {
+            let edit = if is_list {
+                format!("{key} = [1.0, {bad}]")
+            } else {
+                format!("{key} = {bad}")
+            };
             let mut edited = lines.clone();
             edited[index] = &edit;
             assert!(refusal(&edited.join("\n")).contains(key), "{edit}");
@@ -79,10 +113,22 @@ fn refusals_name_the_cause() {
         edit(&mut machine);
         refusal(&machine.to_toml())
     };
-    assert_eq!(after(|m| m.caches.clear()), "the number of caches must be from 1 to 4, not 0");
-    assert_eq!(after(|m| m.caches.extend(m.caches.clone())), "the number of caches must be from 1 to 4, not 6");
-    assert_eq!(after(|m| m.isa = Isa::Avx512), "avx512 needs one [[instructions]] with bits = 512, but there are 0");
-    assert_eq!(after(|m| m.caches[1].link.load = 0.0), "cache L2: link.load must be from 1e-6 to 1e9, not 0.0");
+    assert_eq!(
+        after(|m| m.caches.clear()),
+        "the number of caches must be from 1 to 4, not 0"
+    );
+    assert_eq!(
+        after(|m| m.caches.extend(m.caches.clone())),
+        "the number of caches must be from 1 to 4, not 6"
+    );
+    assert_eq!(
+        after(|m| m.isa = Isa::Avx512),
+        "avx512 needs one [[instructions]] with bits = 512, but there are 0"
+    );
+    assert_eq!(
+        after(|m| m.caches[1].link.load = 0.0),
+        "cache L2: link.load must be from 1e-6 to 1e9, not 0.0"
+    );
     assert!(after(|m| m.memory.bandwidth_gb.clear()).contains("memory.bandwidth_gb"));
     assert!(refusal("format = 3\nsomething_new = true").contains("needs a newer stencilc"));
     assert!(refusal(&FORMAT_1.replace("\ncores", "\nkores")).contains("kores"));

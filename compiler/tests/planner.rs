@@ -8,12 +8,29 @@ use stencilc_compiler::region::X;
 use stencilc_compiler::schedule::Work;
 use stencilc_compiler::{Compiled, Options, Planned, compile};
 
-const HEAT: &str = "grid z = 9, y = 9, x = 9  steps 100  field a  step { a = a + 0.1 * laplace(a, 1) }";
+const HEAT: &str =
+    "grid z = 9, y = 9, x = 9  steps 100  field a  step { a = a + 0.1 * laplace(a, 1) }";
 
 fn planned(source: &str, size: [u64; 3], request: Request, machine: &Machine) -> Compiled {
-    let overrides = Overrides { size: Some(size.to_vec()), ..Overrides::default() };
-    let request = Request { host: Some(machine.isa), ..request };
-    compile(source, &Options { overrides, fma: true, request, ..Options::default() }, machine).unwrap()
+    let overrides = Overrides {
+        size: Some(size.to_vec()),
+        ..Overrides::default()
+    };
+    let request = Request {
+        host: Some(machine.isa),
+        ..request
+    };
+    compile(
+        source,
+        &Options {
+            overrides,
+            fma: true,
+            request,
+            ..Options::default()
+        },
+        machine,
+    )
+    .unwrap()
 }
 
 fn typical() -> Machine {
@@ -22,51 +39,133 @@ fn typical() -> Machine {
 
 #[test]
 fn a_streamed_result_comes_back_from_memory_however_small_the_grid() {
-    let streaming = Request { streaming: Some(true), ..Request::default() };
-    let traffic =
-        planned(HEAT, [14, 18, 130], streaming, &typical()).segments.remove(0).prediction.sweeps[0].traffic[2];
-    assert!((traffic.loaded - 1.0).abs() < 1e-9 && traffic.streamed == 1.0, "{traffic:?}");
-    assert!(!planned(HEAT, [14, 18, 130], Request::default(), &typical()).segments.remove(0).plan.streaming);
+    let streaming = Request {
+        streaming: Some(true),
+        ..Request::default()
+    };
+    let traffic = planned(HEAT, [14, 18, 130], streaming, &typical())
+        .segments
+        .remove(0)
+        .prediction
+        .sweeps[0]
+        .traffic[2];
+    assert!(
+        (traffic.loaded - 1.0).abs() < 1e-9 && traffic.streamed == 1.0,
+        "{traffic:?}"
+    );
+    assert!(
+        !planned(HEAT, [14, 18, 130], Request::default(), &typical())
+            .segments
+            .remove(0)
+            .plan
+            .streaming
+    );
 }
 
 #[test]
 fn single_steps_in_memory_stream_whole_lines() {
-    let request = Request { threads: 2, time_block: Some(1), ..Request::default() };
-    let plan = planned(HEAT, [400; 3], request, &typical()).segments.remove(0).plan;
-    assert!(plan.streaming && plan.unroll[X] * i64::from(plan.simd_bits) >= 512, "{plan}");
+    let request = Request {
+        threads: 2,
+        time_block: Some(1),
+        ..Request::default()
+    };
+    let plan = planned(HEAT, [400; 3], request, &typical())
+        .segments
+        .remove(0)
+        .plan;
+    assert!(
+        plan.streaming && plan.unroll[X] * i64::from(plan.simd_bits) >= 512,
+        "{plan}"
+    );
 }
 
 #[test]
 fn a_small_grid_stays_on_one_core_where_cores_are_far_apart() {
     let workers = |size, barrier_cycles| {
-        let request = Request { threads: 2, ..Request::default() };
-        planned(HEAT, size, request, &Machine { barrier_cycles, ..typical() }).main().plan.workers
+        let request = Request {
+            threads: 2,
+            ..Request::default()
+        };
+        planned(
+            HEAT,
+            size,
+            request,
+            &Machine {
+                barrier_cycles,
+                ..typical()
+            },
+        )
+        .main()
+        .plan
+        .workers
     };
-    assert_eq!([workers([14, 18, 130], 100.0), workers([14, 18, 130], 1500.0), workers([200; 3], 1500.0)], [2, 1, 2]);
+    assert_eq!(
+        [
+            workers([14, 18, 130], 100.0),
+            workers([14, 18, 130], 1500.0),
+            workers([200; 3], 1500.0)
+        ],
+        [2, 1, 2]
+    );
 }
 
 #[test]
 fn a_long_chain_takes_its_latency_unless_the_window_hides_it() {
-    let horner = (0..60).fold("a".to_owned(), |inner, n| format!("({inner}) * a + {}", n + 1));
+    let horner = (0..60).fold("a".to_owned(), |inner, n| {
+        format!("({inner}) * a + {}", n + 1)
+    });
     let source = format!("grid z = 9, y = 9, x = 9  field a  step {{ a = {horner} }}");
     let cycles_a_turn = |window| {
-        let request = Request { unroll: Some(vec![1]), ..Request::default() };
-        let compiled = planned(&source, [4, 4, 64], request, &Machine { window, ..typical() });
+        let request = Request {
+            unroll: Some(vec![1]),
+            ..Request::default()
+        };
+        let compiled = planned(
+            &source,
+            [4, 4, 64],
+            request,
+            &Machine {
+                window,
+                ..typical()
+            },
+        );
         compiled.main().prediction.sweeps[0].ecm.in_core.t_ol / 2.0
     };
     // 60 FMAs take 270 cycles one after the other, and 30 side by side.
-    assert!((250.0..290.0).contains(&cycles_a_turn(2.0)), "{}", cycles_a_turn(2.0));
-    assert!((30.0..60.0).contains(&cycles_a_turn(512.0)), "{}", cycles_a_turn(512.0));
+    assert!(
+        (250.0..290.0).contains(&cycles_a_turn(2.0)),
+        "{}",
+        cycles_a_turn(2.0)
+    );
+    assert!(
+        (30.0..60.0).contains(&cycles_a_turn(512.0)),
+        "{}",
+        cycles_a_turn(512.0)
+    );
 }
 
 #[test]
 fn lists_are_in_the_declared_order_however_the_grid_is_stored() {
-    let request = Request { block: Some(vec![0, 3, 2]), split: Some(vec![2, 1, 1]), threads: 2, ..Request::default() };
+    let request = Request {
+        block: Some(vec![0, 3, 2]),
+        split: Some(vec![2, 1, 1]),
+        threads: 2,
+        ..Request::default()
+    };
     let compiled = planned(HEAT, [1_000_000, 5, 4], request.clone(), &typical());
     let (plan, grid) = (&compiled.main().plan, &compiled.program.grid);
     assert_eq!((grid.name(X), plan.split[X], plan.block[X]), ("z", 2, 0));
-    assert_eq!((plan.request().block, plan.request().split), (request.block, request.split));
-    assert!(plan.notes.iter().any(|note| note.contains("along axis `z`")), "{:?}", plan.notes);
+    assert_eq!(
+        (plan.request().block, plan.request().split),
+        (request.block, request.split)
+    );
+    assert!(
+        plan.notes
+            .iter()
+            .any(|note| note.contains("along axis `z`")),
+        "{:?}",
+        plan.notes
+    );
     let again = planned(HEAT, [1_000_000, 5, 4], plan.request(), &typical());
     assert_eq!(again.main().plan.request(), plan.request());
 }
@@ -75,16 +174,40 @@ fn lists_are_in_the_declared_order_however_the_grid_is_stored() {
 fn each_target_is_costed_with_its_own_registers() {
     // Each of twenty values is needed twice, the second time after all of them.
     let terms = |form: fn(usize) -> String| (0..20).map(form).collect::<Vec<_>>().join(" + ");
-    let (first, second) = (terms(|n| format!("a[x+{n}]")), terms(|n| format!("a[x+{n}] / s")));
-    let source = format!("grid z = 9, y = 9, x = 99  field a  field b  step {{ let s = {first}  b = {second} }}");
+    let (first, second) = (
+        terms(|n| format!("a[x+{n}]")),
+        terms(|n| format!("a[x+{n}] / s")),
+    );
+    let source = format!(
+        "grid z = 9, y = 9, x = 99  field a  field b  step {{ let s = {first}  b = {second} }}"
+    );
     let spills = |isa| {
-        let request = Request { simd_bits: Some(128), unroll: Some(vec![1]), ..Request::default() };
+        let request = Request {
+            simd_bits: Some(128),
+            unroll: Some(vec![1]),
+            ..Request::default()
+        };
         let machine = Machine::generic(isa, 1, &[]);
-        let options = Options { strict: true, request, ..Options::default() };
+        let options = Options {
+            strict: true,
+            request,
+            ..Options::default()
+        };
         let compiled = compile(&source, &options, &machine).unwrap();
-        compiled.main().prediction.sweeps.iter().map(|sweep| sweep.spills).sum::<usize>()
+        compiled
+            .main()
+            .prediction
+            .sweeps
+            .iter()
+            .map(|sweep| sweep.spills)
+            .sum::<usize>()
     };
-    assert!(spills(Isa::Neon) == 0 && spills(Isa::Avx512) > 0, "{} and {}", spills(Isa::Neon), spills(Isa::Avx512));
+    assert!(
+        spills(Isa::Neon) == 0 && spills(Isa::Avx512) > 0,
+        "{} and {}",
+        spills(Isa::Neon),
+        spills(Isa::Avx512)
+    );
 }
 
 /// Two sockets, eight cores under each L3.
@@ -98,7 +221,9 @@ fn large(cores: usize) -> Machine {
 fn balance(compiled: &Compiled, threads: usize) -> f64 {
     let Planned { schedule, plan, .. } = compiled.main();
     let work = |piece: &Piece| match schedule.sweeps[piece.sweep].work {
-        Work::Compute(kernel) => piece.owners.volume() * schedule.kernels[kernel].body.steps.len() as f64,
+        Work::Compute(kernel) => {
+            piece.owners.volume() * schedule.kernels[kernel].body.steps.len() as f64
+        }
         _ => 0.0,
     };
     if schedule.is_ordered() {
@@ -106,9 +231,20 @@ fn balance(compiled: &Compiled, threads: usize) -> f64 {
     }
     let (mut all, mut chain) = (0.0, 0.0);
     for phase in compiled.walk(compiled.main()).phases {
-        let of = |worker| phase.iter().skip(worker).step_by(plan.workers).flat_map(|task| &task.pieces).map(work).sum();
+        let of = |worker| {
+            phase
+                .iter()
+                .skip(worker)
+                .step_by(plan.workers)
+                .flat_map(|task| &task.pieces)
+                .map(work)
+                .sum()
+        };
         let shares: Vec<f64> = (0..plan.workers).map(of).collect();
-        (all, chain) = (all + shares.iter().sum::<f64>(), chain + shares.into_iter().fold(0.0, f64::max));
+        (all, chain) = (
+            all + shares.iter().sum::<f64>(),
+            chain + shares.into_iter().fold(0.0, f64::max),
+        );
     }
     all / threads as f64 / chain
 }
@@ -116,16 +252,30 @@ fn balance(compiled: &Compiled, threads: usize) -> f64 {
 #[test]
 fn many_threads_share_every_benchmark_evenly() {
     let benches = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../benches");
-    let files = ["yardstick", "more", "held_out"].into_iter().flat_map(|own| benches.join(own).read_dir().unwrap());
-    let paths = files.map(|file| file.unwrap().path()).filter(|path| path.extension() == Some("stencil".as_ref()));
+    let files = ["yardstick", "more", "held_out"]
+        .into_iter()
+        .flat_map(|own| benches.join(own).read_dir().unwrap());
+    let paths = files
+        .map(|file| file.unwrap().path())
+        .filter(|path| path.extension() == Some("stencil".as_ref()));
     for (path, source) in paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())) {
         for (threads, least) in [(8, 0.9), (64, 0.8), (192, 0.8)] {
-            let options =
-                Options { fma: true, request: Request { threads, ..Request::default() }, ..Options::default() };
+            let options = Options {
+                fma: true,
+                request: Request {
+                    threads,
+                    ..Request::default()
+                },
+                ..Options::default()
+            };
             let compiled = compile(&source, &options, &large(threads)).unwrap();
             let found = balance(&compiled, threads);
             println!("{threads} {found:.2} {path:?}");
-            assert!(found >= least, "{path:?} keeps {threads} threads {found:.2} busy: {}", compiled.main().plan);
+            assert!(
+                found >= least,
+                "{path:?} keeps {threads} threads {found:.2} busy: {}",
+                compiled.main().plan
+            );
         }
     }
 }
@@ -134,7 +284,12 @@ fn many_threads_share_every_benchmark_evenly() {
 fn sockets_get_whole_planes_unless_planes_are_larger_than_pages() {
     let seconds = |split: [u64; 3], size| {
         let (split, time_block) = (Some(split.to_vec()), Some(1));
-        let request = Request { threads: 16, split, time_block, ..Request::default() };
+        let request = Request {
+            threads: 16,
+            split,
+            time_block,
+            ..Request::default()
+        };
         let on = |machine| planned(HEAT, size, request.clone(), &machine).seconds_per_step();
         on(large(16)) / on(Machine::generic(Isa::Avx512, 16, &[]))
     };
@@ -145,11 +300,28 @@ fn sockets_get_whole_planes_unless_planes_are_larger_than_pages() {
 #[test]
 fn the_plan_for_a_description_does_not_depend_on_the_host() {
     for block in [None, Some(vec![0, 16, 0])] {
-        let request = Request { threads: 2, time_block: Some(1), block, ..Request::default() };
+        let request = Request {
+            threads: 2,
+            time_block: Some(1),
+            block,
+            ..Request::default()
+        };
         let on_the_host = planned(HEAT, [300; 3], request.clone(), &typical());
-        let overrides = Overrides { size: Some(vec![300]), ..Overrides::default() };
-        let elsewhere =
-            compile(HEAT, &Options { overrides, fma: true, request, ..Options::default() }, &typical()).unwrap();
+        let overrides = Overrides {
+            size: Some(vec![300]),
+            ..Overrides::default()
+        };
+        let elsewhere = compile(
+            HEAT,
+            &Options {
+                overrides,
+                fma: true,
+                request,
+                ..Options::default()
+            },
+            &typical(),
+        )
+        .unwrap();
         assert_eq!(on_the_host.main().plan, elsewhere.main().plan);
         assert_eq!(on_the_host.seconds_per_step(), elsewhere.seconds_per_step());
     }
@@ -160,11 +332,37 @@ fn a_register_block_shares_rows_and_a_thin_tile_loses_them() {
     let loaded = |unroll: [u64; 3], tile: [u64; 3]| {
         let (unroll, tile, block) = (Some(unroll.to_vec()), Some(tile.to_vec()), Some(vec![0]));
         let (time_block, strip, streaming) = (Some(1), Some(0), Some(false));
-        let request = Request { unroll, tile, block, time_block, strip, streaming, ..Request::default() };
-        planned(HEAT, [402, 402, 130], request, &Machine { ideal: true, ..typical() }).main().prediction.sweeps[0]
+        let request = Request {
+            unroll,
+            tile,
+            block,
+            time_block,
+            strip,
+            streaming,
+            ..Request::default()
+        };
+        planned(
+            HEAT,
+            [402, 402, 130],
+            request,
+            &Machine {
+                ideal: true,
+                ..typical()
+            },
+        )
+        .main()
+        .prediction
+        .sweeps[0]
             .traffic[0]
             .loaded
     };
     // Three planes and the result; four planes and two results for two; and the rows beside a tile of eight.
-    assert_eq!([loaded([1; 3], [0; 3]), loaded([2, 1, 1], [0; 3]), loaded([1; 3], [0, 8, 0])], [4.0, 3.0, 4.25]);
+    assert_eq!(
+        [
+            loaded([1; 3], [0; 3]),
+            loaded([2, 1, 1], [0; 3]),
+            loaded([1; 3], [0, 8, 0])
+        ],
+        [4.0, 3.0, 4.25]
+    );
 }

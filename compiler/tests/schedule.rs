@@ -7,12 +7,26 @@ use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::schedule::{Schedule, Work, schedule};
 
 fn scheduled(source: &str) -> Schedule {
-    let program = fix(check(source, &Overrides::default()).unwrap().program, Mode { strict: false, fma: true });
-    schedule(&cut(&program, false).1, &Machine::generic(Isa::Avx2, 2, &[]), None).remove(0)
+    let program = fix(
+        check(source, &Overrides::default()).unwrap().program,
+        Mode {
+            strict: false,
+            fma: true,
+        },
+    );
+    schedule(
+        &cut(&program, false).1,
+        &Machine::generic(Isa::Avx2, 2, &[]),
+        None,
+    )
+    .remove(0)
 }
 
 fn kernel(name: &str) -> Schedule {
-    let path = format!("{}/../benches/yardstick/{name}.stencil", env!("CARGO_MANIFEST_DIR"));
+    let path = format!(
+        "{}/../benches/yardstick/{name}.stencil",
+        env!("CARGO_MANIFEST_DIR")
+    );
     scheduled(&std::fs::read_to_string(path).unwrap())
 }
 
@@ -28,17 +42,30 @@ fn labels(schedule: &Schedule) -> Vec<&str> {
 
 /// The points that are copied in every step, once the edges have reached all buffers.
 fn copied_points(schedule: &Schedule) -> f64 {
-    let lasting = schedule.sweeps.values().zip(schedule.lasting_sweeps(&[])).filter(|&(_, (_, lasts))| lasts);
-    let copies = lasting.filter(|(sweep, _)| matches!(sweep.work, Work::Copy { .. } | Work::Keep { .. }));
+    let lasting = schedule
+        .sweeps
+        .values()
+        .zip(schedule.lasting_sweeps(&[]))
+        .filter(|&(_, (_, lasts))| lasts);
+    let copies =
+        lasting.filter(|(sweep, _)| matches!(sweep.work, Work::Copy { .. } | Work::Keep { .. }));
     copies.map(|(sweep, _)| sweep.region.volume()).sum()
 }
 
 fn renamed(schedule: &Schedule) -> Vec<u32> {
-    schedule.renamed.values().map(|slot| slot.as_u32()).collect()
+    schedule
+        .renamed
+        .values()
+        .map(|slot| slot.as_u32())
+        .collect()
 }
 
 fn operations(schedule: &Schedule) -> usize {
-    schedule.kernels.iter().map(|kernel| kernel.body.steps.len()).sum()
+    schedule
+        .kernels
+        .iter()
+        .map(|kernel| kernel.body.steps.len())
+        .sum()
 }
 
 #[test]
@@ -50,7 +77,10 @@ fn uxx_is_updated_in_place() {
 #[test]
 fn longrange_overwrites_its_oldest_step() {
     let longrange = kernel("longrange");
-    assert_eq!((longrange.buffers.len(), labels(&longrange)), (3, vec!["u"]));
+    assert_eq!(
+        (longrange.buffers.len(), labels(&longrange)),
+        (3, vec!["u"])
+    );
     assert_eq!(copied_points(&longrange), 0.0);
 }
 
@@ -64,20 +94,35 @@ fn heat_swaps_two_buffers() {
 #[test]
 fn fdtd_is_two_fused_nests_in_place() {
     let fdtd = kernel("fdtd3d");
-    assert_eq!((fdtd.buffers.len(), labels(&fdtd)), (7, vec!["hx, hy, hz", "ex, ey, ez"]));
+    assert_eq!(
+        (fdtd.buffers.len(), labels(&fdtd)),
+        (7, vec!["hx, hy, hz", "ex, ey, ez"])
+    );
     assert_eq!(copied_points(&fdtd), 0.0);
 }
 
 #[test]
 fn whole_field_copies_move_no_data() {
-    let rotation = scheduled("grid x = 99  field u  field v  field w  step { let s = u  u = v  v = w  w = s }");
-    assert_eq!((rotation.sweeps.len(), renamed(&rotation)), (0, vec![1, 2, 0]));
+    let rotation = scheduled(
+        "grid x = 99  field u  field v  field w  step { let s = u  u = v  v = w  w = s }",
+    );
+    assert_eq!(
+        (rotation.sweeps.len(), renamed(&rotation)),
+        (0, vec![1, 2, 0])
+    );
 }
 
 #[test]
 fn an_edge_statement_costs_its_edge() {
-    let edge = scheduled("grid y = 500, x = 500  field u  step { u *= 2  u[y = 0] = u[y+1] + u[x+1] }");
-    assert!(edge.sweeps.values().skip(1).all(|sweep| sweep.region.volume() <= 500.0), "{edge}");
+    let edge =
+        scheduled("grid y = 500, x = 500  field u  step { u *= 2  u[y = 0] = u[y+1] + u[x+1] }");
+    assert!(
+        edge.sweeps
+            .values()
+            .skip(1)
+            .all(|sweep| sweep.region.volume() <= 500.0),
+        "{edge}"
+    );
 }
 
 #[test]
@@ -89,30 +134,48 @@ fn nested_stages_grow_linearly() {
     ];
     for slope in slopes {
         let nested = |stages: usize| {
-            let lets: String = (0..stages).map(|k| format!("let k{} = slope(u + 0.1 * k{k})\n", k + 1)).collect();
+            let lets: String = (0..stages)
+                .map(|k| format!("let k{} = slope(u + 0.1 * k{k})\n", k + 1))
+                .collect();
             scheduled(&format!(
                 "grid z = 300, y = 300, x = 300  field u  boundary u: periodic  fn slope(f) = {slope}
                  step {{ let k0 = u  {lets}  u += k{stages} }}"
             ))
         };
         let (one, many) = (nested(1), nested(24));
-        assert!(operations(&many) <= 3 * 24 * operations(&one), "{slope}: {}", operations(&many));
-        assert!(many.buffers.len() <= 5, "{slope}: {} buffers", many.buffers.len());
+        assert!(
+            operations(&many) <= 3 * 24 * operations(&one),
+            "{slope}: {}",
+            operations(&many)
+        );
+        assert!(
+            many.buffers.len() <= 5,
+            "{slope}: {} buffers",
+            many.buffers.len()
+        );
     }
 }
 
 #[test]
 fn a_large_let_is_not_copied() {
     let large = "let g = sum(u * i for i in 0..10000)";
-    let once = operations(&scheduled(&format!("grid y = 33, x = 33  field u  step {{ {large}  u = g }}")));
+    let once = operations(&scheduled(&format!(
+        "grid y = 33, x = 33  field u  step {{ {large}  u = g }}"
+    )));
     let uses = [
         "u[y = 16, x = 16] = sum(sum(g[y+j, x+i] for i in -3..4) for j in -3..4)",
         "a = g + u[x+1]  b = g + u[x-1]  c = g + u[y+1]  d = g + u[y-1]",
     ];
     for uses in uses {
         let fields = "field u  field a  field b  field c  field d";
-        let schedule = scheduled(&format!("grid y = 33, x = 33  {fields}  step {{ {large}  {uses} }}"));
-        assert!(operations(&schedule) < 2 * once, "{uses}: {} operations", operations(&schedule));
+        let schedule = scheduled(&format!(
+            "grid y = 33, x = 33  {fields}  step {{ {large}  {uses} }}"
+        ));
+        assert!(
+            operations(&schedule) < 2 * once,
+            "{uses}: {} operations",
+            operations(&schedule)
+        );
     }
 }
 
@@ -127,16 +190,34 @@ fn a_loop_nest_is_named_by_its_fields_lets_and_lines() {
             u += laplace(cos(u) / (3 + u), 2)
             f = 2 * f + u[x+1]
         }";
-    let labels: Vec<_> = scheduled(source).kernels.into_iter().map(|kernel| kernel.label).collect();
-    let parts = ["flux (line 4)", "u (line 5)", "slow(...) (line 6)", "u (line 6)", "part of laplace(...) (line 7)"];
+    let labels: Vec<_> = scheduled(source)
+        .kernels
+        .into_iter()
+        .map(|kernel| kernel.label)
+        .collect();
+    let parts = [
+        "flux (line 4)",
+        "u (line 5)",
+        "slow(...) (line 6)",
+        "u (line 6)",
+        "part of laplace(...) (line 7)",
+    ];
     assert_eq!(labels, [&parts[..], &["u (line 7)", "f (line 8)"]].concat());
 }
 
 #[test]
 fn a_reduction_rides_in_the_sweep_that_makes_most_of_its_values() {
-    let schedule = scheduled("grid y = 99, x = 99  field u  step { u += laplace(u, 1)  record total = sum(u) }");
-    let volumes = schedule.sweeps.values().filter(|sweep| matches!(sweep.work, Work::Compute(_)));
-    assert_eq!(volumes.map(|sweep| sweep.region.volume()).sum::<f64>(), 99.0 * 99.0);
+    let schedule = scheduled(
+        "grid y = 99, x = 99  field u  step { u += laplace(u, 1)  record total = sum(u) }",
+    );
+    let volumes = schedule
+        .sweeps
+        .values()
+        .filter(|sweep| matches!(sweep.work, Work::Compute(_)));
+    assert_eq!(
+        volumes.map(|sweep| sweep.region.volume()).sum::<f64>(),
+        99.0 * 99.0
+    );
 }
 
 #[test]
@@ -154,7 +235,10 @@ fn statements_that_share_few_of_many_rows_are_not_fused() {
     let elastic = kernel("elastic3d");
     assert_eq!(
         (elastic.buffers.len(), labels(&elastic)),
-        (12, vec!["vx", "vy", "vz", "sxx, syy, szz", "sxy, sxz", "syz"])
+        (
+            12,
+            vec!["vx", "vy", "vz", "sxx, syy, szz", "sxy, sxz", "syz"]
+        )
     );
     // Apart, the second statement would need a copy of the old `a`.
     let reading = |old| {
@@ -163,14 +247,31 @@ fn statements_that_share_few_of_many_rows_are_not_fused() {
             "grid z = 99, y = 99, x = 99  field a  field b  field c  field d  field e  step {{ {step} }}"
         ))
     };
-    assert_eq!([labels(&reading("e")), labels(&reading("a"))], [vec!["a", "b"], vec!["a, b"]]);
+    assert_eq!(
+        [labels(&reading("e")), labels(&reading("a"))],
+        [vec!["a", "b"], vec!["a, b"]]
+    );
 }
 
 #[test]
 fn a_crowded_expression_is_cut_without_a_buffer() {
     let tilted = kernel("tti3d");
-    let feeders: Vec<_> = tilted.kernels.iter().flat_map(|own| &own.feed).flat_map(|feed| &feed.feeders).collect();
-    let mut reaches: Vec<_> = feeders.iter().map(|feeder| feeder.reach.volume()).collect();
+    let producers: Vec<_> = tilted
+        .kernels
+        .iter()
+        .flat_map(|own| &own.feed)
+        .flat_map(|feed| &feed.producers)
+        .collect();
+    let mut reaches: Vec<_> = producers
+        .iter()
+        .map(|producer| producer.reach.volume())
+        .collect();
     reaches.sort_by(f64::total_cmp);
-    assert_eq!((reaches, tilted.buffers.values().filter(|own| own.is_used).count()), (vec![1.0, 125.0], 10));
+    assert_eq!(
+        (
+            reaches,
+            tilted.buffers.values().filter(|own| own.is_used).count()
+        ),
+        (vec![1.0, 125.0], 10)
+    );
 }

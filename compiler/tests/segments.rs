@@ -32,42 +32,106 @@ fn typical() -> Machine {
 }
 
 fn planned(source: &str, size: [u64; 3], request: Request, machine: &Machine) -> Compiled {
-    let overrides = Overrides { size: Some(size.to_vec()), ..Overrides::default() };
-    let request = Request { host: Some(machine.isa), ..request };
-    compile(source, &Options { overrides, fma: true, request, ..Options::default() }, machine).unwrap()
+    let overrides = Overrides {
+        size: Some(size.to_vec()),
+        ..Overrides::default()
+    };
+    let request = Request {
+        host: Some(machine.isa),
+        ..request
+    };
+    compile(
+        source,
+        &Options {
+            overrides,
+            fma: true,
+            request,
+            ..Options::default()
+        },
+        machine,
+    )
+    .unwrap()
 }
 
 fn plans(compiled: &Compiled) -> Vec<&Plan> {
     assert!(compiled.segments.len() > 1);
-    compiled.segments.iter().map(|segment| &segment.plan).collect()
+    compiled
+        .segments
+        .iter()
+        .map(|segment| &segment.plan)
+        .collect()
 }
 
 fn on_threads(threads: usize) -> Request {
-    Request { threads, ..Request::default() }
+    Request {
+        threads,
+        ..Request::default()
+    }
 }
 
 #[test]
 fn flags_apply_to_every_segment_and_a_time_block_ends_with_its_loop() {
-    let request = Request { unroll: Some(vec![1, 2, 1]), simd_bits: Some(128), time_block: Some(8), ..on_threads(2) };
+    let request = Request {
+        unroll: Some(vec![1, 2, 1]),
+        simd_bits: Some(128),
+        time_block: Some(8),
+        ..on_threads(2)
+    };
     let compiled = planned(SOLVER, [40; 3], request, &typical());
-    assert!(plans(&compiled).iter().all(|plan| plan.unroll == [1, 2, 1] && plan.backend == Backend::Cranelift));
-    assert_eq!(plans(&compiled).iter().map(|plan| plan.time_block).collect::<Vec<_>>(), [1, 7, 1]);
-    assert!(compiled.main().plan.notes.iter().any(|note| note.contains("7 steps and not 8")));
+    assert!(
+        plans(&compiled)
+            .iter()
+            .all(|plan| plan.unroll == [1, 2, 1] && plan.backend == Backend::Cranelift)
+    );
+    assert_eq!(
+        plans(&compiled)
+            .iter()
+            .map(|plan| plan.time_block)
+            .collect::<Vec<_>>(),
+        [1, 7, 1]
+    );
+    assert!(
+        compiled
+            .main()
+            .plan
+            .notes
+            .iter()
+            .any(|note| note.contains("7 steps and not 8"))
+    );
 }
 
 #[test]
 fn the_segment_that_reads_furthest_limits_the_ranks_of_all() {
-    let source = "grid z = 9, y = 9, x = 9  field u  field v  step { v = u[z-6] + u[z+6]  u /= max(v) }";
-    let request = Request { ranks: 8, rank_grid: Some(vec![8, 1, 1]), ..Request::default() };
-    assert!(plans(&planned(source, [16, 8, 8], request, &typical())).iter().all(|plan| plan.rank_grid == [2, 1, 1]));
+    let source =
+        "grid z = 9, y = 9, x = 9  field u  field v  step { v = u[z-6] + u[z+6]  u /= max(v) }";
+    let request = Request {
+        ranks: 8,
+        rank_grid: Some(vec![8, 1, 1]),
+        ..Request::default()
+    };
+    assert!(
+        plans(&planned(source, [16, 8, 8], request, &typical()))
+            .iter()
+            .all(|plan| plan.rank_grid == [2, 1, 1])
+    );
 }
 
 #[test]
 fn a_step_counts_known_passes_and_one_of_a_loop_that_may_end() {
     let compiled = planned(SOLVER, [40; 3], on_threads(1), &typical());
-    let seconds: Vec<_> = compiled.segments.iter().map(|segment| segment.prediction.seconds_per_step).collect();
-    assert_eq!(compiled.seconds_per_step(), seconds[0] + 7.0 * seconds[1] + seconds[2]);
-    assert_eq!((compiled.has_known_passes(), compiled.main_index()), (false, 1));
+    let seconds: Vec<_> = compiled
+        .segments
+        .iter()
+        .map(|segment| segment.prediction.seconds_per_step)
+        .collect();
+    assert_eq!(
+        compiled.seconds_per_step(),
+        seconds[0] + 7.0 * seconds[1] + seconds[2]
+    );
+    assert_eq!(
+        (compiled.has_known_passes(), compiled.main_index()),
+        (false, 1)
+    );
     assert!(planned(CONJUGATE_GRADIENTS, [40; 3], on_threads(1), &typical()).has_known_passes());
 }
 
@@ -75,19 +139,39 @@ fn a_step_counts_known_passes_and_one_of_a_loop_that_may_end() {
 fn segments_whose_data_stays_in_the_cores_share_one_split() {
     let mut counts = Vec::new();
     for barrier_cycles in [30.0, 300.0, 1e3, 3e3, 1e4, 3e4, 1e6] {
-        let compiled = planned(SOLVER, [18, 18, 34], on_threads(4), &Machine { barrier_cycles, ..typical() });
+        let compiled = planned(
+            SOLVER,
+            [18, 18, 34],
+            on_threads(4),
+            &Machine {
+                barrier_cycles,
+                ..typical()
+            },
+        );
         let plans = plans(&compiled);
-        assert!(plans.iter().all(|plan| plan.split == plans[0].split), "{barrier_cycles}: {plans:?}");
+        assert!(
+            plans.iter().all(|plan| plan.split == plans[0].split),
+            "{barrier_cycles}: {plans:?}"
+        );
         counts.push(plans[0].workers);
     }
-    assert!(counts.is_sorted_by(|a, b| a >= b) && (counts[0], counts[6]) == (4, 1), "{counts:?}");
+    assert!(
+        counts.is_sorted_by(|a, b| a >= b) && (counts[0], counts[6]) == (4, 1),
+        "{counts:?}"
+    );
 }
 
 #[test]
 fn a_segment_on_one_edge_spares_the_barrier() {
     let source = "grid z = 9, y = 9, x = 9  field u  step { u += tanh(laplace(u, 1))  u[z = 0, y = 0] = max(u) }";
     let compiled = planned(source, [24, 24, 34], on_threads(4), &typical());
-    assert_eq!(plans(&compiled).iter().map(|plan| plan.workers).collect::<Vec<_>>(), [4, 1]);
+    assert_eq!(
+        plans(&compiled)
+            .iter()
+            .map(|plan| plan.workers)
+            .collect::<Vec<_>>(),
+        [4, 1]
+    );
 }
 
 #[test]
@@ -96,7 +180,11 @@ fn the_working_set_is_that_of_the_innermost_loop() {
     let source = "grid z = 9, y = 9, x = 9  field u  field f = [1 for _ in 0..30]  scalar s
                   step { f += s  for _ in 0..9 { u -= s  s = max(u)  until s < 0 } }";
     let compiled = planned(source, [64; 3], on_threads(1), &machine);
-    let sets: Vec<_> = compiled.models(&machine, 1).iter().map(|model| model.working_set.of_its_loop).collect();
+    let sets: Vec<_> = compiled
+        .models(&machine, 1)
+        .iter()
+        .map(|model| model.working_set.of_its_loop)
+        .collect();
     assert_eq!(sets, [Some(31.0), Some(1.0)]);
 
     // One field fits the last cache, but does not stay there while thirty others pass through.
@@ -105,7 +193,12 @@ fn the_working_set_is_that_of_the_innermost_loop() {
         compiled.segments[1].prediction.sweeps[0].traffic[2].loaded
     };
     assert_eq!(from_memory(source), 0.0);
-    assert!(from_memory(&source.replace("for _ in 0..9 { u -= s  s = max(u)  until s < 0 }", "u -= max(f[0])")) > 0.5);
+    assert!(
+        from_memory(&source.replace(
+            "for _ in 0..9 { u -= s  s = max(u)  until s < 0 }",
+            "u -= max(f[0])"
+        )) > 0.5
+    );
 }
 
 #[test]
@@ -115,7 +208,9 @@ fn results_stream_only_if_the_next_segment_could_not_find_them_in_a_cache() {
             "grid z = 9, y = 9, x = 9  field u  field v  field f = [1 for _ in 0..{items}]
             step {{ v = 2 * u  f += max(v) * v  u += max(f[0]) }}"
         );
-        planned(&source, size, on_threads(4), &typical()).segments[0].plan.streaming
+        planned(&source, size, on_threads(4), &typical()).segments[0]
+            .plan
+            .streaming
     };
     assert_eq!([streams([48; 3], 60), streams([400; 3], 1)], [false, true]);
 }
@@ -138,23 +233,57 @@ const V_CYCLE: &str = "
 #[test]
 fn a_level_goes_through_the_cache_once_each_way_and_coarse_ones_take_fewer_threads() {
     let compiled = planned(V_CYCLE, [257; 3], on_threads(4), &typical());
-    let sizes: Vec<_> = compiled.segments.iter().map(|segment| segment.schedule.grid.hi[2]).collect();
-    assert_eq!(sizes, [257, 129, 65, 33, 17, 9, 5, 3, 5, 9, 17, 33, 65, 129, 257]);
-    assert_eq!([0, 6, 7, 14].map(|segment| plans(&compiled)[segment].workers), [4, 1, 1, 4]);
+    let sizes: Vec<_> = compiled
+        .segments
+        .iter()
+        .map(|segment| segment.schedule.grid.hi[2])
+        .collect();
+    assert_eq!(
+        sizes,
+        [257, 129, 65, 33, 17, 9, 5, 3, 5, 9, 17, 33, 65, 129, 257]
+    );
+    assert_eq!(
+        [0, 6, 7, 14].map(|segment| plans(&compiled)[segment].workers),
+        [4, 1, 1, 4]
+    );
     assert_ne!(plans(&compiled)[0].tile, [0; 3]);
 }
 
 #[test]
 fn coarse_levels_leave_ranks_without_a_point_and_small_ones_share_strides() {
-    let compiled = planned(V_CYCLE, [129; 3], Request { ranks: 64, ..on_threads(1) }, &typical());
-    let owned = |size| (0..64).map(|rank| compiled.shares.owned(rank, [size; 3]).volume()).collect::<Vec<_>>();
+    let compiled = planned(
+        V_CYCLE,
+        [129; 3],
+        Request {
+            ranks: 64,
+            ..on_threads(1)
+        },
+        &typical(),
+    );
+    let owned = |size| {
+        (0..64)
+            .map(|rank| compiled.shares.owned(rank, [size; 3]).volume())
+            .collect::<Vec<_>>()
+    };
     for size in [129, 33, 3] {
         assert_eq!(owned(size).iter().sum::<f64>(), (size * size * size) as f64);
     }
-    let busy = |size| owned(size).into_iter().filter(|&points| points > 0.0).count();
+    let busy = |size| {
+        owned(size)
+            .into_iter()
+            .filter(|&points| points > 0.0)
+            .count()
+    };
     assert!(busy(129) == 64 && busy(3) <= 27);
 
     let alone = planned(V_CYCLE, [129; 3], on_threads(1), &typical());
-    let strides = |size| alone.layouts.iter().find(|layout| layout.grid.hi[2] == size).unwrap().strides();
+    let strides = |size| {
+        alone
+            .layouts
+            .iter()
+            .find(|layout| layout.grid.hi[2] == size)
+            .unwrap()
+            .strides()
+    };
     assert!(strides(3) == strides(33) && strides(33) != strides(65));
 }

@@ -31,20 +31,31 @@ enum Target {
 
 impl Target {
     fn of(path: &Path) -> io::Result<Target> {
-        let names_a_folder = || io::Error::new(ErrorKind::IsADirectory, "it names a folder, not a file");
+        let names_a_folder =
+            || io::Error::new(ErrorKind::IsADirectory, "it names a folder, not a file");
         let permissions = match fs::metadata(path) {
             Ok(found) if found.is_dir() => return Err(names_a_folder()),
             Ok(found) if !found.is_file() => return Ok(Target::Stream),
             Ok(_) if let Some(file) = inherited(path)? => return Ok(Target::Inherited(file)),
             // A rename would get round a file's write protection, so ask for it.
-            Ok(found) => OpenOptions::new().write(true).open(path).map(|_| Some(found.permissions()))?,
+            Ok(found) => OpenOptions::new()
+                .write(true)
+                .open(path)
+                .map(|_| Some(found.permissions()))?,
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             Err(error) => return Err(error),
         };
-        if path.as_os_str().to_string_lossy().ends_with(std::path::is_separator) {
+        if path
+            .as_os_str()
+            .to_string_lossy()
+            .ends_with(std::path::is_separator)
+        {
             return Err(names_a_folder());
         }
-        Ok(Target::File { path: destination(path)?, permissions })
+        Ok(Target::File {
+            path: destination(path)?,
+            permissions,
+        })
     }
 }
 
@@ -65,17 +76,26 @@ fn links(path: &Path) -> io::Result<impl Iterator<Item = PathBuf>> {
 fn inherited(path: &Path) -> io::Result<Option<File>> {
     use std::os::fd::{FromRawFd, RawFd};
 
-    let folders = ["/dev/fd", "/proc/self/fd", "/proc/thread-self/fd"].map(|folder| fs::canonicalize(folder).ok());
+    let folders = ["/dev/fd", "/proc/self/fd", "/proc/thread-self/fd"]
+        .map(|folder| fs::canonicalize(folder).ok());
     let descriptor = |path: PathBuf| {
         let number: RawFd = path.file_name()?.to_str()?.parse().ok()?;
-        folders.contains(&Some(folder_of(&path).canonicalize().ok()?)).then_some(number)
+        folders
+            .contains(&Some(folder_of(&path).canonicalize().ok()?))
+            .then_some(number)
     };
-    let Some(number) = links(path)?.find_map(descriptor) else { return Ok(None) };
+    let Some(number) = links(path)?.find_map(descriptor) else {
+        return Ok(None);
+    };
     // SAFETY: these calls touch no memory, and nothing else owns the duplicate.
     unsafe {
         match (libc::fcntl(number, libc::F_GETFL) & libc::O_ACCMODE) == libc::O_RDONLY {
-            true => Err(io::Error::new(ErrorKind::PermissionDenied, "it is open only for reading")),
-            false => succeeded(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0)).map(|copy| Some(File::from_raw_fd(copy))),
+            true => Err(io::Error::new(
+                ErrorKind::PermissionDenied,
+                "it is open only for reading",
+            )),
+            false => succeeded(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0))
+                .map(|copy| Some(File::from_raw_fd(copy))),
         }
     }
 }
@@ -87,7 +107,11 @@ fn inherited(_: &Path) -> io::Result<Option<File>> {
 
 #[cfg(unix)]
 fn succeeded(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
 }
 
 /// A network file system may report a full disk or quota only now, and dropping a file would not tell.
@@ -107,7 +131,10 @@ pub fn destination(path: &Path) -> io::Result<PathBuf> {
     let path = links(path)?.last().expect("the path itself comes first");
     let folder = folder_of(&path);
     let folder = folder.canonicalize().map_err(|error| match error.kind() {
-        ErrorKind::NotFound => io::Error::new(error.kind(), format!("there is no folder {}", folder.display())),
+        ErrorKind::NotFound => io::Error::new(
+            error.kind(),
+            format!("there is no folder {}", folder.display()),
+        ),
         _ => error,
     })?;
     Ok(folder.join(path.file_name().unwrap_or_default()))
@@ -119,7 +146,13 @@ fn folder_of(path: &Path) -> &Path {
 
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     // Opened here because tempfile's own files are private, and a result should get what the umask gives.
-    let create = |path: &Path| OpenOptions::new().read(true).write(true).create_new(true).open(path);
+    let create = |path: &Path| {
+        OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .open(path)
+    };
     temporary_name().make_in(folder_of(path), create)
 }
 
@@ -146,7 +179,9 @@ pub fn token_in(folder: &Path) -> io::Result<TempPath> {
 pub fn check_writable(path: &Path) -> io::Result<()> {
     match Target::of(path)? {
         Target::Stream | Target::Inherited(_) => Ok(()),
-        Target::File { path, .. } => Unfinished::beside(&path).map(|(_known, _, temporary)| drop(temporary)),
+        Target::File { path, .. } => {
+            Unfinished::beside(&path).map(|(_known, _, temporary)| drop(temporary))
+        }
     }
 }
 
@@ -159,7 +194,9 @@ fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
 /// For a process that is about to end without unwinding. From now on, no other thread gets to replace a file.
 pub fn discard_unfinished() {
     let mut paths = unfinished();
-    paths.drain(..).for_each(|path| drop(fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path))));
+    paths
+        .drain(..)
+        .for_each(|path| drop(fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path))));
     std::mem::forget(paths);
 }
 
@@ -191,34 +228,57 @@ enum Staging {
         _known: Unfinished,
     },
     /// For a device or a pipe, which gets the bytes once they are all there.
-    Scratch {
-        scratch: File,
-        destination: PathBuf,
-    },
+    Scratch { scratch: File, destination: PathBuf },
 }
 
 impl StagedFile {
     /// Also gives the file, which stays open across the commit.
     pub fn new(path: &Path) -> io::Result<(StagedFile, File)> {
-        let Target::File { path: destination, permissions } = Target::of(path)? else {
+        let Target::File {
+            path: destination,
+            permissions,
+        } = Target::of(path)?
+        else {
             let scratch = tempfile::tempfile()?;
             let file = scratch.try_clone()?;
-            return Ok((StagedFile(Staging::Scratch { scratch, destination: path.to_owned() }), file));
+            return Ok((
+                StagedFile(Staging::Scratch {
+                    scratch,
+                    destination: path.to_owned(),
+                }),
+                file,
+            ));
         };
         let (_known, file, temporary) = Unfinished::beside(&destination)?;
         if let Some(permissions) = permissions {
             // Some file systems have no permissions to set.
             let _ = file.set_permissions(permissions);
         }
-        Ok((StagedFile(Staging::Beside { temporary, destination, _known }), file))
+        Ok((
+            StagedFile(Staging::Beside {
+                temporary,
+                destination,
+                _known,
+            }),
+            file,
+        ))
     }
 
     pub fn commit(self) -> io::Result<()> {
         match self.0 {
-            Staging::Beside { temporary, destination, .. } => Ok(temporary.persist(destination)?),
-            Staging::Scratch { mut scratch, destination } => {
+            Staging::Beside {
+                temporary,
+                destination,
+                ..
+            } => Ok(temporary.persist(destination)?),
+            Staging::Scratch {
+                mut scratch,
+                destination,
+            } => {
                 scratch.rewind()?;
-                replace(&destination, Survives::Kill, |out| io::copy(&mut scratch, out).map(drop))
+                replace(&destination, Survives::Kill, |out| {
+                    io::copy(&mut scratch, out).map(drop)
+                })
             }
         }
     }
@@ -235,12 +295,20 @@ pub struct StagedFolder {
 
 impl StagedFolder {
     pub fn new(path: &Path) -> io::Result<StagedFolder> {
-        let (destination, mut paths) = (destination(&path.components().collect::<PathBuf>())?, unfinished());
+        let (destination, mut paths) = (
+            destination(&path.components().collect::<PathBuf>())?,
+            unfinished(),
+        );
         let holder = temporary_name().tempdir_in(folder_of(&destination))?;
         let new = holder.path().join("new");
         fs::create_dir(&new)?;
         paths.push(holder.path().to_owned());
-        Ok(StagedFolder { _known: Unfinished(holder.path().to_owned()), holder, new, destination })
+        Ok(StagedFolder {
+            _known: Unfinished(holder.path().to_owned()),
+            holder,
+            new,
+            destination,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -254,7 +322,9 @@ impl StagedFolder {
         fs::create_dir(&old)?;
         let mut moves = Vec::new();
         for name in entries.iter().chain(dropped) {
-            let is_listed = moves.iter().any(|(from, _)| *from == self.destination.join(name));
+            let is_listed = moves
+                .iter()
+                .any(|(from, _)| *from == self.destination.join(name));
             if self.destination.join(name).exists() && !is_listed {
                 moves.push((self.destination.join(name), old.join(name)));
             }
@@ -279,7 +349,8 @@ impl StagedFolder {
         if self.destination.exists() {
             fs::rename(&self.destination, &old)?;
         }
-        fs::rename(&self.new, &self.destination).inspect_err(|_| drop(fs::rename(&old, &self.destination)))
+        fs::rename(&self.new, &self.destination)
+            .inspect_err(|_| drop(fs::rename(&old, &self.destination)))
     }
 }
 
@@ -342,7 +413,9 @@ mod tests {
     use super::*;
 
     fn put(path: &Path, text: &str) -> io::Result<()> {
-        replace(path, Survives::PowerCut, |out| out.write_all(text.as_bytes()))
+        replace(path, Survives::PowerCut, |out| {
+            out.write_all(text.as_bytes())
+        })
     }
 
     #[test]
@@ -350,10 +423,21 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("u.npy");
         put(&path, "old").unwrap();
-        let failing = |out: &mut dyn Write| out.write_all(&vec![0; 1 << 20]).and(Err(ErrorKind::StorageFull.into()));
+        let failing = |out: &mut dyn Write| {
+            out.write_all(&vec![0; 1 << 20])
+                .and(Err(ErrorKind::StorageFull.into()))
+        };
         assert!(replace(&path, Survives::Kill, failing).is_err());
         let over_quota = |_| Err(ErrorKind::QuotaExceeded.into());
-        assert!(replace_closing(&path, Survives::Kill, |out, _| out.write_all(b"new"), over_quota).is_err());
+        assert!(
+            replace_closing(
+                &path,
+                Survives::Kill,
+                |out, _| out.write_all(b"new"),
+                over_quota
+            )
+            .is_err()
+        );
         check_writable(&path).unwrap();
         assert_eq!(fs::read_to_string(&path).unwrap(), "old");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
@@ -372,13 +456,20 @@ mod tests {
         fs::set_permissions(&real, Permissions::from_mode(0o640)).unwrap();
         put(&link, "second").unwrap();
         assert!(link.is_symlink());
-        assert_eq!((fs::read_to_string(&real).unwrap().as_str(), mode(&real)), ("second", 0o640));
+        assert_eq!(
+            (fs::read_to_string(&real).unwrap().as_str(), mode(&real)),
+            ("second", 0o640)
+        );
     }
 
     #[test]
     fn folders_and_missing_folders_are_refused() {
         let folder = tempfile::tempdir().unwrap();
-        let refusal = |name: &str| check_writable(&folder.path().join(name)).unwrap_err().to_string();
+        let refusal = |name: &str| {
+            check_writable(&folder.path().join(name))
+                .unwrap_err()
+                .to_string()
+        };
         assert!(refusal(".").contains("names a folder"));
         assert!(refusal("new/").contains("names a folder"));
         assert!(refusal("nowhere/u.npy").contains("no folder"));

@@ -49,17 +49,32 @@ pub(crate) struct Dtype {
 impl Dtype {
     /// Whether its bytes are those of a `T`.
     pub fn is_native<T: Real>(self) -> bool {
-        self == Dtype { kind: Kind::Float, bytes: size_of::<T>(), big_endian: cfg!(target_endian = "big") }
+        self == Dtype {
+            kind: Kind::Float,
+            bytes: size_of::<T>(),
+            big_endian: cfg!(target_endian = "big"),
+        }
     }
 
     /// From any spelling that `numpy.dtype` takes, such as `<f8`, `=f8`, `f8`, `<d` or `float64`.
     pub fn new(descr: &str) -> io::Result<Dtype> {
         let name = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
-        let big_endian = descr.starts_with('>') || cfg!(target_endian = "big") && !descr.starts_with('<');
-        if let Some(&(_, kind, bytes)) = NAMED.iter().find(|(names, ..)| names.split(' ').any(|known| known == name)) {
-            return Ok(Dtype { kind, bytes, big_endian });
+        let big_endian =
+            descr.starts_with('>') || cfg!(target_endian = "big") && !descr.starts_with('<');
+        if let Some(&(_, kind, bytes)) = NAMED
+            .iter()
+            .find(|(names, ..)| names.split(' ').any(|known| known == name))
+        {
+            return Ok(Dtype {
+                kind,
+                bytes,
+                big_endian,
+            });
         }
-        let (word, size) = name.split_at(name.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(name.len()));
+        let (word, size) = name.split_at(
+            name.find(|c: char| !c.is_ascii_alphabetic())
+                .unwrap_or(name.len()),
+        );
         let (kind, bytes) = match (word, size.parse()) {
             ("b", Ok(1)) => (Kind::Bool, 1),
             ("i", Ok(bytes @ (1 | 2 | 4 | 8))) => (Kind::Int, bytes),
@@ -68,20 +83,29 @@ impl Dtype {
             ("int", Ok(bits @ (8 | 16 | 32 | 64))) => (Kind::Int, bits / 8),
             ("uint", Ok(bits @ (8 | 16 | 32 | 64))) => (Kind::Uint, bits / 8),
             ("float", Ok(bits @ (16 | 32 | 64 | 128))) => (Kind::Float, bits / 8),
-            ("c", Ok(_)) | ("F" | "D" | "G" | "complex", _) => return Err(not_real("complex numbers")),
+            ("c", Ok(_)) | ("F" | "D" | "G" | "complex", _) => {
+                return Err(not_real("complex numbers"));
+            }
             ("m" | "M" | "timedelta" | "datetime", _) => return Err(not_real("dates or times")),
             ("S" | "U" | "a" | "c" | "str" | "bytes", _) => return Err(not_real("text")),
             ("O" | "object", _) => return Err(not_real("Python objects")),
             ("V" | "void", _) => return Err(not_real("raw bytes")),
             _ => return Err(not_real(&format!("elements of the unknown type {descr:?}"))),
         };
-        Ok(Dtype { kind, bytes, big_endian })
+        Ok(Dtype {
+            kind,
+            bytes,
+            big_endian,
+        })
     }
 
     /// From what follows the name of a file of raw values, such as `f32` or `i16be`.
     pub fn of_raw(text: &str) -> Option<Dtype> {
         let text = text.to_ascii_lowercase();
-        let name = text.strip_suffix("be").or(text.strip_suffix("le")).unwrap_or(&text);
+        let name = text
+            .strip_suffix("be")
+            .or(text.strip_suffix("le"))
+            .unwrap_or(&text);
         let (word, bits) = name.split_at(name.find(|c: char| c.is_ascii_digit())?);
         let (kind, bits) = match (word, bits.parse::<usize>().ok()?) {
             ("f" | "float", bits @ (16 | 32 | 64)) => (Kind::Float, bits),
@@ -89,30 +113,49 @@ impl Dtype {
             ("u" | "uint", bits @ (8 | 16 | 32 | 64)) => (Kind::Uint, bits),
             _ => return None,
         };
-        Some(Dtype { kind, bytes: bits / 8, big_endian: text.ends_with("be") })
+        Some(Dtype {
+            kind,
+            bytes: bits / 8,
+            big_endian: text.ends_with("be"),
+        })
     }
 
     /// The value of `raw`, if that is one integer or boolean, and not negative.
     pub fn count(self, raw: &[u8]) -> Option<u64> {
-        let mut bytes = Some(raw.to_vec()).filter(|raw| raw.len() == self.bytes && self.kind != Kind::Float)?;
+        let mut bytes =
+            Some(raw.to_vec()).filter(|raw| raw.len() == self.bytes && self.kind != Kind::Float)?;
         if !self.big_endian {
             bytes.reverse();
         }
         let is_negative = self.kind == Kind::Int && bytes[0] >= 0x80;
-        (!is_negative).then(|| bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        (!is_negative).then(|| {
+            bytes
+                .iter()
+                .fold(0, |value, &byte| value << 8 | u64::from(byte))
+        })
     }
 
     /// Converts one element of `raw` for each of `out`.
     pub fn decode<T: Real>(self, raw: &[u8], out: &mut [T]) {
-        if self.big_endian { self.decode_as::<T, true>(raw, out) } else { self.decode_as::<T, false>(raw, out) }
+        if self.big_endian {
+            self.decode_as::<T, true>(raw, out)
+        } else {
+            self.decode_as::<T, false>(raw, out)
+        }
     }
 
     fn decode_as<T: Real, const BIG: bool>(self, raw: &[u8], out: &mut [T]) {
         macro_rules! each {
             ($from:ty, $convert:expr) => {
-                out.iter_mut().zip(raw.as_chunks().0).for_each(|(out, &bytes)| {
-                    *out = $convert(if BIG { <$from>::from_be_bytes(bytes) } else { <$from>::from_le_bytes(bytes) });
-                })
+                out.iter_mut()
+                    .zip(raw.as_chunks().0)
+                    .for_each(|(out, &bytes)| {
+                        *out = $convert(if BIG {
+                            <$from>::from_be_bytes(bytes)
+                        } else {
+                            <$from>::from_le_bytes(bytes)
+                        });
+                    })
             };
         }
         macro_rules! cast {
@@ -152,21 +195,41 @@ fn ibm(bits: u32) -> f64 {
 
 /// Rounds an x87 extended number, or else an IEEE quadruple one.
 fn long_double<T: Real>(bits: u128, x87: bool) -> T {
-    let (fraction_bits, head) = if x87 { (63, (bits >> 64) as u16) } else { (112, (bits >> 112) as u16) };
+    let (fraction_bits, head) = if x87 {
+        (63, (bits >> 64) as u16)
+    } else {
+        (112, (bits >> 112) as u16)
+    };
     let fraction = bits & ((1 << fraction_bits) - 1);
     let magnitude = match i32::from(head & 0x7fff) {
         0 => 0.0,
         0x7fff if fraction == 0 => f64::INFINITY,
         0x7fff => f64::NAN,
         biased => {
-            let (digits, least_exponent) = if T::PRECISION == Precision::F32 { (24, -149) } else { (53, -1074) };
-            let (whole, exponent) = (fraction | 1 << fraction_bits, biased - 16383 - fraction_bits);
-            let dropped = (fraction_bits + 1 - digits).max(least_exponent - exponent).min(fraction_bits + 2);
+            let (digits, least_exponent) = if T::PRECISION == Precision::F32 {
+                (24, -149)
+            } else {
+                (53, -1074)
+            };
+            let (whole, exponent) = (
+                fraction | 1 << fraction_bits,
+                biased - 16383 - fraction_bits,
+            );
+            let dropped = (fraction_bits + 1 - digits)
+                .max(least_exponent - exponent)
+                .min(fraction_bits + 2);
             let half_to_even = (1 << (dropped - 1)) - 1 + ((whole >> dropped) & 1);
-            libm::scalbn(((whole + half_to_even) >> dropped) as f64, exponent + dropped)
+            libm::scalbn(
+                ((whole + half_to_even) >> dropped) as f64,
+                exponent + dropped,
+            )
         }
     };
-    T::round_from(if head >> 15 == 1 { -magnitude } else { magnitude })
+    T::round_from(if head >> 15 == 1 {
+        -magnitude
+    } else {
+        magnitude
+    })
 }
 
 #[cfg(test)]
@@ -186,7 +249,10 @@ mod tests {
         assert_eq!(decode::<f64>("|u1", &[0xff]), 255.0);
         assert_eq!(decode::<f64>(">i2", &(-300i16).to_be_bytes()), -300.0);
         assert_eq!(decode::<f64>("<u4", &u32::MAX.to_le_bytes()), 4294967295.0);
-        assert_eq!(decode::<f64>("<u8", &u64::MAX.to_le_bytes()), 18446744073709551616.0);
+        assert_eq!(
+            decode::<f64>("<u8", &u64::MAX.to_le_bytes()),
+            18446744073709551616.0
+        );
         assert_eq!(decode::<f32>("<f2", &[1, 0x80]), -1.0 / 16777216.0);
         assert_eq!(decode::<f32>(">f8", &0.1f64.to_be_bytes()), 0.1);
     }
@@ -202,33 +268,57 @@ mod tests {
             "<u2 H u2 uint16",
             "<i8 q <q int64",
         ] {
-            let types: Vec<_> = spellings.split(' ').map(|descr| Dtype::new(descr).unwrap()).collect();
+            let types: Vec<_> = spellings
+                .split(' ')
+                .map(|descr| Dtype::new(descr).unwrap())
+                .collect();
             assert!(types.iter().all(|dtype| *dtype == types[0]), "{spellings}");
         }
-        assert!(["", "<", "f3", "<<f8", "i16", "f8,f8"].iter().all(|descr| Dtype::new(descr).is_err()));
+        assert!(
+            ["", "<", "f3", "<<f8", "i16", "f8,f8"]
+                .iter()
+                .all(|descr| Dtype::new(descr).is_err())
+        );
     }
 
     #[test]
     fn ibm_numbers_are_exact_over_their_whole_range() {
-        assert_eq!([0xc276_a000, 0x4110_0000, 0x4200_0100, 0].map(ibm), [-118.625, 1.0, 1.0 / 256.0, 0.0]);
-        assert_eq!([0x7f80_0000, 1].map(ibm), [libm::scalbn(1.0, 251), libm::scalbn(1.0, -280)]);
+        assert_eq!(
+            [0xc276_a000, 0x4110_0000, 0x4200_0100, 0].map(ibm),
+            [-118.625, 1.0, 1.0 / 256.0, 0.0]
+        );
+        assert_eq!(
+            [0x7f80_0000, 1].map(ibm),
+            [libm::scalbn(1.0, 251), libm::scalbn(1.0, -280)]
+        );
     }
 
     #[test]
     fn a_wide_integer_is_rounded_once() {
         let just_past_a_tie = (1i64 << 60) + (1 << 36) + 1;
-        assert_eq!(decode::<f32>("<i8", &just_past_a_tie.to_le_bytes()), ((1i64 << 60) + (1 << 37)) as f32);
+        assert_eq!(
+            decode::<f32>("<i8", &just_past_a_tie.to_le_bytes()),
+            ((1i64 << 60) + (1 << 37)) as f32
+        );
     }
 
     #[test]
     fn long_doubles_are_rounded_once() {
-        let x87 = |exponent: i32, digits: u64| 0xdead << 96 | ((exponent + 16383) as u128) << 64 | u128::from(digits);
+        let x87 = |exponent: i32, digits: u64| {
+            0xdead << 96 | ((exponent + 16383) as u128) << 64 | u128::from(digits)
+        };
         let one = 1 << 63;
         assert_eq!(long_double::<f64>(x87(1, 3 << 62) | 1 << 79, true), -3.0);
         assert_eq!(long_double::<f32>(x87(0, one + (1 << 39)), true), 1.0);
-        assert_eq!(long_double::<f32>(x87(0, one + (1 << 39) + 1), true), 1.0 + f32::EPSILON);
+        assert_eq!(
+            long_double::<f32>(x87(0, one + (1 << 39) + 1), true),
+            1.0 + f32::EPSILON
+        );
         assert_eq!(long_double::<f64>(x87(-1075, one), true), 0.0);
-        assert_eq!(long_double::<f64>(x87(-1075, one + 1), true), f64::from_bits(1));
+        assert_eq!(
+            long_double::<f64>(x87(-1075, one + 1), true),
+            f64::from_bits(1)
+        );
         assert_eq!(long_double::<f64>(x87(-9000, u64::MAX), true), 0.0);
         assert_eq!(long_double::<f64>(x87(1023, u64::MAX), true), f64::INFINITY);
         assert!(long_double::<f64>(x87(16384, 3 << 62), true).is_nan());

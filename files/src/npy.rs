@@ -33,7 +33,12 @@ pub struct Header {
 impl Header {
     /// Stands for the header that raw values in C order do not have.
     pub(crate) fn of_raw(shape: Vec<usize>, dtype: Dtype) -> Header {
-        Header { shape, bytes: 0, dtype, fortran_order: false }
+        Header {
+            shape,
+            bytes: 0,
+            dtype,
+            fortran_order: false,
+        }
     }
 
     /// Leaves `reader` at the start of the data.
@@ -44,7 +49,10 @@ impl Header {
             return Err(damaged_header());
         };
         let entry = |name: &str| {
-            entries.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name)).map(|(_, value)| value)
+            entries
+                .iter()
+                .find(|(key, _)| key.as_string().is_some_and(|key| key == name))
+                .map(|(_, value)| value)
         };
         let (
             Some(Value::String(descr)),
@@ -55,31 +63,55 @@ impl Header {
             return Err(damaged_header());
         };
         let dtype = Dtype::new(descr)?;
-        let shape: Option<Vec<usize>> = sizes.iter().map(|size| size.as_integer()?.try_into().ok()).collect();
+        let shape: Option<Vec<usize>> = sizes
+            .iter()
+            .map(|size| size.as_integer()?.try_into().ok())
+            .collect();
         let fits_an_offset = |shape: &Vec<usize>| {
-            shape.iter().map(|&size| size.max(1) as f64).product::<f64>() * dtype.bytes as f64
+            shape
+                .iter()
+                .map(|&size| size.max(1) as f64)
+                .product::<f64>()
+                * dtype.bytes as f64
                 <= (isize::MAX / 2) as f64
         };
         let shape = shape.filter(fits_an_offset).ok_or_else(damaged_header)?;
-        Ok(Header { shape, bytes: bytes as u64, dtype, fortran_order })
+        Ok(Header {
+            shape,
+            bytes: bytes as u64,
+            dtype,
+            fortran_order,
+        })
     }
 
     /// Fails if a file of this length cannot hold the array.
     pub fn check_length(&self, file_bytes: u64) -> io::Result<()> {
         let needed = self.bytes + (self.shape.iter().product::<usize>() * self.dtype.bytes) as u64;
         if file_bytes < needed {
-            return Err(invalid(format!("it is cut short: it has {file_bytes} bytes of {needed}")));
+            return Err(invalid(format!(
+                "it is cut short: it has {file_bytes} bytes of {needed}"
+            )));
         }
         Ok(())
     }
 
     /// Fills `target` with its box, from a reader at the start of the data that goes through every byte of it.
-    pub fn read_all<T: Real, R: Read>(&self, reader: &mut R, target: impl Target<T>) -> io::Result<()> {
-        self.read_items(reader, target, |reader, gap| io::copy(&mut reader.take(gap as u64), &mut io::sink()).map(drop))
+    pub fn read_all<T: Real, R: Read>(
+        &self,
+        reader: &mut R,
+        target: impl Target<T>,
+    ) -> io::Result<()> {
+        self.read_items(reader, target, |reader, gap| {
+            io::copy(&mut reader.take(gap as u64), &mut io::sink()).map(drop)
+        })
     }
 
     /// As [`Header::read_all`], and skips what lies outside the box.
-    pub fn read_box<T: Real, R: Read + Seek>(&self, reader: &mut R, target: impl Target<T>) -> io::Result<()> {
+    pub fn read_box<T: Real, R: Read + Seek>(
+        &self,
+        reader: &mut R,
+        target: impl Target<T>,
+    ) -> io::Result<()> {
         self.read_items(reader, target, R::seek_relative)
     }
 
@@ -87,7 +119,10 @@ impl Header {
     pub fn is_finite(&self, reader: &mut impl Read) -> io::Result<bool> {
         let (mut raw, mut values) = (vec![0; PIECE * self.dtype.bytes], vec![0f64; PIECE]);
         let count: usize = self.shape.iter().product();
-        for length in (0..count).step_by(PIECE).map(|start| PIECE.min(count - start)) {
+        for length in (0..count)
+            .step_by(PIECE)
+            .map(|start| PIECE.min(count - start))
+        {
             let raw = &mut raw[..length * self.dtype.bytes];
             reader.read_exact(raw).map_err(name_early_end)?;
             self.dtype.decode(raw, &mut values);
@@ -109,10 +144,16 @@ impl Header {
             return self.read_rows(reader, target.item(0), &origin, skip);
         }
         if !self.fortran_order {
-            let item = Header { shape: self.shape[1..].to_vec(), ..*self };
-            return (0..self.shape[0]).try_for_each(|at| item.read_rows(reader, target.item(at), &origin, skip));
+            let item = Header {
+                shape: self.shape[1..].to_vec(),
+                ..*self
+            };
+            return (0..self.shape[0])
+                .try_for_each(|at| item.read_rows(reader, target.item(at), &origin, skip));
         }
-        through_copy(&mut target, self.shape[0], |origin, all| self.read_rows(reader, all, origin, skip))
+        through_copy(&mut target, self.shape[0], |origin, all| {
+            self.read_rows(reader, all, origin, skip)
+        })
     }
 
     /// Leaves `reader` at the end of the array.
@@ -133,32 +174,46 @@ impl Header {
         let (mut raw, mut values) = (vec![0; PIECE * self.dtype.bytes], vec![T::default(); PIECE]);
         let last_cut = (0..shape.len()).rfind(|&axis| extent[axis] < shape[axis]);
         let mut position = 0;
-        let has_long_rows = view.strides().last() == Some(&1) && extent.last().is_some_and(|&row| row >= SHORT_ROW);
+        let has_long_rows =
+            view.strides().last() == Some(&1) && extent.last().is_some_and(|&row| row >= SHORT_ROW);
         let is_direct = has_long_rows && self.dtype.is_native::<T>();
-        for_each_piece(&extent, last_cut.unwrap_or(0), if is_direct { DIRECT_PIECE } else { PIECE }, |piece| {
-            let (offset, mut out) = (piece.offset(&origin, &shape), piece.of(view.view_mut()));
-            if offset > position {
-                skip(reader, ((offset - position) * self.dtype.bytes) as i64)?;
-            }
-            position = offset + out.len();
-            if is_direct {
-                return read_into_rows(reader, out);
-            }
-            let raw = &mut raw[..out.len() * self.dtype.bytes];
-            reader.read_exact(raw).map_err(name_early_end)?;
-            self.dtype.decode(raw, &mut values);
-            let values = ArrayViewD::from_shape(out.raw_dim(), &values[..out.len()]).expect("the lengths agree");
-            copy(out.view_mut(), values);
-            Ok(())
-        })?;
+        for_each_piece(
+            &extent,
+            last_cut.unwrap_or(0),
+            if is_direct { DIRECT_PIECE } else { PIECE },
+            |piece| {
+                let (offset, mut out) = (piece.offset(&origin, &shape), piece.of(view.view_mut()));
+                if offset > position {
+                    skip(reader, ((offset - position) * self.dtype.bytes) as i64)?;
+                }
+                position = offset + out.len();
+                if is_direct {
+                    return read_into_rows(reader, out);
+                }
+                let raw = &mut raw[..out.len() * self.dtype.bytes];
+                reader.read_exact(raw).map_err(name_early_end)?;
+                self.dtype.decode(raw, &mut values);
+                let values = ArrayViewD::from_shape(out.raw_dim(), &values[..out.len()])
+                    .expect("the lengths agree");
+                copy(out.view_mut(), values);
+                Ok(())
+            },
+        )?;
         let left = shape.iter().product::<usize>() - position;
-        if left > 0 { skip(reader, (left * self.dtype.bytes) as i64) } else { Ok(()) }
+        if left > 0 {
+            skip(reader, (left * self.dtype.bytes) as i64)
+        } else {
+            Ok(())
+        }
     }
 }
 
 /// The system copies each row to its place. The elements of a row are adjacent.
 fn read_into_rows<T: Real>(reader: &mut impl Read, mut out: ArrayViewMutD<T>) -> io::Result<()> {
-    let rows = out.rows_mut().into_iter().map(|row| row.into_slice().expect("the stride is 1").as_mut_bytes());
+    let rows = out
+        .rows_mut()
+        .into_iter()
+        .map(|row| row.into_slice().expect("the stride is 1").as_mut_bytes());
     let mut rows: Vec<_> = rows.map(IoSliceMut::new).collect();
     let mut left = &mut rows[..];
     while !left.is_empty() {
@@ -179,12 +234,18 @@ fn read_header_text(reader: &mut impl Read) -> io::Result<(usize, String)> {
     let length_bytes = match raw.strip_prefix(MAGIC) {
         Some([1, 0]) => 2,
         Some([2 | 3, 0]) => 4,
-        Some([major, minor]) => return Err(invalid(format!("version {major}.{minor} of the .npy format is unknown"))),
+        Some([major, minor]) => {
+            return Err(invalid(format!(
+                "version {major}.{minor} of the .npy format is unknown"
+            )));
+        }
         _ if raw.is_empty() => return Err(invalid("it is empty")),
         _ => return Err(invalid("it is not a .npy file")),
     };
     let mut length = [0; 4];
-    reader.read_exact(&mut length[..length_bytes]).map_err(name_early_end)?;
+    reader
+        .read_exact(&mut length[..length_bytes])
+        .map_err(name_early_end)?;
     let length = u32::from_le_bytes(length) as usize;
     if length > MAX_HEADER_BYTES {
         return Err(damaged_header());
@@ -212,14 +273,23 @@ fn damaged_header() -> io::Error {
 }
 
 pub(crate) fn name_early_end(error: io::Error) -> io::Error {
-    if error.kind() == ErrorKind::UnexpectedEof { invalid("it is cut short") } else { error }
+    if error.kind() == ErrorKind::UnexpectedEof {
+        invalid("it is cut short")
+    } else {
+        error
+    }
 }
 
 /// Writes the header of a C-ordered array. `descr` is a NumPy type string, such as `<f8`.
 pub fn write_header(writer: &mut dyn Write, descr: &str, shape: &[usize]) -> io::Result<()> {
     let dtype = DType::Plain(descr.parse().map_err(io::Error::other)?);
     let shape: Vec<u64> = shape.iter().map(|&n| n as u64).collect();
-    WriteOptions::new_header_only().dtype(dtype).shape(&shape).writer(writer).write_header_only().map(drop)
+    WriteOptions::new_header_only()
+        .dtype(dtype)
+        .shape(&shape)
+        .writer(writer)
+        .write_header_only()
+        .map(drop)
 }
 
 /// The NumPy type string of what [`write_data`] writes.
@@ -238,12 +308,19 @@ pub fn write<T: Real>(writer: &mut dyn Write, values: impl slabs::Slabs<T>) -> i
 
 /// Writes the elements alone, little-endian and in C order.
 pub fn write_data<T: Real>(writer: &mut dyn Write, view: ArrayViewD<T>) -> io::Result<()> {
-    write_encoded(writer, view, |value, out| out.copy_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()]))
+    write_encoded(writer, view, |value, out| {
+        out.copy_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()])
+    })
 }
 
 /// As [`write_data`], big-endian.
-pub(crate) fn write_big_endian<T: Real>(writer: &mut dyn Write, view: ArrayViewD<T>) -> io::Result<()> {
-    write_encoded(writer, view, |value, out| out.copy_from_slice(&value.bits().to_be_bytes()[8 - size_of::<T>()..]))
+pub(crate) fn write_big_endian<T: Real>(
+    writer: &mut dyn Write,
+    view: ArrayViewD<T>,
+) -> io::Result<()> {
+    write_encoded(writer, view, |value, out| {
+        out.copy_from_slice(&value.bits().to_be_bytes()[8 - size_of::<T>()..])
+    })
 }
 
 fn write_encoded<T: Real>(
@@ -256,8 +333,13 @@ fn write_encoded<T: Real>(
     for_each_piece(view.shape(), 0, PIECE, |piece| {
         let piece = piece.of(view.view());
         let values = &mut values[..piece.len()];
-        copy(ArrayViewMutD::from_shape(piece.raw_dim(), &mut *values).expect("the lengths agree"), piece);
-        raw.chunks_exact_mut(size_of::<T>()).zip(&*values).for_each(|(out, &value)| encode(value, out));
+        copy(
+            ArrayViewMutD::from_shape(piece.raw_dim(), &mut *values).expect("the lengths agree"),
+            piece,
+        );
+        raw.chunks_exact_mut(size_of::<T>())
+            .zip(&*values)
+            .for_each(|(out, &value)| encode(value, out));
         writer.write_all(&raw[..size_of_val(values)])
     })
 }
@@ -271,7 +353,9 @@ mod tests {
     use super::*;
 
     fn counting(shape: &[usize]) -> ArrayD<f64> {
-        Array::from_iter((0..shape.iter().product()).map(|i: usize| i as f64)).into_shape_with_order(shape).unwrap()
+        Array::from_iter((0..shape.iter().product()).map(|i: usize| i as f64))
+            .into_shape_with_order(shape)
+            .unwrap()
     }
 
     fn file(version: u8, text: &str, data: impl IntoIterator<Item = f64>) -> Vec<u8> {
@@ -283,12 +367,23 @@ mod tests {
     fn load(mut bytes: &[u8]) -> io::Result<ArrayD<f64>> {
         let header = Header::read(&mut bytes)?;
         let mut array = ArrayD::zeros(header.shape.clone());
-        header.read_all(&mut bytes, array.view_mut()).map(|()| array)
+        header
+            .read_all(&mut bytes, array.view_mut())
+            .map(|()| array)
     }
 
     #[test]
     fn strided_and_empty_views_round_trip() {
-        for shape in [&[][..], &[0], &[0, 5], &[5, 0], &[2 * PIECE + 3], &[3, 4, 5], &[2, 3, 1, 2], &[PIECE, 2, 3]] {
+        for shape in [
+            &[][..],
+            &[0],
+            &[0, 5],
+            &[5, 0],
+            &[2 * PIECE + 3],
+            &[3, 4, 5],
+            &[2, 3, 1, 2],
+            &[PIECE, 2, 3],
+        ] {
             let array = counting(shape);
             for view in [array.view(), array.t()] {
                 let mut bytes = Vec::new();
@@ -303,7 +398,10 @@ mod tests {
         let array = counting(&[2, 3]);
         for version in 1..=3 {
             let text = "{'descr': '=d', 'fortran_order': True, 'shape': (2L, 3L), }  \n";
-            assert_eq!(load(&file(version, text, array.t().iter().copied())).unwrap(), array);
+            assert_eq!(
+                load(&file(version, text, array.t().iter().copied())).unwrap(),
+                array
+            );
         }
     }
 
@@ -326,9 +424,15 @@ mod tests {
             let text = format!("{{'descr': '<f8', 'fortran_order': {order}, 'shape': (4, 5, 6)}}");
             let read = |target: Boxes| {
                 let mut reader = Cursor::new(file(1, &text, stored.iter().copied()));
-                Header::read(&mut reader).unwrap().read_box(&mut reader, target).unwrap();
+                Header::read(&mut reader)
+                    .unwrap()
+                    .read_box(&mut reader, target)
+                    .unwrap();
             };
-            let (mut part, mut items) = ([ArrayD::zeros(vec![2, 3, 2])], vec![ArrayD::zeros(vec![2, 2]); 4]);
+            let (mut part, mut items) = (
+                [ArrayD::zeros(vec![2, 3, 2])],
+                vec![ArrayD::zeros(vec![2, 2]); 4],
+            );
             read(Boxes(&mut part, &[1, 2, 3]));
             assert_eq!(part[0], array.slice(s![1..3, 2..5, 3..5]).into_dyn());
             read(Boxes(&mut items, &[1, 3]));
@@ -339,7 +443,11 @@ mod tests {
     #[test]
     fn bad_files_name_their_fault() {
         let with = |descr: &str, shape: &str| {
-            file(2, &format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}"), [1.0])
+            file(
+                2,
+                &format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}"),
+                [1.0],
+            )
         };
         for (bytes, fault) in [
             (Vec::new(), "empty"),

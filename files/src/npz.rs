@@ -21,7 +21,9 @@ struct Fuse<W> {
 impl<W: Write> Write for Fuse<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if !self.blown {
-            self.inner.write_all(bytes).inspect_err(|_| self.blown = true)?;
+            self.inner
+                .write_all(bytes)
+                .inspect_err(|_| self.blown = true)?;
         }
         Ok(bytes.len())
     }
@@ -35,12 +37,19 @@ pub struct Writer<W: Write>(ZipWriter<StreamWriter<Fuse<W>>>);
 
 impl<W: Write> Writer<W> {
     pub fn new(inner: W) -> Self {
-        Writer(ZipWriter::new_stream(Fuse { inner, blown: false }))
+        Writer(ZipWriter::new_stream(Fuse {
+            inner,
+            blown: false,
+        }))
     }
 
     fn begin(&mut self, name: &str) -> io::Result<&mut dyn Write> {
-        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
-        self.0.start_file(format!("{name}.npy"), options).map_err(explain)?;
+        let options = SimpleFileOptions::default()
+            .compression_method(CompressionMethod::Stored)
+            .large_file(true);
+        self.0
+            .start_file(format!("{name}.npy"), options)
+            .map_err(explain)?;
         Ok(&mut self.0)
     }
 
@@ -82,10 +91,13 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     fn open(&mut self, name: &str) -> io::Result<(Header, impl Read)> {
-        let mut member = self.0.by_name(&format!("{name}.npy")).map_err(|error| match error {
-            ZipError::FileNotFound => invalid(format!("it has no array `{name}`")),
-            other => explain(other),
-        })?;
+        let mut member = self
+            .0
+            .by_name(&format!("{name}.npy"))
+            .map_err(|error| match error {
+                ZipError::FileNotFound => invalid(format!("it has no array `{name}`")),
+                other => explain(other),
+            })?;
         let header = Header::read(&mut member)?;
         header.check_length(member.size())?;
         Ok((header, member))
@@ -102,16 +114,27 @@ impl<R: Read + Seek> Reader<R> {
         // The checksum is compared at the end of the member.
         match member.read(&mut [0])? {
             0 => Ok(()),
-            _ => Err(invalid(format!("`{name}` has more bytes than its shape takes"))),
+            _ => Err(invalid(format!(
+                "`{name}` has more bytes than its shape takes"
+            ))),
         }
     }
 
     /// Fills `target` with its box, and skips the rest if it can. Only [`Reader::check`] is sure to find damage.
     pub fn array_box<T: Real>(&mut self, name: &str, target: impl Target<T>) -> io::Result<()> {
-        if self.0.by_name(&format!("{name}.npy")).map_err(explain)?.compression() != CompressionMethod::Stored {
+        if self
+            .0
+            .by_name(&format!("{name}.npy"))
+            .map_err(explain)?
+            .compression()
+            != CompressionMethod::Stored
+        {
             return self.array(name, target);
         }
-        let member = self.0.by_name_seek(&format!("{name}.npy")).map_err(explain)?;
+        let member = self
+            .0
+            .by_name_seek(&format!("{name}.npy"))
+            .map_err(explain)?;
         let mut member = BufReader::with_capacity(BUFFER_BYTES, member);
         Header::read(&mut member)?.read_box(&mut member, target)
     }
@@ -123,7 +146,10 @@ impl<R: Read + Seek> Reader<R> {
 
     /// The arrays, in the order in which they were written.
     pub fn names(&self) -> Vec<String> {
-        self.0.file_names().filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.to_owned())).collect()
+        self.0
+            .file_names()
+            .filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.to_owned()))
+            .collect()
     }
 
     /// Whether an array is free of NaN and infinity.
@@ -135,7 +161,10 @@ impl<R: Read + Seek> Reader<R> {
     pub fn integer(&mut self, name: &str) -> io::Result<u64> {
         let ((header, member), mut bytes) = (self.open(name)?, Vec::new());
         member.take(9).read_to_end(&mut bytes)?;
-        header.dtype.count(&bytes).ok_or_else(|| invalid(format!("`{name}` is not one integer, 0 or more")))
+        header
+            .dtype
+            .count(&bytes)
+            .ok_or_else(|| invalid(format!("`{name}` is not one integer, 0 or more")))
     }
 
     pub fn text(&mut self, name: &str) -> io::Result<String> {
@@ -178,9 +207,17 @@ mod tests {
         assert_eq!(reader.text("program").unwrap(), "field α");
         assert!(reader.has("step") && !reader.has("u"));
 
-        let at = bytes.windows(4).position(|window| window == 1.5f32.to_le_bytes()).unwrap();
+        let at = bytes
+            .windows(4)
+            .position(|window| window == 1.5f32.to_le_bytes())
+            .unwrap();
         bytes[at] ^= 1;
-        assert!(Reader::new(Cursor::new(bytes)).unwrap().array("α", values.view_mut()).is_err());
+        assert!(
+            Reader::new(Cursor::new(bytes))
+                .unwrap()
+                .array("α", values.view_mut())
+                .is_err()
+        );
     }
 
     #[test]
@@ -189,12 +226,26 @@ mod tests {
             let mut file = Vec::new();
             let mut writer = Writer::new(&mut file);
             let member = writer.begin("step").unwrap();
-            npy::write_header(member, descr, &[]).and_then(|()| member.write_all(bytes)).unwrap();
+            npy::write_header(member, descr, &[])
+                .and_then(|()| member.write_all(bytes))
+                .unwrap();
             writer.finish().unwrap();
             Reader::new(Cursor::new(file)).unwrap().integer("step").ok()
         };
-        assert_eq!([read("<i4", &300i32.to_le_bytes()), read(">i8", &300i64.to_be_bytes())], [Some(300); 2]);
-        assert_eq!([read("<i8", &(-1i64).to_le_bytes()), read("<f8", &7f64.to_le_bytes())], [None; 2]);
+        assert_eq!(
+            [
+                read("<i4", &300i32.to_le_bytes()),
+                read(">i8", &300i64.to_be_bytes())
+            ],
+            [Some(300); 2]
+        );
+        assert_eq!(
+            [
+                read("<i8", &(-1i64).to_le_bytes()),
+                read("<f8", &7f64.to_le_bytes())
+            ],
+            [None; 2]
+        );
     }
 
     #[test]

@@ -11,8 +11,14 @@ pub(crate) const SHORT_ROW: usize = 32;
 
 /// Copies between views of one shape.
 pub fn copy<T: Copy>(mut to: ArrayViewMutD<T>, mut from: ArrayViewD<T>) {
-    if let Some(last) = to.ndim().checked_sub(1).filter(|&last| to.len_of(Axis(last)) < SHORT_ROW) {
-        let longest = (0..=last).max_by_key(|&axis| to.len_of(Axis(axis))).unwrap_or(last);
+    if let Some(last) = to
+        .ndim()
+        .checked_sub(1)
+        .filter(|&last| to.len_of(Axis(last)) < SHORT_ROW)
+    {
+        let longest = (0..=last)
+            .max_by_key(|&axis| to.len_of(Axis(axis)))
+            .unwrap_or(last);
         to.swap_axes(longest, last);
         from.swap_axes(longest, last);
     }
@@ -29,7 +35,10 @@ pub(crate) struct Piece {
 
 impl Piece {
     pub fn of<S: RawData>(&self, mut view: ArrayBase<S, IxDyn>) -> ArrayBase<S, IxDyn> {
-        self.index.slice().iter().for_each(|&at| view.index_axis_inplace(Axis(0), at));
+        self.index
+            .slice()
+            .iter()
+            .for_each(|&at| view.index_axis_inplace(Axis(0), at));
         if view.ndim() > 0 {
             view.slice_axis_inplace(Axis(0), self.range);
         }
@@ -38,9 +47,18 @@ impl Piece {
 
     /// The offset of its first element in an array of this `shape`, of which its own array is the box at `origin`.
     pub fn offset(&self, origin: &[usize], shape: &[usize]) -> usize {
-        let own = self.index.slice().iter().copied().chain([self.range.start as usize]);
-        let at = own.chain(std::iter::repeat(0)).zip(origin).map(|(at, start)| start + at);
-        at.zip(shape).fold(0, |offset, (at, size)| offset * size + at)
+        let own = self
+            .index
+            .slice()
+            .iter()
+            .copied()
+            .chain([self.range.start as usize]);
+        let at = own
+            .chain(std::iter::repeat(0))
+            .zip(origin)
+            .map(|(at, start)| start + at);
+        at.zip(shape)
+            .fold(0, |offset, (at, size)| offset * size + at)
     }
 }
 
@@ -56,11 +74,16 @@ pub(crate) fn for_each_piece(
         return Ok(());
     }
     let inner = |axis: usize| shape.iter().skip(axis + 1).product::<usize>();
-    let cut = (first_spanned..shape.len()).find(|&axis| inner(axis) <= most).unwrap_or(0);
+    let cut = (first_spanned..shape.len())
+        .find(|&axis| inner(axis) <= most)
+        .unwrap_or(0);
     let (size, thickness) = (shape.get(cut).copied().unwrap_or(1), most / inner(cut));
     for index in ndarray::indices(&shape[..cut]) {
         for start in (0..size).step_by(thickness) {
-            visit(Piece { index: index.clone(), range: Slice::from(start..size.min(start + thickness)) })?;
+            visit(Piece {
+                index: index.clone(),
+                range: Slice::from(start..size.min(start + thickness)),
+            })?;
         }
     }
     Ok(())

@@ -7,7 +7,9 @@ pub fn invalid(message: impl Into<String>) -> io::Error {
 }
 
 pub fn not_real(what: &str) -> io::Error {
-    invalid(format!("it holds {what}, and only real numbers or booleans can be loaded"))
+    invalid(format!(
+        "it holds {what}, and only real numbers or booleans can be loaded"
+    ))
 }
 
 pub fn other_frames() -> io::Error {

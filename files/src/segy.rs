@@ -60,7 +60,9 @@ impl Interval {
     pub fn from_seconds(seconds: f64) -> Result<Interval, String> {
         match (seconds * 1e12).round() / 1e6 {
             microseconds @ 1.0..=32_767.0 => Ok(Interval(microseconds)),
-            _ => Err(format!("SEG-Y holds a sample interval from 0.000001 to 0.032767 seconds, not {seconds}")),
+            _ => Err(format!(
+                "SEG-Y holds a sample interval from 0.000001 to 0.032767 seconds, not {seconds}"
+            )),
         }
     }
 }
@@ -111,7 +113,10 @@ fn scaled_time(milliseconds: f64) -> io::Result<(i64, i64)> {
         if value.round() > most {
             break;
         }
-        finest = Some((value.round() as i64, if divisor == 1 { 1 } else { -divisor }));
+        finest = Some((
+            value.round() as i64,
+            if divisor == 1 { 1 } else { -divisor },
+        ));
         // Many readers ignore the scale, so it is used only for a fraction.
         if (value - value.round()).abs() <= 1e-9 * value {
             break;
@@ -126,7 +131,9 @@ fn scaled_time(milliseconds: f64) -> io::Result<(i64, i64)> {
             return Ok((value as i64, factor));
         }
     }
-    Err(io::Error::other(format!("SEG-Y cannot hold the delay of its first sample, {milliseconds} ms")))
+    Err(io::Error::other(format!(
+        "SEG-Y cannot hold the delay of its first sample, {milliseconds} ms"
+    )))
 }
 
 fn put(header: &mut [u8], field: Range<usize>, value: i64) {
@@ -154,11 +161,18 @@ pub(crate) fn write<T: Real>(
     delay: f64,
     interval: Option<Interval>,
 ) -> io::Result<()> {
-    let (samples, microseconds) = (values.nrows() as i64, interval.map_or(0.0, |interval| interval.0));
+    let (samples, microseconds) = (
+        values.nrows() as i64,
+        interval.map_or(0.0, |interval| interval.0),
+    );
     let short = |count: i64| if count <= u16::MAX.into() { count } else { 0 };
     let (delay, time_scale) = scaled_time(delay * microseconds / 1000.0)?;
     // Older readers know only revision 1.
-    let revision = if short(samples) != samples || microseconds.fract() != 0.0 { 2 } else { 1 };
+    let revision = if short(samples) != samples || microseconds.fract() != 0.0 {
+        2
+    } else {
+        1
+    };
     let card = |line| match line {
         1 => "WRITTEN BY STENCILC",
         2 if !positions.is_empty() => "RECEIVER POSITIONS ARE IN GRID SPACINGS",
@@ -167,10 +181,16 @@ pub(crate) fn write<T: Real>(
         40 => "END TEXTUAL HEADER",
         _ => "",
     };
-    let mut header: Vec<u8> =
-        (1..=40).flat_map(|n| format!("C{n:2} {:76}", card(n)).into_bytes()).map(ebcdic).collect();
+    let mut header: Vec<u8> = (1..=40)
+        .flat_map(|n| format!("C{n:2} {:76}", card(n)).into_bytes())
+        .map(ebcdic)
+        .collect();
     header.resize(FILE_HEADER_BYTES, 0);
-    put(&mut header, file::TRACES_PER_GATHER, short(values.ncols() as i64));
+    put(
+        &mut header,
+        file::TRACES_PER_GATHER,
+        short(values.ncols() as i64),
+    );
     put(&mut header, file::INTERVAL, microseconds.round() as i64);
     put(&mut header, file::SAMPLES, short(samples));
     put(&mut header, file::FORMAT, IEEE_SINGLE);
@@ -178,7 +198,11 @@ pub(crate) fn write<T: Real>(
     put(&mut header, file::FIXED_LENGTH, 1);
     if revision == 2 {
         put(&mut header, file::LONG_SAMPLES, samples);
-        put(&mut header, file::EXACT_INTERVAL, microseconds.to_bits() as i64);
+        put(
+            &mut header,
+            file::EXACT_INTERVAL,
+            microseconds.to_bits() as i64,
+        );
         put(&mut header, file::BYTE_ORDER, 0x0102_0304);
     }
     writer.write_all(&header)?;
@@ -208,7 +232,11 @@ pub(crate) fn write<T: Real>(
         ] {
             put(&mut bytes, field, value);
         }
-        bytes.extend(column.iter().flat_map(|value| (value.widen() as f32).to_be_bytes()));
+        bytes.extend(
+            column
+                .iter()
+                .flat_map(|value| (value.widen() as f32).to_be_bytes()),
+        );
         writer.write_all(&bytes)?;
     }
     Ok(())
@@ -231,15 +259,23 @@ mod tests {
             ("i j k", [3.0, 2.0, 1.0]),
         ] {
             let axes: Vec<String> = axes.split(' ').map(str::to_owned).collect();
-            assert_eq!(Position::on_axes(&axes, &[1.0, 2.0, 3.0]), Position { x, y, depth }, "{axes:?}");
+            assert_eq!(
+                Position::on_axes(&axes, &[1.0, 2.0, 3.0]),
+                Position { x, y, depth },
+                "{axes:?}"
+            );
         }
     }
 
     #[test]
     fn a_delay_is_scaled_only_where_it_must_be() {
-        for (milliseconds, expected) in
-            [(0.0, (0, 1)), (500.0, (500, 1)), (1.25, (125, -100)), (1000.0 / 3.0, (3333, -10)), (60_000.0, (6000, 10))]
-        {
+        for (milliseconds, expected) in [
+            (0.0, (0, 1)),
+            (500.0, (500, 1)),
+            (1.25, (125, -100)),
+            (1000.0 / 3.0, (3333, -10)),
+            (60_000.0, (6000, 10)),
+        ] {
             assert_eq!(scaled_time(milliseconds).unwrap(), expected);
         }
         assert!(scaled_time(1e9).is_err());

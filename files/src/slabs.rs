@@ -8,7 +8,10 @@ pub trait Slabs<T> {
     fn shape(&self) -> &[usize];
 
     /// Gives the array in C order, in pieces with all its axes. With two axes or more, a piece has whole rows.
-    fn for_each_slab(&self, visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>) -> io::Result<()>;
+    fn for_each_slab(
+        &self,
+        visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>,
+    ) -> io::Result<()>;
 }
 
 impl<T, D: Dimension> Slabs<T> for ArrayView<'_, T, D> {
@@ -16,7 +19,10 @@ impl<T, D: Dimension> Slabs<T> for ArrayView<'_, T, D> {
         ndarray::LayoutRef::shape(self)
     }
 
-    fn for_each_slab(&self, visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>) -> io::Result<()> {
+    fn for_each_slab(
+        &self,
+        visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>,
+    ) -> io::Result<()> {
         visit(self.view().into_dyn())
     }
 }
@@ -26,7 +32,10 @@ impl<T, S: Slabs<T> + ?Sized> Slabs<T> for &S {
         S::shape(self)
     }
 
-    fn for_each_slab(&self, visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>) -> io::Result<()> {
+    fn for_each_slab(
+        &self,
+        visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>,
+    ) -> io::Result<()> {
         S::for_each_slab(self, visit)
     }
 }
@@ -40,7 +49,10 @@ pub struct Stacked<'a, T> {
 impl<'a, T> Stacked<'a, T> {
     /// There is at least one item, and all have one shape.
     pub fn new(items: &'a [&'a dyn Slabs<T>], is_list: bool) -> Self {
-        Stacked { shape: [is_list.then_some(items.len()).as_slice(), items[0].shape()].concat(), items }
+        Stacked {
+            shape: [is_list.then_some(items.len()).as_slice(), items[0].shape()].concat(),
+            items,
+        }
     }
 }
 
@@ -49,7 +61,10 @@ impl<T: Clone> Slabs<T> for Stacked<'_, T> {
         &self.shape
     }
 
-    fn for_each_slab(&self, visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>) -> io::Result<()> {
+    fn for_each_slab(
+        &self,
+        visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>,
+    ) -> io::Result<()> {
         self.items.iter().try_for_each(|item| match item.shape() {
             shape if shape.len() == self.shape.len() => item.for_each_slab(visit),
             // The item is a row, which must be whole.
@@ -75,5 +90,7 @@ pub fn columns<T>(mut values: ArrayViewD<T>) -> ArrayView2<T> {
     while values.ndim() < 2 {
         values.insert_axis_inplace(Axis(values.ndim()));
     }
-    values.into_dimensionality().expect("there are at most two axes")
+    values
+        .into_dimensionality()
+        .expect("there are at most two axes")
 }

@@ -38,7 +38,12 @@ impl<T> Target<T> for &mut dyn Target<T> {
 /// An array whose shape comes from a file, and so may be too large.
 pub fn zeros<T: Real>(shape: &[usize]) -> io::Result<ArrayD<T>> {
     let (mut values, count) = (Vec::new(), shape.iter().product());
-    let no_memory = |_| io::Error::new(ErrorKind::OutOfMemory, format!("there is no memory for {count} numbers"));
+    let no_memory = |_| {
+        io::Error::new(
+            ErrorKind::OutOfMemory,
+            format!("there is no memory for {count} numbers"),
+        )
+    };
     values.try_reserve_exact(count).map_err(no_memory)?;
     values.resize(count, T::default());
     Ok(ArrayD::from_shape_vec(shape, values).expect("the count is the shape's"))
@@ -54,19 +59,29 @@ pub(crate) fn for_each_box<T>(
     if origin.len() == shape.len() {
         return visit(&origin, target.item(0));
     }
-    (0..shape[0]).try_for_each(|at| visit(&[&[at], &origin[..]].concat(), target.item(at).insert_axis(Axis(0))))
+    (0..shape[0]).try_for_each(|at| {
+        visit(
+            &[&[at], &origin[..]].concat(),
+            target.item(at).insert_axis(Axis(0)),
+        )
+    })
 }
 
 /// Gives `target` what it holds of one row of a matrix.
 pub(crate) fn put_row<T: Real>(target: &mut dyn Target<T>, row: usize, values: &[T]) {
     let put = |mut out: ArrayViewMutD<T>, start: usize| {
-        out.iter_mut().zip(&values[start..]).for_each(|(out, value)| *out = *value);
+        out.iter_mut()
+            .zip(&values[start..])
+            .for_each(|(out, value)| *out = *value);
     };
     match target.origin()[..] {
         [start] => put(target.item(row), start),
         [first, start] => {
             let rows = target.item(0);
-            if let Some(at) = row.checked_sub(first).filter(|&at| at < rows.len_of(Axis(0))) {
+            if let Some(at) = row
+                .checked_sub(first)
+                .filter(|&at| at < rows.len_of(Axis(0)))
+            {
                 put(rows.index_axis_move(Axis(0), at), start);
             }
         }
@@ -82,6 +97,8 @@ pub(crate) fn through_copy<T: Real>(
 ) -> io::Result<()> {
     let mut all = zeros(&[&[items], target.item(0).shape()].concat())?;
     read(&[&[0], &target.origin()[..]].concat(), all.view_mut())?;
-    all.outer_iter().enumerate().for_each(|(at, values)| target.item(at).assign(&values));
+    all.outer_iter()
+        .enumerate()
+        .for_each(|(at, values)| target.item(at).assign(&values));
     Ok(())
 }

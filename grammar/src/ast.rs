@@ -266,7 +266,13 @@ pub(crate) struct TooDeep(pub Span);
 
 impl<'s> Expr<'s> {
     pub(crate) fn new(kind: ExprKind<'s>, span: Span) -> Result<Self, TooDeep> {
-        Expr { kind, span, depth: 0, parenthesized: false }.measured(|expr| expr.kind.depth())
+        Expr {
+            kind,
+            span,
+            depth: 0,
+            parenthesized: false,
+        }
+        .measured(|expr| expr.kind.depth())
     }
 
     pub fn is_parenthesized(&self) -> bool {
@@ -274,12 +280,20 @@ impl<'s> Expr<'s> {
     }
 
     pub(crate) fn in_parentheses(self, span: Span) -> Result<Self, TooDeep> {
-        Expr { span, parenthesized: true, ..self }.measured(|expr| expr.depth() + 1)
+        Expr {
+            span,
+            parenthesized: true,
+            ..self
+        }
+        .measured(|expr| expr.depth() + 1)
     }
 
     fn measured(self, depth: impl Fn(&Self) -> usize) -> Result<Self, TooDeep> {
         match depth(&self) {
-            depth @ ..=MAX_NESTING => Ok(Expr { depth: depth as u8, ..self }),
+            depth @ ..=MAX_NESTING => Ok(Expr {
+                depth: depth as u8,
+                ..self
+            }),
             _ => Err(TooDeep(self.span)),
         }
     }
@@ -290,7 +304,8 @@ impl<'s> Expr<'s> {
 
     /// The depth as the operand of an operator that nests. `-(a)` and `-f(a)` are one level, not two.
     fn depth_as_operand(&self) -> usize {
-        let bracketed = self.parenthesized || matches!(self.kind, ExprKind::Call(..) | ExprKind::Index(..));
+        let bracketed =
+            self.parenthesized || matches!(self.kind, ExprKind::Call(..) | ExprKind::Index(..));
         self.depth() + usize::from(!bracketed)
     }
 }
@@ -302,17 +317,30 @@ impl ExprKind<'_> {
             ExprKind::Unary(_, operand) => operand.depth_as_operand(),
             ExprKind::Chain(first, rest) => rest
                 .iter()
-                .map(|(operator, next)| if *operator == Binary::Power { next.depth_as_operand() } else { next.depth() })
+                .map(|(operator, next)| {
+                    if *operator == Binary::Power {
+                        next.depth_as_operand()
+                    } else {
+                        next.depth()
+                    }
+                })
                 .fold(first.depth(), usize::max),
             ExprKind::If(arms, otherwise) => arms
                 .iter()
-                .map(|(condition, value)| condition.depth_as_operand().max(value.depth_as_operand()))
+                .map(|(condition, value)| {
+                    condition.depth_as_operand().max(value.depth_as_operand())
+                })
                 .fold(otherwise.depth(), usize::max),
-            ExprKind::Let(parts, body) => {
-                parts.iter().map(|(_, part)| part.depth_as_operand()).fold(body.depth_as_operand(), usize::max)
+            ExprKind::Let(parts, body) => parts
+                .iter()
+                .map(|(_, part)| part.depth_as_operand())
+                .fold(body.depth_as_operand(), usize::max),
+            ExprKind::Call(_, items) | ExprKind::List(items) => {
+                1 + items.iter().map(Expr::depth).fold(0, usize::max)
             }
-            ExprKind::Call(_, items) | ExprKind::List(items) => 1 + items.iter().map(Expr::depth).fold(0, usize::max),
-            ExprKind::Series(_, each) | ExprKind::Comprehension(each) => 1 + each.body.depth().max(each.range.depth()),
+            ExprKind::Series(_, each) | ExprKind::Comprehension(each) => {
+                1 + each.body.depth().max(each.range.depth())
+            }
             ExprKind::Index(base, brackets) => brackets
                 .iter()
                 .flat_map(|brackets| &brackets.subscripts)

@@ -4,10 +4,21 @@ use logos::{Lexer, Logos, Skip};
 
 use crate::span::Span;
 
-pub const DECLARATION_KEYWORDS: [&str; 10] =
-    ["precision", "grid", "steps", "const", "fn", "field", "boundary", "points", "step", "until"];
-const OTHER_KEYWORDS: [&str; 12] =
-    ["along", "let", "record", "every", "if", "then", "else", "and", "or", "not", "for", "in"];
+pub const DECLARATION_KEYWORDS: [&str; 10] = [
+    "precision",
+    "grid",
+    "steps",
+    "const",
+    "fn",
+    "field",
+    "boundary",
+    "points",
+    "step",
+    "until",
+];
+const OTHER_KEYWORDS: [&str; 12] = [
+    "along", "let", "record", "every", "if", "then", "else", "and", "or", "not", "for", "in",
+];
 
 // Runs of text that may hold any character are consumed by callbacks. Unoptimized, the generated automaton takes a
 // stack frame for each character beyond ASCII.
@@ -46,9 +57,16 @@ pub fn tokenize(text: &str, origin: usize) -> Vec<Lexeme<'_>> {
     let mut lexemes = Vec::new();
     let mut previous_end = 0;
     for (token, range) in Token::lexer(body).spanned() {
-        let token = token.unwrap_or_else(|()| Token::Stray(body[range.start..].chars().next().unwrap_or_default()));
-        let starts_line = lexemes.is_empty() || body[previous_end..range.start].contains(['\n', '\r']);
-        lexemes.push(Lexeme { token, span: Span::new(origin + range.start, origin + range.end), starts_line });
+        let token = token.unwrap_or_else(|()| {
+            Token::Stray(body[range.start..].chars().next().unwrap_or_default())
+        });
+        let starts_line =
+            lexemes.is_empty() || body[previous_end..range.start].contains(['\n', '\r']);
+        lexemes.push(Lexeme {
+            token,
+            span: Span::new(origin + range.start, origin + range.end),
+            starts_line,
+        });
         previous_end = range.end;
     }
     lexemes
@@ -70,12 +88,18 @@ fn continues_name(c: char) -> bool {
 }
 
 fn word<'s>(lexer: &mut Lexer<'s, Token<'s>>) -> Token<'s> {
-    if let Some(stray) = lexer.slice().chars().find(|&c| c != '_' && !unicode_ident::is_xid_start(c)) {
+    if let Some(stray) = lexer
+        .slice()
+        .chars()
+        .find(|&c| c != '_' && !unicode_ident::is_xid_start(c))
+    {
         return Token::Stray(stray);
     }
     bump_while(lexer, continues_name);
     match lexer.slice() {
-        text if DECLARATION_KEYWORDS.contains(&text) || OTHER_KEYWORDS.contains(&text) => Token::Keyword(text),
+        text if DECLARATION_KEYWORDS.contains(&text) || OTHER_KEYWORDS.contains(&text) => {
+            Token::Keyword(text)
+        }
         text => Token::Name(text),
     }
 }
@@ -93,7 +117,9 @@ fn number<'s>(lexer: &mut Lexer<'s, Token<'s>>) -> Token<'s> {
     }
     let text = lexer.slice();
     let is_digit_at = |at: usize| text.as_bytes().get(at).is_some_and(u8::is_ascii_digit);
-    let well_grouped = text.match_indices('_').all(|(at, _)| is_digit_at(at - 1) && is_digit_at(at + 1));
+    let well_grouped = text
+        .match_indices('_')
+        .all(|(at, _)| is_digit_at(at - 1) && is_digit_at(at + 1));
     match text.replace('_', "").parse::<f64>() {
         Ok(value) if value.is_infinite() => Token::HugeNumber,
         Ok(value) if well_grouped => Token::Number(value),

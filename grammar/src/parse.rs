@@ -23,7 +23,11 @@ pub fn parse_program<'s>(text: &'s str) -> Result<Vec<Declaration<'s>>, Vec<Synt
     let (mut rest, mut open_blocks) = (&lexemes[..], 0);
     while errors.len() < MAX_ERRORS {
         let parse = |tokens: Tokens<'_, 's>| {
-            ProgramParser::new().parse(reopening(open_blocks).map(|token| Ok((0, token, 0))).chain(tokens))
+            ProgramParser::new().parse(
+                reopening(open_blocks)
+                    .map(|token| Ok((0, token, 0)))
+                    .chain(tokens),
+            )
         };
         let error = match parse_or_explain(parse, rest, 0) {
             Ok(declarations) if errors.is_empty() => return Ok(declarations),
@@ -32,7 +36,9 @@ pub fn parse_program<'s>(text: &'s str) -> Result<Vec<Declaration<'s>>, Vec<Synt
         };
         let failed_at = rest.partition_point(|lexeme| lexeme.span.start < error.span.start);
         errors.push(error);
-        let Some((at, open)) = fresh_start(rest, failed_at, open_blocks) else { break };
+        let Some((at, open)) = fresh_start(rest, failed_at, open_blocks) else {
+            break;
+        };
         (rest, open_blocks) = (&rest[at..], open);
     }
     Err(errors)
@@ -40,11 +46,17 @@ pub fn parse_program<'s>(text: &'s str) -> Result<Vec<Declaration<'s>>, Vec<Synt
 
 /// The spans count from `origin`, so that they can be told from those of a program.
 pub fn parse_expression(text: &str, origin: usize) -> Result<Expr<'_>, SyntaxError> {
-    parse_or_explain(|tokens| ExprParser::new().parse(tokens), &tokenize(text, origin), origin)
+    parse_or_explain(
+        |tokens| ExprParser::new().parse(tokens),
+        &tokenize(text, origin),
+        origin,
+    )
 }
 
 /// Stops at the first bracket too many, which the parser would notice only at its end.
-fn feed<'s>(lexemes: &[Lexeme<'s>]) -> impl Iterator<Item = Result<(usize, Token<'s>, usize), TooDeep>> {
+fn feed<'s>(
+    lexemes: &[Lexeme<'s>],
+) -> impl Iterator<Item = Result<(usize, Token<'s>, usize), TooDeep>> {
     let (mut brackets, mut blocks) = (0usize, 0usize);
     lexemes.iter().map(move |&Lexeme { token, span, .. }| {
         match token {
@@ -52,7 +64,11 @@ fn feed<'s>(lexemes: &[Lexeme<'s>]) -> impl Iterator<Item = Result<(usize, Token
             Token::Symbol(")" | "]") => brackets = brackets.saturating_sub(1),
             _ => blocks = blocks_after(blocks, token),
         }
-        if brackets.max(blocks) > MAX_NESTING { Err(TooDeep(span)) } else { Ok((span.start, token, span.end)) }
+        if brackets.max(blocks) > MAX_NESTING {
+            Err(TooDeep(span))
+        } else {
+            Ok((span.start, token, span.end))
+        }
     })
 }
 
@@ -64,11 +80,16 @@ fn parse_or_explain<'s, T>(
 ) -> Result<T, SyntaxError> {
     let start = match parse(&mut feed(lexemes)) {
         Ok(tree) => return Ok(tree),
-        Err(ParseError::User { error: TooDeep(span) }) => return Err(SyntaxError::too_deep(span)),
-        Err(ParseError::UnrecognizedToken { token: (start, ..), .. }) => start,
+        Err(ParseError::User {
+            error: TooDeep(span),
+        }) => return Err(SyntaxError::too_deep(span)),
+        Err(ParseError::UnrecognizedToken {
+            token: (start, ..), ..
+        }) => start,
         Err(_) => usize::MAX,
     };
-    let (before, after) = lexemes.split_at(lexemes.partition_point(|lexeme| lexeme.span.start < start));
+    let (before, after) =
+        lexemes.split_at(lexemes.partition_point(|lexeme| lexeme.span.start < start));
     // The parser may have closed an expression before it refused the token, and so forgotten that an operator would
     // have done too. A token that the grammar does not know stops it on the spot.
     let expected = match parse(&mut feed(before).chain([Ok((start, Token::Run, start))])) {
@@ -79,7 +100,9 @@ fn parse_or_explain<'s, T>(
     let surroundings = Surroundings {
         before,
         found: after.first().map(|lexeme| lexeme.token),
-        span: after.first().map_or(Span::new(end, end), |lexeme| lexeme.span),
+        span: after
+            .first()
+            .map_or(Span::new(end, end), |lexeme| lexeme.span),
         expected: expected.iter().map(|name| name.trim_matches('"')).collect(),
     };
     Err(surroundings.explain())
@@ -96,13 +119,21 @@ fn blocks_after(open: usize, token: Token<'_>) -> usize {
 /// Text that leaves this many blocks open.
 fn reopening<'s>(blocks: usize) -> impl Iterator<Item = Token<'s>> {
     (0..blocks).flat_map(|level| match level {
-        0 => [Token::Symbol(";"), Token::Keyword("step"), Token::Symbol("{")],
+        0 => [
+            Token::Symbol(";"),
+            Token::Keyword("step"),
+            Token::Symbol("{"),
+        ],
         _ => [Token::Keyword("if"), Token::Number(0.0), Token::Symbol("{")],
     })
 }
 
 /// The next place that surely begins a declaration or a statement, and how many blocks are open there.
-fn fresh_start(lexemes: &[Lexeme<'_>], failed_at: usize, mut open: usize) -> Option<(usize, usize)> {
+fn fresh_start(
+    lexemes: &[Lexeme<'_>],
+    failed_at: usize,
+    mut open: usize,
+) -> Option<(usize, usize)> {
     for at in 1..lexemes.len() {
         let previous = lexemes[at - 1].token;
         open = blocks_after(open, previous);
@@ -113,7 +144,10 @@ fn fresh_start(lexemes: &[Lexeme<'_>], failed_at: usize, mut open: usize) -> Opt
         if at <= failed_at || !(lexemes[at].starts_line || previous == Token::Symbol(";")) {
             continue;
         }
-        let begins = match (lexemes[at].token, lexemes.get(at + 1).map(|next| next.token)) {
+        let begins = match (
+            lexemes[at].token,
+            lexemes.get(at + 1).map(|next| next.token),
+        ) {
             (Token::Keyword("field" | "boundary" | "until"), _) => true,
             (Token::Keyword("let" | "record"), _) => open > 0,
             (Token::Keyword(keyword), _) => open == 0 && DECLARATION_KEYWORDS.contains(&keyword),
@@ -124,7 +158,9 @@ fn fresh_start(lexemes: &[Lexeme<'_>], failed_at: usize, mut open: usize) -> Opt
         };
         if begins {
             // A block that never closes is reported once, not again for each fresh start.
-            let left_open = lexemes[at..].iter().fold(open, |open, lexeme| blocks_after(open, lexeme.token));
+            let left_open = lexemes[at..]
+                .iter()
+                .fold(open, |open, lexeme| blocks_after(open, lexeme.token));
             return (open == 0 || left_open == 0).then_some((at, open));
         }
     }

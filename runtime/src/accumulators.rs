@@ -22,7 +22,12 @@ impl Vector {
 
     pub fn lanes_mut<T: Real>(&mut self) -> &mut [T] {
         // SAFETY: as above.
-        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), VECTOR_BYTES / size_of::<T>()) }
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                self.0.as_mut_ptr().cast(),
+                VECTOR_BYTES / size_of::<T>(),
+            )
+        }
     }
 }
 
@@ -31,16 +36,22 @@ pub fn open<T: Real>(vectors: &mut [Vector], reduction: Reduction, total: Option
     match (reduction, total) {
         (_, Some(Total::Sum(sum))) => open_sum(vectors, sum),
         (Reduction::Sum, _) => vectors[..OF_A_SUM].fill(Vector::default()),
-        _ => vectors[0].lanes_mut().fill(T::round_from(reduction.identity())),
+        _ => vectors[0]
+            .lanes_mut()
+            .fill(T::round_from(reduction.identity())),
     }
 }
 
 fn open_sum(vectors: &mut [Vector], sum: &Sum) {
     // A kernel could take a denormal scale for 0. No term fits under a NaN, so the runtime adds them all.
-    let scale = Some(sum.scale()).filter(|scale| scale.is_normal()).unwrap_or(f64::NAN);
+    let scale = Some(sum.scale())
+        .filter(|scale| scale.is_normal())
+        .unwrap_or(f64::NAN);
     vectors[..=COUNT].fill(Vector::default());
     vectors[SCALE].0.fill(scale.to_bits());
-    vectors[ALARM].0.fill(if sum.is_nan() { 0 } else { TOO_LARGE });
+    vectors[ALARM]
+        .0
+        .fill(if sum.is_nan() { 0 } else { TOO_LARGE });
 }
 
 /// Adds what a kernel has accumulated.
@@ -54,16 +65,29 @@ pub fn close<T: Real>(vectors: &[Vector], total: &mut Total, denormals: Denormal
 fn close_sum(vectors: &[Vector], sum: &mut Sum) {
     for (lane, &count) in vectors[COUNT].0.iter().enumerate() {
         if (1..SPOILT).contains(&count) && !sum.is_nan() {
-            sum.add_digits(Digits { bins: std::array::from_fn(|bin| vectors[bin].0[lane]), terms: count / ONE_TERM });
+            sum.add_digits(Digits {
+                bins: std::array::from_fn(|bin| vectors[bin].0[lane]),
+                terms: count / ONE_TERM,
+            });
         }
     }
 }
 
 /// Serves `Request::Rescue`, for the first `lanes` lanes of each of `terms`.
-pub fn rescue<T: Real>(vectors: &mut [Vector], sum: &mut Sum, terms: &[Vector], lanes: usize, denormals: Denormals) {
+pub fn rescue<T: Real>(
+    vectors: &mut [Vector],
+    sum: &mut Sum,
+    terms: &[Vector],
+    lanes: usize,
+    denormals: Denormals,
+) {
     let mut packed = [0.0; REQUEST_VECTORS * MOST_LANES];
     let packed = &mut packed[..terms.len() * lanes];
-    for (term, &lane) in packed.iter_mut().zip(terms.iter().flat_map(|vector| &vector.lanes::<T>()[..lanes])) {
+    for (term, &lane) in packed.iter_mut().zip(
+        terms
+            .iter()
+            .flat_map(|vector| &vector.lanes::<T>()[..lanes]),
+    ) {
         *term = denormals.operand(lane).widen();
     }
     close_sum(vectors, sum);

@@ -16,7 +16,12 @@ fn has(cpus: &Cpus, cpu: usize) -> bool {
 }
 
 fn first(count: usize) -> Cpus {
-    std::array::from_fn(|word| (0..64).filter(|bit| 64 * word + bit < count).map(|bit| 1 << bit).sum())
+    std::array::from_fn(|word| {
+        (0..64)
+            .filter(|bit| 64 * word + bit < count)
+            .map(|bit| 1 << bit)
+            .sum()
+    })
 }
 
 /// The cores that this thread may keep busy. Unlike `host::cores`, it is not remembered.
@@ -62,9 +67,15 @@ pub fn union(all: &[Cpus]) -> Cpus {
 /// A rank's threads, when each CPU is divided evenly among the ranks of `node` that may use it. If `usable` is fewer
 /// than its own CPUs, that is a container's quota, which the ranks share too.
 pub fn fair_share(own: &Cpus, node: &[Cpus], usable: usize) -> usize {
-    let parts = numbers(own).map(|cpu| 1.0 / node.iter().filter(|other| has(other, cpu)).count() as f64);
+    let parts =
+        numbers(own).map(|cpu| 1.0 / node.iter().filter(|other| has(other, cpu)).count() as f64);
     let share = (parts.sum::<f64>() + 1e-6) as usize;
-    if usable < numbers(own).count() { share.min(usable / node.len()) } else { share }.max(1)
+    if usable < numbers(own).count() {
+        share.min(usable / node.len())
+    } else {
+        share
+    }
+    .max(1)
 }
 
 #[cfg(test)]
@@ -75,7 +86,10 @@ mod tests {
     fn ranks_divide_the_cpus_that_they_have_in_common() {
         let second_socket = std::array::from_fn(|word| first(96)[word] & !first(48)[word]);
         let by_socket = [first(48), first(48), first(48), second_socket];
-        assert_eq!([0, 3].map(|rank| fair_share(&by_socket[rank], &by_socket, 48)), [16, 48]);
+        assert_eq!(
+            [0, 3].map(|rank| fair_share(&by_socket[rank], &by_socket, 48)),
+            [16, 48]
+        );
         assert_eq!(union(&by_socket), first(96));
         assert_eq!(fair_share(&first(2), &[first(2); 4], 2), 1);
         assert_eq!(fair_share(&first(64), &[first(64); 2], 8), 4);

@@ -52,7 +52,10 @@ pub(crate) fn is_marked(value: f64) -> bool {
 /// maths functions, which work on the bits of a number.
 pub fn keeps_marks(program: &Program) -> bool {
     let feeds_the_step = |statement: usize| {
-        let in_formulas = program.statements.iter().filter_map(|other| other.formula());
+        let in_formulas = program
+            .statements
+            .iter()
+            .filter_map(|other| other.formula());
         let mut used = in_formulas.flat_map(|formula| formula.results_used());
         let leaf = Node::Leaf(Leaf::Result(statement as u32));
         used.any(|other| other == statement) || program.timeline.nodes().contains(&leaf)
@@ -63,14 +66,20 @@ pub fn keeps_marks(program: &Program) -> bool {
         }
     }
     let mut nodes = program.graph.nodes().iter().chain(program.timeline.nodes());
-    let mut formulas = program.statements.iter().filter_map(|statement| statement.formula());
+    let mut formulas = program
+        .statements
+        .iter()
+        .filter_map(|statement| statement.formula());
     nodes.all(passes_payloads_on) && formulas.all(|formula| formula.nodes().all(passes_payloads_on))
 }
 
 fn passes_payloads_on(node: &Node) -> bool {
     use Op::*;
     match node {
-        Node::Apply(Neg | Abs | Sqrt | Floor | Add | Sub | Mul | Div | MulAdd | MulSub | NegMulAdd, _) => true,
+        Node::Apply(
+            Neg | Abs | Sqrt | Floor | Add | Sub | Mul | Div | MulAdd | MulSub | NegMulAdd,
+            _,
+        ) => true,
         Node::Apply(Lesser | Greater | Less | LessEqual | Equal | NotEqual | Select, _) => true,
         Node::Apply(..) => false,
         _ => true,
@@ -89,7 +98,9 @@ pub fn all_finite<T: Real>(values: &[T]) -> bool {
             sums[lane] = sums[lane] + (chunk[lane] - chunk[lane]);
         }
     }
-    sums.iter().chain(rest).all(|value| value.widen().is_finite())
+    sums.iter()
+        .chain(rest)
+        .all(|value| value.widen().is_finite())
 }
 
 impl State {
@@ -108,11 +119,22 @@ impl State {
             }
             all.push(census);
         }
-        let Some(cluster) = self.site.cluster.as_deref().filter(|_| !fields.is_empty()) else { return all };
-        let words: Vec<u64> = all.iter().flat_map(|own| [own.nans, own.unmarked_nans, own.infinities]).collect();
+        let Some(cluster) = self.site.cluster.as_deref().filter(|_| !fields.is_empty()) else {
+            return all;
+        };
+        let words: Vec<u64> = all
+            .iter()
+            .flat_map(|own| [own.nans, own.unmarked_nans, own.infinities])
+            .collect();
         all.fill(Census::default());
-        for (index, &[nans, unmarked_nans, infinities]) in cluster.gather(&words).as_chunks().0.iter().enumerate() {
-            all[index % fields.len()] += Census { nans, unmarked_nans, infinities };
+        for (index, &[nans, unmarked_nans, infinities]) in
+            cluster.gather(&words).as_chunks().0.iter().enumerate()
+        {
+            all[index % fields.len()] += Census {
+                nans,
+                unmarked_nans,
+                infinities,
+            };
         }
         all
     }
@@ -165,7 +187,14 @@ mod tests {
         let single = std::hint::black_box(marked(f32::NAN));
         assert!(is_marked(single.widen()) && is_marked(marked(f64::NAN)));
         assert!(is_marked((1.0 - single * 2.0).widen()));
-        assert_eq!(Census::of(f64::NAN), Census { nans: 1, unmarked_nans: 1, infinities: 0 });
+        assert_eq!(
+            Census::of(f64::NAN),
+            Census {
+                nans: 1,
+                unmarked_nans: 1,
+                infinities: 0
+            }
+        );
     }
 
     #[test]
@@ -173,7 +202,11 @@ mod tests {
         for place in 0..37 {
             let mut values = [f32::MAX; 37];
             assert!(all_finite(&values));
-            values[place] = if place % 2 == 0 { f32::NAN } else { f32::NEG_INFINITY };
+            values[place] = if place % 2 == 0 {
+                f32::NAN
+            } else {
+                f32::NEG_INFINITY
+            };
             assert!(!all_finite(&values));
         }
     }

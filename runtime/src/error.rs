@@ -2,14 +2,22 @@
 
 fn size(bytes: f64) -> String {
     let gibibytes = bytes / (1u64 << 30) as f64;
-    if gibibytes < 1e6 { format!("{gibibytes:.2} GiB") } else { format!("{gibibytes:.1e} GiB") }
+    if gibibytes < 1e6 {
+        format!("{gibibytes:.2} GiB")
+    } else {
+        format!("{gibibytes:.1e} GiB")
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     #[error("not enough memory: the fields need {}, and {} is available{bound}", size(*needed), size(*available))]
-    Memory { needed: f64, available: f64, bound: &'static str },
+    Memory {
+        needed: f64,
+        available: f64,
+        bound: &'static str,
+    },
     #[error("not enough memory: the system refused {} for the fields ({source})", size(*needed))]
     Allocation { needed: f64, source: std::io::Error },
     #[error("not enough memory for the records at t = {step}: take them less often, with `every`")]
@@ -22,22 +30,45 @@ pub enum Error {
         "point {index} of `{set}` has {axis} = {value}, which is outside {first}..={last}{}",
         if *is_narrowed { ", where all that the step reads at these points can be read" } else { "" }
     )]
-    PointOutside { set: String, index: usize, axis: String, value: f64, first: i64, last: i64, is_narrowed: bool },
-    #[error("`{set}` is past the limit: its {count} points times the grid points of the box round them exceed 2^60")]
+    PointOutside {
+        set: String,
+        index: usize,
+        axis: String,
+        value: f64,
+        first: i64,
+        last: i64,
+        is_narrowed: bool,
+    },
+    #[error(
+        "`{set}` is past the limit: its {count} points times the grid points of the box round them exceed 2^60"
+    )]
     TooManyPoints { set: String, count: usize },
     #[error("`{field}` was loaded with {rows} rows over `t`, but a run of {steps} steps from t = {start} needs {}", start + steps)]
-    TooFewRows { field: String, rows: u64, start: u64, steps: u64 },
+    TooFewRows {
+        field: String,
+        rows: u64,
+        start: u64,
+        steps: u64,
+    },
     #[error("{steps} steps from t = {start} go past 2^53, where `t` is no longer exact")]
     TooManySteps { start: u64, steps: u64 },
     #[error(
         "the {noun} `{name}`, which `until` tests, is NaN at t = {step}: the run is unstable or its data holds a NaN"
     )]
-    NanInUntil { noun: &'static str, name: String, step: u64 },
-    #[error("this `until` compares a NaN at t = {step}: the loop is unstable or its data holds a NaN")]
+    NanInUntil {
+        noun: &'static str,
+        name: String,
+        step: u64,
+    },
+    #[error(
+        "this `until` compares a NaN at t = {step}: the loop is unstable or its data holds a NaN"
+    )]
     NanInLoop { line: usize, step: u64 },
     #[error("the step at t = {step} was abandoned half done")]
     Abandoned { step: u64 },
-    #[error("the step at t = {step} was left half done, so this state can be neither saved nor continued")]
+    #[error(
+        "the step at t = {step} was left half done, so this state can be neither saved nor continued"
+    )]
     HalfDone { step: u64 },
     #[error(
         "a memory of {given} bytes is too little for the stored states: the least is {least} bytes, for two of them"

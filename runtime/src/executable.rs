@@ -59,17 +59,34 @@ impl Definitions {
         mut listings: Option<&mut Listings>,
     ) -> Result<Definitions, Error> {
         let mut define = |schedule: &Schedule, plan: &Plan, layouts: &[Layout]| {
-            define_kernels(schedule, plan, layouts, code.module(), library, listings.as_deref_mut()).map_err(failed)
+            define_kernels(
+                schedule,
+                plan,
+                layouts,
+                code.module(),
+                library,
+                listings.as_deref_mut(),
+            )
+            .map_err(failed)
         };
-        let (kernels, owned) =
-            (define(schedule, plan, &compiled.layouts)?, compiled.shares.places(compiled.rank, schedule));
-        let march = schedule.is_ordered().then(|| March::new(plan, schedule, compiled.layout(), owned));
+        let (kernels, owned) = (
+            define(schedule, plan, &compiled.layouts)?,
+            compiled.shares.places(compiled.rank, schedule),
+        );
+        let march = schedule
+            .is_ordered()
+            .then(|| March::new(plan, schedule, compiled.layout(), owned));
         let slabs = march.iter().flat_map(|march| &march.slabs);
         let in_slabs = slabs.map(|slab| {
-            slab.as_ref()
-                .map_or(Ok(Vec::new()), |own| define(&own.schedule, &own.plan, std::slice::from_ref(&own.layout)))
+            slab.as_ref().map_or(Ok(Vec::new()), |own| {
+                define(&own.schedule, &own.plan, std::slice::from_ref(&own.layout))
+            })
         });
-        Ok(Definitions { kernels, in_slabs: in_slabs.collect::<Result<_, _>>()?, march })
+        Ok(Definitions {
+            kernels,
+            in_slabs: in_slabs.collect::<Result<_, _>>()?,
+            march,
+        })
     }
 }
 
@@ -95,14 +112,33 @@ impl Code {
             ("probestack_strategy", "inline"),
             ("unwind_info", "false"),
         ];
-        let verify = ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" });
-        wanted.into_iter().chain([verify]).try_for_each(|(name, value)| flags.set(name, value)).map_err(failed)?;
-        let isa = cranelift_native::builder().map_err(failed)?.finish(settings::Flags::new(flags)).map_err(failed)?;
-        Ok(Code(Some(JITModule::new(JITBuilder::with_isa(isa, cranelift_module::default_libcall_names())))))
+        let verify = (
+            "enable_verifier",
+            if cfg!(debug_assertions) {
+                "true"
+            } else {
+                "false"
+            },
+        );
+        wanted
+            .into_iter()
+            .chain([verify])
+            .try_for_each(|(name, value)| flags.set(name, value))
+            .map_err(failed)?;
+        let isa = cranelift_native::builder()
+            .map_err(failed)?
+            .finish(settings::Flags::new(flags))
+            .map_err(failed)?;
+        Ok(Code(Some(JITModule::new(JITBuilder::with_isa(
+            isa,
+            cranelift_module::default_libcall_names(),
+        )))))
     }
 
     fn module(&mut self) -> &mut JITModule {
-        self.0.as_mut().expect("the module is there until it is dropped")
+        self.0
+            .as_mut()
+            .expect("the module is there until it is dropped")
     }
 }
 
@@ -126,8 +162,16 @@ impl Executable {
             plan.backend == Backend::Native
                 && (!matches!(isa, Isa::Avx2 | Isa::Avx512) || plan.simd_bits > isa.widest_bits())
         };
-        if let Some(plan) = compiled.segments.iter().map(|segment| &segment.plan).find(is_too_wide) {
-            return Err(Error::Code(format!("it cannot run {}-bit vectors", plan.simd_bits)));
+        if let Some(plan) = compiled
+            .segments
+            .iter()
+            .map(|segment| &segment.plan)
+            .find(is_too_wide)
+        {
+            return Err(Error::Code(format!(
+                "it cannot run {}-bit vectors",
+                plan.simd_bits
+            )));
         }
         let (mut code, mut library) = (Code::new()?, Library::default());
         let define = |planned: &Planned| match planned.plan.backend {
@@ -136,16 +180,33 @@ impl Executable {
                 Definitions::new(&compiled, planned, (&mut code, &mut library), None)
             }
         };
-        let defined: Vec<_> = compiled.segments.iter().map(define).collect::<Result<_, _>>()?;
-        let all = defined.iter().flat_map(|own| own.in_slabs.iter().flatten().chain(&own.kernels));
+        let defined: Vec<_> = compiled
+            .segments
+            .iter()
+            .map(define)
+            .collect::<Result<_, _>>()?;
+        let all = defined
+            .iter()
+            .flat_map(|own| own.in_slabs.iter().flatten().chain(&own.kernels));
         let scratch_bytes = all.map(|defined| defined.scratch_bytes).max().unwrap_or(0);
         code.module().finalize_definitions().map_err(failed)?;
         let load = |(planned, defined)| Loaded::new(&compiled, planned, defined, code.module());
         let cells = |(ghosts, layout)| GhostCells::new(ghosts, layout, &compiled.program.grid);
         Ok(Executable {
-            segments: compiled.segments.iter().zip(defined).map(load).collect::<Result<_, _>>()?,
+            segments: compiled
+                .segments
+                .iter()
+                .zip(defined)
+                .map(load)
+                .collect::<Result<_, _>>()?,
             scratch_bytes,
-            ghosts: compiled.segments[0].schedule.ghosts.iter().zip(&compiled.layouts).map(cells).collect(),
+            ghosts: compiled.segments[0]
+                .schedule
+                .ghosts
+                .iter()
+                .zip(&compiled.layouts)
+                .map(cells)
+                .collect(),
             compiled,
             _code: Mutex::new(code),
         })
@@ -157,15 +218,34 @@ impl Executable {
 }
 
 impl Loaded {
-    fn new(compiled: &Compiled, planned: &Planned, defined: Definitions, module: &JITModule) -> Result<Loaded, Error> {
+    fn new(
+        compiled: &Compiled,
+        planned: &Planned,
+        defined: Definitions,
+        module: &JITModule,
+    ) -> Result<Loaded, Error> {
         let (schedule, denormals) = (&planned.schedule, denormals(&compiled.program));
-        let mut reductions: Vec<_> = schedule.kernels.iter().flat_map(|kernel| kernel.body.reductions()).collect();
+        let mut reductions: Vec<_> = schedule
+            .kernels
+            .iter()
+            .flat_map(|kernel| kernel.body.reductions())
+            .collect();
         reductions.sort_by_key(|&(_, statement)| statement);
         reductions.dedup();
-        let place = |(own, statement)| (own, reductions.partition_point(|&(_, other)| other < statement));
+        let place = |(own, statement)| {
+            (
+                own,
+                reductions.partition_point(|&(_, other)| other < statement),
+            )
+        };
         let load = |(defined, kernel): (&Defined, &Kernel)| {
-            let (buffers, reductions) = (vector::buffers(&kernel.body), kernel.body.reductions().map(place).collect());
-            let shape = planned.plan.shape_of(kernel, schedule, compiled.program.precision);
+            let (buffers, reductions) = (
+                vector::buffers(&kernel.body),
+                kernel.body.reductions().map(place).collect(),
+            );
+            let shape = planned
+                .plan
+                .shape_of(kernel, schedule, compiled.program.precision);
             LoadedKernel {
                 turn: (shape.lanes * shape.unroll.iter().product::<i64>()) as f64,
                 preloads: shape.preloads,
@@ -175,27 +255,79 @@ impl Loaded {
                 reductions,
             }
         };
-        let kernels = defined.kernels.iter().zip(&schedule.kernels).map(load).collect();
+        let kernels = defined
+            .kernels
+            .iter()
+            .zip(&schedule.kernels)
+            .map(load)
+            .collect();
         let walk = compiled.walk(planned);
-        check_bounds(schedule, &compiled.layouts, walk.phases.iter().flatten().flat_map(|task| &task.pieces).copied())?;
-        let Some(march) = defined.march else { return Ok(Loaded { kernels, reductions, walk, ordered: None }) };
-
-        let whole = |(sweep, region)| Piece::whole(sweep, schedule.sweeps[sweep].lattice.places(region));
         check_bounds(
             schedule,
             &compiled.layouts,
-            schedule.sweeps.keys().zip(&march.regions).filter(|(_, region)| !region.is_empty()).map(whole),
+            walk.phases
+                .iter()
+                .flatten()
+                .flat_map(|task| &task.pieces)
+                .copied(),
+        )?;
+        let Some(march) = defined.march else {
+            return Ok(Loaded {
+                kernels,
+                reductions,
+                walk,
+                ordered: None,
+            });
+        };
+
+        let whole =
+            |(sweep, region)| Piece::whole(sweep, schedule.sweeps[sweep].lattice.places(region));
+        check_bounds(
+            schedule,
+            &compiled.layouts,
+            schedule
+                .sweeps
+                .keys()
+                .zip(&march.regions)
+                .filter(|(_, region)| !region.is_empty())
+                .map(whole),
         )?;
         let of_slab = |(defined, slab): (&Vec<Defined>, &Option<Slab>)| {
-            defined.iter().zip(slab.iter().flat_map(|slab| &slab.schedule.kernels)).map(load).collect()
+            defined
+                .iter()
+                .zip(slab.iter().flat_map(|slab| &slab.schedule.kernels))
+                .map(load)
+                .collect()
         };
-        let in_slabs = defined.in_slabs.iter().zip(&march.slabs).map(of_slab).collect();
-        let moves = schedule.buffers.keys().map(|slot| schedule.stays_in_place(slot)).collect();
-        Ok(Loaded { kernels, reductions, walk, ordered: Some(Ordered { march, kernels: in_slabs, moves }) })
+        let in_slabs = defined
+            .in_slabs
+            .iter()
+            .zip(&march.slabs)
+            .map(of_slab)
+            .collect();
+        let moves = schedule
+            .buffers
+            .keys()
+            .map(|slot| schedule.stays_in_place(slot))
+            .collect();
+        Ok(Loaded {
+            kernels,
+            reductions,
+            walk,
+            ordered: Some(Ordered {
+                march,
+                kernels: in_slabs,
+                moves,
+            }),
+        })
     }
 
     pub fn all_kernels(&self) -> impl Iterator<Item = &LoadedKernel> {
-        self.kernels.iter().chain(self.ordered.iter().flat_map(|ordered| ordered.kernels.iter().flatten()))
+        self.kernels.iter().chain(
+            self.ordered
+                .iter()
+                .flat_map(|ordered| ordered.kernels.iter().flatten()),
+        )
     }
 }
 
@@ -203,7 +335,12 @@ fn listings(compiled: &Compiled) -> Result<Listings, Error> {
     let mut listings = Listings::default();
     let (mut code, mut library) = (Code::new()?, Library::default());
     for planned in &compiled.segments {
-        Definitions::new(compiled, planned, (&mut code, &mut library), Some(&mut listings))?;
+        Definitions::new(
+            compiled,
+            planned,
+            (&mut code, &mut library),
+            Some(&mut listings),
+        )?;
     }
     Ok(listings)
 }

@@ -39,7 +39,12 @@ impl GhostCells {
             let rule = ghosts.rules[axis];
             for segment in &layout.segments[axis] {
                 for ghost in (segment.lo - depth..0).chain(size..segment.hi + depth) {
-                    let wrap = segment.wrap + if rule.is_periodic() { ghost.signum() } else { 0 };
+                    let wrap = segment.wrap
+                        + if rule.is_periodic() {
+                            ghost.signum()
+                        } else {
+                            0
+                        };
                     let (source, twice) = match rule.at(ghost, size) {
                         Some(Beyond::Point(point)) => (point, None),
                         Some(Beyond::Opposite { point, twice }) => (point, Some(twice)),
@@ -48,14 +53,22 @@ impl GhostCells {
                     if let Some(holder) = layout.segment(axis, wrap)
                         && (holder.lo..holder.hi).contains(&source)
                     {
-                        images.push(Image { source: source + holder.shift, ghost: ghost + segment.shift, twice });
+                        images.push(Image {
+                            source: source + holder.shift,
+                            ghost: ghost + segment.shift,
+                            twice,
+                        });
                     }
                 }
             }
             images.sort_by_key(|image| image.source);
             images
         });
-        GhostCells { ghosts: *ghosts, images, padding_order: grid.axes.iter().rev().copied().collect() }
+        GhostCells {
+            ghosts: *ghosts,
+            images,
+            padding_order: grid.axes.iter().rev().copied().collect(),
+        }
     }
 
     pub fn has_images(&self) -> bool {
@@ -76,23 +89,39 @@ impl GhostCells {
             &self.images[axis][below(stored.lo[axis])..below(stored.hi[axis])]
         });
         let own = |axis: Axis| {
-            (stored.lo[axis]..stored.hi[axis]).map(|index| Image { source: index, ghost: index, twice: None })
+            (stored.lo[axis]..stored.hi[axis]).map(|index| Image {
+                source: index,
+                ghost: index,
+                twice: None,
+            })
         };
         let width = stored.extent()[X] as usize;
         let copy = |plane: Image, row: Image| {
-            let (from, to) = (layer.at([plane.source, row.source, 0]), layer.at([plane.ghost, row.ghost, 0]));
+            let (from, to) = (
+                layer.at([plane.source, row.source, 0]),
+                layer.at([plane.ghost, row.ghost, 0]),
+            );
             // SAFETY: sources are in `region`, and ghosts in the margin. A ghost is written only with its source.
             unsafe {
                 let padded = |x: i64, twice: Option<f64>| {
-                    self.padded(from.offset(x as isize).read(), [plane.twice, row.twice, twice])
+                    self.padded(
+                        from.offset(x as isize).read(),
+                        [plane.twice, row.twice, twice],
+                    )
                 };
                 if plane.twice.or(row.twice).is_some() {
-                    (stored.lo[X]..stored.hi[X]).for_each(|x| to.offset(x as isize).write(padded(x, None)));
+                    (stored.lo[X]..stored.hi[X])
+                        .for_each(|x| to.offset(x as isize).write(padded(x, None)));
                 } else if from != to {
-                    copy_row(from.offset(stored.lo[X] as isize), to.offset(stored.lo[X] as isize), width);
+                    copy_row(
+                        from.offset(stored.lo[X] as isize),
+                        to.offset(stored.lo[X] as isize),
+                        width,
+                    );
                 }
                 for column in columns {
-                    to.offset(column.ghost as isize).write(padded(column.source, column.twice));
+                    to.offset(column.ghost as isize)
+                        .write(padded(column.source, column.twice));
                 }
             }
         };
@@ -102,20 +131,40 @@ impl GhostCells {
             rows.iter().for_each(|&row| copy(plane, row));
         }
         for &plane in planes {
-            own(Y).chain(rows.iter().copied()).for_each(|row| copy(plane, row));
+            own(Y)
+                .chain(rows.iter().copied())
+                .for_each(|row| copy(plane, row));
         }
     }
 
     /// Visits each ghost cell that mirrors a point, which `shift` takes to its index, with what it holds if the point holds `value`.
-    pub fn for_each_image<T: Real>(&self, point: Point, value: T, shift: Point, mut visit: impl FnMut(Point, T)) {
+    pub fn for_each_image<T: Real>(
+        &self,
+        point: Point,
+        value: T,
+        shift: Point,
+        mut visit: impl FnMut(Point, T),
+    ) {
         let along = |axis: Axis| {
             let (source, all) = (point[axis] + shift[axis], &self.images[axis]);
-            let images = all[all.partition_point(|image| image.source < source)..].iter().copied();
-            let own = Image { source, ghost: source, twice: None };
+            let images = all[all.partition_point(|image| image.source < source)..]
+                .iter()
+                .copied();
+            let own = Image {
+                source,
+                ghost: source,
+                twice: None,
+            };
             std::iter::once(own).chain(images.take_while(move |image| image.source == source))
         };
-        for cell in along(Z).flat_map(|z| along(Y).flat_map(move |y| along(X).map(move |x| [z, y, x]))).skip(1) {
-            visit(by_axis(|axis| cell[axis].ghost - shift[axis]), self.padded(value, cell.map(|own| own.twice)));
+        for cell in along(Z)
+            .flat_map(|z| along(Y).flat_map(move |y| along(X).map(move |x| [z, y, x])))
+            .skip(1)
+        {
+            visit(
+                by_axis(|axis| cell[axis].ghost - shift[axis]),
+                self.padded(value, cell.map(|own| own.twice)),
+            );
         }
     }
 
@@ -123,16 +172,36 @@ impl GhostCells {
     ///
     /// # Safety
     /// As for [`GhostCells::push`], with the sources of `columns` in these rows.
-    unsafe fn push_columns<T: Real>(&self, layer: Layer<T>, plane: i64, rows: Range<i64>, columns: &[Image]) {
-        for first in rows.clone().step_by(ROWS_AT_ONCE).take_while(|_| !columns.is_empty()) {
-            let starts = || (first..rows.end).take(ROWS_AT_ONCE).map(|row| layer.at([plane, row, 0]));
-            for &Image { source, ghost, twice } in columns {
+    unsafe fn push_columns<T: Real>(
+        &self,
+        layer: Layer<T>,
+        plane: i64,
+        rows: Range<i64>,
+        columns: &[Image],
+    ) {
+        for first in rows
+            .clone()
+            .step_by(ROWS_AT_ONCE)
+            .take_while(|_| !columns.is_empty())
+        {
+            let starts = || {
+                (first..rows.end)
+                    .take(ROWS_AT_ONCE)
+                    .map(|row| layer.at([plane, row, 0]))
+            };
+            for &Image {
+                source,
+                ghost,
+                twice,
+            } in columns
+            {
                 // SAFETY: the caller may write these ghosts, so no other thread uses them.
                 unsafe {
                     starts().for_each(|row| _ = row.offset(ghost as isize).read_volatile());
                     for row in starts() {
                         let value = row.offset(source as isize).read();
-                        row.offset(ghost as isize).write(twice.map_or(value, |twice| T::round_from(twice) - value));
+                        row.offset(ghost as isize)
+                            .write(twice.map_or(value, |twice| T::round_from(twice) - value));
                     }
                 }
             }
@@ -153,13 +222,19 @@ impl GhostCells {
 
     /// The value of the ghost cells beyond the same ends as `point`, unless it depends on the field.
     fn constant_at<T: Real>(&self, point: Point, grid: &Region) -> Option<T> {
-        self.padding_order.iter().try_fold(None, |value: Option<T>, &axis| {
-            Some(match self.ghosts.rules[axis].at(point[axis], grid.hi[axis])? {
-                Beyond::Point(_) => value,
-                Beyond::Opposite { twice, .. } => value.map(|value| T::round_from(twice) - value),
-                Beyond::Constant(constant) => Some(T::round_from(constant)),
-            })
-        })?
+        self.padding_order
+            .iter()
+            .try_fold(None, |value: Option<T>, &axis| {
+                Some(
+                    match self.ghosts.rules[axis].at(point[axis], grid.hi[axis])? {
+                        Beyond::Point(_) => value,
+                        Beyond::Opposite { twice, .. } => {
+                            value.map(|value| T::round_from(twice) - value)
+                        }
+                        Beyond::Constant(constant) => Some(T::round_from(constant)),
+                    },
+                )
+            })?
     }
 
     /// Writes the constant ghosts of all layers.
@@ -168,21 +243,40 @@ impl GhostCells {
     /// `buffer` is of this class, and no other thread uses it.
     pub unsafe fn fill_constants<T: Real>(&self, buffer @ Buffer { layout, .. }: &Buffer) {
         let (depth, size) = (self.ghosts.depth, layout.grid.hi);
-        for (patch, sides) in layout.patches().flat_map(|patch| all_wraps().map(move |sides| (patch, sides))) {
+        for (patch, sides) in layout
+            .patches()
+            .flat_map(|patch| all_wraps().map(move |sides| (patch, sides)))
+        {
             let ends = |axis: Axis, next: i64| {
-                [-depth[axis], 0, size[axis], size[axis] + depth[axis]][(sides[axis] + 1 + next) as usize]
+                [-depth[axis], 0, size[axis], size[axis] + depth[axis]]
+                    [(sides[axis] + 1 + next) as usize]
             };
-            let beyond = Region { lo: by_axis(|axis| ends(axis, 0)), hi: by_axis(|axis| ends(axis, 1)) };
-            let stored = patch.region.shifted(depth).hull(&patch.region.shifted(depth.map(|depth| -depth)));
+            let beyond = Region {
+                lo: by_axis(|axis| ends(axis, 0)),
+                hi: by_axis(|axis| ends(axis, 1)),
+            };
+            let stored = patch
+                .region
+                .shifted(depth)
+                .hull(&patch.region.shifted(depth.map(|depth| -depth)));
             let cells = beyond.intersect(&stored);
-            let Some(value) = self.constant_at::<T>(cells.lo, &layout.grid).filter(|_| !cells.is_empty()) else {
+            let Some(value) = self
+                .constant_at::<T>(cells.lo, &layout.grid)
+                .filter(|_| !cells.is_empty())
+            else {
                 continue;
             };
             let cells = buffer.project(cells);
-            for layer in buffer.layers().map(|(step, point)| buffer.layer::<T>(patch.wraps, step, point)) {
+            for layer in buffer
+                .layers()
+                .map(|(step, point)| buffer.layer::<T>(patch.wraps, step, point))
+            {
                 for start in cells.rows() {
                     // SAFETY: the ghosts are no deeper than the margin, and the buffer is the caller's alone.
-                    unsafe { std::slice::from_raw_parts_mut(layer.at(start), cells.extent()[X] as usize) }.fill(value);
+                    unsafe {
+                        std::slice::from_raw_parts_mut(layer.at(start), cells.extent()[X] as usize)
+                    }
+                    .fill(value);
                 }
             }
         }
@@ -196,7 +290,11 @@ impl GhostCells {
         if self.has_images() && !region.is_empty() {
             // SAFETY: the caller's promise.
             buffer.layers().for_each(|(step, point)| unsafe {
-                self.push(buffer.whole_layer::<T>(step, point), region, buffer.layout.shift(wraps))
+                self.push(
+                    buffer.whole_layer::<T>(step, point),
+                    region,
+                    buffer.layout.shift(wraps),
+                )
             });
         }
     }

@@ -45,23 +45,39 @@ pub struct Exchange {
 impl Exchange {
     /// The fields that never change, once a run. They fill all their storage, which fields over `t` are computed on.
     pub fn of_constants(site: &Site) -> Exchange {
-        let Compiled { program, segments, .. } = site.compiled();
+        let Compiled {
+            program, segments, ..
+        } = site.compiled();
         let is_constant = |&field: &FieldId| {
             segments[0].schedule.buffers[Slot::of_field(field)].is_constant
                 && !site.windows.contains(&field)
                 && !site.storage.buffers[BufferId::new(field)].is_turned()
         };
-        Exchange::of_tables(site, &(0..program.fields.len()).filter(is_constant).collect::<Vec<_>>())
+        Exchange::of_tables(
+            site,
+            &(0..program.fields.len())
+                .filter(is_constant)
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Fills all the storage of fields that no statement assigns.
     pub fn of_tables(site: &Site, fields: &[FieldId]) -> Exchange {
-        let Compiled { program, segments, shares, .. } = site.compiled();
+        let Compiled {
+            program,
+            segments,
+            shares,
+            ..
+        } = site.compiled();
         let stored = |rank, slot: Slot| shares.held(rank, program.fields[slot.index()].size).stored;
         Exchange::new(
             site,
             &segments[0].schedule,
-            &fields.iter().copied().map(Slot::of_field).collect::<Vec<_>>(),
+            &fields
+                .iter()
+                .copied()
+                .map(Slot::of_field)
+                .collect::<Vec<_>>(),
             stored,
         )
     }
@@ -70,14 +86,30 @@ impl Exchange {
     pub fn of_block(site: &Site, Planned { schedule, plan, .. }: &Planned) -> Exchange {
         let read = Halos::of(schedule, plan.time_block).read;
         let is_needed = |&slot: &Slot| {
-            !schedule.buffers[slot].is_constant && schedule.buffers[slot].live && read[slot] != Default::default()
+            !schedule.buffers[slot].is_constant
+                && schedule.buffers[slot].live
+                && read[slot] != Default::default()
         };
-        let wanted = |rank, slot| site.compiled().shares.wanted(rank, schedule, slot, read[slot]);
-        Exchange::new(site, schedule, &read.keys().filter(is_needed).collect::<Vec<_>>(), wanted)
+        let wanted = |rank, slot| {
+            site.compiled()
+                .shares
+                .wanted(rank, schedule, slot, read[slot])
+        };
+        Exchange::new(
+            site,
+            schedule,
+            &read.keys().filter(is_needed).collect::<Vec<_>>(),
+            wanted,
+        )
     }
 
     /// `wanted` gives the points that a rank needs of a slot.
-    fn new(site: &Site, schedule: &Schedule, slots: &[Slot], wanted: impl Fn(usize, Slot) -> Region) -> Exchange {
+    fn new(
+        site: &Site,
+        schedule: &Schedule,
+        slots: &[Slot],
+        wanted: impl Fn(usize, Slot) -> Region,
+    ) -> Exchange {
         let (shares, me) = (&site.compiled().shares, site.compiled().rank);
         // What `owner` has of that, in the reader's copies of the grid.
         let between = |reader: usize, owner: usize| {
@@ -90,7 +122,9 @@ impl Exchange {
                 }
                 let owned = shares.owned(owner, size);
                 for wraps in all_wraps().filter(|&wraps| reader != owner || wraps != HOME) {
-                    let region = wanted.shifted(by_axis(|axis| -wraps[axis] * size[axis])).intersect(&owned);
+                    let region = wanted
+                        .shifted(by_axis(|axis| -wraps[axis] * size[axis]))
+                        .intersect(&owned);
                     parts.extend((!region.is_empty()).then_some(Part {
                         slot,
                         region,
@@ -103,22 +137,47 @@ impl Exchange {
         };
         let (mut outgoing, mut incoming) = (Traffic::default(), Traffic::default());
         for rank in (0..shares.ranks()).filter(|&rank| rank != me).chain([me]) {
-            outgoing.add(site, rank, between(rank, me).into_iter().map(|part| Part { wraps: HOME, ..part }).collect());
+            outgoing.add(
+                site,
+                rank,
+                between(rank, me)
+                    .into_iter()
+                    .map(|part| Part {
+                        wraps: HOME,
+                        ..part
+                    })
+                    .collect(),
+            );
             incoming.add(site, rank, between(me, rank));
         }
-        Exchange { has_own: incoming.messages.last().is_some_and(|message| message.rank == me), outgoing, incoming }
+        Exchange {
+            has_own: incoming
+                .messages
+                .last()
+                .is_some_and(|message| message.rank == me),
+            outgoing,
+            incoming,
+        }
     }
 
     /// `buffers` says where each slot is.
     ///
     /// # Safety
     /// Nothing but `meanwhile` uses the site's buffers until this returns.
-    pub unsafe fn run<T: Real>(&mut self, site: &Site, buffers: &[Option<BufferId>], meanwhile: &mut dyn FnMut()) {
+    pub unsafe fn run<T: Real>(
+        &mut self,
+        site: &Site,
+        buffers: &[Option<BufferId>],
+        meanwhile: &mut dyn FnMut(),
+    ) {
         let cluster = site.sharers().expect("ranks share the grid");
         // SAFETY: the rows are in their patches, and the message has room for exactly these.
-        self.outgoing.for_each_row::<T>(site, buffers, |row, bytes| unsafe {
-            bytes.as_mut_ptr().copy_from_nonoverlapping(row, bytes.len())
-        });
+        self.outgoing
+            .for_each_row::<T>(site, buffers, |row, bytes| unsafe {
+                bytes
+                    .as_mut_ptr()
+                    .copy_from_nonoverlapping(row, bytes.len())
+            });
         let [(sent, kept), (received, own)] =
             [&mut self.outgoing.messages, &mut self.incoming.messages].map(|messages| {
                 let others = messages.len() - usize::from(self.has_own);
@@ -127,13 +186,20 @@ impl Exchange {
         own.swap_with_slice(kept);
         cluster.exchange(sent, received, meanwhile);
         // SAFETY: as above.
-        self.incoming.for_each_row::<T>(site, buffers, |row, bytes| unsafe {
-            row.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
-        });
+        self.incoming
+            .for_each_row::<T>(site, buffers, |row, bytes| unsafe {
+                row.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+            });
         for part in self.incoming.parts.iter().flatten() {
             let buffer = part.buffer(site, buffers);
             // SAFETY: the part was just written.
-            unsafe { site.executable.ghosts[buffer.spec.class].push_layers::<T>(buffer, &part.region, part.wraps) };
+            unsafe {
+                site.executable.ghosts[buffer.spec.class].push_layers::<T>(
+                    buffer,
+                    &part.region,
+                    part.wraps,
+                )
+            };
         }
     }
 }
@@ -142,15 +208,23 @@ impl Traffic {
     fn add(&mut self, site: &Site, rank: usize, parts: Vec<Part>) {
         let elements = |part: &Part| {
             // Only a constant may be a table, and it stays in its own buffer.
-            let table = site.storage.buffers.get(BufferId::new(part.slot.index())).filter(|_| part.is_constant);
+            let table = site
+                .storage
+                .buffers
+                .get(BufferId::new(part.slot.index()))
+                .filter(|_| part.is_constant);
             table.map_or(part.region.volume() as usize, |own| {
                 own.project(part.region).volume() as usize * own.layers().count()
             })
         };
-        let bytes = parts.iter().map(elements).sum::<usize>() * site.compiled().program.precision.bytes();
+        let bytes =
+            parts.iter().map(elements).sum::<usize>() * site.compiled().program.precision.bytes();
         if bytes > 0 {
             self.parts.push(parts);
-            self.messages.push(Message { rank, bytes: vec![0; bytes] });
+            self.messages.push(Message {
+                rank,
+                bytes: vec![0; bytes],
+            });
         }
     }
 
@@ -167,14 +241,26 @@ impl Traffic {
                 let buffer = part.buffer(site, buffers);
                 let is_held = |axis: Axis| {
                     let held = buffer.layout.segment(axis, part.wraps[axis]);
-                    held.is_some_and(|held| held.lo <= part.region.lo[axis] && part.region.hi[axis] <= held.hi)
+                    held.is_some_and(|held| {
+                        held.lo <= part.region.lo[axis] && part.region.hi[axis] <= held.hi
+                    })
                 };
-                assert!(Axis::all().all(|axis| !buffer.spec.axes[axis] || is_held(axis)), "the layout has every halo");
+                assert!(
+                    Axis::all().all(|axis| !buffer.spec.axes[axis] || is_held(axis)),
+                    "the layout has every halo"
+                );
                 let region = buffer.project(part.region);
-                for layer in buffer.layers().map(|(step, point)| buffer.layer::<T>(part.wraps, step, point)) {
+                for layer in buffer
+                    .layers()
+                    .map(|(step, point)| buffer.layer::<T>(part.wraps, step, point))
+                {
                     for start in region.rows() {
-                        let bytes = rest.split_off_mut(..region.extent()[X] as usize * size_of::<T>());
-                        visit(layer.at(start).cast(), bytes.expect("the message has room for its parts"));
+                        let bytes =
+                            rest.split_off_mut(..region.extent()[X] as usize * size_of::<T>());
+                        visit(
+                            layer.at(start).cast(),
+                            bytes.expect("the message has room for its parts"),
+                        );
                     }
                 }
             }

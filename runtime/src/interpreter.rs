@@ -10,7 +10,8 @@ use std::rc::Rc;
 use cranelift_entity::EntityRef;
 use stencilc_compiler::points::{corners, stored, weight};
 use stencilc_compiler::program::{
-    Declared, Direction, Formula, Leaf, Node, NodeId, Offsets, Operation, Program, Real, Statement, Version,
+    Declared, Direction, Formula, Leaf, Node, NodeId, Offsets, Operation, Program, Real, Statement,
+    Version,
 };
 use stencilc_compiler::region::{Axis, Point, Region, X};
 use stencilc_compiler::total::Total;
@@ -77,10 +78,15 @@ impl<'a, C: Cell> Interpreter<'a, C> {
     /// Each field is in its own buffer, and nothing else uses the buffers while a call of the interpreter runs.
     pub unsafe fn load(site: &'a Site) -> Self {
         let program = &site.compiled().program;
-        let below =
-            |statement: &Statement| statement.operation().map_or(Vec::new(), |own| program.graph.below(own.value()));
-        let (nodes, closers): (Vec<_>, _) =
-            (program.statements.iter().map(below).collect(), closers(&program.statements));
+        let below = |statement: &Statement| {
+            statement
+                .operation()
+                .map_or(Vec::new(), |own| program.graph.below(own.value()))
+        };
+        let (nodes, closers): (Vec<_>, _) = (
+            program.statements.iter().map(below).collect(),
+            closers(&program.statements),
+        );
         let (mut last_read, mut formulas, mut loops_end) = (HashMap::new(), Vec::new(), 0);
         for (index, nodes) in nodes.iter().enumerate() {
             if let Statement::Loop { .. } = program.statements[index] {
@@ -89,7 +95,9 @@ impl<'a, C: Cell> Interpreter<'a, C> {
             let mut uniforms = Vec::new();
             for &id in nodes {
                 match program.graph[id] {
-                    Node::Leaf(Leaf::Read(version)) => drop(last_read.insert(version, index.max(loops_end))),
+                    Node::Leaf(Leaf::Read(version)) => {
+                        drop(last_read.insert(version, index.max(loops_end)))
+                    }
                     Node::Leaf(Leaf::Uniform(root)) => uniforms.push(NodeId(root)),
                     _ => {}
                 }
@@ -114,58 +122,104 @@ impl<'a, C: Cell> Interpreter<'a, C> {
         };
         for (id, field) in program.fields.iter().enumerate() {
             let array = Array::from_fn(
-                if field.is_table { Region::EMPTY } else { site.compiled().layout_of(id).owned },
+                if field.is_table {
+                    Region::EMPTY
+                } else {
+                    site.compiled().layout_of(id).owned
+                },
                 |at| interpreter.stored(id, at, 0),
             );
             interpreter.fields.push(Rc::new(array));
         }
-        interpreter.fields.resize(program.fields.len() + program.locals.len(), Rc::default());
+        interpreter
+            .fields
+            .resize(program.fields.len() + program.locals.len(), Rc::default());
         interpreter
     }
 
     pub fn store(self) {
-        (0..self.program.fields.len()).for_each(|field| self.store_array(field, &self.fields[field]));
+        (0..self.program.fields.len())
+            .for_each(|field| self.store_array(field, &self.fields[field]));
     }
 
     fn store_array(&self, field: usize, array: &Array<C>) {
-        let layer = || self.site.storage.buffers[BufferId::new(field)].layer::<C::Number>(HOME, 0, 0);
-        for (start, row) in array.region.rows().zip(array.values.chunks(array.region.extent()[X].max(1) as usize)) {
+        let layer =
+            || self.site.storage.buffers[BufferId::new(field)].layer::<C::Number>(HOME, 0, 0);
+        for (start, row) in array.region.rows().zip(
+            array
+                .values
+                .chunks(array.region.extent()[X].max(1) as usize),
+        ) {
             let row = C::numbers(row);
             // SAFETY: the row is in the home patch, and `load` was promised the buffers.
-            unsafe { layer().at(start).copy_from_nonoverlapping(row.as_ptr(), row.len()) };
+            unsafe {
+                layer()
+                    .at(start)
+                    .copy_from_nonoverlapping(row.as_ptr(), row.len())
+            };
         }
     }
 
     fn stored(&self, field: usize, at: Point, point: usize) -> C {
         let buffer = &self.site.storage.buffers[BufferId::new(field)];
-        assert!(buffer.owned().contains(&buffer.project(Region::at(at))), "a read is inside its field");
+        assert!(
+            buffer.owned().contains(&buffer.project(Region::at(at))),
+            "a read is inside its field"
+        );
         // SAFETY: the point was just checked, and `load` was promised the buffers.
-        let number = unsafe { buffer.layer::<C::Number>(HOME, self.step, point).at(at).read() };
+        let number = unsafe {
+            buffer
+                .layer::<C::Number>(HOME, self.step, point)
+                .at(at)
+                .read()
+        };
         if !C::IS_TRACED || number.widen().is_finite() {
             return C::new(number, Source::None);
         }
         // The row of a table over `t` is computed for this step, so a NaN in it is new unless it has spread there.
         let is_new = self.site.windows.contains(&field) && !is_marked(number.widen());
-        C::new(number, if is_new { Source::None } else { Source::Inherited })
+        C::new(
+            number,
+            if is_new {
+                Source::None
+            } else {
+                Source::Inherited
+            },
+        )
     }
 
     /// Does one step with traced cells, and finds what made the NaN or infinity that it leaves, if it made one.
-    pub fn trace(&mut self, step: u64, numbers: &mut Numbers, watch: &mut Watch) -> Option<Culprit> {
+    pub fn trace(
+        &mut self,
+        step: u64,
+        numbers: &mut Numbers,
+        watch: &mut Watch,
+    ) -> Option<Culprit> {
         for (source, value) in self.trail.scalars.iter_mut().zip(&numbers.scalars) {
-            *source = if value.is_finite() { Source::None } else { Source::Inherited };
+            *source = if value.is_finite() {
+                Source::None
+            } else {
+                Source::Inherited
+            };
         }
         if self.step(step, numbers, watch).is_err() {
             return self.trail.culprit(self.trail.tested, None);
         }
         let mut left = Vec::new();
         for (field, array) in self.fields[..self.program.fields.len()].iter().enumerate() {
-            let made = array.values.iter().map(|cell| cell.source()).filter(|&source| source != Source::Inherited);
+            let made = array
+                .values
+                .iter()
+                .map(|cell| cell.source())
+                .filter(|&source| source != Source::Inherited);
             left.push((made.min().unwrap_or_default(), Declared::Field(field)));
         }
         for scalar in 0..self.program.scalars.len() {
             left.push((self.trail.scalars[scalar], Declared::Scalar(scalar)));
         }
-        let culprits = left.into_iter().filter_map(|(source, holder)| self.trail.culprit(source, Some(holder)));
+        let culprits = left
+            .into_iter()
+            .filter_map(|(source, holder)| self.trail.culprit(source, Some(holder)));
         culprits.min_by_key(|culprit| culprit.statement)
     }
 
@@ -177,22 +231,35 @@ impl<'a, C: Cell> Interpreter<'a, C> {
         match &self.program.statements[index] {
             Statement::Get { scalar } => self.trail.results[index] = self.trail.scalars[*scalar],
             Statement::Set { scalar, value } => {
-                self.trail.set_result(index, numbers.results[index], self.trail.source_of(value));
+                self.trail
+                    .set_result(index, numbers.results[index], self.trail.source_of(value));
                 self.trail.scalars[*scalar] = self.trail.results[index];
             }
-            Statement::Leave { condition, .. } => self.trail.tested = self.trail.source_of(condition),
+            Statement::Leave { condition, .. } => {
+                self.trail.tested = self.trail.source_of(condition)
+            }
             _ => {}
         }
     }
 
     /// Does one step, statement by statement, and takes its records.
-    pub fn step(&mut self, step: u64, numbers: &mut Numbers, watch: &mut Watch) -> Result<(), Error> {
+    pub fn step(
+        &mut self,
+        step: u64,
+        numbers: &mut Numbers,
+        watch: &mut Watch,
+    ) -> Result<(), Error> {
         let (program, mut index, mut loops) = (self.program, 0, Vec::<Running>::new());
         self.step = step;
-        self.versions =
-            (0..program.fields.len()).map(|field| (Version::new(field), self.fields[field].clone())).collect();
+        self.versions = (0..program.fields.len())
+            .map(|field| (Version::new(field), self.fields[field].clone()))
+            .collect();
         while let Some(statement) = program.statements.get(index) {
-            self.versions.retain(|version, _| self.last_read.get(version).is_some_and(|&last| last >= index));
+            self.versions.retain(|version, _| {
+                self.last_read
+                    .get(version)
+                    .is_some_and(|&last| last >= index)
+            });
             if let Statement::Leave { .. } = statement {
                 self.follow_numbers(index, numbers);
             }
@@ -205,11 +272,16 @@ impl<'a, C: Cell> Interpreter<'a, C> {
                     unsafe { watch.execute::<C::Number>(self.site, index, (step, 0), numbers)? };
                     self.follow_numbers(index, numbers);
                 }
-                Statement::If { .. } if !numbers.holds(statement, step)? => index = self.closers[index],
+                Statement::If { .. } if !numbers.holds(statement, step)? => {
+                    index = self.closers[index]
+                }
                 Statement::Else => index = self.closers[index],
                 &Statement::Loop { first, passes } => {
                     numbers.results[index] = first as f64;
-                    loops.push(Running { statement: index, counter: first + 1..first + passes as i64 });
+                    loops.push(Running {
+                        statement: index,
+                        counter: first + 1..first + passes as i64,
+                    });
                 }
                 Statement::Leave { .. } if numbers.holds(statement, step)? => {
                     index = self.closers[loops.pop().expect("`until` stands in a loop").statement];
@@ -219,7 +291,9 @@ impl<'a, C: Cell> Interpreter<'a, C> {
                     index = self.closers[index];
                 }
                 Statement::End => {
-                    if let Some(mut running) = loops.pop_if(|running| self.closers[running.statement] == index) {
+                    if let Some(mut running) =
+                        loops.pop_if(|running| self.closers[running.statement] == index)
+                    {
                         if let Some(counter) = running.counter.next() {
                             watch.after_passes(1, step)?;
                             index = running.statement;
@@ -233,7 +307,8 @@ impl<'a, C: Cell> Interpreter<'a, C> {
                 _ => {}
             }
             if let Some(field) = statement.versioned() {
-                self.versions.insert(program.version_of(index), self.fields[field].clone());
+                self.versions
+                    .insert(program.version_of(index), self.fields[field].clone());
             }
             index += 1;
         }
@@ -246,18 +321,28 @@ impl<'a, C: Cell> Interpreter<'a, C> {
         for (&root, value) in roots.iter().zip(numbers.values(formula, self.step)) {
             let mut source = Source::None;
             if C::IS_TRACED && !value.is_finite() {
-                source = self.trail.source_of(&Formula::extract(&self.program.timeline, root));
+                source = self
+                    .trail
+                    .source_of(&Formula::extract(&self.program.timeline, root));
             }
-            self.uniforms.insert(root, C::new(Real::round_from(value), source));
+            self.uniforms
+                .insert(root, C::new(Real::round_from(value), source));
         }
     }
 
     /// The versions that a block makes are not kept whole, which would copy a field for each plane.
-    fn along(&mut self, statements: std::ops::Range<usize>, axes: &[Direction], numbers: &mut Numbers) {
+    fn along(
+        &mut self,
+        statements: std::ops::Range<usize>,
+        axes: &[Direction],
+        numbers: &mut Numbers,
+    ) {
         let mut assignments = Vec::new();
         for index in statements {
             match self.program.statements[index] {
-                Statement::OnGrid(Operation::Assign { field, region, .. }) => assignments.push((index, field, region)),
+                Statement::OnGrid(Operation::Assign { field, region, .. }) => {
+                    assignments.push((index, field, region))
+                }
                 Statement::Get { .. } => {
                     numbers.execute(self.program, index, self.step);
                     self.follow_numbers(index, numbers);
@@ -267,20 +352,34 @@ impl<'a, C: Cell> Interpreter<'a, C> {
             self.take_uniforms(index, numbers);
         }
         if !self.site.compiled().layout().owned.is_empty() {
-            let hull = assignments.iter().fold(Region::EMPTY, |hull, (_, _, region)| hull.hull(region));
+            let hull = assignments
+                .iter()
+                .fold(Region::EMPTY, |hull, (_, _, region)| hull.hull(region));
             self.planes(&assignments, axes, hull);
         }
     }
 
-    fn planes(&mut self, assignments: &[(usize, usize, Region)], axes: &[Direction], plane: Region) {
+    fn planes(
+        &mut self,
+        assignments: &[(usize, usize, Region)],
+        axes: &[Direction],
+        plane: Region,
+    ) {
         if let [first, rest @ ..] = axes {
-            return first.slices(plane, 1).for_each(|plane| self.planes(assignments, rest, plane));
+            return first
+                .slices(plane, 1)
+                .for_each(|plane| self.planes(assignments, rest, plane));
         }
         for &(index, field, region) in assignments {
             let region = region.intersect(&plane);
             if !region.is_empty() {
                 let values = self.compute(index, region).values;
-                let old = Array { region, values: self.fields[field].shifted(region, Offsets::NONE).into_owned() };
+                let old = Array {
+                    region,
+                    values: self.fields[field]
+                        .shifted(region, Offsets::NONE)
+                        .into_owned(),
+                };
                 self.overwritten.push((index, field, old));
                 Rc::make_mut(&mut self.fields[field]).paste(region, &values);
             }
@@ -293,33 +392,56 @@ impl<'a, C: Cell> Interpreter<'a, C> {
         let is_idle = self.site.compiled().layout().owned.is_empty();
         let results = match *operation {
             Operation::Assign { .. } | Operation::Inject { .. } if is_idle => return,
-            Operation::Assign { field, region, fresh, .. } => return self.assign(index, field, region, fresh),
+            Operation::Assign {
+                field,
+                region,
+                fresh,
+                ..
+            } => return self.assign(index, field, region, fresh),
             Operation::Inject { field, set, .. } => return self.inject(index, field, set),
-            Operation::Reduce { reduction, region, .. } => {
+            Operation::Reduce {
+                reduction, region, ..
+            } => {
                 let mut total = Total::new(reduction);
                 let mut source = Source::None;
                 for slab in slabs(region).filter(|_| !is_idle) {
                     let terms = self.compute(index, slab).values;
                     total.add_computed(&C::numbers(&terms), denormals(self.program));
-                    source = terms.iter().map(|term| term.source()).fold(source, Source::min);
+                    source = terms
+                        .iter()
+                        .map(|term| term.source())
+                        .fold(source, Source::min);
                 }
                 numbers.results[index] = total.value();
                 self.trail.set_result(index, total.value(), source);
                 std::slice::from_mut(&mut numbers.results[index])
             }
             Operation::Sample { set, .. } => {
-                let weighted = |(_, weight, value): (Point, f64, C)| weight * value.number().widen();
-                let sample = |point| self.corners(index, set, point).map(weighted).fold(0.0, |sum, term| sum + term);
+                let weighted =
+                    |(_, weight, value): (Point, f64, C)| weight * value.number().widen();
+                let sample = |point| {
+                    self.corners(index, set, point)
+                        .map(weighted)
+                        .fold(0.0, |sum, term| sum + term)
+                };
                 let points = 0..self.site.points[set].positions.len();
-                numbers.samples[index] = points.map(|point| if is_idle { 0.0 } else { sample(point) }).collect();
+                numbers.samples[index] = points
+                    .map(|point| if is_idle { 0.0 } else { sample(point) })
+                    .collect();
                 &mut numbers.samples[index]
             }
         };
         // The other ranks are idle, and get the results from the first.
         if let Some(cluster) = &self.site.cluster {
-            let mut words: Vec<_> = results.iter().map(|value| if is_idle { 0 } else { value.to_bits() }).collect();
+            let mut words: Vec<_> = results
+                .iter()
+                .map(|value| if is_idle { 0 } else { value.to_bits() })
+                .collect();
             cluster.merge_bits(&mut words);
-            results.iter_mut().zip(words).for_each(|(value, word)| *value = f64::from_bits(word));
+            results
+                .iter_mut()
+                .zip(words)
+                .for_each(|(value, word)| *value = f64::from_bits(word));
         }
         if operation.sampled().is_some() {
             numbers.results[index] = numbers.samples[index].iter().sum();
@@ -328,7 +450,10 @@ impl<'a, C: Cell> Interpreter<'a, C> {
 
     fn assign(&mut self, index: usize, field: usize, region: Region, fresh: bool) {
         if fresh {
-            self.fields[field] = Rc::new(Array::from_fn(self.program.field(field).region(), |_| C::default()));
+            self.fields[field] =
+                Rc::new(Array::from_fn(self.program.field(field).region(), |_| {
+                    C::default()
+                }));
         }
         for slab in slabs(region) {
             let computed = self.compute(index, slab);
@@ -346,7 +471,12 @@ impl<'a, C: Cell> Interpreter<'a, C> {
                 let target = Rc::make_mut(&mut self.fields[field]);
                 let place = target.index(at);
                 let old = target.values[place];
-                let sum = injected(old.number(), weight, value.number(), denormals(self.program));
+                let sum = injected(
+                    old.number(),
+                    weight,
+                    value.number(),
+                    denormals(self.program),
+                );
                 let new = C::new(sum, old.source().min(value.source()));
                 target.values[place] = self.trail.stored(self.program, index, at, new);
             }
@@ -354,17 +484,29 @@ impl<'a, C: Cell> Interpreter<'a, C> {
     }
 
     /// Each corner of one point, with its weight and the statement's value there.
-    fn corners(&self, statement: usize, set: usize, point: usize) -> impl Iterator<Item = (Point, f64, C)> {
+    fn corners(
+        &self,
+        statement: usize,
+        set: usize,
+        point: usize,
+    ) -> impl Iterator<Item = (Point, f64, C)> {
         let position = self.site.points[set].positions[point];
         corners(position).map(move |corner| {
             let at = stored(corner, &self.program.grid);
-            (at, weight(position, corner), self.evaluate(statement, Region::at(at), point)[0])
+            (
+                at,
+                weight(position, corner),
+                self.evaluate(statement, Region::at(at), point)[0],
+            )
         })
     }
 
     /// The values of a statement on a region, as it stores them.
     fn compute(&mut self, statement: usize, region: Region) -> Array<C> {
-        let mut array = Array { region, values: self.evaluate(statement, region, 0) };
+        let mut array = Array {
+            region,
+            values: self.evaluate(statement, region, 0),
+        };
         self.trail.store(self.program, statement, &mut array);
         array
     }
@@ -373,7 +515,13 @@ impl<'a, C: Cell> Interpreter<'a, C> {
     fn evaluate(&self, statement: usize, region: Region, point: usize) -> Vec<C> {
         let (graph, ids) = (&self.program.graph, &self.nodes[statement]);
         let place = |id: &NodeId| ids.binary_search(id).expect("an operand is below its user");
-        let offsets = |id: NodeId| if let Node::Shift(_, offsets) = graph[id] { offsets } else { Offsets::NONE };
+        let offsets = |id: NodeId| {
+            if let Node::Shift(_, offsets) = graph[id] {
+                offsets
+            } else {
+                Offsets::NONE
+            }
+        };
         let (mut needed, mut users) = (vec![Region::EMPTY; ids.len()], vec![0; ids.len()]);
         needed[ids.len() - 1] = region;
         for (index, &id) in ids.iter().enumerate().rev() {
@@ -399,7 +547,9 @@ impl<'a, C: Cell> Interpreter<'a, C> {
                         denormals(self.program),
                         op,
                         &mut values,
-                        std::array::from_fn(|index| operands.get(index).map_or(&[][..], |operand| operand)),
+                        std::array::from_fn(|index| {
+                            operands.get(index).map_or(&[][..], |operand| operand)
+                        }),
                     );
                     values
                 }
@@ -417,7 +567,10 @@ impl<'a, C: Cell> Interpreter<'a, C> {
     }
 
     fn leaf(&self, leaf: Leaf, region: Region, point: usize) -> Array<C> {
-        let everywhere = |cell: C| Array { region, values: vec![cell; region.volume() as usize] };
+        let everywhere = |cell: C| Array {
+            region,
+            values: vec![cell; region.volume() as usize],
+        };
         let rounded = |value: f64| C::new(Real::round_from(value), Source::None);
         let with_bits = |bits: u64| C::new(Real::with_bits(bits), Source::None);
         match leaf {
@@ -437,15 +590,28 @@ impl<'a, C: Cell> Interpreter<'a, C> {
         let (field, grid) = (self.program.field(id), &self.program.grid);
         // A version that is not kept is of the present plane: the field, less what later statements have stored.
         let (kept, maker) = (self.versions.get(&version), self.program.maker_of(version));
-        let is_later =
-            |&&(statement, own, _): &&(usize, usize, _)| kept.is_none() && own == id && Some(statement) > maker;
-        let (array, later) = (kept.unwrap_or(&self.fields[id]), || self.overwritten.iter().filter(is_later));
+        let is_later = |&&(statement, own, _): &&(usize, usize, _)| {
+            kept.is_none() && own == id && Some(statement) > maker
+        };
+        let (array, later) = (kept.unwrap_or(&self.fields[id]), || {
+            self.overwritten.iter().filter(is_later)
+        });
         if !field.is_table && later().next().is_none() && field.region().contains(&region) {
-            return Array { region, values: array.shifted(region, Offsets::NONE).into_owned() };
+            return Array {
+                region,
+                values: array.shifted(region, Offsets::NONE).into_owned(),
+            };
         }
         let on_grid = |at| {
-            let array = later().map(|(_, _, old)| old).find(|old| old.region.holds(at)).unwrap_or(array);
-            if field.is_table { self.stored(id, at, point) } else { array.values[array.index(at)] }
+            let array = later()
+                .map(|(_, _, old)| old)
+                .find(|old| old.region.holds(at))
+                .unwrap_or(array);
+            if field.is_table {
+                self.stored(id, at, point)
+            } else {
+                array.values[array.index(at)]
+            }
         };
         Array::from_fn(region, |at| {
             let mut source = Source::None;
@@ -461,11 +627,16 @@ impl<'a, C: Cell> Interpreter<'a, C> {
 
 fn slabs(region: Region) -> impl Iterator<Item = Region> {
     let extent = region.extent();
-    let axis = Axis::all().find(|&axis| extent[axis] > LEAST_SLAB_THICKNESS).unwrap_or(Axis::Z);
-    let thickness = ((SLAB_POINTS * extent[axis] as f64 / region.volume()) as i64).max(LEAST_SLAB_THICKNESS);
-    (region.lo[axis]..region.hi[axis]).step_by(thickness as usize).map(move |first| {
-        let mut slab = region;
-        (slab.lo[axis], slab.hi[axis]) = (first, (first + thickness).min(region.hi[axis]));
-        slab
-    })
+    let axis = Axis::all()
+        .find(|&axis| extent[axis] > LEAST_SLAB_THICKNESS)
+        .unwrap_or(Axis::Z);
+    let thickness =
+        ((SLAB_POINTS * extent[axis] as f64 / region.volume()) as i64).max(LEAST_SLAB_THICKNESS);
+    (region.lo[axis]..region.hi[axis])
+        .step_by(thickness as usize)
+        .map(move |first| {
+            let mut slab = region;
+            (slab.lo[axis], slab.hi[axis]) = (first, (first + thickness).min(region.hi[axis]));
+            slab
+        })
 }

@@ -33,7 +33,11 @@ impl LoadedKernel {
     /// Each reduction with its place and its first accumulator.
     fn accumulators(&self) -> impl Iterator<Item = (Reduction, usize, usize)> {
         self.reductions.iter().scan(0, |next, &(reduction, place)| {
-            Some((reduction, place, std::mem::replace(next, *next + vectors_of(reduction))))
+            Some((
+                reduction,
+                place,
+                std::mem::replace(next, *next + vectors_of(reduction)),
+            ))
         })
     }
 }
@@ -62,14 +66,24 @@ impl Caller {
         // The spare words keep another worker's allocations off these lines.
         let arguments = vec![0; abi::BUFFERS + most_buffers + 16];
         let scratch = vec![Vector::default(); scratch_bytes.div_ceil(VECTOR_BYTES) + 2];
-        Caller { arguments, scratch, stretches: Vec::new(), pace: 0.0 }
+        Caller {
+            arguments,
+            scratch,
+            stretches: Vec::new(),
+            pace: 0.0,
+        }
     }
 
     /// The calls that follow ask for these stretches, so many bytes for each point that they compute.
     pub fn preload(&mut self, stretches: &[Stretch], pace: f64) {
         stretches.clone_into(&mut self.stretches);
         let list = self.stretches.as_ptr_range();
-        self.arguments[abi::STRETCH..abi::PACE].copy_from_slice(&[0, 0, list.start as i64, list.end as i64]);
+        self.arguments[abi::STRETCH..abi::PACE].copy_from_slice(&[
+            0,
+            0,
+            list.start as i64,
+            list.end as i64,
+        ]);
         self.pace = pace;
     }
 
@@ -78,8 +92,19 @@ impl Caller {
     /// # Safety
     /// The kernel was loaded for this CPU and with this scratch memory in mind. On `region` it stays inside those
     /// buffers and their slack, and no other thread writes what it reads or touches what it writes.
-    pub unsafe fn call<T: Real>(&mut self, mut call: Call, origin: impl Fn(Slot) -> *mut T, region: &Region) {
-        let Call { kernel, plan, layout, uniforms, .. } = call;
+    pub unsafe fn call<T: Real>(
+        &mut self,
+        mut call: Call,
+        origin: impl Fn(Slot) -> *mut T,
+        region: &Region,
+    ) {
+        let Call {
+            kernel,
+            plan,
+            layout,
+            uniforms,
+            ..
+        } = call;
         for (reduction, place, first) in kernel.accumulators() {
             let total = call.totals.as_ref().map(|totals| &totals[place]);
             accumulators::open::<T>(&mut self.scratch[first..], reduction, total);
@@ -88,11 +113,16 @@ impl Caller {
         self.arguments[abi::SCRATCH] = self.scratch.as_mut_ptr() as i64;
         self.arguments[abi::HELP] = control::service_entry::<Help<T>>() as i64;
         self.arguments[abi::CONTEXT] = &raw mut call as i64;
-        for (argument, &slot) in self.arguments[abi::BUFFERS..].iter_mut().zip(&kernel.buffers) {
+        for (argument, &slot) in self.arguments[abi::BUFFERS..]
+            .iter_mut()
+            .zip(&kernel.buffers)
+        {
             *argument = origin(slot) as i64;
         }
         let is_resting = self.arguments[abi::STRETCH + 1] == -1;
-        let pace = (self.pace * kernel.turn).ceil().min(f64::from(kernel.preloads) * LINE_BYTES as f64);
+        let pace = (self.pace * kernel.turn)
+            .ceil()
+            .min(f64::from(kernel.preloads) * LINE_BYTES as f64);
         self.arguments[abi::PACE] = if is_resting { 0 } else { pace as i64 };
         let word = control::word(kernel.denormals);
         for_each_strip(region, plan, layout, |strip| {
@@ -116,23 +146,43 @@ impl<T: Real> Service for Help<T> {
         // the scratch memory, after the accumulators.
         let (call, scratch, vectors) = unsafe {
             let call = &mut *(*arguments.add(abi::CONTEXT) as *mut Call);
-            (call, *arguments.add(abi::SCRATCH) as *mut Vector, &mut *vectors.cast::<[Vector; REQUEST_VECTORS]>())
+            (
+                call,
+                *arguments.add(abi::SCRATCH) as *mut Vector,
+                &mut *vectors.cast::<[Vector; REQUEST_VECTORS]>(),
+            )
         };
         let lanes = lanes as usize;
         match Request::from_word(request) {
             Request::Patch(function) => {
                 let given = *vectors;
-                Op::Patch(function)
-                    .apply_to::<T>(&mut vectors[3].lanes_mut()[..lanes], given.each_ref().map(Vector::lanes));
+                Op::Patch(function).apply_to::<T>(
+                    &mut vectors[3].lanes_mut()[..lanes],
+                    given.each_ref().map(Vector::lanes),
+                );
             }
             Request::Rescue { first, terms } => {
                 let (kernel, first) = (call.kernel, first as usize);
-                let place = kernel.accumulators().find_map(|(_, place, start)| (start == first).then_some(place));
-                let total = call.totals.as_deref_mut().zip(place).map(|(totals, place)| &mut totals[place]);
-                let Some(Total::Sum(sum)) = total else { unreachable!("only a sum that is kept has an alarm") };
+                let place = kernel
+                    .accumulators()
+                    .find_map(|(_, place, start)| (start == first).then_some(place));
+                let total = call
+                    .totals
+                    .as_deref_mut()
+                    .zip(place)
+                    .map(|(totals, place)| &mut totals[place]);
+                let Some(Total::Sum(sum)) = total else {
+                    unreachable!("only a sum that is kept has an alarm")
+                };
                 // SAFETY: these are that sum's accumulators, and the kernel waits.
                 let own = unsafe { std::slice::from_raw_parts_mut(scratch.add(first), OF_A_SUM) };
-                accumulators::rescue::<T>(own, sum, &vectors[..terms.into()], lanes, kernel.denormals);
+                accumulators::rescue::<T>(
+                    own,
+                    sum,
+                    &vectors[..terms.into()],
+                    lanes,
+                    kernel.denormals,
+                );
             }
         }
     }

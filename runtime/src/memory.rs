@@ -40,9 +40,11 @@ pub fn check_shared(needed: f64) -> Result<(), Error> {
 
 fn check(needed: f64, room: fn() -> Room) -> Result<(), Error> {
     match (needed > ALWAYS_AVAILABLE).then(room) {
-        Some(Room { bytes, bound }) if needed > bytes as f64 => {
-            Err(Error::Memory { needed, available: bytes as f64, bound })
-        }
+        Some(Room { bytes, bound }) if needed > bytes as f64 => Err(Error::Memory {
+            needed,
+            available: bytes as f64,
+            bound,
+        }),
         _ => Ok(()),
     }
 }
@@ -51,12 +53,21 @@ fn check(needed: f64, room: fn() -> Room) -> Result<(), Error> {
 pub fn reserved<T>(count: usize, what: &'static str) -> Result<Vec<T>, Error> {
     let (mut items, needed) = (Vec::new(), count as f64 * size_of::<T>() as f64);
     let has_room = check_available(needed).is_ok() && items.try_reserve_exact(count).is_ok();
-    if has_room { Ok(items) } else { Err(Error::NoRoom { what, needed }) }
+    if has_room {
+        Ok(items)
+    } else {
+        Err(Error::NoRoom { what, needed })
+    }
 }
 
 fn map(bytes: usize) -> Result<MmapRaw, Error> {
     let mapped = MmapOptions::new().len(bytes).map_anon();
-    mapped.map(MmapRaw::from).map_err(|source| Error::Allocation { needed: bytes as f64, source })
+    mapped
+        .map(MmapRaw::from)
+        .map_err(|source| Error::Allocation {
+            needed: bytes as f64,
+            source,
+        })
 }
 
 impl Arena {
@@ -76,12 +87,16 @@ impl Arena {
         guard: Option<Guard>,
     ) -> Result<(Arena, Vec<*mut u8>), Error> {
         if let Some(guard) = guard {
-            let (maps, starts) = sizes.iter().map(|&size| guarded(size, guard)).collect::<Result<_, _>>()?;
+            let (maps, starts) = sizes
+                .iter()
+                .map(|&size| guarded(size, guard))
+                .collect::<Result<_, _>>()?;
             return Ok((Arena(maps), starts));
         }
         let mut end: usize = 0;
         let place = |(index, size): (usize, &usize)| {
-            let start = (end + SLACK_BYTES).next_multiple_of(PAGE) + index * STAGGER_LINES * LINE_BYTES % PAGE;
+            let start = (end + SLACK_BYTES).next_multiple_of(PAGE)
+                + index * STAGGER_LINES * LINE_BYTES % PAGE;
             end = start + size + SLACK_BYTES;
             start
         };
@@ -93,8 +108,16 @@ impl Arena {
             // Only a wish: the buffers work without.
             let _ = memory.advise(memmap2::Advice::HugePage);
         }
-        let base = memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(alignment));
-        Ok((Arena(vec![memory]), offsets.into_iter().map(|offset| base.wrapping_add(offset)).collect()))
+        let base = memory
+            .as_mut_ptr()
+            .map_addr(|address| address.next_multiple_of(alignment));
+        Ok((
+            Arena(vec![memory]),
+            offsets
+                .into_iter()
+                .map(|offset| base.wrapping_add(offset))
+                .collect(),
+        ))
     }
 }
 
@@ -103,7 +126,11 @@ fn guarded(size: usize, guard: Guard) -> Result<(MmapRaw, *mut u8), Error> {
     let open = used.next_multiple_of(GUARD);
     let memory = map(open + 2 * GUARD)?;
     let first = memory.as_mut_ptr().wrapping_add(GUARD);
-    let start = if guard == Guard::Start { first } else { first.wrapping_add(open - used) };
+    let start = if guard == Guard::Start {
+        first
+    } else {
+        first.wrapping_add(open - used)
+    };
     // SAFETY: the `used` bytes from `start` lie in the new mapping. All ones is a NaN in either precision.
     unsafe { start.write_bytes(0xff, used) };
     #[cfg(unix)]

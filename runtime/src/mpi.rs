@@ -18,7 +18,11 @@ use mpi::{Tag, Threading};
 use crate::cluster::{Cluster, Message};
 
 /// MPI counts in 32 bits. Pieces of one message arrive in order; in debug builds they are small, so that tests have some.
-const PIECE_BYTES: usize = if cfg!(debug_assertions) { 1 << 16 } else { 1 << 30 };
+const PIECE_BYTES: usize = if cfg!(debug_assertions) {
+    1 << 16
+} else {
+    1 << 30
+};
 /// How long a rank polls in a collective before it starts to sleep.
 const BRIEFLY: Duration = Duration::from_millis(2);
 /// The same for messages, which may move only while both ends poll.
@@ -50,13 +54,15 @@ fn world() -> SimpleCommunicator {
 impl World {
     /// Initialises MPI, which only this thread may then use. On rank 0, `report` gets the first failure of any rank.
     pub fn join(report: fn(&str)) -> Result<World, &'static str> {
-        let (universe, threading) =
-            mpi::initialize_with_threading(Threading::Funneled).ok_or("MPI was initialised already")?;
+        let (universe, threading) = mpi::initialize_with_threading(Threading::Funneled)
+            .ok_or("MPI was initialised already")?;
         if threading < Threading::Funneled {
             return Err("this MPI library does not allow threads (MPI_THREAD_FUNNELED)");
         }
         let (rank, mut node) = (world().rank(), 0);
-        world().split_shared(rank).all_reduce_into(&rank, &mut node, SystemOperation::min());
+        world()
+            .split_shared(rank)
+            .all_reduce_into(&rank, &mut node, SystemOperation::min());
         Ok(World {
             rank: rank as usize,
             size: world().size() as usize,
@@ -80,16 +86,31 @@ impl World {
         let mut status = [0u8];
         if self.rank == 0 {
             status = [self.await_endings(failure)];
-            (1..world.size()).for_each(|rank| world.process_at_rank(rank).send_with_tag(&status[..], RELEASED));
+            (1..world.size()).for_each(|rank| {
+                world
+                    .process_at_rank(rank)
+                    .send_with_tag(&status[..], RELEASED)
+            });
         } else {
             let (tag, message) = failure.map_or((SUCCEEDED, ""), |(_, message)| (FAILED, message));
             let first = world.process_at_rank(0);
             scope(|scope| {
-                self.wait(first.immediate_send_with_tag(scope, message.as_bytes(), tag), BRIEFLY);
-                self.wait(first.immediate_receive_into_with_tag(scope, &mut status[..], RELEASED), BRIEFLY);
+                self.wait(
+                    first.immediate_send_with_tag(scope, message.as_bytes(), tag),
+                    BRIEFLY,
+                );
+                self.wait(
+                    first.immediate_receive_into_with_tag(scope, &mut status[..], RELEASED),
+                    BRIEFLY,
+                );
             });
         }
-        drop(self.universe.lock().unwrap_or_else(PoisonError::into_inner).take());
+        drop(
+            self.universe
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .take(),
+        );
         status[0]
     }
 
@@ -116,7 +137,11 @@ impl World {
     }
 
     fn communicator(&self) -> SimpleCommunicator {
-        assert_eq!(thread::current().id(), self.thread, "MPI is called from the thread that initialised it");
+        assert_eq!(
+            thread::current().id(),
+            self.thread,
+            "MPI is called from the thread that initialised it"
+        );
         world()
     }
 
@@ -138,14 +163,21 @@ impl World {
                 stencilc_files::atomic::discard_unfinished();
                 world().abort(1);
             }
-            if waited < awake { thread::yield_now() } else { thread::sleep((waited / 64).min(LONGEST_SLEEP)) }
+            if waited < awake {
+                thread::yield_now()
+            } else {
+                thread::sleep((waited / 64).min(LONGEST_SLEEP))
+            }
         }
     }
 }
 
 fn receive_text(tag: Tag) -> Option<String> {
-    let (message, status) = world().any_process().immediate_matched_probe_with_tag(tag)?;
-    let (bytes, _) = mpi::point_to_point::MatchedReceiveVec::matched_receive_vec::<u8>((message, status));
+    let (message, status) = world()
+        .any_process()
+        .immediate_matched_probe_with_tag(tag)?;
+    let (bytes, _) =
+        mpi::point_to_point::MatchedReceiveVec::matched_receive_vec::<u8>((message, status));
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
@@ -165,15 +197,23 @@ impl Cluster for World {
             for Message { rank, bytes } in receives {
                 let from = world.process_at_rank(*rank as i32);
                 let pieces = bytes.chunks_mut(PIECE_BYTES);
-                requests.extend(pieces.map(|piece| from.immediate_receive_into_with_tag(scope, piece, DATA)));
+                requests.extend(
+                    pieces.map(|piece| from.immediate_receive_into_with_tag(scope, piece, DATA)),
+                );
             }
             for Message { rank, bytes } in sends {
                 let to = world.process_at_rank(*rank as i32);
-                requests.extend(bytes.chunks(PIECE_BYTES).map(|piece| to.immediate_send_with_tag(scope, piece, DATA)));
+                requests.extend(
+                    bytes
+                        .chunks(PIECE_BYTES)
+                        .map(|piece| to.immediate_send_with_tag(scope, piece, DATA)),
+                );
             }
             // MPI has the buffers until the requests are done, so a panic must wait for them too.
             let worked = panic::catch_unwind(AssertUnwindSafe(meanwhile));
-            requests.into_iter().for_each(|request| self.wait(request, AT_LENGTH));
+            requests
+                .into_iter()
+                .for_each(|request| self.wait(request, AT_LENGTH));
             worked
         });
         worked.unwrap_or_else(|panic| panic::resume_unwind(panic))
@@ -182,7 +222,12 @@ impl Cluster for World {
     fn gather(&self, words: &[u64]) -> Vec<u64> {
         let (world, mut all) = (self.communicator(), vec![0; words.len() * self.size]);
         if !words.is_empty() {
-            scope(|scope| self.wait(world.immediate_all_gather_into(scope, words, &mut all[..]), BRIEFLY));
+            scope(|scope| {
+                self.wait(
+                    world.immediate_all_gather_into(scope, words, &mut all[..]),
+                    BRIEFLY,
+                )
+            });
         }
         all
     }
@@ -191,7 +236,12 @@ impl Cluster for World {
         let world = self.communicator();
         for piece in words.chunks_mut(PIECE_BYTES / size_of::<u64>()) {
             let (own, or) = (piece.to_vec(), SystemOperation::bitwise_or());
-            scope(|scope| self.wait(world.immediate_all_reduce_into(scope, &own[..], piece, or), BRIEFLY));
+            scope(|scope| {
+                self.wait(
+                    world.immediate_all_reduce_into(scope, &own[..], piece, or),
+                    BRIEFLY,
+                )
+            });
         }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use crate::affinity::{self, Cpus};
 use crate::host;
 
-/// Whether a crew of this process is bound already.
+/// Whether a thread pool of this process is bound already.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Pinning {
@@ -37,7 +37,9 @@ impl Pinning {
 
     pub fn seat(&self, worker: usize) -> Seat {
         let cpu = self.cpus[worker];
-        Seat(std::array::from_fn(|word| u64::from(word == cpu / 64) << (cpu % 64)))
+        Seat(std::array::from_fn(|word| {
+            u64::from(word == cpu / 64) << (cpu % 64)
+        }))
     }
 
     /// The caller's thread is not ours to bind, so it is only moved back to the CPU that no other worker has.
@@ -63,7 +65,9 @@ struct Load {
 
 /// The workers fill the allowed CPUs, no quota cuts those down, and all other threads fit on the machine's other CPUs.
 fn has_cpus_to_itself(workers: usize, allowed: usize, usable: usize, load: Load) -> bool {
-    workers == allowed && usable == allowed && load.running_threads <= 1 + load.online_cpus.saturating_sub(allowed)
+    workers == allowed
+        && usable == allowed
+        && load.running_threads <= 1 + load.online_cpus.saturating_sub(allowed)
 }
 
 #[cfg(target_os = "linux")]
@@ -74,8 +78,13 @@ mod system {
         let text = std::fs::read_to_string("/proc/loadavg").ok()?;
         let running_threads = text.split([' ', '/']).nth(3)?.parse().ok()?;
         // SAFETY: the call only returns a number.
-        let online_cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.try_into().ok()?;
-        Some(Load { online_cpus, running_threads })
+        let online_cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }
+            .try_into()
+            .ok()?;
+        Some(Load {
+            online_cpus,
+            running_threads,
+        })
     }
 
     pub fn present_cpu() -> Option<usize> {
@@ -101,20 +110,39 @@ mod tests {
 
     #[test]
     fn workers_are_bound_only_on_cpus_that_nothing_else_wants() {
-        let load = |online_cpus, running_threads| Load { online_cpus, running_threads };
+        let load = |online_cpus, running_threads| Load {
+            online_cpus,
+            running_threads,
+        };
         assert!(has_cpus_to_itself(8, 8, 8, load(8, 1)));
-        assert!(has_cpus_to_itself(8, 8, 8, load(64, 57)), "a scheduler's share of a busy node");
-        assert!(!has_cpus_to_itself(8, 8, 8, load(8, 2)), "another program is running");
-        assert!(!has_cpus_to_itself(4, 8, 8, load(8, 1)), "another process may choose the same four");
-        assert!(!has_cpus_to_itself(8, 8, 2, load(8, 1)), "a container's quota");
+        assert!(
+            has_cpus_to_itself(8, 8, 8, load(64, 57)),
+            "a scheduler's share of a busy node"
+        );
+        assert!(
+            !has_cpus_to_itself(8, 8, 8, load(8, 2)),
+            "another program is running"
+        );
+        assert!(
+            !has_cpus_to_itself(4, 8, 8, load(8, 1)),
+            "another process may choose the same four"
+        );
+        assert!(
+            !has_cpus_to_itself(8, 8, 2, load(8, 1)),
+            "a container's quota"
+        );
     }
 
     #[cfg(target_os = "linux")]
     #[test]
     fn a_seat_binds_its_thread_and_leaves_the_caller_free() {
         let (before, cpu) = (affinity::allowed(), system::present_cpu().unwrap());
-        let pinning = std::mem::ManuallyDrop::new(Pinning { cpus: vec![cpu, cpu] });
-        pinning.seat(1).hold(|| assert_eq!(affinity::allowed(), pinning.seat(1).0));
+        let pinning = std::mem::ManuallyDrop::new(Pinning {
+            cpus: vec![cpu, cpu],
+        });
+        pinning
+            .seat(1)
+            .hold(|| assert_eq!(affinity::allowed(), pinning.seat(1).0));
         pinning.seat_the_caller();
         assert_eq!(affinity::allowed(), before);
     }

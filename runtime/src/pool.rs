@@ -20,13 +20,31 @@ pub struct Pool {
 }
 
 /// The class of each buffer that a run needs: one for each field of the state, and then the spares.
-pub fn buffer_classes(Compiled { program, segments, .. }: &Compiled) -> Vec<usize> {
+pub fn buffer_classes(
+    Compiled {
+        program, segments, ..
+    }: &Compiled,
+) -> Vec<usize> {
     let first = &segments[0].schedule;
-    let mut classes: Vec<_> = first.buffers.values().take(program.fields.len()).map(|buffer| buffer.ghosts).collect();
+    let mut classes: Vec<_> = first
+        .buffers
+        .values()
+        .take(program.fields.len())
+        .map(|buffer| buffer.ghosts)
+        .collect();
     for class in 0..first.ghosts.len() {
-        let used =
-            |schedule: &Schedule| schedule.buffers.values().filter(|own| own.is_used && own.ghosts == class).count();
-        let most = segments.iter().map(|segment| used(&segment.schedule)).max().unwrap_or(0);
+        let used = |schedule: &Schedule| {
+            schedule
+                .buffers
+                .values()
+                .filter(|own| own.is_used && own.ghosts == class)
+                .count()
+        };
+        let most = segments
+            .iter()
+            .map(|segment| used(&segment.schedule))
+            .max()
+            .unwrap_or(0);
         let present = classes.iter().filter(|&&own| own == class).count();
         classes.extend(std::iter::repeat_n(class, most.saturating_sub(present)));
     }
@@ -37,9 +55,18 @@ impl Pool {
     /// The first `fields` buffers hold those fields.
     pub fn new(classes: Vec<usize>, fields: usize) -> Pool {
         let free = vec![Vec::new(); classes.iter().max().map_or(0, |last| last + 1)];
-        let holders = (0..fields).map(|field| Some(BufferId::new(field))).collect();
-        let mut pool = Pool { holders, free, edges: Edges::new(classes.len()), classes };
-        (fields..pool.classes.len()).rev().for_each(|spare| pool.release(BufferId::new(spare)));
+        let holders = (0..fields)
+            .map(|field| Some(BufferId::new(field)))
+            .collect();
+        let mut pool = Pool {
+            holders,
+            free,
+            edges: Edges::new(classes.len()),
+            classes,
+        };
+        (fields..pool.classes.len())
+            .rev()
+            .for_each(|spare| pool.release(BufferId::new(spare)));
         pool
     }
 
@@ -61,15 +88,21 @@ impl Pool {
     }
 
     fn take(&mut self, class: usize) -> BufferId {
-        self.free[class].pop().expect("there are buffers for the segment that needs the most")
+        self.free[class]
+            .pop()
+            .expect("there are buffers for the segment that needs the most")
     }
 
     /// Adds the buffer of each slot to `slots`.
     pub fn lend(&mut self, schedule: &Schedule, slots: &mut Vec<Option<BufferId>>) {
-        self.holders.resize(self.holders.len().max(schedule.buffers.len()), None);
+        self.holders
+            .resize(self.holders.len().max(schedule.buffers.len()), None);
         // A field may have died where control branched.
         for (slot, _) in schedule.buffers.iter().filter(|(_, buffer)| !buffer.live) {
-            self.holders[slot.index()].take().into_iter().for_each(|buffer| self.release(buffer));
+            self.holders[slot.index()]
+                .take()
+                .into_iter()
+                .for_each(|buffer| self.release(buffer));
         }
         for (slot, buffer) in schedule.buffers.iter() {
             let held = buffer.live.then(|| self.holder(slot.index()));
@@ -81,23 +114,32 @@ impl Pool {
     pub fn take_back(&mut self, schedule: &Schedule, slots: &[Option<BufferId>]) {
         for ((slot, buffer), &held) in schedule.buffers.iter().zip(slots).rev() {
             self.holders[slot.index()] = held.filter(|_| buffer.outlives);
-            held.filter(|_| !buffer.outlives).into_iter().for_each(|held| self.release(held));
+            held.filter(|_| !buffer.outlives)
+                .into_iter()
+                .for_each(|held| self.release(held));
         }
     }
 
     /// Ends the lives of the locals. If a step was left half done, gives the fields that were dead some buffer.
     pub fn end_run(&mut self, fields: usize) {
         for local in fields..self.holders.len() {
-            self.holders[local].take().into_iter().for_each(|buffer| self.release(buffer));
+            self.holders[local]
+                .take()
+                .into_iter()
+                .for_each(|buffer| self.release(buffer));
         }
         for field in 0..fields {
-            self.holders[field] = self.holders[field].or_else(|| Some(self.take(self.classes[field])));
+            self.holders[field] =
+                self.holders[field].or_else(|| Some(self.take(self.classes[field])));
         }
     }
 
     /// Gives a field another buffer of its class, between steps. Tells which field had it, and gets this one's instead.
     pub fn trade(&mut self, field: FieldId, wanted: BufferId) -> Option<FieldId> {
-        let (own, squatter) = (self.holder(field), self.holders.iter().position(|&held| held == Some(wanted)));
+        let (own, squatter) = (
+            self.holder(field),
+            self.holders.iter().position(|&held| held == Some(wanted)),
+        );
         self.holders[field] = Some(wanted);
         match squatter {
             Some(squatter) => {

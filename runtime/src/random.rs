@@ -13,7 +13,8 @@ pub fn uniform(bits: u64) -> f64 {
 
 /// Box and Muller's transform, of two numbers in `(0, 1]`.
 pub fn normal(bits: u64) -> f64 {
-    let [radius, angle] = [0, 1].map(|which| ((absorb(bits, which) >> 11) + 1) as f64 / (1u64 << 53) as f64);
+    let [radius, angle] =
+        [0, 1].map(|which| ((absorb(bits, which) >> 11) + 1) as f64 / (1u64 << 53) as f64);
     (-2.0 * Function::Log.apply(radius, 0.0)).sqrt() * Function::Cos.apply(TAU * angle, 0.0)
 }
 
@@ -28,9 +29,16 @@ pub fn fill_random(
     draw: impl Fn(u64) -> f64,
 ) {
     let key = key.map(|index| index as u64);
-    let row = [step, point as u64].iter().chain(&key[..along]).copied().fold(mix(seed), absorb);
+    let row = [step, point as u64]
+        .iter()
+        .chain(&key[..along])
+        .copied()
+        .fold(mix(seed), absorb);
     for (out, index) in out.iter_mut().zip(key[along]..) {
-        let bits = key[along + 1..].iter().copied().fold(absorb(row, index), absorb);
+        let bits = key[along + 1..]
+            .iter()
+            .copied()
+            .fold(absorb(row, index), absorb);
         *out = draw(bits);
     }
 }

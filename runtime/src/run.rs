@@ -44,7 +44,11 @@ struct Progress<'a> {
 
 impl State {
     /// Does up to `steps` steps. `observer` is told how many are done after each time block, and may stop the run.
-    pub fn run(&mut self, steps: u64, observer: &mut dyn FnMut(u64) -> ControlFlow<()>) -> Result<Outcome, Error> {
+    pub fn run(
+        &mut self,
+        steps: u64,
+        observer: &mut dyn FnMut(u64) -> ControlFlow<()>,
+    ) -> Result<Outcome, Error> {
         self.run_or_abandon(steps, observer, &mut || false)
     }
 
@@ -72,11 +76,24 @@ impl State {
             return Ok(Outcome::default());
         }
         let (started, outcome) = (Instant::now(), Outcome::default());
-        let (has_tape, keeper) = (keeper.is_some(), keeper.map(|keeper| keeper as &mut dyn Keeper));
-        let mut progress =
-            Progress { first_step: self.step, wanted: steps, outcome, is_half_done: false, observer, abandons, keeper };
+        let (has_tape, keeper) = (
+            keeper.is_some(),
+            keeper.map(|keeper| keeper as &mut dyn Keeper),
+        );
+        let mut progress = Progress {
+            first_step: self.step,
+            wanted: steps,
+            outcome,
+            is_half_done: false,
+            observer,
+            abandons,
+            keeper,
+        };
         let compiled = self.compiled();
-        let run = match (compiled.segments[0].plan.backend, compiled.program.precision) {
+        let run = match (
+            compiled.segments[0].plan.backend,
+            compiled.program.precision,
+        ) {
             (Backend::Reference, Precision::F32) => State::interpret::<f32>,
             (Backend::Reference, Precision::F64) => State::interpret::<f64>,
             (_, Precision::F32) => State::drive::<f32>,
@@ -85,17 +102,31 @@ impl State {
         // If the observer panics, neither the step nor the fields' places are known.
         self.is_half_done = true;
         let ended = run(self, &mut progress);
-        self.site.storage.buffers.values().filter(|_| has_tape).for_each(Buffer::turn_home);
+        self.site
+            .storage
+            .buffers
+            .values()
+            .filter(|_| has_tape)
+            .for_each(Buffer::turn_home);
         let done = progress.outcome.steps;
-        self.step = if self.compiled().program.runs_backwards { self.step - done } else { self.step + done };
+        self.step = if self.compiled().program.runs_backwards {
+            self.step - done
+        } else {
+            self.step + done
+        };
         self.is_half_done = progress.is_half_done;
-        ended.map(|()| Outcome { seconds: started.elapsed().as_secs_f64(), ..progress.outcome })
+        ended.map(|()| Outcome {
+            seconds: started.elapsed().as_secs_f64(),
+            ..progress.outcome
+        })
     }
 
     fn interpret<T: Real>(&mut self, progress: &mut Progress) -> Result<(), Error> {
         // SAFETY: `self` is borrowed for writing, and under this back end no field leaves its buffer.
         let mut interpreter = unsafe { Interpreter::<T>::load(&self.site) };
-        let step = &mut |step, _, numbers: &mut _, watch: &mut Watch| interpreter.step(step, numbers, watch);
+        let step = &mut |step, _, numbers: &mut _, watch: &mut Watch| {
+            interpreter.step(step, numbers, watch)
+        };
         let ended = progress.blocks::<T>(&self.site, &mut self.numbers, 1, step);
         interpreter.store();
         ended
@@ -121,9 +152,19 @@ impl State {
     }
 
     fn drive<T: Real>(&mut self, progress: &mut Progress) -> Result<(), Error> {
-        let State { site, pool, engine, crew, numbers, loans, .. } = self;
-        let crew = crew.get_mut().unwrap_or_else(PoisonError::into_inner);
-        crew.muster()?;
+        let State {
+            site,
+            pool,
+            engine,
+            thread_pool,
+            numbers,
+            loans,
+            ..
+        } = self;
+        let thread_pool = thread_pool
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner);
+        thread_pool.muster()?;
         let mut homes = Vec::new();
         for (field, loan) in loans.iter_mut().enumerate() {
             homes.extend(loan.is_lent.get_mut().then(|| (field, pool.holder(field))));
@@ -133,21 +174,28 @@ impl State {
             }
         }
         if site.sharers().is_some() {
-            let own: Vec<_> = (0..loans.len()).map(|field| Some(pool.holder(field))).collect();
+            let own: Vec<_> = (0..loans.len())
+                .map(|field| Some(pool.holder(field)))
+                .collect();
             // SAFETY: as above.
             unsafe { Exchange::of_constants(site).run::<T>(site, &own, &mut || ()) };
         }
 
         // SAFETY: as above. The windows move between the driver's calls.
-        let mut driver = unsafe { Driver::new(site, engine, pool, crew) };
-        let longest = driver.longest().min(if site.windows.is_empty() { u64::MAX } else { self.window_steps });
-        let steps =
-            &mut |step, count, numbers: &mut _, watch: &mut Watch| driver.steps::<T>(step, count, numbers, watch);
+        let mut driver = unsafe { Driver::new(site, engine, pool, thread_pool) };
+        let longest = driver.longest().min(if site.windows.is_empty() {
+            u64::MAX
+        } else {
+            self.window_steps
+        });
+        let steps = &mut |step, count, numbers: &mut _, watch: &mut Watch| {
+            driver.steps::<T>(step, count, numbers, watch)
+        };
         let ended = progress.blocks::<T>(site, numbers, longest, steps);
         progress.outcome.predicted_seconds = Some(driver.predicted_seconds);
         pool.end_run(loans.len());
         // SAFETY: as above.
-        unsafe { lending::move_home(site, pool, crew, &homes) };
+        unsafe { lending::move_home(site, pool, thread_pool, &homes) };
         ended
     }
 }
@@ -161,13 +209,24 @@ impl Progress<'_> {
         advance: &mut Advance,
     ) -> Result<(), Error> {
         let (program, cluster) = (&site.compiled().program, site.cluster.as_deref());
-        let Progress { first_step, wanted, outcome, is_half_done, observer, abandons, keeper } = self;
+        let Progress {
+            first_step,
+            wanted,
+            outcome,
+            is_half_done,
+            observer,
+            abandons,
+            keeper,
+        } = self;
         let mut watch = Watch::new(&mut **abandons, cluster, program.grid.region().volume());
         watch.deck = keeper.as_mut().map(|keeper| Deck::new(*keeper));
         let (mut stops, longest) = (false, longest.min(*wanted).min(watch.longest()));
         while outcome.steps < *wanted && !outcome.converged {
-            let step =
-                if program.runs_backwards { *first_step - outcome.steps - 1 } else { *first_step + outcome.steps };
+            let step = if program.runs_backwards {
+                *first_step - outcome.steps - 1
+            } else {
+                *first_step + outcome.steps
+            };
             let has_room = numbers.make_room(program, &site.points, longest);
             let mut ends = [stops, !has_room].map(u64::from);
             cluster.inspect(|cluster| cluster.merge_bits(&mut ends));
@@ -179,9 +238,16 @@ impl Progress<'_> {
                 }
                 _ => return Err(Error::RecordsFull { step }),
             }
-            let to_next_test = program.until.as_ref().map_or(u64::MAX, |until| until.every - step % until.every);
+            let to_next_test = program
+                .until
+                .as_ref()
+                .map_or(u64::MAX, |until| until.every - step % until.every);
             let count = even_block((*wanted - outcome.steps).min(to_next_test), longest);
-            let least = if program.runs_backwards { step + 1 - count } else { step };
+            let least = if program.runs_backwards {
+                step + 1 - count
+            } else {
+                step
+            };
             move_windows::<T>(site, &numbers.scalars, least..least + count);
             advance(step, count, numbers, &mut watch).inspect_err(|_| *is_half_done = true)?;
             outcome.steps += count;
@@ -199,8 +265,12 @@ fn move_windows<T: Real>(site: &Site, scalars: &[f64], steps: std::ops::Range<u6
     }
     let fields: Vec<&Buffer> = site.storage.buffers.values().collect();
     for &id in &site.windows {
-        let (field, window @ Buffer { layout, spec, .. }) = (&site.compiled().program.fields[id], fields[id]);
-        let mut held: Vec<_> = layout.patches().map(|patch| (patch.region, patch.wraps)).collect();
+        let (field, window @ Buffer { layout, spec, .. }) =
+            (&site.compiled().program.fields[id], fields[id]);
+        let mut held: Vec<_> = layout
+            .patches()
+            .map(|patch| (patch.region, patch.wraps))
+            .collect();
         // Even a rank that holds no point has the tables that are over no axis.
         held.extend(held.is_empty().then_some((layout.owned, HOME)));
         let regions: Vec<_> = held.iter().map(|&(region, _)| region).collect();
@@ -210,7 +280,12 @@ fn move_windows<T: Real>(site: &Site, scalars: &[f64], steps: std::ops::Range<u6
             let value = (&field.start, field.size, field.start_region);
             let start = Start::new::<T>(site, value, (&fields, scalars), &regions, steps.clone());
             for (region, wraps) in held {
-                start.store::<T>(window, region, wraps, window.layers().take_while(|(step, _)| steps.contains(step)));
+                start.store::<T>(
+                    window,
+                    region,
+                    wraps,
+                    window.layers().take_while(|(step, _)| steps.contains(step)),
+                );
                 site.executable.ghosts[spec.class].push_layers::<T>(window, &region, wraps);
             }
         }

@@ -36,9 +36,17 @@ impl State {
     pub fn go_back_to(&mut self, saved: &SavedState) {
         for (field, bytes) in &saved.fields {
             let buffer = self.buffer(*field);
-            assert_eq!(buffer.bytes, bytes.len(), "the copy is of the same compiled program");
+            assert_eq!(
+                buffer.bytes,
+                bytes.len(),
+                "the copy is of the same compiled program"
+            );
             // SAFETY: the sizes agree, any bytes are numbers, and `self` is borrowed for writing.
-            unsafe { buffer.data().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            unsafe {
+                buffer
+                    .data()
+                    .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+            };
             *self.loans[*field].was_written.get_mut() = true;
         }
         self.scalars_mut().copy_from_slice(&saved.scalars);

@@ -28,8 +28,9 @@ impl Site {
         match counted {
             Counted::Corners(set) => self.points[set].corner_count() as f64,
             Counted::Layers(field) if self.windows.contains(&field) => {
-                self.compiled().program.fields[field].point_set().map_or(1, |set| self.points[set].positions.len())
-                    as f64
+                self.compiled().program.fields[field]
+                    .point_set()
+                    .map_or(1, |set| self.points[set].positions.len()) as f64
             }
             Counted::Layers(_) => 0.0,
         }
@@ -42,6 +43,8 @@ impl Site {
 
     /// The cluster, if more than one of its ranks has a part of the grid.
     pub fn sharers(&self) -> Option<&dyn Cluster> {
-        self.cluster.as_deref().filter(|_| self.compiled().segments[0].plan.ranks() > 1)
+        self.cluster
+            .as_deref()
+            .filter(|_| self.compiled().segments[0].plan.ranks() > 1)
     }
 }

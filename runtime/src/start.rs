@@ -41,10 +41,21 @@ impl<'a> Start<'a> {
         steps: Range<u64>,
     ) -> Start<'a> {
         let possible = possible.unwrap_or(Region::of_size(size));
-        let regions: Vec<_> = regions.iter().map(|region| region.intersect(&possible)).collect();
+        let regions: Vec<_> = regions
+            .iter()
+            .map(|region| region.intersect(&possible))
+            .collect();
         // SAFETY: the caller's promise.
         let nearby = unsafe { Nearby::fetch::<T>(site, (formula, size), fields, &regions, steps) };
-        Start { site, formula, size, possible, fields, scalars, nearby }
+        Start {
+            site,
+            formula,
+            size,
+            possible,
+            fields,
+            scalars,
+            nearby,
+        }
     }
 
     /// Computes a field on a region, in these layers.
@@ -64,12 +75,21 @@ impl<'a> Start<'a> {
             // SAFETY: each row is in the patch, and the caller keeps other threads from it.
             unsafe {
                 for rest in region.without(&possible) {
-                    rest.rows().for_each(|start| layer.at(start).write_bytes(0, rest.extent()[X] as usize));
+                    rest.rows().for_each(|start| {
+                        layer.at(start).write_bytes(0, rest.extent()[X] as usize)
+                    });
                 }
-                self.evaluate::<T>(region.intersect(&possible), wraps, (step, point), |at, values| {
-                    let row = std::slice::from_raw_parts_mut(layer.at(at), values.len());
-                    row.iter_mut().zip(values).for_each(|(out, &value)| *out = T::round_from(value));
-                });
+                self.evaluate::<T>(
+                    region.intersect(&possible),
+                    wraps,
+                    (step, point),
+                    |at, values| {
+                        let row = std::slice::from_raw_parts_mut(layer.at(at), values.len());
+                        row.iter_mut()
+                            .zip(values)
+                            .for_each(|(out, &value)| *out = T::round_from(value));
+                    },
+                );
             }
         }
     }
@@ -90,7 +110,9 @@ impl<'a> Start<'a> {
             for x in (first..region.hi[X]).step_by(batch) {
                 let count = batch.min((region.hi[X] - x) as usize);
                 // SAFETY: the caller's promise.
-                let fill = |leaf, out: &mut [f64]| unsafe { self.fill::<T>(leaf, [z, y, x], wraps, layer, out) };
+                let fill = |leaf, out: &mut [f64]| unsafe {
+                    self.fill::<T>(leaf, [z, y, x], wraps, layer, out)
+                };
                 visit([z, y, x], self.formula.evaluate(&mut scratch, count, fill));
             }
         }
@@ -109,7 +131,9 @@ impl<'a> Start<'a> {
         let program = &self.site.compiled().program;
         let as_declared = || {
             let order = program.grid.declared_order();
-            let along = (0..AXES).find(|&place| order[place] == X).expect("every axis has a place");
+            let along = (0..AXES)
+                .find(|&place| order[place] == X)
+                .expect("every axis has a place");
             (order.map(|axis| at[axis]), along)
         };
         match leaf {
@@ -123,13 +147,21 @@ impl<'a> Start<'a> {
             Leaf::Read(earlier) if is_at_hand(self.fields[earlier.index()], self.size) => {
                 let layer = self.fields[earlier.index()].layer::<T>(wraps, step, point);
                 // SAFETY: the field has this one's size on its own axes, so it holds the same points.
-                out.iter_mut().zip(x..).for_each(|(out, x)| *out = unsafe { layer.at([z, y, x]).read() }.widen());
+                out.iter_mut()
+                    .zip(x..)
+                    .for_each(|(out, x)| *out = unsafe { layer.at([z, y, x]).read() }.widen());
             }
             _ => {
-                let (earlier, offsets) = self.formula.read(leaf).expect("no other leaf stands in a start value");
+                let (earlier, offsets) = self
+                    .formula
+                    .read(leaf)
+                    .expect("no other leaf stands in a start value");
                 let (field, buffer) = (earlier.index(), self.fields[earlier.index()]);
                 // SAFETY: the promise made to `new`.
-                let on_grid = |at| unsafe { self.nearby.read::<T>(self.site, field, buffer, (step, point), at) };
+                let on_grid = |at| unsafe {
+                    self.nearby
+                        .read::<T>(self.site, field, buffer, (step, point), at)
+                };
                 // SAFETY: as above.
                 let done = unsafe { self.copy_held::<T>(buffer, (step, point), offsets, at, out) };
                 for index in (0..done.start).chain(done.end..out.len()) {
@@ -154,8 +186,10 @@ impl<'a> Start<'a> {
     ) -> Range<usize> {
         let mut row = buffer.project(Region::at(offsets.from(at)));
         row.hi[X] = row.lo[X] + out.len() as i64;
-        let (held, is_adjacent) =
-            (row.intersect(&buffer.owned()), buffer.spec.axes[X] && matches!(offsets.0[X], Offset::By(_)));
+        let (held, is_adjacent) = (
+            row.intersect(&buffer.owned()),
+            buffer.spec.axes[X] && matches!(offsets.0[X], Offset::By(_)),
+        );
         if !is_adjacent || held.is_empty() || self.site.compiled().layout().owned.is_empty() {
             return 0..0;
         }

@@ -16,7 +16,6 @@ use stencilc_compiler::region::{AXES, Axis, Region, X, by_axis};
 use stencilc_compiler::total::Total;
 
 use crate::cluster::{Cluster, merge_totals};
-use crate::crew::Crew;
 use crate::engine::Engine;
 use crate::error::Error;
 use crate::executable::Executable;
@@ -27,6 +26,7 @@ use crate::pool::{Pool, buffer_classes};
 use crate::site::Site;
 use crate::start::Start;
 use crate::storage::{Buffer, BufferId, HOME, Spec, Storage};
+use crate::thread_pool::ThreadPool;
 
 /// The computed rows of the fields over `t` take at most this much memory, or else one row each.
 const MAX_WINDOW_BYTES: f64 = (64 << 20) as f64;
@@ -47,7 +47,7 @@ pub struct State {
     pub(crate) site: Site,
     pub(crate) pool: Pool,
     pub(crate) engine: Engine,
-    pub(crate) crew: Mutex<Crew>,
+    pub(crate) thread_pool: Mutex<ThreadPool>,
     pub(crate) numbers: Numbers,
     /// For each field.
     pub(crate) loans: Vec<Loan>,
@@ -72,17 +72,33 @@ fn window_steps(compiled: &Compiled, windows: &[FieldId], points: &[PointSet]) -
         Dimension::Points(set) => points[set].positions.len() as f64,
         Dimension::Time => 1.0,
     };
-    let row = |field: &Field| field.dimensions.iter().map(|&dimension| extent(field, dimension)).product::<f64>();
+    let row = |field: &Field| {
+        field
+            .dimensions
+            .iter()
+            .map(|&dimension| extent(field, dimension))
+            .product::<f64>()
+    };
     let row: f64 = windows.iter().map(|&id| row(&program.fields[id])).sum();
     ((MAX_WINDOW_BYTES / row.max(1.0)) as u64 / program.precision.bytes() as u64)
         .clamp(1, compiled.main().plan.time_block)
 }
 
-fn point_sets(compiled: &Compiled, mut given: Vec<(PointSetId, Vec<Position>)>) -> Result<Vec<PointSet>, Error> {
+fn point_sets(
+    compiled: &Compiled,
+    mut given: Vec<(PointSetId, Vec<Position>)>,
+) -> Result<Vec<PointSet>, Error> {
     let program = &compiled.program;
     let checked = |set: PointSetId| {
-        let loaded = given.iter_mut().rfind(|(id, _)| *id == set).map(|(_, positions)| std::mem::take(positions));
-        PointSet::new(program, set, loaded.unwrap_or_else(|| program.point_sets[set].positions.clone()))
+        let loaded = given
+            .iter_mut()
+            .rfind(|(id, _)| *id == set)
+            .map(|(_, positions)| std::mem::take(positions));
+        PointSet::new(
+            program,
+            set,
+            loaded.unwrap_or_else(|| program.point_sets[set].positions.clone()),
+        )
     };
     (0..program.point_sets.len()).map(checked).collect()
 }
@@ -95,7 +111,15 @@ fn specs(
     rows: impl Fn(FieldId) -> u64,
 ) -> Vec<Spec> {
     let axes = program.grid.has_axes();
-    let mut specs: Vec<_> = classes.iter().map(|&class| Spec { class, axes, points: None, steps: None }).collect();
+    let mut specs: Vec<_> = classes
+        .iter()
+        .map(|&class| Spec {
+            class,
+            axes,
+            points: None,
+            steps: None,
+        })
+        .collect();
     for (id, (field, spec)) in program.fields.iter().zip(&mut specs).enumerate() {
         spec.axes = field.axes();
         spec.points = field.point_set().map(&points);
@@ -105,44 +129,102 @@ fn specs(
 }
 
 /// What one process allocates for its buffers, with one row of each field over `t`.
-pub fn bytes_of_a_run(compiled @ Compiled { program, layouts, .. }: &Compiled) -> f64 {
-    let specs = specs(compiled, &buffer_classes(compiled), |set| program.point_sets[set].positions.len(), |_| 1);
+pub fn bytes_of_a_run(
+    compiled @ Compiled {
+        program, layouts, ..
+    }: &Compiled,
+) -> f64 {
+    let specs = specs(
+        compiled,
+        &buffer_classes(compiled),
+        |set| program.point_sets[set].positions.len(),
+        |_| 1,
+    );
     specs.iter().map(|spec| spec.bytes(layouts)).sum()
 }
 
 impl State {
     /// Checks that the memory is there, and allocates the fields. [`State::initialize`] gives them values.
     pub fn new(executable: Arc<Executable>, inputs: Inputs) -> Result<State, Error> {
-        let Inputs { points, time_rows, first_step, cluster, guard } = inputs;
-        let compiled @ Compiled { program, layouts, .. } = executable.compiled();
-        assert!(compiled.main().plan.ranks() == 1 || cluster.is_some(), "a plan for several ranks needs a cluster");
+        let Inputs {
+            points,
+            time_rows,
+            first_step,
+            cluster,
+            guard,
+        } = inputs;
+        let compiled @ Compiled {
+            program, layouts, ..
+        } = executable.compiled();
+        assert!(
+            compiled.main().plan.ranks() == 1 || cluster.is_some(),
+            "a plan for several ranks needs a cluster"
+        );
         let points = point_sets(compiled, points)?;
-        let loaded_rows = |field: FieldId| time_rows.iter().rfind(|(id, _)| *id == field).map(|&(_, rows)| rows);
-        let is_window = |&id: &FieldId| program.fields[id].has(Dimension::Time) && loaded_rows(id).is_none();
+        let loaded_rows = |field: FieldId| {
+            time_rows
+                .iter()
+                .rfind(|(id, _)| *id == field)
+                .map(|&(_, rows)| rows)
+        };
+        let is_window =
+            |&id: &FieldId| program.fields[id].has(Dimension::Time) && loaded_rows(id).is_none();
         let windows: Vec<_> = (0..program.fields.len()).filter(is_window).collect();
         let window_steps = window_steps(compiled, &windows, &points);
 
         let mut classes = buffer_classes(compiled);
         let mut interpreter_bytes = 0.0;
         if compiled.main().plan.backend == Backend::Reference {
-            let locals = (0..program.locals.len()).map(|local| compiled.layout_of(program.fields.len() + local));
+            let locals = (0..program.locals.len())
+                .map(|local| compiled.layout_of(program.fields.len() + local));
             let arrays = classes.iter().map(|&class| &layouts[class]).chain(locals);
-            interpreter_bytes =
-                arrays.map(|layout| layout.owned.volume()).sum::<f64>() * program.precision.bytes() as f64;
+            interpreter_bytes = arrays.map(|layout| layout.owned.volume()).sum::<f64>()
+                * program.precision.bytes() as f64;
             classes.truncate(program.fields.len());
         }
         let rows = |field| loaded_rows(field).unwrap_or(window_steps);
         let specs = specs(compiled, &classes, |set| points[set].positions.len(), rows);
         let mut storage = Storage::new(&specs, layouts, interpreter_bytes, guard)?;
-        let longest_block = compiled.segments.iter().map(|segment| segment.plan.time_block).fold(1, u64::max);
-        program.turned_tables().for_each(|table| storage.buffers[BufferId::new(table)].allow_turns(longest_block));
-        let loan = |_| Loan { is_lent: false.into(), was_written: true.into() };
-        let (loans, pool) = (program.fields.iter().map(loan).collect(), Pool::new(classes, program.fields.len()));
-        let (numbers, crew) = (Numbers::new(program, &points)?, Mutex::new(Crew::new(compiled.workers())?));
-        let site = Site { executable, storage, points, windows, cluster, guard };
+        let longest_block = compiled
+            .segments
+            .iter()
+            .map(|segment| segment.plan.time_block)
+            .fold(1, u64::max);
+        program
+            .turned_tables()
+            .for_each(|table| storage.buffers[BufferId::new(table)].allow_turns(longest_block));
+        let loan = |_| Loan {
+            is_lent: false.into(),
+            was_written: true.into(),
+        };
+        let (loans, pool) = (
+            program.fields.iter().map(loan).collect(),
+            Pool::new(classes, program.fields.len()),
+        );
+        let (numbers, thread_pool) = (
+            Numbers::new(program, &points)?,
+            Mutex::new(ThreadPool::new(compiled.workers())?),
+        );
+        let site = Site {
+            executable,
+            storage,
+            points,
+            windows,
+            cluster,
+            guard,
+        };
         let engine = Engine::new(&site)?;
-        let mut state =
-            State { site, pool, engine, crew, numbers, loans, window_steps, step: first_step, is_half_done: false };
+        let mut state = State {
+            site,
+            pool,
+            engine,
+            thread_pool,
+            numbers,
+            loans,
+            window_steps,
+            step: first_step,
+            is_half_done: false,
+        };
         match state.compiled().program.precision {
             Precision::F32 => state.prepare_buffers::<f32>(guard.is_none()),
             Precision::F64 => state.prepare_buffers::<f64>(guard.is_none()),
@@ -154,12 +236,14 @@ impl State {
     pub fn replan(&mut self, executable: Arc<Executable>) -> Result<(), Error> {
         let (old, new) = (self.compiled(), executable.compiled());
         assert!(
-            old.layouts == new.layouts && buffer_classes(old) == buffer_classes(new) && self.site.windows.is_empty()
+            old.layouts == new.layouts
+                && buffer_classes(old) == buffer_classes(new)
+                && self.site.windows.is_empty()
         );
         if new.workers() != old.workers() {
-            // The old crew goes first, so that the new one may have its CPUs.
-            self.crew = Mutex::new(Crew::new(1)?);
-            self.crew = Mutex::new(Crew::new(new.workers())?);
+            // The old thread pool goes first, so that the new one may have its CPUs.
+            self.thread_pool = Mutex::new(ThreadPool::new(1)?);
+            self.thread_pool = Mutex::new(ThreadPool::new(new.workers())?);
         }
         self.window_steps = new.main().plan.time_block;
         self.site.executable = executable;
@@ -176,32 +260,45 @@ impl State {
     }
 
     pub(crate) fn field_buffers(&self) -> Vec<&Buffer> {
-        (0..self.loans.len()).map(|field| self.buffer(field)).collect()
+        (0..self.loans.len())
+            .map(|field| self.buffer(field))
+            .collect()
     }
 
     /// Only the caller's thread works where a forked process can start no others.
-    pub(crate) fn crew(&self) -> MutexGuard<'_, Crew> {
-        let mut crew = self.crew.lock().unwrap_or_else(PoisonError::into_inner);
-        if crew.muster().is_err() {
-            *crew = Crew::new(1).expect("a crew of one starts no thread");
+    pub(crate) fn thread_pool(&self) -> MutexGuard<'_, ThreadPool> {
+        let mut thread_pool = self
+            .thread_pool
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if thread_pool.muster().is_err() {
+            *thread_pool = ThreadPool::new(1).expect("a thread pool of one starts no thread");
         }
-        crew
+        thread_pool
     }
 
-    /// Only one crew of a process is bound to its CPUs, so two states that take turns hand it to each other.
-    pub(crate) fn trade_crews(&mut self, other: &mut State) {
-        if self.crew().size() == other.crew().size() {
-            std::mem::swap(&mut self.crew, &mut other.crew);
+    /// Only one thread pool of a process is bound to its CPUs, so two states that take turns hand it to each other.
+    pub(crate) fn trade_thread_pools(&mut self, other: &mut State) {
+        if self.thread_pool().size() == other.thread_pool().size() {
+            std::mem::swap(&mut self.thread_pool, &mut other.thread_pool);
         }
     }
 
     /// Faults the whole-grid buffers in, each box from the worker whose task it is, and writes the constant ghosts.
     fn prepare_buffers<T: Real>(&mut self, touches: bool) {
         const PAGE_BYTES: usize = 4096;
-        let (Site { executable, storage, .. }, compiled) = (&self.site, self.compiled());
+        let (
+            Site {
+                executable,
+                storage,
+                ..
+            },
+            compiled,
+        ) = (&self.site, self.compiled());
         let plan = &compiled.main().plan;
         let touch = |buffer @ Buffer { layout, .. }: &Buffer, task: usize| {
-            let own = owned_by(task, plan.split, &Region::of_size(layout.owned.extent())).shifted(layout.owned.lo);
+            let own = owned_by(task, plan.split, &Region::of_size(layout.owned.extent()))
+                .shifted(layout.owned.lo);
             let layer = buffer.layer::<T>(HOME, 0, 0);
             for [z, y, first] in own.rows() {
                 for x in (first..own.hi[X]).step_by(PAGE_BYTES / size_of::<T>()) {
@@ -211,13 +308,24 @@ impl State {
             }
         };
         let is_whole = |buffer: &&Buffer| {
-            buffer.spec.axes == buffer.layout.axes && buffer.spec.steps.is_none() && buffer.spec.points.is_none()
+            buffer.spec.axes == buffer.layout.axes
+                && buffer.spec.steps.is_none()
+                && buffer.spec.points.is_none()
         };
-        let own_buffers = || storage.buffers.values().filter(|buffer| !buffer.is_turned());
+        let own_buffers = || {
+            storage
+                .buffers
+                .values()
+                .filter(|buffer| !buffer.is_turned())
+        };
         if touches {
-            self.crew().run(plan.workers, &|member| {
-                for task in (member.index..plan.split.iter().product::<i64>() as usize).step_by(member.count) {
-                    own_buffers().filter(is_whole).for_each(|buffer| touch(buffer, task));
+            self.thread_pool().run(plan.workers, &|member| {
+                for task in (member.index..plan.split.iter().product::<i64>() as usize)
+                    .step_by(member.count)
+                {
+                    own_buffers()
+                        .filter(is_whole)
+                        .for_each(|buffer| touch(buffer, task));
                 }
             });
         }
@@ -228,15 +336,24 @@ impl State {
     }
 
     /// Gives each worker's part of a region to `work`.
-    pub(crate) fn in_parts<R: Send>(&self, region: Region, work: impl Fn(Region) -> R + Sync) -> Vec<R> {
+    pub(crate) fn in_parts<R: Send>(
+        &self,
+        region: Region,
+        work: impl Fn(Region) -> R + Sync,
+    ) -> Vec<R> {
         const LEAST_SHARED_POINTS: f64 = 4096.0;
-        let (mut crew, mut parts) = (self.crew(), [1; AXES]);
-        let long_enough = Axis::all().find(|&axis| region.extent()[axis] >= 4 * crew.size() as i64);
+        let (mut thread_pool, mut parts) = (self.thread_pool(), [1; AXES]);
+        let long_enough =
+            Axis::all().find(|&axis| region.extent()[axis] >= 4 * thread_pool.size() as i64);
         let Some(axis) = long_enough.filter(|_| region.volume() >= LEAST_SHARED_POINTS) else {
             return vec![work(region)];
         };
-        parts[axis] = crew.size() as i64;
-        crew.map(|member| work(owned_by(member.index, parts, &Region::of_size(region.extent())).shifted(region.lo)))
+        parts[axis] = thread_pool.size() as i64;
+        thread_pool.map(|member| {
+            work(
+                owned_by(member.index, parts, &Region::of_size(region.extent())).shifted(region.lo),
+            )
+        })
     }
 
     /// Computes the start values of all that is not `given`. All ranks call this together.
@@ -249,10 +366,18 @@ impl State {
 
     fn initialize_in<T: Real>(&mut self, given: &[Declared]) {
         let executable = self.site.executable.clone();
-        for declared in executable.compiled().program.start_order.iter().filter(|declared| !given.contains(declared)) {
+        for declared in executable
+            .compiled()
+            .program
+            .start_order
+            .iter()
+            .filter(|declared| !given.contains(declared))
+        {
             match *declared {
                 Declared::Field(field) => self.start_field::<T>(field),
-                Declared::Scalar(scalar) => self.numbers.scalars[scalar] = self.start_scalar::<T>(scalar),
+                Declared::Scalar(scalar) => {
+                    self.numbers.scalars[scalar] = self.start_scalar::<T>(scalar)
+                }
             }
         }
     }
@@ -273,22 +398,41 @@ impl State {
                 &[fields[id].layout.owned],
                 0..0,
             );
-            self.in_parts(fields[id].owned(), |part| start.store::<T>(fields[id], part, HOME, fields[id].layers()));
+            self.in_parts(fields[id].owned(), |part| {
+                start.store::<T>(fields[id], part, HOME, fields[id].layers())
+            });
         }
         *self.loans[id].was_written.get_mut() = true;
     }
 
     fn start_scalar<T: Real>(&mut self, id: ScalarId) -> f64 {
-        let Compiled { program, shares, rank, .. } = self.compiled();
+        let Compiled {
+            program,
+            shares,
+            rank,
+            ..
+        } = self.compiled();
         let (scalar, scalars) = (&program.scalars[id], &self.numbers.scalars[..]);
         let Some((reduction, region)) = scalar.reduced else {
-            return scalar.start.value(&mut Vec::new(), |leaf| scalars[leaf.scalar().expect("it reads only scalars")]);
+            return scalar.start.value(&mut Vec::new(), |leaf| {
+                scalars[leaf.scalar().expect("it reads only scalars")]
+            });
         };
         let size = by_axis(|axis| program.grid.size[axis].max(region.hi[axis]));
-        let (own, fields) = (region.intersect(&shares.owned(*rank, size)), self.field_buffers());
+        let (own, fields) = (
+            region.intersect(&shares.owned(*rank, size)),
+            self.field_buffers(),
+        );
         // SAFETY: `self` is borrowed for writing.
-        let start =
-            unsafe { Start::new::<T>(&self.site, (&scalar.start, size, None), (&fields, scalars), &[own], 0..0) };
+        let start = unsafe {
+            Start::new::<T>(
+                &self.site,
+                (&scalar.start, size, None),
+                (&fields, scalars),
+                &[own],
+                0..0,
+            )
+        };
         let parts = self.in_parts(own, |part| {
             let mut total = Total::new(reduction);
             // SAFETY: the part is in the home patch, and in the region that the checker found possible.
@@ -297,7 +441,10 @@ impl State {
         });
         let mut total = [Total::new(reduction)];
         parts.iter().for_each(|part| total[0].merge(part));
-        self.site.cluster.as_deref().inspect(|cluster| merge_totals(*cluster, &mut total));
+        self.site
+            .cluster
+            .as_deref()
+            .inspect(|cluster| merge_totals(*cluster, &mut total));
         total[0].value()
     }
 
@@ -335,10 +482,14 @@ impl State {
         let mut loops_with_until = BTreeSet::new();
         for (index, statement) in program.statements.iter().enumerate() {
             match statement {
-                Statement::If { .. } | Statement::Loop { .. } | Statement::Along { .. } => open_blocks.push(index),
+                Statement::If { .. } | Statement::Loop { .. } | Statement::Along { .. } => {
+                    open_blocks.push(index)
+                }
                 Statement::End => drop(open_blocks.pop()),
                 Statement::Leave { .. } => {
-                    let is_a_loop = |opener: &&usize| matches!(program.statements[**opener], Statement::Loop { .. });
+                    let is_a_loop = |opener: &&usize| {
+                        matches!(program.statements[**opener], Statement::Loop { .. })
+                    };
                     loops_with_until.extend(open_blocks.iter().rfind(is_a_loop).copied());
                 }
                 _ => {}
@@ -348,7 +499,9 @@ impl State {
         for statement in loops_with_until {
             let count = self.numbers.full_loops[statement];
             if count > 0 {
-                *counts.entry(program.origins.lines.get(statement).copied().unwrap_or(0)).or_default() += count;
+                *counts
+                    .entry(program.origins.lines.get(statement).copied().unwrap_or(0))
+                    .or_default() += count;
             }
         }
         counts
@@ -356,7 +509,11 @@ impl State {
 
     /// Fails if an error or the caller has ended a step in its middle.
     pub fn check_whole(&self) -> Result<(), Error> {
-        if self.is_half_done { Err(Error::HalfDone { step: self.step }) } else { Ok(()) }
+        if self.is_half_done {
+            Err(Error::HalfDone { step: self.step })
+        } else {
+            Ok(())
+        }
     }
 
     pub fn points(&self, set: PointSetId) -> &[Position] {
@@ -370,14 +527,27 @@ impl State {
             return Ok(());
         }
         if self.step.saturating_add(steps) > 1 << 53 {
-            return Err(Error::TooManySteps { start: self.step, steps });
+            return Err(Error::TooManySteps {
+                start: self.step,
+                steps,
+            });
         }
         self.check_rows(self.step, steps, 0..self.compiled().program.fields.len())
     }
 
-    pub(crate) fn check_rows(&self, start: u64, steps: u64, fields: std::ops::Range<FieldId>) -> Result<(), Error> {
+    pub(crate) fn check_rows(
+        &self,
+        start: u64,
+        steps: u64,
+        fields: std::ops::Range<FieldId>,
+    ) -> Result<(), Error> {
         for field in fields.filter(|field| steps > 0 && !self.site.windows.contains(field)) {
-            if let Some(rows) = self.buffer(field).spec.steps.filter(|&rows| rows < start + steps) {
+            if let Some(rows) = self
+                .buffer(field)
+                .spec
+                .steps
+                .filter(|&rows| rows < start + steps)
+            {
                 return Err(Error::TooFewRows {
                     field: self.compiled().program.fields[field].name.clone(),
                     rows,

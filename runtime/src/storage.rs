@@ -76,14 +76,25 @@ pub struct Storage {
 
 impl Storage {
     /// `more_bytes` is what the caller will need besides.
-    pub fn new(specs: &[Spec], layouts: &[Layout], more_bytes: f64, guard: Option<Guard>) -> Result<Storage, Error> {
+    pub fn new(
+        specs: &[Spec],
+        layouts: &[Layout],
+        more_bytes: f64,
+        guard: Option<Guard>,
+    ) -> Result<Storage, Error> {
         check_available(specs.iter().map(|spec| spec.bytes(layouts)).sum::<f64>() + more_bytes)?;
-        let sizes: Vec<_> = specs.iter().map(|spec| spec.bytes(layouts) as usize).collect();
+        let sizes: Vec<_> = specs
+            .iter()
+            .map(|spec| spec.bytes(layouts) as usize)
+            .collect();
         let (arena, starts) = Arena::new(&sizes, guard)?;
         let buffer = |((&spec, bytes), data): ((&Spec, usize), *mut u8)| {
             let layout = &layouts[spec.class];
             let (strides, length) = layout.shape(spec.axes);
-            debug_assert!(!spec.axes[X] || (length as usize * layout.precision.bytes()).is_multiple_of(LINE_BYTES));
+            debug_assert!(
+                !spec.axes[X]
+                    || (length as usize * layout.precision.bytes()).is_multiple_of(LINE_BYTES)
+            );
             Buffer {
                 own_data: data,
                 data: data.into(),
@@ -92,14 +103,21 @@ impl Storage {
                 layout: layout.clone(),
                 bytes,
                 strides,
-                origins: by_axis(|axis| [-1, 0, 1].map(|wrap| layout.shift([wrap; AXES])[axis] * strides[axis])),
+                origins: by_axis(|axis| {
+                    [-1, 0, 1].map(|wrap| layout.shift([wrap; AXES])[axis] * strides[axis])
+                }),
                 point_stride: spec.points.map_or(0, |_| length),
-                step_stride: spec.steps.map_or(0, |_| length * spec.points.unwrap_or(1) as i64),
+                step_stride: spec
+                    .steps
+                    .map_or(0, |_| length * spec.points.unwrap_or(1) as i64),
                 element_bytes: layout.precision.bytes() as i64,
                 first_step: AtomicU64::new(0),
             }
         };
-        Ok(Storage { buffers: specs.iter().zip(sizes).zip(starts).map(buffer).collect(), _arena: arena })
+        Ok(Storage {
+            buffers: specs.iter().zip(sizes).zip(starts).map(buffer).collect(),
+            _arena: arena,
+        })
     }
 }
 
@@ -114,7 +132,8 @@ impl<T> Layer<T> {
     /// In bounds if the point is in the layer's patch or that patch's margin.
     #[inline]
     pub fn at(&self, point: Point) -> *mut T {
-        self.origin.wrapping_offset(dot(point, self.strides) as isize)
+        self.origin
+            .wrapping_offset(dot(point, self.strides) as isize)
     }
 }
 
@@ -143,7 +162,10 @@ impl Buffer {
     /// `layer` can stand in for the buffer until the table is next turned home, and no worker runs now.
     pub unsafe fn turn_to(&self, layer: Option<*mut u8>, pass: usize) {
         let layer = layer.unwrap_or(self.own_data);
-        self.turns[pass..].iter().chain([&self.data]).for_each(|own| own.store(layer, Ordering::Relaxed));
+        self.turns[pass..]
+            .iter()
+            .chain([&self.data])
+            .for_each(|own| own.store(layer, Ordering::Relaxed));
     }
 
     pub fn turn_home(&self) {
@@ -154,9 +176,14 @@ impl Buffer {
     /// Moves a layer of this buffer to where it is in one pass of a time block.
     #[inline]
     pub fn in_pass<T>(&self, layer: Layer<T>, pass: usize) -> Layer<T> {
-        let Some(data) = self.turns.get(pass) else { return layer };
+        let Some(data) = self.turns.get(pass) else {
+            return layer;
+        };
         let offset = layer.origin.addr().wrapping_sub(self.data().addr());
-        Layer { origin: data.load(Ordering::Relaxed).wrapping_add(offset).cast(), ..layer }
+        Layer {
+            origin: data.load(Ordering::Relaxed).wrapping_add(offset).cast(),
+            ..layer
+        }
     }
 
     /// The steps that it holds, if it is over `t`.
@@ -173,8 +200,13 @@ impl Buffer {
     #[inline]
     pub fn layer<T: Real>(&self, wraps: Point, step: u64, point: usize) -> Layer<T> {
         let Layer { origin, strides } = self.whole_layer::<T>(step, point);
-        let offset: i64 = Axis::all().map(|axis| self.origins[axis][(wraps[axis] + 1) as usize]).sum();
-        Layer { origin: origin.wrapping_offset(offset as isize), strides }
+        let offset: i64 = Axis::all()
+            .map(|axis| self.origins[axis][(wraps[axis] + 1) as usize])
+            .sum();
+        Layer {
+            origin: origin.wrapping_offset(offset as isize),
+            strides,
+        }
     }
 
     /// The same, addressed by the indices of storage.
@@ -183,20 +215,30 @@ impl Buffer {
         debug_assert_eq!(size_of::<T>() as i64, self.element_bytes);
         let mut offset = 0;
         if self.spec.steps.is_some() {
-            assert!(self.steps().contains(&step), "a table holds the steps that run");
+            assert!(
+                self.steps().contains(&step),
+                "a table holds the steps that run"
+            );
             offset += (step - self.steps().start) as i64 * self.step_stride;
         }
         if let Some(points) = self.spec.points {
-            assert!(point < points, "a table over points is read at those points");
+            assert!(
+                point < points,
+                "a table over points is read at those points"
+            );
             offset += point as i64 * self.point_stride;
         }
-        Layer { origin: self.data().cast::<T>().wrapping_offset(offset as isize), strides: self.strides }
+        Layer {
+            origin: self.data().cast::<T>().wrapping_offset(offset as isize),
+            strides: self.strides,
+        }
     }
 
     /// The step and the point of each layer.
     pub fn layers(&self) -> impl Iterator<Item = (u64, usize)> + use<> {
         let points = self.spec.points.unwrap_or(1);
-        self.steps().flat_map(move |step| (0..points).map(move |point| (step, point)))
+        self.steps()
+            .flat_map(move |step| (0..points).map(move |point| (step, point)))
     }
 
     /// This process's own points.
@@ -218,5 +260,11 @@ impl Buffer {
 #[inline]
 pub unsafe fn copy_row<T: Real>(from: *const T, to: *mut T, count: usize) {
     // SAFETY: the caller's promise. An edge column is not worth a call.
-    unsafe { if count == 1 { to.write(from.read()) } else { to.copy_from_nonoverlapping(from, count) } }
+    unsafe {
+        if count == 1 {
+            to.write(from.read())
+        } else {
+            to.copy_from_nonoverlapping(from, count)
+        }
+    }
 }

@@ -36,7 +36,10 @@ pub struct Deck<'a> {
 
 impl<'a> Deck<'a> {
     pub fn new(keeper: &'a mut dyn Keeper) -> Deck<'a> {
-        Deck { keeper, exchanges: HashMap::new() }
+        Deck {
+            keeper,
+            exchanges: HashMap::new(),
+        }
     }
 
     /// Runs a statement for one pass of a time block.
@@ -80,8 +83,13 @@ impl<'a> Deck<'a> {
             ghosts.fill_constants::<T>(buffer);
             ghosts.push_layers::<T>(buffer, &buffer.layout.owned, HOME);
             if site.sharers().is_some() {
-                let own: Vec<_> = (0..=table).map(|field| Some(BufferId::new(field))).collect();
-                let exchange = self.exchanges.entry(table).or_insert_with(|| Exchange::of_tables(site, &[table]));
+                let own: Vec<_> = (0..=table)
+                    .map(|field| Some(BufferId::new(field)))
+                    .collect();
+                let exchange = self
+                    .exchanges
+                    .entry(table)
+                    .or_insert_with(|| Exchange::of_tables(site, &[table]));
                 exchange.run::<T>(site, &own, &mut || ());
             }
         }

@@ -17,17 +17,39 @@ use crate::storage::{Buffer, HOME, Spec, Storage};
 impl State {
     /// The first `rows` steps of a field over `t` that is computed. All ranks call this together.
     pub fn tabulate<T: Real>(&self, field: FieldId, rows: u64) -> Result<ArrayD<T>, Error> {
-        let Compiled { program, layouts, .. } = self.compiled();
+        let Compiled {
+            program, layouts, ..
+        } = self.compiled();
         assert_eq!(T::PRECISION, program.precision);
-        let computed: Vec<_> = self.site.windows.iter().copied().filter(|&id| id <= field).collect();
+        let computed: Vec<_> = self
+            .site
+            .windows
+            .iter()
+            .copied()
+            .filter(|&id| id <= field)
+            .collect();
         self.check_rows(0, rows, 0..field)?;
-        let specs: Vec<_> = computed.iter().map(|&id| Spec { steps: Some(rows), ..self.buffer(id).spec }).collect();
-        let tables = Storage::new(&specs, layouts, specs.last().map_or(0.0, |spec| spec.bytes(layouts)), None)?;
+        let specs: Vec<_> = computed
+            .iter()
+            .map(|&id| Spec {
+                steps: Some(rows),
+                ..self.buffer(id).spec
+            })
+            .collect();
+        let tables = Storage::new(
+            &specs,
+            layouts,
+            specs.last().map_or(0.0, |spec| spec.bytes(layouts)),
+            None,
+        )?;
         let mut fields = self.field_buffers();
         for (&id, table) in computed.iter().zip(tables.buffers.values()) {
             fields[id] = table;
             let (own, layout) = (&program.fields[id], &table.layout);
-            let (value, reads) = ((&own.start, own.size, own.start_region), (&fields[..], self.scalars()));
+            let (value, reads) = (
+                (&own.start, own.size, own.start_region),
+                (&fields[..], self.scalars()),
+            );
             // SAFETY: only the new table is written, and nothing else has it.
             unsafe {
                 let start = Start::new::<T>(&self.site, value, reads, &[layout.owned], 0..rows);
@@ -41,35 +63,64 @@ impl State {
 
     /// The extent of this process's part of a field on each of its dimensions.
     pub fn shape(&self, field: FieldId) -> Vec<usize> {
-        self.dimensions(field, self.buffer(field)).map(|(_, extent, _)| extent).collect()
+        self.dimensions(field, self.buffer(field))
+            .map(|(_, extent, _)| extent)
+            .collect()
     }
 
     /// Where that part starts in the whole field.
     pub fn origin(&self, field: FieldId) -> Vec<usize> {
-        self.dimensions(field, self.buffer(field)).map(|(origin, ..)| origin).collect()
+        self.dimensions(field, self.buffer(field))
+            .map(|(origin, ..)| origin)
+            .collect()
     }
 
     /// The origin, the extent and the stride of each dimension.
-    fn dimensions<'a>(&'a self, field: FieldId, buffer: &'a Buffer) -> impl Iterator<Item = (usize, usize, usize)> {
+    fn dimensions<'a>(
+        &'a self,
+        field: FieldId,
+        buffer: &'a Buffer,
+    ) -> impl Iterator<Item = (usize, usize, usize)> {
         let (program, layout) = (&self.compiled().program, &buffer.layout);
-        program.fields[field].dimensions.iter().map(|dimension| match *dimension {
-            Dimension::Axis(axis) => {
-                (layout.owned.lo[axis] as usize, layout.owned.extent()[axis] as usize, buffer.strides[axis] as usize)
-            }
-            Dimension::Time => (0, buffer.spec.steps.unwrap_or(0) as usize, buffer.step_stride as usize),
-            Dimension::Points(_) => (0, buffer.spec.points.unwrap_or(0), buffer.point_stride as usize),
-        })
+        program.fields[field]
+            .dimensions
+            .iter()
+            .map(|dimension| match *dimension {
+                Dimension::Axis(axis) => (
+                    layout.owned.lo[axis] as usize,
+                    layout.owned.extent()[axis] as usize,
+                    buffer.strides[axis] as usize,
+                ),
+                Dimension::Time => (
+                    0,
+                    buffer.spec.steps.unwrap_or(0) as usize,
+                    buffer.step_stride as usize,
+                ),
+                Dimension::Points(_) => (
+                    0,
+                    buffer.spec.points.unwrap_or(0),
+                    buffer.point_stride as usize,
+                ),
+            })
     }
 
     fn strided<T: Real>(&self, field: FieldId, buffer: &Buffer) -> (StrideShape<IxDyn>, *mut T) {
         let (program, layout) = (&self.compiled().program, &buffer.layout);
-        assert_eq!(T::PRECISION, program.precision, "a field is viewed in its own precision");
-        let (extents, strides): (Vec<_>, Vec<_>) =
-            self.dimensions(field, buffer).map(|(_, extent, stride)| (extent, stride)).unzip();
+        assert_eq!(
+            T::PRECISION,
+            program.precision,
+            "a field is viewed in its own precision"
+        );
+        let (extents, strides): (Vec<_>, Vec<_>) = self
+            .dimensions(field, buffer)
+            .map(|(_, extent, stride)| (extent, stride))
+            .unzip();
         if extents.contains(&0) {
             return (IxDyn(&extents).into(), buffer.data().cast());
         }
-        let first = buffer.layer::<T>(HOME, buffer.steps().start, 0).at(layout.owned.lo);
+        let first = buffer
+            .layer::<T>(HOME, buffer.steps().start, 0)
+            .at(layout.owned.lo);
         (IxDyn(&extents).strides(IxDyn(&strides)), first)
     }
 

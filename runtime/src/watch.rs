@@ -23,13 +23,31 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(abandons: &'a mut dyn FnMut() -> bool, cluster: Option<&'a dyn Cluster>, grid_points: f64) -> Watch<'a> {
-        Watch { deck: None, abandons, cluster, grid_points, unasked_points: 0.0 }
+    pub fn new(
+        abandons: &'a mut dyn FnMut() -> bool,
+        cluster: Option<&'a dyn Cluster>,
+        grid_points: f64,
+    ) -> Watch<'a> {
+        Watch {
+            deck: None,
+            abandons,
+            cluster,
+            grid_points,
+            unasked_points: 0.0,
+        }
     }
 
     /// The most passes that the tape lets a time block have.
     pub fn longest(&self) -> u64 {
-        if self.deck.as_ref().is_none_or(|deck| deck.keeper.has_many_layers()) { u64::MAX } else { 1 }
+        if self
+            .deck
+            .as_ref()
+            .is_none_or(|deck| deck.keeper.has_many_layers())
+        {
+            u64::MAX
+        } else {
+            1
+        }
     }
 
     /// Runs a statement that is not on the grid, for one pass of a time block.
@@ -48,7 +66,10 @@ impl<'a> Watch<'a> {
             numbers.execute(program, statement, step);
             return Ok(());
         };
-        let deck = self.deck.as_mut().expect("a program with a tape is run on one");
+        let deck = self
+            .deck
+            .as_mut()
+            .expect("a program with a tape is run on one");
         // SAFETY: the caller's promise.
         unsafe { deck.execute::<T>(site, (statement, own), (step, pass), numbers) }
     }
@@ -60,7 +81,12 @@ impl<'a> Watch<'a> {
         }
         self.unasked_points = 0.0;
         let mut abandons = [u64::from((self.abandons)())];
-        self.cluster.inspect(|cluster| cluster.merge_bits(&mut abandons));
-        if abandons == [0] { Ok(()) } else { Err(Error::Abandoned { step }) }
+        self.cluster
+            .inspect(|cluster| cluster.merge_bits(&mut abandons));
+        if abandons == [0] {
+            Ok(())
+        } else {
+            Err(Error::Abandoned { step })
+        }
     }
 }

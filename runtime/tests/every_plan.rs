@@ -58,7 +58,10 @@ fn options_and_machine(options: Options, strict: bool, request: Request) -> (Opt
     let options = Options {
         strict,
         fma: host::isa().has_fma(),
-        request: Request { host: Some(host::isa()), ..request },
+        request: Request {
+            host: Some(host::isa()),
+            ..request
+        },
         ..options
     };
     (options, machine)
@@ -76,35 +79,81 @@ fn run_in<T: Real>(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
     let program = &executable.compiled().program;
     let mut state = State::new(executable.clone(), inputs).unwrap();
     state.initialize(&[]);
-    let stored: Vec<_> =
-        (0..program.fields.len()).filter(|&field| !program.fields[field].has(Dimension::Time)).collect();
+    let stored: Vec<_> = (0..program.fields.len())
+        .filter(|&field| !program.fields[field].has(Dimension::Time))
+        .collect();
     let lent = || stored.iter().step_by(2).filter(|_| pause.lends);
-    let addresses: Vec<_> = lent().map(|&field| state.view::<T>(field).as_ptr()).collect();
+    let addresses: Vec<_> = lent()
+        .map(|&field| state.view::<T>(field).as_ptr())
+        .collect();
 
     let (all, mut go_on) = (program.steps.unwrap_or(1), |_| ControlFlow::Continue(()));
-    let steps = state.run(pause.after_steps.min(all), &mut go_on).and_then(|first| {
-        if pause.meddles {
-            state.peek_mut::<T>(0).mapv_inplace(|value| T::round_from(0.25) - value);
-            state.scalars_mut().iter_mut().for_each(|scalar| *scalar *= 0.5);
-        }
-        Ok(first.steps + if first.converged { 0 } else { state.run(all - first.steps, &mut go_on)?.steps })
-    });
-    assert_eq!(lent().map(|&field| state.peek::<T>(field).as_ptr()).collect::<Vec<_>>(), addresses);
+    let steps = state
+        .run(pause.after_steps.min(all), &mut go_on)
+        .and_then(|first| {
+            if pause.meddles {
+                state
+                    .peek_mut::<T>(0)
+                    .mapv_inplace(|value| T::round_from(0.25) - value);
+                state
+                    .scalars_mut()
+                    .iter_mut()
+                    .for_each(|scalar| *scalar *= 0.5);
+            }
+            Ok(first.steps
+                + if first.converged {
+                    0
+                } else {
+                    state.run(all - first.steps, &mut go_on)?.steps
+                })
+        });
+    assert_eq!(
+        lent()
+            .map(|&field| state.peek::<T>(field).as_ptr())
+            .collect::<Vec<_>>(),
+        addresses
+    );
     // A step that is half done leaves nothing to compare.
     let whole = stored.iter().filter(|_| state.check_whole().is_ok());
-    let fields = whole.map(|&field| (state.origin(field), state.peek::<T>(field).mapv(Real::widen))).collect();
+    let fields = whole
+        .map(|&field| {
+            (
+                state.origin(field),
+                state.peek::<T>(field).mapv(Real::widen),
+            )
+        })
+        .collect();
     let (records, scalars) = (state.records().to_vec(), state.scalars().to_vec());
-    Ending { fields, records, scalars, steps: steps.map_err(|error| error.to_string()) }
+    Ending {
+        fields,
+        records,
+        scalars,
+        steps: steps.map_err(|error| error.to_string()),
+    }
 }
 
 fn draw_request(rng: &mut Rng, axes: usize) -> Request {
     let mut widths = vec![0, 128];
     if matches!(host::isa(), Isa::Avx2 | Isa::Avx512) {
-        widths.extend([256, 256, 256, host::isa().widest_bits(), host::isa().widest_bits()]);
+        widths.extend([
+            256,
+            256,
+            256,
+            host::isa().widest_bits(),
+            host::isa().widest_bits(),
+        ]);
     }
-    let mut list =
-        |values: &[u64]| (rng.u8(..6) > 0).then(|| (0..axes).map(|_| *rng.choice(values).unwrap()).collect::<Vec<_>>());
-    let (block, tile) = (list(&[0, 0, 0, 3, 5, 8, 16, 17]), list(&[0, 0, 1, 2, 4, 7, 16]));
+    let mut list = |values: &[u64]| {
+        (rng.u8(..6) > 0).then(|| {
+            (0..axes)
+                .map(|_| *rng.choice(values).unwrap())
+                .collect::<Vec<_>>()
+        })
+    };
+    let (block, tile) = (
+        list(&[0, 0, 0, 3, 5, 8, 16, 17]),
+        list(&[0, 0, 1, 2, 4, 7, 16]),
+    );
     let (unroll, split) = (list(&[1, 1, 1, 2, 2, 3]), list(&[1, 1, 1, 2, 2, 3]));
     let simd_bits = rng.choice(widths).unwrap();
     Request {
@@ -113,7 +162,11 @@ fn draw_request(rng: &mut Rng, axes: usize) -> Request {
         block,
         tile,
         // Cranelift takes long over large register blocks.
-        unroll: if simd_bits > 128 || rng.u8(..8) == 0 { unroll } else { Some(vec![1]) },
+        unroll: if simd_bits > 128 || rng.u8(..8) == 0 {
+            unroll
+        } else {
+            Some(vec![1])
+        },
         split,
         time_block: Some(rng.choice([1, 2, 3, 4, 5, 8, 20]).unwrap()),
         streaming: Some(rng.u8(..5) == 0),
@@ -141,47 +194,107 @@ fn difference(found: &Ending, expected: &Ending, reference: &Compiled) -> Option
     if found.steps != expected.steps {
         return Some(format!("steps {:?}, not {:?}", found.steps, expected.steps));
     }
-    if found.scalars.iter().zip(&expected.scalars).any(|(&a, &b)| !same(a, b)) {
-        return Some(format!("the scalars are {:?}, not {:?}", found.scalars, expected.scalars));
+    if found
+        .scalars
+        .iter()
+        .zip(&expected.scalars)
+        .any(|(&a, &b)| !same(a, b))
+    {
+        return Some(format!(
+            "the scalars are {:?}, not {:?}",
+            found.scalars, expected.scalars
+        ));
     }
-    for (field, ((origin, part), (_, whole))) in found.fields.iter().zip(&expected.fields).enumerate() {
-        let wanted =
-            whole.slice_each_axis(|a| Slice::from(origin[a.axis.0]..origin[a.axis.0] + part.shape()[a.axis.0]));
-        if let Some(((index, a), b)) = part.indexed_iter().zip(&wanted).find(|((_, a), b)| !same(**a, **b)) {
-            return Some(format!("stored field {field} at {origin:?} + {index:?} is {a}, not {b}"));
+    for (field, ((origin, part), (_, whole))) in
+        found.fields.iter().zip(&expected.fields).enumerate()
+    {
+        let wanted = whole.slice_each_axis(|a| {
+            Slice::from(origin[a.axis.0]..origin[a.axis.0] + part.shape()[a.axis.0])
+        });
+        if let Some(((index, a), b)) = part
+            .indexed_iter()
+            .zip(&wanted)
+            .find(|((_, a), b)| !same(**a, **b))
+        {
+            return Some(format!(
+                "stored field {field} at {origin:?} + {index:?} is {a}, not {b}"
+            ));
         }
     }
-    for ((record, found), expected) in reference.program.records.iter().zip(&found.records).zip(&expected.records) {
+    for ((record, found), expected) in reference
+        .program
+        .records
+        .iter()
+        .zip(&found.records)
+        .zip(&expected.records)
+    {
         if found.len() != expected.len() || found.iter().zip(expected).any(|(&a, &b)| !same(a, b)) {
-            return Some(format!("record {} is {found:?}, not {expected:?}", record.name));
+            return Some(format!(
+                "record {} is {found:?}, not {expected:?}",
+                record.name
+            ));
         }
     }
     None
 }
 
 fn draw_chunk(rng: &mut Rng) -> Option<[i64; 3]> {
-    rng.bool().then(|| [(); 3].map(|()| rng.choice([1, 2, 5, 99, 99]).unwrap()))
+    rng.bool()
+        .then(|| [(); 3].map(|()| rng.choice([1, 2, 5, 99, 99]).unwrap()))
 }
 
 #[test]
 fn a_sweep_refuses_scales_that_come_to_no_single_one() {
-    let reading =
-        |read| format!("grid x = 32  field u  field v  step {{ let far = {read}  along x {{ v = v[x-1] + far }} }}");
-    let errors = check(&reading("u[2*x][floor(x/2)]"), &Default::default()).err().unwrap();
-    assert!(errors[0].message.contains("in an `along` block, nested scales"));
+    let reading = |read| {
+        format!(
+            "grid x = 32  field u  field v  step {{ let far = {read}  along x {{ v = v[x-1] + far }} }}"
+        )
+    };
+    let errors = check(&reading("u[2*x][floor(x/2)]"), &Default::default())
+        .err()
+        .unwrap();
+    assert!(
+        errors[0]
+            .message
+            .contains("in an `along` block, nested scales")
+    );
     compiled(&reading("u[floor(x/2)][2*x]"), false, Request::default());
 }
 
 /// The corners of the window's reach miss the row that is written, but the points between them do not.
 #[test]
-fn a_row_that_its_feeder_reads_sideways_is_not_updated_in_place() {
+fn a_row_that_its_producer_reads_sideways_is_not_updated_in_place() {
     let source = "grid y = 12, x = 56  steps 2  field u = random(1)
         step { field g = tanh(u)  u[y = 6] = 0.3 * (g[y-2] + g[y+2] + g[x-2] + g[x-1] + g[x+1]) }";
-    let pause = Pause { after_steps: 0, lends: false, meddles: false };
-    let reference = compiled(source, false, Request { backend: Some(Backend::Reference), ..Request::default() });
-    let fed =
-        compiled_with(Options { chunk: Some([1, 1, 5]), ..Options::default() }, source, false, Request::default());
-    assert!(fed.main().schedule.kernels.iter().any(|kernel| kernel.feed.is_some()));
+    let pause = Pause {
+        after_steps: 0,
+        lends: false,
+        meddles: false,
+    };
+    let reference = compiled(
+        source,
+        false,
+        Request {
+            backend: Some(Backend::Reference),
+            ..Request::default()
+        },
+    );
+    let fed = compiled_with(
+        Options {
+            chunk: Some([1, 1, 5]),
+            ..Options::default()
+        },
+        source,
+        false,
+        Request::default(),
+    );
+    assert!(
+        fed.main()
+            .schedule
+            .kernels
+            .iter()
+            .any(|kernel| kernel.feed.is_some())
+    );
     let [found, expected] = [fed, reference.clone()].map(|own| run(own, Inputs::default(), pause));
     assert_eq!(difference(&found, &expected, &reference), None);
 }
@@ -197,16 +310,31 @@ fn strict_arithmetic_has_the_same_bits_with_and_without_fma() {
             along x { u = 0.6 * u[x-1] + 0.3 * u }
             s = tanh(mean(u * v))  u[@p] += 0.3 * v  record seen = u[@p]
         }";
-    let pause = Pause { after_steps: 0, lends: false, meddles: false };
+    let pause = Pause {
+        after_steps: 0,
+        lends: false,
+        meddles: false,
+    };
     for precision in ["f32", "f64"] {
         let [with, without] = [true, false].map(|fma| {
-            let request = Request { backend: Some(Backend::Reference), ..Request::default() };
+            let request = Request {
+                backend: Some(Backend::Reference),
+                ..Request::default()
+            };
             let (options, machine) = options_and_machine(Options::default(), true, request);
-            compile(&format!("precision {precision}  {source}"), &Options { fma, ..options }, &machine).unwrap()
+            compile(
+                &format!("precision {precision}  {source}"),
+                &Options { fma, ..options },
+                &machine,
+            )
+            .unwrap()
         });
         let expected = run(with.clone(), Inputs::default(), pause);
         assert!(expected.scalars[0].is_finite());
-        assert_eq!(difference(&run(without, Inputs::default(), pause), &expected, &with), None);
+        assert_eq!(
+            difference(&run(without, Inputs::default(), pause), &expected, &with),
+            None
+        );
     }
 }
 
@@ -214,8 +342,16 @@ fn strict_arithmetic_has_the_same_bits_with_and_without_fma() {
 #[test]
 fn a_value_that_dies_on_a_rim_gets_a_buffer_of_its_own() {
     let source = "grid x = 8  field u = x  boundary u: periodic  field s[x = nx+1]  step { u = u[x+1]  s = u  u = 1 }";
-    let pause = Pause { after_steps: 0, lends: false, meddles: false };
-    let ending = run(compiled(source, false, Request::default()), Inputs::default(), pause);
+    let pause = Pause {
+        after_steps: 0,
+        lends: false,
+        meddles: false,
+    };
+    let ending = run(
+        compiled(source, false, Request::default()),
+        Inputs::default(),
+        pause,
+    );
     let [u, s] = [0, 1].map(|field| ending.fields[field].1.iter().copied().collect::<Vec<_>>());
     assert_eq!(u, [1.0; 8]);
     assert_eq!(s, [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 0.0, 1.0]);
@@ -224,33 +360,100 @@ fn a_value_that_dies_on_a_rim_gets_a_buffer_of_its_own() {
 /// Such a local would otherwise share the segment of the `along` block, which cannot store its inner read.
 #[test]
 fn scales_that_come_to_no_single_one_may_stand_before_a_sweep() {
-    let source =
-        "grid x = 6  field u = x  field v  step { field even = u[2*x][floor(x/2)]  along x { v = v[x-1] + even } }";
-    let pause = Pause { after_steps: 0, lends: false, meddles: false };
-    let ending = run(compiled(source, false, Request::default()), Inputs::default(), pause);
-    assert_eq!(ending.fields[1].1.as_slice().unwrap(), [0.0, 0.0, 2.0, 4.0, 8.0, 12.0]);
+    let source = "grid x = 6  field u = x  field v  step { field even = u[2*x][floor(x/2)]  along x { v = v[x-1] + even } }";
+    let pause = Pause {
+        after_steps: 0,
+        lends: false,
+        meddles: false,
+    };
+    let ending = run(
+        compiled(source, false, Request::default()),
+        Inputs::default(),
+        pause,
+    );
+    assert_eq!(
+        ending.fields[1].1.as_slice().unwrap(),
+        [0.0, 0.0, 2.0, 4.0, 8.0, 12.0]
+    );
 }
 
 fn check_seed(seed: u64) {
     let (source, mut rng) = (programs::draw(seed), Rng::with_seed(seed));
     let (strict, first_step) = (rng.u8(..4) == 0, rng.choice([0, 0, 7]).unwrap());
-    let reference = compiled(&source, strict, Request { backend: Some(Backend::Reference), ..Request::default() });
-    let shared_pause = Pause { after_steps: rng.u64(..4), lends: false, meddles: rng.u8(..3) == 0 };
-    let expected = run(reference.clone(), Inputs { first_step, ..Inputs::default() }, shared_pause);
+    let reference = compiled(
+        &source,
+        strict,
+        Request {
+            backend: Some(Backend::Reference),
+            ..Request::default()
+        },
+    );
+    let shared_pause = Pause {
+        after_steps: rng.u64(..4),
+        lends: false,
+        meddles: rng.u8(..3) == 0,
+    };
+    let expected = run(
+        reference.clone(),
+        Inputs {
+            first_step,
+            ..Inputs::default()
+        },
+        shared_pause,
+    );
     for _ in 0..PLANS_EACH {
         let request = draw_request(&mut rng, reference.program.grid.names.len());
-        let after_steps =
-            if shared_pause.meddles { shared_pause.after_steps } else { rng.choice([0, 0, 1, 3]).unwrap() };
-        let (guard, pause) =
-            (rng.choice([Guard::Start, Guard::End]), Pause { after_steps, lends: rng.bool(), ..shared_pause });
-        let contiguous = rng.choice(reference.program.grid.axes.clone()).filter(|_| rng.u8(..3) == 0);
+        let after_steps = if shared_pause.meddles {
+            shared_pause.after_steps
+        } else {
+            rng.choice([0, 0, 1, 3]).unwrap()
+        };
+        let (guard, pause) = (
+            rng.choice([Guard::Start, Guard::End]),
+            Pause {
+                after_steps,
+                lends: rng.bool(),
+                ..shared_pause
+            },
+        );
+        let contiguous = rng
+            .choice(reference.program.grid.axes.clone())
+            .filter(|_| rng.u8(..3) == 0);
         let chunk = draw_chunk(&mut rng);
         let run_rank = |cluster: Option<Arc<dyn Cluster>>| {
             let rank = cluster.as_ref().map_or(0, |cluster| cluster.rank());
-            let options = Options { contiguous, chunk, ..Options::default() };
-            let compiled = compiled_with(options, &source, strict, Request { rank, ..request.clone() });
-            let plan = format!("{}, rank {rank} of {:?}", compiled.main().plan, compiled.main().plan.rank_grid);
-            (run(compiled, Inputs { first_step, cluster, guard, ..Inputs::default() }, pause), plan)
+            let options = Options {
+                contiguous,
+                chunk,
+                ..Options::default()
+            };
+            let compiled = compiled_with(
+                options,
+                &source,
+                strict,
+                Request {
+                    rank,
+                    ..request.clone()
+                },
+            );
+            let plan = format!(
+                "{}, rank {rank} of {:?}",
+                compiled.main().plan,
+                compiled.main().plan.rank_grid
+            );
+            (
+                run(
+                    compiled,
+                    Inputs {
+                        first_step,
+                        cluster,
+                        guard,
+                        ..Inputs::default()
+                    },
+                    pause,
+                ),
+                plan,
+            )
         };
         let endings = if request.ranks == 1 {
             vec![run_rank(None)]
@@ -270,11 +473,19 @@ fn check_seed(seed: u64) {
 #[test]
 fn every_plan_gives_the_interpreters_bits() {
     if host::isa() != Isa::Avx512 {
-        eprintln!("this CPU has {}: wider kernels are only decoded, not run", host::isa().name());
+        eprintln!(
+            "this CPU has {}: wider kernels are only decoded, not run",
+            host::isa().name()
+        );
     }
     for seed in seeds(USUAL_SEEDS) {
         let checked = std::panic::catch_unwind(|| check_seed(seed));
-        assert!(checked.is_ok(), "try again with STENCILC_SEEDS={seed}..{}\n{}", seed + 1, programs::draw(seed));
+        assert!(
+            checked.is_ok(),
+            "try again with STENCILC_SEEDS={seed}..{}\n{}",
+            seed + 1,
+            programs::draw(seed)
+        );
     }
 }
 
@@ -290,14 +501,24 @@ fn the_usual_seeds_draw_every_construct() {
         |    along -|y, x {|, -x {|for turn";
     let drawn = |seed| programs::draw(seed).replace(programs::PRELUDE, "");
     let all: String = USUAL_SEEDS.map(drawn).collect();
-    let missing: Vec<_> = CONSTRUCTS.split('|').filter(|construct| !all.contains(construct)).collect();
+    let missing: Vec<_> = CONSTRUCTS
+        .split('|')
+        .filter(|construct| !all.contains(construct))
+        .collect();
     assert_eq!(missing, [""; 0]);
 }
 
 #[test]
 fn guarded_storage_starts_as_nan() {
-    let executable = Executable::new(compiled("grid y = 3, x = 5  field u  step { }", false, Request::default()));
-    let inputs = Inputs { guard: Some(Guard::End), ..Inputs::default() };
+    let executable = Executable::new(compiled(
+        "grid y = 3, x = 5  field u  step { }",
+        false,
+        Request::default(),
+    ));
+    let inputs = Inputs {
+        guard: Some(Guard::End),
+        ..Inputs::default()
+    };
     let state = State::new(Arc::new(executable.unwrap()), inputs).unwrap();
     assert!(state.view::<f64>(0).iter().all(|value| value.is_nan()));
 }
@@ -305,8 +526,19 @@ fn guarded_storage_starts_as_nan() {
 #[test]
 fn a_large_table_over_t_shortens_the_time_block_instead_of_growing() {
     let source = "grid y = 2000, x = 2000  field w[t, y, x] = t  field u  step { u += w }";
-    let compiled = compiled(source, false, Request { time_block: Some(64), ..Request::default() });
-    let mut state = State::new(Arc::new(Executable::new(compiled).unwrap()), Inputs::default()).unwrap();
+    let compiled = compiled(
+        source,
+        false,
+        Request {
+            time_block: Some(64),
+            ..Request::default()
+        },
+    );
+    let mut state = State::new(
+        Arc::new(Executable::new(compiled).unwrap()),
+        Inputs::default(),
+    )
+    .unwrap();
     assert_eq!(state.shape(0), [2, 2000, 2000]);
     state.initialize(&[]);
     state.run(5, &mut |_| ControlFlow::Continue(())).unwrap();
@@ -315,17 +547,36 @@ fn a_large_table_over_t_shortens_the_time_block_instead_of_growing() {
 
 #[test]
 fn the_production_kernels_give_the_interpreters_bits_where_they_are_cut() {
-    let pause = Pause { after_steps: 0, lends: false, meddles: false };
+    let pause = Pause {
+        after_steps: 0,
+        lends: false,
+        meddles: false,
+    };
     for source in [
         include_str!("../../benches/yardstick/elastic3d.stencil"),
         include_str!("../../benches/yardstick/tti3d.stencil"),
     ] {
-        let source =
-            source.replace("z = 200, y = 200, x = 200", "z = 19, y = 21, x = 43").replace("steps 24", "steps 3");
-        let reference = compiled(&source, false, Request { backend: Some(Backend::Reference), ..Request::default() });
-        let (expected, mut rng) = (run(reference.clone(), Inputs::default(), pause), Rng::with_seed(13));
+        let source = source
+            .replace("z = 200, y = 200, x = 200", "z = 19, y = 21, x = 43")
+            .replace("steps 24", "steps 3");
+        let reference = compiled(
+            &source,
+            false,
+            Request {
+                backend: Some(Backend::Reference),
+                ..Request::default()
+            },
+        );
+        let (expected, mut rng) = (
+            run(reference.clone(), Inputs::default(), pause),
+            Rng::with_seed(13),
+        );
         for _ in 0..PLANS_EACH {
-            let request = Request { ranks: 1, unroll: None, ..draw_request(&mut rng, 3) };
+            let request = Request {
+                ranks: 1,
+                unroll: None,
+                ..draw_request(&mut rng, 3)
+            };
             let found = run(compiled(&source, false, request), Inputs::default(), pause);
             assert_eq!(difference(&found, &expected, &reference), None);
         }
@@ -335,13 +586,24 @@ fn the_production_kernels_give_the_interpreters_bits_where_they_are_cut() {
 #[test]
 fn a_run_predicts_for_the_points_that_it_was_given() {
     let source = "grid y = 99, x = 99  points p = [[1.5, 1.5]]  field w[t, p] = t  field u  step { u[@p] += w }";
-    let executable = Arc::new(Executable::new(compiled(source, false, Request::default())).unwrap());
+    let executable =
+        Arc::new(Executable::new(compiled(source, false, Request::default())).unwrap());
     let predicted = |count: usize| {
-        let inputs = Inputs { points: vec![(0, vec![[0.0, 2.5, 3.5]; count])], ..Inputs::default() };
+        let inputs = Inputs {
+            points: vec![(0, vec![[0.0, 2.5, 3.5]; count])],
+            ..Inputs::default()
+        };
         let mut state = State::new(executable.clone(), inputs).unwrap();
-        state.run(1, &mut |_| ControlFlow::Continue(())).unwrap().predicted_seconds.unwrap()
+        state
+            .run(1, &mut |_| ControlFlow::Continue(()))
+            .unwrap()
+            .predicted_seconds
+            .unwrap()
     };
     let [one, two, many] = [1, 2, 1001].map(predicted);
     assert_eq!(one, executable.compiled().seconds_per_step());
-    assert!(two > one && ((many - one) / (two - one) - 1000.0).abs() < 1e-3, "{one} {two} {many}");
+    assert!(
+        two > one && ((many - one) / (two - one) - 1000.0).abs() < 1e-3,
+        "{one} {two} {many}"
+    );
 }

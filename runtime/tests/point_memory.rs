@@ -23,7 +23,10 @@ unsafe impl GlobalAlloc for Counting {
         if layout.size() > CAP.load(Relaxed) {
             return std::ptr::null_mut();
         }
-        PEAK.fetch_max(HELD.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
+        PEAK.fetch_max(
+            HELD.fetch_add(layout.size(), Relaxed) + layout.size(),
+            Relaxed,
+        );
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
@@ -42,13 +45,29 @@ static ALLOCATOR: Counting = Counting;
 fn a_point_takes_under_200_bytes_and_a_lack_of_them_is_an_error() {
     const COUNT: usize = 140_000;
     let source = "grid z = 40, y = 40, x = 40  field u  points p = [[0, 0, 0]]  step { u[@p] += 1  record r = u[@p] }";
-    let request = Request { host: Some(host::isa()), time_block: Some(8), ..Request::default() };
-    let compiled = compile(source, &Options { request, ..Options::default() }, &Machine::generic(host::isa(), 1, &[]));
+    let request = Request {
+        host: Some(host::isa()),
+        time_block: Some(8),
+        ..Request::default()
+    };
+    let compiled = compile(
+        source,
+        &Options {
+            request,
+            ..Options::default()
+        },
+        &Machine::generic(host::isa(), 1, &[]),
+    );
     let executable = Arc::new(Executable::new(compiled.unwrap()).unwrap());
     let mut rng = fastrand::Rng::with_seed(1);
     let mut inputs = || {
-        let positions = (0..COUNT).map(|_| [(); 3].map(|()| 39.0 * rng.f64())).collect();
-        Inputs { points: vec![(0, positions)], ..Inputs::default() }
+        let positions = (0..COUNT)
+            .map(|_| [(); 3].map(|()| 39.0 * rng.f64()))
+            .collect();
+        Inputs {
+            points: vec![(0, positions)],
+            ..Inputs::default()
+        }
     };
 
     let before = HELD.load(Relaxed);
@@ -57,9 +76,17 @@ fn a_point_takes_under_200_bytes_and_a_lack_of_them_is_an_error() {
     state.initialize(&[]);
     state.run(1, &mut |_| ControlFlow::Continue(())).unwrap();
     assert!((state.peek::<f64>(0).sum() - COUNT as f64).abs() < 1e-6);
-    assert!(PEAK.load(Relaxed) - before < 200 * COUNT, "{} bytes each", (PEAK.load(Relaxed) - before) / COUNT);
+    assert!(
+        PEAK.load(Relaxed) - before < 200 * COUNT,
+        "{} bytes each",
+        (PEAK.load(Relaxed) - before) / COUNT
+    );
 
     CAP.store(32 * COUNT, Relaxed);
     let refusal = State::new(executable, inputs()).err().unwrap();
-    assert!(refusal.to_string().starts_with("not enough memory: the sources and receivers need"));
+    assert!(
+        refusal
+            .to_string()
+            .starts_with("not enough memory: the sources and receivers need")
+    );
 }

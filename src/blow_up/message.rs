@@ -21,7 +21,10 @@ impl Checked {
     }
 
     pub(super) fn not_finite_at_the_start(&self, holder: Declared, step: u64) -> String {
-        format!("NaN or infinity in `{}` at the start, t = {step}", self.name_of(holder))
+        format!(
+            "NaN or infinity in `{}` at the start, t = {step}",
+            self.name_of(holder)
+        )
     }
 
     /// For a blow-up that is only known to lie within these steps.
@@ -31,7 +34,10 @@ impl Checked {
             first if first == last => format!("at t = {first}"),
             first => format!("between t = {first} and t = {last}"),
         };
-        format!("a step made NaN or infinity out of finite values {when}, and left it in `{}`", self.name_of(holder))
+        format!(
+            "a step made NaN or infinity out of finite values {when}, and left it in `{}`",
+            self.name_of(holder)
+        )
     }
 
     /// `program` is the compiled one, whose statements and axes the culprit refers to.
@@ -40,10 +46,17 @@ impl Checked {
         if let Some(line) = program.origins.lines.get(culprit.statement) {
             text += &format!(":{line}");
         }
-        text += &format!(": this statement made NaN or infinity out of finite values at t = {step}");
+        text +=
+            &format!(": this statement made NaN or infinity out of finite values at t = {step}");
         if let Some(point) = culprit.point {
-            let coordinates = program.grid.names.iter().zip(program.grid.as_declared(point));
-            let coordinates: Vec<String> = coordinates.map(|(axis, index)| format!("{axis} = {index}")).collect();
+            let coordinates = program
+                .grid
+                .names
+                .iter()
+                .zip(program.grid.as_declared(point));
+            let coordinates: Vec<String> = coordinates
+                .map(|(axis, index)| format!("{axis} = {index}"))
+                .collect();
             text += &format!(", first at {}", coordinates.join(", "));
         }
         if let Some(holder) = culprit.holder {
@@ -51,7 +64,11 @@ impl Checked {
                 Statement::Set { scalar, .. } => holder == Declared::Scalar(*scalar),
                 other => other.versioned().map(Declared::Field) == Some(holder),
             };
-            let how = if is_stored_here { "in" } else { "and it reached" };
+            let how = if is_stored_here {
+                "in"
+            } else {
+                "and it reached"
+            };
             text += &format!(", {how} `{}`", self.name_of(holder));
         }
         text

@@ -69,9 +69,16 @@ pub(crate) struct Sentinel {
 impl Sentinel {
     pub fn new(program: &Program, first_step: u64) -> Sentinel {
         let checked = program.checked();
-        let fields = checked.assigned_fields().into_iter().map(|field| &checked.program().fields[field]);
+        let fields = checked
+            .assigned_fields()
+            .into_iter()
+            .map(|field| &checked.program().fields[field]);
         let points = fields.map(|field| field.region().volume()).sum();
-        let mut schedule = Schedule::new(points, program.compiled().steps_in_a_time_block(), checked.ranks().is_none());
+        let mut schedule = Schedule::new(
+            points,
+            program.compiled().steps_in_a_time_block(),
+            checked.ranks().is_none(),
+        );
         if checked.options.stop_on_nan {
             schedule.look_closely();
         }
@@ -121,10 +128,16 @@ impl Sentinel {
         let tally = Tally::accept(sim);
         if let Some(holder) = tally.first_inherited {
             if sim.checked().options.stop_on_nan {
-                return Err(Error::run(sim.checked().not_finite_at_the_start(holder, sim.step())));
+                return Err(Error::run(
+                    sim.checked().not_finite_at_the_start(holder, sim.step()),
+                ));
             }
             // The same mask as before has settled already.
-            if self.tally.as_ref().is_none_or(|last| last.inherited != tally.inherited) {
+            if self
+                .tally
+                .as_ref()
+                .is_none_or(|last| last.inherited != tally.inherited)
+            {
                 self.schedule.look_soon();
                 self.is_settled = false;
             }
@@ -145,7 +158,9 @@ impl Sentinel {
         }
         let mut saved = match &mut self.origin {
             Origin::Copy(saved) => std::mem::take(saved),
-            _ if bytes <= SMALL_COPY_BYTES || check_available(bytes as f64).is_ok() => SavedState::default(),
+            _ if bytes <= SMALL_COPY_BYTES || check_available(bytes as f64).is_ok() => {
+                SavedState::default()
+            }
             _ => return,
         };
         sim.state.save_into(&assigned, &mut saved);
@@ -170,14 +185,23 @@ impl Sentinel {
         let began = Instant::now();
         self.accept(sim)?;
         let has_inputs = matches!(self.origin, Origin::Inputs(_)) && !self.is_origin_stale;
-        self.copy_state(sim, if has_inputs { SMALL_COPY_BYTES } else { MOST_COPIED_BYTES });
+        self.copy_state(
+            sim,
+            if has_inputs {
+                SMALL_COPY_BYTES
+            } else {
+                MOST_COPIED_BYTES
+            },
+        );
         self.schedule.has_also_spent(began.elapsed());
         Ok(())
     }
 
     /// Fails if the steps since the last look have blown up. `inputs` take the place of the origin.
     fn look(&mut self, sim: &Simulation, inputs: Option<&mut Inputs<'_>>) -> Result<()> {
-        let Some(last) = self.tally.as_ref().filter(|_| self.seen_at < sim.step()) else { return Ok(()) };
+        let Some(last) = self.tally.as_ref().filter(|_| self.seen_at < sim.step()) else {
+            return Ok(());
+        };
         let began = Instant::now();
         let now = last.recount(sim);
         let finding = last.compare(&now);
@@ -185,7 +209,11 @@ impl Sentinel {
             if let Some(failure) = &self.failure {
                 return Err(failure.clone());
             }
-            let verdict = if sim.is_first_rank() { self.judge(sim, finding, inputs) } else { Ok(()) };
+            let verdict = if sim.is_first_rank() {
+                self.judge(sim, finding, inputs)
+            } else {
+                Ok(())
+            };
             if let Err(failure) = sim.checked().agree(verdict) {
                 return Err(self.failure.insert(failure).clone());
             }
@@ -204,7 +232,12 @@ impl Sentinel {
     }
 
     /// Decides whether new NaN or infinity was made, and says where.
-    fn judge(&mut self, sim: &Simulation, finding: Finding, inputs: Option<&mut Inputs<'_>>) -> Result<()> {
+    fn judge(
+        &mut self,
+        sim: &Simulation,
+        finding: Finding,
+        inputs: Option<&mut Inputs<'_>>,
+    ) -> Result<()> {
         let (holder, is_certain) = match finding {
             Finding::Nothing => return Ok(()),
             Finding::Doubtful(holder) => (holder, false),
@@ -221,15 +254,21 @@ impl Sentinel {
         let steps = self.seen_at..sim.step();
         let is_affordable = self.can_afford_replay(sim, &steps);
         let mut traces = allowed_traces;
-        let replayed = if is_affordable { self.replay(sim, steps.clone(), &mut traces, inputs) } else { None };
-        self.tracing_allowance = (self.tracing_allowance - cost * (allowed_traces - traces) as f64).max(0.0);
+        let replayed = if is_affordable {
+            self.replay(sim, steps.clone(), &mut traces, inputs)
+        } else {
+            None
+        };
+        self.tracing_allowance =
+            (self.tracing_allowance - cost * (allowed_traces - traces) as f64).max(0.0);
 
         let checked = sim.checked();
         let mut detail = Detail::None;
         let mut message = match replayed {
             Some(Replayed::Found(mut message)) => {
                 if self.is_origin_stale {
-                    message += "\n  that is in a replay, without any writes to the fields between calls";
+                    message +=
+                        "\n  that is in a replay, without any writes to the fields between calls";
                 }
                 message
             }
@@ -282,15 +321,25 @@ impl Sentinel {
     }
 
     /// Adds to the error of an `until` that met a NaN, in the step before `end`, where that NaN was made.
-    fn explain(&mut self, sim: &Simulation, failure: Error, end: u64, inputs: Option<&mut Inputs<'_>>) -> Error {
+    fn explain(
+        &mut self,
+        sim: &Simulation,
+        failure: Error,
+        end: u64,
+        inputs: Option<&mut Inputs<'_>>,
+    ) -> Error {
         let steps = self.seen_at..end;
         let is_wanted = failure.detail() == Detail::NanInUntil && sim.is_first_rank();
         if !is_wanted || self.is_origin_stale || !self.can_afford_replay(sim, &steps) {
             return failure;
         }
         let mut traces = 1 + (self.tracing_allowance / replay::trace_cost(sim)) as u64;
-        let Some(Replayed::Found(origin)) = self.replay(sim, steps, &mut traces, inputs) else { return failure };
-        Error::run(format!("{failure}\n  {origin}\n  an `until` ends the run on NaN even with --allow-nan"))
+        let Some(Replayed::Found(origin)) = self.replay(sim, steps, &mut traces, inputs) else {
+            return failure;
+        };
+        Error::run(format!(
+            "{failure}\n  {origin}\n  an `until` ends the run on NaN even with --allow-nan"
+        ))
     }
 }
 
@@ -319,7 +368,11 @@ impl Simulation {
     /// As [`Simulation::check_finite`]. A replay starts from `inputs`, which started this simulation.
     pub(crate) fn check_finite_with(&self, inputs: Option<&mut Inputs<'_>>) -> Result<()> {
         let mut sentinel = self.sentinel();
-        if sentinel.allows_nan { Ok(()) } else { with_standard_arithmetic(|| sentinel.look(self, inputs)) }
+        if sentinel.allows_nan {
+            Ok(())
+        } else {
+            with_standard_arithmetic(|| sentinel.look(self, inputs))
+        }
     }
 
     /// Changes [`Options::allow_nan`](crate::Options::allow_nan) for the calls to come. With it, a state that has
@@ -337,7 +390,10 @@ impl Simulation {
     /// Whether [`Simulation::not_finite`] could name anything without [`Simulation::check_finite`] failing: NaN is
     /// allowed, or the caller gave some. It costs nothing.
     pub fn may_hold_nan(&self) -> bool {
-        self.sentinel().tally.as_ref().is_none_or(|tally| tally.first_inherited.is_some())
+        self.sentinel()
+            .tally
+            .as_ref()
+            .is_none_or(|tally| tally.first_inherited.is_some())
     }
 
     /// Whether steps have run that no look has checked.
@@ -351,14 +407,22 @@ impl Simulation {
         // The sentinel marks NaNs in the simulation, so it cannot stay borrowed from it.
         let sentinel = self.sentinel.clone();
         let mut sentinel = sentinel.lock().unwrap_or_else(PoisonError::into_inner);
-        if sentinel.allows_nan { Ok(()) } else { sentinel.before_steps(self) }
+        if sentinel.allows_nan {
+            Ok(())
+        } else {
+            sentinel.before_steps(self)
+        }
     }
 
     /// Adds where the NaN came from to the error of an `until` that met one.
     pub(crate) fn explain_failure(&self, failure: Error, inputs: Option<&mut Inputs<'_>>) -> Error {
         let end = self.step() + u64::from(self.state.check_whole().is_err());
         let mut sentinel = self.sentinel();
-        if sentinel.allows_nan { failure } else { sentinel.explain(self, failure, end, inputs) }
+        if sentinel.allows_nan {
+            failure
+        } else {
+            sentinel.explain(self, failure, end, inputs)
+        }
     }
 
     /// Does steps in stretches, with looks between them.
@@ -379,7 +443,9 @@ impl Simulation {
             let done_before = outcome.steps;
             let stretch = {
                 let sentinel = self.sentinel();
-                sentinel.schedule.next_stretch(self.step() - sentinel.seen_at, steps - done_before)
+                sentinel
+                    .schedule
+                    .next_stretch(self.step() - sentinel.seen_at, steps - done_before)
             };
             let mut is_stopped = false;
             let mut observe = |done: u64| {
@@ -392,7 +458,10 @@ impl Simulation {
 
             let has_more = outcome.steps < steps && !self.converged();
             if has_more && !outcome.cancelled {
-                outcome.cancelled = self.checked().ranks().map_or(is_stopped, |ranks| ranks.any([is_stopped])[0]);
+                outcome.cancelled = self
+                    .checked()
+                    .ranks()
+                    .map_or(is_stopped, |ranks| ranks.any([is_stopped])[0]);
             }
             let mut sentinel = self.sentinel();
             if has_more && !outcome.cancelled {
@@ -403,7 +472,10 @@ impl Simulation {
             }
             let ends_the_run = had_steps_left && self.steps_left() == 0;
             let unseen = self.step() - sentinel.seen_at;
-            if ends_the_run || sentinel.schedule.is_due(unseen) || sentinel.schedule.can_afford_a_look() {
+            if ends_the_run
+                || sentinel.schedule.is_due(unseen)
+                || sentinel.schedule.can_afford_a_look()
+            {
                 sentinel.look(self, None)?;
             }
             return Ok(outcome);

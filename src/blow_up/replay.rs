@@ -49,7 +49,11 @@ pub fn search(mut twin: Simulation, steps: Range<u64>, traces: &mut u64) -> Resu
         let later = tally.recount(&twin);
         if has_run && tally.compare(&later) == Finding::Nothing {
             tally = later;
-            stride = if has_overshot { stride.div_ceil(2) } else { 2 * stride };
+            stride = if has_overshot {
+                stride.div_ceil(2)
+            } else {
+                2 * stride
+            };
             // What was seen may have been gone again a step later.
             has_overshot &= stride > 1;
             continue;
@@ -71,7 +75,11 @@ pub fn search(mut twin: Simulation, steps: Range<u64>, traces: &mut u64) -> Resu
         };
         interpreter.copy_state_of(&twin);
         if let Some(culprit) = interpreter.state.trace_step() {
-            return Ok(Replayed::Found(twin.checked().blow_up_at(&twin.program().compiled().program, step, culprit)));
+            return Ok(Replayed::Found(twin.checked().blow_up_at(
+                &twin.program().compiled().program,
+                step,
+                culprit,
+            )));
         }
         if advance_to(&mut twin, step + 1).is_err() {
             break;
@@ -85,7 +93,11 @@ pub fn search(mut twin: Simulation, steps: Range<u64>, traces: &mut u64) -> Resu
 /// It goes on past a step in which the program's `until` holds, as the caller may have done.
 fn advance_to(twin: &mut Simulation, step: u64) -> Result<()> {
     while twin.step() < step {
-        twin.advance_unwatched(step - twin.step(), &mut |_| ControlFlow::Continue(()), &mut || false)?;
+        twin.advance_unwatched(
+            step - twin.step(),
+            &mut |_| ControlFlow::Continue(()),
+            &mut || false,
+        )?;
     }
     Ok(())
 }

@@ -30,7 +30,8 @@ impl Schedule {
     /// `points` are those of all assigned fields.
     pub fn new(points: f64, time_block: u64, uses_the_clock: bool) -> Schedule {
         let cost = points + OVERHEAD_POINTS;
-        let period = ((STEPS_PER_LOOK * cost / points.max(256.0)) as u64).next_multiple_of(time_block);
+        let period =
+            ((STEPS_PER_LOOK * cost / points.max(256.0)) as u64).next_multiple_of(time_block);
         Schedule {
             period,
             interval: period,
@@ -58,7 +59,11 @@ impl Schedule {
     pub fn next_stretch(&self, unseen: u64, wanted: u64) -> u64 {
         let to_look = self.interval.saturating_sub(unseen).max(1);
         // A short rest is not worth a look of its own.
-        if wanted <= to_look + self.interval / 2 { wanted } else { to_look }
+        if wanted <= to_look + self.interval / 2 {
+            wanted
+        } else {
+            to_look
+        }
     }
 
     pub fn is_due(&self, unseen: u64) -> bool {
@@ -67,7 +72,10 @@ impl Schedule {
 
     /// Whether a call may end with a look that is not due yet.
     pub fn can_afford_a_look(&mut self) -> bool {
-        if self.clock.is_some_and(|(ended, took)| took <= ended.elapsed().mul_f64(SHARE_OF_TIME)) {
+        if self
+            .clock
+            .is_some_and(|(ended, took)| took <= ended.elapsed().mul_f64(SHARE_OF_TIME))
+        {
             return true;
         }
         let is_free = self.free_looks > 0;
@@ -78,7 +86,11 @@ impl Schedule {
     /// Notes a look that began at this time.
     pub fn has_looked(&mut self, began: Instant) {
         self.close_looks = self.close_looks.saturating_sub(1);
-        self.interval = if self.close_looks > 0 { 1 } else { (4 * self.interval).min(self.period) };
+        self.interval = if self.close_looks > 0 {
+            1
+        } else {
+            (4 * self.interval).min(self.period)
+        };
         if let Some(clock) = &mut self.clock {
             *clock = (Instant::now(), began.elapsed());
         }

@@ -39,8 +39,11 @@ impl Tally {
             stored.retain(|&field| sim.checked().time_axis(field).is_none());
         }
         let assigned = sim.assigned_fields();
-        let mut counts: Vec<_> =
-            stored.iter().map(|&field| Declared::Field(field)).zip(sim.state.census(&stored)).collect();
+        let mut counts: Vec<_> = stored
+            .iter()
+            .map(|&field| Declared::Field(field))
+            .zip(sim.state.census(&stored))
+            .collect();
         counts.extend(scalar_counts(sim));
 
         let mut inherited = Census::default();
@@ -64,14 +67,27 @@ impl Tally {
             Declared::Scalar(_) => true,
         });
         let keeps_marks = inherited.nans == 0 || keeps_marks(&sim.program().compiled().program);
-        Tally { assigned, counts, inherited, first_inherited, keeps_marks }
+        Tally {
+            assigned,
+            counts,
+            inherited,
+            first_inherited,
+            keeps_marks,
+        }
     }
 
     /// The same simulation as it is now. It costs a pass over the fields that steps assign.
     pub fn recount(&self, sim: &Simulation) -> Tally {
         let fields = self.assigned.iter().map(|&field| Declared::Field(field));
-        let counts = fields.zip(sim.state.census(&self.assigned)).chain(scalar_counts(sim)).collect();
-        Tally { counts, assigned: self.assigned.clone(), ..*self }
+        let counts = fields
+            .zip(sim.state.census(&self.assigned))
+            .chain(scalar_counts(sim))
+            .collect();
+        Tally {
+            counts,
+            assigned: self.assigned.clone(),
+            ..*self
+        }
     }
 
     pub fn compare(&self, later: &Tally) -> Finding {
@@ -97,5 +113,8 @@ impl Tally {
 
 fn scalar_counts(sim: &Simulation) -> impl Iterator<Item = (Declared, Census)> {
     let values = &sim.state.scalars()[..sim.checked().program().scalars.len()];
-    values.iter().enumerate().map(|(scalar, &value)| (Declared::Scalar(scalar), Census::of(value)))
+    values
+        .iter()
+        .enumerate()
+        .map(|(scalar, &value)| (Declared::Scalar(scalar), Census::of(value)))
 }

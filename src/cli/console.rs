@@ -46,7 +46,11 @@ impl Failure {
     }
 
     pub fn status(&self) -> u8 {
-        if matches!(self, Failure::Parsing(_) | Failure::Usage(_)) { 2 } else { 1 }
+        if matches!(self, Failure::Parsing(_) | Failure::Usage(_)) {
+            2
+        } else {
+            1
+        }
     }
 }
 
@@ -63,7 +67,9 @@ pub fn last_words(text: &str) {
 
 /// Whether stderr is a terminal that takes escape codes.
 pub fn interactive() -> bool {
-    !MUTE.load(SeqCst) && io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    !MUTE.load(SeqCst)
+        && io::stderr().is_terminal()
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 pub fn colour() -> bool {
@@ -95,9 +101,9 @@ pub fn print(text: impl Display) -> Result {
     let mut out = io::stdout().lock();
     match writeln!(out, "{text}").and_then(|()| out.flush()) {
         // A reader such as `head` that has had enough is no error.
-        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::Other(format!("cannot write to standard output: {cause}")))
-        }
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(Failure::Other(format!(
+            "cannot write to standard output: {cause}"
+        ))),
         _ => Ok(()),
     }
 }

@@ -35,22 +35,37 @@ pub struct Explain {
 }
 
 fn in_core(text: &str) -> std::result::Result<(f64, f64), String> {
-    let cycles = |text: &str| text.trim().parse().ok().filter(|cycles: &f64| cycles.is_finite() && *cycles >= 0.0);
-    let both = text.split_once(',').and_then(|(t_ol, t_nol)| cycles(t_ol).zip(cycles(t_nol)));
+    let cycles = |text: &str| {
+        text.trim()
+            .parse()
+            .ok()
+            .filter(|cycles: &f64| cycles.is_finite() && *cycles >= 0.0)
+    };
+    let both = text
+        .split_once(',')
+        .and_then(|(t_ol, t_nol)| cycles(t_ol).zip(cycles(t_nol)));
     both.ok_or("give two numbers of cycles, 0 or more, as in 84,38".to_owned())
 }
 
 impl Explain {
     pub fn execute(self) -> Result {
-        let mut checked = self.adjoint.apply(self.program.check(self.plan.options())?)?;
+        let mut checked = self
+            .adjoint
+            .apply(self.program.check(self.plan.options())?)?;
         flags::print_warnings(&checked);
         let machine = self.plan.machine()?;
         // Without one, the plan is exactly that of `run`.
         if self.plan.names_a_machine() {
             checked = checked.on(machine);
         }
-        let explanation =
-            checked.explain(&ExplainOptions { in_core: self.in_core, ranks: self.ranks.map(|ranks| ranks.0) })?;
-        if self.json { console::print_json(&explanation) } else { console::print(explanation) }
+        let explanation = checked.explain(&ExplainOptions {
+            in_core: self.in_core,
+            ranks: self.ranks.map(|ranks| ranks.0),
+        })?;
+        if self.json {
+            console::print_json(&explanation)
+        } else {
+            console::print(explanation)
+        }
     }
 }

@@ -19,8 +19,17 @@ use crate::settings::PRECISIONS;
 use crate::spelling::auto;
 
 /// One of a few words, each with its meaning.
-pub fn choice<T: Clone + Send + Sync>(words: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
-    let meaning = |word: String| words.iter().find(|(known, _)| *known == word).expect("clap checked it").1.clone();
+pub fn choice<T: Clone + Send + Sync>(
+    words: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
+    let meaning = |word: String| {
+        words
+            .iter()
+            .find(|(known, _)| *known == word)
+            .expect("clap checked it")
+            .1
+            .clone()
+    };
     PossibleValuesParser::new(words.iter().map(|(word, _)| *word)).map(meaning)
 }
 
@@ -57,8 +66,13 @@ impl ProgramFlags {
     /// Among ranks, the first reads the file.
     pub fn check_shared(&self, options: Options, sharing: Sharing) -> Result<Checked> {
         let read = || Ok(Source::read(&self.file)?.text().to_owned());
-        let text = sharing.ranks.as_ref().map_or_else(read, |ranks| ranks.text_of_first(read))?;
-        Ok(self.check_text(Source::new(self.file.display().to_string(), text), options)?.shared(sharing)?)
+        let text = sharing
+            .ranks
+            .as_ref()
+            .map_or_else(read, |ranks| ranks.text_of_first(read))?;
+        Ok(self
+            .check_text(Source::new(self.file.display().to_string(), text), options)?
+            .shared(sharing)?)
     }
 
     pub fn check_text(&self, source: Source, mut options: Options) -> Result<Checked> {
@@ -73,7 +87,9 @@ impl ProgramFlags {
 
 /// What NaN and infinity do to a run.
 #[derive(Args)]
-#[command(next_help_heading = "NaN and infinity (by default, a step that makes one out of finite values ends the run)")]
+#[command(
+    next_help_heading = "NaN and infinity (by default, a step that makes one out of finite values ends the run)"
+)]
 pub struct NanFlags {
     /// Go on whatever the values are, and only warn at the end
     #[arg(long, overrides_with = "stop_on_nan")]
@@ -109,18 +125,34 @@ pub struct Written<'a> {
 
 /// Fails if two flags would replace one file or one array in it, or a flag the program.
 pub fn check_distinct(program: &Path, written: &[Written]) -> Result {
-    let mut taken = HashMap::from([((real_path(program), String::new()), "the program".to_owned())]);
-    for Written { flag, name, path } in written.iter().filter(|written| atomic::replaces(written.path)) {
+    let mut taken = HashMap::from([(
+        (real_path(program), String::new()),
+        "the program".to_owned(),
+    )]);
+    for Written { flag, name, path } in written
+        .iter()
+        .filter(|written| atomic::replaces(written.path))
+    {
         let holds_several = !name.is_empty() && Format::of(path).is_ok_and(Format::holds_several);
         let file = real_path(path);
         let text = format!("{flag} {name}").trim_end().to_owned();
         for part in split_names(name) {
-            let array = if holds_several { variable_name(split_cuts(part).0) } else { String::new() };
+            let array = if holds_several {
+                variable_name(split_cuts(part).0)
+            } else {
+                String::new()
+            };
             let clashes = |(other, its_array): &(PathBuf, String)| {
                 *other == file && (*its_array == array || its_array.is_empty() || array.is_empty())
             };
-            if let Some((_, earlier)) = taken.iter().find(|(key, earlier)| clashes(key) && **earlier != text) {
-                return Err(Failure::Usage(format!("{} is the file of both {earlier} and {text}", path.display())));
+            if let Some((_, earlier)) = taken
+                .iter()
+                .find(|(key, earlier)| clashes(key) && **earlier != text)
+            {
+                return Err(Failure::Usage(format!(
+                    "{} is the file of both {earlier} and {text}",
+                    path.display()
+                )));
             }
             taken.insert((file.clone(), array), text.clone());
         }
@@ -138,10 +170,14 @@ pub fn print_warnings(checked: &Checked) {
 /// `auto`, or a value of this kind. The help lists those that are words.
 fn knob<K: Knob + 'static>() -> ValueParser {
     let read = |text: &str| auto(text, K::read).map(Auto);
-    let words = ["auto"].into_iter().chain(K::WORDS.iter().map(|(word, _)| *word));
+    let words = ["auto"]
+        .into_iter()
+        .chain(K::WORDS.iter().map(|(word, _)| *word));
     match K::WORDS {
         [] => read.into(),
-        _ => PossibleValuesParser::new(words).try_map(move |word| read(&word)).into(),
+        _ => PossibleValuesParser::new(words)
+            .try_map(move |word| read(&word))
+            .into(),
     }
 }
 
@@ -186,11 +222,19 @@ pub struct PlanFlags {
 
 impl PlanFlags {
     pub fn options(&self) -> Options {
-        if let (None, Err(text)) = (given(&self.threads), stencilc_runtime::host::asked_threads()) {
-            console::warn(format_args!("OMP_NUM_THREADS is ignored: `{text}` is not a number of threads"));
+        if let (None, Err(text)) = (
+            given(&self.threads),
+            stencilc_runtime::host::asked_threads(),
+        ) {
+            console::warn(format_args!(
+                "OMP_NUM_THREADS is ignored: `{text}` is not a number of threads"
+            ));
         }
         let threads = given(&self.threads).map(|n| usize::try_from(n).unwrap_or(usize::MAX));
-        Options { threads, ..self.knobs.options() }
+        Options {
+            threads,
+            ..self.knobs.options()
+        }
     }
 
     pub fn names_a_machine(&self) -> bool {
@@ -199,25 +243,39 @@ impl PlanFlags {
 
     /// Among ranks, the one that the first finds.
     pub fn machine_of(&self, checked: &Checked) -> stencilc::Result<Machine> {
-        checked.ranks().map_or_else(|| self.machine(), |ranks| ranks.machine_of_first(|| self.machine()))
+        checked.ranks().map_or_else(
+            || self.machine(),
+            |ranks| ranks.machine_of_first(|| self.machine()),
+        )
     }
 
     /// This may calibrate, so whatever can be refused should be checked first.
     pub fn machine(&self) -> stencilc::Result<Machine> {
-        Ok(self.machine.as_ref().map(Machine::find).transpose()?.unwrap_or_else(host))
+        Ok(self
+            .machine
+            .as_ref()
+            .map(Machine::find)
+            .transpose()?
+            .unwrap_or_else(host))
     }
 }
 
 pub fn host() -> Machine {
-    let machine = Machine::host_with(|| console::tell("calibrating this machine; it takes a few seconds, and is kept"));
+    let machine = Machine::host_with(|| {
+        console::tell("calibrating this machine; it takes a few seconds, and is kept")
+    });
     print_calibration_warnings();
     machine
 }
 
 pub fn print_calibration_warnings() {
-    let Some(found) = description::found() else { return };
+    let Some(found) = description::found() else {
+        return;
+    };
     found.set_aside.iter().for_each(console::warn);
     if found.measured_under_load {
-        console::warn("other work disturbed the calibration, so it will be repeated when the machine is quiet");
+        console::warn(
+            "other work disturbed the calibration, so it will be repeated when the machine is quiet",
+        );
     }
 }

@@ -61,9 +61,16 @@ pub struct Gradient {
 impl Gradient {
     pub fn execute(self, ranks: Option<Arc<Ranks>>) -> Result {
         let options = self.nan.apply(self.plan.options());
-        if let Some(ranks) = ranks.as_ref().filter(|_| options.backend == Some(Backend::Reference)) {
+        if let Some(ranks) = ranks
+            .as_ref()
+            .filter(|_| options.backend == Some(Backend::Reference))
+        {
             console::warn("the interpreter runs on rank 0 alone");
-            return if ranks.is_first() { self.run(options, Sharing::default()) } else { Ok(()) };
+            return if ranks.is_first() {
+                self.run(options, Sharing::default())
+            } else {
+                Ok(())
+            };
         }
         let grid = self.ranks.clone().and_then(|parts| Some(parts.0?.0));
         self.run(options, Sharing { ranks, grid })
@@ -73,14 +80,27 @@ impl Gradient {
         self.saved.check_usage(false, &self.wrt)?;
         let mut written = Vec::new();
         for (flag, files) in [("--save", &self.saved.save), ("--wrt", &self.wrt)] {
-            written.extend(files.iter().map(|file| Written { flag, name: &file.name, path: &file.path }));
+            written.extend(files.iter().map(|file| Written {
+                flag,
+                name: &file.name,
+                path: &file.path,
+            }));
         }
         flags::check_distinct(&self.program.file, &written)?;
         let checked = self.program.check_shared(options, sharing)?;
-        let (objective, by) = (self.objective(), Vec::from_iter(self.wrt.iter().map(|wrt| split_cuts(&wrt.name).0)));
-        let mut inputs =
-            checked.agree(self.loaded.inputs(&checked, &Vec::from_iter(self.dot.iter().chain(&self.fit))))?;
-        checked.agree(checked.check_inputs(&inputs).and_then(|()| checked.check_memory()))?;
+        let (objective, by) = (
+            self.objective(),
+            Vec::from_iter(self.wrt.iter().map(|wrt| split_cuts(&wrt.name).0)),
+        );
+        let mut inputs = checked.agree(
+            self.loaded
+                .inputs(&checked, &Vec::from_iter(self.dot.iter().chain(&self.fit))),
+        )?;
+        checked.agree(
+            checked
+                .check_inputs(&inputs)
+                .and_then(|()| checked.check_memory()),
+        )?;
         let question = checked.question(&objective.names(), &by, &inputs.loaded_names()?)?;
         checked.agree(if checked.ranks().is_none_or(Ranks::is_first) {
             self.check_outputs(&checked)
@@ -92,43 +112,71 @@ impl Gradient {
 
         let (machine, updates) = (self.plan.machine_of(&checked)?, checked.updates_per_step());
         let derived = checked.on(machine).derive(question)?;
-        let (options, mut saved) = (GradientOptions { memory: self.memory, ..GradientOptions::default() }, Ok(()));
+        let (options, mut saved) = (
+            GradientOptions {
+                memory: self.memory,
+                ..GradientOptions::default()
+            },
+            Ok(()),
+        );
         let gradient = Progress::watch(0, updates, |progress| {
             let observer = &mut |done, steps| {
                 progress.done.store(done, Relaxed);
                 progress.steps.store(steps, Relaxed);
-                if signals::received() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                if signals::received() {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
             };
             // A file that cannot be written does not cost the gradient.
             let save = |sim: &Simulation| {
-                saved = self.saved.begin(sim, false).and_then(|outputs| Failure::last_of(outputs.finish(sim)))
+                saved = self
+                    .saved
+                    .begin(sim, false)
+                    .and_then(|outputs| Failure::last_of(outputs.finish(sim)))
             };
             derived.run(&mut inputs, &terms, &options, observer, save)
         });
         let gradient = signals::check().and(gradient.map_err(Failure::from))?;
         let hold = Hold::new();
-        self.wrt.iter().try_for_each(|wrt| gradient.save(&wrt.name, &wrt.path, &self.saved.options()))?;
+        self.wrt
+            .iter()
+            .try_for_each(|wrt| gradient.save(&wrt.name, &wrt.path, &self.saved.options()))?;
         drop(hold);
         saved.and_then(|()| self.tell(&gradient))
     }
 
     fn check_outputs(&self, checked: &Checked) -> stencilc::Result<()> {
         self.saved.check(checked)?;
-        self.wrt.iter().try_for_each(|wrt| checked.check_save(&wrt.name, &wrt.path))
+        self.wrt
+            .iter()
+            .try_for_each(|wrt| checked.check_save(&wrt.name, &wrt.path))
     }
 
     fn objective(&self) -> Objective<'static> {
         let mut objective = Objective::new();
         self.sum.iter().for_each(|name| _ = objective.sum(name));
-        self.dot.iter().for_each(|dot| _ = objective.dot_file(&dot.name, &dot.path));
-        self.fit.iter().for_each(|fit| _ = objective.fit_file(&fit.name, &fit.path));
+        self.dot
+            .iter()
+            .for_each(|dot| _ = objective.dot_file(&dot.name, &dot.path));
+        self.fit
+            .iter()
+            .for_each(|fit| _ = objective.fit_file(&fit.name, &fit.path));
         let names = self.dot.iter().chain(&self.fit).map(|term| &term.name);
-        names.filter(|name| self.loaded.transpose.contains(name)).for_each(|name| _ = objective.transpose(name));
+        names
+            .filter(|name| self.loaded.transpose.contains(name))
+            .for_each(|name| _ = objective.transpose(name));
         objective
     }
 
     fn tell(&self, gradient: &stencilc::Gradient) -> Result {
-        let stencilc::Gradient { objective, report, recomputed_steps, .. } = gradient;
+        let stencilc::Gradient {
+            objective,
+            report,
+            recomputed_steps,
+            ..
+        } = gradient;
         if !objective.is_finite() || !gradient.is_finite() {
             console::warn("the objective or a derivative holds NaN or infinity");
         }
@@ -145,7 +193,9 @@ impl Gradient {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Adjoint (the backward step of `stencilc gradient`, in place of the program's own)")]
+#[command(
+    next_help_heading = "Adjoint (the backward step of `stencilc gradient`, in place of the program's own)"
+)]
 pub struct AdjointFlags {
     /// What the objective is of; as for `gradient`, whose files may be left out
     #[arg(long, visible_aliases = ["dot", "fit"], value_name = "NAME", value_parser = values::name, requires = "wrt")]
@@ -158,8 +208,12 @@ pub struct AdjointFlags {
 impl AdjointFlags {
     pub fn apply(&self, mut checked: Checked) -> Result<Checked> {
         if !self.wrt.is_empty() {
-            let (of, by) = (self.sum.iter().map(String::as_str), self.wrt.iter().map(|wrt| split_cuts(wrt).0));
-            checked.adjoint = Some(checked.question(&Vec::from_iter(of), &Vec::from_iter(by), &[])?);
+            let (of, by) = (
+                self.sum.iter().map(String::as_str),
+                self.wrt.iter().map(|wrt| split_cuts(wrt).0),
+            );
+            checked.adjoint =
+                Some(checked.question(&Vec::from_iter(of), &Vec::from_iter(by), &[])?);
         }
         Ok(checked)
     }

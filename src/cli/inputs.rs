@@ -26,23 +26,38 @@ pub struct LoadFlags {
 pub fn check_shared(checked: &Checked, path: &Path) -> stencilc::Result<()> {
     let path = split_suffix(path).0;
     match checked.ranks().is_some() && path.exists() && !path.is_file() {
-        true => Err(crate::Error::file("load", path, "ranks can share only a regular file")),
+        true => Err(crate::Error::file(
+            "load",
+            path,
+            "ranks can share only a regular file",
+        )),
         false => Ok(()),
     }
 }
 
 impl LoadFlags {
     /// `--transpose` may also name one of the `others`, which the command reads.
-    pub fn inputs(&self, checked: &Checked, others: &[&NamedFile]) -> stencilc::Result<Inputs<'static>> {
-        self.load.iter().chain(others.iter().copied()).try_for_each(|file| check_shared(checked, &file.path))?;
+    pub fn inputs(
+        &self,
+        checked: &Checked,
+        others: &[&NamedFile],
+    ) -> stencilc::Result<Inputs<'static>> {
+        self.load
+            .iter()
+            .chain(others.iter().copied())
+            .try_for_each(|file| check_shared(checked, &file.path))?;
         let mut inputs = Inputs::new();
         inputs.start_at(self.start.unwrap_or(0));
         for name in &self.transpose {
-            if self.load.iter().any(|load| load.name == *name) || others.iter().all(|other| other.name != *name) {
+            if self.load.iter().any(|load| load.name == *name)
+                || others.iter().all(|other| other.name != *name)
+            {
                 inputs.transpose(name);
             }
         }
-        self.load.iter().try_for_each(|load| inputs.load(&load.name, &load.path))?;
+        self.load
+            .iter()
+            .try_for_each(|load| inputs.load(&load.name, &load.path))?;
         Ok(inputs)
     }
 }

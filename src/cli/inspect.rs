@@ -41,7 +41,9 @@ impl Check {
 }
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  stencilc emit heat.stencil --stage asm --simd 256 --unroll 1x2x1")]
+#[command(
+    after_help = "Example:\n  stencilc emit heat.stencil --stage asm --simd 256 --unroll 1x2x1"
+)]
 pub struct Emit {
     /// The checked program, its sweeps, the vector IR, Cranelift's IR, or the machine code
     #[arg(long, default_value = "ir")]
@@ -60,15 +62,23 @@ pub struct Emit {
 
 impl Emit {
     pub fn execute(self) -> Result {
-        let checked = self.adjoint.apply(self.program.check(self.plan.options())?)?;
+        let checked = self
+            .adjoint
+            .apply(self.program.check(self.plan.options())?)?;
         flags::print_warnings(&checked);
         let text = checked.on(self.plan.machine()?).emit(self.stage)?;
-        if self.json { console::print_json(&json!({ "text": text })) } else { console::print(text.trim_end()) }
+        if self.json {
+            console::print_json(&json!({ "text": text }))
+        } else {
+            console::print(text.trim_end())
+        }
     }
 }
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  stencilc machine > mine.toml      then edit it, and use --machine mine.toml")]
+#[command(
+    after_help = "Example:\n  stencilc machine > mine.toml      then edit it, and use --machine mine.toml"
+)]
 pub struct Describe {
     /// Measure this machine again
     #[arg(long)]
@@ -93,9 +103,18 @@ impl Describe {
             }
             None => flags::host(),
         };
-        if let Some(path) = Machine::host_path().filter(|path| self.machine.is_none() && path.exists()) {
-            console::tell(format_args!("this description is kept in {}", path.display()));
+        if let Some(path) =
+            Machine::host_path().filter(|path| self.machine.is_none() && path.exists())
+        {
+            console::tell(format_args!(
+                "this description is kept in {}",
+                path.display()
+            ));
         }
-        if self.json { console::print_json(&machine) } else { console::print(machine.to_toml().trim_end()) }
+        if self.json {
+            console::print_json(&machine)
+        } else {
+            console::print(machine.to_toml().trim_end())
+        }
     }
 }

@@ -9,7 +9,9 @@ use crate::ranks::Ranks;
 
 /// Does `work` in this process, and gives the exit status.
 pub fn alone(work: impl FnOnce(Option<Arc<Ranks>>) -> Result) -> u8 {
-    work(None).inspect_err(Failure::print).map_or_else(|failure| failure.status(), |()| 0)
+    work(None)
+        .inspect_err(Failure::print)
+        .map_or_else(|failure| failure.status(), |()| 0)
 }
 
 impl Launch {
@@ -17,8 +19,14 @@ impl Launch {
     fn refuse(&self, cause: &str) -> u8 {
         // Where the launcher gives no size, rank 0 may not know that there are others.
         if self.rank == 0 || self.rank == 1 && !self.size_is_exact {
-            let ranks = if self.size_is_exact { format!("{} ranks", self.size) } else { "several ranks".to_owned() };
-            let message = format!("started as {ranks}, but {cause}. With STENCILC_MPI=off, each runs on its own");
+            let ranks = if self.size_is_exact {
+                format!("{} ranks", self.size)
+            } else {
+                "several ranks".to_owned()
+            };
+            let message = format!(
+                "started as {ranks}, but {cause}. With STENCILC_MPI=off, each runs on its own"
+            );
             console::last_words(&Failure::Other(message).render());
         } else {
             // A launcher ends the job when one rank fails, which must not be before the message.
@@ -79,8 +87,15 @@ impl Launch {
         });
         let failure = ended.err().map(|failure| match world.rank() {
             0 => (failure.status(), failure.render()),
-            rank => (failure.status(), format!("{} (on rank {rank})", failure.render())),
+            rank => (
+                failure.status(),
+                format!("{} (on rank {rank})", failure.render()),
+            ),
         });
-        world.leave(failure.as_ref().map(|(status, message)| (*status, message.as_str())))
+        world.leave(
+            failure
+                .as_ref()
+                .map(|(status, message)| (*status, message.as_str())),
+        )
     }
 }

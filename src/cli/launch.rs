@@ -45,34 +45,67 @@ impl Launch {
     /// `None` for a process on its own. `STENCILC_MPI` overrides what the launcher says.
     pub fn find() -> Result<Option<Launch>, String> {
         let found = || Launch::from_variables(|name| env::var(name).ok(), lineage);
-        match env::var_os("STENCILC_MPI").unwrap_or_default().to_string_lossy().as_ref() {
+        match env::var_os("STENCILC_MPI")
+            .unwrap_or_default()
+            .to_string_lossy()
+            .as_ref()
+        {
             "" | "auto" => Ok(found()),
             "off" => Ok(None),
             "on" => {
-                let unknown = Launch { rank: 0, size: 1, size_is_exact: false, lineage: Lineage::Rank };
-                Ok(Some(Launch { lineage: Lineage::Rank, ..found().unwrap_or(unknown) }))
+                let unknown = Launch {
+                    rank: 0,
+                    size: 1,
+                    size_is_exact: false,
+                    lineage: Lineage::Rank,
+                };
+                Ok(Some(Launch {
+                    lineage: Lineage::Rank,
+                    ..found().unwrap_or(unknown)
+                }))
             }
-            other => Err(format!("STENCILC_MPI cannot be `{other}`: it is one of auto, on, off")),
+            other => Err(format!(
+                "STENCILC_MPI cannot be `{other}`: it is one of auto, on, off"
+            )),
         }
     }
 
-    fn from_variables(variable: impl Fn(&str) -> Option<String>, lineage: impl Fn(&str) -> Lineage) -> Option<Launch> {
+    fn from_variables(
+        variable: impl Fn(&str) -> Option<String>,
+        lineage: impl Fn(&str) -> Lineage,
+    ) -> Option<Launch> {
         let number = |name: &str| variable(name)?.parse::<usize>().ok();
         let launch = |&(rank, size): &(&str, Size)| {
             let (told, size_is_exact, witness) = match size {
                 // `srun --pty` runs one shell, however many tasks it was given.
-                Size::Exact("SLURM_STEP_NUM_TASKS") if variable("SLURM_PTY_PORT").is_some() => return None,
+                Size::Exact("SLURM_STEP_NUM_TASKS") if variable("SLURM_PTY_PORT").is_some() => {
+                    return None;
+                }
                 Size::Exact(size) => (number(size)?, true, size),
-                Size::OnThisNode(size) => (number(size).unwrap_or(1).max(number(rank)? + 1), false, rank),
+                Size::OnThisNode(size) => (
+                    number(size).unwrap_or(1).max(number(rank)? + 1),
+                    false,
+                    rank,
+                ),
                 // Slurm's own variables say more.
-                Size::Untold if variable("PMIX_NAMESPACE").is_some_and(|name| name.starts_with("slurm")) => {
+                Size::Untold
+                    if variable("PMIX_NAMESPACE").is_some_and(|name| name.starts_with("slurm")) =>
+                {
                     return None;
                 }
                 Size::Untold => (number(rank)? + 1, false, rank),
             };
-            Some(Launch { rank: number(rank).unwrap_or(0), size: told, size_is_exact, lineage: lineage(witness) })
+            Some(Launch {
+                rank: number(rank).unwrap_or(0),
+                size: told,
+                size_is_exact,
+                lineage: lineage(witness),
+            })
         };
-        LAUNCHERS.iter().find_map(launch).filter(|launch| launch.size > 1 || !launch.size_is_exact)
+        LAUNCHERS
+            .iter()
+            .find_map(launch)
+            .filter(|launch| launch.size > 1 || !launch.size_is_exact)
     }
 
     /// Whether several ranks were surely meant to share this command.
@@ -84,17 +117,24 @@ impl Launch {
 /// From the ancestors that have `variable` as this process has it. Without `/proc`, there seem to be none.
 fn lineage(variable: &str) -> Lineage {
     let read = |process: &str, file: &str| {
-        fs::read(format!("/proc/{process}/{file}"))
-            .map_or(String::new(), |bytes| String::from_utf8_lossy(&bytes).into())
+        fs::read(format!("/proc/{process}/{file}")).map_or(String::new(), |bytes| {
+            String::from_utf8_lossy(&bytes).into()
+        })
     };
     let parent = |process: &String| {
-        read(process, "status").lines().find_map(|line| Some(line.strip_prefix("PPid:")?.trim().to_owned()))
+        read(process, "status")
+            .lines()
+            .find_map(|line| Some(line.strip_prefix("PPid:")?.trim().to_owned()))
     };
     let entry = format!("{variable}={}", env::var(variable).unwrap_or_default());
     let ancestors = std::iter::successors(parent(&"self".to_owned()), parent);
-    let heirs: Vec<_> =
-        ancestors.take_while(|process| read(process, "environ").split('\0').any(|e| e == entry)).collect();
-    match heirs.iter().any(|process| read(process, "maps").contains("/libmpi")) {
+    let heirs: Vec<_> = ancestors
+        .take_while(|process| read(process, "environ").split('\0').any(|e| e == entry))
+        .collect();
+    match heirs
+        .iter()
+        .any(|process| read(process, "maps").contains("/libmpi"))
+    {
         true => Lineage::HelperOfRank,
         false if heirs.is_empty() => Lineage::Rank,
         false => Lineage::Descendant,
@@ -108,15 +148,32 @@ mod tests {
     #[test]
     fn each_launcher_is_read() {
         let read = |variables: &str| {
-            let value = |name: &str| variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
-            let launch = Launch::from_variables(|name| value(name).map(str::to_owned), |_| Lineage::Rank)?;
+            let value = |name: &str| {
+                variables
+                    .split(' ')
+                    .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+            };
+            let launch =
+                Launch::from_variables(|name| value(name).map(str::to_owned), |_| Lineage::Rank)?;
             Some((launch.rank, launch.size, launch.size_is_exact))
         };
-        assert_eq!(read("PMIX_RANK=2 OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4"), Some((2, 4, true)));
-        assert_eq!(read("PMIX_RANK=0 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1"), None);
+        assert_eq!(
+            read("PMIX_RANK=2 OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4"),
+            Some((2, 4, true))
+        );
+        assert_eq!(
+            read("PMIX_RANK=0 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1"),
+            None
+        );
         assert_eq!(read("PMIX_RANK=0"), Some((0, 1, false)));
-        assert_eq!(read("PMIX_RANK=5 SLURM_STEP_NUM_TASKS=1"), Some((5, 6, false)));
-        assert_eq!(read("PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.7.0 SLURM_STEP_NUM_TASKS=3"), Some((0, 3, true)));
+        assert_eq!(
+            read("PMIX_RANK=5 SLURM_STEP_NUM_TASKS=1"),
+            Some((5, 6, false))
+        );
+        assert_eq!(
+            read("PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.7.0 SLURM_STEP_NUM_TASKS=3"),
+            Some((0, 3, true))
+        );
         assert_eq!(read("PALS_RANKID=1 PALS_LOCAL_SIZE=8"), Some((1, 8, false)));
         assert_eq!(read("SLURM_STEP_NUM_TASKS=3 SLURM_PTY_PORT=1"), None);
         assert_eq!(read("SLURM_NTASKS=64 SLURM_PROCID=0"), None);

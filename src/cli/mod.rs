@@ -96,7 +96,11 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn launch_and_execute(args: &[OsString]) -> u8 {
-    let execute = |cli: Cli, ranks| cli.command.execute(ranks).map_err(|failure| replay::advise(failure, args));
+    let execute = |cli: Cli, ranks| {
+        cli.command
+            .execute(ranks)
+            .map_err(|failure| replay::advise(failure, args))
+    };
     let parsed = Cli::try_parse_from(args);
     let is_shared = match &parsed {
         Ok(cli) => matches!(cli.command, Command::Run(_) | Command::Gradient(_)),
@@ -108,11 +112,18 @@ fn launch_and_execute(args: &[OsString]) -> u8 {
         Err(message) => return job::alone(|_| Err(Failure::Usage(message))),
     };
     match (launch, parsed) {
-        (Some(launch), parsed) if is_shared => {
-            launch.run(|ranks| execute(parsed.map_err(|wrong| Failure::Parsing(wrong.to_string()))?, ranks))
-        }
+        (Some(launch), parsed) if is_shared => launch.run(|ranks| {
+            execute(
+                parsed.map_err(|wrong| Failure::Parsing(wrong.to_string()))?,
+                ranks,
+            )
+        }),
         (_, Err(help_or_wrong)) => help_or_wrong.exit(),
-        (Some(launch), _) if cfg!(feature = "mpi") && launch.is_one_of_several() && launch.rank > 0 => 0,
+        (Some(launch), _)
+            if cfg!(feature = "mpi") && launch.is_one_of_several() && launch.rank > 0 =>
+        {
+            0
+        }
         (_, Ok(cli)) => job::alone(|ranks| execute(cli, ranks)),
     }
 }

@@ -28,9 +28,15 @@ pub struct SaveFlags {
 
 fn sample_interval(text: &str) -> std::result::Result<f64, String> {
     let units = [("ms", 1e-3), ("us", 1e-6), ("µs", 1e-6), ("s", 1.0)];
-    let (number, unit) =
-        units.iter().find_map(|&(word, unit)| Some((text.strip_suffix(word)?, unit))).unwrap_or((text, 1.0));
-    let seconds = unit * number.trim().parse::<f64>().map_err(|_| "write it as in 0.002, 2ms or 500us")?;
+    let (number, unit) = units
+        .iter()
+        .find_map(|&(word, unit)| Some((text.strip_suffix(word)?, unit)))
+        .unwrap_or((text, 1.0));
+    let seconds = unit
+        * number
+            .trim()
+            .parse::<f64>()
+            .map_err(|_| "write it as in 0.002, 2ms or 500us")?;
     Interval::from_seconds(seconds).map(|_| seconds)
 }
 
@@ -46,7 +52,12 @@ fn takes_snapshots(save: &NamedFile) -> bool {
 impl SaveFlags {
     /// The command writes the `others` with the same options.
     pub fn check_usage(&self, has_every: bool, others: &[NamedFile]) -> Result {
-        let any = |test: fn(Format) -> bool| self.save.iter().chain(others).any(|save| has_format(save, test));
+        let any = |test: fn(Format) -> bool| {
+            self.save
+                .iter()
+                .chain(others)
+                .any(|save| has_format(save, test))
+        };
         let has_segy = any(|format| format == Format::Segy);
         let lacking = if has_every && !self.save.iter().any(takes_snapshots) {
             "--every needs a --save to a .nc, a .zarr or a .gif, or with {t} in its file name, as in u=u_{t}.png"
@@ -56,7 +67,9 @@ impl SaveFlags {
             "--sample-interval needs a --save to a .sgy"
         } else {
             if has_segy && self.sample_interval.is_none() {
-                console::warn("without --sample-interval, a .sgy says 0, and many readers then assume 4 ms");
+                console::warn(
+                    "without --sample-interval, a .sgy says 0, and many readers then assume 4 ms",
+                );
             }
             return Ok(());
         };
@@ -67,12 +80,16 @@ impl SaveFlags {
     fn by_file(&self) -> Vec<(Vec<&str>, &Path)> {
         let mut files: Vec<(Vec<&str>, &Path)> = Vec::new();
         for save in &self.save {
-            let is_the_same =
-                |path: &Path| has_format(save, Format::holds_several) && real_path(path) == real_path(&save.path);
-            let place = files.iter().position(|(_, path)| is_the_same(path)).unwrap_or_else(|| {
-                files.push((Vec::new(), &save.path));
-                files.len() - 1
-            });
+            let is_the_same = |path: &Path| {
+                has_format(save, Format::holds_several) && real_path(path) == real_path(&save.path)
+            };
+            let place = files
+                .iter()
+                .position(|(_, path)| is_the_same(path))
+                .unwrap_or_else(|| {
+                    files.push((Vec::new(), &save.path));
+                    files.len() - 1
+                });
             for name in split_names(&save.name) {
                 if !files[place].0.contains(&name) {
                     files[place].0.push(name);
@@ -84,13 +101,19 @@ impl SaveFlags {
 
     pub fn check(&self, checked: &Checked) -> stencilc::Result<()> {
         for (names, path) in self.by_file() {
-            checked.check_save(&names.join(", "), at_step(path, 0).as_deref().unwrap_or(path))?;
+            checked.check_save(
+                &names.join(", "),
+                at_step(path, 0).as_deref().unwrap_or(path),
+            )?;
         }
         Ok(())
     }
 
     pub fn options(&self) -> SaveOptions {
-        SaveOptions { range: self.range, sample_interval: self.sample_interval }
+        SaveOptions {
+            range: self.range,
+            sample_interval: self.sample_interval,
+        }
     }
 
     /// Gets the files ready, and changes none.
@@ -107,18 +130,29 @@ impl SaveFlags {
             if has_every && at_step(path, 0).is_some() {
                 periodic = std::mem::take(&mut names);
             } else if has_every && Format::of(path).is_ok_and(Format::grows) {
-                let takes_frames = |name: &&str| sim.checked().select(name).is_ok_and(|own| !own.is_over_time());
+                let takes_frames = |name: &&str| {
+                    sim.checked()
+                        .select(name)
+                        .is_ok_and(|own| !own.is_over_time())
+                };
                 (periodic, names) = names.into_iter().partition(takes_frames);
                 // Records that have a file to themselves replace it each time.
                 if periodic.is_empty() {
                     periodic = std::mem::take(&mut names);
                     waits = sim.is_first_rank() && path.exists();
-                    waits = sim.checked().ranks().map_or(waits, |ranks| ranks.any([waits])[0]);
+                    waits = sim
+                        .checked()
+                        .ranks()
+                        .map_or(waits, |ranks| ranks.any([waits])[0]);
                 }
             }
             if !periodic.is_empty() {
                 let snapshots = sim.snapshots(&periodic.join(", "), path, &outputs.options)?;
-                outputs.periodic.push(Periodic { snapshots, path, waits });
+                outputs.periodic.push(Periodic {
+                    snapshots,
+                    path,
+                    waits,
+                });
             }
             if !names.is_empty() {
                 sim.check_save_at_the_end(&names.join(", "), path)?;
@@ -147,12 +181,17 @@ struct Periodic<'a> {
 
 impl Outputs<'_> {
     pub fn take(&mut self, sim: &Simulation) -> stencilc::Result<()> {
-        self.periodic.iter_mut().filter(|file| !file.waits).try_for_each(|file| file.snapshots.take(sim))
+        self.periodic
+            .iter_mut()
+            .filter(|file| !file.waits)
+            .try_for_each(|file| file.snapshots.take(sim))
     }
 
     /// Puts all snapshots so far into their files, where a run that resumes from here expects them.
     pub fn publish(&mut self) -> stencilc::Result<()> {
-        self.periodic.iter_mut().try_for_each(|file| file.snapshots.wait())
+        self.periodic
+            .iter_mut()
+            .try_for_each(|file| file.snapshots.wait())
     }
 
     /// Writes the state at the end of the run, and gives what went wrong. One file that cannot be written does not
@@ -167,18 +206,32 @@ impl Outputs<'_> {
             });
         }
         for (names, path) in &self.at_the_end {
-            results.push(sim.save_with(names, at_step(path, sim.step()).as_deref().unwrap_or(path), &self.options));
+            results.push(sim.save_with(
+                names,
+                at_step(path, sim.step()).as_deref().unwrap_or(path),
+                &self.options,
+            ));
         }
-        results.into_iter().filter_map(|result| result.err()).map(Failure::from).collect()
+        results
+            .into_iter()
+            .filter_map(|result| result.err())
+            .map(Failure::from)
+            .collect()
     }
 }
 
 impl Drop for Outputs<'_> {
     fn drop(&mut self) {
-        for Periodic { snapshots, path, .. } in self.periodic.drain(..) {
+        for Periodic {
+            snapshots, path, ..
+        } in self.periodic.drain(..)
+        {
             match snapshots.abandon() {
                 Ok(true) => {}
-                Ok(false) => console::warn(format_args!("{} keeps the results of the earlier run", path.display())),
+                Ok(false) => console::warn(format_args!(
+                    "{} keeps the results of the earlier run",
+                    path.display()
+                )),
                 Err(failure) => Failure::from(failure).print(),
             }
         }

@@ -26,12 +26,18 @@ pub struct Progress {
 impl Progress {
     /// Calls `work`, which does `steps` steps of `updates` lattice updates each.
     pub fn watch<R>(steps: u64, updates: f64, work: impl FnOnce(&Progress) -> R) -> R {
-        let progress = &Progress { steps: steps.into(), ..Progress::default() };
+        let progress = &Progress {
+            steps: steps.into(),
+            ..Progress::default()
+        };
         std::thread::scope(|scope| {
             let (_running, stopped) = mpsc::channel();
             let watcher = std::thread::Builder::new().name("progress".into());
-            if let Err(cause) = watcher.spawn_scoped(scope, move || progress.tick(updates, stopped)) {
-                console::warn(format_args!("there will be no progress bar and no timed checkpoints: {cause}"));
+            if let Err(cause) = watcher.spawn_scoped(scope, move || progress.tick(updates, stopped))
+            {
+                console::warn(format_args!(
+                    "there will be no progress bar and no timed checkpoints: {cause}"
+                ));
             }
             work(progress)
         })
@@ -64,14 +70,19 @@ impl Progress {
 }
 
 fn new_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_bar} step {pos} of {len}{msg}").expect("the template is valid");
+    let style = ProgressStyle::with_template("{wide_bar} step {pos} of {len}{msg}")
+        .expect("the template is valid");
     ProgressBar::new(0).with_style(style)
 }
 
 fn pace(done: u64, steps: u64, updates: f64, seconds: f64) -> String {
     let rate = done as f64 / seconds;
     match Duration::try_from_secs_f64(steps.saturating_sub(done) as f64 / rate) {
-        Ok(left) => format!(", {:.0} MLUP/s, {} left", rate * updates / 1e6, indicatif::FormattedDuration(left)),
+        Ok(left) => format!(
+            ", {:.0} MLUP/s, {} left",
+            rate * updates / 1e6,
+            indicatif::FormattedDuration(left)
+        ),
         Err(_) => String::new(),
     }
 }

@@ -8,8 +8,15 @@ use super::console::Failure;
 use crate::error::Detail;
 
 /// The flags with a value that write files or share the run, of which a replay needs none.
-const UNNEEDED: &[&str] =
-    &["--save", "--every", "--range", "--sample-interval", "--checkpoint", "--checkpoint-every", "--ranks"];
+const UNNEEDED: &[&str] = &[
+    "--save",
+    "--every",
+    "--range",
+    "--sample-interval",
+    "--checkpoint",
+    "--checkpoint-every",
+    "--ranks",
+];
 /// Those whose place a checkpoint takes.
 const STARTING: &[&str] = &["--load", "--transpose", "--start", "--resume"];
 
@@ -24,15 +31,22 @@ pub fn note_checkpoint(path: PathBuf) {
 pub fn advise(failure: Failure, args: &[OsString]) -> Failure {
     match failure {
         Failure::Library(error) if error.detail() == Detail::NeedsReplay => {
-            let checkpoint = CHECKPOINT.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            Failure::Other(format!("{error}\n  to find the statement, run:\n    {}", command(args, checkpoint)))
+            let checkpoint = CHECKPOINT
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone();
+            Failure::Other(format!(
+                "{error}\n  to find the statement, run:\n    {}",
+                command(args, checkpoint)
+            ))
         }
         other => other,
     }
 }
 
 fn command(args: &[OsString], checkpoint: Option<PathBuf>) -> String {
-    let is_left_out = |flag: &str| UNNEEDED.contains(&flag) || checkpoint.is_some() && STARTING.contains(&flag);
+    let is_left_out =
+        |flag: &str| UNNEEDED.contains(&flag) || checkpoint.is_some() && STARTING.contains(&flag);
     let mut words = Vec::new();
     let mut given = args.iter().map(|word| word.to_string_lossy().into_owned());
     while let Some(word) = given.next() {
@@ -55,9 +69,22 @@ mod tests {
 
     #[test]
     fn the_command_writes_nothing_and_starts_from_the_last_checkpoint() {
-        let args = ["stencilc", "run", "a b.stencil", "--load", "u=u.npy", "--save=u=u.nc", "--every", "5", "--strict"];
+        let args = [
+            "stencilc",
+            "run",
+            "a b.stencil",
+            "--load",
+            "u=u.npy",
+            "--save=u=u.nc",
+            "--every",
+            "5",
+            "--strict",
+        ];
         let args = args.map(OsString::from);
-        assert_eq!(command(&args, None), "stencilc run 'a b.stencil' --load 'u=u.npy' --strict --locate-nan");
+        assert_eq!(
+            command(&args, None),
+            "stencilc run 'a b.stencil' --load 'u=u.npy' --strict --locate-nan"
+        );
         assert_eq!(
             command(&args, Some("c.npz".into())),
             "stencilc run 'a b.stencil' --strict --resume c.npz --locate-nan"

@@ -98,7 +98,11 @@ impl Run {
         if let Some(ranks) = &ranks {
             if options.backend == Some(Backend::Reference) {
                 console::warn("the interpreter runs on rank 0 alone");
-                return if ranks.is_first() { self.run(options, Sharing::default()) } else { Ok(()) };
+                return if ranks.is_first() {
+                    self.run(options, Sharing::default())
+                } else {
+                    Ok(())
+                };
             }
             self.check_shared(ranks, &options)?;
         }
@@ -108,11 +112,15 @@ impl Run {
 
     fn check_shared(&self, ranks: &Ranks, options: &Options) -> Result {
         if self.verify {
-            return Err(Failure::Other("--verify needs the whole grid in one process; run it without mpirun".into()));
+            return Err(Failure::Other(
+                "--verify needs the whole grid in one process; run it without mpirun".into(),
+            ));
         }
         if self.tune {
             let advice = "tune one process on a grid the size of a rank's part, and pass on the flags that it prints";
-            return Err(Failure::Other(format!("--tune does not work across ranks; {advice}")));
+            return Err(Failure::Other(format!(
+                "--tune does not work across ranks; {advice}"
+            )));
         }
         let threads = options.threads.unwrap_or(ranks.threads);
         if threads > ranks.bound_cores && ranks.is_bound {
@@ -127,12 +135,22 @@ impl Run {
         self.files.check_usage(&self.program.file)?;
         let checked = self.program.check_shared(options, sharing)?;
         if self.must_converge && checked.program().until.is_none() {
-            return Err(Failure::Usage("--must-converge needs a program with an `until` below its step".into()));
+            return Err(Failure::Usage(
+                "--must-converge needs a program with an `until` below its step".into(),
+            ));
         }
         let writes = checked.ranks().is_none_or(Ranks::is_first);
-        checked.agree(if writes { self.files.check_outputs(&checked) } else { Ok(()) })?;
+        checked.agree(if writes {
+            self.files.check_outputs(&checked)
+        } else {
+            Ok(())
+        })?;
         let mut inputs = checked.agree(self.files.inputs(&checked))?;
-        checked.agree(checked.check_inputs(&inputs).and_then(|()| checked.check_memory()))?;
+        checked.agree(
+            checked
+                .check_inputs(&inputs)
+                .and_then(|()| checked.check_memory()),
+        )?;
         flags::print_warnings(&checked);
 
         let machine = self.plan.machine_of(&checked)?;
@@ -144,8 +162,9 @@ impl Run {
         if let Some(tuning) = tuning.as_ref().filter(|_| !self.json) {
             console::print(format_args!("{tuning}\n"))?;
         }
-        let mut sim =
-            with_standard_arithmetic(|| inputs.start(tuning.as_ref().map_or(&program, |tuning| &tuning.program)))?;
+        let mut sim = with_standard_arithmetic(|| {
+            inputs.start(tuning.as_ref().map_or(&program, |tuning| &tuning.program))
+        })?;
         sim.sentinel().can_replay_from(inputs, sim.step());
         sim.check_steps(sim.steps_left())?;
         if let Some(path) = &self.files.checkpoint
@@ -157,7 +176,9 @@ impl Run {
             ));
         }
         if self.files.resume.is_some() && sim.steps_left() == 0 && !sim.converged() {
-            console::warn("the checkpoint's run has no steps left; a larger --steps makes the whole run longer");
+            console::warn(
+                "the checkpoint's run has no steps left; a larger --steps makes the whole run longer",
+            );
         }
         let verifier = self.verify.then(|| sim.verifier()).transpose()?;
 
@@ -166,7 +187,8 @@ impl Run {
         let mut hold = self.files.checkpoint.is_some().then(Hold::new);
         let mut kept = None;
         let outcome = Progress::watch(sim.steps_left(), updates, |progress| {
-            self.files.advance(&mut sim, &mut outputs, &mut kept, progress)
+            self.files
+                .advance(&mut sim, &mut outputs, &mut kept, progress)
         })?;
         sim.check_finite()?;
         if let Some(verifier) = verifier {
@@ -179,23 +201,38 @@ impl Run {
 
         let report = sim.report(&outcome);
         for exhausted in &report.exhausted_loops {
-            console::warn(format_args!("{}: {exhausted}", sim.checked().source().name()));
+            console::warn(format_args!(
+                "{}: {exhausted}",
+                sim.checked().source().name()
+            ));
         }
-        let not_finite: Vec<String> = report.not_finite().iter().map(|name| format!("`{name}`")).collect();
+        let not_finite: Vec<String> = report
+            .not_finite()
+            .iter()
+            .map(|name| format!("`{name}`"))
+            .collect();
         if !not_finite.is_empty() {
-            console::warn(format_args!("the run ended with NaN or infinity in {}", not_finite.join(", ")));
+            console::warn(format_args!(
+                "the run ended with NaN or infinity in {}",
+                not_finite.join(", ")
+            ));
         }
         match (self.json, self.verify) {
-            (true, verified) => console::print_json(&Json { report: &report, tuning: tuning.as_ref(), verified }),
-            (false, true) => {
-                console::print(format_args!("{report}\n\nverified: the interpreter gives the same result"))
-            }
+            (true, verified) => console::print_json(&Json {
+                report: &report,
+                tuning: tuning.as_ref(),
+                verified,
+            }),
+            (false, true) => console::print(format_args!(
+                "{report}\n\nverified: the interpreter gives the same result"
+            )),
             (false, false) => console::print(report),
         }?;
         match self.must_converge && !sim.converged() {
-            true => {
-                Err(Failure::Other(format!("the run did not converge: its `until` had not held by t = {}", sim.step())))
-            }
+            true => Err(Failure::Other(format!(
+                "the run did not converge: its `until` had not held by t = {}",
+                sim.step()
+            ))),
             false => Ok(()),
         }
     }
@@ -204,22 +241,36 @@ impl Run {
 impl FileFlags {
     fn check_usage(&self, program: &Path) -> Result {
         self.saved.check_usage(self.every.is_some(), &[])?;
-        let saved = self.saved.save.iter().map(|save| Written { flag: "--save", name: &save.name, path: &save.path });
-        let checkpoint = self.checkpoint.iter().map(|path| Written { flag: "--checkpoint", name: "", path });
+        let saved = self.saved.save.iter().map(|save| Written {
+            flag: "--save",
+            name: &save.name,
+            path: &save.path,
+        });
+        let checkpoint = self.checkpoint.iter().map(|path| Written {
+            flag: "--checkpoint",
+            name: "",
+            path,
+        });
         flags::check_distinct(program, &Vec::from_iter(saved.chain(checkpoint)))
     }
 
     fn check_outputs(&self, checked: &Checked) -> stencilc::Result<()> {
         self.saved.check(checked)?;
-        self.checkpoint.iter().try_for_each(|path| checked.check_checkpoint(path))
+        self.checkpoint
+            .iter()
+            .try_for_each(|path| checked.check_checkpoint(path))
     }
 
     fn inputs(&self, checked: &Checked) -> stencilc::Result<Inputs<'static>> {
-        let Some(path) = &self.resume else { return self.loaded.inputs(checked, &[]) };
+        let Some(path) = &self.resume else {
+            return self.loaded.inputs(checked, &[]);
+        };
         inputs::check_shared(checked, path)?;
         // Not an error, so that the first command with --resume added finishes its run.
         if !self.loaded.load.is_empty() || self.loaded.start.is_some() {
-            console::warn("a checkpoint holds the whole state, so --resume leaves --load and --start unused");
+            console::warn(
+                "a checkpoint holds the whole state, so --resume leaves --load and --start unused",
+            );
         }
         Inputs::resume(path)
     }
@@ -237,12 +288,19 @@ impl FileFlags {
         let time_is_up = || is_timed && progress.checkpoint_due.load(Relaxed);
         let mut outcome = Outcome::default();
         loop {
-            let stops = [self.every, self.checkpoint_every].into_iter().flatten().map(|n| n - sim.step() % n);
+            let stops = [self.every, self.checkpoint_every]
+                .into_iter()
+                .flatten()
+                .map(|n| n - sim.step() % n);
             let steps = stops.fold(sim.steps_left(), u64::min);
             let before = outcome.steps;
             outcome += sim.advance(steps, |done| {
                 progress.done.store(before + done, Relaxed);
-                if signals::received() || time_is_up() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                if signals::received() || time_is_up() {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
             })?;
             progress.done.store(outcome.steps, Relaxed);
             if sim.steps_left() == 0 {
@@ -250,13 +308,18 @@ impl FileFlags {
             }
 
             let seen = [signals::received(), time_is_up()];
-            let [is_interrupted, is_overdue] = sim.checked().ranks().map_or(seen, |ranks| ranks.any(seen));
+            let [is_interrupted, is_overdue] =
+                sim.checked().ranks().map_or(seen, |ranks| ranks.any(seen));
             let t = sim.step();
-            let is_due = |period: Option<u64>| outcome.steps > before && period.is_some_and(|n| t.is_multiple_of(n));
+            let is_due = |period: Option<u64>| {
+                outcome.steps > before && period.is_some_and(|n| t.is_multiple_of(n))
+            };
             if is_due(self.every) {
                 outputs.take(sim)?;
             }
-            if self.checkpoint.is_some() && (is_interrupted || is_overdue || is_due(self.checkpoint_every)) {
+            if self.checkpoint.is_some()
+                && (is_interrupted || is_overdue || is_due(self.checkpoint_every))
+            {
                 self.write_checkpoint(sim, Some(outputs), kept)?;
                 progress.checkpoint_due.store(false, Relaxed);
             }
@@ -271,8 +334,15 @@ impl FileFlags {
         }
     }
 
-    fn write_checkpoint(&self, sim: &Simulation, outputs: Option<&mut Outputs>, kept: &mut Option<Kept>) -> Result {
-        let Some(path) = &self.checkpoint else { return Ok(()) };
+    fn write_checkpoint(
+        &self,
+        sim: &Simulation,
+        outputs: Option<&mut Outputs>,
+        kept: &mut Option<Kept>,
+    ) -> Result {
+        let Some(path) = &self.checkpoint else {
+            return Ok(());
+        };
         let reason = sim.reason_to_keep_checkpoint(path)?;
         if matches!(reason, Some(Kept::Finite(_))) && reason != *kept {
             reason.iter().for_each(console::warn);
@@ -300,7 +370,10 @@ impl FileFlags {
         let mut failures = outputs.finish(sim);
         failures.extend(self.write_checkpoint(sim, None, &mut kept).err());
         if let Some(kept @ Kept::Later(_)) = kept {
-            failures.push(Failure::Other(format!("the run ended at t = {}, so {kept}", sim.step())));
+            failures.push(Failure::Other(format!(
+                "the run ended at t = {}, so {kept}",
+                sim.step()
+            )));
         }
         Failure::last_of(failures)?;
         signals::check()

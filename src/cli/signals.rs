@@ -28,10 +28,13 @@ pub fn listen() -> Result {
         if HOLDS.load(SeqCst) == 0 {
             end(interruption());
         }
-        match first_ctrl_c.filter(|_| signal == SIGINT).map(|first: Instant| first.elapsed()) {
-            Some(since) if since > ECHO => {
-                end(Failure::Other("abandoned; every file is as it was last written".into()))
-            }
+        match first_ctrl_c
+            .filter(|_| signal == SIGINT)
+            .map(|first: Instant| first.elapsed())
+        {
+            Some(since) if since > ECHO => end(Failure::Other(
+                "abandoned; every file is as it was last written".into(),
+            )),
             None if signal == SIGINT => {
                 first_ctrl_c = Some(Instant::now());
                 if console::interactive() {
@@ -44,9 +47,19 @@ pub fn listen() -> Result {
     let start = || {
         // With a handler for SIGXFSZ, a write past the limit on file size is an ordinary error.
         let wanted = [SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ];
-        let mut signals = signal_hook::iterator::Signals::new(wanted.into_iter().filter(|&s| !host::is_ignored(s)))?;
-        let wait = move || signals.forever().filter(|&signal| signal != SIGXFSZ).for_each(receive);
-        std::thread::Builder::new().name("signals".into()).spawn(wait).map(drop)
+        let mut signals = signal_hook::iterator::Signals::new(
+            wanted.into_iter().filter(|&s| !host::is_ignored(s)),
+        )?;
+        let wait = move || {
+            signals
+                .forever()
+                .filter(|&signal| signal != SIGXFSZ)
+                .for_each(receive)
+        };
+        std::thread::Builder::new()
+            .name("signals".into())
+            .spawn(wait)
+            .map(drop)
     };
     start().map_err(|cause| Failure::Other(format!("cannot listen for signals: {cause}")))
 }
@@ -101,5 +114,9 @@ pub fn received() -> bool {
 
 /// Fails if a signal came during a hold.
 pub fn check() -> Result {
-    if received() { Err(interruption()) } else { Ok(()) }
+    if received() {
+        Err(interruption())
+    } else {
+        Ok(())
+    }
 }

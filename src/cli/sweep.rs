@@ -18,8 +18,12 @@ Examples:
   stencilc sweep longrange.stencil --over block --values 0x16x0,0x64x0,none
   stencilc sweep heat.stencil --over threads --json";
 
-const OVER: &[(&str, Over)] =
-    &[("size", Over::Size), ("threads", Over::Threads), ("block", Over::Block), ("time-block", Over::TimeBlock)];
+const OVER: &[(&str, Over)] = &[
+    ("size", Over::Size),
+    ("threads", Over::Threads),
+    ("block", Over::Block),
+    ("time-block", Over::TimeBlock),
+];
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -57,8 +61,16 @@ impl Sweep {
             return Err(Failure::Usage("each of --values must be at least 1".into()));
         }
         if let Some(path) = &self.plot {
-            if path.canonicalize().is_ok_and(|plot| self.program.file.canonicalize().is_ok_and(|file| file == plot)) {
-                return Err(Failure::Usage(format!("{} is the file of both the program and --plot", path.display())));
+            if path.canonicalize().is_ok_and(|plot| {
+                self.program
+                    .file
+                    .canonicalize()
+                    .is_ok_and(|file| file == plot)
+            }) {
+                return Err(Failure::Usage(format!(
+                    "{} is the file of both the program and --plot",
+                    path.display()
+                )));
             }
             stencilc::Sweep::check_plot(path)?;
         }
@@ -66,14 +78,22 @@ impl Sweep {
         flags::print_warnings(&checked);
         let checked = checked.on(self.plan.machine()?);
 
-        let bar = if console::interactive() { ProgressBar::no_length() } else { ProgressBar::hidden() };
+        let bar = if console::interactive() {
+            ProgressBar::no_length()
+        } else {
+            ProgressBar::hidden()
+        };
         let bar = bar.with_finish(ProgressFinish::AndClear);
         let sweep = checked.sweep(self.over, &values, move |done, points| {
             bar.set_length(points as u64);
             bar.set_position(done as u64);
         })?;
         // The figures come first, so that a full disk does not lose them.
-        if self.json { console::print_json(&sweep) } else { console::print(&sweep) }?;
+        if self.json {
+            console::print_json(&sweep)
+        } else {
+            console::print(&sweep)
+        }?;
         let _hold = Hold::new();
         Ok(self.plot.iter().try_for_each(|path| sweep.plot(path))?)
     }

@@ -33,7 +33,9 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 
 /// The name alone of `NAME` or `NAME=FILE`.
 pub fn name(text: &str) -> Result<String, String> {
-    Ok(assignment(text, "").map_or(text.trim(), |(name, _)| name).to_owned())
+    Ok(assignment(text, "")
+        .map_or(text.trim(), |(name, _)| name)
+        .to_owned())
 }
 
 /// Factors, which `none` sets to 1.
@@ -49,7 +51,9 @@ fn assignment<'a>(text: &'a str, form: &str) -> Result<(&'a str, &'a str), Strin
         c == '=' && !in_brackets
     });
     let parts = parts.map(|(name, value)| (name.trim(), value));
-    parts.filter(|(name, value)| !name.is_empty() && !value.is_empty()).ok_or(format!("write it as {form}"))
+    parts
+        .filter(|(name, value)| !name.is_empty() && !value.is_empty())
+        .ok_or(format!("write it as {form}"))
 }
 
 pub fn define(text: &str) -> Result<(String, String), String> {
@@ -57,7 +61,10 @@ pub fn define(text: &str) -> Result<(String, String), String> {
 }
 
 pub fn named_file(text: &str) -> Result<NamedFile, String> {
-    assignment(text, "NAME=FILE").map(|(name, path)| NamedFile { name: name.to_owned(), path: path.into() })
+    assignment(text, "NAME=FILE").map(|(name, path)| NamedFile {
+        name: name.to_owned(),
+        path: path.into(),
+    })
 }
 
 #[cfg(test)]
@@ -66,14 +73,28 @@ mod tests {
 
     #[test]
     fn whole_numbers_are_spelt_as_in_the_language() {
-        assert_eq!(["1_000", "1e3", "1000.", "18446744073709551615"].map(whole), [1000, 1000, 1000, u64::MAX].map(Ok));
-        assert!(["", "-1", "1.5", "1e30", "nan", "inf", "ten"].iter().all(|text| whole(text).is_err()));
+        assert_eq!(
+            ["1_000", "1e3", "1000.", "18446744073709551615"].map(whole),
+            [1000, 1000, 1000, u64::MAX].map(Ok)
+        );
+        assert!(
+            ["", "-1", "1.5", "1e30", "nan", "inf", "ten"]
+                .iter()
+                .all(|text| whole(text).is_err())
+        );
     }
 
     #[test]
     fn sizes_of_memory_count_in_powers_of_two() {
-        assert_eq!(["8", "40K", "1.5m", "2 GiB", "1TB"].map(bytes), [8, 40 << 10, 3 << 19, 2 << 30, 1 << 40].map(Ok));
-        assert!(["", "G", "-1M", "nan", "2X", "lots"].iter().all(|text| bytes(text).is_err()));
+        assert_eq!(
+            ["8", "40K", "1.5m", "2 GiB", "1TB"].map(bytes),
+            [8, 40 << 10, 3 << 19, 2 << 30, 1 << 40].map(Ok)
+        );
+        assert!(
+            ["", "G", "-1M", "nan", "2X", "lots"]
+                .iter()
+                .all(|text| bytes(text).is_err())
+        );
     }
 
     #[test]
@@ -81,6 +102,10 @@ mod tests {
         assert_eq!(assignment("u[z=3]=a=b.png", ""), Ok(("u[z=3]", "a=b.png")));
         assert_eq!(assignment("f[2][z=3]=a", ""), Ok(("f[2][z=3]", "a")));
         assert_eq!(assignment("c=[1, 2]", ""), Ok(("c", "[1, 2]")));
-        assert!(["u", "u=", "=a", "u[z=3]"].iter().all(|text| assignment(text, "").is_err()));
+        assert!(
+            ["u", "u=", "=a", "u[z=3]"]
+                .iter()
+                .all(|text| assignment(text, "").is_err())
+        );
     }
 }

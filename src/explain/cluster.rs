@@ -25,10 +25,14 @@ impl Size {
                 "`--ranks` has {count} numbers, but takes a count or one for each of {axes} axes"
             )));
         }
-        match numbers.iter().fold(1, |product: u64, &n| product.saturating_mul(n)) {
-            ranks @ 1..=MAX_RANKS => {
-                Ok(Size { ranks: ranks as usize, grid: (numbers.len() > 1).then(|| numbers.to_vec()) })
-            }
+        match numbers
+            .iter()
+            .fold(1, |product: u64, &n| product.saturating_mul(n))
+        {
+            ranks @ 1..=MAX_RANKS => Ok(Size {
+                ranks: ranks as usize,
+                grid: (numbers.len() > 1).then(|| numbers.to_vec()),
+            }),
             _ => Err(Error::argument("the model takes from 1 to 65,536 ranks")),
         }
     }
@@ -84,37 +88,87 @@ impl Study<'_> {
             efficiency: mlups / (ranks as f64 * one_node),
         };
         let given_grid = |ranks: usize| most.grid.clone().filter(|_| ranks == most.ranks);
-        let usable: f64 = ranks::most_parts(grid.size, self.compiled.segments.iter().map(|own| &own.schedule))
-            .iter()
-            .map(|&n| n as f64)
-            .product();
+        let usable: f64 = ranks::most_parts(
+            grid.size,
+            self.compiled.segments.iter().map(|own| &own.schedule),
+        )
+        .iter()
+        .map(|&n| n as f64)
+        .product();
         let on = |ranks: usize| {
             let rank_grid = given_grid(ranks);
-            let ranks = if rank_grid.is_some() { ranks } else { ranks.min(usable as usize) };
-            Request { ranks, rank_grid, ..self.request.clone() }
+            let ranks = if rank_grid.is_some() {
+                ranks
+            } else {
+                ranks.min(usable as usize)
+            };
+            Request {
+                ranks,
+                rank_grid,
+                ..self.request.clone()
+            }
         };
 
         let (mut strong, mut weak) = (Vec::new(), Vec::new());
-        for ranks in (0..).map(|power| 1 << power).take_while(|&ranks| ranks < most.ranks).chain([most.ranks]) {
+        for ranks in (0..)
+            .map(|power| 1 << power)
+            .take_while(|&ranks| ranks < most.ranks)
+            .chain([most.ranks])
+        {
             let rankings = self.replan(&on(ranks))?;
-            strong.push(scaled(ranks, size.clone(), &rankings[main].plan, self.mlups(seconds(&rankings))));
+            strong.push(scaled(
+                ranks,
+                size.clone(),
+                &rankings[main].plan,
+                self.mlups(seconds(&rankings)),
+            ));
 
-            let parts = given_grid(ranks).unwrap_or_else(|| even_parts(ranks, size.len()).asked(grid));
-            let grown: Vec<u64> = size.iter().zip(&parts).map(|(n, parts)| n.saturating_mul(*parts)).collect();
-            let options = Options { size: Some(grown.clone()), ..self.checked.options.clone() };
-            let request = Request { ranks, rank_grid: Some(parts), ..self.request.clone() };
-            weak.extend(self.variant(options, &request).map(|(plan, mlups)| scaled(ranks, grown, &plan, mlups)));
+            let parts =
+                given_grid(ranks).unwrap_or_else(|| even_parts(ranks, size.len()).asked(grid));
+            let grown: Vec<u64> = size
+                .iter()
+                .zip(&parts)
+                .map(|(n, parts)| n.saturating_mul(*parts))
+                .collect();
+            let options = Options {
+                size: Some(grown.clone()),
+                ..self.checked.options.clone()
+            };
+            let request = Request {
+                ranks,
+                rank_grid: Some(parts),
+                ..self.request.clone()
+            };
+            weak.extend(
+                self.variant(options, &request)
+                    .map(|(plan, mlups)| scaled(ranks, grown, &plan, mlups)),
+            );
         }
 
         let mut steps = HALO_STEPS.to_vec();
-        let in_a_row = self.compiled.main().schedule.passes.in_a_row.unwrap_or(self.checked.steps());
+        let in_a_row = self
+            .compiled
+            .main()
+            .schedule
+            .passes
+            .in_a_row
+            .unwrap_or(self.checked.steps());
         steps.retain(|&steps| steps <= in_a_row.max(1));
         steps.extend(strong.last().map(|last| last.time_block));
-        let halo = |steps| Ok(self.halo(&self.replan(&Request { time_block: Some(steps), ..on(most.ranks) })?));
+        let halo = |steps| {
+            Ok(self.halo(&self.replan(&Request {
+                time_block: Some(steps),
+                ..on(most.ranks)
+            })?))
+        };
         let mut halos = steps.into_iter().map(halo).collect::<Result<Vec<_>>>()?;
         halos.sort_by_key(|halo| halo.time_block);
         halos.dedup_by_key(|halo| halo.time_block);
-        let best = halos.iter().rev().max_by(|a, b| a.mlups.total_cmp(&b.mlups)).expect("one step is always tried");
+        let best = halos
+            .iter()
+            .rev()
+            .max_by(|a, b| a.mlups.total_cmp(&b.mlups))
+            .expect("one step is always tried");
 
         let network = self.models[0].machine.network;
         Ok(Cluster {
@@ -130,24 +184,40 @@ impl Study<'_> {
     /// Of the main segment, with the speed of all.
     fn halo(&self, rankings: &[Ranking]) -> Halo {
         let (compiled, plan) = (self.compiled, &rankings[self.compiled.main_index()].plan);
-        let network = compiled.in_a_step(rankings.iter().map(|own| own.prediction.overheads.network));
+        let network =
+            compiled.in_a_step(rankings.iter().map(|own| own.prediction.overheads.network));
         let depth = ranks::Halos::of(&compiled.main().schedule, plan.time_block).deepest();
         let shared = Axis::all().filter(|&axis| plan.rank_grid[axis] > 1);
         Halo {
             time_block: plan.time_block,
-            depth: shared.map(|axis| depth.below[axis].max(depth.above[axis]) as u64).max().unwrap_or(0),
+            depth: shared
+                .map(|axis| depth.below[axis].max(depth.above[axis]) as u64)
+                .max()
+                .unwrap_or(0),
             mlups: self.mlups(seconds(rankings)),
-            network_share: self.models[0].machine.seconds(network) / compiled.in_a_step(seconds(rankings)),
+            network_share: self.models[0].machine.seconds(network)
+                / compiled.in_a_step(seconds(rankings)),
         }
     }
 }
 
 fn seconds(rankings: &[Ranking]) -> impl Iterator<Item = f64> {
-    rankings.iter().map(|ranking| ranking.prediction.seconds_per_step)
+    rankings
+        .iter()
+        .map(|ranking| ranking.prediction.seconds_per_step)
 }
 
 /// The most nearly equal factors of `ranks` on the inner `axes` axes of storage, with the largest first.
 fn even_parts(ranks: usize, axes: usize) -> Point {
-    let most = by_axis(|axis| if axis.index() < AXES - axes { 1 } else { ranks as i64 });
-    ranks::factorings(ranks as i64, most).into_iter().min_by_key(|parts| parts.iter().sum::<i64>()).unwrap_or(most)
+    let most = by_axis(|axis| {
+        if axis.index() < AXES - axes {
+            1
+        } else {
+            ranks as i64
+        }
+    });
+    ranks::factorings(ranks as i64, most)
+        .into_iter()
+        .min_by_key(|parts| parts.iter().sum::<i64>())
+        .unwrap_or(most)
 }

@@ -39,15 +39,34 @@ impl Subject<'_> {
 
     fn would(&self, plan: &Plan) -> Effect {
         let public = |plan| crate::Plan::new(plan, self.model.program);
-        Effect::Would { reach: self.seconds(plan), flags: public(&self.planned.plan).change_to(&public(plan)) }
+        Effect::Would {
+            reach: self.seconds(plan),
+            flags: public(&self.planned.plan).change_to(&public(plan)),
+        }
     }
 
     /// The winner's code under the tiling that the planner finds best for these steps.
     fn retiled(&self, time_block: Option<u64>) -> Plan {
-        let Request { ranks, ranks_per_node, host, .. } = *self.request;
-        let same = Request { ranks, ranks_per_node, host, ..self.planned.plan.request() };
+        let Request {
+            ranks,
+            ranks_per_node,
+            host,
+            ..
+        } = *self.request;
+        let same = Request {
+            ranks,
+            ranks_per_node,
+            host,
+            ..self.planned.plan.request()
+        };
         let streaming = same.streaming.filter(|_| time_block.is_some());
-        let request = Request { block: None, tile: None, time_block, streaming, ..same };
+        let request = Request {
+            block: None,
+            tile: None,
+            time_block,
+            streaming,
+            ..same
+        };
         planner::choose(&request, std::slice::from_ref(self.model))
             .map_or_else(|_| self.planned.plan.clone(), |mut all| all.remove(0).plan)
     }
@@ -55,23 +74,42 @@ impl Subject<'_> {
     pub fn spatial_blocking(&self) -> Effect {
         let (plan, prediction) = (&self.planned.plan, &self.planned.prediction);
         let size = self.planned.schedule.grid.hi;
-        let is_blocked = |plan: &Plan| Axis::all().any(|axis| plan.cuts(axis, size[axis]) != [None; 2]);
+        let is_blocked =
+            |plan: &Plan| Axis::all().any(|axis| plan.cuts(axis, size[axis]) != [None; 2]);
         let with_block = |block: Point| {
             let mut plan = plan.clone();
             (plan.block, plan.tile) = (block, [0; AXES]);
             plan
         };
         if is_blocked(plan) {
-            return Effect::InUse { without: self.seconds(&with_block([0; AXES])) };
+            return Effect::InUse {
+                without: self.seconds(&with_block([0; AXES])),
+            };
         }
         // The planner's choice, and the widest block that mends each broken layer condition.
         let mut candidates = vec![self.retiled(Some(plan.time_block))];
-        if let Some(sweep) = prediction.sweeps.iter().max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step)) {
+        if let Some(sweep) = prediction
+            .sweeps
+            .iter()
+            .max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step))
+        {
             let (precision, machine) = (self.model.program.precision, self.model.machine);
-            let all = layers::conditions(&sweep.arrays, sweep.extents, precision, machine, prediction.sharing, PHI);
+            let all = layers::conditions(
+                &sweep.arrays,
+                sweep.extents,
+                precision,
+                machine,
+                prediction.sharing,
+                PHI,
+            );
             for broken in all.iter().filter(|condition| !condition.holds) {
                 let axis = broken.axis.inner()[0];
-                let reach = sweep.arrays.iter().flat_map(|array| &array.offsets).map(|offset| offset[axis].abs()).max();
+                let reach = sweep
+                    .arrays
+                    .iter()
+                    .flat_map(|array| &array.offsets)
+                    .map(|offset| offset[axis].abs())
+                    .max();
                 let mut block = [0; AXES];
                 block[axis] = (broken.largest_extent - 2 * reach.unwrap_or(0)).max(0);
                 // The layer conditions have no cost for short rows, which is large.
@@ -80,8 +118,14 @@ impl Subject<'_> {
                 }
             }
         }
-        let times = candidates.iter().filter(|plan| is_blocked(plan)).map(|plan| (self.seconds(plan), plan));
-        match times.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|&(seconds, _)| seconds < self.seconds(plan)) {
+        let times = candidates
+            .iter()
+            .filter(|plan| is_blocked(plan))
+            .map(|plan| (self.seconds(plan), plan));
+        match times
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .filter(|&(seconds, _)| seconds < self.seconds(plan))
+        {
             Some((_, best)) => self.would(best),
             None => self.no_gain(),
         }
@@ -89,7 +133,9 @@ impl Subject<'_> {
 
     pub fn time_blocking(&self) -> Effect {
         if self.planned.plan.time_block > 1 {
-            return Effect::InUse { without: self.seconds(&self.retiled(Some(1))) };
+            return Effect::InUse {
+                without: self.seconds(&self.retiled(Some(1))),
+            };
         }
         match self.retiled(None) {
             _ if self.planned.schedule.is_ordered() => {
@@ -98,7 +144,9 @@ impl Subject<'_> {
             _ if !self.planned.schedule.passes.repeats => {
                 Effect::None("a reduction or a branch comes between any two passes")
             }
-            _ if self.model.is_whole_step() && self.steps < 2 => Effect::None("the run has only one step"),
+            _ if self.model.is_whole_step() && self.steps < 2 => {
+                Effect::None("the run has only one step")
+            }
             best if best.time_block > 1 => self.would(&best),
             _ => self.no_gain(),
         }
@@ -107,7 +155,12 @@ impl Subject<'_> {
     pub fn streaming_stores(&self) -> Effect {
         let mut toggled = self.planned.plan.clone();
         toggled.streaming ^= true;
-        let mut arrays = self.planned.prediction.sweeps.iter().flat_map(|sweep| &sweep.arrays);
+        let mut arrays = self
+            .planned
+            .prediction
+            .sweeps
+            .iter()
+            .flat_map(|sweep| &sweep.arrays);
         if toggled.backend != Backend::Native {
             Effect::None("only the native emitter has them")
         } else if self.planned.schedule.is_ordered() {
@@ -118,17 +171,24 @@ impl Subject<'_> {
             // A streamed line is lost to the rest of a time block, so the best use of them may be without one.
             let mut unfused = self.retiled(Some(1));
             unfused.streaming = true;
-            self.would(if toggled.time_block > 1 && self.seconds(&unfused) < self.seconds(&toggled) {
-                &unfused
-            } else {
-                &toggled
-            })
+            self.would(
+                if toggled.time_block > 1 && self.seconds(&unfused) < self.seconds(&toggled) {
+                    &unfused
+                } else {
+                    &toggled
+                },
+            )
         } else {
-            Effect::InUse { without: self.seconds(&toggled) }
+            Effect::InUse {
+                without: self.seconds(&toggled),
+            }
         }
     }
 
     fn no_gain(&self) -> Effect {
-        Effect::Would { reach: self.planned.prediction.seconds_per_step, flags: String::new() }
+        Effect::Would {
+            reach: self.planned.prediction.seconds_per_step,
+            flags: String::new(),
+        }
     }
 }

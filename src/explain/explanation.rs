@@ -66,8 +66,9 @@ pub struct Segment {
 impl Study<'_> {
     pub(super) fn explanation(&mut self) -> Explanation {
         let (checked, compiled, machine) = (self.checked, self.compiled, self.models[0].machine);
-        let nests =
-            |segment: usize| (0..compiled.segments[segment].prediction.sweeps.len()).map(move |nest| (segment, nest));
+        let nests = |segment: usize| {
+            (0..compiled.segments[segment].prediction.sweeps.len()).map(move |nest| (segment, nest))
+        };
         Explanation {
             grid: checked.grid(),
             precision: checked.precision(),
@@ -77,10 +78,17 @@ impl Study<'_> {
             machine: machine.name.clone(),
             plan: self.public(&compiled.main().plan),
             predicted: Predicted::new(compiled, checked.steps()),
-            roofline_mlups: self.mlups(compiled.segments.iter().map(|own| own.prediction.roofline_seconds_per_step)),
+            roofline_mlups: self.mlups(
+                compiled
+                    .segments
+                    .iter()
+                    .map(|own| own.prediction.roofline_seconds_per_step),
+            ),
             in_core_given: self.given.is_some(),
             passes_known: compiled.has_known_passes(),
-            segments: (0..compiled.segments.len()).map(|segment| self.segment(segment)).collect(),
+            segments: (0..compiled.segments.len())
+                .map(|segment| self.segment(segment))
+                .collect(),
             sweeps: (0..compiled.segments.len())
                 .flat_map(nests)
                 .map(|(segment, nest)| self.nest(segment, nest))
@@ -89,7 +97,9 @@ impl Study<'_> {
             alternatives: self.losers(),
             what_if: self.what_ifs(),
             cluster: None,
-            levels: (0..=machine.caches.len()).map(|level| machine.level_name(level)).collect(),
+            levels: (0..=machine.caches.len())
+                .map(|level| machine.level_name(level))
+                .collect(),
         }
     }
 
@@ -108,10 +118,19 @@ impl Study<'_> {
 
     fn overheads(&self) -> Vec<(String, f64)> {
         let (compiled, machine) = (self.compiled, self.models[0].machine);
-        let each: Vec<_> = compiled.segments.iter().map(|own| losers::overheads(&own.prediction)).collect();
+        let each: Vec<_> = compiled
+            .segments
+            .iter()
+            .map(|own| losers::overheads(&own.prediction))
+            .collect();
         let share = |kind: usize| {
-            machine.seconds(compiled.in_a_step(each.iter().map(|own| own[kind].1))) / compiled.seconds_per_step()
+            machine.seconds(compiled.in_a_step(each.iter().map(|own| own[kind].1)))
+                / compiled.seconds_per_step()
         };
-        each[0].iter().enumerate().map(|(kind, (name, _))| ((*name).to_owned(), share(kind))).collect()
+        each[0]
+            .iter()
+            .enumerate()
+            .map(|(kind, (name, _))| ((*name).to_owned(), share(kind)))
+            .collect()
     }
 }

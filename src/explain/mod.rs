@@ -48,10 +48,18 @@ impl Checked {
         with_standard_arithmetic(|| {
             let given = asked.in_core.map(|(t_ol, t_nol)| InCore { t_ol, t_nol });
             let is_time = |cycles: f64| (0.0..=MAX_GIVEN_CYCLES).contains(&cycles);
-            if given.is_some_and(|given| !is_time(given.t_ol) || !is_time(given.t_nol) || given.cycles() == 0.0) {
-                return Err(Error::argument("in-core times are cycles from 0 to 1e9, and cannot both be 0"));
+            if given.is_some_and(|given| {
+                !is_time(given.t_ol) || !is_time(given.t_nol) || given.cycles() == 0.0
+            }) {
+                return Err(Error::argument(
+                    "in-core times are cycles from 0 to 1e9, and cannot both be 0",
+                ));
             }
-            let ranks = asked.ranks.as_deref().map(|ranks| cluster::Size::new(ranks, self.grid().len())).transpose()?;
+            let ranks = asked
+                .ranks
+                .as_deref()
+                .map(|ranks| cluster::Size::new(ranks, self.grid().len()))
+                .transpose()?;
 
             let mut request = self.options.request();
             match &self.options.machine {
@@ -61,7 +69,10 @@ impl Checked {
             let checked = self.clone().on(self.machine());
             let compiled = study::plan(&checked, &request, given)?;
             Study::of(&checked, &compiled, &request, given, |study| {
-                Ok(Explanation { cluster: ranks.map(|size| study.cluster(&size)).transpose()?, ..study.explanation() })
+                Ok(Explanation {
+                    cluster: ranks.map(|size| study.cluster(&size)).transpose()?,
+                    ..study.explanation()
+                })
             })
         })
     }
@@ -71,8 +82,13 @@ impl Program {
     /// Explains the plan that this program runs under.
     pub fn explain(&self) -> Explanation {
         with_standard_arithmetic(|| {
-            let request = Request { host: Some(host::isa()), ..self.checked().options.request() };
-            Study::of(self.checked(), self.compiled(), &request, None, |study| study.explanation())
+            let request = Request {
+                host: Some(host::isa()),
+                ..self.checked().options.request()
+            };
+            Study::of(self.checked(), self.compiled(), &request, None, |study| {
+                study.explanation()
+            })
         })
     }
 }

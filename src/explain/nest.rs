@@ -85,15 +85,33 @@ pub struct Scaling {
 
 impl Study<'_> {
     pub(super) fn nest(&self, segment: usize, index: usize) -> Nest {
-        let Planned { plan, prediction, .. } = &self.compiled.segments[segment];
+        let Planned {
+            plan, prediction, ..
+        } = &self.compiled.segments[segment];
         let (program, machine) = (&self.compiled.program, self.models[segment].machine);
-        let (sweep, precision, threads) = (&prediction.sweeps[index], program.precision, prediction.sharing);
-        let (ecm, counts, first_axis) = (&sweep.ecm, &sweep.instructions, program.grid.first_axis());
+        let (sweep, precision, threads) = (
+            &prediction.sweeps[index],
+            program.precision,
+            prediction.sharing,
+        );
+        let (ecm, counts, first_axis) =
+            (&sweep.ecm, &sweep.instructions, program.grid.first_axis());
 
-        let conditions = layers::conditions(&sweep.arrays, sweep.extents, precision, machine, threads, PHI);
+        let conditions = layers::conditions(
+            &sweep.arrays,
+            sweep.extents,
+            precision,
+            machine,
+            threads,
+            PHI,
+        );
         let condition = |found: layers::Condition| Condition {
             cache: machine.level_name(found.cache),
-            layers: if found.axis.inner() == [X] { "rows" } else { "planes" },
+            layers: if found.axis.inner() == [X] {
+                "rows"
+            } else {
+                "planes"
+            },
             needed_bytes: found.needed_bytes,
             budget_bytes: found.budget_bytes,
             holds: found.holds,
@@ -104,10 +122,18 @@ impl Study<'_> {
 
         let on = |cores: usize| {
             // A thread's share of a common cache, and so its traffic, changes with their number.
-            let ecm = Ecm::new(ecm.in_core, &sweep.demand.traffic_among(cores, machine), machine);
+            let ecm = Ecm::new(
+                ecm.in_core,
+                &sweep.demand.traffic_among(cores, machine),
+                machine,
+            );
             let rate = |cycles| cores as f64 * machine.mlups(cycles, precision);
             let roofline_mlups = rate(ecm.roofline_cycles_on(cores, machine));
-            Scaling { cores, mlups: rate(ecm.cycles_on(cores, machine)), roofline_mlups }
+            Scaling {
+                cores,
+                mlups: rate(ecm.cycles_on(cores, machine)),
+                roofline_mlups,
+            }
         };
         let saturation_cores = ecm.saturation_cores(machine);
         let is_listed = |&cores: &usize| {
@@ -134,7 +160,9 @@ impl Study<'_> {
             share: self.share(segment, sweep.seconds_per_step),
             bottleneck: ecm.bottleneck(threads, machine),
             unit: unit(precision) as u64,
-            instructions: instructions.map(|(name, count)| (name.to_owned(), count)).to_vec(),
+            instructions: instructions
+                .map(|(name, count)| (name.to_owned(), count))
+                .to_vec(),
             t_ol: ecm.in_core.t_ol,
             t_nol: ecm.in_core.t_nol,
             transfers: ecm.transfers.clone(),
@@ -147,9 +175,20 @@ impl Study<'_> {
             ecm: ecm.to_string(),
             cycles: ecm.cycles.clone(),
             lines: ecm.lines.clone(),
-            layer_condition: layers::layer_condition(&sweep.arrays, sweep.extents, precision, machine, threads, PHI)
-                .map(|level| machine.level_name(level)),
-            layer_conditions: conditions.into_iter().filter(|found| found.axis >= first_axis).map(condition).collect(),
+            layer_condition: layers::layer_condition(
+                &sweep.arrays,
+                sweep.extents,
+                precision,
+                machine,
+                threads,
+                PHI,
+            )
+            .map(|level| machine.level_name(level)),
+            layer_conditions: conditions
+                .into_iter()
+                .filter(|found| found.axis >= first_axis)
+                .map(condition)
+                .collect(),
             extents: program.grid.as_declared(sweep.extents),
             bytes_per_lup: ecm.bytes_per_lup(precision),
             flops_per_lup: sweep.flops,
@@ -160,7 +199,10 @@ impl Study<'_> {
             scaling: (1..=machine.cores).filter(is_listed).map(on).collect(),
             q,
             degradation: q.map(|q| two_level.degradation(q)),
-            recurrence: sweep.recurrence.map(|own| Recurrence { latency: own.cycles, points_in_flight: own.points }),
+            recurrence: sweep.recurrence.map(|own| Recurrence {
+                latency: own.cycles,
+                points_in_flight: own.points,
+            }),
         }
     }
 }

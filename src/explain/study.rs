@@ -23,8 +23,13 @@ pub struct Study<'a> {
 pub fn plan(checked: &Checked, request: &Request, given: Option<InCore>) -> Result<Compiled> {
     let mut compiled = checked.plan(request.clone())?;
     if given.is_some() {
-        let rankings = Study::of(checked, &compiled, request, given, |study| study.replan(request))?;
-        let schedules = compiled.segments.into_iter().map(|segment| segment.schedule);
+        let rankings = Study::of(checked, &compiled, request, given, |study| {
+            study.replan(request)
+        })?;
+        let schedules = compiled
+            .segments
+            .into_iter()
+            .map(|segment| segment.schedule);
         compiled.segments = schedules.zip(rankings).map(Planned::new).collect();
     }
     Ok(compiled)
@@ -40,8 +45,16 @@ impl Study<'_> {
     ) -> R {
         let machine = checked.machine().0;
         let mut models = compiled.models(&machine, request.ranks_per_node);
-        models.iter_mut().for_each(|model| model.supposed.in_core = given);
-        work(&mut Study { checked, compiled, request, models, given })
+        models
+            .iter_mut()
+            .for_each(|model| model.supposed.in_core = given);
+        work(&mut Study {
+            checked,
+            compiled,
+            request,
+            models,
+            given,
+        })
     }
 
     pub fn replan(&self, request: &Request) -> Result<Vec<Ranking>> {
@@ -53,7 +66,10 @@ impl Study<'_> {
         let mut checked = Checked::new(self.checked.source().clone(), options)?;
         checked.adjoint.clone_from(&self.checked.adjoint);
         let compiled = plan(&checked, request, self.given)?;
-        Ok((compiled.main().plan.clone(), mlups(&compiled, 1, compiled.seconds_per_step())))
+        Ok((
+            compiled.main().plan.clone(),
+            mlups(&compiled, 1, compiled.seconds_per_step()),
+        ))
     }
 
     /// The speed if a pass of each segment takes so many seconds.
@@ -63,12 +79,21 @@ impl Study<'_> {
 
     /// Of a pass of each segment, as planned.
     pub fn seconds(&self) -> Vec<f64> {
-        self.compiled.segments.iter().map(|segment| segment.prediction.seconds_per_step).collect()
+        self.compiled
+            .segments
+            .iter()
+            .map(|segment| segment.prediction.seconds_per_step)
+            .collect()
     }
 
     /// The share of a step that so many seconds in each pass of a segment take.
     pub fn share(&self, segment: usize, seconds: f64) -> f64 {
-        seconds * self.compiled.segments[segment].schedule.passes.assumed_in_a_step / self.compiled.seconds_per_step()
+        seconds
+            * self.compiled.segments[segment]
+                .schedule
+                .passes
+                .assumed_in_a_step
+            / self.compiled.seconds_per_step()
     }
 
     pub fn public(&self, plan: &plan::Plan) -> Plan {

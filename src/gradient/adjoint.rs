@@ -22,18 +22,35 @@ impl Checked {
     /// The names are those of the objective, of the start values that derivatives are by, and of what is loaded.
     pub(crate) fn question(&self, of: &[&str], by: &[&str], loaded: &[&str]) -> Result<Question> {
         if of.is_empty() {
-            return Err(Error::argument("the objective has no term: give it a sum, a dot or a fit"));
+            return Err(Error::argument(
+                "the objective has no term: give it a sum, a dot or a fit",
+            ));
         }
         let starts = |names: &mut dyn Iterator<Item = &&str>| {
             let named = names.map(|name| Ok(self.start_named(name)?.parts));
-            named.collect::<Result<Vec<_>>>().map(|parts| distinct(parts.concat()))
+            named
+                .collect::<Result<Vec<_>>>()
+                .map(|parts| distinct(parts.concat()))
         };
-        let of = of.iter().map(|name| Ok(self.output_named(name)?.parts)).collect::<Result<Vec<_>>>()?;
-        let loaded = &mut loaded.iter().filter(|name| !self.kind(name).is_ok_and(|kind| kind == Kind::Points));
-        Ok(Question { of: distinct(of.concat()), by: starts(&mut by.iter())?, given: starts(loaded)? })
+        let of = of
+            .iter()
+            .map(|name| Ok(self.output_named(name)?.parts))
+            .collect::<Result<Vec<_>>>()?;
+        let loaded = &mut loaded
+            .iter()
+            .filter(|name| !self.kind(name).is_ok_and(|kind| kind == Kind::Points));
+        Ok(Question {
+            of: distinct(of.concat()),
+            by: starts(&mut by.iter())?,
+            given: starts(loaded)?,
+        })
     }
 
-    pub(crate) fn plan_adjoint(&self, question: &Question, request: Request) -> Result<Adjoint<Compiled>> {
+    pub(crate) fn plan_adjoint(
+        &self,
+        question: &Question,
+        request: Request,
+    ) -> Result<Adjoint<Compiled>> {
         let machine = self.machine();
         stencilc_compiler::compile_adjoint(
             self.program(),
@@ -47,10 +64,25 @@ impl Checked {
     pub(crate) fn derive(&self, question: Question) -> Result<Derived> {
         let (checked, started) = (self.clone().on(self.machine()), Instant::now());
         let request = checked.request_here(self.sharing.request(&self.options));
-        let Adjoint { forward, backward, start, links } = checked.plan_adjoint(&question, request)?;
-        let [forward, backward, start] =
-            [forward, backward, start].map(|own| Executable::new(own).map(Arc::new).map_err(Error::run));
-        let executables = Adjoint { forward: forward?, backward: backward?, start: start?, links };
-        Ok(Derived { checked, question, executables, compile_seconds: started.elapsed().as_secs_f64() })
+        let Adjoint {
+            forward,
+            backward,
+            start,
+            links,
+        } = checked.plan_adjoint(&question, request)?;
+        let [forward, backward, start] = [forward, backward, start]
+            .map(|own| Executable::new(own).map(Arc::new).map_err(Error::run));
+        let executables = Adjoint {
+            forward: forward?,
+            backward: backward?,
+            start: start?,
+            links,
+        };
+        Ok(Derived {
+            checked,
+            question,
+            executables,
+            compile_seconds: started.elapsed().as_secs_f64(),
+        })
     }
 }

@@ -32,7 +32,9 @@ pub struct GradientOptions {
 impl GradientOptions {
     /// Sets the memory from text as `--memory` takes it, such as `2G`.
     pub fn set_memory(&mut self, text: &str) -> Result<()> {
-        self.memory = Some(with_standard_arithmetic(|| crate::spelling::bytes(text)).map_err(Error::argument)?);
+        self.memory = Some(
+            with_standard_arithmetic(|| crate::spelling::bytes(text)).map_err(Error::argument)?,
+        );
         Ok(())
     }
 }
@@ -61,7 +63,9 @@ impl Program {
         wrt: &[&str],
         options: &GradientOptions,
     ) -> Result<Gradient> {
-        self.gradient_observed(inputs, objective, wrt, options, |_, _| ControlFlow::Continue(()))
+        self.gradient_observed(inputs, objective, wrt, options, |_, _| {
+            ControlFlow::Continue(())
+        })
     }
 
     /// As [`Program::gradient`]. `observer` gets the steps done in either direction and how many there will be, as far
@@ -78,8 +82,11 @@ impl Program {
             let checked = self.checked();
             checked.check_inputs(&inputs)?;
             let question = checked.question(&objective.names(), wrt, &inputs.loaded_names()?)?;
-            let terms = objective.read(checked, &inputs, options.steps.unwrap_or(checked.steps()))?;
-            let derived = self.adjoints.get(question, |question| checked.derive(question))?;
+            let terms =
+                objective.read(checked, &inputs, options.steps.unwrap_or(checked.steps()))?;
+            let derived = self
+                .adjoints
+                .get(question, |question| checked.derive(question))?;
             derived.run(&mut inputs, &terms, options, &mut observer, |_| ())
         })
     }
@@ -95,13 +102,21 @@ impl Derived {
         observer: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,
         at_the_end: impl FnOnce(&Simulation),
     ) -> Result<Gradient> {
-        let program = Program::new(self.checked.clone(), self.executables.forward.clone(), self.compile_seconds);
+        let program = Program::new(
+            self.checked.clone(),
+            self.executables.forward.clone(),
+            self.compile_seconds,
+        );
         let (checked, compiled) = (program.checked(), program.compiled());
         let mut sim = inputs.start(&program)?;
         let (steps, first_step) = (options.steps.unwrap_or(checked.steps()), sim.step());
         let budget = Budget {
             bytes: options.memory,
-            ranks_on_node: checked.sharing.request(&checked.options).ranks_per_node.max(1),
+            ranks_on_node: checked
+                .sharing
+                .request(&checked.options)
+                .ranks_per_node
+                .max(1),
             memory_bytes_a_second: checked.machine().0.memory_bandwidth(compiled.workers()),
         };
         let (pace, started) = (Pace::new(observer), Instant::now());
@@ -113,19 +128,36 @@ impl Derived {
         let mut terms = Vec::new();
         for (name, term) in objective {
             let Named { parts, is_list } = checked.output_named(name)?;
-            let shape = [is_list.then_some(parts.len()).as_slice(), &sim.state.shape_of(parts[0], first_step)].concat();
-            if let Some(found) = term.array().map(|array| array.shape()).filter(|found| *found != shape) {
+            let shape = [
+                is_list.then_some(parts.len()).as_slice(),
+                &sim.state.shape_of(parts[0], first_step),
+            ]
+            .concat();
+            if let Some(found) = term
+                .array()
+                .map(|array| array.shape())
+                .filter(|found| *found != shape)
+            {
                 return Err(Error::argument(format!(
                     "the objective's array for `{name}` has the shape {found:?}, but the run of {} steps left {shape:?}",
                     forward.steps
                 )));
             }
             for (item, output) in parts.into_iter().enumerate() {
-                let part = term.array().map(|all| if is_list { all.index_axis(Axis(0), item) } else { all.view() });
+                let part = term.array().map(|all| {
+                    if is_list {
+                        all.index_axis(Axis(0), item)
+                    } else {
+                        all.view()
+                    }
+                });
                 terms.push((output, term.with(part)));
             }
         }
-        let mut report = sim.report(&Outcome { steps: forward.steps, ..Outcome::default() });
+        let mut report = sim.report(&Outcome {
+            steps: forward.steps,
+            ..Outcome::default()
+        });
         at_the_end(&sim);
 
         let (by, started) = (self.question.by.clone(), Instant::now());

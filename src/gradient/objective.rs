@@ -50,12 +50,20 @@ impl<'a> Objective<'a> {
     }
 
     /// Adds the sum of `name` times these weights.
-    pub fn dot<T: Element, D: ndarray::Dimension>(&mut self, name: &str, weights: ArrayView<'a, T, D>) -> &mut Self {
+    pub fn dot<T: Element, D: ndarray::Dimension>(
+        &mut self,
+        name: &str,
+        weights: ArrayView<'a, T, D>,
+    ) -> &mut Self {
         self.add(name, Term::Dot(Given::View(T::erase(weights.into_dyn()))))
     }
 
     /// Adds half the sum of the squares of `name` minus this data.
-    pub fn fit<T: Element, D: ndarray::Dimension>(&mut self, name: &str, data: ArrayView<'a, T, D>) -> &mut Self {
+    pub fn fit<T: Element, D: ndarray::Dimension>(
+        &mut self,
+        name: &str,
+        data: ArrayView<'a, T, D>,
+    ) -> &mut Self {
         self.add(name, Term::Fit(Given::View(T::erase(data.into_dyn()))))
     }
 
@@ -85,13 +93,26 @@ impl<'a> Objective<'a> {
     }
 
     /// Reads the arrays, for a run of at most `steps` steps from `inputs`.
-    pub(crate) fn read(&self, checked: &Checked, inputs: &Inputs<'_>, steps: u64) -> Result<Terms<'_>> {
-        let has_array = |name: &String| self.terms.iter().any(|(own, term)| own == name && term.array().is_some());
+    pub(crate) fn read(
+        &self,
+        checked: &Checked,
+        inputs: &Inputs<'_>,
+        steps: u64,
+    ) -> Result<Terms<'_>> {
+        let has_array = |name: &String| {
+            self.terms
+                .iter()
+                .any(|(own, term)| own == name && term.array().is_some())
+        };
         if let Some(name) = self.transposed.iter().find(|name| !has_array(name)) {
-            return Err(Error::argument(format!("cannot transpose `{name}`: the objective has no array for it")));
+            return Err(Error::argument(format!(
+                "cannot transpose `{name}`: the objective has no array for it"
+            )));
         }
-        let (counts, steps) =
-            (checked.loaded_counts(inputs)?, inputs.first_step..inputs.first_step.saturating_add(steps));
+        let (counts, steps) = (
+            checked.loaded_counts(inputs)?,
+            inputs.first_step..inputs.first_step.saturating_add(steps),
+        );
         let numbers = |name: &str, given: &Given| {
             let wanted = Wanted {
                 name,
@@ -101,8 +122,12 @@ impl<'a> Objective<'a> {
                 ..Wanted::default()
             };
             match given {
-                Given::View(AnyView::F32(view)) => Array::View(AnyView::F32(view.view())).numbers(&wanted),
-                Given::View(AnyView::F64(view)) => Array::View(AnyView::F64(view.view())).numbers(&wanted),
+                Given::View(AnyView::F32(view)) => {
+                    Array::View(AnyView::F32(view.view())).numbers(&wanted)
+                }
+                Given::View(AnyView::F64(view)) => {
+                    Array::View(AnyView::F64(view.view())).numbers(&wanted)
+                }
                 Given::File(path) => Array::open(name, path)?.numbers(&wanted),
             }
         };
@@ -127,13 +152,20 @@ impl Checked {
     /// Only a run can tell the rows of a table over `t`, or those of a record if the program has an `until`.
     pub fn result_shape(&self, name: &str, inputs: &Inputs<'_>) -> Result<Vec<Option<usize>>> {
         let steps = inputs.first_step..inputs.first_step.saturating_add(self.steps());
-        let shape = self.shape_in_objective(name, steps, &with_standard_arithmetic(|| self.loaded_counts(inputs))?)?;
+        let shape = self.shape_in_objective(
+            name,
+            steps,
+            &with_standard_arithmetic(|| self.loaded_counts(inputs))?,
+        )?;
         Ok(shape.into_iter().map(|(_, size)| size).collect())
     }
 
     fn state_named(&self, kind: Kind, index: usize) -> Named<Declared> {
         match kind {
-            Kind::Scalar => Named { parts: vec![Declared::Scalar(index)], is_list: false },
+            Kind::Scalar => Named {
+                parts: vec![Declared::Scalar(index)],
+                is_list: false,
+            },
             _ => Named {
                 parts: self.fields(kind, index).ids.map(Declared::Field).collect(),
                 is_list: kind == Kind::List,
@@ -143,22 +175,32 @@ impl Checked {
 
     pub(super) fn output_named(&self, name: &str) -> Result<Named<Output>> {
         Ok(match self.find(name, RESULTS)? {
-            (Kind::Record, record) => Named { parts: vec![Output::Record(record)], is_list: false },
+            (Kind::Record, record) => Named {
+                parts: vec![Output::Record(record)],
+                is_list: false,
+            },
             (kind, index) => {
                 let Named { parts, is_list } = self.state_named(kind, index);
-                Named { parts: parts.into_iter().map(Output::State).collect(), is_list }
+                Named {
+                    parts: parts.into_iter().map(Output::State).collect(),
+                    is_list,
+                }
             }
         })
     }
 
     pub(super) fn start_named(&self, name: &str) -> Result<Named<Declared>> {
-        let (kind, index) = self.find(name, STARTS).map_err(|unknown| match self.kind(name) {
-            Ok(Kind::Points) => Error::argument(format!("`{name}` is a point set, and positions have no derivative")),
-            Err(_) if self.has_constant(name) => {
-                Error::argument(format!("`{name}` is a constant, which has no derivative; declare it `scalar` instead"))
-            }
-            _ => unknown,
-        })?;
+        let (kind, index) = self
+            .find(name, STARTS)
+            .map_err(|unknown| match self.kind(name) {
+                Ok(Kind::Points) => Error::argument(format!(
+                    "`{name}` is a point set, and positions have no derivative"
+                )),
+                Err(_) if self.has_constant(name) => Error::argument(format!(
+                    "`{name}` is a constant, which has no derivative; declare it `scalar` instead"
+                )),
+                _ => unknown,
+            })?;
         Ok(self.state_named(kind, index))
     }
 
@@ -168,13 +210,21 @@ impl Checked {
     }
 
     /// The shape of a term's array, as far as it is known before the run. `counts` are those of loaded point sets.
-    fn shape_in_objective(&self, name: &str, steps: Range<u64>, counts: &[Option<usize>]) -> Result<Vec<Extent<'_>>> {
+    fn shape_in_objective(
+        &self,
+        name: &str,
+        steps: Range<u64>,
+        counts: &[Option<usize>],
+    ) -> Result<Vec<Extent<'_>>> {
         let program = self.program();
         Ok(match self.find(name, RESULTS)? {
             (Kind::Scalar, _) => Vec::new(),
             (Kind::Record, index) => {
                 let (every, set) = (program.records[index].every, program.records[index].set);
-                let rows = program.until.is_none().then_some((steps.end / every - steps.start / every) as usize);
+                let rows = program
+                    .until
+                    .is_none()
+                    .then_some((steps.end / every - steps.start / every) as usize);
                 let points = |set: usize| {
                     let own = &program.point_sets[set];
                     (own.name.as_str(), counts[set].or(Some(own.positions.len())))

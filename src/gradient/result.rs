@@ -30,8 +30,19 @@ pub struct Gradient {
 }
 
 fn part_of<T>(derivative: &Derivative<T>) -> Option<Part<'_, T>> {
-    let Derivative::Field { shape, origin, values } = derivative else { return None };
-    Some(Part { shape: shape.clone(), origin: origin.clone(), values: Some(values.view()) })
+    let Derivative::Field {
+        shape,
+        origin,
+        values,
+    } = derivative
+    else {
+        return None;
+    };
+    Some(Part {
+        shape: shape.clone(),
+        origin: origin.clone(),
+        values: Some(values.view()),
+    })
 }
 
 impl Gradient {
@@ -39,12 +50,18 @@ impl Gradient {
     fn parts<T: Real>(&self, name: &str) -> Result<(Vec<&Derivative<T>>, bool)> {
         let (checked, asked) = (self.sim.checked(), Precision::of(T::PRECISION));
         let named = checked.start_named(name)?;
-        let all: &Vec<Derivative<T>> = (self.derivatives.downcast_ref())
-            .ok_or_else(|| Error::argument(format!("`{name}` holds {}, not {asked}", checked.precision())))?;
+        let all: &Vec<Derivative<T>> = (self.derivatives.downcast_ref()).ok_or_else(|| {
+            Error::argument(format!(
+                "`{name}` holds {}, not {asked}",
+                checked.precision()
+            ))
+        })?;
         let part = |own| Some(&all[self.by.iter().position(|asked| asked == own)?]);
         let parts = named.parts.iter().map(part).collect::<Option<_>>();
         Ok((
-            parts.ok_or_else(|| Error::argument(format!("the derivative by `{name}` was not asked for")))?,
+            parts.ok_or_else(|| {
+                Error::argument(format!("the derivative by `{name}` was not asked for"))
+            })?,
             named.is_list,
         ))
     }
@@ -53,10 +70,19 @@ impl Gradient {
     ///
     /// `T` must be the program's precision. A table that is computed over `t` has a row for each `t` up to the last.
     pub fn field<T: Element>(&self, name: &str) -> Result<ArrayD<T>> {
-        self.sim.checked().find_fields(name, &[Kind::Field, Kind::List])?;
+        self.sim
+            .checked()
+            .find_fields(name, &[Kind::Field, Kind::List])?;
         let (parts, is_list) = self.parts::<T>(name)?;
-        let items: Vec<_> = parts.into_iter().filter_map(|own| part_of(own)?.values).collect();
-        Ok(if is_list { ndarray::stack(Axis(0), &items).expect("the items are alike") } else { items[0].to_owned() })
+        let items: Vec<_> = parts
+            .into_iter()
+            .filter_map(|own| part_of(own)?.values)
+            .collect();
+        Ok(if is_list {
+            ndarray::stack(Axis(0), &items).expect("the items are alike")
+        } else {
+            items[0].to_owned()
+        })
     }
 
     /// The derivative by the start value of a scalar.
@@ -76,7 +102,9 @@ impl Gradient {
             if selection.kind == Kind::Scalar {
                 let value = arr0(self.scalar(selection.name)?).into_dyn();
                 return self.sim.write(
-                    &self.sim.cut_out(&selection, format, vec![whole(value.view())]),
+                    &self
+                        .sim
+                        .cut_out(&selection, format, vec![whole(value.view())]),
                     path,
                     format,
                     style,
@@ -104,6 +132,8 @@ impl Gradient {
 
 impl fmt::Debug for Gradient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gradient").field("objective", &self.objective).finish_non_exhaustive()
+        f.debug_struct("Gradient")
+            .field("objective", &self.objective)
+            .finish_non_exhaustive()
     }
 }

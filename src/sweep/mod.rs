@@ -19,14 +19,25 @@ impl Checked {
     ///
     /// With no `values` it takes a range of its own, which ends at the swept option if that is set. Each point is the
     /// best of three short runs from the program's start values. `on_point` gets the points done and their number.
-    pub fn sweep(&self, over: Over, values: &[Vec<u64>], mut on_point: impl FnMut(usize, usize)) -> Result<Sweep> {
+    pub fn sweep(
+        &self,
+        over: Over,
+        values: &[Vec<u64>],
+        mut on_point: impl FnMut(usize, usize),
+    ) -> Result<Sweep> {
         with_standard_arithmetic(|| {
             if values.len() > MAX_POINTS {
-                return Err(Error::argument(format!("a sweep has at most {MAX_POINTS} values")));
+                return Err(Error::argument(format!(
+                    "a sweep has at most {MAX_POINTS} values"
+                )));
             }
             let checked = self.clone().on(self.machine());
             let is_own_range = values.is_empty();
-            let values = if is_own_range { checked.range(over)? } else { values.to_vec() };
+            let values = if is_own_range {
+                checked.range(over)?
+            } else {
+                values.to_vec()
+            };
 
             // Everything that can be refused is refused before any time goes into measuring.
             let (mut programs, mut skipped) = (Vec::new(), None);
@@ -42,10 +53,15 @@ impl Checked {
                 return Err(error);
             }
 
-            let extents: Vec<_> = programs.iter().map(|(value, program)| program.extents(over, value)).collect();
+            let extents: Vec<_> = programs
+                .iter()
+                .map(|(value, program)| program.extents(over, value))
+                .collect();
             let last = extents[0].len() - 1;
-            let axis =
-                (0..=last).rev().find(|&axis| extents.iter().any(|at| at[axis] != extents[0][axis])).unwrap_or(last);
+            let axis = (0..=last)
+                .rev()
+                .find(|&axis| extents.iter().any(|at| at[axis] != extents[0][axis]))
+                .unwrap_or(last);
             let mut points = Vec::new();
             for ((value, program), extents) in programs.iter().zip(&extents) {
                 on_point(points.len(), programs.len());
@@ -58,7 +74,13 @@ impl Checked {
                 machine: checked.machine().name().to_owned(),
                 precision: self.precision(),
                 axis: has_axis.then(|| self.grid().swap_remove(axis).0),
-                marks: marks::find(over, &programs[programs.len() - 1].1, &points, &extents, axis),
+                marks: marks::find(
+                    over,
+                    &programs[programs.len() - 1].1,
+                    &points,
+                    &extents,
+                    axis,
+                ),
                 points,
             })
         })
@@ -73,10 +95,14 @@ impl Checked {
                 // Tiles and time blocks would hide what the block does.
                 options.time_block = options.time_block.or(Some(1));
             }
-            (Over::Threads, &[threads]) => options.threads = Some(usize::try_from(threads).unwrap_or(usize::MAX)),
+            (Over::Threads, &[threads]) => {
+                options.threads = Some(usize::try_from(threads).unwrap_or(usize::MAX))
+            }
             (Over::TimeBlock, &[steps]) => {
                 options.time_block = Some(steps);
-                options.steps = options.steps.or(self.steps().max(1).checked_next_multiple_of(steps));
+                options.steps = options
+                    .steps
+                    .or(self.steps().max(1).checked_next_multiple_of(steps));
             }
             _ => {
                 return Err(Error::argument(format!(

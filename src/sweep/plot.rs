@@ -24,8 +24,15 @@ impl Sweep {
     /// Fails where [`Sweep::plot`] would for a reason that is known beforehand. Changes no file.
     pub fn check_plot(path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        if path.extension().is_some_and(|ending| !ending.eq_ignore_ascii_case("svg")) {
-            return Err(Error::file("write", path, "a plot is SVG, so its name must end in .svg"));
+        if path
+            .extension()
+            .is_some_and(|ending| !ending.eq_ignore_ascii_case("svg"))
+        {
+            return Err(Error::file(
+                "write",
+                path,
+                "a plot is SVG, so its name must end in .svg",
+            ));
         }
         check_writable(path)
     }
@@ -35,30 +42,43 @@ impl Sweep {
         with_standard_arithmetic(|| {
             let (path, mut svg) = (path.as_ref(), String::new());
             Sweep::check_plot(path)?;
-            self.draw(&mut svg).map_err(|cause| Error::file("draw", path, cause))?;
+            self.draw(&mut svg)
+                .map_err(|cause| Error::file("draw", path, cause))?;
             atomic::replace(path, Survives::Kill, |out| out.write_all(svg.as_bytes()))
                 .map_err(|cause| Error::file("write", path, cause))
         })
     }
 
     fn title(&self) -> String {
-        let program = Path::new(&self.program).file_name().unwrap_or_default().to_string_lossy();
+        let program = Path::new(&self.program)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         let threads = match self.over {
             Over::Threads => String::new(),
             _ => format!(", {}", counted(self.points[0].threads, "thread")),
         };
         // XML has no way to write these, even escaped.
         let is_unwritable = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
-        format!("{program} in {}{threads}, on {}", self.precision, self.machine).replace(is_unwritable, " ")
+        format!(
+            "{program} in {}{threads}, on {}",
+            self.precision, self.machine
+        )
+        .replace(is_unwritable, " ")
     }
 
     fn draw(&self, svg: &mut String) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
         let mut points: Vec<&Point> = self.points.iter().collect();
         points.sort_by_key(|point| point.x);
         let across = Across::of(&points.iter().map(|point| point.x).collect::<Vec<_>>());
-        let speeds = points.iter().flat_map(|point| [point.predicted_mlups, point.measured_mlups]);
+        let speeds = points
+            .iter()
+            .flat_map(|point| [point.predicted_mlups, point.measured_mlups]);
         // The room above the curve is for the legend and the marks' labels.
-        let top = 1.3 * speeds.filter(|speed| speed.is_finite()).fold(1e-3, f64::max);
+        let top = 1.3
+            * speeds
+                .filter(|speed| speed.is_finite())
+                .fold(1e-3, f64::max);
         let x_title = match &self.axis {
             Some(axis) => format!("{} along {axis}", self.over.noun()),
             None => self.over.noun().to_owned(),
@@ -83,25 +103,48 @@ impl Sweep {
             .y_desc("MLUP/s")
             .draw()?;
 
-        let label = (FONT, 15).into_font().color(&MARK).pos(Pos::new(HPos::Left, VPos::Top));
+        let label = (FONT, 15)
+            .into_font()
+            .color(&MARK)
+            .pos(Pos::new(HPos::Left, VPos::Top));
         for (at, mark) in self.marks.iter().enumerate() {
             // Labels take turns in three rows, so that those of near marks stay apart.
             let height = top * (0.99 - 0.05 * (at % 3) as f64);
-            chart.draw_series(DashedLineSeries::new([(mark.x, 0.0), (mark.x, height)], 4, 4, MARK.into()))?;
+            chart.draw_series(DashedLineSeries::new(
+                [(mark.x, 0.0), (mark.x, height)],
+                4,
+                4,
+                MARK.into(),
+            ))?;
             let is_near_the_end = chart.backend_coord(&(mark.x, 0.0)).0 > SIZE.0 as i32 - 150;
-            let (side, offset) = if is_near_the_end { (HPos::Right, -4) } else { (HPos::Left, 4) };
-            let text = Text::new(mark.label.clone(), (offset, 0), label.pos(Pos::new(side, VPos::Top)));
+            let (side, offset) = if is_near_the_end {
+                (HPos::Right, -4)
+            } else {
+                (HPos::Left, 4)
+            };
+            let text = Text::new(
+                mark.label.clone(),
+                (offset, 0),
+                label.pos(Pos::new(side, VPos::Top)),
+            );
             chart.draw_series([EmptyElement::at((mark.x, height)) + text])?;
         }
 
-        let series = |speed: fn(&Point) -> f64| points.iter().map(move |point| (point.x as f64, speed(point)));
+        let series = |speed: fn(&Point) -> f64| {
+            points
+                .iter()
+                .map(move |point| (point.x as f64, speed(point)))
+        };
         let line = PREDICTED.stroke_width(2);
         chart
             .draw_series(LineSeries::new(series(|point| point.predicted_mlups), line))?
             .label("predicted")
             .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], line));
         chart
-            .draw_series(series(|point| point.measured_mlups).map(|at| Circle::new(at, 4, MEASURED.filled())))?
+            .draw_series(
+                series(|point| point.measured_mlups)
+                    .map(|at| Circle::new(at, 4, MEASURED.filled())),
+            )?
             .label("measured")
             .legend(|(x, y)| Circle::new((x + 10, y), 4, MEASURED.filled()));
         chart
@@ -129,17 +172,31 @@ impl Across {
         let (least, most) = (sorted[0] as f64, sorted[sorted.len() - 1] as f64);
         let is_logarithmic = most >= 10.0 * least;
         let margin = (0.04 * (most - least)).max(0.25);
-        let ends = if is_logarithmic { [least / 1.15, most * 1.15] } else { [least - margin, most + margin] };
+        let ends = if is_logarithmic {
+            [least / 1.15, most * 1.15]
+        } else {
+            [least - margin, most + margin]
+        };
         let round = |leading: &[f64]| {
-            let all = (0..20).flat_map(|power| leading.iter().map(move |digit| digit * 10f64.powi(power)));
-            all.filter(|tick| (ends[0]..ends[1]).contains(tick)).collect::<Vec<_>>()
+            let all = (0..20)
+                .flat_map(|power| leading.iter().map(move |digit| digit * 10f64.powi(power)));
+            all.filter(|tick| (ends[0]..ends[1]).contains(tick))
+                .collect::<Vec<_>>()
         };
         let ticks = match is_logarithmic {
             true if most < 2e3 * least => round(&[1.0, 2.0, 5.0]),
             true => round(&[1.0]),
-            false => sorted.iter().step_by(sorted.len().div_ceil(Across::MAX_TICKS)).map(|&x| x as f64).collect(),
+            false => sorted
+                .iter()
+                .step_by(sorted.len().div_ceil(Across::MAX_TICKS))
+                .map(|&x| x as f64)
+                .collect(),
         };
-        Across { ends, is_logarithmic, ticks }
+        Across {
+            ends,
+            is_logarithmic,
+            ticks,
+        }
     }
 }
 
@@ -148,8 +205,8 @@ impl Ranged for Across {
     type ValueType = f64;
 
     fn map(&self, &value: &f64, (left, right): (i32, i32)) -> i32 {
-        let [from, to, value] =
-            [self.ends[0], self.ends[1], value].map(|x| if self.is_logarithmic { x.ln() } else { x });
+        let [from, to, value] = [self.ends[0], self.ends[1], value]
+            .map(|x| if self.is_logarithmic { x.ln() } else { x });
         left + ((value - from) / (to - from) * f64::from(right - left)).round() as i32
     }
 

@@ -17,7 +17,10 @@ const SMALLEST_BLOCK: u64 = 4;
 
 impl Checked {
     pub(super) fn range(&self, over: Over) -> Result<Vec<Vec<u64>>> {
-        let (options, size) = (&self.options, self.grid().into_iter().map(|(_, n)| n).collect::<Vec<_>>());
+        let (options, size) = (
+            &self.options,
+            self.grid().into_iter().map(|(_, n)| n).collect::<Vec<_>>(),
+        );
         let singles = |values: Vec<u64>| values.into_iter().map(|value| vec![value]).collect();
         let mut values: Vec<Vec<u64>> = match over {
             Over::Threads => match options.thread_count() as u64 {
@@ -25,9 +28,17 @@ impl Checked {
                 most => scaled(&[most], 1),
             },
             Over::TimeBlock => {
-                let most = options.time_block.unwrap_or(TIME_BLOCKS[TIME_BLOCKS.len() - 1]);
+                let most = options
+                    .time_block
+                    .unwrap_or(TIME_BLOCKS[TIME_BLOCKS.len() - 1]);
                 let most = most.min(options.steps.unwrap_or(most).max(1));
-                singles(TIME_BLOCKS.into_iter().filter(|&steps| steps < most).chain([most]).collect())
+                singles(
+                    TIME_BLOCKS
+                        .into_iter()
+                        .filter(|&steps| steps < most)
+                        .chain([most])
+                        .collect(),
+                )
             }
             Over::Size if options.size.is_some() => scaled(&size, SMALLEST_EXTENT),
             Over::Size => {
@@ -39,7 +50,8 @@ impl Checked {
                         .filter(|buffer| {
                             buffer.is_used
                                 && buffer.axes == planned.layout().axes
-                                && own.schedule.ghosts[buffer.ghosts].size == planned.program.grid.size
+                                && own.schedule.ghosts[buffer.ghosts].size
+                                    == planned.program.grid.size
                         })
                         .count()
                 };
@@ -47,17 +59,33 @@ impl Checked {
                 let point_bytes = (arrays.max(1) * planned.program.precision.bytes()) as f64;
                 let side = |bytes: f64| (bytes / point_bytes).powf(1.0 / size.len() as f64) as u64;
                 let (times, [least, most]) = LARGEST;
-                let largest = (times * machine.caches[machine.caches.len() - 1].bytes as f64).clamp(least, most);
-                scaled(&[side(largest)], side(machine.caches[0].bytes as f64 / 2.0).max(SMALLEST_EXTENT))
+                let largest = (times * machine.caches[machine.caches.len() - 1].bytes as f64)
+                    .clamp(least, most);
+                scaled(
+                    &[side(largest)],
+                    side(machine.caches[0].bytes as f64 / 2.0).max(SMALLEST_EXTENT),
+                )
             }
             Over::Block => match &options.block {
-                Some(block) if block.iter().any(|&extent| extent > 0) => scaled(block, SMALLEST_BLOCK),
+                Some(block) if block.iter().any(|&extent| extent > 0) => {
+                    scaled(block, SMALLEST_BLOCK)
+                }
                 // The layers are what a block shrinks, and they lie along the second axis of storage.
                 _ => {
                     let grid = self.model()?.program.grid;
-                    let (axis, mut whole) = (grid.first_axis().inner().first().copied().unwrap_or(X), [0; AXES]);
+                    let (axis, mut whole) = (
+                        grid.first_axis().inner().first().copied().unwrap_or(X),
+                        [0; AXES],
+                    );
                     whole[axis] = grid.size[axis] as u64;
-                    scaled(&grid.as_declared(whole), if axis == X { 2 * SMALLEST_EXTENT } else { SMALLEST_BLOCK })
+                    scaled(
+                        &grid.as_declared(whole),
+                        if axis == X {
+                            2 * SMALLEST_EXTENT
+                        } else {
+                            SMALLEST_BLOCK
+                        },
+                    )
                 }
             },
         };

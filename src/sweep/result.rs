@@ -78,20 +78,38 @@ impl fmt::Display for Sweep {
                 point.value.clone(),
                 rate(point.predicted_mlups),
                 rate(point.measured_mlups),
-                format!("{:+.0}%", 100.0 * (point.predicted_mlups / point.measured_mlups - 1.0)),
+                format!(
+                    "{:+.0}%",
+                    100.0 * (point.predicted_mlups / point.measured_mlups - 1.0)
+                ),
                 point.layer_condition.unwrap_or("none").to_owned(),
                 point.bottleneck.clone(),
             ]
         };
-        let header = [self.over.noun(), "predicted MLUP/s", "measured", "error", "layers in", "bottleneck"];
+        let header = [
+            self.over.noun(),
+            "predicted MLUP/s",
+            "measured",
+            "error",
+            "layers in",
+            "bottleneck",
+        ];
         let text = table(header, self.points.iter().map(row));
-        let plans = ["plan".to_owned()].into_iter().chain(self.points.iter().map(|point| point.plan.to_string()));
-        let lines: Vec<_> = text.lines().zip(plans).map(|(line, plan)| format!("{line}   {plan}")).collect();
+        let plans = ["plan".to_owned()]
+            .into_iter()
+            .chain(self.points.iter().map(|point| point.plan.to_string()));
+        let lines: Vec<_> = text
+            .lines()
+            .zip(plans)
+            .map(|(line, plan)| format!("{line}   {plan}"))
+            .collect();
         f.write_str(&lines.join("\n"))?;
         if !self.marks.is_empty() {
             writeln!(f)?;
         }
         let name = self.axis.as_deref().unwrap_or(self.over.noun());
-        self.marks.iter().try_for_each(|mark| write!(f, "\nat {name} = {:.0}: {}", mark.x, mark.label))
+        self.marks
+            .iter()
+            .try_for_each(|mark| write!(f, "\nat {name} = {:.0}: {}", mark.x, mark.label))
     }
 }

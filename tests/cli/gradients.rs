@@ -31,7 +31,11 @@ impl Folder {
 
     #[track_caller]
     fn refuses_gradient(&self, flags: &str, status: i32, mentions: &[&str]) {
-        assert_failure(&self.output(&format!("gradient p.stencil {flags}")), status, mentions);
+        assert_failure(
+            &self.output(&format!("gradient p.stencil {flags}")),
+            status,
+            mentions,
+        );
     }
 }
 
@@ -43,7 +47,9 @@ fn each_kind_of_term_and_of_start_value_has_its_derivative() {
     folder.put("rows.npy", array![1.0, 0.0].into_dyn().view());
     folder.put("k.npy", ndarray::arr0(1.0).into_dyn().view());
     let flags = "--sum f --dot top=rows.npy --fit k=k.npy --save f=end.npy";
-    let report = folder.gradient(&format!("{flags} --wrt k=by_k.npy --wrt w=by_w.npy --wrt f[1][y=0]=by_f.npy"));
+    let report = folder.gradient(&format!(
+        "{flags} --wrt k=by_k.npy --wrt w=by_w.npy --wrt f[1][y=0]=by_f.npy"
+    ));
     assert_eq!(report["objective"], 270.0 + 36.0 + 2.0);
     assert_eq!(folder.array("end.npy").sum(), 270.0);
     assert_eq!(folder.array("by_w.npy"), array![4.0, 40.0, 76.0].into_dyn());
@@ -56,14 +62,30 @@ fn less_memory_costs_steps_and_changes_no_bit() {
     let folder = Folder::with(SHOT);
     let recomputed = |flags: &str| {
         let report = folder.gradient(&format!("--sum traces --wrt speed=g.npy {flags}"));
-        (report["measured"]["recomputed_steps"].as_u64().unwrap(), folder.bytes("g.npy"))
+        (
+            report["measured"]["recomputed_steps"].as_u64().unwrap(),
+            folder.bytes("g.npy"),
+        )
     };
-    let (least, some, all) = (recomputed("--memory 6912"), recomputed("--memory 30K --time-block 4"), recomputed(""));
-    assert!(least.0 > some.0 && some.0 > all.0, "{} {} {}", least.0, some.0, all.0);
+    let (least, some, all) = (
+        recomputed("--memory 6912"),
+        recomputed("--memory 30K --time-block 4"),
+        recomputed(""),
+    );
+    assert!(
+        least.0 > some.0 && some.0 > all.0,
+        "{} {} {}",
+        least.0,
+        some.0,
+        all.0
+    );
     assert!(least.1 == all.1 && some.1 == all.1 && folder.array("g.npy").sum() != 0.0);
     folder.refuses_gradient("--sum traces --wrt speed=g.npy --memory 6911", 1, &["6912"]);
     // The program is linear in `u`, so its adjoint needs nothing of the run.
-    assert_eq!(folder.gradient("--sum traces --wrt u=g.npy --memory 0")["measured"]["recomputed_steps"], 0);
+    assert_eq!(
+        folder.gradient("--sum traces --wrt u=g.npy --memory 0")["measured"]["recomputed_steps"],
+        0
+    );
 }
 
 #[test]
@@ -71,20 +93,40 @@ fn data_comes_in_any_format_that_a_run_saves() {
     let folder = Folder::with(SHOT);
     folder.run("--save traces=d.npy --save traces=d.nc --save traces=d.csv --save traces=d.sgy --sample-interval 1ms");
     folder.put("turned.npy", folder.array("d.npy").t());
-    for data in ["d.npy", "d.nc", "d.csv", "d.sgy", "turned.npy --transpose traces"] {
-        let misfit =
-            folder.gradient(&format!("--wrt speed=g.png --range 99% --fit traces={data}"))["objective"].as_f64();
-        assert!(misfit.unwrap() <= if data == "d.sgy" { 1e-12 } else { 0.0 }, "{data}: {misfit:?}");
+    for data in [
+        "d.npy",
+        "d.nc",
+        "d.csv",
+        "d.sgy",
+        "turned.npy --transpose traces",
+    ] {
+        let misfit = folder.gradient(&format!(
+            "--wrt speed=g.png --range 99% --fit traces={data}"
+        ))["objective"]
+            .as_f64();
+        assert!(
+            misfit.unwrap() <= if data == "d.sgy" { 1e-12 } else { 0.0 },
+            "{data}: {misfit:?}"
+        );
     }
-    folder.refuses_gradient("--wrt speed=g.npy --fit traces=turned.npy", 1, &["(40, 3)", "--transpose traces"]);
+    folder.refuses_gradient(
+        "--wrt speed=g.npy --fit traces=turned.npy",
+        1,
+        &["(40, 3)", "--transpose traces"],
+    );
 }
 
 #[test]
 fn data_for_a_run_that_ends_early_has_its_rows() {
-    let folder = Folder::with("grid x = 4  steps 99  field u = 1  step { u *= 2  record top = max(u) }  until top > 7");
+    let folder = Folder::with(
+        "grid x = 4  steps 99  field u = 1  step { u *= 2  record top = max(u) }  until top > 7",
+    );
     folder.put("three.npy", ArrayD::zeros(vec![3]).view());
     folder.put("four.npy", ArrayD::zeros(vec![4]).view());
-    assert_eq!(folder.gradient("--fit top=three.npy --wrt u=g.npy")["objective"], 42.0);
+    assert_eq!(
+        folder.gradient("--fit top=three.npy --wrt u=g.npy")["objective"],
+        42.0
+    );
     assert_eq!(folder.array("g.npy"), ArrayD::from_elem(vec![4], 21.0));
     folder.refuses_gradient("--fit top=four.npy --wrt u=g.npy", 1, &["[4]", "3 steps"]);
 }
@@ -105,9 +147,19 @@ fn what_has_no_derivative_is_refused_by_name() {
 fn the_adjoint_is_a_program_to_emit_and_explain() {
     let folder = Folder::with(SHOT);
     let text = folder.stdout("emit p.stencil --stage program --fit traces --wrt speed");
-    assert!(text.contains("roc.adjoint") && text.contains("with t counting down"), "{text}");
-    assert!(!folder.stdout("emit p.stencil --stage program --sum u --wrt u").contains("tape"));
-    assert_ne!(folder.stdout("explain p.stencil --sum u --wrt speed"), folder.stdout("explain p.stencil"));
+    assert!(
+        text.contains("roc.adjoint") && text.contains("with t counting down"),
+        "{text}"
+    );
+    assert!(
+        !folder
+            .stdout("emit p.stencil --stage program --sum u --wrt u")
+            .contains("tape")
+    );
+    assert_ne!(
+        folder.stdout("explain p.stencil --sum u --wrt speed"),
+        folder.stdout("explain p.stencil")
+    );
 }
 
 #[cfg(unix)]
@@ -115,8 +167,13 @@ fn the_adjoint_is_a_program_to_emit_and_explain() {
 fn an_interrupt_writes_no_derivative() {
     let folder = Folder::with("grid x = 4096  steps 1e5  field u = 1  step { u = sin(u) }");
     // With room for two states, the way back would take hours. The end of the way there shows in a file.
-    let mut command = folder.command("gradient p.stencil --sum u --wrt u=g.npy --save u=end.npy --memory 64K");
-    let mut child = command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let mut command =
+        folder.command("gradient p.stencil --sum u --wrt u=g.npy --save u=end.npy --memory 64K");
+    let mut child = command
+        .stdout(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
     while !folder.path("end.npy").exists() {
         assert!(child.try_wait().unwrap().is_none());
         std::thread::sleep(std::time::Duration::from_millis(5));

@@ -18,7 +18,9 @@ impl Folder {
     #[track_caller]
     fn loaded(&self, file: &str, contents: impl AsRef<[u8]>) -> ArrayD<f64> {
         fs::write(self.path(file.split([':', ' ']).next().unwrap()), contents).unwrap();
-        self.run(&format!("--backend reference --load u={file} --save u=u.npy"));
+        self.run(&format!(
+            "--backend reference --load u={file} --save u=u.npy"
+        ));
         self.array("u.npy")
     }
 
@@ -26,7 +28,11 @@ impl Folder {
     fn refuses_file(&self, file: &str, contents: impl AsRef<[u8]>, mentions: &[&str]) {
         let name = file.split([':', ' ']).next().unwrap();
         fs::write(self.path(name), contents).unwrap();
-        self.refuses(&format!("--load u={file}"), 1, &[&[name], mentions].concat());
+        self.refuses(
+            &format!("--load u={file}"),
+            1,
+            &[&[name], mentions].concat(),
+        );
     }
 }
 
@@ -51,9 +57,17 @@ fn a_table_gives_one_field_however_it_is_saved() {
     ] {
         assert_eq!(folder.loaded("u.CSV", text), plane().into_dyn(), "{text}");
     }
-    let wide = "\u{feff}1.5\t-2.25\t3000\r\n4\t0.005\t-6\r\n".encode_utf16().flat_map(u16::to_le_bytes);
-    assert_eq!(folder.loaded("u.txt", wide.collect::<Vec<_>>()), plane().into_dyn());
-    assert_eq!(folder.loaded("u.dat --transpose u", "1.5 4\n-2.25 0.005\n3000 -6\n"), plane().into_dyn());
+    let wide = "\u{feff}1.5\t-2.25\t3000\r\n4\t0.005\t-6\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes);
+    assert_eq!(
+        folder.loaded("u.txt", wide.collect::<Vec<_>>()),
+        plane().into_dyn()
+    );
+    assert_eq!(
+        folder.loaded("u.dat --transpose u", "1.5 4\n-2.25 0.005\n3000 -6\n"),
+        plane().into_dyn()
+    );
 }
 
 #[test]
@@ -68,21 +82,42 @@ fn a_line_is_a_row_or_a_column() {
         ("u.csv", "v,U\n0,7.5\n0,2\n0,-3.25\n"),
         ("u.csv:v", "v,u\n7.5,0\n2,0\n-3.25,0\n"),
     ] {
-        assert_eq!(folder.loaded(file, text), array![7.5, 2.0, -3.25].into_dyn(), "{text}");
+        assert_eq!(
+            folder.loaded(file, text),
+            array![7.5, 2.0, -3.25].into_dyn(),
+            "{text}"
+        );
     }
-    folder.refuses_file("u.csv", "0,5\n1,25\n2,75\n", &["ambiguous", "decimal commas"]);
-    folder.refuses_file("u.csv", "time,value\n0,\n1,\n2,\n", &["no values", "column 1"]);
+    folder.refuses_file(
+        "u.csv",
+        "0,5\n1,25\n2,75\n",
+        &["ambiguous", "decimal commas"],
+    );
+    folder.refuses_file(
+        "u.csv",
+        "time,value\n0,\n1,\n2,\n",
+        &["no values", "column 1"],
+    );
 }
 
 #[test]
 fn headings_give_points_their_order() {
-    let folder = Folder::with("grid z = 9, x = 9  field u = 10*z + x  points p = [[0, 0]]  step { record r = u[@p] }");
-    for text in
-        ["1,2\n3,4.5\n", "X;Z\n2;1\n4,5;3\n", "id,x (m),gain,z (m)\nA1,2,9,1\nA2,4.5,9,3\n", "# x z\n2 1\n4.5 3"]
-    {
+    let folder = Folder::with(
+        "grid z = 9, x = 9  field u = 10*z + x  points p = [[0, 0]]  step { record r = u[@p] }",
+    );
+    for text in [
+        "1,2\n3,4.5\n",
+        "X;Z\n2;1\n4,5;3\n",
+        "id,x (m),gain,z (m)\nA1,2,9,1\nA2,4.5,9,3\n",
+        "# x z\n2 1\n4.5 3",
+    ] {
         fs::write(folder.path("p.csv"), text).unwrap();
         folder.run("--load p=p.csv --save r=r.npy");
-        assert_eq!(folder.array("r.npy"), array![[12.0, 34.5]].into_dyn(), "{text}");
+        assert_eq!(
+            folder.array("r.npy"),
+            array![[12.0, 34.5]].into_dyn(),
+            "{text}"
+        );
     }
 }
 
@@ -107,10 +142,19 @@ fn a_faulty_table_is_refused_with_the_place_and_the_cause() {
 #[test]
 fn raw_values_need_a_type_and_the_right_size() {
     let folder = Folder::with(PLANE);
-    let big: Vec<u8> = plane().iter().flat_map(|value| value.to_be_bytes()).collect();
+    let big: Vec<u8> = plane()
+        .iter()
+        .flat_map(|value| value.to_be_bytes())
+        .collect();
     assert_eq!(folder.loaded("u.csv:f64be", &big), plane().into_dyn());
-    let traces: Vec<u8> = [1i16, -4, 2, -5, 3, -6].iter().flat_map(|value| value.to_le_bytes()).collect();
-    assert_eq!(folder.loaded("vp:i16 --transpose u", traces), array![[1.0, 2.0, 3.0], [-4.0, -5.0, -6.0]].into_dyn());
+    let traces: Vec<u8> = [1i16, -4, 2, -5, 3, -6]
+        .iter()
+        .flat_map(|value| value.to_le_bytes())
+        .collect();
+    assert_eq!(
+        folder.loaded("vp:i16 --transpose u", traces),
+        array![[1.0, 2.0, 3.0], [-4.0, -5.0, -6.0]].into_dyn()
+    );
     folder.refuses_file("u.bin:f32", &big, &["48 bytes", "24 bytes"]);
     folder.refuses_file("u.RAW", &big, &["u.RAW:f32"]);
     folder.refuses_file("u.bin:f33", &big, &["`f33` is no type"]);
@@ -119,22 +163,38 @@ fn raw_values_need_a_type_and_the_right_size() {
 #[test]
 fn npy_is_known_by_its_contents_and_may_have_extra_axes() {
     let folder = Folder::with(PLANE);
-    folder.put("in.npy", plane().into_shape_with_order((1, 2, 1, 3)).unwrap().into_dyn().view());
+    folder.put(
+        "in.npy",
+        plane()
+            .into_shape_with_order((1, 2, 1, 3))
+            .unwrap()
+            .into_dyn()
+            .view(),
+    );
     for name in ["u.csv", "u.bin", "u.png", "u"] {
-        assert_eq!(folder.loaded(name, folder.bytes("in.npy")), plane().into_dyn(), "{name}");
+        assert_eq!(
+            folder.loaded(name, folder.bytes("in.npy")),
+            plane().into_dyn(),
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn our_own_files_load_back() {
     let shot = Folder::with(SHOT);
-    let reader = Folder::with("precision f32  grid x = 2  points p = [[0], [1]]  field w[t, p]  step { }");
+    let reader =
+        Folder::with("precision f32  grid x = 2  points p = [[0], [1]]  field w[t, p]  step { }");
     shot.run("--save u=u.npy --save shot=shot.npy");
     for ending in ["csv", "nc", "sgy"] {
         shot.run(&format!("--save u=u.{ending} --save shot=shot.{ending}"));
         shot.run(&format!("--steps 0 --load u=u.{ending} --save u=back.npy"));
         assert_eq!(shot.bytes("back.npy"), shot.bytes("u.npy"), "{ending}");
-        fs::write(reader.path(&format!("w.{ending}")), shot.bytes(&format!("shot.{ending}"))).unwrap();
+        fs::write(
+            reader.path(&format!("w.{ending}")),
+            shot.bytes(&format!("shot.{ending}")),
+        )
+        .unwrap();
         reader.run(&format!("--load w=w.{ending} --save w=w.npy"));
         assert_eq!(reader.bytes("w.npy"), shot.bytes("shot.npy"), "{ending}");
     }

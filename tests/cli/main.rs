@@ -39,8 +39,11 @@ impl Folder {
         static CALIBRATED: Once = Once::new();
         CALIBRATED.call_once(|| {
             folder.stdout("machine");
-            let kept = fs::read_dir(env!("CARGO_TARGET_TMPDIR")).unwrap().map(|entry| entry.unwrap().path());
-            kept.filter(|path| path.extension() == Some("busy".as_ref())).for_each(|path| drop(fs::remove_file(path)));
+            let kept = fs::read_dir(env!("CARGO_TARGET_TMPDIR"))
+                .unwrap()
+                .map(|entry| entry.unwrap().path());
+            kept.filter(|path| path.extension() == Some("busy".as_ref()))
+                .for_each(|path| drop(fs::remove_file(path)));
         });
         folder
     }
@@ -55,7 +58,9 @@ impl Folder {
 
     fn names(&self) -> Vec<String> {
         let entries = fs::read_dir(self.0.path()).unwrap();
-        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -74,7 +79,9 @@ impl Folder {
 
     fn launch(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.0.path()).env("STENCILC_CACHE_DIR", env!("CARGO_TARGET_TMPDIR"));
+        command
+            .current_dir(self.0.path())
+            .env("STENCILC_CACHE_DIR", env!("CARGO_TARGET_TMPDIR"));
         command.env_remove("OMP_NUM_THREADS");
         command
     }
@@ -100,7 +107,11 @@ impl Folder {
     #[track_caller]
     fn stdout(&self, words: &str) -> String {
         let output = self.output(words);
-        assert!(output.status.success(), "{words}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{words}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
@@ -112,7 +123,11 @@ impl Folder {
 
     #[track_caller]
     fn refuses(&self, flags: &str, status: i32, mentions: &[&str]) {
-        assert_failure(&self.output(&format!("run p.stencil {flags}")), status, mentions);
+        assert_failure(
+            &self.output(&format!("run p.stencil {flags}")),
+            status,
+            mentions,
+        );
     }
 }
 
@@ -120,6 +135,12 @@ impl Folder {
 fn assert_failure(output: &Output, status: i32, mentions: &[&str]) {
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(status), "{stderr}");
-    assert!(output.stdout.is_empty() && !stderr.contains('\x1b'), "{stderr}");
-    assert!(mentions.iter().all(|word| stderr.contains(word)), "not all of {mentions:?} in: {stderr}");
+    assert!(
+        output.stdout.is_empty() && !stderr.contains('\x1b'),
+        "{stderr}"
+    );
+    assert!(
+        mentions.iter().all(|word| stderr.contains(word)),
+        "not all of {mentions:?} in: {stderr}"
+    );
 }

@@ -35,13 +35,26 @@ fn mistakes_are_refused_before_calibrating() {
         ("--checkpoint nowhere/c.npz", 1, &["nowhere"]),
         ("--load u=absent.npy", 1, &["absent.npy"]),
         ("--load u=short.npy", 1, &["short.npy", "cut short"]),
-        ("--load u=turned.npy", 1, &["(18, 12)", "(12, 18)", "transpose"]),
+        (
+            "--load u=turned.npy",
+            1,
+            &["(18, 12)", "(12, 18)", "transpose"],
+        ),
         ("--load line=turned.npy", 1, &["(any, 2)"]),
         ("--load shot=turned.npy", 1, &["record"]),
         ("--resume turned.npy", 1, &["turned.npy", ".npz"]),
     ] {
-        let mut command = folder.command(&format!("run p.stencil --steps 1e12 --save u=kept.npy {flags}"));
-        assert_failure(&command.env("STENCILC_CACHE_DIR", folder.path("cache")).output().unwrap(), status, mentions);
+        let mut command = folder.command(&format!(
+            "run p.stencil --steps 1e12 --save u=kept.npy {flags}"
+        ));
+        assert_failure(
+            &command
+                .env("STENCILC_CACHE_DIR", folder.path("cache"))
+                .output()
+                .unwrap(),
+            status,
+            mentions,
+        );
         assert_eq!(folder.names(), before, "{flags}");
     }
     assert_eq!(folder.bytes("kept.npy"), b"an earlier result");
@@ -58,6 +71,10 @@ fn bad_text_is_refused_with_its_place() {
 fn a_short_table_is_refused_before_the_first_snapshot() {
     let folder = Folder::with(SHOT);
     folder.put("pulse.npy", ArrayD::zeros(vec![19]).view());
-    folder.refuses("--load pulse=pulse.npy --every 2 --save u={t}.npy", 1, &["pulse", "19"]);
+    folder.refuses(
+        "--load pulse=pulse.npy --every 2 --save u={t}.npy",
+        1,
+        &["pulse", "19"],
+    );
     assert_eq!(folder.names(), ["p.stencil", "pulse.npy"]);
 }

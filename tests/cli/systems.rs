@@ -22,9 +22,15 @@ fn a_scalar_is_defined_loaded_saved_and_reported_in_f64() {
     assert_eq!(folder.bytes("rate.csv"), b"0.3333333333333333\n");
 
     folder.put("rate.npy", arr0(92.0).into_dyn().view());
-    assert_eq!(folder.run("--steps 0 --load rate=rate.npy")["fields"]["scale"]["max"], 2.0);
+    assert_eq!(
+        folder.run("--steps 0 --load rate=rate.npy")["fields"]["scale"]["max"],
+        2.0
+    );
     let text = folder.stdout("run p.stencil --load rate=rate.npy --verify");
-    assert!(text.contains("scalar") && text.contains("f[2]") && !text.contains(".start"), "{text}");
+    assert!(
+        text.contains("scalar") && text.contains("f[2]") && !text.contains(".start"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -37,13 +43,25 @@ fn a_list_has_one_more_axis_first() {
     assert_eq!(folder.array("f.npy"), start());
     assert_eq!(folder.array("item.npy"), start().index_axis(Axis(0), 1));
     assert_eq!(folder.array("cut.npy"), start().index_axis(Axis(1), 2));
-    assert_eq!(folder.array("line.npy"), start().slice(s![2, .., 1]).into_dyn());
+    assert_eq!(
+        folder.array("line.npy"),
+        start().slice(s![2, .., 1]).into_dyn()
+    );
     assert_eq!(folder.bytes("f.png"), folder.bytes("item.png"));
-    assert!(folder.bytes("f.csv").starts_with(b"0.0,10.0,20.0,30.0,40.0\n100.0,"));
-    assert!(String::from_utf8_lossy(&folder.bytes("f.vti")).contains(r#"WholeExtent="0 5 0 4 0 2""#));
+    assert!(
+        folder
+            .bytes("f.csv")
+            .starts_with(b"0.0,10.0,20.0,30.0,40.0\n100.0,")
+    );
+    assert!(
+        String::from_utf8_lossy(&folder.bytes("f.vti")).contains(r#"WholeExtent="0 5 0 4 0 2""#)
+    );
 
     folder.run("--steps 3 --every 2 --save push=push{t}.npy");
-    assert_eq!(folder.array("push2.npy"), ndarray::array![[0.0, 1.0], [0.0, 2.0]].into_dyn());
+    assert_eq!(
+        folder.array("push2.npy"),
+        ndarray::array![[0.0, 1.0], [0.0, 2.0]].into_dyn()
+    );
 }
 
 #[test]
@@ -65,17 +83,31 @@ fn a_checkpoint_holds_scalars_and_lists() {
     for inputs in ["--load total=total.npy", "--load push=push.npy"] {
         let whole = folder.run(&format!("{inputs} --save f=whole.npy"));
         folder.run(&format!("{inputs} --steps 3 --checkpoint c.npz"));
-        assert_eq!(folder.run("--resume c.npz --steps 8 --save f=f.npy --verify")["scalars"], whole["scalars"]);
+        assert_eq!(
+            folder.run("--resume c.npz --steps 8 --save f=f.npy --verify")["scalars"],
+            whole["scalars"]
+        );
         assert_eq!(folder.bytes("f.npy"), folder.bytes("whole.npy"));
     }
-    folder.refuses("--resume c.npz -D rate=2", 1, &["scalar rate = 0.1", "scalar rate = 2"]);
+    folder.refuses(
+        "--resume c.npz -D rate=2",
+        1,
+        &["scalar rate = 0.1", "scalar rate = 2"],
+    );
 }
 
 #[test]
 fn version_1_with_scalars_and_lists_still_loads() {
     let folder = Folder::with(SYSTEM);
-    fs::write(folder.path("c.npz"), include_bytes!("../data/checkpoint-1-system.npz")).unwrap();
-    assert_eq!(folder.run("--strict --resume c.npz --steps 8")["scalars"], folder.run("--strict")["scalars"]);
+    fs::write(
+        folder.path("c.npz"),
+        include_bytes!("../data/checkpoint-1-system.npz"),
+    )
+    .unwrap();
+    assert_eq!(
+        folder.run("--strict --resume c.npz --steps 8")["scalars"],
+        folder.run("--strict")["scalars"]
+    );
 }
 
 #[test]
@@ -108,7 +140,14 @@ fn a_scalar_that_is_not_finite_counts_as_a_field_does() {
 fn a_step_that_fails_half_way_is_not_saved() {
     let source = "grid x = 4  steps 9  field u = 2\nstep { u -= 1  for _ in 0..3 {\nuntil sum(u) / sum(u) < 2 } }";
     let folder = Folder::with(source);
-    folder.refuses("--checkpoint c.npz --checkpoint-every 1 --save u=u.npy", 1, &["p.stencil:3: ", "NaN at t = 1"]);
+    folder.refuses(
+        "--checkpoint c.npz --checkpoint-every 1 --save u=u.npy",
+        1,
+        &["p.stencil:3: ", "NaN at t = 1"],
+    );
     assert_eq!(folder.names(), ["c.npz", "p.stencil"]);
-    assert_eq!(folder.run("--resume c.npz --steps 1")["fields"]["u"]["max"], 1.0);
+    assert_eq!(
+        folder.run("--resume c.npz --steps 1")["fields"]["u"]["max"],
+        1.0
+    );
 }

@@ -42,9 +42,14 @@ fn projection_gives_ghias_velocities_and_no_divergence() {
     assert_within("v", error(v.row(n / 2), &V), TOLERANCE);
 
     let face = |of: &Array2<f64>, y, x| of.get((y, x)).copied().unwrap_or(0.0);
-    let outflow = |(y, x)| face(&u, y, x + 1) - face(&u, y, x) + face(&v, y + 1, x) - face(&v, y, x);
+    let outflow =
+        |(y, x)| face(&u, y, x + 1) - face(&u, y, x) + face(&v, y + 1, x) - face(&v, y, x);
     let divergence = Array2::from_shape_fn((n, n), outflow) * n as f64;
-    assert_within("the divergence", divergence.pow2().mean().unwrap().sqrt(), 1e-5);
+    assert_within(
+        "the divergence",
+        divergence.pow2().mean().unwrap().sqrt(),
+        1e-5,
+    );
 }
 
 #[test]
@@ -56,11 +61,23 @@ fn the_staggered_grid_gives_them_too_with_closed_walls() {
     assert_eq!((u.dim(), v.dim()), ((n, n + 1), (n + 1, n)));
     assert_within("u", error(u.column(n / 2), &U), TOLERANCE);
     assert_within("v", error(v.row(n / 2), &V), TOLERANCE);
-    assert_eq!(worst([u.column(0), u.column(n), v.row(0), v.row(n)].into_iter().flatten().copied()), 0.0);
+    assert_eq!(
+        worst(
+            [u.column(0), u.column(n), v.row(0), v.row(n)]
+                .into_iter()
+                .flatten()
+                .copied()
+        ),
+        0.0
+    );
 
     let outflow = |(y, x): (usize, usize)| u[[y, x + 1]] - u[[y, x]] + v[[y + 1, x]] - v[[y, x]];
     let divergence = Array2::from_shape_fn((n, n), outflow) * n as f64;
-    assert_within("the divergence", divergence.pow2().mean().unwrap().sqrt(), 1e-5);
+    assert_within(
+        "the divergence",
+        divergence.pow2().mean().unwrap().sqrt(),
+        1e-5,
+    );
     assert!(worst(sim.record("cycles").unwrap().iter().copied()) <= 6.0);
 }
 
@@ -74,7 +91,8 @@ fn lattice_boltzmann_gives_ghias_velocities() {
         (0..9).fold(Array2::<f64>::zeros((n, n)), add)
     };
     // Row 0 is at the top here, and at the bottom in the tables.
-    let [u, v] = [total(|q| q % 3 - 1), total(|q| 1 - q / 3)].map(|momentum| momentum / total(|_| 1) / lid);
+    let [u, v] =
+        [total(|q| q % 3 - 1), total(|q| 1 - q / 3)].map(|momentum| momentum / total(|_| 1) / lid);
     assert_within("u", error(u.slice(s![..;-1, n / 2]), &U), TOLERANCE);
     assert_within("v", error(v.row(n / 2), &V), TOLERANCE);
 }

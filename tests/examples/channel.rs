@@ -11,6 +11,9 @@ fn the_flow_is_poiseuilles() {
     sim.run(2000).unwrap();
     let exact = |height: f64| force / (2.0 * viscosity) * height * (gap - height);
     let flow = field::<Ix3>(&sim, "flow");
-    let error = worst(flow.indexed_iter().map(|((z, _, _), u)| u / exact(z as f64 + 0.5) - 1.0));
+    let error = worst(
+        flow.indexed_iter()
+            .map(|((z, _, _), u)| u / exact(z as f64 + 0.5) - 1.0),
+    );
     assert_within("the velocity", error, 1e-9);
 }

@@ -9,7 +9,11 @@ use crate::{assert_within, field, start};
 #[test]
 fn the_membrane_settles_at_the_known_gaussian() {
     let (n, spring, temperature, dt) = (64, 0.5, 2.0, 0.1);
-    let mut sim = start("langevin", &[n], &[("spring", spring), ("temperature", temperature), ("dt", dt)]);
+    let mut sim = start(
+        "langevin",
+        &[n],
+        &[("spring", spring), ("temperature", temperature), ("dt", dt)],
+    );
     let covariance = |distance: f64| {
         let of_mode = |(j, i): (usize, usize)| {
             let [ky, kx] = [j, i].map(|mode| TAU * mode as f64 / n as f64);
@@ -26,12 +30,24 @@ fn the_membrane_settles_at_the_known_gaussian() {
         sim.run(20).unwrap();
         let u = field::<Ix2>(&sim, "u");
         fourth += u.powi(4).mean().unwrap() / f64::from(samples);
-        beside += (&u.slice(s![.., 1..]) * &u.slice(s![.., ..-1])).mean().unwrap() / f64::from(samples);
+        beside += (&u.slice(s![.., 1..]) * &u.slice(s![.., ..-1]))
+            .mean()
+            .unwrap()
+            / f64::from(samples);
     }
-    let variance = sim.record("variance").unwrap().slice(s![20..]).mean().unwrap();
+    let variance = sim
+        .record("variance")
+        .unwrap()
+        .slice(s![20..])
+        .mean()
+        .unwrap();
 
     // Each tolerance is about four standard errors.
     assert_within("the variance", variance / covariance(0.0) - 1.0, 0.007);
-    assert_within("the neighbours' covariance", beside / covariance(1.0) - 1.0, 0.025);
+    assert_within(
+        "the neighbours' covariance",
+        beside / covariance(1.0) - 1.0,
+        0.025,
+    );
     assert_within("the kurtosis", fourth / variance.powi(2) - 3.0, 0.04);
 }

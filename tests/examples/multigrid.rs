@@ -13,8 +13,15 @@ fn solve(n: usize) -> (u64, f64, f64) {
     let residuals: Vec<f64> = sim.record("residual").unwrap().iter().copied().collect();
     let exact = |y: f64, x: f64| (x - x.powi(3)) * (3.0 * PI * y).sin();
     let u = field::<Ix2>(&sim, "u");
-    let error = worst(u.indexed_iter().map(|((y, x), u)| u - exact(y as f64 / n as f64, x as f64 / n as f64)));
-    (sim.step(), worst(residuals.windows(2).map(|pair| pair[1] / pair[0])), error)
+    let error = worst(
+        u.indexed_iter()
+            .map(|((y, x), u)| u - exact(y as f64 / n as f64, x as f64 / n as f64)),
+    );
+    (
+        sim.step(),
+        worst(residuals.windows(2).map(|pair| pair[1] / pair[0])),
+        error,
+    )
 }
 
 #[test]
@@ -25,5 +32,9 @@ fn multigrid_converges_alike_at_every_size_and_to_second_order() {
         assert_within("the factor of a cycle", factor, 0.1);
     }
     assert_within("the solution", solves[2].2, 2e-5);
-    assert_within("the order", (solves[1].2 / solves[2].2).log2() / 2.0 - 2.0, 0.01);
+    assert_within(
+        "the order",
+        (solves[1].2 / solves[2].2).log2() / 2.0 - 2.0,
+        0.01,
+    );
 }

@@ -18,7 +18,10 @@ fn set_to_zero(sim: &mut Simulation, name: &str) {
 fn conjugate_gradients_go_on_past_the_exact_solution() {
     let mut sim = start("cg", &[3], &[("tolerance", 0.0)]);
     sim.run(3).unwrap();
-    assert_eq!(values(&sim, "u"), [0.0, 0.0, 0.0, 0.0, 0.0625, 0.0, 0.0, 0.0, 0.0]);
+    assert_eq!(
+        values(&sim, "u"),
+        [0.0, 0.0, 0.0, 0.0, 0.0625, 0.0, 0.0, 0.0, 0.0]
+    );
     assert_eq!(values(&sim, "p"), [0.0; 9]);
 }
 
@@ -29,7 +32,10 @@ fn conjugate_gradients_go_on_until_the_residual_underflows() {
         sim.run(200).unwrap();
         // Its square is then below the least normal number.
         assert!(sim.record("residual").unwrap()[199] < 1.4e-154, "{example}");
-        assert!((values(&sim, "u")[middle] - solution).abs() < 1e-14, "{example}");
+        assert!(
+            (values(&sim, "u")[middle] - solution).abs() < 1e-14,
+            "{example}"
+        );
     }
 }
 
@@ -39,6 +45,9 @@ fn a_right_side_of_zero_has_the_solution_zero() {
         let mut sim = start(example, &[size], &[]);
         set_to_zero(&mut sim, right_side);
         run_until_it_stops(&mut sim, 1);
-        assert!(values(&sim, "u").iter().all(|&value| value == 0.0), "{example}");
+        assert!(
+            values(&sim, "u").iter().all(|&value| value == 0.0),
+            "{example}"
+        );
     }
 }

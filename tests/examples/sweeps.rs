@@ -17,9 +17,18 @@ fn alternating_directions_damp_each_sine_wave_by_its_exact_factor() {
         let rate = 4.0 * k * (angle / 2.0).sin().powi(2);
         ((1.0 - rate) / (1.0 + rate)).powi(steps as i32) * (angle * (at + 1) as f64).sin()
     };
-    let exact = |y, x| wave(y, ny, 1.0) * wave(x, nx, 1.0) + 0.5 * wave(y, ny, 5.0) * wave(x, nx, 3.0);
+    let exact =
+        |y, x| wave(y, ny, 1.0) * wave(x, nx, 1.0) + 0.5 * wave(y, ny, 5.0) * wave(x, nx, 3.0);
     assert!(exact(ny / 2, nx / 2) > 0.1);
-    assert_within("the heat", worst(field::<Ix2>(&sim, "u").indexed_iter().map(|((y, x), u)| u - exact(y, x))), 1e-13);
+    assert_within(
+        "the heat",
+        worst(
+            field::<Ix2>(&sim, "u")
+                .indexed_iter()
+                .map(|((y, x), u)| u - exact(y, x)),
+        ),
+        1e-13,
+    );
 }
 
 #[test]
@@ -27,7 +36,11 @@ fn the_preconditioner_saves_iterations_and_the_solution_is_one() {
     let iterations = [1.0, 3.0].map(|levels| {
         let mut sim = start("hpcg", &[32], &[("levels", levels)]);
         run_until_it_stops(&mut sim, 60);
-        assert_within("the solution", worst(field::<Ix3>(&sim, "u").iter().map(|u| u - 1.0)), 1e-7);
+        assert_within(
+            "the solution",
+            worst(field::<Ix3>(&sim, "u").iter().map(|u| u - 1.0)),
+            1e-7,
+        );
         sim.step()
     });
     assert!(iterations[1] < iterations[0], "{iterations:?}");
@@ -40,9 +53,15 @@ fn error_of_arrivals(nz: usize) -> f64 {
     let (h, surface, gradient) = (4000.0 / nz as f64, 1500.0, 0.8);
     let exact = |z: f64, x: f64| {
         let squared = (z * h).powi(2) + ((x - (nz / 4) as f64) * h).powi(2);
-        (1.0 + gradient * gradient * squared / (2.0 * surface * (surface + gradient * z * h))).acosh() / gradient
+        (1.0 + gradient * gradient * squared / (2.0 * surface * (surface + gradient * z * h)))
+            .acosh()
+            / gradient
     };
-    worst(field::<Ix2>(&sim, "time").indexed_iter().map(|((z, x), time)| time - exact(z as f64, x as f64)))
+    worst(
+        field::<Ix2>(&sim, "time")
+            .indexed_iter()
+            .map(|((z, x), time)| time - exact(z as f64, x as f64)),
+    )
 }
 
 #[test]

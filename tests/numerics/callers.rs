@@ -8,7 +8,11 @@ use stencilc::{Inputs, Options, ndarray};
 use crate::every_back_end;
 
 /// Rounds upwards, flushes operands and results, and on x86 traps every exception, even an inexact result.
-const ODD: u64 = if cfg!(target_arch = "x86_64") { 1 << 15 | 2 << 13 | 1 << 6 } else { 1 << 24 | 1 << 22 };
+const ODD: u64 = if cfg!(target_arch = "x86_64") {
+    1 << 15 | 2 << 13 | 1 << 6
+} else {
+    1 << 24 | 1 << 22
+};
 
 /// Sets the word, and gives the one before.
 fn exchange(word: u64) -> u64 {
@@ -32,7 +36,10 @@ const SOURCE: &str = "precision f32  grid y = 20, x = 33  const third = 1 / 3
     }";
 
 fn results(options: &Options, word: u64) -> String {
-    let (folder, loaded) = (tempfile::tempdir().unwrap(), ndarray::Array2::from_elem([20, 33], 0.7f64));
+    let (folder, loaded) = (
+        tempfile::tempdir().unwrap(),
+        ndarray::Array2::from_elem([20, 33], 0.7f64),
+    );
     let [picture, checkpoint] = ["u.png", "state.npz"].map(|name| folder.path().join(name));
     let usual = exchange(word);
     let program = stencilc::compile(SOURCE, options).unwrap();
@@ -41,16 +48,31 @@ fn results(options: &Options, word: u64) -> String {
     let mut sim = program.start_with(inputs).unwrap();
     sim.run(2).unwrap();
     sim.checkpoint(&checkpoint).unwrap();
-    let mut sim = program.start_with(Inputs::resume(&checkpoint).unwrap()).unwrap();
+    let mut sim = program
+        .start_with(Inputs::resume(&checkpoint).unwrap())
+        .unwrap();
     let report = sim.run(3).unwrap();
     sim.save("u", &picture).unwrap();
     let (_, explanation) = (report.to_string(), program.explain().to_string());
     let (wave, broken) = (sim.tabulate::<f32>("wave", 4).unwrap(), sim.not_finite());
     // The flags of x86 are part of the word.
     assert_eq!(exchange(usual), word);
-    let (records, picture) =
-        (["total", "probe"].map(|name| sim.record(name).unwrap()), std::fs::read(picture).unwrap());
-    format!("{:?}", (sim.to_vec::<f32>("u"), records, report.fields, wave, broken, picture, explanation))
+    let (records, picture) = (
+        ["total", "probe"].map(|name| sim.record(name).unwrap()),
+        std::fs::read(picture).unwrap(),
+    );
+    format!(
+        "{:?}",
+        (
+            sim.to_vec::<f32>("u"),
+            records,
+            report.fields,
+            wave,
+            broken,
+            picture,
+            explanation
+        )
+    )
 }
 
 #[test]
@@ -58,6 +80,10 @@ fn the_callers_word_changes_no_result_and_is_kept() {
     let usual = exchange(ODD);
     exchange(usual);
     for options in every_back_end() {
-        assert_eq!(results(&options, ODD), results(&options, usual), "{options:?}");
+        assert_eq!(
+            results(&options, ODD),
+            results(&options, usual),
+            "{options:?}"
+        );
     }
 }

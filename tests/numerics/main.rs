@@ -19,9 +19,14 @@ fn every_back_end() -> Vec<Options> {
     for simd in [Simd::Scalar, Simd::Bits128, Simd::Bits256] {
         for (unroll, threads) in [(1, 1), (5, 3)] {
             let mut options = usual.clone();
-            (options.simd, options.unroll, options.threads) = (Some(simd), Some(vec![unroll]), Some(threads));
+            (options.simd, options.unroll, options.threads) =
+                (Some(simd), Some(vec![unroll]), Some(threads));
             // Not every CPU has every width.
-            all.extend(stencilc::compile("grid x = 1  step { }", &options).is_ok().then_some(options));
+            all.extend(
+                stencilc::compile("grid x = 1  step { }", &options)
+                    .is_ok()
+                    .then_some(options),
+            );
         }
     }
     assert!(all.len() >= 5);
@@ -30,11 +35,19 @@ fn every_back_end() -> Vec<Options> {
 
 /// Does one step on a row with these fields.
 fn stepped<T: Element>(statements: &str, fields: &[(&str, &[T])], options: &Options) -> Simulation {
-    let declared: String = fields.iter().map(|(name, _)| format!("field {name} ")).collect();
+    let declared: String = fields
+        .iter()
+        .map(|(name, _)| format!("field {name} "))
+        .collect();
     let (precision, size) = (std::any::type_name::<T>(), fields[0].1.len());
     let source = format!("precision {precision}  grid x = {size}  {declared} {statements}");
-    let mut sim = stencilc::compile(&source, options).unwrap().start().unwrap();
-    fields.iter().for_each(|(name, values)| sim.copy_from(name, values).unwrap());
+    let mut sim = stencilc::compile(&source, options)
+        .unwrap()
+        .start()
+        .unwrap();
+    fields
+        .iter()
+        .for_each(|(name, values)| sim.copy_from(name, values).unwrap());
     sim.run(1).unwrap();
     sim
 }

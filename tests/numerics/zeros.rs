@@ -17,11 +17,21 @@ const SPELLINGS: [&str; 7] = [
 fn zero_times_nan_is_zero_unless_the_arithmetic_is_strict() {
     let a = [1.0, f64::NAN, f64::INFINITY, 5.0];
     let b = [1.0, 2.0, 3.0, 4.0];
-    let declared: String = (0..SPELLINGS.len()).map(|index| format!("field r{index} = 9  ")).collect();
-    let assigned: String = SPELLINGS.iter().enumerate().map(|(index, value)| format!("r{index} = {value}  ")).collect();
-    let statements = format!("const c = [0, 2]  field f = [0, 0]  {declared} step {{ f = [a, b]  {assigned} }}");
+    let declared: String = (0..SPELLINGS.len())
+        .map(|index| format!("field r{index} = 9  "))
+        .collect();
+    let assigned: String = SPELLINGS
+        .iter()
+        .enumerate()
+        .map(|(index, value)| format!("r{index} = {value}  "))
+        .collect();
+    let statements =
+        format!("const c = [0, 2]  field f = [0, 0]  {declared} step {{ f = [a, b]  {assigned} }}");
     for mut options in every_back_end() {
-        for (strict, wanted) in [(false, "[2.0, 4.0, 6.0, 9.0]"), (true, "[NaN, NaN, 6.0, 9.0]")] {
+        for (strict, wanted) in [
+            (false, "[2.0, 4.0, 6.0, 9.0]"),
+            (true, "[NaN, NaN, 6.0, 9.0]"),
+        ] {
             options.strict = strict;
             let sim = stepped(&statements, &[("a", &a), ("b", &b)], &options);
             for (index, spelling) in SPELLINGS.iter().enumerate() {
@@ -34,6 +44,13 @@ fn zero_times_nan_is_zero_unless_the_arithmetic_is_strict() {
 
 #[test]
 fn zero_minus_zero_has_no_sign() {
-    let sim = stepped("step { a = 0 - a }", &[("a", &[0.0, 1.0])], &every_back_end()[1]);
-    assert_eq!(format!("{:?}", sim.to_vec::<f64>("a").unwrap()), "[0.0, -1.0]");
+    let sim = stepped(
+        "step { a = 0 - a }",
+        &[("a", &[0.0, 1.0])],
+        &every_back_end()[1],
+    );
+    assert_eq!(
+        format!("{:?}", sim.to_vec::<f64>("a").unwrap()),
+        "[0.0, -1.0]"
+    );
 }

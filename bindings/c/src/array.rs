@@ -30,7 +30,12 @@ pub(crate) enum View<'a> {
 impl Array {
     pub(crate) fn of<T>(view: ArrayViewD<T>) -> Array {
         let data = view.as_ptr().cast_mut().cast();
-        let mut array = Array { data, element_size: size_of::<T>(), ndim: view.ndim(), ..Array::default() };
+        let mut array = Array {
+            data,
+            element_size: size_of::<T>(),
+            ndim: view.ndim(),
+            ..Array::default()
+        };
         for (axis, (&extent, &stride)) in view.shape().iter().zip(view.strides()).enumerate() {
             (array.shape[axis], array.strides[axis]) = (extent, stride.unsigned_abs());
         }
@@ -42,7 +47,10 @@ impl Array {
     pub(crate) unsafe fn view<'a, T>(&self, name: &str) -> Result<ArrayViewD<'a, T>> {
         let wrong = |cause: &str| Failure::argument(format!("cannot load `{name}`: {cause}"));
         let too_large = || wrong("its shape and strides are larger than any memory");
-        let shape = self.shape.get(..self.ndim).ok_or_else(|| wrong("its `ndim` is above STENCILC_MAX_DIMS"))?;
+        let shape = self
+            .shape
+            .get(..self.ndim)
+            .ok_or_else(|| wrong("its `ndim` is above STENCILC_MAX_DIMS"))?;
         if shape.contains(&0) {
             return ArrayViewD::from_shape(shape, &[]).map_err(|_| too_large());
         }
@@ -50,13 +58,27 @@ impl Array {
         if data.is_null() || !data.is_aligned() {
             return Err(wrong("its `data` is NULL or not aligned"));
         }
-        let count = shape.iter().try_fold(1, |count: usize, &extent| count.checked_mul(extent));
-        let span = shape.iter().zip(strides).try_fold(1, |span: usize, (&n, &s)| span.checked_add(n.checked_mul(s)?));
-        if [count, span].iter().any(|elements| elements.is_none_or(|n| n > isize::MAX as usize / size_of::<T>())) {
+        let count = shape
+            .iter()
+            .try_fold(1, |count: usize, &extent| count.checked_mul(extent));
+        let span = shape
+            .iter()
+            .zip(strides)
+            .try_fold(1, |span: usize, (&n, &s)| {
+                span.checked_add(n.checked_mul(s)?)
+            });
+        if [count, span]
+            .iter()
+            .any(|elements| elements.is_none_or(|n| n > isize::MAX as usize / size_of::<T>()))
+        {
             return Err(too_large());
         }
         let is_packed = strides.iter().all(|&stride| stride == 0);
-        let layout = if is_packed { IxDyn(shape).into() } else { IxDyn(shape).strides(IxDyn(strides)) };
+        let layout = if is_packed {
+            IxDyn(shape).into()
+        } else {
+            IxDyn(shape).strides(IxDyn(strides))
+        };
         // SAFETY: the caller's promise, and the checks above that no offset overflows.
         Ok(unsafe { ArrayViewD::from_shape_ptr(layout, data) })
     }

@@ -55,15 +55,25 @@ thread_local! {
 /// The message of the last call that failed on this thread, or "". It is valid until the next one fails.
 #[unsafe(no_mangle)]
 pub extern "C" fn stencilc_error_message() -> *const c_char {
-    MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    MESSAGE
+        .try_with(|message| message.borrow().as_ptr())
+        .unwrap_or(c"".as_ptr())
 }
 
 pub(crate) fn guarded(body: impl FnOnce() -> Result) -> Status {
     let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
-        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Failure(Status::StencilcErrorInternal, format!("internal error: {}", cause.unwrap_or("unknown"))))
+        let cause = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(Failure(
+            Status::StencilcErrorInternal,
+            format!("internal error: {}", cause.unwrap_or("unknown")),
+        ))
     });
-    let Err(Failure(status, message)) = result else { return Status::StencilcOk };
+    let Err(Failure(status, message)) = result else {
+        return Status::StencilcOk;
+    };
     // In an `atexit` handler the thread's storage is gone, and the status must do.
     let _ = MESSAGE.try_with(|kept| kept.replace(c_string(&message)));
     status
@@ -88,7 +98,9 @@ pub(crate) fn giving_handle<T>(
     name: &str,
     make: impl FnOnce() -> Result<T>,
 ) -> Status {
-    giving(out, name, std::ptr::null_mut(), || Ok(Box::into_raw(Box::new(make()?))))
+    giving(out, name, std::ptr::null_mut(), || {
+        Ok(Box::into_raw(Box::new(make()?)))
+    })
 }
 
 /// The text lives until this thread's next call that gives one.
@@ -124,13 +136,21 @@ pub(crate) unsafe fn items<'a, T>(pointer: *const T, count: usize, name: &str) -
         return Ok(&[]);
     }
     // SAFETY: the caller's promise.
-    required((!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer, count) }), name)
+    required(
+        (!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer, count) }),
+        name,
+    )
 }
 
 /// # Safety
 /// `pointer` is NULL, or a string that ends in a NUL and outlives `'a`.
 pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
     // SAFETY: the caller's promise.
-    let bytes = required((!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }), name)?;
-    bytes.to_str().map_err(|cause| Failure::argument(format!("`{name}` is not UTF-8: {cause}")))
+    let bytes = required(
+        (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }),
+        name,
+    )?;
+    bytes
+        .to_str()
+        .map_err(|cause| Failure::argument(format!("`{name}` is not UTF-8: {cause}")))
 }

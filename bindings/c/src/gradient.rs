@@ -40,7 +40,8 @@ pub struct GradientRequest {
     /// The most bytes that stored states may take. 0 stands for half of what is free.
     pub memory: u64,
     /// As a `stencilc_progress`, with the steps of both directions and how many there will be. Stopping is an error.
-    pub progress: Option<unsafe extern "C" fn(steps_done: u64, steps: u64, context: *mut c_void) -> c_int>,
+    pub progress:
+        Option<unsafe extern "C" fn(steps_done: u64, steps: u64, context: *mut c_void) -> c_int>,
     pub context: *mut c_void,
 }
 
@@ -90,18 +91,41 @@ pub unsafe extern "C" fn stencilc_differentiate(
     gradient: Option<&mut MaybeUninit<*mut Gradient>>,
 ) -> Status {
     giving_handle(gradient, "gradient", || {
-        let (program, request) = (&required(program, "program")?.0, required(request, "request")?);
-        let &GradientRequest { inputs, input_count, files, file_count, first_step, .. } = request;
+        let (program, request) = (
+            &required(program, "program")?.0,
+            required(request, "request")?,
+        );
+        let &GradientRequest {
+            inputs,
+            input_count,
+            files,
+            file_count,
+            first_step,
+            ..
+        } = request;
         // SAFETY: the header's rule for pointers.
         let (inputs, objective, wrt) = unsafe {
-            let wrt = items(request.wrt, request.wrt_count, "wrt")?.iter().map(|&name| text(name, "name"));
-            let inputs = loaded(items(inputs, input_count, "inputs")?, items(files, file_count, "files")?, first_step)?;
-            (inputs, request.objective()?, wrt.collect::<Result<Vec<_>>>()?)
+            let wrt = items(request.wrt, request.wrt_count, "wrt")?
+                .iter()
+                .map(|&name| text(name, "name"));
+            let inputs = loaded(
+                items(inputs, input_count, "inputs")?,
+                items(files, file_count, "files")?,
+                first_step,
+            )?;
+            (
+                inputs,
+                request.objective()?,
+                wrt.collect::<Result<Vec<_>>>()?,
+            )
         };
         let mut options = GradientOptions::default();
         options.memory = Some(request.memory).filter(|&bytes| bytes > 0);
         // SAFETY: the caller's function takes the caller's context.
-        let observer = |done, steps| match request.progress.map(|own| unsafe { own(done, steps, request.context) }) {
+        let observer = |done, steps| match request
+            .progress
+            .map(|own| unsafe { own(done, steps, request.context) })
+        {
             None | Some(0) => ControlFlow::Continue(()),
             Some(_) => ControlFlow::Break(()),
         };
@@ -126,7 +150,9 @@ pub extern "C" fn stencilc_gradient_objective(
     gradient: Option<&Gradient>,
     objective: Option<&mut MaybeUninit<f64>>,
 ) -> Status {
-    giving(objective, "objective", f64::NAN, || Ok(required(gradient, "gradient")?.objective))
+    giving(objective, "objective", f64::NAN, || {
+        Ok(required(gradient, "gradient")?.objective)
+    })
 }
 
 /// The derivative by one name of `wrt`, to be read until the gradient is freed. That by a list has one more axis first,
@@ -143,7 +169,9 @@ pub unsafe extern "C" fn stencilc_gradient_derivative(
         match required(gradient, "gradient")?.derivatives.get(name) {
             Some(Derivative::F32(values)) => Ok(Array::of(values.view())),
             Some(Derivative::F64(values)) => Ok(Array::of(values.view())),
-            None => Err(Failure::argument(format!("the derivative by `{name}` was not asked for"))),
+            None => Err(Failure::argument(format!(
+                "the derivative by `{name}` was not asked for"
+            ))),
         }
     })
 }

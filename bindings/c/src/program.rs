@@ -26,7 +26,11 @@ pub unsafe extern "C" fn stencilc_options_set(
     value: *const c_char,
 ) -> Status {
     // SAFETY: the header's rule for text.
-    guarded(|| unsafe { Ok(required(options, "options")?.0.set(text(name, "name")?, text(value, "value")?)?) })
+    guarded(|| unsafe {
+        Ok(required(options, "options")?
+            .0
+            .set(text(name, "name")?, text(value, "value")?)?)
+    })
 }
 
 /// Replaces a `const`, or the start value of a `scalar`, with an expression: ("dt", "1/800").
@@ -38,7 +42,12 @@ pub unsafe extern "C" fn stencilc_options_define(
 ) -> Status {
     guarded(|| {
         // SAFETY: the header's rule for text.
-        let define = unsafe { (text(name, "name")?.to_owned(), text(expression, "expression")?.to_owned()) };
+        let define = unsafe {
+            (
+                text(name, "name")?.to_owned(),
+                text(expression, "expression")?.to_owned(),
+            )
+        };
         required(options, "options")?.0.defines.push(define);
         Ok(())
     })
@@ -61,7 +70,10 @@ pub unsafe extern "C" fn stencilc_compile(
     giving_handle(program, "program", || {
         // SAFETY: the header's rule for text.
         let source = unsafe { text(source, "source") }?;
-        Ok(Program(stencilc::compile(source, &options.unwrap_or(&Options::default()).0)?))
+        Ok(Program(stencilc::compile(
+            source,
+            &options.unwrap_or(&Options::default()).0,
+        )?))
     })
 }
 
@@ -73,15 +85,25 @@ pub extern "C" fn stencilc_warnings(
     text: Option<&mut MaybeUninit<*const c_char>>,
 ) -> Status {
     giving_text(text, || {
-        let own = Some(required(program, "program")?.0.checked().warnings(false)).filter(|text| !text.is_empty());
-        Ok(own.into_iter().chain(stencilc::Machine::host_warning()).collect::<Vec<_>>().join("\n"))
+        let own = Some(required(program, "program")?.0.checked().warnings(false))
+            .filter(|text| !text.is_empty());
+        Ok(own
+            .into_iter()
+            .chain(stencilc::Machine::host_warning())
+            .collect::<Vec<_>>()
+            .join("\n"))
     })
 }
 
 /// The model's analysis, and why this plan won.
 #[unsafe(no_mangle)]
-pub extern "C" fn stencilc_explain(program: Option<&Program>, text: Option<&mut MaybeUninit<*const c_char>>) -> Status {
-    giving_text(text, || Ok(required(program, "program")?.0.explain().to_string()))
+pub extern "C" fn stencilc_explain(
+    program: Option<&Program>,
+    text: Option<&mut MaybeUninit<*const c_char>>,
+) -> Status {
+    giving_text(text, || {
+        Ok(required(program, "program")?.0.explain().to_string())
+    })
 }
 
 /// The program's simulations stay usable.

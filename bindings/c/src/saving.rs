@@ -22,7 +22,11 @@ pub struct Snapshots(stencilc::Snapshots);
 /// The range is NULL or text.
 unsafe fn converted(given: Option<&SaveOptions>) -> Result<stencilc::SaveOptions> {
     let mut options = stencilc::SaveOptions::default();
-    if let Some(&SaveOptions { range, sample_interval }) = given {
+    if let Some(&SaveOptions {
+        range,
+        sample_interval,
+    }) = given
+    {
         options.sample_interval = (sample_interval != 0.0).then_some(sample_interval);
         if !range.is_null() {
             // SAFETY: the caller's promise.
@@ -35,7 +39,11 @@ unsafe fn converted(given: Option<&SaveOptions>) -> Result<stencilc::SaveOptions
 /// Writes a field, a list, a plane "u[z=10]", a window "u[x=20..80 every 2]", a scalar or a record, as .npy, .nc,
 /// .zarr, .csv, .sgy, .vti, .png or .gif. A .nc or a .zarr keeps its other arrays, and takes several at once: "u, v".
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stencilc_save(sim: Option<&Simulation>, name: *const c_char, path: *const c_char) -> Status {
+pub unsafe extern "C" fn stencilc_save(
+    sim: Option<&Simulation>,
+    name: *const c_char,
+    path: *const c_char,
+) -> Status {
     // SAFETY: the caller's promises are the same.
     unsafe { stencilc_save_with(sim, name, path, None) }
 }
@@ -50,7 +58,11 @@ pub unsafe extern "C" fn stencilc_save_with(
 ) -> Status {
     // SAFETY: the header's rule for text.
     guarded(|| unsafe {
-        Ok(locked(sim)?.sim.save_with(text(name, "name")?, text(path, "path")?, &converted(options)?)?)
+        Ok(locked(sim)?.sim.save_with(
+            text(name, "name")?,
+            text(path, "path")?,
+            &converted(options)?,
+        )?)
     })
 }
 
@@ -66,15 +78,28 @@ pub unsafe extern "C" fn stencilc_snapshots_new(
 ) -> Status {
     giving_handle(snapshots, "snapshots", || {
         // SAFETY: the header's rule for text.
-        let (name, path, options) = unsafe { (text(name, "name")?, text(path, "path")?, converted(options)?) };
+        let (name, path, options) = unsafe {
+            (
+                text(name, "name")?,
+                text(path, "path")?,
+                converted(options)?,
+            )
+        };
         Ok(Snapshots(locked(sim)?.sim.snapshots(name, path, &options)?))
     })
 }
 
 /// Copies the values as they are now, and writes them while later steps run. Fails if the write before did.
 #[unsafe(no_mangle)]
-pub extern "C" fn stencilc_snapshots_take(snapshots: Option<&mut Snapshots>, sim: Option<&Simulation>) -> Status {
-    guarded(|| Ok(required(snapshots, "snapshots")?.0.take(&locked(sim)?.sim)?))
+pub extern "C" fn stencilc_snapshots_take(
+    snapshots: Option<&mut Snapshots>,
+    sim: Option<&Simulation>,
+) -> Status {
+    guarded(|| {
+        Ok(required(snapshots, "snapshots")?
+            .0
+            .take(&locked(sim)?.sim)?)
+    })
 }
 
 /// Waits for the last write and completes the file. It frees the handle, even if it fails.

@@ -9,7 +9,10 @@ use std::sync::{Mutex, MutexGuard, TryLockError};
 use stencilc::{Inputs, Outcome, Precision};
 
 use crate::array::{Array, View};
-use crate::edge::{Failure, Result, Status, free, giving, giving_handle, giving_text, guarded, items, required, text};
+use crate::edge::{
+    Failure, Result, Status, free, giving, giving_handle, giving_text, guarded, items, required,
+    text,
+};
 use crate::program::Program;
 
 /// The fields, scalars, records and step of one run. A call that overlaps another on the same simulation fails.
@@ -68,7 +71,9 @@ impl Input {
             match self.array.element_size {
                 4 => Ok((name, View::F32(self.array.view(name)?))),
                 8 => Ok((name, View::F64(self.array.view(name)?))),
-                n => Err(Failure::argument(format!("the `element_size` of `{name}` is {n}, not 4 or 8"))),
+                n => Err(Failure::argument(format!(
+                    "the `element_size` of `{name}` is {n}, not 4 or 8"
+                ))),
             }
         }
     }
@@ -76,7 +81,11 @@ impl Input {
 
 /// # Safety
 /// Each text and each array is valid.
-pub(crate) unsafe fn loaded<'a>(arrays: &'a [Input], files: &[InputFile], first_step: u64) -> Result<Inputs<'a>> {
+pub(crate) unsafe fn loaded<'a>(
+    arrays: &'a [Input],
+    files: &[InputFile],
+    first_step: u64,
+) -> Result<Inputs<'a>> {
     let mut inputs = Inputs::new();
     inputs.start_at(first_step);
     for file in files {
@@ -99,15 +108,30 @@ pub(crate) unsafe fn loaded<'a>(arrays: &'a [Input], files: &[InputFile], first_
 
 fn started(program: Option<&Program>, inputs: Inputs) -> Result<Simulation> {
     let sim = required(program, "program")?.0.start_with(inputs)?;
-    Ok(Simulation { state: Mutex::new(State { sim, last_run: Outcome::default() }), is_abandoned: false.into() })
+    Ok(Simulation {
+        state: Mutex::new(State {
+            sim,
+            last_run: Outcome::default(),
+        }),
+        is_abandoned: false.into(),
+    })
 }
 
 /// It never waits, because the holder may be the run whose progress function is calling.
 pub(crate) fn locked(sim: Option<&Simulation>) -> Result<MutexGuard<'_, State>> {
-    required(sim, "sim")?.state.try_lock().map_err(|cause| match cause {
-        TryLockError::WouldBlock => Failure(Status::StencilcErrorRun, "another call is using the simulation".into()),
-        TryLockError::Poisoned(_) => Failure(Status::StencilcErrorInternal, "an earlier call broke down".into()),
-    })
+    required(sim, "sim")?
+        .state
+        .try_lock()
+        .map_err(|cause| match cause {
+            TryLockError::WouldBlock => Failure(
+                Status::StencilcErrorRun,
+                "another call is using the simulation".into(),
+            ),
+            TryLockError::Poisoned(_) => Failure(
+                Status::StencilcErrorInternal,
+                "an earlier call broke down".into(),
+            ),
+        })
 }
 
 /// Allocates the fields and gives them their start values, with `count` inputs copied in place of the program's.
@@ -121,7 +145,9 @@ pub unsafe extern "C" fn stencilc_start(
     sim: Option<&mut MaybeUninit<*mut Simulation>>,
 ) -> Status {
     // SAFETY: the caller's promises are the same.
-    unsafe { stencilc_start_with_files(program, inputs, count, std::ptr::null(), 0, first_step, sim) }
+    unsafe {
+        stencilc_start_with_files(program, inputs, count, std::ptr::null(), 0, first_step, sim)
+    }
 }
 
 /// As `stencilc_start`, with `file_count` files beside the arrays.
@@ -137,7 +163,13 @@ pub unsafe extern "C" fn stencilc_start_with_files(
 ) -> Status {
     giving_handle(sim, "sim", || {
         // SAFETY: the header's rule for pointers.
-        let inputs = unsafe { loaded(items(inputs, count, "inputs")?, items(files, file_count, "files")?, first_step) };
+        let inputs = unsafe {
+            loaded(
+                items(inputs, count, "inputs")?,
+                items(files, file_count, "files")?,
+                first_step,
+            )
+        };
         started(program, inputs?)
     })
 }
@@ -150,7 +182,9 @@ pub unsafe extern "C" fn stencilc_resume(
     sim: Option<&mut MaybeUninit<*mut Simulation>>,
 ) -> Status {
     // SAFETY: the header's rule for text.
-    giving_handle(sim, "sim", || started(program, Inputs::resume(unsafe { text(path, "path") }?)?))
+    giving_handle(sim, "sim", || {
+        started(program, Inputs::resume(unsafe { text(path, "path") }?)?)
+    })
 }
 
 /// Does `steps` steps, or fewer if the program's `until` holds or `progress` cancels. A later call goes on from there.
@@ -169,16 +203,38 @@ pub unsafe extern "C" fn stencilc_run(
         is_abandoned.store(false, Relaxed);
         let abandons = || is_abandoned.load(Relaxed);
         // SAFETY: the caller gave the function together with its context.
-        let cancels = |done| progress.is_some_and(|progress| unsafe { progress(done, context) } != 0);
-        let observer =
-            |done| if cancels(done) || abandons() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+        let cancels =
+            |done| progress.is_some_and(|progress| unsafe { progress(done, context) } != 0);
+        let observer = |done| {
+            if cancels(done) || abandons() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        };
         *last_run = sim.advance_or_abandon(steps, observer, abandons)?;
         if let Some(report) = report {
-            let Outcome { steps, seconds, cancelled, .. } = *last_run;
+            let Outcome {
+                steps,
+                seconds,
+                cancelled,
+                ..
+            } = *last_run;
             let updates = sim.program().checked().updates_per_step() * steps as f64;
-            let mlups = if steps == 0 { 0.0 } else { updates / seconds / 1e6 };
+            let mlups = if steps == 0 {
+                0.0
+            } else {
+                updates / seconds / 1e6
+            };
             let predicted_mlups = sim.program().predict(steps).mlups;
-            report.write(Report { steps, seconds, mlups, predicted_mlups, converged: sim.converged(), cancelled });
+            report.write(Report {
+                steps,
+                seconds,
+                mlups,
+                predicted_mlups,
+                converged: sim.converged(),
+                cancelled,
+            });
         }
         Ok(())
     })
@@ -215,19 +271,26 @@ pub extern "C" fn stencilc_report_json(
 ) -> Status {
     giving_text(text, || {
         let state = locked(sim)?;
-        Ok(serde_json::to_string(&state.sim.report(&state.last_run)).expect("every key is a string"))
+        Ok(serde_json::to_string(&state.sim.report(&state.last_run))
+            .expect("every key is a string"))
     })
 }
 
 /// The `t` of the next step.
 #[unsafe(no_mangle)]
-pub extern "C" fn stencilc_step(sim: Option<&Simulation>, t: Option<&mut MaybeUninit<u64>>) -> Status {
+pub extern "C" fn stencilc_step(
+    sim: Option<&Simulation>,
+    t: Option<&mut MaybeUninit<u64>>,
+) -> Status {
     giving(t, "t", 0, || Ok(locked(sim)?.sim.step()))
 }
 
 /// What remains of the program's `steps`; none once its `until` has held.
 #[unsafe(no_mangle)]
-pub extern "C" fn stencilc_steps_left(sim: Option<&Simulation>, steps: Option<&mut MaybeUninit<u64>>) -> Status {
+pub extern "C" fn stencilc_steps_left(
+    sim: Option<&Simulation>,
+    steps: Option<&mut MaybeUninit<u64>>,
+) -> Status {
     giving(steps, "steps", 0, || Ok(locked(sim)?.sim.steps_left()))
 }
 
@@ -244,7 +307,11 @@ pub unsafe extern "C" fn stencilc_field(
         // SAFETY: the header's rule for text.
         let (sim, name) = (&locked(sim)?.sim, unsafe { text(name, "name") }?);
         let is_single = sim.program().checked().precision() == Precision::F32;
-        Ok(if is_single { Array::of(sim.field::<f32>(name)?) } else { Array::of(sim.field::<f64>(name)?) })
+        Ok(if is_single {
+            Array::of(sim.field::<f32>(name)?)
+        } else {
+            Array::of(sim.field::<f64>(name)?)
+        })
     })
 }
 
@@ -277,14 +344,24 @@ pub unsafe extern "C" fn stencilc_scalar(
     value: Option<&mut MaybeUninit<f64>>,
 ) -> Status {
     // SAFETY: the header's rule for text.
-    giving(value, "value", 0.0, || Ok(locked(sim)?.sim.scalar(unsafe { text(name, "name") }?)?))
+    giving(value, "value", 0.0, || {
+        Ok(locked(sim)?.sim.scalar(unsafe { text(name, "name") }?)?)
+    })
 }
 
 /// Gives a scalar another value for the steps to come.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stencilc_set_scalar(sim: Option<&Simulation>, name: *const c_char, value: f64) -> Status {
+pub unsafe extern "C" fn stencilc_set_scalar(
+    sim: Option<&Simulation>,
+    name: *const c_char,
+    value: f64,
+) -> Status {
     // SAFETY: the header's rule for text.
-    guarded(|| Ok(locked(sim)?.sim.set_scalar(unsafe { text(name, "name") }?, value)?))
+    guarded(|| {
+        Ok(locked(sim)?
+            .sim
+            .set_scalar(unsafe { text(name, "name") }?, value)?)
+    })
 }
 
 /// A record's rows so far, as `double`, with the shape (rows) or (rows, points) and no padding.
@@ -296,14 +373,25 @@ pub unsafe extern "C" fn stencilc_record(
     array: Option<&mut MaybeUninit<Array>>,
 ) -> Status {
     // SAFETY: the header's rule for text.
-    giving(array, "array", Array::default(), || Ok(Array::of(locked(sim)?.sim.record(unsafe { text(name, "name") }?)?)))
+    giving(array, "array", Array::default(), || {
+        Ok(Array::of(
+            locked(sim)?.sim.record(unsafe { text(name, "name") }?)?,
+        ))
+    })
 }
 
 /// Writes the whole state as .npz.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stencilc_checkpoint(sim: Option<&Simulation>, path: *const c_char) -> Status {
+pub unsafe extern "C" fn stencilc_checkpoint(
+    sim: Option<&Simulation>,
+    path: *const c_char,
+) -> Status {
     // SAFETY: the header's rule for text.
-    guarded(|| Ok(locked(sim)?.sim.checkpoint(unsafe { text(path, "path") }?)?))
+    guarded(|| {
+        Ok(locked(sim)?
+            .sim
+            .checkpoint(unsafe { text(path, "path") }?)?)
+    })
 }
 
 /// No other call on the simulation may be in progress.

@@ -29,7 +29,9 @@ impl<'py> Request<'py> {
     fn objective(&self) -> Objective<'_> {
         let mut objective = Objective::new();
         self.sum.iter().for_each(|name| _ = objective.sum(name));
-        self.transposed.iter().for_each(|name| _ = objective.transpose(name));
+        self.transposed
+            .iter()
+            .for_each(|name| _ = objective.transpose(name));
         for (name, weights) in &self.dot {
             match weights {
                 Loaded::F32(array) => objective.dot(name, array.as_array()),
@@ -48,10 +50,18 @@ impl<'py> Request<'py> {
     }
 
     /// `tick` gets the steps that are done, and how many there will be.
-    pub fn answer(&self, py: Python<'py>, program: &Program, tick: Option<Py<PyAny>>) -> PyResult<Answer<'py>> {
+    pub fn answer(
+        &self,
+        py: Python<'py>,
+        program: &Program,
+        tick: Option<Py<PyAny>>,
+    ) -> PyResult<Answer<'py>> {
         let mut options = GradientOptions::default();
         options.steps = self.steps;
-        self.memory.iter().try_for_each(|text| options.set_memory(text)).map_err(raised)?;
+        self.memory
+            .iter()
+            .try_for_each(|text| options.set_memory(text))
+            .map_err(raised)?;
         let (inputs, objective) = (self.start.inputs(py, None)?, self.objective());
         let wrt: Vec<_> = self.wrt.iter().map(String::as_str).collect();
         let gradient = py.detach(|| {
@@ -60,15 +70,38 @@ impl<'py> Request<'py> {
             let gradient = program.gradient_observed(inputs, &objective, &wrt, &options, observer);
             interruption.end().and(gradient.map_err(raised))
         })?;
-        let derivatives = wrt.iter().map(|name| derivative(py, program, &gradient, name)).collect::<PyResult<_>>()?;
-        Ok((gradient.objective, derivatives, gradient.objective.is_finite() && gradient.is_finite()))
+        let derivatives = wrt
+            .iter()
+            .map(|name| derivative(py, program, &gradient, name))
+            .collect::<PyResult<_>>()?;
+        Ok((
+            gradient.objective,
+            derivatives,
+            gradient.objective.is_finite() && gradient.is_finite(),
+        ))
     }
 }
 
-fn derivative<'py>(py: Python<'py>, program: &Program, gradient: &Gradient, name: &str) -> PyResult<Bound<'py, PyAny>> {
-    match (program.checked().kind(name).map_err(raised)?, program.checked().precision()) {
+fn derivative<'py>(
+    py: Python<'py>,
+    program: &Program,
+    gradient: &Gradient,
+    name: &str,
+) -> PyResult<Bound<'py, PyAny>> {
+    match (
+        program.checked().kind(name).map_err(raised)?,
+        program.checked().precision(),
+    ) {
         (Kind::Scalar, _) => gradient.scalar(name).map_err(raised)?.into_bound_py_any(py),
-        (_, Precision::F32) => Ok(gradient.field::<f32>(name).map_err(raised)?.into_pyarray(py).into_any()),
-        _ => Ok(gradient.field::<f64>(name).map_err(raised)?.into_pyarray(py).into_any()),
+        (_, Precision::F32) => Ok(gradient
+            .field::<f32>(name)
+            .map_err(raised)?
+            .into_pyarray(py)
+            .into_any()),
+        _ => Ok(gradient
+            .field::<f64>(name)
+            .map_err(raised)?
+            .into_pyarray(py)
+            .into_any()),
     }
 }

@@ -23,15 +23,26 @@ pub struct Interruption<'a> {
 impl<'a> Interruption<'a> {
     pub fn new(progress: Option<&'a Py<PyAny>>) -> Self {
         let now = Instant::now();
-        Interruption { progress, last_between: now.into(), last_inside: now.into(), raised: RefCell::default() }
+        Interruption {
+            progress,
+            last_between: now.into(),
+            last_inside: now.into(),
+            raised: RefCell::default(),
+        }
     }
 
     /// The progress function gets these arguments.
     pub fn between_steps(&self, counts: impl for<'py> PyCallArgs<'py>) -> ControlFlow<()> {
         if self.raised.borrow().is_empty() {
-            self.tick(&self.last_between, |py, progress| progress.call1(py, counts).map(drop));
+            self.tick(&self.last_between, |py, progress| {
+                progress.call1(py, counts).map(drop)
+            });
         }
-        if self.raised.borrow().is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if self.raised.borrow().is_empty() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     }
 
     pub fn abandons(&self) -> bool {
@@ -44,11 +55,19 @@ impl<'a> Interruption<'a> {
         self.raised.into_inner().pop().map_or(Ok(()), Err)
     }
 
-    fn tick(&self, last: &Cell<Instant>, then: impl FnOnce(Python<'_>, &Py<PyAny>) -> PyResult<()>) {
-        let Some(progress) = self.progress.filter(|_| last.get().elapsed() >= TICK) else { return };
+    fn tick(
+        &self,
+        last: &Cell<Instant>,
+        then: impl FnOnce(Python<'_>, &Py<PyAny>) -> PyResult<()>,
+    ) {
+        let Some(progress) = self.progress.filter(|_| last.get().elapsed() >= TICK) else {
+            return;
+        };
         // An interpreter that is shutting down has nobody to tell.
         let called = Python::try_attach(|py| py.check_signals().and_then(|()| then(py, progress)));
-        self.raised.borrow_mut().extend(called.and_then(Result::err));
+        self.raised
+            .borrow_mut()
+            .extend(called.and_then(Result::err));
         last.set(Instant::now());
     }
 }

@@ -30,7 +30,10 @@ fn host_warning(py: Python<'_>) -> Option<String> {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
-    module.add("PanicException", module.py().get_type::<pyo3::panic::PanicException>())?;
+    module.add(
+        "PanicException",
+        module.py().get_type::<pyo3::panic::PanicException>(),
+    )?;
     module.add_class::<program::Program>()?;
     module.add_class::<report::Report>()?;
     module.add_class::<saving::Snapshots>()?;

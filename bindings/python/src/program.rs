@@ -33,7 +33,9 @@ impl Program {
         let compile = || {
             let mut options = Options::default();
             options.defines = defines;
-            settings.iter().try_for_each(|(name, value)| options.set(name, value))?;
+            settings
+                .iter()
+                .try_for_each(|(name, value)| options.set(name, value))?;
             let source = match source {
                 Text::Given(text) => Source::from(text),
                 Text::File(path) => Source::read(path)?,
@@ -66,7 +68,14 @@ impl Program {
 
     /// The fields, the lists, the scalars, the point sets and the records.
     fn names(&self) -> [Vec<&str>; 5] {
-        [Kind::Field, Kind::List, Kind::Scalar, Kind::Points, Kind::Record].map(|kind| self.0.checked().names(kind))
+        [
+            Kind::Field,
+            Kind::List,
+            Kind::Scalar,
+            Kind::Points,
+            Kind::Record,
+        ]
+        .map(|kind| self.0.checked().names(kind))
     }
 
     fn items(&self, list: &str) -> PyResult<Vec<&str>> {
@@ -83,17 +92,37 @@ impl Program {
         Ok((explanation.to_string(), pythonize(py, &explanation)?))
     }
 
-    fn start(&self, py: Python<'_>, start: Start<'_>, checkpoint: Option<PathBuf>) -> PyResult<Simulation> {
+    fn start(
+        &self,
+        py: Python<'_>,
+        start: Start<'_>,
+        checkpoint: Option<PathBuf>,
+    ) -> PyResult<Simulation> {
         let inputs = start.inputs(py, checkpoint)?;
-        py.detach(|| self.0.start_with(inputs)).map(Simulation::new).map_err(raised)
+        py.detach(|| self.0.start_with(inputs))
+            .map(Simulation::new)
+            .map_err(raised)
     }
 
-    fn result_shape(&self, py: Python<'_>, name: &str, start: Start<'_>) -> PyResult<Vec<Option<usize>>> {
+    fn result_shape(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        start: Start<'_>,
+    ) -> PyResult<Vec<Option<usize>>> {
         let (checked, inputs) = (self.0.checked(), start.inputs(py, None)?);
-        checked.check_inputs(&inputs).and_then(|()| checked.result_shape(name, &inputs)).map_err(raised)
+        checked
+            .check_inputs(&inputs)
+            .and_then(|()| checked.result_shape(name, &inputs))
+            .map_err(raised)
     }
 
-    fn gradient<'py>(&self, py: Python<'py>, request: Request<'py>, tick: Option<Py<PyAny>>) -> PyResult<Answer<'py>> {
+    fn gradient<'py>(
+        &self,
+        py: Python<'py>,
+        request: Request<'py>,
+        tick: Option<Py<PyAny>>,
+    ) -> PyResult<Answer<'py>> {
         request.answer(py, &self.0, tick)
     }
 }

@@ -29,7 +29,9 @@ impl LastReport {
     }
 
     pub fn settle(&self) -> PyResult<()> {
-        self.0.upgrade().map_or(Ok(()), |contents| Report(contents).settled().map(drop))
+        self.0
+            .upgrade()
+            .map_or(Ok(()), |contents| Report(contents).settled().map(drop))
     }
 }
 
@@ -70,6 +72,10 @@ impl Report {
     fn whole<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, String, Vec<String>)> {
         let report = py.detach(|| self.settled())?;
         let broken = report.not_finite().into_iter().map(str::to_owned);
-        Ok((pythonize(py, &report)?, report.to_string(), broken.collect()))
+        Ok((
+            pythonize(py, &report)?,
+            report.to_string(),
+            broken.collect(),
+        ))
     }
 }

@@ -13,7 +13,8 @@ pub struct Style(Option<String>, Option<f64>);
 impl Style {
     pub fn options(self) -> stencilc::Result<SaveOptions> {
         let mut options = SaveOptions::default();
-        (options.range, options.sample_interval) = (self.0.map(|text| text.parse()).transpose()?, self.1);
+        (options.range, options.sample_interval) =
+            (self.0.map(|text| text.parse()).transpose()?, self.1);
         Ok(options)
     }
 }
@@ -27,23 +28,35 @@ pub struct Snapshots {
 
 impl Snapshots {
     pub fn new(sim: Shared, files: stencilc::Snapshots) -> Snapshots {
-        Snapshots { sim, files: Some(files) }
+        Snapshots {
+            sim,
+            files: Some(files),
+        }
     }
 }
 
 #[pymethods]
 impl Snapshots {
     fn take(&mut self, py: Python<'_>) -> PyResult<()> {
-        let files = self.files.as_mut().ok_or_else(|| Error::new_err(("the snapshots are finished", "argument")))?;
+        let files = self
+            .files
+            .as_mut()
+            .ok_or_else(|| Error::new_err(("the snapshots are finished", "argument")))?;
         let sim = &*self.sim.read()?;
         py.detach(|| files.take(sim)).map_err(raised)
     }
 
     fn finish(&mut self, py: Python<'_>) -> PyResult<()> {
-        self.files.take().map_or(Ok(()), |files| py.detach(|| files.finish())).map_err(raised)
+        self.files
+            .take()
+            .map_or(Ok(()), |files| py.detach(|| files.finish()))
+            .map_err(raised)
     }
 
     fn abandon(&mut self, py: Python<'_>) -> PyResult<bool> {
-        self.files.take().map_or(Ok(true), |files| py.detach(|| files.abandon())).map_err(raised)
+        self.files
+            .take()
+            .map_or(Ok(true), |files| py.detach(|| files.abandon()))
+            .map_err(raised)
     }
 }

@@ -27,7 +27,9 @@ impl Shared {
 
 fn refused<Guard>(cause: TryLockError<Guard>) -> PyErr {
     let message = match cause {
-        TryLockError::WouldBlock => "the simulation is in use by a call that has not returned, such as `run`",
+        TryLockError::WouldBlock => {
+            "the simulation is in use by a call that has not returned, such as `run`"
+        }
         TryLockError::Poisoned(_) => "the simulation was left unusable by an internal error",
     };
     Error::new_err((message, "run"))

@@ -44,13 +44,29 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Simulation {
     pub fn new(sim: stencilc::Simulation) -> Simulation {
-        let is_small = sim.program().checked().grid().iter().map(|(_, size)| size).product::<u64>() <= FEW_POINTS;
-        Simulation { shared: Shared::new(sim), is_small, last_report: Mutex::default(), lent: Mutex::default() }
+        let is_small = sim
+            .program()
+            .checked()
+            .grid()
+            .iter()
+            .map(|(_, size)| size)
+            .product::<u64>()
+            <= FEW_POINTS;
+        Simulation {
+            shared: Shared::new(sim),
+            is_small,
+            last_report: Mutex::default(),
+            lent: Mutex::default(),
+        }
     }
 
     fn settle_report(&self, py: Python<'_>) -> PyResult<()> {
         let last = locked(&self.last_report).clone();
-        if last.is_alive() { py.detach(|| last.settle()) } else { Ok(()) }
+        if last.is_alive() {
+            py.detach(|| last.settle())
+        } else {
+            Ok(())
+        }
     }
 
     fn array<'py, T: stencilc::Element + numpy::Element>(
@@ -65,8 +81,17 @@ impl Simulation {
             let table = py.detach(|| sim.tabulate::<T>(name, sim.step() + sim.steps_left()));
             return read_only(table.map_err(raised)?.into_pyarray(py).into_any());
         };
-        let token = locked(&self.lent).entry(name.to_owned()).or_default().clone();
-        let loan = Bound::new(py, Loan { _memory: self.shared.clone(), _token: token })?;
+        let token = locked(&self.lent)
+            .entry(name.to_owned())
+            .or_default()
+            .clone();
+        let loan = Bound::new(
+            py,
+            Loan {
+                _memory: self.shared.clone(),
+                _token: token,
+            },
+        )?;
         // SAFETY: the loan keeps the simulation alive, and the field is not released while it lasts.
         Ok(unsafe { PyArray::borrow_from_array(&view, loan.into_any()) }.into_any())
     }
@@ -74,7 +99,8 @@ impl Simulation {
     /// A field that no array looks into need not be at its address between runs.
     fn take_back_unused(&self, sim: &mut stencilc::Simulation) -> stencilc::Result<()> {
         let mut lent = locked(&self.lent);
-        lent.extract_if(|_, token| Arc::strong_count(token) == 1).try_for_each(|(name, _)| sim.release(&name))
+        lent.extract_if(|_, token| Arc::strong_count(token) == 1)
+            .try_for_each(|(name, _)| sim.release(&name))
     }
 }
 
@@ -96,7 +122,12 @@ impl Simulation {
         let checked = sim.program().checked();
         match checked.kind(name).map_err(raised)? {
             Kind::Record => Ok(sim.record(name).map_err(raised)?.to_pyarray(py).into_any()),
-            Kind::Points => read_only(sim.points(name).map_err(raised)?.into_pyarray(py).into_any()),
+            Kind::Points => read_only(
+                sim.points(name)
+                    .map_err(raised)?
+                    .into_pyarray(py)
+                    .into_any(),
+            ),
             _ if checked.precision() == Precision::F32 => self.array::<f32>(py, sim, name),
             _ => self.array::<f64>(py, sim, name),
         }
@@ -121,15 +152,24 @@ impl Simulation {
 
     /// Gives the report and what to warn of. Without a `tick`, it never takes the GIL. With one it also runs signal
     /// handlers, and stops with whatever either raises.
-    fn run(&self, py: Python<'_>, steps: Option<u64>, tick: Option<Py<PyAny>>) -> PyResult<(Report, Warnings)> {
+    fn run(
+        &self,
+        py: Python<'_>,
+        steps: Option<u64>,
+        tick: Option<Py<PyAny>>,
+    ) -> PyResult<(Report, Warnings)> {
         self.settle_report(py)?;
         let sim = &mut *self.shared.write()?;
         self.take_back_unused(sim).map_err(raised)?;
         let (outcome, warnings) = py.detach(|| {
             let interruption = Interruption::new(tick.as_ref());
-            let (observer, abandons) = (|done| interruption.between_steps((done,)), || interruption.abandons());
+            let (observer, abandons) = (
+                |done| interruption.between_steps((done,)),
+                || interruption.abandons(),
+            );
             let exhausted_before = sim.exhausted_loops();
-            let outcome = sim.advance_or_abandon(steps.unwrap_or(sim.steps_left()), observer, abandons);
+            let outcome =
+                sim.advance_or_abandon(steps.unwrap_or(sim.steps_left()), observer, abandons);
             let outcome = interruption.end().and(outcome.map_err(raised))?;
             let is_long = steps.is_none() || outcome.steps >= LONG_RUN || self.is_small;
             let mut not_finite = Vec::new();
@@ -138,7 +178,13 @@ impl Simulation {
             }
             let mut exhausted = sim.exhausted_loops();
             exhausted.retain(|now| !exhausted_before.contains(now));
-            PyResult::Ok((outcome, (not_finite, exhausted.iter().map(ToString::to_string).collect())))
+            PyResult::Ok((
+                outcome,
+                (
+                    not_finite,
+                    exhausted.iter().map(ToString::to_string).collect(),
+                ),
+            ))
         })?;
         let (report, last) = Report::new(&self.shared, outcome);
         *locked(&self.last_report) = last;
@@ -157,12 +203,21 @@ impl Simulation {
 
     fn save(&self, py: Python<'_>, what: &str, path: PathBuf, style: Style) -> PyResult<()> {
         let sim = &*self.shared.read()?;
-        py.detach(|| sim.save_with(what, path, &style.options()?)).map_err(raised)
+        py.detach(|| sim.save_with(what, path, &style.options()?))
+            .map_err(raised)
     }
 
-    fn snapshots(&self, py: Python<'_>, what: &str, path: PathBuf, style: Style) -> PyResult<Snapshots> {
+    fn snapshots(
+        &self,
+        py: Python<'_>,
+        what: &str,
+        path: PathBuf,
+        style: Style,
+    ) -> PyResult<Snapshots> {
         let sim = &*self.shared.read()?;
-        let files = py.detach(|| sim.snapshots(what, path, &style.options()?)).map_err(raised)?;
+        let files = py
+            .detach(|| sim.snapshots(what, path, &style.options()?))
+            .map_err(raised)?;
         Ok(Snapshots::new(self.shared.clone(), files))
     }
 

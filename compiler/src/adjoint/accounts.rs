@@ -11,7 +11,9 @@ use super::draft::{Life, Origin, zero};
 use super::gather::{Piece, batches};
 use super::outline::Outline;
 use super::writer::Writer;
-use crate::program::{Declared, Dimension, FieldId, NodeId, Op, Program, Scalar, ScalarId, Statement, Version};
+use crate::program::{
+    Declared, Dimension, FieldId, NodeId, Op, Program, Scalar, ScalarId, Statement, Version,
+};
 use crate::region::{AXES, Point, Region, by_axis};
 
 /// Each piece keeps alive what it reads, so only so many wait.
@@ -61,45 +63,93 @@ pub struct Accounts<'a> {
 /// The size of a field's adjoint. On an axis that a table lacks it has room for any statement that reads the table.
 pub fn size_of_adjoint(forward: &Program, field: FieldId) -> Point {
     let (own, largest) = (forward.field(field), forward.largest_size());
-    by_axis(|axis| if own.axes()[axis] { own.size[axis] } else { largest[axis] })
+    by_axis(|axis| {
+        if own.axes()[axis] {
+            own.size[axis]
+        } else {
+            largest[axis]
+        }
+    })
 }
 
 impl<'a> Accounts<'a> {
     pub fn new(forward: &'a Program, outline: &'a Outline, taken: &'a [Declared]) -> Accounts<'a> {
-        Accounts { forward, outline, taken, all: BTreeMap::new() }
+        Accounts {
+            forward,
+            outline,
+            taken,
+            all: BTreeMap::new(),
+        }
     }
 
     fn open(&self, out: &mut Writer, key: Key) -> Account {
         let (forward, outline) = (self.forward, self.outline);
         let scope = match key {
-            Key::Field(id) if forward.field(id).has(Dimension::Time) && !self.taken.contains(&Declared::Field(id)) => {
+            Key::Field(id)
+                if forward.field(id).has(Dimension::Time)
+                    && !self.taken.contains(&Declared::Field(id)) =>
+            {
                 Some(0)
             }
             Key::Field(id) => outline.local_fields.get(&id).copied(),
-            Key::Stale(version) => Some(forward.maker_of(version).map_or(0, |maker| outline.depths[maker])),
+            Key::Stale(version) => Some(
+                forward
+                    .maker_of(version)
+                    .map_or(0, |maker| outline.depths[maker]),
+            ),
             Key::Scalar(id) => outline.local_scalars.get(&id).copied(),
             Key::Result(statement) => Some(outline.depths[statement]),
         };
-        let life = if scope.is_some() { Life::Local } else { Life::State };
+        let life = if scope.is_some() {
+            Life::Local
+        } else {
+            Life::State
+        };
         let mut field = |id: FieldId, suffix: String| {
-            let (name, is_ring) = (&forward.field(id).name, forward.field(id).boundary.map(|own| own.is_periodic()));
-            Declared::Field(out.field(format!("{name}{suffix}.adjoint"), size_of_adjoint(forward, id), is_ring, life))
+            let (name, is_ring) = (
+                &forward.field(id).name,
+                forward.field(id).boundary.map(|own| own.is_periodic()),
+            );
+            Declared::Field(out.field(
+                format!("{name}{suffix}.adjoint"),
+                size_of_adjoint(forward, id),
+                is_ring,
+                life,
+            ))
         };
         let own = match key {
             Key::Field(id) => field(id, String::new()),
-            Key::Stale(version) => field(forward.field_of(version), format!(".v{}", version.index())),
+            Key::Stale(version) => {
+                field(forward.field_of(version), format!(".v{}", version.index()))
+            }
             Key::Scalar(id) if life == Life::State => {
                 let name = format!("{}.adjoint", forward.scalars[id].name);
-                Declared::Scalar(out.draft.scalar(Scalar { name, start: zero(), reduced: None }, life))
+                Declared::Scalar(out.draft.scalar(
+                    Scalar {
+                        name,
+                        start: zero(),
+                        reduced: None,
+                    },
+                    life,
+                ))
             }
             Key::Scalar(_) | Key::Result(_) => Declared::Scalar(out.draft.local_scalar()),
         };
         let held = match (own, life) {
             (_, Life::Local) => Held::Nothing,
-            (Declared::Field(field), _) => Held::Known(out.graph().read(Origin::Start(field).version())),
+            (Declared::Field(field), _) => {
+                Held::Known(out.graph().read(Origin::Start(field).version()))
+            }
             (Declared::Scalar(_), _) => Held::Unseen,
         };
-        Account { own, scope, depth: scope.unwrap_or(0), held, hole: None, pieces: Vec::new() }
+        Account {
+            own,
+            scope,
+            depth: scope.unwrap_or(0),
+            held,
+            hole: None,
+            pieces: Vec::new(),
+        }
     }
 
     /// An account that the innermost block touches for the first time is settled before that block.
@@ -131,7 +181,14 @@ impl<'a> Accounts<'a> {
     }
 
     pub fn add_number(&mut self, out: &mut Writer, key: Key, value: NodeId) {
-        self.add(out, key, [Piece { region: Region::EMPTY, value }]);
+        self.add(
+            out,
+            key,
+            [Piece {
+                region: Region::EMPTY,
+                value,
+            }],
+        );
     }
 
     /// The adjoint so far, unless it is 0.
@@ -158,7 +215,9 @@ impl<'a> Accounts<'a> {
     pub fn stored(&mut self, out: &mut Writer, key: Key) -> FieldId {
         let account = self.get(out, key);
         account.store(out);
-        let Declared::Field(field) = account.own else { unreachable!("only fields are added to at points") };
+        let Declared::Field(field) = account.own else {
+            unreachable!("only fields are added to at points")
+        };
         field
     }
 
@@ -168,7 +227,9 @@ impl<'a> Accounts<'a> {
 
     /// Adds the adjoint of a version that was read late, if it was, to that of its field.
     pub fn join(&mut self, out: &mut Writer, version: Version) {
-        let Some(mut stale) = self.all.remove(&Key::Stale(version)) else { return };
+        let Some(mut stale) = self.all.remove(&Key::Stale(version)) else {
+            return;
+        };
         let field = self.forward.field_of(version);
         let region = Region::of_size(size_of_adjoint(self.forward, field));
         let held = stale.held(out).map(|value| Piece { region, value });
@@ -177,7 +238,11 @@ impl<'a> Accounts<'a> {
 
     /// Writes what waits in the fields of the innermost block, those of `last` last.
     pub fn settle_fields(&mut self, out: &mut Writer, last: Key) {
-        let mut waiting: Vec<_> = self.all.iter_mut().filter(|(_, own)| own.depth == out.depth).collect();
+        let mut waiting: Vec<_> = self
+            .all
+            .iter_mut()
+            .filter(|(_, own)| own.depth == out.depth)
+            .collect();
         waiting.sort_by_key(|(key, _)| **key == last);
         waiting
             .into_iter()
@@ -188,11 +253,20 @@ impl<'a> Accounts<'a> {
     /// Stores what outlives the innermost block, which is about to end.
     pub fn end_block(&mut self, out: &mut Writer) {
         let depth = out.depth;
-        self.all.retain(|_, account| account.scope.is_none_or(|scope| scope < depth));
+        self.all
+            .retain(|_, account| account.scope.is_none_or(|scope| scope < depth));
         // What only adds reads the old values of what is replaced, which can then happen in place.
-        let mut touched: Vec<_> = self.all.values_mut().filter(|account| account.depth == depth).collect();
-        touched
-            .sort_by_key(|account| (account.hole.is_some() || account.held == Held::Nothing, account.hole.is_some()));
+        let mut touched: Vec<_> = self
+            .all
+            .values_mut()
+            .filter(|account| account.depth == depth)
+            .collect();
+        touched.sort_by_key(|account| {
+            (
+                account.hole.is_some() || account.held == Held::Nothing,
+                account.hole.is_some(),
+            )
+        });
         for account in touched {
             account.store(out);
             (account.depth, account.held) = (depth.saturating_sub(1), Held::Unseen);
@@ -202,8 +276,12 @@ impl<'a> Accounts<'a> {
     /// Each part of the forward program's state that has an adjoint, with that.
     pub fn of_state(&self) -> Vec<[Declared; 2]> {
         let pair = |(key, account): (&Key, &Account)| match *key {
-            Key::Field(field) if account.scope.is_none() => Some([Declared::Field(field), account.own]),
-            Key::Scalar(scalar) if account.scope.is_none() => Some([Declared::Scalar(scalar), account.own]),
+            Key::Field(field) if account.scope.is_none() => {
+                Some([Declared::Field(field), account.own])
+            }
+            Key::Scalar(scalar) if account.scope.is_none() => {
+                Some([Declared::Scalar(scalar), account.own])
+            }
             _ => None,
         };
         self.all.iter().filter_map(pair).collect()
@@ -227,22 +305,33 @@ impl Account {
         if self.hole.is_none() && self.pieces.is_empty() {
             return;
         }
-        let (mut old, mut hole, pieces) = (self.held(out), self.hole.take(), std::mem::take(&mut self.pieces));
+        let (mut old, mut hole, pieces) = (
+            self.held(out),
+            self.hole.take(),
+            std::mem::take(&mut self.pieces),
+        );
         match self.own {
             Declared::Scalar(scalar) => {
-                let sum = out.graph().sum(old.into_iter().chain(pieces.iter().map(|piece| piece.value)));
-                old = Some(out.compute(Statement::Set { scalar, value: out.formula(sum) }));
+                let sum = out.graph().sum(
+                    old.into_iter()
+                        .chain(pieces.iter().map(|piece| piece.value)),
+                );
+                old = Some(out.compute(Statement::Set {
+                    scalar,
+                    value: out.formula(sum),
+                }));
             }
             Declared::Field(field) => {
                 for batch in batches(hole, pieces) {
                     let kept = match hole.take() {
                         None => old,
-                        Some(hole) => {
-                            out.within(&hole, Some(&batch.region), [false; AXES]).zip(old).map(|(inside, old)| {
+                        Some(hole) => out
+                            .within(&hole, Some(&batch.region), [false; AXES])
+                            .zip(old)
+                            .map(|(inside, old)| {
                                 let zero = out.graph().number(0.0);
                                 out.graph().apply(Op::Select, &[inside, zero, old])
-                            })
-                        }
+                            }),
                     };
                     let value = batch.added_to(out, kept);
                     old = Some(out.assign(field, batch.region, value, old.is_none()));
@@ -258,7 +347,10 @@ impl Account {
         if self.held == Held::Nothing {
             self.held = Held::Known(match self.own {
                 Declared::Field(field) => out.clear(field),
-                Declared::Scalar(scalar) => out.compute(Statement::Set { scalar, value: zero() }),
+                Declared::Scalar(scalar) => out.compute(Statement::Set {
+                    scalar,
+                    value: zero(),
+                }),
             });
         }
     }

@@ -5,7 +5,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::question::{Output, Question};
 use super::rules::active_nodes;
-use crate::program::{Declared, Dimension, Field, Formula, Graph, Leaf, Node, NodeId, Program, Statement, Tape};
+use crate::program::{
+    Declared, Dimension, Field, Formula, Graph, Leaf, Node, NodeId, Program, Statement, Tape,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Variable {
@@ -62,7 +64,13 @@ impl Dependence {
             Dependence::Any => graph.below(root),
             Dependence::Smooth => active_nodes(graph, root, |_| true),
         };
-        let variable = |id| if let Node::Leaf(leaf) = graph[id] { Variable::of(leaf, program) } else { None };
+        let variable = |id| {
+            if let Node::Leaf(leaf) = graph[id] {
+                Variable::of(leaf, program)
+            } else {
+                None
+            }
+        };
         nodes.into_iter().filter_map(variable).collect()
     }
 
@@ -93,7 +101,9 @@ impl Dependence {
         }
         for (index, record) in program.records.iter().enumerate() {
             edges.extend(
-                self.of_formula(&record.value, program).into_iter().map(|input| [input, Variable::Record(index)]),
+                self.of_formula(&record.value, program)
+                    .into_iter()
+                    .map(|input| [input, Variable::Record(index)]),
             );
         }
         edges
@@ -101,11 +111,17 @@ impl Dependence {
 }
 
 /// All that can be reached from `first`, along the edges or against them.
-fn closure(first: impl IntoIterator<Item = Variable>, edges: &[[Variable; 2]], backwards: bool) -> Variables {
+fn closure(
+    first: impl IntoIterator<Item = Variable>,
+    edges: &[[Variable; 2]],
+    backwards: bool,
+) -> Variables {
     let mut next: FxHashMap<Variable, Vec<Variable>> = FxHashMap::default();
-    edges
-        .iter()
-        .for_each(|edge| next.entry(edge[usize::from(backwards)]).or_default().push(edge[usize::from(!backwards)]));
+    edges.iter().for_each(|edge| {
+        next.entry(edge[usize::from(backwards)])
+            .or_default()
+            .push(edge[usize::from(!backwards)])
+    });
     let (mut found, mut unvisited) = (Variables::default(), Vec::from_iter(first));
     while let Some(variable) = unvisited.pop() {
         if found.insert(variable) {
@@ -124,9 +140,15 @@ pub struct Activity {
 impl Activity {
     pub fn of(program: &Program, question: &Question) -> Activity {
         let (mut at_start, mut in_step) = (Vec::new(), Dependence::Smooth.of_step(program));
-        for &declared in program.start_order.iter().filter(|declared| !question.given.contains(declared)) {
+        for &declared in program
+            .start_order
+            .iter()
+            .filter(|declared| !question.given.contains(declared))
+        {
             let inputs = Dependence::Smooth.of_formula(start_of(program, declared), program);
-            let edges = inputs.iter().map(|&input| [input, Variable::State(declared)]);
+            let edges = inputs
+                .iter()
+                .map(|&input| [input, Variable::State(declared)]);
             if matches!(declared, Declared::Field(field) if is_passing(&program.fields[field])) {
                 in_step.extend(edges.clone());
             }
@@ -136,11 +158,18 @@ impl Activity {
             Output::State(declared) => Variable::State(declared),
             Output::Record(record) => Variable::Record(record),
         };
-        let varied_at_start = closure(question.by.iter().copied().map(Variable::State), &at_start, false);
+        let varied_at_start = closure(
+            question.by.iter().copied().map(Variable::State),
+            &at_start,
+            false,
+        );
         let varied = closure(varied_at_start.iter().copied(), &in_step, false);
         let useful = closure(question.of.iter().map(variable), &in_step, true);
         let useful_at_start = closure(useful.iter().copied(), &at_start, true);
-        Activity { at_start: &varied_at_start & &useful_at_start, in_step: &varied & &useful }
+        Activity {
+            at_start: &varied_at_start & &useful_at_start,
+            in_step: &varied & &useful,
+        }
     }
 }
 
@@ -160,28 +189,45 @@ pub fn state_behind_tape(program: &Program) -> Vec<Declared> {
     for statement in &program.statements {
         match *statement {
             Statement::Tape(Tape::Turn { table }) => needed.push(Variable::field(table)),
-            Statement::Tape(Tape::Keep { statement, .. }) => needed.push(Variable::Result(statement)),
+            Statement::Tape(Tape::Keep { statement, .. }) => {
+                needed.push(Variable::Result(statement))
+            }
             Statement::If { ref condition } | Statement::Leave { ref condition, .. } => {
                 needed.extend(Dependence::Any.of_formula(condition, program));
             }
             _ => {}
         }
     }
-    needed.extend(program.until.iter().flat_map(|until| Dependence::Any.of_formula(&until.condition, program)));
+    needed.extend(
+        program
+            .until
+            .iter()
+            .flat_map(|until| Dependence::Any.of_formula(&until.condition, program)),
+    );
     let needed = closure(needed, &Dependence::Any.of_step(program), true);
     let is_state = |&declared: &Declared| {
-        let is_read =
-            !matches!(declared, Declared::Field(field) if program.fields[field].is_table || is_scratch(program, field));
+        let is_read = !matches!(declared, Declared::Field(field) if program.fields[field].is_table || is_scratch(program, field));
         needed.contains(&Variable::State(declared)) && is_assigned(program, declared) && is_read
     };
-    program.start_order.iter().copied().filter(is_state).collect()
+    program
+        .start_order
+        .iter()
+        .copied()
+        .filter(is_state)
+        .collect()
 }
 
 /// Whether each step replaces all of the field before it reads any.
 fn is_scratch(program: &Program, field: usize) -> bool {
-    let is_read = |node: &Node| matches!(node, Node::Leaf(Leaf::Read(version)) if version.index() == field);
-    let mut straight = program.statements.iter().take_while(|statement| !statement.opens_a_block());
-    let first = straight.find(|statement| statement.versioned() == Some(field)).and_then(Statement::operation);
+    let is_read =
+        |node: &Node| matches!(node, Node::Leaf(Leaf::Read(version)) if version.index() == field);
+    let mut straight = program
+        .statements
+        .iter()
+        .take_while(|statement| !statement.opens_a_block());
+    let first = straight
+        .find(|statement| statement.versioned() == Some(field))
+        .and_then(Statement::operation);
     first.is_some_and(|first| first.region() == Some(program.fields[field].region()))
         && !program.graph.nodes().iter().any(is_read)
 }

@@ -7,7 +7,11 @@ use crate::region::{Axis, Point, by_axis};
 
 impl Graph {
     pub(super) fn constant(&self, id: NodeId) -> Option<f64> {
-        if let Node::Leaf(Leaf::Number(bits)) = self[id] { Some(f64::from_bits(bits)) } else { None }
+        if let Node::Leaf(Leaf::Number(bits)) = self[id] {
+            Some(f64::from_bits(bits))
+        } else {
+            None
+        }
     }
 
     pub(super) fn read(&mut self, version: Version) -> NodeId {
@@ -47,16 +51,21 @@ impl Graph {
 
     /// 0 if there are no terms.
     pub(super) fn sum(&mut self, terms: impl IntoIterator<Item = NodeId>) -> NodeId {
-        let sum = terms.into_iter().reduce(|a, b| match self.constant(a).zip(self.constant(b)) {
-            Some((a, b)) => self.number(a + b),
-            None => self.apply(Op::Add, &[a, b]),
-        });
+        let sum = terms
+            .into_iter()
+            .reduce(|a, b| match self.constant(a).zip(self.constant(b)) {
+                Some((a, b)) => self.number(a + b),
+                None => self.apply(Op::Add, &[a, b]),
+            });
         sum.unwrap_or_else(|| self.number(0.0))
     }
 
     /// `None` stands for a condition that always holds.
     pub(super) fn both(&mut self, a: Option<NodeId>, b: Option<NodeId>) -> Option<NodeId> {
-        a.zip(b).map(|(a, b)| self.apply(Op::And, &[a, b])).or(a).or(b)
+        a.zip(b)
+            .map(|(a, b)| self.apply(Op::And, &[a, b]))
+            .or(a)
+            .or(b)
     }
 
     pub(super) fn not(&mut self, condition: NodeId) -> NodeId {
@@ -67,19 +76,28 @@ impl Graph {
     /// `value` where the condition holds, and else 0.
     pub(super) fn only_where(&mut self, condition: Option<NodeId>, value: NodeId) -> NodeId {
         let zero = self.number(0.0);
-        condition.map_or(value, |condition| self.apply(Op::Select, &[condition, value, zero]))
+        condition.map_or(value, |condition| {
+            self.apply(Op::Select, &[condition, value, zero])
+        })
     }
 
     /// A product that is 0 where `adjoint` is, even if `partial` is not finite there.
     pub(super) fn chained(&mut self, adjoint: NodeId, partial: NodeId) -> NodeId {
-        let is_safe = self.constant(partial).is_some_and(f64::is_finite) || self.constant(adjoint).is_some();
-        let (matters, product) =
-            ((!is_safe).then(|| self.with(Op::NotEqual, adjoint, 0.0)), self.times(adjoint, partial));
+        let is_safe =
+            self.constant(partial).is_some_and(f64::is_finite) || self.constant(adjoint).is_some();
+        let (matters, product) = (
+            (!is_safe).then(|| self.with(Op::NotEqual, adjoint, 0.0)),
+            self.times(adjoint, partial),
+        );
         self.only_where(matters, product)
     }
 
     pub(super) fn shifted(&mut self, value: NodeId, offsets: Offsets) -> NodeId {
-        if offsets == Offsets::NONE { value } else { self.add(Node::Shift(value, offsets)) }
+        if offsets == Offsets::NONE {
+            value
+        } else {
+            self.add(Node::Shift(value, offsets))
+        }
     }
 
     pub(super) fn moved(&mut self, value: NodeId, by: Point) -> NodeId {
@@ -100,11 +118,21 @@ impl Graph {
     }
 
     pub(super) fn leaves(&self, root: NodeId) -> impl Iterator<Item = Leaf> {
-        self.below(root).into_iter().filter_map(|id| if let Node::Leaf(leaf) = self[id] { Some(leaf) } else { None })
+        self.below(root).into_iter().filter_map(|id| {
+            if let Node::Leaf(leaf) = self[id] {
+                Some(leaf)
+            } else {
+                None
+            }
+        })
     }
 
     /// A copy of `root` with other leaves.
-    pub(super) fn with_leaves(&mut self, root: NodeId, mut other: impl FnMut(Leaf) -> Leaf) -> NodeId {
+    pub(super) fn with_leaves(
+        &mut self,
+        root: NodeId,
+        mut other: impl FnMut(Leaf) -> Leaf,
+    ) -> NodeId {
         let mut copies = FxHashMap::default();
         for id in self.below(root) {
             let copy = match self[id] {
@@ -117,12 +145,19 @@ impl Graph {
     }
 
     /// The nodes below `root` that have one of these leaves below them.
-    pub(super) fn reaching(&self, root: NodeId, is_one: impl Fn(Leaf) -> bool) -> FxHashSet<NodeId> {
+    pub(super) fn reaching(
+        &self,
+        root: NodeId,
+        is_one: impl Fn(Leaf) -> bool,
+    ) -> FxHashSet<NodeId> {
         let mut found = FxHashSet::default();
         for id in self.below(root) {
             let reaches = match self[id] {
                 Node::Leaf(leaf) => is_one(leaf),
-                node => node.operands().iter().any(|operand| found.contains(operand)),
+                node => node
+                    .operands()
+                    .iter()
+                    .any(|operand| found.contains(operand)),
             };
             found.extend(reaches.then_some(id));
         }

@@ -28,7 +28,10 @@ pub struct Mirror {
 
 impl Mirror {
     pub fn adjoint_of(&self, declared: Declared) -> Option<Declared> {
-        self.adjoints.iter().find(|[own, _]| *own == declared).map(|&[_, adjoint]| adjoint)
+        self.adjoints
+            .iter()
+            .find(|[own, _]| *own == declared)
+            .map(|&[_, adjoint]| adjoint)
     }
 }
 

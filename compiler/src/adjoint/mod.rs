@@ -52,8 +52,15 @@ pub struct Adjoint<P> {
 
 /// The error says what cannot be differentiated.
 pub fn derive(program: &Program, question: &Question) -> Result<Adjoint<Program>, String> {
-    if program.precision == Precision::F32 && program.largest_size().iter().any(|&size| size > MAX_POINTS_IN_F32) {
-        return Err("a gradient in f32 takes at most 16,777,216 points along an axis; use f64".into());
+    if program.precision == Precision::F32
+        && program
+            .largest_size()
+            .iter()
+            .any(|&size| size > MAX_POINTS_IN_F32)
+    {
+        return Err(
+            "a gradient in f32 takes at most 16,777,216 points along an axis; use f64".into(),
+        );
     }
     let (forward, slopes) = slopes::add_slopes(&slopes::keep_start_values(program), question);
     let (activity, (outline, items)) = (Activity::of(&forward, question), Outline::of(&forward));
@@ -71,20 +78,47 @@ pub fn derive(program: &Program, question: &Question) -> Result<Adjoint<Program>
     step.reverse_step(&items);
     let taped_parts = parts::worth_taping(&step);
     if !taped_parts.is_empty() {
-        step = Reverser::new(Sources { taped_parts: &taped_parts, ..from });
+        step = Reverser::new(Sources {
+            taped_parts: &taped_parts,
+            ..from
+        });
         step.reverse_step(&items);
     }
-    let mut start = Reverser::new(Sources { active: &activity.at_start, ..from });
+    let mut start = Reverser::new(Sources {
+        active: &activity.at_start,
+        ..from
+    });
     start.reverse_start();
     if let Some(refusal) = step.refusal.take() {
         return Err(refusal);
     }
 
-    let (forward, tables) =
-        taping::taped(&forward, &Vec::from_iter(step.sites.iter().map(|&(site, _)| site)), &step.kept);
+    let (forward, tables) = taping::taped(
+        &forward,
+        &Vec::from_iter(step.sites.iter().map(|&(site, _)| site)),
+        &step.kept,
+    );
     let ((backward, mut links), (start, of_start)) = (step.finish(), start.finish());
-    links.tapes.iter_mut().zip(tables).for_each(|([written, _], table)| *written = table);
+    links
+        .tapes
+        .iter_mut()
+        .zip(tables)
+        .for_each(|([written, _], table)| *written = table);
     (links.state, links.start) = (activity::state_behind_tape(&forward), of_start.backward);
-    let (backward, start) = (Program { runs_backwards: true, ..backward }, Program { steps: Some(1), ..start });
-    Ok(Adjoint { forward, backward, start, links })
+    let (backward, start) = (
+        Program {
+            runs_backwards: true,
+            ..backward
+        },
+        Program {
+            steps: Some(1),
+            ..start
+        },
+    );
+    Ok(Adjoint {
+        forward,
+        backward,
+        start,
+        links,
+    })
 }

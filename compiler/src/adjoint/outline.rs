@@ -65,9 +65,25 @@ impl Outline {
             }
         }
         let (depths, (local_fields, local_scalars, aliases, stale)) = Default::default();
-        let outline = Outline { depths, local_fields, local_scalars, aliases, stale };
-        let mut reader = Reader { program, outline, ends, leaves: Vec::new() };
-        let items = reader.block(0, &mut (0..program.fields.len()).map(|field| (field, Version::new(field))).collect());
+        let outline = Outline {
+            depths,
+            local_fields,
+            local_scalars,
+            aliases,
+            stale,
+        };
+        let mut reader = Reader {
+            program,
+            outline,
+            ends,
+            leaves: Vec::new(),
+        };
+        let items = reader.block(
+            0,
+            &mut (0..program.fields.len())
+                .map(|field| (field, Version::new(field)))
+                .collect(),
+        );
         (reader.outline, items)
     }
 
@@ -90,12 +106,18 @@ impl Reader<'_> {
     /// Goes up to the `Else` or the `End` of the present block.
     fn block(&mut self, depth: usize, held: &mut Held) -> Vec<Item> {
         let (mut items, leaves) = (Vec::new(), self.leaves.len());
-        while let Some(statement) =
-            self.program.statements.get(self.next()).filter(|own| !matches!(own, Statement::Else | Statement::End))
+        while let Some(statement) = self
+            .program
+            .statements
+            .get(self.next())
+            .filter(|own| !matches!(own, Statement::Else | Statement::End))
         {
             let index = self.next();
             if self.leaves.len() > leaves {
-                items.push(Item::Rest { first: index, body: self.inner(depth, held) });
+                items.push(Item::Rest {
+                    first: index,
+                    body: self.inner(depth, held),
+                });
                 break;
             }
             self.outline.depths.push(depth);
@@ -111,12 +133,17 @@ impl Reader<'_> {
     }
 
     fn inner(&mut self, depth: usize, held: &Held) -> Vec<Item> {
-        stacker::maybe_grow(128 << 10, 4 << 20, || self.block(depth + 1, &mut held.clone()))
+        stacker::maybe_grow(128 << 10, 4 << 20, || {
+            self.block(depth + 1, &mut held.clone())
+        })
     }
 
     fn compound(&mut self, index: usize, depth: usize, held: &mut Held) -> Item {
         let (statements, before) = (index..self.ends[&index] + 1, held.clone());
-        for field in self.program.statements[statements.clone()].iter().filter_map(|own| own.operation()?.target()) {
+        for field in self.program.statements[statements.clone()]
+            .iter()
+            .filter_map(|own| own.operation()?.target())
+        {
             held.remove(&field);
         }
         let item = match self.program.statements[index] {
@@ -126,15 +153,25 @@ impl Reader<'_> {
                     self.outline.depths.push(depth);
                     otherwise = self.inner(depth, &before);
                 }
-                Item::If { statement: index, then, otherwise }
+                Item::If {
+                    statement: index,
+                    then,
+                    otherwise,
+                }
             }
             Statement::Loop { .. } => {
                 let outer = std::mem::take(&mut self.leaves);
                 let body = self.inner(depth, held);
-                Item::Loop { statements: statements.clone(), body, leaves: std::mem::replace(&mut self.leaves, outer) }
+                Item::Loop {
+                    statements: statements.clone(),
+                    body,
+                    leaves: std::mem::replace(&mut self.leaves, outer),
+                }
             }
             _ => {
-                statements.clone().for_each(|inner| self.note_reads(inner, &before));
+                statements
+                    .clone()
+                    .for_each(|inner| self.note_reads(inner, &before));
                 Item::Along(statements.clone())
             }
         };
@@ -143,7 +180,9 @@ impl Reader<'_> {
     }
 
     fn note_reads(&mut self, index: usize, held: &Held) {
-        let Some(operation) = self.program.statements[index].operation() else { return };
+        let Some(operation) = self.program.statements[index].operation() else {
+            return;
+        };
         for leaf in self.program.graph.leaves(operation.value()) {
             if let Leaf::Read(version) = leaf {
                 let version = self.outline.resolved(version);
@@ -155,7 +194,10 @@ impl Reader<'_> {
     }
 
     fn note_effect(&mut self, index: usize, depth: usize, held: &mut Held) {
-        let (statement, made) = (&self.program.statements[index], self.program.version_of(index));
+        let (statement, made) = (
+            &self.program.statements[index],
+            self.program.version_of(index),
+        );
         match (statement, statement.versioned()) {
             (Statement::Observe { field }, _) if held.contains_key(field) => {
                 self.outline.aliases.insert(made, held[field]);

@@ -18,12 +18,21 @@ pub fn worth_taping(attempt: &Reverser) -> FxHashMap<NodeId, usize> {
         graph.below(root).into_iter().for_each(|id| {
             users
                 .entry(id)
-                .and_modify(|own| *own = if *own == statement { statement } else { usize::MAX })
+                .and_modify(|own| {
+                    *own = if *own == statement {
+                        statement
+                    } else {
+                        usize::MAX
+                    }
+                })
                 .or_insert(statement);
         });
     }
     for &(root, statement) in &attempt.asked {
-        let (changing, at_home) = (graph.reaching(root, changes), taken_only_in_place(attempt, statement));
+        let (changing, at_home) = (
+            graph.reaching(root, changes),
+            taken_only_in_place(attempt, statement),
+        );
         let (mut unvisited, mut seen) = (vec![root], FxHashSet::default());
         while let Some(id) = unvisited.pop() {
             match graph[id] {
@@ -40,13 +49,25 @@ pub fn worth_taping(attempt: &Reverser) -> FxHashMap<NodeId, usize> {
         }
     }
     let size = |site: Site| forward.field(site.field(forward)).region().volume();
-    let with: f64 =
-        parts.iter().map(|(&node, &statement)| Site::Part { statement, node }).chain(fields).map(size).sum();
-    if with <= attempt.sites.iter().map(|&(site, _)| size(site)).sum() { parts } else { FxHashMap::default() }
+    let with: f64 = parts
+        .iter()
+        .map(|(&node, &statement)| Site::Part { statement, node })
+        .chain(fields)
+        .map(size)
+        .sum();
+    if with <= attempt.sites.iter().map(|&(site, _)| size(site)).sum() {
+        parts
+    } else {
+        FxHashMap::default()
+    }
 }
 
 fn shifts(attempt: &Reverser, root: NodeId) -> bool {
-    attempt.graph.below(root).into_iter().any(|id| matches!(attempt.graph[id], Node::Shift(..)))
+    attempt
+        .graph
+        .below(root)
+        .into_iter()
+        .any(|id| matches!(attempt.graph[id], Node::Shift(..)))
 }
 
 /// The nodes of an assignment outside any `along` block that stand under no shift there.
@@ -56,8 +77,19 @@ fn taken_only_in_place(attempt: &Reverser, statement: usize) -> FxHashSet<NodeId
         return FxHashSet::default();
     };
     let nodes = graph.below(value);
-    let shifted: Vec<_> = nodes.iter().copied().filter(|&id| matches!(graph[id], Node::Shift(..))).collect();
+    let shifted: Vec<_> = nodes
+        .iter()
+        .copied()
+        .filter(|&id| matches!(graph[id], Node::Shift(..)))
+        .collect();
     let mut nodes = FxHashSet::from_iter(nodes);
-    graph.below_all(&shifted).iter().for_each(|id| _ = nodes.remove(id));
-    if attempt.from.forward.along_round(statement).is_some() { FxHashSet::default() } else { nodes }
+    graph
+        .below_all(&shifted)
+        .iter()
+        .for_each(|id| _ = nodes.remove(id));
+    if attempt.from.forward.along_round(statement).is_some() {
+        FxHashSet::default()
+    } else {
+        nodes
+    }
 }

@@ -16,7 +16,8 @@ use super::rules::{Partial, active_nodes, derivatives, partial, passes};
 use super::taping::Site;
 use super::term::{Term, by_mask, joined};
 use crate::program::{
-    Boundary, Declared, Field, FieldId, Leaf, Mode, Node, NodeId, Offset, Offsets, Statement, Tape, Version,
+    Boundary, Declared, Field, FieldId, Leaf, Mode, Node, NodeId, Offset, Offsets, Statement, Tape,
+    Version,
 };
 use crate::region::{AXES, Axis, Point, Region, by_axis};
 
@@ -30,16 +31,30 @@ struct Frame {
 }
 
 fn is_uniform(leaf: Leaf) -> bool {
-    matches!(leaf, Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_) | Leaf::Scalar(_))
+    matches!(
+        leaf,
+        Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_) | Leaf::Scalar(_)
+    )
 }
 
 fn plain(offsets: Offsets) -> Option<Point> {
-    let [z, y, x] = offsets.0.map(|offset| if let Offset::By(by) = offset { Some(i64::from(by)) } else { None });
+    let [z, y, x] = offsets.0.map(|offset| {
+        if let Offset::By(by) = offset {
+            Some(i64::from(by))
+        } else {
+            None
+        }
+    });
     Some([z?, y?, x?])
 }
 
 /// Whether a leaf has the same value a period further along an axis.
-fn repeats<'a>(leaf: Leaf, axis: Axis, period: i64, field_of: impl Fn(Version) -> &'a Field) -> bool {
+fn repeats<'a>(
+    leaf: Leaf,
+    axis: Axis,
+    period: i64,
+    field_of: impl Fn(Version) -> &'a Field,
+) -> bool {
     match leaf {
         Leaf::Read(version) => {
             let field = field_of(version);
@@ -54,13 +69,18 @@ impl Reverser<'_> {
     /// Adds what `seed`, the adjoint of `root`, owes to each wanted leaf.
     pub fn pull(&mut self, root: NodeId, seed: Term) {
         let active = active_nodes(&self.graph, root, |leaf| self.wants(leaf));
-        let (frame, varying) = (self.frame(&active, &seed.hull()), self.graph.reaching(root, |leaf| !is_uniform(leaf)));
+        let (frame, varying) = (
+            self.frame(&active, &seed.hull()),
+            self.graph.reaching(root, |leaf| !is_uniform(leaf)),
+        );
         let outer = std::mem::take(&mut self.stored);
         let mut pending = BTreeMap::from_iter(active.last().map(|&root| (root, vec![seed])));
         while let Some((id, terms)) = pending.pop_last() {
             let (node, mut terms) = (self.graph[id], by_mask(self.out.graph(), terms));
             if let Node::Leaf(Leaf::Read(version)) = node {
-                terms.into_iter().for_each(|term| self.reach_read(version, term));
+                terms
+                    .into_iter()
+                    .for_each(|term| self.reach_read(version, term));
                 continue;
             }
             if !varying.contains(&id) {
@@ -70,12 +90,18 @@ impl Reverser<'_> {
                 continue;
             }
             if terms.len() > 1 {
-                terms = terms.into_iter().map(|term| self.closed(term, &frame)).collect();
+                terms = terms
+                    .into_iter()
+                    .map(|term| self.closed(term, &frame))
+                    .collect();
             }
             let term = joined(self.out.graph(), terms);
             if let Node::Shift(operand, offsets) = node {
                 match plain(offsets) {
-                    Some(by) => pending.entry(operand).or_default().push(self.shifted_back(term, by, &frame)),
+                    Some(by) => pending
+                        .entry(operand)
+                        .or_default()
+                        .push(self.shifted_back(term, by, &frame)),
                     None => self.pull_far(operand, offsets, &term),
                 }
                 continue;
@@ -83,7 +109,10 @@ impl Reverser<'_> {
             for (place, &operand) in node.operands().iter().enumerate() {
                 if passes(node, place) && active.binary_search(&operand).is_ok() {
                     let partial = partial(&mut self.graph, id, place);
-                    pending.entry(operand).or_default().push(self.through(term.clone(), partial));
+                    pending
+                        .entry(operand)
+                        .or_default()
+                        .push(self.through(term.clone(), partial));
                 }
             }
         }
@@ -109,7 +138,11 @@ impl Reverser<'_> {
     }
 
     pub fn slopes_of(&mut self, root: NodeId) -> Vec<(NodeId, NodeId)> {
-        let wanted: Vec<_> = self.graph.leaves(root).filter(|&leaf| self.wants(leaf)).collect();
+        let wanted: Vec<_> = self
+            .graph
+            .leaves(root)
+            .filter(|&leaf| self.wants(leaf))
+            .collect();
         derivatives(&mut self.graph, root, |leaf| wanted.contains(&leaf))
     }
 
@@ -124,7 +157,9 @@ impl Reverser<'_> {
 
     pub fn key_of(&self, version: Version) -> Key {
         match self.site_of(version) {
-            Site::Version(own) if self.from.outline.is_stale(self.statement, own) => Key::Stale(own),
+            Site::Version(own) if self.from.outline.is_stale(self.statement, own) => {
+                Key::Stale(own)
+            }
             _ => Key::Field(self.field_of(version)),
         }
     }
@@ -135,8 +170,19 @@ impl Reverser<'_> {
             return self.reach_table_over_time(id, term);
         }
         let (field, anywhere) = (self.from.forward.field(id), Boundary::both(Mode::Nearest));
-        let boundary = by_axis(|axis| if field.axes()[axis] { field.boundary[axis] } else { anywhere });
-        let pieces = folded(&mut self.out, &term, size_of_adjoint(self.from.forward, id), boundary);
+        let boundary = by_axis(|axis| {
+            if field.axes()[axis] {
+                field.boundary[axis]
+            } else {
+                anywhere
+            }
+        });
+        let pieces = folded(
+            &mut self.out,
+            &term,
+            size_of_adjoint(self.from.forward, id),
+            boundary,
+        );
         let key = self.key_of(version);
         match &mut self.sweep {
             Some(sweep) => sweep.owed.entry(version).or_default().extend(pieces),
@@ -148,10 +194,18 @@ impl Reverser<'_> {
     fn reach_table_over_time(&mut self, table: FieldId, term: Term) {
         if self.from.question.by.contains(&Declared::Field(table)) {
             let (scalar, total) = (self.out.draft.local_scalar(), self.total(&term));
-            let statement = self.out.emit(Statement::Set { scalar, value: self.out.formula(total) });
-            let reel =
-                self.reel(Reel::Yield(Yield { table, set: None, is_odd: [false; AXES], offsets: Offsets::NONE }));
-            self.out.emit(Statement::Tape(Tape::Keep { reel, statement }));
+            let statement = self.out.emit(Statement::Set {
+                scalar,
+                value: self.out.formula(total),
+            });
+            let reel = self.reel(Reel::Yield(Yield {
+                table,
+                set: None,
+                is_odd: [false; AXES],
+                offsets: Offsets::NONE,
+            }));
+            self.out
+                .emit(Statement::Tape(Tape::Keep { reel, statement }));
         }
         if let Some(value) = self.start_value(Declared::Field(table)) {
             self.pull(value, term);
@@ -162,26 +216,45 @@ impl Reverser<'_> {
     fn closed(&mut self, term: Term, &Frame { size, is_ring }: &Frame) -> Term {
         let region = term.support[0];
         let is_whole = by_axis(|axis| is_ring[axis] && region.extent()[axis] == size[axis]);
-        let mask = if term.is_bare { self.out.within(&region, None, is_whole) } else { None };
+        let mask = if term.is_bare {
+            self.out.within(&region, None, is_whole)
+        } else {
+            None
+        };
         let gate = self.out.graph().both(mask, term.gate);
         let mut value = self.out.graph().only_where(gate, term.value);
         let draft = &self.out.draft;
         let field_of = |version| &draft.program.fields[draft.field_of(version)];
-        let goes_round =
-            |axis: Axis| draft.program.graph.leaves(value).all(|leaf| repeats(leaf, axis, size[axis], field_of));
+        let goes_round = |axis: Axis| {
+            draft
+                .program
+                .graph
+                .leaves(value)
+                .all(|leaf| repeats(leaf, axis, size[axis], field_of))
+        };
         if term.is_bare && !Axis::all().filter(|&axis| is_ring[axis]).all(goes_round) {
             value = self.stored.get(&value).copied().unwrap_or_else(|| {
-                let (local, inside) =
-                    (self.out.local(size, is_ring), self.out.graph().only_where(term.gate, term.value));
+                let (local, inside) = (
+                    self.out.local(size, is_ring),
+                    self.out.graph().only_where(term.gate, term.value),
+                );
                 let stored = self.out.assign(local, region, inside, true);
                 *self.stored.entry(value).or_insert(stored)
             });
         }
-        Term { value, gate: None, is_guarded: false, is_bare: false, ..term }
+        Term {
+            value,
+            gate: None,
+            is_guarded: false,
+            is_bare: false,
+            ..term
+        }
     }
 
     fn shifted_back(&mut self, term: Term, by: Point, frame: &Frame) -> Term {
-        let Term { value, mut support, .. } = self.closed(term.clone(), frame);
+        let Term {
+            value, mut support, ..
+        } = self.closed(term.clone(), frame);
         for region in &mut support {
             *region = region.shifted(by);
             for axis in Axis::all().filter(|&axis| frame.is_ring[axis] && by[axis] != 0) {
@@ -189,12 +262,22 @@ impl Reverser<'_> {
             }
         }
         let value = self.out.graph().moved(value, by.map(|by| -by));
-        Term { value, support, gate: None, is_guarded: false, is_bare: false, factor: term.factor }
+        Term {
+            value,
+            support,
+            gate: None,
+            is_guarded: false,
+            is_bare: false,
+            factor: term.factor,
+        }
     }
 
     /// An axis is a ring if reads pass its ends, and all that is shifted repeats along it.
     fn frame(&self, active: &[NodeId], region: &Region) -> Frame {
-        let mut frame = Frame { size: self.from.forward.size_round(region), is_ring: [false; AXES] };
+        let mut frame = Frame {
+            size: self.from.forward.size_round(region),
+            is_ring: [false; AXES],
+        };
         if self.sweep.is_some() || !Region::of_size(frame.size).contains(region) {
             return frame;
         }
@@ -204,20 +287,39 @@ impl Reverser<'_> {
             for &id in active.iter().rev() {
                 let mut reach = reaches.get(&id).copied().unwrap_or(0);
                 if let Node::Shift(operand, offsets) = self.graph[id] {
-                    let by = if let Offset::By(by) = offsets.0[axis] { i64::from(by.abs()) } else { 0 };
-                    shifted.extend((by > 0 || !matches!(self.graph[operand], Node::Leaf(_))).then_some(operand));
+                    let by = if let Offset::By(by) = offsets.0[axis] {
+                        i64::from(by.abs())
+                    } else {
+                        0
+                    };
+                    shifted.extend(
+                        (by > 0 || !matches!(self.graph[operand], Node::Leaf(_)))
+                            .then_some(operand),
+                    );
                     reach += by;
                 }
                 for &operand in self.graph[id].operands() {
-                    reaches.entry(operand).and_modify(|own| *own = reach.max(*own)).or_insert(reach);
+                    reaches
+                        .entry(operand)
+                        .and_modify(|own| *own = reach.max(*own))
+                        .or_insert(reach);
                 }
             }
-            let nodes: Vec<_> = self.graph.below_all(&shifted).into_iter().map(|id| self.graph[id]).collect();
+            let nodes: Vec<_> = self
+                .graph
+                .below_all(&shifted)
+                .into_iter()
+                .map(|id| self.graph[id])
+                .collect();
             let period = nodes.iter().find_map(|node| match *node {
-                Node::Leaf(Leaf::Read(version)) if field_of(version).axes()[axis] => Some(field_of(version).size[axis]),
+                Node::Leaf(Leaf::Read(version)) if field_of(version).axes()[axis] => {
+                    Some(field_of(version).size[axis])
+                }
                 _ => None,
             });
-            let (Some(period), reach) = (period, reaches.into_values().max().unwrap_or(0)) else { continue };
+            let (Some(period), reach) = (period, reaches.into_values().max().unwrap_or(0)) else {
+                continue;
+            };
             let goes_round = |node: &Node| match *node {
                 Node::Leaf(leaf) => repeats(leaf, axis, period, field_of),
                 Node::Shift(_, offsets) => matches!(offsets.0[axis], Offset::By(_)),

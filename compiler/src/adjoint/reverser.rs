@@ -16,8 +16,8 @@ use super::slopes::Slopes;
 use super::taping::{Kept, Site};
 use super::writer::{Writer, readable};
 use crate::program::{
-    Declared, Dimension, Direction, Field, FieldId, Graph, Leaf, Node, NodeId, Program, Scalar, Statement, Tape,
-    Version,
+    Declared, Dimension, Direction, Field, FieldId, Graph, Leaf, Node, NodeId, Program, Scalar,
+    Statement, Tape, Version,
 };
 
 /// What all derived programs are made from.
@@ -85,7 +85,12 @@ impl<'a> Reverser<'a> {
             statement: forward.statements.len(),
             refusal: None,
             more_versions: Vec::new(),
-            assigned: forward.start_order.iter().copied().filter(|&own| is_assigned(forward, own)).collect(),
+            assigned: forward
+                .start_order
+                .iter()
+                .copied()
+                .filter(|&own| is_assigned(forward, own))
+                .collect(),
             copies: FxHashMap::default(),
             primals: FxHashMap::default(),
         }
@@ -97,16 +102,23 @@ impl<'a> Reverser<'a> {
 
     /// A name for a site in the forward graph.
     pub fn version_of(&mut self, site: Site) -> Version {
-        let known = self.more_versions.iter().position(|&own| own == site).unwrap_or_else(|| {
-            self.more_versions.push(site);
-            self.more_versions.len() - 1
-        });
+        let known = self
+            .more_versions
+            .iter()
+            .position(|&own| own == site)
+            .unwrap_or_else(|| {
+                self.more_versions.push(site);
+                self.more_versions.len() - 1
+            });
         Version::new(self.own_versions() + known)
     }
 
     pub fn site_of(&self, version: Version) -> Site {
         let more = version.index().checked_sub(self.own_versions());
-        more.map_or_else(|| Site::Version(self.from.outline.resolved(version)), |more| self.more_versions[more])
+        more.map_or_else(
+            || Site::Version(self.from.outline.resolved(version)),
+            |more| self.more_versions[more],
+        )
     }
 
     pub fn field_of(&self, version: Version) -> FieldId {
@@ -121,7 +133,10 @@ impl<'a> Reverser<'a> {
     pub fn wants(&self, leaf: Leaf) -> bool {
         let (variable, is_swept) = match leaf {
             Leaf::Read(version) => {
-                let is_swept = matches!(self.site_of(version), Site::After { .. } | Site::Swept { .. });
+                let is_swept = matches!(
+                    self.site_of(version),
+                    Site::After { .. } | Site::Swept { .. }
+                );
                 (Some(Variable::field(self.field_of(version))), is_swept)
             }
             _ => (Variable::of(leaf, self.from.forward), false),
@@ -147,14 +162,24 @@ impl<'a> Reverser<'a> {
             let node = self.graph[id];
             let copy = match (node, self.from.taped_parts.get(&id)) {
                 _ if self.primals.contains_key(&id) => self.primals[&id],
-                (_, Some(&statement)) => self.taped(Site::Part { statement, node: id }),
+                (_, Some(&statement)) => self.taped(Site::Part {
+                    statement,
+                    node: id,
+                }),
                 (Node::Leaf(leaf), _) => self.primal_leaf(leaf),
-                _ => match node.operands().iter().find(|operand| !self.primals.contains_key(operand)) {
+                _ => match node
+                    .operands()
+                    .iter()
+                    .find(|operand| !self.primals.contains_key(operand))
+                {
                     Some(&operand) => {
                         pending.push(operand);
                         continue;
                     }
-                    None => self.out.graph().add(node.map_operands(|operand| self.primals[&operand])),
+                    None => self
+                        .out
+                        .graph()
+                        .add(node.map_operands(|operand| self.primals[&operand])),
                 },
             };
             self.primals.insert(id, copy);
@@ -175,17 +200,31 @@ impl<'a> Reverser<'a> {
                 return self.out.graph().read(Origin::Start(copy).version());
             }
             Leaf::Read(version) => return self.taped(self.site_of(version)),
-            Leaf::Scalar(scalar) => (0, Statement::Get { scalar: self.copy(Declared::Scalar(scalar as usize)) }),
+            Leaf::Scalar(scalar) => (
+                0,
+                Statement::Get {
+                    scalar: self.copy(Declared::Scalar(scalar as usize)),
+                },
+            ),
             Leaf::Result(result) => match forward.statements[result as usize] {
                 Statement::Get { scalar }
-                    if scalar < forward.scalars.len() && !self.assigned.contains(&Declared::Scalar(scalar)) =>
+                    if scalar < forward.scalars.len()
+                        && !self.assigned.contains(&Declared::Scalar(scalar)) =>
                 {
-                    (0, Statement::Get { scalar: self.copy(Declared::Scalar(scalar)) })
+                    (
+                        0,
+                        Statement::Get {
+                            scalar: self.copy(Declared::Scalar(scalar)),
+                        },
+                    )
                 }
                 _ => {
                     let (reel, statement) = (self.reel(Reel::Kept), result as usize);
                     self.kept.push(Kept::Result { reel, statement });
-                    (outline.depths[statement], Statement::Tape(Tape::Recall { reel }))
+                    (
+                        outline.depths[statement],
+                        Statement::Tape(Tape::Recall { reel }),
+                    )
                 }
             },
             _ => return self.out.graph().leaf(leaf),
@@ -196,17 +235,27 @@ impl<'a> Reverser<'a> {
 
     fn taped(&mut self, site: Site) -> NodeId {
         let (forward, depths) = (self.from.forward, &self.from.outline.depths);
-        let known = self.sites.iter().find(|(own, _)| *own == site).map(|&(_, table)| table);
+        let known = self
+            .sites
+            .iter()
+            .find(|(own, _)| *own == site)
+            .map(|&(_, table)| table);
         let table = known.unwrap_or_else(|| {
-            let table = self.out.draft.field(readable(&site.table(forward)), Life::State);
+            let table = self
+                .out
+                .draft
+                .field(readable(&site.table(forward)), Life::State);
             let depth = match site {
-                Site::Version(version) => forward.maker_of(version).map_or(0, |maker| depths[maker]),
+                Site::Version(version) => {
+                    forward.maker_of(version).map_or(0, |maker| depths[maker])
+                }
                 Site::Before { statement, .. }
                 | Site::After { statement, .. }
                 | Site::Swept { statement, .. }
                 | Site::Part { statement, .. } => depths[statement],
             };
-            self.out.emit_first(depth, Statement::Tape(Tape::Turn { table }));
+            self.out
+                .emit_first(depth, Statement::Tape(Tape::Turn { table }));
             self.sites.push((site, table));
             table
         });
@@ -226,17 +275,32 @@ impl<'a> Reverser<'a> {
         let copy = match declared {
             Declared::Scalar(scalar) => {
                 let name = self.from.forward.scalars[scalar].name.clone();
-                self.out.draft.scalar(Scalar { name, start: zero(), reduced: None }, Life::State)
+                self.out.draft.scalar(
+                    Scalar {
+                        name,
+                        start: zero(),
+                        reduced: None,
+                    },
+                    Life::State,
+                )
             }
             Declared::Field(field) => {
                 let mut field = readable(&self.from.forward.fields[field]);
                 if self.is_computed_over_time(declared) {
-                    field.start.redirect_reads(|read| Version::new(self.copy(Declared::Field(read.index()))));
+                    field.start.redirect_reads(|read| {
+                        Version::new(self.copy(Declared::Field(read.index())))
+                    });
                     field.start.map_leaves(|leaf| {
-                        leaf.scalar().map_or(leaf, |scalar| Leaf::Scalar(self.copy(Declared::Scalar(scalar)) as u32))
+                        leaf.scalar().map_or(leaf, |scalar| {
+                            Leaf::Scalar(self.copy(Declared::Scalar(scalar)) as u32)
+                        })
                     });
                 } else {
-                    field = Field { start: zero(), start_region: None, ..field };
+                    field = Field {
+                        start: zero(),
+                        start_region: None,
+                        ..field
+                    };
                 }
                 self.out.draft.field(field, Life::State)
             }
@@ -247,7 +311,13 @@ impl<'a> Reverser<'a> {
 
     /// An expression with the derivatives of a start value, if that is computed from something active.
     pub fn start_value(&mut self, declared: Declared) -> Option<NodeId> {
-        Some(self.from.slopes.of_start.get(&declared)?.expression(&mut self.graph))
+        Some(
+            self.from
+                .slopes
+                .of_start
+                .get(&declared)?
+                .expression(&mut self.graph),
+        )
     }
 
     /// Whether the reads of a field hand their adjoints on at once, and not to a field.
@@ -259,17 +329,46 @@ impl<'a> Reverser<'a> {
     /// `tapes` of the links have only the tables of the derived program so far, and those are in `backward`.
     pub fn finish(mut self) -> (Program, Links) {
         self.accounts.end_block(&mut self.out);
-        let copied = self.from.forward.start_order.iter().filter(|&&own| !self.is_computed_over_time(own));
+        let copied = self
+            .from
+            .forward
+            .start_order
+            .iter()
+            .filter(|&&own| !self.is_computed_over_time(own));
         let pair = |&own: &Declared| match own {
             Declared::Field(_) => Some([own, Declared::Field(*self.copies.get(&own)?)]),
             Declared::Scalar(_) => Some([own, Declared::Scalar(*self.copies.get(&own)?)]),
         };
-        let mut mirror = Mirror { copies: copied.filter_map(pair).collect(), adjoints: self.accounts.of_state() };
+        let mut mirror = Mirror {
+            copies: copied.filter_map(pair).collect(),
+            adjoints: self.accounts.of_state(),
+        };
         let order = self.out.close();
         let (program, numbering) = self.out.draft.finish(&order);
-        mirror.copies.iter_mut().chain(&mut mirror.adjoints).for_each(|[_, own]| *own = numbering.of(*own));
-        let tapes = self.sites.iter().map(|&(_, table)| [numbering.fields[table]; 2]).collect();
-        let seeds = self.seeds.into_iter().map(|(table, shares)| (numbering.fields[table], shares)).collect();
-        (program, Links { tapes, reels: self.reels, seeds, backward: mirror, ..Links::default() })
+        mirror
+            .copies
+            .iter_mut()
+            .chain(&mut mirror.adjoints)
+            .for_each(|[_, own]| *own = numbering.of(*own));
+        let tapes = self
+            .sites
+            .iter()
+            .map(|&(_, table)| [numbering.fields[table]; 2])
+            .collect();
+        let seeds = self
+            .seeds
+            .into_iter()
+            .map(|(table, shares)| (numbering.fields[table], shares))
+            .collect();
+        (
+            program,
+            Links {
+                tapes,
+                reels: self.reels,
+                seeds,
+                backward: mirror,
+                ..Links::default()
+            },
+        )
     }
 }

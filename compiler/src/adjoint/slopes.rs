@@ -11,8 +11,8 @@ use super::links::{Share, Slope};
 use super::question::{Output, Question};
 use super::rules::derivatives;
 use crate::program::{
-    Boundary, Declared, Field, Formula, Graph, Leaf, Node, NodeId, Offsets, Op, Program, Record, Reduction, Scalar,
-    Version,
+    Boundary, Declared, Field, Formula, Graph, Leaf, Node, NodeId, Offsets, Op, Program, Record,
+    Reduction, Scalar, Version,
 };
 use crate::region::AXES;
 
@@ -61,30 +61,63 @@ impl Linear {
 pub fn add_slopes(program: &Program, question: &Question) -> (Program, Slopes) {
     let (activity, mut draft) = (Activity::of(program, question), Draft::of(program));
     let mut slopes = Slopes::default();
-    for &declared in program.start_order.iter().filter(|declared| !question.given.contains(declared)) {
+    for &declared in program
+        .start_order
+        .iter()
+        .filter(|declared| !question.given.contains(declared))
+    {
         if activity.at_start.contains(&Variable::State(declared)) {
             let linear = linearise(program, declared, &activity, &mut draft);
-            slopes.of_start.extend((!linear.0.is_empty()).then_some((declared, linear)));
+            slopes
+                .of_start
+                .extend((!linear.0.is_empty()).then_some((declared, linear)));
         }
     }
-    for (index, record) in
-        program.records.iter().enumerate().filter(|(index, _)| question.of.contains(&Output::Record(*index)))
+    for (index, record) in program
+        .records
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| question.of.contains(&Output::Record(*index)))
     {
         let mut graph = Graph::default();
         let root = record.value.expand(&mut graph);
-        let is_active = |leaf| Variable::of(leaf, program).is_some_and(|own| activity.in_step.contains(&own));
+        let is_active =
+            |leaf| Variable::of(leaf, program).is_some_and(|own| activity.in_step.contains(&own));
         for (input, slope) in derivatives(&mut graph, root, is_active) {
-            let Node::Leaf(Leaf::Result(statement)) = graph[input] else { unreachable!("a record is made of results") };
-            let slope = graph.constant(slope).map(Slope::Constant).unwrap_or_else(|| {
-                let (name, value) = (format!("{}.slope", record.name), Formula::extract(&graph, slope));
-                draft.program.records.push(Record { name, value, ..record.clone() });
-                Slope::Record(draft.program.records.len() - 1)
-            });
-            slopes.of_records.entry(statement as usize).or_default().push(Share { record: index, slope });
+            let Node::Leaf(Leaf::Result(statement)) = graph[input] else {
+                unreachable!("a record is made of results")
+            };
+            let slope = graph
+                .constant(slope)
+                .map(Slope::Constant)
+                .unwrap_or_else(|| {
+                    let (name, value) = (
+                        format!("{}.slope", record.name),
+                        Formula::extract(&graph, slope),
+                    );
+                    draft.program.records.push(Record {
+                        name,
+                        value,
+                        ..record.clone()
+                    });
+                    Slope::Record(draft.program.records.len() - 1)
+                });
+            slopes
+                .of_records
+                .entry(statement as usize)
+                .or_default()
+                .push(Share {
+                    record: index,
+                    slope,
+                });
         }
     }
     let (extended, numbering) = draft.finish(&Vec::from_iter(0..program.statements.len()));
-    for (factor, input, _) in slopes.of_start.values_mut().flat_map(|linear| &mut linear.0) {
+    for (factor, input, _) in slopes
+        .of_start
+        .values_mut()
+        .flat_map(|linear| &mut linear.0)
+    {
         if let Factor::Kept(kept) = factor {
             *kept = numbering.of(*kept);
         }
@@ -93,21 +126,36 @@ pub fn add_slopes(program: &Program, question: &Question) -> (Program, Slopes) {
     (extended, slopes)
 }
 
-fn linearise(program: &Program, declared: Declared, activity: &Activity, draft: &mut Draft) -> Linear {
+fn linearise(
+    program: &Program,
+    declared: Declared,
+    activity: &Activity,
+    draft: &mut Draft,
+) -> Linear {
     let mut graph = Graph::default();
     let root = start_of(program, declared).expand(&mut graph);
-    let is_active = |leaf| Variable::of(leaf, program).is_some_and(|own| activity.at_start.contains(&own));
+    let is_active =
+        |leaf| Variable::of(leaf, program).is_some_and(|own| activity.at_start.contains(&own));
     let slopes = derivatives(&mut graph, root, is_active);
     let (name, table, share) = match declared {
-        Declared::Field(field) => (&program.fields[field].name, Some(program.fields[field].clone()), None),
+        Declared::Field(field) => (
+            &program.fields[field].name,
+            Some(program.fields[field].clone()),
+            None,
+        ),
         Declared::Scalar(id) => {
             let Scalar { name, reduced, .. } = &program.scalars[id];
             let table = reduced.map(|(_, region)| Field {
                 start_region: Some(region),
                 ..program.blank_field(program.size_round(&region))
             });
-            let is_extreme = reduced.is_some_and(|(reduction, _)| reduction != Reduction::Sum) && !slopes.is_empty();
-            (name, table, is_extreme.then(|| share_of_ties(id, &mut graph, root, draft)))
+            let is_extreme = reduced.is_some_and(|(reduction, _)| reduction != Reduction::Sum)
+                && !slopes.is_empty();
+            (
+                name,
+                table,
+                is_extreme.then(|| share_of_ties(id, &mut graph, root, draft)),
+            )
         }
     };
     let term = |(input, slope): (NodeId, NodeId)| {
@@ -115,24 +163,42 @@ fn linearise(program: &Program, declared: Declared, activity: &Activity, draft: 
         let (name, start) = (format!("{name}.slope"), Formula::extract(&graph, slope));
         let factor = match (graph.constant(slope), table.clone()) {
             (Some(number), _) => Factor::Constant(number),
-            (None, None) => {
-                Factor::Kept(Declared::Scalar(draft.scalar(Scalar { name, start, reduced: None }, Life::State)))
-            }
+            (None, None) => Factor::Kept(Declared::Scalar(draft.scalar(
+                Scalar {
+                    name,
+                    start,
+                    reduced: None,
+                },
+                Life::State,
+            ))),
             (None, Some(table)) => {
-                let table = Field { name, start, is_table: true, boundary: [Boundary::NONE; AXES], ..table };
+                let table = Field {
+                    name,
+                    start,
+                    is_table: true,
+                    boundary: [Boundary::NONE; AXES],
+                    ..table
+                };
                 Factor::Kept(Declared::Field(draft.field(table, Life::State)))
             }
         };
-        let (leaf, offsets) =
-            if let Node::Shift(read, by) = graph[input] { (read, by) } else { (input, Offsets::NONE) };
+        let (leaf, offsets) = if let Node::Shift(read, by) = graph[input] {
+            (read, by)
+        } else {
+            (input, Offsets::NONE)
+        };
         match graph[leaf] {
             Node::Leaf(Leaf::Read(version)) => (factor, Declared::Field(version.index()), offsets),
-            Node::Leaf(Leaf::Scalar(scalar)) => (factor, Declared::Scalar(scalar as usize), offsets),
+            Node::Leaf(Leaf::Scalar(scalar)) => {
+                (factor, Declared::Scalar(scalar as usize), offsets)
+            }
             other => unreachable!("{other:?} has no derivative in a start value"),
         }
     };
     let mut linear = Linear(slopes.into_iter().map(term).collect());
-    linear.0.retain(|(factor, ..)| !matches!(factor, Factor::Constant(0.0)));
+    linear
+        .0
+        .retain(|(factor, ..)| !matches!(factor, Factor::Constant(0.0)));
     linear
 }
 
@@ -143,7 +209,11 @@ fn share_of_ties(scalar: usize, graph: &mut Graph, value: NodeId, draft: &mut Dr
     let tie = graph.only_where(Some(is_tie), one);
     let Scalar { name, reduced, .. } = &draft.program.scalars[scalar];
     let reduced = reduced.map(|(_, region)| (Reduction::Sum, region));
-    let count = Scalar { name: format!("{name}.ties"), start: Formula::extract(graph, tie), reduced };
+    let count = Scalar {
+        name: format!("{name}.ties"),
+        start: Formula::extract(graph, tie),
+        reduced,
+    };
     let count = graph.leaf(Leaf::Scalar(draft.scalar(count, Life::State) as u32));
     graph.apply(Op::Div, &[tie, count])
 }
@@ -159,17 +229,39 @@ pub fn keep_start_values(program: &Program) -> Program {
                 let start = formula_of(leaf_of(input));
                 let copy = match input {
                     Declared::Field(field) => {
-                        let (own, name) =
-                            (program.fields[field].clone(), format!("{}.first", program.fields[field].name));
-                        draft.field(Field { name, start, start_region: None, is_table: true, ..own }, Life::State)
+                        let (own, name) = (
+                            program.fields[field].clone(),
+                            format!("{}.first", program.fields[field].name),
+                        );
+                        draft.field(
+                            Field {
+                                name,
+                                start,
+                                start_region: None,
+                                is_table: true,
+                                ..own
+                            },
+                            Life::State,
+                        )
                     }
                     Declared::Scalar(scalar) => {
                         let name = format!("{}.first", program.scalars[scalar].name);
-                        draft.scalar(Scalar { name, start, reduced: None }, Life::State)
+                        draft.scalar(
+                            Scalar {
+                                name,
+                                start,
+                                reduced: None,
+                            },
+                            Life::State,
+                        )
                     }
                 };
                 let order = &mut draft.program.start_order;
-                let after = order.iter().position(|&own| own == input).expect("it has a start value") + 1;
+                let after = order
+                    .iter()
+                    .position(|&own| own == input)
+                    .expect("it has a start value")
+                    + 1;
                 order[after..].rotate_right(1);
                 copy
             };
@@ -177,7 +269,9 @@ pub fn keep_start_values(program: &Program) -> Program {
         };
         start.redirect_reads(|read| kept(Declared::Field(read.index())).map_or(read, Version::new));
         start.map_leaves(|leaf| {
-            leaf.scalar().and_then(|own| kept(Declared::Scalar(own))).map_or(leaf, |copy| Leaf::Scalar(copy as u32))
+            leaf.scalar()
+                .and_then(|own| kept(Declared::Scalar(own)))
+                .map_or(leaf, |copy| Leaf::Scalar(copy as u32))
         });
         draft.program.fields[id].start = start;
     }

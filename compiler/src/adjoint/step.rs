@@ -13,7 +13,9 @@ use super::question::Output;
 use super::reverser::Reverser;
 use super::taping::Kept;
 use super::term::Term;
-use crate::program::{Declared, FieldId, NodeId, Op, Operation, Reduction, Statement, Tape, Version};
+use crate::program::{
+    Declared, FieldId, NodeId, Op, Operation, Reduction, Statement, Tape, Version,
+};
 use crate::region::{Axis, Region};
 
 /// How the forward run went through a loop that it may have left.
@@ -45,7 +47,9 @@ impl Reverser<'_> {
             {
                 if !self.is_passing(declared) {
                     self.accounts.declare(&mut self.out, key_of(declared));
-                } else if let (Declared::Field(table), Some(_)) = (declared, self.start_value(declared)) {
+                } else if let (Declared::Field(table), Some(_)) =
+                    (declared, self.start_value(declared))
+                {
                     self.refusal = Some(format!(
                         "cannot differentiate an objective of `{}` through its start value, since it is over `t` or a \
                          point set; put it in a record",
@@ -56,7 +60,8 @@ impl Reverser<'_> {
         }
         self.reverse_items(items, None);
         self.statement = forward.statements.len();
-        (0..forward.fields.len()).for_each(|field| self.accounts.join(&mut self.out, Version::new(field)));
+        (0..forward.fields.len())
+            .for_each(|field| self.accounts.join(&mut self.out, Version::new(field)));
         for table in (0..forward.fields.len()).rev() {
             if is_passing(&forward.fields[table]) && !self.has_no_account(table) {
                 self.reverse_start_field(table);
@@ -71,7 +76,9 @@ impl Reverser<'_> {
                 _ if self.is_passing(declared) => {}
                 Declared::Field(field) => self.reverse_start_field(field),
                 Declared::Scalar(scalar) => {
-                    let Some((value, seed)) = self.start_and_adjoint(declared) else { continue };
+                    let Some((value, seed)) = self.start_and_adjoint(declared) else {
+                        continue;
+                    };
                     match self.from.forward.scalars[scalar].reduced {
                         Some((_, region)) => self.pull(value, Term::on(region, seed)),
                         None => self.pull_number(value, seed),
@@ -82,14 +89,24 @@ impl Reverser<'_> {
     }
 
     fn start_and_adjoint(&mut self, declared: Declared) -> Option<(NodeId, NodeId)> {
-        Some((self.start_value(declared)?, self.accounts.value(&mut self.out, key_of(declared))?))
+        Some((
+            self.start_value(declared)?,
+            self.accounts.value(&mut self.out, key_of(declared))?,
+        ))
     }
 
     fn reverse_start_field(&mut self, id: FieldId) {
-        let Some((value, seed)) = self.start_and_adjoint(Declared::Field(id)) else { return };
-        let (field, mut region) =
-            (&self.from.forward.fields[id], Region::of_size(size_of_adjoint(self.from.forward, id)));
-        for (axis, own) in Axis::all().filter(|&axis| field.axes()[axis]).zip(field.start_region.into_iter().cycle()) {
+        let Some((value, seed)) = self.start_and_adjoint(Declared::Field(id)) else {
+            return;
+        };
+        let (field, mut region) = (
+            &self.from.forward.fields[id],
+            Region::of_size(size_of_adjoint(self.from.forward, id)),
+        );
+        for (axis, own) in Axis::all()
+            .filter(|&axis| field.axes()[axis])
+            .zip(field.start_region.into_iter().cycle())
+        {
             (region.lo[axis], region.hi[axis]) = (own.lo[axis], own.hi[axis]);
         }
         self.pull(value, Term::on(region, seed));
@@ -100,11 +117,21 @@ impl Reverser<'_> {
             match *item {
                 Item::Plain(statement) => self.reverse_statement(statement),
                 Item::Along(ref statements) => self.reverse_sweep(statements.clone()),
-                Item::Loop { ref statements, ref body, ref leaves } => self.reverse_loop(statements, body, leaves),
-                Item::If { statement, ref then, ref otherwise } => {
+                Item::Loop {
+                    ref statements,
+                    ref body,
+                    ref leaves,
+                } => self.reverse_loop(statements, body, leaves),
+                Item::If {
+                    statement,
+                    ref then,
+                    ref otherwise,
+                } => {
                     let branches = [then, otherwise].map(|items| self.reverse_block(items, course));
                     self.branch(branches, |this| {
-                        let condition = this.from.forward.statements[statement].formula().expect("it has a condition");
+                        let condition = this.from.forward.statements[statement]
+                            .formula()
+                            .expect("it has a condition");
                         let condition = condition.expand(&mut this.graph);
                         this.primal(condition)
                     });
@@ -130,12 +157,18 @@ impl Reverser<'_> {
         self.out.close()
     }
 
-    fn branch(&mut self, [then, otherwise]: [Vec<usize>; 2], condition: impl FnOnce(&mut Self) -> NodeId) {
+    fn branch(
+        &mut self,
+        [then, otherwise]: [Vec<usize>; 2],
+        condition: impl FnOnce(&mut Self) -> NodeId,
+    ) {
         if then.is_empty() && otherwise.is_empty() {
             return;
         }
         let condition = condition(self);
-        self.out.emit(Statement::If { condition: self.out.formula(condition) });
+        self.out.emit(Statement::If {
+            condition: self.out.formula(condition),
+        });
         self.out.place(then);
         if !otherwise.is_empty() {
             self.out.emit(Statement::Else);
@@ -145,19 +178,33 @@ impl Reverser<'_> {
     }
 
     fn reverse_loop(&mut self, statements: &Range<usize>, body: &[Item], leaves: &[usize]) {
-        let Statement::Loop { first, passes } = self.from.forward.statements[statements.start] else {
+        let Statement::Loop { first, passes } = self.from.forward.statements[statements.start]
+        else {
             unreachable!("a loop has its statement")
         };
-        let opener = self.out.draft.statement(Statement::Loop { first: 1, passes });
+        let opener = self
+            .out
+            .draft
+            .statement(Statement::Loop { first: 1, passes });
         let reels = (!leaves.is_empty()).then(|| [(); 2].map(|()| self.reel(Reel::Kept)));
-        let recalls =
-            reels.map(|reels| reels.map(|reel| self.out.draft.statement(Statement::Tape(Tape::Recall { reel }))));
+        let recalls = reels.map(|reels| {
+            reels.map(|reel| {
+                self.out
+                    .draft
+                    .statement(Statement::Tape(Tape::Recall { reel }))
+            })
+        });
         let graph = self.out.graph();
         let (begun, most) = (graph.result(opener), graph.number(passes as f64));
         let count = recalls.map_or(most, |[count, _]| graph.result(count));
-        let course = recalls
-            .map(|[_, exit]| Course { is_last_pass: graph.with(Op::Equal, begun, 1.0), exit: graph.result(exit) });
-        let (left, is_done) = (graph.apply(Op::Sub, &[count, begun]), graph.apply(Op::LessEqual, &[count, begun]));
+        let course = recalls.map(|[_, exit]| Course {
+            is_last_pass: graph.with(Op::Equal, begun, 1.0),
+            exit: graph.result(exit),
+        });
+        let (left, is_done) = (
+            graph.apply(Op::Sub, &[count, begun]),
+            graph.apply(Op::LessEqual, &[count, begun]),
+        );
         let counter = graph.with(Op::Add, left, first as f64);
         self.count_with(statements.start, counter);
 
@@ -165,10 +212,18 @@ impl Reverser<'_> {
         if body.is_empty() {
             return;
         }
-        self.out.place(recalls.into_iter().flatten().chain([opener]).chain(body));
+        self.out
+            .place(recalls.into_iter().flatten().chain([opener]).chain(body));
         if let Some(reels) = reels {
-            self.kept.push(Kept::Course { reels, statements: statements.clone(), leaves: leaves.to_vec() });
-            self.out.emit(Statement::Leave { condition: self.out.formula(is_done), line: 0 });
+            self.kept.push(Kept::Course {
+                reels,
+                statements: statements.clone(),
+                leaves: leaves.to_vec(),
+            });
+            self.out.emit(Statement::Leave {
+                condition: self.out.formula(is_done),
+                line: 0,
+            });
         }
         self.out.emit(Statement::End);
     }
@@ -181,7 +236,8 @@ impl Reverser<'_> {
         if let Some(shares) = self.from.slopes.of_records.get(&statement) {
             let reel = self.reel(Reel::Seed(shares.clone()));
             let seed = self.out.compute(Statement::Tape(Tape::Recall { reel }));
-            self.accounts.add_number(&mut self.out, Key::Result(statement), seed);
+            self.accounts
+                .add_number(&mut self.out, Key::Result(statement), seed);
         }
         self.accounts.take(&mut self.out, Key::Result(statement))
     }
@@ -194,12 +250,15 @@ impl Reverser<'_> {
             Statement::OnGrid(operation) => self.reverse_operation(index, operation),
             Statement::Get { scalar } => {
                 if let Some(owed) = self.take_result(index) {
-                    self.accounts.add_number(&mut self.out, Key::Scalar(scalar), owed);
+                    self.accounts
+                        .add_number(&mut self.out, Key::Scalar(scalar), owed);
                 }
             }
             Statement::Set { scalar, ref value } => {
                 let is_active = self.is_active(Variable::scalar(scalar));
-                let later = is_active.then(|| self.accounts.take(&mut self.out, Key::Scalar(scalar))).flatten();
+                let later = is_active
+                    .then(|| self.accounts.take(&mut self.out, Key::Scalar(scalar)))
+                    .flatten();
                 let owed: Vec<_> = later.into_iter().chain(self.take_result(index)).collect();
                 if !owed.is_empty() {
                     let (value, owed) = (value.expand(&mut self.graph), self.out.graph().sum(owed));
@@ -211,31 +270,59 @@ impl Reverser<'_> {
     }
 
     fn reverse_operation(&mut self, index: usize, operation: Operation) {
-        let active = operation.target().filter(|&field| self.is_active(Variable::field(field)));
+        let active = operation
+            .target()
+            .filter(|&field| self.is_active(Variable::field(field)));
         let seed = active.and_then(|field| self.accounts.value(&mut self.out, Key::Field(field)));
         match (operation, seed) {
-            (Operation::Assign { field, region, value, fresh }, Some(seed)) => {
+            (
+                Operation::Assign {
+                    field,
+                    region,
+                    value,
+                    fresh,
+                },
+                Some(seed),
+            ) => {
                 if fresh {
                     self.accounts.take(&mut self.out, Key::Field(field));
                 } else {
-                    self.accounts.cut_out(&mut self.out, Key::Field(field), region);
+                    self.accounts
+                        .cut_out(&mut self.out, Key::Field(field), region);
                 }
                 self.pull(value, Term::on(region, seed));
                 // Whatever waited with the seed of an edge would keep a copy of the whole field alive.
                 if 2.0 * region.volume() < self.from.forward.field(field).region().volume() {
-                    self.accounts.settle_fields(&mut self.out, Key::Field(field));
+                    self.accounts
+                        .settle_fields(&mut self.out, Key::Field(field));
                 }
             }
-            (Operation::Inject { set, within, value, .. }, Some(seed)) => {
-                self.pull_at_points(value, seed, Points { set, within })
-            }
-            (Operation::Sample { set, within, value, .. }, _) => {
+            (
+                Operation::Inject {
+                    set, within, value, ..
+                },
+                Some(seed),
+            ) => self.pull_at_points(value, seed, Points { set, within }),
+            (
+                Operation::Sample {
+                    set, within, value, ..
+                },
+                _,
+            ) => {
                 if let Some(shares) = self.from.slopes.of_records.get(&index) {
                     let seed = self.seed_at_points(set, shares);
                     self.pull_at_points(value, seed, Points { set, within });
                 }
             }
-            (Operation::Reduce { reduction, region, value, .. }, _) => {
+            (
+                Operation::Reduce {
+                    reduction,
+                    region,
+                    value,
+                    ..
+                },
+                _,
+            ) => {
                 if let Some(seed) = self.take_result(index) {
                     let term = self.shared_out(reduction, region, value, seed);
                     self.pull(value, term);
@@ -246,15 +333,27 @@ impl Reverser<'_> {
     }
 
     /// The adjoint of the terms of a reduction. An extreme is found again, by the very operations that look for its ties.
-    fn shared_out(&mut self, reduction: Reduction, region: Region, value: NodeId, seed: NodeId) -> Term {
+    fn shared_out(
+        &mut self,
+        reduction: Reduction,
+        region: Region,
+        value: NodeId,
+        seed: NodeId,
+    ) -> Term {
         if reduction == Reduction::Sum || region.volume() == 1.0 {
             return Term::on(region, seed);
         }
         let value = self.primal(value);
         let extreme = self.out.reduce(reduction, region, value);
-        let (is_tie, one) = (self.out.graph().apply(Op::Equal, &[value, extreme]), self.out.graph().number(1.0));
+        let (is_tie, one) = (
+            self.out.graph().apply(Op::Equal, &[value, extreme]),
+            self.out.graph().number(1.0),
+        );
         let tie = self.out.graph().only_where(Some(is_tie), one);
         let ties = self.out.reduce(Reduction::Sum, region, tie);
-        Term { gate: Some(is_tie), ..Term::on(region, self.out.graph().apply(Op::Div, &[seed, ties])) }
+        Term {
+            gate: Some(is_tie),
+            ..Term::on(region, self.out.graph().apply(Op::Div, &[seed, ties]))
+        }
     }
 }

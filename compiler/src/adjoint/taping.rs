@@ -51,8 +51,19 @@ impl Site {
 
     pub fn table(self, program: &Program) -> Field {
         let field = program.field(self.field(program));
-        let blank = Field { name: format!("{}.tape", field.name), is_table: true, ..program.blank_field(field.size) };
-        if let Site::Part { .. } = self { blank } else { Field { boundary: field.boundary, ..blank } }
+        let blank = Field {
+            name: format!("{}.tape", field.name),
+            is_table: true,
+            ..program.blank_field(field.size)
+        };
+        if let Site::Part { .. } = self {
+            blank
+        } else {
+            Field {
+                boundary: field.boundary,
+                ..blank
+            }
+        }
     }
 }
 
@@ -79,14 +90,35 @@ struct Taper<'a> {
 
 /// Also gives the table of each site.
 pub fn taped(program: &Program, sites: &[Site], kept: &[Kept]) -> (Program, Vec<FieldId>) {
-    let mut taper = Taper { program, draft: Draft::of(program), added: FxHashMap::default() };
+    let mut taper = Taper {
+        program,
+        draft: Draft::of(program),
+        added: FxHashMap::default(),
+    };
     let tables: Vec<_> = sites.iter().map(|&site| taper.site(site)).collect();
     kept.iter().for_each(|kept| taper.numbers(kept));
-    let (Taper { draft, mut added, .. }, count) = (taper, program.statements.len());
-    let with_added = |index| added.remove(&index).into_iter().flatten().chain((index < count).then_some(index));
-    let (mut taped, numbering) = draft.finish(&(0..=count).flat_map(with_added).collect::<Vec<_>>());
-    let tables: Vec<_> = tables.into_iter().map(|table| numbering.fields[table]).collect();
-    tables.iter().for_each(|&table| taped.fields[table].boundary = Default::default());
+    let (
+        Taper {
+            draft, mut added, ..
+        },
+        count,
+    ) = (taper, program.statements.len());
+    let with_added = |index| {
+        added
+            .remove(&index)
+            .into_iter()
+            .flatten()
+            .chain((index < count).then_some(index))
+    };
+    let (mut taped, numbering) =
+        draft.finish(&(0..=count).flat_map(with_added).collect::<Vec<_>>());
+    let tables: Vec<_> = tables
+        .into_iter()
+        .map(|table| numbering.fields[table])
+        .collect();
+    tables
+        .iter()
+        .for_each(|&table| taped.fields[table].boundary = Default::default());
     (taped, tables)
 }
 
@@ -106,29 +138,61 @@ impl Taper<'_> {
         self.read(Origin::Made(seen).version())
     }
 
-    fn assign(&mut self, before: usize, field: FieldId, region: Region, value: NodeId, fresh: bool) {
-        self.add(before, Statement::OnGrid(Operation::Assign { field, region, value, fresh }));
+    fn assign(
+        &mut self,
+        before: usize,
+        field: FieldId,
+        region: Region,
+        value: NodeId,
+        fresh: bool,
+    ) {
+        self.add(
+            before,
+            Statement::OnGrid(Operation::Assign {
+                field,
+                region,
+                value,
+                fresh,
+            }),
+        );
     }
 
     fn site(&mut self, site: Site) -> FieldId {
         let (program, table) = (self.program, site.table(self.program));
         let mut region = table.region();
         let (before, value) = match site {
-            Site::Version(version) => {
-                (program.maker_of(version).map_or(0, |maker| maker + 1), self.read(Draft::version_in(program, version)))
-            }
+            Site::Version(version) => (
+                program.maker_of(version).map_or(0, |maker| maker + 1),
+                self.read(Draft::version_in(program, version)),
+            ),
             Site::Before { statement, field } => (statement, self.observe(statement, field)),
             Site::After { statement, field } => (statement + 1, self.observe(statement + 1, field)),
-            Site::Swept { statement, opener, end } => {
+            Site::Swept {
+                statement,
+                opener,
+                end,
+            } => {
                 let name = format!("{}.swept", program.field(site.field(program)).name);
-                let local = self.draft.field(Field { name, ..program.blank_field(table.size) }, Life::Local);
-                let (zero, left) = (self.draft.program.graph.number(0.0), self.read(Origin::Made(statement).version()));
+                let local = self.draft.field(
+                    Field {
+                        name,
+                        ..program.blank_field(table.size)
+                    },
+                    Life::Local,
+                );
+                let (zero, left) = (
+                    self.draft.program.graph.number(0.0),
+                    self.read(Origin::Made(statement).version()),
+                );
                 self.assign(opener, local, region, zero, true);
                 self.assign(statement + 1, local, region, left, false);
                 (end + 1, self.observe(end + 1, local))
             }
             Site::Part { statement, node } => {
-                region = program.statements[statement].operation().and_then(Operation::region).expect("it assigns");
+                region = program.statements[statement]
+                    .operation()
+                    .and_then(Operation::region)
+                    .expect("it assigns");
                 (statement, node)
             }
         };
@@ -151,21 +215,39 @@ impl Taper<'_> {
     fn numbers(&mut self, kept: &Kept) {
         let all = &self.program.statements;
         match *kept {
-            Kept::Result { reel, statement } => match (self.program.along_round(statement), &all[statement]) {
-                (Some(opener), &Statement::Get { scalar }) => self.keep_scalar(opener, reel, scalar),
-                _ => drop(self.add(statement + 1, Statement::Tape(Tape::Keep { reel, statement }))),
-            },
-            Kept::Course { reels, ref statements, ref leaves } => {
-                let Statement::Loop { first, .. } = all[statements.start] else { unreachable!("a loop has a course") };
+            Kept::Result { reel, statement } => {
+                match (self.program.along_round(statement), &all[statement]) {
+                    (Some(opener), &Statement::Get { scalar }) => {
+                        self.keep_scalar(opener, reel, scalar)
+                    }
+                    _ => drop(self.add(
+                        statement + 1,
+                        Statement::Tape(Tape::Keep { reel, statement }),
+                    )),
+                }
+            }
+            Kept::Course {
+                reels,
+                ref statements,
+                ref leaves,
+            } => {
+                let Statement::Loop { first, .. } = all[statements.start] else {
+                    unreachable!("a loop has a course")
+                };
                 let scalars @ [passes, exit] = [(); 2].map(|()| self.draft.local_scalar());
                 let graph = &mut self.draft.program.graph;
                 let (never, counter) = (graph.number(NEVER_LEFT), graph.result(statements.start));
                 let begun = graph.with(Op::Sub, counter, (first - 1) as f64);
-                scalars.into_iter().for_each(|scalar| self.set(statements.start, scalar, never));
+                scalars
+                    .into_iter()
+                    .for_each(|scalar| self.set(statements.start, scalar, never));
                 self.set(statements.start + 1, passes, begun);
                 for &leave in leaves {
                     let graph = &mut self.draft.program.graph;
-                    let condition = all[leave].formula().expect("it has a condition").expand(graph);
+                    let condition = all[leave]
+                        .formula()
+                        .expect("it has a condition")
+                        .expand(graph);
                     let choice = [condition, graph.number(leave as f64), never];
                     let place = graph.apply(Op::Select, &choice);
                     self.set(leave, exit, place);

@@ -23,11 +23,20 @@ pub struct Term {
 
 impl Term {
     pub fn on(region: Region, value: NodeId) -> Term {
-        Term { factor: 1.0, value, gate: None, is_guarded: false, support: vec![region], is_bare: true }
+        Term {
+            factor: 1.0,
+            value,
+            gate: None,
+            is_guarded: false,
+            support: vec![region],
+            is_bare: true,
+        }
     }
 
     pub fn hull(&self) -> Region {
-        self.support.iter().fold(Region::EMPTY, |hull, own| hull.hull(own))
+        self.support
+            .iter()
+            .fold(Region::EMPTY, |hull, own| hull.hull(own))
     }
 
     /// `op` multiplies or divides.
@@ -36,7 +45,11 @@ impl Term {
             let matters = graph.with(Op::NotEqual, self.value, 0.0);
             self.gate = graph.both(self.gate, Some(matters));
         }
-        Term { value: graph.apply(op, &[self.value, slope]), is_guarded: true, ..self }
+        Term {
+            value: graph.apply(op, &[self.value, slope]),
+            is_guarded: true,
+            ..self
+        }
     }
 
     /// The adjoint within the support.
@@ -60,18 +73,30 @@ fn grouped<T, K: PartialEq>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>>
 
 /// Values with equal weights are added first, as the two sides of a central difference are.
 fn weighted_sum(graph: &mut Graph, terms: Vec<(f64, NodeId)>) -> (f64, NodeId) {
-    let merged =
-        grouped(terms, |&(_, value)| value).into_iter().map(|same| (same.iter().map(|own| own.0).sum(), same[0].1));
+    let merged = grouped(terms, |&(_, value)| value)
+        .into_iter()
+        .map(|same| (same.iter().map(|own| own.0).sum(), same[0].1));
     let add = |alike: Vec<(f64, NodeId)>| {
         let (factor, first) = alike[0];
         let op = |own: f64| if own == factor { Op::Add } else { Op::Sub };
-        (factor, alike[1..].iter().fold(first, |sum, &(own, value)| graph.apply(op(own), &[sum, value])))
+        (
+            factor,
+            alike[1..].iter().fold(first, |sum, &(own, value)| {
+                graph.apply(op(own), &[sum, value])
+            }),
+        )
     };
-    match &grouped(merged.collect(), |(factor, _): &(f64, _)| factor.abs()).into_iter().map(add).collect::<Vec<_>>()[..]
+    match &grouped(merged.collect(), |(factor, _): &(f64, _)| factor.abs())
+        .into_iter()
+        .map(add)
+        .collect::<Vec<_>>()[..]
     {
         &[only] => only,
         sums => {
-            let terms: Vec<_> = sums.iter().map(|&(factor, value)| graph.scaled(factor, value)).collect();
+            let terms: Vec<_> = sums
+                .iter()
+                .map(|&(factor, value)| graph.scaled(factor, value))
+                .collect();
             (1.0, graph.sum(terms))
         }
     }
@@ -79,11 +104,17 @@ fn weighted_sum(graph: &mut Graph, terms: Vec<(f64, NodeId)>) -> (f64, NodeId) {
 
 fn add_box(boxes: &mut Vec<Region>, mut new: Region) {
     let joins = |a: &Region, b: &Region| {
-        let mut differing = Axis::all().filter(|&axis| (a.lo[axis], a.hi[axis]) != (b.lo[axis], b.hi[axis]));
+        let mut differing =
+            Axis::all().filter(|&axis| (a.lo[axis], a.hi[axis]) != (b.lo[axis], b.hi[axis]));
         let meet = |axis: Axis| a.lo[axis].max(b.lo[axis]) <= a.hi[axis].min(b.hi[axis]);
-        a.contains(b) || b.contains(a) || differing.next().is_some_and(meet) && differing.next().is_none()
+        a.contains(b)
+            || b.contains(a)
+            || differing.next().is_some_and(meet) && differing.next().is_none()
     };
-    while let Some(at) = boxes.iter().position(|own| boxes.len() >= MAX_BOXES || joins(own, &new)) {
+    while let Some(at) = boxes
+        .iter()
+        .position(|own| boxes.len() >= MAX_BOXES || joins(own, &new))
+    {
         new = new.hull(&boxes.remove(at));
     }
     boxes.push(new);
@@ -96,18 +127,34 @@ pub fn by_mask(graph: &mut Graph, terms: Vec<Term>) -> Vec<Term> {
         let mut gates: Vec<_> = gates.map(|same_gate| joined(graph, same_gate)).collect();
         if gates.len() > 1 {
             for term in &mut gates {
-                (term.value, term.gate, term.is_guarded) = (graph.only_where(term.gate, term.value), None, false);
+                (term.value, term.gate, term.is_guarded) =
+                    (graph.only_where(term.gate, term.value), None, false);
             }
         }
         joined(graph, gates)
     };
-    grouped(terms, |term| term.is_bare.then(|| term.support[0])).into_iter().map(add).collect()
+    grouped(terms, |term| term.is_bare.then(|| term.support[0]))
+        .into_iter()
+        .map(add)
+        .collect()
 }
 
 /// The sum of one or more terms with the same gate and mask.
 pub fn joined(graph: &mut Graph, terms: Vec<Term>) -> Term {
-    let (factor, value) = weighted_sum(graph, terms.iter().map(|term| (term.factor, term.value)).collect());
+    let (factor, value) = weighted_sum(
+        graph,
+        terms.iter().map(|term| (term.factor, term.value)).collect(),
+    );
     let mut support = Vec::new();
-    terms.iter().flat_map(|term| &term.support).for_each(|&own| add_box(&mut support, own));
-    Term { factor, value, support, is_guarded: terms.iter().all(|term| term.is_guarded), ..terms[0] }
+    terms
+        .iter()
+        .flat_map(|term| &term.support)
+        .for_each(|&own| add_box(&mut support, own));
+    Term {
+        factor,
+        value,
+        support,
+        is_guarded: terms.iter().all(|term| term.is_guarded),
+        ..terms[0]
+    }
 }

@@ -53,12 +53,19 @@ impl Timetable {
     pub fn new(steps: u64, budget: f64, costs: Costs) -> Timetable {
         let least = costs.state + costs.tape;
         let most = budget.min(steps as f64 * costs.tape + costs.state);
-        let memories = std::iter::successors(Some(most), |memory| Some(memory / 2.0).filter(|&half| half >= least));
+        let memories = std::iter::successors(Some(most), |memory| {
+            Some(memory / 2.0).filter(|&half| half >= least)
+        });
         let mut best: Option<(f64, Timetable)> = None;
         for memory in memories {
             let within = |shortest: u64| Timetable::within(steps, memory, shortest, costs);
-            let timed = [1, costs.block, 2 * costs.block].map(within).map(|own| (own.seconds(), own));
-            let fastest = timed.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are three");
+            let timed = [1, costs.block, 2 * costs.block]
+                .map(within)
+                .map(|own| (own.seconds(), own));
+            let fastest = timed
+                .into_iter()
+                .min_by(|a, b| a.0.total_cmp(&b.0))
+                .expect("there are three");
             if best.as_ref().is_some_and(|best| 1.5 * best.0 < fastest.0) {
                 break;
             }
@@ -70,13 +77,24 @@ impl Timetable {
     /// Stores no state that would leave the tape less than `shortest` steps, other than the first.
     fn within(steps: u64, memory: f64, shortest: u64, costs: Costs) -> Timetable {
         let room = (memory - shortest as f64 * costs.tape) / costs.state.max(1.0);
-        let states = (room as usize).min(steps.div_ceil(shortest) as usize).max(1);
-        let mut table = Timetable { costs, memory, states, reach: Vec::new(), stack: Vec::new(), next: Vec::new() };
+        let states = (room as usize)
+            .min(steps.div_ceil(shortest) as usize)
+            .max(1);
+        let mut table = Timetable {
+            costs,
+            memory,
+            states,
+            reach: Vec::new(),
+            stack: Vec::new(),
+            next: Vec::new(),
+        };
         if steps as f64 * costs.tape <= memory {
             table.next.push(Action::Reverse(steps));
             return table;
         }
-        table.reach.push((0..states).map(|level| table.stretch(level)).collect());
+        table
+            .reach
+            .push((0..states).map(|level| table.stretch(level)).collect());
         while states > 1 && table.reach[table.reach.len() - 1][0] < steps {
             let mut row = table.reach[table.reach.len() - 1].clone();
             let mut beyond = table.stretch(states - 1);
@@ -94,9 +112,15 @@ impl Timetable {
 
     /// The steps whose tape fits beside `level + 1` states, in whole time blocks if there is room for some.
     fn stretch(&self, level: usize) -> u64 {
-        let Costs { state, tape, block, .. } = self.costs;
+        let Costs {
+            state, tape, block, ..
+        } = self.costs;
         let most = (((self.memory - (level + 1) as f64 * state) / tape) as u64).max(1);
-        if most >= 4 * block { most / block * block } else { most }
+        if most >= 4 * block {
+            most / block * block
+        } else {
+            most
+        }
     }
 
     /// What follows once the present state is that on top of the stack.
@@ -108,7 +132,11 @@ impl Timetable {
             _ if steps <= stretch => 0,
             Some(repeats) if level + 1 < self.states && steps > 2 * stretch => {
                 let fewer = &self.reach[repeats - 1];
-                let rest = if repeats > 1 { fewer[level + 1] } else { self.stretch(level + 1) };
+                let rest = if repeats > 1 {
+                    fewer[level + 1]
+                } else {
+                    self.stretch(level + 1)
+                };
                 fewer[level].min(steps - rest.min(steps - 1))
             }
             _ => steps - stretch,
@@ -121,7 +149,8 @@ impl Timetable {
         } else {
             self.next.push(Action::Reverse(steps - ahead));
         }
-        self.next.extend((ahead > 0).then_some(Action::Advance(ahead)));
+        self.next
+            .extend((ahead > 0).then_some(Action::Advance(ahead)));
     }
 
     fn seconds(&self) -> f64 {
@@ -165,8 +194,20 @@ mod tests {
     use super::*;
 
     fn costs(state: f64, tape: f64, block: u64) -> Costs {
-        let [stretch_seconds, copy_seconds_a_byte, first_use_seconds_a_byte] = [0.0; 3];
-        Costs { state, tape, block, step_seconds: 1.0, stretch_seconds, copy_seconds_a_byte, first_use_seconds_a_byte }
+        let [
+            stretch_seconds,
+            copy_seconds_a_byte,
+            first_use_seconds_a_byte,
+        ] = [0.0; 3];
+        Costs {
+            state,
+            tape,
+            block,
+            step_seconds: 1.0,
+            stretch_seconds,
+            copy_seconds_a_byte,
+            first_use_seconds_a_byte,
+        }
     }
 
     /// The steps off the tape.
@@ -192,7 +233,9 @@ mod tests {
     #[test]
     fn every_step_is_reversed_once_within_the_budget() {
         for steps in [0, 1, 2, 7, 100, 1001] {
-            for (state, tape, block) in [(2.0, 1.0, 1), (1.0, 3.0, 4), (0.0, 1.0, 2), (5.0, 1.0, 16)] {
+            for (state, tape, block) in
+                [(2.0, 1.0, 1), (1.0, 3.0, 4), (0.0, 1.0, 2), (5.0, 1.0, 16)]
+            {
                 for spare in [0.0, 1.0, 4.0, 11.0, 50.0, 5000.0] {
                     follow(steps, state + tape + spare, costs(state, tape, block));
                 }

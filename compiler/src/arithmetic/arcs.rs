@@ -6,8 +6,16 @@ use super::builder::Value;
 use crate::program::Op;
 
 /// `(atan(t) - t) / t^3` in `t^2`, for `|t| <= 1`.
-const ATAN_F32: &[f64] =
-    &[-0.33333153, 0.19993769, -0.14211003, 0.10665804, -0.0755184, 0.04320821, -0.016366154, 0.0029203556];
+const ATAN_F32: &[f64] = &[
+    -0.33333153,
+    0.19993769,
+    -0.14211003,
+    0.10665804,
+    -0.0755184,
+    0.04320821,
+    -0.016366154,
+    0.0029203556,
+];
 const ATAN_F64: &[f64] = &[
     -0.3333333333333186,
     0.19999999999755103,
@@ -49,7 +57,9 @@ const ASIN_F64: &[f64] = &[
 
 /// `quarters * pi/2 + angle`, where `quarters` is 0, 1 or 2.
 fn turned<'a>(quarters: Value<'a>, angle: Value<'a>) -> Value<'a> {
-    let rounding_of_half_pi = angle.format().pick(-4.371138828673793e-08, 6.123233995736766e-17);
+    let rounding_of_half_pi = angle
+        .format()
+        .pick(-4.371138828673793e-08, 6.123233995736766e-17);
     quarters.mul_add(FRAC_PI_2, quarters.mul_add(rounding_of_half_pi, angle))
 }
 
@@ -65,12 +75,20 @@ pub fn atan(x: Value) -> Value {
 
 pub fn atan2<'a>(y: Value<'a>, x: Value<'a>) -> Value<'a> {
     let steep = y.abs().above(x.abs());
-    let (short, long) = (steep.select(x.abs(), y.abs()), steep.select(y.abs(), x.abs()));
+    let (short, long) = (
+        steep.select(x.abs(), y.abs()),
+        steep.select(y.abs(), x.abs()),
+    );
     // Two zeros lie on the x axis, and two infinities on a diagonal.
-    let slope = short.equal(long).select(long.above(0.0) & 1.0, short / long);
+    let slope = short
+        .equal(long)
+        .select(long.above(0.0) & 1.0, short / long);
     // -0 is on the left too.
     let left = (x.sign_bit() | 1.0).below(0.0);
-    turned(steep.select(1.0, left & 2.0), small_atan(slope) ^ (steep ^ left).sign_bit()) | y.sign_bit()
+    turned(
+        steep.select(1.0, left & 2.0),
+        small_atan(slope) ^ (steep ^ left).sign_bit(),
+    ) | y.sign_bit()
 }
 
 /// Whether `|x| > 1/2`, and then `acos(|x|)`, or else `asin(|x|)`.
@@ -80,7 +98,10 @@ fn small_arc(x: Value) -> (Value, Value) {
     let square = far.select(x.abs().mul_add(-0.5, 0.5), x * x);
     let root = square.unary(Op::Sqrt);
     let s = far.select(root + root, x.abs());
-    (far, (s * square).mul_add(square.polynomial(x.format().pick(ASIN_F32, ASIN_F64)), s))
+    (
+        far,
+        (s * square).mul_add(square.polynomial(x.format().pick(ASIN_F32, ASIN_F64)), s),
+    )
 }
 
 pub fn asin(x: Value) -> Value {
@@ -90,5 +111,8 @@ pub fn asin(x: Value) -> Value {
 
 pub fn acos(x: Value) -> Value {
     let (far, angle) = small_arc(x);
-    turned(far.select(x.below(0.0) & 2.0, 1.0), -angle ^ (far ^ x).sign_bit())
+    turned(
+        far.select(x.below(0.0) & 2.0, 1.0),
+        -angle ^ (far ^ x).sign_bit(),
+    )
 }

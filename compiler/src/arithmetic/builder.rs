@@ -25,7 +25,14 @@ impl Format {
             Precision::F32 => (32, 23, 127, f32::MIN_POSITIVE.into(), f32::MAX.into()),
             Precision::F64 => (64, 52, 1023, f64::MIN_POSITIVE, f64::MAX),
         };
-        Format { precision, width, fraction, bias, least, greatest }
+        Format {
+            precision,
+            width,
+            fraction,
+            bias,
+            least,
+            greatest,
+        }
     }
 
     pub fn pick<T>(self, single: T, double: T) -> T {
@@ -80,7 +87,11 @@ impl<'a> Operand<'a> for f64 {
 
 impl Builder {
     pub fn new(precision: Precision, fma: bool) -> Builder {
-        Builder { graph: RefCell::default(), format: Format::of(precision), fma }
+        Builder {
+            graph: RefCell::default(),
+            format: Format::of(precision),
+            fma,
+        }
     }
 
     pub fn finish(self) -> Graph {
@@ -116,29 +127,50 @@ impl Builder {
 
     pub fn apply<'a>(&'a self, op: Op, operands: &[Value<'a>]) -> Value<'a> {
         self.fold(op, operands).unwrap_or_else(|| {
-            self.add(Node::Apply(op, std::array::from_fn(|i| operands.get(i).map_or(NodeId(0), |value| value.id))))
+            self.add(Node::Apply(
+                op,
+                std::array::from_fn(|i| operands.get(i).map_or(NodeId(0), |value| value.id)),
+            ))
         })
     }
 
     fn fold<'a>(&'a self, op: Op, operands: &[Value<'a>]) -> Option<Value<'a>> {
         fn compute<T: Real>(op: Op, patterns: &[u64]) -> u64 {
-            op.apply(&patterns.iter().map(|&bits| T::with_bits(bits)).collect::<Vec<T>>()).bits()
+            op.apply(
+                &patterns
+                    .iter()
+                    .map(|&bits| T::with_bits(bits))
+                    .collect::<Vec<T>>(),
+            )
+            .bits()
         }
-        if let Some(patterns) = operands.iter().map(|operand| operand.pattern()).collect::<Option<Vec<u64>>>() {
+        if let Some(patterns) = operands
+            .iter()
+            .map(|operand| operand.pattern())
+            .collect::<Option<Vec<u64>>>()
+        {
             return Some(
-                self.bits(self.format.pick::<fn(_, &[u64]) -> _>(compute::<f32>, compute::<f64>)(op, &patterns)),
+                self.bits(self
+                    .format
+                    .pick::<fn(_, &[u64]) -> _>(compute::<f32>, compute::<f64>)(
+                    op, &patterns,
+                )),
             );
         }
         match (op, operands) {
-            (Op::Select, &[condition, yes, no]) => condition.pattern().map(|bits| if bits != 0 { yes } else { no }),
+            (Op::Select, &[condition, yes, no]) => condition
+                .pattern()
+                .map(|bits| if bits != 0 { yes } else { no }),
             (Op::And | Op::Or | Op::Xor, &[a, b]) => {
-                [(a, b), (b, a)].into_iter().find_map(|(mask, other)| match (op, mask.pattern()?) {
-                    (Op::And, 0) => Some(mask),
-                    (Op::Or | Op::Xor, 0) => Some(other),
-                    (Op::And, bits) if bits == self.format.precision.ones() => Some(other),
-                    (Op::Or, bits) if bits == self.format.precision.ones() => Some(mask),
-                    _ => None,
-                })
+                [(a, b), (b, a)]
+                    .into_iter()
+                    .find_map(|(mask, other)| match (op, mask.pattern()?) {
+                        (Op::And, 0) => Some(mask),
+                        (Op::Or | Op::Xor, 0) => Some(other),
+                        (Op::And, bits) if bits == self.format.precision.ones() => Some(other),
+                        (Op::Or, bits) if bits == self.format.precision.ones() => Some(mask),
+                        _ => None,
+                    })
             }
             _ => None,
         }
@@ -156,7 +188,9 @@ impl<'a> Value<'a> {
 
     fn pattern(self) -> Option<u64> {
         match self.node() {
-            Node::Leaf(Leaf::Number(bits)) => Some(self.format().precision.encode(f64::from_bits(bits))),
+            Node::Leaf(Leaf::Number(bits)) => {
+                Some(self.format().precision.encode(f64::from_bits(bits)))
+            }
             Node::Leaf(Leaf::Bits(bits)) => Some(bits & self.format().precision.ones()),
             _ => None,
         }
@@ -181,8 +215,13 @@ impl<'a> Value<'a> {
     /// Of a product or of its negation.
     pub fn factors(self) -> Option<[Value<'a>; 2]> {
         let (product, negated) = self.without_neg();
-        let Node::Apply(Op::Mul, [a, b, ..]) = product.node() else { return None };
-        Some([self.builder.value(a).negated_if(negated), self.builder.value(b)])
+        let Node::Apply(Op::Mul, [a, b, ..]) = product.node() else {
+            return None;
+        };
+        Some([
+            self.builder.value(a).negated_if(negated),
+            self.builder.value(b),
+        ])
     }
 
     pub fn shifted(self, offsets: Offsets) -> Value<'a> {
@@ -239,7 +278,10 @@ impl<'a> Value<'a> {
     }
 
     pub fn select(self, yes: impl Operand<'a>, no: impl Operand<'a>) -> Value<'a> {
-        self.builder.apply(Op::Select, &[self, yes.on(self.builder), no.on(self.builder)])
+        self.builder.apply(
+            Op::Select,
+            &[self, yes.on(self.builder), no.on(self.builder)],
+        )
     }
 
     /// The factors without negations, and whether their product is to be negated. A constant takes the sign in.
@@ -277,15 +319,23 @@ impl<'a> Value<'a> {
         if self.builder.fma {
             return self.mul_add(other, -(self * other));
         }
-        let upper_half = self.builder.bits(u64::MAX << (self.format().fraction / 2 + 1));
-        let [(a, a_rest), (b, b_rest)] = [self, other].map(|value| (value & upper_half, value - (value & upper_half)));
+        let upper_half = self
+            .builder
+            .bits(u64::MAX << (self.format().fraction / 2 + 1));
+        let [(a, a_rest), (b, b_rest)] =
+            [self, other].map(|value| (value & upper_half, value - (value & upper_half)));
         a * b - self * other + a * b_rest + a_rest * b + a_rest * b_rest
     }
 
     /// The coefficients start with the constant term.
     pub fn polynomial(self, coefficients: &[f64]) -> Value<'a> {
-        let terms = coefficients.iter().rev().map(|&coefficient| self.builder.number(coefficient));
-        terms.reduce(|sum, coefficient| sum.mul_add(self, coefficient)).expect("a polynomial has a coefficient")
+        let terms = coefficients
+            .iter()
+            .rev()
+            .map(|&coefficient| self.builder.number(coefficient));
+        terms
+            .reduce(|sum, coefficient| sum.mul_add(self, coefficient))
+            .expect("a polynomial has a coefficient")
     }
 
     /// `x + x^3 * p(x^2)`, where `p` has these coefficients.
@@ -324,7 +374,11 @@ impl<'a, R: Operand<'a>> Sub<R> for Value<'a> {
     fn sub(self, other: R) -> Value<'a> {
         let other = other.on(self.builder);
         let absorbs = other.without_neg().1 || self.without_neg().1 && other.constant().is_some();
-        if absorbs { self.add(other.neg()) } else { self.with(Op::Sub, other) }
+        if absorbs {
+            self.add(other.neg())
+        } else {
+            self.with(Op::Sub, other)
+        }
     }
 }
 

@@ -10,7 +10,13 @@ use super::builder::{Format, Value, two_to};
 use crate::program::{Function, Op};
 
 /// `(exp(r) - 1 - r) / r^2` for `|r| <= ln(2) / 2`.
-const EXP_F32: &[f64] = &[0.49999997, 0.16666545, 0.04166716, 0.008366419, 0.0013884889];
+const EXP_F32: &[f64] = &[
+    0.49999997,
+    0.16666545,
+    0.04166716,
+    0.008366419,
+    0.0013884889,
+];
 const EXP_F64: &[f64] = &[
     0.5000000000000004,
     0.16666666666666596,
@@ -74,7 +80,10 @@ const SINH_F64: &[f64] = &[
 
 /// Two parts that sum to ln(2). The first is so short that its product with any exponent is exact.
 pub fn ln2_parts(format: Format) -> [f64; 2] {
-    let (high, low) = format.pick((0xb172_u64, 1.428606765330187e-06), (0x2c5c85fdf47, 5.497923018708371e-14));
+    let (high, low) = format.pick(
+        (0xb172_u64, 1.428606765330187e-06),
+        (0x2c5c85fdf47, 5.497923018708371e-14),
+    );
     [high as f64 * two_to(format.pick(-16, -42)), low]
 }
 
@@ -84,13 +93,43 @@ pub fn ln2_parts(format: Format) -> [f64; 2] {
 fn half_pi_parts(format: Format, fma: bool) -> (&'static [f64], f64) {
     if fma {
         format.pick(
-            (&[1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15], two_to(20)),
-            (&[1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33], two_to(40)),
+            (
+                &[
+                    1.5707963705062866,
+                    -4.371138828673793e-08,
+                    -1.7151245100058819e-15,
+                ],
+                two_to(20),
+            ),
+            (
+                &[
+                    1.5707963267948966,
+                    6.123233995736766e-17,
+                    -1.4973849048591698e-33,
+                ],
+                two_to(40),
+            ),
         )
     } else {
         format.pick(
-            (&[1.57080078125, -4.453584551811218e-06, -8.706138032721356e-10, 6.223371969669989e-14], 6400.0),
-            (&[1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32], 1.6e6),
+            (
+                &[
+                    1.57080078125,
+                    -4.453584551811218e-06,
+                    -8.706138032721356e-10,
+                    6.223371969669989e-14,
+                ],
+                6400.0,
+            ),
+            (
+                &[
+                    1.5707963267341256,
+                    6.077100506303966e-11,
+                    2.0222662487111665e-21,
+                    8.4784276603689e-32,
+                ],
+                1.6e6,
+            ),
         )
     }
 }
@@ -104,7 +143,9 @@ fn nearest<'a>(x: Value<'a>, factor: f64, offset: i32) -> (Value<'a>, Value<'a>)
 }
 
 fn reduce<'a>(x: Value<'a>, multiple: Value<'a>, parts: &[f64]) -> Value<'a> {
-    parts.iter().fold(x, |rest, &part| (-multiple).mul_add(part, rest))
+    parts
+        .iter()
+        .fold(x, |rest, &part| (-multiple).mul_add(part, rest))
 }
 
 /// As [`reduce`], but rounds only once if the products are exact.
@@ -138,7 +179,10 @@ fn scaled_exp<'a>(x: Value<'a>, tail: Option<Value<'a>>, scale: i32) -> Value<'a
     let (n, biased) = nearest(x, LOG2_E, 2 * format.bias + scale);
     let r = reduce(x, n, &ln2_parts(format));
     let r = tail.map_or(r, |tail| r + tail);
-    let exp_r = r.polynomial(format.pick(EXP_F32, EXP_F64)).mul_add(r, 1.0).mul_add(r, 1.0);
+    let exp_r = r
+        .polynomial(format.pick(EXP_F32, EXP_F64))
+        .mul_add(r, 1.0)
+        .mul_add(r, 1.0);
     // 2^n in two normal factors, so that only the last product can overflow or underflow.
     let first = (biased >> 1) << format.fraction;
     let second = (biased << format.fraction).with(Op::IntSub, first);
@@ -169,7 +213,9 @@ pub fn tanh(x: Value) -> Value {
     let (n, biased) = nearest(doubled, LOG2_E, format.bias);
     let r = reduce(doubled, n, &ln2_parts(format));
     let scale = biased << format.fraction;
-    let m = (r * r).mul_add(r.polynomial(format.pick(EXP_F32, EXP_F64)), r).mul_add(scale, scale - 1.0);
+    let m = (r * r)
+        .mul_add(r.polynomial(format.pick(EXP_F32, EXP_F64)), r)
+        .mul_add(scale, scale - 1.0);
     (m / (m + 2.0)) | x.sign_bit()
 }
 
@@ -181,17 +227,24 @@ pub fn split_exponent(x: Value) -> (Value, Value) {
     let denormal = x.below(format.least);
     let normal = denormal.select(x * unit, x);
     // The exponent of this pattern steps where that of `x * sqrt(2)` would.
-    let moved = normal.with(Op::IntAdd, builder.bits(encode(1.0) - encode(FRAC_1_SQRT_2)));
+    let moved = normal.with(
+        Op::IntAdd,
+        builder.bits(encode(1.0) - encode(FRAC_1_SQRT_2)),
+    );
     let m = (moved & builder.bits((1 << format.fraction) - 1)).with(Op::IntAdd, FRAC_1_SQRT_2);
     let offset = unit + f64::from(format.bias);
-    let e = ((moved >> format.fraction) | unit) - denormal.select(offset + f64::from(format.fraction), offset);
+    let e = ((moved >> format.fraction) | unit)
+        - denormal.select(offset + f64::from(format.fraction), offset);
     (m, e)
 }
 
 /// Puts `log(x)` right where `x` is zero, infinite or NaN.
 pub fn with_log_limits<'a>(log: Value<'a>, x: Value<'a>) -> Value<'a> {
     // The second operand wins only when it is infinite or NaN.
-    x.equal(0.0).select(f64::NEG_INFINITY, log.with(Op::Greater, x - x.format().greatest))
+    x.equal(0.0).select(
+        f64::NEG_INFINITY,
+        log.with(Op::Greater, x - x.format().greatest),
+    )
 }
 
 pub fn log(x: Value) -> Value {
@@ -200,7 +253,10 @@ pub fn log(x: Value) -> Value {
     let s = f / (m + 1.0);
     let z = s * s;
     // log(m) = 2 atanh(s), and 2s = f - s f, which leaves the rounding of `s` to a small term.
-    let log_m = (-s).mul_add((-z).mul_add(z.polynomial(x.format().pick(LOG_F32, LOG_F64)), f), f);
+    let log_m = (-s).mul_add(
+        (-z).mul_add(z.polynomial(x.format().pick(LOG_F32, LOG_F64)), f),
+        f,
+    );
     with_log_limits(e.mul_add(LN_2, log_m), x) | x.below(0.0)
 }
 
@@ -219,7 +275,10 @@ pub fn tan(x: Value) -> Value {
 /// For `|r| <= pi/4`.
 pub fn small_sin_and_cos(r: Value) -> (Value, Value) {
     let format = r.format();
-    (r.odd_series(format.pick(SIN_F32, SIN_F64)), (r * r).polynomial(format.pick(COS_F32, COS_F64)))
+    (
+        r.odd_series(format.pick(SIN_F32, SIN_F64)),
+        (r * r).polynomial(format.pick(COS_F32, COS_F64)),
+    )
 }
 
 /// The sine, cosine and tangent of one argument share all but their last few operations.
@@ -228,7 +287,11 @@ fn circular(function: Function, x: Value) -> Value {
     let (parts, limit) = half_pi_parts(format, builder.fma);
     let (n, quadrant) = nearest(x.abs(), FRAC_2_PI, 0);
     // The tangent magnifies the errors of `r`, and without FMA there are more of them.
-    let r = if function == Function::Tan && !builder.fma { reduce_closely } else { reduce }(x.abs(), n, parts);
+    let r = if function == Function::Tan && !builder.fma {
+        reduce_closely
+    } else {
+        reduce
+    }(x.abs(), n, parts);
     let (sin_r, cos_r) = small_sin_and_cos(r);
 
     let odd = builder.bits(0).with(Op::IntSub, quadrant & builder.bits(1));
@@ -239,5 +302,8 @@ fn circular(function: Function, x: Value) -> Value {
         Function::Cos => (cos, second_half ^ odd),
         _ => (sin / cos, odd ^ x),
     };
-    builder.apply(Op::Patch(function), &[x, x, x.abs().above(limit), value ^ flip.sign_bit()])
+    builder.apply(
+        Op::Patch(function),
+        &[x, x, x.abs().above(limit), value ^ flip.sign_bit()],
+    )
 }

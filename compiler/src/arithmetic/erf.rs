@@ -4,8 +4,15 @@ use super::builder::Value;
 use super::elementary::exp;
 
 /// `erf(x) / x - 1` in `x^2`, for `|x| <= 1`.
-const NEAR_F32: &[f64] =
-    &[0.12837917, -0.37612626, 0.112835854, -0.026853815, 0.0051883357, -0.0008010275, 7.854159e-05];
+const NEAR_F32: &[f64] = &[
+    0.12837917,
+    -0.37612626,
+    0.112835854,
+    -0.026853815,
+    0.0051883357,
+    -0.0008010275,
+    7.854159e-05,
+];
 const NEAR_F64: &[f64] = &[
     0.12837916709551256,
     -0.3761263890318352,
@@ -22,7 +29,14 @@ const NEAR_F64: &[f64] = &[
 ];
 
 /// `log(1 - erf(x))` in `x - 1`, from 1 to where `erf` rounds to 1. Only its effect on `erf` is small.
-const FAR_F32: &[f64] = &[-1.8496056, -2.6389585, -0.843227, -0.04102563, 0.009025628, -0.001150272];
+const FAR_F32: &[f64] = &[
+    -1.8496056,
+    -2.6389585,
+    -0.843227,
+    -0.04102563,
+    0.009025628,
+    -0.001150272,
+];
 const FAR_F64: &[f64] = &[
     -1.8496055099332485,
     -2.638967514234726,
@@ -46,7 +60,9 @@ const FAR_F64: &[f64] = &[
 pub fn erf(x: Value) -> Value {
     let format = x.format();
     let size = x.abs().at_most(format.pick(4.0, 6.0));
-    let near = (size * size).polynomial(format.pick(NEAR_F32, NEAR_F64)).mul_add(size, size);
+    let near = (size * size)
+        .polynomial(format.pick(NEAR_F32, NEAR_F64))
+        .mul_add(size, size);
     let far = -exp((size - 1.0).polynomial(format.pick(FAR_F32, FAR_F64))) + 1.0;
     size.below(1.0).select(near, far) | x.sign_bit()
 }

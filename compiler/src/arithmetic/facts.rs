@@ -20,7 +20,9 @@ pub fn count_uses(graph: &Graph, roots: &[NodeId]) -> Vec<u32> {
     roots.iter().for_each(|root| uses[root.index()] += 1);
     for (index, node) in graph.nodes().iter().enumerate().rev() {
         if uses[index] > 0 {
-            node.operands().iter().for_each(|operand| uses[operand.index()] += 1);
+            node.operands()
+                .iter()
+                .for_each(|operand| uses[operand.index()] += 1);
         }
     }
     uses
@@ -28,16 +30,28 @@ pub fn count_uses(graph: &Graph, roots: &[NodeId]) -> Vec<u32> {
 
 /// The facts of each node, and the timeline: a graph of the uniform expressions, without shifts and holds.
 pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
-    let mut facts: Vec<Facts> =
-        count_uses(graph, roots).into_iter().map(|uses| Facts { uses, ..Facts::default() }).collect();
-    let reached: Vec<(usize, Node)> =
-        graph.nodes().iter().copied().enumerate().filter(|&(index, _)| facts[index].uses > 0).collect();
+    let mut facts: Vec<Facts> = count_uses(graph, roots)
+        .into_iter()
+        .map(|uses| Facts {
+            uses,
+            ..Facts::default()
+        })
+        .collect();
+    let reached: Vec<(usize, Node)> = graph
+        .nodes()
+        .iter()
+        .copied()
+        .enumerate()
+        .filter(|&(index, _)| facts[index].uses > 0)
+        .collect();
 
     for &(index, node) in reached.iter().rev() {
         let jumps = matches!(node, Node::Apply(op, _)
             if compares(op) || gives_whole(op) || op == Op::Call(Function::Modulo));
         if jumps || facts[index].as_written {
-            node.operands().iter().for_each(|operand| facts[operand.index()].as_written = true);
+            node.operands()
+                .iter()
+                .for_each(|operand| facts[operand.index()].as_written = true);
         }
     }
 
@@ -45,12 +59,20 @@ pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
     let mut copies: Vec<Option<NodeId>> = vec![None; facts.len()];
     for &(index, node) in &reached {
         let copy = match node {
-            Node::Leaf(Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_)) => Some(timeline.add(node)),
+            Node::Leaf(Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_)) => {
+                Some(timeline.add(node))
+            }
             Node::Leaf(_) => None,
             Node::Shift(operand, _) | Node::Hold(operand) => copies[operand.index()],
-            Node::Apply(..) => node.operands().iter().all(|operand| copies[operand.index()].is_some()).then(|| {
-                timeline.add(node.map_operands(|operand| copies[operand.index()].expect("all operands are uniform")))
-            }),
+            Node::Apply(..) => node
+                .operands()
+                .iter()
+                .all(|operand| copies[operand.index()].is_some())
+                .then(|| {
+                    timeline.add(node.map_operands(|operand| {
+                        copies[operand.index()].expect("all operands are uniform")
+                    }))
+                }),
         };
         copies[index] = copy;
         facts[index].is_whole = is_whole(node, &facts);
@@ -71,15 +93,18 @@ fn compares(op: Op) -> bool {
 }
 
 fn gives_whole(op: Op) -> bool {
-    matches!(op, Op::Floor | Op::Call(Function::Ceil | Function::Round | Function::Sign))
+    matches!(
+        op,
+        Op::Floor | Op::Call(Function::Ceil | Function::Round | Function::Sign)
+    )
 }
 
 fn is_condition(node: Node, facts: &[Facts]) -> bool {
     match node {
         Node::Leaf(leaf) => matches!(leaf, Leaf::Bits(_)),
-        Node::Shift(operand, _) | Node::Hold(operand) | Node::Apply(Op::Select, [_, operand, ..]) => {
-            facts[operand.index()].is_condition
-        }
+        Node::Shift(operand, _)
+        | Node::Hold(operand)
+        | Node::Apply(Op::Select, [_, operand, ..]) => facts[operand.index()].is_condition,
         Node::Apply(op, _) => compares(op) || matches!(op, Op::And | Op::Or | Op::Xor),
     }
 }
@@ -91,9 +116,13 @@ fn is_whole(node: Node, facts: &[Facts]) -> bool {
         Node::Apply(op, _) if gives_whole(op) => true,
         Node::Shift(..)
         | Node::Hold(_)
-        | Node::Apply(Op::Neg | Op::Abs | Op::Add | Op::Sub | Op::Mul | Op::Call(Function::Modulo), _) => {
-            node.operands().iter().all(|operand| facts[operand.index()].is_whole)
-        }
+        | Node::Apply(
+            Op::Neg | Op::Abs | Op::Add | Op::Sub | Op::Mul | Op::Call(Function::Modulo),
+            _,
+        ) => node
+            .operands()
+            .iter()
+            .all(|operand| facts[operand.index()].is_whole),
         _ => false,
     }
 }

@@ -31,24 +31,54 @@ pub struct Mode {
 
 pub fn fix(mut program: Program, mode: Mode) -> Program {
     let written = std::mem::take(&mut program.graph);
-    let roots: Vec<NodeId> = program.operations().map(|(_, operation)| operation.value()).collect();
+    let roots: Vec<NodeId> = program
+        .operations()
+        .map(|(_, operation)| operation.value())
+        .collect();
     let (facts, mut timeline) = facts::gather(&written, &roots);
 
     let builder = Builder::new(program.precision, mode.fma);
-    let size = program.boxes().fold(Region::EMPTY, |hull, own| hull.hull(&own)).hi;
-    let (grid, done) = (&Grid { size, ..program.grid.clone() }, Vec::new());
-    let mut pass = Pass { builder: &builder, mode, grid, facts: &facts, timeline: &mut timeline, done };
+    let size = program
+        .boxes()
+        .fold(Region::EMPTY, |hull, own| hull.hull(&own))
+        .hi;
+    let (grid, done) = (
+        &Grid {
+            size,
+            ..program.grid.clone()
+        },
+        Vec::new(),
+    );
+    let mut pass = Pass {
+        builder: &builder,
+        mode,
+        grid,
+        facts: &facts,
+        timeline: &mut timeline,
+        done,
+    };
     for (&node, facts) in written.nodes().iter().zip(&facts) {
         let varies = facts.uses > 0 && facts.uniform.is_none();
-        let term = if varies { pass.translate(node, facts) } else { Term::default() };
+        let term = if varies {
+            pass.translate(node, facts)
+        } else {
+            Term::default()
+        };
         pass.done.push(term);
     }
     let mut roots: Vec<NodeId> = roots.iter().map(|&root| pass.value(root).id).collect();
 
     let varies = |id: NodeId| facts[id.index()].uses > 0 && facts[id.index()].uniform.is_none();
-    program.origins.move_nodes(|id| varies(id).then(|| pass.done[id.index()].id));
+    program
+        .origins
+        .move_nodes(|id| varies(id).then(|| pass.done[id.index()].id));
     program.graph = keep_reached(&builder.finish(), &mut roots, &mut program.origins);
-    for (operation, root) in program.statements.iter_mut().filter_map(Statement::operation_mut).zip(roots) {
+    for (operation, root) in program
+        .statements
+        .iter_mut()
+        .filter_map(Statement::operation_mut)
+        .zip(roots)
+    {
         *operation.value_mut() = root;
     }
     program.timeline = timeline;
@@ -77,7 +107,9 @@ struct Pass<'a> {
 impl<'a> Pass<'a> {
     fn value(&self, written: NodeId) -> Value<'a> {
         let facts = &self.facts[written.index()];
-        let Some(uniform) = facts.uniform else { return self.builder.value(self.done[written.index()].id) };
+        let Some(uniform) = facts.uniform else {
+            return self.builder.value(self.done[written.index()].id);
+        };
         match self.timeline[uniform] {
             Node::Leaf(Leaf::Number(bits)) => self.builder.number(f64::from_bits(bits)),
             Node::Leaf(Leaf::Bits(bits)) => self.builder.bits(bits),
@@ -89,17 +121,29 @@ impl<'a> Pass<'a> {
     fn translate(&mut self, node: Node, facts: &Facts) -> Term {
         let relaxed = !self.mode.strict && !facts.as_written;
         let may_fuse = relaxed && self.mode.fma;
-        let closed = |value: Value| Term { id: value.id, fusable: false };
+        let closed = |value: Value| Term {
+            id: value.id,
+            fusable: false,
+        };
         let (op, operands) = match node {
             Node::Leaf(Leaf::Noise(distribution, seed)) => {
-                return closed(noise::draw(self.builder, self.timeline, self.grid, distribution, seed));
+                return closed(noise::draw(
+                    self.builder,
+                    self.timeline,
+                    self.grid,
+                    distribution,
+                    seed,
+                ));
             }
             Node::Leaf(leaf) => return closed(self.builder.leaf(leaf)),
             Node::Hold(operand) => return closed(self.value(operand)),
             Node::Shift(operand, offsets) => return closed(self.value(operand).shifted(offsets)),
             Node::Apply(op, _) => (op, node.operands()),
         };
-        let values: Vec<Value> = operands.iter().map(|&operand| self.value(operand)).collect();
+        let values: Vec<Value> = operands
+            .iter()
+            .map(|&operand| self.value(operand))
+            .collect();
         let (a, b) = (values[0], values[values.len() - 1]);
         if relaxed && let Some(rest) = without_zero(op, a, b) {
             return closed(rest);
@@ -112,22 +156,40 @@ impl<'a> Pass<'a> {
         // `a * 1` is `a` itself, which may be a product behind a `let`.
         let product = |value: Value| Term {
             id: value.id,
-            fusable: may_fuse && values.iter().all(|operand| operand.without_neg().0.id != value.without_neg().0.id),
+            fusable: may_fuse
+                && values
+                    .iter()
+                    .all(|operand| operand.without_neg().0.id != value.without_neg().0.id),
         };
         match op {
-            Op::Neg => Term { id: (-a).id, fusable: self.done[operands[0].index()].fusable },
-            Op::Add | Op::Sub if may_fuse => closed(self.fused_sum([operands[0], operands[1]], op == Op::Sub)),
+            Op::Neg => Term {
+                id: (-a).id,
+                fusable: self.done[operands[0].index()].fusable,
+            },
+            Op::Add | Op::Sub if may_fuse => {
+                closed(self.fused_sum([operands[0], operands[1]], op == Op::Sub))
+            }
             Op::Add => closed(a + b),
             Op::Sub => closed(a - b),
             Op::Mul => product(a * b),
-            Op::Div => match b.constant().and_then(|divisor| self.reciprocal(divisor, relaxed)) {
+            Op::Div => match b
+                .constant()
+                .and_then(|divisor| self.reciprocal(divisor, relaxed))
+            {
                 Some(factor) => product(a * factor),
                 None => closed(a / b),
             },
-            Op::Call(Function::Power) if let Some(power) = b.constant().and_then(|by| power::whole(a, by)) => {
+            Op::Call(Function::Power)
+                if let Some(power) = b.constant().and_then(|by| power::whole(a, by)) =>
+            {
                 product(power)
             }
-            Op::Call(function) => closed(expand(function, a, b, self.facts[operands[0].index()].is_whole)),
+            Op::Call(function) => closed(expand(
+                function,
+                a,
+                b,
+                self.facts[operands[0].index()].is_whole,
+            )),
             _ => closed(self.builder.apply(op, &values)),
         }
     }
@@ -151,7 +213,9 @@ impl<'a> Pass<'a> {
         match fused {
             Some((side, [x, y])) => x.mul_add(y, terms[1 - side]),
             // `-a - b` in one instruction.
-            None if terms.iter().all(|term| term.without_neg().1) => (-terms[0]).mul_add(-1.0, terms[1]),
+            None if terms.iter().all(|term| term.without_neg().1) => {
+                (-terms[0]).mul_add(-1.0, terms[1])
+            }
             None if subtract => a - b,
             None => a + b,
         }
@@ -210,10 +274,17 @@ fn keep_reached(graph: &Graph, roots: &mut [NodeId], origins: &mut Origins) -> G
     let uses = facts::count_uses(graph, roots);
     let mut kept = Graph::default();
     let mut renamed = vec![NodeId::default(); uses.len()];
-    for (index, &node) in graph.nodes().iter().enumerate().filter(|&(index, _)| uses[index] > 0) {
+    for (index, &node) in graph
+        .nodes()
+        .iter()
+        .enumerate()
+        .filter(|&(index, _)| uses[index] > 0)
+    {
         renamed[index] = kept.add(node.map_operands(|operand| renamed[operand.index()]));
     }
     origins.move_nodes(|id| (uses[id.index()] > 0).then(|| renamed[id.index()]));
-    roots.iter_mut().for_each(|root| *root = renamed[root.index()]);
+    roots
+        .iter_mut()
+        .for_each(|root| *root = renamed[root.index()]);
     kept
 }

@@ -15,7 +15,11 @@ pub fn modulo<'a>(a: Value<'a>, b: Value<'a>, whole: bool) -> Value<'a> {
     {
         let rest = (-(mirrored * (1.0 / size)).floor()).mul_add(size, mirrored);
         // Only a quotient that underflows can be wrong.
-        return (if whole || size == 1.0 { rest } else { wrap(rest, b.abs()) }) | b.sign_bit();
+        return (if whole || size == 1.0 {
+            rest
+        } else {
+            wrap(rest, b.abs())
+        }) | b.sign_bit();
     }
 
     let quotient = (mirrored / size).floor();
@@ -24,13 +28,19 @@ pub fn modulo<'a>(a: Value<'a>, b: Value<'a>, whole: bool) -> Value<'a> {
     let (rest, quotient_bits) = match bits {
         _ if a.builder.fma => ((-quotient).mul_add(size, mirrored), format.fraction),
         Some(bits) if bits <= digits / 2 => (mirrored - quotient * size, digits - bits),
-        _ => (mirrored - quotient * size - quotient.product_error(size), digits / 2),
+        _ => (
+            mirrored - quotient * size - quotient.product_error(size),
+            digits / 2,
+        ),
     };
     // With a divisor near either end of the range, the terms above would overflow or be flushed.
     let margin = two_to(digits + 1);
     let extreme = size.below(format.least * margin) | size.above(format.greatest / margin);
     let needed = quotient.abs().above(two_to(quotient_bits) - 1.0) | extreme;
-    a.builder.apply(Op::Patch(Function::Modulo), &[a, b, needed, wrap(rest, size) | b.sign_bit()])
+    a.builder.apply(
+        Op::Patch(Function::Modulo),
+        &[a, b, needed, wrap(rest, size) | b.sign_bit()],
+    )
 }
 
 /// A quotient that was rounded up to a whole number leaves a negative rest.

@@ -18,11 +18,20 @@ const FACTORS: [u64; 3] = [0xed5a_d4bb, 0xac4c_1b51, 0x3184_8bab];
 const KEYS: usize = 3;
 
 /// Adds the keys to the timeline, as numbers whose low word is the same in both precisions.
-fn keys(timeline: &mut Graph, format: Format, distribution: Distribution, seed: u64) -> [NodeId; KEYS] {
+fn keys(
+    timeline: &mut Graph,
+    format: Format,
+    distribution: Distribution,
+    seed: u64,
+) -> [NodeId; KEYS] {
     let in_f32 = two_to(23);
-    let offset = timeline.number(format.pick(in_f32, two_to(52) + f64::from((in_f32 as f32).to_bits())));
+    let offset =
+        timeline.number(format.pick(in_f32, two_to(52) + f64::from((in_f32 as f32).to_bits())));
     std::array::from_fn(|key| {
-        let operands = [timeline.leaf(Leaf::Bits(distribution.salt(seed, key))), timeline.leaf(Leaf::Time)];
+        let operands = [
+            timeline.leaf(Leaf::Bits(distribution.salt(seed, key))),
+            timeline.leaf(Leaf::Time),
+        ];
         let bits = timeline.apply(Op::Scramble, &operands);
         timeline.apply(Op::Add, &[bits, offset])
     })
@@ -35,8 +44,11 @@ pub fn draw<'a>(
     distribution: Distribution,
     seed: u64,
 ) -> Value<'a> {
-    let keys = keys(timeline, builder.format, distribution, seed).map(|key| builder.leaf(Leaf::Uniform(key.0)));
-    let indices = grid.declared_order().map(|axis| index(builder, axis, grid.size[axis]));
+    let keys = keys(timeline, builder.format, distribution, seed)
+        .map(|key| builder.leaf(Leaf::Uniform(key.0)));
+    let indices = grid
+        .declared_order()
+        .map(|axis| index(builder, axis, grid.size[axis]));
     let [(z, _), (y, _), (x, _)] = indices;
     let [mut a, mut b] = [add(keys[0], z), add(keys[1], y)];
     b = b ^ mix(a ^ keys[2]);
@@ -65,9 +77,14 @@ fn index(builder: &Builder, axis: Axis, size: i64) -> (Value<'_>, Option<Value<'
     }
     let low = builder.leaf(Leaf::Index(axis));
     // Even a coordinate in f32 is near enough to tell the multiple of 2^32.
-    let repeats =
-        || builder.leaf(Leaf::Coordinate(axis)) * two_to(-32) - fraction(low) + 1.5 * two_to(builder.format.fraction);
-    (low, (size > 1 << 32).then(|| repeats() & builder.bits((1 << 22) - 1)))
+    let repeats = || {
+        builder.leaf(Leaf::Coordinate(axis)) * two_to(-32) - fraction(low)
+            + 1.5 * two_to(builder.format.fraction)
+    };
+    (
+        low,
+        (size > 1 << 32).then(|| repeats() & builder.bits((1 << 22) - 1)),
+    )
 }
 
 fn add<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {

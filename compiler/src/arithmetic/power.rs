@@ -38,7 +38,11 @@ pub fn whole(x: Value, exponent: f64) -> Option<Value> {
 }
 
 pub fn real<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
-    let root = || x.equal(f64::NEG_INFINITY).select(f64::INFINITY, x).unary(Op::Sqrt);
+    let root = || {
+        x.equal(f64::NEG_INFINITY)
+            .select(f64::INFINITY, x)
+            .unary(Op::Sqrt)
+    };
     match y.constant() {
         // NumPy takes this one for a square root too.
         Some(0.5) => x.unary(Op::Sqrt),
@@ -57,7 +61,8 @@ fn of_magnitude<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
     let (log, log_tail) = long_log(x);
     let product = y * with_log_limits(log, x);
     // A product that is out of range has no meaningful tail.
-    let tail = y.mul_add(log_tail, y.product_error(log)) & product.abs().below(exp_limit(x.format()));
+    let tail =
+        y.mul_add(log_tail, y.product_error(log)) & product.abs().below(exp_limit(x.format()));
     // 1^y and x^0 are 1, even where the product is NaN.
     exp_of_sum(product & (x.not_equal(1.0) & y.not_equal(0.0)), Some(tail))
 }
@@ -86,7 +91,9 @@ fn long_log(x: Value) -> (Value, Value) {
     let cube_error = s.product_error(s).mul_add(s, square.product_error(s));
     let twelfth = format.decode(format.precision.encode(1.0 / 12.0));
     let twelfth_error = libm::fma(-twelfth, 12.0, 1.0) / 12.0;
-    let tail = square.polynomial(format.pick(TAIL_F32, TAIL_F64)).mul_add(square, twelfth_error);
+    let tail = square
+        .polynomial(format.pick(TAIL_F32, TAIL_F64))
+        .mul_add(square, twelfth_error);
 
     let [ln2, ln2_tail] = ln2_parts(format);
     let (log_m, log_m_error) = exact_sum(s, cube * twelfth);

@@ -3,23 +3,42 @@ use std::f64::consts::FRAC_PI_2;
 use super::builder::{Builder, Format, two_to};
 use super::{Mode, fix, noise};
 use crate::program::{
-    Distribution, Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op, Operation, Precision,
-    Program, Real, Scratch, Statement, Version,
+    Distribution, Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op,
+    Operation, Precision, Program, Real, Scratch, Statement, Version,
 };
 
-const FAST: Mode = Mode { strict: false, fma: true };
-const STRICT: Mode = Mode { strict: true, fma: true };
+const FAST: Mode = Mode {
+    strict: false,
+    fma: true,
+};
+const STRICT: Mode = Mode {
+    strict: true,
+    fma: true,
+};
 const SAMPLES: usize = 4000;
 
 /// Fixes one statement, which `write` makes from reads of three fields.
-fn fixed(precision: Precision, mode: Mode, write: impl FnOnce(&mut Graph, [NodeId; 3]) -> NodeId) -> Program {
+fn fixed(
+    precision: Precision,
+    mode: Mode,
+    write: impl FnOnce(&mut Graph, [NodeId; 3]) -> NodeId,
+) -> Program {
     let mut graph = Graph::default();
     let reads = [0, 1, 2].map(|version| graph.leaf(Leaf::Read(Version::from_u32(version))));
     let value = write(&mut graph, reads);
-    let grid = Grid { names: vec!["x".into()], axes: vec![crate::region::X], size: [1; 3] };
+    let grid = Grid {
+        names: vec!["x".into()],
+        axes: vec![crate::region::X],
+        size: [1; 3],
+    };
     let program = Program {
         precision,
-        statements: vec![Statement::OnGrid(Operation::Assign { field: 0, region: grid.region(), value, fresh: false })],
+        statements: vec![Statement::OnGrid(Operation::Assign {
+            field: 0,
+            region: grid.region(),
+            value,
+            fresh: false,
+        })],
         grid,
         graph,
         steps: None,
@@ -46,19 +65,31 @@ fn operations(mode: Mode, write: impl FnOnce(&mut Graph, [NodeId; 3]) -> NodeId)
         .graph
         .nodes()
         .iter()
-        .filter_map(|node| if let Node::Apply(op, _) = node { Some(*op) } else { None })
+        .filter_map(|node| {
+            if let Node::Apply(op, _) = node {
+                Some(*op)
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
 fn evaluate(graph: &Graph, root: NodeId, precision: Precision, inputs: &[[f64; 2]]) -> Vec<f64> {
     fn run<T: Real>(formula: &Formula, inputs: &[[f64; 2]]) -> Vec<f64> {
         let fill = |leaf, out: &mut [T]| {
-            let Leaf::Read(version) = leaf else { panic!("unexpected {leaf:?}") };
+            let Leaf::Read(version) = leaf else {
+                panic!("unexpected {leaf:?}")
+            };
             out.iter_mut()
                 .zip(inputs)
                 .for_each(|(out, pair)| *out = T::round_from(pair[version.as_u32() as usize % 2]));
         };
-        formula.evaluate(&mut Scratch::default(), inputs.len(), fill).iter().map(|value| value.widen()).collect()
+        formula
+            .evaluate(&mut Scratch::default(), inputs.len(), fill)
+            .iter()
+            .map(|value| value.widen())
+            .collect()
     }
     let formula = Formula::extract(graph, root);
     match precision {
@@ -68,7 +99,12 @@ fn evaluate(graph: &Graph, root: NodeId, precision: Precision, inputs: &[[f64; 2
 }
 
 fn results(program: &Program, inputs: &[[f64; 2]]) -> Vec<f64> {
-    evaluate(&program.graph, program.statements[0].operation().unwrap().value(), program.precision, inputs)
+    evaluate(
+        &program.graph,
+        program.statements[0].operation().unwrap().value(),
+        program.precision,
+        inputs,
+    )
 }
 
 struct Numbers {
@@ -78,7 +114,10 @@ struct Numbers {
 
 impl Numbers {
     fn bits(&mut self) -> u64 {
-        self.state = self.state.wrapping_mul(0xd134_2543_de82_ef95).wrapping_add(1);
+        self.state = self
+            .state
+            .wrapping_mul(0xd134_2543_de82_ef95)
+            .wrapping_add(1);
         self.state ^ self.state >> 32
     }
 
@@ -98,29 +137,73 @@ impl Numbers {
 
     /// Within two ulp.
     fn near(&mut self, value: f64) -> f64 {
-        self.format.decode(self.format.precision.encode(value).wrapping_add(self.bits() % 5).wrapping_sub(2))
+        self.format.decode(
+            self.format
+                .precision
+                .encode(value)
+                .wrapping_add(self.bits() % 5)
+                .wrapping_sub(2),
+        )
     }
 
     fn special(&self) -> Vec<f64> {
-        let Format { least, greatest, fraction, .. } = self.format;
+        let Format {
+            least,
+            greatest,
+            fraction,
+            ..
+        } = self.format;
         let tiniest = least / two_to(fraction);
-        let sizes = [0.0, tiniest, least / 3.0, least, 0.1, 0.5, 1.0, 1.5, 2.0, 3.0, 1e10, greatest, f64::INFINITY];
+        let sizes = [
+            0.0,
+            tiniest,
+            least / 3.0,
+            least,
+            0.1,
+            0.5,
+            1.0,
+            1.5,
+            2.0,
+            3.0,
+            1e10,
+            greatest,
+            f64::INFINITY,
+        ];
         let nans = [f64::NAN, f64::from_bits(u64::MAX)];
-        sizes.into_iter().chain(nans).flat_map(|size| [self.round(size), self.round(-size)]).collect()
+        sizes
+            .into_iter()
+            .chain(nans)
+            .flat_map(|size| [self.round(size), self.round(-size)])
+            .collect()
     }
 
     /// All pairs of special values, then some from each of the ways to draw one.
     fn pairs(&mut self, draws: &[fn(&mut Numbers) -> [f64; 2]]) -> Vec<[f64; 2]> {
         let special = self.special();
-        let mut pairs: Vec<_> = special.iter().flat_map(|&a| special.iter().map(move |&b| [a, b])).collect();
-        pairs.extend((0..SAMPLES * draws.len()).map(|i| draws[i % draws.len()](self).map(|value| self.round(value))));
+        let mut pairs: Vec<_> = special
+            .iter()
+            .flat_map(|&a| special.iter().map(move |&b| [a, b]))
+            .collect();
+        pairs.extend(
+            (0..SAMPLES * draws.len())
+                .map(|i| draws[i % draws.len()](self).map(|value| self.round(value))),
+        );
         pairs
     }
 }
 
 fn on_each_machine(check: impl Fn(&mut Numbers, Mode)) {
-    for (precision, fma) in [Precision::F32, Precision::F64].into_iter().flat_map(|p| [(p, true), (p, false)]) {
-        check(&mut Numbers { format: Format::of(precision), state: 1 }, Mode { strict: true, fma });
+    for (precision, fma) in [Precision::F32, Precision::F64]
+        .into_iter()
+        .flat_map(|p| [(p, true), (p, false)])
+    {
+        check(
+            &mut Numbers {
+                format: Format::of(precision),
+                state: 1,
+            },
+            Mode { strict: true, fma },
+        );
     }
 }
 
@@ -139,15 +222,29 @@ fn assert_within(
         }
         graph.apply(Op::Call(function), &arguments[..function.arity()])
     });
-    assert!(!program.graph.nodes().iter().any(|node| matches!(node, Node::Apply(Op::Call(_), _))));
+    assert!(
+        !program
+            .graph
+            .nodes()
+            .iter()
+            .any(|node| matches!(node, Node::Apply(Op::Call(_), _)))
+    );
     for (&(mut pair), got) in inputs.iter().zip(results(&program, inputs)) {
         if let Some((position, value)) = constant {
             pair[position] = value;
         }
         let wanted = function.apply(pair[0], pair[1]);
-        let distance = format.precision.encode(got).abs_diff(format.precision.encode(wanted));
-        let is_exact_case = wanted.is_nan() || pair[0] == 0.0 || !pair[0].is_finite() || !pair[1].is_finite();
-        let allowed = if is_exact_case && function.arity() == 2 { 0 } else { ulps };
+        let distance = format
+            .precision
+            .encode(got)
+            .abs_diff(format.precision.encode(wanted));
+        let is_exact_case =
+            wanted.is_nan() || pair[0] == 0.0 || !pair[0].is_finite() || !pair[1].is_finite();
+        let allowed = if is_exact_case && function.arity() == 2 {
+            0
+        } else {
+            ulps
+        };
         assert!(
             got.is_nan() == wanted.is_nan() && (got.is_nan() || distance <= allowed),
             "{function:?}{pair:?} in {} with {mode:?} gives {got:e}, not {wanted:e}",
@@ -172,9 +269,18 @@ fn elementary_functions_are_accurate_over_the_whole_range() {
                 [n.near(quadrant as f64 * FRAC_PI_2), 0.0]
             },
         ]);
-        for function in Function::ALL.into_iter().filter(|function| function.arity() == 1) {
+        for function in Function::ALL
+            .into_iter()
+            .filter(|function| function.arity() == 1)
+        {
             assert_within(3, function, None, &inputs, (numbers.format, mode));
-            assert_within(0, function, None, &[[0.0; 2], [-0.0; 2], [f64::INFINITY; 2]], (numbers.format, mode));
+            assert_within(
+                0,
+                function,
+                None,
+                &[[0.0; 2], [-0.0; 2], [f64::INFINITY; 2]],
+                (numbers.format, mode),
+            );
         }
         assert_within(0, Function::Log, None, &[[1.0; 2]], (numbers.format, mode));
     });
@@ -207,9 +313,20 @@ fn rounding_and_signs_are_exact() {
 #[test]
 fn noise_does_not_repeat_along_an_axis_of_more_than_2_to_the_32_points() {
     fn draw<T: Real>(indices: &[i64]) -> Vec<f64> {
-        let grid = Grid { names: vec!["x".into()], axes: vec![crate::region::X], size: [1, 1, 1 << 40] };
+        let grid = Grid {
+            names: vec!["x".into()],
+            axes: vec![crate::region::X],
+            size: [1, 1, 1 << 40],
+        };
         let builder = Builder::new(T::PRECISION, true);
-        let root = noise::draw(&builder, &mut Graph::default(), &grid, Distribution::Uniform, 0).id;
+        let root = noise::draw(
+            &builder,
+            &mut Graph::default(),
+            &grid,
+            Distribution::Uniform,
+            0,
+        )
+        .id;
         let fill = |leaf, out: &mut [T]| {
             out.iter_mut().zip(indices).for_each(|(out, &index)| {
                 *out = match leaf {
@@ -220,11 +337,22 @@ fn noise_does_not_repeat_along_an_axis_of_more_than_2_to_the_32_points() {
             });
         };
         let formula = Formula::extract(&builder.finish(), root);
-        formula.evaluate(&mut Scratch::default(), indices.len(), fill).iter().map(|value| value.widen()).collect()
+        formula
+            .evaluate(&mut Scratch::default(), indices.len(), fill)
+            .iter()
+            .map(|value| value.widen())
+            .collect()
     }
-    let indices: Vec<i64> = (1..256).flat_map(|repeat| [-1, 0, 1].map(|by| (repeat << 32) + by)).collect();
+    let indices: Vec<i64> = (1..256)
+        .flat_map(|repeat| [-1, 0, 1].map(|by| (repeat << 32) + by))
+        .collect();
     let (single, mut double) = (draw::<f32>(&indices), draw::<f64>(&indices));
-    assert!(single.iter().zip(&double).all(|(single, double)| (0.0..two_to(-23)).contains(&(double - single))));
+    assert!(
+        single
+            .iter()
+            .zip(&double)
+            .all(|(single, double)| (0.0..two_to(-23)).contains(&(double - single)))
+    );
     double.sort_by(f64::total_cmp);
     assert!(double.is_sorted_by(|a, b| a < b));
 }
@@ -232,7 +360,10 @@ fn noise_does_not_repeat_along_an_axis_of_more_than_2_to_the_32_points() {
 #[test]
 fn powers_are_accurate_over_the_whole_range() {
     fn reaching_any_size(numbers: &mut Numbers, base: f64) -> [f64; 2] {
-        [base, numbers.within(numbers.format.pick(110.0, 750.0)) / libm::log(base)]
+        [
+            base,
+            numbers.within(numbers.format.pick(110.0, 750.0)) / libm::log(base),
+        ]
     }
     on_each_machine(|numbers, mode| {
         let inputs = numbers.pairs(&[
@@ -249,24 +380,51 @@ fn powers_are_accurate_over_the_whole_range() {
         ]);
         let on = (numbers.format, mode);
         assert_within(3, Function::Power, None, &inputs, on);
-        for constant in [(0, 2.0), (0, 0.0), (0, -1.0), (1, -0.5), (1, 1.5), (1, 2.25), (1, two_to(40))] {
+        for constant in [
+            (0, 2.0),
+            (0, 0.0),
+            (0, -1.0),
+            (1, -0.5),
+            (1, 1.5),
+            (1, 2.25),
+            (1, two_to(40)),
+        ] {
             assert_within(3, Function::Power, Some(constant), &inputs[..SAMPLES], on);
         }
         for exponent in [0.0, 1.0, 2.0, -1.0] {
-            assert_within(u64::from(exponent < 0.0), Function::Power, Some((1, exponent)), &inputs[..SAMPLES], on);
+            assert_within(
+                u64::from(exponent < 0.0),
+                Function::Power,
+                Some((1, exponent)),
+                &inputs[..SAMPLES],
+                on,
+            );
         }
     });
 }
 
 #[test]
 fn whole_powers_multiply() {
-    for (exponent, multiplies, divides) in [(0, 0, 0), (1, 0, 0), (2, 1, 0), (7, 4, 0), (16, 4, 0), (-3, 2, 1)] {
+    for (exponent, multiplies, divides) in [
+        (0, 0, 0),
+        (1, 0, 0),
+        (2, 1, 0),
+        (7, 4, 0),
+        (16, 4, 0),
+        (-3, 2, 1),
+    ] {
         let write = |graph: &mut Graph, [a, ..]: [NodeId; 3]| {
             let exponent = graph.number(exponent.into());
             graph.apply(Op::Call(Function::Power), &[a, exponent])
         };
-        assert_eq!(operations(STRICT, write), [vec![Op::Div; divides], vec![Op::Mul; multiplies]].concat());
-        assert_eq!(results(&fixed(Precision::F64, STRICT, write), &[[-2.0; 2]]), [libm::pow(-2.0, exponent.into())]);
+        assert_eq!(
+            operations(STRICT, write),
+            [vec![Op::Div; divides], vec![Op::Mul; multiplies]].concat()
+        );
+        assert_eq!(
+            results(&fixed(Precision::F64, STRICT, write), &[[-2.0; 2]]),
+            [libm::pow(-2.0, exponent.into())]
+        );
     }
 }
 
@@ -289,7 +447,13 @@ fn modulo_min_and_max_are_exact() {
             assert_within(0, function, None, &inputs, (numbers.format, mode));
             let constants = numbers.special().into_iter().chain([two_to(100)]);
             for constant in constants.flat_map(|value| [(0, value), (1, value)]) {
-                assert_within(0, function, Some(constant), &inputs[..SAMPLES / 2], (numbers.format, mode));
+                assert_within(
+                    0,
+                    function,
+                    Some(constant),
+                    &inputs[..SAMPLES / 2],
+                    (numbers.format, mode),
+                );
             }
         }
     });
@@ -298,14 +462,26 @@ fn modulo_min_and_max_are_exact() {
 #[test]
 fn ordinary_arguments_and_nans_stay_in_vector_code() {
     on_each_machine(|numbers, mode| {
-        let inputs = [[0.0, 1.0], [-1000.5, 0.7], [6000.0, -3.0], [f64::NAN, 2.0], [1.0, f64::NAN]];
+        let inputs = [
+            [0.0, 1.0],
+            [-1000.5, 0.7],
+            [6000.0, -3.0],
+            [f64::NAN, 2.0],
+            [1.0, f64::NAN],
+        ];
         for function in Function::ALL {
-            let Program { graph, precision, .. } = fixed(numbers.format.precision, mode, |graph, arguments| {
+            let Program {
+                graph, precision, ..
+            } = fixed(numbers.format.precision, mode, |graph, arguments| {
                 graph.apply(Op::Call(function), &arguments[..function.arity()])
             });
             for node in graph.nodes() {
                 if let Node::Apply(Op::Patch(_), [_, _, needed, _]) = *node {
-                    assert_eq!(evaluate(&graph, needed, precision, &inputs), [0.0; 5], "{function:?}");
+                    assert_eq!(
+                        evaluate(&graph, needed, precision, &inputs),
+                        [0.0; 5],
+                        "{function:?}"
+                    );
                 }
             }
         }
@@ -325,7 +501,11 @@ fn strict_arithmetic_keeps_every_bit() {
                 for _ in 0..6 {
                     let mut pick = |count: usize| numbers.bits() as usize % count;
                     let op = [Op::Neg, Op::Neg, Op::Add, Op::Sub, Op::Mul, Op::Div][pick(6)];
-                    let other = if pick(3) == 0 { constants[pick(5)] } else { values[pick(values.len())] };
+                    let other = if pick(3) == 0 {
+                        constants[pick(5)]
+                    } else {
+                        values[pick(values.len())]
+                    };
                     let mut operands = [values[values.len() - 1], other];
                     operands[..op.arity()].rotate_left(pick(op.arity()));
                     values.push(graph.apply(op, &operands[..op.arity()]));
@@ -334,7 +514,11 @@ fn strict_arithmetic_keeps_every_bit() {
                 values[7]
             });
             for (got, wanted) in results(&program, &inputs).into_iter().zip(wanted) {
-                assert!(got.to_bits() == wanted.to_bits() || got.is_nan() && wanted.is_nan(), "{:?}", program.graph);
+                assert!(
+                    got.to_bits() == wanted.to_bits() || got.is_nan() && wanted.is_nan(),
+                    "{:?}",
+                    program.graph
+                );
             }
         }
     });
@@ -345,8 +529,13 @@ fn fusing_keeps_each_sign() {
     for signs in 0..64 {
         let mut wanted = Vec::new();
         let program = fixed(Precision::F64, FAST, |graph, [a, b, c]| {
-            let sign =
-                |graph: &mut Graph, bit: u32, id| if signs >> bit & 1 == 1 { graph.apply(Op::Neg, &[id]) } else { id };
+            let sign = |graph: &mut Graph, bit: u32, id| {
+                if signs >> bit & 1 == 1 {
+                    graph.apply(Op::Neg, &[id])
+                } else {
+                    id
+                }
+            };
             let factors = [sign(graph, 0, a), sign(graph, 1, b)];
             let product = graph.apply(Op::Mul, &factors);
             let mut terms = [sign(graph, 2, product), sign(graph, 3, c)];
@@ -356,7 +545,13 @@ fn fusing_keeps_each_sign() {
             sum
         });
         assert_eq!(results(&program, &[[3.0, 5.0]]), wanted);
-        assert!(!program.graph.nodes().iter().any(|node| matches!(node, Node::Apply(Op::Mul, _))));
+        assert!(
+            !program
+                .graph
+                .nodes()
+                .iter()
+                .any(|node| matches!(node, Node::Apply(Op::Mul, _)))
+        );
     }
 }
 
@@ -368,14 +563,24 @@ fn nothing_is_fused_across_a_let_or_a_shift_or_inside_a_floor() {
             let third = graph.apply(Op::Div, &[a, three]);
             let term = between(graph, third);
             let sum = graph.apply(Op::Add, &[term, c]);
-            if floor { graph.apply(Op::Floor, &[sum]) } else { sum }
+            if floor {
+                graph.apply(Op::Floor, &[sum])
+            } else {
+                sum
+            }
         })
     };
     assert_eq!(sum(FAST, |_, id| id, false), [Op::MulAdd]);
-    assert_eq!(sum(Mode { fma: false, ..FAST }, |_, id| id, false), [Op::Mul, Op::Add]);
+    assert_eq!(
+        sum(Mode { fma: false, ..FAST }, |_, id| id, false),
+        [Op::Mul, Op::Add]
+    );
     assert_eq!(sum(STRICT, |_, id| id, false), [Op::Div, Op::Add]);
     assert_eq!(sum(FAST, |_, id| id, true), [Op::Div, Op::Add, Op::Floor]);
-    assert_eq!(sum(FAST, |graph, id| graph.add(Node::Hold(id)), false), [Op::Mul, Op::Add]);
+    assert_eq!(
+        sum(FAST, |graph, id| graph.add(Node::Hold(id)), false),
+        [Op::Mul, Op::Add]
+    );
     let shift = |graph: &mut Graph, id| graph.add(Node::Shift(id, Offsets([Offset::By(1); 3])));
     assert_eq!(sum(FAST, shift, false), [Op::Mul, Op::Add]);
     let held_times_one = |graph: &mut Graph, id| {
@@ -388,7 +593,8 @@ fn nothing_is_fused_across_a_let_or_a_shift_or_inside_a_floor() {
 #[test]
 fn the_parity_of_coordinates_needs_no_call_and_no_divide() {
     let parity = operations(FAST, |graph, _| {
-        let [y, x] = [crate::region::Y, crate::region::X].map(|axis| graph.leaf(Leaf::Coordinate(axis)));
+        let [y, x] =
+            [crate::region::Y, crate::region::X].map(|axis| graph.leaf(Leaf::Coordinate(axis)));
         let operands = [graph.apply(Op::Add, &[x, y]), graph.number(2.0)];
         graph.apply(Op::Call(Function::Modulo), &operands)
     });
@@ -404,12 +610,30 @@ fn expressions_of_time_become_uniforms() {
         let early = graph.apply(Op::Less, &[time, two]);
         graph.apply(Op::Select, &[early, shifted, a])
     });
-    let named = |node: &Node| if let Node::Leaf(Leaf::Uniform(root)) = node { Some(NodeId(*root)) } else { None };
-    let uniforms =
-        Formula::extract_all(&program.timeline, &Vec::from_iter(program.graph.nodes().iter().filter_map(named)));
-    let at = |t: f64| -> Vec<f64> {
-        uniforms.evaluate_all(&mut Scratch::default(), 1, |_, out| out[0] = t).map(|row| row[0]).collect()
+    let named = |node: &Node| {
+        if let Node::Leaf(Leaf::Uniform(root)) = node {
+            Some(NodeId(*root))
+        } else {
+            None
+        }
     };
-    assert_eq!([at(1.0), at(2.0)], [[1.0, libm::sin(1.0)], [0.0, libm::sin(2.0)]]);
-    assert_eq!(program.graph.nodes().len(), 6, "a read, two uniforms, zero, a comparison and a select");
+    let uniforms = Formula::extract_all(
+        &program.timeline,
+        &Vec::from_iter(program.graph.nodes().iter().filter_map(named)),
+    );
+    let at = |t: f64| -> Vec<f64> {
+        uniforms
+            .evaluate_all(&mut Scratch::default(), 1, |_, out| out[0] = t)
+            .map(|row| row[0])
+            .collect()
+    };
+    assert_eq!(
+        [at(1.0), at(2.0)],
+        [[1.0, libm::sin(1.0)], [0.0, libm::sin(2.0)]]
+    );
+    assert_eq!(
+        program.graph.nodes().len(),
+        6,
+        "a read, two uniforms, zero, a comparison and a select"
+    );
 }

@@ -19,7 +19,9 @@ pub fn apply<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
         Op::Mul => Some(a * (b * up) * down),
         Op::Div if is_denormal(a) => Some((a * up) / b * down),
         Op::Div => Some(a / (b * up) * up),
-        Op::Less | Op::LessEqual | Op::Equal | Op::NotEqual => Some(made_normal(a).with(op, made_normal(b))),
+        Op::Less | Op::LessEqual | Op::Equal | Op::NotEqual => {
+            Some(made_normal(a).with(op, made_normal(b)))
+        }
         Op::Call(Function::Min) => Some(extreme(Op::Lesser, made_normal(a), made_normal(b))),
         Op::Call(Function::Max) => Some(extreme(Op::Greater, made_normal(a), made_normal(b))),
         _ => None,
@@ -27,10 +29,16 @@ pub fn apply<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
 }
 
 fn is_denormal(value: Value) -> bool {
-    value.constant().is_some_and(|constant| constant != 0.0 && constant.abs() < value.format().least)
+    value
+        .constant()
+        .is_some_and(|constant| constant != 0.0 && constant.abs() < value.format().least)
 }
 
 /// The nearest normal number in place of a denormal constant. As a bound, that still lies between 0 and all the rest.
 fn made_normal(value: Value) -> Value {
-    if is_denormal(value) { value.sign_bit() | value.format().least } else { value }
+    if is_denormal(value) {
+        value.sign_bit() | value.format().least
+    } else {
+        value
+    }
 }

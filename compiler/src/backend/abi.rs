@@ -1,7 +1,7 @@
 //! How the runtime calls a kernel: `kernel(arguments: *mut i64)`, with these words.
 //!
 //! A kernel's loop nest calls row functions as `rows(arguments, z, first_y, end_y)`. On x86 all calls follow System V, on
-//! Windows too, since the AVX emitter knows no other convention.
+//! Ring buffers too, since the AVX emitter knows no other convention.
 
 use cranelift_codegen::ir::{AbiParam, Signature, types};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -69,12 +69,23 @@ impl Request {
     pub fn from_word(word: u64) -> Request {
         match word as u8 {
             0 => Request::Patch(Function::ALL[word as usize >> 8]),
-            terms => Request::Rescue { first: (word >> 8) as u32, terms },
+            terms => Request::Rescue {
+                first: (word >> 8) as u32,
+                terms,
+            },
         }
     }
 }
 
 pub(super) fn signature(words: usize, isa: &dyn TargetIsa) -> Signature {
-    let call_conv = if isa.name() == "x64" { CallConv::SystemV } else { isa.default_call_conv() };
-    Signature { params: vec![AbiParam::new(types::I64); words], returns: Vec::new(), call_conv }
+    let call_conv = if isa.name() == "x64" {
+        CallConv::SystemV
+    } else {
+        isa.default_call_conv()
+    };
+    Signature {
+        params: vec![AbiParam::new(types::I64); words],
+        returns: Vec::new(),
+        call_conv,
+    }
 }

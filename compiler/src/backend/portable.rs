@@ -1,7 +1,9 @@
 //! Row functions through Cranelift, at scalar and 128-bit width: the path for every CPU.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{self, BlockArg, Endianness, InstBuilder, MemFlagsData, SigRef, Type, types};
+use cranelift_codegen::ir::{
+    self, BlockArg, Endianness, InstBuilder, MemFlagsData, SigRef, Type, types,
+};
 use cranelift_frontend::FunctionBuilder;
 
 use super::abi::{self, REQUEST_VECTORS, Request, VECTOR_BYTES};
@@ -21,23 +23,47 @@ pub fn scratch_bytes(code: &RowCode) -> usize {
 /// Each of `loops` goes as far along the row as it can and leaves the rest to the next. The last is scalar.
 pub fn build_rows(builder: &mut FunctionBuilder, loops: &[RowCode], help: SigRef) {
     let entry = builder.current_block().expect("the entry block is open");
-    let [arguments, z, first_y, end_y] =
-        builder.block_params(entry).try_into().expect("a row function has four parameters");
-    let (first_x, end_x) =
-        (argument(builder, arguments, abi::LO + X.index()), argument(builder, arguments, abi::HI + X.index()));
+    let [arguments, z, first_y, end_y] = builder
+        .block_params(entry)
+        .try_into()
+        .expect("a row function has four parameters");
+    let (first_x, end_x) = (
+        argument(builder, arguments, abi::LO + X.index()),
+        argument(builder, arguments, abi::HI + X.index()),
+    );
     let scratch = argument(builder, arguments, abi::SCRATCH);
-    counted_loop(builder, first_y, end_y, loops[0].shape.unroll[1], |builder, y| {
-        let y = if loops[0].shape.descends[1] { backwards(builder, y, first_y, end_y) } else { y };
-        let mut x = first_x;
-        for code in loops {
-            let mut row = Row::start(builder, code, [z, y, x], arguments, scratch, help);
-            x = counted_loop(builder, x, end_x, code.shape.lanes * code.shape.unroll[X], |builder, x| {
-                row.position[X] = x;
-                row.x_bytes = builder.ins().ishl_imm_u(x, i64::from(code.precision.bytes().ilog2()));
-                code.main.iter().for_each(|&value| row.translate(builder, value));
-            });
-        }
-    });
+    counted_loop(
+        builder,
+        first_y,
+        end_y,
+        loops[0].shape.unroll[1],
+        |builder, y| {
+            let y = if loops[0].shape.descends[1] {
+                backwards(builder, y, first_y, end_y)
+            } else {
+                y
+            };
+            let mut x = first_x;
+            for code in loops {
+                let mut row = Row::start(builder, code, [z, y, x], arguments, scratch, help);
+                x = counted_loop(
+                    builder,
+                    x,
+                    end_x,
+                    code.shape.lanes * code.shape.unroll[X],
+                    |builder, x| {
+                        row.position[X] = x;
+                        row.x_bytes = builder
+                            .ins()
+                            .ishl_imm_u(x, i64::from(code.precision.bytes().ilog2()));
+                        code.main
+                            .iter()
+                            .for_each(|&value| row.translate(builder, value));
+                    },
+                );
+            }
+        },
+    );
 }
 
 struct Row<'a> {
@@ -60,23 +86,45 @@ fn unaligned() -> MemFlagsData {
 }
 
 fn cast(builder: &mut FunctionBuilder, to: Type, value: ir::Value) -> ir::Value {
-    builder.ins().bitcast(to, MemFlagsData::new().with_endianness(Endianness::Little), value)
+    builder.ins().bitcast(
+        to,
+        MemFlagsData::new().with_endianness(Endianness::Little),
+        value,
+    )
 }
 
 fn constant(builder: &mut FunctionBuilder, of: Type, lane: impl Fn(u64) -> u64) -> ir::Value {
     match of {
-        types::F32 => builder.ins().f32const(ir::immediates::Ieee32::with_bits(lane(0) as u32)),
-        types::F64 => builder.ins().f64const(ir::immediates::Ieee64::with_bits(lane(0))),
+        types::F32 => builder
+            .ins()
+            .f32const(ir::immediates::Ieee32::with_bits(lane(0) as u32)),
+        types::F64 => builder
+            .ins()
+            .f64const(ir::immediates::Ieee64::with_bits(lane(0))),
         _ => {
-            let bytes = |index| lane(index).to_le_bytes().into_iter().take(of.lane_type().bytes() as usize);
-            let constant = builder.func.dfg.constants.insert((0..of.lane_count().into()).flat_map(bytes).collect());
+            let bytes = |index| {
+                lane(index)
+                    .to_le_bytes()
+                    .into_iter()
+                    .take(of.lane_type().bytes() as usize)
+            };
+            let constant = builder
+                .func
+                .dfg
+                .constants
+                .insert((0..of.lane_count().into()).flat_map(bytes).collect());
             builder.ins().vconst(of, constant)
         }
     }
 }
 
 /// The index that a stream reads on one axis while `index` is computed.
-fn scaled(builder: &mut FunctionBuilder, index: ir::Value, stream: &Stream, axis: Axis) -> ir::Value {
+fn scaled(
+    builder: &mut FunctionBuilder,
+    index: ir::Value,
+    stream: &Stream,
+    axis: Axis,
+) -> ir::Value {
     match stream.terms(axis) {
         [1, _, 1] => index,
         [times, _, 1] => builder.ins().imul_imm_s(index, times),
@@ -116,7 +164,9 @@ fn bits_matter(code: &RowCode) -> Vec<bool> {
         let operands = instruction.operands();
         let shows_bits = match instruction.kind {
             // This is how `min` and `max` pass a NaN on. Any other value comes through unchanged.
-            Kind::Apply(Op::Or) if code.at(operands[1]).kind == Kind::Apply(Op::NotEqual) => matter[user],
+            Kind::Apply(Op::Or) if code.at(operands[1]).kind == Kind::Apply(Op::NotEqual) => {
+                matter[user]
+            }
             Kind::Apply(op) => !op.is_arithmetic(),
             Kind::Carry(_) => false,
             _ => true,
@@ -140,19 +190,30 @@ impl<'a> Row<'a> {
         let bytes = code.precision.bytes() as i64;
         let pointers = code.streams.iter().map(|stream| {
             let origin = argument(builder, arguments, abi::BUFFERS + stream.buffer);
-            Axis::outer().fold(builder.ins().iadd_imm_s(origin, stream.base * bytes), |pointer, axis| {
-                let mut index = scaled(builder, position[axis], stream, axis);
-                if let Some(ring) = stream.ring_on(axis) {
-                    index = builder.ins().iadd_imm_s(index, i64::from(ring.plus));
-                    index = builder.ins().band_imm_u(index, i64::from(ring.layers - 1));
-                }
-                let offset = builder.ins().imul_imm_s(index, stream.strides[axis] * bytes);
-                builder.ins().iadd(pointer, offset)
-            })
+            Axis::outer().fold(
+                builder.ins().iadd_imm_s(origin, stream.base * bytes),
+                |pointer, axis| {
+                    let mut index = scaled(builder, position[axis], stream, axis);
+                    if let Some(ring) = stream.ring_on(axis) {
+                        index = builder.ins().iadd_imm_s(index, i64::from(ring.plus));
+                        index = builder.ins().band_imm_u(index, i64::from(ring.layers - 1));
+                    }
+                    let offset = builder
+                        .ins()
+                        .imul_imm_s(index, stream.strides[axis] * bytes);
+                    builder.ins().iadd(pointer, offset)
+                },
+            )
         });
         let pointers = pointers.collect();
-        let element = if code.precision == Precision::F32 { types::F32 } else { types::F64 };
-        let vector = element.by(code.shape.lanes as u32).expect("the lanes make a Cranelift type");
+        let element = if code.precision == Precision::F32 {
+            types::F32
+        } else {
+            types::F64
+        };
+        let vector = element
+            .by(code.shape.lanes as u32)
+            .expect("the lanes make a Cranelift type");
         let values = vec![None; code.instructions.len()];
         let bits_matter = bits_matter(code);
         let mut row = Row {
@@ -177,7 +238,11 @@ impl<'a> Row<'a> {
     }
 
     fn splat(&self, builder: &mut FunctionBuilder, value: ir::Value) -> ir::Value {
-        if self.vector.is_vector() { builder.ins().splat(self.vector, value) } else { value }
+        if self.vector.is_vector() {
+            builder.ins().splat(self.vector, value)
+        } else {
+            value
+        }
     }
 
     /// The type of a value whose lanes have this precision.
@@ -192,7 +257,9 @@ impl<'a> Row<'a> {
     fn operand(&self, builder: &mut FunctionBuilder, value: Value) -> ir::Value {
         let instruction = self.code.at(value);
         self.values[value as usize].unwrap_or_else(|| match instruction.kind {
-            Kind::Constant(bits) => constant(builder, self.type_in(instruction.precision), |_| bits),
+            Kind::Constant(bits) => {
+                constant(builder, self.type_in(instruction.precision), |_| bits)
+            }
             kind => unreachable!("{kind:?} is used before it is defined"),
         })
     }
@@ -204,31 +271,51 @@ impl<'a> Row<'a> {
             [1, _, 1] => self.x_bytes,
             _ => {
                 let x = scaled(builder, self.position[X], stream, X);
-                builder.ins().imul_imm_s(x, self.code.precision.bytes() as i64)
+                builder
+                    .ins()
+                    .imul_imm_s(x, self.code.precision.bytes() as i64)
             }
         };
-        let pointer = if stream.strides[X] != 0 { builder.ins().iadd(pointer, x_bytes) } else { pointer };
+        let pointer = if stream.strides[X] != 0 {
+            builder.ins().iadd(pointer, x_bytes)
+        } else {
+            pointer
+        };
         (pointer, address.offset * self.code.precision.bytes() as i32)
     }
 
     fn translate(&mut self, builder: &mut FunctionBuilder, value: Value) {
         let instruction = self.code.at(value);
         if let Kind::Order(_) | Kind::Blend(_) | Kind::Permute = instruction.kind {
-            return self.values[value as usize] = self.shuffle(builder, instruction.kind, instruction.operands());
+            return self.values[value as usize] =
+                self.shuffle(builder, instruction.kind, instruction.operands());
         }
-        let operands: Vec<_> = instruction.operands().iter().map(|&operand| self.operand(builder, operand)).collect();
+        let operands: Vec<_> = instruction
+            .operands()
+            .iter()
+            .map(|&operand| self.operand(builder, operand))
+            .collect();
         let own = self.type_in(instruction.precision);
         self.values[value as usize] = Some(match instruction.kind {
             Kind::Constant(bits) => constant(builder, own, |_| bits),
             Kind::LaneNumbers { as_integers: true } => constant(builder, own, |lane| lane),
-            Kind::LaneNumbers { .. } => constant(builder, own, |lane| self.code.precision.encode(lane as f64)),
+            Kind::LaneNumbers { .. } => {
+                constant(builder, own, |lane| self.code.precision.encode(lane as f64))
+            }
             Kind::Uniform(index) => {
                 let uniforms = argument(builder, self.arguments, abi::UNIFORMS);
-                let uniform = builder.ins().load(self.element, unaligned(), uniforms, abi::byte_of(index as usize));
+                let uniform = builder.ins().load(
+                    self.element,
+                    unaligned(),
+                    uniforms,
+                    abi::byte_of(index as usize),
+                );
                 self.splat(builder, uniform)
             }
             Kind::Coordinate { axis, offset } => {
-                let whole = builder.ins().iadd_imm_s(self.position[axis], i64::from(offset));
+                let whole = builder
+                    .ins()
+                    .iadd_imm_s(self.position[axis], i64::from(offset));
                 let coordinate = builder.ins().fcvt_from_sint(self.element, whole);
                 self.splat(builder, coordinate)
             }
@@ -242,16 +329,22 @@ impl<'a> Row<'a> {
             }
             Kind::Load(address) => {
                 let (pointer, offset) = self.address(builder, address);
-                builder.ins().load(self.vector, unaligned(), pointer, offset)
+                builder
+                    .ins()
+                    .load(self.vector, unaligned(), pointer, offset)
             }
             Kind::Splat(address) => {
                 let (pointer, offset) = self.address(builder, address);
-                let element = builder.ins().load(self.element, unaligned(), pointer, offset);
+                let element = builder
+                    .ins()
+                    .load(self.element, unaligned(), pointer, offset);
                 self.splat(builder, element)
             }
             Kind::Store(address) => {
                 let (pointer, offset) = self.address(builder, address);
-                builder.ins().store(unaligned(), operands[0], pointer, offset);
+                builder
+                    .ins()
+                    .store(unaligned(), operands[0], pointer, offset);
                 return;
             }
             Kind::Apply(op @ (Op::Lesser | Op::Greater)) if self.bits_matter[value as usize] => {
@@ -261,7 +354,9 @@ impl<'a> Row<'a> {
                 builder.ins().fmul(picked, one)
             }
             Kind::Apply(op) => self.apply(builder, op, &operands),
-            Kind::Widen { .. } if !self.vector.is_vector() => builder.ins().fpromote(types::F64, operands[0]),
+            Kind::Widen { .. } if !self.vector.is_vector() => {
+                builder.ins().fpromote(types::F64, operands[0])
+            }
             Kind::Widen { high: false } => builder.ins().fvpromote_low(operands[0]),
             Kind::Widen { high: true } => {
                 let halves = cast(builder, types::F64X2, operands[0]);
@@ -271,21 +366,43 @@ impl<'a> Row<'a> {
                 builder.ins().fvpromote_low(lanes)
             }
             Kind::Rescue { first, terms } => return self.rescue(builder, first, terms, &operands),
-            Kind::Carried(index) => builder.ins().load(own, unaligned(), self.scratch, (index * VECTOR_BYTES) as i32),
+            Kind::Carried(index) => builder.ins().load(
+                own,
+                unaligned(),
+                self.scratch,
+                (index * VECTOR_BYTES) as i32,
+            ),
             Kind::Carry(index) => {
-                builder.ins().store(unaligned(), operands[0], self.scratch, (index * VECTOR_BYTES) as i32);
+                builder.ins().store(
+                    unaligned(),
+                    operands[0],
+                    self.scratch,
+                    (index * VECTOR_BYTES) as i32,
+                );
                 return;
             }
-            Kind::Estimate | Kind::Confirm => unreachable!("only vectors of 512 bits iterate a division"),
-            Kind::Order(_) | Kind::Blend(_) | Kind::Permute => unreachable!("a shuffle is done above"),
-            kind @ (Kind::Inside | Kind::Align(_) | Kind::StoreStreaming(_) | Kind::StoreMasked(_)) => {
+            Kind::Estimate | Kind::Confirm => {
+                unreachable!("only vectors of 512 bits iterate a division")
+            }
+            Kind::Order(_) | Kind::Blend(_) | Kind::Permute => {
+                unreachable!("a shuffle is done above")
+            }
+            kind @ (Kind::Inside
+            | Kind::Align(_)
+            | Kind::StoreStreaming(_)
+            | Kind::StoreMasked(_)) => {
                 unreachable!("{kind:?} is for the AVX emitter")
             }
         });
     }
 
     /// An order has no value, since it becomes part of its users.
-    fn shuffle(&self, builder: &mut FunctionBuilder, kind: Kind, operands: &[Value]) -> Option<ir::Value> {
+    fn shuffle(
+        &self,
+        builder: &mut FunctionBuilder,
+        kind: Kind,
+        operands: &[Value],
+    ) -> Option<ir::Value> {
         let (&[first, second], lanes) = (operands.as_array()?, self.code.shape.lanes as u64);
         // Counts through the lanes of the first vector, and then of the second.
         let source = |lane: u64| match (kind, self.code.at(first).kind) {
@@ -294,8 +411,9 @@ impl<'a> Row<'a> {
             _ => unreachable!("a permute has an order"),
         };
         let bytes = self.code.precision.bytes() as u64;
-        let picks: Vec<_> =
-            (0..lanes * bytes).map(|byte| (source(byte / bytes) * bytes + byte % bytes) as u8).collect();
+        let picks: Vec<_> = (0..lanes * bytes)
+            .map(|byte| (source(byte / bytes) * bytes + byte % bytes) as u8)
+            .collect();
         let picks = builder.func.dfg.immediates.push(picks.into());
         let [a, b] = [if kind == Kind::Permute { second } else { first }, second].map(|value| {
             let value = self.operand(builder, value);
@@ -337,14 +455,27 @@ impl<'a> Row<'a> {
         }
     }
 
-    fn compare(&self, builder: &mut FunctionBuilder, condition: FloatCC, a: ir::Value, b: ir::Value) -> ir::Value {
+    fn compare(
+        &self,
+        builder: &mut FunctionBuilder,
+        condition: FloatCC,
+        a: ir::Value,
+        b: ir::Value,
+    ) -> ir::Value {
         let holds = builder.ins().fcmp(condition, a, b);
-        let mask = if self.vector.is_vector() { holds } else { builder.ins().bmask(self.vector.as_int(), holds) };
+        let mask = if self.vector.is_vector() {
+            holds
+        } else {
+            builder.ins().bmask(self.vector.as_int(), holds)
+        };
         cast(builder, self.vector, mask)
     }
 
     fn on_bits(&self, builder: &mut FunctionBuilder, op: Op, operands: &[ir::Value]) -> ir::Value {
-        let bits: Vec<_> = operands.iter().map(|&operand| bits_of(builder, operand)).collect();
+        let bits: Vec<_> = operands
+            .iter()
+            .map(|&operand| bits_of(builder, operand))
+            .collect();
         let result = match op {
             Op::And => builder.ins().band(bits[0], bits[1]),
             Op::Or => builder.ins().bor(bits[0], bits[1]),
@@ -366,13 +497,23 @@ impl<'a> Row<'a> {
         cast(builder, type_of(builder, operands[0]), result)
     }
 
-    fn patch(&self, builder: &mut FunctionBuilder, function: Function, operands: &[ir::Value]) -> ir::Value {
+    fn patch(
+        &self,
+        builder: &mut FunctionBuilder,
+        function: Function,
+        operands: &[ir::Value],
+    ) -> ir::Value {
         let (rare, done) = (builder.create_block(), builder.create_block());
         let result = builder.append_block_param(done, self.vector);
         let is_needed = any(builder, operands[2]);
-        builder.ins().brif(is_needed, rare, &[], done, &[BlockArg::Value(operands[3])]);
+        builder
+            .ins()
+            .brif(is_needed, rare, &[], done, &[BlockArg::Value(operands[3])]);
         let vectors = self.ask_in(builder, rare, Request::Patch(function), operands);
-        let patched = builder.ins().load(self.vector, unaligned(), vectors, 3 * VECTOR_BYTES as i32);
+        let patched =
+            builder
+                .ins()
+                .load(self.vector, unaligned(), vectors, 3 * VECTOR_BYTES as i32);
         builder.ins().jump(done, &[BlockArg::Value(patched)]);
         builder.switch_to_block(done);
         result
@@ -380,12 +521,22 @@ impl<'a> Row<'a> {
 
     fn rescue(&self, builder: &mut FunctionBuilder, first: u32, terms: u8, operands: &[ir::Value]) {
         let (rare, done) = (builder.create_block(), builder.create_block());
-        let (wide, offset) = (self.type_in(Precision::F64), (first as usize + ALARM) * VECTOR_BYTES);
-        let alarm = builder.ins().load(wide, unaligned(), self.scratch, offset as i32);
+        let (wide, offset) = (
+            self.type_in(Precision::F64),
+            (first as usize + ALARM) * VECTOR_BYTES,
+        );
+        let alarm = builder
+            .ins()
+            .load(wide, unaligned(), self.scratch, offset as i32);
         let alarm = self.on_bits(builder, Op::And, &[operands[0], alarm]);
         let is_needed = any(builder, alarm);
         builder.ins().brif(is_needed, rare, &[], done, &[]);
-        self.ask_in(builder, rare, Request::Rescue { first, terms }, &operands[1..]);
+        self.ask_in(
+            builder,
+            rare,
+            Request::Rescue { first, terms },
+            &operands[1..],
+        );
         builder.ins().jump(done, &[]);
         builder.switch_to_block(done);
     }
@@ -400,13 +551,20 @@ impl<'a> Row<'a> {
     ) -> ir::Value {
         builder.set_cold_block(rare);
         builder.switch_to_block(rare);
-        let vectors = builder.ins().iadd_imm_s(self.scratch, (self.code.accumulators * VECTOR_BYTES) as i64);
+        let vectors = builder
+            .ins()
+            .iadd_imm_s(self.scratch, (self.code.accumulators * VECTOR_BYTES) as i64);
         for (index, &value) in values.iter().enumerate() {
-            builder.ins().store(unaligned(), value, vectors, (index * VECTOR_BYTES) as i32);
+            builder
+                .ins()
+                .store(unaligned(), value, vectors, (index * VECTOR_BYTES) as i32);
         }
         let help = argument(builder, self.arguments, abi::HELP);
-        let [request, lanes] = [request.word(), self.code.shape.lanes].map(|n| builder.ins().iconst(types::I64, n));
-        builder.ins().call_indirect(self.help, help, &[self.arguments, request, vectors, lanes]);
+        let [request, lanes] =
+            [request.word(), self.code.shape.lanes].map(|n| builder.ins().iconst(types::I64, n));
+        builder
+            .ins()
+            .call_indirect(self.help, help, &[self.arguments, request, vectors, lanes]);
         vectors
     }
 }

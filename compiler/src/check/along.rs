@@ -14,10 +14,13 @@ const WHAT_IT_HOLDS: &str = "an `along` block holds assignments to fields, `let`
 impl Checker<'_> {
     pub(super) fn along(&mut self, along: &Along<'_>, span: Span) -> Outcome<()> {
         if self.blocks.is_along {
-            return Diagnostic::error(along.axes[0].1.span, "an `along` block cannot stand in another")
-                .label("the inner block")
-                .help("name all the axes in one block, the outermost first: `along y, x`")
-                .into();
+            return Diagnostic::error(
+                along.axes[0].1.span,
+                "an `along` block cannot stand in another",
+            )
+            .label("the inner block")
+            .help("name all the axes in one block, the outermost first: `along y, x`")
+            .into();
         }
         let axes = self.directions(along)?;
         let (effects, outer) = (self.effects, self.blocks);
@@ -87,10 +90,16 @@ impl Checker<'_> {
             shifts
         });
         if !composes {
-            return Diagnostic::error(span, "in an `along` block, nested scales must come to one factor or divisor")
-                .label(format!("this reads through scales that do not, or that pass {}", Scale::MAX))
-                .help("store the inner read in a field before the block")
-                .into();
+            return Diagnostic::error(
+                span,
+                "in an `along` block, nested scales must come to one factor or divisor",
+            )
+            .label(format!(
+                "this reads through scales that do not, or that pass {}",
+                Scale::MAX
+            ))
+            .help("store the inner read in a field before the block")
+            .into();
         }
         self.budget.work(visits, span)
     }

@@ -33,16 +33,23 @@ impl Checker<'_> {
         let found = self.type_of(value);
         let help = match (wanted, found) {
             _ if wanted == found => return Ok(value),
-            (Type::Number, Type::Condition) => Some("conditions are not numbers: write `if condition then 1 else 0`"),
-            (Type::Condition, Type::Number) => Some("numbers are not conditions: compare it, as in `a != 0`"),
+            (Type::Number, Type::Condition) => {
+                Some("conditions are not numbers: write `if condition then 1 else 0`")
+            }
+            (Type::Condition, Type::Number) => {
+                Some("numbers are not conditions: compare it, as in `a != 0`")
+            }
             (_, Type::List) => Some("pick an item with a constant index, as in `c[0]`"),
             (_, Type::Function) => Some("call it, with its arguments in parentheses"),
             _ => None,
         };
-        Diagnostic::error(span, format!("expected {}, found {}", wanted.describe(), found.describe()))
-            .label(format!("this is {}", found.describe()))
-            .maybe_help(help)
-            .into()
+        Diagnostic::error(
+            span,
+            format!("expected {}, found {}", wanted.describe(), found.describe()),
+        )
+        .label(format!("this is {}", found.describe()))
+        .maybe_help(help)
+        .into()
     }
 
     pub(super) fn is_constant(&self, value: Value) -> bool {
@@ -78,7 +85,8 @@ impl Checker<'_> {
 
     pub(super) fn whole(&self, value: Value, span: Span, what: &str) -> Outcome<i64> {
         let number = snapped(self.constant(value, span, what)?);
-        let error = |message| Diagnostic::error(span, message).label(format!("this is {}", show(number)));
+        let error =
+            |message| Diagnostic::error(span, message).label(format!("this is {}", show(number)));
         if number.abs() > MAX_WHOLE {
             error(format!("{what} is too large: whole numbers go up to 2^53")).into()
         } else if number.fract() != 0.0 {
@@ -91,7 +99,10 @@ impl Checker<'_> {
     }
 
     pub(super) fn leaf(&mut self, leaf: Leaf, summary: Summary, set: Option<u32>) -> Value {
-        Value::Varying(Term { set, ..Term::of(self.terms.leaf(leaf, summary)) })
+        Value::Varying(Term {
+            set,
+            ..Term::of(self.terms.leaf(leaf, summary))
+        })
     }
 
     /// The node of a number or a condition.
@@ -100,15 +111,29 @@ impl Checker<'_> {
             Value::Varying(term) => return term,
             Value::Number(number) => (Leaf::Number(number.to_bits()), false),
             Value::Truth(truth) => (Leaf::Bits(bits(truth)), true),
-            Value::List { .. } | Value::Callee(_) => unreachable!("types are checked before an operation is applied"),
+            Value::List { .. } | Value::Callee(_) => {
+                unreachable!("types are checked before an operation is applied")
+            }
         };
-        Term::of(self.terms.leaf(leaf, Summary { is_condition, ..Summary::default() }))
+        Term::of(self.terms.leaf(
+            leaf,
+            Summary {
+                is_condition,
+                ..Summary::default()
+            },
+        ))
     }
 
     /// The leaf of the graph that `value` is, if it is no more than that.
     pub(super) fn as_leaf(&self, value: Value) -> Option<Leaf> {
-        let Value::Varying(term) = value else { return None };
-        if let Node::Leaf(leaf) = self.terms.graph[term.id] { Some(leaf) } else { None }
+        let Value::Varying(term) = value else {
+            return None;
+        };
+        if let Node::Leaf(leaf) = self.terms.graph[term.id] {
+            Some(leaf)
+        } else {
+            None
+        }
     }
 
     /// Applies `op` to operands of the right types, now if they are all constant.
@@ -124,14 +149,22 @@ impl Checker<'_> {
             let term = self.term(operand);
             if let Some((one, other)) = set.zip(term.set).filter(|(one, other)| one != other) {
                 let [one, other] = [one, other].map(|set: u32| self.names.point_sets[set as usize]);
-                return Diagnostic::error(span, format!("this mixes values at the points `{one}` and `{other}`"))
-                    .label("two point sets")
-                    .into();
+                return Diagnostic::error(
+                    span,
+                    format!("this mixes values at the points `{one}` and `{other}`"),
+                )
+                .label("two point sets")
+                .into();
             }
-            (*id, set, window) = (term.id, set.or(term.set), self.terms.intersect(window, term.window));
+            (*id, set, window) = (
+                term.id,
+                set.or(term.set),
+                self.terms.intersect(window, term.window),
+            );
         }
         let id = self.terms.add(Node::Apply(op, ids));
-        self.budget.work(NODE_WORK * (self.terms.size() - known), span)?;
+        self.budget
+            .work(NODE_WORK * (self.terms.size() - known), span)?;
         Ok(Value::Varying(Term { id, set, window }))
     }
 
@@ -139,7 +172,10 @@ impl Checker<'_> {
     pub(super) fn hold(&mut self, value: Value) -> Value {
         match value {
             Value::Varying(term) if matches!(self.terms.graph[term.id], Node::Apply(..)) => {
-                Value::Varying(Term { id: self.terms.add(Node::Hold(term.id)), ..term })
+                Value::Varying(Term {
+                    id: self.terms.add(Node::Hold(term.id)),
+                    ..term
+                })
             }
             Value::List { index, .. } => Value::List { index, held: true },
             _ => value,
@@ -149,7 +185,10 @@ impl Checker<'_> {
     /// A product in its own parentheses is rounded before anything is added to it.
     pub(super) fn parenthesized(&mut self, value: Value) -> Value {
         let is_product = |term: Term| {
-            matches!(self.terms.graph[term.id], Node::Apply(Op::Mul | Op::Div | Op::Call(Function::Power), _))
+            matches!(
+                self.terms.graph[term.id],
+                Node::Apply(Op::Mul | Op::Div | Op::Call(Function::Power), _)
+            )
         };
         match value {
             Value::Varying(term) if !is_product(term) => value,
@@ -159,7 +198,9 @@ impl Checker<'_> {
 
     /// Warns if `value`, which is about to be rounded to the precision in use, is a constant that this loses.
     pub(super) fn warn_if_lost(&mut self, value: Value, span: Span) {
-        let (Precision::F32, Value::Number(number)) = (self.precision, value) else { return };
+        let (Precision::F32, Value::Number(number)) = (self.precision, value) else {
+            return;
+        };
         let becomes = match number as f32 {
             0.0 if number != 0.0 => "0",
             rounded if rounded.is_infinite() && number.is_finite() => "infinite",
@@ -184,5 +225,9 @@ fn fold(op: Op, operands: &[Value]) -> Option<Value> {
     }
     let result = op.apply(&numbers[..operands.len()]);
     let is_condition = is_comparison(op) || matches!(operands.last(), Some(Value::Truth(_)));
-    Some(if is_condition { Value::Truth(result.to_bits() != 0) } else { Value::Number(result) })
+    Some(if is_condition {
+        Value::Truth(result.to_bits() != 0)
+    } else {
+        Value::Number(result)
+    })
 }

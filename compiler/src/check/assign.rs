@@ -21,7 +21,13 @@ pub const ONE_NUMBER: &str =
 
 impl Checker<'_> {
     pub(super) fn assign(&mut self, assignment: &Assignment<'_>) -> Outcome<()> {
-        let Assignment { target, update, value: expr, span, .. } = assignment;
+        let Assignment {
+            target,
+            update,
+            value: expr,
+            span,
+            ..
+        } = assignment;
         let (place, brackets) = self.left_side(assignment)?;
         self.budget.work(place.fields().len(), *span)?;
         self.touched.extend(place.fields());
@@ -48,7 +54,10 @@ impl Checker<'_> {
     }
 
     /// What is assigned, and the brackets that hold its region or its point set.
-    fn left_side<'b, 's>(&mut self, assignment: &'b Assignment<'s>) -> Outcome<(Place, Option<&'b Brackets<'s>>)> {
+    fn left_side<'b, 's>(
+        &mut self,
+        assignment: &'b Assignment<'s>,
+    ) -> Outcome<(Place, Option<&'b Brackets<'s>>)> {
         let (name, mut brackets) = (assignment.target, &assignment.brackets[..]);
         let mut place = self.assignable(name)?;
         if let [first, rest @ ..] = brackets
@@ -77,9 +86,16 @@ impl Checker<'_> {
     }
 
     fn assignable(&mut self, name: Name<'_>) -> Outcome<Place> {
-        let Some(place) = self.place_named(name)? else { return Err(self.not_assignable(name)) };
-        if place.fields().next().is_some_and(|field| self.fields[field].is_table) {
-            let message = format!("`{name}` is read-only, because it is declared with a list of axes");
+        let Some(place) = self.place_named(name)? else {
+            return Err(self.not_assignable(name));
+        };
+        if place
+            .fields()
+            .next()
+            .is_some_and(|field| self.fields[field].is_table)
+        {
+            let message =
+                format!("`{name}` is read-only, because it is declared with a list of axes");
             return Diagnostic::error(name.span, message)
                 .label("cannot be assigned")
                 .help("declare it with no axes, or with all of the grid's in order and a size for at least one")
@@ -113,7 +129,12 @@ impl Checker<'_> {
     }
 
     /// Each field of `place` with its part of `value`.
-    pub(super) fn shares(&mut self, place: Place, value: Value, span: Span) -> Outcome<Vec<(FieldId, Term)>> {
+    pub(super) fn shares(
+        &mut self,
+        place: Place,
+        value: Value,
+        span: Span,
+    ) -> Outcome<Vec<(FieldId, Term)>> {
         let fields = place.fields();
         if let Some(length) = self.length(value).filter(|&length| length != fields.len()) {
             return unequal_lengths(fields.len(), length, span).into();
@@ -128,12 +149,27 @@ impl Checker<'_> {
     }
 
     /// The reads of `value` name their versions, so the items of a list do not see each other's stores.
-    pub(super) fn store(&mut self, place: Place, value: Value, named: &Window, fresh: bool, span: Span) -> Outcome<()> {
+    pub(super) fn store(
+        &mut self,
+        place: Place,
+        value: Value,
+        named: &Window,
+        fresh: bool,
+        span: Span,
+    ) -> Outcome<()> {
         for (field, term) in self.shares(place, value, span)? {
             self.on_points(None, term, span)?;
             if !named.ranges.iter().flatten().any(Range::is_empty) {
                 let region = self.covered(term, named, self.fields[field].size, span)?;
-                self.emit_operation(Operation::Assign { field, region, value: term.id, fresh }, span)?;
+                self.emit_operation(
+                    Operation::Assign {
+                        field,
+                        region,
+                        value: term.id,
+                        fresh,
+                    },
+                    span,
+                )?;
             }
         }
         Ok(())
@@ -157,13 +193,28 @@ impl Checker<'_> {
         let mut sources = Vec::new();
         for (field, term) in self.shares(place, value, expr.span)? {
             let (value, within) = self.at_points(set, term, self.fields[field].size, expr.span)?;
-            sources.push(Operation::Inject { field, set: set as usize, within, value });
+            sources.push(Operation::Inject {
+                field,
+                set: set as usize,
+                within,
+                value,
+            });
         }
-        sources.into_iter().try_for_each(|source| self.emit_operation(source, expr.span).map(drop))
+        sources
+            .into_iter()
+            .try_for_each(|source| self.emit_operation(source, expr.span).map(drop))
     }
 
-    fn named_region(&mut self, target: Name<'_>, place: Place, brackets: &Brackets<'_>) -> Outcome<Window> {
-        let extent = Extent { size: self.fields[place.fields().start].size, target: Some(target) };
+    fn named_region(
+        &mut self,
+        target: Name<'_>,
+        place: Place,
+        brackets: &Brackets<'_>,
+    ) -> Outcome<Window> {
+        let extent = Extent {
+            size: self.fields[place.fields().start].size,
+            target: Some(target),
+        };
         let mut named = Window::OPEN;
         let mut spans = [None; AXES];
         for subscript in &brackets.subscripts {

@@ -66,7 +66,13 @@ impl Checker<'_> {
 
     /// Reports the wrong names in the part of an `if` that begins at this offset, which is not dropped.
     fn keep_part(&mut self, offset: usize) -> Outcome<()> {
-        for error in self.names.errors_in_branch.get(&offset).into_iter().flatten() {
+        for error in self
+            .names
+            .errors_in_branch
+            .get(&offset)
+            .into_iter()
+            .flatten()
+        {
             if self.stops_at_failures() {
                 return error.clone().into();
             }
@@ -90,7 +96,9 @@ impl Checker<'_> {
         let mut opened = Vec::new();
         let flow = self.open_branches(arms, otherwise, &mut opened);
         self.blocks = outer;
-        let Some(&first) = opened.first() else { return flow };
+        let Some(&first) = opened.first() else {
+            return flow;
+        };
         self.forget_since(first);
         flow?;
         for _ in opened {
@@ -115,13 +123,19 @@ impl Checker<'_> {
                 Value::Truth(true) => return self.branch(block),
                 Value::Truth(false) => {}
                 value => {
-                    let help =
-                        "reduce it with `sum`, `min` or `max`, or choose at each point: `u = if c then a else b`";
-                    let formula = self.uniform(value, condition.span, "the condition of an `if` statement", help)?;
+                    let help = "reduce it with `sum`, `min` or `max`, or choose at each point: `u = if c then a else b`";
+                    let formula = self.uniform(
+                        value,
+                        condition.span,
+                        "the condition of an `if` statement",
+                        help,
+                    )?;
                     let id = self.term(value).id;
-                    self.blocks.on_counters += usize::from(self.terms.summary(id).is_constant_in_each_pass());
+                    self.blocks.on_counters +=
+                        usize::from(self.terms.summary(id).is_constant_in_each_pass());
                     self.blocks.depth = depth + 1;
-                    let opening = self.emit(Statement::If { condition: formula }, condition.span)?;
+                    let opening =
+                        self.emit(Statement::If { condition: formula }, condition.span)?;
                     opened.push(opening);
                     self.branch(block)?;
                     if number + 1 < arms.len() || otherwise.is_some() {
@@ -148,31 +162,57 @@ impl Checker<'_> {
 
         let (start, present) = (self.mark(), std::mem::take(&mut self.present));
         let trial = self.in_loop(numbers.start, passes, each.body.span, |this, opening| {
-            let counter =
-                this.leaf(Leaf::Result(opening as u32), Summary { counter: true, ..Summary::default() }, None);
+            let counter = this.leaf(
+                Leaf::Result(opening as u32),
+                Summary {
+                    counter: true,
+                    ..Summary::default()
+                },
+                None,
+            );
             this.blocks.trials += 1;
             this.pass(each, counter).map(drop)
         });
         let effects = self.effects - start.effects;
         let cause = match trial {
-            Ok(()) if effects > 0 && (may_leave || effects.saturating_mul(passes) > MAX_SHORT_LOOP) => return Ok(()),
+            Ok(())
+                if effects > 0
+                    && (may_leave || effects.saturating_mul(passes) > MAX_SHORT_LOOP) =>
+            {
+                return Ok(());
+            }
             Ok(()) => None,
-            Err(failure) if self.has_given_up() || !self.names.used[each.variable.span.start] => return Err(failure),
+            Err(failure) if self.has_given_up() || !self.names.used[each.variable.span.start] => {
+                return Err(failure);
+            }
             Err(failure) => Some(failure),
         };
-        self.budget.work(cause.as_ref().map_or(0, Failure::size) / 8, each.body.span)?;
+        self.budget
+            .work(cause.as_ref().map_or(0, Failure::size) / 8, each.body.span)?;
         self.go_back_to(start, present);
         if cause.is_none() && effects == 0 {
             return Ok(());
         }
-        self.write_out(each, numbers, may_leave).map_err(|failure| match cause.and_then(|cause| cause.span()) {
-            Some(cause) if self.budget.is_spent() => failure
-                .because(cause, format!("`{}` must be a constant here, so its loop is written out", each.variable)),
-            _ => failure,
+        self.write_out(each, numbers, may_leave).map_err(|failure| {
+            match cause.and_then(|cause| cause.span()) {
+                Some(cause) if self.budget.is_spent() => failure.because(
+                    cause,
+                    format!(
+                        "`{}` must be a constant here, so its loop is written out",
+                        each.variable
+                    ),
+                ),
+                _ => failure,
+            }
         })
     }
 
-    fn passes_of(&mut self, For { variable, range, .. }: &For<'_>) -> Outcome<Range<i64>> {
+    fn passes_of(
+        &mut self,
+        For {
+            variable, range, ..
+        }: &For<'_>,
+    ) -> Outcome<Range<i64>> {
         let numbers = self.evaluate_range(range).or_else(|failure| match self.evaluate(&range.end) {
             Ok(end @ Value::Varying(_)) if self.type_of(end) == Type::Number => {
                 let help =
@@ -185,10 +225,14 @@ impl Checker<'_> {
         let written_end = numbers.end - i64::from(range.inclusive);
         let is_literal = matches!(range.end.kind, ExprKind::Number(_) | ExprKind::Unary(..));
         if is_literal && written_end <= 0 && numbers.start > 0 {
-            let warning =
-                Diagnostic::warning(range.span(), "this loop never runs, because a range counts only upwards")
-                    .label(format!("from {} to {written_end}", numbers.start))
-                    .help(format!("count up, and use `n - 1 - {variable}` in the body"));
+            let warning = Diagnostic::warning(
+                range.span(),
+                "this loop never runs, because a range counts only upwards",
+            )
+            .label(format!("from {} to {written_end}", numbers.start))
+            .help(format!(
+                "count up, and use `n - 1 - {variable}` in the body"
+            ));
             self.warnings.insert(range.span(), warning);
         }
         Ok(numbers)
@@ -199,7 +243,9 @@ impl Checker<'_> {
             let failures = this.failures;
             for number in numbers {
                 this.budget.work(STATEMENT_WORK, each.range.span())?;
-                if this.pass(each, Value::Number(number as f64))? == Flow::LeavesLoop || this.failures > failures {
+                if this.pass(each, Value::Number(number as f64))? == Flow::LeavesLoop
+                    || this.failures > failures
+                {
                     break;
                 }
             }
@@ -225,7 +271,10 @@ impl Checker<'_> {
         span: Span,
         body: impl FnOnce(&mut Self, usize) -> Outcome<()>,
     ) -> Outcome<()> {
-        let (opening, outer) = (self.emit(Statement::Loop { first, passes }, span)?, self.blocks);
+        let (opening, outer) = (
+            self.emit(Statement::Loop { first, passes }, span)?,
+            self.blocks,
+        );
         self.forget_since(opening);
         self.blocks.depth += 1;
         let outcome = body(self, opening);
@@ -252,8 +301,18 @@ impl Checker<'_> {
         let help = "reduce it with `sum`, `min` or `max`, as in `until max(abs(change)) < 1e-6`";
         let formula = self.uniform(value, condition.span, "the condition of an `until`", help)?;
         let line = self.line_of(span);
-        self.emit(Statement::Leave { condition: formula, line }, span)?;
-        Ok(if let Value::Truth(true) = value { Flow::LeavesLoop } else { Flow::Continues })
+        self.emit(
+            Statement::Leave {
+                condition: formula,
+                line,
+            },
+            span,
+        )?;
+        Ok(if let Value::Truth(true) = value {
+            Flow::LeavesLoop
+        } else {
+            Flow::Continues
+        })
     }
 
     /// Where two ways through the step meet, neither the present values nor the results of a block are known.
@@ -263,12 +322,17 @@ impl Checker<'_> {
     }
 
     fn mark(&self) -> Mark {
-        Mark { statements: self.statements.len(), effects: self.effects, operations: self.budget.operations }
+        Mark {
+            statements: self.statements.len(),
+            effects: self.effects,
+            operations: self.budget.operations,
+        }
     }
 
     fn go_back_to(&mut self, mark: Mark, present: Present) {
         self.discard_since(mark.statements);
-        (self.effects, self.budget.operations, self.present) = (mark.effects, mark.operations, present);
+        (self.effects, self.budget.operations, self.present) =
+            (mark.effects, mark.operations, present);
     }
 
     /// The numbers of the statements are not used again, because nodes of the graph name them.

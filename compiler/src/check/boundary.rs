@@ -12,7 +12,10 @@ use crate::program::{Boundary, FieldId, Mode};
 use crate::region::{AXES, Axis};
 
 /// Takes the place of wrong modes, and keeps the reads that they should cover from being errors too.
-pub const STAND_IN: Boundary = Boundary { low: Some(Mode::Nearest), high: Some(Mode::Nearest) };
+pub const STAND_IN: Boundary = Boundary {
+    low: Some(Mode::Nearest),
+    high: Some(Mode::Nearest),
+};
 
 /// A rule as it applies to one of the names in it.
 #[derive(Clone, Copy)]
@@ -24,7 +27,10 @@ pub struct Rule<'r> {
 }
 
 impl<'r> Rule<'r> {
-    pub fn all_of(rule: &'r ast::Boundary<'r>, boundary: Boundary) -> impl Iterator<Item = Rule<'r>> {
+    pub fn all_of(
+        rule: &'r ast::Boundary<'r>,
+        boundary: Boundary,
+    ) -> impl Iterator<Item = Rule<'r>> {
         rule.fields.iter().map(move |(name, index)| Rule {
             name: *name,
             index: index.as_ref(),
@@ -46,13 +52,18 @@ impl Checker<'_> {
 
     pub(super) fn modes(&mut self, rule: &ast::Boundary<'_>) -> Outcome<Boundary> {
         let low = self.mode(&rule.low)?;
-        let Some(second) = &rule.high else { return Ok(Boundary { low, high: low }) };
+        let Some(second) = &rule.high else {
+            return Ok(Boundary { low, high: low });
+        };
         let high = self.mode(second)?;
         if (low == Some(Mode::Periodic)) != (high == Some(Mode::Periodic)) {
-            return Diagnostic::error(rule.low.span.to(second.span), "`periodic` pairs with no other mode")
-                .label("one end is periodic")
-                .help("a periodic axis joins its two ends: write `periodic` alone")
-                .into();
+            return Diagnostic::error(
+                rule.low.span.to(second.span),
+                "`periodic` pairs with no other mode",
+            )
+            .label("one end is periodic")
+            .help("a periodic axis joins its two ends: write `periodic` alone")
+            .into();
         }
         Ok(Boundary { low, high })
     }
@@ -60,23 +71,30 @@ impl Checker<'_> {
     fn mode(&mut self, written: &ast::Mode<'_>) -> Outcome<Option<Mode>> {
         let (name, argument) = (written.name, written.argument.as_ref());
         let mut value = |what| {
-            let Some(argument) = argument else { return Outcome::Ok(0.0) };
+            let Some(argument) = argument else {
+                return Outcome::Ok(0.0);
+            };
             let value = self.evaluate_constant(argument, what)?;
             self.warn_if_lost(Value::Number(value), argument.span);
             Ok(value)
         };
         let mode = match (written.is_negated, name.text) {
-            (true, "reflect") => return Ok(Some(Mode::OddReflect(value("the value at the wall")?))),
+            (true, "reflect") => {
+                return Ok(Some(Mode::OddReflect(value("the value at the wall")?)));
+            }
             (true, "mirror") => return Ok(Some(Mode::OddMirror(value("the value at the wall")?))),
             (true, "none" | "periodic" | "nearest" | "constant") => {
                 let error = Diagnostic::error(written.span, format!("there is no mode `-{name}`"));
-                return error.label("only `reflect` and `mirror` take a minus sign").into();
+                return error
+                    .label("only `reflect` and `mirror` take a minus sign")
+                    .into();
             }
             (_, "constant") if argument.is_some() => {
                 return Ok(Some(Mode::Constant(value("the value beyond the edge")?)));
             }
             (_, "constant") => {
-                let error = Diagnostic::error(name.span, "`constant` needs a value").label("no value");
+                let error =
+                    Diagnostic::error(name.span, "`constant` needs a value").label("no value");
                 return error.help("write `constant(0)`").into();
             }
             (_, "none") => None,
@@ -86,7 +104,9 @@ impl Checker<'_> {
             (_, "mirror") => Some(Mode::Mirror),
             _ => return unknown_mode(name).into(),
         };
-        let Some(argument) = argument else { return Ok(mode) };
+        let Some(argument) = argument else {
+            return Ok(mode);
+        };
         let has_odd_form = matches!(mode, Some(Mode::Reflect | Mode::Mirror));
         Diagnostic::error(argument.span, format!("`{name}` takes no value"))
             .label("remove this")
@@ -115,10 +135,13 @@ impl Checker<'_> {
         let axes = self.bounded_axes(fields.start, rule)?;
         for field in fields {
             if self.touched.contains(&field) {
-                return Diagnostic::error(name.span, format!("`{name}` is read or assigned before its `boundary`"))
-                    .label("too late")
-                    .help("put the rule straight after the declaration")
-                    .into();
+                return Diagnostic::error(
+                    name.span,
+                    format!("`{name}` is read or assigned before its `boundary`"),
+                )
+                .label("too late")
+                .help("put the rule straight after the declaration")
+                .into();
             }
             for axis in Axis::all().filter(|&axis| axes[axis]) {
                 if let Some(first) = self.boundary_rules.insert((field, axis), name.span) {
@@ -135,7 +158,11 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn bounded_axes(&mut self, field: FieldId, Rule { name, axes, .. }: Rule<'_>) -> Outcome<[bool; AXES]> {
+    fn bounded_axes(
+        &mut self,
+        field: FieldId,
+        Rule { name, axes, .. }: Rule<'_>,
+    ) -> Outcome<[bool; AXES]> {
         let has = self.fields[field].axes();
         let mut named = [None; AXES];
         for &axis_name in axes {
@@ -143,14 +170,22 @@ impl Checker<'_> {
             self.name_once(&mut named, axis, axis_name.span)?;
             if !has[axis] {
                 let message = format!("`{name}` is not over the axis `{axis_name}`");
-                return Diagnostic::error(axis_name.span, message).label("it has no edge here").into();
+                return Diagnostic::error(axis_name.span, message)
+                    .label("it has no edge here")
+                    .into();
             }
         }
         if has == [false; AXES] {
             let message = format!("`{name}` is over no axis of the grid");
-            return Diagnostic::error(name.span, message).label("it has no edge").into();
+            return Diagnostic::error(name.span, message)
+                .label("it has no edge")
+                .into();
         }
-        Ok(if axes.is_empty() { has } else { named.map(|span| span.is_some()) })
+        Ok(if axes.is_empty() {
+            has
+        } else {
+            named.map(|span| span.is_some())
+        })
     }
 }
 

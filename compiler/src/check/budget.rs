@@ -29,14 +29,22 @@ impl Budget {
     /// Counts an operation that is left for run time.
     pub fn operation(&mut self, span: Span) -> Outcome<()> {
         self.operations += usize::from(!self.in_subscript);
-        if self.operations > MAX_OPERATIONS { too_large(span, "") } else { Ok(()) }
+        if self.operations > MAX_OPERATIONS {
+            too_large(span, "")
+        } else {
+            Ok(())
+        }
     }
 
     /// Counts what is done at compile time.
     #[inline]
     pub fn work(&mut self, amount: usize, span: Span) -> Outcome<()> {
         self.work = self.work.saturating_add(amount);
-        if self.work > MAX_WORK { too_large(span, ", or 50,000,000 on constants") } else { Ok(()) }
+        if self.work > MAX_WORK {
+            too_large(span, ", or 50,000,000 on constants")
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -56,7 +56,9 @@ impl Builtin {
     pub fn arity(self) -> (usize, usize) {
         match self {
             Builtin::Plain(op) => (op.arity(), op.arity()),
-            Builtin::Sum | Builtin::Mean | Builtin::Len | Builtin::Zeros | Builtin::Random(_) => (1, 1),
+            Builtin::Sum | Builtin::Mean | Builtin::Len | Builtin::Zeros | Builtin::Random(_) => {
+                (1, 1)
+            }
             Builtin::Min | Builtin::Max => (1, 2),
             Builtin::Size | Builtin::Laplace => (2, 2),
             Builtin::Diff => (4, 4),
@@ -66,13 +68,19 @@ impl Builtin {
     pub fn usage(self) -> Option<&'static str> {
         match self {
             Builtin::Plain(_) | Builtin::Mean | Builtin::Len => None,
-            Builtin::Min => Some("for three values, nest it: `min(a, min(b, c))`; for more, `min(e for i in a..b)`"),
-            Builtin::Max => Some("for three values, nest it: `max(a, max(b, c))`; for more, `max(e for i in a..b)`"),
-            Builtin::Sum => Some("write `sum(e)` for a sum over the grid, or `sum(e for i in a..b)`"),
-            Builtin::Size => Some("write `size(e, axis)`, as in `size(u, x)`"),
-            Builtin::Zeros => {
-                Some("`zeros(e)` has the size of `e`; a field states its own as in `field c[y = 4, x = 5]`")
+            Builtin::Min => Some(
+                "for three values, nest it: `min(a, min(b, c))`; for more, `min(e for i in a..b)`",
+            ),
+            Builtin::Max => Some(
+                "for three values, nest it: `max(a, max(b, c))`; for more, `max(e for i in a..b)`",
+            ),
+            Builtin::Sum => {
+                Some("write `sum(e)` for a sum over the grid, or `sum(e for i in a..b)`")
             }
+            Builtin::Size => Some("write `size(e, axis)`, as in `size(u, x)`"),
+            Builtin::Zeros => Some(
+                "`zeros(e)` has the size of `e`; a field states its own as in `field c[y = 4, x = 5]`",
+            ),
             Builtin::Diff => Some("write `diff(f, axis, order, radius)`, as in `diff(u, x, 1, 2)`"),
             Builtin::Laplace => Some("write `laplace(f, radius)`, as in `laplace(u, 1)`"),
             Builtin::Random(_) => Some("give it a constant seed, as in `random(1)` or `normal(1)`"),

@@ -13,7 +13,12 @@ use super::value::Value;
 use crate::diagnostic::{Diagnostic, Span};
 
 impl<'a> Checker<'a> {
-    pub(super) fn call_function(&mut self, name: Name<'_>, arguments: &[Expr<'_>], span: Span) -> Outcome<Value> {
+    pub(super) fn call_function(
+        &mut self,
+        name: Name<'_>,
+        arguments: &[Expr<'_>],
+        span: Span,
+    ) -> Outcome<Value> {
         let index = match self.callee(name, Called::InExpression, arguments.len(), span)? {
             Callee::Builtin(builtin) => return self.call_builtin(builtin, name, arguments, span),
             Callee::Function(index) | Callee::Procedure(index) => index as usize,
@@ -23,7 +28,9 @@ impl<'a> Checker<'a> {
         };
         let mut values = Vec::with_capacity(arguments.len());
         for argument in arguments {
-            let value = self.evaluate(argument).map_err(|failure| failure.in_argument(self.calls.depth));
+            let value = self
+                .evaluate(argument)
+                .map_err(|failure| failure.in_argument(self.calls.depth));
             if let Err(failure) = &value {
                 if self.has_given_up() {
                     return value;
@@ -35,11 +42,20 @@ impl<'a> Checker<'a> {
         self.expand(index, values, span, |this| this.evaluate(body))
     }
 
-    pub(super) fn call_procedure(&mut self, name: Name<'_>, arguments: &[Expr<'_>], span: Span) -> Outcome<()> {
-        let Callee::Procedure(index) = self.callee(name, Called::AsStatement, arguments.len(), span)? else {
+    pub(super) fn call_procedure(
+        &mut self,
+        name: Name<'_>,
+        arguments: &[Expr<'_>],
+        span: Span,
+    ) -> Outcome<()> {
+        let Callee::Procedure(index) =
+            self.callee(name, Called::AsStatement, arguments.len(), span)?
+        else {
             unreachable!("the callee is a procedure")
         };
-        let Body::Block(body) = &self.names.functions[index as usize].body else { unreachable!("it has a block") };
+        let Body::Block(body) = &self.names.functions[index as usize].body else {
+            unreachable!("it has a block")
+        };
         let mut values = Vec::with_capacity(arguments.len());
         for argument in arguments {
             self.budget.work(1, argument.span)?;
@@ -48,23 +64,37 @@ impl<'a> Checker<'a> {
                 None => Local::Value(Ok(self.evaluate_held(argument)?)),
             });
         }
-        self.expand(index as usize, values, span, |this| this.block(body).map(drop))
+        self.expand(index as usize, values, span, |this| {
+            this.block(body).map(drop)
+        })
     }
 
     /// What `name` calls, which is of the right kind and takes `given` arguments.
-    fn callee(&mut self, name: Name<'_>, called: Called, given: usize, span: Span) -> Outcome<Callee> {
+    fn callee(
+        &mut self,
+        name: Name<'_>,
+        called: Called,
+        given: usize,
+        span: Span,
+    ) -> Outcome<Callee> {
         match self.names.binding(name) {
             Binding::Callee(callee) => Ok(callee),
             Binding::Local(..) => match self.name(name)? {
-                Value::Callee(callee) => {
-                    self.names.wrong_call(name, callee, called, given, span).map_or(Ok(callee), Into::into)
-                }
+                Value::Callee(callee) => self
+                    .names
+                    .wrong_call(name, callee, called, given, span)
+                    .map_or(Ok(callee), Into::into),
                 value => {
                     let (found, wanted) = (self.type_of(value).describe(), called.wanted());
-                    Diagnostic::error(name.span, format!("`{name}` stands for {found}, not {wanted}"))
-                        .label(format!("expected {wanted}"))
-                        .help(format!("a neighbour is read with square brackets, as in `{name}[x+1]`"))
-                        .into()
+                    Diagnostic::error(
+                        name.span,
+                        format!("`{name}` stands for {found}, not {wanted}"),
+                    )
+                    .label(format!("expected {wanted}"))
+                    .help(format!(
+                        "a neighbour is read with square brackets, as in `{name}[x+1]`"
+                    ))
+                    .into()
                 }
             },
             _ => Err(Failure::REPORTED),
@@ -80,7 +110,8 @@ impl<'a> Checker<'a> {
     ) -> Outcome<T> {
         let outer = self.calls.active[function];
         self.may_nest(function, span)?;
-        self.budget.work(if outer.is_some() { RECURSION_WORK } else { 0 }, span)?;
+        self.budget
+            .work(if outer.is_some() { RECURSION_WORK } else { 0 }, span)?;
         let caller = std::mem::replace(&mut self.frame, self.locals.len());
         self.locals.append(&mut arguments);
         self.calls.active[function] = Some(self.blocks.on_counters);

@@ -21,32 +21,52 @@ impl Checker<'_> {
         span: Span,
     ) -> Outcome<Value> {
         let (reduction, of) = match (builtin, arguments) {
-            (Builtin::Diff, [of, axis, order, radius]) => return self.diff(of, axis, order, radius, span),
+            (Builtin::Diff, [of, axis, order, radius]) => {
+                return self.diff(of, axis, order, radius, span);
+            }
             (Builtin::Laplace, [of, radius]) => return self.laplace(of, radius, span),
-            (Builtin::Random(distribution), [seed]) => return self.random(distribution, name, seed, span),
+            (Builtin::Random(distribution), [seed]) => {
+                return self.random(distribution, name, seed, span);
+            }
             (Builtin::Len, [of]) => return self.len(of),
             (Builtin::Size, [of, axis]) => return self.size(of, axis),
             (Builtin::Zeros, [of]) => return self.zeros(of, span),
             (Builtin::Plain(op), _) => return self.call_plain(op, arguments, span),
-            (Builtin::Min, [_, _]) => return self.call_plain(Op::Call(Function::Min), arguments, span),
-            (Builtin::Max, [_, _]) => return self.call_plain(Op::Call(Function::Max), arguments, span),
+            (Builtin::Min, [_, _]) => {
+                return self.call_plain(Op::Call(Function::Min), arguments, span);
+            }
+            (Builtin::Max, [_, _]) => {
+                return self.call_plain(Op::Call(Function::Max), arguments, span);
+            }
             (Builtin::Sum | Builtin::Mean, [of]) => (Reduction::Sum, of),
             (Builtin::Min, [of]) => (Reduction::Min, of),
             (Builtin::Max, [of]) => (Reduction::Max, of),
             _ => unreachable!("a call with the wrong number of arguments is never evaluated"),
         };
         let (result, points) = self.reduce(reduction, name, of, span)?;
-        if builtin == Builtin::Mean { self.apply(Op::Div, &[result, Value::Number(points)], span) } else { Ok(result) }
+        if builtin == Builtin::Mean {
+            self.apply(Op::Div, &[result, Value::Number(points)], span)
+        } else {
+            Ok(result)
+        }
     }
 
     fn call_plain(&mut self, op: Op, arguments: &[Expr<'_>], span: Span) -> Outcome<Value> {
         let first = (self.evaluate(&arguments[0])?, arguments[0].span);
-        let Some(second) = arguments.get(1) else { return self.operate(op, [first], span) };
+        let Some(second) = arguments.get(1) else {
+            return self.operate(op, [first], span);
+        };
         let second = (self.evaluate(second)?, second.span);
         self.operate(op, [first, second], span)
     }
 
-    fn random(&mut self, distribution: Distribution, name: Name<'_>, seed: &Expr<'_>, span: Span) -> Outcome<Value> {
+    fn random(
+        &mut self,
+        distribution: Distribution,
+        name: Name<'_>,
+        seed: &Expr<'_>,
+        span: Span,
+    ) -> Outcome<Value> {
         // Adding 0 makes one seed of 0 and -0.
         let seed = (self.evaluate_constant(seed, "a seed")? + 0.0).to_bits();
         // A table draws its numbers along whichever axes it has.
@@ -57,10 +77,15 @@ impl Checker<'_> {
                 (Leaf::Noise(distribution, seed), self.grid.has_axes())
             }
             (Context::Constant | Context::Until, _) => {
-                return Diagnostic::error(span, format!("`{name}` may stand only in a start value or in the step"))
-                    .label("this differs from point to point")
-                    .help(format!("for one number, declare `field noise = {name}(1)` and read it at a fixed point"))
-                    .into();
+                return Diagnostic::error(
+                    span,
+                    format!("`{name}` may stand only in a start value or in the step"),
+                )
+                .label("this differs from point to point")
+                .help(format!(
+                    "for one number, declare `field noise = {name}(1)` and read it at a fixed point"
+                ))
+                .into();
             }
         };
         Ok(self.leaf(leaf, Summary::of_noise(axes), None))

@@ -15,8 +15,8 @@ use super::value::{List, Value};
 use super::weights::Stencil;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{
-    Declared, Field, FieldId, FieldList, Grid, NodeId, Origins, PointSet, Precision, Record, Reduction, Scalar,
-    ScalarId, Statement,
+    Declared, Field, FieldId, FieldList, Grid, NodeId, Origins, PointSet, Precision, Record,
+    Reduction, Scalar, ScalarId, Statement,
 };
 use crate::region::{Axis, Point, Region};
 
@@ -106,8 +106,12 @@ pub struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     pub fn new(source: &str, names: &'a Names<'a>, errors: Vec<Diagnostic>) -> Self {
-        let ends_line = |(at, end): &(usize, &str)| *end == "\n" || !source[at + 1..].starts_with('\n');
-        let later_lines = source.match_indices(['\n', '\r']).filter(ends_line).map(|(at, _)| at + 1);
+        let ends_line =
+            |(at, end): &(usize, &str)| *end == "\n" || !source[at + 1..].starts_with('\n');
+        let later_lines = source
+            .match_indices(['\n', '\r'])
+            .filter(ends_line)
+            .map(|(at, _)| at + 1);
         Checker {
             names,
             line_starts: std::iter::once(0).chain(later_lines).collect(),
@@ -128,7 +132,11 @@ impl<'a> Checker<'a> {
             terms: Terms::default(),
             weights: FxHashMap::default(),
             precision: Precision::default(),
-            grid: Grid { names: Vec::new(), axes: Vec::new(), size: [1; 3] },
+            grid: Grid {
+                names: Vec::new(),
+                axes: Vec::new(),
+                size: [1; 3],
+            },
             widest: [1; 3],
             point_sets: Vec::new(),
             written_sets: Vec::new(),
@@ -153,11 +161,16 @@ impl<'a> Checker<'a> {
     }
 
     pub fn line_of(&self, span: Span) -> usize {
-        self.line_starts.partition_point(|&start| start <= span.start)
+        self.line_starts
+            .partition_point(|&start| start <= span.start)
     }
 
     /// Checks one declaration. Its error is noted, and checking goes on with the next.
-    pub fn attempt<T>(&mut self, context: Context, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Option<T> {
+    pub fn attempt<T>(
+        &mut self,
+        context: Context,
+        work: impl FnOnce(&mut Self) -> Outcome<T>,
+    ) -> Option<T> {
         if self.has_given_up() {
             return None;
         }
@@ -178,8 +191,14 @@ impl<'a> Checker<'a> {
     /// A mistake in a function is reported for its first call only.
     pub fn report(&mut self, failure: Failure) {
         self.failures += 1;
-        let Some(error) = failure.into_diagnostic() else { return };
-        if !self.errors.iter().any(|known| known.span == error.span && known.message == error.message) {
+        let Some(error) = failure.into_diagnostic() else {
+            return;
+        };
+        if !self
+            .errors
+            .iter()
+            .any(|known| known.span == error.span && known.message == error.message)
+        {
             self.errors.push(error);
         }
     }

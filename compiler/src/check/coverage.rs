@@ -14,7 +14,13 @@ use crate::region::{Axis, Point, Region};
 
 impl Checker<'_> {
     /// The `named` coordinates, and on the other axes those within `size` at which `term` can be read.
-    pub(super) fn covered(&self, term: Term, named: &Window, size: Point, span: Span) -> Outcome<Region> {
+    pub(super) fn covered(
+        &self,
+        term: Term,
+        named: &Window,
+        size: Point,
+        span: Span,
+    ) -> Outcome<Region> {
         let (summary, window) = (self.terms.summary(term.id), self.terms.window(term.window));
         let mut region = Region::of_size(size);
         let mut too_small = Vec::new();
@@ -31,37 +37,58 @@ impl Checker<'_> {
             if !coordinates.is_empty() {
                 self.readable_from(term, axis, coordinates, span)?;
             } else if !inside.is_empty() {
-                let message = format!("this covers no point of the grid: its ranges leave no `{name}`");
+                let message =
+                    format!("this covers no point of the grid: its ranges leave no `{name}`");
                 return Diagnostic::error(span, message)
                     .label("it can be read nowhere")
                     .help("an expression can be read only where all its ranges and all its reads allow")
                     .into();
             } else if summary.scales || along.size.0 != Some(size) {
-                too_small.push(format!("no `{name}` from 0 to {} keeps all its reads on their fields", size - 1));
+                too_small.push(format!(
+                    "no `{name}` from 0 to {} keeps all its reads on their fields",
+                    size - 1
+                ));
             } else {
                 let needed = size + inside.start - inside.end + 1;
-                too_small.push(format!("`{name}` needs at least {needed} points and has {size}"));
+                too_small.push(format!(
+                    "`{name}` needs at least {needed} points and has {size}"
+                ));
             }
         }
         if too_small.is_empty() {
             return Ok(region);
         }
-        Diagnostic::error(span, format!("this covers no point of the grid: {}", too_small.join("; ")))
-            .label("at every point, some read is outside")
-            .help("enlarge the grid, or give the fields that it reads a `boundary`")
-            .into()
+        Diagnostic::error(
+            span,
+            format!("this covers no point of the grid: {}", too_small.join("; ")),
+        )
+        .label("at every point, some read is outside")
+        .help("enlarge the grid, or give the fields that it reads a `boundary`")
+        .into()
     }
 
     /// Checks that `term` can be read at all of `coordinates`.
-    pub(super) fn readable_from(&self, term: Term, axis: Axis, coordinates: Range<i64>, span: Span) -> Outcome<()> {
-        let breach = |rule| self.breach(term.id, axis, &coordinates, rule);
+    pub(super) fn readable_from(
+        &self,
+        term: Term,
+        axis: Axis,
+        coordinates: Range<i64>,
+        span: Span,
+    ) -> Outcome<()> {
+        let violation = |rule| self.violation(term.id, axis, &coordinates, rule);
         let name = self.grid.name(axis);
-        if let Some(Breach { from, read, field }) = breach(|along| along.readable) {
+        if let Some(Violation { from, read, field }) = violation(|along| along.readable) {
             let place = match field.size[axis] {
                 size if size == self.grid.size[axis] => "the grid".into(),
-                size => format!("`{}`, whose last point is `{name} = {}`", field.name, size - 1),
+                size => format!(
+                    "`{}`, whose last point is `{name} = {}`",
+                    field.name,
+                    size - 1
+                ),
             };
-            let message = format!("at `{name} = {from}` this reads `{name} = {read}`, which is outside {place}");
+            let message = format!(
+                "at `{name} = {from}` this reads `{name} = {read}`, which is outside {place}"
+            );
             return Diagnostic::error(span, message)
                 .label("no boundary covers the read")
                 .help(format!(
@@ -69,15 +96,19 @@ impl Checker<'_> {
                 ))
                 .into();
         }
-        if let Some(Breach { from, field, .. }) = breach(|along| along.imaged) {
-            let message = format!("at `{name} = {from}` this reads beyond the first image of a field");
+        if let Some(Violation { from, field, .. }) = violation(|along| along.imaged) {
+            let message =
+                format!("at `{name} = {from}` this reads beyond the first image of a field");
             return Diagnostic::error(span, message)
                 .label(format!("`{name}` has only {} points", field.size[axis]))
                 .help("a boundary with two modes, `-reflect` or `-mirror` does not repeat: enlarge the grid")
                 .into();
         }
-        if let Some(Breach { from, read, field }) = breach(|along| along.near) {
-            let message = format!("a read may lie at most {MAX_OFFSET} points beyond the edge of `{}`", field.name);
+        if let Some(Violation { from, read, field }) = violation(|along| along.near) {
+            let message = format!(
+                "a read may lie at most {MAX_OFFSET} points beyond the edge of `{}`",
+                field.name
+            );
             return Diagnostic::error(span, message)
                 .label(format!(
                     "at `{name} = {from}` this reads `{name} = {read}`, and the last is {}",
@@ -88,34 +119,59 @@ impl Checker<'_> {
                 ))
                 .into();
         }
-        let Some(range) = &self.terms.window(term.window).ranges[axis] else { return Ok(()) };
-        match [coordinates.start, coordinates.end - 1].into_iter().find(|end| !range.contains(end)) {
+        let Some(range) = &self.terms.window(term.window).ranges[axis] else {
+            return Ok(());
+        };
+        match [coordinates.start, coordinates.end - 1]
+            .into_iter()
+            .find(|end| !range.contains(end))
+        {
             None => Ok(()),
-            Some(outside) => Diagnostic::error(span, format!("this cannot be read at `{name} = {outside}`"))
-                .label(format!("a range limits it to `{name} = {}..{}`", range.start, range.end))
-                .into(),
+            Some(outside) => {
+                Diagnostic::error(span, format!("this cannot be read at `{name} = {outside}`"))
+                    .label(format!(
+                        "a range limits it to `{name} = {}..{}`",
+                        range.start, range.end
+                    ))
+                    .into()
+            }
         }
     }
 
     /// The read that breaks `rule` worst, if a node is computed on `coordinates`.
-    fn breach(
+    fn violation(
         &self,
         mut id: NodeId,
         axis: Axis,
         coordinates: &Range<i64>,
         rule: fn(&Along) -> Interval,
-    ) -> Option<Breach<'_>> {
+    ) -> Option<Violation<'_>> {
         let allowed = |id| rule(&self.terms.summary(id).along[axis]);
         let from = allowed(id).escape(coordinates)?;
         let (mut read, is_low) = (from, from < allowed(id).lo);
         loop {
             match &self.terms.graph[id] {
-                Node::Leaf(Leaf::Read(version)) => return Some(Breach { from, read, field: self.field_of(*version) }),
+                Node::Leaf(Leaf::Read(version)) => {
+                    return Some(Violation {
+                        from,
+                        read,
+                        field: self.field_of(*version),
+                    });
+                }
                 Node::Shift(operand, offsets) => (id, read) = (*operand, offsets.0[axis].of(read)),
                 node => {
-                    let tightness =
-                        |&&operand: &&NodeId| if is_low { allowed(operand).lo } else { -allowed(operand).hi };
-                    id = *node.operands().iter().max_by_key(tightness).expect("only reads set limits");
+                    let tightness = |&&operand: &&NodeId| {
+                        if is_low {
+                            allowed(operand).lo
+                        } else {
+                            -allowed(operand).hi
+                        }
+                    };
+                    id = *node
+                        .operands()
+                        .iter()
+                        .max_by_key(tightness)
+                        .expect("only reads set limits");
                 }
             }
         }
@@ -123,17 +179,24 @@ impl Checker<'_> {
 
     /// Checks that `term` has a value on the grid, or with `set` at the points of that one.
     pub(super) fn on_points(&self, set: Option<u32>, term: Term, span: Span) -> Outcome<()> {
-        let Some(own) = term.set.filter(|&own| Some(own) != set) else { return Ok(()) };
+        let Some(own) = term.set.filter(|&own| Some(own) != set) else {
+            return Ok(());
+        };
         let name = self.names.point_sets[own as usize];
-        Diagnostic::error(span, format!("this has a value only at the points `{name}`"))
-            .label(format!("over `{name}`"))
-            .help(format!("use it in `u[@{name}] += ...` or in `record r = (...)[@{name}]`"))
-            .into()
+        Diagnostic::error(
+            span,
+            format!("this has a value only at the points `{name}`"),
+        )
+        .label(format!("over `{name}`"))
+        .help(format!(
+            "use it in `u[@{name}] += ...` or in `record r = (...)[@{name}]`"
+        ))
+        .into()
     }
 }
 
 /// While the index `from` is computed, `field` is read at `read`.
-struct Breach<'f> {
+struct Violation<'f> {
     from: i64,
     read: i64,
     field: &'f Field,
@@ -141,5 +204,9 @@ struct Breach<'f> {
 
 /// Has the loop written out, where its counter is a constant. So no user sees this as an error.
 pub fn depends_on_the_pass<T>(span: Span) -> Outcome<T> {
-    Diagnostic::error(span, "this differs in form from one pass of the loop to the next").into()
+    Diagnostic::error(
+        span,
+        "this differs in form from one pass of the loop to the next",
+    )
+    .into()
 }

@@ -27,22 +27,31 @@ impl<'a> Checker<'a> {
         for declaration in outline.declarations {
             match &declaration.kind {
                 DeclarationKind::Precision(name) => {
-                    self.precision = self.attempt(Context::Constant, |_| precision(*name)).unwrap_or_default();
+                    self.precision = self
+                        .attempt(Context::Constant, |_| precision(*name))
+                        .unwrap_or_default();
                 }
                 DeclarationKind::Steps(count) if steps.is_none() => {
-                    let count = |this: &mut Self| this.evaluate_at_least(0, count, "the number of steps");
-                    steps = self.attempt(Context::Constant, count).map(|count| count as u64);
+                    let count =
+                        |this: &mut Self| this.evaluate_at_least(0, count, "the number of steps");
+                    steps = self
+                        .attempt(Context::Constant, count)
+                        .map(|count| count as u64);
                 }
                 DeclarationKind::Const(name, value) => {
                     let value = defines.value(name.text).unwrap_or(value);
-                    self.attempt(Context::Constant, |this| this.declare_or_postpone(*name, value, state_count));
+                    self.attempt(Context::Constant, |this| {
+                        this.declare_or_postpone(*name, value, state_count)
+                    });
                 }
                 DeclarationKind::Field(_) | DeclarationKind::Scalar(_) => state_count += 1,
                 DeclarationKind::Grid(axes) => {
                     self.grid.names = axes.iter().map(|(name, _)| name.text.into()).collect();
                     self.grid.axes = Axis::innermost(axes.len()).to_vec();
                     self.grid.size[AXES - axes.len()..].fill(0);
-                    self.attempt(Context::Constant, |this| this.size_grid(axes, overrides.size.as_deref()));
+                    self.attempt(Context::Constant, |this| {
+                        this.size_grid(axes, overrides.size.as_deref())
+                    });
                 }
                 _ => {}
             }
@@ -51,11 +60,18 @@ impl<'a> Checker<'a> {
         steps
     }
 
-    fn declare_or_postpone(&mut self, name: Name<'a>, expr: &'a Expr<'a>, state_count: usize) -> Outcome<()> {
+    fn declare_or_postpone(
+        &mut self,
+        name: Name<'a>,
+        expr: &'a Expr<'a>,
+        state_count: usize,
+    ) -> Outcome<()> {
         self.postponed.is_needed = false;
         match (self.declare_const(name, expr), self.names.binding(name)) {
             (Err(_), Binding::Const(index)) if self.postponed.is_needed && !self.has_given_up() => {
-                self.postponed.consts.insert(index, (name, expr, state_count));
+                self.postponed
+                    .consts
+                    .insert(index, (name, expr, state_count));
                 Ok(())
             }
             (outcome, _) => outcome,
@@ -64,7 +80,12 @@ impl<'a> Checker<'a> {
 
     /// Evaluates the consts that waited for no more than the state that is declared by now.
     pub(super) fn declare_postponed(&mut self) {
-        while let Some(first) = self.postponed.consts.first_entry().filter(|first| first.get().2 <= self.state.len()) {
+        while let Some(first) = self
+            .postponed
+            .consts
+            .first_entry()
+            .filter(|first| first.get().2 <= self.state.len())
+        {
             let (name, expr, _) = first.remove();
             self.attempt(Context::Constant, |this| this.declare_const(name, expr));
         }
@@ -90,7 +111,10 @@ impl<'a> Checker<'a> {
         let value = self.evaluate(expr)?;
         if !self.is_constant(value) {
             let help = "use a `field`, a `scalar` or a `fn` for a value that varies, or a `let` in the step";
-            return self.not_constant(value, expr.span, &format!("the value of `{name}`")).help(help).into();
+            return self
+                .not_constant(value, expr.span, &format!("the value of `{name}`"))
+                .help(help)
+                .into();
         }
         if let Binding::Const(index) = self.names.binding(name) {
             self.named[index as usize] = Some(value);
@@ -100,14 +124,25 @@ impl<'a> Checker<'a> {
 
     fn size_grid(&mut self, axes: &[(Name<'_>, Expr<'_>)], given: Option<&[u64]>) -> Outcome<()> {
         if let Some(given) = given.filter(|given| given.len() != 1 && given.len() != axes.len()) {
-            let (numbers, rank) = (counted(given.len(), "number", "numbers"), counted(axes.len(), "axis", "axes"));
-            return Diagnostic::error(None, format!("the size given has {numbers}, but the grid has {rank}"))
-                .help(format!("give one for each of `{}`, or a single one for all", self.grid.names.join("`, `")))
-                .into();
+            let (numbers, rank) = (
+                counted(given.len(), "number", "numbers"),
+                counted(axes.len(), "axis", "axes"),
+            );
+            return Diagnostic::error(
+                None,
+                format!("the size given has {numbers}, but the grid has {rank}"),
+            )
+            .help(format!(
+                "give one for each of `{}`, or a single one for all",
+                self.grid.names.join("`, `")
+            ))
+            .into();
         }
         for (position, (name, expr)) in axes.iter().enumerate() {
             self.grid.size[AXES - axes.len() + position] = match given {
-                Some(given) => self.axis_size(name.text, given[position % given.len()] as f64, None)?,
+                Some(given) => {
+                    self.axis_size(name.text, given[position % given.len()] as f64, None)?
+                }
                 None => self.evaluate_size(*name, expr)?,
             };
         }
@@ -121,14 +156,21 @@ impl<'a> Checker<'a> {
 
     /// Without a span, `size` is a whole number.
     pub(super) fn axis_size(&self, axis: &str, size: f64, span: Option<Span>) -> Outcome<i64> {
-        let error = |message| Diagnostic::error(span, message).label(format!("this is {}", show(size)));
+        let error =
+            |message| Diagnostic::error(span, message).label(format!("this is {}", show(size)));
         if size > MAX_AXIS_SIZE as f64 {
-            return error(format!("{} points along `{axis}` do not fit in any memory", show(size))).into();
+            return error(format!(
+                "{} points along `{axis}` do not fit in any memory",
+                show(size)
+            ))
+            .into();
         }
         if size < 1.0 {
             return error(format!("the size of `{axis}` must be at least 1")).into();
         }
-        span.map_or(Ok(size as i64), |span| self.whole(Value::Number(size), span, &format!("the size of `{axis}`")))
+        span.map_or(Ok(size as i64), |span| {
+            self.whole(Value::Number(size), span, &format!("the size of `{axis}`"))
+        })
     }
 }
 
@@ -136,8 +178,8 @@ fn precision(name: Name<'_>) -> Outcome<Precision> {
     match name.text {
         "f32" => Ok(Precision::F32),
         "f64" => Ok(Precision::F64),
-        _ => {
-            Diagnostic::error(name.span, format!("unknown precision `{name}`")).label("expected `f32` or `f64`").into()
-        }
+        _ => Diagnostic::error(name.span, format!("unknown precision `{name}`"))
+            .label("expected `f32` or `f64`")
+            .into(),
     }
 }

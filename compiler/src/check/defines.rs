@@ -38,9 +38,15 @@ impl<'a> Defines<'a> {
         declarations: &[Declaration<'_>],
         source_length: usize,
     ) -> Result<Self, Vec<Diagnostic>> {
-        let latest: BTreeMap<&str, _> = given.iter().map(|define| (define.0.as_str(), define)).collect();
+        let latest: BTreeMap<&str, _> = given
+            .iter()
+            .map(|define| (define.0.as_str(), define))
+            .collect();
         if latest.values().map(|(_, text)| text.len()).sum::<usize>() > MAX_SOURCE_BYTES {
-            return Err(vec![Diagnostic::error(None, "the defined values are larger than the limit of 1 MiB")]);
+            return Err(vec![Diagnostic::error(
+                None,
+                "the defined values are larger than the limit of 1 MiB",
+            )]);
         }
         let definable: HashSet<&str> = (declarations.iter())
             .filter_map(|each| match &each.kind {
@@ -50,7 +56,11 @@ impl<'a> Defines<'a> {
             })
             .collect();
 
-        let mut defines = Defines { values: BTreeMap::new(), origins: Vec::new(), end: source_length + 1 };
+        let mut defines = Defines {
+            values: BTreeMap::new(),
+            origins: Vec::new(),
+            end: source_length + 1,
+        };
         let mut errors = Vec::new();
         for (name, define) in latest {
             if errors.len() == MAX_ERRORS {
@@ -70,7 +80,11 @@ impl<'a> Defines<'a> {
             }
             defines.end += define.1.len() + 1;
         }
-        if errors.is_empty() { Ok(defines) } else { Err(errors) }
+        if errors.is_empty() {
+            Ok(defines)
+        } else {
+            Err(errors)
+        }
     }
 
     pub fn value(&self, name: &str) -> Option<&Expr<'a>> {
@@ -79,12 +93,19 @@ impl<'a> Defines<'a> {
 
     /// Replaces the spans that lie in a definition, which cannot be shown, by its name and text.
     pub fn attribute(&self, mut error: Diagnostic) -> Diagnostic {
-        let containing = |offset: usize| self.origins[..self.origins.partition_point(|(at, _)| *at <= offset)].last();
-        let mut spans = error.span.iter().chain(error.related.iter().map(|(span, _)| span));
+        let containing = |offset: usize| {
+            self.origins[..self.origins.partition_point(|(at, _)| *at <= offset)].last()
+        };
+        let mut spans = error
+            .span
+            .iter()
+            .chain(error.related.iter().map(|(span, _)| span));
         if let Some((_, (name, text))) = spans.find_map(|span| containing(span.start)) {
             error.message = format!("in the definition `{name}={text}`: {}", error.message);
             error.span = error.span.filter(|span| containing(span.start).is_none());
-            error.related.retain(|(span, _)| containing(span.start).is_none());
+            error
+                .related
+                .retain(|(span, _)| containing(span.start).is_none());
         }
         error
     }

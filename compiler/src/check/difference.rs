@@ -23,19 +23,52 @@ impl Checker<'_> {
         let of = (self.evaluate(of)?, of.span);
         let (axis, halves) = self.half_points(place)?;
         let order = self.evaluate_at_least(0, order, "the order of a derivative")? as usize;
-        let (reach, least) = (self.radius(radius)?, if halves == 0 { order.div_ceil(2) } else { order / 2 + 1 });
+        let (reach, least) = (
+            self.radius(radius)?,
+            if halves == 0 {
+                order.div_ceil(2)
+            } else {
+                order / 2 + 1
+            },
+        );
         if reach < least {
-            let message = format!("a derivative of order {order} needs a radius of at least {least}");
-            return Diagnostic::error(radius.span, message).label(format!("this is {reach}")).into();
+            let message =
+                format!("a derivative of order {order} needs a radius of at least {least}");
+            return Diagnostic::error(radius.span, message)
+                .label(format!("this is {reach}"))
+                .into();
         }
-        self.differences(of, &[axis], Stencil { order, radius: reach, halves }, span)
+        self.differences(
+            of,
+            &[axis],
+            Stencil {
+                order,
+                radius: reach,
+                halves,
+            },
+            span,
+        )
     }
 
-    pub(super) fn laplace(&mut self, of: &Expr<'_>, radius: &Expr<'_>, span: Span) -> Outcome<Value> {
+    pub(super) fn laplace(
+        &mut self,
+        of: &Expr<'_>,
+        radius: &Expr<'_>,
+        span: Span,
+    ) -> Outcome<Value> {
         let of = (self.evaluate(of)?, of.span);
         let radius = self.radius(radius)?;
         let axes: Vec<_> = self.grid.axes.iter().copied().rev().collect();
-        self.differences(of, &axes, Stencil { order: 2, radius, halves: 0 }, span)
+        self.differences(
+            of,
+            &axes,
+            Stencil {
+                order: 2,
+                radius,
+                halves: 0,
+            },
+            span,
+        )
     }
 
     /// Reads `x`, `x + 1/2` or `x - 1/2`.
@@ -48,10 +81,17 @@ impl Checker<'_> {
             return Ok((axis, halves as i32));
         }
         let name = self.grid.name(axis);
-        Diagnostic::error(place.span, "a derivative is taken at a point or half a point from it")
-            .label(format!("expected `{name}`, `{name} + 1/2` or `{name} - 1/2`"))
-            .help(format!("shift the result for a place further off, as in `diff(...)[{name}+1]`"))
-            .into()
+        Diagnostic::error(
+            place.span,
+            "a derivative is taken at a point or half a point from it",
+        )
+        .label(format!(
+            "expected `{name}`, `{name} + 1/2` or `{name} - 1/2`"
+        ))
+        .help(format!(
+            "shift the result for a place further off, as in `diff(...)[{name}+1]`"
+        ))
+        .into()
     }
 
     fn radius(&mut self, expr: &Expr<'_>) -> Outcome<usize> {
@@ -63,23 +103,56 @@ impl Checker<'_> {
         }
     }
 
-    fn differences(&mut self, (of, at): (Value, Span), axes: &[Axis], stencil: Stencil, span: Span) -> Outcome<Value> {
-        self.itemwise([of], span, &|this, [item]| match this.expect(Type::Number, item, at)? {
-            item if stencil.order == 0 && stencil.halves == 0 => Ok(item),
-            item => this.difference(item, axes, stencil, span),
-        })
+    fn differences(
+        &mut self,
+        (of, at): (Value, Span),
+        axes: &[Axis],
+        stencil: Stencil,
+        span: Span,
+    ) -> Outcome<Value> {
+        self.itemwise(
+            [of],
+            span,
+            &|this, [item]| match this.expect(Type::Number, item, at)? {
+                item if stencil.order == 0 && stencil.halves == 0 => Ok(item),
+                item => this.difference(item, axes, stencil, span),
+            },
+        )
     }
 
     /// The sum over `axes`, with one multiplication for each distance from the centre.
-    fn difference(&mut self, of: Value, axes: &[Axis], stencil: Stencil, span: Span) -> Outcome<Value> {
-        let Stencil { order, radius, halves } = stencil;
+    fn difference(
+        &mut self,
+        of: Value,
+        axes: &[Axis],
+        stencil: Stencil,
+        span: Span,
+    ) -> Outcome<Value> {
+        let Stencil {
+            order,
+            radius,
+            halves,
+        } = stencil;
         let is_new = !self.weights.contains_key(&stencil);
-        self.budget.work(if is_new { 8 * radius * radius } else { 2 * radius * axes.len() }, span)?;
-        let weights = self.weights.entry(stencil).or_insert_with(|| stencil.weights()).clone();
+        self.budget.work(
+            if is_new {
+                8 * radius * radius
+            } else {
+                2 * radius * axes.len()
+            },
+            span,
+        )?;
+        let weights = self
+            .weights
+            .entry(stencil)
+            .or_insert_with(|| stencil.weights())
+            .clone();
 
         let is_even = order.is_multiple_of(2);
         let has_centre = is_even && halves == 0;
-        let mut total = has_centre.then(|| self.scale(weights[0] * axes.len() as f64, of, span)).transpose()?;
+        let mut total = has_centre
+            .then(|| self.scale(weights[0] * axes.len() as f64, of, span))
+            .transpose()?;
         for distance in 1..=radius {
             let mut ring = None;
             for &axis in axes {
@@ -112,6 +185,10 @@ impl Checker<'_> {
     }
 
     fn scale(&mut self, weight: f64, value: Value, span: Span) -> Outcome<Value> {
-        if weight == 1.0 { Ok(value) } else { self.apply(Op::Mul, &[Value::Number(weight), value], span) }
+        if weight == 1.0 {
+            Ok(value)
+        } else {
+            self.apply(Op::Mul, &[Value::Number(weight), value], span)
+        }
     }
 }

@@ -21,20 +21,28 @@ impl Checker<'_> {
         let value = match &expr.kind {
             ExprKind::Number(number) => Ok(Value::Number(*number)),
             ExprKind::Name(name) => self.name(*name),
-            ExprKind::Unary(operator, operand) => with_stack(|| self.unary(*operator, operand, expr.span)),
+            ExprKind::Unary(operator, operand) => {
+                with_stack(|| self.unary(*operator, operand, expr.span))
+            }
             ExprKind::Chain(first, rest) => with_stack(|| self.chain(first, rest)),
             ExprKind::If(arms, otherwise) => with_stack(|| self.choice(arms, otherwise, expr.span)),
             ExprKind::Let(parts, body) => with_stack(|| self.with_parts(parts, body)),
-            ExprKind::Call(name, arguments) => with_stack(|| self.call_function(*name, arguments, expr.span))
-                .inspect(|&value| self.note_origin(value, *name, false)),
-            ExprKind::Series(name, each) => with_stack(|| self.series(*name, each, expr.span)),
-            ExprKind::List(items) => {
-                with_stack(|| self.list(items.len(), expr.span, |this, at| this.evaluate(&items[at])))
+            ExprKind::Call(name, arguments) => {
+                with_stack(|| self.call_function(*name, arguments, expr.span))
+                    .inspect(|&value| self.note_origin(value, *name, false))
             }
+            ExprKind::Series(name, each) => with_stack(|| self.series(*name, each, expr.span)),
+            ExprKind::List(items) => with_stack(|| {
+                self.list(items.len(), expr.span, |this, at| this.evaluate(&items[at]))
+            }),
             ExprKind::Comprehension(each) => with_stack(|| self.comprehension(each, expr.span)),
             ExprKind::Index(base, all) => with_stack(|| self.indexed(base, all)),
         }?;
-        Ok(if expr.is_parenthesized() { self.parenthesized(value) } else { value })
+        Ok(if expr.is_parenthesized() {
+            self.parenthesized(value)
+        } else {
+            value
+        })
     }
 
     pub(super) fn evaluate_let(&mut self, name: Name<'_>, expr: &Expr<'_>) -> Outcome<Value> {
@@ -45,17 +53,35 @@ impl Checker<'_> {
 
     /// Reports name a computed value by its last `let`, or else by the outermost call that gave it.
     fn note_origin(&mut self, value: Value, name: Name<'_>, is_let: bool) {
-        let items = self.items(value).map_or_else(|| vec![value], <[Value]>::to_vec);
+        let items = self
+            .items(value)
+            .map_or_else(|| vec![value], <[Value]>::to_vec);
         let (line, mut text) = (Some(self.line_of(name.span)), None);
         for item in items {
             if let Value::Varying(term) = item
                 && self.context.is_in_step()
                 && !matches!(self.terms.graph[term.id], Node::Leaf(_))
-                && (is_let || self.origins.nodes.get(&term.id).is_none_or(|known| known.name.ends_with(')')))
+                && (is_let
+                    || self
+                        .origins
+                        .nodes
+                        .get(&term.id)
+                        .is_none_or(|known| known.name.ends_with(')')))
             {
-                let name = text
-                    .get_or_insert_with(|| Arc::from(format!("{}{}", name.text, if is_let { "" } else { "(...)" })));
-                self.origins.nodes.insert(term.id, Origin { name: Arc::clone(name), line });
+                let name = text.get_or_insert_with(|| {
+                    Arc::from(format!(
+                        "{}{}",
+                        name.text,
+                        if is_let { "" } else { "(...)" }
+                    ))
+                });
+                self.origins.nodes.insert(
+                    term.id,
+                    Origin {
+                        name: Arc::clone(name),
+                        line,
+                    },
+                );
             }
         }
     }
@@ -81,7 +107,12 @@ impl Checker<'_> {
         self.whole(value, expr.span, what)
     }
 
-    pub(super) fn evaluate_at_least(&mut self, least: i64, expr: &Expr<'_>, what: &str) -> Outcome<i64> {
+    pub(super) fn evaluate_at_least(
+        &mut self,
+        least: i64,
+        expr: &Expr<'_>,
+        what: &str,
+    ) -> Outcome<i64> {
         match self.evaluate_whole(expr, what)? {
             number if number >= least => Ok(number),
             number => Diagnostic::error(expr.span, format!("{what} must be at least {least}"))
@@ -101,35 +132,65 @@ impl Checker<'_> {
             Binding::Local(slot, _) => match self.locals[self.frame + slot as usize].clone() {
                 Local::Place(place) => self.read(place, name.span),
                 Local::Value(value) => {
-                    self.budget.work(value.as_ref().err().map_or(0, Failure::size), name.span)?;
+                    self.budget
+                        .work(value.as_ref().err().map_or(0, Failure::size), name.span)?;
                     value
                 }
             },
             Binding::Const(index) => self.read_const(name, index),
-            Binding::Let(_) if matches!(self.context, Context::Constant | Context::Shape { has_lets: false }) => {
-                Diagnostic::error(name.span, format!("`{name}` belongs to the step, but a constant is needed here"))
-                    .label("a `let`")
-                    .into()
+            Binding::Let(_)
+                if matches!(
+                    self.context,
+                    Context::Constant | Context::Shape { has_lets: false }
+                ) =>
+            {
+                Diagnostic::error(
+                    name.span,
+                    format!("`{name}` belongs to the step, but a constant is needed here"),
+                )
+                .label("a `let`")
+                .into()
             }
-            Binding::Let(_) if self.context == Context::Start => {
-                Diagnostic::error(name.span, format!("`{name}` belongs to the step, so it has no value at the start"))
-                    .label("a `let`")
-                    .into()
-            }
+            Binding::Let(_) if self.context == Context::Start => Diagnostic::error(
+                name.span,
+                format!("`{name}` belongs to the step, so it has no value at the start"),
+            )
+            .label("a `let`")
+            .into(),
             Binding::Let(index) => self.named[index as usize].ok_or(Failure::REPORTED),
             Binding::Pi => Ok(Value::Number(std::f64::consts::PI)),
-            Binding::Axis(axis) | Binding::Size(axis) if self.grid.size[axis] == 0 => Err(Failure::REPORTED),
-            Binding::Size(axis) => Ok(Value::Number(self.grid.size[axis] as f64)),
-            Binding::Axis(axis) => Ok(self.leaf(Leaf::Coordinate(axis), Summary::of_coordinate(axis), None)),
-            Binding::Time => Ok(self.leaf(Leaf::Time, Summary { time: true, ..Summary::default() }, None)),
-            Binding::Points(set) => {
-                Ok(self.leaf(Leaf::PointIndex, Summary { per_point: true, ..Summary::default() }, Some(set)))
+            Binding::Axis(axis) | Binding::Size(axis) if self.grid.size[axis] == 0 => {
+                Err(Failure::REPORTED)
             }
-            binding @ (Binding::Field(_) | Binding::Scalar(_)) if self.context == Context::Constant => {
+            Binding::Size(axis) => Ok(Value::Number(self.grid.size[axis] as f64)),
+            Binding::Axis(axis) => {
+                Ok(self.leaf(Leaf::Coordinate(axis), Summary::of_coordinate(axis), None))
+            }
+            Binding::Time => Ok(self.leaf(
+                Leaf::Time,
+                Summary {
+                    time: true,
+                    ..Summary::default()
+                },
+                None,
+            )),
+            Binding::Points(set) => Ok(self.leaf(
+                Leaf::PointIndex,
+                Summary {
+                    per_point: true,
+                    ..Summary::default()
+                },
+                Some(set),
+            )),
+            binding @ (Binding::Field(_) | Binding::Scalar(_))
+                if self.context == Context::Constant =>
+            {
                 self.state_in_constant(name, binding).into()
             }
             Binding::Scalar(_) if self.context.is_shape() => Ok(self.unknown_number()),
-            Binding::Field(index) if self.context.is_shape() && index as usize >= self.state.len() => {
+            Binding::Field(index)
+                if self.context.is_shape() && index as usize >= self.state.len() =>
+            {
                 self.too_early(name.span)
             }
             Binding::Field(_) | Binding::Scalar(_) => {
@@ -152,7 +213,9 @@ impl Checker<'_> {
             Some(item) => (self.read(item, base.span)?, &all[1..]),
             None => (self.evaluate(base)?, all),
         };
-        rest.iter().try_fold(value, |value, brackets| self.index(value, brackets, base.span.to(brackets.span)))
+        rest.iter().try_fold(value, |value, brackets| {
+            self.index(value, brackets, base.span.to(brackets.span))
+        })
     }
 
     fn unary(&mut self, operator: Unary, operand: &Expr<'_>, span: Span) -> Outcome<Value> {
@@ -172,7 +235,12 @@ impl Checker<'_> {
         Ok(left.0)
     }
 
-    fn choice(&mut self, arms: &[(Expr<'_>, Expr<'_>)], otherwise: &Expr<'_>, span: Span) -> Outcome<Value> {
+    fn choice(
+        &mut self,
+        arms: &[(Expr<'_>, Expr<'_>)],
+        otherwise: &Expr<'_>,
+        span: Span,
+    ) -> Outcome<Value> {
         let mut open = Vec::new();
         let mut last = otherwise;
         for (condition, branch) in arms {
@@ -182,7 +250,10 @@ impl Checker<'_> {
                     last = branch;
                     break;
                 }
-                value => open.push([(value, condition.span), (self.evaluate(branch)?, branch.span)]),
+                value => open.push([
+                    (value, condition.span),
+                    (self.evaluate(branch)?, branch.span),
+                ]),
             }
         }
         let mut result = self.evaluate(last)?;
@@ -217,18 +288,27 @@ impl Checker<'_> {
             let term = self.iteration(each, number)?;
             total = Some(match total {
                 Some(total) => self.operate(op, [(total, at), (term, at)], span)?,
-                None => self.itemwise([term], at, &|this, [item]| this.expect(Type::Number, item, at))?,
+                None => self.itemwise([term], at, &|this, [item]| {
+                    this.expect(Type::Number, item, at)
+                })?,
             });
         }
-        total.or((op == Op::Add).then_some(Value::Number(0.0))).ok_or_else(|| {
-            let error = Diagnostic::error(each.range.span(), format!("`{name}` needs at least one term"));
-            error.label("this range is empty").into()
-        })
+        total
+            .or((op == Op::Add).then_some(Value::Number(0.0)))
+            .ok_or_else(|| {
+                let error = Diagnostic::error(
+                    each.range.span(),
+                    format!("`{name}` needs at least one term"),
+                );
+                error.label("this range is empty").into()
+            })
     }
 
     fn comprehension(&mut self, each: &Loop<'_>, span: Span) -> Outcome<Value> {
         let numbers = self.iterations(each)?;
-        self.list(numbers.size_hint().0, span, |this, at| this.iteration(each, numbers.start + at as i64))
+        self.list(numbers.size_hint().0, span, |this, at| {
+            this.iteration(each, numbers.start + at as i64)
+        })
     }
 
     /// Pays for the whole loop first, which refuses a huge one at once.
@@ -239,7 +319,8 @@ impl Checker<'_> {
     }
 
     fn iteration(&mut self, each: &Loop<'_>, number: i64) -> Outcome<Value> {
-        self.locals.push(Local::Value(Ok(Value::Number(number as f64))));
+        self.locals
+            .push(Local::Value(Ok(Value::Number(number as f64))));
         let value = self.evaluate(&each.body);
         self.locals.pop();
         value

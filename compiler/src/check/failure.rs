@@ -20,7 +20,11 @@ struct Traced {
 
 impl From<Diagnostic> for Failure {
     fn from(diagnostic: Diagnostic) -> Failure {
-        Failure(Some(Box::new(Traced { diagnostic, calls: Vec::new(), depth: usize::MAX })))
+        Failure(Some(Box::new(Traced {
+            diagnostic,
+            calls: Vec::new(),
+            depth: usize::MAX,
+        })))
     }
 }
 
@@ -45,9 +49,17 @@ impl Failure {
     /// Notes that the failure leaves the body of a call, `depth` calls deep.
     pub fn in_call(mut self, span: Span, depth: usize) -> Failure {
         let is_new = |traced: &Traced| traced.calls.iter().all(|(known, _)| *known != span);
-        if let Some(traced) = self.0.as_mut().filter(|traced| depth <= traced.depth && is_new(traced)) {
+        if let Some(traced) = self
+            .0
+            .as_mut()
+            .filter(|traced| depth <= traced.depth && is_new(traced))
+        {
             traced.calls.truncate(MAX_RELATED - 1);
-            let label = if traced.calls.is_empty() { "in this call" } else { "reached from this call" };
+            let label = if traced.calls.is_empty() {
+                "in this call"
+            } else {
+                "reached from this call"
+            };
             traced.calls.push((span, label.into()));
         }
         self
@@ -59,7 +71,11 @@ impl Failure {
 
     /// Adds a cause, unless the failure has one.
     pub fn because(mut self, span: Span, label: String) -> Failure {
-        if let Some(traced) = self.0.as_mut().filter(|traced| traced.diagnostic.related.is_empty()) {
+        if let Some(traced) = self
+            .0
+            .as_mut()
+            .filter(|traced| traced.diagnostic.related.is_empty())
+        {
             traced.diagnostic.related.push((span, label));
         }
         self
@@ -68,13 +84,22 @@ impl Failure {
     /// About how many bytes a copy takes.
     pub fn size(&self) -> usize {
         self.0.as_ref().map_or(0, |traced| {
-            let Diagnostic { message, label, help, .. } = &traced.diagnostic;
+            let Diagnostic {
+                message,
+                label,
+                help,
+                ..
+            } = &traced.diagnostic;
             size_of::<Traced>() + message.len() + label.len() + help.as_ref().map_or(0, String::len)
         })
     }
 
     pub fn into_diagnostic(self) -> Option<Diagnostic> {
-        let Traced { mut diagnostic, calls, .. } = *self.0?;
+        let Traced {
+            mut diagnostic,
+            calls,
+            ..
+        } = *self.0?;
         diagnostic.related.extend(calls);
         Some(diagnostic)
     }

@@ -23,27 +23,45 @@ pub struct Shape {
 
 impl Checker<'_> {
     pub(super) fn whole_grid(&self) -> Vec<Dimension> {
-        self.grid.axes.iter().copied().map(Dimension::Axis).collect()
+        self.grid
+            .axes
+            .iter()
+            .copied()
+            .map(Dimension::Axis)
+            .collect()
     }
 
     pub(super) fn declared_shape(&mut self, field: &ast::Field<'_>) -> Outcome<Shape> {
         let whole_grid = self.whole_grid();
         if field.axes.is_empty() {
-            return Ok(Shape { dimensions: whole_grid, size: None, is_table: false });
+            return Ok(Shape {
+                dimensions: whole_grid,
+                size: None,
+                is_table: false,
+            });
         }
         let dimensions = self.dimensions(field.axes.iter().map(|(name, _)| *name))?;
         let mut size = None;
         for (dimension, (name, stated)) in dimensions.iter().zip(&field.axes) {
             let Some(stated) = stated else { continue };
             let Dimension::Axis(axis) = *dimension else {
-                return Diagnostic::error(stated.span, "only an axis of the grid can have its own size")
-                    .label("remove this")
-                    .help(format!("a table over `{name}` has a value for each step, or for each point of a set"))
-                    .into();
+                return Diagnostic::error(
+                    stated.span,
+                    "only an axis of the grid can have its own size",
+                )
+                .label("remove this")
+                .help(format!(
+                    "a table over `{name}` has a value for each step, or for each point of a set"
+                ))
+                .into();
             };
             size.get_or_insert(self.grid.size)[axis] = self.evaluate_size(*name, stated)?;
         }
-        Ok(Shape { is_table: size.is_none() || dimensions != whole_grid, dimensions, size })
+        Ok(Shape {
+            is_table: size.is_none() || dimensions != whole_grid,
+            dimensions,
+            size,
+        })
     }
 
     fn dimensions<'s>(&mut self, names: impl Iterator<Item = Name<'s>>) -> Outcome<Vec<Dimension>> {
@@ -52,12 +70,16 @@ impl Checker<'_> {
             let dimension = match self.names.binding(name) {
                 // In a procedure an axis may be a parameter.
                 Binding::Local(..) => Dimension::Axis(self.named_axis(name)?),
-                _ => self.names.expect(name, "an axis, `t` or a point set", |binding| match binding {
-                    Binding::Axis(axis) => Some(Dimension::Axis(axis)),
-                    Binding::Time => Some(Dimension::Time),
-                    Binding::Points(set) => Some(Dimension::Points(set as usize)),
-                    _ => None,
-                })?,
+                _ => self.names.expect(
+                    name,
+                    "an axis, `t` or a point set",
+                    |binding| match binding {
+                        Binding::Axis(axis) => Some(Dimension::Axis(axis)),
+                        Binding::Time => Some(Dimension::Time),
+                        Binding::Points(set) => Some(Dimension::Points(set as usize)),
+                        _ => None,
+                    },
+                )?,
             };
             let is_set = |dimension: &Dimension| matches!(dimension, Dimension::Points(_));
             if dimensions.contains(&dimension) {
@@ -79,21 +101,32 @@ impl Checker<'_> {
     pub(super) fn add_fields(
         &mut self,
         name: Name<'_>,
-        Shape { dimensions, size, is_table }: Shape,
+        Shape {
+            dimensions,
+            size,
+            is_table,
+        }: Shape,
         value: Value,
         span: Span,
     ) -> Outcome<Place> {
         let first = self.fields.len();
         let place = match self.items(value) {
             None => Place::Field(first),
-            Some([]) => return Diagnostic::error(span, "a list of fields needs an item").label("this is empty").into(),
+            Some([]) => {
+                return Diagnostic::error(span, "a list of fields needs an item")
+                    .label("this is empty")
+                    .into();
+            }
             Some(items) if items.iter().any(|&item| self.items(item).is_some()) => {
                 return Diagnostic::error(span, "a list of fields is one level deep")
                     .label("this holds lists")
                     .help("number the items with one index, as in `f[3*i + j]`")
                     .into();
             }
-            Some(items) => Place::Fields { first, count: items.len() },
+            Some(items) => Place::Fields {
+                first,
+                count: items.len(),
+            },
         };
         let size = size.map_or_else(|| self.size_of(value, span), Ok)?;
         let size =
@@ -106,9 +139,16 @@ impl Checker<'_> {
                 .help("each item of a list counts, and each local until its block ends");
             return self.give_up(error);
         }
-        self.budget.work(place.fields().len() * (2 * STATEMENT_WORK + name.text.len() / 4), span)?;
+        self.budget.work(
+            place.fields().len() * (2 * STATEMENT_WORK + name.text.len() / 4),
+            span,
+        )?;
         self.fields.extend(place.fields().map(|field| Field {
-            name: if let Place::Field(_) = place { name.text.into() } else { format!("{name}[{}]", field - first) },
+            name: if let Place::Field(_) = place {
+                name.text.into()
+            } else {
+                format!("{name}[{}]", field - first)
+            },
             dimensions: dimensions.clone(),
             size,
             is_table,

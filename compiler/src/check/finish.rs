@@ -5,13 +5,18 @@ use num_integer::gcd;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::program::{
-    Declared, Dimension, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program, Record, Scalar,
-    ScalarId, Statement, Version,
+    Declared, Dimension, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program,
+    Record, Scalar, ScalarId, Statement, Version,
 };
 
 /// `program` has its declarations, with the checker's `nodes` and `emitted` statements yet to be added. Its fields
 /// from `state_fields` on are the locals, and a discarded statement is `None`.
-pub fn finish(mut program: Program, state_fields: usize, nodes: &[Node], emitted: Vec<Option<Statement>>) -> Program {
+pub fn finish(
+    mut program: Program,
+    state_fields: usize,
+    nodes: &[Node],
+    emitted: Vec<Option<Statement>>,
+) -> Program {
     let locals = program.fields.split_off(state_fields);
     let state_scalars = program.scalars.len();
     keep_start_values(&mut program, &emitted);
@@ -24,34 +29,54 @@ pub fn finish(mut program: Program, state_fields: usize, nodes: &[Node], emitted
     let first_version = program.fields.len();
     let renumber = |leaf| match leaf {
         Leaf::Result(statement) => Leaf::Result(numbers[statement as usize] as u32),
-        Leaf::Read(version) if version.index() >= state_fields => {
-            Leaf::Read(Version::new(first_version + numbers[version.index() - state_fields]))
-        }
+        Leaf::Read(version) if version.index() >= state_fields => Leaf::Read(Version::new(
+            first_version + numbers[version.index() - state_fields],
+        )),
         leaf => leaf,
     };
 
     let mut moved = vec![NodeId::default(); nodes.len()];
-    for (index, &node) in nodes.iter().enumerate().filter(|(index, _)| periods.nodes[*index] > 0) {
+    for (index, &node) in nodes
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| periods.nodes[*index] > 0)
+    {
         moved[index] = program.graph.add(match node {
             Node::Leaf(leaf) => Node::Leaf(renumber(leaf)),
             node => node.map_operands(|operand| moved[operand.index()]),
         });
     }
-    program.origins.move_nodes(|id| (periods.nodes[id.index()] > 0).then(|| moved[id.index()]));
-    let lines = program.origins.lines.iter().zip(&periods.statements).filter(|&(_, &period)| period > 0);
+    program
+        .origins
+        .move_nodes(|id| (periods.nodes[id.index()] > 0).then(|| moved[id.index()]));
+    let lines = program
+        .origins
+        .lines
+        .iter()
+        .zip(&periods.statements)
+        .filter(|&(_, &period)| period > 0);
     program.origins.lines = lines.map(|(&line, _)| line).collect();
-    program.records.iter_mut().for_each(|record| record.value.map_leaves(renumber));
+    program
+        .records
+        .iter_mut()
+        .for_each(|record| record.value.map_leaves(renumber));
 
     let mut fields = Numbering::new(state_fields, first_version);
     let mut scalars = Numbering::new(state_scalars, program.scalars.len());
     for (statement, period) in emitted.into_iter().zip(periods.statements) {
-        let Some(mut statement) = statement.filter(|_| period > 0) else { continue };
+        let Some(mut statement) = statement.filter(|_| period > 0) else {
+            continue;
+        };
         match &mut statement {
             Statement::OnGrid(operation) => {
                 *operation.value_mut() = moved[operation.value().index()];
                 match operation {
-                    Operation::Assign { field, .. } | Operation::Inject { field, .. } => *field = fields.number(*field),
-                    Operation::Reduce { every, .. } | Operation::Sample { every, .. } => *every = period,
+                    Operation::Assign { field, .. } | Operation::Inject { field, .. } => {
+                        *field = fields.number(*field)
+                    }
+                    Operation::Reduce { every, .. } | Operation::Sample { every, .. } => {
+                        *every = period
+                    }
                 }
             }
             Statement::Observe { field } => *field = fields.number(*field),
@@ -60,7 +85,9 @@ pub fn finish(mut program: Program, state_fields: usize, nodes: &[Node], emitted
                 *scalar = scalars.number(*scalar);
                 value.map_leaves(renumber);
             }
-            Statement::If { condition } | Statement::Leave { condition, .. } => condition.map_leaves(renumber),
+            Statement::If { condition } | Statement::Leave { condition, .. } => {
+                condition.map_leaves(renumber)
+            }
             Statement::Else
             | Statement::Loop { .. }
             | Statement::Along { .. }
@@ -69,7 +96,11 @@ pub fn finish(mut program: Program, state_fields: usize, nodes: &[Node], emitted
         }
         program.statements.push(statement);
     }
-    program.locals = fields.in_order.iter().map(|field| locals[field - state_fields].clone()).collect();
+    program.locals = fields
+        .in_order
+        .iter()
+        .map(|field| locals[field - state_fields].clone())
+        .collect();
     program.local_scalars = scalars.in_order.len();
     program
 }
@@ -84,7 +115,12 @@ struct Numbering {
 
 impl Numbering {
     fn new(old_first: usize, new_first: usize) -> Numbering {
-        Numbering { old_first, new_first, numbers: FxHashMap::default(), in_order: Vec::new() }
+        Numbering {
+            old_first,
+            new_first,
+            numbers: FxHashMap::default(),
+            in_order: Vec::new(),
+        }
     }
 
     fn number(&mut self, old: usize) -> usize {
@@ -105,8 +141,16 @@ struct Periods {
 }
 
 impl Periods {
-    fn of(nodes: &[Node], emitted: &[Option<Statement>], records: &[Record], state_fields: usize) -> Periods {
-        let mut periods = Periods { nodes: vec![0; nodes.len()], statements: vec![0; emitted.len()] };
+    fn of(
+        nodes: &[Node],
+        emitted: &[Option<Statement>],
+        records: &[Record],
+        state_fields: usize,
+    ) -> Periods {
+        let mut periods = Periods {
+            nodes: vec![0; nodes.len()],
+            statements: vec![0; emitted.len()],
+        };
         let need_maker = |periods: &mut Periods, leaf, period| match leaf {
             Leaf::Result(statement) => periods.need(emitted, statement as usize, period),
             Leaf::Read(version) if version.index() >= state_fields => {
@@ -115,7 +159,10 @@ impl Periods {
             _ => {}
         };
         for (number, statement) in emitted.iter().enumerate() {
-            let Some(statement) = statement.as_ref().filter(|statement| !only_names_a_value(statement)) else {
+            let Some(statement) = statement
+                .as_ref()
+                .filter(|statement| !only_names_a_value(statement))
+            else {
                 continue;
             };
             periods.need(emitted, number, 1);
@@ -126,14 +173,20 @@ impl Periods {
                 .for_each(|leaf| need_maker(&mut periods, leaf, 1));
         }
         for record in records {
-            record.value.leaves().for_each(|leaf| need_maker(&mut periods, leaf, record.every));
+            record
+                .value
+                .leaves()
+                .for_each(|leaf| need_maker(&mut periods, leaf, record.every));
         }
         // The node that a statement computes is older than the leaf of its result.
         for (index, node) in nodes.iter().enumerate().rev() {
             match (*node, periods.nodes[index]) {
                 (_, 0) => {}
                 (Node::Leaf(leaf), period) => need_maker(&mut periods, leaf, period),
-                (_, period) => node.operands().iter().for_each(|&operand| periods.need_node(operand, period)),
+                (_, period) => node
+                    .operands()
+                    .iter()
+                    .for_each(|&operand| periods.need_node(operand, period)),
             }
         }
         periods
@@ -161,7 +214,10 @@ fn only_names_a_value(statement: &Statement) -> bool {
 /// A field over `t` is computed while the steps run, when the start values of what they assign are gone. So it reads
 /// tables and scalars that keep them.
 fn keep_start_values(program: &mut Program, emitted: &[Option<Statement>]) {
-    let (mut fields, mut scalars) = (FxHashSet::<FieldId>::default(), FxHashSet::<ScalarId>::default());
+    let (mut fields, mut scalars) = (
+        FxHashSet::<FieldId>::default(),
+        FxHashSet::<ScalarId>::default(),
+    );
     for statement in emitted.iter().flatten() {
         match statement {
             Statement::OnGrid(operation) => fields.extend(operation.target()),
@@ -171,9 +227,17 @@ fn keep_start_values(program: &mut Program, emitted: &[Option<Statement>]) {
     }
     let mut kept_fields = Numbering::new(0, program.fields.len());
     let mut kept_scalars = Numbering::new(0, program.scalars.len());
-    for field in program.fields.iter_mut().filter(|field| field.has(Dimension::Time)) {
+    for field in program
+        .fields
+        .iter_mut()
+        .filter(|field| field.has(Dimension::Time))
+    {
         field.start.redirect_reads(|read| {
-            if fields.contains(&read.index()) { Version::new(kept_fields.number(read.index())) } else { read }
+            if fields.contains(&read.index()) {
+                Version::new(kept_fields.number(read.index()))
+            } else {
+                read
+            }
         });
         field.start.map_leaves(|leaf| match leaf {
             Leaf::Scalar(read) if scalars.contains(&(read as usize)) => {
@@ -188,8 +252,13 @@ fn keep_start_values(program: &mut Program, emitted: &[Option<Statement>]) {
         Formula::extract(&graph, value)
     };
     for read in kept_fields.in_order {
-        let (field, start) = (program.fields[read].clone(), copy_of(Leaf::Read(Version::new(read))));
-        program.start_order.push(Declared::Field(program.fields.len()));
+        let (field, start) = (
+            program.fields[read].clone(),
+            copy_of(Leaf::Read(Version::new(read))),
+        );
+        program
+            .start_order
+            .push(Declared::Field(program.fields.len()));
         program.fields.push(Field {
             name: format!("{}.start", field.name),
             is_table: true,
@@ -199,8 +268,17 @@ fn keep_start_values(program: &mut Program, emitted: &[Option<Statement>]) {
         });
     }
     for read in kept_scalars.in_order {
-        let (name, start) = (format!("{}.start", program.scalars[read].name), copy_of(Leaf::Scalar(read as u32)));
-        program.start_order.push(Declared::Scalar(program.scalars.len()));
-        program.scalars.push(Scalar { name, start, reduced: None });
+        let (name, start) = (
+            format!("{}.start", program.scalars[read].name),
+            copy_of(Leaf::Scalar(read as u32)),
+        );
+        program
+            .start_order
+            .push(Declared::Scalar(program.scalars.len()));
+        program.scalars.push(Scalar {
+            name,
+            start,
+            reduced: None,
+        });
     }
 }

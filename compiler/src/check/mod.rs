@@ -70,10 +70,13 @@ pub struct Checked {
 /// Errors and warnings come in the order of the source.
 pub fn check(source: &str, overrides: &Overrides) -> Result<Checked, Vec<Diagnostic>> {
     if source.len() > MAX_SOURCE_BYTES {
-        return Err(vec![Diagnostic::error(None, "the source is larger than the limit of 1 MiB")]);
+        return Err(vec![Diagnostic::error(
+            None,
+            "the source is larger than the limit of 1 MiB",
+        )]);
     }
-    let declarations =
-        parse_program(source).map_err(|errors| errors.into_iter().map(Into::into).collect::<Vec<_>>())?;
+    let declarations = parse_program(source)
+        .map_err(|errors| errors.into_iter().map(Into::into).collect::<Vec<_>>())?;
     let outline = Outline::of(&declarations)?;
     let defines = Defines::parse(&overrides.defines, &declarations, source.len())?;
     let (names, errors) = resolve::resolve(&declarations, &defines);
@@ -82,13 +85,21 @@ pub fn check(source: &str, overrides: &Overrides) -> Result<Checked, Vec<Diagnos
     let program = checker.program(&outline, &defines, overrides);
     match program {
         Some(program) if checker.errors.is_empty() => {
-            let mut warnings: Vec<_> = checker.warnings.into_values().map(|each| defines.attribute(each)).collect();
+            let mut warnings: Vec<_> = checker
+                .warnings
+                .into_values()
+                .map(|each| defines.attribute(each))
+                .collect();
             warnings.extend(names.unused());
             warnings.sort_by_key(|warning| warning.span);
             Ok(Checked { program, warnings })
         }
         _ => {
-            let mut errors: Vec<_> = checker.errors.into_iter().map(|error| defines.attribute(error)).collect();
+            let mut errors: Vec<_> = checker
+                .errors
+                .into_iter()
+                .map(|error| defines.attribute(error))
+                .collect();
             errors.sort_by_key(|error| error.span);
             Err(errors)
         }
@@ -97,22 +108,35 @@ pub fn check(source: &str, overrides: &Overrides) -> Result<Checked, Vec<Diagnos
 
 impl<'a> Checker<'a> {
     /// Goes by kind of declaration, not by position: a boundary must be known before any read of its field.
-    fn program(&mut self, outline: &Outline<'a>, defines: &'a Defines<'a>, overrides: &Overrides) -> Option<Program> {
+    fn program(
+        &mut self,
+        outline: &Outline<'a>,
+        defines: &'a Defines<'a>,
+        overrides: &Overrides,
+    ) -> Option<Program> {
         let steps = self.settings(outline, defines, overrides);
         if self.grid.names.is_empty() || self.grid.size.contains(&0) {
             return None;
         }
         self.widest = self.grid.size;
-        outline.point_sets.iter().for_each(|(name, positions)| self.point_set(*name, positions));
+        outline
+            .point_sets
+            .iter()
+            .for_each(|(name, positions)| self.point_set(*name, positions));
         self.declare_state(outline, defines);
-        outline.step.and_then(|step| self.attempt(Context::Step, |this| this.block(step)));
+        outline
+            .step
+            .and_then(|step| self.attempt(Context::Step, |this| this.block(step)));
         self.check_unused_positions();
-        let until = outline.until.and_then(|condition| self.attempt(Context::Until, |this| this.until(condition)));
+        let until = outline
+            .until
+            .and_then(|condition| self.attempt(Context::Until, |this| this.until(condition)));
         if !self.errors.is_empty() {
             return None;
         }
         for warning in self.untaken_branches() {
-            self.warnings.extend(warning.span.map(|span| (span, warning)));
+            self.warnings
+                .extend(warning.span.map(|span| (span, warning)));
         }
 
         let declared = Program {
@@ -137,6 +161,11 @@ impl<'a> Checker<'a> {
         };
         // The old tables go before the new ones grow, which lowers the peak of memory.
         let nodes = take(&mut self.terms).graph.nodes().to_vec();
-        Some(finish::finish(declared, self.state_fields, &nodes, take(&mut self.statements)))
+        Some(finish::finish(
+            declared,
+            self.state_fields,
+            &nodes,
+            take(&mut self.statements),
+        ))
     }
 }

@@ -114,7 +114,12 @@ impl<'a> Names<'a> {
     }
 
     /// Picks what `name` stands for, which must be `wanted`.
-    pub fn expect<T>(&self, name: Name<'_>, wanted: &str, pick: impl FnOnce(Binding) -> Option<T>) -> Outcome<T> {
+    pub fn expect<T>(
+        &self,
+        name: Name<'_>,
+        wanted: &str,
+        pick: impl FnOnce(Binding) -> Option<T>,
+    ) -> Outcome<T> {
         match self.binding(name) {
             Binding::Broken => Err(Failure::REPORTED),
             binding => pick(binding).ok_or_else(|| self.wrong_kind(name, binding, wanted).into()),
@@ -123,10 +128,17 @@ impl<'a> Names<'a> {
 
     /// The error for a name that is not `wanted`.
     pub fn wrong_kind(&self, name: Name<'_>, binding: Binding, wanted: &str) -> Diagnostic {
-        let declared = self.declared.get(name.text).copied().filter(|span| self.bindings[span.start] == binding);
-        Diagnostic::error(name.span, format!("`{name}` is {}, not {wanted}", binding.describe()))
-            .label(format!("expected {wanted}"))
-            .related(declared, "declared here")
+        let declared = self
+            .declared
+            .get(name.text)
+            .copied()
+            .filter(|span| self.bindings[span.start] == binding);
+        Diagnostic::error(
+            name.span,
+            format!("`{name}` is {}, not {wanted}", binding.describe()),
+        )
+        .label(format!("expected {wanted}"))
+        .related(declared, "declared here")
     }
 
     /// What is wrong with a call of `callee` under this name, with `given` arguments.
@@ -142,21 +154,35 @@ impl<'a> Names<'a> {
             Callee::Builtin(builtin) => (None, builtin.arity(), builtin.usage()),
             Callee::Function(index) | Callee::Procedure(index) => {
                 let function = self.functions[index as usize];
-                (Some(function), (function.parameters.len(), function.parameters.len()), None)
+                (
+                    Some(function),
+                    (function.parameters.len(), function.parameters.len()),
+                    None,
+                )
             }
         };
         let is_procedure = function.is_some_and(|function| matches!(function.body, Body::Block(_)));
         if is_procedure != (called == Called::AsStatement) {
             let help = match called {
                 Called::InExpression => {
-                    "it has no value: call it as a statement, and let it assign to an argument".into()
+                    "it has no value: call it as a statement, and let it assign to an argument"
+                        .into()
                 }
-                Called::AsStatement => format!("its value would be lost: assign it, as in `u = {name}(...)`"),
+                Called::AsStatement => {
+                    format!("its value would be lost: assign it, as in `u = {name}(...)`")
+                }
             };
-            return Some(self.wrong_kind(name, Binding::Callee(callee), called.wanted()).help(help));
+            return Some(
+                self.wrong_kind(name, Binding::Callee(callee), called.wanted())
+                    .help(help),
+            );
         }
         (!(least..=most).contains(&given)).then(|| {
-            let range = if least == most { String::new() } else { format!("{least} or ") };
+            let range = if least == most {
+                String::new()
+            } else {
+                format!("{least} or ")
+            };
             let takes = range + &counted(most, "argument", "arguments");
             Diagnostic::error(call, format!("`{name}` takes {takes}, not {given}"))
                 .label(format!("expected {takes}"))
@@ -166,11 +192,14 @@ impl<'a> Names<'a> {
     }
 
     pub fn unused(&self) -> impl Iterator<Item = Diagnostic> {
-        let is_unused = |(_, name): &&(_, Name<'_>)| !self.used[name.span.start] && !name.text.starts_with('_');
+        let is_unused =
+            |(_, name): &&(_, Name<'_>)| !self.used[name.span.start] && !name.text.starts_with('_');
         self.watched.iter().filter(is_unused).map(|(kind, name)| {
             Diagnostic::warning(name.span, format!("the {kind} `{name}` is never used"))
                 .label("never used")
-                .help(format!("remove it, or call it `_{name}` to keep it without a warning"))
+                .help(format!(
+                    "remove it, or call it `_{name}` to keep it without a warning"
+                ))
         })
     }
 }

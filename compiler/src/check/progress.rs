@@ -38,7 +38,10 @@ pub struct Calls {
 
 impl Calls {
     pub fn of(function_count: usize) -> Calls {
-        Calls { active: vec![None; function_count], ..Calls::default() }
+        Calls {
+            active: vec![None; function_count],
+            ..Calls::default()
+        }
     }
 }
 
@@ -64,7 +67,10 @@ pub struct Present {
 
 impl Present {
     pub fn forgotten() -> Present {
-        Present { has_joined: true, ..Present::default() }
+        Present {
+            has_joined: true,
+            ..Present::default()
+        }
     }
 }
 
@@ -85,7 +91,10 @@ pub struct Gathers {
 
 impl Gathers {
     pub fn forget_since(&mut self, statement: usize) {
-        while let Some(last) = self.in_order.pop_if(|last| self.statements[last] >= statement) {
+        while let Some(last) = self
+            .in_order
+            .pop_if(|last| self.statements[last] >= statement)
+        {
             self.statements.remove(&last);
         }
     }

@@ -22,12 +22,23 @@ pub struct Reach {
 }
 
 impl Reach {
-    pub const HERE: Reach = Reach { least: 0, most: 0, slopes: [POINT; 2] };
+    pub const HERE: Reach = Reach {
+        least: 0,
+        most: 0,
+        slopes: [POINT; 2],
+    };
 
     /// Of the reads of both.
     pub fn join(self, other: Reach) -> Reach {
-        let slopes = [self.slopes[0].min(other.slopes[0]), self.slopes[1].max(other.slopes[1])];
-        Reach { least: self.least.min(other.least), most: self.most.max(other.most), slopes }
+        let slopes = [
+            self.slopes[0].min(other.slopes[0]),
+            self.slopes[1].max(other.slopes[1]),
+        ];
+        Reach {
+            least: self.least.min(other.least),
+            most: self.most.max(other.most),
+            slopes,
+        }
     }
 
     /// `None` at a fixed coordinate.
@@ -42,7 +53,10 @@ impl Reach {
     }
 
     pub fn farthest(self) -> i64 {
-        self.least.unsigned_abs().max(self.most.unsigned_abs()).div_ceil(POINT as u64) as i64
+        self.least
+            .unsigned_abs()
+            .max(self.most.unsigned_abs())
+            .div_ceil(POINT as u64) as i64
     }
 
     pub fn is_scaled_too_far(self) -> bool {
@@ -64,19 +78,31 @@ impl Default for Interval {
 }
 
 impl Interval {
-    pub const ALL: Interval = Interval { lo: i64::MIN, hi: i64::MAX };
+    pub const ALL: Interval = Interval {
+        lo: i64::MIN,
+        hi: i64::MAX,
+    };
 
     /// `None` leaves that end open.
     pub fn new(lo: Option<i64>, hi: Option<i64>) -> Interval {
-        Interval { lo: lo.unwrap_or(i64::MIN), hi: hi.unwrap_or(i64::MAX) }
+        Interval {
+            lo: lo.unwrap_or(i64::MIN),
+            hi: hi.unwrap_or(i64::MAX),
+        }
     }
 
     pub fn intersect(self, other: Interval) -> Interval {
-        Interval { lo: self.lo.max(other.lo), hi: self.hi.min(other.hi) }
+        Interval {
+            lo: self.lo.max(other.lo),
+            hi: self.hi.min(other.hi),
+        }
     }
 
     pub fn hull(self, other: Interval) -> Interval {
-        Interval { lo: self.lo.min(other.lo), hi: self.hi.max(other.hi) }
+        Interval {
+            lo: self.lo.min(other.lo),
+            hi: self.hi.max(other.hi),
+        }
     }
 
     pub fn clip(self, range: Range<i64>) -> Range<i64> {
@@ -85,18 +111,30 @@ impl Interval {
 
     /// The indices from which a read at `offset` lies in this. A fixed coordinate is checked where it is written.
     pub fn shifted(self, offset: Offset) -> Interval {
-        let Some([times, plus, over]) = offset.terms() else { return Interval::ALL };
-        let first_to_reach = |end: i64| match end.checked_mul(over).and_then(|scaled| scaled.checked_sub(plus)) {
-            Some(scaled) if end != i64::MIN && end != i64::MAX => Integer::div_ceil(&scaled, &times),
+        let Some([times, plus, over]) = offset.terms() else {
+            return Interval::ALL;
+        };
+        let first_to_reach = |end: i64| match end
+            .checked_mul(over)
+            .and_then(|scaled| scaled.checked_sub(plus))
+        {
+            Some(scaled) if end != i64::MIN && end != i64::MAX => {
+                Integer::div_ceil(&scaled, &times)
+            }
             _ if end < 0 => i64::MIN,
             _ => i64::MAX,
         };
-        Interval { lo: first_to_reach(self.lo), hi: first_to_reach(self.hi) }
+        Interval {
+            lo: first_to_reach(self.lo),
+            hi: first_to_reach(self.hi),
+        }
     }
 
     /// The first end of `coordinates` that lies outside.
     pub fn escape(self, coordinates: &Range<i64>) -> Option<i64> {
-        [coordinates.start, coordinates.end - 1].into_iter().find(|end| !(self.lo..self.hi).contains(end))
+        [coordinates.start, coordinates.end - 1]
+            .into_iter()
+            .find(|end| !(self.lo..self.hi).contains(end))
     }
 }
 
@@ -119,7 +157,9 @@ impl Size {
             Offset::By(_) => self,
             Offset::At(_) => Size(None),
             Offset::Scaled(Scale { times, over, .. }) => {
-                Size(self.0.map(|size| Integer::div_ceil(&size.saturating_mul(over.into()), &times.into())))
+                Size(self.0.map(|size| {
+                    Integer::div_ceil(&size.saturating_mul(over.into()), &times.into())
+                }))
             }
         }
     }
@@ -135,24 +175,39 @@ pub struct Window {
 }
 
 impl Window {
-    pub const OPEN: Window = Window { ranges: [None, None, None], sizes: [Size(None); AXES] };
+    pub const OPEN: Window = Window {
+        ranges: [None, None, None],
+        sizes: [Size(None); AXES],
+    };
 
     pub fn intersect(&self, other: &Window) -> Window {
         let ranges = by_axis(|axis| match (&self.ranges[axis], &other.ranges[axis]) {
             (Some(a), Some(b)) => Some(a.start.max(b.start)..a.end.min(b.end)),
             (a, b) => a.clone().or(b.clone()),
         });
-        Window { ranges, sizes: by_axis(|axis| self.sizes[axis].least(other.sizes[axis])) }
+        Window {
+            ranges,
+            sizes: by_axis(|axis| self.sizes[axis].least(other.sizes[axis])),
+        }
     }
 
     /// Of the expression taken at `offsets`, whose fixed coordinates lie in the window.
     pub fn shifted(&self, offsets: Offsets) -> Window {
         let ranges = by_axis(|axis| {
-            let range = self.ranges[axis].as_ref().filter(|_| !matches!(offsets.0[axis], Offset::At(_)))?;
-            let Interval { lo, hi } = Interval { lo: range.start, hi: range.end }.shifted(offsets.0[axis]);
+            let range = self.ranges[axis]
+                .as_ref()
+                .filter(|_| !matches!(offsets.0[axis], Offset::At(_)))?;
+            let Interval { lo, hi } = Interval {
+                lo: range.start,
+                hi: range.end,
+            }
+            .shifted(offsets.0[axis]);
             Some(lo..hi)
         });
-        Window { ranges, sizes: by_axis(|axis| self.sizes[axis].shifted(offsets.0[axis])) }
+        Window {
+            ranges,
+            sizes: by_axis(|axis| self.sizes[axis].shifted(offsets.0[axis])),
+        }
     }
 
     /// Whether it makes an expression depend on the axis.

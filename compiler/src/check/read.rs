@@ -16,11 +16,13 @@ impl Checker<'_> {
     /// `None` for a name that stands for no place.
     pub(super) fn place_named(&self, name: Name<'_>) -> Outcome<Option<Place>> {
         match self.names.binding(name) {
-            binding @ (Binding::Field(index) | Binding::Scalar(index)) => match self.state.get(index as usize) {
-                Some(place) => place.map(Some).ok_or(Failure::REPORTED),
-                // Consts come before the whole state.
-                None => self.state_in_constant(name, binding).into(),
-            },
+            binding @ (Binding::Field(index) | Binding::Scalar(index)) => {
+                match self.state.get(index as usize) {
+                    Some(place) => place.map(Some).ok_or(Failure::REPORTED),
+                    // Consts come before the whole state.
+                    None => self.state_in_constant(name, binding).into(),
+                }
+            }
             Binding::Local(slot, _) => match self.locals[self.frame + slot as usize] {
                 Local::Place(place) => Ok(Some(place)),
                 Local::Value(_) => Ok(None),
@@ -31,12 +33,20 @@ impl Checker<'_> {
 
     pub(super) fn state_in_constant(&self, name: Name<'_>, binding: Binding) -> Diagnostic {
         let help = match binding {
-            Binding::Scalar(_) => "a scalar may change without compiling again, and this cannot: make it a `const`",
+            Binding::Scalar(_) => {
+                "a scalar may change without compiling again, and this cannot: make it a `const`"
+            }
             _ => "a value that differs from point to point is a `field`, or a `let` in the step",
         };
-        Diagnostic::error(name.span, format!("`{name}` is {}, but a constant is needed here", binding.describe()))
-            .label("not constant")
-            .help(help)
+        Diagnostic::error(
+            name.span,
+            format!(
+                "`{name}` is {}, but a constant is needed here",
+                binding.describe()
+            ),
+        )
+        .label("not constant")
+        .help(help)
     }
 
     /// The place that an expression names, if it is just a field, a scalar, a list of fields or an item of one.
@@ -44,28 +54,48 @@ impl Checker<'_> {
         match &expr.kind {
             _ if expr.is_parenthesized() => Ok(None),
             ExprKind::Name(name) => self.place_named(*name),
-            ExprKind::Index(base, brackets) if brackets.len() == 1 => self.item_named(base, &brackets[0]),
+            ExprKind::Index(base, brackets) if brackets.len() == 1 => {
+                self.item_named(base, &brackets[0])
+            }
             _ => Ok(None),
         }
     }
 
     /// The item that `brackets` pick, if `base` names a list of fields.
-    pub(super) fn item_named(&mut self, base: &Expr<'_>, brackets: &Brackets<'_>) -> Outcome<Option<Place>> {
-        let ExprKind::Name(name) = base.kind else { return Ok(None) };
-        let place = if base.is_parenthesized() { None } else { self.place_named(name)? };
+    pub(super) fn item_named(
+        &mut self,
+        base: &Expr<'_>,
+        brackets: &Brackets<'_>,
+    ) -> Outcome<Option<Place>> {
+        let ExprKind::Name(name) = base.kind else {
+            return Ok(None);
+        };
+        let place = if base.is_parenthesized() {
+            None
+        } else {
+            self.place_named(name)?
+        };
         place.map_or(Ok(None), |place| self.item_of(place, brackets))
     }
 
     /// `None` if `place` is no list, or the brackets hold no index.
-    pub(super) fn item_of(&mut self, place: Place, brackets: &Brackets<'_>) -> Outcome<Option<Place>> {
-        let (Place::Fields { first, count }, Subscript::Plain(expr)) = (place, &brackets.subscripts[0]) else {
+    pub(super) fn item_of(
+        &mut self,
+        place: Place,
+        brackets: &Brackets<'_>,
+    ) -> Outcome<Option<Place>> {
+        let (Place::Fields { first, count }, Subscript::Plain(expr)) =
+            (place, &brackets.subscripts[0])
+        else {
             return Ok(None);
         };
         let subscript = self.evaluate_subscript(expr)?;
         if self.moves(subscript, &Summary::of_read(&self.fields[first]), expr.span)? {
             return Ok(None);
         }
-        Ok(Some(Place::Field(first + self.position_in(count, subscript, brackets)?)))
+        Ok(Some(Place::Field(
+            first + self.position_in(count, subscript, brackets)?,
+        )))
     }
 
     pub(super) fn read(&mut self, place: Place, span: Span) -> Outcome<Value> {
@@ -81,16 +111,28 @@ impl Checker<'_> {
                 let version = self.version(field, span)?;
                 self.touched.insert(field);
                 let field = &self.fields[field];
-                Ok(self.leaf(Leaf::Read(version), Summary::of_read(field), field.point_set().map(|set| set as u32)))
+                Ok(self.leaf(
+                    Leaf::Read(version),
+                    Summary::of_read(field),
+                    field.point_set().map(|set| set as u32),
+                ))
             }
-            Place::Fields { first, count } => {
-                self.list(count, span, |this, at| this.read(Place::Field(first + at), span))
-            }
+            Place::Fields { first, count } => self.list(count, span, |this, at| {
+                this.read(Place::Field(first + at), span)
+            }),
             Place::Scalar(scalar) if self.context.is_in_step() => {
                 let maker = self.maker(place, Statement::Get { scalar }, span)?;
-                Ok(self.leaf(Leaf::Result(maker as u32), Summary::of_number_in_f64(), None))
+                Ok(self.leaf(
+                    Leaf::Result(maker as u32),
+                    Summary::of_number_in_f64(),
+                    None,
+                ))
             }
-            Place::Scalar(scalar) => Ok(self.leaf(Leaf::Scalar(scalar as u32), Summary::of_number_in_f64(), None)),
+            Place::Scalar(scalar) => Ok(self.leaf(
+                Leaf::Scalar(scalar as u32),
+                Summary::of_number_in_f64(),
+                None,
+            )),
         }
     }
 
@@ -100,8 +142,15 @@ impl Checker<'_> {
     }
 
     pub(super) fn field_of(&self, version: Version) -> &Field {
-        let maker = version.index().checked_sub(self.state_fields).filter(|_| !self.statements.is_empty());
-        let made = maker.and_then(|maker| self.statements[maker].as_ref().and_then(Statement::versioned));
+        let maker = version
+            .index()
+            .checked_sub(self.state_fields)
+            .filter(|_| !self.statements.is_empty());
+        let made = maker.and_then(|maker| {
+            self.statements[maker]
+                .as_ref()
+                .and_then(Statement::versioned)
+        });
         &self.fields[made.unwrap_or(version.index())]
     }
 
@@ -111,11 +160,17 @@ impl Checker<'_> {
         if self.context == Context::Until || self.fields[field].is_table || !may_have_changed {
             return Ok(Version::new(field));
         }
-        Ok(Version::new(self.state_fields + self.maker(place, Statement::Observe { field }, span)?))
+        Ok(Version::new(
+            self.state_fields + self.maker(place, Statement::Observe { field }, span)?,
+        ))
     }
 
     /// The statement that gave a place its present value. If that is not known, `look` is emitted to name the value.
     fn maker(&mut self, place: Place, look: Statement, span: Span) -> Outcome<usize> {
-        self.present.makers.get(&place).copied().map_or_else(|| self.emit(look, span), Ok)
+        self.present
+            .makers
+            .get(&place)
+            .copied()
+            .map_or_else(|| self.emit(look, span), Ok)
     }
 }

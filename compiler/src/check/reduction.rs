@@ -28,25 +28,40 @@ impl Checker<'_> {
     ) -> Outcome<(Value, f64)> {
         let value = self.evaluate(of)?;
         if self.type_of(value) == Type::List {
-            let series = if reduction == Reduction::Sum { "sum" } else { name.text };
+            let series = if reduction == Reduction::Sum {
+                "sum"
+            } else {
+                name.text
+            };
             return Diagnostic::error(
                 of.span,
                 format!("`{name}` with one argument reduces over the grid, not over a list"),
             )
             .label("this is a list")
-            .help(format!("combine its items with `{series}(f[q] for q in 0..len(f))`"))
+            .help(format!(
+                "combine its items with `{series}(f[q] for q in 0..len(f))`"
+            ))
             .into();
         }
         self.outside_along("a reduction", span)?;
-        let misplaced = |message, help| Diagnostic::error(span, message).label("a reduction").help(help).into();
+        let misplaced = |message, help| {
+            Diagnostic::error(span, message)
+                .label("a reduction")
+                .help(help)
+                .into()
+        };
         match self.context {
             Context::Constant => {
                 let message = format!("`{name}` over the grid is not a constant");
                 return misplaced(message, "keep it in a `scalar`");
             }
             Context::Until => {
-                let message = format!("the `until` below the step cannot take `{name}` over the grid");
-                return misplaced(message, "take it in the step, with a `record` or into a `scalar`, and test that");
+                let message =
+                    format!("the `until` below the step cannot take `{name}` over the grid");
+                return misplaced(
+                    message,
+                    "take it in the step, with a `record` or into a `scalar`, and test that",
+                );
             }
             Context::Shape { .. } => return Ok((self.unknown_number(), 1.0)),
             Context::Start | Context::Step | Context::Record { .. } => {}
@@ -56,26 +71,52 @@ impl Checker<'_> {
         let term = self.term(value);
         self.on_points(None, term, of.span)?;
         let region = self.reduced_region(term, span)?;
-        Ok((self.take_reduction(reduction, region, term.id, span)?, region.volume()))
+        Ok((
+            self.take_reduction(reduction, region, term.id, span)?,
+            region.volume(),
+        ))
     }
 
     /// An axis along which `term` does not vary counts once.
     fn reduced_region(&mut self, term: Term, span: Span) -> Outcome<Region> {
         let size = self.size_of(Value::Varying(term), span)?;
         let (summary, window) = (self.terms.summary(term.id), self.terms.window(term.window));
-        let varies = |axis: Axis| summary.along[axis].varies() || summary.random || window.limits(axis);
+        let varies =
+            |axis: Axis| summary.along[axis].varies() || summary.random || window.limits(axis);
         let always = |axis: Axis| summary.along[axis].always_varies || window.limits(axis);
-        if summary.counter && self.grid.axes.iter().any(|&axis| varies(axis) != always(axis)) {
+        if summary.counter
+            && self
+                .grid
+                .axes
+                .iter()
+                .any(|&axis| varies(axis) != always(axis))
+        {
             return depends_on_the_pass(span);
         }
         let anchor = by_axis(|axis| summary.anchor[axis].clamp(0, self.grid.size[axis] - 1));
         let ranges = by_axis(|axis| (!varies(axis)).then(|| anchor[axis]..anchor[axis] + 1));
-        self.covered(term, &Window { ranges, ..Window::OPEN }, size, span)
+        self.covered(
+            term,
+            &Window {
+                ranges,
+                ..Window::OPEN
+            },
+            size,
+            span,
+        )
     }
 
-    fn take_reduction(&mut self, reduction: Reduction, region: Region, value: NodeId, span: Span) -> Outcome<Value> {
+    fn take_reduction(
+        &mut self,
+        reduction: Reduction,
+        region: Region,
+        value: NodeId,
+        span: Span,
+    ) -> Outcome<Value> {
         let leaf = match self.context {
-            Context::Start => Leaf::Scalar(self.reduce_at_start(reduction, region, value, span)? as u32),
+            Context::Start => {
+                Leaf::Scalar(self.reduce_at_start(reduction, region, value, span)? as u32)
+            }
             _ => self.take(Gather::Reduce(reduction, region, value), span)?,
         };
         Ok(self.leaf(leaf, Summary::of_number_in_f64(), None))
@@ -99,19 +140,44 @@ impl Checker<'_> {
         let size = self.size_of(value, span)?;
         let (value, within) = self.at_points(set, term, size, span)?;
         let leaf = self.take(Gather::Sample(set, within, value), span)?;
-        Ok(self.leaf(leaf, Summary { sampled: true, per_point: true, ..Summary::of_number_in_f64() }, Some(set)))
+        Ok(self.leaf(
+            leaf,
+            Summary {
+                sampled: true,
+                per_point: true,
+                ..Summary::of_number_in_f64()
+            },
+            Some(set),
+        ))
     }
 
     /// Emits the statement, unless one has done the same. If nothing uses its result, it is dropped in the end.
     fn take(&mut self, gather: Gather, span: Span) -> Outcome<Leaf> {
         self.budget.operation(span)?;
-        let every = if let Context::Record { every } = self.context { every } else { 1 };
-        if let Some(&known) = [1, every].iter().find_map(|&every| self.gathers.statements.get(&(gather, every))) {
+        let every = if let Context::Record { every } = self.context {
+            every
+        } else {
+            1
+        };
+        if let Some(&known) = [1, every]
+            .iter()
+            .find_map(|&every| self.gathers.statements.get(&(gather, every)))
+        {
             return Ok(Leaf::Result(known as u32));
         }
         let operation = match gather {
-            Gather::Reduce(reduction, region, value) => Operation::Reduce { reduction, region, value, every },
-            Gather::Sample(set, within, value) => Operation::Sample { set: set as usize, within, value, every },
+            Gather::Reduce(reduction, region, value) => Operation::Reduce {
+                reduction,
+                region,
+                value,
+                every,
+            },
+            Gather::Sample(set, within, value) => Operation::Sample {
+                set: set as usize,
+                within,
+                value,
+                every,
+            },
         };
         let statement = self.emit_operation(operation, span)?;
         self.gathers.statements.insert((gather, every), statement);
@@ -124,12 +190,20 @@ impl Checker<'_> {
         let is_condition = self.terms.summary(id).is_condition;
         let mut value = Value::Varying(Term::of(id));
         if is_condition {
-            value = self.apply(Op::Select, &[value, Value::Number(1.0), Value::Number(0.0)], span)?;
+            value = self.apply(
+                Op::Select,
+                &[value, Value::Number(1.0), Value::Number(0.0)],
+                span,
+            )?;
         }
         let term = self.term(value);
         let region = self.reduced_region(term, span)?;
         let result = self.take_reduction(Reduction::Max, region, term.id, span)?;
-        if is_condition { self.apply(Op::NotEqual, &[result, Value::Number(0.0)], span) } else { Ok(result) }
+        if is_condition {
+            self.apply(Op::NotEqual, &[result, Value::Number(0.0)], span)
+        } else {
+            Ok(result)
+        }
     }
 
     /// Whether a node that does not vary over the grid is computed there, in the precision of the fields.
@@ -150,12 +224,21 @@ impl Checker<'_> {
     }
 
     /// The formula of a value that must be the same at every point. `what` names its role.
-    pub(super) fn uniform(&mut self, value: Value, span: Span, what: &str, help: &str) -> Outcome<Formula> {
+    pub(super) fn uniform(
+        &mut self,
+        value: Value,
+        span: Span,
+        what: &str,
+        help: &str,
+    ) -> Outcome<Formula> {
         let term = self.term(value);
         self.on_points(None, term, span)?;
         if let Some(axis) = self.free_axis(term) {
             return Diagnostic::error(span, format!("{what} must be the same at every point"))
-                .label(format!("this has a value at every `{}`", self.grid.name(axis)))
+                .label(format!(
+                    "this has a value at every `{}`",
+                    self.grid.name(axis)
+                ))
                 .help(help)
                 .into();
         }
@@ -170,19 +253,34 @@ impl Checker<'_> {
             // Any number of formulas may copy one large `let`.
             self.budget.work(NODE_WORK, span)?;
             if !self.needs_probe(id) {
-                unvisited.extend(self.terms.graph[id].operands().iter().filter(|&&operand| outer.insert(operand)));
+                unvisited.extend(
+                    self.terms.graph[id]
+                        .operands()
+                        .iter()
+                        .filter(|&&operand| outer.insert(operand)),
+                );
             }
         }
         // What is left of the grid here also depends on the point set, so it cannot be taken once for all points.
-        let reads_grid = |id: NodeId| matches!(self.terms.graph[id], Node::Leaf(Leaf::Read(_)) | Node::Shift(..));
-        if outer.iter().any(|&id| reads_grid(id) && !self.needs_probe(id)) {
+        let reads_grid = |id: NodeId| {
+            matches!(
+                self.terms.graph[id],
+                Node::Leaf(Leaf::Read(_)) | Node::Shift(..)
+            )
+        };
+        if outer
+            .iter()
+            .any(|&id| reads_grid(id) && !self.needs_probe(id))
+        {
             self.on_points(None, root, span)?;
         }
 
         let mut moved = FxHashMap::default();
         for id in outer {
             let copy = match self.terms.graph[id] {
-                _ if self.needs_probe(id) => self.probe(id, span).map(|value| self.term(value).id)?,
+                _ if self.needs_probe(id) => {
+                    self.probe(id, span).map(|value| self.term(value).id)?
+                }
                 Node::Leaf(_) => id,
                 Node::Hold(operand) => moved[&operand],
                 node => self.terms.add(node.map_operands(|operand| moved[&operand])),

@@ -23,7 +23,9 @@ impl Checker<'_> {
 
     fn size_along(&mut self, value: Value, axis: Axis, span: Span) -> Outcome<i64> {
         let grid = self.grid.size[axis];
-        let [size, always] = self.given_sizes(value, axis, span)?.map(|size| size.0.unwrap_or(grid));
+        let [size, always] = self
+            .given_sizes(value, axis, span)?
+            .map(|size| size.0.unwrap_or(grid));
         if size != always {
             return depends_on_the_pass(span);
         }
@@ -31,12 +33,23 @@ impl Checker<'_> {
     }
 
     /// The size that the reads and the `zeros` in `value` give, and what is left of it in every pass of a loop.
-    pub(super) fn given_sizes(&mut self, value: Value, axis: Axis, span: Span) -> Outcome<[Size; 2]> {
+    pub(super) fn given_sizes(
+        &mut self,
+        value: Value,
+        axis: Axis,
+        span: Span,
+    ) -> Outcome<[Size; 2]> {
         if let Value::Varying(term) = value {
-            let (along, window) = (&self.terms.summary(term.id).along[axis], self.terms.window(term.window));
+            let (along, window) = (
+                &self.terms.summary(term.id).along[axis],
+                self.terms.window(term.window),
+            );
             return Ok([along.size, along.always_size].map(|size| size.least(window.sizes[axis])));
         }
-        let length = self.length(value).filter(|_| !self.is_constant(value)).unwrap_or(0);
+        let length = self
+            .length(value)
+            .filter(|_| !self.is_constant(value))
+            .unwrap_or(0);
         self.budget.work(length, span)?;
         (0..length).try_fold([Size(None); 2], |[size, always], position| {
             let item = self.item(value, position);
@@ -48,7 +61,10 @@ impl Checker<'_> {
     /// Evaluates an expression for its size alone. It reads nothing and emits nothing.
     fn shape(&mut self, expr: &Expr<'_>) -> Outcome<Value> {
         let outer = self.context;
-        let has_lets = !matches!(outer, Context::Constant | Context::Start | Context::Shape { has_lets: false });
+        let has_lets = !matches!(
+            outer,
+            Context::Constant | Context::Start | Context::Shape { has_lets: false }
+        );
         self.context = Context::Shape { has_lets };
         let value = self.evaluate(expr);
         self.context = outer;
@@ -68,7 +84,10 @@ impl Checker<'_> {
         let value = self.shape(of)?;
         self.itemwise([value], span, &|this, [item]| {
             let (size, mut window) = (this.size_of(item, of.span)?, Window::OPEN);
-            this.grid.axes.iter().for_each(|&axis| window.sizes[axis] = Size(Some(size[axis])));
+            this.grid
+                .axes
+                .iter()
+                .for_each(|&axis| window.sizes[axis] = Size(Some(size[axis])));
             this.limit(Value::Number(0.0), &window, span)
         })
     }

@@ -4,7 +4,10 @@
 const MAX_COMPARED_BYTES: usize = 64;
 
 /// Suggests the closest candidate, if one is close.
-pub fn did_you_mean<'c>(name: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<String> {
+pub fn did_you_mean<'c>(
+    name: &str,
+    candidates: impl IntoIterator<Item = &'c str>,
+) -> Option<String> {
     if name.len() > MAX_COMPARED_BYTES {
         return None;
     }
@@ -14,7 +17,12 @@ pub fn did_you_mean<'c>(name: &str, candidates: impl IntoIterator<Item = &'c str
         .into_iter()
         .filter(|candidate| candidate.len() <= MAX_COMPARED_BYTES && *candidate != name)
         .filter(|candidate| candidate.chars().count().abs_diff(length) <= allowed)
-        .map(|candidate| (strsim::osa_distance(&lower, &candidate.to_lowercase()), candidate))
+        .map(|candidate| {
+            (
+                strsim::osa_distance(&lower, &candidate.to_lowercase()),
+                candidate,
+            )
+        })
         .filter(|(distance, _)| *distance <= allowed)
         .min()?;
     Some(format!("did you mean `{closest}`?"))
@@ -44,7 +52,9 @@ pub fn foreign_name_hint(name: &str) -> Option<&'static str> {
         "randn" => "write `normal(seed)`",
         "laplacian" => "write `laplace(f, radius)`",
         "M_PI" | "π" => "write `pi`",
-        "true" | "false" | "True" | "False" => "conditions come from comparisons: test a const, as in `if flag == 1`",
+        "true" | "false" | "True" | "False" => {
+            "conditions come from comparisons: test a const, as in `if flag == 1`"
+        }
         _ => return None,
     })
 }

@@ -22,11 +22,19 @@ impl Checker<'_> {
         match &statement.kind {
             StatementKind::Assign(assignment) => self.assign(assignment)?,
             StatementKind::Let(name, expr) => self.name_value(*name, expr)?,
-            StatementKind::Record { name, value, every } => self.record(*name, value, every.as_ref())?,
-            StatementKind::Field(field) => self.declare_local(|this| this.local_field(field).map(Local::Place))?,
-            StatementKind::Scalar(scalar) => self.declare_local(|this| this.local_scalar(scalar).map(Local::Place))?,
+            StatementKind::Record { name, value, every } => {
+                self.record(*name, value, every.as_ref())?
+            }
+            StatementKind::Field(field) => {
+                self.declare_local(|this| this.local_field(field).map(Local::Place))?
+            }
+            StatementKind::Scalar(scalar) => {
+                self.declare_local(|this| this.local_scalar(scalar).map(Local::Place))?
+            }
             StatementKind::Boundary(rule) => self.local_boundary(rule)?,
-            StatementKind::If(arms, otherwise) => return self.branches(arms, otherwise.as_ref(), span),
+            StatementKind::If(arms, otherwise) => {
+                return self.branches(arms, otherwise.as_ref(), span);
+            }
             StatementKind::For(each) => self.repeat(each)?,
             StatementKind::Along(along) => self.along(along, span)?,
             StatementKind::Until(condition) => return self.leave(condition, span),
@@ -46,7 +54,11 @@ impl Checker<'_> {
     /// Fills the next slot of the frame, also after an error.
     fn declare_local(&mut self, make: impl FnOnce(&mut Self) -> Outcome<Local>) -> Outcome<()> {
         let local = make(self);
-        self.locals.push(local.as_ref().map_or(Local::Value(Err(Failure::REPORTED)), Local::clone));
+        self.locals.push(
+            local
+                .as_ref()
+                .map_or(Local::Value(Err(Failure::REPORTED)), Local::clone),
+        );
         local.map(drop)
     }
 
@@ -60,8 +72,14 @@ impl Checker<'_> {
                 .help(format!("remove them, or give a size as in `[{axes} = 5]`; a table is declared outside the step"))
                 .into();
         }
-        let span = field.start.as_ref().map_or(field.name.span, |start| start.span);
-        let value = field.start.as_ref().map_or(Ok(Value::Number(0.0)), |start| self.evaluate(start))?;
+        let span = field
+            .start
+            .as_ref()
+            .map_or(field.name.span, |start| start.span);
+        let value = field
+            .start
+            .as_ref()
+            .map_or(Ok(Value::Number(0.0)), |start| self.evaluate(start))?;
         let place = self.add_fields(field.name, shape, value, span)?;
         self.store(place, value, &Window::OPEN, true, span)?;
         Ok(place)
@@ -69,9 +87,16 @@ impl Checker<'_> {
 
     fn local_scalar(&mut self, scalar: &ast::Scalar<'_>) -> Outcome<Place> {
         self.outside_along("a declaration", scalar.name.span)?;
-        let span = scalar.start.as_ref().map_or(scalar.name.span, |start| start.span);
-        let value =
-            scalar.start.as_ref().map_or(Ok(Value::Number(0.0)), |start| self.evaluate_as(Type::Number, start))?;
+        let span = scalar
+            .start
+            .as_ref()
+            .map_or(scalar.name.span, |start| start.span);
+        let value = scalar
+            .start
+            .as_ref()
+            .map_or(Ok(Value::Number(0.0)), |start| {
+                self.evaluate_as(Type::Number, start)
+            })?;
         let id = self.scalars.len() + self.local_scalars;
         self.local_scalars += 1;
         self.set(id, value, span)?;
@@ -84,11 +109,15 @@ impl Checker<'_> {
         | Operation::Reduce { region, .. }
         | Operation::Inject { within: region, .. }
         | Operation::Sample { within: region, .. }) = operation;
-        let is_large = |axis: Axis| self.grid.size[axis] > MAX_F32_AXIS_SIZE || region.hi[axis] > along[axis].in_f32.hi;
+        let is_large = |axis: Axis| {
+            self.grid.size[axis] > MAX_F32_AXIS_SIZE || region.hi[axis] > along[axis].in_f32.hi
+        };
         let inexact = Axis::all().find(|&axis| along[axis].coordinate && is_large(axis));
         if let (Precision::F32, Some(axis)) = (self.precision, inexact) {
             let name = self.grid.name(axis);
-            let message = format!("in f32 a step can use the coordinate `{name}` only up to 2^24 (16,777,216) points");
+            let message = format!(
+                "in f32 a step can use the coordinate `{name}` only up to 2^24 (16,777,216) points"
+            );
             let label = match self.grid.size[axis].max(region.hi[axis]) {
                 size if size > MAX_F32_AXIS_SIZE => format!("`{name}` has {size} points"),
                 _ => format!("its factors take `{name}` beyond that"),
@@ -100,7 +129,8 @@ impl Checker<'_> {
         }
         if let Operation::Inject { value, .. } | Operation::Sample { value, .. } = operation {
             // Each computes its own copy of a `let`.
-            self.budget.work(NODE_WORK * self.terms.graph.below(value).len(), span)?;
+            self.budget
+                .work(NODE_WORK * self.terms.graph.below(value).len(), span)?;
         }
         self.emit(Statement::OnGrid(operation), span)
     }
@@ -111,7 +141,10 @@ impl Checker<'_> {
         self.emits_along(&statement, span)?;
         let number = self.statements.len();
         let (place, has_effect) = match statement {
-            Statement::OnGrid(operation) => (operation.target().map(Place::Field), operation.target().is_some()),
+            Statement::OnGrid(operation) => (
+                operation.target().map(Place::Field),
+                operation.target().is_some(),
+            ),
             Statement::Observe { field } => (Some(Place::Field(field)), false),
             Statement::Get { scalar } => (Some(Place::Scalar(scalar)), false),
             Statement::Set { scalar, .. } => (Some(Place::Scalar(scalar)), true),
@@ -123,7 +156,9 @@ impl Checker<'_> {
             | Statement::End
             | Statement::Tape(_) => (None, false),
         };
-        self.present.makers.extend(place.map(|place| (place, number)));
+        self.present
+            .makers
+            .extend(place.map(|place| (place, number)));
         self.effects += u64::from(has_effect);
         self.origins.lines.truncate(number);
         self.origins.lines.push(self.line_of(span));

@@ -25,7 +25,12 @@ pub struct Extent<'s> {
 
 impl Checker<'_> {
     /// `span` covers the base and the brackets.
-    pub(super) fn index(&mut self, base: Value, brackets: &Brackets<'_>, span: Span) -> Outcome<Value> {
+    pub(super) fn index(
+        &mut self,
+        base: Value,
+        brackets: &Brackets<'_>,
+        span: Span,
+    ) -> Outcome<Value> {
         if let Some(set) = self.point_subscript(brackets)? {
             return self.itemwise([base], span, &|this, [item]| this.sample(item, set, span));
         }
@@ -42,7 +47,11 @@ impl Checker<'_> {
                         let position = self.position_in(length, value, brackets)?;
                         return Ok(self.item(base, position));
                     }
-                    let Some((axis, offset)) = self.offset(self.first_item(base), value, expr.span)? else { continue };
+                    let Some((axis, offset)) =
+                        self.offset(self.first_item(base), value, expr.span)?
+                    else {
+                        continue;
+                    };
                     offsets.0[axis] = offset;
                     axis
                 }
@@ -67,7 +76,11 @@ impl Checker<'_> {
                 return this.expect(Type::Number, item, span);
             }
             let shifted = this.shift(item, offsets, span)?;
-            if window == Window::OPEN { Ok(shifted) } else { this.limit(shifted, &window, span) }
+            if window == Window::OPEN {
+                Ok(shifted)
+            } else {
+                this.limit(shifted, &window, span)
+            }
         })
     }
 
@@ -89,7 +102,9 @@ impl Checker<'_> {
     /// Whether the first subscript of a list says where its items are read, and so is no index.
     fn moves_list(&mut self, list: Value, subscript: Value, expr: &Expr<'_>) -> Outcome<bool> {
         // `c[x]` on a constant list is an attempt to look a value up, not a shift by nothing.
-        if !matches!(subscript, Value::Varying(_)) || self.is_constant(list) && matches!(expr.kind, ExprKind::Name(_)) {
+        if !matches!(subscript, Value::Varying(_))
+            || self.is_constant(list) && matches!(expr.kind, ExprKind::Name(_))
+        {
             return Ok(false);
         }
         let summary = match self.first_item(list) {
@@ -101,38 +116,62 @@ impl Checker<'_> {
 
     /// Whether `subscript` names an axis of a value with this summary.
     pub(super) fn moves(&mut self, subscript: Value, of: &Summary, span: Span) -> Outcome<bool> {
-        Ok(match self.as_index(subscript, span)?.map(|index| (index.leaf, index.displacement())) {
-            Some((Leaf::Coordinate(_), _)) => true,
-            Some((Leaf::Time, Some(_))) => of.fields && of.time,
-            Some((Leaf::PointIndex, Some(_))) => of.fields && of.per_point,
-            _ => false,
-        })
+        Ok(
+            match self
+                .as_index(subscript, span)?
+                .map(|index| (index.leaf, index.displacement()))
+            {
+                Some((Leaf::Coordinate(_), _)) => true,
+                Some((Leaf::Time, Some(_))) => of.fields && of.time,
+                Some((Leaf::PointIndex, Some(_))) => of.fields && of.per_point,
+                _ => false,
+            },
+        )
     }
 
     /// The set of `[@p]`, or `None` for any other brackets.
     pub(super) fn point_subscript(&mut self, brackets: &Brackets<'_>) -> Outcome<Option<u32>> {
-        let Some(Subscript::Points(name)) = brackets.subscripts.iter().find(|s| matches!(s, Subscript::Points(_)))
+        let Some(Subscript::Points(name)) = brackets
+            .subscripts
+            .iter()
+            .find(|s| matches!(s, Subscript::Points(_)))
         else {
             return Ok(None);
         };
         if brackets.subscripts.len() > 1 {
-            return Diagnostic::error(brackets.span, format!("`@{name}` must stand alone in its brackets"))
-                .label("a point set gives every coordinate")
-                .into();
+            return Diagnostic::error(
+                brackets.span,
+                format!("`@{name}` must stand alone in its brackets"),
+            )
+            .label("a point set gives every coordinate")
+            .into();
         }
         match self.name(*name)? {
-            value @ Value::Varying(term) if self.as_leaf(value) == Some(Leaf::PointIndex) => Ok(term.set),
-            _ => self.names.wrong_kind(*name, self.names.binding(*name), "a point set").into(),
+            value @ Value::Varying(term) if self.as_leaf(value) == Some(Leaf::PointIndex) => {
+                Ok(term.set)
+            }
+            _ => self
+                .names
+                .wrong_kind(*name, self.names.binding(*name), "a point set")
+                .into(),
         }
     }
 
-    pub(super) fn name_once(&self, named: &mut [Option<Span>; AXES], axis: Axis, span: Span) -> Outcome<()> {
+    pub(super) fn name_once(
+        &self,
+        named: &mut [Option<Span>; AXES],
+        axis: Axis,
+        span: Span,
+    ) -> Outcome<()> {
         match named[axis].replace(span) {
             None => Ok(()),
-            first => Diagnostic::error(span, format!("the axis `{}` is named twice", self.grid.name(axis)))
-                .label("named again")
-                .related(first, "first named here")
-                .into(),
+            first => Diagnostic::error(
+                span,
+                format!("the axis `{}` is named twice", self.grid.name(axis)),
+            )
+            .label("named again")
+            .related(first, "first named here")
+            .into(),
         }
     }
 
@@ -158,7 +197,12 @@ impl Checker<'_> {
         self.axis(value, name.span)
     }
 
-    pub(super) fn fixed_coordinate(&mut self, axis: Axis, expr: &Expr<'_>, extent: Extent<'_>) -> Outcome<i64> {
+    pub(super) fn fixed_coordinate(
+        &mut self,
+        axis: Axis,
+        expr: &Expr<'_>,
+        extent: Extent<'_>,
+    ) -> Outcome<i64> {
         let coordinate = self.evaluate_whole(expr, "a fixed coordinate")?;
         self.inside(extent, axis, coordinate, expr.span)
     }
@@ -192,7 +236,11 @@ impl Checker<'_> {
             Some(target) => (format!("`{target}`"), format!("size({target}, {name})")),
             None => ("every field".into(), format!("size(e, {name})")),
         };
-        let help = if coordinate < 0 { "nothing counts from the end" } else { "coordinates start at 0" };
+        let help = if coordinate < 0 {
+            "nothing counts from the end"
+        } else {
+            "coordinates start at 0"
+        };
         Diagnostic::error(span, format!("`{name} = {coordinate}` is outside {place}"))
             .label(format!("`{name}` runs from 0 to {}", size - 1))
             .help(format!("{help}: the last point is `{name} = {count} - 1`"))
@@ -207,12 +255,23 @@ impl Checker<'_> {
     }
 
     /// `None` for `t` or a point set that `base` is over anyway, as in `w[t]`.
-    fn offset(&mut self, base: Value, subscript: Value, span: Span) -> Outcome<Option<(Axis, Offset)>> {
-        let of_base = if let Value::Varying(term) = base { Some(term) } else { None };
+    fn offset(
+        &mut self,
+        base: Value,
+        subscript: Value,
+        span: Span,
+    ) -> Outcome<Option<(Axis, Offset)>> {
+        let of_base = if let Value::Varying(term) = base {
+            Some(term)
+        } else {
+            None
+        };
         let is_over_time = of_base.is_some_and(|term| self.terms.summary(term.id).time);
         let error = |message: &str, label: &str| Diagnostic::error(span, message).label(label);
         let index = self.as_index(subscript, span)?;
-        let displacement = index.as_ref().and_then(|index| Some((index.leaf, index.displacement()?)));
+        let displacement = index
+            .as_ref()
+            .and_then(|index| Some((index.leaf, index.displacement()?)));
         if let (Some(index), None) = (index, displacement)
             && let Leaf::Coordinate(axis) = index.leaf
         {
@@ -220,7 +279,11 @@ impl Checker<'_> {
         }
         // Behind a divisor a longer way is still few points of the field, which `shift` counts.
         let is_scaled = of_base.is_some_and(|term| self.terms.summary(term.id).scales);
-        let longest = if is_scaled { MAX_OFFSET * MAX_TOTAL_SCALE } else { MAX_OFFSET };
+        let longest = if is_scaled {
+            MAX_OFFSET * MAX_TOTAL_SCALE
+        } else {
+            MAX_OFFSET
+        };
         match (displacement, subscript) {
             (Some((Leaf::Coordinate(axis), by)), _) if by.abs() > longest as f64 => {
                 let label = format!("this is {} along `{}`", show(by), self.grid.name(axis));
@@ -228,22 +291,32 @@ impl Checker<'_> {
             }
             (Some((Leaf::Coordinate(axis), by)), _) if snapped(2.0 * by).abs() == 1.0 => {
                 let (name, sign) = (self.grid.name(axis), if by < 0.0 { '-' } else { '+' });
-                error("an offset must be a whole number", &format!("this is {}", show(by)))
-                    .help(format!("the value half a point away is `diff(u, {name} {sign} 1/2, 0, radius)`"))
-                    .into()
+                error(
+                    "an offset must be a whole number",
+                    &format!("this is {}", show(by)),
+                )
+                .help(format!(
+                    "the value half a point away is `diff(u, {name} {sign} 1/2, 0, radius)`"
+                ))
+                .into()
             }
-            (Some((Leaf::Coordinate(axis), by)), _) => {
-                Ok(Some((axis, Offset::By(self.whole(Value::Number(by), span, "an offset")? as i32))))
-            }
+            (Some((Leaf::Coordinate(axis), by)), _) => Ok(Some((
+                axis,
+                Offset::By(self.whole(Value::Number(by), span, "an offset")? as i32),
+            ))),
             (Some((Leaf::Time, 0.0)), _) if is_over_time => Ok(None),
-            (Some((Leaf::Time, _)), _) if is_over_time => {
-                error("a field over `t` is read at the running step only", "another step")
-                    .help("shift it where it is declared, or keep its earlier value in a second field")
-                    .into()
-            }
-            (Some((Leaf::Time, _)), _) => {
-                error("a field holds only its present values", "`t` is not an axis here").help(NO_OTHER_STEPS).into()
-            }
+            (Some((Leaf::Time, _)), _) if is_over_time => error(
+                "a field over `t` is read at the running step only",
+                "another step",
+            )
+            .help("shift it where it is declared, or keep its earlier value in a second field")
+            .into(),
+            (Some((Leaf::Time, _)), _) => error(
+                "a field holds only its present values",
+                "`t` is not an axis here",
+            )
+            .help(NO_OTHER_STEPS)
+            .into(),
             (Some((Leaf::PointIndex, by)), Value::Varying(term)) => match of_base {
                 Some(base) if by == 0.0 && base.set == term.set => Ok(None),
                 _ => error("a point set is not an axis here", "expected an axis")
@@ -271,4 +344,5 @@ impl Checker<'_> {
     }
 }
 
-const NO_OTHER_STEPS: &str = "keep an earlier step in a second field: `let next = ...  old = u  u = next`";
+const NO_OTHER_STEPS: &str =
+    "keep an earlier step in a second field: `let next = ...  old = u  u = next`";

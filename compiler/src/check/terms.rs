@@ -5,7 +5,9 @@ use rustc_hash::FxBuildHasher;
 
 use super::limits::{MAX_F32_AXIS_SIZE, MAX_OFFSET};
 use super::reach::{Interval, Reach, Size, Window};
-use crate::program::{Boundary, Dimension, Field, Graph, Leaf, Mode, Node, NodeId, Offset, Offsets, Op};
+use crate::program::{
+    Boundary, Dimension, Field, Graph, Leaf, Mode, Node, NodeId, Offset, Offsets, Op,
+};
 use crate::region::{AXES, Axis, Point, by_axis};
 
 /// A summary takes the memory of about so many nodes.
@@ -36,7 +38,11 @@ pub struct Along {
 
 impl Along {
     fn varying() -> Along {
-        Along { reach: Some(Reach::HERE), always_varies: true, ..Along::default() }
+        Along {
+            reach: Some(Reach::HERE),
+            always_varies: true,
+            ..Along::default()
+        }
     }
 
     pub fn varies(&self) -> bool {
@@ -44,7 +50,11 @@ impl Along {
     }
 
     fn of_size(size: i64) -> Along {
-        Along { size: Size(Some(size)), always_size: Size(Some(size)), ..Along::varying() }
+        Along {
+            size: Size(Some(size)),
+            always_size: Size(Some(size)),
+            ..Along::varying()
+        }
     }
 
     fn of_read(boundary: Boundary, size: i64) -> Along {
@@ -53,20 +63,31 @@ impl Along {
         let is_odd = matches!(low, Some(Mode::OddReflect(_) | Mode::OddMirror(_)));
         let repeats = !is_odd && low.is_some_and(|mode| boundary.is_same_as(Boundary::both(mode)));
         // The image in a mirror is one point short.
-        let image = |mode: Mode| size - i64::from(matches!(mode, Mode::Mirror | Mode::OddMirror(_)));
-        let imaged = Interval::new(low.map(|mode| -image(mode)), high.map(|mode| size + image(mode)));
+        let image =
+            |mode: Mode| size - i64::from(matches!(mode, Mode::Mirror | Mode::OddMirror(_)));
+        let imaged = Interval::new(
+            low.map(|mode| -image(mode)),
+            high.map(|mode| size + image(mode)),
+        );
         Along {
             readable,
             always_readable: readable,
             imaged: if repeats { Interval::ALL } else { imaged },
-            near: Interval { lo: -MAX_OFFSET, hi: size + MAX_OFFSET },
+            near: Interval {
+                lo: -MAX_OFFSET,
+                hi: size + MAX_OFFSET,
+            },
             ..Along::of_size(size)
         }
     }
 
     fn join(self, other: Along) -> Along {
         Along {
-            reach: self.reach.into_iter().chain(other.reach).reduce(Reach::join),
+            reach: self
+                .reach
+                .into_iter()
+                .chain(other.reach)
+                .reduce(Reach::join),
             size: self.size.least(other.size),
             readable: self.readable.intersect(other.readable),
             imaged: self.imaged.intersect(other.imaged),
@@ -119,7 +140,9 @@ pub struct Summary {
 
 impl Summary {
     pub fn of_read(field: &Field) -> Summary {
-        Summary::of_field(field, |axis| Along::of_read(field.boundary[axis], field.size[axis]))
+        Summary::of_field(field, |axis| {
+            Along::of_read(field.boundary[axis], field.size[axis])
+        })
     }
 
     /// Of a field that only gives its size, and so needs no boundary.
@@ -130,7 +153,13 @@ impl Summary {
     fn of_field(field: &Field, along: impl Fn(Axis) -> Along) -> Summary {
         let has = field.axes();
         Summary {
-            along: by_axis(|axis| if has[axis] { along(axis) } else { Along::default() }),
+            along: by_axis(|axis| {
+                if has[axis] {
+                    along(axis)
+                } else {
+                    Along::default()
+                }
+            }),
             fields: true,
             time: field.has(Dimension::Time),
             per_point: field.point_set().is_some(),
@@ -141,18 +170,35 @@ impl Summary {
     pub fn of_coordinate(axis: Axis) -> Summary {
         let mut summary = Summary::default();
         let in_f32 = Interval::new(None, Some(MAX_F32_AXIS_SIZE + MAX_OFFSET));
-        summary.along[axis] = Along { coordinate: true, in_f32, ..Along::varying() };
+        summary.along[axis] = Along {
+            coordinate: true,
+            in_f32,
+            ..Along::varying()
+        };
         summary
     }
 
     /// Of random numbers that differ along these axes.
     pub fn of_noise(axes: [bool; AXES]) -> Summary {
-        let along = axes.map(|varies| if varies { Along::varying() } else { Along::default() });
-        Summary { along, random: true, ..Summary::default() }
+        let along = axes.map(|varies| {
+            if varies {
+                Along::varying()
+            } else {
+                Along::default()
+            }
+        });
+        Summary {
+            along,
+            random: true,
+            ..Summary::default()
+        }
     }
 
     pub fn of_number_in_f64() -> Summary {
-        Summary { gathered: true, ..Summary::default() }
+        Summary {
+            gathered: true,
+            ..Summary::default()
+        }
     }
 
     pub fn varies(&self) -> bool {
@@ -224,11 +270,13 @@ impl Terms {
     }
 
     fn summarise_next(&mut self, summary: Summary) {
-        self.summaries.push(self.distinct.insert_full(summary).0 as u32);
+        self.summaries
+            .push(self.distinct.insert_full(summary).0 as u32);
     }
 
     pub fn window(&self, id: WindowId) -> &Window {
-        id.0.checked_sub(1).map_or(&Window::OPEN, |index| &self.windows[index as usize])
+        id.0.checked_sub(1)
+            .map_or(&Window::OPEN, |index| &self.windows[index as usize])
     }
 
     pub fn add_window(&mut self, window: Window) -> WindowId {
@@ -265,9 +313,14 @@ impl Terms {
         let id = self.graph.add(node);
         if id.index() == self.summaries.len() {
             // The last operand of a choice, a shift or a hold has the type of the whole.
-            let (last, others) = node.operands().split_last().expect("a leaf is added with its summary");
+            let (last, others) = node
+                .operands()
+                .split_last()
+                .expect("a leaf is added with its summary");
             let mut summary = *self.summary(*last);
-            others.iter().for_each(|&operand| summary.absorb(self.summary(operand)));
+            others
+                .iter()
+                .for_each(|&operand| summary.absorb(self.summary(operand)));
             match node {
                 Node::Apply(Op::Select, [condition, yes, no, _])
                     if self.summary(condition).is_constant_in_each_pass() =>

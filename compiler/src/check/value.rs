@@ -31,7 +31,11 @@ pub struct Term {
 
 impl Term {
     pub fn of(id: NodeId) -> Term {
-        Term { id, set: None, window: WindowId::default() }
+        Term {
+            id,
+            set: None,
+            window: WindowId::default(),
+        }
     }
 }
 
@@ -63,5 +67,9 @@ impl Type {
 
 /// The whole number that `number` misses only by rounding, as `0.7 / 0.1` misses 7, or else `number` itself.
 pub fn snapped(number: f64) -> f64 {
-    if (number - number.round()).abs() <= ROUNDING_SLACK { number.round() } else { number }
+    if (number - number.round()).abs() <= ROUNDING_SLACK {
+        number.round()
+    } else {
+        number
+    }
 }

@@ -38,9 +38,15 @@ fn central_weights(order: usize, radius: usize) -> Vec<f64> {
             let quotient = quotient(&product, k * k, order.div_ceil(2) - 1);
             quotient * if order.is_multiple_of(2) { 1 } else { k }
         };
-        let sign = if (radius - k).is_multiple_of(2) { 1 } else { -1 };
-        let exact =
-            BigRational::new_raw(coefficient * factorial(order) * sign, factorial(radius + k) * factorial(radius - k));
+        let sign = if (radius - k).is_multiple_of(2) {
+            1
+        } else {
+            -1
+        };
+        let exact = BigRational::new_raw(
+            coefficient * factorial(order) * sign,
+            factorial(radius + k) * factorial(radius - k),
+        );
         exact.to_f64().expect("the denominator is not zero")
     };
     (0..=radius).map(weight).collect()
@@ -54,8 +60,12 @@ fn staggered_weights(order: usize, radius: usize) -> Vec<f64> {
     let odd = || (1..2 * radius).step_by(2);
     let product = with_roots(odd().map(|m| m * m));
     let weight = |m: usize| {
-        let coefficient = quotient(&product, m * m, order / 2) * if order.is_multiple_of(2) { m } else { 1 };
-        let at_m: BigInt = odd().filter(|&other| other != m).map(|other| BigInt::from(m * m) - other * other).product();
+        let coefficient =
+            quotient(&product, m * m, order / 2) * if order.is_multiple_of(2) { m } else { 1 };
+        let at_m: BigInt = odd()
+            .filter(|&other| other != m)
+            .map(|other| BigInt::from(m * m) - other * other)
+            .product();
         let exact = BigRational::new((coefficient * factorial(order)) << order, at_m * (2 * m));
         exact.to_f64().expect("the denominator is not zero")
     };
@@ -81,7 +91,10 @@ fn with_roots(roots: impl Iterator<Item = usize>) -> Vec<BigInt> {
 
 /// The coefficient of one power in `polynomial / (s - root)`.
 fn quotient(polynomial: &[BigInt], root: usize, power: usize) -> BigInt {
-    polynomial[power + 1..].iter().rev().fold(BigInt::ZERO, |quotient, next| quotient * root + next)
+    polynomial[power + 1..]
+        .iter()
+        .rev()
+        .fold(BigInt::ZERO, |quotient, next| quotient * root + next)
 }
 
 #[cfg(test)]
@@ -92,9 +105,21 @@ mod tests {
     fn weights_are_the_nearest_f64_to_the_known_fractions() {
         assert_eq!(central_weights(1, 2), [0.0, 2.0 / 3.0, -1.0 / 12.0]);
         assert_eq!(central_weights(2, 1), [-2.0, 1.0]);
-        assert_eq!(central_weights(2, 4), [-205.0 / 72.0, 8.0 / 5.0, -1.0 / 5.0, 8.0 / 315.0, -1.0 / 560.0]);
+        assert_eq!(
+            central_weights(2, 4),
+            [
+                -205.0 / 72.0,
+                8.0 / 5.0,
+                -1.0 / 5.0,
+                8.0 / 315.0,
+                -1.0 / 560.0
+            ]
+        );
         assert_eq!(central_weights(3, 3), [0.0, -13.0 / 8.0, 1.0, -1.0 / 8.0]);
-        assert_eq!(central_weights(4, 3), [28.0 / 3.0, -13.0 / 2.0, 2.0, -1.0 / 6.0]);
+        assert_eq!(
+            central_weights(4, 3),
+            [28.0 / 3.0, -13.0 / 2.0, 2.0, -1.0 / 6.0]
+        );
         assert_eq!(central_weights(1, 64)[1], 64.0 / 65.0);
         assert_eq!(central_weights(128, 64)[62..], [8128.0, -128.0, 1.0]);
     }
@@ -103,7 +128,15 @@ mod tests {
     fn so_are_the_weights_at_half_points() {
         assert_eq!(staggered_weights(0, 2)[1..], [9.0 / 16.0, -1.0 / 16.0]);
         assert_eq!(staggered_weights(1, 1)[1..], [1.0]);
-        assert_eq!(staggered_weights(1, 4)[1..], [1225.0 / 1024.0, -245.0 / 3072.0, 49.0 / 5120.0, -5.0 / 7168.0]);
+        assert_eq!(
+            staggered_weights(1, 4)[1..],
+            [
+                1225.0 / 1024.0,
+                -245.0 / 3072.0,
+                49.0 / 5120.0,
+                -5.0 / 7168.0
+            ]
+        );
         assert_eq!(staggered_weights(2, 2)[1..], [-0.5, 0.5]);
         assert_eq!(staggered_weights(127, 64)[63..], [-127.0, 1.0]);
     }

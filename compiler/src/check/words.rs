@@ -7,5 +7,9 @@ pub fn counted(count: usize, one: &str, many: &str) -> String {
 
 /// A number as a user would write it.
 pub fn show(number: f64) -> String {
-    if number == 0.0 || (1e-5..1e16).contains(&number.abs()) { format!("{number}") } else { format!("{number:e}") }
+    if number == 0.0 || (1e-5..1e16).contains(&number.abs()) {
+        format!("{number}")
+    } else {
+        format!("{number:e}")
+    }
 }

@@ -56,9 +56,11 @@ fn visit_runs(body: &mut [Control], visit: &mut impl FnMut(&mut Run)) {
         match control {
             Control::Once(run) | Control::Repeat { run, .. } => visit(run),
             Control::Loop { body, .. } => visit_runs(body, visit),
-            Control::If { then, otherwise, .. } => {
-                [then, otherwise].into_iter().for_each(|body| visit_runs(body, visit))
-            }
+            Control::If {
+                then, otherwise, ..
+            } => [then, otherwise]
+                .into_iter()
+                .for_each(|body| visit_runs(body, visit)),
             Control::Leave { .. } => {}
         }
     }
@@ -66,8 +68,17 @@ fn visit_runs(body: &mut [Control], visit: &mut impl FnMut(&mut Run)) {
 
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let named = |statements: &[usize]| statements.iter().map(|statement| format!("s{statement}")).collect();
-        let segment = self.segment.iter().map(|segment| format!("segment {segment}")).collect();
+        let named = |statements: &[usize]| {
+            statements
+                .iter()
+                .map(|statement| format!("s{statement}"))
+                .collect()
+        };
+        let segment = self
+            .segment
+            .iter()
+            .map(|segment| format!("segment {segment}"))
+            .collect();
         let parts: [Vec<String>; 3] = [named(&self.before), segment, named(&self.after)];
         f.write_str(&parts.concat().join(", "))
     }
@@ -77,7 +88,9 @@ impl fmt::Display for Flow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Flow::Straight(run) => writeln!(f, "steps, in time blocks: {run}"),
-            Flow::Structured(body) => writeln!(f, "each step:").and_then(|()| write_body(f, body, 2)),
+            Flow::Structured(body) => {
+                writeln!(f, "each step:").and_then(|()| write_body(f, body, 2))
+            }
         }
     }
 }
@@ -85,14 +98,24 @@ impl fmt::Display for Flow {
 fn write_body(f: &mut fmt::Formatter<'_>, body: &[Control], indent: usize) -> fmt::Result {
     let margin = " ".repeat(indent);
     body.iter().try_for_each(|control| match control {
-        Control::Once(Run { before, segment: None, .. }) if before.is_empty() => Ok(()),
+        Control::Once(Run {
+            before,
+            segment: None,
+            ..
+        }) if before.is_empty() => Ok(()),
         Control::Once(run) => writeln!(f, "{margin}{run}"),
-        Control::Repeat { statement, run } => writeln!(f, "{margin}loop s{statement}, in time blocks: {run}"),
+        Control::Repeat { statement, run } => {
+            writeln!(f, "{margin}loop s{statement}, in time blocks: {run}")
+        }
         Control::Loop { statement, body } => {
             writeln!(f, "{margin}loop s{statement}:")?;
             write_body(f, body, indent + 2)
         }
-        Control::If { statement, then, otherwise } => {
+        Control::If {
+            statement,
+            then,
+            otherwise,
+        } => {
             writeln!(f, "{margin}if s{statement}:")?;
             write_body(f, then, indent + 2)?;
             if !otherwise.is_empty() {

@@ -12,7 +12,8 @@ use super::snapshots::Snapshots;
 use super::spans::Span;
 use crate::places::Ratios;
 use crate::program::{
-    Direction, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Origin, Program, Statement, Version,
+    Direction, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Origin, Program,
+    Statement, Version,
 };
 
 /// One for each span.
@@ -23,28 +24,67 @@ pub fn segments(
     sizes: &Sizes,
     ratios: &Arc<Ratios>,
 ) -> Vec<Segment> {
-    let mut kept: Vec<_> = snapshots.kept.iter().map(|(&version, &(local, before))| (local, version, before)).collect();
+    let mut kept: Vec<_> = snapshots
+        .kept
+        .iter()
+        .map(|(&version, &(local, before))| (local, version, before))
+        .collect();
     kept.sort_unstable();
-    let copies = kept.iter().map(|&(_, version, _)| program.field(program.field_of(version)));
-    let fields: Arc<[Field]> = program.fields.iter().chain(&program.locals).chain(copies).cloned().collect();
+    let copies = kept
+        .iter()
+        .map(|&(_, version, _)| program.field(program.field_of(version)));
+    let fields: Arc<[Field]> = program
+        .fields
+        .iter()
+        .chain(&program.locals)
+        .chain(copies)
+        .cloned()
+        .collect();
     let mut taken: FxHashMap<usize, Vec<(FieldId, Version)>> = FxHashMap::default();
-    kept.into_iter().for_each(|(local, version, before)| taken.entry(before).or_default().push((local, version)));
-    let records =
-        program.records.iter().flat_map(|record| record.value.results_used().map(|used| (used, &record.name)));
+    kept.into_iter().for_each(|(local, version, before)| {
+        taken.entry(before).or_default().push((local, version))
+    });
+    let records = program
+        .records
+        .iter()
+        .flat_map(|record| record.value.results_used().map(|used| (used, &record.name)));
     let served: FxHashMap<usize, &String> = records.collect();
 
     let extract = |(number, (span, stale)): (usize, (&Span, &Vec<Version>))| {
         let (operations, along, local) = Default::default();
-        let mut draft = Draft { program, fields: fields.len(), operations, along, local };
-        draft.local.extend(stale.iter().map(|version| (*version, Version::new(snapshots.kept[version].0))));
-        draft.gather(span, spans.get(number + 1).is_some_and(|next| next.is_ordered), &taken);
+        let mut draft = Draft {
+            program,
+            fields: fields.len(),
+            operations,
+            along,
+            local,
+        };
+        draft.local.extend(
+            stale
+                .iter()
+                .map(|version| (*version, Version::new(snapshots.kept[version].0))),
+        );
+        draft.gather(
+            span,
+            spans.get(number + 1).is_some_and(|next| next.is_ordered),
+            &taken,
+        );
         let mut named = FxHashMap::default();
         let (graph, uniforms, operations) = draft.graph(&mut named);
-        let statements: Vec<_> = draft.operations.iter().map(|&(statement, _)| statement).collect();
+        let statements: Vec<_> = draft
+            .operations
+            .iter()
+            .map(|&(statement, _)| statement)
+            .collect();
         let name = |(operation, statement): (&Operation, &usize)| {
             let record = || served.get(statement).map_or("a reduction", |name| name);
-            let name = operation.target().map_or_else(record, |field| &fields[field].name);
-            Origin { name: name.into(), line: program.origins.lines.get(*statement).copied() }
+            let name = operation
+                .target()
+                .map_or_else(record, |field| &fields[field].name);
+            Origin {
+                name: name.into(),
+                line: program.origins.lines.get(*statement).copied(),
+            }
         };
         let size = |(_, drafted): &(_, Drafted)| match drafted {
             Drafted::Written(operation) => sizes.size(operation),
@@ -67,7 +107,12 @@ pub fn segments(
             passes: span.passes,
         }
     };
-    spans.iter().zip(&snapshots.stale).enumerate().map(extract).collect()
+    spans
+        .iter()
+        .zip(&snapshots.stale)
+        .enumerate()
+        .map(extract)
+        .collect()
 }
 
 #[derive(Clone, Copy)]
@@ -87,7 +132,12 @@ struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    fn gather(&mut self, span: &Span, precedes_ordered: bool, taken: &FxHashMap<usize, Vec<(FieldId, Version)>>) {
+    fn gather(
+        &mut self,
+        span: &Span,
+        precedes_ordered: bool,
+        taken: &FxHashMap<usize, Vec<(FieldId, Version)>>,
+    ) {
         let (statements, mut present) = (&span.statements, FxHashMap::default());
         // A snapshot before a block ends the span before it.
         let opens = precedes_ordered
@@ -97,9 +147,13 @@ impl Draft<'_> {
                     Some(Statement::If { .. } | Statement::Loop { .. })
                 );
         for index in statements.start..statements.end + usize::from(opens) {
-            let snapshots =
-                taken.get(&index).filter(|_| !span.is_ordered || index > statements.start).into_iter().flatten();
-            self.operations.extend(snapshots.map(|&(local, of)| (index, Drafted::Snapshot { local, of })));
+            let snapshots = taken
+                .get(&index)
+                .filter(|_| !span.is_ordered || index > statements.start)
+                .into_iter()
+                .flatten();
+            self.operations
+                .extend(snapshots.map(|&(local, of)| (index, Drafted::Snapshot { local, of })));
             let (statement, next) = (&self.program.statements[index], self.operations.len());
             match (statement, self.along.last_mut()) {
                 _ if index == statements.end => break,
@@ -120,14 +174,22 @@ impl Draft<'_> {
 
     fn read(&self, version: Version) -> Node {
         let at_start = || Version::new(self.program.field_of(version));
-        Node::Leaf(Leaf::Read(self.local.get(&version).copied().unwrap_or_else(at_start)))
+        Node::Leaf(Leaf::Read(
+            self.local.get(&version).copied().unwrap_or_else(at_start),
+        ))
     }
 
     fn graph(&self, named: &mut FxHashMap<NodeId, Origin>) -> (Graph, Formula, Vec<Operation>) {
-        let value =
-            |(_, drafted): &(_, Drafted)| if let Drafted::Written(own) = drafted { Some(own.value()) } else { None };
+        let value = |(_, drafted): &(_, Drafted)| {
+            if let Drafted::Written(own) = drafted {
+                Some(own.value())
+            } else {
+                None
+            }
+        };
         let roots: Vec<_> = self.operations.iter().filter_map(value).collect();
-        let (mut graph, mut moved, mut uniforms) = (Graph::default(), FxHashMap::default(), Vec::new());
+        let (mut graph, mut moved, mut uniforms) =
+            (Graph::default(), FxHashMap::default(), Vec::new());
         for id in self.program.graph.below_all(&roots) {
             let node = match self.program.graph[id] {
                 Node::Leaf(Leaf::Read(version)) => self.read(version),
@@ -138,7 +200,13 @@ impl Draft<'_> {
                 node => node.map_operands(|operand| moved[&operand]),
             };
             moved.insert(id, graph.add(node));
-            named.extend(self.program.origins.nodes.get(&id).map(|origin| (moved[&id], origin.clone())));
+            named.extend(
+                self.program
+                    .origins
+                    .nodes
+                    .get(&id)
+                    .map(|origin| (moved[&id], origin.clone())),
+            );
         }
         let operation = |&(_, drafted): &(_, Drafted)| match drafted {
             Drafted::Written(mut operation) => {
@@ -146,12 +214,23 @@ impl Draft<'_> {
                 operation
             }
             Drafted::Snapshot { local, of } => {
-                let (region, value) =
-                    (self.program.field(self.program.field_of(of)).region(), graph.add(self.read(of)));
-                Operation::Assign { field: local, region, value, fresh: true }
+                let (region, value) = (
+                    self.program.field(self.program.field_of(of)).region(),
+                    graph.add(self.read(of)),
+                );
+                Operation::Assign {
+                    field: local,
+                    region,
+                    value,
+                    fresh: true,
+                }
             }
         };
         let operations = self.operations.iter().map(operation).collect();
-        (graph, Formula::extract_all(&self.program.timeline, &uniforms), operations)
+        (
+            graph,
+            Formula::extract_all(&self.program.timeline, &uniforms),
+            operations,
+        )
     }
 }

@@ -36,7 +36,9 @@ fn drop_empty(flow: &mut Flow, segments: &mut Vec<Segment>) {
     let mut spans: Vec<_> = std::mem::take(segments).into_iter().map(Some).collect();
     flow.for_each_run(&mut |run| {
         let segment = run.segment.take().and_then(|span| spans[span].take());
-        if let Some(segment) = segment.filter(|own| !own.operations.is_empty() || is_all_empty && segments.is_empty()) {
+        if let Some(segment) =
+            segment.filter(|own| !own.operations.is_empty() || is_all_empty && segments.is_empty())
+        {
             run.segment = Some(segments.len());
             segments.push(segment);
         }

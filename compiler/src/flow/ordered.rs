@@ -30,7 +30,11 @@ struct Part {
 /// The statements of each ordered segment, in order. Each ends with an `along` block.
 pub fn runs(program: &Program) -> Vec<Range<usize>> {
     let mut runs: Vec<Range<usize>> = Vec::new();
-    if !program.statements.iter().any(|statement| matches!(statement, Statement::Along { .. })) {
+    if !program
+        .statements
+        .iter()
+        .any(|statement| matches!(statement, Statement::Along { .. }))
+    {
         return runs;
     }
     // The first `joined` parts are the last run.
@@ -40,8 +44,12 @@ pub fn runs(program: &Program) -> Vec<Range<usize>> {
         index += 1;
         match *statement {
             Statement::Observe { .. } | Statement::Get { .. } => {}
-            Statement::OnGrid(Operation::Assign { field, region, value, fresh })
-                if (fresh || is_edge(region.extent(), program.field(field).size))
+            Statement::OnGrid(Operation::Assign {
+                field,
+                region,
+                value,
+                fresh,
+            }) if (fresh || is_edge(region.extent(), program.field(field).size))
                     && !program.field(field).is_table
                     && program.graph.below(value).len() <= MAX_JOINING_NODES
                     // Otherwise an inner read has to be stored, which an ordered segment cannot do.
@@ -50,14 +58,18 @@ pub fn runs(program: &Program) -> Vec<Range<usize>> {
                 parts.push(Part::new(program, first..index, None));
             }
             Statement::Along { ref axes } => {
-                index +=
-                    program.statements[index..].iter().take_while(|own| !matches!(own, Statement::End)).count() + 1;
+                index += program.statements[index..]
+                    .iter()
+                    .take_while(|own| !matches!(own, Statement::End))
+                    .count()
+                    + 1;
                 let swept = by_axis(|axis| axes.iter().any(|own| own.axis == axis));
                 parts.push(Part::new(program, first..index, Some(swept)));
                 if joined > 0 && go_together(program, &parts) {
                     runs.pop();
                 } else {
-                    let start = (joined..parts.len() - 1).find(|&start| go_together(program, &parts[start..]));
+                    let start = (joined..parts.len() - 1)
+                        .find(|&start| go_together(program, &parts[start..]));
                     parts.drain(..start.unwrap_or(parts.len() - 1));
                 }
                 joined = parts.len();
@@ -75,16 +87,25 @@ fn is_edge(extent: [i64; AXES], size: [i64; AXES]) -> bool {
 
 impl Part {
     fn new(program: &Program, statements: Range<usize>, swept: Option<[bool; AXES]>) -> Part {
-        let operations =
-            || statements.clone().filter_map(|index| Some((index, program.statements[index].operation()?)));
-        let assigned = operations().filter_map(|(index, operation)| Some((operation.target()?, index))).collect();
-        let roots: Vec<_> = operations().map(|(_, operation)| operation.value()).collect();
+        let operations = || {
+            statements
+                .clone()
+                .filter_map(|index| Some((index, program.statements[index].operation()?)))
+        };
+        let assigned = operations()
+            .filter_map(|(index, operation)| Some((operation.target()?, index)))
+            .collect();
+        let roots: Vec<_> = operations()
+            .map(|(_, operation)| operation.value())
+            .collect();
         let (mut moved, mut reads) = (FxHashMap::<NodeId, [bool; AXES]>::default(), Vec::new());
         for id in program.graph.below_all(&roots).into_iter().rev() {
             let mut own = moved.get(&id).copied().unwrap_or_default();
             match program.graph[id] {
                 Node::Leaf(Leaf::Read(version)) => reads.push((version, own)),
-                Node::Shift(_, offsets) => own = by_axis(|axis| own[axis] || offsets.0[axis] != Offset::By(0)),
+                Node::Shift(_, offsets) => {
+                    own = by_axis(|axis| own[axis] || offsets.0[axis] != Offset::By(0))
+                }
                 _ => {}
             }
             for &operand in program.graph[id].operands() {
@@ -92,7 +113,12 @@ impl Part {
                 *below = by_axis(|axis| below[axis] || own[axis]);
             }
         }
-        Part { statements, swept, assigned, reads }
+        Part {
+            statements,
+            swept,
+            assigned,
+            reads,
+        }
     }
 }
 
@@ -103,10 +129,18 @@ fn go_together(program: &Program, parts: &[Part]) -> bool {
     let assigned = || parts.iter().flat_map(|part| &part.assigned);
     // A segment updates in place. Only where it starts can a copy be kept for a `let`.
     let reads_what_is_gone = |part: &Part| {
-        let until = if part.swept.is_some() { part.statements.end } else { part.statements.start };
+        let until = if part.swept.is_some() {
+            part.statements.end
+        } else {
+            part.statements.start
+        };
         part.reads.iter().any(|&(version, _)| {
-            let (field, from) = (program.field_of(version), program.maker_of(version).map_or(0, |maker| maker + 1));
-            from <= part.statements.start && assigned().any(|&(own, at)| own == field && (from..until).contains(&at))
+            let (field, from) = (
+                program.field_of(version),
+                program.maker_of(version).map_or(0, |maker| maker + 1),
+            );
+            from <= part.statements.start
+                && assigned().any(|&(own, at)| own == field && (from..until).contains(&at))
         })
     };
     let changes = |version| assigned().any(|&(field, _)| field == program.field_of(version));

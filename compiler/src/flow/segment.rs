@@ -7,7 +7,9 @@ use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use crate::places::Ratios;
-use crate::program::{Direction, Field, FieldId, Formula, Graph, Grid, NodeId, Operation, Origin, Precision, Version};
+use crate::program::{
+    Direction, Field, FieldId, Formula, Graph, Grid, NodeId, Operation, Origin, Precision, Version,
+};
 use crate::region::Point;
 
 /// Its versions are its own: version `f` is field `f` when the segment starts, be it a local or not, and version
@@ -59,7 +61,9 @@ impl Segment {
     pub fn field_of(&self, version: Version) -> FieldId {
         match version.index().checked_sub(self.fields.len()) {
             None => version.index(),
-            Some(operation) => self.operations[operation].target().expect("only assignments make versions"),
+            Some(operation) => self.operations[operation]
+                .target()
+                .expect("only assignments make versions"),
         }
     }
 
@@ -71,13 +75,21 @@ impl Segment {
         }
         for (index, node) in self.graph.nodes().iter().enumerate().rev() {
             let own = self.named.get(&NodeId(index as u32)).or(users[index]);
-            node.operands().iter().for_each(|operand| users[operand.index()] = own);
+            node.operands()
+                .iter()
+                .for_each(|operand| users[operand.index()] = own);
         }
         let part = |id: NodeId| {
             let Origin { name, line } = users[id.index()].expect("every node serves an operation");
-            Origin { name: format!("part of {name}").into(), line: *line }
+            Origin {
+                name: format!("part of {name}").into(),
+                line: *line,
+            }
         };
-        nodes.into_iter().map(|id| self.named.get(&id).cloned().unwrap_or_else(|| part(id))).collect()
+        nodes
+            .into_iter()
+            .map(|id| self.named.get(&id).cloned().unwrap_or_else(|| part(id)))
+            .collect()
     }
 
     /// The version that an operation makes.

@@ -1,8 +1,8 @@
 //! Machines that need no measurement: the paper's two, and a typical one of today.
 
 use super::figures::{
-    Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput, Tlb,
-    typical_ways, typical_window,
+    Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Prefetch,
+    Throughput, Tlb, typical_ways, typical_window,
 };
 
 /// What an operating system reports of a data cache.
@@ -31,24 +31,40 @@ impl Machine {
         const CLOCK_GHZ: f64 = 3.0;
         const CORE_BANDWIDTH_GB: f64 = 16.0;
         let cores = cores.max(1);
-        let typical = [(32 << 10, 1), (512 << 10, 1), (16 << 20, cores.min(8))].map(|(bytes, shared_by)| CacheShape {
-            bytes,
-            ways: typical_ways(),
-            shared_by,
-            victim: false,
-        });
-        let shapes = if caches.is_empty() { &typical } else { &caches[..caches.len().min(MAX_CACHES)] };
+        let typical =
+            [(32 << 10, 1), (512 << 10, 1), (16 << 20, cores.min(8))].map(|(bytes, shared_by)| {
+                CacheShape {
+                    bytes,
+                    ways: typical_ways(),
+                    shared_by,
+                    victim: false,
+                }
+            });
+        let shapes = if caches.is_empty() {
+            &typical
+        } else {
+            &caches[..caches.len().min(MAX_CACHES)]
+        };
         let memory_line = LINE_BYTES as f64 * CLOCK_GHZ / CORE_BANDWIDTH_GB;
         let cache = |(level, shape): (usize, &CacheShape)| {
-            let (line, exposed) =
-                if level + 1 == shapes.len() { (memory_line, 0.6) } else { (2.0, [0.2, 0.45][level.min(1)]) };
+            let (line, exposed) = if level + 1 == shapes.len() {
+                (memory_line, 0.6)
+            } else {
+                (2.0, [0.2, 0.45][level.min(1)])
+            };
             Cache {
                 bytes: shape.bytes,
                 usable_bytes: shape.bytes,
                 ways: shape.ways.max(1),
                 shared_by: shape.shared_by.max(1),
                 victim: shape.victim && level > 0,
-                link: Link { load: line, evict: line, duplex: true, overlaps: true, exposed },
+                link: Link {
+                    load: line,
+                    evict: line,
+                    duplex: true,
+                    overlaps: true,
+                    exposed,
+                },
             }
         };
         Machine {
@@ -67,14 +83,19 @@ impl Machine {
             instructions: isa.widths().map(typical_throughput).collect(),
             caches: shapes.iter().enumerate().map(cache).collect(),
             memory: Memory {
-                bandwidth_gb: (1..=cores).map(|n| (1.5 * CORE_BANDWIDTH_GB * (n as f64).sqrt()).round()).collect(),
+                bandwidth_gb: (1..=cores)
+                    .map(|n| (1.5 * CORE_BANDWIDTH_GB * (n as f64).sqrt()).round())
+                    .collect(),
                 streaming_store: memory_line,
                 nodes: 1,
                 remote: 1.0,
             },
             prefetch: Prefetch::default(),
             tlb: Tlb::default(),
-            network: Network { latency_microseconds: 2.0, bandwidth_gb: 10.0 },
+            network: Network {
+                latency_microseconds: 2.0,
+                bandwidth_gb: 10.0,
+            },
         }
     }
 }

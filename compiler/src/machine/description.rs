@@ -61,8 +61,13 @@ impl Machine {
         let machine: Machine = toml::from_str(text)?;
         machine.validate().map_err(DescriptionError::Invalid)?;
         // Format 1 had no key for it, so a copy of a built-in machine is known by its name.
-        let ideal = machine.ideal || format == 1 && Machine::BUILTIN_NAMES.contains(&machine.name.as_str());
-        Ok(Machine { format: FORMAT, ideal, ..machine })
+        let ideal =
+            machine.ideal || format == 1 && Machine::BUILTIN_NAMES.contains(&machine.name.as_str());
+        Ok(Machine {
+            format: FORMAT,
+            ideal,
+            ..machine
+        })
     }
 
     pub fn to_toml(&self) -> String {
@@ -88,28 +93,54 @@ impl Machine {
             ("prefetch.streams", self.prefetch.streams),
             ("prefetch.crowding", self.prefetch.crowding),
             ("tlb.miss", self.tlb.miss),
-            ("network.latency_microseconds", self.network.latency_microseconds),
+            (
+                "network.latency_microseconds",
+                self.network.latency_microseconds,
+            ),
             ("network.bandwidth_gb", self.network.bandwidth_gb),
         ])?;
         count("memory.nodes", self.memory.nodes as u64, CORES)?;
-        count("tlb.reach_bytes", self.tlb.reach_bytes, MIN_CACHE_BYTES..=MAX_CACHE_BYTES)?;
-        count("the length of memory.bandwidth_gb", self.memory.bandwidth_gb.len() as u64, CORES)?;
-        self.memory.bandwidth_gb.iter().try_for_each(|&gb| figures(&[("memory.bandwidth_gb", gb)]))?;
+        count(
+            "tlb.reach_bytes",
+            self.tlb.reach_bytes,
+            MIN_CACHE_BYTES..=MAX_CACHE_BYTES,
+        )?;
+        count(
+            "the length of memory.bandwidth_gb",
+            self.memory.bandwidth_gb.len() as u64,
+            CORES,
+        )?;
+        self.memory
+            .bandwidth_gb
+            .iter()
+            .try_for_each(|&gb| figures(&[("memory.bandwidth_gb", gb)]))?;
 
         for costs in &self.instructions {
-            validate_throughput(costs).map_err(|why| format!("instructions with bits = {}: {why}", costs.bits))?;
+            validate_throughput(costs)
+                .map_err(|why| format!("instructions with bits = {}: {why}", costs.bits))?;
         }
         for bits in self.isa.widths() {
-            let entries = self.instructions.iter().filter(|costs| costs.bits == bits).count();
+            let entries = self
+                .instructions
+                .iter()
+                .filter(|costs| costs.bits == bits)
+                .count();
             if entries != 1 {
                 let isa = self.isa.name();
-                return Err(format!("{isa} needs one [[instructions]] with bits = {bits}, but there are {entries}"));
+                return Err(format!(
+                    "{isa} needs one [[instructions]] with bits = {bits}, but there are {entries}"
+                ));
             }
         }
 
-        count("the number of caches", self.caches.len() as u64, 1..=MAX_CACHES as u64)?;
+        count(
+            "the number of caches",
+            self.caches.len() as u64,
+            1..=MAX_CACHES as u64,
+        )?;
         for (level, cache) in self.caches.iter().enumerate() {
-            validate_cache(level, cache).map_err(|why| format!("cache {}: {why}", self.level_name(level)))?;
+            validate_cache(level, cache)
+                .map_err(|why| format!("cache {}: {why}", self.level_name(level)))?;
         }
         Ok(())
     }
@@ -141,24 +172,45 @@ fn validate_cache(level: usize, cache: &Cache) -> Result<(), String> {
         return Err("victim must be false, since no cache lies inside this one".to_owned());
     }
     count("bytes", cache.bytes, MIN_CACHE_BYTES..=MAX_CACHE_BYTES)?;
-    count("usable_bytes", cache.usable_bytes, MIN_CACHE_BYTES..=cache.bytes)?;
+    count(
+        "usable_bytes",
+        cache.usable_bytes,
+        MIN_CACHE_BYTES..=cache.bytes,
+    )?;
     count("ways", cache.ways as u64, CORES)?;
     count("shared_by", cache.shared_by as u64, CORES)?;
     if !(0.0..=1.0).contains(&cache.link.exposed) {
-        return Err(format!("link.exposed must be from 0 to 1, not {:?}", cache.link.exposed));
+        return Err(format!(
+            "link.exposed must be from 0 to 1, not {:?}",
+            cache.link.exposed
+        ));
     }
-    figures(&[("link.load", cache.link.load), ("link.evict", cache.link.evict)])
+    figures(&[
+        ("link.load", cache.link.load),
+        ("link.evict", cache.link.evict),
+    ])
 }
 
 fn figures(named: &[(&str, f64)]) -> Result<(), String> {
-    named.iter().find(|(_, value)| !FIGURES.contains(value)).map_or(Ok(()), |(name, value)| {
-        Err(format!("{name} must be from {:e} to {:e}, not {value:?}", FIGURES.start(), FIGURES.end()))
-    })
+    named
+        .iter()
+        .find(|(_, value)| !FIGURES.contains(value))
+        .map_or(Ok(()), |(name, value)| {
+            Err(format!(
+                "{name} must be from {:e} to {:e}, not {value:?}",
+                FIGURES.start(),
+                FIGURES.end()
+            ))
+        })
 }
 
 fn count(name: &str, value: u64, range: RangeInclusive<u64>) -> Result<(), String> {
     if range.contains(&value) {
         return Ok(());
     }
-    Err(format!("{name} must be from {} to {}, not {value}", range.start(), range.end()))
+    Err(format!(
+        "{name} must be from {} to {}, not {value}",
+        range.start(),
+        range.end()
+    ))
 }

@@ -74,7 +74,13 @@ pub struct Prefetch {
 
 impl Default for Prefetch {
     fn default() -> Prefetch {
-        Prefetch { in_rows: 0.5, in_strips: 0.8, preload: 0.86, streams: 34.0, crowding: 1.0 }
+        Prefetch {
+            in_rows: 0.5,
+            in_strips: 0.8,
+            preload: 0.86,
+            streams: 34.0,
+            crowding: 1.0,
+        }
     }
 }
 
@@ -89,7 +95,10 @@ pub struct Tlb {
 
 impl Default for Tlb {
     fn default() -> Tlb {
-        Tlb { reach_bytes: 8 << 20, miss: 20.0 }
+        Tlb {
+            reach_bytes: 8 << 20,
+            miss: 20.0,
+        }
     }
 }
 
@@ -112,7 +121,10 @@ fn no_slowdown() -> f64 {
 impl Machine {
     /// The costs at a SIMD width (0 is scalar), or at the nearest width that is described.
     pub fn throughput(&self, bits: u32) -> &Throughput {
-        let nearest = self.instructions.iter().min_by_key(|costs| costs.bits.abs_diff(bits));
+        let nearest = self
+            .instructions
+            .iter()
+            .min_by_key(|costs| costs.bits.abs_diff(bits));
         nearest.expect("every machine describes scalar instructions")
     }
 
@@ -132,14 +144,26 @@ impl Machine {
         let cache = &self.caches[level];
         // The system gives each thread a core's inner caches to itself for as long as it can.
         let is_inner = level + 1 < self.caches.len();
-        let sharers = if is_inner { threads.saturating_mul(cache.shared_by).div_ceil(self.cores) } else { threads };
+        let sharers = if is_inner {
+            threads.saturating_mul(cache.shared_by).div_ceil(self.cores)
+        } else {
+            threads
+        };
         let own = cache.usable_bytes as f64 / sharers.clamp(1, cache.shared_by) as f64;
-        if cache.victim && level > 0 { own + self.share(level - 1, threads) } else { own }
+        if cache.victim && level > 0 {
+            own + self.share(level - 1, threads)
+        } else {
+            own
+        }
     }
 
     /// "L1", "L2" and so on, then "memory".
     pub fn level_name(&self, level: usize) -> &'static str {
-        if level < self.caches.len() { ["L1", "L2", "L3", "L4"][level] } else { "memory" }
+        if level < self.caches.len() {
+            ["L1", "L2", "L3", "L4"][level]
+        } else {
+            "memory"
+        }
     }
 
     pub fn seconds(&self, cycles: f64) -> f64 {
@@ -188,7 +212,9 @@ impl Isa {
 
     /// Every width in bits, from scalar (0) upwards.
     pub fn widths(self) -> impl Iterator<Item = u32> {
-        [0, 128, 256, 512].into_iter().filter(move |&bits| bits <= self.widest_bits())
+        [0, 128, 256, 512]
+            .into_iter()
+            .filter(move |&bits| bits <= self.widest_bits())
     }
 
     /// As a description spells it.

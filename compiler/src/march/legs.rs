@@ -35,26 +35,55 @@ pub fn legs(schedule: &Schedule) -> Vec<Leg> {
     let leg = |blocks: Range<usize>, slant| {
         let Block { axes, sweeps } = &schedule.blocks[blocks.start];
         let sweeps = sweeps.start..schedule.blocks[blocks.end - 1].sweeps.end;
-        let (hull, coupling) = (schedule.hull_of(sweeps.clone()), schedule.coupling(sweeps.clone()));
-        let axes: Vec<_> = axes.iter().copied().filter(|own| coupling[own.axis] > 0).collect();
-        let takes_planes_at_once =
-            sweeps.len() == 1 && fits_a_kernel(schedule, SweepId::new(sweeps.start), &axes, coupling);
-        let loads = sweeps.clone().flat_map(|id| schedule.loads_and_stores(&schedule.sweeps[SweepId::new(id)]).0);
-        let reach = loads.fold([0; AXES], |most, (_, offsets)| {
-            by_axis(
-                |axis| if let Offset::By(by) = offsets.0[axis] { most[axis].max(by.abs().into()) } else { most[axis] },
-            )
+        let (hull, coupling) = (
+            schedule.hull_of(sweeps.clone()),
+            schedule.coupling(sweeps.clone()),
+        );
+        let axes: Vec<_> = axes
+            .iter()
+            .copied()
+            .filter(|own| coupling[own.axis] > 0)
+            .collect();
+        let takes_planes_at_once = sweeps.len() == 1
+            && fits_a_kernel(schedule, SweepId::new(sweeps.start), &axes, coupling);
+        let loads = sweeps.clone().flat_map(|id| {
+            schedule
+                .loads_and_stores(&schedule.sweeps[SweepId::new(id)])
+                .0
         });
-        Leg { blocks, sweeps, hull, coupling, reach, axes, slant, takes_planes_at_once }
+        let reach = loads.fold([0; AXES], |most, (_, offsets)| {
+            by_axis(|axis| {
+                if let Offset::By(by) = offsets.0[axis] {
+                    most[axis].max(by.abs().into())
+                } else {
+                    most[axis]
+                }
+            })
+        });
+        Leg {
+            blocks,
+            sweeps,
+            hull,
+            coupling,
+            reach,
+            axes,
+            slant,
+            takes_planes_at_once,
+        }
     };
-    let (mut legs, coupling) = (Vec::<Leg>::new(), schedule.coupling(0..schedule.sweeps.len()));
+    let (mut legs, coupling) = (
+        Vec::<Leg>::new(),
+        schedule.coupling(0..schedule.sweeps.len()),
+    );
     for (index, block) in schedule.blocks.iter().enumerate() {
         let slant = Slant::of(schedule, block, coupling);
         let joined = legs
             .last()
             .filter(|last| last.slant.is_some() && slant.is_some())
             .map(|last| leg(last.blocks.start..index + 1, last.slant));
-        match joined.filter(|joined| joined.has_rows_apart() && Slant::suits(schedule, joined.sweeps.clone())) {
+        match joined.filter(|joined| {
+            joined.has_rows_apart() && Slant::suits(schedule, joined.sweeps.clone())
+        }) {
             Some(joined) => *legs.last_mut().expect("there is a leg to join") = joined,
             None => legs.push(leg(index..index + 1, slant)),
         }
@@ -76,7 +105,8 @@ impl Leg {
     /// Whether its kernels in a slab compute whole vectors, and keep the lanes that are not theirs. A load waits long
     /// for a masked store, and the slanted ends of a band would take a call for each step.
     pub fn is_guarded(&self) -> bool {
-        self.slant.is_some_and(|slant| self.coupling[slant.lanes.axis] > 0)
+        self.slant
+            .is_some_and(|slant| self.coupling[slant.lanes.axis] > 0)
     }
 
     /// Whether no value passes between rows, and a slab can hold them whole.

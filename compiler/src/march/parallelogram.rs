@@ -29,16 +29,27 @@ impl Parallelogram {
     /// Its part in these lanes.
     #[inline]
     pub fn within(mut self, lanes: &Range<i64>) -> Parallelogram {
-        (self.cells.lo[X], self.cells.hi[X]) = (self.cells.lo[X].max(lanes.start), self.cells.hi[X].min(lanes.end));
+        (self.cells.lo[X], self.cells.hi[X]) = (
+            self.cells.lo[X].max(lanes.start),
+            self.cells.hi[X].min(lanes.end),
+        );
         self
     }
 
     /// The steps that any lane has.
     #[inline]
     pub fn steps(&self) -> Range<i64> {
-        let (a, b) = (self.skew * self.cells.lo[X], self.skew * (self.cells.hi[X] - 1));
-        let steps = self.cells.lo[Y].max(self.start + a.min(b))..self.cells.hi[Y].min(self.end + a.max(b));
-        if self.cells.is_empty() || self.end <= self.start { 0..0 } else { steps }
+        let (a, b) = (
+            self.skew * self.cells.lo[X],
+            self.skew * (self.cells.hi[X] - 1),
+        );
+        let steps =
+            self.cells.lo[Y].max(self.start + a.min(b))..self.cells.hi[Y].min(self.end + a.max(b));
+        if self.cells.is_empty() || self.end <= self.start {
+            0..0
+        } else {
+            steps
+        }
     }
 
     /// The cells of one step.
@@ -48,9 +59,18 @@ impl Parallelogram {
         let (lo, hi) = match self.skew {
             0 if (self.start..self.end).contains(&step) => (i64::MIN, i64::MAX),
             0 => (0, 0),
-            1.. => (-(-least).div_euclid(self.skew), greatest.div_euclid(self.skew) + 1),
-            _ => (-greatest.div_euclid(-self.skew), (-least).div_euclid(-self.skew) + 1),
+            1.. => (
+                -(-least).div_euclid(self.skew),
+                greatest.div_euclid(self.skew) + 1,
+            ),
+            _ => (
+                -greatest.div_euclid(-self.skew),
+                (-least).div_euclid(-self.skew) + 1,
+            ),
         };
-        self.cells.intersect(&Region { lo: [0, step, lo], hi: [1, step + 1, hi] })
+        self.cells.intersect(&Region {
+            lo: [0, step, lo],
+            hi: [1, step + 1, hi],
+        })
     }
 }

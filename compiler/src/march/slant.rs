@@ -44,20 +44,48 @@ impl Slant {
         }
         let dependences = schedule.dependences(block);
         let least_lag = |(lanes, outer): (Axis, Axis)| {
-            let [lanes, outer] = [lanes, outer].map(|axis| direction(axis).unwrap_or(Direction::rising(axis)));
-            let looks_ahead = dependences.iter().any(|own| along(outer, own) == 0 && along(lanes, own) < 0);
+            let [lanes, outer] =
+                [lanes, outer].map(|axis| direction(axis).unwrap_or(Direction::rising(axis)));
+            let looks_ahead = dependences
+                .iter()
+                .any(|own| along(outer, own) == 0 && along(lanes, own) < 0);
             let kinds = match looks_ahead {
                 true => vec![(0, Bands::OfAllRows)],
-                false => (0..=MAX_LAG).map(|lag| (lag, Bands::Any)).chain([(0, Bands::OfOneRow)]).collect(),
+                false => (0..=MAX_LAG)
+                    .map(|lag| (lag, Bands::Any))
+                    .chain([(0, Bands::OfOneRow)])
+                    .collect(),
             };
-            let mut slants = kinds.into_iter().map(|(lag, bands)| Slant { outer, lanes, steps, lag, bands });
+            let mut slants = kinds.into_iter().map(|(lag, bands)| Slant {
+                outer,
+                lanes,
+                steps,
+                lag,
+                bands,
+            });
             slants.find(|slant| dependences.iter().all(|own| slant.keeps(own)))
         };
         let extent = schedule.hull_of(block.sweeps.clone()).extent();
-        let width = |slant: &Slant| if slant.bands == Bands::OfOneRow { 1 } else { extent[slant.lanes.axis] };
+        let width = |slant: &Slant| {
+            if slant.bands == Bands::OfOneRow {
+                1
+            } else {
+                extent[slant.lanes.axis]
+            }
+        };
         // An axis that is coupled anyway is whole in every column.
-        let merit = |own: &Slant| (width(own).min(AMPLE_LANES), own.bands, -own.lag, coupling[own.lanes.axis] > 0);
-        [(Z, Y), (Y, Z)].into_iter().filter_map(least_lag).max_by_key(merit)
+        let merit = |own: &Slant| {
+            (
+                width(own).min(AMPLE_LANES),
+                own.bands,
+                -own.lag,
+                coupling[own.lanes.axis] > 0,
+            )
+        };
+        [(Z, Y), (Y, Z)]
+            .into_iter()
+            .filter_map(least_lag)
+            .max_by_key(merit)
     }
 
     /// A fixed or scaled read has a place of its own in a slab, which would miss what the sweeps write.
@@ -65,7 +93,9 @@ impl Slant {
         let ids = || sweeps.clone().map(SweepId::new);
         let is_written = |slot| ids().any(|id| schedule.written_by(id).any(|own| own == slot));
         let mut loads = ids().flat_map(|id| schedule.loads_and_stores(&schedule.sweeps[id]).0);
-        !loads.any(|(slot, offsets)| offsets.0.iter().any(|by| !matches!(by, Offset::By(_))) && is_written(slot))
+        !loads.any(|(slot, offsets)| {
+            offsets.0.iter().any(|by| !matches!(by, Offset::By(_))) && is_written(slot)
+        })
     }
 
     fn keeps(&self, dependence: &Dependence) -> bool {

@@ -31,7 +31,10 @@ pub fn count(code: &RowCode, machine: &Machine) -> Counts {
     let allocation = allocate(code, target);
     let pointers = assign_pointers(code, &allocation, target);
     let tally = |steps: &[Step], scalar: f64| {
-        let mut counted = Instructions { scalar, ..Instructions::default() };
+        let mut counted = Instructions {
+            scalar,
+            ..Instructions::default()
+        };
         let mut in_temporary = None;
         for step in steps {
             add_step(&mut counted, step, code, target, machine.isa.has_fma());
@@ -43,18 +46,42 @@ pub fn count(code: &RowCode, machine: &Machine) -> Counts {
     };
     let mut main = tally(&allocation.main, 2.0);
     main.chain = f64::from(code.accumulators > 0).max(stalled_turn(code, machine));
-    let spills = allocation.main.iter().filter(|step| matches!(step, Step::Move { to: Place::Spill(_), .. })).count();
-    Counts { main, edge: tally(&allocation.edge, EDGE_WORK), row: tally(&allocation.setup, ROW_WORK), spills }
+    let spills = allocation
+        .main
+        .iter()
+        .filter(|step| {
+            matches!(
+                step,
+                Step::Move {
+                    to: Place::Spill(_),
+                    ..
+                }
+            )
+        })
+        .count();
+    Counts {
+        main,
+        edge: tally(&allocation.edge, EDGE_WORK),
+        row: tally(&allocation.setup, ROW_WORK),
+        spills,
+    }
 }
 
-fn add_step(counted: &mut Instructions, step: &Step, code: &RowCode, target: Target, has_fma: bool) {
+fn add_step(
+    counted: &mut Instructions,
+    step: &Step,
+    code: &RowCode,
+    target: Target,
+    has_fma: bool,
+) {
     let sources = match step {
         Step::Move { from, .. } => std::slice::from_ref(from),
         Step::Compute { kind, operands, .. } => &operands[..kind.usual_arity()],
     };
     for source in sources.iter().filter(|source| source.is_memory()) {
         counted.loads += 1.0;
-        if matches!(source, Place::Element(address) if i64::from(address.offset) % code.shape.lanes != 0) {
+        if matches!(source, Place::Element(address) if i64::from(address.offset) % code.shape.lanes != 0)
+        {
             counted.split_loads += code.vector_bytes() as f64 / LINE_BYTES as f64;
         }
     }

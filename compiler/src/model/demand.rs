@@ -54,10 +54,14 @@ impl Demand {
         };
         let mut all: Vec<_> = (0..machine.caches.len()).map(on).collect();
         let mut hindered = [Traffic::default(); MAX_CACHES];
-        self.hindrances(&all, machine, |_, link, effect| effect.apply(&mut hindered[link]));
+        self.hindrances(&all, machine, |_, link, effect| {
+            effect.apply(&mut hindered[link])
+        });
         all.iter_mut()
             .zip(hindered)
-            .for_each(|(own, Traffic { stalled, delay, .. })| (own.stalled, own.delay) = (stalled, delay));
+            .for_each(|(own, Traffic { stalled, delay, .. })| {
+                (own.stalled, own.delay) = (stalled, delay)
+            });
         all
     }
 
@@ -65,13 +69,24 @@ impl Demand {
     pub fn traffic_among(&self, threads: usize, machine: &Machine) -> Vec<Traffic> {
         let mut levels = self.levels.clone();
         // The outermost loop holds a thread's whole share.
-        levels.last_mut().into_iter().for_each(|own| own.needs *= self.sharing as f64 / threads as f64);
-        Demand { levels, sharing: threads, ..self.clone() }.traffic(machine)
+        levels
+            .last_mut()
+            .into_iter()
+            .for_each(|own| own.needs *= self.sharing as f64 / threads as f64);
+        Demand {
+            levels,
+            sharing: threads,
+            ..self.clone()
+        }
+        .traffic(machine)
     }
 
     /// The cycles of a mean step.
     pub fn cycles(&self, machine: &Machine, supposed: &Supposed) -> f64 {
         let core = supposed.in_core(&self.instructions, machine, self.simd_bits, self.precision);
-        supposed.ecm(core, &self.traffic(machine), machine).cycles_on(self.sharing, machine) * self.units
+        supposed
+            .ecm(core, &self.traffic(machine), machine)
+            .cycles_on(self.sharing, machine)
+            * self.units
     }
 }

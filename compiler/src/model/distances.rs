@@ -61,7 +61,12 @@ pub struct Route {
 
 impl Route {
     pub fn through(extent: Extent) -> Route {
-        Route { extent, strip: extent[X], is_cut: [false; AXES], streaming: false }
+        Route {
+            extent,
+            strip: extent[X],
+            is_cut: [false; AXES],
+            streaming: false,
+        }
     }
 }
 
@@ -86,12 +91,32 @@ pub struct Reuses {
 /// For each row of a register block, which row of a turn it is and where it is read, in turns.
 fn places_of(array: &Array, block: Point) -> Vec<([i64; 2], Point)> {
     let times: Point = array.scale.map(|scale| scale.max(1.0) as i64);
-    let rows: Point =
-        by_axis(|axis| if axis != X && array.axes[axis] && array.scale[axis] >= 1.0 { block[axis] } else { 1 });
+    let rows: Point = by_axis(|axis| {
+        if axis != X && array.axes[axis] && array.scale[axis] >= 1.0 {
+            block[axis]
+        } else {
+            1
+        }
+    });
     let place = |row: Point, offset: &Point| {
-        let at: Point = by_axis(|axis| if array.axes[axis] { times[axis] * row[axis] + offset[axis] } else { 0 });
-        let period = |axis: Axis| if axis == X { 1 } else { times[axis] * rows[axis] };
-        ([Z, Y].map(|axis| at[axis].rem_euclid(period(axis))), by_axis(|axis| at[axis].div_euclid(period(axis))))
+        let at: Point = by_axis(|axis| {
+            if array.axes[axis] {
+                times[axis] * row[axis] + offset[axis]
+            } else {
+                0
+            }
+        });
+        let period = |axis: Axis| {
+            if axis == X {
+                1
+            } else {
+                times[axis] * rows[axis]
+            }
+        };
+        (
+            [Z, Y].map(|axis| at[axis].rem_euclid(period(axis))),
+            by_axis(|axis| at[axis].div_euclid(period(axis))),
+        )
     };
     let mut places: Vec<_> = Region::of_size(rows)
         .rows()
@@ -105,38 +130,82 @@ fn places_of(array: &Array, block: Point) -> Vec<([i64; 2], Point)> {
 impl Gaps {
     pub fn new(arrays: &[Array], block: Point, precision: Precision) -> Gaps {
         let mut all: Vec<(Gap, f64)> = Vec::new();
-        for array in arrays.iter().filter(|array| array.read || array.written && !array.streamed) {
-            let repeats =
-                by_axis(|axis| if array.axes[axis] { (1.0 / array.scale[axis]).max(1.0) } else { f64::INFINITY });
-            let (places, lines) = (places_of(array, block), array.scale[X].max(1.0) / (block[Z] * block[Y]) as f64);
+        for array in arrays
+            .iter()
+            .filter(|array| array.read || array.written && !array.streamed)
+        {
+            let repeats = by_axis(|axis| {
+                if array.axes[axis] {
+                    (1.0 / array.scale[axis]).max(1.0)
+                } else {
+                    f64::INFINITY
+                }
+            });
+            let (places, lines) = (
+                places_of(array, block),
+                array.scale[X].max(1.0) / (block[Z] * block[Y]) as f64,
+            );
             for (index, &(row, at)) in places.iter().enumerate() {
                 let next = places.get(index + 1).filter(|next| next.0 == row);
                 let step = next.map(|next| by_axis(|axis| next.1[axis] - at[axis]));
                 let overhangs = at[X] != 0 && step.is_none_or(|step| step[..2] != [0, 0]);
-                let gap = Gap { step, repeats, is_output: !array.read, overhangs };
+                let gap = Gap {
+                    step,
+                    repeats,
+                    is_output: !array.read,
+                    overhangs,
+                };
                 match all.iter_mut().find(|(known, _)| *known == gap) {
                     Some((_, sum)) => *sum += lines,
                     None => all.push((gap, lines)),
                 }
             }
         }
-        Gaps { all, block: [block[Z] as f64, block[Y] as f64, 1.0], precision }
+        Gaps {
+            all,
+            block: [block[Z] as f64, block[Y] as f64, 1.0],
+            precision,
+        }
     }
 
-    pub fn reuses(&self, Route { extent, strip, is_cut, streaming }: Route) -> Reuses {
+    pub fn reuses(
+        &self,
+        Route {
+            extent,
+            strip,
+            is_cut,
+            streaming,
+        }: Route,
+    ) -> Reuses {
         let (block, line) = (self.block, unit(self.precision));
         let turns: Extent = by_axis(|axis| (extent[axis] / block[axis]).max(1.0));
         let rows = block[Z] * block[Y];
         let strides = [rows * turns[Y] * extent[X], rows * strip, rows];
         let (mut sorted, mut fresh) = (Vec::with_capacity(self.all.len() + 2), 0.0);
         let mut add = |distance: f64, lines: f64, axis: Axis| match distance.is_finite() {
-            true => sorted.extend((lines > 0.0).then_some(Reuse { distance, lines, axis })),
+            true => sorted.extend((lines > 0.0).then_some(Reuse {
+                distance,
+                lines,
+                axis,
+            })),
             false => fresh += lines,
         };
-        for &(gap, mut lines) in self.all.iter().filter(|(gap, _)| !(streaming && gap.is_output)) {
-            let along = |step: Point| Axis::all().map(|axis| step[axis] as f64 * strides[axis]).sum::<f64>().max(0.0);
+        for &(gap, mut lines) in self
+            .all
+            .iter()
+            .filter(|(gap, _)| !(streaming && gap.is_output))
+        {
+            let along = |step: Point| {
+                Axis::all()
+                    .map(|axis| step[axis] as f64 * strides[axis])
+                    .sum::<f64>()
+                    .max(0.0)
+            };
             let distance = gap.step.map_or(f64::INFINITY, along);
-            for axis in Axis::all().rev().filter(|&axis| gap.repeats[axis] > 1.0 && strides[axis] < distance) {
+            for axis in Axis::all()
+                .rev()
+                .filter(|&axis| gap.repeats[axis] > 1.0 && strides[axis] < distance)
+            {
                 let first = lines / (gap.repeats[axis] / block[axis]).clamp(1.0, turns[axis]);
                 if axis != X {
                     add(strides[axis], lines - first, axis);
@@ -144,40 +213,73 @@ impl Gaps {
                 lines = first;
             }
             if gap.overhangs {
-                let [of_strips, of_the_box] = [strip, extent[X]].map(|points| lines * line / points.max(line));
-                add(distance.min(strides[Y] * turns[Y]), of_strips - of_the_box, Y);
+                let [of_strips, of_the_box] =
+                    [strip, extent[X]].map(|points| lines * line / points.max(line));
+                add(
+                    distance.min(strides[Y] * turns[Y]),
+                    of_strips - of_the_box,
+                    Y,
+                );
                 add(distance, if is_cut[X] { of_the_box } else { 0.0 }, Y);
             }
             let step = gap.step.unwrap_or_default();
-            let inside =
-                |axis: Axis| if is_cut[axis] { (1.0 - step[axis].abs() as f64 / turns[axis]).max(0.0) } else { 1.0 };
+            let inside = |axis: Axis| {
+                if is_cut[axis] {
+                    (1.0 - step[axis].abs() as f64 / turns[axis]).max(0.0)
+                } else {
+                    1.0
+                }
+            };
             let served = lines * inside(Z) * inside(Y);
-            add(distance, served, Axis::outer().find(|&axis| step[axis] != 0).unwrap_or(X));
+            add(
+                distance,
+                served,
+                Axis::outer().find(|&axis| step[axis] != 0).unwrap_or(X),
+            );
             add(f64::INFINITY, lines - served, Z);
         }
         sorted.sort_unstable_by(|a, b| a.distance.total_cmp(&b.distance));
-        Reuses { sorted, fresh, element_bytes: self.precision.bytes() as f64 }
+        Reuses {
+            sorted,
+            fresh,
+            element_bytes: self.precision.bytes() as f64,
+        }
     }
 }
 
 impl Reuses {
     /// The bytes that serve every reuse up to a distance.
     pub fn need(&self, distance: f64) -> f64 {
-        let reused: f64 = self.sorted.iter().map(|reuse| reuse.lines * reuse.distance.min(distance)).sum();
+        let reused: f64 = self
+            .sorted
+            .iter()
+            .map(|reuse| reuse.lines * reuse.distance.min(distance))
+            .sum();
         self.element_bytes * (reused + self.fresh * distance)
     }
 
     /// The first serves only what comes back within a row. Each evicts so many lines.
     pub fn levels(&self, evicted: f64) -> Vec<Level> {
         let mut levels = Vec::with_capacity(self.sorted.len() + 12);
-        let (mut beyond, mut within) = (self.fresh + self.sorted.iter().map(|own| own.lines).sum::<f64>(), 0.0);
+        let (mut beyond, mut within) = (
+            self.fresh + self.sorted.iter().map(|own| own.lines).sum::<f64>(),
+            0.0,
+        );
         let across_rows = || self.sorted.iter().filter(|reuse| reuse.axis != X);
         let mut loaded = self.fresh + across_rows().map(|reuse| reuse.lines).sum::<f64>();
-        levels.push(Level { needs: 0.0, loaded, evicted });
+        levels.push(Level {
+            needs: 0.0,
+            loaded,
+            evicted,
+        });
         for reuse in &self.sorted {
             if reuse.axis != X {
                 loaded -= reuse.lines;
-                levels.push(Level { needs: self.element_bytes * (within + beyond * reuse.distance), loaded, evicted });
+                levels.push(Level {
+                    needs: self.element_bytes * (within + beyond * reuse.distance),
+                    loaded,
+                    evicted,
+                });
             }
             (within, beyond) = (within + reuse.lines * reuse.distance, beyond - reuse.lines);
         }

@@ -93,11 +93,19 @@ impl InCore {
     }
 
     pub fn scaled(self, factor: f64) -> InCore {
-        InCore { t_ol: self.t_ol * factor, t_nol: self.t_nol * factor }
+        InCore {
+            t_ol: self.t_ol * factor,
+            t_nol: self.t_nol * factor,
+        }
     }
 }
 
-pub fn in_core(counts: &Instructions, machine: &Machine, bits: u32, precision: Precision) -> InCore {
+pub fn in_core(
+    counts: &Instructions,
+    machine: &Machine,
+    bits: u32,
+    precision: Precision,
+) -> InCore {
     let cost = machine.throughput(bits);
     let (divide, square_root) = match precision {
         Precision::F32 => (cost.divide_f32, cost.sqrt_f32),
@@ -107,7 +115,8 @@ pub fn in_core(counts: &Instructions, machine: &Machine, bits: u32, precision: P
         + counts.split_loads * cost.split_load
         + counts.prefetches * machine.throughput(0).load;
     let arithmetic = counts.adds + counts.multiplies;
-    let vector = arithmetic + counts.shuffles + counts.others + counts.divides + counts.square_roots;
+    let vector =
+        arithmetic + counts.shuffles + counts.others + counts.divides + counts.square_roots;
     let pipes = [
         counts.stores * cost.store,
         counts.adds * cost.add,
@@ -118,17 +127,28 @@ pub fn in_core(counts: &Instructions, machine: &Machine, bits: u32, precision: P
         counts.divides * divide + counts.square_roots * square_root,
         counts.chain * cost.add_latency,
     ];
-    let issue = (counts.loads + counts.prefetches + counts.stores + vector + counts.scalar) / machine.issue_width;
+    let issue = (counts.loads + counts.prefetches + counts.stores + vector + counts.scalar)
+        / machine.issue_width;
     if !machine.ideal {
         // Units that are nearly as busy as the busiest get in its way.
-        let fourth_powers: f64 =
-            pipes.into_iter().chain([LOADS_IN_THE_WAY * t_nol, issue]).map(|cycles| cycles.powi(4)).sum();
-        let unhidden = UNHIDDEN[0] * (counts.scalar + counts.split_loads) + UNHIDDEN[1] * counts.others * cost.logic;
-        return InCore { t_ol: fourth_powers.sqrt().sqrt() + unhidden, t_nol };
+        let fourth_powers: f64 = pipes
+            .into_iter()
+            .chain([LOADS_IN_THE_WAY * t_nol, issue])
+            .map(|cycles| cycles.powi(4))
+            .sum();
+        let unhidden = UNHIDDEN[0] * (counts.scalar + counts.split_loads)
+            + UNHIDDEN[1] * counts.others * cost.logic;
+        return InCore {
+            t_ol: fourth_powers.sqrt().sqrt() + unhidden,
+            t_nol,
+        };
     }
     // Issuing covers the loads too, so it is a bound only where it takes longer than they do.
     let t_ol = pipes.into_iter().fold(0.0, f64::max);
-    InCore { t_ol: if issue > t_nol { t_ol.max(issue) } else { t_ol }, t_nol }
+    InCore {
+        t_ol: if issue > t_nol { t_ol.max(issue) } else { t_ol },
+        t_nol,
+    }
 }
 
 /// Lines that cross the link between a cache and the next level outwards.
@@ -174,16 +194,33 @@ impl Ecm {
             };
             let inwards = (traffic.loaded + traffic.stalled) * link.load;
             let outwards = evicted * link.evict + traffic.streamed * streaming_store;
-            transfers
-                .push((1.0 + traffic.delay) * if link.duplex { inwards.max(outwards) } else { inwards + outwards });
+            transfers.push(
+                (1.0 + traffic.delay)
+                    * if link.duplex {
+                        inwards.max(outwards)
+                    } else {
+                        inwards + outwards
+                    },
+            );
             lines.push(traffic.loaded + evicted + traffic.streamed);
         }
         let mut cycles = Vec::with_capacity(links + 1);
         cycles.push(in_core.cycles());
         for level in 0..links {
-            cycles.push(one_level_out(cycles[level], in_core, &transfers[..=level], machine));
+            cycles.push(one_level_out(
+                cycles[level],
+                in_core,
+                &transfers[..=level],
+                machine,
+            ));
         }
-        Ecm { in_core, transfers, lines, cycles, delay: traffic[links - 1].delay }
+        Ecm {
+            in_core,
+            transfers,
+            lines,
+            cycles,
+            delay: traffic[links - 1].delay,
+        }
     }
 
     /// One core's time with every link counted: the paper's T_ECM.
@@ -202,15 +239,23 @@ impl Ecm {
 
     /// The time that each of `threads` threads takes for a unit of its own work, as they share the memory bandwidth.
     pub fn cycles_on(&self, threads: usize, machine: &Machine) -> f64 {
-        let (alone, shared) =
-            (self.uncontended_cycles(threads, machine), self.contended_memory_cycles(threads, machine));
+        let (alone, shared) = (
+            self.uncontended_cycles(threads, machine),
+            self.contended_memory_cycles(threads, machine),
+        );
         let (longer, shorter) = (alone.max(shared), alone.min(shared));
-        if machine.ideal || shorter == 0.0 { longer } else { longer + QUEUEING * shorter * shorter / longer }
+        if machine.ideal || shorter == 0.0 {
+            longer
+        } else {
+            longer + QUEUEING * shorter * shorter / longer
+        }
     }
 
     /// "core", or the level whose link takes the most time.
     pub fn bottleneck(&self, threads: usize, machine: &Machine) -> &'static str {
-        if self.contended_memory_cycles(threads, machine) > self.uncontended_cycles(threads, machine) {
+        if self.contended_memory_cycles(threads, machine)
+            > self.uncontended_cycles(threads, machine)
+        {
             return "memory";
         }
         let links = || self.transfers.iter().zip(&machine.caches).enumerate();
@@ -219,8 +264,12 @@ impl Ecm {
         let rank = |cycles: f64, overlaps: bool| (if overlaps { cycles } else { serial }, cycles);
         let mut worst = (rank(self.in_core.t_ol, true), "core");
         let loads = (rank(self.in_core.t_nol, machine.loads_overlap), "core");
-        let transfers =
-            links().map(|(level, (&cycles, cache))| (rank(cycles, cache.link.overlaps), machine.level_name(level + 1)));
+        let transfers = links().map(|(level, (&cycles, cache))| {
+            (
+                rank(cycles, cache.link.overlaps),
+                machine.level_name(level + 1),
+            )
+        });
         for term in std::iter::once(loads).chain(transfers) {
             if term.0 > worst.0 {
                 worst = term;
@@ -236,7 +285,8 @@ impl Ecm {
 
     /// As [`Ecm::cycles_on`], by the Roofline model, which ignores the links between caches.
     pub fn roofline_cycles_on(&self, threads: usize, machine: &Machine) -> f64 {
-        let memory = threads as f64 * self.memory_cycles_at(machine.memory_bandwidth(threads), machine);
+        let memory =
+            threads as f64 * self.memory_cycles_at(machine.memory_bandwidth(threads), machine);
         self.in_core.cycles().max(memory)
     }
 
@@ -252,9 +302,17 @@ impl Ecm {
     /// Threads that share a core share its caches' links too, but each waits for memory on its own.
     fn uncontended_cycles(&self, threads: usize, machine: &Machine) -> f64 {
         let crowding = (threads.min(machine.cores) as f64 / machine.effective_cores).max(1.0);
-        let alone =
-            one_level_out(crowding * self.cycles[self.cycles.len() - 2], self.in_core, &self.transfers, machine);
-        if threads > 1 { alone * machine.team_slowdown } else { alone }
+        let alone = one_level_out(
+            crowding * self.cycles[self.cycles.len() - 2],
+            self.in_core,
+            &self.transfers,
+            machine,
+        );
+        if threads > 1 {
+            alone * machine.team_slowdown
+        } else {
+            alone
+        }
     }
 
     /// What sharing the bandwidth allows each thread. One thread is described by the memory link alone.
@@ -262,7 +320,9 @@ impl Ecm {
         if threads <= 1 {
             return 0.0;
         }
-        (1.0 + self.delay) * threads as f64 * self.memory_cycles_at(machine.memory_bandwidth(threads), machine)
+        (1.0 + self.delay)
+            * threads as f64
+            * self.memory_cycles_at(machine.memory_bandwidth(threads), machine)
     }
 
     fn memory_cycles_at(&self, bytes_per_second: f64, machine: &Machine) -> f64 {
@@ -272,8 +332,16 @@ impl Ecm {
 
 /// The sum of the terms that do not overlap.
 fn serial_cycles(in_core: InCore, transfers: &[f64], machine: &Machine) -> f64 {
-    let links = transfers.iter().zip(&machine.caches).filter(|(_, cache)| !cache.link.overlaps);
-    links.map(|(cycles, _)| cycles).sum::<f64>() + if machine.loads_overlap { 0.0 } else { in_core.t_nol }
+    let links = transfers
+        .iter()
+        .zip(&machine.caches)
+        .filter(|(_, cache)| !cache.link.overlaps);
+    links.map(|(cycles, _)| cycles).sum::<f64>()
+        + if machine.loads_overlap {
+            0.0
+        } else {
+            in_core.t_nol
+        }
 }
 
 /// The time with the data beyond the last of `transfers`, given the time `inner` with it one level nearer.
@@ -281,7 +349,8 @@ fn one_level_out(inner: f64, in_core: InCore, transfers: &[f64], machine: &Machi
     let level = transfers.len() - 1;
     let (longer, shorter) = (inner.max(transfers[level]), inner.min(transfers[level]));
     // The less of the time a link is busy, the more of it is hidden.
-    let exposed = machine.caches[level].link.exposed * (shorter / longer.max(f64::MIN_POSITIVE)).sqrt();
+    let exposed =
+        machine.caches[level].link.exposed * (shorter / longer.max(f64::MIN_POSITIVE)).sqrt();
     (longer + exposed * shorter).max(serial_cycles(in_core, transfers, machine))
 }
 
@@ -289,8 +358,15 @@ fn one_level_out(inner: f64, in_core: InCore, transfers: &[f64], machine: &Machi
 impl fmt::Display for Ecm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let short = |cycles: f64| (cycles * 100.0).round() / 100.0;
-        write!(f, "{{{} || {}", short(self.in_core.t_ol), short(self.in_core.t_nol))?;
-        self.transfers.iter().try_for_each(|&cycles| write!(f, " | {}", short(cycles)))?;
+        write!(
+            f,
+            "{{{} || {}",
+            short(self.in_core.t_ol),
+            short(self.in_core.t_nol)
+        )?;
+        self.transfers
+            .iter()
+            .try_for_each(|&cycles| write!(f, " | {}", short(cycles)))?;
         write!(f, "}}")
     }
 }

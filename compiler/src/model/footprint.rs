@@ -13,20 +13,48 @@ use crate::region::{AXES, Axis, Point, by_axis};
 use crate::schedule::{Kernel, Schedule};
 
 /// What a kernel does with each of its buffers.
-pub fn arrays_of(kernel: &Kernel, schedule: &Schedule, precision: Precision, streaming: bool) -> Vec<Array> {
+pub fn arrays_of(
+    kernel: &Kernel,
+    schedule: &Schedule,
+    precision: Precision,
+    streaming: bool,
+) -> Vec<Array> {
     let mut arrays: BTreeMap<_, Array> = BTreeMap::new();
-    let loads = kernel.body.loads().map(|(slot, offsets)| (slot, offsets.0, false));
-    for (slot, offsets, writes) in loads.chain(kernel.body.stores().map(|slot| (slot, [Offset::By(0); AXES], true))) {
+    let loads = kernel
+        .body
+        .loads()
+        .map(|(slot, offsets)| (slot, offsets.0, false));
+    for (slot, offsets, writes) in loads.chain(
+        kernel
+            .body
+            .stores()
+            .map(|slot| (slot, [Offset::By(0); AXES], true)),
+    ) {
         let (size, terms) = (schedule.ghosts_of(slot).size, offsets.map(Offset::terms));
         // An axis of one point repeats nothing, so it may count as the array's own.
-        let axes = by_axis(|a| schedule.grid.hi[a] == 1 || schedule.buffers[slot].axes[a] && terms[a].is_some());
-        let bytes =
-            Axis::all().filter(|&a| axes[a]).map(|a| size[a] as f64).product::<f64>() * precision.bytes() as f64;
+        let axes = by_axis(|a| {
+            schedule.grid.hi[a] == 1 || schedule.buffers[slot].axes[a] && terms[a].is_some()
+        });
+        let bytes = Axis::all()
+            .filter(|&a| axes[a])
+            .map(|a| size[a] as f64)
+            .product::<f64>()
+            * precision.bytes() as f64;
         let fractions = terms.map(|terms| terms.map_or((1, 1), |[times, _, over]| (times, over)));
         let scale = fractions.map(|(times, over)| times as f64 / over as f64);
-        let blank = Array { offsets: Vec::new(), read: false, written: false, streamed: false, axes, scale, bytes };
+        let blank = Array {
+            offsets: Vec::new(),
+            read: false,
+            written: false,
+            streamed: false,
+            axes,
+            scale,
+            bytes,
+        };
         let array = arrays.entry((slot, axes, fractions)).or_insert(blank);
-        array.offsets.push(terms.map(|terms| terms.map_or(0, |[_, plus, over]| plus / over)));
+        array
+            .offsets
+            .push(terms.map(|terms| terms.map_or(0, |[_, plus, over]| plus / over)));
         array.read |= !writes;
         array.written |= writes;
         array.streamed = streaming && array.written && !array.read;
@@ -56,7 +84,12 @@ fn span_of<'a>(offsets: impl Iterator<Item = &'a Point> + Clone, axis: Axis) -> 
 impl Footprint {
     pub fn new(arrays: Vec<Array>, precision: Precision) -> Footprint {
         let count = |is_it: fn(&&Array) -> bool| arrays.iter().filter(is_it).count() as f64;
-        let spans = |axis: Axis| arrays.iter().map(|array| span_of(array.offsets.iter(), axis)).sum::<f64>();
+        let spans = |axis: Axis| {
+            arrays
+                .iter()
+                .map(|array| span_of(array.offsets.iter(), axis))
+                .sum::<f64>()
+        };
         Footprint {
             written: count(|array| array.written),
             outputs: count(|array| !array.read),
@@ -70,15 +103,26 @@ impl Footprint {
 
     /// The lines that a unit of work loads from a large grid, if every reuse hits.
     pub fn least_lines(&self) -> f64 {
-        self.levels([1; AXES], Route::through([1e3; AXES])).last().map_or(0.0, |level| level.loaded)
+        self.levels([1; AXES], Route::through([1e3; AXES]))
+            .last()
+            .map_or(0.0, |level| level.loaded)
     }
 
     /// Those of one sweep over a tile.
     pub fn levels(&self, unroll: Point, route: Route) -> Vec<Level> {
-        let block = by_axis(|axis| if unroll[axis] as f64 <= route.extent[axis] { unroll[axis] } else { 1 });
+        let block = by_axis(|axis| {
+            if unroll[axis] as f64 <= route.extent[axis] {
+                unroll[axis]
+            } else {
+                1
+            }
+        });
         let mut gaps = self.gaps.borrow_mut();
-        let gaps = gaps.entry(block).or_insert_with(|| Gaps::new(&self.arrays, block, self.precision));
-        gaps.reuses(route).levels(self.written - if route.streaming { self.outputs } else { 0.0 })
+        let gaps = gaps
+            .entry(block)
+            .or_insert_with(|| Gaps::new(&self.arrays, block, self.precision));
+        gaps.reuses(route)
+            .levels(self.written - if route.streaming { self.outputs } else { 0.0 })
     }
 }
 

@@ -28,7 +28,8 @@ impl Geometry {
         let task: Extent = by_axis(|axis| (part[axis] / plan.split[axis] as f64).ceil());
         let within = |level: usize, outer: Extent| -> Extent {
             by_axis(|axis| {
-                plan.cuts(axis, size[axis])[level].map_or(outer[axis], |extent| outer[axis].min(extent as f64))
+                plan.cuts(axis, size[axis])[level]
+                    .map_or(outer[axis], |extent| outer[axis].min(extent as f64))
             })
         };
         let block = within(0, task);
@@ -36,10 +37,28 @@ impl Geometry {
         let stretch = schedule.passes.in_a_row.unwrap_or(1 << 20).clamp(1, tested);
         let steps = stretch as f64 / stretch.div_ceil(plan.time_block) as f64;
         let wedged = Axis::all().filter(|&axis| plan.has_wedges(axis, schedule));
-        let fitting = wedged.map(|axis| growth.steps_within(axis, task[axis] - 1.0)).fold(steps, f64::min);
-        let fused_steps = if fitting == 0.0 { 0.0 } else { steps / (steps / fitting).ceil() };
+        let fitting = wedged
+            .map(|axis| growth.steps_within(axis, task[axis] - 1.0))
+            .fold(steps, f64::min);
+        let fused_steps = if fitting == 0.0 {
+            0.0
+        } else {
+            steps / (steps / fitting).ceil()
+        };
         let tile = within(1, block);
-        let strip = if plan.strip > 0 { tile[X].min(plan.strip as f64) } else { tile[X] };
-        Geometry { strip, tile, block, task, part, steps, fused_steps }
+        let strip = if plan.strip > 0 {
+            tile[X].min(plan.strip as f64)
+        } else {
+            tile[X]
+        };
+        Geometry {
+            strip,
+            tile,
+            block,
+            task,
+            part,
+            steps,
+            fused_steps,
+        }
     }
 }

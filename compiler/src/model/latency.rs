@@ -34,14 +34,21 @@ struct Pipe {
 
 impl Pipe {
     fn new(cycles: f64) -> Pipe {
-        Pipe { interval: ticks(cycles), is_taken: Vec::new(), busy: 0 }
+        Pipe {
+            interval: ticks(cycles),
+            is_taken: Vec::new(),
+            busy: 0,
+        }
     }
 
     /// Takes the first free slot from `ready` on, and returns its time.
     fn start(&mut self, ready: u64) -> u64 {
         let first = (ready / self.interval) as usize;
-        let slot = (first..).find(|&slot| self.is_taken.get(slot) != Some(&true)).unwrap_or(first);
-        self.is_taken.resize(self.is_taken.len().max(slot + 1), false);
+        let slot = (first..)
+            .find(|&slot| self.is_taken.get(slot) != Some(&true))
+            .unwrap_or(first);
+        self.is_taken
+            .resize(self.is_taken.len().max(slot + 1), false);
         self.is_taken[slot] = true;
         self.busy += self.interval;
         ready.max(slot as u64 * self.interval)
@@ -67,10 +74,15 @@ pub(super) fn of_operation(op: Op, add: f64) -> f64 {
 /// The time of a turn in the latencies of an add, or 0 if the pipes' throughput explains it.
 pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
     let cost = machine.throughput(8 * code.vector_bytes() as u32);
-    let divide = if code.precision == Precision::F32 { cost.divide_f32 } else { cost.divide_f64 };
+    let divide = if code.precision == Precision::F32 {
+        cost.divide_f32
+    } else {
+        cost.divide_f64
+    };
     let mut pipes = [cost.add, cost.multiply, divide, cost.logic].map(Pipe::new);
     let dispatch = ticks(1.0 / machine.issue_width);
-    let turns = ((WARM_UP_WINDOWS * machine.window / code.main.len() as f64) as usize).clamp(1, MOST_TURNS);
+    let turns =
+        ((WARM_UP_WINDOWS * machine.window / code.main.len() as f64) as usize).clamp(1, MOST_TURNS);
 
     let mut finished = vec![0; code.instructions.len()];
     let mut waiting = BinaryHeap::new();
@@ -93,14 +105,21 @@ pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
                 Kind::Apply(Op::Div | Op::Sqrt) => 2,
                 _ => 3,
             };
-            let latency =
-                if let Kind::Apply(op) = instruction.kind { of_operation(op, cost.add_latency) } else { OTHER };
+            let latency = if let Kind::Apply(op) = instruction.kind {
+                of_operation(op, cost.add_latency)
+            } else {
+                OTHER
+            };
             if waiting.len() as f64 >= machine.window
                 && let Some(Reverse(leaves)) = waiting.pop()
             {
                 now = now.max(leaves);
             }
-            let ready = instruction.operands().iter().map(|&operand| finished[operand as usize]).fold(now, u64::max);
+            let ready = instruction
+                .operands()
+                .iter()
+                .map(|&operand| finished[operand as usize])
+                .fold(now, u64::max);
             let start = pipes[pipe].start(ready);
             finished[value as usize] = start + ticks(latency);
             waiting.push(Reverse(start));
@@ -109,5 +128,9 @@ pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
     let busiest = pipes.iter().map(|pipe| pipe.busy).max().unwrap_or(0) as f64 / (2 * turns) as f64;
     let unhindered = busiest.max((dispatch * code.main.len() as u64) as f64);
     let taken = (now - warm) as f64 / turns as f64;
-    if taken > NEGLIGIBLE * unhindered { taken / TICKS / cost.add_latency } else { 0.0 }
+    if taken > NEGLIGIBLE * unhindered {
+        taken / TICKS / cost.add_latency
+    } else {
+        0.0
+    }
 }

@@ -33,7 +33,8 @@ pub struct Condition {
 impl Reuses {
     /// Of a box that is taken one row at a time.
     fn new(arrays: &[Array], extents: Point, precision: Precision) -> Reuses {
-        Gaps::new(arrays, [1; AXES], precision).reuses(Route::through(extents.map(|extent| extent.max(1) as f64)))
+        Gaps::new(arrays, [1; AXES], precision)
+            .reuses(Route::through(extents.map(|extent| extent.max(1) as f64)))
     }
 
     /// The reuses that make a layer condition. Those of a small table cost next to nothing when they miss.
@@ -43,7 +44,9 @@ impl Reuses {
 
     /// The bytes that serve every reuse along `axis` and the axes inside it.
     fn need_along(&self, axis: Axis) -> f64 {
-        self.layers().rfind(|reuse| reuse.axis >= axis).map_or(0.0, |reuse| self.need(reuse.distance))
+        self.layers()
+            .rfind(|reuse| reuse.axis >= axis)
+            .map_or(0.0, |reuse| self.need(reuse.distance))
     }
 }
 
@@ -62,18 +65,30 @@ pub fn traffic(
 ) -> Vec<Traffic> {
     let reuses = Reuses::new(arrays, extents, precision);
     let written = |streamed: bool| {
-        let stored = arrays.iter().filter(|array| array.written && array.streamed == streamed);
+        let stored = arrays
+            .iter()
+            .filter(|array| array.written && array.streamed == streamed);
         stored.fold(0.0, |lines, array| {
-            lines + Axis::all().filter(|&a| !array.axes[a]).map(|a| 1.0 / extents[a].max(1) as f64).product::<f64>()
+            lines
+                + Axis::all()
+                    .filter(|&a| !array.axes[a])
+                    .map(|a| 1.0 / extents[a].max(1) as f64)
+                    .product::<f64>()
         })
     };
     let (evicted, streamed) = (written(false), written(true));
     let mut all = reuses.levels(evicted);
     let resident = bytes_per_thread(arrays, threads);
-    all.iter_mut().for_each(|level| level.needs = level.needs.min(resident));
-    all.push(Level { needs: resident, ..Level::default() });
-    let link =
-        |level| Traffic { streamed, ..levels::traffic(&all, Room::exactly(phi * machine.share(level, threads))) };
+    all.iter_mut()
+        .for_each(|level| level.needs = level.needs.min(resident));
+    all.push(Level {
+        needs: resident,
+        ..Level::default()
+    });
+    let link = |level| Traffic {
+        streamed,
+        ..levels::traffic(&all, Room::exactly(phi * machine.share(level, threads)))
+    };
     (0..machine.caches.len()).map(link).collect()
 }
 
@@ -86,7 +101,9 @@ pub fn layer_condition(
     threads: usize,
     phi: f64,
 ) -> Option<usize> {
-    let need = Reuses::new(arrays, extents, precision).need_along(Axis::Z).min(bytes_per_thread(arrays, threads));
+    let need = Reuses::new(arrays, extents, precision)
+        .need_along(Axis::Z)
+        .min(bytes_per_thread(arrays, threads));
     (0..machine.caches.len()).find(|&level| need <= phi * machine.share(level, threads))
 }
 
@@ -103,7 +120,10 @@ pub fn conditions(
     let mut conditions = Vec::new();
     for cache in 0..machine.caches.len() {
         let budget_bytes = phi * machine.share(cache, threads);
-        for axis in Axis::outer().rev().filter(|&axis| reuses.layers().any(|reuse| reuse.axis == axis)) {
+        for axis in Axis::outer()
+            .rev()
+            .filter(|&axis| reuses.layers().any(|reuse| reuse.axis == axis))
+        {
             let largest_with = |resized: &[Axis]| {
                 let smallest = resized.iter().map(|&a| reach(arrays, a)).fold(2, i64::max);
                 largest(smallest, |extent| {
@@ -143,20 +163,37 @@ fn largest(smallest: i64, fits: impl Fn(i64) -> bool) -> i64 {
 /// The layers along `axis` from an array's first offset to its last.
 fn span(array: &Array, axis: Axis) -> i64 {
     let along = || array.offsets.iter().map(|offset| offset[axis]);
-    along().max().zip(along().min()).map_or(1, |(last, first)| last - first + 1)
+    along()
+        .max()
+        .zip(along().min())
+        .map_or(1, |(last, first)| last - first + 1)
 }
 
 fn reach(arrays: &[Array], axis: Axis) -> i64 {
-    arrays.iter().map(|array| span(array, axis)).fold(1, i64::max)
+    arrays
+        .iter()
+        .map(|array| span(array, axis))
+        .fold(1, i64::max)
 }
 
 /// The layers that the paper's rule counts: those of the arrays that are read in more than one along `axis`.
 pub fn counted_layers(arrays: &[Array], axis: Axis) -> usize {
-    arrays.iter().filter(|array| array.read).map(|array| span(array, axis) as usize).filter(|&layers| layers > 1).sum()
+    arrays
+        .iter()
+        .filter(|array| array.read)
+        .map(|array| span(array, axis) as usize)
+        .filter(|&layers| layers > 1)
+        .sum()
 }
 
 /// The most elements in a layer by the paper's coarser rule, `layers * elements * s * threads sharing < C/2`.
-pub fn half_cache_rule(layers: usize, precision: Precision, machine: &Machine, cache: usize, threads: usize) -> u64 {
+pub fn half_cache_rule(
+    layers: usize,
+    precision: Precision,
+    machine: &Machine,
+    cache: usize,
+    threads: usize,
+) -> u64 {
     let limit = machine.share(cache, threads) / 2.0 / (layers.max(1) * precision.bytes()) as f64;
     (limit.ceil() as u64).saturating_sub(1)
 }

@@ -29,7 +29,9 @@ pub struct LegModel {
 impl MarchModel {
     /// `None` unless the segment is ordered.
     pub(super) fn of(schedule: &Schedule, machine: &Machine) -> Option<MarchModel> {
-        let coupling = schedule.is_ordered().then(|| schedule.coupling(0..schedule.sweeps.len()))?;
+        let coupling = schedule
+            .is_ordered()
+            .then(|| schedule.coupling(0..schedule.sweeps.len()))?;
         let (legs, mut kernels) = (legs(schedule), vec![(0, 0.0); schedule.kernels.len()]);
         for (index, leg) in legs.iter().enumerate() {
             let ids = || leg.sweeps.clone().map(SweepId::new);
@@ -37,17 +39,27 @@ impl MarchModel {
             for id in ids() {
                 if let Work::Compute(kernel) = schedule.sweeps[id].work {
                     let Kernel { body, order, .. } = &schedule.kernels[kernel];
-                    let mut axes: Vec<_> = order.iter().copied().filter(|own| leg.coupling[own.axis] > 0).collect();
+                    let mut axes: Vec<_> = order
+                        .iter()
+                        .copied()
+                        .filter(|own| leg.coupling[own.axis] > 0)
+                        .collect();
                     axes.sort_by_key(|own| leg.slant.is_some() && own.axis == X);
                     kernels[kernel] = (index, latency(body, &axes, is_written, machine));
                 }
             }
         }
         let model = |leg: Leg| {
-            let arrays = leg.slant.map_or(Vec::new(), |slant| turn(schedule, &leg, slant, Region::EMPTY, true).1);
+            let arrays = leg.slant.map_or(Vec::new(), |slant| {
+                turn(schedule, &leg, slant, Region::EMPTY, true).1
+            });
             LegModel { leg, arrays }
         };
-        Some(MarchModel { coupling, legs: legs.into_iter().map(model).collect(), kernels })
+        Some(MarchModel {
+            coupling,
+            legs: legs.into_iter().map(model).collect(),
+            kernels,
+        })
     }
 
     pub(super) fn course(&self, precision: Precision, plan: &Plan, part: Extent) -> Course {
@@ -55,9 +67,20 @@ impl MarchModel {
     }
 
     /// A march has columns in the place of tiles, and no wedges.
-    pub(super) fn reshape(&self, precision: Precision, plan: &Plan, geometry: Geometry) -> Geometry {
+    pub(super) fn reshape(
+        &self,
+        precision: Precision,
+        plan: &Plan,
+        geometry: Geometry,
+    ) -> Geometry {
         let course = self.course(precision, plan, geometry.part);
         let tile = by_axis(|axis| geometry.task[axis].min(course.column[axis] as f64));
-        Geometry { strip: tile[X], tile, block: geometry.task, fused_steps: 1.0, ..geometry }
+        Geometry {
+            strip: tile[X],
+            tile,
+            block: geometry.task,
+            fused_steps: 1.0,
+            ..geometry
+        }
     }
 }

@@ -37,12 +37,18 @@ impl Room {
             return Room::exactly(PHI * bytes);
         }
         let even = 1.0 - UNEVENNESS / (machine.caches[level].ways as f64).sqrt();
-        Room { whole: even.max(LEAST_WHOLE) * bytes, none: LINGERING * bytes }
+        Room {
+            whole: even.max(LEAST_WHOLE) * bytes,
+            none: LINGERING * bytes,
+        }
     }
 
     /// With no fading.
     pub fn exactly(bytes: f64) -> Room {
-        Room { whole: bytes, none: bytes }
+        Room {
+            whole: bytes,
+            none: bytes,
+        }
     }
 
     /// The part of the reuses that hit, if so many bytes come between.
@@ -65,19 +71,34 @@ pub fn traffic(levels: &[Level], room: Room) -> Traffic {
         if hits <= 0.0 {
             break;
         }
-        let level = Level { loaded: level.loaded.min(last.loaded), evicted: level.evicted.min(last.evicted), ..level };
+        let level = Level {
+            loaded: level.loaded.min(last.loaded),
+            evicted: level.evicted.min(last.evicted),
+            ..level
+        };
         loaded -= hits * (last.loaded - level.loaded);
         evicted -= hits * (last.evicted - level.evicted);
         last = level;
     }
     // Subtraction leaves a trace of rounding where a cache holds everything.
     let clean = |lines: f64| if lines < 1e-9 { 0.0 } else { lines };
-    Traffic { loaded: clean(loaded), evicted: clean(evicted), ..Traffic::default() }
+    Traffic {
+        loaded: clean(loaded),
+        evicted: clean(evicted),
+        ..Traffic::default()
+    }
 }
 
 /// Their cycles for a unit of work. The TLB is one more cache, whose lines are pages.
 pub fn page_misses(levels: &[Level], machine: &Machine) -> f64 {
     let reach = machine.tlb.reach_bytes as f64;
-    let lines = traffic(levels, Room { whole: reach / 2.0, none: 2.0 * reach }).loaded;
+    let lines = traffic(
+        levels,
+        Room {
+            whole: reach / 2.0,
+            none: 2.0 * reach,
+        },
+    )
+    .loaded;
     lines / PAGE_LINES * MISS_IN_A_STREAM * machine.tlb.miss
 }

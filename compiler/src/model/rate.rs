@@ -26,10 +26,17 @@ pub struct Rate {
 
 impl Rate {
     pub fn cycles_of(&self, count: f64) -> f64 {
-        count * (self.each + self.far.map_or(0.0, |(cycles, room)| cycles * (1.0 - room.hits(count * CORNER_BYTES))))
+        count
+            * (self.each
+                + self.far.map_or(0.0, |(cycles, room)| {
+                    cycles * (1.0 - room.hits(count * CORNER_BYTES))
+                }))
     }
 
     pub(super) fn divided_by(self, passes: f64) -> Rate {
-        Rate { each: self.each / passes, ..self }
+        Rate {
+            each: self.each / passes,
+            ..self
+        }
     }
 }

@@ -18,19 +18,33 @@ pub struct Recurrence {
 }
 
 /// The longest way from a load of what was written on the last plane of `axes` to a store, or 0 if there is none.
-pub fn latency(body: &Body, axes: &[Direction], is_written: impl Fn(Slot) -> bool, machine: &Machine) -> f64 {
-    let Some((inner, outer)) = axes.split_last() else { return 0.0 };
+pub fn latency(
+    body: &Body,
+    axes: &[Direction],
+    is_written: impl Fn(Slot) -> bool,
+    machine: &Machine,
+) -> f64 {
+    let Some((inner, outer)) = axes.split_last() else {
+        return 0.0;
+    };
     let (mut ready, mut longest) = (Vec::<f64>::with_capacity(body.steps.len()), 0.0_f64);
     for step in &body.steps {
         ready.push(match *step {
             Scalar::Load { buffer, offsets } => {
                 let is_of_the_last = offsets.0[inner.axis] == Offset::By(-inner.sign() as i32)
                     && outer.iter().all(|own| offsets.0[own.axis] == Offset::By(0));
-                if is_of_the_last && is_written(buffer) { THROUGH_MEMORY } else { f64::NEG_INFINITY }
+                if is_of_the_last && is_written(buffer) {
+                    THROUGH_MEMORY
+                } else {
+                    f64::NEG_INFINITY
+                }
             }
             Scalar::Apply(op, operands) => {
-                let operands = operands[..op.arity()].iter().map(|&operand| ready[operand as usize]);
-                operands.fold(f64::NEG_INFINITY, f64::max) + of_operation(op, machine.throughput(0).add_latency)
+                let operands = operands[..op.arity()]
+                    .iter()
+                    .map(|&operand| ready[operand as usize]);
+                operands.fold(f64::NEG_INFINITY, f64::max)
+                    + of_operation(op, machine.throughput(0).add_latency)
             }
             Scalar::Store { value, .. } => {
                 longest = longest.max(ready[value as usize]);

@@ -20,8 +20,8 @@ use crate::region::{AXES, Axis, X};
 
 /// A wedge is thin and far from the last one, so its lines cost this many of a trapezoid's.
 const WEDGE_LINES: f64 = 2.5;
-/// Each pass has windows of its own, whose rings are larger than what is live in them.
-const WINDOW_BUFFERS: f64 = 2.5;
+/// Each pass has ring buffers of its own, whose rings are larger than what is live in them.
+const RING_BUFFER_BUFFERS: f64 = 2.5;
 
 /// From the innermost loop outwards.
 pub fn outer_levels(model: &Model, plan: &Plan, geometry: &Geometry) -> Vec<Level> {
@@ -57,17 +57,40 @@ impl<'a> Loops<'a> {
     fn new(model: &'a Model<'a>, plan: &'a Plan, geometry: &'a Geometry) -> Loops<'a> {
         let (schedule, steps) = (model.schedule, geometry.fused_steps.max(1.0));
         let per_point = |arrays: fn(&Footprint) -> f64| {
-            model.heaviest().map(|kernel| arrays(&kernel.footprint) * kernel.points).sum::<f64>()
+            model
+                .heaviest()
+                .map(|kernel| arrays(&kernel.footprint) * kernel.points)
+                .sum::<f64>()
                 / schedule.grid.volume()
         };
         // Over several passes, renaming brings each buffer that changes its turn to be written.
         let written = match steps > 1.0 {
-            true => schedule.buffers.values().filter(|buffer| buffer.changes).count() as f64,
+            true => schedule
+                .buffers
+                .values()
+                .filter(|buffer| buffer.changes)
+                .count() as f64,
             false => per_point(|footprint| footprint.written),
         };
-        let streamed = if plan.streaming { per_point(|footprint| footprint.outputs) } else { 0.0 };
-        let span = model.heaviest().next().map_or([0.0; AXES], |kernel| kernel.footprint.mean_span);
-        Loops { model, plan, geometry, steps, loaded: model.working_set.own, written, streamed, span }
+        let streamed = if plan.streaming {
+            per_point(|footprint| footprint.outputs)
+        } else {
+            0.0
+        };
+        let span = model
+            .heaviest()
+            .next()
+            .map_or([0.0; AXES], |kernel| kernel.footprint.mean_span);
+        Loops {
+            model,
+            plan,
+            geometry,
+            steps,
+            loaded: model.working_set.own,
+            written,
+            streamed,
+            span,
+        }
     }
 
     /// A tile goes through its passes. Then tiles line up into a block, and blocks into a task, an axis at a time.
@@ -93,15 +116,27 @@ impl<'a> Loops<'a> {
             // The first of the passes in a row finds what the other segments have left.
             let passes = self.model.schedule.passes.in_a_row.unwrap_or(1).max(1) as f64;
             let loaded = (self.loaded / passes).max(self.streamed);
-            levels.push(Level { needs: self.bytes(points), loaded, evicted: self.written / passes });
+            levels.push(Level {
+                needs: self.bytes(points),
+                loaded,
+                evicted: self.written / passes,
+            });
         }
-        levels.push(Level { needs: self.model.resident_bytes(points), loaded: self.streamed, evicted: 0.0 });
+        levels.push(Level {
+            needs: self.model.resident_bytes(points),
+            loaded: self.streamed,
+            evicted: 0.0,
+        });
     }
 
     /// The traffic if each line of a box is loaded once for all its passes.
     fn reusing(&self, extent: Extent, needs: f64) -> Level {
         let share = self.swept(extent, self.steps) / self.steps;
-        Level { needs, loaded: (self.loaded - self.streamed) * share, evicted: (self.written - self.streamed) * share }
+        Level {
+            needs,
+            loaded: (self.loaded - self.streamed) * share,
+            evicted: (self.written - self.streamed) * share,
+        }
     }
 
     /// The bytes that a box touches in so many passes.
@@ -110,7 +145,9 @@ impl<'a> Loops<'a> {
     }
 
     fn bytes(&self, points: f64) -> f64 {
-        (self.loaded + WINDOW_BUFFERS * self.model.windows) * points * self.model.program.precision.bytes() as f64
+        (self.loaded + RING_BUFFER_BUFFERS * self.model.ring_buffers)
+            * points
+            * self.model.program.precision.bytes() as f64
     }
 
     /// A box that moves along its skew sweeps out this many times its own volume.
@@ -126,6 +163,8 @@ impl<'a> Loops<'a> {
             true => WEDGE_LINES * (growth.width(axis, steps) + self.span[axis]),
             false => 0.0,
         };
-        1.0 + Axis::all().map(|axis| trail(axis) / extent[axis] + wedge(axis) / task[axis]).sum::<f64>()
+        1.0 + Axis::all()
+            .map(|axis| trail(axis) / extent[axis] + wedge(axis) / task[axis])
+            .sum::<f64>()
     }
 }

@@ -30,22 +30,35 @@ fn evaluating(formula: &Formula) -> (f64, f64) {
         Node::Apply(Op::Div | Op::Sqrt, _) => 5.0,
         _ => 2.0,
     };
-    (formula.nodes().map(each).sum(), 200.0 * formula.nodes().count() as f64)
+    (
+        formula.nodes().map(each).sum(),
+        200.0 * formula.nodes().count() as f64,
+    )
 }
 
 /// Those of a segment, of whose places the busiest thread has this `share`.
 pub(super) fn rates(model: &Model, plan: &Plan, share: f64) -> impl Iterator<Item = Rate> {
     let (machine, last) = (model.machine, model.machine.caches.len() - 1);
     let at_points = move |sweep: &Sweep| {
-        let (Work::Inject { value, .. } | Work::Sample(value)) = &sweep.work else { return None };
+        let (Work::Inject { value, .. } | Work::Sample(value)) = &sweep.work else {
+            return None;
+        };
         let bytes = model.resident_bytes(share * model.schedule.grid.volume());
         let room = Room::of(machine, last, model.sharing(plan));
         let misses = 1.0 - room.hits(bytes);
         let line = misses * SCATTERED_LINE * machine.caches[last].link.load;
-        let (injected, alone) =
-            if let Work::Sample(_) = sweep.work { (0.0, COLLECTED_CORNER) } else { (INJECTED_CORNER, 0.0) };
-        let shared = CORNER + injected + value.loads().count() as f64 * READ + evaluating(&value.formula).0 + line;
-        let [each, far] = [share * shared + alone, share * FAR_POSITION].map(|cycles| cycles / sweep.every as f64);
+        let (injected, alone) = if let Work::Sample(_) = sweep.work {
+            (0.0, COLLECTED_CORNER)
+        } else {
+            (INJECTED_CORNER, 0.0)
+        };
+        let shared = CORNER
+            + injected
+            + value.loads().count() as f64 * READ
+            + evaluating(&value.formula).0
+            + line;
+        let [each, far] = [share * shared + alone, share * FAR_POSITION]
+            .map(|cycles| cycles / sweep.every as f64);
         Some(Rate {
             counted: Counted::Corners(value.set),
             count: model.corners[value.set],
@@ -53,16 +66,40 @@ pub(super) fn rates(model: &Model, plan: &Plan, share: f64) -> impl Iterator<Ite
             far: Some((far, room)),
         })
     };
-    model.schedule.sweeps.values().filter_map(at_points).chain(model.tables.iter().copied())
+    model
+        .schedule
+        .sweeps
+        .values()
+        .filter_map(at_points)
+        .chain(model.tables.iter().copied())
 }
 
 /// For a whole step. One thread computes them, between the time blocks.
 pub(super) fn tables_over_time(program: &Program) -> Vec<Rate> {
     let rate = |(id, field): (FieldId, &Field)| {
-        let count = field.point_set().map_or(1, |set| program.point_sets[set].positions.len()) as f64;
-        let [planes, rows, points] = by_axis(|axis| if field.axes()[axis] { field.size[axis] as f64 } else { 1.0 });
+        let count = field
+            .point_set()
+            .map_or(1, |set| program.point_sets[set].positions.len()) as f64;
+        let [planes, rows, points] = by_axis(|axis| {
+            if field.axes()[axis] {
+                field.size[axis] as f64
+            } else {
+                1.0
+            }
+        });
         let (each, batch) = evaluating(&field.start);
-        Rate { counted: Counted::Layers(id), count, each: planes * rows * (ROW + batch + each * points), far: None }
+        Rate {
+            counted: Counted::Layers(id),
+            count,
+            each: planes * rows * (ROW + batch + each * points),
+            far: None,
+        }
     };
-    program.fields.iter().enumerate().filter(|(_, field)| field.has(Dimension::Time)).map(rate).collect()
+    program
+        .fields
+        .iter()
+        .enumerate()
+        .filter(|(_, field)| field.has(Dimension::Time))
+        .map(rate)
+        .collect()
 }

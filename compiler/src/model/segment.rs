@@ -63,8 +63,8 @@ pub struct Model<'a> {
     pub(super) corners: Rc<[f64]>,
     /// The tables over `t`, which one segment of a step bears.
     pub(super) tables: Vec<Rate>,
-    /// The results of feeders, which take room in a cache but never come from memory.
-    pub(super) windows: f64,
+    /// The results of producers, which take room in a cache but never come from memory.
+    pub(super) ring_buffers: f64,
     pub(super) kernels: Vec<KernelModel<'a>>,
     /// `Some` if the segment is ordered.
     pub(super) march: Option<MarchModel>,
@@ -77,16 +77,35 @@ pub struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub(super) fn new(shared: &mut Shared<'a>, schedule: &'a Schedule, working_set: WorkingSet) -> Model<'a> {
-        let kernels = KernelModel::all(schedule, &shared.layouts, shared.machine, &mut shared.bodies);
+    pub(super) fn new(
+        shared: &mut Shared<'a>,
+        schedule: &'a Schedule,
+        working_set: WorkingSet,
+    ) -> Model<'a> {
+        let kernels = KernelModel::all(
+            schedule,
+            &shared.layouts,
+            shared.machine,
+            &mut shared.bodies,
+        );
         let weight = |&index: &usize| kernels[index].weight();
         let mut heaviest: Vec<_> = (0..kernels.len()).collect();
         heaviest.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
-        let (all, most) = (heaviest.iter().map(weight).sum::<f64>(), heaviest.first().map_or(0.0, weight));
+        let (all, most) = (
+            heaviest.iter().map(weight).sum::<f64>(),
+            heaviest.first().map_or(0.0, weight),
+        );
         heaviest.truncate(RANKED_KERNELS);
         heaviest.retain(|index| weight(index) >= LEAST_RANKED_WEIGHT * most);
-        let (halo, passes) = (Halos::of(schedule, 1).deepest(), schedule.passes.assumed_in_a_step);
-        let tables = if passes > 0.0 { std::mem::take(&mut shared.tables) } else { Vec::new() };
+        let (halo, passes) = (
+            Halos::of(schedule, 1).deepest(),
+            schedule.passes.assumed_in_a_step,
+        );
+        let tables = if passes > 0.0 {
+            std::mem::take(&mut shared.tables)
+        } else {
+            Vec::new()
+        };
         Model {
             program: shared.program,
             schedule,
@@ -97,11 +116,25 @@ impl<'a> Model<'a> {
             supposed: Supposed::default(),
             persists: schedule.lasting_sweeps(&shared.hulls),
             corners: shared.corners.clone(),
-            tables: tables.into_iter().map(|rate| rate.divided_by(passes)).collect(),
-            windows: schedule.buffers.keys().filter(|&slot| schedule.is_window(slot)).count() as f64,
+            tables: tables
+                .into_iter()
+                .map(|rate| rate.divided_by(passes))
+                .collect(),
+            ring_buffers: schedule
+                .buffers
+                .keys()
+                .filter(|&slot| schedule.is_ring_buffer(slot))
+                .count() as f64,
             march: MarchModel::of(schedule, shared.machine),
-            touched: kernels.iter().map(|kernel| kernel.arrays * kernel.points).sum(),
-            ranked_share: if all > 0.0 { heaviest.iter().map(weight).sum::<f64>() / all } else { 1.0 },
+            touched: kernels
+                .iter()
+                .map(|kernel| kernel.arrays * kernel.points)
+                .sum(),
+            ranked_share: if all > 0.0 {
+                heaviest.iter().map(weight).sum::<f64>() / all
+            } else {
+                1.0
+            },
             kernels,
             heaviest,
             ranks_per_node: shared.ranks_per_node.max(1),
@@ -110,12 +143,16 @@ impl<'a> Model<'a> {
 
     pub fn geometry(&self, plan: &Plan) -> Geometry {
         let geometry = Geometry::of(plan, self.schedule, &self.growth);
-        self.march.iter().fold(geometry, |geometry, march| march.reshape(self.program.precision, plan, geometry))
+        self.march.iter().fold(geometry, |geometry, march| {
+            march.reshape(self.program.precision, plan, geometry)
+        })
     }
 
     /// The threads that share one machine's caches and memory.
     pub fn sharing(&self, plan: &Plan) -> usize {
-        (plan.workers * self.ranks_per_node.min(plan.ranks())).min(self.machine.cores).max(1)
+        (plan.workers * self.ranks_per_node.min(plan.ranks()))
+            .min(self.machine.cores)
+            .max(1)
     }
 
     pub fn is_whole_step(&self) -> bool {
@@ -124,12 +161,15 @@ impl<'a> Model<'a> {
 
     /// What the segment and its neighbours keep of a box of `points`.
     pub fn resident_bytes(&self, points: f64) -> f64 {
-        self.working_set.of_its_loop.unwrap_or(self.working_set.own) * points * self.program.precision.bytes() as f64
+        self.working_set.of_its_loop.unwrap_or(self.working_set.own)
+            * points
+            * self.program.precision.bytes() as f64
     }
 
     /// Whether a thread's `points` stay in the caches of its own core, so that another thread has to fetch them there.
     pub fn stays_in_core(&self, points: f64) -> bool {
-        self.resident_bytes(points) <= 2.0 * self.machine.share(self.machine.caches.len().min(2) - 1, 1)
+        self.resident_bytes(points)
+            <= 2.0 * self.machine.share(self.machine.caches.len().min(2) - 1, 1)
     }
 
     /// The kernels by which plans are ranked, the heaviest first.

@@ -58,20 +58,32 @@ impl Demand {
         }
         // A preloaded tile waits in L2, for half of a tile's time in the mean.
         let room = Room::of(machine, last.min(1), self.sharing);
-        let early = self.preload.map_or(0.0, |own| own.share * room.hits(own.tile_bytes / 2.0));
-        visit("preloads", last, Effect::Factor(1.0 + early * (figures.preload - 1.0)));
+        let early = self
+            .preload
+            .map_or(0.0, |own| own.share * room.hits(own.tile_bytes / 2.0));
+        visit(
+            "preloads",
+            last,
+            Effect::Factor(1.0 + early * (figures.preload - 1.0)),
+        );
         let streamed_share = self.streamed / (self.streamed + all[last].loaded).max(1.0);
         visit(
             "half lines",
             last,
-            Effect::Factor(1.0 + (HALF_LINES - 1.0) * f64::from(self.turn_lines < 1.0) * streamed_share),
+            Effect::Factor(
+                1.0 + (HALF_LINES - 1.0) * f64::from(self.turn_lines < 1.0) * streamed_share,
+            ),
         );
 
         let mut stall = |cause, link, lines: f64| {
             visit(
                 cause,
                 link,
-                Effect::Stall(if link == last { lines * (1.0 - HIDDEN_BY_PRELOADS * early) } else { lines }),
+                Effect::Stall(if link == last {
+                    lines * (1.0 - HIDDEN_BY_PRELOADS * early)
+                } else {
+                    lines
+                }),
             )
         };
         let (unannounced, left) = match self.prefetch {
@@ -79,31 +91,72 @@ impl Demand {
             Some(Ahead::InTheRow) => (0.0, figures.in_rows),
             Some(Ahead::InTheNextRows | Ahead::InTheNextPlanes(_)) => (0.0, figures.in_strips),
         };
-        let streams = self.block_rows * (all[0].loaded + FOLLOWED_HITS * (self.levels[0].loaded - all[0].loaded));
+        let streams = self.block_rows
+            * (all[0].loaded + FOLLOWED_HITS * (self.levels[0].loaded - all[0].loaded));
         let crowd = ((streams - figures.streams) / CROWDING_STREAMS).clamp(0.0, 1.0);
         for (link, Traffic { loaded, .. }) in all.iter().enumerate() {
             // In a crowd, prefetch instructions only wait for the same buffers.
             stall("no prefetches", link, loaded * unannounced * (1.0 - crowd));
-            stall("strips", link, loaded * if link > 0 { LOST_IN_A_STRIP } else { LOST_IN_A_STRIP_BY_L1 } / self.strip);
+            stall(
+                "strips",
+                link,
+                loaded
+                    * if link > 0 {
+                        LOST_IN_A_STRIP
+                    } else {
+                        LOST_IN_A_STRIP_BY_L1
+                    }
+                    / self.strip,
+            );
             // A wider turn asks for more lines at once.
-            let crowding = if link > 0 { figures.crowding * self.turn_lines.max(1.0).sqrt() } else { 0.0 };
+            let crowding = if link > 0 {
+                figures.crowding * self.turn_lines.max(1.0).sqrt()
+            } else {
+                0.0
+            };
             stall("many streams", link, loaded * crowd * crowding);
         }
-        stall("short streams", last, (left * all[last].loaded + self.streamed) * LOST_AT_A_START / self.run);
-        stall("the TLB", last, levels::page_misses(&self.levels, machine) / machine.caches[last].link.load);
+        stall(
+            "short streams",
+            last,
+            (left * all[last].loaded + self.streamed) * LOST_AT_A_START / self.run,
+        );
+        stall(
+            "the TLB",
+            last,
+            levels::page_misses(&self.levels, machine) / machine.caches[last].link.load,
+        );
         stall("row ends", last, self.streamed * self.row_ends * ROW_END);
     }
 
     /// The cycles by which the transfers would be shorter without each cause, the greatest first.
     pub fn stalls(&self, machine: &Machine) -> Vec<(&'static str, f64)> {
         let (all, mut effects) = (self.traffic(machine), Vec::new());
-        self.hindrances(&all, machine, |cause, link, effect| effects.push((cause, link, effect)));
+        self.hindrances(&all, machine, |cause, link, effect| {
+            effects.push((cause, link, effect))
+        });
         let without = |missing: &str| -> f64 {
-            let mut all: Vec<_> = all.iter().map(|&own| Traffic { stalled: 0.0, delay: 0.0, ..own }).collect();
-            effects.iter().filter(|own| own.0 != missing).for_each(|&(_, link, effect)| effect.apply(&mut all[link]));
-            Ecm::new(InCore::default(), &all, machine).transfers.iter().sum()
+            let mut all: Vec<_> = all
+                .iter()
+                .map(|&own| Traffic {
+                    stalled: 0.0,
+                    delay: 0.0,
+                    ..own
+                })
+                .collect();
+            effects
+                .iter()
+                .filter(|own| own.0 != missing)
+                .for_each(|&(_, link, effect)| effect.apply(&mut all[link]));
+            Ecm::new(InCore::default(), &all, machine)
+                .transfers
+                .iter()
+                .sum()
         };
-        let mut stalls: Vec<_> = effects.iter().map(|&(cause, ..)| (cause, without("") - without(cause))).collect();
+        let mut stalls: Vec<_> = effects
+            .iter()
+            .map(|&(cause, ..)| (cause, without("") - without(cause)))
+            .collect();
         stalls.retain(|&(_, cycles)| cycles > 0.0);
         stalls.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
         stalls.dedup();

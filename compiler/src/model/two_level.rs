@@ -20,7 +20,11 @@ impl TwoLevel {
         let cost = machine.throughput(bits);
         let lanes = (bits as usize / 8 / precision.bytes()).max(1) as f64;
         let separate = cost.add.max(cost.multiply).max(2.0 * cost.mixed);
-        let multiply_add = if machine.isa.has_fma() { cost.multiply } else { separate };
+        let multiply_add = if machine.isa.has_fma() {
+            cost.multiply
+        } else {
+            separate
+        };
         TwoLevel {
             flop_cycles: multiply_add / (2.0 * lanes),
             access_cycles: machine.caches[cache].link.load / unit(precision),

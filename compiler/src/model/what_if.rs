@@ -17,20 +17,42 @@ pub struct Supposed {
 }
 
 impl Supposed {
-    pub fn in_core(&self, counts: &Instructions, machine: &Machine, bits: u32, precision: Precision) -> InCore {
-        let mut core = self.in_core.unwrap_or_else(|| in_core(counts, machine, bits, precision));
+    pub fn in_core(
+        &self,
+        counts: &Instructions,
+        machine: &Machine,
+        bits: u32,
+        precision: Precision,
+    ) -> InCore {
+        let mut core = self
+            .in_core
+            .unwrap_or_else(|| in_core(counts, machine, bits, precision));
         let slow = counts.divides + counts.square_roots;
         if self.no_divide && slow > 0.0 {
-            let counts =
-                Instructions { multiplies: counts.multiplies + slow, divides: 0.0, square_roots: 0.0, ..*counts };
-            core.t_ol = core.t_ol.min(in_core(&counts, machine, bits, precision).t_ol);
+            let counts = Instructions {
+                multiplies: counts.multiplies + slow,
+                divides: 0.0,
+                square_roots: 0.0,
+                ..*counts
+            };
+            core.t_ol = core
+                .t_ol
+                .min(in_core(&counts, machine, bits, precision).t_ol);
         }
-        if self.half_in_core { core.scaled(0.5) } else { core }
+        if self.half_in_core {
+            core.scaled(0.5)
+        } else {
+            core
+        }
     }
 
     pub fn ecm(&self, core: InCore, traffic: &[Traffic], machine: &Machine) -> Ecm {
         match self.no_memory_traffic {
-            true => Ecm::new(core, &[&traffic[..traffic.len() - 1], &[Traffic::default()]].concat(), machine),
+            true => Ecm::new(
+                core,
+                &[&traffic[..traffic.len() - 1], &[Traffic::default()]].concat(),
+                machine,
+            ),
             false => Ecm::new(core, traffic, machine),
         }
     }

@@ -74,7 +74,8 @@ impl Plan {
 
     /// The extents of a block and of a tile on one axis, each `None` where it does not cut.
     pub fn cuts(&self, axis: Axis, size: i64) -> [Option<i64>; 2] {
-        [self.block[axis], self.tile[axis]].map(|extent| (1..size).contains(&extent).then_some(extent))
+        [self.block[axis], self.tile[axis]]
+            .map(|extent| (1..size).contains(&extent).then_some(extent))
     }
 
     /// Whether an axis is divided into trapezoids and the wedges between them.
@@ -86,7 +87,9 @@ impl Plan {
     /// The lines that a turn of so many points has to ask for, if all turns of a time block share the next tile's.
     fn preloads(&self, schedule: &Schedule, points: i64, precision: Precision) -> u8 {
         let of_a_unit = HALO_ALLOWANCE * schedule.buffers_per_kernel / self.time_block as f64;
-        (of_a_unit * points as f64 / unit(precision)).ceil().min(MAX_PRELOADS) as u8
+        (of_a_unit * points as f64 / unit(precision))
+            .ceil()
+            .min(MAX_PRELOADS) as u8
     }
 
     pub fn shape_of(&self, kernel: &Kernel, schedule: &Schedule, precision: Precision) -> Shape {
@@ -95,8 +98,19 @@ impl Plan {
         room[X] /= lanes;
         // Each plane of an `along` block needs the one before.
         kernel.order.iter().for_each(|own| room[own.axis] = 1);
-        let descends = [Z, Y].map(|axis| kernel.order.contains(&Direction { axis, descends: true }));
-        let mut unroll: Point = by_axis(|axis| if self.unroll[axis] <= room[axis] { self.unroll[axis] } else { 1 });
+        let descends = [Z, Y].map(|axis| {
+            kernel.order.contains(&Direction {
+                axis,
+                descends: true,
+            })
+        });
+        let mut unroll: Point = by_axis(|axis| {
+            if self.unroll[axis] <= room[axis] {
+                self.unroll[axis]
+            } else {
+                1
+            }
+        });
         if unroll.iter().product::<i64>() * kernel.body.steps.len() as i64 > MAX_BLOCK_OPERATIONS {
             unroll = [1; AXES];
         }
@@ -108,20 +122,40 @@ impl Plan {
             true => RowEnds::Blended,
         };
         // AVX2 shifts bytes only within each half of a register.
-        let group = if self.simd_bits == 512 { lanes } else { lanes / 2 };
+        let group = if self.simd_bits == 512 {
+            lanes
+        } else {
+            lanes / 2
+        };
         let shuffle_lanes = (native && self.shuffles).then_some(group);
         let ahead = match kernel.order.last() {
-            Some(&way) if way.axis == Y || way.axis == Z && self.tile[Y] > 0 => Ahead::InTheNextPlanes(way),
+            Some(&way) if way.axis == Y || way.axis == Z && self.tile[Y] > 0 => {
+                Ahead::InTheNextPlanes(way)
+            }
             _ if self.strip > 0 || room[X] == 0 => Ahead::InTheNextRows,
             _ => Ahead::InTheRow,
         };
-        let streaming = native && self.streaming && !kernel.body.stores().any(|slot| schedule.is_window(slot));
+        let streaming = native
+            && self.streaming
+            && !kernel
+                .body
+                .stores()
+                .any(|slot| schedule.is_ring_buffer(slot));
         let prefetch = (native && self.prefetch).then_some(ahead);
         let preloads = if native && self.preload {
             self.preloads(schedule, lanes * unroll.iter().product::<i64>(), precision)
         } else {
             0
         };
-        Shape { lanes, unroll, descends, shuffle_lanes, streaming, prefetch, preloads, row_ends }
+        Shape {
+            lanes,
+            unroll,
+            descends,
+            shuffle_lanes,
+            streaming,
+            prefetch,
+            preloads,
+            row_ends,
+        }
     }
 }

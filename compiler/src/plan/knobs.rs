@@ -76,4 +76,10 @@ macro_rules! single_settings {
     )*};
 }
 
-single_settings!(Backend as Backend, bool as bool, u32 as u32, u64 as u64, i64 as u64);
+single_settings!(
+    Backend as Backend,
+    bool as bool,
+    u32 as u32,
+    u64 as u64,
+    i64 as u64
+);

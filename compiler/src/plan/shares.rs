@@ -34,24 +34,43 @@ struct Halo {
 
 impl Halo {
     fn of(schedule: &Schedule, slot: Slot, depth: Depth) -> Halo {
-        Halo { places: places_of(schedule), points: schedule.lattice_of(slot), depth, ring: schedule.ring }
+        Halo {
+            places: places_of(schedule),
+            points: schedule.lattice_of(slot),
+            depth,
+            ring: schedule.ring,
+        }
     }
 }
 
 fn places_of(schedule: &Schedule) -> Lattice {
-    Lattice { size: schedule.grid.hi, ratio: schedule.ratio }
+    Lattice {
+        size: schedule.grid.hi,
+        ratio: schedule.ratio,
+    }
 }
 
 fn region_of(range: impl FnMut(Axis) -> Range<i64>) -> Region {
     let ranges = by_axis(range);
-    Region { lo: ranges.each_ref().map(|range| range.start), hi: ranges.map(|range| range.end) }
+    Region {
+        lo: ranges.each_ref().map(|range| range.start),
+        hi: ranges.map(|range| range.end),
+    }
 }
 
 impl Shares {
     /// All plans have the same grid of ranks.
-    pub fn of<'a>(program: &Program, segments: impl Iterator<Item = (&'a Schedule, &'a Plan)>) -> Shares {
+    pub fn of<'a>(
+        program: &Program,
+        segments: impl Iterator<Item = (&'a Schedule, &'a Plan)>,
+    ) -> Shares {
         let (ratios, grid) = (Ratios::of(program), program.grid.region());
-        let mut shares = Shares { ratios, grid, rank_grid: [1; AXES], halos: Default::default() };
+        let mut shares = Shares {
+            ratios,
+            grid,
+            rank_grid: [1; AXES],
+            halos: Default::default(),
+        };
         for (schedule, plan) in segments.filter(|(_, plan)| plan.ranks() > 1) {
             shares.rank_grid = plan.rank_grid;
             let mut slots: Vec<_> = schedule.accessed().collect();
@@ -62,7 +81,10 @@ impl Shares {
             for slot in slots {
                 let halo = Halo::of(schedule, slot, depth);
                 for axis in Axis::all().filter(|&axis| schedule.buffers[slot].axes[axis]) {
-                    shares.halos[axis].entry(halo.points.size[axis]).or_default().push(halo);
+                    shares.halos[axis]
+                        .entry(halo.points.size[axis])
+                        .or_default()
+                        .push(halo);
                 }
             }
         }
@@ -75,16 +97,33 @@ impl Shares {
 
     /// The indices of a lattice among the program's places that a rank has on one axis. The last has all the rest.
     fn range(&self, rank: usize, axis: Axis, Lattice { size, ratio }: Lattice) -> Range<i64> {
-        let (own, end) = (owned_by(rank, self.rank_grid, &self.grid), self.grid.hi[axis]);
+        let (own, end) = (
+            owned_by(rank, self.rank_grid, &self.grid),
+            self.grid.hi[axis],
+        );
         let place = |cut: i64| cut * self.ratios.along(axis, end);
-        let index =
-            |cut: i64| if cut == end { size[axis] } else { divided_up(place(cut), ratio[axis]).min(size[axis]) };
+        let index = |cut: i64| {
+            if cut == end {
+                size[axis]
+            } else {
+                divided_up(place(cut), ratio[axis]).min(size[axis])
+            }
+        };
         index(own.lo[axis])..index(own.hi[axis])
     }
 
     /// The points of a size that a rank computes. The box may be empty on only some axes.
     pub fn owned(&self, rank: usize, size: Point) -> Region {
-        region_of(|axis| self.range(rank, axis, Lattice { size, ratio: self.ratios.ratio(size) }))
+        region_of(|axis| {
+            self.range(
+                rank,
+                axis,
+                Lattice {
+                    size,
+                    ratio: self.ratios.ratio(size),
+                },
+            )
+        })
     }
 
     /// The same of a segment's places.
@@ -93,7 +132,17 @@ impl Shares {
     }
 
     /// Passes the edge only on a periodic axis.
-    fn with_halo(&self, rank: usize, axis: Axis, &Halo { places, points, depth, ring }: &Halo) -> Range<i64> {
+    fn with_halo(
+        &self,
+        rank: usize,
+        axis: Axis,
+        &Halo {
+            places,
+            points,
+            depth,
+            ring,
+        }: &Halo,
+    ) -> Range<i64> {
         let (own, period) = (self.range(rank, axis, places), places.size[axis]);
         let wanted = match own.start - depth.below[axis]..own.end + depth.above[axis] {
             _ if own.is_empty() || self.rank_grid[axis] == 1 => own,
@@ -112,9 +161,17 @@ impl Shares {
         let owned = self.owned(rank, size);
         let stored = region_of(|axis| {
             let halos = self.halos[axis].get(&size[axis]).into_iter().flatten();
-            let all = halos.map(|halo| self.with_halo(rank, axis, halo)).chain(Some(owned.lo[axis]..owned.hi[axis]));
-            all.filter(|range| !range.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+            let all = halos
+                .map(|halo| self.with_halo(rank, axis, halo))
+                .chain(Some(owned.lo[axis]..owned.hi[axis]));
+            all.filter(|range| !range.is_empty())
+                .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+                .unwrap_or(0..0)
         });
-        Held { owned, stored, is_cut: self.rank_grid.map(|parts| parts > 1) }
+        Held {
+            owned,
+            stored,
+            is_cut: self.rank_grid.map(|parts| parts > 1),
+        }
     }
 }

@@ -72,9 +72,19 @@ impl<'a> Skewer<'a> {
     /// Treats a halo exchange as a write that comes before the first sweep.
     pub fn arrives(&mut self, slot: Slot) {
         let touched = self.schedule.grid;
-        let access =
-            Access { slot, writes: true, least: [0; AXES], greatest: [0; AXES], touched, wraps: [false; AXES] };
-        self.history[slot].push(Touch { owners: touched, access, skew: Skew::default() });
+        let access = Access {
+            slot,
+            writes: true,
+            least: [0; AXES],
+            greatest: [0; AXES],
+            touched,
+            wraps: [false; AXES],
+        };
+        self.history[slot].push(Touch {
+            owners: touched,
+            access,
+            skew: Skew::default(),
+        });
     }
 
     /// A barrier: nothing so far constrains what follows.
@@ -83,14 +93,21 @@ impl<'a> Skewer<'a> {
     }
 
     pub fn end_step(&mut self) {
-        self.history = self.schedule.renamed.values().map(|&slot| std::mem::take(&mut self.history[slot])).collect();
+        self.history = self
+            .schedule
+            .renamed
+            .values()
+            .map(|&slot| std::mem::take(&mut self.history[slot]))
+            .collect();
     }
 
     /// The least skew that `sweep` may have if it comes next.
     pub fn needed(&self, sweep: &Sweep) -> Skew {
         let owners = sweep.owners();
         let constraints = sweep.accesses.iter().flat_map(|access| {
-            self.history[access.slot].iter().filter_map(|earlier| self.after(earlier, &owners, access))
+            self.history[access.slot]
+                .iter()
+                .filter_map(|earlier| self.after(earlier, &owners, access))
         });
         constraints.fold(Skew::default(), Skew::max)
     }
@@ -128,15 +145,31 @@ impl<'a> Skewer<'a> {
         let owners = sweep.owners();
         for &access in &sweep.accesses {
             let history = &mut self.history[access.slot];
-            let same = |touch: &Touch| touch.owners == owners && Access { slot: access.slot, ..touch.access } == access;
-            let alike = |touch: &Touch| history.len() >= MAX_REMEMBERED && touch.access.writes == access.writes;
-            match history.iter().position(same).or_else(|| history.iter().rposition(alike)) {
+            let same = |touch: &Touch| {
+                touch.owners == owners
+                    && Access {
+                        slot: access.slot,
+                        ..touch.access
+                    } == access
+            };
+            let alike = |touch: &Touch| {
+                history.len() >= MAX_REMEMBERED && touch.access.writes == access.writes
+            };
+            match history
+                .iter()
+                .position(same)
+                .or_else(|| history.iter().rposition(alike))
+            {
                 Some(index) => {
                     let touch = &mut history[index];
                     touch.access.absorb(&access);
                     (touch.owners, touch.skew) = (touch.owners.hull(&owners), touch.skew.max(skew));
                 }
-                None => history.push(Touch { owners, access, skew }),
+                None => history.push(Touch {
+                    owners,
+                    access,
+                    skew,
+                }),
             }
         }
     }
@@ -165,9 +198,15 @@ impl Growth {
             greatest
         });
         let slope = |side: fn(&Skew) -> Point| {
-            by_axis(|a| (side(&after[STEPS - 1])[a] - side(&after[0])[a]) as f64 / (STEPS - 1) as f64)
+            by_axis(|a| {
+                (side(&after[STEPS - 1])[a] - side(&after[0])[a]) as f64 / (STEPS - 1) as f64
+            })
         };
-        Growth { first_step: after[0], forward: slope(|skew| skew.forward), backward: slope(|skew| skew.backward) }
+        Growth {
+            first_step: after[0],
+            forward: slope(|skew| skew.forward),
+            backward: slope(|skew| skew.backward),
+        }
     }
 
     pub fn forward(&self, axis: Axis, steps: f64) -> f64 {
@@ -175,12 +214,17 @@ impl Growth {
     }
 
     pub fn width(&self, axis: Axis, steps: f64) -> f64 {
-        self.first_step.width(axis) as f64 + (steps - 1.0) * (self.forward[axis] + self.backward[axis])
+        self.first_step.width(axis) as f64
+            + (steps - 1.0) * (self.forward[axis] + self.backward[axis])
     }
 
     /// The most steps whose wedge fits in `room`; 0 if not even one does.
     pub fn steps_within(&self, axis: Axis, room: f64) -> f64 {
         let spare = room - self.first_step.width(axis) as f64;
-        if spare < 0.0 { 0.0 } else { 1.0 + ((spare + 1e-9) / (self.forward[axis] + self.backward[axis])).floor() }
+        if spare < 0.0 {
+            0.0
+        } else {
+            1.0 + ((spare + 1e-9) / (self.forward[axis] + self.backward[axis])).floor()
+        }
     }
 }

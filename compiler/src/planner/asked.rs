@@ -25,20 +25,39 @@ pub struct Asked<'a> {
 impl<'a> Asked<'a> {
     pub fn new(request: &'a Request, model: &Model) -> Result<Asked<'a>, String> {
         let grid = &model.program.grid;
-        let list =
-            |flag, list: &Option<Vec<u64>>, off| list.as_ref().map(|list| stored(flag, list, grid, off)).transpose();
+        let list = |flag, list: &Option<Vec<u64>>, off| {
+            list.as_ref()
+                .map(|list| stored(flag, list, grid, off))
+                .transpose()
+        };
         let rank_grid = list("ranks", &request.rank_grid, 1)?;
-        let (block, tile) = (list("block", &request.block, 0)?, list("tile", &request.tile, 0)?);
-        let (split, unroll) = (list("split", &request.split, 1)?, list("unroll", &request.unroll, 1)?);
+        let (block, tile) = (
+            list("block", &request.block, 0)?,
+            list("tile", &request.tile, 0)?,
+        );
+        let (split, unroll) = (
+            list("split", &request.split, 1)?,
+            list("unroll", &request.unroll, 1)?,
+        );
         if unroll.is_some_and(|unroll| unroll.iter().any(|&n| n > MAX_UNROLL)) {
             return Err(format!("`--unroll` goes up to {MAX_UNROLL}"));
         }
         let uncut = Some([0; AXES]);
-        let only_spatial = block.is_some() && request.time_block == Some(1) && (tile.is_none() || tile == uncut);
+        let only_spatial =
+            block.is_some() && request.time_block == Some(1) && (tile.is_none() || tile == uncut);
         let takes_one_row = unroll.is_none_or(|unroll| unroll[Z] == 1 && unroll[Y] == 1);
         let is_plain = only_spatial && takes_one_row && (block == uncut || model.machine.ideal);
         let tile = if only_spatial { uncut } else { tile };
-        Ok(Asked { request, block, tile, unroll, split, rank_grid, only_spatial, is_plain })
+        Ok(Asked {
+            request,
+            block,
+            tile,
+            unroll,
+            split,
+            rank_grid,
+            only_spatial,
+            is_plain,
+        })
     }
 }
 
@@ -46,10 +65,15 @@ impl<'a> Asked<'a> {
 fn stored(flag: &str, list: &[u64], grid: &Grid, off: u64) -> Result<Point, String> {
     let axes = grid.axes.len();
     if list.len() != 1 && list.len() != axes {
-        return Err(format!("`--{flag}` has {} numbers, but the grid needs {axes}, or one for every axis", list.len()));
+        return Err(format!(
+            "`--{flag}` has {} numbers, but the grid needs {axes}, or one for every axis",
+            list.len()
+        ));
     }
     if list.iter().any(|&n| n < off) {
         return Err(format!("each number of `--{flag}` must be at least {off}"));
     }
-    Ok(grid.as_stored(list.iter().copied().cycle(), off).map(|n| n.min(MAX_EXTENT) as i64))
+    Ok(grid
+        .as_stored(list.iter().copied().cycle(), off)
+        .map(|n| n.min(MAX_EXTENT) as i64))
 }

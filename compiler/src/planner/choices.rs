@@ -25,21 +25,44 @@ fn part_of(places: &Region, rank_grid: Point) -> Point {
 }
 
 impl<'a> Common<'a> {
-    pub fn new(asked: Asked<'a>, models: &[Model], most_parts: Point) -> Result<Common<'a>, String> {
+    pub fn new(
+        asked: Asked<'a>,
+        models: &[Model],
+        most_parts: Point,
+    ) -> Result<Common<'a>, String> {
         let (model, mut notes) = (&models[0], Vec::new());
         let widths = kernels::widths(asked.request, model, &mut notes)?;
-        let Choice::Width(backend, _) = widths[0] else { unreachable!("the list holds widths") };
+        let Choice::Width(backend, _) = widths[0] else {
+            unreachable!("the list holds widths")
+        };
         let rank_grid = teams::rank_grid(&asked, models, most_parts, backend, &mut notes)?;
-        let largest = models.iter().fold(Region::EMPTY, |hull, model| hull.hull(&model.schedule.grid));
+        let largest = models
+            .iter()
+            .fold(Region::EMPTY, |hull, model| hull.hull(&model.schedule.grid));
         let splits = teams::splits(&asked, model, part_of(&largest, rank_grid), backend)?;
         let mut blank = Plan::blank(&model.program.grid, rank_grid);
-        (blank.block, blank.tile, blank.notes) =
-            (asked.block.unwrap_or_default(), asked.tile.unwrap_or_default(), notes);
-        Ok(Common { asked, splits, widths, backend, blank })
+        (blank.block, blank.tile, blank.notes) = (
+            asked.block.unwrap_or_default(),
+            asked.tile.unwrap_or_default(),
+            notes,
+        );
+        Ok(Common {
+            asked,
+            splits,
+            widths,
+            backend,
+            blank,
+        })
     }
 
     fn most_tasks(&self) -> u64 {
-        let tasks = |split: &Choice| if let Choice::Split(parts, _) = split { parts.iter().product() } else { 1 };
+        let tasks = |split: &Choice| {
+            if let Choice::Split(parts, _) = split {
+                parts.iter().product()
+            } else {
+                1
+            }
+        };
         self.splits.iter().map(tasks).fold(1, i64::max) as u64
     }
 }
@@ -65,14 +88,28 @@ impl Choices {
     pub fn new(common: &Common, model: &Model) -> Choices {
         let (asked, rank_grid) = (&common.asked, common.blank.rank_grid);
         let part = part_of(&model.schedule.grid, rank_grid);
-        let (native, may_stream) = (common.backend == Backend::Native, kernels::may_stream(model, part));
-        let (cuts, mut blank) = (Cuts { asked, model, part, rank_grid }, common.blank.clone());
+        let (native, may_stream) = (
+            common.backend == Backend::Native,
+            kernels::may_stream(model, part),
+        );
+        let (cuts, mut blank) = (
+            Cuts {
+                asked,
+                model,
+                part,
+                rank_grid,
+            },
+            common.blank.clone(),
+        );
         let mut notes = std::mem::take(&mut blank.notes);
 
         let is_ordered = model.schedule.is_ordered();
         let [stores, strips] = match is_ordered {
             true => ordered::fixed_choices(asked, &mut notes),
-            false => [kernels::stores(asked, native, may_stream, &mut notes), cuts.strips(native)],
+            false => [
+                kernels::stores(asked, native, may_stream, &mut notes),
+                cuts.strips(native),
+            ],
         };
         let kernel = vec![
             stores,
@@ -103,7 +140,10 @@ impl Choices {
     }
 
     pub fn lists(&self) -> impl Iterator<Item = &Vec<Choice>> {
-        [&self.splits, &self.widths, &self.shuffles, &self.preloads].into_iter().chain(&self.kernel).chain(&self.tiling)
+        [&self.splits, &self.widths, &self.shuffles, &self.preloads]
+            .into_iter()
+            .chain(&self.kernel)
+            .chain(&self.tiling)
     }
 
     /// The plan that has the first value of every list.

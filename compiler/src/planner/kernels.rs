@@ -13,21 +13,60 @@ const MAX_UNROLLED_BY_CRANELIFT: usize = 64;
 
 /// By the outermost axis of the grid.
 const UNROLLS: [&[Point]; AXES] = [
-    &[[1, 1, 1], [1, 1, 2], [1, 1, 4], [2, 1, 1], [4, 1, 1], [1, 2, 1], [2, 2, 1], [2, 1, 2]],
-    &[[1, 1, 1], [1, 1, 2], [1, 1, 4], [1, 2, 1], [1, 4, 1], [1, 2, 2]],
+    &[
+        [1, 1, 1],
+        [1, 1, 2],
+        [1, 1, 4],
+        [2, 1, 1],
+        [4, 1, 1],
+        [1, 2, 1],
+        [2, 2, 1],
+        [2, 1, 2],
+    ],
+    &[
+        [1, 1, 1],
+        [1, 1, 2],
+        [1, 1, 4],
+        [1, 2, 1],
+        [1, 4, 1],
+        [1, 2, 2],
+    ],
     &[[1, 1, 1], [1, 1, 2], [1, 1, 4]],
 ];
 
 /// The widest first.
-pub fn widths(request: &Request, model: &Model, notes: &mut Vec<String>) -> Result<Vec<Choice>, String> {
+pub fn widths(
+    request: &Request,
+    model: &Model,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Choice>, String> {
     let modelled = model.machine.isa;
     // AVX without FMA is modelled, but not emitted.
-    let runs = request.host.map(|isa| if isa == Isa::Avx { 128 } else { isa.widest_bits() });
-    let widest = runs.map_or(modelled.widest_bits(), |bits| bits.min(modelled.widest_bits()));
+    let runs = request.host.map(|isa| {
+        if isa == Isa::Avx {
+            128
+        } else {
+            isa.widest_bits()
+        }
+    });
+    let widest = runs.map_or(modelled.widest_bits(), |bits| {
+        bits.min(modelled.widest_bits())
+    });
     if let Some(bits) = request.simd_bits.filter(|&bits| bits > widest) {
-        return Err(format!("this CPU cannot run `--simd {bits}`: its widest usable vectors have {widest} bits"));
+        return Err(format!(
+            "this CPU cannot run `--simd {bits}`: its widest usable vectors have {widest} bits"
+        ));
     }
-    let of_width = |bits: u32| Choice::Width(if bits > 128 { Backend::Native } else { Backend::Cranelift }, bits);
+    let of_width = |bits: u32| {
+        Choice::Width(
+            if bits > 128 {
+                Backend::Native
+            } else {
+                Backend::Cranelift
+            },
+            bits,
+        )
+    };
     Ok(match (request.backend, request.simd_bits) {
         (Some(Backend::Reference), _) => vec![Choice::Width(Backend::Reference, 0)],
         (Some(Backend::Cranelift), bits) => {
@@ -36,33 +75,51 @@ pub fn widths(request: &Request, model: &Model, notes: &mut Vec<String>) -> Resu
             }
             vec![of_width(bits.unwrap_or(128).min(128))]
         }
-        (Some(Backend::Native), None) if widest < 256 => return Err("`--backend native` needs a CPU with AVX2".into()),
+        (Some(Backend::Native), None) if widest < 256 => {
+            return Err("`--backend native` needs a CPU with AVX2".into());
+        }
         (backend, Some(bits)) => {
             if backend.is_some() && bits <= 128 {
                 notes.push("the native emitter makes only 256 and 512 bits, so Cranelift compiles this width".into());
             }
             vec![of_width(bits)]
         }
-        (_, None) => [512, 256].into_iter().filter(|&bits| bits < widest).chain([widest]).rev().map(of_width).collect(),
+        (_, None) => [512, 256]
+            .into_iter()
+            .filter(|&bits| bits < widest)
+            .chain([widest])
+            .rev()
+            .map(of_width)
+            .collect(),
     })
 }
 
 fn operations(model: &Model) -> usize {
-    model.schedule.kernels.iter().map(|kernel| kernel.body.steps.len()).sum()
+    model
+        .schedule
+        .kernels
+        .iter()
+        .map(|kernel| kernel.body.steps.len())
+        .sum()
 }
 
 pub fn shuffles(asked: &Asked, model: &Model, native: bool) -> Vec<Choice> {
     let can_shuffle = native && matches!(model.machine.isa, Isa::Avx2 | Isa::Avx512);
     let values = match asked.request.shuffles {
         Some(shuffles) => vec![shuffles && can_shuffle],
-        None if can_shuffle && !asked.is_plain && operations(model) <= MAX_UNROLLED_OPERATIONS => vec![false, true],
+        None if can_shuffle && !asked.is_plain && operations(model) <= MAX_UNROLLED_OPERATIONS => {
+            vec![false, true]
+        }
         None => vec![false],
     };
     values.into_iter().map(Choice::Shuffles).collect()
 }
 
 pub fn registers(asked: &Asked, model: &Model, native: bool) -> Vec<Choice> {
-    unrolls(asked, model, native, operations(model)).into_iter().map(Choice::Unroll).collect()
+    unrolls(asked, model, native, operations(model))
+        .into_iter()
+        .map(Choice::Unroll)
+        .collect()
 }
 
 fn unrolls(asked: &Asked, model: &Model, native: bool, operations: usize) -> Vec<Point> {
@@ -71,14 +128,31 @@ fn unrolls(asked: &Asked, model: &Model, native: bool, operations: usize) -> Vec
     }
     // The paper's loops share no load between vectors, and hide the latency of a reduction.
     if asked.is_plain && model.machine.ideal {
-        let reduces = model.schedule.kernels.iter().any(|kernel| kernel.body.reductions().next().is_some());
+        let reduces = model
+            .schedule
+            .kernels
+            .iter()
+            .any(|kernel| kernel.body.reductions().next().is_some());
         return vec![[1, 1, if reduces { 4 } else { 1 }]];
     }
-    let outermost = if asked.is_plain || !native { X } else { model.program.grid.first_axis() };
-    let most = if native { MAX_UNROLLED_OPERATIONS } else { MAX_UNROLLED_BY_CRANELIFT };
-    let is_allowed =
-        |unroll: &Point| *unroll == [1; AXES] || unroll.iter().product::<i64>() as usize * operations <= most;
-    UNROLLS[outermost].iter().copied().filter(is_allowed).collect()
+    let outermost = if asked.is_plain || !native {
+        X
+    } else {
+        model.program.grid.first_axis()
+    };
+    let most = if native {
+        MAX_UNROLLED_OPERATIONS
+    } else {
+        MAX_UNROLLED_BY_CRANELIFT
+    };
+    let is_allowed = |unroll: &Point| {
+        *unroll == [1; AXES] || unroll.iter().product::<i64>() as usize * operations <= most
+    };
+    UNROLLS[outermost]
+        .iter()
+        .copied()
+        .filter(is_allowed)
+        .collect()
 }
 
 /// Whether results may go past the caches. The model sees only one segment, and the next wants them if they fit.
@@ -86,29 +160,66 @@ pub fn may_stream(model: &Model, part: Point) -> bool {
     model.is_whole_step() || outgrows_the_caches(model, part)
 }
 
-pub fn stores(asked: &Asked, native: bool, may_stream: bool, notes: &mut Vec<String>) -> Vec<Choice> {
+pub fn stores(
+    asked: &Asked,
+    native: bool,
+    may_stream: bool,
+    notes: &mut Vec<String>,
+) -> Vec<Choice> {
     let is_open = !asked.is_plain && may_stream;
-    switch(asked.request.streaming, native, is_open, "streaming stores", notes)
-        .into_iter()
-        .map(Choice::Streaming)
-        .collect()
+    switch(
+        asked.request.streaming,
+        native,
+        is_open,
+        "streaming stores",
+        notes,
+    )
+    .into_iter()
+    .map(Choice::Streaming)
+    .collect()
 }
 
 pub fn prefetches(asked: &Asked, native: bool, notes: &mut Vec<String>) -> Vec<Choice> {
-    switch(asked.request.prefetch, native, !asked.is_plain, "prefetches", notes)
+    switch(
+        asked.request.prefetch,
+        native,
+        !asked.is_plain,
+        "prefetches",
+        notes,
+    )
+    .into_iter()
+    .map(Choice::Prefetch)
+    .collect()
+}
+
+pub fn preloads(
+    asked: &Asked,
+    model: &Model,
+    native: bool,
+    notes: &mut Vec<String>,
+) -> Vec<Choice> {
+    let is_ordered = model.schedule.is_ordered();
+    let values = switch(
+        asked.request.preload,
+        native,
+        !asked.only_spatial && !is_ordered,
+        "preloads",
+        notes,
+    );
+    values
         .into_iter()
-        .map(Choice::Prefetch)
+        .map(|preload| Choice::Preload(preload && !is_ordered))
         .collect()
 }
 
-pub fn preloads(asked: &Asked, model: &Model, native: bool, notes: &mut Vec<String>) -> Vec<Choice> {
-    let is_ordered = model.schedule.is_ordered();
-    let values = switch(asked.request.preload, native, !asked.only_spatial && !is_ordered, "preloads", notes);
-    values.into_iter().map(|preload| Choice::Preload(preload && !is_ordered)).collect()
-}
-
 /// Off and on, for a feature of the native emitter.
-fn switch(asked: Option<bool>, native: bool, is_open: bool, name: &str, notes: &mut Vec<String>) -> Vec<bool> {
+fn switch(
+    asked: Option<bool>,
+    native: bool,
+    is_open: bool,
+    name: &str,
+    notes: &mut Vec<String>,
+) -> Vec<bool> {
     match asked {
         Some(true) if !native => {
             notes.push(format!("only the native emitter has {name}"));

@@ -16,15 +16,24 @@ pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
         } else {
             "the grid is too small to pay for more".into()
         };
-        notes.push(format!("{} of {} threads are used: {why}", plan.workers, request.threads));
+        notes.push(format!(
+            "{} of {} threads are used: {why}",
+            plan.workers, request.threads
+        ));
     }
     if let Some(last) = program.grid.axes.last().filter(|&&last| last != X) {
         let (along, last) = (program.grid.name(X), program.grid.name(*last));
-        notes.push(format!("rows and vectors run along axis `{along}` in memory, because `{last}` is short"));
+        notes.push(format!(
+            "rows and vectors run along axis `{along}` in memory, because `{last}` is short"
+        ));
     }
-    let cuts_short = |&every: &u64| every <= plan.time_block && request.time_block.is_none_or(|asked| asked > every);
+    let cuts_short = |&every: &u64| {
+        every <= plan.time_block && request.time_block.is_none_or(|asked| asked > every)
+    };
     if let Some(every) = model.schedule.passes.tested_every.filter(cuts_short) {
-        notes.push(format!("a time block ends wherever `until` is tested, which is every {every} step(s)"));
+        notes.push(format!(
+            "a time block ends wherever `until` is tested, which is every {every} step(s)"
+        ));
     }
     if model.schedule.is_ordered() {
         return notes;
@@ -37,7 +46,13 @@ pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
                 && access.touched.extent()[axis] == 1
                 && 4 * reach >= model.schedule.grid.hi[axis].max(16)
         };
-        if request.time_block != Some(1) && model.schedule.sweeps.values().flat_map(|sweep| &sweep.accesses).any(is_far)
+        if request.time_block != Some(1)
+            && model
+                .schedule
+                .sweeps
+                .values()
+                .flat_map(|sweep| &sweep.accesses)
+                .any(is_far)
         {
             notes.push(format!(
                 "a time block cannot cut axis `{name}`: a field that changes is read at a distant fixed `{name}`"

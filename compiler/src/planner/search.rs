@@ -34,12 +34,22 @@ impl<'a> Search<'a> {
     }
 
     fn from(start: Plan, model: &'a Model<'a>, choices: &'a Choices) -> Search<'a> {
-        Search { model, choices, cycles: model.estimate(&start), best: start }
+        Search {
+            model,
+            choices,
+            cycles: model.estimate(&start),
+            best: start,
+        }
     }
 
     /// Tries the lists of a kind in all combinations, and then one at a time until nothing gains.
     pub fn thoroughly(&mut self) {
-        let Choices { kernel, tiling, thick_tile, .. } = self.choices;
+        let Choices {
+            kernel,
+            tiling,
+            thick_tile,
+            ..
+        } = self.choices;
         let stride = self.stride(MAX_COMBINATIONS);
         self.try_together(tiling, stride);
         self.try_each(&self.choices.shuffles);
@@ -58,7 +68,9 @@ impl<'a> Search<'a> {
             preload.apply(&mut start);
             let mut own = Search::from(start, self.model, self.choices);
             own.try_together(tiling, stride);
-            (0..MOST_ROUNDS).take_while(|_| own.try_each_list()).for_each(drop);
+            (0..MOST_ROUNDS)
+                .take_while(|_| own.try_each_list())
+                .for_each(drop);
             self.offer(&own.best);
         }
     }
@@ -72,16 +84,21 @@ impl<'a> Search<'a> {
     /// A stride that is prime to every list's length samples the tilings evenly.
     fn stride(&self, most: usize) -> usize {
         let combinations: usize = self.choices.tiling.iter().map(Vec::len).product();
-        let wanted = (combinations * self.model.schedule.sweeps.len().div_ceil(8).max(1)).div_ceil(most);
-        let is_prime_to_them =
-            |&stride: &usize| (2..=stride.min(16)).all(|d| stride % d != 0 || !combinations.is_multiple_of(d));
+        let wanted =
+            (combinations * self.model.schedule.sweeps.len().div_ceil(8).max(1)).div_ceil(most);
+        let is_prime_to_them = |&stride: &usize| {
+            (2..=stride.min(16)).all(|d| stride % d != 0 || !combinations.is_multiple_of(d))
+        };
         (wanted..).find(is_prime_to_them).unwrap_or(1)
     }
 
     /// Whether that gained anything.
     fn try_each_list(&mut self) -> bool {
         let before = self.cycles;
-        self.choices.lists().filter(|list| list.len() > 1).for_each(|list| self.try_each(list));
+        self.choices
+            .lists()
+            .filter(|list| list.len() > 1)
+            .for_each(|list| self.try_each(list));
         self.cycles < before
     }
 
@@ -122,9 +139,17 @@ impl<'a> Search<'a> {
             choice.apply(&mut plan);
             (plan != self.best).then(|| (self.model.estimate(&plan), plan))
         };
-        let best_of = |list: &Vec<Choice>| list.iter().filter_map(vary).min_by(|a, b| a.0.total_cmp(&b.0));
-        let mut losers: Vec<_> =
-            self.choices.lists().filter_map(best_of).map(|(cycles, plan)| (plan, cycles)).collect();
+        let best_of = |list: &Vec<Choice>| {
+            list.iter()
+                .filter_map(vary)
+                .min_by(|a, b| a.0.total_cmp(&b.0))
+        };
+        let mut losers: Vec<_> = self
+            .choices
+            .lists()
+            .filter_map(best_of)
+            .map(|(cycles, plan)| (plan, cycles))
+            .collect();
         losers.sort_by(|a, b| a.1.total_cmp(&b.1));
         losers.truncate(ALTERNATIVES);
         losers
@@ -133,7 +158,15 @@ impl<'a> Search<'a> {
     pub fn ranking(self) -> Ranking {
         let prediction = self.model.predict(&self.best);
         let seconds = |cycles: f64| prediction.seconds_per_step * cycles / self.cycles;
-        let alternatives = self.runners_up().into_iter().map(|(plan, cycles)| (plan, seconds(cycles))).collect();
-        Ranking { plan: self.best, prediction, alternatives }
+        let alternatives = self
+            .runners_up()
+            .into_iter()
+            .map(|(plan, cycles)| (plan, seconds(cycles)))
+            .collect();
+        Ranking {
+            plan: self.best,
+            prediction,
+            alternatives,
+        }
     }
 }

@@ -17,15 +17,29 @@ const ALONE: Choice = Choice::Split([1; AXES], 1);
 
 /// One ranking for each model. The request applies to all.
 pub fn choose(request: &Request, models: &[Model]) -> Result<Vec<Ranking>, String> {
-    let most_parts = ranks::most_parts(models[0].program.grid.size, models.iter().map(|model| model.schedule));
+    let most_parts = ranks::most_parts(
+        models[0].program.grid.size,
+        models.iter().map(|model| model.schedule),
+    );
     choose_within(request, models, most_parts)
 }
 
 /// The same where ranks may cut each axis into at most so many parts.
-pub fn choose_within(request: &Request, models: &[Model], most_parts: Point) -> Result<Vec<Ranking>, String> {
+pub fn choose_within(
+    request: &Request,
+    models: &[Model],
+    most_parts: Point,
+) -> Result<Vec<Ranking>, String> {
     let common = Common::new(Asked::new(request, &models[0])?, models, most_parts)?;
-    let mut choices: Vec<_> = models.iter().map(|model| Choices::new(&common, model)).collect();
-    let shares = if models.len() > 1 { agree(&common.splits, models, &mut choices) } else { vec![1.0] };
+    let mut choices: Vec<_> = models
+        .iter()
+        .map(|model| Choices::new(&common, model))
+        .collect();
+    let shares = if models.len() > 1 {
+        agree(&common.splits, models, &mut choices)
+    } else {
+        vec![1.0]
+    };
     let rank = |((model, choices), share): ((&Model, &Choices), f64)| {
         let mut search = Search::new(model, choices);
         if share < LIGHT {
@@ -34,7 +48,11 @@ pub fn choose_within(request: &Request, models: &[Model], most_parts: Point) -> 
             search.thoroughly()
         }
         let mut ranking = search.ranking();
-        ranking.plan.notes = [&choices.notes[..], &notes::limits(&ranking.plan, request, model)].concat();
+        ranking.plan.notes = [
+            &choices.notes[..],
+            &notes::limits(&ranking.plan, request, model),
+        ]
+        .concat();
         ranking
     };
     Ok(models.iter().zip(&choices).zip(shares).map(rank).collect())
@@ -43,17 +61,27 @@ pub fn choose_within(request: &Request, models: &[Model], most_parts: Point) -> 
 /// Leaves the segments whose data stays in the cores' caches the one split that serves them best together. Under any
 /// other, each pass would fetch its lines from another core. Gives each segment's rough share of a step's time.
 fn agree(splits: &[Choice], models: &[Model], choices: &mut [Choices]) -> Vec<f64> {
-    let largest = models.iter().map(|model| model.schedule.grid.volume()).fold(0.0, f64::max);
+    let largest = models
+        .iter()
+        .map(|model| model.schedule.grid.volume())
+        .fold(0.0, f64::max);
     let allowed_with = |split: Choice| -> Vec<Vec<Choice>> {
         let allowed = |(model, choices): (&Model, &Choices)| match () {
             () if !stays_in_cores(model, choices) => splits.to_vec(),
-            () if is_narrow(model, largest) && split != ALONE && splits.contains(&ALONE) => vec![split, ALONE],
+            () if is_narrow(model, largest) && split != ALONE && splits.contains(&ALONE) => {
+                vec![split, ALONE]
+            }
             () => vec![split],
         };
         models.iter().zip(&*choices).map(allowed).collect()
     };
     let costs: Vec<Vec<(Choice, f64)>> = (models.iter().zip(&*choices))
-        .map(|(model, choices)| splits.iter().map(|&split| (split, rough_cycles(model, choices, split))).collect())
+        .map(|(model, choices)| {
+            splits
+                .iter()
+                .map(|&split| (split, rough_cycles(model, choices, split)))
+                .collect()
+        })
         .collect();
     let cycles_with = |allowed: &[Vec<Choice>]| -> Vec<f64> {
         let least = |(costs, allowed): (&Vec<(Choice, f64)>, &Vec<Choice>)| {
@@ -65,10 +93,18 @@ fn agree(splits: &[Choice], models: &[Model], choices: &mut [Choices]) -> Vec<f6
         };
         costs.iter().zip(allowed).map(least).collect()
     };
-    let candidates = splits.iter().map(|&split| allowed_with(split)).map(|allowed| (cycles_with(&allowed), allowed));
+    let candidates = splits
+        .iter()
+        .map(|&split| allowed_with(split))
+        .map(|allowed| (cycles_with(&allowed), allowed));
     let total = |cycles: &[f64]| cycles.iter().sum::<f64>();
-    let (cycles, allowed) = candidates.min_by(|a, b| total(&a.0).total_cmp(&total(&b.0))).expect("there is a split");
-    choices.iter_mut().zip(allowed).for_each(|(choices, splits)| choices.splits = splits);
+    let (cycles, allowed) = candidates
+        .min_by(|a, b| total(&a.0).total_cmp(&total(&b.0)))
+        .expect("there is a split");
+    choices
+        .iter_mut()
+        .zip(allowed)
+        .for_each(|(choices, splits)| choices.splits = splits);
     cycles.iter().map(|own| own / total(&cycles)).collect()
 }
 
@@ -80,7 +116,11 @@ fn rough_cycles(model: &Model, choices: &Choices, split: Choice) -> f64 {
         time_block.apply(&mut plan);
         model.estimate(&plan)
     };
-    choices.tiling[0].iter().map(pass).fold(f64::INFINITY, f64::min) * model.schedule.passes.most_in_a_step
+    choices.tiling[0]
+        .iter()
+        .map(pass)
+        .fold(f64::INFINITY, f64::min)
+        * model.schedule.passes.most_in_a_step
 }
 
 /// With as many threads as may be used.
@@ -89,5 +129,11 @@ fn stays_in_cores(model: &Model, choices: &Choices) -> bool {
 }
 
 fn is_narrow(model: &Model, largest: f64) -> bool {
-    model.schedule.sweeps.values().map(|sweep| sweep.region.volume()).sum::<f64>() < NARROW * largest
+    model
+        .schedule
+        .sweeps
+        .values()
+        .map(|sweep| sweep.region.volume())
+        .sum::<f64>()
+        < NARROW * largest
 }

@@ -22,9 +22,13 @@ pub fn rank_grid(
     notes: &mut Vec<String>,
 ) -> Result<Point, String> {
     let ranks = asked.request.ranks.max(1);
-    let count = asked.rank_grid.map_or(1.0, |parts| parts.iter().map(|&n| n as f64).product());
+    let count = asked
+        .rank_grid
+        .map_or(1.0, |parts| parts.iter().map(|&n| n as f64).product());
     if count > ranks as f64 {
-        return Err(format!("`--ranks` asks for {count} ranks, but there are {ranks}"));
+        return Err(format!(
+            "`--ranks` asks for {count} ranks, but there are {ranks}"
+        ));
     }
     if ranks == 1 {
         return Ok([1; AXES]);
@@ -53,18 +57,40 @@ pub fn rank_grid(
 /// Uses as many of the ranks as it can, with the cheapest exchanges. Ties leave the rows whole.
 fn best_grid(ranks: usize, most: Point, models: &[Model]) -> Point {
     let cycles = |&parts: &Point| {
-        models.iter().map(|model| exchange(model, parts, 1) * model.schedule.passes.most_in_a_step).sum::<f64>()
+        models
+            .iter()
+            .map(|model| exchange(model, parts, 1) * model.schedule.passes.most_in_a_step)
+            .sum::<f64>()
     };
-    let best = |count| ranks::factorings(count, most).into_iter().min_by(|a, b| cycles(a).total_cmp(&cycles(b)));
+    let best = |count| {
+        ranks::factorings(count, most)
+            .into_iter()
+            .min_by(|a, b| cycles(a).total_cmp(&cycles(b)))
+    };
     (1..=ranks as i64).rev().find_map(best).unwrap_or([1; AXES])
 }
 
 /// The ways to cut a rank's `part` for its threads, those that use the most first.
-pub fn splits(asked: &Asked, model: &Model, part: Point, backend: Backend) -> Result<Vec<Choice>, String> {
+pub fn splits(
+    asked: &Asked,
+    model: &Model,
+    part: Point,
+    backend: Backend,
+) -> Result<Vec<Choice>, String> {
     let request = asked.request;
-    let threads = if backend == Backend::Reference { 1 } else { request.threads.max(1) };
+    let threads = if backend == Backend::Reference {
+        1
+    } else {
+        request.threads.max(1)
+    };
     let line = line_points(model.program.precision);
-    let most: Point = by_axis(|axis| if axis == X { (part[X] / line).max(1) } else { part[axis] });
+    let most: Point = by_axis(|axis| {
+        if axis == X {
+            (part[X] / line).max(1)
+        } else {
+            part[axis]
+        }
+    });
     if let Some(asked) = asked.split {
         let parts: Point = by_axis(|axis| asked[axis].min(most[axis]).min(MAX_TASKS + 1));
         let tasks = parts.iter().product::<i64>();
@@ -81,10 +107,20 @@ pub fn splits(asked: &Asked, model: &Model, part: Point, backend: Backend) -> Re
     // The paper's loops have exactly so many threads, if they can be used at all. They share the outermost axis that
     // gives them about equal parts.
     if asked.is_plain && model.machine.ideal {
-        let all = (1..=cores).rev().map(|count| ranks::factorings(count, most)).find(|all| !all.is_empty());
-        let is_even = |parts: &Point| Axis::all().all(|axis| (-part[axis]).rem_euclid(parts[axis]) * 50 <= part[axis]);
-        let parts = all.and_then(|all| all.into_iter().min_by_key(|parts| !is_even(parts))).unwrap_or([1; AXES]);
-        return Ok(vec![Choice::Split(parts, parts.iter().product::<i64>() as usize)]);
+        let all = (1..=cores)
+            .rev()
+            .map(|count| ranks::factorings(count, most))
+            .find(|all| !all.is_empty());
+        let is_even = |parts: &Point| {
+            Axis::all().all(|axis| (-part[axis]).rem_euclid(parts[axis]) * 50 <= part[axis])
+        };
+        let parts = all
+            .and_then(|all| all.into_iter().min_by_key(|parts| !is_even(parts)))
+            .unwrap_or([1; AXES]);
+        return Ok(vec![Choice::Split(
+            parts,
+            parts.iter().product::<i64>() as usize,
+        )]);
     }
     let of_count = |count: i64| {
         let mut all = ranks::factorings(count, most);
@@ -92,7 +128,9 @@ pub fn splits(asked: &Asked, model: &Model, part: Point, backend: Backend) -> Re
         all.retain(|parts| parts[X] == fewest || most[X] / parts[X] >= LEAST_SPLIT_LINES);
         all
     };
-    let all =
-        counts.into_iter().flat_map(of_count).map(|parts| Choice::Split(parts, parts.iter().product::<i64>() as usize));
+    let all = counts
+        .into_iter()
+        .flat_map(of_count)
+        .map(|parts| Choice::Split(parts, parts.iter().product::<i64>() as usize));
     Ok(all.collect())
 }

@@ -43,17 +43,33 @@ impl Beyond {
 
 impl Mode {
     fn at(self, index: i64, size: i64) -> Beyond {
-        let folded = |period: i64, turn: i64| index.rem_euclid(period).min(turn - index.rem_euclid(period));
+        let folded = |period: i64, turn: i64| {
+            index
+                .rem_euclid(period)
+                .min(turn - index.rem_euclid(period))
+        };
         let reflected = || folded(2 * size, 2 * size - 1);
-        let mirrored = || if size == 1 { 0 } else { folded(2 * size - 2, 2 * size - 2) };
+        let mirrored = || {
+            if size == 1 {
+                0
+            } else {
+                folded(2 * size - 2, 2 * size - 2)
+            }
+        };
         match self {
             Mode::Periodic => Beyond::Point(index.rem_euclid(size)),
             Mode::Nearest => Beyond::Point(index.clamp(0, size - 1)),
             Mode::Reflect => Beyond::Point(reflected()),
             Mode::Mirror => Beyond::Point(mirrored()),
             Mode::Constant(value) => Beyond::Constant(value),
-            Mode::OddReflect(wall) => Beyond::Opposite { point: reflected(), twice: 2.0 * wall },
-            Mode::OddMirror(wall) => Beyond::Opposite { point: mirrored(), twice: 2.0 * wall },
+            Mode::OddReflect(wall) => Beyond::Opposite {
+                point: reflected(),
+                twice: 2.0 * wall,
+            },
+            Mode::OddMirror(wall) => Beyond::Opposite {
+                point: mirrored(),
+                twice: 2.0 * wall,
+            },
         }
     }
 
@@ -61,19 +77,25 @@ impl Mode {
     fn is_same_as(self, other: Mode) -> bool {
         use Mode::*;
         match (self, other) {
-            (Constant(a), Constant(b)) | (OddReflect(a), OddReflect(b)) | (OddMirror(a), OddMirror(b)) => {
-                a.to_bits() == b.to_bits()
-            }
+            (Constant(a), Constant(b))
+            | (OddReflect(a), OddReflect(b))
+            | (OddMirror(a), OddMirror(b)) => a.to_bits() == b.to_bits(),
             _ => self == other,
         }
     }
 }
 
 impl Boundary {
-    pub const NONE: Boundary = Boundary { low: None, high: None };
+    pub const NONE: Boundary = Boundary {
+        low: None,
+        high: None,
+    };
 
     pub fn both(mode: Mode) -> Boundary {
-        Boundary { low: Some(mode), high: Some(mode) }
+        Boundary {
+            low: Some(mode),
+            high: Some(mode),
+        }
     }
 
     pub fn is_periodic(self) -> bool {
@@ -82,7 +104,10 @@ impl Boundary {
 
     /// Whether some read beyond an end depends on the field's values.
     pub fn has_images(self) -> bool {
-        [self.low, self.high].iter().flatten().any(|mode| !matches!(mode, Mode::Constant(_)))
+        [self.low, self.high]
+            .iter()
+            .flatten()
+            .any(|mode| !matches!(mode, Mode::Constant(_)))
     }
 
     /// What a read at `index` gives on an axis of `size` points, or `None` if it is not possible.
@@ -95,14 +120,19 @@ impl Boundary {
     }
 
     pub fn is_same_as(self, other: Boundary) -> bool {
-        let same =
-            |a: Option<Mode>, b: Option<Mode>| a.zip(b).map_or(a.is_none() == b.is_none(), |(a, b)| a.is_same_as(b));
+        let same = |a: Option<Mode>, b: Option<Mode>| {
+            a.zip(b)
+                .map_or(a.is_none() == b.is_none(), |(a, b)| a.is_same_as(b))
+        };
         same(self.low, other.low) && same(self.high, other.high)
     }
 
     /// The boundary that serves the reads of both, unless they conflict.
     pub fn joined(self, other: Boundary) -> Option<Boundary> {
-        let prefer = |a: Boundary, b: Boundary| Boundary { low: a.low.or(b.low), high: a.high.or(b.high) };
+        let prefer = |a: Boundary, b: Boundary| Boundary {
+            low: a.low.or(b.low),
+            high: a.high.or(b.high),
+        };
         Some(prefer(self, other)).filter(|joined| joined.is_same_as(prefer(other, self)))
     }
 }

@@ -37,7 +37,11 @@ impl Grid {
 
     /// `axis` must be in use.
     pub fn name(&self, axis: Axis) -> &str {
-        &self.names[self.axes.iter().position(|&own| own == axis).expect("the grid has the axis")]
+        &self.names[self
+            .axes
+            .iter()
+            .position(|&own| own == axis)
+            .expect("the grid has the axis")]
     }
 
     /// All three axes: those that are not in use, and then the declared ones in their order.
@@ -53,9 +57,16 @@ impl Grid {
     }
 
     /// The inverse of [`Grid::as_declared`].
-    pub fn as_stored<T: Copy>(&self, declared: impl IntoIterator<Item = T>, absent: T) -> [T; AXES] {
+    pub fn as_stored<T: Copy>(
+        &self,
+        declared: impl IntoIterator<Item = T>,
+        absent: T,
+    ) -> [T; AXES] {
         let mut values = [absent; AXES];
-        self.axes.iter().zip(declared).for_each(|(&axis, value)| values[axis] = value);
+        self.axes
+            .iter()
+            .zip(declared)
+            .for_each(|(&axis, value)| values[axis] = value);
         values
     }
 
@@ -108,7 +119,9 @@ impl Field {
     /// were padded first.
     pub fn value_at<T: Real>(&self, at: Point, grid: &Grid, on_grid: impl FnOnce(Point) -> T) -> T {
         let sources = by_axis(|axis| match self.has(Dimension::Axis(axis)) {
-            true => self.boundary[axis].at(at[axis], self.size[axis]).expect("the read is possible"),
+            true => self.boundary[axis]
+                .at(at[axis], self.size[axis])
+                .expect("the read is possible"),
             false => Beyond::Point(0),
         });
         let inner = if let [Some(z), Some(y), Some(x)] = sources.map(Beyond::point) {
@@ -116,15 +129,24 @@ impl Field {
         } else {
             T::default()
         };
-        grid.axes.iter().rev().fold(inner, |value, &axis| match sources[axis] {
-            Beyond::Point(_) => value,
-            Beyond::Opposite { twice, .. } => T::round_from(twice) - value,
-            Beyond::Constant(constant) => T::round_from(constant),
-        })
+        grid.axes
+            .iter()
+            .rev()
+            .fold(inner, |value, &axis| match sources[axis] {
+                Beyond::Point(_) => value,
+                Beyond::Opposite { twice, .. } => T::round_from(twice) - value,
+                Beyond::Constant(constant) => T::round_from(constant),
+            })
     }
 
     pub fn point_set(&self) -> Option<PointSetId> {
-        self.dimensions.iter().find_map(|d| if let Dimension::Points(set) = d { Some(*set) } else { None })
+        self.dimensions.iter().find_map(|d| {
+            if let Dimension::Points(set) = d {
+                Some(*set)
+            } else {
+                None
+            }
+        })
     }
 }
 

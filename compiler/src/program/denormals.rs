@@ -19,14 +19,22 @@ pub enum Denormals {
 }
 
 fn flushed<T: Real>(value: T) -> T {
-    if value.abs() < T::LEAST { T::with_bits(value.bits() ^ value.abs().bits()) } else { value }
+    if value.abs() < T::LEAST {
+        T::with_bits(value.bits() ^ value.abs().bits())
+    } else {
+        value
+    }
 }
 
 impl Denormals {
     /// What arithmetic takes `value` for.
     #[inline]
     pub fn operand<T: Real>(self, value: T) -> T {
-        if self == Denormals::Kept { value } else { flushed(value) }
+        if self == Denormals::Kept {
+            value
+        } else {
+            flushed(value)
+        }
     }
 
     /// As [`Op::apply_to`].
@@ -35,19 +43,32 @@ impl Denormals {
         if self == Denormals::Kept || !op.is_arithmetic() {
             return;
         }
-        let has_tiny = |values: &[T]| values.iter().fold(false, |any, &value| any | is_tiny(value));
+        let has_tiny = |values: &[T]| {
+            values
+                .iter()
+                .fold(false, |any, &value| any | is_tiny(value))
+        };
         if !has_tiny(out) && !operands[..op.arity()].iter().any(|values| has_tiny(values)) {
             return;
         }
         for (lane, out) in out.iter_mut().enumerate() {
-            let taken = std::array::from_fn(|index| flushed(operands[index.min(op.arity() - 1)][lane]));
-            *out = if may_underflow(op) { self.result(op, taken) } else { op.apply(&taken) };
+            let taken =
+                std::array::from_fn(|index| flushed(operands[index.min(op.arity() - 1)][lane]));
+            *out = if may_underflow(op) {
+                self.result(op, taken)
+            } else {
+                op.apply(&taken)
+            };
         }
     }
 
     pub fn apply<T: Real>(self, op: Op, operands: &[T]) -> T {
         let mut out = [T::default()];
-        self.apply_to(op, &mut out, std::array::from_fn(|index| operands.get(index..=index).unwrap_or_default()));
+        self.apply_to(
+            op,
+            &mut out,
+            std::array::from_fn(|index| operands.get(index..=index).unwrap_or_default()),
+        );
         out[0]
     }
 
@@ -57,7 +78,9 @@ impl Denormals {
             return flushed(rounded);
         }
         // It may have been rounded up to the least normal number, with the few digits of a denormal.
-        let exactly = |value: T| BigRational::from_float(value.widen()).expect("a finite result has finite operands");
+        let exactly = |value: T| {
+            BigRational::from_float(value.widen()).expect("a finite result has finite operands")
+        };
         let [a, b, c] = operands.map(exactly);
         let exact = match op {
             Op::Mul => a * b,
@@ -73,12 +96,19 @@ impl Denormals {
             }
             _ => exactly(T::LEAST),
         };
-        if exact.abs() < least_kept { rounded * T::default() } else { rounded }
+        if exact.abs() < least_kept {
+            rounded * T::default()
+        } else {
+            rounded
+        }
     }
 }
 
 fn may_underflow(op: Op) -> bool {
-    matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::MulAdd | Op::MulSub | Op::NegMulAdd)
+    matches!(
+        op,
+        Op::Add | Op::Sub | Op::Mul | Op::Div | Op::MulAdd | Op::MulSub | Op::NegMulAdd
+    )
 }
 
 /// Whether flushing could concern it.

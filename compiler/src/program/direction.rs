@@ -13,12 +13,21 @@ pub struct Direction {
 
 impl Direction {
     pub fn rising(axis: Axis) -> Direction {
-        Direction { axis, descends: false }
+        Direction {
+            axis,
+            descends: false,
+        }
     }
 
     /// As in a program: `-z, y`.
     pub fn text(axes: &[Direction], grid: &Grid) -> String {
-        let name = |own: &Direction| format!("{}{}", if own.descends { "-" } else { "" }, grid.name(own.axis));
+        let name = |own: &Direction| {
+            format!(
+                "{}{}",
+                if own.descends { "-" } else { "" },
+                grid.name(own.axis)
+            )
+        };
         axes.iter().map(name).collect::<Vec<_>>().join(", ")
     }
 
@@ -31,7 +40,11 @@ impl Direction {
     /// The number of `range` that comes after `done` others.
     #[inline]
     pub fn nth(self, range: &Range<i64>, done: i64) -> i64 {
-        if self.descends { range.end - 1 - done } else { range.start + done }
+        if self.descends {
+            range.end - 1 - done
+        } else {
+            range.start + done
+        }
     }
 
     #[inline]
@@ -42,7 +55,8 @@ impl Direction {
     /// `region` in slices of this thickness, which count from its low end.
     #[inline]
     pub fn slices(self, region: Region, thickness: i64) -> impl Iterator<Item = Region> {
-        self.through(0..self.count(&region, thickness)).map(move |number| self.slice(region, thickness, number))
+        self.through(0..self.count(&region, thickness))
+            .map(move |number| self.slice(region, thickness, number))
     }
 
     #[inline]

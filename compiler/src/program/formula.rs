@@ -39,7 +39,9 @@ impl Formula {
         for id in graph.below_all(roots) {
             let node = match graph[id] {
                 Node::Shift(read, offsets) => {
-                    let Node::Leaf(Leaf::Read(version)) = graph[read] else { panic!("a formula shifts only reads") };
+                    let Node::Leaf(Leaf::Read(version)) = graph[read] else {
+                        panic!("a formula shifts only reads")
+                    };
                     neighbours.push((version, offsets));
                     Node::Leaf(Leaf::Neighbour(neighbours.len() as u32 - 1))
                 }
@@ -48,16 +50,25 @@ impl Formula {
             moved.insert(id, flat.add(node));
         }
         let roots: Vec<_> = roots.iter().map(|root| moved[root]).collect();
-        Formula { neighbours, ..Formula::with_registers(&flat, &roots) }
+        Formula {
+            neighbours,
+            ..Formula::with_registers(&flat, &roots)
+        }
     }
 
     fn with_registers(graph: &Graph, roots: &[NodeId]) -> Formula {
         let ids = graph.below_all(roots);
         let position = |id: &NodeId| ids.binary_search(id).expect("operands are below the root");
         let mut uses = vec![0usize; ids.len()];
-        ids.iter().flat_map(|&id| graph[id].operands()).chain(roots).for_each(|used| uses[position(used)] += 1);
+        ids.iter()
+            .flat_map(|&id| graph[id].operands())
+            .chain(roots)
+            .for_each(|used| uses[position(used)] += 1);
 
-        let mut formula = Formula { steps: Vec::with_capacity(ids.len()), ..Formula::default() };
+        let mut formula = Formula {
+            steps: Vec::with_capacity(ids.len()),
+            ..Formula::default()
+        };
         let mut free = Vec::new();
         for &id in &ids {
             let register = free.pop().unwrap_or(formula.registers);
@@ -70,7 +81,10 @@ impl Formula {
             });
             formula.steps.push((node, register));
         }
-        formula.results = roots.iter().map(|root| formula.steps[position(root)].1).collect();
+        formula.results = roots
+            .iter()
+            .map(|root| formula.steps[position(root)].1)
+            .collect();
         formula
     }
 
@@ -105,11 +119,15 @@ impl Formula {
                 *version = other(*version);
             }
         }
-        self.neighbours.iter_mut().for_each(|(version, _)| *version = other(*version));
+        self.neighbours
+            .iter_mut()
+            .for_each(|(version, _)| *version = other(*version));
     }
 
     pub fn map_offsets(&mut self, other: impl Fn(Version, Offsets) -> Offsets) {
-        self.neighbours.iter_mut().for_each(|(version, offsets)| *offsets = other(*version, *offsets));
+        self.neighbours
+            .iter_mut()
+            .for_each(|(version, offsets)| *offsets = other(*version, *offsets));
     }
 
     /// Replaces leaves with others. Reads go by [`Formula::redirect_reads`].
@@ -136,8 +154,13 @@ impl Formula {
 
     /// The statements whose results it uses.
     pub fn results_used(&self) -> impl Iterator<Item = usize> {
-        self.leaves()
-            .filter_map(|leaf| if let Leaf::Result(statement) = leaf { Some(statement as usize) } else { None })
+        self.leaves().filter_map(|leaf| {
+            if let Leaf::Result(statement) = leaf {
+                Some(statement as usize)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
@@ -145,7 +168,13 @@ impl Formula {
     }
 
     pub fn leaves(&self) -> impl Iterator<Item = Leaf> {
-        self.steps.iter().filter_map(|(node, _)| if let Node::Leaf(leaf) = node { Some(*leaf) } else { None })
+        self.steps.iter().filter_map(|(node, _)| {
+            if let Node::Leaf(leaf) = node {
+                Some(*leaf)
+            } else {
+                None
+            }
+        })
     }
 
     /// The largest batch whose registers stay small.
@@ -160,7 +189,9 @@ impl Formula {
         count: usize,
         fill: impl FnMut(Leaf, &mut [T]),
     ) -> &'s [T] {
-        self.evaluate_all(scratch, count, fill).next().expect("the formula has an expression")
+        self.evaluate_all(scratch, count, fill)
+            .next()
+            .expect("the formula has an expression")
     }
 
     /// Computes `count` values of each expression.
@@ -170,7 +201,10 @@ impl Formula {
         count: usize,
         mut fill: impl FnMut(Leaf, &mut [T]),
     ) -> impl Iterator<Item = &'s [T]> {
-        let Scratch { registers, denormals } = scratch;
+        let Scratch {
+            registers,
+            denormals,
+        } = scratch;
         registers.resize(registers.len().max(self.registers), Vec::new());
         for &(node, register) in &self.steps {
             let mut out = std::mem::take(&mut registers[register]);
@@ -180,15 +214,20 @@ impl Formula {
                 Node::Leaf(Leaf::Bits(bits)) => out.fill(T::with_bits(bits)),
                 Node::Leaf(leaf) => fill(leaf, &mut out),
                 Node::Apply(op, operands) => {
-                    let operands: [&[T]; MAX_OPERANDS] = operands.map(|id| registers[id.index()].as_slice());
+                    let operands: [&[T]; MAX_OPERANDS] =
+                        operands.map(|id| registers[id.index()].as_slice());
                     denormals.apply_to(op, &mut out, operands);
                 }
-                Node::Hold(operand) | Node::Shift(operand, _) => out.copy_from_slice(&registers[operand.index()]),
+                Node::Hold(operand) | Node::Shift(operand, _) => {
+                    out.copy_from_slice(&registers[operand.index()])
+                }
             }
             registers[register] = out;
         }
         let registers = &*registers;
-        self.results.iter().map(|&register| registers[register].as_slice())
+        self.results
+            .iter()
+            .map(|&register| registers[register].as_slice())
     }
 
     /// Computes one value of each expression, and tells whether a comparison met a NaN.
@@ -205,7 +244,8 @@ impl Formula {
                 Node::Leaf(other) => leaf(other),
                 Node::Apply(op, operands) => {
                     let operands = operands.map(|id| registers[id.index()]);
-                    let compares = matches!(op, Op::Less | Op::LessEqual | Op::Equal | Op::NotEqual);
+                    let compares =
+                        matches!(op, Op::Less | Op::LessEqual | Op::Equal | Op::NotEqual);
                     compared_nan |= compares && (operands[0].is_nan() || operands[1].is_nan());
                     op.apply(&operands)
                 }
@@ -213,11 +253,19 @@ impl Formula {
             };
         }
         let registers = &*registers;
-        (self.results.iter().map(move |&register| registers[register]), compared_nan)
+        (
+            self.results
+                .iter()
+                .map(move |&register| registers[register]),
+            compared_nan,
+        )
     }
 
     /// Computes one value of the first expression.
     pub fn value(&self, registers: &mut Vec<f64>, leaf: impl FnMut(Leaf) -> f64) -> f64 {
-        self.values(registers, leaf).0.next().expect("the formula has an expression")
+        self.values(registers, leaf)
+            .0
+            .next()
+            .expect("the formula has an expression")
     }
 }

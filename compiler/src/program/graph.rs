@@ -60,7 +60,11 @@ pub enum Leaf {
 
 impl Leaf {
     pub fn scalar(self) -> Option<usize> {
-        if let Leaf::Scalar(scalar) = self { Some(scalar as usize) } else { None }
+        if let Leaf::Scalar(scalar) = self {
+            Some(scalar as usize)
+        } else {
+            None
+        }
     }
 }
 
@@ -92,7 +96,9 @@ impl Node {
     pub fn map_operands(mut self, mut replace: impl FnMut(NodeId) -> NodeId) -> Node {
         match &mut self {
             Node::Leaf(_) => {}
-            Node::Apply(op, operands) => operands[..op.arity()].iter_mut().for_each(|id| *id = replace(*id)),
+            Node::Apply(op, operands) => operands[..op.arity()]
+                .iter_mut()
+                .for_each(|id| *id = replace(*id)),
             Node::Shift(operand, _) | Node::Hold(operand) => *operand = replace(*operand),
         }
         self
@@ -144,10 +150,19 @@ impl Graph {
 
     pub fn below_all(&self, roots: &[NodeId]) -> Vec<NodeId> {
         let mut seen = FxHashSet::default();
-        let mut found: Vec<_> = roots.iter().copied().filter(|&root| seen.insert(root)).collect();
+        let mut found: Vec<_> = roots
+            .iter()
+            .copied()
+            .filter(|&root| seen.insert(root))
+            .collect();
         let mut next = 0;
         while let Some(&id) = found.get(next) {
-            found.extend(self[id].operands().iter().filter(|&&operand| seen.insert(operand)));
+            found.extend(
+                self[id]
+                    .operands()
+                    .iter()
+                    .filter(|&&operand| seen.insert(operand)),
+            );
             next += 1;
         }
         found.sort_unstable();
@@ -163,8 +178,14 @@ impl Graph {
             if !seen.insert((id, at)) || !may_shift(id) {
                 continue;
             }
-            let by = if let Node::Shift(_, by) = self[id] { by } else { Offsets::NONE };
-            let Some(inner) = at.try_then(by) else { return false };
+            let by = if let Node::Shift(_, by) = self[id] {
+                by
+            } else {
+                Offsets::NONE
+            };
+            let Some(inner) = at.try_then(by) else {
+                return false;
+            };
             let inner = Offsets(inner.0.map(Offset::only_scale));
             for &operand in self[id].operands() {
                 pending.push((operand, inner));

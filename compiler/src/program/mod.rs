@@ -19,7 +19,8 @@ mod whole;
 
 pub use boundary::{Beyond, Boundary, Mode};
 pub use declaration::{
-    Declared, Dimension, Field, FieldId, FieldList, Grid, PointSet, PointSetId, Record, Scalar, ScalarId, Until,
+    Declared, Dimension, Field, FieldId, FieldList, Grid, PointSet, PointSetId, Record, Scalar,
+    ScalarId, Until,
 };
 pub use denormals::Denormals;
 pub use direction::Direction;

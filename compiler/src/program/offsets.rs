@@ -26,7 +26,8 @@ impl Offset {
     /// `floor((times * x + plus) / over)`, if one offset can say that.
     pub fn scaled(times: i64, plus: i64, over: i64) -> Option<Offset> {
         let common = num_integer::gcd(times, over);
-        let [times, plus, over] = [times, plus, over].map(|number| i32::try_from(number.div_euclid(common)).ok());
+        let [times, plus, over] =
+            [times, plus, over].map(|number| i32::try_from(number.div_euclid(common)).ok());
         match (times?, plus?, over?) {
             (1, plus, 1) => Some(Offset::By(plus)),
             (times, plus, over) => (times.min(over) == 1 && times.max(over) <= Scale::MAX)
@@ -70,8 +71,12 @@ impl Offset {
             (Offset::By(outer), Offset::By(by)) => Some(Offset::By(outer + by)),
             (Offset::At(_), _) | (_, Offset::At(_)) => Some(Offset::At(inner.of(self.of(0)))),
             _ => match (self.terms()?, inner.terms()?) {
-                ([times, plus, 1], [factor, more, over]) => Offset::scaled(factor * times, factor * plus + more, over),
-                ([times, plus, over], [1, more, divisor]) => Offset::scaled(times, plus + more * over, over * divisor),
+                ([times, plus, 1], [factor, more, over]) => {
+                    Offset::scaled(factor * times, factor * plus + more, over)
+                }
+                ([times, plus, over], [1, more, divisor]) => {
+                    Offset::scaled(times, plus + more * over, over * divisor)
+                }
                 _ => None,
             },
         }
@@ -109,7 +114,10 @@ impl Offsets {
     /// The least box round the points that are read while `region` is computed.
     #[inline]
     pub fn reach(self, region: &Region) -> Region {
-        Region { lo: self.from(region.lo), hi: self.from(region.hi.map(|end| end - 1)).map(|last| last + 1) }
+        Region {
+            lo: self.from(region.lo),
+            hi: self.from(region.hi.map(|end| end - 1)).map(|last| last + 1),
+        }
     }
 }
 
@@ -121,14 +129,21 @@ mod tests {
     fn composed_offsets_read_what_one_after_the_other_would() {
         let scales = [(1, 1), (2, 1), (3, 1), (4, 1), (1, 2), (1, 3), (1, 8)].into_iter();
         let all: Vec<_> = scales
-            .flat_map(|(times, over)| (-3..=3).filter_map(move |plus| Offset::scaled(times, plus, over)))
+            .flat_map(|(times, over)| {
+                (-3..=3).filter_map(move |plus| Offset::scaled(times, plus, over))
+            })
             .collect();
         let mut composed = 0;
-        for (&outer, &inner) in
-            all.iter().chain(&[Offset::At(5)]).flat_map(|outer| all.iter().map(move |inner| (outer, inner)))
+        for (&outer, &inner) in all
+            .iter()
+            .chain(&[Offset::At(5)])
+            .flat_map(|outer| all.iter().map(move |inner| (outer, inner)))
         {
             if let Some(both) = outer.try_then(inner) {
-                assert!((-20..20).all(|x| both.of(x) == inner.of(outer.of(x))), "{outer:?} {inner:?}");
+                assert!(
+                    (-20..20).all(|x| both.of(x) == inner.of(outer.of(x))),
+                    "{outer:?} {inner:?}"
+                );
                 composed += 1;
             }
         }

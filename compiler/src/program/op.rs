@@ -83,14 +83,18 @@ impl Function {
     pub const ALL: [Function; 20] = {
         use Function::*;
         [
-            Exp, Log, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Erf, Ceil, Round, Sign, Atan2, Power, Modulo,
-            Min, Max,
+            Exp, Log, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Erf, Ceil, Round, Sign,
+            Atan2, Power, Modulo, Min, Max,
         ]
     };
 
     pub fn arity(self) -> usize {
         match self {
-            Function::Atan2 | Function::Power | Function::Modulo | Function::Min | Function::Max => 2,
+            Function::Atan2
+            | Function::Power
+            | Function::Modulo
+            | Function::Min
+            | Function::Max => 2,
             _ => 1,
         }
     }
@@ -143,7 +147,10 @@ impl Op {
     /// Whether it takes its operands as numbers rather than as bits, so that flushing turns a denormal one into 0.
     pub fn is_arithmetic(self) -> bool {
         use Op::*;
-        let computes = matches!(self, Add | Sub | Mul | Div | MulAdd | MulSub | NegMulAdd | Sqrt | Floor);
+        let computes = matches!(
+            self,
+            Add | Sub | Mul | Div | MulAdd | MulSub | NegMulAdd | Sqrt | Floor
+        );
         let compares = matches!(self, Lesser | Greater | Less | LessEqual | Equal | NotEqual);
         computes || compares
     }
@@ -154,14 +161,22 @@ impl Op {
             out.iter_mut().zip(a).for_each(|(out, &a)| *out = f(a));
         }
         fn binary<T: Real>(out: &mut [T], a: &[T], b: &[T], f: impl Fn(T, T) -> T) {
-            out.iter_mut().zip(a).zip(b).for_each(|((out, &a), &b)| *out = f(a, b));
+            out.iter_mut()
+                .zip(a)
+                .zip(b)
+                .for_each(|((out, &a), &b)| *out = f(a, b));
         }
         fn ternary<T: Real>(out: &mut [T], a: &[T], b: &[T], c: &[T], f: impl Fn(T, T, T) -> T) {
-            out.iter_mut().zip(a).zip(b).zip(c).for_each(|(((out, &a), &b), &c)| *out = f(a, b, c));
+            out.iter_mut()
+                .zip(a)
+                .zip(b)
+                .zip(c)
+                .for_each(|(((out, &a), &b), &c)| *out = f(a, b, c));
         }
         let truth = |holds: bool| T::with_bits(if holds { u64::MAX } else { 0 });
         let low_word = |a: T| u64::from(a.bits() as u32);
-        let call = |function: Function, a: T, b: T| T::round_from(function.apply(a.widen(), b.widen()));
+        let call =
+            |function: Function, a: T, b: T| T::round_from(function.apply(a.widen(), b.widen()));
         match self {
             Op::Neg => unary(out, a, |a| -a),
             Op::Abs => unary(out, a, T::abs),
@@ -184,17 +199,27 @@ impl Op {
             Op::Or => binary(out, a, b, |a, b| T::with_bits(a.bits() | b.bits())),
             Op::Xor => binary(out, a, b, |a, b| T::with_bits(a.bits() ^ b.bits())),
             Op::Select => ternary(out, a, b, c, |a, b, c| if a.bits() != 0 { b } else { c }),
-            Op::IntAdd => binary(out, a, b, |a, b| T::with_bits(a.bits().wrapping_add(b.bits()))),
-            Op::IntSub => binary(out, a, b, |a, b| T::with_bits(a.bits().wrapping_sub(b.bits()))),
+            Op::IntAdd => binary(out, a, b, |a, b| {
+                T::with_bits(a.bits().wrapping_add(b.bits()))
+            }),
+            Op::IntSub => binary(out, a, b, |a, b| {
+                T::with_bits(a.bits().wrapping_sub(b.bits()))
+            }),
             Op::IntMul => binary(out, a, b, |a, b| T::with_bits(low_word(a) * low_word(b))),
-            Op::Scramble => binary(out, a, b, |a, b| T::round_from((absorb(mix(a.bits()), b.bits()) >> 41) as f64)),
+            Op::Scramble => binary(out, a, b, |a, b| {
+                T::round_from((absorb(mix(a.bits()), b.bits()) >> 41) as f64)
+            }),
             Op::ShiftLeft(by) => unary(out, a, |a| T::with_bits(a.bits() << by)),
             Op::ShiftRight(by) => unary(out, a, |a| T::with_bits(a.bits() >> by)),
             Op::Call(function) if function.arity() == 1 => unary(out, a, |a| call(function, a, a)),
             Op::Call(function) => binary(out, a, b, |a, b| call(function, a, b)),
             Op::Patch(function) => {
                 for (lane, out) in out.iter_mut().enumerate() {
-                    *out = if c[lane].bits() != 0 { call(function, a[lane], b[lane]) } else { d[lane] };
+                    *out = if c[lane].bits() != 0 {
+                        call(function, a[lane], b[lane])
+                    } else {
+                        d[lane]
+                    };
                 }
             }
         }
@@ -202,7 +227,10 @@ impl Op {
 
     pub fn apply<T: Real>(self, operands: &[T]) -> T {
         let mut out = [T::default()];
-        self.apply_to(&mut out, std::array::from_fn(|i| operands.get(i..=i).unwrap_or_default()));
+        self.apply_to(
+            &mut out,
+            std::array::from_fn(|i| operands.get(i..=i).unwrap_or_default()),
+        );
         out[0]
     }
 }

@@ -29,7 +29,10 @@ impl Origins {
     pub fn move_nodes(&mut self, moved: impl Fn(NodeId) -> Option<NodeId>) {
         let mut old: Vec<_> = self.nodes.drain().collect();
         old.sort_unstable_by_key(|&(id, _)| std::cmp::Reverse(id));
-        self.nodes.extend(old.into_iter().filter_map(|(id, origin)| Some((moved(id)?, origin))));
+        self.nodes.extend(
+            old.into_iter()
+                .filter_map(|(id, origin)| Some((moved(id)?, origin))),
+        );
     }
 }
 
@@ -39,7 +42,10 @@ impl Origin {
         let (mut names, mut lines) = (Vec::<&str>::new(), Vec::<usize>::new());
         for Origin { name, line } in origins {
             let list = name.split('[').next().unwrap_or(name);
-            match names.iter_mut().find(|known| known.split('[').next() == Some(list)) {
+            match names
+                .iter_mut()
+                .find(|known| known.split('[').next() == Some(list))
+            {
                 Some(known) if **known != **name => *known = list,
                 Some(_) => {}
                 None => names.push(name),
@@ -49,7 +55,12 @@ impl Origin {
         lines.sort_unstable();
         lines.dedup();
         let more = names.split_off(names.len().min(MOST_NAMES)).len();
-        let names = names.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() };
+        let names = names.join(", ")
+            + &if more > 0 {
+                format!(" and {more} more")
+            } else {
+                String::new()
+            };
         match lines[..] {
             [] => names,
             [line] => format!("{names} (line {line})"),

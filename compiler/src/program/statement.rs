@@ -70,33 +70,71 @@ pub enum Tape {
 #[derive(Clone, Copy, Debug)]
 pub enum Operation {
     /// Stores `value` on `region`. The other points keep their values, or with `fresh` become 0.
-    Assign { field: FieldId, region: Region, value: NodeId, fresh: bool },
+    Assign {
+        field: FieldId,
+        region: Region,
+        value: NodeId,
+        fresh: bool,
+    },
     /// Adds `weight * value` at each corner of each point, in list order. `value` shifts nothing but single reads.
     /// It can be read `within` a region, and a position with a corner outside that is an error.
-    Inject { field: FieldId, set: PointSetId, within: Region, value: NodeId },
+    Inject {
+        field: FieldId,
+        set: PointSetId,
+        within: Region,
+        value: NodeId,
+    },
     /// Its results are `value` interpolated at each point, or as one number their sum. The rules of `Inject` hold.
-    Sample { set: PointSetId, within: Region, value: NodeId, every: u64 },
+    Sample {
+        set: PointSetId,
+        within: Region,
+        value: NodeId,
+        every: u64,
+    },
     /// Has a result. On an axis that `value` does not depend on, `region` is one point thick and lies at a fixed
     /// coordinate that `value` reads, if there is one.
-    Reduce { reduction: Reduction, region: Region, value: NodeId, every: u64 },
+    Reduce {
+        reduction: Reduction,
+        region: Region,
+        value: NodeId,
+        every: u64,
+    },
 }
 
 impl Statement {
     pub fn operation(&self) -> Option<&Operation> {
-        if let Statement::OnGrid(operation) = self { Some(operation) } else { None }
+        if let Statement::OnGrid(operation) = self {
+            Some(operation)
+        } else {
+            None
+        }
     }
 
     pub fn operation_mut(&mut self) -> Option<&mut Operation> {
-        if let Statement::OnGrid(operation) = self { Some(operation) } else { None }
+        if let Statement::OnGrid(operation) = self {
+            Some(operation)
+        } else {
+            None
+        }
     }
 
     pub fn opens_a_block(&self) -> bool {
-        matches!(self, Statement::If { .. } | Statement::Else | Statement::Loop { .. } | Statement::Along { .. })
+        matches!(
+            self,
+            Statement::If { .. }
+                | Statement::Else
+                | Statement::Loop { .. }
+                | Statement::Along { .. }
+        )
     }
 
     /// The field of which it makes a version.
     pub fn versioned(&self) -> Option<FieldId> {
-        if let Statement::Observe { field } = self { Some(*field) } else { self.operation()?.target() }
+        if let Statement::Observe { field } = self {
+            Some(*field)
+        } else {
+            self.operation()?.target()
+        }
     }
 
     pub fn formula(&self) -> Option<&Formula> {
@@ -130,7 +168,11 @@ impl Operation {
 
     /// The point set at which it takes values.
     pub fn sampled(&self) -> Option<PointSetId> {
-        if let Operation::Sample { set, .. } = self { Some(*set) } else { None }
+        if let Operation::Sample { set, .. } = self {
+            Some(*set)
+        } else {
+            None
+        }
     }
 
     /// `None` for one at points.

@@ -2,7 +2,9 @@
 
 use cranelift_entity::EntityRef;
 
-use super::declaration::{Declared, Field, FieldId, FieldList, Grid, PointSet, Record, Scalar, Until};
+use super::declaration::{
+    Declared, Field, FieldId, FieldList, Grid, PointSet, Record, Scalar, Until,
+};
 use super::graph::{Graph, Leaf, Node, Version};
 use super::origins::Origins;
 use super::real::Precision;
@@ -45,7 +47,9 @@ pub struct Program {
 impl Program {
     /// A field of the state, or a local.
     pub fn field(&self, field: FieldId) -> &Field {
-        self.fields.get(field).unwrap_or_else(|| &self.locals[field - self.fields.len()])
+        self.fields
+            .get(field)
+            .unwrap_or_else(|| &self.locals[field - self.fields.len()])
     }
 
     /// The statement that makes a version, unless it is there when the step starts.
@@ -54,7 +58,11 @@ impl Program {
     }
 
     pub fn field_of(&self, version: Version) -> FieldId {
-        let made = |statement: usize| self.statements[statement].versioned().expect("the statement makes a version");
+        let made = |statement: usize| {
+            self.statements[statement]
+                .versioned()
+                .expect("the statement makes a version")
+        };
         self.maker_of(version).map_or(version.index(), made)
     }
 
@@ -65,34 +73,56 @@ impl Program {
 
     /// Each with the number of its statement.
     pub fn operations(&self) -> impl Iterator<Item = (usize, &Operation)> {
-        self.statements.iter().enumerate().filter_map(|(index, statement)| Some((index, statement.operation()?)))
+        self.statements
+            .iter()
+            .enumerate()
+            .filter_map(|(index, statement)| Some((index, statement.operation()?)))
     }
 
     /// The grid, each field and each box that a statement covers.
     pub fn boxes(&self) -> impl Iterator<Item = Region> {
         let fields = self.fields.iter().chain(&self.locals).map(Field::region);
-        let reduced = self.scalars.iter().filter_map(|scalar| Some(scalar.reduced?.1));
+        let reduced = self
+            .scalars
+            .iter()
+            .filter_map(|scalar| Some(scalar.reduced?.1));
         let covered = self.operations().map(|(_, operation)| operation.covered());
-        fields.chain(reduced).chain(covered).chain([self.grid.region()])
+        fields
+            .chain(reduced)
+            .chain(covered)
+            .chain([self.grid.region()])
     }
 
     /// Those that stand for layers of the tape.
     pub fn turned_tables(&self) -> impl Iterator<Item = FieldId> {
-        self.statements
-            .iter()
-            .filter_map(|own| if let Statement::Tape(Tape::Turn { table }) = *own { Some(table) } else { None })
+        self.statements.iter().filter_map(|own| {
+            if let Statement::Tape(Tape::Turn { table }) = *own {
+                Some(table)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn is_assigned(&self, field: FieldId) -> bool {
-        self.operations().any(|(_, operation)| operation.target() == Some(field))
+        self.operations()
+            .any(|(_, operation)| operation.target() == Some(field))
     }
 
     /// The lattice updates of one step: the points of the largest region that a statement computes.
     pub fn updates_per_step(&self) -> f64 {
-        let computed = self.operations().filter_map(|(_, operation)| match operation {
-            Operation::Assign { value, .. } if matches!(self.graph[*value], Node::Leaf(Leaf::Read(_))) => None,
-            _ => Some(operation.region()?.volume()),
-        });
-        computed.reduce(f64::max).unwrap_or(self.grid.region().volume())
+        let computed = self
+            .operations()
+            .filter_map(|(_, operation)| match operation {
+                Operation::Assign { value, .. }
+                    if matches!(self.graph[*value], Node::Leaf(Leaf::Read(_))) =>
+                {
+                    None
+                }
+                _ => Some(operation.region()?.volume()),
+            });
+        computed
+            .reduce(f64::max)
+            .unwrap_or(self.grid.region().volume())
     }
 }

@@ -44,16 +44,32 @@ pub struct Body<B = Slot> {
 impl<B: Copy> Body<B> {
     pub fn placed(&self, slot_of: impl Fn(B) -> Slot) -> Body {
         let place = |step: &Scalar<B>| match *step {
-            Scalar::Load { buffer, offsets } => Scalar::Load { buffer: slot_of(buffer), offsets },
-            Scalar::Store { buffer, value } => Scalar::Store { buffer: slot_of(buffer), value },
+            Scalar::Load { buffer, offsets } => Scalar::Load {
+                buffer: slot_of(buffer),
+                offsets,
+            },
+            Scalar::Store { buffer, value } => Scalar::Store {
+                buffer: slot_of(buffer),
+                value,
+            },
             Scalar::Constant(bits) => Scalar::Constant(bits),
             Scalar::Uniform(index) => Scalar::Uniform(index),
             Scalar::Coordinate { axis, offset } => Scalar::Coordinate { axis, offset },
             Scalar::Index { axis, offset } => Scalar::Index { axis, offset },
             Scalar::Apply(op, operands) => Scalar::Apply(op, operands),
-            Scalar::Reduce { reduction, statement, value } => Scalar::Reduce { reduction, statement, value },
+            Scalar::Reduce {
+                reduction,
+                statement,
+                value,
+            } => Scalar::Reduce {
+                reduction,
+                statement,
+                value,
+            },
         };
-        Body { steps: self.steps.iter().map(place).collect() }
+        Body {
+            steps: self.steps.iter().map(place).collect(),
+        }
     }
 
     pub fn loads(&self) -> impl Iterator<Item = (B, Offsets)> {
@@ -64,13 +80,23 @@ impl<B: Copy> Body<B> {
     }
 
     pub fn stores(&self) -> impl Iterator<Item = B> {
-        self.steps.iter().filter_map(|step| if let Scalar::Store { buffer, .. } = *step { Some(buffer) } else { None })
+        self.steps.iter().filter_map(|step| {
+            if let Scalar::Store { buffer, .. } = *step {
+                Some(buffer)
+            } else {
+                None
+            }
+        })
     }
 
     /// Each with its statement. Their order is that of the kernel's accumulators.
     pub fn reductions(&self) -> impl Iterator<Item = (Reduction, usize)> {
         self.steps.iter().filter_map(|step| match *step {
-            Scalar::Reduce { reduction, statement, .. } => Some((reduction, statement)),
+            Scalar::Reduce {
+                reduction,
+                statement,
+                ..
+            } => Some((reduction, statement)),
             _ => None,
         })
     }
@@ -79,7 +105,8 @@ impl<B: Copy> Body<B> {
     pub fn flops(&self) -> usize {
         let flops = |step: &Scalar<B>| match step {
             Scalar::Apply(Op::MulAdd | Op::MulSub | Op::NegMulAdd, _) => 2,
-            Scalar::Apply(Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Sqrt, _) | Scalar::Reduce { .. } => 1,
+            Scalar::Apply(Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Sqrt, _)
+            | Scalar::Reduce { .. } => 1,
             _ => 0,
         };
         self.steps.iter().map(flops).sum()

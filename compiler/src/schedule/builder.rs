@@ -22,10 +22,20 @@ impl<'a> Sources<'a> {
     pub fn new(segment: &'a Segment, contents: &'a Contents) -> Sources<'a> {
         let mut heights: Vec<u32> = Vec::with_capacity(segment.graph.nodes().len());
         for node in segment.graph.nodes() {
-            let below = node.operands().iter().map(|id| heights[id.index()]).max().unwrap_or(0);
+            let below = node
+                .operands()
+                .iter()
+                .map(|id| heights[id.index()])
+                .max()
+                .unwrap_or(0);
             heights.push(below + u32::from(matches!(node, Node::Apply(..))));
         }
-        Sources { segment, contents, stored: FxHashMap::default(), heights }
+        Sources {
+            segment,
+            contents,
+            stored: FxHashMap::default(),
+            heights,
+        }
     }
 }
 
@@ -41,18 +51,31 @@ pub struct BodyBuilder<'a> {
 impl<'a> BodyBuilder<'a> {
     pub fn new(sources: &'a Sources<'a>) -> BodyBuilder<'a> {
         let (shared, done, forwarded) = Default::default();
-        BodyBuilder { sources, body: Body { steps: Vec::new() }, shared, done, forwarded }
+        BodyBuilder {
+            sources,
+            body: Body { steps: Vec::new() },
+            shared,
+            done,
+            forwarded,
+        }
     }
 
     pub fn store(&mut self, content: Content, root: NodeId) {
         let value = self.value(root);
         self.forwarded.insert(content, value);
-        self.body.steps.push(Scalar::Store { buffer: content, value });
+        self.body.steps.push(Scalar::Store {
+            buffer: content,
+            value,
+        });
     }
 
     pub fn reduce(&mut self, reduction: Reduction, statement: usize, root: NodeId) {
         let value = self.value(root);
-        self.body.steps.push(Scalar::Reduce { reduction, statement, value });
+        self.body.steps.push(Scalar::Reduce {
+            reduction,
+            statement,
+            value,
+        });
     }
 
     pub fn finish(self) -> Body<Content> {
@@ -79,7 +102,10 @@ impl<'a> BodyBuilder<'a> {
             let value = if let Some(&value) = self.done.get(&(id, at)) {
                 value
             } else if let Some(&buffer) = self.sources.stored.get(&id) {
-                self.push(Scalar::Load { buffer, offsets: at })
+                self.push(Scalar::Load {
+                    buffer,
+                    offsets: at,
+                })
             } else if let Some(&next) = (node.operands().iter().rev())
                 .filter(|&&operand| !self.done.contains_key(&(operand, inner)))
                 .max_by_key(|operand| self.sources.heights[operand.index()])
@@ -91,7 +117,13 @@ impl<'a> BodyBuilder<'a> {
                     Node::Leaf(leaf) => self.leaf(leaf, at),
                     Node::Shift(operand, _) | Node::Hold(operand) => self.done[&(operand, inner)],
                     Node::Apply(op, operands) => {
-                        let operand = |i| if i < op.arity() { self.done[&(operands[i], inner)] } else { 0 };
+                        let operand = |i| {
+                            if i < op.arity() {
+                                self.done[&(operands[i], inner)]
+                            } else {
+                                0
+                            }
+                        };
                         self.push(Scalar::Apply(op, std::array::from_fn(operand)))
                     }
                 }
@@ -121,7 +153,11 @@ impl<'a> BodyBuilder<'a> {
             Leaf::Read(version) => {
                 let buffer = self.sources.contents.of(version);
                 let offsets = field_offsets(self.sources.segment, version, at);
-                if let Some(&value) = self.forwarded.get(&buffer).filter(|_| offsets == Offsets::NONE) {
+                if let Some(&value) = self
+                    .forwarded
+                    .get(&buffer)
+                    .filter(|_| offsets == Offsets::NONE)
+                {
                     return value;
                 }
                 Scalar::Load { buffer, offsets }
@@ -154,7 +190,8 @@ pub fn field_offsets(segment: &Segment, version: Version, mut at: Offsets) -> Of
     let field = &segment.fields[segment.field_of(version)];
     for axis in Axis::all() {
         let (boundary, size) = (field.boundary[axis], field.size[axis]);
-        let is_all_one_point = size == 1 && [-1, 1].map(|index| boundary.at(index, 1)) == [Some(Beyond::Point(0)); 2];
+        let is_all_one_point =
+            size == 1 && [-1, 1].map(|index| boundary.at(index, 1)) == [Some(Beyond::Point(0)); 2];
         if !field.axes()[axis] || is_all_one_point && segment.ratios.largest(axis) == 1 {
             at.0[axis] = Offset::By(0);
         } else if let Offset::At(fixed) = at.0[axis]

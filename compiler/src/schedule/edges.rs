@@ -27,13 +27,24 @@ pub struct Edges {
 
 impl Edges {
     pub fn new(buffers: usize) -> Edges {
-        let sketches = (0..buffers).map(|origin| Sketch { origin, changed: Region::EMPTY }).collect();
-        Edges { sketches, origins: buffers }
+        let sketches = (0..buffers)
+            .map(|origin| Sketch {
+                origin,
+                changed: Region::EMPTY,
+            })
+            .collect();
+        Edges {
+            sketches,
+            origins: buffers,
+        }
     }
 
     /// The buffer may hold anything.
     pub fn forget(&mut self, buffer: usize) {
-        self.sketches[buffer] = Sketch { origin: self.origins, changed: Region::EMPTY };
+        self.sketches[buffer] = Sketch {
+            origin: self.origins,
+            changed: Region::EMPTY,
+        };
         self.origins += 1;
     }
 
@@ -59,18 +70,30 @@ impl Edges {
         let mut judged = None;
         for sweep in schedule.sweeps.values() {
             if let Work::Keep { from, to, hole } = sweep.work {
-                let known = judged.filter(|&(target, _)| target == to).map(|(_, runs)| runs);
-                let runs = known.unwrap_or_else(|| self.keep(buffer_of(from), buffer_of(to), &hole, &whole(to)));
+                let known = judged
+                    .filter(|&(target, _)| target == to)
+                    .map(|(_, runs)| runs);
+                let runs = known.unwrap_or_else(|| {
+                    self.keep(buffer_of(from), buffer_of(to), &hole, &whole(to))
+                });
                 judged = Some((to, runs));
                 needed(runs);
                 continue;
             }
             judged = None;
             needed(true);
-            let written = if let Work::Inject { value, .. } = &sweep.work { points[value.set] } else { sweep.region };
+            let written = if let Work::Inject { value, .. } = &sweep.work {
+                points[value.set]
+            } else {
+                sweep.region
+            };
             for access in sweep.accesses.iter().filter(|access| access.writes) {
                 // Each column may take the place of the first.
-                let written = if schedule.stays_in_place(access.slot) { whole(access.slot) } else { written };
+                let written = if schedule.stays_in_place(access.slot) {
+                    whole(access.slot)
+                } else {
+                    written
+                };
                 let changed = &mut self.sketches[buffer_of(access.slot)].changed;
                 *changed = changed.hull(&written.intersect(&whole(access.slot)));
             }
@@ -83,7 +106,10 @@ impl Edges {
             self.forget(from);
         }
         let (source, target) = (self.sketches[from], self.sketches[to]);
-        self.sketches[to] = Sketch { origin: source.origin, changed: source.changed.hull(hole) };
+        self.sketches[to] = Sketch {
+            origin: source.origin,
+            changed: source.changed.hull(hole),
+        };
         source.origin != target.origin || !hole.contains(&source.changed.hull(&target.changed))
     }
 
@@ -92,9 +118,15 @@ impl Edges {
         let mut names = vec![None; self.origins];
         let sketch = |(slot, from): (Slot, &Slot)| {
             let Sketch { origin, changed } = self.sketches[from.index()];
-            Sketch { origin: *names[origin].get_or_insert(slot.index()), changed }
+            Sketch {
+                origin: *names[origin].get_or_insert(slot.index()),
+                changed,
+            }
         };
-        Edges { sketches: renamed.iter().map(sketch).collect(), origins: renamed.len() }
+        Edges {
+            sketches: renamed.iter().map(sketch).collect(),
+            origins: renamed.len(),
+        }
     }
 }
 

@@ -27,7 +27,9 @@ pub fn blocks_of(segment: &Segment) -> Vec<(&[Direction], Range<usize>)> {
 }
 
 pub fn field_of(segment: &Segment, content: Content) -> FieldId {
-    let Content::Version(version) = content else { unreachable!("an ordered segment stores no expression") };
+    let Content::Version(version) = content else {
+        unreachable!("an ordered segment stores no expression")
+    };
     segment.field_of(version)
 }
 
@@ -38,7 +40,13 @@ pub fn reach(segment: &Segment, (content, offsets): (Content, Offsets), region: 
 
 /// The field that an operation assigns, where, and whether it is made afresh.
 fn target(segment: &Segment, operation: usize) -> (FieldId, Region, bool) {
-    let Operation::Assign { field, region, fresh, .. } = segment.operations[operation] else {
+    let Operation::Assign {
+        field,
+        region,
+        fresh,
+        ..
+    } = segment.operations[operation]
+    else {
         unreachable!("an ordered segment only assigns")
     };
     (field, region, fresh)
@@ -49,11 +57,19 @@ pub fn stages(segment: &Segment, contents: &Contents) -> Vec<Stage> {
     let nest = |operations: Range<usize>| {
         let mut builder = BodyBuilder::new(&sources);
         for index in operations.clone() {
-            builder.store(Content::Version(segment.version_of(index)), segment.operations[index].value());
+            builder.store(
+                Content::Version(segment.version_of(index)),
+                segment.operations[index].value(),
+            );
         }
         let regions = vec![target(segment, operations.start).1];
         let size = segment.sizes[operations.start];
-        Nest { label: Origin::label(&segment.names[operations]), body: builder.finish(), regions, size }
+        Nest {
+            label: Origin::label(&segment.names[operations]),
+            body: builder.finish(),
+            regions,
+            size,
+        }
     };
     let mut stages = Vec::new();
     for (axes, operations) in blocks_of(segment) {
@@ -62,7 +78,9 @@ pub fn stages(segment: &Segment, contents: &Contents) -> Vec<Stage> {
         for index in operations {
             let own: Vec<_> = nest(index..index + 1).body.loads().collect();
             match groups.last_mut() {
-                Some(group) if may_join(segment, axes, group.clone(), &loads, &own) => group.end += 1,
+                Some(group) if may_join(segment, axes, group.clone(), &loads, &own) => {
+                    group.end += 1
+                }
                 _ => {
                     groups.push(index..index + 1);
                     loads.clear();
@@ -71,12 +89,21 @@ pub fn stages(segment: &Segment, contents: &Contents) -> Vec<Stage> {
             loads.extend(own);
         }
         for group in groups {
-            let outputs = group.clone().map(|index| output(segment, contents, index, !axes.is_empty())).collect();
+            let outputs = group
+                .clone()
+                .map(|index| output(segment, contents, index, !axes.is_empty()))
+                .collect();
             let mut nest = nest(group);
             if !axes.is_empty() {
                 nest.label += &format!(", along {}", Direction::text(axes, &segment.grid));
             }
-            stages.push(Stage { outputs, nests: vec![nest], feeders: Vec::new(), points: None, every: 1 });
+            stages.push(Stage {
+                outputs,
+                nests: vec![nest],
+                producers: Vec::new(),
+                points: None,
+                every: 1,
+            });
         }
     }
     stages
@@ -90,7 +117,12 @@ fn output(segment: &Segment, contents: &Contents, index: usize, is_swept: bool) 
         _ if fresh => Rest::Zero,
         _ => Rest::Nothing,
     };
-    Output { content: Content::Version(segment.version_of(index)), region, rest, replaces }
+    Output {
+        content: Content::Version(segment.version_of(index)),
+        region,
+        rest,
+        replaces,
+    }
 }
 
 /// Whether the operation after `group`, which has the loads `own`, can share its kernel.
@@ -102,7 +134,11 @@ fn may_join(
     own: &[(Content, Offsets)],
 ) -> bool {
     let (field, region, _) = target(segment, group.end);
-    let is_stored = |field| group.clone().any(|member| target(segment, member).0 == field);
+    let is_stored = |field| {
+        group
+            .clone()
+            .any(|member| target(segment, member).0 == field)
+    };
     let is_sideways = |&load: &(Content, Offsets)| {
         let read = field_of(segment, load.0);
         (read == field || is_stored(read)) && reach(segment, load, &region).is_sideways(axes)
@@ -110,7 +146,10 @@ fn may_join(
     // Until the kernel has stored a point, neither its ghost cells nor a fixed read have the new value.
     let first_made = Content::Version(segment.version_of(group.start));
     let meets_a_store = |&load @ (content, offsets): &(Content, Offsets)| {
-        let is_relative = offsets.0.iter().all(|offset| matches!(offset, Offset::By(_)));
+        let is_relative = offsets
+            .0
+            .iter()
+            .all(|offset| matches!(offset, Offset::By(_)));
         is_stored(field_of(segment, content))
             && offsets != Offsets::NONE
             && (content >= first_made || !is_relative)

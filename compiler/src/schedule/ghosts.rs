@@ -30,5 +30,9 @@ impl Ghosts {
 }
 
 pub fn overhang(region: &Region, grid: &Region) -> Point {
-    by_axis(|axis| (-region.lo[axis]).max(region.hi[axis] - grid.hi[axis]).max(0))
+    by_axis(|axis| {
+        (-region.lo[axis])
+            .max(region.hi[axis] - grid.hi[axis])
+            .max(0)
+    })
 }

@@ -54,18 +54,31 @@ impl Reads {
 }
 
 fn bit(content: Content) -> u64 {
-    if let Content::Version(version) = content { 1 << (version.index() % 64) } else { 0 }
+    if let Content::Version(version) = content {
+        1 << (version.index() % 64)
+    } else {
+        0
+    }
 }
 
 fn summarize(segment: &Segment, contents: &Contents) -> Vec<Reads> {
     let mut reads: Vec<Reads> = Vec::with_capacity(segment.graph.nodes().len());
     for node in segment.graph.nodes() {
-        let below = node.operands().iter().fold(Reads::default(), |all, id| all.union(reads[id.index()]));
+        let below = node
+            .operands()
+            .iter()
+            .fold(Reads::default(), |all, id| all.union(reads[id.index()]));
         reads.push(match node {
-            Node::Leaf(Leaf::Read(version)) => {
-                Reads { latest: Some(contents.of(*version)), all: bit(contents.of(*version)), ..below }
-            }
-            Node::Shift(..) => Reads { latest_shifted: below.latest, shifted: below.all, ..below },
+            Node::Leaf(Leaf::Read(version)) => Reads {
+                latest: Some(contents.of(*version)),
+                all: bit(contents.of(*version)),
+                ..below
+            },
+            Node::Shift(..) => Reads {
+                latest_shifted: below.latest,
+                shifted: below.all,
+                ..below
+            },
             _ => below,
         });
     }
@@ -86,11 +99,18 @@ pub fn fuse(segment: &Segment, contents: &Contents, limits: Limits) -> Groups {
         let rows = Rows::read_by(segment, statement.value());
         let is_better_apart = |group: &Group| {
             // After the group's stores, the values that they replace would need buffers of their own.
-            let replaced = group.statements.iter().filter_map(|&member| contents.base[member]);
-            group_rows.is_crowded_by(&rows, limits) && replaced.map(bit).all(|base| own.all & base == 0)
+            let replaced = group
+                .statements
+                .iter()
+                .filter_map(|&member| contents.base[member]);
+            group_rows.is_crowded_by(&rows, limits)
+                && replaced.map(bit).all(|base| own.all & base == 0)
         };
         match groups.last_mut() {
-            Some(group) if may_join(segment, contents, group, group_reads, index, own) && !is_better_apart(group) => {
+            Some(group)
+                if may_join(segment, contents, group, group_reads, index, own)
+                    && !is_better_apart(group) =>
+            {
                 let region = statement.region().expect("points are not fused");
                 group.uniform &= group.common == region;
                 group.common = group.common.intersect(&region);
@@ -100,22 +120,51 @@ pub fn fuse(segment: &Segment, contents: &Contents, limits: Limits) -> Groups {
             }
             _ => {
                 let common = statement.covered();
-                groups.push(Group { statements: vec![index], common, uniform: true });
+                groups.push(Group {
+                    statements: vec![index],
+                    common,
+                    uniform: true,
+                });
                 (group_reads, group_rows) = (own, rows);
             }
         }
         group_reads.all |= bit(Content::Version(version));
         written_before[version] = groups.len();
     }
-    let ready = |reads: &Reads| if let Some(Content::Version(last)) = reads.latest { written_before[last] } else { 0 };
+    let ready = |reads: &Reads| {
+        if let Some(Content::Version(last)) = reads.latest {
+            written_before[last]
+        } else {
+            0
+        }
+    };
     let ready = reads.iter().map(ready).collect();
-    Groups { groups, ready, read: reads.iter().map(|reads| reads.all).collect() }
+    Groups {
+        groups,
+        ready,
+        read: reads.iter().map(|reads| reads.all).collect(),
+    }
 }
 
-fn may_join(segment: &Segment, contents: &Contents, group: &Group, theirs: Reads, index: usize, own: Reads) -> bool {
+fn may_join(
+    segment: &Segment,
+    contents: &Contents,
+    group: &Group,
+    theirs: Reads,
+    index: usize,
+    own: Reads,
+) -> bool {
     let statement = &segment.operations[index];
-    let members = || group.statements.iter().map(|&member| &segment.operations[member]);
-    let (Some(region), true) = (statement.region(), members().all(|member| member.region().is_some())) else {
+    let members = || {
+        group
+            .statements
+            .iter()
+            .map(|&member| &segment.operations[member])
+    };
+    let (Some(region), true) = (
+        statement.region(),
+        members().all(|member| member.region().is_some()),
+    ) else {
         return false;
     };
     let first_written = Content::Version(segment.version_of(group.statements[0]));
@@ -123,15 +172,23 @@ fn may_join(segment: &Segment, contents: &Contents, group: &Group, theirs: Reads
     let independent = own.latest_shifted < Some(first_written)
         && base.is_none_or(|base| base < first_written)
         && members().all(|member| member.every() == statement.every())
-        && segment.ratios.ratio(segment.sizes[index]) == segment.ratios.ratio(segment.sizes[group.statements[0]]);
+        && segment.ratios.ratio(segment.sizes[index])
+            == segment.ratios.ratio(segment.sizes[group.statements[0]]);
 
     let common = group.common.intersect(&region).volume();
     let may_have_rims = segment.graph.nodes().len() * (group.statements.len() + 1) <= MAX_RIM_NODES;
     let alike = group.uniform && group.common == region
         || may_have_rims
-            && members().filter_map(Operation::region).chain([region]).all(|r| common >= LEAST_SHARE * r.volume());
+            && members()
+                .filter_map(Operation::region)
+                .chain([region])
+                .all(|r| common >= LEAST_SHARE * r.volume());
 
     let shares_data = own.all & theirs.all != 0;
     let costs_a_buffer = base.is_some_and(|base| theirs.shifted & !own.shifted & bit(base) != 0);
-    independent && alike && shares_data && !costs_a_buffer && group.statements.len() < MAX_STATEMENTS
+    independent
+        && alike
+        && shares_data
+        && !costs_a_buffer
+        && group.statements.len() < MAX_STATEMENTS
 }

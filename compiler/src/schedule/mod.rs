@@ -11,7 +11,6 @@ mod buffers;
 mod builder;
 mod classes;
 mod edges;
-mod feeders;
 mod fusion_along;
 mod ghosts;
 mod groups;
@@ -19,15 +18,16 @@ mod handles;
 mod in_place;
 mod lattices;
 mod placement;
+mod producers;
 mod reach;
 mod renames;
+mod ring_buffers;
 mod rows;
 mod stages;
 mod stored;
 mod sweeps;
 mod text;
 mod verify;
-mod windows;
 
 pub use access::Access;
 pub use blocks::Dependence;
@@ -35,19 +35,27 @@ pub use body::{Body, Scalar};
 pub use edges::Edges;
 pub use ghosts::Ghosts;
 pub use handles::{Slot, SweepId};
+pub use ring_buffers::{Feed, Producer, RingBuffer, around};
 pub use sweeps::{Block, Buffer, Kernel, PointValue, Schedule, Sweep, Work};
-pub use windows::{Feed, Feeder, Window, around};
 
-use crate::breach::verify_after;
 use crate::flow::Segment;
 use crate::machine::Machine;
 use crate::region::Point;
+use crate::verifier::verify_after;
 
-/// One schedule for each segment, of which there is at least one. With a `chunk`, all that can be kept in windows is,
+/// One schedule for each segment, of which there is at least one. With a `chunk`, all that can be kept in ring buffers is,
 /// and is computed in chunks of at most that size, and a few rows crowd a loop nest.
-pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine, chunk: Option<Point>) -> Vec<Schedule> {
+pub fn schedule<'a>(
+    segments: &'a [Segment],
+    machine: &Machine,
+    chunk: Option<Point>,
+) -> Vec<Schedule> {
     let mut families = renames::Families::of(&segments[0].fields);
-    let limits = if chunk.is_some() { rows::Limits::FOR_TESTS } else { rows::Limits::USUAL };
+    let limits = if chunk.is_some() {
+        rows::Limits::FOR_TESTS
+    } else {
+        rows::Limits::USUAL
+    };
     let stage = |segment: &'a Segment| {
         let contents = renames::find(segment, &mut families);
         if !segment.along.is_empty() {
@@ -61,8 +69,16 @@ pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine, chunk: Option<Po
         let groups = groups::fuse(segment, &contents, limits);
         let stored = stored::choose(segment, &contents, &groups, machine, limits);
         let stages = stages::build(segment, &contents, &groups, &stored);
-        let stored_sizes = stored.iter().flat_map(|nest| nest.nodes.iter().map(|_| nest.size)).collect();
-        stages::Staged { segment, contents, stages, stored_sizes }
+        let stored_sizes = stored
+            .iter()
+            .flat_map(|nest| nest.nodes.iter().map(|_| nest.size))
+            .collect();
+        stages::Staged {
+            segment,
+            contents,
+            stages,
+            stored_sizes,
+        }
     };
     let mut staged: Vec<_> = segments.iter().map(stage).collect();
     let widest = machine.throughput(machine.isa.widest_bits());
@@ -70,31 +86,43 @@ pub fn schedule<'a>(segments: &'a [Segment], machine: &Machine, chunk: Option<Po
     let assign = |staged: &[stages::Staged]| -> Vec<Schedule> {
         // Follows the stages of all segments, because only their loads show how deep the ghosts must be.
         let classes = classes::classify(staged, &families);
-        let schedules = staged.iter().map(|staged| match staged.segment.along.is_empty() {
-            true => {
-                let schedule = buffers::assign(staged, &classes, chunk);
-                let buffers_per_kernel = schedule.count_buffers_per_kernel(staged.segment.grid.has_axes());
-                Schedule { divide_cost, buffers_per_kernel, ..schedule }
-            }
-            false => in_place::assign(staged, &classes),
-        });
-        schedules.inspect(|schedule| verify_after("scheduling", || schedule.verify())).collect()
+        let schedules = staged
+            .iter()
+            .map(|staged| match staged.segment.along.is_empty() {
+                true => {
+                    let schedule = buffers::assign(staged, &classes, chunk);
+                    let buffers_per_kernel =
+                        schedule.count_buffers_per_kernel(staged.segment.grid.has_axes());
+                    Schedule {
+                        divide_cost,
+                        buffers_per_kernel,
+                        ..schedule
+                    }
+                }
+                false => in_place::assign(staged, &classes),
+            });
+        schedules
+            .inspect(|schedule| verify_after("scheduling", || schedule.verify()))
+            .collect()
     };
     let whole = assign(&staged);
 
-    // Windows cost some work twice, and may keep a field from being updated in place. So they must save memory, and
+    // Ring buffers cost some work twice, and may keep a field from being updated in place. So they must save memory, and
     // more than a core's own cache holds anyway.
-    let least_saving = machine.share(machine.caches.len().min(2) - 1, 1) / segments[0].precision.bytes() as f64;
-    let with_feeders = |(staged, whole): (&mut stages::Staged, &Schedule)| {
-        let stages = (chunk.is_some() || whole.stored_points() > least_saving).then(|| feeders::fold(staged))??;
+    let least_saving =
+        machine.share(machine.caches.len().min(2) - 1, 1) / segments[0].precision.bytes() as f64;
+    let with_producers = |(staged, whole): (&mut stages::Staged, &Schedule)| {
+        let stages = (chunk.is_some() || whole.stored_points() > least_saving)
+            .then(|| producers::fold(staged))??;
         Some(std::mem::replace(&mut staged.stages, stages))
     };
-    let unfolded: Vec<_> = staged.iter_mut().zip(&whole).map(with_feeders).collect();
+    let unfolded: Vec<_> = staged.iter_mut().zip(&whole).map(with_producers).collect();
     if unfolded.iter().all(Option::is_none) {
         return whole;
     }
     let (fed, mut all_pay) = (assign(&staged), true);
-    for (((staged, unfolded), fed), whole) in staged.iter_mut().zip(unfolded).zip(&fed).zip(&whole) {
+    for (((staged, unfolded), fed), whole) in staged.iter_mut().zip(unfolded).zip(&fed).zip(&whole)
+    {
         let pays = chunk.is_some() || fed.stored_points() + least_saving < whole.stored_points();
         if let Some(stages) = unfolded.filter(|_| !pays) {
             (staged.stages, all_pay) = (stages, false);

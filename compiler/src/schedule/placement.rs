@@ -29,12 +29,29 @@ pub trait Buffers {
 
 /// `dying` has the inputs from earlier stages that no later stage needs and that no other output has taken. `largest` is
 /// the volume of the largest region that the segment assigns on a grid of the same size.
-pub fn choose(stage: &Stage, output: &Output, dying: &[Content], largest: f64, buffers: &impl Buffers) -> Placement {
+pub fn choose(
+    stage: &Stage,
+    output: &Output,
+    dying: &[Content],
+    largest: f64,
+    buffers: &impl Buffers,
+) -> Placement {
     let is_small = stage.nests.len() == 1 && 2.0 * output.region.volume() < largest;
     // Any other buffer would need the rest of the grid carried over.
-    let others = if is_small && output.base().is_some() { &[] } else { dying };
-    let mut candidates = output.replaces.iter().filter(|own| dying.contains(own)).chain(others);
-    match (candidates.find(|&&content| may_overwrite(stage, output, content, buffers)), output.base()) {
+    let others = if is_small && output.base().is_some() {
+        &[]
+    } else {
+        dying
+    };
+    let mut candidates = output
+        .replaces
+        .iter()
+        .filter(|own| dying.contains(own))
+        .chain(others);
+    match (
+        candidates.find(|&&content| may_overwrite(stage, output, content, buffers)),
+        output.base(),
+    ) {
         (Some(&content), _) => Placement::Over(content),
         (None, Some(base)) if is_small && dying.contains(&base) => Placement::Aside { base },
         (None, _) => Placement::Apart,
@@ -44,7 +61,10 @@ pub fn choose(stage: &Stage, output: &Output, dying: &[Content], largest: f64, b
 fn may_overwrite(stage: &Stage, output: &Output, content: Content, buffers: &impl Buffers) -> bool {
     let is_base = output.base() == Some(content);
     // Filling in the points outside the region must not destroy what the rim or another output needs.
-    let is_kept = stage.outputs.iter().any(|other| other.base() == Some(content));
+    let is_kept = stage
+        .outputs
+        .iter()
+        .any(|other| other.base() == Some(content));
     let fills_in_a_rim = stage.nests.len() > 1 && output.rest != Rest::Nothing;
     if !buffers.suits(content, output.content) || !is_base && (is_kept || fills_in_a_rim) {
         return false;
@@ -56,7 +76,11 @@ fn may_overwrite(stage: &Stage, output: &Output, content: Content, buffers: &imp
     // On the rim the operations run one after the other, so a later one would see the new values.
     let comes_later = |nest: &Nest| nest.body.stores().all(|stored| stored > output.content);
     stage.nests.iter().all(|nest| {
-        let mut loads = stage.loads(nest).into_iter().filter(|&(loaded, _)| loaded == content);
-        !stage.spreads(nest, content) && loads.all(|(_, offsets)| harmless(nest, offsets) && !comes_later(nest))
+        let mut loads = stage
+            .loads(nest)
+            .into_iter()
+            .filter(|&(loaded, _)| loaded == content);
+        !stage.spreads(nest, content)
+            && loads.all(|(_, offsets)| harmless(nest, offsets) && !comes_later(nest))
     })
 }

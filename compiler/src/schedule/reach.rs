@@ -18,7 +18,8 @@ impl Reach {
     pub fn of(offsets: Offsets, region: &Region, size: Point, rules: &[Boundary; AXES]) -> Reach {
         let read = offsets.reach(region);
         let spans = by_axis(|axis| {
-            let mirrors = |mode: Option<Mode>| mode.is_some_and(|mode| !matches!(mode, Mode::Constant(_)));
+            let mirrors =
+                |mode: Option<Mode>| mode.is_some_and(|mode| !matches!(mode, Mode::Constant(_)));
             let is_folded = read.lo[axis] < 0 && mirrors(rules[axis].low)
                 || read.hi[axis] > size[axis] && mirrors(rules[axis].high);
             let onto = |lo: i64, hi: i64| (lo - (region.hi[axis] - 1), hi - 1 - region.lo[axis]);
@@ -32,7 +33,10 @@ impl Reach {
                 _ => onto(read.lo[axis], read.hi[axis]),
             }
         });
-        Reach { least: spans.map(|span| span.0), greatest: spans.map(|span| span.1) }
+        Reach {
+            least: spans.map(|span| span.0),
+            greatest: spans.map(|span| span.1),
+        }
     }
 
     pub fn moves_along(&self, axis: Axis) -> bool {
@@ -44,7 +48,8 @@ impl Reach {
     }
 
     pub fn may_be_in_plane(&self, axes: &[Direction]) -> bool {
-        axes.iter().all(|own| (self.least[own.axis]..=self.greatest[own.axis]).contains(&0))
+        axes.iter()
+            .all(|own| (self.least[own.axis]..=self.greatest[own.axis]).contains(&0))
     }
 
     pub fn may_leave_plane(&self, axes: &[Direction]) -> bool {
@@ -54,24 +59,34 @@ impl Reach {
     /// Whether it may read another point of the same plane.
     pub fn is_sideways(&self, axes: &[Direction]) -> bool {
         let is_free = |&axis: &Axis| axes.iter().all(|own| own.axis != axis);
-        self.may_be_in_plane(axes) && Axis::all().filter(is_free).any(|axis| self.moves_along(axis))
+        self.may_be_in_plane(axes)
+            && Axis::all()
+                .filter(is_free)
+                .any(|axis| self.moves_along(axis))
     }
 
     /// The distances at which a linear function of them is least or greatest, among those with the same signs.
     pub fn corners(&self) -> impl Iterator<Item = Point> + use<> {
         let [z, y, x] = by_axis(|axis| {
             let (least, greatest) = (self.least[axis], self.greatest[axis]);
-            let mut values = [least, -1, 0, 1, greatest].map(|value| value.clamp(least, greatest)).to_vec();
+            let mut values = [least, -1, 0, 1, greatest]
+                .map(|value| value.clamp(least, greatest))
+                .to_vec();
             values.dedup();
             values
         });
         let (y, x) = (&y, &x);
-        let all = z.iter().flat_map(|&z| y.iter().flat_map(move |&y| x.iter().map(move |&x| [z, y, x])));
+        let all = z.iter().flat_map(|&z| {
+            y.iter()
+                .flat_map(move |&y| x.iter().map(move |&x| [z, y, x]))
+        });
         all.collect::<Vec<_>>().into_iter()
     }
 }
 
 /// Whether the plane at this distance comes before the present one (`Less`) or after it.
 pub fn plane_at(distance: Point, axes: &[Direction]) -> Ordering {
-    axes.iter().map(|own| (own.sign() * distance[own.axis]).cmp(&0)).fold(Ordering::Equal, Ordering::then)
+    axes.iter()
+        .map(|own| (own.sign() * distance[own.axis]).cmp(&0))
+        .fold(Ordering::Equal, Ordering::then)
 }

@@ -79,21 +79,38 @@ impl Costs {
         let bits = machine.isa.widest_bits();
         let cost = machine.throughput(bits);
         let inner_links = &machine.caches[..machine.caches.len() - 1];
-        let line: f64 = inner_links.iter().map(|cache| 2.0 * cache.link.load + cache.link.evict).sum();
+        let line: f64 = inner_links
+            .iter()
+            .map(|cache| 2.0 * cache.link.load + cache.link.evict)
+            .sum();
         Costs {
             load: cost.load,
             operation: cost.mixed,
-            divide: if precision == Precision::F32 { cost.divide_f32 } else { cost.divide_f64 },
+            divide: if precision == Precision::F32 {
+                cost.divide_f32
+            } else {
+                cost.divide_f64
+            },
             buffer: cost.store + line * f64::from(bits / 8) / LINE_BYTES as f64,
         }
     }
 
     /// What each node costs to recompute, given `stored`. Shared operands count twice, which errs towards storing.
     fn weigh(&self, segment: &Segment, stored: &[Stored]) -> Vec<f64> {
-        let stored: FxHashSet<NodeId> = stored.iter().flat_map(|nest| &nest.nodes).copied().collect();
+        let stored: FxHashSet<NodeId> = stored
+            .iter()
+            .flat_map(|nest| &nest.nodes)
+            .copied()
+            .collect();
         let mut weights: Vec<f64> = Vec::with_capacity(segment.graph.nodes().len());
         for node in segment.graph.nodes() {
-            let of_operand = |id: &NodeId| if stored.contains(id) { self.load } else { weights[id.index()] };
+            let of_operand = |id: &NodeId| {
+                if stored.contains(id) {
+                    self.load
+                } else {
+                    weights[id.index()]
+                }
+            };
             let below: f64 = node.operands().iter().map(of_operand).sum();
             let weight = match node {
                 Node::Leaf(Leaf::Read(_)) => self.load,
@@ -113,11 +130,19 @@ impl Costs {
 fn sizes(segment: &Segment) -> Vec<f64> {
     let nodes = segment.graph.nodes();
     let mut users = vec![0u32; nodes.len()];
-    nodes.iter().flat_map(Node::operands).for_each(|id| users[id.index()] += 1);
+    nodes
+        .iter()
+        .flat_map(Node::operands)
+        .for_each(|id| users[id.index()] += 1);
     let mut sizes: Vec<f64> = Vec::with_capacity(nodes.len());
     for node in nodes {
-        sizes
-            .push(1.0 + node.operands().iter().map(|id| sizes[id.index()] / f64::from(users[id.index()])).sum::<f64>());
+        sizes.push(
+            1.0 + node
+                .operands()
+                .iter()
+                .map(|id| sizes[id.index()] / f64::from(users[id.index()]))
+                .sum::<f64>(),
+        );
     }
     sizes
 }
@@ -131,8 +156,9 @@ pub fn choose(
     limits: Limits,
 ) -> Vec<Stored> {
     let costs = Costs::new(machine, segment.precision);
-    let choose =
-        |weights: &[f64], cuts: &FxHashSet<NodeId>| choose_by(weights, cuts, segment, contents, groups, &costs);
+    let choose = |weights: &[f64], cuts: &FxHashSet<NodeId>| {
+        choose_by(weights, cuts, segment, contents, groups, &costs)
+    };
     let mut weights = costs.weigh(segment, &[]);
     let mut stored = choose(&weights, &FxHashSet::default());
     // What adds little to an operand that is stored anyway needs no buffer of its own.
@@ -149,15 +175,36 @@ pub fn choose(
     stored
 }
 
-/// The expressions that are stored only to relieve a [crowded](super::rows) group. Each then becomes its feeder.
-fn cuts(segment: &Segment, groups: &Groups, stored: &[Stored], limits: Limits) -> FxHashSet<NodeId> {
-    let (mut loaded, mut cuts) = (FxHashSet::from_iter(stored.iter().flat_map(|nest| nest.nodes.clone())), Vec::new());
-    for (index, group) in groups.groups.iter().enumerate().filter(|(_, group)| group.uniform) {
+/// The expressions that are stored only to relieve a [crowded](super::rows) group. Each then becomes its producer.
+fn cuts(
+    segment: &Segment,
+    groups: &Groups,
+    stored: &[Stored],
+    limits: Limits,
+) -> FxHashSet<NodeId> {
+    let (mut loaded, mut cuts) = (
+        FxHashSet::from_iter(stored.iter().flat_map(|nest| nest.nodes.clone())),
+        Vec::new(),
+    );
+    for (index, group) in groups
+        .groups
+        .iter()
+        .enumerate()
+        .filter(|(_, group)| group.uniform)
+    {
         let statements = || group.statements.iter().map(|&own| &segment.operations[own]);
-        let roots: Vec<_> = statements().filter(|own| own.region().is_some()).map(|own| own.value()).collect();
-        let may_store = |id: NodeId| matches!(segment.graph[id], Node::Apply(..)) && groups.ready[id.index()] <= index;
+        let roots: Vec<_> = statements()
+            .filter(|own| own.region().is_some())
+            .map(|own| own.value())
+            .collect();
+        let may_store = |id: NodeId| {
+            matches!(segment.graph[id], Node::Apply(..)) && groups.ready[id.index()] <= index
+        };
         for _ in 0..MAX_CUTS {
-            let Some(cut) = Expansion::of(segment, &roots, &loaded).best_cut(limits, may_store) else { break };
+            let Some(cut) = Expansion::of(segment, &roots, &loaded).best_cut(limits, may_store)
+            else {
+                break;
+            };
             loaded.insert(cut);
             cuts.push(cut);
         }
@@ -181,7 +228,14 @@ fn choose_by(
             let statement = &segment.operations[index];
             if let Some(region) = statement.region() {
                 let (size, every) = (segment.sizes[index], statement.every());
-                let root = Use { group, within: None, offsets: Offsets::NONE, region, size, every };
+                let root = Use {
+                    group,
+                    within: None,
+                    offsets: Offsets::NONE,
+                    region,
+                    size,
+                    every,
+                };
                 uses[statement.value().index()].push(root);
             }
         }
@@ -196,19 +250,42 @@ fn choose_by(
         let buffer = || buffer_for(id, &own[inlined..], segment, groups);
         let buffer = match node {
             // No one load could say where a factor reads inside a divisor.
-            Node::Shift(_, by) if own.iter().any(|used| used.offsets.try_then(*by).is_none()) => Some(buffer()),
-            _ if own.len() == 1 && inlined == 0 && cuts.contains(&id) => Some(Stored { read: 0, ..buffer() }),
-            Node::Apply(..) if own.len() > inlined + 1 => Some(buffer())
-                .filter(|buffer| is_worth_it(buffer, &own[inlined..], weights[index], sizes[index], costs)),
+            Node::Shift(_, by) if own.iter().any(|used| used.offsets.try_then(*by).is_none()) => {
+                Some(buffer())
+            }
+            _ if own.len() == 1 && inlined == 0 && cuts.contains(&id) => Some(Stored {
+                read: 0,
+                ..buffer()
+            }),
+            Node::Apply(..) if own.len() > inlined + 1 => Some(buffer()).filter(|buffer| {
+                is_worth_it(buffer, &own[inlined..], weights[index], sizes[index], costs)
+            }),
             _ => None,
         };
-        if let Some(buffer @ Stored { region, size, every, before, .. }) = buffer {
+        if let Some(
+            buffer @ Stored {
+                region,
+                size,
+                every,
+                before,
+                ..
+            },
+        ) = buffer
+        {
             let within = Some(place(&mut stored, buffer, &own[inlined..]));
             own.truncate(inlined);
-            own.push(Use { group: before, within, offsets: Offsets::NONE, region, size, every });
+            own.push(Use {
+                group: before,
+                within,
+                offsets: Offsets::NONE,
+                region,
+                size,
+                every,
+            });
         }
         if let Node::Shift(_, by) = node {
-            own.iter_mut().for_each(|used| used.offsets = used.offsets.then(*by));
+            own.iter_mut()
+                .for_each(|used| used.offsets = used.offsets.then(*by));
         }
         for operand in node.operands() {
             if !matches!(segment.graph[*operand], Node::Leaf(_)) {
@@ -227,14 +304,18 @@ fn place(nests: &mut Vec<Stored>, new: Stored, uses: &[Use]) -> usize {
     let suits = |&index: &usize| {
         let nest = &nests[index];
         let is_handed_on = |used: &Use| used.within == Some(index) && used.offsets == Offsets::NONE;
-        (nest.before, nest.region, nest.size, nest.every) == (new.before, new.region, new.size, new.every)
+        (nest.before, nest.region, nest.size, nest.every)
+            == (new.before, new.region, new.size, new.every)
             && (deepest_user..=deepest_user + 1).contains(&nest.depth)
             && next().all(|used| depth_of(used) < nest.depth || is_handed_on(used))
             && nest.read & new.read != 0
             && nest.nodes.len() < MAX_TOGETHER
     };
     let Some(index) = (0..nests.len()).rev().take(MAX_CANDIDATES).find(suits) else {
-        nests.push(Stored { depth: deepest_user + 1, ..new });
+        nests.push(Stored {
+            depth: deepest_user + 1,
+            ..new
+        });
         return nests.len() - 1;
     };
     nests[index].nodes.extend(new.nodes);
@@ -258,20 +339,46 @@ fn merged(mut uses: Vec<Use>) -> Vec<Use> {
 }
 
 fn buffer_for(node: NodeId, uses: &[Use], segment: &Segment, groups: &Groups) -> Stored {
-    let region = uses.iter().fold(Region::EMPTY, |hull, used| hull.hull(&used.offsets.reach(&used.region)));
-    let size = uses.iter().fold(Region::EMPTY, |hull, used| hull.hull(&Region::of_size(used.size_read()))).hi;
-    let every = uses.iter().fold(0, |every, used| greatest_common_divisor(every, used.every));
+    let region = uses.iter().fold(Region::EMPTY, |hull, used| {
+        hull.hull(&used.offsets.reach(&used.region))
+    });
+    let size = uses
+        .iter()
+        .fold(Region::EMPTY, |hull, used| {
+            hull.hull(&Region::of_size(used.size_read()))
+        })
+        .hi;
+    let every = uses
+        .iter()
+        .fold(0, |every, used| greatest_common_divisor(every, used.every));
     let (size, read) = (segment.ratios.snapped(size), groups.read[node.index()]);
-    Stored { nodes: vec![node], size, region, every, before: uses[0].group, depth: 0, read }
+    Stored {
+        nodes: vec![node],
+        size,
+        region,
+        every,
+        before: uses[0].group,
+        depth: 0,
+        read,
+    }
 }
 
 fn is_worth_it(buffer: &Stored, uses: &[Use], weight: f64, operations: f64, costs: &Costs) -> bool {
-    let reads: f64 = uses.iter().map(|used| used.region.volume() / used.every as f64).sum();
-    let storing = buffer.region.volume() / buffer.every as f64 * (weight + costs.buffer) + reads * costs.load;
-    let too_much_code = uses.len() > MAX_INLINED_USES || (uses.len() - 1) as f64 * operations > MAX_COPIED_OPERATIONS;
+    let reads: f64 = uses
+        .iter()
+        .map(|used| used.region.volume() / used.every as f64)
+        .sum();
+    let storing =
+        buffer.region.volume() / buffer.every as f64 * (weight + costs.buffer) + reads * costs.load;
+    let too_much_code = uses.len() > MAX_INLINED_USES
+        || (uses.len() - 1) as f64 * operations > MAX_COPIED_OPERATIONS;
     storing < reads * weight || too_much_code
 }
 
 fn greatest_common_divisor(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+    if b == 0 {
+        a
+    } else {
+        greatest_common_divisor(b, a % b)
+    }
 }

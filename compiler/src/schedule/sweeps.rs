@@ -9,7 +9,7 @@ use super::access::{Access, Touched};
 use super::body::Body;
 use super::ghosts::Ghosts;
 use super::handles::{Slot, SweepId};
-use super::windows::{Feed, Window, loads_within};
+use super::ring_buffers::{Feed, RingBuffer, loads_within};
 use crate::flow::Passes;
 use crate::places::Lattice;
 use crate::program::{Direction, Formula, Offsets, Version};
@@ -58,8 +58,8 @@ pub struct Buffer {
     pub is_constant: bool,
     /// Whether it needs memory while the segment runs. A local that is not alive needs none.
     pub is_used: bool,
-    /// The result of a feeder lies in each worker's own memory, and is none of the above.
-    pub window: Option<Window>,
+    /// The result of a producer lies in each worker's own memory, and is none of the above.
+    pub ring_buffer: Option<RingBuffer>,
 }
 
 /// Sweeps that all do one plane of `axes` before any does the next.
@@ -129,7 +129,9 @@ impl PointValue {
     }
 
     pub fn loads(&self) -> impl Iterator<Item = (Slot, Offsets)> {
-        self.formula.reads().map(|(version, offsets)| (self.slot_of(version), offsets))
+        self.formula
+            .reads()
+            .map(|(version, offsets)| (self.slot_of(version), offsets))
     }
 }
 
@@ -138,7 +140,7 @@ pub struct Kernel {
     /// What it computes, in the program's words.
     pub label: String,
     pub body: Body,
-    /// If it reads windows. A feeder has none of its own, and no sweep.
+    /// If it reads ring buffers. A producer has none of its own, and no sweep.
     pub feed: Option<Feed>,
     /// The hull of its sweeps.
     pub region: Region,
@@ -151,27 +153,49 @@ pub struct Kernel {
 impl Schedule {
     /// The sweep that does the most work. Rows are aligned to its first point.
     pub fn main_region(&self) -> Region {
-        let work = |kernel: &&Kernel| (kernel.region.volume() * kernel.body.steps.len() as f64) as u128;
-        self.kernels.iter().rev().max_by_key(work).map_or(self.grid, |kernel| kernel.region)
+        let work =
+            |kernel: &&Kernel| (kernel.region.volume() * kernel.body.steps.len() as f64) as u128;
+        self.kernels
+            .iter()
+            .rev()
+            .max_by_key(work)
+            .map_or(self.grid, |kernel| kernel.region)
     }
 
     /// The points of all buffers that it needs.
     pub(super) fn stored_points(&self) -> f64 {
         let points = |buffer: &Buffer| {
             let axes = Axis::all().filter(|&axis| buffer.axes[axis]);
-            axes.map(|axis| self.ghosts[buffer.ghosts].size[axis] as f64).product::<f64>()
+            axes.map(|axis| self.ghosts[buffer.ghosts].size[axis] as f64)
+                .product::<f64>()
         };
-        self.buffers.values().filter(|buffer| buffer.is_used).map(points).sum()
+        self.buffers
+            .values()
+            .filter(|buffer| buffer.is_used)
+            .map(points)
+            .sum()
     }
 
     pub(super) fn count_buffers_per_kernel(&self, axes: [bool; AXES]) -> f64 {
-        let touched: FxHashSet<Slot> = self.accessed().filter(|&slot| self.buffers[slot].axes == axes).collect();
-        let stored: f64 = touched.iter().map(|&slot| self.ghosts_of(slot).region().volume()).sum();
-        stored / self.kernels.iter().map(|kernel| kernel.region.volume()).sum::<f64>().max(1.0)
+        let touched: FxHashSet<Slot> = self
+            .accessed()
+            .filter(|&slot| self.buffers[slot].axes == axes)
+            .collect();
+        let stored: f64 = touched
+            .iter()
+            .map(|&slot| self.ghosts_of(slot).region().volume())
+            .sum();
+        stored
+            / self
+                .kernels
+                .iter()
+                .map(|kernel| kernel.region.volume())
+                .sum::<f64>()
+                .max(1.0)
     }
 
-    pub fn is_window(&self, slot: Slot) -> bool {
-        self.buffers[slot].window.is_some()
+    pub fn is_ring_buffer(&self, slot: Slot) -> bool {
+        self.buffers[slot].ring_buffer.is_some()
     }
 
     pub fn ghosts_of(&self, slot: Slot) -> &Ghosts {
@@ -184,15 +208,24 @@ impl Schedule {
 
     /// The slots that some sweep reads or writes, some more than once.
     pub fn accessed(&self) -> impl Iterator<Item = Slot> {
-        self.sweeps.values().flat_map(|sweep| &sweep.accesses).map(|access| access.slot)
+        self.sweeps
+            .values()
+            .flat_map(|sweep| &sweep.accesses)
+            .map(|access| access.slot)
     }
 
     pub(super) fn touched(&self, slot: Slot) -> Touched {
         let (axes, rules) = (self.buffers[slot].axes, self.ghosts_of(slot).rules);
-        Touched { slot, axes, lattice: self.lattice_of(slot), rules, period: self.grid.hi }
+        Touched {
+            slot,
+            axes,
+            lattice: self.lattice_of(slot),
+            rules,
+            period: self.grid.hi,
+        }
     }
 
-    /// What a sweep reads from buffers for one point, with its feeders, and what it writes there.
+    /// What a sweep reads from buffers for one point, with its producers, and what it writes there.
     pub fn loads_and_stores(&self, sweep: &Sweep) -> (Vec<(Slot, Offsets)>, Vec<Slot>) {
         self.loads_and_stores_of(&sweep.work)
     }
@@ -201,13 +234,26 @@ impl Schedule {
         match work {
             Work::Compute(kernel) => {
                 let Kernel { body, feed, .. } = &self.kernels[*kernel];
-                let feeders = feed.iter().flat_map(|feed| &feed.feeders);
-                let fed = feeders.flat_map(|feeder| loads_within(&self.kernels[feeder.kernel].body, feeder.reach));
-                (body.loads().chain(fed).filter(|&(slot, _)| !self.is_window(slot)).collect(), body.stores().collect())
+                let producers = feed.iter().flat_map(|feed| &feed.producers);
+                let fed = producers.flat_map(|producer| {
+                    loads_within(&self.kernels[producer.kernel].body, producer.reach)
+                });
+                (
+                    body.loads()
+                        .chain(fed)
+                        .filter(|&(slot, _)| !self.is_ring_buffer(slot))
+                        .collect(),
+                    body.stores().collect(),
+                )
             }
-            Work::Copy { from, to } | Work::Keep { from, to, .. } => (vec![(*from, Offsets::NONE)], vec![*to]),
+            Work::Copy { from, to } | Work::Keep { from, to, .. } => {
+                (vec![(*from, Offsets::NONE)], vec![*to])
+            }
             Work::Clear { to } => (Vec::new(), vec![*to]),
-            Work::Inject { to, value } => (value.loads().chain([(*to, Offsets::NONE)]).collect(), vec![*to]),
+            Work::Inject { to, value } => (
+                value.loads().chain([(*to, Offsets::NONE)]).collect(),
+                vec![*to],
+            ),
             Work::Sample(value) => (value.loads().collect(), Vec::new()),
         }
     }

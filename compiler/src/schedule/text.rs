@@ -6,18 +6,43 @@ use super::sweeps::{Schedule, Work};
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{} buffers", self.buffers.values().filter(|buffer| buffer.is_used).count())?;
+        writeln!(
+            f,
+            "{} buffers",
+            self.buffers
+                .values()
+                .filter(|buffer| buffer.is_used)
+                .count()
+        )?;
         for (index, sweep) in self.sweeps.values().enumerate() {
-            if let Some(block) =
-                self.blocks.iter().find(|block| block.sweeps.contains(&index) && !block.axes.is_empty())
+            if let Some(block) = self
+                .blocks
+                .iter()
+                .find(|block| block.sweeps.contains(&index) && !block.axes.is_empty())
             {
-                write!(f, "{}", if block.sweeps.start == index { "each plane: " } else { "       and: " })?;
+                write!(
+                    f,
+                    "{}",
+                    if block.sweeps.start == index {
+                        "each plane: "
+                    } else {
+                        "       and: "
+                    }
+                )?;
             }
             match &sweep.work {
                 Work::Compute(kernel) => {
                     write!(f, "compute {}", self.kernels[*kernel].label)?;
-                    for feeder in self.kernels[*kernel].feed.iter().flat_map(|feed| &feed.feeders) {
-                        write!(f, ", with {} in windows at {}", self.kernels[feeder.kernel].label, feeder.reach)?;
+                    for producer in self.kernels[*kernel]
+                        .feed
+                        .iter()
+                        .flat_map(|feed| &feed.producers)
+                    {
+                        write!(
+                            f,
+                            ", with {} in ring buffers at {}",
+                            self.kernels[producer.kernel].label, producer.reach
+                        )?;
                     }
                 }
                 Work::Copy { .. } => write!(f, "copy")?,
@@ -31,7 +56,10 @@ impl fmt::Display for Schedule {
                 write!(f, " every {}", sweep.every)?;
             }
             for (verb, writes) in [("reads", false), ("writes", true)] {
-                let slots = sweep.accesses.iter().filter(|access| access.writes == writes);
+                let slots = sweep
+                    .accesses
+                    .iter()
+                    .filter(|access| access.writes == writes);
                 let names: Vec<_> = slots.map(|access| access.slot.to_string()).collect();
                 if !names.is_empty() {
                     write!(f, ", {verb} {}", names.join(" "))?;

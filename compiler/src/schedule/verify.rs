@@ -13,30 +13,46 @@ use super::body::{Body, Scalar};
 use super::ghosts::overhang;
 use super::handles::Slot;
 use super::sweeps::{Schedule, Sweep};
-use crate::breach::{Verdict, ensure};
 use crate::program::Offsets;
 use crate::region::{Axis, Point, Region};
+use crate::verifier::{Verdict, ensure};
 
 impl Schedule {
     pub fn verify(&self) -> Verdict {
         for kernel in &self.kernels {
-            self.verify_body(&kernel.body).map_err(|breach| format!("kernel {}: {breach}", kernel.label))?;
+            self.verify_body(&kernel.body)
+                .map_err(|violation| format!("kernel {}: {violation}", kernel.label))?;
         }
         let mut is_filled = SecondaryMap::<Slot, bool>::new();
         // A plane may read what a later sweep of its block wrote on the plane before.
-        self.buffers.iter().for_each(|(slot, own)| is_filled[slot] = own.live || self.is_ordered() && own.changes);
+        self.buffers
+            .iter()
+            .for_each(|(slot, own)| is_filled[slot] = own.live || self.is_ordered() && own.changes);
         self.verify_blocks()?;
         for (id, sweep) in self.sweeps.iter() {
-            self.verify_sweep(sweep, &mut is_filled).map_err(|breach| format!("{id}: {breach}"))?;
+            self.verify_sweep(sweep, &mut is_filled)
+                .map_err(|violation| format!("{id}: {violation}"))?;
         }
-        ensure!(self.renamed.len() == self.buffers.len(), "not every slot is renamed");
+        ensure!(
+            self.renamed.len() == self.buffers.len(),
+            "not every slot is renamed"
+        );
         let mut is_taken = SecondaryMap::<Slot, bool>::new();
         for (slot, &from) in self.renamed.iter() {
             let (new, old) = (&self.buffers[slot], &self.buffers[from]);
-            ensure!(!std::mem::replace(&mut is_taken[from], true), "{from} becomes two slots");
-            ensure!((new.ghosts, new.axes) == (old.ghosts, old.axes), "{from} becomes {slot}, of another class");
+            ensure!(
+                !std::mem::replace(&mut is_taken[from], true),
+                "{from} becomes two slots"
+            );
+            ensure!(
+                (new.ghosts, new.axes) == (old.ghosts, old.axes),
+                "{from} becomes {slot}, of another class"
+            );
             ensure!(!new.outlives || is_filled[from], "{slot} ends up empty");
-            ensure!(!new.is_constant || !new.outlives || from == slot, "the constant {slot} moves");
+            ensure!(
+                !new.is_constant || !new.outlives || from == slot,
+                "the constant {slot} moves"
+            );
         }
         Ok(())
     }
@@ -45,17 +61,32 @@ impl Schedule {
         for (index, step) in (0..).zip(&body.steps) {
             let operands = match step {
                 Scalar::Apply(op, operands) => &operands[..op.arity()],
-                Scalar::Store { value, .. } | Scalar::Reduce { value, .. } => std::slice::from_ref(value),
+                Scalar::Store { value, .. } | Scalar::Reduce { value, .. } => {
+                    std::slice::from_ref(value)
+                }
                 &Scalar::Uniform(uniform) => {
-                    ensure!((uniform as usize) < self.uniforms.result_count(), "there is no uniform {uniform}");
+                    ensure!(
+                        (uniform as usize) < self.uniforms.result_count(),
+                        "there is no uniform {uniform}"
+                    );
                     &[]
                 }
-                Scalar::Constant(_) | Scalar::Coordinate { .. } | Scalar::Index { .. } | Scalar::Load { .. } => &[],
+                Scalar::Constant(_)
+                | Scalar::Coordinate { .. }
+                | Scalar::Index { .. }
+                | Scalar::Load { .. } => &[],
             };
             let has_value = |&operand: &u32| {
-                operand < index && !matches!(body.steps[operand as usize], Scalar::Store { .. } | Scalar::Reduce { .. })
+                operand < index
+                    && !matches!(
+                        body.steps[operand as usize],
+                        Scalar::Store { .. } | Scalar::Reduce { .. }
+                    )
             };
-            ensure!(operands.iter().all(has_value), "step {index} uses what has no value yet");
+            ensure!(
+                operands.iter().all(has_value),
+                "step {index} uses what has no value yet"
+            );
         }
         Ok(())
     }
@@ -65,28 +96,71 @@ impl Schedule {
             let beyond = overhang(region, &self.ghosts_of(slot).region());
             Axis::all().all(|axis| !self.buffers[slot].axes[axis] || beyond[axis] <= limit[axis])
         };
-        let access = |slot, writes| sweep.accesses.iter().find(|access| (access.slot, access.writes) == (slot, writes));
-        ensure!(!sweep.region.is_empty() && self.grid.contains(&sweep.owners()), "it runs on {}", sweep.region);
+        let access = |slot, writes| {
+            sweep
+                .accesses
+                .iter()
+                .find(|access| (access.slot, access.writes) == (slot, writes))
+        };
+        ensure!(
+            !sweep.region.is_empty() && self.grid.contains(&sweep.owners()),
+            "it runs on {}",
+            sweep.region
+        );
         let (loads, stores) = self.loads_and_stores(sweep);
         for (slot, offsets) in loads {
             let (ghosts, reach) = (self.ghosts_of(slot), offsets.reach(&sweep.region));
-            ensure!(is_filled[slot] && self.buffers[slot].is_used, "it reads {slot}, which holds nothing");
-            ensure!(is_within(slot, &reach, ghosts.margin), "it reads {slot} beyond the margin");
-            ensure!(ghosts.is_bare() || is_within(slot, &reach, ghosts.depth), "it reads {slot} beyond its ghosts");
-            let touched = Access::of(&self.touched(slot), offsets, false, &sweep.region, &sweep.lattice).touched;
-            ensure!(access(slot, false).is_some_and(|own| own.touched.contains(&touched)), "no access covers {slot}");
+            ensure!(
+                is_filled[slot] && self.buffers[slot].is_used,
+                "it reads {slot}, which holds nothing"
+            );
+            ensure!(
+                is_within(slot, &reach, ghosts.margin),
+                "it reads {slot} beyond the margin"
+            );
+            ensure!(
+                ghosts.is_bare() || is_within(slot, &reach, ghosts.depth),
+                "it reads {slot} beyond its ghosts"
+            );
+            let touched = Access::of(
+                &self.touched(slot),
+                offsets,
+                false,
+                &sweep.region,
+                &sweep.lattice,
+            )
+            .touched;
+            ensure!(
+                access(slot, false).is_some_and(|own| own.touched.contains(&touched)),
+                "no access covers {slot}"
+            );
             let is_apart = touched.intersect(&sweep.owners()).is_empty();
             ensure!(
-                offsets == Offsets::NONE || is_apart || self.is_ordered() || !stores.contains(&slot),
+                offsets == Offsets::NONE
+                    || is_apart
+                    || self.is_ordered()
+                    || !stores.contains(&slot),
                 "it overwrites neighbours in {slot}"
             );
         }
         for slot in stores {
             let buffer = &self.buffers[slot];
-            ensure!(access(slot, true).is_some() && buffer.changes && buffer.is_used, "no access covers {slot}");
-            ensure!(is_within(slot, &sweep.region, self.ghosts_of(slot).margin), "it writes {slot} beyond the margin");
-            ensure!(self.lattice_of(slot).ratio == sweep.lattice.ratio, "it writes {slot} at other places");
-            ensure!(!(buffer.is_constant && buffer.live), "it writes the constant {slot}");
+            ensure!(
+                access(slot, true).is_some() && buffer.changes && buffer.is_used,
+                "no access covers {slot}"
+            );
+            ensure!(
+                is_within(slot, &sweep.region, self.ghosts_of(slot).margin),
+                "it writes {slot} beyond the margin"
+            );
+            ensure!(
+                self.lattice_of(slot).ratio == sweep.lattice.ratio,
+                "it writes {slot} at other places"
+            );
+            ensure!(
+                !(buffer.is_constant && buffer.live),
+                "it writes the constant {slot}"
+            );
             is_filled[slot] = true;
         }
         Ok(())

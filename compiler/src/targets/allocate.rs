@@ -44,7 +44,12 @@ pub enum Step {
     Move { to: Place, from: Place },
     /// At most one operand is in memory, where the instruction allows it, but any that only a rare path uses may be. An FMA's
     /// `to` is one of its operands.
-    Compute { kind: Kind, precision: Precision, to: u8, operands: [Place; MAX_OPERANDS] },
+    Compute {
+        kind: Kind,
+        precision: Precision,
+        to: u8,
+        operands: [Place; MAX_OPERANDS],
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -63,7 +68,10 @@ pub fn is_fma(kind: Kind) -> bool {
 
 fn commutes(kind: Kind) -> bool {
     use Op::*;
-    matches!(kind, Kind::Apply(Add | Mul | And | Or | Xor | Equal | NotEqual | IntAdd | IntMul))
+    matches!(
+        kind,
+        Kind::Apply(Add | Mul | And | Or | Xor | Equal | NotEqual | IntAdd | IntMul)
+    )
 }
 
 /// The operands that the instruction can take from memory, one at a time.
@@ -79,7 +87,9 @@ fn foldable(kind: Kind) -> &'static [usize] {
 
 fn home_of(instruction: &Instruction) -> Option<Place> {
     match instruction.kind {
-        Kind::Constant(bits) if instruction.precision == Precision::F32 => Some(Place::Constant(bits << 32 | bits)),
+        Kind::Constant(bits) if instruction.precision == Precision::F32 => {
+            Some(Place::Constant(bits << 32 | bits))
+        }
         Kind::Constant(bits) => Some(Place::Constant(bits)),
         Kind::LaneNumbers { as_integers } => Some(Place::LaneNumbers { as_integers }),
         Kind::Order(order) => Some(Place::Order(order)),
@@ -95,9 +105,16 @@ pub fn allocate(code: &RowCode, target: Target) -> Allocation {
     // What the setup computes for the loops waits in the first spill slots.
     let mut homes: Vec<_> = code.instructions.iter().map(home_of).collect();
     let mut in_setup = vec![false; homes.len()];
-    code.setup.iter().for_each(|&value| in_setup[value as usize] = true);
+    code.setup
+        .iter()
+        .for_each(|&value| in_setup[value as usize] = true);
     let mut reserved = 0;
-    for &operand in code.main.iter().chain(&code.edge).flat_map(|&value| code.at(value).operands()) {
+    for &operand in code
+        .main
+        .iter()
+        .chain(&code.edge)
+        .flat_map(|&value| code.at(value).operands())
+    {
         if in_setup[operand as usize] && homes[operand as usize].is_none() {
             homes[operand as usize] = Some(Place::Spill(reserved));
             reserved += 1;
@@ -106,23 +123,47 @@ pub fn allocate(code: &RowCode, target: Target) -> Allocation {
 
     let residents = residents(code, &homes, &in_setup);
     let pins = |count: usize| -> Vec<(u8, Place)> {
-        residents.iter().take(count).enumerate().map(|(index, &place)| ((registers - 1 - index) as u8, place)).collect()
+        residents
+            .iter()
+            .take(count)
+            .enumerate()
+            .map(|(index, &place)| ((registers - 1 - index) as u8, place))
+            .collect()
     };
-    let run =
-        |values: &[Value], pinned: &[(u8, Place)]| Allocator::new(code, &homes, target, pinned, reserved).run(values);
+    let run = |values: &[Value], pinned: &[(u8, Place)]| {
+        Allocator::new(code, &homes, target, pinned, reserved).run(values)
+    };
 
     // A pinned constant saves loads, and takes a register that might have saved more.
     let most = residents.len().min(registers - LEAST_FREE);
-    let mut counts = if most <= registers / 6 { vec![most] } else { vec![most, most * 2 / 3, most / 3] };
+    let mut counts = if most <= registers / 6 {
+        vec![most]
+    } else {
+        vec![most, most * 2 / 3, most / 3]
+    };
     counts.dedup();
-    let trials = counts.into_iter().map(pins).map(|pinned| (run(&code.main, &pinned), pinned));
-    let ((main, main_slots), pinned) = trials.min_by_key(|((steps, _), _)| weight(steps)).expect("there is a trial");
+    let trials = counts
+        .into_iter()
+        .map(pins)
+        .map(|pinned| (run(&code.main, &pinned), pinned));
+    let ((main, main_slots), pinned) = trials
+        .min_by_key(|((steps, _), _)| weight(steps))
+        .expect("there is a trial");
     let (edge, edge_slots) = run(&code.edge, &pinned);
-    let unpinned = Target { vector_registers: registers - pinned.len(), ..target };
+    let unpinned = Target {
+        vector_registers: registers - pinned.len(),
+        ..target
+    };
     let mut setup = Allocator::new(code, &homes, unpinned, &[], reserved);
     setup.exports = true;
     let (setup, setup_slots) = setup.run(&code.setup);
-    Allocation { setup, main, edge, pinned, spill_slots: main_slots.max(edge_slots).max(setup_slots) }
+    Allocation {
+        setup,
+        main,
+        edge,
+        pinned,
+        spill_slots: main_slots.max(edge_slots).max(setup_slots),
+    }
 }
 
 /// What could stay in a register all along a row, with what gains most first.
@@ -131,13 +172,16 @@ fn residents(code: &RowCode, homes: &[Option<Place>], in_setup: &[bool]) -> Vec<
     let mut gains: FxHashMap<Place, (bool, usize, Reverse<Value>)> = FxHashMap::default();
     for instruction in code.main.iter().map(|&value| code.at(value)) {
         for &operand in instruction.operands() {
-            let stays = in_setup[operand as usize] || matches!(code.at(operand).kind, Kind::Carried(_));
+            let stays =
+                in_setup[operand as usize] || matches!(code.at(operand).kind, Kind::Carried(_));
             if let (true, Some(home)) = (stays, homes[operand as usize]) {
                 gains.entry(home).or_insert((false, 0, Reverse(operand))).1 += 1;
             }
         }
         if let Kind::Carry(accumulator) = instruction.kind {
-            gains.entry(Place::Accumulator(accumulator)).and_modify(|gain| gain.0 = true);
+            gains
+                .entry(Place::Accumulator(accumulator))
+                .and_modify(|gain| gain.0 = true);
         }
     }
     let mut places: Vec<_> = gains.keys().copied().collect();
@@ -148,9 +192,10 @@ fn residents(code: &RowCode, homes: &[Option<Place>], in_setup: &[bool]) -> Vec<
 fn weight(steps: &[Step]) -> usize {
     let memory = |step: &Step| match step {
         Step::Move { to, from } => 2 * usize::from(to.is_memory()) + usize::from(from.is_memory()),
-        Step::Compute { kind, operands, .. } => {
-            operands[..kind.usual_arity()].iter().filter(|place| place.is_memory()).count()
-        }
+        Step::Compute { kind, operands, .. } => operands[..kind.usual_arity()]
+            .iter()
+            .filter(|place| place.is_memory())
+            .count(),
     };
     steps.len() + 4 * steps.iter().map(memory).sum::<usize>()
 }
@@ -182,7 +227,10 @@ impl<'a> Allocator<'a> {
         reserved: u32,
     ) -> Self {
         let pin = |home: &Option<Place>| {
-            pinned.iter().find(|(_, place)| Some(*place) == *home).map(|&(register, _)| register)
+            pinned
+                .iter()
+                .find(|(_, place)| Some(*place) == *home)
+                .map(|&(register, _)| register)
         };
         Allocator {
             code,
@@ -209,7 +257,10 @@ impl<'a> Allocator<'a> {
             for (index, &operand) in instruction.operands().iter().enumerate() {
                 following[position][index] = self.next_use[operand as usize];
             }
-            instruction.operands().iter().for_each(|&operand| self.next_use[operand as usize] = position as u32);
+            instruction
+                .operands()
+                .iter()
+                .for_each(|&operand| self.next_use[operand as usize] = position as u32);
             if let Kind::Load(address) = instruction.kind {
                 loads.insert(address, value);
             }
@@ -224,7 +275,10 @@ impl<'a> Allocator<'a> {
             for (&operand, &next) in operands.iter().zip(&following[position]) {
                 self.next_use[operand as usize] = next;
             }
-            if let Some(&old) = instruction.kind.stored_at().and_then(|address| loads.get(&address))
+            if let Some(&old) = instruction
+                .kind
+                .stored_at()
+                .and_then(|address| loads.get(&address))
                 && self.next_use[old as usize] != NEVER
             {
                 self.fetch(old, operands);
@@ -237,10 +291,15 @@ impl<'a> Allocator<'a> {
                 kind if is_fma(kind) => self.fused(value, kind, operands),
                 kind => self.plain(value, kind, operands),
             }
-            if let (true, Some(to), Some(from)) =
-                (self.exports, self.home[value as usize], self.register[value as usize])
-            {
-                self.steps.push(Step::Move { to, from: Place::Register(from) });
+            if let (true, Some(to), Some(from)) = (
+                self.exports,
+                self.home[value as usize],
+                self.register[value as usize],
+            ) {
+                self.steps.push(Step::Move {
+                    to,
+                    from: Place::Register(from),
+                });
             }
             self.release_if_dead(value);
         }
@@ -259,23 +318,40 @@ impl<'a> Allocator<'a> {
     }
 
     fn can_be_dropped(&self, value: Value) -> bool {
-        self.home[value as usize].is_some_and(|home| self.target.repeats_loads || !matches!(home, Place::Element(_)))
+        self.home[value as usize]
+            .is_some_and(|home| self.target.repeats_loads || !matches!(home, Place::Element(_)))
     }
 
     /// How cheaply a value gives up its register. One that needs no spill goes sooner.
     fn dispensability(&self, value: Value) -> u64 {
         let distance = u64::from(self.next_use[value as usize] - self.position);
-        if self.can_be_dropped(value) { 8 * distance } else { distance }
+        if self.can_be_dropped(value) {
+            8 * distance
+        } else {
+            distance
+        }
     }
 
     /// The register that is cheapest to take, and what holds it.
     fn victim(&self, keep: &[Value]) -> (u8, Option<Value>) {
-        let free = self.held.iter().position(Option::is_none).map(|register| (register as u8, None));
+        let free = self
+            .held
+            .iter()
+            .position(Option::is_none)
+            .map(|register| (register as u8, None));
         free.unwrap_or_else(|| {
-            let candidates = self.held.iter().flatten().filter(|value| !keep.contains(value));
-            let value =
-                *candidates.max_by_key(|&&value| self.dispensability(value)).expect("an instruction leaves a register");
-            (self.register[value as usize].expect("it is held"), Some(value))
+            let candidates = self
+                .held
+                .iter()
+                .flatten()
+                .filter(|value| !keep.contains(value));
+            let value = *candidates
+                .max_by_key(|&&value| self.dispensability(value))
+                .expect("an instruction leaves a register");
+            (
+                self.register[value as usize].expect("it is held"),
+                Some(value),
+            )
         })
     }
 
@@ -287,7 +363,10 @@ impl<'a> Allocator<'a> {
                 let slot = self.free_slots.pop().unwrap_or(self.spill_slots);
                 self.spill_slots = self.spill_slots.max(slot + 1);
                 self.home[evicted as usize] = Some(Place::Spill(slot));
-                self.steps.push(Step::Move { to: Place::Spill(slot), from: Place::Register(register) });
+                self.steps.push(Step::Move {
+                    to: Place::Spill(slot),
+                    from: Place::Register(register),
+                });
             }
         }
         self.occupy(register, value);
@@ -310,8 +389,10 @@ impl<'a> Allocator<'a> {
     /// Leaves an operand in memory, unless a register would save reading it again.
     fn fold_or_fetch(&mut self, value: Value, keep: &[Value]) {
         if self.in_memory(value) && self.next_use[value as usize] != NEVER {
-            let is_cheaper =
-                |other: Value| self.can_be_dropped(other) && self.dispensability(other) > self.dispensability(value);
+            let is_cheaper = |other: Value| {
+                self.can_be_dropped(other)
+                    && self.dispensability(other) > self.dispensability(value)
+            };
             if !self.can_be_dropped(value) || self.victim(keep).1.is_none_or(is_cheaper) {
                 self.fetch(value, keep);
             }
@@ -322,7 +403,9 @@ impl<'a> Allocator<'a> {
         if self.next_use[value as usize] != NEVER {
             return;
         }
-        if let Some(held) = self.register[value as usize].and_then(|register| self.held.get_mut(register as usize)) {
+        if let Some(held) =
+            self.register[value as usize].and_then(|register| self.held.get_mut(register as usize))
+        {
             (*held, self.register[value as usize]) = (None, None);
         }
         if let Some(Place::Spill(slot)) = self.home[value as usize]
@@ -334,16 +417,37 @@ impl<'a> Allocator<'a> {
     }
 
     /// Brings all but one of the operands at `indices` into registers. That one is among `may_fold`.
-    fn prepare(&mut self, operands: &[Value], indices: impl Iterator<Item = usize>, may_fold: &[usize]) {
-        let may_fold = if self.target.folds_loads { may_fold } else { &[] };
-        let candidates = may_fold.iter().rev().copied().filter(|&index| self.in_memory(operands[index]));
+    fn prepare(
+        &mut self,
+        operands: &[Value],
+        indices: impl Iterator<Item = usize>,
+        may_fold: &[usize],
+    ) {
+        let may_fold = if self.target.folds_loads {
+            may_fold
+        } else {
+            &[]
+        };
+        let candidates = may_fold
+            .iter()
+            .rev()
+            .copied()
+            .filter(|&index| self.in_memory(operands[index]));
         let folded = candidates.max_by_key(|&index| self.next_use[operands[index] as usize]);
-        indices.filter(|&index| Some(index) != folded).for_each(|index| self.fetch(operands[index], operands));
-        folded.into_iter().for_each(|index| self.fold_or_fetch(operands[index], operands));
+        indices
+            .filter(|&index| Some(index) != folded)
+            .for_each(|index| self.fetch(operands[index], operands));
+        folded
+            .into_iter()
+            .for_each(|index| self.fold_or_fetch(operands[index], operands));
     }
 
     fn places(&self, operands: &[Value]) -> [Place; MAX_OPERANDS] {
-        std::array::from_fn(|index| operands.get(index).map_or(Place::Register(0), |&operand| self.place(operand)))
+        std::array::from_fn(|index| {
+            operands
+                .get(index)
+                .map_or(Place::Register(0), |&operand| self.place(operand))
+        })
     }
 
     fn plain(&mut self, value: Value, kind: Kind, operands: &[Value]) {
@@ -352,23 +456,40 @@ impl<'a> Allocator<'a> {
         if commutes(kind) && places[0].is_memory() {
             places.swap(0, 1);
         }
-        operands.iter().for_each(|&operand| self.release_if_dead(operand));
+        operands
+            .iter()
+            .for_each(|&operand| self.release_if_dead(operand));
         // A spill here must not reuse the slot of an operand that is read after it.
         let freed = std::mem::take(&mut self.free_slots);
-        let to = if kind.has_result() { self.take_register(value, &[]) } else { 0 };
+        let to = if kind.has_result() {
+            self.take_register(value, &[])
+        } else {
+            0
+        };
         self.free_slots = freed;
-        self.steps.push(Step::Compute { kind, precision: self.code.at(value).precision, to, operands: places });
+        self.steps.push(Step::Compute {
+            kind,
+            precision: self.code.at(value).precision,
+            to,
+            operands: places,
+        });
     }
 
     /// An FMA overwrites one operand: one that dies here if possible, else a fresh copy.
     fn fused(&mut self, value: Value, kind: Kind, operands: &[Value]) {
-        let owns_register =
-            |operand: Value| self.register[operand as usize].is_some_and(|r| (r as usize) < self.held.len());
+        let owns_register = |operand: Value| {
+            self.register[operand as usize].is_some_and(|r| (r as usize) < self.held.len())
+        };
         let dies = |index: &usize| self.next_use[operands[*index] as usize] == NEVER;
         let order = [2, 0, 1].into_iter();
-        let dying = order.clone().filter(dies).find(|&index| owns_register(operands[index]));
+        let dying = order
+            .clone()
+            .filter(dies)
+            .find(|&index| owns_register(operands[index]));
         let unloaded = order.filter(|&index| self.in_memory(operands[index]));
-        let tied = dying.or(unloaded.max_by_key(|&index| self.next_use[operands[index] as usize])).unwrap_or(2);
+        let tied = dying
+            .or(unloaded.max_by_key(|&index| self.next_use[operands[index] as usize]))
+            .unwrap_or(2);
 
         let others = [(tied + 1) % 3, (tied + 2) % 3];
         self.prepare(operands, others.into_iter(), &others);
@@ -377,14 +498,24 @@ impl<'a> Allocator<'a> {
             Place::Register(register) if dying.is_some() => register,
             from => {
                 let register = self.take_register(value, operands);
-                self.steps.push(Step::Move { to: Place::Register(register), from });
+                self.steps.push(Step::Move {
+                    to: Place::Register(register),
+                    from,
+                });
                 register
             }
         };
         places[tied] = Place::Register(to);
-        operands.iter().for_each(|&operand| self.release_if_dead(operand));
+        operands
+            .iter()
+            .for_each(|&operand| self.release_if_dead(operand));
         self.occupy(to, value);
-        self.steps.push(Step::Compute { kind, precision: self.code.at(value).precision, to, operands: places });
+        self.steps.push(Step::Compute {
+            kind,
+            precision: self.code.at(value).precision,
+            to,
+            operands: places,
+        });
     }
 
     fn carry(&mut self, accumulator: usize, value: Value) {

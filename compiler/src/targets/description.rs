@@ -28,15 +28,30 @@ impl Target {
         repeats_loads: true,
         masked_store: 6.0,
     };
-    const AVX512: Target = Target { vector_registers: 32, masked_store: 1.0, ..Target::AVX2 };
+    const AVX512: Target = Target {
+        vector_registers: 32,
+        masked_store: 1.0,
+        ..Target::AVX2
+    };
     /// Cranelift uses none of the registers that AVX-512 adds.
-    const CRANELIFT_X86: Target = Target { repeats_loads: false, ..Target::AVX2 };
-    const CRANELIFT_ARM: Target =
-        Target { vector_registers: 32, pointers: ARM_POINTERS, folds_loads: false, ..Target::CRANELIFT_X86 };
+    const CRANELIFT_X86: Target = Target {
+        repeats_loads: false,
+        ..Target::AVX2
+    };
+    const CRANELIFT_ARM: Target = Target {
+        vector_registers: 32,
+        pointers: ARM_POINTERS,
+        folds_loads: false,
+        ..Target::CRANELIFT_X86
+    };
 
     /// Of our own emitter.
     pub fn native(code: &RowCode) -> Target {
-        if code.vector_bytes() == 64 { Target::AVX512 } else { Target::AVX2 }
+        if code.vector_bytes() == 64 {
+            Target::AVX512
+        } else {
+            Target::AVX2
+        }
     }
 
     /// Of whichever back end compiles this code. Only Cranelift's has scalar row ends.

@@ -82,10 +82,19 @@ impl Total {
 /// The term that beats all others, or NaN if any is. Lanes that do not wait for each other go in vectors.
 fn extreme<T: Real>(so_far: f64, terms: &[T], beats: impl Fn(f64, f64) -> bool) -> f64 {
     const LANES: usize = 8;
-    let better = |best: f64, term: f64| if beats(term, best) || term.is_nan() { term } else { best };
+    let better = |best: f64, term: f64| {
+        if beats(term, best) || term.is_nan() {
+            term
+        } else {
+            best
+        }
+    };
     let (groups, rest) = terms.as_chunks::<LANES>();
-    let lanes = groups
-        .iter()
-        .fold([so_far; LANES], |lanes, group| std::array::from_fn(|lane| better(lanes[lane], group[lane].widen())));
-    lanes.into_iter().chain(rest.iter().map(|term| term.widen())).fold(so_far, better)
+    let lanes = groups.iter().fold([so_far; LANES], |lanes, group| {
+        std::array::from_fn(|lane| better(lanes[lane], group[lane].widen()))
+    });
+    lanes
+        .into_iter()
+        .chain(rest.iter().map(|term| term.widen()))
+        .fold(so_far, better)
 }

@@ -44,7 +44,10 @@ fn split(scaled: f64) -> ([u64; BINS], bool) {
     let rest = scaled - head;
     let second = rest + ROUNDERS[1];
     let third = rest + (ROUNDERS[1] + ROUNDERS[2] - second);
-    ([first, second, third].map(f64::to_bits), head.to_bits() & TOO_LARGE == 0)
+    (
+        [first, second, third].map(f64::to_bits),
+        head.to_bits() & TOO_LARGE == 0,
+    )
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,7 +62,11 @@ pub struct Sum {
 
 impl Default for Sum {
     fn default() -> Sum {
-        Sum { exponent: LOWEST, bins: [0; BINS], special: 0.0 }
+        Sum {
+            exponent: LOWEST,
+            bins: [0; BINS],
+            special: 0.0,
+        }
     }
 }
 
@@ -111,7 +118,8 @@ impl Sum {
     /// Adds terms that were split at the present scale, and that all fit.
     pub fn add_digits(&mut self, digits: Digits) {
         for ((total, bits), rounder) in self.bins.iter_mut().zip(digits.bins).zip(ROUNDERS) {
-            *total += i128::from(bits.wrapping_sub(rounder.to_bits().wrapping_mul(digits.terms)) as i64);
+            *total +=
+                i128::from(bits.wrapping_sub(rounder.to_bits().wrapping_mul(digits.terms)) as i64);
         }
     }
 
@@ -142,29 +150,53 @@ impl Sum {
     /// The kept digits, rounded once. A zero is positive.
     pub fn value(&self) -> f64 {
         if self.special != 0.0 {
-            return if self.is_nan() { f64::NAN } else { self.special };
+            return if self.is_nan() {
+                f64::NAN
+            } else {
+                self.special
+            };
         }
         const LOW_BITS: u32 = 2 * BIN_BITS as u32;
         // `high * 2^100 + low`, with `low` in `0..2^100`.
         let carried = |[first, second, third]: [i128; BINS]| {
             let (middle, digit) = (second + (third >> BIN_BITS), (1 << BIN_BITS) - 1);
-            (first + (middle >> BIN_BITS), (middle & digit) << BIN_BITS | third & digit)
+            (
+                first + (middle >> BIN_BITS),
+                (middle & digit) << BIN_BITS | third & digit,
+            )
         };
         let sign = if carried(self.bins).0 < 0 { -1 } else { 1 };
         let (high, low) = carried(self.bins.map(|bin| sign * bin));
         // The bits that an i128 has no room for can only break a tie.
         let cut = (LOW_BITS + 1).saturating_sub(high.leading_zeros());
         let kept = high << (LOW_BITS - cut) | low >> cut | i128::from(low & ((1 << cut) - 1) != 0);
-        libm::scalbn((sign * kept) as f64 * UNIT, self.exponent + cut as i32 - LOW_BITS as i32)
+        libm::scalbn(
+            (sign * kept) as f64 * UNIT,
+            self.exponent + cut as i32 - LOW_BITS as i32,
+        )
     }
 
     pub fn to_words(self) -> [u64; Sum::WORDS] {
         let [[a, b], [c, d], [e, f]] = self.bins.map(|bin| [bin as u64, (bin >> 64) as u64]);
-        [a, b, c, d, e, f, self.exponent as u64, self.special.to_bits()]
+        [
+            a,
+            b,
+            c,
+            d,
+            e,
+            f,
+            self.exponent as u64,
+            self.special.to_bits(),
+        ]
     }
 
     pub fn from_words([a, b, c, d, e, f, exponent, special]: [u64; Sum::WORDS]) -> Sum {
-        let bins = [[a, b], [c, d], [e, f]].map(|[low, high]| i128::from(high as i64) << 64 | i128::from(low));
-        Sum { exponent: exponent as i32, bins, special: f64::from_bits(special) }
+        let bins = [[a, b], [c, d], [e, f]]
+            .map(|[low, high]| i128::from(high as i64) << 64 | i128::from(low));
+        Sum {
+            exponent: exponent as i32,
+            bins,
+            special: f64::from_bits(special),
+        }
     }
 }

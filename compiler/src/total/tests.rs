@@ -11,10 +11,16 @@ fn sum_of(terms: &[f64]) -> Sum {
 
 /// Terms of both signs within some range of sizes. Many have few bits, and so make ties.
 fn draw(rng: &mut fastrand::Rng) -> Vec<f64> {
-    let (top, spread) = (rng.i32(-1074..=1015), rng.choice([1, 30, 60, 120, 400]).unwrap());
+    let (top, spread) = (
+        rng.i32(-1074..=1015),
+        rng.choice([1, 30, 60, 120, 400]).unwrap(),
+    );
     let term = |_| {
         let digits = (rng.i64(..) >> rng.choice([10, 10, 40, 61]).unwrap()) as f64;
-        libm::scalbn(digits, top - rng.i32(0..spread) - libm::ilogb(digits).max(0))
+        libm::scalbn(
+            digits,
+            top - rng.i32(0..spread) - libm::ilogb(digits).max(0),
+        )
     };
     (0..100).map(term).collect()
 }
@@ -26,7 +32,13 @@ fn any_order_and_grouping_gives_the_same_bits() {
         let mut terms = draw(&mut rng);
         // What is left after the largest terms cancel shows the lowest digits.
         terms.sort_by(|a, b| b.abs().total_cmp(&a.abs()));
-        terms.extend(terms.clone().iter().take(rng.usize(..100)).map(|term| -term));
+        terms.extend(
+            terms
+                .clone()
+                .iter()
+                .take(rng.usize(..100))
+                .map(|term| -term),
+        );
         let wanted = sum_of(&terms);
         rng.shuffle(&mut terms);
         let (mut merged, mut running) = (Sum::default(), Sum::default());
@@ -40,21 +52,32 @@ fn any_order_and_grouping_gives_the_same_bits() {
 
 #[test]
 fn the_sum_is_rounded_once_from_all_but_the_least_digits() {
-    let (mut rng, exactly) = (fastrand::Rng::with_seed(2), |value| BigRational::from_float(value).unwrap());
+    let (mut rng, exactly) = (fastrand::Rng::with_seed(2), |value| {
+        BigRational::from_float(value).unwrap()
+    });
     for _ in 0..200 {
         let terms = draw(&mut rng);
-        let exact = terms.iter().fold(BigRational::zero(), |total, &term| total + exactly(term));
+        let exact = terms
+            .iter()
+            .fold(BigRational::zero(), |total, &term| total + exactly(term));
         let largest = terms.iter().map(|&term| exactly(term).abs()).max().unwrap();
         let dropped = largest * exactly(100.0 * libm::scalbn(1.0, -99));
-        let [least, greatest] = [&exact - &dropped, &exact + &dropped].map(|bound| bound.to_f64().unwrap());
-        assert!((least..=greatest).contains(&sum_of(&terms).value()), "{terms:?}");
+        let [least, greatest] =
+            [&exact - &dropped, &exact + &dropped].map(|bound| bound.to_f64().unwrap());
+        assert!(
+            (least..=greatest).contains(&sum_of(&terms).value()),
+            "{terms:?}"
+        );
     }
 }
 
 #[test]
 fn the_most_terms_that_a_grid_has_lose_nothing_that_matters() {
     for exponent in -60..60 {
-        let (large, small) = (libm::scalbn(1.0, exponent), libm::scalbn(0.7, exponent - 99));
+        let (large, small) = (
+            libm::scalbn(1.0, exponent),
+            libm::scalbn(0.7, exponent - 99),
+        );
         for small in [small, small * 1e15, -large * 1.99] {
             let mut sum = sum_of(&[small]);
             (0..50).for_each(|_| sum.merge(sum));
@@ -81,6 +104,10 @@ fn the_ends_of_the_range_are_as_in_ieee_addition() {
         (&[1.0, f64::EPSILON / 2.0, 1e-28], 1.0 + f64::EPSILON),
     ];
     for (terms, wanted) in cases {
-        assert_eq!(sum_of(terms).value().to_bits(), wanted.to_bits(), "{terms:?}");
+        assert_eq!(
+            sum_of(terms).value().to_bits(),
+            wanted.to_bits(),
+            "{terms:?}"
+        );
     }
 }

@@ -23,5 +23,9 @@ pub const ONE_TERM: u64 = TOO_LARGE / MOST_TERMS;
 pub const SPOILT: u64 = 3 * TOO_LARGE;
 
 pub fn vectors_of(reduction: Reduction) -> usize {
-    if reduction == Reduction::Sum { OF_A_SUM } else { 1 }
+    if reduction == Reduction::Sum {
+        OF_A_SUM
+    } else {
+        1
+    }
 }

@@ -29,7 +29,7 @@ pub struct Stream {
     pub ring: Option<Ring>,
 }
 
-/// One layer of a [window](crate::schedule::Window): on `axis`, the index is `(index + plus) mod layers`.
+/// One layer of a [ring buffer](crate::schedule::Ring buffer): on `axis`, the index is `(index + plus) mod layers`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ring {
     pub axis: Axis,
@@ -71,7 +71,13 @@ pub struct LaneOrder(u64);
 
 impl LaneOrder {
     pub fn of(sources: impl IntoIterator<Item = i64>) -> LaneOrder {
-        LaneOrder(sources.into_iter().zip(0..).map(|(source, lane)| (source as u64) << (4 * lane)).sum())
+        LaneOrder(
+            sources
+                .into_iter()
+                .zip(0..)
+                .map(|(source, lane)| (source as u64) << (4 * lane))
+                .sum(),
+        )
     }
 
     pub fn source(self, lane: u64) -> u64 {
@@ -138,7 +144,11 @@ impl Kind {
             Kind::Rescue { terms, .. } => 1 + usize::from(terms),
             Kind::Align(_) | Kind::Blend(_) | Kind::Permute | Kind::StoreMasked(_) => 2,
             Kind::Confirm => 5,
-            Kind::Estimate | Kind::Widen { .. } | Kind::Carry(_) | Kind::Store(_) | Kind::StoreStreaming(_) => 1,
+            Kind::Estimate
+            | Kind::Widen { .. }
+            | Kind::Carry(_)
+            | Kind::Store(_)
+            | Kind::StoreStreaming(_) => 1,
             _ => 0,
         }
     }
@@ -154,7 +164,9 @@ impl Kind {
 
     pub fn stored_at(self) -> Option<Address> {
         match self {
-            Kind::Store(address) | Kind::StoreStreaming(address) | Kind::StoreMasked(address) => Some(address),
+            Kind::Store(address) | Kind::StoreStreaming(address) | Kind::StoreMasked(address) => {
+                Some(address)
+            }
             _ => None,
         }
     }
@@ -176,7 +188,11 @@ impl Instruction {
     pub fn new(kind: Kind, precision: Precision, operands: &[Value]) -> Instruction {
         let mut padded = [0; MAX_OPERANDS];
         padded[..kind.arity()].copy_from_slice(operands);
-        Instruction { kind, precision, operands: padded }
+        Instruction {
+            kind,
+            precision,
+            operands: padded,
+        }
     }
 
     pub fn operands(&self) -> &[Value] {
@@ -219,5 +235,9 @@ impl RowCode {
 /// differ only in their slots get the same code.
 pub fn buffers(body: &Body) -> Vec<Slot> {
     let mut seen = FxHashSet::default();
-    body.loads().map(|(slot, _)| slot).chain(body.stores()).filter(|&slot| seen.insert(slot)).collect()
+    body.loads()
+        .map(|(slot, _)| slot)
+        .chain(body.stores())
+        .filter(|&slot| seen.insert(slot))
+        .collect()
 }

@@ -13,7 +13,7 @@ use super::{order, prefetch};
 use crate::layout::Layout;
 use crate::program::{Offset, Offsets, Op, Precision, Scale};
 use crate::region::{Axis, Point, Region, X};
-use crate::schedule::{Body, Buffer, Scalar, Schedule, Slot, Window};
+use crate::schedule::{Body, Buffer, RingBuffer, Scalar, Schedule, Slot};
 
 /// Offsets of up to half this many elements fit an instruction.
 const NEAR: i64 = 1 << 28;
@@ -23,7 +23,7 @@ struct Lowering<'a> {
     /// The argument of each slot.
     slots: FxHashMap<Slot, usize>,
     strides: Vec<Point>,
-    /// For each window that rolls, its first layer.
+    /// For each ring buffer that rolls, its first layer.
     rings: Vec<Option<Ring>>,
     /// The slots that are read at the point being computed.
     read_in_place: FxHashSet<Slot>,
@@ -43,19 +43,33 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
     let (slots, layout) = (buffers(body), &layouts[0]);
     let layout_of = |slot: Slot| &layouts[schedule.buffers[slot].ghosts];
     let strides = |&slot: &Slot| match &schedule.buffers[slot] {
-        Buffer { window: Some(window), .. } => window.strides,
+        Buffer {
+            ring_buffer: Some(ring_buffer),
+            ..
+        } => ring_buffer.strides,
         buffer => layout_of(slot).shape(buffer.axes).0,
     };
     let strides = slots.iter().map(strides).collect();
-    let ring =
-        |window: Window| Some(Ring { axis: window.rolls?, plus: 0, layers: window.extent[window.rolls?] as i32 });
-    let rings = slots.iter().map(|&slot| schedule.buffers[slot].window.and_then(ring)).collect();
+    let ring = |ring_buffer: RingBuffer| {
+        Some(Ring {
+            axis: ring_buffer.rolls?,
+            plus: 0,
+            layers: ring_buffer.extent[ring_buffer.rolls?] as i32,
+        })
+    };
+    let rings = slots
+        .iter()
+        .map(|&slot| schedule.buffers[slot].ring_buffer.and_then(ring))
+        .collect();
     let leading = body
         .stores()
         .chain(body.loads().map(|(slot, _)| slot))
         .find(|&slot| schedule.buffers[slot].axes == layout.axes);
     let (streams, instructions, setup, main, prefetches, edge) = Default::default();
-    let accumulators = body.reductions().map(|(reduction, _)| vectors_of(reduction)).sum();
+    let accumulators = body
+        .reductions()
+        .map(|(reduction, _)| vectors_of(reduction))
+        .sum();
     let code = RowCode {
         precision: layout.precision,
         shape,
@@ -69,12 +83,30 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
         edge,
         accumulators,
     };
-    let read_in_place = body.loads().filter(|&(_, offsets)| offsets == Offsets::NONE).map(|(slot, _)| slot).collect();
+    let read_in_place = body
+        .loads()
+        .filter(|&(_, offsets)| offsets == Offsets::NONE)
+        .map(|(slot, _)| slot)
+        .collect();
     let (writer, (stream_ids, shuffled)) = (Writer::new(code), Default::default());
     let slots = slots.into_iter().zip(0..).collect();
     let has_estimates = (layout.precision, shape.lanes) == (Precision::F64, 8);
-    let iterated = if has_estimates { quotients::to_iterate(body, schedule.divide_cost) } else { Vec::new() };
-    let mut lowering = Lowering { body, slots, strides, rings, read_in_place, iterated, writer, stream_ids, shuffled };
+    let iterated = if has_estimates {
+        quotients::to_iterate(body, schedule.divide_cost)
+    } else {
+        Vec::new()
+    };
+    let mut lowering = Lowering {
+        body,
+        slots,
+        strides,
+        rings,
+        read_in_place,
+        iterated,
+        writer,
+        stream_ids,
+        shuffled,
+    };
 
     lowering.writer.code.main = lowering.block(shape.unroll, false);
     if shape.row_ends != RowEnds::Scalar {
@@ -95,7 +127,9 @@ impl Lowering<'_> {
     fn block(&mut self, unroll: Point, partial: bool) -> Vec<Value> {
         let lanes = self.writer.code.shape.lanes;
         let rows = Region::of_size(unroll).rows();
-        let points: Vec<Point> = rows.flat_map(|[z, y, _]| (0..unroll[X]).map(move |x| [z, y, x * lanes])).collect();
+        let points: Vec<Point> = rows
+            .flat_map(|[z, y, _]| (0..unroll[X]).map(move |x| [z, y, x * lanes]))
+            .collect();
         self.shuffled = self.rows_to_shuffle(&points);
 
         let mut values: Vec<Value> = Vec::with_capacity(self.body.steps.len() * points.len());
@@ -106,20 +140,38 @@ impl Lowering<'_> {
                 let value = match step {
                     Scalar::Constant(bits) => self.writer.push(Kind::Constant(bits), &[]),
                     Scalar::Uniform(uniform) => self.writer.push(Kind::Uniform(uniform), &[]),
-                    Scalar::Coordinate { axis, offset } => self.coordinate(axis, offset + point[axis] as i32),
-                    Scalar::Index { axis, offset } => self.index(axis, i64::from(offset) + point[axis]),
-                    Scalar::Load { buffer, offsets } => self.load(buffer, displaced(offsets, point)),
-                    Scalar::Apply(Op::Div, [a, b, ..]) if !partial && self.iterated.binary_search(&number).is_ok() => {
+                    Scalar::Coordinate { axis, offset } => {
+                        self.coordinate(axis, offset + point[axis] as i32)
+                    }
+                    Scalar::Index { axis, offset } => {
+                        self.index(axis, i64::from(offset) + point[axis])
+                    }
+                    Scalar::Load { buffer, offsets } => {
+                        self.load(buffer, displaced(offsets, point))
+                    }
+                    Scalar::Apply(Op::Div, [a, b, ..])
+                        if !partial && self.iterated.binary_search(&number).is_ok() =>
+                    {
                         quotients::iterated(&mut self.writer, of(a), of(b))
                     }
-                    Scalar::Apply(op, operands) => self.writer.apply(op, &operands.map(of)[..op.arity()]),
-                    Scalar::Store { buffer, value } => self.store(buffer, point, of(value), partial),
+                    Scalar::Apply(op, operands) => {
+                        self.writer.apply(op, &operands.map(of)[..op.arity()])
+                    }
+                    Scalar::Store { buffer, value } => {
+                        self.store(buffer, point, of(value), partial)
+                    }
                     Scalar::Reduce { value, .. } => of(value),
                 };
                 values.push(value);
             }
             if let Scalar::Reduce { reduction, .. } = step {
-                reduce(&mut self.writer, reduction, accumulator, &values[values.len() - points.len()..], partial);
+                reduce(
+                    &mut self.writer,
+                    reduction,
+                    accumulator,
+                    &values[values.len() - points.len()..],
+                    partial,
+                );
                 accumulator += vectors_of(reduction);
             }
         }
@@ -131,18 +183,25 @@ impl Lowering<'_> {
         if axis != X || self.writer.code.shape.lanes == 1 {
             return first;
         }
-        let lanes = self.writer.push(Kind::LaneNumbers { as_integers: false }, &[]);
+        let lanes = self
+            .writer
+            .push(Kind::LaneNumbers { as_integers: false }, &[]);
         self.writer.apply(Op::Add, &[first, lanes])
     }
 
     fn index(&mut self, axis: Axis, offset: i64) -> Value {
         let mut index = self.writer.push(Kind::Index(axis), &[]);
         if axis == X && self.writer.code.shape.lanes > 1 {
-            let lanes = self.writer.push(Kind::LaneNumbers { as_integers: true }, &[]);
+            let lanes = self
+                .writer
+                .push(Kind::LaneNumbers { as_integers: true }, &[]);
             index = self.writer.apply(Op::IntAdd, &[index, lanes]);
         }
         if offset != 0 {
-            let offset = self.writer.push(Kind::Constant(offset as u64 & self.writer.code.precision.ones()), &[]);
+            let offset = self.writer.push(
+                Kind::Constant(offset as u64 & self.writer.code.precision.ones()),
+                &[],
+            );
             index = self.writer.apply(Op::IntAdd, &[index, offset]);
         }
         index
@@ -159,30 +218,51 @@ impl Lowering<'_> {
         let mut ring = self.rings[buffer];
         for axis in Axis::all() {
             offset += match offsets.0[axis] {
-                Offset::By(by) if let Some(ring) = ring.as_mut().filter(|ring| ring.axis == axis) => {
+                Offset::By(by)
+                    if let Some(ring) = ring.as_mut().filter(|ring| ring.axis == axis) =>
+                {
                     ring.plus = by;
                     0
                 }
                 Offset::By(by) => i64::from(by) * strides[axis],
                 Offset::At(fixed) => fixed * std::mem::take(&mut strides[axis]),
                 Offset::Scaled(scale @ Scale { plus, over, .. }) => {
-                    scales.0[axis] = Offset::Scaled(Scale { plus: plus.rem_euclid(over), ..scale });
+                    scales.0[axis] = Offset::Scaled(Scale {
+                        plus: plus.rem_euclid(over),
+                        ..scale
+                    });
                     i64::from(plus.div_euclid(over)) * strides[axis]
                 }
             };
         }
-        let stream = Stream { buffer, scales, strides, base: (offset + NEAR / 2).div_euclid(NEAR) * NEAR, ring };
+        let stream = Stream {
+            buffer,
+            scales,
+            strides,
+            base: (offset + NEAR / 2).div_euclid(NEAR) * NEAR,
+            ring,
+        };
         let id = *self.stream_ids.entry(stream).or_insert_with(|| {
             self.writer.code.streams.push(stream);
             self.writer.code.streams.len() as u32 - 1
         });
-        Address { stream: id, offset: (offset - stream.base) as i32 }
+        Address {
+            stream: id,
+            offset: (offset - stream.base) as i32,
+        }
     }
 
     fn plain_load(&mut self, slot: Slot, offsets: Offsets) -> Value {
         let address = self.address(slot, offsets);
         let moves = self.writer.code.streams[address.stream as usize].strides[X] != 0;
-        self.writer.push(if moves { Kind::Load(address) } else { Kind::Splat(address) }, &[])
+        self.writer.push(
+            if moves {
+                Kind::Load(address)
+            } else {
+                Kind::Splat(address)
+            },
+            &[],
+        )
     }
 
     fn load(&mut self, slot: Slot, offsets: Offsets) -> Value {
@@ -194,27 +274,38 @@ impl Lowering<'_> {
             && self.shuffled.contains(&(slot, z, y))
             && let rest @ 1.. = by.rem_euclid(group as i32)
         {
-            let [low, high] =
-                [0, group as i32].map(|next| self.plain_load(slot, Offsets([z, y, Offset::By(by - rest + next)])));
+            let [low, high] = [0, group as i32]
+                .map(|next| self.plain_load(slot, Offsets([z, y, Offset::By(by - rest + next)])));
             return self.writer.push(Kind::Align(rest as u8), &[high, low]);
         }
         self.plain_load(slot, offsets)
     }
 
     fn strided_load(&mut self, slot: Slot, [z, y]: [Offset; 2], scale: Scale) -> Value {
-        let (parts, order) = strided::gather(scale, self.writer.code.shape, self.writer.code.anchor);
+        let (parts, order) =
+            strided::gather(scale, self.writer.code.shape, self.writer.code.anchor);
         let mut blended = None;
-        for Part { scale, offset, lanes } in parts {
+        for Part {
+            scale,
+            offset,
+            lanes,
+        } in parts
+        {
             let address = self.address_past(slot, Offsets([z, y, Offset::Scaled(scale)]), offset);
             let loaded = self.writer.push(Kind::Load(address), &[]);
-            blended = Some(blended.map_or(loaded, |so_far| self.writer.push(Kind::Blend(lanes), &[so_far, loaded])));
+            blended = Some(blended.map_or(loaded, |so_far| {
+                self.writer.push(Kind::Blend(lanes), &[so_far, loaded])
+            }));
         }
-        self.writer.permute(order, blended.expect("a vector has a lane"))
+        self.writer
+            .permute(order, blended.expect("a vector has a lane"))
     }
 
     /// The rows where shuffles take the place of enough loads. A load that straddles two lines counts twice.
     fn rows_to_shuffle(&self, points: &[Point]) -> FxHashSet<Row> {
-        let Some(group) = self.writer.code.shape.shuffle_lanes else { return FxHashSet::default() };
+        let Some(group) = self.writer.code.shape.shuffle_lanes else {
+            return FxHashSet::default();
+        };
         let stored: FxHashSet<Slot> = self.body.stores().collect();
         let mut rows: FxHashMap<Row, FxHashSet<i64>> = FxHashMap::default();
         for (slot, offsets) in self.body.loads().filter(|(slot, _)| !stored.contains(slot)) {
@@ -225,12 +316,29 @@ impl Lowering<'_> {
                 }
             }
         }
-        let (lanes, straddling) = (self.writer.code.shape.lanes, self.writer.code.vector_bytes() as f64 / 64.0);
+        let (lanes, straddling) = (
+            self.writer.code.shape.lanes,
+            self.writer.code.vector_bytes() as f64 / 64.0,
+        );
         let cost = |loads: &FxHashSet<i64>| {
-            loads.iter().map(|x| if x % lanes == 0 { 1.0 } else { 1.0 + straddling }).sum::<f64>()
+            loads
+                .iter()
+                .map(|x| {
+                    if x % lanes == 0 {
+                        1.0
+                    } else {
+                        1.0 + straddling
+                    }
+                })
+                .sum::<f64>()
         };
         rows.retain(|_, direct| {
-            let round = |x: &i64| [x.div_euclid(group) * group, (x + group - 1).div_euclid(group) * group];
+            let round = |x: &i64| {
+                [
+                    x.div_euclid(group) * group,
+                    (x + group - 1).div_euclid(group) * group,
+                ]
+            };
             cost(&direct.iter().flat_map(round).collect()) < cost(direct)
         });
         rows.into_keys().collect()
@@ -246,13 +354,20 @@ impl Lowering<'_> {
         }
         if !partial {
             let streams = self.writer.code.shape.streaming && !in_place;
-            return self
-                .writer
-                .push(if streams { Kind::StoreStreaming(address) } else { Kind::Store(address) }, &[value]);
+            return self.writer.push(
+                if streams {
+                    Kind::StoreStreaming(address)
+                } else {
+                    Kind::Store(address)
+                },
+                &[value],
+            );
         }
         let inside = self.writer.push(Kind::Inside, &[]);
         if self.writer.code.shape.row_ends == RowEnds::Masked {
-            return self.writer.push(Kind::StoreMasked(address), &[value, inside]);
+            return self
+                .writer
+                .push(Kind::StoreMasked(address), &[value, inside]);
         }
         let old = self.plain_load(slot, at);
         let blended = self.writer.apply(Op::Select, &[inside, value, old]);

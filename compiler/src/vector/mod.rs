@@ -17,7 +17,10 @@ mod text;
 mod verify;
 mod writer;
 
-pub use code::{Address, Instruction, Kind, LaneOrder, MAX_OPERANDS, MAX_TERMS, Ring, RowCode, Stream, Value, buffers};
+pub use code::{
+    Address, Instruction, Kind, LaneOrder, MAX_OPERANDS, MAX_TERMS, Ring, RowCode, Stream, Value,
+    buffers,
+};
 pub use lower::lower;
 pub use shape::{RowEnds, Shape};
 pub use verify::verify;

@@ -28,7 +28,8 @@ fn latency(kind: Kind) -> u32 {
     CYCLE
         * match kind {
             _ if divides(kind) => 16,
-            Kind::Apply(Op::Mul | Op::IntMul | Op::MulAdd | Op::MulSub | Op::NegMulAdd) | Kind::Align(_) => 4,
+            Kind::Apply(Op::Mul | Op::IntMul | Op::MulAdd | Op::MulSub | Op::NegMulAdd)
+            | Kind::Align(_) => 4,
             Kind::Estimate => 8,
             Kind::Confirm => 0,
             _ => 3,
@@ -40,22 +41,44 @@ pub(super) fn interleaved(code: &RowCode) -> Vec<Value> {
     // The rest hold constants and loaded values.
     let registers = if code.vector_bytes() == 64 { 20 } else { 10 };
     let is_load = |value: Value| matches!(code.at(value).kind, Kind::Load(_));
-    let operations: Vec<Value> = code.main.iter().copied().filter(|&value| !is_load(value)).collect();
+    let operations: Vec<Value> = code
+        .main
+        .iter()
+        .copied()
+        .filter(|&value| !is_load(value))
+        .collect();
     // Accumulators tie a turn's instructions to their order.
     if operations.len() < LEAST_OPERATIONS || code.accumulators > 0 {
         return code.main.clone();
     }
     let mut list = List::new(code, &operations);
     let mut loads: FxHashMap<Address, Value> = FxHashMap::default();
-    let address_of = |value: Value| if let Kind::Load(address) = code.at(value).kind { Some(address) } else { None };
-    loads.extend(code.main.iter().filter_map(|&value| Some((address_of(value)?, value))));
+    let address_of = |value: Value| {
+        if let Kind::Load(address) = code.at(value).kind {
+            Some(address)
+        } else {
+            None
+        }
+    };
+    loads.extend(
+        code.main
+            .iter()
+            .filter_map(|&value| Some((address_of(value)?, value))),
+    );
 
     let mut order = Vec::with_capacity(code.main.len());
     while let Some(value) = list.next(registers) {
         let instruction = code.at(value);
         // A load stands before its first user, and before a store to its address.
-        let needed = instruction.operands().iter().filter_map(|&operand| address_of(operand));
-        order.extend(needed.chain(instruction.kind.stored_at()).filter_map(|address| loads.remove(&address)));
+        let needed = instruction
+            .operands()
+            .iter()
+            .filter_map(|&operand| address_of(operand));
+        order.extend(
+            needed
+                .chain(instruction.kind.stored_at())
+                .filter_map(|address| loads.remove(&address)),
+        );
         order.push(value);
     }
     order
@@ -96,13 +119,31 @@ impl<'a> List<'a> {
                 }
             }
         }
-        let open = operations.iter().copied().filter(|&value| nodes[value as usize].operands_left == 0).collect();
-        List { code, nodes, open, live: 0, now: 0, divider_free_at: 0 }
+        let open = operations
+            .iter()
+            .copied()
+            .filter(|&value| nodes[value as usize].operands_left == 0)
+            .collect();
+        List {
+            code,
+            nodes,
+            open,
+            live: 0,
+            now: 0,
+            divider_free_at: 0,
+        }
     }
 
     fn start_of(&self, value: Value) -> u32 {
-        let pipe_free_at = if divides(self.code.at(value).kind) { self.divider_free_at } else { 0 };
-        self.nodes[value as usize].ready_at.max(pipe_free_at).max(self.now)
+        let pipe_free_at = if divides(self.code.at(value).kind) {
+            self.divider_free_at
+        } else {
+            0
+        };
+        self.nodes[value as usize]
+            .ready_at
+            .max(pipe_free_at)
+            .max(self.now)
     }
 
     /// Whether its result takes a register that no operand gives up.
@@ -119,7 +160,9 @@ impl<'a> List<'a> {
             if self.start_of(best) == self.now {
                 break;
             }
-            if self.start_of(value) < self.start_of(best) && (self.live < registers || !self.takes_a_register(value)) {
+            if self.start_of(value) < self.start_of(best)
+                && (self.live < registers || !self.takes_a_register(value))
+            {
                 best = value;
             }
         }

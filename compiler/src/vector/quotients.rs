@@ -26,11 +26,18 @@ const PIPES_BUSY: f64 = 0.8;
 /// numerators are constants: a field may be 0 in large parts, which would pay for both ways.
 pub(super) fn to_iterate(body: &Body, divide_cost: f64) -> Vec<usize> {
     let count = |is_it: fn(Op) -> bool| {
-        body.steps.iter().filter(|step| matches!(step, Scalar::Apply(op, _) if is_it(*op))).count() as f64
+        body.steps
+            .iter()
+            .filter(|step| matches!(step, Scalar::Apply(op, _) if is_it(*op)))
+            .count() as f64
     };
     let divides = count(|op| matches!(op, Op::Div | Op::Sqrt));
-    let (divider, pipes) = (divides * divide_cost, count(|_| true) + divides * (DIVIDE - 1.0));
-    let wanted = ((divider * PIPES_BUSY - pipes) / (divide_cost * PIPES_BUSY + ITERATION - DIVIDE)) as usize;
+    let (divider, pipes) = (
+        divides * divide_cost,
+        count(|_| true) + divides * (DIVIDE - 1.0),
+    );
+    let wanted =
+        ((divider * PIPES_BUSY - pipes) / (divide_cost * PIPES_BUSY + ITERATION - DIVIDE)) as usize;
     let suits = |&step: &usize| match body.steps[step] {
         Scalar::Apply(Op::Div, [numerator, ..]) => {
             matches!(body.steps[numerator as usize], Scalar::Constant(bits) if NUMERATORS.contains(&f64::from_bits(bits).abs()))
@@ -40,12 +47,14 @@ pub(super) fn to_iterate(body: &Body, divide_cost: f64) -> Vec<usize> {
     let suited: Vec<_> = (0..body.steps.len()).filter(suits).collect();
     // Spread evenly, so that both units have work all through a turn.
     let taken = wanted.min(suited.len());
-    (0..taken).map(|number| suited[number * suited.len() / taken]).collect()
+    (0..taken)
+        .map(|number| suited[number * suited.len() / taken])
+        .collect()
 }
 
 pub(super) fn iterated(writer: &mut Writer, numerator: Value, divisor: Value) -> Value {
-    let [below_one, above_one] =
-        [1.0 - BIAS, 1.0 + 2.0 * BIAS].map(|value| writer.push(Kind::Constant(value.to_bits()), &[]));
+    let [below_one, above_one] = [1.0 - BIAS, 1.0 + 2.0 * BIAS]
+        .map(|value| writer.push(Kind::Constant(value.to_bits()), &[]));
     let estimate = writer.push(Kind::Estimate, &[divisor]);
     let error = writer.apply(Op::NegMulAdd, &[divisor, estimate, below_one]);
     let series = writer.apply(Op::MulAdd, &[error, error, error]);

@@ -9,15 +9,28 @@ use crate::program::{Op, Reduction};
 use crate::total::sum::{BINS, ROUNDERS};
 
 /// The reduction's accumulators start at `first`. If the block is `partial`, only the lanes inside the box count.
-pub fn reduce(writer: &mut Writer, reduction: Reduction, first: usize, values: &[Value], partial: bool) {
+pub fn reduce(
+    writer: &mut Writer,
+    reduction: Reduction,
+    first: usize,
+    values: &[Value],
+    partial: bool,
+) {
     let mut terms = values.to_vec();
     if partial {
         let inside = writer.push(Kind::Inside, &[]);
-        let identity = writer.push(Kind::Constant(writer.code.precision.encode(reduction.identity())), &[]);
-        terms.iter_mut().for_each(|term| *term = writer.apply(Op::Select, &[inside, *term, identity]));
+        let identity = writer.push(
+            Kind::Constant(writer.code.precision.encode(reduction.identity())),
+            &[],
+        );
+        terms
+            .iter_mut()
+            .for_each(|term| *term = writer.apply(Op::Select, &[inside, *term, identity]));
     }
     match reduction {
-        Reduction::Sum => terms.chunks(MAX_TERMS).for_each(|terms| sum(writer, first, terms)),
+        Reduction::Sum => terms
+            .chunks(MAX_TERMS)
+            .for_each(|terms| sum(writer, first, terms)),
         Reduction::Min => extreme(writer, Op::Lesser, first, terms),
         Reduction::Max => extreme(writer, Op::Greater, first, terms),
     }
@@ -26,11 +39,20 @@ pub fn reduce(writer: &mut Writer, reduction: Reduction, first: usize, values: &
 fn extreme(writer: &mut Writer, pick: Op, accumulator: usize, mut terms: Vec<Value>) {
     let combine = |writer: &mut Writer, a, b| {
         // A NaN in `b` is picked anyway.
-        let (picked, is_nan) = (writer.apply(pick, &[a, b]), writer.apply(Op::NotEqual, &[a, a]));
+        let (picked, is_nan) = (
+            writer.apply(pick, &[a, b]),
+            writer.apply(Op::NotEqual, &[a, a]),
+        );
         writer.apply(Op::Or, &[picked, is_nan])
     };
     while terms.len() > 1 {
-        let join = |pair: &[Value]| if let [a, b] = *pair { combine(writer, a, b) } else { pair[0] };
+        let join = |pair: &[Value]| {
+            if let [a, b] = *pair {
+                combine(writer, a, b)
+            } else {
+                pair[0]
+            }
+        };
         terms = terms.chunks(2).map(join).collect();
     }
     let so_far = writer.push(Kind::Carried(accumulator), &[]);
@@ -39,9 +61,14 @@ fn extreme(writer: &mut Writer, pick: Op, accumulator: usize, mut terms: Vec<Val
 }
 
 fn sum(writer: &mut Writer, first: usize, terms: &[Value]) {
-    let [scale, mut sizes] = [SCALE, COUNT].map(|vector| writer.push_in(F64, Kind::Carried(first + vector), &[]));
+    let [scale, mut sizes] =
+        [SCALE, COUNT].map(|vector| writer.push_in(F64, Kind::Carried(first + vector), &[]));
     let (mut added, mut count): (Option<[Value; BINS]>, u64) = (None, 0);
-    let halves = if writer.code.precision == F32 && writer.code.shape.lanes > 1 { 2 } else { 1 };
+    let halves = if writer.code.precision == F32 && writer.code.shape.lanes > 1 {
+        2
+    } else {
+        1
+    };
     for &term in terms {
         for half in 0..halves {
             let wide = match writer.code.precision {
@@ -50,17 +77,27 @@ fn sum(writer: &mut Writer, first: usize, terms: &[Value]) {
             };
             let digits = split(writer, wide, scale, &mut sizes);
             added = Some(match added {
-                Some(earlier) => std::array::from_fn(|bin| writer.apply(Op::IntAdd, &[earlier[bin], digits[bin]])),
+                Some(earlier) => std::array::from_fn(|bin| {
+                    writer.apply(Op::IntAdd, &[earlier[bin], digits[bin]])
+                }),
                 None => digits,
             });
             count += ONE_TERM;
         }
     }
-    let rescue = Kind::Rescue { first: first as u32, terms: terms.len() as u8 };
+    let rescue = Kind::Rescue {
+        first: first as u32,
+        terms: terms.len() as u8,
+    };
     writer.push(rescue, &[&[sizes], terms].concat());
 
     let count = writer.push_in(F64, Kind::Constant(count), &[]);
-    for (vector, more) in added.into_iter().flatten().enumerate().chain([(COUNT, count)]) {
+    for (vector, more) in added
+        .into_iter()
+        .flatten()
+        .enumerate()
+        .chain([(COUNT, count)])
+    {
         let so_far = writer.push_in(F64, Kind::Carried(first + vector), &[]);
         let total = writer.apply(Op::IntAdd, &[so_far, more]);
         writer.push_in(F64, Kind::Carry(first + vector), &[total]);
@@ -86,5 +123,9 @@ fn split(writer: &mut Writer, term: Value, scale: Value, sizes: &mut Value) -> [
     let rest = scaled_with(writer, [Op::MulSub, Op::Sub], head);
     let second = writer.apply(Op::Add, &[rest, middle]);
     let low_less_digit = writer.apply(Op::Sub, &[middle_and_low, second]);
-    [first, second, writer.apply(Op::Add, &[rest, low_less_digit])]
+    [
+        first,
+        second,
+        writer.apply(Op::Add, &[rest, low_less_digit]),
+    ]
 }

@@ -14,9 +14,17 @@ impl fmt::Display for Address {
 impl fmt::Display for RowCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [planes, rows, vectors] = self.shape.unroll;
-        writeln!(f, "  {}x{}, register block {planes}x{rows}x{vectors}", self.precision, self.shape.lanes)?;
+        writeln!(
+            f,
+            "  {}x{}, register block {planes}x{rows}x{vectors}",
+            self.precision, self.shape.lanes
+        )?;
         for (index, stream) in self.streams.iter().enumerate() {
-            write!(f, "  s{index} = argument {} + {}, strides {:?}", stream.buffer, stream.base, stream.strides)?;
+            write!(
+                f,
+                "  s{index} = argument {} + {}, strides {:?}",
+                stream.buffer, stream.base, stream.strides
+            )?;
             if let Some(Ring { axis, plus, layers }) = stream.ring {
                 write!(f, ", at ({axis:?} + {plus}) mod {layers}")?;
             }
@@ -25,7 +33,11 @@ impl fmt::Display for RowCode {
             }
             writeln!(f)?;
         }
-        for (title, values) in [("each row", &self.setup), ("inner loop", &self.main), ("row end", &self.edge)] {
+        for (title, values) in [
+            ("each row", &self.setup),
+            ("inner loop", &self.main),
+            ("row end", &self.edge),
+        ] {
             if !values.is_empty() {
                 writeln!(f, "  {title}:")?;
             }
@@ -51,10 +63,15 @@ impl fmt::Display for RowCode {
                     Kind::Apply(op) => write!(f, "{op:?}")?,
                     kind => write!(f, "{kind:?}")?,
                 }
-                instruction.operands().iter().try_for_each(|operand| write!(f, " v{operand}"))?;
+                instruction
+                    .operands()
+                    .iter()
+                    .try_for_each(|operand| write!(f, " v{operand}"))?;
                 writeln!(f)?;
             }
         }
-        self.prefetches.iter().try_for_each(|address| writeln!(f, "  each turn prefetches {address}"))
+        self.prefetches
+            .iter()
+            .try_for_each(|address| writeln!(f, "  each turn prefetches {address}"))
     }
 }

@@ -9,19 +9,33 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accumulators::OF_A_SUM;
 use super::code::{Address, Kind, RowCode, Value};
-use crate::breach::Verdict;
 use crate::layout::{Layout, SLACK_BYTES, dot};
 use crate::program::{Op, Precision};
 use crate::region::{AXES, Point, Region, X, by_axis};
+use crate::verifier::Verdict;
 
-/// The code may run on any box in `region`. Each of its buffers has a layout, and the axes that it is over. A window
+/// The code may run on any box in `region`. Each of its buffers has a layout, and the axes that it is over. A ring buffer
 /// has neither, and the runtime checks its bounds.
-pub fn verify(code: &RowCode, region: &Region, buffers: &[Option<(&Layout, [bool; AXES])>]) -> Verdict {
-    let mut verifier = Verifier { code, region, buffers, defined: Default::default(), precisions: Default::default() };
+pub fn verify(
+    code: &RowCode,
+    region: &Region,
+    buffers: &[Option<(&Layout, [bool; AXES])>],
+) -> Verdict {
+    let mut verifier = Verifier {
+        code,
+        region,
+        buffers,
+        defined: Default::default(),
+        precisions: Default::default(),
+    };
     let [planes, rows, vectors] = code.shape.unroll;
     verifier.sequence(&code.setup, Part::Setup, [planes, rows, 1])?;
     let in_setup = verifier.defined.clone();
-    verifier.sequence(&code.main, Part::Main, [planes, rows, vectors * code.shape.lanes])?;
+    verifier.sequence(
+        &code.main,
+        Part::Main,
+        [planes, rows, vectors * code.shape.lanes],
+    )?;
     verifier.defined = in_setup;
     verifier.sequence(&code.edge, Part::Edge, [planes, rows, 1])
 }
@@ -47,17 +61,33 @@ impl Verifier<'_> {
     fn sequence(&mut self, values: &[Value], part: Part, block: Point) -> Verdict {
         let (mut stored, mut carried) = (FxHashSet::default(), Vec::new());
         for &value in values {
-            let instruction = self.code.instructions.get(value as usize).ok_or(format!("v{value} does not exist"))?;
+            let instruction = self
+                .code
+                .instructions
+                .get(value as usize)
+                .ok_or(format!("v{value} does not exist"))?;
             let kind = instruction.kind;
-            let require =
-                |holds: bool, fault: &str| holds.then_some(()).ok_or_else(|| format!("v{value} = {kind:?} {fault}"));
+            let require = |holds: bool, fault: &str| {
+                holds
+                    .then_some(())
+                    .ok_or_else(|| format!("v{value} = {kind:?} {fault}"))
+            };
 
             let is_defined = |operand| self.defined.contains(operand);
-            require(instruction.operands().iter().all(is_defined), "uses a value that is not defined, or is stale")?;
-            require(self.is_well_typed(value), "has lanes of the wrong precision")?;
+            require(
+                instruction.operands().iter().all(is_defined),
+                "uses a value that is not defined, or is stale",
+            )?;
+            require(
+                self.is_well_typed(value),
+                "has lanes of the wrong precision",
+            )?;
             require(is_allowed(kind, part), "cannot stand here")?;
             if let Kind::Load(address) | Kind::Splat(address) = kind {
-                require(!stored.contains(&address), "comes after a store to its address")?;
+                require(
+                    !stored.contains(&address),
+                    "comes after a store to its address",
+                )?;
                 require(self.is_in_bounds(address, block), "may leave its buffer")?;
             }
             if let Some(address) = kind.stored_at() {
@@ -74,11 +104,19 @@ impl Verifier<'_> {
                 Kind::Rescue { first, .. } => first as usize..first as usize + OF_A_SUM,
                 _ => 0..0,
             };
-            require(changed.end <= self.code.accumulators, "changes an accumulator that does not exist")?;
-            for (_, stale) in carried.extract_if(.., |(accumulator, _)| changed.contains(accumulator)) {
+            require(
+                changed.end <= self.code.accumulators,
+                "changes an accumulator that does not exist",
+            )?;
+            for (_, stale) in
+                carried.extract_if(.., |(accumulator, _)| changed.contains(accumulator))
+            {
                 self.defined.remove(&stale);
             }
-            require(!kind.has_result() || self.defined.insert(value), "is defined twice")?;
+            require(
+                !kind.has_result() || self.defined.insert(value),
+                "is defined twice",
+            )?;
         }
         Ok(())
     }
@@ -86,13 +124,19 @@ impl Verifier<'_> {
     fn is_well_typed(&mut self, value: Value) -> bool {
         let (instruction, fields) = (self.code.at(value), self.code.precision);
         let (own, operands) = (instruction.precision, instruction.operands());
-        let all_in = |operands: &[Value], wanted| operands.iter().all(|&id| self.code.at(id).precision == wanted);
+        let all_in = |operands: &[Value], wanted| {
+            operands
+                .iter()
+                .all(|&id| self.code.at(id).precision == wanted)
+        };
         match instruction.kind {
             Kind::Constant(bits) => bits <= own.ones(),
             Kind::Apply(Op::Patch(_)) => own == fields && all_in(operands, own),
             Kind::Apply(_) => all_in(operands, own),
             Kind::Widen { .. } => own == Precision::F64 && all_in(operands, Precision::F32),
-            Kind::Rescue { .. } => all_in(&operands[..1], Precision::F64) && all_in(&operands[1..], fields),
+            Kind::Rescue { .. } => {
+                all_in(&operands[..1], Precision::F64) && all_in(&operands[1..], fields)
+            }
             Kind::Carried(accumulator) | Kind::Carry(accumulator) => {
                 all_in(operands, own) && *self.precisions.entry(accumulator).or_insert(own) == own
             }
@@ -102,8 +146,13 @@ impl Verifier<'_> {
 
     /// Compares with where the first and last points of the margin lie, as if the buffer held the whole grid.
     fn is_in_bounds(&self, address: Address, block: Point) -> bool {
-        let Some(stream) = self.code.streams.get(address.stream as usize) else { return false };
-        let Some((layout @ &Layout { grid, margin, .. }, axes)) = self.buffers[stream.buffer] else { return true };
+        let Some(stream) = self.code.streams.get(address.stream as usize) else {
+            return false;
+        };
+        let Some((layout @ &Layout { grid, margin, .. }, axes)) = self.buffers[stream.buffer]
+        else {
+            return true;
+        };
         let storage = layout.shape(axes).0;
         let slack = (SLACK_BYTES / self.code.precision.bytes()) as i64;
         let least = dot(by_axis(|axis| grid.lo[axis] - margin[axis]), storage) - slack;
@@ -111,10 +160,15 @@ impl Verifier<'_> {
 
         // A vector at a row's end may have only one lane inside the box.
         let (spare_lanes, offset) = (self.code.shape.lanes - 1, i64::from(address.offset));
-        let (mut first, last) = (self.region.lo, by_axis(|axis| self.region.hi[axis] - block[axis]));
+        let (mut first, last) = (
+            self.region.lo,
+            by_axis(|axis| self.region.hi[axis] - block[axis]),
+        );
         first[X] -= spare_lanes;
-        let (first, last) =
-            (stream.element(first) + offset, stream.element(last) + offset + spare_lanes * stream.strides[X]);
+        let (first, last) = (
+            stream.element(first) + offset,
+            stream.element(last) + offset + spare_lanes * stream.strides[X],
+        );
         least <= first && last <= greatest
     }
 }
@@ -124,7 +178,9 @@ fn is_allowed(kind: Kind, part: Part) -> bool {
         Kind::Apply(Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble) => false,
         Kind::Inside | Kind::StoreMasked(_) => part == Part::Edge,
         Kind::StoreStreaming(_) => part == Part::Main,
-        Kind::Load(_) | Kind::Carried(_) | Kind::Coordinate { axis: X, .. } | Kind::Index(X) => part != Part::Setup,
+        Kind::Load(_) | Kind::Carried(_) | Kind::Coordinate { axis: X, .. } | Kind::Index(X) => {
+            part != Part::Setup
+        }
         _ => kind.has_result() || part != Part::Setup,
     }
 }

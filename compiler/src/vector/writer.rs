@@ -16,7 +16,12 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(code: RowCode) -> Writer {
-        Writer { code, shared: FxHashMap::default(), varies: Vec::new(), turn: Vec::new() }
+        Writer {
+            code,
+            shared: FxHashMap::default(),
+            varies: Vec::new(),
+            turn: Vec::new(),
+        }
     }
 
     /// In the fields' precision.
@@ -26,17 +31,37 @@ impl Writer {
 
     pub fn push_in(&mut self, precision: Precision, kind: Kind, operands: &[Value]) -> Value {
         let instruction = Instruction::new(kind, precision, operands);
-        let has_state = matches!(kind, Kind::Carried(_) | Kind::Carry(_) | Kind::Rescue { .. });
+        let has_state = matches!(
+            kind,
+            Kind::Carried(_) | Kind::Carry(_) | Kind::Rescue { .. }
+        );
         let value = self.code.instructions.len() as Value;
-        let shared = if has_state { value } else { *self.shared.entry(instruction).or_insert(value) };
+        let shared = if has_state {
+            value
+        } else {
+            *self.shared.entry(instruction).or_insert(value)
+        };
         if shared == value {
             let varies = has_state
-                || matches!(kind, Kind::Load(_) | Kind::Inside | Kind::Coordinate { axis: X, .. } | Kind::Index(X))
+                || matches!(
+                    kind,
+                    Kind::Load(_)
+                        | Kind::Inside
+                        | Kind::Coordinate { axis: X, .. }
+                        | Kind::Index(X)
+                )
                 || !kind.has_result()
-                || operands.iter().any(|&operand| self.varies[operand as usize]);
+                || operands
+                    .iter()
+                    .any(|&operand| self.varies[operand as usize]);
             self.code.instructions.push(instruction);
             self.varies.push(varies);
-            if varies { &mut self.turn } else { &mut self.code.setup }.push(value);
+            if varies {
+                &mut self.turn
+            } else {
+                &mut self.code.setup
+            }
+            .push(value);
         }
         shared
     }

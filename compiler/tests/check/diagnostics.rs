@@ -8,14 +8,29 @@ fn programs(sources: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let shown = |source: &str| {
         let report = report(source);
         assert!(!report.is_empty(), "nothing is reported for {source}");
-        format!(">>> {}\n{report}\n", source.trim_start_matches(HEAD).replace('\n', "\n... "))
+        format!(
+            ">>> {}\n{report}\n",
+            source.trim_start_matches(HEAD).replace('\n', "\n... ")
+        )
     };
-    sources.into_iter().map(|source| shown(source.as_ref())).collect()
+    sources
+        .into_iter()
+        .map(|source| shown(source.as_ref()))
+        .collect()
 }
 
 /// Each case follows the grid and the field `u`, and is followed by an empty step if it has none.
 pub fn declarations(cases: &[&str]) -> String {
-    programs(cases.iter().map(|case| format!("{HEAD}{case}{}", if case.contains("step {") { "" } else { " step { }" })))
+    programs(cases.iter().map(|case| {
+        format!(
+            "{HEAD}{case}{}",
+            if case.contains("step {") {
+                ""
+            } else {
+                " step { }"
+            }
+        )
+    }))
 }
 
 pub fn statements(cases: &[&str]) -> String {
@@ -173,8 +188,14 @@ fn constants_that_f32_loses() {
     assert_snapshot!(declarations(&[
         "precision f32  const tiny = 3e-50  field v = 1e39  step { u *= tiny  u = min(v, 1e300) + 2 * tiny * v }",
     ]));
-    let kept = "u = u * (1e-50 * 1e45) + 1e-40 + u / (1/0)  u *= t * 1e-50  record r = sum(u) * 1e-50";
-    assert_eq!(report(&format!("{HEAD}precision f32  field v = 1e-50 * x * 1e50  step {{ {kept}  u = v }}")), "");
+    let kept =
+        "u = u * (1e-50 * 1e45) + 1e-40 + u / (1/0)  u *= t * 1e-50  record r = sum(u) * 1e-50";
+    assert_eq!(
+        report(&format!(
+            "{HEAD}precision f32  field v = 1e-50 * x * 1e50  step {{ {kept}  u = v }}"
+        )),
+        ""
+    );
 }
 
 #[test]
@@ -209,13 +230,25 @@ fn overrides() {
         defining(&[("omega", "fast")]),
         defining(&[("omega", "x")]),
     ];
-    assert_snapshot!(cases.map(|overrides| report_with(&source, &overrides)).concat());
+    assert_snapshot!(
+        cases
+            .map(|overrides| report_with(&source, &overrides))
+            .concat()
+    );
 }
 
 #[test]
 fn positions_count_characters_on_the_true_line() {
-    let position =
-        |source: &str| report(source).split_once("a.stencil:").unwrap().1.split(' ').next().unwrap().to_string();
+    let position = |source: &str| {
+        report(source)
+            .split_once("a.stencil:")
+            .unwrap()
+            .1
+            .split(' ')
+            .next()
+            .unwrap()
+            .to_string()
+    };
     assert_eq!(position("\u{feff}grid x = ?"), "1:10");
     assert_eq!(position("\u{feff}# é\r\n\r\nconst αβ = ?\r\n"), "3:12");
     assert_eq!(position("#\u{2028}\u{c}\r\tconst ?"), "2:8");

@@ -31,11 +31,19 @@ fn a_field_has_the_size_that_it_states_or_that_of_its_start_value() {
         ("field a = zeros(c)[floor(x/2)] + y", [4, 10], false),
         ("field a = c[x = 1..2]", [4, 5], false),
         ("field a = [0, vx, u[2*y]]", [10, 30], false),
-        ("const n = size(c, x)  field a[y = n, x = size(vx[2*x], x)]", [5, 16], false),
+        (
+            "const n = size(c, x)  field a[y = n, x = size(vx[2*x], x)]",
+            [5, 16],
+            false,
+        ),
     ];
     for (declaration, [y, x], is_table) in cases {
         let program = declared(&format!("{STAGGERED} {declaration}"), "");
-        assert_eq!((program.fields[3].size, program.fields[3].is_table), ([1, y, x], is_table), "{declaration}");
+        assert_eq!(
+            (program.fields[3].size, program.fields[3].is_table),
+            ([1, y, x], is_table),
+            "{declaration}"
+        );
     }
 }
 
@@ -59,7 +67,10 @@ fn a_statement_runs_over_its_target() {
     for (body, expected) in cases {
         assert_eq!(region(STAGGERED, body), expected, "{body}");
     }
-    assert_eq!(region("field c[y = 4, x = 5]  boundary c: periodic", "u = c"), "[0..20, 0..30]");
+    assert_eq!(
+        region("field c[y = 4, x = 5]  boundary c: periodic", "u = c"),
+        "[0..20, 0..30]"
+    );
 }
 
 /// Compares each region with the indices from which every step of the way to the field leads onto it.
@@ -70,16 +81,30 @@ fn nested_reads_cover_exactly_the_points_that_they_can() {
         let (size, mut read, mut steps) = (random.i64(1..40), String::from("c"), Vec::new());
         for _ in 0..random.usize(1..4) {
             let (scale, plus) = (random.i64(1..4), random.i64(-3..4));
-            let (times, over) = if random.bool() { (scale, 1) } else { (1, scale) };
+            let (times, over) = if random.bool() {
+                (scale, 1)
+            } else {
+                (1, scale)
+            };
             read += &format!("[floor(({times}*x + {plus}) / {over})]");
             steps.push((times, plus, over));
         }
-        let index = |x| steps.iter().rev().fold(x, |x: i64, (times, plus, over)| (times * x + plus).div_euclid(*over));
+        let index = |x| {
+            steps.iter().rev().fold(x, |x: i64, (times, plus, over)| {
+                (times * x + plus).div_euclid(*over)
+            })
+        };
         let possible: Vec<_> = (0..30).filter(|&x| (0..size).contains(&index(x))).collect();
         let (declaration, body) = (format!("field c[y, x = {size}]"), format!("u = {read}"));
         match possible.first().zip(possible.last()) {
-            Some((first, last)) => assert_eq!(region(&declaration, &body), format!("[0..20, {first}..{}]", last + 1)),
-            None => assert!(report(&format!("{HEAD}{declaration} step {{ {body} }}")).contains("covers no point")),
+            Some((first, last)) => assert_eq!(
+                region(&declaration, &body),
+                format!("[0..20, {first}..{}]", last + 1)
+            ),
+            None => assert!(
+                report(&format!("{HEAD}{declaration} step {{ {body} }}"))
+                    .contains("covers no point")
+            ),
         }
     }
 }
@@ -99,7 +124,11 @@ fn a_subscript_may_be_spelt_in_any_way() {
         ("(u * x)[2*x][x+1]", "Mul(u, x)[(2x+0)/1][x+1]"),
     ];
     for (expression, expected) in cases {
-        assert_eq!(value("", expression).replace(['{', '}'], ""), expected, "{expression}");
+        assert_eq!(
+            value("", expression).replace(['{', '}'], ""),
+            expected,
+            "{expression}"
+        );
     }
 }
 
@@ -117,7 +146,10 @@ fn a_reduction_runs_within_the_size_of_its_argument() {
     ];
     for (argument, expected) in cases {
         let line = &step(STAGGERED, &format!("record r = sum({argument})"))[0];
-        assert!(line.starts_with(&format!("Sum[0..1, {expected}]")), "{argument}: {line}");
+        assert!(
+            line.starts_with(&format!("Sum[0..1, {expected}]")),
+            "{argument}: {line}"
+        );
     }
 }
 
@@ -127,15 +159,26 @@ fn size_and_zeros_read_nothing() {
                 boundary r, e: periodic  e = r[x+1] * n";
     let expected = ["u[(2x+0)/1]", "0", "Mul(r@0[x+1], 15)"];
     for (line, value) in std::iter::zip(step("", body), expected) {
-        assert!(line.ends_with(&format!("[0..1, 0..20, 0..15] = {value}")), "{line}");
+        assert!(
+            line.ends_with(&format!("[0..1, 0..20, 0..15] = {value}")),
+            "{line}"
+        );
     }
 }
 
 #[test]
 fn a_recursion_ends_at_a_size() {
-    let down = "fn down(a, b) { if size(a, b) > 3 { field r = a[2*b]  down(r, b)  a += r[floor(b/2)] } }";
+    let down =
+        "fn down(a, b) { if size(a, b) > 3 { field r = a[2*b]  down(r, b)  a += r[floor(b/2)] } }";
     let program = declared(down, "down(u, x)");
-    assert_eq!(program.locals.iter().map(|local| local.size[2]).collect::<Vec<_>>(), [15, 8, 4, 2]);
+    assert_eq!(
+        program
+            .locals
+            .iter()
+            .map(|local| local.size[2])
+            .collect::<Vec<_>>(),
+        [15, 8, 4, 2]
+    );
 }
 
 #[test]
@@ -144,15 +187,29 @@ fn a_loop_whose_counter_picks_a_size_is_written_out() {
         "field c[y, x = 5]  boundary c: nearest",
         "for i in 0..9 { field r = if i < 1 then c else u  u += r }",
     );
-    assert_eq!(program.locals.iter().map(|local| local.size[2]).take(2).collect::<Vec<_>>(), [5, 30]);
+    assert_eq!(
+        program
+            .locals
+            .iter()
+            .map(|local| local.size[2])
+            .take(2)
+            .collect::<Vec<_>>(),
+        [5, 30]
+    );
 }
 
 #[test]
 fn positions_are_indices_of_the_field_that_uses_them() {
-    let program = declared(&format!("{STAGGERED} points p = [[1, 30.0000000001]]"), "vx[@p] += 1  record r = vx[@p]");
+    let program = declared(
+        &format!("{STAGGERED} points p = [[1, 30.0000000001]]"),
+        "vx[@p] += 1  record r = vx[@p]",
+    );
     assert_eq!(program.point_sets[0].positions, [[0.0, 1.0, 30.0]]);
     for (_, operation) in program.operations() {
-        let (Operation::Inject { within, .. } | Operation::Sample { within, .. }) = operation else { panic!() };
+        let (Operation::Inject { within, .. } | Operation::Sample { within, .. }) = operation
+        else {
+            panic!()
+        };
         assert_eq!(within.hi, [1, 20, 31]);
     }
 }
@@ -209,6 +266,11 @@ fn a_v_cycle_has_a_level_for_each_size() {
         }
         step { cycle(u, f) }",
     );
-    let sizes: Vec<_> = program.locals.iter().step_by(2).map(|local| local.size).collect();
+    let sizes: Vec<_> = program
+        .locals
+        .iter()
+        .step_by(2)
+        .map(|local| local.size)
+        .collect();
     assert_eq!(sizes, [[1, 17, 33], [1, 9, 17], [1, 5, 9], [1, 3, 5]]);
 }

@@ -12,14 +12,22 @@ pub fn accepts_or_explains(source: &str, overrides: &Overrides) -> bool {
         Err(errors) => (errors, None),
     };
     let text = render(&diagnostics, "a.stencil", source, false);
-    assert!(text.len() < 20_000 && !text.contains(|c: char| c.is_control() && c != '\n' && c != '\t'));
+    assert!(
+        text.len() < 20_000 && !text.contains(|c: char| c.is_control() && c != '\n' && c != '\t')
+    );
     let Some(program) = program else {
         assert!(text.starts_with("Error: "));
         assert!(diagnostics[0].span.is_none() || text.contains("a.stencil:"));
         return false;
     };
     verify(&program);
-    verify(&fix(program, Mode { strict: source.len().is_multiple_of(2), fma: true }));
+    verify(&fix(
+        program,
+        Mode {
+            strict: source.len().is_multiple_of(2),
+            fma: true,
+        },
+    ));
     true
 }
 

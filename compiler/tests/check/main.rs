@@ -20,7 +20,8 @@ use stencilc_compiler::program::Program;
 const HEAD: &str = "grid y = 20, x = 30\nfield u\n";
 
 fn program_with(source: &str, overrides: &Overrides) -> Program {
-    let checked = check(source, overrides).unwrap_or_else(|errors| panic!("{}", render(&errors, "a", source, false)));
+    let checked = check(source, overrides)
+        .unwrap_or_else(|errors| panic!("{}", render(&errors, "a", source, false)));
     invariants::verify(&checked.program);
     checked.program
 }
@@ -31,7 +32,8 @@ fn program(source: &str) -> Program {
 
 /// The errors, or the warnings if there are none.
 fn report_with(source: &str, overrides: &Overrides) -> String {
-    let diagnostics = check(source, overrides).map_or_else(|errors| errors, |checked| checked.warnings);
+    let diagnostics =
+        check(source, overrides).map_or_else(|errors| errors, |checked| checked.warnings);
     render(&diagnostics, "a.stencil", source, false)
 }
 
@@ -41,20 +43,34 @@ fn report(source: &str) -> String {
 
 fn defining(defines: &[(&str, &str)]) -> Overrides {
     Overrides {
-        defines: defines.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+        defines: defines
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into()))
+            .collect(),
         ..Overrides::default()
     }
 }
 
 fn sized(size: &[u64]) -> Overrides {
-    Overrides { size: Some(size.to_vec()), ..Overrides::default() }
+    Overrides {
+        size: Some(size.to_vec()),
+        ..Overrides::default()
+    }
 }
 
 /// The files with this extension in a folder of the repository, each with its text.
 fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
-    let entries = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder)).unwrap();
+    let entries = std::fs::read_dir(
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("..")
+            .join(folder),
+    )
+    .unwrap();
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|found| found == extension));
     paths.sort();
-    paths.into_iter().map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+    paths
+        .into_iter()
+        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+        .collect()
 }

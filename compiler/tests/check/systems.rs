@@ -8,7 +8,10 @@ use crate::{HEAD, program, report};
 
 /// The statements without their regions, where those are the whole grid.
 pub fn plain(declarations: &str, body: &str) -> Vec<String> {
-    step(declarations, body).iter().map(|line| line.replace("[0..1, 0..20, 0..30]", "")).collect()
+    step(declarations, body)
+        .iter()
+        .map(|line| line.replace("[0..1, 0..20, 0..30]", ""))
+        .collect()
 }
 
 #[test]
@@ -16,16 +19,28 @@ fn operations_on_lists_go_item_by_item() {
     let cases = [
         ("(2 * [1, u] - [u, 3])[1]", "{Sub(Mul(2, u), 3)}"),
         ("(-[[1, 2], [3, 4]] * [10, 100])[1][0]", "-300"),
-        ("max(sqrt([4, 9]), 2.5)[0] + len([u, u, u]) + len([])", "5.5"),
-        ("[u, 1][x+1][0] + [u, 1][x+1][1] + [1, 2][x+1][1]", "Add(Add(u[x+1], 1), 2)"),
+        (
+            "max(sqrt([4, 9]), 2.5)[0] + len([u, u, u]) + len([])",
+            "5.5",
+        ),
+        (
+            "[u, 1][x+1][0] + [u, 1][x+1][1] + [1, 2][x+1][1]",
+            "Add(Add(u[x+1], 1), 2)",
+        ),
         ("diff([1, u], y, 1, 1)[1]", "Mul(0.5, Sub(u[y+1], u[y-1]))"),
         (
             "(if [u, 0] > 0 then [1, 2] else 3)[0] + (if [u, 0] > 0 then [1, 2] else 3)[1]",
             "Add({Select(Less(0, u), 1, 3)}, 3)",
         ),
         ("sum([u, i] for i in 1..4)[1]", "6"),
-        ("max(u * i for i in 1..3) + min(i for i in 4..9)", "Add(Call(Max)(Mul(u, 1), Mul(u, 2)), 4)"),
-        ("let a = u * u let u = a + 1 in a * u", "Mul({Mul(u, u)}, {Add({Mul(u, u)}, 1)})"),
+        (
+            "max(u * i for i in 1..3) + min(i for i in 4..9)",
+            "Add(Call(Max)(Mul(u, 1), Mul(u, 2)), 4)",
+        ),
+        (
+            "let a = u * u let u = a + 1 in a * u",
+            "Mul({Mul(u, u)}, {Add({Mul(u, u)}, 1)})",
+        ),
     ];
     for (expression, expected) in cases {
         assert_eq!(value("", expression), expected, "{expression}");
@@ -47,8 +62,16 @@ fn the_items_of_a_list_of_fields_are_computed_before_they_are_stored() {
             "f[1] = u"
         ]
     );
-    let program = program(&format!("{HEAD}field w[t] = [t, 1, 2]  step {{ u = w[t][0] + w[2][t] }}"));
-    assert_eq!((program.lists[0].name.as_str(), program.lists[0].items.clone()), ("w", 1..4));
+    let program = program(&format!(
+        "{HEAD}field w[t] = [t, 1, 2]  step {{ u = w[t][0] + w[2][t] }}"
+    ));
+    assert_eq!(
+        (
+            program.lists[0].name.as_str(),
+            program.lists[0].items.clone()
+        ),
+        ("w", 1..4)
+    );
 }
 
 #[test]
@@ -69,23 +92,40 @@ fn differences_at_half_points() {
 #[test]
 fn a_range_limits_where_an_expression_can_be_read() {
     assert_eq!(region("", "u = 2 * u[x = 3..9][x+1]"), "[0..20, 2..8]");
-    assert_eq!(region("", "u = u[x = 3..9, y+1] + 1[x = 5..=20]"), "[0..19, 5..9]");
+    assert_eq!(
+        region("", "u = u[x = 3..9, y+1] + 1[x = 5..=20]"),
+        "[0..19, 5..9]"
+    );
     assert_eq!(region("", "u = u[x = 3..9][x = 4]"), "[0..20, 0..30]");
-    assert_eq!(step("", "record n = mean(1[x = 3..9])"), ["Sum[0..1, 0..1, 3..9] 1 every 1"]);
+    assert_eq!(
+        step("", "record n = mean(1[x = 3..9])"),
+        ["Sum[0..1, 0..1, 3..9] 1 every 1"]
+    );
 }
 
 #[test]
 fn an_argument_that_is_just_a_field_stands_for_it() {
     let go = "field f = [0, 0]  fn go(a, b, c) { a += 1  u = b - c }";
-    assert_eq!(plain(go, "go(u, u, (u))"), ["u = Add(u, 1)", "u = Sub(u@0, u)"]);
-    assert_eq!(plain(go, "go(f[1], f[1], f[1][x])"), ["f[1] = Add(f[1], 1)", "u = Sub(f[1]@0, f[1])"]);
-    assert_eq!(plain("field f = [0, 0]  fn last(a) { a[len(a) - 1] = 7 }", "last(f)"), ["f[1] = 7"]);
+    assert_eq!(
+        plain(go, "go(u, u, (u))"),
+        ["u = Add(u, 1)", "u = Sub(u@0, u)"]
+    );
+    assert_eq!(
+        plain(go, "go(f[1], f[1], f[1][x])"),
+        ["f[1] = Add(f[1], 1)", "u = Sub(f[1]@0, f[1])"]
+    );
+    assert_eq!(
+        plain(
+            "field f = [0, 0]  fn last(a) { a[len(a) - 1] = 7 }",
+            "last(f)"
+        ),
+        ["f[1] = 7"]
+    );
 }
 
 #[test]
 fn functions_and_procedures_may_be_arguments() {
-    let helpers =
-        "fn twice(f, a) = f(f(a))  fn root(a) = twice(sqrt, a)  fn set(a, f) { a = f(256) }  fn run(p, f) { p(u, f) }";
+    let helpers = "fn twice(f, a) = f(f(a))  fn root(a) = twice(sqrt, a)  fn set(a, f) { a = f(256) }  fn run(p, f) { p(u, f) }";
     assert_eq!(value(helpers, "twice(root, 65536)"), "2");
     assert_eq!(plain(helpers, "run(set, root)"), ["u = 4"]);
 }
@@ -93,12 +133,21 @@ fn functions_and_procedures_may_be_arguments() {
 #[test]
 fn constants_decide_branches_recursions_and_short_loops() {
     assert_eq!(
-        plain("", "if nx > 99 { u = unknown(1)  record r = 1 } else if ny > 0 { u = 1 } else if what { }"),
+        plain(
+            "",
+            "if nx > 99 { u = unknown(1)  record r = 1 } else if ny > 0 { u = 1 } else if what { }"
+        ),
         ["u = 1"]
     );
-    assert_eq!(plain("fn down(n) { if n > 0 { down(n - 1)  u = n } }", "down(2)"), ["u = 1", "u = 2"]);
     assert_eq!(
-        plain("", "for i in 0..2 { for j in i..2 { let u = 10 * i + j  let _ = u } u = i }"),
+        plain("fn down(n) { if n > 0 { down(n - 1)  u = n } }", "down(2)"),
+        ["u = 1", "u = 2"]
+    );
+    assert_eq!(
+        plain(
+            "",
+            "for i in 0..2 { for j in i..2 { let u = 10 * i + j  let _ = u } u = i }"
+        ),
         ["u = 0", "u = 1"]
     );
     assert!(plain("", "for _ in 0..1e15 { }  for _ in 3..3 { u = u > 0 }").is_empty());

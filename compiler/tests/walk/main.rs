@@ -38,29 +38,64 @@ const PROGRAMS: [&str; 11] = [
 ];
 
 fn compiled(source: &str, request: Request, machine: &Machine) -> Compiled {
-    // Grids this small would not be worth windows.
-    let chunk = request.shuffles.filter(|&shuffles| shuffles).map(|_| [4, 8, 64]);
-    compile(source, &Options { fma: true, request, chunk, ..Options::default() }, machine).unwrap()
+    // Grids this small would not be worth ring buffers.
+    let chunk = request
+        .shuffles
+        .filter(|&shuffles| shuffles)
+        .map(|_| [4, 8, 64]);
+    compile(
+        source,
+        &Options {
+            fma: true,
+            request,
+            chunk,
+            ..Options::default()
+        },
+        machine,
+    )
+    .unwrap()
 }
 
 fn verify_all(source: &str, request: Request) -> Result<(), String> {
     let compiled = compiled(source, request, &Machine::generic(Isa::Avx512, 8, &[]));
-    compiled.segments.iter().try_for_each(|planned @ Planned { plan, .. }| {
-        verify(planned, &compiled.layouts, &compiled.walk(planned)).map_err(|breach| format!("{breach}\n{plan}"))
-    })
+    compiled
+        .segments
+        .iter()
+        .try_for_each(|planned @ Planned { plan, .. }| {
+            verify(planned, &compiled.layouts, &compiled.walk(planned))
+                .map_err(|violation| format!("{violation}\n{plan}"))
+        })
 }
 
 fn check(seed: u8, cases: u32, drawn: impl Strategy<Value = (String, Request)>) {
-    let config = Config { cases, failure_persistence: None, max_shrink_iters: 64, ..Config::default() };
-    let mut runner = TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]));
-    let outcome = runner.run(&drawn, |(source, request)| verify_all(&source, request).map_err(TestCaseError::fail));
+    let config = Config {
+        cases,
+        failure_persistence: None,
+        max_shrink_iters: 64,
+        ..Config::default()
+    };
+    let mut runner = TestRunner::new_with_rng(
+        config,
+        TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]),
+    );
+    let outcome = runner.run(&drawn, |(source, request)| {
+        verify_all(&source, request).map_err(TestCaseError::fail)
+    });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }
 
 fn requests(axes: usize) -> impl Strategy<Value = Request> {
     let each_axis = |values: &'static [u64]| prop::collection::vec(select(values), axes);
-    let cuts = (each_axis(&[0, 0, 3, 8, 17]), each_axis(&[0, 0, 1, 2, 5, 16]), select(&[0, 8, 9, 24][..]));
-    let code = (select(&[256, 256, 512, 128][..]), each_axis(&[1, 1, 2]), any::<[bool; 2]>());
+    let cuts = (
+        each_axis(&[0, 0, 3, 8, 17]),
+        each_axis(&[0, 0, 1, 2, 5, 16]),
+        select(&[0, 8, 9, 24][..]),
+    );
+    let code = (
+        select(&[256, 256, 512, 128][..]),
+        each_axis(&[1, 1, 2]),
+        any::<[bool; 2]>(),
+    );
     (cuts, code, each_axis(&[1, 1, 2, 3]), 1..=6u64).prop_map(
         |((block, tile, strip), (bits, unroll, [streaming, shuffles]), split, steps)| Request {
             threads: 8,
@@ -85,10 +120,19 @@ fn narrow_programs() -> impl Strategy<Value = String> {
     let statement = (field(), columns, field(), select(&["z", "y"][..]), -2..=2).prop_map(
         |(target, (first, width), source, axis, by)| {
             let (last, value) = (first + width, format!("{source}[{axis}{by:+}]"));
-            format!("{target}[x = {first}..{last}] += {}", if source == target { "1" } else { &value })
+            format!(
+                "{target}[x = {first}..{last}] += {}",
+                if source == target { "1" } else { &value }
+            )
         },
     );
-    let boundary = select(&["", "boundary w along x: periodic", "boundary w along x: mirror"][..]);
+    let boundary = select(
+        &[
+            "",
+            "boundary w along x: periodic",
+            "boundary w along x: mirror",
+        ][..],
+    );
     (prop::collection::vec(statement, 3..8), boundary).prop_map(|(statements, boundary)| {
         format!(
             "precision f64  grid z = 8, y = 8, x = 21  field a  field b  field c  field d  field w  field edge  {boundary}
@@ -101,22 +145,40 @@ fn narrow_programs() -> impl Strategy<Value = String> {
 #[test]
 fn each_point_is_done_once_after_what_it_needs_and_tasks_are_independent() {
     for (seed, source) in (0..).zip(PROGRAMS) {
-        let axes = compiled(source, Request::default(), &Machine::generic(Isa::Avx2, 1, &[])).program.grid.names.len();
+        let axes = compiled(
+            source,
+            Request::default(),
+            &Machine::generic(Isa::Avx2, 1, &[]),
+        )
+        .program
+        .grid
+        .names
+        .len();
         check(seed, 12, (Just(source.to_owned()), requests(axes)));
     }
 }
 
 #[test]
 fn tasks_that_write_narrow_regions_share_no_vector() {
-    let blended = (select(&[[2, 2, 1], [4, 1, 1], [1, 3, 1]][..]), 1..=2u64).prop_map(|(split, steps)| Request {
-        threads: 4,
-        simd_bits: Some(256),
-        split: Some(split.to_vec()),
-        time_block: Some(steps),
-        unroll: Some(vec![1]),
-        ..Request::default()
-    });
-    check(0, 150, (narrow_programs(), prop_oneof![4 => blended, 1 => requests(3)]));
+    let blended =
+        (select(&[[2, 2, 1], [4, 1, 1], [1, 3, 1]][..]), 1..=2u64).prop_map(|(split, steps)| {
+            Request {
+                threads: 4,
+                simd_bits: Some(256),
+                split: Some(split.to_vec()),
+                time_block: Some(steps),
+                unroll: Some(vec![1]),
+                ..Request::default()
+            }
+        });
+    check(
+        0,
+        150,
+        (
+            narrow_programs(),
+            prop_oneof![4 => blended, 1 => requests(3)],
+        ),
+    );
 }
 
 #[test]
@@ -124,15 +186,25 @@ fn wedges_of_neighbouring_cuts_share_no_vector() {
     let source = "grid y = 8, x = 64  field a  field b  field w
                   step { a[x=0..2] += 1  w[x=0..2] += a[y+2]  b[x=2..4] += 1  w[x=2..4] += b[y-2] }";
     for time_block in [None, Some(1), Some(2)] {
-        let request =
-            Request { threads: 2, simd_bits: Some(256), split: Some(vec![4, 1]), time_block, ..Request::default() };
+        let request = Request {
+            threads: 2,
+            simd_bits: Some(256),
+            split: Some(vec![4, 1]),
+            time_block,
+            ..Request::default()
+        };
         assert_eq!(verify_all(source, request), Ok(()));
     }
 }
 
 #[test]
 fn the_check_finds_a_broken_walk() {
-    let request = Request { threads: 2, split: Some(vec![2]), time_block: Some(3), ..Request::default() };
+    let request = Request {
+        threads: 2,
+        split: Some(vec![2]),
+        time_block: Some(3),
+        ..Request::default()
+    };
     let compiled = compiled(PROGRAMS[0], request, &Machine::generic(Isa::Avx2, 2, &[]));
     let broken = |spoil: fn(&mut Vec<Vec<Task>>)| {
         let mut walk = compiled.walk(compiled.main());
@@ -148,19 +220,37 @@ fn the_check_finds_a_broken_walk() {
 #[test]
 fn the_check_finds_blends_in_rows_that_threads_share() {
     let source = "grid x = 64  field u  boundary u: periodic  step { u = u[x-1] + u[x+1] }";
-    let request = Request { threads: 2, simd_bits: Some(256), split: Some(vec![2]), ..Request::default() };
-    let Compiled { mut segments, layouts, .. } = compiled(source, request, &Machine::generic(Isa::Avx2, 2, &[]));
+    let request = Request {
+        threads: 2,
+        simd_bits: Some(256),
+        split: Some(vec![2]),
+        ..Request::default()
+    };
+    let Compiled {
+        mut segments,
+        layouts,
+        ..
+    } = compiled(source, request, &Machine::generic(Isa::Avx2, 2, &[]));
     let planned = &mut segments[0];
     // One worker would get blends, and cuts that are off the lines put two tasks into one vector.
     planned.plan.workers = 1;
-    let mut walk = Walk::new(&planned.plan, &planned.schedule, &layouts[0], planned.schedule.grid);
+    let mut walk = Walk::new(
+        &planned.plan,
+        &planned.schedule,
+        &layouts[0],
+        planned.schedule.grid,
+    );
     walk.phases[0][0].pieces[0].owners.hi[2] -= 1;
     let mut stolen = walk.phases[0][0].clone();
     stolen.pieces.truncate(1);
     let owners = &mut stolen.pieces[0].owners;
     (owners.lo[2], owners.hi[2]) = (owners.hi[2], owners.hi[2] + 1);
     walk.phases[0].push(stolen);
-    assert!(verify(planned, &layouts, &walk).unwrap_err().contains("another task's"));
+    assert!(
+        verify(planned, &layouts, &walk)
+            .unwrap_err()
+            .contains("another task's")
+    );
 }
 
 #[test]
@@ -168,23 +258,48 @@ fn the_default_plan_keeps_64_cores_busy() {
     let heat3d = "grid z = 500, y = 500, x = 500  steps 100  field a
                   step { a = 0.4*a + 0.1 * (a[x-1] + a[x+1] + a[y-1] + a[y+1] + a[z-1] + a[z+1]) }";
     for isa in [Isa::Avx2, Isa::Avx512] {
-        let request = Request { threads: 64, host: Some(isa), ..Request::default() };
-        let Compiled { mut segments, layouts, .. } = compiled(heat3d, request, &Machine::generic(isa, 64, &[]));
+        let request = Request {
+            threads: 64,
+            host: Some(isa),
+            ..Request::default()
+        };
+        let Compiled {
+            mut segments,
+            layouts,
+            ..
+        } = compiled(heat3d, request, &Machine::generic(isa, 64, &[]));
         let Planned { plan, schedule, .. } = segments.remove(0);
         let work = |task: &Task| -> f64 {
             let computes = |sweep: SweepId| matches!(schedule.sweeps[sweep].work, Work::Compute(_));
-            task.pieces.iter().filter(|piece| computes(piece.sweep)).map(|piece| piece.owners.volume()).sum()
+            task.pieces
+                .iter()
+                .filter(|piece| computes(piece.sweep))
+                .map(|piece| piece.owners.volume())
+                .sum()
         };
         // Workers take the tasks of a phase in turn, and all wait for the slowest.
         let longest = |tasks: &Vec<Task>| {
-            let share = |worker| tasks.iter().skip(worker).step_by(plan.workers).map(work).sum();
+            let share = |worker| {
+                tasks
+                    .iter()
+                    .skip(worker)
+                    .step_by(plan.workers)
+                    .map(work)
+                    .sum()
+            };
             (0..plan.workers).map(share).fold(0.0, f64::max)
         };
         let phases = Walk::new(&plan, &schedule, &layouts[0], schedule.grid).phases;
-        let (total, critical_path): (f64, f64) =
-            (phases.iter().flatten().map(work).sum(), phases.iter().map(longest).sum());
+        let (total, critical_path): (f64, f64) = (
+            phases.iter().flatten().map(work).sum(),
+            phases.iter().map(longest).sum(),
+        );
         assert_eq!(total, plan.time_block as f64 * 498f64.powi(3));
         assert!(plan.time_block > 1, "{plan}");
-        assert!(total >= 51.0 * critical_path, "{:.1} times the critical path with {plan}", total / critical_path);
+        assert!(
+            total >= 51.0 * critical_path,
+            "{:.1} times the critical path with {plan}",
+            total / critical_path
+        );
     }
 }

@@ -52,14 +52,24 @@ struct Element {
 
 impl Element {
     fn touch(&mut self, how: How, visit: Visit) -> Result<(), &'static str> {
-        let Element { read, written, rewritten } = self;
+        let Element {
+            read,
+            written,
+            rewritten,
+        } = self;
         let is_late = |earlier: &Visits| earlier.latest > Some(visit.turn);
-        let breach = match how {
+        let violation = match how {
             How::Rewritten if written.races(visit) => Some("may undo another task's write"),
-            How::Written if rewritten.races(visit) => Some("may be undone by another task's row end"),
+            How::Written if rewritten.races(visit) => {
+                Some("may be undone by another task's row end")
+            }
             How::Rewritten => None,
-            _ if written.races(visit) || how == How::Written && read.races(visit) => Some("races with another task"),
-            _ if is_late(written) || how == How::Written && is_late(read) => Some("comes after a later sweep"),
+            _ if written.races(visit) || how == How::Written && read.races(visit) => {
+                Some("races with another task")
+            }
+            _ if is_late(written) || how == How::Written && is_late(read) => {
+                Some("comes after a later sweep")
+            }
             _ => None,
         };
         match how {
@@ -67,7 +77,7 @@ impl Element {
             How::Written => written.add(visit),
             How::Rewritten => rewritten.add(visit),
         }
-        breach.map_or(Ok(()), Err)
+        violation.map_or(Ok(()), Err)
     }
 }
 
@@ -78,7 +88,13 @@ pub fn verify(
 ) -> Result<(), String> {
     let mut buffers = vec![(0..schedule.buffers.len()).collect::<Vec<_>>()];
     for step in 0..plan.time_block as usize {
-        buffers.push(schedule.renamed.values().map(|&slot| buffers[step][slot.index()]).collect());
+        buffers.push(
+            schedule
+                .renamed
+                .values()
+                .map(|&slot| buffers[step][slot.index()])
+                .collect(),
+        );
     }
     let sweeps = Sweeps::new(planned, layouts);
     let mut elements: HashMap<(usize, i64), Element> = HashMap::new();
@@ -87,26 +103,46 @@ pub fn verify(
         for (task, work) in tasks.iter().enumerate() {
             for (turn @ (step, sweep), region) in in_order(walk, work, planned, &layouts[0]) {
                 let sweep = &schedule.sweeps[sweep];
-                if !sweep.region.contains(&region) || !points(region).all(|at| done.insert((turn, at))) {
-                    return Err(format!("some of {region} of {turn:?} is done twice, or is not in its sweep"));
+                if !sweep.region.contains(&region)
+                    || !points(region).all(|at| done.insert((turn, at)))
+                {
+                    return Err(format!(
+                        "some of {region} of {turn:?} is done twice, or is not in its sweep"
+                    ));
                 }
                 let touches = sweeps.touches(sweep, &region);
                 let written = touches.iter().filter(|touch| touch.how == How::Written);
-                let written: HashSet<_> = written.map(|touch| (touch.slot, touch.element)).collect();
+                let written: HashSet<_> =
+                    written.map(|touch| (touch.slot, touch.element)).collect();
                 for slot in sweeps.targets(sweep) {
-                    assert!(points(region).all(|at| written.contains(&(slot, sweeps.element(slot, at)))), "{region}");
+                    assert!(
+                        points(region)
+                            .all(|at| written.contains(&(slot, sweeps.element(slot, at)))),
+                        "{region}"
+                    );
                 }
                 for Touch { slot, element, how } in touches {
-                    let state = elements.entry((buffers[step as usize][slot.index()], element)).or_default();
-                    state.touch(how, Visit { turn, phase, task }).map_err(|breach| {
-                        format!("{region} of {turn:?} {breach} on element {element} of slot {slot}")
+                    let state = elements
+                        .entry((buffers[step as usize][slot.index()], element))
+                        .or_default();
+                    state.touch(how, Visit { turn, phase, task }).map_err(|violation| {
+                        format!("{region} of {turn:?} {violation} on element {element} of slot {slot}")
                     })?;
                 }
             }
         }
     }
-    let all = plan.time_block as f64 * schedule.sweeps.values().map(|sweep| sweep.region.volume()).sum::<f64>();
-    if done.len() as f64 == all { Ok(()) } else { Err(format!("{} of {all} points are done", done.len())) }
+    let all = plan.time_block as f64
+        * schedule
+            .sweeps
+            .values()
+            .map(|sweep| sweep.region.volume())
+            .sum::<f64>();
+    if done.len() as f64 == all {
+        Ok(())
+    } else {
+        Err(format!("{} of {all} points are done", done.len()))
+    }
 }
 
 fn in_order(

@@ -31,7 +31,9 @@ pub struct Touch {
 type Lanes = u32;
 
 pub fn points(region: Region) -> impl Iterator<Item = Point> {
-    region.rows().flat_map(move |[z, y, first]| (first..region.hi[X]).map(move |x| [z, y, x]))
+    region
+        .rows()
+        .flat_map(move |[z, y, first]| (first..region.hi[X]).map(move |x| [z, y, x]))
 }
 
 /// The sweeps of one segment, in a process that holds the whole grid.
@@ -43,13 +45,24 @@ pub struct Sweeps<'a> {
 }
 
 impl<'a> Sweeps<'a> {
-    pub fn new(planned @ Planned { schedule, plan, .. }: &'a Planned, layouts: &'a [Layout]) -> Sweeps<'a> {
+    pub fn new(
+        planned @ Planned { schedule, plan, .. }: &'a Planned,
+        layouts: &'a [Layout],
+    ) -> Sweeps<'a> {
         let code = |kernel: &Kernel| {
             let shapes = row_shapes(plan.shape_of(kernel, schedule, layouts[0].precision));
-            let shapes = shapes.into_iter().flat_map(|shape| [shape, point_by_point(shape)]);
-            shapes.map(|shape| (shape, lower(&kernel.body, schedule, layouts, shape))).collect()
+            let shapes = shapes
+                .into_iter()
+                .flat_map(|shape| [shape, point_by_point(shape)]);
+            shapes
+                .map(|shape| (shape, lower(&kernel.body, schedule, layouts, shape)))
+                .collect()
         };
-        Sweeps { planned, layouts, code: schedule.kernels.iter().map(code).collect() }
+        Sweeps {
+            planned,
+            layouts,
+            code: schedule.kernels.iter().map(code).collect(),
+        }
     }
 
     fn schedule(&self) -> &'a Schedule {
@@ -59,25 +72,43 @@ impl<'a> Sweeps<'a> {
     pub fn element(&self, slot: Slot, at: Point) -> i64 {
         let buffer = &self.schedule().buffers[slot];
         let layout = &self.layouts[buffer.ghosts];
-        dot(by_axis(|axis| at[axis] + layout.shift([0; AXES])[axis]), layout.shape(buffer.axes).0)
+        dot(
+            by_axis(|axis| at[axis] + layout.shift([0; AXES])[axis]),
+            layout.shape(buffer.axes).0,
+        )
     }
 
     pub fn touches(&self, sweep: &Sweep, region: &Region) -> Vec<Touch> {
         let gathered = |PointValue { formula, reads, .. }: &PointValue| {
             let slot = |version| reads.iter().find(|&&(own, _)| own == version).unwrap().1;
-            formula.reads().map(|(version, offsets)| (slot(version), offsets)).collect()
+            formula
+                .reads()
+                .map(|(version, offsets)| (slot(version), offsets))
+                .collect()
         };
         let (reads, target): (Vec<_>, _) = match &sweep.work {
-            Work::Compute(kernel) => return self.with_images(self.with_feeders(*kernel, region), sweep, region),
-            Work::Copy { from, to } | Work::Keep { from, to, .. } => (vec![(*from, Offsets::NONE)], Some(*to)),
+            Work::Compute(kernel) => {
+                return self.with_images(self.with_producers(*kernel, region), sweep, region);
+            }
+            Work::Copy { from, to } | Work::Keep { from, to, .. } => {
+                (vec![(*from, Offsets::NONE)], Some(*to))
+            }
             Work::Clear { to } => (Vec::new(), Some(*to)),
             Work::Inject { to, value } => (gathered(value), Some(*to)),
             Work::Sample(value) => (gathered(value), None),
         };
         let mut touches = Vec::new();
         for at in points(*region) {
-            let touch = |slot, at, how| Touch { slot, element: self.element(slot, at), how };
-            touches.extend(reads.iter().map(|&(slot, offsets)| touch(slot, offsets.from(at), How::Read)));
+            let touch = |slot, at, how| Touch {
+                slot,
+                element: self.element(slot, at),
+                how,
+            };
+            touches.extend(
+                reads
+                    .iter()
+                    .map(|&(slot, offsets)| touch(slot, offsets.from(at), How::Read)),
+            );
             touches.extend(target.map(|slot| touch(slot, at, How::Written)));
         }
         self.with_images(touches, sweep, region)
@@ -86,7 +117,10 @@ impl<'a> Sweeps<'a> {
     pub fn targets(&self, sweep: &Sweep) -> Vec<Slot> {
         match sweep.work {
             Work::Compute(kernel) => self.schedule().kernels[kernel].body.stores().collect(),
-            Work::Copy { to, .. } | Work::Keep { to, .. } | Work::Clear { to } | Work::Inject { to, .. } => vec![to],
+            Work::Copy { to, .. }
+            | Work::Keep { to, .. }
+            | Work::Clear { to }
+            | Work::Inject { to, .. } => vec![to],
             Work::Sample(_) => Vec::new(),
         }
     }
@@ -96,37 +130,75 @@ impl<'a> Sweeps<'a> {
         for slot in self.targets(sweep) {
             let ghosts = &self.schedule().ghosts[self.schedule().buffers[slot].ghosts];
             let [planes, rows, columns] = by_axis(|axis: Axis| {
-                let (size, depth, own) = (ghosts.size[axis], ghosts.depth[axis], region.lo[axis]..region.hi[axis]);
+                let (size, depth, own) = (
+                    ghosts.size[axis],
+                    ghosts.depth[axis],
+                    region.lo[axis]..region.hi[axis],
+                );
                 let source = |ghost| ghosts.rules[axis].at(ghost, size).and_then(Beyond::point);
-                let mirrors = |&ghost: &i64| source(ghost).is_some_and(|source| own.contains(&source));
-                (-depth..0).chain(size..size + depth).filter(mirrors).chain(own.clone()).collect::<Vec<_>>()
+                let mirrors =
+                    |&ghost: &i64| source(ghost).is_some_and(|source| own.contains(&source));
+                (-depth..0)
+                    .chain(size..size + depth)
+                    .filter(mirrors)
+                    .chain(own.clone())
+                    .collect::<Vec<_>>()
             });
-            for (z, y) in planes.iter().flat_map(|&z| rows.iter().map(move |&y| (z, y))) {
-                let images = columns.iter().map(|&x| [z, y, x]).filter(|&at| !region.holds(at));
-                touches.extend(images.map(|at| Touch { slot, element: self.element(slot, at), how: How::Written }));
+            for (z, y) in planes
+                .iter()
+                .flat_map(|&z| rows.iter().map(move |&y| (z, y)))
+            {
+                let images = columns
+                    .iter()
+                    .map(|&x| [z, y, x])
+                    .filter(|&at| !region.holds(at));
+                touches.extend(images.map(|at| Touch {
+                    slot,
+                    element: self.element(slot, at),
+                    how: How::Written,
+                }));
             }
         }
         touches
     }
 
-    fn with_feeders(&self, index: usize, region: &Region) -> Vec<Touch> {
-        let feeders = self.schedule().kernels[index].feed.iter().flat_map(|feed| &feed.feeders);
-        let fed = feeders.flat_map(|feeder| self.of_kernel(feeder.kernel, &around(region, &feeder.reach)));
+    fn with_producers(&self, index: usize, region: &Region) -> Vec<Touch> {
+        let producers = self.schedule().kernels[index]
+            .feed
+            .iter()
+            .flat_map(|feed| &feed.producers);
+        let fed = producers
+            .flat_map(|producer| self.of_kernel(producer.kernel, &around(region, &producer.reach)));
         fed.chain(self.of_kernel(index, region)).collect()
     }
 
     /// Follows the loop nest: whole register blocks, and single planes and rows after them.
     fn of_kernel(&self, index: usize, region: &Region) -> Vec<Touch> {
         let kernel = &self.schedule().kernels[index];
-        let shape = self.planned.plan.shape_of(kernel, self.schedule(), self.layouts[0].precision);
+        let shape = self
+            .planned
+            .plan
+            .shape_of(kernel, self.schedule(), self.layouts[0].precision);
         let blocks = |axis: Axis| {
             let (lo, hi, size) = (region.lo[axis], region.hi[axis], shape.unroll[axis]);
             let rest = hi - (hi - lo) % size;
-            (lo..rest).step_by(size as usize).map(move |at| (at, size)).chain((rest..hi).map(|at| (at, 1)))
+            (lo..rest)
+                .step_by(size as usize)
+                .map(move |at| (at, size))
+                .chain((rest..hi).map(|at| (at, 1)))
         };
-        let mut row = Row { sweeps: self, slots: buffers(&kernel.body), touches: Vec::new() };
-        for ((z, planes), (y, rows)) in blocks(Z).flat_map(|planes| blocks(Y).map(move |rows| (planes, rows))) {
-            let shape = Shape { unroll: [planes, rows, shape.unroll[X]], ..shape };
+        let mut row = Row {
+            sweeps: self,
+            slots: buffers(&kernel.body),
+            touches: Vec::new(),
+        };
+        for ((z, planes), (y, rows)) in
+            blocks(Z).flat_map(|planes| blocks(Y).map(move |rows| (planes, rows)))
+        {
+            let shape = Shape {
+                unroll: [planes, rows, shape.unroll[X]],
+                ..shape
+            };
             row.follow(&self.code[index], shape, [z, y, region.lo[X]], region.hi[X]);
         }
         row.touches
@@ -136,7 +208,11 @@ impl<'a> Sweeps<'a> {
 /// The loop that takes what Cranelift's vectors leave of a row.
 fn point_by_point(shape: Shape) -> Shape {
     if shape.row_ends == RowEnds::Scalar {
-        Shape { lanes: 1, unroll: [shape.unroll[Z], shape.unroll[Y], 1], ..shape }
+        Shape {
+            lanes: 1,
+            unroll: [shape.unroll[Z], shape.unroll[Y], 1],
+            ..shape
+        }
     } else {
         shape
     }
@@ -150,14 +226,28 @@ struct Row<'a> {
 
 impl Row<'_> {
     /// Follows a row function from `first` to `end`.
-    fn follow(&mut self, all: &HashMap<Shape, RowCode>, shape: Shape, [z, y, first]: Point, end: i64) {
+    fn follow(
+        &mut self,
+        all: &HashMap<Shape, RowCode>,
+        shape: Shape,
+        [z, y, first]: Point,
+        end: i64,
+    ) {
         let (code, scalar_ends) = (&all[&shape], shape.row_ends == RowEnds::Scalar);
-        let skipped = if scalar_ends { 0 } else { (first - code.anchor).rem_euclid(shape.lanes) };
+        let skipped = if scalar_ends {
+            0
+        } else {
+            (first - code.anchor).rem_euclid(shape.lanes)
+        };
         let (mut x, turn) = (first - skipped, shape.lanes * shape.unroll[X]);
         while x < end {
             let (code, values, points) = match x >= first && x + turn <= end {
                 true => (code, &code.main, turn),
-                false if scalar_ends => (&all[&point_by_point(shape)], &all[&point_by_point(shape)].main, 1),
+                false if scalar_ends => (
+                    &all[&point_by_point(shape)],
+                    &all[&point_by_point(shape)].main,
+                    1,
+                ),
                 false => (code, &code.edge, shape.lanes),
             };
             let inside = (0..code.shape.lanes).filter(|lane| (first..end).contains(&(x + lane)));
@@ -171,25 +261,37 @@ impl Row<'_> {
         let every_lane: Lanes = (1 << code.shape.lanes) - 1;
         let mut used: Vec<Lanes> = vec![0; code.instructions.len()];
         let is_blend = |value: Value| {
-            code.at(value).kind == Kind::Apply(Op::Select) && code.at(code.at(value).operands()[0]).kind == Kind::Inside
+            code.at(value).kind == Kind::Apply(Op::Select)
+                && code.at(code.at(value).operands()[0]).kind == Kind::Inside
         };
         for &value in code.setup.iter().chain(values).rev() {
             let (kind, operands) = (code.at(value).kind, code.at(value).operands());
-            let lanes = if kind.has_result() { used[value as usize] } else { every_lane };
+            let lanes = if kind.has_result() {
+                used[value as usize]
+            } else {
+                every_lane
+            };
             let mut uses = |operand: Value, lanes: Lanes| used[operand as usize] |= lanes;
             match kind {
                 Kind::Load(address) => self.add(code, address, at, lanes, How::Read),
                 Kind::Splat(address) => self.add(code, address, at, lanes.min(1), How::Read),
                 Kind::Store(address)
                     if is_blend(operands[0])
-                        && code.at(code.at(operands[0]).operands()[2]).kind == Kind::Load(address) =>
+                        && code.at(code.at(operands[0]).operands()[2]).kind
+                            == Kind::Load(address) =>
                 {
                     self.add(code, address, at, inside, How::Written);
                     self.add(code, address, at, every_lane & !inside, How::Rewritten);
                     uses(operands[0], inside);
                 }
-                Kind::Store(address) | Kind::StoreStreaming(address) | Kind::StoreMasked(address) => {
-                    let lanes = if matches!(kind, Kind::StoreMasked(_)) { inside } else { every_lane };
+                Kind::Store(address)
+                | Kind::StoreStreaming(address)
+                | Kind::StoreMasked(address) => {
+                    let lanes = if matches!(kind, Kind::StoreMasked(_)) {
+                        inside
+                    } else {
+                        every_lane
+                    };
                     self.add(code, address, at, lanes, How::Written);
                     uses(operands[0], lanes);
                 }
@@ -202,7 +304,9 @@ impl Row<'_> {
                     uses(operands[1], lanes & Lanes::from(chosen));
                 }
                 Kind::Permute => {
-                    let Kind::Order(order) = code.at(operands[0]).kind else { panic!("a permute has an order") };
+                    let Kind::Order(order) = code.at(operands[0]).kind else {
+                        panic!("a permute has an order")
+                    };
                     (0..16)
                         .filter(|lane| lanes >> lane & 1 == 1)
                         .for_each(|lane| uses(operands[1], 1 << order.source(lane)));
@@ -211,7 +315,10 @@ impl Row<'_> {
                     let group = code.shape.shuffle_lanes.unwrap() as u32;
                     for lane in (0..Lanes::BITS).filter(|lane| lanes >> lane & 1 == 1) {
                         let from = lane % group + u32::from(by);
-                        uses(operands[usize::from(from < group)], 1 << (lane - lane % group + from % group));
+                        uses(
+                            operands[usize::from(from < group)],
+                            1 << (lane - lane % group + from % group),
+                        );
                     }
                 }
                 _ => operands.iter().for_each(|&operand| uses(operand, lanes)),
@@ -222,12 +329,17 @@ impl Row<'_> {
     fn add(&mut self, code: &RowCode, address: Address, at: Point, lanes: Lanes, how: How) {
         let stream = code.streams[address.stream as usize];
         let slot = self.slots[stream.buffer];
-        // No other worker sees a window.
-        if self.sweeps.schedule().is_window(slot) {
+        // No other worker sees a ring buffer.
+        if self.sweeps.schedule().is_ring_buffer(slot) {
             return;
         }
-        let first = self.sweeps.element(slot, [0; AXES]) + stream.element(at) + i64::from(address.offset);
+        let first =
+            self.sweeps.element(slot, [0; AXES]) + stream.element(at) + i64::from(address.offset);
         let lanes = (0..code.shape.lanes).filter(|lane| lanes >> lane & 1 == 1);
-        self.touches.extend(lanes.map(|lane| Touch { slot, element: first + lane, how }));
+        self.touches.extend(lanes.map(|lane| Touch {
+            slot,
+            element: first + lane,
+            how,
+        }));
     }
 }

@@ -23,23 +23,36 @@ pub fn for_each_block<T>(
     chunk: Option<Vec<usize>>,
     visit: &mut Visit<'_, T>,
 ) -> io::Result<()> {
-    let share = chunk.as_ref().map_or(0, |_| shape.iter().product::<usize>() / BLOCKS_OF_CHUNKS);
+    let share = chunk
+        .as_ref()
+        .map_or(0, |_| shape.iter().product::<usize>() / BLOCKS_OF_CHUNKS);
     let mut block = chunk.unwrap_or(vec![1; shape.len()]);
     for axis in (0..shape.len()).rev() {
-        let room = BLOCK_ELEMENTS.max(share) / block.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
+        let room = BLOCK_ELEMENTS.max(share)
+            / block
+                .iter()
+                .fold(1, |count: usize, &size| count.saturating_mul(size));
         block[axis] *= room.min(shape[axis].div_ceil(block[axis])).max(1);
     }
     for_each_box(target, shape, |origin, mut view| {
-        let ends: Vec<usize> = origin.iter().zip(view.shape()).map(|(start, size)| start + size).collect();
+        let ends: Vec<usize> = origin
+            .iter()
+            .zip(view.shape())
+            .map(|(start, size)| start + size)
+            .collect();
         let first = |axis: usize| origin[axis] / block[axis];
-        let counts: Vec<usize> = (0..shape.len()).map(|axis| ends[axis].div_ceil(block[axis]) - first(axis)).collect();
+        let counts: Vec<usize> = (0..shape.len())
+            .map(|axis| ends[axis].div_ceil(block[axis]) - first(axis))
+            .collect();
         ndarray::indices(counts).into_iter().try_for_each(|index| {
             let range = |axis: usize| {
                 let start = (first(axis) + index[axis]) * block[axis];
                 start.max(origin[axis])..ends[axis].min(start + block[axis])
             };
             let ranges: Vec<_> = (0..shape.len()).map(range).collect();
-            let own = |axis: usize| Slice::from(ranges[axis].start - origin[axis]..ranges[axis].end - origin[axis]);
+            let own = |axis: usize| {
+                Slice::from(ranges[axis].start - origin[axis]..ranges[axis].end - origin[axis])
+            };
             visit(&ranges, view.slice_each_axis_mut(|axis| own(axis.axis.0)))
         })
     })

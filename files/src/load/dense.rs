@@ -29,14 +29,22 @@ enum Layout {
 impl Dense {
     fn new(file: File, layout: Layout) -> io::Result<Dense> {
         let found = file.metadata()?;
-        Ok(Dense { file, length: found.is_file().then_some(found.len()), layout, is_consumed: false })
+        Ok(Dense {
+            file,
+            length: found.is_file().then_some(found.len()),
+            layout,
+            is_consumed: false,
+        })
     }
 
     /// `start` has been read from the file already.
     pub fn npy(mut file: File, start: &[u8]) -> io::Result<Dense> {
         let header = Header::read(&mut start.chain(&mut file))?;
         let dense = Dense::new(file, Layout::Npy(header.clone()))?;
-        dense.length.map_or(Ok(()), |length| header.check_length(length)).map(|()| dense)
+        dense
+            .length
+            .map_or(Ok(()), |length| header.check_length(length))
+            .map(|()| dense)
     }
 
     pub fn raw(file: File, dtype: Dtype) -> io::Result<Dense> {
@@ -49,8 +57,13 @@ impl Dense {
             Layout::Raw(dtype) => dtype.bytes,
         };
         let (sizes, field) = (wanted.sizes(), describe(wanted.name, &wanted.axes));
-        let fixed = sizes.iter().flatten().fold(element as u64, |bytes, &size| bytes.saturating_mul(size as u64));
-        let open = match (sizes.iter().filter(|size| size.is_none()).count(), self.length) {
+        let fixed = sizes.iter().flatten().fold(element as u64, |bytes, &size| {
+            bytes.saturating_mul(size as u64)
+        });
+        let open = match (
+            sizes.iter().filter(|size| size.is_none()).count(),
+            self.length,
+        ) {
             (0, Some(length)) if length != fixed => {
                 return Err(invalid(format!(
                     "it has {length} bytes, but {field}, which takes {fixed} bytes of this type"
@@ -63,9 +76,16 @@ impl Dense {
                     "it has {length} bytes, but {field}, which takes a multiple of {fixed} bytes of this type"
                 )));
             }
-            _ => return Err(invalid(format!("{field}, and these raw values cannot tell the size that is left open"))),
+            _ => {
+                return Err(invalid(format!(
+                    "{field}, and these raw values cannot tell the size that is left open"
+                )));
+            }
         };
-        Ok(sizes.iter().map(|size| size.unwrap_or(open as usize)).collect())
+        Ok(sizes
+            .iter()
+            .map(|size| size.unwrap_or(open as usize))
+            .collect())
     }
 
     pub fn read<T: Real>(&mut self, shape: &[usize], target: &mut dyn Target<T>) -> io::Result<()> {
@@ -74,13 +94,17 @@ impl Dense {
             Layout::Raw(dtype) => Header::of_raw(shape.to_vec(), *dtype),
         };
         if std::mem::replace(&mut self.is_consumed, true) {
-            self.file.seek(SeekFrom::Start(header.bytes)).map_err(|_| invalid("a pipe cannot be read twice"))?;
+            self.file
+                .seek(SeekFrom::Start(header.bytes))
+                .map_err(|_| invalid("a pipe cannot be read twice"))?;
         }
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, &self.file);
         header.read_box(&mut reader, target)?;
         if matches!(self.layout, Layout::Raw(_)) && reader.read(&mut [0])? > 0 {
             let bytes = shape.iter().product::<usize>() * header.dtype.bytes;
-            return Err(invalid(format!("it has more than the {bytes} bytes that are wanted")));
+            return Err(invalid(format!(
+                "it has more than the {bytes} bytes that are wanted"
+            )));
         }
         Ok(())
     }
@@ -96,7 +120,11 @@ impl Member {
     pub fn open(file: File, key: &Key) -> io::Result<Member> {
         let mut archive = npz::Reader::new(BufReader::with_capacity(BUFFER_BYTES, file))?;
         let name = key.choose(&archive.names(), |_| true)?;
-        Ok(Member { shape: archive.shape(&name)?, archive, name })
+        Ok(Member {
+            shape: archive.shape(&name)?,
+            archive,
+            name,
+        })
     }
 
     pub fn read<T: Real>(&mut self, target: &mut dyn Target<T>) -> io::Result<()> {

@@ -27,7 +27,12 @@ impl Key<'_> {
             &|path| own_name(path).eq_ignore_ascii_case(name),
             &|path| self.given.is_none() && (all.len() == 1 || is_data(path)),
         ];
-        let mut passing = tests.iter().map(|test| all.iter().filter(|path| test(path)).cloned().collect::<Vec<_>>());
+        let mut passing = tests.iter().map(|test| {
+            all.iter()
+                .filter(|path| test(path))
+                .cloned()
+                .collect::<Vec<_>>()
+        });
         match passing.find(|found| !found.is_empty()).as_deref() {
             Some([one]) => Ok(one.clone()),
             Some(several) => Err(invalid(format!(
@@ -37,12 +42,24 @@ impl Key<'_> {
                 several[0]
             ))),
             None if all.is_empty() => Err(invalid("it holds no array")),
-            None => Err(invalid(format!("it has no array `{name}`; it holds {}", listed(all)))),
+            None => Err(invalid(format!(
+                "it has no array `{name}`; it holds {}",
+                listed(all)
+            ))),
         }
     }
 }
 
 fn listed(names: &[String]) -> String {
-    let shown: Vec<_> = names.iter().take(LISTED).map(|name| format!("`{}`", name.escape_debug())).collect();
-    shown.join(", ") + if names.len() > LISTED { " and more" } else { "" }
+    let shown: Vec<_> = names
+        .iter()
+        .take(LISTED)
+        .map(|name| format!("`{}`", name.escape_debug()))
+        .collect();
+    shown.join(", ")
+        + if names.len() > LISTED {
+            " and more"
+        } else {
+            ""
+        }
 }

@@ -42,12 +42,19 @@ enum Source {
 /// The file that `path` names, and what follows a colon: a type or the name of an array. A name may have colons too.
 pub fn split_suffix(path: &Path) -> (&Path, Option<&str>) {
     let text = path.to_str().filter(|_| !path.exists()).unwrap_or_default();
-    let mut splits = text.rmatch_indices(':').map(|(at, _)| (Path::new(&text[..at]), Some(&text[at + 1..])));
-    splits.find(|(file, _)| file.exists()).unwrap_or((path, None))
+    let mut splits = text
+        .rmatch_indices(':')
+        .map(|(at, _)| (Path::new(&text[..at]), Some(&text[at + 1..])));
+    splits
+        .find(|(file, _)| file.exists())
+        .unwrap_or((path, None))
 }
 
 fn raw_form(path: &Path) -> String {
-    format!("raw values need their type, as in {0}:f32, {0}:f64be or {0}:i16", path.display())
+    format!(
+        "raw values need their type, as in {0}:f32, {0}:f64be or {0}:i16",
+        path.display()
+    )
 }
 
 impl ArrayFile {
@@ -59,12 +66,19 @@ impl ArrayFile {
             return Err(invalid("it is a folder, not a file"));
         }
         if let Some(dtype) = suffix.and_then(Dtype::of_raw) {
-            return dense::Dense::raw(file, dtype).map(Source::Dense).map(ArrayFile);
+            return dense::Dense::raw(file, dtype)
+                .map(Source::Dense)
+                .map(ArrayFile);
         }
         let mut start = Vec::new();
-        (&mut file).take(npy::MAGIC.len() as u64).read_to_end(&mut start)?;
+        (&mut file)
+            .take(npy::MAGIC.len() as u64)
+            .read_to_end(&mut start)?;
         let is_npy = start == npy::MAGIC;
-        let has_members = matches!(&*ending, "npz" | "h5" | "hdf5" | "he5" | "nc" | "nc4" | "cdf");
+        let has_members = matches!(
+            &*ending,
+            "npz" | "h5" | "hdf5" | "he5" | "nc" | "nc4" | "cdf"
+        );
         let is_table = matches!(&*ending, "csv" | "tsv" | "txt" | "dat");
         if let Some(suffix) = suffix.filter(|_| is_npy || !has_members && !is_table) {
             return Err(invalid(format!(
@@ -73,22 +87,33 @@ impl ArrayFile {
             )));
         }
         if is_npy {
-            return dense::Dense::npy(file, &start).map(Source::Dense).map(ArrayFile);
+            return dense::Dense::npy(file, &start)
+                .map(Source::Dense)
+                .map(ArrayFile);
         }
         if start.is_empty() {
             return Err(invalid("it is empty"));
         }
-        file.rewind()
-            .map_err(|_| invalid("it is not a .npy file, and only those and raw values come through a pipe"))?;
-        let key = members::Key { given: suffix, name, path };
+        file.rewind().map_err(|_| {
+            invalid("it is not a .npy file, and only those and raw values come through a pipe")
+        })?;
+        let key = members::Key {
+            given: suffix,
+            name,
+            path,
+        };
         let source = match &*ending {
             "npz" => Source::Archive(dense::Member::open(file, &key)?),
             "h5" | "hdf5" | "he5" => Source::Hdf5(Box::new(hdf5::Array::open(file, &key)?)),
             "nc" | "nc4" | "cdf" => Source::NetCdf(Box::new(netcdf::Variable::open(file, &key)?)),
             "sgy" | "segy" => Source::Segy(segy::Traces::open(file)?),
             "png" => Source::Picture(picture::Picture::open(file)?),
-            _ if is_table => Source::Table(Box::new(table::Table::open(file, suffix, &raw_form(path))?)),
-            _ if start.starts_with(b"PK") => return Err(invalid("it is an archive, whose name must end in .npz")),
+            _ if is_table => {
+                Source::Table(Box::new(table::Table::open(file, suffix, &raw_form(path))?))
+            }
+            _ if start.starts_with(b"PK") => {
+                return Err(invalid("it is an archive, whose name must end in .npz"));
+            }
             "npy" => return Err(invalid("it is not a .npy file; write one with numpy.save")),
             "bin" | "raw" => return Err(invalid(raw_form(path))),
             _ => {
@@ -124,12 +149,19 @@ impl ArrayFile {
     pub fn fit(&self, wanted: &Wanted) -> io::Result<Fit> {
         let attempt = |wanted: &Wanted| {
             let (shape, names) = self.shape(wanted)?;
-            Fit::find(&shape, names, wanted).ok_or_else(|| invalid(mismatch(wanted.name, &shape, names, &wanted.axes)))
+            Fit::find(&shape, names, wanted)
+                .ok_or_else(|| invalid(mismatch(wanted.name, &shape, names, &wanted.axes)))
         };
-        attempt(wanted).map_err(|cause| match (attempt(&wanted.turned()), wanted.transposed, wanted.name) {
-            (Ok(_), false, name) => invalid(format!("{cause}; its transpose would fit, with `--transpose {name}`")),
-            (Ok(_), true, name) => invalid(format!("{cause}; it would fit without `--transpose {name}`")),
-            (Err(_), ..) => cause,
+        attempt(wanted).map_err(|cause| {
+            match (attempt(&wanted.turned()), wanted.transposed, wanted.name) {
+                (Ok(_), false, name) => invalid(format!(
+                    "{cause}; its transpose would fit, with `--transpose {name}`"
+                )),
+                (Ok(_), true, name) => invalid(format!(
+                    "{cause}; it would fit without `--transpose {name}`"
+                )),
+                (Err(_), ..) => cause,
+            }
         })
     }
 

@@ -31,30 +31,66 @@ fn begin(mut file: &File) -> io::Result<Reader<BufReader<&File>>> {
 impl Picture {
     pub fn open(file: File) -> io::Result<Picture> {
         let (width, height) = begin(&file)?.info().size();
-        Ok(Picture { file, shape: [height as usize, width as usize] })
+        Ok(Picture {
+            file,
+            shape: [height as usize, width as usize],
+        })
     }
 
     pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
         let mut reader = begin(&self.file)?;
         let (colour, depth) = reader.output_color_type();
-        let (width, white) = if depth == BitDepth::Sixteen { (2, 65_535_000.0) } else { (1, 255_000.0) };
+        let (width, white) = if depth == BitDepth::Sixteen {
+            (2, 65_535_000.0)
+        } else {
+            (1, 255_000.0)
+        };
         let weights: &[u32] = if colour.samples() < 3 { &[1000] } else { &LUMA };
-        let level = |sample: &[u8]| sample.iter().fold(0, |level, &byte| level << 8 | u32::from(byte));
+        let level = |sample: &[u8]| {
+            sample
+                .iter()
+                .fold(0, |level, &byte| level << 8 | u32::from(byte))
+        };
         let brightness = |pixel: &[u8]| {
-            let sum: u32 = pixel.chunks(width).zip(weights).map(|(sample, weight)| weight * level(sample)).sum();
+            let sum: u32 = pixel
+                .chunks(width)
+                .zip(weights)
+                .map(|(sample, weight)| weight * level(sample))
+                .sum();
             T::round_from(f64::from(sum) / white)
         };
         let mut put = |at: usize, row: &[u8]| {
-            put_row(target, at, &row.chunks(width * colour.samples()).map(brightness).collect::<Vec<_>>());
+            put_row(
+                target,
+                at,
+                &row.chunks(width * colour.samples())
+                    .map(brightness)
+                    .collect::<Vec<_>>(),
+            );
         };
         if reader.info().interlaced {
-            let mut frame = vec![0; reader.output_buffer_size().ok_or(io::ErrorKind::OutOfMemory)?];
+            let mut frame = vec![
+                0;
+                reader
+                    .output_buffer_size()
+                    .ok_or(io::ErrorKind::OutOfMemory)?
+            ];
             let row_bytes = reader.next_frame(&mut frame).map_err(unreadable)?.line_size;
-            frame.chunks(row_bytes).enumerate().for_each(|(at, row)| put(at, row));
+            frame
+                .chunks(row_bytes)
+                .enumerate()
+                .for_each(|(at, row)| put(at, row));
             return Ok(());
         }
         for at in 0..self.shape[0] {
-            put(at, reader.next_row().map_err(unreadable)?.ok_or_else(|| invalid("it is cut short"))?.data());
+            put(
+                at,
+                reader
+                    .next_row()
+                    .map_err(unreadable)?
+                    .ok_or_else(|| invalid("it is cut short"))?
+                    .data(),
+            );
         }
         Ok(())
     }

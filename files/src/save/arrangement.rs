@@ -70,44 +70,77 @@ impl Contents {
     }
 
     pub fn dimension(&self, name: &str) -> Option<&HeldDimension> {
-        self.dimensions.iter().find(|dimension| dimension.name == name)
+        self.dimensions
+            .iter()
+            .find(|dimension| dimension.name == name)
     }
 
     /// Fails if an array of one of these names would take the place of a dimension's coordinates.
     pub fn check_names(&self, names: &[String]) -> io::Result<()> {
         match names.iter().find(|name| self.dimension(name).is_some()) {
-            Some(name) => Err(invalid(format!("`{name}` is one of its dimensions; choose another file"))),
+            Some(name) => Err(invalid(format!(
+                "`{name}` is one of its dimensions; choose another file"
+            ))),
             None => Ok(()),
         }
     }
 
     /// Whether it has frames under this name.
     pub fn has_series(&self, name: &str) -> bool {
-        let first = self.array(name).and_then(|array| self.dimension(array.dimensions.first()?));
-        first.is_some_and(|first| first.grows && matches!(first.coordinates, Coordinates::Indices(_)))
+        let first = self
+            .array(name)
+            .and_then(|array| self.dimension(array.dimensions.first()?));
+        first.is_some_and(|first| {
+            first.grows && matches!(first.coordinates, Coordinates::Indices(_))
+        })
     }
 
     /// The dimension along which these arrays can go on growing, and the steps of their frames.
     pub fn series_of(&self, arrays: &[Array]) -> io::Result<(&str, &[u64])> {
         let names: Vec<String> = arrays.iter().map(|array| array.labels.variable()).collect();
-        let time = self.array(&names[0]).and_then(|held| self.dimension(held.dimensions.first()?));
-        let Some(HeldDimension { name: time, coordinates: Coordinates::Indices(times), grows: true, .. }) = time else {
+        let time = self
+            .array(&names[0])
+            .and_then(|held| self.dimension(held.dimensions.first()?));
+        let Some(HeldDimension {
+            name: time,
+            coordinates: Coordinates::Indices(times),
+            grows: true,
+            ..
+        }) = time
+        else {
             return Err(other_frames());
         };
         for (array, name) in arrays.iter().zip(&names) {
             let held = self.array(name).ok_or_else(other_frames)?;
-            if held.dimensions.first() != Some(time) || held.dimensions.len() != array.shape.len() + 1 {
+            if held.dimensions.first() != Some(time)
+                || held.dimensions.len() != array.shape.len() + 1
+            {
                 return Err(other_frames());
             }
-            for ((axis, &size), name) in array.labels.dimensions.iter().zip(&array.shape).zip(&held.dimensions[1..]) {
-                if !self.dimension(name).is_some_and(|held| held.suits(axis, size)) {
+            for ((axis, &size), name) in array
+                .labels
+                .dimensions
+                .iter()
+                .zip(&array.shape)
+                .zip(&held.dimensions[1..])
+            {
+                if !self
+                    .dimension(name)
+                    .is_some_and(|held| held.suits(axis, size))
+                {
                     return Err(other_frames());
                 }
             }
         }
-        let left_behind = self.arrays.iter().find(|held| held.dimensions.contains(time) && !names.contains(&held.name));
+        let left_behind = self
+            .arrays
+            .iter()
+            .find(|held| held.dimensions.contains(time) && !names.contains(&held.name));
         match left_behind {
-            Some(held) => Err(invalid(format!("`{}` has its frames too; save that to it as well", held.name))),
+            Some(held) => Err(invalid(format!(
+                "`{}` has its frames too; save that to it as well",
+                held.name
+            ))),
             None if times.is_sorted() => Ok((time, times)),
             None => Err(other_frames()),
         }
@@ -117,8 +150,12 @@ impl Contents {
     pub fn arrange(&self, arrays: &[Array], is_series: bool) -> io::Result<Arrangement> {
         let names: Vec<String> = arrays.iter().map(|array| array.labels.variable()).collect();
         self.check_names(&names)?;
-        let mut arranger =
-            Arranger { contents: self, names: &names, removed: self.removed_with(&names), added: Vec::new() };
+        let mut arranger = Arranger {
+            contents: self,
+            names: &names,
+            removed: self.removed_with(&names),
+            added: Vec::new(),
+        };
         let time = is_series.then(|| arranger.add_growing_dimension());
         let mut dimensions = Vec::new();
         for (array, name) in arrays.iter().zip(&names) {
@@ -128,16 +165,29 @@ impl Contents {
             }
             dimensions.push(of_array);
         }
-        Ok(Arrangement { dimensions, added: arranger.added, removed: arranger.removed })
+        Ok(Arrangement {
+            dimensions,
+            added: arranger.added,
+            removed: arranger.removed,
+        })
     }
 
     fn removed_with(&self, names: &[String]) -> Vec<String> {
-        let (replaced, kept): (Vec<_>, Vec<_>) = self.arrays.iter().partition(|array| names.contains(&array.name));
+        let (replaced, kept): (Vec<_>, Vec<_>) = self
+            .arrays
+            .iter()
+            .partition(|array| names.contains(&array.name));
         let mut removed: Vec<String> = replaced.iter().map(|array| array.name.clone()).collect();
         for dimension in &self.dimensions {
-            let is_used_by =
-                |arrays: &[&HeldArray]| arrays.iter().any(|array| array.dimensions.contains(&dimension.name));
-            if is_used_by(&replaced) && !is_used_by(&kept) && dimension.coordinates != Coordinates::Foreign {
+            let is_used_by = |arrays: &[&HeldArray]| {
+                arrays
+                    .iter()
+                    .any(|array| array.dimensions.contains(&dimension.name))
+            };
+            if is_used_by(&replaced)
+                && !is_used_by(&kept)
+                && dimension.coordinates != Coordinates::Foreign
+            {
                 removed.push(dimension.name.clone());
             }
         }
@@ -156,27 +206,43 @@ struct Arranger<'a> {
 /// `x`, then `x_v`, `x_v_2` and so on.
 fn candidate_names(axis: &str, array: &str) -> impl Iterator<Item = String> {
     let numbered = (2..).map(move |number| format!("{axis}_{array}_{number}"));
-    [axis.to_owned(), format!("{axis}_{array}")].into_iter().chain(numbered)
+    [axis.to_owned(), format!("{axis}_{array}")]
+        .into_iter()
+        .chain(numbered)
 }
 
 impl Arranger<'_> {
     fn is_free(&self, name: &String) -> bool {
-        let is_held = self.contents.array(name).is_some() || self.contents.dimension(name).is_some();
+        let is_held =
+            self.contents.array(name).is_some() || self.contents.dimension(name).is_some();
         let is_added = self.added.iter().any(|added| added.name == *name);
         (!is_held || self.removed.contains(name)) && !is_added && !self.names.contains(name)
     }
 
     fn add_growing_dimension(&mut self) -> String {
-        let name = candidate_names(TIME, &self.names[0]).find(|name| self.is_free(name)).expect("the names never end");
-        self.added.push(NewDimension { name: name.clone(), coordinates: Vec::new(), is_time: true, grows: true });
+        let name = candidate_names(TIME, &self.names[0])
+            .find(|name| self.is_free(name))
+            .expect("the names never end");
+        self.added.push(NewDimension {
+            name: name.clone(),
+            coordinates: Vec::new(),
+            is_time: true,
+            grows: true,
+        });
         name
     }
 
     fn dimension_for(&mut self, axis: &Dimension, size: usize, array: &str) -> String {
         let coordinates: Vec<u64> = axis.coordinates(size).collect();
         for name in candidate_names(&axis.name, array) {
-            let held = self.contents.dimension(&name).filter(|_| !self.removed.contains(&name));
-            let added = self.added.iter().find(|added| added.name == name && !added.grows);
+            let held = self
+                .contents
+                .dimension(&name)
+                .filter(|_| !self.removed.contains(&name));
+            let added = self
+                .added
+                .iter()
+                .find(|added| added.name == name && !added.grows);
             if held.is_some_and(|held| held.suits(axis, size))
                 || added.is_some_and(|added| added.coordinates == coordinates)
             {

@@ -45,7 +45,9 @@ impl Format {
             "nc" => Ok(Format::NetCdf),
             "zarr" => Ok(Format::Zarr),
             "sgy" | "segy" => Ok(Format::Segy),
-            _ => Err(io::Error::other("its name must end in .npy, .nc, .zarr, .csv, .sgy, .vti, .png or .gif")),
+            _ => Err(io::Error::other(
+                "its name must end in .npy, .nc, .zarr, .csv, .sgy, .vti, .png or .gif",
+            )),
         }
     }
 
@@ -72,21 +74,45 @@ impl Format {
     }
 
     /// Replaces `path` atomically, or in a format that holds several arrays, the one with this name.
-    pub fn write<T: Real>(self, path: &Path, labels: &Labels, style: Style, values: &dyn Slabs<T>) -> io::Result<()> {
-        let replace =
-            |write: &dyn Fn(&mut dyn io::Write) -> io::Result<()>| atomic::replace(path, Survives::Kill, write);
+    pub fn write<T: Real>(
+        self,
+        path: &Path,
+        labels: &Labels,
+        style: Style,
+        values: &dyn Slabs<T>,
+    ) -> io::Result<()> {
+        let replace = |write: &dyn Fn(&mut dyn io::Write) -> io::Result<()>| {
+            atomic::replace(path, Survives::Kill, write)
+        };
         match self {
             Format::Npy => replace(&|file| npy::write(file, values)),
             Format::Png => replace(&|file| picture::write_png(file, values, style.range)),
-            Format::Csv if labels.is_record => replace(&|file| csv::write_record(file, labels, matrix(values)?.view())),
+            Format::Csv if labels.is_record => {
+                replace(&|file| csv::write_record(file, labels, matrix(values)?.view()))
+            }
             Format::Csv => replace(&|file| csv::write_matrix(file, values)),
             Format::Vti => replace(&|file| vti::write(file, labels, values)),
             Format::Segy => {
-                let delay = labels.dimensions.first().map_or(0.0, |axis| axis.first as f64 / axis.step as f64);
-                replace(&|file| segy::write(file, matrix(values)?.view(), &labels.positions, delay, style.interval))
+                let delay = labels
+                    .dimensions
+                    .first()
+                    .map_or(0.0, |axis| axis.first as f64 / axis.step as f64);
+                replace(&|file| {
+                    segy::write(
+                        file,
+                        matrix(values)?.view(),
+                        &labels.positions,
+                        delay,
+                        style.interval,
+                    )
+                })
             }
             Format::Gif | Format::NetCdf | Format::Zarr => {
-                let array = Array { labels: labels.clone(), shape: values.shape().to_vec(), precision: T::PRECISION };
+                let array = Array {
+                    labels: labels.clone(),
+                    shape: values.shape().to_vec(),
+                    precision: T::PRECISION,
+                };
                 let mut output = Output::whole(path, &[array], style)?;
                 output.write(0, values)?;
                 output.finish()

@@ -38,7 +38,10 @@ impl History {
             (History::Extended(step), Some(last)) if has_others => Err(invalid(format!(
                 "its frames go on to t = {last}, so one at t = {step} cannot be added; choose another name"
             ))),
-            _ => Ok(KeptFrames { count, others_are_results: has_others && !matches!(self, History::Resumed(_)) }),
+            _ => Ok(KeptFrames {
+                count,
+                others_are_results: has_others && !matches!(self, History::Resumed(_)),
+            }),
         }
     }
 }

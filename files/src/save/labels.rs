@@ -14,7 +14,11 @@ pub struct Dimension {
 
 impl Dimension {
     pub fn whole(name: &str) -> Dimension {
-        Dimension { name: name.to_owned(), first: 0, step: 1 }
+        Dimension {
+            name: name.to_owned(),
+            first: 0,
+            step: 1,
+        }
     }
 
     pub fn coordinates(&self, size: usize) -> impl Iterator<Item = u64> + use<> {

@@ -10,7 +10,10 @@ pub fn at_step(path: &Path, t: u64) -> Option<PathBuf> {
     while let Some((before, after)) = rest.split_once("{t") {
         name += before;
         rest = after;
-        match after.split_once('}').and_then(|(form, after)| Some((width(form)?, after))) {
+        match after
+            .split_once('}')
+            .and_then(|(form, after)| Some((width(form)?, after)))
+        {
             Some((width, after)) => {
                 name += &format!("{t:0width$}");
                 (rest, marked) = (after, true);
@@ -26,7 +29,11 @@ fn width(form: &str) -> Option<usize> {
     if form.is_empty() {
         return Some(0);
     }
-    form.strip_prefix(':')?.trim_end_matches('d').parse::<u8>().ok().map(usize::from)
+    form.strip_prefix(':')?
+        .trim_end_matches('d')
+        .parse::<u8>()
+        .ok()
+        .map(usize::from)
 }
 
 #[cfg(test)]
@@ -35,9 +42,16 @@ mod tests {
 
     #[test]
     fn marks_are_replaced_and_other_braces_kept() {
-        let named = |path: &str| at_step(Path::new(path), 42).map(|path| path.display().to_string());
+        let named =
+            |path: &str| at_step(Path::new(path), 42).map(|path| path.display().to_string());
         assert_eq!(named("out/u_{t}.png").as_deref(), Some("out/u_42.png"));
-        assert_eq!(named("{top}_{t:05}_{t:3d}.npy").as_deref(), Some("{top}_00042_042.npy"));
-        assert_eq!([named("u.png"), named("u_{t.png"), named("{t}/u.png")], [None, None, None]);
+        assert_eq!(
+            named("{top}_{t:05}_{t:3d}.npy").as_deref(),
+            Some("{top}_00042_042.npy")
+        );
+        assert_eq!(
+            [named("u.png"), named("u_{t.png"), named("{t}/u.png")],
+            [None, None, None]
+        );
     }
 }

@@ -7,7 +7,9 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use gif::{AnyExtension, ColorOutput, DecodeOptions, Encoder, Extension, Frame, MemoryLimit, Repeat};
+use gif::{
+    AnyExtension, ColorOutput, DecodeOptions, Encoder, Extension, Frame, MemoryLimit, Repeat,
+};
 use ndarray::ArrayViewD;
 use stencilc_compiler::program::{Precision, Real};
 
@@ -65,23 +67,46 @@ impl Earlier {
         }
         let file = File::open(path)?;
         let extensions = leading_extensions(BufReader::new(&file)).unwrap_or_default();
-        let scale = extensions.iter().find_map(|bytes| Painter::scale_in(std::str::from_utf8(bytes).ok()?));
+        let scale = extensions
+            .iter()
+            .find_map(|bytes| Painter::scale_in(std::str::from_utf8(bytes).ok()?));
         let Some(scale) = scale else { return Ok(None) };
         let mut decoder = decoder(&file)?;
         let size = [decoder.height().into(), decoder.width().into()];
-        let times = match extensions.iter().find_map(|bytes| bytes.strip_prefix(STEPS_LABEL)) {
-            Some(bytes) => bytes.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)).collect(),
+        let times = match extensions
+            .iter()
+            .find_map(|bytes| bytes.strip_prefix(STEPS_LABEL))
+        {
+            Some(bytes) => bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| u64::from_le_bytes(bytes))
+                .collect(),
             // Without steps, all its frames count as earlier than any run.
             None => {
                 let mut times = Vec::new();
-                while decoder.next_frame_info().map_err(|_| other_frames())?.is_some() {
+                while decoder
+                    .next_frame_info()
+                    .map_err(|_| other_frames())?
+                    .is_some()
+                {
                     times.push(0);
                 }
-                if times.len() > 1 { times } else { return Ok(None) }
+                if times.len() > 1 {
+                    times
+                } else {
+                    return Ok(None);
+                }
             }
         };
         drop(decoder);
-        Ok(Some(Earlier { file, size, scale, times }))
+        Ok(Some(Earlier {
+            file,
+            size,
+            scale,
+            times,
+        }))
     }
 }
 
@@ -115,12 +140,23 @@ impl Movie {
     }
 
     /// Also tells whether it is to replace earlier results.
-    pub fn new(path: &Path, frame: &Array, range: Range, history: History) -> io::Result<(Movie, bool)> {
+    pub fn new(
+        path: &Path,
+        frame: &Array,
+        range: Range,
+        history: History,
+    ) -> io::Result<(Movie, bool)> {
         let size = size_of_picture(&frame.shape);
         if size.iter().any(|&side| side > u16::MAX.into()) {
-            return Err(invalid("a GIF has at most 65,535 pixels a side; keep fewer, as in `u[every 2]`"));
+            return Err(invalid(
+                "a GIF has at most 65,535 pixels a side; keep fewer, as in `u[every 2]`",
+            ));
         }
-        let mut earlier = if history == History::None { None } else { Earlier::open(path)? };
+        let mut earlier = if history == History::None {
+            None
+        } else {
+            Earlier::open(path)?
+        };
         let mut replaces_results = path.is_file();
         if let Some(earlier) = &mut earlier {
             if earlier.size != size {
@@ -174,36 +210,58 @@ impl Movie {
             gif::EncodingError::Io(cause) => cause,
             other => io::Error::other(other),
         };
-        let earlier = self.earlier.as_ref().filter(|earlier| !earlier.times.is_empty());
+        let earlier = self
+            .earlier
+            .as_ref()
+            .filter(|earlier| !earlier.times.is_empty());
         let mut scale = Scale::of(&Frames(self), self.range)?;
         if let Some(earlier) = earlier.filter(|_| !matches!(self.range, Range::Between(..))) {
-            scale = Scale { low: scale.low.min(earlier.scale.low), high: scale.high.max(earlier.scale.high) };
+            scale = Scale {
+                low: scale.low.min(earlier.scale.low),
+                high: scale.high.max(earlier.scale.high),
+            };
         }
         let painter = Painter::with_scale(&self.shape, scale, self.range);
         let [height, width] = painter.size.map(|side| side as u16);
         let mut encoder = Encoder::new(writer, width, height, &painter.palette).map_err(failed)?;
         encoder.set_repeat(Repeat::Infinite).map_err(failed)?;
         encoder
-            .write_raw_extension(AnyExtension::from(Extension::Comment), &[painter.comment().as_bytes()])
+            .write_raw_extension(
+                AnyExtension::from(Extension::Comment),
+                &[painter.comment().as_bytes()],
+            )
             .map_err(failed)?;
         if !self.times.is_empty() {
-            let times = earlier.iter().flat_map(|earlier| &earlier.times).chain(&self.times);
+            let times = earlier
+                .iter()
+                .flat_map(|earlier| &earlier.times)
+                .chain(&self.times);
             let bytes: Vec<u8> = times.flat_map(|time| time.to_le_bytes()).collect();
             encoder
-                .write_raw_extension(AnyExtension::from(Extension::Application), &[STEPS_LABEL, &bytes])
+                .write_raw_extension(
+                    AnyExtension::from(Extension::Application),
+                    &[STEPS_LABEL, &bytes],
+                )
                 .map_err(failed)?;
         }
 
         let mut add = |pixels: Vec<u8>| {
-            let frame = Frame { width, height, delay: HUNDREDTHS_A_FRAME, buffer: pixels.into(), ..Frame::default() };
+            let frame = Frame {
+                width,
+                height,
+                delay: HUNDREDTHS_A_FRAME,
+                buffer: pixels.into(),
+                ..Frame::default()
+            };
             encoder.write_frame(&frame).map_err(failed)
         };
         if let Some(earlier) = earlier {
             let mut decoder = decoder(&earlier.file)?;
             for _ in &earlier.times {
                 let frame = decoder.read_next_frame().ok().flatten();
-                let frame =
-                    frame.filter(|frame| frame.width == width && frame.height == height).ok_or_else(other_frames)?;
+                let frame = frame
+                    .filter(|frame| frame.width == width && frame.height == height)
+                    .ok_or_else(other_frames)?;
                 let mut pixels = Vec::new();
                 painter.repaint(&mut pixels, &frame.buffer, earlier.scale)?;
                 add(pixels)?;
@@ -226,12 +284,27 @@ impl Slabs<f64> for Frames<'_> {
         &self.0.shape
     }
 
-    fn for_each_slab(&self, visit: &mut dyn FnMut(ArrayViewD<f64>) -> io::Result<()>) -> io::Result<()> {
-        let Movie { scratch, shape, precision, frames, .. } = self.0;
+    fn for_each_slab(
+        &self,
+        visit: &mut dyn FnMut(ArrayViewD<f64>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Movie {
+            scratch,
+            shape,
+            precision,
+            frames,
+            ..
+        } = self.0;
         let header = Header::of_raw(shape.clone(), Dtype::new(npy::descr(*precision))?);
-        let (mut reader, mut values) = (BufReader::with_capacity(BUFFER_BYTES, scratch), zeros(shape)?);
+        let (mut reader, mut values) = (
+            BufReader::with_capacity(BUFFER_BYTES, scratch),
+            zeros(shape)?,
+        );
         reader.rewind()?;
-        (0..*frames)
-            .try_for_each(|_| header.read_all(&mut reader, values.view_mut()).and_then(|()| visit(values.view())))
+        (0..*frames).try_for_each(|_| {
+            header
+                .read_all(&mut reader, values.view_mut())
+                .and_then(|()| visit(values.view()))
+        })
     }
 }

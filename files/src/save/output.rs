@@ -44,10 +44,12 @@ impl Output {
     /// Fails if arrays of these names could not be written to `path` without the loss of others. Changes no file.
     pub fn check(path: &Path, names: &[String]) -> io::Result<()> {
         match Format::of(path)? {
-            Format::NetCdf => netcdf::contents(path, names)?.check_names(names).and(atomic::check_writable(path)),
-            Format::Zarr => {
-                zarr::contents(path, names)?.check_names(names).and(atomic::StagedFolder::new(path).map(drop))
-            }
+            Format::NetCdf => netcdf::contents(path, names)?
+                .check_names(names)
+                .and(atomic::check_writable(path)),
+            Format::Zarr => zarr::contents(path, names)?
+                .check_names(names)
+                .and(atomic::StagedFolder::new(path).map(drop)),
             _ => atomic::check_writable(path),
         }
     }
@@ -71,11 +73,21 @@ impl Output {
             Format::Zarr => Writer::Zarr(zarr::Writer::whole(path, arrays)?),
             _ => Writer::Movie(Movie::new(path, &arrays[0], style.range, History::None)?.0),
         };
-        Ok(Output { writer, replaces_results: true, has_values: true, _claim: claim })
+        Ok(Output {
+            writer,
+            replaces_results: true,
+            has_values: true,
+            _claim: claim,
+        })
     }
 
     /// For arrays that get a frame at each of many steps.
-    pub fn series(path: &Path, arrays: &[Array], style: Style, history: History) -> io::Result<Output> {
+    pub fn series(
+        path: &Path,
+        arrays: &[Array],
+        style: Style,
+        history: History,
+    ) -> io::Result<Output> {
         let claim = Claim::new(path)?;
         let (writer, replaces_results) = match Format::of(path)? {
             Format::NetCdf => {
@@ -91,7 +103,12 @@ impl Output {
                 (Writer::Movie(movie), replaces_results)
             }
         };
-        Ok(Output { writer, replaces_results, has_values: false, _claim: claim })
+        Ok(Output {
+            writer,
+            replaces_results,
+            has_values: false,
+            _claim: claim,
+        })
     }
 
     /// The frame of step `t` takes the place of any from `t` on.
@@ -117,7 +134,11 @@ impl Output {
 
     /// In a Zarr store, where [`Output::write`] would put the values. Other processes may put them there instead.
     pub fn chunks(&self, array: usize) -> Option<Chunks> {
-        if let Writer::Zarr(store) = &self.writer { Some(store.chunks(array)) } else { None }
+        if let Writer::Zarr(store) = &self.writer {
+            Some(store.chunks(array))
+        } else {
+            None
+        }
     }
 
     /// Counts the frame, all of whose arrays have been written.
@@ -128,7 +149,11 @@ impl Output {
             Writer::Movie(movie) => movie.end_frame(t),
         }
         self.has_values = true;
-        if self.replaces_results { Ok(()) } else { self.publish() }
+        if self.replaces_results {
+            Ok(())
+        } else {
+            self.publish()
+        }
     }
 
     /// Lets what has been written take the place of earlier results. A movie still waits for [`Output::finish`].

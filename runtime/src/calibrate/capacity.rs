@@ -21,17 +21,35 @@ pub fn resident_bytes(machine: &Machine, level: usize) -> usize {
 
 /// Sets `usable_bytes` of the last cache. The others are a core's own, and the model knows what their ways cost.
 pub fn measure(machine: &mut Machine, data: &mut [u8]) {
-    let Some(level) = machine.caches.len().checked_sub(1).filter(|&level| level > 0) else { return };
+    let Some(level) = machine
+        .caches
+        .len()
+        .checked_sub(1)
+        .filter(|&level| level > 0)
+    else {
+        return;
+    };
     let cache = &machine.caches[level];
-    let inner = if cache.victim { machine.caches[level - 1].usable_bytes } else { 0 };
+    let inner = if cache.victim {
+        machine.caches[level - 1].usable_bytes
+    } else {
+        0
+    };
     let (whole, outside) = (((cache.bytes + inner) as usize).min(data.len()), data.len());
     let inside = resident_bytes(machine, level).min(whole);
     let mut time = |bytes| Some(Sample::new(Shape::COPY, bytes, 0)?.time_warm(data));
-    let Some(outside_seconds) = time(outside) else { return };
-    let found: Option<Vec<f64>> =
-        (0..SWEEPS).map(|_| Some(largest_fitting(inside, whole, outside_seconds, &mut time)? as f64)).collect();
+    let Some(outside_seconds) = time(outside) else {
+        return;
+    };
+    let found: Option<Vec<f64>> = (0..SWEEPS)
+        .map(|_| Some(largest_fitting(inside, whole, outside_seconds, &mut time)? as f64))
+        .collect();
     if let Some(found) = found {
-        let usable = (median(found) as u64).saturating_sub(inner).max(cache.bytes / 64) / 1024 * 1024;
+        let usable = (median(found) as u64)
+            .saturating_sub(inner)
+            .max(cache.bytes / 64)
+            / 1024
+            * 1024;
         machine.caches[level].usable_bytes = usable.min(cache.bytes);
     }
 }
@@ -53,7 +71,11 @@ fn largest_fitting(
     // One slow size may be noise.
     while size < whole && misses < 2 {
         size = ((size as f64 * SIZE_STEP) as usize).min(whole);
-        if time(size)? <= limit { (fitting, misses) = (size, 0) } else { misses += 1 }
+        if time(size)? <= limit {
+            (fitting, misses) = (size, 0)
+        } else {
+            misses += 1
+        }
     }
     Some(fitting)
 }
@@ -64,8 +86,16 @@ mod tests {
 
     #[test]
     fn the_knee_is_found_past_one_slow_trial() {
-        let mut time = |bytes| Some(if bytes > 12_000 || (4000..4500).contains(&bytes) { 20.0 } else { 6.0 });
-        assert!((10_000..=12_000).contains(&largest_fitting(2000, 32_000, 20.0, &mut time).unwrap()));
+        let mut time = |bytes| {
+            Some(if bytes > 12_000 || (4000..4500).contains(&bytes) {
+                20.0
+            } else {
+                6.0
+            })
+        };
+        assert!(
+            (10_000..=12_000).contains(&largest_fitting(2000, 32_000, 20.0, &mut time).unwrap())
+        );
         assert_eq!(largest_fitting(2000, 8000, 20.0, &mut time), Some(8000));
         assert_eq!(largest_fitting(2000, 32_000, 6.1, &mut time), Some(4000));
     }

@@ -42,8 +42,17 @@ enum Figure {
 
 impl Figure {
     fn of_links(machine: &Machine) -> Vec<Figure> {
-        let of_link = |level| [Figure::Load(level), Figure::Evict(level), Figure::Exposed(level)];
-        (0..machine.caches.len()).flat_map(of_link).chain([Figure::StreamingStore]).collect()
+        let of_link = |level| {
+            [
+                Figure::Load(level),
+                Figure::Evict(level),
+                Figure::Exposed(level),
+            ]
+        };
+        (0..machine.caches.len())
+            .flat_map(of_link)
+            .chain([Figure::StreamingStore])
+            .collect()
     }
 
     fn get(self, machine: &Machine) -> f64 {
@@ -70,13 +79,18 @@ impl Figure {
             Figure::Evict(level) => machine.caches[level].link.evict = value.max(MIN_LINE_CYCLES),
             Figure::Exposed(level) => {
                 let link = &mut machine.caches[level].link;
-                let least = if level == 0 { LEAST_EXPOSED } else { LEAST_EXPOSED_BEYOND_L2 };
+                let least = if level == 0 {
+                    LEAST_EXPOSED
+                } else {
+                    LEAST_EXPOSED_BEYOND_L2
+                };
                 link.exposed = value.clamp(if link.overlaps { least } else { 0.0 }, 1.0);
             }
             Figure::StreamingStore => machine.memory.streaming_store = value.max(MIN_LINE_CYCLES),
             Figure::Usable(level) => {
                 let cache = &mut machine.caches[level];
-                cache.usable_bytes = (value as u64).clamp(cache.bytes / MIN_USABLE_SHARE, cache.bytes);
+                cache.usable_bytes =
+                    (value as u64).clamp(cache.bytes / MIN_USABLE_SHARE, cache.bytes);
             }
             Figure::TeamSlowdown => machine.team_slowdown = value.clamp(1.0, 2.0),
             Figure::PrefetchInRows => machine.prefetch.in_rows = value.clamp(0.1, 1.0),
@@ -86,18 +100,30 @@ impl Figure {
             Figure::IssueWidth => machine.issue_width = value.clamp(1.0, 8.0),
             Figure::Bandwidth => {
                 let factor = value / self.get(machine);
-                machine.memory.bandwidth_gb.iter_mut().for_each(|gb| *gb *= factor);
+                machine
+                    .memory
+                    .bandwidth_gb
+                    .iter_mut()
+                    .for_each(|gb| *gb *= factor);
             }
         }
     }
 
     fn moved(self, value: f64, step: f64) -> f64 {
-        if let Figure::Exposed(_) = self { value + step / 2.0 } else { value * step.exp() }
+        if let Figure::Exposed(_) = self {
+            value + step / 2.0
+        } else {
+            value * step.exp()
+        }
     }
 
     /// The step that leads from one value to another.
     fn distance(self, from: f64, to: f64) -> f64 {
-        if let Figure::Exposed(_) = self { 2.0 * (to - from) } else { (to / from).ln() }
+        if let Figure::Exposed(_) = self {
+            2.0 * (to - from)
+        } else {
+            (to / from).ln()
+        }
     }
 }
 
@@ -106,7 +132,10 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
     let (links, figures) = (start.caches.len(), Figure::of_links(start));
     let error = |machine: &Machine| -> f64 {
         let predicted = |seen: &Observation| Ecm::new(seen.in_core, &seen.traffic, machine).total();
-        observations.iter().map(|seen| loss((predicted(seen) / seen.cycles).ln())).sum()
+        observations
+            .iter()
+            .map(|seen| loss((predicted(seen) / seen.cycles).ln()))
+            .sum()
     };
     // Known cores overlap the innermost terms and add the rest: none on Sandy Bridge, all on Zen 2.
     let with_overlapping = |terms: usize| {
@@ -116,8 +145,11 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
             cache.link.overlaps = terms > level + 1;
             cache.link.duplex = false;
             cache.link.evict = cache.link.load / 2.0;
-            cache.link.exposed =
-                if cache.link.overlaps { cache.link.exposed.max(LEAST_EXPOSED_BEYOND_L2) } else { 0.0 };
+            cache.link.exposed = if cache.link.overlaps {
+                cache.link.exposed.max(LEAST_EXPOSED_BEYOND_L2)
+            } else {
+                0.0
+            };
         }
         descend(machine, &figures, error)
     };
@@ -131,7 +163,10 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
     // Memory takes one direction at a time.
     for level in 0..links - 1 {
         let mut machine = best.0.clone();
-        let feeds_victim = machine.caches.get(level + 1).is_some_and(|outer| outer.victim);
+        let feeds_victim = machine
+            .caches
+            .get(level + 1)
+            .is_some_and(|outer| outer.victim);
         let link = &mut machine.caches[level].link;
         link.load += if feeds_victim { link.evict } else { 0.0 };
         (link.evict, link.duplex) = (link.load, true);
@@ -146,13 +181,37 @@ pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
 /// A machine near `start`, with the same terms overlapping, that has less `error`.
 pub fn adjust(start: &Machine, error: impl Fn(&Machine) -> f64) -> Machine {
     use Figure::*;
-    let mut figures = vec![TeamSlowdown, PrefetchInRows, PrefetchInStrips, Preload, Crowding, IssueWidth, Bandwidth];
+    let mut figures = vec![
+        TeamSlowdown,
+        PrefetchInRows,
+        PrefetchInStrips,
+        Preload,
+        Crowding,
+        IssueWidth,
+        Bandwidth,
+    ];
     figures.extend(Figure::of_links(start));
-    figures.extend(start.caches.len().checked_sub(1).filter(|&last| last > 0).map(Usable));
+    figures.extend(
+        start
+            .caches
+            .len()
+            .checked_sub(1)
+            .filter(|&last| last > 0)
+            .map(Usable),
+    );
     let strain = |machine: &Machine| -> f64 {
-        figures.iter().map(|figure| figure.distance(figure.get(start), figure.get(machine)).powi(2)).sum()
+        figures
+            .iter()
+            .map(|figure| {
+                figure
+                    .distance(figure.get(start), figure.get(machine))
+                    .powi(2)
+            })
+            .sum()
     };
-    let (machine, _) = descend(start.clone(), &figures, |machine| error(machine) + INERTIA * strain(machine));
+    let (machine, _) = descend(start.clone(), &figures, |machine| {
+        error(machine) + INERTIA * strain(machine)
+    });
     round_off(machine, &figures)
 }
 
@@ -161,17 +220,28 @@ fn round_off(mut machine: Machine, figures: &[Figure]) -> Machine {
         let value = figure.get(&machine);
         figure.set(&mut machine, rounded((value * 1e3).round() / 1e3));
     }
-    machine.memory.bandwidth_gb.iter_mut().for_each(|gb| *gb = rounded(*gb));
+    machine
+        .memory
+        .bandwidth_gb
+        .iter_mut()
+        .for_each(|gb| *gb = rounded(*gb));
     machine
 }
 
 /// Moves one figure at a time, in ever finer steps, for as long as that helps. Returns the error too.
-fn descend(mut machine: Machine, figures: &[Figure], error: impl Fn(&Machine) -> f64) -> (Machine, f64) {
+fn descend(
+    mut machine: Machine,
+    figures: &[Figure],
+    error: impl Fn(&Machine) -> f64,
+) -> (Machine, f64) {
     let mut least = error(&machine);
     for step in STEPS {
         for _ in 0..MAX_SWEEPS {
             let before = least;
-            for (&figure, step) in figures.iter().flat_map(|figure| [(figure, step), (figure, -step)]) {
+            for (&figure, step) in figures
+                .iter()
+                .flat_map(|figure| [(figure, step), (figure, -step)])
+            {
                 let value = figure.get(&machine);
                 figure.set(&mut machine, figure.moved(value, step));
                 if figure.get(&machine) == value {
@@ -209,9 +279,17 @@ mod tests {
             for (loaded, evicted) in [(2.0, 0.0), (2.0, 1.0), (4.0, 1.0)] {
                 for (t_ol, t_nol) in [(2.0, 2.0), (30.0, 4.0), (10.0, 20.0)] {
                     let mut traffic = vec![Traffic::default(); 3];
-                    traffic[..level].fill(Traffic { loaded, evicted, ..Traffic::default() });
+                    traffic[..level].fill(Traffic {
+                        loaded,
+                        evicted,
+                        ..Traffic::default()
+                    });
                     let in_core = InCore { t_ol, t_nol };
-                    all.push(Observation { cycles: Ecm::new(in_core, &traffic, machine).total(), in_core, traffic });
+                    all.push(Observation {
+                        cycles: Ecm::new(in_core, &traffic, machine).total(),
+                        in_core,
+                        traffic,
+                    });
                 }
             }
         }
@@ -243,8 +321,13 @@ mod tests {
     #[test]
     fn an_adjustment_moves_only_what_the_runs_speak_of() {
         let start = Machine::generic(Isa::Avx2, 8, &[]);
-        let adjusted = adjust(&start, |machine| 50.0 * loss((machine.team_slowdown / 1.3).ln()));
+        let adjusted = adjust(&start, |machine| {
+            50.0 * loss((machine.team_slowdown / 1.3).ln())
+        });
         assert!((adjusted.team_slowdown - 1.3).abs() < 0.02);
-        assert_eq!((&adjusted.caches[2], &adjusted.memory), (&start.caches[2], &start.memory));
+        assert_eq!(
+            (&adjusted.caches[2], &adjusted.memory),
+            (&start.caches[2], &start.memory)
+        );
     }
 }

@@ -35,15 +35,28 @@ pub struct InstructionTimes(Vec<Timed>);
 
 impl InstructionTimes {
     pub fn new(isa: Isa) -> InstructionTimes {
-        let at_width = |bits| Probe::VECTOR.map(Some).into_iter().chain([None]).map(move |probe| (probe, bits));
+        let at_width = |bits| {
+            Probe::VECTOR
+                .map(Some)
+                .into_iter()
+                .chain([None])
+                .map(move |probe| (probe, bits))
+        };
         let wanted = [Probe::Clock, Probe::Issue, Probe::Window]
             .map(|probe| (Some(probe), 0))
             .into_iter()
             .chain(isa.widths().flat_map(at_width));
         let timed = wanted.map(|(probe, bits)| {
-            let kernel =
-                probe.map_or_else(|| Kernel::stream(&stencil_loads(), bits), |probe| Kernel::probe(probe, bits))?;
-            Some(Timed { probe, bits, kernel, seconds: Vec::new() })
+            let kernel = probe.map_or_else(
+                || Kernel::stream(&stencil_loads(), bits),
+                |probe| Kernel::probe(probe, bits),
+            )?;
+            Some(Timed {
+                probe,
+                bits,
+                kernel,
+                seconds: Vec::new(),
+            })
         });
         InstructionTimes(timed.collect::<Option<_>>().unwrap_or_default())
     }
@@ -54,22 +67,35 @@ impl InstructionTimes {
                 Some(probe) => (STEP_BYTES, PROBE_REPEATS, probe.instructions()),
                 None => (STENCIL_BYTES, STENCIL_REPEATS, STENCIL_BYTES / LINE_BYTES),
             };
-            let best = (0..TRIALS).map(|_| timed.kernel.time(data, length, repeats)).fold(f64::INFINITY, f64::min);
+            let best = (0..TRIALS)
+                .map(|_| timed.kernel.time(data, length, repeats))
+                .fold(f64::INFINITY, f64::min);
             timed.seconds.push(best / count as f64);
         }
     }
 
     fn seconds(&self, probe: Option<Probe>, bits: u32) -> Option<f64> {
-        self.0.iter().find(|timed| (timed.probe, timed.bits) == (probe, bits)).map(|timed| undisturbed(&timed.seconds))
+        self.0
+            .iter()
+            .find(|timed| (timed.probe, timed.bits) == (probe, bits))
+            .map(|timed| undisturbed(&timed.seconds))
     }
 
     pub fn describe(&self, machine: &mut Machine) {
-        let Some(cycle) = self.seconds(Some(Probe::Clock), 0) else { return };
-        let cycles = |probe, bits| self.seconds(probe, bits).expect("either every probe is timed or none") / cycle;
+        let Some(cycle) = self.seconds(Some(Probe::Clock), 0) else {
+            return;
+        };
+        let cycles = |probe, bits| {
+            self.seconds(probe, bits)
+                .expect("either every probe is timed or none")
+                / cycle
+        };
         machine.clock_ghz = rounded(1e-9 / cycle);
         machine.issue_width = rounded(1.0 / cycles(Some(Probe::Issue), 0)).min(MOST_ISSUED);
         let hidden = 1.0 - cycles(Some(Probe::Window), 0) / cycles(Some(Probe::AddLatency), 0);
-        machine.window = (hidden * Probe::Window.instructions() as f64).round().clamp(WINDOWS.0, WINDOWS.1);
+        machine.window = (hidden * Probe::Window.instructions() as f64)
+            .round()
+            .clamp(WINDOWS.0, WINDOWS.1);
         for (index, bits) in machine.isa.widths().enumerate() {
             let cost = |probe| rounded(cycles(Some(probe), bits));
             machine.instructions[index] = Throughput {
@@ -93,7 +119,10 @@ impl InstructionTimes {
             let at_peak = in_core(&counts, machine, bits, Precision::F64).t_nol;
             let shortfall = (cycles(None, bits) / at_peak).max(1.0);
             let costs = &mut machine.instructions[index];
-            (costs.load, costs.split_load) = (rounded(costs.load * shortfall), rounded(costs.split_load * shortfall));
+            (costs.load, costs.split_load) = (
+                rounded(costs.load * shortfall),
+                rounded(costs.split_load * shortfall),
+            );
         }
     }
 }
@@ -102,7 +131,18 @@ impl InstructionTimes {
 fn stencil_loads() -> Stream {
     let strides = [5 * ROW_BYTES, ROW_BYTES, size_of::<f64>()];
     let centre = 2 * strides[0];
-    let arms =
-        strides.into_iter().flat_map(|step| [centre - step, centre + step, centre - 2 * step, centre + 2 * step]);
-    Stream { loads: [centre].into_iter().chain(arms).collect(), sums: false, multiplies: 0, store: Store::None }
+    let arms = strides.into_iter().flat_map(|step| {
+        [
+            centre - step,
+            centre + step,
+            centre - 2 * step,
+            centre + 2 * step,
+        ]
+    });
+    Stream {
+        loads: [centre].into_iter().chain(arms).collect(),
+        sums: false,
+        multiplies: 0,
+        store: Store::None,
+    }
 }

@@ -54,9 +54,13 @@ impl Kernel {
             #[cfg(target_arch = "x86_64")]
             Kernel::Jit(ref jit) => jit.run(data, length, repeats),
             Kernel::Compare(other) => {
-                (0..repeats).for_each(|_| _ = black_box(black_box(&data[..length]) == &data[other..][..length]));
+                (0..repeats).for_each(|_| {
+                    _ = black_box(black_box(&data[..length]) == &data[other..][..length])
+                });
             }
-            Kernel::Copy(to) => (0..repeats).for_each(|_| black_box(&mut *data).copy_within(..length, to)),
+            Kernel::Copy(to) => {
+                (0..repeats).for_each(|_| black_box(&mut *data).copy_within(..length, to))
+            }
         }
         start.elapsed().as_secs_f64() / repeats as f64
     }
@@ -70,7 +74,9 @@ pub fn buffer(bytes: usize) -> Option<MmapMut> {
     // Each part lands on the NUMA node of the thread that fills it, as the parts of a field do.
     let part = bytes.div_ceil(team::largest(host::cores())).max(1);
     let parts = pages.chunks_mut(part).map(Some).collect();
-    team::trials(parts, Duration::ZERO, |part, _| part.take().into_iter().for_each(|part| part.fill(0x3f)))?;
+    team::trials(parts, Duration::ZERO, |part, _| {
+        part.take().into_iter().for_each(|part| part.fill(0x3f))
+    })?;
     Some(pages)
 }
 
@@ -80,13 +86,21 @@ mod tests {
 
     #[test]
     fn a_copy_writes_its_length_and_no_more() {
-        let copy = Stream { loads: vec![0], sums: true, multiplies: 0, store: Store::Cached(1024) };
+        let copy = Stream {
+            loads: vec![0],
+            sums: true,
+            multiplies: 0,
+            store: Store::Cached(1024),
+        };
         let at_each_width = host::isa().widths().map(|bits| Kernel::stream(&copy, bits));
         for kernel in at_each_width.chain([Kernel::portable(&copy)]) {
             let mut data = buffer(4096).unwrap();
             data[..1024].fill(0x40);
             kernel.unwrap().time(&mut data, 512, 2);
-            assert!(data[1024..1536].iter().all(|&byte| byte == 0x40) && data[1536..].iter().all(|&byte| byte == 0x3f));
+            assert!(
+                data[1024..1536].iter().all(|&byte| byte == 0x40)
+                    && data[1536..].iter().all(|&byte| byte == 0x3f)
+            );
         }
     }
 }

@@ -19,33 +19,48 @@ pub struct Load {
 
 impl Load {
     pub fn new(threads: usize) -> Load {
-        Load { threads, looks: Vec::new() }
+        Load {
+            threads,
+            looks: Vec::new(),
+        }
     }
 
     /// Keeps every core busy for a moment, and tells whether others wanted them too.
     pub fn look(&mut self) -> bool {
         let mut times = vec![(Duration::ZERO, Duration::ZERO); self.threads];
-        team::trials(times.iter_mut().collect(), Duration::ZERO, |(running, passed), barrier| {
-            let (start, before) = (Instant::now(), running_time());
-            while start.elapsed() < SPIN / team::MIN_TRIALS as u32 {}
-            barrier.wait();
-            *passed += start.elapsed();
-            *running += running_time().zip(before).map_or(start.elapsed(), |(now, before)| now - before);
-        });
-        let is_busy = times.iter().any(|&(running, passed)| running < passed.mul_f64(WHOLE_SHARE));
+        team::trials(
+            times.iter_mut().collect(),
+            Duration::ZERO,
+            |(running, passed), barrier| {
+                let (start, before) = (Instant::now(), running_time());
+                while start.elapsed() < SPIN / team::MIN_TRIALS as u32 {}
+                barrier.wait();
+                *passed += start.elapsed();
+                *running += running_time()
+                    .zip(before)
+                    .map_or(start.elapsed(), |(now, before)| now - before);
+            },
+        );
+        let is_busy = times
+            .iter()
+            .any(|&(running, passed)| running < passed.mul_f64(WHOLE_SHARE));
         self.looks.push(is_busy);
         is_busy
     }
 
     pub fn was_busy(&self) -> bool {
-        self.looks.iter().filter(|&&is_busy| is_busy).count() as f64 > TOLERATED * self.looks.len() as f64
+        self.looks.iter().filter(|&&is_busy| is_busy).count() as f64
+            > TOLERATED * self.looks.len() as f64
     }
 }
 
 /// How long this thread has had a core.
 #[cfg(unix)]
 fn running_time() -> Option<Duration> {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: the call only writes to `time`.
     let status = unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
     (status == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
@@ -73,7 +88,13 @@ mod tests {
 
     #[test]
     fn a_short_burst_is_tolerated() {
-        let was_busy = |busy: usize| Load { threads: 1, looks: (0..10).map(|look| look < busy).collect() }.was_busy();
+        let was_busy = |busy: usize| {
+            Load {
+                threads: 1,
+                looks: (0..10).map(|look| look < busy).collect(),
+            }
+            .was_busy()
+        };
         assert_eq!([0, 2, 5].map(was_busy), [false, false, true]);
     }
 }

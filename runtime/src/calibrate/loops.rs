@@ -33,15 +33,19 @@ pub enum Probe {
 impl Probe {
     /// In one repeat. The chain of `Window` is longer than any core's window.
     pub fn instructions(self) -> usize {
-        if self == Probe::Window { 3 * PROBE_INSTRUCTIONS } else { PROBE_INSTRUCTIONS }
+        if self == Probe::Window {
+            3 * PROBE_INSTRUCTIONS
+        } else {
+            PROBE_INSTRUCTIONS
+        }
     }
 
     /// Those that have a cost at each SIMD width.
     pub const VECTOR: [Probe; 13] = {
         use Probe::*;
         [
-            Load, SplitLoad, Store, Add, Multiply, Mixed, Shuffle, Logic, DivideF32, DivideF64, SqrtF32, SqrtF64,
-            AddLatency,
+            Load, SplitLoad, Store, Add, Multiply, Mixed, Shuffle, Logic, DivideF32, DivideF64,
+            SqrtF32, SqrtF64, AddLatency,
         ]
     };
 }
@@ -89,11 +93,22 @@ impl Stream {
     pub fn instructions(&self, bits: u32, isa: Isa) -> Instructions {
         let vectors = (LINE_BYTES / vector_bytes(bits)) as f64;
         let summed = 1..if self.sums { self.loads.len() } else { 1 };
-        let weighted = summed.clone().filter(|&index| Stream::is_weighted(index, bits, isa)).count();
+        let weighted = summed
+            .clone()
+            .filter(|&index| Stream::is_weighted(index, bits, isa))
+            .count();
         Instructions {
             loads: vectors * self.loads.len() as f64,
-            split_loads: self.loads.iter().filter(|offset| !offset.is_multiple_of(vector_bytes(bits))).count() as f64,
-            stores: if self.store == Store::None { 0.0 } else { vectors },
+            split_loads: self
+                .loads
+                .iter()
+                .filter(|offset| !offset.is_multiple_of(vector_bytes(bits)))
+                .count() as f64,
+            stores: if self.store == Store::None {
+                0.0
+            } else {
+                vectors
+            },
             adds: vectors * (summed.len() - weighted) as f64,
             multiplies: vectors * (weighted + self.multiplies) as f64,
             scalar: 1.0,

@@ -52,19 +52,33 @@ pub enum Quality {
 
 pub fn calibrate() -> Calibration {
     let cores = host::cores();
-    let mut generic = Machine { name: host::cpu_name(), ..Machine::generic(host::isa(), cores, &host::caches(cores)) };
+    let mut generic = Machine {
+        name: host::cpu_name(),
+        ..Machine::generic(host::isa(), cores, &host::caches(cores))
+    };
     (generic.memory.nodes, generic.memory.remote) = host::nodes();
     let mut load = Load::new(team::largest(cores));
     match measure(generic.clone(), &mut load).filter(|machine| machine.validate().is_ok()) {
-        None => Calibration { machine: generic, quality: Quality::Generic },
+        None => Calibration {
+            machine: generic,
+            quality: Quality::Generic,
+        },
         // The slowdown is then that of the other work, which the description will outlive.
-        Some(machine) if load.was_busy() => {
-            Calibration { machine: Machine { team_slowdown: 1.0, ..machine }, quality: Quality::UnderLoad }
-        }
-        Some(machine) if machine.team_slowdown > CREDIBLE_TEAM_SLOWDOWN => {
-            Calibration { machine, quality: Quality::UnderLoad }
-        }
-        Some(machine) => Calibration { machine, quality: Quality::Good },
+        Some(machine) if load.was_busy() => Calibration {
+            machine: Machine {
+                team_slowdown: 1.0,
+                ..machine
+            },
+            quality: Quality::UnderLoad,
+        },
+        Some(machine) if machine.team_slowdown > CREDIBLE_TEAM_SLOWDOWN => Calibration {
+            machine,
+            quality: Quality::UnderLoad,
+        },
+        Some(machine) => Calibration {
+            machine,
+            quality: Quality::Good,
+        },
     }
 }
 
@@ -127,7 +141,10 @@ mod tests {
     fn calibration_gives_a_description_that_can_be_saved() {
         let Calibration { machine, quality } = calibrate();
         assert_ne!(quality, Quality::Generic);
-        assert_eq!((machine.isa, machine.memory.bandwidth_gb.len()), (host::isa(), host::cores()));
+        assert_eq!(
+            (machine.isa, machine.memory.bandwidth_gb.len()),
+            (host::isa(), host::cores())
+        );
         assert_eq!(Machine::from_toml(&machine.to_toml()).unwrap(), machine);
     }
 }

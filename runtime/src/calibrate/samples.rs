@@ -38,7 +38,12 @@ pub struct Shape {
 
 impl Shape {
     pub const fn new(radius: usize, inputs: usize, multiplies: usize, output: Output) -> Shape {
-        Shape { radius, inputs, multiplies, output }
+        Shape {
+            radius,
+            inputs,
+            multiplies,
+            output,
+        }
     }
 
     pub const READ: Shape = Shape::new(0, 2, 0, Output::None);
@@ -59,24 +64,41 @@ impl Sample {
     pub fn new(shape: Shape, bytes: usize, plane_bytes: usize) -> Option<Sample> {
         let rows = (plane_bytes / ROW_BYTES) | 1;
         let strides = [rows * ROW_BYTES, ROW_BYTES, ELEMENT_BYTES];
-        let count = shape.inputs + usize::from(matches!(shape.output, Output::Separate | Output::Streamed));
+        let count =
+            shape.inputs + usize::from(matches!(shape.output, Output::Separate | Output::Streamed));
         let halo = shape.radius * strides[0];
         // Arrays are staggered within a page, or they would compete for the same cache sets.
         let stagger = (PAGE_BYTES / count / LINE_BYTES - 1) * LINE_BYTES;
-        let pitch = (bytes.checked_sub(2 * halo)? / count / PAGE_BYTES).checked_sub(1)? * PAGE_BYTES + stagger;
+        let pitch = (bytes.checked_sub(2 * halo)? / count / PAGE_BYTES).checked_sub(1)?
+            * PAGE_BYTES
+            + stagger;
         let length = pitch / STEP_BYTES * STEP_BYTES;
         if length < PAGE_BYTES {
             return None;
         }
-        let centre = |array: usize| if array == 0 { halo } else { 2 * halo + array * pitch };
+        let centre = |array: usize| {
+            if array == 0 {
+                halo
+            } else {
+                2 * halo + array * pitch
+            }
+        };
 
         let mut star = vec![[0; 3]];
-        for (axis, step) in (0..3).flat_map(|axis| (1..=shape.radius as i64).map(move |step| (axis, step))) {
-            star.extend([-step, step].map(|step| std::array::from_fn(|a| if a == axis { step } else { 0 })));
+        for (axis, step) in
+            (0..3).flat_map(|axis| (1..=shape.radius as i64).map(move |step| (axis, step)))
+        {
+            star.extend(
+                [-step, step].map(|step| std::array::from_fn(|a| if a == axis { step } else { 0 })),
+            );
         }
         let arrays: Vec<Array> = (0..count)
             .map(|index| Array {
-                offsets: if index == 0 { star.clone() } else { vec![[0; 3]] },
+                offsets: if index == 0 {
+                    star.clone()
+                } else {
+                    vec![[0; 3]]
+                },
                 read: index < shape.inputs,
                 written: index + 1 == count && shape.output != Output::None,
                 streamed: index + 1 == count && shape.output == Output::Streamed,
@@ -86,17 +108,33 @@ impl Sample {
             })
             .collect();
         let place = |array: usize, offset: &Point| {
-            (centre(array) as i64 + (0..3).map(|axis| offset[axis] * strides[axis] as i64).sum::<i64>()) as usize
+            (centre(array) as i64
+                + (0..3)
+                    .map(|axis| offset[axis] * strides[axis] as i64)
+                    .sum::<i64>()) as usize
         };
-        let loads = (0..shape.inputs).flat_map(|array| arrays[array].offsets.iter().map(move |at| place(array, at)));
+        let loads = (0..shape.inputs)
+            .flat_map(|array| arrays[array].offsets.iter().map(move |at| place(array, at)));
         let store = match shape.output {
             Output::None => Store::None,
             Output::InPlace | Output::Separate => Store::Cached(centre(count - 1)),
             Output::Streamed => Store::Streamed(centre(count - 1)),
         };
-        let stream = Stream { loads: loads.collect(), sums: true, multiplies: shape.multiplies, store };
-        let extents = [length / strides[0] + 1, rows, ROW_BYTES / ELEMENT_BYTES].map(|extent| extent as i64);
-        Some(Sample { kernel: Kernel::stream(&stream, host::isa().widest_bits())?, stream, arrays, extents, length })
+        let stream = Stream {
+            loads: loads.collect(),
+            sums: true,
+            multiplies: shape.multiplies,
+            store,
+        };
+        let extents =
+            [length / strides[0] + 1, rows, ROW_BYTES / ELEMENT_BYTES].map(|extent| extent as i64);
+        Some(Sample {
+            kernel: Kernel::stream(&stream, host::isa().widest_bits())?,
+            stream,
+            arrays,
+            extents,
+            length,
+        })
     }
 
     pub fn traffic(&self, machine: &Machine) -> Vec<Traffic> {
@@ -113,7 +151,8 @@ impl Sample {
     }
 
     fn piece_length(&self) -> usize {
-        self.length.min((TRIAL_BYTES / self.arrays.len()).next_multiple_of(STEP_BYTES))
+        self.length
+            .min((TRIAL_BYTES / self.arrays.len()).next_multiple_of(STEP_BYTES))
     }
 
     /// Seconds for a unit of work in one piece of the arrays. Counting `piece` up goes round and round them.
@@ -126,12 +165,18 @@ impl Sample {
 
     /// Seconds for a unit of work over one pass. Timing it in pieces leaves out the times that we are preempted.
     pub fn time(&self, data: &mut [u8]) -> f64 {
-        median((0..self.pieces()).map(|piece| self.time_piece(data, piece)).collect())
+        median(
+            (0..self.pieces())
+                .map(|piece| self.time_piece(data, piece))
+                .collect(),
+        )
     }
 
     /// The same once the arrays have settled in a cache.
     pub fn time_warm(&self, data: &mut [u8]) -> f64 {
-        (0..3).map(|_| self.time(data)).fold(f64::INFINITY, f64::min)
+        (0..3)
+            .map(|_| self.time(data))
+            .fold(f64::INFINITY, f64::min)
     }
 }
 
@@ -145,9 +190,14 @@ mod tests {
     fn the_size_and_the_planes_decide_the_traffic() {
         let machine = Machine::generic(Isa::Avx2, 1, &[]);
         let loaded = |bytes, plane_bytes| -> Vec<f64> {
-            let sample = Sample::new(Shape::new(1, 1, 0, Output::Separate), bytes, plane_bytes).unwrap();
+            let sample =
+                Sample::new(Shape::new(1, 1, 0, Output::Separate), bytes, plane_bytes).unwrap();
             assert!(sample.stream.reach() + sample.length <= bytes);
-            sample.traffic(&machine).iter().map(|link| link.loaded).collect()
+            sample
+                .traffic(&machine)
+                .iter()
+                .map(|link| link.loaded)
+                .collect()
         };
         assert_eq!(loaded(256 << 10, 16 << 10), [4.0, 0.0, 0.0]);
         assert_eq!(loaded(64 << 20, 16 << 10), [4.0, 2.0, 2.0]);

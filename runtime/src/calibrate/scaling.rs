@@ -9,7 +9,7 @@ use super::loops::{Probe, STEP_BYTES};
 use super::samples::{Output, Sample, Shape};
 use super::statistics::{median, rounded, undisturbed};
 use super::team;
-use crate::crew::Crew;
+use crate::thread_pool::ThreadPool;
 
 /// Two and four lines loaded for each one evicted, as most stencils have.
 const MIXES: [Shape; 2] = [Shape::COPY, Shape::new(0, 3, 0, Output::Separate)];
@@ -35,7 +35,10 @@ impl ScalingTimes {
     pub fn new(machine: &Machine) -> ScalingTimes {
         let most = team::largest(machine.cores);
         ScalingTimes {
-            bandwidth: thread_counts(most).into_iter().map(|threads| (threads, Vec::new())).collect(),
+            bandwidth: thread_counts(most)
+                .into_iter()
+                .map(|threads| (threads, Vec::new()))
+                .collect(),
             barrier: Vec::new(),
             multiply: Kernel::probe(Probe::Multiply, machine.isa.widest_bits()),
             multiply_alone: Vec::new(),
@@ -50,17 +53,30 @@ impl ScalingTimes {
     /// None if threads cannot be had.
     pub fn round(&mut self, data: &mut [u8]) -> Option<()> {
         for (threads, seconds) in &mut self.bandwidth {
-            let samples = MIXES.iter().filter_map(|&mix| Sample::new(mix, part_bytes(data, *threads), 0));
+            let samples = MIXES
+                .iter()
+                .filter_map(|&mix| Sample::new(mix, part_bytes(data, *threads), 0));
             let samples: Vec<Sample> = samples.collect();
-            let times = samples.iter().map(|sample| seconds_per_byte(sample, *threads, data));
+            let times = samples
+                .iter()
+                .map(|sample| seconds_per_byte(sample, *threads, data));
             seconds.push(times.sum::<Option<f64>>()? / samples.len() as f64);
         }
         let most = self.most_threads();
         self.barrier.push(seconds_per_barrier(most)?);
         if let Some(kernel) = &self.multiply {
-            for (threads, seconds) in [(1, &mut self.multiply_alone), (most, &mut self.multiply_together)] {
-                let work = |part: &mut &mut [u8], _: &_| _ = kernel.time(part, STEP_BYTES, MULTIPLY_REPEATS);
-                seconds.push(median(team::trials(parts(data, threads).collect(), SHORT_TIME, work)?));
+            for (threads, seconds) in [
+                (1, &mut self.multiply_alone),
+                (most, &mut self.multiply_together),
+            ] {
+                let work = |part: &mut &mut [u8], _: &_| {
+                    _ = kernel.time(part, STEP_BYTES, MULTIPLY_REPEATS)
+                };
+                seconds.push(median(team::trials(
+                    parts(data, threads).collect(),
+                    SHORT_TIME,
+                    work,
+                )?));
             }
         }
         Some(())
@@ -76,18 +92,25 @@ impl ScalingTimes {
         }
 
         let best = |seconds: &[f64]| seconds.iter().copied().reduce(f64::min);
-        let efficiency =
-            best(&self.multiply_alone).zip(best(&self.multiply_together)).map_or(1.0, |(one, all)| one / all);
+        let efficiency = best(&self.multiply_alone)
+            .zip(best(&self.multiply_together))
+            .map_or(1.0, |(one, all)| one / all);
         let least_efficiency = 1.0 / machine.caches[0].shared_by as f64;
         if efficiency < WHOLE_CORES {
-            machine.effective_cores = rounded(machine.cores as f64 * efficiency.max(least_efficiency));
+            machine.effective_cores =
+                rounded(machine.cores as f64 * efficiency.max(least_efficiency));
         }
 
-        let mut measured: Vec<(usize, f64)> =
-            self.bandwidth.iter().map(|(threads, seconds)| (*threads, 1e-9 / undisturbed(seconds))).collect();
+        let mut measured: Vec<(usize, f64)> = self
+            .bandwidth
+            .iter()
+            .map(|(threads, seconds)| (*threads, 1e-9 / undisturbed(seconds)))
+            .collect();
         if were_preempted || efficiency < WHOLE_CORES * least_efficiency {
             let alone = measured[0].1;
-            measured.iter_mut().for_each(|(threads, gb)| *gb = gb.max(alone * (*threads as f64).sqrt()));
+            measured
+                .iter_mut()
+                .for_each(|(threads, gb)| *gb = gb.max(alone * (*threads as f64).sqrt()));
         }
         machine.memory.bandwidth_gb = interpolate(&measured, machine.cores);
     }
@@ -95,11 +118,12 @@ impl ScalingTimes {
 
 /// As a time block has them: one that starts and ends it, and one before its wedges.
 fn seconds_per_barrier(threads: usize) -> Option<f64> {
-    let (mut crew, start, mut seconds) = (Crew::new(threads).ok()?, Instant::now(), Vec::new());
-    crew.muster().ok()?;
+    let (mut thread_pool, start, mut seconds) =
+        (ThreadPool::new(threads).ok()?, Instant::now(), Vec::new());
+    thread_pool.muster().ok()?;
     while seconds.len() < team::MIN_TRIALS || start.elapsed() < SHORT_TIME {
         let before = Instant::now();
-        (0..BARRIERS / 2).for_each(|_| crew.run(threads, &|member| _ = member.barrier()));
+        (0..BARRIERS / 2).for_each(|_| thread_pool.run(threads, &|member| _ = member.barrier()));
         seconds.push(before.elapsed().as_secs_f64() / BARRIERS as f64);
     }
     Some(median(seconds))
@@ -115,7 +139,10 @@ fn parts(data: &mut [u8], threads: usize) -> impl Iterator<Item = &mut [u8]> {
 
 fn seconds_per_byte(sample: &Sample, threads: usize, data: &mut [u8]) -> Option<f64> {
     // Besides the lines that are read, one is allocated and one evicted.
-    let bytes = (sample.stream.loads.len() + 2) as f64 * LINE_BYTES as f64 * sample.piece_units() * threads as f64;
+    let bytes = (sample.stream.loads.len() + 2) as f64
+        * LINE_BYTES as f64
+        * sample.piece_units()
+        * threads as f64;
     let parts = parts(data, threads).map(|part| (part, 0)).collect();
     let seconds = team::trials(parts, BANDWIDTH_TIME, |(part, piece), _| {
         sample.time_piece(part, *piece);
@@ -126,13 +153,19 @@ fn seconds_per_byte(sample: &Sample, threads: usize, data: &mut [u8]) -> Option<
 
 /// Powers of two, then `most`.
 fn thread_counts(most: usize) -> Vec<usize> {
-    (0..).map(|power| 1 << power).take_while(|&threads| threads < most).chain([most]).collect()
+    (0..)
+        .map(|power| 1 << power)
+        .take_while(|&threads| threads < most)
+        .chain([most])
+        .collect()
 }
 
 /// The bandwidth for 1 to `cores` threads. It never falls, since more threads can always do what fewer did.
 fn interpolate(measured: &[(usize, f64)], cores: usize) -> Vec<f64> {
     let at = |threads: usize| match measured.windows(2).find(|pair| threads <= pair[1].0) {
-        Some(&[(from, low), (to, high)]) => low + (high - low) * (threads - from) as f64 / (to - from) as f64,
+        Some(&[(from, low), (to, high)]) => {
+            low + (high - low) * (threads - from) as f64 / (to - from) as f64
+        }
         _ => measured[measured.len() - 1].1,
     };
     let rising = (1..=cores).scan(0.0, |most: &mut f64, threads| {
@@ -160,7 +193,11 @@ mod tests {
             multiply_together: vec![2.0],
         };
         times.describe(&mut machine);
-        (machine.effective_cores, machine.barrier_cycles, machine.memory.bandwidth_gb)
+        (
+            machine.effective_cores,
+            machine.barrier_cycles,
+            machine.memory.bandwidth_gb,
+        )
     }
 
     #[test]
@@ -171,9 +208,15 @@ mod tests {
 
     #[test]
     fn counts_between_those_measured_are_interpolated() {
-        assert_eq!((thread_counts(1), thread_counts(6)), (vec![1], vec![1, 2, 4, 6]));
+        assert_eq!(
+            (thread_counts(1), thread_counts(6)),
+            (vec![1], vec![1, 2, 4, 6])
+        );
         assert_eq!(interpolate(&[(1, 10.0)], 1), [10.0]);
         let measured = [(1, 10.0), (2, 18.0), (4, 30.0), (6, 28.0)];
-        assert_eq!(interpolate(&measured, 7), [10.0, 18.0, 24.0, 30.0, 30.0, 30.0, 30.0]);
+        assert_eq!(
+            interpolate(&measured, 7),
+            [10.0, 18.0, 24.0, 30.0, 30.0, 30.0, 30.0]
+        );
     }
 }

@@ -86,13 +86,33 @@ struct Trial {
 }
 
 impl Trial {
-    const fn new(in_team: bool, time_block: u64, block_rows: u64, planes: [u64; 2], prefetch: bool) -> Trial {
+    const fn new(
+        in_team: bool,
+        time_block: u64,
+        block_rows: u64,
+        planes: [u64; 2],
+        prefetch: bool,
+    ) -> Trial {
         let (strip, preload, streaming, is_narrow) = (0, false, false, false);
-        Trial { in_team, time_block, block_rows, planes, prefetch, strip, preload, streaming, is_narrow }
+        Trial {
+            in_team,
+            time_block,
+            block_rows,
+            planes,
+            prefetch,
+            strip,
+            preload,
+            streaming,
+            is_narrow,
+        }
     }
 
     fn request(self, machine: &Machine) -> Request {
-        let threads = if self.in_team { machine.cores.min(MAX_THREADS) } else { 1 };
+        let threads = if self.in_team {
+            machine.cores.min(MAX_THREADS)
+        } else {
+            1
+        };
         Request {
             threads,
             block: Some(vec![0, self.block_rows, 0]),
@@ -102,7 +122,8 @@ impl Trial {
             unroll: Some(vec![self.planes[1], 1, 1]),
             split: Some(vec![threads as u64, 1, 1]),
             streaming: Some(self.streaming),
-            simd_bits: Some(machine.isa.widest_bits().min(256)).filter(|_| self.is_narrow && machine.isa.has_fma()),
+            simd_bits: Some(machine.isa.widest_bits().min(256))
+                .filter(|_| self.is_narrow && machine.isa.has_fma()),
             shuffles: Some(true),
             prefetch: Some(self.prefetch),
             preload: Some(self.preload),
@@ -114,23 +135,38 @@ impl Trial {
 
 const IN_MEMORY: [Trial; 12] = [
     Trial::new(false, 1, 32, [4, 2], true),
-    Trial { streaming: true, ..Trial::new(false, 1, 32, [4, 1], true) },
+    Trial {
+        streaming: true,
+        ..Trial::new(false, 1, 32, [4, 1], true)
+    },
     Trial::new(false, 4, 24, [2, 1], false),
     Trial::new(true, 1, 0, [4, 1], false),
-    Trial { streaming: true, ..Trial::new(true, 1, 32, [4, 1], true) },
+    Trial {
+        streaming: true,
+        ..Trial::new(true, 1, 32, [4, 1], true)
+    },
     Trial::new(true, 8, 128, [8, 2], true),
     Trial::new(true, 12, 24, [2, 1], true),
     // These differ in one thing each, to show what preloads, prefetches and strips are worth.
     Trial::new(true, 1, 24, [2, 1], true),
-    Trial { preload: true, ..Trial::new(true, 1, 24, [2, 1], true) },
+    Trial {
+        preload: true,
+        ..Trial::new(true, 1, 24, [2, 1], true)
+    },
     Trial::new(true, 4, 32, [4, 2], false),
     Trial::new(true, 4, 32, [4, 2], true),
-    Trial { strip: 96, ..Trial::new(true, 4, 32, [4, 2], true) },
+    Trial {
+        strip: 96,
+        ..Trial::new(true, 4, 32, [4, 2], true)
+    },
 ];
 const IN_CACHE: [Trial; 4] = [
     Trial::new(false, 1, 0, [4, 1], false),
     Trial::new(false, 1, 0, [4, 2], true),
-    Trial { is_narrow: true, ..Trial::new(false, 1, 0, [4, 1], true) },
+    Trial {
+        is_narrow: true,
+        ..Trial::new(false, 1, 0, [4, 1], true)
+    },
     Trial::new(true, 4, 0, [4, 2], false),
 ];
 
@@ -144,20 +180,55 @@ struct Timed {
 }
 
 impl Timed {
-    fn new(stencil: &Stencil, size: [u64; 3], trial: Trial, least_steps: u64, machine: &Machine) -> Option<Timed> {
+    fn new(
+        stencil: &Stencil,
+        size: [u64; 3],
+        trial: Trial,
+        least_steps: u64,
+        machine: &Machine,
+    ) -> Option<Timed> {
         let steps = least_steps.next_multiple_of(trial.time_block);
-        let overrides = Overrides { size: Some(size.to_vec()), steps: Some(steps), ..Overrides::default() };
-        let options =
-            Options { overrides, fma: host::isa().has_fma(), request: trial.request(machine), ..Options::default() };
-        let compiled = compile(&format!("grid z = 9, y = 9, x = 9  {}", stencil.source), &options, machine).ok()?;
-        let demands = compiled.main().prediction.sweeps.iter().map(|sweep| sweep.demand.clone()).collect();
+        let overrides = Overrides {
+            size: Some(size.to_vec()),
+            steps: Some(steps),
+            ..Overrides::default()
+        };
+        let options = Options {
+            overrides,
+            fma: host::isa().has_fma(),
+            request: trial.request(machine),
+            ..Options::default()
+        };
+        let compiled = compile(
+            &format!("grid z = 9, y = 9, x = 9  {}", stencil.source),
+            &options,
+            machine,
+        )
+        .ok()?;
+        let demands = compiled
+            .main()
+            .prediction
+            .sweeps
+            .iter()
+            .map(|sweep| sweep.demand.clone())
+            .collect();
         let overhead_cycles = compiled.main().prediction.overheads.total();
         let executable = Arc::new(Executable::new(compiled).ok()?);
-        Some(Timed { executable, steps, demands, overhead_cycles, seconds: Vec::new() })
+        Some(Timed {
+            executable,
+            steps,
+            demands,
+            overhead_cycles,
+            seconds: Vec::new(),
+        })
     }
 
     fn log_error(&self, machine: &Machine) -> f64 {
-        let kernels: f64 = self.demands.iter().map(|demand| demand.cycles(machine, &Supposed::default())).sum();
+        let kernels: f64 = self
+            .demands
+            .iter()
+            .map(|demand| demand.cycles(machine, &Supposed::default()))
+            .sum();
         (machine.seconds(kernels + self.overhead_cycles) / undisturbed(&self.seconds)).ln()
     }
 }
@@ -177,7 +248,9 @@ fn time_rounds(mut all: Vec<Timed>, duration: Duration) -> Option<Vec<Timed>> {
     while start.elapsed() < duration || all[0].seconds.is_empty() {
         for timed in &mut all {
             state.replan(timed.executable.clone()).ok()?;
-            let outcome = state.run(timed.steps, &mut |_| ControlFlow::Continue(())).ok()?;
+            let outcome = state
+                .run(timed.steps, &mut |_| ControlFlow::Continue(()))
+                .ok()?;
             timed.seconds.push(outcome.seconds / timed.steps as f64);
         }
     }
@@ -188,20 +261,39 @@ fn time_rounds(mut all: Vec<Timed>, duration: Duration) -> Option<Vec<Timed>> {
 pub fn correct(machine: &Machine, memory_bytes: usize, load: &mut Load) -> Option<Machine> {
     let mut all = Vec::new();
     for stencil in &STENCILS {
-        let mut time = |bytes: usize, width: u64, trials: &[Trial], least_steps: usize, duration: Duration| {
-            let size = grid(stencil, bytes, width);
-            // An even number of steps leaves each field in its own buffer.
-            let least_steps = (least_steps as u64).next_multiple_of(2);
-            let timed = trials.iter().map(|&trial| Timed::new(stencil, size, trial, least_steps, machine));
-            all.extend(time_rounds(timed.collect::<Option<_>>()?, duration)?);
-            load.look();
-            Some(())
-        };
+        let mut time =
+            |bytes: usize, width: u64, trials: &[Trial], least_steps: usize, duration: Duration| {
+                let size = grid(stencil, bytes, width);
+                // An even number of steps leaves each field in its own buffer.
+                let least_steps = (least_steps as u64).next_multiple_of(2);
+                let timed = trials
+                    .iter()
+                    .map(|&trial| Timed::new(stencil, size, trial, least_steps, machine));
+                all.extend(time_rounds(timed.collect::<Option<_>>()?, duration)?);
+                load.look();
+                Some(())
+            };
         for level in 1..machine.caches.len() {
             let bytes = resident_bytes(machine, level).min(memory_bytes);
-            time(bytes, 128, &IN_CACHE, CACHE_RUN_BYTES.div_ceil(bytes), CACHE_TIME)?;
+            time(
+                bytes,
+                128,
+                &IN_CACHE,
+                CACHE_RUN_BYTES.div_ceil(bytes),
+                CACHE_TIME,
+            )?;
         }
-        time(memory_bytes.min(MAX_MEMORY_BYTES), stencil.long_row, &IN_MEMORY, 2, MEMORY_TIME)?;
+        time(
+            memory_bytes.min(MAX_MEMORY_BYTES),
+            stencil.long_row,
+            &IN_MEMORY,
+            2,
+            MEMORY_TIME,
+        )?;
     }
-    Some(fit::adjust(machine, |machine| all.iter().map(|timed| fit::loss(timed.log_error(machine))).sum()))
+    Some(fit::adjust(machine, |machine| {
+        all.iter()
+            .map(|timed| fit::loss(timed.log_error(machine)))
+            .sum()
+    }))
 }

@@ -13,7 +13,11 @@ pub const MIN_TRIALS: usize = 3;
 /// The most threads to time on this many cores.
 pub fn largest(cores: usize) -> usize {
     // The C library reserves 64 MiB of address space for each thread, and keeps it.
-    cores.min(if host::address_space_is_limited() { 16 } else { 256 })
+    cores.min(if host::address_space_is_limited() {
+        16
+    } else {
+        256
+    })
 }
 
 pub struct Barrier {
@@ -23,11 +27,16 @@ pub struct Barrier {
 
 impl Barrier {
     pub fn wait(&self) {
-        let everyone = (self.arrivals.fetch_add(1, Ordering::AcqRel) / self.threads + 1) * self.threads;
+        let everyone =
+            (self.arrivals.fetch_add(1, Ordering::AcqRel) / self.threads + 1) * self.threads;
         let mut spins = 0;
         while self.arrivals.load(Ordering::Acquire) < everyone {
             spins += 1;
-            if spins < SPINS_BEFORE_YIELDING { hint::spin_loop() } else { thread::yield_now() }
+            if spins < SPINS_BEFORE_YIELDING {
+                hint::spin_loop()
+            } else {
+                thread::yield_now()
+            }
         }
     }
 }
@@ -39,7 +48,10 @@ pub fn trials<Part: Send>(
     duration: Duration,
     work: impl Fn(&mut Part, &Barrier) + Sync,
 ) -> Option<Vec<f64>> {
-    let barrier = Barrier { threads: parts.len(), arrivals: AtomicUsize::new(0) };
+    let barrier = Barrier {
+        threads: parts.len(),
+        arrivals: AtomicUsize::new(0),
+    };
     let (all_started, last_trial) = (OnceLock::<bool>::new(), AtomicUsize::new(usize::MAX));
     let member = |mut part: Part, leads: bool| {
         let (begun, mut spans) = (Instant::now(), Vec::new());
@@ -59,11 +71,17 @@ pub fn trials<Part: Send>(
         let (member, all_started) = (&member, &all_started);
         let spawn = |(index, part)| {
             let run = move || all_started.wait().then(|| member(part, index == 0));
-            thread::Builder::new().stack_size(256 << 10).spawn_scoped(scope, run).ok()
+            thread::Builder::new()
+                .stack_size(256 << 10)
+                .spawn_scoped(scope, run)
+                .ok()
         };
         let team: Option<Vec<_>> = parts.into_iter().enumerate().map(spawn).collect();
         all_started.get_or_init(|| team.is_some());
-        team?.into_iter().map(|thread| thread.join().ok().flatten()).collect::<Option<_>>()
+        team?
+            .into_iter()
+            .map(|thread| thread.join().ok().flatten())
+            .collect::<Option<_>>()
     })?;
     let seconds = |trial: usize| {
         let first_start = spans.iter().map(|thread| thread[trial].0).min()?;
@@ -79,10 +97,17 @@ mod tests {
     #[test]
     fn every_thread_runs_every_trial() {
         let mut counts = [0; 3];
-        let seconds = trials(counts.iter_mut().collect(), Duration::ZERO, |count, barrier| {
-            barrier.wait();
-            **count += 1;
-        });
-        assert_eq!((seconds.unwrap().len(), counts), (MIN_TRIALS, [MIN_TRIALS; 3]));
+        let seconds = trials(
+            counts.iter_mut().collect(),
+            Duration::ZERO,
+            |count, barrier| {
+                barrier.wait();
+                **count += 1;
+            },
+        );
+        assert_eq!(
+            (seconds.unwrap().len(), counts),
+            (MIN_TRIALS, [MIN_TRIALS; 3])
+        );
     }
 }

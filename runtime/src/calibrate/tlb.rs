@@ -36,17 +36,33 @@ fn chase(data: &[u8], count: usize, stride: usize) -> f64 {
 
 /// For each number of pages, the seconds that a line on each takes beyond as many lines side by side.
 pub fn time(data: &[u8]) -> Vec<(usize, f64)> {
-    let fitting = PAGES.into_iter().filter(|pages| pages * PAGE_BYTES <= data.len());
-    fitting.map(|pages| (pages, chase(data, pages, PAGE_BYTES) - chase(data, pages, LINE_BYTES))).collect()
+    let fitting = PAGES
+        .into_iter()
+        .filter(|pages| pages * PAGE_BYTES <= data.len());
+    fitting
+        .map(|pages| {
+            (
+                pages,
+                chase(data, pages, PAGE_BYTES) - chase(data, pages, LINE_BYTES),
+            )
+        })
+        .collect()
 }
 
 /// The reach is where a fifth of the greatest cost has set in.
 pub fn describe(times: &[(usize, f64)], machine: &mut Machine) {
-    let (Some(&(_, least)), Some(&(most_pages, greatest))) = (times.first(), times.last()) else { return };
-    let pages =
-        times.iter().rfind(|(_, seconds)| *seconds < least + (greatest - least) / 5.0).map_or(most_pages, |own| own.0);
+    let (Some(&(_, least)), Some(&(most_pages, greatest))) = (times.first(), times.last()) else {
+        return;
+    };
+    let pages = times
+        .iter()
+        .rfind(|(_, seconds)| *seconds < least + (greatest - least) / 5.0)
+        .map_or(most_pages, |own| own.0);
     let miss = rounded(((greatest - least) / machine.seconds(1.0)).max(LEAST_MISS));
-    machine.tlb = Tlb { reach_bytes: (pages * PAGE_BYTES * 3 / 2) as u64, miss };
+    machine.tlb = Tlb {
+        reach_bytes: (pages * PAGE_BYTES * 3 / 2) as u64,
+        miss,
+    };
 }
 
 #[cfg(test)]
@@ -58,8 +74,23 @@ mod tests {
     #[test]
     fn the_reach_lies_between_the_last_fast_size_and_the_first_slow_one() {
         let mut machine = Machine::generic(Isa::Avx2, 1, &[]);
-        describe(&[(512, 2e-9), (1024, 2e-9), (2048, 3e-9), (4096, 10e-9), (8192, 12e-9)], &mut machine);
-        assert_eq!(machine.tlb, Tlb { reach_bytes: 12 << 20, miss: 30.0 });
+        describe(
+            &[
+                (512, 2e-9),
+                (1024, 2e-9),
+                (2048, 3e-9),
+                (4096, 10e-9),
+                (8192, 12e-9),
+            ],
+            &mut machine,
+        );
+        assert_eq!(
+            machine.tlb,
+            Tlb {
+                reach_bytes: 12 << 20,
+                miss: 30.0
+            }
+        );
         describe(&[(512, 1e-10), (1024, 0.0)], &mut machine);
         assert_eq!(machine.tlb.miss, LEAST_MISS);
     }

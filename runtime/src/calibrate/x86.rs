@@ -1,7 +1,8 @@
 //! Micro-kernels as x86-64 machine code, so that what they measure does not depend on how this crate was built.
 
 use iced_x86::{
-    BlockEncoder, BlockEncoderOptions, Code, IcedError, Instruction, InstructionBlock, MemoryOperand, Register,
+    BlockEncoder, BlockEncoderOptions, Code, IcedError, Instruction, InstructionBlock,
+    MemoryOperand, Register,
 };
 use memmap2::{Mmap, MmapMut};
 use stencilc_compiler::machine::{Isa, LINE_BYTES};
@@ -33,7 +34,11 @@ struct Constants([f64; 8], [f32; 16]);
 
 impl Jit {
     pub fn probe(probe: Probe, bits: u32) -> Option<Jit> {
-        Jit::load(probe_code(probe, bits, host::isa()), bits, (PROBE_INSTRUCTIONS + 1) * LINE_BYTES)
+        Jit::load(
+            probe_code(probe, bits, host::isa()),
+            bits,
+            (PROBE_INSTRUCTIONS + 1) * LINE_BYTES,
+        )
     }
 
     pub fn stream(stream: &Stream, bits: u32) -> Option<Jit> {
@@ -44,12 +49,17 @@ impl Jit {
         let code = code.ok().filter(|_| bits <= host::isa().widest_bits())?;
         let mut pages = MmapMut::map_anon(code.len()).ok()?;
         pages.copy_from_slice(&code);
-        Some(Jit { pages: pages.make_exec().ok()?, reach })
+        Some(Jit {
+            pages: pages.make_exec().ok()?,
+            reach,
+        })
     }
 
     pub fn run(&self, data: &mut [u8], length: usize, repeats: usize) {
         static NEAR_ONES: Constants = Constants([1.000_000_123_456_789; 8], [1.000_000_1; 16]);
-        assert!(data.as_ptr().addr().is_multiple_of(LINE_BYTES) && self.reach + length <= data.len());
+        assert!(
+            data.as_ptr().addr().is_multiple_of(LINE_BYTES) && self.reach + length <= data.len()
+        );
         assert!(length > 0 && length.is_multiple_of(STEP_BYTES) && repeats > 0);
         // SAFETY: the pages hold a function of this signature, in instructions that `load` checked the CPU has. It
         // touches only the constants and the first `reach + length` bytes of `data`, and keeps callee-saved registers.
@@ -96,8 +106,16 @@ struct Assembler {
 impl Assembler {
     /// Starts a function with a constant in every vector register.
     fn new(bits: u32, isa: Isa, single_precision: bool) -> Result<Assembler, IcedError> {
-        let multiply = if isa.has_fma() { codes::FMA } else { codes::MULTIPLY };
-        let mut code = Assembler { instructions: Vec::new(), bits, multiply };
+        let multiply = if isa.has_fma() {
+            codes::FMA
+        } else {
+            codes::MULTIPLY
+        };
+        let mut code = Assembler {
+            instructions: Vec::new(),
+            bits,
+            multiply,
+        };
         let constant = at(CONSTANTS, if single_precision { LINE_BYTES } else { 0 });
         (0..REGISTERS).try_for_each(|register| code.load(register, constant))?;
         Ok(code)
@@ -129,7 +147,11 @@ impl Assembler {
     }
 
     fn load(&mut self, to: u32, from: MemoryOperand) -> Emitted {
-        self.push(Instruction::with2(self.pick(codes::LOAD), self.vector(to), from))
+        self.push(Instruction::with2(
+            self.pick(codes::LOAD),
+            self.vector(to),
+            from,
+        ))
     }
 
     fn store(&mut self, codes: Codes, to: MemoryOperand, from: u32) -> Emitted {
@@ -138,7 +160,12 @@ impl Assembler {
 
     /// `to = left op NEAR_ONE`. In SSE, `to` stands for `left`.
     fn binary(&mut self, codes: Codes, to: u32, left: u32) -> Emitted {
-        let (code, to, left, right) = (self.pick(codes), self.vector(to), self.vector(left), self.vector(NEAR_ONE));
+        let (code, to, left, right) = (
+            self.pick(codes),
+            self.vector(to),
+            self.vector(left),
+            self.vector(NEAR_ONE),
+        );
         self.push(if self.bits > 128 {
             Instruction::with3(code, to, left, right)
         } else {
@@ -147,7 +174,11 @@ impl Assembler {
     }
 
     fn unary(&mut self, codes: Codes, to: u32) -> Emitted {
-        self.push(Instruction::with2(self.pick(codes), self.vector(to), self.vector(NEAR_ONE)))
+        self.push(Instruction::with2(
+            self.pick(codes),
+            self.vector(to),
+            self.vector(NEAR_ONE),
+        ))
     }
 
     fn shuffle(&mut self, codes: Codes, to: u32) -> Emitted {
@@ -163,10 +194,23 @@ impl Assembler {
     fn accumulate(&mut self, sum: u32, from: MemoryOperand, weighted: bool) -> Emitted {
         if self.bits <= 128 {
             self.load(SCRATCH, from)?;
-            return self.push(Instruction::with2(self.pick(codes::ADD), self.vector(sum), self.vector(SCRATCH)));
+            return self.push(Instruction::with2(
+                self.pick(codes::ADD),
+                self.vector(sum),
+                self.vector(SCRATCH),
+            ));
         }
-        let (codes, left) = if weighted { (codes::FMA, NEAR_ONE) } else { (codes::ADD, sum) };
-        self.push(Instruction::with3(self.pick(codes), self.vector(sum), self.vector(left), from))
+        let (codes, left) = if weighted {
+            (codes::FMA, NEAR_ONE)
+        } else {
+            (codes::ADD, sum)
+        };
+        self.push(Instruction::with3(
+            self.pick(codes),
+            self.vector(sum),
+            self.vector(left),
+            from,
+        ))
     }
 
     /// Goes back to `top` until the repeats are done, and returns.
@@ -178,8 +222,12 @@ impl Assembler {
             self.push(Ok(Instruction::with(Code::VEX_Vzeroupper)))?;
         }
         self.push(Ok(Instruction::with(Code::Retnq)))?;
-        Ok(BlockEncoder::encode(64, InstructionBlock::new(&self.instructions, 0), BlockEncoderOptions::NONE)?
-            .code_buffer)
+        Ok(BlockEncoder::encode(
+            64,
+            InstructionBlock::new(&self.instructions, 0),
+            BlockEncoderOptions::NONE,
+        )?
+        .code_buffer)
     }
 }
 
@@ -188,7 +236,11 @@ fn at(base: Register, offset: usize) -> MemoryOperand {
 }
 
 fn probe_code(probe: Probe, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
-    let mut code = Assembler::new(bits, isa, matches!(probe, Probe::DivideF32 | Probe::SqrtF32))?;
+    let mut code = Assembler::new(
+        bits,
+        isa,
+        matches!(probe, Probe::DivideF32 | Probe::SqrtF32),
+    )?;
     let vector_bytes = vector_bytes(bits);
     let top = code.next_address();
     for index in 0..probe.instructions() {
@@ -203,8 +255,12 @@ fn probe_code(probe: Probe, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
             Probe::Add => code.binary(codes::ADD, to, NEAR_ONE),
             Probe::Multiply => code.binary(code.multiply, to, NEAR_ONE),
             // With a separate destination the adds need no registers of their own, which leaves all to the FMAs.
-            Probe::Mixed if bits > 128 && index % 2 == 0 => code.binary(codes::ADD, SCRATCH, NEAR_ONE),
-            Probe::Mixed if bits > 128 => code.binary(code.multiply, index as u32 / 2 % SCRATCH, NEAR_ONE),
+            Probe::Mixed if bits > 128 && index % 2 == 0 => {
+                code.binary(codes::ADD, SCRATCH, NEAR_ONE)
+            }
+            Probe::Mixed if bits > 128 => {
+                code.binary(code.multiply, index as u32 / 2 % SCRATCH, NEAR_ONE)
+            }
             Probe::Mixed => code.binary([codes::ADD, codes::MULTIPLY][index % 2], to, NEAR_ONE),
             Probe::Shuffle => code.shuffle([codes::SHUFFLE, codes::CROSS_LANES][index % 2], to),
             Probe::Logic => code.binary(codes::LOGIC, to, to),
@@ -230,9 +286,11 @@ fn stream_code(stream: &Stream, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedErro
         let sum = sum % SCRATCH;
         for (index, &offset) in stream.loads.iter().enumerate() {
             match index {
-                1.. if stream.sums => {
-                    code.accumulate(sum, at(CURSOR, offset + within), Stream::is_weighted(index, bits, isa))
-                }
+                1.. if stream.sums => code.accumulate(
+                    sum,
+                    at(CURSOR, offset + within),
+                    Stream::is_weighted(index, bits, isa),
+                ),
                 _ => code.load(sum, at(CURSOR, offset + within)),
             }?;
         }
@@ -245,7 +303,11 @@ fn stream_code(stream: &Stream, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedErro
             Store::Streamed(offset) => code.store(codes::STREAM, at(CURSOR, offset + within), sum),
         }?;
     }
-    code.push(Instruction::with2(Code::Add_rm64_imm32, CURSOR, STEP_BYTES as i32))?;
+    code.push(Instruction::with2(
+        Code::Add_rm64_imm32,
+        CURSOR,
+        STEP_BYTES as i32,
+    ))?;
     code.push(Instruction::with2(Code::Cmp_r64_rm64, CURSOR, LENGTH))?;
     code.push(Instruction::with_branch(Code::Jb_rel32_64, step))?;
     code.finish(top)
@@ -261,7 +323,9 @@ mod tests {
 
     /// The innermost loop without its counting. Checks that the whole function keeps to `isa`.
     fn decoded_loop(code: &[u8], isa: Isa) -> Vec<Instruction> {
-        let all: Vec<Instruction> = Decoder::new(64, code, DecoderOptions::NONE).into_iter().collect();
+        let all: Vec<Instruction> = Decoder::new(64, code, DecoderOptions::NONE)
+            .into_iter()
+            .collect();
         assert_eq!(all.last().unwrap().mnemonic(), Mnemonic::Ret);
         for feature in all.iter().flat_map(Instruction::cpuid_features) {
             match feature {
@@ -271,14 +335,25 @@ mod tests {
                 other => assert!(!format!("{other:?}").starts_with("AVX")),
             }
         }
-        let branch = all.iter().find(|instruction| instruction.is_jcc_short_or_near()).unwrap();
-        let in_loop = all.iter().filter(|i| (branch.near_branch_target()..branch.ip()).contains(&i.ip()));
-        in_loop.filter(|instruction| !instruction.op0_register().is_gpr()).copied().collect()
+        let branch = all
+            .iter()
+            .find(|instruction| instruction.is_jcc_short_or_near())
+            .unwrap();
+        let in_loop = all
+            .iter()
+            .filter(|i| (branch.near_branch_target()..branch.ip()).contains(&i.ip()));
+        in_loop
+            .filter(|instruction| !instruction.op0_register().is_gpr())
+            .copied()
+            .collect()
     }
 
     #[test]
     fn every_probe_decodes_at_its_width() {
-        for (isa, bits) in ISAS.into_iter().flat_map(|isa| isa.widths().map(move |bits| (isa, bits))) {
+        for (isa, bits) in ISAS
+            .into_iter()
+            .flat_map(|isa| isa.widths().map(move |bits| (isa, bits)))
+        {
             for probe in Probe::VECTOR {
                 let body = decoded_loop(&probe_code(probe, bits, isa).unwrap(), isa);
                 assert_eq!(body.len(), PROBE_INSTRUCTIONS, "{probe:?} at {bits} bits");
@@ -286,7 +361,8 @@ mod tests {
                     let register = instruction.op_register(u32::from(probe == Probe::Store));
                     assert_eq!(register.size(), vector_bytes(bits).max(16));
                     if bits > 0 && matches!(probe, Probe::Load | Probe::SplitLoad) {
-                        let end = instruction.memory_displacement64() as usize % LINE_BYTES + register.size();
+                        let end = instruction.memory_displacement64() as usize % LINE_BYTES
+                            + register.size();
                         assert_eq!(end > LINE_BYTES, probe == Probe::SplitLoad);
                     }
                 }
@@ -296,19 +372,31 @@ mod tests {
 
     #[test]
     fn a_stream_has_the_instructions_that_are_counted_for_it() {
-        let stream = Stream { loads: vec![64, 56, 72, 640], sums: true, multiplies: 3, store: Store::Streamed(4096) };
+        let stream = Stream {
+            loads: vec![64, 56, 72, 640],
+            sums: true,
+            multiplies: 3,
+            store: Store::Streamed(4096),
+        };
         for isa in ISAS {
             let body = decoded_loop(&stream_code(&stream, isa.widest_bits(), isa).unwrap(), isa);
             let named = |part: &str| {
-                body.iter().filter(|i| format!("{:?}", i.mnemonic()).to_lowercase().contains(part)).count() as f64
+                body.iter()
+                    .filter(|i| format!("{:?}", i.mnemonic()).to_lowercase().contains(part))
+                    .count() as f64
             };
-            let counted = stream.instructions(isa.widest_bits(), isa).scaled((STEP_BYTES / LINE_BYTES) as f64);
+            let counted = stream
+                .instructions(isa.widest_bits(), isa)
+                .scaled((STEP_BYTES / LINE_BYTES) as f64);
             assert_eq!(
                 body.iter().filter(|i| i.memory_base() == CURSOR).count() as f64,
                 counted.loads + counted.stores
             );
             assert_eq!(named("movnt"), counted.stores);
-            assert_eq!((named("addpd"), named("mul") + named("fmadd")), (counted.adds, counted.multiplies));
+            assert_eq!(
+                (named("addpd"), named("mul") + named("fmadd")),
+                (counted.adds, counted.multiplies)
+            );
         }
     }
 }

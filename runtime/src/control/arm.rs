@@ -59,7 +59,12 @@ pub fn service_entry<S: Service>() -> usize {
         call_under!("xzr", "bl {serve}", serve = sym serve::<S>)
     }
 
-    unsafe extern "C" fn serve<S: Service>(arguments: *const i64, request: u64, vectors: *mut u8, lanes: u64) {
+    unsafe extern "C" fn serve<S: Service>(
+        arguments: *const i64,
+        request: u64,
+        vectors: *mut u8,
+        lanes: u64,
+    ) {
         // SAFETY: only kernels come here.
         unsafe { S::serve(arguments, request, vectors, lanes) }
     }

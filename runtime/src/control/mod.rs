@@ -14,12 +14,21 @@ use stencilc_compiler::program::{Denormals, Program};
 
 /// What this processor does with the denormals of the program's steps.
 pub fn denormals(program: &Program) -> Denormals {
-    if program.flush_denormals { processor::FLUSHING } else { Denormals::Kept }
+    if program.flush_denormals {
+        processor::FLUSHING
+    } else {
+        Denormals::Kept
+    }
 }
 
 /// The word under which kernels treat denormals so.
 pub(crate) fn word(denormals: Denormals) -> u64 {
-    processor::STANDARD | if denormals == Denormals::Kept { 0 } else { processor::FLUSH }
+    processor::STANDARD
+        | if denormals == Denormals::Kept {
+            0
+        } else {
+            processor::FLUSH
+        }
 }
 
 /// Does `work` with rounding to nearest, no traps and no flushing, whatever the caller has set. Threads that it starts

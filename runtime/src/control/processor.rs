@@ -25,7 +25,12 @@ pub unsafe fn call_kernel(arguments: *const i64, kernel: usize, _: u64) {
 
 /// The address through which a kernel calls `S`.
 pub fn service_entry<S: Service>() -> usize {
-    unsafe extern "C" fn serve<S: Service>(arguments: *const i64, request: u64, vectors: *mut u8, lanes: u64) {
+    unsafe extern "C" fn serve<S: Service>(
+        arguments: *const i64,
+        request: u64,
+        vectors: *mut u8,
+        lanes: u64,
+    ) {
         // SAFETY: only kernels come here.
         unsafe { S::serve(arguments, request, vectors, lanes) }
     }

@@ -61,7 +61,12 @@ pub fn service_entry<S: Service>() -> usize {
         call_under!("{word}", "{serve}", word = const STANDARD, serve = sym serve::<S>)
     }
 
-    unsafe extern "sysv64" fn serve<S: Service>(arguments: *const i64, request: u64, vectors: *mut u8, lanes: u64) {
+    unsafe extern "sysv64" fn serve<S: Service>(
+        arguments: *const i64,
+        request: u64,
+        vectors: *mut u8,
+        lanes: u64,
+    ) {
         // SAFETY: only kernels come here.
         unsafe { S::serve(arguments, request, vectors, lanes) }
     }

@@ -37,7 +37,11 @@ impl Kept {
         is_quiet: impl FnOnce() -> bool,
         measure: impl FnOnce() -> Calibration,
     ) -> Found {
-        let loaded = |machine| Found { machine, set_aside: None, measured_under_load: false };
+        let loaded = |machine| Found {
+            machine,
+            set_aside: None,
+            measured_under_load: false,
+        };
         let load = || self.0.as_deref().and_then(|path| load(path).ok()?);
         let is_due = || self.0.as_deref().is_some_and(is_due);
         let before = load();
@@ -56,7 +60,11 @@ impl Kept {
     /// What the file holds, unless it is damaged or waits to be measured again. Nothing is written.
     pub fn settled(&self) -> Option<Found> {
         let path = self.0.as_deref().filter(|path| attempts(path).is_none())?;
-        Some(Found { machine: load(path).ok()??, set_aside: None, measured_under_load: false })
+        Some(Found {
+            machine: load(path).ok()??,
+            set_aside: None,
+            measured_under_load: false,
+        })
     }
 
     pub fn replace(&self, measure: impl FnOnce() -> Calibration) -> Found {
@@ -69,13 +77,22 @@ impl Kept {
     }
 
     fn keep(&self, Calibration { machine, quality }: Calibration) -> Found {
-        let mut found = Found { machine, set_aside: None, measured_under_load: quality == Quality::UnderLoad };
+        let mut found = Found {
+            machine,
+            set_aside: None,
+            measured_under_load: quality == Quality::UnderLoad,
+        };
         let Some(path) = &self.0 else { return found };
         if let Err(cause) = load(path) {
             // It may be the user's edits with one slip in them.
             let moved = set_aside(path);
-            let fate = moved.as_ref().map_or("ignored".to_owned(), |to| format!("set aside as {}", to.display()));
-            found.set_aside = Some(format!("the machine description {} is {fate}: {cause}", path.display()));
+            let fate = moved.as_ref().map_or("ignored".to_owned(), |to| {
+                format!("set aside as {}", to.display())
+            });
+            found.set_aside = Some(format!(
+                "the machine description {} is {fate}: {cause}",
+                path.display()
+            ));
             if moved.is_err() {
                 return found;
             }
@@ -92,22 +109,33 @@ impl Kept {
 /// None if there is no file.
 fn load(path: &Path) -> Result<Option<Machine>, String> {
     match fs::read_to_string(path) {
-        Ok(text) => Machine::from_toml(&text).map(Some).map_err(|cause| cause.to_string()),
-        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Ok(text) => Machine::from_toml(&text)
+            .map(Some)
+            .map_err(|cause| cause.to_string()),
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         Err(cause) => Err(cause.to_string()),
     }
 }
 
 fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let mut names = (1..).map(|number| path.with_extension(format!("damaged-{number}.toml")));
-    let name = names.find(|name| !name.exists()).ok_or(ErrorKind::AlreadyExists)?;
+    let name = names
+        .find(|name| !name.exists())
+        .ok_or(ErrorKind::AlreadyExists)?;
     fs::rename(path, &name).map(|()| name)
 }
 
 fn save(path: &Path, text: &str, quality: Quality) -> io::Result<()> {
-    let put = |path: &Path, text: &str| atomic::replace(path, Survives::Kill, |file| file.write_all(text.as_bytes()));
+    let put = |path: &Path, text: &str| {
+        atomic::replace(path, Survives::Kill, |file| file.write_all(text.as_bytes()))
+    };
     if quality == Quality::UnderLoad {
-        put(&busy_mark(path), &format!("{}\n{text}", attempts(path).unwrap_or(0).saturating_add(1)))?;
+        put(
+            &busy_mark(path),
+            &format!("{}\n{text}", attempts(path).unwrap_or(0).saturating_add(1)),
+        )?;
     } else {
         let _ = fs::remove_file(busy_mark(path));
     }
@@ -122,11 +150,21 @@ fn busy_mark(path: &Path) -> PathBuf {
 fn attempts(path: &Path) -> Option<u32> {
     let mark = fs::read_to_string(busy_mark(path)).ok()?;
     let (count, text) = mark.split_once('\n')?;
-    count.parse().ok().filter(|_| fs::read_to_string(path).is_ok_and(|present| present == text))
+    count
+        .parse()
+        .ok()
+        .filter(|_| fs::read_to_string(path).is_ok_and(|present| present == text))
 }
 
 fn is_due(path: &Path) -> bool {
-    let age = || fs::metadata(busy_mark(path)).ok()?.modified().ok()?.elapsed().ok();
+    let age = || {
+        fs::metadata(busy_mark(path))
+            .ok()?
+            .modified()
+            .ok()?
+            .elapsed()
+            .ok()
+    };
     let has_waited = |attempts| age().unwrap_or_default() >= wait_after(attempts);
     // Where the result could not be kept, every run would measure.
     attempts(path).is_some_and(has_waited) && atomic::check_writable(path).is_ok()
@@ -134,7 +172,9 @@ fn is_due(path: &Path) -> bool {
 
 /// None, then ten minutes, and eight times as long after each. So a machine that is never quiet for long loses little.
 fn wait_after(attempts: u32) -> Duration {
-    attempts.checked_sub(2).map_or(Duration::ZERO, |more| Duration::from_secs(600) * 8u32.saturating_pow(more))
+    attempts.checked_sub(2).map_or(Duration::ZERO, |more| {
+        Duration::from_secs(600) * 8u32.saturating_pow(more)
+    })
 }
 
 #[cfg(test)]
@@ -148,7 +188,13 @@ mod tests {
     use super::*;
 
     fn measured(clock_ghz: f64, quality: Quality) -> Calibration {
-        Calibration { machine: Machine { clock_ghz, ..Machine::generic(Isa::Avx2, 2, &[]) }, quality }
+        Calibration {
+            machine: Machine {
+                clock_ghz,
+                ..Machine::generic(Isa::Avx2, 2, &[])
+            },
+            quality,
+        }
     }
 
     fn new_file() -> (TempDir, PathBuf) {
@@ -169,7 +215,10 @@ mod tests {
     #[test]
     fn a_generic_description_is_not_kept() {
         let (_folder, path) = new_file();
-        assert_eq!(find(&path, true, 2.0, Quality::Generic).machine.clock_ghz, 2.0);
+        assert_eq!(
+            find(&path, true, 2.0, Quality::Generic).machine.clock_ghz,
+            2.0
+        );
         assert!(!path.exists());
     }
 
@@ -178,20 +227,34 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("new/folder/cpu.toml");
         let (kept, mut told) = (Kept(Some(path.clone())), false);
-        assert!(kept.load_or_measure(|| told = true, || true, || measured(3.0, Quality::Good)).set_aside.is_none());
+        assert!(
+            kept.load_or_measure(|| told = true, || true, || measured(3.0, Quality::Good))
+                .set_aside
+                .is_none()
+        );
         assert!(told);
         edit(&path, "clock_ghz = 3.0", "clock_ghz = 1.5");
-        let found = kept.load_or_measure(|| panic!("told"), || panic!("looked"), || panic!("measured"));
+        let found = kept.load_or_measure(
+            || panic!("told"),
+            || panic!("looked"),
+            || panic!("measured"),
+        );
         assert_eq!(found.machine.clock_ghz, 1.5);
     }
 
     #[test]
     fn a_calibration_under_load_is_repeated_when_it_is_quiet_and_ever_more_seldom() {
         let (_folder, path) = new_file();
-        let clock = |is_quiet, clock_ghz, quality| find(&path, is_quiet, clock_ghz, quality).machine.clock_ghz;
+        let clock = |is_quiet, clock_ghz, quality| {
+            find(&path, is_quiet, clock_ghz, quality).machine.clock_ghz
+        };
         let wait = |minutes: u64| {
-            let mark = fs::File::options().write(true).open(busy_mark(&path)).unwrap();
-            mark.set_modified(SystemTime::now() - Duration::from_secs(60 * minutes)).unwrap();
+            let mark = fs::File::options()
+                .write(true)
+                .open(busy_mark(&path))
+                .unwrap();
+            mark.set_modified(SystemTime::now() - Duration::from_secs(60 * minutes))
+                .unwrap();
         };
         assert!(find(&path, false, 1.0, Quality::UnderLoad).measured_under_load);
         assert_eq!(clock(false, 2.0, Quality::UnderLoad), 1.0);
@@ -220,7 +283,10 @@ mod tests {
         let damaged: [&[u8]; 3] = [b"format = 1\nclock_ghz = ", b"\xff\xfe\0", b""];
         for (number, bytes) in (1..).zip(damaged) {
             fs::write(&path, bytes).unwrap();
-            let (found, name) = (find(&path, true, 3.0, Quality::Good), format!("cpu.damaged-{number}.toml"));
+            let (found, name) = (
+                find(&path, true, 3.0, Quality::Good),
+                format!("cpu.damaged-{number}.toml"),
+            );
             assert!(found.set_aside.unwrap().contains(&name));
             assert_eq!(fs::read(folder.path().join(name)).unwrap(), bytes);
             assert_eq!(load(&path), Ok(Some(found.machine)));
@@ -239,10 +305,25 @@ mod tests {
     #[test]
     fn first_runs_at_once_measure_once() {
         let (_folder, path) = new_file();
-        let (kept, all_missed, measurements) = (Kept(Some(path)), std::sync::Barrier::new(3), AtomicUsize::new(0));
-        let measure = || measured(1.0 + measurements.fetch_add(1, Ordering::Relaxed) as f64, Quality::UnderLoad);
-        let clock = || kept.load_or_measure(|| _ = all_missed.wait(), || true, measure).machine.clock_ghz;
-        std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(|| assert_eq!(clock(), 1.0)))));
+        let (kept, all_missed, measurements) = (
+            Kept(Some(path)),
+            std::sync::Barrier::new(3),
+            AtomicUsize::new(0),
+        );
+        let measure = || {
+            measured(
+                1.0 + measurements.fetch_add(1, Ordering::Relaxed) as f64,
+                Quality::UnderLoad,
+            )
+        };
+        let clock = || {
+            kept.load_or_measure(|| _ = all_missed.wait(), || true, measure)
+                .machine
+                .clock_ghz
+        };
+        std::thread::scope(|scope| {
+            (0..3).for_each(|_| drop(scope.spawn(|| assert_eq!(clock(), 1.0))))
+        });
         assert_eq!(measurements.into_inner(), 1);
     }
 }

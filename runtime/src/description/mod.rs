@@ -21,10 +21,16 @@ static FOUND: PerProcess<Option<Found>> = PerProcess::new();
 /// `on_calibrating` is called first if this means waiting for a measurement.
 pub fn find(on_calibrating: impl FnOnce()) -> Found {
     let find = || {
-        let earlier =
-            path().filter(|path| Some(path) != own_path().as_ref()).and_then(|path| Kept(Some(path)).settled());
-        let found = earlier.unwrap_or_else(|| Kept(own_path()).load_or_measure(on_calibrating, is_quiet, calibrate));
-        Found { machine: runnable(found.machine, host::isa()), ..found }
+        let earlier = path()
+            .filter(|path| Some(path) != own_path().as_ref())
+            .and_then(|path| Kept(Some(path)).settled());
+        let found = earlier.unwrap_or_else(|| {
+            Kept(own_path()).load_or_measure(on_calibrating, is_quiet, calibrate)
+        });
+        Found {
+            machine: runnable(found.machine, host::isa()),
+            ..found
+        }
     };
     FOUND.lock().get_or_insert_with(find).clone()
 }
@@ -36,7 +42,10 @@ pub fn found() -> Option<Found> {
 
 /// Measures this machine again, and replaces its description.
 pub fn recalibrate() -> Found {
-    FOUND.lock().insert(Kept(own_path()).replace(calibrate)).clone()
+    FOUND
+        .lock()
+        .insert(Kept(own_path()).replace(calibrate))
+        .clone()
 }
 
 /// Where the description is kept, whether or not it exists yet. None if the user has no cache folder.
@@ -46,31 +55,51 @@ pub fn path() -> Option<PathBuf> {
 
 /// Where this release writes it.
 fn own_path() -> Option<PathBuf> {
-    let chosen = env::var_os("STENCILC_CACHE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let chosen = env::var_os("STENCILC_CACHE_DIR")
+        .filter(|folder| !folder.is_empty())
+        .map(PathBuf::from);
     let folder = chosen.or_else(|| Some(dirs::cache_dir()?.join("stencilc")))?;
     let sharing = host::sharing_if_confined(host::cores()).unwrap_or_default();
-    Some(folder.join(file_name(&host::cpu_name(), host::isa(), host::cores(), &sharing)))
+    Some(folder.join(file_name(
+        &host::cpu_name(),
+        host::isa(),
+        host::cores(),
+        &sharing,
+    )))
 }
 
 /// The user may have edited what an earlier release kept, so it serves until the machine is calibrated again.
 fn latest(path: PathBuf) -> PathBuf {
     let stem = path.with_extension("");
-    let mut formats = (1..=FORMAT).rev().map(|format| stem.with_extension(format!("v{format}.toml")));
+    let mut formats = (1..=FORMAT)
+        .rev()
+        .map(|format| stem.with_extension(format!("v{format}.toml")));
     formats.find(|own| own.exists()).unwrap_or(path)
 }
 
 /// The format is part of the name, so that two releases can share a folder.
 fn file_name(cpu: &str, isa: Isa, cores: usize, sharing: &[usize]) -> String {
-    let words: Vec<&str> = cpu.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let sharing: String = sharing.iter().map(|threads| format!("-{threads}")).collect();
-    format!("{:.100}-{}-{cores}-cores{sharing}.v{FORMAT}.toml", words.join("-").to_lowercase(), isa.name())
+    let words: Vec<&str> = cpu
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    let sharing: String = sharing
+        .iter()
+        .map(|threads| format!("-{threads}"))
+        .collect();
+    format!(
+        "{:.100}-{}-{cores}-cores{sharing}.v{FORMAT}.toml",
+        words.join("-").to_lowercase(),
+        isa.name()
+    )
 }
 
 /// An edit may narrow the instruction set, but may not ask for one that the CPU lacks.
 fn runnable(mut machine: Machine, host: Isa) -> Machine {
     const X86: [Isa; 4] = [Isa::Sse, Isa::Avx, Isa::Avx2, Isa::Avx512];
     let rank = |isa| X86.iter().position(|&known| known == isa);
-    if !matches!((rank(machine.isa), rank(host)), (Some(wanted), Some(present)) if wanted <= present) {
+    if !matches!((rank(machine.isa), rank(host)), (Some(wanted), Some(present)) if wanted <= present)
+    {
         machine.isa = host;
     }
     machine
@@ -95,15 +124,32 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [old, new] = ["zen.v1.toml", "zen.v2.toml"].map(|name| folder.path().join(name));
         assert_eq!(latest(new.clone()), new);
-        std::fs::write(&old, include_str!("../../../compiler/tests/data/machine-format-1.toml")).unwrap();
-        assert_eq!(Kept(Some(latest(new.clone()))).settled().unwrap().machine.clock_ghz, 3.13);
+        std::fs::write(
+            &old,
+            include_str!("../../../compiler/tests/data/machine-format-1.toml"),
+        )
+        .unwrap();
+        assert_eq!(
+            Kept(Some(latest(new.clone())))
+                .settled()
+                .unwrap()
+                .machine
+                .clock_ghz,
+            3.13
+        );
         std::fs::write(&new, "").unwrap();
         assert_eq!(latest(new.clone()), new);
     }
 
     #[test]
     fn any_cpu_name_makes_a_plain_file_name() {
-        assert_eq!(file_name("../Xeon(R) @ 2.7GHz", Isa::Avx, 8, &[]), "xeon-r-2-7ghz-avx-8-cores.v2.toml");
-        assert_eq!(file_name("Zen", Isa::Avx2, 4, &[2, 2, 4]), "zen-avx2-4-cores-2-2-4.v2.toml");
+        assert_eq!(
+            file_name("../Xeon(R) @ 2.7GHz", Isa::Avx, 8, &[]),
+            "xeon-r-2-7ghz-avx-8-cores.v2.toml"
+        );
+        assert_eq!(
+            file_name("Zen", Isa::Avx2, 4, &[2, 2, 4]),
+            "zen-avx2-4-cores-2-2-4.v2.toml"
+        );
     }
 }

@@ -23,12 +23,16 @@ impl<T: Default> PerProcess<T> {
         loop {
             let present = self.0.load(Ordering::Acquire);
             // SAFETY: the pointer is null or from a box that is never freed.
-            if let Some((_, mutex)) = unsafe { present.as_ref() }.filter(|(owner, _)| *owner == process::id()) {
+            if let Some((_, mutex)) =
+                unsafe { present.as_ref() }.filter(|(owner, _)| *owner == process::id())
+            {
                 return mutex.lock().unwrap_or_else(PoisonError::into_inner);
             }
             let fresh = Box::into_raw(Box::new((process::id(), Mutex::default())));
             // Of two threads that get here at once, both go on with the first one's.
-            let _ = self.0.compare_exchange(present, fresh, Ordering::AcqRel, Ordering::Acquire);
+            let _ = self
+                .0
+                .compare_exchange(present, fresh, Ordering::AcqRel, Ordering::Acquire);
         }
     }
 }
@@ -40,12 +44,18 @@ impl Turn {
     /// None if the folder cannot be locked, or the holder seems to be stuck.
     pub fn take(folder: &Path, patience: Duration) -> Option<Turn> {
         fs::create_dir_all(folder).ok()?;
-        let lock = File::options().append(true).create(true).open(folder.join("calibration.lock")).ok()?;
+        let lock = File::options()
+            .append(true)
+            .create(true)
+            .open(folder.join("calibration.lock"))
+            .ok()?;
         let start = Instant::now();
         loop {
             match lock.try_lock() {
                 Ok(()) => return Some(Turn(lock)),
-                Err(TryLockError::WouldBlock) if start.elapsed() < patience => thread::sleep(Duration::from_millis(25)),
+                Err(TryLockError::WouldBlock) if start.elapsed() < patience => {
+                    thread::sleep(Duration::from_millis(25))
+                }
                 Err(_) => return None,
             }
         }

@@ -20,8 +20,14 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     #[inline]
     pub fn new(orders: &'a Orders, piece: &'a Piece) -> Context<'a> {
-        let buffers = &orders.rows.buffers[piece.step as usize * orders.planned.schedule.buffers.len()..];
-        Context { orders, piece, moved: [0; AXES], buffers }
+        let buffers =
+            &orders.rows.buffers[piece.step as usize * orders.planned.schedule.buffers.len()..];
+        Context {
+            orders,
+            piece,
+            moved: [0; AXES],
+            buffers,
+        }
     }
 
     /// For a column of a march that lies so far from the one whose place its private slots take.
@@ -32,14 +38,25 @@ impl<'a> Context<'a> {
 
     #[inline]
     fn buffer(&self, slot: Slot) -> &Buffer {
-        &self.orders.site.storage.buffers[self.buffers[slot.index()].expect("a slot that a sweep touches is used")]
+        &self.orders.site.storage.buffers
+            [self.buffers[slot.index()].expect("a slot that a sweep touches is used")]
     }
 
     #[inline]
     pub fn layer<T: Real>(&self, slot: Slot, point: usize) -> Layer<T> {
         let (buffer, pass) = (self.buffer(slot), self.piece.step as usize);
-        let mut layer = buffer.in_pass(buffer.layer(self.piece.wraps, self.orders.block.step(pass), point), pass);
-        if self.moved != [0; AXES] && self.orders.loaded.ordered.as_ref().is_some_and(|own| own.moves[slot]) {
+        let mut layer = buffer.in_pass(
+            buffer.layer(self.piece.wraps, self.orders.block.step(pass), point),
+            pass,
+        );
+        if self.moved != [0; AXES]
+            && self
+                .orders
+                .loaded
+                .ordered
+                .as_ref()
+                .is_some_and(|own| own.moves[slot])
+        {
             layer.origin = layer.at(self.moved.map(|by| -by));
         }
         layer
@@ -68,7 +85,13 @@ impl<'a> Context<'a> {
         let ghosts = self.ghosts(slot);
         if ghosts.has_images() {
             // SAFETY: who may write a point may write its images.
-            unsafe { ghosts.push(self.buffer(slot).whole_layer::<T>(0, 0), region, self.shift(slot)) };
+            unsafe {
+                ghosts.push(
+                    self.buffer(slot).whole_layer::<T>(0, 0),
+                    region,
+                    self.shift(slot),
+                )
+            };
         }
     }
 }

@@ -7,11 +7,11 @@ use stencilc_compiler::program::{Program, Real, Statement};
 
 use super::block::Engine;
 use super::orders::Block;
-use crate::crew::Crew;
 use crate::error::Error;
 use crate::numbers::Numbers;
 use crate::pool::Pool;
 use crate::site::Site;
+use crate::thread_pool::ThreadPool;
 use crate::watch::Watch;
 
 /// The passes that a loop without a segment does between two questions to the watch.
@@ -21,7 +21,7 @@ pub struct Driver<'a> {
     site: &'a Site,
     engine: &'a mut Engine,
     pool: &'a mut Pool,
-    crew: &'a mut Crew,
+    thread_pool: &'a mut ThreadPool,
     /// What the statements before each pass of a block gave, for those after it.
     saved: Vec<f64>,
     /// What the model expects of the passes so far.
@@ -31,8 +31,14 @@ pub struct Driver<'a> {
 /// The passes of a time block.
 #[derive(Clone, Copy)]
 enum Passes {
-    Steps { count: u64 },
-    OfLoop { statement: usize, first: i64, count: u64 },
+    Steps {
+        count: u64,
+    },
+    OfLoop {
+        statement: usize,
+        first: i64,
+        count: u64,
+    },
     One,
 }
 
@@ -44,8 +50,20 @@ pub fn even_block(left: u64, longest: u64) -> u64 {
 impl<'a> Driver<'a> {
     /// # Safety
     /// Nothing else uses the site's buffers while a call of the driver runs.
-    pub unsafe fn new(site: &'a Site, engine: &'a mut Engine, pool: &'a mut Pool, crew: &'a mut Crew) -> Driver<'a> {
-        Driver { site, engine, pool, crew, saved: Vec::new(), predicted_seconds: 0.0 }
+    pub unsafe fn new(
+        site: &'a Site,
+        engine: &'a mut Engine,
+        pool: &'a mut Pool,
+        thread_pool: &'a mut ThreadPool,
+    ) -> Driver<'a> {
+        Driver {
+            site,
+            engine,
+            pool,
+            thread_pool,
+            saved: Vec::new(),
+            predicted_seconds: 0.0,
+        }
     }
 
     fn program(&self) -> &'a Program {
@@ -61,7 +79,8 @@ impl<'a> Driver<'a> {
     }
 
     fn longest_of(&self, run: &Run) -> u64 {
-        run.segment.map_or(SCALAR_PASSES, |segment| self.engine.longest(segment))
+        run.segment
+            .map_or(SCALAR_PASSES, |segment| self.engine.longest(segment))
     }
 
     /// Does `count` steps from `t = step` on, and takes their records.
@@ -73,7 +92,9 @@ impl<'a> Driver<'a> {
         watch: &mut Watch,
     ) -> Result<(), Error> {
         match &self.site.compiled().flow {
-            Flow::Straight(run) => self.block::<T>(run, step, Passes::Steps { count }, numbers, watch)?,
+            Flow::Straight(run) => {
+                self.block::<T>(run, step, Passes::Steps { count }, numbers, watch)?
+            }
             Flow::Structured(body) => {
                 let _ = self.body::<T>(body, step, numbers, watch)?;
                 numbers.take_records(self.program(), &self.site.points, step);
@@ -97,17 +118,32 @@ impl<'a> Driver<'a> {
         };
         for control in body {
             match *control {
-                Control::Once(ref run) => self.block::<T>(run, step, Passes::One, numbers, watch)?,
+                Control::Once(ref run) => {
+                    self.block::<T>(run, step, Passes::One, numbers, watch)?
+                }
                 Control::Repeat { statement, ref run } => {
                     let (mut first, mut left) = range(statement);
                     while left > 0 {
                         let count = even_block(left, self.longest_of(run).min(watch.longest()));
-                        self.block::<T>(run, step, Passes::OfLoop { statement, first, count }, numbers, watch)?;
+                        self.block::<T>(
+                            run,
+                            step,
+                            Passes::OfLoop {
+                                statement,
+                                first,
+                                count,
+                            },
+                            numbers,
+                            watch,
+                        )?;
                         (first, left) = (first + count as i64, left - count);
                         watch.after_passes(count, step)?;
                     }
                 }
-                Control::Loop { statement, ref body } => {
+                Control::Loop {
+                    statement,
+                    ref body,
+                } => {
                     let (first, passes) = range(statement);
                     let mut was_left = false;
                     for counter in (first..).take(passes as usize) {
@@ -120,8 +156,16 @@ impl<'a> Driver<'a> {
                     }
                     numbers.full_loops[statement] += u64::from(!was_left);
                 }
-                Control::If { statement, ref then, ref otherwise } => {
-                    let taken = if numbers.holds(&statements[statement], step)? { then } else { otherwise };
+                Control::If {
+                    statement,
+                    ref then,
+                    ref otherwise,
+                } => {
+                    let taken = if numbers.holds(&statements[statement], step)? {
+                        then
+                    } else {
+                        otherwise
+                    };
                     if self.body::<T>(taken, step, numbers, watch)?.is_break() {
                         return Ok(ControlFlow::Break(()));
                     }
@@ -147,21 +191,34 @@ impl<'a> Driver<'a> {
         let (site, program) = (self.site, self.program());
         let (count, counter) = match passes {
             Passes::Steps { count } => (count as usize, None),
-            Passes::OfLoop { statement, first, count } => (count as usize, Some((statement, first))),
+            Passes::OfLoop {
+                statement,
+                first,
+                count,
+            } => (count as usize, Some((statement, first))),
             Passes::One => (1, None),
         };
         let passes_are_steps = matches!(passes, Passes::Steps { .. });
         let stride = i64::from(passes_are_steps) * if program.runs_backwards { -1 } else { 1 };
-        let block = Block { segment: run.segment.unwrap_or(0), passes: count, first_step, stride };
+        let block = Block {
+            segment: run.segment.unwrap_or(0),
+            passes: count,
+            first_step,
+            stride,
+        };
         let mut execute = |statements: &[usize], pass: usize, numbers: &mut Numbers| {
             // SAFETY: the promise made to `new`.
-            statements
-                .iter()
-                .try_for_each(|&own| unsafe { watch.execute::<T>(site, own, (block.step(pass), pass), numbers) })
+            statements.iter().try_for_each(|&own| unsafe {
+                watch.execute::<T>(site, own, (block.step(pass), pass), numbers)
+            })
         };
-        let planned = run.segment.map(|segment| &site.compiled().segments[segment]);
+        let planned = run
+            .segment
+            .map(|segment| &site.compiled().segments[segment]);
         let count_up = |numbers: &mut Numbers, pass: usize| {
-            counter.into_iter().for_each(|(statement, first)| numbers.results[statement] = (first + pass as i64) as f64)
+            counter.into_iter().for_each(|(statement, first)| {
+                numbers.results[statement] = (first + pass as i64) as f64
+            })
         };
 
         self.saved.clear();
@@ -169,20 +226,36 @@ impl<'a> Driver<'a> {
         for pass in 0..count {
             count_up(numbers, pass);
             execute(&run.before, pass, numbers)?;
-            self.saved.extend(run.before.iter().map(|&statement| numbers.results[statement]));
+            self.saved.extend(
+                run.before
+                    .iter()
+                    .map(|&statement| numbers.results[statement]),
+            );
             if let Some(planned) = planned {
                 let values = numbers.values(&planned.schedule.uniforms, block.step(pass));
-                self.engine.rows.uniforms.extend(values.map(|value| program.precision.encode(value)));
+                self.engine
+                    .rows
+                    .uniforms
+                    .extend(values.map(|value| program.precision.encode(value)));
             }
         }
         if let Some(planned) = planned {
             // SAFETY: the promise made to `new`.
-            unsafe { self.engine.run::<T>(site, self.pool, self.crew, block) };
-            self.predicted_seconds += planned.prediction.seconds_with(|counted| site.count(counted)) * count as f64;
+            unsafe {
+                self.engine
+                    .run::<T>(site, self.pool, self.thread_pool, block)
+            };
+            self.predicted_seconds += planned
+                .prediction
+                .seconds_with(|counted| site.count(counted))
+                * count as f64;
         }
         for pass in 0..count {
             count_up(numbers, pass);
-            let saved = run.before.iter().zip(&self.saved[pass * run.before.len()..]);
+            let saved = run
+                .before
+                .iter()
+                .zip(&self.saved[pass * run.before.len()..]);
             saved.for_each(|(&statement, &result)| numbers.results[statement] = result);
             if planned.is_some() {
                 self.engine.deliver(site, block, pass, numbers);

@@ -3,10 +3,10 @@
 use cranelift_entity::EntityRef;
 use stencilc_compiler::program::{FieldId, Real};
 
-use crate::crew::Crew;
 use crate::pool::Pool;
 use crate::site::Site;
 use crate::storage::{BufferId, HOME};
+use crate::thread_pool::ThreadPool;
 
 /// Brings the ghost cells of a field that was written from outside up to date.
 ///
@@ -24,22 +24,45 @@ pub unsafe fn refresh<T: Real>(site: &Site, pool: &mut Pool, field: FieldId) {
 ///
 /// # Safety
 /// Nothing else uses the site's buffers meanwhile.
-pub unsafe fn move_home(site: &Site, pool: &mut Pool, crew: &mut Crew, homes: &[(FieldId, BufferId)]) {
+pub unsafe fn move_home(
+    site: &Site,
+    pool: &mut Pool,
+    thread_pool: &mut ThreadPool,
+    homes: &[(FieldId, BufferId)],
+) {
     let mut moves = Vec::new();
     loop {
-        let away = || homes.iter().filter(|&&(field, home)| pool.holder(field) != home);
+        let away = || {
+            homes
+                .iter()
+                .filter(|&&(field, home)| pool.holder(field) != home)
+        };
         // Filling the homes that hold nothing of value first leaves only cycles, which take swaps.
-        let Some(&(field, home)) = away().find(|(_, home)| pool.is_free(*home)).or(away().next()) else { break };
-        let (from, to) = (&site.storage.buffers[pool.holder(field)], &site.storage.buffers[home]);
-        assert_eq!(from.bytes, to.bytes, "a buffer is renamed only within its class");
+        let Some(&(field, home)) = away()
+            .find(|(_, home)| pool.is_free(*home))
+            .or(away().next())
+        else {
+            break;
+        };
+        let (from, to) = (
+            &site.storage.buffers[pool.holder(field)],
+            &site.storage.buffers[home],
+        );
+        assert_eq!(
+            from.bytes, to.bytes,
+            "a buffer is renamed only within its class"
+        );
         moves.push((from, to, pool.trade(field, home).is_some()));
     }
     if moves.is_empty() {
         return;
     }
-    crew.run(crew.size(), &|member| {
+    thread_pool.run(thread_pool.size(), &|member| {
         for &(from, to, swaps) in &moves {
-            let (start, end) = (to.bytes * member.index / member.count, to.bytes * (member.index + 1) / member.count);
+            let (start, end) = (
+                to.bytes * member.index / member.count,
+                to.bytes * (member.index + 1) / member.count,
+            );
             // SAFETY: the two buffers differ, and these bytes of every buffer of their class are this worker's alone.
             unsafe {
                 let (from, to) = (from.data().add(start), to.data().add(start));

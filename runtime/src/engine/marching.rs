@@ -13,8 +13,8 @@ use stencilc_compiler::schedule::SweepId;
 use super::context::Context;
 use super::orders::Orders;
 use super::worker::Worker;
-use crate::crew::{Apart, Member};
 use crate::executable::Ordered;
+use crate::thread_pool::{Apart, Member};
 
 /// # Safety
 /// `ordered` is of the orders' segment, and `progress` was 0 when the round began. Only the members of this round use
@@ -28,7 +28,17 @@ pub unsafe fn march<T: Real>(
 ) {
     let piece = Piece::whole(SweepId::new(0), Region::EMPTY);
     let (moved, is_alone, precision) = ([0; AXES], false, PhantomData::<T>);
-    let mut marching = Marching { orders, ordered, member, worker, progress, piece, moved, is_alone, precision };
+    let mut marching = Marching {
+        orders,
+        ordered,
+        member,
+        worker,
+        progress,
+        piece,
+        moved,
+        is_alone,
+        precision,
+    };
     ordered.march.go(member.index, member.count, &mut marching);
 }
 
@@ -55,13 +65,20 @@ impl<T: Real> Marcher for Marching<'_, T> {
         self.piece.sweep = sweep;
         if !self.is_alone {
             // SAFETY: see the type.
-            unsafe { self.worker.sweep::<T>(&Context::new(self.orders, &self.piece).moved(self.moved), region) };
+            unsafe {
+                self.worker.sweep::<T>(
+                    &Context::new(self.orders, &self.piece).moved(self.moved),
+                    region,
+                )
+            };
         }
     }
 
     fn tile(&mut self, leg: usize, tile: &Tile) {
-        let (context, Worker { slab, caller, .. }) =
-            (Context::new(self.orders, &self.piece).moved(self.moved), &mut *self.worker);
+        let (context, Worker { slab, caller, .. }) = (
+            Context::new(self.orders, &self.piece).moved(self.moved),
+            &mut *self.worker,
+        );
         if !self.is_alone {
             // SAFETY: see the type.
             unsafe { slab.run::<T>(&context, caller, self.ordered, leg, tile) };
@@ -74,7 +91,10 @@ impl<T: Real> Marcher for Marching<'_, T> {
     }
 
     fn wait_for(&mut self, worker: usize, progress: u64) {
-        self.is_alone = self.is_alone || !self.member.wait_until(|| self.progress[worker].0.load(SeqCst) >= progress);
+        self.is_alone = self.is_alone
+            || !self
+                .member
+                .wait_until(|| self.progress[worker].0.load(SeqCst) >= progress);
     }
 
     fn barrier(&mut self) {

@@ -1,4 +1,4 @@
-//! Runs a step with compiled kernels on a crew of workers.
+//! Runs a step with compiled kernels on a thread pool of workers.
 
 mod at_points;
 mod block;
@@ -8,8 +8,8 @@ pub mod lending;
 mod marching;
 mod orders;
 mod preload;
+mod ring_buffers;
 mod slabs;
-mod windows;
 mod worker;
 
 pub use block::Engine;

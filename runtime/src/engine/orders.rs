@@ -24,7 +24,8 @@ pub struct Block {
 impl Block {
     #[inline]
     pub fn step(&self, pass: usize) -> u64 {
-        self.first_step.wrapping_add_signed(self.stride * pass as i64)
+        self.first_step
+            .wrapping_add_signed(self.stride * pass as i64)
     }
 }
 
@@ -66,7 +67,10 @@ pub struct Sample {
 
 impl Samples {
     pub fn of(schedule: &Schedule, points: &[PointSet]) -> Samples {
-        let mut samples = Samples { all: Vec::new(), row_length: 0 };
+        let mut samples = Samples {
+            all: Vec::new(),
+            row_length: 0,
+        };
         for sweep in schedule.sweeps.values() {
             if let Work::Sample(value) = &sweep.work {
                 let (set, first) = (&points[value.set], samples.row_length);

@@ -37,18 +37,33 @@ pub struct Preloader {
 
 impl Preloader {
     /// Moves on, so that `tile` is the next one.
-    pub fn look_at<'a, T: Real>(&mut self, orders: &Orders, pieces: impl Iterator<Item = &'a Piece>, tile: &Region) {
+    pub fn look_at<'a, T: Real>(
+        &mut self,
+        orders: &Orders,
+        pieces: impl Iterator<Item = &'a Piece>,
+        tile: &Region,
+    ) {
         let (schedule, plan) = (&orders.planned.schedule, &orders.planned.plan);
         std::mem::swap(&mut self.present, &mut self.next);
         self.next.clear();
         self.points = [self.points[1], 0.0];
         for piece in pieces {
             let sweep = &schedule.sweeps[piece.sweep];
-            let (&Work::Compute(kernel), Some(region)) = (&sweep.work, piece.within(tile, sweep)) else { continue };
-            let feeders = schedule.kernels[kernel].feed.as_ref().map_or(0, |feed| feed.feeders.len());
-            self.points[1] += region.volume() * (1 + feeders) as f64;
+            let (&Work::Compute(kernel), Some(region)) = (&sweep.work, piece.within(tile, sweep))
+            else {
+                continue;
+            };
+            let producers = schedule.kernels[kernel]
+                .feed
+                .as_ref()
+                .map_or(0, |feed| feed.producers.len());
+            self.points[1] += region.volume() * (1 + producers) as f64;
             let (context, places) = (Context::new(orders, piece), sweep.lattice.places(&region));
-            for access in sweep.accesses.iter().filter(|access| !(access.writes && plan.streaming)) {
+            for access in sweep
+                .accesses
+                .iter()
+                .filter(|access| !(access.writes && plan.streaming))
+            {
                 if schedule.buffers[access.slot].axes != orders.site.compiled().layout().axes {
                     continue;
                 }
@@ -56,11 +71,21 @@ impl Preloader {
                     lo: by_axis(|axis| places.lo[axis] + access.least[axis]),
                     hi: by_axis(|axis| places.hi[axis] + access.greatest[axis]),
                 };
-                let region = schedule.lattice_of(access.slot).indices(&reached.intersect(&access.touched));
+                let region = schedule
+                    .lattice_of(access.slot)
+                    .indices(&reached.intersect(&access.touched));
                 let layer = context.layer::<T>(access.slot, 0);
-                match self.next.iter_mut().find(|known| known.origin == layer.origin.addr()) {
+                match self
+                    .next
+                    .iter_mut()
+                    .find(|known| known.origin == layer.origin.addr())
+                {
                     Some(known) => known.region = known.region.hull(&region),
-                    None => self.next.push(Touched { origin: layer.origin.addr(), strides: layer.strides, region }),
+                    None => self.next.push(Touched {
+                        origin: layer.origin.addr(),
+                        strides: layer.strides,
+                        region,
+                    }),
                 }
             }
         }
@@ -69,20 +94,34 @@ impl Preloader {
     /// What to ask for during the present tile, and the bytes of it for each point that is computed.
     pub fn list<T: Real>(&mut self) -> (&[Stretch], f64) {
         self.stretches.clear();
-        for Touched { origin, strides, region } in &self.next {
+        for Touched {
+            origin,
+            strides,
+            region,
+        } in &self.next
+        {
             let known = self.present.iter().find(|known| known.origin == *origin);
-            for mut fresh in region.parts_beside(&known.map_or(Region::EMPTY, |known| known.region)) {
+            for mut fresh in region.parts_beside(&known.map_or(Region::EMPTY, |known| known.region))
+            {
                 let [_, rows, mut length] = fresh.extent();
                 if strides[Y] - length <= GAP_LINES * (LINE_BYTES / size_of::<T>()) as i64 {
                     (fresh.hi[Y], length) = (fresh.lo[Y] + 1, length + (rows - 1) * strides[Y]);
                 }
                 self.stretches.extend(fresh.rows().map(|at| {
-                    let start = origin.wrapping_add_signed(dot(at, *strides) as isize * size_of::<T>() as isize);
-                    Stretch { start, end: start.wrapping_add(length as usize * size_of::<T>()) }
+                    let start = origin
+                        .wrapping_add_signed(dot(at, *strides) as isize * size_of::<T>() as isize);
+                    Stretch {
+                        start,
+                        end: start.wrapping_add(length as usize * size_of::<T>()),
+                    }
                 }));
             }
         }
-        let bytes: usize = self.stretches.iter().map(|own| own.end.wrapping_sub(own.start)).sum();
+        let bytes: usize = self
+            .stretches
+            .iter()
+            .map(|own| own.end.wrapping_sub(own.start))
+            .sum();
         (&self.stretches, bytes as f64 / self.points[0].max(1.0))
     }
 }

@@ -43,12 +43,25 @@ fn pitch_in_lines(slab: &Slab) -> usize {
 
 impl SlabMemory {
     pub fn new(executable: &Executable) -> Result<SlabMemory, Error> {
-        let marches = executable.segments.iter().flat_map(|segment| &segment.ordered).map(|own| &own.march);
+        let marches = executable
+            .segments
+            .iter()
+            .flat_map(|segment| &segment.ordered)
+            .map(|own| &own.march);
         let needs = |slab: &Slab| slab.arrays.len() * pitch_in_lines(slab) * LINE_BYTES;
-        let bytes = marches.flat_map(|march| march.slabs.iter().flatten()).map(needs).max().unwrap_or(0);
+        let bytes = marches
+            .flat_map(|march| march.slabs.iter().flatten())
+            .map(needs)
+            .max()
+            .unwrap_or(0);
         check_available(bytes as f64)?;
         let (_arena, starts) = Arena::new(&[bytes], None)?;
-        Ok(SlabMemory { _arena, start: starts[0], spans: Default::default(), masks: Default::default() })
+        Ok(SlabMemory {
+            _arena,
+            start: starts[0],
+            spans: Default::default(),
+            masks: Default::default(),
+        })
     }
 
     /// # Safety
@@ -63,11 +76,25 @@ impl SlabMemory {
     ) {
         let (march, kernels) = (&ordered.march, &ordered.kernels[leg]);
         let slab = march.slabs[leg].as_ref().expect("only a slab has tiles");
-        let mut first = Layer { origin: self.start.cast::<T>(), strides: slab.layout.strides() };
+        let mut first = Layer {
+            origin: self.start.cast::<T>(),
+            strides: slab.layout.strides(),
+        };
         first.origin = first.at(slab.layout.shift(HOME));
-        let held = Held { context, slab, tile, first, pitch: pitch_in_lines(slab) * LINE_BYTES };
-        let (regions, uniforms) = (&march.regions[march.legs[leg].sweeps.clone()], context.uniforms());
-        if std::mem::replace(&mut self.masks.0, std::ptr::from_ref(slab).addr()) != std::ptr::from_ref(slab).addr() {
+        let held = Held {
+            context,
+            slab,
+            tile,
+            first,
+            pitch: pitch_in_lines(slab) * LINE_BYTES,
+        };
+        let (regions, uniforms) = (
+            &march.regions[march.legs[leg].sweeps.clone()],
+            context.uniforms(),
+        );
+        if std::mem::replace(&mut self.masks.0, std::ptr::from_ref(slab).addr())
+            != std::ptr::from_ref(slab).addr()
+        {
             self.masks.1.clear();
             self.masks.1.resize(slab.arrays.len(), None);
         }
@@ -77,16 +104,34 @@ impl SlabMemory {
             for (index, (array, mask)) in slab.arrays.iter().zip(&mut self.masks.1).enumerate() {
                 held.bring_in(held.array(index), array, mask);
             }
-            slab.for_each_call(tile, regions, &mut self.spans, |kernel, cells, has_images| {
-                let call =
-                    Call { kernel: &kernels[kernel], plan: &slab.plan, layout: &slab.layout, uniforms, totals: None };
-                caller.call(call, |slot| held.array(slot.index()).origin, cells);
-                if has_images {
-                    let stored = slab.patch(tile, &regions[kernel], &slab.cells(tile)).at_step(cells.lo[Y]);
-                    slab.schedule.kernels[kernel].body.stores().for_each(|slot| held.mirror(slot.index(), &stored));
-                }
-            });
-            slab.arrays.iter().enumerate().for_each(|(index, array)| held.take_out(held.array(index), array));
+            slab.for_each_call(
+                tile,
+                regions,
+                &mut self.spans,
+                |kernel, cells, has_images| {
+                    let call = Call {
+                        kernel: &kernels[kernel],
+                        plan: &slab.plan,
+                        layout: &slab.layout,
+                        uniforms,
+                        totals: None,
+                    };
+                    caller.call(call, |slot| held.array(slot.index()).origin, cells);
+                    if has_images {
+                        let stored = slab
+                            .patch(tile, &regions[kernel], &slab.cells(tile))
+                            .at_step(cells.lo[Y]);
+                        slab.schedule.kernels[kernel]
+                            .body
+                            .stores()
+                            .for_each(|slot| held.mirror(slot.index(), &stored));
+                    }
+                },
+            );
+            slab.arrays
+                .iter()
+                .enumerate()
+                .for_each(|(index, array)| held.take_out(held.array(index), array));
         }
     }
 }
@@ -104,7 +149,10 @@ struct Held<'a, T> {
 impl<T: Real> Held<'_, T> {
     #[inline]
     fn array(&self, index: usize) -> Layer<T> {
-        Layer { origin: self.first.origin.wrapping_byte_add(index * self.pitch), ..self.first }
+        Layer {
+            origin: self.first.origin.wrapping_byte_add(index * self.pitch),
+            ..self.first
+        }
     }
 
     /// The cells of an array that the tile computes or reads.
@@ -113,28 +161,52 @@ impl<T: Real> Held<'_, T> {
         if array.read.is_empty() {
             return own;
         }
-        let read = Region { lo: array.read.lo, hi: by_axis(|axis| own.hi[axis] + array.read.hi[axis] - 1) };
-        if array.outward.is_empty() { read } else { read.hull(&own) }
+        let read = Region {
+            lo: array.read.lo,
+            hi: by_axis(|axis| own.hi[axis] + array.read.hi[axis] - 1),
+        };
+        if array.outward.is_empty() {
+            read
+        } else {
+            read.hull(&own)
+        }
     }
 
     /// `mask` is the patch that the array marks so far.
     unsafe fn bring_in(&self, cells: Layer<T>, array: &Array, mask: &mut Option<Parallelogram>) {
-        let patches = array.inward.iter().map(|region| self.slab.patch(self.tile, region, &self.cells_of(array)));
+        let patches = array
+            .inward
+            .iter()
+            .map(|region| self.slab.patch(self.tile, region, &self.cells_of(array)));
         // SAFETY: each patch is of the array's cells, and its points are read by the leg.
         unsafe {
             match array.source {
                 Source::Field(slot, offsets) => {
-                    let way = if array.inward.len() == 1 { Way::InOverAnything } else { Way::In };
+                    let way = if array.inward.len() == 1 {
+                        Way::InOverAnything
+                    } else {
+                        Way::In
+                    };
                     patches.for_each(|patch| self.turn(way, cells, &patch, slot, offsets));
                 }
-                Source::Coordinate { axis, offset, is_integer } => patches.for_each(|patch| {
+                Source::Coordinate {
+                    axis,
+                    offset,
+                    is_integer,
+                } => patches.for_each(|patch| {
                     self.fill(cells, &patch, |point| {
                         let index = point[axis] + i64::from(offset);
-                        if is_integer { T::with_bits(index as u64) } else { T::round_from(index as f64) }
+                        if is_integer {
+                            T::with_bits(index as u64)
+                        } else {
+                            T::round_from(index as f64)
+                        }
                     })
                 }),
                 Source::Inside(region) => {
-                    let patch = self.slab.patch(self.tile, &region, &self.slab.cells(self.tile));
+                    let patch = self
+                        .slab
+                        .patch(self.tile, &region, &self.slab.cells(self.tile));
                     if mask.replace(patch) != Some(patch) {
                         let first = cells.at([0, 0, self.slab.layout.anchor[X]]);
                         first.write_bytes(0, (self.slab.chunk * cells.strides[Y]) as usize);
@@ -146,13 +218,20 @@ impl<T: Real> Held<'_, T> {
     }
 
     unsafe fn take_out(&self, cells: Layer<T>, array: &Array) {
-        let Source::Field(slot, offsets) = array.source else { return };
+        let Source::Field(slot, offsets) = array.source else {
+            return;
+        };
         for region in &array.outward {
-            let patch = self.slab.patch(self.tile, region, &self.slab.cells(self.tile));
+            let patch = self
+                .slab
+                .patch(self.tile, region, &self.slab.cells(self.tile));
             // SAFETY: the tile has computed these points, and so may write them and their images.
             unsafe {
                 self.turn(Way::Out, cells, &patch, slot, offsets);
-                for lane in patch.lanes().take_while(|_| self.context.ghosts(slot).has_images()) {
+                for lane in patch
+                    .lanes()
+                    .take_while(|_| self.context.ghosts(slot).has_images())
+                {
                     let steps = patch.steps_in(&(lane..lane + 1));
                     let mut row = Region::at(self.slab.point(self.tile, [0, steps.start, lane]));
                     row.hi[X] += steps.end - steps.start - 1;
@@ -169,43 +248,88 @@ impl<T: Real> Held<'_, T> {
             let row = patch.at_step(step);
             for cell in (row.lo[X]..row.hi[X]).map(|lane| [0, step, lane]) {
                 // SAFETY: the caller's promise.
-                unsafe { cells.at(cell).write(value(self.slab.point(self.tile, cell))) };
+                unsafe {
+                    cells
+                        .at(cell)
+                        .write(value(self.slab.point(self.tile, cell)))
+                };
             }
         }
     }
 
     /// Copies between the cells of a patch and what their points see of a slot.
-    unsafe fn turn(&self, way: Way, cells: Layer<T>, patch: &Parallelogram, slot: Slot, offsets: Offsets) {
+    unsafe fn turn(
+        &self,
+        way: Way,
+        cells: Layer<T>,
+        patch: &Parallelogram,
+        slot: Slot,
+        offsets: Offsets,
+    ) {
         let (field, lanes) = (self.context.layer::<T>(slot, 0), self.slab.slant.lanes.axis);
         let moves = |axis: Axis| matches!(offsets.0[axis], Offset::By(_));
         if !(moves(X) && field.strides[X] == 1 && moves(lanes)) {
             // SAFETY: the caller's promise. What is written has whole rows, so this is on the way in.
-            return unsafe { self.fill(cells, patch, |point| field.at(offsets.from(point)).read()) };
+            return unsafe {
+                self.fill(cells, patch, |point| field.at(offsets.from(point)).read())
+            };
         }
-        let (skew, origin) = (self.slab.slant.skew(), field.at(offsets.from(self.slab.point(self.tile, [0; 3]))));
-        let (across, down) = ((field.strides[lanes] - skew) as isize, cells.strides[Y] as isize);
+        let (skew, origin) = (
+            self.slab.slant.skew(),
+            field.at(offsets.from(self.slab.point(self.tile, [0; 3]))),
+        );
+        let (across, down) = (
+            (field.strides[lanes] - skew) as isize,
+            cells.strides[Y] as isize,
+        );
         let line = line_points(self.slab.layout.precision);
         let next = (self.slab.slant.lanes.sign() * line * field.strides[lanes]) as isize;
         let turn = |group: Range<i64>| {
-            let rows = Rows { first: origin.wrapping_offset(group.start as isize * across), stride: across };
-            let turned = Rows { first: cells.at([0, 0, group.start]), stride: down };
+            let rows = Rows {
+                first: origin.wrapping_offset(group.start as isize * across),
+                stride: across,
+            };
+            let turned = Rows {
+                first: cells.at([0, 0, group.start]),
+                stride: down,
+            };
             // SAFETY: the caller's promise. The slab has whole lines of lanes, and a line of steps to spare.
             unsafe {
-                transpose_group(way, Group { rows, turned, patch: patch.within(&group), first: group.start, next })
+                transpose_group(
+                    way,
+                    Group {
+                        rows,
+                        turned,
+                        patch: patch.within(&group),
+                        first: group.start,
+                        next,
+                    },
+                )
             };
         };
         let groups = self.slab.groups(patch.lanes(), line);
-        if self.slab.slant.lanes.descends { groups.rev().for_each(turn) } else { groups.for_each(turn) }
+        if self.slab.slant.lanes.descends {
+            groups.rev().for_each(turn)
+        } else {
+            groups.for_each(turn)
+        }
     }
 
     /// Copies what a kernel has just stored on one step to the ghost cells that the slab holds.
     unsafe fn mirror(&self, index: usize, stored: &Region) {
         let (slab, outer, step) = (self.slab, self.slab.slant.outer.axis, stored.lo[Y]);
-        let (Some(slot), Some(unmirrored)) = (slab.arrays[index].slot(), &slab.unmirrored) else { return };
+        let (Some(slot), Some(unmirrored)) = (slab.arrays[index].slot(), &slab.unmirrored) else {
+            return;
+        };
         let calm = slab.patch(self.tile, unmirrored, stored).at_step(step);
-        for cell in (stored.lo[X]..stored.hi[X]).map(|lane| [0, step, lane]).filter(|&cell| !calm.holds(cell)) {
+        for cell in (stored.lo[X]..stored.hi[X])
+            .map(|lane| [0, step, lane])
+            .filter(|&cell| !calm.holds(cell))
+        {
             // SAFETY: the kernel has stored the cell.
-            let (point, value) = (slab.point(self.tile, cell), unsafe { self.array(index).at(cell).read() });
+            let (point, value) = (slab.point(self.tile, cell), unsafe {
+                self.array(index).at(cell).read()
+            });
             self.context.ghosts(slot).for_each_image(point, value, self.context.shift(slot), |ghost, value| {
                 let cell = slab.cell(self.tile, ghost);
                 for (index, array) in slab.arrays.iter().enumerate() {

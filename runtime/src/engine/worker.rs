@@ -12,8 +12,8 @@ use super::at_points::AtPoints;
 use super::context::Context;
 use super::orders::Orders;
 use super::preload::Preloader;
+use super::ring_buffers::RingBuffers;
 use super::slabs::SlabMemory;
-use super::windows::Windows;
 use crate::error::Error;
 use crate::executable::{Executable, Loaded};
 use crate::kernel::{Call, Caller};
@@ -31,18 +31,34 @@ pub struct Worker {
     /// The indices of the task's pieces that run in this block.
     due: Vec<usize>,
     at_points: AtPoints,
-    windows: Windows,
+    ring_buffers: RingBuffers,
     preloader: Preloader,
 }
 
 impl Worker {
     pub fn new(executable: &Executable, guard: Option<Guard>) -> Result<Worker, Error> {
         let kernels = executable.segments.iter().flat_map(Loaded::all_kernels);
-        let caller =
-            Caller::new(kernels.map(|kernel| kernel.buffers.len()).max().unwrap_or(0), executable.scratch_bytes);
-        let (slab, windows) = (SlabMemory::new(executable)?, Windows::new(executable, guard)?);
+        let caller = Caller::new(
+            kernels
+                .map(|kernel| kernel.buffers.len())
+                .max()
+                .unwrap_or(0),
+            executable.scratch_bytes,
+        );
+        let (slab, ring_buffers) = (
+            SlabMemory::new(executable)?,
+            RingBuffers::new(executable, guard)?,
+        );
         let (totals, due, at_points, preloader) = Default::default();
-        Ok(Worker { totals, caller, slab, due, at_points, windows, preloader })
+        Ok(Worker {
+            totals,
+            caller,
+            slab,
+            due,
+            at_points,
+            ring_buffers,
+            preloader,
+        })
     }
 
     /// # Safety
@@ -50,20 +66,39 @@ impl Worker {
     pub unsafe fn run<T: Real>(&mut self, orders: &Orders, task: &Task) {
         let (schedule, block) = (&orders.planned.schedule, orders.block);
         if self.totals.is_empty() {
-            let row = || orders.loaded.reductions.iter().map(|&(reduction, _)| Total::new(reduction));
+            let row = || {
+                orders
+                    .loaded
+                    .reductions
+                    .iter()
+                    .map(|&(reduction, _)| Total::new(reduction))
+            };
             (0..block.passes).for_each(|_| self.totals.extend(row()));
         }
         let mut due = std::mem::take(&mut self.due);
         due.clear();
-        let pieces = task.pieces.iter().enumerate().take_while(|(_, piece)| (piece.step as usize) < block.passes);
+        let pieces = task
+            .pieces
+            .iter()
+            .enumerate()
+            .take_while(|(_, piece)| (piece.step as usize) < block.passes);
         let runs = |piece: &Piece| {
-            let is_needed = orders.rows.needed[piece.step as usize * schedule.sweeps.len() + piece.sweep.index()];
+            let is_needed = orders.rows.needed
+                [piece.step as usize * schedule.sweeps.len() + piece.sweep.index()];
             // The edges in a halo are only as deep as the last sweep made them, so they never settle.
-            (is_needed || !piece.is_own) && is_due(block.step(piece.step as usize), schedule.sweeps[piece.sweep].every)
+            (is_needed || !piece.is_own)
+                && is_due(
+                    block.step(piece.step as usize),
+                    schedule.sweeps[piece.sweep].every,
+                )
         };
-        due.extend(pieces.filter(|(_, piece)| runs(piece)).map(|(index, _)| index));
+        due.extend(
+            pieces
+                .filter(|(_, piece)| runs(piece))
+                .map(|(index, _)| index),
+        );
         if !due.is_empty() {
-            self.windows.forget();
+            self.ring_buffers.forget();
             let pieces = || due.iter().map(|&index| &task.pieces[index]);
             let preloads = orders.planned.plan.preload;
             let mut present = None;
@@ -71,7 +106,9 @@ impl Worker {
                 if preloads {
                     self.preloader.look_at::<T>(orders, pieces(), next);
                 }
-                let Some(tile) = present.replace(*next) else { return };
+                let Some(tile) = present.replace(*next) else {
+                    return;
+                };
                 if preloads {
                     let (stretches, pace) = self.preloader.list::<T>();
                     self.caller.preload(stretches, pace);
@@ -92,8 +129,15 @@ impl Worker {
     /// # Safety
     /// `region` is part of the piece, and it is that part's turn.
     pub unsafe fn sweep<T: Real>(&mut self, context: &Context, region: &Region) {
-        let (Orders { site, planned: Planned { schedule, plan, .. }, loaded, .. }, piece) =
-            (context.orders, context.piece);
+        let (
+            Orders {
+                site,
+                planned: Planned { schedule, plan, .. },
+                loaded,
+                ..
+            },
+            piece,
+        ) = (context.orders, context.piece);
         let (sweep, width) = (&schedule.sweeps[piece.sweep], region.extent()[X] as usize);
         // SAFETY: `check_bounds` has shown that the piece stays inside its buffers, and the caller vouches for the turn.
         unsafe {
@@ -102,22 +146,41 @@ impl Worker {
                     let totals = &mut self.totals[piece.step as usize * loaded.reductions.len()..];
                     let totals = piece.is_own.then_some(totals);
                     if let Some(feed) = &schedule.kernels[kernel].feed {
-                        self.windows.run::<T>(&mut self.caller, context, (kernel, feed), region, totals);
+                        self.ring_buffers.run::<T>(
+                            &mut self.caller,
+                            context,
+                            (kernel, feed),
+                            region,
+                            totals,
+                        );
                     } else {
                         let (kernel, layout) = (&loaded.kernels[kernel], site.compiled().layout());
-                        let call = Call { kernel, plan, layout, uniforms: context.uniforms(), totals };
-                        self.caller.call(call, |slot| context.layer::<T>(slot, 0).origin, region);
+                        let call = Call {
+                            kernel,
+                            plan,
+                            layout,
+                            uniforms: context.uniforms(),
+                            totals,
+                        };
+                        self.caller
+                            .call(call, |slot| context.layer::<T>(slot, 0).origin, region);
                     }
                 }
                 Work::Copy { from, to } | Work::Keep { from, to, .. } => {
                     let (from, to) = (context.layer::<T>(*from, 0), context.layer::<T>(*to, 0));
-                    region.rows().for_each(|start| copy_row(from.at(start), to.at(start), width));
+                    region
+                        .rows()
+                        .for_each(|start| copy_row(from.at(start), to.at(start), width));
                 }
                 Work::Clear { to } => {
                     let to = context.layer::<T>(*to, 0);
-                    region.rows().for_each(|start| to.at(start).write_bytes(0, width));
+                    region
+                        .rows()
+                        .for_each(|start| to.at(start).write_bytes(0, width));
                 }
-                Work::Inject { to, value } => return self.at_points.inject::<T>(context, *to, value, region),
+                Work::Inject { to, value } => {
+                    return self.at_points.inject::<T>(context, *to, value, region);
+                }
                 Work::Sample(value) => self.at_points.sample::<T>(context, value, region),
             }
             let written = sweep.accesses.iter().filter(|access| access.writes);

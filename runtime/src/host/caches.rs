@@ -21,7 +21,11 @@ pub fn caches(cores: usize) -> Vec<CacheShape> {
         cache.shared_by = cache.shared_by.clamp(1, cores);
         cache.victim = from_cpu.get(level).is_some_and(|cache| cache.victim);
     }
-    if plausible(&caches) { caches } else { Vec::new() }
+    if plausible(&caches) {
+        caches
+    } else {
+        Vec::new()
+    }
 }
 
 /// The threads that share each cache, if this process is kept off some CPUs. Its count of cores then does not tell
@@ -33,7 +37,8 @@ pub fn sharing_if_confined(cores: usize) -> Option<Vec<usize>> {
         (last.parse::<usize>().ok()? + 1).checked_sub(first.parse().ok()?)
     };
     let online: usize = online.trim().split(',').map(length).sum::<Option<_>>()?;
-    (allowed_cpus().len() < online).then(|| caches(cores).iter().map(|cache| cache.shared_by).collect())
+    (allowed_cpus().len() < online)
+        .then(|| caches(cores).iter().map(|cache| cache.shared_by).collect())
 }
 
 fn allowed_cpus() -> Vec<usize> {
@@ -41,7 +46,9 @@ fn allowed_cpus() -> Vec<usize> {
 }
 
 fn plausible(caches: &[CacheShape]) -> bool {
-    caches.len() >= 2 && caches[0].bytes >= 8 << 10 && caches.windows(2).all(|pair| pair[0].bytes < pair[1].bytes)
+    caches.len() >= 2
+        && caches[0].bytes >= 8 << 10
+        && caches.windows(2).all(|pair| pair[0].bytes < pair[1].bytes)
 }
 
 /// One cache of one CPU.
@@ -53,16 +60,31 @@ struct Instance {
 }
 
 fn instances(folder: &Path, cpu: usize) -> Vec<Instance> {
-    let read =
-        |index: usize, name: &str| fs::read_to_string(folder.join(format!("cpu{cpu}/cache/index{index}/{name}")));
+    let read = |index: usize, name: &str| {
+        fs::read_to_string(folder.join(format!("cpu{cpu}/cache/index{index}/{name}")))
+    };
     let kinds = (0..).map_while(|index| Some((index, read(index, "type").ok()?)));
     let instance = |(index, _)| {
-        let kibibytes: u32 = read(index, "size").ok()?.trim().strip_suffix('K')?.parse().ok()?;
-        let ways = read(index, "ways_of_associativity").ok().and_then(|text| text.trim().parse().ok());
+        let kibibytes: u32 = read(index, "size")
+            .ok()?
+            .trim()
+            .strip_suffix('K')?
+            .parse()
+            .ok()?;
+        let ways = read(index, "ways_of_associativity")
+            .ok()
+            .and_then(|text| text.trim().parse().ok());
         let ways = ways.filter(|&ways| ways > 0).unwrap_or(typical_ways());
-        Some(Instance { bytes: u64::from(kibibytes) << 10, ways, sharers: read(index, "shared_cpu_map").ok()? })
+        Some(Instance {
+            bytes: u64::from(kibibytes) << 10,
+            ways,
+            sharers: read(index, "shared_cpu_map").ok()?,
+        })
     };
-    kinds.filter(|(_, kind)| kind.trim() != "Instruction").map_while(instance).collect()
+    kinds
+        .filter(|(_, kind)| kind.trim() != "Instruction")
+        .map_while(instance)
+        .collect()
 }
 
 /// A quota may leave fewer `threads` than `cpus`.
@@ -71,14 +93,25 @@ fn sysfs_caches(folder: &Path, cpus: &[usize], threads: usize) -> Vec<CacheShape
     let levels = by_cpu.iter().map(Vec::len).min().unwrap_or(0);
     let shape = |level: usize| {
         let mut users: HashMap<&str, usize> = HashMap::new();
-        by_cpu.iter().for_each(|caches| *users.entry(&caches[level].sharers).or_default() += 1);
+        by_cpu
+            .iter()
+            .for_each(|caches| *users.entry(&caches[level].sharers).or_default() += 1);
         // The system spreads threads over idle cores, but may well keep them under one last cache.
         let shared_by = match level + 1 < levels {
             true => threads.div_ceil(users.len()),
             false => users.into_values().max().unwrap_or(1).min(threads),
         };
-        let bytes = by_cpu.iter().map(|caches| caches[level].bytes).min().unwrap_or(0);
-        CacheShape { bytes, ways: by_cpu[0][level].ways, shared_by, victim: false }
+        let bytes = by_cpu
+            .iter()
+            .map(|caches| caches[level].bytes)
+            .min()
+            .unwrap_or(0);
+        CacheShape {
+            bytes,
+            ways: by_cpu[0][level].ways,
+            shared_by,
+            victim: false,
+        }
     };
     (0..levels).map(shape).collect()
 }
@@ -116,11 +149,19 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         for cpu in 0..8 {
             let (core, group) = (0x11 << (cpu % 4), 0x33 << (cpu % 4 / 2 * 2));
-            let entries = [("Data", "48K", core), ("Instruction", "32K", core), ("Unified", "2048K", group)];
+            let entries = [
+                ("Data", "48K", core),
+                ("Instruction", "32K", core),
+                ("Unified", "2048K", group),
+            ];
             for (index, (kind, size, map)) in entries.into_iter().enumerate() {
                 let entry = folder.path().join(format!("cpu{cpu}/cache/index{index}"));
                 fs::create_dir_all(&entry).unwrap();
-                for (name, text) in [("type", kind), ("size", size), ("shared_cpu_map", &format!("{map:02x}"))] {
+                for (name, text) in [
+                    ("type", kind),
+                    ("size", size),
+                    ("shared_cpu_map", &format!("{map:02x}")),
+                ] {
                     fs::write(entry.join(name), format!("{text}\n")).unwrap();
                 }
             }

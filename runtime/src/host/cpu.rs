@@ -12,7 +12,11 @@ use crate::affinity;
 #[cfg(target_arch = "x86_64")]
 pub fn isa() -> Isa {
     use std::is_x86_feature_detected as has;
-    match (has!("avx"), has!("avx2") && has!("fma"), has!("avx512f") && has!("avx512dq") && has!("avx512vl")) {
+    match (
+        has!("avx"),
+        has!("avx2") && has!("fma"),
+        has!("avx512f") && has!("avx512dq") && has!("avx512vl"),
+    ) {
         (true, true, true) => Isa::Avx512,
         (true, true, false) => Isa::Avx2,
         (true, false, _) => Isa::Avx,
@@ -31,15 +35,28 @@ pub fn isa() -> Isa {
 pub fn cpu_name() -> String {
     let cpuid = raw_cpuid::CpuId::new();
     let brand = cpuid.get_processor_brand_string();
-    let (family, model) = cpuid.get_feature_info().map_or((0, 0), |info| (info.family_id(), info.model_id()));
-    format!("{} (family {family}, model {model})", brand.as_ref().map_or("x86-64", |brand| brand.as_str().trim()))
+    let (family, model) = cpuid
+        .get_feature_info()
+        .map_or((0, 0), |info| (info.family_id(), info.model_id()));
+    format!(
+        "{} (family {family}, model {model})",
+        brand
+            .as_ref()
+            .map_or("x86-64", |brand| brand.as_str().trim())
+    )
 }
 
 #[cfg(not(target_arch = "x86_64"))]
 pub fn cpu_name() -> String {
-    let Ok(mut system) = sysinfo::System::new() else { return std::env::consts::ARCH.to_owned() };
+    let Ok(mut system) = sysinfo::System::new() else {
+        return std::env::consts::ARCH.to_owned();
+    };
     system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());
-    let brand = system.cpus().first().map(|cpu| cpu.brand().trim()).filter(|brand| !brand.is_empty());
+    let brand = system
+        .cpus()
+        .first()
+        .map(|cpu| cpu.brand().trim())
+        .filter(|brand| !brand.is_empty());
     brand.unwrap_or(std::env::consts::ARCH).to_owned()
 }
 
@@ -55,7 +72,8 @@ pub fn cores() -> usize {
 
 /// The threads that `OMP_NUM_THREADS` asks for, if it is set. The error is its text.
 pub fn asked_threads() -> Result<Option<usize>, String> {
-    env::var_os("OMP_NUM_THREADS").map_or(Ok(None), |text| outermost_threads(&text.to_string_lossy()))
+    env::var_os("OMP_NUM_THREADS")
+        .map_or(Ok(None), |text| outermost_threads(&text.to_string_lossy()))
 }
 
 /// A list has one count for each level of nested parallelism.
@@ -63,8 +81,11 @@ fn outermost_threads(text: &str) -> Result<Option<usize>, String> {
     if text.trim().is_empty() {
         return Ok(None);
     }
-    let counts: Result<Vec<NonZero<usize>>, _> = text.split(',').map(|count| count.trim().parse()).collect();
-    counts.map(|counts| Some(counts[0].get())).map_err(|_| text.to_owned())
+    let counts: Result<Vec<NonZero<usize>>, _> =
+        text.split(',').map(|count| count.trim().parse()).collect();
+    counts
+        .map(|counts| Some(counts[0].get()))
+        .map_err(|_| text.to_owned())
 }
 
 #[cfg(test)]
@@ -73,7 +94,14 @@ mod tests {
 
     #[test]
     fn thread_counts_are_read_as_openmp_reads_them() {
-        assert_eq!(["3", " 4, 2", ""].map(outermost_threads), [Ok(Some(3)), Ok(Some(4)), Ok(None)]);
-        assert!(["0", "-1", "many", "4,", "2.5"].iter().all(|text| outermost_threads(text).is_err()));
+        assert_eq!(
+            ["3", " 4, 2", ""].map(outermost_threads),
+            [Ok(Some(3)), Ok(Some(4)), Ok(None)]
+        );
+        assert!(
+            ["0", "-1", "many", "4,", "2.5"]
+                .iter()
+                .all(|text| outermost_threads(text).is_err())
+        );
     }
 }

@@ -10,7 +10,9 @@ const SYSFS: &str = "/sys/devices/system";
 const LOCAL_DISTANCE: f64 = 10.0;
 
 fn numbered(folder: &Path, prefix: &str) -> Option<usize> {
-    let mut names = fs::read_dir(folder).ok()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let mut names = fs::read_dir(folder)
+        .ok()?
+        .filter_map(|entry| entry.ok()?.file_name().into_string().ok());
     names.find_map(|name| name.strip_prefix(prefix)?.parse().ok())
 }
 
@@ -20,18 +22,34 @@ fn node_of(system: &Path, cpu: usize) -> usize {
 
 /// The NUMA nodes of the allowed CPUs, and how many times as far the firmware says that the others are.
 pub fn nodes() -> (usize, f64) {
-    nodes_of(Path::new(SYSFS), &affinity::numbers(&affinity::allowed()).collect::<Vec<_>>())
+    nodes_of(
+        Path::new(SYSFS),
+        &affinity::numbers(&affinity::allowed()).collect::<Vec<_>>(),
+    )
 }
 
 fn nodes_of(system: &Path, cpus: &[usize]) -> (usize, f64) {
     let mut nodes: Vec<_> = cpus.iter().map(|&cpu| node_of(system, cpu)).collect();
     nodes.sort_unstable();
     nodes.dedup();
-    let Some((first, others)) = nodes.split_first().filter(|(_, others)| !others.is_empty()) else { return (1, 1.0) };
-    let text = fs::read_to_string(system.join(format!("node/node{first}/distance"))).unwrap_or_default();
-    let distance = |&node: &usize| text.split_whitespace().nth(node).and_then(|word| word.parse().ok());
-    let sum: f64 = others.iter().map(|node| distance(node).unwrap_or(2.0 * LOCAL_DISTANCE)).sum();
-    (nodes.len(), (sum / others.len() as f64 / LOCAL_DISTANCE).max(1.0))
+    let Some((first, others)) = nodes.split_first().filter(|(_, others)| !others.is_empty()) else {
+        return (1, 1.0);
+    };
+    let text =
+        fs::read_to_string(system.join(format!("node/node{first}/distance"))).unwrap_or_default();
+    let distance = |&node: &usize| {
+        text.split_whitespace()
+            .nth(node)
+            .and_then(|word| word.parse().ok())
+    };
+    let sum: f64 = others
+        .iter()
+        .map(|node| distance(node).unwrap_or(2.0 * LOCAL_DISTANCE))
+        .sum();
+    (
+        nodes.len(),
+        (sum / others.len() as f64 / LOCAL_DISTANCE).max(1.0),
+    )
 }
 
 /// By node, then by last cache, then by core. Neighbouring tasks then share their edges in a cache, and their pages.
@@ -41,7 +59,10 @@ pub fn sort_by_nearness(cpus: &mut [usize]) {
 
 fn sort_in(system: &Path, cpus: &mut [usize]) {
     let first_sharer = |cpu: usize, index: usize| {
-        let list = fs::read_to_string(system.join(format!("cpu/cpu{cpu}/cache/index{index}/shared_cpu_list"))).ok()?;
+        let list = fs::read_to_string(
+            system.join(format!("cpu/cpu{cpu}/cache/index{index}/shared_cpu_list")),
+        )
+        .ok()?;
         list.trim().split([',', '-']).next()?.parse::<usize>().ok()
     };
     cpus.sort_by_cached_key(|&cpu| {
@@ -66,13 +87,25 @@ mod tests {
         };
         for cpu in 0..8 {
             put(format!("cpu/cpu{cpu}/node{}", cpu % 2), "");
-            put(format!("cpu/cpu{cpu}/cache/index0/shared_cpu_list"), &format!("{},{}\n", cpu % 4, cpu % 4 + 4));
-            put(format!("cpu/cpu{cpu}/cache/index1/shared_cpu_list"), ["0,2,4,6\n", "1,3,5,7\n"][cpu % 2]);
+            put(
+                format!("cpu/cpu{cpu}/cache/index0/shared_cpu_list"),
+                &format!("{},{}\n", cpu % 4, cpu % 4 + 4),
+            );
+            put(
+                format!("cpu/cpu{cpu}/cache/index1/shared_cpu_list"),
+                ["0,2,4,6\n", "1,3,5,7\n"][cpu % 2],
+            );
         }
         put("node/node0/distance".into(), "10 32\n");
         let mut cpus = [0, 1, 2, 3, 4, 5, 6, 7];
         sort_in(system.path(), &mut cpus);
         assert_eq!(cpus, [0, 4, 2, 6, 1, 5, 3, 7]);
-        assert_eq!([nodes_of(system.path(), &cpus), nodes_of(system.path(), &[1, 3])], [(2, 3.2), (1, 1.0)]);
+        assert_eq!(
+            [
+                nodes_of(system.path(), &cpus),
+                nodes_of(system.path(), &[1, 3])
+            ],
+            [(2, 3.2), (1, 1.0)]
+        );
     }
 }

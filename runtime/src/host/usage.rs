@@ -16,11 +16,17 @@ impl Usage {
     pub fn so_far() -> Option<Usage> {
         let mut usage = std::mem::MaybeUninit::<libc::rusage>::uninit();
         // SAFETY: the call fills the structure if it gives 0.
-        let usage =
-            unsafe { (libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) == 0).then(|| usage.assume_init()) }?;
+        let usage = unsafe {
+            (libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) == 0)
+                .then(|| usage.assume_init())
+        }?;
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6;
         let (own_seconds, system_seconds) = (seconds(usage.ru_utime), seconds(usage.ru_stime));
-        Some(Usage { own_seconds, system_seconds, pages_from_disk: usage.ru_majflt as f64 })
+        Some(Usage {
+            own_seconds,
+            system_seconds,
+            pages_from_disk: usage.ru_majflt as f64,
+        })
     }
 
     #[cfg(not(unix))]

@@ -93,17 +93,36 @@ impl<T: Real> Cell for Traced<T> {
     fn apply_to(denormals: Denormals, op: Op, out: &mut [Self], operands: [&[Self]; MAX_OPERANDS]) {
         let given = operands.map(Self::numbers);
         let mut results = vec![T::default(); out.len()];
-        denormals.apply_to(op, &mut results, given.each_ref().map(|numbers| &numbers[..]));
+        denormals.apply_to(
+            op,
+            &mut results,
+            given.each_ref().map(|numbers| &numbers[..]),
+        );
         for (lane, out) in out.iter_mut().enumerate() {
             let source = if op == Op::Select {
                 let condition = operands[0][lane];
-                let taken = if condition.number.bits() != 0 { operands[1][lane] } else { operands[2][lane] };
+                let taken = if condition.number.bits() != 0 {
+                    operands[1][lane]
+                } else {
+                    operands[2][lane]
+                };
                 // A maths function tests for NaN, and then picks a constant one.
-                if taken.is_finite() { taken.source } else { taken.source.min(condition.source) }
+                if taken.is_finite() {
+                    taken.source
+                } else {
+                    taken.source.min(condition.source)
+                }
             } else {
-                operands[..op.arity()].iter().map(|cells| cells[lane].source).min().unwrap_or_default()
+                operands[..op.arity()]
+                    .iter()
+                    .map(|cells| cells[lane].source)
+                    .min()
+                    .unwrap_or_default()
             };
-            *out = Traced { number: results[lane], source };
+            *out = Traced {
+                number: results[lane],
+                source,
+            };
         }
     }
 }
@@ -140,17 +159,31 @@ impl Trail {
     }
 
     pub fn source_of(&self, formula: &Formula) -> Source {
-        formula.results_used().map(|statement| self.results[statement]).min().unwrap_or_default()
+        formula
+            .results_used()
+            .map(|statement| self.results[statement])
+            .min()
+            .unwrap_or_default()
     }
 
     /// Notes the result of a statement, which was computed from values of this source.
     pub fn set_result(&mut self, statement: usize, result: f64, source: Source) {
         let made_here = Source::Statement(statement as u32);
-        self.results[statement] = if result.is_finite() { Source::None } else { source.min(made_here) };
+        self.results[statement] = if result.is_finite() {
+            Source::None
+        } else {
+            source.min(made_here)
+        };
     }
 
     /// What a statement stores at a point.
-    pub fn stored<C: Cell>(&mut self, program: &Program, statement: usize, at: Point, cell: C) -> C {
+    pub fn stored<C: Cell>(
+        &mut self,
+        program: &Program,
+        statement: usize,
+        at: Point,
+        cell: C,
+    ) -> C {
         if cell.is_finite() {
             return C::new(cell.number(), Source::None);
         }
@@ -179,8 +212,14 @@ impl Trail {
     }
 
     pub fn culprit(&self, source: Source, holder: Option<Declared>) -> Option<Culprit> {
-        let Source::Statement(statement) = source else { return None };
+        let Source::Statement(statement) = source else {
+            return None;
+        };
         let statement = statement as usize;
-        Some(Culprit { statement, point: self.first_points[statement], holder })
+        Some(Culprit {
+            statement,
+            point: self.first_points[statement],
+            holder,
+        })
     }
 }

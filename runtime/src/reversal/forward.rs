@@ -81,24 +81,58 @@ impl<'a, 'p> Forward<'a, 'p> {
         steps: u64,
         (budget, reserved): (&Budget, f64),
     ) -> Result<(History, Outcome), Error> {
-        let field = |declared: &Declared| if let Declared::Field(field) = *declared { Some(field) } else { None };
-        let fields: Vec<_> = links.state.iter().filter_map(field).filter(|_| !links.tapes.is_empty()).collect();
-        let sizes: Vec<_> = (0..state.loans.len()).map(|field| state.size_of(field)).collect();
-        let (state_bytes, step_bytes) =
-            (fields.iter().map(|&field| sizes[field].counted).sum(), tape_of_a_step(&state.compiled().program, &sizes));
-        let used = || fields.iter().chain(links.tapes.iter().map(|[table, _]| table)).map(|&field| sizes[field]);
+        let field = |declared: &Declared| {
+            if let Declared::Field(field) = *declared {
+                Some(field)
+            } else {
+                None
+            }
+        };
+        let fields: Vec<_> = links
+            .state
+            .iter()
+            .filter_map(field)
+            .filter(|_| !links.tapes.is_empty())
+            .collect();
+        let sizes: Vec<_> = (0..state.loans.len())
+            .map(|field| state.size_of(field))
+            .collect();
+        let (state_bytes, step_bytes) = (
+            fields.iter().map(|&field| sizes[field].counted).sum(),
+            tape_of_a_step(&state.compiled().program, &sizes),
+        );
+        let used = || {
+            fields
+                .iter()
+                .chain(links.tapes.iter().map(|[table, _]| table))
+                .map(|&field| sizes[field])
+        };
         let overhead = used().map(Size::overhead).fold(1.0, f64::max);
-        let layer = links.tapes.iter().map(|&[table, _]| sizes[table].counted).fold(0.0, f64::max);
+        let layer = links
+            .tapes
+            .iter()
+            .map(|&[table, _]| sizes[table].counted)
+            .fold(0.0, f64::max);
 
         let least = f64::max(2.0 * state_bytes, state_bytes + layer);
         let bytes = match budget.bytes {
             Some(given) if (given as f64) < least && state_bytes > 0.0 => {
-                return Err(Error::Budget { given, least: least as u64 });
+                return Err(Error::Budget {
+                    given,
+                    least: least as u64,
+                });
             }
-            given => state.room(given, budget.ranks_on_node, reserved, overhead).max(least),
+            given => state
+                .room(given, budget.ranks_on_node, reserved, overhead)
+                .max(least),
         };
-        let bytes = bytes.min(step_bytes.map_or(f64::MAX, |own| own * steps as f64).max(least));
-        let stack = state.agreed(check_available(bytes * overhead).and_then(|()| Stack::new(bytes, overhead)))?;
+        let bytes = bytes.min(
+            step_bytes
+                .map_or(f64::MAX, |own| own * steps as f64)
+                .max(least),
+        );
+        let stack = state
+            .agreed(check_available(bytes * overhead).and_then(|()| Stack::new(bytes, overhead)))?;
         let history = History {
             stretch: state.step..state.step,
             recorder: Recorder::new(stack, sizes, links.reels.len()),
@@ -109,9 +143,18 @@ impl<'a, 'p> Forward<'a, 'p> {
             timetable: None,
             has_only_measured: false,
         };
-        let mut forward = Forward { state, pace, history };
-        let outcome =
-            forward.first_sweep(steps, bytes, [state_bytes, layer], step_bytes.filter(|_| layer > 0.0), budget)?;
+        let mut forward = Forward {
+            state,
+            pace,
+            history,
+        };
+        let outcome = forward.first_sweep(
+            steps,
+            bytes,
+            [state_bytes, layer],
+            step_bytes.filter(|_| layer > 0.0),
+            budget,
+        )?;
         Ok((forward.history, outcome))
     }
 
@@ -128,7 +171,10 @@ impl<'a, 'p> Forward<'a, 'p> {
         if step_bytes.is_none_or(|own| own * steps as f64 > bytes) {
             self.store();
         }
-        let mut outcome = Outcome { steps, ..Outcome::default() };
+        let mut outcome = Outcome {
+            steps,
+            ..Outcome::default()
+        };
         if step_bytes.is_none() {
             self.pace.expect(steps.saturating_mul(2));
             outcome = self.write_tape(steps, Mode::Trying)?;
@@ -137,11 +183,16 @@ impl<'a, 'p> Forward<'a, 'p> {
                 self.pace.expect(outcome.steps);
                 return Ok(outcome);
             }
-            (self.history.stretch.start, self.history.has_only_measured) = (self.history.stretch.end, true);
+            (self.history.stretch.start, self.history.has_only_measured) =
+                (self.history.stretch.end, true);
         }
         // The tape of a step that is too large is written in parts, so half the memory is for states.
         let tape = step_bytes.unwrap_or(self.history.recorder.largest_step);
-        let tape = if state + tape <= bytes { tape } else { ((bytes - state) / 2.0).max(layer) };
+        let tape = if state + tape <= bytes {
+            tape
+        } else {
+            ((bytes - state) / 2.0).max(layer)
+        };
         let (compiled, byte_seconds) = (self.state.compiled(), 2.0 / budget.memory_bytes_a_second);
         let block = compiled.steps_in_a_time_block();
         let costs = Costs {
@@ -169,21 +220,34 @@ impl<'a, 'p> Forward<'a, 'p> {
     }
 
     fn store(&mut self) {
-        if self.history.stored.last().is_none_or(|top| top.step != self.state.step) {
-            self.history.stored.push(self.state.store(&self.history.fields, &mut self.history.recorder.stack));
+        if self
+            .history
+            .stored
+            .last()
+            .is_none_or(|top| top.step != self.state.step)
+        {
+            self.history.stored.push(
+                self.state
+                    .store(&self.history.fields, &mut self.history.recorder.stack),
+            );
             self.history.below_tape = self.history.recorder.stack.top;
         }
     }
 
     fn go_back(&mut self) {
-        self.state.restore(self.history.stored.last().expect("a state is stored"));
+        self.state
+            .restore(self.history.stored.last().expect("a state is stored"));
     }
 
     fn advance(&mut self, steps: u64, mode: Mode) -> Result<Outcome, Error> {
         self.history.recorder.begin(mode);
-        let outcome = self.pace.run(self.state, steps, &mut self.history.recorder)?;
-        self.history.done =
-            (self.history.done.0 + outcome.steps, self.history.done.1 + outcome.predicted_seconds.unwrap_or(0.0));
+        let outcome = self
+            .pace
+            .run(self.state, steps, &mut self.history.recorder)?;
+        self.history.done = (
+            self.history.done.0 + outcome.steps,
+            self.history.done.1 + outcome.predicted_seconds.unwrap_or(0.0),
+        );
         Ok(outcome)
     }
 
@@ -206,7 +270,8 @@ impl<'a, 'p> Forward<'a, 'p> {
                 Action::Restore(step) if self.state.step != first + step => self.go_back(),
                 Action::Restore(_) => {}
                 Action::Discard => {
-                    self.history.below_tape = self.history.stored.pop().expect("a state is stored").below;
+                    self.history.below_tape =
+                        self.history.stored.pop().expect("a state is stored").below;
                     self.history.recorder.stack.top = self.history.below_tape;
                 }
                 Action::Advance(steps) => drop(self.advance(steps, Mode::Off)?),
@@ -221,8 +286,13 @@ impl<'a, 'p> Forward<'a, 'p> {
         self.go_back();
         self.pace.expect(self.history.stretch.end - self.state.step);
         self.advance(self.history.stretch.start - self.state.step, Mode::Off)?;
-        self.history.recorder.make_room(self.history.below_tape, layer);
-        self.advance(self.history.stretch.end - self.history.stretch.start, Mode::Again)?;
+        self.history
+            .recorder
+            .make_room(self.history.below_tape, layer);
+        self.advance(
+            self.history.stretch.end - self.history.stretch.start,
+            Mode::Again,
+        )?;
         self.state.records_mut().iter_mut().for_each(Vec::clear);
         Ok(())
     }
@@ -231,18 +301,31 @@ impl<'a, 'p> Forward<'a, 'p> {
 impl State {
     /// The budget, as far as every rank can afford it.
     fn room(&self, given: Option<u64>, ranks_on_node: usize, reserved: f64, overhead: f64) -> f64 {
-        let free = (host::own_room().bytes as f64).min(host::shared_room().bytes as f64 / ranks_on_node as f64);
-        let share = if given.is_some() { LARGEST_SHARE } else { USUAL_SHARE };
-        let padded = given.map_or(f64::MAX, |bytes| bytes as f64 + FREE_PADDING_BYTES).min((free - reserved) * share);
+        let free = (host::own_room().bytes as f64)
+            .min(host::shared_room().bytes as f64 / ranks_on_node as f64);
+        let share = if given.is_some() {
+            LARGEST_SHARE
+        } else {
+            USUAL_SHARE
+        };
+        let padded = given
+            .map_or(f64::MAX, |bytes| bytes as f64 + FREE_PADDING_BYTES)
+            .min((free - reserved) * share);
         let own = given.unwrap_or(u64::MAX).min((padded / overhead) as u64);
-        self.site.cluster.as_deref().map_or(own, |cluster| cluster.gather(&[own]).into_iter().fold(own, u64::min))
-            as f64
+        self.site.cluster.as_deref().map_or(own, |cluster| {
+            cluster.gather(&[own]).into_iter().fold(own, u64::min)
+        }) as f64
     }
 
     /// Fails on all ranks if it failed on any.
     pub(super) fn agreed<T>(&self, own: Result<T, Error>) -> Result<T, Error> {
         let failure = own.as_ref().err().map(Error::to_string);
-        match self.site.cluster.as_deref().and_then(|cluster| first_failure(cluster, failure)) {
+        match self
+            .site
+            .cluster
+            .as_deref()
+            .and_then(|cluster| first_failure(cluster, failure))
+        {
             Some(message) if own.is_ok() => Err(Error::OnAnotherRank(message)),
             _ => own,
         }

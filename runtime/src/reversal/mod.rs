@@ -75,9 +75,16 @@ impl<'a> Reversal<'a> {
         state.check_steps(steps)?;
         let (first_step, backward) = (state.step, programs.backward.compiled());
         let bytes = |class: usize| backward.layouts[class].shape(backward.layout().axes).1 as f64;
-        let reserved = buffer_classes(backward).into_iter().map(bytes).sum::<f64>() * size_of::<f64>() as f64;
-        let (history, outcome) = Forward::run(state, pace, &programs.links, steps, (budget, reserved))?;
-        Ok(Reversal { programs, history, first_step, outcome })
+        let reserved =
+            buffer_classes(backward).into_iter().map(bytes).sum::<f64>() * size_of::<f64>() as f64;
+        let (history, outcome) =
+            Forward::run(state, pace, &programs.links, steps, (budget, reserved))?;
+        Ok(Reversal {
+            programs,
+            history,
+            first_step,
+            outcome,
+        })
     }
 
     /// Gives the derivatives by each of `by`. `state` is as the run has left it, and is of no use afterwards.
@@ -88,9 +95,23 @@ impl<'a> Reversal<'a> {
         by: &[Declared],
         pace: &Pace,
     ) -> Result<Gradient<T>, Error> {
-        let Reversal { programs, history, first_step, outcome } = self;
-        Backward { programs, forward: Forward { state, pace, history }, first_step, steps: outcome.steps }
-            .run(terms, by)
+        let Reversal {
+            programs,
+            history,
+            first_step,
+            outcome,
+        } = self;
+        Backward {
+            programs,
+            forward: Forward {
+                state,
+                pace,
+                history,
+            },
+            first_step,
+            steps: outcome.steps,
+        }
+        .run(terms, by)
     }
 }
 
@@ -105,11 +126,14 @@ impl Backward<'_, '_> {
     fn run<T: Real>(mut self, terms: &Terms, by: &[Declared]) -> Result<Gradient<T>, Error> {
         let (links, first_step) = (&self.programs.links, self.first_step);
         let program = &self.programs.forward.compiled().program;
-        let shapes: Vec<_> =
-            by.iter().map(|&own| self.forward.state.shape_of(Output::State(own), first_step)).collect();
+        let shapes: Vec<_> = by
+            .iter()
+            .map(|&own| self.forward.state.shape_of(Output::State(own), first_step))
+            .collect();
         let table = |(own, shape): (&Declared, &Vec<usize>)| match *own {
             Declared::Field(id)
-                if program.fields[id].has(Dimension::Time) || program.fields[id].point_set().is_some() =>
+                if program.fields[id].has(Dimension::Time)
+                    || program.fields[id].point_set().is_some() =>
             {
                 Some((id, ArrayD::zeros(&shape[..])))
             }
@@ -118,12 +142,21 @@ impl Backward<'_, '_> {
         let mut tables: HashMap<_, _> = by.iter().zip(&shapes).filter_map(table).collect();
 
         let mut backward = self.state_of::<T>(&self.programs.backward, &links.backward)?;
-        let adjoints = Adjoints { state: &mut backward, mirror: &links.backward, tables: &mut tables };
-        let (objective, seeds) = objective::evaluate::<T>(self.forward.state, first_step, terms, adjoints)?;
+        let adjoints = Adjoints {
+            state: &mut backward,
+            mirror: &links.backward,
+            tables: &mut tables,
+        };
+        let (objective, seeds) =
+            objective::evaluate::<T>(self.forward.state, first_step, terms, adjoints)?;
         let mut predicted_seconds = 0.0;
         loop {
             predicted_seconds += self.reverse_stretch::<T>(&mut backward, &seeds, &mut tables)?;
-            self.forward.state.records_mut().iter_mut().for_each(Vec::clear);
+            self.forward
+                .state
+                .records_mut()
+                .iter_mut()
+                .for_each(Vec::clear);
             if !self.forward.follow(first_step)? {
                 break;
             }
@@ -133,20 +166,33 @@ impl Backward<'_, '_> {
         drop(self.forward.history);
 
         let mut start = new_state::<T>(forward, &programs.start, &links.start, Vec::new())?;
-        let both = links.start.adjoints.iter().filter_map(|&[own, to]| Some([links.backward.adjoint_of(own)?, to]));
+        let both = links
+            .start
+            .adjoints
+            .iter()
+            .filter_map(|&[own, to]| Some([links.backward.adjoint_of(own)?, to]));
         start.copy_from::<T>(&backward, both);
         start.run(1, &mut |_| std::ops::ControlFlow::Continue(()))?;
         let derivative = |(&own, shape): (&Declared, Vec<usize>)| {
             let found = [(&start, &links.start), (&backward, &links.backward)];
-            let found = found.into_iter().find_map(|(state, mirror)| Some((state, mirror.adjoint_of(own)?)));
+            let found = found
+                .into_iter()
+                .find_map(|(state, mirror)| Some((state, mirror.adjoint_of(own)?)));
             let Declared::Field(id) = own else {
-                let Some((state, Declared::Scalar(adjoint))) = found else { return Derivative::Scalar(0.0) };
+                let Some((state, Declared::Scalar(adjoint))) = found else {
+                    return Derivative::Scalar(0.0);
+                };
                 return Derivative::Scalar(state.scalars()[adjoint]);
             };
             let (field, mut origin) = (&program.fields[id], forward.origin(id));
             let values = match (tables.get(&id), found) {
-                (None, Some((state, Declared::Field(adjoint)))) if field.axes() == program.grid.has_axes() => {
-                    forward.turned_like(field, state.peek::<T>(adjoint)).as_standard_layout().into_owned()
+                (None, Some((state, Declared::Field(adjoint))))
+                    if field.axes() == program.grid.has_axes() =>
+                {
+                    forward
+                        .turned_like(field, state.peek::<T>(adjoint))
+                        .as_standard_layout()
+                        .into_owned()
                 }
                 (None, Some((state, Declared::Field(adjoint)))) => {
                     let mut sums = ArrayD::zeros(&shape[..]);
@@ -160,23 +206,55 @@ impl Backward<'_, '_> {
                 }
                 _ => ArrayD::default(forward.shape(id)),
             };
-            Derivative::Field { shape, origin, values }
+            Derivative::Field {
+                shape,
+                origin,
+                values,
+            }
         };
         let derivatives = by.iter().zip(shapes).map(derivative).collect();
-        let (recomputed_steps, predicted_seconds) = (steps_done - self.steps, predicted_seconds + forward_seconds);
-        Ok(Gradient { objective, derivatives, recomputed_steps, predicted_seconds })
+        let (recomputed_steps, predicted_seconds) =
+            (steps_done - self.steps, predicted_seconds + forward_seconds);
+        Ok(Gradient {
+            objective,
+            derivatives,
+            recomputed_steps,
+            predicted_seconds,
+        })
     }
 
     /// The steps that a table of seeds holds.
     fn seed_rows(&self) -> u64 {
-        let (backward, points) = (self.programs.backward.compiled(), &self.forward.state.site.points);
-        let widest = points.iter().map(|set| set.positions.len() as u64).fold(1, u64::max);
-        let (most, block) = ((SEED_NUMBERS / widest).clamp(1, SEED_ROWS), backward.steps_in_a_time_block());
-        if most > block { most / block * block } else { most }
+        let (backward, points) = (
+            self.programs.backward.compiled(),
+            &self.forward.state.site.points,
+        );
+        let widest = points
+            .iter()
+            .map(|set| set.positions.len() as u64)
+            .fold(1, u64::max);
+        let (most, block) = (
+            (SEED_NUMBERS / widest).clamp(1, SEED_ROWS),
+            backward.steps_in_a_time_block(),
+        );
+        if most > block {
+            most / block * block
+        } else {
+            most
+        }
     }
 
-    fn state_of<T: Real>(&self, executable: &Arc<Executable>, mirror: &Mirror) -> Result<State, Error> {
-        let seeds = self.programs.links.seeds.iter().map(|&(table, _)| (table, self.seed_rows()));
+    fn state_of<T: Real>(
+        &self,
+        executable: &Arc<Executable>,
+        mirror: &Mirror,
+    ) -> Result<State, Error> {
+        let seeds = self
+            .programs
+            .links
+            .seeds
+            .iter()
+            .map(|&(table, _)| (table, self.seed_rows()));
         new_state::<T>(self.forward.state, executable, mirror, seeds.collect())
     }
 
@@ -187,32 +265,56 @@ impl Backward<'_, '_> {
         seeds: &Seeds,
         tables: &mut HashMap<FieldId, ArrayD<f64>>,
     ) -> Result<f64, Error> {
-        let (links, program) = (&self.programs.links, &self.programs.forward.compiled().program);
+        let (links, program) = (
+            &self.programs.links,
+            &self.programs.forward.compiled().program,
+        );
         let over_time = |&[own, adjoint]: &[Declared; 2]| {
-            let [Declared::Field(table), Declared::Field(adjoint)] = [own, adjoint] else { return None };
-            Some((table, adjoint, program.fields[table].dimensions.iter().position(|&own| own == Dimension::Time)?))
+            let [Declared::Field(table), Declared::Field(adjoint)] = [own, adjoint] else {
+                return None;
+            };
+            Some((
+                table,
+                adjoint,
+                program.fields[table]
+                    .dimensions
+                    .iter()
+                    .position(|&own| own == Dimension::Time)?,
+            ))
         };
-        let taken: Vec<_> = links.backward.adjoints.iter().filter_map(over_time).collect();
+        let taken: Vec<_> = links
+            .backward
+            .adjoints
+            .iter()
+            .filter_map(over_time)
+            .collect();
         let most = match (&taken[..], &links.seeds[..]) {
             ([], []) => u64::MAX,
             ([], _) => self.seed_rows(),
             _ => 1,
         };
-        let (stretch, pace, mut seconds) = (self.forward.history.stretch.clone(), self.forward.pace, 0.0);
+        let (stretch, pace, mut seconds) =
+            (self.forward.history.stretch.clone(), self.forward.pace, 0.0);
         let mut player = Player::new(&mut self.forward, links, seeds, tables);
         backward.step = stretch.end;
-        backward.trade_crews(player.forward.state);
+        backward.trade_thread_pools(player.forward.state);
         while backward.step > stretch.start {
             let steps = backward.step - most.min(backward.step - stretch.start)..backward.step;
             for (table, shares) in &links.seeds {
                 backward.buffer(*table).move_to_step(steps.start);
-                for (step, mut row) in steps.clone().zip(backward.peek_mut::<T>(*table).outer_iter_mut()) {
-                    row.iter_mut()
-                        .zip(0..)
-                        .for_each(|(seed, point)| *seed = T::round_from(seeds.owed(shares, step, Some(point))));
+                for (step, mut row) in steps
+                    .clone()
+                    .zip(backward.peek_mut::<T>(*table).outer_iter_mut())
+                {
+                    row.iter_mut().zip(0..).for_each(|(seed, point)| {
+                        *seed = T::round_from(seeds.owed(shares, step, Some(point)))
+                    });
                 }
             }
-            seconds += pace.run(backward, steps.end - steps.start, &mut player)?.predicted_seconds.unwrap_or(0.0);
+            seconds += pace
+                .run(backward, steps.end - steps.start, &mut player)?
+                .predicted_seconds
+                .unwrap_or(0.0);
             for &(table, adjoint, time) in &taken {
                 let gradient = player.tables.get_mut(&table).expect("it was asked for");
                 let row = gradient.index_axis_mut(Axis(time), steps.start as usize);
@@ -220,7 +322,7 @@ impl Backward<'_, '_> {
                 backward.peek_mut::<T>(adjoint).fill(T::default());
             }
         }
-        backward.trade_crews(player.forward.state);
+        backward.trade_thread_pools(player.forward.state);
         Ok(seconds)
     }
 }
@@ -237,8 +339,19 @@ fn new_state<T: Real>(
             time_rows.extend(forward.buffer(from).spec.steps.map(|rows| (to, rows)));
         }
     }
-    let points = forward.site.points.iter().map(|set| set.positions.clone()).enumerate().collect();
-    let inputs = Inputs { points, time_rows, cluster: forward.site.cluster.clone(), ..Inputs::default() };
+    let points = forward
+        .site
+        .points
+        .iter()
+        .map(|set| set.positions.clone())
+        .enumerate()
+        .collect();
+    let inputs = Inputs {
+        points,
+        time_rows,
+        cluster: forward.site.cluster.clone(),
+        ..Inputs::default()
+    };
     let mut state = forward.agreed(State::new(executable.clone(), inputs))?;
     state.copy_from::<T>(forward, mirror.copies.iter().copied());
     Ok(state)

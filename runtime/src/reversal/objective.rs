@@ -24,12 +24,23 @@ pub enum Term<A> {
 
 impl<A> Term<A> {
     pub fn array(&self) -> Option<&A> {
-        if let Term::Dot(array) | Term::Fit(array) = self { Some(array) } else { None }
+        if let Term::Dot(array) | Term::Fit(array) = self {
+            Some(array)
+        } else {
+            None
+        }
     }
 
     /// The same kind of term with another array.
     pub fn with<B>(&self, array: Option<B>) -> Term<B> {
-        array.map_or(Term::Sum, if let Term::Fit(_) = self { Term::Fit } else { Term::Dot })
+        array.map_or(
+            Term::Sum,
+            if let Term::Fit(_) = self {
+                Term::Fit
+            } else {
+                Term::Dot
+            },
+        )
     }
 }
 
@@ -46,20 +57,36 @@ impl Term<ArrayViewD<'_, f64>> {
     ) {
         let one = ndarray::aview0(&1.0).into_dyn();
         let given = match self {
-            Term::Sum => one.broadcast(values.raw_dim()).expect("one number fits any shape"),
-            Term::Dot(all) | Term::Fit(all) => {
-                all.slice_each_axis(|own| Slice::from(origin[own.axis.0]..origin[own.axis.0] + values.len_of(own.axis)))
-            }
+            Term::Sum => one
+                .broadcast(values.raw_dim())
+                .expect("one number fits any shape"),
+            Term::Dot(all) | Term::Fit(all) => all.slice_each_axis(|own| {
+                Slice::from(origin[own.axis.0]..origin[own.axis.0] + values.len_of(own.axis))
+            }),
         };
         let mut terms = Vec::new();
-        Zip::from(&values).and(&given).and(adjoint).for_each(|value, &given, adjoint| {
-            let slope = if let Term::Fit(_) = self { value.widen() - given } else { given };
-            terms.push(slope * if let Term::Fit(_) = self { slope / 2.0 } else { value.widen() });
-            *adjoint = A::round_from(adjoint.widen() + slope);
-            if terms.len() == 1024 {
-                total.add_all(&std::mem::take(&mut terms));
-            }
-        });
+        Zip::from(&values)
+            .and(&given)
+            .and(adjoint)
+            .for_each(|value, &given, adjoint| {
+                let slope = if let Term::Fit(_) = self {
+                    value.widen() - given
+                } else {
+                    given
+                };
+                terms.push(
+                    slope
+                        * if let Term::Fit(_) = self {
+                            slope / 2.0
+                        } else {
+                            value.widen()
+                        },
+                );
+                *adjoint = A::round_from(adjoint.widen() + slope);
+                if terms.len() == 1024 {
+                    total.add_all(&std::mem::take(&mut terms));
+                }
+            });
         total.add_all(&terms);
     }
 }
@@ -77,12 +104,18 @@ impl Seeds {
         let of_share = |&Share { record, slope }: &Share| {
             let &(every, width, _, ref adjoints) = &self.records[record];
             let first = (step / every - self.first_step / every) as usize * width;
-            let places =
-                if (step + 1).is_multiple_of(every) { point.map_or(0..width, |point| point..point + 1) } else { 0..0 };
-            places.map(move |place| first + place).filter(|&at| adjoints[at] != 0.0).map(move |at| match slope {
-                Slope::Constant(slope) => adjoints[at] * slope,
-                Slope::Record(slopes) => adjoints[at] * self.records[slopes].2[at],
-            })
+            let places = if (step + 1).is_multiple_of(every) {
+                point.map_or(0..width, |point| point..point + 1)
+            } else {
+                0..0
+            };
+            places
+                .map(move |place| first + place)
+                .filter(|&at| adjoints[at] != 0.0)
+                .map(move |at| match slope {
+                    Slope::Constant(slope) => adjoints[at] * slope,
+                    Slope::Record(slopes) => adjoints[at] * self.records[slopes].2[at],
+                })
         };
         shares.iter().flat_map(of_share).sum()
     }
@@ -106,7 +139,10 @@ impl State {
             Output::Record(record) => {
                 let record = &program.records[record];
                 let rows = (self.step / record.every - first_step / record.every) as usize;
-                [rows].into_iter().chain(record.set.map(|set| self.points(set).len())).collect()
+                [rows]
+                    .into_iter()
+                    .chain(record.set.map(|set| self.points(set).len()))
+                    .collect()
             }
         }
     }
@@ -114,8 +150,13 @@ impl State {
     /// Of the ranks that hold the same part of a table, one speaks for it.
     pub(super) fn speaks_for(&self, field: FieldId) -> bool {
         let (buffer, rank) = (self.buffer(field), self.compiled().rank);
-        let owned = self.compiled().shares.owned(rank, self.compiled().program.grid.size);
-        let is_first = |axis: region::Axis| buffer.spec.axes[axis] || owned.lo[axis] == 0 && owned.hi[axis] > 0;
+        let owned = self
+            .compiled()
+            .shares
+            .owned(rank, self.compiled().program.grid.size);
+        let is_first = |axis: region::Axis| {
+            buffer.spec.axes[axis] || owned.lo[axis] == 0 && owned.hi[axis] > 0
+        };
         rank < self.compiled().shares.ranks() && region::Axis::all().all(is_first)
     }
 
@@ -127,8 +168,14 @@ impl State {
         adjoint: ArrayBase<V, IxDyn>,
     ) -> ArrayBase<V, IxDyn> {
         let all = &self.compiled().program.grid.axes;
-        let own = field.dimensions.iter().filter_map(|own| all.iter().position(|&axis| Dimension::Axis(axis) == *own));
-        adjoint.permuted_axes(own.chain((0..all.len()).filter(|&at| !field.axes()[all[at]])).collect::<Vec<_>>())
+        let own = field
+            .dimensions
+            .iter()
+            .filter_map(|own| all.iter().position(|&axis| Dimension::Axis(axis) == *own));
+        adjoint.permuted_axes(
+            own.chain((0..all.len()).filter(|&at| !field.axes()[all[at]]))
+                .collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -151,7 +198,12 @@ pub fn evaluate<T: Real>(
     let program = &executable.compiled().program;
     for (index, record) in program.records.iter().enumerate() {
         let width = record.set.map_or(1, |set| forward.points(set).len());
-        records.push((record.every, width, std::mem::take(&mut forward.records_mut()[index]), Vec::new()));
+        records.push((
+            record.every,
+            width,
+            std::mem::take(&mut forward.records_mut()[index]),
+            Vec::new(),
+        ));
     }
     // All ranks have the same records and scalars, and each has its own part of a field.
     let (mut shared, mut own) = (Total::new(Reduction::Sum), [Total::new(Reduction::Sum)]);
@@ -161,7 +213,8 @@ pub fn evaluate<T: Real>(
             Output::Record(record) => {
                 let (_, _, values, adjoint) = &mut records[record];
                 adjoint.resize(values.len(), 0.0);
-                let values = ArrayViewD::from_shape(&shape[..], values).expect("a record has whole rows");
+                let values =
+                    ArrayViewD::from_shape(&shape[..], values).expect("a record has whole rows");
                 term.add(
                     values,
                     &[0; 2],
@@ -171,19 +224,31 @@ pub fn evaluate<T: Real>(
             }
             Output::State(Declared::Scalar(scalar)) => {
                 let mut adjoint = ndarray::arr0(0.0).into_dyn();
-                term.add(ndarray::aview0(&forward.scalars()[scalar]).into_dyn(), &[], &mut shared, adjoint.view_mut());
-                if let Some(Declared::Scalar(own)) = adjoints.mirror.adjoint_of(Declared::Scalar(scalar)) {
+                term.add(
+                    ndarray::aview0(&forward.scalars()[scalar]).into_dyn(),
+                    &[],
+                    &mut shared,
+                    adjoint.view_mut(),
+                );
+                if let Some(Declared::Scalar(own)) =
+                    adjoints.mirror.adjoint_of(Declared::Scalar(scalar))
+                {
                     adjoints.state.scalars_mut()[own] += adjoint[[]];
                 }
             }
             Output::State(Declared::Field(id)) => {
                 let (field, origin) = (&program.fields[id], forward.origin(id));
                 let values = match forward.site.windows.contains(&id) {
-                    true => CowArray::from(forward.agreed(forward.tabulate::<T>(id, forward.step))?),
+                    true => {
+                        CowArray::from(forward.agreed(forward.tabulate::<T>(id, forward.step))?)
+                    }
                     false => CowArray::from(forward.peek::<T>(id)),
                 };
                 let speaks = forward.speaks_for(id) && !values.is_empty();
-                match (adjoints.tables.get_mut(&id), adjoints.mirror.adjoint_of(Declared::Field(id))) {
+                match (
+                    adjoints.tables.get_mut(&id),
+                    adjoints.mirror.adjoint_of(Declared::Field(id)),
+                ) {
                     (Some(table), _) => {
                         let mut owed = ArrayD::<f64>::zeros(shape);
                         if speaks {
@@ -198,25 +263,46 @@ pub fn evaluate<T: Real>(
                             );
                         }
                         let mut words: Vec<_> = owed.iter().map(|value| value.to_bits()).collect();
-                        forward.site.cluster.as_deref().inspect(|cluster| cluster.merge_bits(&mut words));
-                        table.iter_mut().zip(words).for_each(|(sum, word)| *sum += f64::from_bits(word));
+                        forward
+                            .site
+                            .cluster
+                            .as_deref()
+                            .inspect(|cluster| cluster.merge_bits(&mut words));
+                        table
+                            .iter_mut()
+                            .zip(words)
+                            .for_each(|(sum, word)| *sum += f64::from_bits(word));
                     }
                     _ if !speaks => {}
                     (None, Some(Declared::Field(adjoint))) => {
-                        let mut adjoint = forward.turned_like(field, adjoints.state.peek_mut::<T>(adjoint));
+                        let mut adjoint =
+                            forward.turned_like(field, adjoints.state.peek_mut::<T>(adjoint));
                         (values.ndim()..adjoint.ndim())
                             .rev()
                             .for_each(|axis| adjoint.index_axis_inplace(Axis(axis), 0));
                         term.add(values.view(), &origin, &mut own[0], adjoint);
                     }
-                    _ => {
-                        term.add(values.view(), &origin, &mut own[0], ArrayD::<T>::default(values.raw_dim()).view_mut())
-                    }
+                    _ => term.add(
+                        values.view(),
+                        &origin,
+                        &mut own[0],
+                        ArrayD::<T>::default(values.raw_dim()).view_mut(),
+                    ),
                 }
             }
         }
     }
-    forward.site.cluster.as_deref().inspect(|cluster| merge_totals(*cluster, &mut own));
+    forward
+        .site
+        .cluster
+        .as_deref()
+        .inspect(|cluster| merge_totals(*cluster, &mut own));
     shared.merge(&own[0]);
-    Ok((shared.value(), Seeds { first_step, records }))
+    Ok((
+        shared.value(),
+        Seeds {
+            first_step,
+            records,
+        },
+    ))
 }

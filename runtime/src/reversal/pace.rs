@@ -22,7 +22,12 @@ pub struct Pace<'a>(RefCell<Count<'a>>);
 
 impl<'a> Pace<'a> {
     pub fn new(observer: Observer<'a>) -> Pace<'a> {
-        Pace(RefCell::new(Count { observer, done: 0, total: 0, is_stopped: false }))
+        Pace(RefCell::new(Count {
+            observer,
+            done: 0,
+            total: 0,
+            is_stopped: false,
+        }))
     }
 
     pub fn expect(&self, more: u64) {
@@ -43,18 +48,33 @@ impl<'a> Pace<'a> {
         count.is_stopped
     }
 
-    pub fn run(&self, state: &mut State, steps: u64, keeper: &mut dyn Keeper) -> Result<Outcome, Error> {
+    pub fn run(
+        &self,
+        state: &mut State,
+        steps: u64,
+        keeper: &mut dyn Keeper,
+    ) -> Result<Outcome, Error> {
         let mut before = 0;
-        let observer = &mut |done| match self.stops_after(done - std::mem::replace(&mut before, done)) {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        };
-        let outcome = match state.run_on_tape(steps, observer, &mut || self.stops_after(0), Some(keeper)) {
-            Err(Error::Abandoned { .. }) => return Err(Error::Cancelled),
-            outcome => outcome?,
-        };
+        let observer =
+            &mut |done| match self.stops_after(done - std::mem::replace(&mut before, done)) {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            };
+        let outcome =
+            match state.run_on_tape(steps, observer, &mut || self.stops_after(0), Some(keeper)) {
+                Err(Error::Abandoned { .. }) => return Err(Error::Cancelled),
+                outcome => outcome?,
+            };
         let mut is_stopped = [self.0.borrow().is_stopped.into()];
-        state.site.cluster.as_deref().inspect(|cluster| cluster.merge_bits(&mut is_stopped));
-        if is_stopped == [0] { Ok(outcome) } else { Err(Error::Cancelled) }
+        state
+            .site
+            .cluster
+            .as_deref()
+            .inspect(|cluster| cluster.merge_bits(&mut is_stopped));
+        if is_stopped == [0] {
+            Ok(outcome)
+        } else {
+            Err(Error::Cancelled)
+        }
     }
 }

@@ -28,13 +28,21 @@ impl<'a, 'f, 'p> Player<'a, 'f, 'p> {
         seeds: &'a Seeds,
         tables: &'a mut HashMap<FieldId, ArrayD<f64>>,
     ) -> Player<'a, 'f, 'p> {
-        let (readers, mut left) =
-            (links.tapes.iter().map(|&[written, read]| (written, read)), HashMap::<_, Vec<_>>::new());
+        let (readers, mut left) = (
+            links.tapes.iter().map(|&[written, read]| (written, read)),
+            HashMap::<_, Vec<_>>::new(),
+        );
         let readers: HashMap<_, _> = readers.collect();
         for (place, layer) in forward.history.recorder.layers.iter().enumerate() {
             left.entry(readers[&layer.table]).or_default().push(place);
         }
-        Player { forward, tables, links, seeds, left }
+        Player {
+            forward,
+            tables,
+            links,
+            seeds,
+            left,
+        }
     }
 }
 
@@ -42,11 +50,17 @@ impl<'a, 'f, 'p> Player<'a, 'f, 'p> {
 // written again during the run, the table gets a copy.
 unsafe impl Keeper for Player<'_, '_, '_> {
     fn turn(&mut self, table: FieldId, own: &Buffer, _: u64) -> Result<Option<*mut u8>, Error> {
-        let at = self.left.get_mut(&table).and_then(Vec::pop).expect("both directions take the same way");
+        let at = self
+            .left
+            .get_mut(&table)
+            .and_then(Vec::pop)
+            .expect("both directions take the same way");
         if self.forward.history.recorder.layers[at].place.is_none() {
             self.forward.write_again(at)?;
         }
-        let layer = self.forward.history.recorder.layers[at].place.expect("the budget holds a layer");
+        let layer = self.forward.history.recorder.layers[at]
+            .place
+            .expect("the budget holds a layer");
         if self.has_many_layers() {
             return Ok(Some(layer));
         }
@@ -56,14 +70,23 @@ unsafe impl Keeper for Player<'_, '_, '_> {
     }
 
     fn keep(&mut self, reel: usize, step: u64, numbers: &[f64]) {
-        let Reel::Yield(own) = &self.links.reels[reel] else { unreachable!("a backward program keeps only yields") };
-        self.forward.state.add_yield(own, step, numbers, self.tables.get_mut(&own.table).expect("it was asked for"));
+        let Reel::Yield(own) = &self.links.reels[reel] else {
+            unreachable!("a backward program keeps only yields")
+        };
+        self.forward.state.add_yield(
+            own,
+            step,
+            numbers,
+            self.tables.get_mut(&own.table).expect("it was asked for"),
+        );
     }
 
     fn recall(&mut self, reel: usize, step: u64) -> f64 {
         match &self.links.reels[reel] {
             Reel::Seed(shares) => self.seeds.owed(shares, step, None),
-            _ => self.forward.history.recorder.reels[reel].pop().expect("both directions take the same way"),
+            _ => self.forward.history.recorder.reels[reel]
+                .pop()
+                .expect("both directions take the same way"),
         }
     }
 

@@ -70,7 +70,9 @@ impl Recorder {
         self.stack.top = above;
         self.layers.iter_mut().for_each(|layer| layer.place = None);
         for layer in self.layers[..=last].iter_mut().rev() {
-            let Some(place) = self.stack.push(self.sizes[layer.table]) else { break };
+            let Some(place) = self.stack.push(self.sizes[layer.table]) else {
+                break;
+            };
             layer.place = Some(place);
         }
     }
@@ -79,7 +81,15 @@ impl Recorder {
 // SAFETY: each layer is a part of the stack with the table's size, and is given out once.
 unsafe impl Keeper for Recorder {
     fn turn(&mut self, table: FieldId, _: &Buffer, step: u64) -> Result<Option<*mut u8>, Error> {
-        self.step = (step, self.sizes[table].counted + if self.step.0 == step { self.step.1 } else { 0.0 });
+        self.step = (
+            step,
+            self.sizes[table].counted
+                + if self.step.0 == step {
+                    self.step.1
+                } else {
+                    0.0
+                },
+        );
         self.largest_step = self.largest_step.max(self.step.1);
         self.turns += 1;
         Ok(match self.mode {

@@ -17,7 +17,10 @@ pub struct Size {
 impl Size {
     pub fn new(counted: f64, padded: usize) -> Size {
         // An odd number of lines, so that successive layers start in different cache sets.
-        Size { counted, bytes: ((padded + 2 * SLACK_BYTES).div_ceil(LINE_BYTES) | 1) * LINE_BYTES }
+        Size {
+            counted,
+            bytes: ((padded + 2 * SLACK_BYTES).div_ceil(LINE_BYTES) | 1) * LINE_BYTES,
+        }
     }
 
     /// The memory that it takes for each byte that is counted.
@@ -36,16 +39,32 @@ pub struct Stack {
 impl Stack {
     /// No size that it will take has a larger overhead. The system gives it memory only as it grows.
     pub fn new(budget: f64, overhead: f64) -> Result<Stack, Error> {
-        let room = Size { counted: budget, bytes: (budget * overhead).ceil() as usize + LINE_BYTES };
+        let room = Size {
+            counted: budget,
+            bytes: (budget * overhead).ceil() as usize + LINE_BYTES,
+        };
         let (arena, starts) = Arena::new(&[room.bytes], None)?;
-        Ok(Stack { _arena: arena, base: starts[0], room, top: Size::default() })
+        Ok(Stack {
+            _arena: arena,
+            base: starts[0],
+            room,
+            top: Size::default(),
+        })
     }
 
     pub fn push(&mut self, size: Size) -> Option<*mut u8> {
-        let (start, top) =
-            (self.top.bytes, Size { counted: self.top.counted + size.counted, bytes: self.top.bytes + size.bytes });
+        let (start, top) = (
+            self.top.bytes,
+            Size {
+                counted: self.top.counted + size.counted,
+                bytes: self.top.bytes + size.bytes,
+            },
+        );
         (top.counted <= self.room.counted).then(|| {
-            assert!(top.bytes <= self.room.bytes, "the stack has room for the padding");
+            assert!(
+                top.bytes <= self.room.bytes,
+                "the stack has room for the padding"
+            );
             self.top = top;
             self.base.wrapping_add(start + SLACK_BYTES)
         })

@@ -18,7 +18,11 @@ use super::part::{Bounds, Part};
 use crate::cluster::{Cluster, Message, broadcast, first_failure};
 
 /// A multiple of every system's page. In debug builds it is small, so that tests have several.
-const STRIPE_BYTES: usize = if cfg!(debug_assertions) { 1 << 16 } else { 1 << 22 };
+const STRIPE_BYTES: usize = if cfg!(debug_assertions) {
+    1 << 16
+} else {
+    1 << 22
+};
 
 /// Writes an array of this `shape` into the empty file that rank 0 names. It is `parts`, which are of one size, end to
 /// end.
@@ -30,21 +34,33 @@ pub fn write_npy<T: Real>(
     parts: &[Part<T>],
     file: Option<&Path>,
 ) -> io::Result<bool> {
-    let opened = OpenOptions::new().write(true).open(path_of_first(cluster, file));
+    let opened = OpenOptions::new()
+        .write(true)
+        .open(path_of_first(cluster, file));
     let mut lacking = [u64::from(opened.is_err())];
     cluster.merge_bits(&mut lacking);
-    let (Ok(mut file), [0]) = (opened, lacking) else { return Ok(false) };
+    let (Ok(mut file), [0]) = (opened, lacking) else {
+        return Ok(false);
+    };
 
     let mut header = Vec::new();
     npy::write_header(&mut header, npy::descr(T::PRECISION), shape)?;
     let givers = parts.iter().map(|part| part.givers(cluster)).collect();
-    let stripes = Stripes::new(header.len() + shape.iter().product::<usize>() * size_of::<T>(), cluster.size());
-    let array = Array { header, parts, givers };
+    let stripes = Stripes::new(
+        header.len() + shape.iter().product::<usize>() * size_of::<T>(),
+        cluster.size(),
+    );
+    let array = Array {
+        header,
+        parts,
+        givers,
+    };
     let mut written = Ok(());
     for round in 0..stripes.rounds {
         // A rank that has failed still sends its values, or the others would wait for ever.
         let bytes = array.collect(cluster, |rank| stripes.of(rank, round));
-        written = written.and_then(|()| write_at(&mut file, stripes.of(cluster.rank(), round).start, &bytes));
+        written = written
+            .and_then(|()| write_at(&mut file, stripes.of(cluster.rank(), round).start, &bytes));
     }
     agree(cluster, written.and_then(|()| atomic::close(file)))
 }
@@ -58,15 +74,19 @@ pub fn write_chunks<T: Real>(
 ) -> io::Result<bool> {
     // Another node may have a folder of its own by the same name.
     let token = chunks.and_then(|chunks| atomic::token_in(chunks.folder()).ok());
-    let [token_path, stem] =
-        [token.as_deref(), chunks.map(|chunks| chunks.stem.as_path())].map(|path| path_of_first(cluster, path));
+    let [token_path, stem] = [token.as_deref(), chunks.map(|chunks| chunks.stem.as_path())]
+        .map(|path| path_of_first(cluster, path));
     let mut lacking = [u64::from(!token_path.is_file())];
     cluster.merge_bits(&mut lacking);
     if lacking != [0] {
         return Ok(false);
     }
     let chunks = Chunks::new(stem, shape, T::PRECISION);
-    let array = Array { header: Vec::new(), parts, givers: parts.iter().map(|part| part.givers(cluster)).collect() };
+    let array = Array {
+        header: Vec::new(),
+        parts,
+        givers: parts.iter().map(|part| part.givers(cluster)).collect(),
+    };
     let (rounds, mut written) = (chunks.count().div_ceil(cluster.size()), Ok(()));
     for round in 0..rounds {
         let bytes = array.collect(cluster, |rank| chunks.bytes(rank * rounds + round));
@@ -78,9 +98,13 @@ pub fn write_chunks<T: Real>(
 }
 
 fn path_of_first(cluster: &dyn Cluster, path: Option<&Path>) -> PathBuf {
-    String::from_utf8_lossy(&broadcast(cluster, 0, path.and_then(Path::to_str).unwrap_or_default().into()))
-        .as_ref()
-        .into()
+    String::from_utf8_lossy(&broadcast(
+        cluster,
+        0,
+        path.and_then(Path::to_str).unwrap_or_default().into(),
+    ))
+    .as_ref()
+    .into()
 }
 
 fn agree(cluster: &dyn Cluster, written: io::Result<()>) -> io::Result<bool> {
@@ -101,7 +125,10 @@ struct Stripes {
 
 impl Stripes {
     fn new(file_bytes: usize, ranks: usize) -> Stripes {
-        Stripes { file_bytes, rounds: file_bytes.div_ceil(STRIPE_BYTES).div_ceil(ranks) }
+        Stripes {
+            file_bytes,
+            rounds: file_bytes.div_ceil(STRIPE_BYTES).div_ceil(ranks),
+        }
     }
 
     fn of(&self, rank: usize, round: usize) -> Range<usize> {
@@ -134,9 +161,20 @@ impl<T: Real> Array<'_, '_, T> {
         let (me, own) = (cluster.rank(), stripe_of(cluster.rank()));
         let others = || (0..cluster.size()).filter(move |&rank| rank != me);
         let message = |rank, bytes: Vec<u8>| (!bytes.is_empty()).then_some(Message { rank, bytes });
-        let room = |rank| vec![0; self.runs(rank, own.clone()).map(|run| run.length * size_of::<T>()).sum()];
-        let sends: Vec<_> = others().filter_map(|rank| message(rank, self.pack(me, stripe_of(rank)))).collect();
-        let mut receives: Vec<_> = others().filter_map(|rank| message(rank, room(rank))).collect();
+        let room = |rank| {
+            vec![
+                0;
+                self.runs(rank, own.clone())
+                    .map(|run| run.length * size_of::<T>())
+                    .sum()
+            ]
+        };
+        let sends: Vec<_> = others()
+            .filter_map(|rank| message(rank, self.pack(me, stripe_of(rank))))
+            .collect();
+        let mut receives: Vec<_> = others()
+            .filter_map(|rank| message(rank, room(rank)))
+            .collect();
         cluster.exchange(&sends, &mut receives, &mut || ());
         receives.extend(message(me, self.pack(me, own.clone())));
 
@@ -145,7 +183,9 @@ impl<T: Real> Array<'_, '_, T> {
         for Message { rank, bytes } in &receives {
             let mut rest = bytes.as_slice();
             for run in self.runs(*rank, own.clone()) {
-                let values = rest.split_off(..run.length * size_of::<T>()).expect("the runs were counted");
+                let values = rest
+                    .split_off(..run.length * size_of::<T>())
+                    .expect("the runs were counted");
                 stripe[run.in_file - own.start..][..values.len()].copy_from_slice(values);
             }
         }
@@ -156,7 +196,11 @@ impl<T: Real> Array<'_, '_, T> {
     fn pack(&self, me: usize, stripe: Range<usize>) -> Vec<u8> {
         let mut bytes = Vec::new();
         for run in self.runs(me, stripe) {
-            let mut row = self.parts[run.part].values.as_ref().expect("a giver has values").view();
+            let mut row = self.parts[run.part]
+                .values
+                .as_ref()
+                .expect("a giver has values")
+                .view();
             let mut at = run.in_box;
             while row.ndim() > 1 {
                 let inner = row.len() / row.len_of(Axis(0));
@@ -173,30 +217,48 @@ impl<T: Real> Array<'_, '_, T> {
 
     /// What `rank` gives of a stripe, in order.
     fn runs(&self, rank: usize, stripe: Range<usize>) -> impl Iterator<Item = Run> {
-        let [first, end] = [stripe.start, stripe.end].map(|at| at.saturating_sub(self.header.len()) / size_of::<T>());
-        let each = self.parts.first().map_or(1, |part| part.shape.iter().product::<usize>().max(1));
-        let given =
-            (first / each..end.div_ceil(each)).filter_map(move |at| Some((at, self.givers[at][rank].as_ref()?)));
+        let [first, end] = [stripe.start, stripe.end]
+            .map(|at| at.saturating_sub(self.header.len()) / size_of::<T>());
+        let each = self
+            .parts
+            .first()
+            .map_or(1, |part| part.shape.iter().product::<usize>().max(1));
+        let given = (first / each..end.div_ceil(each))
+            .filter_map(move |at| Some((at, self.givers[at][rank].as_ref()?)));
         given.flat_map(move |(part, bounds)| {
             let (shape, base) = (&self.parts[part].shape, part * each);
-            let [from, to] = [first, end].map(|at| count_before(bounds, shape, at.clamp(base, base + each) - base));
+            let [from, to] = [first, end]
+                .map(|at| count_before(bounds, shape, at.clamp(base, base + each) - base));
             let width = bounds.last().map_or(1, Range::len);
-            (from / width..to.div_ceil(width)).filter(move |_| from < to).map(move |row| {
-                let in_box = from.max(row * width);
-                let in_file = self.header.len() + (base + offset_of(bounds, shape, in_box)) * size_of::<T>();
-                Run { part, in_box, in_file, length: to.min((row + 1) * width) - in_box }
-            })
+            (from / width..to.div_ceil(width))
+                .filter(move |_| from < to)
+                .map(move |row| {
+                    let in_box = from.max(row * width);
+                    let in_file = self.header.len()
+                        + (base + offset_of(bounds, shape, in_box)) * size_of::<T>();
+                    Run {
+                        part,
+                        in_box,
+                        in_file,
+                        length: to.min((row + 1) * width) - in_box,
+                    }
+                })
         })
     }
 }
 
 /// How many elements of a box lie before this offset in the array.
 fn count_before(bounds: &[Range<usize>], shape: &[usize], offset: usize) -> usize {
-    let Some((range, inner)) = bounds.split_first() else { return offset };
+    let Some((range, inner)) = bounds.split_first() else {
+        return offset;
+    };
     let stride: usize = shape[1..].iter().product();
     let whole_layers = (offset / stride).clamp(range.start, range.end) - range.start;
-    let in_layer =
-        if range.contains(&(offset / stride)) { count_before(inner, &shape[1..], offset % stride) } else { 0 };
+    let in_layer = if range.contains(&(offset / stride)) {
+        count_before(inner, &shape[1..], offset % stride)
+    } else {
+        0
+    };
     whole_layers * inner.iter().map(Range::len).product::<usize>() + in_layer
 }
 
@@ -219,8 +281,13 @@ mod tests {
     fn each_page_has_one_writer() {
         for (file_bytes, ranks) in [(128, 4), (STRIPE_BYTES, 1), (10 * STRIPE_BYTES + 8, 3)] {
             let (stripes, mut end) = (Stripes::new(file_bytes, ranks), 0);
-            for stripe in (0..ranks * stripes.rounds).map(|at| stripes.of(at / stripes.rounds, at % stripes.rounds)) {
-                assert!(stripe.start == end && (stripe.is_empty() || stripe.start.is_multiple_of(64 << 10)));
+            for stripe in (0..ranks * stripes.rounds)
+                .map(|at| stripes.of(at / stripes.rounds, at % stripes.rounds))
+            {
+                assert!(
+                    stripe.start == end
+                        && (stripe.is_empty() || stripe.start.is_multiple_of(64 << 10))
+                );
                 end = stripe.end;
             }
             assert_eq!(end, file_bytes);
@@ -230,10 +297,18 @@ mod tests {
     #[test]
     fn the_elements_of_a_box_are_counted_and_placed() {
         let (bounds, shape) = ([1..3, 0..2, 2..5], [3, 4, 6]);
-        let is_inside =
-            |at: &usize| [at / 24, at / 6 % 4, at % 6].iter().zip(&bounds).all(|(i, range)| range.contains(i));
+        let is_inside = |at: &usize| {
+            [at / 24, at / 6 % 4, at % 6]
+                .iter()
+                .zip(&bounds)
+                .all(|(i, range)| range.contains(i))
+        };
         let offsets: Vec<usize> = (0..72).filter(is_inside).collect();
-        assert!((0..offsets.len()).all(|element| offset_of(&bounds, &shape, element) == offsets[element]));
-        assert!((0..=72).all(|at| count_before(&bounds, &shape, at) == offsets.partition_point(|&offset| offset < at)));
+        assert!(
+            (0..offsets.len())
+                .all(|element| offset_of(&bounds, &shape, element) == offsets[element])
+        );
+        assert!((0..=72).all(|at| count_before(&bounds, &shape, at)
+            == offsets.partition_point(|&offset| offset < at)));
     }
 }

@@ -71,63 +71,132 @@ enum Checked {
 fn tamed(seed: u64) -> String {
     // The interpreter takes a sweep's points one by one.
     let is_small = |source: &String| {
-        let points = check::check(source, &Default::default()).unwrap().program.grid.region().volume();
-        points <= if source.contains("    along ") { 400.0 } else { 2500.0 }
+        let points = check::check(source, &Default::default())
+            .unwrap()
+            .program
+            .grid
+            .region()
+            .volume();
+        points
+            <= if source.contains("    along ") {
+                400.0
+            } else {
+                2500.0
+            }
     };
-    let source = (0..).map(|attempt| programs::draw(seed + (attempt << 20))).find(is_small).unwrap();
-    let source = source.replace("2e12 *", "2 *").replace("40 *", "4 *").replace("97 *", "7 *");
-    if seed % 4 < 2 { source.replace("a / (1 + abs(a))", "a / 2") } else { source }
+    let source = (0..)
+        .map(|attempt| programs::draw(seed + (attempt << 20)))
+        .find(is_small)
+        .unwrap();
+    let source = source
+        .replace("2e12 *", "2 *")
+        .replace("40 *", "4 *")
+        .replace("97 *", "7 *");
+    if seed % 4 < 2 {
+        source.replace("a / (1 + abs(a))", "a / 2")
+    } else {
+        source
+    }
 }
 
 fn check_value(problem: &Problem) -> Checked {
-    let setting = Setting::plain(Request { backend: Some(Backend::Reference), ..Request::default() });
-    let (objective, Ok(found)) = (problem.objective_along_direction(), problem.gradient(&setting, None)) else {
+    let setting = Setting::plain(Request {
+        backend: Some(Backend::Reference),
+        ..Request::default()
+    });
+    let (objective, Ok(found)) = (
+        problem.objective_along_direction(),
+        problem.gradient(&setting, None),
+    ) else {
         return Checked::OnlyForBits;
     };
     let ((slope, terms), (middle, size)) = (problem.slope_along_direction(&found), objective(0.0));
-    assert!(!middle.is_finite() || (found.objective - middle).abs() <= 1e-13 * size, "{} {middle}", found.objective);
-    let sides = |step: f64| [(middle - objective(-step).0) / step, (objective(step).0 - middle) / step];
+    assert!(
+        !middle.is_finite() || (found.objective - middle).abs() <= 1e-13 * size,
+        "{} {middle}",
+        found.objective
+    );
+    let sides = |step: f64| {
+        [
+            (middle - objective(-step).0) / step,
+            (objective(step).0 - middle) / step,
+        ]
+    };
     let rounding = |step: f64| 1e-14 * size / step;
-    let is_near = |a: f64, b: f64, share: f64, step: f64| (a - b).abs() <= share * b.abs().max(terms) + rounding(step);
+    let is_near = |a: f64, b: f64, share: f64, step: f64| {
+        (a - b).abs() <= share * b.abs().max(terms) + rounding(step)
+    };
     let (far, near) = (sides(0.1), sides(1e-6));
     let central = (near[0] + near[1]) / 2.0;
     if is_near(far[0], far[1], 1e-13, 0.1) && (far[0] - central).abs() <= rounding(1e-6) {
-        assert!(is_near(slope, far[0], 1e-11, 0.1), "the adjoint gives {slope}, and the program {far:?}");
-        return if terms > 0.0 { Checked::Exactly } else { Checked::AsZero };
+        assert!(
+            is_near(slope, far[0], 1e-11, 0.1),
+            "the adjoint gives {slope}, and the program {far:?}"
+        );
+        return if terms > 0.0 {
+            Checked::Exactly
+        } else {
+            Checked::AsZero
+        };
     }
     // The two sides of a smooth function differ in proportion to the step.
     let nearer = sides(5e-7);
     let limits = [0, 1].map(|side| 2.0 * nearer[side] - near[side]);
-    if !limits.iter().all(|&limit| (limit - central).abs() <= 1e-7 * central.abs() + rounding(1e-6)) {
+    if !limits
+        .iter()
+        .all(|&limit| (limit - central).abs() <= 1e-7 * central.abs() + rounding(1e-6))
+    {
         return Checked::OnlyForBits;
     }
     // A slope may be infinite where a value never moves, as that of `sqrt(u - u)`.
     if !slope.is_finite() {
         return Checked::OnlyForBits;
     }
-    assert!(is_near(slope, central, 1e-6, 1e-7), "the adjoint gives {slope}, and differences {near:?}");
+    assert!(
+        is_near(slope, central, 1e-6, 1e-7),
+        "the adjoint gives {slope}, and differences {near:?}"
+    );
     Checked::ByDifferences
 }
 
 fn check_bits(problem: &Problem, rng: &mut Rng) {
-    let reference = Setting::plain(Request { backend: Some(Backend::Reference), ..Request::default() });
+    let reference = Setting::plain(Request {
+        backend: Some(Backend::Reference),
+        ..Request::default()
+    });
     let expected = problem.gradient(&reference, None);
     for _ in 0..PLANS_EACH {
         let axes = &problem.program.grid.axes;
-        let (request, contiguous) =
-            (draw_request(rng, axes.len()), rng.choice(axes.clone()).filter(|_| rng.u8(..3) == 0));
-        let memory = rng.choice([1.0, 1.0, 1.5, 2.5, 6.0]).filter(|_| rng.u8(..4) > 0);
+        let (request, contiguous) = (
+            draw_request(rng, axes.len()),
+            rng.choice(axes.clone()).filter(|_| rng.u8(..3) == 0),
+        );
+        let memory = rng
+            .choice([1.0, 1.0, 1.5, 2.5, 6.0])
+            .filter(|_| rng.u8(..4) > 0);
         let chunk = crate::draw_chunk(rng);
         // Each rank compiles three programs.
-        let setting =
-            Setting { request: Request { ranks: request.ranks.min(4), ..request }, contiguous, chunk, memory };
+        let setting = Setting {
+            request: Request {
+                ranks: request.ranks.min(4),
+                ..request
+            },
+            contiguous,
+            chunk,
+            memory,
+        };
         let all = match setting.request.ranks {
             1 => vec![problem.gradient(&setting, None)],
-            ranks => threads_as_ranks::run(ranks, |cluster| problem.gradient(&setting, Some(cluster))),
+            ranks => {
+                threads_as_ranks::run(ranks, |cluster| problem.gradient(&setting, Some(cluster)))
+            }
         };
         for found in all {
             let (Ok(found), Ok(expected)) = (&found, &expected) else {
-                assert_eq!(found.as_ref().err().map(Error::to_string), expected.as_ref().err().map(Error::to_string));
+                assert_eq!(
+                    found.as_ref().err().map(Error::to_string),
+                    expected.as_ref().err().map(Error::to_string)
+                );
                 continue;
             };
             assert!(
@@ -136,10 +205,23 @@ fn check_bits(problem: &Problem, rng: &mut Rng) {
                 found.objective,
                 expected.objective
             );
-            for (at, (part, whole)) in found.derivatives.iter().zip(&expected.derivatives).enumerate() {
+            for (at, (part, whole)) in found
+                .derivatives
+                .iter()
+                .zip(&expected.derivatives)
+                .enumerate()
+            {
                 let wanted = problem::part_of(&whole.1, &part.0, part.1.shape());
-                let wrong = part.1.indexed_iter().zip(&wanted).find(|((_, a), b)| !same(**a, **b));
-                assert!(wrong.is_none(), "derivative {at}, from {:?}: {wrong:?}, {setting:?}", part.0);
+                let wrong = part
+                    .1
+                    .indexed_iter()
+                    .zip(&wanted)
+                    .find(|((_, a), b)| !same(**a, **b));
+                assert!(
+                    wrong.is_none(),
+                    "derivative {at}, from {:?}: {wrong:?}, {setting:?}",
+                    part.0
+                );
             }
         }
     }
@@ -149,25 +231,52 @@ fn check_bits(problem: &Problem, rng: &mut Rng) {
 fn check(source: &str, seed: u64) -> Option<Checked> {
     let checked = std::panic::catch_unwind(|| {
         let mut rng = Rng::with_seed(seed);
-        let checked = check_value(&Problem::draw(&source.replace("precision f32", "precision f64"), seed));
+        let checked = check_value(&Problem::draw(
+            &source.replace("precision f32", "precision f64"),
+            seed,
+        ));
         check_bits(&Problem::draw(source, seed), &mut rng);
         checked
     });
-    checked.inspect_err(|_| eprintln!("seed {seed}: {:?}\n{source}", Problem::draw(source, seed).question)).ok()
+    checked
+        .inspect_err(|_| {
+            eprintln!(
+                "seed {seed}: {:?}\n{source}",
+                Problem::draw(source, seed).question
+            )
+        })
+        .ok()
 }
 
 #[test]
 fn drawn_programs_have_the_gradients_that_differences_give() {
-    let all: Vec<_> = crate::seeds(USUAL_SEEDS).map(|seed| check(&tamed(seed), seed)).collect();
+    let all: Vec<_> = crate::seeds(USUAL_SEEDS)
+        .map(|seed| check(&tamed(seed), seed))
+        .collect();
     let count = |kind| all.iter().filter(|&&own| own == Some(kind)).count();
-    let counts = [Checked::Exactly, Checked::ByDifferences, Checked::OnlyForBits, Checked::AsZero].map(count);
+    let counts = [
+        Checked::Exactly,
+        Checked::ByDifferences,
+        Checked::OnlyForBits,
+        Checked::AsZero,
+    ]
+    .map(count);
     assert_eq!(counts.iter().sum::<usize>(), all.len(), "{counts:?}");
-    assert!(all.len() < 50 || counts[0].min(counts[1]) >= all.len() / 8 && counts[2] <= all.len() / 5, "{counts:?}");
+    assert!(
+        all.len() < 50 || counts[0].min(counts[1]) >= all.len() / 8 && counts[2] <= all.len() / 5,
+        "{counts:?}"
+    );
 }
 
 #[test]
 fn so_have_programs_on_several_grids() {
-    let checks = WRITTEN.iter().flat_map(|source| crate::seeds(0..3).map(|seed| check(source, seed)));
+    let checks = WRITTEN
+        .iter()
+        .flat_map(|source| crate::seeds(0..3).map(|seed| check(source, seed)));
     let all: Vec<_> = checks.collect();
-    assert!(all.iter().all(|own| own.is_some_and(|own| own != Checked::OnlyForBits)), "{all:?}");
+    assert!(
+        all.iter()
+            .all(|own| own.is_some_and(|own| own != Checked::OnlyForBits)),
+        "{all:?}"
+    );
 }

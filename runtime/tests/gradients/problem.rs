@@ -44,12 +44,23 @@ pub struct Found {
 
 impl Setting {
     pub fn plain(request: Request) -> Setting {
-        Setting { request, contiguous: None, chunk: None, memory: None }
+        Setting {
+            request,
+            contiguous: None,
+            chunk: None,
+            memory: None,
+        }
     }
 }
 
-pub fn part_of<'a>(whole: &'a ArrayD<f64>, origin: &[usize], shape: &[usize]) -> ArrayViewD<'a, f64> {
-    whole.slice_each_axis(|own| Slice::from(origin[own.axis.0]..origin[own.axis.0] + shape[own.axis.0]))
+pub fn part_of<'a>(
+    whole: &'a ArrayD<f64>,
+    origin: &[usize],
+    shape: &[usize],
+) -> ArrayViewD<'a, f64> {
+    whole.slice_each_axis(|own| {
+        Slice::from(origin[own.axis.0]..origin[own.axis.0] + shape[own.axis.0])
+    })
 }
 
 fn noise(shape: &[usize], seed: u64) -> ArrayD<f64> {
@@ -58,44 +69,98 @@ fn noise(shape: &[usize], seed: u64) -> ArrayD<f64> {
 }
 
 fn interpreted(source: &str) -> Arc<Executable> {
-    let request = Request { backend: Some(Backend::Reference), ..Request::default() };
-    Arc::new(Executable::new(compiled(&source.replace("precision f32", "precision f64"), false, request)).unwrap())
+    let request = Request {
+        backend: Some(Backend::Reference),
+        ..Request::default()
+    };
+    Arc::new(
+        Executable::new(compiled(
+            &source.replace("precision f32", "precision f64"),
+            false,
+            request,
+        ))
+        .unwrap(),
+    )
 }
 
 /// Of a state in f64 that one process holds.
 fn values_of(program: &Program, state: &State, declared: Declared, rows: u64) -> ArrayD<f64> {
     match declared {
         Declared::Scalar(scalar) => arr0(state.scalars()[scalar]).into_dyn(),
-        Declared::Field(field) if program.fields[field].has(Dimension::Time) => state.tabulate(field, rows).unwrap(),
+        Declared::Field(field) if program.fields[field].has(Dimension::Time) => {
+            state.tabulate(field, rows).unwrap()
+        }
         Declared::Field(field) => state.peek(field).to_owned(),
     }
 }
 
 impl Problem {
     pub fn draw(source: &str, seed: u64) -> Problem {
-        let (program, mut rng) = (check(source, &Overrides::default()).unwrap().program, Rng::with_seed(seed));
+        let (program, mut rng) = (
+            check(source, &Overrides::default()).unwrap().program,
+            Rng::with_seed(seed),
+        );
         let is_named = |own: &Declared| match *own {
             Declared::Field(field) => !program.fields[field].name.contains('.'),
             Declared::Scalar(scalar) => !program.scalars[scalar].is_hidden(),
         };
-        let named: Vec<_> = program.start_order.iter().copied().filter(is_named).collect();
-        let is_output =
-            |own: &&Declared| !matches!(**own, Declared::Field(id) if program.fields[id].has(Dimension::Time));
-        let states = named.iter().filter(is_output).map(|&own| Output::State(own));
-        let outputs: Vec<_> = states.chain((0..program.records.len()).map(Output::Record)).collect();
-        let counts = [outputs.len(), named.len()].map(|all| rng.choice([1, all.div_ceil(2), all, all]).unwrap());
-        let (of, by) = (rng.choose_multiple(outputs, counts[0]), rng.choose_multiple(named, counts[1]));
+        let named: Vec<_> = program
+            .start_order
+            .iter()
+            .copied()
+            .filter(is_named)
+            .collect();
+        let is_output = |own: &&Declared| !matches!(**own, Declared::Field(id) if program.fields[id].has(Dimension::Time));
+        let states = named
+            .iter()
+            .filter(is_output)
+            .map(|&own| Output::State(own));
+        let outputs: Vec<_> = states
+            .chain((0..program.records.len()).map(Output::Record))
+            .collect();
+        let counts = [outputs.len(), named.len()]
+            .map(|all| rng.choice([1, all.div_ceil(2), all, all]).unwrap());
+        let (of, by) = (
+            rng.choose_multiple(outputs, counts[0]),
+            rng.choose_multiple(named, counts[1]),
+        );
 
         let first_step = rng.choice([0, 0, 7]).unwrap();
-        let mut state = State::new(interpreted(source), Inputs { first_step, ..Inputs::default() }).unwrap();
+        let mut state = State::new(
+            interpreted(source),
+            Inputs {
+                first_step,
+                ..Inputs::default()
+            },
+        )
+        .unwrap();
         state.initialize(&[]);
         // Start values that are 0, or equal, would lie on kinks.
         let start = |&own: &Declared| {
-            let values = values_of(&program, &state, own, first_step + program.steps.unwrap_or(1) + 1);
+            let values = values_of(
+                &program,
+                &state,
+                own,
+                first_step + program.steps.unwrap_or(1) + 1,
+            );
             noise(values.shape(), rng.u64(..)) * 0.01 + values
         };
-        let (starts, question) = (by.iter().map(start).collect(), Question { of, given: by.clone(), by });
-        Problem { source: source.to_owned(), seed, first_step, program, question, starts }
+        let (starts, question) = (
+            by.iter().map(start).collect(),
+            Question {
+                of,
+                given: by.clone(),
+                by,
+            },
+        );
+        Problem {
+            source: source.to_owned(),
+            seed,
+            first_step,
+            program,
+            question,
+            starts,
+        }
     }
 
     fn steps(&self) -> u64 {
@@ -116,22 +181,37 @@ impl Problem {
         }
     }
 
-    fn start<T: Real>(&self, executable: &Arc<Executable>, cluster: Option<Arc<dyn Cluster>>, moved: f64) -> State {
+    fn start<T: Real>(
+        &self,
+        executable: &Arc<Executable>,
+        cluster: Option<Arc<dyn Cluster>>,
+        moved: f64,
+    ) -> State {
         let rows = |own: &Declared| match *own {
             Declared::Field(id) if self.program.fields[id].has(Dimension::Time) => {
                 Some((id, self.first_step + self.steps() + 1))
             }
             _ => None,
         };
-        let (time_rows, guard) = (self.question.by.iter().filter_map(rows).collect(), Some(Guard::End));
-        let inputs = Inputs { first_step: self.first_step, time_rows, cluster, guard, ..Inputs::default() };
+        let (time_rows, guard) = (
+            self.question.by.iter().filter_map(rows).collect(),
+            Some(Guard::End),
+        );
+        let inputs = Inputs {
+            first_step: self.first_step,
+            time_rows,
+            cluster,
+            guard,
+            ..Inputs::default()
+        };
         let mut state = State::new(executable.clone(), inputs).unwrap();
         for (place, &own) in self.question.by.iter().enumerate() {
             let values = self.direction(place) * moved + &self.starts[place];
             match own {
                 Declared::Scalar(scalar) => state.scalars_mut()[scalar] = values[[]],
                 Declared::Field(field) => {
-                    let part = part_of(&values, &state.origin(field), &state.shape(field)).mapv(T::round_from);
+                    let part = part_of(&values, &state.origin(field), &state.shape(field))
+                        .mapv(T::round_from);
                     state.peek_mut::<T>(field).assign(&part);
                 }
             }
@@ -145,61 +225,117 @@ impl Problem {
         let executable = interpreted(&self.source);
         move |moved| {
             let (mut state, mut terms) = (self.start::<f64>(&executable, None, moved), Vec::new());
-            if state.run(self.steps(), &mut |_| ControlFlow::Continue(())).is_err() {
+            if state
+                .run(self.steps(), &mut |_| ControlFlow::Continue(()))
+                .is_err()
+            {
                 return (f64::NAN, f64::NAN);
             }
             for (place, &output) in self.question.of.iter().enumerate() {
                 let values: Vec<_> = match output {
-                    Output::State(own) => values_of(&self.program, &state, own, 0).iter().copied().collect(),
+                    Output::State(own) => values_of(&self.program, &state, own, 0)
+                        .iter()
+                        .copied()
+                        .collect(),
                     Output::Record(record) => state.records()[record].clone(),
                 };
                 match self.term(&state, place) {
                     Term::Sum => terms.extend(values),
-                    Term::Dot(weights) => terms.extend(values.iter().zip(weights).map(|(a, b)| a * b)),
-                    Term::Fit(data) => terms.extend(values.iter().zip(data).map(|(a, b)| (a - b).powi(2) / 2.0)),
+                    Term::Dot(weights) => {
+                        terms.extend(values.iter().zip(weights).map(|(a, b)| a * b))
+                    }
+                    Term::Fit(data) => {
+                        terms.extend(values.iter().zip(data).map(|(a, b)| (a - b).powi(2) / 2.0))
+                    }
                 }
             }
-            (terms.iter().sum(), terms.iter().map(|term| term.abs() + 0.01).sum())
+            (
+                terms.iter().sum(),
+                terms.iter().map(|term| term.abs() + 0.01).sum(),
+            )
         }
     }
 
     /// What a gradient makes of the same direction, and the root of the sum of the squares of its terms.
     pub fn slope_along_direction(&self, found: &Found) -> (f64, f64) {
-        let products = found.derivatives.iter().enumerate().flat_map(|(place, (_, own))| self.direction(place) * own);
-        let (sum, squares) = products.fold((0.0, 0.0), |(sum, squares), term| (sum + term, squares + term * term));
+        let products = found
+            .derivatives
+            .iter()
+            .enumerate()
+            .flat_map(|(place, (_, own))| self.direction(place) * own);
+        let (sum, squares) = products.fold((0.0, 0.0), |(sum, squares), term| {
+            (sum + term, squares + term * term)
+        });
         (sum, f64::sqrt(squares))
     }
 
-    pub fn gradient(&self, setting: &Setting, cluster: Option<Arc<dyn Cluster>>) -> Result<Found, Error> {
+    pub fn gradient(
+        &self,
+        setting: &Setting,
+        cluster: Option<Arc<dyn Cluster>>,
+    ) -> Result<Found, Error> {
         match self.program.precision {
             Precision::F32 => self.gradient_in::<f32>(setting, cluster),
             Precision::F64 => self.gradient_in::<f64>(setting, cluster),
         }
     }
 
-    fn gradient_in<T: Real>(&self, setting: &Setting, cluster: Option<Arc<dyn Cluster>>) -> Result<Found, Error> {
-        let request = Request { rank: cluster.as_ref().map_or(0, |own| own.rank()), ..setting.request.clone() };
+    fn gradient_in<T: Real>(
+        &self,
+        setting: &Setting,
+        cluster: Option<Arc<dyn Cluster>>,
+    ) -> Result<Found, Error> {
+        let request = Request {
+            rank: cluster.as_ref().map_or(0, |own| own.rank()),
+            ..setting.request.clone()
+        };
         let (options, machine) = options_and_machine(
-            Options { contiguous: setting.contiguous, chunk: setting.chunk, ..Options::default() },
+            Options {
+                contiguous: setting.contiguous,
+                chunk: setting.chunk,
+                ..Options::default()
+            },
             false,
             request,
         );
-        let Adjoint { forward, backward, start, links } =
-            compile_adjoint(&self.program, &self.question, &options, &machine).unwrap();
-        let [forward, backward, start] = [forward, backward, start].map(|own| Arc::new(Executable::new(own).unwrap()));
-        let programs = Adjoint { forward, backward, start, links };
+        let Adjoint {
+            forward,
+            backward,
+            start,
+            links,
+        } = compile_adjoint(&self.program, &self.question, &options, &machine).unwrap();
+        let [forward, backward, start] =
+            [forward, backward, start].map(|own| Arc::new(Executable::new(own).unwrap()));
+        let programs = Adjoint {
+            forward,
+            backward,
+            start,
+            links,
+        };
 
-        let (mut state, mut go_on) =
-            (self.start::<T>(&programs.forward, cluster, 0.0), |_, _| ControlFlow::Continue(()));
-        let budget = |bytes| Budget { bytes, ranks_on_node: 1, memory_bytes_a_second: 1e10 };
+        let (mut state, mut go_on) = (self.start::<T>(&programs.forward, cluster, 0.0), |_, _| {
+            ControlFlow::Continue(())
+        });
+        let budget = |bytes| Budget {
+            bytes,
+            ranks_on_node: 1,
+            memory_bytes_a_second: 1e10,
+        };
         let pace = Pace::new(&mut go_on);
-        let mut begin = |bytes| Reversal::begin(&programs, &mut state, self.steps(), &budget(bytes), &pace);
+        let mut begin =
+            |bytes| Reversal::begin(&programs, &mut state, self.steps(), &budget(bytes), &pace);
         let reversal = match (begin(setting.memory.map(|_| 0)), setting.memory) {
-            (Err(Error::Budget { least, .. }), Some(factor)) => begin(Some((least as f64 * factor) as u64)),
+            (Err(Error::Budget { least, .. }), Some(factor)) => {
+                begin(Some((least as f64 * factor) as u64))
+            }
             (begun, _) => begun,
         }?;
-        let terms: Vec<_> = (0..self.question.of.len()).map(|place| self.term(&state, place)).collect();
-        let views = terms.iter().map(|term| term.with(term.array().map(|array| array.view())));
+        let terms: Vec<_> = (0..self.question.of.len())
+            .map(|place| self.term(&state, place))
+            .collect();
+        let views = terms
+            .iter()
+            .map(|term| term.with(term.array().map(|array| array.view())));
         let terms: Vec<_> = self.question.of.iter().copied().zip(views).collect();
         let gradient = reversal.finish::<T>(&mut state, &terms, &self.question.by, &pace)?;
         let widened = |own| match own {

@@ -14,7 +14,10 @@ impl Author {
         while axes.len() > count {
             axes.remove(self.rng.usize(..axes.len()));
         }
-        let mut ways: Vec<_> = axes.iter().map(|&axis| (axis, self.pick(&[1, 1, -1]))).collect();
+        let mut ways: Vec<_> = axes
+            .iter()
+            .map(|&axis| (axis, self.pick(&[1, 1, -1])))
+            .collect();
         let local = self.chance(0.4).then(|| self.declare_local());
         self.block_along(&ways, local);
         if self.chance(0.6) {
@@ -27,7 +30,9 @@ impl Author {
     }
 
     fn block_along(&mut self, ways: &[(usize, i64)], local: Option<usize>) {
-        let name = |&(axis, sign): &(usize, i64)| format!("{}{}", if sign < 0 { "-" } else { "" }, self.names[axis]);
+        let name = |&(axis, sign): &(usize, i64)| {
+            format!("{}{}", if sign < 0 { "-" } else { "" }, self.names[axis])
+        };
         let head = ways.iter().map(name).collect::<Vec<_>>().join(", ");
         let (outer, conditions) = ((self.lets.clone(), self.radius), self.conditions.len());
         self.line(format!("    along {head} {{"));
@@ -47,7 +52,9 @@ impl Author {
                 7 => self.edge(),
                 8 => {
                     let (counter, field) = (self.fresh("turn"), self.field());
-                    self.line(format!("    for {counter} in 0..2 {{ relax({field}, 0.3 + {counter} / 4) }}"));
+                    self.line(format!(
+                        "    for {counter} in 0..2 {{ relax({field}, 0.3 + {counter} / 4) }}"
+                    ));
                 }
                 _ => self.update(),
             }
@@ -62,16 +69,30 @@ impl Author {
     fn recurrence(&mut self, ways: &[(usize, i64)], other: usize) {
         let value = self.fitting(|author| {
             let mut offsets = [0; 3];
-            ways.iter().for_each(|&(axis, sign)| offsets[axis] = sign * author.pick(&[-1, -1, -1, -1, 0, -2, 1]));
+            ways.iter().for_each(|&(axis, sign)| {
+                offsets[axis] = sign * author.pick(&[-1, -1, -1, -1, 0, -2, 1])
+            });
             let own = author.read_field();
-            let earlier = if author.chance(0.7) { own.clone() } else { Expression::read(&author.fields[other]) };
-            let parts = [author.shift(&earlier, offsets), own, author.without_shifts(1)];
+            let earlier = if author.chance(0.7) {
+                own.clone()
+            } else {
+                Expression::read(&author.fields[other])
+            };
+            let parts = [
+                author.shift(&earlier, offsets),
+                own,
+                author.without_shifts(1),
+            ];
             Expression::from_template(
                 author.pick(&["0.6 * $0 + 0.2 * ($1 + $2)", "0.7 * $0 + 0.3 * $2"]),
                 &parts.each_ref(),
             )
         });
-        let value = if self.chance(0.3) { self.name(value) } else { value };
+        let value = if self.chance(0.3) {
+            self.name(value)
+        } else {
+            value
+        };
         self.assign(&value);
     }
 }

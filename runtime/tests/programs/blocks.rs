@@ -25,8 +25,10 @@ impl Author {
     pub fn declare_system(&mut self) {
         self.line(PROCEDURES.into());
         for _ in 0..self.rng.usize(..=2) {
-            let (name, start) =
-                (self.fresh("s"), self.pick(&["", " = 0.3", " = mean(f0)", " = max(f0) - min(f0^2) / 2"]));
+            let (name, start) = (
+                self.fresh("s"),
+                self.pick(&["", " = 0.3", " = mean(f0)", " = max(f0) - min(f0^2) / 2"]),
+            );
             self.line(format!("scalar {name}{start}"));
             self.add_scalar(name);
         }
@@ -34,8 +36,12 @@ impl Author {
             let value = self.stencil();
             if self.is_readable(&value) {
                 let more = format!(" - 0.1 * f0[{} = 0]", self.axis_name());
-                let scaled =
-                    self.scalars.first().map_or(" - mean(f0) / 4".into(), |scalar| format!(" * cos({scalar})"));
+                let scaled = self
+                    .scalars
+                    .first()
+                    .map_or(" - mean(f0) / 4".into(), |scalar| {
+                        format!(" * cos({scalar})")
+                    });
                 let (name, rest) = (self.fresh("f"), self.pick(&["", &more, &scaled]));
                 self.line(format!("field {name} = {}{rest}", value.text));
                 self.add_field(name);
@@ -44,17 +50,28 @@ impl Author {
         if self.chance(0.5) {
             let (name, count) = (self.fresh("list"), self.rng.usize(1..=4));
             let axes = self.own_sizes();
-            self.line(format!("field {name}{axes} = [random(7 + q) - 0.2 * q for q in 0..{count}]"));
+            self.line(format!(
+                "field {name}{axes} = [random(7 + q) - 0.2 * q for q in 0..{count}]"
+            ));
             self.add_field(name.clone());
             let whole = self.fields.pop().unwrap();
-            let items: Vec<_> = (0..count).map(|q| Field { name: format!("{name}[{q}]"), ..whole.clone() }).collect();
+            let items: Vec<_> = (0..count)
+                .map(|q| Field {
+                    name: format!("{name}[{q}]"),
+                    ..whole.clone()
+                })
+                .collect();
             self.fields.extend(items.clone());
             self.lists.push((name, items));
         }
     }
 
     pub fn add_field(&mut self, name: String) {
-        let mut field = Field { name, axes: std::array::from_fn(|axis| axis < self.sizes.len()), covered: [false; 3] };
+        let mut field = Field {
+            name,
+            axes: std::array::from_fn(|axis| axis < self.sizes.len()),
+            covered: [false; 3],
+        };
         if self.rng.bool() {
             self.declare_boundary(&mut field, None);
         }
@@ -62,7 +79,11 @@ impl Author {
     }
 
     fn add_uniform(&mut self, name: String) {
-        self.tables.push(Field { name, axes: [false; 3], covered: [false; 3] });
+        self.tables.push(Field {
+            name,
+            axes: [false; 3],
+            covered: [false; 3],
+        });
     }
 
     fn add_scalar(&mut self, name: String) {
@@ -81,7 +102,9 @@ impl Author {
             0 | 1 => self.set_scalar(),
             2 => {
                 let (name, value, field) = (self.fresh("r"), self.uniform(), self.field());
-                self.line(format!("    let {name} = {value}\n    {field} -= 0.2 * {name}"));
+                self.line(format!(
+                    "    let {name} = {value}\n    {field} -= 0.2 * {name}"
+                ));
                 self.add_uniform(name);
             }
             3 | 4 => self.local_field(),
@@ -94,20 +117,41 @@ impl Author {
 
     /// A value that is the same at every point, and about 1 at most.
     fn uniform(&mut self) -> String {
-        let value = if self.rng.bool() { self.read_field() } else { self.fitting(|author| author.expression(1)) };
+        let value = if self.rng.bool() {
+            self.read_field()
+        } else {
+            self.fitting(|author| author.expression(1))
+        };
         let (field, axis) = (self.field(), self.axis());
         let (name, range) = (self.names[axis], value.range(axis, self.sizes[axis]));
         let point: Vec<_> = (0..self.sizes.len())
-            .map(|axis| format!("{} = {}", self.names[axis], self.rng.i64(0..self.sizes[axis])))
+            .map(|axis| {
+                format!(
+                    "{} = {}",
+                    self.names[axis],
+                    self.rng.i64(0..self.sizes[axis])
+                )
+            })
             .collect();
-        let uniforms: Vec<_> =
-            self.tables.iter().filter(|table| table.axes == [false; 3] && !table.name.starts_with('w')).collect();
-        let known = self.rng.choice(uniforms).map_or("0.4".into(), |table| table.name.clone());
+        let uniforms: Vec<_> = self
+            .tables
+            .iter()
+            .filter(|table| table.axes == [false; 3] && !table.name.starts_with('w'))
+            .collect();
+        let known = self
+            .rng
+            .choice(uniforms)
+            .map_or("0.4".into(), |table| table.name.clone());
         match self.rng.u32(0..10) {
             0 => format!("mean({})", value.text),
             1 => format!("squash(sum({}))", value.text),
             2 => format!("max(abs({}))", value.text),
-            3 => format!("min(({})[{name} = {}..{}])", value.text, range.start, self.rng.i64(range.clone()) + 1),
+            3 => format!(
+                "min(({})[{name} = {}..{}])",
+                value.text,
+                range.start,
+                self.rng.i64(range.clone()) + 1
+            ),
             4 => format!("sqrt(mean(({field} - mean({field}))^2))"),
             5 => format!("({field})[{}]", point.join(", ")),
             _ => format!("cos(t + 3 * {known})"),
@@ -123,12 +167,23 @@ impl Author {
 
     fn set_scalar(&mut self) {
         let value = self.uniform();
-        let Some(scalar) = self.rng.choice(self.scalars.clone()).filter(|_| self.chance(0.8)) else {
+        let Some(scalar) = self
+            .rng
+            .choice(self.scalars.clone())
+            .filter(|_| self.chance(0.8))
+        else {
             let name = self.fresh("s");
             self.line(format!("    scalar {name} = {value}"));
             return self.add_scalar(name);
         };
-        let update = self.pick(&["= $", "= $", "+= 0.1 * $", "-= 0.1 * $", "*= squash($)", "/= 1 + abs($)"]);
+        let update = self.pick(&[
+            "= $",
+            "= $",
+            "+= 0.1 * $",
+            "-= 0.1 * $",
+            "*= squash($)",
+            "/= 1 + abs($)",
+        ]);
         self.line(format!("    {scalar} {}", update.replace('$', &value)));
     }
 
@@ -156,7 +211,10 @@ impl Author {
     }
 
     fn call(&mut self) {
-        let (field, other) = (self.field(), self.rng.choice(&self.fields).unwrap().name.clone());
+        let (field, other) = (
+            self.field(),
+            self.rng.choice(&self.fields).unwrap().name.clone(),
+        );
         let line = match self.rng.u32(0..4) {
             0 => format!("relax({field}, {})", self.uniform()),
             1 => format!("trade({field}, {other})"),
@@ -171,10 +229,20 @@ impl Author {
         let (along, has_room) = (self.names[axis], self.sizes[axis] > 2);
         let line = match self.rng.u32(0..5) {
             0 if has_room => format!("= 0.5 * ({name}[{along}+1] + {name}[{along}-1])"),
-            1 => format!("= [let a = {name}[(q + 1) % len({name})] in a - a^3 / 4 for q in 0..{}]", items.len()),
+            1 => format!(
+                "= [let a = {name}[(q + 1) % len({name})] in a - a^3 / 4 for q in 0..{}]",
+                items.len()
+            ),
             2 => format!("/= 1 + abs(max({name}[q] for q in 0..len({name})))"),
             3 => format!("[{along} = 0] += 0.1 * sin({name})"),
-            _ => format!("= [{}]", items.iter().map(|_| self.value().text).collect::<Vec<_>>().join(", ")),
+            _ => format!(
+                "= [{}]",
+                items
+                    .iter()
+                    .map(|_| self.value().text)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            ),
         };
         self.line(format!("    {name} {line}"));
     }
@@ -195,15 +263,21 @@ impl Author {
         let (counter, first) = (self.fresh("pass"), self.rng.i64(-2..=2));
         let passes = self.rng.i64(0..=if self.loops == 0 { 7 } else { 3 });
         self.loops += 1;
-        self.block(format!("    for {counter} in {first}..{} {{", first + passes), |author| {
-            let (name, field, axis) = (author.fresh("r"), author.field(), author.axis());
-            author.line(format!("    let {name} = {counter} / 9"));
-            author.add_uniform(name);
-            // A counter in an offset has the loop written out.
-            if author.chance(0.15) && author.sizes[axis] > 2 {
-                author.line(format!("    {field} = blend({field}, {field}[{} + {counter} % 2])", author.names[axis]));
-            }
-        });
+        self.block(
+            format!("    for {counter} in {first}..{} {{", first + passes),
+            |author| {
+                let (name, field, axis) = (author.fresh("r"), author.field(), author.axis());
+                author.line(format!("    let {name} = {counter} / 9"));
+                author.add_uniform(name);
+                // A counter in an offset has the loop written out.
+                if author.chance(0.15) && author.sizes[axis] > 2 {
+                    author.line(format!(
+                        "    {field} = blend({field}, {field}[{} + {counter} % 2])",
+                        author.names[axis]
+                    ));
+                }
+            },
+        );
         self.loops -= 1;
     }
 

@@ -14,12 +14,22 @@ pub struct Expression {
 
 impl Expression {
     pub fn plain(text: String) -> Expression {
-        Expression { text, uncovered: [None; 3], cost: 1 }
+        Expression {
+            text,
+            uncovered: [None; 3],
+            cost: 1,
+        }
     }
 
     pub fn read(field: &Field) -> Expression {
-        let uncovered = std::array::from_fn(|axis| (field.axes[axis] && !field.covered[axis]).then_some((0, 0)));
-        Expression { text: field.name.clone(), uncovered, cost: 1 }
+        let uncovered = std::array::from_fn(|axis| {
+            (field.axes[axis] && !field.covered[axis]).then_some((0, 0))
+        });
+        Expression {
+            text: field.name.clone(),
+            uncovered,
+            cost: 1,
+        }
     }
 
     /// Fills `$0`, `$1` and so on.
@@ -122,7 +132,11 @@ impl Author {
             8 if self.radius > 0 => self.derivative(),
             9..=11 => Expression::from_template(self.pick(UNARY), &[&self.expression(depth - 1)]),
             12..=13 => {
-                let parts = [self.condition(depth - 1), self.expression(depth - 1), self.expression(depth - 1)];
+                let parts = [
+                    self.condition(depth - 1),
+                    self.expression(depth - 1),
+                    self.expression(depth - 1),
+                ];
                 Expression::from_template("if $0 then $1 else $2", &parts.each_ref())
             }
             _ => {
@@ -135,9 +149,18 @@ impl Author {
     pub fn condition(&mut self, depth: u32) -> Expression {
         let (axis, other) = (self.axis_name(), self.axis_name());
         match self.rng.u32(0..9) {
-            0 => Expression::plain(format!("(({axis} + {other} + {}) % 2 == 0)", self.pick(&["0", "1", "t"]))),
-            1 => Expression::plain(format!("({axis} {} n{axis} / 2)", self.pick(&["<", ">=", "!="]))),
-            2 => Expression::plain(self.pick(&["(t % 3 == 1)", "(t < 4)", "(t >= 2 and t != 5)"]).into()),
+            0 => Expression::plain(format!(
+                "(({axis} + {other} + {}) % 2 == 0)",
+                self.pick(&["0", "1", "t"])
+            )),
+            1 => Expression::plain(format!(
+                "({axis} {} n{axis} / 2)",
+                self.pick(&["<", ">=", "!="])
+            )),
+            2 => Expression::plain(
+                self.pick(&["(t % 3 == 1)", "(t < 4)", "(t >= 2 and t != 5)"])
+                    .into(),
+            ),
             3 | 4 if depth > 0 => {
                 let parts = [self.condition(depth - 1), self.condition(depth - 1)];
                 Expression::from_template(
@@ -146,12 +169,21 @@ impl Author {
                 )
             }
             5 if self.radius > 0 && !self.conditions.is_empty() => {
-                let (named, offsets) = (self.rng.choice(&self.conditions).cloned().unwrap(), self.offsets());
+                let (named, offsets) = (
+                    self.rng.choice(&self.conditions).cloned().unwrap(),
+                    self.offsets(),
+                );
                 self.shift(&named, offsets)
             }
             _ => {
                 let parts = [self.expression(depth), self.leaf()];
-                let comparison = ["$0 < $1", "$0 <= $1", "$0 > 0.3", "$0 >= $1", "floor(2 * $0) == floor(2 * $1)"];
+                let comparison = [
+                    "$0 < $1",
+                    "$0 <= $1",
+                    "$0 > 0.3",
+                    "$0 >= $1",
+                    "floor(2 * $0) == floor(2 * $1)",
+                ];
                 Expression::from_template(self.pick(&comparison), &parts.each_ref())
             }
         }
@@ -162,7 +194,10 @@ impl Author {
         match self.rng.u32(0..24) {
             0 => Expression::plain(format!("{:.3}", self.rng.f64())),
             1 => Expression::plain(format!("({axis} / n{axis})")),
-            2 => Expression::plain(self.pick(&["sin(0.7 * t)", "(1 / (1 + t))", "exp(-t / 5)", "(t % 2)"]).into()),
+            2 => Expression::plain(
+                self.pick(&["sin(0.7 * t)", "(1 / (1 + t))", "exp(-t / 5)", "(t % 2)"])
+                    .into(),
+            ),
             3 => Expression::plain(format!("cos({axis} - 0.3 * t)")),
             4..=6 if !self.tables.is_empty() => self.table(),
             7 | 8 if self.radius > 0 && self.fixed_reads => self.fixed_read(),
@@ -170,7 +205,11 @@ impl Author {
                 // Further than a vector is wide, and often than the grid.
                 let (field, axis, by) = (self.read_field(), self.axis(), self.rng.i64(-35..=35));
                 let far = self.shift(&field, Author::along(axis, by));
-                if far.range(axis, self.sizes[axis]).is_empty() { field } else { far }
+                if far.range(axis, self.sizes[axis]).is_empty() {
+                    field
+                } else {
+                    far
+                }
             }
             9..=16 if self.radius > 0 => {
                 let (base, offsets) = (self.base(), self.offsets());
@@ -186,15 +225,26 @@ impl Author {
             return self.scaled_read();
         }
         if self.radius > 0 && !self.lets.is_empty() && self.rng.bool() {
-            return self.rng.choice(self.lets.iter().rev().take(3)).cloned().unwrap();
+            return self
+                .rng
+                .choice(self.lets.iter().rev().take(3))
+                .cloned()
+                .unwrap();
         }
         self.read_field()
     }
 
     pub fn table(&mut self) -> Expression {
         let table = self.rng.choice(&self.tables).cloned().unwrap();
-        let offsets = if self.rng.bool() { self.offsets() } else { [0; 3] };
-        self.shift(&Expression::read(&table), std::array::from_fn(|axis| offsets[axis] * i64::from(table.axes[axis])))
+        let offsets = if self.rng.bool() {
+            self.offsets()
+        } else {
+            [0; 3]
+        };
+        self.shift(
+            &Expression::read(&table),
+            std::array::from_fn(|axis| offsets[axis] * i64::from(table.axes[axis])),
+        )
     }
 
     fn fixed_read(&mut self) -> Expression {
@@ -218,10 +268,12 @@ impl Author {
 
     fn offsets(&mut self) -> [i64; 3] {
         let (main, diagonal) = (self.axis(), self.chance(0.3));
-        std::array::from_fn(|axis| match axis < self.sizes.len() && (diagonal || axis == main) {
-            true => self.rng.i64(-self.radius..=self.radius),
-            false => 0,
-        })
+        std::array::from_fn(
+            |axis| match axis < self.sizes.len() && (diagonal || axis == main) {
+                true => self.rng.i64(-self.radius..=self.radius),
+                false => 0,
+            },
+        )
     }
 
     pub fn shift(&mut self, inner: &Expression, offsets: [i64; 3]) -> Expression {
@@ -234,7 +286,11 @@ impl Author {
         }
         self.rng.shuffle(&mut indices);
         // Parentheses keep a second shift from following the first.
-        let operand = if inner.text.ends_with(']') { format!("({})", inner.text) } else { inner.text.clone() };
+        let operand = if inner.text.ends_with(']') {
+            format!("({})", inner.text)
+        } else {
+            inner.text.clone()
+        };
         let mut shifted = Expression::plain(format!("{operand}[{}]", indices.join(", ")));
         shifted.absorb(inner, offsets);
         shifted
@@ -251,9 +307,16 @@ impl Author {
     }
 
     pub fn stencil_of(&mut self, base: &Expression) -> Expression {
-        let (rank, radius) = (self.sizes.len(), self.rng.i64(self.radius.min(1)..=self.radius));
+        let (rank, radius) = (
+            self.sizes.len(),
+            self.rng.i64(self.radius.min(1)..=self.radius),
+        );
         let star = |axes: std::ops::Range<usize>, lo: i64, hi: i64| -> Vec<[i64; 3]> {
-            let arms = axes.flat_map(|axis| (lo..=hi).filter(|&by| by != 0).map(move |by| Author::along(axis, by)));
+            let arms = axes.flat_map(|axis| {
+                (lo..=hi)
+                    .filter(|&by| by != 0)
+                    .map(move |by| Author::along(axis, by))
+            });
             arms.chain([[0; 3]]).collect()
         };
         let line = self.axis();
@@ -262,17 +325,34 @@ impl Author {
             1 => star(0..rank, 0, radius),
             2 => star(line..line + 1, -radius, radius),
             3 => (0..1 << rank)
-                .map(|corner| std::array::from_fn(|axis| if axis < rank { (corner >> axis & 1) * 2 - 1 } else { 0 }))
+                .map(|corner| {
+                    std::array::from_fn(|axis| {
+                        if axis < rank {
+                            (corner >> axis & 1) * 2 - 1
+                        } else {
+                            0
+                        }
+                    })
+                })
                 .map(|corner: [i64; 3]| corner.map(|side| side * radius))
                 .collect(),
             4 if radius > 0 => (0..3_i64.pow(rank as u32))
                 .map(|cell| {
-                    std::array::from_fn(|axis| if axis < rank { cell / 3_i64.pow(axis as u32) % 3 - 1 } else { 0 })
+                    std::array::from_fn(|axis| {
+                        if axis < rank {
+                            cell / 3_i64.pow(axis as u32) % 3 - 1
+                        } else {
+                            0
+                        }
+                    })
                 })
                 .collect(),
             _ => star(0..rank, -radius, radius),
         };
-        let terms: Vec<Expression> = points.into_iter().map(|offsets| self.shift(base, offsets)).collect();
+        let terms: Vec<Expression> = points
+            .into_iter()
+            .map(|offsets| self.shift(base, offsets))
+            .collect();
         self.weighted_sum(&terms)
     }
 
@@ -280,24 +360,55 @@ impl Author {
         let (share, uniform) = (1.0 / terms.len() as f64, self.chance(0.4));
         let mut sum = Expression::plain(String::new());
         for (index, term) in terms.iter().enumerate() {
-            let sign = if index == 0 { "" } else { self.pick(&[" + ", " + ", " + ", " + ", " - "]) };
-            let weight = if uniform { String::new() } else { format!("{:.4} * ", share * (0.5 + self.rng.f64())) };
+            let sign = if index == 0 {
+                ""
+            } else {
+                self.pick(&[" + ", " + ", " + ", " + ", " - "])
+            };
+            let weight = if uniform {
+                String::new()
+            } else {
+                format!("{:.4} * ", share * (0.5 + self.rng.f64()))
+            };
             sum.text += &format!("{sign}{weight}{}", term.text);
             sum.absorb(term, [0; 3]);
         }
-        sum.text = if uniform { format!("({share:.4} * ({}))", sum.text) } else { format!("({})", sum.text) };
+        sum.text = if uniform {
+            format!("({share:.4} * ({}))", sum.text)
+        } else {
+            format!("({})", sum.text)
+        };
         sum
     }
 
     pub fn derivative(&mut self) -> Expression {
-        let (base, axis, radius) = (self.base(), self.axis(), self.rng.i64(1..=self.radius.max(1)));
+        let (base, axis, radius) = (
+            self.base(),
+            self.axis(),
+            self.rng.i64(1..=self.radius.max(1)),
+        );
         let (text, name) = (&base.text, self.names[axis]);
         let (text, axes) = match self.rng.u32(0..5) {
-            0 => (format!("(0.4 * diff({text}, {name}, 1, {radius}))"), axis..axis + 1),
-            1 => (format!("(0.15 * diff({text}, {name}, 2, {radius}))"), axis..axis + 1),
-            2 => (format!("(sum({text}[{name}+r] - {text}[{name}-r] for r in 1..={radius}) / 8)"), axis..axis + 1),
-            3 if radius == 1 => (format!("filter({text}, {name}, taps[{}])", self.rng.u32(0..2)), axis..axis + 1),
-            _ => (format!("(0.05 * laplace({text}, {radius}))"), 0..self.sizes.len()),
+            0 => (
+                format!("(0.4 * diff({text}, {name}, 1, {radius}))"),
+                axis..axis + 1,
+            ),
+            1 => (
+                format!("(0.15 * diff({text}, {name}, 2, {radius}))"),
+                axis..axis + 1,
+            ),
+            2 => (
+                format!("(sum({text}[{name}+r] - {text}[{name}-r] for r in 1..={radius}) / 8)"),
+                axis..axis + 1,
+            ),
+            3 if radius == 1 => (
+                format!("filter({text}, {name}, taps[{}])", self.rng.u32(0..2)),
+                axis..axis + 1,
+            ),
+            _ => (
+                format!("(0.05 * laplace({text}, {radius}))"),
+                0..self.sizes.len(),
+            ),
         };
         let mut derivative = Expression::plain(text);
         for axis in axes {
@@ -309,13 +420,21 @@ impl Author {
     /// Uses many values before and after their sum, so that they cannot all stay in registers.
     pub fn wide(&mut self) -> Expression {
         let parts: Vec<Expression> = (0..self.rng.usize(14..40))
-            .map(|_| Expression::from_template(self.pick(&BINARY[..6]), &[&self.leaf(), &self.leaf()]))
+            .map(|_| {
+                Expression::from_template(self.pick(&BINARY[..6]), &[&self.leaf(), &self.leaf()])
+            })
             .collect();
         let sum = self.weighted_sum(&parts);
         let sum = self.name(sum);
-        let terms: Vec<Expression> =
-            parts.iter().rev().map(|part| Expression::from_template("$0 * (1 - $1)", &[part, &sum])).collect();
+        let terms: Vec<Expression> = parts
+            .iter()
+            .rev()
+            .map(|part| Expression::from_template("$0 * (1 - $1)", &[part, &sum]))
+            .collect();
         // The sum is computed once, though it is counted once for each term.
-        Expression { cost: 4 * sum.cost, ..self.weighted_sum(&terms) }
+        Expression {
+            cost: 4 * sum.cost,
+            ..self.weighted_sum(&terms)
+        }
     }
 }

@@ -36,9 +36,19 @@ impl Scale {
 
     fn text(self, axis: &str) -> String {
         match self {
-            Scale { times: 1, plus, over: 1 } => format!("{axis}{plus:+}"),
-            Scale { times, plus, over: 1 } => format!("{times}*{axis}{plus:+}"),
-            Scale { plus, over, .. } if plus % over == 0 => format!("floor({axis}/{over}){:+}", plus / over),
+            Scale {
+                times: 1,
+                plus,
+                over: 1,
+            } => format!("{axis}{plus:+}"),
+            Scale {
+                times,
+                plus,
+                over: 1,
+            } => format!("{times}*{axis}{plus:+}"),
+            Scale { plus, over, .. } if plus % over == 0 => {
+                format!("floor({axis}/{over}){:+}", plus / over)
+            }
             Scale { plus, over, .. } => format!("floor(({axis}{plus:+})/{over})"),
         }
     }
@@ -48,13 +58,23 @@ impl Author {
     pub fn declare_levels(&mut self) {
         for _ in 0..self.rng.usize(1..=2) {
             let sizes = self.other_sizes();
-            self.levels.push(Level { sizes, ..Level::default() });
+            self.levels.push(Level {
+                sizes,
+                ..Level::default()
+            });
             let level = self.levels.len() - 1;
             self.exchange(level);
             self.declare_fields();
             if self.chance(0.4) {
-                let (name, value) = (self.fresh("f"), self.fitting(|author| author.scaled_from(level)));
-                let axes = if self.rng.bool() { self.own_sizes() } else { String::new() };
+                let (name, value) = (
+                    self.fresh("f"),
+                    self.fitting(|author| author.scaled_from(level)),
+                );
+                let axes = if self.rng.bool() {
+                    self.own_sizes()
+                } else {
+                    String::new()
+                };
                 self.line(format!("field {name}{axes} = {}", value.text));
                 self.add_field(name);
             }
@@ -94,7 +114,12 @@ impl Author {
     /// Meanwhile `level` stands for the one that it came from. What it declares there is forgotten.
     fn on_level<T>(&mut self, level: usize, work: impl FnOnce(&mut Author) -> T) -> T {
         let kept = self.levels[level].clone();
-        let uniforms: Vec<_> = self.tables.iter().filter(|table| table.axes == [false; 3]).cloned().collect();
+        let uniforms: Vec<_> = self
+            .tables
+            .iter()
+            .filter(|table| table.axes == [false; 3])
+            .cloned()
+            .collect();
         self.exchange(level);
         self.tables.extend(uniforms);
         let result = work(self);
@@ -105,7 +130,11 @@ impl Author {
 
     /// An axis in the declaration of a field or a table. A staggered one has a point more.
     pub fn sized_axis(&mut self, axis: usize) -> String {
-        let more = if self.chance(0.25) { self.pick(&[1, 1, 1, 2]) } else { 0 };
+        let more = if self.chance(0.25) {
+            self.pick(&[1, 1, 1, 2])
+        } else {
+            0
+        };
         format!("{} = {}", self.names[axis], self.sizes[axis] + more)
     }
 
@@ -114,7 +143,13 @@ impl Author {
         if !self.several_grids {
             return String::new();
         }
-        format!("[{}]", (0..self.sizes.len()).map(|axis| self.sized_axis(axis)).collect::<Vec<_>>().join(", "))
+        format!(
+            "[{}]",
+            (0..self.sizes.len())
+                .map(|axis| self.sized_axis(axis))
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     }
 
     /// A read with factors or divisors, of any level.
@@ -144,7 +179,11 @@ impl Author {
         for (axis, &size) in sizes.iter().enumerate() {
             let ratio = |a: i64, b: i64| ((a + b / 2) / b).clamp(1, 8);
             let (own, plus) = (self.sizes[axis], self.pick(&[0, 0, 0, 1, 1, -1, 2, -3]));
-            let fitting = Scale { times: ratio(size, own), plus, over: ratio(own, size) };
+            let fitting = Scale {
+                times: ratio(size, own),
+                plus,
+                over: ratio(own, size),
+            };
             let scales = match self.chance(0.1) {
                 true => vec![self.any_scale(), self.any_scale()],
                 false => vec![fitting],
@@ -157,13 +196,32 @@ impl Author {
                 (-first_at(-least), own - first_at(size - most))
             });
         }
-        let outer = if outer.is_empty() { String::new() } else { format!("[{}]", outer.join(", ")) };
-        Expression { text: format!("(({})[{}]{outer})", value.text, inner.join(", ")), ..value }
+        let outer = if outer.is_empty() {
+            String::new()
+        } else {
+            format!("[{}]", outer.join(", "))
+        };
+        Expression {
+            text: format!("(({})[{}]{outer})", value.text, inner.join(", ")),
+            ..value
+        }
     }
 
     fn any_scale(&mut self) -> Scale {
         let (ratio, plus) = (self.pick(&[1, 2, 2, 3, 4, 5, 8]), self.rng.i64(-2..=2));
-        if self.rng.bool() { Scale { times: ratio, plus, over: 1 } } else { Scale { times: 1, plus, over: ratio } }
+        if self.rng.bool() {
+            Scale {
+                times: ratio,
+                plus,
+                over: 1,
+            }
+        } else {
+            Scale {
+                times: 1,
+                plus,
+                over: ratio,
+            }
+        }
     }
 
     /// Takes values to another level, works there, and brings a correction back, as a multigrid cycle does.
@@ -171,9 +229,16 @@ impl Author {
         let is_local = self.chance(0.4);
         if is_local {
             let sizes = self.other_sizes();
-            self.levels.push(Level { sizes, ..Level::default() });
+            self.levels.push(Level {
+                sizes,
+                ..Level::default()
+            });
         }
-        let level = if is_local { self.levels.len() - 1 } else { self.rng.usize(..self.levels.len()) };
+        let level = if is_local {
+            self.levels.len() - 1
+        } else {
+            self.rng.usize(..self.levels.len())
+        };
         self.visits += 1;
         let fields = self.on_level(level, |author| {
             let value = author.scaled_from(level);
@@ -191,13 +256,20 @@ impl Author {
         let correction = self.fitting(|author| author.scaled_from(level));
         self.assign(&correction);
         self.levels[level].fields = kept;
-        self.levels.truncate(self.levels.len() - usize::from(is_local));
+        self.levels
+            .truncate(self.levels.len() - usize::from(is_local));
     }
 
     fn declare_local_level(&mut self, value: &Expression) {
         let ([first, second], axes) = ([(); 2].map(|()| self.fresh("local")), self.own_sizes());
-        let start = if self.is_readable(value) { &value.text } else { "0.5" };
-        self.line(format!("    field {first}{axes} = {start}\n    field {second} = zeros({first})"));
+        let start = if self.is_readable(value) {
+            &value.text
+        } else {
+            "0.5"
+        };
+        self.line(format!(
+            "    field {first}{axes} = {start}\n    field {second} = zeros({first})"
+        ));
         self.add_field(first);
         self.add_field(second);
     }

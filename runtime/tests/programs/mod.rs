@@ -16,8 +16,13 @@ use stencilc_compiler::diagnostic::Diagnostic;
 /// Errors that depend on sizes and positions which the author does not follow. It then tries again.
 const BAD_LUCK: [&str; 2] = ["first image", "cannot be read at"];
 /// The same where fields differ in size.
-const BAD_LUCK_WITH_SIZES: [&str; 5] =
-    ["covers no point", "is outside", "at most 64", "not one of its axes", "nested scales"];
+const BAD_LUCK_WITH_SIZES: [&str; 5] = [
+    "covers no point",
+    "is outside",
+    "at most 64",
+    "not one of its axes",
+    "nested scales",
+];
 
 const MAX_ATTEMPTS: u64 = 1000;
 
@@ -33,14 +38,21 @@ pub fn draw(seed: u64) -> String {
         match check(&source, &Overrides::default()) {
             Ok(checked) if size::is_small(&checked.program) => return source,
             Ok(_) => {}
-            Err(errors) => assert!(errors.iter().any(is_unlucky), "seed {seed}: {errors:?}\n{source}"),
+            Err(errors) => assert!(
+                errors.iter().any(is_unlucky),
+                "seed {seed}: {errors:?}\n{source}"
+            ),
         }
     }
     panic!("seed {seed} gives no program in {MAX_ATTEMPTS} attempts")
 }
 
 fn draft(seed: u64, several_grids: bool) -> String {
-    let mut author = Author { rng: Rng::with_seed(seed), several_grids, ..Author::default() };
+    let mut author = Author {
+        rng: Rng::with_seed(seed),
+        several_grids,
+        ..Author::default()
+    };
     author.terse_share = author.pick(&[0.0, 0.0, 0.2, 0.9]);
     author.structured = author.chance(0.5);
     author.sweeps = author.structured && seed.is_multiple_of(2);
@@ -146,8 +158,13 @@ impl Author {
 
     fn declare_grid(&mut self) {
         let rank = self.pick(&[1, 2, 2, 2, 3, 3]);
-        self.names =
-            self.pick(&[["z", "y", "x"], ["z", "y", "x"], ["x", "y", "z"], ["i", "j", "k"]])[3 - rank..].into();
+        self.names = self.pick(&[
+            ["z", "y", "x"],
+            ["z", "y", "x"],
+            ["x", "y", "z"],
+            ["i", "j", "k"],
+        ])[3 - rank..]
+            .into();
         for axis in 0..rank {
             let contiguous = axis == rank - 1;
             let most = [400, 45, if contiguous { 37 } else { 22 }][rank - 1];
@@ -155,21 +172,33 @@ impl Author {
                 _ if self.regular => self.rng.i64(most / 2..=most),
                 0 | 1 => self.rng.i64(1..=4),
                 2..=5 if contiguous => {
-                    self.pick(&[4, 8, 16, 32]) * if rank == 1 { 4 } else { 1 } + self.rng.i64(-1..=4)
+                    self.pick(&[4, 8, 16, 32]) * if rank == 1 { 4 } else { 1 }
+                        + self.rng.i64(-1..=4)
                 }
                 _ => self.rng.i64(5..=most * 2 / 3),
             };
             self.sizes.push(size);
         }
-        self.radius = if self.regular { self.pick(&[1, 1, 1, 2]) } else { self.pick(&[1, 1, 2, 2, 3, 4]) };
+        self.radius = if self.regular {
+            self.pick(&[1, 1, 1, 2])
+        } else {
+            self.pick(&[1, 1, 2, 2, 3, 4])
+        };
         self.fixed_reads = !self.regular && self.chance(0.4);
         self.far_reads = !self.regular && self.chance(0.4);
 
         let precision = self.pick(&["f32", "f64"]);
         let steps = self.rng.u32(if self.regular { 4..=14 } else { 0..=14 });
-        let axes: Vec<String> =
-            self.names.iter().zip(&self.sizes).map(|(name, size)| format!("{name} = {size}")).collect();
-        self.line(format!("precision {precision}\ngrid {}\nsteps {steps}\n{PRELUDE}", axes.join(", ")));
+        let axes: Vec<String> = self
+            .names
+            .iter()
+            .zip(&self.sizes)
+            .map(|(name, size)| format!("{name} = {size}"))
+            .collect();
+        self.line(format!(
+            "precision {precision}\ngrid {}\nsteps {steps}\n{PRELUDE}",
+            axes.join(", ")
+        ));
     }
 
     fn declare_fields(&mut self) {
@@ -189,8 +218,11 @@ impl Author {
             };
             let axes = self.own_sizes();
             self.line(format!("field {name}{axes} = {start}"));
-            let mut field =
-                Field { name, axes: std::array::from_fn(|axis| axis < self.sizes.len()), covered: [false; 3] };
+            let mut field = Field {
+                name,
+                axes: std::array::from_fn(|axis| axis < self.sizes.len()),
+                covered: [false; 3],
+            };
             if self.chance(boundary_odds) {
                 self.declare_boundary(&mut field, shared_mode);
             }
@@ -202,7 +234,15 @@ impl Author {
         if self.structured && self.rng.bool() {
             return self.pick(&blocks::WALLS);
         }
-        self.pick(&["periodic", "periodic", "nearest", "reflect", "mirror", "constant(0)", "constant(-0.375)"])
+        self.pick(&[
+            "periodic",
+            "periodic",
+            "nearest",
+            "reflect",
+            "mirror",
+            "constant(0)",
+            "constant(-0.375)",
+        ])
     }
 
     fn declare_boundary(&mut self, field: &mut Field, shared_mode: Option<&'static str>) {
@@ -215,7 +255,10 @@ impl Author {
         for axis in 0..3 {
             if field.axes[axis] && self.chance(0.8) {
                 let mode = self.boundary_mode();
-                self.line(format!("boundary {} along {}: {mode}", field.name, self.names[axis]));
+                self.line(format!(
+                    "boundary {} along {}: {mode}",
+                    field.name, self.names[axis]
+                ));
                 field.covered[axis] = !mode.contains("none");
             }
         }
@@ -223,13 +266,21 @@ impl Author {
 
     fn declare_tables(&mut self) {
         for _ in 0..self.pick(&[0, 0, 1, 2, 3]) {
-            let axes: [bool; 3] = std::array::from_fn(|axis| axis < self.sizes.len() && self.rng.bool());
-            let mut dimensions: Vec<&str> = (0..3).filter(|&axis| axes[axis]).map(|axis| self.names[axis]).collect();
+            let axes: [bool; 3] =
+                std::array::from_fn(|axis| axis < self.sizes.len() && self.rng.bool());
+            let mut dimensions: Vec<&str> = (0..3)
+                .filter(|&axis| axes[axis])
+                .map(|axis| self.names[axis])
+                .collect();
             if dimensions.is_empty() || self.chance(0.2) {
                 dimensions.push("t");
             }
             self.rng.shuffle(&mut dimensions);
-            let mut table = Field { name: self.fresh("w"), axes, covered: [false; 3] };
+            let mut table = Field {
+                name: self.fresh("w"),
+                axes,
+                covered: [false; 3],
+            };
             let start = match self.rng.bool() {
                 _ if axes == self.fields[0].axes && dimensions.contains(&"t") => {
                     format!("{} * cos(t)", self.fields[0].name)
@@ -242,7 +293,11 @@ impl Author {
                 _ => name.to_string(),
             };
             let dimensions: Vec<_> = dimensions.iter().map(sized).collect();
-            self.line(format!("field {}[{}] = {start}", table.name, dimensions.join(", ")));
+            self.line(format!(
+                "field {}[{}] = {start}",
+                table.name,
+                dimensions.join(", ")
+            ));
             if axes.contains(&true) && self.chance(0.4) {
                 self.declare_boundary(&mut table, None);
             }
@@ -257,7 +312,12 @@ impl Author {
                 let position = match positions.last() {
                     // Points that share corners must be added in order.
                     Some(last) if self.chance(0.2) => last.clone(),
-                    _ => self.sizes.clone().into_iter().map(|size| self.position(size)).collect(),
+                    _ => self
+                        .sizes
+                        .clone()
+                        .into_iter()
+                        .map(|size| self.position(size))
+                        .collect(),
                 };
                 positions.push(position);
             }
@@ -267,7 +327,10 @@ impl Author {
                 "" => self.pick(&["0.25", "0.3 / (1 + $)"]).replace('$', &name),
                 dimensions => {
                     let (table, dimensions) = (self.fresh("gain"), dimensions.replace('$', &name));
-                    self.line(format!("field {table}[{dimensions}] = 0.3 * cos({})", dimensions.replace(',', " +")));
+                    self.line(format!(
+                        "field {table}[{dimensions}] = 0.3 * cos({})",
+                        dimensions.replace(',', " +")
+                    ));
                     table
                 }
             };
@@ -286,7 +349,11 @@ impl Author {
 
     fn write_step(&mut self) {
         self.line("step {".into());
-        let count = if self.regular { self.rng.usize(1..=3) } else { self.rng.usize(1..=7) };
+        let count = if self.regular {
+            self.rng.usize(1..=3)
+        } else {
+            self.rng.usize(1..=7)
+        };
         self.statements(count);
         if self.fields.len() >= 14 {
             self.mix_all_fields();
@@ -295,8 +362,15 @@ impl Author {
         if !self.scalar_records.is_empty() && self.chance(0.5) {
             let record = self.rng.choice(&self.scalar_records).cloned().unwrap();
             let (limit, step) = (self.rng.f64(), self.rng.u32(1..10));
-            let condition = self.pick(&["abs($) < #", "abs($) > # and t > 1", "$ < 9 and t >= @", "$ > # or t == @"]);
-            let condition = condition.replace('#', &format!("{limit:.2}")).replace('@', &step.to_string());
+            let condition = self.pick(&[
+                "abs($) < #",
+                "abs($) > # and t > 1",
+                "$ < 9 and t >= @",
+                "$ > # or t == @",
+            ]);
+            let condition = condition
+                .replace('#', &format!("{limit:.2}"))
+                .replace('@', &step.to_string());
             self.line(format!("until {}", condition.replace('$', &record)));
         }
     }
@@ -356,7 +430,10 @@ impl Author {
     }
 
     fn is_readable(&self, value: &Expression) -> bool {
-        self.sizes.iter().enumerate().all(|(axis, &size)| !value.range(axis, size).is_empty())
+        self.sizes
+            .iter()
+            .enumerate()
+            .all(|(axis, &size)| !value.range(axis, size).is_empty())
     }
 
     fn without_shifts(&mut self, depth: u32) -> Expression {
@@ -386,7 +463,11 @@ impl Author {
     }
 
     fn read_field(&mut self) -> Expression {
-        let index = if self.chance(0.6) { self.focus } else { self.rng.usize(..self.fields.len()) };
+        let index = if self.chance(0.6) {
+            self.focus
+        } else {
+            self.rng.usize(..self.fields.len())
+        };
         Expression::read(&self.fields[index])
     }
 
@@ -394,7 +475,10 @@ impl Author {
     fn name(&mut self, value: Expression) -> Expression {
         let name = self.fresh("g");
         self.line(format!("    let {name} = {}", value.text));
-        self.lets.push(Expression { text: name, ..value });
+        self.lets.push(Expression {
+            text: name,
+            ..value
+        });
         self.lets[self.lets.len() - 1].clone()
     }
 
@@ -402,9 +486,16 @@ impl Author {
         if self.chance(0.25) {
             let (condition, name) = (self.condition(1), self.fresh("c"));
             self.line(format!("    let {name} = {}", condition.text));
-            self.conditions.push(Expression { text: name, ..condition });
+            self.conditions.push(Expression {
+                text: name,
+                ..condition
+            });
         } else {
-            let value = if self.rng.bool() { self.base() } else { self.value() };
+            let value = if self.rng.bool() {
+                self.base()
+            } else {
+                self.value()
+            };
             self.name(value);
         }
         self.update();
@@ -416,7 +507,11 @@ impl Author {
     }
 
     fn assign(&mut self, value: &Expression) {
-        let region = if self.chance(if self.regular { 0.1 } else { 0.3 }) { self.region(value) } else { String::new() };
+        let region = if self.chance(if self.regular { 0.1 } else { 0.3 }) {
+            self.region(value)
+        } else {
+            String::new()
+        };
         let (field, value) = (self.field(), &value.text);
         let update = match self.rng.u32(0..8) {
             0 | 1 => format!("+= 0.5 * ({value} - {field})"),
@@ -455,7 +550,11 @@ impl Author {
         let (field, axis) = (self.field(), self.axis());
         let (name, last) = (self.names[axis], self.sizes[axis] - 1);
         for (at, inward) in [(0, 1), (last, -1)] {
-            let source = if self.chance(0.7) { field.clone() } else { self.field() };
+            let source = if self.chance(0.7) {
+                field.clone()
+            } else {
+                self.field()
+            };
             let value = match self.rng.u32(0..5) {
                 _ if last == 0 => format!("0.5 * {source}"),
                 0 => "0.5 * sin(t)".into(),
@@ -472,12 +571,22 @@ impl Author {
 
     fn leapfrog(&mut self) {
         let (now, force) = (self.field(), self.value());
-        let old = self.rng.choice(self.fields.iter().filter(|field| field.name != now).collect::<Vec<_>>());
+        let old = self.rng.choice(
+            self.fields
+                .iter()
+                .filter(|field| field.name != now)
+                .collect::<Vec<_>>(),
+        );
         let old = old.map_or(now.clone(), |field| field.name.clone());
         let text = format!("0.9 * {now} - 0.5 * {old} + 0.4 * {}", force.text);
         let mut next = Expression { text, ..force };
-        for field in self.fields.iter().filter(|field| field.name == now || field.name == old) {
-            next.uncovered = Expression::from_template("$0 $1", &[&next, &Expression::read(field)]).uncovered;
+        for field in self
+            .fields
+            .iter()
+            .filter(|field| field.name == now || field.name == old)
+        {
+            next.uncovered =
+                Expression::from_template("$0 $1", &[&next, &Expression::read(field)]).uncovered;
         }
         let next = self.name(next).text;
         self.line(format!("    {old} = {now}\n    {now} = {next}"));
@@ -515,7 +624,10 @@ impl Author {
         for _ in 0..self.rng.u32(2..=if self.regular { 2 } else { 4 }) {
             let next = self.fitting(|author| {
                 let slope = author.stencil_of(&stage);
-                Expression::from_template(author.pick(&["0.5 * ($0 + $1)", "$1", "blend($1, $0^2)"]), &[&start, &slope])
+                Expression::from_template(
+                    author.pick(&["0.5 * ($0 + $1)", "$1", "blend($1, $0^2)"]),
+                    &[&start, &slope],
+                )
             });
             stage = self.name(next);
         }
@@ -527,14 +639,19 @@ impl Author {
         let mut terms = Vec::new();
         for field in self.fields.clone() {
             let value = self.fitting(|author| {
-                let offsets =
-                    std::array::from_fn(|axis| i64::from(axis < author.sizes.len() && author.sizes[axis] > 4));
+                let offsets = std::array::from_fn(|axis| {
+                    i64::from(axis < author.sizes.len() && author.sizes[axis] > 4)
+                });
                 let offsets = offsets.map(|reach: i64| author.rng.i64(-reach..=reach));
                 author.shift(&Expression::read(&field), offsets)
             });
             terms.push(self.name(value).text);
         }
-        self.line(format!("    let centre = ({}) / {}", terms.join(" + "), terms.len()));
+        self.line(format!(
+            "    let centre = ({}) / {}",
+            terms.join(" + "),
+            terms.len()
+        ));
         for (field, term) in self.fields.clone().iter().zip(&terms) {
             self.line(format!("    {} = blend({term}, centre)", field.name));
         }
@@ -547,14 +664,23 @@ impl Author {
     fn use_points(&mut self) {
         let PointSet { name: set, weight } = self.rng.choice(&self.point_sets).unwrap();
         let (set, weight, field) = (set.clone(), weight.clone(), self.field());
-        let value =
-            if self.structured && self.rng.bool() { self.fitting(Author::stencil) } else { self.without_shifts(1) };
+        let value = if self.structured && self.rng.bool() {
+            self.fitting(Author::stencil)
+        } else {
+            self.without_shifts(1)
+        };
         let (value, period) = (value.text, self.period());
         let line = match self.rng.u32(0..if self.depth == 0 { 5 } else { 3 }) {
             0 => format!("{field}[@{set}] += {weight} * sin(1 + t)"),
-            1 | 2 => format!("{field}[@{set}] {} {weight} * {value}", self.pick(&["+=", "-="])),
+            1 | 2 => format!(
+                "{field}[@{set}] {} {weight} * {value}",
+                self.pick(&["+=", "-="])
+            ),
             3 => format!("record {} = {field}[@{set}]{period}", self.fresh("trace")),
-            _ => format!("record {} = ({field} + {weight} * {value})[@{set}]{period}", self.fresh("trace")),
+            _ => format!(
+                "record {} = ({field} + {weight} * {value})[@{set}]{period}",
+                self.fresh("trace")
+            ),
         };
         self.line(format!("    {line}"));
     }
@@ -566,7 +692,13 @@ impl Author {
         };
         let (field, axis, period) = (self.field(), self.axis(), self.period());
         let point: Vec<String> = (0..self.sizes.len())
-            .map(|axis| format!("{} = {}", self.names[axis], self.rng.i64(0..self.sizes[axis])))
+            .map(|axis| {
+                format!(
+                    "{} = {}",
+                    self.names[axis],
+                    self.rng.i64(0..self.sizes[axis])
+                )
+            })
             .collect();
         let (prefix, formula) = match self.rng.u32(0..8) {
             0 => ("sum", format!("sum({value})")),

@@ -21,7 +21,10 @@ fn measure(program: &Program) -> (usize, f64) {
     let program = fix(program.clone(), Mode::default());
     let mut operations = 0;
     let mut work = 0.0;
-    let mut blocks = vec![Block { entries: program.steps.unwrap_or(1) as f64, ordered_axes: Vec::new() }];
+    let mut blocks = vec![Block {
+        entries: program.steps.unwrap_or(1) as f64,
+        ordered_axes: Vec::new(),
+    }];
     for statement in &program.statements {
         let mut block = blocks.last().expect("the step is open").clone();
         match statement {
@@ -38,9 +41,14 @@ fn measure(program: &Program) -> (usize, f64) {
             Statement::OnGrid(operation) => {
                 let count = program.graph.below_all(&[operation.value()]).len();
                 let region = operation.covered();
-                let planes: i64 = block.ordered_axes.iter().map(|&axis| region.extent()[axis]).product();
+                let planes: i64 = block
+                    .ordered_axes
+                    .iter()
+                    .map(|&axis| region.extent()[axis])
+                    .product();
                 operations += count;
-                work += block.entries * count as f64 * (region.volume() + START_COST * planes as f64);
+                work +=
+                    block.entries * count as f64 * (region.volume() + START_COST * planes as f64);
             }
             _ => {}
         }

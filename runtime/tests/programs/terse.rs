@@ -7,8 +7,17 @@
 use super::Author;
 use super::expression::Expression;
 
-const VALUES: [&str; 9] =
-    ["$0", "$0", "$0", "0.5", "-$0", "$0 * $1", "0.5 * ($0 + $1)", "0.5 * $0 + 0.25 * ($1 + $2)", "$0 + 0 * $1"];
+const VALUES: [&str; 9] = [
+    "$0",
+    "$0",
+    "$0",
+    "0.5",
+    "-$0",
+    "$0 * $1",
+    "0.5 * ($0 + $1)",
+    "0.5 * $0 + 0.25 * ($1 + $2)",
+    "$0 + 0 * $1",
+];
 
 impl Author {
     pub fn terse_statements(&mut self) {
@@ -21,7 +30,10 @@ impl Author {
             match self.rng.u32(0..10) {
                 0 | 1 => self.terse_local(&value),
                 2 => self.assign(&value),
-                _ => self.line(format!("    {} = {}", self.fields[self.focus].name, value.text)),
+                _ => self.line(format!(
+                    "    {} = {}",
+                    self.fields[self.focus].name, value.text
+                )),
             }
         }
     }

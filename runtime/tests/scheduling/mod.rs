@@ -21,7 +21,10 @@ fn whole_question(program: &Program) -> Question {
     let mut by = Vec::new();
     for &declared in &program.start_order {
         let (is_named, is_result) = match declared {
-            Declared::Field(id) => (!program.fields[id].name.contains('.'), !program.fields[id].has(Dimension::Time)),
+            Declared::Field(id) => (
+                !program.fields[id].name.contains('.'),
+                !program.fields[id].has(Dimension::Time),
+            ),
             Declared::Scalar(id) => (!program.scalars[id].is_hidden(), true),
         };
         if is_named {
@@ -31,12 +34,22 @@ fn whole_question(program: &Program) -> Question {
             of.push(Output::State(declared));
         }
     }
-    Question { of, given: by.clone(), by }
+    Question {
+        of,
+        given: by.clone(),
+        by,
+    }
 }
 
 /// Gives the number of faults, with and without windows.
 fn count_faults(program: Program, machine: &Machine) -> usize {
-    let program = fix(program, Mode { strict: false, fma: true });
+    let program = fix(
+        program,
+        Mode {
+            strict: false,
+            fma: true,
+        },
+    );
     assert_eq!(program.verify(), Ok(()));
     let (_, segments) = flow::cut(&program, false);
     let mut faults = 0;
@@ -56,7 +69,9 @@ fn drawn_programs_and_their_gradients_get_sound_schedules() {
     let machine = Machine::builtin("snb").unwrap();
     let mut faulty = Vec::new();
     for seed in crate::seeds(USUAL_SEEDS) {
-        let program = check(&programs::draw(seed), &Default::default()).unwrap().program;
+        let program = check(&programs::draw(seed), &Default::default())
+            .unwrap()
+            .program;
         let derived = adjoint::derive(&program, &whole_question(&program)).unwrap();
         for (name, program) in [
             ("the program", program),

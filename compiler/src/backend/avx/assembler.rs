@@ -37,7 +37,14 @@ pub fn pooled(offset: usize) -> MemoryOperand {
 impl Assembler {
     pub fn new() -> Assembler {
         let (labels, jumps, pool_reads, pool) = Default::default();
-        Assembler { encoder: Encoder::new(64), length: 0, labels, jumps, pool_reads, pool }
+        Assembler {
+            encoder: Encoder::new(64),
+            length: 0,
+            labels,
+            jumps,
+            pool_reads,
+            pool,
+        }
     }
 
     pub fn position(&self) -> usize {
@@ -46,11 +53,18 @@ impl Assembler {
 
     pub fn emit(&mut self, instruction: Result<Instruction, IcedError>) {
         let instruction = instruction.expect("the operands suit the instruction");
-        let length = self.encoder.encode(&instruction, 0).expect("the instruction has an encoding");
+        let length = self
+            .encoder
+            .encode(&instruction, 0)
+            .expect("the instruction has an encoding");
         self.length += length;
         if instruction.is_ip_rel_memory_operand() {
             let trailing = length - self.encoder.get_constant_offsets().displacement_offset() - 4;
-            self.pool_reads.push((self.length, trailing, instruction.memory_displacement64() as usize));
+            self.pool_reads.push((
+                self.length,
+                trailing,
+                instruction.memory_displacement64() as usize,
+            ));
         }
     }
 
@@ -80,14 +94,24 @@ impl Assembler {
         const BREAKPOINT: u8 = 0xcc;
         let mut bytes = self.encoder.take_buffer();
         let pool_start = self.length.next_multiple_of(64);
-        let jumps = self.jumps.iter().map(|&(end, label)| (end, 0, self.labels[label.0]));
-        let reads = self.pool_reads.iter().map(|&(end, trailing, offset)| (end, trailing, pool_start + offset));
+        let jumps = self
+            .jumps
+            .iter()
+            .map(|&(end, label)| (end, 0, self.labels[label.0]));
+        let reads = self
+            .pool_reads
+            .iter()
+            .map(|&(end, trailing, offset)| (end, trailing, pool_start + offset));
         for (end, trailing, target) in jumps.chain(reads) {
             let distance = i32::try_from(target as i64 - end as i64).expect("every label is bound");
             bytes[end - trailing - 4..end - trailing].copy_from_slice(&distance.to_le_bytes());
         }
         bytes.resize(pool_start, BREAKPOINT);
         bytes.extend(self.pool);
-        MachineCode { bytes, text_length: self.length, inner_loop }
+        MachineCode {
+            bytes,
+            text_length: self.length,
+            inner_loop,
+        }
     }
 }

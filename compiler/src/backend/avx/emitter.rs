@@ -66,7 +66,10 @@ impl<'a> Emitter<'a> {
             code,
             assembler: Assembler::new(),
             frame: Frame::new(code, allocation.spill_slots),
-            pointers: pointers.into_iter().map(|register| Some(POINTERS[register?])).collect(),
+            pointers: pointers
+                .into_iter()
+                .map(|register| Some(POINTERS[register?]))
+                .collect(),
             in_temporary: None,
             precision: code.precision,
             constants: FxHashMap::default(),
@@ -83,7 +86,11 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn save(&mut self, word: Word, from: Register) {
-        self.emit(Instruction::with2(Code::Mov_rm64_r64, self.frame.word(word), from));
+        self.emit(Instruction::with2(
+            Code::Mov_rm64_r64,
+            self.frame.word(word),
+            from,
+        ));
     }
 
     /// Emits `code register, word`.
@@ -98,21 +105,33 @@ impl<'a> Emitter<'a> {
     /// A stream that `INDEX` does not serve by itself gets a pointer of its own.
     pub fn has_own_pointer(&self, stream: usize) -> bool {
         let stream = &self.code.streams[stream];
-        stream.strides != self.code.strides || stream.base != 0 || stream.scales.is_scaled() || stream.ring.is_some()
+        stream.strides != self.code.strides
+            || stream.base != 0
+            || stream.scales.is_scaled()
+            || stream.ring.is_some()
     }
 
     /// Whether that pointer changes from row to row of a plane.
     pub fn moves_by_row(&self, stream: usize) -> bool {
         let stream = &self.code.streams[stream];
-        stream.strides[1..] != self.code.strides[1..] || stream.scales.is_scaled() || stream.ring_on(Y).is_some()
+        stream.strides[1..] != self.code.strides[1..]
+            || stream.scales.is_scaled()
+            || stream.ring_on(Y).is_some()
     }
 
     pub fn argument_pointer(&self, stream: usize) -> MemoryOperand {
-        at(ARGUMENTS, abi::byte_of(abi::BUFFERS + self.code.streams[stream].buffer))
+        at(
+            ARGUMENTS,
+            abi::byte_of(abi::BUFFERS + self.code.streams[stream].buffer),
+        )
     }
 
     pub fn kept_pointer(&self, stream: usize) -> MemoryOperand {
-        if self.has_own_pointer(stream) { self.frame.pointer(stream) } else { self.argument_pointer(stream) }
+        if self.has_own_pointer(stream) {
+            self.frame.pointer(stream)
+        } else {
+            self.argument_pointer(stream)
+        }
     }
 
     pub fn is_wide(&self) -> bool {
@@ -124,11 +143,19 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn vector(&self, register: u8) -> Register {
-        (if self.is_wide() { Register::ZMM0 } else { Register::YMM0 }) + u32::from(register)
+        (if self.is_wide() {
+            Register::ZMM0
+        } else {
+            Register::YMM0
+        }) + u32::from(register)
     }
 
     pub fn half_vector(&self, register: u8) -> Register {
-        (if self.is_wide() { Register::YMM0 } else { Register::XMM0 }) + u32::from(register)
+        (if self.is_wide() {
+            Register::YMM0
+        } else {
+            Register::XMM0
+        }) + u32::from(register)
     }
 
     pub fn register(&self, place: Place) -> Register {
@@ -147,23 +174,46 @@ impl<'a> Emitter<'a> {
             // A permute moves words of 32 bits.
             Place::Order(order) => {
                 let words = fields.bytes() as u64 / 4;
-                self.pooled_vector(place, Precision::F32, |word| order.source(word / words) * words + word % words)
+                self.pooled_vector(place, Precision::F32, |word| {
+                    order.source(word / words) * words + word % words
+                })
             }
-            Place::LaneNumbers { as_integers: true } => self.pooled_vector(place, fields, |lane| lane),
-            Place::LaneNumbers { .. } => self.pooled_vector(place, fields, |lane| fields.encode(lane as f64)),
+            Place::LaneNumbers { as_integers: true } => {
+                self.pooled_vector(place, fields, |lane| lane)
+            }
+            Place::LaneNumbers { .. } => {
+                self.pooled_vector(place, fields, |lane| fields.encode(lane as f64))
+            }
         }
     }
 
-    fn pooled_vector(&mut self, place: Place, precision: Precision, lane: impl Fn(u64) -> u64) -> MemoryOperand {
-        let bytes = (0..).flat_map(|index| lane(index).to_le_bytes().into_iter().take(precision.bytes()));
+    fn pooled_vector(
+        &mut self,
+        place: Place,
+        precision: Precision,
+        lane: impl Fn(u64) -> u64,
+    ) -> MemoryOperand {
+        let bytes = (0..).flat_map(|index| {
+            lane(index)
+                .to_le_bytes()
+                .into_iter()
+                .take(precision.bytes())
+        });
         let bytes = bytes.take(self.code.vector_bytes() as usize);
-        pooled(*self.constants.entry(place).or_insert_with(|| self.assembler.constant(bytes)))
+        pooled(
+            *self
+                .constants
+                .entry(place)
+                .or_insert_with(|| self.assembler.constant(bytes)),
+        )
     }
 
     pub fn element(&mut self, address: Address) -> MemoryOperand {
         let stream = address.stream as usize;
         let scale = index_scale(&self.code.streams[stream]);
-        let pointer = self.pointers[stream].filter(|_| scale.is_some()).unwrap_or(TEMPORARY);
+        let pointer = self.pointers[stream]
+            .filter(|_| scale.is_some())
+            .unwrap_or(TEMPORARY);
         if pointer == TEMPORARY && self.in_temporary != Some(stream) {
             match scale {
                 Some(_) => self.load(TEMPORARY, self.kept_pointer(stream)),
@@ -194,9 +244,17 @@ impl<'a> Emitter<'a> {
     pub fn transfer(&mut self, to: Place, from: Place) {
         let instruction = match to {
             Place::Register(to) => {
-                with_source!(self, from, Instruction::with2(self.opcode(opcodes::LOAD), self.vector(to), from))
+                with_source!(
+                    self,
+                    from,
+                    Instruction::with2(self.opcode(opcodes::LOAD), self.vector(to), from)
+                )
             }
-            _ => Instruction::with2(self.opcode(opcodes::STORE), self.memory(to), self.register(from)),
+            _ => Instruction::with2(
+                self.opcode(opcodes::STORE),
+                self.memory(to),
+                self.register(from),
+            ),
         };
         self.emit(instruction);
     }
@@ -213,7 +271,9 @@ impl<'a> Emitter<'a> {
 }
 
 pub fn number(place: Place) -> u8 {
-    let Place::Register(register) = place else { unreachable!("the allocator put this operand in a register") };
+    let Place::Register(register) = place else {
+        unreachable!("the allocator put this operand in a register")
+    };
     register
 }
 

@@ -65,11 +65,18 @@ const SPILLS: usize = SAVED + 32;
 
 impl Frame {
     pub fn new(code: &RowCode, spill_slots: u32) -> Frame {
-        Frame { accumulators: code.accumulators, spills: spill_slots as usize, streams: code.streams.len() }
+        Frame {
+            accumulators: code.accumulators,
+            spills: spill_slots as usize,
+            streams: code.streams.len(),
+        }
     }
 
     fn byte(&self, vector: usize, offset: usize) -> MemoryOperand {
-        at(SCRATCH, ((self.accumulators + vector) * VECTOR_BYTES + offset) as i32)
+        at(
+            SCRATCH,
+            ((self.accumulators + vector) * VECTOR_BYTES + offset) as i32,
+        )
     }
 
     pub fn accumulator(&self, index: usize) -> MemoryOperand {

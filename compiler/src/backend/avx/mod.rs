@@ -36,9 +36,18 @@ impl MachineCode {
         options.set_hex_suffix("");
         options.set_uppercase_hex(false);
         let mut text = String::new();
-        for instruction in Decoder::with_ip(64, &self.bytes[range.clone()], range.start as u64, DecoderOptions::NONE) {
+        for instruction in Decoder::with_ip(
+            64,
+            &self.bytes[range.clone()],
+            range.start as u64,
+            DecoderOptions::NONE,
+        ) {
             let address = instruction.ip() as usize;
-            let mark = if self.inner_loop.contains(&address) { '|' } else { ' ' };
+            let mark = if self.inner_loop.contains(&address) {
+                '|'
+            } else {
+                ' '
+            };
             let _ = write!(text, "{address:6x} {mark} ");
             formatter.format(&instruction, &mut text);
             text.push('\n');

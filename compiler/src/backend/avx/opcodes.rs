@@ -83,8 +83,12 @@ pub const BLEND: Opcode = [
     EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32,
     EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64,
 ];
-pub const BLEND_LANES: Opcode =
-    [VEX_Vblendps_ymm_ymm_ymmm256_imm8, VEX_Vblendpd_ymm_ymm_ymmm256_imm8, BLEND[2], BLEND[3]];
+pub const BLEND_LANES: Opcode = [
+    VEX_Vblendps_ymm_ymm_ymmm256_imm8,
+    VEX_Vblendpd_ymm_ymm_ymmm256_imm8,
+    BLEND[2],
+    BLEND[3],
+];
 pub const PERMUTE: Opcode = [
     VEX_Vpermps_ymm_ymm_ymmm256,
     VEX_Vpermps_ymm_ymm_ymmm256,
@@ -121,12 +125,24 @@ pub const SHIFT_RIGHT: Opcode = [
     EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8,
     EVEX_Vpsrlq_zmm_k1z_zmmm512b64_imm8,
 ];
-pub const LOAD: Opcode =
-    [VEX_Vmovups_ymm_ymmm256, VEX_Vmovupd_ymm_ymmm256, EVEX_Vmovups_zmm_k1z_zmmm512, EVEX_Vmovupd_zmm_k1z_zmmm512];
-pub const STORE: Opcode =
-    [VEX_Vmovups_ymmm256_ymm, VEX_Vmovupd_ymmm256_ymm, EVEX_Vmovups_zmmm512_k1z_zmm, EVEX_Vmovupd_zmmm512_k1z_zmm];
-pub const STORE_STREAMING: Opcode =
-    [VEX_Vmovntps_m256_ymm, VEX_Vmovntpd_m256_ymm, EVEX_Vmovntps_m512_zmm, EVEX_Vmovntpd_m512_zmm];
+pub const LOAD: Opcode = [
+    VEX_Vmovups_ymm_ymmm256,
+    VEX_Vmovupd_ymm_ymmm256,
+    EVEX_Vmovups_zmm_k1z_zmmm512,
+    EVEX_Vmovupd_zmm_k1z_zmmm512,
+];
+pub const STORE: Opcode = [
+    VEX_Vmovups_ymmm256_ymm,
+    VEX_Vmovupd_ymmm256_ymm,
+    EVEX_Vmovups_zmmm512_k1z_zmm,
+    EVEX_Vmovupd_zmmm512_k1z_zmm,
+];
+pub const STORE_STREAMING: Opcode = [
+    VEX_Vmovntps_m256_ymm,
+    VEX_Vmovntpd_m256_ymm,
+    EVEX_Vmovntps_m512_zmm,
+    EVEX_Vmovntpd_m512_zmm,
+];
 pub const STORE_MASKED: Opcode = [
     VEX_Vmaskmovps_m256_ymm_ymm,
     VEX_Vmaskmovpd_m256_ymm_ymm,
@@ -163,7 +179,12 @@ pub const FROM_INTEGER: Opcode = [
     EVEX_Vcvtsi2ss_xmm_xmm_rm64_er,
     EVEX_Vcvtsi2sd_xmm_xmm_rm64_er,
 ];
-pub const FROM_BITS: Opcode = [VEX_Vmovq_xmm_rm64, VEX_Vmovq_xmm_rm64, EVEX_Vmovq_xmm_rm64, EVEX_Vmovq_xmm_rm64];
+pub const FROM_BITS: Opcode = [
+    VEX_Vmovq_xmm_rm64,
+    VEX_Vmovq_xmm_rm64,
+    EVEX_Vmovq_xmm_rm64,
+    EVEX_Vmovq_xmm_rm64,
+];
 pub const HIGH_HALF: Opcode = [
     VEX_Vextractf128_xmmm128_ymm_imm8,
     VEX_Vextractf128_xmmm128_ymm_imm8,

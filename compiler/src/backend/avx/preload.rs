@@ -21,7 +21,11 @@ impl Emitter<'_> {
 
     pub(super) fn return_cursor(&mut self) {
         if self.code.shape.preloads > 0 {
-            self.emit(Instruction::with2(Code::Mov_rm64_r64, argument(abi::STRETCH), CURSOR));
+            self.emit(Instruction::with2(
+                Code::Mov_rm64_r64,
+                argument(abi::STRETCH),
+                CURSOR,
+            ));
         }
     }
 
@@ -29,12 +33,23 @@ impl Emitter<'_> {
     pub(super) fn preload(&mut self) -> Option<[Label; 2]> {
         let lines = Some(self.code.shape.preloads).filter(|&lines| lines > 0)?;
         let [ended, back] = std::array::from_fn(|_| self.assembler.label());
-        self.emit(Instruction::with2(Code::Add_r64_rm64, CURSOR, argument(abi::PACE)));
-        self.emit(Instruction::with2(Code::Cmp_r64_rm64, CURSOR, argument(abi::STRETCH + 1)));
+        self.emit(Instruction::with2(
+            Code::Add_r64_rm64,
+            CURSOR,
+            argument(abi::PACE),
+        ));
+        self.emit(Instruction::with2(
+            Code::Cmp_r64_rm64,
+            CURSOR,
+            argument(abi::STRETCH + 1),
+        ));
         self.assembler.jump(Code::Jae_rel32_64, ended);
         self.assembler.bind(back);
         for line in 0..i32::from(lines) {
-            self.emit(Instruction::with1(Code::Prefetcht2_m8, at(CURSOR, line * LINE_BYTES as i32)));
+            self.emit(Instruction::with1(
+                Code::Prefetcht2_m8,
+                at(CURSOR, line * LINE_BYTES as i32),
+            ));
         }
         Some([ended, back])
     }
@@ -44,18 +59,38 @@ impl Emitter<'_> {
         let rest = self.assembler.label();
         self.assembler.bind(ended);
         self.load(TEMPORARY, argument(abi::STRETCHES));
-        self.emit(Instruction::with2(Code::Cmp_r64_rm64, TEMPORARY, argument(abi::STRETCHES + 1)));
+        self.emit(Instruction::with2(
+            Code::Cmp_r64_rm64,
+            TEMPORARY,
+            argument(abi::STRETCHES + 1),
+        ));
         self.assembler.jump(Code::Jae_rel32_64, rest);
-        self.emit(Instruction::with2(Code::Add_rm64_imm8, argument(abi::STRETCHES), size_of::<Stretch>() as i32));
+        self.emit(Instruction::with2(
+            Code::Add_rm64_imm8,
+            argument(abi::STRETCHES),
+            size_of::<Stretch>() as i32,
+        ));
         self.load(CURSOR, at(TEMPORARY, 8));
-        self.emit(Instruction::with2(Code::Mov_rm64_r64, argument(abi::STRETCH + 1), CURSOR));
+        self.emit(Instruction::with2(
+            Code::Mov_rm64_r64,
+            argument(abi::STRETCH + 1),
+            CURSOR,
+        ));
         self.load(CURSOR, at(TEMPORARY, 0));
         self.assembler.jump(Code::Jmp_rel32_64, back);
 
         self.assembler.bind(rest);
         self.emit(Instruction::with2(Code::Mov_r64_rm64, CURSOR, ARGUMENTS));
-        self.emit(Instruction::with2(Code::Mov_rm64_imm32, argument(abi::PACE), 0));
-        self.emit(Instruction::with2(Code::Mov_rm64_imm32, argument(abi::STRETCH + 1), -1));
+        self.emit(Instruction::with2(
+            Code::Mov_rm64_imm32,
+            argument(abi::PACE),
+            0,
+        ));
+        self.emit(Instruction::with2(
+            Code::Mov_rm64_imm32,
+            argument(abi::STRETCH + 1),
+            -1,
+        ));
         self.assembler.jump(Code::Jmp_rel32_64, back);
     }
 }

@@ -22,12 +22,20 @@ impl Emitter<'_> {
     }
 
     pub(super) fn rescue(&mut self, first: u32, terms: u8, operands: [Place; MAX_OPERANDS]) {
-        let (sizes, alarm) = (self.register(operands[0]), self.frame.accumulator(first as usize + ALARM));
+        let (sizes, alarm) = (
+            self.register(operands[0]),
+            self.frame.accumulator(first as usize + ALARM),
+        );
         self.emit(match self.is_wide() {
             true => Instruction::with3(self.opcode(opcodes::TEST), K, sizes, alarm),
             false => Instruction::with2(Code::VEX_Vptest_ymm_ymmm256, sizes, alarm),
         });
-        let back = self.detour_if_any(K, Some(Request::Rescue { first, terms }), number(operands[0]), operands);
+        let back = self.detour_if_any(
+            K,
+            Some(Request::Rescue { first, terms }),
+            number(operands[0]),
+            operands,
+        );
         self.assembler.bind(back);
     }
 
@@ -35,7 +43,13 @@ impl Emitter<'_> {
         const NOT_EQUAL: i32 = 4;
         const ZERO_OR_DENORMAL: i32 = 0b10_0110;
         let [near, far, correction] = [0, 1, 2].map(|index| self.register(operands[index]));
-        self.emit(Instruction::with4(self.opcode(opcodes::COMPARE), K, near, far, NOT_EQUAL));
+        self.emit(Instruction::with4(
+            self.opcode(opcodes::COMPARE),
+            K,
+            near,
+            far,
+            NOT_EQUAL,
+        ));
         self.emit(Instruction::with3(
             Code::EVEX_Vfpclasspd_kr_k1_zmmm512b64_imm8,
             Register::K2,
@@ -53,11 +67,24 @@ impl Emitter<'_> {
     fn divide_after_all(&mut self, to: u8, [.., numerator, divisor]: [Place; MAX_OPERANDS]) {
         let (result, kept) = (self.vector(to), self.frame.request_vector(0));
         if !divisor.is_memory() {
-            self.emit(Instruction::with2(self.opcode(opcodes::STORE), kept, self.register(divisor)));
+            self.emit(Instruction::with2(
+                self.opcode(opcodes::STORE),
+                kept,
+                self.register(divisor),
+            ));
         }
         self.transfer(Place::Register(to), numerator);
-        let divisor = if divisor.is_memory() { self.memory(divisor) } else { kept };
-        self.emit(Instruction::with3(self.opcode(opcodes::DIV), result, result, divisor));
+        let divisor = if divisor.is_memory() {
+            self.memory(divisor)
+        } else {
+            kept
+        };
+        self.emit(Instruction::with3(
+            self.opcode(opcodes::DIV),
+            result,
+            result,
+            divisor,
+        ));
     }
 
     /// Follows a test, which on AVX-512 has set `K` and `also`. The detour may overwrite `to`, and ends at the label that this gives.
@@ -74,7 +101,13 @@ impl Emitter<'_> {
         }
         self.assembler.jump(Code::Jne_rel32_64, start);
         self.in_temporary = None;
-        self.detours.push(Detour { start, back, request, to, operands });
+        self.detours.push(Detour {
+            start,
+            back,
+            request,
+            to,
+            operands,
+        });
         back
     }
 
@@ -90,7 +123,17 @@ impl Emitter<'_> {
         self.call_help(allocation);
     }
 
-    fn detour(&mut self, &Detour { start, back, request, to, operands }: &Detour, call_help: Label) {
+    fn detour(
+        &mut self,
+        &Detour {
+            start,
+            back,
+            request,
+            to,
+            operands,
+        }: &Detour,
+        call_help: Label,
+    ) {
         self.assembler.bind(start);
         self.in_temporary = None;
         let Some(request) = request else {
@@ -102,16 +145,32 @@ impl Emitter<'_> {
             Request::Rescue { terms, .. } => &operands[1..=usize::from(terms)],
         };
         for (index, &place) in vectors.iter().enumerate() {
-            let register = if place.is_memory() { self.vector(to) } else { self.register(place) };
+            let register = if place.is_memory() {
+                self.vector(to)
+            } else {
+                self.register(place)
+            };
             if place.is_memory() {
                 self.transfer(Place::Register(to), place);
             }
-            self.emit(Instruction::with2(self.opcode(opcodes::STORE), self.frame.request_vector(index), register));
+            self.emit(Instruction::with2(
+                self.opcode(opcodes::STORE),
+                self.frame.request_vector(index),
+                register,
+            ));
         }
-        self.emit(Instruction::with2(Code::Mov_r64_imm64, TEMPORARY, request.word()));
+        self.emit(Instruction::with2(
+            Code::Mov_r64_imm64,
+            TEMPORARY,
+            request.word(),
+        ));
         self.assembler.jump(Code::Call_rel32_64, call_help);
         if let Request::Patch(_) = request {
-            self.emit(Instruction::with2(self.opcode(opcodes::LOAD), self.vector(to), self.frame.request_vector(3)));
+            self.emit(Instruction::with2(
+                self.opcode(opcodes::LOAD),
+                self.vector(to),
+                self.frame.request_vector(3),
+            ));
         }
         self.assembler.jump(Code::Jmp_rel32_64, back);
     }
@@ -122,22 +181,50 @@ impl Emitter<'_> {
         // Two return addresses, six saved registers and these eight leave the stack aligned for the call.
         use Register::{R8, R9, R10, R11, RCX, RDI, RDX, RSI};
         let caller_saved = [RCX, RDX, RSI, RDI, R8, R9, R10, R11];
-        let place_of = |register: u8| match allocation.pinned.iter().find(|(pinned, _)| *pinned == register) {
-            Some(&(_, Place::Accumulator(index))) => (self.vector(register), self.frame.accumulator(index)),
+        let place_of = |register: u8| match allocation
+            .pinned
+            .iter()
+            .find(|(pinned, _)| *pinned == register)
+        {
+            Some(&(_, Place::Accumulator(index))) => {
+                (self.vector(register), self.frame.accumulator(index))
+            }
             _ => (self.vector(register), self.frame.saved(register.into())),
         };
-        let vectors: Vec<_> = (0..Target::native(self.code).vector_registers as u8).map(place_of).collect();
+        let vectors: Vec<_> = (0..Target::native(self.code).vector_registers as u8)
+            .map(place_of)
+            .collect();
         let (load, store) = (self.opcode(opcodes::LOAD), self.opcode(opcodes::STORE));
 
-        caller_saved.iter().for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));
-        vectors.iter().for_each(|&(register, place)| self.emit(Instruction::with2(store, place, register)));
+        caller_saved
+            .iter()
+            .for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));
+        vectors
+            .iter()
+            .for_each(|&(register, place)| self.emit(Instruction::with2(store, place, register)));
         self.emit(Ok(Instruction::with(Code::VEX_Vzeroupper)));
         self.emit(Instruction::with2(Code::Mov_r64_rm64, RSI, TEMPORARY));
-        self.emit(Instruction::with2(Code::Lea_r64_m, RDX, self.frame.request_vector(0)));
-        self.emit(Instruction::with2(Code::Mov_r64_imm64, RCX, self.code.shape.lanes));
-        self.emit(Instruction::with1(Code::Call_rm64, at(ARGUMENTS, abi::byte_of(abi::HELP))));
-        vectors.iter().for_each(|&(register, place)| self.emit(Instruction::with2(load, register, place)));
-        caller_saved.iter().rev().for_each(|&register| self.emit(Instruction::with1(Code::Pop_r64, register)));
+        self.emit(Instruction::with2(
+            Code::Lea_r64_m,
+            RDX,
+            self.frame.request_vector(0),
+        ));
+        self.emit(Instruction::with2(
+            Code::Mov_r64_imm64,
+            RCX,
+            self.code.shape.lanes,
+        ));
+        self.emit(Instruction::with1(
+            Code::Call_rm64,
+            at(ARGUMENTS, abi::byte_of(abi::HELP)),
+        ));
+        vectors
+            .iter()
+            .for_each(|&(register, place)| self.emit(Instruction::with2(load, register, place)));
+        caller_saved
+            .iter()
+            .rev()
+            .for_each(|&register| self.emit(Instruction::with1(Code::Pop_r64, register)));
         self.emit(Ok(Instruction::with(Code::Retnq)));
     }
 }

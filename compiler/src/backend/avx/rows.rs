@@ -25,26 +25,42 @@ pub(super) fn emit(code: &RowCode, allocation: &Allocation) -> (MachineCode, usi
     emitter.enter(allocation, code.anchor);
     let (inner_loop, preloads) = emitter.rows(allocation);
     emitter.leave(allocation);
-    preloads.into_iter().flatten().for_each(|labels| emitter.next_stretch(labels));
+    preloads
+        .into_iter()
+        .flatten()
+        .for_each(|labels| emitter.next_stretch(labels));
     emitter.rare_paths(allocation);
     (emitter.assembler.finish(inner_loop), emitter.frame.bytes())
 }
 
 impl Emitter<'_> {
     fn enter(&mut self, allocation: &Allocation, anchor: i64) {
-        CALLEE_SAVED.iter().for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));
+        CALLEE_SAVED
+            .iter()
+            .for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));
         self.load(SCRATCH, at(ARGUMENTS, abi::byte_of(abi::SCRATCH)));
         let mut ends = [Register::RDX, Register::RCX];
         if self.code.shape.descends[1] {
-            ends.iter().for_each(|&end| self.emit(Instruction::with1(Code::Dec_rm64, end)));
+            ends.iter()
+                .for_each(|&end| self.emit(Instruction::with1(Code::Dec_rm64, end)));
             ends.reverse();
         }
-        for (word, argument) in [(Word::Z, Register::RSI), (Word::Y, ends[0]), (Word::EndY, ends[1])] {
+        for (word, argument) in [
+            (Word::Z, Register::RSI),
+            (Word::Y, ends[0]),
+            (Word::EndY, ends[1]),
+        ] {
             self.save(word, argument);
         }
         self.row_ends(anchor);
         self.take_cursor();
-        self.row_offset(&Stream { buffer: 0, scales: Offsets::NONE, strides: self.code.strides, base: 0, ring: None });
+        self.row_offset(&Stream {
+            buffer: 0,
+            scales: Offsets::NONE,
+            strides: self.code.strides,
+            base: 0,
+            ring: None,
+        });
         self.save(Word::Row, TEMPORARY);
         for stream in 0..self.code.streams.len() {
             match (self.pointers[stream], self.has_own_pointer(stream)) {
@@ -53,7 +69,11 @@ impl Emitter<'_> {
                 _ => {}
             }
         }
-        for &(register, from) in allocation.pinned.iter().filter(|(_, from)| !matches!(from, Place::Spill(_))) {
+        for &(register, from) in allocation
+            .pinned
+            .iter()
+            .filter(|(_, from)| !matches!(from, Place::Spill(_)))
+        {
             self.transfer(Place::Register(register), from);
         }
     }
@@ -61,11 +81,21 @@ impl Emitter<'_> {
     fn find_pointer(&mut self, index: usize) {
         let stream = &self.code.streams[index];
         self.row_offset(stream);
-        self.emit(Instruction::with2(Code::Add_r64_rm64, TEMPORARY, self.argument_pointer(index)));
+        self.emit(Instruction::with2(
+            Code::Add_r64_rm64,
+            TEMPORARY,
+            self.argument_pointer(index),
+        ));
         self.take_out_the_row(stream);
         match self.pointers[index] {
-            Some(register) => self.emit(Instruction::with2(Code::Mov_r64_rm64, register, TEMPORARY)),
-            None => self.emit(Instruction::with2(Code::Mov_rm64_r64, self.frame.pointer(index), TEMPORARY)),
+            Some(register) => {
+                self.emit(Instruction::with2(Code::Mov_r64_rm64, register, TEMPORARY))
+            }
+            None => self.emit(Instruction::with2(
+                Code::Mov_rm64_r64,
+                self.frame.pointer(index),
+                TEMPORARY,
+            )),
         }
     }
 
@@ -76,14 +106,22 @@ impl Emitter<'_> {
             }
         }
         self.steps(&allocation.setup);
-        for &(register, from) in allocation.pinned.iter().filter(|(_, from)| matches!(from, Place::Spill(_))) {
+        for &(register, from) in allocation
+            .pinned
+            .iter()
+            .filter(|(_, from)| matches!(from, Place::Spill(_)))
+        {
             self.transfer(Place::Register(register), from);
         }
     }
 
     /// Gives the inner loop's bytes, and the labels of the preloads.
-    fn rows(&mut self, allocation: &Allocation) -> (std::ops::Range<usize>, [Option<[Label; 2]>; 2]) {
-        let [row, resume, inner, rest, edge, next_row] = std::array::from_fn(|_| self.assembler.label());
+    fn rows(
+        &mut self,
+        allocation: &Allocation,
+    ) -> (std::ops::Range<usize>, [Option<[Label; 2]>; 2]) {
+        let [row, resume, inner, rest, edge, next_row] =
+            std::array::from_fn(|_| self.assembler.label());
         let vector = self.code.vector_bytes() as i32;
         let turn = vector * self.code.shape.unroll[X] as i32;
 
@@ -93,8 +131,16 @@ impl Emitter<'_> {
         self.emit(Instruction::with2(Code::Lea_r64_m, LIMIT, at(INDEX, -turn)));
         self.with_word(Code::Add_r64_rm64, INDEX, Word::First);
         self.with_word(Code::Add_r64_rm64, LIMIT, Word::WholeEnd);
-        self.emit(Instruction::with2(Code::Lea_r64_m, MASK, self.frame.mask(Mask::Head)));
-        self.emit(Instruction::with2(Code::Cmp_rm64_imm8, self.frame.word(Word::Skipped), 0));
+        self.emit(Instruction::with2(
+            Code::Lea_r64_m,
+            MASK,
+            self.frame.mask(Mask::Head),
+        ));
+        self.emit(Instruction::with2(
+            Code::Cmp_rm64_imm8,
+            self.frame.word(Word::Skipped),
+            0,
+        ));
         self.assembler.jump(Code::Jne_rel32_64, edge);
 
         self.assembler.bind(resume);
@@ -116,8 +162,16 @@ impl Emitter<'_> {
         self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::End);
         self.assembler.jump(Code::Jge_rel32_64, next_row);
         self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::WholeEnd);
-        self.emit(Instruction::with2(Code::Lea_r64_m, MASK, self.frame.mask(Mask::Whole)));
-        self.emit(Instruction::with2(Code::Lea_r64_m, TEMPORARY, self.frame.mask(Mask::Tail)));
+        self.emit(Instruction::with2(
+            Code::Lea_r64_m,
+            MASK,
+            self.frame.mask(Mask::Whole),
+        ));
+        self.emit(Instruction::with2(
+            Code::Lea_r64_m,
+            TEMPORARY,
+            self.frame.mask(Mask::Tail),
+        ));
         self.emit(Instruction::with2(Code::Cmovge_r64_rm64, MASK, TEMPORARY));
         self.assembler.bind(edge);
         let in_edge = self.preload();
@@ -127,32 +181,63 @@ impl Emitter<'_> {
         self.assembler.jump(Code::Jmp_rel32_64, resume);
 
         self.assembler.bind(next_row);
-        let rows = if self.code.shape.descends[1] { -1 } else { self.code.shape.unroll[1] };
+        let rows = if self.code.shape.descends[1] {
+            -1
+        } else {
+            self.code.shape.unroll[1]
+        };
         self.emit(Instruction::with2(
             Code::Mov_r64_imm64,
             TEMPORARY,
             rows * self.code.strides[1] * self.element_bytes(),
         ));
-        self.emit(Instruction::with2(Code::Add_rm64_r64, self.frame.word(Word::Row), TEMPORARY));
+        self.emit(Instruction::with2(
+            Code::Add_rm64_r64,
+            self.frame.word(Word::Row),
+            TEMPORARY,
+        ));
         self.load(TEMPORARY, self.frame.word(Word::Y));
-        self.emit(Instruction::with2(Code::Add_rm64_imm32, TEMPORARY, rows as i32));
+        self.emit(Instruction::with2(
+            Code::Add_rm64_imm32,
+            TEMPORARY,
+            rows as i32,
+        ));
         self.save(Word::Y, TEMPORARY);
         self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::EndY);
-        self.assembler.jump(if rows < 0 { Code::Jg_rel32_64 } else { Code::Jl_rel32_64 }, row);
+        self.assembler.jump(
+            if rows < 0 {
+                Code::Jg_rel32_64
+            } else {
+                Code::Jl_rel32_64
+            },
+            row,
+        );
         (inner_loop, [in_main, in_edge])
     }
 
     fn leave(&mut self, allocation: &Allocation) {
-        for &(register, to) in allocation.pinned.iter().filter(|(_, to)| matches!(to, Place::Accumulator(_))) {
+        for &(register, to) in allocation
+            .pinned
+            .iter()
+            .filter(|(_, to)| matches!(to, Place::Accumulator(_)))
+        {
             self.transfer(to, Place::Register(register));
         }
         self.return_cursor();
         // Streaming stores are not ordered before the barrier that hands their rows to another thread.
-        if self.code.main.iter().any(|&value| matches!(self.code.at(value).kind, Kind::StoreStreaming(_))) {
+        if self
+            .code
+            .main
+            .iter()
+            .any(|&value| matches!(self.code.at(value).kind, Kind::StoreStreaming(_)))
+        {
             self.emit(Ok(Instruction::with(Code::Sfence)));
         }
         self.emit(Ok(Instruction::with(Code::VEX_Vzeroupper)));
-        CALLEE_SAVED.iter().rev().for_each(|&register| self.emit(Instruction::with1(Code::Pop_r64, register)));
+        CALLEE_SAVED
+            .iter()
+            .rev()
+            .for_each(|&register| self.emit(Instruction::with1(Code::Pop_r64, register)));
         self.emit(Ok(Instruction::with(Code::Retnq)));
     }
 }

@@ -29,7 +29,12 @@ impl Emitter<'_> {
         for &step in steps {
             match step {
                 Step::Move { to, from } => self.transfer(to, from),
-                Step::Compute { kind, precision, to, operands } => {
+                Step::Compute {
+                    kind,
+                    precision,
+                    to,
+                    operands,
+                } => {
                     self.precision = precision;
                     self.compute(kind, to, operands);
                     self.precision = self.code.precision;
@@ -43,21 +48,34 @@ impl Emitter<'_> {
         let instruction = match kind {
             Kind::Apply(op) => return self.apply(op, to, operands),
             Kind::Store(address) => return self.transfer(Place::Element(address), first),
-            Kind::StoreStreaming(address) => {
-                Instruction::with2(self.opcode(opcodes::STORE_STREAMING), self.element(address), self.register(first))
-            }
+            Kind::StoreStreaming(address) => Instruction::with2(
+                self.opcode(opcodes::STORE_STREAMING),
+                self.element(address),
+                self.register(first),
+            ),
             Kind::StoreMasked(address) if self.is_wide() => {
                 self.test(second);
-                Instruction::with2(self.opcode(opcodes::STORE_MASKED), self.element(address), self.register(first))
-                    .map(masked)
+                Instruction::with2(
+                    self.opcode(opcodes::STORE_MASKED),
+                    self.element(address),
+                    self.register(first),
+                )
+                .map(masked)
             }
             Kind::StoreMasked(address) => {
                 let (value, mask) = (self.register(first), self.register(second));
-                Instruction::with3(self.opcode(opcodes::STORE_MASKED), self.element(address), mask, value)
+                Instruction::with3(
+                    self.opcode(opcodes::STORE_MASKED),
+                    self.element(address),
+                    mask,
+                    value,
+                )
             }
-            Kind::Splat(address) => {
-                Instruction::with2(self.opcode(opcodes::SPLAT_MEMORY), result, self.element(address))
-            }
+            Kind::Splat(address) => Instruction::with2(
+                self.opcode(opcodes::SPLAT_MEMORY),
+                result,
+                self.element(address),
+            ),
             Kind::Uniform(index) => {
                 self.in_temporary = None;
                 self.emit(Instruction::with2(
@@ -74,30 +92,59 @@ impl Emitter<'_> {
             Kind::Coordinate { axis, offset } => return self.coordinate(to, axis, offset),
             Kind::Index(axis) => return self.index(to, axis),
             Kind::Rescue { first, terms } => return self.rescue(first, terms, operands),
-            Kind::Estimate => Instruction::with2(Code::EVEX_Vrcp14pd_zmm_k1z_zmmm512b64, result, self.register(first)),
+            Kind::Estimate => Instruction::with2(
+                Code::EVEX_Vrcp14pd_zmm_k1z_zmmm512b64,
+                result,
+                self.register(first),
+            ),
             Kind::Confirm => return self.confirm(to, operands),
             Kind::Align(lanes) => {
-                let count = i32::from(lanes) * if self.is_wide() { 1 } else { self.code.precision.bytes() as i32 };
+                let count = i32::from(lanes)
+                    * if self.is_wide() {
+                        1
+                    } else {
+                        self.code.precision.bytes() as i32
+                    };
                 with_source!(
                     self,
                     second,
-                    Instruction::with4(self.opcode(opcodes::ALIGN), result, self.register(first), second, count)
+                    Instruction::with4(
+                        self.opcode(opcodes::ALIGN),
+                        result,
+                        self.register(first),
+                        second,
+                        count
+                    )
                 )
             }
             Kind::Blend(lanes) => {
                 let (code, first) = (self.opcode(opcodes::BLEND_LANES), self.register(first));
                 if self.is_wide() {
                     self.choose_lanes(lanes);
-                    with_source!(self, second, Instruction::with3(code, result, first, second)).map(masked)
+                    with_source!(
+                        self,
+                        second,
+                        Instruction::with3(code, result, first, second)
+                    )
+                    .map(masked)
                 } else {
-                    with_source!(self, second, Instruction::with4(code, result, first, second, i32::from(lanes)))
+                    with_source!(
+                        self,
+                        second,
+                        Instruction::with4(code, result, first, second, i32::from(lanes))
+                    )
                 }
             }
             Kind::Permute => {
                 with_source!(
                     self,
                     second,
-                    Instruction::with3(self.opcode(opcodes::PERMUTE), result, self.register(first), second)
+                    Instruction::with3(
+                        self.opcode(opcodes::PERMUTE),
+                        result,
+                        self.register(first),
+                        second
+                    )
                 )
             }
             Kind::Widen { high } => {
@@ -134,7 +181,12 @@ impl Emitter<'_> {
             with_source!(
                 emitter,
                 second,
-                Instruction::with3(emitter.opcode(opcode), result, emitter.register(first), second)
+                Instruction::with3(
+                    emitter.opcode(opcode),
+                    result,
+                    emitter.register(first),
+                    second
+                )
             )
         };
         let instruction = match op {
@@ -150,18 +202,33 @@ impl Emitter<'_> {
             Op::IntAdd => binary(self, opcodes::INT_ADD),
             Op::IntSub => binary(self, opcodes::INT_SUB),
             Op::IntMul => binary(self, opcodes::INT_MUL),
-            Op::Sqrt => with_source!(self, first, Instruction::with2(self.opcode(opcodes::SQRT), result, first)),
+            Op::Sqrt => with_source!(
+                self,
+                first,
+                Instruction::with2(self.opcode(opcodes::SQRT), result, first)
+            ),
             Op::Floor => with_source!(
                 self,
                 first,
-                Instruction::with3(self.opcode(opcodes::ROUND), result, first, ROUND_DOWN_QUIETLY)
+                Instruction::with3(
+                    self.opcode(opcodes::ROUND),
+                    result,
+                    first,
+                    ROUND_DOWN_QUIETLY
+                )
             ),
-            Op::ShiftLeft(by) => {
-                Instruction::with3(self.opcode(opcodes::SHIFT_LEFT), result, self.register(first), i32::from(by))
-            }
-            Op::ShiftRight(by) => {
-                Instruction::with3(self.opcode(opcodes::SHIFT_RIGHT), result, self.register(first), i32::from(by))
-            }
+            Op::ShiftLeft(by) => Instruction::with3(
+                self.opcode(opcodes::SHIFT_LEFT),
+                result,
+                self.register(first),
+                i32::from(by),
+            ),
+            Op::ShiftRight(by) => Instruction::with3(
+                self.opcode(opcodes::SHIFT_RIGHT),
+                result,
+                self.register(first),
+                i32::from(by),
+            ),
             Op::MulAdd => return self.fused(opcodes::MUL_ADD, to, operands),
             Op::MulSub => return self.fused(opcodes::MUL_SUB, to, operands),
             Op::NegMulAdd => return self.fused(opcodes::NEG_MUL_ADD, to, operands),
@@ -174,7 +241,12 @@ impl Emitter<'_> {
                 with_source!(
                     self,
                     second,
-                    Instruction::with3(self.opcode(opcodes::BLEND), result, self.register(third), second)
+                    Instruction::with3(
+                        self.opcode(opcodes::BLEND),
+                        result,
+                        self.register(third),
+                        second
+                    )
                 )
                 .map(masked)
             }
@@ -183,11 +255,19 @@ impl Emitter<'_> {
                 with_source!(
                     self,
                     second,
-                    Instruction::with4(self.opcode(opcodes::BLEND), result, otherwise, second, condition)
+                    Instruction::with4(
+                        self.opcode(opcodes::BLEND),
+                        result,
+                        otherwise,
+                        second,
+                        condition
+                    )
                 )
             }
             Op::Patch(function) => return self.patch(function, to, operands),
-            Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble => unreachable!("{op:?} is lowered before"),
+            Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble => {
+                unreachable!("{op:?} is lowered before")
+            }
         };
         self.emit(instruction);
     }
@@ -195,12 +275,18 @@ impl Emitter<'_> {
     fn compare(&mut self, predicate: i32, to: u8, first: Place, second: Place) {
         let result = if self.is_wide() { K } else { self.vector(to) };
         let code = self.opcode(opcodes::COMPARE);
-        let instruction =
-            with_source!(self, second, Instruction::with4(code, result, self.register(first), second, predicate));
+        let instruction = with_source!(
+            self,
+            second,
+            Instruction::with4(code, result, self.register(first), second, predicate)
+        );
         self.emit(instruction);
         if self.is_wide() {
-            let spread =
-                if self.precision == Precision::F32 { Code::EVEX_Vpmovm2d_zmm_kr } else { Code::EVEX_Vpmovm2q_zmm_kr };
+            let spread = if self.precision == Precision::F32 {
+                Code::EVEX_Vpmovm2d_zmm_kr
+            } else {
+                Code::EVEX_Vpmovm2q_zmm_kr
+            };
             self.emit(Instruction::with2(spread, self.vector(to), K));
         }
     }
@@ -222,7 +308,12 @@ impl Emitter<'_> {
         let instruction = with_source!(
             self,
             last,
-            Instruction::with3(self.opcode(form), self.vector(to), self.register(middle), last)
+            Instruction::with3(
+                self.opcode(form),
+                self.vector(to),
+                self.register(middle),
+                last
+            )
         );
         self.emit(instruction);
     }
@@ -232,18 +323,38 @@ impl Emitter<'_> {
         self.in_temporary = None;
         if axis == X {
             self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, INDEX));
-            self.emit(Instruction::with2(Code::Sub_r64_rm64, TEMPORARY, self.frame.word(Word::Row)));
-            self.emit(Instruction::with2(Code::Sar_rm64_imm8, TEMPORARY, self.code.precision.bytes().ilog2()));
+            self.emit(Instruction::with2(
+                Code::Sub_r64_rm64,
+                TEMPORARY,
+                self.frame.word(Word::Row),
+            ));
+            self.emit(Instruction::with2(
+                Code::Sar_rm64_imm8,
+                TEMPORARY,
+                self.code.precision.bytes().ilog2(),
+            ));
         } else {
-            self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, self.frame.word([Word::Z, Word::Y][axis])));
+            self.emit(Instruction::with2(
+                Code::Mov_r64_rm64,
+                TEMPORARY,
+                self.frame.word([Word::Z, Word::Y][axis]),
+            ));
         }
     }
 
     fn index(&mut self, to: u8, axis: Axis) {
         self.position(axis);
         let low = Register::XMM0 + u32::from(to);
-        self.emit(Instruction::with2(self.opcode(opcodes::FROM_BITS), low, TEMPORARY));
-        self.emit(Instruction::with2(self.opcode(opcodes::SPLAT_REGISTER), self.vector(to), low));
+        self.emit(Instruction::with2(
+            self.opcode(opcodes::FROM_BITS),
+            low,
+            TEMPORARY,
+        ));
+        self.emit(Instruction::with2(
+            self.opcode(opcodes::SPLAT_REGISTER),
+            self.vector(to),
+            low,
+        ));
     }
 
     fn coordinate(&mut self, to: u8, axis: Axis, offset: i32) {
@@ -251,9 +362,23 @@ impl Emitter<'_> {
         self.emit(Instruction::with2(Code::Add_rm64_imm32, TEMPORARY, offset));
         let (result, low) = (self.vector(to), Register::XMM0 + u32::from(to));
         // The conversion would otherwise wait for the register's last value.
-        self.emit(Instruction::with3(self.opcode(opcodes::XOR), result, result, result));
-        self.emit(Instruction::with3(self.opcode(opcodes::FROM_INTEGER), low, low, TEMPORARY));
-        self.emit(Instruction::with2(self.opcode(opcodes::SPLAT_REGISTER), result, low));
+        self.emit(Instruction::with3(
+            self.opcode(opcodes::XOR),
+            result,
+            result,
+            result,
+        ));
+        self.emit(Instruction::with3(
+            self.opcode(opcodes::FROM_INTEGER),
+            low,
+            low,
+            TEMPORARY,
+        ));
+        self.emit(Instruction::with2(
+            self.opcode(opcodes::SPLAT_REGISTER),
+            result,
+            low,
+        ));
     }
 }
 

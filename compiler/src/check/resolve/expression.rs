@@ -16,10 +16,13 @@ impl<'a> Resolver<'a> {
             ExprKind::Unary(_, operand) => self.expression(operand),
             ExprKind::Chain(first, rest) => {
                 self.expression(first);
-                rest.iter().for_each(|(_, operand)| self.expression(operand));
+                rest.iter()
+                    .for_each(|(_, operand)| self.expression(operand));
             }
             ExprKind::If(arms, otherwise) => {
-                arms.iter().flat_map(|(condition, value)| [condition, value]).for_each(|part| self.expression(part));
+                arms.iter()
+                    .flat_map(|(condition, value)| [condition, value])
+                    .for_each(|part| self.expression(part));
                 self.expression(otherwise);
             }
             ExprKind::Let(parts, body) => self.nested(|this| {
@@ -29,10 +32,15 @@ impl<'a> Resolver<'a> {
                 }
                 this.expression(body);
             }),
-            ExprKind::Call(name, arguments) => self.call(*name, arguments, Called::InExpression, expr.span),
+            ExprKind::Call(name, arguments) => {
+                self.call(*name, arguments, Called::InExpression, expr.span)
+            }
             ExprKind::Series(name, each) => {
                 match self.bind(*name) {
-                    Binding::Callee(Callee::Builtin(Builtin::Sum | Builtin::Min | Builtin::Max)) | Binding::Broken => {}
+                    Binding::Callee(Callee::Builtin(
+                        Builtin::Sum | Builtin::Min | Builtin::Max,
+                    ))
+                    | Binding::Broken => {}
                     binding => self.refuse(*name, |names| {
                         let error = names.wrong_kind(*name, binding, "a series");
                         error.help("only the built-in `sum`, `min` and `max` take a `for`")
@@ -87,7 +95,9 @@ impl<'a> Resolver<'a> {
     pub fn value(&mut self, name: Name<'a>) {
         if let binding @ Binding::Callee(_) = self.bind(name) {
             self.refuse(name, |names| {
-                names.wrong_kind(name, binding, "a value").help(format!("call it: `{name}(...)`"))
+                names
+                    .wrong_kind(name, binding, "a value")
+                    .help(format!("call it: `{name}(...)`"))
             });
         }
     }
@@ -98,21 +108,31 @@ impl<'a> Resolver<'a> {
             // What a parameter stands for is known only at each call.
             Binding::Broken | Binding::Local(_, Role::Parameter) => {}
             Binding::Callee(callee) => {
-                if let Some(error) = self.names.wrong_call(name, callee, called, arguments.len(), span) {
+                if let Some(error) =
+                    self.names
+                        .wrong_call(name, callee, called, arguments.len(), span)
+                {
                     self.refuse(name, |_| error);
                 }
             }
             _ => {
                 let help = match binding {
-                    _ if Builtin::ALL.iter().any(|(builtin, _)| *builtin == name.text) => {
+                    _ if Builtin::ALL
+                        .iter()
+                        .any(|(builtin, _)| *builtin == name.text) =>
+                    {
                         format!("this name hides the built-in `{name}`: rename it")
                     }
-                    Binding::Field(_) | Binding::Let(_) | Binding::Local(_, Role::Field | Role::Let) => {
+                    Binding::Field(_)
+                    | Binding::Let(_)
+                    | Binding::Local(_, Role::Field | Role::Let) => {
                         format!("a neighbour is read with square brackets, as in `{name}[x+1]`")
                     }
                     _ => "a product needs `*`, and an index square brackets".into(),
                 };
-                self.refuse(name, |names| names.wrong_kind(name, binding, called.wanted()).help(help));
+                self.refuse(name, |names| {
+                    names.wrong_kind(name, binding, called.wanted()).help(help)
+                });
             }
         }
         let takes_functions = !matches!(binding, Binding::Callee(Callee::Builtin(_)));

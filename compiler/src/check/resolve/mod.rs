@@ -4,7 +4,9 @@ mod expression;
 mod scope;
 mod statement;
 
-use stencilc_grammar::ast::{Body, Declaration, DeclarationKind, Expr, Function, Name, StatementKind};
+use stencilc_grammar::ast::{
+    Body, Declaration, DeclarationKind, Expr, Function, Name, StatementKind,
+};
 
 use self::scope::{Entry, Resolver, next};
 use self::statement::Within;
@@ -14,23 +16,43 @@ use super::names::{Binding, Callee, Names, Role};
 use crate::diagnostic::Diagnostic;
 use crate::region::Axis;
 
-pub fn resolve<'a>(declarations: &'a [Declaration<'a>], defines: &'a Defines<'a>) -> (Names<'a>, Vec<Diagnostic>) {
+pub fn resolve<'a>(
+    declarations: &'a [Declaration<'a>],
+    defines: &'a Defines<'a>,
+) -> (Names<'a>, Vec<Diagnostic>) {
     let mut resolver = Resolver::default();
     resolver.names.bindings = vec![Binding::Broken; defines.end];
     resolver.names.used = vec![false; defines.end];
-    let builtins = Builtin::ALL.iter().map(|&(name, builtin)| (name, Binding::Callee(Callee::Builtin(builtin))));
+    let builtins = Builtin::ALL
+        .iter()
+        .map(|&(name, builtin)| (name, Binding::Callee(Callee::Builtin(builtin))));
     for (name, binding) in builtins.chain([("t", Binding::Time), ("pi", Binding::Pi)]) {
-        resolver.scope.insert(name, Entry { binding, declared: None });
+        resolver.scope.insert(
+            name,
+            Entry {
+                binding,
+                declared: None,
+            },
+        );
     }
-    for name in declarations.iter().flat_map(|declaration| declared_names(&declaration.kind)) {
-        resolver.names.declared.entry(name.text).or_insert(name.span);
+    for name in declarations
+        .iter()
+        .flat_map(|declaration| declared_names(&declaration.kind))
+    {
+        resolver
+            .names
+            .declared
+            .entry(name.text)
+            .or_insert(name.span);
     }
     for declaration in declarations {
         if let DeclarationKind::Grid(axes) = &declaration.kind {
             resolver.axes.extend(axes.iter().map(|(name, _)| name.text));
         }
     }
-    declarations.iter().for_each(|declaration| resolver.declaration(declaration, defines));
+    declarations
+        .iter()
+        .for_each(|declaration| resolver.declaration(declaration, defines));
     (resolver.names, resolver.errors)
 }
 
@@ -82,7 +104,11 @@ impl<'a> Resolver<'a> {
             DeclarationKind::Boundary(rule) => self.boundary(rule),
             DeclarationKind::Points(name, positions) => {
                 self.expression(positions);
-                self.declare(*name, Binding::Points(self.names.point_sets.len() as u32), Some("point set"));
+                self.declare(
+                    *name,
+                    Binding::Points(self.names.point_sets.len() as u32),
+                    Some("point set"),
+                );
                 self.names.point_sets.push(*name);
             }
             DeclarationKind::Step(step) => self.block(step, Within::Step),
@@ -91,13 +117,18 @@ impl<'a> Resolver<'a> {
 
     /// A value, and the one that replaces it from outside.
     fn definable(&mut self, name: Name<'a>, value: Option<&'a Expr<'a>>, defines: &'a Defines<'a>) {
-        value.into_iter().chain(defines.value(name.text)).for_each(|value| self.expression(value));
+        value
+            .into_iter()
+            .chain(defines.value(name.text))
+            .for_each(|value| self.expression(value));
     }
 
     fn axis(&mut self, name: Name<'a>, axis: Axis) {
         let size = format!("n{name}");
         let taken = self.find(&size).and_then(|entry| entry.declared);
-        let is_repeated = self.find(name.text).is_some_and(|entry| matches!(entry.binding, Binding::Axis(_)));
+        let is_repeated = self
+            .find(name.text)
+            .is_some_and(|entry| matches!(entry.binding, Binding::Axis(_)));
         if taken.is_some() && !is_repeated {
             self.error(|_| {
                 Diagnostic::error(name.span, format!("`{size}` is declared twice"))
@@ -107,7 +138,13 @@ impl<'a> Resolver<'a> {
             });
         }
         self.declare(name, Binding::Axis(axis), None);
-        self.sizes.push((size, Entry { binding: Binding::Size(axis), declared: Some(name.span) }));
+        self.sizes.push((
+            size,
+            Entry {
+                binding: Binding::Size(axis),
+                declared: Some(name.span),
+            },
+        ));
     }
 
     fn function(&mut self, function: &'a Function<'a>) {
@@ -115,7 +152,10 @@ impl<'a> Resolver<'a> {
         self.names.functions.push(function);
         let with_parameters = |this: &mut Self, body: &dyn Fn(&mut Self)| {
             this.nested(|this| {
-                function.parameters.iter().for_each(|&parameter| this.declare_local(parameter, Role::Parameter));
+                function
+                    .parameters
+                    .iter()
+                    .for_each(|&parameter| this.declare_local(parameter, Role::Parameter));
                 body(this);
             });
         };
@@ -124,10 +164,18 @@ impl<'a> Resolver<'a> {
                 self.function = Some(name.text);
                 with_parameters(self, &|this| this.expression(body));
                 self.function = None;
-                self.declare(name, Binding::Callee(Callee::Function(index)), Some("function"));
+                self.declare(
+                    name,
+                    Binding::Callee(Callee::Function(index)),
+                    Some("function"),
+                );
             }
             Body::Block(body) => {
-                self.declare(name, Binding::Callee(Callee::Procedure(index)), Some("procedure"));
+                self.declare(
+                    name,
+                    Binding::Callee(Callee::Procedure(index)),
+                    Some("procedure"),
+                );
                 with_parameters(self, &|this| this.block(body, Within::Block));
                 // Calling itself is no use.
                 self.names.used[name.span.start] = false;

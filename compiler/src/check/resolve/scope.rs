@@ -18,7 +18,10 @@ pub struct Entry {
 
 impl Entry {
     fn may_be_hidden(&self) -> bool {
-        matches!(self.binding, Binding::Callee(Callee::Builtin(_)) | Binding::Pi)
+        matches!(
+            self.binding,
+            Binding::Callee(Callee::Builtin(_)) | Binding::Pi
+        )
     }
 }
 
@@ -53,20 +56,36 @@ impl<'a> Resolver<'a> {
     /// Declares a name for the rest of the program.
     pub fn declare(&mut self, name: Name<'a>, binding: Binding, watched_as: Option<&'static str>) {
         self.names.bindings[name.span.start] = binding;
-        self.names.watched.extend(watched_as.map(|kind| (kind, name)));
+        self.names
+            .watched
+            .extend(watched_as.map(|kind| (kind, name)));
         // Nobody knows which of two declarations a later use means.
-        let broken = self.taken(name).map(|first| Entry { binding: Binding::Broken, ..first });
-        self.scope.insert(name.text, broken.unwrap_or(Entry { binding, declared: Some(name.span) }));
+        let broken = self.taken(name).map(|first| Entry {
+            binding: Binding::Broken,
+            ..first
+        });
+        self.scope.insert(
+            name.text,
+            broken.unwrap_or(Entry {
+                binding,
+                declared: Some(name.span),
+            }),
+        );
     }
 
     /// Reports an earlier declaration of `name`, and gives it.
     pub fn taken(&mut self, name: Name<'a>) -> Option<Entry> {
-        let first = self.find(name.text).filter(|first| !first.may_be_hidden())?;
+        let first = self
+            .find(name.text)
+            .filter(|first| !first.may_be_hidden())?;
         self.error(|_| match first.binding {
             Binding::Time => {
-                Diagnostic::error(name.span, "`t` is taken: it is the number of the step").label("choose another name")
+                Diagnostic::error(name.span, "`t` is taken: it is the number of the step")
+                    .label("choose another name")
             }
-            Binding::Size(_) => declared_twice(name).related(first.declared, "as the size of this axis"),
+            Binding::Size(_) => {
+                declared_twice(name).related(first.declared, "as the size of this axis")
+            }
             _ => declared_twice(name).related(first.declared, "first declared here"),
         });
         Some(first)
@@ -92,7 +111,10 @@ impl<'a> Resolver<'a> {
 
     /// Declares a name for the rest of the innermost scope.
     pub fn declare_local(&mut self, name: Name<'a>, role: Role) {
-        if self.find(name.text).is_some_and(|first| self.is_own(first.binding)) {
+        if self
+            .find(name.text)
+            .is_some_and(|first| self.is_own(first.binding))
+        {
             self.taken(name);
         }
         let watched_as = match role {
@@ -102,19 +124,33 @@ impl<'a> Resolver<'a> {
             Role::Field => Some("field"),
             Role::Scalar => Some("scalar"),
         };
-        self.names.watched.extend(watched_as.map(|kind| (kind, name)));
+        self.names
+            .watched
+            .extend(watched_as.map(|kind| (kind, name)));
         if matches!(role, Role::Let | Role::Field | Role::Scalar) {
             self.ended.insert(name.text, name.span);
         }
-        let entry = Entry { binding: Binding::Local(self.locals.len() as u32, role), declared: Some(name.span) };
+        let entry = Entry {
+            binding: Binding::Local(self.locals.len() as u32, role),
+            declared: Some(name.span),
+        };
         self.names.bindings[name.span.start] = entry.binding;
-        self.locals.push((name.text, self.scope.insert(name.text, entry)));
+        self.locals
+            .push((name.text, self.scope.insert(name.text, entry)));
     }
 
     pub fn find(&self, name: &str) -> Option<Entry> {
-        let size = || self.sizes.iter().find(|(size, _)| size == name).map(|(_, entry)| *entry);
+        let size = || {
+            self.sizes
+                .iter()
+                .find(|(size, _)| size == name)
+                .map(|(_, entry)| *entry)
+        };
         let found = self.scope.get(name).copied();
-        found.filter(|entry| !entry.may_be_hidden()).or_else(size).or(found)
+        found
+            .filter(|entry| !entry.may_be_hidden())
+            .or_else(size)
+            .or(found)
     }
 
     /// Notes a use of the name.
@@ -132,7 +168,10 @@ impl<'a> Resolver<'a> {
             if self.unknown.insert((name.text, self.branch)) {
                 self.error(|this| this.not_found(name));
             }
-            Entry { binding: Binding::Broken, declared: None }
+            Entry {
+                binding: Binding::Broken,
+                declared: None,
+            }
         });
         self.names.bindings[name.span.start] = entry.binding;
         entry
@@ -161,19 +200,37 @@ impl<'a> Resolver<'a> {
                 .related(declared, "declared here")
                 .help("a name ends with the block or the expression that declares it: declare it further out");
         }
-        let unknown = Diagnostic::error(name.span, format!("unknown name `{name}`")).label("not declared");
+        let unknown =
+            Diagnostic::error(name.span, format!("unknown name `{name}`")).label("not declared");
         // A suggestion looks at every name, and any number of branches may each have an error.
         if self.error_count > MAX_ERRORS {
             return unknown;
         }
-        let is_early_size =
-            self.sizes.is_empty() && name.text.strip_prefix('n').is_some_and(|axis| self.axes.contains(&axis));
-        let axes: Vec<_> = self.axes.iter().filter(|_| self.in_subscript).map(|axis| format!("`{axis}`")).collect();
-        let candidates = self.scope.keys().copied().chain(self.sizes.iter().map(|(size, _)| size.as_str()));
+        let is_early_size = self.sizes.is_empty()
+            && name
+                .text
+                .strip_prefix('n')
+                .is_some_and(|axis| self.axes.contains(&axis));
+        let axes: Vec<_> = self
+            .axes
+            .iter()
+            .filter(|_| self.in_subscript)
+            .map(|axis| format!("`{axis}`"))
+            .collect();
+        let candidates = self
+            .scope
+            .keys()
+            .copied()
+            .chain(self.sizes.iter().map(|(size, _)| size.as_str()));
         let help = (foreign_name_hint(name.text).map(String::from))
-            .or_else(|| is_early_size.then(|| "the size of an axis can be used only after the `grid`".into()))
+            .or_else(|| {
+                is_early_size
+                    .then(|| "the size of an axis can be used only after the `grid`".into())
+            })
             .or_else(|| did_you_mean(name.text, candidates))
-            .or_else(|| (!axes.is_empty()).then(|| format!("the grid's axes are {}", axes.join(", "))));
+            .or_else(|| {
+                (!axes.is_empty()).then(|| format!("the grid's axes are {}", axes.join(", ")))
+            });
         unknown.maybe_help(help)
     }
 

@@ -21,11 +21,19 @@ pub enum Within {
 
 impl<'a> Resolver<'a> {
     pub fn block(&mut self, block: &'a Block<'a>, within: Within) {
-        with_stack(|| self.nested(|this| block.statements.iter().for_each(|each| this.statement(each, within))));
+        with_stack(|| {
+            self.nested(|this| {
+                block
+                    .statements
+                    .iter()
+                    .for_each(|each| this.statement(each, within))
+            })
+        });
     }
 
     fn statement(&mut self, statement: &'a Statement<'a>, within: Within) {
-        let keyword = |text: &str| Span::new(statement.span.start, statement.span.start + text.len());
+        let keyword =
+            |text: &str| Span::new(statement.span.start, statement.span.start + text.len());
         match &statement.kind {
             StatementKind::Assign(assignment) => self.assignment(assignment),
             StatementKind::Let(name, value) => {
@@ -38,7 +46,9 @@ impl<'a> Resolver<'a> {
                 }
             }
             StatementKind::Record { name, value, every } => {
-                std::iter::once(value).chain(every).for_each(|part| self.expression(part));
+                std::iter::once(value)
+                    .chain(every)
+                    .for_each(|part| self.expression(part));
                 if within == Within::Step {
                     let binding = Binding::Record(next(&mut self.record_count));
                     return self.declare(*name, binding, None);
@@ -59,12 +69,22 @@ impl<'a> Resolver<'a> {
             }
             StatementKind::Boundary(rule) => self.local_boundary(rule),
             StatementKind::If(arms, otherwise) => {
-                let within = if within == Within::Step { Within::Block } else { within };
+                let within = if within == Within::Step {
+                    Within::Block
+                } else {
+                    within
+                };
                 let outer = self.branch;
                 let last = otherwise.iter().map(|block| (None, block));
-                for (condition, block) in arms.iter().map(|(condition, block)| (Some(condition), block)).chain(last) {
+                for (condition, block) in arms
+                    .iter()
+                    .map(|(condition, block)| (Some(condition), block))
+                    .chain(last)
+                {
                     // A later condition is dropped along with the `else` that it stands in.
-                    condition.iter().for_each(|condition| self.expression(condition));
+                    condition
+                        .iter()
+                        .for_each(|condition| self.expression(condition));
                     self.branch = Some(block.span.start);
                     self.block(block, within);
                     self.branch = Some(block.span.end - 1);
@@ -80,7 +100,14 @@ impl<'a> Resolver<'a> {
             }
             StatementKind::Along(along) => {
                 along.axes.iter().for_each(|&(_, axis)| self.value(axis));
-                self.block(&along.body, if within == Within::Step { Within::Block } else { within });
+                self.block(
+                    &along.body,
+                    if within == Within::Step {
+                        Within::Block
+                    } else {
+                        within
+                    },
+                );
             }
             StatementKind::Until(condition) => {
                 self.expression(condition);
@@ -94,7 +121,9 @@ impl<'a> Resolver<'a> {
                     });
                 }
             }
-            StatementKind::Call(name, arguments) => self.call(*name, arguments, Called::AsStatement, statement.span),
+            StatementKind::Call(name, arguments) => {
+                self.call(*name, arguments, Called::AsStatement, statement.span)
+            }
         }
     }
 
@@ -109,7 +138,11 @@ impl<'a> Resolver<'a> {
     fn assignment(&mut self, assignment: &'a Assignment<'a>) {
         let (name, known) = (assignment.target, self.errors_here().len());
         self.bind(name);
-        if self.errors_here().get(known).is_some_and(|error| error.related.is_empty()) {
+        if self
+            .errors_here()
+            .get(known)
+            .is_some_and(|error| error.related.is_empty())
+        {
             let is_place = |entry: &Entry| {
                 matches!(
                     entry.binding,
@@ -118,18 +151,35 @@ impl<'a> Resolver<'a> {
                         | Binding::Local(_, Role::Field | Role::Scalar | Role::Parameter)
                 )
             };
-            let places = self.scope.iter().filter(|(_, entry)| is_place(entry)).map(|(name, _)| *name);
-            let close = (self.error_count <= MAX_ERRORS).then(|| did_you_mean(name.text, places)).flatten();
-            let advice = || format!("declare `field {name}` or `scalar {name}` first, or write `let {name} = ...`");
+            let places = self
+                .scope
+                .iter()
+                .filter(|(_, entry)| is_place(entry))
+                .map(|(name, _)| *name);
+            let close = (self.error_count <= MAX_ERRORS)
+                .then(|| did_you_mean(name.text, places))
+                .flatten();
+            let advice = || {
+                format!(
+                    "declare `field {name}` or `scalar {name}` first, or write `let {name} = ...`"
+                )
+            };
             self.errors_here()[known].help = Some(close.unwrap_or_else(advice));
         }
-        assignment.brackets.iter().for_each(|brackets| self.brackets(brackets));
+        assignment
+            .brackets
+            .iter()
+            .for_each(|brackets| self.brackets(brackets));
         self.expression(&assignment.value);
     }
 
     /// At the top level of the step a name hides no other.
     fn declare_in_block(&mut self, name: Name<'a>, role: Role, within: Within) {
-        if within == Within::Step && self.find(name.text).is_some_and(|first| !self.is_own(first.binding)) {
+        if within == Within::Step
+            && self
+                .find(name.text)
+                .is_some_and(|first| !self.is_own(first.binding))
+        {
             self.taken(name);
         }
         self.declare_local(name, role);
@@ -141,7 +191,9 @@ impl<'a> Resolver<'a> {
             self.look_up(name);
         }
         let indices = rule.fields.iter().flat_map(|(_, index)| index);
-        let values = std::iter::once(&rule.low).chain(&rule.high).flat_map(|mode| &mode.argument);
+        let values = std::iter::once(&rule.low)
+            .chain(&rule.high)
+            .flat_map(|mode| &mode.argument);
         indices.chain(values).for_each(|expr| self.expression(expr));
     }
 

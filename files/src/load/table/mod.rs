@@ -39,8 +39,12 @@ impl Table {
         let sample = Sample::of(&file).map_err(|cause| invalid(format!("{cause}; {raw_form}")))?;
         let scan = Scan::of(&file, &sample, sample.separator())?;
         if scan.columns.iter().all(|column| column.number.is_none()) {
-            let last =
-                scan.headers.last().map(|line| line.chars().take(40).flat_map(char::escape_debug).collect::<String>());
+            let last = scan.headers.last().map(|line| {
+                line.chars()
+                    .take(40)
+                    .flat_map(char::escape_debug)
+                    .collect::<String>()
+            });
             return Err(invalid(match last {
                 Some(last) if !last.contains(char::REPLACEMENT_CHARACTER) => {
                     format!("it has no row of numbers, but ends with `{last}`")
@@ -48,10 +52,19 @@ impl Table {
                 _ => format!("it has no row of numbers; {raw_form}"),
             }));
         }
-        let has_two_readings = scan.separator == b',' && scan.columns.len() == 2 && sample.may_be_one_column();
-        let one_column = has_two_readings.then(|| Scan::of(&file, &sample, b';').ok()).flatten();
-        let one_column = one_column.filter(|one| matches!(&one.columns[..], [column] if column.fault.is_none()));
-        Ok(Table { file, key: key.map(str::to_owned), scan, one_column })
+        let has_two_readings =
+            scan.separator == b',' && scan.columns.len() == 2 && sample.may_be_one_column();
+        let one_column = has_two_readings
+            .then(|| Scan::of(&file, &sample, b';').ok())
+            .flatten();
+        let one_column =
+            one_column.filter(|one| matches!(&one.columns[..], [column] if column.fault.is_none()));
+        Ok(Table {
+            file,
+            key: key.map(str::to_owned),
+            scan,
+            one_column,
+        })
     }
 
     /// Two columns cannot be a line of values, so there the commas are decimal, unless the first looks like an index.
@@ -77,26 +90,46 @@ impl Table {
     fn cells(&self, wanted: &Wanted) -> io::Result<Cells<'_>> {
         let scan = self.reading(wanted)?;
         let columns = scan.choose(self.key.as_deref(), wanted)?;
-        let rows = wanted.sizes().into_iter().find(|size| *size != Some(1)).flatten();
-        let has_numbered_header = scan.first_row_counts && scan.headers.is_empty() && columns.len() > 1;
+        let rows = wanted
+            .sizes()
+            .into_iter()
+            .find(|size| *size != Some(1))
+            .flatten();
+        let has_numbered_header =
+            scan.first_row_counts && scan.headers.is_empty() && columns.len() > 1;
         let is_one_too_many = rows == Some(scan.rows - 1) && !wanted.is_a_line();
-        Ok(Cells { scan, skipped: usize::from(has_numbered_header && is_one_too_many), columns })
+        Ok(Cells {
+            scan,
+            skipped: usize::from(has_numbered_header && is_one_too_many),
+            columns,
+        })
     }
 
     pub fn shape(&self, wanted: &Wanted) -> io::Result<Vec<usize>> {
-        self.cells(wanted).map(|cells| vec![cells.scan.rows - cells.skipped, cells.columns.len()])
+        self.cells(wanted)
+            .map(|cells| vec![cells.scan.rows - cells.skipped, cells.columns.len()])
     }
 
     pub fn read<T: Real>(&self, wanted: &Wanted, target: &mut dyn Target<T>) -> io::Result<()> {
-        let Cells { scan, skipped, columns } = self.cells(wanted)?;
+        let Cells {
+            scan,
+            skipped,
+            columns,
+        } = self.cells(wanted)?;
         let changed = || invalid("it changed while it was being read");
         let (mut splitter, mut rows) = (Splitter::new(scan.separator), 0);
         for_each_line(&self.file, |number, line| {
             let is_passed = !scan.lines.contains(&number) || comment(line).is_some();
-            let cells = if is_passed { Vec::new() } else { splitter.cells(without_comment(line)) };
+            let cells = if is_passed {
+                Vec::new()
+            } else {
+                splitter.cells(without_comment(line))
+            };
             if !cells.is_empty() {
-                let values: Option<Vec<T>> =
-                    columns.iter().map(|&at| number::parse(cells.get(at)?, scan.mark)).collect();
+                let values: Option<Vec<T>> = columns
+                    .iter()
+                    .map(|&at| number::parse(cells.get(at)?, scan.mark))
+                    .collect();
                 let values = values.ok_or_else(changed)?;
                 if rows >= skipped {
                     put_row(target, rows - skipped, &values);
@@ -105,6 +138,10 @@ impl Table {
             }
             Ok(rows < scan.rows)
         })?;
-        if rows == scan.rows { Ok(()) } else { Err(changed()) }
+        if rows == scan.rows {
+            Ok(())
+        } else {
+            Err(changed())
+        }
     }
 }

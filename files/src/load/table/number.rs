@@ -12,7 +12,9 @@ pub enum Mark {
 }
 
 pub fn is_number(cell: &str) -> bool {
-    [Mark::Point, Mark::Comma].iter().any(|&mark| parse::<f64>(cell, mark).is_some())
+    [Mark::Point, Mark::Comma]
+        .iter()
+        .any(|&mark| parse::<f64>(cell, mark).is_some())
 }
 
 /// Rounds once.
@@ -24,26 +26,42 @@ pub fn parse<T: Real>(cell: &str, mark: Mark) -> Option<T> {
 }
 
 fn parse_as<F: FromStr>(cell: &str, mark: Mark) -> Option<F> {
-    let as_it_is = (mark == Mark::Point || !cell.contains('.')).then(|| cell.parse().ok()).flatten();
+    let as_it_is = (mark == Mark::Point || !cell.contains('.'))
+        .then(|| cell.parse().ok())
+        .flatten();
     as_it_is.or_else(|| plain(cell, mark)?.parse().ok())
 }
 
 /// The same number as Rust writes it.
 fn plain(cell: &str, mark: Mark) -> Option<String> {
-    if let Some(truth) = ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)) {
+    if let Some(truth) = ["false", "true"]
+        .iter()
+        .position(|word| cell.eq_ignore_ascii_case(word))
+    {
         return Some(truth.to_string());
     }
-    let (decimal, grouping) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
+    let (decimal, grouping) = if mark == Mark::Point {
+        ('.', ',')
+    } else {
+        (',', '.')
+    };
     let cell = cell.replace('\u{2212}', "-");
     let (sign, rest) = cell.split_at(usize::from(cell.starts_with(['+', '-'])));
     // Fortran drops the letter to make room for an exponent of three digits.
     let without_letter = || {
         let parts = rest.split_at_checked(rest.len().checked_sub(4)?);
-        parts.filter(|(mantissa, exponent)| mantissa.contains(decimal) && exponent.starts_with(['+', '-']))
+        parts.filter(|(mantissa, exponent)| {
+            mantissa.contains(decimal) && exponent.starts_with(['+', '-'])
+        })
     };
-    let (mantissa, exponent) = rest.split_once(['e', 'E', 'd', 'D']).or_else(without_letter).unwrap_or((rest, "0"));
+    let (mantissa, exponent) = rest
+        .split_once(['e', 'E', 'd', 'D'])
+        .or_else(without_letter)
+        .unwrap_or((rest, "0"));
     let (whole, fraction) = mantissa.split_once(decimal).unwrap_or((mantissa, "0"));
-    let groups: Vec<&str> = whole.split([grouping, ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}']).collect();
+    let groups: Vec<&str> = whole
+        .split([grouping, ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'])
+        .collect();
     let is_grouped_well = (1..=3).contains(&groups[0].len())
         && !groups[0].starts_with('0')
         && groups[1..].iter().all(|group| group.len() == 3);
@@ -84,18 +102,26 @@ impl Evidence {
 
     /// Semicolons go with decimal commas, and other separators with points. Against that, only a proof counts.
     pub fn mark(&self, has_semicolons: bool) -> Result<Mark, String> {
-        let against_custom = if has_semicolons { &self.open_point } else { &self.open_comma };
+        let against_custom = if has_semicolons {
+            &self.open_point
+        } else {
+            &self.open_comma
+        };
         match (&self.point, &self.comma, against_custom) {
-            (Some((a, point)), Some((b, comma)), _) => {
-                Err(format!("`{point}` on line {a} has a decimal point, but `{comma}` on line {b} has a decimal comma"))
-            }
+            (Some((a, point)), Some((b, comma)), _) => Err(format!(
+                "`{point}` on line {a} has a decimal point, but `{comma}` on line {b} has a decimal comma"
+            )),
             (Some(_), None, _) => Ok(Mark::Point),
             (None, Some(_), _) => Ok(Mark::Comma),
             (None, None, Some((line, cell))) => Err(format!(
                 "`{cell}` on line {line} is ambiguous: it may have a fraction or grouped thousands; save the table with \
                  commas between cells, decimal points and no grouping"
             )),
-            (None, None, None) => Ok(if has_semicolons { Mark::Comma } else { Mark::Point }),
+            (None, None, None) => Ok(if has_semicolons {
+                Mark::Comma
+            } else {
+                Mark::Point
+            }),
         }
     }
 }
@@ -106,7 +132,15 @@ mod tests {
 
     #[test]
     fn every_spelling_gives_the_same_number() {
-        for cell in ["-1234.5", "\u{2212}1,234.5", "-1.2345D+03", "-.12345d4", "-1 234.50", "-1'234.5", "-12345E-1"] {
+        for cell in [
+            "-1234.5",
+            "\u{2212}1,234.5",
+            "-1.2345D+03",
+            "-.12345d4",
+            "-1 234.50",
+            "-1'234.5",
+            "-12345E-1",
+        ] {
             assert_eq!(parse(cell, Mark::Point), Some(-1234.5), "{cell}");
         }
         for cell in ["1234,5", "+1.234,5", "1,2345E+03", "1\u{a0}234,5"] {
@@ -114,9 +148,12 @@ mod tests {
         }
         assert_eq!(parse("-0.15-100", Mark::Point), Some(-0.15e-100));
         assert!(
-            ["", "-", "15-100", "1.5-10", ".", "e5", "d", "1,", "1,2,3", "1.2.3", "0,123.5", "12 34", "1e", "5%"]
-                .iter()
-                .all(|c| !is_number(c))
+            [
+                "", "-", "15-100", "1.5-10", ".", "e5", "d", "1,", "1,2,3", "1.2.3", "0,123.5",
+                "12 34", "1e", "5%"
+            ]
+            .iter()
+            .all(|c| !is_number(c))
         );
     }
 

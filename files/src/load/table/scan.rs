@@ -40,7 +40,8 @@ impl Sample {
             let in_line = |line: &String| match splitter.cells(line) {
                 cells
                     if cells.len() > 1
-                        || separator != b' ' && line.trim_end_matches(' ').ends_with(char::from(separator)) =>
+                        || separator != b' '
+                            && line.trim_end_matches(' ').ends_with(char::from(separator)) =>
                 {
                     cells.iter().filter(|cell| is_number(cell)).count()
                 }
@@ -48,7 +49,10 @@ impl Sample {
             };
             self.0.iter().map(in_line).sum::<usize>()
         };
-        let counted = SEPARATORS.iter().rev().map(|&separator| (numbers(separator), separator));
+        let counted = SEPARATORS
+            .iter()
+            .rev()
+            .map(|&separator| (numbers(separator), separator));
         match counted.max_by_key(|&(count, _)| count) {
             None | Some((0, _)) => b',',
             Some((_, b' ')) if numbers(b'\t') > 0 && self.tabs_suffice() => b'\t',
@@ -59,17 +63,28 @@ impl Sample {
     /// Whether the spaces of the rows are all within cells, as in `Well 2` or `1 500`.
     fn tabs_suffice(&self) -> bool {
         let has_several = |cell: &str| {
-            !is_number(cell.trim()) && cell.split_whitespace().rev().take_while(|word| is_number(word)).count() > 1
+            !is_number(cell.trim())
+                && cell
+                    .split_whitespace()
+                    .rev()
+                    .take_while(|word| is_number(word))
+                    .count()
+                    > 1
         };
         let mut rows = self.0.iter().skip_while(|line| !line.contains('\t'));
         rows.all(|line| {
-            (line.contains('\t') || !line.split_whitespace().any(is_number)) && !line.split('\t').any(has_several)
+            (line.contains('\t') || !line.split_whitespace().any(is_number))
+                && !line.split('\t').any(has_several)
         })
     }
 
     /// Whether some line has a comma, and none has more than could be the decimal comma of a single column.
     pub fn may_be_one_column(&self) -> bool {
-        let mut rows = self.0.iter().map(|line| line.trim()).skip_while(|line| !is_number(line));
+        let mut rows = self
+            .0
+            .iter()
+            .map(|line| line.trim())
+            .skip_while(|line| !is_number(line));
         rows.clone().any(|line| line.contains(','))
             && rows.all(|line| !line.contains('.') && line.matches(',').count() <= 1)
     }
@@ -78,17 +93,28 @@ impl Sample {
     fn pattern(&self, splitter: &mut Splitter) -> Vec<bool> {
         let mut counts = BTreeMap::new();
         for line in &self.0 {
-            let pattern: Vec<bool> = splitter.cells(line).iter().map(|cell| is_number(cell)).collect();
+            let pattern: Vec<bool> = splitter
+                .cells(line)
+                .iter()
+                .map(|cell| is_number(cell))
+                .collect();
             let numbers = pattern.iter().filter(|&&is_number| is_number).count();
             *counts.entry((numbers, pattern)).or_insert(0) += usize::from(numbers > 0);
         }
-        counts.into_iter().max_by_key(|&(_, count)| count).map(|((_, pattern), _)| pattern).unwrap_or_default()
+        counts
+            .into_iter()
+            .max_by_key(|&(_, count)| count)
+            .map(|((_, pattern), _)| pattern)
+            .unwrap_or_default()
     }
 }
 
 /// Whether the cells are 0, 1, 2 and so on.
 fn counts_up(cells: &[&str]) -> bool {
-    cells.iter().enumerate().all(|(at, cell)| *cell == at.to_string())
+    cells
+        .iter()
+        .enumerate()
+        .all(|(at, cell)| *cell == at.to_string())
 }
 
 /// Whether a line is the first row, sound or not, and no title or header. Most rows have numbers as in `pattern`.
@@ -96,8 +122,13 @@ fn is_row(cells: &[&str], pattern: &[bool]) -> bool {
     let is_value = |cell: &str| is_number(cell) || is_failed(cell);
     let is_numbered_header =
         matches!(cells, ["", numbers @ ..] if counts_up(numbers)) && pattern.first() == Some(&true);
-    let kept = cells.iter().zip(pattern).filter(|&(cell, &is_number)| is_number && is_value(cell)).count();
-    let is_mistyped = |cell: &str| cell.starts_with(char::is_numeric) && !cell.contains([' ', '-', '/', ':']);
+    let kept = cells
+        .iter()
+        .zip(pattern)
+        .filter(|&(cell, &is_number)| is_number && is_value(cell))
+        .count();
+    let is_mistyped =
+        |cell: &str| cell.starts_with(char::is_numeric) && !cell.contains([' ', '-', '/', ':']);
     match cells {
         _ if is_numbered_header => false,
         [cell] if pattern.len() == 1 => is_value(cell) || is_mistyped(cell),
@@ -114,7 +145,8 @@ fn is_row(cells: &[&str], pattern: &[bool]) -> bool {
 fn is_note(cells: &[&str], pattern: &[bool]) -> bool {
     let label = cells[0].trim_end_matches(':');
     TOTALS.iter().any(|word| label.eq_ignore_ascii_case(word))
-        || cells.len() < pattern.len() && !cells.iter().any(|cell| is_number(cell) || is_failed(cell))
+        || cells.len() < pattern.len()
+            && !cells.iter().any(|cell| is_number(cell) || is_failed(cell))
 }
 
 #[derive(Clone, Default)]
@@ -160,18 +192,32 @@ impl Scan {
         let mut note: Option<(usize, Vec<String>)> = None;
         for_each_line(file, |number, line| {
             let is_comment = comment(line).is_some();
-            let cells = if is_comment { Vec::new() } else { splitter.cells(without_comment(line)) };
+            let cells = if is_comment {
+                Vec::new()
+            } else {
+                splitter.cells(without_comment(line))
+            };
             if scan.rows == 0 && (cells.is_empty() || !is_row(&cells, &pattern)) {
-                scan.headers.extend((is_comment || !cells.is_empty()).then(|| line.to_owned()));
-                scan.headers.drain(..scan.headers.len().saturating_sub(HEADERS));
+                scan.headers
+                    .extend((is_comment || !cells.is_empty()).then(|| line.to_owned()));
+                scan.headers
+                    .drain(..scan.headers.len().saturating_sub(HEADERS));
             } else if cells.is_empty() {
                 // A data frame writes a missing value of a single column so.
-                note = note.take().or((pattern.len() == 1 && line == "\"\"").then(|| (number, vec![String::new()])));
+                note =
+                    note.take().or((pattern.len() == 1 && line == "\"\"")
+                        .then(|| (number, vec![String::new()])));
             } else if scan.rows > 0 && is_note(&cells, &pattern) {
-                note.get_or_insert_with(|| (number, cells.iter().map(|&cell| cell.to_owned()).collect()));
+                note.get_or_insert_with(|| {
+                    (number, cells.iter().map(|&cell| cell.to_owned()).collect())
+                });
             } else {
                 if let Some((number, cells)) = note.take() {
-                    scan.add_row(number, &cells.iter().map(String::as_str).collect::<Vec<_>>(), &mut evidence);
+                    scan.add_row(
+                        number,
+                        &cells.iter().map(String::as_str).collect::<Vec<_>>(),
+                        &mut evidence,
+                    );
                 }
                 scan.add_row(number, &cells, &mut evidence);
                 if scan.first_column_counts {
@@ -195,12 +241,24 @@ impl Scan {
             (self.lines, self.first_row_counts) = (line..=line, counts_up(cells));
         }
         let lacking = (self.rows > 0).then(|| (*self.lines.start(), String::new()));
-        self.columns.resize(self.columns.len().max(cells.len()), Column { fault: lacking, ..Column::default() });
-        for (column, cell) in self.columns.iter_mut().zip(cells.iter().chain(std::iter::repeat(&""))) {
+        self.columns.resize(
+            self.columns.len().max(cells.len()),
+            Column {
+                fault: lacking,
+                ..Column::default()
+            },
+        );
+        for (column, cell) in self
+            .columns
+            .iter_mut()
+            .zip(cells.iter().chain(std::iter::repeat(&"")))
+        {
             if evidence.note(line, cell) {
                 column.number.get_or_insert(line);
             } else {
-                column.fault.get_or_insert_with(|| (line, cell.chars().take(40).collect()));
+                column
+                    .fault
+                    .get_or_insert_with(|| (line, cell.chars().take(40).collect()));
                 column.has_words |= !cell.is_empty();
             }
         }

@@ -24,18 +24,25 @@ pub struct Existing {
 pub type Stamp = Option<(u64, Option<SystemTime>)>;
 
 pub fn stamp_of(path: &Path) -> Stamp {
-    let metadata = fs::metadata(path).ok().filter(|metadata| metadata.is_file() && atomic::replaces(path))?;
+    let metadata = fs::metadata(path)
+        .ok()
+        .filter(|metadata| metadata.is_file() && atomic::replaces(path))?;
     Some((metadata.len(), metadata.modified().ok()))
 }
 
 impl Existing {
     /// `None` if nothing there has to be kept when arrays of these names are written.
     pub fn open(path: &Path, names: &[String]) -> io::Result<Option<Existing>> {
-        let Some((file_bytes, _)) = stamp_of(path) else { return Ok(None) };
+        let Some((file_bytes, _)) = stamp_of(path) else {
+            return Ok(None);
+        };
         let file = File::open(path)?;
         let mut reader = BufReader::new(&file);
         let mut magic = Vec::new();
-        reader.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic)?;
+        reader
+            .by_ref()
+            .take(MAGIC.len() as u64)
+            .read_to_end(&mut magic)?;
         if magic == HDF5_MAGIC {
             return check_netcdf_4(path, names).map(|()| None);
         }
@@ -44,16 +51,36 @@ impl Existing {
         }
         let header = Header::read(reader, file_bytes)?;
         let contents = contents_of(&file, &header)?;
-        Ok(Some(Existing { file, header, contents }))
+        Ok(Some(Existing {
+            file,
+            header,
+            contents,
+        }))
     }
 
     /// Copies the values of each variable that `header` has from this file to its place in `target`.
-    pub fn copy_to(&self, mut target: &File, header: &Header, replaced: &[String]) -> io::Result<()> {
+    pub fn copy_to(
+        &self,
+        mut target: &File,
+        header: &Header,
+        replaced: &[String],
+    ) -> io::Result<()> {
         let mut source = &self.file;
         let (old_stride, new_stride) = (self.header.record_bytes(), header.record_bytes());
-        for old in self.header.variables.iter().filter(|old| !replaced.contains(&old.name)) {
-            let new = header.variable(&old.name).expect("what is not replaced is kept");
-            let slices = if self.header.is_in_records(old) { header.records } else { 1 };
+        for old in self
+            .header
+            .variables
+            .iter()
+            .filter(|old| !replaced.contains(&old.name))
+        {
+            let new = header
+                .variable(&old.name)
+                .expect("what is not replaced is kept");
+            let slices = if self.header.is_in_records(old) {
+                header.records
+            } else {
+                1
+            };
             let bytes = self.header.bytes_of(old);
             for slice in 0..slices {
                 source.seek(SeekFrom::Start(old.offset + slice * old_stride))?;
@@ -69,15 +96,27 @@ impl Existing {
 
 /// NetCDF-4 cannot be written, so such a file is replaced only if it holds nothing else.
 fn check_netcdf_4(path: &Path, names: &[String]) -> io::Result<()> {
-    let options = NcOpenOptions { metadata_mode: NcMetadataMode::Strict, ..Default::default() };
+    let options = NcOpenOptions {
+        metadata_mode: NcMetadataMode::Strict,
+        ..Default::default()
+    };
     let file = NcFile::open_with_options(path, options).ok();
     let other = match file.as_ref().and_then(|file| file.root_group().ok()) {
         None => Some("its other contents".to_owned()),
         Some(root) => {
-            let variables = root.variables.iter().map(|variable| &variable.name).filter(|name| !names.contains(name));
-            let attributes =
-                root.attributes.iter().map(|attribute| &attribute.name).filter(|name| !name.starts_with('_'));
-            let mut others = variables.chain(root.groups.iter().map(|group| &group.name)).chain(attributes);
+            let variables = root
+                .variables
+                .iter()
+                .map(|variable| &variable.name)
+                .filter(|name| !names.contains(name));
+            let attributes = root
+                .attributes
+                .iter()
+                .map(|attribute| &attribute.name)
+                .filter(|name| !name.starts_with('_'));
+            let mut others = variables
+                .chain(root.groups.iter().map(|group| &group.name))
+                .chain(attributes);
             others.next().map(|name| format!("`{name}`"))
         }
     };
@@ -94,7 +133,11 @@ fn contents_of(file: &File, header: &Header) -> io::Result<Contents> {
     let is_coordinate = |variable: &&Variable| variable.dimensions == [variable.name.as_str()];
     for dimension in &header.dimensions {
         let grows = dimension.size == 0;
-        let size = if grows { header.records } else { dimension.size };
+        let size = if grows {
+            header.records
+        } else {
+            dimension.size
+        };
         let coordinates = match header.variable(&dimension.name).filter(is_coordinate) {
             Some(variable) => coordinates_of(file, header, variable, size)?,
             None => Coordinates::Absent,
@@ -106,14 +149,26 @@ fn contents_of(file: &File, header: &Header) -> io::Result<Contents> {
             grows,
         });
     }
-    for variable in header.variables.iter().filter(|variable| !is_coordinate(variable)) {
-        contents.arrays.push(HeldArray { name: variable.name.clone(), dimensions: variable.dimensions.clone() });
+    for variable in header
+        .variables
+        .iter()
+        .filter(|variable| !is_coordinate(variable))
+    {
+        contents.arrays.push(HeldArray {
+            name: variable.name.clone(),
+            dimensions: variable.dimensions.clone(),
+        });
     }
     Ok(contents)
 }
 
 /// Indices are integers, and steps are doubles.
-fn coordinates_of(file: &File, header: &Header, variable: &Variable, size: u64) -> io::Result<Coordinates> {
+fn coordinates_of(
+    file: &File,
+    header: &Header,
+    variable: &Variable,
+    size: u64,
+) -> io::Result<Coordinates> {
     let is_time = variable.name == "t" || variable.name.starts_with("t_");
     let bytes = match variable.kind {
         _ if !variable.attributes.is_empty() => return Ok(Coordinates::Foreign),
@@ -121,7 +176,11 @@ fn coordinates_of(file: &File, header: &Header, variable: &Variable, size: u64) 
         NC_DOUBLE if is_time => 8,
         _ => return Ok(Coordinates::Foreign),
     };
-    let stride = if header.is_in_records(variable) { header.record_bytes() } else { bytes };
+    let stride = if header.is_in_records(variable) {
+        header.record_bytes()
+    } else {
+        bytes
+    };
     let mut reader = BufReader::new(file);
     reader.seek(SeekFrom::Start(variable.offset))?;
     let mut indices = Vec::new();

@@ -70,22 +70,35 @@ fn bytes_of_kind(kind: u32) -> io::Result<u64> {
 impl Header {
     /// `reader` stands after [`MAGIC`], in a file of `file_bytes` bytes. Every variable is checked to lie within that.
     pub fn read(reader: impl Read, file_bytes: u64) -> io::Result<Header> {
-        let mut parser = Parser { reader, has_long_counts: false };
+        let mut parser = Parser {
+            reader,
+            has_long_counts: false,
+        };
         let version = parser.number(1)?;
         if ![1, 2, 5].contains(&version) {
             return Err(damaged());
         }
         parser.has_long_counts = version == 5;
-        let mut header = Header { has_long_counts: version == 5, records: parser.count()?, ..Header::default() };
+        let mut header = Header {
+            has_long_counts: version == 5,
+            records: parser.count()?,
+            ..Header::default()
+        };
         for _ in 0..parser.list(DIMENSIONS)? {
-            header.dimensions.push(Dimension { name: parser.name()?, size: parser.count()? });
+            header.dimensions.push(Dimension {
+                name: parser.name()?,
+                size: parser.count()?,
+            });
         }
         header.attributes = parser.attributes()?;
         for _ in 0..parser.list(VARIABLES)? {
             let name = parser.name()?;
             let mut dimensions = Vec::new();
             for _ in 0..parser.count()? {
-                let dimension = header.dimensions.get(parser.count()? as usize).ok_or_else(damaged)?;
+                let dimension = header
+                    .dimensions
+                    .get(parser.count()? as usize)
+                    .ok_or_else(damaged)?;
                 dimensions.push(dimension.name.clone());
             }
             let attributes = parser.attributes()?;
@@ -94,7 +107,13 @@ impl Header {
             // The size follows from the dimensions, and this copy of it may have overflowed.
             parser.count()?;
             let offset = parser.number(if version == 1 { 4 } else { 8 })?;
-            header.variables.push(Variable { name, dimensions, attributes, kind, offset });
+            header.variables.push(Variable {
+                name,
+                dimensions,
+                attributes,
+                kind,
+                offset,
+            });
         }
         header.check_extent(file_bytes)?;
         Ok(header)
@@ -107,7 +126,9 @@ impl Header {
         for variable in &self.variables {
             let end = variable.offset.saturating_add(self.bytes_of(variable));
             match file_bytes.checked_sub(end) {
-                Some(rest) if self.is_in_records(variable) => records = records.min(1 + rest / record_bytes),
+                Some(rest) if self.is_in_records(variable) => {
+                    records = records.min(1 + rest / record_bytes)
+                }
                 None if self.is_in_records(variable) => records = 0,
                 Some(_) => {}
                 None => return Err(damaged()),
@@ -122,40 +143,70 @@ impl Header {
     }
 
     fn size_of(&self, dimension: &str) -> u64 {
-        self.dimensions.iter().find(|known| known.name == dimension).expect("the dimension is declared").size
+        self.dimensions
+            .iter()
+            .find(|known| known.name == dimension)
+            .expect("the dimension is declared")
+            .size
     }
 
     pub fn is_in_records(&self, variable: &Variable) -> bool {
-        variable.dimensions.first().is_some_and(|first| self.size_of(first) == 0)
+        variable
+            .dimensions
+            .first()
+            .is_some_and(|first| self.size_of(first) == 0)
     }
 
     /// Of all its values, or of those in one record. Without padding.
     pub fn bytes_of(&self, variable: &Variable) -> u64 {
-        let sizes = variable.dimensions.iter().map(|dimension| self.size_of(dimension).max(1));
-        sizes.fold(bytes_of_kind(variable.kind).expect("the kind is known"), u64::saturating_mul)
+        let sizes = variable
+            .dimensions
+            .iter()
+            .map(|dimension| self.size_of(dimension).max(1));
+        sizes.fold(
+            bytes_of_kind(variable.kind).expect("the kind is known"),
+            u64::saturating_mul,
+        )
     }
 
     fn padded_bytes_of(&self, variable: &Variable) -> u64 {
-        self.bytes_of(variable).checked_next_multiple_of(4).unwrap_or(u64::MAX)
+        self.bytes_of(variable)
+            .checked_next_multiple_of(4)
+            .unwrap_or(u64::MAX)
     }
 
     pub fn record_bytes(&self) -> u64 {
-        let in_records: Vec<&Variable> =
-            self.variables.iter().filter(|variable| self.is_in_records(variable)).collect();
+        let in_records: Vec<&Variable> = self
+            .variables
+            .iter()
+            .filter(|variable| self.is_in_records(variable))
+            .collect();
         match in_records[..] {
             // The format pads the slices of a record only if there are several.
             [only] => self.bytes_of(only),
-            _ => in_records.iter().map(|variable| self.padded_bytes_of(variable)).fold(0, u64::saturating_add),
+            _ => in_records
+                .iter()
+                .map(|variable| self.padded_bytes_of(variable))
+                .fold(0, u64::saturating_add),
         }
     }
 
     /// The length of a file with this header, which has its offsets.
     pub fn file_bytes(&self) -> u64 {
-        let first_record =
-            self.variables.iter().filter(|variable| self.is_in_records(variable)).map(|own| own.offset).min();
+        let first_record = self
+            .variables
+            .iter()
+            .filter(|variable| self.is_in_records(variable))
+            .map(|own| own.offset)
+            .min();
         match first_record {
             Some(offset) => offset + self.records * self.record_bytes(),
-            None => self.variables.iter().map(|own| own.offset + self.padded_bytes_of(own)).max().unwrap_or(0),
+            None => self
+                .variables
+                .iter()
+                .map(|own| own.offset + self.padded_bytes_of(own))
+                .max()
+                .unwrap_or(0),
         }
     }
 
@@ -164,7 +215,9 @@ impl Header {
         let mut variables = std::mem::take(&mut self.variables);
         variables.sort_by_key(|variable| self.is_in_records(variable));
         let but_the_last = &variables[..variables.len().saturating_sub(1)];
-        self.has_long_counts |= but_the_last.iter().any(|variable| self.padded_bytes_of(variable) > LARGEST_VARIABLE);
+        self.has_long_counts |= but_the_last
+            .iter()
+            .any(|variable| self.padded_bytes_of(variable) > LARGEST_VARIABLE);
         self.variables = variables;
         let mut offset = self.to_bytes().len() as u64;
         for index in 0..self.variables.len() {
@@ -175,13 +228,19 @@ impl Header {
 
     /// The count of records, as it stands after the version.
     pub fn records_as_bytes(&self) -> Vec<u8> {
-        let mut printer = Printer { bytes: Vec::new(), has_long_counts: self.has_long_counts };
+        let mut printer = Printer {
+            bytes: Vec::new(),
+            has_long_counts: self.has_long_counts,
+        };
         printer.count(self.records);
         printer.bytes
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut printer = Printer { bytes: MAGIC.to_vec(), has_long_counts: self.has_long_counts };
+        let mut printer = Printer {
+            bytes: MAGIC.to_vec(),
+            has_long_counts: self.has_long_counts,
+        };
         printer.bytes.push(if self.has_long_counts { 5 } else { 2 });
         printer.count(self.records);
         printer.list(DIMENSIONS, self.dimensions.len());
@@ -217,7 +276,11 @@ impl<R: Read> Parser<R> {
     fn bytes(&mut self, length: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.reader.by_ref().take(length).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 == length { Ok(bytes) } else { Err(damaged()) }
+        if bytes.len() as u64 == length {
+            Ok(bytes)
+        } else {
+            Err(damaged())
+        }
     }
 
     fn padded_bytes(&mut self, length: u64) -> io::Result<Vec<u8>> {
@@ -225,7 +288,10 @@ impl<R: Read> Parser<R> {
     }
 
     fn number(&mut self, length: u64) -> io::Result<u64> {
-        Ok(self.bytes(length)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+        Ok(self
+            .bytes(length)?
+            .iter()
+            .fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
     fn count(&mut self) -> io::Result<u64> {
@@ -236,7 +302,11 @@ impl<R: Read> Parser<R> {
     fn list(&mut self, tag: u32) -> io::Result<u64> {
         let found = self.number(4)?;
         let length = self.count()?;
-        if found == u64::from(tag) || length == 0 { Ok(length) } else { Err(damaged()) }
+        if found == u64::from(tag) || length == 0 {
+            Ok(length)
+        } else {
+            Err(damaged())
+        }
     }
 
     fn name(&mut self) -> io::Result<String> {
@@ -253,7 +323,12 @@ impl<R: Read> Parser<R> {
             let kind = self.number(4)? as u32;
             let count = self.count()?;
             let bytes = self.padded_bytes(count.saturating_mul(bytes_of_kind(kind)?))?;
-            attributes.push(Attribute { name, kind, count, bytes });
+            attributes.push(Attribute {
+                name,
+                kind,
+                count,
+                bytes,
+            });
         }
         Ok(attributes)
     }
@@ -269,12 +344,14 @@ impl Printer {
         if self.has_long_counts {
             self.bytes.extend(count.to_be_bytes());
         } else {
-            self.bytes.extend(u32::try_from(count).unwrap_or(u32::MAX).to_be_bytes());
+            self.bytes
+                .extend(u32::try_from(count).unwrap_or(u32::MAX).to_be_bytes());
         }
     }
 
     fn list(&mut self, tag: u32, length: usize) {
-        self.bytes.extend(if length == 0 { 0 } else { tag }.to_be_bytes());
+        self.bytes
+            .extend(if length == 0 { 0 } else { tag }.to_be_bytes());
         self.count(length as u64);
     }
 
@@ -307,8 +384,15 @@ mod tests {
             kind: NC_DOUBLE,
             offset: 0,
         };
-        let dimensions = vec![Dimension { name: "x".into(), size }];
-        let mut header = Header { dimensions, variables: vec![variable("u"), variable("v")], ..Header::default() };
+        let dimensions = vec![Dimension {
+            name: "x".into(),
+            size,
+        }];
+        let mut header = Header {
+            dimensions,
+            variables: vec![variable("u"), variable("v")],
+            ..Header::default()
+        };
         header.lay_out();
         header
     }

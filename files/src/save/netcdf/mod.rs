@@ -26,7 +26,9 @@ use crate::slabs::Slabs;
 
 /// What the file at `path` holds. Fails if that could not be kept beside arrays of these names.
 pub fn contents(path: &Path, names: &[String]) -> io::Result<Contents> {
-    Ok(Existing::open(path, names)?.map(|existing| existing.contents).unwrap_or_default())
+    Ok(Existing::open(path, names)?
+        .map(|existing| existing.contents)
+        .unwrap_or_default())
 }
 
 pub struct Writer {
@@ -50,12 +52,23 @@ struct Staged {
 impl Staged {
     fn new(path: &Path) -> io::Result<(Staged, File)> {
         let (staged, file) = StagedFile::new(path)?;
-        Ok((Staged { file: staged, path: std::path::absolute(path)?, stamp: stamp_of(path) }, file))
+        Ok((
+            Staged {
+                file: staged,
+                path: std::path::absolute(path)?,
+                stamp: stamp_of(path),
+            },
+            file,
+        ))
     }
 }
 
 fn kind_of(precision: Precision) -> u32 {
-    if precision == Precision::F32 { NC_FLOAT } else { NC_DOUBLE }
+    if precision == Precision::F32 {
+        NC_FLOAT
+    } else {
+        NC_DOUBLE
+    }
 }
 
 fn names_of(arrays: &[Array]) -> Vec<String> {
@@ -76,23 +89,44 @@ impl Writer {
         let names = names_of(arrays);
         match Existing::open(path, &names)? {
             Some(existing)
-                if history != History::None && names.iter().any(|name| existing.contents.has_series(name)) =>
+                if history != History::None
+                    && names.iter().any(|name| existing.contents.has_series(name)) =>
             {
                 Writer::going_on(path, arrays, existing, history)
             }
             Some(existing) => {
-                let replaces_results = names.iter().any(|name| existing.contents.array(name).is_some());
-                Ok((Writer::anew(path, arrays, Some(&existing), true)?, replaces_results))
+                let replaces_results = names
+                    .iter()
+                    .any(|name| existing.contents.array(name).is_some());
+                Ok((
+                    Writer::anew(path, arrays, Some(&existing), true)?,
+                    replaces_results,
+                ))
             }
-            None => Ok((Writer::anew(path, arrays, None, true)?, stamp_of(path).is_some_and(|(bytes, _)| bytes > 0))),
+            None => Ok((
+                Writer::anew(path, arrays, None, true)?,
+                stamp_of(path).is_some_and(|(bytes, _)| bytes > 0),
+            )),
         }
     }
 
-    fn anew(path: &Path, arrays: &[Array], existing: Option<&Existing>, is_series: bool) -> io::Result<Writer> {
+    fn anew(
+        path: &Path,
+        arrays: &[Array],
+        existing: Option<&Existing>,
+        is_series: bool,
+    ) -> io::Result<Writer> {
         let nothing = Contents::default();
-        let arrangement = existing.map_or(&nothing, |existing| &existing.contents).arrange(arrays, is_series)?;
-        let header =
-            merged_header(existing.map(|existing| existing.header.clone()).unwrap_or_default(), arrays, &arrangement)?;
+        let arrangement = existing
+            .map_or(&nothing, |existing| &existing.contents)
+            .arrange(arrays, is_series)?;
+        let header = merged_header(
+            existing
+                .map(|existing| existing.header.clone())
+                .unwrap_or_default(),
+            arrays,
+            &arrangement,
+        )?;
         let (staged, mut file) = Staged::new(path)?;
         file.write_all(&header.to_bytes())?;
         file.set_len(header.file_bytes())?;
@@ -100,19 +134,38 @@ impl Writer {
             existing.copy_to(&file, &header, &arrangement.removed)?;
         }
         for dimension in &arrangement.added {
-            file.seek(SeekFrom::Start(header.variable(&dimension.name).expect("it was added").offset))?;
+            file.seek(SeekFrom::Start(
+                header
+                    .variable(&dimension.name)
+                    .expect("it was added")
+                    .offset,
+            ))?;
             file.write_all(&coordinate_bytes(dimension)?)?;
         }
         let series = is_series.then(|| (arrangement.dimensions[0][0].clone(), Vec::new()));
-        Ok(Writer { file, header, names: names_of(arrays), series, staged: Some(staged) })
+        Ok(Writer {
+            file,
+            header,
+            names: names_of(arrays),
+            series,
+            staged: Some(staged),
+        })
     }
 
-    fn going_on(path: &Path, arrays: &[Array], existing: Existing, history: History) -> io::Result<(Writer, bool)> {
+    fn going_on(
+        path: &Path,
+        arrays: &[Array],
+        existing: Existing,
+        history: History,
+    ) -> io::Result<(Writer, bool)> {
         let (time, times) = existing.contents.series_of(arrays)?;
         let mut header = existing.header;
         let names = names_of(arrays);
         let has_kind = |name: &str, kind| header.variable(name).is_some_and(|own| own.kind == kind);
-        let mut kinds = names.iter().zip(arrays).map(|(name, array)| has_kind(name, kind_of(array.precision)));
+        let mut kinds = names
+            .iter()
+            .zip(arrays)
+            .map(|(name, array)| has_kind(name, kind_of(array.precision)));
         if !has_kind(time, NC_DOUBLE) || !kinds.all(|is_alike| is_alike) {
             return Err(other_frames());
         }
@@ -120,14 +173,32 @@ impl Writer {
         let series = Some((time.to_owned(), times[..kept.count].to_vec()));
         if !kept.others_are_results {
             let file = OpenOptions::new().read(true).write(true).open(path)?;
-            return Ok((Writer { file, header, names, series, staged: None }, false));
+            return Ok((
+                Writer {
+                    file,
+                    header,
+                    names,
+                    series,
+                    staged: None,
+                },
+                false,
+            ));
         }
         header.records = kept.count as u64;
         let (staged, mut file) = Staged::new(path)?;
         let mut source = existing.file;
         source.rewind()?;
         io::copy(&mut source.take(header.file_bytes()), &mut file)?;
-        Ok((Writer { file, header, names, series, staged: Some(staged) }, true))
+        Ok((
+            Writer {
+                file,
+                header,
+                names,
+                series,
+                staged: Some(staged),
+            },
+            true,
+        ))
     }
 
     fn times(&mut self) -> &mut Vec<u64> {
@@ -136,9 +207,20 @@ impl Writer {
 
     /// Goes to where the values of a variable belong, which in a series is after the last frame.
     fn seek_to(&self, name: &str) -> io::Result<()> {
-        let frames = self.series.as_ref().map_or(0, |(_, times)| times.len() as u64);
-        let offset = self.header.variable(name).expect("the variable is declared").offset;
-        (&self.file).seek(SeekFrom::Start(offset + frames * self.header.record_bytes())).map(drop)
+        let frames = self
+            .series
+            .as_ref()
+            .map_or(0, |(_, times)| times.len() as u64);
+        let offset = self
+            .header
+            .variable(name)
+            .expect("the variable is declared")
+            .offset;
+        (&self.file)
+            .seek(SeekFrom::Start(
+                offset + frames * self.header.record_bytes(),
+            ))
+            .map(drop)
     }
 
     fn count_frames(&mut self) -> io::Result<()> {
@@ -151,7 +233,11 @@ impl Writer {
     pub fn begin_frame(&mut self, t: u64) -> io::Result<()> {
         let earlier = self.times().partition_point(|&time| time < t);
         self.times().truncate(earlier);
-        if self.header.records == earlier as u64 { Ok(()) } else { self.count_frames() }
+        if self.header.records == earlier as u64 {
+            Ok(())
+        } else {
+            self.count_frames()
+        }
     }
 
     pub fn write<T: Real>(&mut self, array: usize, values: &dyn Slabs<T>) -> io::Result<()> {
@@ -169,9 +255,13 @@ impl Writer {
     }
 
     pub fn publish(&mut self) -> io::Result<()> {
-        let Some(staged) = self.staged.take() else { return Ok(()) };
+        let Some(staged) = self.staged.take() else {
+            return Ok(());
+        };
         if stamp_of(&staged.path) != staged.stamp {
-            return Err(invalid("something else has changed it meanwhile, and those changes would be lost"));
+            return Err(invalid(
+                "something else has changed it meanwhile, and those changes would be lost",
+            ));
         }
         // A network file system reports a full disk when a descriptor is closed.
         atomic::close(self.file.try_clone()?)?;
@@ -184,22 +274,40 @@ impl Writer {
 }
 
 /// `header` without what is removed, and with the new arrays and their coordinates.
-fn merged_header(mut header: Header, arrays: &[Array], arrangement: &Arrangement) -> io::Result<Header> {
-    header.variables.retain(|variable| !arrangement.removed.contains(&variable.name));
-    header.dimensions.retain(|dimension| !arrangement.removed.contains(&dimension.name));
+fn merged_header(
+    mut header: Header,
+    arrays: &[Array],
+    arrangement: &Arrangement,
+) -> io::Result<Header> {
+    header
+        .variables
+        .retain(|variable| !arrangement.removed.contains(&variable.name));
+    header
+        .dimensions
+        .retain(|dimension| !arrangement.removed.contains(&dimension.name));
     if header.dimensions.iter().all(|dimension| dimension.size > 0) {
         header.records = 0;
     }
     for added in &arrangement.added {
-        let unlimited = header.dimensions.iter().find(|dimension| dimension.size == 0);
+        let unlimited = header
+            .dimensions
+            .iter()
+            .find(|dimension| dimension.size == 0);
         if let Some(other) = unlimited.filter(|_| added.coordinates.is_empty()) {
-            let need = if added.grows { "frames need" } else { "an array with no rows needs" };
+            let need = if added.grows {
+                "frames need"
+            } else {
+                "an array with no rows needs"
+            };
             return Err(invalid(format!(
                 "{need} its one unlimited dimension, but other variables have that, as `{}`; choose another file",
                 other.name
             )));
         }
-        header.dimensions.push(Dimension { name: added.name.clone(), size: added.coordinates.len() as u64 });
+        header.dimensions.push(Dimension {
+            name: added.name.clone(),
+            size: added.coordinates.len() as u64,
+        });
         // Steps are doubles, because the format's integers end at 2^31.
         let kind = if added.is_time { NC_DOUBLE } else { NC_INT };
         let dimensions = vec![added.name.clone()];
@@ -212,9 +320,16 @@ fn merged_header(mut header: Header, arrays: &[Array], arrangement: &Arrangement
         });
     }
     for (array, dimensions) in arrays.iter().zip(&arrangement.dimensions) {
-        let is_empty = |name: &&String| header.dimensions.iter().any(|own| own.name == **name && own.size == 0);
+        let is_empty = |name: &&String| {
+            header
+                .dimensions
+                .iter()
+                .any(|own| own.name == **name && own.size == 0)
+        };
         if let Some(name) = dimensions.iter().skip(1).find(is_empty) {
-            return Err(invalid(format!("`{name}` has no points, which NetCDF allows only of a first axis")));
+            return Err(invalid(format!(
+                "`{name}` has no points, which NetCDF allows only of a first axis"
+            )));
         }
         header.variables.push(Variable {
             name: array.labels.variable(),

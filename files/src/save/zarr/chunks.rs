@@ -32,19 +32,32 @@ pub fn chunk_shape(shape: &[usize]) -> Vec<usize> {
 
 impl Chunks {
     pub fn new(stem: PathBuf, shape: &[usize], precision: Precision) -> Chunks {
-        Chunks { stem, shape: shape.to_vec(), chunk: chunk_shape(shape), element_bytes: precision.bytes() }
+        Chunks {
+            stem,
+            shape: shape.to_vec(),
+            chunk: chunk_shape(shape),
+            element_bytes: precision.bytes(),
+        }
     }
 
     fn stem_is_a_folder(&self) -> bool {
-        self.stem.to_string_lossy().ends_with(std::path::is_separator)
+        self.stem
+            .to_string_lossy()
+            .ends_with(std::path::is_separator)
     }
 
     pub fn folder(&self) -> &Path {
-        self.stem.parent().filter(|_| !self.stem_is_a_folder()).unwrap_or(&self.stem)
+        self.stem
+            .parent()
+            .filter(|_| !self.stem_is_a_folder())
+            .unwrap_or(&self.stem)
     }
 
     fn counts(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.shape.iter().zip(&self.chunk).map(|(size, &own)| size.div_ceil(own))
+        self.shape
+            .iter()
+            .zip(&self.chunk)
+            .map(|(size, &own)| size.div_ceil(own))
     }
 
     pub fn count(&self) -> usize {
@@ -78,7 +91,11 @@ impl Chunks {
         let mut path = self.stem.clone().into_os_string();
         let index: Vec<_> = self.index(chunk).iter().map(usize::to_string).collect();
         // The only chunk of a single number is named as if that had one axis.
-        path.push(if index.is_empty() && self.stem_is_a_folder() { "0".to_owned() } else { index.join(".") });
+        path.push(if index.is_empty() && self.stem_is_a_folder() {
+            "0".to_owned()
+        } else {
+            index.join(".")
+        });
         let mut file = File::create(path)?;
         file.write_all(bytes)?;
         file.set_len((self.chunk.iter().product::<usize>() * self.element_bytes) as u64)?;
@@ -86,7 +103,11 @@ impl Chunks {
     }
 
     pub fn write_all<T: Real>(&self, values: &dyn Slabs<T>) -> io::Result<()> {
-        let mut cutter = Cutter { chunks: self, next: 0, bytes: Vec::new() };
+        let mut cutter = Cutter {
+            chunks: self,
+            next: 0,
+            bytes: Vec::new(),
+        };
         values.for_each_slab(&mut |slab| npy::write_data(&mut cutter, slab))
     }
 }
@@ -101,7 +122,8 @@ struct Cutter<'a> {
 impl Write for Cutter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let room = self.chunks.bytes(self.next).len() - self.bytes.len();
-        self.bytes.extend_from_slice(&bytes[..room.min(bytes.len())]);
+        self.bytes
+            .extend_from_slice(&bytes[..room.min(bytes.len())]);
         if (1..=bytes.len()).contains(&room) {
             self.chunks.write(self.next, &self.bytes)?;
             self.bytes.clear();
@@ -121,11 +143,23 @@ mod tests {
 
     #[test]
     fn chunks_are_runs_that_cover_the_array() {
-        for shape in [&[][..], &[0, 3], &[7], &[1_200_001], &[1001, 1000], &[3, 701, 1500], &[2, 3, 600_000]] {
+        for shape in [
+            &[][..],
+            &[0, 3],
+            &[7],
+            &[1_200_001],
+            &[1001, 1000],
+            &[3, 701, 1500],
+            &[2, 3, 600_000],
+        ] {
             let (chunks, mut end) = (Chunks::new(PathBuf::new(), shape, Precision::F32), 0);
             let whole = 4 * chunks.chunk.iter().product::<usize>();
             for bytes in (0..chunks.count()).map(|chunk| chunks.bytes(chunk)) {
-                assert!(bytes.start == end && (1..=whole).contains(&bytes.len()) && whole <= 4 * CHUNK_ELEMENTS);
+                assert!(
+                    bytes.start == end
+                        && (1..=whole).contains(&bytes.len())
+                        && whole <= 4 * CHUNK_ELEMENTS
+                );
                 end = bytes.end;
             }
             assert_eq!(end, 4 * shape.iter().product::<usize>(), "{shape:?}");

@@ -25,13 +25,15 @@ pub fn contents(path: &Path, names: &[String]) -> io::Result<Contents> {
         let is_empty = fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
         return match () {
             () if is_empty || !path.exists() => Ok(contents),
-            () if path.join("zarr.json").is_file() => {
-                Err(invalid("it is a store of Zarr version 3, to which stencilc cannot add; save to another"))
-            }
-            () if path.join(ARRAY).is_file() => {
-                Err(invalid("it is a single Zarr array, not a group to which one can be added; save to another"))
-            }
-            () => Err(invalid("it exists and is not a Zarr store, so it is left as it is")),
+            () if path.join("zarr.json").is_file() => Err(invalid(
+                "it is a store of Zarr version 3, to which stencilc cannot add; save to another",
+            )),
+            () if path.join(ARRAY).is_file() => Err(invalid(
+                "it is a single Zarr array, not a group to which one can be added; save to another",
+            )),
+            () => Err(invalid(
+                "it exists and is not a Zarr store, so it is left as it is",
+            )),
         };
     }
     for entry in fs::read_dir(path)? {
@@ -41,25 +43,44 @@ pub fn contents(path: &Path, names: &[String]) -> io::Result<Contents> {
     Ok(contents)
 }
 
-fn add_entry(contents: &mut Contents, folder: &Path, name: String, written: &[String]) -> io::Result<()> {
+fn add_entry(
+    contents: &mut Contents,
+    folder: &Path,
+    name: String,
+    written: &[String],
+) -> io::Result<()> {
     let Some(array) = read_json(&folder.join(ARRAY)) else {
         if written.contains(&name) {
-            return Err(invalid(format!("its `{name}` is a group or a file, which an array would replace")));
+            return Err(invalid(format!(
+                "its `{name}` is a group or a file, which an array would replace"
+            )));
         }
         // It takes up its name like an array.
-        contents.arrays.push(HeldArray { name, dimensions: Vec::new() });
+        contents.arrays.push(HeldArray {
+            name,
+            dimensions: Vec::new(),
+        });
         return Ok(());
     };
     let attributes = read_json(&folder.join(ATTRIBUTES)).unwrap_or_default();
     let shape: Vec<usize> = serde_json::from_value(array["shape"].clone()).unwrap_or_default();
-    let dimensions: Vec<String> = serde_json::from_value(attributes[DIMENSIONS].clone()).unwrap_or_default();
+    let dimensions: Vec<String> =
+        serde_json::from_value(attributes[DIMENSIONS].clone()).unwrap_or_default();
     for (dimension, &size) in dimensions.iter().zip(&shape) {
         if contents.dimension(dimension).is_none() {
             let coordinates = Coordinates::Absent;
-            contents.dimensions.push(HeldDimension { name: dimension.clone(), size, coordinates, grows: false });
+            contents.dimensions.push(HeldDimension {
+                name: dimension.clone(),
+                size,
+                coordinates,
+                grows: false,
+            });
         }
     }
-    let described = contents.dimensions.iter_mut().find(|held| held.name == name && dimensions == [name.as_str()]);
+    let described = contents
+        .dimensions
+        .iter_mut()
+        .find(|held| held.name == name && dimensions == [name.as_str()]);
     let Some(held) = described else {
         contents.arrays.push(HeldArray { name, dimensions });
         return Ok(());
@@ -76,14 +97,23 @@ fn add_entry(contents: &mut Contents, folder: &Path, name: String, written: &[St
 }
 
 fn indices_of(folder: &Path, array: &Value, size: usize) -> Option<Vec<u64>> {
-    if array["dtype"] != INDEX_TYPE || !array["compressor"].is_null() || !array["filters"].is_null() {
+    if array["dtype"] != INDEX_TYPE || !array["compressor"].is_null() || !array["filters"].is_null()
+    {
         return None;
     }
     let mut indices = Vec::new();
     let mut chunk = 0;
     while indices.len() < size {
-        let bytes = fs::read(folder.join(chunk.to_string())).ok().filter(|bytes| bytes.len() >= 8)?;
-        indices.extend(bytes.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)));
+        let bytes = fs::read(folder.join(chunk.to_string()))
+            .ok()
+            .filter(|bytes| bytes.len() >= 8)?;
+        indices.extend(
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| u64::from_le_bytes(bytes)),
+        );
         chunk += 1;
     }
     indices.truncate(size);

@@ -80,13 +80,23 @@ fn put_json(path: &Path, value: &Value) -> io::Result<()> {
 }
 
 fn put_indices(path: &Path, indices: &[u64]) -> io::Result<()> {
-    put(path, &indices.iter().flat_map(|index| index.to_le_bytes()).collect::<Vec<u8>>())
+    put(
+        path,
+        &indices
+            .iter()
+            .flat_map(|index| index.to_le_bytes())
+            .collect::<Vec<u8>>(),
+    )
 }
 
 /// Brings the copy of the metadata up to date with these arrays, which may be gone. A store that has none gets none.
 fn consolidate(store: &Path, changed: &[String]) -> io::Result<()> {
-    let Some(mut all) = read_json(&store.join(ALL_METADATA)) else { return Ok(()) };
-    let Some(files) = all.get_mut("metadata").and_then(Value::as_object_mut) else { return Ok(()) };
+    let Some(mut all) = read_json(&store.join(ALL_METADATA)) else {
+        return Ok(());
+    };
+    let Some(files) = all.get_mut("metadata").and_then(Value::as_object_mut) else {
+        return Ok(());
+    };
     for array in changed {
         for file in [ARRAY, ATTRIBUTES] {
             let key = format!("{array}/{file}");
@@ -116,24 +126,42 @@ impl Writer {
             return Writer::going_on(path, arrays, &contents, history);
         }
         let replaces_results = names.iter().any(|name| contents.array(name).is_some());
-        Ok((Writer::anew(path, arrays, &contents, true)?, replaces_results))
+        Ok((
+            Writer::anew(path, arrays, &contents, true)?,
+            replaces_results,
+        ))
     }
 
-    fn anew(path: &Path, arrays: &[Array], contents: &Contents, is_series: bool) -> io::Result<Writer> {
+    fn anew(
+        path: &Path,
+        arrays: &[Array],
+        contents: &Contents,
+        is_series: bool,
+    ) -> io::Result<Writer> {
         let arrangement = contents.arrange(arrays, is_series)?;
         let folder = StagedFolder::new(path)?;
         let mut entries = Vec::new();
         let mut declare = |name: &str, description: Value, dimensions: &[String]| {
             entries.push(name.to_owned());
             put_json(&folder.path().join(name).join(ARRAY), &description)?;
-            put_json(&folder.path().join(name).join(ATTRIBUTES), &json!({ DIMENSIONS: dimensions }))
+            put_json(
+                &folder.path().join(name).join(ATTRIBUTES),
+                &json!({ DIMENSIONS: dimensions }),
+            )
         };
         for added in &arrangement.added {
             let size = added.coordinates.len();
             // That length of a chunk is how a dimension that grows is known.
-            let chunk =
-                if added.grows { TIMES_IN_A_CHUNK } else { size.max(1) + usize::from(size == TIMES_IN_A_CHUNK) };
-            declare(&added.name, description(INDEX_TYPE, &[size], &[chunk]), std::slice::from_ref(&added.name))?;
+            let chunk = if added.grows {
+                TIMES_IN_A_CHUNK
+            } else {
+                size.max(1) + usize::from(size == TIMES_IN_A_CHUNK)
+            };
+            declare(
+                &added.name,
+                description(INDEX_TYPE, &[size], &[chunk]),
+                std::slice::from_ref(&added.name),
+            )?;
             if size > 0 {
                 let mut indices = added.coordinates.clone();
                 indices.resize(chunk, 0);
@@ -141,21 +169,35 @@ impl Writer {
             }
         }
         for (array, dimensions) in arrays.iter().zip(&arrangement.dimensions) {
-            declare(&array.labels.variable(), description_of(array, is_series.then_some(0)), dimensions)?;
+            declare(
+                &array.labels.variable(),
+                description_of(array, is_series.then_some(0)),
+                dimensions,
+            )?;
         }
         Ok(Writer {
             path: std::path::absolute(path)?,
             arrays: arrays.to_vec(),
             series: is_series.then(|| (arrangement.dimensions[0][0].clone(), Vec::new())),
             counted: 0,
-            staged: Some(Staged { folder, entries, removed: arrangement.removed }),
+            staged: Some(Staged {
+                folder,
+                entries,
+                removed: arrangement.removed,
+            }),
         })
     }
 
-    fn going_on(path: &Path, arrays: &[Array], contents: &Contents, history: History) -> io::Result<(Writer, bool)> {
+    fn going_on(
+        path: &Path,
+        arrays: &[Array],
+        contents: &Contents,
+        history: History,
+    ) -> io::Result<(Writer, bool)> {
         let (time, times) = contents.series_of(arrays)?;
         for array in arrays {
-            let found = read_json(&path.join(array.labels.variable()).join(ARRAY)).ok_or_else(other_frames)?;
+            let found = read_json(&path.join(array.labels.variable()).join(ARRAY))
+                .ok_or_else(other_frames)?;
             let frames = found["shape"][0].as_u64().unwrap_or(0) as usize;
             if frames < times.len() || found != description_of(array, Some(frames)) {
                 return Err(other_frames());
@@ -184,19 +226,30 @@ impl Writer {
             fs::create_dir(folder.path().join(entry))?;
             for file in fs::read_dir(self.path.join(entry))? {
                 let name = file?.file_name();
-                let frame = name.to_str().and_then(|name| name.split('.').next()?.parse::<usize>().ok());
+                let frame = name
+                    .to_str()
+                    .and_then(|name| name.split('.').next()?.parse::<usize>().ok());
                 if entry == time || frame.is_none_or(|frame| frame < count) {
-                    fs::copy(self.path.join(entry).join(&name), folder.path().join(entry).join(&name))?;
+                    fs::copy(
+                        self.path.join(entry).join(&name),
+                        folder.path().join(entry).join(&name),
+                    )?;
                 }
             }
         }
-        self.staged = Some(Staged { folder, entries, removed: Vec::new() });
+        self.staged = Some(Staged {
+            folder,
+            entries,
+            removed: Vec::new(),
+        });
         Ok(())
     }
 
     /// The folder that has the arrays now.
     fn root(&self) -> &Path {
-        self.staged.as_ref().map_or(&self.path, |staged| staged.folder.path())
+        self.staged
+            .as_ref()
+            .map_or(&self.path, |staged| staged.folder.path())
     }
 
     fn times(&mut self) -> &mut Vec<u64> {
@@ -211,28 +264,52 @@ impl Writer {
             Some((_, times)) => format!("{}.", times.len()),
             None => String::new(),
         };
-        Chunks::new(self.root().join(array.labels.variable()).join(stem), &array.shape, array.precision)
+        Chunks::new(
+            self.root().join(array.labels.variable()).join(stem),
+            &array.shape,
+            array.precision,
+        )
     }
 
     /// The steps never count more frames than an array does.
     fn count_frames(&mut self) -> io::Result<()> {
         let (time, times) = self.series.as_ref().expect("only a series has frames");
         let frames = times.len();
-        let mut files: Vec<(String, Value)> =
-            self.arrays.iter().map(|array| (array.labels.variable(), description_of(array, Some(frames)))).collect();
-        let place = if frames < self.counted { 0 } else { files.len() };
-        files.insert(place, (time.clone(), description(INDEX_TYPE, &[frames], &[TIMES_IN_A_CHUNK])));
+        let mut files: Vec<(String, Value)> = self
+            .arrays
+            .iter()
+            .map(|array| (array.labels.variable(), description_of(array, Some(frames))))
+            .collect();
+        let place = if frames < self.counted {
+            0
+        } else {
+            files.len()
+        };
+        files.insert(
+            place,
+            (
+                time.clone(),
+                description(INDEX_TYPE, &[frames], &[TIMES_IN_A_CHUNK]),
+            ),
+        );
         for (name, description) in &files {
             put_json(&self.root().join(name).join(ARRAY), description)?;
         }
         self.counted = frames;
-        consolidate(self.root(), &files.into_iter().map(|(name, _)| name).collect::<Vec<_>>())
+        consolidate(
+            self.root(),
+            &files.into_iter().map(|(name, _)| name).collect::<Vec<_>>(),
+        )
     }
 
     pub fn begin_frame(&mut self, t: u64) -> io::Result<()> {
         let earlier = self.times().partition_point(|&time| time < t);
         self.times().truncate(earlier);
-        if self.counted == earlier { Ok(()) } else { self.count_frames() }
+        if self.counted == earlier {
+            Ok(())
+        } else {
+            self.count_frames()
+        }
     }
 
     pub fn end_frame(&mut self, t: u64) -> io::Result<()> {
@@ -246,7 +323,14 @@ impl Writer {
     }
 
     pub fn publish(&mut self) -> io::Result<()> {
-        let Some(Staged { folder, entries, removed }) = self.staged.take() else { return Ok(()) };
+        let Some(Staged {
+            folder,
+            entries,
+            removed,
+        }) = self.staged.take()
+        else {
+            return Ok(());
+        };
         // The path may have become something else while the run went on.
         contents(&self.path, &names_of(&self.arrays))?;
         if is_a_group(&self.path) {
@@ -256,7 +340,10 @@ impl Writer {
         let group = json!({ "zarr_format": 2 });
         let files = Map::from_iter([(GROUP.to_owned(), group.clone())]);
         put_json(&folder.path().join(GROUP), &group)?;
-        put_json(&folder.path().join(ALL_METADATA), &json!({ "zarr_consolidated_format": 1, "metadata": files }))?;
+        put_json(
+            &folder.path().join(ALL_METADATA),
+            &json!({ "zarr_consolidated_format": 1, "metadata": files }),
+        )?;
         consolidate(folder.path(), &entries)?;
         folder.commit()
     }

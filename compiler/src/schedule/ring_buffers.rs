@@ -1,7 +1,7 @@
-//! The memory in which a worker keeps the results of feeders: a few planes, or rows, that roll along the outermost axis.
+//! The memory in which a worker keeps the results of producers: a few planes, or rows, that roll along the outermost axis.
 //!
-//! A kernel that has feeders goes through its box a chunk at a time. For each chunk the feeders first add their next
-//! layers to their windows, over the oldest ones. On the other axes, neighbouring chunks each compute the margin that they
+//! A kernel that has producers goes through its box a chunk at a time. For each chunk the producers first add their next
+//! layers to their ring buffers, over the oldest ones. On the other axes, neighbouring chunks each compute the margin that they
 //! need.
 
 use cranelift_entity::EntityRef;
@@ -22,7 +22,7 @@ const MOST_COLUMNS: i64 = 4096;
 
 /// Where a slot lies in a worker's own memory. All in elements.
 #[derive(Clone, Copy, Debug)]
-pub struct Window {
+pub struct RingBuffer {
     /// Whether it passes layers from one chunk to the next. Those that do and those that do not lie apart.
     pub lasts: bool,
     pub start: i64,
@@ -34,30 +34,30 @@ pub struct Window {
     pub rolls: Option<Axis>,
 }
 
-/// How a kernel gets what it reads from windows.
+/// How a kernel gets what it reads from ring buffers.
 #[derive(Clone, Debug)]
 pub struct Feed {
     /// In the order in which they run.
-    pub feeders: Vec<Feeder>,
+    pub producers: Vec<Producer>,
     /// The largest box that is computed at once.
     pub chunk: Point,
-    /// Along which windows roll, unless it is that of the rows.
+    /// Along which ring buffers roll, unless it is that of the rows.
     pub axis: Axis,
-    /// Whether the kernel is large enough to keep its windows from one tile to the next. A rim is not.
+    /// Whether the kernel is large enough to keep its ring buffers from one tile to the next. A rim is not.
     pub lasts: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Feeder {
+pub struct Producer {
     /// An index into `Schedule::kernels`.
     pub kernel: usize,
     /// The offsets at which a point needs its results.
     pub reach: Region,
-    /// The first of its windows, which follow each other, and their number.
+    /// The first of its ring buffers, which follow each other, and their number.
     pub(super) slots: (Slot, usize),
 }
 
-impl Feeder {
+impl Producer {
     pub fn results(&self) -> impl Iterator<Item = Slot> + use<> {
         (self.slots.0.index()..).take(self.slots.1).map(Slot::new)
     }
@@ -66,13 +66,21 @@ impl Feeder {
 /// The points that `region` reads at the offsets in `reach`.
 #[inline]
 pub fn around(region: &Region, reach: &Region) -> Region {
-    Region { lo: by_axis(|a| region.lo[a] + reach.lo[a]), hi: by_axis(|a| region.hi[a] + reach.hi[a] - 1) }
+    Region {
+        lo: by_axis(|a| region.lo[a] + reach.lo[a]),
+        hi: by_axis(|a| region.hi[a] + reach.hi[a] - 1),
+    }
 }
 
-/// The loads of a feeder at the two corners of its reach, which bound all the others.
-pub(super) fn loads_within<B: Copy>(body: &Body<B>, reach: Region) -> impl Iterator<Item = (B, Offsets)> {
-    let corners = [reach.lo, reach.hi.map(|end| end - 1)].map(|at| Offsets(at.map(|by| Offset::By(by as i32))));
-    body.loads().flat_map(move |(buffer, offsets)| corners.map(|corner| (buffer, corner.then(offsets))))
+/// The loads of a producer at the two corners of its reach, which bound all the others.
+pub(super) fn loads_within<B: Copy>(
+    body: &Body<B>,
+    reach: Region,
+) -> impl Iterator<Item = (B, Offsets)> {
+    let corners = [reach.lo, reach.hi.map(|end| end - 1)]
+        .map(|at| Offsets(at.map(|by| Offset::By(by as i32))));
+    body.loads()
+        .flat_map(move |(buffer, offsets)| corners.map(|corner| (buffer, corner.then(offsets))))
 }
 
 /// The chunk for boxes of up to `extent`, which is no larger than `most`.
@@ -85,21 +93,31 @@ pub(super) fn chunk_for(extent: Point, axis: Axis, most: Option<Point>) -> Point
     most.map_or(chunk, |most| by_axis(|own| chunk[own].min(most[own])))
 }
 
-impl Window {
-    /// For a feeder that is read at `reach`, where a chunk reads `kept` layers of the one before. `ends` has the
-    /// lengths so far of the windows that do not last and of those that do.
-    pub(super) fn new(ends: &mut [i64; 2], feed: &Feed, reach: &Region, kept: i64, segment: &Segment) -> Window {
+impl RingBuffer {
+    /// For a producer that is read at `reach`, where a chunk reads `kept` layers of the one before. `ends` has the
+    /// lengths so far of the ring buffers that do not last and of those that do.
+    pub(super) fn new(
+        ends: &mut [i64; 2],
+        feed: &Feed,
+        reach: &Region,
+        kept: i64,
+        segment: &Segment,
+    ) -> RingBuffer {
         let (line, axes) = (line_points(segment.precision), segment.grid.has_axes());
-        let (mut extent, rolls) =
-            (around(&Region::of_size(feed.chunk), reach).extent(), (feed.axis != X).then_some(feed.axis));
-        rolls.inspect(|&axis| extent[axis] = ((feed.chunk[axis] + kept) as u64).next_power_of_two() as i64);
+        let (mut extent, rolls) = (
+            around(&Region::of_size(feed.chunk), reach).extent(),
+            (feed.axis != X).then_some(feed.axis),
+        );
+        rolls.inspect(|&axis| {
+            extent[axis] = ((feed.chunk[axis] + kept) as u64).next_power_of_two() as i64
+        });
         // Strides are an odd number of lines, as in a layout.
         let row = ((extent[X] + 2 * line - 2) / line) | 1;
         let strides = [((row * extent[Y]) | 1) * line, row * line, 1];
         let (lasts, length) = (rolls.is_some() && kept > 0, (strides[0] * extent[0]) | line);
         let end = &mut ends[usize::from(lasts)];
         let start = std::mem::replace(end, *end + length);
-        Window {
+        RingBuffer {
             lasts,
             start,
             length,

@@ -1,8 +1,8 @@
-//! What a verifier reports. A breach is a bug in the pass before it, never in the user's program.
+//! What a verifier reports. A violation is a bug in the pass before it, never in the user's program.
 
 pub type Verdict = Result<(), String>;
 
-/// Returns a breach, with a formatted message, unless the condition holds.
+/// Returns a violation, with a formatted message, unless the condition holds.
 macro_rules! ensure {
     ($condition:expr, $($message:tt)*) => {
         let holds: bool = $condition;
@@ -17,6 +17,6 @@ pub(crate) use ensure;
 /// In a debug build, panics with the name of the pass unless `verify` finds nothing.
 pub fn verify_after(pass: &str, verify: impl FnOnce() -> Verdict) {
     if cfg!(debug_assertions) {
-        verify().unwrap_or_else(|breach| panic!("after {pass}: {breach}"));
+        verify().unwrap_or_else(|violation| panic!("after {pass}: {violation}"));
     }
 }

@@ -35,7 +35,7 @@ struct Shared {
     finished: Apart<AtomicU64>,
     arrived: Apart<AtomicUsize>,
     passed: Apart<AtomicUsize>,
-    /// The crew is being dropped, or a worker has panicked.
+    /// The thread pool is being dropped, or a worker has panicked.
     closed: AtomicBool,
     bells: Vec<Apart<Bell>>,
 }
@@ -64,7 +64,10 @@ impl Bell {
             std::thread::yield_now();
         }
         self.is_asleep.store(true, SeqCst);
-        drop(self.wake.wait_while(self.lock.lock().unwrap_or_else(PoisonError::into_inner), |()| !is_over()));
+        drop(self.wake.wait_while(
+            self.lock.lock().unwrap_or_else(PoisonError::into_inner),
+            |()| !is_over(),
+        ));
         self.is_asleep.store(false, SeqCst);
     }
 
@@ -89,13 +92,22 @@ impl Shared {
     fn serve(&self, index: usize) {
         let (Apart((round, job)), mut last) = (&self.round, 0);
         loop {
-            let wanted = || Some(round.load(SeqCst)).filter(|&now| now != last && now & MAX_WORKERS > index as u64);
-            self.bells[index].0.wait_until(|| wanted().is_some() || self.closed.load(SeqCst));
+            let wanted = || {
+                Some(round.load(SeqCst))
+                    .filter(|&now| now != last && now & MAX_WORKERS > index as u64)
+            };
+            self.bells[index]
+                .0
+                .wait_until(|| wanted().is_some() || self.closed.load(SeqCst));
             let Some(now) = wanted() else { return };
             last = now;
-            // SAFETY: the job was stored before the round, and `Crew::run` keeps it alive until this worker has finished.
+            // SAFETY: the job was stored before the round, and `ThreadPool::run` keeps it alive until this worker has finished.
             let job = unsafe { *job.load(SeqCst) };
-            let member = Member { index, count: (now & MAX_WORKERS) as usize, shared: self };
+            let member = Member {
+                index,
+                count: (now & MAX_WORKERS) as usize,
+                shared: self,
+            };
             if catch_unwind(AssertUnwindSafe(|| job(&member))).is_err() {
                 self.close();
             }
@@ -116,7 +128,9 @@ impl Member<'_> {
     /// Waits for what another worker makes true before it wakes this one. False if it will not, as for a barrier.
     #[must_use]
     pub fn wait_until(&self, is_over: impl Fn() -> bool) -> bool {
-        self.shared.bells[self.index].0.wait_until(|| is_over() || self.shared.closed.load(SeqCst));
+        self.shared.bells[self.index]
+            .0
+            .wait_until(|| is_over() || self.shared.closed.load(SeqCst));
         is_over()
     }
 
@@ -130,19 +144,27 @@ impl Member<'_> {
         if self.count == 1 {
             return true;
         }
-        let Shared { arrived: Apart(arrived), passed: Apart(passed), closed, bells, .. } = self.shared;
+        let Shared {
+            arrived: Apart(arrived),
+            passed: Apart(passed),
+            closed,
+            bells,
+            ..
+        } = self.shared;
         let before = passed.load(SeqCst);
         if arrived.fetch_add(1, SeqCst) + 1 == self.count {
             arrived.store(0, SeqCst);
             passed.fetch_add(1, SeqCst);
             self.shared.ring(self.count);
         }
-        bells[self.index].0.wait_until(|| passed.load(SeqCst) != before || closed.load(SeqCst));
+        bells[self.index]
+            .0
+            .wait_until(|| passed.load(SeqCst) != before || closed.load(SeqCst));
         passed.load(SeqCst) != before
     }
 }
 
-pub struct Crew {
+pub struct ThreadPool {
     shared: Arc<Shared>,
     /// Nothing here is left half done by a panic.
     threads: AssertUnwindSafe<Vec<JoinHandle<()>>>,
@@ -153,22 +175,42 @@ pub struct Crew {
     pinning: Option<Pinning>,
 }
 
-impl Crew {
-    pub fn new(workers: usize) -> Result<Crew, Error> {
+impl ThreadPool {
+    pub fn new(workers: usize) -> Result<ThreadPool, Error> {
         assert!((1..=MAX_WORKERS).contains(&(workers as u64)));
-        let shared = Arc::new(Shared { bells: (0..workers).map(|_| Apart::default()).collect(), ..Shared::default() });
+        let shared = Arc::new(Shared {
+            bells: (0..workers).map(|_| Apart::default()).collect(),
+            ..Shared::default()
+        });
         let (process, pinning) = (std::process::id(), Pinning::for_workers(workers));
-        let mut crew = Crew { shared, threads: AssertUnwindSafe(Vec::new()), rounds: 0, jobs: 0, process, pinning };
+        let mut thread_pool = ThreadPool {
+            shared,
+            threads: AssertUnwindSafe(Vec::new()),
+            rounds: 0,
+            jobs: 0,
+            process,
+            pinning,
+        };
         for index in 1..workers {
-            let (shared, seat) = (crew.shared.clone(), crew.pinning.as_ref().map(|pinning| pinning.seat(index)));
+            let (shared, seat) = (
+                thread_pool.shared.clone(),
+                thread_pool
+                    .pinning
+                    .as_ref()
+                    .map(|pinning| pinning.seat(index)),
+            );
             let serve = move || match seat {
                 Some(seat) => seat.hold(|| shared.serve(index)),
                 None => shared.serve(index),
             };
-            let thread = std::thread::Builder::new().name(format!("stencilc-{index}")).stack_size(STACK_BYTES);
-            crew.threads.push(thread.spawn(serve).map_err(Error::Thread)?);
+            let thread = std::thread::Builder::new()
+                .name(format!("stencilc-{index}"))
+                .stack_size(STACK_BYTES);
+            thread_pool
+                .threads
+                .push(thread.spawn(serve).map_err(Error::Thread)?);
         }
-        Ok(crew)
+        Ok(thread_pool)
     }
 
     pub fn size(&self) -> usize {
@@ -178,7 +220,7 @@ impl Crew {
     /// Must come before the rounds of each call from outside. A forked process gets threads of its own here.
     pub fn muster(&mut self) -> Result<(), Error> {
         if self.size() > 1 && self.process != std::process::id() {
-            *self = Crew::new(self.size())?;
+            *self = ThreadPool::new(self.size())?;
         }
         self.pinning.iter().for_each(Pinning::seat_the_caller);
         Ok(())
@@ -187,19 +229,31 @@ impl Crew {
     /// Runs `job` once on each of the first `count` workers. All have finished when this returns.
     pub fn run(&mut self, count: usize, job: Job<'_>) {
         let shared = &*self.shared;
-        let member = Member { index: 0, count, shared };
+        let member = Member {
+            index: 0,
+            count,
+            shared,
+        };
         if count == 1 {
             return job(&member);
         }
-        assert!(count <= self.size() && !shared.closed.load(SeqCst), "a worker thread panicked");
+        assert!(
+            count <= self.size() && !shared.closed.load(SeqCst),
+            "a worker thread panicked"
+        );
         (self.rounds, self.jobs) = (self.rounds + 1, self.jobs + count as u64 - 1);
         let Apart((round, stored)) = &shared.round;
         stored.store((&raw const job).cast_mut().cast(), SeqCst);
-        round.store(self.rounds.wrapping_mul(MAX_WORKERS + 1) | count as u64, SeqCst);
+        round.store(
+            self.rounds.wrapping_mul(MAX_WORKERS + 1) | count as u64,
+            SeqCst,
+        );
         shared.ring(count);
         let own = catch_unwind(AssertUnwindSafe(|| job(&member))).inspect_err(|_| shared.close());
         // Even after a panic, since the others borrow the job.
-        shared.bells[0].0.wait_until(|| shared.finished.0.load(SeqCst) == self.jobs);
+        shared.bells[0]
+            .0
+            .wait_until(|| shared.finished.0.load(SeqCst) == self.jobs);
         own.unwrap_or_else(|panic| resume_unwind(panic));
         assert!(!shared.closed.load(SeqCst), "a worker thread panicked");
     }
@@ -209,13 +263,16 @@ impl Crew {
         let results = Mutex::new(Vec::new());
         self.run(self.size(), &|member| {
             let result = work(member);
-            results.lock().unwrap_or_else(PoisonError::into_inner).push(result);
+            results
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(result);
         });
         results.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Crew {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         let threads = std::mem::take(&mut *self.threads);
         if self.process != std::process::id() {
@@ -233,14 +290,19 @@ mod tests {
 
     #[test]
     fn the_same_threads_serve_rounds_of_any_size() {
-        let mut crew = Crew::new(4).unwrap();
-        let mut threads = || crew.map(|member| (member.index, std::thread::current().id())).into_iter().collect();
+        let mut thread_pool = ThreadPool::new(4).unwrap();
+        let mut threads = || {
+            thread_pool
+                .map(|member| (member.index, std::thread::current().id()))
+                .into_iter()
+                .collect()
+        };
         let first: std::collections::HashMap<_, _> = threads();
         std::thread::sleep(3 * YIELDING);
         assert_eq!((first.len(), threads()), (4, first));
         for count in [2, 4, 1, 3].into_iter().cycle().take(200) {
             let arrived = AtomicUsize::new(0);
-            crew.run(count, &|member| {
+            thread_pool.run(count, &|member| {
                 arrived.fetch_add(1, SeqCst);
                 assert!(member.barrier());
                 assert_eq!(arrived.load(SeqCst), count);
@@ -251,9 +313,9 @@ mod tests {
     #[test]
     fn a_panic_on_any_worker_reaches_the_caller() {
         for culprit in 0..3 {
-            let mut crew = Crew::new(3).unwrap();
+            let mut thread_pool = ThreadPool::new(3).unwrap();
             let job = |member: &Member| assert!(member.index != culprit && !member.barrier());
-            assert!(catch_unwind(AssertUnwindSafe(|| crew.run(3, &job))).is_err());
+            assert!(catch_unwind(AssertUnwindSafe(|| thread_pool.run(3, &job))).is_err());
         }
     }
 }
