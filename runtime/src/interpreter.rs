@@ -96,7 +96,7 @@ impl<'a, C: Cell> Interpreter<'a, C> {
             for &id in nodes {
                 match program.graph[id] {
                     Node::Leaf(Leaf::Read(version)) => {
-                        drop(last_read.insert(version, index.max(loops_end)))
+                        last_read.insert(version, index.max(loops_end));
                     }
                     Node::Leaf(Leaf::Uniform(root)) => uniforms.push(NodeId(root)),
                     _ => {}

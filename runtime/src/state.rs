@@ -485,7 +485,7 @@ impl State {
                 Statement::If { .. } | Statement::Loop { .. } | Statement::Along { .. } => {
                     open_blocks.push(index)
                 }
-                Statement::End => drop(open_blocks.pop()),
+                Statement::End => _ = open_blocks.pop(),
                 Statement::Leave { .. } => {
                     let is_a_loop = |opener: &&usize| {
                         matches!(program.statements[**opener], Statement::Loop { .. })
