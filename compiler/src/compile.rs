@@ -13,7 +13,7 @@ use crate::model::Model;
 use crate::model::predict::Prediction;
 use crate::plan::shares::Shares;
 use crate::plan::walk::Walk;
-use crate::plan::{Plan, Request, ranks};
+use crate::plan::{Plan, Request};
 use crate::planner::Ranking;
 use crate::program::{FieldId, Program};
 use crate::region::{Axis, Point};
@@ -111,13 +111,10 @@ fn compile_together<const N: usize>(
         let (flow, segments) = flow::cut(&program, options.request.ranks > 1);
         (program, flow, schedule(&segments, machine, options.chunk))
     });
-    let (rank, grid) = (options.request.rank, &scheduled[0].0.grid);
-    let most_parts = ranks::most_parts(grid.size, scheduled.iter().flat_map(|(_, _, schedules)| schedules));
+    let rank = options.request.rank;
+    let rankings = rank_plans(&scheduled, &options.request, machine)?;
     let mut planned = Vec::new();
-    for (program, flow, schedules) in scheduled {
-        let models =
-            model::models(&program, &flow, &Vec::from_iter(&schedules), machine, options.request.ranks_per_node);
-        let rankings = planner::choose_within(&options.request, &models, most_parts)?;
+    for ((program, flow, schedules), rankings) in scheduled.into_iter().zip(rankings) {
         let segments: Vec<_> = schedules.into_iter().zip(rankings).map(Planned::new).collect();
         planned.push((program, flow, segments));
     }
@@ -131,6 +128,22 @@ fn compile_together<const N: usize>(
         Compiled { program, warnings: Vec::new(), flow, segments, shares: shares.clone(), rank, layouts }
     });
     Ok(std::array::from_fn(|_| compiled.next().expect("each program is compiled")))
+}
+
+/// For each program, a ranking for each segment.
+fn rank_plans(
+    scheduled: &[(Program, Flow, Vec<Schedule>)],
+    request: &Request,
+    machine: &Machine,
+) -> Result<Vec<Vec<Ranking>>, String> {
+    let mut models = Vec::new();
+    let mut ranges = Vec::new();
+    for (program, flow, schedules) in scheduled {
+        let first = models.len();
+        models.extend(model::models(program, flow, &Vec::from_iter(schedules), machine, request.ranks_per_node));
+        ranges.push(first..models.len());
+    }
+    ranges.into_iter().map(|range| planner::choose_among(request, &models[range], &models)).collect()
 }
 
 impl Planned {

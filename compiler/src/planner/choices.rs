@@ -25,11 +25,12 @@ fn part_of(places: &Region, rank_grid: Point) -> Point {
 }
 
 impl<'a> Common<'a> {
-    pub fn new(asked: Asked<'a>, models: &[Model], most_parts: Point) -> Result<Common<'a>, String> {
+    /// The grid of ranks is chosen for `all`, which includes `models`.
+    pub fn new(asked: Asked<'a>, models: &[Model], all: &[Model]) -> Result<Common<'a>, String> {
         let (model, mut notes) = (&models[0], Vec::new());
         let widths = kernels::widths(asked.request, model, &mut notes)?;
         let Choice::Width(backend, _) = widths[0] else { unreachable!("the list holds widths") };
-        let rank_grid = teams::rank_grid(&asked, models, most_parts, backend, &mut notes)?;
+        let rank_grid = teams::rank_grid(&asked, all, backend, &mut notes)?;
         let largest = models.iter().fold(Region::EMPTY, |hull, model| hull.hull(&model.schedule.grid));
         let splits = teams::splits(&asked, model, part_of(&largest, rank_grid), backend)?;
         let mut blank = Plan::blank(&model.program.grid, rank_grid);

@@ -12,4 +12,4 @@ mod teams;
 mod tiles;
 
 pub use search::Ranking;
-pub use step::{choose, choose_within};
+pub use step::{choose, choose_among};

@@ -6,8 +6,8 @@ use super::choices::{Choices, Common};
 use super::notes;
 use super::search::{Ranking, Search};
 use crate::model::Model;
-use crate::plan::{Request, ranks};
-use crate::region::{AXES, Point};
+use crate::plan::Request;
+use crate::region::AXES;
 
 /// A segment with less than this share of a step's time gets a quick search.
 const LIGHT: f64 = 0.2;
@@ -17,13 +17,13 @@ const ALONE: Choice = Choice::Split([1; AXES], 1);
 
 /// One ranking for each model. The request applies to all.
 pub fn choose(request: &Request, models: &[Model]) -> Result<Vec<Ranking>, String> {
-    let most_parts = ranks::most_parts(models[0].program.grid.size, models.iter().map(|model| model.schedule));
-    choose_within(request, models, most_parts)
+    choose_among(request, models, models)
 }
 
-/// The same where ranks may cut each axis into at most so many parts.
-pub fn choose_within(request: &Request, models: &[Model], most_parts: Point) -> Result<Vec<Ranking>, String> {
-    let common = Common::new(Asked::new(request, &models[0])?, models, most_parts)?;
+/// The same for one of several programs that hand buffers to each other, and so need one grid of ranks. `all` has the
+/// models of them all.
+pub fn choose_among(request: &Request, models: &[Model], all: &[Model]) -> Result<Vec<Ranking>, String> {
+    let common = Common::new(Asked::new(request, &models[0])?, models, all)?;
     let mut choices: Vec<_> = models.iter().map(|model| Choices::new(&common, model)).collect();
     let shares = if models.len() > 1 { agree(&common.splits, models, &mut choices) } else { vec![1.0] };
     let rank = |((model, choices), share): ((&Model, &Choices), f64)| {

@@ -14,13 +14,7 @@ const MAX_TASKS: i64 = 4096;
 const LEAST_SPLIT_LINES: i64 = 128;
 
 /// One grid for all segments, since a rank stores one box.
-pub fn rank_grid(
-    asked: &Asked,
-    models: &[Model],
-    most: Point,
-    backend: Backend,
-    notes: &mut Vec<String>,
-) -> Result<Point, String> {
+pub fn rank_grid(asked: &Asked, models: &[Model], backend: Backend, notes: &mut Vec<String>) -> Result<Point, String> {
     let ranks = asked.request.ranks.max(1);
     let count = asked.rank_grid.map_or(1.0, |parts| parts.iter().map(|&n| n as f64).product());
     if count > ranks as f64 {
@@ -29,6 +23,7 @@ pub fn rank_grid(
     if ranks == 1 {
         return Ok([1; AXES]);
     }
+    let most = ranks::most_parts(models[0].program.grid.size, models.iter().map(|model| model.schedule));
     let parts = match asked.rank_grid {
         _ if backend == Backend::Reference => [1; AXES],
         Some(asked) => by_axis(|axis| asked[axis].min(most[axis])),

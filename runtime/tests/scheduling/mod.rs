@@ -1,4 +1,4 @@
-//! Schedules drawn programs and their gradients, and lets the verifiers judge. Nothing is planned or run, so this gets
+//! Schedules drawn programs and their gradients, and lets the verifiers judge. Nothing is run, so this gets
 //! through far more programs than the comparisons with the interpreter do.
 
 use std::ops::Range;
@@ -8,8 +8,10 @@ use stencilc_compiler::arithmetic::{Mode, fix};
 use stencilc_compiler::check::check;
 use stencilc_compiler::flow;
 use stencilc_compiler::machine::Machine;
+use stencilc_compiler::plan::Request;
 use stencilc_compiler::program::{Declared, Dimension, Program};
 use stencilc_compiler::schedule::schedule;
+use stencilc_compiler::{Options, compile_adjoint};
 
 use crate::programs;
 
@@ -70,4 +72,19 @@ fn drawn_programs_and_their_gradients_get_sound_schedules() {
         }
     }
     assert_eq!(faulty, []);
+}
+
+/// The step is cheapest to cut across `x`. The start values exchange nothing, and alone would be cut across `y`.
+#[test]
+fn the_programs_of_a_gradient_share_one_grid_of_ranks() {
+    let source = "grid y = 16, x = 400  field c = random(1)  field u = c^2  step { u = c * (u[y-2] + u[y+2]) }";
+    let program = check(source, &Default::default()).unwrap().program;
+    let options = Options { request: Request { ranks: 2, ..Request::default() }, ..Options::default() };
+    let machine = Machine::builtin("snb").unwrap();
+    let compiled = compile_adjoint(&program, &whole_question(&program), &options, &machine).unwrap();
+    for program in [compiled.forward, compiled.backward, compiled.start] {
+        for segment in &program.segments {
+            assert_eq!(segment.plan.rank_grid, [1, 1, 2]);
+        }
+    }
 }
