@@ -10,6 +10,7 @@ use stencilc_compiler::schedule::{Edges, Schedule};
 
 use crate::storage::BufferId;
 
+#[derive(Clone)]
 pub struct Pool {
     /// For each field and each local that is alive.
     holders: Vec<Option<BufferId>>,
@@ -46,6 +47,11 @@ impl Pool {
     /// Every field of the state has one between steps.
     pub fn holder(&self, field: FieldId) -> BufferId {
         self.holders[field].expect("the field is alive")
+    }
+
+    /// Each field and local that is alive, with its buffer.
+    pub fn held(&self) -> impl Iterator<Item = (FieldId, BufferId)> {
+        self.holders.iter().enumerate().filter_map(|(field, &holder)| Some((field, holder?)))
     }
 
     pub fn class_of(&self, buffer: BufferId) -> usize {

@@ -1,6 +1,7 @@
 //! Runs the statements by which a program and its adjoint hand values to each other.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 
 use cranelift_entity::EntityRef;
 use stencilc_compiler::program::{FieldId, Real, Tape};
@@ -8,8 +9,17 @@ use stencilc_compiler::program::{FieldId, Real, Tape};
 use crate::error::Error;
 use crate::halos::Exchange;
 use crate::numbers::Numbers;
+use crate::pool::Pool;
 use crate::site::Site;
 use crate::storage::{Buffer, BufferId, HOME};
+
+/// All that a step has computed so far. While it exists, nothing else uses the site's buffers.
+pub struct Pause<'a> {
+    pub site: &'a Site,
+    pub pool: &'a mut Pool,
+    pub numbers: &'a mut Numbers,
+    pub step: u64,
+}
 
 /// Whoever keeps a tape. All ranks make the same calls.
 ///
@@ -26,6 +36,17 @@ pub unsafe trait Keeper {
 
     /// Whether time blocks may join passes.
     fn has_many_layers(&self) -> bool;
+
+    /// May put the step back to where it was before a pass of a loop, and then gives that loop's statement.
+    fn before_step(&mut self, _: Pause) -> Option<usize> {
+        None
+    }
+
+    /// May abandon the step. The loop's statement has the counter of the pass as its result. The interpreter calls
+    /// neither this nor [`Keeper::before_step`].
+    fn before_pass(&mut self, _: Pause, _statement: usize) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
 }
 
 pub struct Deck<'a> {

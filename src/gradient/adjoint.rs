@@ -30,7 +30,12 @@ impl Checked {
         };
         let of = of.iter().map(|name| Ok(self.output_named(name)?.parts)).collect::<Result<Vec<_>>>()?;
         let loaded = &mut loaded.iter().filter(|name| !self.kind(name).is_ok_and(|kind| kind == Kind::Points));
-        Ok(Question { of: distinct(of.concat()), by: starts(&mut by.iter())?, given: starts(loaded)? })
+        Ok(Question {
+            of: distinct(of.concat()),
+            by: starts(&mut by.iter())?,
+            given: starts(loaded)?,
+            locates_faults: false,
+        })
     }
 
     pub(crate) fn plan_adjoint(&self, question: &Question, request: Request) -> Result<Adjoint<Compiled>> {

@@ -1,18 +1,23 @@
 //! Differentiates whole runs.
 
 mod adjoint;
+mod differences;
 mod objective;
+mod refusals;
 mod result;
 
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use ndarray::Axis;
-use stencilc_runtime::reversal::{Budget, Pace, Reversal};
+use ndarray::{ArrayViewD, Axis};
+use stencilc_compiler::adjoint::{Output, Question};
+use stencilc_runtime::reversal::{Budget, Fault, Pace, Reversal, Term};
 use stencilc_runtime::with_standard_arithmetic;
 
+use self::differences::Trials;
 pub use self::objective::Objective;
 use self::objective::{Named, Terms};
+use self::refusals::Unconfirmed;
 pub use self::result::Gradient;
 use crate::derived::Derived;
 use crate::report::{Predicted, mlups};
@@ -42,6 +47,9 @@ impl Program {
     ///
     /// What starts from one of those is followed, unless it is loaded. The adjoint is compiled on the first call, and
     /// kept for later ones with the same names.
+    ///
+    /// A derivative that is not finite is an error, unless the options allow NaN. So is one through a method like
+    /// conjugate gradients, if further runs do not confirm it.
     ///
     /// ```
     /// use stencilc::{Inputs, Objective};
@@ -85,6 +93,18 @@ impl Program {
     }
 }
 
+/// Each item of a list is a term of its own.
+type Parts<'a> = Vec<(Output, Term<ArrayViewD<'a, f64>>)>;
+
+/// A run in both directions, whose gradient is not yet checked.
+struct Reversed<'a> {
+    gradient: Gradient,
+    terms: Parts<'a>,
+    /// Of the forward run.
+    steps: u64,
+    faults: Vec<Fault>,
+}
+
 impl Derived {
     /// `at_the_end` sees the state that the forward run leaves.
     pub(crate) fn run(
@@ -95,6 +115,45 @@ impl Derived {
         observer: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,
         at_the_end: impl FnOnce(&Simulation),
     ) -> Result<Gradient> {
+        let pace = Pace::new(observer);
+        let Reversed { mut gradient, terms, steps, .. } =
+            self.reverse(inputs, objective, options, &pace, at_the_end)?;
+        if !self.checked.options.allow_nan
+            && let Some(input) = gradient.first_not_finite()
+        {
+            drop(gradient);
+            // Runs are deterministic, so a second one with probes meets the same faults.
+            let probed = self.checked.derive(Question { locates_faults: true, ..self.question.clone() })?;
+            let again = probed.reverse(inputs, objective, options, &pace, |_| ())?;
+            return Err(probed.refuse_not_finite(input, &again.faults, again.gradient.objective));
+        }
+
+        let mut trials = Trials {
+            derived: self,
+            program: gradient.sim.program(),
+            inputs,
+            terms: &terms,
+            pace: &pace,
+            original: &gradient.sim,
+            objective: gradient.objective,
+            steps,
+            most_steps: options.steps.unwrap_or(self.checked.steps()),
+            repeated_steps: 0,
+        };
+        with_element!(self.checked.precision(), T => trials.check(gradient.all::<T>()))?;
+        let repeated_steps = trials.repeated_steps;
+        gradient.recomputed_steps += repeated_steps;
+        Ok(gradient)
+    }
+
+    fn reverse<'a>(
+        &self,
+        inputs: &mut Inputs<'_>,
+        objective: &'a Terms<'_>,
+        options: &GradientOptions,
+        pace: &Pace,
+        at_the_end: impl FnOnce(&Simulation),
+    ) -> Result<Reversed<'a>> {
         let program = Program::new(self.checked.clone(), self.executables.forward.clone(), self.compile_seconds);
         let (checked, compiled) = (program.checked(), program.compiled());
         let mut sim = inputs.start(&program)?;
@@ -104,39 +163,51 @@ impl Derived {
             ranks_on_node: checked.sharing.request(&checked.options).ranks_per_node.max(1),
             memory_bytes_a_second: checked.machine().0.memory_bandwidth(compiled.workers()),
         };
-        let (pace, started) = (Pace::new(observer), Instant::now());
-        let reversal = Reversal::begin(&self.executables, &mut sim.state, steps, &budget, &pace);
+        let started = Instant::now();
+        let reversal = Reversal::begin(&self.executables, &mut sim.state, steps, &budget, pace);
         let reversal = reversal.map_err(|cause| checked.run_failure(cause))?;
         let (forward, forward_seconds) = (reversal.outcome, started.elapsed().as_secs_f64());
         sim.converged = forward.converged;
-
-        let mut terms = Vec::new();
-        for (name, term) in objective {
-            let Named { parts, is_list } = checked.output_named(name)?;
-            let shape = [is_list.then_some(parts.len()).as_slice(), &sim.state.shape_of(parts[0], first_step)].concat();
-            if let Some(found) = term.array().map(|array| array.shape()).filter(|found| *found != shape) {
-                return Err(Error::argument(format!(
-                    "the objective's array for `{name}` has the shape {found:?}, but the run of {} steps left {shape:?}",
-                    forward.steps
-                )));
-            }
-            for (item, output) in parts.into_iter().enumerate() {
-                let part = term.array().map(|all| if is_list { all.index_axis(Axis(0), item) } else { all.view() });
-                terms.push((output, term.with(part)));
-            }
+        if let Some(idle) = reversal.idle_loop() {
+            let iteration = &self.executables.links.iterations[idle.iteration];
+            return Err(self.refuse_iteration(iteration, Unconfirmed::NoPass(idle.step)));
         }
+
+        let terms = parts_of(objective, &sim, first_step)?;
         let mut report = sim.report(&Outcome { steps: forward.steps, ..Outcome::default() });
         at_the_end(&sim);
 
         let (by, started) = (self.question.by.clone(), Instant::now());
         with_element!(checked.precision(), T => {
-            let found = reversal.finish::<T>(&mut sim.state, &terms, &by, &pace).map_err(Error::run)?;
+            let found = reversal.finish::<T>(&mut sim.state, &terms, &by, pace).map_err(Error::run)?;
             report.measured.seconds = forward_seconds + started.elapsed().as_secs_f64();
             report.measured.mlups = mlups(compiled, forward.steps, report.measured.seconds);
             let step_seconds = found.predicted_seconds / forward.steps.max(1) as f64;
             report.predicted = Predicted::with_step(compiled, forward.steps, step_seconds);
             let (objective, recomputed_steps) = (found.objective, found.recomputed_steps);
-            Ok(Gradient { objective, report, recomputed_steps, sim, by, derivatives: Box::new(found.derivatives) })
+            let derivatives = Box::new(found.derivatives);
+            let gradient = Gradient { objective, report, recomputed_steps, sim, by, derivatives };
+            Ok(Reversed { gradient, terms, steps: forward.steps, faults: found.faults })
         })
     }
+}
+
+/// Checks the objective's arrays against what the run from `first_step` has left.
+fn parts_of<'a>(objective: &'a Terms<'_>, sim: &Simulation, first_step: u64) -> Result<Parts<'a>> {
+    let mut terms = Vec::new();
+    for (name, term) in objective {
+        let Named { parts, is_list } = sim.checked().output_named(name)?;
+        let shape = [is_list.then_some(parts.len()).as_slice(), &sim.state.shape_of(parts[0], first_step)].concat();
+        if let Some(found) = term.array().map(|array| array.shape()).filter(|found| *found != shape) {
+            return Err(Error::argument(format!(
+                "the objective's array for `{name}` has the shape {found:?}, but the run of {} steps left {shape:?}",
+                sim.step() - first_step
+            )));
+        }
+        for (item, output) in parts.into_iter().enumerate() {
+            let part = term.array().map(|all| if is_list { all.index_axis(Axis(0), item) } else { all.view() });
+            terms.push((output, term.with(part)));
+        }
+    }
+    Ok(terms)
 }

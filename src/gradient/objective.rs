@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, ArrayView};
-use stencilc_compiler::adjoint::Output;
+use stencilc_compiler::adjoint::{Output, is_assigned};
 use stencilc_compiler::program::Declared;
 use stencilc_files::fit::Wanted;
 use stencilc_grammar::ast::{Declaration, DeclarationKind};
@@ -129,6 +129,11 @@ impl Checked {
         let steps = inputs.first_step..inputs.first_step.saturating_add(self.steps());
         let shape = self.shape_in_objective(name, steps, &with_standard_arithmetic(|| self.loaded_counts(inputs))?)?;
         Ok(shape.into_iter().map(|(_, size)| size).collect())
+    }
+
+    /// Whether the step can change a field, an item of a list, or a scalar.
+    pub fn is_assigned(&self, name: &str) -> Result<bool> {
+        Ok(self.start_named(name)?.parts.into_iter().any(|part| is_assigned(self.program(), part)))
     }
 
     fn state_named(&self, kind: Kind, index: usize) -> Named<Declared> {

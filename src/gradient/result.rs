@@ -91,14 +91,29 @@ impl Gradient {
 
     /// Whether no derivative on this process is NaN or infinite.
     pub fn is_finite(&self) -> bool {
-        with_standard_arithmetic(|| {
-            with_element!(self.sim.checked().precision(), T => {
-                self.derivatives.downcast_ref::<Vec<Derivative<T>>>().into_iter().flatten().all(|own| match own {
-                    Derivative::Scalar(value) => value.is_finite(),
-                    Derivative::Field { values, .. } => values.fold(true, |all, value| all & value.is_finite()),
-                })
-            })
+        with_standard_arithmetic(|| (0..self.by.len()).all(|place| self.is_finite_at(place)))
+    }
+
+    /// The first start value by which the derivative is NaN or infinite, on any rank. All ranks call this together.
+    pub(super) fn first_not_finite(&self) -> Option<Declared> {
+        let ranks = self.sim.checked().ranks();
+        let is_not_finite = |&place: &usize| {
+            let here = !self.is_finite_at(place);
+            ranks.map_or(here, |ranks| ranks.any([here])[0])
+        };
+        (0..self.by.len()).find(is_not_finite).map(|place| self.by[place])
+    }
+
+    fn is_finite_at(&self, place: usize) -> bool {
+        with_element!(self.sim.checked().precision(), T => match &self.all::<T>()[place] {
+            Derivative::Scalar(value) => value.is_finite(),
+            Derivative::Field { values, .. } => values.fold(true, |all, value| all & value.is_finite()),
         })
+    }
+
+    /// `T` is the program's precision.
+    pub(super) fn all<T: Real>(&self) -> &[Derivative<T>] {
+        self.derivatives.downcast_ref::<Vec<Derivative<T>>>().expect("derivatives have the program's precision")
     }
 }
 

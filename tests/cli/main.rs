@@ -2,12 +2,14 @@
 
 mod checkpoints;
 mod commands;
+mod derivatives;
 mod examples;
 mod explain;
 mod files;
 mod gradients;
 mod host;
 mod instability;
+mod iterations;
 mod launchers;
 mod loading;
 mod paper;

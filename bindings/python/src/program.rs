@@ -73,6 +73,10 @@ impl Program {
         self.0.checked().items(list).map_err(raised)
     }
 
+    fn is_assigned(&self, name: &str) -> PyResult<bool> {
+        self.0.checked().is_assigned(name).map_err(raised)
+    }
+
     fn plan<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         Ok(pythonize(py, &self.0.plan())?)
     }

@@ -3,7 +3,7 @@
 //! What is added to one is only noted, and written when its value is needed or a block begins or ends. So the reads of
 //! several statements are gathered in one sweep, and a copy costs nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_entity::EntityRef;
 
@@ -56,6 +56,8 @@ pub struct Accounts<'a> {
     /// The tables over `t` whose adjoints the host takes after each step.
     taken: &'a [Declared],
     all: BTreeMap<Key, Account>,
+    /// Those that were added to since they were last asked for.
+    changed: BTreeSet<Key>,
 }
 
 /// The size of a field's adjoint. On an axis that a table lacks it has room for any statement that reads the table.
@@ -66,7 +68,7 @@ pub fn size_of_adjoint(forward: &Program, field: FieldId) -> Point {
 
 impl<'a> Accounts<'a> {
     pub fn new(forward: &'a Program, outline: &'a Outline, taken: &'a [Declared]) -> Accounts<'a> {
-        Accounts { forward, outline, taken, all: BTreeMap::new() }
+        Accounts { forward, outline, taken, all: BTreeMap::new(), changed: BTreeSet::new() }
     }
 
     fn open(&self, out: &mut Writer, key: Key) -> Account {
@@ -123,6 +125,7 @@ impl<'a> Accounts<'a> {
     }
 
     pub fn add(&mut self, out: &mut Writer, key: Key, pieces: impl IntoIterator<Item = Piece>) {
+        self.changed.insert(key);
         let account = self.get(out, key);
         if account.pieces.len() >= MAX_WAITING {
             account.settle(out);
@@ -163,7 +166,20 @@ impl<'a> Accounts<'a> {
     }
 
     pub fn made(&mut self, out: &mut Writer, key: Key, value: NodeId) {
+        self.changed.insert(key);
         self.get(out, key).held = Held::Known(value);
+    }
+
+    pub fn take_changed(&mut self) -> BTreeSet<Key> {
+        std::mem::take(&mut self.changed)
+    }
+
+    /// That of an open account, unless it is a number's.
+    pub fn region(&self, out: &Writer, key: Key) -> Option<Region> {
+        match self.all[&key].own {
+            Declared::Field(field) => Some(out.draft.program.fields[field].region()),
+            Declared::Scalar(_) => None,
+        }
     }
 
     /// Adds the adjoint of a version that was read late, if it was, to that of its field.

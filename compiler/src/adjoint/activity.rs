@@ -1,5 +1,7 @@
 //! Which parts of a program depend on which. The order of the statements is ignored, which errs towards more.
 
+use std::ops::Range;
+
 use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -50,7 +52,7 @@ pub fn start_of(program: &Program, declared: Declared) -> &Formula {
 }
 
 #[derive(Clone, Copy)]
-enum Dependence {
+pub enum Dependence {
     Any,
     /// Not through a condition or a jump.
     Smooth,
@@ -66,7 +68,7 @@ impl Dependence {
         nodes.into_iter().filter_map(variable).collect()
     }
 
-    fn of_formula(self, formula: &Formula, program: &Program) -> Vec<Variable> {
+    pub fn of_formula(self, formula: &Formula, program: &Program) -> Vec<Variable> {
         let mut graph = Graph::default();
         let root = formula.expand(&mut graph);
         self.inputs(&graph, root, program)
@@ -74,10 +76,15 @@ impl Dependence {
 
     /// Each input with what the step makes of it.
     fn of_step(self, program: &Program) -> Vec<[Variable; 2]> {
+        self.of_statements(program, 0..program.statements.len())
+    }
+
+    /// The same for some of its statements, and the records.
+    pub fn of_statements(self, program: &Program, statements: Range<usize>) -> Vec<[Variable; 2]> {
         let mut edges = Vec::new();
-        for (index, statement) in program.statements.iter().enumerate() {
+        for index in statements {
             let result = Variable::Result(index);
-            let (inputs, output) = match statement {
+            let (inputs, output) = match &program.statements[index] {
                 Statement::OnGrid(operation) => {
                     let inputs = self.inputs(&program.graph, operation.value(), program);
                     (inputs, operation.target().map_or(result, Variable::field))
@@ -101,7 +108,7 @@ impl Dependence {
 }
 
 /// All that can be reached from `first`, along the edges or against them.
-fn closure(first: impl IntoIterator<Item = Variable>, edges: &[[Variable; 2]], backwards: bool) -> Variables {
+pub fn closure(first: impl IntoIterator<Item = Variable>, edges: &[[Variable; 2]], backwards: bool) -> Variables {
     let mut next: FxHashMap<Variable, Vec<Variable>> = FxHashMap::default();
     edges
         .iter()

@@ -59,6 +59,23 @@ impl Graph {
         a.zip(b).map(|(a, b)| self.apply(Op::And, &[a, b])).or(a).or(b)
     }
 
+    /// `None` stands for a condition that never holds.
+    pub(super) fn either(&mut self, a: Option<NodeId>, b: Option<NodeId>) -> Option<NodeId> {
+        match (a, b) {
+            (Some(a), Some(b)) if a != b => Some(self.apply(Op::Or, &[a, b])),
+            _ => a.or(b),
+        }
+    }
+
+    pub(super) fn is_zero(&mut self, value: NodeId) -> NodeId {
+        self.with(Op::Equal, value, 0.0)
+    }
+
+    pub(super) fn is_infinite(&mut self, value: NodeId) -> NodeId {
+        let magnitude = self.apply(Op::Abs, &[value]);
+        self.with(Op::Equal, magnitude, f64::INFINITY)
+    }
+
     pub(super) fn not(&mut self, condition: NodeId) -> NodeId {
         let truth = self.leaf(Leaf::Bits(u64::MAX));
         self.apply(Op::Xor, &[condition, truth])

@@ -50,7 +50,7 @@ pub struct Draft {
 /// The number that each field and scalar of a draft has in the program.
 pub struct Numbering {
     pub fields: Vec<FieldId>,
-    scalars: Vec<ScalarId>,
+    pub scalars: Vec<ScalarId>,
 }
 
 impl Numbering {
@@ -109,6 +109,17 @@ fn state_first(lives: &[Life]) -> Vec<usize> {
         next[life as usize] - 1
     };
     lives.iter().map(number).collect()
+}
+
+/// An added statement counts as standing on the line of the one before it. A program of only added ones has no lines.
+fn lines_in_order(lines: &[usize], order: &[usize]) -> Vec<usize> {
+    let Some(mut line) = lines.first().copied() else { return Vec::new() };
+    let mut ordered = Vec::new();
+    for &statement in order {
+        line = lines.get(statement).copied().unwrap_or(line);
+        ordered.push(line);
+    }
+    ordered
 }
 
 impl Draft {
@@ -224,8 +235,7 @@ impl Draft {
             nodes.insert(id, program.graph.add(node));
         }
         program.origins.move_nodes(|id| nodes.get(&id).copied());
-        // Derived statements stand on no line.
-        program.origins.lines.clear();
+        program.origins.lines = lines_in_order(&program.origins.lines, order);
         for statement in &mut program.statements {
             statement.operation_mut().map(Operation::value_mut).into_iter().for_each(|value| *value = nodes[value]);
             match statement {

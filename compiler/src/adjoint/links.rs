@@ -1,6 +1,6 @@
 //! How values pass between the forward program, the programs that are derived from it, and whoever runs them.
 
-use crate::program::{Declared, FieldId, Offsets, PointSetId};
+use crate::program::{Declared, FieldId, Offsets, PointSetId, ScalarId};
 use crate::region::AXES;
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +14,53 @@ pub struct Links {
     pub seeds: Vec<(FieldId, Vec<Share>)>,
     pub backward: Mirror,
     pub start: Mirror,
+    /// The loops through which a derivative must be checked, inner ones first.
+    pub iterations: Vec<Iteration>,
+    /// A scalar of the forward program, which starts at 0. If it is 1, each `for` among the iterations that converges
+    /// goes on past its `until`, by [`Iteration::extra_tests`].
+    pub overrun: Option<ScalarId>,
+}
+
+/// A loop with an `until`, in which a derivative flows through a reduction that is fed back.
+#[derive(Clone, Debug)]
+pub struct Iteration {
+    /// That of the `for`, or `None` for the steps themselves.
+    pub line: Option<usize>,
+    /// The start values whose derivatives flow through it.
+    pub inputs: Vec<Declared>,
+    /// Whether its `until` tests the fields, and not just a clock or a counter.
+    pub converges: bool,
+    pub course: Option<Course>,
+}
+
+impl Iteration {
+    /// A loop that overruns makes this share of its tests again, and so many more.
+    pub(super) const EXTRA_SHARE: f64 = 0.5;
+    pub(super) const EXTRA_TESTS: f64 = 3.0;
+
+    /// How often an `until` is passed over, if it first held at this test.
+    pub fn extra_tests(tests: u64) -> u64 {
+        (Iteration::EXTRA_SHARE * tests as f64 + Iteration::EXTRA_TESTS).ceil() as u64
+    }
+}
+
+/// The reels that tell how each run of a loop went.
+#[derive(Clone, Copy, Debug)]
+pub struct Course {
+    /// Gets the passes that were begun.
+    pub passes: usize,
+    /// Then gets the statement at which the last one ended.
+    pub exit: usize,
+    /// The first statement that could use a reduction to improve a field.
+    pub first_update: usize,
+}
+
+/// A part of the forward program's text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    /// Of a statement of the step.
+    Line(usize),
+    Start(Declared),
 }
 
 /// Pairs parts of the forward program's state with those of a derived program.
@@ -24,6 +71,9 @@ pub struct Mirror {
     /// That of a table is over the whole grid, and stands for its sums along the axes that the table lacks. That of a
     /// table over `t` must be taken and cleared after each step.
     pub adjoints: Vec<[Declared; 2]>,
+    /// Scalars that hold `t + 1` if a place's adjoint was not finite in step `t`, and else 0. They are in the order of
+    /// the way back, and exist only if the question locates faults.
+    pub probes: Vec<(Place, ScalarId)>,
 }
 
 impl Mirror {

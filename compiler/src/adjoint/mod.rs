@@ -8,15 +8,18 @@ mod activity;
 mod algebra;
 mod draft;
 mod far;
+mod feedback;
 mod gather;
 mod links;
 mod outline;
 mod parts;
 mod points;
+mod probes;
 mod pull;
 mod question;
 mod reverser;
 mod rules;
+mod singular;
 mod slopes;
 mod step;
 mod sweep;
@@ -25,7 +28,8 @@ mod term;
 mod timetable;
 mod writer;
 
-pub use links::{Links, Mirror, Reel, Share, Slope, Yield};
+pub use activity::is_assigned;
+pub use links::{Course, Iteration, Links, Mirror, Place, Reel, Share, Slope, Yield};
 pub use question::{Output, Question};
 pub use timetable::{Action, Costs, Timetable};
 
@@ -35,6 +39,8 @@ use crate::program::{Precision, Program};
 use activity::Activity;
 use outline::Outline;
 use reverser::{Reverser, Sources};
+use singular::Forms;
+use taping::Taped;
 
 /// Masks compare coordinates, which must be exact.
 const MAX_POINTS_IN_F32: i64 = 1 << 24;
@@ -57,6 +63,7 @@ pub fn derive(program: &Program, question: &Question) -> Result<Adjoint<Program>
     }
     let (forward, slopes) = slopes::add_slopes(&slopes::keep_start_values(program), question);
     let (activity, (outline, items)) = (Activity::of(&forward, question), Outline::of(&forward));
+    let forms = Forms::of(&forward, question, &activity);
     let none = FxHashMap::default();
     let from = Sources {
         forward: &forward,
@@ -64,6 +71,7 @@ pub fn derive(program: &Program, question: &Question) -> Result<Adjoint<Program>
         question,
         slopes: &slopes,
         active: &activity.in_step,
+        forms: &forms,
         taped_parts: &none,
     };
 
@@ -79,12 +87,15 @@ pub fn derive(program: &Program, question: &Question) -> Result<Adjoint<Program>
     if let Some(refusal) = step.refusal.take() {
         return Err(refusal);
     }
+    let iterations = feedback::iterations(&from, &items, &step.kept);
 
-    let (forward, tables) =
-        taping::taped(&forward, &Vec::from_iter(step.sites.iter().map(|&(site, _)| site)), &step.kept);
+    let sites = Vec::from_iter(step.sites.iter().map(|&(site, _)| site));
+    let Taped { program: taped, tables, overrun } = taping::taped(&forward, &sites, &step.kept, &iterations);
     let ((backward, mut links), (start, of_start)) = (step.finish(), start.finish());
     links.tapes.iter_mut().zip(tables).for_each(|([written, _], table)| *written = table);
-    (links.state, links.start) = (activity::state_behind_tape(&forward), of_start.backward);
+    (links.state, links.start) = (activity::state_behind_tape(&taped), of_start.backward);
+    links.iterations = iterations;
+    links.overrun = overrun;
     let (backward, start) = (Program { runs_backwards: true, ..backward }, Program { steps: Some(1), ..start });
-    Ok(Adjoint { forward, backward, start, links })
+    Ok(Adjoint { forward: taped, backward, start, links })
 }

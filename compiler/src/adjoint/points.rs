@@ -81,6 +81,7 @@ impl Reverser<'_> {
             });
             let value = graph.only_where(is_corner, owed);
             let statement = self.sample(value, points);
+            self.yielded.push(self.out.graph().result(statement));
             let offsets = offsets.unwrap_or(Offsets::NONE);
             let offsets = Offsets(order.map(|axis| offsets.0[axis]));
             let reel = self.reel(Reel::Yield(Yield { table, set: Some(points.set), is_odd, offsets }));

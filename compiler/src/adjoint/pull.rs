@@ -55,9 +55,13 @@ impl Reverser<'_> {
     pub fn pull(&mut self, root: NodeId, seed: Term) {
         let active = active_nodes(&self.graph, root, |leaf| self.wants(leaf));
         let (frame, varying) = (self.frame(&active, &seed.hull()), self.graph.reaching(root, |leaf| !is_uniform(leaf)));
+        let hazards = self.hazards(root);
         let outer = std::mem::take(&mut self.stored);
         let mut pending = BTreeMap::from_iter(active.last().map(|&root| (root, vec![seed])));
-        while let Some((id, terms)) = pending.pop_last() {
+        while let Some((id, mut terms)) = pending.pop_last() {
+            if terms.len() > 1 || !varying.contains(&id) || matches!(self.graph[id], Node::Leaf(_) | Node::Shift(..)) {
+                terms.iter_mut().for_each(|term| term.apply_divisor(self.out.graph()));
+            }
             let (node, mut terms) = (self.graph[id], by_mask(self.out.graph(), terms));
             if let Node::Leaf(Leaf::Read(version)) = node {
                 terms.into_iter().for_each(|term| self.reach_read(version, term));
@@ -82,7 +86,7 @@ impl Reverser<'_> {
             }
             for (place, &operand) in node.operands().iter().enumerate() {
                 if passes(node, place) && active.binary_search(&operand).is_ok() {
-                    let partial = partial(&mut self.graph, id, place);
+                    let partial = partial(&mut self.graph, id, place, &hazards);
                     pending.entry(operand).or_default().push(self.through(term.clone(), partial));
                 }
             }
@@ -90,13 +94,11 @@ impl Reverser<'_> {
         self.stored = outer;
     }
 
-    fn through(&mut self, mut term: Term, Partial { factor, by, gate }: Partial) -> Term {
-        let gate = gate.map(|gate| self.primal(gate));
-        (term.factor, term.gate) = (term.factor * factor, self.out.graph().both(term.gate, gate));
-        match by.map(|(op, slope)| (op, self.primal(slope))) {
-            Some((op, slope)) => term.by(self.out.graph(), op, slope),
-            None => term,
-        }
+    fn through(&mut self, mut term: Term, partial: Partial) -> Term {
+        let [gate, times, over] = [partial.gate, partial.times, partial.over].map(|part| Some(self.primal(part?)));
+        let precision = self.from.forward.precision;
+        term.chain(self.out.graph(), Partial { gate, times, over, ..partial }, precision);
+        term
     }
 
     /// Takes the adjoint of a uniform expression to the results in it.
@@ -110,7 +112,8 @@ impl Reverser<'_> {
 
     pub fn slopes_of(&mut self, root: NodeId) -> Vec<(NodeId, NodeId)> {
         let wanted: Vec<_> = self.graph.leaves(root).filter(|&leaf| self.wants(leaf)).collect();
-        derivatives(&mut self.graph, root, |leaf| wanted.contains(&leaf))
+        let hazards = self.hazards(root);
+        derivatives(&mut self.graph, root, |leaf| wanted.contains(&leaf), &hazards)
     }
 
     pub fn reach_number(&mut self, leaf: NodeId, owed: NodeId) {
@@ -149,6 +152,7 @@ impl Reverser<'_> {
         if self.from.question.by.contains(&Declared::Field(table)) {
             let (scalar, total) = (self.out.draft.local_scalar(), self.total(&term));
             let statement = self.out.emit(Statement::Set { scalar, value: self.out.formula(total) });
+            self.yielded.push(total);
             let reel =
                 self.reel(Reel::Yield(Yield { table, set: None, is_odd: [false; AXES], offsets: Offsets::NONE }));
             self.out.emit(Statement::Tape(Tape::Keep { reel, statement }));
@@ -189,7 +193,7 @@ impl Reverser<'_> {
             }
         }
         let value = self.out.graph().moved(value, by.map(|by| -by));
-        Term { value, support, gate: None, is_guarded: false, is_bare: false, factor: term.factor }
+        Term { value, support, gate: None, is_guarded: false, is_bare: false, ..term }
     }
 
     /// An axis is a ring if reads pass its ends, and all that is shifted repeats along it.

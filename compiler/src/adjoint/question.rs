@@ -16,4 +16,6 @@ pub struct Question {
     pub by: Vec<Declared>,
     /// Those that are loaded, and so depend on nothing.
     pub given: Vec<Declared>,
+    /// Asks where adjoints stop being finite, in place of the gradient.
+    pub locates_faults: bool,
 }

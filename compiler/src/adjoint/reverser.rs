@@ -9,15 +9,16 @@ use super::accounts::Accounts;
 use super::activity::{Variable, Variables, is_assigned, is_passing};
 use super::draft::{Life, Origin, zero};
 use super::gather::Piece;
-use super::links::{Links, Mirror, Reel, Share};
+use super::links::{Links, Mirror, Place, Reel, Share};
 use super::outline::Outline;
 use super::question::Question;
+use super::singular::{Forms, Hazards, hazards};
 use super::slopes::Slopes;
 use super::taping::{Kept, Site};
 use super::writer::{Writer, readable};
 use crate::program::{
-    Declared, Dimension, Direction, Field, FieldId, Graph, Leaf, Node, NodeId, Program, Scalar, Statement, Tape,
-    Version,
+    Declared, Dimension, Direction, Field, FieldId, Graph, Leaf, Node, NodeId, Program, Scalar, ScalarId, Statement,
+    Tape, Version,
 };
 
 /// What all derived programs are made from.
@@ -28,6 +29,7 @@ pub struct Sources<'a> {
     pub question: &'a Question,
     pub slopes: &'a Slopes,
     pub active: &'a Variables,
+    pub forms: &'a Forms,
     /// The nodes that go on the tape in place of the fields that they read, each with its statement.
     pub taped_parts: &'a FxHashMap<NodeId, usize>,
 }
@@ -60,6 +62,9 @@ pub struct Reverser<'a> {
     pub statement: usize,
     /// Why the program has no gradient.
     pub refusal: Option<String>,
+    /// The numbers that went to the gradients of tables since the last probe.
+    pub yielded: Vec<NodeId>,
+    pub probes: Vec<(Place, ScalarId)>,
     /// The versions after the program's own.
     more_versions: Vec<Site>,
     assigned: FxHashSet<Declared>,
@@ -84,6 +89,8 @@ impl<'a> Reverser<'a> {
             asked: Vec::new(),
             statement: forward.statements.len(),
             refusal: None,
+            yielded: Vec::new(),
+            probes: Vec::new(),
             more_versions: Vec::new(),
             assigned: forward.start_order.iter().copied().filter(|&own| is_assigned(forward, own)).collect(),
             copies: FxHashMap::default(),
@@ -127,6 +134,19 @@ impl<'a> Reverser<'a> {
             _ => (Variable::of(leaf, self.from.forward), false),
         };
         is_swept == self.sweep.is_some() && variable.is_some_and(|own| self.is_active(own))
+    }
+
+    /// Those of the nodes of an expression in the forward graph.
+    pub fn hazards(&mut self, root: NodeId) -> Hazards {
+        let mut forms = FxHashMap::default();
+        for leaf in self.graph.leaves(root) {
+            let variable = match leaf {
+                Leaf::Read(version) => Some(Variable::field(self.field_of(version))),
+                _ => Variable::of(leaf, self.from.forward),
+            };
+            forms.insert(leaf, self.from.forms.get(variable));
+        }
+        hazards(&mut self.graph, root, |leaf| forms[&leaf])
     }
 
     pub fn reel(&mut self, reel: Reel) -> usize {
@@ -264,10 +284,14 @@ impl<'a> Reverser<'a> {
             Declared::Field(_) => Some([own, Declared::Field(*self.copies.get(&own)?)]),
             Declared::Scalar(_) => Some([own, Declared::Scalar(*self.copies.get(&own)?)]),
         };
-        let mut mirror = Mirror { copies: copied.filter_map(pair).collect(), adjoints: self.accounts.of_state() };
+        let copies = copied.filter_map(pair).collect();
+        let mut mirror = Mirror { copies, adjoints: self.accounts.of_state(), probes: self.probes };
         let order = self.out.close();
         let (program, numbering) = self.out.draft.finish(&order);
         mirror.copies.iter_mut().chain(&mut mirror.adjoints).for_each(|[_, own]| *own = numbering.of(*own));
+        for (_, scalar) in &mut mirror.probes {
+            *scalar = numbering.scalars[*scalar];
+        }
         let tapes = self.sites.iter().map(|&(_, table)| [numbering.fields[table]; 2]).collect();
         let seeds = self.seeds.into_iter().map(|(table, shares)| (numbering.fields[table], shares)).collect();
         (program, Links { tapes, reels: self.reels, seeds, backward: mirror, ..Links::default() })

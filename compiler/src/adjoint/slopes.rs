@@ -10,9 +10,11 @@ use super::draft::{Draft, Life, formula_of};
 use super::links::{Share, Slope};
 use super::question::{Output, Question};
 use super::rules::derivatives;
+use super::singular::{Forms, hazards};
+use super::term::is_moderate;
 use crate::program::{
-    Boundary, Declared, Field, Formula, Graph, Leaf, Node, NodeId, Offsets, Op, Program, Record, Reduction, Scalar,
-    Version,
+    Boundary, Declared, Field, Formula, Function, Graph, Leaf, Node, NodeId, Offsets, Op, Precision, Program, Record,
+    Reduction, Scalar, Version,
 };
 use crate::region::AXES;
 
@@ -20,6 +22,8 @@ use crate::region::AXES;
 enum Factor {
     Constant(f64),
     Kept(Declared),
+    /// The table holds the root of the factor's magnitude, with its sign. An f32 then has twice the range.
+    Root(Declared),
 }
 
 /// A start value changes by the sum of each factor times the change of its input.
@@ -44,12 +48,18 @@ impl Linear {
     /// An expression with the same derivatives.
     pub fn expression(&self, graph: &mut Graph) -> NodeId {
         let term = |&(factor, input, offsets): &(Factor, Declared, Offsets)| {
+            let input = graph.leaf(leaf_of(input));
+            let mut input = graph.shifted(input, offsets);
             let factor = match factor {
                 Factor::Constant(number) => graph.number(number),
                 Factor::Kept(kept) => graph.leaf(leaf_of(kept)),
+                Factor::Root(kept) => {
+                    let root = graph.leaf(leaf_of(kept));
+                    let magnitude = graph.apply(Op::Abs, &[root]);
+                    input = graph.times(magnitude, input);
+                    root
+                }
             };
-            let input = graph.leaf(leaf_of(input));
-            let input = graph.shifted(input, offsets);
             graph.times(factor, input)
         };
         let terms: Vec<_> = self.0.iter().map(term).collect();
@@ -60,10 +70,11 @@ impl Linear {
 /// Adds a field or a scalar for each slope that is not constant.
 pub fn add_slopes(program: &Program, question: &Question) -> (Program, Slopes) {
     let (activity, mut draft) = (Activity::of(program, question), Draft::of(program));
+    let forms = Forms::of(program, question, &activity);
     let mut slopes = Slopes::default();
     for &declared in program.start_order.iter().filter(|declared| !question.given.contains(declared)) {
         if activity.at_start.contains(&Variable::State(declared)) {
-            let linear = linearise(program, declared, &activity, &mut draft);
+            let linear = linearise(program, declared, &activity, &forms, &mut draft);
             slopes.of_start.extend((!linear.0.is_empty()).then_some((declared, linear)));
         }
     }
@@ -73,7 +84,8 @@ pub fn add_slopes(program: &Program, question: &Question) -> (Program, Slopes) {
         let mut graph = Graph::default();
         let root = record.value.expand(&mut graph);
         let is_active = |leaf| Variable::of(leaf, program).is_some_and(|own| activity.in_step.contains(&own));
-        for (input, slope) in derivatives(&mut graph, root, is_active) {
+        let hazards = hazards(&mut graph, root, |leaf| forms.get(Variable::of(leaf, program)));
+        for (input, slope) in derivatives(&mut graph, root, is_active, &hazards) {
             let Node::Leaf(Leaf::Result(statement)) = graph[input] else { unreachable!("a record is made of results") };
             let slope = graph.constant(slope).map(Slope::Constant).unwrap_or_else(|| {
                 let (name, value) = (format!("{}.slope", record.name), Formula::extract(&graph, slope));
@@ -85,7 +97,7 @@ pub fn add_slopes(program: &Program, question: &Question) -> (Program, Slopes) {
     }
     let (extended, numbering) = draft.finish(&Vec::from_iter(0..program.statements.len()));
     for (factor, input, _) in slopes.of_start.values_mut().flat_map(|linear| &mut linear.0) {
-        if let Factor::Kept(kept) = factor {
+        if let Factor::Kept(kept) | Factor::Root(kept) = factor {
             *kept = numbering.of(*kept);
         }
         *input = numbering.of(*input);
@@ -93,11 +105,12 @@ pub fn add_slopes(program: &Program, question: &Question) -> (Program, Slopes) {
     (extended, slopes)
 }
 
-fn linearise(program: &Program, declared: Declared, activity: &Activity, draft: &mut Draft) -> Linear {
+fn linearise(program: &Program, declared: Declared, activity: &Activity, forms: &Forms, draft: &mut Draft) -> Linear {
     let mut graph = Graph::default();
     let root = start_of(program, declared).expand(&mut graph);
     let is_active = |leaf| Variable::of(leaf, program).is_some_and(|own| activity.at_start.contains(&own));
-    let slopes = derivatives(&mut graph, root, is_active);
+    let hazards = hazards(&mut graph, root, |leaf| forms.get(Variable::of(leaf, program)));
+    let slopes = derivatives(&mut graph, root, is_active, &hazards);
     let (name, table, share) = match declared {
         Declared::Field(field) => (&program.fields[field].name, Some(program.fields[field].clone()), None),
         Declared::Scalar(id) => {
@@ -118,6 +131,11 @@ fn linearise(program: &Program, declared: Declared, activity: &Activity, draft: 
             (None, None) => {
                 Factor::Kept(Declared::Scalar(draft.scalar(Scalar { name, start, reduced: None }, Life::State)))
             }
+            (None, Some(table)) if program.precision == Precision::F32 && may_be_extreme(&graph, slope) => {
+                let start = signed_root(&mut graph, slope);
+                let table = Field { name, start, is_table: true, boundary: [Boundary::NONE; AXES], ..table };
+                Factor::Root(Declared::Field(draft.field(table, Life::State)))
+            }
             (None, Some(table)) => {
                 let table = Field { name, start, is_table: true, boundary: [Boundary::NONE; AXES], ..table };
                 Factor::Kept(Declared::Field(draft.field(table, Life::State)))
@@ -134,6 +152,21 @@ fn linearise(program: &Program, declared: Declared, activity: &Activity, draft: 
     let mut linear = Linear(slopes.into_iter().map(term).collect());
     linear.0.retain(|(factor, ..)| !matches!(factor, Factor::Constant(0.0)));
     linear
+}
+
+/// Whether a slope may leave the range of an f32 although the values do not, as that of `1 / density` does.
+fn may_be_extreme(graph: &Graph, slope: NodeId) -> bool {
+    graph.below(slope).into_iter().any(|id| match graph[id] {
+        Node::Apply(Op::Div, [_, divisor, ..]) => graph.constant(divisor).is_none(),
+        _ => graph.constant(id).is_some_and(|number| !is_moderate(number)),
+    })
+}
+
+fn signed_root(graph: &mut Graph, value: NodeId) -> Formula {
+    let magnitude = graph.apply(Op::Abs, &[value]);
+    let factors = [graph.call(Function::Sign, &[value]), graph.apply(Op::Sqrt, &[magnitude])];
+    let root = graph.apply(Op::Mul, &factors);
+    Formula::extract(graph, root)
 }
 
 /// At each point, its share of the least or greatest `value`, which is that of a scalar.

@@ -76,6 +76,7 @@ impl Reverser<'_> {
                         Some((_, region)) => self.pull(value, Term::on(region, seed)),
                         None => self.pull_number(value, seed),
                     }
+                    self.probe_start(declared);
                 }
             }
         }
@@ -93,6 +94,7 @@ impl Reverser<'_> {
             (region.lo[axis], region.hi[axis]) = (own.lo[axis], own.hi[axis]);
         }
         self.pull(value, Term::on(region, seed));
+        self.probe_start(Declared::Field(id));
     }
 
     fn reverse_items(&mut self, items: &[Item], course: Option<Course>) {
@@ -208,6 +210,7 @@ impl Reverser<'_> {
             }
             _ => {}
         }
+        self.probe_statement(index);
     }
 
     fn reverse_operation(&mut self, index: usize, operation: Operation) {

@@ -81,6 +81,7 @@ impl Reverser<'_> {
         for (own, &seed) in active.iter().zip(&seeds) {
             self.statement = own.statement;
             self.pull(own.value, Term::on(own.region, seed));
+            self.probe_statement(own.statement);
         }
         statements.filter(|&own| matches!(all[own], Statement::Get { .. })).for_each(|get| self.reverse_statement(get));
     }

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::draft::{Draft, Life, Origin};
-use crate::program::{Field, FieldId, NodeId, Op, Operation, Program, Statement, Tape, Version};
+use super::draft::{Draft, Life, Origin, zero};
+use super::links::Iteration;
+use crate::program::{
+    Field, FieldId, Formula, Function, NodeId, Op, Operation, Program, Scalar, ScalarId, Statement, Tape, Version,
+};
 use crate::region::Region;
 
 /// Where a loop is said to be left if it runs to its end.
@@ -77,17 +80,25 @@ struct Taper<'a> {
     added: FxHashMap<usize, Vec<usize>>,
 }
 
-/// Also gives the table of each site.
-pub fn taped(program: &Program, sites: &[Site], kept: &[Kept]) -> (Program, Vec<FieldId>) {
+pub struct Taped {
+    pub program: Program,
+    /// For each site.
+    pub tables: Vec<FieldId>,
+    /// See [`Links::overrun`](super::Links::overrun).
+    pub overrun: Option<ScalarId>,
+}
+
+pub fn taped(program: &Program, sites: &[Site], kept: &[Kept], iterations: &[Iteration]) -> Taped {
     let mut taper = Taper { program, draft: Draft::of(program), added: FxHashMap::default() };
     let tables: Vec<_> = sites.iter().map(|&site| taper.site(site)).collect();
     kept.iter().for_each(|kept| taper.numbers(kept));
+    let overrun = taper.let_overrun(kept, iterations);
     let (Taper { draft, mut added, .. }, count) = (taper, program.statements.len());
     let with_added = |index| added.remove(&index).into_iter().flatten().chain((index < count).then_some(index));
     let (mut taped, numbering) = draft.finish(&(0..=count).flat_map(with_added).collect::<Vec<_>>());
     let tables: Vec<_> = tables.into_iter().map(|table| numbering.fields[table]).collect();
     tables.iter().for_each(|&table| taped.fields[table].boundary = Default::default());
-    (taped, tables)
+    Taped { program: taped, tables, overrun: overrun.map(|scalar| numbering.scalars[scalar]) }
 }
 
 impl Taper<'_> {
@@ -146,6 +157,52 @@ impl Taper<'_> {
     fn keep_scalar(&mut self, before: usize, reel: usize, scalar: usize) {
         let statement = self.add(before, Statement::Get { scalar });
         self.add(before, Statement::Tape(Tape::Keep { reel, statement }));
+    }
+
+    fn get(&mut self, before: usize, scalar: ScalarId) -> NodeId {
+        let statement = self.add(before, Statement::Get { scalar });
+        self.draft.program.graph.result(statement)
+    }
+
+    /// Gives the scalar that makes the loops that converge overrun, if there are any.
+    fn let_overrun(&mut self, kept: &[Kept], iterations: &[Iteration]) -> Option<ScalarId> {
+        let mut overrun = None;
+        for kept in kept {
+            let Kept::Course { reels, statements, leaves } = kept else { continue };
+            let is_this_loop = |iteration: &Iteration| iteration.course.is_some_and(|course| course.passes == reels[0]);
+            if iterations.iter().any(|iteration| iteration.converges && is_this_loop(iteration)) {
+                let scalar = Scalar { name: "loops.overrun".into(), start: zero(), reduced: None };
+                let switch = *overrun.get_or_insert_with(|| self.draft.scalar(scalar, Life::State));
+                self.delay_leaves(statements.start, leaves, switch);
+            }
+        }
+        overrun
+    }
+
+    /// Counts the tests of a loop. Unless `switch` is 0, it is left some tests after the first that held.
+    fn delay_leaves(&mut self, opener: usize, leaves: &[usize], switch: ScalarId) {
+        let tests = self.draft.local_scalar();
+        let last_test = self.draft.local_scalar();
+        let [none, never] = [0.0, f64::INFINITY].map(|number| self.draft.program.graph.number(number));
+        self.set(opener, tests, none);
+        self.set(opener, last_test, never);
+        for &leave in leaves {
+            let Statement::Leave { ref condition, line } = self.program.statements[leave] else { continue };
+            let [earlier, old_last, switch] = [tests, last_test, switch].map(|scalar| self.get(leave, scalar));
+            let graph = &mut self.draft.program.graph;
+            let holds = condition.expand(graph);
+            let count = graph.with(Op::Add, earlier, 1.0);
+            let stretched = graph.scaled(1.0 + Iteration::EXTRA_SHARE, count);
+            let delayed = graph.with(Op::Add, stretched, Iteration::EXTRA_TESTS);
+            let proposed = graph.apply(Op::Select, &[holds, delayed, never]);
+            let last = graph.call(Function::Min, &[old_last, proposed]);
+            let choice = [graph.is_zero(switch), holds, graph.apply(Op::LessEqual, &[last, count])];
+            let leaves_now = graph.apply(Op::Select, &choice);
+            let condition = Formula::extract(graph, leaves_now);
+            self.draft.program.statements[leave] = Statement::Leave { condition, line };
+            self.set(leave, tests, count);
+            self.set(leave, last_test, last);
+        }
     }
 
     fn numbers(&mut self, kept: &Kept) {

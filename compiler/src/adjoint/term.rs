@@ -1,17 +1,23 @@
 //! The adjoint of an expression, as an expression over the points at which that was taken.
 
-use crate::program::{Graph, NodeId, Op};
+use super::rules::Partial;
+use crate::program::{Graph, NodeId, Op, Precision};
 use crate::region::{Axis, Region};
 
 /// Past this many boxes, their hull stands for them.
 const MAX_BOXES: usize = 48;
+/// A constant between this and its reciprocal may wait until after a product. It costs little of the range of an f32.
+const MODERATE: f64 = 65536.0;
 
-/// `factor * value` where `gate` holds and within `support`, and else 0. Masks are applied as late as can be, since a
+/// `factor * value / divisor` where `gate` holds and within `support`, and else 0. Masks are applied as late as can be, since a
 /// statement on just the right region needs none.
 #[derive(Clone)]
 pub struct Term {
+    /// The program's precision can hold it.
     pub factor: f64,
     pub value: NodeId,
+    /// Only on the way from one operation to the next. Whatever else takes a term needs [`Term::apply_divisor`] first.
+    pub divisor: Option<NodeId>,
     pub gate: Option<NodeId>,
     /// Whether the gate already shuts where the adjoint is 0, which a slope that is not finite there needs.
     pub is_guarded: bool,
@@ -23,20 +29,73 @@ pub struct Term {
 
 impl Term {
     pub fn on(region: Region, value: NodeId) -> Term {
-        Term { factor: 1.0, value, gate: None, is_guarded: false, support: vec![region], is_bare: true }
+        Term { factor: 1.0, value, divisor: None, gate: None, is_guarded: false, support: vec![region], is_bare: true }
     }
 
     pub fn hull(&self) -> Region {
         self.support.iter().fold(Region::EMPTY, |hull, own| hull.hull(own))
     }
 
-    /// `op` multiplies or divides.
-    pub fn by(mut self, graph: &mut Graph, op: Op, slope: NodeId) -> Term {
-        if !self.is_guarded {
+    /// Makes it the adjoint of an operand.
+    ///
+    /// Constants wait in `factor`, so that the weights of a stencil cost one product each. That must not take a value
+    /// out of range, so they wait for no slope that can be extreme.
+    pub fn chain(&mut self, graph: &mut Graph, partial: Partial, precision: Precision) {
+        self.gate = graph.both(self.gate, partial.gate);
+        self.scale(graph, partial.factor, precision);
+        if partial.times.is_none() && partial.over.is_none() {
+            return;
+        }
+        if !self.is_guarded || !partial.is_plain {
             let matters = graph.with(Op::NotEqual, self.value, 0.0);
             self.gate = graph.both(self.gate, Some(matters));
         }
-        Term { value: graph.apply(op, &[self.value, slope]), is_guarded: true, ..self }
+        // A slope that is not plain may be 0 because of an overflow, and the next one is then infinite.
+        self.is_guarded = partial.is_plain;
+        if !partial.is_plain || !is_moderate(self.factor) {
+            self.apply_factor(graph);
+        }
+        let Some(mut slope) = partial.times else {
+            self.apply_divisor(graph);
+            self.divisor = partial.over;
+            return self.apply_divisor(graph);
+        };
+        // The slope of a denominator grows with it, so their quotient is tame: that of `1 + exp(u)` is about 1.
+        if let Some(divisor) = std::mem::replace(&mut self.divisor, partial.over) {
+            slope = graph.apply(Op::Div, &[slope, divisor]);
+        }
+        self.value = graph.apply(Op::Mul, &[self.value, slope]);
+    }
+
+    fn scale(&mut self, graph: &mut Graph, factor: f64, precision: Precision) {
+        let fits = |number: f64| match precision {
+            Precision::F32 => (number as f32).is_normal(),
+            Precision::F64 => number.is_normal(),
+        };
+        if factor == 0.0 || self.factor == 0.0 || fits(self.factor * factor) {
+            self.factor *= factor;
+            return;
+        }
+        self.apply_factor(graph);
+        if fits(factor) {
+            self.factor *= factor;
+        } else {
+            let root = factor.abs().sqrt();
+            self.value = graph.scaled(root, self.value);
+            self.factor *= root.copysign(factor);
+        }
+    }
+
+    /// Leaves only its sign, which costs nothing.
+    fn apply_factor(&mut self, graph: &mut Graph) {
+        self.value = graph.scaled(self.factor.abs(), self.value);
+        self.factor = self.factor.signum();
+    }
+
+    pub fn apply_divisor(&mut self, graph: &mut Graph) {
+        if let Some(divisor) = self.divisor.take() {
+            self.value = graph.apply(Op::Div, &[self.value, divisor]);
+        }
     }
 
     /// The adjoint within the support.
@@ -44,6 +103,10 @@ impl Term {
         let value = graph.only_where(self.gate, self.value);
         graph.scaled(self.factor, value)
     }
+}
+
+pub fn is_moderate(number: f64) -> bool {
+    number == 0.0 || (1.0 / MODERATE..=MODERATE).contains(&number.abs())
 }
 
 /// Sorts into groups with equal keys, in the order in which those turn up.

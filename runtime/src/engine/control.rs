@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::numbers::Numbers;
 use crate::pool::Pool;
 use crate::site::Site;
+use crate::tape::Pause;
 use crate::watch::Watch;
 
 /// The passes that a loop without a segment does between two questions to the watch.
@@ -24,6 +25,8 @@ pub struct Driver<'a> {
     crew: &'a mut Crew,
     /// What the statements before each pass of a block gave, for those after it.
     saved: Vec<f64>,
+    /// The statement of the loop in which a step goes on. All before it is skipped.
+    resumes_at: Option<usize>,
     /// What the model expects of the passes so far.
     pub predicted_seconds: f64,
 }
@@ -41,11 +44,22 @@ pub fn even_block(left: u64, longest: u64) -> u64 {
     left.div_ceil(left.div_ceil(longest))
 }
 
+/// Whether it is the loop that a statement opens, or has that inside.
+fn has_loop(control: &Control, wanted: usize) -> bool {
+    let is_in = |body: &[Control]| body.iter().any(|inner| has_loop(inner, wanted));
+    match control {
+        Control::Repeat { statement, .. } => *statement == wanted,
+        Control::Loop { statement, body } => *statement == wanted || is_in(body),
+        Control::If { then, otherwise, .. } => is_in(then) || is_in(otherwise),
+        Control::Once(_) | Control::Leave { .. } => false,
+    }
+}
+
 impl<'a> Driver<'a> {
     /// # Safety
     /// Nothing else uses the site's buffers while a call of the driver runs.
     pub unsafe fn new(site: &'a Site, engine: &'a mut Engine, pool: &'a mut Pool, crew: &'a mut Crew) -> Driver<'a> {
-        Driver { site, engine, pool, crew, saved: Vec::new(), predicted_seconds: 0.0 }
+        Driver { site, engine, pool, crew, saved: Vec::new(), resumes_at: None, predicted_seconds: 0.0 }
     }
 
     fn program(&self) -> &'a Program {
@@ -75,6 +89,10 @@ impl<'a> Driver<'a> {
         match &self.site.compiled().flow {
             Flow::Straight(run) => self.block::<T>(run, step, Passes::Steps { count }, numbers, watch)?,
             Flow::Structured(body) => {
+                if let Some(deck) = &mut watch.deck {
+                    self.resumes_at =
+                        deck.keeper.before_step(Pause { site: self.site, pool: self.pool, numbers, step });
+                }
                 let _ = self.body::<T>(body, step, numbers, watch)?;
                 numbers.take_records(self.program(), &self.site.points, step);
             }
@@ -91,16 +109,16 @@ impl<'a> Driver<'a> {
         watch: &mut Watch,
     ) -> Result<ControlFlow<()>, Error> {
         let statements = &self.program().statements;
-        let range = |statement: usize| match statements[statement] {
-            Statement::Loop { first, passes } => (first, passes),
-            _ => unreachable!("a loop has its statement"),
-        };
         for control in body {
+            if self.resumes_at.is_some_and(|statement| !has_loop(control, statement)) {
+                continue;
+            }
             match *control {
                 Control::Once(ref run) => self.block::<T>(run, step, Passes::One, numbers, watch)?,
                 Control::Repeat { statement, ref run } => {
-                    let (mut first, mut left) = range(statement);
+                    let (mut first, mut left) = self.passes_left(statement, numbers);
                     while left > 0 {
+                        self.begin_pass(statement, first, step, numbers, watch)?;
                         let count = even_block(left, self.longest_of(run).min(watch.longest()));
                         self.block::<T>(run, step, Passes::OfLoop { statement, first, count }, numbers, watch)?;
                         (first, left) = (first + count as i64, left - count);
@@ -108,10 +126,10 @@ impl<'a> Driver<'a> {
                     }
                 }
                 Control::Loop { statement, ref body } => {
-                    let (first, passes) = range(statement);
+                    let (first, passes) = self.passes_left(statement, numbers);
                     let mut was_left = false;
                     for counter in (first..).take(passes as usize) {
-                        numbers.results[statement] = counter as f64;
+                        self.begin_pass(statement, counter, step, numbers, watch)?;
                         was_left = self.body::<T>(body, step, numbers, watch)?.is_break();
                         if was_left {
                             break;
@@ -121,7 +139,11 @@ impl<'a> Driver<'a> {
                     numbers.full_loops[statement] += u64::from(!was_left);
                 }
                 Control::If { statement, ref then, ref otherwise } => {
-                    let taken = if numbers.holds(&statements[statement], step)? { then } else { otherwise };
+                    let holds = match self.resumes_at {
+                        Some(inner) => then.iter().any(|control| has_loop(control, inner)),
+                        None => numbers.holds(&statements[statement], step)?,
+                    };
+                    let taken = if holds { then } else { otherwise };
                     if self.body::<T>(taken, step, numbers, watch)?.is_break() {
                         return Ok(ControlFlow::Break(()));
                     }
@@ -133,6 +155,35 @@ impl<'a> Driver<'a> {
             }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// The first counter of a loop, and its passes from there.
+    fn passes_left(&self, statement: usize, numbers: &Numbers) -> (i64, u64) {
+        let Statement::Loop { first, passes } = self.program().statements[statement] else {
+            unreachable!("a loop has its statement")
+        };
+        let counter = if self.resumes_at.is_some() { numbers.results[statement] as i64 } else { first };
+        (counter, passes - (counter - first) as u64)
+    }
+
+    fn begin_pass(
+        &mut self,
+        statement: usize,
+        counter: i64,
+        step: u64,
+        numbers: &mut Numbers,
+        watch: &mut Watch,
+    ) -> Result<(), Error> {
+        numbers.results[statement] = counter as f64;
+        if self.resumes_at.is_some() {
+            self.resumes_at = self.resumes_at.filter(|&inner| inner != statement);
+        } else if let Some(deck) = &mut watch.deck {
+            let pause = Pause { site: self.site, pool: self.pool, numbers, step };
+            if deck.keeper.before_pass(pause, statement).is_break() {
+                return Err(Error::Abandoned { step });
+            }
+        }
+        Ok(())
     }
 
     /// All that comes before the passes, then all passes in one time block, then all that comes after them.

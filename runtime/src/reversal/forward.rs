@@ -3,6 +3,7 @@
 use stencilc_compiler::adjoint::{Action, Costs, Links, Timetable};
 use stencilc_compiler::program::{Declared, FieldId, Program, Statement, Tape};
 
+use super::bookmarks::Contents;
 use super::copies::Stored;
 use super::pace::Pace;
 use super::recorder::{Mode, Recorder};
@@ -40,6 +41,10 @@ pub struct History {
     pub stretch: std::ops::Range<u64>,
     /// The steps that were done, and the seconds that the model expects of them.
     pub done: (u64, f64),
+    /// The same for the tape's windows. A part of a stretch counts by its share of the layers.
+    pub rewritten: (f64, f64),
+    /// What the model expects of the stretch.
+    stretch_seconds: f64,
     fields: Vec<FieldId>,
     stored: Vec<Stored>,
     /// The top of the stack below the tape.
@@ -101,8 +106,10 @@ impl<'a, 'p> Forward<'a, 'p> {
         let stack = state.agreed(check_available(bytes * overhead).and_then(|()| Stack::new(bytes, overhead)))?;
         let history = History {
             stretch: state.step..state.step,
-            recorder: Recorder::new(stack, sizes, links.reels.len()),
+            recorder: Recorder::new(stack, sizes, Contents::of(state, overhead), links),
             done: (0, 0.0),
+            rewritten: (0.0, 0.0),
+            stretch_seconds: 0.0,
             fields,
             stored: Vec::new(),
             below_tape: Size::default(),
@@ -191,6 +198,7 @@ impl<'a, 'p> Forward<'a, 'p> {
         let first = self.state.step;
         let outcome = self.advance(steps, mode)?;
         self.history.stretch = first..self.state.step;
+        self.history.stretch_seconds = outcome.predicted_seconds.unwrap_or(0.0);
         Ok(outcome)
     }
 
@@ -216,13 +224,35 @@ impl<'a, 'p> Forward<'a, 'p> {
         Ok(false)
     }
 
-    /// Does the stretch again, for the layer at this place and as many before it as fit.
-    pub fn write_again(&mut self, layer: usize) -> Result<(), Error> {
-        self.go_back();
-        self.pace.expect(self.history.stretch.end - self.state.step);
-        self.advance(self.history.stretch.start - self.state.step, Mode::Off)?;
-        self.history.recorder.make_room(self.history.below_tape, layer);
-        self.advance(self.history.stretch.end - self.history.stretch.start, Mode::Again)?;
+    /// Does a part of the stretch again, for the layer at this place and as many before it as fit.
+    pub fn write_again(&mut self, wanted: usize, last_unread: usize) -> Result<(), Error> {
+        let last = self.history.recorder.move_window(self.history.below_tape, wanted, last_unread);
+        let stretch = self.history.stretch.clone();
+        match self.history.recorder.bookmark() {
+            Some(bookmark) => self.state.step = bookmark.step,
+            None => {
+                self.go_back();
+                self.pace.expect(stretch.start - self.state.step);
+                self.advance(stretch.start - self.state.step, Mode::Off)?;
+            }
+        }
+
+        let recorder = &mut self.history.recorder;
+        let steps = recorder.layers[last].step + 1 - self.state.step;
+        recorder.begin(Mode::Again);
+        let first_layer = recorder.turns;
+        self.pace.expect(steps);
+        let outcome = self.pace.run(self.state, steps, recorder);
+        if recorder.has_stopped {
+            // Whatever runs next begins with a stored state or a bookmark.
+            self.state.is_half_done = false;
+            self.pace.forgo(1);
+        } else {
+            outcome?;
+        }
+        let share = (recorder.turns - first_layer) as f64 / recorder.layers.len() as f64;
+        self.history.rewritten.0 += share * (stretch.end - stretch.start) as f64;
+        self.history.rewritten.1 += share * self.history.stretch_seconds;
         self.state.records_mut().iter_mut().for_each(Vec::clear);
         Ok(())
     }

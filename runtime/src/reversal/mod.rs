@@ -3,6 +3,7 @@
 //! The run is reversed in stretches. The forward program does each on the tape, from a stored state if need be, and the
 //! backward program then reads that tape. Both run in time blocks. All ranks make every call here together.
 
+mod bookmarks;
 mod copies;
 mod forward;
 mod harvest;
@@ -11,20 +12,23 @@ mod pace;
 mod player;
 mod recorder;
 mod stack;
+mod trial;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use ndarray::{ArrayD, Axis};
-use stencilc_compiler::adjoint::{Adjoint, Mirror, Output};
+use stencilc_compiler::adjoint::{Adjoint, Mirror, Output, Place};
 use stencilc_compiler::program::{Declared, Dimension, FieldId, Real};
 
 pub use self::forward::Budget;
 use self::forward::{Forward, History};
-pub use self::objective::Term;
-use self::objective::{Adjoints, Seeds, Terms};
+use self::objective::{Adjoints, Seeds};
+pub use self::objective::{Term, Terms};
 pub use self::pace::Pace;
 use self::player::Player;
+pub use self::recorder::IdleLoop;
+pub use self::trial::{Direction, Projection};
 use crate::error::Error;
 use crate::executable::Executable;
 use crate::pool::buffer_classes;
@@ -53,6 +57,15 @@ pub struct Gradient<T> {
     pub recomputed_steps: u64,
     /// What the model expects of all steps in both directions.
     pub predicted_seconds: f64,
+    /// If the question locates them, in the order of the way back.
+    pub faults: Vec<Fault>,
+}
+
+/// A place at which an adjoint stopped being finite.
+pub struct Fault {
+    pub place: Place,
+    /// The last step of the run in which it did. It means nothing for a start value.
+    pub step: u64,
 }
 
 /// A run whose forward half is done.
@@ -78,6 +91,11 @@ impl<'a> Reversal<'a> {
         let reserved = buffer_classes(backward).into_iter().map(bytes).sum::<f64>() * size_of::<f64>() as f64;
         let (history, outcome) = Forward::run(state, pace, &programs.links, steps, (budget, reserved))?;
         Ok(Reversal { programs, history, first_step, outcome })
+    }
+
+    /// The first time that one of the links' iterations made no pass.
+    pub fn idle_loop(&self) -> Option<IdleLoop> {
+        self.history.recorder.idle_loop
     }
 
     /// Gives the derivatives by each of `by`. `state` is as the run has left it, and is of no use afterwards.
@@ -118,7 +136,7 @@ impl Backward<'_, '_> {
         let mut tables: HashMap<_, _> = by.iter().zip(&shapes).filter_map(table).collect();
 
         let mut backward = self.state_of::<T>(&self.programs.backward, &links.backward)?;
-        let adjoints = Adjoints { state: &mut backward, mirror: &links.backward, tables: &mut tables };
+        let adjoints = Adjoints { state: Some(&mut backward), mirror: &links.backward, tables: &mut tables };
         let (objective, seeds) = objective::evaluate::<T>(self.forward.state, first_step, terms, adjoints)?;
         let mut predicted_seconds = 0.0;
         loop {
@@ -128,7 +146,9 @@ impl Backward<'_, '_> {
                 break;
             }
         }
-        let (steps_done, forward_seconds) = self.forward.history.done;
+        let History { done, rewritten, .. } = self.forward.history;
+        let steps_done = done.0 + rewritten.0.ceil() as u64;
+        let forward_seconds = done.1 + rewritten.1;
         let (programs, forward) = (self.programs, &*self.forward.state);
         drop(self.forward.history);
 
@@ -164,7 +184,9 @@ impl Backward<'_, '_> {
         };
         let derivatives = by.iter().zip(shapes).map(derivative).collect();
         let (recomputed_steps, predicted_seconds) = (steps_done - self.steps, predicted_seconds + forward_seconds);
-        Ok(Gradient { objective, derivatives, recomputed_steps, predicted_seconds })
+        let mut faults = faults_of(&backward, &links.backward);
+        faults.extend(faults_of(&start, &links.start));
+        Ok(Gradient { objective, derivatives, recomputed_steps, predicted_seconds, faults })
     }
 
     /// The steps that a table of seeds holds.
@@ -223,6 +245,18 @@ impl Backward<'_, '_> {
         backward.trade_crews(player.forward.state);
         Ok(seconds)
     }
+}
+
+/// The latest step first.
+fn faults_of(state: &State, mirror: &Mirror) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for &(place, scalar) in &mirror.probes {
+        if let Some(step) = (state.scalars()[scalar] as u64).checked_sub(1) {
+            faults.push(Fault { place, step });
+        }
+    }
+    faults.sort_by_key(|fault| std::cmp::Reverse(fault.step));
+    faults
 }
 
 /// The state of a derived program, with the constants of the forward one and adjoints that are 0.

@@ -134,7 +134,8 @@ impl State {
 
 /// Where the derivatives of an objective go.
 pub struct Adjoints<'a> {
-    pub state: &'a mut State,
+    /// It may be missing if the mirror is empty.
+    pub state: Option<&'a mut State>,
     pub mirror: &'a Mirror,
     /// The whole gradient of each table over `t` or points that is asked for.
     pub tables: &'a mut HashMap<FieldId, ArrayD<f64>>,
@@ -145,7 +146,7 @@ pub fn evaluate<T: Real>(
     forward: &mut State,
     first_step: u64,
     terms: &Terms,
-    adjoints: Adjoints,
+    mut adjoints: Adjoints,
 ) -> Result<(f64, Seeds), Error> {
     let (executable, mut records) = (forward.site.executable.clone(), Vec::new());
     let program = &executable.compiled().program;
@@ -172,8 +173,10 @@ pub fn evaluate<T: Real>(
             Output::State(Declared::Scalar(scalar)) => {
                 let mut adjoint = ndarray::arr0(0.0).into_dyn();
                 term.add(ndarray::aview0(&forward.scalars()[scalar]).into_dyn(), &[], &mut shared, adjoint.view_mut());
-                if let Some(Declared::Scalar(own)) = adjoints.mirror.adjoint_of(Declared::Scalar(scalar)) {
-                    adjoints.state.scalars_mut()[own] += adjoint[[]];
+                if let Some(Declared::Scalar(own)) = adjoints.mirror.adjoint_of(Declared::Scalar(scalar))
+                    && let Some(state) = &mut adjoints.state
+                {
+                    state.scalars_mut()[own] += adjoint[[]];
                 }
             }
             Output::State(Declared::Field(id)) => {
@@ -202,8 +205,8 @@ pub fn evaluate<T: Real>(
                         table.iter_mut().zip(words).for_each(|(sum, word)| *sum += f64::from_bits(word));
                     }
                     _ if !speaks => {}
-                    (None, Some(Declared::Field(adjoint))) => {
-                        let mut adjoint = forward.turned_like(field, adjoints.state.peek_mut::<T>(adjoint));
+                    (None, Some(Declared::Field(adjoint))) if let Some(state) = &mut adjoints.state => {
+                        let mut adjoint = forward.turned_like(field, state.peek_mut::<T>(adjoint));
                         (values.ndim()..adjoint.ndim())
                             .rev()
                             .for_each(|axis| adjoint.index_axis_inplace(Axis(axis), 0));

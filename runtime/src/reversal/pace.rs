@@ -36,6 +36,12 @@ impl<'a> Pace<'a> {
         count.total = count.done;
     }
 
+    /// So many of the steps that were expected will not be finished.
+    pub fn forgo(&self, steps: u64) {
+        let mut count = self.0.borrow_mut();
+        count.total = count.total.saturating_sub(steps);
+    }
+
     fn stops_after(&self, steps: u64) -> bool {
         let count = &mut *self.0.borrow_mut();
         count.done += steps;

@@ -44,7 +44,8 @@ unsafe impl Keeper for Player<'_, '_, '_> {
     fn turn(&mut self, table: FieldId, own: &Buffer, _: u64) -> Result<Option<*mut u8>, Error> {
         let at = self.left.get_mut(&table).and_then(Vec::pop).expect("both directions take the same way");
         if self.forward.history.recorder.layers[at].place.is_none() {
-            self.forward.write_again(at)?;
+            let last_unread = self.left.values().filter_map(|places| places.last().copied()).fold(at, usize::max);
+            self.forward.write_again(at, last_unread)?;
         }
         let layer = self.forward.history.recorder.layers[at].place.expect("the budget holds a layer");
         if self.has_many_layers() {

@@ -20,6 +20,11 @@ impl Size {
         Size { counted, bytes: ((padded + 2 * SLACK_BYTES).div_ceil(LINE_BYTES) | 1) * LINE_BYTES }
     }
 
+    /// The least that a copy of so many bytes must count for, on a stack with this overhead.
+    pub fn least_counted(padded: usize, overhead: f64) -> u64 {
+        (Size::new(0.0, padded).bytes as f64 / overhead) as u64 + 1
+    }
+
     /// The memory that it takes for each byte that is counted.
     pub fn overhead(self) -> f64 {
         self.bytes as f64 / self.counted
@@ -39,6 +44,11 @@ impl Stack {
         let room = Size { counted: budget, bytes: (budget * overhead).ceil() as usize + LINE_BYTES };
         let (arena, starts) = Arena::new(&[room.bytes], None)?;
         Ok(Stack { _arena: arena, base: starts[0], room, top: Size::default() })
+    }
+
+    /// As the budget counts.
+    pub fn free(&self) -> f64 {
+        self.room.counted - self.top.counted
     }
 
     pub fn push(&mut self, size: Size) -> Option<*mut u8> {

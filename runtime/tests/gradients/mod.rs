@@ -109,14 +109,15 @@ fn check_value(problem: &Problem) -> Checked {
     Checked::ByDifferences
 }
 
-fn check_bits(problem: &Problem, rng: &mut Rng) {
+/// Each of `budgets` is over the least that is possible.
+fn check_bits(problem: &Problem, budgets: &[f64], rng: &mut Rng) {
     let reference = Setting::plain(Request { backend: Some(Backend::Reference), ..Request::default() });
     let expected = problem.gradient(&reference, None);
     for _ in 0..PLANS_EACH {
         let axes = &problem.program.grid.axes;
         let (request, contiguous) =
             (draw_request(rng, axes.len()), rng.choice(axes.clone()).filter(|_| rng.u8(..3) == 0));
-        let memory = rng.choice([1.0, 1.0, 1.5, 2.5, 6.0]).filter(|_| rng.u8(..4) > 0);
+        let memory = rng.choice(budgets).copied().filter(|_| rng.u8(..4) > 0);
         let chunk = crate::draw_chunk(rng);
         // Each rank compiles three programs.
         let setting =
@@ -150,7 +151,7 @@ fn check(source: &str, seed: u64) -> Option<Checked> {
     let checked = std::panic::catch_unwind(|| {
         let mut rng = Rng::with_seed(seed);
         let checked = check_value(&Problem::draw(&source.replace("precision f32", "precision f64"), seed));
-        check_bits(&Problem::draw(source, seed), &mut rng);
+        check_bits(&Problem::draw(source, seed), &[1.0, 1.0, 1.5, 2.5, 6.0], &mut rng);
         checked
     });
     checked.inspect_err(|_| eprintln!("seed {seed}: {:?}\n{source}", Problem::draw(source, seed).question)).ok()
@@ -170,4 +171,36 @@ fn so_have_programs_on_several_grids() {
     let checks = WRITTEN.iter().flat_map(|source| crate::seeds(0..3).map(|seed| check(source, seed)));
     let all: Vec<_> = checks.collect();
     assert!(all.iter().all(|own| own.is_some_and(|own| own != Checked::OnlyForBits)), "{all:?}");
+}
+
+/// These budgets hold a step a few times over, but only a small part of its tape.
+#[test]
+fn going_back_to_the_middle_of_a_step_changes_no_bit() {
+    let sources = [
+        "grid y = 9, x = 14  steps 2  field u = random(1)  field f = random(2)  boundary u along x: periodic
+         step {
+             let before = u
+             field r = f - u + laplace(u, 1)  field p = r  scalar rr = sum(r^2)
+             for _ in 0..25 {
+                 let q = p - laplace(p, 1)  let alpha = rr / sum(p * q)  u += alpha * p  r -= alpha * q
+                 let next = sum(r^2)  p = r + next / rr * p  rr = next  until rr < 1e-9
+             }
+             u *= cos(before)  record size = sum(u^2) + rr
+         }",
+        "grid y = 9, x = 17  steps 3  field u = random(1)  field old  scalar k = 0.1  points p = [[2.5, 3]]
+         step {
+             for j in 0..4 {
+                 field c = sin(u)[2*y, 2*x]
+                 if (j + t) % 3 != 1 { for i in 0..12 { c += k * cos(c[x-1] + i)  u[y = 0] = u[y+1]^2 / 2 } }
+                 else { for _ in 0..20 { let next = sin(u + old[x+1])  old = u  u = next  u[@p] += k * u } }
+                 u += k * c[floor(y/2), floor(x/2)]^2  k *= 1 + mean(u) / 99
+             }
+             record heard = u[@p]
+         }",
+    ];
+    for source in sources {
+        for seed in crate::seeds(0..8) {
+            check_bits(&Problem::draw(source, seed), &[4.0, 7.0, 12.0], &mut Rng::with_seed(seed));
+        }
+    }
 }

@@ -94,7 +94,8 @@ impl Problem {
             let values = values_of(&program, &state, own, first_step + program.steps.unwrap_or(1) + 1);
             noise(values.shape(), rng.u64(..)) * 0.01 + values
         };
-        let (starts, question) = (by.iter().map(start).collect(), Question { of, given: by.clone(), by });
+        let (starts, question) =
+            (by.iter().map(start).collect(), Question { of, given: by.clone(), by, locates_faults: false });
         Problem { source: source.to_owned(), seed, first_step, program, question, starts }
     }
 

@@ -33,7 +33,7 @@ fn whole_question(program: &Program) -> Question {
             of.push(Output::State(declared));
         }
     }
-    Question { of, given: by.clone(), by }
+    Question { of, given: by.clone(), by, ..Question::default() }
 }
 
 /// Gives the number of faults, with and without windows.

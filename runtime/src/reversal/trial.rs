@@ -1,0 +1,143 @@
+//! The parts of a directional difference: moving a start value in a random direction, and the objective of the run from
+//! there. All ranks make these calls together, and get the same bits whatever their number.
+
+use ndarray::{Dimension as _, IxDyn};
+use stencilc_compiler::adjoint::Mirror;
+use stencilc_compiler::program::random::{absorb, mix};
+use stencilc_compiler::program::{Declared, Dimension, FieldId, Real, Reduction};
+use stencilc_compiler::total::Total;
+
+use super::objective::{self, Adjoints, Terms};
+use super::{Derivative, Pace};
+use crate::cluster::merge_totals;
+use crate::error::Error;
+use crate::run::Outcome;
+use crate::state::State;
+use crate::storage::Buffer;
+use crate::tape::Keeper;
+
+/// A number for each point of a start value, with a random sign and a magnitude between 1/2 and 1.
+#[derive(Clone, Copy)]
+pub struct Direction {
+    pub seed: u64,
+}
+
+/// A derivative by one start value, seen from a direction.
+pub struct Projection {
+    /// Their inner product.
+    pub slope: f64,
+    /// The derivative's 2-norm.
+    pub length: f64,
+    /// Its largest magnitude.
+    pub largest: f64,
+}
+
+impl Direction {
+    /// At an index of a part that begins at `origin`.
+    fn at(self, origin: &[usize], index: &IxDyn) -> f64 {
+        let mut hash = mix(self.seed);
+        for (first, offset) in origin.iter().zip(index.slice()) {
+            hash = absorb(hash, (first + offset) as u64);
+        }
+        let uniform = (hash >> 11) as f64 / (1u64 << 53) as f64 - 0.5;
+        uniform + 0.5f64.copysign(uniform)
+    }
+}
+
+/// Keeps nothing.
+struct NoTape;
+
+// SAFETY: it gives out no layer.
+unsafe impl Keeper for NoTape {
+    fn turn(&mut self, _: FieldId, _: &Buffer, _: u64) -> Result<Option<*mut u8>, Error> {
+        Ok(None)
+    }
+
+    fn keep(&mut self, _: usize, _: u64, _: &[f64]) {}
+
+    fn recall(&mut self, _: usize, _: u64) -> f64 {
+        unreachable!("a forward program recalls nothing")
+    }
+
+    fn has_many_layers(&self) -> bool {
+        true
+    }
+}
+
+impl State {
+    fn merged<const N: usize>(&self, mut totals: [Total; N]) -> [f64; N] {
+        if let Some(cluster) = self.site.cluster.as_deref() {
+            merge_totals(cluster, &mut totals);
+        }
+        totals.map(|total| total.value())
+    }
+
+    /// The least and the greatest of its values. Those that are not finite, as in a mask, do not count.
+    pub fn range_of<T: Real>(&self, declared: Declared) -> [f64; 2] {
+        let values: Vec<f64> = match declared {
+            Declared::Scalar(scalar) => vec![self.scalars()[scalar]],
+            Declared::Field(field) => self.peek::<T>(field).iter().map(|value| value.widen()).collect(),
+        };
+        let finite: Vec<f64> = values.into_iter().filter(|value| value.is_finite()).collect();
+        let mut extremes = [Total::new(Reduction::Min), Total::new(Reduction::Max)];
+        for extreme in &mut extremes {
+            extreme.add_all(&finite);
+        }
+        self.merged(extremes)
+    }
+
+    /// Adds `distance` times the direction to a field that is stored, or to a scalar.
+    pub fn move_along<T: Real>(&mut self, declared: Declared, direction: Direction, distance: f64) {
+        match declared {
+            Declared::Scalar(scalar) => self.scalars_mut()[scalar] += distance * direction.at(&[], &IxDyn(&[])),
+            Declared::Field(field) => {
+                let origin = self.origin(field);
+                for (index, value) in self.peek_mut::<T>(field).indexed_iter_mut() {
+                    *value = T::round_from(value.widen() + distance * direction.at(&origin, &index));
+                }
+            }
+        }
+    }
+
+    pub fn project<T: Real>(&self, declared: Declared, derivative: &Derivative<T>, direction: Direction) -> Projection {
+        let mut totals = [Reduction::Sum, Reduction::Sum, Reduction::Max].map(Total::new);
+        let mut add = |value: f64, weight: f64| {
+            for (total, term) in totals.iter_mut().zip([value * weight, value * value, value.abs()]) {
+                total.add_all(&[term]);
+            }
+        };
+        match derivative {
+            Derivative::Scalar(value) => add(*value, direction.at(&[], &IxDyn(&[]))),
+            Derivative::Field { origin, values, .. } => {
+                for (index, value) in values.indexed_iter() {
+                    add(value.widen(), direction.at(origin, &index));
+                }
+            }
+        }
+        let [slope, squares, largest] =
+            if self.is_derivative_shared_out(declared) { self.merged(totals) } else { totals.map(|sum| sum.value()) };
+        Projection { slope, length: squares.sqrt(), largest }
+    }
+
+    /// Every rank has the whole derivative by a scalar, or by a table that is not just over the grid.
+    fn is_derivative_shared_out(&self, declared: Declared) -> bool {
+        let program = &self.compiled().program;
+        let Declared::Field(field) = declared else { return false };
+        let field = &program.fields[field];
+        field.axes() == program.grid.has_axes() && !field.has(Dimension::Time) && field.point_set().is_none()
+    }
+
+    /// Does up to `steps` steps of a forward program, and keeps no tape.
+    pub fn run_off_tape(&mut self, steps: u64, pace: &Pace) -> Result<Outcome, Error> {
+        pace.expect(steps);
+        let outcome = pace.run(self, steps, &mut NoTape);
+        pace.settle();
+        outcome
+    }
+
+    /// Of the run that began at `first_step`. It takes the records.
+    pub fn objective<T: Real>(&mut self, first_step: u64, terms: &Terms) -> Result<f64, Error> {
+        let adjoints = Adjoints { state: None, mirror: &Mirror::default(), tables: &mut Default::default() };
+        Ok(objective::evaluate::<T>(self, first_step, terms, adjoints)?.0)
+    }
+}

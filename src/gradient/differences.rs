@@ -1,0 +1,163 @@
+//! Checks a derivative that flows through a method like conjugate gradients, by running again from moved start values.
+//!
+//! A loop makes the same passes after a small move, so a plain difference would only confirm the derivative of those.
+//! In these runs it therefore *overruns*: it goes on for half as many passes again after its `until` has held. The moves
+//! also begin large, and shrink only while the differences still change, as they do if the objective is not linear.
+
+use stencilc_compiler::adjoint::{Iteration, Output};
+use stencilc_compiler::program::{Declared, Real};
+use stencilc_runtime::reversal::{Derivative, Direction, Pace, Projection, Terms};
+
+use super::refusals::Unconfirmed;
+use crate::derived::Derived;
+use crate::{Error, Inputs, Precision, Program, Result, Simulation};
+
+/// An error may happen to be orthogonal to one direction, but hardly to three.
+const DIRECTIONS: u64 = 3;
+/// A random direction sees about the 2-norm of an error. That must be below both of these: a part of the derivative's
+/// 2-norm, and a part of its largest entry.
+const OF_LENGTH: f64 = 3e-4;
+const OF_LARGEST: f64 = 1e-3;
+
+/// The first move, as a part of the start value.
+const FIRST_MOVE: f64 = 0.25;
+/// It must also change the objective by this part, or else the loop's tolerance could hide it.
+const LEAST_EFFECT: f64 = 1e-3;
+/// Values of one sign within this ratio may be a coefficient, so they keep their sign.
+const COEFFICIENT_CONTRAST: f64 = 1e3;
+const SHRINK: f64 = 4.0;
+const MOST_MOVES: usize = 10;
+
+/// Rough data may take a solver far more steps than the original did: so many times as many, and so many more.
+const STEPS_FACTOR: u64 = 100;
+const EXTRA_STEPS: u64 = 10_000;
+
+/// A run that has been differentiated, and all that it takes to do it again.
+pub(super) struct Trials<'a, 'i, 'p> {
+    pub derived: &'a Derived,
+    pub program: &'a Program,
+    pub inputs: &'a mut Inputs<'i>,
+    pub terms: &'a Terms<'a>,
+    pub pace: &'a Pace<'p>,
+    /// As the run has left it.
+    pub original: &'a Simulation,
+    pub objective: f64,
+    /// The steps that the run did, and those that it might have done.
+    pub steps: u64,
+    pub most_steps: u64,
+    /// The steps of all trials so far.
+    pub repeated_steps: u64,
+}
+
+impl Trials<'_, '_, '_> {
+    /// `derivatives` are by each start value of the question.
+    pub fn check<T: Real>(&mut self, derivatives: &[Derivative<T>]) -> Result<()> {
+        let derived = self.derived;
+        for (&input, derivative) in derived.question.by.iter().zip(derivatives) {
+            let iterations = &derived.executables.links.iterations;
+            let Some(iteration) = iterations.iter().find(|iteration| iteration.inputs.contains(&input)) else {
+                continue;
+            };
+            if matches!(input, Declared::Field(field) if !self.original.is_stored(field)) {
+                return Err(derived.refuse_iteration(iteration, Unconfirmed::ComputedTable(input)));
+            }
+            let range = self.inputs.start(self.program)?.state.range_of::<T>(input);
+            let directions = if matches!(input, Declared::Scalar(_)) { 1 } else { DIRECTIONS };
+            for seed in 0..directions {
+                let direction = Direction { seed };
+                let projection = self.original.state.project(input, derivative, direction);
+                // Only a caller who allows NaN gets here with one.
+                if projection.largest.is_finite() && !self.agrees::<T>(input, direction, &projection, range)? {
+                    return Err(derived.refuse_iteration(iteration, Unconfirmed::Differs(input)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn agrees<T: Real>(
+        &mut self,
+        input: Declared,
+        direction: Direction,
+        projection: &Projection,
+        range: [f64; 2],
+    ) -> Result<bool> {
+        let tolerance = f64::min(OF_LENGTH * projection.length, OF_LARGEST * projection.largest);
+        let largest_value = f64::max(range[0].abs(), range[1].abs());
+        // Rounding would distort a move that is smaller than this.
+        let least_move = largest_value * if Precision::of(T::PRECISION) == Precision::F32 { 1e-4 } else { 1e-10 };
+        let mut distance = first_move(range, self.objective.abs() / projection.length);
+        let mut coarser = f64::NAN;
+        for _ in 0..MOST_MOVES {
+            let ahead = self.objective_after_move::<T>(input, direction, distance)?;
+            let behind = self.objective_after_move::<T>(input, direction, -distance)?;
+            let difference = (ahead - behind) / (2.0 * distance);
+            let error = difference - projection.slope;
+            // The error of a central difference goes with the square of the move, so Richardson's rule removes it.
+            let change = difference - coarser;
+            if error.abs() <= tolerance || (error + change / (SHRINK * SHRINK - 1.0)).abs() <= tolerance {
+                return Ok(true);
+            }
+            let has_settled = change.abs() <= 0.25 * f64::min(error.abs(), difference.abs());
+            coarser = difference;
+            distance /= SHRINK;
+            if has_settled || distance < least_move {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    /// NaN if the run fails.
+    fn objective_after_move<T: Real>(&mut self, input: Declared, direction: Direction, distance: f64) -> Result<f64> {
+        let mut state = self.inputs.start(self.program)?.state;
+        state.move_along::<T>(input, direction, distance);
+        state.initialize(&[&self.derived.question.given[..], &[input]].concat());
+        let links = &self.derived.executables.links;
+        if let Some(overrun) = links.overrun {
+            state.scalars_mut()[overrun] = 1.0;
+        }
+        let steps_converge = links.iterations.iter().any(|iteration| iteration.line.is_none() && iteration.converges);
+
+        // Rows can be compared only if there are as many.
+        let has_rows = self.terms.iter().any(|&(output, _)| match output {
+            Output::Record(_) => true,
+            Output::State(Declared::Field(field)) => !self.original.is_stored(field),
+            Output::State(Declared::Scalar(_)) => false,
+        });
+        let limit = self.steps.saturating_mul(STEPS_FACTOR).saturating_add(EXTRA_STEPS);
+        let first_step = state.step();
+        let mut end = first_step + if has_rows { self.steps } else { self.most_steps.min(limit) };
+        let mut heeds_until = !has_rows;
+        while state.step() < end {
+            match state.run_off_tape(end - state.step(), self.pace) {
+                Ok(outcome) => {
+                    self.repeated_steps += outcome.steps;
+                    if outcome.converged && heeds_until {
+                        let extra = if steps_converge { Iteration::extra_tests(outcome.steps) } else { 0 };
+                        end = end.min(state.step() + extra);
+                        heeds_until = false;
+                    }
+                }
+                Err(cause @ stencilc_runtime::Error::Cancelled) => return Err(Error::run(cause)),
+                Err(_) => return Ok(f64::NAN),
+            }
+        }
+        state.objective::<T>(first_step, self.terms).map_err(Error::run)
+    }
+}
+
+/// `range` is that of the start value, and a move of `doubling` would change the objective by its own size.
+fn first_move([least, greatest]: [f64; 2], doubling: f64) -> f64 {
+    let smaller = f64::min(least.abs(), greatest.abs());
+    let larger = f64::max(least.abs(), greatest.abs());
+    let has_one_sign = least > 0.0 || greatest < 0.0;
+    let size = if larger == 0.0 || !larger.is_finite() {
+        1.0
+    } else if has_one_sign && larger <= COEFFICIENT_CONTRAST * smaller {
+        smaller
+    } else {
+        larger
+    };
+    if doubling.is_finite() { f64::max(FIRST_MOVE * size, LEAST_EFFECT * doubling) } else { FIRST_MOVE * size }
+}

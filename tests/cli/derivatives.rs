@@ -1,0 +1,137 @@
+//! Derivatives at the ends of the range of numbers, and at points where a slope is infinite.
+
+use ndarray::Array1;
+
+use crate::{Folder, assert_failure};
+
+const COMMAND: &str = "gradient p.stencil --load u=u.npy --sum v --wrt u=g.npy";
+
+/// `text` begins on the second line of a program with the fields `u`, which is loaded, and `v`.
+fn folder(precision: &str, text: &str, at: &[f64]) -> Folder {
+    let folder = Folder::with(format!("precision {precision}  grid x = {}  field u  field v\n{text}", at.len()));
+    folder.put("u.npy", Array1::from(at.to_vec()).into_dyn().view());
+    folder
+}
+
+/// Each point must have five digits of its own, unless it is too small for an f32.
+#[track_caller]
+fn assert_slopes(precision: &str, text: &str, at: &[f64], slope: impl Fn(f64) -> f64) {
+    let folder = folder(precision, text, at);
+    folder.stdout(COMMAND);
+    for (&u, &found) in at.iter().zip(&folder.array("g.npy")) {
+        let least = if precision == "f32" { 1e-37 } else { 0.0 };
+        assert!((found - slope(u)).abs() <= 2e-5 * slope(u).abs() + least, "{text} at {u}: {found}, not {}", slope(u));
+    }
+}
+
+#[track_caller]
+fn assert_refused(text: &str, at: &[f64], mentions: &[&str]) {
+    let folder = folder("f64", text, at);
+    assert_failure(&folder.output(COMMAND), 1, mentions);
+    assert_eq!(folder.names(), ["p.stencil", "u.npy"]);
+}
+
+#[test]
+fn extreme_constants_are_not_multiplied_out_of_range() {
+    let decay = |scale: f64| move |u: f64| (1.0 - u / scale) * (-u / scale).exp() / scale;
+    assert_slopes("f32", "step { v = u * exp(-u / 1e25) / 1e25 }", &[2.5e25, 1e24], decay(1e25));
+    assert_slopes("f32", "step { v = u * exp(-u * 1e25) * 1e25 }", &[2.5e-25], decay(1e-25));
+    assert_slopes("f64", "step { v = u * exp(-u / 1e200) / 1e200 }", &[2.5e200], decay(1e200));
+    assert_slopes("f32", "scalar s = 1e25  step { v = u * exp(-u / s) / s }", &[2.5e25], decay(1e25));
+    assert_slopes("f32", "step { v = (u * 1e-25)^3 * 1e-10 }", &[3e25], |u| 3e-85 * u * u);
+    assert_slopes("f32", "field w = 1 / u  step { v = 1e25 * w }", &[1e25, -3e25], |u| -1e25 / (u * u));
+    assert_slopes("f32", "field w = 1 / u  step { v = 1e-25 * w }", &[1e-25], |u| -1e-25 / (u * u));
+}
+
+#[test]
+fn a_sigmoid_has_its_slope_far_out() {
+    let at = [-200.0, -88.0, -50.0, -3.0, 0.0, 12.0, 50.0, 200.0];
+    let slope = |u: f64| 0.25 / (u / 2.0).cosh().powi(2);
+    for sigmoid in ["1 / (1 + exp(-u))", "(1 + exp(-u))^-1", "tanh(u / 2) / 2"] {
+        assert_slopes("f32", &format!("step {{ v = {sigmoid} }}"), &at, slope);
+    }
+    assert_slopes("f64", "step { v = 1 / (1 + exp(-u)) }", &[-800.0, -500.0, 1.0], slope);
+    assert_slopes("f32", "step { field e = exp(-u)  v = 1 / (1 + e) }", &[-200.0, 1.0], slope);
+    assert_slopes("f32", "step { v = atan(exp(u)) }", &at, |u| 0.5 / u.cosh());
+    assert_slopes("f32", "step { v = 1 / (1 + u^40) }", &[1.0, 100.0], |u| {
+        -40.0 * u.powi(39) / (1.0 + u.powi(40)).powi(2)
+    });
+    // The denominator depends on `u` in two ways, and neither is a division by zero.
+    assert_slopes("f32", "step { v = 1 / (1 + exp(-u) / u) }", &[-200.0], |_| 0.0);
+}
+
+#[test]
+fn a_speed_at_rest_has_a_finite_slope() {
+    let at = [0.0, 1.0, -2.0];
+    for drag in [
+        "step { v = u * sqrt(u^2 + v^2) }",
+        "step { v = u * (u * u)^0.5 }",
+        "step { field square = 0.5 * u * u  field speed = sqrt(2 * square)  v = speed * u }",
+        "field speed = sqrt(u^2)  step { v = speed * u }",
+    ] {
+        assert_slopes("f64", drag, &at, |u| 2.0 * u.abs());
+    }
+    assert_slopes("f64", "step { v = sqrt(u^2 + (2 * u)^2)^2 }", &at, |u| 10.0 * u);
+    assert_slopes("f64", "step { v = sqrt(u^2 + v^2) }", &at, |u| if u == 0.0 { 0.0 } else { u.signum() });
+    assert_slopes("f64", "step { v = sqrt(mean(u^2)) }", &[0.0, 0.0], |_| 0.0);
+    assert_slopes("f64", "step { v = u * sqrt(u) }", &[0.0, 4.0], |u| 1.5 * u.sqrt());
+    // The square underflows, as in the tail of a wave.
+    assert_slopes("f32", "step { v = u + u * sqrt(u^2) }", &[1e-25], |_| 1.0);
+}
+
+#[test]
+fn angles_and_negative_powers_have_their_slopes_at_any_scale() {
+    assert_slopes("f32", "step { v = atan2(u, 1e-25) }", &[1e-25, 0.0, -2e-25], |u| 1e-25 / (u * u + 1e-50));
+    assert_slopes("f32", "step { v = atan2(1e25, u) }", &[1e25, 0.0], |u| -1e25 / (u * u + 1e50));
+    assert_slopes("f64", "step { v = atan2(u, 1e-200) }", &[1e-200], |_| 0.5e200);
+    assert_slopes("f32", "step { v = 1e-30 * u^-2 }", &[1e-15, -1e-15], |u| -2e-30 / u.powi(3));
+    assert_slopes("f32", "step { v = 1e-20 * u^-1.5 }", &[1e-20], |u| -1.5e-20 * u.powf(-2.5));
+    assert_slopes("f32", "scalar p = -2  step { v = 1e-30 * u^p }", &[1e-15], |u| -2e-30 / u.powi(3));
+    assert_slopes("f32", "step { v = 1e-25 / u }", &[1e-25], |u| -1e-25 / (u * u));
+}
+
+#[test]
+fn an_infinite_derivative_is_an_error_with_its_line_and_step() {
+    let text = "steps 5  step {\nv += u\nif t == 3 {\nv += sqrt(u)\n}\nv *= 2 }";
+    assert_refused(text, &[1.0, 0.0], &["p.stencil:5: the derivative by `u`", "t = 3", "--allow-nan"]);
+    assert_refused("field w = 2 * u\nscalar s = 1 + sum(sqrt(w))\nstep { v = s }", &[0.0, 1.0], &["p.stencil:3:"]);
+    assert_refused("points p = [[0]]  step {\nv[@p] += sqrt(u)\n}", &[0.0, 1.0], &["p.stencil:3:"]);
+    assert_refused("step { along x {\nv = v[x-1] + sqrt(u)\n} }", &[1.0, 0.0, 1.0], &["p.stencil:3:"]);
+
+    let folder = folder("f64", "step { v = sqrt(u) }", &[0.0, 4.0]);
+    folder.stdout(&format!("{COMMAND} --allow-nan"));
+    assert_eq!(folder.array("g.npy").as_slice().unwrap(), [f64::INFINITY, 0.25]);
+}
+
+#[test]
+fn zero_times_infinity_is_never_taken_for_zero() {
+    for value in [
+        "2 / (1/u + 1/u[x+1])",
+        "(1 / (1 + 1/u))[x-1]",
+        "(1 + u^-1)^-1",
+        "exp(log(u))",
+        "atan(1 / u)",
+        "sqrt(u)^2",
+        "(v + 1) * sqrt(u) * sqrt(u)",
+        "cos(sqrt(u))",
+        "(u^3)^(1/3)",
+        "sqrt(u^2) * cos(atan2(v, u))",
+    ] {
+        assert_refused(&format!("step {{ v = {value} }}"), &[0.0, 2.0], &["p.stencil:2:"]);
+    }
+    let both_lines = ["p.stencil:2", "p.stencil:3"];
+    assert_refused("field w = 1 / u\nfield m = 2 / (w + w[x+1])\nstep { v = m }", &[0.0, 2.0], &both_lines);
+    assert_refused("step { field w = 1 / u\nv = 1 / (1 + w) }", &[0.0, 2.0], &both_lines);
+    assert_refused("step { field w = sqrt(u)\nv = w * w }", &[0.0, 2.0], &both_lines);
+}
+
+#[test]
+fn a_singular_point_that_the_objective_does_not_use_is_no_error() {
+    let at = [0.0, 4.0];
+    let only_positive = |slope: f64| move |u: f64| if u > 0.0 { slope } else { 0.0 };
+    assert_slopes("f64", "step { v = if u > 0 then 1 / (1 + 1/u) else 0 }", &at, only_positive(0.04));
+    assert_slopes("f64", "step { field w = 1 / u  v = if u > 0 then 1 / w else 0 }", &at, only_positive(1.0));
+    assert_slopes("f64", "step { field w = sqrt(u)  v = if u > 0 then w^2 else 0 }", &at, only_positive(1.0));
+    assert_slopes("f64", "step { v = min(1 / u, 5) }", &at, only_positive(-0.0625));
+    assert_slopes("f64", "step { v = x * sqrt(u) }", &at, only_positive(0.25));
+}
