@@ -1,6 +1,9 @@
 """A whole run as a function from arrays to arrays, with its vector-Jacobian product."""
 
+import copy
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +13,24 @@ from ._arguments import FilePath
 from ._errors import Error
 from ._loading import Loads, Names, dtype_of, listed, start_of
 from ._program import Options, Program
+from ._simulation import Simulation
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+def _copy_of(values: Any) -> Any:
+    """It keeps the type of what has a mask or the names of axes."""
+    if isinstance(values, str | os.PathLike | list | tuple):
+        return copy.deepcopy(values)
+    return values.copy() if hasattr(values, "copy") else np.asarray(values).copy()
+
+
 class Function:
-    """It keeps nothing between its calls, so the product does the run again."""
+    """It keeps nothing between its calls, so the product does the run again.
+
+    Both must see the same `load`, so it has its own copy of each array, and reads each file only once.
+    """
 
     def __init__(
         self,
@@ -30,7 +44,8 @@ class Function:
         if isinstance(source, Program) and options:
             raise TypeError(f"a Program is compiled already, so it takes no {next(iter(options))!r}")
         self._program = source if isinstance(source, Program) else Program(source, **options)
-        self.inputs, self.outputs, self._load, self._memory = listed(inputs), listed(outputs), dict(load or {}), memory
+        self.inputs, self.outputs, self._memory = listed(inputs), listed(outputs), memory
+        self._load = {name: _copy_of(values) for name, values in (load or {}).items()}
         for names in (self.inputs + list(self._load), self.outputs):
             if twice := [name for name in names if names.count(name) > 1]:
                 raise Error(f"`{twice[0]}` is named twice")
@@ -38,6 +53,16 @@ class Function:
         _, _, self._scalars, points, self._records = compiled.names()
         for name in self.outputs + [name for name in self.inputs if name not in points]:
             compiled.result_shape(name, ([], [], 0))
+        if self._files():
+            # A table over points that are among the inputs fits only when those are known, in the first run.
+            with suppress(Error):
+                self._keep_files(self._program.start(load=self._load))
+
+    def _files(self) -> list[str]:
+        return [name for name, values in self._load.items() if isinstance(values, str | os.PathLike)]
+
+    def _keep_files(self, started: Simulation) -> None:
+        self._load = self._load | {name: np.array(started[name]) for name in self._files()}
 
     def check_count(self, values: Sequence[object]) -> None:
         if len(values) != len(self.inputs):
@@ -61,6 +86,7 @@ class Function:
 
     def run(self, values: Sequence[ArrayLike]) -> list[NDArray[Any]]:
         sim = self._program.start(load=self._loads(values))
+        self._keep_files(sim)
         sim.run()
         return [np.array(sim[name], order="C") for name in self.outputs]
 

@@ -14,6 +14,7 @@ from . import _native
 from ._arguments import FilePath, expression_text, precision_text, setting_text
 from ._errors import Error, ProgramWarning
 from ._gradient import GradientOptions, gradient
+from ._history import History
 from ._loading import Loads, Names, start_of
 from ._notebook import Explanation
 from ._report import Plan, part_from
@@ -143,7 +144,8 @@ class Program:
         `start` is the first step's `t`. `resume` goes on from a checkpoint instead.
         """
         program, inputs = self._compiled, start_of(self._compiled, load, transpose, start)
-        return Simulation(program, program.start(inputs, resume), [name for name, _ in inputs[0]], inputs[2])
+        history = History(program, list(load or {}), inputs[2], is_resumed=resume is not None)
+        return Simulation(program, program.start(inputs, resume), history)
 
     def gradient(self, *, wrt: Names, **options: "Unpack[GradientOptions]") -> tuple[float, dict[str, Any]]:
         """Does a whole run, and gives an objective and its derivative by the start value of each name in `wrt`.

@@ -12,6 +12,7 @@ from . import _native
 from ._arguments import FilePath, PictureRange, range_text, real_array, whole_number
 from ._errors import Error
 from ._gradient import GradientOptions, gradient
+from ._history import History
 from ._loading import Names, dtype_of
 from ._notebook import Explanation, progress_bar
 from ._report import Plan, Report, lazy_report, part_from, warn_of_nan
@@ -29,8 +30,8 @@ class Simulation:
 
     __module__ = "stencilc"
 
-    def __init__(self, program: _native.Program, state: _native.Simulation, loaded: list[str], first_step: int) -> None:
-        self._loaded, self._first_step = loaded, first_step
+    def __init__(self, program: _native.Program, state: _native.Simulation, history: History) -> None:
+        self._history = history
         self._program = program
         self._state = state
         self._fields, self._lists, self._scalars, self._points, self._records = program.names()
@@ -41,6 +42,7 @@ class Simulation:
         A view may be kept for ever, and shows its field whenever no steps are running. A field that is computed over
         `t` has no storage, and gives a read-only table from `t = 0` to the end of the run.
         """
+        self._history.lent.add(name)
         if name in self._scalars:
             return self._state.scalar(name)
         if name in self._lists:
@@ -55,6 +57,7 @@ class Simulation:
         What started from it is not computed again.
         """
         target, array = self[name], real_array(name, values)
+        self._history.written.add(name)
         if name in self._scalars:
             if array.ndim > 0:
                 raise Error(f"the values have the shape {array.shape}, but `{name}` is one number")
@@ -131,6 +134,7 @@ class Simulation:
         if steps is None and self.steps_left == 0:
             advice = "give a number of steps to go on, as in `run(100)`"
             warnings.warn(f"the run has no steps left at t = {self.step}; {advice}", RuntimeWarning, stacklevel=2)
+        self._history.note_run()
         if progress is True:
             first = self.step
             with progress_bar(self.steps_left if steps is None else steps) as show:
@@ -163,14 +167,11 @@ class Simulation:
     def gradient(self, *, wrt: Names, **options: "Unpack[GradientOptions]") -> tuple[float, dict[str, Any]]:
         """As `Program.gradient`: a whole run of its own, which leaves this simulation as it is.
 
-        What this simulation was started with is loaded too, unless `load` replaces it.
+        What this simulation was started with is loaded too, unless `load` replaces it. It raises `Error` if it was
+        resumed, or if its fields and scalars were changed in a way that such a run would not see.
         """
-        load = dict(options.get("load") or {})
-        kept = [name for name in self._loaded if name not in load]
-        if kept and self.step != self._first_step:
-            raise Error(f"the simulation has run since `{kept[0]}` was loaded; give it again in `load`")
-        options["load"] = {name: self[name] for name in kept} | load
-        options.setdefault("start", self._first_step)
+        options["load"] = self._history.loads(self._state, options.get("load") or {})
+        options.setdefault("start", self._history.first_step)
         return gradient(self._program, wrt, options)
 
     def explain(self) -> Explanation:

@@ -65,6 +65,8 @@ def function(
 
     def call(*values: Any) -> tuple[jax.Array, ...]:
         whole_run.check_count(values)
-        return tuple(compiled(*map(jax.numpy.asarray, values)))
+        # JAX may share the memory of a NumPy array, and read it long after the call.
+        arrays = [each.copy() if isinstance(each, np.ndarray) else each for each in values]
+        return tuple(compiled(*map(jax.numpy.asarray, arrays)))
 
     return call

@@ -1,7 +1,7 @@
 """A whole run as a differentiable function of PyTorch."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
@@ -24,18 +24,37 @@ class _Run(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, function: Function, *values: torch.Tensor) -> tuple[torch.Tensor, ...]:
         context.function = function
+        # PyTorch does not notice a write to a tensor through a NumPy array that shares its memory.
+        context.arrays = [_array(value).copy() for value in values]
         context.save_for_backward(*values)
         context.set_materialize_grads(False)
         device = values[0].device if values else None
-        return tuple(torch.as_tensor(each, device=device) for each in function.run([*map(_array, values)]))
+        return tuple(torch.as_tensor(each, device=device) for each in function.run(context.arrays))
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(context: Any, *weights: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         values, is_wanted = context.saved_tensors, context.needs_input_grad[1:]
-        found = iter(context.function.pull_back([*map(_array, values)], [*map(_array, weights)], is_wanted))
-        pairs = zip(values, is_wanted, strict=True)
-        return None, *(torch.as_tensor(next(found)).to(value) if wants else None for value, wants in pairs)
+        found = iter(context.function.pull_back(context.arrays, [*map(_array, weights)], is_wanted))
+        derivatives = [
+            _FirstOrderOnly.apply(torch.as_tensor(next(found)).to(value), *values, *weights) if wants else None
+            for value, wants in zip(values, is_wanted, strict=True)
+        ]
+        return None, *derivatives
+
+
+class _FirstOrderOnly(torch.autograd.Function):
+    """Ties a derivative to all that it depends on. Without that, `jvp` and `hessian` would take it for a constant."""
+
+    @staticmethod
+    def forward(context: Any, derivative: torch.Tensor, *sources: torch.Tensor | None) -> torch.Tensor:
+        return derivative.clone()
+
+    @staticmethod
+    def backward(context: Any, *weights: torch.Tensor | None) -> NoReturn:
+        raise NotImplementedError(
+            "a run of stencilc has only first derivatives in reverse mode, so its gradient cannot be differentiated, "
+            "as `jvp`, `hvp`, `vhp` and `hessian` would"
+        )
 
 
 def function(
@@ -49,7 +68,7 @@ def function(
 ) -> Callable[..., tuple[torch.Tensor, ...]]:
     """Gives a function from one tensor for each of `inputs` to a tuple with one for each of `outputs`.
 
-    It loads the inputs beside `load`, and does a whole run on the CPU. Outputs are records, or fields, lists and
+    It loads the inputs beside a copy of `load`, and does a whole run on the CPU. Outputs are records, or fields, lists and
     scalars as the run leaves them. It has first derivatives in reverse mode, which take `memory` as
     `Program.gradient` does. The other keywords are those of `Program`.
     """

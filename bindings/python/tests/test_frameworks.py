@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -86,3 +88,36 @@ def test_jax_refuses_rows_that_it_cannot_know(jax):
     assert stencilc.jax.function(source, "u", "u")(np.ones(2))[0].tolist() == [4, 4]
     with pytest.raises(stencilc.Error, match="rows of `top`"):
         stencilc.jax.function(source, "u", "top")(np.ones(2))
+
+
+SCALED = "grid x = 3  field u  field gain  step { u = gain * u^2 }"
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_torch_keeps_no_reference_to_what_it_is_given(torch: Any, tmp_path: Path, is_file: bool) -> None:
+    gain, start, total = np.zeros(3), np.ones(3), 0
+    u = torch.from_numpy(start).requires_grad_()
+    for shot in (1, 10):
+        gain[:] = shot
+        np.save(tmp_path / "gain.npy", gain)
+        load = {"gain": tmp_path / "gain.npy" if is_file else gain}
+        total += stencilc.torch.function(SCALED, "u", "u", load=load)(u)[0].sum()
+    start[:] = 7
+    total.backward()
+    assert u.grad.tolist() == [22, 22, 22]
+
+
+def test_jax_keeps_no_reference_to_what_it_is_given(jax: Any) -> None:
+    gain, start = np.ones(3), np.ones(3)
+    _, pull_back = jax.vjp(stencilc.jax.function(SCALED, "u", "u", load={"gain": gain}), start)
+    gain[:] = 10
+    assert pull_back((np.ones(3),))[0].tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("name", ["jvp", "hvp", "vhp", "hessian"])
+def test_torch_refuses_all_but_first_derivatives_in_reverse(torch: Any, name: str) -> None:
+    run = stencilc.torch.function(SCALED, "u", "u", load={"gain": np.ones(3)})
+    u = torch.ones(3, dtype=torch.float64)
+    with pytest.raises(NotImplementedError, match="first derivatives"):
+        getattr(torch.autograd.functional, name)(lambda u: run(u)[0].sum(), *([u] if name == "hessian" else [u, u]))
+    assert torch.autograd.functional.vjp(lambda u: run(u)[0], u, u, create_graph=True)[1].tolist() == [2, 2, 2]

@@ -1,6 +1,7 @@
 """`gradient`, on a program and on a simulation."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,6 +76,53 @@ def test_refusals(keywords, words):
         stencilc.compile(GROWTH).gradient(**keywords)
 
 
-def test_an_infinite_derivative_warns():
+def test_an_infinite_derivative_is_an_error_unless_it_is_allowed() -> None:
+    source = "grid x = 2  field u\nstep { u = sqrt(u) }"
+    with pytest.raises(stencilc.Error, match="<source>:2.*allow_nan"):
+        stencilc.compile(source).gradient(sum="u", wrt="u")
     with pytest.warns(RuntimeWarning, match="infinity"):
-        stencilc.compile("grid x = 2  field u  step { u = sqrt(u) }").gradient(sum="u", wrt="u")
+        assert stencilc.compile(source, allow_nan=True).gradient(sum="u", wrt="u")[1]["u"].tolist() == [np.inf] * 2
+
+
+def test_a_resumed_simulation_has_no_gradient(tmp_path: Path) -> None:
+    sim = stencilc.compile(GROWTH, load={"rate": 3})
+    sim.run(1)
+    sim.checkpoint(tmp_path / "state.npz")
+    with pytest.raises(stencilc.Error, match="checkpoint"):
+        stencilc.compile(GROWTH, resume=tmp_path / "state.npz").gradient(sum="f", wrt="rate")
+
+
+@pytest.mark.parametrize("steps", [0, 1])
+@pytest.mark.parametrize("name", ["gain", "f", "f[1]", "rate"])
+def test_no_write_is_passed_over(name: str, steps: int) -> None:
+    assigned, through_a_view = stencilc.compile(GROWTH), stencilc.compile(GROWTH)
+    assigned[name] = 5
+    view = through_a_view["f"][0] if name in ("f", "rate") else through_a_view[name]
+    view[...] = 5
+    for sim in (assigned, through_a_view):
+        sim.run(steps)
+        with pytest.raises(stencilc.Error, match="no longer have its start value"):
+            sim.gradient(sum="f", wrt="rate")
+
+
+def test_reading_a_simulation_leaves_its_gradient() -> None:
+    sim = stencilc.compile(GROWTH)
+    assert sim["gain"].tolist() == [1, 1, 1] and sim["rate"] == 2
+    assert sim.gradient(sum="f", wrt="rate")[1]["rate"] == 36
+    sim.run()
+    assert sim["f"][0].tolist() == [4, 4, 4]
+    assert sim.gradient(sum="f", wrt="rate")[1]["rate"] == 36
+    sim["gain"][0] = 2
+    with pytest.raises(stencilc.Error, match="`gain`"):
+        sim.gradient(sum="f", wrt="rate")
+    assert sim.gradient(load={"gain": np.ones(3)}, sum="f", wrt="rate")[1]["rate"] == 36
+
+
+def test_a_write_to_what_was_loaded_counts_unless_it_left_a_start_value_stale() -> None:
+    sim = stencilc.compile(GROWTH, load={"rate": 3})
+    sim["rate"] = 1
+    assert sim.gradient(sum="f", wrt="rate") == (9, {"rate": 18})
+    sim = stencilc.compile("grid x = 1  field a  field b = a^2  field u = 1  step { u *= b }", load={"a": [1]})
+    sim["a"][...] = 2
+    with pytest.raises(stencilc.Error, match="`b`"):
+        sim.gradient(sum="u", wrt="a")
