@@ -24,6 +24,10 @@ pub(crate) mod file {
     pub const REVISION: Range<usize> = 3500..3502;
     pub const FIXED_LENGTH: Range<usize> = 3502..3504;
     pub const MORE_TEXTS: Range<usize> = 3504..3506;
+    pub const MORE_TRACE_HEADERS: Range<usize> = 3506..3508;
+    pub const MORE_TRACE_HEADERS_IN_2_0: Range<usize> = 3506..3510;
+    pub const FIRST_TRACE: Range<usize> = 3520..3528;
+    pub const TRAILERS: Range<usize> = 3528..3532;
 }
 
 /// The fields of a trace's header.
@@ -134,7 +138,7 @@ fn put(header: &mut [u8], field: Range<usize>, value: i64) {
 }
 
 /// Capitals, digits and spaces.
-fn ebcdic(letter: u8) -> u8 {
+pub(crate) fn ebcdic(letter: u8) -> u8 {
     match letter {
         b'A'..=b'I' => 0xc1 + (letter - b'A'),
         b'J'..=b'R' => 0xd1 + (letter - b'J'),

@@ -14,6 +14,7 @@ mod launchers;
 mod loading;
 mod paper;
 mod refusals;
+mod segy;
 mod sweep;
 mod systems;
 
