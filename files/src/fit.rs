@@ -30,6 +30,15 @@ impl Wanted<'_> {
         if self.transposed { sizes.rev().collect() } else { sizes.collect() }
     }
 
+    /// The axis that a dimension of this name is meant for.
+    fn axis_named(&self, name: &str) -> Option<usize> {
+        let position = |name: &str| self.axes.iter().position(|(axis, _)| axis.eq_ignore_ascii_case(name));
+        match position(name) {
+            None if name.eq_ignore_ascii_case("time") => position("t"),
+            place => place,
+        }
+    }
+
     /// Whether at most one axis can be longer than 1.
     pub(crate) fn is_a_line(&self) -> bool {
         self.axes.iter().filter(|(_, size)| *size != Some(1)).count() <= 1
@@ -55,6 +64,7 @@ pub(crate) fn describe(name: &str, axes: &[Extent]) -> String {
 
 /// Why an array of the shape `found`, whose axes may have `names`, is of no use.
 pub fn mismatch(name: &str, found: &[usize], names: &[String], axes: &[Extent]) -> String {
+    let names: Vec<&str> = names.iter().map(|name| if name.is_empty() { "?" } else { name }).collect();
     let over = if names.is_empty() { String::new() } else { format!(", over {}", names.join(", ")) };
     format!("its shape is {}{over}, but {}", tuple(found.iter().map(usize::to_string)), describe(name, axes))
 }
@@ -75,13 +85,25 @@ pub struct Fit {
 
 impl Fit {
     /// Axes that `names` calls after wanted ones go there. The others keep their order.
+    ///
+    /// A transposed array has all its axes in the opposite order, even if they are named in the wanted one.
     pub fn find(found: &[usize], names: &[String], wanted: &Wanted) -> Option<Fit> {
-        let is_called = |name: &String| wanted.axes.iter().position(|(axis, _)| axis.eq_ignore_ascii_case(name));
-        let mut named: Vec<_> = names.iter().map(is_called).collect();
+        let mut named: Vec<_> = names.iter().map(|name| wanted.axis_named(name)).collect();
         if (0..named.len()).any(|at| named[at].is_some() && named[..at].contains(&named[at])) {
             named.clear();
         }
         named.resize(found.len(), None);
+        if wanted.transposed {
+            let mut places = Vec::new();
+            for (&place, &size) in named.iter().zip(found) {
+                if size != 1 {
+                    places.extend(place);
+                }
+            }
+            // Names in a third order contradict both readings.
+            let is_in_order = places.is_sorted() || places.iter().rev().is_sorted();
+            return Fit::around(vec![None; found.len()], found, wanted).filter(|_| is_in_order);
+        }
         // A file over (z, y) may be meant for a field over (y, x).
         let some_are_strange = named.iter().zip(found).any(|(place, &size)| place.is_none() && size != 1);
         Fit::around(named, found, wanted)
@@ -204,5 +226,17 @@ mod tests {
         let oblong = [("y", Some(3)), ("x", Some(4))];
         assert_eq!(places(&[3, 4], "x y", &oblong, false), None);
         assert_eq!(places(&[3, 4], "z y", &oblong, false), Some(vec![Some(0), Some(1)]));
+        assert_eq!(
+            places(&[3, 3], "station time", &[("t", None), ("p", Some(3))], false),
+            Some(vec![Some(1), Some(0)])
+        );
+    }
+
+    #[test]
+    fn a_transpose_overrules_names_in_the_wanted_order() {
+        let square = [("y", Some(3)), ("x", Some(3))];
+        assert_eq!(places(&[3, 3], "y x", &square, true), Some(vec![Some(1), Some(0)]));
+        assert_eq!(places(&[3, 4], "y x", &[("y", Some(3)), ("x", Some(4))], true), None);
+        assert_eq!(places(&[3, 3, 3], "x z y", &[("z", Some(3)), ("y", Some(3)), ("x", Some(3))], true), None);
     }
 }

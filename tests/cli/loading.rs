@@ -74,16 +74,100 @@ fn a_line_is_a_row_or_a_column() {
     folder.refuses_file("u.csv", "time,value\n0,\n1,\n2,\n", &["no values", "column 1"]);
 }
 
+const POINTS: &str = "grid z = 9, x = 9  field u = 10*z + x  points rec = [[0, 0]]  step { record r = u[@rec] }";
+
+impl Folder {
+    /// What the points of this table see of `POINTS`.
+    #[track_caller]
+    fn seen_by(&self, table: &str, flags: &str) -> Vec<f64> {
+        fs::write(self.path("p.csv"), table).unwrap();
+        self.run(&format!("--backend reference --load rec=p.csv --save r=r.npy {flags}"));
+        self.array("r.npy").into_iter().collect()
+    }
+}
+
 #[test]
 fn headings_give_points_their_order() {
-    let folder = Folder::with("grid z = 9, x = 9  field u = 10*z + x  points p = [[0, 0]]  step { record r = u[@p] }");
-    for text in
-        ["1,2\n3,4.5\n", "X;Z\n2;1\n4,5;3\n", "id,x (m),gain,z (m)\nA1,2,9,1\nA2,4.5,9,3\n", "# x z\n2 1\n4.5 3"]
-    {
-        fs::write(folder.path("p.csv"), text).unwrap();
-        folder.run("--load p=p.csv --save r=r.npy");
-        assert_eq!(folder.array("r.npy"), array![[12.0, 34.5]].into_dyn(), "{text}");
+    let folder = Folder::with(POINTS);
+    for text in [
+        "1,2\n3,4.5\n",
+        "X;Z\n2;1\n4,5;3\n",
+        "id,x (m),gain,z (m)\nA1,2,9,1\nA2,4.5,9,3\n",
+        "# x z\n2 1\n4.5 3",
+        "# receivers along x, every 10 m\n1,2\n3,4.5\n",
+        "x_m,z_m,vel_x,vel_z\n2,1,0,0\n4.5,3,0,0\n",
+        "src_x,src_z,rec_x,rec_z\n0,0,2,1\n0,0,4.5,3\n",
+        "index,x,height\n7,2,1\n8,4.5,3\n",
+    ] {
+        assert_eq!(folder.seen_by(text, ""), [12.0, 34.5], "{text}");
     }
+    for header in [
+        "rec_x,rec_z",
+        "SourceX,SourceZ",
+        "GroupX,Elevation",
+        "Receiver X (m),Receiver Depth (m)",
+        "XCoord,ZCoord",
+        "pos.x,pos.z",
+        "Position (x),Position (z)",
+        "x-position,z-position",
+        "gx,gz",
+        "sx,sy",
+        "XREC,ZREC",
+        "x0,z0",
+        "offset,depth",
+        "Easting,Depth",
+        "col,row",
+    ] {
+        assert_eq!(folder.seen_by(&format!("{header}\n2,1\n4.5,3\n"), ""), [12.0, 34.5], "{header}");
+    }
+    assert_eq!(folder.seen_by("x,2,4.5\nz,1,3\n", "--transpose rec"), [12.0, 34.5]);
+}
+
+#[test]
+fn a_header_of_numbers_is_no_point() {
+    let folder = Folder::with(POINTS);
+    for text in ["0,1\n1.0,2.0\n3.0,4.5\n", "# my points\n0;1\n1,0;2,0\n3,0;4,5\n", ",0,1\n0,1,2\n1,3,4.5\n"] {
+        assert_eq!(folder.seen_by(text, ""), [12.0, 34.5], "{text}");
+    }
+    for text in ["0,1\n1,2\n", "z,x\n0,1\n1.0,2.0\n", "0.0,1\n1.0,2.0\n"] {
+        assert_eq!(folder.seen_by(text, ""), [1.0, 12.0], "{text}");
+    }
+    let wavelet = Folder::with("grid x = 1  field u[t]  step { }");
+    assert_eq!(wavelet.loaded("u.txt", "0\n0.5\n1\n"), array![0.0, 0.5, 1.0].into_dyn());
+    wavelet.refuses_file("u.txt", "0\n0.5\n1.0\n", &["line 1 is ambiguous"]);
+    assert_eq!(Folder::with(LINE).loaded("u.csv", "0\n0.5\n1.0\n2.5\n"), array![0.5, 1.0, 2.5].into_dyn());
+}
+
+#[test]
+fn points_with_two_readings_are_refused() {
+    let folder = Folder::with(POINTS);
+    for (text, cause) in [
+        ("0,1\n1,2\n3,4.5\n", "line 1 is ambiguous"),
+        ("SourceX,SourceZ,GroupX,GroupZ\n1,2,3,4\n", "columns 2 and 4"),
+        ("id,x\n1,2\n", "no column is named `z`"),
+        ("x_z,b\n1,2\n", "names two axes"),
+    ] {
+        fs::write(folder.path("p.csv"), text).unwrap();
+        folder.refuses("--load rec=p.csv", 1, &["p.csv", cause]);
+    }
+}
+
+#[test]
+fn an_array_or_a_column_may_be_named_like_a_type() {
+    let folder = Folder::with("grid x = 3  field u7 = 7  field u8 = 8 + x  field u  step { }");
+    folder.run("--checkpoint all.npz");
+    let expected = array![8.0, 9.0, 10.0].into_dyn();
+    assert_eq!(folder.loaded("u.npz:u8", folder.bytes("all.npz")), expected);
+    for file in ["u.csv:u8", "u.dat:u8"] {
+        assert_eq!(folder.loaded(file, "u7,u8\n7,8\n7,9\n7,10\n"), expected);
+    }
+    assert_eq!(folder.loaded("u.dat:u8", "123"), array![49.0, 50.0, 51.0].into_dyn());
+
+    // Any number of bytes would fit along `t`.
+    let wavelet = Folder::with("grid x = 1  field u[t]  step { }");
+    wavelet.refuses_file("u.npz:i8", folder.bytes("all.npz"), &["no array `i8`"]);
+    wavelet.refuses_file("u.npy:f32", folder.bytes("u.npy"), &["its own type"]);
+    wavelet.refuses_file("u.csv:f32", "1.5\n2.5\n", &["no column `f32`"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Reads an array in blocks that stay in cache, from a library that gives out copies of boxes.
+//! Reads an array in blocks that stay in cache.
 
 use std::io;
 use std::ops::Range;
@@ -10,24 +10,29 @@ use crate::target::{Target, for_each_box};
 
 /// The copies of a larger block would make the allocator give pages back to the system, and fault them in again.
 const BLOCK_ELEMENTS: usize = 1 << 13;
-/// The library goes through the index of all chunks for each block, so a file with chunks gets about so many blocks.
-const BLOCKS_OF_CHUNKS: usize = 64;
 
 type Visit<'a, T> = dyn FnMut(&[Range<usize>], ArrayViewMutD<T>) -> io::Result<()> + 'a;
 
-/// Visits the blocks of `target`, each with its place in an array of this `shape`. No block cuts a `chunk`, so none of
-/// those is unpacked twice.
-pub fn for_each_block<T>(
-    target: &mut dyn Target<T>,
-    shape: &[usize],
-    chunk: Option<Vec<usize>>,
-    visit: &mut Visit<'_, T>,
-) -> io::Result<()> {
-    let share = chunk.as_ref().map_or(0, |_| shape.iter().product::<usize>() / BLOCKS_OF_CHUNKS);
-    let mut block = chunk.unwrap_or(vec![1; shape.len()]);
+/// The part of an array of this `shape` that `target` holds.
+pub fn held_box<T>(target: &mut dyn Target<T>, shape: &[usize]) -> Vec<Range<usize>> {
+    let origin = target.origin();
+    let mut ranges = Vec::new();
+    if origin.len() < shape.len() {
+        ranges.push(0..shape[0]);
+    }
+    for (start, size) in origin.into_iter().zip(target.item(0).shape()) {
+        ranges.push(start..start + size);
+    }
+    ranges
+}
+
+/// Visits the blocks of `target`, each with its place in an array of this `shape`. The corners of a block lie close
+/// together in that array's C order.
+pub fn for_each_block<T>(target: &mut dyn Target<T>, shape: &[usize], visit: &mut Visit<'_, T>) -> io::Result<()> {
+    let mut block = vec![1; shape.len()];
     for axis in (0..shape.len()).rev() {
-        let room = BLOCK_ELEMENTS.max(share) / block.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
-        block[axis] *= room.min(shape[axis].div_ceil(block[axis])).max(1);
+        let room = BLOCK_ELEMENTS / block.iter().product::<usize>();
+        block[axis] = room.min(shape[axis]).max(1);
     }
     for_each_box(target, shape, |origin, mut view| {
         let ends: Vec<usize> = origin.iter().zip(view.shape()).map(|(start, size)| start + size).collect();

@@ -3,8 +3,10 @@
 //! Opening finds the shape and unpacks nothing, so an array that does not fit costs no memory.
 
 mod blocks;
+mod conventions;
 mod dense;
 mod hdf5;
+mod headings;
 mod members;
 mod netcdf;
 mod picture;
@@ -17,6 +19,7 @@ use std::path::Path;
 
 use stencilc_compiler::program::Real;
 
+pub use self::headings::Headed;
 use crate::dtype::Dtype;
 use crate::fit::{Fit, Wanted, mismatch};
 use crate::refusal::invalid;
@@ -25,6 +28,9 @@ use crate::{ending::ending, npy};
 
 /// More axes than this can only be damage, and matching them would take long.
 const MAX_AXES: usize = 64;
+const HDF5_ENDINGS: [&str; 3] = ["h5", "hdf5", "he5"];
+const NETCDF_ENDINGS: [&str; 3] = ["nc", "nc4", "cdf"];
+const TABLE_ENDINGS: [&str; 4] = ["csv", "tsv", "txt", "dat"];
 
 /// An array in a file. That stays open, so that a pipe works and a file that is replaced meanwhile does no harm.
 pub struct ArrayFile(Source);
@@ -50,6 +56,34 @@ fn raw_form(path: &Path) -> String {
     format!("raw values need their type, as in {0}:f32, {0}:f64be or {0}:i16", path.display())
 }
 
+/// Whether a `suffix` that is spelled like a type asks for raw values. It may also be the name of an array or a column,
+/// as `u8` is after `u7`. The contents decide.
+fn is_raw(mut file: &File, ending: &str, suffix: &str) -> io::Result<bool> {
+    if !file.metadata()?.is_file() {
+        return Ok(true);
+    }
+    let mut start = Vec::new();
+    file.take(npy::MAGIC.len() as u64).read_to_end(&mut start)?;
+    let is_raw = if start == npy::MAGIC {
+        false
+    } else if ending == "npz" {
+        !start.starts_with(b"PK")
+    } else if HDF5_ENDINGS.contains(&ending) || NETCDF_ENDINGS.contains(&ending) {
+        !start.starts_with(netcdf::MAGIC) && !hdf5::is_hdf5(file)?
+    } else if TABLE_ENDINGS.contains(&ending) {
+        match table::Table::open(file.try_clone()?, None, "") {
+            // Raw values are often named so, and single bytes may look like text.
+            Ok(table) if ending == "dat" => !table.has_column(suffix),
+            Ok(_) => false,
+            Err(_) => true,
+        }
+    } else {
+        true
+    };
+    file.rewind()?;
+    Ok(is_raw)
+}
+
 impl ArrayFile {
     /// Where a file holds several arrays and `path` picks none, it is the one called `name`.
     pub fn open(path: &Path, name: &str) -> io::Result<ArrayFile> {
@@ -58,14 +92,22 @@ impl ArrayFile {
         if file.metadata()?.is_dir() {
             return Err(invalid("it is a folder, not a file"));
         }
-        if let Some(dtype) = suffix.and_then(Dtype::of_raw) {
+        if let Some(suffix) = suffix
+            && let Some(dtype) = Dtype::of_raw(suffix)
+            && is_raw(&file, &ending, suffix)?
+        {
             return dense::Dense::raw(file, dtype).map(Source::Dense).map(ArrayFile);
         }
         let mut start = Vec::new();
         (&mut file).take(npy::MAGIC.len() as u64).read_to_end(&mut start)?;
         let is_npy = start == npy::MAGIC;
-        let has_members = matches!(&*ending, "npz" | "h5" | "hdf5" | "he5" | "nc" | "nc4" | "cdf");
-        let is_table = matches!(&*ending, "csv" | "tsv" | "txt" | "dat");
+        let is_netcdf = NETCDF_ENDINGS.contains(&&*ending);
+        let is_hdf5 = HDF5_ENDINGS.contains(&&*ending);
+        let has_members = ending == "npz" || is_netcdf || is_hdf5;
+        let is_table = TABLE_ENDINGS.contains(&&*ending);
+        if is_npy && suffix.and_then(Dtype::of_raw).is_some() {
+            return Err(invalid("it is a .npy file, which states its own type; leave out what follows the colon"));
+        }
         if let Some(suffix) = suffix.filter(|_| is_npy || !has_members && !is_table) {
             return Err(invalid(format!(
                 "`{suffix}` is no type, and the file has no named arrays; {}",
@@ -83,8 +125,10 @@ impl ArrayFile {
         let key = members::Key { given: suffix, name, path };
         let source = match &*ending {
             "npz" => Source::Archive(dense::Member::open(file, &key)?),
-            "h5" | "hdf5" | "he5" => Source::Hdf5(Box::new(hdf5::Array::open(file, &key)?)),
-            "nc" | "nc4" | "cdf" => Source::NetCdf(Box::new(netcdf::Variable::open(file, &key)?)),
+            _ if has_members && start.starts_with(netcdf::MAGIC) => {
+                Source::NetCdf(Box::new(netcdf::Variable::open(file, &key)?))
+            }
+            _ if has_members => Source::Hdf5(Box::new(hdf5::Array::open(file, &key, is_netcdf)?)),
             "sgy" | "segy" => Source::Segy(segy::Traces::open(file)?),
             "png" => Source::Picture(picture::Picture::open(file)?),
             _ if is_table => Source::Table(Box::new(table::Table::open(file, suffix, &raw_form(path))?)),
@@ -107,7 +151,7 @@ impl ArrayFile {
         let (shape, names): (_, &[String]) = match &self.0 {
             Source::Dense(dense) => (dense.shape(wanted)?, &[]),
             Source::Archive(member) => (member.shape.clone(), &[]),
-            Source::Hdf5(array) => (array.shape.clone(), &array.labels),
+            Source::Hdf5(array) => (array.shape.clone(), &array.dimensions),
             Source::NetCdf(variable) => (variable.shape.clone(), &variable.dimensions),
             Source::Segy(traces) => (traces.shape(wanted)?, &[]),
             Source::Picture(picture) => (picture.shape.to_vec(), &[]),

@@ -3,6 +3,7 @@
 mod columns;
 mod lines;
 mod number;
+mod rows;
 mod scan;
 
 use std::fs::File;
@@ -11,6 +12,7 @@ use std::io;
 use stencilc_compiler::program::Real;
 
 use self::lines::{Splitter, comment, for_each_line, without_comment};
+use self::rows::Rows;
 use self::scan::{Sample, Scan};
 use crate::fit::Wanted;
 use crate::refusal::invalid;
@@ -28,8 +30,7 @@ pub struct Table {
 /// The cells that are meant.
 struct Cells<'a> {
     scan: &'a Scan,
-    /// The rows to leave out at the top.
-    skipped: usize,
+    rows: Rows,
     columns: Vec<usize>,
 }
 
@@ -52,6 +53,10 @@ impl Table {
         let one_column = has_two_readings.then(|| Scan::of(&file, &sample, b';').ok()).flatten();
         let one_column = one_column.filter(|one| matches!(&one.columns[..], [column] if column.fault.is_none()));
         Ok(Table { file, key: key.map(str::to_owned), scan, one_column })
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        !matches!(self.scan.headed(&self.scan.named_columns()).called(name), Ok(None))
     }
 
     /// Two columns cannot be a line of values, so there the commas are decimal, unless the first looks like an index.
@@ -77,18 +82,16 @@ impl Table {
     fn cells(&self, wanted: &Wanted) -> io::Result<Cells<'_>> {
         let scan = self.reading(wanted)?;
         let columns = scan.choose(self.key.as_deref(), wanted)?;
-        let rows = wanted.sizes().into_iter().find(|size| *size != Some(1)).flatten();
-        let has_numbered_header = scan.first_row_counts && scan.headers.is_empty() && columns.len() > 1;
-        let is_one_too_many = rows == Some(scan.rows - 1) && !wanted.is_a_line();
-        Ok(Cells { scan, skipped: usize::from(has_numbered_header && is_one_too_many), columns })
+        let rows = Rows::choose(scan, &columns, wanted)?;
+        Ok(Cells { scan, rows, columns })
     }
 
     pub fn shape(&self, wanted: &Wanted) -> io::Result<Vec<usize>> {
-        self.cells(wanted).map(|cells| vec![cells.scan.rows - cells.skipped, cells.columns.len()])
+        self.cells(wanted).map(|cells| vec![cells.rows.count(cells.scan), cells.columns.len()])
     }
 
     pub fn read<T: Real>(&self, wanted: &Wanted, target: &mut dyn Target<T>) -> io::Result<()> {
-        let Cells { scan, skipped, columns } = self.cells(wanted)?;
+        let Cells { scan, rows: meant, columns } = self.cells(wanted)?;
         let changed = || invalid("it changed while it was being read");
         let (mut splitter, mut rows) = (Splitter::new(scan.separator), 0);
         for_each_line(&self.file, |number, line| {
@@ -98,8 +101,8 @@ impl Table {
                 let values: Option<Vec<T>> =
                     columns.iter().map(|&at| number::parse(cells.get(at)?, scan.mark)).collect();
                 let values = values.ok_or_else(changed)?;
-                if rows >= skipped {
-                    put_row(target, rows - skipped, &values);
+                if let Some(place) = meant.place(rows) {
+                    put_row(target, place, &values);
                 }
                 rows += 1;
             }

@@ -15,6 +15,8 @@ const SAMPLE_LINES: usize = 200;
 const SAMPLE_BYTES: usize = 1 << 16;
 /// Of the lines above the rows, only so many can be headers.
 const HEADERS: usize = 8;
+/// A transposed table of points has a row for each axis, and perhaps a few more.
+const ROW_LABELS: usize = 16;
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 /// The first lines that may be rows.
@@ -117,6 +119,27 @@ fn is_note(cells: &[&str], pattern: &[bool]) -> bool {
         || cells.len() < pattern.len() && !cells.iter().any(|cell| is_number(cell) || is_failed(cell))
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Spellings {
+    /// Such as `2`.
+    pub has_integers: bool,
+    /// Such as `2.5`, `2.0` or `2e-5`.
+    pub has_decimals: bool,
+    /// Such as `2.0`, from a writer that gives every number a fraction.
+    pub has_whole_decimals: bool,
+}
+
+impl Spellings {
+    fn note(&mut self, number: &str) {
+        if number.trim_start_matches(['+', '-']).bytes().all(|byte| byte.is_ascii_digit()) {
+            self.has_integers = true;
+        } else {
+            self.has_decimals = true;
+            self.has_whole_decimals |= number.ends_with(".0") || number.ends_with(",0");
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Column {
     /// The first line on which it has a number.
@@ -124,6 +147,8 @@ pub struct Column {
     /// The first line on which it has none, and what it has there.
     pub fault: Option<(usize, String)>,
     pub has_words: bool,
+    /// How its numbers below the first row are written.
+    pub spellings: Spellings,
 }
 
 pub struct Scan {
@@ -139,6 +164,8 @@ pub struct Scan {
     pub first_row_counts: bool,
     /// Whether the first column rises in equal steps, as an index does.
     pub first_column_counts: bool,
+    /// The first cell of each of the first rows.
+    pub row_labels: Vec<String>,
 }
 
 impl Scan {
@@ -154,6 +181,7 @@ impl Scan {
             headers: Vec::new(),
             first_row_counts: false,
             first_column_counts: true,
+            row_labels: Vec::new(),
         };
         let (mut evidence, mut index) = (Evidence::default(), Vec::new());
         // A line that is a note if no row follows it, and else a faulty row.
@@ -194,11 +222,17 @@ impl Scan {
         if self.rows == 0 {
             (self.lines, self.first_row_counts) = (line..=line, counts_up(cells));
         }
+        if self.rows < ROW_LABELS {
+            self.row_labels.push(cells[0].to_owned());
+        }
         let lacking = (self.rows > 0).then(|| (*self.lines.start(), String::new()));
         self.columns.resize(self.columns.len().max(cells.len()), Column { fault: lacking, ..Column::default() });
         for (column, cell) in self.columns.iter_mut().zip(cells.iter().chain(std::iter::repeat(&""))) {
             if evidence.note(line, cell) {
                 column.number.get_or_insert(line);
+                if self.rows > 0 {
+                    column.spellings.note(cell);
+                }
             } else {
                 column.fault.get_or_insert_with(|| (line, cell.chars().take(40).collect()));
                 column.has_words |= !cell.is_empty();
