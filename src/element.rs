@@ -44,6 +44,7 @@ impl Element for f64 {}
 pub(crate) mod sealed {
     use ndarray::ArrayViewD;
 
+    #[derive(Clone)]
     pub enum AnyView<'a> {
         F32(ArrayViewD<'a, f32>),
         F64(ArrayViewD<'a, f64>),

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, ArrayView};
 use stencilc_compiler::program::{Declared, Real};
-use stencilc_files::fit::{Fit, Wanted, mismatch};
+use stencilc_files::fit::{Fit, Wanted};
 use stencilc_files::load::ArrayFile;
 use stencilc_files::target::Target;
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::checkpoint::Checkpoint;
-use crate::element::sealed::AnyView;
+use crate::continuation::check_continuation;
 use crate::identity::identity;
 use crate::ranks::Ranks;
 use crate::shapes::{Extent, positions, zeros};
-use crate::{Checked, Element, Error, Kind, Program, Result, Simulation};
+use crate::{Checked, Element, Error, Kind, Labelled, Program, Result, Simulation};
 
 const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points];
 
@@ -43,7 +43,7 @@ pub struct Inputs<'a> {
 }
 
 pub(crate) enum Array<'a> {
-    View(AnyView<'a>),
+    View(Labelled<'a>),
     File(PathBuf, ArrayFile),
 }
 
@@ -57,7 +57,12 @@ impl<'a> Inputs<'a> {
     /// axis first, a scalar one with no axes, and a point set one row for each position. Axes of size 1 may be
     /// missing or extra.
     pub fn set<T: Element, D: ndarray::Dimension>(&mut self, name: &str, values: ArrayView<'a, T, D>) {
-        self.put(name, Array::View(T::erase(values.into_dyn())));
+        self.set_labelled(name, Labelled::new(values));
+    }
+
+    /// As [`Inputs::set`], for an array whose axes or columns have names.
+    pub fn set_labelled(&mut self, name: &str, values: Labelled<'a>) {
+        self.put(name, Array::View(values));
     }
 
     /// As [`Inputs::set`], from a file, whose values go straight into place at the start.
@@ -75,6 +80,9 @@ impl<'a> Inputs<'a> {
     }
 
     /// Sets the `t` of the first step.
+    ///
+    /// After step 0, a field or a scalar that no step assigns must be loaded too if its start value reads one that is
+    /// loaded and assigned. It would otherwise differ from that of the run which is continued.
     pub fn start_at(&mut self, t: u64) {
         self.first_step = t;
     }
@@ -153,18 +161,10 @@ impl Array<'_> {
     }
 
     fn fit(&self, wanted: &Wanted) -> Result<Fit> {
-        let shape = match self {
-            Array::View(AnyView::F32(view)) => view.shape(),
-            Array::View(AnyView::F64(view)) => view.shape(),
-            Array::File(path, file) => return file.fit(wanted).map_err(|cause| Error::file("load", path, cause)),
-        };
-        Fit::find(shape, &[], wanted).ok_or_else(|| {
-            let advice = Fit::find(shape, &[], &wanted.turned()).map_or("", |_| "; its transpose would fit");
-            Error::argument(format!(
-                "cannot load the array: {}{advice}",
-                mismatch(wanted.name, shape, &[], &wanted.axes)
-            ))
-        })
+        match self {
+            Array::View(values) => values.fit(wanted),
+            Array::File(path, file) => file.fit(wanted).map_err(|cause| Error::file("load", path, cause)),
+        }
     }
 
     pub fn numbers(&mut self, wanted: &Wanted) -> Result<ArrayD<f64>> {
@@ -173,10 +173,8 @@ impl Array<'_> {
     }
 
     fn copy_to<T: Real>(&mut self, wanted: &Wanted, target: &mut dyn Target<T>) -> Result<()> {
-        let fit = self.fit(wanted)?;
         match self {
-            Array::View(AnyView::F32(view)) => fit.copy(view.view(), target).map_err(Error::run),
-            Array::View(AnyView::F64(view)) => fit.copy(view.view(), target).map_err(Error::run),
+            Array::View(values) => values.copy_to(wanted, target),
             Array::File(path, file) => file.read(wanted, target).map_err(|cause| Error::file("load", path, cause)),
         }
     }
@@ -237,7 +235,22 @@ impl Checked {
             };
             array.fit(&wanted).map(|_| wanted)
         };
-        inputs.arrays.iter().map(check).collect()
+        let wanted = inputs.arrays.iter().map(check).collect::<Result<_>>()?;
+        check_continuation(program, &self.loaded_state(inputs)?, inputs.first_step)?;
+        Ok(wanted)
+    }
+
+    /// The fields and the scalars that `inputs` give.
+    fn loaded_state(&self, inputs: &Inputs<'_>) -> Result<Vec<Declared>> {
+        let mut loaded = Vec::new();
+        for (name, _) in &inputs.arrays {
+            match self.find(name, LOADABLE)? {
+                (Kind::Points, _) => {}
+                (Kind::Scalar, scalar) => loaded.push(Declared::Scalar(scalar)),
+                (kind, index) => loaded.extend(self.fields(kind, index).ids.map(Declared::Field)),
+            }
+        }
+        Ok(loaded)
     }
 }
 

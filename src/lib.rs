@@ -56,6 +56,7 @@ mod checkpoint;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod continuation;
 mod derived;
 mod element;
 mod error;
@@ -65,6 +66,7 @@ mod gradient;
 mod identity;
 mod inputs;
 mod knobs;
+mod labelled;
 mod machine;
 mod names;
 mod options;
@@ -95,6 +97,7 @@ pub use explain::{ExplainOptions, Explanation};
 pub use gradient::{Gradient, GradientOptions, Objective};
 pub use inputs::Inputs;
 pub use knobs::{Backend, Simd, Stores};
+pub use labelled::Labelled;
 pub use machine::{Machine, TwoLevel};
 pub use names::Kind;
 /// The version of `ndarray` whose views this crate takes and gives.

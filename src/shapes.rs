@@ -7,9 +7,15 @@ pub(crate) use stencilc_files::fit::Extent;
 use stencilc_files::fit::mismatch;
 
 use crate::names::Fields;
-use crate::{Checked, Error, Result};
+use crate::{Checked, Error, Kind, Result};
 
 impl Checked {
+    /// The names of the axes of a field, in their declared order. A list has `items` before those of its fields.
+    pub fn axis_names(&self, name: &str) -> Result<Vec<&str>> {
+        let fields = self.find_fields(name, &[Kind::Field, Kind::List])?;
+        Ok(self.field_shape(&fields, |_| None).into_iter().map(|(axis, _)| axis).collect())
+    }
+
     pub(crate) fn points_shape(&self) -> Vec<Extent<'_>> {
         vec![("points", None), ("axes", Some(self.program().grid.names.len()))]
     }

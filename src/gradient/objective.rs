@@ -12,10 +12,9 @@ use stencilc_grammar::parse_program;
 use stencilc_runtime::reversal::Term;
 use stencilc_runtime::with_standard_arithmetic;
 
-use crate::element::sealed::AnyView;
 use crate::inputs::Array;
 use crate::shapes::Extent;
-use crate::{Checked, Element, Error, Inputs, Kind, Result};
+use crate::{Checked, Element, Error, Inputs, Kind, Labelled, Result};
 
 const STARTS: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar];
 const RESULTS: &[Kind] = &[Kind::Record, Kind::Field, Kind::List, Kind::Scalar];
@@ -31,7 +30,7 @@ pub struct Objective<'a> {
 }
 
 enum Given<'a> {
-    View(AnyView<'a>),
+    View(Labelled<'a>),
     File(PathBuf),
 }
 
@@ -51,12 +50,22 @@ impl<'a> Objective<'a> {
 
     /// Adds the sum of `name` times these weights.
     pub fn dot<T: Element, D: ndarray::Dimension>(&mut self, name: &str, weights: ArrayView<'a, T, D>) -> &mut Self {
-        self.add(name, Term::Dot(Given::View(T::erase(weights.into_dyn()))))
+        self.dot_labelled(name, Labelled::new(weights))
     }
 
     /// Adds half the sum of the squares of `name` minus this data.
     pub fn fit<T: Element, D: ndarray::Dimension>(&mut self, name: &str, data: ArrayView<'a, T, D>) -> &mut Self {
-        self.add(name, Term::Fit(Given::View(T::erase(data.into_dyn()))))
+        self.fit_labelled(name, Labelled::new(data))
+    }
+
+    /// As [`Objective::dot`], for an array whose axes or columns have names.
+    pub fn dot_labelled(&mut self, name: &str, weights: Labelled<'a>) -> &mut Self {
+        self.add(name, Term::Dot(Given::View(weights)))
+    }
+
+    /// As [`Objective::fit`], for an array whose axes or columns have names.
+    pub fn fit_labelled(&mut self, name: &str, data: Labelled<'a>) -> &mut Self {
+        self.add(name, Term::Fit(Given::View(data)))
     }
 
     /// As [`Objective::dot`], from any file that [`Inputs::load`] takes. Each gradient reads it.
@@ -101,8 +110,7 @@ impl<'a> Objective<'a> {
                 ..Wanted::default()
             };
             match given {
-                Given::View(AnyView::F32(view)) => Array::View(AnyView::F32(view.view())).numbers(&wanted),
-                Given::View(AnyView::F64(view)) => Array::View(AnyView::F64(view.view())).numbers(&wanted),
+                Given::View(values) => Array::View(values.view()).numbers(&wanted),
                 Given::File(path) => Array::open(name, path)?.numbers(&wanted),
             }
         };

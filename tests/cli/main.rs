@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod commands;
+mod continuation;
 mod derivatives;
 mod examples;
 mod explain;

@@ -32,15 +32,13 @@ impl<'py> Request<'py> {
         self.transposed.iter().for_each(|name| _ = objective.transpose(name));
         for (name, weights) in &self.dot {
             match weights {
-                Loaded::F32(array) => objective.dot(name, array.as_array()),
-                Loaded::F64(array) => objective.dot(name, array.as_array()),
+                Loaded::Array(array) => objective.dot_labelled(name, array.labelled()),
                 Loaded::File(path) => objective.dot_file(name, path),
             };
         }
         for (name, data) in &self.fit {
             match data {
-                Loaded::F32(array) => objective.fit(name, array.as_array()),
-                Loaded::F64(array) => objective.fit(name, array.as_array()),
+                Loaded::Array(array) => objective.fit_labelled(name, array.labelled()),
                 Loaded::File(path) => objective.fit_file(name, path),
             };
         }

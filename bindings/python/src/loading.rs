@@ -4,14 +4,37 @@ use std::path::PathBuf;
 
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
-use stencilc::Inputs;
+use stencilc::{Inputs, Labelled};
 
 use crate::errors::raised;
 
 #[derive(FromPyObject)]
-pub enum Loaded<'py> {
+enum Values<'py> {
     F32(PyReadonlyArrayDyn<'py, f32>),
     F64(PyReadonlyArrayDyn<'py, f64>),
+}
+
+/// A `Labelled` of the package's `_labels.py`.
+#[derive(FromPyObject)]
+pub struct Array<'py> {
+    values: Values<'py>,
+    axes: Vec<String>,
+    headings: Vec<String>,
+}
+
+impl Array<'_> {
+    pub fn labelled(&self) -> Labelled<'_> {
+        let values = match &self.values {
+            Values::F32(array) => Labelled::new(array.as_array()),
+            Values::F64(array) => Labelled::new(array.as_array()),
+        };
+        values.axes(&self.axes).headings(&self.headings)
+    }
+}
+
+#[derive(FromPyObject)]
+pub enum Loaded<'py> {
+    Array(Array<'py>),
     File(PathBuf),
 }
 
@@ -27,8 +50,7 @@ impl Start<'_> {
         transposed.iter().for_each(|name| inputs.transpose(name));
         for (name, loaded) in load {
             match loaded {
-                Loaded::F32(array) => inputs.set(name, array.as_array()),
-                Loaded::F64(array) => inputs.set(name, array.as_array()),
+                Loaded::Array(array) => inputs.set_labelled(name, array.labelled()),
                 Loaded::File(path) => py.detach(|| inputs.load(name, path)).map_err(raised)?,
             }
         }

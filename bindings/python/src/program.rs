@@ -56,6 +56,10 @@ impl Program {
         self.0.checked().warnings(false)
     }
 
+    fn axis_names(&self, name: &str) -> PyResult<Vec<&str>> {
+        self.0.checked().axis_names(name).map_err(raised)
+    }
+
     fn precision(&self) -> String {
         self.0.checked().precision().to_string()
     }

@@ -5,12 +5,13 @@ import numbers
 import operator
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from ._errors import Error
+from ._labels import Labelled, labelled
 
 FilePath = str | os.PathLike[str]
 PictureRange = str | Sequence[float]
@@ -71,21 +72,16 @@ def whole_number(name: str, value: object) -> int:
     raise Error(f"`{name}` cannot be {value!r}: it is a whole number from 0 to below 2^64")
 
 
-def real_array(name: str, values: ArrayLike) -> NDArray[Any]:
-    try:
-        array = np.asarray(values)
-    except ValueError as cause:
-        raise Error(f"the values for `{name}` are not an array: {cause}") from None
-    if array.dtype.kind not in "biuf":
-        raise Error(f"the values for `{name}` are of type {array.dtype}, not real numbers")
-    if array.ndim > MAX_AXES:
-        raise Error(f"the values for `{name}` have {array.ndim} axes, more than any field")
+def real_array(name: str, values: ArrayLike) -> Labelled:
+    array = labelled(name, values)
+    if array.values.ndim > MAX_AXES:
+        raise Error(f"the values for `{name}` have {array.values.ndim} axes, more than any field")
     return array
 
 
-def loadable(name: str, values: ArrayLike, stored_as: DTypeLike) -> NDArray[Any]:
-    """The array itself if the library can read it in place, and else a converted copy."""
+def loadable(name: str, values: ArrayLike, stored_as: DTypeLike) -> Labelled:
+    """With the array itself if the library can read it in place, and else with a converted copy."""
     array = real_array(name, values)
-    if array.dtype in (np.float32, np.float64) and array.flags.aligned:
+    if array.values.dtype in (np.float32, np.float64) and array.values.flags.aligned:
         return array
-    return array.astype(stored_as)
+    return replace(array, values=array.values.astype(stored_as))

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
 from ._arguments import FilePath, loadable, whole_number
+from ._labels import Labelled
 
 Loads = Mapping[str, ArrayLike | FilePath]
 Names = str | Iterable[str]
-Loaded = list[tuple[str, NDArray[Any] | FilePath]]
+Loaded = list[tuple[str, Labelled | FilePath]]
 Start = tuple[Loaded, list[str], int]
 
 
@@ -24,7 +25,7 @@ def listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def array_or_file(name: str, values: ArrayLike | FilePath, stored_as: DTypeLike) -> NDArray[Any] | FilePath:
+def array_or_file(name: str, values: ArrayLike | FilePath, stored_as: DTypeLike) -> Labelled | FilePath:
     return values if isinstance(values, str | os.PathLike) else loadable(name, values, stored_as)
 
 

@@ -13,6 +13,7 @@ from ._arguments import FilePath, PictureRange, range_text, real_array, whole_nu
 from ._errors import Error
 from ._gradient import GradientOptions, gradient
 from ._history import History
+from ._labels import aligned
 from ._loading import Names, dtype_of
 from ._notebook import Explanation, progress_bar
 from ._report import Plan, Report, lazy_report, part_from, warn_of_nan
@@ -54,9 +55,10 @@ class Simulation:
     def __setitem__(self, name: str, values: ArrayLike) -> None:
         """Sets a scalar, or broadcasts to a field, or to a list as to an array with one more axis first.
 
-        What started from it is not computed again.
+        Axes that are named after the field's go there. What started from it is not computed again.
         """
-        target, array = self[name], real_array(name, values)
+        target, given = self[name], real_array(name, values)
+        array = given.values
         self._history.written.add(name)
         if name in self._scalars:
             if array.ndim > 0:
@@ -72,6 +74,8 @@ class Simulation:
         first = target[0] if is_list else target
         if not first.flags.writeable:
             raise Error(f"`{name}` can be given only at the start, with `load={{{name!r}: values}}`")
+        if given.axes:
+            array = aligned(given, self._program.axis_names(name))
         shape = (len(target), *first.shape) if is_list else first.shape
         try:
             if is_list:
