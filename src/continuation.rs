@@ -5,7 +5,8 @@
 
 use std::collections::HashMap;
 
-use stencilc_compiler::program::{Declared, Formula, Program, Statement};
+use stencilc_compiler::adjoint::is_assigned;
+use stencilc_compiler::program::{Declared, Formula, Program};
 
 use crate::names::is_hidden;
 use crate::{Error, Result};
@@ -21,16 +22,6 @@ fn start(program: &Program, declared: Declared) -> &Formula {
     match declared {
         Declared::Field(field) => &program.fields[field].start,
         Declared::Scalar(scalar) => &program.scalars[scalar].start,
-    }
-}
-
-fn is_assigned(program: &Program, declared: Declared) -> bool {
-    match declared {
-        Declared::Field(field) => program.is_assigned(field),
-        Declared::Scalar(id) => program
-            .statements
-            .iter()
-            .any(|statement| matches!(*statement, Statement::Set { scalar, .. } if scalar == id)),
     }
 }
 

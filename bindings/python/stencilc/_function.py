@@ -1,9 +1,9 @@
 """A whole run as a function from arrays to arrays, with its vector-Jacobian product."""
 
-import copy
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._arguments import FilePath
 from ._errors import Error
+from ._labels import labelled
 from ._loading import Loads, Names, dtype_of, listed, start_of
 from ._program import Options, Program
 from ._simulation import Simulation
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def _copy_of(values: Any) -> Any:
-    """It keeps the type of what has a mask or the names of axes."""
-    if isinstance(values, str | os.PathLike | list | tuple):
-        return copy.deepcopy(values)
-    return values.copy() if hasattr(values, "copy") else np.asarray(values).copy()
+def _copy_of(name: str, values: Any) -> Any:
+    if isinstance(values, str | os.PathLike):
+        return values
+    array = labelled(name, values)
+    return replace(array, values=array.values.copy())
 
 
 class Function:
@@ -45,7 +46,7 @@ class Function:
             raise TypeError(f"a Program is compiled already, so it takes no {next(iter(options))!r}")
         self._program = source if isinstance(source, Program) else Program(source, **options)
         self.inputs, self.outputs, self._memory = listed(inputs), listed(outputs), memory
-        self._load = {name: _copy_of(values) for name, values in (load or {}).items()}
+        self._load = {name: _copy_of(name, values) for name, values in (load or {}).items()}
         for names in (self.inputs + list(self._load), self.outputs):
             if twice := [name for name in names if names.count(name) > 1]:
                 raise Error(f"`{twice[0]}` is named twice")

@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 import stencilc
+from stencilc._function import Function
 
 pytestmark = [pytest.mark.usefixtures("scratch"), pytest.mark.filterwarnings("ignore:.*is never used")]
 
@@ -106,6 +107,13 @@ def test_a_missing_cell_is_nan(program: stencilc.Program) -> None:
 def test_the_arrays_of_an_objective_keep_their_names(program: stencilc.Program) -> None:
     assert np.array_equal(program.gradient(dot={"u": TURNED}, wrt="u")[1]["u"], 2 * SQUARE)
     assert np.array_equal(program.gradient(fit={"u": TURNED}, wrt="u")[1]["u"], -2 * SQUARE)
+
+
+def test_the_fixed_inputs_of_a_function_keep_their_mask_and_names(program: stencilc.Program) -> None:
+    xr.Dataset({"u": (("x", "y"), HOLED.T)}).to_netcdf("m.nc", encoding={"u": {"_FillValue": -99}})
+    with netCDF4.Dataset("m.nc") as file:
+        function = Function(program, "s", "u", {"u": file["u"]}, None)
+    np.testing.assert_array_equal(function.run([0.0])[0], 2 * HOLED)
 
 
 @pytest.mark.parametrize(
