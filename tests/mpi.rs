@@ -351,3 +351,35 @@ fn a_write_that_fails_on_one_rank_keeps_the_old_file() {
     let run = "run p.stencil --save u=u.npy";
     folder.refuses(&format!("-n 1 stencilc {run} : -n 1 bash limited {run}"), 1, &["cannot write u.npy", "on rank 1"]);
 }
+
+/// Conjugate gradients, whose loop is on line 4.
+const SOLVE: &str = "grid y = 13, x = 11  steps 2  field f = random(1)  field u  field k[y] = 1 + y / 9
+    step {
+        field r = u + f - (k * u - laplace(u, 1))  field p = r  scalar rr = sum(r^2)
+        for _ in 0..200 {
+            until rr < 1e-20
+            let q = k * p - laplace(p, 1)  let alpha = rr / sum(p * q)  u += alpha * p  r -= alpha * q
+            let next = sum(r^2)  p = r + next / rr * p  rr = next
+        }
+    }";
+
+#[test]
+fn a_gradient_through_a_solve_is_checked_alike_on_all_ranks() {
+    let words = "gradient p.stencil --sum u --wrt f=f.npy --wrt k=k.npy";
+    let alone = Folder::with(SOLVE);
+    assert!(alone.launch(BINARY).args(words.split(' ')).output().unwrap().status.success());
+    for (ranks, flags) in [(2, ""), (3, "--memory 12K")] {
+        let folder = Folder::with(SOLVE);
+        let output = folder.mpirun(&format!("-n {ranks} stencilc {words} {flags}"));
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert_same_files(&folder, &alone, flags);
+    }
+    let loose = Folder::with(&SOLVE.replace("1e-20", "1"));
+    loose.refuses("-n 2 stencilc gradient p.stencil --sum u --wrt f=f.npy", 1, &["p.stencil:4", "`solver`"]);
+}
+
+#[test]
+fn an_infinite_derivative_on_one_rank_ends_them_all() {
+    let folder = Folder::with("grid y = 12, x = 8  field u = 11 - y\nstep { u = sqrt(u) }");
+    folder.refuses("-n 3 stencilc gradient p.stencil --sum u --wrt u=g.npy", 1, &["p.stencil:2", "t = 0"]);
+}
