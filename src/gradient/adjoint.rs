@@ -43,6 +43,7 @@ impl Checked {
             of: distinct(of.concat()),
             by: starts(&mut by.iter())?,
             given: starts(loaded)?,
+            locates_faults: false,
         })
     }
 

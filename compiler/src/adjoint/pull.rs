@@ -73,9 +73,18 @@ impl Reverser<'_> {
             self.frame(&active, &seed.hull()),
             self.graph.reaching(root, |leaf| !is_uniform(leaf)),
         );
+        let hazards = self.hazards(root);
         let outer = std::mem::take(&mut self.stored);
         let mut pending = BTreeMap::from_iter(active.last().map(|&root| (root, vec![seed])));
-        while let Some((id, terms)) = pending.pop_last() {
+        while let Some((id, mut terms)) = pending.pop_last() {
+            if terms.len() > 1
+                || !varying.contains(&id)
+                || matches!(self.graph[id], Node::Leaf(_) | Node::Shift(..))
+            {
+                terms
+                    .iter_mut()
+                    .for_each(|term| term.apply_divisor(self.out.graph()));
+            }
             let (node, mut terms) = (self.graph[id], by_mask(self.out.graph(), terms));
             if let Node::Leaf(Leaf::Read(version)) = node {
                 terms
@@ -108,7 +117,7 @@ impl Reverser<'_> {
             }
             for (place, &operand) in node.operands().iter().enumerate() {
                 if passes(node, place) && active.binary_search(&operand).is_ok() {
-                    let partial = partial(&mut self.graph, id, place);
+                    let partial = partial(&mut self.graph, id, place, &hazards);
                     pending
                         .entry(operand)
                         .or_default()
@@ -119,13 +128,21 @@ impl Reverser<'_> {
         self.stored = outer;
     }
 
-    fn through(&mut self, mut term: Term, Partial { factor, by, gate }: Partial) -> Term {
-        let gate = gate.map(|gate| self.primal(gate));
-        (term.factor, term.gate) = (term.factor * factor, self.out.graph().both(term.gate, gate));
-        match by.map(|(op, slope)| (op, self.primal(slope))) {
-            Some((op, slope)) => term.by(self.out.graph(), op, slope),
-            None => term,
-        }
+    fn through(&mut self, mut term: Term, partial: Partial) -> Term {
+        let [gate, times, over] =
+            [partial.gate, partial.times, partial.over].map(|part| Some(self.primal(part?)));
+        let precision = self.from.forward.precision;
+        term.chain(
+            self.out.graph(),
+            Partial {
+                gate,
+                times,
+                over,
+                ..partial
+            },
+            precision,
+        );
+        term
     }
 
     /// Takes the adjoint of a uniform expression to the results in it.
@@ -143,7 +160,13 @@ impl Reverser<'_> {
             .leaves(root)
             .filter(|&leaf| self.wants(leaf))
             .collect();
-        derivatives(&mut self.graph, root, |leaf| wanted.contains(&leaf))
+        let hazards = self.hazards(root);
+        derivatives(
+            &mut self.graph,
+            root,
+            |leaf| wanted.contains(&leaf),
+            &hazards,
+        )
     }
 
     pub fn reach_number(&mut self, leaf: NodeId, owed: NodeId) {
@@ -198,6 +221,7 @@ impl Reverser<'_> {
                 scalar,
                 value: self.out.formula(total),
             });
+            self.yielded.push(total);
             let reel = self.reel(Reel::Yield(Yield {
                 table,
                 set: None,
@@ -268,7 +292,7 @@ impl Reverser<'_> {
             gate: None,
             is_guarded: false,
             is_bare: false,
-            factor: term.factor,
+            ..term
         }
     }
 

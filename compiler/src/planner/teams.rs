@@ -17,7 +17,6 @@ const LEAST_SPLIT_LINES: i64 = 128;
 pub fn rank_grid(
     asked: &Asked,
     models: &[Model],
-    most: Point,
     backend: Backend,
     notes: &mut Vec<String>,
 ) -> Result<Point, String> {
@@ -33,6 +32,10 @@ pub fn rank_grid(
     if ranks == 1 {
         return Ok([1; AXES]);
     }
+    let most = ranks::most_parts(
+        models[0].program.grid.size,
+        models.iter().map(|model| model.schedule),
+    );
     let parts = match asked.rank_grid {
         _ if backend == Backend::Reference => [1; AXES],
         Some(asked) => by_axis(|axis| asked[axis].min(most[axis])),

@@ -181,7 +181,8 @@ impl State {
 
 /// Where the derivatives of an objective go.
 pub struct Adjoints<'a> {
-    pub state: &'a mut State,
+    /// It may be missing if the mirror is empty.
+    pub state: Option<&'a mut State>,
     pub mirror: &'a Mirror,
     /// The whole gradient of each table over `t` or points that is asked for.
     pub tables: &'a mut HashMap<FieldId, ArrayD<f64>>,
@@ -192,7 +193,7 @@ pub fn evaluate<T: Real>(
     forward: &mut State,
     first_step: u64,
     terms: &Terms,
-    adjoints: Adjoints,
+    mut adjoints: Adjoints,
 ) -> Result<(f64, Seeds), Error> {
     let (executable, mut records) = (forward.site.executable.clone(), Vec::new());
     let program = &executable.compiled().program;
@@ -232,8 +233,9 @@ pub fn evaluate<T: Real>(
                 );
                 if let Some(Declared::Scalar(own)) =
                     adjoints.mirror.adjoint_of(Declared::Scalar(scalar))
+                    && let Some(state) = &mut adjoints.state
                 {
-                    adjoints.state.scalars_mut()[own] += adjoint[[]];
+                    state.scalars_mut()[own] += adjoint[[]];
                 }
             }
             Output::State(Declared::Field(id)) => {
@@ -274,9 +276,10 @@ pub fn evaluate<T: Real>(
                             .for_each(|(sum, word)| *sum += f64::from_bits(word));
                     }
                     _ if !speaks => {}
-                    (None, Some(Declared::Field(adjoint))) => {
-                        let mut adjoint =
-                            forward.turned_like(field, adjoints.state.peek_mut::<T>(adjoint));
+                    (None, Some(Declared::Field(adjoint)))
+                        if let Some(state) = &mut adjoints.state =>
+                    {
+                        let mut adjoint = forward.turned_like(field, state.peek_mut::<T>(adjoint));
                         (values.ndim()..adjoint.ndim())
                             .rev()
                             .for_each(|axis| adjoint.index_axis_inplace(Axis(axis), 0));

@@ -56,7 +56,12 @@ unsafe impl Keeper for Player<'_, '_, '_> {
             .and_then(Vec::pop)
             .expect("both directions take the same way");
         if self.forward.history.recorder.layers[at].place.is_none() {
-            self.forward.write_again(at)?;
+            let last_unread = self
+                .left
+                .values()
+                .filter_map(|places| places.last().copied())
+                .fold(at, usize::max);
+            self.forward.write_again(at, last_unread)?;
         }
         let layer = self.forward.history.recorder.layers[at]
             .place

@@ -23,6 +23,11 @@ impl Size {
         }
     }
 
+    /// The least that a copy of so many bytes must count for, on a stack with this overhead.
+    pub fn least_counted(padded: usize, overhead: f64) -> u64 {
+        (Size::new(0.0, padded).bytes as f64 / overhead) as u64 + 1
+    }
+
     /// The memory that it takes for each byte that is counted.
     pub fn overhead(self) -> f64 {
         self.bytes as f64 / self.counted
@@ -50,6 +55,11 @@ impl Stack {
             room,
             top: Size::default(),
         })
+    }
+
+    /// As the budget counts.
+    pub fn free(&self) -> f64 {
+        self.room.counted - self.top.counted
     }
 
     pub fn push(&mut self, size: Size) -> Option<*mut u8> {

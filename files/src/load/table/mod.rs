@@ -3,6 +3,7 @@
 mod columns;
 mod lines;
 mod number;
+mod rows;
 mod scan;
 
 use std::fs::File;
@@ -11,6 +12,7 @@ use std::io;
 use stencilc_compiler::program::Real;
 
 use self::lines::{Splitter, comment, for_each_line, without_comment};
+use self::rows::Rows;
 use self::scan::{Sample, Scan};
 use crate::fit::Wanted;
 use crate::refusal::invalid;
@@ -28,8 +30,7 @@ pub struct Table {
 /// The cells that are meant.
 struct Cells<'a> {
     scan: &'a Scan,
-    /// The rows to leave out at the top.
-    skipped: usize,
+    rows: Rows,
     columns: Vec<usize>,
 }
 
@@ -67,6 +68,13 @@ impl Table {
         })
     }
 
+    pub fn has_column(&self, name: &str) -> bool {
+        !matches!(
+            self.scan.headed(&self.scan.named_columns()).called(name),
+            Ok(None)
+        )
+    }
+
     /// Two columns cannot be a line of values, so there the commas are decimal, unless the first looks like an index.
     fn reading(&self, wanted: &Wanted) -> io::Result<&Scan> {
         let two = &self.scan;
@@ -90,30 +98,23 @@ impl Table {
     fn cells(&self, wanted: &Wanted) -> io::Result<Cells<'_>> {
         let scan = self.reading(wanted)?;
         let columns = scan.choose(self.key.as_deref(), wanted)?;
-        let rows = wanted
-            .sizes()
-            .into_iter()
-            .find(|size| *size != Some(1))
-            .flatten();
-        let has_numbered_header =
-            scan.first_row_counts && scan.headers.is_empty() && columns.len() > 1;
-        let is_one_too_many = rows == Some(scan.rows - 1) && !wanted.is_a_line();
+        let rows = Rows::choose(scan, &columns, wanted)?;
         Ok(Cells {
             scan,
-            skipped: usize::from(has_numbered_header && is_one_too_many),
+            rows,
             columns,
         })
     }
 
     pub fn shape(&self, wanted: &Wanted) -> io::Result<Vec<usize>> {
         self.cells(wanted)
-            .map(|cells| vec![cells.scan.rows - cells.skipped, cells.columns.len()])
+            .map(|cells| vec![cells.rows.count(cells.scan), cells.columns.len()])
     }
 
     pub fn read<T: Real>(&self, wanted: &Wanted, target: &mut dyn Target<T>) -> io::Result<()> {
         let Cells {
             scan,
-            skipped,
+            rows: meant,
             columns,
         } = self.cells(wanted)?;
         let changed = || invalid("it changed while it was being read");
@@ -131,8 +132,8 @@ impl Table {
                     .map(|&at| number::parse(cells.get(at)?, scan.mark))
                     .collect();
                 let values = values.ok_or_else(changed)?;
-                if rows >= skipped {
-                    put_row(target, rows - skipped, &values);
+                if let Some(place) = meant.place(rows) {
+                    put_row(target, place, &values);
                 }
                 rows += 1;
             }
