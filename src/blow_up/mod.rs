@@ -56,6 +56,8 @@ pub(crate) struct Sentinel {
     /// Whether the caller may have written to it since the last look, between two calls.
     has_unseen_writes: bool,
     origin: Origin,
+    /// Whether a copy of the state may become the origin. A rank has only a part of it.
+    keeps_copies: bool,
     /// The `t` of the origin, and whether the caller may have written to the state since.
     origin_step: u64,
     is_origin_stale: bool,
@@ -84,6 +86,7 @@ impl Sentinel {
             is_written: false,
             has_unseen_writes: false,
             origin: Origin::Nowhere,
+            keeps_copies: checked.ranks().is_none(),
             origin_step: first_step,
             is_origin_stale: false,
             tracing_allowance: TRACING_ALLOWANCE,
@@ -140,7 +143,7 @@ impl Sentinel {
         let assigned = sim.assigned_fields();
         let bytes = sim.state.bytes_of(&assigned);
         let is_too_large = bytes > most_bytes && !sim.checked().options.locate_nan;
-        if is_too_large || sim.checked().ranks().is_some() {
+        if is_too_large || !self.keeps_copies {
             return;
         }
         let mut saved = match &mut self.origin {
@@ -352,6 +355,14 @@ impl Simulation {
         let sentinel = self.sentinel.clone();
         let mut sentinel = sentinel.lock().unwrap_or_else(PoisonError::into_inner);
         if sentinel.allows_nan { Ok(()) } else { sentinel.before_steps(self) }
+    }
+
+    /// For a run that is looked at only at its end, and replayed from its inputs.
+    pub(crate) fn watch_as_a_whole(&mut self) -> Result<()> {
+        let sentinel = self.sentinel.clone();
+        let mut sentinel = sentinel.lock().unwrap_or_else(PoisonError::into_inner);
+        sentinel.keeps_copies = false;
+        if sentinel.allows_nan { Ok(()) } else { sentinel.accept(self) }
     }
 
     /// Adds where the NaN came from to the error of an `until` that met one.

@@ -163,10 +163,16 @@ impl Derived {
             ranks_on_node: checked.sharing.request(&checked.options).ranks_per_node.max(1),
             memory_bytes_a_second: checked.machine().0.memory_bandwidth(compiled.workers()),
         };
+        sim.watch_as_a_whole()?;
         let started = Instant::now();
         let reversal = Reversal::begin(&self.executables, &mut sim.state, steps, &budget, pace);
-        let reversal = reversal.map_err(|cause| checked.run_failure(cause))?;
+        let reversal = reversal.map_err(|cause| {
+            sim.sentinel().note_steps(sim.step() - first_step, started.elapsed().as_secs_f64());
+            sim.explain_failure(checked.run_failure(cause), Some(inputs))
+        })?;
         let (forward, forward_seconds) = (reversal.outcome, started.elapsed().as_secs_f64());
+        sim.sentinel().note_steps(forward.steps, forward_seconds);
+        sim.check_finite_with(Some(inputs))?;
         sim.converged = forward.converged;
         if let Some(idle) = reversal.idle_loop() {
             let iteration = &self.executables.links.iterations[idle.iteration];
