@@ -2,16 +2,20 @@
 
 mod checkpoints;
 mod commands;
+mod continuation;
+mod derivatives;
 mod examples;
 mod explain;
 mod files;
 mod gradients;
 mod host;
 mod instability;
+mod iterations;
 mod launchers;
 mod loading;
 mod paper;
 mod refusals;
+mod segy;
 mod sweep;
 mod systems;
 

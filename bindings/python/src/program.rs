@@ -58,6 +58,10 @@ impl Program {
         self.0.checked().warnings(false)
     }
 
+    fn axis_names(&self, name: &str) -> PyResult<Vec<&str>> {
+        self.0.checked().axis_names(name).map_err(raised)
+    }
+
     fn precision(&self) -> String {
         self.0.checked().precision().to_string()
     }
@@ -80,6 +84,10 @@ impl Program {
 
     fn items(&self, list: &str) -> PyResult<Vec<&str>> {
         self.0.checked().items(list).map_err(raised)
+    }
+
+    fn is_assigned(&self, name: &str) -> PyResult<bool> {
+        self.0.checked().is_assigned(name).map_err(raised)
     }
 
     fn plan<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

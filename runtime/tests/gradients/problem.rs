@@ -151,6 +151,7 @@ impl Problem {
                 of,
                 given: by.clone(),
                 by,
+                locates_faults: false,
             },
         );
         Problem {
