@@ -51,68 +51,43 @@ macro_rules! with_element {
 }
 
 mod blow_up;
-mod checked;
-mod checkpoint;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod continuation;
-mod derived;
-mod element;
 mod error;
 mod explain;
-mod extract;
 mod gradient;
-mod identity;
-mod inputs;
-mod knobs;
-mod labelled;
-mod machine;
-mod names;
 mod options;
-mod output;
-mod plan;
 mod program;
-mod ranks;
 mod report;
-mod save;
-mod selection;
-mod settings;
-mod shapes;
-mod shortfall;
+mod saving;
 mod simulation;
-mod snapshots;
-mod source;
-mod spelling;
-mod sweep;
-mod timing;
-mod tune;
-mod values;
-mod verify;
+mod starting;
+mod tuning;
 
-pub use checked::Checked;
-pub use element::{Element, Precision};
 pub use error::{Error, ErrorKind, Result};
 pub use explain::{ExplainOptions, Explanation};
 pub use gradient::{Gradient, GradientOptions, Objective};
-pub use inputs::Inputs;
-pub use knobs::{Backend, Simd, Stores};
-pub use labelled::Labelled;
-pub use machine::{Machine, TwoLevel};
-pub use names::Kind;
 /// The version of `ndarray` whose views this crate takes and gives.
 pub use ndarray;
-pub use options::Options;
-pub use plan::Plan;
-pub use program::{Program, Stage};
+pub use options::choices::Options;
+pub use options::element::{Element, Precision};
+pub use options::knobs::{Backend, Simd, Stores};
+pub use options::machine::{Machine, TwoLevel};
+pub use options::source::Source;
+pub use program::checked::Checked;
+pub use program::compiled::{Program, Stage};
+pub use program::names::Kind;
+pub use program::plan::Plan;
 pub use report::{ExhaustedLoop, Measured, Predicted, Report, Summary};
-pub use save::{PictureRange, SaveOptions};
+pub use saving::save::{PictureRange, SaveOptions};
+pub use saving::snapshots::Snapshots;
+pub use simulation::verify::Verifier;
 pub use simulation::{Outcome, Simulation};
-pub use snapshots::Snapshots;
-pub use source::Source;
-pub use sweep::{Over, Sweep};
-pub use tune::{Trial, Tuning};
-pub use verify::Verifier;
+pub use starting::inputs::Inputs;
+pub use starting::labelled::Labelled;
+pub use tuning::sweep::{Over, Sweep};
+pub use tuning::tune::{Trial, Tuning};
 
 /// Finds the errors and warnings of a program. It plans nothing, and needs no description of the machine.
 ///

@@ -4,10 +4,11 @@
 
 use std::ops::{ControlFlow, Range};
 
-use stencilc_runtime::{SavedState, check_available};
+use stencilc_runtime::{SavedState, State, check_available};
 
 use super::tally::{Finding, Tally};
-use crate::{Error, Result, Simulation};
+use crate::program::instance::Instance;
+use crate::{Error, Program, Result};
 
 /// What tracing a step costs however small its grid is, in operations at a point.
 const OPERATIONS_OF_A_TRACE: f64 = 20_000.0;
@@ -23,18 +24,23 @@ pub enum Replayed {
 }
 
 /// The work of tracing one step, in operations at a point.
-pub fn trace_cost(sim: &Simulation) -> f64 {
-    let program = &sim.program().compiled().program;
+pub fn trace_cost(program: &Program) -> f64 {
+    let program = &program.compiled().program;
     program.grid.region().volume() * program.graph.nodes().len() as f64 + OPERATIONS_OF_A_TRACE
 }
 
 /// Searches `steps`, which do not begin before the step of `twin`. It traces no more than `traces` of them, and counts
 /// that down.
-pub fn search(mut twin: Simulation, steps: Range<u64>, traces: &mut u64) -> Result<Replayed> {
+pub fn search(
+    instance: &Instance,
+    mut twin: State,
+    steps: Range<u64>,
+    traces: &mut u64,
+) -> Result<Replayed> {
     advance_to(&mut twin, steps.start)?;
-    let assigned = twin.assigned_fields();
-    check_available(twin.state.bytes_of(&assigned) as f64).map_err(Error::run)?;
-    let mut tally = Tally::accept(&mut twin);
+    let assigned = instance.checked().assigned_fields();
+    check_available(twin.bytes_of(&assigned) as f64).map_err(Error::run)?;
+    let mut tally = Tally::accept(instance, &mut twin);
     let mut saved = SavedState::default();
     let mut interpreter = None;
 
@@ -44,9 +50,9 @@ pub fn search(mut twin: Simulation, steps: Range<u64>, traces: &mut u64) -> Resu
     while twin.step() < steps.end {
         let step = twin.step();
         stride = stride.min(steps.end - step);
-        twin.state.save_into(&assigned, &mut saved);
+        twin.save_into(&assigned, &mut saved);
         let has_run = advance_to(&mut twin, step + stride).is_ok();
-        let later = tally.recount(&twin);
+        let later = tally.recount(instance, &twin);
         if has_run && tally.compare(&later) == Finding::Nothing {
             tally = later;
             stride = if has_overshot {
@@ -58,7 +64,7 @@ pub fn search(mut twin: Simulation, steps: Range<u64>, traces: &mut u64) -> Resu
             has_overshot &= stride > 1;
             continue;
         }
-        twin.state.go_back_to(&saved);
+        twin.go_back_to(&saved);
         if stride > 1 {
             stride /= 2;
             has_overshot = true;
@@ -71,12 +77,12 @@ pub fn search(mut twin: Simulation, steps: Range<u64>, traces: &mut u64) -> Resu
         *traces -= 1;
         let interpreter = match &mut interpreter {
             Some(interpreter) => interpreter,
-            None => interpreter.insert(twin.copy_for_the_interpreter()?),
+            None => interpreter.insert(instance.interpreted()?.copy_of(&twin)?),
         };
-        interpreter.copy_state_of(&twin);
-        if let Some(culprit) = interpreter.state.trace_step() {
-            return Ok(Replayed::Found(twin.checked().blow_up_at(
-                &twin.program().compiled().program,
+        instance.copy_values(&twin, interpreter);
+        if let Some(culprit) = interpreter.trace_step() {
+            return Ok(Replayed::Found(instance.checked().blow_up_at(
+                &instance.program.compiled().program,
                 step,
                 culprit,
             )));
@@ -84,20 +90,17 @@ pub fn search(mut twin: Simulation, steps: Range<u64>, traces: &mut u64) -> Resu
         if advance_to(&mut twin, step + 1).is_err() {
             break;
         }
-        tally = Tally::accept(&mut twin);
+        tally = Tally::accept(instance, &mut twin);
         has_overshot = false;
     }
     Ok(Replayed::Innocent)
 }
 
 /// It goes on past a step in which the program's `until` holds, as the caller may have done.
-fn advance_to(twin: &mut Simulation, step: u64) -> Result<()> {
+fn advance_to(twin: &mut State, step: u64) -> Result<()> {
     while twin.step() < step {
-        twin.advance_unwatched(
-            step - twin.step(),
-            &mut |_| ControlFlow::Continue(()),
-            &mut || false,
-        )?;
+        twin.run(step - twin.step(), &mut |_| ControlFlow::Continue(()))
+            .map_err(Error::run)?;
     }
     Ok(())
 }

@@ -1,9 +1,10 @@
 //! Tells from two counts of NaN and infinity whether the steps between them have made any.
 
 use stencilc_compiler::program::{Declared, FieldId};
+use stencilc_runtime::State;
 use stencilc_runtime::census::{Census, keeps_marks};
 
-use crate::Simulation;
+use crate::program::instance::Instance;
 
 /// What has come into a state since an earlier count.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,19 +33,19 @@ pub struct Tally {
 
 impl Tally {
     /// Takes a state as the caller gives it: its NaNs and infinities are a mask, and no fault. Marks the NaNs.
-    pub fn accept(sim: &mut Simulation) -> Tally {
-        let mut stored = sim.stored_fields();
-        if sim.checked().options.stop_on_nan {
+    pub fn accept(instance: &Instance, state: &mut State) -> Tally {
+        let mut stored = instance.stored_fields();
+        if instance.checked().options.stop_on_nan {
             // The run may never read the rows of a table that hold NaN. If it does, the NaN counts as made.
-            stored.retain(|&field| sim.checked().time_axis(field).is_none());
+            stored.retain(|&field| instance.checked().time_axis(field).is_none());
         }
-        let assigned = sim.assigned_fields();
+        let assigned = instance.checked().assigned_fields();
         let mut counts: Vec<_> = stored
             .iter()
             .map(|&field| Declared::Field(field))
-            .zip(sim.state.census(&stored))
+            .zip(state.census(&stored))
             .collect();
-        counts.extend(scalar_counts(sim));
+        counts.extend(scalar_counts(instance, state));
 
         let mut inherited = Census::default();
         let mut first_inherited = None;
@@ -52,7 +53,7 @@ impl Tally {
             if let Declared::Field(field) = *declared
                 && census.unmarked_nans > 0
             {
-                sim.state.mark_nans(field);
+                state.mark_nans(field);
             }
             census.unmarked_nans = 0;
             inherited += *census;
@@ -60,13 +61,13 @@ impl Tally {
                 first_inherited = Some(*declared);
             }
         }
-        sim.state.mark_scalars();
+        state.mark_scalars();
 
         counts.retain(|(declared, _)| match declared {
             Declared::Field(field) => assigned.binary_search(field).is_ok(),
             Declared::Scalar(_) => true,
         });
-        let keeps_marks = inherited.nans == 0 || keeps_marks(&sim.program().compiled().program);
+        let keeps_marks = inherited.nans == 0 || keeps_marks(&instance.program.compiled().program);
         Tally {
             assigned,
             counts,
@@ -76,12 +77,12 @@ impl Tally {
         }
     }
 
-    /// The same simulation as it is now. It costs a pass over the fields that steps assign.
-    pub fn recount(&self, sim: &Simulation) -> Tally {
+    /// The same state as it is now. It costs a pass over the fields that steps assign.
+    pub fn recount(&self, instance: &Instance, state: &State) -> Tally {
         let fields = self.assigned.iter().map(|&field| Declared::Field(field));
         let counts = fields
-            .zip(sim.state.census(&self.assigned))
-            .chain(scalar_counts(sim))
+            .zip(state.census(&self.assigned))
+            .chain(scalar_counts(instance, state))
             .collect();
         Tally {
             counts,
@@ -111,10 +112,11 @@ impl Tally {
     }
 }
 
-fn scalar_counts(sim: &Simulation) -> impl Iterator<Item = (Declared, Census)> {
-    let values = &sim.state.scalars()[..sim.checked().program().scalars.len()];
+fn scalar_counts(instance: &Instance, state: &State) -> Vec<(Declared, Census)> {
+    let values = &state.scalars()[..instance.checked().program().scalars.len()];
     values
         .iter()
         .enumerate()
         .map(|(scalar, &value)| (Declared::Scalar(scalar), Census::of(value)))
+        .collect()
 }

@@ -12,11 +12,11 @@ use stencilc_runtime::description;
 
 use super::console::{self, Failure, Result};
 use super::values::{self, Auto, Extents};
-use crate::knobs::{self, Knob};
-use crate::ranks::Sharing;
-use crate::selection::{split_cuts, split_names};
-use crate::settings::PRECISIONS;
-use crate::spelling::auto;
+use crate::options::knobs::{self, Knob};
+use crate::options::ranks::Sharing;
+use crate::options::settings::PRECISIONS;
+use crate::options::spelling::auto;
+use crate::saving::selection::{split_cuts, split_names};
 
 /// One of a few words, each with its meaning.
 pub fn choice<T: Clone + Send + Sync>(

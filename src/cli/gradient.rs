@@ -14,8 +14,8 @@ use super::outputs::SaveFlags;
 use super::progress::Progress;
 use super::signals::{self, Hold};
 use super::values::{self, Auto, Extents, NamedFile};
-use crate::ranks::{Ranks, Sharing};
-use crate::selection::split_cuts;
+use crate::options::ranks::{Ranks, Sharing};
+use crate::saving::selection::split_cuts;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::console::{self, Failure, Result};
 use super::launch::Launch;
-use crate::ranks::Ranks;
+use crate::options::ranks::Ranks;
 
 /// Does `work` in this process, and gives the exit status.
 pub fn alone(work: impl FnOnce(Option<Arc<Ranks>>) -> Result) -> u8 {

@@ -23,7 +23,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::console::{Failure, Result};
 use self::launch::Launch;
-use crate::ranks::Ranks;
+use crate::options::ranks::Ranks;
 
 const EXAMPLES: &str = "\
 Examples:

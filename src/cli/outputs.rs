@@ -10,7 +10,7 @@ use super::console::{self, Failure, Result};
 use super::flags::real_path;
 use super::signals::Hold;
 use super::values::{self, NamedFile};
-use crate::selection::split_names;
+use crate::saving::selection::split_names;
 
 #[derive(Args)]
 pub struct SaveFlags {
@@ -140,10 +140,7 @@ impl SaveFlags {
                 if periodic.is_empty() {
                     periodic = std::mem::take(&mut names);
                     waits = sim.is_first_rank() && path.exists();
-                    waits = sim
-                        .checked()
-                        .ranks()
-                        .map_or(waits, |ranks| ranks.any([waits])[0]);
+                    waits = sim.checked().on_any_rank(waits);
                 }
             }
             if !periodic.is_empty() {

@@ -18,8 +18,8 @@ use super::progress::Progress;
 use super::replay;
 use super::signals::{self, Hold};
 use super::values::{self, Auto, Extents};
-use crate::checkpoint::Kept;
-use crate::ranks::{Ranks, Sharing};
+use crate::options::ranks::{Ranks, Sharing};
+use crate::starting::checkpoint::Kept;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -165,7 +165,7 @@ impl Run {
         let mut sim = with_standard_arithmetic(|| {
             inputs.start(tuning.as_ref().map_or(&program, |tuning| &tuning.program))
         })?;
-        sim.sentinel().can_replay_from(inputs, sim.step());
+        sim.replay_from(inputs);
         sim.check_steps(sim.steps_left())?;
         if let Some(path) = &self.files.checkpoint
             && let Some(step) = sim.check_checkpoints_of_the_run(path)?
@@ -358,7 +358,7 @@ impl FileFlags {
             && path.is_file()
             && let Ok(inputs) = Inputs::resume(path)
         {
-            sim.sentinel().can_replay_from(inputs, sim.step());
+            sim.replay_from(inputs);
             replay::note_checkpoint(path.clone());
         }
         Ok(())

@@ -50,7 +50,7 @@ fn value(text: &str) -> std::result::Result<Extents, String> {
     match text.trim() {
         "auto" => Err("each value is a number, or extents as in 64x64x128".to_owned()),
         "none" => Ok(Extents(vec![0])),
-        text => crate::spelling::list(text, 0).map(Extents),
+        text => crate::options::spelling::list(text, 0).map(Extents),
     }
 }
 

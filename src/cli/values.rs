@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-pub(super) use crate::spelling::whole;
-use crate::spelling::{at_least, auto, list};
+pub(super) use crate::options::spelling::whole;
+use crate::options::spelling::{at_least, auto, list};
 
 /// A value, or `auto`. It is a type of its own because clap gives `Option` another meaning.
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ pub fn size(text: &str) -> Result<Extents, String> {
 }
 
 pub fn bytes(text: &str) -> Result<u64, String> {
-    crate::spelling::bytes(text)
+    crate::options::spelling::bytes(text)
 }
 
 /// The name alone of `NAME` or `NAME=FILE`.

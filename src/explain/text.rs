@@ -9,8 +9,8 @@ use super::cluster::{Cluster, Scaled};
 use super::explanation::Explanation;
 use super::nest::{Condition, Nest, Recurrence, Scaling};
 use super::what_if::WhatIf;
+use crate::options::spelling::crossed;
 use crate::report::{counted, duration, rate, significant};
-use crate::spelling::crossed;
 
 /// Only so many loop nests are detailed, and after the heaviest only those with this share of the time.
 const DETAILED: (usize, f64) = (3, 0.1);

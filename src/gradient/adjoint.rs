@@ -8,7 +8,7 @@ use stencilc_compiler::adjoint::{Adjoint, Question};
 use stencilc_compiler::plan::Request;
 use stencilc_runtime::Executable;
 
-use crate::derived::Derived;
+use crate::program::derived::Derived;
 use crate::{Checked, Error, Kind, Result};
 
 fn distinct<T: PartialEq>(items: Vec<T>) -> Vec<T> {

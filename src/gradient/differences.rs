@@ -9,7 +9,7 @@ use stencilc_compiler::program::{Declared, Real};
 use stencilc_runtime::reversal::{Derivative, Direction, Pace, Projection, Terms};
 
 use super::refusals::Unconfirmed;
-use crate::derived::Derived;
+use crate::program::derived::Derived;
 use crate::{Error, Inputs, Precision, Program, Result, Simulation};
 
 /// An error may happen to be orthogonal to one direction, but hardly to three.

@@ -19,7 +19,8 @@ pub use self::objective::Objective;
 use self::objective::{Named, Terms};
 use self::refusals::Unconfirmed;
 pub use self::result::Gradient;
-use crate::derived::Derived;
+use crate::blow_up::Restart;
+use crate::program::derived::Derived;
 use crate::report::{Predicted, mlups};
 use crate::{Error, Inputs, Outcome, Program, Result, Simulation};
 
@@ -38,7 +39,8 @@ impl GradientOptions {
     /// Sets the memory from text as `--memory` takes it, such as `2G`.
     pub fn set_memory(&mut self, text: &str) -> Result<()> {
         self.memory = Some(
-            with_standard_arithmetic(|| crate::spelling::bytes(text)).map_err(Error::argument)?,
+            with_standard_arithmetic(|| crate::options::spelling::bytes(text))
+                .map_err(Error::argument)?,
         );
         Ok(())
     }
@@ -185,17 +187,20 @@ impl Derived {
                 .max(1),
             memory_bytes_a_second: checked.machine().0.memory_bandwidth(compiled.workers()),
         };
-        sim.watch_as_a_whole()?;
+        sim.sentinel().keep_no_copies();
+        sim.watch_from_here()?;
+        let restart: &mut Restart = &mut |program| Ok(inputs.start(program)?.state);
         let started = Instant::now();
         let reversal = Reversal::begin(&self.executables, &mut sim.state, steps, &budget, pace);
         let reversal = reversal.map_err(|cause| {
             sim.sentinel()
                 .note_steps(sim.step() - first_step, started.elapsed().as_secs_f64());
-            sim.explain_failure(checked.run_failure(cause), Some(inputs))
+            sim.sentinel()
+                .explain(&sim.state, checked.run_failure(cause), Some(restart))
         })?;
         let (forward, forward_seconds) = (reversal.outcome, started.elapsed().as_secs_f64());
         sim.sentinel().note_steps(forward.steps, forward_seconds);
-        sim.check_finite_with(Some(inputs))?;
+        sim.sentinel().look(&sim.state, Some(restart))?;
         sim.converged = forward.converged;
         if let Some(idle) = reversal.idle_loop() {
             let iteration = &self.executables.links.iterations[idle.iteration];

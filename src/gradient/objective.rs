@@ -12,8 +12,8 @@ use stencilc_grammar::parse_program;
 use stencilc_runtime::reversal::Term;
 use stencilc_runtime::with_standard_arithmetic;
 
-use crate::inputs::Array;
-use crate::shapes::Extent;
+use crate::program::shapes::Extent;
+use crate::starting::inputs::Array;
 use crate::{Checked, Element, Error, Inputs, Kind, Labelled, Result};
 
 const STARTS: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar];

@@ -7,8 +7,8 @@ use stencilc_grammar::parse_program;
 use stencilc_runtime::reversal::Fault;
 
 use crate::Error;
-use crate::derived::Derived;
-use crate::names::is_hidden;
+use crate::program::derived::Derived;
+use crate::program::names::is_hidden;
 
 /// An error lists no more places than this.
 const MOST_PLACES: usize = 4;

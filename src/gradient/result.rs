@@ -10,7 +10,7 @@ use stencilc_runtime::reversal::Derivative;
 use stencilc_runtime::spread::Part;
 use stencilc_runtime::with_standard_arithmetic;
 
-use crate::output::whole;
+use crate::saving::writing::whole;
 use crate::{Element, Error, Kind, Precision, Report, Result, SaveOptions, Simulation};
 
 /// An objective and its derivatives, from [`Program::gradient`](crate::Program::gradient).

@@ -1,6 +1,5 @@
 """A run replaces only what it was asked to write, and only once the replacement is whole and sound."""
 
-import gc
 import pickle
 import shutil
 import subprocess
@@ -182,11 +181,14 @@ def test_a_pickled_program_of_the_last_release_runs():
 def test_a_block_that_fails_keeps_the_earlier_frames(path):
     run(f"--every 10 --save u={path}")
     sim = stencilc.compile(SOURCE)
-    with pytest.warns(RuntimeWarning, match="earlier run"), pytest.raises(KeyError), sim.snapshots("u", path) as frames:
-        frames.take()
-        with pytest.raises(stencilc.Error, match="being written"):
+
+    def fail_in_the_block():
+        with sim.snapshots("u", path) as frames:
+            frames.take()
             sim.save("v", path)
-        raise KeyError
+
+    with pytest.warns(RuntimeWarning, match="earlier run"), pytest.raises(stencilc.Error, match="being written"):
+        fail_in_the_block()
     assert_frames(path, [10, 20])
 
 
@@ -197,4 +199,3 @@ def test_dropped_snapshots_tell_of_a_failed_write():
     frames.take()
     with pytest.warns(RuntimeWarning, match="cannot write"):
         del frames
-        gc.collect()

@@ -1,19 +1,11 @@
-//! The formats that can be written, and one array as a whole file of each.
+//! The formats that can be written.
 
 use std::io;
 use std::path::Path;
 
-use stencilc_compiler::program::Real;
-
-use super::labels::{Array, Labels};
-use super::output::Output;
 use super::scale::Range;
-use super::{csv, picture, vti};
-use crate::atomic::{self, Survives};
 use crate::ending::ending;
-use crate::npy;
-use crate::segy::{self, Interval};
-use crate::slabs::{Slabs, matrix};
+use crate::segy::Interval;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -71,52 +63,5 @@ impl Format {
     /// Whether one file can hold several arrays.
     pub fn holds_several(self) -> bool {
         matches!(self, Format::NetCdf | Format::Zarr)
-    }
-
-    /// Replaces `path` atomically, or in a format that holds several arrays, the one with this name.
-    pub fn write<T: Real>(
-        self,
-        path: &Path,
-        labels: &Labels,
-        style: Style,
-        values: &dyn Slabs<T>,
-    ) -> io::Result<()> {
-        let replace = |write: &dyn Fn(&mut dyn io::Write) -> io::Result<()>| {
-            atomic::replace(path, Survives::Kill, write)
-        };
-        match self {
-            Format::Npy => replace(&|file| npy::write(file, values)),
-            Format::Png => replace(&|file| picture::write_png(file, values, style.range)),
-            Format::Csv if labels.is_record => {
-                replace(&|file| csv::write_record(file, labels, matrix(values)?.view()))
-            }
-            Format::Csv => replace(&|file| csv::write_matrix(file, values)),
-            Format::Vti => replace(&|file| vti::write(file, labels, values)),
-            Format::Segy => {
-                let delay = labels
-                    .dimensions
-                    .first()
-                    .map_or(0.0, |axis| axis.first as f64 / axis.step as f64);
-                replace(&|file| {
-                    segy::write(
-                        file,
-                        matrix(values)?.view(),
-                        &labels.positions,
-                        delay,
-                        style.interval,
-                    )
-                })
-            }
-            Format::Gif | Format::NetCdf | Format::Zarr => {
-                let array = Array {
-                    labels: labels.clone(),
-                    shape: values.shape().to_vec(),
-                    precision: T::PRECISION,
-                };
-                let mut output = Output::whole(path, &[array], style)?;
-                output.write(0, values)?;
-                output.finish()
-            }
-        }
     }
 }

@@ -12,6 +12,7 @@ mod output;
 mod picture;
 mod scale;
 mod vti;
+mod whole;
 pub mod zarr;
 
 pub use format::{Format, Style};

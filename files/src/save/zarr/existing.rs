@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{ARRAY, ATTRIBUTES, DIMENSIONS, GROUP, INDEX_TYPE, TIMES_IN_A_CHUNK};
+use super::names::{ARRAY, ATTRIBUTES, DIMENSIONS, GROUP, INDEX_TYPE, TIMES_IN_A_CHUNK};
 use crate::refusal::invalid;
 use crate::save::arrangement::{Contents, Coordinates, HeldArray, HeldDimension};
 

@@ -6,6 +6,7 @@
 
 mod chunks;
 mod existing;
+mod names;
 
 use std::fs;
 use std::io;
@@ -17,21 +18,15 @@ pub use self::chunks::Chunks;
 use self::chunks::chunk_shape;
 pub(super) use self::existing::contents;
 use self::existing::{is_a_group, read_json};
+use self::names::{
+    ALL_METADATA, ARRAY, ATTRIBUTES, DIMENSIONS, GROUP, INDEX_TYPE, TIMES_IN_A_CHUNK,
+};
 use super::arrangement::Contents;
 use super::history::History;
 use super::labels::Array;
 use crate::atomic::{self, StagedFolder, Survives};
 use crate::npy;
 use crate::refusal::other_frames;
-
-const GROUP: &str = ".zgroup";
-const ARRAY: &str = ".zarray";
-const ATTRIBUTES: &str = ".zattrs";
-/// A copy of all the other small files, which is what xarray reads.
-const ALL_METADATA: &str = ".zmetadata";
-const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
-const INDEX_TYPE: &str = "<i8";
-const TIMES_IN_A_CHUNK: usize = 1 << 9;
 
 pub(super) struct Writer {
     path: PathBuf,

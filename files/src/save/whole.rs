@@ -1,0 +1,64 @@
+//! Writes one array in any format.
+
+use std::io;
+use std::path::Path;
+
+use stencilc_compiler::program::Real;
+
+use super::format::{Format, Style};
+use super::labels::{Array, Labels};
+use super::output::Output;
+use super::{csv, picture, vti};
+use crate::atomic::{self, Survives};
+use crate::npy;
+use crate::segy;
+use crate::slabs::{Slabs, matrix};
+
+impl Format {
+    /// Replaces `path` atomically, or in a format that holds several arrays, the one with this name.
+    pub fn write<T: Real>(
+        self,
+        path: &Path,
+        labels: &Labels,
+        style: Style,
+        values: &dyn Slabs<T>,
+    ) -> io::Result<()> {
+        let replace = |write: &dyn Fn(&mut dyn io::Write) -> io::Result<()>| {
+            atomic::replace(path, Survives::Kill, write)
+        };
+        match self {
+            Format::Npy => replace(&|file| npy::write(file, values)),
+            Format::Png => replace(&|file| picture::write_png(file, values, style.range)),
+            Format::Csv if labels.is_record => {
+                replace(&|file| csv::write_record(file, labels, matrix(values)?.view()))
+            }
+            Format::Csv => replace(&|file| csv::write_matrix(file, values)),
+            Format::Vti => replace(&|file| vti::write(file, labels, values)),
+            Format::Segy => {
+                let delay = labels
+                    .dimensions
+                    .first()
+                    .map_or(0.0, |axis| axis.first as f64 / axis.step as f64);
+                replace(&|file| {
+                    segy::write(
+                        file,
+                        matrix(values)?.view(),
+                        &labels.positions,
+                        delay,
+                        style.interval,
+                    )
+                })
+            }
+            Format::Gif | Format::NetCdf | Format::Zarr => {
+                let array = Array {
+                    labels: labels.clone(),
+                    shape: values.shape().to_vec(),
+                    precision: T::PRECISION,
+                };
+                let mut output = Output::whole(path, &[array], style)?;
+                output.write(0, values)?;
+                output.finish()
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The plan that a program runs under, as users see it.
+
+use std::fmt;
+
+use serde::Serialize;
+use stencilc_compiler::plan::{self, Request, Setting};
+use stencilc_compiler::program::Program;
+
+use crate::Precision;
+use crate::options::knobs::{self, Backend, Factors, Knob, Stores};
+
+fn flag<K: Knob>(option: &str, value: &K::Reported) -> String {
+    format!("--{} {}", option.replace('_', "-"), K::spell(value))
+}
+
+fn part<K: Knob>(option: &str, value: &K::Reported) -> String {
+    if K::is_off(value) {
+        String::new()
+    } else {
+        K::describe(&option.replace('_', " "), value)
+    }
+}
+
+macro_rules! plan {
+    ($($(#[$doc:meta])* ($knob:ident: $inner:ty) ($option:ident: $set:ty) ($key:ident: $type:ty) $kind:ident;)*) => {
+        /// How a program is run. Each list has one entry for each axis, and scalar code has the width of one element.
+        ///
+        /// Where branches, loops or reductions cut a step into segments, each has a plan of its own. This is then the
+        /// plan of the one that takes the most time.
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[non_exhaustive]
+        pub struct Plan {
+            $($(#[$doc])* pub $key: $type,)*
+            /// The threads that have work, which may be fewer than were offered.
+            pub workers: usize,
+            /// The parts into which the ranks of a cluster cut each axis.
+            pub ranks: Vec<u64>,
+            /// Where the plan differs from what was asked, and why.
+            pub notes: Vec<String>,
+        }
+
+        impl Plan {
+            pub(crate) fn new(plan: &plan::Plan, program: &Program) -> Plan {
+                let (grid, precision) = (&program.grid, Precision::of(program.precision));
+                Plan {
+                    $($key: knobs::$kind::report(plan.$knob.asked(grid), precision),)*
+                    workers: plan.workers,
+                    ranks: plan.rank_grid.asked(grid),
+                    notes: plan.notes.clone(),
+                }
+            }
+
+            fn each_flag(&self) -> Vec<String> {
+                vec![$(flag::<knobs::$kind>(stringify!($option), &self.$key)),*]
+            }
+
+            fn parts(&self) -> Vec<String> {
+                vec![$(part::<knobs::$kind>(stringify!($option), &self.$key)),*]
+            }
+        }
+
+        /// The flags of the knobs that a request fixes.
+        pub(crate) fn flags_of(request: &Request, precision: Precision) -> String {
+            let flags = [$(request.$knob.clone().map(|asked| {
+                flag::<knobs::$kind>(stringify!($option), &knobs::$kind::report(asked, precision))
+            })),*];
+            flags.into_iter().flatten().collect::<Vec<_>>().join(" ")
+        }
+    };
+}
+
+stencilc_compiler::with_knobs!(plan);
+
+impl Plan {
+    /// The command-line flags that select this plan, given the same number of threads.
+    pub fn flags(&self) -> String {
+        self.each_flag().join(" ")
+    }
+
+    /// The flags of `other` that differ from this plan's.
+    pub(crate) fn change_to(&self, other: &Plan) -> String {
+        let differing = self
+            .each_flag()
+            .into_iter()
+            .zip(other.each_flag())
+            .filter(|(before, after)| before != after);
+        differing
+            .map(|(_, after)| after)
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+/// One line, which leaves out what is switched off.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.backend {
+            Backend::Reference => f.write_str("the reference interpreter"),
+            _ => write!(
+                f,
+                "{}{}",
+                self.parts().concat(),
+                part::<Factors>("ranks", &self.ranks)
+            ),
+        }
+    }
+}

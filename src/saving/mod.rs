@@ -1,0 +1,7 @@
+//! Writes parts of a state to files: once, or at many steps.
+
+pub(crate) mod extract;
+pub(crate) mod save;
+pub(crate) mod selection;
+pub(crate) mod snapshots;
+pub(crate) mod writing;

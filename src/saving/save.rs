@@ -1,0 +1,322 @@
+//! Writes a part of the state in the format that a file's name asks for.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use stencilc_compiler::program::Real;
+use stencilc_files::atomic;
+use stencilc_files::save::{Array, Format, History, Interval, Output, Range, Style, variable_name};
+use stencilc_runtime::with_standard_arithmetic;
+
+use crate::saving::extract::Extract;
+use crate::saving::selection::{Selection, split_names};
+use crate::{Checked, Error, Result, Simulation};
+
+/// The values at the ends of a picture's scale. As text it is `-1..1` or `99%`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum PictureRange {
+    /// The lowest and the highest.
+    Between(f64, f64),
+    /// A percentile above 50, and its mirror image, of the finite values other than zero.
+    Percentile(f64),
+}
+
+impl PictureRange {
+    fn checked(self) -> Result<Range> {
+        match self {
+            PictureRange::Between(low, high)
+                if low < high && low.is_finite() && high.is_finite() =>
+            {
+                Ok(Range::Between(low, high))
+            }
+            PictureRange::Percentile(percent) if percent > 50.0 && percent <= 100.0 => {
+                Ok(Range::Percentile(percent))
+            }
+            PictureRange::Between(..) => Err(Error::argument(
+                "a range goes from a finite number to a larger one",
+            )),
+            PictureRange::Percentile(_) => Err(Error::argument(
+                "a range's percentile is above 50, and at most 100",
+            )),
+        }
+    }
+}
+
+impl FromStr for PictureRange {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<PictureRange> {
+        let number = |text: &str| text.trim().replace('_', "").parse().ok();
+        let percentile = text
+            .trim()
+            .strip_suffix('%')
+            .and_then(number)
+            .map(PictureRange::Percentile);
+        let between = text
+            .split_once("..")
+            .and_then(|(low, high)| Some(PictureRange::Between(number(low)?, number(high)?)));
+        let range = percentile.or(between).ok_or_else(|| {
+            Error::argument("write a range as in -0.5..0.5, or as a percentile such as 99%")
+        })?;
+        range.checked().map(|_| range)
+    }
+}
+
+/// What some formats take beside the values.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SaveOptions {
+    /// The scale of a `.png` or a `.gif`. By default it spans the finite values.
+    pub range: Option<PictureRange>,
+    /// The seconds between two samples of a `.sgy`. By default its headers say 0, for unknown.
+    pub sample_interval: Option<f64>,
+}
+
+impl SaveOptions {
+    pub(crate) fn style(&self) -> Result<Style> {
+        let interval = self
+            .sample_interval
+            .map(Interval::from_seconds)
+            .transpose()
+            .map_err(Error::argument)?;
+        Ok(Style {
+            range: self.range.map_or(Ok(Range::Full), PictureRange::checked)?,
+            interval,
+        })
+    }
+}
+
+impl Checked {
+    /// Fails where [`Simulation::save`] would for a reason that is known before the run. Changes no file.
+    pub fn check_save(&self, what: &str, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let (selections, _) = self.outputs(what, path)?;
+        let names: Vec<String> = selections
+            .iter()
+            .map(|selection| variable_name(selection.name))
+            .collect();
+        Output::check(path, &names).map_err(|cause| Error::file("write", path, cause))
+    }
+
+    /// As [`Checked::output`], where `what` may have several names.
+    pub(crate) fn outputs<'a>(
+        &self,
+        what: &'a str,
+        path: &Path,
+    ) -> Result<(Vec<Selection<'a>>, Format)> {
+        let format = Format::of(path).map_err(|cause| Error::file("write", path, cause))?;
+        let mut selections: Vec<Selection> = Vec::new();
+        for part in split_names(what) {
+            let (selection, _) = self.output(part, path)?;
+            if !selections.is_empty() && !format.holds_several() {
+                return Err(Error::file(
+                    "write",
+                    path,
+                    "only a .nc or a .zarr holds several arrays",
+                ));
+            }
+            let name = variable_name(selection.name);
+            if selections
+                .iter()
+                .any(|earlier| variable_name(earlier.name) == name)
+            {
+                return Err(Error::file(
+                    "write",
+                    path,
+                    format!("it would hold two arrays named `{name}`"),
+                ));
+            }
+            selections.push(selection);
+        }
+        Ok((selections, format))
+    }
+
+    pub(crate) fn output<'a>(&self, what: &'a str, path: &Path) -> Result<(Selection<'a>, Format)> {
+        let selection = self.select(what)?;
+        let format = Format::of(path).map_err(|cause| Error::file("write", path, cause))?;
+        self.check_axes(what, &selection, format)
+            .map_err(|cause| Error::file("write", path, cause))?;
+        Ok((selection, format))
+    }
+}
+
+pub(crate) fn check_writable(path: &Path) -> Result<()> {
+    atomic::check_writable(path).map_err(|cause| Error::file("write", path, cause))
+}
+
+impl Simulation {
+    /// Writes a field, a list, a scalar or a record to a file, which is replaced atomically.
+    ///
+    /// `what` is a name, an item such as `f[3]`, a plane or line such as `u[z=10]` or `f[3][z=10]`, or a window such
+    /// as `u[z=0..100, x=20..80 every 2]`. A list has one more axis, the first, and a scalar has none. The ending of
+    /// `path` chooses the format: `.npy` (also with no ending), `.nc`, `.zarr`, `.csv`, `.sgy`, `.vti`, `.png` or
+    /// `.gif`. A picture of three axes shows the middle of the first. A field that is computed over `t` is written for
+    /// `t` from 0 to the last step done.
+    ///
+    /// A `.nc` or a `.zarr` keeps its other arrays, and takes several names at once, as in `u, v`. If it or a `.gif`
+    /// holds frames of `what`, and this simulation goes on from an earlier run, it gets one more frame.
+    ///
+    /// A state that has blown up is not written: see [`Simulation::check_finite`].
+    pub fn save(&self, what: &str, path: impl AsRef<Path>) -> Result<()> {
+        self.save_with(what, path, &SaveOptions::default())
+    }
+
+    /// As [`Simulation::save`], with a picture's range or the sample interval of SEG-Y.
+    pub fn save_with(
+        &self,
+        what: &str,
+        path: impl AsRef<Path>,
+        options: &SaveOptions,
+    ) -> Result<()> {
+        with_standard_arithmetic(|| {
+            let path = path.as_ref();
+            let style = options.style()?;
+            self.checked().outputs(what, path)?;
+            self.state.check_whole().map_err(Error::run)?;
+            self.check_finite()?;
+            let (growing, whole) = self.split_by_series(what, path)?;
+            if !growing.is_empty() {
+                let mut frames =
+                    self.snapshots_after(&growing, path, style, History::Extended(self.step()))?;
+                frames.take(self)?;
+                frames.finish()?;
+            }
+            if whole.is_empty() {
+                Ok(())
+            } else {
+                self.write_whole(&whole, path, style)
+            }
+        })
+    }
+
+    /// Fails if [`Simulation::save`] would refuse to add to the frames in a file once the run has ended.
+    #[cfg(feature = "cli")]
+    pub(crate) fn check_save_at_the_end(&self, what: &str, path: &Path) -> Result<()> {
+        let (growing, _) = self.split_by_series(what, path)?;
+        if growing.is_empty() {
+            return Ok(());
+        }
+        let history = History::Extended(self.step() + self.steps_left());
+        self.snapshots_after(&growing, path, Style::default(), history)?
+            .finish()
+    }
+
+    /// The names in `what` whose frames this simulation is to go on with, and the others.
+    fn split_by_series(&self, what: &str, path: &Path) -> Result<(String, String)> {
+        let mut growing = Vec::new();
+        let mut whole = Vec::new();
+        for part in split_names(what) {
+            let (selection, format) = self.checked().output(part, path)?;
+            let mut grows =
+                format.grows() && !selection.is_over_time() && self.history() != History::None;
+            if grows {
+                grows = self.on_first(path, || {
+                    Output::has_series(path, &variable_name(selection.name))
+                })? == Some(true);
+                grows = self.checked().on_any_rank(grows);
+            }
+            if grows {
+                growing.push(part)
+            } else {
+                whole.push(part)
+            }
+        }
+        Ok((growing.join(", "), whole.join(", ")))
+    }
+
+    /// How this simulation stands to the frames of earlier runs.
+    pub(crate) fn history(&self) -> History {
+        match self.resumed_at {
+            Some(step) => History::Resumed(step),
+            None if self.first_step > 0 => History::Started(self.first_step),
+            None => History::None,
+        }
+    }
+
+    /// Writes the values as they are, in place of whatever the file has under their names.
+    pub(crate) fn write_whole(&self, what: &str, path: &Path, style: Style) -> Result<()> {
+        let (selections, format) = self.checked().outputs(what, path)?;
+        if let [selection] = &selections[..] {
+            return with_element!(self.precision_of(selection), T => {
+                self.extract::<T, _>(selection, format, |extract| self.write(&extract, path, format, style))
+            });
+        }
+        let arrays = self.describe(&selections, format)?;
+        let mut output = self.on_first(path, || Output::whole(path, &arrays, style))?;
+        self.write_all_into(&mut output, &selections, path, format)?;
+        self.on_first(path, || output.map_or(Ok(()), Output::finish))
+            .map(drop)
+    }
+
+    /// The labels and the shape of each selection.
+    pub(crate) fn describe(&self, selections: &[Selection], format: Format) -> Result<Vec<Array>> {
+        let mut arrays = Vec::new();
+        for selection in selections {
+            arrays.push(with_element!(self.precision_of(selection), T => {
+                self.extract::<T, _>(selection, format, |extract| Ok(extract.described()))?
+            }));
+        }
+        Ok(arrays)
+    }
+
+    /// Only rank 0 has the `output`.
+    pub(crate) fn write_all_into(
+        &self,
+        output: &mut Option<Output>,
+        selections: &[Selection],
+        path: &Path,
+        format: Format,
+    ) -> Result<()> {
+        for (index, selection) in selections.iter().enumerate() {
+            with_element!(self.precision_of(selection), T => {
+                self.extract::<T, _>(selection, format, |extract| self.write_into(output, index, &extract, path, format))?
+            });
+        }
+        Ok(())
+    }
+
+    fn write_into<T: Real>(
+        &self,
+        output: &mut Option<Output>,
+        index: usize,
+        Extract { parts, is_list, .. }: &Extract<T>,
+        path: &Path,
+        format: Format,
+    ) -> Result<()> {
+        if format == Format::Zarr {
+            let chunks = output.as_ref().and_then(|output| output.chunks(index));
+            return self.write_chunks(path, parts, *is_list, chunks.as_ref());
+        }
+        self.write_stacked(path, parts, *is_list, |values| {
+            output.as_mut().expect("rank 0 has it").write(index, values)
+        })
+    }
+
+    pub(crate) fn write<T: Real>(
+        &self,
+        extract: &Extract<T>,
+        path: &Path,
+        format: Format,
+        style: Style,
+    ) -> Result<()> {
+        let Extract {
+            labels,
+            parts,
+            is_list,
+        } = extract;
+        match format {
+            Format::Npy => self.write_npy(path, parts, *is_list),
+            Format::Zarr => {
+                let mut output =
+                    self.on_first(path, || Output::whole(path, &[extract.described()], style))?;
+                self.write_into(&mut output, 0, extract, path, format)?;
+                self.on_first(path, || output.map_or(Ok(()), Output::finish))
+                    .map(drop)
+            }
+            _ => self.write_stacked(path, parts, *is_list, |values| {
+                format.write(path, labels, style, values)
+            }),
+        }
+    }
+}

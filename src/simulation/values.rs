@@ -1,0 +1,230 @@
+//! Reads and writes what a simulation holds, by name.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayD, ArrayViewD, ArrayViewMutD};
+use stencilc_compiler::program::{FieldId, Real};
+use stencilc_files::pieces::copy;
+use stencilc_files::target::Target;
+use stencilc_runtime::census::all_finite;
+use stencilc_runtime::{State, with_standard_arithmetic};
+
+use crate::program::names::{Fields, is_hidden};
+use crate::program::shapes::rows_of;
+use crate::{Element, Error, Kind, Precision, Result, Simulation};
+
+const ONE: &[Kind] = &[Kind::Field];
+const ONE_OR_A_LIST: &[Kind] = &[Kind::Field, Kind::List];
+
+impl Simulation {
+    /// A field's values, with its axes in their declared order. An item of a list is named as in `f[3]`.
+    ///
+    /// The view is not contiguous: rows are padded, and a short last axis need not be the innermost.
+    ///
+    /// `T` must be the program's precision. A field over `t` has a view only if it was loaded; for the others there
+    /// is [`Simulation::tabulate`].
+    pub fn field<T: Element>(&self, name: &str) -> Result<ArrayViewD<'_, T>> {
+        Ok(self.state.view(self.stored::<T>(name, ONE)?.start))
+    }
+
+    /// As [`Simulation::field`], for writing. The fields that started from this one are not computed again.
+    pub fn field_mut<T: Element>(&mut self, name: &str) -> Result<ArrayViewMutD<'_, T>> {
+        let field = self.stored::<T>(name, ONE)?.start;
+        self.sentinel().note_write();
+        Ok(self.state.view_mut(field))
+    }
+
+    /// Says that no pointer into the views of a field or a list is in use any more. Runs need not then keep it at its
+    /// address, which may save each of them a copy, until it is next viewed.
+    pub fn release(&mut self, name: &str) -> Result<()> {
+        self.checked()
+            .find_fields(name, ONE_OR_A_LIST)?
+            .ids
+            .for_each(|field| self.state.take_back(field));
+        self.sentinel().note_write();
+        Ok(())
+    }
+
+    /// A copy of a field's values in C order, or of a list's, one item after the other.
+    pub fn to_vec<T: Element>(&self, name: &str) -> Result<Vec<T>> {
+        let mut values = Vec::new();
+        for field in self.stored::<T>(name, ONE_OR_A_LIST)? {
+            let (view, start) = (self.state.peek::<T>(field), values.len());
+            values.resize(start + view.len(), T::default());
+            copy(
+                ArrayViewMutD::from_shape(view.raw_dim(), &mut values[start..])
+                    .expect("the lengths agree"),
+                view,
+            );
+        }
+        Ok(values)
+    }
+
+    /// Sets all values of a field or a list from a slice, in the order of [`Simulation::to_vec`].
+    pub fn copy_from<T: Element>(&mut self, name: &str, values: &[T]) -> Result<()> {
+        let fields = self.stored::<T>(name, ONE_OR_A_LIST)?;
+        let shape = [vec![fields.len()], self.state.shape(fields.start)].concat();
+        let count: usize = shape.iter().product();
+        if values.len() != count {
+            return Err(Error::argument(format!(
+                "`{name}` has {count} values, not {}",
+                values.len()
+            )));
+        }
+        self.before_writing(all_finite(values));
+        let items = ArrayViewD::from_shape(shape, values).expect("the lengths agree");
+        fields
+            .zip(items.outer_iter())
+            .for_each(|(field, item)| copy(self.state.peek_mut::<T>(field), item));
+        Ok(())
+    }
+
+    /// The values of a field that is computed over `t`, for `t` in `0..rows`.
+    pub fn tabulate<T: Element>(&self, name: &str, rows: u64) -> Result<ArrayD<T>> {
+        with_standard_arithmetic(|| match self.typed::<T>(name, ONE)?.start {
+            field if self.is_stored(field) => Err(Error::argument(format!(
+                "`{name}` is not computed over `t`"
+            ))),
+            field => self.state.tabulate(field, rows).map_err(Error::run),
+        })
+    }
+
+    /// The present value of a scalar.
+    pub fn scalar(&self, name: &str) -> Result<f64> {
+        Ok(self.state.scalars()[self.checked().find(name, &[Kind::Scalar])?.1])
+    }
+
+    /// Gives a scalar another value for the steps to come. What started from it is not computed again.
+    ///
+    /// ```
+    /// let source = "grid x = 8  scalar rate = 1  field u  step { u += rate }";
+    /// let mut sim = stencilc::compile(source, &Default::default())?.start()?;
+    /// sim.run(2)?;
+    /// sim.set_scalar("rate", 0.25)?;
+    /// sim.run(2)?;
+    /// assert_eq!(sim.field::<f64>("u")?[0], 2.5);
+    /// # Ok::<(), stencilc::Error>(())
+    /// ```
+    pub fn set_scalar(&mut self, name: &str, value: f64) -> Result<()> {
+        let scalar = self.checked().find(name, &[Kind::Scalar])?.1;
+        self.before_writing(value.is_finite());
+        self.state.scalars_mut()[scalar] = value;
+        Ok(())
+    }
+
+    fn before_writing(&mut self, is_finite: bool) {
+        if !is_finite {
+            // Or the new NaN would be put down to the steps since the last look. A failure is kept for the next run.
+            let _ = self.check_finite();
+        }
+        self.sentinel().note_write();
+    }
+
+    /// Every row of a record so far, with the shape (rows,) or (rows, points). Samples at points are exact in the
+    /// program's precision.
+    pub fn record(&self, name: &str) -> Result<ArrayViewD<'_, f64>> {
+        Ok(self.record_view(self.checked().find(name, &[Kind::Record])?.1))
+    }
+
+    /// The positions of a point set, one row each.
+    pub fn points(&self, name: &str) -> Result<Array2<f64>> {
+        let set = self.checked().find(name, &[Kind::Points])?.1;
+        Ok(rows_of(
+            self.state.points(set),
+            self.checked().program().grid.names.len(),
+        ))
+    }
+
+    /// The fields and scalars that hold NaN or infinity, other than fields over `t`. It costs a pass over them.
+    pub fn not_finite(&self) -> Vec<&str> {
+        with_standard_arithmetic(|| {
+            let declared = &self.checked().program().fields;
+            let is_shown = |&id: &FieldId| {
+                self.checked().time_axis(id).is_none() && !is_hidden(&declared[id].name)
+            };
+            let fields: Vec<FieldId> = (0..declared.len()).filter(is_shown).collect();
+            let mut names = Vec::new();
+            for (&field, census) in fields.iter().zip(self.state.census(&fields)) {
+                if !census.is_finite() {
+                    names.push(declared[field].name.as_str());
+                }
+            }
+            names.extend(
+                self.scalars()
+                    .filter(|(_, value)| !value.is_finite())
+                    .map(|(name, _)| name),
+            );
+            names
+        })
+    }
+
+    /// Those that the program declares.
+    pub(crate) fn scalars(&self) -> impl Iterator<Item = (&str, f64)> {
+        let all = self
+            .checked()
+            .program()
+            .scalars
+            .iter()
+            .zip(self.state.scalars());
+        all.filter(|(scalar, _)| !scalar.is_hidden())
+            .map(|(scalar, &value)| (scalar.name.as_str(), value))
+    }
+
+    pub(crate) fn record_view(&self, index: usize) -> ArrayViewD<'_, f64> {
+        let (record, values) = (
+            &self.program().compiled().program.records[index],
+            &self.state.records()[index],
+        );
+        let shape = match record.set.map(|set| self.state.points(set).len()) {
+            None => vec![values.len()],
+            Some(0) => vec![
+                (self.step() / record.every - self.first_step / record.every) as usize,
+                0,
+            ],
+            Some(width) => vec![values.len() / width, width],
+        };
+        ArrayViewD::from_shape(shape, values).expect("a record has whole rows")
+    }
+
+    /// This process's part of `fields`, to be loaded.
+    pub(crate) fn target<T: Real>(&mut self, fields: &Fields) -> impl Target<T> + use<'_, T> {
+        Items {
+            state: &mut self.state,
+            first: fields.ids.start,
+        }
+    }
+
+    fn typed<T: Element>(&self, name: &str, kinds: &[Kind]) -> Result<Range<FieldId>> {
+        let fields = self.checked().find_fields(name, kinds)?;
+        match (self.checked().precision(), Precision::of(T::PRECISION)) {
+            (held, asked) if held == asked => Ok(fields.ids),
+            (held, asked) => Err(Error::argument(format!(
+                "`{name}` holds {held}, not {asked}"
+            ))),
+        }
+    }
+
+    fn stored<T: Element>(&self, name: &str, kinds: &[Kind]) -> Result<Range<FieldId>> {
+        match self.typed::<T>(name, kinds)? {
+            fields if self.is_stored(fields.start) => Ok(fields),
+            _ => Err(Error::argument(format!(
+                "`{name}` is computed for each `t`, so it has no array unless it is loaded"
+            ))),
+        }
+    }
+}
+
+struct Items<'a> {
+    state: &'a mut State,
+    first: FieldId,
+}
+
+impl<T: Real> Target<T> for Items<'_> {
+    fn origin(&self) -> Vec<usize> {
+        self.state.origin(self.first)
+    }
+
+    fn item(&mut self, at: usize) -> ArrayViewMutD<'_, T> {
+        self.state.peek_mut(self.first + at)
+    }
+}

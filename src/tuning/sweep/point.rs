@@ -1,0 +1,113 @@
+//! Times a program at one value of a sweep.
+
+use stencilc_compiler::model::layers;
+use stencilc_compiler::model::levels::PHI;
+use stencilc_compiler::model::predict::SweepAnalysis;
+
+use super::result::{Over, Point};
+use crate::tuning::timing::Speeds;
+use crate::{Error, Program, Result};
+
+/// About how long one timing takes, unless the options give the steps.
+const SECONDS: f64 = 0.08;
+
+impl Program {
+    fn sizes(&self) -> Vec<u64> {
+        self.checked()
+            .grid()
+            .into_iter()
+            .map(|(_, size)| size)
+            .collect()
+    }
+
+    /// What a value comes to on each axis, or the one number that it is.
+    pub(super) fn extents(&self, over: Over, value: &[u64]) -> Vec<u64> {
+        let within = |(block, size): (u64, u64)| if block == 0 { size } else { block.min(size) };
+        match over {
+            Over::Size => self.sizes(),
+            Over::Block => self
+                .plan()
+                .block
+                .into_iter()
+                .zip(self.sizes())
+                .map(within)
+                .collect(),
+            Over::Threads | Over::TimeBlock => value.to_vec(),
+        }
+    }
+
+    /// Of the main segment.
+    pub(super) fn heaviest_nest(&self) -> Option<&SweepAnalysis> {
+        self.compiled()
+            .main()
+            .prediction
+            .sweeps
+            .iter()
+            .max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step))
+    }
+
+    pub(super) fn point(&self, value: String, x: u64, steps: Option<u64>) -> Result<Point> {
+        let (compiled, steps) = (
+            self.compiled(),
+            steps.map_or_else(|| self.steps_of_a_timing(), Ok)?,
+        );
+        if steps == 0 {
+            return Err(Error::argument("a sweep needs at least 1 step to time"));
+        }
+        let Speeds {
+            predicted,
+            measured,
+        } = self.start()?.time(f64::INFINITY, |_| steps)?;
+        let roofline = compiled.in_a_step(
+            compiled
+                .segments
+                .iter()
+                .map(|own| own.prediction.roofline_seconds_per_step),
+        );
+        let (machine, precision, main) = (
+            self.checked().machine().0,
+            compiled.program.precision,
+            &compiled.main().prediction,
+        );
+        let layer_condition = self.heaviest_nest().and_then(|nest| {
+            layers::layer_condition(
+                &nest.arrays,
+                nest.extents,
+                precision,
+                &machine,
+                main.sharing,
+                PHI,
+            )
+        });
+        Ok(Point {
+            value,
+            x,
+            size: self.sizes(),
+            threads: self.checked().options.thread_count(),
+            steps,
+            plan: self.plan(),
+            predicted_mlups: predicted,
+            measured_mlups: measured,
+            roofline_mlups: predicted * compiled.seconds_per_step() / roofline,
+            bottleneck: main.bottleneck.to_owned(),
+            layer_condition: layer_condition.map(|level| machine.level_name(level)),
+        })
+    }
+
+    /// The plan and the prediction are for the program's own run, so a timing is such runs or whole time blocks.
+    fn steps_of_a_timing(&self) -> Result<u64> {
+        let (run, seconds) = (
+            self.checked().steps().max(1),
+            self.seconds_per_step(|| self.start())?,
+        );
+        let stretch = if seconds * run as f64 <= 2.0 * SECONDS {
+            run
+        } else {
+            self.compiled().steps_in_a_time_block().min(run)
+        };
+        Ok(
+            ((SECONDS / (seconds * stretch as f64)).round().max(1.0) as u64)
+                .saturating_mul(stretch),
+        )
+    }
+}
