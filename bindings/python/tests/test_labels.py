@@ -109,6 +109,7 @@ def test_the_arrays_of_an_objective_keep_their_names(program: stencilc.Program) 
     assert np.array_equal(program.gradient(fit={"u": TURNED}, wrt="u")[1]["u"], -2 * SQUARE)
 
 
+@pytest.mark.filterwarnings("ignore:the run ended with NaN")
 def test_the_fixed_inputs_of_a_function_keep_their_mask_and_names(program: stencilc.Program) -> None:
     xr.Dataset({"u": (("x", "y"), HOLED.T)}).to_netcdf("m.nc", encoding={"u": {"_FillValue": -99}})
     with netCDF4.Dataset("m.nc") as file:
