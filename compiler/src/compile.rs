@@ -11,12 +11,12 @@ use crate::machine::Machine;
 use crate::model::Model;
 use crate::model::predict::Prediction;
 use crate::plan::shares::Shares;
-use crate::plan::walk::Walk;
 use crate::plan::{Plan, Request};
 use crate::planner::Ranking;
 use crate::program::{FieldId, Program};
 use crate::region::{Axis, Point};
 use crate::schedule::{Schedule, Slot, schedule};
+use crate::traversal::time_tiled::TimeTiling;
 use crate::vector::lower;
 use crate::verifier::verify_after;
 use crate::{arithmetic, flow, model, orientation, planner};
@@ -305,8 +305,8 @@ impl Compiled {
     }
 
     /// This rank's way through one of the segments.
-    pub fn walk(&self, Planned { schedule, plan, .. }: &Planned) -> Walk {
-        Walk::new(
+    pub fn walk(&self, Planned { schedule, plan, .. }: &Planned) -> TimeTiling {
+        TimeTiling::new(
             plan,
             schedule,
             self.layout(),

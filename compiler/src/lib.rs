@@ -13,7 +13,6 @@ pub mod diagnostic;
 pub mod flow;
 pub mod layout;
 pub mod machine;
-pub mod march;
 pub mod model;
 mod orientation;
 pub mod places;
@@ -25,6 +24,7 @@ pub mod region;
 pub mod schedule;
 mod targets;
 pub mod total;
+pub mod traversal;
 pub mod vector;
 pub mod verifier;
 

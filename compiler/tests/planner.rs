@@ -3,9 +3,9 @@
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Request;
-use stencilc_compiler::plan::walk::Piece;
 use stencilc_compiler::region::X;
 use stencilc_compiler::schedule::Work;
+use stencilc_compiler::traversal::Piece;
 use stencilc_compiler::{Compiled, Options, Planned, compile};
 
 const HEAT: &str =
@@ -222,7 +222,7 @@ fn balance(compiled: &Compiled, threads: usize) -> f64 {
     let Planned { schedule, plan, .. } = compiled.main();
     let work = |piece: &Piece| match schedule.sweeps[piece.sweep].work {
         Work::Compute(kernel) => {
-            piece.owners.volume() * schedule.kernels[kernel].body.steps.len() as f64
+            piece.places.volume() * schedule.kernels[kernel].body.steps.len() as f64
         }
         _ => 0.0,
     };

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use cranelift_entity::PrimaryMap;
 use stencilc_compiler::layout::Layout;
-use stencilc_compiler::plan::walk::Piece;
 use stencilc_compiler::program::{Offset, Offsets};
 use stencilc_compiler::region::Axis;
 use stencilc_compiler::schedule::{Schedule, Sweep, SweepId};
+use stencilc_compiler::traversal::Piece;
 
 use crate::error::Error;
 

@@ -8,11 +8,11 @@ use cranelift_jit::{JITBuilder, JITModule};
 use stencilc_compiler::backend::{Defined, Library, Listings, define_kernels};
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::Isa;
-use stencilc_compiler::march::{March, Slab};
-use stencilc_compiler::plan::walk::{Piece, Walk};
 use stencilc_compiler::plan::{Backend, Plan};
 use stencilc_compiler::program::Reduction;
 use stencilc_compiler::schedule::{Kernel, Schedule, Slot};
+use stencilc_compiler::traversal::wavefront::{Slab, Wavefront};
+use stencilc_compiler::traversal::{Piece, time_tiled::TimeTiling};
 use stencilc_compiler::vector;
 use stencilc_compiler::{Compiled, Planned};
 
@@ -29,13 +29,13 @@ pub(crate) struct Loaded {
     /// Each with its statement, in the order of those.
     pub reductions: Vec<(Reduction, usize)>,
     /// Empty if the segment is ordered.
-    pub walk: Walk,
+    pub walk: TimeTiling,
     pub ordered: Option<Ordered>,
 }
 
 /// What an ordered segment has besides.
 pub(crate) struct Ordered {
-    pub march: March,
+    pub march: Wavefront,
     /// For each leg, those of its slab.
     pub kernels: Vec<Vec<LoadedKernel>>,
     /// Whether a slot is in the same place for all columns of a worker, and so stays in its caches.
@@ -46,7 +46,7 @@ pub(crate) struct Ordered {
 #[derive(Default)]
 struct Definitions {
     kernels: Vec<Defined>,
-    march: Option<March>,
+    march: Option<Wavefront>,
     /// For each leg.
     in_slabs: Vec<Vec<Defined>>,
 }
@@ -75,7 +75,7 @@ impl Definitions {
         );
         let march = schedule
             .is_ordered()
-            .then(|| March::new(plan, schedule, compiled.layout(), owned));
+            .then(|| Wavefront::new(plan, schedule, compiled.layout(), owned));
         let slabs = march.iter().flat_map(|march| &march.slabs);
         let in_slabs = slabs.map(|slab| {
             slab.as_ref().map_or(Ok(Vec::new()), |own| {
@@ -247,7 +247,7 @@ impl Loaded {
                 .plan
                 .shape_of(kernel, schedule, compiled.program.precision);
             LoadedKernel {
-                turn: (shape.lanes * shape.unroll.iter().product::<i64>()) as f64,
+                turn: shape.turn_points() as f64,
                 preloads: shape.preloads,
                 address: module.get_finalized_function(defined.function) as usize,
                 denormals,
@@ -261,7 +261,11 @@ impl Loaded {
             .zip(&schedule.kernels)
             .map(load)
             .collect();
-        let walk = compiled.walk(planned);
+        let walk = if schedule.is_ordered() {
+            TimeTiling::default()
+        } else {
+            compiled.walk(planned)
+        };
         check_bounds(
             schedule,
             &compiled.layouts,
@@ -281,7 +285,7 @@ impl Loaded {
         };
 
         let whole =
-            |(sweep, region)| Piece::whole(sweep, schedule.sweeps[sweep].lattice.places(region));
+            |(sweep, region)| Piece::plain(sweep, schedule.sweeps[sweep].lattice.places(region));
         check_bounds(
             schedule,
             &compiled.layouts,

@@ -6,11 +6,11 @@ use stencilc_compiler::backend::abi::{self, REQUEST_VECTORS, Request, Stretch, V
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::LINE_BYTES;
 use stencilc_compiler::plan::Plan;
-use stencilc_compiler::plan::walk::for_each_strip;
 use stencilc_compiler::program::{Denormals, Op, Real, Reduction};
 use stencilc_compiler::region::{AXES, Region};
 use stencilc_compiler::schedule::Slot;
 use stencilc_compiler::total::Total;
+use stencilc_compiler::traversal::for_each_strip;
 use stencilc_compiler::vector::accumulators::{OF_A_SUM, vectors_of};
 
 use crate::accumulators::{self, Vector};

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use stencilc_compiler::march::Parallelogram;
 use stencilc_compiler::program::Real;
+use stencilc_compiler::traversal::wavefront::Parallelogram;
 
 /// Rows of elements, `stride` apart.
 #[derive(Clone, Copy)]
@@ -91,12 +91,12 @@ pub unsafe fn transpose_group<T: Real>(way: Way, group: Group<T>) {
             }
         }
     };
-    let shared = Some(patch.steps_in(&patch.lanes())).filter(|steps| !steps.is_empty());
+    let shared = Some(patch.common_diagonals(&patch.lanes())).filter(|steps| !steps.is_empty());
     shared
         .iter()
         .for_each(|steps| block(&patch.lanes(), steps.clone()));
     for lane in patch.lanes().map(|lane| lane..lane + 1) {
-        let own = patch.steps_in(&lane);
+        let own = patch.common_diagonals(&lane);
         let done = shared.clone().unwrap_or(own.end..own.end);
         [own.start..done.start, done.end..own.end]
             .into_iter()
@@ -208,9 +208,12 @@ mod x86 {
             )
         };
         // For each lane, the words from the first step to its own first, and to its end.
-        let (all, mut ends) = (patch.steps(), [[0; 16]; 2]);
+        let (all, mut ends) = (patch.diagonals(), [[0; 16]; 2]);
         for lane in patch.lanes() {
-            let (own, index) = (patch.steps_in(&(lane..lane + 1)), (lane - first) as usize);
+            let (own, index) = (
+                patch.common_diagonals(&(lane..lane + 1)),
+                (lane - first) as usize,
+            );
             [ends[0][index], ends[1][index]] =
                 [own.start, own.end].map(|end| (end - all.start) as i32 * words as i32);
         }

@@ -2,9 +2,9 @@
 
 use super::footprint::Extent;
 use crate::plan::Plan;
-use crate::plan::skew::Growth;
 use crate::region::{Axis, X, by_axis};
 use crate::schedule::Schedule;
+use crate::traversal::time_tiled::SkewGrowth;
 
 /// The boxes of a plan for one thread, from the smallest to the largest.
 pub struct Geometry {
@@ -22,10 +22,30 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    pub(super) fn of(plan: &Plan, schedule: &Schedule, growth: &Growth) -> Geometry {
+    /// A task that is one tile, and goes through one pass at a time.
+    pub fn untiled(plan: &Plan, schedule: &Schedule) -> Geometry {
         let size = schedule.grid.hi;
         let part: Extent = by_axis(|axis| (size[axis] as f64 / plan.rank_grid[axis] as f64).ceil());
         let task: Extent = by_axis(|axis| (part[axis] / plan.split[axis] as f64).ceil());
+        let tested = schedule.passes.tested_every.unwrap_or(u64::MAX);
+        let stretch = schedule.passes.in_a_row.unwrap_or(1 << 20).clamp(1, tested);
+        Geometry {
+            strip: task[X],
+            tile: task,
+            block: task,
+            task,
+            part,
+            steps: stretch as f64 / stretch.div_ceil(plan.time_block) as f64,
+            fused_steps: 1.0,
+        }
+    }
+
+    /// With the plan's blocks, tiles and strips, and as many passes between barriers as the wedges have room for.
+    pub fn time_tiled(plan: &Plan, schedule: &Schedule, growth: &SkewGrowth) -> Geometry {
+        let size = schedule.grid.hi;
+        let Geometry {
+            task, part, steps, ..
+        } = Geometry::untiled(plan, schedule);
         let within = |level: usize, outer: Extent| -> Extent {
             by_axis(|axis| {
                 plan.cuts(axis, size[axis])[level]
@@ -33,12 +53,9 @@ impl Geometry {
             })
         };
         let block = within(0, task);
-        let tested = schedule.passes.tested_every.unwrap_or(u64::MAX);
-        let stretch = schedule.passes.in_a_row.unwrap_or(1 << 20).clamp(1, tested);
-        let steps = stretch as f64 / stretch.div_ceil(plan.time_block) as f64;
         let wedged = Axis::all().filter(|&axis| plan.has_wedges(axis, schedule));
         let fitting = wedged
-            .map(|axis| growth.steps_within(axis, task[axis] - 1.0))
+            .map(|axis| growth.passes_within(axis, task[axis] - 1.0))
             .fold(steps, f64::min);
         let fused_steps = if fitting == 0.0 {
             0.0

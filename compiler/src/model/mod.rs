@@ -9,9 +9,8 @@ mod geometry;
 mod kernel;
 mod latency;
 pub mod layers;
-mod legs;
 pub mod levels;
-mod march;
+mod nests;
 mod numa;
 pub mod overheads;
 pub mod predict;
@@ -22,11 +21,13 @@ mod scattered;
 mod segment;
 mod stalls;
 mod step;
+mod traversal;
 pub mod two_level;
 pub mod what_if;
 
 pub use geometry::Geometry;
-pub use segment::Model;
+pub use nests::WavefrontModel;
+pub use segment::{Model, TraversalModel};
 pub use step::{heaviest, models};
 
 pub use crate::machine;

@@ -7,26 +7,18 @@ use super::scattered;
 use super::segment::Model;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
-use crate::region::{AXES, Axis, Point, X, by_axis};
+use crate::region::{Axis, Point, X, by_axis};
 use crate::schedule::Work;
 
 // Cycles of the runtime's own code.
-const TIME_BLOCK: f64 = 1000.0;
-const EMPTY_PIECE: f64 = 7.0;
+pub(super) const TIME_BLOCK: f64 = 1000.0;
 pub(super) const KERNEL_CALL: f64 = 180.0;
 pub(super) const ROW_FUNCTION_CALL: f64 = 145.0;
-const STRIP_CALL: f64 = 70.0;
-/// It also finds its ring buffers. Those of planes have left the inner caches since the last chunk, and those of rows have not.
-const PRODUCER_CALL: [f64; AXES] = [1800.0, 300.0, 300.0];
-/// Listing what the next tile has of one buffer.
-const PRELOADED_BUFFER: f64 = 180.0;
 const COPIED_ROW: f64 = 20.0;
 const COPIED_LINE: f64 = 6.0;
 const GHOST_CELL: f64 = 1.0;
 /// What the two lines at a row's end cost, in lines of a stream.
 const SCATTERED: f64 = 0.5;
-/// The lines that pass between two cores in the time of one round of a barrier.
-const LINES_IN_A_ROUND: f64 = 20.0;
 
 /// Cycles in a mean step, on the busiest thread.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,68 +37,19 @@ pub struct Overheads {
 }
 
 impl Overheads {
-    pub(super) fn of(model: &Model, plan: &Plan, geometry: &Geometry) -> Overheads {
+    /// All but `tiles` and `barriers`, which are the traversal's.
+    pub(super) fn of_any_traversal(model: &Model, plan: &Plan, geometry: &Geometry) -> Overheads {
         let (schedule, line) = (model.schedule, unit(model.program.precision));
         let share = volume(geometry.task) / schedule.grid.volume();
-        let tiles_over = |extent: Extent| {
-            Axis::all()
-                .map(|axis| (extent[axis].min(geometry.task[axis]) / geometry.tile[axis]).ceil())
-                .product::<f64>()
-        };
-        let wedge_axes = Axis::all()
-            .filter(|&axis| {
-                plan.has_wedges(axis, schedule) && model.growth.width(axis, geometry.steps) > 0.0
-            })
-            .count();
-        // Skewed tiles overhang the task's ends, and each wedge is a task too.
-        let overhang = |axis: Axis| {
-            if geometry.tile[axis] < geometry.task[axis] {
-                1.0 + model.growth.forward(axis, geometry.steps) / geometry.task[axis]
-            } else {
-                1.0
-            }
-        };
-        let visits = tiles_over(geometry.task) * Axis::all().map(overhang).product::<f64>();
-
-        let mut overheads = Overheads {
-            tiles: TIME_BLOCK / geometry.steps,
-            ..Overheads::default()
-        };
+        let mut overheads = Overheads::default();
         for (sweep, &persists) in schedule.sweeps.values().zip(model.persists.values()) {
-            overheads.tiles += visits * EMPTY_PIECE;
             if !persists {
                 continue;
             }
             let extent = sweep.region.extent().map(|n| n as f64);
             let (rows, runs) = (share * extent[0] * extent[1], 1.0 / sweep.every as f64);
-            let calls = tiles_over(sweep.owners().extent().map(|n| n as f64))
-                + (1 << wedge_axes) as f64
-                - 1.0;
-            let planes = (extent[0].min(geometry.tile[0]) / plan.unroll[0] as f64).ceil();
-            let strips = (extent[X].min(geometry.tile[X]) / geometry.strip).ceil();
-            let of_a_strip = ROW_FUNCTION_CALL + if strips > 1.0 { STRIP_CALL } else { 0.0 };
-            let listed = if plan.preload {
-                sweep.accesses.len() as f64 * PRELOADED_BUFFER
-            } else {
-                0.0
-            };
-            overheads.tiles += runs * calls * (KERNEL_CALL + listed + planes * strips * of_a_strip);
-            match &sweep.work {
-                &Work::Compute(kernel) => {
-                    if let Some(feed) = &schedule.kernels[kernel].feed {
-                        let thickness = geometry.tile[feed.axis].min(extent[feed.axis]);
-                        let chunks = (thickness / feed.chunk[feed.axis] as f64).ceil();
-                        overheads.tiles += runs
-                            * calls
-                            * chunks
-                            * (feed.producers.len() + 1) as f64
-                            * PRODUCER_CALL[feed.axis];
-                    }
-                }
-                Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } => {
-                    overheads.edges += runs * rows * (COPIED_ROW + COPIED_LINE * extent[X] / line);
-                }
-                Work::Inject { .. } | Work::Sample(_) => {}
+            if let Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } = sweep.work {
+                overheads.edges += runs * rows * (COPIED_ROW + COPIED_LINE * extent[X] / line);
             }
             for access in sweep
                 .accesses
@@ -130,20 +73,6 @@ impl Overheads {
                 Counted::Corners(_) => overheads.points += rate.cycles_of(rate.count),
                 Counted::Layers(_) => overheads.tables += rate.cycles_of(rate.count),
             }
-        }
-        if plan.workers > 1 {
-            let barriers = if geometry.fused_steps == 0.0 {
-                schedule.sweeps.len() as f64
-            } else {
-                (wedge_axes + 1) as f64 / geometry.fused_steps
-            };
-            overheads.barriers = (barriers + 1.0 / geometry.steps)
-                * barrier(model.machine, plan.workers)
-                + crossing(model, plan, geometry);
-        }
-        if let Some(march) = &model.march {
-            let (calls, waits) = march.overheads(model, plan, geometry);
-            (overheads.tiles, overheads.barriers) = (TIME_BLOCK + calls, waits);
         }
         overheads.network = exchange(model, plan.rank_grid, plan.time_block) / geometry.steps;
         overheads
@@ -188,47 +117,13 @@ fn fetching_a_row_end(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
 }
 
 /// The buffers that change and matter at the start of a step.
-fn moving_buffers(model: &Model) -> f64 {
+pub(super) fn moving_buffers(model: &Model) -> f64 {
     model
         .schedule
         .buffers
         .values()
         .filter(|buffer| buffer.changes && buffer.live)
         .count() as f64
-}
-
-/// The lines of a wedge pass from one core to another. That is bound by latency, as a round of a barrier is.
-fn crossing(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
-    let steps = geometry.fused_steps.max(1.0);
-    let line = unit(model.program.precision);
-    let width = |axis: Axis| {
-        let points = model.growth.width(axis, steps) / 2.0 + model.halo[axis];
-        if axis == X {
-            (points / line).ceil() * line
-        } else {
-            points
-        }
-        .min(geometry.task[axis])
-    };
-    let share: f64 = Axis::all()
-        .filter(|&axis| plan.split[axis] > 1)
-        .map(|axis| width(axis) / geometry.task[axis])
-        .sum();
-    let lines = moving_buffers(model) * share * volume(geometry.task) / line;
-    let link = model
-        .machine
-        .caches
-        .iter()
-        .rev()
-        .find(|cache| cache.shared_by > 1)
-        .map_or(0.0, |cache| cache.link.load);
-    let round = barrier(model.machine, 2);
-    let link = link.max(round / LINES_IN_A_ROUND);
-    if model.stays_in_core(volume(geometry.task)) {
-        lines * link / steps
-    } else {
-        0.0
-    }
 }
 
 /// The cycles of one exchange for so many passes: a latency for each neighbour, and the halos packed, sent and unpacked.

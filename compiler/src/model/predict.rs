@@ -1,22 +1,20 @@
 //! The time of a segment's pass under a plan: the ECM model for each kernel, plus what it leaves out.
 
-use super::demand::{Demand, Preload};
+use super::demand::Demand;
 use super::ecm::{Ecm, Instructions, Traffic};
-use super::footprint::{Extent, arrays_of, volume};
+use super::footprint::{arrays_of, volume};
 use super::geometry::Geometry;
 use super::kernel::KernelModel;
 use super::layers::Array;
-use super::levels::Level;
-use super::numa;
 use super::overheads::Overheads;
 use super::rate::{Counted, Rate};
 use super::recurrence::Recurrence;
-use super::reuse::outer_levels;
 use super::scattered;
-use super::segment::Model;
+use super::segment::{Model, TraversalModel};
+use super::traversal::{TimeTiledCost, Transposes, TraversalCost, WavefrontCost};
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
-use crate::region::{Axis, Point, X, by_axis};
+use crate::region::{Axis, Point, by_axis};
 
 #[derive(Clone, Debug)]
 pub struct Prediction {
@@ -79,254 +77,169 @@ impl SweepAnalysis {
 }
 
 impl Model<'_> {
-    fn demand(
-        &self,
-        model: &KernelModel,
-        plan: &Plan,
-        geometry: &Geometry,
-        outer: &[Level],
-    ) -> Demand {
-        let (shape, region) = (model.shape(plan), model.kernel.region.extent());
-        let in_points = |axis: Axis| (geometry.tile[axis] / model.kernel.ratio[axis] as f64).ceil();
-        let tile: Extent = by_axis(|axis| in_points(axis).min(region[axis] as f64).max(1.0));
-        let (tile, repeats) = model.boxes_in(tile);
-        // The kernels share what the whole pass loads, by the arrays that each touches.
-        let share =
-            model.arrays * self.schedule.grid.volume() / self.touched.max(f64::MIN_POSITIVE);
-        let outer = outer.iter().map(|level| Level {
-            loaded: level.loaded * share,
-            evicted: level.evicted * share,
-            ..*level
-        });
-        let width = geometry.strip.min(tile[X]);
-        let mut levels = model.footprint.levels(
-            shape.unroll,
-            model.route(tile, width, geometry, shape.streaming),
-        );
-        levels.extend(outer);
-        let [strip, row] =
-            [width, tile[X]].map(|points| (points / unit(self.program.precision)).ceil());
-        // One row leads into the next, unless it is cut or a register block takes several.
-        let rows_join = geometry.tile[X] >= geometry.part[X] && shape.unroll[1] == 1;
-        let run = match self.program.grid.first_axis() {
-            // What an outer cache fetches beyond a strip's end serves the next strip.
-            _ if strip < row && !plan.prefetch => (strip * row).sqrt(),
-            _ if strip < row => row,
-            Axis::Z if rows_join => row * tile[1],
-            first_axis if rows_join || first_axis == X => f64::INFINITY,
-            _ => row,
-        };
-        let preload = (shape.preloads > 0).then(|| self.preload(geometry));
-        let block = Axis::outer()
-            .map(|axis| shape.unroll[axis] as f64)
-            .zip(tile);
-        let mut demand = Demand {
-            instructions: model.tile_instructions(shape, [tile[0], tile[1], width]),
-            simd_bits: plan.simd_bits,
-            precision: self.program.precision,
-            levels,
-            preload,
-            remoteness: numa::slowdown(self, plan, geometry),
-            row_ends: model.turns_and_ends(shape, region[X] as f64).1
-                * unit(self.program.precision)
-                / region[X] as f64,
-            turn_lines: (shape.unroll[X] * shape.lanes) as f64 / unit(self.program.precision),
-            streamed: if shape.streaming {
-                model.footprint.outputs
-            } else {
-                0.0
-            },
-            block_rows: block
-                .filter(|(rows, room)| rows <= room)
-                .map(|(rows, _)| rows)
-                .product(),
-            run,
-            strip: if strip < row { strip } else { f64::INFINITY },
-            prefetch: shape.prefetch,
-            sharing: self.sharing(plan),
-            units: self.units(model, plan, geometry) * repeats,
-        };
-        self.march
-            .iter()
-            .for_each(|march| march.adjust(&mut demand, model, self, plan, geometry));
-        demand
-    }
-
-    fn preload(
-        &self,
-        &Geometry {
-            tile,
-            block,
-            task,
-            fused_steps,
-            ..
-        }: &Geometry,
-    ) -> Preload {
-        // Where tiles follow each other sideways, the list also has the layers that the last row of tiles has loaded.
-        // They use up the turns' preloads, and the new layers come last.
-        let outermost = self.program.grid.first_axis();
-        let goes_sideways = outermost
-            .inner()
-            .iter()
-            .any(|&axis| tile[axis] < block[axis]);
-        let new = if goes_sideways {
-            tile[outermost] / (tile[outermost] + 2.0 * self.halo[outermost])
-        } else {
-            1.0
-        };
-        Preload {
-            share: (1.0 - volume(tile) / volume(task)) * new * new / fused_steps.max(1.0),
-            tile_bytes: self.working_set.own * volume(tile) * self.program.precision.bytes() as f64,
-        }
-    }
-
-    /// The units of a kernel that the busiest thread does in a pass, halos included.
-    fn units(&self, kernel: &KernelModel, plan: &Plan, geometry: &Geometry) -> f64 {
-        let turns = (plan.split.iter().product::<i64>() as usize)
-            .div_ceil(plan.workers.min(self.machine.cores)) as f64;
-        let redundant = |axis: Axis| {
-            (plan.rank_grid[axis] - 1).min(2) as f64 * self.halo[axis] * (geometry.steps - 1.0)
-                / 2.0
-        };
-        let task: Extent =
-            by_axis(|axis| geometry.task[axis] * (1.0 + redundant(axis) / geometry.part[axis]));
-        kernel.points / unit(self.program.precision) * turns * volume(task)
-            / self.schedule.grid.volume()
-    }
-
     /// The cycles of a pass, quickly, for ranking plans.
     pub fn estimate(&self, plan: &Plan) -> f64 {
-        let geometry = self.geometry(plan);
-        let outer = outer_levels(self, plan, &geometry);
-        let cycles = |kernel| {
-            self.demand(kernel, plan, &geometry, &outer)
-                .cycles(self.machine, &self.supposed)
-        };
-        let transposes = self
-            .march
-            .iter()
-            .flat_map(|march| march.transposes(self, plan, &geometry));
-        let transposes: f64 = transposes
-            .map(|(_, _, demand)| demand.cycles(self.machine, &self.supposed))
-            .sum();
-        self.heaviest().map(cycles).sum::<f64>() / self.ranked_share
-            + transposes
-            + Overheads::of(self, plan, &geometry).total()
+        match &self.traversal {
+            TraversalModel::TimeTiled(growth) => {
+                self.estimate_from(&TimeTiledCost::new(self, growth, plan))
+            }
+            TraversalModel::Wavefront(wavefront) => {
+                self.estimate_from(&WavefrontCost::new(self, wavefront, plan))
+            }
+        }
     }
 
+    /// The time of a pass, with the figures of every kernel.
     pub fn predict(&self, plan: &Plan) -> Prediction {
-        let (machine, precision, sharing) =
-            (self.machine, self.program.precision, self.sharing(plan));
-        let geometry = self.geometry(plan);
-        let outer = outer_levels(self, plan, &geometry);
-        let mut roofline = 0.0;
-        let analyze = |model: &KernelModel| {
-            let (kernel, shape) = (model.kernel, model.shape(plan));
-            let arrays = arrays_of(kernel, self.schedule, precision, shape.streaming);
-            let halo = |axis: Axis| {
-                let along = || {
-                    arrays
-                        .iter()
-                        .flat_map(|array| &array.offsets)
-                        .map(|offset| offset[axis])
-                };
-                along().max().unwrap_or(0) - along().min().unwrap_or(0)
-            };
-            let is_cut = |axis: Axis| geometry.tile[axis] < geometry.task[axis];
-            let extents = by_axis(|axis| {
-                if is_cut(axis) {
-                    geometry.tile[axis] as i64 + halo(axis)
-                } else {
-                    geometry.part[axis] as i64
-                }
-            });
-            let demand = self.demand(model, plan, &geometry, &outer);
-            let traffic = demand.traffic(machine);
-            let counts = model.counts(shape);
-            let instructions = match self.march {
-                Some(_) => demand.instructions,
-                None => counts.main.scaled(
-                    unit(precision) / (shape.lanes * shape.unroll.iter().product::<i64>()) as f64,
-                ),
-            };
-            let core = self
-                .supposed
-                .in_core(&instructions, machine, plan.simd_bits, precision);
-            let ecm = self.supposed.ecm(core, &traffic, machine);
-            let cycles = demand.cycles(machine, &self.supposed);
-            roofline += ecm.roofline_cycles_on(sharing, machine) * demand.units;
-            SweepAnalysis {
-                label: kernel.label.clone(),
-                ecm,
-                instructions,
-                traffic,
-                demand,
-                unroll: shape.unroll,
-                spills: counts.spills,
-                arrays,
-                extents,
-                flops: kernel.body.flops() as f64,
-                points: model.points,
-                seconds_per_step: machine.seconds(cycles),
-                recurrence: self
-                    .march
-                    .as_ref()
-                    .and_then(|march| march.recurrence(model.index, self, plan, &geometry)),
+        match &self.traversal {
+            TraversalModel::TimeTiled(growth) => {
+                self.predict_from(plan, &TimeTiledCost::new(self, growth, plan))
             }
-        };
-        let mut sweeps: Vec<_> = self.kernels.iter().map(analyze).collect();
-        for (kernel, points, demand) in self
-            .march
-            .iter()
-            .flat_map(|march| march.transposes(self, plan, &geometry))
-        {
-            let (traffic, instructions) = (demand.traffic(machine), demand.instructions);
-            let core = self
-                .supposed
-                .in_core(&instructions, machine, demand.simd_bits, precision);
-            let ecm = self.supposed.ecm(core, &traffic, machine);
-            roofline += ecm.roofline_cycles_on(sharing, machine) * demand.units;
-            sweeps.push(SweepAnalysis {
-                label: format!("the transposes of {}", sweeps[kernel].label),
-                ecm,
-                instructions,
-                traffic,
-                unroll: [1; 3],
-                spills: 0,
-                arrays: Vec::new(),
-                extents: sweeps[kernel].extents,
-                flops: 0.0,
-                points,
-                seconds_per_step: machine.seconds(demand.cycles(machine, &self.supposed)),
-                recurrence: None,
-                demand,
-            });
+            TraversalModel::Wavefront(wavefront) => {
+                self.predict_from(plan, &WavefrontCost::new(self, wavefront, plan))
+            }
         }
-        let overheads = Overheads::of(self, plan, &geometry);
-        let in_kernels: f64 = sweeps.iter().map(|sweep| sweep.seconds_per_step).sum();
+    }
+
+    fn estimate_from(&self, cost: &impl TraversalCost) -> f64 {
+        let cycles = |demand: Demand| demand.cycles(self.machine, &self.supposed);
+        let mut in_kernels = 0.0;
+        for kernel in self.heaviest() {
+            in_kernels += cycles(cost.demand(kernel));
+        }
+        let mut in_transposes = 0.0;
+        for transposes in cost.transposes() {
+            in_transposes += cycles(transposes.demand);
+        }
+        in_kernels / self.ranked_share + in_transposes + cost.overheads().total()
+    }
+
+    fn predict_from(&self, plan: &Plan, cost: &impl TraversalCost) -> Prediction {
+        let machine = self.machine;
+        let sharing = self.sharing(plan);
+        let mut sweeps = Vec::new();
+        for kernel in &self.kernels {
+            sweeps.push(self.analyze_kernel(kernel, plan, cost));
+        }
+        for transposes in cost.transposes() {
+            let analysis = self.analyze_transposes(&sweeps[transposes.kernel], transposes);
+            sweeps.push(analysis);
+        }
+        let mut in_kernels = 0.0;
+        let mut roofline = 0.0;
+        for sweep in &sweeps {
+            in_kernels += sweep.seconds_per_step;
+            roofline += sweep.ecm.roofline_cycles_on(sharing, machine) * sweep.demand.units;
+        }
+
+        let overheads = cost.overheads();
         let (worst_overhead, its_cycles) = overheads.largest();
         let slowest = sweeps
             .iter()
             .max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step));
-        let bottleneck = match slowest.filter(|_| in_kernels > machine.seconds(its_cycles)) {
-            Some(sweep) => sweep.bottleneck(sharing, machine, unit(precision)),
-            None => worst_overhead,
+        let bottleneck = match slowest {
+            Some(sweep) if in_kernels > machine.seconds(its_cycles) => {
+                sweep.bottleneck(sharing, machine, unit(self.program.precision))
+            }
+            _ => worst_overhead,
         };
-        let seconds_per_step = in_kernels + machine.seconds(overheads.total());
+        let share_of_grid = volume(cost.geometry().task) / self.schedule.grid.volume();
         Prediction {
-            seconds_per_step,
+            seconds_per_step: in_kernels + machine.seconds(overheads.total()),
             bottleneck,
             sweeps,
             overheads,
-            rates: scattered::rates(
-                self,
-                plan,
-                volume(geometry.task) / self.schedule.grid.volume(),
-            )
-            .collect(),
+            rates: scattered::rates(self, plan, share_of_grid).collect(),
             seconds_per_cycle: machine.seconds(1.0),
             roofline_seconds_per_step: machine.seconds(roofline),
             sharing,
         }
     }
+
+    fn analyze_kernel(
+        &self,
+        model: &KernelModel,
+        plan: &Plan,
+        cost: &impl TraversalCost,
+    ) -> SweepAnalysis {
+        let kernel = model.kernel;
+        let shape = model.shape(plan);
+        let arrays = arrays_of(
+            kernel,
+            self.schedule,
+            self.program.precision,
+            shape.streaming,
+        );
+        let demand = cost.demand(model);
+        let instructions = cost.reported_instructions(model, &demand);
+        let traffic = demand.traffic(self.machine);
+        SweepAnalysis {
+            label: kernel.label.clone(),
+            ecm: self.ecm(&instructions, &traffic, &demand),
+            instructions,
+            traffic,
+            unroll: shape.unroll,
+            spills: model.counts(shape).spills,
+            extents: layer_extents(&arrays, cost.geometry()),
+            arrays,
+            flops: kernel.body.flops() as f64,
+            points: model.points,
+            seconds_per_step: self.seconds(&demand),
+            recurrence: cost.recurrence(model),
+            demand,
+        }
+    }
+
+    /// `kernel` is the first of their slab.
+    fn analyze_transposes(&self, kernel: &SweepAnalysis, transposes: Transposes) -> SweepAnalysis {
+        let Transposes { points, demand, .. } = transposes;
+        let traffic = demand.traffic(self.machine);
+        SweepAnalysis {
+            label: format!("the transposes of {}", kernel.label),
+            ecm: self.ecm(&demand.instructions, &traffic, &demand),
+            instructions: demand.instructions,
+            traffic,
+            unroll: [1; 3],
+            spills: 0,
+            arrays: Vec::new(),
+            extents: kernel.extents,
+            flops: 0.0,
+            points,
+            seconds_per_step: self.seconds(&demand),
+            recurrence: None,
+            demand,
+        }
+    }
+
+    fn ecm(&self, instructions: &Instructions, traffic: &[Traffic], demand: &Demand) -> Ecm {
+        let supposed = &self.supposed;
+        let core = supposed.in_core(
+            instructions,
+            self.machine,
+            demand.simd_bits,
+            demand.precision,
+        );
+        supposed.ecm(core, traffic, self.machine)
+    }
+
+    fn seconds(&self, demand: &Demand) -> f64 {
+        self.machine
+            .seconds(demand.cycles(self.machine, &self.supposed))
+    }
+}
+
+/// What the layer conditions apply to: a tile with its halo on the axes that tiles cut, and else the rank's part.
+fn layer_extents(arrays: &[Array], geometry: &Geometry) -> Point {
+    let halo = |axis: Axis| {
+        let offsets = arrays.iter().flat_map(|array| &array.offsets);
+        let along = offsets.map(|offset| offset[axis]);
+        along.clone().max().unwrap_or(0) - along.min().unwrap_or(0)
+    };
+    by_axis(|axis| {
+        if geometry.tile[axis] < geometry.task[axis] {
+            geometry.tile[axis] as i64 + halo(axis)
+        } else {
+            geometry.part[axis] as i64
+        }
+    })
 }

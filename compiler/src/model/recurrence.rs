@@ -1,12 +1,14 @@
-//! How long a plane of an `along` block must wait for the one before.
+//! How long a plane of an ordered block must wait for the one before.
 
 use super::latency::of_operation;
 use crate::machine::Machine;
-use crate::program::{Direction, Offset};
+use crate::program::{Direction, Offset, Offsets};
 use crate::schedule::{Body, Scalar, Slot};
 
 /// The cycles from the store of a vector until a load has it.
-const THROUGH_MEMORY: f64 = 11.0;
+const STORE_FORWARDING: f64 = 11.0;
+/// The time of a value that does not depend on the plane before. Adding a latency leaves it so.
+const INDEPENDENT: f64 = f64::NEG_INFINITY;
 
 /// A chain of operations that runs through all planes, so that only independent chains can fill the pipes.
 #[derive(Clone, Copy, Debug)]
@@ -17,8 +19,11 @@ pub struct Recurrence {
     pub points: f64,
 }
 
-/// The longest way from a load of what was written on the last plane of `axes` to a store, or 0 if there is none.
-pub fn latency(
+/// The longest path from a load of what the plane before has stored to a store, or 0 if there is none. Planes are
+/// those of the last of `axes`.
+///
+/// For `u = (u + k * u[z-1]) * m` along `z`, that is the forwarded store, a fused multiply-add and a multiply.
+pub fn recurrence_cycles(
     body: &Body,
     axes: &[Direction],
     is_written: impl Fn(Slot) -> bool,
@@ -27,31 +32,35 @@ pub fn latency(
     let Some((inner, outer)) = axes.split_last() else {
         return 0.0;
     };
-    let (mut ready, mut longest) = (Vec::<f64>::with_capacity(body.steps.len()), 0.0_f64);
+    let reads_the_plane_before = |offsets: Offsets| {
+        offsets.0[inner.axis] == Offset::By(-inner.sign() as i32)
+            && outer.iter().all(|way| offsets.0[way.axis] == Offset::By(0))
+    };
+    let add_latency = machine.throughput(0).add_latency;
+    // For each value, the cycles from the store of the plane before until it is ready.
+    let mut ready = Vec::<f64>::with_capacity(body.steps.len());
+    let mut longest = 0.0_f64;
     for step in &body.steps {
-        ready.push(match *step {
-            Scalar::Load { buffer, offsets } => {
-                let is_of_the_last = offsets.0[inner.axis] == Offset::By(-inner.sign() as i32)
-                    && outer.iter().all(|own| offsets.0[own.axis] == Offset::By(0));
-                if is_of_the_last && is_written(buffer) {
-                    THROUGH_MEMORY
-                } else {
-                    f64::NEG_INFINITY
-                }
+        let cycles = match *step {
+            Scalar::Load { buffer, offsets }
+                if reads_the_plane_before(offsets) && is_written(buffer) =>
+            {
+                STORE_FORWARDING
             }
             Scalar::Apply(op, operands) => {
-                let operands = operands[..op.arity()]
-                    .iter()
-                    .map(|&operand| ready[operand as usize]);
-                operands.fold(f64::NEG_INFINITY, f64::max)
-                    + of_operation(op, machine.throughput(0).add_latency)
+                let mut latest = INDEPENDENT;
+                for &operand in &operands[..op.arity()] {
+                    latest = latest.max(ready[operand as usize]);
+                }
+                latest + of_operation(op, add_latency)
             }
             Scalar::Store { value, .. } => {
                 longest = longest.max(ready[value as usize]);
-                f64::NEG_INFINITY
+                INDEPENDENT
             }
-            _ => f64::NEG_INFINITY,
-        });
+            _ => INDEPENDENT,
+        };
+        ready.push(cycles);
     }
     longest
 }

@@ -17,6 +17,7 @@ use super::segment::Model;
 use crate::machine::unit;
 use crate::plan::Plan;
 use crate::region::{AXES, Axis, X};
+use crate::traversal::time_tiled::SkewGrowth;
 
 /// A wedge is thin and far from the last one, so its lines cost this many of a trapezoid's.
 const WEDGE_LINES: f64 = 2.5;
@@ -24,11 +25,13 @@ const WEDGE_LINES: f64 = 2.5;
 const RING_BUFFER_BUFFERS: f64 = 2.5;
 
 /// From the innermost loop outwards.
-pub fn outer_levels(model: &Model, plan: &Plan, geometry: &Geometry) -> Vec<Level> {
-    if let Some(march) = &model.march {
-        return march.outer_levels(model, geometry);
-    }
-    let loops = Loops::new(model, plan, geometry);
+pub fn outer_levels(
+    model: &Model,
+    growth: &SkewGrowth,
+    plan: &Plan,
+    geometry: &Geometry,
+) -> Vec<Level> {
+    let loops = Loops::new(model, growth, plan, geometry);
     let mut levels = Vec::with_capacity(2 * AXES + 3);
     // Sweeps that have barriers between them share no tile, and no later sweep finds a streamed line in a cache.
     let is_one_sweep = loops.steps == 1.0 && model.heaviest().count() == 1;
@@ -41,6 +44,7 @@ pub fn outer_levels(model: &Model, plan: &Plan, geometry: &Geometry) -> Vec<Leve
 
 struct Loops<'a> {
     model: &'a Model<'a>,
+    growth: &'a SkewGrowth,
     plan: &'a Plan,
     geometry: &'a Geometry,
     /// The passes between two barriers.
@@ -54,7 +58,12 @@ struct Loops<'a> {
 }
 
 impl<'a> Loops<'a> {
-    fn new(model: &'a Model<'a>, plan: &'a Plan, geometry: &'a Geometry) -> Loops<'a> {
+    fn new(
+        model: &'a Model<'a>,
+        growth: &'a SkewGrowth,
+        plan: &'a Plan,
+        geometry: &'a Geometry,
+    ) -> Loops<'a> {
         let (schedule, steps) = (model.schedule, geometry.fused_steps.max(1.0));
         let per_point = |arrays: fn(&Footprint) -> f64| {
             model
@@ -83,6 +92,7 @@ impl<'a> Loops<'a> {
             .map_or([0.0; AXES], |kernel| kernel.footprint.mean_span);
         Loops {
             model,
+            growth,
             plan,
             geometry,
             steps,
@@ -152,7 +162,7 @@ impl<'a> Loops<'a> {
 
     /// A box that moves along its skew sweeps out this many times its own volume.
     fn swept(&self, extent: Extent, steps: f64) -> f64 {
-        let (growth, task) = (&self.model.growth, self.geometry.task);
+        let (growth, task) = (self.growth, self.geometry.task);
         let trail = |axis: Axis| match extent[axis] < task[axis] {
             true if axis == X => growth.forward(axis, steps) + unit(self.model.program.precision),
             true => growth.forward(axis, steps) + self.span[axis],

@@ -5,19 +5,18 @@ use std::rc::Rc;
 use cranelift_entity::PrimaryMap;
 
 use super::footprint::Extent;
-use super::geometry::Geometry;
 use super::kernel::{Bodies, KernelModel};
-use super::legs::MarchModel;
+use super::nests::WavefrontModel;
 use super::rate::Rate;
 use super::what_if::Supposed;
 use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::plan::Plan;
 use crate::plan::ranks::Halos;
-use crate::plan::skew::Growth;
 use crate::program::Program;
 use crate::region::{Region, by_axis};
 use crate::schedule::{Schedule, SweepId};
+use crate::traversal::time_tiled::SkewGrowth;
 
 /// While plans are ranked, only so many kernels, the heaviest, are modelled.
 const RANKED_KERNELS: usize = 12;
@@ -48,12 +47,18 @@ pub struct WorkingSet {
     pub of_its_loop: Option<f64>,
 }
 
+/// What is known of a segment's [traversal](crate::traversal) before any plan.
+pub enum TraversalModel {
+    TimeTiled(SkewGrowth),
+    Wavefront(WavefrontModel),
+}
+
 /// The model of one segment.
 pub struct Model<'a> {
     pub program: &'a Program,
     pub schedule: &'a Schedule,
     pub machine: &'a Machine,
-    pub growth: Growth,
+    pub traversal: TraversalModel,
     /// How deep one pass reads into another rank's part.
     pub halo: Extent,
     pub working_set: WorkingSet,
@@ -66,8 +71,6 @@ pub struct Model<'a> {
     /// The results of producers, which take room in a cache but never come from memory.
     pub(super) ring_buffers: f64,
     pub(super) kernels: Vec<KernelModel<'a>>,
-    /// `Some` if the segment is ordered.
-    pub(super) march: Option<MarchModel>,
     /// The points of all kernels, times the arrays of each.
     pub(super) touched: f64,
     /// The part of all work that the heaviest kernels do.
@@ -106,11 +109,16 @@ impl<'a> Model<'a> {
         } else {
             Vec::new()
         };
+        let traversal = if schedule.is_ordered() {
+            TraversalModel::Wavefront(WavefrontModel::new(schedule, shared.machine))
+        } else {
+            TraversalModel::TimeTiled(SkewGrowth::of(schedule, shared.program.precision))
+        };
         Model {
             program: shared.program,
             schedule,
             machine: shared.machine,
-            growth: Growth::of(schedule, shared.program.precision),
+            traversal,
             halo: by_axis(|axis| halo.below[axis].max(halo.above[axis]) as f64),
             working_set,
             supposed: Supposed::default(),
@@ -125,7 +133,6 @@ impl<'a> Model<'a> {
                 .keys()
                 .filter(|&slot| schedule.is_ring_buffer(slot))
                 .count() as f64,
-            march: MarchModel::of(schedule, shared.machine),
             touched: kernels
                 .iter()
                 .map(|kernel| kernel.arrays * kernel.points)
@@ -139,13 +146,6 @@ impl<'a> Model<'a> {
             heaviest,
             ranks_per_node: shared.ranks_per_node.max(1),
         }
-    }
-
-    pub fn geometry(&self, plan: &Plan) -> Geometry {
-        let geometry = Geometry::of(plan, self.schedule, &self.growth);
-        self.march.iter().fold(geometry, |geometry, march| {
-            march.reshape(self.program.precision, plan, geometry)
-        })
     }
 
     /// The threads that share one machine's caches and memory.

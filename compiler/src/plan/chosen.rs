@@ -68,6 +68,11 @@ impl Plan {
         self.rank_grid.iter().product::<i64>() as usize
     }
 
+    /// The parts into which the threads of one rank cut its box.
+    pub fn tasks(&self) -> usize {
+        self.split.iter().product::<i64>() as usize
+    }
+
     pub fn lanes(&self, precision: Precision) -> i64 {
         (i64::from(self.simd_bits) / 8 / precision.bytes() as i64).max(1)
     }

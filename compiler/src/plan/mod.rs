@@ -8,8 +8,6 @@ mod knobs;
 pub mod ranks;
 mod request;
 pub mod shares;
-pub mod skew;
-pub mod walk;
 
 pub use chosen::Plan;
 pub use knobs::{Backend, Setting};

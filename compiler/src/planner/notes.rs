@@ -1,6 +1,6 @@
 //! Says what kept a plan from going further.
 
-use crate::model::Model;
+use crate::model::{Geometry, Model, TraversalModel};
 use crate::plan::{Backend, Plan, Request};
 use crate::region::X;
 
@@ -35,10 +35,10 @@ pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
             "a time block ends wherever `until` is tested, which is every {every} step(s)"
         ));
     }
-    if model.schedule.is_ordered() {
+    let TraversalModel::TimeTiled(growth) = &model.traversal else {
         return notes;
-    }
-    let geometry = model.geometry(plan);
+    };
+    let geometry = Geometry::time_tiled(plan, model.schedule, growth);
     for (&axis, name) in program.grid.axes.iter().zip(&program.grid.names) {
         let is_far = |access: &crate::schedule::Access| {
             let reach = access.greatest[axis].max(-access.least[axis]);
@@ -58,7 +58,7 @@ pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
                 "a time block cannot cut axis `{name}`: a field that changes is read at a distant fixed `{name}`"
             ));
         } else if plan.has_wedges(axis, model.schedule) && plan.time_block > 1 {
-            let fitting = model.growth.steps_within(axis, geometry.task[axis]);
+            let fitting = growth.passes_within(axis, geometry.task[axis]);
             if fitting < geometry.steps.floor() {
                 notes.push(format!(
                     "the parts of axis `{name}` are narrow, so tiles advance at most {} step(s) between barriers",

@@ -5,7 +5,7 @@ use super::choice::Choice;
 use super::choices::{Choices, Common};
 use super::notes;
 use super::search::{Ranking, Search};
-use crate::model::Model;
+use crate::model::{Geometry, Model};
 use crate::plan::Request;
 use crate::region::AXES;
 
@@ -122,7 +122,12 @@ fn rough_cycles(model: &Model, choices: &Choices, split: Choice) -> f64 {
 
 /// With as many threads as may be used.
 fn stays_in_cores(model: &Model, choices: &Choices) -> bool {
-    model.stays_in_core(model.geometry(&choices.start()).task.iter().product())
+    model.stays_in_core(
+        Geometry::untiled(&choices.start(), model.schedule)
+            .task
+            .iter()
+            .product(),
+    )
 }
 
 fn is_narrow(model: &Model, largest: f64) -> bool {

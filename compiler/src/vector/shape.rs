@@ -20,6 +20,13 @@ pub struct Shape {
     pub row_ends: RowEnds,
 }
 
+impl Shape {
+    /// The points of one turn of the inner loop.
+    pub fn turn_points(&self) -> i64 {
+        self.lanes * self.unroll.iter().product::<i64>()
+    }
+}
+
 /// What happens to a vector that is only partly inside the box.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RowEnds {

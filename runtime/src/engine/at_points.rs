@@ -69,10 +69,10 @@ impl AtPoints {
         value: &PointValue,
         region: &Region,
     ) {
-        if context.piece.is_own {
+        if context.piece.is_owned {
             let places = context
                 .orders
-                .corners(context.piece.step as usize, value.statement);
+                .corners(context.piece.pass as usize, value.statement);
             let store = |corner: &Corner, value: T| {
                 places[corner.place].store((corner.weight * value.widen()).to_bits(), Relaxed)
             };

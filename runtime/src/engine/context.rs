@@ -1,10 +1,10 @@
 //! One sweep of one pass, as a worker sees it.
 
 use cranelift_entity::EntityRef;
-use stencilc_compiler::plan::walk::Piece;
 use stencilc_compiler::program::Real;
 use stencilc_compiler::region::{AXES, Point, Region};
 use stencilc_compiler::schedule::Slot;
+use stencilc_compiler::traversal::Piece;
 
 use super::orders::Orders;
 use crate::ghosts::GhostCells;
@@ -21,7 +21,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn new(orders: &'a Orders, piece: &'a Piece) -> Context<'a> {
         let buffers =
-            &orders.rows.buffers[piece.step as usize * orders.planned.schedule.buffers.len()..];
+            &orders.rows.buffers[piece.pass as usize * orders.planned.schedule.buffers.len()..];
         Context {
             orders,
             piece,
@@ -44,7 +44,7 @@ impl<'a> Context<'a> {
 
     #[inline]
     pub fn layer<T: Real>(&self, slot: Slot, point: usize) -> Layer<T> {
-        let (buffer, pass) = (self.buffer(slot), self.piece.step as usize);
+        let (buffer, pass) = (self.buffer(slot), self.piece.pass as usize);
         let mut layer = buffer.in_pass(
             buffer.layer(self.piece.wraps, self.orders.block.step(pass), point),
             pass,
@@ -64,7 +64,7 @@ impl<'a> Context<'a> {
 
     pub fn uniforms(&self) -> &'a [u64] {
         let count = self.orders.planned.schedule.uniforms.result_count();
-        &self.orders.rows.uniforms[self.piece.step as usize * count..][..count]
+        &self.orders.rows.uniforms[self.piece.pass as usize * count..][..count]
     }
 
     /// Added to a point of the piece, gives its index in the slot.

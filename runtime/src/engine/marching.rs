@@ -4,11 +4,11 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use cranelift_entity::EntityRef;
-use stencilc_compiler::march::{Marcher, Tile};
-use stencilc_compiler::plan::walk::Piece;
 use stencilc_compiler::program::Real;
 use stencilc_compiler::region::{AXES, Point, Region};
 use stencilc_compiler::schedule::SweepId;
+use stencilc_compiler::traversal::Piece;
+use stencilc_compiler::traversal::wavefront::{SlabTile, WavefrontVisitor};
 
 use super::context::Context;
 use super::orders::Orders;
@@ -26,7 +26,7 @@ pub unsafe fn march<T: Real>(
     worker: &mut Worker,
     progress: &[Apart<AtomicU64>],
 ) {
-    let piece = Piece::whole(SweepId::new(0), Region::EMPTY);
+    let piece = Piece::plain(SweepId::new(0), Region::EMPTY);
     let (moved, is_alone, precision) = ([0; AXES], false, PhantomData::<T>);
     let mut marching = Marching {
         orders,
@@ -39,10 +39,12 @@ pub unsafe fn march<T: Real>(
         is_alone,
         precision,
     };
-    ordered.march.go(member.index, member.count, &mut marching);
+    ordered
+        .march
+        .visit(member.index, member.count, &mut marching);
 }
 
-/// Only `March::go` calls its methods, so each box comes in its turn, and is inside the bounds that were checked.
+/// Only `Wavefront::go` calls its methods, so each box comes in its turn, and is inside the bounds that were checked.
 struct Marching<'a, T> {
     orders: &'a Orders<'a>,
     ordered: &'a Ordered,
@@ -56,8 +58,8 @@ struct Marching<'a, T> {
     precision: PhantomData<T>,
 }
 
-impl<T: Real> Marcher for Marching<'_, T> {
-    fn column(&mut self, moved: Point) {
+impl<T: Real> WavefrontVisitor for Marching<'_, T> {
+    fn start_column(&mut self, moved: Point) {
         self.moved = moved;
     }
 
@@ -74,7 +76,7 @@ impl<T: Real> Marcher for Marching<'_, T> {
         }
     }
 
-    fn tile(&mut self, leg: usize, tile: &Tile) {
+    fn slab_tile(&mut self, leg: usize, tile: &SlabTile) {
         let (context, Worker { slab, caller, .. }) = (
             Context::new(self.orders, &self.piece).moved(self.moved),
             &mut *self.worker,

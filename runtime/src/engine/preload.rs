@@ -6,10 +6,10 @@
 use stencilc_compiler::backend::abi::Stretch;
 use stencilc_compiler::layout::dot;
 use stencilc_compiler::machine::LINE_BYTES;
-use stencilc_compiler::plan::walk::Piece;
 use stencilc_compiler::program::Real;
 use stencilc_compiler::region::{Point, Region, Y, by_axis};
 use stencilc_compiler::schedule::Work;
+use stencilc_compiler::traversal::Piece;
 
 use super::context::Context;
 use super::orders::Orders;

@@ -7,11 +7,11 @@
 use rustc_hash::FxHashMap;
 use stencilc_compiler::layout::dot;
 use stencilc_compiler::machine::line_points;
-use stencilc_compiler::plan::walk::for_each_part;
 use stencilc_compiler::program::Real;
 use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
 use stencilc_compiler::schedule::{Feed, Producer, RingBuffer, Slot, SweepId, around};
 use stencilc_compiler::total::Total;
+use stencilc_compiler::traversal::for_each_part;
 
 use super::context::Context;
 use crate::error::Error;
@@ -111,7 +111,7 @@ impl RingBuffers {
         for_each_part(region, by_axis(even), |&region| {
             let label = |first: i64| {
                 (
-                    piece.step,
+                    piece.pass,
                     piece.sweep,
                     piece.wraps,
                     layers(&region, axis, first, first + 1),

@@ -5,10 +5,12 @@ use std::ops::Range;
 use cranelift_entity::EntityRef;
 use stencilc_compiler::layout::SLACK_BYTES;
 use stencilc_compiler::machine::{LINE_BYTES, line_points};
-use stencilc_compiler::march::{Array, Parallelogram, Slab, Source, Span, Tile};
 use stencilc_compiler::program::{Offset, Offsets, Real};
 use stencilc_compiler::region::{Axis, Point, Region, X, Y, by_axis};
 use stencilc_compiler::schedule::Slot;
+use stencilc_compiler::traversal::wavefront::{
+    ArraySource, CallScratch, Parallelogram, Slab, SlabArray, SlabCall, SlabTile,
+};
 
 use super::context::Context;
 use crate::error::Error;
@@ -27,7 +29,7 @@ const SLACK_LINES: usize = SLACK_BYTES / LINE_BYTES;
 pub struct SlabMemory {
     _arena: Arena,
     start: *mut u8,
-    spans: [Vec<Span>; 2],
+    spans: CallScratch,
     /// The address of the slab that ran last, and the patch that each of its masks holds.
     masks: (usize, Vec<Option<Parallelogram>>),
 }
@@ -72,7 +74,7 @@ impl SlabMemory {
         caller: &mut Caller,
         ordered: &Ordered,
         leg: usize,
-        tile: &Tile,
+        tile: &SlabTile,
     ) {
         let (march, kernels) = (&ordered.march, &ordered.kernels[leg]);
         let slab = march.slabs[leg].as_ref().expect("only a slab has tiles");
@@ -89,7 +91,7 @@ impl SlabMemory {
             pitch: pitch_in_lines(slab) * LINE_BYTES,
         };
         let (regions, uniforms) = (
-            &march.regions[march.legs[leg].sweeps.clone()],
+            &march.regions[march.nests[leg].sweeps.clone()],
             context.uniforms(),
         );
         if std::mem::replace(&mut self.masks.0, std::ptr::from_ref(slab).addr())
@@ -108,7 +110,11 @@ impl SlabMemory {
                 tile,
                 regions,
                 &mut self.spans,
-                |kernel, cells, has_images| {
+                |SlabCall {
+                     kernel,
+                     ref cells,
+                     is_mirrored: has_images,
+                 }| {
                     let call = Call {
                         kernel: &kernels[kernel],
                         plan: &slab.plan,
@@ -119,8 +125,8 @@ impl SlabMemory {
                     caller.call(call, |slot| held.array(slot.index()).origin, cells);
                     if has_images {
                         let stored = slab
-                            .patch(tile, &regions[kernel], &slab.cells(tile))
-                            .at_step(cells.lo[Y]);
+                            .cells_holding(tile, &regions[kernel], &slab.cells(tile))
+                            .on_diagonal(cells.lo[Y]);
                         slab.schedule.kernels[kernel]
                             .body
                             .stores()
@@ -140,7 +146,7 @@ impl SlabMemory {
 struct Held<'a, T> {
     context: &'a Context<'a>,
     slab: &'a Slab,
-    tile: &'a Tile,
+    tile: &'a SlabTile,
     first: Layer<T>,
     /// In bytes.
     pitch: usize,
@@ -156,7 +162,7 @@ impl<T: Real> Held<'_, T> {
     }
 
     /// The cells of an array that the tile computes or reads.
-    fn cells_of(&self, array: &Array) -> Region {
+    fn cells_of(&self, array: &SlabArray) -> Region {
         let own = self.slab.cells(self.tile);
         if array.read.is_empty() {
             return own;
@@ -165,7 +171,7 @@ impl<T: Real> Held<'_, T> {
             lo: array.read.lo,
             hi: by_axis(|axis| own.hi[axis] + array.read.hi[axis] - 1),
         };
-        if array.outward.is_empty() {
+        if array.outputs.is_empty() {
             read
         } else {
             read.hull(&own)
@@ -173,23 +179,28 @@ impl<T: Real> Held<'_, T> {
     }
 
     /// `mask` is the patch that the array marks so far.
-    unsafe fn bring_in(&self, cells: Layer<T>, array: &Array, mask: &mut Option<Parallelogram>) {
-        let patches = array
-            .inward
-            .iter()
-            .map(|region| self.slab.patch(self.tile, region, &self.cells_of(array)));
+    unsafe fn bring_in(
+        &self,
+        cells: Layer<T>,
+        array: &SlabArray,
+        mask: &mut Option<Parallelogram>,
+    ) {
+        let patches = array.inputs.iter().map(|region| {
+            self.slab
+                .cells_holding(self.tile, region, &self.cells_of(array))
+        });
         // SAFETY: each patch is of the array's cells, and its points are read by the leg.
         unsafe {
             match array.source {
-                Source::Field(slot, offsets) => {
-                    let way = if array.inward.len() == 1 {
+                ArraySource::Field(slot, offsets) => {
+                    let way = if array.inputs.len() == 1 {
                         Way::InOverAnything
                     } else {
                         Way::In
                     };
                     patches.for_each(|patch| self.turn(way, cells, &patch, slot, offsets));
                 }
-                Source::Coordinate {
+                ArraySource::Coordinate {
                     axis,
                     offset,
                     is_integer,
@@ -203,13 +214,14 @@ impl<T: Real> Held<'_, T> {
                         }
                     })
                 }),
-                Source::Inside(region) => {
-                    let patch = self
-                        .slab
-                        .patch(self.tile, &region, &self.slab.cells(self.tile));
+                ArraySource::Mask(region) => {
+                    let patch =
+                        self.slab
+                            .cells_holding(self.tile, &region, &self.slab.cells(self.tile));
                     if mask.replace(patch) != Some(patch) {
                         let first = cells.at([0, 0, self.slab.layout.anchor[X]]);
-                        first.write_bytes(0, (self.slab.chunk * cells.strides[Y]) as usize);
+                        first
+                            .write_bytes(0, (self.slab.size.diagonals * cells.strides[Y]) as usize);
                         self.fill(cells, &patch, |_| T::round_from(1.0));
                     }
                 }
@@ -217,14 +229,14 @@ impl<T: Real> Held<'_, T> {
         }
     }
 
-    unsafe fn take_out(&self, cells: Layer<T>, array: &Array) {
-        let Source::Field(slot, offsets) = array.source else {
+    unsafe fn take_out(&self, cells: Layer<T>, array: &SlabArray) {
+        let ArraySource::Field(slot, offsets) = array.source else {
             return;
         };
-        for region in &array.outward {
+        for region in &array.outputs {
             let patch = self
                 .slab
-                .patch(self.tile, region, &self.slab.cells(self.tile));
+                .cells_holding(self.tile, region, &self.slab.cells(self.tile));
             // SAFETY: the tile has computed these points, and so may write them and their images.
             unsafe {
                 self.turn(Way::Out, cells, &patch, slot, offsets);
@@ -232,7 +244,7 @@ impl<T: Real> Held<'_, T> {
                     .lanes()
                     .take_while(|_| self.context.ghosts(slot).has_images())
                 {
-                    let steps = patch.steps_in(&(lane..lane + 1));
+                    let steps = patch.common_diagonals(&(lane..lane + 1));
                     let mut row = Region::at(self.slab.point(self.tile, [0, steps.start, lane]));
                     row.hi[X] += steps.end - steps.start - 1;
                     if !row.is_empty() {
@@ -244,8 +256,8 @@ impl<T: Real> Held<'_, T> {
     }
 
     unsafe fn fill(&self, cells: Layer<T>, patch: &Parallelogram, value: impl Fn(Point) -> T) {
-        for step in patch.steps() {
-            let row = patch.at_step(step);
+        for step in patch.diagonals() {
+            let row = patch.on_diagonal(step);
             for cell in (row.lo[X]..row.hi[X]).map(|lane| [0, step, lane]) {
                 // SAFETY: the caller's promise.
                 unsafe {
@@ -266,7 +278,10 @@ impl<T: Real> Held<'_, T> {
         slot: Slot,
         offsets: Offsets,
     ) {
-        let (field, lanes) = (self.context.layer::<T>(slot, 0), self.slab.slant.lanes.axis);
+        let (field, lanes) = (
+            self.context.layer::<T>(slot, 0),
+            self.slab.hyperplane.lanes.axis,
+        );
         let moves = |axis: Axis| matches!(offsets.0[axis], Offset::By(_));
         if !(moves(X) && field.strides[X] == 1 && moves(lanes)) {
             // SAFETY: the caller's promise. What is written has whole rows, so this is on the way in.
@@ -275,7 +290,7 @@ impl<T: Real> Held<'_, T> {
             };
         }
         let (skew, origin) = (
-            self.slab.slant.skew(),
+            self.slab.hyperplane.skew(),
             field.at(offsets.from(self.slab.point(self.tile, [0; 3]))),
         );
         let (across, down) = (
@@ -283,7 +298,7 @@ impl<T: Real> Held<'_, T> {
             cells.strides[Y] as isize,
         );
         let line = line_points(self.slab.layout.precision);
-        let next = (self.slab.slant.lanes.sign() * line * field.strides[lanes]) as isize;
+        let next = (self.slab.hyperplane.lanes.sign() * line * field.strides[lanes]) as isize;
         let turn = |group: Range<i64>| {
             let rows = Rows {
                 first: origin.wrapping_offset(group.start as isize * across),
@@ -300,15 +315,15 @@ impl<T: Real> Held<'_, T> {
                     Group {
                         rows,
                         turned,
-                        patch: patch.within(&group),
+                        patch: patch.in_lanes(&group),
                         first: group.start,
                         next,
                     },
                 )
             };
         };
-        let groups = self.slab.groups(patch.lanes(), line);
-        if self.slab.slant.lanes.descends {
+        let groups = self.slab.lane_groups(patch.lanes(), line);
+        if self.slab.hyperplane.lanes.descends {
             groups.rev().for_each(turn)
         } else {
             groups.for_each(turn)
@@ -317,11 +332,13 @@ impl<T: Real> Held<'_, T> {
 
     /// Copies what a kernel has just stored on one step to the ghost cells that the slab holds.
     unsafe fn mirror(&self, index: usize, stored: &Region) {
-        let (slab, outer, step) = (self.slab, self.slab.slant.outer.axis, stored.lo[Y]);
+        let (slab, outer, step) = (self.slab, self.slab.hyperplane.outer.axis, stored.lo[Y]);
         let (Some(slot), Some(unmirrored)) = (slab.arrays[index].slot(), &slab.unmirrored) else {
             return;
         };
-        let calm = slab.patch(self.tile, unmirrored, stored).at_step(step);
+        let calm = slab
+            .cells_holding(self.tile, unmirrored, stored)
+            .on_diagonal(step);
         for cell in (stored.lo[X]..stored.hi[X])
             .map(|lane| [0, step, lane])
             .filter(|&cell| !calm.holds(cell))
@@ -333,7 +350,7 @@ impl<T: Real> Held<'_, T> {
             self.context.ghosts(slot).for_each_image(point, value, self.context.shift(slot), |ghost, value| {
                 let cell = slab.cell(self.tile, ghost);
                 for (index, array) in slab.arrays.iter().enumerate() {
-                    if matches!(array.source, Source::Field(own, by) if own == slot && by.0[outer].of(point[outer]) == ghost[outer])
+                    if matches!(array.source, ArraySource::Field(own, by) if own == slot && by.0[outer].of(point[outer]) == ghost[outer])
                         && self.cells_of(array).holds(cell)
                     {
                         // SAFETY: the cell is one of the array's.

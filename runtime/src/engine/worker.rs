@@ -2,11 +2,11 @@
 
 use cranelift_entity::EntityRef;
 use stencilc_compiler::Planned;
-use stencilc_compiler::plan::walk::{Piece, Task};
 use stencilc_compiler::program::Real;
 use stencilc_compiler::region::{Region, X};
 use stencilc_compiler::schedule::Work;
 use stencilc_compiler::total::Total;
+use stencilc_compiler::traversal::{Piece, time_tiled::Task};
 
 use super::at_points::AtPoints;
 use super::context::Context;
@@ -81,14 +81,14 @@ impl Worker {
             .pieces
             .iter()
             .enumerate()
-            .take_while(|(_, piece)| (piece.step as usize) < block.passes);
+            .take_while(|(_, piece)| (piece.pass as usize) < block.passes);
         let runs = |piece: &Piece| {
             let is_needed = orders.rows.needed
-                [piece.step as usize * schedule.sweeps.len() + piece.sweep.index()];
+                [piece.pass as usize * schedule.sweeps.len() + piece.sweep.index()];
             // The edges in a halo are only as deep as the last sweep made them, so they never settle.
-            (is_needed || !piece.is_own)
+            (is_needed || !piece.is_owned)
                 && is_due(
-                    block.step(piece.step as usize),
+                    block.step(piece.pass as usize),
                     schedule.sweeps[piece.sweep].every,
                 )
         };
@@ -143,8 +143,8 @@ impl Worker {
         unsafe {
             match &sweep.work {
                 &Work::Compute(kernel) => {
-                    let totals = &mut self.totals[piece.step as usize * loaded.reductions.len()..];
-                    let totals = piece.is_own.then_some(totals);
+                    let totals = &mut self.totals[piece.pass as usize * loaded.reductions.len()..];
+                    let totals = piece.is_owned.then_some(totals);
                     if let Some(feed) = &schedule.kernels[kernel].feed {
                         self.ring_buffers.run::<T>(
                             &mut self.caller,

@@ -9,8 +9,8 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Request;
-use stencilc_compiler::plan::walk::{Task, Walk};
 use stencilc_compiler::schedule::{SweepId, Work};
+use stencilc_compiler::traversal::time_tiled::{Task, TimeTiling};
 use stencilc_compiler::{Compiled, Options, Planned, compile};
 
 use crate::order::verify;
@@ -234,16 +234,16 @@ fn the_check_finds_blends_in_rows_that_threads_share() {
     let planned = &mut segments[0];
     // One worker would get blends, and cuts that are off the lines put two tasks into one vector.
     planned.plan.workers = 1;
-    let mut walk = Walk::new(
+    let mut walk = TimeTiling::new(
         &planned.plan,
         &planned.schedule,
         &layouts[0],
         planned.schedule.grid,
     );
-    walk.phases[0][0].pieces[0].owners.hi[2] -= 1;
+    walk.phases[0][0].pieces[0].places.hi[2] -= 1;
     let mut stolen = walk.phases[0][0].clone();
     stolen.pieces.truncate(1);
-    let owners = &mut stolen.pieces[0].owners;
+    let owners = &mut stolen.pieces[0].places;
     (owners.lo[2], owners.hi[2]) = (owners.hi[2], owners.hi[2] + 1);
     walk.phases[0].push(stolen);
     assert!(
@@ -274,7 +274,7 @@ fn the_default_plan_keeps_64_cores_busy() {
             task.pieces
                 .iter()
                 .filter(|piece| computes(piece.sweep))
-                .map(|piece| piece.owners.volume())
+                .map(|piece| piece.places.volume())
                 .sum()
         };
         // Workers take the tasks of a phase in turn, and all wait for the slowest.
@@ -289,7 +289,7 @@ fn the_default_plan_keeps_64_cores_busy() {
             };
             (0..plan.workers).map(share).fold(0.0, f64::max)
         };
-        let phases = Walk::new(&plan, &schedule, &layouts[0], schedule.grid).phases;
+        let phases = TimeTiling::new(&plan, &schedule, &layouts[0], schedule.grid).phases;
         let (total, critical_path): (f64, f64) = (
             phases.iter().flatten().map(work).sum(),
             phases.iter().map(longest).sum(),

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use stencilc_compiler::layout::Layout;
-use stencilc_compiler::plan::walk::{Task, Walk, for_each_strip};
 use stencilc_compiler::region::Region;
 use stencilc_compiler::schedule::SweepId;
+use stencilc_compiler::traversal::for_each_strip;
+use stencilc_compiler::traversal::time_tiled::{Task, TimeTiling};
 use stencilc_compiler::{EntityRef, Planned};
 
 use crate::touches::{How, Sweeps, Touch, points};
@@ -84,7 +85,7 @@ impl Element {
 pub fn verify(
     planned @ Planned { plan, schedule, .. }: &Planned,
     layouts: &[Layout],
-    walk: &Walk,
+    walk: &TimeTiling,
 ) -> Result<(), String> {
     let mut buffers = vec![(0..schedule.buffers.len()).collect::<Vec<_>>()];
     for step in 0..plan.time_block as usize {
@@ -146,7 +147,7 @@ pub fn verify(
 }
 
 fn in_order(
-    walk: &Walk,
+    walk: &TimeTiling,
     task: &Task,
     Planned { plan, schedule, .. }: &Planned,
     layout: &Layout,
@@ -157,7 +158,7 @@ fn in_order(
             if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep]) {
                 for_each_strip(&region, plan, layout, |strip| {
                     assert!(!strip.is_empty(), "{region:?} has an empty strip");
-                    all.push(((piece.step, piece.sweep), *strip));
+                    all.push(((piece.pass, piece.sweep), *strip));
                 });
             }
         }

@@ -1,0 +1,151 @@
+//! What the model asks of a traversal, and the part of the answer that both traversals share.
+
+use crate::machine::unit;
+use crate::model::demand::Demand;
+use crate::model::ecm::Instructions;
+use crate::model::footprint::Extent;
+use crate::model::geometry::Geometry;
+use crate::model::kernel::KernelModel;
+use crate::model::levels::Level;
+use crate::model::numa;
+use crate::model::overheads::Overheads;
+use crate::model::recurrence::Recurrence;
+use crate::model::segment::Model;
+use crate::plan::Plan;
+use crate::region::{Axis, X, Y, Z, by_axis};
+use crate::vector::Shape;
+
+/// The work of the busiest thread in one pass, for one segment under one plan.
+pub trait TraversalCost {
+    fn geometry(&self) -> &Geometry;
+
+    /// What a kernel asks of the machine.
+    fn demand(&self, kernel: &KernelModel) -> Demand;
+
+    /// The instructions that a report shows for a unit of a kernel's work. `demand` is the kernel's.
+    fn reported_instructions(&self, kernel: &KernelModel, demand: &Demand) -> Instructions;
+
+    /// `None` unless the kernel's planes wait for one another.
+    fn recurrence(&self, kernel: &KernelModel) -> Option<Recurrence>;
+
+    /// One for each slab.
+    fn transposes(&self) -> impl Iterator<Item = Transposes>;
+
+    fn overheads(&self) -> Overheads;
+}
+
+/// The copies between the fields and one slab, which are costed like one more kernel.
+pub struct Transposes {
+    /// The index of the slab's first kernel, after which a report names them.
+    pub kernel: usize,
+    /// In a pass, on all ranks together.
+    pub points: f64,
+    pub demand: Demand,
+}
+
+/// The loops round a kernel that runs on the fields themselves, a tile or a column at a time.
+pub(super) struct OuterLoops<'a> {
+    pub model: &'a Model<'a>,
+    pub plan: &'a Plan,
+    pub geometry: Geometry,
+    /// The reuse among the sweeps of a tile and among tiles, from the innermost loop outwards. Lines are for one
+    /// point of a whole pass.
+    pub levels: Vec<Level>,
+}
+
+impl OuterLoops<'_> {
+    /// The demand of a kernel of which the busiest thread has to do `units`. It preloads nothing.
+    pub fn demand(&self, kernel: &KernelModel, shape: Shape, units: f64) -> Demand {
+        let model = self.model;
+        let geometry = &self.geometry;
+        let line = unit(model.program.precision);
+        let region = kernel.kernel.region.extent().map(|n| n as f64);
+
+        // The tile is in places, and the kernel may have a coarser grid or a smaller region.
+        let tile: Extent = by_axis(|axis| {
+            let points = (geometry.tile[axis] / kernel.kernel.ratio[axis] as f64).ceil();
+            points.min(region[axis]).max(1.0)
+        });
+        let (tile, repeats) = kernel.boxes_in(tile);
+        let width = geometry.strip.min(tile[X]);
+
+        let route = kernel.route(tile, width, geometry, shape.streaming);
+        let mut levels = kernel.footprint.levels(shape.unroll, route);
+        // The kernels share what the whole pass loads, by the arrays that each touches.
+        let share =
+            kernel.arrays * model.schedule.grid.volume() / model.touched.max(f64::MIN_POSITIVE);
+        levels.extend(self.levels.iter().map(|level| share_of(level, share)));
+
+        let strip_lines = (width / line).ceil();
+        let has_strips = strip_lines < (tile[X] / line).ceil();
+        let (_, row_ends) = kernel.turns_and_ends(shape, region[X]);
+        Demand {
+            instructions: kernel.tile_instructions(shape, [tile[Z], tile[Y], width]),
+            simd_bits: self.plan.simd_bits,
+            precision: model.program.precision,
+            levels,
+            preload: None,
+            remoteness: numa::slowdown(model, self.plan, geometry),
+            row_ends: row_ends * line / region[X],
+            turn_lines: (shape.unroll[X] * shape.lanes) as f64 / line,
+            streamed: if shape.streaming {
+                kernel.footprint.outputs
+            } else {
+                0.0
+            },
+            block_rows: block_rows(shape, tile),
+            run: self.run(shape, tile, strip_lines),
+            strip: if has_strips {
+                strip_lines
+            } else {
+                f64::INFINITY
+            },
+            prefetch: shape.prefetch,
+            sharing: model.sharing(self.plan),
+            units: units * repeats,
+        }
+    }
+
+    /// The lines that a stream passes before it jumps, as the outer caches see it.
+    fn run(&self, shape: Shape, tile: Extent, strip_lines: f64) -> f64 {
+        let program = self.model.program;
+        let row_lines = (tile[X] / unit(program.precision)).ceil();
+        if strip_lines < row_lines {
+            // What an outer cache fetches beyond a strip's end serves the next strip.
+            return if self.plan.prefetch {
+                row_lines
+            } else {
+                (strip_lines * row_lines).sqrt()
+            };
+        }
+        // One row leads into the next, unless it is cut or a register block takes several.
+        let rows_join = self.geometry.tile[X] >= self.geometry.part[X] && shape.unroll[Y] == 1;
+        match program.grid.first_axis() {
+            Z if rows_join => row_lines * tile[Y],
+            Y if rows_join => f64::INFINITY,
+            Z | Y => row_lines,
+            X => f64::INFINITY,
+        }
+    }
+}
+
+/// A level with a part of its traffic.
+pub(super) fn share_of(level: &Level, share: f64) -> Level {
+    Level {
+        needs: level.needs,
+        loaded: level.loaded * share,
+        evicted: level.evicted * share,
+    }
+}
+
+/// The rows of a register block, on the axes where the tile has room for it.
+fn block_rows(shape: Shape, tile: Extent) -> f64 {
+    let mut rows = 1.0;
+    for axis in Axis::outer() {
+        let unroll = shape.unroll[axis] as f64;
+        if unroll <= tile[axis] {
+            rows *= unroll;
+        }
+    }
+    rows
+}

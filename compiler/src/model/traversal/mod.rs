@@ -1,0 +1,9 @@
+//! What each [traversal](crate::traversal) costs under a plan.
+
+mod cost;
+mod time_tiled;
+mod wavefront;
+
+pub(super) use cost::{Transposes, TraversalCost};
+pub(super) use time_tiled::TimeTiledCost;
+pub(super) use wavefront::WavefrontCost;

@@ -1,0 +1,247 @@
+//! The cost of a time-tiled traversal: kernels in skewed tiles, and the wedges and barriers between the trapezoids.
+
+use super::cost::{OuterLoops, Transposes, TraversalCost};
+use crate::machine::unit;
+use crate::model::demand::{Demand, Preload};
+use crate::model::ecm::Instructions;
+use crate::model::footprint::{Extent, volume};
+use crate::model::geometry::Geometry;
+use crate::model::kernel::KernelModel;
+use crate::model::overheads::{
+    KERNEL_CALL, Overheads, ROW_FUNCTION_CALL, TIME_BLOCK, barrier, moving_buffers,
+};
+use crate::model::recurrence::Recurrence;
+use crate::model::reuse::outer_levels;
+use crate::model::segment::Model;
+use crate::plan::Plan;
+use crate::region::{AXES, Axis, X, Z, by_axis};
+use crate::schedule::{Sweep, Work};
+use crate::traversal::time_tiled::SkewGrowth;
+
+// Cycles of the runtime's own code.
+/// Finding whether a sweep has a point in a tile.
+const EMPTY_PIECE: f64 = 7.0;
+const STRIP_CALL: f64 = 70.0;
+/// By the axis along which its ring buffers roll. It also finds those: ring buffers of planes have left the inner
+/// caches since the last chunk, and those of rows have not.
+const PRODUCER_CALL: [f64; AXES] = [1800.0, 300.0, 300.0];
+/// Listing what the next tile has of one buffer.
+const PRELOADED_BUFFER: f64 = 180.0;
+
+/// The lines that pass between two cores in the time of one round of a barrier.
+const LINES_IN_A_ROUND: f64 = 20.0;
+
+pub struct TimeTiledCost<'a> {
+    loops: OuterLoops<'a>,
+    growth: &'a SkewGrowth,
+}
+
+impl TraversalCost for TimeTiledCost<'_> {
+    fn geometry(&self) -> &Geometry {
+        &self.loops.geometry
+    }
+
+    fn demand(&self, kernel: &KernelModel) -> Demand {
+        let shape = kernel.shape(self.loops.plan);
+        let mut demand = self.loops.demand(kernel, shape, self.units(kernel));
+        if shape.preloads > 0 {
+            demand.preload = Some(self.preload());
+        }
+        demand
+    }
+
+    /// Those of the inner loop, without the ends of its rows, as the ECM model is usually stated.
+    fn reported_instructions(&self, kernel: &KernelModel, _: &Demand) -> Instructions {
+        let shape = kernel.shape(self.loops.plan);
+        let turns = unit(self.loops.model.program.precision) / shape.turn_points() as f64;
+        kernel.counts(shape).main.scaled(turns)
+    }
+
+    fn recurrence(&self, _: &KernelModel) -> Option<Recurrence> {
+        None
+    }
+
+    fn transposes(&self) -> impl Iterator<Item = Transposes> {
+        std::iter::empty()
+    }
+
+    fn overheads(&self) -> Overheads {
+        let wedged_axes = self.wedged_axes();
+        Overheads {
+            tiles: self.tile_cycles(wedged_axes),
+            barriers: self.barrier_cycles(wedged_axes),
+            ..Overheads::of_any_traversal(self.loops.model, self.loops.plan, self.geometry())
+        }
+    }
+}
+
+impl<'a> TimeTiledCost<'a> {
+    pub fn new(model: &'a Model<'a>, growth: &'a SkewGrowth, plan: &'a Plan) -> TimeTiledCost<'a> {
+        let geometry = Geometry::time_tiled(plan, model.schedule, growth);
+        let levels = outer_levels(model, growth, plan, &geometry);
+        let loops = OuterLoops {
+            model,
+            plan,
+            geometry,
+            levels,
+        };
+        TimeTiledCost { loops, growth }
+    }
+
+    /// The units of a kernel that the busiest thread does in a pass, halos included.
+    fn units(&self, kernel: &KernelModel) -> f64 {
+        let OuterLoops { model, plan, .. } = self.loops;
+        let geometry = self.geometry();
+        let tasks = plan.tasks().div_ceil(plan.workers.min(model.machine.cores)) as f64;
+        let task: Extent = by_axis(|axis| {
+            // The first pass of a time block computes all but one layer of the halo, and the last none.
+            let sides = (plan.rank_grid[axis] - 1).min(2) as f64;
+            let redundant = sides * model.halo[axis] * (geometry.steps - 1.0) / 2.0;
+            geometry.task[axis] * (1.0 + redundant / geometry.part[axis])
+        });
+        kernel.points / unit(model.program.precision) * tasks * volume(task)
+            / model.schedule.grid.volume()
+    }
+
+    fn preload(&self) -> Preload {
+        let model = self.loops.model;
+        let geometry = self.geometry();
+        let tile = geometry.tile;
+        // Where tiles follow each other sideways, the list also has the layers that the last row of tiles has loaded.
+        // They use up the turns' preloads, and the new layers come last.
+        let outermost = model.program.grid.first_axis();
+        let is_cut = |&axis: &Axis| tile[axis] < geometry.block[axis];
+        let new = if outermost.inner().iter().any(is_cut) {
+            tile[outermost] / (tile[outermost] + 2.0 * model.halo[outermost])
+        } else {
+            1.0
+        };
+        let after_the_first = 1.0 - volume(tile) / volume(geometry.task);
+        let bytes = model.program.precision.bytes() as f64;
+        Preload {
+            share: after_the_first * new * new / geometry.fused_steps.max(1.0),
+            tile_bytes: model.working_set.own * volume(tile) * bytes,
+        }
+    }
+
+    /// The number of axes whose wedges have any points.
+    fn wedged_axes(&self) -> usize {
+        let OuterLoops { model, plan, .. } = self.loops;
+        let has_wedges = |&axis: &Axis| {
+            plan.has_wedges(axis, model.schedule)
+                && self.growth.width(axis, self.geometry().steps) > 0.0
+        };
+        Axis::all().filter(has_wedges).count()
+    }
+
+    /// The tiles of a task that a box of this extent meets.
+    fn tiles_over(&self, extent: Extent) -> f64 {
+        let Geometry { task, tile, .. } = self.geometry();
+        let along = |axis: Axis| (extent[axis].min(task[axis]) / tile[axis]).ceil();
+        Axis::all().map(along).product()
+    }
+
+    /// The tiles of a task, with those that its skew adds at the ends.
+    fn visited_tiles(&self) -> f64 {
+        let geometry = self.geometry();
+        let mut overhang = 1.0;
+        for axis in Axis::all() {
+            if geometry.tile[axis] < geometry.task[axis] {
+                overhang *= 1.0 + self.growth.forward(axis, geometry.steps) / geometry.task[axis];
+            }
+        }
+        self.tiles_over(geometry.task) * overhang
+    }
+
+    /// Going through the tiles and calling the kernels.
+    fn tile_cycles(&self, wedged_axes: usize) -> f64 {
+        let model = self.loops.model;
+        let visits = self.visited_tiles();
+        // A thread has one task of each kind: a trapezoid or a wedge on each axis.
+        let wedge_tasks = ((1 << wedged_axes) - 1) as f64;
+        let mut cycles = TIME_BLOCK / self.geometry().steps;
+        for (id, sweep) in &model.schedule.sweeps {
+            cycles += visits * EMPTY_PIECE;
+            if model.persists[id] {
+                let tiles = self.tiles_over(sweep.owners().extent().map(|n| n as f64));
+                let calls = 1.0 / sweep.every as f64 * (tiles + wedge_tasks);
+                cycles += calls * self.call_cycles(sweep);
+                cycles += self.producer_cycles(sweep, calls);
+            }
+        }
+        cycles
+    }
+
+    /// Calling a sweep's kernel on one tile, with a row function for each strip of each register block of planes.
+    fn call_cycles(&self, sweep: &Sweep) -> f64 {
+        let plan = self.loops.plan;
+        let geometry = self.geometry();
+        let extent = sweep.region.extent().map(|n| n as f64);
+        let planes = (extent[Z].min(geometry.tile[Z]) / plan.unroll[Z] as f64).ceil();
+        let strips = (extent[X].min(geometry.tile[X]) / geometry.strip).ceil();
+        let of_a_strip = ROW_FUNCTION_CALL + if strips > 1.0 { STRIP_CALL } else { 0.0 };
+        let listing = if plan.preload {
+            sweep.accesses.len() as f64 * PRELOADED_BUFFER
+        } else {
+            0.0
+        };
+        KERNEL_CALL + listing + planes * strips * of_a_strip
+    }
+
+    /// In each of `calls`, a consumer and its producers take turns chunk by chunk.
+    fn producer_cycles(&self, sweep: &Sweep, calls: f64) -> f64 {
+        let Work::Compute(kernel) = sweep.work else {
+            return 0.0;
+        };
+        let Some(feed) = &self.loops.model.schedule.kernels[kernel].feed else {
+            return 0.0;
+        };
+        let axis = feed.axis;
+        let thickness = self.geometry().tile[axis].min(sweep.region.extent()[axis] as f64);
+        let chunks = (thickness / feed.chunk[axis] as f64).ceil();
+        calls * chunks * (feed.producers.len() + 1) as f64 * PRODUCER_CALL[axis]
+    }
+
+    /// Waiting at the barriers, and fetching the wedges' lines from other cores.
+    fn barrier_cycles(&self, wedged_axes: usize) -> f64 {
+        let OuterLoops { model, plan, .. } = self.loops;
+        if plan.workers <= 1 {
+            return 0.0;
+        }
+        let geometry = self.geometry();
+        let after_phases = if geometry.fused_steps == 0.0 {
+            model.schedule.sweeps.len() as f64
+        } else {
+            (wedged_axes + 1) as f64 / geometry.fused_steps
+        };
+        // One more starts the time block.
+        let barriers = after_phases + 1.0 / geometry.steps;
+        barriers * barrier(model.machine, plan.workers) + self.crossing_cycles()
+    }
+
+    /// The lines of a wedge pass from one core to another. That is bound by latency, as a round of a barrier is.
+    fn crossing_cycles(&self) -> f64 {
+        let OuterLoops { model, plan, .. } = self.loops;
+        let task = self.geometry().task;
+        if !model.stays_in_core(volume(task)) {
+            return 0.0;
+        }
+        let steps = self.geometry().fused_steps.max(1.0);
+        let line = unit(model.program.precision);
+        let mut share_of_task = 0.0;
+        for axis in Axis::all().filter(|&axis| plan.split[axis] > 1) {
+            let mut width = self.growth.width(axis, steps) / 2.0 + model.halo[axis];
+            if axis == X {
+                width = (width / line).ceil() * line;
+            }
+            share_of_task += width.min(task[axis]) / task[axis];
+        }
+        let lines = moving_buffers(model) * share_of_task * volume(task) / line;
+
+        let caches = &model.machine.caches;
+        let shared_cache = caches.iter().rfind(|cache| cache.shared_by > 1);
+        let transfer = shared_cache.map_or(0.0, |cache| cache.link.load);
+        let of_a_line = transfer.max(barrier(model.machine, 2) / LINES_IN_A_ROUND);
+        lines * of_a_line / steps
+    }
+}

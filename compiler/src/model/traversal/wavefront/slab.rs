@@ -1,0 +1,320 @@
+//! The cost of an ordered loop nest that runs in a [slab](crate::traversal::wavefront::Slab).
+//!
+//! A band of rows is transposed into the slab, so that each row of the slab is a *diagonal*: one point from every row
+//! of the band. The kernels go through the diagonals, and the results are transposed back. So the kernels touch only
+//! the slab, and the transposes bear all traffic with the fields.
+//!
+//! As everywhere in the model, instructions and lines are for a *unit* of work: a cache line of points.
+
+use super::share::NestShare;
+use crate::machine::unit;
+use crate::model::demand::Demand;
+use crate::model::distances::Route;
+use crate::model::ecm::Instructions;
+use crate::model::footprint::volume;
+use crate::model::kernel::KernelModel;
+use crate::model::levels::Level;
+use crate::model::nests::NestModel;
+use crate::model::numa;
+use crate::model::traversal::cost::{OuterLoops, share_of};
+use crate::region::X;
+use crate::traversal::wavefront::{ArraySource, Hyperplane, OrderedNest, SlabArray};
+use crate::vector::Shape;
+use crate::vector::prefetch::Ahead;
+
+// Cycles of the runtime's own code.
+const SLAB_CALL: f64 = 150.0;
+/// Setting up the transpose of one cache line of lanes.
+const TRANSPOSED_GROUP: f64 = 250.0;
+/// Writing a coordinate into a cell.
+const FILLED_CELL: f64 = 2.0;
+/// Copying a cell to its ghost cells in the slab.
+const MIRRORED_CELL: f64 = 60.0;
+
+/// The general instructions for each line of a transpose, and for each line of a band of one row.
+const TRANSPOSE_WORK: f64 = 12.0;
+const COPY_WORK: f64 = 3.0;
+const LINE_BITS: f64 = 512.0;
+/// One plane that is so large that its edges add no lines.
+const LARGE_PLANE: [f64; 3] = [1.0, 1e3, 1e3];
+
+pub(super) struct SlabCost<'a> {
+    loops: &'a OuterLoops<'a>,
+    nest: &'a OrderedNest,
+    hyperplane: Hyperplane,
+    arrays: &'a [SlabArray],
+    share: &'a NestShare,
+    /// The rows of a band, which is also the points of a diagonal.
+    band: f64,
+    /// The diagonals that the slab holds at one time.
+    diagonals: f64,
+    /// The points of a cache line.
+    line: f64,
+}
+
+/// The arrays of a slab that are copies of fields.
+struct MovedArrays {
+    /// Those that are transposed in, and those that are transposed out. One may be both.
+    inputs: f64,
+    outputs: f64,
+    /// The fields that they come from. Neighbouring planes of one field are several arrays.
+    fields: f64,
+}
+
+impl<'a> SlabCost<'a> {
+    /// `None` if the nest has no slab.
+    pub fn new(
+        loops: &'a OuterLoops<'a>,
+        model: &'a NestModel,
+        share: &'a NestShare,
+    ) -> Option<SlabCost<'a>> {
+        let size = share.slab?;
+        Some(SlabCost {
+            loops,
+            nest: &model.nest,
+            hyperplane: model.nest.hyperplane?,
+            arrays: &model.arrays,
+            share,
+            band: size.band as f64,
+            diagonals: size.diagonals as f64,
+            line: unit(loops.model.program.precision),
+        })
+    }
+
+    /// What one of the nest's kernels asks of the machine as it goes through the slab.
+    pub fn kernel_demand(&self, kernel: &KernelModel) -> Demand {
+        let OuterLoops { model, plan, .. } = *self.loops;
+        let geometry = &self.loops.geometry;
+        let shape = kernel.shape(plan);
+        // Every diagonal is computed in whole vectors, however few points it has.
+        let vectors = (self.padded_band() / shape.lanes as f64).ceil();
+        // The kernel's rows have the same masked ends here as they would on the fields.
+        let row = kernel.kernel.region.extent()[X] as f64;
+        let (_, row_ends) = kernel.turns_and_ends(shape, row);
+        Demand {
+            instructions: self.kernel_instructions(kernel, shape, vectors),
+            levels: self.kernel_levels(kernel, vectors * shape.lanes as f64),
+            units: self.share.units(kernel.points, model, geometry),
+            row_ends: row_ends * self.line / row,
+            turn_lines: (shape.unroll[X] * shape.lanes) as f64 / self.line,
+            // A slab is contiguous, and is swept a diagonal at a time with plain loads and stores. So no stream
+            // ever jumps, and there are no strips, register blocks of rows, prefetches or streaming stores.
+            run: f64::INFINITY,
+            strip: f64::INFINITY,
+            block_rows: 1.0,
+            prefetch: None,
+            preload: None,
+            streamed: 0.0,
+            // The rest describes the plan, and is the same for all its kernels.
+            simd_bits: plan.simd_bits,
+            precision: model.program.precision,
+            remoteness: numa::slowdown(model, plan, geometry),
+            sharing: model.sharing(plan),
+        }
+    }
+
+    /// The lanes from the start of a diagonal to the end of its band. The first hold the rows before the band, which
+    /// the kernels read and do not compute.
+    fn padded_band(&self) -> f64 {
+        self.band + self.nest.reach[self.hyperplane.lanes.axis] as f64
+    }
+
+    /// For a unit of work, where a diagonal takes so many `vectors`.
+    fn kernel_instructions(
+        &self,
+        kernel: &KernelModel,
+        shape: Shape,
+        vectors: f64,
+    ) -> Instructions {
+        // To a kernel a diagonal is a row: some turns of its inner loop, and the code that starts the row.
+        let counts = kernel.counts(shape);
+        let vectors_of_a_turn = shape.unroll.iter().product::<i64>() as f64;
+        let mut diagonal = counts.main.scaled(vectors / vectors_of_a_turn) + counts.row;
+        // Those counts are of the kernel on the fields. Its copy in the slab has no prefetches.
+        diagonal.prefetches = 0.0;
+        if self.nest.is_guarded() {
+            // To keep the lanes that are not its own, each vector loads a mask, compares it and selects.
+            let guard = Instructions {
+                loads: 1.0,
+                others: 2.0,
+                ..Instructions::default()
+            };
+            diagonal += guard.scaled(vectors);
+        }
+        // Each lane starts `lag` diagonals after the one before, so a vector is partly idle at both ends of the rows.
+        // With a lag of 1, 8 lanes and rows of 100 points, it takes 107 diagonals, and `ramps` is 1.07.
+        let extra_diagonals = self.hyperplane.lag as f64 * (shape.lanes as f64 - 1.0);
+        let ramps = 1.0 + extra_diagonals / self.share.extent[X];
+        // A diagonal does `band` points, and a unit of work is `line` points.
+        diagonal.scaled(ramps * self.line / self.band)
+    }
+
+    /// The lines that a kernel moves into a cache, by the bytes that the cache holds. A diagonal has `width` cells.
+    fn kernel_levels(&self, kernel: &KernelModel, width: f64) -> Vec<Level> {
+        // Any cache holds a few diagonals, so the kernel loads each of its arrays at most once. That is the last
+        // level of its footprint, in which all reuse between neighbours succeeds.
+        let single_row = [1; 3];
+        let footprint = kernel
+            .footprint
+            .levels(single_row, Route::through(LARGE_PLANE));
+        let each_array_once = Level {
+            needs: 0.0,
+            ..footprint.last().copied().unwrap_or_default()
+        };
+        // A cache that holds the whole slab loads nothing, since the transposes have just written it.
+        let holds_the_slab = Level {
+            needs: self.bytes(self.arrays.len() as f64 * self.diagonals * width),
+            ..Level::default()
+        };
+        vec![each_array_once, holds_the_slab]
+    }
+
+    /// What the copies into the slab and out of it ask of the machine. `all_have_slabs` says that no nest of the
+    /// segment runs on the fields.
+    pub fn transposes_demand(&self, all_have_slabs: bool) -> Demand {
+        let OuterLoops { model, plan, .. } = *self.loops;
+        let geometry = &self.loops.geometry;
+        let moved = self.moved_arrays();
+        // A band that has whole rows is one stretch of memory.
+        let rows_of_a_run = if self.diagonals >= self.share.extent[X] {
+            self.band
+        } else {
+            1.0
+        };
+        Demand {
+            instructions: self.transpose_instructions(&moved),
+            levels: self.transpose_levels(&moved, all_have_slabs),
+            units: self.share.units(self.nest.hull.volume(), model, geometry),
+            run: self.diagonals / self.line * rows_of_a_run,
+            prefetch: Some(Ahead::InTheNextRows),
+            row_ends: 0.0,
+            turn_lines: 1.0,
+            strip: f64::INFINITY,
+            block_rows: 1.0,
+            preload: None,
+            streamed: 0.0,
+            // The runtime transposes with the widest vectors, whatever the plan's are.
+            simd_bits: model.machine.isa.widest_bits(),
+            precision: model.program.precision,
+            remoteness: numa::slowdown(model, plan, geometry),
+            sharing: model.sharing(plan),
+        }
+    }
+
+    fn moved_arrays(&self) -> MovedArrays {
+        let mut inputs = 0.0;
+        let mut outputs = 0.0;
+        let mut slots = Vec::new();
+        for array in self.arrays {
+            let Some(slot) = array.slot() else { continue };
+            let is_input = !array.inputs.is_empty();
+            let is_output = !array.outputs.is_empty();
+            inputs += f64::from(is_input);
+            outputs += f64::from(is_output);
+            if (is_input || is_output) && !slots.contains(&slot) {
+                slots.push(slot);
+            }
+        }
+        MovedArrays {
+            inputs,
+            outputs,
+            fields: slots.len() as f64,
+        }
+    }
+
+    /// For a unit of work.
+    fn transpose_instructions(&self, moved: &MovedArrays) -> Instructions {
+        let mut of_a_line = Instructions {
+            loads: 1.0,
+            // Rows that lag behind each other do not start on a cache line.
+            split_loads: f64::from(self.hyperplane.lag > 0),
+            stores: 1.0,
+            ..Instructions::default()
+        };
+        if self.band > 1.0 {
+            // A square of n lines takes log2(n) rounds of one shuffle for each.
+            of_a_line.shuffles = self.line.log2();
+            of_a_line.scalar = TRANSPOSE_WORK;
+        } else {
+            // A lone row is copied a point at a time, which is as many instructions as its squares would take.
+            of_a_line.scalar = COPY_WORK;
+        }
+        // The squares are a cache line wide, whether or not the band fills them.
+        let lines_of_an_array = (self.padded_band() / self.line).ceil() * self.line / self.band;
+        let lines = (moved.inputs + moved.outputs) * lines_of_an_array;
+        let vector_bits = f64::from(self.loops.model.machine.isa.widest_bits());
+        of_a_line.scaled(lines * LINE_BITS / vector_bits)
+    }
+
+    /// The lines that the transposes move into a cache, by the bytes that the cache holds.
+    fn transpose_levels(&self, moved: &MovedArrays, all_have_slabs: bool) -> Vec<Level> {
+        let model = self.loops.model;
+        let copies = moved.inputs + moved.outputs;
+        // Each copy loads its source, and loads and evicts its target.
+        let holds_nothing = Level {
+            needs: 0.0,
+            loaded: 2.0 * copies,
+            evicted: copies,
+        };
+        let holds_the_slab = Level {
+            needs: self.bytes(self.arrays.len() as f64 * self.band * self.diagonals),
+            loaded: moved.inputs,
+            evicted: moved.outputs,
+        };
+        // Then each field is loaded once for all its arrays. The threads of a pipeline each have a part of a plane.
+        let mut plane = volume(self.share.extent) / self.share.extent[self.hyperplane.outer.axis];
+        plane *= self.share.fraction.max(f64::from(self.share.waits == 0.0));
+        let holds_the_planes = Level {
+            needs: self.bytes(moved.inputs * plane),
+            loaded: moved.fields,
+            evicted: moved.outputs,
+        };
+        // They share the traffic of the whole pass with the kernels that run on the fields.
+        let share = if all_have_slabs {
+            1.0
+        } else {
+            moved.fields * model.schedule.grid.volume() / model.touched.max(f64::MIN_POSITIVE)
+        };
+        let mut levels = vec![holds_nothing, holds_the_slab, holds_the_planes];
+        levels.extend(self.loops.levels.iter().map(|level| share_of(level, share)));
+        levels
+    }
+
+    /// The runtime's own work round the kernels and the transposes.
+    pub fn call_cycles_of_a_point(&self) -> f64 {
+        let groups = (self.band / self.line).ceil();
+        let mirroring = self.share_of_mirroring_bands();
+        // One call takes many diagonals, and a new one starts wherever a group of lanes starts or ends. But the
+        // sweeps of one block take turns on each diagonal, and so do a kernel and the copies to its ghost cells.
+        let by_diagonals = if self.nest.sweeps.len() > self.nest.blocks.len() {
+            1.0
+        } else {
+            mirroring
+        };
+        let calls = (2.0 * groups + by_diagonals * self.diagonals) * self.nest.sweeps.len() as f64;
+        let of_a_tile = calls * SLAB_CALL
+            + mirroring * self.diagonals * MIRRORED_CELL
+            + (self.arrays.len() as f64 + 1.0) * groups * TRANSPOSED_GROUP;
+        let tile_points = self.band * self.diagonals.min(self.share.extent[X]);
+
+        let is_coordinate = |of: &&SlabArray| matches!(of.source, ArraySource::Coordinate { .. });
+        let coordinates = self.arrays.iter().filter(is_coordinate).count() as f64;
+        of_a_tile / tile_points + coordinates * FILLED_CELL
+    }
+
+    /// The first and the last band keep ghost cells up to date on every diagonal, if they have any.
+    fn share_of_mirroring_bands(&self) -> f64 {
+        let schedule = self.loops.model.schedule;
+        let has_images = |slot| schedule.ghosts_of(slot).has_images();
+        let mirrors = |of: &SlabArray| !of.outputs.is_empty() && of.slot().is_some_and(has_images);
+        if self.nest.is_guarded() && self.arrays.iter().any(mirrors) {
+            (2.0 * self.band / self.share.extent[self.hyperplane.lanes.axis]).min(1.0)
+        } else {
+            0.0
+        }
+    }
+
+    fn bytes(&self, cells: f64) -> f64 {
+        cells * self.loops.model.program.precision.bytes() as f64
+    }
+}

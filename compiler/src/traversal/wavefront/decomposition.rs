@@ -1,0 +1,247 @@
+//! What a plan means for an ordered segment: its tile is a column, and its block is what a slab holds.
+
+use super::hyperplane::{Bands, Hyperplane};
+use super::nest::OrderedNest;
+use crate::machine::line_points;
+use crate::plan::Plan;
+use crate::program::{Direction, Precision};
+use crate::region::{Axis, Point, Region, X, by_axis};
+
+/// The cache lines of a diagonal in a slab, unless the plan has a block. They hide the latency of most recurrences.
+const BAND_LINES: i64 = 4;
+/// The cache lines of each of a slab's arrays, likewise.
+const SLAB_LINES: i64 = 2048;
+/// A job of a pipeline without a slab has about so many points.
+const JOB_POINTS: i64 = 4096;
+/// Each front of a pipeline has so many jobs for each thread, if it can, so that the threads overlap.
+const JOBS_FOR_A_THREAD: i64 = 4;
+/// Narrower bands hide less latency, so there are only as many as let threads overlap at all.
+const LEAST_BANDS_FOR_A_THREAD: i64 = 2;
+
+/// How the threads share a nest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// Each has columns of its own.
+    Columns,
+    /// Each has some jobs of every front of a [`Pipeline`].
+    Pipelined,
+    /// Each takes a part of every plane, with a barrier after each sweep.
+    Planes,
+    /// The first does all.
+    Alone,
+}
+
+/// A sequence of *fronts*, each cut into *jobs*: planes cut into bands, or bands cut into ranges of diagonals. A job
+/// comes after the one before it, and after the front before has gone `lead` jobs past it. With a lead of 0, two
+/// workers A and B do the jobs at these times:
+///
+/// ```text
+///           A  A  B  B
+/// front 0   1  2  3  4
+/// front 1   3  4  5  6
+/// front 2   5  6  7  8
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Pipeline {
+    pub fronts: i64,
+    /// In each front.
+    pub jobs: i64,
+    pub lead: i64,
+    /// Whether the jobs go from the high end of their axis to the low one.
+    pub descends: bool,
+}
+
+impl Pipeline {
+    /// Each worker has the same jobs of every front, and so keeps their points in its caches. Workers count from the
+    /// low end of the axis, whichever way the jobs go.
+    pub(super) fn owner(&self, job: i64, workers: usize) -> usize {
+        let from_low_end = if self.descends {
+            self.jobs - 1 - job
+        } else {
+            job
+        };
+        (from_low_end * workers as i64 / self.jobs) as usize
+    }
+}
+
+/// The most that a slab holds at one time.
+#[derive(Clone, Copy, Debug)]
+pub struct SlabSize {
+    /// The rows of a band, each of which has a lane.
+    pub band: i64,
+    pub diagonals: i64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Decomposition {
+    /// Whether each thread takes whole columns through all nests.
+    pub has_columns: bool,
+    /// The extent of a column. Without columns, that of the rank's box.
+    pub column: Point,
+    /// The parts into which threads cut each axis.
+    pub split: Point,
+    workers: i64,
+    /// The plan's: the band and the diagonals that were asked for, or 0.
+    block: Point,
+    /// The points of a cache line.
+    line: i64,
+}
+
+impl Decomposition {
+    /// `coupling` is the segment's, and `extent` that of what one rank computes.
+    pub fn new(plan: &Plan, coupling: Point, extent: Point, precision: Precision) -> Decomposition {
+        let line = line_points(precision);
+        let cuts_a_coupled_axis =
+            Axis::all().any(|axis| plan.split[axis] > 1 && coupling[axis] > 0);
+        let has_columns = plan.workers == 1 || !cuts_a_coupled_axis;
+        let mut split = plan.split;
+        let mut column = by_axis(|axis| extent[axis].max(1));
+        if has_columns {
+            for axis in Axis::all() {
+                if coupling[axis] > 0 {
+                    split[axis] = 1;
+                } else if plan.tile[axis] > 0 {
+                    let unit = if axis == X { line } else { 1 };
+                    column[axis] = column[axis].min(round_up(plan.tile[axis], unit));
+                }
+            }
+        }
+        Decomposition {
+            has_columns,
+            column,
+            split,
+            workers: plan.workers as i64,
+            block: plan.block,
+            line,
+        }
+    }
+
+    pub fn sharing(&self, nest: &OrderedNest) -> Sharing {
+        let is_split = |direction: &Direction| self.split[direction.axis] > 1;
+        if self.has_columns {
+            Sharing::Columns
+        } else if nest.hyperplane.is_some() {
+            Sharing::Pipelined
+        } else if nest.is_ordered_along(X) {
+            Sharing::Alone
+        } else if nest.axes.len() == 2 {
+            Sharing::Pipelined
+        } else if nest.axes.iter().any(is_split) {
+            // Each plane lies in one thread's part.
+            Sharing::Alone
+        } else {
+            Sharing::Planes
+        }
+    }
+
+    /// `None` for a nest without a slab.
+    pub fn slab_size(&self, nest: &OrderedNest) -> Option<SlabSize> {
+        let hyperplane = nest.hyperplane?;
+        let band = self.band(nest, hyperplane);
+        let diagonals = self.diagonals(nest, hyperplane, band);
+        Some(SlabSize { band, diagonals })
+    }
+
+    fn band(&self, nest: &OrderedNest, hyperplane: Hyperplane) -> i64 {
+        let lanes = hyperplane.lanes.axis;
+        let rows = nest.hull.extent()[lanes];
+        // The rows that are only read, on either side, share the band's cache lines.
+        let filling = (BAND_LINES * self.line - 2 * nest.reach[lanes]).max(self.line);
+        let band = match hyperplane.bands {
+            Bands::OfOneRow => 1,
+            Bands::OfAllRows => rows,
+            Bands::Any if self.block[lanes] > 0 => self.block[lanes],
+            Bands::Any if self.has_columns || has_one_plane(nest, hyperplane) => filling,
+            Bands::Any => {
+                // The bands of a plane are the jobs of a pipeline.
+                let overlapping = rows / (LEAST_BANDS_FOR_A_THREAD * self.workers);
+                let most = filling.min(overlapping).max(self.line / 2);
+                even_part(rows, most, self.workers)
+            }
+        };
+        band.min(self.column[lanes]).min(rows)
+    }
+
+    fn diagonals(&self, nest: &OrderedNest, hyperplane: Hyperplane, band: i64) -> i64 {
+        let row = nest.hull.extent()[X];
+        let all = row + hyperplane.lag * (band - 1);
+        if nest.blocks.len() > 1 {
+            // One block must have done the whole row before the next comes back along it.
+            return all;
+        }
+        if self.block[X] > 0 {
+            return self.block[X].min(all);
+        }
+        let mut most = SLAB_LINES / ceiling(band, self.line);
+        let mut sharers = 1;
+        if has_one_plane(nest, hyperplane) && !self.has_columns {
+            // The ranges of diagonals of a band are the jobs of a pipeline.
+            most = most.min(row / (JOBS_FOR_A_THREAD * self.workers));
+            sharers = self.workers;
+        }
+        let even = even_part(all, most.max(2 * self.line), sharers);
+        round_up(even, self.line).min(all)
+    }
+
+    /// The rows of a job in a pipeline without a slab, for a region whose planes are swept along `inner`.
+    pub(super) fn rows_of_a_job(&self, inner: Direction, region: &Region) -> i64 {
+        let extent = region.extent();
+        let overlapping = extent[inner.axis] / (JOBS_FOR_A_THREAD * self.workers);
+        (JOB_POINTS / extent[X]).min(overlapping).max(1)
+    }
+
+    /// For a region of a nest that has a slab, or else two axes.
+    pub fn pipeline(&self, nest: &OrderedNest, region: &Region) -> Pipeline {
+        let (Some(hyperplane), Some(size)) = (nest.hyperplane, self.slab_size(nest)) else {
+            let outer = nest.axes[0];
+            let inner = nest.axes[1];
+            let rows = self.rows_of_a_job(inner, region);
+            return Pipeline {
+                fronts: outer.count(region, 1),
+                jobs: inner.count(region, rows),
+                lead: ceiling(nest.coupling[inner.axis], rows),
+                descends: inner.descends,
+            };
+        };
+        let across_lanes = nest.coupling[hyperplane.lanes.axis];
+        let planes = hyperplane.outer.count(region, 1);
+        let bands = hyperplane.lanes.count(region, size.band);
+        if planes > 1 {
+            return Pipeline {
+                fronts: planes,
+                jobs: bands,
+                lead: ceiling(across_lanes, size.band),
+                descends: hyperplane.lanes.descends,
+            };
+        }
+        // Each band counts its diagonals from its own first lane, so the band before must be a band's lag ahead.
+        let ahead = nest.coupling[X] + hyperplane.lag * (across_lanes + size.band);
+        let diagonals = region.extent()[X] + hyperplane.lag * (size.band - 1);
+        Pipeline {
+            fronts: bands,
+            jobs: ceiling(diagonals, size.diagonals),
+            lead: ceiling(ahead, size.diagonals),
+            descends: hyperplane.along_row.descends,
+        }
+    }
+}
+
+fn has_one_plane(nest: &OrderedNest, hyperplane: Hyperplane) -> bool {
+    nest.hull.extent()[hyperplane.outer.axis] == 1
+}
+
+/// The size, at most `most`, that cuts `length` into equally many parts for each of `sharers`. For 100, at most 30
+/// and 3 sharers, 4 parts become 6, of 17.
+fn even_part(length: i64, most: i64, sharers: i64) -> i64 {
+    let parts = round_up(ceiling(length, most), sharers);
+    ceiling(length, parts)
+}
+
+/// For a `count` that is not negative.
+pub(super) fn ceiling(count: i64, unit: i64) -> i64 {
+    (count + unit - 1) / unit
+}
+
+pub(super) fn round_up(count: i64, unit: i64) -> i64 {
+    ceiling(count, unit) * unit
+}
