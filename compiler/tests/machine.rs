@@ -1,6 +1,6 @@
 //! Machine descriptions as TOML.
 
-use stencilc_compiler::machine::{Isa, Machine};
+use stencilc_compiler::machine::{Assumptions, Isa, Machine};
 
 /// As the first release wrote it. Never edit this file: every later release must read it.
 const FORMAT_1: &str = include_str!("data/machine-format-1.toml");
@@ -20,12 +20,9 @@ fn format_1_is_still_read() {
         ),
         (2, 3, 32768)
     );
-    assert!(
-        !machine.ideal
-            && Machine::from_toml(&FORMAT_1.replace(&machine.name, "snb"))
-                .unwrap()
-                .ideal
-    );
+    assert_eq!(machine.assumptions, Assumptions::FITTED);
+    let builtin = Machine::from_toml(&FORMAT_1.replace(&machine.name, "snb")).unwrap();
+    assert_eq!(builtin.assumptions, Assumptions::PAPER);
     assert_eq!(machine.throughput(256).bits, 256);
 }
 

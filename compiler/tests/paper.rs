@@ -3,7 +3,7 @@
 
 use std::ops::RangeInclusive;
 
-use stencilc_compiler::machine::{Isa, Machine, unit};
+use stencilc_compiler::machine::{Assumptions, Isa, Machine, unit};
 use stencilc_compiler::model::ecm::{Ecm, InCore, Instructions, Traffic, in_core};
 use stencilc_compiler::model::layers::{self, Array};
 use stencilc_compiler::model::two_level::{self, TwoLevel};
@@ -592,7 +592,7 @@ fn partial_overlap_and_hardware_threads() {
     assert_eq!(ecm.to_string(), "{48 || 8 | 2 | 2 | 12}");
     // Memory is busy for a quarter of the time, so half of its exposed part shows.
     assert_eq!(ecm.cycles, [48.0, 48.0, 48.0, 49.5]);
-    machine.ideal = true;
+    machine.assumptions = Assumptions::PAPER;
     assert_eq!(ecm.cycles_on(2, &machine), 49.5);
     near(ecm.cycles_on(4, &machine), 97.06, 0.01);
 }

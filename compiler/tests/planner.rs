@@ -1,7 +1,7 @@
 //! What the planner and the model must get right on any host, asked of typical machines.
 
 use stencilc_compiler::check::Overrides;
-use stencilc_compiler::machine::{Isa, Machine};
+use stencilc_compiler::machine::{Assumptions, Isa, Machine};
 use stencilc_compiler::plan::Request;
 use stencilc_compiler::region::X;
 use stencilc_compiler::schedule::Work;
@@ -110,12 +110,12 @@ fn a_small_grid_stays_on_one_core_where_cores_are_far_apart() {
 }
 
 #[test]
-fn a_long_chain_takes_its_latency_unless_the_window_hides_it() {
+fn a_long_chain_takes_its_latency_unless_the_reorder_buffer_hides_it() {
     let horner = (0..60).fold("a".to_owned(), |inner, n| {
         format!("({inner}) * a + {}", n + 1)
     });
     let source = format!("grid z = 9, y = 9, x = 9  field a  step {{ a = {horner} }}");
-    let cycles_a_turn = |window| {
+    let cycles_a_turn = |reorder_buffer| {
         let request = Request {
             unroll: Some(vec![1]),
             ..Request::default()
@@ -125,7 +125,7 @@ fn a_long_chain_takes_its_latency_unless_the_window_hides_it() {
             [4, 4, 64],
             request,
             &Machine {
-                window,
+                reorder_buffer,
                 ..typical()
             },
         );
@@ -346,7 +346,7 @@ fn a_register_block_shares_rows_and_a_thin_tile_loses_them() {
             [402, 402, 130],
             request,
             &Machine {
-                ideal: true,
+                assumptions: Assumptions::PAPER,
                 ..typical()
             },
         )

@@ -46,6 +46,24 @@ fn resource_limits_count_in_the_memory_check() {
 }
 
 #[test]
+fn a_kept_description_of_format_1_does_not_prevent_a_calibration() {
+    let folder = Folder::with(PROGRAM);
+    let told = String::from_utf8(folder.output("machine").stderr).unwrap();
+    let kept = std::path::Path::new(told.split_once("kept in ").unwrap().1.trim());
+    let name = kept.file_name().unwrap().to_str().unwrap();
+    let earlier = folder.path(&name.replace(".v2.", ".v1."));
+    let text = include_str!("../../compiler/tests/data/machine-format-1.toml");
+    fs::write(&earlier, text).unwrap();
+    let output = folder
+        .command("run p.stencil")
+        .env("STENCILC_CACHE_DIR", folder.path(""))
+        .output()
+        .unwrap();
+    assert!(output.status.success() && folder.path(name).exists());
+    assert_eq!(fs::read_to_string(earlier).unwrap(), text);
+}
+
+#[test]
 fn a_description_that_is_set_aside_is_reported() {
     let folder = Folder::with(PROGRAM);
     let told = String::from_utf8(folder.output("machine").stderr).unwrap();

@@ -1,8 +1,9 @@
 //! Machines that need no measurement: the paper's two, and a typical one of today.
 
+use super::assumptions::Assumptions;
 use super::figures::{
     Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Prefetch,
-    Throughput, Tlb, typical_ways, typical_window,
+    Throughput, Tlb, typical_reorder_buffer, typical_ways,
 };
 
 /// What an operating system reports of a data cache.
@@ -70,14 +71,14 @@ impl Machine {
         Machine {
             format: FORMAT,
             name: "generic".to_owned(),
-            ideal: false,
+            assumptions: Assumptions::FITTED,
             clock_ghz: CLOCK_GHZ,
             cores,
             effective_cores: cores as f64,
             team_slowdown: 1.0,
             isa,
             issue_width: 4.0,
-            window: typical_window(),
+            reorder_buffer: typical_reorder_buffer(),
             loads_overlap: true,
             barrier_cycles: 500.0 * f64::from(cores.ilog2() + 1),
             instructions: isa.widths().map(typical_throughput).collect(),

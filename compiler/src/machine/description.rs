@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 
 use serde::Deserialize;
 
+use super::assumptions::Assumptions;
 use super::figures::{Cache, FORMAT, MAX_CACHES, Machine, Throughput};
 
 /// Wide enough for any machine, and narrow enough that no product of figures overflows.
@@ -58,16 +59,14 @@ impl Machine {
         if format > FORMAT {
             return Err(DescriptionError::Newer(format));
         }
-        let machine: Machine = toml::from_str(text)?;
+        let mut machine: Machine = toml::from_str(text)?;
         machine.validate().map_err(DescriptionError::Invalid)?;
-        // Format 1 had no key for it, so a copy of a built-in machine is known by its name.
-        let ideal =
-            machine.ideal || format == 1 && Machine::BUILTIN_NAMES.contains(&machine.name.as_str());
-        Ok(Machine {
-            format: FORMAT,
-            ideal,
-            ..machine
-        })
+        // Format 1 had no key `ideal`, so a copy of a built-in machine is known by its name.
+        if format == 1 && Machine::BUILTIN_NAMES.contains(&machine.name.as_str()) {
+            machine.assumptions = Assumptions::PAPER;
+        }
+        machine.format = FORMAT;
+        Ok(machine)
     }
 
     pub fn to_toml(&self) -> String {
@@ -83,7 +82,7 @@ impl Machine {
             ("effective_cores", self.effective_cores),
             ("team_slowdown", self.team_slowdown),
             ("issue_width", self.issue_width),
-            ("window", self.window),
+            ("window", self.reorder_buffer),
             ("barrier_cycles", self.barrier_cycles),
             ("memory.streaming_store", self.memory.streaming_store),
             ("memory.remote", self.memory.remote),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::assumptions::Assumptions;
 use crate::program::Precision;
 
 pub const LINE_BYTES: usize = 64;
@@ -25,9 +26,8 @@ pub struct Machine {
     /// The version of the TOML format.
     pub format: u32,
     pub name: String,
-    /// As the paper has it: half of each cache is perfect, nothing stalls, and no unit of a core hinders another.
-    #[serde(default)]
-    pub ideal: bool,
+    #[serde(default, rename = "ideal")]
+    pub assumptions: Assumptions,
     pub clock_ghz: f64,
     pub cores: usize,
     /// How many cores' worth of work they do when all run at once: about half where they are hardware threads.
@@ -39,8 +39,8 @@ pub struct Machine {
     /// Instructions that a core starts in a cycle.
     pub issue_width: f64,
     /// Waiting instructions that a core can look past, to start on the next turn of a loop.
-    #[serde(default = "typical_window")]
-    pub window: f64,
+    #[serde(default = "typical_reorder_buffer", rename = "window")]
+    pub reorder_buffer: f64,
     /// Load instructions run beside transfers between caches instead of adding to them.
     pub loads_overlap: bool,
     /// One barrier among all cores.
@@ -110,7 +110,7 @@ fn one_node() -> usize {
     1
 }
 
-pub(super) fn typical_window() -> f64 {
+pub(super) fn typical_reorder_buffer() -> f64 {
     96.0
 }
 

@@ -16,8 +16,6 @@ const LOADS_IN_THE_WAY: f64 = 0.6;
 /// What an instruction for a loop, a pointer or a mask adds although its unit is free: much of that work is on the
 /// way from one row to the next, where nothing overlaps. In cycles, and as a part of a logic instruction.
 const UNHIDDEN: [f64; 2] = [0.2, 0.6];
-/// Lines queue before the bandwidth is used up, and add this part where it just is.
-const QUEUEING: f64 = 0.14;
 
 /// Instructions for one unit of work.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -129,24 +127,23 @@ pub fn in_core(
     ];
     let issue = (counts.loads + counts.prefetches + counts.stores + vector + counts.scalar)
         / machine.issue_width;
-    if !machine.ideal {
-        // Units that are nearly as busy as the busiest get in its way.
-        let fourth_powers: f64 = pipes
-            .into_iter()
-            .chain([LOADS_IN_THE_WAY * t_nol, issue])
-            .map(|cycles| cycles.powi(4))
-            .sum();
-        let unhidden = UNHIDDEN[0] * (counts.scalar + counts.split_loads)
-            + UNHIDDEN[1] * counts.others * cost.logic;
-        return InCore {
-            t_ol: fourth_powers.sqrt().sqrt() + unhidden,
-            t_nol,
-        };
-    }
+    let mut busiest = pipes.into_iter().fold(0.0, f64::max);
     // Issuing covers the loads too, so it is a bound only where it takes longer than they do.
-    let t_ol = pipes.into_iter().fold(0.0, f64::max);
+    if issue > t_nol {
+        busiest = busiest.max(issue);
+    }
+    // Units that are nearly as busy as the busiest get in its way.
+    let fourth_powers: f64 = pipes
+        .into_iter()
+        .chain([LOADS_IN_THE_WAY * t_nol, issue])
+        .map(|cycles| cycles.powi(4))
+        .sum();
+    let unhidden = UNHIDDEN[0] * (counts.scalar + counts.split_loads)
+        + UNHIDDEN[1] * counts.others * cost.logic;
+    let hindered = fourth_powers.sqrt().sqrt() + unhidden;
+    let interference = machine.assumptions.unit_interference;
     InCore {
-        t_ol: if issue > t_nol { t_ol.max(issue) } else { t_ol },
+        t_ol: (1.0 - interference) * busiest + interference * hindered,
         t_nol,
     }
 }
@@ -244,10 +241,10 @@ impl Ecm {
             self.contended_memory_cycles(threads, machine),
         );
         let (longer, shorter) = (alone.max(shared), alone.min(shared));
-        if machine.ideal || shorter == 0.0 {
+        if shorter == 0.0 {
             longer
         } else {
-            longer + QUEUEING * shorter * shorter / longer
+            longer + machine.assumptions.queueing * shorter * shorter / longer
         }
     }
 

@@ -81,8 +81,8 @@ pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
     };
     let mut pipes = [cost.add, cost.multiply, divide, cost.logic].map(Pipe::new);
     let dispatch = ticks(1.0 / machine.issue_width);
-    let turns =
-        ((WARM_UP_WINDOWS * machine.window / code.main.len() as f64) as usize).clamp(1, MOST_TURNS);
+    let turns = ((WARM_UP_WINDOWS * machine.reorder_buffer / code.main.len() as f64) as usize)
+        .clamp(1, MOST_TURNS);
 
     let mut finished = vec![0; code.instructions.len()];
     let mut waiting = BinaryHeap::new();
@@ -110,7 +110,7 @@ pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
             } else {
                 OTHER
             };
-            if waiting.len() as f64 >= machine.window
+            if waiting.len() as f64 >= machine.reorder_buffer
                 && let Some(Reverse(leaves)) = waiting.pop()
             {
                 now = now.max(leaves);

@@ -3,11 +3,7 @@
 use super::ecm::Traffic;
 use crate::machine::Machine;
 
-/// Lines fall into sets unevenly, so some sets overflow this many standard deviations before the mean one does.
-const UNEVENNESS: f64 = 1.65;
 const LEAST_WHOLE: f64 = 0.15;
-/// No cache is perfectly LRU, so each keeps some of a loop that is up to this many times its size.
-const LINGERING: f64 = 2.3;
 const PAGE_LINES: f64 = 64.0;
 /// A missing page also halts the prefetchers, and so costs a stream this many times what it costs one load.
 const MISS_IN_A_STREAM: f64 = 2.4;
@@ -33,13 +29,12 @@ impl Room {
     /// What one of `threads` threads has of a cache, where 0 is L1.
     pub fn of(machine: &Machine, level: usize, threads: usize) -> Room {
         let bytes = machine.share(level, threads);
-        if machine.ideal {
-            return Room::exactly(PHI * bytes);
-        }
-        let even = 1.0 - UNEVENNESS / (machine.caches[level].ways as f64).sqrt();
+        let assumed = &machine.assumptions;
+        let ways = machine.caches[level].ways as f64;
+        let even = assumed.cache_fill - assumed.set_unevenness / ways.sqrt();
         Room {
             whole: even.max(LEAST_WHOLE) * bytes,
-            none: LINGERING * bytes,
+            none: assumed.cache_lingering * bytes,
         }
     }
 

@@ -1,4 +1,4 @@
-//! What keeps the links between caches from their full speed. An ideal machine has none of it but its NUMA nodes.
+//! What keeps the links between caches from their full speed.
 
 use super::demand::Demand;
 use super::ecm::{Ecm, InCore, Traffic};
@@ -53,9 +53,7 @@ impl Demand {
     ) {
         let (last, figures) = (all.len() - 1, machine.prefetch);
         visit("other nodes", last, Effect::Factor(self.remoteness));
-        if machine.ideal {
-            return;
-        }
+        let weight = machine.assumptions.stall_weight;
         // A preloaded tile waits in L2, for half of a tile's time in the mean.
         let room = Room::of(machine, last.min(1), self.sharing);
         let early = self
@@ -64,14 +62,17 @@ impl Demand {
         visit(
             "preloads",
             last,
-            Effect::Factor(1.0 + early * (figures.preload - 1.0)),
+            Effect::Factor(1.0 + weight * early * (figures.preload - 1.0)),
         );
         let streamed_share = self.streamed / (self.streamed + all[last].loaded).max(1.0);
         visit(
             "half lines",
             last,
             Effect::Factor(
-                1.0 + (HALF_LINES - 1.0) * f64::from(self.turn_lines < 1.0) * streamed_share,
+                1.0 + weight
+                    * (HALF_LINES - 1.0)
+                    * f64::from(self.turn_lines < 1.0)
+                    * streamed_share,
             ),
         );
 
@@ -79,11 +80,14 @@ impl Demand {
             visit(
                 cause,
                 link,
-                Effect::Stall(if link == last {
-                    lines * (1.0 - HIDDEN_BY_PRELOADS * early)
-                } else {
-                    lines
-                }),
+                Effect::Stall(
+                    weight
+                        * if link == last {
+                            lines * (1.0 - HIDDEN_BY_PRELOADS * early)
+                        } else {
+                            lines
+                        },
+                ),
             )
         };
         let (unannounced, left) = match self.prefetch {

@@ -46,7 +46,8 @@ impl<'a> Asked<'a> {
         let only_spatial =
             block.is_some() && request.time_block == Some(1) && (tile.is_none() || tile == uncut);
         let takes_one_row = unroll.is_none_or(|unroll| unroll[Z] == 1 && unroll[Y] == 1);
-        let is_plain = only_spatial && takes_one_row && (block == uncut || model.machine.ideal);
+        let with_blocks = model.machine.assumptions.plain_loops.with_blocks;
+        let is_plain = only_spatial && takes_one_row && (block == uncut || with_blocks);
         let tile = if only_spatial { uncut } else { tile };
         Ok(Asked {
             request,

@@ -126,33 +126,35 @@ fn unrolls(asked: &Asked, model: &Model, native: bool, operations: usize) -> Vec
     if let Some(unroll) = asked.unroll {
         return vec![unroll];
     }
-    // The paper's loops share no load between vectors, and hide the latency of a reduction.
-    if asked.is_plain && model.machine.ideal {
-        let reduces = model
-            .schedule
-            .kernels
-            .iter()
-            .any(|kernel| kernel.body.reductions().next().is_some());
-        return vec![[1, 1, if reduces { 4 } else { 1 }]];
-    }
-    let outermost = if asked.is_plain || !native {
-        X
+    let candidates = if asked.is_plain {
+        plain_unrolls(model)
+    } else if native {
+        UNROLLS[model.program.grid.first_axis()].to_vec()
     } else {
-        model.program.grid.first_axis()
+        UNROLLS[X].to_vec()
     };
     let most = if native {
         MAX_UNROLLED_OPERATIONS
     } else {
         MAX_UNROLLED_BY_CRANELIFT
     };
+    let smallest = candidates[0];
     let is_allowed = |unroll: &Point| {
-        *unroll == [1; AXES] || unroll.iter().product::<i64>() as usize * operations <= most
+        *unroll == smallest || unroll.iter().product::<i64>() as usize * operations <= most
     };
-    UNROLLS[outermost]
-        .iter()
-        .copied()
-        .filter(is_allowed)
-        .collect()
+    candidates.into_iter().filter(is_allowed).collect()
+}
+
+/// A plain loop takes one row at a time.
+fn plain_unrolls(model: &Model) -> Vec<Point> {
+    let plain = model.machine.assumptions.plain_loops;
+    let mut kernels = model.schedule.kernels.iter();
+    let vectors = if kernels.any(|kernel| kernel.body.reductions().next().is_some()) {
+        plain.reduction_unrolls
+    } else {
+        plain.unrolls
+    };
+    vectors.iter().map(|&count| [1, 1, count]).collect()
 }
 
 /// Whether results may go past the caches. The model sees only one segment, and the next wants them if they fit.

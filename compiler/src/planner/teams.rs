@@ -109,7 +109,7 @@ pub fn splits(
     counts.dedup();
     // The paper's loops have exactly so many threads, if they can be used at all. They share the outermost axis that
     // gives them about equal parts.
-    if asked.is_plain && model.machine.ideal {
+    if asked.is_plain && model.machine.assumptions.plain_loops.static_split {
         let all = (1..=cores)
             .rev()
             .map(|count| ranks::factorings(count, most))

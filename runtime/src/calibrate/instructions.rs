@@ -93,7 +93,7 @@ impl InstructionTimes {
         machine.clock_ghz = rounded(1e-9 / cycle);
         machine.issue_width = rounded(1.0 / cycles(Some(Probe::Issue), 0)).min(MOST_ISSUED);
         let hidden = 1.0 - cycles(Some(Probe::Window), 0) / cycles(Some(Probe::AddLatency), 0);
-        machine.window = (hidden * Probe::Window.instructions() as f64)
+        machine.reorder_buffer = (hidden * Probe::Window.instructions() as f64)
             .round()
             .clamp(WINDOWS.0, WINDOWS.1);
         for (index, bits) in machine.isa.widths().enumerate() {

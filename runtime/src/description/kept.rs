@@ -57,16 +57,6 @@ impl Kept {
         }
     }
 
-    /// What the file holds, unless it is damaged or waits to be measured again. Nothing is written.
-    pub fn settled(&self) -> Option<Found> {
-        let path = self.0.as_deref().filter(|path| attempts(path).is_none())?;
-        Some(Found {
-            machine: load(path).ok()??,
-            set_aside: None,
-            measured_under_load: false,
-        })
-    }
-
     pub fn replace(&self, measure: impl FnOnce() -> Calibration) -> Found {
         let _turn = self.take_turn();
         self.keep(measure())

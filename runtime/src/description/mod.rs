@@ -21,12 +21,7 @@ static FOUND: PerProcess<Option<Found>> = PerProcess::new();
 /// `on_calibrating` is called first if this means waiting for a measurement.
 pub fn find(on_calibrating: impl FnOnce()) -> Found {
     let find = || {
-        let earlier = path()
-            .filter(|path| Some(path) != own_path().as_ref())
-            .and_then(|path| Kept(Some(path)).settled());
-        let found = earlier.unwrap_or_else(|| {
-            Kept(own_path()).load_or_measure(on_calibrating, is_quiet, calibrate)
-        });
+        let found = Kept(path()).load_or_measure(on_calibrating, is_quiet, calibrate);
         Found {
             machine: runnable(found.machine, host::isa()),
             ..found
@@ -42,19 +37,11 @@ pub fn found() -> Option<Found> {
 
 /// Measures this machine again, and replaces its description.
 pub fn recalibrate() -> Found {
-    FOUND
-        .lock()
-        .insert(Kept(own_path()).replace(calibrate))
-        .clone()
+    FOUND.lock().insert(Kept(path()).replace(calibrate)).clone()
 }
 
 /// Where the description is kept, whether or not it exists yet. None if the user has no cache folder.
 pub fn path() -> Option<PathBuf> {
-    own_path().map(latest)
-}
-
-/// Where this release writes it.
-fn own_path() -> Option<PathBuf> {
     let chosen = env::var_os("STENCILC_CACHE_DIR")
         .filter(|folder| !folder.is_empty())
         .map(PathBuf::from);
@@ -68,16 +55,8 @@ fn own_path() -> Option<PathBuf> {
     )))
 }
 
-/// The user may have edited what an earlier release kept, so it serves until the machine is calibrated again.
-fn latest(path: PathBuf) -> PathBuf {
-    let stem = path.with_extension("");
-    let mut formats = (1..=FORMAT)
-        .rev()
-        .map(|format| stem.with_extension(format!("v{format}.toml")));
-    formats.find(|own| own.exists()).unwrap_or(path)
-}
-
-/// The format is part of the name, so that two releases can share a folder.
+/// The format is part of the name, so that two releases can share a folder. The file of an earlier format lacks
+/// figures that are now measured, so it is left where it is and not read.
 fn file_name(cpu: &str, isa: Isa, cores: usize, sharing: &[usize]) -> String {
     let words: Vec<&str> = cpu
         .split(|c: char| !c.is_ascii_alphanumeric())
@@ -117,28 +96,6 @@ mod tests {
         assert_eq!(capped(Isa::Sse, Isa::Avx2), Isa::Sse);
         assert_eq!(capped(Isa::Neon, Isa::Sse), Isa::Sse);
         assert_eq!(capped(Isa::Avx2, Isa::Neon), Isa::Neon);
-    }
-
-    #[test]
-    fn the_file_of_an_earlier_release_serves_until_there_is_a_newer_one() {
-        let folder = tempfile::tempdir().unwrap();
-        let [old, new] = ["zen.v1.toml", "zen.v2.toml"].map(|name| folder.path().join(name));
-        assert_eq!(latest(new.clone()), new);
-        std::fs::write(
-            &old,
-            include_str!("../../../compiler/tests/data/machine-format-1.toml"),
-        )
-        .unwrap();
-        assert_eq!(
-            Kept(Some(latest(new.clone())))
-                .settled()
-                .unwrap()
-                .machine
-                .clock_ghz,
-            3.13
-        );
-        std::fs::write(&new, "").unwrap();
-        assert_eq!(latest(new.clone()), new);
     }
 
     #[test]
