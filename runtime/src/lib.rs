@@ -1,51 +1,25 @@
-//! Storage, threads and the tile walk. Internal to stencilc: the API is unstable.
+//! Storage, threads and the executors that run a step. Internal to stencilc: the API is unstable.
 
-mod accumulators;
-pub mod affinity;
-mod bounds;
 mod calibrate;
-pub mod census;
 pub mod cluster;
-mod control;
+mod code;
 pub mod description;
-mod engine;
 mod error;
-mod executable;
-mod ghosts;
-mod halos;
+mod executor;
 pub mod host;
-mod interpreter;
-mod kernel;
-mod memory;
-#[cfg(feature = "mpi")]
-pub mod mpi;
-mod nearby;
-mod numbers;
-mod pinning;
-mod points;
-mod pool;
-mod random;
 pub mod reversal;
-mod run;
-mod saved_state;
-mod site;
-pub mod spread;
-mod start;
 mod state;
 mod storage;
-mod summary;
-mod tape;
-mod thread_pool;
-mod transpose;
-mod views;
-mod watch;
+mod threads;
 
-pub use control::with_standard_arithmetic;
+#[cfg(feature = "mpi")]
+pub use cluster::mpi;
+pub use cluster::spread;
+pub use code::control_word::with_standard_arithmetic;
+pub use code::executable::{Executable, asm_text, clif_text};
 pub use error::Error;
-pub use executable::{Executable, asm_text, clif_text};
-pub use interpreter::Culprit;
-pub use memory::{Guard, check_available, check_shared};
-pub use run::Outcome;
-pub use saved_state::SavedState;
-pub use state::{Inputs, State, bytes_of_a_run};
-pub use summary::Summary;
+pub use executor::interpreter::Culprit;
+pub use host::affinity;
+pub use state::run::Outcome;
+pub use state::{Inputs, SavedState, State, Summary, bytes_of_a_run, census};
+pub use storage::memory::{Guard, check_available, check_shared};

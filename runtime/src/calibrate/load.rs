@@ -78,7 +78,7 @@ mod tests {
     #[cfg(target_os = "linux")]
     #[test]
     fn threads_that_share_a_core_find_it_busy() {
-        use crate::affinity;
+        use crate::host::affinity;
 
         let mut one_cpu = affinity::Cpus::default();
         let cpu = affinity::numbers(&affinity::allowed()).next().unwrap();

@@ -9,7 +9,7 @@ use super::loops::{Probe, STEP_BYTES};
 use super::samples::{Output, Sample, Shape};
 use super::statistics::{median, rounded, undisturbed};
 use super::team;
-use crate::thread_pool::ThreadPool;
+use crate::threads::ThreadPool;
 
 /// Two and four lines loaded for each one evicted, as most stencils have.
 const MIXES: [Shape; 2] = [Shape::COPY, Shape::new(0, 3, 0, Output::Separate)];

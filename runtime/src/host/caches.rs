@@ -6,7 +6,7 @@ use std::path::Path;
 
 use stencilc_compiler::machine::{CacheShape, typical_ways};
 
-use crate::affinity;
+use crate::host::affinity;
 
 const SYSFS: &str = "/sys/devices/system/cpu";
 

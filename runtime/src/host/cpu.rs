@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use stencilc_compiler::machine::Isa;
 
-use crate::affinity;
+use crate::host::affinity;
 
 /// The widest instruction set that the CPU and the operating system support.
 #[cfg(target_arch = "x86_64")]

@@ -1,5 +1,6 @@
 //! What the CPU and the operating system say of themselves, and what they grant this process. Nothing here measures.
 
+pub mod affinity;
 mod caches;
 mod cgroup;
 mod cpu;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::affinity;
+use crate::host::affinity;
 
 const SYSFS: &str = "/sys/devices/system";
 /// What Linux calls the distance from a node to itself.

@@ -7,10 +7,10 @@
 use cranelift_entity::EntityRef;
 
 use super::stack::{Size, Stack};
-use crate::pool::Pool;
+use crate::executor::tape::Pause;
 use crate::state::State;
 use crate::storage::BufferId;
-use crate::tape::Pause;
+use crate::storage::buffer_pool::BufferPool;
 
 pub struct Bookmark {
     pub step: u64,
@@ -20,7 +20,7 @@ pub struct Bookmark {
     pub top: Size,
     /// The statement that opens the loop.
     statement: usize,
-    pool: Pool,
+    buffer_pool: BufferPool,
     /// Each buffer that held something of the step, with its copy on the stack.
     copies: Vec<(BufferId, *mut u8)>,
     scalars: Vec<f64>,
@@ -74,9 +74,10 @@ impl Contents {
         Contents { is_changing, sizes }
     }
 
-    fn buffers(&self, pool: &Pool) -> Vec<BufferId> {
+    fn buffers(&self, buffer_pool: &BufferPool) -> Vec<BufferId> {
         let is_changing = |field: usize| self.is_changing.get(field).copied().unwrap_or(true);
-        pool.held()
+        buffer_pool
+            .held()
             .filter(|&(field, _)| is_changing(field))
             .map(|(_, buffer)| buffer)
             .collect()
@@ -84,7 +85,7 @@ impl Contents {
 
     /// What the budget counts for a bookmark at this pause.
     pub fn bytes(&self, pause: &Pause) -> f64 {
-        self.buffers(pause.pool)
+        self.buffers(pause.buffer_pool)
             .iter()
             .map(|buffer| self.sizes[buffer.index()].counted)
             .sum()
@@ -99,7 +100,7 @@ impl Contents {
         stack: &mut Stack,
     ) -> Bookmark {
         let mut copies = Vec::new();
-        for id in self.buffers(pause.pool) {
+        for id in self.buffers(pause.buffer_pool) {
             let buffer = &pause.site.storage.buffers[id];
             let copy = stack
                 .push(self.sizes[id.index()])
@@ -113,7 +114,7 @@ impl Contents {
             layers,
             top: stack.top,
             statement,
-            pool: pause.pool.clone(),
+            buffer_pool: pause.buffer_pool.clone(),
             copies,
             scalars: pause.numbers.scalars.clone(),
             results: pause.numbers.results.clone(),
@@ -125,14 +126,14 @@ impl Contents {
 impl Bookmark {
     /// Gives the statement of the loop. The bookmark is of the paused state, and still on the stack.
     pub fn restore(&self, pause: Pause) -> usize {
-        pause.pool.clone_from(&self.pool);
+        pause.buffer_pool.clone_from(&self.buffer_pool);
         for (id, buffer) in pause.site.storage.buffers.iter() {
             match self.copies.iter().find(|(copied, _)| *copied == id) {
                 // SAFETY: the copy is of this very buffer, and nothing else uses the buffers during a pause.
                 Some(&(_, copy)) => unsafe {
                     buffer.data().copy_from_nonoverlapping(copy, buffer.bytes)
                 },
-                None => pause.pool.edges.forget(id.index()),
+                None => pause.buffer_pool.edges.forget(id.index()),
             }
         }
         pause.numbers.scalars.clone_from(&self.scalars);

@@ -11,9 +11,9 @@ use super::stack::{Size, Stack};
 use crate::cluster::first_failure;
 use crate::error::Error;
 use crate::host;
-use crate::memory::check_available;
-use crate::run::Outcome;
 use crate::state::State;
+use crate::state::run::Outcome;
+use crate::storage::memory::check_available;
 
 /// Of the memory that is free, the part that is used unless the caller says otherwise, and the most that ever is.
 const USUAL_SHARE: f64 = 0.5;

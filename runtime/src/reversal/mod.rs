@@ -29,11 +29,11 @@ pub use self::pace::Pace;
 use self::player::Player;
 pub use self::recorder::IdleLoop;
 pub use self::trial::{Direction, Projection};
+use crate::code::executable::Executable;
 use crate::error::Error;
-use crate::executable::Executable;
-use crate::pool::buffer_classes;
-use crate::run::Outcome;
+use crate::state::run::Outcome;
 use crate::state::{Inputs, State};
+use crate::storage::buffer_pool::buffer_classes;
 
 /// A table of seeds holds at most so many steps, and so many numbers if it can.
 const SEED_ROWS: u64 = 256;

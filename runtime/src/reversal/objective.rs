@@ -131,7 +131,9 @@ impl State {
                 let (field, own) = (&program.fields[id], self.shape(id));
                 let whole = |(dimension, own): (&Dimension, usize)| match *dimension {
                     Dimension::Axis(axis) => field.size[axis] as usize,
-                    Dimension::Time if self.site.windows.contains(&id) => self.step as usize,
+                    Dimension::Time if self.site.computed_tables.contains(&id) => {
+                        self.step as usize
+                    }
                     _ => own,
                 };
                 field.dimensions.iter().zip(own).map(whole).collect()
@@ -240,7 +242,7 @@ pub fn evaluate<T: Real>(
             }
             Output::State(Declared::Field(id)) => {
                 let (field, origin) = (&program.fields[id], forward.origin(id));
-                let values = match forward.site.windows.contains(&id) {
+                let values = match forward.site.computed_tables.contains(&id) {
                     true => {
                         CowArray::from(forward.agreed(forward.tabulate::<T>(id, forward.step))?)
                     }

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::ops::ControlFlow;
 
 use crate::error::Error;
-use crate::run::Outcome;
+use crate::executor::tape::Keeper;
 use crate::state::State;
-use crate::tape::Keeper;
+use crate::state::run::Outcome;
 
 /// Gets the steps that are done in either direction, and how many there will be as far as is known.
 pub type Observer<'a> = &'a mut dyn FnMut(u64, u64) -> ControlFlow<()>;

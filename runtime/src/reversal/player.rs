@@ -9,8 +9,8 @@ use stencilc_compiler::program::FieldId;
 use super::forward::Forward;
 use super::objective::Seeds;
 use crate::error::Error;
+use crate::executor::tape::Keeper;
 use crate::storage::Buffer;
-use crate::tape::Keeper;
 
 pub struct Player<'a, 'f, 'p> {
     pub forward: &'a mut Forward<'f, 'p>,

@@ -8,8 +8,8 @@ use stencilc_compiler::program::FieldId;
 use super::bookmarks::{Bookmark, Contents, windows_before_bookmark};
 use super::stack::{Size, Stack};
 use crate::error::Error;
+use crate::executor::tape::{Keeper, Pause};
 use crate::storage::Buffer;
-use crate::tape::{Keeper, Pause};
 
 /// Bookmarks leave at least this part of their memory to the tape.
 const WINDOW_SHARE: f64 = 0.25;

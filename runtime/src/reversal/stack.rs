@@ -4,7 +4,7 @@ use stencilc_compiler::layout::SLACK_BYTES;
 use stencilc_compiler::machine::LINE_BYTES;
 
 use crate::error::Error;
-use crate::memory::Arena;
+use crate::storage::memory::Arena;
 
 /// The size of a copy of a buffer.
 #[derive(Clone, Copy, Debug, Default)]

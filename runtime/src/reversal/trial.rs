@@ -11,10 +11,10 @@ use super::objective::{self, Adjoints, Terms};
 use super::{Derivative, Pace};
 use crate::cluster::merge_totals;
 use crate::error::Error;
-use crate::run::Outcome;
+use crate::executor::tape::Keeper;
 use crate::state::State;
+use crate::state::run::Outcome;
 use crate::storage::Buffer;
-use crate::tape::Keeper;
 
 /// A number for each point of a start value, with a random sign and a magnitude between 1/2 and 1.
 #[derive(Clone, Copy)]

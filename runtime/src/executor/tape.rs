@@ -1,0 +1,118 @@
+//! Runs the statements by which a program and its adjoint hand values to each other.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+
+use cranelift_entity::EntityRef;
+use stencilc_compiler::program::{FieldId, Real, Tape};
+
+use crate::error::Error;
+use crate::executor::halos::Exchange;
+use crate::executor::numbers::Numbers;
+use crate::executor::site::Site;
+use crate::storage::buffer_pool::BufferPool;
+use crate::storage::{Buffer, BufferId, HOME};
+
+/// All that a step has computed so far. While it exists, nothing else uses the site's buffers.
+pub struct Pause<'a> {
+    pub site: &'a Site,
+    pub buffer_pool: &'a mut BufferPool,
+    pub numbers: &'a mut Numbers,
+    pub step: u64,
+}
+
+/// Whoever keeps a tape. All ranks make the same calls.
+///
+/// # Safety
+/// A layer is as large and as aligned as the table's own buffer, with the slack of one. Until the run ends, nothing but
+/// that table uses it.
+pub unsafe trait Keeper {
+    /// The next layer for a table, or `None` for its own buffer, which the keeper may fill.
+    fn turn(&mut self, table: FieldId, own: &Buffer, step: u64) -> Result<Option<*mut u8>, Error>;
+
+    fn keep(&mut self, reel: usize, step: u64, numbers: &[f64]);
+
+    fn recall(&mut self, reel: usize, step: u64) -> f64;
+
+    /// Whether time blocks may join passes.
+    fn has_many_layers(&self) -> bool;
+
+    /// May put the step back to where it was before a pass of a loop, and then gives that loop's statement.
+    fn before_step(&mut self, _: Pause) -> Option<usize> {
+        None
+    }
+
+    /// May abandon the step. The loop's statement has the counter of the pass as its result. The interpreter calls
+    /// neither this nor [`Keeper::before_step`].
+    fn before_pass(&mut self, _: Pause, _statement: usize) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+}
+
+pub struct Deck<'a> {
+    pub keeper: &'a mut dyn Keeper,
+    /// For the halos of each table.
+    exchanges: HashMap<FieldId, Exchange>,
+}
+
+impl<'a> Deck<'a> {
+    pub fn new(keeper: &'a mut dyn Keeper) -> Deck<'a> {
+        Deck {
+            keeper,
+            exchanges: HashMap::new(),
+        }
+    }
+
+    /// Runs a statement for one pass of a time block.
+    ///
+    /// # Safety
+    /// Nothing else uses the site's buffers meanwhile.
+    pub unsafe fn execute<T: Real>(
+        &mut self,
+        site: &Site,
+        (index, statement): (usize, Tape),
+        (step, pass): (u64, usize),
+        numbers: &mut Numbers,
+    ) -> Result<(), Error> {
+        match statement {
+            Tape::Recall { reel } => numbers.results[index] = self.keeper.recall(reel, step),
+            Tape::Keep { reel, statement } => match &numbers.samples[statement][..] {
+                [] => self.keeper.keep(reel, step, &[numbers.results[statement]]),
+                samples => self.keeper.keep(reel, step, samples),
+            },
+            Tape::Turn { table } => {
+                let buffer = &site.storage.buffers[BufferId::new(table)];
+                // SAFETY: the keeper's promise, and the caller's.
+                unsafe { buffer.turn_to(self.keeper.turn(table, buffer, step)?, pass) };
+                if site.compiled().program.runs_backwards {
+                    // SAFETY: the caller's promise.
+                    unsafe { self.surround::<T>(site, table, buffer) };
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The forward program has written only a rank's own points, and no ghost cells.
+    ///
+    /// # Safety
+    /// As for [`Deck::execute`].
+    unsafe fn surround<T: Real>(&mut self, site: &Site, table: FieldId, buffer: &Buffer) {
+        let ghosts = &site.executable.ghosts[buffer.spec.class];
+        // SAFETY: the buffer is of this class, and the caller keeps other threads from it.
+        unsafe {
+            ghosts.fill_constants::<T>(buffer);
+            ghosts.push_layers::<T>(buffer, &buffer.layout.owned, HOME);
+            if site.sharers().is_some() {
+                let own: Vec<_> = (0..=table)
+                    .map(|field| Some(BufferId::new(field)))
+                    .collect();
+                let exchange = self
+                    .exchanges
+                    .entry(table)
+                    .or_insert_with(|| Exchange::of_tables(site, &[table]));
+                exchange.run::<T>(site, &own, &mut || ());
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Counts the NaNs and infinities of a state, and tells the NaNs that came from outside from those that steps made.
+
+use stencilc_compiler::program::{FieldId, Leaf, Node, Op, Operation, Precision, Program, Real};
+use stencilc_compiler::region::Region;
+
+use crate::state::State;
+use crate::storage::Buffer;
+use crate::storage::nan_mark::{is_marked, marked};
+
+/// How many values of a field or a scalar are not finite.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    pub nans: u64,
+    /// Those among `nans` that do not carry the mark.
+    pub unmarked_nans: u64,
+    pub infinities: u64,
+}
+
+impl Census {
+    pub fn of(value: f64) -> Census {
+        Census {
+            nans: value.is_nan().into(),
+            unmarked_nans: (value.is_nan() && !is_marked(value)).into(),
+            infinities: value.is_infinite().into(),
+        }
+    }
+
+    pub fn is_finite(self) -> bool {
+        self == Census::default()
+    }
+}
+
+impl std::ops::AddAssign for Census {
+    fn add_assign(&mut self, other: Census) {
+        self.nans += other.nans;
+        self.unmarked_nans += other.unmarked_nans;
+        self.infinities += other.infinities;
+    }
+}
+
+/// Whether every NaN that spreads through a step is sure to keep its mark. A reduction drops payloads, and so may the
+/// maths functions, which work on the bits of a number.
+pub fn keeps_marks(program: &Program) -> bool {
+    let feeds_the_step = |statement: usize| {
+        let in_formulas = program
+            .statements
+            .iter()
+            .filter_map(|other| other.formula());
+        let mut used = in_formulas.flat_map(|formula| formula.results_used());
+        let leaf = Node::Leaf(Leaf::Result(statement as u32));
+        used.any(|other| other == statement) || program.timeline.nodes().contains(&leaf)
+    };
+    for (statement, operation) in program.operations() {
+        if matches!(operation, Operation::Reduce { .. }) && feeds_the_step(statement) {
+            return false;
+        }
+    }
+    let mut nodes = program.graph.nodes().iter().chain(program.timeline.nodes());
+    let mut formulas = program
+        .statements
+        .iter()
+        .filter_map(|statement| statement.formula());
+    nodes.all(passes_payloads_on) && formulas.all(|formula| formula.nodes().all(passes_payloads_on))
+}
+
+fn passes_payloads_on(node: &Node) -> bool {
+    use Op::*;
+    match node {
+        Node::Apply(
+            Neg | Abs | Sqrt | Floor | Add | Sub | Mul | Div | MulAdd | MulSub | NegMulAdd,
+            _,
+        ) => true,
+        Node::Apply(Lesser | Greater | Less | LessEqual | Equal | NotEqual | Select, _) => true,
+        Node::Apply(..) => false,
+        _ => true,
+    }
+}
+
+/// Whether no value is NaN or infinite.
+#[allow(clippy::eq_op)]
+pub fn all_finite<T: Real>(values: &[T]) -> bool {
+    // `x - x` is NaN unless `x` is finite. Separate sums let the loop go in vectors.
+    const SUMS: usize = 16;
+    let mut sums = [T::default(); SUMS];
+    let (chunks, rest) = values.as_chunks::<SUMS>();
+    for chunk in chunks {
+        for lane in 0..SUMS {
+            sums[lane] = sums[lane] + (chunk[lane] - chunk[lane]);
+        }
+    }
+    sums.iter()
+        .chain(rest)
+        .all(|value| value.widen().is_finite())
+}
+
+impl State {
+    /// The census of each of these fields, over all ranks, each of which must ask. It costs a pass over them.
+    pub fn census(&self, fields: &[FieldId]) -> Vec<Census> {
+        let count = match self.compiled().program.precision {
+            Precision::F32 => Self::census_of_part::<f32>,
+            Precision::F64 => Self::census_of_part::<f64>,
+        };
+        let mut all = Vec::with_capacity(fields.len());
+        for &field in fields {
+            let buffer = self.buffer(field);
+            let mut census = Census::default();
+            for part in self.in_parts(self.counted(buffer), |part| count(self, buffer, part)) {
+                census += part;
+            }
+            all.push(census);
+        }
+        let Some(cluster) = self.site.cluster.as_deref().filter(|_| !fields.is_empty()) else {
+            return all;
+        };
+        let words: Vec<u64> = all
+            .iter()
+            .flat_map(|own| [own.nans, own.unmarked_nans, own.infinities])
+            .collect();
+        all.fill(Census::default());
+        for (index, &[nans, unmarked_nans, infinities]) in
+            cluster.gather(&words).as_chunks().0.iter().enumerate()
+        {
+            all[index % fields.len()] += Census {
+                nans,
+                unmarked_nans,
+                infinities,
+            };
+        }
+        all
+    }
+
+    fn census_of_part<T: Real>(&self, buffer: &Buffer, part: Region) -> Census {
+        let mut census = Census::default();
+        for row in self.rows::<T>(buffer, part) {
+            if !all_finite(row) {
+                for value in row {
+                    census += Census::of(value.widen());
+                }
+            }
+        }
+        census
+    }
+
+    /// Gives the mark to each NaN of a field.
+    pub fn mark_nans(&mut self, field: FieldId) {
+        match self.compiled().program.precision {
+            Precision::F32 => self.peek_mut::<f32>(field).mapv_inplace(marked),
+            Precision::F64 => self.peek_mut::<f64>(field).mapv_inplace(marked),
+        }
+    }
+
+    /// Gives the mark to each scalar that is NaN.
+    pub fn mark_scalars(&mut self) {
+        for scalar in self.scalars_mut() {
+            *scalar = marked(*scalar);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mark_is_the_same_in_both_precisions_and_spreads() {
+        let single = std::hint::black_box(marked(f32::NAN));
+        assert!(is_marked(single.widen()) && is_marked(marked(f64::NAN)));
+        assert!(is_marked((1.0 - single * 2.0).widen()));
+        assert_eq!(
+            Census::of(f64::NAN),
+            Census {
+                nans: 1,
+                unmarked_nans: 1,
+                infinities: 0
+            }
+        );
+    }
+
+    #[test]
+    fn one_bad_value_is_found_at_any_place() {
+        for place in 0..37 {
+            let mut values = [f32::MAX; 37];
+            assert!(all_finite(&values));
+            values[place] = if place % 2 == 0 {
+                f32::NAN
+            } else {
+                f32::NEG_INFINITY
+            };
+            assert!(!all_finite(&values));
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The worker threads of a simulation, and the CPUs that they run on.
+
+mod pinning;
+mod thread_pool;
+
+pub use thread_pool::{Apart, Member, ThreadPool};
