@@ -11,7 +11,7 @@ use crate::machine::Machine;
 use crate::model::Model;
 use crate::model::predict::Prediction;
 use crate::plan::shares::Shares;
-use crate::plan::{Plan, Request};
+use crate::plan::{ExecutorKind, Plan, Request};
 use crate::planner::Ranking;
 use crate::program::{FieldId, Program};
 use crate::region::{Axis, Point};
@@ -42,6 +42,8 @@ pub struct Compiled {
     pub program: Program,
     pub warnings: Vec<Diagnostic>,
     pub flow: Flow,
+    /// The one that the request named.
+    pub executor: ExecutorKind,
     /// There is at least one. All have the same back end and the same grid of ranks.
     pub segments: Vec<Planned>,
     pub shares: Shares,
@@ -173,6 +175,7 @@ fn compile_together<const N: usize>(
             program,
             warnings: Vec::new(),
             flow,
+            executor: options.request.executor,
             segments,
             shares: shares.clone(),
             rank,

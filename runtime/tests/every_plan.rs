@@ -15,7 +15,7 @@ use fastrand::Rng;
 use ndarray::{ArrayD, Slice};
 use stencilc_compiler::check::check;
 use stencilc_compiler::machine::{Isa, Machine};
-use stencilc_compiler::plan::{Backend, Request};
+use stencilc_compiler::plan::{ExecutorKind, Request};
 use stencilc_compiler::program::{Dimension, Precision, Real};
 use stencilc_compiler::{Compiled, Options, compile};
 use stencilc_runtime::cluster::Cluster;
@@ -275,7 +275,7 @@ fn a_row_that_its_producer_reads_sideways_is_not_updated_in_place() {
         source,
         false,
         Request {
-            backend: Some(Backend::Reference),
+            executor: ExecutorKind::Interpreter,
             ..Request::default()
         },
     );
@@ -318,7 +318,7 @@ fn strict_arithmetic_has_the_same_bits_with_and_without_fma() {
     for precision in ["f32", "f64"] {
         let [with, without] = [true, false].map(|fma| {
             let request = Request {
-                backend: Some(Backend::Reference),
+                executor: ExecutorKind::Interpreter,
                 ..Request::default()
             };
             let (options, machine) = options_and_machine(Options::default(), true, request);
@@ -384,7 +384,7 @@ fn check_seed(seed: u64) {
         &source,
         strict,
         Request {
-            backend: Some(Backend::Reference),
+            executor: ExecutorKind::Interpreter,
             ..Request::default()
         },
     );
@@ -563,7 +563,7 @@ fn the_production_kernels_give_the_interpreters_bits_where_they_are_cut() {
             &source,
             false,
             Request {
-                backend: Some(Backend::Reference),
+                executor: ExecutorKind::Interpreter,
                 ..Request::default()
             },
         );

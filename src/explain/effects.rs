@@ -38,7 +38,7 @@ impl Subject<'_> {
     }
 
     fn would(&self, plan: &Plan) -> Effect {
-        let public = |plan| crate::Plan::new(plan, self.model.program);
+        let public = |plan| crate::Plan::new(plan, self.model.program, self.request.executor);
         Effect::Would {
             reach: self.seconds(plan),
             flags: public(&self.planned.plan).change_to(&public(plan)),
@@ -54,6 +54,7 @@ impl Subject<'_> {
             ..
         } = *self.request;
         let same = Request {
+            executor: self.request.executor,
             ranks,
             ranks_per_node,
             host,

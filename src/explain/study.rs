@@ -97,6 +97,6 @@ impl Study<'_> {
     }
 
     pub fn public(&self, plan: &plan::Plan) -> Plan {
-        Plan::new(plan, &self.compiled.program)
+        Plan::new(plan, &self.compiled.program, self.compiled.executor)
     }
 }

@@ -1,7 +1,7 @@
 //! What a caller may override in a program, or ask of its plan.
 
 use stencilc_compiler::check::Overrides;
-use stencilc_compiler::plan::Request;
+use stencilc_compiler::plan::{ExecutorKind, Request};
 use stencilc_runtime::host;
 
 use crate::options::knobs::{self, Backend, Knob, Simd, Stores};
@@ -55,6 +55,10 @@ macro_rules! declare_options {
             pub(crate) fn request(&self) -> Request {
                 Request {
                     $($knob: self.$option.clone().map(knobs::$kind::ask),)*
+                    executor: match self.backend {
+                        Some(Backend::Reference) => ExecutorKind::Interpreter,
+                        _ => ExecutorKind::Engine,
+                    },
                     threads: self.thread_count(),
                     ..Request::default()
                 }

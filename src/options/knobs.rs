@@ -126,8 +126,8 @@ impl Knob for Maker {
     fn ask(set: Backend) -> plan::Backend {
         match set {
             Backend::Native => plan::Backend::Native,
-            Backend::Cranelift => plan::Backend::Cranelift,
-            Backend::Reference => plan::Backend::Reference,
+            // The interpreter is asked for as an executor, and is planned as scalar code.
+            Backend::Cranelift | Backend::Reference => plan::Backend::Cranelift,
         }
     }
 
@@ -135,7 +135,6 @@ impl Knob for Maker {
         match asked {
             plan::Backend::Native => Backend::Native,
             plan::Backend::Cranelift => Backend::Cranelift,
-            plan::Backend::Reference => Backend::Reference,
         }
     }
 

@@ -140,7 +140,8 @@ impl Program {
 
     /// How it will be run.
     pub fn plan(&self) -> Plan {
-        Plan::new(&self.compiled().main().plan, &self.compiled().program)
+        let compiled = self.compiled();
+        Plan::new(&compiled.main().plan, &compiled.program, compiled.executor)
     }
 
     pub(crate) fn compiled(&self) -> &Compiled {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stencilc_compiler::plan::{Backend, Request};
+use stencilc_compiler::plan::{ExecutorKind, Request};
 use stencilc_compiler::program::FieldId;
 use stencilc_runtime::{Executable, State};
 
@@ -35,7 +35,7 @@ impl Instance {
     pub fn interpreted(&self) -> Result<Instance> {
         let request = Request {
             threads: 1,
-            backend: Some(Backend::Reference),
+            executor: ExecutorKind::Interpreter,
             ..Request::default()
         };
         let compiled = self.checked().plan_here(request)?;

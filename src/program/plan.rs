@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use stencilc_compiler::plan::{self, Request, Setting};
+use stencilc_compiler::plan::{self, ExecutorKind, Request, Setting};
 use stencilc_compiler::program::Program;
 
 use crate::Precision;
@@ -40,14 +40,18 @@ macro_rules! plan {
         }
 
         impl Plan {
-            pub(crate) fn new(plan: &plan::Plan, program: &Program) -> Plan {
+            pub(crate) fn new(plan: &plan::Plan, program: &Program, executor: ExecutorKind) -> Plan {
                 let (grid, precision) = (&program.grid, Precision::of(program.precision));
-                Plan {
+                let mut public = Plan {
                     $($key: knobs::$kind::report(plan.$knob.asked(grid), precision),)*
                     workers: plan.workers,
                     ranks: plan.rank_grid.asked(grid),
                     notes: plan.notes.clone(),
+                };
+                if executor == ExecutorKind::Interpreter {
+                    public.backend = Backend::Reference;
                 }
+                public
             }
 
             fn each_flag(&self) -> Vec<String> {
@@ -61,7 +65,13 @@ macro_rules! plan {
 
         /// The flags of the knobs that a request fixes.
         pub(crate) fn flags_of(request: &Request, precision: Precision) -> String {
-            let flags = [$(request.$knob.clone().map(|asked| {
+            let mut request = request.clone();
+            let mut reference = None;
+            if request.is_for_the_interpreter() {
+                request.backend = None;
+                reference = Some(flag::<knobs::Maker>("backend", &Backend::Reference));
+            }
+            let flags = [reference, $(request.$knob.map(|asked| {
                 flag::<knobs::$kind>(stringify!($option), &knobs::$kind::report(asked, precision))
             })),*];
             flags.into_iter().flatten().collect::<Vec<_>>().join(" ")

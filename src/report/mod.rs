@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use comfy_table::{CellAlignment, Table, presets};
 use serde::{Serialize, Serializer};
 use stencilc_compiler::Compiled;
-use stencilc_compiler::plan::Backend;
+use stencilc_compiler::plan::ExecutorKind;
 use stencilc_compiler::program::{Node, Op};
 use stencilc_runtime::{host, with_standard_arithmetic};
 
@@ -249,7 +249,7 @@ impl Simulation {
             workers: compiled.workers(),
             cores: host::cores(),
             ranks: checked.sharing.size(),
-            is_interpreted: compiled.main().plan.backend == Backend::Reference,
+            is_interpreted: compiled.executor == ExecutorKind::Interpreter,
             keeps_denormals: !compiled.program.flush_denormals,
             is_for_another_machine: checked
                 .options

@@ -133,6 +133,7 @@ impl Program {
                 .alternatives
                 .iter()
                 .map(|(plan, _)| Request {
+                    executor: given.executor,
                     threads: given.threads,
                     ..plan.request()
                 })

@@ -45,7 +45,6 @@ pub enum Backend {
     Native,
     #[default]
     Cranelift,
-    Reference,
 }
 
 /// A knob's value in a plan.

@@ -11,4 +11,4 @@ pub mod shares;
 
 pub use chosen::Plan;
 pub use knobs::{Backend, Setting};
-pub use request::Request;
+pub use request::{ExecutorKind, Request};

@@ -5,7 +5,7 @@ use super::choice::Choice;
 use super::tiles::Cuts;
 use super::{kernels, ordered, teams};
 use crate::model::Model;
-use crate::plan::{Backend, Plan};
+use crate::plan::{Backend, ExecutorKind, Plan};
 use crate::region::{Point, Region, by_axis};
 
 /// What is the same for all segments.
@@ -32,11 +32,11 @@ impl<'a> Common<'a> {
         let Choice::Width(backend, _) = widths[0] else {
             unreachable!("the list holds widths")
         };
-        let rank_grid = teams::rank_grid(&asked, all, backend, &mut notes)?;
+        let rank_grid = teams::rank_grid(&asked, all, &mut notes)?;
         let largest = models
             .iter()
             .fold(Region::EMPTY, |hull, model| hull.hull(&model.schedule.grid));
-        let splits = teams::splits(&asked, model, part_of(&largest, rank_grid), backend)?;
+        let splits = teams::splits(&asked, model, part_of(&largest, rank_grid))?;
         let mut blank = Plan::blank(&model.program.grid, rank_grid);
         (blank.block, blank.tile, blank.notes) = (
             asked.block.unwrap_or_default(),
@@ -116,8 +116,8 @@ impl Choices {
         ];
         let mut tiling = vec![cuts.time_blocks(common.most_tasks(), &mut notes)];
         let preloads = kernels::preloads(asked, model, native, &mut notes);
-        match common.backend {
-            Backend::Reference => {}
+        match asked.request.executor {
+            ExecutorKind::Interpreter => {}
             _ if is_ordered => tiling.extend(ordered::columns(asked, model, part)),
             _ => tiling.extend(cuts.tiles().into_iter().chain(cuts.blocks())),
         }

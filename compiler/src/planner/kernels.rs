@@ -68,7 +68,7 @@ pub fn widths(
         )
     };
     Ok(match (request.backend, request.simd_bits) {
-        (Some(Backend::Reference), _) => vec![Choice::Width(Backend::Reference, 0)],
+        _ if request.is_for_the_interpreter() => vec![of_width(0)],
         (Some(Backend::Cranelift), bits) => {
             if bits.is_some_and(|bits| bits > 128) {
                 notes.push("Cranelift has no vectors above 128 bits, so 128 are used".into());

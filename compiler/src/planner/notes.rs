@@ -1,12 +1,12 @@
 //! Says what kept a plan from going further.
 
 use crate::model::{Geometry, Model, TraversalModel};
-use crate::plan::{Backend, Plan, Request};
+use crate::plan::{Plan, Request};
 use crate::region::X;
 
 pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
     let (program, mut notes) = (model.program, Vec::new());
-    if plan.backend == Backend::Reference {
+    if request.is_for_the_interpreter() {
         return notes;
     }
     if request.threads > plan.workers && request.split.is_none() {

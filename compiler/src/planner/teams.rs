@@ -6,7 +6,7 @@ use super::ordered;
 use crate::machine::line_points;
 use crate::model::Model;
 use crate::model::overheads::exchange;
-use crate::plan::{Backend, ranks};
+use crate::plan::ranks;
 use crate::region::{AXES, Axis, Point, X, by_axis};
 
 const MAX_TASKS: i64 = 4096;
@@ -17,7 +17,6 @@ const LEAST_SPLIT_LINES: i64 = 128;
 pub fn rank_grid(
     asked: &Asked,
     models: &[Model],
-    backend: Backend,
     notes: &mut Vec<String>,
 ) -> Result<Point, String> {
     let ranks = asked.request.ranks.max(1);
@@ -37,14 +36,14 @@ pub fn rank_grid(
         models.iter().map(|model| model.schedule),
     );
     let parts = match asked.rank_grid {
-        _ if backend == Backend::Reference => [1; AXES],
+        _ if asked.request.is_for_the_interpreter() => [1; AXES],
         Some(asked) => by_axis(|axis| asked[axis].min(most[axis])),
         None => best_grid(ranks, most, models),
     };
     let uncut = ordered::uncut_note(models);
     let idle = ranks - parts.iter().product::<i64>() as usize;
     if idle > 0 && asked.rank_grid != Some(parts) {
-        let why = if backend == Backend::Reference {
+        let why = if asked.request.is_for_the_interpreter() {
             "the interpreter runs on one"
         } else if uncut.is_some() {
             "the other axes have no room for them"
@@ -74,14 +73,9 @@ fn best_grid(ranks: usize, most: Point, models: &[Model]) -> Point {
 }
 
 /// The ways to cut a rank's `part` for its threads, those that use the most first.
-pub fn splits(
-    asked: &Asked,
-    model: &Model,
-    part: Point,
-    backend: Backend,
-) -> Result<Vec<Choice>, String> {
+pub fn splits(asked: &Asked, model: &Model, part: Point) -> Result<Vec<Choice>, String> {
     let request = asked.request;
-    let threads = if backend == Backend::Reference {
+    let threads = if request.is_for_the_interpreter() {
         1
     } else {
         request.threads.max(1)

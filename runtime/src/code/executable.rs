@@ -8,7 +8,7 @@ use cranelift_jit::{JITBuilder, JITModule};
 use stencilc_compiler::backend::{Defined, Library, Listings, define_kernels};
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::Isa;
-use stencilc_compiler::plan::{Backend, Plan};
+use stencilc_compiler::plan::{Backend, ExecutorKind, Plan};
 use stencilc_compiler::program::Reduction;
 use stencilc_compiler::schedule::{Kernel, Schedule, Slot};
 use stencilc_compiler::traversal::wavefront::{Slab, Wavefront};
@@ -174,9 +174,9 @@ impl Executable {
             )));
         }
         let (mut code, mut library) = (Code::new()?, Library::default());
-        let define = |planned: &Planned| match planned.plan.backend {
-            Backend::Reference => Ok(Definitions::default()),
-            Backend::Native | Backend::Cranelift => {
+        let define = |planned: &Planned| match compiled.executor {
+            ExecutorKind::Interpreter => Ok(Definitions::default()),
+            ExecutorKind::Engine => {
                 Definitions::new(&compiled, planned, (&mut code, &mut library), None)
             }
         };

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::PoisonError;
 use std::time::Instant;
 
-use stencilc_compiler::plan::Backend;
+use stencilc_compiler::plan::ExecutorKind;
 use stencilc_compiler::program::{Precision, Real};
 
 use crate::error::Error;
@@ -90,12 +90,9 @@ impl State {
             keeper,
         };
         let compiled = self.compiled();
-        let run = match (
-            compiled.segments[0].plan.backend,
-            compiled.program.precision,
-        ) {
-            (Backend::Reference, Precision::F32) => State::interpret::<f32>,
-            (Backend::Reference, Precision::F64) => State::interpret::<f64>,
+        let run = match (compiled.executor, compiled.program.precision) {
+            (ExecutorKind::Interpreter, Precision::F32) => State::interpret::<f32>,
+            (ExecutorKind::Interpreter, Precision::F64) => State::interpret::<f64>,
             (_, Precision::F32) => State::drive::<f32>,
             (_, Precision::F64) => State::drive::<f64>,
         };
@@ -135,7 +132,7 @@ impl State {
     /// Finds the statement with which the next step makes NaN or infinity out of finite values, if it does. The state
     /// is the interpreter's, in one process, and is of no further use until its fields and scalars are set again.
     pub fn trace_step(&mut self) -> Option<Culprit> {
-        assert_eq!(self.compiled().segments[0].plan.backend, Backend::Reference);
+        assert_eq!(self.compiled().executor, ExecutorKind::Interpreter);
         match self.compiled().program.precision {
             Precision::F32 => self.trace_step_in::<f32>(),
             Precision::F64 => self.trace_step_in::<f64>(),

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cranelift_entity::EntityRef;
 use stencilc_compiler::Compiled;
-use stencilc_compiler::plan::Backend;
+use stencilc_compiler::plan::ExecutorKind;
 use stencilc_compiler::plan::ranks::owned_by;
 use stencilc_compiler::points::Position;
 use stencilc_compiler::program::{
@@ -177,7 +177,7 @@ impl State {
 
         let mut classes = buffer_classes(compiled);
         let mut interpreter_bytes = 0.0;
-        if compiled.main().plan.backend == Backend::Reference {
+        if compiled.executor == ExecutorKind::Interpreter {
             let locals = (0..program.locals.len())
                 .map(|local| compiled.layout_of(program.fields.len() + local));
             let arrays = classes.iter().map(|&class| &layouts[class]).chain(locals);

@@ -5,7 +5,7 @@ mod problem;
 
 use fastrand::Rng;
 use stencilc_compiler::check;
-use stencilc_compiler::plan::{Backend, Request};
+use stencilc_compiler::plan::{ExecutorKind, Request};
 use stencilc_runtime::Error;
 
 use self::problem::{Problem, Setting};
@@ -101,7 +101,7 @@ fn tamed(seed: u64) -> String {
 
 fn check_value(problem: &Problem) -> Checked {
     let setting = Setting::plain(Request {
-        backend: Some(Backend::Reference),
+        executor: ExecutorKind::Interpreter,
         ..Request::default()
     });
     let (objective, Ok(found)) = (
@@ -162,7 +162,7 @@ fn check_value(problem: &Problem) -> Checked {
 /// Each of `budgets` is over the least that is possible.
 fn check_bits(problem: &Problem, budgets: &[f64], rng: &mut Rng) {
     let reference = Setting::plain(Request {
-        backend: Some(Backend::Reference),
+        executor: ExecutorKind::Interpreter,
         ..Request::default()
     });
     let expected = problem.gradient(&reference, None);

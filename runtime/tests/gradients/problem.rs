@@ -7,7 +7,7 @@ use fastrand::Rng;
 use ndarray::{ArrayD, ArrayViewD, Slice, arr0};
 use stencilc_compiler::adjoint::{Adjoint, Output, Question};
 use stencilc_compiler::check::{Overrides, check};
-use stencilc_compiler::plan::{Backend, Request};
+use stencilc_compiler::plan::{ExecutorKind, Request};
 use stencilc_compiler::program::{Declared, Dimension, Precision, Program, Real};
 use stencilc_compiler::region::{Axis, Point};
 use stencilc_compiler::{Options, compile_adjoint};
@@ -70,7 +70,7 @@ fn noise(shape: &[usize], seed: u64) -> ArrayD<f64> {
 
 fn interpreted(source: &str) -> Arc<Executable> {
     let request = Request {
-        backend: Some(Backend::Reference),
+        executor: ExecutorKind::Interpreter,
         ..Request::default()
     };
     Arc::new(
