@@ -5,4 +5,4 @@ pub mod mpi;
 pub mod spread;
 mod transport;
 
-pub use transport::{Cluster, Message, broadcast, first_failure, merge_totals};
+pub use transport::{Cluster, Message, broadcast, first_failure, merge_totals, on_any_rank};

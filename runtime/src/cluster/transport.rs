@@ -24,6 +24,15 @@ pub trait Cluster: Send + Sync + std::panic::RefUnwindSafe {
     fn merge_bits(&self, words: &mut [u64]);
 }
 
+/// Whether each flag is set on any rank. Without a cluster there is only this one.
+pub fn on_any_rank<const N: usize>(cluster: Option<&dyn Cluster>, flags: [bool; N]) -> [bool; N] {
+    let mut words = flags.map(u64::from);
+    if let Some(cluster) = cluster {
+        cluster.merge_bits(&mut words);
+    }
+    words.map(|word| word != 0)
+}
+
 /// Gives every rank the bytes of `root`.
 pub fn broadcast(cluster: &dyn Cluster, root: usize, bytes: Vec<u8>) -> Vec<u8> {
     let own = if cluster.rank() == root {

@@ -1,266 +1,253 @@
 //! Brings a rank the points of its neighbours that a time block reads.
 
 use cranelift_entity::EntityRef;
+use stencilc_compiler::Planned;
 use stencilc_compiler::layout::all_wraps;
 use stencilc_compiler::plan::ranks::Halos;
-use stencilc_compiler::program::{FieldId, Real};
+use stencilc_compiler::program::FieldId;
 use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
 use stencilc_compiler::schedule::{Schedule, Slot};
-use stencilc_compiler::{Compiled, Planned};
 
+use super::site::Site;
 use crate::cluster::Message;
-use crate::executor::site::Site;
 use crate::storage::{Buffer, BufferId, HOME};
 
-/// A box of one slot that one rank owns and another needs.
-struct Part {
-    slot: Slot,
-    region: Region,
-    /// The copy of the grid that it is in.
-    wraps: Point,
-    is_constant: bool,
+/// One exchange of halos, laid out once and run many times. Only for a site whose grid several ranks share.
+pub struct Exchange {
+    outgoing: Transfers,
+    incoming: Transfers,
+    /// Whether the last message each way is from this rank to itself. On a coarse level it may be its own periodic
+    /// neighbour.
+    is_own_neighbour: bool,
 }
 
-impl Part {
-    fn buffer<'a>(&self, site: &'a Site, buffers: &[Option<BufferId>]) -> &'a Buffer {
-        &site.storage.buffers[buffers[self.slot.index()].expect("a slot that is read is used")]
-    }
-}
-
-/// The parts that go to or come from each neighbour, and the messages that carry them.
+/// What goes one way, to or from all neighbours.
 #[derive(Default)]
-struct Traffic {
-    parts: Vec<Vec<Part>>,
+struct Transfers {
+    /// For each message, what it carries, in order.
+    boxes: Vec<Vec<HaloBox>>,
     messages: Vec<Message>,
 }
 
-/// Only for a site whose grid several ranks share.
-pub struct Exchange {
-    outgoing: Traffic,
-    incoming: Traffic,
-    /// Whether the last message of each is the rank's own. On a coarse level it may be its own periodic neighbour.
-    has_own: bool,
+/// A box of one slot that one rank owns and another needs.
+struct HaloBox {
+    slot: Slot,
+    region: Region,
+    /// The copy of the grid in which this rank holds it.
+    wraps: Point,
+    /// Whether no statement assigns the slot's field.
+    is_constant: bool,
 }
 
+/// Gives the points that a rank needs of a slot. They pass the grid's edge where that wraps round.
+type Wanted<'a> = &'a dyn Fn(usize, Slot) -> Region;
+
 impl Exchange {
-    /// The fields that never change, once a run. They fill all their storage, which fields over `t` are computed on.
+    /// The fields that never change, once a run. They fill all their storage, since the computed tables read them there.
     pub fn of_constants(site: &Site) -> Exchange {
-        let Compiled {
-            program, segments, ..
-        } = site.compiled();
-        let is_constant = |&field: &FieldId| {
-            segments[0].schedule.buffers[Slot::of_field(field)].is_constant
+        let slots = &site.compiled().segments[0].schedule.buffers;
+        let mut constants = Vec::new();
+        for field in 0..site.program().fields.len() {
+            if slots[Slot::of_field(field)].is_constant
                 && !site.computed_tables.contains(&field)
-                && !site.storage.buffers[BufferId::new(field)].is_turned()
-        };
-        Exchange::of_tables(
-            site,
-            &(0..program.fields.len())
-                .filter(is_constant)
-                .collect::<Vec<_>>(),
-        )
+                && !site.first_buffer(field).is_turned()
+            {
+                constants.push(field);
+            }
+        }
+        Exchange::of_tables(site, &constants)
     }
 
     /// Fills all the storage of fields that no statement assigns.
     pub fn of_tables(site: &Site, fields: &[FieldId]) -> Exchange {
-        let Compiled {
-            program,
-            segments,
-            shares,
-            ..
-        } = site.compiled();
-        let stored = |rank, slot: Slot| shares.held(rank, program.fields[slot.index()].size).stored;
-        Exchange::new(
-            site,
-            &segments[0].schedule,
-            &fields
-                .iter()
-                .copied()
-                .map(Slot::of_field)
-                .collect::<Vec<_>>(),
-            stored,
-        )
+        let compiled = site.compiled();
+        let slots: Vec<_> = fields.iter().copied().map(Slot::of_field).collect();
+        let stored = |rank, slot: Slot| {
+            let size = compiled.program.fields[slot.index()].size;
+            compiled.shares.held(rank, size).stored
+        };
+        Exchange::new(site, &compiled.segments[0].schedule, &slots, &stored)
     }
 
     /// What a time block reads of the fields that change.
-    pub fn of_block(site: &Site, Planned { schedule, plan, .. }: &Planned) -> Exchange {
-        let read = Halos::of(schedule, plan.time_block).read;
-        let is_needed = |&slot: &Slot| {
-            !schedule.buffers[slot].is_constant
-                && schedule.buffers[slot].live
-                && read[slot] != Default::default()
-        };
-        let wanted = |rank, slot| {
-            site.compiled()
-                .shares
-                .wanted(rank, schedule, slot, read[slot])
-        };
-        Exchange::new(
-            site,
-            schedule,
-            &read.keys().filter(is_needed).collect::<Vec<_>>(),
-            wanted,
-        )
+    pub fn of_block(site: &Site, planned: &Planned) -> Exchange {
+        let schedule = &planned.schedule;
+        let read = Halos::of(schedule, planned.plan.time_block).read;
+        let mut slots = Vec::new();
+        for slot in read.keys() {
+            let buffer = &schedule.buffers[slot];
+            if !buffer.is_constant && buffer.live && read[slot] != Default::default() {
+                slots.push(slot);
+            }
+        }
+        let shares = &site.compiled().shares;
+        let wanted = |rank, slot| shares.wanted(rank, schedule, slot, read[slot]);
+        Exchange::new(site, schedule, &slots, &wanted)
     }
 
-    /// `wanted` gives the points that a rank needs of a slot.
-    fn new(
-        site: &Site,
-        schedule: &Schedule,
-        slots: &[Slot],
-        wanted: impl Fn(usize, Slot) -> Region,
-    ) -> Exchange {
-        let (shares, me) = (&site.compiled().shares, site.compiled().rank);
-        // What `owner` has of that, in the reader's copies of the grid.
-        let between = |reader: usize, owner: usize| {
-            let mut parts = Vec::new();
-            for &slot in slots {
-                let (buffer, size) = (&schedule.buffers[slot], schedule.ghosts_of(slot).size);
-                let (mut wanted, own) = (wanted(reader, slot), shares.owned(reader, size));
-                for axis in Axis::all().filter(|&axis| !buffer.axes[axis]) {
-                    (wanted.lo[axis], wanted.hi[axis]) = (own.lo[axis], own.hi[axis]);
-                }
-                let owned = shares.owned(owner, size);
-                for wraps in all_wraps().filter(|&wraps| reader != owner || wraps != HOME) {
-                    let region = wanted
-                        .shifted(by_axis(|axis| -wraps[axis] * size[axis]))
-                        .intersect(&owned);
-                    parts.extend((!region.is_empty()).then_some(Part {
-                        slot,
-                        region,
-                        wraps,
-                        is_constant: buffer.is_constant,
-                    }));
-                }
+    fn new(site: &Site, schedule: &Schedule, slots: &[Slot], wanted: Wanted) -> Exchange {
+        let me = site.compiled().rank;
+        let between = |reader, owner| halo_boxes(site, schedule, slots, wanted, reader, owner);
+        let others = (0..site.compiled().shares.ranks()).filter(|&rank| rank != me);
+        let mut outgoing = Transfers::default();
+        let mut incoming = Transfers::default();
+        for rank in others.chain([me]) {
+            let mut sent = between(rank, me);
+            // Wherever the reader puts a box, its owner has it at home.
+            for halo_box in &mut sent {
+                halo_box.wraps = HOME;
             }
-            parts
-        };
-        let (mut outgoing, mut incoming) = (Traffic::default(), Traffic::default());
-        for rank in (0..shares.ranks()).filter(|&rank| rank != me).chain([me]) {
-            outgoing.add(
-                site,
-                rank,
-                between(rank, me)
-                    .into_iter()
-                    .map(|part| Part {
-                        wraps: HOME,
-                        ..part
-                    })
-                    .collect(),
-            );
+            outgoing.add(site, rank, sent);
             incoming.add(site, rank, between(me, rank));
         }
+        let last_message = incoming.messages.last();
         Exchange {
-            has_own: incoming
-                .messages
-                .last()
-                .is_some_and(|message| message.rank == me),
+            is_own_neighbour: last_message.is_some_and(|message| message.rank == me),
             outgoing,
             incoming,
         }
     }
 
-    /// `buffers` says where each slot is.
+    /// `buffers` says where each slot is. `meanwhile` runs while the messages are on their way.
     ///
     /// # Safety
     /// Nothing but `meanwhile` uses the site's buffers until this returns.
-    pub unsafe fn run<T: Real>(
+    pub unsafe fn run(
         &mut self,
         site: &Site,
         buffers: &[Option<BufferId>],
         meanwhile: &mut dyn FnMut(),
     ) {
         let cluster = site.sharers().expect("ranks share the grid");
-        // SAFETY: the rows are in their patches, and the message has room for exactly these.
-        self.outgoing
-            .for_each_row::<T>(site, buffers, |row, bytes| unsafe {
-                bytes
-                    .as_mut_ptr()
-                    .copy_from_nonoverlapping(row, bytes.len())
-            });
-        let [(sent, kept), (received, own)] =
-            [&mut self.outgoing.messages, &mut self.incoming.messages].map(|messages| {
-                let others = messages.len() - usize::from(self.has_own);
-                messages.split_at_mut(others)
-            });
-        own.swap_with_slice(kept);
-        cluster.exchange(sent, received, meanwhile);
-        // SAFETY: as above.
-        self.incoming
-            .for_each_row::<T>(site, buffers, |row, bytes| unsafe {
-                row.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
-            });
-        for part in self.incoming.parts.iter().flatten() {
-            let buffer = part.buffer(site, buffers);
-            // SAFETY: the part was just written.
-            unsafe {
-                site.executable.ghosts[buffer.spec.class].push_layers::<T>(
-                    buffer,
-                    &part.region,
-                    part.wraps,
-                )
-            };
+        self.outgoing.for_each_row(site, buffers, |row, bytes| {
+            // SAFETY: the row is in its patch and as long as `bytes`, and the caller keeps writers away.
+            unsafe { row.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) }
+        });
+
+        let local = usize::from(self.is_own_neighbour);
+        let sends = self.outgoing.messages.len() - local;
+        let receives = self.incoming.messages.len() - local;
+        let (to_others, to_itself) = self.outgoing.messages.split_at_mut(sends);
+        let (from_others, from_itself) = self.incoming.messages.split_at_mut(receives);
+        from_itself.swap_with_slice(to_itself);
+        cluster.exchange(to_others, from_others, meanwhile);
+
+        self.incoming.for_each_row(site, buffers, |row, bytes| {
+            // SAFETY: the row is in its patch and as long as `bytes`, and the caller keeps other threads away.
+            unsafe { row.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+        });
+        for halo_box in self.incoming.boxes.iter().flatten() {
+            let buffer = halo_box.buffer(site, buffers);
+            let ghosts = site.ghosts_of(buffer);
+            // SAFETY: the box was just written, and whoever may write a point may write its ghost cells.
+            unsafe { ghosts.push_layers(buffer, &halo_box.region, halo_box.wraps) };
         }
     }
 }
 
-impl Traffic {
-    fn add(&mut self, site: &Site, rank: usize, parts: Vec<Part>) {
-        let elements = |part: &Part| {
-            // Only a constant may be a table, and it stays in its own buffer.
-            let table = site
-                .storage
-                .buffers
-                .get(BufferId::new(part.slot.index()))
-                .filter(|_| part.is_constant);
-            table.map_or(part.region.volume() as usize, |own| {
-                own.project(part.region).volume() as usize * own.layers().count()
+/// What `owner` has of the points that `reader` wants, in the reader's copies of the grid.
+fn halo_boxes(
+    site: &Site,
+    schedule: &Schedule,
+    slots: &[Slot],
+    wanted: Wanted,
+    reader: usize,
+    owner: usize,
+) -> Vec<HaloBox> {
+    let shares = &site.compiled().shares;
+    let mut boxes = Vec::new();
+    for &slot in slots {
+        let buffer = &schedule.buffers[slot];
+        let size = schedule.ghosts_of(slot).size;
+        let readers_part = shares.owned(reader, size);
+        let owners_part = shares.owned(owner, size);
+        let mut wanted = wanted(reader, slot);
+        // Along an axis that the field lacks, the neighbours have nothing that the reader has not.
+        for axis in Axis::all().filter(|&axis| !buffer.axes[axis]) {
+            wanted.lo[axis] = readers_part.lo[axis];
+            wanted.hi[axis] = readers_part.hi[axis];
+        }
+        for wraps in all_wraps() {
+            if reader == owner && wraps == HOME {
+                continue;
+            }
+            let onto_the_grid = by_axis(|axis| -wraps[axis] * size[axis]);
+            let region = wanted.shifted(onto_the_grid).intersect(&owners_part);
+            if !region.is_empty() {
+                boxes.push(HaloBox {
+                    slot,
+                    region,
+                    wraps,
+                    is_constant: buffer.is_constant,
+                });
+            }
+        }
+    }
+    boxes
+}
+
+impl HaloBox {
+    fn buffer<'a>(&self, site: &'a Site, buffers: &[Option<BufferId>]) -> &'a Buffer {
+        let buffer = buffers[self.slot.index()].expect("a slot that is read is used");
+        &site.storage.buffers[buffer]
+    }
+
+    fn elements(&self, site: &Site) -> usize {
+        // Only a constant may be a table, and it stays in its first buffer.
+        match site.storage.buffers.get(BufferId::new(self.slot.index())) {
+            Some(table) if self.is_constant => {
+                table.project(self.region).volume() as usize * table.layers().count()
+            }
+            _ => self.region.volume() as usize,
+        }
+    }
+
+    fn is_held_by(&self, buffer: &Buffer) -> bool {
+        let is_held_along = |axis: Axis| {
+            let held = buffer.layout.segment(axis, self.wraps[axis]);
+            held.is_some_and(|held| {
+                held.lo <= self.region.lo[axis] && self.region.hi[axis] <= held.hi
             })
         };
-        let bytes =
-            parts.iter().map(elements).sum::<usize>() * site.compiled().program.precision.bytes();
-        if bytes > 0 {
-            self.parts.push(parts);
+        Axis::all().all(|axis| !buffer.spec.axes[axis] || is_held_along(axis))
+    }
+}
+
+impl Transfers {
+    /// Adds a message, unless it would be empty.
+    fn add(&mut self, site: &Site, rank: usize, boxes: Vec<HaloBox>) {
+        let elements: usize = boxes.iter().map(|halo_box| halo_box.elements(site)).sum();
+        if elements > 0 {
+            self.boxes.push(boxes);
             self.messages.push(Message {
                 rank,
-                bytes: vec![0; bytes],
+                bytes: vec![0; elements * site.program().precision.bytes()],
             });
         }
     }
 
-    /// Pairs each row in storage with its bytes in a message.
-    fn for_each_row<T: Real>(
+    /// Pairs the start of each row in storage with its bytes in a message.
+    fn for_each_row(
         &mut self,
         site: &Site,
         buffers: &[Option<BufferId>],
         mut visit: impl FnMut(*mut u8, &mut [u8]),
     ) {
-        for (parts, message) in self.parts.iter().zip(&mut self.messages) {
+        let element_bytes = site.program().precision.bytes();
+        for (boxes, message) in self.boxes.iter().zip(&mut self.messages) {
             let mut rest = &mut message.bytes[..];
-            for part in parts {
-                let buffer = part.buffer(site, buffers);
-                let is_held = |axis: Axis| {
-                    let held = buffer.layout.segment(axis, part.wraps[axis]);
-                    held.is_some_and(|held| {
-                        held.lo <= part.region.lo[axis] && part.region.hi[axis] <= held.hi
-                    })
-                };
-                assert!(
-                    Axis::all().all(|axis| !buffer.spec.axes[axis] || is_held(axis)),
-                    "the layout has every halo"
-                );
-                let region = buffer.project(part.region);
-                for layer in buffer
-                    .layers()
-                    .map(|(step, point)| buffer.layer::<T>(part.wraps, step, point))
-                {
+            for halo_box in boxes {
+                let buffer = halo_box.buffer(site, buffers);
+                assert!(halo_box.is_held_by(buffer), "the layout has every halo");
+                let region = buffer.project(halo_box.region);
+                let row_bytes = region.extent()[X] as usize * element_bytes;
+                for index in buffer.layers() {
+                    let layer = buffer.untyped_layer(halo_box.wraps, index);
                     for start in region.rows() {
-                        let bytes =
-                            rest.split_off_mut(..region.extent()[X] as usize * size_of::<T>());
-                        visit(
-                            layer.at(start).cast(),
-                            bytes.expect("the message has room for its parts"),
-                        );
+                        let bytes = rest
+                            .split_off_mut(..row_bytes)
+                            .expect("the message has room for its boxes");
+                        visit(layer.at(start), bytes);
                     }
                 }
             }

@@ -1,50 +1,72 @@
-//! What all threads of a simulation share, and none changes but for the values in its buffers.
+//! What all threads of a simulation share. Only the values in its buffers change during a run.
 
 use std::sync::Arc;
 
+use cranelift_entity::EntityRef;
 use stencilc_compiler::Compiled;
 use stencilc_compiler::model::rate::Counted;
-use stencilc_compiler::program::FieldId;
+use stencilc_compiler::program::{FieldId, Program};
 
 use crate::cluster::Cluster;
 use crate::code::executable::Executable;
-use crate::storage::Storage;
+use crate::storage::ghosts::GhostCells;
 use crate::storage::memory::Guard;
 use crate::storage::points::PointSet;
+use crate::storage::{Buffer, BufferId, Storage};
 
 pub struct Site {
     pub executable: Arc<Executable>,
     pub storage: Storage,
+    /// For each point set of the program.
     pub points: Vec<PointSet>,
-    /// The fields over `t` that are computed for each time block, in order.
+    /// The fields over `t` that were not loaded, in order. Their rows are computed anew for each time block.
     pub computed_tables: Vec<FieldId>,
+    /// `None` for a process that runs alone.
     pub cluster: Option<Arc<dyn Cluster>>,
+    /// For tests.
     pub guard: Option<Guard>,
 }
 
 impl Site {
-    /// With the points and the tables that were loaded.
-    pub fn count(&self, counted: Counted) -> f64 {
-        match counted {
-            Counted::Corners(set) => self.points[set].corner_count() as f64,
-            Counted::Layers(field) if self.computed_tables.contains(&field) => {
-                self.compiled().program.fields[field]
-                    .point_set()
-                    .map_or(1, |set| self.points[set].positions.len()) as f64
-            }
-            Counted::Layers(_) => 0.0,
-        }
-    }
-
     #[inline]
     pub fn compiled(&self) -> &Compiled {
         self.executable.compiled()
     }
 
+    #[inline]
+    pub fn program(&self) -> &Program {
+        &self.compiled().program
+    }
+
+    /// The buffer that a field starts in. A table stays there. Any other buffer that holds the field has its shape.
+    pub fn first_buffer(&self, field: FieldId) -> &Buffer {
+        &self.storage.buffers[BufferId::new(field)]
+    }
+
+    pub fn ghosts_of(&self, buffer: &Buffer) -> &GhostCells {
+        &self.executable.ghosts[buffer.spec.class]
+    }
+
     /// The cluster, if more than one of its ranks has a part of the grid.
     pub fn sharers(&self) -> Option<&dyn Cluster> {
-        self.cluster
-            .as_deref()
-            .filter(|_| self.compiled().segments[0].plan.ranks() > 1)
+        let is_shared = self.compiled().segments[0].plan.ranks() > 1;
+        self.cluster.as_deref().filter(|_| is_shared)
+    }
+
+    /// Whether this rank has no part of the grid. It still takes part in all that the ranks do together.
+    pub fn is_idle(&self) -> bool {
+        self.compiled().layout().owned.is_empty()
+    }
+
+    /// A count that a prediction depends on, and that is known only once points and tables have been loaded.
+    pub fn count(&self, counted: Counted) -> f64 {
+        let count = match counted {
+            Counted::Corners(set) => self.points[set].corner_count(),
+            Counted::Layers(field) if self.computed_tables.contains(&field) => {
+                self.first_buffer(field).spec.points.unwrap_or(1)
+            }
+            Counted::Layers(_) => 0,
+        };
+        count as f64
     }
 }

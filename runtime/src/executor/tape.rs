@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use cranelift_entity::EntityRef;
-use stencilc_compiler::program::{FieldId, Real, Tape};
+use stencilc_compiler::program::{FieldId, Tape};
 
 use crate::error::Error;
 use crate::executor::halos::Exchange;
@@ -67,7 +67,7 @@ impl<'a> Deck<'a> {
     ///
     /// # Safety
     /// Nothing else uses the site's buffers meanwhile.
-    pub unsafe fn execute<T: Real>(
+    pub unsafe fn execute(
         &mut self,
         site: &Site,
         (index, statement): (usize, Tape),
@@ -86,7 +86,7 @@ impl<'a> Deck<'a> {
                 unsafe { buffer.turn_to(self.keeper.turn(table, buffer, step)?, pass) };
                 if site.compiled().program.runs_backwards {
                     // SAFETY: the caller's promise.
-                    unsafe { self.surround::<T>(site, table, buffer) };
+                    unsafe { self.surround(site, table, buffer) };
                 }
             }
         }
@@ -97,12 +97,12 @@ impl<'a> Deck<'a> {
     ///
     /// # Safety
     /// As for [`Deck::execute`].
-    unsafe fn surround<T: Real>(&mut self, site: &Site, table: FieldId, buffer: &Buffer) {
+    unsafe fn surround(&mut self, site: &Site, table: FieldId, buffer: &Buffer) {
         let ghosts = &site.executable.ghosts[buffer.spec.class];
         // SAFETY: the buffer is of this class, and the caller keeps other threads from it.
         unsafe {
-            ghosts.fill_constants::<T>(buffer);
-            ghosts.push_layers::<T>(buffer, &buffer.layout.owned, HOME);
+            ghosts.fill_constants(buffer);
+            ghosts.push_layers(buffer, &buffer.layout.owned, HOME);
             if site.sharers().is_some() {
                 let own: Vec<_> = (0..=table)
                     .map(|field| Some(BufferId::new(field)))
@@ -111,7 +111,7 @@ impl<'a> Deck<'a> {
                     .exchanges
                     .entry(table)
                     .or_insert_with(|| Exchange::of_tables(site, &[table]));
-                exchange.run::<T>(site, &own, &mut || ());
+                exchange.run(site, &own, &mut || ());
             }
         }
     }

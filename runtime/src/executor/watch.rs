@@ -1,12 +1,12 @@
-//! What a step needs of its caller while it runs: leave to go on in the middle of a long loop, and the tape.
+//! What a step needs of its caller while it runs: permission to go on in the middle of a long loop, and the tape.
 
-use stencilc_compiler::program::{Real, Statement};
+use stencilc_compiler::program::Statement;
 
-use crate::cluster::Cluster;
+use super::numbers::Numbers;
+use super::site::Site;
+use super::tape::Deck;
+use crate::cluster::{Cluster, on_any_rank};
 use crate::error::Error;
-use crate::executor::numbers::Numbers;
-use crate::executor::site::Site;
-use crate::executor::tape::Deck;
 
 /// The caller is asked after about this many points. Ranks must ask at the same passes, so no clock decides.
 const POINTS_BETWEEN_QUESTIONS: f64 = (1 << 20) as f64;
@@ -16,9 +16,11 @@ const POINTS_OF_A_PASS: f64 = 4096.0;
 pub struct Watch<'a> {
     /// For a program that has statements about a tape.
     pub deck: Option<Deck<'a>>,
+    /// Whether the caller wants the step abandoned.
     abandons: &'a mut dyn FnMut() -> bool,
     cluster: Option<&'a dyn Cluster>,
     grid_points: f64,
+    /// The work since the caller was last asked.
     unasked_points: f64,
 }
 
@@ -38,31 +40,27 @@ impl<'a> Watch<'a> {
     }
 
     /// The most passes that the tape lets a time block have.
-    pub fn longest(&self) -> u64 {
-        if self
-            .deck
-            .as_ref()
-            .is_none_or(|deck| deck.keeper.has_many_layers())
-        {
-            u64::MAX
-        } else {
-            1
+    pub fn most_passes(&self) -> u64 {
+        match &self.deck {
+            Some(deck) if !deck.keeper.has_many_layers() => 1,
+            _ => u64::MAX,
         }
     }
 
-    /// Runs a statement that is not on the grid, for one pass of a time block.
+    /// Runs a statement about scalars or about the tape, for one pass of a time block.
     ///
     /// # Safety
     /// Nothing else uses the site's buffers meanwhile.
-    pub unsafe fn execute<T: Real>(
+    pub unsafe fn execute(
         &mut self,
         site: &Site,
         statement: usize,
-        (step, pass): (u64, usize),
+        step: u64,
+        pass: usize,
         numbers: &mut Numbers,
     ) -> Result<(), Error> {
-        let program = &site.compiled().program;
-        let Statement::Tape(own) = program.statements[statement] else {
+        let program = site.program();
+        let Statement::Tape(tape) = program.statements[statement] else {
             numbers.execute(program, statement, step);
             return Ok(());
         };
@@ -71,22 +69,20 @@ impl<'a> Watch<'a> {
             .as_mut()
             .expect("a program with a tape is run on one");
         // SAFETY: the caller's promise.
-        unsafe { deck.execute::<T>(site, (statement, own), (step, pass), numbers) }
+        unsafe { deck.execute(site, (statement, tape), (step, pass), numbers) }
     }
 
+    /// Counts passes of a loop within a step. Fails if any rank's caller wants the step abandoned.
     pub fn after_passes(&mut self, passes: u64, step: u64) -> Result<(), Error> {
         self.unasked_points += passes as f64 * (self.grid_points + POINTS_OF_A_PASS);
         if self.unasked_points < POINTS_BETWEEN_QUESTIONS {
             return Ok(());
         }
         self.unasked_points = 0.0;
-        let mut abandons = [u64::from((self.abandons)())];
-        self.cluster
-            .inspect(|cluster| cluster.merge_bits(&mut abandons));
-        if abandons == [0] {
-            Ok(())
-        } else {
-            Err(Error::Abandoned { step })
+        let [is_abandoned] = on_any_rank(self.cluster, [(self.abandons)()]);
+        if is_abandoned {
+            return Err(Error::Abandoned { step });
         }
+        Ok(())
     }
 }

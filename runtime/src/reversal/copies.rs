@@ -1,6 +1,6 @@
 //! Copies parts of a state to the stack and back, and into the state of a derived program.
 
-use stencilc_compiler::program::{Declared, FieldId, Real};
+use stencilc_compiler::program::{Declared, FieldId};
 
 use super::stack::{Size, Stack};
 use crate::state::State;
@@ -89,7 +89,7 @@ impl State {
     }
 
     /// Copies the first of each pair from `other` to the second here. The two programs were compiled together.
-    pub(super) fn copy_from<T: Real>(
+    pub(super) fn copy_from(
         &mut self,
         other: &State,
         pairs: impl IntoIterator<Item = [Declared; 2]>,
@@ -108,7 +108,7 @@ impl State {
                     // SAFETY: the buffers are alike and of two states, of which this one is borrowed for writing.
                     unsafe {
                         self.copy_bytes(source.data(), target.data(), target.bytes);
-                        self.site.executable.ghosts[target.spec.class].fill_constants::<T>(target);
+                        self.site.executable.ghosts[target.spec.class].fill_constants(target);
                     }
                     *self.loans[to].was_written.get_mut() = true;
                 }

@@ -193,7 +193,7 @@ impl Backward<'_, '_> {
             .adjoints
             .iter()
             .filter_map(|&[own, to]| Some([links.backward.adjoint_of(own)?, to]));
-        start.copy_from::<T>(&backward, both);
+        start.copy_from(&backward, both);
         start.run(1, &mut |_| std::ops::ControlFlow::Continue(()))?;
         let derivative = |(&own, shape): (&Declared, Vec<usize>)| {
             let found = [(&start, &links.start), (&backward, &links.backward)];
@@ -390,6 +390,6 @@ fn new_state<T: Real>(
         ..Inputs::default()
     };
     let mut state = forward.agreed(State::new(executable.clone(), inputs))?;
-    state.copy_from::<T>(forward, mirror.copies.iter().copied());
+    state.copy_from(forward, mirror.copies.iter().copied());
     Ok(state)
 }

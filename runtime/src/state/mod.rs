@@ -1,8 +1,9 @@
 //! One simulation as its caller sees it: its start values, its runs, and its fields between them.
 
 pub mod census;
-mod nearby;
-mod random;
+mod computed_tables;
+mod initialize;
+mod loops;
 pub mod run;
 mod saved_state;
 mod simulation;

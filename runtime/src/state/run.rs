@@ -4,42 +4,28 @@ use std::ops::ControlFlow;
 use std::sync::PoisonError;
 use std::time::Instant;
 
-use stencilc_compiler::plan::ExecutorKind;
-use stencilc_compiler::program::{Precision, Real};
-
+use super::computed_tables::compute_rows;
+use super::simulation::State;
+use crate::cluster::on_any_rank;
 use crate::error::Error;
-use crate::executor::engine::{Driver, even_block, lending};
-use crate::executor::halos::Exchange;
-use crate::executor::interpreter::{Culprit, Interpreter, Traced};
+use crate::executor::interpreter::{self, Culprit};
 use crate::executor::numbers::Numbers;
 use crate::executor::site::Site;
 use crate::executor::tape::{Deck, Keeper};
 use crate::executor::watch::Watch;
-use crate::state::State;
-use crate::state::start::Start;
-use crate::storage::{Buffer, HOME};
+use crate::executor::{Home, Stepper, even_block};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Outcome {
+    /// Those that were done.
     pub steps: u64,
     pub seconds: f64,
-    /// What the model expects of the passes that ran. The interpreter does not count them.
+    /// What the model expects of the passes that ran. `None` from the interpreter, which does not count them.
     pub predicted_seconds: Option<f64>,
+    /// Whether the program's `until` held.
     pub converged: bool,
+    /// Whether an observer stopped the run, on any rank.
     pub cancelled: bool,
-}
-
-/// Does so many steps from a `t` on, and takes their records.
-type Advance<'a> = dyn FnMut(u64, u64, &mut Numbers, &mut Watch) -> Result<(), Error> + 'a;
-
-struct Progress<'a> {
-    first_step: u64,
-    wanted: u64,
-    outcome: Outcome,
-    is_half_done: bool,
-    observer: &'a mut dyn FnMut(u64) -> ControlFlow<()>,
-    abandons: &'a mut dyn FnMut() -> bool,
-    keeper: Option<&'a mut dyn Keeper>,
 }
 
 impl State {
@@ -75,220 +61,169 @@ impl State {
         if steps == 0 {
             return Ok(Outcome::default());
         }
-        let (started, outcome) = (Instant::now(), Outcome::default());
-        let (has_tape, keeper) = (
-            keeper.is_some(),
-            keeper.map(|keeper| keeper as &mut dyn Keeper),
-        );
+        let started = Instant::now();
+        let homes = self.take_in_changes();
+
+        let site = &self.site;
+        let grid_points = site.program().grid.region().volume();
+        let mut watch = Watch::new(abandons, site.cluster.as_deref(), grid_points);
+        if let Some(keeper) = keeper {
+            watch.deck = Some(Deck::new(keeper));
+        }
+        let thread_pool = self
+            .thread_pool
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner);
+        thread_pool.muster()?;
+        // SAFETY: `self` is borrowed for writing, and between the stepper's calls only `compute_rows` uses a buffer.
+        let mut stepper = unsafe { self.executor.begin_run(site, thread_pool) }?;
+
+        let mut longest = steps.min(stepper.most_steps()).min(watch.most_passes());
+        if !site.computed_tables.is_empty() {
+            longest = longest.min(self.table_rows);
+        }
         let mut progress = Progress {
-            first_step: self.step,
+            site,
+            numbers: &mut self.numbers,
+            step: self.step,
             wanted: steps,
-            outcome,
+            longest,
+            outcome: Outcome::default(),
             is_half_done: false,
-            observer,
-            abandons,
-            keeper,
         };
-        let compiled = self.compiled();
-        let run = match (compiled.executor, compiled.program.precision) {
-            (ExecutorKind::Interpreter, Precision::F32) => State::interpret::<f32>,
-            (ExecutorKind::Interpreter, Precision::F64) => State::interpret::<f64>,
-            (_, Precision::F32) => State::drive::<f32>,
-            (_, Precision::F64) => State::drive::<f64>,
-        };
-        // If the observer panics, neither the step nor the fields' places are known.
+        // If the observer panics, neither the step nor the fields' buffers are known.
         self.is_half_done = true;
-        let ended = run(self, &mut progress);
-        self.site
-            .storage
-            .buffers
-            .values()
-            .filter(|_| has_tape)
-            .for_each(Buffer::turn_home);
-        let done = progress.outcome.steps;
-        self.step = if self.compiled().program.runs_backwards {
-            self.step - done
-        } else {
-            self.step + done
-        };
+        let ended = progress.run(&mut *stepper, &mut watch, observer);
+
+        let predicted_seconds = stepper.predicted_seconds();
+        stepper.finish(&homes);
+        if watch.deck.is_some() {
+            for buffer in site.storage.buffers.values() {
+                buffer.turn_home();
+            }
+        }
+        self.step = progress.step;
         self.is_half_done = progress.is_half_done;
-        ended.map(|()| Outcome {
+        ended?;
+        Ok(Outcome {
             seconds: started.elapsed().as_secs_f64(),
+            predicted_seconds,
             ..progress.outcome
         })
     }
 
-    fn interpret<T: Real>(&mut self, progress: &mut Progress) -> Result<(), Error> {
-        // SAFETY: `self` is borrowed for writing, and under this back end no field leaves its buffer.
-        let mut interpreter = unsafe { Interpreter::<T>::load(&self.site) };
-        let step = &mut |step, _, numbers: &mut _, watch: &mut Watch| {
-            interpreter.step(step, numbers, watch)
-        };
-        let ended = progress.blocks::<T>(&self.site, &mut self.numbers, 1, step);
-        interpreter.store();
-        ended
-    }
-
-    /// Finds the statement with which the next step makes NaN or infinity out of finite values, if it does. The state
-    /// is the interpreter's, in one process, and is of no further use until its fields and scalars are set again.
-    pub fn trace_step(&mut self) -> Option<Culprit> {
-        assert_eq!(self.compiled().executor, ExecutorKind::Interpreter);
-        match self.compiled().program.precision {
-            Precision::F32 => self.trace_step_in::<f32>(),
-            Precision::F64 => self.trace_step_in::<f64>(),
-        }
-    }
-
-    fn trace_step_in<T: Real>(&mut self) -> Option<Culprit> {
-        compute_tables::<T>(&self.site, &self.numbers.scalars, self.step..self.step + 1);
-        let mut never = || false;
-        let mut watch = Watch::new(&mut never, None, 0.0);
-        // SAFETY: `self` is borrowed for writing, and under this back end no field leaves its buffer.
-        let mut interpreter = unsafe { Interpreter::<Traced<T>>::load(&self.site) };
-        interpreter.trace(self.step, &mut self.numbers, &mut watch)
-    }
-
-    fn drive<T: Real>(&mut self, progress: &mut Progress) -> Result<(), Error> {
-        let State {
-            site,
-            buffer_pool,
-            engine,
-            thread_pool,
-            numbers,
-            loans,
-            ..
-        } = self;
-        let thread_pool = thread_pool
-            .get_mut()
-            .unwrap_or_else(PoisonError::into_inner);
-        thread_pool.muster()?;
+    /// Tells the executor of each field that a caller may have written. Gives where the lent ones must be after the run.
+    fn take_in_changes(&mut self) -> Vec<Home> {
         let mut homes = Vec::new();
-        for (field, loan) in loans.iter_mut().enumerate() {
-            homes.extend(
-                loan.is_lent
-                    .get_mut()
-                    .then(|| (field, buffer_pool.holder(field))),
-            );
-            if std::mem::take(loan.was_written.get_mut()) || *loan.is_lent.get_mut() {
+        for (field, loan) in self.loans.iter_mut().enumerate() {
+            let is_lent = *loan.is_lent.get_mut();
+            let was_written = std::mem::take(loan.was_written.get_mut());
+            if is_lent {
+                let buffer = self.executor.bring_back(&self.site, field);
+                homes.push(Home { field, buffer });
+            }
+            if is_lent || was_written {
                 // SAFETY: `self` is borrowed for writing, and no worker runs.
-                unsafe { lending::refresh::<T>(site, buffer_pool, field) };
+                unsafe { self.executor.refresh(&self.site, field) };
             }
         }
-        if site.sharers().is_some() {
-            let own: Vec<_> = (0..loans.len())
-                .map(|field| Some(buffer_pool.holder(field)))
-                .collect();
-            // SAFETY: as above.
-            unsafe { Exchange::of_constants(site).run::<T>(site, &own, &mut || ()) };
-        }
-
-        // SAFETY: as above. The computed_tables move between the driver's calls.
-        let mut driver = unsafe { Driver::new(site, engine, buffer_pool, thread_pool) };
-        let longest = driver.longest().min(if site.computed_tables.is_empty() {
-            u64::MAX
-        } else {
-            self.table_steps
-        });
-        let steps = &mut |step, count, numbers: &mut _, watch: &mut Watch| {
-            driver.steps::<T>(step, count, numbers, watch)
-        };
-        let ended = progress.blocks::<T>(site, numbers, longest, steps);
-        progress.outcome.predicted_seconds = Some(driver.predicted_seconds);
-        buffer_pool.end_run(loans.len());
-        // SAFETY: as above.
-        unsafe { lending::move_home(site, buffer_pool, thread_pool, &homes) };
-        ended
+        homes
     }
+
+    /// Finds the statement with which the next step makes NaN or infinity out of finite values, if it does.
+    ///
+    /// This process must have the whole grid. The state is of no further use until its fields and scalars are set again.
+    pub fn trace_step(&mut self) -> Option<Culprit> {
+        let site = &self.site;
+        let buffers = (0..self.loans.len())
+            .map(|field| &site.storage.buffers[self.executor.bring_back(site, field)])
+            .collect();
+        // SAFETY: those are the fields' buffers, and `self` is borrowed for writing.
+        unsafe {
+            compute_rows(site, &self.numbers.scalars, self.step..self.step + 1);
+            interpreter::trace_step(site, buffers, self.step, &mut self.numbers)
+        }
+    }
+}
+
+/// A run that is under way. It has the site's buffers to itself.
+struct Progress<'a> {
+    site: &'a Site,
+    numbers: &'a mut Numbers,
+    /// As [`State::step`].
+    step: u64,
+    /// The steps of the whole run.
+    wanted: u64,
+    /// The most steps in a time block.
+    longest: u64,
+    outcome: Outcome,
+    is_half_done: bool,
 }
 
 impl Progress<'_> {
-    fn blocks<T: Real>(
+    fn run(
         &mut self,
-        site: &Site,
-        numbers: &mut Numbers,
-        longest: u64,
-        advance: &mut Advance,
+        stepper: &mut dyn Stepper,
+        watch: &mut Watch,
+        observer: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<(), Error> {
-        let (program, cluster) = (&site.compiled().program, site.cluster.as_deref());
-        let Progress {
-            first_step,
-            wanted,
-            outcome,
-            is_half_done,
-            observer,
-            abandons,
-            keeper,
-        } = self;
-        let mut watch = Watch::new(&mut **abandons, cluster, program.grid.region().volume());
-        watch.deck = keeper.as_mut().map(|keeper| Deck::new(*keeper));
-        let (mut stops, longest) = (false, longest.min(*wanted).min(watch.longest()));
-        while outcome.steps < *wanted && !outcome.converged {
-            let step = if program.runs_backwards {
-                *first_step - outcome.steps - 1
-            } else {
-                *first_step + outcome.steps
-            };
-            let has_room = numbers.make_room(program, &site.points, longest);
-            let mut ends = [stops, !has_room].map(u64::from);
-            cluster.inspect(|cluster| cluster.merge_bits(&mut ends));
-            match ends {
-                [0, 0] => {}
-                [_, 0] => {
-                    outcome.cancelled = true;
-                    break;
-                }
-                _ => return Err(Error::RecordsFull { step }),
+        let site = self.site;
+        let mut wants_to_stop = false;
+        while self.outcome.steps < self.wanted && !self.outcome.converged {
+            let has_room = self
+                .numbers
+                .make_room(site.program(), &site.points, self.longest);
+            // All ranks must end at the same step.
+            let [is_stopped, is_full] =
+                on_any_rank(site.cluster.as_deref(), [wants_to_stop, !has_room]);
+            if is_full {
+                return Err(Error::RecordsFull {
+                    step: self.next_step(),
+                });
             }
-            let to_next_test = program
-                .until
-                .as_ref()
-                .map_or(u64::MAX, |until| until.every - step % until.every);
-            let count = even_block((*wanted - outcome.steps).min(to_next_test), longest);
-            let least = if program.runs_backwards {
-                step + 1 - count
-            } else {
-                step
-            };
-            compute_tables::<T>(site, &numbers.scalars, least..least + count);
-            advance(step, count, numbers, &mut watch).inspect_err(|_| *is_half_done = true)?;
-            outcome.steps += count;
-            outcome.converged = numbers.converged(program, step + count - 1)?;
-            stops = observer(outcome.steps).is_break();
+            if is_stopped {
+                self.outcome.cancelled = true;
+                break;
+            }
+            self.time_block(stepper, watch)?;
+            wants_to_stop = observer(self.outcome.steps).is_break();
         }
         Ok(())
     }
-}
 
-/// Computes the rows of the fields over `t` for the next block. All that they read stays in its own buffer.
-fn compute_tables<T: Real>(site: &Site, scalars: &[f64], steps: std::ops::Range<u64>) {
-    if site.computed_tables.is_empty() {
-        return;
+    /// The `t` of the step that runs next.
+    fn next_step(&self) -> u64 {
+        self.step - u64::from(self.site.program().runs_backwards)
     }
-    let fields: Vec<&Buffer> = site.storage.buffers.values().collect();
-    for &id in &site.computed_tables {
-        let (field, table @ Buffer { layout, spec, .. }) =
-            (&site.compiled().program.fields[id], fields[id]);
-        let mut held: Vec<_> = layout
-            .patches()
-            .map(|patch| (patch.region, patch.wraps))
-            .collect();
-        // Even a rank that holds no point has the tables that are over no axis.
-        held.extend(held.is_empty().then_some((layout.owned, HOME)));
-        let regions: Vec<_> = held.iter().map(|&(region, _)| region).collect();
-        table.move_to_step(steps.start);
-        // SAFETY: the workers wait between blocks, and each region is its patch's own.
-        unsafe {
-            let value = (&field.start, field.size, field.start_region);
-            let start = Start::new::<T>(site, value, (&fields, scalars), &regions, steps.clone());
-            for (region, wraps) in held {
-                start.store::<T>(
-                    table,
-                    region,
-                    wraps,
-                    table.layers().take_while(|(step, _)| steps.contains(step)),
-                );
-                site.executable.ghosts[spec.class].push_layers::<T>(table, &region, wraps);
-            }
+
+    fn time_block(&mut self, stepper: &mut dyn Stepper, watch: &mut Watch) -> Result<(), Error> {
+        let program = self.site.program();
+        let first = self.next_step();
+        let mut left = self.wanted - self.outcome.steps;
+        // A time block ends wherever `until` is tested.
+        if let Some(until) = &program.until {
+            left = left.min(until.every - first % until.every);
         }
+        let count = even_block(left, self.longest);
+        let end = if program.runs_backwards {
+            self.step - count
+        } else {
+            self.step + count
+        };
+
+        let steps = self.step.min(end)..self.step.max(end);
+        // SAFETY: the run has the buffers to itself, and no call of the stepper is under way.
+        unsafe { compute_rows(self.site, &self.numbers.scalars, steps) };
+        for &table in &self.site.computed_tables {
+            stepper.refresh_table(table);
+        }
+        if let Err(error) = stepper.advance(first, count, self.numbers, watch) {
+            self.is_half_done = true;
+            return Err(error);
+        }
+        self.step = end;
+        self.outcome.steps += count;
+        self.outcome.converged = self.numbers.converged(program, first + count - 1)?;
+        Ok(())
     }
 }

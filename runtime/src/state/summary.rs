@@ -79,7 +79,7 @@ impl State {
     ) -> impl Iterator<Item = &'a [T]> {
         buffer
             .layers()
-            .map(move |(step, point)| buffer.layer::<T>(HOME, step, point))
+            .map(move |index| buffer.layer::<T>(HOME, index.step, index.point))
             .flat_map(move |layer| {
                 // SAFETY: the part is in the home patch, and all that writes it borrows `self` for writing.
                 part.rows().map(move |start| unsafe {

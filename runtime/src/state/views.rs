@@ -6,136 +6,47 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder, StrideShape};
-use stencilc_compiler::Compiled;
-use stencilc_compiler::program::{Dimension, FieldId, Real};
+use stencilc_compiler::program::{Dimension, FieldId, Precision, Real};
 
+use super::simulation::State;
+use super::start::{StartFormula, StartOperands, StartValue};
 use crate::error::Error;
-use crate::state::State;
-use crate::state::start::Start;
-use crate::storage::{Buffer, HOME, Spec, Storage};
+use crate::storage::{Buffer, BufferSpec, HOME, LayerIndex, Storage};
+
+/// What this process holds of one dimension of a field.
+struct HeldDimension {
+    /// Its first index in the whole field.
+    origin: usize,
+    extent: usize,
+    /// In elements.
+    stride: usize,
+}
 
 impl State {
-    /// The first `rows` steps of a field over `t` that is computed. All ranks call this together.
-    pub fn tabulate<T: Real>(&self, field: FieldId, rows: u64) -> Result<ArrayD<T>, Error> {
-        let Compiled {
-            program, layouts, ..
-        } = self.compiled();
-        assert_eq!(T::PRECISION, program.precision);
-        let computed: Vec<_> = self
-            .site
-            .computed_tables
-            .iter()
-            .copied()
-            .filter(|&id| id <= field)
-            .collect();
-        self.check_rows(0, rows, 0..field)?;
-        let specs: Vec<_> = computed
-            .iter()
-            .map(|&id| Spec {
-                steps: Some(rows),
-                ..self.buffer(id).spec
-            })
-            .collect();
-        let tables = Storage::new(
-            &specs,
-            layouts,
-            specs.last().map_or(0.0, |spec| spec.bytes(layouts)),
-            None,
-        )?;
-        let mut fields = self.field_buffers();
-        for (&id, table) in computed.iter().zip(tables.buffers.values()) {
-            fields[id] = table;
-            let (own, layout) = (&program.fields[id], &table.layout);
-            let (value, reads) = (
-                (&own.start, own.size, own.start_region),
-                (&fields[..], self.scalars()),
-            );
-            // SAFETY: only the new table is written, and nothing else has it.
-            unsafe {
-                let start = Start::new::<T>(&self.site, value, reads, &[layout.owned], 0..rows);
-                start.store::<T>(table, layout.owned, HOME, table.layers());
-            }
-        }
-        let (shape, first) = self.strided(field, fields[field]);
-        // SAFETY: `strided` stays inside the buffer, which outlives the view.
-        Ok(unsafe { ArrayViewD::from_shape_ptr(shape, first) }.to_owned())
-    }
-
     /// The extent of this process's part of a field on each of its dimensions.
     pub fn shape(&self, field: FieldId) -> Vec<usize> {
-        self.dimensions(field, self.buffer(field))
-            .map(|(_, extent, _)| extent)
-            .collect()
+        let dimensions = self.dimensions(field, self.site.first_buffer(field));
+        dimensions.map(|dimension| dimension.extent).collect()
     }
 
     /// Where that part starts in the whole field.
     pub fn origin(&self, field: FieldId) -> Vec<usize> {
-        self.dimensions(field, self.buffer(field))
-            .map(|(origin, ..)| origin)
-            .collect()
-    }
-
-    /// The origin, the extent and the stride of each dimension.
-    fn dimensions<'a>(
-        &'a self,
-        field: FieldId,
-        buffer: &'a Buffer,
-    ) -> impl Iterator<Item = (usize, usize, usize)> {
-        let (program, layout) = (&self.compiled().program, &buffer.layout);
-        program.fields[field]
-            .dimensions
-            .iter()
-            .map(|dimension| match *dimension {
-                Dimension::Axis(axis) => (
-                    layout.owned.lo[axis] as usize,
-                    layout.owned.extent()[axis] as usize,
-                    buffer.strides[axis] as usize,
-                ),
-                Dimension::Time => (
-                    0,
-                    buffer.spec.steps.unwrap_or(0) as usize,
-                    buffer.step_stride as usize,
-                ),
-                Dimension::Points(_) => (
-                    0,
-                    buffer.spec.points.unwrap_or(0),
-                    buffer.point_stride as usize,
-                ),
-            })
-    }
-
-    fn strided<T: Real>(&self, field: FieldId, buffer: &Buffer) -> (StrideShape<IxDyn>, *mut T) {
-        let (program, layout) = (&self.compiled().program, &buffer.layout);
-        assert_eq!(
-            T::PRECISION,
-            program.precision,
-            "a field is viewed in its own precision"
-        );
-        let (extents, strides): (Vec<_>, Vec<_>) = self
-            .dimensions(field, buffer)
-            .map(|(_, extent, stride)| (extent, stride))
-            .unzip();
-        if extents.contains(&0) {
-            return (IxDyn(&extents).into(), buffer.data().cast());
-        }
-        let first = buffer
-            .layer::<T>(HOME, buffer.steps().start, 0)
-            .at(layout.owned.lo);
-        (IxDyn(&extents).strides(IxDyn(&strides)), first)
+        let dimensions = self.dimensions(field, self.site.first_buffer(field));
+        dimensions.map(|dimension| dimension.origin).collect()
     }
 
     /// This process's part of a field, with its dimensions in the order of its declaration.
     pub fn peek<T: Real>(&self, field: FieldId) -> ArrayViewD<'_, T> {
-        let (shape, first) = self.strided(field, self.buffer(field));
+        let (shape, first) = self.strided(field, self.buffer(field), T::PRECISION);
         // SAFETY: `strided` stays inside the buffer, and all that writes it borrows `self` for writing.
-        unsafe { ArrayViewD::from_shape_ptr(shape, first) }
+        unsafe { ArrayViewD::from_shape_ptr(shape, first.cast::<T>()) }
     }
 
     pub fn peek_mut<T: Real>(&mut self, field: FieldId) -> ArrayViewMutD<'_, T> {
         self.loans[field].was_written.store(true, Relaxed);
-        let (shape, first) = self.strided(field, self.buffer(field));
+        let (shape, first) = self.strided(field, self.buffer(field), T::PRECISION);
         // SAFETY: `strided` stays inside the buffer and names no element twice, and `self` is borrowed for writing.
-        unsafe { ArrayViewMutD::from_shape_ptr(shape, first) }
+        unsafe { ArrayViewMutD::from_shape_ptr(shape, first.cast::<T>()) }
     }
 
     /// As [`State::peek`], and lends the field.
@@ -158,5 +69,107 @@ impl State {
     pub fn take_back(&self, field: FieldId) {
         let was_lent = self.loans[field].is_lent.swap(false, Relaxed);
         self.loans[field].was_written.fetch_or(was_lent, Relaxed);
+    }
+
+    /// The first `rows` steps of a computed table. All ranks call this together.
+    pub fn tabulate<T: Real>(&self, field: FieldId, rows: u64) -> Result<ArrayD<T>, Error> {
+        let tables = self.compute_tables_up_to(field, rows)?;
+        let table = tables.buffers.values().next_back();
+        let (shape, first) = self.strided(field, table.expect("it is the last"), T::PRECISION);
+        // SAFETY: `strided` stays inside the buffer, which outlives the view.
+        let view = unsafe { ArrayViewD::from_shape_ptr(shape, first.cast::<T>()) };
+        Ok(view.to_owned())
+    }
+
+    /// New buffers with the first `rows` steps of `last`, and of the computed tables before it, which it may read.
+    fn compute_tables_up_to(&self, last: FieldId, rows: u64) -> Result<Storage, Error> {
+        let site = &self.site;
+        let position = site.computed_tables.binary_search(&last);
+        let ids = &site.computed_tables[..=position.expect("the field is a computed table")];
+        self.check_rows(0, rows, 0..last)?;
+
+        let layouts = &site.compiled().layouts;
+        let spec_of = |id| BufferSpec {
+            steps: Some(rows),
+            ..site.first_buffer(id).spec
+        };
+        let specs: Vec<_> = ids.iter().copied().map(spec_of).collect();
+        let bytes_of_the_copy = spec_of(last).bytes(layouts);
+        let tables = Storage::new(&specs, layouts, bytes_of_the_copy, None)?;
+
+        let mut fields = self.field_buffers();
+        for (&id, table) in ids.iter().zip(tables.buffers.values()) {
+            fields[id] = table;
+            let formula = StartFormula::of(&site.program().fields[id]);
+            let operands = StartOperands {
+                fields: &fields,
+                scalars: self.scalars(),
+            };
+            let owned = table.layout.owned;
+            // SAFETY: only the new table is written, which it does not read and which nothing else has.
+            unsafe {
+                let value = StartValue::new(site, formula, operands, &[owned], 0..rows);
+                for layer in table.layers() {
+                    value.store(table, owned, HOME, layer);
+                }
+            }
+        }
+        Ok(tables)
+    }
+
+    fn dimensions<'a>(
+        &'a self,
+        field: FieldId,
+        buffer: &'a Buffer,
+    ) -> impl Iterator<Item = HeldDimension> {
+        let owned = buffer.layout.owned;
+        let dimensions = &self.site.program().fields[field].dimensions;
+        dimensions.iter().map(move |dimension| match *dimension {
+            Dimension::Axis(axis) => HeldDimension {
+                origin: owned.lo[axis] as usize,
+                extent: owned.extent()[axis] as usize,
+                stride: buffer.strides[axis] as usize,
+            },
+            Dimension::Time => HeldDimension {
+                origin: 0,
+                extent: buffer.spec.steps.unwrap_or(0) as usize,
+                stride: buffer.step_stride as usize,
+            },
+            Dimension::Points(_) => HeldDimension {
+                origin: 0,
+                extent: buffer.spec.points.unwrap_or(0),
+                stride: buffer.point_stride as usize,
+            },
+        })
+    }
+
+    /// The shape and the first element of a view of this process's part of a field.
+    fn strided(
+        &self,
+        field: FieldId,
+        buffer: &Buffer,
+        precision: Precision,
+    ) -> (StrideShape<IxDyn>, *mut u8) {
+        assert_eq!(
+            precision,
+            self.site.program().precision,
+            "a field is viewed in its own precision"
+        );
+        let mut extents = Vec::new();
+        let mut strides = Vec::new();
+        for dimension in self.dimensions(field, buffer) {
+            extents.push(dimension.extent);
+            strides.push(dimension.stride);
+        }
+        if extents.contains(&0) {
+            return (IxDyn(&extents).into(), buffer.data());
+        }
+        let first_layer = LayerIndex {
+            step: buffer.steps().start,
+            point: 0,
+        };
+        let layer = buffer.untyped_layer(HOME, first_layer);
+        let shape = IxDyn(&extents).strides(IxDyn(&strides));
+        (shape, layer.at(buffer.layout.owned.lo))
     }
 }

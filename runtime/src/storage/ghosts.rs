@@ -1,72 +1,92 @@
-//! Writes ghost cells: constants once, and images whenever the point that they mirror is written.
+//! Writes ghost cells, which hold what a field's boundary gives beyond the grid's edges.
+//!
+//! A ghost cell is either a constant, which is written once, or an *image* of one point of the grid. Whoever writes a
+//! point *pushes* it to its images. Beyond an edge or a corner of the grid, the boundaries of several axes apply in turn.
 
 use std::ops::Range;
 
 use stencilc_compiler::layout::{Layout, all_wraps};
-use stencilc_compiler::program::{Beyond, Grid, Real};
+use stencilc_compiler::program::{Beyond, Grid, Precision, Real};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use stencilc_compiler::schedule::Ghosts;
 
-use crate::storage::{Buffer, Layer, copy_row};
+use super::buffer::Buffer;
+use super::layer::{Layer, LayerIndex, copy_row};
 
 /// The ends of this many rows stay in L1.
 const ROWS_AT_ONCE: usize = 64;
 
-/// A ghost cell of one axis and its source, both as indices into the buffer.
+/// A ghost cell of one axis and its source, both as indices of storage.
 #[derive(Clone, Copy, Debug)]
 struct Image {
     source: i64,
     ghost: i64,
-    /// The ghost is this minus its source, and not a copy.
+    /// `None` if the ghost is a copy. Else it is this number, twice the value on the boundary, minus its source.
     twice: Option<f64>,
+}
+
+impl Image {
+    /// For the axes along which a ghost cell is not beyond the grid.
+    #[inline]
+    fn identity(index: i64) -> Image {
+        Image {
+            source: index,
+            ghost: index,
+            twice: None,
+        }
+    }
 }
 
 /// The ghost cells of one class of buffers.
 #[derive(Debug)]
 pub struct GhostCells {
     ghosts: Ghosts,
-    /// Sorted by source.
+    /// For each axis, sorted by source.
     images: [Vec<Image>; AXES],
-    /// The grid's axes, the last declared first. Corners are as if they were padded in this order.
+    /// The grid's axes, the last declared first. Corners are as if the field were padded in this order.
     padding_order: Vec<Axis>,
+}
+
+/// The images along one axis whose sources this process holds.
+fn images_along(axis: Axis, ghosts: &Ghosts, layout: &Layout) -> Vec<Image> {
+    let size = layout.grid.hi[axis];
+    let depth = ghosts.depth[axis];
+    let rule = ghosts.rules[axis];
+    let mut images = Vec::new();
+    for segment in &layout.segments[axis] {
+        let below = segment.lo - depth..0;
+        let above = size..segment.hi + depth;
+        for ghost in below.chain(above) {
+            let (source, twice) = match rule.at(ghost, size) {
+                Some(Beyond::Point(point)) => (point, None),
+                Some(Beyond::Opposite { point, twice }) => (point, Some(twice)),
+                Some(Beyond::Constant(_)) | None => continue,
+            };
+            // Across a periodic seam, the source is in the next copy of the grid.
+            let mut wrap = segment.wrap;
+            if rule.is_periodic() {
+                wrap += ghost.signum();
+            }
+            if let Some(holder) = layout.segment(axis, wrap)
+                && (holder.lo..holder.hi).contains(&source)
+            {
+                images.push(Image {
+                    source: source + holder.shift,
+                    ghost: ghost + segment.shift,
+                    twice,
+                });
+            }
+        }
+    }
+    images.sort_by_key(|image| image.source);
+    images
 }
 
 impl GhostCells {
     pub fn new(ghosts: &Ghosts, layout: &Layout, grid: &Grid) -> GhostCells {
-        let images = by_axis(|axis| {
-            let (size, depth) = (layout.grid.hi[axis], ghosts.depth[axis]);
-            let mut images = Vec::new();
-            let rule = ghosts.rules[axis];
-            for segment in &layout.segments[axis] {
-                for ghost in (segment.lo - depth..0).chain(size..segment.hi + depth) {
-                    let wrap = segment.wrap
-                        + if rule.is_periodic() {
-                            ghost.signum()
-                        } else {
-                            0
-                        };
-                    let (source, twice) = match rule.at(ghost, size) {
-                        Some(Beyond::Point(point)) => (point, None),
-                        Some(Beyond::Opposite { point, twice }) => (point, Some(twice)),
-                        Some(Beyond::Constant(_)) | None => continue,
-                    };
-                    if let Some(holder) = layout.segment(axis, wrap)
-                        && (holder.lo..holder.hi).contains(&source)
-                    {
-                        images.push(Image {
-                            source: source + holder.shift,
-                            ghost: ghost + segment.shift,
-                            twice,
-                        });
-                    }
-                }
-            }
-            images.sort_by_key(|image| image.source);
-            images
-        });
         GhostCells {
             ghosts: *ghosts,
-            images,
+            images: by_axis(|axis| images_along(axis, ghosts, layout)),
             padding_order: grid.axes.iter().rev().copied().collect(),
         }
     }
@@ -75,100 +95,106 @@ impl GhostCells {
         self.images.iter().any(|images| !images.is_empty())
     }
 
-    /// Copies the points of `region` to the ghost cells that mirror them.
+    #[inline]
+    fn images_of(&self, axis: Axis, sources: Range<i64>) -> &[Image] {
+        let images = &self.images[axis];
+        let count_below = |end: i64| images.partition_point(|image| image.source < end);
+        &images[count_below(sources.start)..count_below(sources.end)]
+    }
+
+    /// Pushes `region` of the copy of the grid that is `wraps` periods away, in every layer.
+    ///
+    /// # Safety
+    /// `buffer` is of this class and holds `region` in that copy, and the caller may write `region`.
+    pub unsafe fn push_layers(&self, buffer: &Buffer, region: &Region, wraps: Point) {
+        if !self.has_images() || region.is_empty() {
+            return;
+        }
+        let shift = buffer.layout.shift(wraps);
+        for LayerIndex { step, point } in buffer.layers() {
+            // SAFETY: the caller's promise, and the layer is taken in its own precision.
+            unsafe {
+                match buffer.layout.precision {
+                    Precision::F32 => {
+                        self.push::<f32>(buffer.whole_layer(step, point), region, shift)
+                    }
+                    Precision::F64 => {
+                        self.push::<f64>(buffer.whole_layer(step, point), region, shift)
+                    }
+                }
+            }
+        }
+    }
+
+    /// Writes the images of the points of `region`. `shift` takes a point to its indices of storage.
     ///
     /// # Safety
     /// `layer` is a whole one of this class, `region` lies in it after `shift`, and the caller may write `region`.
     pub unsafe fn push<T: Real>(&self, layer: Layer<T>, region: &Region, shift: Point) {
         let mut stored = region.shifted(shift);
         for axis in Axis::all().filter(|&axis| layer.strides[axis] == 0) {
-            (stored.lo[axis], stored.hi[axis]) = (0, 1);
+            stored.lo[axis] = 0;
+            stored.hi[axis] = 1;
         }
-        let [planes, rows, columns]: [&[Image]; AXES] = by_axis(|axis| {
-            let below = |end: i64| self.images[axis].partition_point(|image| image.source < end);
-            &self.images[axis][below(stored.lo[axis])..below(stored.hi[axis])]
-        });
-        let own = |axis: Axis| {
-            (stored.lo[axis]..stored.hi[axis]).map(|index| Image {
-                source: index,
-                ghost: index,
-                twice: None,
-            })
-        };
-        let width = stored.extent()[X] as usize;
-        let copy = |plane: Image, row: Image| {
-            let (from, to) = (
-                layer.at([plane.source, row.source, 0]),
-                layer.at([plane.ghost, row.ghost, 0]),
-            );
-            // SAFETY: sources are in `region`, and ghosts in the margin. A ghost is written only with its source.
-            unsafe {
-                let padded = |x: i64, twice: Option<f64>| {
-                    self.padded(
-                        from.offset(x as isize).read(),
-                        [plane.twice, row.twice, twice],
-                    )
-                };
-                if plane.twice.or(row.twice).is_some() {
-                    (stored.lo[X]..stored.hi[X])
-                        .for_each(|x| to.offset(x as isize).write(padded(x, None)));
-                } else if from != to {
-                    copy_row(
-                        from.offset(stored.lo[X] as isize),
-                        to.offset(stored.lo[X] as isize),
-                        width,
-                    );
-                }
-                for column in columns {
-                    to.offset(column.ghost as isize)
-                        .write(padded(column.source, column.twice));
+        let span = |axis: Axis| stored.lo[axis]..stored.hi[axis];
+        let planes = self.images_of(Z, span(Z));
+        let rows = self.images_of(Y, span(Y));
+        let columns = self.images_of(X, span(X));
+
+        // SAFETY: the sources are in `region` and the ghosts in the margin. A ghost is written only with its source.
+        unsafe {
+            // The ghosts beside the region's own planes.
+            if !rows.is_empty() || !columns.is_empty() {
+                for z in span(Z) {
+                    self.push_columns(layer, z, span(Y), columns);
+                    for &row in rows {
+                        self.push_row(layer, Image::identity(z), row, span(X), columns);
+                    }
                 }
             }
-        };
-        for plane in own(Z).take_while(|_| !(rows.is_empty() && columns.is_empty())) {
-            // SAFETY: as above.
-            unsafe { self.push_columns(layer, plane.source, stored.lo[Y]..stored.hi[Y], columns) };
-            rows.iter().for_each(|&row| copy(plane, row));
-        }
-        for &plane in planes {
-            own(Y)
-                .chain(rows.iter().copied())
-                .for_each(|row| copy(plane, row));
+            // The ghost planes, with their own ghost rows.
+            for &plane in planes {
+                let own_rows = span(Y).map(Image::identity);
+                for row in own_rows.chain(rows.iter().copied()) {
+                    self.push_row(layer, plane, row, span(X), columns);
+                }
+            }
         }
     }
 
-    /// Visits each ghost cell that mirrors a point, which `shift` takes to its index, with what it holds if the point holds `value`.
-    pub fn for_each_image<T: Real>(
+    /// Writes `span` of a row that lies beyond the grid along `Z` or `Y`, and the ghost cells at its ends.
+    ///
+    /// # Safety
+    /// As for [`GhostCells::push`], with all the sources in the region.
+    #[inline]
+    unsafe fn push_row<T: Real>(
         &self,
-        point: Point,
-        value: T,
-        shift: Point,
-        mut visit: impl FnMut(Point, T),
+        layer: Layer<T>,
+        plane: Image,
+        row: Image,
+        span: Range<i64>,
+        columns: &[Image],
     ) {
-        let along = |axis: Axis| {
-            let (source, all) = (point[axis] + shift[axis], &self.images[axis]);
-            let images = all[all.partition_point(|image| image.source < source)..]
-                .iter()
-                .copied();
-            let own = Image {
-                source,
-                ghost: source,
-                twice: None,
-            };
-            std::iter::once(own).chain(images.take_while(move |image| image.source == source))
-        };
-        for cell in along(Z)
-            .flat_map(|z| along(Y).flat_map(move |y| along(X).map(move |x| [z, y, x])))
-            .skip(1)
-        {
-            visit(
-                by_axis(|axis| cell[axis].ghost - shift[axis]),
-                self.padded(value, cell.map(|own| own.twice)),
-            );
+        let from = |x: i64| layer.at([plane.source, row.source, x]);
+        let to = |x: i64| layer.at([plane.ghost, row.ghost, x]);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if plane.twice.is_some() || row.twice.is_some() {
+                for x in span {
+                    to(x).write(self.padded(from(x).read(), [plane.twice, row.twice, None]));
+                }
+            } else if from(0) != to(0) {
+                let width = (span.end - span.start) as usize;
+                copy_row(from(span.start), to(span.start), width);
+            }
+            for column in columns {
+                let twice = [plane.twice, row.twice, column.twice];
+                to(column.ghost).write(self.padded(from(column.source).read(), twice));
+            }
         }
     }
 
-    /// The ends of rows lie far apart, and may have left the cache. Only a tight loop of loads waits for many at once.
+    /// Writes the ghost cells at the ends of rows of the grid.
     ///
     /// # Safety
     /// As for [`GhostCells::push`], with the sources of `columns` in these rows.
@@ -179,16 +205,12 @@ impl GhostCells {
         rows: Range<i64>,
         columns: &[Image],
     ) {
-        for first in rows
-            .clone()
-            .step_by(ROWS_AT_ONCE)
-            .take_while(|_| !columns.is_empty())
-        {
-            let starts = || {
-                (first..rows.end)
-                    .take(ROWS_AT_ONCE)
-                    .map(|row| layer.at([plane, row, 0]))
-            };
+        if columns.is_empty() {
+            return;
+        }
+        for first in rows.clone().step_by(ROWS_AT_ONCE) {
+            let batch = first..rows.end.min(first + ROWS_AT_ONCE as i64);
+            let row_start = |row: i64| layer.at([plane, row, 0]);
             for &Image {
                 source,
                 ghost,
@@ -197,105 +219,140 @@ impl GhostCells {
             {
                 // SAFETY: the caller may write these ghosts, so no other thread uses them.
                 unsafe {
-                    starts().for_each(|row| _ = row.offset(ghost as isize).read_volatile());
-                    for row in starts() {
+                    // The ends of rows lie far apart, and may have left the cache. A tight loop of loads waits for
+                    // many lines at once, which stores do not.
+                    for row in batch.clone().map(row_start) {
+                        row.offset(ghost as isize).read_volatile();
+                    }
+                    for row in batch.clone().map(row_start) {
                         let value = row.offset(source as isize).read();
-                        row.offset(ghost as isize)
-                            .write(twice.map_or(value, |twice| T::round_from(twice) - value));
+                        row.offset(ghost as isize).write(reflected(value, twice));
                     }
                 }
             }
         }
     }
 
-    /// What the images of a value on each axis make of it.
-    #[inline]
-    fn padded<T: Real>(&self, value: T, twice: [Option<f64>; AXES]) -> T {
-        if twice == [None; AXES] {
-            return value;
+    /// Visits each image of a point with what it holds if the point holds `value`. `shift` is as for `push`.
+    pub fn for_each_image<T: Real>(
+        &self,
+        point: Point,
+        value: T,
+        shift: Point,
+        mut visit: impl FnMut(Point, T),
+    ) {
+        let stored: Point = by_axis(|axis| point[axis] + shift[axis]);
+        let images: [&[Image]; AXES] =
+            by_axis(|axis| self.images_of(axis, stored[axis]..stored[axis] + 1));
+        let with_itself = |axis: Axis| {
+            std::iter::once(Image::identity(stored[axis])).chain(images[axis].iter().copied())
+        };
+        let mut is_the_point = true;
+        for z in with_itself(Z) {
+            for y in with_itself(Y) {
+                for x in with_itself(X) {
+                    if !is_the_point {
+                        let ghost = [z.ghost - shift[Z], y.ghost - shift[Y], x.ghost - shift[X]];
+                        visit(ghost, self.padded(value, [z.twice, y.twice, x.twice]));
+                    }
+                    is_the_point = false;
+                }
+            }
         }
-        self.padding_order
-            .iter()
-            .filter_map(|&axis| twice[axis])
-            .fold(value, |value, twice| T::round_from(twice) - value)
     }
 
-    /// The value of the ghost cells beyond the same ends as `point`, unless it depends on the field.
-    fn constant_at<T: Real>(&self, point: Point, grid: &Region) -> Option<T> {
-        self.padding_order
-            .iter()
-            .try_fold(None, |value: Option<T>, &axis| {
-                Some(
-                    match self.ghosts.rules[axis].at(point[axis], grid.hi[axis])? {
-                        Beyond::Point(_) => value,
-                        Beyond::Opposite { twice, .. } => {
-                            value.map(|value| T::round_from(twice) - value)
-                        }
-                        Beyond::Constant(constant) => Some(T::round_from(constant)),
-                    },
-                )
-            })?
+    /// What the images of a value on each axis make of it. Each subtraction rounds, so their order matters.
+    #[inline]
+    fn padded<T: Real>(&self, mut value: T, twice: [Option<f64>; AXES]) -> T {
+        if twice != [None; AXES] {
+            for &axis in &self.padding_order {
+                value = reflected(value, twice[axis]);
+            }
+        }
+        value
     }
 
-    /// Writes the constant ghosts of all layers.
+    /// Writes the constant ghost cells of all layers.
     ///
     /// # Safety
     /// `buffer` is of this class, and no other thread uses it.
-    pub unsafe fn fill_constants<T: Real>(&self, buffer @ Buffer { layout, .. }: &Buffer) {
-        let (depth, size) = (self.ghosts.depth, layout.grid.hi);
-        for (patch, sides) in layout
-            .patches()
-            .flat_map(|patch| all_wraps().map(move |sides| (patch, sides)))
-        {
-            let ends = |axis: Axis, next: i64| {
-                [-depth[axis], 0, size[axis], size[axis] + depth[axis]]
-                    [(sides[axis] + 1 + next) as usize]
-            };
-            let beyond = Region {
-                lo: by_axis(|axis| ends(axis, 0)),
-                hi: by_axis(|axis| ends(axis, 1)),
-            };
-            let stored = patch
-                .region
-                .shifted(depth)
-                .hull(&patch.region.shifted(depth.map(|depth| -depth)));
-            let cells = beyond.intersect(&stored);
-            let Some(value) = self
-                .constant_at::<T>(cells.lo, &layout.grid)
-                .filter(|_| !cells.is_empty())
-            else {
-                continue;
-            };
-            let cells = buffer.project(cells);
-            for layer in buffer
-                .layers()
-                .map(|(step, point)| buffer.layer::<T>(patch.wraps, step, point))
-            {
-                for start in cells.rows() {
-                    // SAFETY: the ghosts are no deeper than the margin, and the buffer is the caller's alone.
-                    unsafe {
-                        std::slice::from_raw_parts_mut(layer.at(start), cells.extent()[X] as usize)
+    pub unsafe fn fill_constants(&self, buffer: &Buffer) {
+        let layout = &buffer.layout;
+        let depth = self.ghosts.depth;
+        for patch in layout.patches() {
+            let lowest = patch.region.shifted(depth.map(|depth| -depth));
+            let with_margin = patch.region.shifted(depth).hull(&lowest);
+            // These are the 27 combinations of -1, 0 and 1.
+            for sides in all_wraps() {
+                let cells = self.beyond(sides, &layout.grid).intersect(&with_margin);
+                if cells.is_empty() {
+                    continue;
+                }
+                // SAFETY: the ghosts are no deeper than the margin, and the buffer is the caller's alone.
+                unsafe {
+                    match layout.precision {
+                        Precision::F32 => self.fill_if_constant::<f32>(buffer, patch.wraps, cells),
+                        Precision::F64 => self.fill_if_constant::<f64>(buffer, patch.wraps, cells),
                     }
-                    .fill(value);
                 }
             }
         }
     }
 
-    /// Pushes `region` of the copy that is `wraps` periods away, in every layer.
-    ///
-    /// # Safety
-    /// As for [`GhostCells::push`].
-    pub unsafe fn push_layers<T: Real>(&self, buffer: &Buffer, region: &Region, wraps: Point) {
-        if self.has_images() && !region.is_empty() {
-            // SAFETY: the caller's promise.
-            buffer.layers().for_each(|(step, point)| unsafe {
-                self.push(
-                    buffer.whole_layer::<T>(step, point),
-                    region,
-                    buffer.layout.shift(wraps),
-                )
-            });
+    /// The cells that lie below the grid (-1), level with it (0) or above it (1) along each axis.
+    fn beyond(&self, sides: Point, grid: &Region) -> Region {
+        let mut cells = *grid;
+        for axis in Axis::all() {
+            let depth = self.ghosts.depth[axis];
+            let size = grid.hi[axis];
+            (cells.lo[axis], cells.hi[axis]) = match sides[axis] {
+                -1 => (-depth, 0),
+                0 => (0, size),
+                _ => (size, size + depth),
+            };
         }
+        cells
+    }
+
+    /// # Safety
+    /// `cells` lie in the margin of that patch and beyond the same ends, and no other thread uses the buffer.
+    unsafe fn fill_if_constant<T: Real>(&self, buffer: &Buffer, wraps: Point, cells: Region) {
+        let Some(value) = self.constant_at::<T>(cells.lo, &buffer.layout.grid) else {
+            return;
+        };
+        let cells = buffer.project(cells);
+        let width = cells.extent()[X] as usize;
+        for LayerIndex { step, point } in buffer.layers() {
+            let layer = buffer.layer::<T>(wraps, step, point);
+            for start in cells.rows() {
+                // SAFETY: the caller's promise.
+                unsafe { std::slice::from_raw_parts_mut(layer.at(start), width) }.fill(value);
+            }
+        }
+    }
+
+    /// The value of the ghost cells beyond the same ends as `point`. `None` if it depends on the field, or if one of
+    /// those ends has no boundary.
+    fn constant_at<T: Real>(&self, point: Point, grid: &Region) -> Option<T> {
+        let mut value = None;
+        for &axis in &self.padding_order {
+            match self.ghosts.rules[axis].at(point[axis], grid.hi[axis])? {
+                Beyond::Point(_) => {}
+                Beyond::Opposite { twice, .. } => {
+                    value = value.map(|value| reflected(value, Some(twice)));
+                }
+                Beyond::Constant(constant) => value = Some(T::round_from(constant)),
+            }
+        }
+        value
+    }
+}
+
+/// What the image on one axis makes of a value. See [`Image::twice`].
+#[inline]
+fn reflected<T: Real>(value: T, twice: Option<f64>) -> T {
+    match twice {
+        Some(twice) => T::round_from(twice) - value,
+        None => value,
     }
 }

@@ -7,7 +7,7 @@ use stencilc_compiler::machine::LINE_BYTES;
 use crate::error::Error;
 use crate::host::{self, Room};
 
-const PAGE: usize = 4096;
+pub const PAGE_BYTES: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
 /// A multiple of the page size on every system.
 const GUARD: usize = 64 << 10;
@@ -95,13 +95,13 @@ impl Arena {
         }
         let mut end: usize = 0;
         let place = |(index, size): (usize, &usize)| {
-            let start = (end + SLACK_BYTES).next_multiple_of(PAGE)
-                + index * STAGGER_LINES * LINE_BYTES % PAGE;
+            let start = (end + SLACK_BYTES).next_multiple_of(PAGE_BYTES)
+                + index * STAGGER_LINES * LINE_BYTES % PAGE_BYTES;
             end = start + size + SLACK_BYTES;
             start
         };
         let offsets: Vec<_> = sizes.iter().enumerate().map(place).collect();
-        let alignment = if end >= least { HUGE_PAGE } else { PAGE };
+        let alignment = if end >= least { HUGE_PAGE } else { PAGE_BYTES };
         let memory = map(end.next_multiple_of(alignment) + alignment)?;
         #[cfg(target_os = "linux")]
         if alignment == HUGE_PAGE {

@@ -3,8 +3,10 @@
 mod buffer;
 pub mod buffer_pool;
 pub mod ghosts;
+mod layer;
 pub mod memory;
 pub mod nan_mark;
 pub mod points;
 
-pub use buffer::{Buffer, BufferId, HOME, Layer, Spec, Storage, copy_row};
+pub use buffer::{Buffer, BufferId, BufferSpec, HOME, Storage};
+pub use layer::{Layer, LayerIndex, copy_row};

@@ -10,10 +10,11 @@ use stencilc_compiler::region::Region;
 use stencilc_compiler::total::Total;
 
 use super::marching::march;
-use super::orders::{Block, Orders, Rows, Samples};
+use super::orders::{Orders, Rows, Samples};
 use super::worker::Worker;
 use crate::cluster::merge_totals;
 use crate::error::Error;
+use crate::executor::driver::TimeBlock;
 use crate::executor::halos::Exchange;
 use crate::executor::numbers::{Numbers, is_due};
 use crate::executor::site::Site;
@@ -103,7 +104,7 @@ impl Engine {
         site: &Site,
         buffer_pool: &mut BufferPool,
         thread_pool: &mut ThreadPool,
-        block: Block,
+        block: TimeBlock,
     ) {
         let (planned, loaded) = (
             &site.compiled().segments[block.segment],
@@ -134,9 +135,7 @@ impl Engine {
         if let Some(exchange) = exchange {
             first_phase = loaded.walk.before_halos;
             // SAFETY: the early phases touch no halo, and the workers wait while halos are packed and unpacked.
-            unsafe {
-                exchange.run::<T>(site, &self.rows.buffers, &mut || run_phases(0..first_phase))
-            };
+            unsafe { exchange.run(site, &self.rows.buffers, &mut || run_phases(0..first_phase)) };
         }
         run_phases(first_phase..loaded.walk.phases.len());
         if let Some(ordered) = &loaded.ordered {
@@ -192,7 +191,7 @@ impl Engine {
     }
 
     /// Joins what the workers and the ranks have reduced and sampled.
-    fn collect(&mut self, site: &Site, block: Block) {
+    fn collect(&mut self, site: &Site, block: TimeBlock) {
         let reductions = &site.executable.segments[block.segment].reductions;
         self.totals.clear();
         (0..block.passes).for_each(|_| {
@@ -225,7 +224,7 @@ impl Engine {
     pub(super) fn deliver(
         &mut self,
         site: &Site,
-        block: Block,
+        block: TimeBlock,
         pass: usize,
         numbers: &mut Numbers,
     ) {

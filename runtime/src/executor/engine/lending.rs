@@ -1,24 +1,9 @@
 //! Fields that a caller has a pointer to. Only these must keep their addresses, and may change between runs unseen.
 
-use cranelift_entity::EntityRef;
-use stencilc_compiler::program::{FieldId, Real};
-
+use crate::executor::interface::Home;
 use crate::executor::site::Site;
 use crate::storage::buffer_pool::BufferPool;
-use crate::storage::{BufferId, HOME};
 use crate::threads::ThreadPool;
-
-/// Brings the ghost cells of a field that was written from outside up to date.
-///
-/// # Safety
-/// Nothing else uses the site's buffers meanwhile.
-pub unsafe fn refresh<T: Real>(site: &Site, buffer_pool: &mut BufferPool, field: FieldId) {
-    let (layout, buffer) = (site.compiled().layout_of(field), buffer_pool.holder(field));
-    let ghosts = &site.executable.ghosts[buffer_pool.class_of(buffer)];
-    // SAFETY: the caller's promise, and the own part is in the home patch.
-    unsafe { ghosts.push_layers::<T>(&site.storage.buffers[buffer], &layout.owned, HOME) };
-    buffer_pool.edges.forget(buffer.index());
-}
 
 /// Moves each of these fields back to its buffer.
 ///
@@ -28,18 +13,21 @@ pub unsafe fn move_home(
     site: &Site,
     buffer_pool: &mut BufferPool,
     thread_pool: &mut ThreadPool,
-    homes: &[(FieldId, BufferId)],
+    homes: &[Home],
 ) {
     let mut moves = Vec::new();
     loop {
         let away = || {
             homes
                 .iter()
-                .filter(|&&(field, home)| buffer_pool.holder(field) != home)
+                .filter(|home| buffer_pool.holder(home.field) != home.buffer)
         };
         // Filling the homes that hold nothing of value first leaves only cycles, which take swaps.
-        let Some(&(field, home)) = away()
-            .find(|(_, home)| buffer_pool.is_free(*home))
+        let Some(&Home {
+            field,
+            buffer: home,
+        }) = away()
+            .find(|home| buffer_pool.is_free(home.buffer))
             .or(away().next())
         else {
             break;

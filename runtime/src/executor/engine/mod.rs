@@ -3,8 +3,8 @@
 mod at_points;
 mod block;
 mod context;
-mod control;
-pub mod lending;
+mod executor;
+mod lending;
 mod marching;
 mod orders;
 mod preload;
@@ -12,5 +12,4 @@ mod ring_buffers;
 mod slabs;
 mod worker;
 
-pub use block::Engine;
-pub use control::{Driver, even_block};
+pub use executor::EngineExecutor;

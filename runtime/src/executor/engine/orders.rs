@@ -6,28 +6,10 @@ use stencilc_compiler::Planned;
 use stencilc_compiler::schedule::{Schedule, Work};
 
 use crate::code::executable::Loaded;
+use crate::executor::driver::TimeBlock;
 use crate::executor::site::Site;
 use crate::storage::BufferId;
 use crate::storage::points::PointSet;
-
-/// Some passes of a segment in a row.
-#[derive(Clone, Copy)]
-pub struct Block {
-    pub segment: usize,
-    pub passes: usize,
-    /// The `t` of the first pass.
-    pub first_step: u64,
-    /// What each pass adds to `t`: 0 in a loop within a step, and -1 where steps run backwards.
-    pub stride: i64,
-}
-
-impl Block {
-    #[inline]
-    pub fn step(&self, pass: usize) -> u64 {
-        self.first_step
-            .wrapping_add_signed(self.stride * pass as i64)
-    }
-}
 
 /// Each list has one row for each pass.
 #[derive(Default)]
@@ -46,7 +28,7 @@ pub struct Orders<'a> {
     pub site: &'a Site,
     pub planned: &'a Planned,
     pub loaded: &'a Loaded,
-    pub block: Block,
+    pub block: TimeBlock,
     pub rows: &'a Rows,
     pub samples: &'a Samples,
 }

@@ -1,10 +1,11 @@
 //! What one worker does with a task: each sweep of each pass on each tile.
 
+use std::marker::PhantomData;
+
 use cranelift_entity::EntityRef;
-use stencilc_compiler::Planned;
 use stencilc_compiler::program::Real;
 use stencilc_compiler::region::{Region, X};
-use stencilc_compiler::schedule::Work;
+use stencilc_compiler::schedule::{PointValue, Slot};
 use stencilc_compiler::total::Total;
 use stencilc_compiler::traversal::{Piece, time_tiled::Task};
 
@@ -18,6 +19,7 @@ use crate::code::executable::{Executable, Loaded};
 use crate::code::kernel::{Call, Caller};
 use crate::error::Error;
 use crate::executor::numbers::is_due;
+use crate::executor::operations::{Operations, run_sweep};
 use crate::storage::copy_row;
 use crate::storage::memory::Guard;
 
@@ -129,62 +131,90 @@ impl Worker {
     /// # Safety
     /// `region` is part of the piece, and it is that part's turn.
     pub unsafe fn sweep<T: Real>(&mut self, context: &Context, region: &Region) {
-        let (
-            Orders {
-                site,
-                planned: Planned { schedule, plan, .. },
-                loaded,
-                ..
-            },
-            piece,
-        ) = (context.orders, context.piece);
-        let (sweep, width) = (&schedule.sweeps[piece.sweep], region.extent()[X] as usize);
+        let sweep = &context.orders.planned.schedule.sweeps[context.piece.sweep];
+        let mut operations = WorkerOperations::<T> {
+            worker: self,
+            context,
+            precision: PhantomData,
+        };
         // SAFETY: `check_bounds` has shown that the piece stays inside its buffers, and the caller vouches for the turn.
-        unsafe {
-            match &sweep.work {
-                &Work::Compute(kernel) => {
-                    let totals = &mut self.totals[piece.pass as usize * loaded.reductions.len()..];
-                    let totals = piece.is_owned.then_some(totals);
-                    if let Some(feed) = &schedule.kernels[kernel].feed {
-                        self.ring_buffers.run::<T>(
-                            &mut self.caller,
-                            context,
-                            (kernel, feed),
-                            region,
-                            totals,
-                        );
-                    } else {
-                        let (kernel, layout) = (&loaded.kernels[kernel], site.compiled().layout());
-                        let call = Call {
-                            kernel,
-                            plan,
-                            layout,
-                            uniforms: context.uniforms(),
-                            totals,
-                        };
-                        self.caller
-                            .call(call, |slot| context.layer::<T>(slot, 0).origin, region);
-                    }
-                }
-                Work::Copy { from, to } | Work::Keep { from, to, .. } => {
-                    let (from, to) = (context.layer::<T>(*from, 0), context.layer::<T>(*to, 0));
-                    region
-                        .rows()
-                        .for_each(|start| copy_row(from.at(start), to.at(start), width));
-                }
-                Work::Clear { to } => {
-                    let to = context.layer::<T>(*to, 0);
-                    region
-                        .rows()
-                        .for_each(|start| to.at(start).write_bytes(0, width));
-                }
-                Work::Inject { to, value } => {
-                    return self.at_points.inject::<T>(context, *to, value, region);
-                }
-                Work::Sample(value) => self.at_points.sample::<T>(context, value, region),
-            }
-            let written = sweep.accesses.iter().filter(|access| access.writes);
-            written.for_each(|access| context.push_ghosts::<T>(access.slot, region));
+        unsafe { run_sweep(&mut operations, sweep, region) };
+    }
+}
+
+/// A worker at one piece.
+struct WorkerOperations<'a, T> {
+    worker: &'a mut Worker,
+    context: &'a Context<'a>,
+    precision: PhantomData<T>,
+}
+
+impl<T: Real> Operations for WorkerOperations<'_, T> {
+    #[inline]
+    unsafe fn compute(&mut self, kernel: usize, region: &Region) {
+        let WorkerOperations {
+            worker, context, ..
+        } = self;
+        let orders = context.orders;
+        let piece = context.piece;
+        let totals = &mut worker.totals[piece.pass as usize * orders.loaded.reductions.len()..];
+        let totals = piece.is_owned.then_some(totals);
+        let caller = &mut worker.caller;
+        if let Some(feed) = &orders.planned.schedule.kernels[kernel].feed {
+            let ring_buffers = &mut worker.ring_buffers;
+            // SAFETY: the caller's promise.
+            unsafe { ring_buffers.run::<T>(caller, context, (kernel, feed), region, totals) };
+            return;
         }
+        let call = Call {
+            kernel: &orders.loaded.kernels[kernel],
+            plan: &orders.planned.plan,
+            layout: orders.site.compiled().layout(),
+            uniforms: context.uniforms(),
+            totals,
+        };
+        // SAFETY: the caller's promise, and the worker's scratch memory was made for every kernel.
+        unsafe { caller.call(call, |slot| context.layer::<T>(slot, 0).origin, region) };
+    }
+
+    #[inline]
+    unsafe fn copy(&mut self, from: Slot, to: Slot, region: &Region) {
+        let from = self.context.layer::<T>(from, 0);
+        let to = self.context.layer::<T>(to, 0);
+        let width = region.extent()[X] as usize;
+        for start in region.rows() {
+            // SAFETY: the caller's promise, and two slots are two buffers.
+            unsafe { copy_row(from.at(start), to.at(start), width) };
+        }
+    }
+
+    #[inline]
+    unsafe fn clear(&mut self, to: Slot, region: &Region) {
+        let to = self.context.layer::<T>(to, 0);
+        let width = region.extent()[X] as usize;
+        for start in region.rows() {
+            // SAFETY: the caller's promise.
+            unsafe { to.at(start).write_bytes(0, width) };
+        }
+    }
+
+    #[inline]
+    unsafe fn inject(&mut self, to: Slot, value: &PointValue, region: &Region) {
+        let at_points = &mut self.worker.at_points;
+        // SAFETY: the caller's promise.
+        unsafe { at_points.inject::<T>(self.context, to, value, region) };
+    }
+
+    #[inline]
+    unsafe fn sample(&mut self, value: &PointValue, region: &Region) {
+        let at_points = &mut self.worker.at_points;
+        // SAFETY: the caller's promise.
+        unsafe { at_points.sample::<T>(self.context, value, region) };
+    }
+
+    #[inline]
+    unsafe fn push_ghosts(&mut self, slot: Slot, region: &Region) {
+        // SAFETY: the caller has just written the region.
+        unsafe { self.context.push_ghosts::<T>(slot, region) };
     }
 }

@@ -16,9 +16,9 @@ pub struct Array<T> {
 impl<T: Copy> Array<T> {
     pub fn from_fn(region: Region, mut value: impl FnMut(Point) -> T) -> Array<T> {
         let mut values = Vec::with_capacity(region.volume() as usize);
-        region.rows().for_each(|[z, y, first]| {
-            values.extend((first..region.hi[X]).map(|x| value([z, y, x])))
-        });
+        for [z, y, first] in region.rows() {
+            values.extend((first..region.hi[X]).map(|x| value([z, y, x])));
+        }
         Array { region, values }
     }
 
@@ -31,11 +31,10 @@ impl<T: Copy> Array<T> {
         ) as usize
     }
 
+    /// Overwrites a region with values in C order.
     pub fn paste(&mut self, region: Region, values: &[T]) {
-        for (start, row) in region
-            .rows()
-            .zip(values.chunks(region.extent()[X] as usize))
-        {
+        let width = region.extent()[X] as usize;
+        for (start, row) in region.rows().zip(values.chunks(width)) {
             let first = self.index(start);
             self.values[first..first + row.len()].copy_from_slice(row);
         }
@@ -46,19 +45,18 @@ impl<T: Copy> Array<T> {
         if region == self.region && offsets == Offsets::NONE {
             return Cow::Borrowed(&self.values);
         }
-        let (width, mut values) = (
-            region.extent()[X] as usize,
-            Vec::with_capacity(region.volume() as usize),
-        );
+        let width = region.extent()[X] as usize;
+        let mut values = Vec::with_capacity(region.volume() as usize);
         for start in region.rows() {
             let first = self.index(offsets.reach(&Region::at(start)).lo);
             match offsets.0[X] {
                 Offset::By(_) => values.extend_from_slice(&self.values[first..first + width]),
                 Offset::At(_) => values.extend(std::iter::repeat_n(self.values[first], width)),
                 Offset::Scaled(_) => {
-                    let points =
-                        (start[X]..region.hi[X]).map(|x| offsets.from([start[0], start[1], x]));
-                    values.extend(points.map(|at| self.values[self.index(at)]));
+                    let [z, y, _] = start;
+                    for x in region.lo[X]..region.hi[X] {
+                        values.push(self.values[self.index(offsets.from([z, y, x]))]);
+                    }
                 }
             }
         }

@@ -5,17 +5,20 @@
 
 use std::borrow::Cow;
 
-use stencilc_compiler::program::{Declared, Denormals, Formula, MAX_OPERANDS, Op, Program, Real};
+use stencilc_compiler::program::{
+    Declared, Denormals, Formula, MAX_OPERANDS, Op, Program, Real, Statement,
+};
 use stencilc_compiler::region::{Point, X};
 
 use super::array::Array;
 
-/// Where a NaN or an infinity comes from. Of several sources the least counts, so whatever a mask has touched is
-/// put down to the mask.
+/// Where a NaN or an infinity comes from. Of several sources the least counts. So where a program uses NaN as a
+/// mask, no statement is blamed for a value that the mask has touched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     /// It was there before the step.
     Inherited,
+    /// This statement made it out of finite values.
     Statement(u32),
     /// The value has been computed from finite ones alone.
     #[default]
@@ -99,32 +102,34 @@ impl<T: Real> Cell for Traced<T> {
             given.each_ref().map(|numbers| &numbers[..]),
         );
         for (lane, out) in out.iter_mut().enumerate() {
-            let source = if op == Op::Select {
-                let condition = operands[0][lane];
-                let taken = if condition.number.bits() != 0 {
-                    operands[1][lane]
-                } else {
-                    operands[2][lane]
-                };
-                // A maths function tests for NaN, and then picks a constant one.
-                if taken.is_finite() {
-                    taken.source
-                } else {
-                    taken.source.min(condition.source)
-                }
-            } else {
-                operands[..op.arity()]
-                    .iter()
-                    .map(|cells| cells[lane].source)
-                    .min()
-                    .unwrap_or_default()
-            };
+            let source = result_source(op, operands, lane);
             *out = Traced {
                 number: results[lane],
                 source,
             };
         }
     }
+}
+
+/// The source of an operation's result in one lane.
+fn result_source<T: Real>(op: Op, operands: [&[Traced<T>]; MAX_OPERANDS], lane: usize) -> Source {
+    if op != Op::Select {
+        let sources = operands[..op.arity()]
+            .iter()
+            .map(|cells| cells[lane].source);
+        return sources.min().unwrap_or_default();
+    }
+    let condition = operands[0][lane];
+    let taken = if condition.number.bits() != 0 {
+        operands[1][lane]
+    } else {
+        operands[2][lane]
+    };
+    if taken.is_finite() {
+        return taken.source;
+    }
+    // A maths function tests for NaN, and then picks a constant one.
+    taken.source.min(condition.source)
 }
 
 /// The statement that made a NaN or an infinity out of finite values.
@@ -138,13 +143,14 @@ pub struct Culprit {
 }
 
 /// The sources of a step's single numbers, and the points at which its statements made NaN or infinity.
-#[derive(Default)]
 pub struct Trail {
-    pub scalars: Vec<Source>,
+    /// For each scalar, locals too.
+    scalars: Vec<Source>,
     /// For each statement.
-    pub results: Vec<Source>,
+    results: Vec<Source>,
     /// Of what the last `until` compared.
-    pub tested: Source,
+    tested: Source,
+    /// For each statement, the first point in the declared order of the axes at which it was a source.
     first_points: Vec<Option<Point>>,
 }
 
@@ -155,6 +161,29 @@ impl Trail {
             results: vec![Source::None; program.statements.len()],
             tested: Source::None,
             first_points: vec![None; program.statements.len()],
+        }
+    }
+
+    pub fn begin_step(&mut self, scalars: &[f64]) {
+        for (source, value) in self.scalars.iter_mut().zip(scalars) {
+            *source = if value.is_finite() {
+                Source::None
+            } else {
+                Source::Inherited
+            };
+        }
+    }
+
+    /// Follows a statement about single numbers, which has just run or is about to branch. Any other is ignored.
+    pub fn follow_numbers(&mut self, program: &Program, statement: usize, results: &[f64]) {
+        match &program.statements[statement] {
+            Statement::Get { scalar } => self.results[statement] = self.scalars[*scalar],
+            Statement::Set { scalar, value } => {
+                self.set_result(statement, results[statement], self.source_of(value));
+                self.scalars[*scalar] = self.results[statement];
+            }
+            Statement::Leave { condition, .. } => self.tested = self.source_of(condition),
+            _ => {}
         }
     }
 
@@ -211,7 +240,24 @@ impl Trail {
         }
     }
 
-    pub fn culprit(&self, source: Source, holder: Option<Declared>) -> Option<Culprit> {
+    /// For a step that ended because a loop's `until` compared a NaN.
+    pub fn culprit_of_the_last_until(&self) -> Option<Culprit> {
+        self.culprit(self.tested, None)
+    }
+
+    /// The earliest statement that is the source of a field or a scalar after the step. `fields` has the fields' sources.
+    pub fn first_culprit(&self, program: &Program, fields: &[Source]) -> Option<Culprit> {
+        let mut culprits = Vec::new();
+        for (field, &source) in fields.iter().enumerate() {
+            culprits.extend(self.culprit(source, Some(Declared::Field(field))));
+        }
+        for scalar in 0..program.scalars.len() {
+            culprits.extend(self.culprit(self.scalars[scalar], Some(Declared::Scalar(scalar))));
+        }
+        culprits.into_iter().min_by_key(|culprit| culprit.statement)
+    }
+
+    fn culprit(&self, source: Source, holder: Option<Declared>) -> Option<Culprit> {
         let Source::Statement(statement) = source else {
             return None;
         };
