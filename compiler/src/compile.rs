@@ -347,7 +347,13 @@ impl Compiled {
                     text,
                     "\nkernel {}:\n{}",
                     kernel.label,
-                    lower(&kernel.body, schedule, &self.layouts, shape)
+                    lower(
+                        &kernel.body,
+                        schedule,
+                        &self.layouts,
+                        shape,
+                        &plan.lowering_costs
+                    )
                 );
             }
         }

@@ -53,6 +53,7 @@ fn decoded(source: &str, request: Request) -> (String, String) {
             &compiled.main().schedule,
             compiled.program.precision,
         ),
+        &compiled.main().plan.lowering_costs,
     );
     let (code, _) = avx::emit(&code);
     let inner = code.listing(code.inner_loop.clone());

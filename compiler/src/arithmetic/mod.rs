@@ -7,6 +7,7 @@ mod arcs;
 mod builder;
 mod elementary;
 mod erf;
+mod extremes;
 mod facts;
 mod modulo;
 mod noise;
@@ -19,6 +20,7 @@ mod whole;
 use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Op, Origins, Program, Statement};
 use crate::region::Region;
 use builder::{Builder, Value};
+use extremes::extreme;
 use facts::Facts;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -255,17 +257,6 @@ fn expand<'a>(function: Function, a: Value<'a>, b: Value<'a>, a_is_whole: bool) 
         Function::Modulo => modulo::modulo(a, b, a_is_whole),
         Function::Min => extreme(Op::Lesser, a, b),
         Function::Max => extreme(Op::Greater, a, b),
-    }
-}
-
-/// `min` or `max`. `Lesser` and `Greater` give their second operand on a tie or a NaN.
-fn extreme<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Value<'a> {
-    match (a.constant(), b.constant()) {
-        (Some(first), _) if !first.is_nan() => a.with(op, b),
-        // The only tie that shows is that of the two zeros, and adding +0 turns -0 into +0.
-        (_, Some(second)) if second.to_bits() == 0 => b.with(op, a) + 0.0,
-        (_, Some(second)) if second.abs() > 0.0 => b.with(op, a),
-        _ => a.with(op, b) | a.not_equal(a),
     }
 }
 

@@ -1,7 +1,7 @@
 //! How the runtime calls a kernel: `kernel(arguments: *mut i64)`, with these words.
 //!
 //! A kernel's loop nest calls row functions as `rows(arguments, z, first_y, end_y)`. On x86 all calls follow System V, on
-//! Ring buffers too, since the AVX emitter knows no other convention.
+//! RingLayer buffers too, since the AVX emitter knows no other convention.
 
 use cranelift_codegen::ir::{AbiParam, Signature, types};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -17,7 +17,7 @@ pub const UNIFORMS: usize = 6;
 /// Points to a worker's own memory, aligned to [`VECTOR_BYTES`]. It starts with the kernel's
 /// [accumulators](crate::vector::accumulators), which the caller sets and reads afterwards.
 pub const SCRATCH: usize = 7;
-/// Points to `help(arguments, request: u64, vectors: *mut u8, lanes: u64)`, which serves a [`Request`]. Its vectors lie
+/// Points to `help(arguments, request: u64, vectors: *mut u8, lanes: u64)`, which serves a [`HelpRequest`]. Its vectors lie
 /// [`VECTOR_BYTES`] apart.
 pub const HELP: usize = 8;
 /// For `help` alone.
@@ -30,6 +30,9 @@ pub const STRETCHES: usize = 12;
 pub const PACE: usize = 14;
 /// From here on, for each of the kernel's buffers, the address that its point (0, 0, 0) has or would have.
 pub const BUFFERS: usize = 15;
+
+/// The end of the present stretch once the list is used up. No address reaches it, so the kernel looks for no other.
+pub const RESTING: i64 = -1;
 
 /// Addresses that a kernel asks the caches for, and never reads.
 #[derive(Clone, Copy, Debug)]
@@ -50,26 +53,26 @@ pub(super) const fn byte_of(word: usize) -> i32 {
 
 /// What a kernel asks of the runtime.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Request {
+pub enum HelpRequest {
     /// `Op::Patch` on four vectors. The result replaces the last.
     Patch(Function),
-    /// See [`Kind::Rescue`](crate::vector::Kind::Rescue). The vectors are the terms.
+    /// See [`VectorOp::Rescue`](crate::vector::VectorOp::Rescue). The vectors are the terms.
     Rescue { first: u32, terms: u8 },
 }
 
-impl Request {
+impl HelpRequest {
     /// The low byte is the number of terms, and 0 for a patch.
     pub(super) fn word(self) -> i64 {
         match self {
-            Request::Patch(function) => (function as i64) << 8,
-            Request::Rescue { first, terms } => i64::from(first) << 8 | i64::from(terms),
+            HelpRequest::Patch(function) => (function as i64) << 8,
+            HelpRequest::Rescue { first, terms } => i64::from(first) << 8 | i64::from(terms),
         }
     }
 
-    pub fn from_word(word: u64) -> Request {
+    pub fn from_word(word: u64) -> HelpRequest {
         match word as u8 {
-            0 => Request::Patch(Function::ALL[word as usize >> 8]),
-            terms => Request::Rescue {
+            0 => HelpRequest::Patch(Function::ALL[word as usize >> 8]),
+            terms => HelpRequest::Rescue {
                 first: (word >> 8) as u32,
                 terms,
             },

@@ -13,10 +13,11 @@ use cranelift_module::{FuncId, Module, ModuleError};
 use rustc_hash::FxHashMap;
 
 use crate::layout::Layout;
-use crate::plan::{Backend, Plan};
+use crate::plan::Plan;
 use crate::region::X;
 use crate::schedule::{Kernel, Schedule};
-use crate::vector::{RowCode, Shape, buffers, lower, verify};
+use crate::target::Emitter;
+use crate::vector::{RowCode, RowShape, buffers, lower, verify};
 use crate::verifier::verify_after;
 
 /// A kernel in a module. [`abi`] says how to call it.
@@ -43,7 +44,7 @@ pub struct Library {
 }
 
 /// The row functions of a kernel: one for its register block, and more for the planes and rows left over.
-pub fn row_shapes(shape: Shape) -> Vec<Shape> {
+pub fn row_shapes(shape: RowShape) -> Vec<RowShape> {
     let rows = |planes| {
         nest::strides_for(shape.unroll[1])
             .into_iter()
@@ -52,7 +53,7 @@ pub fn row_shapes(shape: Shape) -> Vec<Shape> {
     nest::strides_for(shape.unroll[0])
         .into_iter()
         .flat_map(rows)
-        .map(|unroll| Shape { unroll, ..shape })
+        .map(|unroll| RowShape { unroll, ..shape })
         .collect()
 }
 
@@ -157,10 +158,11 @@ impl Definer<'_> {
         &mut self,
         title: &str,
         kernel: &Kernel,
-        shape: Shape,
+        shape: RowShape,
     ) -> Result<(FuncId, usize), Box<ModuleError>> {
-        let (is_native, mut shapes) = (self.plan.backend == Backend::Native, vec![shape]);
-        let scalar = Shape {
+        let (is_native, mut shapes) =
+            (shape.target.features().emitter == Emitter::Avx, vec![shape]);
+        let scalar = RowShape {
             lanes: 1,
             unroll: [shape.unroll[0], shape.unroll[1], 1],
             ..shape
@@ -182,8 +184,14 @@ impl Definer<'_> {
         Ok(made)
     }
 
-    fn lower(&self, kernel: &Kernel, shape: Shape) -> RowCode {
-        let code = lower(&kernel.body, self.schedule, self.layouts, shape);
+    fn lower(&self, kernel: &Kernel, shape: RowShape) -> RowCode {
+        let code = lower(
+            &kernel.body,
+            self.schedule,
+            self.layouts,
+            shape,
+            &self.plan.lowering_costs,
+        );
         verify_after("lowering", || {
             let held = buffers(&kernel.body)
                 .into_iter()

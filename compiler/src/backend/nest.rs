@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{BlockArg, FuncRef, InstBuilder, MemFlagsData, Value,
 use cranelift_frontend::FunctionBuilder;
 
 use super::abi;
-use crate::vector::Shape;
+use crate::vector::RowShape;
 
 pub fn argument(builder: &mut FunctionBuilder, arguments: Value, word: usize) -> Value {
     builder.ins().load(
@@ -71,7 +71,7 @@ pub fn strides_for(unroll: i64) -> Vec<i64> {
 /// `row_function(planes, rows)` is the one that computes so many at once.
 pub fn build_nest(
     builder: &mut FunctionBuilder,
-    shape: Shape,
+    shape: RowShape,
     row_function: impl Fn(i64, i64) -> FuncRef,
 ) {
     let arguments =

@@ -6,12 +6,12 @@ use cranelift_codegen::ir::{
 };
 use cranelift_frontend::FunctionBuilder;
 
-use super::abi::{self, REQUEST_VECTORS, Request, VECTOR_BYTES};
+use super::abi::{self, HelpRequest, REQUEST_VECTORS, VECTOR_BYTES};
 use super::nest::{argument, backwards, counted_loop};
 use crate::program::{Function, Op, Precision};
 use crate::region::{Axis, X};
 use crate::vector::accumulators::ALARM;
-use crate::vector::{Address, Kind, RowCode, Stream, Value};
+use crate::vector::{Address, RowCode, Stream, ValueId, VectorOp};
 
 /// With more constants than this, each is made where it is used instead of living through the loop.
 const MAX_HOISTED: usize = 24;
@@ -164,11 +164,13 @@ fn bits_matter(code: &RowCode) -> Vec<bool> {
         let operands = instruction.operands();
         let shows_bits = match instruction.kind {
             // This is how `min` and `max` pass a NaN on. Any other value comes through unchanged.
-            Kind::Apply(Op::Or) if code.at(operands[1]).kind == Kind::Apply(Op::NotEqual) => {
+            VectorOp::Apply(Op::Or)
+                if code.at(operands[1]).kind == VectorOp::Apply(Op::NotEqual) =>
+            {
                 matter[user]
             }
-            Kind::Apply(op) => !op.is_arithmetic(),
-            Kind::Carry(_) => false,
+            VectorOp::Apply(op) => !op.is_arithmetic(),
+            VectorOp::Carry(_) => false,
             _ => true,
         };
         for &operand in operands {
@@ -230,7 +232,7 @@ impl<'a> Row<'a> {
             vector,
         };
         for (index, &value) in code.setup.iter().enumerate() {
-            if index < MAX_HOISTED || !matches!(code.at(value).kind, Kind::Constant(_)) {
+            if index < MAX_HOISTED || !matches!(code.at(value).kind, VectorOp::Constant(_)) {
                 row.translate(builder, value);
             }
         }
@@ -254,10 +256,10 @@ impl<'a> Row<'a> {
         }
     }
 
-    fn operand(&self, builder: &mut FunctionBuilder, value: Value) -> ir::Value {
+    fn operand(&self, builder: &mut FunctionBuilder, value: ValueId) -> ir::Value {
         let instruction = self.code.at(value);
         self.values[value as usize].unwrap_or_else(|| match instruction.kind {
-            Kind::Constant(bits) => {
+            VectorOp::Constant(bits) => {
                 constant(builder, self.type_in(instruction.precision), |_| bits)
             }
             kind => unreachable!("{kind:?} is used before it is defined"),
@@ -284,9 +286,9 @@ impl<'a> Row<'a> {
         (pointer, address.offset * self.code.precision.bytes() as i32)
     }
 
-    fn translate(&mut self, builder: &mut FunctionBuilder, value: Value) {
+    fn translate(&mut self, builder: &mut FunctionBuilder, value: ValueId) {
         let instruction = self.code.at(value);
-        if let Kind::Order(_) | Kind::Blend(_) | Kind::Permute = instruction.kind {
+        if let VectorOp::Order(_) | VectorOp::Blend(_) | VectorOp::Permute = instruction.kind {
             return self.values[value as usize] =
                 self.shuffle(builder, instruction.kind, instruction.operands());
         }
@@ -297,12 +299,12 @@ impl<'a> Row<'a> {
             .collect();
         let own = self.type_in(instruction.precision);
         self.values[value as usize] = Some(match instruction.kind {
-            Kind::Constant(bits) => constant(builder, own, |_| bits),
-            Kind::LaneNumbers { as_integers: true } => constant(builder, own, |lane| lane),
-            Kind::LaneNumbers { .. } => {
+            VectorOp::Constant(bits) => constant(builder, own, |_| bits),
+            VectorOp::LaneNumbers { as_integers: true } => constant(builder, own, |lane| lane),
+            VectorOp::LaneNumbers { .. } => {
                 constant(builder, own, |lane| self.code.precision.encode(lane as f64))
             }
-            Kind::Uniform(index) => {
+            VectorOp::Uniform(index) => {
                 let uniforms = argument(builder, self.arguments, abi::UNIFORMS);
                 let uniform = builder.ins().load(
                     self.element,
@@ -312,14 +314,14 @@ impl<'a> Row<'a> {
                 );
                 self.splat(builder, uniform)
             }
-            Kind::Coordinate { axis, offset } => {
+            VectorOp::Coordinate { axis, offset } => {
                 let whole = builder
                     .ins()
                     .iadd_imm_s(self.position[axis], i64::from(offset));
                 let coordinate = builder.ins().fcvt_from_sint(self.element, whole);
                 self.splat(builder, coordinate)
             }
-            Kind::Index(axis) => {
+            VectorOp::Index(axis) => {
                 let index = match self.element {
                     types::F32 => builder.ins().ireduce(types::I32, self.position[axis]),
                     _ => self.position[axis],
@@ -327,52 +329,56 @@ impl<'a> Row<'a> {
                 let index = cast(builder, self.element, index);
                 self.splat(builder, index)
             }
-            Kind::Load(address) => {
+            VectorOp::Load(address) => {
                 let (pointer, offset) = self.address(builder, address);
                 builder
                     .ins()
                     .load(self.vector, unaligned(), pointer, offset)
             }
-            Kind::Splat(address) => {
+            VectorOp::Splat(address) => {
                 let (pointer, offset) = self.address(builder, address);
                 let element = builder
                     .ins()
                     .load(self.element, unaligned(), pointer, offset);
                 self.splat(builder, element)
             }
-            Kind::Store(address) => {
+            VectorOp::Store(address) => {
                 let (pointer, offset) = self.address(builder, address);
                 builder
                     .ins()
                     .store(unaligned(), operands[0], pointer, offset);
                 return;
             }
-            Kind::Apply(op @ (Op::Lesser | Op::Greater)) if self.bits_matter[value as usize] => {
+            VectorOp::Apply(op @ (Op::Lesser | Op::Greater))
+                if self.bits_matter[value as usize] =>
+            {
                 // A pick leaves a denormal as it is, where it must be flushed. A product with 1 does only that.
                 let picked = self.apply(builder, op, &operands);
                 let one = constant(builder, own, |_| instruction.precision.encode(1.0));
                 builder.ins().fmul(picked, one)
             }
-            Kind::Apply(op) => self.apply(builder, op, &operands),
-            Kind::Widen { .. } if !self.vector.is_vector() => {
+            VectorOp::Apply(op) => self.apply(builder, op, &operands),
+            VectorOp::Widen { .. } if !self.vector.is_vector() => {
                 builder.ins().fpromote(types::F64, operands[0])
             }
-            Kind::Widen { high: false } => builder.ins().fvpromote_low(operands[0]),
-            Kind::Widen { high: true } => {
+            VectorOp::Widen { high: false } => builder.ins().fvpromote_low(operands[0]),
+            VectorOp::Widen { high: true } => {
                 let halves = cast(builder, types::F64X2, operands[0]);
                 let high = builder.ins().extractlane(halves, 1);
                 let spread = builder.ins().splat(types::F64X2, high);
                 let lanes = cast(builder, types::F32X4, spread);
                 builder.ins().fvpromote_low(lanes)
             }
-            Kind::Rescue { first, terms } => return self.rescue(builder, first, terms, &operands),
-            Kind::Carried(index) => builder.ins().load(
+            VectorOp::Rescue { first, terms } => {
+                return self.rescue(builder, first, terms, &operands);
+            }
+            VectorOp::Carried(index) => builder.ins().load(
                 own,
                 unaligned(),
                 self.scratch,
                 (index * VECTOR_BYTES) as i32,
             ),
-            Kind::Carry(index) => {
+            VectorOp::Carry(index) => {
                 builder.ins().store(
                     unaligned(),
                     operands[0],
@@ -381,16 +387,16 @@ impl<'a> Row<'a> {
                 );
                 return;
             }
-            Kind::Estimate | Kind::Confirm => {
+            VectorOp::Estimate | VectorOp::Confirm => {
                 unreachable!("only vectors of 512 bits iterate a division")
             }
-            Kind::Order(_) | Kind::Blend(_) | Kind::Permute => {
+            VectorOp::Order(_) | VectorOp::Blend(_) | VectorOp::Permute => {
                 unreachable!("a shuffle is done above")
             }
-            kind @ (Kind::Inside
-            | Kind::Align(_)
-            | Kind::StoreStreaming(_)
-            | Kind::StoreMasked(_)) => {
+            kind @ (VectorOp::Inside
+            | VectorOp::Align(_)
+            | VectorOp::StoreStreaming(_)
+            | VectorOp::StoreMasked(_)) => {
                 unreachable!("{kind:?} is for the AVX emitter")
             }
         });
@@ -400,14 +406,14 @@ impl<'a> Row<'a> {
     fn shuffle(
         &self,
         builder: &mut FunctionBuilder,
-        kind: Kind,
-        operands: &[Value],
+        kind: VectorOp,
+        operands: &[ValueId],
     ) -> Option<ir::Value> {
         let (&[first, second], lanes) = (operands.as_array()?, self.code.shape.lanes as u64);
         // Counts through the lanes of the first vector, and then of the second.
         let source = |lane: u64| match (kind, self.code.at(first).kind) {
-            (Kind::Blend(chosen), _) => lane + lanes * u64::from(chosen >> lane & 1),
-            (_, Kind::Order(order)) => order.source(lane),
+            (VectorOp::Blend(chosen), _) => lane + lanes * u64::from(chosen >> lane & 1),
+            (_, VectorOp::Order(order)) => order.source(lane),
             _ => unreachable!("a permute has an order"),
         };
         let bytes = self.code.precision.bytes() as u64;
@@ -415,7 +421,15 @@ impl<'a> Row<'a> {
             .map(|byte| (source(byte / bytes) * bytes + byte % bytes) as u8)
             .collect();
         let picks = builder.func.dfg.immediates.push(picks.into());
-        let [a, b] = [if kind == Kind::Permute { second } else { first }, second].map(|value| {
+        let [a, b] = [
+            if kind == VectorOp::Permute {
+                second
+            } else {
+                first
+            },
+            second,
+        ]
+        .map(|value| {
             let value = self.operand(builder, value);
             cast(builder, types::I8X16, value)
         });
@@ -509,7 +523,7 @@ impl<'a> Row<'a> {
         builder
             .ins()
             .brif(is_needed, rare, &[], done, &[BlockArg::Value(operands[3])]);
-        let vectors = self.ask_in(builder, rare, Request::Patch(function), operands);
+        let vectors = self.ask_in(builder, rare, HelpRequest::Patch(function), operands);
         let patched =
             builder
                 .ins()
@@ -534,7 +548,7 @@ impl<'a> Row<'a> {
         self.ask_in(
             builder,
             rare,
-            Request::Rescue { first, terms },
+            HelpRequest::Rescue { first, terms },
             &operands[1..],
         );
         builder.ins().jump(done, &[]);
@@ -546,7 +560,7 @@ impl<'a> Row<'a> {
         &self,
         builder: &mut FunctionBuilder,
         rare: ir::Block,
-        request: Request,
+        request: HelpRequest,
         values: &[ir::Value],
     ) -> ir::Value {
         builder.set_cold_block(rare);

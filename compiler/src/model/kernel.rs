@@ -11,12 +11,13 @@ use super::distances::Route;
 use super::ecm::Instructions;
 use super::footprint::{Extent, Footprint, arrays_of};
 use super::geometry::Geometry;
+use super::lowering_costs::lowering_costs;
 use crate::layout::Layout;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
 use crate::region::{AXES, Axis, Region, X, by_axis};
 use crate::schedule::{Body, Feed, Kernel, Scalar, Schedule, Slot, Work, around};
-use crate::vector::{RowEnds, Shape, buffers, lower, prefetch};
+use crate::vector::{RowEnds, RowShape, buffers, lower, prefetch};
 
 /// The general instructions that move a preload's cursor on.
 const PRELOAD_WORK: f64 = 4.0;
@@ -40,7 +41,7 @@ pub struct KernelModel<'a> {
     counts: Counted,
 }
 
-type Counted = Rc<RefCell<FxHashMap<Shape, Counts>>>;
+type Counted = Rc<RefCell<FxHashMap<RowShape, Counts>>>;
 
 /// What has been counted of each body, so that the levels of a solver are counted once.
 #[derive(Default)]
@@ -173,23 +174,29 @@ impl<'a> KernelModel<'a> {
         }
     }
 
-    pub fn shape(&self, plan: &Plan) -> Shape {
+    pub fn shape(&self, plan: &Plan) -> RowShape {
         plan.shape_of(self.kernel, self.schedule, self.layouts[0].precision)
     }
 
-    pub fn counts(&self, shape: Shape) -> Counts {
+    pub fn counts(&self, shape: RowShape) -> Counts {
         if let Some(&known) = self.counts.borrow().get(&shape) {
             return known;
         }
         let body = &self.kernel.body;
         // Prefetches leave the rest of a loop as it is, which saves compiling it again.
-        let mut counts = match (Shape {
+        let mut counts = match (RowShape {
             prefetch: None,
             preloads: 0,
             ..shape
         }) {
             bare if bare == shape => count(
-                &lower(body, self.schedule, &self.layouts, shape),
+                &lower(
+                    body,
+                    self.schedule,
+                    &self.layouts,
+                    shape,
+                    &lowering_costs(self.machine, self.schedule),
+                ),
                 self.machine,
             ),
             bare => self.counts(bare),
@@ -205,7 +212,7 @@ impl<'a> KernelModel<'a> {
     }
 
     /// The turns of the inner loop in a row of so many points, and the masked vectors or single points beside them.
-    pub fn turns_and_ends(&self, shape: Shape, points: f64) -> (f64, f64) {
+    pub fn turns_and_ends(&self, shape: RowShape, points: f64) -> (f64, f64) {
         let (lanes, is_scalar) = (shape.lanes as f64, shape.row_ends == RowEnds::Scalar);
         let misaligned = (self.kernel.region.lo[X] - self.layouts[0].anchor[X]) % shape.lanes != 0;
         let head = if misaligned && !is_scalar {
@@ -226,7 +233,7 @@ impl<'a> KernelModel<'a> {
     }
 
     /// The instructions for a unit of a kernel's work, with the ends of its rows.
-    fn instructions(&self, shape: Shape, tile: Extent) -> Instructions {
+    fn instructions(&self, shape: RowShape, tile: Extent) -> Instructions {
         let counts = self.counts(shape);
         let mut all = Instructions::default();
         for &(extent, share) in &self.sweeps {
@@ -246,7 +253,7 @@ impl<'a> KernelModel<'a> {
     }
 
     /// The same for a whole tile, where the planes and rows that fill no register block go one at a time.
-    pub fn tile_instructions(&self, shape: Shape, tile: Extent) -> Instructions {
+    pub fn tile_instructions(&self, shape: RowShape, tile: Extent) -> Instructions {
         let filled = |axis: Axis| 1.0 - tile[axis] % shape.unroll[axis] as f64 / tile[axis];
         let (in_blocks, of_blocks) = (
             filled(Axis::Z) * filled(Axis::Y),
@@ -256,7 +263,7 @@ impl<'a> KernelModel<'a> {
             return of_blocks;
         }
         let single = self.instructions(
-            Shape {
+            RowShape {
                 unroll: [1; AXES],
                 ..shape
             },

@@ -8,8 +8,8 @@ use std::collections::BinaryHeap;
 
 use crate::machine::Machine;
 use crate::program::{Op, Precision};
-use crate::targets::allocate::is_fma;
-use crate::vector::{Kind, RowCode};
+use crate::regalloc::allocate::is_fma;
+use crate::vector::{RowCode, VectorOp};
 
 // Latencies in cycles, which differ little among today's cores.
 const MULTIPLY: f64 = 3.5;
@@ -63,7 +63,7 @@ fn ticks(cycles: f64) -> u64 {
 /// In cycles.
 pub(super) fn of_operation(op: Op, add: f64) -> f64 {
     match op {
-        _ if is_fma(Kind::Apply(op)) => FMA,
+        _ if is_fma(VectorOp::Apply(op)) => FMA,
         Op::Add | Op::Sub | Op::Floor => add,
         Op::Mul | Op::IntMul => MULTIPLY,
         Op::Div | Op::Sqrt => DIVIDE,
@@ -95,17 +95,17 @@ pub(super) fn stalled_turn(code: &RowCode, machine: &Machine) -> f64 {
             let instruction = code.at(value);
             now += dispatch;
             let pipe = match instruction.kind {
-                Kind::Load(_) | Kind::Carried(_) => {
+                VectorOp::Load(_) | VectorOp::Carried(_) => {
                     finished[value as usize] = now;
                     continue;
                 }
                 kind if is_fma(kind) => 1,
-                Kind::Apply(Op::Add | Op::Sub | Op::Floor) => 0,
-                Kind::Apply(Op::Mul | Op::IntMul) => 1,
-                Kind::Apply(Op::Div | Op::Sqrt) => 2,
+                VectorOp::Apply(Op::Add | Op::Sub | Op::Floor) => 0,
+                VectorOp::Apply(Op::Mul | Op::IntMul) => 1,
+                VectorOp::Apply(Op::Div | Op::Sqrt) => 2,
                 _ => 3,
             };
-            let latency = if let Kind::Apply(op) = instruction.kind {
+            let latency = if let VectorOp::Apply(op) = instruction.kind {
                 of_operation(op, cost.add_latency)
             } else {
                 OTHER

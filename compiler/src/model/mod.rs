@@ -10,6 +10,7 @@ mod kernel;
 mod latency;
 pub mod layers;
 pub mod levels;
+pub mod lowering_costs;
 mod nests;
 mod numa;
 pub mod overheads;

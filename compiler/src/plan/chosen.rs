@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::knobs::{Backend, Setting};
 use super::request::Request;
-use crate::machine::unit;
+use crate::machine::{Isa, unit};
 use crate::program::{Direction, Grid, Precision};
 use crate::region::{AXES, Axis, Point, X, Y, Z, by_axis};
 use crate::schedule::{Kernel, Schedule};
+use crate::target::{RowEnds, Target};
 use crate::vector::prefetch::Ahead;
-use crate::vector::{RowEnds, Shape};
+use crate::vector::{LoweringCosts, RowShape};
 
 /// A register block may hold this many operations. Larger ones only spill, and take long to compile.
 const MAX_BLOCK_OPERATIONS: i64 = 8192;
@@ -30,13 +31,17 @@ macro_rules! plan {
             pub rank_grid: Point,
             /// Where the plan differs from what was asked, or what limited it.
             pub notes: Vec<String>,
+            /// What its kernels are lowered by.
+            pub lowering_costs: LoweringCosts,
+            /// Of the machine that it is for.
+            isa: Isa,
             grid: Arc<Grid>,
         }
 
         impl Plan {
             /// It is no plan until each knob has been given a value.
-            pub(crate) fn blank(grid: &Grid, rank_grid: Point) -> Plan {
-                Plan { $($knob: Default::default(),)* workers: 1, rank_grid, notes: Vec::new(), grid: Arc::new(grid.clone()) }
+            pub(crate) fn blank(grid: &Grid, rank_grid: Point, isa: Isa) -> Plan {
+                Plan { $($knob: Default::default(),)* workers: 1, rank_grid, notes: Vec::new(), lowering_costs: LoweringCosts::default(), isa, grid: Arc::new(grid.clone()) }
             }
 
             /// The request that selects exactly this plan.
@@ -73,6 +78,15 @@ impl Plan {
         self.split.iter().product::<i64>() as usize
     }
 
+    /// The kind of code that its kernels are.
+    pub fn target(&self) -> Target {
+        if self.backend == Backend::Native {
+            Target::avx(self.simd_bits)
+        } else {
+            Target::cranelift(self.isa)
+        }
+    }
+
     pub fn lanes(&self, precision: Precision) -> i64 {
         (i64::from(self.simd_bits) / 8 / precision.bytes() as i64).max(1)
     }
@@ -97,7 +111,7 @@ impl Plan {
             .min(MAX_PRELOADS) as u8
     }
 
-    pub fn shape_of(&self, kernel: &Kernel, schedule: &Schedule, precision: Precision) -> Shape {
+    pub fn shape_of(&self, kernel: &Kernel, schedule: &Schedule, precision: Precision) -> RowShape {
         let lanes = self.lanes(precision);
         let mut room = kernel.region.extent();
         room[X] /= lanes;
@@ -119,20 +133,17 @@ impl Plan {
         if unroll.iter().product::<i64>() * kernel.body.steps.len() as i64 > MAX_BLOCK_OPERATIONS {
             unroll = [1; AXES];
         }
-        let native = self.backend == Backend::Native;
+        let target = self.target();
+        let features = target.features();
         let rows_are_shared = self.workers > 1 && self.has_wedges(X, schedule);
-        let row_ends = match native {
-            false => RowEnds::Scalar,
-            true if self.simd_bits == 512 || rows_are_shared => RowEnds::Masked,
-            true => RowEnds::Blended,
+        let row_ends = match features.row_ends {
+            RowEnds::Blended if rows_are_shared => RowEnds::Masked,
+            quickest => quickest,
         };
-        // AVX2 shifts bytes only within each half of a register.
-        let group = if self.simd_bits == 512 {
-            lanes
-        } else {
-            lanes / 2
+        let shuffle_lanes = match features.align_bytes {
+            Some(bytes) if self.shuffles => Some((bytes / precision.bytes()) as i64),
+            _ => None,
         };
-        let shuffle_lanes = (native && self.shuffles).then_some(group);
         let ahead = match kernel.order.last() {
             Some(&way) if way.axis == Y || way.axis == Z && self.tile[Y] > 0 => {
                 Ahead::InTheNextPlanes(way)
@@ -140,19 +151,20 @@ impl Plan {
             _ if self.strip > 0 || room[X] == 0 => Ahead::InTheNextRows,
             _ => Ahead::InTheRow,
         };
-        let streaming = native
+        let streaming = features.has_streaming_stores
             && self.streaming
             && !kernel
                 .body
                 .stores()
                 .any(|slot| schedule.is_ring_buffer(slot));
-        let prefetch = (native && self.prefetch).then_some(ahead);
-        let preloads = if native && self.preload {
+        let prefetch = (features.has_prefetches && self.prefetch).then_some(ahead);
+        let preloads = if features.has_prefetches && self.preload {
             self.preloads(schedule, lanes * unroll.iter().product::<i64>(), precision)
         } else {
             0
         };
-        Shape {
+        RowShape {
+            target,
             lanes,
             unroll,
             descends,

@@ -5,6 +5,7 @@ use super::choice::Choice;
 use super::tiles::Cuts;
 use super::{kernels, ordered, teams};
 use crate::model::Model;
+use crate::model::lowering_costs::lowering_costs;
 use crate::plan::{Backend, ExecutorKind, Plan};
 use crate::region::{Point, Region, by_axis};
 
@@ -37,7 +38,7 @@ impl<'a> Common<'a> {
             .iter()
             .fold(Region::EMPTY, |hull, model| hull.hull(&model.schedule.grid));
         let splits = teams::splits(&asked, model, part_of(&largest, rank_grid))?;
-        let mut blank = Plan::blank(&model.program.grid, rank_grid);
+        let mut blank = Plan::blank(&model.program.grid, rank_grid, model.machine.isa);
         (blank.block, blank.tile, blank.notes) = (
             asked.block.unwrap_or_default(),
             asked.tile.unwrap_or_default(),
@@ -98,6 +99,7 @@ impl Choices {
             },
             common.blank.clone(),
         );
+        blank.lowering_costs = lowering_costs(model.machine, model.schedule);
         let mut notes = std::mem::take(&mut blank.notes);
 
         let is_ordered = model.schedule.is_ordered();

@@ -2,7 +2,7 @@
 //! and several of 64-bit lanes for a sum.
 //!
 //! A kernel splits terms into digits as [`crate::total::sum`] does, and adds those to its bins without a test. Just
-//! before, [`Rescue`](super::code::Kind::Rescue) calls the runtime if a term does not fit or the bins are nearly full.
+//! before, [`Rescue`](super::code::VectorOp::Rescue) calls the runtime if a term does not fit or the bins are nearly full.
 //! The runtime then empties the bins. If a term did not fit it adds the terms itself, and marks the bins as spoilt, so
 //! that the next call drops what the kernel is about to add.
 

@@ -2,18 +2,19 @@
 
 use rustc_hash::FxHashSet;
 
-use super::shape::Shape;
+use super::shape::RowShape;
 use crate::layout::dot;
 use crate::program::{Offset, Offsets, Op, Precision};
 use crate::region::{Axis, Point};
 use crate::schedule::{Body, Slot};
+use crate::target::Features;
 
-/// The vectors of terms that one [`Kind::Rescue`] looks after.
+/// The vectors of terms that one [`VectorOp::Rescue`] looks after.
 pub const MAX_TERMS: usize = 4;
 pub const MAX_OPERANDS: usize = 1 + MAX_TERMS;
 
 /// An index into [`RowCode::instructions`].
-pub type Value = u32;
+pub type ValueId = u32;
 
 /// A pointer that moves with the loops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,12 +27,12 @@ pub struct Stream {
     pub strides: Point,
     /// The part of the offset that is too large for an instruction.
     pub base: i64,
-    pub ring: Option<Ring>,
+    pub ring: Option<RingLayer>,
 }
 
-/// One layer of a [ring buffer](crate::schedule::Ring buffer): on `axis`, the index is `(index + plus) mod layers`.
+/// One layer of a [ring buffer](crate::schedule::RingLayer buffer): on `axis`, the index is `(index + plus) mod layers`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Ring {
+pub struct RingLayer {
     pub axis: Axis,
     pub plus: i32,
     /// A power of two.
@@ -42,13 +43,13 @@ impl Stream {
     /// Where it points while `at` is computed, in elements from the buffer's point (0, 0, 0).
     pub fn element(&self, at: Point) -> i64 {
         let mut at = self.scales.from(at);
-        if let Some(Ring { axis, plus, layers }) = self.ring {
+        if let Some(RingLayer { axis, plus, layers }) = self.ring {
             at[axis] = (at[axis] + i64::from(plus)).rem_euclid(layers.into());
         }
         self.base + dot(at, self.strides)
     }
 
-    pub fn ring_on(&self, axis: Axis) -> Option<Ring> {
+    pub fn ring_on(&self, axis: Axis) -> Option<RingLayer> {
         self.ring.filter(|ring| ring.axis == axis)
     }
 
@@ -86,7 +87,7 @@ impl LaneOrder {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum VectorOp {
     Constant(u64),
     /// 0, 1, 2, ...
     LaneNumbers {
@@ -106,11 +107,11 @@ pub enum Kind {
     /// One element, in every lane.
     Splat(Address),
     Apply(Op),
-    /// Lanes `n..` of the second operand and then the first, in each group of `Shape::shuffle_lanes`.
+    /// Lanes `n..` of the second operand and then the first, in each group of `RowShape::shuffle_lanes`.
     Align(u8),
     /// The second operand in the lanes whose bits are set, and the first in the others.
     Blend(u16),
-    /// For [`Kind::Permute`].
+    /// For [`VectorOp::Permute`].
     Order(LaneOrder),
     /// The lanes of the second operand, in the order that the first is.
     Permute,
@@ -137,18 +138,21 @@ pub enum Kind {
     StoreMasked(Address),
 }
 
-impl Kind {
+impl VectorOp {
     pub fn arity(self) -> usize {
         match self {
-            Kind::Apply(op) => op.arity(),
-            Kind::Rescue { terms, .. } => 1 + usize::from(terms),
-            Kind::Align(_) | Kind::Blend(_) | Kind::Permute | Kind::StoreMasked(_) => 2,
-            Kind::Confirm => 5,
-            Kind::Estimate
-            | Kind::Widen { .. }
-            | Kind::Carry(_)
-            | Kind::Store(_)
-            | Kind::StoreStreaming(_) => 1,
+            VectorOp::Apply(op) => op.arity(),
+            VectorOp::Rescue { terms, .. } => 1 + usize::from(terms),
+            VectorOp::Align(_)
+            | VectorOp::Blend(_)
+            | VectorOp::Permute
+            | VectorOp::StoreMasked(_) => 2,
+            VectorOp::Confirm => 5,
+            VectorOp::Estimate
+            | VectorOp::Widen { .. }
+            | VectorOp::Carry(_)
+            | VectorOp::Store(_)
+            | VectorOp::StoreStreaming(_) => 1,
             _ => 0,
         }
     }
@@ -156,36 +160,44 @@ impl Kind {
     /// The operands that the usual path uses, which come first. The others may be anywhere.
     pub fn usual_arity(self) -> usize {
         match self {
-            Kind::Rescue { .. } => 1,
-            Kind::Confirm => 3,
+            VectorOp::Rescue { .. } => 1,
+            VectorOp::Confirm => 3,
             _ => self.arity(),
+        }
+    }
+
+    /// The address of a whole vector that it loads.
+    pub fn loaded_from(self) -> Option<Address> {
+        match self {
+            VectorOp::Load(address) => Some(address),
+            _ => None,
         }
     }
 
     pub fn stored_at(self) -> Option<Address> {
         match self {
-            Kind::Store(address) | Kind::StoreStreaming(address) | Kind::StoreMasked(address) => {
-                Some(address)
-            }
+            VectorOp::Store(address)
+            | VectorOp::StoreStreaming(address)
+            | VectorOp::StoreMasked(address) => Some(address),
             _ => None,
         }
     }
 
     pub fn has_result(self) -> bool {
-        self.stored_at().is_none() && !matches!(self, Kind::Carry(_) | Kind::Rescue { .. })
+        self.stored_at().is_none() && !matches!(self, VectorOp::Carry(_) | VectorOp::Rescue { .. })
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Instruction {
-    pub kind: Kind,
+    pub kind: VectorOp,
     /// Of its lanes. Only a sum has f64 lanes in a program in f32, and then half as many.
     pub precision: Precision,
-    operands: [Value; MAX_OPERANDS],
+    operands: [ValueId; MAX_OPERANDS],
 }
 
 impl Instruction {
-    pub fn new(kind: Kind, precision: Precision, operands: &[Value]) -> Instruction {
+    pub fn new(kind: VectorOp, precision: Precision, operands: &[ValueId]) -> Instruction {
         let mut padded = [0; MAX_OPERANDS];
         padded[..kind.arity()].copy_from_slice(operands);
         Instruction {
@@ -195,7 +207,7 @@ impl Instruction {
         }
     }
 
-    pub fn operands(&self) -> &[Value] {
+    pub fn operands(&self) -> &[ValueId] {
         &self.operands[..self.kind.arity()]
     }
 }
@@ -203,7 +215,7 @@ impl Instruction {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RowCode {
     pub precision: Precision,
-    pub shape: Shape,
+    pub shape: RowShape,
     /// Those that most streams have, which one index then serves.
     pub strides: Point,
     /// An x at which a vector starts, unless row ends are scalar.
@@ -211,18 +223,23 @@ pub struct RowCode {
     pub streams: Vec<Stream>,
     pub instructions: Vec<Instruction>,
     /// What does not change along a row.
-    pub setup: Vec<Value>,
+    pub setup: Vec<ValueId>,
     /// One turn of the inner loop. A load stands before any store to its address.
-    pub main: Vec<Value>,
+    pub main: Vec<ValueId>,
     /// The lines that each turn asks for, which may lie outside every buffer.
     pub prefetches: Vec<Address>,
     /// One vector of each row, of which only some lanes count. Empty with [`RowEnds::Scalar`].
-    pub edge: Vec<Value>,
+    pub edge: Vec<ValueId>,
     pub accumulators: usize,
 }
 
 impl RowCode {
-    pub fn at(&self, value: Value) -> &Instruction {
+    /// Of its target.
+    pub fn features(&self) -> &'static Features {
+        self.shape.target.features()
+    }
+
+    pub fn at(&self, value: ValueId) -> &Instruction {
         &self.instructions[value as usize]
     }
 

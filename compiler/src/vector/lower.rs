@@ -3,33 +3,36 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accumulators::vectors_of;
-use super::code::{Address, Kind, Ring, RowCode, Stream, Value, buffers};
+use super::code::{Address, RingLayer, RowCode, Stream, ValueId, VectorOp, buffers};
+use super::costs::LoweringCosts;
 use super::quotients;
 use super::reduce::reduce;
-use super::shape::{RowEnds, Shape, displaced};
+use super::shape::{RowShape, displaced};
 use super::strided::{self, Part};
-use super::writer::Writer;
+use super::writer::RowWriter;
 use super::{order, prefetch};
 use crate::layout::Layout;
 use crate::program::{Offset, Offsets, Op, Precision, Scale};
 use crate::region::{Axis, Point, Region, X};
 use crate::schedule::{Body, Buffer, RingBuffer, Scalar, Schedule, Slot};
+use crate::target::RowEnds;
 
 /// Offsets of up to half this many elements fit an instruction.
 const NEAR: i64 = 1 << 28;
 
 struct Lowering<'a> {
     body: &'a Body,
+    costs: &'a LoweringCosts,
     /// The argument of each slot.
     slots: FxHashMap<Slot, usize>,
     strides: Vec<Point>,
     /// For each ring buffer that rolls, its first layer.
-    rings: Vec<Option<Ring>>,
+    rings: Vec<Option<RingLayer>>,
     /// The slots that are read at the point being computed.
     read_in_place: FxHashSet<Slot>,
     /// The divisions that the inner loop does by iteration.
     iterated: Vec<usize>,
-    writer: Writer,
+    writer: RowWriter,
     stream_ids: FxHashMap<Stream, u32>,
     /// The rows whose x-neighbours come from registers.
     shuffled: FxHashSet<Row>,
@@ -39,7 +42,13 @@ struct Lowering<'a> {
 type Row = (Slot, Offset, Offset);
 
 /// There is a layout for each class of buffers.
-pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape) -> RowCode {
+pub fn lower(
+    body: &Body,
+    schedule: &Schedule,
+    layouts: &[Layout],
+    shape: RowShape,
+    costs: &LoweringCosts,
+) -> RowCode {
     let (slots, layout) = (buffers(body), &layouts[0]);
     let layout_of = |slot: Slot| &layouts[schedule.buffers[slot].ghosts];
     let strides = |&slot: &Slot| match &schedule.buffers[slot] {
@@ -51,7 +60,7 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
     };
     let strides = slots.iter().map(strides).collect();
     let ring = |ring_buffer: RingBuffer| {
-        Some(Ring {
+        Some(RingLayer {
             axis: ring_buffer.rolls?,
             plus: 0,
             layers: ring_buffer.extent[ring_buffer.rolls?] as i32,
@@ -88,16 +97,18 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
         .filter(|&(_, offsets)| offsets == Offsets::NONE)
         .map(|(slot, _)| slot)
         .collect();
-    let (writer, (stream_ids, shuffled)) = (Writer::new(code), Default::default());
+    let (writer, (stream_ids, shuffled)) = (RowWriter::new(code), Default::default());
     let slots = slots.into_iter().zip(0..).collect();
-    let has_estimates = (layout.precision, shape.lanes) == (Precision::F64, 8);
+    let has_estimates =
+        layout.precision == Precision::F64 && shape.target.features().has_reciprocal_estimate;
     let iterated = if has_estimates {
-        quotients::to_iterate(body, schedule.divide_cost)
+        quotients::to_iterate(body, &costs.division)
     } else {
         Vec::new()
     };
     let mut lowering = Lowering {
         body,
+        costs,
         slots,
         strides,
         rings,
@@ -109,8 +120,9 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
     };
 
     lowering.writer.code.main = lowering.block(shape.unroll, false);
-    if shape.row_ends != RowEnds::Scalar {
-        lowering.writer.code.main = order::interleaved(&lowering.writer.code);
+    if let Some(registers) = shape.target.features().result_registers {
+        lowering.writer.code.main =
+            order::interleaved(&lowering.writer.code, registers, &costs.pipeline);
     }
     for (slot, offsets) in prefetch::lines(body, schedule, layout, shape) {
         let address = lowering.address(slot, offsets);
@@ -124,7 +136,7 @@ pub fn lower(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: Shape)
 
 impl Lowering<'_> {
     /// The points of the block take each operation in turn, so that a load which they share is short-lived.
-    fn block(&mut self, unroll: Point, partial: bool) -> Vec<Value> {
+    fn block(&mut self, unroll: Point, partial: bool) -> Vec<ValueId> {
         let lanes = self.writer.code.shape.lanes;
         let rows = Region::of_size(unroll).rows();
         let points: Vec<Point> = rows
@@ -132,14 +144,14 @@ impl Lowering<'_> {
             .collect();
         self.shuffled = self.rows_to_shuffle(&points);
 
-        let mut values: Vec<Value> = Vec::with_capacity(self.body.steps.len() * points.len());
+        let mut values: Vec<ValueId> = Vec::with_capacity(self.body.steps.len() * points.len());
         let mut accumulator = 0;
         for (number, &step) in self.body.steps.iter().enumerate() {
             for (index, &point) in points.iter().enumerate() {
                 let of = |step: u32| values[step as usize * points.len() + index];
                 let value = match step {
-                    Scalar::Constant(bits) => self.writer.push(Kind::Constant(bits), &[]),
-                    Scalar::Uniform(uniform) => self.writer.push(Kind::Uniform(uniform), &[]),
+                    Scalar::Constant(bits) => self.writer.push(VectorOp::Constant(bits), &[]),
+                    Scalar::Uniform(uniform) => self.writer.push(VectorOp::Uniform(uniform), &[]),
                     Scalar::Coordinate { axis, offset } => {
                         self.coordinate(axis, offset + point[axis] as i32)
                     }
@@ -178,28 +190,28 @@ impl Lowering<'_> {
         self.writer.end_turn()
     }
 
-    fn coordinate(&mut self, axis: Axis, offset: i32) -> Value {
-        let first = self.writer.push(Kind::Coordinate { axis, offset }, &[]);
+    fn coordinate(&mut self, axis: Axis, offset: i32) -> ValueId {
+        let first = self.writer.push(VectorOp::Coordinate { axis, offset }, &[]);
         if axis != X || self.writer.code.shape.lanes == 1 {
             return first;
         }
         let lanes = self
             .writer
-            .push(Kind::LaneNumbers { as_integers: false }, &[]);
+            .push(VectorOp::LaneNumbers { as_integers: false }, &[]);
         self.writer.apply(Op::Add, &[first, lanes])
     }
 
-    fn index(&mut self, axis: Axis, offset: i64) -> Value {
-        let mut index = self.writer.push(Kind::Index(axis), &[]);
+    fn index(&mut self, axis: Axis, offset: i64) -> ValueId {
+        let mut index = self.writer.push(VectorOp::Index(axis), &[]);
         if axis == X && self.writer.code.shape.lanes > 1 {
             let lanes = self
                 .writer
-                .push(Kind::LaneNumbers { as_integers: true }, &[]);
+                .push(VectorOp::LaneNumbers { as_integers: true }, &[]);
             index = self.writer.apply(Op::IntAdd, &[index, lanes]);
         }
         if offset != 0 {
             let offset = self.writer.push(
-                Kind::Constant(offset as u64 & self.writer.code.precision.ones()),
+                VectorOp::Constant(offset as u64 & self.writer.code.precision.ones()),
                 &[],
             );
             index = self.writer.apply(Op::IntAdd, &[index, offset]);
@@ -252,20 +264,20 @@ impl Lowering<'_> {
         }
     }
 
-    fn plain_load(&mut self, slot: Slot, offsets: Offsets) -> Value {
+    fn plain_load(&mut self, slot: Slot, offsets: Offsets) -> ValueId {
         let address = self.address(slot, offsets);
         let moves = self.writer.code.streams[address.stream as usize].strides[X] != 0;
         self.writer.push(
             if moves {
-                Kind::Load(address)
+                VectorOp::Load(address)
             } else {
-                Kind::Splat(address)
+                VectorOp::Splat(address)
             },
             &[],
         )
     }
 
-    fn load(&mut self, slot: Slot, offsets: Offsets) -> Value {
+    fn load(&mut self, slot: Slot, offsets: Offsets) -> ValueId {
         let [z, y, x] = offsets.0;
         if let Offset::Scaled(scale) = x {
             return self.strided_load(slot, [z, y], scale);
@@ -276,12 +288,12 @@ impl Lowering<'_> {
         {
             let [low, high] = [0, group as i32]
                 .map(|next| self.plain_load(slot, Offsets([z, y, Offset::By(by - rest + next)])));
-            return self.writer.push(Kind::Align(rest as u8), &[high, low]);
+            return self.writer.push(VectorOp::Align(rest as u8), &[high, low]);
         }
         self.plain_load(slot, offsets)
     }
 
-    fn strided_load(&mut self, slot: Slot, [z, y]: [Offset; 2], scale: Scale) -> Value {
+    fn strided_load(&mut self, slot: Slot, [z, y]: [Offset; 2], scale: Scale) -> ValueId {
         let (parts, order) =
             strided::gather(scale, self.writer.code.shape, self.writer.code.anchor);
         let mut blended = None;
@@ -292,9 +304,9 @@ impl Lowering<'_> {
         } in parts
         {
             let address = self.address_past(slot, Offsets([z, y, Offset::Scaled(scale)]), offset);
-            let loaded = self.writer.push(Kind::Load(address), &[]);
+            let loaded = self.writer.push(VectorOp::Load(address), &[]);
             blended = Some(blended.map_or(loaded, |so_far| {
-                self.writer.push(Kind::Blend(lanes), &[so_far, loaded])
+                self.writer.push(VectorOp::Blend(lanes), &[so_far, loaded])
             }));
         }
         self.writer
@@ -318,7 +330,7 @@ impl Lowering<'_> {
         }
         let (lanes, straddling) = (
             self.writer.code.shape.lanes,
-            self.writer.code.vector_bytes() as f64 / 64.0,
+            self.writer.code.vector_bytes() as f64 / 64.0 * (self.costs.split_load - 1.0),
         );
         let cost = |loads: &FxHashSet<i64>| {
             loads
@@ -344,7 +356,7 @@ impl Lowering<'_> {
         rows.into_keys().collect()
     }
 
-    fn store(&mut self, slot: Slot, point: Point, value: Value, partial: bool) -> Value {
+    fn store(&mut self, slot: Slot, point: Point, value: ValueId, partial: bool) -> ValueId {
         let at = displaced(Offsets::NONE, point);
         let address = self.address(slot, at);
         let in_place = self.read_in_place.contains(&slot);
@@ -356,21 +368,21 @@ impl Lowering<'_> {
             let streams = self.writer.code.shape.streaming && !in_place;
             return self.writer.push(
                 if streams {
-                    Kind::StoreStreaming(address)
+                    VectorOp::StoreStreaming(address)
                 } else {
-                    Kind::Store(address)
+                    VectorOp::Store(address)
                 },
                 &[value],
             );
         }
-        let inside = self.writer.push(Kind::Inside, &[]);
+        let inside = self.writer.push(VectorOp::Inside, &[]);
         if self.writer.code.shape.row_ends == RowEnds::Masked {
             return self
                 .writer
-                .push(Kind::StoreMasked(address), &[value, inside]);
+                .push(VectorOp::StoreMasked(address), &[value, inside]);
         }
         let old = self.plain_load(slot, at);
         let blended = self.writer.apply(Op::Select, &[inside, value, old]);
-        self.writer.push(Kind::Store(address), &[blended])
+        self.writer.push(VectorOp::Store(address), &[blended])
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod accumulators;
 mod code;
+mod costs;
 mod lower;
 mod order;
 pub mod prefetch;
@@ -17,10 +18,12 @@ mod text;
 mod verify;
 mod writer;
 
+pub use crate::target::RowEnds;
 pub use code::{
-    Address, Instruction, Kind, LaneOrder, MAX_OPERANDS, MAX_TERMS, Ring, RowCode, Stream, Value,
-    buffers,
+    Address, Instruction, LaneOrder, MAX_OPERANDS, MAX_TERMS, RingLayer, RowCode, Stream, ValueId,
+    VectorOp, buffers,
 };
+pub use costs::{DivisionCosts, LoweringCosts, PipelineCosts};
 pub use lower::lower;
-pub use shape::{RowEnds, Shape};
+pub use shape::RowShape;
 pub use verify::verify;

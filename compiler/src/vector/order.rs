@@ -1,194 +1,200 @@
-//! Interleaves the chains of a long turn.
+//! Interleaves the chains of a long turn, by list scheduling.
 //!
 //! Lowering goes depth first, which needs few registers but makes each instruction wait for the one before it. A core
-//! looks only a hundred or so instructions ahead for other work. So where a turn is longer than that, an instruction
-//! that would wait lets later ones go first, for as long as there are registers for their results.
+//! looks only as far ahead for other work as its reorder buffer reaches. So where a turn is longer than that, an
+//! instruction that would wait lets later ones go first, for as long as there are registers for their results.
+//!
+//! Time is counted in issue slots: one passes with each instruction that starts.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Address, Kind, RowCode, Value};
+use super::code::{RowCode, ValueId, VectorOp};
+use super::costs::PipelineCosts;
 use crate::program::Op;
 
-/// A core overlaps the chains of a shorter turn by itself.
-const LEAST_OPERATIONS: usize = 96;
-/// The instructions that are tried before one has to wait.
+/// The instructions that are tried before one has to wait. This bounds the time of compiling.
 const CANDIDATES: usize = 24;
-/// Time is counted in the instructions that a core starts, of which it manages about this many in a cycle.
-const CYCLE: u32 = 3;
-/// Between the starts of two divides.
-const DIVIDER_BUSY: u32 = 5 * CYCLE;
 
-fn divides(kind: Kind) -> bool {
-    matches!(kind, Kind::Apply(Op::Div | Op::Sqrt))
-}
-
-fn latency(kind: Kind) -> u32 {
-    CYCLE
-        * match kind {
-            _ if divides(kind) => 16,
-            Kind::Apply(Op::Mul | Op::IntMul | Op::MulAdd | Op::MulSub | Op::NegMulAdd)
-            | Kind::Align(_) => 4,
-            Kind::Estimate => 8,
-            Kind::Confirm => 0,
-            _ => 3,
-        }
-}
-
-/// Gives the inner loop's instructions in a better order.
-pub(super) fn interleaved(code: &RowCode) -> Vec<Value> {
-    // The rest hold constants and loaded values.
-    let registers = if code.vector_bytes() == 64 { 20 } else { 10 };
-    let is_load = |value: Value| matches!(code.at(value).kind, Kind::Load(_));
-    let operations: Vec<Value> = code
-        .main
-        .iter()
-        .copied()
-        .filter(|&value| !is_load(value))
-        .collect();
+/// The inner loop's instructions in a better order, which keeps about `registers` results alive at most.
+pub(super) fn interleaved(code: &RowCode, registers: usize, costs: &PipelineCosts) -> Vec<ValueId> {
+    // Loads are not scheduled, since most become operands in memory.
+    let mut operations = code.main.clone();
+    operations.retain(|&value| code.at(value).kind.loaded_from().is_none());
     // Accumulators tie a turn's instructions to their order.
-    if operations.len() < LEAST_OPERATIONS || code.accumulators > 0 {
+    if operations.len() < costs.reorder_buffer.into() || code.accumulators > 0 {
         return code.main.clone();
     }
-    let mut list = List::new(code, &operations);
-    let mut loads: FxHashMap<Address, Value> = FxHashMap::default();
-    let address_of = |value: Value| {
-        if let Kind::Load(address) = code.at(value).kind {
-            Some(address)
-        } else {
-            None
-        }
-    };
-    loads.extend(
-        code.main
-            .iter()
-            .filter_map(|&value| Some((address_of(value)?, value))),
-    );
 
+    let mut unplaced_loads = FxHashMap::default();
+    for &value in &code.main {
+        if let Some(address) = code.at(value).kind.loaded_from() {
+            unplaced_loads.insert(address, value);
+        }
+    }
+    let mut scheduler = ListScheduler::new(code, &operations, costs);
     let mut order = Vec::with_capacity(code.main.len());
-    while let Some(value) = list.next(registers) {
-        let instruction = code.at(value);
+    while let Some(value) = scheduler.choose(registers) {
+        scheduler.start(value);
         // A load stands before its first user, and before a store to its address.
-        let needed = instruction
-            .operands()
-            .iter()
-            .filter_map(|&operand| address_of(operand));
-        order.extend(
-            needed
-                .chain(instruction.kind.stored_at())
-                .filter_map(|address| loads.remove(&address)),
-        );
+        let instruction = code.at(value);
+        for &operand in instruction.operands() {
+            if let Some(address) = code.at(operand).kind.loaded_from() {
+                order.extend(unplaced_loads.remove(&address));
+            }
+        }
+        if let Some(address) = instruction.kind.stored_at() {
+            order.extend(unplaced_loads.remove(&address));
+        }
         order.push(value);
     }
     order
 }
 
+fn uses_the_divider(kind: VectorOp) -> bool {
+    matches!(kind, VectorOp::Apply(Op::Div | Op::Sqrt))
+}
+
+/// In cycles.
+fn latency(kind: VectorOp, costs: &PipelineCosts) -> u16 {
+    match kind {
+        _ if uses_the_divider(kind) => costs.divide_latency,
+        VectorOp::Apply(Op::Mul | Op::IntMul | Op::MulAdd | Op::MulSub | Op::NegMulAdd) => {
+            costs.multiply_latency
+        }
+        VectorOp::Align(_) => costs.align_latency,
+        VectorOp::Estimate => costs.estimate_latency,
+        // Its test is a branch, which the core predicts.
+        VectorOp::Confirm => 0,
+        _ => costs.other_latency,
+    }
+}
+
+/// How a value is tied to the others that are scheduled.
 #[derive(Clone, Default)]
-struct Node {
-    is_operation: bool,
+struct Dependences {
+    /// False for loads, and for what is computed outside the loop.
+    is_scheduled: bool,
     /// Once for each use.
-    users: Vec<Value>,
+    users: Vec<ValueId>,
+    /// The uses that have not started.
     uses_left: usize,
+    /// The operands that have not started.
     operands_left: usize,
-    /// When its operands will all be there.
+    /// When the operands that have started will all be there.
     ready_at: u32,
 }
 
-struct List<'a> {
+struct ListScheduler<'a> {
     code: &'a RowCode,
-    nodes: Vec<Node>,
-    /// Those whose operands have all been started. Values are numbered in the order of lowering.
-    open: BTreeSet<Value>,
+    costs: &'a PipelineCosts,
+    /// For each value.
+    dependences: Vec<Dependences>,
+    /// The values whose operands have all started, in the order of lowering.
+    available: BTreeSet<ValueId>,
     /// The results that wait for a user.
     live: usize,
     now: u32,
     divider_free_at: u32,
 }
 
-impl<'a> List<'a> {
-    fn new(code: &'a RowCode, operations: &[Value]) -> List<'a> {
-        let mut nodes = vec![Node::default(); code.instructions.len()];
+impl<'a> ListScheduler<'a> {
+    fn new(code: &'a RowCode, operations: &[ValueId], costs: &'a PipelineCosts) -> Self {
+        let mut dependences = vec![Dependences::default(); code.instructions.len()];
+        let mut available = BTreeSet::new();
         for &value in operations {
-            nodes[value as usize].is_operation = true;
+            dependences[value as usize].is_scheduled = true;
             for &operand in code.at(value).operands() {
-                if nodes[operand as usize].is_operation {
-                    nodes[operand as usize].users.push(value);
-                    nodes[operand as usize].uses_left += 1;
-                    nodes[value as usize].operands_left += 1;
+                if dependences[operand as usize].is_scheduled {
+                    dependences[operand as usize].users.push(value);
+                    dependences[operand as usize].uses_left += 1;
+                    dependences[value as usize].operands_left += 1;
                 }
             }
+            if dependences[value as usize].operands_left == 0 {
+                available.insert(value);
+            }
         }
-        let open = operations
-            .iter()
-            .copied()
-            .filter(|&value| nodes[value as usize].operands_left == 0)
-            .collect();
-        List {
+        ListScheduler {
             code,
-            nodes,
-            open,
+            costs,
+            dependences,
+            available,
             live: 0,
             now: 0,
             divider_free_at: 0,
         }
     }
 
-    fn start_of(&self, value: Value) -> u32 {
-        let pipe_free_at = if divides(self.code.at(value).kind) {
-            self.divider_free_at
+    fn slots(&self, cycles: u16) -> u32 {
+        u32::from(cycles) * u32::from(self.costs.issue_width)
+    }
+
+    fn earliest_start(&self, value: ValueId) -> u32 {
+        let start = self.dependences[value as usize].ready_at.max(self.now);
+        if uses_the_divider(self.code.at(value).kind) {
+            start.max(self.divider_free_at)
         } else {
-            0
-        };
-        self.nodes[value as usize]
-            .ready_at
-            .max(pipe_free_at)
-            .max(self.now)
+            start
+        }
     }
 
     /// Whether its result takes a register that no operand gives up.
-    fn takes_a_register(&self, value: Value) -> bool {
+    fn takes_a_register(&self, value: ValueId) -> bool {
         let instruction = self.code.at(value);
-        let dies = |&operand: &Value| self.nodes[operand as usize].uses_left == 1;
+        let dies = |&operand: &ValueId| self.dependences[operand as usize].uses_left == 1;
         instruction.kind.has_result() && !instruction.operands().iter().any(dies)
     }
 
-    fn next(&mut self, registers: usize) -> Option<Value> {
-        let mut candidates = self.open.iter().copied().take(CANDIDATES);
+    /// The first in the order of lowering, unless a later one can start sooner and has a register.
+    fn choose(&self, registers: usize) -> Option<ValueId> {
+        let mut candidates = self.available.iter().copied().take(CANDIDATES);
         let mut best = candidates.next()?;
         for value in candidates {
-            if self.start_of(best) == self.now {
+            if self.earliest_start(best) == self.now {
                 break;
             }
-            if self.start_of(value) < self.start_of(best)
+            if self.earliest_start(value) < self.earliest_start(best)
                 && (self.live < registers || !self.takes_a_register(value))
             {
                 best = value;
             }
         }
-        self.start(best);
         Some(best)
     }
 
-    fn start(&mut self, value: Value) {
-        let (instruction, start) = (self.code.at(value), self.start_of(value));
-        self.open.remove(&value);
+    fn start(&mut self, value: ValueId) {
+        let instruction = self.code.at(value);
+        let start = self.earliest_start(value);
+        self.available.remove(&value);
         self.now = start + 1;
-        if divides(instruction.kind) {
-            self.divider_free_at = start + DIVIDER_BUSY;
+        if uses_the_divider(instruction.kind) {
+            self.divider_free_at = start + self.slots(self.costs.divide_interval);
         }
+
         for &operand in instruction.operands() {
-            let node = &mut self.nodes[operand as usize];
-            node.uses_left -= usize::from(node.is_operation);
-            self.live -= usize::from(node.is_operation && node.uses_left == 0);
+            let operand = &mut self.dependences[operand as usize];
+            if operand.is_scheduled {
+                operand.uses_left -= 1;
+                if operand.uses_left == 0 {
+                    self.live -= 1;
+                }
+            }
         }
-        let users = std::mem::take(&mut self.nodes[value as usize].users);
-        self.live += usize::from(!users.is_empty());
+
+        let users = std::mem::take(&mut self.dependences[value as usize].users);
+        if !users.is_empty() {
+            self.live += 1;
+        }
+        let finish = start + self.slots(latency(instruction.kind, self.costs));
         for user in users {
-            let node = &mut self.nodes[user as usize];
-            node.ready_at = node.ready_at.max(start + latency(instruction.kind));
-            node.operands_left -= 1;
-            self.open.extend((node.operands_left == 0).then_some(user));
+            let waiting = &mut self.dependences[user as usize];
+            waiting.ready_at = waiting.ready_at.max(finish);
+            waiting.operands_left -= 1;
+            if waiting.operands_left == 0 {
+                self.available.insert(user);
+            }
         }
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 pub use super::shape::Ahead;
-use super::shape::{Shape, displaced};
+use super::shape::{RowShape, displaced};
 use crate::layout::Layout;
 use crate::machine::line_points;
 use crate::program::{Offset, Offsets};
@@ -22,7 +22,7 @@ pub fn lines(
     body: &Body,
     schedule: &Schedule,
     layout: &Layout,
-    shape: Shape,
+    shape: RowShape,
 ) -> Vec<(Slot, Offsets)> {
     let line = line_points(layout.precision);
     let ahead = match shape.prefetch {

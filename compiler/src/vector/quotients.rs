@@ -7,8 +7,9 @@
 //! the correction `w = (a - b q) y` is too small by that share too. So `a / b` lies between `q + w` and
 //! `q + w (1 + 2 BIAS)`, and rounding keeps that order.
 
-use super::code::{Kind, Value};
-use super::writer::Writer;
+use super::code::{ValueId, VectorOp};
+use super::costs::DivisionCosts;
+use super::writer::RowWriter;
 use crate::program::Op;
 use crate::schedule::{Body, Scalar};
 
@@ -16,46 +17,54 @@ use crate::schedule::{Body, Scalar};
 const BIAS: f64 = 1.0 / (1u64 << 39) as f64;
 /// With such a numerator the remainder cannot underflow unless the correction does.
 const NUMERATORS: std::ops::RangeInclusive<f64> = 1e-30..=1e30;
-/// What an iteration and a divide take of the arithmetic pipes, in plain operations.
-const ITERATION: f64 = 14.0;
-const DIVIDE: f64 = 3.0;
-/// Long kernels keep those pipes only so busy.
-const PIPES_BUSY: f64 = 0.8;
 
-/// The steps of an f64 body that are best iterated, if a divide takes as long as `divide_cost` plain operations. Their
-/// numerators are constants: a field may be 0 in large parts, which would pay for both ways.
-pub(super) fn to_iterate(body: &Body, divide_cost: f64) -> Vec<usize> {
-    let count = |is_it: fn(Op) -> bool| {
-        body.steps
-            .iter()
-            .filter(|step| matches!(step, Scalar::Apply(op, _) if is_it(*op)))
-            .count() as f64
-    };
-    let divides = count(|op| matches!(op, Op::Div | Op::Sqrt));
-    let (divider, pipes) = (
-        divides * divide_cost,
-        count(|_| true) + divides * (DIVIDE - 1.0),
-    );
-    let wanted =
-        ((divider * PIPES_BUSY - pipes) / (divide_cost * PIPES_BUSY + ITERATION - DIVIDE)) as usize;
-    let suits = |&step: &usize| match body.steps[step] {
-        Scalar::Apply(Op::Div, [numerator, ..]) => {
-            matches!(body.steps[numerator as usize], Scalar::Constant(bits) if NUMERATORS.contains(&f64::from_bits(bits).abs()))
-        }
-        _ => false,
-    };
-    let suited: Vec<_> = (0..body.steps.len()).filter(suits).collect();
+/// The steps of an f64 body that are best iterated, in ascending order.
+pub(super) fn to_iterate(body: &Body, costs: &DivisionCosts) -> Vec<usize> {
+    let suited: Vec<_> = (0..body.steps.len())
+        .filter(|&step| can_be_iterated(body, step))
+        .collect();
     // Spread evenly, so that both units have work all through a turn.
-    let taken = wanted.min(suited.len());
+    let taken = divides_to_move(body, costs).min(suited.len());
     (0..taken)
         .map(|number| suited[number * suited.len() / taken])
         .collect()
 }
 
-pub(super) fn iterated(writer: &mut Writer, numerator: Value, divisor: Value) -> Value {
-    let [below_one, above_one] = [1.0 - BIAS, 1.0 + 2.0 * BIAS]
-        .map(|value| writer.push(Kind::Constant(value.to_bits()), &[]));
-    let estimate = writer.push(Kind::Estimate, &[divisor]);
+/// The numerator must be a constant: a field may be 0 in large parts, which would pay for both ways of dividing.
+fn can_be_iterated(body: &Body, step: usize) -> bool {
+    let Scalar::Apply(Op::Div, [numerator, ..]) = body.steps[step] else {
+        return false;
+    };
+    let Scalar::Constant(bits) = body.steps[numerator as usize] else {
+        return false;
+    };
+    NUMERATORS.contains(&f64::from_bits(bits).abs())
+}
+
+/// How many divides must leave the divider for it to take no longer than the arithmetic pipes.
+fn divides_to_move(body: &Body, costs: &DivisionCosts) -> usize {
+    let mut operations = 0.0;
+    let mut divides = 0.0;
+    for step in &body.steps {
+        if let Scalar::Apply(op, _) = step {
+            operations += 1.0;
+            divides += f64::from(matches!(op, Op::Div | Op::Sqrt));
+        }
+    }
+    // The operations that the pipes could do while they wait for the divider.
+    let pipe_work = operations + divides * (costs.divide_in_pipes - 1.0);
+    let idle = divides * costs.divider * costs.pipe_utilization - pipe_work;
+    // Each divide that moves both shortens the wait and adds to their work.
+    let idle_used =
+        costs.divider * costs.pipe_utilization + costs.iteration_in_pipes - costs.divide_in_pipes;
+    (idle / idle_used) as usize
+}
+
+/// Writes `numerator / divisor` as the header describes.
+pub(super) fn iterated(writer: &mut RowWriter, numerator: ValueId, divisor: ValueId) -> ValueId {
+    let below_one = writer.push(VectorOp::Constant((1.0 - BIAS).to_bits()), &[]);
+    let above_one = writer.push(VectorOp::Constant((1.0 + 2.0 * BIAS).to_bits()), &[]);
+    let estimate = writer.push(VectorOp::Estimate, &[divisor]);
     let error = writer.apply(Op::NegMulAdd, &[divisor, estimate, below_one]);
     let series = writer.apply(Op::MulAdd, &[error, error, error]);
     let reciprocal = writer.apply(Op::MulAdd, &[estimate, series, estimate]);
@@ -64,5 +73,8 @@ pub(super) fn iterated(writer: &mut Writer, numerator: Value, divisor: Value) ->
     let correction = writer.apply(Op::Mul, &[remainder, reciprocal]);
     let near = writer.apply(Op::Add, &[rough, correction]);
     let far = writer.apply(Op::MulAdd, &[correction, above_one, rough]);
-    writer.push(Kind::Confirm, &[near, far, correction, numerator, divisor])
+    writer.push(
+        VectorOp::Confirm,
+        &[near, far, correction, numerator, divisor],
+    )
 }

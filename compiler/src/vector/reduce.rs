@@ -1,26 +1,25 @@
 //! Adds the values of a register block to a reduction. Only one operation for each accumulator waits for the turn before.
 
 use super::accumulators::{COUNT, ONE_TERM, SCALE};
-use super::code::{Kind, MAX_TERMS, Value};
-use super::shape::RowEnds;
-use super::writer::Writer;
+use super::code::{MAX_TERMS, ValueId, VectorOp};
+use super::writer::RowWriter;
 use crate::program::Precision::{F32, F64};
 use crate::program::{Op, Reduction};
 use crate::total::sum::{BINS, ROUNDERS};
 
 /// The reduction's accumulators start at `first`. If the block is `partial`, only the lanes inside the box count.
 pub fn reduce(
-    writer: &mut Writer,
+    writer: &mut RowWriter,
     reduction: Reduction,
     first: usize,
-    values: &[Value],
+    values: &[ValueId],
     partial: bool,
 ) {
     let mut terms = values.to_vec();
     if partial {
-        let inside = writer.push(Kind::Inside, &[]);
+        let inside = writer.push(VectorOp::Inside, &[]);
         let identity = writer.push(
-            Kind::Constant(writer.code.precision.encode(reduction.identity())),
+            VectorOp::Constant(writer.code.precision.encode(reduction.identity())),
             &[],
         );
         terms
@@ -36,8 +35,8 @@ pub fn reduce(
     }
 }
 
-fn extreme(writer: &mut Writer, pick: Op, accumulator: usize, mut terms: Vec<Value>) {
-    let combine = |writer: &mut Writer, a, b| {
+fn extreme(writer: &mut RowWriter, pick: Op, accumulator: usize, mut terms: Vec<ValueId>) {
+    let combine = |writer: &mut RowWriter, a, b| {
         // A NaN in `b` is picked anyway.
         let (picked, is_nan) = (
             writer.apply(pick, &[a, b]),
@@ -46,7 +45,7 @@ fn extreme(writer: &mut Writer, pick: Op, accumulator: usize, mut terms: Vec<Val
         writer.apply(Op::Or, &[picked, is_nan])
     };
     while terms.len() > 1 {
-        let join = |pair: &[Value]| {
+        let join = |pair: &[ValueId]| {
             if let [a, b] = *pair {
                 combine(writer, a, b)
             } else {
@@ -55,15 +54,15 @@ fn extreme(writer: &mut Writer, pick: Op, accumulator: usize, mut terms: Vec<Val
         };
         terms = terms.chunks(2).map(join).collect();
     }
-    let so_far = writer.push(Kind::Carried(accumulator), &[]);
+    let so_far = writer.push(VectorOp::Carried(accumulator), &[]);
     let total = combine(writer, terms[0], so_far);
-    writer.push(Kind::Carry(accumulator), &[total]);
+    writer.push(VectorOp::Carry(accumulator), &[total]);
 }
 
-fn sum(writer: &mut Writer, first: usize, terms: &[Value]) {
+fn sum(writer: &mut RowWriter, first: usize, terms: &[ValueId]) {
     let [scale, mut sizes] =
-        [SCALE, COUNT].map(|vector| writer.push_in(F64, Kind::Carried(first + vector), &[]));
-    let (mut added, mut count): (Option<[Value; BINS]>, u64) = (None, 0);
+        [SCALE, COUNT].map(|vector| writer.push_in(F64, VectorOp::Carried(first + vector), &[]));
+    let (mut added, mut count): (Option<[ValueId; BINS]>, u64) = (None, 0);
     let halves = if writer.code.precision == F32 && writer.code.shape.lanes > 1 {
         2
     } else {
@@ -72,7 +71,7 @@ fn sum(writer: &mut Writer, first: usize, terms: &[Value]) {
     for &term in terms {
         for half in 0..halves {
             let wide = match writer.code.precision {
-                F32 => writer.push_in(F64, Kind::Widen { high: half == 1 }, &[term]),
+                F32 => writer.push_in(F64, VectorOp::Widen { high: half == 1 }, &[term]),
                 F64 => term,
             };
             let digits = split(writer, wide, scale, &mut sizes);
@@ -85,32 +84,37 @@ fn sum(writer: &mut Writer, first: usize, terms: &[Value]) {
             count += ONE_TERM;
         }
     }
-    let rescue = Kind::Rescue {
+    let rescue = VectorOp::Rescue {
         first: first as u32,
         terms: terms.len() as u8,
     };
     writer.push(rescue, &[&[sizes], terms].concat());
 
-    let count = writer.push_in(F64, Kind::Constant(count), &[]);
+    let count = writer.push_in(F64, VectorOp::Constant(count), &[]);
     for (vector, more) in added
         .into_iter()
         .flatten()
         .enumerate()
         .chain([(COUNT, count)])
     {
-        let so_far = writer.push_in(F64, Kind::Carried(first + vector), &[]);
+        let so_far = writer.push_in(F64, VectorOp::Carried(first + vector), &[]);
         let total = writer.apply(Op::IntAdd, &[so_far, more]);
-        writer.push_in(F64, Kind::Carry(first + vector), &[total]);
+        writer.push_in(F64, VectorOp::Carry(first + vector), &[total]);
     }
 }
 
 /// Each rounder plus the term's digit, as in `total::sum`. The bit that tells a term too large joins `sizes`.
-fn split(writer: &mut Writer, term: Value, scale: Value, sizes: &mut Value) -> [Value; BINS] {
+fn split(
+    writer: &mut RowWriter,
+    term: ValueId,
+    scale: ValueId,
+    sizes: &mut ValueId,
+) -> [ValueId; BINS] {
     let [high, middle, middle_and_low] = [ROUNDERS[0], ROUNDERS[1], ROUNDERS[1] + ROUNDERS[2]]
-        .map(|rounder| writer.push_in(F64, Kind::Constant(rounder.to_bits()), &[]));
+        .map(|rounder| writer.push_in(F64, VectorOp::Constant(rounder.to_bits()), &[]));
     // Scaling is exact, so fusing it changes no bit. Every CPU that has masks for row ends can fuse.
-    let fuses = writer.code.shape.row_ends != RowEnds::Scalar;
-    let scaled_with = |writer: &mut Writer, [fused, plain]: [Op; 2], other| match fuses {
+    let fuses = writer.code.features().may_add_fmas;
+    let scaled_with = |writer: &mut RowWriter, [fused, plain]: [Op; 2], other| match fuses {
         true => writer.apply(fused, &[term, scale, other]),
         false => {
             let scaled = writer.apply(Op::Mul, &[term, scale]);

@@ -7,8 +7,9 @@
 //! ```
 
 use super::code::LaneOrder;
-use super::shape::{RowEnds, Shape};
+use super::shape::RowShape;
 use crate::program::Scale;
+use crate::target::RowEnds;
 
 /// One load.
 pub struct Part {
@@ -21,7 +22,7 @@ pub struct Part {
 }
 
 /// The loads, and where each lane of the result is once they are blended. A vector may start at `anchor`.
-pub fn gather(scale: Scale, shape: Shape, anchor: i64) -> (Vec<Part>, LaneOrder) {
+pub fn gather(scale: Scale, shape: RowShape, anchor: i64) -> (Vec<Part>, LaneOrder) {
     let wanted: Vec<_> = (0..shape.lanes)
         .map(|lane| element(scale, lane, shape, anchor))
         .collect();
@@ -57,7 +58,7 @@ pub fn gather(scale: Scale, shape: Shape, anchor: i64) -> (Vec<Part>, LaneOrder)
 fn element(
     Scale { times, plus, over }: Scale,
     lane: i64,
-    shape: Shape,
+    shape: RowShape,
     anchor: i64,
 ) -> (Scale, i64) {
     let (ahead, divisor) = (i64::from(times) * lane + i64::from(plus), i64::from(over));
@@ -78,6 +79,7 @@ fn element(
 mod tests {
     use super::*;
     use crate::program::Offset;
+    use crate::target::Target;
 
     #[test]
     fn each_lane_gets_its_element_from_few_loads() {
@@ -87,15 +89,9 @@ mod tests {
         for (scale, lanes) in scales.flat_map(|scale| [1, 2, 4, 8, 16].map(|lanes| (scale, lanes)))
         {
             for (row_ends, step) in [(RowEnds::Scalar, 1), (RowEnds::Masked, lanes)] {
-                let shape = Shape {
-                    lanes,
-                    unroll: [1; 3],
-                    descends: Default::default(),
-                    shuffle_lanes: None,
-                    streaming: false,
-                    prefetch: None,
-                    preloads: 0,
+                let shape = RowShape {
                     row_ends,
+                    ..RowShape::plain(Target::Avx512, lanes)
                 };
                 let (parts, order) = gather(scale, shape, 3);
                 assert!(parts.len() as i32 <= 2 * scale.times.max(scale.over));

@@ -1,9 +1,10 @@
-use super::code::{Address, Instruction, Kind, RowCode};
+use super::code::{Address, Instruction, RowCode, VectorOp};
 use super::lower::lower;
-use super::shape::{RowEnds, Shape};
+use super::shape::RowShape;
 use super::verify::verify;
 use crate::machine::{Isa, Machine};
 use crate::program::{Op, Precision};
+use crate::target::{RowEnds, Target};
 use crate::{Options, compile};
 
 /// What the verifier says after `damage` to a kernel that updates a field in place and sums it.
@@ -17,21 +18,17 @@ fn verdict(damage: impl FnOnce(&mut RowCode)) -> String {
     )
     .unwrap();
     let (schedule, row_ends) = (&compiled.main().schedule, RowEnds::Masked);
-    let shape = Shape {
-        lanes: 8,
+    let shape = RowShape {
         unroll: [1, 2, 1],
-        descends: [false; 2],
-        shuffle_lanes: None,
-        streaming: false,
-        prefetch: None,
-        preloads: 0,
         row_ends,
+        ..RowShape::plain(Target::Avx2, 8)
     };
     let mut code = lower(
         &schedule.kernels[0].body,
         schedule,
         &compiled.layouts,
         shape,
+        &compiled.main().plan.lowering_costs,
     );
     damage(&mut code);
     verify(
@@ -44,22 +41,22 @@ fn verdict(damage: impl FnOnce(&mut RowCode)) -> String {
 }
 
 /// Where the first such instruction is in the inner loop.
-fn place(code: &RowCode, is_wanted: impl Fn(Kind) -> bool) -> usize {
+fn place(code: &RowCode, is_wanted: impl Fn(VectorOp) -> bool) -> usize {
     code.main
         .iter()
         .position(|&value| is_wanted(code.at(value).kind))
         .unwrap()
 }
 
-fn first(code: &mut RowCode, is_wanted: impl Fn(Kind) -> bool) -> &mut Instruction {
+fn first(code: &mut RowCode, is_wanted: impl Fn(VectorOp) -> bool) -> &mut Instruction {
     let value = code.main[place(code, is_wanted)];
     &mut code.instructions[value as usize]
 }
 
 #[test]
 fn the_verifier_finds_each_kind_of_fault() {
-    let is_load = |kind| matches!(kind, Kind::Load(_));
-    let is_rescue = |kind| matches!(kind, Kind::Rescue { .. });
+    let is_load = |kind| matches!(kind, VectorOp::Load(_));
+    let is_rescue = |kind| matches!(kind, VectorOp::Rescue { .. });
     assert_eq!(verdict(|_| ()), "");
     assert!(verdict(|code| code.main.reverse()).contains("not defined"));
     assert!(
@@ -74,7 +71,8 @@ fn the_verifier_finds_each_kind_of_fault() {
     assert!(verdict(|code| first(code, is_load).precision = Precision::F64).contains("precision"));
     assert!(
         verdict(
-            |code| first(code, |kind| kind == Kind::Apply(Op::Mul)).kind = Kind::Apply(Op::Neg)
+            |code| first(code, |kind| kind == VectorOp::Apply(Op::Mul)).kind =
+                VectorOp::Apply(Op::Neg)
         )
         .contains("here")
     );
@@ -83,8 +81,10 @@ fn the_verifier_finds_each_kind_of_fault() {
     );
     for offset in [-400, 400] {
         assert!(
-            verdict(|code| first(code, is_load).kind = Kind::Load(Address { stream: 0, offset }))
-                .contains("leave")
+            verdict(
+                |code| first(code, is_load).kind = VectorOp::Load(Address { stream: 0, offset })
+            )
+            .contains("leave")
         );
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::code::{Address, Kind, Ring, RowCode};
+use super::code::{Address, RingLayer, RowCode, VectorOp};
 use crate::program::{Precision, Real};
 
 impl fmt::Display for Address {
@@ -25,7 +25,7 @@ impl fmt::Display for RowCode {
                 "  s{index} = argument {} + {}, strides {:?}",
                 stream.buffer, stream.base, stream.strides
             )?;
-            if let Some(Ring { axis, plus, layers }) = stream.ring {
+            if let Some(RingLayer { axis, plus, layers }) = stream.ring {
                 write!(f, ", at ({axis:?} + {plus}) mod {layers}")?;
             }
             if stream.scales.is_scaled() {
@@ -51,16 +51,16 @@ impl fmt::Display for RowCode {
                     write!(f, "{} ", instruction.precision)?;
                 }
                 match instruction.kind {
-                    Kind::Constant(bits) if instruction.precision == Precision::F32 => {
+                    VectorOp::Constant(bits) if instruction.precision == Precision::F32 => {
                         write!(f, "{:?}", f32::with_bits(bits))?
                     }
-                    Kind::Constant(bits) => write!(f, "{:?}", f64::from_bits(bits))?,
-                    Kind::Load(address) => write!(f, "Load {address}")?,
-                    Kind::Splat(address) => write!(f, "Splat {address}")?,
-                    Kind::Store(address) => write!(f, "Store {address}")?,
-                    Kind::StoreStreaming(address) => write!(f, "StoreStreaming {address}")?,
-                    Kind::StoreMasked(address) => write!(f, "StoreMasked {address}")?,
-                    Kind::Apply(op) => write!(f, "{op:?}")?,
+                    VectorOp::Constant(bits) => write!(f, "{:?}", f64::from_bits(bits))?,
+                    VectorOp::Load(address) => write!(f, "Load {address}")?,
+                    VectorOp::Splat(address) => write!(f, "Splat {address}")?,
+                    VectorOp::Store(address) => write!(f, "Store {address}")?,
+                    VectorOp::StoreStreaming(address) => write!(f, "StoreStreaming {address}")?,
+                    VectorOp::StoreMasked(address) => write!(f, "StoreMasked {address}")?,
+                    VectorOp::Apply(op) => write!(f, "{op:?}")?,
                     kind => write!(f, "{kind:?}")?,
                 }
                 instruction

@@ -8,7 +8,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accumulators::OF_A_SUM;
-use super::code::{Address, Kind, RowCode, Value};
+use super::code::{Address, RowCode, ValueId, VectorOp};
 use crate::layout::{Layout, SLACK_BYTES, dot};
 use crate::program::{Op, Precision};
 use crate::region::{AXES, Point, Region, X, by_axis};
@@ -51,14 +51,14 @@ struct Verifier<'a> {
     code: &'a RowCode,
     region: &'a Region,
     buffers: &'a [Option<(&'a Layout, [bool; AXES])>],
-    defined: FxHashSet<Value>,
+    defined: FxHashSet<ValueId>,
     /// Of each accumulator.
     precisions: FxHashMap<usize, Precision>,
 }
 
 impl Verifier<'_> {
     /// `block` is the least box on which the sequence runs.
-    fn sequence(&mut self, values: &[Value], part: Part, block: Point) -> Verdict {
+    fn sequence(&mut self, values: &[ValueId], part: Part, block: Point) -> Verdict {
         let (mut stored, mut carried) = (FxHashSet::default(), Vec::new());
         for &value in values {
             let instruction = self
@@ -83,7 +83,7 @@ impl Verifier<'_> {
                 "has lanes of the wrong precision",
             )?;
             require(is_allowed(kind, part), "cannot stand here")?;
-            if let Kind::Load(address) | Kind::Splat(address) = kind {
+            if let VectorOp::Load(address) | VectorOp::Splat(address) = kind {
                 require(
                     !stored.contains(&address),
                     "comes after a store to its address",
@@ -96,12 +96,12 @@ impl Verifier<'_> {
             }
 
             let changed = match kind {
-                Kind::Carried(accumulator) => {
+                VectorOp::Carried(accumulator) => {
                     carried.push((accumulator, value));
                     0..0
                 }
-                Kind::Carry(accumulator) => accumulator..accumulator + 1,
-                Kind::Rescue { first, .. } => first as usize..first as usize + OF_A_SUM,
+                VectorOp::Carry(accumulator) => accumulator..accumulator + 1,
+                VectorOp::Rescue { first, .. } => first as usize..first as usize + OF_A_SUM,
                 _ => 0..0,
             };
             require(
@@ -121,23 +121,23 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    fn is_well_typed(&mut self, value: Value) -> bool {
+    fn is_well_typed(&mut self, value: ValueId) -> bool {
         let (instruction, fields) = (self.code.at(value), self.code.precision);
         let (own, operands) = (instruction.precision, instruction.operands());
-        let all_in = |operands: &[Value], wanted| {
+        let all_in = |operands: &[ValueId], wanted| {
             operands
                 .iter()
                 .all(|&id| self.code.at(id).precision == wanted)
         };
         match instruction.kind {
-            Kind::Constant(bits) => bits <= own.ones(),
-            Kind::Apply(Op::Patch(_)) => own == fields && all_in(operands, own),
-            Kind::Apply(_) => all_in(operands, own),
-            Kind::Widen { .. } => own == Precision::F64 && all_in(operands, Precision::F32),
-            Kind::Rescue { .. } => {
+            VectorOp::Constant(bits) => bits <= own.ones(),
+            VectorOp::Apply(Op::Patch(_)) => own == fields && all_in(operands, own),
+            VectorOp::Apply(_) => all_in(operands, own),
+            VectorOp::Widen { .. } => own == Precision::F64 && all_in(operands, Precision::F32),
+            VectorOp::Rescue { .. } => {
                 all_in(&operands[..1], Precision::F64) && all_in(&operands[1..], fields)
             }
-            Kind::Carried(accumulator) | Kind::Carry(accumulator) => {
+            VectorOp::Carried(accumulator) | VectorOp::Carry(accumulator) => {
                 all_in(operands, own) && *self.precisions.entry(accumulator).or_insert(own) == own
             }
             _ => own == fields && all_in(operands, own),
@@ -173,14 +173,15 @@ impl Verifier<'_> {
     }
 }
 
-fn is_allowed(kind: Kind, part: Part) -> bool {
+fn is_allowed(kind: VectorOp, part: Part) -> bool {
     match kind {
-        Kind::Apply(Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble) => false,
-        Kind::Inside | Kind::StoreMasked(_) => part == Part::Edge,
-        Kind::StoreStreaming(_) => part == Part::Main,
-        Kind::Load(_) | Kind::Carried(_) | Kind::Coordinate { axis: X, .. } | Kind::Index(X) => {
-            part != Part::Setup
-        }
+        VectorOp::Apply(Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble) => false,
+        VectorOp::Inside | VectorOp::StoreMasked(_) => part == Part::Edge,
+        VectorOp::StoreStreaming(_) => part == Part::Main,
+        VectorOp::Load(_)
+        | VectorOp::Carried(_)
+        | VectorOp::Coordinate { axis: X, .. }
+        | VectorOp::Index(X) => part != Part::Setup,
         _ => kind.has_result() || part != Part::Setup,
     }
 }

@@ -2,21 +2,21 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Instruction, Kind, LaneOrder, RowCode, Value};
+use super::code::{Instruction, LaneOrder, RowCode, ValueId, VectorOp};
 use crate::program::{Op, Precision};
 use crate::region::X;
 
-pub struct Writer {
+pub struct RowWriter {
     pub code: RowCode,
-    shared: FxHashMap<Instruction, Value>,
+    shared: FxHashMap<Instruction, ValueId>,
     varies: Vec<bool>,
     /// The loop being built.
-    turn: Vec<Value>,
+    turn: Vec<ValueId>,
 }
 
-impl Writer {
-    pub fn new(code: RowCode) -> Writer {
-        Writer {
+impl RowWriter {
+    pub fn new(code: RowCode) -> RowWriter {
+        RowWriter {
             code,
             shared: FxHashMap::default(),
             varies: Vec::new(),
@@ -25,17 +25,22 @@ impl Writer {
     }
 
     /// In the fields' precision.
-    pub fn push(&mut self, kind: Kind, operands: &[Value]) -> Value {
+    pub fn push(&mut self, kind: VectorOp, operands: &[ValueId]) -> ValueId {
         self.push_in(self.code.precision, kind, operands)
     }
 
-    pub fn push_in(&mut self, precision: Precision, kind: Kind, operands: &[Value]) -> Value {
+    pub fn push_in(
+        &mut self,
+        precision: Precision,
+        kind: VectorOp,
+        operands: &[ValueId],
+    ) -> ValueId {
         let instruction = Instruction::new(kind, precision, operands);
         let has_state = matches!(
             kind,
-            Kind::Carried(_) | Kind::Carry(_) | Kind::Rescue { .. }
+            VectorOp::Carried(_) | VectorOp::Carry(_) | VectorOp::Rescue { .. }
         );
-        let value = self.code.instructions.len() as Value;
+        let value = self.code.instructions.len() as ValueId;
         let shared = if has_state {
             value
         } else {
@@ -45,10 +50,10 @@ impl Writer {
             let varies = has_state
                 || matches!(
                     kind,
-                    Kind::Load(_)
-                        | Kind::Inside
-                        | Kind::Coordinate { axis: X, .. }
-                        | Kind::Index(X)
+                    VectorOp::Load(_)
+                        | VectorOp::Inside
+                        | VectorOp::Coordinate { axis: X, .. }
+                        | VectorOp::Index(X)
                 )
                 || !kind.has_result()
                 || operands
@@ -67,28 +72,28 @@ impl Writer {
     }
 
     /// In the precision of its operands.
-    pub fn apply(&mut self, op: Op, operands: &[Value]) -> Value {
+    pub fn apply(&mut self, op: Op, operands: &[ValueId]) -> ValueId {
         let precision = self.code.at(operands[0]).precision;
         let sign = 1 << (8 * precision.bytes() - 1);
         let (op, mask) = match op {
             Op::Neg => (Op::Xor, sign),
             Op::Abs => (Op::And, sign - 1),
-            _ => return self.push_in(precision, Kind::Apply(op), operands),
+            _ => return self.push_in(precision, VectorOp::Apply(op), operands),
         };
-        let mask = self.push_in(precision, Kind::Constant(mask), &[]);
+        let mask = self.push_in(precision, VectorOp::Constant(mask), &[]);
         self.apply(op, &[operands[0], mask])
     }
 
-    pub fn permute(&mut self, order: LaneOrder, value: Value) -> Value {
+    pub fn permute(&mut self, order: LaneOrder, value: ValueId) -> ValueId {
         if order == LaneOrder::of(0..self.code.shape.lanes) {
             return value;
         }
-        let order = self.push(Kind::Order(order), &[]);
-        self.push(Kind::Permute, &[order, value])
+        let order = self.push(VectorOp::Order(order), &[]);
+        self.push(VectorOp::Permute, &[order, value])
     }
 
     /// Ends the loop being built, and gives its instructions.
-    pub fn end_turn(&mut self) -> Vec<Value> {
+    pub fn end_turn(&mut self) -> Vec<ValueId> {
         self.shared.retain(|_, value| !self.varies[*value as usize]);
         std::mem::take(&mut self.turn)
     }

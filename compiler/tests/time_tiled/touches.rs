@@ -8,7 +8,9 @@ use stencilc_compiler::layout::{Layout, dot};
 use stencilc_compiler::program::{Beyond, Offsets, Op};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use stencilc_compiler::schedule::{Kernel, PointValue, Schedule, Slot, Sweep, Work, around};
-use stencilc_compiler::vector::{Address, Kind, RowCode, RowEnds, Shape, Value, buffers, lower};
+use stencilc_compiler::vector::{
+    Address, RowCode, RowEnds, RowShape, ValueId, VectorOp, buffers, lower,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum How {
@@ -41,7 +43,7 @@ pub struct Sweeps<'a> {
     planned: &'a Planned,
     layouts: &'a [Layout],
     /// For each kernel, the code of each of its row functions.
-    code: Vec<HashMap<Shape, RowCode>>,
+    code: Vec<HashMap<RowShape, RowCode>>,
 }
 
 impl<'a> Sweeps<'a> {
@@ -55,7 +57,12 @@ impl<'a> Sweeps<'a> {
                 .into_iter()
                 .flat_map(|shape| [shape, point_by_point(shape)]);
             shapes
-                .map(|shape| (shape, lower(&kernel.body, schedule, layouts, shape)))
+                .map(|shape| {
+                    (
+                        shape,
+                        lower(&kernel.body, schedule, layouts, shape, &plan.lowering_costs),
+                    )
+                })
                 .collect()
         };
         Sweeps {
@@ -195,7 +202,7 @@ impl<'a> Sweeps<'a> {
         for ((z, planes), (y, rows)) in
             blocks(Z).flat_map(|planes| blocks(Y).map(move |rows| (planes, rows)))
         {
-            let shape = Shape {
+            let shape = RowShape {
                 unroll: [planes, rows, shape.unroll[X]],
                 ..shape
             };
@@ -206,9 +213,9 @@ impl<'a> Sweeps<'a> {
 }
 
 /// The loop that takes what Cranelift's vectors leave of a row.
-fn point_by_point(shape: Shape) -> Shape {
+fn point_by_point(shape: RowShape) -> RowShape {
     if shape.row_ends == RowEnds::Scalar {
-        Shape {
+        RowShape {
             lanes: 1,
             unroll: [shape.unroll[Z], shape.unroll[Y], 1],
             ..shape
@@ -228,8 +235,8 @@ impl Row<'_> {
     /// Follows a row function from `first` to `end`.
     fn follow(
         &mut self,
-        all: &HashMap<Shape, RowCode>,
-        shape: Shape,
+        all: &HashMap<RowShape, RowCode>,
+        shape: RowShape,
         [z, y, first]: Point,
         end: i64,
     ) {
@@ -257,12 +264,12 @@ impl Row<'_> {
     }
 
     /// Goes back from the results of one turn to the lanes that they use.
-    fn turn(&mut self, code: &RowCode, values: &[Value], at: Point, inside: Lanes) {
+    fn turn(&mut self, code: &RowCode, values: &[ValueId], at: Point, inside: Lanes) {
         let every_lane: Lanes = (1 << code.shape.lanes) - 1;
         let mut used: Vec<Lanes> = vec![0; code.instructions.len()];
-        let is_blend = |value: Value| {
-            code.at(value).kind == Kind::Apply(Op::Select)
-                && code.at(code.at(value).operands()[0]).kind == Kind::Inside
+        let is_blend = |value: ValueId| {
+            code.at(value).kind == VectorOp::Apply(Op::Select)
+                && code.at(code.at(value).operands()[0]).kind == VectorOp::Inside
         };
         for &value in code.setup.iter().chain(values).rev() {
             let (kind, operands) = (code.at(value).kind, code.at(value).operands());
@@ -271,23 +278,23 @@ impl Row<'_> {
             } else {
                 every_lane
             };
-            let mut uses = |operand: Value, lanes: Lanes| used[operand as usize] |= lanes;
+            let mut uses = |operand: ValueId, lanes: Lanes| used[operand as usize] |= lanes;
             match kind {
-                Kind::Load(address) => self.add(code, address, at, lanes, How::Read),
-                Kind::Splat(address) => self.add(code, address, at, lanes.min(1), How::Read),
-                Kind::Store(address)
+                VectorOp::Load(address) => self.add(code, address, at, lanes, How::Read),
+                VectorOp::Splat(address) => self.add(code, address, at, lanes.min(1), How::Read),
+                VectorOp::Store(address)
                     if is_blend(operands[0])
                         && code.at(code.at(operands[0]).operands()[2]).kind
-                            == Kind::Load(address) =>
+                            == VectorOp::Load(address) =>
                 {
                     self.add(code, address, at, inside, How::Written);
                     self.add(code, address, at, every_lane & !inside, How::Rewritten);
                     uses(operands[0], inside);
                 }
-                Kind::Store(address)
-                | Kind::StoreStreaming(address)
-                | Kind::StoreMasked(address) => {
-                    let lanes = if matches!(kind, Kind::StoreMasked(_)) {
+                VectorOp::Store(address)
+                | VectorOp::StoreStreaming(address)
+                | VectorOp::StoreMasked(address) => {
+                    let lanes = if matches!(kind, VectorOp::StoreMasked(_)) {
                         inside
                     } else {
                         every_lane
@@ -299,19 +306,19 @@ impl Row<'_> {
                     uses(operands[1], lanes & inside);
                     uses(operands[2], lanes & !inside);
                 }
-                Kind::Blend(chosen) => {
+                VectorOp::Blend(chosen) => {
                     uses(operands[0], lanes & !Lanes::from(chosen));
                     uses(operands[1], lanes & Lanes::from(chosen));
                 }
-                Kind::Permute => {
-                    let Kind::Order(order) = code.at(operands[0]).kind else {
+                VectorOp::Permute => {
+                    let VectorOp::Order(order) = code.at(operands[0]).kind else {
                         panic!("a permute has an order")
                     };
                     (0..16)
                         .filter(|lane| lanes >> lane & 1 == 1)
                         .for_each(|lane| uses(operands[1], 1 << order.source(lane)));
                 }
-                Kind::Align(by) => {
+                VectorOp::Align(by) => {
                     let group = code.shape.shuffle_lanes.unwrap() as u32;
                     for lane in (0..Lanes::BITS).filter(|lane| lanes >> lane & 1 == 1) {
                         let from = lane % group + u32::from(by);

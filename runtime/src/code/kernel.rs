@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use stencilc_compiler::backend::abi::{self, REQUEST_VECTORS, Request, Stretch, VECTOR_BYTES};
+use stencilc_compiler::backend::abi::{self, HelpRequest, REQUEST_VECTORS, Stretch, VECTOR_BYTES};
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::LINE_BYTES;
 use stencilc_compiler::plan::Plan;
@@ -119,7 +119,7 @@ impl Caller {
         {
             *argument = origin(slot) as i64;
         }
-        let is_resting = self.arguments[abi::STRETCH + 1] == -1;
+        let is_resting = self.arguments[abi::STRETCH + 1] == abi::RESTING;
         let pace = (self.pace * kernel.turn)
             .ceil()
             .min(f64::from(kernel.preloads) * LINE_BYTES as f64);
@@ -153,15 +153,15 @@ impl<T: Real> Service for Help<T> {
             )
         };
         let lanes = lanes as usize;
-        match Request::from_word(request) {
-            Request::Patch(function) => {
+        match HelpRequest::from_word(request) {
+            HelpRequest::Patch(function) => {
                 let given = *vectors;
                 Op::Patch(function).apply_to::<T>(
                     &mut vectors[3].lanes_mut()[..lanes],
                     given.each_ref().map(Vector::lanes),
                 );
             }
-            Request::Rescue { first, terms } => {
+            HelpRequest::Rescue { first, terms } => {
                 let (kernel, first) = (call.kernel, first as usize);
                 let place = kernel
                     .accumulators()

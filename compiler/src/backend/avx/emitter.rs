@@ -6,12 +6,12 @@ use rustc_hash::FxHashMap;
 use super::assembler::{Assembler, Label, at, pooled};
 use super::frame::{ARGUMENTS, Frame, INDEX, MASK, POINTERS, TEMPORARY, Word};
 use super::opcodes::{self, Opcode};
-use crate::backend::abi::{self, Request};
+use crate::backend::abi::{self, HelpRequest};
 use crate::program::Precision;
+use crate::regalloc::allocate::{Allocation, Location};
+use crate::regalloc::pointers::assign_pointers;
 use crate::region::{X, Y};
-use crate::targets::Target;
-use crate::targets::allocate::{Allocation, Place};
-use crate::targets::pointers::assign_pointers;
+use crate::target::Target;
 use crate::vector::{Address, MAX_OPERANDS, RowCode, Stream};
 
 /// AVX-512 conditions pass through this mask register and never stay in it.
@@ -21,7 +21,7 @@ pub const K: Register = Register::K1;
 macro_rules! with_source {
     ($emitter:ident, $source:ident, $build:expr) => {
         match $source {
-            Place::Register(register) => {
+            Location::Register(register) => {
                 let $source = $emitter.vector(register);
                 $build
             }
@@ -34,7 +34,7 @@ macro_rules! with_source {
 }
 pub(super) use with_source;
 
-pub struct Emitter<'a> {
+pub struct AvxEmitter<'a> {
     pub code: &'a RowCode,
     pub assembler: Assembler,
     pub frame: Frame,
@@ -45,7 +45,7 @@ pub struct Emitter<'a> {
     /// Of the lanes of the instruction being emitted.
     pub precision: Precision,
     /// Where each constant is in the pool.
-    constants: FxHashMap<Place, usize>,
+    constants: FxHashMap<Location, usize>,
     pub detours: Vec<Detour>,
 }
 
@@ -53,16 +53,16 @@ pub struct Emitter<'a> {
 pub struct Detour {
     pub start: Label,
     pub back: Label,
-    /// Without one it is the division of a [`Kind::Confirm`](crate::vector::Kind::Confirm).
-    pub request: Option<Request>,
+    /// Without one it is the division of a [`VectorOp::Confirm`](crate::vector::VectorOp::Confirm).
+    pub request: Option<HelpRequest>,
     pub to: u8,
-    pub operands: [Place; MAX_OPERANDS],
+    pub operands: [Location; MAX_OPERANDS],
 }
 
-impl<'a> Emitter<'a> {
-    pub fn new(code: &'a RowCode, allocation: &Allocation) -> Emitter<'a> {
-        let pointers = assign_pointers(code, allocation, Target::native(code));
-        Emitter {
+impl<'a> AvxEmitter<'a> {
+    pub fn new(code: &'a RowCode, allocation: &Allocation) -> AvxEmitter<'a> {
+        let pointers = assign_pointers(code, allocation);
+        AvxEmitter {
             code,
             assembler: Assembler::new(),
             frame: Frame::new(code, allocation.spill_slots),
@@ -135,7 +135,7 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn is_wide(&self) -> bool {
-        self.code.vector_bytes() == 64
+        self.code.shape.target == Target::Avx512
     }
 
     pub fn opcode(&self, opcode: Opcode) -> Code {
@@ -158,30 +158,30 @@ impl<'a> Emitter<'a> {
         }) + u32::from(register)
     }
 
-    pub fn register(&self, place: Place) -> Register {
+    pub fn register(&self, place: Location) -> Register {
         self.vector(number(place))
     }
 
-    pub fn memory(&mut self, place: Place) -> MemoryOperand {
+    pub fn memory(&mut self, place: Location) -> MemoryOperand {
         let fields = self.code.precision;
         match place {
-            Place::Register(_) => unreachable!("a register has no address"),
-            Place::Element(address) => self.element(address),
-            Place::Spill(slot) => self.frame.spill(slot),
-            Place::Inside => at(MASK, 0),
-            Place::Accumulator(index) => self.frame.accumulator(index),
-            Place::Constant(bits) => self.pooled_vector(place, Precision::F64, |_| bits),
+            Location::Register(_) => unreachable!("a register has no address"),
+            Location::Element(address) => self.element(address),
+            Location::Spill(slot) => self.frame.spill(slot),
+            Location::Inside => at(MASK, 0),
+            Location::Accumulator(index) => self.frame.accumulator(index),
+            Location::Constant(bits) => self.pooled_vector(place, Precision::F64, |_| bits),
             // A permute moves words of 32 bits.
-            Place::Order(order) => {
+            Location::Order(order) => {
                 let words = fields.bytes() as u64 / 4;
                 self.pooled_vector(place, Precision::F32, |word| {
                     order.source(word / words) * words + word % words
                 })
             }
-            Place::LaneNumbers { as_integers: true } => {
+            Location::LaneNumbers { as_integers: true } => {
                 self.pooled_vector(place, fields, |lane| lane)
             }
-            Place::LaneNumbers { .. } => {
+            Location::LaneNumbers { .. } => {
                 self.pooled_vector(place, fields, |lane| fields.encode(lane as f64))
             }
         }
@@ -189,7 +189,7 @@ impl<'a> Emitter<'a> {
 
     fn pooled_vector(
         &mut self,
-        place: Place,
+        place: Location,
         precision: Precision,
         lane: impl Fn(u64) -> u64,
     ) -> MemoryOperand {
@@ -237,13 +237,13 @@ impl<'a> Emitter<'a> {
 
     /// Sets `K` to these lanes.
     pub fn choose_lanes(&mut self, lanes: u16) {
-        let bits = self.memory(Place::Constant(lanes.into()));
+        let bits = self.memory(Location::Constant(lanes.into()));
         self.emit(Instruction::with2(Code::VEX_Kmovw_kr_km16, K, bits));
     }
 
-    pub fn transfer(&mut self, to: Place, from: Place) {
+    pub fn transfer(&mut self, to: Location, from: Location) {
         let instruction = match to {
-            Place::Register(to) => {
+            Location::Register(to) => {
                 with_source!(
                     self,
                     from,
@@ -260,7 +260,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Sets `K` to the condition on AVX-512, and the zero flag if no lane holds on AVX2.
-    pub fn test(&mut self, condition: Place) {
+    pub fn test(&mut self, condition: Location) {
         let (code, condition) = (self.opcode(opcodes::TEST), self.register(condition));
         self.emit(if self.is_wide() {
             Instruction::with3(code, K, condition, condition)
@@ -270,8 +270,8 @@ impl<'a> Emitter<'a> {
     }
 }
 
-pub fn number(place: Place) -> u8 {
-    let Place::Register(register) = place else {
+pub fn number(place: Location) -> u8 {
+    let Location::Register(register) = place else {
         unreachable!("the allocator put this operand in a register")
     };
     register

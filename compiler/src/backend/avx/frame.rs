@@ -4,7 +4,7 @@ use iced_x86::{MemoryOperand, Register};
 
 use super::assembler::at;
 use crate::backend::abi::{REQUEST_VECTORS, VECTOR_BYTES};
-use crate::targets::X86_POINTERS;
+use crate::target::X86_POINTERS;
 use crate::vector::RowCode;
 
 pub const ARGUMENTS: Register = Register::RDI;

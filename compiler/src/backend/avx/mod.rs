@@ -16,13 +16,12 @@ use std::fmt::Write;
 pub use assembler::MachineCode;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
-use crate::targets::Target;
-use crate::targets::allocate::allocate;
+use crate::regalloc::allocate::allocate;
 use crate::vector::RowCode;
 
 /// The code, and the bytes of scratch memory that it needs.
 pub fn emit(code: &RowCode) -> (MachineCode, usize) {
-    rows::emit(code, &allocate(code, Target::native(code)))
+    rows::emit(code, &allocate(code))
 }
 
 impl MachineCode {

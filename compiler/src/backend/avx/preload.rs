@@ -3,7 +3,7 @@
 use iced_x86::{Code, Instruction, MemoryOperand};
 
 use super::assembler::{Label, at};
-use super::emitter::Emitter;
+use super::emitter::AvxEmitter;
 use super::frame::{ARGUMENTS, CURSOR, TEMPORARY};
 use crate::backend::abi::{self, Stretch};
 use crate::machine::LINE_BYTES;
@@ -12,7 +12,7 @@ fn argument(word: usize) -> MemoryOperand {
     at(ARGUMENTS, abi::byte_of(word))
 }
 
-impl Emitter<'_> {
+impl AvxEmitter<'_> {
     pub(super) fn take_cursor(&mut self) {
         if self.code.shape.preloads > 0 {
             self.load(CURSOR, argument(abi::STRETCH));
@@ -89,7 +89,7 @@ impl Emitter<'_> {
         self.emit(Instruction::with2(
             Code::Mov_rm64_imm32,
             argument(abi::STRETCH + 1),
-            -1,
+            abi::RESTING as i32,
         ));
         self.assembler.jump(Code::Jmp_rel32_64, back);
     }

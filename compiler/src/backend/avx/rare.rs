@@ -3,25 +3,24 @@
 use iced_x86::{Code, Instruction, Register};
 
 use super::assembler::{Label, at};
-use super::emitter::{Detour, Emitter, K, number};
+use super::emitter::{AvxEmitter, Detour, K, number};
 use super::frame::{ARGUMENTS, TEMPORARY};
 use super::opcodes;
-use crate::backend::abi::{self, REQUEST_VECTORS, Request};
+use crate::backend::abi::{self, HelpRequest, REQUEST_VECTORS};
 use crate::program::Function;
-use crate::targets::Target;
-use crate::targets::allocate::{Allocation, Place};
+use crate::regalloc::allocate::{Allocation, Location};
 use crate::vector::MAX_OPERANDS;
 use crate::vector::accumulators::ALARM;
 
-impl Emitter<'_> {
-    pub(super) fn patch(&mut self, function: Function, to: u8, operands: [Place; MAX_OPERANDS]) {
+impl AvxEmitter<'_> {
+    pub(super) fn patch(&mut self, function: Function, to: u8, operands: [Location; MAX_OPERANDS]) {
         self.test(operands[2]);
-        let back = self.detour_if_any(K, Some(Request::Patch(function)), to, operands);
-        self.transfer(Place::Register(to), operands[3]);
+        let back = self.detour_if_any(K, Some(HelpRequest::Patch(function)), to, operands);
+        self.transfer(Location::Register(to), operands[3]);
         self.assembler.bind(back);
     }
 
-    pub(super) fn rescue(&mut self, first: u32, terms: u8, operands: [Place; MAX_OPERANDS]) {
+    pub(super) fn rescue(&mut self, first: u32, terms: u8, operands: [Location; MAX_OPERANDS]) {
         let (sizes, alarm) = (
             self.register(operands[0]),
             self.frame.accumulator(first as usize + ALARM),
@@ -32,14 +31,14 @@ impl Emitter<'_> {
         });
         let back = self.detour_if_any(
             K,
-            Some(Request::Rescue { first, terms }),
+            Some(HelpRequest::Rescue { first, terms }),
             number(operands[0]),
             operands,
         );
         self.assembler.bind(back);
     }
 
-    pub(super) fn confirm(&mut self, to: u8, operands: [Place; MAX_OPERANDS]) {
+    pub(super) fn confirm(&mut self, to: u8, operands: [Location; MAX_OPERANDS]) {
         const NOT_EQUAL: i32 = 4;
         const ZERO_OR_DENORMAL: i32 = 0b10_0110;
         let [near, far, correction] = [0, 1, 2].map(|index| self.register(operands[index]));
@@ -57,14 +56,14 @@ impl Emitter<'_> {
             ZERO_OR_DENORMAL,
         ));
         let back = self.detour_if_any(Register::K2, None, to, operands);
-        if operands[0] != Place::Register(to) {
-            self.transfer(Place::Register(to), operands[0]);
+        if operands[0] != Location::Register(to) {
+            self.transfer(Location::Register(to), operands[0]);
         }
         self.assembler.bind(back);
     }
 
     /// `to` may be the register of either operand.
-    fn divide_after_all(&mut self, to: u8, [.., numerator, divisor]: [Place; MAX_OPERANDS]) {
+    fn divide_after_all(&mut self, to: u8, [.., numerator, divisor]: [Location; MAX_OPERANDS]) {
         let (result, kept) = (self.vector(to), self.frame.request_vector(0));
         if !divisor.is_memory() {
             self.emit(Instruction::with2(
@@ -73,7 +72,7 @@ impl Emitter<'_> {
                 self.register(divisor),
             ));
         }
-        self.transfer(Place::Register(to), numerator);
+        self.transfer(Location::Register(to), numerator);
         let divisor = if divisor.is_memory() {
             self.memory(divisor)
         } else {
@@ -91,9 +90,9 @@ impl Emitter<'_> {
     fn detour_if_any(
         &mut self,
         also: Register,
-        request: Option<Request>,
+        request: Option<HelpRequest>,
         to: u8,
-        operands: [Place; MAX_OPERANDS],
+        operands: [Location; MAX_OPERANDS],
     ) -> Label {
         let (start, back) = (self.assembler.label(), self.assembler.label());
         if self.is_wide() {
@@ -141,8 +140,8 @@ impl Emitter<'_> {
             return self.assembler.jump(Code::Jmp_rel32_64, back);
         };
         let vectors = match request {
-            Request::Patch(_) => &operands[..REQUEST_VECTORS],
-            Request::Rescue { terms, .. } => &operands[1..=usize::from(terms)],
+            HelpRequest::Patch(_) => &operands[..REQUEST_VECTORS],
+            HelpRequest::Rescue { terms, .. } => &operands[1..=usize::from(terms)],
         };
         for (index, &place) in vectors.iter().enumerate() {
             let register = if place.is_memory() {
@@ -151,7 +150,7 @@ impl Emitter<'_> {
                 self.register(place)
             };
             if place.is_memory() {
-                self.transfer(Place::Register(to), place);
+                self.transfer(Location::Register(to), place);
             }
             self.emit(Instruction::with2(
                 self.opcode(opcodes::STORE),
@@ -165,7 +164,7 @@ impl Emitter<'_> {
             request.word(),
         ));
         self.assembler.jump(Code::Call_rel32_64, call_help);
-        if let Request::Patch(_) = request {
+        if let HelpRequest::Patch(_) = request {
             self.emit(Instruction::with2(
                 self.opcode(opcodes::LOAD),
                 self.vector(to),
@@ -186,12 +185,12 @@ impl Emitter<'_> {
             .iter()
             .find(|(pinned, _)| *pinned == register)
         {
-            Some(&(_, Place::Accumulator(index))) => {
+            Some(&(_, Location::Accumulator(index))) => {
                 (self.vector(register), self.frame.accumulator(index))
             }
             _ => (self.vector(register), self.frame.saved(register.into())),
         };
-        let vectors: Vec<_> = (0..Target::native(self.code).vector_registers as u8)
+        let vectors: Vec<_> = (0..self.code.features().vector_registers as u8)
             .map(place_of)
             .collect();
         let (load, store) = (self.opcode(opcodes::LOAD), self.opcode(opcodes::STORE));

@@ -14,7 +14,7 @@
 use iced_x86::{Code, Instruction, Register};
 
 use super::assembler::{at, pooled};
-use super::emitter::Emitter;
+use super::emitter::AvxEmitter;
 use super::frame::{ARGUMENTS, INDEX, LIMIT, Mask, TEMPORARY, Word};
 use super::opcodes;
 use crate::backend::abi;
@@ -24,7 +24,7 @@ use crate::region::X;
 const POSITION: Register = INDEX;
 const INTO_VECTOR: Register = LIMIT;
 
-impl Emitter<'_> {
+impl AvxEmitter<'_> {
     /// Fills the words and the masks of the picture above. A vector starts at the coordinate `anchor`.
     pub(super) fn row_ends(&mut self, anchor: i64) {
         let vector = self.code.vector_bytes() as usize;

@@ -11,17 +11,17 @@
 use iced_x86::{Code, Instruction, Register};
 
 use super::assembler::{Label, MachineCode, at};
-use super::emitter::Emitter;
+use super::emitter::AvxEmitter;
 use super::frame::{ARGUMENTS, CALLEE_SAVED, INDEX, LIMIT, MASK, Mask, SCRATCH, TEMPORARY, Word};
 use crate::backend::abi;
 use crate::program::Offsets;
+use crate::regalloc::allocate::{Allocation, Location};
 use crate::region::X;
-use crate::targets::allocate::{Allocation, Place};
-use crate::vector::{Kind, RowCode, Stream};
+use crate::vector::{RowCode, Stream, VectorOp};
 
 /// The code, and the bytes of scratch memory that it needs.
 pub(super) fn emit(code: &RowCode, allocation: &Allocation) -> (MachineCode, usize) {
-    let mut emitter = Emitter::new(code, allocation);
+    let mut emitter = AvxEmitter::new(code, allocation);
     emitter.enter(allocation, code.anchor);
     let (inner_loop, preloads) = emitter.rows(allocation);
     emitter.leave(allocation);
@@ -33,7 +33,7 @@ pub(super) fn emit(code: &RowCode, allocation: &Allocation) -> (MachineCode, usi
     (emitter.assembler.finish(inner_loop), emitter.frame.bytes())
 }
 
-impl Emitter<'_> {
+impl AvxEmitter<'_> {
     fn enter(&mut self, allocation: &Allocation, anchor: i64) {
         CALLEE_SAVED
             .iter()
@@ -72,9 +72,9 @@ impl Emitter<'_> {
         for &(register, from) in allocation
             .pinned
             .iter()
-            .filter(|(_, from)| !matches!(from, Place::Spill(_)))
+            .filter(|(_, from)| !matches!(from, Location::Spill(_)))
         {
-            self.transfer(Place::Register(register), from);
+            self.transfer(Location::Register(register), from);
         }
     }
 
@@ -109,9 +109,9 @@ impl Emitter<'_> {
         for &(register, from) in allocation
             .pinned
             .iter()
-            .filter(|(_, from)| matches!(from, Place::Spill(_)))
+            .filter(|(_, from)| matches!(from, Location::Spill(_)))
         {
-            self.transfer(Place::Register(register), from);
+            self.transfer(Location::Register(register), from);
         }
     }
 
@@ -219,9 +219,9 @@ impl Emitter<'_> {
         for &(register, to) in allocation
             .pinned
             .iter()
-            .filter(|(_, to)| matches!(to, Place::Accumulator(_)))
+            .filter(|(_, to)| matches!(to, Location::Accumulator(_)))
         {
-            self.transfer(to, Place::Register(register));
+            self.transfer(to, Location::Register(register));
         }
         self.return_cursor();
         // Streaming stores are not ordered before the barrier that hands their rows to another thread.
@@ -229,7 +229,7 @@ impl Emitter<'_> {
             .code
             .main
             .iter()
-            .any(|&value| matches!(self.code.at(value).kind, Kind::StoreStreaming(_)))
+            .any(|&value| matches!(self.code.at(value).kind, VectorOp::StoreStreaming(_)))
         {
             self.emit(Ok(Instruction::with(Code::Sfence)));
         }

@@ -2,12 +2,12 @@
 
 use iced_x86::{Code, Instruction, Register};
 
-use super::emitter::Emitter;
+use super::emitter::AvxEmitter;
 use super::frame::{INDEX, LIMIT, TEMPORARY, Word};
 use crate::region::{Axis, X};
 use crate::vector::Stream;
 
-impl Emitter<'_> {
+impl AvxEmitter<'_> {
     /// Sets `TEMPORARY` to the bytes of the stream's element at x = 0, as if x had no scale. Destroys `LIMIT` and `INDEX`.
     pub(super) fn row_offset(&mut self, stream: &Stream) {
         self.emit(Instruction::with2(

@@ -3,18 +3,18 @@
 use iced_x86::{Code, Instruction, Register};
 
 use super::assembler::at;
-use super::emitter::{Emitter, K, number, with_source};
+use super::emitter::{AvxEmitter, K, number, with_source};
 use super::frame::{ARGUMENTS, INDEX, TEMPORARY, Word};
 use super::opcodes::{self, Opcode};
 use crate::backend::abi;
 use crate::program::{Op, Precision};
+use crate::regalloc::allocate::{Location, MachineOp};
 use crate::region::{Axis, X};
-use crate::targets::allocate::{Place, Step};
-use crate::vector::{Kind, MAX_OPERANDS};
+use crate::vector::{MAX_OPERANDS, VectorOp};
 
 const ROUND_DOWN_QUIETLY: i32 = 0b1001;
 
-impl Emitter<'_> {
+impl AvxEmitter<'_> {
     /// A prefetch never faults, whatever its address.
     pub(super) fn prefetches(&mut self) {
         self.in_temporary = None;
@@ -24,12 +24,12 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn steps(&mut self, steps: &[Step]) {
+    pub(super) fn steps(&mut self, steps: &[MachineOp]) {
         self.in_temporary = None;
         for &step in steps {
             match step {
-                Step::Move { to, from } => self.transfer(to, from),
-                Step::Compute {
+                MachineOp::Move { to, from } => self.transfer(to, from),
+                MachineOp::Compute {
                     kind,
                     precision,
                     to,
@@ -43,17 +43,17 @@ impl Emitter<'_> {
         }
     }
 
-    fn compute(&mut self, kind: Kind, to: u8, operands: [Place; MAX_OPERANDS]) {
+    fn compute(&mut self, kind: VectorOp, to: u8, operands: [Location; MAX_OPERANDS]) {
         let (result, [first, second, ..]) = (self.vector(to), operands);
         let instruction = match kind {
-            Kind::Apply(op) => return self.apply(op, to, operands),
-            Kind::Store(address) => return self.transfer(Place::Element(address), first),
-            Kind::StoreStreaming(address) => Instruction::with2(
+            VectorOp::Apply(op) => return self.apply(op, to, operands),
+            VectorOp::Store(address) => return self.transfer(Location::Element(address), first),
+            VectorOp::StoreStreaming(address) => Instruction::with2(
                 self.opcode(opcodes::STORE_STREAMING),
                 self.element(address),
                 self.register(first),
             ),
-            Kind::StoreMasked(address) if self.is_wide() => {
+            VectorOp::StoreMasked(address) if self.is_wide() => {
                 self.test(second);
                 Instruction::with2(
                     self.opcode(opcodes::STORE_MASKED),
@@ -62,7 +62,7 @@ impl Emitter<'_> {
                 )
                 .map(masked)
             }
-            Kind::StoreMasked(address) => {
+            VectorOp::StoreMasked(address) => {
                 let (value, mask) = (self.register(first), self.register(second));
                 Instruction::with3(
                     self.opcode(opcodes::STORE_MASKED),
@@ -71,12 +71,12 @@ impl Emitter<'_> {
                     value,
                 )
             }
-            Kind::Splat(address) => Instruction::with2(
+            VectorOp::Splat(address) => Instruction::with2(
                 self.opcode(opcodes::SPLAT_MEMORY),
                 result,
                 self.element(address),
             ),
-            Kind::Uniform(index) => {
+            VectorOp::Uniform(index) => {
                 self.in_temporary = None;
                 self.emit(Instruction::with2(
                     Code::Mov_r64_rm64,
@@ -89,16 +89,16 @@ impl Emitter<'_> {
                     at(TEMPORARY, abi::byte_of(index as usize)),
                 )
             }
-            Kind::Coordinate { axis, offset } => return self.coordinate(to, axis, offset),
-            Kind::Index(axis) => return self.index(to, axis),
-            Kind::Rescue { first, terms } => return self.rescue(first, terms, operands),
-            Kind::Estimate => Instruction::with2(
+            VectorOp::Coordinate { axis, offset } => return self.coordinate(to, axis, offset),
+            VectorOp::Index(axis) => return self.index(to, axis),
+            VectorOp::Rescue { first, terms } => return self.rescue(first, terms, operands),
+            VectorOp::Estimate => Instruction::with2(
                 Code::EVEX_Vrcp14pd_zmm_k1z_zmmm512b64,
                 result,
                 self.register(first),
             ),
-            Kind::Confirm => return self.confirm(to, operands),
-            Kind::Align(lanes) => {
+            VectorOp::Confirm => return self.confirm(to, operands),
+            VectorOp::Align(lanes) => {
                 let count = i32::from(lanes)
                     * if self.is_wide() {
                         1
@@ -117,7 +117,7 @@ impl Emitter<'_> {
                     )
                 )
             }
-            Kind::Blend(lanes) => {
+            VectorOp::Blend(lanes) => {
                 let (code, first) = (self.opcode(opcodes::BLEND_LANES), self.register(first));
                 if self.is_wide() {
                     self.choose_lanes(lanes);
@@ -135,7 +135,7 @@ impl Emitter<'_> {
                     )
                 }
             }
-            Kind::Permute => {
+            VectorOp::Permute => {
                 with_source!(
                     self,
                     second,
@@ -147,7 +147,7 @@ impl Emitter<'_> {
                     )
                 )
             }
-            Kind::Widen { high } => {
+            VectorOp::Widen { high } => {
                 if high {
                     self.emit(Instruction::with3(
                         self.opcode(opcodes::HIGH_HALF),
@@ -162,20 +162,20 @@ impl Emitter<'_> {
                     self.half_vector(if high { to } else { number(first) }),
                 )
             }
-            Kind::Constant(_)
-            | Kind::LaneNumbers { .. }
-            | Kind::Order(_)
-            | Kind::Inside
-            | Kind::Load(_)
-            | Kind::Carried(_)
-            | Kind::Carry(_) => {
+            VectorOp::Constant(_)
+            | VectorOp::LaneNumbers { .. }
+            | VectorOp::Order(_)
+            | VectorOp::Inside
+            | VectorOp::Load(_)
+            | VectorOp::Carried(_)
+            | VectorOp::Carry(_) => {
                 unreachable!("{kind:?} is a place or a move")
             }
         };
         self.emit(instruction);
     }
 
-    fn apply(&mut self, op: Op, to: u8, operands: [Place; MAX_OPERANDS]) {
+    fn apply(&mut self, op: Op, to: u8, operands: [Location; MAX_OPERANDS]) {
         let (result, [first, second, third, ..]) = (self.vector(to), operands);
         let binary = |emitter: &mut Self, opcode| {
             with_source!(
@@ -272,7 +272,7 @@ impl Emitter<'_> {
         self.emit(instruction);
     }
 
-    fn compare(&mut self, predicate: i32, to: u8, first: Place, second: Place) {
+    fn compare(&mut self, predicate: i32, to: u8, first: Location, second: Location) {
         let result = if self.is_wide() { K } else { self.vector(to) };
         let code = self.opcode(opcodes::COMPARE);
         let instruction = with_source!(
@@ -296,10 +296,10 @@ impl Emitter<'_> {
         &mut self,
         [form_132, form_213, form_231]: [Opcode; 3],
         to: u8,
-        [a, b, addend, ..]: [Place; MAX_OPERANDS],
+        [a, b, addend, ..]: [Location; MAX_OPERANDS],
     ) {
-        let factor = if a == Place::Register(to) { b } else { a };
-        let (form, middle, last) = match addend == Place::Register(to) {
+        let factor = if a == Location::Register(to) { b } else { a };
+        let (form, middle, last) = match addend == Location::Register(to) {
             true if a.is_memory() => (form_231, b, a),
             true => (form_231, a, b),
             false if factor.is_memory() => (form_132, addend, factor),

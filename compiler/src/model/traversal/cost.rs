@@ -13,7 +13,7 @@ use crate::model::recurrence::Recurrence;
 use crate::model::segment::Model;
 use crate::plan::Plan;
 use crate::region::{Axis, X, Y, Z, by_axis};
-use crate::vector::Shape;
+use crate::vector::RowShape;
 
 /// The work of the busiest thread in one pass, for one segment under one plan.
 pub trait TraversalCost {
@@ -55,7 +55,7 @@ pub(super) struct OuterLoops<'a> {
 
 impl OuterLoops<'_> {
     /// The demand of a kernel of which the busiest thread has to do `units`. It preloads nothing.
-    pub fn demand(&self, kernel: &KernelModel, shape: Shape, units: f64) -> Demand {
+    pub fn demand(&self, kernel: &KernelModel, shape: RowShape, units: f64) -> Demand {
         let model = self.model;
         let geometry = &self.geometry;
         let line = unit(model.program.precision);
@@ -107,7 +107,7 @@ impl OuterLoops<'_> {
     }
 
     /// The lines that a stream passes before it jumps, as the outer caches see it.
-    fn run(&self, shape: Shape, tile: Extent, strip_lines: f64) -> f64 {
+    fn run(&self, shape: RowShape, tile: Extent, strip_lines: f64) -> f64 {
         let program = self.model.program;
         let row_lines = (tile[X] / unit(program.precision)).ceil();
         if strip_lines < row_lines {
@@ -139,7 +139,7 @@ pub(super) fn share_of(level: &Level, share: f64) -> Level {
 }
 
 /// The rows of a register block, on the axes where the tile has room for it.
-fn block_rows(shape: Shape, tile: Extent) -> f64 {
+fn block_rows(shape: RowShape, tile: Extent) -> f64 {
     let mut rows = 1.0;
     for axis in Axis::outer() {
         let unroll = shape.unroll[axis] as f64;

@@ -19,7 +19,7 @@ use crate::model::numa;
 use crate::model::traversal::cost::{OuterLoops, share_of};
 use crate::region::X;
 use crate::traversal::wavefront::{ArraySource, Hyperplane, OrderedNest, SlabArray};
-use crate::vector::Shape;
+use crate::vector::RowShape;
 use crate::vector::prefetch::Ahead;
 
 // Cycles of the runtime's own code.
@@ -123,7 +123,7 @@ impl<'a> SlabCost<'a> {
     fn kernel_instructions(
         &self,
         kernel: &KernelModel,
-        shape: Shape,
+        shape: RowShape,
         vectors: f64,
     ) -> Instructions {
         // To a kernel a diagonal is a row: some turns of its inner loop, and the code that starts the row.

@@ -9,16 +9,16 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::description::Target;
 use crate::program::{Op, Precision};
-use crate::vector::{Address, Instruction, Kind, LaneOrder, MAX_OPERANDS, RowCode, Value};
+use crate::target::Features;
+use crate::vector::{Address, Instruction, LaneOrder, MAX_OPERANDS, RowCode, ValueId, VectorOp};
 
 /// Registers that are never pinned: the most that one instruction needs.
 const LEAST_FREE: usize = 5;
 const NEVER: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum Location {
     Register(u8),
     Element(Address),
     Spill(u32),
@@ -32,75 +32,79 @@ pub enum Place {
     Accumulator(usize),
 }
 
-impl Place {
+impl Location {
     pub fn is_memory(self) -> bool {
-        !matches!(self, Place::Register(_))
+        !matches!(self, Location::Register(_))
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Step {
+pub enum MachineOp {
     /// At least one side is a register.
-    Move { to: Place, from: Place },
+    Move { to: Location, from: Location },
     /// At most one operand is in memory, where the instruction allows it, but any that only a rare path uses may be. An FMA's
     /// `to` is one of its operands.
     Compute {
-        kind: Kind,
+        kind: VectorOp,
         precision: Precision,
         to: u8,
-        operands: [Place; MAX_OPERANDS],
+        operands: [Location; MAX_OPERANDS],
     },
 }
 
 #[derive(Clone, Debug)]
 pub struct Allocation {
-    pub setup: Vec<Step>,
-    pub main: Vec<Step>,
-    pub edge: Vec<Step>,
+    pub setup: Vec<MachineOp>,
+    pub main: Vec<MachineOp>,
+    pub edge: Vec<MachineOp>,
     /// Registers that hold one value all along a row, and where each is loaded from.
-    pub pinned: Vec<(u8, Place)>,
+    pub pinned: Vec<(u8, Location)>,
     pub spill_slots: u32,
 }
 
-pub fn is_fma(kind: Kind) -> bool {
-    matches!(kind, Kind::Apply(Op::MulAdd | Op::MulSub | Op::NegMulAdd))
+pub fn is_fma(kind: VectorOp) -> bool {
+    matches!(
+        kind,
+        VectorOp::Apply(Op::MulAdd | Op::MulSub | Op::NegMulAdd)
+    )
 }
 
-fn commutes(kind: Kind) -> bool {
+fn commutes(kind: VectorOp) -> bool {
     use Op::*;
     matches!(
         kind,
-        Kind::Apply(Add | Mul | And | Or | Xor | Equal | NotEqual | IntAdd | IntMul)
+        VectorOp::Apply(Add | Mul | And | Or | Xor | Equal | NotEqual | IntAdd | IntMul)
     )
 }
 
 /// The operands that the instruction can take from memory, one at a time.
-fn foldable(kind: Kind) -> &'static [usize] {
+fn foldable(kind: VectorOp) -> &'static [usize] {
     match kind {
         _ if commutes(kind) => &[1, 0],
-        Kind::Apply(Op::Sqrt | Op::Floor) => &[0],
-        Kind::Apply(Op::ShiftLeft(_) | Op::ShiftRight(_) | Op::Patch(_)) => &[],
-        Kind::Apply(_) | Kind::Align(_) | Kind::Blend(_) | Kind::Permute => &[1],
+        VectorOp::Apply(Op::Sqrt | Op::Floor) => &[0],
+        VectorOp::Apply(Op::ShiftLeft(_) | Op::ShiftRight(_) | Op::Patch(_)) => &[],
+        VectorOp::Apply(_) | VectorOp::Align(_) | VectorOp::Blend(_) | VectorOp::Permute => &[1],
         _ => &[],
     }
 }
 
-fn home_of(instruction: &Instruction) -> Option<Place> {
+fn home_of(instruction: &Instruction) -> Option<Location> {
     match instruction.kind {
-        Kind::Constant(bits) if instruction.precision == Precision::F32 => {
-            Some(Place::Constant(bits << 32 | bits))
+        VectorOp::Constant(bits) if instruction.precision == Precision::F32 => {
+            Some(Location::Constant(bits << 32 | bits))
         }
-        Kind::Constant(bits) => Some(Place::Constant(bits)),
-        Kind::LaneNumbers { as_integers } => Some(Place::LaneNumbers { as_integers }),
-        Kind::Order(order) => Some(Place::Order(order)),
-        Kind::Inside => Some(Place::Inside),
-        Kind::Carried(accumulator) => Some(Place::Accumulator(accumulator)),
-        Kind::Load(address) => Some(Place::Element(address)),
+        VectorOp::Constant(bits) => Some(Location::Constant(bits)),
+        VectorOp::LaneNumbers { as_integers } => Some(Location::LaneNumbers { as_integers }),
+        VectorOp::Order(order) => Some(Location::Order(order)),
+        VectorOp::Inside => Some(Location::Inside),
+        VectorOp::Carried(accumulator) => Some(Location::Accumulator(accumulator)),
+        VectorOp::Load(address) => Some(Location::Element(address)),
         _ => None,
     }
 }
 
-pub fn allocate(code: &RowCode, target: Target) -> Allocation {
+pub fn allocate(code: &RowCode) -> Allocation {
+    let target = *code.features();
     let registers = target.vector_registers;
     // What the setup computes for the loops waits in the first spill slots.
     let mut homes: Vec<_> = code.instructions.iter().map(home_of).collect();
@@ -116,13 +120,13 @@ pub fn allocate(code: &RowCode, target: Target) -> Allocation {
         .flat_map(|&value| code.at(value).operands())
     {
         if in_setup[operand as usize] && homes[operand as usize].is_none() {
-            homes[operand as usize] = Some(Place::Spill(reserved));
+            homes[operand as usize] = Some(Location::Spill(reserved));
             reserved += 1;
         }
     }
 
     let residents = residents(code, &homes, &in_setup);
-    let pins = |count: usize| -> Vec<(u8, Place)> {
+    let pins = |count: usize| -> Vec<(u8, Location)> {
         residents
             .iter()
             .take(count)
@@ -130,7 +134,7 @@ pub fn allocate(code: &RowCode, target: Target) -> Allocation {
             .map(|(index, &place)| ((registers - 1 - index) as u8, place))
             .collect()
     };
-    let run = |values: &[Value], pinned: &[(u8, Place)]| {
+    let run = |values: &[ValueId], pinned: &[(u8, Location)]| {
         Allocator::new(code, &homes, target, pinned, reserved).run(values)
     };
 
@@ -150,7 +154,7 @@ pub fn allocate(code: &RowCode, target: Target) -> Allocation {
         .min_by_key(|((steps, _), _)| weight(steps))
         .expect("there is a trial");
     let (edge, edge_slots) = run(&code.edge, &pinned);
-    let unpinned = Target {
+    let unpinned = Features {
         vector_registers: registers - pinned.len(),
         ..target
     };
@@ -167,20 +171,20 @@ pub fn allocate(code: &RowCode, target: Target) -> Allocation {
 }
 
 /// What could stay in a register all along a row, with what gains most first.
-fn residents(code: &RowCode, homes: &[Option<Place>], in_setup: &[bool]) -> Vec<Place> {
+fn residents(code: &RowCode, homes: &[Option<Location>], in_setup: &[bool]) -> Vec<Location> {
     // For each place: whether a turn waits for it to be written, its uses, and the first value there.
-    let mut gains: FxHashMap<Place, (bool, usize, Reverse<Value>)> = FxHashMap::default();
+    let mut gains: FxHashMap<Location, (bool, usize, Reverse<ValueId>)> = FxHashMap::default();
     for instruction in code.main.iter().map(|&value| code.at(value)) {
         for &operand in instruction.operands() {
             let stays =
-                in_setup[operand as usize] || matches!(code.at(operand).kind, Kind::Carried(_));
+                in_setup[operand as usize] || matches!(code.at(operand).kind, VectorOp::Carried(_));
             if let (true, Some(home)) = (stays, homes[operand as usize]) {
                 gains.entry(home).or_insert((false, 0, Reverse(operand))).1 += 1;
             }
         }
-        if let Kind::Carry(accumulator) = instruction.kind {
+        if let VectorOp::Carry(accumulator) = instruction.kind {
             gains
-                .entry(Place::Accumulator(accumulator))
+                .entry(Location::Accumulator(accumulator))
                 .and_modify(|gain| gain.0 = true);
         }
     }
@@ -189,10 +193,12 @@ fn residents(code: &RowCode, homes: &[Option<Place>], in_setup: &[bool]) -> Vec<
     places
 }
 
-fn weight(steps: &[Step]) -> usize {
-    let memory = |step: &Step| match step {
-        Step::Move { to, from } => 2 * usize::from(to.is_memory()) + usize::from(from.is_memory()),
-        Step::Compute { kind, operands, .. } => operands[..kind.usual_arity()]
+fn weight(steps: &[MachineOp]) -> usize {
+    let memory = |step: &MachineOp| match step {
+        MachineOp::Move { to, from } => {
+            2 * usize::from(to.is_memory()) + usize::from(from.is_memory())
+        }
+        MachineOp::Compute { kind, operands, .. } => operands[..kind.usual_arity()]
             .iter()
             .filter(|place| place.is_memory())
             .count(),
@@ -202,12 +208,12 @@ fn weight(steps: &[Step]) -> usize {
 
 struct Allocator<'a> {
     code: &'a RowCode,
-    target: Target,
+    target: Features,
     /// The value in each register that is not pinned.
-    held: Vec<Option<Value>>,
-    pinned: &'a [(u8, Place)],
+    held: Vec<Option<ValueId>>,
+    pinned: &'a [(u8, Location)],
     register: Vec<Option<u8>>,
-    home: Vec<Option<Place>>,
+    home: Vec<Option<Location>>,
     next_use: Vec<u32>,
     position: u32,
     /// Whether computed values that have a home must be put there.
@@ -215,18 +221,18 @@ struct Allocator<'a> {
     reserved_slots: u32,
     spill_slots: u32,
     free_slots: Vec<u32>,
-    steps: Vec<Step>,
+    steps: Vec<MachineOp>,
 }
 
 impl<'a> Allocator<'a> {
     fn new(
         code: &'a RowCode,
-        homes: &[Option<Place>],
-        target: Target,
-        pinned: &'a [(u8, Place)],
+        homes: &[Option<Location>],
+        target: Features,
+        pinned: &'a [(u8, Location)],
         reserved: u32,
     ) -> Self {
-        let pin = |home: &Option<Place>| {
+        let pin = |home: &Option<Location>| {
             pinned
                 .iter()
                 .find(|(_, place)| Some(*place) == *home)
@@ -249,7 +255,7 @@ impl<'a> Allocator<'a> {
         }
     }
 
-    fn run(mut self, values: &[Value]) -> (Vec<Step>, u32) {
+    fn run(mut self, values: &[ValueId]) -> (Vec<MachineOp>, u32) {
         let mut following = vec![[NEVER; MAX_OPERANDS]; values.len()];
         let mut loads = FxHashMap::default();
         for (position, &value) in values.iter().enumerate().rev() {
@@ -261,7 +267,7 @@ impl<'a> Allocator<'a> {
                 .operands()
                 .iter()
                 .for_each(|&operand| self.next_use[operand as usize] = position as u32);
-            if let Kind::Load(address) = instruction.kind {
+            if let VectorOp::Load(address) = instruction.kind {
                 loads.insert(address, value);
             }
         }
@@ -282,12 +288,12 @@ impl<'a> Allocator<'a> {
                 && self.next_use[old as usize] != NEVER
             {
                 self.fetch(old, operands);
-                if let Some(Place::Element(_)) = self.home[old as usize] {
+                if let Some(Location::Element(_)) = self.home[old as usize] {
                     self.home[old as usize] = None;
                 }
             }
             match instruction.kind {
-                Kind::Carry(accumulator) => self.carry(accumulator, operands[0]),
+                VectorOp::Carry(accumulator) => self.carry(accumulator, operands[0]),
                 kind if is_fma(kind) => self.fused(value, kind, operands),
                 kind => self.plain(value, kind, operands),
             }
@@ -296,9 +302,9 @@ impl<'a> Allocator<'a> {
                 self.home[value as usize],
                 self.register[value as usize],
             ) {
-                self.steps.push(Step::Move {
+                self.steps.push(MachineOp::Move {
                     to,
-                    from: Place::Register(from),
+                    from: Location::Register(from),
                 });
             }
             self.release_if_dead(value);
@@ -306,24 +312,24 @@ impl<'a> Allocator<'a> {
         (self.steps, self.spill_slots)
     }
 
-    fn place(&self, value: Value) -> Place {
+    fn place(&self, value: ValueId) -> Location {
         self.register[value as usize]
-            .map(Place::Register)
+            .map(Location::Register)
             .or(self.home[value as usize])
             .expect("a live value is somewhere")
     }
 
-    fn in_memory(&self, value: Value) -> bool {
+    fn in_memory(&self, value: ValueId) -> bool {
         self.register[value as usize].is_none()
     }
 
-    fn can_be_dropped(&self, value: Value) -> bool {
+    fn can_be_dropped(&self, value: ValueId) -> bool {
         self.home[value as usize]
-            .is_some_and(|home| self.target.repeats_loads || !matches!(home, Place::Element(_)))
+            .is_some_and(|home| self.target.repeats_loads || !matches!(home, Location::Element(_)))
     }
 
     /// How cheaply a value gives up its register. One that needs no spill goes sooner.
-    fn dispensability(&self, value: Value) -> u64 {
+    fn dispensability(&self, value: ValueId) -> u64 {
         let distance = u64::from(self.next_use[value as usize] - self.position);
         if self.can_be_dropped(value) {
             8 * distance
@@ -333,7 +339,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// The register that is cheapest to take, and what holds it.
-    fn victim(&self, keep: &[Value]) -> (u8, Option<Value>) {
+    fn victim(&self, keep: &[ValueId]) -> (u8, Option<ValueId>) {
         let free = self
             .held
             .iter()
@@ -355,17 +361,17 @@ impl<'a> Allocator<'a> {
         })
     }
 
-    fn take_register(&mut self, value: Value, keep: &[Value]) -> u8 {
+    fn take_register(&mut self, value: ValueId, keep: &[ValueId]) -> u8 {
         let (register, evicted) = self.victim(keep);
         if let Some(evicted) = evicted {
             self.register[evicted as usize] = None;
             if !self.can_be_dropped(evicted) {
                 let slot = self.free_slots.pop().unwrap_or(self.spill_slots);
                 self.spill_slots = self.spill_slots.max(slot + 1);
-                self.home[evicted as usize] = Some(Place::Spill(slot));
-                self.steps.push(Step::Move {
-                    to: Place::Spill(slot),
-                    from: Place::Register(register),
+                self.home[evicted as usize] = Some(Location::Spill(slot));
+                self.steps.push(MachineOp::Move {
+                    to: Location::Spill(slot),
+                    from: Location::Register(register),
                 });
             }
         }
@@ -373,23 +379,23 @@ impl<'a> Allocator<'a> {
         register
     }
 
-    fn occupy(&mut self, register: u8, value: Value) {
+    fn occupy(&mut self, register: u8, value: ValueId) {
         self.held[register as usize] = Some(value);
         self.register[value as usize] = Some(register);
     }
 
-    fn fetch(&mut self, value: Value, keep: &[Value]) {
+    fn fetch(&mut self, value: ValueId, keep: &[ValueId]) {
         if self.in_memory(value) {
             let from = self.place(value);
-            let to = Place::Register(self.take_register(value, keep));
-            self.steps.push(Step::Move { to, from });
+            let to = Location::Register(self.take_register(value, keep));
+            self.steps.push(MachineOp::Move { to, from });
         }
     }
 
     /// Leaves an operand in memory, unless a register would save reading it again.
-    fn fold_or_fetch(&mut self, value: Value, keep: &[Value]) {
+    fn fold_or_fetch(&mut self, value: ValueId, keep: &[ValueId]) {
         if self.in_memory(value) && self.next_use[value as usize] != NEVER {
-            let is_cheaper = |other: Value| {
+            let is_cheaper = |other: ValueId| {
                 self.can_be_dropped(other)
                     && self.dispensability(other) > self.dispensability(value)
             };
@@ -399,7 +405,7 @@ impl<'a> Allocator<'a> {
         }
     }
 
-    fn release_if_dead(&mut self, value: Value) {
+    fn release_if_dead(&mut self, value: ValueId) {
         if self.next_use[value as usize] != NEVER {
             return;
         }
@@ -408,7 +414,7 @@ impl<'a> Allocator<'a> {
         {
             (*held, self.register[value as usize]) = (None, None);
         }
-        if let Some(Place::Spill(slot)) = self.home[value as usize]
+        if let Some(Location::Spill(slot)) = self.home[value as usize]
             && slot >= self.reserved_slots
         {
             self.free_slots.push(slot);
@@ -419,7 +425,7 @@ impl<'a> Allocator<'a> {
     /// Brings all but one of the operands at `indices` into registers. That one is among `may_fold`.
     fn prepare(
         &mut self,
-        operands: &[Value],
+        operands: &[ValueId],
         indices: impl Iterator<Item = usize>,
         may_fold: &[usize],
     ) {
@@ -442,15 +448,15 @@ impl<'a> Allocator<'a> {
             .for_each(|index| self.fold_or_fetch(operands[index], operands));
     }
 
-    fn places(&self, operands: &[Value]) -> [Place; MAX_OPERANDS] {
+    fn places(&self, operands: &[ValueId]) -> [Location; MAX_OPERANDS] {
         std::array::from_fn(|index| {
             operands
                 .get(index)
-                .map_or(Place::Register(0), |&operand| self.place(operand))
+                .map_or(Location::Register(0), |&operand| self.place(operand))
         })
     }
 
-    fn plain(&mut self, value: Value, kind: Kind, operands: &[Value]) {
+    fn plain(&mut self, value: ValueId, kind: VectorOp, operands: &[ValueId]) {
         self.prepare(operands, 0..kind.usual_arity(), foldable(kind));
         let mut places = self.places(operands);
         if commutes(kind) && places[0].is_memory() {
@@ -467,7 +473,7 @@ impl<'a> Allocator<'a> {
             0
         };
         self.free_slots = freed;
-        self.steps.push(Step::Compute {
+        self.steps.push(MachineOp::Compute {
             kind,
             precision: self.code.at(value).precision,
             to,
@@ -476,8 +482,8 @@ impl<'a> Allocator<'a> {
     }
 
     /// An FMA overwrites one operand: one that dies here if possible, else a fresh copy.
-    fn fused(&mut self, value: Value, kind: Kind, operands: &[Value]) {
-        let owns_register = |operand: Value| {
+    fn fused(&mut self, value: ValueId, kind: VectorOp, operands: &[ValueId]) {
+        let owns_register = |operand: ValueId| {
             self.register[operand as usize].is_some_and(|r| (r as usize) < self.held.len())
         };
         let dies = |index: &usize| self.next_use[operands[*index] as usize] == NEVER;
@@ -495,22 +501,22 @@ impl<'a> Allocator<'a> {
         self.prepare(operands, others.into_iter(), &others);
         let mut places = self.places(operands);
         let to = match places[tied] {
-            Place::Register(register) if dying.is_some() => register,
+            Location::Register(register) if dying.is_some() => register,
             from => {
                 let register = self.take_register(value, operands);
-                self.steps.push(Step::Move {
-                    to: Place::Register(register),
+                self.steps.push(MachineOp::Move {
+                    to: Location::Register(register),
                     from,
                 });
                 register
             }
         };
-        places[tied] = Place::Register(to);
+        places[tied] = Location::Register(to);
         operands
             .iter()
             .for_each(|&operand| self.release_if_dead(operand));
         self.occupy(to, value);
-        self.steps.push(Step::Compute {
+        self.steps.push(MachineOp::Compute {
             kind,
             precision: self.code.at(value).precision,
             to,
@@ -518,23 +524,23 @@ impl<'a> Allocator<'a> {
         });
     }
 
-    fn carry(&mut self, accumulator: usize, value: Value) {
+    fn carry(&mut self, accumulator: usize, value: ValueId) {
         self.fetch(value, &[]);
-        let home = Place::Accumulator(accumulator);
+        let home = Location::Accumulator(accumulator);
         let to = self
             .pinned
             .iter()
             .find(|(_, place)| *place == home)
-            .map_or(home, |&(register, _)| Place::Register(register));
+            .map_or(home, |&(register, _)| Location::Register(register));
         let (from, dies) = (self.place(value), self.next_use[value as usize] == NEVER);
         match (to, self.steps.last_mut()) {
             // The instruction that made the value can write the accumulator itself.
-            (Place::Register(pinned), Some(Step::Compute { kind, to, .. }))
-                if dies && commutes(*kind) && from == Place::Register(*to) =>
+            (Location::Register(pinned), Some(MachineOp::Compute { kind, to, .. }))
+                if dies && commutes(*kind) && from == Location::Register(*to) =>
             {
                 *to = pinned
             }
-            _ => self.steps.push(Step::Move { to, from }),
+            _ => self.steps.push(MachineOp::Move { to, from }),
         }
         self.release_if_dead(value);
     }

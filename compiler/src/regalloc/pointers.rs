@@ -1,15 +1,10 @@
 //! Which streams keep their pointer in a register.
 
-use super::allocate::{Allocation, Place, Step};
-use super::description::Target;
+use super::allocate::{Allocation, Location, MachineOp};
 use crate::vector::RowCode;
 
 /// Gives the registers, by number, to the streams that the inner loop uses most.
-pub fn assign_pointers(
-    code: &RowCode,
-    allocation: &Allocation,
-    target: Target,
-) -> Vec<Option<usize>> {
+pub fn assign_pointers(code: &RowCode, allocation: &Allocation) -> Vec<Option<usize>> {
     let mut uses = vec![0usize; code.streams.len()];
     allocation
         .main
@@ -19,7 +14,7 @@ pub fn assign_pointers(
     let mut busiest: Vec<_> = (0..uses.len()).filter(|&stream| uses[stream] > 0).collect();
     busiest.sort_by_key(|&stream| std::cmp::Reverse(uses[stream]));
     // The last register follows the next tile's lines.
-    let registers = target.pointers - usize::from(code.shape.preloads > 0);
+    let registers = code.features().pointer_registers - usize::from(code.shape.preloads > 0);
     let mut pointers = vec![None; uses.len()];
     busiest
         .into_iter()
@@ -28,17 +23,17 @@ pub fn assign_pointers(
     pointers
 }
 
-pub fn stream_of(step: &Step) -> Option<usize> {
-    let element = |place: &Place| {
-        if let Place::Element(address) = place {
+pub fn stream_of(step: &MachineOp) -> Option<usize> {
+    let element = |place: &Location| {
+        if let Location::Element(address) = place {
             Some(*address)
         } else {
             None
         }
     };
     let address = match step {
-        Step::Move { to, from } => element(to).or(element(from)),
-        Step::Compute { kind, operands, .. } => kind
+        MachineOp::Move { to, from } => element(to).or(element(from)),
+        MachineOp::Compute { kind, operands, .. } => kind
             .stored_at()
             .or(operands[..kind.usual_arity()].iter().find_map(element)),
     };

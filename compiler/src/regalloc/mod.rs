@@ -2,7 +2,4 @@
 //! so neither needs the other.
 
 pub mod allocate;
-mod description;
 pub mod pointers;
-
-pub use description::{Target, X86_POINTERS};

@@ -1,0 +1,38 @@
+//! The costs by which lowering chooses between instructions that give the same bits.
+
+use crate::machine::Machine;
+use crate::schedule::Schedule;
+use crate::vector::{DivisionCosts, LoweringCosts, PipelineCosts};
+
+/// Typical of the cores that have AVX2. The order of a turn changes little with these, so none of them is measured.
+const PIPELINE: PipelineCosts = PipelineCosts {
+    issue_width: 3,
+    reorder_buffer: 96,
+    divide_interval: 5,
+    divide_latency: 16,
+    multiply_latency: 4,
+    align_latency: 4,
+    estimate_latency: 8,
+    other_latency: 3,
+};
+
+/// For the kernels of one segment.
+pub fn lowering_costs(machine: &Machine, schedule: &Schedule) -> LoweringCosts {
+    let widest = machine.throughput(machine.isa.widest_bits());
+    // An ordered block waits for each quotient, so a second way to divide would only lengthen its chain.
+    let divider = if schedule.is_ordered() {
+        0.0
+    } else {
+        widest.divide_f64 / widest.mixed
+    };
+    LoweringCosts {
+        split_load: 2.0,
+        division: DivisionCosts {
+            divider,
+            divide_in_pipes: 3.0,
+            iteration_in_pipes: 14.0,
+            pipe_utilization: 0.8,
+        },
+        pipeline: PIPELINE,
+    }
+}
