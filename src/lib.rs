@@ -72,7 +72,7 @@ pub use gradient::{Gradient, GradientOptions, Objective};
 pub use ndarray;
 pub use options::choices::Options;
 pub use options::element::{Element, Precision};
-pub use options::knobs::{Backend, Simd, Stores};
+pub use options::knobs::{Backend, Scheduling, Simd, Stores};
 pub use options::machine::{Machine, TwoLevel};
 pub use options::source::Source;
 pub use program::checked::Checked;

@@ -29,5 +29,5 @@ pub mod traversal;
 pub mod vector;
 pub mod verifier;
 
-pub use compile::{Compiled, Options, Planned, compile, compile_adjoint, compile_checked};
+pub use compile::{Compiled, Options, Planned, Rival, compile, compile_adjoint, compile_checked};
 pub use cranelift_entity::EntityRef;

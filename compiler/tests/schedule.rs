@@ -4,30 +4,32 @@ use stencilc_compiler::arithmetic::{Mode, fix};
 use stencilc_compiler::check::{Overrides, check};
 use stencilc_compiler::flow::cut;
 use stencilc_compiler::machine::{Isa, Machine};
-use stencilc_compiler::schedule::{Schedule, Work, schedule};
+use stencilc_compiler::model::operation_costs;
+use stencilc_compiler::schedule::{Candidate, Schedule, Strategy, Work, candidates};
+
+fn candidates_of(source: &str, strategies: &[Strategy]) -> Vec<Candidate> {
+    let mode = Mode {
+        strict: false,
+        fma: true,
+    };
+    let program = fix(check(source, &Overrides::default()).unwrap().program, mode);
+    let (_, segments) = cut(&program, false);
+    let costs = operation_costs(&Machine::generic(Isa::Avx2, 2, &[]), program.precision);
+    candidates(&segments, strategies, &costs)
+}
 
 fn scheduled(source: &str) -> Schedule {
-    let program = fix(
-        check(source, &Overrides::default()).unwrap().program,
-        Mode {
-            strict: false,
-            fma: true,
-        },
-    );
-    schedule(
-        &cut(&program, false).1,
-        &Machine::generic(Isa::Avx2, 2, &[]),
-        None,
-    )
-    .remove(0)
+    let mut balanced = candidates_of(source, &[Strategy::Balanced]).remove(0);
+    balanced.schedules.remove(0)
+}
+
+fn yardstick(name: &str) -> String {
+    let root = env!("CARGO_MANIFEST_DIR");
+    std::fs::read_to_string(format!("{root}/../benches/yardstick/{name}.stencil")).unwrap()
 }
 
 fn kernel(name: &str) -> Schedule {
-    let path = format!(
-        "{}/../benches/yardstick/{name}.stencil",
-        env!("CARGO_MANIFEST_DIR")
-    );
-    scheduled(&std::fs::read_to_string(path).unwrap())
+    scheduled(&yardstick(name))
 }
 
 fn labels(schedule: &Schedule) -> Vec<&str> {
@@ -142,7 +144,8 @@ fn nested_stages_grow_linearly() {
                  step {{ let k0 = u  {lets}  u += k{stages} }}"
             ))
         };
-        let (one, many) = (nested(1), nested(24));
+        let one = nested(1);
+        let many = nested(24);
         assert!(
             operations(&many) <= 3 * 24 * operations(&one),
             "{slope}: {}",
@@ -259,7 +262,7 @@ fn a_crowded_expression_is_cut_without_a_buffer() {
     let producers: Vec<_> = tilted
         .kernels
         .iter()
-        .flat_map(|own| &own.feed)
+        .flat_map(|kernel| &kernel.feed)
         .flat_map(|feed| &feed.producers)
         .collect();
     let mut reaches: Vec<_> = producers
@@ -270,8 +273,39 @@ fn a_crowded_expression_is_cut_without_a_buffer() {
     assert_eq!(
         (
             reaches,
-            tilted.buffers.values().filter(|own| own.is_used).count()
+            tilted
+                .buffers
+                .values()
+                .filter(|buffer| buffer.is_used)
+                .count()
         ),
         (vec![1.0, 125.0], 10)
     );
+}
+
+#[test]
+fn strategies_that_come_out_the_same_give_one_candidate() {
+    assert_eq!(candidates_of(&yardstick("heat3d"), &Strategy::ALL).len(), 1);
+}
+
+#[test]
+fn strategies_fuse_more_or_less() {
+    let strategies = [Strategy::Fused, Strategy::Balanced, Strategy::Split];
+    let candidates = candidates_of(&yardstick("elastic3d"), &strategies);
+    let nests: Vec<_> = candidates
+        .iter()
+        .map(|candidate| labels(&candidate.schedules[0]).len())
+        .collect();
+    assert!(nests[0] < nests[1] && nests[1] < nests[2], "{nests:?}");
+}
+
+#[test]
+fn whole_buffers_take_more_memory_than_ring_buffers() {
+    let strategies = [Strategy::Balanced, Strategy::Buffered];
+    let [balanced, buffered] = &candidates_of(&yardstick("tti3d"), &strategies)[..] else {
+        panic!("the two should differ");
+    };
+    assert!(!buffered.schedules[0].has_ring_buffers());
+    assert!(buffered.needs_more_memory_than(balanced));
+    assert_eq!(buffered.segments_unlike(balanced), [0]);
 }

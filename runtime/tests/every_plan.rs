@@ -17,6 +17,7 @@ use stencilc_compiler::check::check;
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::{ExecutorKind, Request};
 use stencilc_compiler::program::{Dimension, Precision, Real};
+use stencilc_compiler::schedule::{Policy, Strategy};
 use stencilc_compiler::{Compiled, Options, compile};
 use stencilc_runtime::cluster::Cluster;
 use stencilc_runtime::{Executable, Guard, Inputs, State, host};
@@ -175,6 +176,7 @@ fn draw_request(rng: &mut Rng, axes: usize) -> Request {
         preload: Some(rng.bool()),
         strip: rng.choice([0, 0, 1, 16, 32]),
         ranks: rng.choice([1, 1, 1, 2, 3, 4, 8]).unwrap(),
+        strategy: rng.choice(Strategy::ALL).filter(|_| rng.u8(..4) > 0),
         ..Request::default()
     }
 }
@@ -281,7 +283,7 @@ fn a_row_that_its_producer_reads_sideways_is_not_updated_in_place() {
     );
     let fed = compiled_with(
         Options {
-            chunk: Some([1, 1, 5]),
+            policy: Some(Policy::in_miniature([1, 1, 5])),
             ..Options::default()
         },
         source,
@@ -424,7 +426,7 @@ fn check_seed(seed: u64) {
             let rank = cluster.as_ref().map_or(0, |cluster| cluster.rank());
             let options = Options {
                 contiguous,
-                chunk,
+                policy: chunk.map(Policy::in_miniature),
                 ..Options::default()
             };
             let compiled = compiled_with(
@@ -571,8 +573,9 @@ fn the_production_kernels_give_the_interpreters_bits_where_they_are_cut() {
             run(reference.clone(), Inputs::default(), pause),
             Rng::with_seed(13),
         );
-        for _ in 0..PLANS_EACH {
+        for strategy in Strategy::ALL {
             let request = Request {
+                strategy: Some(strategy),
                 ranks: 1,
                 unroll: None,
                 ..draw_request(&mut rng, 3)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser, ValueParser};
 use clap::{Args, ValueHint};
-use stencilc::{Backend, Checked, Machine, Options, Precision, Simd, Source, Stores};
+use stencilc::{Backend, Checked, Machine, Options, Precision, Scheduling, Simd, Source, Stores};
 use stencilc_files::atomic;
 use stencilc_files::save::{Format, variable_name};
 use stencilc_runtime::description;

@@ -40,6 +40,7 @@ pub struct Explanation {
     #[serde(serialize_with = "as_map")]
     pub(super) overheads: Vec<(String, f64)>,
     pub(super) alternatives: Vec<Loser>,
+    pub(super) schedules: Vec<Loser>,
     pub(super) what_if: Vec<WhatIf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) cluster: Option<Cluster>,
@@ -95,6 +96,7 @@ impl Study<'_> {
                 .collect(),
             overheads: self.overheads(),
             alternatives: self.losers(),
+            schedules: self.losing_schedules(),
             what_if: self.what_ifs(),
             cluster: None,
             levels: (0..=machine.caches.len())

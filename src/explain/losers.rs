@@ -1,9 +1,9 @@
-//! The plans that lost, each with the term of the model that grows most.
+//! The plans and the schedules that lost, each with the term of the model that grows most.
 
 use serde::Serialize;
 use stencilc_compiler::machine::unit;
 use stencilc_compiler::model::predict::Prediction;
-use stencilc_compiler::{Planned, plan};
+use stencilc_compiler::{Rival, plan};
 
 use super::study::Study;
 use crate::Plan;
@@ -16,13 +16,20 @@ const LEAST_SHARE: f64 = 0.2;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Loser {
-    /// The others keep their plans.
+    /// The others keep their plans. For a schedule, which applies to all, it is the heaviest that changes.
     pub segment: usize,
     pub plan: Plan,
     /// Where it differs from the winner.
     pub change: String,
     pub mlups: f64,
     pub reason: String,
+}
+
+/// One term of the model over a whole pass.
+struct CostTerm {
+    name: String,
+    /// For a cache line of lattice updates.
+    cycles: f64,
 }
 
 /// In cycles a pass.
@@ -38,93 +45,143 @@ pub fn overheads(prediction: &Prediction) -> [(&'static str, f64); 5] {
 }
 
 impl Study<'_> {
+    /// For each heavy segment, the plans that differ from its own in one knob.
     pub(super) fn losers(&self) -> Vec<Loser> {
-        let (seconds, main) = (self.seconds(), self.compiled.main_index());
-        let heavy = (0..seconds.len())
-            .filter(|&own| own == main || self.share(own, seconds[own]) >= LEAST_SHARE);
-        heavy.flat_map(|segment| self.losers_in(segment)).collect()
-    }
-
-    fn losers_in(&self, segment: usize) -> Vec<Loser> {
-        let Planned {
-            plan: winner,
-            prediction: its_prediction,
-            alternatives,
-            ..
-        } = &self.compiled.segments[segment];
-        let before = self.terms(winner, its_prediction);
-        let loser = |(plan, _): &(plan::Plan, f64)| {
-            let prediction = self.models[segment].predict(plan);
-            let terms = before.iter().zip(self.terms(plan, &prediction));
-            let grown = terms
-                .map(|((_, before), (name, after))| (name, *before, after))
-                .filter(|(_, before, after)| *after > before * (1.0 + TIE))
-                .max_by(|a, b| (a.2 - a.1).total_cmp(&(b.2 - b.1)));
-            let is_no_slower =
-                prediction.seconds_per_step < its_prediction.seconds_per_step * (1.0 + TIE);
-            let reason = match grown {
-                _ if is_no_slower => "about as fast, which is not enough to win".to_owned(),
-                _ if plan.workers < winner.workers => {
-                    format!("only {} at work", counted(plan.workers, "thread"))
-                }
-                Some((name, before, after)) => {
-                    format!(
-                        "{name} grows from {} to {} cycles",
-                        significant(before, 3),
-                        significant(after, 3)
-                    )
-                }
-                None => {
-                    "more time goes into row ends, uneven shares or a tile's first step".to_owned()
-                }
-            };
-            let (plan, mut seconds) = (self.public(plan), self.seconds());
-            seconds[segment] = prediction.seconds_per_step;
-            Loser {
-                segment,
-                change: self.public(winner).change_to(&plan),
-                plan,
-                mlups: self.mlups(seconds),
-                reason,
-            }
-        };
-        let mut losers: Vec<_> = alternatives.iter().map(loser).collect();
-        losers.sort_by(|a, b| b.mlups.total_cmp(&a.mlups));
-        losers
-    }
-
-    /// Each term of the model over a whole pass, in cycles for a cache line of lattice updates.
-    fn terms(&self, plan: &plan::Plan, prediction: &Prediction) -> Vec<(String, f64)> {
-        let (program, machine) = (&self.compiled.program, self.models[0].machine);
-        let updates = program.updates_per_step().max(1.0);
-        let links = (0..machine.caches.len()).map(|level| {
-            format!(
-                "the {}-{} transfer",
-                machine.level_name(level),
-                machine.level_name(level + 1)
-            )
-        });
-        let names = [
-            "T_OL (arithmetic and stores)".to_owned(),
-            "T_nOL (loads)".to_owned(),
-        ]
-        .into_iter()
-        .chain(links);
-        let mut terms: Vec<_> = names.map(|name| (name, 0.0)).collect();
-        for sweep in &prediction.sweeps {
-            let core = [sweep.ecm.in_core.t_ol, sweep.ecm.in_core.t_nol];
-            for ((_, sum), cycles) in terms
-                .iter_mut()
-                .zip(core.iter().chain(&sweep.ecm.transfers))
-            {
-                *sum += cycles * sweep.points / updates;
+        let main = self.compiled.main_index();
+        let mut all = Vec::new();
+        for (segment, seconds) in self.seconds().into_iter().enumerate() {
+            if segment == main || self.share(segment, seconds) >= LEAST_SHARE {
+                let alternatives = self.compiled.segments[segment].alternatives.iter();
+                let losers = alternatives.map(|(plan, _)| self.losing_plan(segment, plan));
+                all.extend(fastest_first(losers.collect()));
             }
         }
-        let units = updates / unit(program.precision) / plan.workers as f64;
-        terms.extend(
-            overheads(prediction)
-                .map(|(name, cycles)| (format!("the cost of {name}"), cycles / units)),
-        );
+        all
+    }
+
+    /// The other schedules, each under the plans of the one that won.
+    pub(super) fn losing_schedules(&self) -> Vec<Loser> {
+        let rivals = self.compiled.rivals(self.request, self.models[0].machine);
+        let losers = rivals.iter().map(|rival| self.losing_schedule(rival));
+        fastest_first(losers.collect())
+    }
+
+    fn losing_plan(&self, segment: usize, plan: &plan::Plan) -> Loser {
+        let winner = &self.compiled.segments[segment];
+        let prediction = self.models[segment].predict(plan);
+        let tie = winner.prediction.seconds_per_step * (1.0 + TIE);
+        let reason = if prediction.seconds_per_step < tie {
+            "about as fast, which is not enough to win".to_owned()
+        } else if plan.workers < winner.plan.workers {
+            format!("only {} at work", counted(plan.workers, "thread"))
+        } else {
+            self.why_slower(segment, plan, &prediction)
+        };
+        let mut seconds = self.seconds();
+        seconds[segment] = prediction.seconds_per_step;
+        self.loser(segment, plan, self.mlups(seconds), reason)
+    }
+
+    fn losing_schedule(&self, rival: &Rival) -> Loser {
+        let compiled = self.compiled;
+        let machine = self.models[0].machine;
+        let mut models = rival.models(compiled, machine, self.request.ranks_per_node);
+        let mut seconds = self.seconds();
+        let mut predictions = Vec::new();
+        for &segment in &rival.changed {
+            models[segment].supposed.in_core = self.given;
+            let prediction = models[segment].predict(&compiled.segments[segment].plan);
+            seconds[segment] = prediction.seconds_per_step;
+            predictions.push((segment, prediction));
+        }
+        let weight = |segment: usize| compiled.segments[segment].most_seconds();
+        let (heaviest, prediction) = predictions
+            .into_iter()
+            .max_by(|(a, _), (b, _)| weight(*a).total_cmp(&weight(*b)))
+            .expect("a rival changes a segment");
+
+        let mut plan = compiled.segments[heaviest].plan.clone();
+        plan.strategy = rival.strategy;
+        let mlups = self.mlups(seconds);
+        let reason = if mlups * (1.0 + TIE) <= self.mlups(self.seconds()) {
+            self.why_slower(heaviest, &plan, &prediction)
+        } else if rival.needs_more_memory {
+            "needs more memory".to_owned()
+        } else {
+            "not clearly faster, which is not enough to win".to_owned()
+        };
+        self.loser(heaviest, &plan, mlups, reason)
+    }
+
+    fn loser(&self, segment: usize, plan: &plan::Plan, mlups: f64, reason: String) -> Loser {
+        let winner = self.public(&self.compiled.segments[segment].plan);
+        let plan = self.public(plan);
+        Loser {
+            segment,
+            change: winner.change_to(&plan),
+            plan,
+            mlups,
+            reason,
+        }
+    }
+
+    /// Names the term that grows most from the winner's prediction for a segment to this one.
+    fn why_slower(&self, segment: usize, plan: &plan::Plan, prediction: &Prediction) -> String {
+        let winner = &self.compiled.segments[segment];
+        let before = self.terms(&winner.plan, &winner.prediction);
+        let after = self.terms(plan, prediction);
+        let growth = |term: usize| after[term].cycles - before[term].cycles;
+        let grown = (0..before.len())
+            .filter(|&term| after[term].cycles > before[term].cycles * (1.0 + TIE))
+            .max_by(|&a, &b| growth(a).total_cmp(&growth(b)));
+        match grown {
+            Some(term) => format!(
+                "{} grows from {} to {} cycles",
+                before[term].name,
+                significant(before[term].cycles, 3),
+                significant(after[term].cycles, 3)
+            ),
+            None => "more time goes into row ends, uneven shares or a tile's first step".to_owned(),
+        }
+    }
+
+    /// The in-core times, the transfers from L1 outwards, and the overheads.
+    fn terms(&self, plan: &plan::Plan, prediction: &Prediction) -> Vec<CostTerm> {
+        let program = &self.compiled.program;
+        let machine = self.models[0].machine;
+        let mut names = vec![
+            "T_OL (arithmetic and stores)".to_owned(),
+            "T_nOL (loads)".to_owned(),
+        ];
+        for level in 0..machine.caches.len() {
+            let inner = machine.level_name(level);
+            let outer = machine.level_name(level + 1);
+            names.push(format!("the {inner}-{outer} transfer"));
+        }
+        let mut terms = Vec::new();
+        for name in names {
+            terms.push(CostTerm { name, cycles: 0.0 });
+        }
+        let updates = program.updates_per_step().max(1.0);
+        for sweep in &prediction.sweeps {
+            let in_core = [sweep.ecm.in_core.t_ol, sweep.ecm.in_core.t_nol];
+            let all = in_core.iter().chain(&sweep.ecm.transfers);
+            for (term, cycles) in terms.iter_mut().zip(all) {
+                term.cycles += cycles * sweep.points / updates;
+            }
+        }
+        let lines_per_worker = updates / unit(program.precision) / plan.workers as f64;
+        for (name, cycles) in overheads(prediction) {
+            terms.push(CostTerm {
+                name: format!("the cost of {name}"),
+                cycles: cycles / lines_per_worker,
+            });
+        }
         terms
     }
+}
+
+fn fastest_first(mut losers: Vec<Loser>) -> Vec<Loser> {
+    losers.sort_by(|a, b| b.mlups.total_cmp(&a.mlups));
+    losers
 }

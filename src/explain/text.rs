@@ -7,6 +7,7 @@ use stencilc_runtime::with_standard_arithmetic;
 
 use super::cluster::{Cluster, Scaled};
 use super::explanation::Explanation;
+use super::losers::Loser;
 use super::nest::{Condition, Nest, Recurrence, Scaling};
 use super::what_if::WhatIf;
 use crate::options::spelling::crossed;
@@ -46,16 +47,19 @@ impl fmt::Display for Explanation {
                 .take(1 + more)
                 .try_for_each(|nest| self.nest(f, nest))?;
 
-            if !self.alternatives.is_empty() {
-                let rows = self.alternatives.iter().map(|loser| {
-                    let gain = signed(loser.mlups / self.predicted.mlups - 1.0);
+            if !self.alternatives.is_empty() || !self.schedules.is_empty() {
+                let row = |loser: &Loser, place: &str| {
                     vec![
-                        loser.change.clone() + &self.place(loser.segment),
+                        loser.change.clone() + place,
                         rate(loser.mlups),
-                        gain,
+                        signed(loser.mlups / self.predicted.mlups - 1.0),
                         loser.reason.clone(),
                     ]
-                });
+                };
+                let plans = self.alternatives.iter();
+                let rows = plans
+                    .map(|loser| row(loser, &self.place(loser.segment)))
+                    .chain(self.schedules.iter().map(|loser| row(loser, "")));
                 write!(
                     f,
                     "\n\nPlans that lost\n{}",

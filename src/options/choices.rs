@@ -4,7 +4,7 @@ use stencilc_compiler::check::Overrides;
 use stencilc_compiler::plan::{ExecutorKind, Request};
 use stencilc_runtime::host;
 
-use crate::options::knobs::{self, Backend, Knob, Simd, Stores};
+use crate::options::knobs::{self, Backend, Knob, Scheduling, Simd, Stores};
 use crate::{Error, Machine, Precision, Result};
 
 pub(crate) const MAX_THREADS: usize = 1024;

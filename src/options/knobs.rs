@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 use stencilc_compiler::plan;
+use stencilc_compiler::schedule::Strategy;
 
 use crate::Precision;
 use crate::options::spelling::{at_least, crossed, list, one_of, whole};
@@ -47,6 +48,23 @@ pub enum Stores {
     Streaming,
 }
 
+/// How eagerly statements share a loop nest, expressions are stored, and stored values stay in ring buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Scheduling {
+    /// The usual limits. Another way is chosen only if it is predicted to be clearly faster, in no more memory.
+    Balanced,
+    /// Loop nests may read any number of rows.
+    Fused,
+    /// Loop nests are cut at half as many rows.
+    Split,
+    /// An expression is stored only if that halves its cost.
+    Recomputed,
+    /// Stored values have whole buffers, and never ring buffers.
+    Buffered,
+}
+
 /// These display as they are spelt in JSON and on the command line.
 macro_rules! display_as_serialized {
     ($($name:ty),*) => {$(
@@ -58,7 +76,7 @@ macro_rules! display_as_serialized {
     )*};
 }
 
-display_as_serialized!(Backend, Stores);
+display_as_serialized!(Backend, Stores, Scheduling);
 
 /// A knob's way from text to an option, to the planner, and back to a report and to text.
 pub(crate) trait Knob {
@@ -237,6 +255,56 @@ impl Knob for Route {
     }
 
     fn describe(name: &str, value: &Stores) -> String {
+        format!(", {value} {name}")
+    }
+}
+
+pub(crate) struct Scheduler;
+
+impl Knob for Scheduler {
+    type Set = Scheduling;
+    type Asked = Strategy;
+    type Reported = Scheduling;
+
+    const WORDS: &[(&str, Scheduling)] = &[
+        ("balanced", Scheduling::Balanced),
+        ("fused", Scheduling::Fused),
+        ("split", Scheduling::Split),
+        ("recomputed", Scheduling::Recomputed),
+        ("buffered", Scheduling::Buffered),
+    ];
+    #[cfg(feature = "cli")]
+    const PLACEHOLDER: &str = "SCHEDULE";
+
+    fn ask(set: Scheduling) -> Strategy {
+        match set {
+            Scheduling::Balanced => Strategy::Balanced,
+            Scheduling::Fused => Strategy::Fused,
+            Scheduling::Split => Strategy::Split,
+            Scheduling::Recomputed => Strategy::Recomputed,
+            Scheduling::Buffered => Strategy::Buffered,
+        }
+    }
+
+    fn report(asked: Strategy, _: Precision) -> Scheduling {
+        match asked {
+            Strategy::Balanced => Scheduling::Balanced,
+            Strategy::Fused => Scheduling::Fused,
+            Strategy::Split => Scheduling::Split,
+            Strategy::Recomputed => Scheduling::Recomputed,
+            Strategy::Buffered => Scheduling::Buffered,
+        }
+    }
+
+    fn spell(value: &Scheduling) -> String {
+        value.to_string()
+    }
+
+    fn is_off(value: &Scheduling) -> bool {
+        *value == Scheduling::Balanced
+    }
+
+    fn describe(name: &str, value: &Scheduling) -> String {
         format!(", {value} {name}")
     }
 }

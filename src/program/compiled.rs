@@ -101,7 +101,7 @@ impl Checked {
             fma: request.host.unwrap_or(machine.0.isa).has_fma(),
             request,
             contiguous: None,
-            chunk: None,
+            policy: None,
         }
     }
 

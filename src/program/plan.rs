@@ -7,7 +7,7 @@ use stencilc_compiler::plan::{self, ExecutorKind, Request, Setting};
 use stencilc_compiler::program::Program;
 
 use crate::Precision;
-use crate::options::knobs::{self, Backend, Factors, Knob, Stores};
+use crate::options::knobs::{self, Backend, Factors, Knob, Scheduling, Stores};
 
 fn flag<K: Knob>(option: &str, value: &K::Reported) -> String {
     format!("--{} {}", option.replace('_', "-"), K::spell(value))

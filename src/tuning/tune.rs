@@ -1,10 +1,9 @@
-//! Lets the clock choose among the model's best few plans.
+//! Lets the clock choose among the model's best few plans, and the other schedules.
 
 use std::fmt;
 use std::time::Instant;
 
 use serde::Serialize;
-use stencilc_compiler::Planned;
 use stencilc_compiler::plan::Request;
 use stencilc_runtime::with_standard_arithmetic;
 
@@ -16,7 +15,9 @@ use crate::{Inputs, Plan, Program, Result, Simulation};
 /// About how long one timing takes.
 const SECONDS: f64 = 0.1;
 /// Unless a budget is given, tuning takes as long as the run is expected to, within these seconds.
-const BUDGET: (f64, f64) = (3.0, 60.0);
+const LEAST_BUDGET: f64 = 3.0;
+const MOST_BUDGET: f64 = 60.0;
+/// The most plans that are tried beside the model's choice, under its schedule.
 const RUNNERS_UP: usize = 8;
 /// A segment that takes less than this part of the heaviest one's time has none.
 const LEAST_TUNED_WEIGHT: f64 = 0.25;
@@ -25,7 +26,7 @@ const LEAST_TUNED_WEIGHT: f64 = 0.25;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Tuning {
-    /// In the model's order, its choice first. Empty if the budget was too small to compare two plans.
+    /// The model's choice, any other schedules, and then the runners-up in the model's order. Empty if the budget was too small to compare two plans.
     pub trials: Vec<Trial>,
     /// The command-line flags that select the fastest. For a step of several segments they are those that were given
     /// or changed, since the rest differs among segments, and there may be none.
@@ -52,7 +53,8 @@ pub struct Trial {
 }
 
 impl Program {
-    /// Times this program's plan and the model's runners-up, which obey the same options.
+    /// Times this program's plan, the other schedules that need no more memory, and the model's runners-up. All obey the
+    /// same options.
     ///
     /// Each does the first steps of a simulation of its own, started from `inputs` and dropped before the next, so
     /// no more memory is needed than for one run. `inputs` can be used again afterwards.
@@ -60,102 +62,114 @@ impl Program {
     /// The budget is the run's predicted time, but from 3 to 60 seconds.
     pub fn tune(&self, inputs: &mut Inputs<'_>) -> Result<Tuning> {
         with_standard_arithmetic(|| {
-            self.tune_within(
-                inputs,
-                self.predict(self.checked().steps())
-                    .seconds
-                    .clamp(BUDGET.0, BUDGET.1),
-            )
+            let predicted = self.predict(self.checked().steps()).seconds;
+            self.tune_within(inputs, predicted.clamp(LEAST_BUDGET, MOST_BUDGET))
         })
     }
 
     /// As [`Program::tune`], and starts no trial that is expected to end after so many seconds.
     pub fn tune_within(&self, inputs: &mut Inputs<'_>, budget_seconds: f64) -> Result<Tuning> {
-        with_standard_arithmetic(|| {
-            let (started, runners_up) = (Instant::now(), self.runners_up());
-            let left = || budget_seconds - started.elapsed().as_secs_f64();
-            let step = self.seconds_per_step(|| inputs.start(self))?;
-            let share = left() / (1 + runners_up.len()) as f64;
-            let steps = (SECONDS.min(share / 4.0) / step).ceil() as u64;
-            let least = |program: &Program| {
-                step * program.timed_steps(steps).min(self.checked().steps()) as f64
+        with_standard_arithmetic(|| self.run_trials(inputs, budget_seconds))
+    }
+
+    fn run_trials(&self, inputs: &mut Inputs<'_>, budget_seconds: f64) -> Result<Tuning> {
+        let started = Instant::now();
+        let seconds_left = || budget_seconds - started.elapsed().as_secs_f64();
+        let given = self.checked().options.request();
+        let mut requests = vec![given.clone()];
+        requests.extend(self.other_schedules(&given));
+        requests.extend(self.runners_up(&given));
+
+        let seconds_per_step = self.seconds_per_step(|| inputs.start(self))?;
+        let seconds_each = seconds_left() / requests.len() as f64;
+        let steps = (SECONDS.min(seconds_each / 4.0) / seconds_per_step).ceil() as u64;
+        let mut trials: Vec<Trial> = Vec::new();
+        let mut fastest = (self.clone(), &given);
+        // What the last trial took beyond its timed steps: compiling, start values, and what the model got wrong.
+        let mut extra_seconds = 0.0;
+        for request in &requests {
+            let left_before = seconds_left();
+            // The first trial is worth starting only if there is time for a second.
+            let (program, trials_to_fit) = if trials.is_empty() {
+                (self.clone(), 2.0)
+            } else {
+                (self.checked().compile_with(request.clone())?, 1.0)
             };
-            // What a trial takes beyond its timed steps: compiling, start values, and what the model got wrong.
-            let (mut trials, mut besides) = (Vec::<Trial>::new(), 0.0);
-            let mut best = (self.clone(), self.checked().options.request());
-            for request in [None].into_iter().chain(runners_up.iter().map(Some)) {
-                let before = left();
-                let program = request.map_or_else(
-                    || Ok(self.clone()),
-                    |own| self.checked().compile_with(own.clone()),
-                )?;
-                if (least(&program) + besides) * if trials.is_empty() { 2.0 } else { 1.0 } > left()
-                {
-                    break;
-                }
-                let mut simulation = inputs.start(&program)?;
-                let setting_up = before - left();
-                let trial =
-                    program.trial(&mut simulation, steps, share.min(left()) - setting_up)?;
-                besides = setting_up
-                    + least(&program)
-                        * (trial.predicted_mlups / trial.measured_mlups - 1.0).max(0.0);
-                if let Some(request) = request.filter(|_| {
-                    trials
-                        .iter()
-                        .all(|other| trial.measured_mlups > other.measured_mlups)
-                }) {
-                    best = (program, request.clone());
-                }
-                trials.push(trial);
+            let timed_steps = program.timed_steps(steps).min(self.checked().steps());
+            let timed_seconds = seconds_per_step * timed_steps as f64;
+            if (timed_seconds + extra_seconds) * trials_to_fit > seconds_left() {
+                break;
             }
-            let untried = runners_up.len() - trials.len().saturating_sub(1);
-            let (program, request) = best;
-            let flags = match self.compiled().segments.len() {
-                1 => program.plan().flags(),
-                _ => flags_of(&request, self.checked().precision()),
-            };
-            Ok(Tuning {
-                trials,
-                flags,
-                budget_seconds,
-                untried,
-                program,
-            })
+            let mut simulation = inputs.start(&program)?;
+            let setting_up = left_before - seconds_left();
+            let allowed = seconds_each.min(seconds_left()) - setting_up;
+            let trial = program.trial(&mut simulation, steps, allowed)?;
+            let model_error = (trial.predicted_mlups / trial.measured_mlups - 1.0).max(0.0);
+            extra_seconds = setting_up + timed_seconds * model_error;
+            let mut earlier = trials.iter();
+            if earlier.all(|other| trial.measured_mlups > other.measured_mlups) {
+                fastest = (program, request);
+            }
+            trials.push(trial);
+        }
+
+        let (program, request) = fastest;
+        let flags = match self.compiled().segments.len() {
+            1 => program.plan().flags(),
+            _ => flags_of(request, self.checked().precision()),
+        };
+        Ok(Tuning {
+            untried: requests.len() - trials.len().max(1),
+            trials,
+            flags,
+            budget_seconds,
+            program,
         })
     }
 
+    /// Each gets plans of its own. They go first, since the model is less sure of schedules than of plans.
+    fn other_schedules(&self, given: &Request) -> Vec<Request> {
+        let mut requests = Vec::new();
+        for rival in self.compiled().rivals(given, &self.checked().machine().0) {
+            if !rival.needs_more_memory {
+                requests.push(Request {
+                    strategy: Some(rival.strategy),
+                    ..given.clone()
+                });
+            }
+        }
+        requests
+    }
+
     /// Flags apply to every segment. So where there are several, a runner-up of one fixes only the knob that it changes.
-    fn runners_up(&self) -> Vec<Request> {
-        let (given, segments) = (self.checked().options.request(), &self.compiled().segments);
+    fn runners_up(&self, given: &Request) -> Vec<Request> {
+        let segments = &self.compiled().segments;
+        let mut requests = Vec::new();
         if let [only] = &segments[..] {
-            return only
-                .alternatives
-                .iter()
-                .map(|(plan, _)| Request {
-                    executor: given.executor,
+            for (plan, _) in &only.alternatives {
+                requests.push(Request {
                     threads: given.threads,
                     ..plan.request()
-                })
-                .collect();
+                });
+            }
+            return requests;
         }
-        let seconds =
-            |own: &&Planned| own.prediction.seconds_per_step * own.schedule.passes.most_in_a_step;
         let mut heaviest: Vec<_> = segments.iter().collect();
-        heaviest.sort_by(|a, b| seconds(b).total_cmp(&seconds(a)));
-        let least = LEAST_TUNED_WEIGHT * seconds(&heaviest[0]);
-        heaviest.retain(|own| seconds(own) >= least);
-        let mut requests = Vec::new();
+        heaviest.sort_by(|a, b| b.most_seconds().total_cmp(&a.most_seconds()));
+        let least = LEAST_TUNED_WEIGHT * heaviest[0].most_seconds();
+        heaviest.retain(|segment| segment.most_seconds() >= least);
         // The best runner-up of each segment, then the second best of each, and so on.
-        for (own, place) in
-            (0..RUNNERS_UP).flat_map(|place| heaviest.iter().map(move |own| (own, place)))
-        {
-            let changed = own.alternatives.get(place).map(|(plan, _)| {
-                given
-                    .clone()
-                    .with_changes(&own.plan.request(), &plan.request())
-            });
-            requests.extend(changed.filter(|request| !requests.contains(request)));
+        for place in 0..RUNNERS_UP {
+            for segment in &heaviest {
+                let Some((plan, _)) = segment.alternatives.get(place) else {
+                    continue;
+                };
+                let chosen = segment.plan.request();
+                let request = given.clone().with_changes(&chosen, &plan.request());
+                if !requests.contains(&request) {
+                    requests.push(request);
+                }
+            }
         }
         requests.truncate(RUNNERS_UP);
         requests
@@ -168,14 +182,14 @@ impl Program {
     }
 
     fn trial(&self, simulation: &mut Simulation, least_steps: u64, seconds: f64) -> Result<Trial> {
-        let (plan, steps) = (self.plan(), self.timed_steps(least_steps));
+        let steps = self.timed_steps(least_steps);
         // Never past the end of the real run, where loaded tables may end.
         let Speeds {
             predicted,
             measured,
         } = simulation.time(seconds, |sim| steps.min(sim.steps_left()))?;
         Ok(Trial {
-            plan,
+            plan: self.plan(),
             predicted_mlups: predicted,
             measured_mlups: measured,
         })

@@ -27,7 +27,7 @@ fn the_json_report_has_the_documented_keys() {
     );
     assert_eq!(
         keys(&report["plan"]),
-        "backend simd_bits unroll block time_block tile strip split shuffles prefetch preload stores workers ranks notes"
+        "backend simd_bits unroll block time_block tile strip split shuffles prefetch preload stores schedule workers ranks notes"
     );
     assert_eq!(keys(&report["predicted"]), "seconds mlups bottleneck");
     assert_eq!(keys(&report["measured"]), "seconds mlups compile_seconds");
@@ -162,6 +162,7 @@ fn tuning_keeps_the_result_and_its_flags_select_the_winner() {
         "shuffles",
         "prefetch",
         "preload",
+        "schedule",
     ] {
         assert_eq!(tuned["plan"][key], again["plan"][key], "{key}");
     }

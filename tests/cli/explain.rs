@@ -161,6 +161,21 @@ fn a_losing_plan_is_slower_for_a_reason() {
 }
 
 #[test]
+fn other_schedules_are_listed_unless_one_is_asked_for() {
+    let folder = Folder::with(include_str!("../../benches/yardstick/tti3d.stencil"));
+    let explanation = folder.explain("--machine snb");
+    assert_eq!(explanation["plan"]["schedule"], "balanced");
+    let losers = explanation["schedules"].as_array().unwrap();
+    let is_listed = |change: &str| losers.iter().any(|loser| loser["change"] == change);
+    assert!(is_listed("--schedule buffered"), "{losers:?}");
+
+    let buffered = folder.explain("--machine snb --schedule buffered");
+    assert_eq!(buffered["plan"]["schedule"], "buffered");
+    assert_eq!(buffered["schedules"], json!([]));
+    assert!(buffered["memory_bytes"].as_f64() > explanation["memory_bytes"].as_f64());
+}
+
+#[test]
 fn a_forced_plan_is_charged_for_what_hinders_it() {
     let folder = Folder::with(LONGRANGE);
     let real = folder

@@ -56,7 +56,7 @@ class Explanation(str):
         )
         losers = (
             (each["change"], _rate(each["mlups"]), _gain(each["mlups"] / speed - 1 if speed else None), each["reason"])
-            for each in data["alternatives"]
+            for each in data["alternatives"] + data["schedules"]
         )
         parts = [
             summary("Plan", self),

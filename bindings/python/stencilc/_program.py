@@ -53,6 +53,7 @@ class Options(TypedDict, total=False):
     shuffles: bool | None
     prefetch: bool | None
     preload: bool | None
+    schedule: Literal["auto", "balanced", "fused", "split", "recomputed", "buffered"] | None
     machine: FilePath | None
 
 

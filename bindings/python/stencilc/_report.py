@@ -30,6 +30,7 @@ class Plan:
     shuffles: bool
     prefetch: bool
     preload: bool
+    schedule: str
     notes: list[str]
 
 

@@ -6,9 +6,11 @@ use std::fmt;
 pub enum Flow {
     /// Nothing that the step does on the grid waits for a reduction, so time blocks can join steps.
     Straight(Run),
+    /// Each step goes through these in order.
     Structured(Vec<Control>),
 }
 
+/// Each `statement` is the one that has the count or the condition.
 #[derive(Clone, Debug)]
 pub enum Control {
     Once(Run),
@@ -17,6 +19,7 @@ pub enum Control {
         statement: usize,
         run: Run,
     },
+    /// Any other loop.
     Loop {
         statement: usize,
         body: Vec<Control>,
@@ -26,6 +29,7 @@ pub enum Control {
         then: Vec<Control>,
         otherwise: Vec<Control>,
     },
+    /// An `until`, which may end the innermost loop.
     Leave {
         statement: usize,
     },
@@ -36,7 +40,9 @@ pub enum Control {
 /// Where passes are joined, nothing in `before` depends on an earlier pass's `after`.
 #[derive(Clone, Debug, Default)]
 pub struct Run {
+    /// The statements on scalars that run before the pass.
     pub before: Vec<usize>,
+    /// `None` if there is nothing to do on the grid.
     pub segment: Option<usize>,
     /// Those that wait for the segment's reductions.
     pub after: Vec<usize>,
@@ -58,9 +64,10 @@ fn visit_runs(body: &mut [Control], visit: &mut impl FnMut(&mut Run)) {
             Control::Loop { body, .. } => visit_runs(body, visit),
             Control::If {
                 then, otherwise, ..
-            } => [then, otherwise]
-                .into_iter()
-                .for_each(|body| visit_runs(body, visit)),
+            } => {
+                visit_runs(then, visit);
+                visit_runs(otherwise, visit);
+            }
             Control::Leave { .. } => {}
         }
     }
@@ -68,19 +75,11 @@ fn visit_runs(body: &mut [Control], visit: &mut impl FnMut(&mut Run)) {
 
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let named = |statements: &[usize]| {
-            statements
-                .iter()
-                .map(|statement| format!("s{statement}"))
-                .collect()
-        };
-        let segment = self
-            .segment
-            .iter()
-            .map(|segment| format!("segment {segment}"))
-            .collect();
-        let parts: [Vec<String>; 3] = [named(&self.before), segment, named(&self.after)];
-        f.write_str(&parts.concat().join(", "))
+        let mut parts = Vec::new();
+        parts.extend(self.before.iter().map(|statement| format!("s{statement}")));
+        parts.extend(self.segment.map(|segment| format!("segment {segment}")));
+        parts.extend(self.after.iter().map(|statement| format!("s{statement}")));
+        f.write_str(&parts.join(", "))
     }
 }
 
@@ -89,7 +88,8 @@ impl fmt::Display for Flow {
         match self {
             Flow::Straight(run) => writeln!(f, "steps, in time blocks: {run}"),
             Flow::Structured(body) => {
-                writeln!(f, "each step:").and_then(|()| write_body(f, body, 2))
+                writeln!(f, "each step:")?;
+                write_body(f, body, 2)
             }
         }
     }
@@ -97,32 +97,31 @@ impl fmt::Display for Flow {
 
 fn write_body(f: &mut fmt::Formatter<'_>, body: &[Control], indent: usize) -> fmt::Result {
     let margin = " ".repeat(indent);
-    body.iter().try_for_each(|control| match control {
-        Control::Once(Run {
-            before,
-            segment: None,
-            ..
-        }) if before.is_empty() => Ok(()),
-        Control::Once(run) => writeln!(f, "{margin}{run}"),
-        Control::Repeat { statement, run } => {
-            writeln!(f, "{margin}loop s{statement}, in time blocks: {run}")
-        }
-        Control::Loop { statement, body } => {
-            writeln!(f, "{margin}loop s{statement}:")?;
-            write_body(f, body, indent + 2)
-        }
-        Control::If {
-            statement,
-            then,
-            otherwise,
-        } => {
-            writeln!(f, "{margin}if s{statement}:")?;
-            write_body(f, then, indent + 2)?;
-            if !otherwise.is_empty() {
-                writeln!(f, "{margin}else:")?;
+    for control in body {
+        match control {
+            Control::Once(run) if run.segment.is_none() && run.before.is_empty() => {}
+            Control::Once(run) => writeln!(f, "{margin}{run}")?,
+            Control::Repeat { statement, run } => {
+                writeln!(f, "{margin}loop s{statement}, in time blocks: {run}")?;
             }
-            write_body(f, otherwise, indent + 2)
+            Control::Loop { statement, body } => {
+                writeln!(f, "{margin}loop s{statement}:")?;
+                write_body(f, body, indent + 2)?;
+            }
+            Control::If {
+                statement,
+                then,
+                otherwise,
+            } => {
+                writeln!(f, "{margin}if s{statement}:")?;
+                write_body(f, then, indent + 2)?;
+                if !otherwise.is_empty() {
+                    writeln!(f, "{margin}else:")?;
+                    write_body(f, otherwise, indent + 2)?;
+                }
+            }
+            Control::Leave { statement } => writeln!(f, "{margin}leave if s{statement}")?,
         }
-        Control::Leave { statement } => writeln!(f, "{margin}leave if s{statement}"),
-    })
+    }
+    Ok(())
 }

@@ -1,236 +1,251 @@
-//! Gives each span a graph and versions of its own.
+//! Makes a segment of each span, with a graph and versions of its own.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
-use super::segment::Segment;
-use super::sizes::Sizes;
-use super::snapshots::Snapshots;
-use super::spans::Span;
+use super::segment::{AlongBlock, Segment};
+use super::sizes::OperationSizes;
+use super::snapshots::{Snapshot, Snapshots};
+use super::spans::StatementSpan;
 use crate::places::Ratios;
 use crate::program::{
-    Direction, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Origin, Program,
-    Statement, Version,
+    Field, Formula, Graph, Leaf, Node, NodeId, Operation, Origin, Program, Statement, Version,
 };
 
 /// One for each span.
 pub fn segments(
     program: &Program,
-    spans: &[Span],
+    spans: &[StatementSpan],
     snapshots: &Snapshots,
-    sizes: &Sizes,
+    sizes: &OperationSizes,
     ratios: &Arc<Ratios>,
 ) -> Vec<Segment> {
-    let mut kept: Vec<_> = snapshots
-        .kept
-        .iter()
-        .map(|(&version, &(local, before))| (local, version, before))
-        .collect();
-    kept.sort_unstable();
-    let copies = kept
-        .iter()
-        .map(|&(_, version, _)| program.field(program.field_of(version)));
-    let fields: Arc<[Field]> = program
-        .fields
-        .iter()
-        .chain(&program.locals)
-        .chain(copies)
-        .cloned()
-        .collect();
-    let mut taken: FxHashMap<usize, Vec<(FieldId, Version)>> = FxHashMap::default();
-    kept.into_iter().for_each(|(local, version, before)| {
-        taken.entry(before).or_default().push((local, version))
-    });
-    let records = program
-        .records
-        .iter()
-        .flat_map(|record| record.value.results_used().map(|used| (used, &record.name)));
-    let served: FxHashMap<usize, &String> = records.collect();
-
-    let extract = |(number, (span, stale)): (usize, (&Span, &Vec<Version>))| {
-        let (operations, along, local) = Default::default();
-        let mut draft = Draft {
-            program,
-            fields: fields.len(),
-            operations,
-            along,
-            local,
-        };
-        draft.local.extend(
-            stale
-                .iter()
-                .map(|version| (*version, Version::new(snapshots.kept[version].0))),
-        );
-        draft.gather(
-            span,
-            spans.get(number + 1).is_some_and(|next| next.is_ordered),
-            &taken,
-        );
-        let mut named = FxHashMap::default();
-        let (graph, uniforms, operations) = draft.graph(&mut named);
-        let statements: Vec<_> = draft
-            .operations
-            .iter()
-            .map(|&(statement, _)| statement)
-            .collect();
-        let name = |(operation, statement): (&Operation, &usize)| {
-            let record = || served.get(statement).map_or("a reduction", |name| name);
-            let name = operation
-                .target()
-                .map_or_else(record, |field| &fields[field].name);
-            Origin {
-                name: name.into(),
-                line: program.origins.lines.get(*statement).copied(),
-            }
-        };
-        let size = |(_, drafted): &(_, Drafted)| match drafted {
-            Drafted::Written(operation) => sizes.size(operation),
-            Drafted::Snapshot { local, .. } => fields[*local].size,
-        };
-        Segment {
-            ratios: ratios.clone(),
-            sizes: draft.operations.iter().map(size).collect(),
-            precision: program.precision,
-            grid: program.grid.clone(),
-            fields: fields.clone(),
-            graph,
-            uniforms,
-            names: operations.iter().zip(&statements).map(name).collect(),
-            named,
-            operations,
-            along: draft.along,
-            statements,
-            outlives: Vec::new(),
-            passes: span.passes,
+    let mut fields = [&program.fields[..], &program.locals[..]].concat();
+    let mut snapshots_before = FxHashMap::<usize, Vec<Snapshot>>::default();
+    for &snapshot in &snapshots.all {
+        fields.push(program.field(program.field_of(snapshot.of)).clone());
+        let before = snapshots_before.entry(snapshot.before).or_default();
+        before.push(snapshot);
+    }
+    let mut record_names = FxHashMap::default();
+    for record in &program.records {
+        for statement in record.value.results_used() {
+            record_names.insert(statement, record.name.as_str());
         }
+    }
+    let extractor = Extractor {
+        program,
+        sizes,
+        ratios,
+        fields: fields.into(),
+        snapshots_before,
+        record_names,
     };
-    spans
-        .iter()
-        .zip(&snapshots.stale)
-        .enumerate()
-        .map(extract)
-        .collect()
+
+    let mut segments = Vec::new();
+    for (number, span) in spans.iter().enumerate() {
+        let precedes_ordered = spans.get(number + 1).is_some_and(|next| next.is_ordered);
+        let draft = extractor.draft(span, precedes_ordered, &snapshots.read_by_span[number]);
+        segments.push(extractor.segment(span, draft));
+    }
+    segments
+}
+
+/// What all spans have in common.
+struct Extractor<'a> {
+    program: &'a Program,
+    sizes: &'a OperationSizes<'a>,
+    ratios: &'a Arc<Ratios>,
+    /// Those of the state, the locals, and then a local for each snapshot.
+    fields: Arc<[Field]>,
+    /// The snapshots that are taken just before each statement.
+    snapshots_before: FxHashMap<usize, Vec<Snapshot>>,
+    /// For each reduction or receiver that serves a record, by its statement, the record's name.
+    record_names: FxHashMap<usize, &'a str>,
+}
+
+/// The operations of a segment, still in terms of the program's graph.
+#[derive(Default)]
+struct SegmentDraft {
+    operations: Vec<Drafted>,
+    /// For each of those, the statement that it stands for or comes before.
+    statements: Vec<usize>,
+    along: Vec<AlongBlock>,
+    /// The segment's name for each version of the program, unless it is what its field holds at the start.
+    versions: FxHashMap<Version, Version>,
 }
 
 #[derive(Clone, Copy)]
 enum Drafted {
     Written(Operation),
-    Snapshot { local: FieldId, of: Version },
+    Snapshot(Snapshot),
 }
 
-struct Draft<'a> {
-    program: &'a Program,
-    fields: usize,
-    /// Each with its statement.
-    operations: Vec<(usize, Drafted)>,
-    along: Vec<(Vec<Direction>, Range<usize>)>,
-    /// The segment's name for each version of the program, unless it is what its field holds at the start.
-    local: FxHashMap<Version, Version>,
+/// The part of the program's graph that a segment needs.
+#[derive(Default)]
+struct Subgraph {
+    graph: Graph,
+    /// For each node of the program that is in it, its node here.
+    moved: FxHashMap<NodeId, NodeId>,
+    /// For each uniform here, its node in the program's timeline.
+    uniforms: Vec<NodeId>,
+    /// See `Segment::named`.
+    named: FxHashMap<NodeId, Origin>,
 }
 
-impl Draft<'_> {
-    fn gather(
-        &mut self,
-        span: &Span,
+impl Extractor<'_> {
+    /// `read` has the snapshots that the span reads in place of their versions.
+    fn draft(
+        &self,
+        span: &StatementSpan,
         precedes_ordered: bool,
-        taken: &FxHashMap<usize, Vec<(FieldId, Version)>>,
-    ) {
-        let (statements, mut present) = (&span.statements, FxHashMap::default());
+        read: &[Snapshot],
+    ) -> SegmentDraft {
+        let mut draft = SegmentDraft::default();
+        for snapshot in read {
+            let kept = Version::new(snapshot.local);
+            draft.versions.insert(snapshot.of, kept);
+        }
+        // For each field that the span has assigned so far, its latest version.
+        let mut latest = FxHashMap::default();
+        for index in span.statements.clone() {
+            // Those before the first statement of an ordered span were taken at the end of the span before.
+            if !span.is_ordered || index > span.statements.start {
+                self.take_snapshots(&mut draft, index);
+            }
+            let statement = &self.program.statements[index];
+            let next = draft.operations.len();
+            if let Statement::Along { axes } = statement {
+                draft.along.push(AlongBlock {
+                    axes: axes.clone(),
+                    operations: next..next,
+                });
+            } else if let Statement::End = statement
+                && let Some(block) = draft.along.last_mut()
+            {
+                block.operations.end = next;
+            } else if let Some(&operation) = statement.operation() {
+                if let Some(field) = operation.target() {
+                    latest.insert(field, Version::new(self.fields.len() + next));
+                }
+                draft.operations.push(Drafted::Written(operation));
+                draft.statements.push(index);
+            }
+            if let Some(field) = statement.versioned()
+                && let Some(&version) = latest.get(&field)
+            {
+                let in_program = self.program.version_of(index);
+                draft.versions.insert(in_program, version);
+            }
+        }
         // A snapshot before a block ends the span before it.
-        let opens = precedes_ordered
-            || !span.is_ordered
-                && matches!(
-                    self.program.statements.get(statements.end),
-                    Some(Statement::If { .. } | Statement::Loop { .. })
-                );
-        for index in statements.start..statements.end + usize::from(opens) {
-            let snapshots = taken
-                .get(&index)
-                .filter(|_| !span.is_ordered || index > statements.start)
-                .into_iter()
-                .flatten();
-            self.operations
-                .extend(snapshots.map(|&(local, of)| (index, Drafted::Snapshot { local, of })));
-            let (statement, next) = (&self.program.statements[index], self.operations.len());
-            match (statement, self.along.last_mut()) {
-                _ if index == statements.end => break,
-                (Statement::Along { axes }, _) => self.along.push((axes.clone(), next..next)),
-                (Statement::End, Some((_, operations))) => operations.end = next,
-                _ => {}
-            }
-            if let Some(&operation) = statement.operation() {
-                let made = Version::new(self.fields + self.operations.len());
-                present.extend(operation.target().map(|field| (field, made)));
-                self.operations.push((index, Drafted::Written(operation)));
-            }
-            if let Some(&version) = statement.versioned().and_then(|field| present.get(&field)) {
-                self.local.insert(self.program.version_of(index), version);
-            }
+        let precedes_control = matches!(
+            self.program.statements.get(span.statements.end),
+            Some(Statement::If { .. } | Statement::Loop { .. })
+        );
+        if precedes_ordered || precedes_control && !span.is_ordered {
+            self.take_snapshots(&mut draft, span.statements.end);
+        }
+        draft
+    }
+
+    fn take_snapshots(&self, draft: &mut SegmentDraft, statement: usize) {
+        for &snapshot in self.snapshots_before.get(&statement).into_iter().flatten() {
+            draft.operations.push(Drafted::Snapshot(snapshot));
+            draft.statements.push(statement);
         }
     }
 
-    fn read(&self, version: Version) -> Node {
-        let at_start = || Version::new(self.program.field_of(version));
-        Node::Leaf(Leaf::Read(
-            self.local.get(&version).copied().unwrap_or_else(at_start),
-        ))
+    fn segment(&self, span: &StatementSpan, draft: SegmentDraft) -> Segment {
+        let mut subgraph = self.subgraph(&draft);
+        let mut operations = Vec::new();
+        let mut sizes = Vec::new();
+        for &drafted in &draft.operations {
+            match drafted {
+                Drafted::Written(mut operation) => {
+                    sizes.push(self.sizes.size(&operation));
+                    *operation.value_mut() = subgraph.moved[&operation.value()];
+                    operations.push(operation);
+                }
+                Drafted::Snapshot(Snapshot { of, local, .. }) => {
+                    sizes.push(self.fields[local].size);
+                    operations.push(Operation::Assign {
+                        field: local,
+                        region: self.fields[local].region(),
+                        value: subgraph.graph.add(self.read(&draft, of)),
+                        fresh: true,
+                    });
+                }
+            }
+        }
+        let mut names = Vec::new();
+        for (operation, &statement) in operations.iter().zip(&draft.statements) {
+            names.push(self.name(operation, statement));
+        }
+        Segment {
+            precision: self.program.precision,
+            grid: self.program.grid.clone(),
+            ratios: self.ratios.clone(),
+            fields: self.fields.clone(),
+            graph: subgraph.graph,
+            uniforms: Formula::extract_all(&self.program.timeline, &subgraph.uniforms),
+            operations,
+            along: draft.along,
+            sizes,
+            statements: draft.statements,
+            names,
+            named: subgraph.named,
+            // Liveness fills this in, once all segments are known.
+            outlives: Vec::new(),
+            passes: span.passes,
+        }
     }
 
-    fn graph(&self, named: &mut FxHashMap<NodeId, Origin>) -> (Graph, Formula, Vec<Operation>) {
-        let value = |(_, drafted): &(_, Drafted)| {
-            if let Drafted::Written(own) = drafted {
-                Some(own.value())
-            } else {
-                None
+    fn subgraph(&self, draft: &SegmentDraft) -> Subgraph {
+        let mut roots = Vec::new();
+        for drafted in &draft.operations {
+            if let Drafted::Written(operation) = drafted {
+                roots.push(operation.value());
             }
-        };
-        let roots: Vec<_> = self.operations.iter().filter_map(value).collect();
-        let (mut graph, mut moved, mut uniforms) =
-            (Graph::default(), FxHashMap::default(), Vec::new());
+        }
+        let mut subgraph = Subgraph::default();
         for id in self.program.graph.below_all(&roots) {
             let node = match self.program.graph[id] {
-                Node::Leaf(Leaf::Read(version)) => self.read(version),
+                Node::Leaf(Leaf::Read(version)) => self.read(draft, version),
                 Node::Leaf(Leaf::Uniform(root)) => {
-                    uniforms.push(NodeId(root));
-                    Node::Leaf(Leaf::Uniform(uniforms.len() as u32 - 1))
+                    subgraph.uniforms.push(NodeId(root));
+                    Node::Leaf(Leaf::Uniform(subgraph.uniforms.len() as u32 - 1))
                 }
-                node => node.map_operands(|operand| moved[&operand]),
+                node => node.map_operands(|operand| subgraph.moved[&operand]),
             };
-            moved.insert(id, graph.add(node));
-            named.extend(
-                self.program
-                    .origins
-                    .nodes
-                    .get(&id)
-                    .map(|origin| (moved[&id], origin.clone())),
-            );
+            let moved = subgraph.graph.add(node);
+            subgraph.moved.insert(id, moved);
+            if let Some(origin) = self.program.origins.nodes.get(&id) {
+                subgraph.named.insert(moved, origin.clone());
+            }
         }
-        let operation = |&(_, drafted): &(_, Drafted)| match drafted {
-            Drafted::Written(mut operation) => {
-                *operation.value_mut() = moved[&operation.value()];
-                operation
-            }
-            Drafted::Snapshot { local, of } => {
-                let (region, value) = (
-                    self.program.field(self.program.field_of(of)).region(),
-                    graph.add(self.read(of)),
-                );
-                Operation::Assign {
-                    field: local,
-                    region,
-                    value,
-                    fresh: true,
-                }
-            }
+        subgraph
+    }
+
+    /// The segment's read of a version of the program.
+    fn read(&self, draft: &SegmentDraft, version: Version) -> Node {
+        let version = match draft.versions.get(&version) {
+            Some(&renamed) => renamed,
+            None => Version::new(self.program.field_of(version)),
         };
-        let operations = self.operations.iter().map(operation).collect();
-        (
-            graph,
-            Formula::extract_all(&self.program.timeline, &uniforms),
-            operations,
-        )
+        Node::Leaf(Leaf::Read(version))
+    }
+
+    fn name(&self, operation: &Operation, statement: usize) -> Origin {
+        let name = match operation.target() {
+            Some(field) => self.fields[field].name.as_str(),
+            None => *self.record_names.get(&statement).unwrap_or(&"a reduction"),
+        };
+        Origin {
+            name: name.into(),
+            line: self.program.origins.lines.get(statement).copied(),
+        }
     }
 }

@@ -21,47 +21,49 @@ pub fn mark(flow: &Flow, segments: &mut [Segment], state_fields: usize) {
 }
 
 fn join(live: &mut Live, other: &Live) {
-    live.iter_mut()
-        .zip(other)
-        .for_each(|(live, &other)| *live |= other);
+    for (live, &other) in live.iter_mut().zip(other) {
+        *live |= other;
+    }
 }
 
-/// Turns what is live after `body` into what is live before it. `left` is live after the innermost loop. Without
-/// `marks` the segments' marks do not matter yet, which spares each inner loop its second visit.
+/// Turns what is live after `body` into what is live before it. `after_loop` is live after the innermost loop.
+///
+/// `is_final` says that `live` is complete. Until then a later visit will mark the segments again, so an inner loop needs
+/// only one visit, and nested loops do not take exponential time.
 fn back_through(
     body: &[Control],
     segments: &mut [Segment],
     live: &mut Live,
-    left: &Live,
-    marks: bool,
+    after_loop: &Live,
+    is_final: bool,
 ) {
     for control in body.iter().rev() {
         match control {
             Control::Once(run) => back_through_run(run, segments, live),
             Control::Repeat { run, .. } => {
-                back_through_loop(&[Control::Once(run.clone())], segments, live, marks);
+                back_through_loop(&[Control::Once(run.clone())], segments, live, is_final);
             }
-            Control::Loop { body, .. } => back_through_loop(body, segments, live, marks),
+            Control::Loop { body, .. } => back_through_loop(body, segments, live, is_final),
             Control::If {
                 then, otherwise, ..
             } => {
                 let mut other = live.clone();
-                back_through(then, segments, live, left, marks);
-                back_through(otherwise, segments, &mut other, left, marks);
+                back_through(then, segments, live, after_loop, is_final);
+                back_through(otherwise, segments, &mut other, after_loop, is_final);
                 join(live, &other);
             }
-            Control::Leave { .. } => join(live, left),
+            Control::Leave { .. } => join(live, after_loop),
         }
     }
 }
 
-fn back_through_loop(body: &[Control], segments: &mut [Segment], live: &mut Live, marks: bool) {
-    let left = live.clone();
-    back_through(body, segments, live, &left, false);
+fn back_through_loop(body: &[Control], segments: &mut [Segment], live: &mut Live, is_final: bool) {
+    let after_loop = live.clone();
+    back_through(body, segments, live, &after_loop, false);
     // The next pass reads what the first one does, so one more visit is enough.
-    if marks {
-        join(live, &left);
-        back_through(body, segments, live, &left, true);
+    if is_final {
+        join(live, &after_loop);
+        back_through(body, segments, live, &after_loop, true);
     }
 }
 
@@ -71,19 +73,18 @@ fn back_through_run(run: &Run, segments: &mut [Segment], live: &mut Live) {
     };
     segment.outlives.clone_from(live);
     for (index, operation) in segment.operations.iter().enumerate().rev() {
+        let Some(field) = operation.target() else {
+            continue;
+        };
+        let replaces_all = matches!(operation, Operation::Assign { fresh: true, .. })
+            || operation.region() == Some(segment.fields[field].region());
         // A plane may read the old values of the later ones.
-        let is_swept = segment
-            .along
-            .iter()
-            .any(|(_, operations)| operations.contains(&index));
-        let replaces_all = !is_swept
-            && matches!(*operation, Operation::Assign { field, region, fresh, .. } if fresh || region == segment.fields[field].region());
+        let mut blocks = segment.along.iter();
+        let is_swept = blocks.any(|block| block.operations.contains(&index));
         // A table keeps its buffer, even one of the tape.
-        operation
-            .target()
-            .into_iter()
-            .for_each(|field| live[field] = !replaces_all || segment.fields[field].is_table);
+        live[field] = !replaces_all || is_swept || segment.fields[field].is_table;
     }
+    // The first versions are what the fields hold at the start.
     for node in segment.graph.nodes() {
         if let Node::Leaf(Leaf::Read(version)) = node
             && let Some(live) = live.get_mut(version.index())

@@ -1,5 +1,8 @@
 //! Cuts a step into straight segments, between the points where a reduction is needed, control branches or the
 //! work moves to a grid of another fineness. Each is then scheduled and planned by itself.
+//!
+//! [`spans`] finds the cuts, with the help of [`sizes`] and [`ordered`]. [`snapshots`] finds the old values that cross a
+//! cut, [`extract`] makes a segment of each span, and [`liveness`] finds the fields that outlive each.
 
 mod control;
 mod extract;
@@ -13,7 +16,7 @@ mod spans;
 use std::sync::Arc;
 
 pub use control::{Control, Flow, Run};
-pub use segment::{Passes, Segment};
+pub use segment::{AlongBlock, Passes, Segment};
 
 use crate::places::Ratios;
 use crate::program::Program;
@@ -21,26 +24,29 @@ use crate::program::Program;
 /// There is always a segment, even if it is empty. `is_shared` says that ranks will share the grid.
 pub fn cut(program: &Program, is_shared: bool) -> (Flow, Vec<Segment>) {
     let ratios = Arc::new(Ratios::of(program));
-    let sizes = sizes::Sizes::of(program, &ratios);
+    let sizes = sizes::OperationSizes::of(program, &ratios);
     let (mut flow, spans) = spans::find(program, &sizes, is_shared);
     let snapshots = snapshots::find(program, &spans);
-    let mut segments = extract::segments(program, &spans, &snapshots, &sizes, &ratios);
+    let segments = extract::segments(program, &spans, &snapshots, &sizes, &ratios);
     // Follows the snapshots, which may be all that a span has to do.
-    drop_empty(&mut flow, &mut segments);
+    let mut segments = drop_empty(&mut flow, segments);
     liveness::mark(&flow, &mut segments, program.fields.len());
     (flow, segments)
 }
 
-fn drop_empty(flow: &mut Flow, segments: &mut Vec<Segment>) {
+/// Drops the segments that have no operations, but leaves at least one. The runs then number the others in their order.
+fn drop_empty(flow: &mut Flow, segments: Vec<Segment>) -> Vec<Segment> {
     let is_all_empty = segments.iter().all(|segment| segment.operations.is_empty());
-    let mut spans: Vec<_> = std::mem::take(segments).into_iter().map(Some).collect();
+    let mut of_span: Vec<_> = segments.into_iter().map(Some).collect();
+    let mut kept = Vec::new();
     flow.for_each_run(&mut |run| {
-        let segment = run.segment.take().and_then(|span| spans[span].take());
-        if let Some(segment) =
-            segment.filter(|own| !own.operations.is_empty() || is_all_empty && segments.is_empty())
+        if let Some(span) = run.segment.take()
+            && let Some(segment) = of_span[span].take()
+            && (!segment.operations.is_empty() || is_all_empty && kept.is_empty())
         {
-            run.segment = Some(segments.len());
-            segments.push(segment);
+            run.segment = Some(kept.len());
+            kept.push(segment);
         }
     });
+    kept
 }

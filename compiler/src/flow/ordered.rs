@@ -1,4 +1,4 @@
-//! Finds the `along` blocks that share a segment.
+//! Finds the ordered blocks that share a segment.
 //!
 //! The way down and the way up of a solve go through the cache together if no value passes between the columns of some
 //! axis. So do the locals that they declare, and the statements on their first and last planes.
@@ -10,149 +10,178 @@ use rustc_hash::FxHashMap;
 use crate::program::{FieldId, Leaf, Node, NodeId, Offset, Operation, Program, Statement, Version};
 use crate::region::{AXES, Axis, X, by_axis};
 
+/// Of one segment.
 const MAX_PARTS: usize = 24;
 /// A statement on no more planes than this sets an edge.
 const EDGE_PLANES: i64 = 2;
-
 /// A larger expression may have parts that are worth storing, which only other segments do.
 const MAX_JOINING_NODES: usize = 48;
 
-/// An `along` block, or an assignment beside one.
-struct Part {
+/// An ordered block, or an assignment beside one.
+struct OrderedPart {
     statements: Range<usize>,
+    /// The axes that a block goes along. `None` for an assignment.
     swept: Option<[bool; AXES]>,
-    /// Each field with its statement.
+    /// Each field that it assigns, with the statement.
     assigned: Vec<(FieldId, usize)>,
-    /// Each version with the axes along which it is read at another index.
+    /// Each version that it reads, with the axes along which it reads that at another index.
     reads: Vec<(Version, [bool; AXES])>,
 }
 
-/// The statements of each ordered segment, in order. Each ends with an `along` block.
-pub fn runs(program: &Program) -> Vec<Range<usize>> {
-    let mut runs: Vec<Range<usize>> = Vec::new();
-    if !program
-        .statements
-        .iter()
-        .any(|statement| matches!(statement, Statement::Along { .. }))
-    {
-        return runs;
+/// The statements of each ordered segment, in order. Each ends with an ordered block.
+pub fn find(program: &Program) -> Vec<Range<usize>> {
+    let statements = &program.statements;
+    let mut segments: Vec<Range<usize>> = Vec::new();
+    let is_along = |statement: &Statement| matches!(statement, Statement::Along { .. });
+    if !statements.iter().any(is_along) {
+        return segments;
     }
-    // The first `joined` parts are the last run.
-    let (mut parts, mut joined, mut index) = (Vec::new(), 0, 0);
-    while let Some(statement) = program.statements.get(index) {
-        let first = index;
-        index += 1;
-        match *statement {
+    // Those since the last statement that can join no ordered segment. The first `joined` are the last of `segments`.
+    let mut parts = Vec::new();
+    let mut joined = 0;
+    let mut next = 0;
+    while let Some(statement) = statements.get(next) {
+        let first = next;
+        next += 1;
+        match statement {
             Statement::Observe { .. } | Statement::Get { .. } => {}
-            Statement::OnGrid(Operation::Assign {
-                field,
-                region,
-                value,
-                fresh,
-            }) if (fresh || is_edge(region.extent(), program.field(field).size))
-                    && !program.field(field).is_table
-                    && program.graph.below(value).len() <= MAX_JOINING_NODES
-                    // Otherwise an inner read has to be stored, which an ordered segment cannot do.
-                    && program.graph.scales_compose(value, |_| true) =>
-            {
-                parts.push(Part::new(program, first..index, None));
+            Statement::OnGrid(operation) if may_join_a_block(program, operation) => {
+                parts.push(OrderedPart::new(program, first..next, None));
             }
-            Statement::Along { ref axes } => {
-                index += program.statements[index..]
-                    .iter()
-                    .take_while(|own| !matches!(own, Statement::End))
-                    .count()
-                    + 1;
-                let swept = by_axis(|axis| axes.iter().any(|own| own.axis == axis));
-                parts.push(Part::new(program, first..index, Some(swept)));
+            Statement::Along { axes } => {
+                while !matches!(statements[next - 1], Statement::End) {
+                    next += 1;
+                }
+                let swept = by_axis(|axis| axes.iter().any(|way| way.axis == axis));
+                parts.push(OrderedPart::new(program, first..next, Some(swept)));
                 if joined > 0 && go_together(program, &parts) {
-                    runs.pop();
+                    // The last segment grows, and is pushed again below.
+                    segments.pop();
                 } else {
-                    let start = (joined..parts.len() - 1)
-                        .find(|&start| go_together(program, &parts[start..]));
-                    parts.drain(..start.unwrap_or(parts.len() - 1));
+                    // A new one starts, with as many of the assignments before this block as can go with it.
+                    let block = parts.len() - 1;
+                    let start = (joined..block).find(|&at| go_together(program, &parts[at..]));
+                    parts.drain(..start.unwrap_or(block));
                 }
                 joined = parts.len();
-                runs.push(parts[0].statements.start..index);
+                segments.push(parts[0].statements.start..next);
             }
-            _ => (parts, joined) = (Vec::new(), 0),
+            _ => {
+                parts.clear();
+                joined = 0;
+            }
         }
     }
-    runs
+    segments
 }
 
-fn is_edge(extent: [i64; AXES], size: [i64; AXES]) -> bool {
-    Axis::all().any(|axis| extent[axis] <= EDGE_PLANES && extent[axis] < size[axis])
+/// Whether an operation is a small assignment that declares a local or sets an edge.
+fn may_join_a_block(program: &Program, operation: &Operation) -> bool {
+    let &Operation::Assign {
+        field,
+        region,
+        value,
+        fresh,
+    } = operation
+    else {
+        return false;
+    };
+    let field = program.field(field);
+    let extent = region.extent();
+    let is_edge =
+        Axis::all().any(|axis| extent[axis] <= EDGE_PLANES && extent[axis] < field.size[axis]);
+    (fresh || is_edge)
+        && !field.is_table
+        && program.graph.below(value).len() <= MAX_JOINING_NODES
+        // Otherwise an inner read has to be stored, which an ordered segment cannot do.
+        && program.graph.scales_compose(value, |_| true)
 }
 
-impl Part {
-    fn new(program: &Program, statements: Range<usize>, swept: Option<[bool; AXES]>) -> Part {
-        let operations = || {
-            statements
-                .clone()
-                .filter_map(|index| Some((index, program.statements[index].operation()?)))
-        };
-        let assigned = operations()
-            .filter_map(|(index, operation)| Some((operation.target()?, index)))
-            .collect();
-        let roots: Vec<_> = operations()
-            .map(|(_, operation)| operation.value())
-            .collect();
-        let (mut moved, mut reads) = (FxHashMap::<NodeId, [bool; AXES]>::default(), Vec::new());
+impl OrderedPart {
+    fn new(
+        program: &Program,
+        statements: Range<usize>,
+        swept: Option<[bool; AXES]>,
+    ) -> OrderedPart {
+        let mut assigned = Vec::new();
+        let mut roots = Vec::new();
+        for index in statements.clone() {
+            if let Some(operation) = program.statements[index].operation() {
+                assigned.extend(operation.target().map(|field| (field, index)));
+                roots.push(operation.value());
+            }
+        }
+        // For each node, the axes along which any of its users shifts it. Users come first.
+        let mut shifted = FxHashMap::<NodeId, [bool; AXES]>::default();
+        let mut reads = Vec::new();
         for id in program.graph.below_all(&roots).into_iter().rev() {
-            let mut own = moved.get(&id).copied().unwrap_or_default();
+            let mut axes = shifted.get(&id).copied().unwrap_or_default();
             match program.graph[id] {
-                Node::Leaf(Leaf::Read(version)) => reads.push((version, own)),
+                Node::Leaf(Leaf::Read(version)) => reads.push((version, axes)),
                 Node::Shift(_, offsets) => {
-                    own = by_axis(|axis| own[axis] || offsets.0[axis] != Offset::By(0))
+                    axes = by_axis(|axis| axes[axis] || offsets.0[axis] != Offset::By(0));
                 }
                 _ => {}
             }
             for &operand in program.graph[id].operands() {
-                let below = moved.entry(operand).or_default();
-                *below = by_axis(|axis| below[axis] || own[axis]);
+                let below = shifted.entry(operand).or_default();
+                *below = by_axis(|axis| below[axis] || axes[axis]);
             }
         }
-        Part {
+        OrderedPart {
             statements,
             swept,
             assigned,
             reads,
         }
     }
+
+    /// Whether it reads a version from before it that one of `parts` may have overwritten by then.
+    fn reads_overwritten(&self, program: &Program, parts: &[OrderedPart]) -> bool {
+        // A block's own assignments come before its later planes.
+        let until = match self.swept {
+            Some(_) => self.statements.end,
+            None => self.statements.start,
+        };
+        self.reads.iter().any(|&(version, _)| {
+            let from = program.maker_of(version).map_or(0, |maker| maker + 1);
+            from <= self.statements.start
+                && assignments_to(program.field_of(version), parts)
+                    .any(|statement| (from..until).contains(&statement))
+        })
+    }
 }
 
-fn go_together(program: &Program, parts: &[Part]) -> bool {
+fn assignments_to(field: FieldId, parts: &[OrderedPart]) -> impl Iterator<Item = usize> {
+    let all = parts.iter().flat_map(|part| &part.assigned);
+    all.filter(move |&&(assigned, _)| assigned == field)
+        .map(|&(_, statement)| statement)
+}
+
+/// Whether these parts can be one segment, and gain by it.
+fn go_together(program: &Program, parts: &[OrderedPart]) -> bool {
     if parts.len() > MAX_PARTS {
         return false;
     }
-    let assigned = || parts.iter().flat_map(|part| &part.assigned);
-    // A segment updates in place. Only where it starts can a copy be kept for a `let`.
-    let reads_what_is_gone = |part: &Part| {
-        let until = if part.swept.is_some() {
-            part.statements.end
-        } else {
-            part.statements.start
-        };
-        part.reads.iter().any(|&(version, _)| {
-            let (field, from) = (
-                program.field_of(version),
-                program.maker_of(version).map_or(0, |maker| maker + 1),
-            );
-            from <= part.statements.start
-                && assigned().any(|&(own, at)| own == field && (from..until).contains(&at))
-        })
-    };
-    let changes = |version| assigned().any(|&(field, _)| field == program.field_of(version));
-    let sweeps = || parts.iter().filter_map(|part| part.swept);
-    let has_columns = |axis: Axis| {
-        let mut reads = parts.iter().flat_map(|part| &part.reads);
-        program.grid.size[axis] > 1
-            && sweeps().all(|swept| !swept[axis])
-            && !reads.any(|&(version, moved)| moved[axis] && changes(version))
-    };
+    let blocks: Vec<_> = parts.iter().filter_map(|part| part.swept).collect();
     // Pieces of rows are poor columns, which are worth having only for the two ways of one solve.
-    let is_one_solve = sweeps().min() == sweeps().max();
-    Axis::all().any(|axis| (axis != X || is_one_solve) && has_columns(axis))
-        && !parts[1..].iter().any(reads_what_is_gone)
+    let is_one_solve = blocks.iter().all(|&swept| swept == blocks[0]);
+    let has_columns = Axis::all().any(|axis| {
+        (axis != X || is_one_solve)
+            && program.grid.size[axis] > 1
+            && blocks.iter().all(|swept| !swept[axis])
+            && !passes_values_along(axis, program, parts)
+    });
+    // A segment updates in place. Only where it starts can a copy be kept for a `let`.
+    let mut later_parts = parts[1..].iter();
+    has_columns && !later_parts.any(|part| part.reads_overwritten(program, parts))
+}
+
+/// Whether the parts read a field that they assign at another index of this axis.
+fn passes_values_along(axis: Axis, program: &Program, parts: &[OrderedPart]) -> bool {
+    let mut reads = parts.iter().flat_map(|part| &part.reads);
+    reads.any(|&(version, shifted)| {
+        let field = program.field_of(version);
+        shifted[axis] && assignments_to(field, parts).next().is_some()
+    })
 }

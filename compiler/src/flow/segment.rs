@@ -25,8 +25,8 @@ pub struct Segment {
     /// The values of `Leaf::Uniform`.
     pub uniforms: Formula,
     pub operations: Vec<Operation>,
-    /// The operations of each `along` block. If there is one the segment is *ordered*, and it only assigns.
-    pub along: Vec<(Vec<Direction>, Range<usize>)>,
+    /// Its ordered blocks, in order.
+    pub along: Vec<AlongBlock>,
     /// The size whose indices each operation runs over.
     pub sizes: Vec<Point>,
     /// The statement of the program that each operation stands for.
@@ -38,6 +38,15 @@ pub struct Segment {
     /// For each field, whether anything may read what it holds when the segment ends.
     pub outlives: Vec<bool>,
     pub passes: Passes,
+}
+
+/// The operations of one ordered block.
+#[derive(Clone, Debug)]
+pub struct AlongBlock {
+    /// Outermost first.
+    pub axes: Vec<Direction>,
+    /// Indices into `Segment::operations`.
+    pub operations: Range<usize>,
 }
 
 /// How often a segment runs.
@@ -58,6 +67,11 @@ pub struct Passes {
 }
 
 impl Segment {
+    /// Whether it has an ordered block. Then it only assigns.
+    pub fn is_ordered(&self) -> bool {
+        !self.along.is_empty()
+    }
+
     pub fn field_of(&self, version: Version) -> FieldId {
         match version.index().checked_sub(self.fields.len()) {
             None => version.index(),
@@ -69,27 +83,30 @@ impl Segment {
 
     /// What each of these nodes is called: by its own name, or as a part of the nearest user that has one.
     pub fn names_of(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<Origin> {
+        // For each node, the name of its nearest named user.
         let mut users: Vec<Option<&Origin>> = vec![None; self.graph.nodes().len()];
         for (operation, name) in self.operations.iter().zip(&self.names).rev() {
             users[operation.value().index()] = Some(name);
         }
         for (index, node) in self.graph.nodes().iter().enumerate().rev() {
-            let own = self.named.get(&NodeId(index as u32)).or(users[index]);
-            node.operands()
-                .iter()
-                .for_each(|operand| users[operand.index()] = own);
-        }
-        let part = |id: NodeId| {
-            let Origin { name, line } = users[id.index()].expect("every node serves an operation");
-            Origin {
-                name: format!("part of {name}").into(),
-                line: *line,
+            let name = self.named.get(&NodeId(index as u32)).or(users[index]);
+            for operand in node.operands() {
+                users[operand.index()] = name;
             }
-        };
-        nodes
-            .into_iter()
-            .map(|id| self.named.get(&id).cloned().unwrap_or_else(|| part(id)))
-            .collect()
+        }
+        let mut names = Vec::new();
+        for id in nodes {
+            if let Some(name) = self.named.get(&id) {
+                names.push(name.clone());
+                continue;
+            }
+            let user = users[id.index()].expect("every node serves an operation");
+            names.push(Origin {
+                name: format!("part of {}", user.name).into(),
+                line: user.line,
+            });
+        }
+        names
     }
 
     /// The version that an operation makes.

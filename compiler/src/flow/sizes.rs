@@ -1,97 +1,95 @@
 //! The size over which each operation runs, and how fine a grid it touches.
 
 use crate::places::Ratios;
-use crate::program::{Leaf, Node, Offset, Operation, Program};
-use crate::region::{AXES, Point, by_axis};
+use crate::program::{FieldId, Leaf, Node, Offset, Operation, Program};
+use crate::region::{AXES, Axis, Point, by_axis};
 
 /// A number for each axis that has one.
-type Partial = [Option<i64>; AXES];
+type PartialPoint = [Option<i64>; AXES];
 
-fn least(a: Partial, b: Partial) -> Partial {
-    by_axis(|axis| a[axis].into_iter().chain(b[axis]).min())
+fn least(a: PartialPoint, b: PartialPoint) -> PartialPoint {
+    by_axis(|axis| match (a[axis], b[axis]) {
+        (Some(a), Some(b)) => Some(a.min(b)),
+        (a, b) => a.or(b),
+    })
 }
 
 /// The least ratio, on each axis, of some fields. One that is a single point there suits any.
 #[derive(Clone, Copy, Default)]
-pub struct Fineness(Partial);
+pub struct Fineness(PartialPoint);
 
 impl Fineness {
     /// `None` if the two are at different levels.
     pub fn joined(self, other: Fineness) -> Option<Fineness> {
-        let agree = self
-            .0
-            .iter()
-            .zip(other.0)
-            .all(|(&own, other)| own.zip(other).is_none_or(|(a, b)| a == b));
+        let agree = Axis::all().all(|axis| match (self.0[axis], other.0[axis]) {
+            (Some(a), Some(b)) => a == b,
+            _ => true,
+        });
         agree.then(|| Fineness(least(self.0, other.0)))
     }
 }
 
+/// Of the fields that an expression reads.
 #[derive(Clone, Copy, Default)]
-struct Reads {
-    size: Partial,
-    ratio: Partial,
+struct SizesRead {
+    /// The least, in the expression's own indices.
+    size: PartialPoint,
+    /// That of the finest.
+    ratio: PartialPoint,
 }
 
-pub struct Sizes<'a> {
+pub struct OperationSizes<'a> {
     program: &'a Program,
     ratios: &'a Ratios,
     /// For each node. Empty if all fields have one size.
-    reads: Vec<Reads>,
+    reads: Vec<SizesRead>,
 }
 
-impl<'a> Sizes<'a> {
-    pub fn of(program: &'a Program, ratios: &'a Ratios) -> Sizes<'a> {
-        let mut sizes = Sizes {
+impl<'a> OperationSizes<'a> {
+    pub fn of(program: &'a Program, ratios: &'a Ratios) -> OperationSizes<'a> {
+        let mut sizes = OperationSizes {
             program,
             ratios,
             reads: Vec::new(),
         };
-        for node in program
-            .graph
-            .nodes()
-            .iter()
-            .take_while(|_| !ratios.has_one_size())
-        {
-            let join = |a: Reads, b: Reads| Reads {
-                size: least(a.size, b.size),
-                ratio: least(a.ratio, b.ratio),
-            };
-            let below = node
-                .operands()
-                .iter()
-                .map(|id| sizes.reads[id.index()])
-                .fold(Reads::default(), join);
-            sizes.reads.push(match *node {
-                Node::Leaf(Leaf::Read(version)) => sizes.of_field(program.field_of(version)),
-                Node::Shift(_, offsets) => Reads {
-                    size: by_axis(|axis| seen_through(offsets.0[axis], below.size[axis]?)),
-                    ..below
-                },
-                _ => below,
-            });
+        if ratios.has_one_size() {
+            return sizes;
+        }
+        for node in program.graph.nodes() {
+            let mut read = SizesRead::default();
+            for operand in node.operands() {
+                let below = sizes.reads[operand.index()];
+                read.size = least(read.size, below.size);
+                read.ratio = least(read.ratio, below.ratio);
+            }
+            match *node {
+                Node::Leaf(Leaf::Read(version)) => read = sizes.of_field(program.field_of(version)),
+                Node::Shift(_, offsets) => {
+                    read.size = by_axis(|axis| seen_through(offsets.0[axis], read.size[axis]?));
+                }
+                _ => {}
+            }
+            sizes.reads.push(read);
         }
         sizes
     }
 
-    fn of_field(&self, field: usize) -> Reads {
+    fn of_field(&self, field: FieldId) -> SizesRead {
         let field = self.program.field(field);
-        let size = by_axis(|axis| field.axes()[axis].then_some(field.size[axis]));
-        Reads {
-            size,
-            ratio: by_axis(|axis| {
-                size[axis]
-                    .filter(|&n| n > 1)
-                    .map(|n| self.ratios.along(axis, n))
-            }),
+        let mut read = SizesRead::default();
+        for axis in Axis::all().filter(|&axis| field.axes()[axis]) {
+            let size = field.size[axis];
+            read.size[axis] = Some(size);
+            if size > 1 {
+                read.ratio[axis] = Some(self.ratios.along(axis, size));
+            }
         }
+        read
     }
 
-    fn reads(&self, operation: &Operation) -> Reads {
-        self.reads
-            .get(operation.value().index())
-            .copied()
-            .unwrap_or_default()
+    fn read_by(&self, operation: &Operation) -> SizesRead {
+        let known = self.reads.get(operation.value().index());
+        known.copied().unwrap_or_default()
     }
 
     /// Its target's, or else one that suits its reads and holds its points.
@@ -99,10 +97,9 @@ impl<'a> Sizes<'a> {
         if let Some(field) = operation.target() {
             return self.program.field(field).size;
         }
-        let read = by_axis(|axis| {
-            self.reads(operation).size[axis].unwrap_or(self.program.grid.size[axis])
-        });
-        let snapped = self.ratios.snapped(read);
+        let read = self.read_by(operation).size;
+        let size = by_axis(|axis| read[axis].unwrap_or(self.program.grid.size[axis]));
+        let snapped = self.ratios.snapped(size);
         by_axis(|axis| snapped[axis].max(operation.covered().hi[axis]))
     }
 
@@ -110,19 +107,18 @@ impl<'a> Sizes<'a> {
         let written = operation
             .target()
             .map_or([None; AXES], |field| self.of_field(field).ratio);
-        Fineness(least(written, self.reads(operation).ratio))
+        Fineness(least(written, self.read_by(operation).ratio))
     }
 
     /// Whether it is on a coarse level that has at most so many points on an axis.
-    pub fn is_within(&self, operation: &Operation, points: i64) -> bool {
-        let (Fineness(ratio), size) = (self.fineness(operation), self.size(operation));
-        ratio
-            .into_iter()
-            .zip(size)
-            .any(|(ratio, size)| ratio > Some(1) && size <= points)
+    pub fn is_on_a_tiny_level(&self, operation: &Operation, points: i64) -> bool {
+        let Fineness(ratio) = self.fineness(operation);
+        let size = self.size(operation);
+        Axis::all().any(|axis| ratio[axis] > Some(1) && size[axis] <= points)
     }
 }
 
+/// The size that a field seems to have when it is read at an index: 9 points at `2*x` are 5. `None` at a fixed index.
 fn seen_through(offset: Offset, size: i64) -> Option<i64> {
     let [times, _, over] = offset.terms()?;
     Some((size.saturating_mul(over) - 1) / times + 1)

@@ -1,129 +1,135 @@
 //! Keeps the versions that a later segment reads although their field may have been assigned since.
 //!
-//! A `let` does that. Each such version is copied into a local of its own, as late as can be: just before the
-//! assignment, the copy is only a change of names.
+//! A `let` does that: in `let old = u  u = u / max(u)  v = old * sum(u)`, the last segment needs the first `u`. Each such
+//! version is copied into a local of its own, as late as can be: just before the assignment, the copy is only a rename.
 
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
-use super::spans::Span;
+use super::spans::StatementSpan;
 use crate::program::{FieldId, Leaf, Node, Program, Statement, Version};
 
+#[derive(Clone, Copy)]
+pub struct Snapshot {
+    pub of: Version,
+    /// The new local that keeps it.
+    pub local: FieldId,
+    /// The statement just before which it is taken.
+    pub before: usize,
+}
+
 pub struct Snapshots {
-    /// The local that keeps each version, and the statement before which it takes it.
-    pub kept: BTreeMap<Version, (FieldId, usize)>,
-    /// For each span, the versions that it reads from their locals. Sorted.
-    pub stale: Vec<Vec<Version>>,
+    /// In the order of their locals, which follow the program's.
+    pub all: Vec<Snapshot>,
+    /// For each span, those that it reads in place of their versions.
+    pub read_by_span: Vec<Vec<Snapshot>>,
+}
+
+pub fn find(program: &Program, spans: &[StatementSpan]) -> Snapshots {
+    let first_local = program.fields.len() + program.locals.len();
+    let nesting = Nesting::of(&program.statements);
+    // For each field, the statements that assign it.
+    let mut assignments = vec![Vec::new(); first_local];
+    for (index, operation) in program.operations() {
+        if let Some(field) = operation.target() {
+            assignments[field].push(index);
+        }
+    }
+
+    let mut all = Vec::new();
+    let mut of_version = FxHashMap::default();
+    let mut read_by_span = Vec::new();
+    for span in spans {
+        let mut read = Vec::new();
+        for version in versions_read(program, span) {
+            // The statements that may run between the making of the version and this read of it.
+            let from = program.maker_of(version).map_or(0, |maker| maker + 1);
+            let until = nesting.end_of_earlier_work(span, from);
+            let assignments = &assignments[program.field_of(version)];
+            let next = assignments.partition_point(|&at| at < from);
+            let Some(&assignment) = assignments.get(next).filter(|&&at| at < until) else {
+                continue;
+            };
+            let snapshot = of_version.entry(version).or_insert_with(|| {
+                // Inside a block it might be taken again and again, or never.
+                let outermost = nesting.openers_round(assignment, from).last();
+                let snapshot = Snapshot {
+                    of: version,
+                    local: first_local + all.len(),
+                    before: outermost.unwrap_or(assignment),
+                };
+                all.push(snapshot);
+                snapshot
+            });
+            read.push(*snapshot);
+        }
+        read_by_span.push(read);
+    }
+    Snapshots { all, read_by_span }
+}
+
+fn versions_read(program: &Program, span: &StatementSpan) -> Vec<Version> {
+    let statements = program.statements[span.statements.clone()].iter();
+    let operations = statements.filter_map(Statement::operation);
+    let roots: Vec<_> = operations.map(|operation| operation.value()).collect();
+    let mut versions = Vec::new();
+    for id in program.graph.below_all(&roots) {
+        if let Node::Leaf(Leaf::Read(version)) = program.graph[id] {
+            versions.push(version);
+        }
+    }
+    versions
 }
 
 /// The blocks of a step.
-struct Nesting {
+struct Nesting<'a> {
+    statements: &'a [Statement],
     /// For each statement, the one that opens its innermost block.
     opener: Vec<Option<usize>>,
     /// For each opener, its `End`.
     end: Vec<usize>,
 }
 
-impl Nesting {
-    fn of(statements: &[Statement]) -> Nesting {
-        let (mut nesting, mut open) = (
-            Nesting {
-                opener: Vec::new(),
-                end: vec![0; statements.len()],
-            },
-            Vec::new(),
-        );
+impl<'a> Nesting<'a> {
+    fn of(statements: &'a [Statement]) -> Nesting<'a> {
+        let mut opener = Vec::new();
+        let mut end = vec![0; statements.len()];
+        let mut open = Vec::new();
         for (index, statement) in statements.iter().enumerate() {
-            nesting.opener.push(open.last().copied());
+            opener.push(open.last().copied());
             match statement {
                 Statement::If { .. } | Statement::Loop { .. } | Statement::Along { .. } => {
-                    open.push(index)
+                    open.push(index);
                 }
-                Statement::End => nesting.end[open.pop().expect("a block is open")] = index,
+                Statement::End => end[open.pop().expect("a block is open")] = index,
                 _ => {}
             }
         }
-        nesting
+        Nesting {
+            statements,
+            opener,
+            end,
+        }
     }
 
     /// The openers of the blocks round a statement that begin at `from` or later, innermost first.
-    fn round(&self, statement: usize, from: usize) -> impl Iterator<Item = usize> {
+    fn openers_round(&self, statement: usize, from: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.opener[statement], |&opener| self.opener[opener])
-            .take_while(move |&at| at >= from)
+            .take_while(move |&opener| opener >= from)
     }
-}
 
-pub fn find(program: &Program, spans: &[Span]) -> Snapshots {
-    let (nesting, fields) = (
-        Nesting::of(&program.statements),
-        program.fields.len() + program.locals.len(),
-    );
-    let mut assignments = vec![Vec::new(); fields];
-    for (index, operation) in program.operations() {
-        operation
-            .target()
-            .into_iter()
-            .for_each(|field| assignments[field].push(index));
-    }
-    let mut snapshots = Snapshots {
-        kept: BTreeMap::new(),
-        stale: Vec::new(),
-    };
-    for Span {
-        statements,
-        is_ordered,
-        ..
-    } in spans
-    {
-        let mut stale = Vec::new();
-        for version in versions_read(program, &program.statements[statements.clone()]) {
-            let from = program.maker_of(version).map_or(0, |maker| maker + 1);
-            // All of a loop may have run before one of its passes.
-            let is_loop =
-                |&opener: &usize| matches!(program.statements[opener], Statement::Loop { .. });
-            let outermost = nesting.round(statements.start, from).filter(is_loop).last();
-            // So may all of an `along` block before one of its planes.
-            let is_swept = *is_ordered
-                && from <= statements.start
-                && matches!(
-                    program.statements[statements.start],
-                    Statement::Along { .. }
-                );
-            let until = outermost
-                .or(is_swept.then_some(statements.start))
-                .map_or(statements.start, |at| nesting.end[at]);
-            let all = &assignments[program.field_of(version)];
-            if let Some(&assignment) = all
-                .get(all.partition_point(|&at| at < from))
-                .filter(|&&at| at < until)
-            {
-                let (local, before) = (
-                    fields + snapshots.kept.len(),
-                    nesting.round(assignment, from).last(),
-                );
-                snapshots
-                    .kept
-                    .entry(version)
-                    .or_insert((local, before.unwrap_or(assignment)));
-                stale.push(version);
-            }
+    /// The end of the statements from `from` on that may have run before some part of a span does.
+    fn end_of_earlier_work(&self, span: &StatementSpan, from: usize) -> usize {
+        let start = span.statements.start;
+        // All of a loop may have run before one of its passes.
+        let is_loop = |&opener: &usize| matches!(self.statements[opener], Statement::Loop { .. });
+        if let Some(outermost) = self.openers_round(start, from).filter(is_loop).last() {
+            return self.end[outermost];
         }
-        stale.sort_unstable();
-        snapshots.stale.push(stale);
-    }
-    snapshots
-}
-
-fn versions_read(program: &Program, statements: &[Statement]) -> impl Iterator<Item = Version> {
-    let roots: Vec<_> = statements
-        .iter()
-        .filter_map(|statement| Some(statement.operation()?.value()))
-        .collect();
-    let read = |id| {
-        if let Node::Leaf(Leaf::Read(version)) = program.graph[id] {
-            Some(version)
-        } else {
-            None
+        // So may all of an ordered block before one of its planes.
+        let opens_a_block = matches!(self.statements[start], Statement::Along { .. });
+        if span.is_ordered && opens_a_block && from <= start {
+            return self.end[start];
         }
-    };
-    program.graph.below_all(&roots).into_iter().filter_map(read)
+        start
+    }
 }

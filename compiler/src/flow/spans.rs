@@ -1,5 +1,6 @@
-//! Finds where a step must be cut: at each marker of a block, before an operation that needs a reduction of its own
-//! span, and before one on a finer or a coarser grid, which wants a plan of its own.
+//! Finds where a step must be cut: at each *marker* (an `if`, `else`, `for`, `until` or the end of a block), round ordered
+//! blocks, before an operation that needs a reduction of its own span, and before one on a finer or a coarser grid, which
+//! wants a plan of its own.
 
 use std::ops::Range;
 
@@ -8,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::control::{Control, Flow, Run};
 use super::ordered;
 use super::segment::Passes;
-use super::sizes::{Fineness, Sizes};
+use super::sizes::{Fineness, OperationSizes};
 use crate::program::{Graph, Leaf, Node, NodeId, Operation, Program, ScalarId, Statement, Tape};
 
 /// A halo goes round a periodic axis at most once. So where ranks share a level of this few points, its operations
@@ -16,27 +17,27 @@ use crate::program::{Graph, Leaf, Node, NodeId, Operation, Program, ScalarId, St
 const FEW_POINTS: i64 = 16;
 
 /// Consecutive statements without a marker. There is one, perhaps empty, before and after each marker.
-pub struct Span {
+pub struct StatementSpan {
     pub statements: Range<usize>,
     pub passes: Passes,
-    /// Whether it is a run of `along` blocks, which counts as one marker.
+    /// Whether it is an ordered segment, which counts as one marker.
     pub is_ordered: bool,
 }
 
 /// The `segment` of each run is the number of its span.
-pub fn find(program: &Program, sizes: &Sizes, is_shared: bool) -> (Flow, Vec<Span>) {
-    let mut boundaries = program
-        .fields
-        .iter()
-        .chain(&program.locals)
-        .flat_map(|field| field.boundary);
-    let shares_rings = is_shared && boundaries.any(|boundary| boundary.is_periodic());
+pub fn find(
+    program: &Program,
+    sizes: &OperationSizes,
+    is_shared: bool,
+) -> (Flow, Vec<StatementSpan>) {
+    let fields = program.fields.iter().chain(&program.locals);
+    let mut boundaries = fields.flat_map(|field| field.boundary);
     let mut cutter = Cutter {
         program,
         sizes,
-        shares_rings,
+        shares_a_periodic_grid: is_shared && boundaries.any(|boundary| boundary.is_periodic()),
+        ordered: ordered::find(program),
         next: 0,
-        ordered: ordered::runs(program),
         spans: Vec::new(),
     };
     let body = cutter.block();
@@ -44,33 +45,23 @@ pub fn find(program: &Program, sizes: &Sizes, is_shared: bool) -> (Flow, Vec<Spa
         return (Flow::Structured(body), cutter.spans);
     };
     let passes = &mut cutter.spans[0].passes;
-    let tested_every = program.until.as_ref().map(|until| until.every);
-    *passes = Passes {
-        repeats: true,
-        in_a_row: program.steps,
-        tested_every,
-        ..*passes
-    };
+    passes.repeats = true;
+    passes.in_a_row = program.steps;
+    passes.tested_every = program.until.as_ref().map(|until| until.every);
     (Flow::Straight(run), cutter.spans)
 }
 
+/// Goes through the statements once, as a parser does.
 struct Cutter<'a> {
     program: &'a Program,
-    sizes: &'a Sizes<'a>,
-    shares_rings: bool,
+    sizes: &'a OperationSizes<'a>,
+    /// Whether ranks share the grid, and some field has a periodic axis.
+    shares_a_periodic_grid: bool,
+    /// The statements of each ordered segment.
+    ordered: Vec<Range<usize>>,
     /// The first statement that is in no span yet.
     next: usize,
-    ordered: Vec<Range<usize>>,
-    spans: Vec<Span>,
-}
-
-/// What waits for the reductions of a span.
-#[derive(Default)]
-struct Late {
-    statements: FxHashSet<usize>,
-    scalars: FxHashSet<ScalarId>,
-    /// The nodes of the graph, and of the timeline, that are known not to wait.
-    cleared: [FxHashSet<NodeId>; 2],
+    spans: Vec<StatementSpan>,
 }
 
 impl Cutter<'_> {
@@ -78,19 +69,10 @@ impl Cutter<'_> {
     fn block(&mut self) -> Vec<Control> {
         let mut body = Vec::new();
         loop {
-            let (run, end) = self.straight(self.next, Late::default());
-            body.push(self.once(run, end, false));
-            if let Some(Range { end, .. }) = self.ordered_from(end) {
-                let before = (self.next..end)
-                    .filter(|&index| scalar_of(&self.program.statements[index]).is_some());
-                body.push(self.once(
-                    Run {
-                        before: before.collect(),
-                        ..Run::default()
-                    },
-                    end,
-                    true,
-                ));
+            let (run, end) = self.longest_span(self.next, Waiting::default());
+            body.push(self.add_span(run, end, false));
+            if let Some(statements) = self.ordered_from(end) {
+                body.push(self.add_ordered_span(statements));
                 continue;
             }
             let marker = match self.program.statements.get(end) {
@@ -98,6 +80,7 @@ impl Cutter<'_> {
                 Some(Statement::If { .. }) => self.branch(end),
                 Some(&Statement::Loop { passes, .. }) => self.repetition(end, passes),
                 Some(Statement::Leave { .. }) => Control::Leave { statement: end },
+                // The span ended at a reduction or a change of level.
                 Some(_) => continue,
             };
             body.push(marker);
@@ -105,32 +88,40 @@ impl Cutter<'_> {
         }
     }
 
-    /// Makes a span of the statements up to `end`.
-    fn once(&mut self, run: Run, end: usize, is_ordered: bool) -> Control {
-        let passes = Passes {
-            repeats: false,
-            in_a_row: Some(1),
-            tested_every: None,
-            most_in_a_step: 1.0,
-            assumed_in_a_step: 1.0,
-            is_certain: true,
-        };
-        self.spans.push(Span {
-            statements: std::mem::replace(&mut self.next, end)..end,
-            passes,
+    /// Makes a span of the statements up to `end`. The blocks round it will multiply its one pass.
+    fn add_span(&mut self, mut run: Run, end: usize, is_ordered: bool) -> Control {
+        run.segment = Some(self.spans.len());
+        self.spans.push(StatementSpan {
+            statements: self.next..end,
+            passes: Passes {
+                repeats: false,
+                in_a_row: Some(1),
+                tested_every: None,
+                most_in_a_step: 1.0,
+                assumed_in_a_step: 1.0,
+                is_certain: true,
+            },
             is_ordered,
         });
-        Control::Once(Run {
-            segment: Some(self.spans.len() - 1),
-            ..run
-        })
+        self.next = end;
+        Control::Once(run)
     }
 
+    /// It has no reduction, so nothing in it waits.
+    fn add_ordered_span(&mut self, statements: Range<usize>) -> Control {
+        let mut run = Run::default();
+        for index in statements.clone() {
+            if scalar_of(&self.program.statements[index]).is_some() {
+                run.before.push(index);
+            }
+        }
+        self.add_span(run, statements.end, true)
+    }
+
+    /// The ordered segment that starts at this statement, if one does.
     fn ordered_from(&self, first: usize) -> Option<Range<usize>> {
-        self.ordered
-            .binary_search_by_key(&first, |run| run.start)
-            .ok()
-            .map(|place| self.ordered[place].clone())
+        let found = self.ordered.binary_search_by_key(&first, |all| all.start);
+        found.ok().map(|index| self.ordered[index].clone())
     }
 
     /// The block after the marker at `self.next`.
@@ -142,15 +133,13 @@ impl Cutter<'_> {
     fn branch(&mut self, statement: usize) -> Control {
         let first = self.spans.len();
         let then = self.inner_block();
-        let has_else = matches!(self.program.statements[self.next], Statement::Else);
-        let otherwise = if has_else {
-            self.inner_block()
-        } else {
-            Vec::new()
+        let otherwise = match self.program.statements[self.next] {
+            Statement::Else => self.inner_block(),
+            _ => Vec::new(),
         };
-        self.spans[first..]
-            .iter_mut()
-            .for_each(|span| span.passes.is_certain = false);
+        for span in &mut self.spans[first..] {
+            span.passes.is_certain = false;
+        }
         Control::If {
             statement,
             then,
@@ -163,7 +152,7 @@ impl Cutter<'_> {
         let body = self.inner_block();
         let is_certain = !may_leave(&body);
         let assumed = if is_certain { count } else { count.min(1) };
-        for Span { passes, .. } in &mut self.spans[first..] {
+        for StatementSpan { passes, .. } in &mut self.spans[first..] {
             passes.most_in_a_step = (passes.most_in_a_step * count as f64).min(f64::MAX);
             passes.assumed_in_a_step = (passes.assumed_in_a_step * assumed as f64).min(f64::MAX);
             passes.is_certain &= is_certain;
@@ -172,91 +161,82 @@ impl Cutter<'_> {
             return Control::Loop { statement, body };
         };
         let passes = &mut self.spans[first].passes;
-        (passes.repeats, passes.in_a_row) = (true, Some(count));
+        passes.repeats = true;
+        passes.in_a_row = Some(count);
         Control::Repeat { statement, run }
     }
 
-    /// The one run of a body, if no pass of it needs a reduction of the pass before.
+    /// The one run of a body, if no pass of it needs a reduction of the pass before. Then time blocks can join passes.
     fn joinable(&self, body: &[Control]) -> Option<Run> {
         let [Control::Once(once)] = body else {
             return None;
         };
-        let (span, mut run) = (&self.spans[once.segment?].statements, once.clone());
-        // A scalar that waits in one pass waits from the start of the next, and may make others wait.
+        let statements = &self.spans[once.segment?].statements;
+        // A scalar that waits in one pass waits from the start of the next, and may make others wait. So the span is
+        // found again with those waiting, until it comes out shorter or no more wait.
+        let mut after = once.after.clone();
         loop {
-            let scalars = run
-                .after
-                .iter()
-                .filter_map(|&index| scalar_of(&self.program.statements[index]))
-                .collect();
-            let (again, end) = self.straight(
-                span.start,
-                Late {
-                    scalars,
-                    ..Late::default()
-                },
-            );
-            if end < span.end || again.after.len() == run.after.len() {
-                return (end == span.end).then_some(Run {
-                    segment: once.segment,
-                    ..again
-                });
+            let mut waiting = Waiting::default();
+            for &index in &after {
+                let scalar = scalar_of(&self.program.statements[index]);
+                waiting.scalars.extend(scalar);
             }
-            run = again;
+            let (mut run, end) = self.longest_span(statements.start, waiting);
+            if end < statements.end || run.after.len() == after.len() {
+                run.segment = once.segment;
+                return (end == statements.end).then_some(run);
+            }
+            after = run.after;
         }
     }
 
-    /// The level of a span once an operation has joined it, if it may.
+    /// The level of a span once an operation has joined it, if it may. `so_far` is `None` before the first.
     fn level_with(&self, so_far: Option<Fineness>, operation: &Operation) -> Option<Fineness> {
-        let own = self.sizes.fineness(operation);
+        let level = self.sizes.fineness(operation);
         let Some(so_far) = so_far else {
-            return Some(own);
+            return Some(level);
         };
-        so_far
-            .joined(own)
-            .filter(|_| !(self.shares_rings && self.sizes.is_within(operation, FEW_POINTS)))
+        if self.shares_a_periodic_grid && self.sizes.is_on_a_tiny_level(operation, FEW_POINTS) {
+            return None;
+        }
+        so_far.joined(level)
     }
 
-    /// The longest span from `first` on, and its end.
-    fn straight(&self, first: usize, mut late: Late) -> (Run, usize) {
-        let (mut run, mut level) = (Run::default(), None);
+    /// The longest span from `first` on, and its end. The run tells which statements on scalars wait for its pass.
+    fn longest_span(&self, first: usize, mut waiting: Waiting) -> (Run, usize) {
+        let mut run = Run::default();
+        let mut level = None;
         for (index, statement) in self.program.statements.iter().enumerate().skip(first) {
-            if let Some(operation) = statement.operation() {
-                let Some(joined) = self.level_with(level, operation) else {
-                    return (run, index);
-                };
-                level = Some(joined);
+            if self.ordered_from(index).is_some() {
+                return (run, index);
             }
             match statement {
-                _ if self.ordered_from(index).is_some() => return (run, index),
-                Statement::OnGrid(operation) if late.holds_up(self.program, operation.value()) => {
-                    return (run, index);
-                }
-                Statement::OnGrid(Operation::Reduce { .. } | Operation::Sample { .. }) => {
-                    late.statements.insert(index);
+                Statement::OnGrid(operation) => {
+                    level = self.level_with(level, operation);
+                    if level.is_none() || waiting.holds_up(self.program, operation.value()) {
+                        return (run, index);
+                    }
+                    if let Operation::Reduce { .. } | Operation::Sample { .. } = operation {
+                        waiting.statements.insert(index);
+                    }
                 }
                 Statement::Tape(Tape::Keep { statement, .. })
-                    if late.statements.contains(statement) =>
+                    if waiting.statements.contains(statement) =>
                 {
-                    run.after.push(index)
+                    run.after.push(index);
                 }
                 Statement::Tape(_) => run.before.push(index),
-                Statement::OnGrid(_) | Statement::Observe { .. } => {}
+                Statement::Observe { .. } => {}
                 Statement::Get { scalar } | Statement::Set { scalar, .. } => {
-                    let mut used = statement
-                        .formula()
-                        .into_iter()
-                        .flat_map(|formula| formula.results_used());
-                    if late.scalars.contains(scalar)
-                        || used.any(|used| late.statements.contains(&used))
-                    {
-                        late.statements.insert(index);
-                        late.scalars.insert(*scalar);
+                    if waiting.scalars.contains(scalar) || waiting.holds_up_formula(statement) {
+                        waiting.statements.insert(index);
+                        waiting.scalars.insert(*scalar);
                         run.after.push(index);
                     } else {
                         run.before.push(index);
                     }
                 }
+                // A marker.
                 _ => return (run, index),
             }
         }
@@ -265,13 +245,13 @@ impl Cutter<'_> {
 }
 
 fn scalar_of(statement: &Statement) -> Option<ScalarId> {
-    if let Statement::Get { scalar } | Statement::Set { scalar, .. } = statement {
-        Some(*scalar)
-    } else {
-        None
+    match statement {
+        Statement::Get { scalar } | Statement::Set { scalar, .. } => Some(*scalar),
+        _ => None,
     }
 }
 
+/// Whether a loop with this body has an `until`.
 fn may_leave(body: &[Control]) -> bool {
     body.iter().any(|control| match control {
         Control::Leave { .. } => true,
@@ -282,28 +262,44 @@ fn may_leave(body: &[Control]) -> bool {
     })
 }
 
-impl Late {
-    /// A result is used only after its statement, so a node that did not wait never will.
+/// What is known only once the pass of a span is over.
+#[derive(Default)]
+struct Waiting {
+    /// Its reductions and receivers, and the statements on scalars that depend on those.
+    statements: FxHashSet<usize>,
+    /// The scalars that those statements get or set.
+    scalars: FxHashSet<ScalarId>,
+    /// The nodes that are known not to wait. A result is used only after its statement, so they never will.
+    clear_in_graph: FxHashSet<NodeId>,
+    clear_in_timeline: FxHashSet<NodeId>,
+}
+
+impl Waiting {
+    /// Whether an expression on the grid has a uniform that depends on a waiting statement.
     fn holds_up(&mut self, program: &Program, value: NodeId) -> bool {
         if self.statements.is_empty() {
             return false;
         }
-        let [in_graph, in_timeline] = &mut self.cleared;
-        let uniform = |leaf| {
+        let mut uniforms = Vec::new();
+        for leaf in new_leaves(&program.graph, vec![value], &mut self.clear_in_graph) {
             if let Leaf::Uniform(node) = leaf {
-                Some(NodeId(node))
-            } else {
-                None
+                uniforms.push(NodeId(node));
             }
+        }
+        let leaves = new_leaves(&program.timeline, uniforms, &mut self.clear_in_timeline);
+        leaves.into_iter().any(|leaf| match leaf {
+            Leaf::Result(statement) => self.statements.contains(&(statement as usize)),
+            _ => false,
+        })
+    }
+
+    /// Whether a statement has a formula that uses the result of a waiting one.
+    fn holds_up_formula(&self, statement: &Statement) -> bool {
+        let Some(formula) = statement.formula() else {
+            return false;
         };
-        let uniforms = new_leaves(&program.graph, vec![value], in_graph)
-            .into_iter()
-            .filter_map(uniform)
-            .collect();
-        let is_late = |leaf: &Leaf| matches!(leaf, Leaf::Result(used) if self.statements.contains(&(*used as usize)));
-        new_leaves(&program.timeline, uniforms, in_timeline)
-            .iter()
-            .any(is_late)
+        let mut used = formula.results_used();
+        used.any(|used| self.statements.contains(&used))
     }
 }
 
@@ -311,8 +307,10 @@ impl Late {
 fn new_leaves(graph: &Graph, mut pending: Vec<NodeId>, seen: &mut FxHashSet<NodeId>) -> Vec<Leaf> {
     let mut leaves = Vec::new();
     while let Some(id) = pending.pop() {
+        if !seen.insert(id) {
+            continue;
+        }
         match graph[id] {
-            _ if !seen.insert(id) => {}
             Node::Leaf(leaf) => leaves.push(leaf),
             node => pending.extend(node.operands()),
         }

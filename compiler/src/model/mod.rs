@@ -13,6 +13,7 @@ pub mod levels;
 pub mod lowering_costs;
 mod nests;
 mod numa;
+mod operation_costs;
 pub mod overheads;
 pub mod predict;
 pub mod rate;
@@ -28,6 +29,7 @@ pub mod what_if;
 
 pub use geometry::Geometry;
 pub use nests::WavefrontModel;
+pub use operation_costs::operation_costs;
 pub use segment::{Model, TraversalModel};
 pub use step::{heaviest, models};
 

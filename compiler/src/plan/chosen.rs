@@ -8,7 +8,7 @@ use super::request::Request;
 use crate::machine::{Isa, unit};
 use crate::program::{Direction, Grid, Precision};
 use crate::region::{AXES, Axis, Point, X, Y, Z, by_axis};
-use crate::schedule::{Kernel, Schedule};
+use crate::schedule::{Kernel, Schedule, Strategy};
 use crate::target::{RowEnds, Target};
 use crate::vector::prefetch::Ahead;
 use crate::vector::{LoweringCosts, RowShape};

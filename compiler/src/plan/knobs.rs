@@ -2,6 +2,7 @@
 
 use crate::program::Grid;
 use crate::region::Point;
+use crate::schedule::Strategy;
 
 /// Hands the table of knobs to a macro. The request, the plan, the public `Options` and `Plan`, the flags, their help,
 /// the printing and the JSON all follow from it. A new knob needs a row here, and its values in the planner.
@@ -36,6 +37,8 @@ macro_rules! with_knobs {
             (preload: bool) (preload: bool) (preload: bool) Switch;
             /// Whether results stream past the caches.
             (streaming: bool) (stores: Stores) (stores: Stores) Route;
+            /// How eagerly statements share a loop nest, expressions are stored, and stored values stay in ring buffers.
+            (strategy: Strategy) (schedule: Scheduling) (schedule: Scheduling) Scheduler;
         }
     };
 }
@@ -77,6 +80,7 @@ macro_rules! single_settings {
 
 single_settings!(
     Backend as Backend,
+    Strategy as Strategy,
     bool as bool,
     u32 as u32,
     u64 as u64,

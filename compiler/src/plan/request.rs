@@ -3,6 +3,7 @@
 use super::knobs::{Backend, Setting};
 use crate::machine::Isa;
 use crate::region::Point;
+use crate::schedule::Strategy;
 
 /// What will run the steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

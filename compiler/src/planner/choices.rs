@@ -39,6 +39,7 @@ impl<'a> Common<'a> {
             .fold(Region::EMPTY, |hull, model| hull.hull(&model.schedule.grid));
         let splits = teams::splits(&asked, model, part_of(&largest, rank_grid))?;
         let mut blank = Plan::blank(&model.program.grid, rank_grid, model.machine.isa);
+        blank.strategy = model.schedule.strategy;
         (blank.block, blank.tile, blank.notes) = (
             asked.block.unwrap_or_default(),
             asked.tile.unwrap_or_default(),

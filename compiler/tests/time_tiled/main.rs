@@ -9,7 +9,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Request;
-use stencilc_compiler::schedule::{SweepId, Work};
+use stencilc_compiler::schedule::{Policy, SweepId, Work};
 use stencilc_compiler::traversal::time_tiled::{Task, TimeTiling};
 use stencilc_compiler::{Compiled, Options, Planned, compile};
 
@@ -39,16 +39,16 @@ const PROGRAMS: [&str; 11] = [
 
 fn compiled(source: &str, request: Request, machine: &Machine) -> Compiled {
     // Grids this small would not be worth ring buffers.
-    let chunk = request
+    let policy = request
         .shuffles
         .filter(|&shuffles| shuffles)
-        .map(|_| [4, 8, 64]);
+        .map(|_| Policy::in_miniature([4, 8, 64]));
     compile(
         source,
         &Options {
             fma: true,
             request,
-            chunk,
+            policy,
             ..Options::default()
         },
         machine,

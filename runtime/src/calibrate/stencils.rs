@@ -12,6 +12,7 @@ use stencilc_compiler::machine::Machine;
 use stencilc_compiler::model::demand::Demand;
 use stencilc_compiler::model::what_if::Supposed;
 use stencilc_compiler::plan::Request;
+use stencilc_compiler::schedule::Strategy;
 use stencilc_compiler::{Options, compile};
 
 use super::capacity::resident_bytes;
@@ -127,6 +128,7 @@ impl Trial {
             shuffles: Some(true),
             prefetch: Some(self.prefetch),
             preload: Some(self.preload),
+            strategy: Some(Strategy::Balanced),
             host: Some(host::isa()),
             ..Request::default()
         }

@@ -10,6 +10,7 @@ use stencilc_compiler::check::{Overrides, check};
 use stencilc_compiler::plan::{ExecutorKind, Request};
 use stencilc_compiler::program::{Declared, Dimension, Precision, Program, Real};
 use stencilc_compiler::region::{Axis, Point};
+use stencilc_compiler::schedule::Policy;
 use stencilc_compiler::{Options, compile_adjoint};
 use stencilc_runtime::cluster::Cluster;
 use stencilc_runtime::reversal::{Budget, Derivative, Pace, Reversal, Term};
@@ -293,7 +294,7 @@ impl Problem {
         let (options, machine) = options_and_machine(
             Options {
                 contiguous: setting.contiguous,
-                chunk: setting.chunk,
+                policy: setting.chunk.map(Policy::in_miniature),
                 ..Options::default()
             },
             false,

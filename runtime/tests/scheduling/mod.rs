@@ -8,9 +8,10 @@ use stencilc_compiler::arithmetic::{Mode, fix};
 use stencilc_compiler::check::check;
 use stencilc_compiler::flow;
 use stencilc_compiler::machine::Machine;
+use stencilc_compiler::model::operation_costs;
 use stencilc_compiler::plan::Request;
 use stencilc_compiler::program::{Declared, Dimension, Program};
-use stencilc_compiler::schedule::schedule;
+use stencilc_compiler::schedule::{Policy, Schedule, Strategy, candidates, schedule};
 use stencilc_compiler::{Options, compile_adjoint};
 
 use crate::programs;
@@ -44,7 +45,7 @@ fn whole_question(program: &Program) -> Question {
     }
 }
 
-/// Gives the number of faults, with and without windows.
+/// Gives the number of faults, under the strategies and with all that can be in ring buffers.
 fn count_faults(program: Program, machine: &Machine) -> usize {
     let program = fix(
         program,
@@ -55,16 +56,21 @@ fn count_faults(program: Program, machine: &Machine) -> usize {
     );
     assert_eq!(program.verify(), Ok(()));
     let (_, segments) = flow::cut(&program, false);
-    let mut faults = 0;
-    for chunk in [None, Some([2, 2, 5])] {
-        let verified = std::panic::catch_unwind(|| {
-            for schedule in schedule(&segments, machine, chunk) {
-                assert_eq!(schedule.verify(), Ok(()));
-            }
-        });
-        faults += usize::from(verified.is_err());
-    }
-    faults
+    let costs = operation_costs(machine, program.precision);
+    let verify = |schedules: &[Schedule]| {
+        for schedule in schedules {
+            assert_eq!(schedule.verify(), Ok(()));
+        }
+    };
+    let of_strategies = std::panic::catch_unwind(|| {
+        for candidate in candidates(&segments, &Strategy::ALL, &costs) {
+            verify(&candidate.schedules);
+        }
+    });
+    let in_miniature = std::panic::catch_unwind(|| {
+        verify(&schedule(&segments, &Policy::in_miniature([2, 2, 5]), &costs).schedules);
+    });
+    usize::from(of_strategies.is_err()) + usize::from(in_miniature.is_err())
 }
 
 #[test]

@@ -3,50 +3,58 @@
 use std::ops::Range;
 
 use cranelift_entity::PrimaryMap;
-use rustc_hash::FxHashSet;
 
 use super::access::{Access, Touched};
 use super::body::Body;
-use super::ghosts::Ghosts;
+use super::ghosts::{ClassId, Ghosts};
 use super::handles::{Slot, SweepId};
 use super::ring_buffers::{Feed, RingBuffer, loads_within};
 use crate::flow::Passes;
 use crate::places::Lattice;
-use crate::program::{Direction, Formula, Offsets, Version};
+use crate::program::{Direction, Formula, Offsets, PointSetId, Version};
 use crate::region::{AXES, Axis, Point, Region};
+use crate::schedule::policy::Strategy;
 
+/// One pass of a segment, as sweeps over slots. It fixes what is computed and kept where, and a plan fixes how.
 #[derive(Clone, Debug)]
 pub struct Schedule {
-    /// The time of a divide of the widest f64 vectors, in plain operations. 0 where only its latency matters.
+    /// The one that made it.
+    pub strategy: Strategy,
+    /// The time of a divide of the widest f64 vectors, in plain operations. 0 in an ordered segment, where only its
+    /// latency matters.
     pub divide_cost: f64,
-    /// The buffers that a pass touches, over the kernels that a point passes. 0 where the segment is ordered.
+    /// The points of the buffers that a pass touches, over the points that its kernels compute. 0 in an ordered segment.
     pub buffers_per_kernel: f64,
     /// The segment's [places](crate::places), which plans cut.
     pub grid: Region,
     /// The program's places from one of those to the next.
     pub ratio: Point,
+    /// In the order in which they run.
     pub sweeps: PrimaryMap<SweepId, Sweep>,
     /// Empty unless the segment is ordered.
     pub blocks: Vec<Block>,
+    /// A producer comes before its consumers.
     pub kernels: Vec<Kernel>,
     pub buffers: PrimaryMap<Slot, Buffer>,
     /// After a pass, slot `s` is the buffer that was slot `renamed[s]` in it.
     pub renamed: PrimaryMap<Slot, Slot>,
-    /// The classes of buffers, which all segments share.
+    /// For each class of buffers. All segments have the same, and the first has the grid's size and no ghost cells.
     pub ghosts: Vec<Ghosts>,
-    /// Where the points of each class lie, if the segment touches it.
+    /// For each class, where its points lie, if the segment touches it.
     pub lattices: Vec<Lattice>,
-    /// The axes on which a read wraps round.
+    /// The axes on which a read goes round a periodic seam.
     pub ring: [bool; AXES],
     /// The values of `Scalar::Uniform`.
     pub uniforms: Formula,
     pub passes: Passes,
 }
 
+/// What a segment does with one slot.
 #[derive(Clone, Debug)]
 pub struct Buffer {
-    /// An index into `Schedule::ghosts`. Renaming keeps it.
-    pub ghosts: usize,
+    /// Its class, which renaming keeps.
+    pub ghosts: ClassId,
+    /// Those along which it varies. Only a table lacks any of the grid's.
     pub axes: [bool; AXES],
     /// Whether what the slot holds at the start is used, here or later.
     pub live: bool,
@@ -62,10 +70,28 @@ pub struct Buffer {
     pub ring_buffer: Option<RingBuffer>,
 }
 
-/// Sweeps that all do one plane of `axes` before any does the next.
+impl Buffer {
+    /// A slot that holds nothing yet.
+    pub(crate) fn spare(class: ClassId, axes: [bool; AXES]) -> Buffer {
+        Buffer {
+            ghosts: class,
+            axes,
+            live: false,
+            outlives: false,
+            changes: false,
+            is_constant: false,
+            is_used: false,
+            ring_buffer: None,
+        }
+    }
+}
+
+/// An ordered block: sweeps that all do one plane of `axes` before any does the next.
 #[derive(Clone, Debug)]
 pub struct Block {
+    /// Empty for sweeps beside the ordered blocks, whose points may go in any order.
     pub axes: Vec<Direction>,
+    /// Indices into `Schedule::sweeps`.
     pub sweeps: Range<usize>,
 }
 
@@ -73,9 +99,10 @@ pub struct Block {
 #[derive(Clone, Debug)]
 pub struct Sweep {
     pub work: Work,
-    /// In the indices of `lattice`, which only a stored `let` passes.
+    /// In the indices of `lattice`, whose size only a stored expression passes.
     pub region: Region,
     pub lattice: Lattice,
+    /// It runs once in so many steps.
     pub every: u64,
     /// At most one read and one write for each slot.
     pub accesses: Vec<Access>,
@@ -102,23 +129,57 @@ pub enum Work {
         to: Slot,
         hole: Region,
     },
+    /// Writes zeros.
     Clear {
         to: Slot,
     },
+    /// Adds a source to its field.
     Inject {
         to: Slot,
         value: PointValue,
     },
+    /// Reads at the points of a receiver.
     Sample(PointValue),
+}
+
+impl Work {
+    /// See [`Schedule::loads_and_stores`].
+    pub(crate) fn loads_and_stores(
+        &self,
+        kernels: &[Kernel],
+        buffers: &PrimaryMap<Slot, Buffer>,
+    ) -> (Vec<(Slot, Offsets)>, Vec<Slot>) {
+        match self {
+            Work::Compute(kernel) => {
+                let Kernel { body, feed, .. } = &kernels[*kernel];
+                let mut loads: Vec<_> = body.loads().collect();
+                for producer in feed.iter().flat_map(|feed| &feed.producers) {
+                    loads.extend(loads_within(&kernels[producer.kernel].body, producer.reach));
+                }
+                loads.retain(|&(slot, _)| buffers[slot].ring_buffer.is_none());
+                (loads, body.stores().collect())
+            }
+            Work::Copy { from, to } | Work::Keep { from, to, .. } => {
+                (vec![(*from, Offsets::NONE)], vec![*to])
+            }
+            Work::Clear { to } => (Vec::new(), vec![*to]),
+            Work::Inject { to, value } => {
+                let loads = value.loads().chain([(*to, Offsets::NONE)]);
+                (loads.collect(), vec![*to])
+            }
+            Work::Sample(value) => (value.loads().collect(), Vec::new()),
+        }
+    }
 }
 
 /// What an injection or a sample evaluates at each corner of its points.
 #[derive(Clone, Debug)]
 pub struct PointValue {
+    /// An index into the program's statements.
     pub statement: usize,
-    pub set: usize,
+    pub set: PointSetId,
     pub formula: Formula,
-    /// Sorted.
+    /// The slot of each version that the formula reads, sorted.
     pub reads: Vec<(Version, Slot)>,
 }
 
@@ -135,23 +196,24 @@ impl PointValue {
     }
 }
 
+/// The code of one or more sweeps, or of a producer.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     /// What it computes, in the program's words.
     pub label: String,
     pub body: Body,
-    /// If it reads ring buffers. A producer has none of its own, and no sweep.
+    /// `Some` if it reads ring buffers. A producer has no feed, since its consumer's lists all, and no sweep.
     pub feed: Option<Feed>,
     /// The hull of its sweeps.
     pub region: Region,
-    /// The axes of its `along` block. It takes the planes and rows of a box one by one, in these directions.
+    /// The axes of its ordered block, if any. It takes the planes and rows of a box one by one, in these directions.
     pub order: Vec<Direction>,
     /// The places from one of its points to the next.
     pub ratio: Point,
 }
 
 impl Schedule {
-    /// The sweep that does the most work. Rows are aligned to its first point.
+    /// That of the kernel that does the most work. Rows are aligned to its first point.
     pub fn main_region(&self) -> Region {
         let work =
             |kernel: &&Kernel| (kernel.region.volume() * kernel.body.steps.len() as f64) as u128;
@@ -163,35 +225,18 @@ impl Schedule {
     }
 
     /// The points of all buffers that it needs.
-    pub(super) fn stored_points(&self) -> f64 {
-        let points = |buffer: &Buffer| {
+    pub(crate) fn stored_points(&self) -> f64 {
+        let mut points = 0.0;
+        for buffer in self.buffers.values().filter(|buffer| buffer.is_used) {
+            let size = self.ghosts[buffer.ghosts].size;
             let axes = Axis::all().filter(|&axis| buffer.axes[axis]);
-            axes.map(|axis| self.ghosts[buffer.ghosts].size[axis] as f64)
-                .product::<f64>()
-        };
-        self.buffers
-            .values()
-            .filter(|buffer| buffer.is_used)
-            .map(points)
-            .sum()
+            points += axes.map(|axis| size[axis] as f64).product::<f64>();
+        }
+        points
     }
 
-    pub(super) fn count_buffers_per_kernel(&self, axes: [bool; AXES]) -> f64 {
-        let touched: FxHashSet<Slot> = self
-            .accessed()
-            .filter(|&slot| self.buffers[slot].axes == axes)
-            .collect();
-        let stored: f64 = touched
-            .iter()
-            .map(|&slot| self.ghosts_of(slot).region().volume())
-            .sum();
-        stored
-            / self
-                .kernels
-                .iter()
-                .map(|kernel| kernel.region.volume())
-                .sum::<f64>()
-                .max(1.0)
+    pub fn has_ring_buffers(&self) -> bool {
+        self.buffers.keys().any(|slot| self.is_ring_buffer(slot))
     }
 
     pub fn is_ring_buffer(&self, slot: Slot) -> bool {
@@ -215,46 +260,17 @@ impl Schedule {
     }
 
     pub(super) fn touched(&self, slot: Slot) -> Touched {
-        let (axes, rules) = (self.buffers[slot].axes, self.ghosts_of(slot).rules);
         Touched {
             slot,
-            axes,
+            axes: self.buffers[slot].axes,
             lattice: self.lattice_of(slot),
-            rules,
+            rules: self.ghosts_of(slot).rules,
             period: self.grid.hi,
         }
     }
 
     /// What a sweep reads from buffers for one point, with its producers, and what it writes there.
     pub fn loads_and_stores(&self, sweep: &Sweep) -> (Vec<(Slot, Offsets)>, Vec<Slot>) {
-        self.loads_and_stores_of(&sweep.work)
-    }
-
-    pub(super) fn loads_and_stores_of(&self, work: &Work) -> (Vec<(Slot, Offsets)>, Vec<Slot>) {
-        match work {
-            Work::Compute(kernel) => {
-                let Kernel { body, feed, .. } = &self.kernels[*kernel];
-                let producers = feed.iter().flat_map(|feed| &feed.producers);
-                let fed = producers.flat_map(|producer| {
-                    loads_within(&self.kernels[producer.kernel].body, producer.reach)
-                });
-                (
-                    body.loads()
-                        .chain(fed)
-                        .filter(|&(slot, _)| !self.is_ring_buffer(slot))
-                        .collect(),
-                    body.stores().collect(),
-                )
-            }
-            Work::Copy { from, to } | Work::Keep { from, to, .. } => {
-                (vec![(*from, Offsets::NONE)], vec![*to])
-            }
-            Work::Clear { to } => (Vec::new(), vec![*to]),
-            Work::Inject { to, value } => (
-                value.loads().chain([(*to, Offsets::NONE)]).collect(),
-                vec![*to],
-            ),
-            Work::Sample(value) => (value.loads().collect(), Vec::new()),
-        }
+        sweep.work.loads_and_stores(&self.kernels, &self.buffers)
     }
 }

@@ -1,36 +1,34 @@
-//! Makes the body of a kernel from the expression graph.
+//! Makes the body of a kernel from the expression graph, by pushing shifts down to the loads.
 
 use rustc_hash::FxHashMap;
 
-use super::body::{Body, Scalar};
-use super::handles::Content;
-use super::renames::Contents;
+use super::contents::{Content, Contents};
 use crate::flow::Segment;
-use crate::program::{Beyond, Leaf, Node, NodeId, Offset, Offsets, Op, Reduction, Scale, Version};
+use crate::program::{
+    Beyond, Leaf, MAX_OPERANDS, Node, NodeId, Offset, Offsets, Op, Reduction, Scale, Version,
+};
 use crate::region::Axis;
+use crate::schedule::ir::body::{Body, Scalar};
 
-/// What all the bodies of a program are built from.
-pub struct Sources<'a> {
+/// What all the bodies of a segment are built from.
+pub struct BodySources<'a> {
     segment: &'a Segment,
     contents: &'a Contents,
     /// The expressions that are in a buffer by now.
     pub stored: FxHashMap<NodeId, Content>,
+    /// For each node, the operations on its longest path to a leaf.
     heights: Vec<u32>,
 }
 
-impl<'a> Sources<'a> {
-    pub fn new(segment: &'a Segment, contents: &'a Contents) -> Sources<'a> {
+impl<'a> BodySources<'a> {
+    pub fn new(segment: &'a Segment, contents: &'a Contents) -> BodySources<'a> {
         let mut heights: Vec<u32> = Vec::with_capacity(segment.graph.nodes().len());
         for node in segment.graph.nodes() {
-            let below = node
-                .operands()
-                .iter()
-                .map(|id| heights[id.index()])
-                .max()
-                .unwrap_or(0);
+            let operands = node.operands().iter();
+            let below = operands.map(|id| heights[id.index()]).max().unwrap_or(0);
             heights.push(below + u32::from(matches!(node, Node::Apply(..))));
         }
-        Sources {
+        BodySources {
             segment,
             contents,
             stored: FxHashMap::default(),
@@ -39,24 +37,26 @@ impl<'a> Sources<'a> {
     }
 }
 
+/// The values of its maps are indices into the body's steps.
 pub struct BodyBuilder<'a> {
-    sources: &'a Sources<'a>,
+    sources: &'a BodySources<'a>,
     body: Body<Content>,
+    /// Each step so far, so that an equal one is not added again.
     shared: FxHashMap<Scalar<Content>, u32>,
+    /// Each node that has been computed, at each offset.
     done: FxHashMap<(NodeId, Offsets), u32>,
     /// What this body stores, for the statements that follow in it.
     forwarded: FxHashMap<Content, u32>,
 }
 
 impl<'a> BodyBuilder<'a> {
-    pub fn new(sources: &'a Sources<'a>) -> BodyBuilder<'a> {
-        let (shared, done, forwarded) = Default::default();
+    pub fn new(sources: &'a BodySources<'a>) -> BodyBuilder<'a> {
         BodyBuilder {
             sources,
             body: Body { steps: Vec::new() },
-            shared,
-            done,
-            forwarded,
+            shared: FxHashMap::default(),
+            done: FxHashMap::default(),
+            forwarded: FxHashMap::default(),
         }
     }
 
@@ -93,45 +93,54 @@ impl<'a> BodyBuilder<'a> {
     fn value(&mut self, root: NodeId) -> u32 {
         let mut pending = vec![(root, Offsets::NONE)];
         while let Some(&(id, at)) = pending.last() {
-            let node = self.sources.segment.graph[id];
-            let is_stored = || self.sources.stored.contains_key(&id);
-            let inner = match node {
-                Node::Shift(_, by) if !is_stored() => at.then(by),
-                _ => at,
-            };
-            let value = if let Some(&value) = self.done.get(&(id, at)) {
-                value
-            } else if let Some(&buffer) = self.sources.stored.get(&id) {
+            if self.done.contains_key(&(id, at)) {
+                pending.pop();
+                continue;
+            }
+            let value = if let Some(&buffer) = self.sources.stored.get(&id) {
                 self.push(Scalar::Load {
                     buffer,
                     offsets: at,
                 })
-            } else if let Some(&next) = (node.operands().iter().rev())
-                .filter(|&&operand| !self.done.contains_key(&(operand, inner)))
-                .max_by_key(|operand| self.sources.heights[operand.index()])
-            {
-                pending.push((next, inner));
-                continue;
             } else {
-                match node {
-                    Node::Leaf(leaf) => self.leaf(leaf, at),
-                    Node::Shift(operand, _) | Node::Hold(operand) => self.done[&(operand, inner)],
-                    Node::Apply(op, operands) => {
-                        let operand = |i| {
-                            if i < op.arity() {
-                                self.done[&(operands[i], inner)]
-                            } else {
-                                0
-                            }
-                        };
-                        self.push(Scalar::Apply(op, std::array::from_fn(operand)))
-                    }
+                let node = self.sources.segment.graph[id];
+                let inner = match node {
+                    Node::Shift(_, by) => at.then(by),
+                    _ => at,
+                };
+                if let Some(operand) = self.tallest_missing_operand(&node, inner) {
+                    pending.push((operand, inner));
+                    continue;
                 }
+                self.compute(node, inner)
             };
             self.done.insert((id, at), value);
             pending.pop();
         }
         self.done[&(root, Offsets::NONE)]
+    }
+
+    /// The first of them, if several are as tall.
+    fn tallest_missing_operand(&self, node: &Node, at: Offsets) -> Option<NodeId> {
+        let backwards = node.operands().iter().rev().copied();
+        backwards
+            .filter(|&operand| !self.done.contains_key(&(operand, at)))
+            .max_by_key(|operand| self.sources.heights[operand.index()])
+    }
+
+    /// Of a node whose operands have been computed at these offsets.
+    fn compute(&mut self, node: Node, at: Offsets) -> u32 {
+        match node {
+            Node::Leaf(leaf) => self.leaf(leaf, at),
+            Node::Shift(operand, _) | Node::Hold(operand) => self.done[&(operand, at)],
+            Node::Apply(op, _) => {
+                let mut values = [0; MAX_OPERANDS];
+                for (value, &operand) in values.iter_mut().zip(node.operands()) {
+                    *value = self.done[&(operand, at)];
+                }
+                self.push(Scalar::Apply(op, values))
+            }
+        }
     }
 
     fn leaf(&mut self, leaf: Leaf, at: Offsets) -> u32 {
@@ -153,10 +162,8 @@ impl<'a> BodyBuilder<'a> {
             Leaf::Read(version) => {
                 let buffer = self.sources.contents.of(version);
                 let offsets = field_offsets(self.sources.segment, version, at);
-                if let Some(&value) = self
-                    .forwarded
-                    .get(&buffer)
-                    .filter(|_| offsets == Offsets::NONE)
+                if offsets == Offsets::NONE
+                    && let Some(&value) = self.forwarded.get(&buffer)
                 {
                     return value;
                 }
@@ -167,21 +174,22 @@ impl<'a> BodyBuilder<'a> {
         self.push(step)
     }
 
-    /// Each operation is exact, or rounds too little to change the floor.
+    /// `x * times + plus`, or `floor((x + plus) / over)`. Each operation is exact, or rounds too little to change the floor.
     fn scaled_coordinate(&mut self, axis: Axis, Scale { times, plus, over }: Scale) -> u32 {
-        let precision = self.sources.segment.precision;
-        let apply = |builder: &mut Self, op: Op, value: u32, number: i32| {
-            let number = builder.push(Scalar::Constant(precision.encode(number.into())));
-            builder.push(Scalar::Apply(op, [value, number, 0, 0]))
-        };
         if over == 1 {
-            let own = self.push(Scalar::Coordinate { axis, offset: 0 });
-            let product = apply(self, Op::Mul, own, times);
-            return apply(self, Op::Add, product, plus);
+            let coordinate = self.push(Scalar::Coordinate { axis, offset: 0 });
+            let product = self.apply_with_number(Op::Mul, coordinate, times);
+            return self.apply_with_number(Op::Add, product, plus);
         }
         let dividend = self.push(Scalar::Coordinate { axis, offset: plus });
-        let quotient = apply(self, Op::Div, dividend, over);
+        let quotient = self.apply_with_number(Op::Div, dividend, over);
         self.push(Scalar::Apply(Op::Floor, [quotient, 0, 0, 0]))
+    }
+
+    fn apply_with_number(&mut self, op: Op, value: u32, number: i32) -> u32 {
+        let bits = self.sources.segment.precision.encode(number.into());
+        let number = self.push(Scalar::Constant(bits));
+        self.push(Scalar::Apply(op, [value, number, 0, 0]))
     }
 }
 
@@ -189,7 +197,8 @@ impl<'a> BodyBuilder<'a> {
 pub fn field_offsets(segment: &Segment, version: Version, mut at: Offsets) -> Offsets {
     let field = &segment.fields[segment.field_of(version)];
     for axis in Axis::all() {
-        let (boundary, size) = (field.boundary[axis], field.size[axis]);
+        let boundary = field.boundary[axis];
+        let size = field.size[axis];
         let is_all_one_point =
             size == 1 && [-1, 1].map(|index| boundary.at(index, 1)) == [Some(Beyond::Point(0)); 2];
         if !field.axes()[axis] || is_all_one_point && segment.ratios.largest(axis) == 1 {

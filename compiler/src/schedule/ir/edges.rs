@@ -2,6 +2,10 @@
 //!
 //! Fixed edges pass from buffer to buffer, and after a few steps every buffer has them. A sketch of each buffer tells
 //! when. The runtime keeps the sketches of its own buffers, and the model plays passes until they repeat.
+//!
+//! Say that a step writes the interior of `u` into a spare buffer, and the two then trade places. The first step copies
+//! the edges, which gives the spare the origin of `u`. From then on the two differ only in the interior, which each step
+//! overwrites, so no later step copies anything.
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 
@@ -9,6 +13,7 @@ use super::handles::{Slot, SweepId};
 use super::sweeps::{Schedule, Work};
 use crate::region::Region;
 
+/// The model gives up after so many, and counts every sweep.
 const MAX_PASSES: u64 = 32;
 
 /// Outside `changed`, the buffer equals every other one of the same `origin`.
@@ -22,6 +27,7 @@ struct Sketch {
 #[derive(Clone)]
 pub struct Edges {
     sketches: Vec<Sketch>,
+    /// How many have been named so far.
     origins: usize,
 }
 
@@ -66,33 +72,26 @@ impl Edges {
         mut needed: impl FnMut(bool),
     ) {
         let whole = |slot| schedule.ghosts_of(slot).region();
-        // The boxes round one hole stand together, and are judged together.
-        let mut judged = None;
+        // The boxes round one hole stand together, and are judged together. This is their target, and the verdict.
+        let mut judged: Option<(Slot, bool)> = None;
         for sweep in schedule.sweeps.values() {
             if let Work::Keep { from, to, hole } = sweep.work {
-                let known = judged
-                    .filter(|&(target, _)| target == to)
-                    .map(|(_, runs)| runs);
-                let runs = known.unwrap_or_else(|| {
-                    self.keep(buffer_of(from), buffer_of(to), &hole, &whole(to))
-                });
+                let runs = match judged {
+                    Some((target, runs)) if target == to => runs,
+                    _ => self.keep(buffer_of(from), buffer_of(to), &hole, &whole(to)),
+                };
                 judged = Some((to, runs));
                 needed(runs);
                 continue;
             }
             judged = None;
             needed(true);
-            let written = if let Work::Inject { value, .. } = &sweep.work {
-                points[value.set]
-            } else {
-                sweep.region
-            };
             for access in sweep.accesses.iter().filter(|access| access.writes) {
-                // Each column may take the place of the first.
-                let written = if schedule.stays_in_place(access.slot) {
-                    whole(access.slot)
-                } else {
-                    written
+                let written = match &sweep.work {
+                    // Each column may take the place of the first.
+                    _ if schedule.stays_in_place(access.slot) => whole(access.slot),
+                    Work::Inject { value, .. } => points[value.set],
+                    _ => sweep.region,
                 };
                 let changed = &mut self.sketches[buffer_of(access.slot)].changed;
                 *changed = changed.hull(&written.intersect(&whole(access.slot)));
@@ -105,7 +104,8 @@ impl Edges {
         if self.sketches[from].changed == *grid {
             self.forget(from);
         }
-        let (source, target) = (self.sketches[from], self.sketches[to]);
+        let source = self.sketches[from];
+        let target = self.sketches[to];
         self.sketches[to] = Sketch {
             origin: source.origin,
             changed: source.changed.hull(hole),
@@ -116,15 +116,14 @@ impl Edges {
     /// Moves each sketch to the slot that its buffer becomes, and names each origin by the first slot that has it.
     fn renamed(&self, renamed: &PrimaryMap<Slot, Slot>) -> Edges {
         let mut names = vec![None; self.origins];
-        let sketch = |(slot, from): (Slot, &Slot)| {
-            let Sketch { origin, changed } = self.sketches[from.index()];
-            Sketch {
-                origin: *names[origin].get_or_insert(slot.index()),
-                changed,
-            }
-        };
+        let mut sketches = Vec::with_capacity(renamed.len());
+        for (slot, from) in renamed.iter() {
+            let mut sketch = self.sketches[from.index()];
+            sketch.origin = *names[sketch.origin].get_or_insert(slot.index());
+            sketches.push(sketch);
+        }
         Edges {
-            sketches: renamed.iter().map(sketch).collect(),
+            sketches,
             origins: renamed.len(),
         }
     }
@@ -135,8 +134,11 @@ impl Schedule {
     pub fn lasting_sweeps(&self, points: &[Region]) -> PrimaryMap<SweepId, bool> {
         let mut edges = Edges::new(self.buffers.len());
         for _ in 0..MAX_PASSES {
-            let (before, mut needed) = (edges.sketches.clone(), PrimaryMap::new());
-            edges.play(self, Slot::index, points, |runs| _ = needed.push(runs));
+            let before = edges.sketches.clone();
+            let mut needed = PrimaryMap::new();
+            edges.play(self, Slot::index, points, |runs| {
+                needed.push(runs);
+            });
             edges = edges.renamed(&self.renamed);
             if edges.sketches == before {
                 return needed;

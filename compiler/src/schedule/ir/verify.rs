@@ -25,25 +25,29 @@ impl Schedule {
         }
         let mut is_filled = SecondaryMap::<Slot, bool>::new();
         // A plane may read what a later sweep of its block wrote on the plane before.
-        self.buffers
-            .iter()
-            .for_each(|(slot, own)| is_filled[slot] = own.live || self.is_ordered() && own.changes);
+        for (slot, buffer) in self.buffers.iter() {
+            is_filled[slot] = buffer.live || self.is_ordered() && buffer.changes;
+        }
         self.verify_blocks()?;
         for (id, sweep) in self.sweeps.iter() {
             self.verify_sweep(sweep, &mut is_filled)
                 .map_err(|violation| format!("{id}: {violation}"))?;
         }
+        self.verify_renaming(&is_filled)
+    }
+
+    /// `is_filled` tells which slots hold something after the last sweep.
+    fn verify_renaming(&self, is_filled: &SecondaryMap<Slot, bool>) -> Verdict {
         ensure!(
             self.renamed.len() == self.buffers.len(),
             "not every slot is renamed"
         );
         let mut is_taken = SecondaryMap::<Slot, bool>::new();
         for (slot, &from) in self.renamed.iter() {
-            let (new, old) = (&self.buffers[slot], &self.buffers[from]);
-            ensure!(
-                !std::mem::replace(&mut is_taken[from], true),
-                "{from} becomes two slots"
-            );
+            let new = &self.buffers[slot];
+            let old = &self.buffers[from];
+            ensure!(!is_taken[from], "{from} becomes two slots");
+            is_taken[from] = true;
             ensure!(
                 (new.ghosts, new.axes) == (old.ghosts, old.axes),
                 "{from} becomes {slot}, of another class"
@@ -91,17 +95,8 @@ impl Schedule {
         Ok(())
     }
 
+    /// Also marks the slots that it fills.
     fn verify_sweep(&self, sweep: &Sweep, is_filled: &mut SecondaryMap<Slot, bool>) -> Verdict {
-        let is_within = |slot: Slot, region: &Region, limit: Point| {
-            let beyond = overhang(region, &self.ghosts_of(slot).region());
-            Axis::all().all(|axis| !self.buffers[slot].axes[axis] || beyond[axis] <= limit[axis])
-        };
-        let access = |slot, writes| {
-            sweep
-                .accesses
-                .iter()
-                .find(|access| (access.slot, access.writes) == (slot, writes))
-        };
         ensure!(
             !sweep.region.is_empty() && self.grid.contains(&sweep.owners()),
             "it runs on {}",
@@ -109,60 +104,81 @@ impl Schedule {
         );
         let (loads, stores) = self.loads_and_stores(sweep);
         for (slot, offsets) in loads {
-            let (ghosts, reach) = (self.ghosts_of(slot), offsets.reach(&sweep.region));
             ensure!(
                 is_filled[slot] && self.buffers[slot].is_used,
                 "it reads {slot}, which holds nothing"
             );
-            ensure!(
-                is_within(slot, &reach, ghosts.margin),
-                "it reads {slot} beyond the margin"
-            );
-            ensure!(
-                ghosts.is_bare() || is_within(slot, &reach, ghosts.depth),
-                "it reads {slot} beyond its ghosts"
-            );
-            let touched = Access::of(
-                &self.touched(slot),
-                offsets,
-                false,
-                &sweep.region,
-                &sweep.lattice,
-            )
-            .touched;
-            ensure!(
-                access(slot, false).is_some_and(|own| own.touched.contains(&touched)),
-                "no access covers {slot}"
-            );
-            let is_apart = touched.intersect(&sweep.owners()).is_empty();
-            ensure!(
-                offsets == Offsets::NONE
-                    || is_apart
-                    || self.is_ordered()
-                    || !stores.contains(&slot),
-                "it overwrites neighbours in {slot}"
-            );
+            self.verify_load(sweep, slot, offsets, stores.contains(&slot))?;
         }
         for slot in stores {
-            let buffer = &self.buffers[slot];
-            ensure!(
-                access(slot, true).is_some() && buffer.changes && buffer.is_used,
-                "no access covers {slot}"
-            );
-            ensure!(
-                is_within(slot, &sweep.region, self.ghosts_of(slot).margin),
-                "it writes {slot} beyond the margin"
-            );
-            ensure!(
-                self.lattice_of(slot).ratio == sweep.lattice.ratio,
-                "it writes {slot} at other places"
-            );
-            ensure!(
-                !(buffer.is_constant && buffer.live),
-                "it writes the constant {slot}"
-            );
+            self.verify_store(sweep, slot)?;
             is_filled[slot] = true;
         }
         Ok(())
     }
+
+    fn verify_load(
+        &self,
+        sweep: &Sweep,
+        slot: Slot,
+        offsets: Offsets,
+        is_written: bool,
+    ) -> Verdict {
+        let ghosts = self.ghosts_of(slot);
+        let reach = offsets.reach(&sweep.region);
+        ensure!(
+            self.is_within(slot, &reach, ghosts.margin),
+            "it reads {slot} beyond the margin"
+        );
+        ensure!(
+            ghosts.is_bare() || self.is_within(slot, &reach, ghosts.depth),
+            "it reads {slot} beyond its ghosts"
+        );
+        let buffer = self.touched(slot);
+        let touched = Access::of(&buffer, offsets, false, &sweep.region, &sweep.lattice).touched;
+        ensure!(
+            access_to(sweep, slot, false).is_some_and(|access| access.touched.contains(&touched)),
+            "no access covers {slot}"
+        );
+        let reads_neighbours =
+            offsets != Offsets::NONE && !touched.intersect(&sweep.owners()).is_empty();
+        // An ordered block may read other planes, which `verify_blocks` tells from neighbours.
+        ensure!(
+            !(is_written && reads_neighbours) || self.is_ordered(),
+            "it overwrites neighbours in {slot}"
+        );
+        Ok(())
+    }
+
+    fn verify_store(&self, sweep: &Sweep, slot: Slot) -> Verdict {
+        let buffer = &self.buffers[slot];
+        ensure!(
+            access_to(sweep, slot, true).is_some() && buffer.changes && buffer.is_used,
+            "no access covers {slot}"
+        );
+        ensure!(
+            self.is_within(slot, &sweep.region, self.ghosts_of(slot).margin),
+            "it writes {slot} beyond the margin"
+        );
+        ensure!(
+            self.lattice_of(slot).ratio == sweep.lattice.ratio,
+            "it writes {slot} at other places"
+        );
+        ensure!(
+            !(buffer.is_constant && buffer.live),
+            "it writes the constant {slot}"
+        );
+        Ok(())
+    }
+
+    /// Whether a region passes the edges of a slot by at most `limit`.
+    fn is_within(&self, slot: Slot, region: &Region, limit: Point) -> bool {
+        let beyond = overhang(region, &self.ghosts_of(slot).region());
+        Axis::all().all(|axis| !self.buffers[slot].axes[axis] || beyond[axis] <= limit[axis])
+    }
+}
+
+fn access_to(sweep: &Sweep, slot: Slot, writes: bool) -> Option<&Access> {
+    let mut accesses = sweep.accesses.iter();
+    accesses.find(|access| access.slot == slot && access.writes == writes)
 }

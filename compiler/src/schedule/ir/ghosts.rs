@@ -3,6 +3,10 @@
 use crate::program::Boundary;
 use crate::region::{AXES, Point, Region, by_axis};
 
+/// A class of buffers, which have one size and the same ghost cells. It indexes `Schedule::ghosts`.
+pub type ClassId = usize;
+
+/// What the buffers of one class have in common.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ghosts {
     /// Of the buffers that have these cells. On an axis that a table lacks, the grid's.
@@ -11,6 +15,7 @@ pub struct Ghosts {
     pub margin: Point,
     /// `Boundary::NONE` where nothing is read beyond the edge.
     pub rules: [Boundary; AXES],
+    /// The ghost cells beyond each edge. 0 where nothing is read there.
     pub depth: Point,
 }
 
@@ -19,6 +24,7 @@ impl Ghosts {
         Region::of_size(self.size)
     }
 
+    /// Whether it has no ghost cells.
     pub fn is_bare(&self) -> bool {
         self.depth == [0; AXES]
     }
@@ -29,6 +35,7 @@ impl Ghosts {
     }
 }
 
+/// How far a region passes the grid, on the side of each axis where that is further.
 pub fn overhang(region: &Region, grid: &Region) -> Point {
     by_axis(|axis| {
         (-region.lo[axis])

@@ -4,11 +4,14 @@ use super::handles::Slot;
 use crate::program::{MAX_OPERANDS, Offsets, Op, Reduction};
 use crate::region::Axis;
 
+/// One step of a body.
+///
 /// Operands are indices into [`Body::steps`]. Buffers are contents at first, and slots in a finished schedule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar<B = Slot> {
     /// Bits in the program's precision.
     Constant(u64),
+    /// An index into the results of `Schedule::uniforms`.
     Uniform(u32),
     Coordinate {
         axis: Axis,
@@ -42,6 +45,7 @@ pub struct Body<B = Slot> {
 }
 
 impl<B: Copy> Body<B> {
+    /// The same steps on other buffers.
     pub fn placed(&self, slot_of: impl Fn(B) -> Slot) -> Body {
         let place = |step: &Scalar<B>| match *step {
             Scalar::Load { buffer, offsets } => Scalar::Load {
@@ -80,12 +84,9 @@ impl<B: Copy> Body<B> {
     }
 
     pub fn stores(&self) -> impl Iterator<Item = B> {
-        self.steps.iter().filter_map(|step| {
-            if let Scalar::Store { buffer, .. } = *step {
-                Some(buffer)
-            } else {
-                None
-            }
+        self.steps.iter().filter_map(|step| match *step {
+            Scalar::Store { buffer, .. } => Some(buffer),
+            _ => None,
         })
     }
 

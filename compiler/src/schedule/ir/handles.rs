@@ -2,7 +2,7 @@
 
 use cranelift_entity::{EntityRef, entity_impl};
 
-use crate::program::{FieldId, Version};
+use crate::program::FieldId;
 
 /// A buffer, named by its role in a segment. The first hold the fields when it starts, and later ones are spare.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -18,12 +18,3 @@ impl Slot {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SweepId(u32);
 entity_impl!(SweepId, "sweep");
-
-/// Values that need a buffer. Their order is that in which operations make them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Content {
-    /// One that is no mere copy of another.
-    Version(Version),
-    /// The stored expression with this number.
-    Stored(u32),
-}

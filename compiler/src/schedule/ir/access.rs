@@ -6,6 +6,7 @@ use crate::places::{Lattice, divided_up};
 use crate::program::{Beyond, Boundary, Offset, Offsets};
 use crate::region::{AXES, Axis, Point, Region};
 
+/// All the reads, or all the writes, of one slot by one sweep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
     pub slot: Slot,
@@ -13,14 +14,16 @@ pub struct Access {
     /// The least and the greatest distance from the place of a computed point to that of a touched one.
     pub least: Point,
     pub greatest: Point,
+    /// The hull of the touched places. It has all of an axis on which the access wraps.
     pub touched: Region,
     /// The axes on which those distances may go round a periodic seam.
     pub wraps: [bool; AXES],
 }
 
 /// A buffer as a sweep meets it.
-pub(super) struct Touched {
+pub(crate) struct Touched {
     pub slot: Slot,
+    /// Those along which it varies.
     pub axes: [bool; AXES],
     pub lattice: Lattice,
     pub rules: [Boundary; AXES],
@@ -31,30 +34,31 @@ pub(super) struct Touched {
 impl Touched {
     /// The places that a read of `index` needs. Those across a periodic seam lie outside the period.
     fn places(&self, axis: Axis, index: i64) -> [i64; 2] {
-        let (rule, edge) = (self.rules[axis], self.lattice.place(axis, index));
-        let source = rule
-            .at(index, self.lattice.size[axis])
-            .and_then(Beyond::point)
-            .filter(|&source| source != index);
-        let across = if rule.is_periodic() {
-            index.signum() * self.period[axis]
-        } else {
-            0
+        let size = self.lattice.size[axis];
+        let nearest = self.lattice.place(axis, index);
+        let rule = self.rules[axis];
+        let source = match rule.at(index, size).and_then(Beyond::point) {
+            Some(source) if source != index => source,
+            _ => return [nearest; 2],
         };
+        let mut mirrored = self.lattice.place(axis, source);
+        if rule.is_periodic() {
+            mirrored += index.signum() * self.period[axis];
+        }
         // A rank keeps ghost cells beside the edge point, so it needs that too.
-        [
-            edge,
-            source.map_or(edge, |source| self.lattice.place(axis, source) + across),
-        ]
+        [nearest, mirrored]
     }
 }
 
-/// The indices of `lo..hi` at which the distance to what they read can be least or greatest. Elsewhere neither the
-/// computed point nor the read one is near an edge, and the distance changes evenly from one period of `offset` to the next.
-fn critical(
+/// The indices of `lo..hi` at which the distance to what they read can be least or greatest.
+///
+/// They are those that read outside the buffer, and those within one period of `offset` of where reads enter or leave it
+/// or of an edge of the computed size. Between these, the distance changes evenly from one period to the next. So for
+/// `u[x-2]` on `0..100` it is enough to look at 0, 1, 2 and 99.
+fn critical_indices(
     offset: Offset,
     [lo, hi]: [i64; 2],
-    own_size: i64,
+    computed_size: i64,
     read_size: i64,
 ) -> impl Iterator<Item = i64> {
     let (first_inside, end_inside, period) = match offset.terms() {
@@ -64,56 +68,56 @@ fn critical(
         }
         None => (lo, hi, 1),
     };
-    let round = move |turn: i64| (turn - period).max(lo)..(turn + period).min(hi);
-    (lo..first_inside).chain(end_inside..hi).chain(
-        [first_inside, end_inside, 0, own_size]
-            .into_iter()
-            .flat_map(round),
-    )
+    let outside = (lo..first_inside).chain(end_inside..hi);
+    let bends = [first_inside, end_inside, 0, computed_size].into_iter();
+    outside.chain(bends.flat_map(move |bend| (bend - period).max(lo)..(bend + period).min(hi)))
 }
 
 impl Access {
-    /// Of a sweep over `region` of the points `own`.
-    pub(super) fn of(
+    /// Of one load or store, by a sweep over `region` of the `computed` lattice.
+    pub(crate) fn of(
         buffer: &Touched,
         offsets: Offsets,
         writes: bool,
         region: &Region,
-        own: &Lattice,
+        computed: &Lattice,
     ) -> Access {
-        let (slot, touched) = (buffer.slot, own.places(region));
         let mut access = Access {
-            slot,
+            slot: buffer.slot,
             writes,
             least: [0; AXES],
             greatest: [0; AXES],
-            touched,
+            touched: computed.places(region),
             wraps: [false; AXES],
         };
-        let widened = |(least, greatest): (i64, i64), new: i64| (least.min(new), greatest.max(new));
         for axis in Axis::all().filter(|&axis| buffer.axes[axis]) {
-            let (offset, period) = (offsets.0[axis], buffer.period[axis]);
-            let (mut distances, mut places) = ((i64::MAX, i64::MIN), (i64::MAX, i64::MIN));
-            for index in critical(
+            let offset = offsets.0[axis];
+            let indices = critical_indices(
                 offset,
                 [region.lo[axis], region.hi[axis]],
-                own.size[axis],
+                computed.size[axis],
                 buffer.lattice.size[axis],
-            ) {
+            );
+            access.least[axis] = i64::MAX;
+            access.greatest[axis] = i64::MIN;
+            let mut first_place = i64::MAX;
+            let mut last_place = i64::MIN;
+            for index in indices {
                 for place in buffer.places(axis, offset.of(index)) {
-                    (distances, places) = (
-                        widened(distances, place - own.place(axis, index)),
-                        widened(places, place),
-                    );
+                    let distance = place - computed.place(axis, index);
+                    access.least[axis] = access.least[axis].min(distance);
+                    access.greatest[axis] = access.greatest[axis].max(distance);
+                    first_place = first_place.min(place);
+                    last_place = last_place.max(place);
                 }
             }
-            (access.least[axis], access.greatest[axis]) = distances;
-            access.wraps[axis] = places.0 < 0 || places.1 >= period;
-            (access.touched.lo[axis], access.touched.hi[axis]) = if access.wraps[axis] {
-                (0, period)
-            } else {
-                (places.0, places.1 + 1)
-            };
+            if first_place < 0 || last_place >= buffer.period[axis] {
+                access.wraps[axis] = true;
+                first_place = 0;
+                last_place = buffer.period[axis] - 1;
+            }
+            access.touched.lo[axis] = first_place;
+            access.touched.hi[axis] = last_place + 1;
         }
         access
     }
@@ -130,7 +134,7 @@ impl Access {
 }
 
 /// One read and one write for each slot.
-pub(super) fn merged(mut accesses: Vec<Access>) -> Vec<Access> {
+pub(crate) fn merged(mut accesses: Vec<Access>) -> Vec<Access> {
     accesses.sort_by_key(|access| (access.slot, access.writes));
     accesses.dedup_by(|later, kept| {
         let same = (later.slot, later.writes) == (kept.slot, kept.writes);

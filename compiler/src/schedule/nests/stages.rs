@@ -1,0 +1,283 @@
+//! Lays the groups and the stored expressions end to end, each as a stage with the loop nests that compute it.
+
+use super::builder::{BodyBuilder, BodySources, field_offsets};
+use super::contents::{Content, Contents};
+use super::groups::Group;
+use super::stored::StoredNest;
+use crate::flow::Segment;
+use crate::program::{Formula, Offsets, Operation, Origin, PointSetId};
+use crate::region::{AXES, Point, Region};
+use crate::schedule::ir::body::Body;
+
+#[derive(Clone)]
+pub struct StagedSegment<'a> {
+    pub segment: &'a Segment,
+    pub contents: &'a Contents,
+    /// In the order in which they run.
+    pub stages: Vec<NestStage>,
+    /// For each stored expression, the size of its buffer.
+    pub stored_sizes: Vec<Point>,
+}
+
+impl StagedSegment<'_> {
+    pub fn size_of(&self, content: Content) -> Point {
+        match content {
+            Content::Version(version) => self.segment.fields[self.segment.field_of(version)].size,
+            Content::Stored(index) => self.stored_sizes[index as usize],
+        }
+    }
+
+    /// The contents that may be read after the segment.
+    pub fn outliving(&self) -> impl Iterator<Item = Content> {
+        let fields = 0..self.segment.fields.len();
+        fields
+            .filter(|&field| self.segment.outlives[field])
+            .map(|field| self.contents.at_end[field])
+    }
+
+    /// The axes along which a content varies.
+    pub fn axes_of(&self, content: Content) -> [bool; AXES] {
+        match content {
+            Content::Version(version) => self.segment.fields[self.segment.field_of(version)].axes(),
+            Content::Stored(_) => self.segment.grid.has_axes(),
+        }
+    }
+}
+
+/// All the work of one group of statements, or of one nest of stored expressions.
+#[derive(Clone)]
+pub struct NestStage {
+    pub outputs: Vec<StageOutput>,
+    /// The first covers the common box. Any others cover the rim of one statement each, in order.
+    pub nests: Vec<LoopNest>,
+    /// The [producers](super::producers) of those, in order. Each may run anywhere in its one region.
+    pub producers: Vec<LoopNest>,
+    /// `Some` for a source or a receiver, which has no nests.
+    pub points: Option<PointWork>,
+    /// It runs once in so many steps.
+    pub every: u64,
+}
+
+/// What a source or a receiver evaluates round its points.
+#[derive(Clone)]
+pub struct PointWork {
+    /// An index into the segment's operations.
+    pub operation: usize,
+    pub set: PointSetId,
+    /// The box in which its points may lie.
+    pub within: Region,
+    /// The size whose indices that is in.
+    pub size: Point,
+    pub formula: Formula,
+    pub loads: Vec<(Content, Offsets)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct StageOutput {
+    pub content: Content,
+    /// The points that the stage computes.
+    pub region: Region,
+    pub outside: Outside,
+    /// What its field held before, even if none of that is kept.
+    pub replaces: Option<Content>,
+}
+
+/// What gives the points outside an output's region their values.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outside {
+    /// There are none, or none is read.
+    Nothing,
+    Zero,
+    /// They keep those of this content, the output's *base*.
+    Kept(Content),
+}
+
+/// A kernel whose values have no buffers yet.
+#[derive(Clone)]
+pub struct LoopNest {
+    pub label: String,
+    pub body: Body<Content>,
+    /// The boxes that it runs on. Only a rim has several.
+    pub regions: Vec<Region>,
+    /// The size whose indices those are in.
+    pub size: Point,
+}
+
+impl StageOutput {
+    /// The content from which it takes the points outside its region.
+    pub fn base(&self) -> Option<Content> {
+        match self.outside {
+            Outside::Kept(base) => Some(base),
+            Outside::Nothing | Outside::Zero => None,
+        }
+    }
+}
+
+impl NestStage {
+    /// With no producers.
+    pub fn of_nests(nests: Vec<LoopNest>, outputs: Vec<StageOutput>, every: u64) -> NestStage {
+        NestStage {
+            outputs,
+            nests,
+            producers: Vec::new(),
+            points: None,
+            every,
+        }
+    }
+}
+
+/// `stored` is in the order in which its nests run.
+pub fn build<'a>(
+    segment: &'a Segment,
+    contents: &'a Contents,
+    groups: &[Group],
+    stored: &[StoredNest],
+) -> StagedSegment<'a> {
+    let names = segment.names_of(stored.iter().flat_map(|nest| &nest.nodes).copied());
+    let mut sources = BodySources::new(segment, contents);
+    let mut stages = Vec::new();
+    let mut stored_sizes = Vec::new();
+    let mut waiting = stored.iter().peekable();
+    for (index, group) in groups.iter().enumerate() {
+        while let Some(nest) = waiting.next_if(|nest| nest.target.before_group == index) {
+            stages.push(storing_stage(nest, &names, &mut sources));
+            stored_sizes.resize(sources.stored.len(), nest.target.size);
+        }
+        stages.push(group_stage(segment, contents, &sources, group));
+    }
+    StagedSegment {
+        segment,
+        contents,
+        stages,
+        stored_sizes,
+    }
+}
+
+/// Numbers the nest's expressions, and lets later bodies load them. `names` has one for each stored expression.
+fn storing_stage(stored: &StoredNest, names: &[Origin], sources: &mut BodySources) -> NestStage {
+    let first = sources.stored.len();
+    let mut builder = BodyBuilder::new(sources);
+    let mut outputs = Vec::new();
+    for &node in &stored.nodes {
+        let content = Content::Stored((first + outputs.len()) as u32);
+        builder.store(content, node);
+        outputs.push(StageOutput {
+            content,
+            region: stored.target.region,
+            outside: Outside::Nothing,
+            replaces: None,
+        });
+    }
+    let nest = LoopNest {
+        label: Origin::label(&names[first..first + outputs.len()]),
+        body: builder.finish(),
+        regions: vec![stored.target.region],
+        size: stored.target.size,
+    };
+    for (&node, output) in stored.nodes.iter().zip(&outputs) {
+        sources.stored.insert(node, output.content);
+    }
+    NestStage::of_nests(vec![nest], outputs, stored.target.every)
+}
+
+fn group_stage(
+    segment: &Segment,
+    contents: &Contents,
+    sources: &BodySources,
+    group: &Group,
+) -> NestStage {
+    let first = group.statements[0];
+    let mut outputs = Vec::new();
+    for &statement in &group.statements {
+        outputs.extend(output_of(segment, contents, statement));
+    }
+    let mut stage = NestStage::of_nests(Vec::new(), outputs, segment.operations[first].every());
+    stage.points = point_work(segment, contents, first);
+    if stage.points.is_some() {
+        return stage;
+    }
+    let fused = loop_nest(segment, sources, &group.statements, vec![group.common]);
+    stage.nests.push(fused);
+    for &statement in &group.statements {
+        let region = segment.operations[statement].covered();
+        let rim = region.without(&group.common);
+        if !rim.is_empty() {
+            let mut nest = loop_nest(segment, sources, &[statement], rim);
+            nest.label += ", at the rim";
+            stage.nests.push(nest);
+        }
+    }
+    stage
+}
+
+/// `None` for a reduction or a receiver.
+fn output_of(segment: &Segment, contents: &Contents, index: usize) -> Option<StageOutput> {
+    let operation = &segment.operations[index];
+    let field = operation.target()?;
+    let grid = Region::of_size(segment.sizes[index]);
+    let replaces = contents.replaced[index];
+    // A table of the tape is written in place, wherever the runtime has put it.
+    let is_whole = operation.region() == Some(grid) && !segment.fields[field].is_table;
+    let outside = if is_whole {
+        Outside::Nothing
+    } else {
+        replaces.map_or(Outside::Zero, Outside::Kept)
+    };
+    Some(StageOutput {
+        content: Content::made_by(segment, index),
+        region: operation.region().unwrap_or(grid),
+        outside,
+        replaces,
+    })
+}
+
+/// `None` unless the operation is a source or a receiver.
+fn point_work(segment: &Segment, contents: &Contents, operation: usize) -> Option<PointWork> {
+    let (Operation::Inject {
+        set, within, value, ..
+    }
+    | Operation::Sample {
+        set, within, value, ..
+    }) = segment.operations[operation]
+    else {
+        return None;
+    };
+    let mut formula = Formula::extract(&segment.graph, value);
+    formula.map_offsets(|version, offsets| field_offsets(segment, version, offsets));
+    let loads = formula
+        .reads()
+        .map(|(version, offsets)| (contents.of(version), offsets))
+        .collect();
+    Some(PointWork {
+        operation,
+        set,
+        within,
+        size: segment.sizes[operation],
+        formula,
+        loads,
+    })
+}
+
+/// Computes these assignments and reductions, point by point.
+pub fn loop_nest(
+    segment: &Segment,
+    sources: &BodySources,
+    statements: &[usize],
+    regions: Vec<Region>,
+) -> LoopNest {
+    let mut builder = BodyBuilder::new(sources);
+    for &index in statements {
+        match segment.operations[index] {
+            Operation::Reduce {
+                reduction, value, ..
+            } => builder.reduce(reduction, segment.statements[index], value),
+            operation => builder.store(Content::made_by(segment, index), operation.value()),
+        }
+    }
+    LoopNest {
+        label: Origin::label(statements.iter().map(|&index| &segment.names[index])),
+        body: builder.finish(),
+        regions,
+        size: segment.sizes[statements[0]],
+    }
+}

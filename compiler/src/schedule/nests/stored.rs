@@ -1,0 +1,408 @@
+//! Decides which expressions are stored in a buffer, instead of being computed again at each offset that reads them.
+//!
+//! The pass goes from the statements down to the leaves, and carries to each node the list of its *uses*: who needs it,
+//! and at which offset. Take
+//!
+//! ```text
+//! let g = exp(u + v)
+//! w = g[x-1] + g[x+1]
+//! ```
+//!
+//! The sum for `w` has one use. The shifts pass that on to `g` as two, at `x-1` and `x+1`. If `g` is inlined, `u + v`
+//! inherits both. If `g` is stored, `u + v` has a single use, in the loop nest that stores `g`. So a node that is inlined
+//! makes its operands dearer to inline, and nested stencils cannot grow exponentially.
+//!
+//! Expressions that are wanted on the same box at the same time share a loop nest, so that what they have in common
+//! stays in registers.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashSet;
+
+use super::groups::{Group, RoughSet, SegmentReads};
+use super::rows::Expansion;
+use crate::flow::Segment;
+use crate::program::{Leaf, Node, NodeId, Offsets, Op};
+use crate::region::{Point, Region, by_axis};
+use crate::schedule::policy::{OperationCosts, Policy};
+
+/// An expression with more uses than this is stored whatever it costs, to bound the code.
+const MAX_INLINED_USES: usize = 256;
+/// So is one whose copies would add more operations than this.
+const MAX_COPIED_OPERATIONS: f64 = 16384.0;
+/// The most expressions in one nest. More would make more streams than a core keeps track of.
+const MAX_TOGETHER: usize = 16;
+/// The most expressions that are cut from one group.
+const MAX_CUTS: usize = 4;
+/// An expression tries to join only so many of the latest nests, which keeps the pass linear.
+const MAX_NESTS_TRIED: usize = 64;
+
+/// The expressions that one loop nest stores.
+#[derive(PartialEq)]
+pub struct StoredNest {
+    /// Operands first, once the pass is done.
+    pub nodes: Vec<NodeId>,
+    pub target: StoredBox,
+    /// How far from its group it runs: 1 is just before the group, 2 is before those of depth 1, and so on.
+    depth: usize,
+    /// What its expressions read. It is empty for a nest that no expression may join.
+    inputs: RoughSet,
+}
+
+/// Where and when an expression is stored.
+#[derive(Clone, Copy, PartialEq)]
+pub struct StoredBox {
+    /// Of its buffer. The region may pass that a little.
+    pub size: Point,
+    pub region: Region,
+    /// It is computed once in so many steps.
+    pub every: u64,
+    /// It is computed ahead of this group, and the groups from there on load it.
+    pub before_group: usize,
+}
+
+/// One need for a node's value: by a loop nest, at an offset from each of its points.
+#[derive(Clone, Copy)]
+struct Use {
+    group: usize,
+    /// The user, if that is a stored nest ahead of the group. `None` for the group itself.
+    nest: Option<usize>,
+    offsets: Offsets,
+    /// The user's points.
+    region: Region,
+    /// The size whose indices `region` is in.
+    size: Point,
+    /// The user runs once in so many steps.
+    every: u64,
+}
+
+impl Use {
+    /// A size that has the points which it reads.
+    fn size_read(&self) -> Point {
+        by_axis(|axis| match self.offsets.0[axis].terms() {
+            Some([times, _, over]) => (self.size[axis] * times - 1) / over + 1,
+            None => self.size[axis].max(self.offsets.0[axis].of(0) + 1),
+        })
+    }
+}
+
+/// The nests of expressions to store, in the order in which they run.
+pub fn choose(
+    segment: &Segment,
+    reads: &SegmentReads,
+    groups: &[Group],
+    policy: &Policy,
+    costs: &OperationCosts,
+) -> Vec<StoredNest> {
+    let mut chooser = Chooser {
+        segment,
+        reads,
+        groups,
+        policy,
+        costs,
+        first_ready_group: reads.first_ready_groups(segment, groups),
+        code_sizes: code_sizes(segment),
+        inline_cycles: inline_cycles(segment, &FxHashSet::default(), costs),
+        cuts: FxHashSet::default(),
+    };
+    let mut nests = chooser.choose_nests();
+    if !nests.is_empty() {
+        // What adds little to an operand that is stored anyway needs no buffer of its own.
+        chooser.inline_cycles = inline_cycles(segment, &nodes_of(&nests), costs);
+        nests = chooser.choose_nests();
+    }
+    // Only now is it known which rows each group loads.
+    chooser.cuts = chooser.find_cuts(nodes_of(&nests));
+    if !chooser.cuts.is_empty() {
+        nests = chooser.choose_nests();
+    }
+    for nest in &mut nests {
+        nest.nodes.reverse();
+    }
+    nests.sort_by_key(|nest| (nest.target.before_group, Reverse(nest.depth)));
+    nests
+}
+
+fn nodes_of(nests: &[StoredNest]) -> FxHashSet<NodeId> {
+    nests.iter().flat_map(|nest| &nest.nodes).copied().collect()
+}
+
+struct Chooser<'a> {
+    segment: &'a Segment,
+    reads: &'a SegmentReads,
+    groups: &'a [Group],
+    policy: &'a Policy,
+    costs: &'a OperationCosts,
+    /// For each node, the first group ahead of which it can be stored. Until then an input is not in memory.
+    first_ready_group: Vec<usize>,
+    /// For each node, the operations that a copy of it adds to a kernel.
+    code_sizes: Vec<f64>,
+    /// For each node, what it costs to compute once more.
+    inline_cycles: Vec<f64>,
+    /// The nodes that are stored only to relieve a [crowded](super::rows) group.
+    cuts: FxHashSet<NodeId>,
+}
+
+impl Chooser<'_> {
+    /// Decides every node, users before their operands.
+    fn choose_nests(&self) -> Vec<StoredNest> {
+        let graph = &self.segment.graph;
+        let mut uses_of = self.uses_by_statements();
+        let mut nests = Vec::new();
+        for (index, node) in graph.nodes().iter().enumerate().rev() {
+            let id = NodeId(index as u32);
+            let mut uses = merge_uses(std::mem::take(&mut uses_of[index]));
+            // A group that writes one of the node's inputs must compute the node itself. Later ones could load it.
+            let must_inline =
+                uses.partition_point(|used| used.group < self.first_ready_group[index]);
+            let could_load = &uses[must_inline..];
+
+            // A cut is made for the one group that uses it.
+            let is_cut = uses.len() == 1 && must_inline == 0 && self.cuts.contains(&id);
+            if is_cut || is_unloadable_shift(node, &uses) || self.storing_pays(id, could_load) {
+                let target = self.box_for(could_load);
+                // To share a nest would crowd that one in turn.
+                let inputs = if is_cut {
+                    RoughSet::EMPTY
+                } else {
+                    self.reads.contents_of(id)
+                };
+                let nest = place(&mut nests, id, target, inputs, could_load);
+                // Those users load the node now, so its operands serve the storing nest in their place.
+                uses.truncate(must_inline);
+                uses.push(Use {
+                    group: target.before_group,
+                    nest: Some(nest),
+                    offsets: Offsets::NONE,
+                    region: target.region,
+                    size: target.size,
+                    every: target.every,
+                });
+            }
+
+            // Operands inherit the uses, through the shift if the node is one. A leaf is never stored.
+            if let Node::Shift(_, by) = node {
+                for used in &mut uses {
+                    used.offsets = used.offsets.then(*by);
+                }
+            }
+            for &operand in node.operands() {
+                if !matches!(graph[operand], Node::Leaf(_)) {
+                    uses_of[operand.index()].extend_from_slice(&uses);
+                }
+            }
+        }
+        nests
+    }
+
+    /// For each node, the statements whose whole value it is. Sources and receivers load no stored expression.
+    fn uses_by_statements(&self) -> Vec<Vec<Use>> {
+        let mut uses_of = vec![Vec::new(); self.segment.graph.nodes().len()];
+        for (group, Group { statements, .. }) in self.groups.iter().enumerate() {
+            for &statement in statements {
+                let operation = &self.segment.operations[statement];
+                if let Some(region) = operation.region() {
+                    uses_of[operation.value().index()].push(Use {
+                        group,
+                        nest: None,
+                        offsets: Offsets::NONE,
+                        region,
+                        size: self.segment.sizes[statement],
+                        every: operation.every(),
+                    });
+                }
+            }
+        }
+        uses_of
+    }
+
+    /// Whether it is cheaper to compute a node once and load it for these uses, or its copies would be too much code.
+    fn storing_pays(&self, id: NodeId, uses: &[Use]) -> bool {
+        if uses.len() < 2 || !matches!(self.segment.graph[id], Node::Apply(..)) {
+            return false;
+        }
+        let copied_operations = (uses.len() - 1) as f64 * self.code_sizes[id.index()];
+        if uses.len() > MAX_INLINED_USES || copied_operations > MAX_COPIED_OPERATIONS {
+            return true;
+        }
+        // Both count the points of a mean step.
+        let target = self.box_for(uses);
+        let points_stored = target.region.volume() / target.every as f64;
+        let points_used: f64 = uses
+            .iter()
+            .map(|used| used.region.volume() / used.every as f64)
+            .sum();
+        let cycles = self.inline_cycles[id.index()];
+        let storing = points_stored * (cycles + self.costs.buffer) + points_used * self.costs.load;
+        let inlining = points_used * cycles;
+        storing * self.policy.least_storing_gain < inlining
+    }
+
+    /// The least box that serves all these uses, which are sorted by group.
+    fn box_for(&self, uses: &[Use]) -> StoredBox {
+        let mut region = Region::EMPTY;
+        let mut grid = Region::EMPTY;
+        let mut every = 0;
+        for used in uses {
+            region = region.hull(&used.offsets.reach(&used.region));
+            grid = grid.hull(&Region::of_size(used.size_read()));
+            every = greatest_common_divisor(every, used.every);
+        }
+        StoredBox {
+            size: self.segment.ratios.snapped(grid.hi),
+            region,
+            every,
+            before_group: uses[0].group,
+        }
+    }
+
+    /// The nodes to cut from crowded groups, given those that are `loaded` anyway.
+    fn find_cuts(&self, mut loaded: FxHashSet<NodeId>) -> FxHashSet<NodeId> {
+        let mut cuts = FxHashSet::default();
+        for (index, group) in self.groups.iter().enumerate() {
+            if group.has_rims {
+                continue;
+            }
+            let mut roots = Vec::new();
+            for &statement in &group.statements {
+                let operation = &self.segment.operations[statement];
+                if operation.region().is_some() {
+                    roots.push(operation.value());
+                }
+            }
+            let may_store = |id: NodeId| {
+                matches!(self.segment.graph[id], Node::Apply(..))
+                    && self.first_ready_group[id.index()] <= index
+            };
+            for _ in 0..MAX_CUTS {
+                let expansion = Expansion::of(self.segment, &roots, &loaded);
+                let Some(cut) = expansion.best_cut(&self.policy.rows, may_store) else {
+                    break;
+                };
+                loaded.insert(cut);
+                cuts.insert(cut);
+            }
+        }
+        cuts
+    }
+}
+
+/// Whether a shift and one of its uses add up to an index that no single load can have, as in `u[2*x][floor(x/2)]`.
+fn is_unloadable_shift(node: &Node, uses: &[Use]) -> bool {
+    let Node::Shift(_, by) = node else {
+        return false;
+    };
+    uses.iter().any(|used| used.offsets.try_then(*by).is_none())
+}
+
+/// Adds a node to a recent nest that suits it, or else to a new one. Gives the index of that nest.
+fn place(
+    nests: &mut Vec<StoredNest>,
+    node: NodeId,
+    target: StoredBox,
+    inputs: RoughSet,
+    uses: &[Use],
+) -> usize {
+    // Users in later groups run after any nest ahead of this group, so only this group's limit the order.
+    let in_first_group = uses.partition_point(|used| used.group == target.before_group);
+    let uses = &uses[..in_first_group];
+    // The group itself runs last, at depth 0. The user that runs first is the deepest.
+    let depth_of = |used: &Use| used.nest.map_or(0, |nest| nests[nest].depth);
+    let deepest_user = uses.iter().map(depth_of).max().unwrap_or(0);
+
+    for index in (0..nests.len()).rev().take(MAX_NESTS_TRIED) {
+        let nest = &nests[index];
+        // A user in the nest itself can take the value from a register, but only at the point being computed.
+        let comes_in_time = |used: &Use| {
+            depth_of(used) < nest.depth || used.nest == Some(index) && used.offsets == Offsets::NONE
+        };
+        let is_legal = nest.target == target && uses.iter().all(comes_in_time);
+        // In an earlier nest, the value would hold its buffer for longer than it must.
+        let is_just_ahead = nest.depth <= deepest_user + 1;
+        let shares_loads = nest.inputs.meets(inputs);
+        if is_legal && is_just_ahead && shares_loads && nest.nodes.len() < MAX_TOGETHER {
+            nests[index].nodes.push(node);
+            nests[index].inputs |= inputs;
+            return index;
+        }
+    }
+    nests.push(StoredNest {
+        nodes: vec![node],
+        target,
+        depth: deepest_user + 1,
+        inputs,
+    });
+    nests.len() - 1
+}
+
+/// Sorts uses by group, and joins those that one kernel would compute once.
+fn merge_uses(mut uses: Vec<Use>) -> Vec<Use> {
+    let key = |used: &Use| (used.group, used.nest, used.offsets);
+    uses.sort_unstable_by_key(key);
+    uses.dedup_by(|later, kept| {
+        let is_same = key(later) == key(kept);
+        if is_same {
+            kept.region = kept.region.hull(&later.region);
+            kept.size = by_axis(|axis| kept.size[axis].max(later.size[axis]));
+        }
+        is_same
+    });
+    uses
+}
+
+/// What each node costs to compute, if those in `stored` are loaded. A shared operand counts for each of its users,
+/// which errs towards storing.
+fn inline_cycles(
+    segment: &Segment,
+    stored: &FxHashSet<NodeId>,
+    costs: &OperationCosts,
+) -> Vec<f64> {
+    let mut cycles: Vec<f64> = Vec::with_capacity(segment.graph.nodes().len());
+    for node in segment.graph.nodes() {
+        let mut of_operands = 0.0;
+        for operand in node.operands() {
+            of_operands += if stored.contains(operand) {
+                costs.load
+            } else {
+                cycles[operand.index()]
+            };
+        }
+        let total = match node {
+            Node::Leaf(Leaf::Read(_)) => costs.load,
+            Node::Leaf(_) => 0.0,
+            Node::Apply(Op::Div | Op::Sqrt, _) => of_operands + costs.divide,
+            Node::Apply(..) => of_operands + costs.operation,
+            // A dear operand of a shift will be stored itself.
+            Node::Shift(..) | Node::Hold(_) => of_operands.min(costs.buffer),
+        };
+        // Shared operands would otherwise make the sums grow exponentially.
+        cycles.push(total.min(100.0 * costs.buffer));
+    }
+    cycles
+}
+
+/// The operations of each node, with those of a shared operand divided among its users.
+fn code_sizes(segment: &Segment) -> Vec<f64> {
+    let nodes = segment.graph.nodes();
+    let mut users = vec![0u32; nodes.len()];
+    for operand in nodes.iter().flat_map(Node::operands) {
+        users[operand.index()] += 1;
+    }
+    let mut sizes: Vec<f64> = Vec::with_capacity(nodes.len());
+    for node in nodes {
+        let mut of_operands = 0.0;
+        for operand in node.operands() {
+            of_operands += sizes[operand.index()] / f64::from(users[operand.index()]);
+        }
+        sizes.push(1.0 + of_operands);
+    }
+    sizes
+}
+
+fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 {
+        a
+    } else {
+        greatest_common_divisor(b, a % b)
+    }
+}

@@ -1,0 +1,296 @@
+//! Collects the slots, kernels and sweeps of a schedule, for ordered and unordered segments alike.
+
+use cranelift_entity::PrimaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::classes::Classes;
+use super::lattices::Lattices;
+use crate::program::{Direction, Offsets};
+use crate::region::{AXES, Axis, Point, Region};
+use crate::schedule::ir::access::{self, Access, Touched};
+use crate::schedule::ir::ghosts::{ClassId, Ghosts};
+use crate::schedule::ir::handles::{Slot, SweepId};
+use crate::schedule::ir::ring_buffers::{Feed, RingBuffer};
+use crate::schedule::ir::sweeps::{Block, Buffer, Kernel, Schedule, Sweep, Work};
+use crate::schedule::nests::contents::Content;
+use crate::schedule::nests::stages::{LoopNest, NestStage, StagedSegment};
+use crate::schedule::policy::{OperationCosts, Policy};
+
+pub struct Assigner<'a> {
+    pub staged: &'a StagedSegment<'a>,
+    pub classes: &'a Classes,
+    pub policy: &'a Policy,
+    costs: &'a OperationCosts,
+    lattices: Lattices<'a>,
+    /// For each stage, the contents that it needs.
+    pub inputs: Vec<Vec<Content>>,
+    /// The last stage that needs each content, which is past the last for what outlives the segment. One that nothing
+    /// needs is absent.
+    pub last_use: FxHashMap<Content, usize>,
+    /// Where each content is that is still needed.
+    pub slot_of: FxHashMap<Content, Slot>,
+    /// For each class, the slots that hold nothing of use.
+    free: Vec<Vec<Slot>>,
+    pub buffers: PrimaryMap<Slot, Buffer>,
+    kernels: Vec<Kernel>,
+    sweeps: PrimaryMap<SweepId, Sweep>,
+}
+
+impl<'a> Assigner<'a> {
+    /// Starts with each field in its own slot. The slots of those that nothing needs are free.
+    pub fn new(
+        staged: &'a StagedSegment<'a>,
+        classes: &'a Classes,
+        policy: &'a Policy,
+        costs: &'a OperationCosts,
+    ) -> Assigner<'a> {
+        let inputs: Vec<_> = staged.stages.iter().map(NestStage::inputs).collect();
+        let mut last_use = FxHashMap::default();
+        for (stage, contents) in inputs.iter().enumerate() {
+            last_use.extend(contents.iter().map(|&content| (content, stage)));
+        }
+        last_use.extend(staged.outliving().map(|content| (content, inputs.len())));
+
+        let mut assigner = Assigner {
+            staged,
+            classes,
+            policy,
+            costs,
+            lattices: Lattices::of(staged, &inputs),
+            inputs,
+            last_use,
+            slot_of: FxHashMap::default(),
+            free: vec![Vec::new(); classes.ghosts.len()],
+            buffers: PrimaryMap::new(),
+            kernels: Vec::new(),
+            sweeps: PrimaryMap::new(),
+        };
+        for (id, field) in staged.segment.fields.iter().enumerate() {
+            let content = Content::at_start(id);
+            let live = assigner.last_use.contains_key(&content);
+            let slot = assigner.buffers.push(Buffer {
+                live,
+                outlives: staged.segment.outlives[id],
+                is_constant: !classes.is_assigned[id],
+                ..Buffer::spare(classes.of_field[id], field.axes())
+            });
+            if live {
+                assigner.slot_of.insert(content, slot);
+            } else {
+                assigner.release(slot);
+            }
+        }
+        assigner
+    }
+
+    pub fn class_of(&self, content: Content) -> ClassId {
+        self.classes.of_content(self.staged, content)
+    }
+
+    pub fn ghosts_of(&self, slot: Slot) -> &Ghosts {
+        &self.classes.ghosts[self.buffers[slot].ghosts]
+    }
+
+    /// A slot of the class that holds nothing of use, which is a new one if need be.
+    pub fn take_free(&mut self, class: ClassId) -> Slot {
+        let axes = self.staged.segment.grid.has_axes();
+        self.free[class]
+            .pop()
+            .unwrap_or_else(|| self.buffers.push(Buffer::spare(class, axes)))
+    }
+
+    pub fn release(&mut self, slot: Slot) {
+        self.free[self.buffers[slot].ghosts].push(slot);
+    }
+
+    pub fn add_ring_buffer(&mut self, ring_buffer: RingBuffer) -> Slot {
+        self.buffers.push(Buffer {
+            ring_buffer: Some(ring_buffer),
+            ..Buffer::spare(Classes::OF_THE_GRID, self.staged.segment.grid.has_axes())
+        })
+    }
+
+    /// Reads and writes the slots that its contents are in now. Gives the kernel's index.
+    pub fn add_kernel(
+        &mut self,
+        nest: &LoopNest,
+        feed: Option<Feed>,
+        order: &[Direction],
+    ) -> usize {
+        let regions = nest.regions.iter();
+        self.kernels.push(Kernel {
+            label: nest.label.clone(),
+            body: nest.body.placed(|content| self.slot_of[&content]),
+            feed,
+            region: regions.fold(Region::EMPTY, |hull, region| hull.hull(region)),
+            order: order.to_vec(),
+            ratio: self.lattices.of_size(nest.size).ratio,
+        });
+        self.kernels.len() - 1
+    }
+
+    /// Adds a sweep for each of the regions, which are in the indices of `size`.
+    pub fn add_sweeps(&mut self, work: Work, regions: &[Region], size: Point, every: u64) {
+        let lattice = self.lattices.of_size(size);
+        let (loads, stores) = work.loads_and_stores(&self.kernels, &self.buffers);
+        for &region in regions {
+            let mut accesses = Vec::with_capacity(loads.len() + stores.len());
+            for &(slot, offsets) in &loads {
+                let buffer = self.touched(slot);
+                accesses.push(Access::of(&buffer, offsets, false, &region, &lattice));
+            }
+            for &slot in &stores {
+                let buffer = self.touched(slot);
+                accesses.push(Access::of(&buffer, Offsets::NONE, true, &region, &lattice));
+                self.buffers[slot].changes = true;
+            }
+            self.sweeps.push(Sweep {
+                work: work.clone(),
+                region,
+                lattice,
+                every,
+                accesses: access::merged(accesses),
+            });
+        }
+    }
+
+    pub fn add_copy(&mut self, from: Slot, to: Slot, region: Region) {
+        let size = self.ghosts_of(to).size;
+        self.add_sweeps(Work::Copy { from, to }, &[region], size, 1);
+    }
+
+    pub fn sweep_count(&self) -> usize {
+        self.sweeps.len()
+    }
+
+    /// Whether a nest's loads of a slot, at these offsets, touch any of its points in `region`.
+    pub fn loads_meet(
+        &self,
+        nest: &LoopNest,
+        slot: Slot,
+        offsets: Offsets,
+        region: &Region,
+    ) -> bool {
+        let buffer = self.touched(slot);
+        let lattice = self.lattices.of_size(nest.size);
+        let places = buffer.lattice.places(region);
+        nest.regions.iter().any(|computed| {
+            let read = Access::of(&buffer, offsets, false, computed, &lattice).touched;
+            !read.intersect(&places).is_empty()
+        })
+    }
+
+    fn touched(&self, slot: Slot) -> Touched {
+        let ghosts = self.ghosts_of(slot);
+        Touched {
+            slot,
+            axes: self.buffers[slot].axes,
+            lattice: self.lattices.of_size(ghosts.size),
+            rules: ghosts.rules,
+            period: self.lattices.grid.hi,
+        }
+    }
+
+    /// Ends the pass. `blocks` is empty unless the segment is ordered.
+    pub fn finish(mut self, blocks: Vec<Block>) -> Schedule {
+        let segment = self.staged.segment;
+        let renamed = self.rename();
+        for (slot, buffer) in self.buffers.iter_mut() {
+            let moves = renamed[slot] != slot;
+            buffer.is_used = buffer.live || buffer.changes || moves && segment.passes.repeats;
+            buffer.changes |= moves && buffer.is_used;
+        }
+        let mut wraps = [false; AXES];
+        for access in self.sweeps.values().flat_map(|sweep| &sweep.accesses) {
+            for axis in Axis::all() {
+                wraps[axis] |= access.wraps[axis];
+            }
+        }
+        let (divide_cost, buffers_per_kernel) = if segment.is_ordered() {
+            (0.0, 0.0)
+        } else {
+            let divide_cost = self.costs.divide_f64 / self.costs.operation;
+            (divide_cost, self.buffers_per_kernel())
+        };
+        let classes = self.classes.ghosts.iter();
+        Schedule {
+            strategy: self.policy.strategy,
+            divide_cost,
+            buffers_per_kernel,
+            grid: self.lattices.grid,
+            ratio: self.lattices.ratio,
+            sweeps: self.sweeps,
+            blocks,
+            kernels: self.kernels,
+            buffers: self.buffers,
+            renamed,
+            ghosts: self.classes.ghosts.clone(),
+            lattices: classes
+                .map(|class| self.lattices.of_size(class.size))
+                .collect(),
+            ring: wraps,
+            uniforms: segment.uniforms.clone(),
+            passes: segment.passes,
+        }
+    }
+
+    /// The permutation that brings each field's last content back into the field's own slot. See `Schedule::renamed`.
+    ///
+    /// Say that `u` ends in the spare `b1`. Then `b1` becomes `b0`, and the `b0` that `u` gave up becomes the spare. That
+    /// buffer is the best spare, since it likely has the right edges already.
+    fn rename(&mut self) -> PrimaryMap<Slot, Slot> {
+        let becomes = self.separate_fields();
+        let mut renamed = PrimaryMap::new();
+        for (slot, buffer) in self.buffers.iter() {
+            let mut given_up = slot;
+            while !buffer.outlives
+                && let Some(&next) = becomes.get(&given_up)
+            {
+                given_up = next;
+            }
+            renamed.push(given_up);
+        }
+        for (&slot, &of_field) in &becomes {
+            renamed[of_field] = slot;
+        }
+        renamed
+    }
+
+    /// Copies apart the fields that end with the same content. Maps each slot that a field ends in to that field's own.
+    fn separate_fields(&mut self) -> FxHashMap<Slot, Slot> {
+        let segment = self.staged.segment;
+        let mut ends = Vec::new();
+        for (field, content) in self.staged.contents.at_end.iter().enumerate() {
+            if segment.outlives[field] {
+                ends.push((field, self.slot_of[content]));
+            }
+        }
+        // A field that is still in its own slot keeps it.
+        ends.sort_by_key(|&(field, slot)| slot != Slot::of_field(field));
+        let mut becomes = FxHashMap::default();
+        for (field, mut slot) in ends {
+            if becomes.contains_key(&slot) {
+                let copy = self.take_free(self.classes.of_field[field]);
+                self.add_copy(slot, copy, segment.fields[field].region());
+                slot = copy;
+            }
+            becomes.insert(slot, Slot::of_field(field));
+        }
+        becomes
+    }
+
+    /// See `Schedule::buffers_per_kernel`.
+    fn buffers_per_kernel(&self) -> f64 {
+        let all_axes = self.staged.segment.grid.has_axes();
+        let mut counted = FxHashSet::default();
+        let mut stored = 0.0;
+        for access in self.sweeps.values().flat_map(|sweep| &sweep.accesses) {
+            if self.buffers[access.slot].axes == all_axes && counted.insert(access.slot) {
+                stored += self.ghosts_of(access.slot).region().volume();
+            }
+        }
+        let kernels = self.kernels.iter();
+        let computed: f64 = kernels.map(|kernel| kernel.region.volume()).sum();
+        stored / computed.max(1.0)
+    }
+}

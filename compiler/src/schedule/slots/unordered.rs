@@ -1,0 +1,175 @@
+//! Gives each content of a segment without ordered blocks a slot, by liveness, and turns the stages into sweeps.
+
+use rustc_hash::FxHashMap;
+
+use super::assigner::Assigner;
+use super::placement::{self, Placement};
+use super::ring_buffers::add_producers;
+use crate::program::Offsets;
+use crate::region::{Point, Region};
+use crate::schedule::ir::sweeps::{PointValue, Schedule, Work};
+use crate::schedule::nests::contents::Content;
+use crate::schedule::nests::stages::{NestStage, Outside, PointWork, StageOutput, StagedSegment};
+
+pub fn assign(mut assigner: Assigner) -> Schedule {
+    let staged = assigner.staged;
+    let largest_regions = largest_regions(staged);
+    for (index, stage) in staged.stages.iter().enumerate() {
+        let inputs = std::mem::take(&mut assigner.inputs[index]);
+        match &stage.points {
+            Some(points) => add_point_stage(&mut assigner, index, stage, points),
+            None => {
+                let dying = dying_inputs(&assigner, index, stage, &inputs);
+                add_nest_stage(&mut assigner, stage, dying, &largest_regions);
+            }
+        }
+        let outputs = stage.outputs.iter().map(|output| output.content);
+        for content in inputs.into_iter().chain(outputs) {
+            let last_use = assigner.last_use.get(&content);
+            if last_use.is_none_or(|&last| last <= index)
+                && let Some(slot) = assigner.slot_of.remove(&content)
+            {
+                assigner.release(slot);
+            }
+        }
+    }
+    assigner.finish(Vec::new())
+}
+
+/// For each size, the points of the largest region that a loop nest assigns.
+fn largest_regions(staged: &StagedSegment) -> FxHashMap<Point, f64> {
+    let mut largest = FxHashMap::<Point, f64>::default();
+    for stage in staged.stages.iter().filter(|stage| stage.points.is_none()) {
+        for output in &stage.outputs {
+            let points = largest.entry(staged.size_of(output.content)).or_default();
+            *points = points.max(output.region.volume());
+        }
+    }
+    largest
+}
+
+/// The inputs from earlier stages that no later stage needs.
+fn dying_inputs(
+    assigner: &Assigner,
+    index: usize,
+    stage: &NestStage,
+    inputs: &[Content],
+) -> Vec<Content> {
+    let mut dying = Vec::new();
+    for &content in inputs {
+        // A rim may read what the stage itself computes. That needs a buffer to itself until the last rim is done.
+        let is_computed_here = stage.outputs.iter().any(|output| output.content == content);
+        if assigner.last_use[&content] == index && !is_computed_here {
+            dying.push(content);
+        }
+    }
+    dying
+}
+
+/// A source adds to its field in place, or to a copy if the old values are still needed. A receiver only reads.
+fn add_point_stage(assigner: &mut Assigner, index: usize, stage: &NestStage, points: &PointWork) {
+    let staged = assigner.staged;
+    let mut reads = Vec::new();
+    for (version, _) in points.formula.reads() {
+        reads.push((version, assigner.slot_of[&staged.contents.of(version)]));
+    }
+    reads.sort_unstable();
+    let value = PointValue {
+        statement: staged.segment.statements[points.operation],
+        set: points.set,
+        formula: points.formula.clone(),
+        reads,
+    };
+    let Some(&StageOutput {
+        content,
+        outside: Outside::Kept(base),
+        ..
+    }) = stage.outputs.first()
+    else {
+        let work = Work::Sample(value);
+        assigner.add_sweeps(work, &[points.within], points.size, stage.every);
+        return;
+    };
+    let mut loads = points.loads.iter();
+    let reads_neighbours = loads.any(|&(read, offsets)| read == base && offsets != Offsets::NONE);
+    let from = assigner.slot_of[&base];
+    let to = if assigner.last_use[&base] == index && !reads_neighbours {
+        assigner.slot_of.remove(&base);
+        from
+    } else {
+        let copy = assigner.take_free(assigner.class_of(content));
+        assigner.add_copy(from, copy, Region::of_size(points.size));
+        copy
+    };
+    assigner.slot_of.insert(content, to);
+    assigner.add_sweeps(Work::Inject { to, value }, &[points.within], points.size, 1);
+}
+
+fn add_nest_stage(
+    assigner: &mut Assigner,
+    stage: &NestStage,
+    mut dying: Vec<Content>,
+    largest_regions: &FxHashMap<Point, f64>,
+) {
+    let mut placements = Vec::new();
+    for output in &stage.outputs {
+        let largest = largest_regions[&assigner.staged.size_of(output.content)];
+        let placement = placement::choose(assigner, stage, output, &dying, largest);
+        if let Placement::Over(taken) | Placement::Aside { base: taken } = placement {
+            dying.retain(|&content| content != taken);
+        }
+        prepare(assigner, output, placement);
+        placements.push(placement);
+    }
+    let feeds = add_producers(assigner, stage);
+    for (nest, feed) in stage.nests.iter().zip(feeds) {
+        let kernel = assigner.add_kernel(nest, feed, &[]);
+        assigner.add_sweeps(Work::Compute(kernel), &nest.regions, nest.size, stage.every);
+    }
+    for (output, placement) in stage.outputs.iter().zip(placements) {
+        settle(assigner, output, placement);
+    }
+}
+
+/// Gives an output its slot, and the points outside its region their values.
+fn prepare(assigner: &mut Assigner, output: &StageOutput, placement: Placement) {
+    let size = assigner.staged.size_of(output.content);
+    let to = match placement {
+        Placement::Over(content) => assigner.slot_of[&content],
+        Placement::Aside { .. } => assigner.take_free(assigner.classes.without_ghosts(size)),
+        Placement::Apart => assigner.take_free(assigner.class_of(output.content)),
+    };
+    assigner.slot_of.insert(output.content, to);
+    let work = match output.outside {
+        Outside::Nothing => return,
+        Outside::Zero => Work::Clear { to },
+        Outside::Kept(base) => {
+            let from = assigner.slot_of[&base];
+            // Then the output ends up in its base's buffer, which has those points.
+            if from == to || matches!(placement, Placement::Aside { .. }) {
+                return;
+            }
+            let hole = output.region;
+            Work::Keep { from, to, hole }
+        }
+    };
+    let outside = Region::of_size(size).without(&output.region);
+    assigner.add_sweeps(work, &outside, size, 1);
+}
+
+/// Once the kernels have run, hands the output the slot of the content that it replaces.
+fn settle(assigner: &mut Assigner, output: &StageOutput, placement: Placement) {
+    match placement {
+        Placement::Over(content) => {
+            assigner.slot_of.remove(&content);
+        }
+        Placement::Aside { base } => {
+            let spare = assigner.slot_of[&output.content];
+            let home = assigner.slot_of.remove(&base).expect("a base has a slot");
+            assigner.slot_of.insert(output.content, home);
+            assigner.add_copy(spare, home, output.region);
+            assigner.release(spare);
+        }
+        Placement::Apart => {}
+    }
+}
