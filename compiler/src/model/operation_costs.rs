@@ -22,7 +22,6 @@ pub fn operation_costs(machine: &Machine, precision: Precision) -> OperationCost
             Precision::F32 => throughput.divide_f32,
             Precision::F64 => throughput.divide_f64,
         },
-        divide_f64: throughput.divide_f64,
         buffer: throughput.store + cycles_per_line * f64::from(bits / 8) / LINE_BYTES as f64,
         cached_points: machine.share(last_private_level, 1) / precision.bytes() as f64,
     }

@@ -132,7 +132,6 @@ pub struct OperationCosts {
     pub operation: f64,
     /// In the program's precision. A square root counts as one too.
     pub divide: f64,
-    pub divide_f64: f64,
     /// One more buffer: its store, and its lines' way out of the core and back.
     pub buffer: f64,
     /// The values that a core's private caches hold.

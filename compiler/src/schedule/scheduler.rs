@@ -200,7 +200,7 @@ impl<'a> Scheduler<'a> {
         let segments: Vec<_> = pairs
             .map(|(plain, folded)| folded.as_ref().unwrap_or(plain))
             .collect();
-        slots::assign(&segments, &self.families, policy, self.costs)
+        slots::assign(&segments, &self.families, policy)
     }
 }
 

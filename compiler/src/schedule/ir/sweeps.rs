@@ -20,9 +20,6 @@ use crate::schedule::policy::Strategy;
 pub struct Schedule {
     /// The one that made it.
     pub strategy: Strategy,
-    /// The time of a divide of the widest f64 vectors, in plain operations. 0 in an ordered segment, where only its
-    /// latency matters.
-    pub divide_cost: f64,
     /// The points of the buffers that a pass touches, over the points that its kernels compute. 0 in an ordered segment.
     pub buffers_per_kernel: f64,
     /// The segment's [places](crate::places), which plans cut.

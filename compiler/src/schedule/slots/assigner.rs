@@ -14,13 +14,12 @@ use crate::schedule::ir::ring_buffers::{Feed, RingBuffer};
 use crate::schedule::ir::sweeps::{Block, Buffer, Kernel, Schedule, Sweep, Work};
 use crate::schedule::nests::contents::Content;
 use crate::schedule::nests::stages::{LoopNest, NestStage, StagedSegment};
-use crate::schedule::policy::{OperationCosts, Policy};
+use crate::schedule::policy::Policy;
 
 pub struct Assigner<'a> {
     pub staged: &'a StagedSegment<'a>,
     pub classes: &'a Classes,
     pub policy: &'a Policy,
-    costs: &'a OperationCosts,
     lattices: Lattices<'a>,
     /// For each stage, the contents that it needs.
     pub inputs: Vec<Vec<Content>>,
@@ -42,7 +41,6 @@ impl<'a> Assigner<'a> {
         staged: &'a StagedSegment<'a>,
         classes: &'a Classes,
         policy: &'a Policy,
-        costs: &'a OperationCosts,
     ) -> Assigner<'a> {
         let inputs: Vec<_> = staged.stages.iter().map(NestStage::inputs).collect();
         let mut last_use = FxHashMap::default();
@@ -55,7 +53,6 @@ impl<'a> Assigner<'a> {
             staged,
             classes,
             policy,
-            costs,
             lattices: Lattices::of(staged, &inputs),
             inputs,
             last_use,
@@ -206,16 +203,10 @@ impl<'a> Assigner<'a> {
                 wraps[axis] |= access.wraps[axis];
             }
         }
-        let (divide_cost, buffers_per_kernel) = if segment.is_ordered() {
-            (0.0, 0.0)
-        } else {
-            let divide_cost = self.costs.divide_f64 / self.costs.operation;
-            (divide_cost, self.buffers_per_kernel())
-        };
+        let buffers_per_kernel = self.buffers_per_kernel();
         let classes = self.classes.ghosts.iter();
         Schedule {
             strategy: self.policy.strategy,
-            divide_cost,
             buffers_per_kernel,
             grid: self.lattices.grid,
             ratio: self.lattices.ratio,
@@ -281,6 +272,9 @@ impl<'a> Assigner<'a> {
 
     /// See `Schedule::buffers_per_kernel`.
     fn buffers_per_kernel(&self) -> f64 {
+        if self.staged.segment.is_ordered() {
+            return 0.0;
+        }
         let all_axes = self.staged.segment.grid.has_axes();
         let mut counted = FxHashSet::default();
         let mut stored = 0.0;

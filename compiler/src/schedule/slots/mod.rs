@@ -11,22 +11,17 @@ mod unordered;
 use super::ir::sweeps::Schedule;
 use super::nests::contents::Families;
 use super::nests::stages::StagedSegment;
-use super::policy::{OperationCosts, Policy};
+use super::policy::Policy;
 use crate::verifier::verify_after;
 use assigner::Assigner;
 
 /// One schedule for each segment.
-pub fn assign(
-    segments: &[&StagedSegment],
-    families: &Families,
-    policy: &Policy,
-    costs: &OperationCosts,
-) -> Vec<Schedule> {
+pub fn assign(segments: &[&StagedSegment], families: &Families, policy: &Policy) -> Vec<Schedule> {
     // Segments hand buffers to each other, so the ghost cells must be deep enough for the loads of all.
     let classes = classes::classify(segments, families);
     let mut schedules = Vec::new();
     for staged in segments {
-        let assigner = Assigner::new(staged, &classes, policy, costs);
+        let assigner = Assigner::new(staged, &classes, policy);
         let schedule = if staged.segment.is_ordered() {
             ordered::assign(assigner)
         } else {
