@@ -14,7 +14,7 @@ use crate::plan::{ExecutorKind, Plan};
 use crate::planner::Ranking;
 use crate::program::{FieldId, Program};
 use crate::schedule::{Schedule, Slot};
-use crate::traversal::time_tiled::TimeTiling;
+use crate::traversal::Traversal;
 use crate::vector::lower;
 
 #[derive(Clone, Debug)]
@@ -139,8 +139,8 @@ impl Compiled {
     }
 
     /// This rank's way through one of the segments.
-    pub fn walk(&self, Planned { schedule, plan, .. }: &Planned) -> TimeTiling {
-        TimeTiling::new(
+    pub fn traversal(&self, Planned { schedule, plan, .. }: &Planned) -> Traversal {
+        Traversal::new(
             plan,
             schedule,
             self.layout(),

@@ -10,6 +10,7 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Request;
 use stencilc_compiler::schedule::{Policy, SweepId, Work};
+use stencilc_compiler::traversal::Traversal;
 use stencilc_compiler::traversal::time_tiled::{Task, TimeTiling};
 use stencilc_compiler::{Compiled, Options, Planned, compile};
 
@@ -56,13 +57,20 @@ fn compiled(source: &str, request: Request, machine: &Machine) -> Compiled {
     .unwrap()
 }
 
+fn tiling_of(compiled: &Compiled, planned: &Planned) -> TimeTiling {
+    match compiled.traversal(planned) {
+        Traversal::TimeTiled(tiling) => tiling,
+        Traversal::Wavefront(_) => panic!("these programs have no ordered block"),
+    }
+}
+
 fn verify_all(source: &str, request: Request) -> Result<(), String> {
     let compiled = compiled(source, request, &Machine::generic(Isa::Avx512, 8, &[]));
     compiled
         .segments
         .iter()
         .try_for_each(|planned @ Planned { plan, .. }| {
-            verify(planned, &compiled.layouts, &compiled.walk(planned))
+            verify(planned, &compiled.layouts, &tiling_of(&compiled, planned))
                 .map_err(|violation| format!("{violation}\n{plan}"))
         })
 }
@@ -207,7 +215,7 @@ fn the_check_finds_a_broken_walk() {
     };
     let compiled = compiled(PROGRAMS[0], request, &Machine::generic(Isa::Avx2, 2, &[]));
     let broken = |spoil: fn(&mut Vec<Vec<Task>>)| {
-        let mut walk = compiled.walk(compiled.main());
+        let mut walk = tiling_of(&compiled, compiled.main());
         spoil(&mut walk.phases);
         verify(compiled.main(), &compiled.layouts, &walk).unwrap_err()
     };

@@ -5,76 +5,78 @@ use std::collections::BTreeMap;
 use cranelift_entity::PrimaryMap;
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::program::{Offset, Offsets};
-use stencilc_compiler::region::Axis;
+use stencilc_compiler::region::{Axis, Region};
 use stencilc_compiler::schedule::{Schedule, Sweep, SweepId};
 use stencilc_compiler::traversal::Piece;
 
 use crate::error::Error;
 
-/// The least and the greatest offset of one kind at which a sweep touches one class of buffers.
-struct Reach {
-    class: usize,
-    axis: Axis,
-    ends: [Offset; 2],
-}
-
-fn reaches(sweep: &Sweep, schedule: &Schedule) -> Vec<Reach> {
-    let ((loads, stores), mut kinds) = (schedule.loads_and_stores(sweep), BTreeMap::new());
-    for (slot, offsets) in loads
-        .into_iter()
-        .chain(stores.into_iter().map(|slot| (slot, Offsets::NONE)))
-    {
-        let buffer = &schedule.buffers[slot];
-        for axis in Axis::all().filter(|&axis| buffer.axes[axis]) {
-            let offset = offsets.0[axis];
-            let kind = (
-                buffer.ghosts,
-                axis,
-                offset.terms().map(|[times, _, over]| (times, over)),
-            );
-            let [least, greatest] = kinds.entry(kind).or_insert([offset; 2]);
-            (*least, *greatest) = (offset.min(*least), offset.max(*greatest));
-        }
-    }
-    kinds
-        .into_iter()
-        .map(|((class, axis, _), ends)| Reach { class, axis, ends })
-        .collect()
-}
-
-pub fn check_bounds(
+pub fn check_bounds<'a>(
     schedule: &Schedule,
     layouts: &[Layout],
-    pieces: impl Iterator<Item = Piece>,
+    pieces: impl Iterator<Item = &'a Piece>,
 ) -> Result<(), Error> {
-    let reaches: PrimaryMap<SweepId, _> = schedule
-        .sweeps
-        .values()
-        .map(|sweep| reaches(sweep, schedule))
-        .collect();
+    let mut ranges = PrimaryMap::<SweepId, Vec<OffsetRange>>::new();
+    for sweep in schedule.sweeps.values() {
+        ranges.push(offset_ranges(sweep, schedule));
+    }
     for piece in pieces {
         let Some(region) = piece.in_all_tiles(&schedule.sweeps[piece.sweep]) else {
             continue;
         };
-        let is_inside = |&Reach {
-                             class,
-                             axis,
-                             ends: [least, greatest],
-                         }: &Reach| {
-            let (first, last, margin) = (
-                least.of(region.lo[axis]),
-                greatest.of(region.hi[axis] - 1),
-                layouts[class].margin[axis],
-            );
-            layouts[class]
-                .segment(axis, piece.wraps[axis])
-                .is_some_and(|held| held.lo - margin <= first && last < held.hi + margin)
-        };
-        if !reaches[piece.sweep].iter().all(is_inside) {
-            return Err(Error::Code(format!(
-                "a sweep on {region} would leave its buffers, which is a bug in stencilc"
-            )));
+        for range in &ranges[piece.sweep] {
+            if !range.stays_inside(&layouts[range.class], &region, piece) {
+                return Err(Error::Code(format!(
+                    "a sweep on {region} would leave its buffers, which is a bug in stencilc"
+                )));
+            }
         }
     }
     Ok(())
+}
+
+/// The offsets of one kind at which a sweep touches one class of buffers, on one axis.
+struct OffsetRange {
+    class: usize,
+    axis: Axis,
+    least: Offset,
+    greatest: Offset,
+}
+
+impl OffsetRange {
+    /// `region` is what the piece computes.
+    fn stays_inside(&self, layout: &Layout, region: &Region, piece: &Piece) -> bool {
+        let axis = self.axis;
+        let Some(held) = layout.segment(axis, piece.wraps[axis]) else {
+            return false;
+        };
+        let first = self.least.of(region.lo[axis]);
+        let last = self.greatest.of(region.hi[axis] - 1);
+        held.lo - layout.margin[axis] <= first && last < held.hi + layout.margin[axis]
+    }
+}
+
+/// A sweep may have thousands of loads, and each of its pieces is checked. So only the extreme offsets are kept.
+fn offset_ranges(sweep: &Sweep, schedule: &Schedule) -> Vec<OffsetRange> {
+    let (mut touched, stores) = schedule.loads_and_stores(sweep);
+    touched.extend(stores.into_iter().map(|slot| (slot, Offsets::NONE)));
+    let mut ranges = BTreeMap::new();
+    for (slot, offsets) in touched {
+        let buffer = &schedule.buffers[slot];
+        let class = buffer.ghosts;
+        for axis in Axis::all().filter(|&axis| buffer.axes[axis]) {
+            let offset = offsets.0[axis];
+            // Only offsets with the same factor and divisor have the same order at every point.
+            let scale = offset.terms().map(|[times, _, over]| (times, over));
+            let range = ranges.entry((class, axis, scale)).or_insert(OffsetRange {
+                class,
+                axis,
+                least: offset,
+                greatest: offset,
+            });
+            range.least = range.least.min(offset);
+            range.greatest = range.greatest.max(offset);
+        }
+    }
+    ranges.into_values().collect()
 }

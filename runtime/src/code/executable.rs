@@ -1,213 +1,75 @@
-//! A compiled program whose kernels are loaded and whose walk is laid out.
+//! A compiled program whose kernels are loaded and whose traversals are laid out.
 
 use std::sync::Mutex;
 
-use cranelift_codegen::settings::{self, Configurable};
-use cranelift_entity::PrimaryMap;
-use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_jit::JITModule;
 use stencilc_compiler::backend::{Defined, Library, Listings, define_kernels};
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::Isa;
 use stencilc_compiler::plan::{Backend, ExecutorKind, Plan};
-use stencilc_compiler::program::Reduction;
-use stencilc_compiler::schedule::{Kernel, Schedule, Slot};
-use stencilc_compiler::traversal::wavefront::{Slab, Wavefront};
-use stencilc_compiler::traversal::{Piece, time_tiled::TimeTiling};
+use stencilc_compiler::program::{Program, Reduction};
+use stencilc_compiler::schedule::Schedule;
+use stencilc_compiler::traversal::Traversal;
 use stencilc_compiler::vector;
 use stencilc_compiler::{Compiled, Planned};
 
-use crate::code::bounds::check_bounds;
-use crate::code::control_word::denormals;
-use crate::code::kernel::LoadedKernel;
+use super::bounds::check_bounds;
+use super::control_word::denormals;
+use super::jit::{JitCode, code_error};
+use super::kernel::LoadedKernel;
 use crate::error::Error;
 use crate::host;
 use crate::storage::ghosts::GhostCells;
 
-/// One segment.
-pub(crate) struct Loaded {
-    pub kernels: Vec<LoadedKernel>,
-    /// Each with its statement, in the order of those.
-    pub reductions: Vec<(Reduction, usize)>,
-    /// Empty if the segment is ordered.
-    pub walk: TimeTiling,
-    pub ordered: Option<Ordered>,
-}
-
-/// What an ordered segment has besides.
-pub(crate) struct Ordered {
-    pub march: Wavefront,
-    /// For each leg, those of its slab.
-    pub kernels: Vec<Vec<LoadedKernel>>,
-    /// Whether a slot is in the same place for all columns of a worker, and so stays in its caches.
-    pub moves: PrimaryMap<Slot, bool>,
-}
-
-/// The code of a segment, in a module that is not finished yet.
-#[derive(Default)]
-struct Definitions {
-    kernels: Vec<Defined>,
-    march: Option<Wavefront>,
-    /// For each leg.
-    in_slabs: Vec<Vec<Defined>>,
-}
-
-impl Definitions {
-    fn new(
-        compiled: &Compiled,
-        Planned { schedule, plan, .. }: &Planned,
-        (code, library): (&mut Code, &mut Library),
-        mut listings: Option<&mut Listings>,
-    ) -> Result<Definitions, Error> {
-        let mut define = |schedule: &Schedule, plan: &Plan, layouts: &[Layout]| {
-            define_kernels(
-                schedule,
-                plan,
-                layouts,
-                code.module(),
-                library,
-                listings.as_deref_mut(),
-            )
-            .map_err(failed)
-        };
-        let (kernels, owned) = (
-            define(schedule, plan, &compiled.layouts)?,
-            compiled.shares.places(compiled.rank, schedule),
-        );
-        let march = schedule
-            .is_ordered()
-            .then(|| Wavefront::new(plan, schedule, compiled.layout(), owned));
-        let slabs = march.iter().flat_map(|march| &march.slabs);
-        let in_slabs = slabs.map(|slab| {
-            slab.as_ref().map_or(Ok(Vec::new()), |own| {
-                define(&own.schedule, &own.plan, std::slice::from_ref(&own.layout))
-            })
-        });
-        Ok(Definitions {
-            kernels,
-            in_slabs: in_slabs.collect::<Result<_, _>>()?,
-            march,
-        })
-    }
-}
-
 pub struct Executable {
     compiled: Compiled,
-    pub(crate) segments: Vec<Loaded>,
+    /// One for each segment, or none for the interpreter.
+    pub(crate) segments: Vec<LoadedSegment>,
+    /// The most that any kernel needs of its worker.
     pub(crate) scratch_bytes: usize,
     /// For each class of buffers.
     pub(crate) ghosts: Vec<GhostCells>,
-    _code: Mutex<Code>,
+    /// Keeps the kernels alive. The mutex is never locked, and only lets threads share the executable.
+    _code: Mutex<JitCode>,
 }
 
-/// Frees the code pages when dropped.
-struct Code(Option<JITModule>);
-
-impl Code {
-    fn new() -> Result<Code, Error> {
-        let mut flags = settings::builder();
-        // The vector IR is optimised already, and folding constants again could change a point's bits.
-        let wanted = [
-            ("opt_level", "none"),
-            ("enable_probestack", "true"),
-            ("probestack_strategy", "inline"),
-            ("unwind_info", "false"),
-        ];
-        let verify = (
-            "enable_verifier",
-            if cfg!(debug_assertions) {
-                "true"
-            } else {
-                "false"
-            },
-        );
-        wanted
-            .into_iter()
-            .chain([verify])
-            .try_for_each(|(name, value)| flags.set(name, value))
-            .map_err(failed)?;
-        let isa = cranelift_native::builder()
-            .map_err(failed)?
-            .finish(settings::Flags::new(flags))
-            .map_err(failed)?;
-        Ok(Code(Some(JITModule::new(JITBuilder::with_isa(
-            isa,
-            cranelift_module::default_libcall_names(),
-        )))))
-    }
-
-    fn module(&mut self) -> &mut JITModule {
-        self.0
-            .as_mut()
-            .expect("the module is there until it is dropped")
-    }
-}
-
-impl Drop for Code {
-    fn drop(&mut self) {
-        if let Some(module) = self.0.take() {
-            // SAFETY: kernels are only called through a borrow of the `Executable` that owns this.
-            unsafe { module.free_memory() };
-        }
-    }
-}
-
-fn failed(cause: impl ToString) -> Error {
-    Error::Code(cause.to_string())
+pub(crate) struct LoadedSegment {
+    /// Its pieces stay inside their buffers.
+    pub traversal: Traversal,
+    /// One for each kernel of the schedule.
+    pub kernels: Vec<LoadedKernel>,
+    /// For each entry of [`Traversal::slabs`], the kernels of that slab.
+    pub slab_kernels: Vec<Vec<LoadedKernel>>,
+    /// Each with its statement, in the order of those.
+    pub reductions: Vec<(Reduction, usize)>,
 }
 
 impl Executable {
     pub fn new(compiled: Compiled) -> Result<Executable, Error> {
-        let isa = host::isa();
-        let is_too_wide = |plan: &&Plan| {
-            plan.backend == Backend::Native
-                && (!matches!(isa, Isa::Avx2 | Isa::Avx512) || plan.simd_bits > isa.widest_bits())
+        check_host(&compiled)?;
+        let mut code = JitCode::new()?;
+        let defined = match compiled.executor {
+            ExecutorKind::Engine => define_segments(&compiled, &mut code, None)?,
+            ExecutorKind::Interpreter => Vec::new(),
         };
-        if let Some(plan) = compiled
-            .segments
-            .iter()
-            .map(|segment| &segment.plan)
-            .find(is_too_wide)
-        {
-            return Err(Error::Code(format!(
-                "it cannot run {}-bit vectors",
-                plan.simd_bits
-            )));
+        // Only now do the functions get their addresses.
+        code.module().finalize_definitions().map_err(code_error)?;
+        let mut segments = Vec::new();
+        let mut scratch_bytes = 0;
+        for (planned, defined) in compiled.segments.iter().zip(defined) {
+            scratch_bytes = scratch_bytes.max(defined.scratch_bytes());
+            segments.push(defined.load(&compiled, planned, code.module())?);
         }
-        let (mut code, mut library) = (Code::new()?, Library::default());
-        let define = |planned: &Planned| match compiled.executor {
-            ExecutorKind::Interpreter => Ok(Definitions::default()),
-            ExecutorKind::Engine => {
-                Definitions::new(&compiled, planned, (&mut code, &mut library), None)
-            }
-        };
-        let defined: Vec<_> = compiled
-            .segments
-            .iter()
-            .map(define)
-            .collect::<Result<_, _>>()?;
-        let all = defined
-            .iter()
-            .flat_map(|own| own.in_slabs.iter().flatten().chain(&own.kernels));
-        let scratch_bytes = all.map(|defined| defined.scratch_bytes).max().unwrap_or(0);
-        code.module().finalize_definitions().map_err(failed)?;
-        let load = |(planned, defined)| Loaded::new(&compiled, planned, defined, code.module());
-        let cells = |(ghosts, layout)| GhostCells::new(ghosts, layout, &compiled.program.grid);
+        let mut ghosts = Vec::new();
+        let classes = &compiled.segments[0].schedule.ghosts;
+        for (class, layout) in classes.iter().zip(&compiled.layouts) {
+            ghosts.push(GhostCells::new(class, layout, &compiled.program.grid));
+        }
         Ok(Executable {
-            segments: compiled
-                .segments
-                .iter()
-                .zip(defined)
-                .map(load)
-                .collect::<Result<_, _>>()?,
-            scratch_bytes,
-            ghosts: compiled.segments[0]
-                .schedule
-                .ghosts
-                .iter()
-                .zip(&compiled.layouts)
-                .map(cells)
-                .collect(),
             compiled,
+            segments,
+            scratch_bytes,
+            ghosts,
             _code: Mutex::new(code),
         })
     }
@@ -217,135 +79,144 @@ impl Executable {
     }
 }
 
-impl Loaded {
-    fn new(
-        compiled: &Compiled,
-        planned: &Planned,
-        defined: Definitions,
-        module: &JITModule,
-    ) -> Result<Loaded, Error> {
-        let (schedule, denormals) = (&planned.schedule, denormals(&compiled.program));
-        let mut reductions: Vec<_> = schedule
-            .kernels
-            .iter()
-            .flat_map(|kernel| kernel.body.reductions())
-            .collect();
-        reductions.sort_by_key(|&(_, statement)| statement);
-        reductions.dedup();
-        let place = |(own, statement)| {
-            (
-                own,
-                reductions.partition_point(|&(_, other)| other < statement),
-            )
-        };
-        let load = |(defined, kernel): (&Defined, &Kernel)| {
-            let (buffers, reductions) = (
-                vector::buffers(&kernel.body),
-                kernel.body.reductions().map(place).collect(),
-            );
-            let shape = planned
-                .plan
-                .shape_of(kernel, schedule, compiled.program.precision);
-            LoadedKernel {
-                turn: shape.turn_points() as f64,
-                preloads: shape.preloads,
-                address: module.get_finalized_function(defined.function) as usize,
-                denormals,
-                buffers,
-                reductions,
-            }
-        };
-        let kernels = defined
-            .kernels
-            .iter()
-            .zip(&schedule.kernels)
-            .map(load)
-            .collect();
-        let walk = if schedule.is_ordered() {
-            TimeTiling::default()
-        } else {
-            compiled.walk(planned)
-        };
-        check_bounds(
-            schedule,
-            &compiled.layouts,
-            walk.phases
-                .iter()
-                .flatten()
-                .flat_map(|task| &task.pieces)
-                .copied(),
-        )?;
-        let Some(march) = defined.march else {
-            return Ok(Loaded {
-                kernels,
-                reductions,
-                walk,
-                ordered: None,
-            });
-        };
+impl LoadedSegment {
+    pub fn all_kernels(&self) -> impl Iterator<Item = &LoadedKernel> {
+        self.slab_kernels.iter().flatten().chain(&self.kernels)
+    }
+}
 
-        let whole =
-            |(sweep, region)| Piece::plain(sweep, schedule.sweeps[sweep].lattice.places(region));
-        check_bounds(
-            schedule,
-            &compiled.layouts,
-            schedule
-                .sweeps
-                .keys()
-                .zip(&march.regions)
-                .filter(|(_, region)| !region.is_empty())
-                .map(whole),
-        )?;
-        let of_slab = |(defined, slab): (&Vec<Defined>, &Option<Slab>)| {
-            defined
-                .iter()
-                .zip(slab.iter().flat_map(|slab| &slab.schedule.kernels))
-                .map(load)
-                .collect()
-        };
-        let in_slabs = defined
-            .in_slabs
-            .iter()
-            .zip(&march.slabs)
-            .map(of_slab)
-            .collect();
-        let moves = schedule
-            .buffers
-            .keys()
-            .map(|slot| schedule.stays_in_place(slot))
-            .collect();
-        Ok(Loaded {
+/// Refuses plans that were made for a CPU with wider vectors than this one's.
+fn check_host(compiled: &Compiled) -> Result<(), Error> {
+    let isa = host::isa();
+    let runs_native_code = matches!(isa, Isa::Avx2 | Isa::Avx512);
+    for Planned { plan, .. } in &compiled.segments {
+        let bits = plan.simd_bits;
+        if plan.backend == Backend::Native && (!runs_native_code || bits > isa.widest_bits()) {
+            return Err(Error::Code(format!("it cannot run {bits}-bit vectors")));
+        }
+    }
+    Ok(())
+}
+
+/// A [`LoadedSegment`] whose functions are in a module that is not finished yet.
+struct DefinedSegment {
+    traversal: Traversal,
+    kernels: Vec<Defined>,
+    slab_kernels: Vec<Vec<Defined>>,
+}
+
+fn define_segments(
+    compiled: &Compiled,
+    code: &mut JitCode,
+    mut listings: Option<&mut Listings>,
+) -> Result<Vec<DefinedSegment>, Error> {
+    let mut library = Library::default();
+    let mut define = |schedule: &Schedule, plan: &Plan, layouts: &[Layout]| {
+        let module = code.module();
+        let listings = listings.as_deref_mut();
+        define_kernels(schedule, plan, layouts, module, &mut library, listings).map_err(code_error)
+    };
+    let mut segments = Vec::new();
+    for planned in &compiled.segments {
+        let kernels = define(&planned.schedule, &planned.plan, &compiled.layouts)?;
+        let traversal = compiled.traversal(planned);
+        let mut slab_kernels = Vec::new();
+        for slab in traversal.slabs() {
+            slab_kernels.push(match slab {
+                Some(slab) => define(
+                    &slab.schedule,
+                    &slab.plan,
+                    std::slice::from_ref(&slab.layout),
+                )?,
+                None => Vec::new(),
+            });
+        }
+        segments.push(DefinedSegment {
+            traversal,
             kernels,
-            reductions,
-            walk,
-            ordered: Some(Ordered {
-                march,
-                kernels: in_slabs,
-                moves,
-            }),
-        })
+            slab_kernels,
+        });
+    }
+    Ok(segments)
+}
+
+impl DefinedSegment {
+    fn scratch_bytes(&self) -> usize {
+        let all = self.slab_kernels.iter().flatten().chain(&self.kernels);
+        all.map(|kernel| kernel.scratch_bytes).max().unwrap_or(0)
     }
 
-    pub fn all_kernels(&self) -> impl Iterator<Item = &LoadedKernel> {
-        self.kernels.iter().chain(
-            self.ordered
-                .iter()
-                .flat_map(|ordered| ordered.kernels.iter().flatten()),
-        )
+    /// `module` has been finished.
+    fn load(
+        self,
+        compiled: &Compiled,
+        planned: &Planned,
+        module: &JITModule,
+    ) -> Result<LoadedSegment, Error> {
+        let Planned { schedule, plan, .. } = planned;
+        check_bounds(schedule, &compiled.layouts, self.traversal.pieces())?;
+        let mut reductions = Vec::new();
+        for kernel in &schedule.kernels {
+            reductions.extend(kernel.body.reductions());
+        }
+        reductions.sort_by_key(|&(_, statement)| statement);
+        reductions.dedup();
+
+        let loader = KernelLoader {
+            module,
+            program: &compiled.program,
+            reductions: &reductions,
+        };
+        let mut slab_kernels = Vec::new();
+        for (slab, defined) in self.traversal.slabs().iter().zip(&self.slab_kernels) {
+            slab_kernels.push(match slab {
+                Some(slab) => loader.load(&slab.schedule, &slab.plan, defined),
+                None => Vec::new(),
+            });
+        }
+        Ok(LoadedSegment {
+            kernels: loader.load(schedule, plan, &self.kernels),
+            traversal: self.traversal,
+            slab_kernels,
+            reductions,
+        })
+    }
+}
+
+struct KernelLoader<'a> {
+    module: &'a JITModule,
+    program: &'a Program,
+    /// See [`LoadedSegment::reductions`].
+    reductions: &'a [(Reduction, usize)],
+}
+
+impl KernelLoader<'_> {
+    /// `defined` has the code of each of the schedule's kernels.
+    fn load(&self, schedule: &Schedule, plan: &Plan, defined: &[Defined]) -> Vec<LoadedKernel> {
+        let mut kernels = Vec::new();
+        for (kernel, defined) in schedule.kernels.iter().zip(defined) {
+            let mut reductions = Vec::new();
+            for (reduction, statement) in kernel.body.reductions() {
+                let index = self.reductions.partition_point(|&(_, of)| of < statement);
+                reductions.push((reduction, index));
+            }
+            let shape = plan.shape_of(kernel, schedule, self.program.precision);
+            kernels.push(LoadedKernel {
+                address: self.module.get_finalized_function(defined.function) as usize,
+                denormals: denormals(self.program),
+                turn: shape.turn_points() as f64,
+                preloads: shape.preloads,
+                buffers: vector::buffers(&kernel.body),
+                reductions,
+            });
+        }
+        kernels
     }
 }
 
 fn listings(compiled: &Compiled) -> Result<Listings, Error> {
     let mut listings = Listings::default();
-    let (mut code, mut library) = (Code::new()?, Library::default());
-    for planned in &compiled.segments {
-        Definitions::new(
-            compiled,
-            planned,
-            (&mut code, &mut library),
-            Some(&mut listings),
-        )?;
-    }
+    define_segments(compiled, &mut JitCode::new()?, Some(&mut listings))?;
     Ok(listings)
 }
 

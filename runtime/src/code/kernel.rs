@@ -74,9 +74,10 @@ impl Caller {
         }
     }
 
-    /// The calls that follow ask for these stretches, so many bytes for each point that they compute.
-    pub fn preload(&mut self, stretches: &[Stretch], pace: f64) {
-        stretches.clone_into(&mut self.stretches);
+    /// The calls that follow ask for the stretches that `fill` leaves in the list. It returns the bytes to ask for at
+    /// each point that they compute.
+    pub fn preload(&mut self, fill: impl FnOnce(&mut Vec<Stretch>) -> f64) {
+        let pace = fill(&mut self.stretches);
         let list = self.stretches.as_ptr_range();
         self.arguments[abi::STRETCH..abi::PACE].copy_from_slice(&[
             0,

@@ -4,4 +4,5 @@ mod accumulators;
 mod bounds;
 pub mod control_word;
 pub mod executable;
+mod jit;
 pub mod kernel;

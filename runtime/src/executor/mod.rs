@@ -18,7 +18,6 @@ pub mod numbers;
 mod operations;
 pub mod site;
 pub mod tape;
-mod transpose;
 pub mod watch;
 
 pub use choice::choose;

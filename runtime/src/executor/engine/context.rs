@@ -1,70 +1,87 @@
 //! One sweep of one pass, as a worker sees it.
 
-use cranelift_entity::EntityRef;
+use cranelift_entity::{EntityRef, PrimaryMap};
 use stencilc_compiler::program::Real;
-use stencilc_compiler::region::{AXES, Point, Region};
-use stencilc_compiler::schedule::Slot;
+use stencilc_compiler::region::{Point, Region};
+use stencilc_compiler::schedule::{Slot, Sweep};
 use stencilc_compiler::traversal::Piece;
 
-use super::orders::Orders;
+use super::launch::Launch;
 use crate::storage::ghosts::GhostCells;
 use crate::storage::{Buffer, BufferId, Layer};
 
-pub struct Context<'a> {
-    pub orders: &'a Orders<'a>,
+/// Finds the memory of each slot for one piece.
+pub struct SweepContext<'a> {
+    pub launch: &'a Launch<'a>,
     pub piece: &'a Piece,
-    moved: Point,
+    /// The buffer of each slot in the piece's pass.
     buffers: &'a [Option<BufferId>],
+    /// `None` if every point is at its own address.
+    relocation: Option<&'a Relocation<'a>>,
 }
 
-impl<'a> Context<'a> {
+/// Puts the points of some slots where others would be, which are still in the worker's caches.
+pub struct Relocation<'a> {
+    /// Whether each slot is one of them.
+    pub slots: &'a PrimaryMap<Slot, bool>,
+    /// From a point to the one whose address it takes.
+    pub by: Point,
+}
+
+impl<'a> SweepContext<'a> {
     #[inline]
-    pub fn new(orders: &'a Orders, piece: &'a Piece) -> Context<'a> {
-        let buffers =
-            &orders.rows.buffers[piece.pass as usize * orders.planned.schedule.buffers.len()..];
-        Context {
-            orders,
+    pub fn new(
+        launch: &'a Launch,
+        piece: &'a Piece,
+        relocation: Option<&'a Relocation>,
+    ) -> SweepContext<'a> {
+        SweepContext {
+            launch,
             piece,
-            moved: [0; AXES],
-            buffers,
+            buffers: launch.buffers(piece.pass as usize),
+            relocation,
         }
     }
 
-    /// For a column of a march that lies so far from the one whose place its private slots take.
     #[inline]
-    pub fn moved(self, moved: Point) -> Context<'a> {
-        Context { moved, ..self }
+    pub fn pass(&self) -> usize {
+        self.piece.pass as usize
+    }
+
+    #[inline]
+    pub fn sweep(&self) -> &'a Sweep {
+        &self.launch.schedule.sweeps[self.piece.sweep]
     }
 
     #[inline]
     fn buffer(&self, slot: Slot) -> &Buffer {
-        &self.orders.site.storage.buffers
-            [self.buffers[slot.index()].expect("a slot that a sweep touches is used")]
+        let id = self.buffers[slot.index()].expect("a slot that a sweep touches is used");
+        &self.launch.site.storage.buffers[id]
     }
 
+    /// A slot's values in this pass, addressed by the points of the piece.
     #[inline]
-    pub fn layer<T: Real>(&self, slot: Slot, point: usize) -> Layer<T> {
-        let (buffer, pass) = (self.buffer(slot), self.piece.pass as usize);
-        let mut layer = buffer.in_pass(
-            buffer.layer(self.piece.wraps, self.orders.block.step(pass), point),
-            pass,
-        );
-        if self.moved != [0; AXES]
-            && self
-                .orders
-                .loaded
-                .ordered
-                .as_ref()
-                .is_some_and(|own| own.moves[slot])
+    pub fn layer<T: Real>(&self, slot: Slot) -> Layer<T> {
+        self.layer_of_position(slot, 0)
+    }
+
+    /// The same for a field that has a layer for each position of a point set.
+    #[inline]
+    pub fn layer_of_position<T: Real>(&self, slot: Slot, position: usize) -> Layer<T> {
+        let buffer = self.buffer(slot);
+        let step = self.launch.block.step(self.pass());
+        let mut layer = buffer.in_pass(buffer.layer(self.piece.wraps, step, position), self.pass());
+        if let Some(relocation) = self.relocation
+            && relocation.slots[slot]
         {
-            layer.origin = layer.at(self.moved.map(|by| -by));
+            layer.origin = layer.at(relocation.by);
         }
         layer
     }
 
+    #[inline]
     pub fn uniforms(&self) -> &'a [u64] {
-        let count = self.orders.planned.schedule.uniforms.result_count();
-        &self.orders.rows.uniforms[self.piece.pass as usize * count..][..count]
+        self.launch.uniforms(self.pass())
     }
 
     /// Added to a point of the piece, gives its index in the slot.
@@ -75,23 +92,21 @@ impl<'a> Context<'a> {
 
     #[inline]
     pub fn ghosts(&self, slot: Slot) -> &'a GhostCells {
-        &self.orders.site.executable.ghosts[self.orders.planned.schedule.buffers[slot].ghosts]
+        let class = self.launch.schedule.buffers[slot].ghosts;
+        &self.launch.site.executable.ghosts[class]
     }
 
+    /// Writes the ghost cells that mirror `region` of a slot.
+    ///
     /// # Safety
-    /// The caller has just written `region` of the slot.
+    /// The caller has just written that region.
     #[inline]
     pub unsafe fn push_ghosts<T: Real>(&self, slot: Slot, region: &Region) {
         let ghosts = self.ghosts(slot);
         if ghosts.has_images() {
+            let layer = self.buffer(slot).whole_layer::<T>(0, 0);
             // SAFETY: who may write a point may write its images.
-            unsafe {
-                ghosts.push(
-                    self.buffer(slot).whole_layer::<T>(0, 0),
-                    region,
-                    self.shift(slot),
-                )
-            };
+            unsafe { ghosts.push(layer, region, self.shift(slot)) };
         }
     }
 }

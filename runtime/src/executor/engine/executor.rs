@@ -6,8 +6,8 @@ use stencilc_compiler::plan::ranks::owned_by;
 use stencilc_compiler::program::{FieldId, Precision};
 use stencilc_compiler::region::{Region, X};
 
-use super::block::Engine;
 use super::lending::move_home;
+use super::time_block::Engine;
 use crate::error::Error;
 use crate::executor::driver::{Driver, SegmentRunner, TimeBlock};
 use crate::executor::halos::Exchange;
@@ -104,11 +104,11 @@ struct EngineRunner<'a> {
 
 impl SegmentRunner for EngineRunner<'_> {
     fn most_passes(&self, segment: usize) -> u64 {
-        self.engine.longest(segment)
+        self.engine.most_passes(segment)
     }
 
     fn uniforms(&mut self) -> &mut Vec<u64> {
-        &mut self.engine.rows.uniforms
+        &mut self.engine.tables.uniforms
     }
 
     fn run(&mut self, block: TimeBlock) -> Result<(), Error> {
@@ -159,7 +159,7 @@ impl SegmentRunner for EngineRunner<'_> {
 /// The buffers are zero, and nothing else uses them meanwhile.
 unsafe fn touch_pages(site: &Site, thread_pool: &mut ThreadPool) {
     let plan = &site.compiled().main().plan;
-    let tasks = plan.split.iter().product::<i64>() as usize;
+    let tasks = plan.tasks();
     let is_over_the_grid = |buffer: &&Buffer| {
         let spec = &buffer.spec;
         spec.axes == buffer.layout.axes && spec.steps.is_none() && spec.points.is_none()

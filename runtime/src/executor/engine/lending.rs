@@ -2,8 +2,16 @@
 
 use crate::executor::interface::Home;
 use crate::executor::site::Site;
+use crate::storage::Buffer;
 use crate::storage::buffer_pool::BufferPool;
 use crate::threads::ThreadPool;
+
+struct Move<'a> {
+    from: &'a Buffer,
+    to: &'a Buffer,
+    /// Whether `to` holds another field, which goes to `from`.
+    swaps: bool,
+}
 
 /// Moves each of these fields back to its buffer.
 ///
@@ -16,44 +24,27 @@ pub unsafe fn move_home(
     homes: &[Home],
 ) {
     let mut moves = Vec::new();
-    loop {
-        let away = || {
-            homes
-                .iter()
-                .filter(|home| buffer_pool.holder(home.field) != home.buffer)
-        };
-        // Filling the homes that hold nothing of value first leaves only cycles, which take swaps.
-        let Some(&Home {
-            field,
-            buffer: home,
-        }) = away()
-            .find(|home| buffer_pool.is_free(home.buffer))
-            .or(away().next())
-        else {
-            break;
-        };
-        let (from, to) = (
-            &site.storage.buffers[buffer_pool.holder(field)],
-            &site.storage.buffers[home],
-        );
+    while let Some(home) = next_to_move(homes, buffer_pool) {
+        let from = &site.storage.buffers[buffer_pool.holder(home.field)];
+        let to = &site.storage.buffers[home.buffer];
         assert_eq!(
             from.bytes, to.bytes,
             "a buffer is renamed only within its class"
         );
-        moves.push((from, to, buffer_pool.trade(field, home).is_some()));
+        let swaps = buffer_pool.trade(home.field, home.buffer).is_some();
+        moves.push(Move { from, to, swaps });
     }
     if moves.is_empty() {
         return;
     }
     thread_pool.run(thread_pool.size(), &|member| {
-        for &(from, to, swaps) in &moves {
-            let (start, end) = (
-                to.bytes * member.index / member.count,
-                to.bytes * (member.index + 1) / member.count,
-            );
+        for &Move { from, to, swaps } in &moves {
+            let start = to.bytes * member.index / member.count;
+            let end = to.bytes * (member.index + 1) / member.count;
             // SAFETY: the two buffers differ, and these bytes of every buffer of their class are this worker's alone.
             unsafe {
-                let (from, to) = (from.data().add(start), to.data().add(start));
+                let from = from.data().add(start);
+                let to = to.data().add(start);
                 if swaps {
                     std::ptr::swap_nonoverlapping(from, to, end - start)
                 } else {
@@ -62,4 +53,12 @@ pub unsafe fn move_home(
             }
         }
     });
+}
+
+/// Filling the homes that hold nothing of value first leaves only cycles, which take swaps.
+fn next_to_move(homes: &[Home], buffer_pool: &BufferPool) -> Option<Home> {
+    let is_away = |home: &Home| buffer_pool.holder(home.field) != home.buffer;
+    let mut away = homes.iter().copied().filter(is_away);
+    let vacant = away.clone().find(|home| buffer_pool.is_free(home.buffer));
+    vacant.or(away.next())
 }

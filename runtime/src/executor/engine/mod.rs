@@ -1,15 +1,21 @@
 //! Runs a step with compiled kernels on a thread pool of workers.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `executor`, `lending` | The engine as an executor |
+//! | `time_block`, `launch`, `samples` | Prepares a time block, and collects its reductions and samples |
+//! | `traversal` | Takes the workers through it, in tiles or as a wavefront |
+//! | `worker`, `context`, `ring_buffers`, `at_points` | One sweep on one box |
 
 mod at_points;
-mod block;
 mod context;
 mod executor;
+mod launch;
 mod lending;
-mod marching;
-mod orders;
-mod preload;
 mod ring_buffers;
-mod slabs;
+mod samples;
+mod time_block;
+mod traversal;
 mod worker;
 
 pub use executor::EngineExecutor;

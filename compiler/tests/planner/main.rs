@@ -1,12 +1,12 @@
 //! What the planner and the model must get right on any host, asked of typical machines.
 
+mod balance;
+
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::machine::{Assumptions, Isa, Machine};
 use stencilc_compiler::plan::Request;
 use stencilc_compiler::region::X;
-use stencilc_compiler::schedule::Work;
-use stencilc_compiler::traversal::Piece;
-use stencilc_compiler::{Compiled, Options, Planned, compile};
+use stencilc_compiler::{Compiled, Options, compile};
 
 const HEAT: &str =
     "grid z = 9, y = 9, x = 9  steps 100  field a  step { a = a + 0.1 * laplace(a, 1) }";
@@ -215,69 +215,6 @@ fn large(cores: usize) -> Machine {
     let mut machine = Machine::generic(Isa::Avx512, cores, &[]);
     (machine.memory.nodes, machine.memory.remote) = (2, 2.0);
     machine
-}
-
-/// The mean work of a thread, over that of the longest chain: the busiest thread of each phase, one after the other.
-fn balance(compiled: &Compiled, threads: usize) -> f64 {
-    let Planned { schedule, plan, .. } = compiled.main();
-    let work = |piece: &Piece| match schedule.sweeps[piece.sweep].work {
-        Work::Compute(kernel) => {
-            piece.places.volume() * schedule.kernels[kernel].body.steps.len() as f64
-        }
-        _ => 0.0,
-    };
-    if schedule.is_ordered() {
-        return plan.workers as f64 / threads as f64;
-    }
-    let (mut all, mut chain) = (0.0, 0.0);
-    for phase in compiled.walk(compiled.main()).phases {
-        let of = |worker| {
-            phase
-                .iter()
-                .skip(worker)
-                .step_by(plan.workers)
-                .flat_map(|task| &task.pieces)
-                .map(work)
-                .sum()
-        };
-        let shares: Vec<f64> = (0..plan.workers).map(of).collect();
-        (all, chain) = (
-            all + shares.iter().sum::<f64>(),
-            chain + shares.into_iter().fold(0.0, f64::max),
-        );
-    }
-    all / threads as f64 / chain
-}
-
-#[test]
-fn many_threads_share_every_benchmark_evenly() {
-    let benches = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../benches");
-    let files = ["yardstick", "more", "held_out"]
-        .into_iter()
-        .flat_map(|own| benches.join(own).read_dir().unwrap());
-    let paths = files
-        .map(|file| file.unwrap().path())
-        .filter(|path| path.extension() == Some("stencil".as_ref()));
-    for (path, source) in paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())) {
-        for (threads, least) in [(8, 0.9), (64, 0.8), (192, 0.8)] {
-            let options = Options {
-                fma: true,
-                request: Request {
-                    threads,
-                    ..Request::default()
-                },
-                ..Options::default()
-            };
-            let compiled = compile(&source, &options, &large(threads)).unwrap();
-            let found = balance(&compiled, threads);
-            println!("{threads} {found:.2} {path:?}");
-            assert!(
-                found >= least,
-                "{path:?} keeps {threads} threads {found:.2} busy: {}",
-                compiled.main().plan
-            );
-        }
-    }
 }
 
 #[test]

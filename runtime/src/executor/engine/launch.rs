@@ -1,0 +1,72 @@
+//! What the workers are told of one time block, and where they leave its samples.
+
+use std::sync::atomic::AtomicU64;
+
+use cranelift_entity::EntityRef;
+use stencilc_compiler::plan::Plan;
+use stencilc_compiler::schedule::{Schedule, SweepId};
+use stencilc_compiler::total::Total;
+
+use super::samples::SampleColumns;
+use crate::code::executable::LoadedSegment;
+use crate::executor::driver::TimeBlock;
+use crate::executor::site::Site;
+use crate::storage::BufferId;
+
+/// Each table has one row for each pass of a time block.
+#[derive(Default)]
+pub struct PassTables {
+    /// The buffer of each slot, or `None` if the slot is unused. One more row is for after the block.
+    pub buffers: Vec<Option<BufferId>>,
+    /// Whether each sweep has an effect on a rank's own part.
+    pub is_needed: Vec<bool>,
+    /// As bits of the program's precision.
+    pub uniforms: Vec<u64>,
+    /// The weighted value of each sampled corner, as bits. One worker of one rank writes each, and the rest are 0.
+    pub corners: Vec<AtomicU64>,
+}
+
+/// One time block of one segment, as all workers see it.
+pub struct Launch<'a> {
+    pub site: &'a Site,
+    pub schedule: &'a Schedule,
+    pub plan: &'a Plan,
+    pub loaded: &'a LoadedSegment,
+    pub block: TimeBlock,
+    pub tables: &'a PassTables,
+    pub samples: &'a SampleColumns,
+}
+
+impl<'a> Launch<'a> {
+    /// By the index of the slot.
+    #[inline]
+    pub fn buffers(&self, pass: usize) -> &'a [Option<BufferId>] {
+        &self.tables.buffers[pass * self.schedule.buffers.len()..]
+    }
+
+    #[inline]
+    pub fn is_needed(&self, pass: usize, sweep: SweepId) -> bool {
+        self.tables.is_needed[pass * self.schedule.sweeps.len() + sweep.index()]
+    }
+
+    #[inline]
+    pub fn uniforms(&self, pass: usize) -> &'a [u64] {
+        let count = self.schedule.uniforms.result_count();
+        &self.tables.uniforms[pass * count..][..count]
+    }
+
+    /// Where the corners of a statement's sample go.
+    pub fn corners(&self, pass: usize, statement: usize) -> &'a [AtomicU64] {
+        let columns = self.samples.of_statement(statement).columns.clone();
+        &self.tables.corners[pass * self.samples.row_length..][columns]
+    }
+
+    /// Adds an empty total for each reduction of each pass.
+    pub fn start_totals(&self, totals: &mut Vec<Total>) {
+        for _ in 0..self.block.passes {
+            for &(reduction, _) in &self.loaded.reductions {
+                totals.push(Total::new(reduction));
+            }
+        }
+    }
+}

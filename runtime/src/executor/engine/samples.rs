@@ -1,0 +1,56 @@
+//! Where a segment's receivers leave their values.
+//!
+//! The corners of one position may lie in different tiles, or on different ranks. So each corner has a word of its own,
+//! and they are added afterwards in a fixed order, which no plan changes.
+
+use std::ops::Range;
+
+use stencilc_compiler::schedule::{Schedule, Work};
+
+use crate::storage::points::PointSet;
+
+/// The layout of one pass's row of corners.
+pub struct SampleColumns {
+    /// In the order of their statements.
+    pub samples: Vec<SampledStatement>,
+    pub row_length: usize,
+}
+
+pub struct SampledStatement {
+    pub statement: usize,
+    /// It is taken in the steps that are due at this interval.
+    pub every: u64,
+    /// The corners of one position.
+    pub width: usize,
+    /// Those of the row that hold its corners, position by position.
+    pub columns: Range<usize>,
+}
+
+impl SampleColumns {
+    pub fn of(schedule: &Schedule, point_sets: &[PointSet]) -> SampleColumns {
+        let mut samples = Vec::new();
+        let mut row_length = 0;
+        for sweep in schedule.sweeps.values() {
+            if let Work::Sample(value) = &sweep.work {
+                let set = &point_sets[value.set];
+                let first = row_length;
+                row_length += set.width() * set.positions.len();
+                samples.push(SampledStatement {
+                    statement: value.statement,
+                    every: sweep.every,
+                    width: set.width(),
+                    columns: first..row_length,
+                });
+            }
+        }
+        SampleColumns {
+            samples,
+            row_length,
+        }
+    }
+
+    pub fn of_statement(&self, statement: usize) -> &SampledStatement {
+        let samples = &self.samples;
+        &samples[samples.partition_point(|sample| sample.statement < statement)]
+    }
+}

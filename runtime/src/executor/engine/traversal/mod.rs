@@ -1,0 +1,7 @@
+//! Takes the workers through a time block, with a driver for each [traversal](stencilc_compiler::traversal).
+
+mod team;
+mod time_tiled;
+mod wavefront;
+
+pub use team::Team;

@@ -1,0 +1,149 @@
+//! The workers of a simulation, and the one place that chooses their driver.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use stencilc_compiler::program::Real;
+use stencilc_compiler::total::Total;
+use stencilc_compiler::traversal::Traversal;
+use stencilc_compiler::traversal::time_tiled::TimeTiling;
+use stencilc_compiler::traversal::wavefront::Wavefront;
+
+use super::time_tiled::{TileMemory, run_phases};
+use super::wavefront::{SlabMemory, run_wavefront};
+use crate::error::Error;
+use crate::executor::engine::launch::Launch;
+use crate::executor::engine::worker::Worker;
+use crate::executor::halos::Exchange;
+use crate::executor::site::Site;
+use crate::threads::{Apart, ThreadPool};
+
+/// As many workers as the busiest segment has work for.
+pub struct Team {
+    /// Only its own thread locks each during a round, so no lock is ever contended.
+    memories: Vec<Mutex<ThreadMemory>>,
+    /// How far each worker is in the pipelines of a wavefront traversal.
+    progress: Vec<Apart<AtomicU64>>,
+}
+
+/// Aligned, so that two threads never share a cache line.
+#[repr(align(128))]
+struct ThreadMemory {
+    worker: Worker,
+    tiles: TileMemory,
+    slab: SlabMemory,
+}
+
+impl Team {
+    pub fn new(site: &Site) -> Result<Team, Error> {
+        let mut memories = Vec::new();
+        let mut progress = Vec::new();
+        for _ in 0..site.compiled().workers() {
+            memories.push(Mutex::new(ThreadMemory {
+                slab: SlabMemory::new(&site.executable)?,
+                worker: Worker::new(&site.executable, site.guard)?,
+                tiles: TileMemory::default(),
+            }));
+            progress.push(Apart::default());
+        }
+        Ok(Team { memories, progress })
+    }
+
+    fn memory(&self, worker: usize) -> MutexGuard<'_, ThreadMemory> {
+        let locked = self.memories[worker].lock();
+        locked.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs a time block, with its halo exchange if ranks share the grid.
+    ///
+    /// # Safety
+    /// Nothing else uses the site's buffers meanwhile.
+    pub unsafe fn run<T: Real>(
+        &self,
+        launch: &Launch,
+        exchange: Option<&mut Exchange>,
+        thread_pool: &mut ThreadPool,
+    ) {
+        // SAFETY: the caller's promise, and it is the launch's own traversal.
+        unsafe {
+            match &launch.loaded.traversal {
+                Traversal::TimeTiled(tiling) => {
+                    self.run_time_tiled::<T>(launch, tiling, exchange, thread_pool)
+                }
+                Traversal::Wavefront(wavefront) => {
+                    self.run_wavefront::<T>(launch, wavefront, exchange, thread_pool)
+                }
+            }
+        }
+    }
+
+    /// The first trapezoids run while the halos are on their way.
+    ///
+    /// # Safety
+    /// As for [`Team::run`], and `tiling` is the launch's.
+    unsafe fn run_time_tiled<T: Real>(
+        &self,
+        launch: &Launch,
+        tiling: &TimeTiling,
+        exchange: Option<&mut Exchange>,
+        thread_pool: &mut ThreadPool,
+    ) {
+        let mut round = |phases: Range<usize>| {
+            if phases.is_empty() {
+                return;
+            }
+            thread_pool.run(launch.plan.workers, &|member| {
+                let ThreadMemory { worker, tiles, .. } = &mut *self.memory(member.index);
+                // SAFETY: the caller's promise, and the rounds below take the phases in order.
+                unsafe { run_phases::<T>(launch, tiling, phases.clone(), member, worker, tiles) };
+            });
+        };
+        let mut done = 0;
+        if let Some(exchange) = exchange {
+            done = tiling.before_halos;
+            // SAFETY: the early phases touch no halo, and the workers wait while halos are packed and unpacked.
+            unsafe { exchange.run(launch.site, &launch.tables.buffers, &mut || round(0..done)) };
+        }
+        round(done..tiling.phases.len());
+    }
+
+    /// Nothing runs before the halos have come.
+    ///
+    /// # Safety
+    /// As for [`Team::run`], and `wavefront` is the launch's.
+    unsafe fn run_wavefront<T: Real>(
+        &self,
+        launch: &Launch,
+        wavefront: &Wavefront,
+        exchange: Option<&mut Exchange>,
+        thread_pool: &mut ThreadPool,
+    ) {
+        if let Some(exchange) = exchange {
+            // SAFETY: the caller's promise, and the workers have not started.
+            unsafe { exchange.run(launch.site, &launch.tables.buffers, &mut || ()) };
+        }
+        let progress = &self.progress[..launch.plan.workers];
+        for counter in progress {
+            counter.0.store(0, Relaxed);
+        }
+        thread_pool.run(launch.plan.workers, &|member| {
+            let ThreadMemory { worker, slab, .. } = &mut *self.memory(member.index);
+            // SAFETY: the caller's promise. The halos have come, the counters are 0, and each member does this.
+            unsafe { run_wavefront::<T>(launch, wavefront, member, worker, slab, progress) };
+        });
+    }
+
+    /// Takes what the first `workers` have reduced into `totals`.
+    pub fn merge_totals(&self, workers: usize, totals: &mut [Total]) {
+        if totals.is_empty() {
+            return;
+        }
+        for worker in 0..workers {
+            let parts = &mut self.memory(worker).worker.totals;
+            for (total, part) in totals.iter_mut().zip(parts.drain(..)) {
+                total.merge(&part);
+            }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Carries out one worker's part of a [wavefront](stencilc_compiler::traversal::wavefront) traversal.
+
+mod copies;
+mod driver;
+mod slab;
+mod transpose;
+
+pub use driver::run_wavefront;
+pub use slab::SlabMemory;
