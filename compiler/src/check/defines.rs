@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, HashSet};
 use stencilc_grammar::ast::{Declaration, DeclarationKind, Expr};
 use stencilc_grammar::parse_expression;
 
-use super::limits::{MAX_ERRORS, MAX_SOURCE_BYTES};
-use super::spelling::did_you_mean;
-use crate::diagnostic::Diagnostic;
+use super::errors::limits::{MAX_ERRORS, MAX_SOURCE_BYTES};
+use super::errors::spelling::did_you_mean;
+use crate::diagnostic::{Diagnostic, Span};
 use crate::program::Precision;
 
 /// Values that take the place of the program's own.
@@ -24,12 +24,21 @@ pub struct Overrides {
     pub defines: Vec<(String, String)>,
 }
 
+/// A value for a const or a scalar, as it was given.
+struct Definition<'a> {
+    name: &'a str,
+    text: &'a str,
+    /// Where its spans begin.
+    origin: usize,
+}
+
+/// The parsed `Overrides::defines`.
 pub struct Defines<'a> {
+    /// By name.
     values: BTreeMap<&'a str, Expr<'a>>,
-    /// Where the spans of each definition begin, in rising order.
-    origins: Vec<(usize, &'a (String, String))>,
-    /// Above every offset in the source and in the values.
-    pub end: usize,
+    /// In the order of their origins.
+    definitions: Vec<Definition<'a>>,
+    end: usize,
 }
 
 impl<'a> Defines<'a> {
@@ -38,47 +47,43 @@ impl<'a> Defines<'a> {
         declarations: &[Declaration<'_>],
         source_length: usize,
     ) -> Result<Self, Vec<Diagnostic>> {
-        let latest: BTreeMap<&str, _> = given
+        let latest: BTreeMap<&str, &str> = given
             .iter()
-            .map(|define| (define.0.as_str(), define))
+            .map(|(name, text)| (name.as_str(), text.as_str()))
             .collect();
-        if latest.values().map(|(_, text)| text.len()).sum::<usize>() > MAX_SOURCE_BYTES {
-            return Err(vec![Diagnostic::error(
-                None,
-                "the defined values are larger than the limit of 1 MiB",
-            )]);
+        if latest.values().map(|text| text.len()).sum::<usize>() > MAX_SOURCE_BYTES {
+            let message = "the defined values are larger than the limit of 1 MiB";
+            return Err(vec![Diagnostic::error(None, message)]);
         }
-        let definable: HashSet<&str> = (declarations.iter())
-            .filter_map(|each| match &each.kind {
-                DeclarationKind::Const(name, _) => Some(name.text),
-                DeclarationKind::Scalar(scalar) => Some(scalar.name.text),
-                _ => None,
-            })
-            .collect();
+        let definable: HashSet<&str> = declarations.iter().filter_map(definable_name).collect();
 
         let mut defines = Defines {
             values: BTreeMap::new(),
-            origins: Vec::new(),
+            definitions: Vec::new(),
             end: source_length + 1,
         };
         let mut errors = Vec::new();
-        for (name, define) in latest {
+        for (name, text) in latest {
             if errors.len() == MAX_ERRORS {
                 break;
             }
-            defines.origins.push((defines.end, define));
-            match parse_expression(&define.1, defines.end) {
-                _ if !definable.contains(name) => errors.push(
-                    Diagnostic::error(
-                        None,
-                        format!("cannot define `{name}`: the program has no `const {name}` or `scalar {name}`"),
-                    )
-                    .maybe_help(did_you_mean(name, definable.iter().copied())),
-                ),
-                Ok(value) => drop(defines.values.insert(name, value)),
+            let origin = defines.end;
+            defines.definitions.push(Definition { name, text, origin });
+            defines.end += text.len() + 1;
+            if !definable.contains(name) {
+                let message = format!(
+                    "cannot define `{name}`: the program has no `const {name}` or `scalar {name}`"
+                );
+                let help = did_you_mean(name, definable.iter().copied());
+                errors.push(Diagnostic::error(None, message).maybe_help(help));
+                continue;
+            }
+            match parse_expression(text, origin) {
+                Ok(value) => {
+                    defines.values.insert(name, value);
+                }
                 Err(error) => errors.push(defines.attribute(error.into())),
             }
-            defines.end += define.1.len() + 1;
         }
         if errors.is_empty() {
             Ok(defines)
@@ -91,22 +96,37 @@ impl<'a> Defines<'a> {
         self.values.get(name)
     }
 
+    /// Above every offset in the source and in the values.
+    pub fn end(&self) -> usize {
+        self.end
+    }
+
     /// Replaces the spans that lie in a definition, which cannot be shown, by its name and text.
     pub fn attribute(&self, mut error: Diagnostic) -> Diagnostic {
-        let containing = |offset: usize| {
-            self.origins[..self.origins.partition_point(|(at, _)| *at <= offset)].last()
-        };
-        let mut spans = error
-            .span
-            .iter()
-            .chain(error.related.iter().map(|(span, _)| span));
-        if let Some((_, (name, text))) = spans.find_map(|span| containing(span.start)) {
+        let related = error.related.iter().map(|&(span, _)| span);
+        let mut spans = error.span.into_iter().chain(related);
+        if let Some(Definition { name, text, .. }) = spans.find_map(|span| self.containing(span)) {
+            let is_in_source = |span: Span| self.containing(span).is_none();
             error.message = format!("in the definition `{name}={text}`: {}", error.message);
-            error.span = error.span.filter(|span| containing(span.start).is_none());
-            error
-                .related
-                .retain(|(span, _)| containing(span.start).is_none());
+            error.span = error.span.filter(|&span| is_in_source(span));
+            error.related.retain(|&(span, _)| is_in_source(span));
         }
         error
+    }
+
+    /// `None` for a span in the source.
+    fn containing(&self, span: Span) -> Option<&Definition<'a>> {
+        let begun = self
+            .definitions
+            .partition_point(|definition| definition.origin <= span.start);
+        self.definitions[..begun].last()
+    }
+}
+
+fn definable_name<'s>(declaration: &Declaration<'s>) -> Option<&'s str> {
+    match &declaration.kind {
+        DeclarationKind::Const(name, _) => Some(name.text),
+        DeclarationKind::Scalar(scalar) => Some(scalar.name.text),
+        _ => None,
     }
 }

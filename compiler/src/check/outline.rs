@@ -1,124 +1,126 @@
 //! Sorts the declarations by kind, and checks how many there are of each.
 
-use stencilc_grammar::ast::{
-    Block, Boundary, Declaration, DeclarationKind, Expr, Field, Name, Scalar,
-};
+use std::collections::HashMap;
 
-use super::limits::MAX_ERRORS;
+use stencilc_grammar::ast::{Block, Boundary, Declaration, DeclarationKind, Expr, Field, Scalar};
+
+use super::errors::limits::MAX_ERRORS;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::region::AXES;
 
-pub enum State<'a> {
+/// The declaration of something that lasts from one step to the next.
+pub enum StateDeclaration<'a> {
     Field(&'a Field<'a>),
     Scalar(&'a Scalar<'a>),
 }
 
+/// Each list is in the order of the source.
 #[derive(Default)]
-pub struct Outline<'a> {
+pub struct ProgramOutline<'a> {
     pub declarations: &'a [Declaration<'a>],
-    pub point_sets: Vec<(Name<'a>, &'a Expr<'a>)>,
-    pub state: Vec<State<'a>>,
+    /// The positions of each set.
+    pub point_sets: Vec<&'a Expr<'a>>,
+    pub state: Vec<StateDeclaration<'a>>,
     pub boundaries: Vec<&'a Boundary<'a>>,
     pub step: Option<&'a Block<'a>>,
+    /// The condition that ends the run.
     pub until: Option<&'a Expr<'a>>,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> ProgramOutline<'a> {
     pub fn of(declarations: &'a [Declaration<'a>]) -> Result<Self, Vec<Diagnostic>> {
-        let mut outline = Outline {
+        let mut errors = count_declarations(declarations);
+        if !errors.is_empty() {
+            errors.truncate(MAX_ERRORS);
+            errors.sort_by_key(|error| error.span);
+            return Err(errors);
+        }
+        let mut outline = ProgramOutline {
             declarations,
-            ..Outline::default()
-        };
-        let mut errors = Vec::new();
-        let mut singles: Vec<(&str, Span)> = Vec::new();
-        let find = |singles: &[(&str, Span)], wanted| {
-            singles
-                .iter()
-                .find(|single| single.0 == wanted)
-                .map(|s| s.1)
+            ..ProgramOutline::default()
         };
         for declaration in declarations {
-            let keyword = outline.add(&declaration.kind, &mut errors);
-            let Some(keyword) = keyword else { continue };
-            let span = Span::new(
-                declaration.span.start,
-                declaration.span.start + keyword.len(),
-            );
-            match find(&singles, keyword) {
-                None => singles.push((keyword, span)),
-                Some(first) => errors.push(
-                    Diagnostic::error(span, format!("a program has only one `{keyword}`"))
-                        .label("the second")
-                        .related(first, "the first"),
-                ),
-            }
+            outline.add(&declaration.kind);
         }
-
-        if find(&singles, "grid").is_none() {
-            let start = declarations.first().map_or(0, |first| first.span.start);
-            let error = Diagnostic::error(Span::new(start, start), "the program has no `grid`");
-            errors.push(
-                error
-                    .label("expected a grid")
-                    .help("declare the axes first, as in `grid y = 100, x = 100`"),
-            );
-        }
-        match (find(&singles, "step"), find(&singles, "until")) {
-            (None, _) => {
-                let end = declarations.last().map_or(0, |last| last.span.end);
-                let error = Diagnostic::error(Span::new(end, end), "the program has no `step`");
-                errors.push(
-                    error
-                        .label("expected a step")
-                        .help("say what one time step does, in `step { ... }`"),
-                );
-            }
-            (Some(step), Some(until)) if until < step => errors.push(
-                Diagnostic::error(until, "`until` must come after the `step`")
-                    .label("too early")
-                    .related(step, "the step"),
-            ),
-            _ => {}
-        }
-        errors.truncate(MAX_ERRORS);
-        errors.sort_by_key(|error| error.span);
-        if errors.is_empty() {
-            Ok(outline)
-        } else {
-            Err(errors)
-        }
+        Ok(outline)
     }
 
-    /// Gives the keyword of a declaration that may appear only once.
-    fn add(
-        &mut self,
-        kind: &'a DeclarationKind<'a>,
-        errors: &mut Vec<Diagnostic>,
-    ) -> Option<&'static str> {
+    fn add(&mut self, kind: &'a DeclarationKind<'a>) {
         match kind {
-            DeclarationKind::Precision(_) => return Some("precision"),
-            DeclarationKind::Steps(_) => return Some("steps"),
-            DeclarationKind::Grid(axes) => {
-                errors.extend(axes.get(AXES).map(|(name, _)| {
-                    Diagnostic::error(name.span, format!("a grid has at most {AXES} axes"))
-                        .label("one too many")
-                }));
-                return Some("grid");
-            }
-            DeclarationKind::Step(step) => {
-                self.step = Some(step);
-                return Some("step");
-            }
-            DeclarationKind::Until(condition) => {
-                self.until = Some(condition);
-                return Some("until");
-            }
-            DeclarationKind::Field(field) => self.state.push(State::Field(field)),
-            DeclarationKind::Scalar(scalar) => self.state.push(State::Scalar(scalar)),
+            DeclarationKind::Step(step) => self.step = Some(step),
+            DeclarationKind::Until(condition) => self.until = Some(condition),
+            DeclarationKind::Field(field) => self.state.push(StateDeclaration::Field(field)),
+            DeclarationKind::Scalar(scalar) => self.state.push(StateDeclaration::Scalar(scalar)),
             DeclarationKind::Boundary(boundary) => self.boundaries.push(boundary),
-            DeclarationKind::Points(name, positions) => self.point_sets.push((*name, positions)),
-            DeclarationKind::Const(..) | DeclarationKind::Function(_) => {}
+            DeclarationKind::Points(_, positions) => self.point_sets.push(positions),
+            DeclarationKind::Precision(_)
+            | DeclarationKind::Steps(_)
+            | DeclarationKind::Grid(_)
+            | DeclarationKind::Const(..)
+            | DeclarationKind::Function(_) => {}
         }
-        None
     }
+}
+
+/// The keyword of a declaration that may appear only once.
+fn unique_keyword(kind: &DeclarationKind<'_>) -> Option<&'static str> {
+    match kind {
+        DeclarationKind::Precision(_) => Some("precision"),
+        DeclarationKind::Steps(_) => Some("steps"),
+        DeclarationKind::Grid(_) => Some("grid"),
+        DeclarationKind::Step(_) => Some("step"),
+        DeclarationKind::Until(_) => Some("until"),
+        _ => None,
+    }
+}
+
+/// The errors for declarations and axes that are repeated, missing or out of order.
+fn count_declarations(declarations: &[Declaration<'_>]) -> Vec<Diagnostic> {
+    let mut errors = Vec::new();
+    let mut first_keywords: HashMap<&str, Span> = HashMap::new();
+    for declaration in declarations {
+        if let DeclarationKind::Grid(axes) = &declaration.kind
+            && let Some((name, _)) = axes.get(AXES)
+        {
+            let message = format!("a grid has at most {AXES} axes");
+            errors.push(Diagnostic::error(name.span, message).label("one too many"));
+        }
+        let Some(keyword) = unique_keyword(&declaration.kind) else {
+            continue;
+        };
+        let span = declaration.span.first_bytes(keyword.len());
+        if let Some(&first) = first_keywords.get(keyword) {
+            let error = Diagnostic::error(span, format!("a program has only one `{keyword}`"))
+                .label("the second")
+                .related(first, "the first");
+            errors.push(error);
+        } else {
+            first_keywords.insert(keyword, span);
+        }
+    }
+
+    if !first_keywords.contains_key("grid") {
+        let start = declarations.first().map_or(0, |first| first.span.start);
+        let error = Diagnostic::error(Span::new(start, start), "the program has no `grid`")
+            .label("expected a grid")
+            .help("declare the axes first, as in `grid y = 100, x = 100`");
+        errors.push(error);
+    }
+    match (first_keywords.get("step"), first_keywords.get("until")) {
+        (None, _) => {
+            let end = declarations.last().map_or(0, |last| last.span.end);
+            let error = Diagnostic::error(Span::new(end, end), "the program has no `step`")
+                .label("expected a step")
+                .help("say what one time step does, in `step { ... }`");
+            errors.push(error);
+        }
+        (Some(&step), Some(&until)) if until < step => {
+            let error = Diagnostic::error(until, "`until` must come after the `step`")
+                .label("too early")
+                .related(step, "the step");
+            errors.push(error);
+        }
+        _ => {}
+    }
+    errors
 }

@@ -1,0 +1,200 @@
+//! The declarations of fields and scalars: their axes and sizes, and the items of a list.
+
+use stencilc_grammar::ast::{self, Expr, Name};
+
+use super::settings::evaluate_axis_size;
+use crate::check::draft::{Assignable, ProgramDraft};
+use crate::check::errors::CheckResult;
+use crate::check::errors::budget::STATEMENT_WORK;
+use crate::check::errors::limits::MAX_FIELDS;
+use crate::check::expression::Evaluator;
+use crate::check::names::Binding;
+use crate::check::operations::apply::warn_if_lost;
+use crate::check::operations::size::size_of_value;
+use crate::check::values::expect::{expect_type, unequal_lengths};
+use crate::check::values::{GraphTerm, SpannedValue, Type, Value};
+use crate::diagnostic::Diagnostic;
+use crate::program::{Boundary, Dimension, Field, FieldId, Formula, PointSetId};
+use crate::region::{AXES, Axis, Point};
+
+/// What the brackets in the declaration of a field say.
+pub struct DeclaredShape {
+    dimensions: Vec<Dimension>,
+    /// `None` if it states no size, and so takes that of its start value.
+    size: Option<Point>,
+    pub is_table: bool,
+}
+
+pub fn declared_shape(
+    evaluator: &mut Evaluator<'_>,
+    field: &ast::Field<'_>,
+) -> CheckResult<DeclaredShape> {
+    let grid_dimensions = evaluator.draft.grid_dimensions();
+    if field.axes.is_empty() {
+        return Ok(DeclaredShape {
+            dimensions: grid_dimensions,
+            size: None,
+            is_table: false,
+        });
+    }
+    let dimensions = declared_dimensions(evaluator, field)?;
+    let mut size = None;
+    for (&dimension, (name, stated)) in dimensions.iter().zip(&field.axes) {
+        let Some(stated) = stated else { continue };
+        let Dimension::Axis(axis) = dimension else {
+            return Diagnostic::error(
+                stated.span,
+                "only an axis of the grid can have its own size",
+            )
+            .label("remove this")
+            .help(format!(
+                "a table over `{name}` has a value for each step, or for each point of a set"
+            ))
+            .into();
+        };
+        let stated = evaluate_axis_size(evaluator, *name, stated)?;
+        size.get_or_insert(evaluator.draft.grid.size)[axis] = stated;
+    }
+    Ok(DeclaredShape {
+        is_table: size.is_none() || dimensions != grid_dimensions,
+        dimensions,
+        size,
+    })
+}
+
+fn declared_dimensions(
+    evaluator: &mut Evaluator<'_>,
+    field: &ast::Field<'_>,
+) -> CheckResult<Vec<Dimension>> {
+    let is_set = |dimension: &Dimension| matches!(dimension, Dimension::Points(_));
+    let mut dimensions = Vec::new();
+    for &(name, _) in &field.axes {
+        let dimension = match evaluator.names.binding(name) {
+            // In a procedure an axis may be a parameter.
+            Binding::Local(..) => Dimension::Axis(evaluator.axis_named(name)?),
+            Binding::Axis(axis) => Dimension::Axis(axis),
+            Binding::Time => Dimension::Time,
+            Binding::Points(set) => Dimension::Points(set as PointSetId),
+            _ => {
+                return evaluator
+                    .names
+                    .unexpected(name, "an axis, `t` or a point set");
+            }
+        };
+        if dimensions.contains(&dimension) {
+            return Diagnostic::error(name.span, format!("the axis `{name}` is named twice"))
+                .label("named again")
+                .into();
+        }
+        if is_set(&dimension) && dimensions.iter().any(is_set) {
+            return Diagnostic::error(name.span, "a field may be over only one point set")
+                .label("the second")
+                .into();
+        }
+        dimensions.push(dimension);
+    }
+    Ok(dimensions)
+}
+
+/// The start value of the field or the scalar `name`, which is 0 if none is written.
+pub fn start_value(
+    evaluator: &mut Evaluator<'_>,
+    name: Name<'_>,
+    start: Option<&Expr<'_>>,
+) -> CheckResult<SpannedValue> {
+    match start {
+        Some(start) => evaluator.operand(start),
+        None => Ok(Value::Number(0.0).at(name.span)),
+    }
+}
+
+/// Adds one field, or one for each item if `start` is a list. It does not give them their values.
+pub fn add_fields(
+    draft: &mut ProgramDraft,
+    name: Name<'_>,
+    shape: DeclaredShape,
+    start: SpannedValue,
+) -> CheckResult<Assignable> {
+    let added = field_or_list(draft, start)?;
+    let count = added.fields().len();
+    let mut size = match shape.size {
+        Some(size) => size,
+        None => size_of_value(draft, start)?,
+    };
+    for axis in Axis::all() {
+        if !shape.dimensions.contains(&Dimension::Axis(axis)) {
+            size[axis] = draft.grid.size[axis];
+        }
+    }
+    draft.fields.note_size(size);
+
+    let live_count = draft.fields.live_count() + count;
+    draft.fields.set_live_count(live_count);
+    if live_count > MAX_FIELDS {
+        let error = Diagnostic::error(name.span, "a program has at most 1,024 fields")
+            .label("the limit is passed here")
+            .help("each item of a list counts, and each local until its block ends");
+        return draft.log.give_up(error);
+    }
+    let work_per_field = 2 * STATEMENT_WORK + name.text.len() / 4;
+    draft.budget.work(count * work_per_field, start.span)?;
+
+    for position in 0..count {
+        draft.fields.add(Field {
+            name: match added {
+                Assignable::FieldList { .. } => format!("{name}[{position}]"),
+                _ => name.text.into(),
+            },
+            dimensions: shape.dimensions.clone(),
+            size,
+            is_table: shape.is_table,
+            start: Formula::default(),
+            start_region: None,
+            boundary: [Boundary::NONE; AXES],
+        });
+    }
+    Ok(added)
+}
+
+/// What the next declaration makes, if it has this start value.
+fn field_or_list(draft: &ProgramDraft, start: SpannedValue) -> CheckResult<Assignable> {
+    let first = draft.fields.next_id();
+    let Some(items) = draft.lists.items(start.value) else {
+        return Ok(Assignable::Field(first));
+    };
+    if items.is_empty() {
+        return Diagnostic::error(start.span, "a list of fields needs an item")
+            .label("this is empty")
+            .into();
+    }
+    if items.iter().any(|item| matches!(item, Value::List { .. })) {
+        return Diagnostic::error(start.span, "a list of fields is one level deep")
+            .label("this holds lists")
+            .help("number the items with one index, as in `f[3*i + j]`")
+            .into();
+    }
+    let count = items.len();
+    Ok(Assignable::FieldList { first, count })
+}
+
+/// Each field of `target` with its part of a value: an item of a list, or else the whole.
+pub fn values_by_field(
+    draft: &mut ProgramDraft,
+    target: Assignable,
+    SpannedValue { value, span }: SpannedValue,
+) -> CheckResult<Vec<(FieldId, GraphTerm)>> {
+    let fields = target.fields();
+    if let Some(length) = draft.lists.length(value)
+        && length != fields.len()
+    {
+        return unequal_lengths(fields.len(), length, span).into();
+    }
+    let mut values = Vec::with_capacity(fields.len());
+    for (position, field) in fields.enumerate() {
+        let item = draft.lists.item(&mut draft.terms, value, position);
+        expect_type(&draft.terms, Type::Number, item.at(span))?;
+        warn_if_lost(draft, item.at(span));
+        values.push((field, draft.terms.term(item)));
+    }
+    Ok(values)
+}

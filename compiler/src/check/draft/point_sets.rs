@@ -1,0 +1,149 @@
+//! The point sets. Their positions are checked against each field that uses them, so they keep where they are written.
+
+use stencilc_grammar::ast::Name;
+
+use crate::check::errors::CheckResult;
+use crate::check::errors::budget::ExpansionBudget;
+use crate::check::errors::wording::{counted, show};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::points::{hull, on_axis};
+use crate::program::{Grid, PointSet, PointSetId};
+use crate::region::{AXES, Axis, Point, Region};
+
+/// Where the positions of a set stand in the source.
+#[derive(Default)]
+pub struct WrittenPositions {
+    pub whole: Span,
+    /// Of each position. Empty unless they are written out as a list.
+    pub items: Vec<Span>,
+}
+
+impl WrittenPositions {
+    pub fn span_of(&self, number: usize) -> Span {
+        self.items.get(number).copied().unwrap_or(self.whole)
+    }
+
+    /// The error for a position with the coordinate `at`, on an axis of `size` points.
+    pub fn outside(
+        &self,
+        grid: &Grid,
+        number: usize,
+        axis: Axis,
+        at: f64,
+        size: i64,
+    ) -> Diagnostic {
+        let (what, help) = if size == grid.size[axis] {
+            ("the grid", "positions are in grid coordinates")
+        } else {
+            (
+                "a field",
+                "positions are indices of each field that uses them",
+            )
+        };
+        let name = grid.name(axis);
+        let message = format!(
+            "point {number} is outside {what}, at `{name} = {}`",
+            show(at)
+        );
+        Diagnostic::error(self.span_of(number), message)
+            .label(format!("`{name}` runs from 0 to {}", size - 1))
+            .help(format!("{help}, in the order `{}`", grid.names.join(", ")))
+    }
+}
+
+struct DeclaredSet {
+    set: PointSet,
+    name_span: Span,
+    written: WrittenPositions,
+    /// The box that holds the grid points round its positions. `None` until those are evaluated.
+    hull: Option<Region>,
+}
+
+pub struct PointSets(Vec<DeclaredSet>);
+
+impl PointSets {
+    /// The names come first, because an error in a const may need them.
+    pub fn named(names: &[Name<'_>]) -> PointSets {
+        let declare = |name: &Name<'_>| DeclaredSet {
+            set: PointSet {
+                name: name.text.into(),
+                positions: Vec::new(),
+            },
+            name_span: name.span,
+            written: WrittenPositions::default(),
+            hull: None,
+        };
+        PointSets(names.iter().map(declare).collect())
+    }
+
+    pub fn set_positions(
+        &mut self,
+        set: PointSetId,
+        positions: Vec<[f64; AXES]>,
+        written: WrittenPositions,
+        grid: &Grid,
+    ) {
+        let declared = &mut self.0[set];
+        declared.hull = Some(hull(&positions, grid));
+        declared.set.positions = positions;
+        declared.written = written;
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn name(&self, set: PointSetId) -> &str {
+        &self.0[set].set.name
+    }
+
+    pub fn name_span(&self, set: PointSetId) -> Span {
+        self.0[set].name_span
+    }
+
+    pub fn positions(&self, set: PointSetId) -> &[[f64; AXES]] {
+        &self.0[set].set.positions
+    }
+
+    /// Whether `region` holds the grid points round every position.
+    pub fn is_within(&self, set: PointSetId, region: &Region) -> bool {
+        self.0[set].hull.is_none_or(|hull| region.contains(&hull))
+    }
+
+    /// Checks that the positions lie within `size`, and moves those that miss it only by rounding. `user` is the
+    /// expression that has that size.
+    pub fn fit(
+        &mut self,
+        set: PointSetId,
+        size: Point,
+        user: Option<Span>,
+        grid: &Grid,
+        budget: &mut ExpansionBudget,
+    ) -> CheckResult<()> {
+        if self.is_within(set, &Region::of_size(size)) {
+            return Ok(());
+        }
+        let declared = &mut self.0[set];
+        budget.work(declared.set.positions.len(), declared.written.whole)?;
+        for (number, position) in declared.set.positions.iter_mut().enumerate() {
+            for &axis in &grid.axes {
+                let Some(fitted) = on_axis(position[axis], size[axis]) else {
+                    let error =
+                        declared
+                            .written
+                            .outside(grid, number, axis, position[axis], size[axis]);
+                    let user = user.filter(|_| size[axis] != grid.size[axis]);
+                    let points = counted(size[axis] as usize, "point", "points");
+                    return error.related(user, format!("this has {points}")).into();
+                };
+                position[axis] = fitted;
+            }
+        }
+        declared.hull = Some(hull(&declared.set.positions, grid));
+        Ok(())
+    }
+
+    pub fn finish(self) -> Vec<PointSet> {
+        self.0.into_iter().map(|declared| declared.set).collect()
+    }
+}

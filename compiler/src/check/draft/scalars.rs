@@ -1,0 +1,53 @@
+//! The scalars that have been declared.
+
+use rustc_hash::FxHashMap;
+
+use crate::program::{NodeId, Reduction, Scalar, ScalarId};
+use crate::region::Region;
+
+/// A reduction in a start value.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StartReduction {
+    pub reduction: Reduction,
+    pub region: Region,
+    pub value: NodeId,
+}
+
+#[derive(Default)]
+pub struct DeclaredScalars {
+    state: Vec<Scalar>,
+    /// A local is only a number, after those of the state.
+    local_count: usize,
+    /// The hidden scalar that holds each, so that none is taken twice.
+    start_reductions: FxHashMap<StartReduction, ScalarId>,
+}
+
+impl DeclaredScalars {
+    pub(super) fn add_state(&mut self, scalar: Scalar) -> ScalarId {
+        self.state.push(scalar);
+        self.state.len() - 1
+    }
+
+    pub fn add_local(&mut self) -> ScalarId {
+        let id = self.state.len() + self.local_count;
+        self.local_count += 1;
+        id
+    }
+
+    pub fn holder_of(&self, reduction: &StartReduction) -> Option<ScalarId> {
+        self.start_reductions.get(reduction).copied()
+    }
+
+    /// No program can write this name.
+    pub fn next_holder_name(&self) -> String {
+        format!("reduction.{}", self.start_reductions.len())
+    }
+
+    pub fn note_holder(&mut self, reduction: StartReduction, holder: ScalarId) {
+        self.start_reductions.insert(reduction, holder);
+    }
+
+    pub fn into_state(self) -> Vec<Scalar> {
+        self.state
+    }
+}

@@ -1,0 +1,236 @@
+//! What stands in square brackets: an index into a list, offsets, scales, fixed coordinates, ranges or a point set.
+
+use std::ops::Range;
+
+use stencilc_grammar::ast::{self, Brackets, Expr, ExprKind, Subscript, Unary};
+
+use super::evaluator::Evaluator;
+use crate::check::draft::{Assignable, EvalContext};
+use crate::check::errors::CheckResult;
+use crate::check::operations::apply::itemwise;
+use crate::check::operations::read::read;
+use crate::check::operations::sample::sample;
+use crate::check::operations::shift::shift;
+use crate::check::operations::size::restrict;
+use crate::check::operations::subscript::{
+    CoordinateLimit, NamedAxes, axis_offset, list_position, names_an_axis,
+};
+use crate::check::values::expect::expect_type;
+use crate::check::values::{NodeSummary, Restriction, SpannedValue, Type, Value};
+use crate::diagnostic::Diagnostic;
+use crate::program::{Leaf, Offset, Offsets, PointSetId};
+
+impl Evaluator<'_> {
+    /// `base[...][...]`
+    pub(super) fn subscripted(
+        &mut self,
+        base: &Expr<'_>,
+        all_brackets: &[Brackets<'_>],
+    ) -> CheckResult<Value> {
+        // One item of a list of fields is read without the others.
+        let item = match self.draft.context {
+            EvalContext::Constant | EvalContext::Shape { .. } => None,
+            _ => self.as_field_item(base, &all_brackets[0])?,
+        };
+        let (mut value, rest) = match item {
+            Some(item) => (read(&mut self.draft, item, base.span)?, &all_brackets[1..]),
+            None => (self.evaluate(base)?, all_brackets),
+        };
+        for brackets in rest {
+            value = self.apply_brackets(value.at(base.span.to(brackets.span)), brackets)?;
+        }
+        Ok(value)
+    }
+
+    /// The span of `base` covers the brackets too.
+    fn apply_brackets(
+        &mut self,
+        base: SpannedValue,
+        brackets: &Brackets<'_>,
+    ) -> CheckResult<Value> {
+        let span = base.span;
+        if let Some(set) = self.point_set_in(brackets)? {
+            return itemwise(&mut self.draft, [base.value], span, &mut |draft, [item]| {
+                sample(draft, item.at(span), set)
+            });
+        }
+        let mut offsets = Offsets::NONE;
+        let mut restriction = Restriction::NONE;
+        let mut named = NamedAxes::default();
+        for (number, subscript) in brackets.subscripts.iter().enumerate() {
+            let axis = match subscript {
+                Subscript::Plain(expr) => {
+                    let subscript = self.evaluate_subscript(expr)?;
+                    if number == 0
+                        && let Some(length) = self.draft.lists.length(base.value)
+                        && self.is_list_index(base.value, subscript, expr)?
+                    {
+                        let position =
+                            list_position(&self.draft.terms, subscript, brackets, length)?;
+                        return Ok(self.draft.lists.item(
+                            &mut self.draft.terms,
+                            base.value,
+                            position,
+                        ));
+                    }
+                    let item = self.draft.lists.first_item(base.value);
+                    let Some((axis, offset)) = axis_offset(&mut self.draft, item, subscript)?
+                    else {
+                        continue;
+                    };
+                    offsets.0[axis] = offset;
+                    axis
+                }
+                Subscript::Fixed(axis, coordinate) => {
+                    let axis = self.axis_named(*axis)?;
+                    let limit = CoordinateLimit::of_value(&mut self.draft, base, axis)?;
+                    offsets.0[axis] = Offset::At(self.fixed_coordinate(coordinate, limit)?);
+                    axis
+                }
+                Subscript::Range(axis, range) => {
+                    let axis = self.axis_named(*axis)?;
+                    let limit = CoordinateLimit::of_value(&mut self.draft, base, axis)?;
+                    restriction.ranges[axis] = Some(self.coordinate_range(range, limit)?);
+                    axis
+                }
+                Subscript::Points(_) => unreachable!("a point set stands alone"),
+            };
+            named.add(&self.draft.grid, axis, subscript.span())?;
+        }
+        itemwise(&mut self.draft, [base.value], span, &mut |draft, [item]| {
+            if let Value::Callee(_) = item {
+                return expect_type(&draft.terms, Type::Number, item.at(span));
+            }
+            let shifted = shift(draft, item, offsets, span)?;
+            if restriction == Restriction::NONE {
+                return Ok(shifted);
+            }
+            restrict(draft, shifted, &restriction, span)
+        })
+    }
+
+    /// Whether the first subscript of a list picks an item. Otherwise it says where all the items are read.
+    fn is_list_index(
+        &mut self,
+        list: Value,
+        subscript: SpannedValue,
+        written: &Expr<'_>,
+    ) -> CheckResult<bool> {
+        // `c[x]` on a constant list is an attempt to look a value up, not a shift by nothing.
+        let is_look_up =
+            self.draft.lists.is_constant(list) && matches!(written.kind, ExprKind::Name(_));
+        if is_look_up || subscript.value.as_term().is_none() {
+            return Ok(true);
+        }
+        let item = match self.draft.lists.first_item(list) {
+            Value::Varying(term) => *self.draft.terms.summary(term.id),
+            _ => NodeSummary::default(),
+        };
+        Ok(!names_an_axis(&mut self.draft, subscript, &item)?)
+    }
+
+    /// What an expression names, if it is just a field, a scalar, a list of fields or an item of one.
+    pub fn as_assignable(&mut self, expr: &Expr<'_>) -> CheckResult<Option<Assignable>> {
+        match &expr.kind {
+            _ if expr.is_parenthesized() => Ok(None),
+            ExprKind::Name(name) => self.assignable_named(*name),
+            ExprKind::Index(base, brackets) if brackets.len() == 1 => {
+                self.as_field_item(base, &brackets[0])
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The item that `brackets` pick, if `base` is the name of a list of fields.
+    fn as_field_item(
+        &mut self,
+        base: &Expr<'_>,
+        brackets: &Brackets<'_>,
+    ) -> CheckResult<Option<Assignable>> {
+        if let ExprKind::Name(name) = base.kind
+            && !base.is_parenthesized()
+            && let Some(list) = self.assignable_named(name)?
+        {
+            return self.item_of(list, brackets);
+        }
+        Ok(None)
+    }
+
+    /// `None` if `list` is no list of fields, or the brackets hold no index.
+    pub fn item_of(
+        &mut self,
+        list: Assignable,
+        brackets: &Brackets<'_>,
+    ) -> CheckResult<Option<Assignable>> {
+        let Assignable::FieldList { first, count } = list else {
+            return Ok(None);
+        };
+        let Subscript::Plain(expr) = &brackets.subscripts[0] else {
+            return Ok(None);
+        };
+        let subscript = self.evaluate_subscript(expr)?;
+        let item = NodeSummary::of_read(&self.draft.fields[first]);
+        if names_an_axis(&mut self.draft, subscript, &item)? {
+            return Ok(None);
+        }
+        let position = list_position(&self.draft.terms, subscript, brackets, count)?;
+        Ok(Some(Assignable::Field(first + position)))
+    }
+
+    /// The set of `[@p]`, or `None` for any other brackets.
+    pub fn point_set_in(&mut self, brackets: &Brackets<'_>) -> CheckResult<Option<PointSetId>> {
+        let is_set = |subscript: &&Subscript<'_>| matches!(subscript, Subscript::Points(_));
+        let Some(&Subscript::Points(name)) = brackets.subscripts.iter().find(is_set) else {
+            return Ok(None);
+        };
+        if brackets.subscripts.len() > 1 {
+            let message = format!("`@{name}` must stand alone in its brackets");
+            return Diagnostic::error(brackets.span, message)
+                .label("a point set gives every coordinate")
+                .into();
+        }
+        let value = self.evaluate_name(name)?;
+        match (value, self.draft.terms.as_leaf(value)) {
+            (Value::Varying(term), Some(Leaf::PointIndex)) => Ok(term.point_set()),
+            _ => self.names.unexpected(name, "a point set"),
+        }
+    }
+
+    pub fn fixed_coordinate(
+        &mut self,
+        expr: &Expr<'_>,
+        limit: CoordinateLimit<'_>,
+    ) -> CheckResult<i64> {
+        let coordinate = self.evaluate_whole(expr, "a fixed coordinate")?;
+        limit.expect_inside(&self.draft.grid, coordinate, expr.span)?;
+        Ok(coordinate)
+    }
+
+    pub fn coordinate_range(
+        &mut self,
+        range: &ast::Range<'_>,
+        limit: CoordinateLimit<'_>,
+    ) -> CheckResult<Range<i64>> {
+        let coordinates = self.evaluate_range(range)?;
+        let grid = &self.draft.grid;
+        // `4..nx-4` may be empty on a small grid, but `1..-1` is meant to count from the end.
+        let written_end = coordinates.end - i64::from(range.inclusive);
+        if written_end < 0 && matches!(range.end.kind, ExprKind::Unary(Unary::Negate, _)) {
+            limit.expect_inside(grid, written_end, range.end.span)?;
+        }
+        if !coordinates.is_empty() {
+            limit.expect_inside(grid, coordinates.start, range.start.span)?;
+            limit.expect_inside(grid, coordinates.end - 1, range.end.span)?;
+        }
+        Ok(coordinates)
+    }
+
+    /// Evaluates arithmetic that is read off the graph and never run.
+    pub(super) fn evaluate_subscript(&mut self, expr: &Expr<'_>) -> CheckResult<SpannedValue> {
+        let outer = self.draft.budget.is_in_subscript();
+        self.draft.budget.set_in_subscript(true);
+        let subscript = self.operand(expr);
+        self.draft.budget.set_in_subscript(outer);
+        subscript
+    }
+}

@@ -1,0 +1,95 @@
+//! The value that a field or a scalar holds at the present point of the program.
+
+use cranelift_entity::EntityRef;
+
+use super::emit::emit;
+use crate::check::draft::{Assignable, EvalContext, ProgramDraft, StatementNumber};
+use crate::check::errors::CheckResult;
+use crate::check::values::{NodeSummary, Value};
+use crate::diagnostic::Span;
+use crate::program::{FieldId, Leaf, ScalarId, Statement, Version};
+
+pub fn read(draft: &mut ProgramDraft, assignable: Assignable, span: Span) -> CheckResult<Value> {
+    match assignable {
+        Assignable::Field(field) => read_field(draft, field, span),
+        Assignable::Scalar(scalar) => read_scalar(draft, scalar, span),
+        Assignable::FieldList { count, .. } => {
+            draft.budget.list(count, span)?;
+            let mut items = Vec::with_capacity(count);
+            for field in assignable.fields() {
+                items.push(read_field(draft, field, span)?);
+            }
+            Ok(draft.lists.add(items))
+        }
+    }
+}
+
+/// Stands for a scalar or a reduction in an expression that only gives its size.
+pub fn unknown_number(draft: &mut ProgramDraft) -> Value {
+    let leaf = Leaf::Neighbour(u32::MAX);
+    draft
+        .terms
+        .leaf(leaf, NodeSummary::of_number_in_f64(), None)
+}
+
+fn read_field(draft: &mut ProgramDraft, id: FieldId, span: Span) -> CheckResult<Value> {
+    let set = draft.fields[id].point_set();
+    if draft.context.is_shape() {
+        // Its boundary may be yet to come, and a leaf keeps its first summary. So it gets one that no statement has.
+        let summary = NodeSummary::of_shape(&draft.fields[id]);
+        return Ok(draft.terms.leaf(Leaf::Neighbour(id as u32), summary, set));
+    }
+    let version = present_version(draft, id, span)?;
+    draft.fields.note_use(id);
+    let summary = NodeSummary::of_read(&draft.fields[id]);
+    Ok(draft.terms.leaf(Leaf::Read(version), summary, set))
+}
+
+fn present_version(draft: &mut ProgramDraft, field: FieldId, span: Span) -> CheckResult<Version> {
+    if draft.context == EvalContext::Until
+        || draft.fields[field].is_table
+        || !draft.step.may_have_changed(field)
+    {
+        return Ok(Version::new(field));
+    }
+    let statement = definition_of(
+        draft,
+        Assignable::Field(field),
+        Statement::Observe { field },
+        span,
+    )?;
+    Ok(draft.version_made_by(statement))
+}
+
+fn read_scalar(draft: &mut ProgramDraft, scalar: ScalarId, span: Span) -> CheckResult<Value> {
+    if draft.context.is_shape() {
+        return Ok(unknown_number(draft));
+    }
+    let leaf = if draft.context.is_in_step() {
+        let statement = definition_of(
+            draft,
+            Assignable::Scalar(scalar),
+            Statement::Get { scalar },
+            span,
+        )?;
+        Leaf::Result(statement as u32)
+    } else {
+        Leaf::Scalar(scalar as u32)
+    };
+    Ok(draft
+        .terms
+        .leaf(leaf, NodeSummary::of_number_in_f64(), None))
+}
+
+/// The statement that gave the present value. If that is not known, `naming` is emitted to give the value a name.
+fn definition_of(
+    draft: &mut ProgramDraft,
+    assignable: Assignable,
+    naming: Statement,
+    span: Span,
+) -> CheckResult<StatementNumber> {
+    match draft.step.definition_of(assignable) {
+        Some(statement) => Ok(statement),
+        None => emit(draft, naming, span),
+    }
+}

@@ -1,0 +1,113 @@
+//! Values at the positions of a point set, for sources and receivers.
+
+use super::coverage::{covered_region, only_at_points};
+use super::reduction::take;
+use super::shift::push_shifts_down;
+use super::size::size_of_value;
+use crate::check::draft::{EvalContext, Gather, ProgramDraft};
+use crate::check::errors::CheckResult;
+use crate::check::errors::wording::show;
+use crate::check::values::expect::expect_type;
+use crate::check::values::{GraphTerm, NO_RANGES, NodeSummary, SpannedValue, Type, Value};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::points::cell;
+use crate::program::{NodeId, Offsets, PointSetId};
+use crate::region::{Axis, Point, Region};
+
+/// `operand[@set]`
+pub fn sample(
+    draft: &mut ProgramDraft,
+    operand: SpannedValue,
+    set: PointSetId,
+) -> CheckResult<Value> {
+    let span = operand.span;
+    if !matches!(draft.context, EvalContext::Record { .. }) {
+        return Diagnostic::error(span, "values at a point set may be read only in a `record`")
+            .label("a sample")
+            .help("on the right of `u[@p] += ...`, plain `u` is the value at the receiving grid point")
+            .into();
+    }
+    expect_type(&draft.terms, Type::Number, operand)?;
+    let term = draft.terms.term(operand.value);
+    if draft.terms.summary(term.id).has_sample {
+        return Diagnostic::error(span, "a sample cannot hold another")
+            .label("this already holds one")
+            .help("combine them outside, as in `u[@p] * v[@p]`")
+            .into();
+    }
+    let size = size_of_value(draft, operand)?;
+    let AtPoints { value, within } = at_points(draft, set, term, size, span)?;
+    let leaf = take(draft, Gather::Sample(set, within, value), span)?;
+    let summary = NodeSummary {
+        has_sample: true,
+        is_per_point: true,
+        ..NodeSummary::of_number_in_f64()
+    };
+    Ok(draft.terms.leaf(leaf, summary, Some(set)))
+}
+
+/// The expression of a source or a receiver.
+pub struct AtPoints {
+    /// It shifts nothing but single reads.
+    pub value: NodeId,
+    /// Where it can be read.
+    pub within: Region,
+}
+
+/// Checks that `term` can be read, within `size`, at the grid points round each position of `set`.
+pub fn at_points(
+    draft: &mut ProgramDraft,
+    set: PointSetId,
+    term: GraphTerm,
+    size: Point,
+    span: Span,
+) -> CheckResult<AtPoints> {
+    if let Some(other) = term.point_set()
+        && other != set
+    {
+        return only_at_points(draft, other, span).into();
+    }
+    draft
+        .point_sets
+        .fit(set, size, Some(span), &draft.grid, &mut draft.budget)?;
+    let within = covered_region(draft, term, &NO_RANGES, size, span)?;
+    if !draft.point_sets.is_within(set, &within) {
+        draft
+            .budget
+            .work(draft.point_sets.positions(set).len(), span)?;
+        expect_positions_within(draft, set, &within, span)?;
+    }
+    let value = push_shifts_down(draft, term.id, Offsets::NONE, span)?;
+    let value = draft.terms.term(value).id;
+    Ok(AtPoints { value, within })
+}
+
+fn expect_positions_within(
+    draft: &ProgramDraft,
+    set: PointSetId,
+    region: &Region,
+    span: Span,
+) -> CheckResult<()> {
+    for (number, &position) in draft.point_sets.positions(set).iter().enumerate() {
+        let cell = cell(position, &draft.grid);
+        let is_outside =
+            |&axis: &Axis| cell.lo[axis] < region.lo[axis] || cell.hi[axis] > region.hi[axis];
+        let Some(axis) = Axis::all().find(is_outside) else {
+            continue;
+        };
+        let name = draft.grid.name(axis);
+        let message = format!(
+            "this cannot be read at point {number} of `{}`, where `{name} = {}`",
+            draft.point_sets.name(set),
+            show(position[axis])
+        );
+        let first = region.lo[axis];
+        let last = region.hi[axis] - 1;
+        return Diagnostic::error(span, message)
+            .label(format!("its reads allow `{name}` from {first} to {last}"))
+            .related(draft.point_sets.name_span(set), "the positions")
+            .help("move the point inwards, or declare a `boundary` for the fields that it reads")
+            .into();
+    }
+    Ok(())
+}

@@ -1,0 +1,18 @@
+//! What expressions evaluate to at compile time, and what is known of them.
+
+pub mod affine;
+pub mod expect;
+mod lists;
+mod reach;
+mod restriction;
+mod summary;
+mod terms;
+mod value;
+pub mod weights;
+
+pub use self::lists::Lists;
+pub use self::reach::{GivenSize, IndexInterval, ReadReach};
+pub use self::restriction::{AxisRanges, NO_RANGES, Restriction, RestrictionId};
+pub use self::summary::{AxisSummary, NodeSummary};
+pub use self::terms::{TermGraph, is_comparison};
+pub use self::value::{GraphTerm, SpannedValue, Type, Value, snapped, truth_bits};

@@ -1,0 +1,100 @@
+//! What the ranges and the `zeros` in an expression say of its points.
+//!
+//! `u[x = 1..5]` has the values of `u`, and `zeros(u)` those of 0, so they are the same nodes of the graph. They differ
+//! only in the regions of the statements that use them. So a restriction goes with a value, and not with its node.
+
+use std::ops::Range;
+
+use super::reach::{GivenSize, IndexInterval};
+use crate::program::{Offset, Offsets};
+use crate::region::{AXES, Axis, by_axis};
+
+/// Some coordinates on each axis, or `None` on an axis that is left open.
+pub type AxisRanges = [Option<Range<i64>>; AXES];
+
+pub const NO_RANGES: AxisRanges = [const { None }; AXES];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Restriction {
+    /// Where the ranges in the expression let it be read.
+    pub ranges: AxisRanges,
+    /// What the `zeros` in it give.
+    pub sizes: [GivenSize; AXES],
+}
+
+impl Restriction {
+    pub const NONE: Restriction = Restriction {
+        ranges: NO_RANGES,
+        sizes: [GivenSize(None); AXES],
+    };
+
+    pub fn intersect(&self, other: &Restriction) -> Restriction {
+        Restriction {
+            ranges: by_axis(|axis| match (&self.ranges[axis], &other.ranges[axis]) {
+                (Some(a), Some(b)) => Some(a.start.max(b.start)..a.end.min(b.end)),
+                (a, b) => a.clone().or(b.clone()),
+            }),
+            sizes: by_axis(|axis| self.sizes[axis].least(other.sizes[axis])),
+        }
+    }
+
+    /// Of the expression taken at `offsets`, whose fixed coordinates lie in the ranges.
+    pub fn shifted(&self, offsets: Offsets) -> Restriction {
+        Restriction {
+            ranges: by_axis(|axis| match (&self.ranges[axis], offsets.0[axis]) {
+                (None, _) | (_, Offset::At(_)) => None,
+                (Some(range), offset) => {
+                    let shifted = IndexInterval::from(range).shifted(offset);
+                    Some(shifted.lo..shifted.hi)
+                }
+            }),
+            sizes: by_axis(|axis| self.sizes[axis].shifted(offsets.0[axis])),
+        }
+    }
+
+    /// Whether it makes an expression depend on the axis.
+    pub fn limits(&self, axis: Axis) -> bool {
+        self.ranges[axis].is_some() || self.sizes[axis].0.is_some()
+    }
+}
+
+/// One of the [`Restrictions`], counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RestrictionId(u32);
+
+impl RestrictionId {
+    pub const NONE: RestrictionId = RestrictionId(0);
+}
+
+/// Keeps restrictions out of line, so that a value stays small.
+#[derive(Default)]
+pub struct Restrictions(Vec<Restriction>);
+
+impl Restrictions {
+    pub fn get(&self, id: RestrictionId) -> &Restriction {
+        match id {
+            RestrictionId::NONE => &Restriction::NONE,
+            RestrictionId(number) => &self.0[number as usize - 1],
+        }
+    }
+
+    pub fn add(&mut self, restriction: Restriction) -> RestrictionId {
+        if restriction == Restriction::NONE {
+            return RestrictionId::NONE;
+        }
+        self.0.push(restriction);
+        RestrictionId(self.0.len() as u32)
+    }
+
+    pub fn intersect(&mut self, a: RestrictionId, b: RestrictionId) -> RestrictionId {
+        match (a, b) {
+            (RestrictionId::NONE, other) | (other, RestrictionId::NONE) => other,
+            _ if self.get(a) == self.get(b) => a,
+            _ => self.add(self.get(a).intersect(self.get(b))),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+}

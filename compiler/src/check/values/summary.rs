@@ -1,0 +1,246 @@
+//! What a node of the graph depends on. It follows from the summaries of the operands, so no check walks the graph.
+
+use super::reach::{GivenSize, IndexInterval, ReadReach};
+use crate::check::errors::limits::{MAX_F32_AXIS_SIZE, MAX_OFFSET};
+use crate::program::{Boundary, Dimension, Field, Mode, Offset, Offsets};
+use crate::region::{AXES, Axis, Point, by_axis};
+
+/// What a node depends on along one axis. Each interval holds the indices at which the node may be computed, as far as
+/// one rule goes.
+///
+/// The `always_` fields are for loops that are not written out. In `if i == 0 then u else u[x+1]` the counter `i` is
+/// known only at run time, so both reads limit `readable`. Written out, each iteration would keep one branch, and
+/// `always_readable` is the limit that holds whichever that is. If the two differ, the loop must be written out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct AxisSummary {
+    /// Of its reads and coordinates. `None` if its value is the same all along the axis.
+    pub reach: Option<ReadReach>,
+    pub size: GivenSize,
+    /// The reads that no boundary covers stay on their fields.
+    pub readable: IndexInterval,
+    /// Those through a boundary that does not repeat stay within the first image of their field.
+    pub within_image: IndexInterval,
+    /// No read lies more than `MAX_OFFSET` beyond an edge.
+    pub near_edge: IndexInterval,
+    /// An f32 holds the coordinates that it uses.
+    pub exact_in_f32: IndexInterval,
+    pub always_readable: IndexInterval,
+    pub always_size: GivenSize,
+    pub always_varies: bool,
+    pub has_coordinate: bool,
+}
+
+impl AxisSummary {
+    pub fn varies(&self) -> bool {
+        self.reach.is_some()
+    }
+
+    fn varying() -> AxisSummary {
+        AxisSummary {
+            reach: Some(ReadReach::HERE),
+            always_varies: true,
+            ..AxisSummary::default()
+        }
+    }
+
+    fn of_size(size: i64) -> AxisSummary {
+        AxisSummary {
+            size: GivenSize(Some(size)),
+            always_size: GivenSize(Some(size)),
+            ..AxisSummary::varying()
+        }
+    }
+
+    fn of_read(boundary: Boundary, size: i64) -> AxisSummary {
+        let Boundary { low, high } = boundary;
+        let readable =
+            IndexInterval::new(low.is_none().then_some(0), high.is_none().then_some(size));
+        let is_odd = matches!(low, Some(Mode::OddReflect(_) | Mode::OddMirror(_)));
+        let repeats = !is_odd && low.is_some_and(|mode| boundary.is_same_as(Boundary::both(mode)));
+        // A mirror does not repeat the edge point, so its image is one point short.
+        let image_size = |mode| size - i64::from(matches!(mode, Mode::Mirror | Mode::OddMirror(_)));
+        let first_images = IndexInterval::new(
+            low.map(|mode| -image_size(mode)),
+            high.map(|mode| size + image_size(mode)),
+        );
+        AxisSummary {
+            readable,
+            always_readable: readable,
+            within_image: if repeats {
+                IndexInterval::ALL
+            } else {
+                first_images
+            },
+            near_edge: IndexInterval {
+                lo: -MAX_OFFSET,
+                hi: size + MAX_OFFSET,
+            },
+            ..AxisSummary::of_size(size)
+        }
+    }
+
+    fn join(self, other: AxisSummary) -> AxisSummary {
+        AxisSummary {
+            reach: match (self.reach, other.reach) {
+                (Some(a), Some(b)) => Some(a.join(b)),
+                (a, b) => a.or(b),
+            },
+            size: self.size.least(other.size),
+            readable: self.readable.intersect(other.readable),
+            within_image: self.within_image.intersect(other.within_image),
+            near_edge: self.near_edge.intersect(other.near_edge),
+            exact_in_f32: self.exact_in_f32.intersect(other.exact_in_f32),
+            always_readable: self.always_readable.intersect(other.always_readable),
+            always_size: self.always_size.least(other.always_size),
+            always_varies: self.always_varies || other.always_varies,
+            has_coordinate: self.has_coordinate || other.has_coordinate,
+        }
+    }
+
+    fn shifted(self, offset: Offset) -> AxisSummary {
+        AxisSummary {
+            reach: self.reach.and_then(|reach| reach.shifted(offset)),
+            size: self.size.shifted(offset),
+            readable: self.readable.shifted(offset),
+            within_image: self.within_image.shifted(offset),
+            near_edge: self.near_edge.shifted(offset),
+            exact_in_f32: self.exact_in_f32.shifted(offset),
+            always_readable: self.always_readable.shifted(offset),
+            always_size: self.always_size.shifted(offset),
+            always_varies: self.always_varies && !matches!(offset, Offset::At(_)),
+            has_coordinate: self.has_coordinate,
+        }
+    }
+}
+
+/// Each flag but `is_condition` holds if it holds for any part of the node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeSummary {
+    pub along: [AxisSummary; AXES],
+    /// A fixed coordinate that it reads on each axis, or 0. A value that does not vary is computed there.
+    pub anchor: Point,
+    pub is_condition: bool,
+    pub has_shift: bool,
+    /// A shift with a factor or a divisor.
+    pub has_scale: bool,
+    pub has_field: bool,
+    /// `t`, or a field over it.
+    pub has_time: bool,
+    pub has_random: bool,
+    /// It differs from one point of a point set to the next.
+    pub is_per_point: bool,
+    /// A scalar, a reduction or a sample, which are kept in f64 whatever the precision.
+    pub has_f64: bool,
+    pub has_sample: bool,
+    /// The counter of a loop that is not written out.
+    pub has_counter: bool,
+}
+
+impl NodeSummary {
+    pub fn of_read(field: &Field) -> NodeSummary {
+        NodeSummary::of_field(field, |axis| {
+            AxisSummary::of_read(field.boundary[axis], field.size[axis])
+        })
+    }
+
+    /// Of a field that only gives its size, and so needs no boundary.
+    pub fn of_shape(field: &Field) -> NodeSummary {
+        NodeSummary::of_field(field, |axis| AxisSummary::of_size(field.size[axis]))
+    }
+
+    fn of_field(field: &Field, along: impl Fn(Axis) -> AxisSummary) -> NodeSummary {
+        let mut summary = NodeSummary {
+            has_field: true,
+            has_time: field.has(Dimension::Time),
+            is_per_point: field.point_set().is_some(),
+            ..NodeSummary::default()
+        };
+        let has_axis = field.axes();
+        for axis in Axis::all().filter(|&axis| has_axis[axis]) {
+            summary.along[axis] = along(axis);
+        }
+        summary
+    }
+
+    pub fn of_coordinate(axis: Axis) -> NodeSummary {
+        let mut summary = NodeSummary::default();
+        summary.along[axis] = AxisSummary {
+            has_coordinate: true,
+            exact_in_f32: IndexInterval::new(None, Some(MAX_F32_AXIS_SIZE + MAX_OFFSET)),
+            ..AxisSummary::varying()
+        };
+        summary
+    }
+
+    /// Of random numbers that differ along these axes.
+    pub fn of_noise(axes: &[Axis]) -> NodeSummary {
+        let mut summary = NodeSummary {
+            has_random: true,
+            ..NodeSummary::default()
+        };
+        for &axis in axes {
+            summary.along[axis] = AxisSummary::varying();
+        }
+        summary
+    }
+
+    pub fn of_number_in_f64() -> NodeSummary {
+        NodeSummary {
+            has_f64: true,
+            ..NodeSummary::default()
+        }
+    }
+
+    /// Whether it differs from one point of the grid to another.
+    pub fn varies(&self) -> bool {
+        self.has_random || self.along.iter().any(AxisSummary::varies)
+    }
+
+    pub fn has_coordinates(&self) -> bool {
+        self.along.iter().any(|along| along.has_coordinate)
+    }
+
+    /// Whether it would be a constant if the loops round it were written out.
+    pub fn is_constant_in_each_iteration(&self) -> bool {
+        let has_other_input =
+            self.has_field || self.has_time || self.has_random || self.is_per_point || self.has_f64;
+        self.has_counter && !has_other_input && !self.has_coordinates()
+    }
+
+    /// Adds what another operand depends on.
+    pub(super) fn absorb(&mut self, other: &NodeSummary) {
+        self.along = by_axis(|axis| self.along[axis].join(other.along[axis]));
+        self.anchor = by_axis(|axis| self.anchor[axis].max(other.anchor[axis]));
+        self.has_shift |= other.has_shift;
+        self.has_scale |= other.has_scale;
+        self.has_field |= other.has_field;
+        self.has_time |= other.has_time;
+        self.has_random |= other.has_random;
+        self.is_per_point |= other.is_per_point;
+        self.has_f64 |= other.has_f64;
+        self.has_sample |= other.has_sample;
+        self.has_counter |= other.has_counter;
+    }
+
+    pub(super) fn shift(&mut self, offsets: Offsets) {
+        for axis in Axis::all() {
+            self.along[axis] = self.along[axis].shifted(offsets.0[axis]);
+            if let Offset::At(fixed) = offsets.0[axis] {
+                self.anchor[axis] = fixed;
+            }
+        }
+        self.has_shift = true;
+        self.has_scale |= offsets.is_scaled();
+    }
+
+    /// Makes this the summary of a choice of which each iteration of a loop would keep one branch.
+    pub(super) fn keep_either(&mut self, yes: &NodeSummary, no: &NodeSummary) {
+        for axis in Axis::all() {
+            let yes = &yes.along[axis];
+            let no = &no.along[axis];
+            self.along[axis].always_readable = yes.always_readable.hull(no.always_readable);
+            self.along[axis].always_size = yes.always_size.greatest(no.always_size);
+            self.along[axis].always_varies = yes.always_varies && no.always_varies;
+        }
+    }
+}

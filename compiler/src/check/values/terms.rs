@@ -1,0 +1,197 @@
+//! The graph under construction, with a summary of each node and the restrictions of its terms.
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use super::restriction::{Restriction, RestrictionId, Restrictions};
+use super::summary::NodeSummary;
+use super::value::{GraphTerm, Type, Value, truth_bits};
+use crate::check::names::Callee;
+use crate::program::{Function, Graph, Leaf, Node, NodeId, Offsets, Op, PointSetId};
+use crate::region::Axis;
+
+/// A summary takes the memory of about so many nodes.
+const NODES_PER_SUMMARY: usize = 4;
+
+#[derive(Default)]
+pub struct TermGraph {
+    graph: Graph,
+    /// For each node, its index in `summaries`.
+    summary_indices: Vec<u32>,
+    /// Summaries are large and most nodes share theirs, so each is kept once.
+    summaries: IndexSet<NodeSummary, FxBuildHasher>,
+    restrictions: Restrictions,
+}
+
+impl TermGraph {
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    pub fn into_nodes(self) -> Vec<Node> {
+        self.graph.nodes().to_vec()
+    }
+
+    pub fn node(&self, id: NodeId) -> Node {
+        self.graph[id]
+    }
+
+    pub fn summary(&self, id: NodeId) -> &NodeSummary {
+        &self.summaries[self.summary_indices[id.index()] as usize]
+    }
+
+    pub fn restriction(&self, term: GraphTerm) -> &Restriction {
+        self.restrictions.get(term.restriction)
+    }
+
+    /// How much memory it takes, in nodes.
+    pub fn size(&self) -> usize {
+        let nodes = self.summary_indices.len();
+        nodes + self.restrictions.count() + NODES_PER_SUMMARY * self.summaries.len()
+    }
+
+    pub fn type_of(&self, value: Value) -> Type {
+        match value {
+            Value::Truth(_) => Type::Condition,
+            Value::Varying(term) if self.summary(term.id).is_condition => Type::Condition,
+            Value::Number(_) | Value::Varying(_) => Type::Number,
+            Value::List { .. } => Type::List,
+            Value::Callee(Callee::Procedure(_)) => Type::Procedure,
+            Value::Callee(_) => Type::Function,
+        }
+    }
+
+    /// The leaf of the graph that `value` is, if it is no more than that.
+    pub fn as_leaf(&self, value: Value) -> Option<Leaf> {
+        match self.node(value.as_term()?.id) {
+            Node::Leaf(leaf) => Some(leaf),
+            _ => None,
+        }
+    }
+
+    /// Whether `term` counts as having a value at each index of the axis, as opposed to one for all.
+    pub fn varies_along(&self, term: GraphTerm, axis: Axis) -> bool {
+        let summary = self.summary(term.id);
+        summary.along[axis].varies() || summary.has_random || self.restriction(term).limits(axis)
+    }
+
+    /// A leaf that is in the graph already keeps its summary.
+    pub fn add_leaf(&mut self, leaf: Leaf, summary: NodeSummary) -> NodeId {
+        let id = self.graph.leaf(leaf);
+        if self.lacks_summary(id) {
+            self.push_summary(summary);
+        }
+        id
+    }
+
+    /// The value of a leaf, at the points of `set` if there is one.
+    pub fn leaf(&mut self, leaf: Leaf, summary: NodeSummary, set: Option<PointSetId>) -> Value {
+        let id = self.add_leaf(leaf, summary);
+        Value::Varying(GraphTerm::new(id, set, RestrictionId::NONE))
+    }
+
+    /// Adds a node that has operands.
+    pub fn add(&mut self, node: Node) -> NodeId {
+        let id = self.graph.add(node);
+        if self.lacks_summary(id) {
+            self.push_summary(self.summarise(node));
+        }
+        id
+    }
+
+    fn lacks_summary(&self, id: NodeId) -> bool {
+        id.index() == self.summary_indices.len()
+    }
+
+    fn push_summary(&mut self, summary: NodeSummary) {
+        let (index, _) = self.summaries.insert_full(summary);
+        self.summary_indices.push(index as u32);
+    }
+
+    fn summarise(&self, node: Node) -> NodeSummary {
+        // The last operand has the type of the whole, except in a comparison.
+        let (&last, others) = node
+            .operands()
+            .split_last()
+            .expect("a leaf is added with its summary");
+        let mut summary = *self.summary(last);
+        for &operand in others {
+            summary.absorb(self.summary(operand));
+        }
+        match node {
+            Node::Apply(Op::Select, [condition, yes, no, _])
+                if self.summary(condition).is_constant_in_each_iteration() =>
+            {
+                summary.keep_either(self.summary(yes), self.summary(no));
+            }
+            Node::Apply(op, _) => summary.is_condition |= is_comparison(op),
+            Node::Shift(_, offsets) => summary.shift(offsets),
+            Node::Leaf(_) | Node::Hold(_) => {}
+        }
+        summary
+    }
+
+    /// A number or a condition as a node. A constant becomes a leaf.
+    pub fn term(&mut self, value: Value) -> GraphTerm {
+        let leaf = match value {
+            Value::Varying(term) => return term,
+            Value::Number(number) => Leaf::Number(number.to_bits()),
+            Value::Truth(truth) => Leaf::Bits(truth_bits(truth)),
+            Value::List { .. } | Value::Callee(_) => {
+                unreachable!("types are checked before an operation is applied")
+            }
+        };
+        let summary = NodeSummary {
+            is_condition: matches!(value, Value::Truth(_)),
+            ..NodeSummary::default()
+        };
+        GraphTerm::of(self.add_leaf(leaf, summary))
+    }
+
+    /// Keeps later operations from being fused with the last one of `value`.
+    pub fn hold(&mut self, value: Value) -> Value {
+        match value {
+            Value::Varying(term) if matches!(self.graph[term.id], Node::Apply(..)) => {
+                Value::Varying(term.with_node(self.add(Node::Hold(term.id))))
+            }
+            Value::List { index, .. } => Value::List {
+                index,
+                is_held: true,
+            },
+            _ => value,
+        }
+    }
+
+    /// A product in parentheses is rounded before anything is added to it.
+    pub fn parenthesized(&mut self, value: Value) -> Value {
+        let Value::Varying(term) = value else {
+            return self.hold(value);
+        };
+        match self.graph[term.id] {
+            Node::Apply(Op::Mul | Op::Div | Op::Call(Function::Power), _) => self.hold(value),
+            _ => value,
+        }
+    }
+
+    pub fn intersect(&mut self, a: RestrictionId, b: RestrictionId) -> RestrictionId {
+        self.restrictions.intersect(a, b)
+    }
+
+    /// `term` under a further restriction.
+    pub fn restrict(&mut self, mut term: GraphTerm, restriction: &Restriction) -> GraphTerm {
+        let both = self.restriction(term).intersect(restriction);
+        term.restriction = self.restrictions.add(both);
+        term
+    }
+
+    /// The same node, with the restriction that `term` has at `offsets`.
+    pub fn shift_restriction(&mut self, mut term: GraphTerm, offsets: Offsets) -> GraphTerm {
+        let shifted = self.restriction(term).shifted(offsets);
+        term.restriction = self.restrictions.add(shifted);
+        term
+    }
+}
+
+pub fn is_comparison(op: Op) -> bool {
+    matches!(op, Op::Less | Op::LessEqual | Op::Equal | Op::NotEqual)
+}
