@@ -122,7 +122,7 @@ fn a_step_counts_known_passes_and_one_of_a_loop_that_may_end() {
     let seconds: Vec<_> = compiled
         .segments
         .iter()
-        .map(|segment| segment.prediction.seconds_per_step)
+        .map(|segment| segment.prediction.pass_time.0)
         .collect();
     assert_eq!(
         compiled.seconds_per_step(),
@@ -190,7 +190,7 @@ fn the_working_set_is_that_of_the_innermost_loop() {
     // One field fits the last cache, but does not stay there while thirty others pass through.
     let from_memory = |source: &str| {
         let compiled = planned(source, [64; 3], on_threads(1), &machine);
-        compiled.segments[1].prediction.sweeps[0].traffic[2].loaded
+        compiled.segments[1].prediction.sweeps[0].traffic[2].loaded.0
     };
     assert_eq!(from_memory(source), 0.0);
     assert!(

@@ -1,29 +1,29 @@
 //! What a change to its plan would do for one segment.
 
-use stencilc_compiler::machine::unit;
-use stencilc_compiler::model::levels::PHI;
-use stencilc_compiler::model::{Model, layers};
+use stencilc_compiler::machine::{Seconds, unit};
+use stencilc_compiler::model::Model;
 use stencilc_compiler::plan::{Backend, Plan, Request};
 use stencilc_compiler::region::{AXES, Axis, Point, X};
 use stencilc_compiler::{Planned, planner};
 
+/// No block with shorter rows is proposed. The layer conditions have no cost for short rows, which is large.
 const MIN_ROW_LINES: f64 = 32.0;
 
-/// In the seconds of a pass for a segment, and in MLUP/s for a program.
-pub enum Effect {
-    /// With the flags that make it so, if there are any.
+/// What a change does to a figure: the time of a pass for a segment, and MLUP/s for a program.
+pub enum Effect<Figure> {
     Would {
-        reach: f64,
+        reach: Figure,
+        /// Those that make the change. Empty if none does.
         flags: String,
     },
     InUse {
-        without: f64,
+        without: Figure,
     },
     /// With the reason.
-    None(&'static str),
+    Inapplicable(&'static str),
 }
 
-pub struct Subject<'a> {
+pub struct SegmentStudy<'a> {
     pub planned: &'a Planned,
     pub model: &'a Model<'a>,
     pub request: &'a Request,
@@ -31,164 +31,155 @@ pub struct Subject<'a> {
     pub steps: u64,
 }
 
-impl Subject<'_> {
-    /// Of a pass under a plan.
-    pub fn seconds(&self, plan: &Plan) -> f64 {
-        self.model.predict(plan).seconds_per_step
+impl SegmentStudy<'_> {
+    pub fn pass_time(&self, plan: &Plan) -> Seconds {
+        self.model.predict(plan).pass_time
     }
 
-    fn would(&self, plan: &Plan) -> Effect {
+    pub fn spatial_blocking(&self) -> Effect<Seconds> {
+        let plan = &self.planned.plan;
+        if self.is_blocked(plan) {
+            let without = self.pass_time(&self.with_block([0; AXES]));
+            return Effect::InUse { without };
+        }
+        let mut candidates = vec![self.retiled(Some(plan.time_block))];
+        for block in self.mending_blocks() {
+            candidates.push(self.with_block(block));
+        }
+        let mut effect = self.no_gain();
+        let mut least = self.planned.prediction.pass_time;
+        for candidate in candidates.iter().filter(|plan| self.is_blocked(plan)) {
+            let time = self.pass_time(candidate);
+            if time < least {
+                least = time;
+                effect = self.would(candidate);
+            }
+        }
+        effect
+    }
+
+    fn is_blocked(&self, plan: &Plan) -> bool {
+        let size = self.planned.schedule.grid.hi;
+        Axis::all().any(|axis| plan.cuts(axis, size[axis]) != [None; 2])
+    }
+
+    /// The winner with this block and no tiles.
+    fn with_block(&self, block: Point) -> Plan {
+        let mut plan = self.planned.plan.clone();
+        plan.block = block;
+        plan.tile = [0; AXES];
+        plan
+    }
+
+    /// For each broken layer condition of the heaviest loop nest, the widest block that mends it.
+    fn mending_blocks(&self) -> Vec<Point> {
+        let Some(sweep) = self.planned.prediction.heaviest_sweep() else {
+            return Vec::new();
+        };
+        let shortest_row = MIN_ROW_LINES * unit(self.model.program.precision);
+        let mut blocks = Vec::new();
+        for condition in sweep.layers(self.model.machine).conditions() {
+            if condition.holds {
+                continue;
+            }
+            let axis = condition.axis.inner()[0];
+            let offsets = sweep.arrays.iter().flat_map(|array| &array.offsets);
+            let halo = offsets.map(|offset| offset[axis].abs()).max().unwrap_or(0);
+            let mut block = [0; AXES];
+            block[axis] = (condition.largest_extent - 2 * halo).max(0);
+            if axis != X || block[axis] as f64 >= shortest_row {
+                blocks.push(block);
+            }
+        }
+        blocks
+    }
+
+    pub fn time_blocking(&self) -> Effect<Seconds> {
+        let schedule = &self.planned.schedule;
+        if self.planned.plan.time_block > 1 {
+            let without = self.pass_time(&self.retiled(Some(1)));
+            return Effect::InUse { without };
+        }
+        if schedule.is_ordered() {
+            return Effect::Inapplicable("an `along` block goes over the grid once at a time");
+        }
+        if !schedule.passes.repeats {
+            return Effect::Inapplicable("a reduction or a branch comes between any two passes");
+        }
+        if self.model.is_whole_step() && self.steps < 2 {
+            return Effect::Inapplicable("the run has only one step");
+        }
+        let best = self.retiled(None);
+        if best.time_block > 1 {
+            self.would(&best)
+        } else {
+            self.no_gain()
+        }
+    }
+
+    pub fn streaming_stores(&self) -> Effect<Seconds> {
+        let plan = &self.planned.plan;
+        if plan.backend != Backend::Native {
+            return Effect::Inapplicable("only the native emitter has them");
+        }
+        if self.planned.schedule.is_ordered() {
+            return Effect::Inapplicable("an `along` block reads what it has just stored");
+        }
+        let sweeps = &self.planned.prediction.sweeps;
+        let mut arrays = sweeps.iter().flat_map(|sweep| &sweep.arrays);
+        if !arrays.any(|array| array.written && !array.read) {
+            return Effect::Inapplicable("no array is written without being read");
+        }
+
+        let mut toggled = plan.clone();
+        toggled.streaming = !plan.streaming;
+        if plan.streaming {
+            let without = self.pass_time(&toggled);
+            return Effect::InUse { without };
+        }
+        // A streamed line is lost to the rest of a time block, so the best use of them may be without one.
+        if plan.time_block > 1 {
+            let mut single_steps = self.retiled(Some(1));
+            single_steps.streaming = true;
+            if self.pass_time(&single_steps) < self.pass_time(&toggled) {
+                return self.would(&single_steps);
+            }
+        }
+        self.would(&toggled)
+    }
+
+    /// The winner's code under the tiling that the planner finds best for this time block, or for any.
+    fn retiled(&self, time_block: Option<u64>) -> Plan {
+        let winner = self.planned.plan.request();
+        let request = Request {
+            ranks: self.request.ranks,
+            ranks_per_node: self.request.ranks_per_node,
+            host: self.request.host,
+            executor: self.request.executor,
+            block: None,
+            tile: None,
+            time_block,
+            // Whether streaming pays depends on the time block.
+            streaming: time_block.and(winner.streaming),
+            ..winner
+        };
+        match planner::choose(&request, std::slice::from_ref(self.model)) {
+            Ok(mut rankings) => rankings.remove(0).plan,
+            Err(_) => self.planned.plan.clone(),
+        }
+    }
+
+    fn would(&self, plan: &Plan) -> Effect<Seconds> {
         let public = |plan| crate::Plan::new(plan, self.model.program, self.request.executor);
         Effect::Would {
-            reach: self.seconds(plan),
+            reach: self.pass_time(plan),
             flags: public(&self.planned.plan).change_to(&public(plan)),
         }
     }
 
-    /// The winner's code under the tiling that the planner finds best for these steps.
-    fn retiled(&self, time_block: Option<u64>) -> Plan {
-        let Request {
-            ranks,
-            ranks_per_node,
-            host,
-            ..
-        } = *self.request;
-        let same = Request {
-            executor: self.request.executor,
-            ranks,
-            ranks_per_node,
-            host,
-            ..self.planned.plan.request()
-        };
-        let streaming = same.streaming.filter(|_| time_block.is_some());
-        let request = Request {
-            block: None,
-            tile: None,
-            time_block,
-            streaming,
-            ..same
-        };
-        planner::choose(&request, std::slice::from_ref(self.model))
-            .map_or_else(|_| self.planned.plan.clone(), |mut all| all.remove(0).plan)
-    }
-
-    pub fn spatial_blocking(&self) -> Effect {
-        let (plan, prediction) = (&self.planned.plan, &self.planned.prediction);
-        let size = self.planned.schedule.grid.hi;
-        let is_blocked =
-            |plan: &Plan| Axis::all().any(|axis| plan.cuts(axis, size[axis]) != [None; 2]);
-        let with_block = |block: Point| {
-            let mut plan = plan.clone();
-            (plan.block, plan.tile) = (block, [0; AXES]);
-            plan
-        };
-        if is_blocked(plan) {
-            return Effect::InUse {
-                without: self.seconds(&with_block([0; AXES])),
-            };
-        }
-        // The planner's choice, and the widest block that mends each broken layer condition.
-        let mut candidates = vec![self.retiled(Some(plan.time_block))];
-        if let Some(sweep) = prediction
-            .sweeps
-            .iter()
-            .max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step))
-        {
-            let (precision, machine) = (self.model.program.precision, self.model.machine);
-            let all = layers::conditions(
-                &sweep.arrays,
-                sweep.extents,
-                precision,
-                machine,
-                prediction.sharing,
-                PHI,
-            );
-            for broken in all.iter().filter(|condition| !condition.holds) {
-                let axis = broken.axis.inner()[0];
-                let reach = sweep
-                    .arrays
-                    .iter()
-                    .flat_map(|array| &array.offsets)
-                    .map(|offset| offset[axis].abs())
-                    .max();
-                let mut block = [0; AXES];
-                block[axis] = (broken.largest_extent - 2 * reach.unwrap_or(0)).max(0);
-                // The layer conditions have no cost for short rows, which is large.
-                if axis != X || block[axis] as f64 >= MIN_ROW_LINES * unit(precision) {
-                    candidates.push(with_block(block));
-                }
-            }
-        }
-        let times = candidates
-            .iter()
-            .filter(|plan| is_blocked(plan))
-            .map(|plan| (self.seconds(plan), plan));
-        match times
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .filter(|&(seconds, _)| seconds < self.seconds(plan))
-        {
-            Some((_, best)) => self.would(best),
-            None => self.no_gain(),
-        }
-    }
-
-    pub fn time_blocking(&self) -> Effect {
-        if self.planned.plan.time_block > 1 {
-            return Effect::InUse {
-                without: self.seconds(&self.retiled(Some(1))),
-            };
-        }
-        match self.retiled(None) {
-            _ if self.planned.schedule.is_ordered() => {
-                Effect::None("an `along` block goes over the grid once at a time")
-            }
-            _ if !self.planned.schedule.passes.repeats => {
-                Effect::None("a reduction or a branch comes between any two passes")
-            }
-            _ if self.model.is_whole_step() && self.steps < 2 => {
-                Effect::None("the run has only one step")
-            }
-            best if best.time_block > 1 => self.would(&best),
-            _ => self.no_gain(),
-        }
-    }
-
-    pub fn streaming_stores(&self) -> Effect {
-        let mut toggled = self.planned.plan.clone();
-        toggled.streaming ^= true;
-        let mut arrays = self
-            .planned
-            .prediction
-            .sweeps
-            .iter()
-            .flat_map(|sweep| &sweep.arrays);
-        if toggled.backend != Backend::Native {
-            Effect::None("only the native emitter has them")
-        } else if self.planned.schedule.is_ordered() {
-            Effect::None("an `along` block reads what it has just stored")
-        } else if !arrays.any(|array| array.written && !array.read) {
-            Effect::None("no array is written without being read")
-        } else if toggled.streaming {
-            // A streamed line is lost to the rest of a time block, so the best use of them may be without one.
-            let mut unfused = self.retiled(Some(1));
-            unfused.streaming = true;
-            self.would(
-                if toggled.time_block > 1 && self.seconds(&unfused) < self.seconds(&toggled) {
-                    &unfused
-                } else {
-                    &toggled
-                },
-            )
-        } else {
-            Effect::InUse {
-                without: self.seconds(&toggled),
-            }
-        }
-    }
-
-    fn no_gain(&self) -> Effect {
+    fn no_gain(&self) -> Effect<Seconds> {
         Effect::Would {
-            reach: self.planned.prediction.seconds_per_step,
+            reach: self.planned.prediction.pass_time,
             flags: String::new(),
         }
     }

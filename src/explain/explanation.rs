@@ -1,14 +1,19 @@
 //! All that a study finds.
 
 use serde::Serialize;
+use stencilc_compiler::machine::Seconds;
+use stencilc_compiler::model::{Bottleneck, Overhead};
 
-use super::cluster::Cluster;
-use super::losers::{self, Loser};
+use super::cluster::ClusterScaling;
+use super::losers::Loser;
 use super::nest::Nest;
 use super::study::Study;
 use super::what_if::WhatIf;
 use crate::report::as_map;
 use crate::{Plan, Precision, Predicted};
+
+/// The network is shown with the scaling on a cluster.
+pub(super) const LISTED_OVERHEADS: [Overhead; 5] = [Overhead::Tiles, Overhead::Barriers, Overhead::Edges, Overhead::Points, Overhead::Tables];
 
 /// The model's analysis. It displays as `stencilc explain` prints it, and serializes as `stencilc explain --json` does.
 #[derive(Clone, Debug, Serialize)]
@@ -31,19 +36,23 @@ pub struct Explanation {
     /// What the model expects of a whole run, as [`Program::predict`](crate::Program::predict) has it.
     pub predicted: Predicted,
     pub(super) roofline_mlups: f64,
+    /// Whether the in-core times are the user's, and not counted.
     pub(super) in_core_given: bool,
     /// If not, the figures are for a step that takes every branch, and one pass of each loop that an `until` may end.
     pub(super) passes_known: bool,
-    pub(super) segments: Vec<Segment>,
+    pub(super) segments: Vec<SegmentSummary>,
+    /// The loop nests of all segments.
     pub(super) sweeps: Vec<Nest>,
     /// The share of a step that each cost outside the loop nests takes.
     #[serde(serialize_with = "as_map")]
     pub(super) overheads: Vec<(String, f64)>,
+    /// The plans that lost.
     pub(super) alternatives: Vec<Loser>,
+    /// The schedules that lost.
     pub(super) schedules: Vec<Loser>,
     pub(super) what_if: Vec<WhatIf>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) cluster: Option<Cluster>,
+    pub(super) cluster: Option<ClusterScaling>,
     /// L1 to memory.
     #[serde(skip)]
     pub(super) levels: Vec<&'static str>,
@@ -51,25 +60,34 @@ pub struct Explanation {
 
 /// A straight part of the step.
 #[derive(Clone, Debug, Serialize)]
-pub struct Segment {
+pub struct SegmentSummary {
     /// Whether its plan is the one that stands for the program.
     pub is_main: bool,
     /// Those in a step that the figures count.
     pub passes: f64,
     pub passes_known: bool,
-    pub seconds_per_pass: f64,
+    pub seconds_per_pass: Seconds,
     /// Of a step's time.
     pub share: f64,
-    pub bottleneck: &'static str,
+    pub bottleneck: Bottleneck,
     pub plan: Plan,
 }
 
 impl Study<'_> {
     pub(super) fn explanation(&mut self) -> Explanation {
-        let (checked, compiled, machine) = (self.checked, self.compiled, self.models[0].machine);
-        let nests = |segment: usize| {
-            (0..compiled.segments[segment].prediction.sweeps.len()).map(move |nest| (segment, nest))
-        };
+        let checked = self.checked;
+        let compiled = self.compiled;
+        let machine = self.machine();
+        let mut segments = Vec::new();
+        let mut sweeps = Vec::new();
+        let mut roofline_times = Vec::new();
+        for (index, segment) in compiled.segments.iter().enumerate() {
+            segments.push(self.segment(index));
+            for nest in 0..segment.prediction.sweeps.len() {
+                sweeps.push(self.nest(index, nest));
+            }
+            roofline_times.push(segment.prediction.roofline_pass_time);
+        }
         Explanation {
             grid: checked.grid(),
             precision: checked.precision(),
@@ -79,21 +97,11 @@ impl Study<'_> {
             machine: machine.name.clone(),
             plan: self.public(&compiled.main().plan),
             predicted: Predicted::new(compiled, checked.steps()),
-            roofline_mlups: self.mlups(
-                compiled
-                    .segments
-                    .iter()
-                    .map(|own| own.prediction.roofline_seconds_per_step),
-            ),
+            roofline_mlups: self.mlups(roofline_times),
             in_core_given: self.given.is_some(),
             passes_known: compiled.has_known_passes(),
-            segments: (0..compiled.segments.len())
-                .map(|segment| self.segment(segment))
-                .collect(),
-            sweeps: (0..compiled.segments.len())
-                .flat_map(nests)
-                .map(|(segment, nest)| self.nest(segment, nest))
-                .collect(),
+            segments,
+            sweeps,
             overheads: self.overheads(),
             alternatives: self.losers(),
             schedules: self.losing_schedules(),
@@ -105,34 +113,29 @@ impl Study<'_> {
         }
     }
 
-    fn segment(&self, index: usize) -> Segment {
-        let own = &self.compiled.segments[index];
-        Segment {
+    fn segment(&self, index: usize) -> SegmentSummary {
+        let segment = &self.compiled.segments[index];
+        SegmentSummary {
             is_main: index == self.compiled.main_index(),
-            passes: own.schedule.passes.assumed_in_a_step,
-            passes_known: own.schedule.passes.is_certain,
-            seconds_per_pass: own.prediction.seconds_per_step,
-            share: self.share(index, own.prediction.seconds_per_step),
-            bottleneck: own.prediction.bottleneck,
-            plan: self.public(&own.plan),
+            passes: segment.schedule.passes.assumed_in_a_step,
+            passes_known: segment.schedule.passes.is_certain,
+            seconds_per_pass: segment.prediction.pass_time,
+            share: self.share(index, segment.prediction.pass_time),
+            bottleneck: segment.prediction.bottleneck,
+            plan: self.public(&segment.plan),
         }
     }
 
     fn overheads(&self) -> Vec<(String, f64)> {
-        let (compiled, machine) = (self.compiled, self.models[0].machine);
-        let each: Vec<_> = compiled
-            .segments
-            .iter()
-            .map(|own| losers::overheads(&own.prediction))
-            .collect();
-        let share = |kind: usize| {
-            machine.seconds(compiled.in_a_step(each.iter().map(|own| own[kind].1)))
-                / compiled.seconds_per_step()
-        };
-        each[0]
-            .iter()
-            .enumerate()
-            .map(|(kind, (name, _))| ((*name).to_owned(), share(kind)))
-            .collect()
+        let compiled = self.compiled;
+        let step = Seconds(compiled.seconds_per_step());
+        let mut shares = Vec::new();
+        for overhead in LISTED_OVERHEADS {
+            let segments = compiled.segments.iter();
+            let in_passes = segments.map(|segment| segment.prediction.overheads[overhead]);
+            let in_a_step = self.machine().seconds(compiled.in_a_step(in_passes));
+            shares.push((overhead.name().to_owned(), in_a_step / step));
+        }
+        shares
     }
 }

@@ -1,10 +1,11 @@
 //! The plans and the schedules that lost, each with the term of the model that grows most.
 
 use serde::Serialize;
-use stencilc_compiler::machine::unit;
-use stencilc_compiler::model::predict::Prediction;
+use stencilc_compiler::machine::{Cycles, unit};
+use stencilc_compiler::model::Prediction;
 use stencilc_compiler::{Rival, plan};
 
+use super::explanation::LISTED_OVERHEADS;
 use super::study::Study;
 use crate::Plan;
 use crate::report::{counted, significant};
@@ -29,19 +30,7 @@ pub struct Loser {
 struct CostTerm {
     name: String,
     /// For a cache line of lattice updates.
-    cycles: f64,
-}
-
-/// In cycles a pass.
-pub fn overheads(prediction: &Prediction) -> [(&'static str, f64); 5] {
-    let overheads = &prediction.overheads;
-    [
-        ("tiles", overheads.tiles),
-        ("barriers", overheads.barriers),
-        ("edges", overheads.edges),
-        ("points", overheads.points),
-        ("tables", overheads.tables),
-    ]
+    cycles: Cycles,
 }
 
 impl Study<'_> {
@@ -49,7 +38,7 @@ impl Study<'_> {
     pub(super) fn losers(&self) -> Vec<Loser> {
         let main = self.compiled.main_index();
         let mut all = Vec::new();
-        for (segment, seconds) in self.seconds().into_iter().enumerate() {
+        for (segment, seconds) in self.pass_times().into_iter().enumerate() {
             if segment == main || self.share(segment, seconds) >= LEAST_SHARE {
                 let alternatives = self.compiled.segments[segment].alternatives.iter();
                 let losers = alternatives.map(|(plan, _)| self.losing_plan(segment, plan));
@@ -61,7 +50,7 @@ impl Study<'_> {
 
     /// The other schedules, each under the plans of the one that won.
     pub(super) fn losing_schedules(&self) -> Vec<Loser> {
-        let rivals = self.compiled.rivals(self.request, self.models[0].machine);
+        let rivals = self.compiled.rivals(self.request, self.machine());
         let losers = rivals.iter().map(|rival| self.losing_schedule(rival));
         fastest_first(losers.collect())
     }
@@ -69,29 +58,29 @@ impl Study<'_> {
     fn losing_plan(&self, segment: usize, plan: &plan::Plan) -> Loser {
         let winner = &self.compiled.segments[segment];
         let prediction = self.models[segment].predict(plan);
-        let tie = winner.prediction.seconds_per_step * (1.0 + TIE);
-        let reason = if prediction.seconds_per_step < tie {
+        let tie = winner.prediction.pass_time * (1.0 + TIE);
+        let reason = if prediction.pass_time < tie {
             "about as fast, which is not enough to win".to_owned()
         } else if plan.workers < winner.plan.workers {
             format!("only {} at work", counted(plan.workers, "thread"))
         } else {
             self.why_slower(segment, plan, &prediction)
         };
-        let mut seconds = self.seconds();
-        seconds[segment] = prediction.seconds_per_step;
+        let mut seconds = self.pass_times();
+        seconds[segment] = prediction.pass_time;
         self.loser(segment, plan, self.mlups(seconds), reason)
     }
 
     fn losing_schedule(&self, rival: &Rival) -> Loser {
         let compiled = self.compiled;
-        let machine = self.models[0].machine;
+        let machine = self.machine();
         let mut models = rival.models(compiled, machine, self.request.ranks_per_node);
-        let mut seconds = self.seconds();
+        let mut seconds = self.pass_times();
         let mut predictions = Vec::new();
         for &segment in &rival.changed {
             models[segment].supposed.in_core = self.given;
             let prediction = models[segment].predict(&compiled.segments[segment].plan);
-            seconds[segment] = prediction.seconds_per_step;
+            seconds[segment] = prediction.pass_time;
             predictions.push((segment, prediction));
         }
         let weight = |segment: usize| compiled.segments[segment].most_seconds();
@@ -103,7 +92,7 @@ impl Study<'_> {
         let mut plan = compiled.segments[heaviest].plan.clone();
         plan.strategy = rival.strategy;
         let mlups = self.mlups(seconds);
-        let reason = if mlups * (1.0 + TIE) <= self.mlups(self.seconds()) {
+        let reason = if mlups * (1.0 + TIE) <= self.mlups(self.pass_times()) {
             self.why_slower(heaviest, &plan, &prediction)
         } else if rival.needs_more_memory {
             "needs more memory".to_owned()
@@ -138,8 +127,8 @@ impl Study<'_> {
             Some(term) => format!(
                 "{} grows from {} to {} cycles",
                 before[term].name,
-                significant(before[term].cycles, 3),
-                significant(after[term].cycles, 3)
+                significant(before[term].cycles.0, 3),
+                significant(after[term].cycles.0, 3)
             ),
             None => "more time goes into row ends, uneven shares or a tile's first step".to_owned(),
         }
@@ -148,7 +137,7 @@ impl Study<'_> {
     /// The in-core times, the transfers from L1 outwards, and the overheads.
     fn terms(&self, plan: &plan::Plan, prediction: &Prediction) -> Vec<CostTerm> {
         let program = &self.compiled.program;
-        let machine = self.models[0].machine;
+        let machine = self.machine();
         let mut names = vec![
             "T_OL (arithmetic and stores)".to_owned(),
             "T_nOL (loads)".to_owned(),
@@ -160,21 +149,21 @@ impl Study<'_> {
         }
         let mut terms = Vec::new();
         for name in names {
-            terms.push(CostTerm { name, cycles: 0.0 });
+            terms.push(CostTerm { name, cycles: Cycles::ZERO });
         }
         let updates = program.updates_per_step().max(1.0);
         for sweep in &prediction.sweeps {
             let in_core = [sweep.ecm.in_core.t_ol, sweep.ecm.in_core.t_nol];
             let all = in_core.iter().chain(&sweep.ecm.transfers);
-            for (term, cycles) in terms.iter_mut().zip(all) {
+            for (term, &cycles) in terms.iter_mut().zip(all) {
                 term.cycles += cycles * sweep.points / updates;
             }
         }
         let lines_per_worker = updates / unit(program.precision) / plan.workers as f64;
-        for (name, cycles) in overheads(prediction) {
+        for overhead in LISTED_OVERHEADS {
             terms.push(CostTerm {
-                name: format!("the cost of {name}"),
-                cycles: cycles / lines_per_worker,
+                name: format!("the cost of {}", overhead.name()),
+                cycles: prediction.overheads[overhead] / lines_per_worker,
             });
         }
         terms

@@ -3,16 +3,20 @@
 mod cluster;
 mod effects;
 mod explanation;
+mod format;
 mod losers;
 mod nest;
+mod nest_text;
 mod study;
 mod text;
 mod what_if;
 
-use stencilc_compiler::model::ecm::InCore;
+use stencilc_compiler::machine::Cycles;
+use stencilc_compiler::model::InCore;
 use stencilc_compiler::plan::Request;
 use stencilc_runtime::{host, with_standard_arithmetic};
 
+use self::cluster::ClusterSize;
 pub use self::explanation::Explanation;
 use self::study::Study;
 use crate::{Checked, Error, Program, Result};
@@ -46,20 +50,11 @@ impl Checked {
     /// ```
     pub fn explain(&self, asked: &ExplainOptions) -> Result<Explanation> {
         with_standard_arithmetic(|| {
-            let given = asked.in_core.map(|(t_ol, t_nol)| InCore { t_ol, t_nol });
-            let is_time = |cycles: f64| (0.0..=MAX_GIVEN_CYCLES).contains(&cycles);
-            if given.is_some_and(|given| {
-                !is_time(given.t_ol) || !is_time(given.t_nol) || given.cycles() == 0.0
-            }) {
-                return Err(Error::argument(
-                    "in-core times are cycles from 0 to 1e9, and cannot both be 0",
-                ));
-            }
-            let ranks = asked
-                .ranks
-                .as_deref()
-                .map(|ranks| cluster::Size::new(ranks, self.grid().len()))
-                .transpose()?;
+            let given = asked.in_core.map(given_in_core).transpose()?;
+            let cluster = match &asked.ranks {
+                Some(ranks) => Some(ClusterSize::new(ranks, self.grid().len())?),
+                None => None,
+            };
 
             let mut request = self.options.request();
             match &self.options.machine {
@@ -70,12 +65,22 @@ impl Checked {
             let compiled = study::plan(&checked, &request, given)?;
             Study::of(&checked, &compiled, &request, given, |study| {
                 Ok(Explanation {
-                    cluster: ranks.map(|size| study.cluster(&size)).transpose()?,
+                    cluster: cluster.map(|size| study.cluster(&size)).transpose()?,
                     ..study.explanation()
                 })
             })
         })
     }
+}
+
+fn given_in_core((t_ol, t_nol): (f64, f64)) -> Result<InCore> {
+    let allowed = 0.0..=MAX_GIVEN_CYCLES;
+    if !allowed.contains(&t_ol) || !allowed.contains(&t_nol) || t_ol.max(t_nol) == 0.0 {
+        return Err(Error::argument(
+            "in-core times are cycles from 0 to 1e9, and cannot both be 0",
+        ));
+    }
+    Ok(InCore { t_ol: Cycles(t_ol), t_nol: Cycles(t_nol) })
 }
 
 impl Program {

@@ -1,13 +1,12 @@
-//! The figures of one loop nest.
+//! The figures of one loop nest. The fields' names are the keys of `explain --json`.
 
 use serde::Serialize;
-use stencilc_compiler::Planned;
-use stencilc_compiler::machine::unit;
-use stencilc_compiler::model::ecm::Ecm;
-use stencilc_compiler::model::layers;
-use stencilc_compiler::model::levels::PHI;
+use stencilc_compiler::machine::{Bytes, Cycles, Lines, Machine, unit};
+use stencilc_compiler::model::layers::LayerCondition;
 use stencilc_compiler::model::two_level::{TwoLevel, stencil_q};
-use stencilc_compiler::region::X;
+use stencilc_compiler::model::{Bottleneck, Ecm, Instructions, SweepAnalysis};
+use stencilc_compiler::program::Grid;
+use stencilc_compiler::region::Z;
 
 use super::study::Study;
 use crate::report::as_map;
@@ -22,187 +21,183 @@ pub struct Nest {
     pub segment: usize,
     /// Of a step's time.
     pub share: f64,
-    pub bottleneck: &'static str,
+    pub bottleneck: Bottleneck,
+    /// The updates in a unit of work.
     pub unit: u64,
     #[serde(serialize_with = "as_map")]
     pub instructions: Vec<(String, f64)>,
-    pub t_ol: f64,
-    pub t_nol: f64,
-    pub transfers: Vec<f64>,
+    pub t_ol: Cycles,
+    pub t_nol: Cycles,
+    /// The time on each link.
+    pub transfers: Vec<Cycles>,
     /// The parts of those that the links stand idle, by their cause.
     #[serde(serialize_with = "as_map")]
-    pub stalls: Vec<(String, f64)>,
+    pub stalls: Vec<(String, Cycles)>,
     /// The paper's notation.
     pub ecm: String,
-    pub cycles: Vec<f64>,
-    pub lines: Vec<f64>,
+    /// One core's time with the data in each level.
+    pub cycles: Vec<Cycles>,
+    /// On each link.
+    pub lines: Vec<Lines>,
+    /// The innermost cache that holds the layers of the outermost axis, if any does.
     pub layer_condition: Option<&'static str>,
-    pub layer_conditions: Vec<Condition>,
+    pub layer_conditions: Vec<ListedCondition>,
     /// What the conditions apply to: the grid, or a tile with its halo.
     pub extents: Vec<i64>,
     pub bytes_per_lup: f64,
     pub flops_per_lup: f64,
     pub single_core_mlups: f64,
+    /// None without memory traffic.
     pub saturation_cores: Option<usize>,
     pub roofline_mlups: f64,
     pub roofline_saturation_cores: Option<usize>,
-    pub scaling: Vec<Scaling>,
+    pub scaling: Vec<SpeedOnCores>,
+    /// The two-level model's words for each flop. None without flops.
     pub q: Option<f64>,
     pub degradation: Option<f64>,
-    /// In an `along` block whose planes wait for each other.
+    /// In an ordered block whose planes wait for each other.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub recurrence: Option<Recurrence>,
+    pub recurrence: Option<ListedRecurrence>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Recurrence {
-    /// The cycles from one plane to the next.
-    pub latency: f64,
+pub struct ListedRecurrence {
+    /// From one plane to the next.
+    pub latency: Cycles,
     pub points_in_flight: f64,
 }
 
+/// A [`LayerCondition`] in the user's names.
 #[derive(Clone, Debug, Serialize)]
-pub struct Condition {
+pub struct ListedCondition {
     pub cache: &'static str,
     /// "rows" or "planes".
     pub layers: &'static str,
-    pub needed_bytes: f64,
-    pub budget_bytes: f64,
+    pub needed_bytes: Bytes,
+    pub budget_bytes: Bytes,
     pub holds: bool,
     /// It holds up to `largest_extent` points along this axis.
     pub axis: String,
     pub largest_extent: i64,
-    /// The same for the side of a square plane.
+    /// The same for the side of a square plane. None for rows.
     pub largest_square: Option<i64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Scaling {
+pub struct SpeedOnCores {
     pub cores: usize,
     pub mlups: f64,
     pub roofline_mlups: f64,
 }
 
 impl Study<'_> {
+    /// `index` counts the loop nests of the segment's prediction.
     pub(super) fn nest(&self, segment: usize, index: usize) -> Nest {
-        let Planned {
-            plan, prediction, ..
-        } = &self.compiled.segments[segment];
-        let (program, machine) = (&self.compiled.program, self.models[segment].machine);
-        let (sweep, precision, threads) = (
-            &prediction.sweeps[index],
-            program.precision,
-            prediction.sharing,
-        );
-        let (ecm, counts, first_axis) =
-            (&sweep.ecm, &sweep.instructions, program.grid.first_axis());
+        let planned = &self.compiled.segments[segment];
+        let sweep = &planned.prediction.sweeps[index];
+        let threads = planned.prediction.sharing;
+        let machine = self.machine();
+        let grid = &self.compiled.program.grid;
+        let precision = self.compiled.program.precision;
+        let ecm = &sweep.ecm;
 
-        let conditions = layers::conditions(
-            &sweep.arrays,
-            sweep.extents,
-            precision,
-            machine,
-            threads,
-            PHI,
-        );
-        let condition = |found: layers::Condition| Condition {
-            cache: machine.level_name(found.cache),
-            layers: if found.axis.inner() == [X] {
-                "rows"
-            } else {
-                "planes"
-            },
-            needed_bytes: found.needed_bytes,
-            budget_bytes: found.budget_bytes,
-            holds: found.holds,
-            axis: program.grid.name(found.axis.inner()[0]).to_owned(),
-            largest_extent: found.largest_extent,
-            largest_square: (found.axis.inner() != [X]).then_some(found.largest_square),
-        };
-
-        let on = |cores: usize| {
-            // A thread's share of a common cache, and so its traffic, changes with their number.
-            let ecm = Ecm::new(
-                ecm.in_core,
-                &sweep.demand.traffic_among(cores, machine),
-                machine,
-            );
-            let rate = |cycles| cores as f64 * machine.mlups(cycles, precision);
-            let roofline_mlups = rate(ecm.roofline_cycles_on(cores, machine));
-            Scaling {
-                cores,
-                mlups: rate(ecm.cycles_on(cores, machine)),
-                roofline_mlups,
-            }
-        };
-        let saturation_cores = ecm.saturation_cores(machine);
-        let is_listed = |&cores: &usize| {
-            machine.cores <= EVERY_COUNT
-                || cores.is_power_of_two()
-                || [Some(machine.cores), Some(threads), saturation_cores].contains(&Some(cores))
-        };
-
+        let layers = sweep.layers(machine);
+        let mut conditions = layers.conditions();
+        conditions.retain(|condition| condition.axis >= grid.first_axis());
+        let stalls = sweep.demand.stalls(machine).into_iter();
         let q = stencil_q(ecm.bytes_per_lup(precision), sweep.flops, precision);
-        let two_level = TwoLevel::new(machine, machine.caches.len() - 1, plan.simd_bits, precision);
-        let instructions = [
-            ("loads", counts.loads),
-            ("stores", counts.stores),
-            ("adds", counts.adds),
-            ("multiplies", counts.multiplies),
-            ("divides", counts.divides),
-            ("square_roots", counts.square_roots),
-            ("shuffles", counts.shuffles),
-            ("others", counts.others),
-        ];
+        let bits = planned.plan.simd_bits;
+        let two_level = TwoLevel::new(machine, machine.last_cache(), bits, precision);
         Nest {
             label: sweep.label.clone(),
             segment,
-            share: self.share(segment, sweep.seconds_per_step),
+            share: self.share(segment, sweep.pass_time),
             bottleneck: ecm.bottleneck(threads, machine),
             unit: unit(precision) as u64,
-            instructions: instructions
-                .map(|(name, count)| (name.to_owned(), count))
-                .to_vec(),
+            instructions: by_name(&sweep.instructions),
             t_ol: ecm.in_core.t_ol,
             t_nol: ecm.in_core.t_nol,
-            transfers: ecm.transfers.clone(),
-            stalls: sweep
-                .demand
-                .stalls(machine)
-                .into_iter()
-                .map(|(cause, cycles)| (cause.to_owned(), cycles))
-                .collect(),
+            transfers: ecm.transfers.to_vec(),
+            stalls: stalls.map(|(cause, time)| (cause.name().to_owned(), time)).collect(),
             ecm: ecm.to_string(),
-            cycles: ecm.cycles.clone(),
-            lines: ecm.lines.clone(),
-            layer_condition: layers::layer_condition(
-                &sweep.arrays,
-                sweep.extents,
-                precision,
-                machine,
-                threads,
-                PHI,
-            )
-            .map(|level| machine.level_name(level)),
+            cycles: ecm.cycles.to_vec(),
+            lines: ecm.lines.to_vec(),
+            layer_condition: layers.holding_cache().map(|cache| machine.level_name(cache)),
             layer_conditions: conditions
-                .into_iter()
-                .filter(|found| found.axis >= first_axis)
-                .map(condition)
+                .iter()
+                .map(|condition| ListedCondition::new(condition, grid, machine))
                 .collect(),
-            extents: program.grid.as_declared(sweep.extents),
+            extents: grid.as_declared(sweep.extents),
             bytes_per_lup: ecm.bytes_per_lup(precision),
             flops_per_lup: sweep.flops,
             single_core_mlups: machine.mlups(ecm.total(), precision),
-            saturation_cores,
-            roofline_mlups: on(threads).roofline_mlups,
+            saturation_cores: ecm.saturation_cores(machine),
+            roofline_mlups: SpeedOnCores::new(sweep, threads, machine).roofline_mlups,
             roofline_saturation_cores: ecm.roofline_saturation_cores(machine),
-            scaling: (1..=machine.cores).filter(is_listed).map(on).collect(),
+            scaling: scaling(sweep, threads, machine),
             q,
             degradation: q.map(|q| two_level.degradation(q)),
-            recurrence: sweep.recurrence.map(|own| Recurrence {
-                latency: own.cycles,
-                points_in_flight: own.points,
+            recurrence: sweep.recurrence.map(|recurrence| ListedRecurrence {
+                latency: recurrence.cycles,
+                points_in_flight: recurrence.points,
             }),
+        }
+    }
+}
+
+fn by_name(counts: &Instructions) -> Vec<(String, f64)> {
+    let all = [
+        ("loads", counts.loads),
+        ("stores", counts.stores),
+        ("adds", counts.adds),
+        ("multiplies", counts.multiplies),
+        ("divides", counts.divides),
+        ("square_roots", counts.square_roots),
+        ("shuffles", counts.shuffles),
+        ("others", counts.others),
+    ];
+    all.map(|(name, count)| (name.to_owned(), count)).to_vec()
+}
+
+/// A large machine gets only the powers of two, and the counts that mean something.
+fn scaling(sweep: &SweepAnalysis, threads: usize, machine: &Machine) -> Vec<SpeedOnCores> {
+    let saturation = sweep.ecm.saturation_cores(machine);
+    let mut speeds = Vec::new();
+    for cores in 1..=machine.cores {
+        let is_special = cores == machine.cores || cores == threads || Some(cores) == saturation;
+        if machine.cores <= EVERY_COUNT || cores.is_power_of_two() || is_special {
+            speeds.push(SpeedOnCores::new(sweep, cores, machine));
+        }
+    }
+    speeds
+}
+
+impl SpeedOnCores {
+    fn new(sweep: &SweepAnalysis, cores: usize, machine: &Machine) -> SpeedOnCores {
+        // A thread's share of a common cache, and so its traffic, changes with their number.
+        let traffic = sweep.demand.traffic_among(cores, machine);
+        let ecm = Ecm::new(sweep.ecm.in_core, &traffic, machine);
+        let speed = |time| cores as f64 * machine.mlups(time, sweep.demand.precision);
+        SpeedOnCores {
+            cores,
+            mlups: speed(ecm.cycles_on(cores, machine)),
+            roofline_mlups: speed(ecm.roofline_cycles_on(cores, machine)),
+        }
+    }
+}
+
+impl ListedCondition {
+    fn new(condition: &LayerCondition, grid: &Grid, machine: &Machine) -> ListedCondition {
+        let are_planes = condition.axis == Z;
+        ListedCondition {
+            cache: machine.level_name(condition.cache),
+            layers: if are_planes { "planes" } else { "rows" },
+            needed_bytes: condition.needed,
+            budget_bytes: condition.budget,
+            holds: condition.holds,
+            axis: grid.name(condition.axis.inner()[0]).to_owned(),
+            largest_extent: condition.largest_extent,
+            largest_square: are_planes.then_some(condition.largest_square),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A planned program, with the models that other plans can be put to.
 
-use stencilc_compiler::model::Model;
-use stencilc_compiler::model::ecm::InCore;
+use stencilc_compiler::machine::{Machine, Seconds};
+use stencilc_compiler::model::{InCore, Model};
 use stencilc_compiler::plan::{self, Request};
 use stencilc_compiler::planner::{self, Ranking};
 use stencilc_compiler::{Compiled, Planned};
@@ -35,7 +35,8 @@ pub fn plan(checked: &Checked, request: &Request, given: Option<InCore>) -> Resu
     Ok(compiled)
 }
 
-impl Study<'_> {
+impl<'a> Study<'a> {
+    /// Lends a study to `work`, since its models borrow the machine.
     pub fn of<R>(
         checked: &Checked,
         compiled: &Compiled,
@@ -45,9 +46,9 @@ impl Study<'_> {
     ) -> R {
         let machine = checked.machine().0;
         let mut models = compiled.models(&machine, request.ranks_per_node);
-        models
-            .iter_mut()
-            .for_each(|model| model.supposed.in_core = given);
+        for model in &mut models {
+ model.supposed.in_core = given;
+ }
         work(&mut Study {
             checked,
             compiled,
@@ -56,6 +57,10 @@ impl Study<'_> {
             given,
         })
     }
+
+    pub fn machine(&self) -> &'a Machine {
+ self.models[0].machine
+ }
 
     pub fn replan(&self, request: &Request) -> Result<Vec<Ranking>> {
         planner::choose(request, &self.models).map_err(Error::argument)
@@ -72,30 +77,24 @@ impl Study<'_> {
         ))
     }
 
-    /// The speed if a pass of each segment takes so many seconds.
-    pub fn mlups(&self, seconds: impl IntoIterator<Item = f64>) -> f64 {
-        mlups(self.compiled, 1, self.compiled.in_a_step(seconds))
+    /// The speed if a pass of each segment takes so long.
+    pub fn mlups(&self, pass_times: impl IntoIterator<Item = Seconds>) -> f64 {
+        mlups(self.compiled, 1, self.compiled.in_a_step(pass_times).0)
     }
 
-    /// Of a pass of each segment, as planned.
-    pub fn seconds(&self) -> Vec<f64> {
-        self.compiled
-            .segments
-            .iter()
-            .map(|segment| segment.prediction.seconds_per_step)
-            .collect()
+    /// Of each segment, as planned.
+    pub fn pass_times(&self) -> Vec<Seconds> {
+        let segments = self.compiled.segments.iter();
+        segments.map(|segment| segment.prediction.pass_time).collect()
     }
 
-    /// The share of a step that so many seconds in each pass of a segment take.
-    pub fn share(&self, segment: usize, seconds: f64) -> f64 {
-        seconds
-            * self.compiled.segments[segment]
-                .schedule
-                .passes
-                .assumed_in_a_step
-            / self.compiled.seconds_per_step()
+    /// The share of a step that so much time in each pass of a segment takes.
+    pub fn share(&self, segment: usize, time: Seconds) -> f64 {
+        let passes = self.compiled.segments[segment].schedule.passes.assumed_in_a_step;
+        time * passes / Seconds(self.compiled.seconds_per_step())
     }
 
+    /// A plan as the library shows it.
     pub fn public(&self, plan: &plan::Plan) -> Plan {
         Plan::new(plan, &self.compiled.program, self.compiled.executor)
     }

@@ -7,10 +7,10 @@ use std::ops::ControlFlow;
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde::{Serialize, Serializer};
-use stencilc_compiler::Compiled;
+use stencilc_compiler::{Compiled, Planned};
 use stencilc_compiler::plan::ExecutorKind;
 use stencilc_compiler::program::{Node, Op};
-use stencilc_runtime::{host, with_standard_arithmetic};
+use stencilc_runtime::{State, host, with_standard_arithmetic};
 
 use crate::report::shortfall::{Evidence, falls_short};
 use crate::{Outcome, Plan, Precision, Program, Result, Simulation};
@@ -156,18 +156,22 @@ impl Predicted {
         Predicted::with_step(compiled, steps, compiled.seconds_per_step())
     }
 
-    /// For the passes that ran.
-    pub(crate) fn of_run(compiled: &Compiled, outcome: &Outcome) -> Predicted {
+    /// For the passes that ran, and the points and tables that the `state` has loaded.
+    pub(crate) fn of_run(compiled: &Compiled, state: &State, outcome: &Outcome) -> Predicted {
         if outcome.steps == 0 {
             return Predicted::new(compiled, 0);
         }
+        let count = |counted| state.count(counted);
+        let time = |segment: &Planned| {
+            segment.prediction.pass_time_with(count) * segment.schedule.passes.most_in_a_step
+        };
+        let heaviest = compiled.segments.iter().max_by(|a, b| time(a).total_cmp(&time(b)));
+        let prediction = &heaviest.expect("a step has a segment").prediction;
         let step = outcome.predicted_seconds / outcome.steps as f64;
-        let mut predicted = Predicted::with_step(compiled, outcome.steps, step);
-        // With the same passes, only loaded points can have added so much.
-        if compiled.has_known_passes() && step > 2.0 * compiled.seconds_per_step() {
-            predicted.bottleneck = "points".to_owned();
+        Predicted {
+            bottleneck: prediction.bottleneck_with(count).to_string(),
+            ..Predicted::with_step(compiled, outcome.steps, step)
         }
-        predicted
     }
 
     pub(crate) fn with_step(compiled: &Compiled, steps: u64, seconds_per_step: f64) -> Predicted {
@@ -282,7 +286,7 @@ impl Simulation {
                 ranks: checked.sharing.size(),
                 threads: checked.sharing.threads(&checked.options),
                 plan: program.plan(),
-                predicted: Predicted::of_run(program.compiled(), outcome),
+                predicted: Predicted::of_run(program.compiled(), &self.state, outcome),
                 measured: Measured {
                     seconds: outcome.seconds,
                     mlups: mlups(program.compiled(), outcome.steps, outcome.seconds),

@@ -46,7 +46,7 @@ impl Simulation {
             let measured = mlups(compiled, outcome.steps, outcome.seconds);
             if measured > best.measured {
                 best = Speeds {
-                    predicted: Predicted::of_run(compiled, &outcome).mlups,
+                    predicted: Predicted::of_run(compiled, &self.state, &outcome).mlups,
                     measured,
                 };
             }

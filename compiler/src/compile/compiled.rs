@@ -1,14 +1,15 @@
 //! What compiling gives.
 
 use std::fmt::Write;
+use std::iter::Sum;
+use std::ops::Mul;
 use std::sync::Arc;
 
 use crate::diagnostic::Diagnostic;
 use crate::flow::{Flow, Segment};
 use crate::layout::Layout;
-use crate::machine::Machine;
-use crate::model::predict::Prediction;
-use crate::model::{self, Model};
+use crate::machine::{Machine, Seconds};
+use crate::model::{self, Model, Prediction};
 use crate::plan::shares::Shares;
 use crate::plan::{ExecutorKind, Plan};
 use crate::planner::Ranking;
@@ -45,7 +46,7 @@ pub struct Planned {
     /// Of one pass.
     pub prediction: Prediction,
     /// The best losers, with the seconds of a pass.
-    pub alternatives: Vec<(Plan, f64)>,
+    pub alternatives: Vec<(Plan, Seconds)>,
 }
 
 impl Planned {
@@ -59,8 +60,8 @@ impl Planned {
     }
 
     /// The seconds of its passes in one step, if no loop ends early.
-    pub fn most_seconds(&self) -> f64 {
-        self.prediction.seconds_per_step * self.schedule.passes.most_in_a_step
+    pub fn most_seconds(&self) -> Seconds {
+        self.prediction.pass_time * self.schedule.passes.most_in_a_step
     }
 }
 
@@ -100,21 +101,18 @@ impl Compiled {
 
     /// Sums a figure for one pass of each segment over a step, in which every branch is taken, and a loop that an
     /// `until` may end makes one pass.
-    pub fn in_a_step(&self, of_a_pass: impl IntoIterator<Item = f64>) -> f64 {
+    pub fn in_a_step<T: Mul<f64, Output = T> + Sum>(&self, of_a_pass: impl IntoIterator<Item = T>) -> T {
         self.segments
             .iter()
             .zip(of_a_pass)
-            .map(|(segment, figure)| segment.schedule.passes.assumed_in_a_step * figure)
+            .map(|(segment, figure)| figure * segment.schedule.passes.assumed_in_a_step)
             .sum()
     }
 
     /// See [`Compiled::in_a_step`].
     pub fn seconds_per_step(&self) -> f64 {
-        self.in_a_step(
-            self.segments
-                .iter()
-                .map(|segment| segment.prediction.seconds_per_step),
-        )
+        let passes = self.segments.iter().map(|segment| segment.prediction.pass_time);
+        self.in_a_step(passes).0
     }
 
     /// The model of each segment, to which other plans can be put.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::compiled::Planned;
 use crate::flow::{Flow, Segment};
-use crate::machine::Machine;
+use crate::machine::{Cycles, Machine, Seconds};
 use crate::model::{self, Model};
 use crate::plan::{ExecutorKind, Request, ranks};
 use crate::planner::{self, Ranking};
@@ -168,20 +168,20 @@ impl Contest<'_> {
         let cycles = |models: &[Model], segment: usize| {
             models[segment].estimate(&rankings[segment].plan) * self.passes(segment)
         };
-        let favourite_cycles: Vec<f64> = (0..rankings.len())
+        let favourite_cycles: Vec<Cycles> = (0..rankings.len())
             .map(|segment| cycles(self.favourite, segment))
             .collect();
 
         let mut best = None;
-        let mut saving_to_beat = MARGIN * favourite_cycles.iter().sum::<f64>();
+        let mut saving_to_beat = MARGIN * favourite_cycles.iter().copied().sum::<Cycles>();
         for (index, candidate) in candidates.iter().enumerate().skip(1) {
             let changed = candidate.segments_unlike(&candidates[0]);
-            let before: f64 = changed.iter().map(|&at| favourite_cycles[at]).sum();
+            let before: Cycles = changed.iter().map(|&at| favourite_cycles[at]).sum();
             if before <= saving_to_beat || !self.is_eligible(candidate, rankings) {
                 continue;
             }
             let models = self.scheduled.models(index, self.request, self.machine);
-            let after: f64 = changed.iter().map(|&at| cycles(&models, at)).sum();
+            let after: Cycles = changed.iter().map(|&at| cycles(&models, at)).sum();
             if before - after > saving_to_beat {
                 best = Some(index);
                 saving_to_beat = before - after;
@@ -206,10 +206,10 @@ impl Contest<'_> {
     }
 
     /// Of such a step.
-    fn seconds(&self, planned: &Winner) -> f64 {
+    fn seconds(&self, planned: &Winner) -> Seconds {
         let rankings = planned.rankings.iter().enumerate();
         rankings
-            .map(|(segment, ranking)| ranking.prediction.seconds_per_step * self.passes(segment))
+            .map(|(segment, ranking)| ranking.prediction.pass_time * self.passes(segment))
             .sum()
     }
 }

@@ -2,9 +2,11 @@
 
 use super::assumptions::Assumptions;
 use super::figures::{
-    Cache, FORMAT, Isa, LINE_BYTES, Link, MAX_CACHES, Machine, Memory, Network, Prefetch,
+    Cache, FORMAT, Link, MAX_CACHES, Machine, Memory, Network, Prefetch,
     Throughput, Tlb, typical_reorder_buffer, typical_ways,
 };
+use super::isa::Isa;
+use super::units::LINE_BYTES;
 
 /// What an operating system reports of a data cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

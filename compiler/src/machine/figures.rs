@@ -1,12 +1,17 @@
-//! What the model knows of a machine. Times are core cycles unless a name says otherwise.
+//! What the model knows of a machine.
+//!
+//! The fields are the keys of its description, and hold plain numbers as the file does: times are core cycles unless a
+//! name says otherwise. The methods give them their [units](super::units).
 
 use serde::{Deserialize, Serialize};
 
 use super::assumptions::Assumptions;
+use super::isa::Isa;
+use super::units::{Bytes, BytesPerSecond, Cycles, LINE_BYTES, Lines, Seconds};
 use crate::program::Precision;
 
-pub const LINE_BYTES: usize = 64;
 pub const MAX_CACHES: usize = 4;
+pub const CACHE_NAMES: [&str; MAX_CACHES] = ["L1", "L2", "L3", "L4"];
 /// The version of the TOML format that this release writes.
 pub const FORMAT: u32 = 2;
 
@@ -29,6 +34,7 @@ pub struct Machine {
     #[serde(default, rename = "ideal")]
     pub assumptions: Assumptions,
     pub clock_ghz: f64,
+    /// Hardware threads count as cores.
     pub cores: usize,
     /// How many cores' worth of work they do when all run at once: about half where they are hardware threads.
     pub effective_cores: f64,
@@ -128,51 +134,70 @@ impl Machine {
         nearest.expect("every machine describes scalar instructions")
     }
 
-    /// Bytes a second that `threads` threads move to and from memory between them.
-    pub fn memory_bandwidth(&self, threads: usize) -> f64 {
+    /// What `threads` threads move to and from memory between them.
+    pub fn memory_bandwidth(&self, threads: usize) -> BytesPerSecond {
         let by_threads = &self.memory.bandwidth_gb;
-        by_threads[threads.clamp(1, by_threads.len()) - 1] * 1e9
+        BytesPerSecond(by_threads[threads.clamp(1, by_threads.len()) - 1] * 1e9)
     }
 
-    /// Bytes a second at the best thread count.
-    pub fn peak_memory_bandwidth(&self) -> f64 {
-        self.memory.bandwidth_gb.iter().copied().fold(0.0, f64::max) * 1e9
+    /// At the best thread count.
+    pub fn peak_memory_bandwidth(&self) -> BytesPerSecond {
+        BytesPerSecond(self.memory.bandwidth_gb.iter().copied().fold(0.0, f64::max) * 1e9)
     }
 
-    /// The bytes of a cache (0 is L1) that one of `threads` threads can count on.
-    pub fn share(&self, level: usize, threads: usize) -> f64 {
+    /// The index of the cache whose link leads to memory.
+    pub fn last_cache(&self) -> usize {
+        self.caches.len() - 1
+    }
+
+    /// The index of the largest cache that a core is taken to have to itself: L2, if there is one.
+    pub fn private_cache(&self) -> usize {
+        self.last_cache().min(1)
+    }
+
+    /// What one of `threads` threads can count on of a cache, where 0 is L1.
+    pub fn share(&self, level: usize, threads: usize) -> Bytes {
         let cache = &self.caches[level];
         // The system gives each thread a core's inner caches to itself for as long as it can.
-        let is_inner = level + 1 < self.caches.len();
-        let sharers = if is_inner {
+        let sharers = if level < self.last_cache() {
             threads.saturating_mul(cache.shared_by).div_ceil(self.cores)
         } else {
             threads
         };
-        let own = cache.usable_bytes as f64 / sharers.clamp(1, cache.shared_by) as f64;
+        let share = Bytes(cache.usable_bytes as f64) / sharers.clamp(1, cache.shared_by) as f64;
         if cache.victim && level > 0 {
-            own + self.share(level - 1, threads)
+            // It holds no line that the cache inside it has.
+            share + self.share(level - 1, threads)
         } else {
-            own
+            share
         }
     }
 
     /// "L1", "L2" and so on, then "memory".
     pub fn level_name(&self, level: usize) -> &'static str {
         if level < self.caches.len() {
-            ["L1", "L2", "L3", "L4"][level]
+            CACHE_NAMES[level]
         } else {
             "memory"
         }
     }
 
-    pub fn seconds(&self, cycles: f64) -> f64 {
-        cycles / (self.clock_ghz * 1e9)
+    pub fn seconds(&self, time: Cycles) -> Seconds {
+        Seconds(time.0 / (self.clock_ghz * 1e9))
     }
 
-    /// The MLUP/s of one thread that takes `cycles` for a unit of work.
-    pub fn mlups(&self, cycles: f64, precision: Precision) -> f64 {
-        unit(precision) / self.seconds(cycles) / 1e6
+    pub fn cycles(&self, time: Seconds) -> Cycles {
+        Cycles(time.0 * self.clock_ghz * 1e9)
+    }
+
+    /// The time in which `data` moves at a bandwidth.
+    pub fn moving(&self, data: Bytes, bandwidth: BytesPerSecond) -> Cycles {
+        Cycles(data.0 * self.clock_ghz * 1e9 / bandwidth.0)
+    }
+
+    /// The MLUP/s of one thread that takes so long for a unit of work.
+    pub fn mlups(&self, time: Cycles, precision: Precision) -> f64 {
+        unit(precision) / self.seconds(time).0 / 1e6
     }
 
     /// This machine with its cores and caches at another clock. Memory keeps its speed.
@@ -188,55 +213,11 @@ impl Machine {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Isa {
-    Sse,
-    /// 256 bits without FMA.
-    Avx,
-    /// With FMA.
-    Avx2,
-    /// F, DQ and VL.
-    Avx512,
-    Neon,
-}
-
-impl Isa {
-    pub fn widest_bits(self) -> u32 {
-        match self {
-            Isa::Sse | Isa::Neon => 128,
-            Isa::Avx | Isa::Avx2 => 256,
-            Isa::Avx512 => 512,
-        }
-    }
-
-    /// Every width in bits, from scalar (0) upwards.
-    pub fn widths(self) -> impl Iterator<Item = u32> {
-        [0, 128, 256, 512]
-            .into_iter()
-            .filter(move |&bits| bits <= self.widest_bits())
-    }
-
-    /// As a description spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Isa::Sse => "sse",
-            Isa::Avx => "avx",
-            Isa::Avx2 => "avx2",
-            Isa::Avx512 => "avx512",
-            Isa::Neon => "neon",
-        }
-    }
-
-    pub fn has_fma(self) -> bool {
-        matches!(self, Isa::Avx2 | Isa::Avx512 | Isa::Neon)
-    }
-}
-
 /// Cycles per instruction at one SIMD width, in a stream of independent ones.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Throughput {
+    /// 0 is scalar.
     pub bits: u32,
     /// As in a stencil's loop, which on some cores is slower than in a run of consecutive addresses.
     pub load: f64,
@@ -255,7 +236,24 @@ pub struct Throughput {
     pub divide_f64: f64,
     pub sqrt_f32: f64,
     pub sqrt_f64: f64,
+    /// The cycles until an add's result can be used.
     pub add_latency: f64,
+}
+
+impl Throughput {
+    pub fn divide(&self, precision: Precision) -> f64 {
+        match precision {
+            Precision::F32 => self.divide_f32,
+            Precision::F64 => self.divide_f64,
+        }
+    }
+
+    pub fn square_root(&self, precision: Precision) -> f64 {
+        match precision {
+            Precision::F32 => self.sqrt_f32,
+            Precision::F64 => self.sqrt_f64,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -285,9 +283,18 @@ pub struct Link {
     pub duplex: bool,
     /// Runs beside the other terms instead of adding to them.
     pub overlaps: bool,
-    /// Overlap may be partial: of this link's time and that of everything inside it, this part of the shorter one adds
-    /// where they are equal.
+    /// Overlap may be partial. If this link takes as long as everything inside it, this part of its time adds to that.
     pub exposed: f64,
+}
+
+impl Link {
+    pub fn loading(&self, lines: Lines) -> Cycles {
+        Cycles(lines.0 * self.load)
+    }
+
+    pub fn evicting(&self, lines: Lines) -> Cycles {
+        Cycles(lines.0 * self.evict)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -305,9 +312,27 @@ pub struct Memory {
     pub remote: f64,
 }
 
+impl Memory {
+    /// The time in which one core writes `lines` with streaming stores.
+    pub fn streaming(&self, lines: Lines) -> Cycles {
+        Cycles(lines.0 * self.streaming_store)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Network {
     pub latency_microseconds: f64,
+    /// In 1e9 bytes a second.
     pub bandwidth_gb: f64,
+}
+
+impl Network {
+    pub fn latency(&self) -> Seconds {
+        Seconds(self.latency_microseconds * 1e-6)
+    }
+
+    pub fn bandwidth(&self) -> BytesPerSecond {
+        BytesPerSecond(self.bandwidth_gb * 1e9)
+    }
 }

@@ -4,8 +4,12 @@ mod assumptions;
 mod builtin;
 mod description;
 mod figures;
+mod isa;
+mod units;
 
 pub use assumptions::{Assumptions, PlainLoops};
 pub use builtin::CacheShape;
 pub use description::DescriptionError;
 pub use figures::*;
+pub use isa::Isa;
+pub use units::{Bytes, BytesPerSecond, Cycles, LINE_BYTES, Lines, Seconds};

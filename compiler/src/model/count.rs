@@ -1,21 +1,27 @@
-//! Counts the instructions of a row function, except prefetches.
+//! Counts the instructions of a row function, except prefetches. They are those that the emitter makes, spills included.
 
-use super::ecm::Instructions;
+use super::in_core::Instructions;
 use super::latency::stalled_turn;
 use crate::machine::{LINE_BYTES, Machine};
 use crate::program::Op;
 use crate::regalloc::allocate::{Location, MachineOp, allocate, is_fma};
 use crate::regalloc::pointers::{assign_pointers, stream_of};
-use crate::vector::{RowCode, VectorOp};
+use crate::vector::{VectorOp, RowCode};
 
-/// The general instructions that start and end a row, and those that find a row end's mask.
+// Scalar instructions that the vector IR does not show.
+/// Those that count a turn and branch.
+const TURN_WORK: f64 = 2.0;
+/// Those that start and end a row.
 const ROW_WORK: f64 = 22.0;
+/// Those that find a row end's mask.
 const EDGE_WORK: f64 = 11.0;
+
 /// A masked store without mask registers, in plain stores.
 const MASKED_STORE: f64 = 6.0;
 
+/// The instructions of each part of a row function.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
+pub struct RowCounts {
     /// One turn of the inner loop.
     pub main: Instructions,
     /// One masked vector of each row of the register block.
@@ -26,94 +32,98 @@ pub struct Counts {
     pub spills: usize,
 }
 
-/// On a machine without FMA, one counts as a multiply and an add.
-pub fn count(code: &RowCode, machine: &Machine) -> Counts {
+pub fn count(code: &RowCode, machine: &Machine) -> RowCounts {
     let allocation = allocate(code);
     let pointers = assign_pointers(code, &allocation);
     let tally = |steps: &[MachineOp], scalar: f64| {
-        let mut counted = Instructions {
+        let mut counts = Instructions {
             scalar,
             ..Instructions::default()
         };
+        // A stream without a register of its own has its address put in a temporary, which serves until the next one.
         let mut in_temporary = None;
         for step in steps {
-            add_step(&mut counted, step, code, machine.isa.has_fma());
-            if let Some(stream) = stream_of(step).filter(|&stream| pointers[stream].is_none()) {
-                counted.scalar += f64::from(in_temporary.replace(stream) != Some(stream));
+            add_step(&mut counts, step, code, machine.isa.has_fma());
+            if let Some(stream) = stream_of(step)
+                && pointers[stream].is_none()
+                && in_temporary != Some(stream)
+            {
+                in_temporary = Some(stream);
+                counts.scalar += 1.0;
             }
         }
-        counted
+        counts
     };
-    let mut main = tally(&allocation.main, 2.0);
-    main.chain = f64::from(code.accumulators > 0).max(stalled_turn(code, machine));
-    let spills = allocation
-        .main
-        .iter()
-        .filter(|step| {
-            matches!(
-                step,
-                MachineOp::Move {
-                    to: Location::Spill(_),
-                    ..
-                }
-            )
-        })
-        .count();
-    Counts {
+
+    let mut main = tally(&allocation.main, TURN_WORK);
+    main.chain = stalled_turn(code, machine);
+    if code.accumulators > 0 {
+        // A turn of a reduction waits for the last one's add.
+        main.chain = main.chain.max(1.0);
+    }
+    RowCounts {
         main,
         edge: tally(&allocation.edge, EDGE_WORK),
         row: tally(&allocation.setup, ROW_WORK),
-        spills,
+        spills: allocation.main.iter().filter(|step| is_spill(step)).count(),
     }
 }
 
-fn add_step(counted: &mut Instructions, step: &MachineOp, code: &RowCode, has_fma: bool) {
+fn is_spill(step: &MachineOp) -> bool {
+    matches!(step, MachineOp::Move { to: Location::Spill(_), .. })
+}
+
+/// On a machine without FMA, one counts as a multiply and an add.
+fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, has_fma: bool) {
     let sources = match step {
         MachineOp::Move { from, .. } => std::slice::from_ref(from),
         MachineOp::Compute { kind, operands, .. } => &operands[..kind.usual_arity()],
     };
     for source in sources.iter().filter(|source| source.is_memory()) {
-        counted.loads += 1.0;
-        if matches!(source, Location::Element(address) if i64::from(address.offset) % code.shape.lanes != 0)
+        counts.loads += 1.0;
+        // Of the unaligned vectors that cover a line, one straddles its end.
+        if let Location::Element(address) = source
+            && i64::from(address.offset) % code.shape.lanes != 0
         {
-            counted.split_loads += code.vector_bytes() as f64 / LINE_BYTES as f64;
+            counts.split_loads += code.vector_bytes() as f64 / LINE_BYTES as f64;
         }
     }
     match *step {
-        MachineOp::Move { to, .. } if to.is_memory() => counted.stores += 1.0,
+        MachineOp::Move { to, .. } if to.is_memory() => counts.stores += 1.0,
+        MachineOp::Move { from, .. } if from.is_memory() => {}
         // A copy between registers takes a slot in the front end and no pipe.
-        MachineOp::Move { from, .. } => counted.scalar += f64::from(!from.is_memory()),
+        MachineOp::Move { .. } => counts.scalar += 1.0,
         MachineOp::Compute { kind, .. } => match kind {
             _ if is_fma(kind) => {
-                counted.multiplies += 1.0;
-                counted.adds += f64::from(!has_fma);
+                counts.multiplies += 1.0;
+                counts.adds += f64::from(!has_fma);
             }
-            VectorOp::Apply(Op::Add | Op::Sub) => counted.adds += 1.0,
-            VectorOp::Apply(Op::Mul | Op::IntMul) => counted.multiplies += 1.0,
-            VectorOp::Apply(Op::Div) => counted.divides += 1.0,
-            VectorOp::Apply(Op::Sqrt) => counted.square_roots += 1.0,
-            VectorOp::Align(_) | VectorOp::Permute => counted.shuffles += 1.0,
-            VectorOp::Estimate => counted.others += 3.0,
+            VectorOp::Apply(Op::Add | Op::Sub) => counts.adds += 1.0,
+            VectorOp::Apply(Op::Mul | Op::IntMul) => counts.multiplies += 1.0,
+            VectorOp::Apply(Op::Div) => counts.divides += 1.0,
+            VectorOp::Apply(Op::Sqrt) => counts.square_roots += 1.0,
+            VectorOp::Align(_) | VectorOp::Permute => counts.shuffles += 1.0,
+            VectorOp::Estimate => counts.others += 3.0,
             VectorOp::Confirm => {
-                counted.shuffles += 2.0;
-                counted.others += 1.0;
-                counted.scalar += 2.0;
+                counts.shuffles += 2.0;
+                counts.others += 1.0;
+                counts.scalar += 2.0;
             }
-            VectorOp::Widen { high } => counted.shuffles += 1.0 + f64::from(high),
-            VectorOp::Splat(_) | VectorOp::Uniform(_) => counted.loads += 1.0,
+            VectorOp::Widen { high } => counts.shuffles += 1.0 + f64::from(high),
+            VectorOp::Splat(_) | VectorOp::Uniform(_) => counts.loads += 1.0,
             VectorOp::Coordinate { .. } | VectorOp::Index(_) => {
-                counted.shuffles += 2.0;
-                counted.scalar += 5.0;
+                counts.shuffles += 2.0;
+                counts.scalar += 5.0;
             }
             VectorOp::Rescue { .. } => {
-                counted.loads += 1.0;
-                counted.others += 1.0;
-                counted.scalar += 1.0;
+                counts.loads += 1.0;
+                counts.others += 1.0;
+                counts.scalar += 1.0;
             }
-            VectorOp::Store(_) | VectorOp::StoreStreaming(_) => counted.stores += 1.0,
-            VectorOp::StoreMasked(_) if code.features().has_mask_registers => counted.stores += 1.0,
-            VectorOp::StoreMasked(_) => counted.stores += MASKED_STORE,
-            _ => counted.others += 1.0,
+            VectorOp::Store(_) | VectorOp::StoreStreaming(_) => counts.stores += 1.0,
+            VectorOp::StoreMasked(_) if code.features().has_mask_registers => counts.stores += 1.0,
+            VectorOp::StoreMasked(_) => counts.stores += MASKED_STORE,
+            _ => counts.others += 1.0,
         },
     }
 }

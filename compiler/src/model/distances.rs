@@ -1,65 +1,53 @@
-//! Reuse distances: how long a sweep takes to come back to a line.
+//! Reuse distances: how many points a sweep computes before it comes back to an element.
 //!
-//! The offsets of an array, in the order in which a sweep meets them, follow one another at such distances. An LRU cache
-//! serves every reuse up to distance `t` if it holds `need(t) = s * sum(min(d, t))` bytes, and each longer one loads a
-//! line for a unit of work. That is the layer condition. A register block makes each of its rows an array of its own,
-//! a strip shortens the rows, and at the side of a tile a reuse has nothing to come back to.
+//! An access finds its line in a cache if the cache holds all that was touched since the last access to it. The
+//! [gaps](super::gaps) of a kernel say where that last access was, and the size of a tile says how long ago.
+//!
+//! Take `b = a[y-1] + a[x-1] + a[x+1] + a[y+1]` on rows of 1000 doubles:
+//!
+//! | Access | Follows | At a distance of |
+//! |---|---|---|
+//! | `a[x-1]` | `a[x+1]` | 2 points |
+//! | `a[x+1]` | `a[y+1]` | 999 |
+//! | `a[y-1]` | `a[x-1]` | 999 |
+//! | `a[y+1]` and `b` | Nothing: they are *compulsory* misses | Infinite |
+//!
+//! While `t` points are computed, an access at distance `d` touches `min(d, t)` elements that no other has just touched.
+//! So an LRU cache serves every reuse up to `t` if it holds `sum(min(d, t))` elements. That is the layer condition. For
+//! `t = 999` it is 2 + 4 * 999 doubles, or four rows. Then a unit of work (one line of results) loads only the two
+//! compulsory lines. In a smaller cache the two reuses at 999 miss too, and it loads four.
 
-use super::levels::Level;
-use crate::machine::unit;
-use crate::program::Precision;
-use crate::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
+use super::gaps::{Gap, Gaps};
+use super::geometry::Extent;
+use super::levels::ReuseLevel;
+use crate::machine::{Bytes, Lines, unit};
+use crate::region::{AXES, Axis, Point, X, Y, Z, by_axis};
 
-pub type Extent = [f64; AXES];
+/// Room for the levels that a plan's outer loops append to those of a sweep.
+const OUTER_LEVELS: usize = 12;
 
-/// How a sweep uses one array.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Array {
-    /// Every offset that is read or written.
-    pub offsets: Vec<Point>,
-    pub read: bool,
-    pub written: bool,
-    /// Written with streaming stores.
-    pub streamed: bool,
-    /// The axes that it has. A table is the same all along the others.
-    pub axes: [bool; AXES],
-    /// How far it is read further on each axis for each point of the sweep: a factor, or one over a divisor.
-    pub scale: [f64; AXES],
-    /// Of the whole array.
-    pub bytes: f64,
-}
-
-/// Alike steps from one offset of an array to the next.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Gap {
-    /// In register blocks on the outer axes, and in points on x. An array's leading access has none.
-    step: Option<Point>,
-    /// The points in a row that read the same element: a divisor, or all along an axis that a table lacks.
-    repeats: Extent,
-    is_output: bool,
-    /// Whether its row is read beyond the ends of a strip.
-    overhangs: bool,
-}
-
-/// The gaps of a kernel's arrays under one register block, each with its lines for a unit of work.
-#[derive(Clone, Debug)]
-pub struct Gaps {
-    all: Vec<(Gap, f64)>,
-    block: Extent,
-    precision: Precision,
-}
-
-/// How a sweep goes through a box: for the planes of a register block, down one strip after the other.
+/// How a sweep goes through a box:
+///
+/// ```text
+/// for each register block along z:
+///     for each strip along x:
+///         for each register block along y:
+///             for each point of the strip along x
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Route {
+    /// The size of the box, in points.
     pub extent: Extent,
+    /// The width of a strip, in points. Without strips it is that of the box.
     pub strip: f64,
-    /// The axes on which it is one tile of several.
+    /// The axes on which the box is one tile of several.
     pub is_cut: [bool; AXES],
+    /// Whether arrays that are only written get streaming stores.
     pub streaming: bool,
 }
 
 impl Route {
+    /// Through a whole grid, with no strips and ordinary stores.
     pub fn through(extent: Extent) -> Route {
         Route {
             extent,
@@ -70,219 +58,240 @@ impl Route {
     }
 }
 
+/// Accesses that come back to an element after the same distance.
 #[derive(Clone, Copy, Debug)]
-pub struct Reuse {
+pub(super) struct Reuse {
     /// In computed points.
     pub distance: f64,
-    /// What it loads for a unit of work if it misses.
-    pub lines: f64,
-    /// The outermost axis that it crosses.
+    /// What they load in a unit of work if they miss.
+    pub lines: Lines,
+    /// The outermost axis that they cross: x within a row, y between rows, and z between planes.
     pub axis: Axis,
 }
 
-pub struct Reuses {
+/// All reuses of one sweep through one box.
+pub(super) struct Reuses {
     /// Nearest first.
     pub sorted: Vec<Reuse>,
-    /// The lines that no cache saves within the box.
-    fresh: f64,
-    element_bytes: f64,
+    /// What a unit of work loads although every reuse hits.
+    compulsory: Lines,
+    element: Bytes,
 }
 
-/// For each row of a register block, which row of a turn it is and where it is read, in turns.
-fn places_of(array: &Array, block: Point) -> Vec<([i64; 2], Point)> {
-    let times: Point = array.scale.map(|scale| scale.max(1.0) as i64);
-    let rows: Point = by_axis(|axis| {
-        if axis != X && array.axes[axis] && array.scale[axis] >= 1.0 {
-            block[axis]
-        } else {
-            1
-        }
-    });
-    let place = |row: Point, offset: &Point| {
-        let at: Point = by_axis(|axis| {
-            if array.axes[axis] {
-                times[axis] * row[axis] + offset[axis]
-            } else {
-                0
-            }
-        });
-        let period = |axis: Axis| {
-            if axis == X {
-                1
-            } else {
-                times[axis] * rows[axis]
-            }
-        };
-        (
-            [Z, Y].map(|axis| at[axis].rem_euclid(period(axis))),
-            by_axis(|axis| at[axis].div_euclid(period(axis))),
-        )
-    };
-    let mut places: Vec<_> = Region::of_size(rows)
-        .rows()
-        .flat_map(|row| array.offsets.iter().map(move |offset| place(row, offset)))
-        .collect();
-    places.sort_unstable();
-    places.dedup();
-    places
+/// A route, counted in the register blocks that go along it.
+struct BlockedRoute {
+    route: Route,
+    /// The planes and rows of a register block, and 1 on x.
+    block: Extent,
+    /// How many register blocks the box has on z and y, and how many points on x.
+    blocks: Extent,
+    /// The points that are computed while the sweep moves by one of those on each axis.
+    strides: Extent,
+    points_in_a_line: f64,
 }
 
-impl Gaps {
-    pub fn new(arrays: &[Array], block: Point, precision: Precision) -> Gaps {
-        let mut all: Vec<(Gap, f64)> = Vec::new();
-        for array in arrays
-            .iter()
-            .filter(|array| array.read || array.written && !array.streamed)
-        {
-            let repeats = by_axis(|axis| {
-                if array.axes[axis] {
-                    (1.0 / array.scale[axis]).max(1.0)
-                } else {
-                    f64::INFINITY
-                }
-            });
-            let (places, lines) = (
-                places_of(array, block),
-                array.scale[X].max(1.0) / (block[Z] * block[Y]) as f64,
-            );
-            for (index, &(row, at)) in places.iter().enumerate() {
-                let next = places.get(index + 1).filter(|next| next.0 == row);
-                let step = next.map(|next| by_axis(|axis| next.1[axis] - at[axis]));
-                let overhangs = at[X] != 0 && step.is_none_or(|step| step[..2] != [0, 0]);
-                let gap = Gap {
-                    step,
-                    repeats,
-                    is_output: !array.read,
-                    overhangs,
-                };
-                match all.iter_mut().find(|(known, _)| *known == gap) {
-                    Some((_, sum)) => *sum += lines,
-                    None => all.push((gap, lines)),
-                }
-            }
-        }
-        Gaps {
-            all,
-            block: [block[Z] as f64, block[Y] as f64, 1.0],
-            precision,
+impl BlockedRoute {
+    fn new(gaps: &Gaps, route: Route) -> BlockedRoute {
+        let block = gaps.block;
+        let blocks: Extent = by_axis(|axis| (route.extent[axis] / block[axis]).max(1.0));
+        let rows_in_block = block[Z] * block[Y];
+        BlockedRoute {
+            route,
+            block,
+            blocks,
+            // The next block on z comes after all strips, but the next on y after the width of one.
+            strides: [
+                rows_in_block * blocks[Y] * route.extent[X],
+                rows_in_block * route.strip,
+                rows_in_block,
+            ],
+            points_in_a_line: unit(gaps.precision),
         }
     }
 
-    pub fn reuses(
-        &self,
-        Route {
-            extent,
-            strip,
-            is_cut,
-            streaming,
-        }: Route,
-    ) -> Reuses {
-        let (block, line) = (self.block, unit(self.precision));
-        let turns: Extent = by_axis(|axis| (extent[axis] / block[axis]).max(1.0));
-        let rows = block[Z] * block[Y];
-        let strides = [rows * turns[Y] * extent[X], rows * strip, rows];
-        let (mut sorted, mut fresh) = (Vec::with_capacity(self.all.len() + 2), 0.0);
-        let mut add = |distance: f64, lines: f64, axis: Axis| match distance.is_finite() {
-            true => sorted.extend((lines > 0.0).then_some(Reuse {
-                distance,
-                lines,
-                axis,
-            })),
-            false => fresh += lines,
-        };
-        for &(gap, mut lines) in self
-            .all
-            .iter()
-            .filter(|(gap, _)| !(streaming && gap.is_output))
-        {
-            let along = |step: Point| {
-                Axis::all()
-                    .map(|axis| step[axis] as f64 * strides[axis])
-                    .sum::<f64>()
-                    .max(0.0)
-            };
-            let distance = gap.step.map_or(f64::INFINITY, along);
-            for axis in Axis::all()
-                .rev()
-                .filter(|&axis| gap.repeats[axis] > 1.0 && strides[axis] < distance)
-            {
-                let first = lines / (gap.repeats[axis] / block[axis]).clamp(1.0, turns[axis]);
-                if axis != X {
-                    add(strides[axis], lines - first, axis);
-                }
-                lines = first;
-            }
-            if gap.overhangs {
-                let [of_strips, of_the_box] =
-                    [strip, extent[X]].map(|points| lines * line / points.max(line));
-                add(
-                    distance.min(strides[Y] * turns[Y]),
-                    of_strips - of_the_box,
-                    Y,
-                );
-                add(distance, if is_cut[X] { of_the_box } else { 0.0 }, Y);
-            }
-            let step = gap.step.unwrap_or_default();
-            let inside = |axis: Axis| {
-                if is_cut[axis] {
-                    (1.0 - step[axis].abs() as f64 / turns[axis]).max(0.0)
-                } else {
-                    1.0
-                }
-            };
-            let served = lines * inside(Z) * inside(Y);
-            add(
-                distance,
-                served,
-                Axis::outer().find(|&axis| step[axis] != 0).unwrap_or(X),
-            );
-            add(f64::INFINITY, lines - served, Z);
-        }
-        sorted.sort_unstable_by(|a, b| a.distance.total_cmp(&b.distance));
-        Reuses {
-            sorted,
-            fresh,
-            element_bytes: self.precision.bytes() as f64,
+    /// The points that are computed while the sweep moves by `step`.
+    fn distance(&self, step: Point) -> f64 {
+        let on_each_axis = Axis::all().map(|axis| step[axis] as f64 * self.strides[axis]);
+        on_each_axis.sum::<f64>().max(0.0)
+    }
+
+    /// The part of a tile that has `step` of the tile behind it on `axis`. In the rest, the earlier access was in another
+    /// tile, long ago. With a gap of one row in a tile of eight rows, it is 7/8.
+    fn part_inside(&self, step: Point, axis: Axis) -> f64 {
+        if self.route.is_cut[axis] {
+            (1.0 - step[axis].abs() as f64 / self.blocks[axis]).max(0.0)
+        } else {
+            1.0
         }
     }
 }
 
 impl Reuses {
-    /// The bytes that serve every reuse up to a distance.
-    pub fn need(&self, distance: f64) -> f64 {
-        let reused: f64 = self
+    pub fn new(gaps: &Gaps, route: Route) -> Reuses {
+        let mut reuses = Reuses {
+            sorted: Vec::with_capacity(gaps.all.len() + 2),
+            compulsory: Lines::ZERO,
+            element: Bytes(gaps.precision.bytes() as f64),
+        };
+        let blocked = BlockedRoute::new(gaps, route);
+        for (gap, lines) in &gaps.all {
+            // A streaming store loads nothing.
+            if !(route.streaming && gap.is_output) {
+                reuses.add_gap(gap, *lines, &blocked);
+            }
+        }
+        reuses
             .sorted
-            .iter()
-            .map(|reuse| reuse.lines * reuse.distance.min(distance))
-            .sum();
-        self.element_bytes * (reused + self.fresh * distance)
+            .sort_unstable_by(|a, b| a.distance.total_cmp(&b.distance));
+        reuses
     }
 
-    /// The first serves only what comes back within a row. Each evicts so many lines.
-    pub fn levels(&self, evicted: f64) -> Vec<Level> {
-        let mut levels = Vec::with_capacity(self.sorted.len() + 12);
-        let (mut beyond, mut within) = (
-            self.fresh + self.sorted.iter().map(|own| own.lines).sum::<f64>(),
-            0.0,
-        );
-        let across_rows = || self.sorted.iter().filter(|reuse| reuse.axis != X);
-        let mut loaded = self.fresh + across_rows().map(|reuse| reuse.lines).sum::<f64>();
-        levels.push(Level {
-            needs: 0.0,
+    /// Shares the `lines` of a gap's accesses out among the distances at which they find their elements again.
+    fn add_gap(&mut self, gap: &Gap, lines: Lines, blocked: &BlockedRoute) {
+        let distance = match gap.step {
+            Some(step) => blocked.distance(step),
+            None => f64::INFINITY,
+        };
+        let lines = self.add_repeats(gap, distance, lines, blocked);
+        if gap.overhangs {
+            self.add_overhang(distance, lines, blocked);
+        }
+
+        // The rest follow the gap, except at the side of a tile, where there is nothing to come back to.
+        let step = gap.step.unwrap_or_default();
+        let inside = lines * blocked.part_inside(step, Z) * blocked.part_inside(step, Y);
+        let outermost_crossed = Axis::outer().find(|&axis| step[axis] != 0).unwrap_or(X);
+        self.add(distance, inside, outermost_crossed);
+        self.compulsory += lines - inside;
+    }
+
+    /// An access that reads the same element at neighbouring points follows itself, and sooner than it follows its gap
+    /// at `distance`. Under `a[y/2]`, every second row finds what the row before it has read. Adds those reuses, and
+    /// returns the lines of the accesses that are the first to read their elements.
+    fn add_repeats(
+        &mut self,
+        gap: &Gap,
+        distance: f64,
+        mut lines: Lines,
+        blocked: &BlockedRoute,
+    ) -> Lines {
+        for axis in Axis::all().rev() {
+            let stride = blocked.strides[axis];
+            if gap.repeats[axis] > 1.0 && stride < distance {
+                let repeating_blocks = gap.repeats[axis] / blocked.block[axis];
+                let first = lines / repeating_blocks.clamp(1.0, blocked.blocks[axis]);
+                // Along x, the element is still in a register or in the line at hand.
+                if axis != X {
+                    self.add(stride, lines - first, axis);
+                }
+                lines = first;
+            }
+        }
+        lines
+    }
+
+    /// An access that is shifted along x needs one more line for each strip of a row. With strips of 8 lines, that is 1/8
+    /// more than its `lines`.
+    fn add_overhang(&mut self, distance: f64, lines: Lines, blocked: &BlockedRoute) {
+        let route = &blocked.route;
+        let line = blocked.points_in_a_line;
+        let beyond_strips = lines * line / route.strip.max(line);
+        let beyond_the_box = lines * line / route.extent[X].max(line);
+
+        // Between two strips, the neighbouring one touches that line too, a whole strip away.
+        let whole_strip = blocked.strides[Y] * blocked.blocks[Y];
+        self.add(distance.min(whole_strip), beyond_strips - beyond_the_box, Y);
+        // At the end of a tile only the gap can serve it. At the end of the grid, it is part of the row.
+        if route.is_cut[X] {
+            self.add(distance, beyond_the_box, Y);
+        }
+    }
+
+    fn add(&mut self, distance: f64, lines: Lines, axis: Axis) {
+        if !distance.is_finite() {
+            self.compulsory += lines;
+        } else if lines > Lines::ZERO {
+            self.sorted.push(Reuse {
+                distance,
+                lines,
+                axis,
+            });
+        }
+    }
+
+    /// The size of an LRU cache that serves every reuse up to `distance`: the header's `sum(min(d, t))`. An access that
+    /// loads one line for a line of results touches one element for each point.
+    pub fn need(&self, distance: f64) -> Bytes {
+        let mut elements = 0.0;
+        for reuse in &self.sorted {
+            elements += reuse.lines.0 * reuse.distance.min(distance);
+        }
+        self.element * (elements + self.compulsory.0 * distance)
+    }
+
+    /// The traffic at each size of cache at which one more reuse hits. Reuses within a row always do. A sweep writes each
+    /// line once, so all levels have the same `evicted`.
+    pub fn levels(&self, evicted: Lines) -> Vec<ReuseLevel> {
+        let across_rows = self.sorted.iter().filter(|reuse| reuse.axis != X);
+        let mut loaded = self.compulsory + across_rows.map(|reuse| reuse.lines).sum();
+        let mut levels = Vec::with_capacity(self.sorted.len() + OUTER_LEVELS);
+        levels.push(ReuseLevel {
+            needs: Bytes::ZERO,
             loaded,
             evicted,
         });
+
+        // This is `need` at each distance in turn, from two running sums: the elements of the nearer reuses, and the
+        // accesses that are at least this far.
+        let mut nearer_elements = 0.0;
+        let mut farther = self.compulsory + self.sorted.iter().map(|reuse| reuse.lines).sum();
         for reuse in &self.sorted {
             if reuse.axis != X {
                 loaded -= reuse.lines;
-                levels.push(Level {
-                    needs: self.element_bytes * (within + beyond * reuse.distance),
+                levels.push(ReuseLevel {
+                    needs: self.element * (nearer_elements + farther.0 * reuse.distance),
                     loaded,
                     evicted,
                 });
             }
-            (within, beyond) = (within + reuse.lines * reuse.distance, beyond - reuse.lines);
+            nearer_elements += reuse.lines.0 * reuse.distance;
+            farther -= reuse.lines;
         }
         levels
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::gaps::ArrayUse;
+    use crate::program::Precision;
+
+    #[test]
+    fn the_example_of_the_header() {
+        let a = ArrayUse {
+            offsets: vec![[0, -1, 0], [0, 0, -1], [0, 0, 1], [0, 1, 0]],
+            read: true,
+            written: false,
+            streamed: false,
+            axes: [true; AXES],
+            scale: [1.0; AXES],
+            bytes: 8e6,
+        };
+        let b = ArrayUse {
+            offsets: vec![[0; AXES]],
+            read: false,
+            written: true,
+            ..a.clone()
+        };
+        let gaps = Gaps::new(&[a, b], [1; AXES], Precision::F64);
+        let reuses = Reuses::new(&gaps, Route::through([1.0, 1000.0, 1000.0]));
+        let four_rows = Bytes(8.0 * (2.0 + 4.0 * 999.0));
+        assert_eq!(reuses.need(999.0), four_rows);
+
+        let levels = reuses.levels(Lines(1.0));
+        let last = levels[levels.len() - 1];
+        assert_eq!(levels[0].loaded, Lines(4.0));
+        assert_eq!((last.needs, last.loaded), (four_rows, Lines(2.0)));
     }
 }

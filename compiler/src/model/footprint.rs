@@ -5,127 +5,123 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-pub use super::distances::Extent;
-use super::distances::{Array, Gaps, Route};
-use super::levels::Level;
+use super::distances::{Reuses, Route};
+use super::gaps::{ArrayUse, Gaps};
+use super::geometry::Extent;
+use super::levels::ReuseLevel;
+use crate::machine::Lines;
 use crate::program::{Offset, Precision};
 use crate::region::{AXES, Axis, Point, by_axis};
 use crate::schedule::{Kernel, Schedule};
 
-/// What a kernel does with each of its buffers.
+/// What a kernel does with each of its buffers. One that it reads at two scales, as `a[x]` and `a[2*x]`, is two arrays.
 pub fn arrays_of(
     kernel: &Kernel,
     schedule: &Schedule,
     precision: Precision,
     streaming: bool,
-) -> Vec<Array> {
-    let mut arrays: BTreeMap<_, Array> = BTreeMap::new();
-    let loads = kernel
-        .body
-        .loads()
-        .map(|(slot, offsets)| (slot, offsets.0, false));
-    for (slot, offsets, writes) in loads.chain(
-        kernel
-            .body
-            .stores()
-            .map(|slot| (slot, [Offset::By(0); AXES], true)),
-    ) {
-        let (size, terms) = (schedule.ghosts_of(slot).size, offsets.map(Offset::terms));
-        // An axis of one point repeats nothing, so it may count as the array's own.
-        let axes = by_axis(|a| {
-            schedule.grid.hi[a] == 1 || schedule.buffers[slot].axes[a] && terms[a].is_some()
-        });
-        let bytes = Axis::all()
-            .filter(|&a| axes[a])
-            .map(|a| size[a] as f64)
-            .product::<f64>()
-            * precision.bytes() as f64;
+) -> Vec<ArrayUse> {
+    let mut arrays = BTreeMap::new();
+    let mut note = |slot, offsets: [Offset; AXES], writes: bool| {
+        // On each axis, the index is `(times * x + plus) / over`, or None if it is fixed.
+        let terms = offsets.map(Offset::terms);
         let fractions = terms.map(|terms| terms.map_or((1, 1), |[times, _, over]| (times, over)));
-        let scale = fractions.map(|(times, over)| times as f64 / over as f64);
-        let blank = Array {
+        let offset = terms.map(|terms| terms.map_or(0, |[_, plus, over]| plus / over));
+        let axes = by_axis(|axis| {
+            // An axis of one point repeats nothing, so the array may as well have it.
+            schedule.grid.hi[axis] == 1
+                || (schedule.buffers[slot].axes[axis] && terms[axis].is_some())
+        });
+        let size = schedule.ghosts_of(slot).size;
+        let present = Axis::all().filter(|&axis| axes[axis]);
+        let elements: f64 = present.map(|axis| size[axis] as f64).product();
+
+        let array = arrays.entry((slot, axes, fractions)).or_insert(ArrayUse {
             offsets: Vec::new(),
             read: false,
             written: false,
             streamed: false,
             axes,
-            scale,
-            bytes,
-        };
-        let array = arrays.entry((slot, axes, fractions)).or_insert(blank);
-        array
-            .offsets
-            .push(terms.map(|terms| terms.map_or(0, |[_, plus, over]| plus / over)));
+            scale: fractions.map(|(times, over)| times as f64 / over as f64),
+            bytes: elements * precision.bytes() as f64,
+        });
+        array.offsets.push(offset);
         array.read |= !writes;
         array.written |= writes;
         array.streamed = streaming && array.written && !array.read;
+    };
+    for (slot, offsets) in kernel.body.loads() {
+        note(slot, offsets.0, false);
+    }
+    for slot in kernel.body.stores() {
+        note(slot, [Offset::By(0); AXES], true);
     }
     arrays.into_values().collect()
 }
 
+/// From the least offset of any of the arrays on `axis` to the greatest.
+pub fn span(arrays: &[ArrayUse], axis: Axis) -> i64 {
+    let offsets = arrays.iter().flat_map(|array| &array.offsets);
+    let along = offsets.map(|offset| offset[axis]);
+    along.clone().max().unwrap_or(0) - along.min().unwrap_or(0)
+}
+
 pub struct Footprint {
-    arrays: Vec<Array>,
-    pub written: f64,
-    /// The arrays that are written and not read.
-    pub outputs: f64,
-    /// From the least offset of all arrays to the greatest.
+    arrays: Vec<ArrayUse>,
+    /// What a unit of work writes: a line of each array that is written.
+    pub written: Lines,
+    /// Of those, the lines of arrays that are not read, which streaming stores can write.
+    pub outputs: Lines,
+    /// The [`span`] of all arrays together.
     pub span: Extent,
-    /// The mean of that for each array.
+    /// The mean of each array's [`span`].
     pub mean_span: Extent,
     precision: Precision,
-    /// By register block.
+    /// The gaps under each register block that has been asked for.
     gaps: RefCell<FxHashMap<Point, Gaps>>,
 }
 
-fn span_of<'a>(offsets: impl Iterator<Item = &'a Point> + Clone, axis: Axis) -> f64 {
-    let along = offsets.map(|offset| offset[axis]);
-    (along.clone().max().unwrap_or(0) - along.min().unwrap_or(0)) as f64
-}
-
 impl Footprint {
-    pub fn new(arrays: Vec<Array>, precision: Precision) -> Footprint {
-        let count = |is_it: fn(&&Array) -> bool| arrays.iter().filter(is_it).count() as f64;
-        let spans = |axis: Axis| {
-            arrays
-                .iter()
-                .map(|array| span_of(array.offsets.iter(), axis))
-                .sum::<f64>()
-        };
+    pub fn new(arrays: Vec<ArrayUse>, precision: Precision) -> Footprint {
+        let written = arrays.iter().filter(|array| array.written).count();
+        let outputs = arrays.iter().filter(|array| !array.read).count();
+        let mean_span = by_axis(|axis| {
+            let sum: i64 = arrays.chunks(1).map(|array| span(array, axis)).sum();
+            sum as f64 / arrays.len().max(1) as f64
+        });
         Footprint {
-            written: count(|array| array.written),
-            outputs: count(|array| !array.read),
-            span: by_axis(|axis| span_of(arrays.iter().flat_map(|array| &array.offsets), axis)),
-            mean_span: by_axis(|axis| spans(axis) / arrays.len().max(1) as f64),
+            written: Lines(written as f64),
+            outputs: Lines(outputs as f64),
+            span: by_axis(|axis| span(&arrays, axis) as f64),
+            mean_span,
             arrays,
             precision,
             gaps: RefCell::default(),
         }
     }
 
-    /// The lines that a unit of work loads from a large grid, if every reuse hits.
-    pub fn least_lines(&self) -> f64 {
-        self.levels([1; AXES], Route::through([1e3; AXES]))
-            .last()
-            .map_or(0.0, |level| level.loaded)
+    /// What a unit of work loads from a large grid, if every reuse hits.
+    pub fn least_lines(&self) -> Lines {
+        let levels = self.levels([1; AXES], Route::through([1e3; AXES]));
+        levels.last().map_or(Lines::ZERO, |level| level.loaded)
     }
 
-    /// Those of one sweep over a tile.
-    pub fn levels(&self, unroll: Point, route: Route) -> Vec<Level> {
+    /// The reuse levels of one sweep over a tile, with a register block of `unroll`.
+    pub fn levels(&self, unroll: Point, route: Route) -> Vec<ReuseLevel> {
+        // A tile that is thinner than the register block goes one row at a time.
         let block = by_axis(|axis| {
-            if unroll[axis] as f64 <= route.extent[axis] {
-                unroll[axis]
-            } else {
-                1
-            }
+            let fits = unroll[axis] as f64 <= route.extent[axis];
+            if fits { unroll[axis] } else { 1 }
         });
-        let mut gaps = self.gaps.borrow_mut();
-        let gaps = gaps
+        let mut known = self.gaps.borrow_mut();
+        let gaps = known
             .entry(block)
             .or_insert_with(|| Gaps::new(&self.arrays, block, self.precision));
-        gaps.reuses(route)
-            .levels(self.written - if route.streaming { self.outputs } else { 0.0 })
+        let evicted = if route.streaming {
+            self.written - self.outputs
+        } else {
+            self.written
+        };
+        Reuses::new(gaps, route).levels(evicted)
     }
-}
-
-pub fn volume(extent: Extent) -> f64 {
-    extent[0] * extent[1] * extent[2]
 }

@@ -6,116 +6,155 @@ use std::rc::Rc;
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
-use super::count::{Counts, count};
+use super::count::{RowCounts, count};
 use super::distances::Route;
-use super::ecm::Instructions;
-use super::footprint::{Extent, Footprint, arrays_of};
-use super::geometry::Geometry;
+use super::footprint::{Footprint, arrays_of};
+use super::geometry::{Extent, Geometry};
+use super::in_core::Instructions;
 use super::lowering_costs::lowering_costs;
 use crate::layout::Layout;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
-use crate::region::{AXES, Axis, Region, X, by_axis};
+use crate::program::Precision;
+use crate::region::{AXES, Axis, Region, X, Y, Z, by_axis};
 use crate::schedule::{Body, Feed, Kernel, Scalar, Schedule, Slot, Work, around};
 use crate::vector::{RowEnds, RowShape, buffers, lower, prefetch};
 
-/// The general instructions that move a preload's cursor on.
+/// The scalar instructions that move a preload's cursor on.
 const PRELOAD_WORK: f64 = 4.0;
 
 pub struct KernelModel<'a> {
     pub kernel: &'a Kernel,
-    /// In its schedule.
+    /// Among the kernels of its schedule.
     pub index: usize,
     pub footprint: Footprint,
-    /// In a mean pass.
+    /// Those that it computes in a mean pass.
     pub points: f64,
     /// The arrays that it touches, each weighted by its size.
     pub arrays: f64,
-    /// The extent of each sweep, with the share of passes that it runs in.
-    sweeps: Vec<(Extent, f64)>,
-    /// For a producer, the feed of its main reader and its reach there.
-    feeds: Option<(&'a Feed, Region)>,
+    /// The sweeps that run it.
+    sweeps: Vec<SweptBox>,
+    /// None unless it is a producer.
+    production: Option<Production<'a>>,
     schedule: &'a Schedule,
     layouts: Rc<[Layout]>,
     machine: &'a Machine,
-    counts: Counted,
+    counts: CountsByShape,
 }
 
-type Counted = Rc<RefCell<FxHashMap<RowShape, Counts>>>;
+struct SweptBox {
+    extent: Extent,
+    /// The part of the passes in which it runs.
+    frequency: f64,
+}
+
+/// How a producer serves its first consumer.
+#[derive(Clone, Copy)]
+struct Production<'a> {
+    feed: &'a Feed,
+    /// The offsets at which its results are read.
+    reach: Region,
+}
+
+/// What a kernel computes at once of a tile.
+pub struct Chunk {
+    /// With a producer's margins.
+    pub extent: Extent,
+    /// How often it computes each of its points in the mean, since the margins of neighbouring chunks overlap.
+    pub redundancy: f64,
+}
+
+/// How the inner loop covers a row.
+pub struct RowCover {
+    pub turns: f64,
+    /// The masked vectors or single points before and after the turns.
+    pub ends: f64,
+}
+
+type CountsByShape = Rc<RefCell<FxHashMap<RowShape, RowCounts>>>;
 
 /// What has been counted of each body, so that the levels of a solver are counted once.
 #[derive(Default)]
-pub struct Bodies(FxHashMap<(Vec<Scalar>, Vec<[bool; AXES]>), Counted>);
+pub struct CountedBodies(FxHashMap<BodyKey, CountsByShape>);
 
-impl Bodies {
-    fn counts_of(&mut self, body: &Body, schedule: &Schedule) -> Counted {
+/// All that a body's counts depend on, beside its shape.
+#[derive(PartialEq, Eq, Hash)]
+struct BodyKey {
+    /// With the buffers numbered from 0.
+    steps: Vec<Scalar>,
+    /// For each of those buffers, the axes that it has.
+    axes: Vec<[bool; AXES]>,
+}
+
+impl CountedBodies {
+    fn counts_of(&mut self, body: &Body, schedule: &Schedule) -> CountsByShape {
         let slots = buffers(body);
         let numbers: FxHashMap<_, _> = slots.iter().zip((0..).map(Slot::new)).collect();
-        let axes = slots
-            .iter()
-            .map(|&slot| schedule.buffers[slot].axes)
-            .collect();
-        self.0
-            .entry((body.placed(|slot| numbers[&slot]).steps, axes))
-            .or_default()
-            .clone()
+        let axes = slots.iter().map(|&slot| schedule.buffers[slot].axes);
+        let key = BodyKey {
+            steps: body.placed(|slot| numbers[&slot]).steps,
+            axes: axes.collect(),
+        };
+        self.0.entry(key).or_default().clone()
     }
 }
 
 impl<'a> KernelModel<'a> {
-    /// One for each kernel.
+    /// One for each kernel of the schedule.
     pub fn all(
         schedule: &'a Schedule,
         layouts: &Rc<[Layout]>,
         machine: &'a Machine,
-        bodies: &mut Bodies,
+        bodies: &mut CountedBodies,
     ) -> Vec<KernelModel<'a>> {
-        let model = |(index, kernel): (usize, &'a Kernel)| {
-            let footprint = Footprint::new(
-                arrays_of(kernel, schedule, layouts[0].precision, false),
-                layouts[0].precision,
-            );
-            let (arrays, layouts, sweeps) = (footprint.least_lines(), layouts.clone(), Vec::new());
-            let counts = bodies.counts_of(&kernel.body, schedule);
-            KernelModel {
+        let precision = layouts[0].precision;
+        let mut models = Vec::with_capacity(schedule.kernels.len());
+        for (index, kernel) in schedule.kernels.iter().enumerate() {
+            let arrays = arrays_of(kernel, schedule, precision, false);
+            let footprint = Footprint::new(arrays, precision);
+            models.push(KernelModel {
                 kernel,
                 index,
+                arrays: footprint.least_lines().0,
                 footprint,
                 points: 0.0,
-                arrays,
-                sweeps,
-                feeds: None,
+                sweeps: Vec::new(),
+                production: None,
                 schedule,
-                layouts,
+                layouts: layouts.clone(),
                 machine,
-                counts,
-            }
-        };
-        let mut kernels: Vec<_> = schedule.kernels.iter().enumerate().map(model).collect();
+                counts: bodies.counts_of(&kernel.body, schedule),
+            });
+        }
         for sweep in schedule.sweeps.values() {
-            if let Work::Compute(kernel) = sweep.work {
-                let producers = schedule.kernels[kernel]
-                    .feed
-                    .iter()
-                    .flat_map(|feed| feed.producers.iter().map(move |own| (feed, own)));
-                let fed = producers.map(|(feed, own)| {
-                    (
-                        own.kernel,
-                        around(&sweep.region, &own.reach),
-                        Some((feed, own.reach)),
-                    )
-                });
-                for (kernel, region, feeds) in fed.chain([(kernel, sweep.region, None)]) {
-                    let model = &mut kernels[kernel];
-                    model
-                        .sweeps
-                        .push((region.extent().map(|n| n as f64), 1.0 / sweep.every as f64));
-                    model.points += region.volume() / sweep.every as f64;
-                    model.feeds = model.feeds.or(feeds);
+            let Work::Compute(kernel) = sweep.work else {
+                continue;
+            };
+            let every = sweep.every as f64;
+            if let Some(feed) = &schedule.kernels[kernel].feed {
+                for producer in &feed.producers {
+                    let reach = producer.reach;
+                    let model = &mut models[producer.kernel];
+                    model.add_sweep(around(&sweep.region, &reach), every);
+                    model.production.get_or_insert(Production { feed, reach });
                 }
             }
+            models[kernel].add_sweep(sweep.region, every);
         }
-        kernels
+        models
+    }
+
+    /// It runs over `region` once in `every` passes.
+    fn add_sweep(&mut self, region: Region, every: f64) {
+        self.sweeps.push(SweptBox {
+            extent: region.extent().map(|n| n as f64),
+            frequency: 1.0 / every,
+        });
+        self.points += region.volume() / every;
+    }
+
+    fn precision(&self) -> Precision {
+        self.layouts[0].precision
     }
 
     /// The operations of a mean pass.
@@ -123,152 +162,155 @@ impl<'a> KernelModel<'a> {
         self.points * self.kernel.body.steps.len() as f64
     }
 
-    /// The box that it computes at once in a tile, and how often that makes it compute each of its points.
-    pub fn boxes_in(&self, tile: Extent) -> (Extent, f64) {
-        let (feed, reach) = match (self.feeds, &self.kernel.feed) {
-            (Some(feeds), _) => feeds,
-            (None, Some(feed)) => (feed, Region::at([0; AXES])),
-            (None, None) => return (tile, 1.0),
+    /// Producers and consumers take a tile in chunks that fit their ring buffers. Other kernels take it whole.
+    pub fn chunk_of(&self, tile: Extent) -> Chunk {
+        let Production { feed, reach } = match (self.production, &self.kernel.feed) {
+            (Some(production), _) => production,
+            (None, Some(feed)) => Production {
+                feed,
+                reach: Region::at([0; AXES]),
+            },
+            (None, None) => {
+                return Chunk {
+                    extent: tile,
+                    redundancy: 1.0,
+                };
+            }
         };
-        let chunk: Extent =
-            by_axis(|axis| tile[axis] / (tile[axis] / feed.chunk[axis] as f64).ceil());
-        let margin = |axis: Axis| match (reach.extent()[axis] - 1) as f64 {
-            // Each margin of a row takes whole vectors.
-            span if axis == X => span + unit(self.layouts[0].precision) * span.min(1.0),
-            _ if axis == feed.axis => 0.0,
-            span => span,
+        let mut chunk = Chunk {
+            extent: tile,
+            redundancy: 1.0,
         };
-        let is_cut =
-            |axis: Axis| chunk[axis] + margin(axis) < self.kernel.region.extent()[axis] as f64;
-        let repeats = Axis::all()
-            .filter(|&axis| is_cut(axis))
-            .map(|axis| 1.0 + margin(axis) / chunk[axis])
-            .product();
-        (
-            by_axis(|axis| {
-                if axis == feed.axis {
-                    tile[axis]
-                } else {
-                    (chunk[axis] + margin(axis)).ceil()
-                }
-            }),
-            repeats,
-        )
+        for axis in Axis::all() {
+            let chunks_in_tile = (tile[axis] / feed.chunk[axis] as f64).ceil();
+            let width = tile[axis] / chunks_in_tile;
+            let span = (reach.extent()[axis] - 1) as f64;
+            let margin = if axis == X {
+                // Each margin of a row takes whole vectors.
+                span + unit(self.precision()) * span.min(1.0)
+            } else if axis == feed.axis {
+                // The ring buffer rolls along this axis, and keeps what the next chunk needs.
+                0.0
+            } else {
+                span
+            };
+            if width + margin < self.kernel.region.extent()[axis] as f64 {
+                chunk.redundancy *= 1.0 + margin / width;
+            }
+            if axis != feed.axis {
+                chunk.extent[axis] = (width + margin).ceil();
+            }
+        }
+        chunk
     }
 
-    /// Its way through a box that it computes at once, in strips of this width.
-    pub fn route(&self, own: Extent, strip: f64, geometry: &Geometry, streaming: bool) -> Route {
-        let is_part = by_axis(|axis| own[axis] < self.kernel.region.extent()[axis] as f64);
-        // Whole rows and planes have their rims between them.
-        let rim = |axis: Axis| {
-            (geometry.tile[axis] / self.kernel.ratio[axis] as f64 - own[axis])
-                .clamp(0.0, self.footprint.span[axis])
-        };
-        let extent = by_axis(|axis| own[axis] + if is_part[axis] { 0.0 } else { rim(axis) });
-        let is_cut = by_axis(|axis| is_part[axis] && own[axis] < geometry.task[axis]);
+    /// Its way through a chunk, in strips of this width.
+    pub fn route(&self, chunk: Extent, strip: f64, geometry: &Geometry, streaming: bool) -> Route {
+        let mut extent = chunk;
+        let mut is_cut = [false; AXES];
+        for axis in Axis::all() {
+            if chunk[axis] < self.kernel.region.extent()[axis] as f64 {
+                is_cut[axis] = chunk[axis] < geometry.task[axis];
+            } else {
+                // Whole rows and planes have their rims between them, as far as those are read.
+                let rims = geometry.tile[axis] / self.kernel.ratio[axis] as f64 - chunk[axis];
+                extent[axis] += rims.clamp(0.0, self.footprint.span[axis]);
+            }
+        }
         Route {
             extent,
-            strip: if strip < own[X] { strip } else { extent[X] },
+            strip: if strip < chunk[X] { strip } else { extent[X] },
             is_cut,
             streaming,
         }
     }
 
     pub fn shape(&self, plan: &Plan) -> RowShape {
-        plan.shape_of(self.kernel, self.schedule, self.layouts[0].precision)
+        plan.shape_of(self.kernel, self.schedule, self.precision())
     }
 
-    pub fn counts(&self, shape: RowShape) -> Counts {
+    pub fn counts(&self, shape: RowShape) -> RowCounts {
         if let Some(&known) = self.counts.borrow().get(&shape) {
             return known;
         }
         let body = &self.kernel.body;
         // Prefetches leave the rest of a loop as it is, which saves compiling it again.
-        let mut counts = match (RowShape {
+        let bare = RowShape {
             prefetch: None,
             preloads: 0,
             ..shape
-        }) {
-            bare if bare == shape => count(
-                &lower(
-                    body,
-                    self.schedule,
-                    &self.layouts,
-                    shape,
-                    &lowering_costs(self.machine, self.schedule),
-                ),
-                self.machine,
-            ),
-            bare => self.counts(bare),
         };
-        let lines = prefetch::lines(body, self.schedule, &self.layouts[0], shape).len()
-            + usize::from(shape.preloads);
+        let mut counts = if shape == bare {
+let costs = lowering_costs(self.machine, self.schedule);
+let code = lower(body, self.schedule, &self.layouts, shape, &costs);
+            count(&code, self.machine)
+        } else {
+            self.counts(bare)
+        };
+        let prefetched = prefetch::lines(body, self.schedule, &self.layouts[0], shape).len();
         for turn in [&mut counts.main, &mut counts.edge] {
-            turn.prefetches = lines as f64;
-            turn.scalar += PRELOAD_WORK * f64::from(shape.preloads > 0);
+            turn.prefetches = (prefetched + usize::from(shape.preloads)) as f64;
+            if shape.preloads > 0 {
+                turn.scalar += PRELOAD_WORK;
+            }
         }
         self.counts.borrow_mut().insert(shape, counts);
         counts
     }
 
-    /// The turns of the inner loop in a row of so many points, and the masked vectors or single points beside them.
-    pub fn turns_and_ends(&self, shape: RowShape, points: f64) -> (f64, f64) {
-        let (lanes, is_scalar) = (shape.lanes as f64, shape.row_ends == RowEnds::Scalar);
-        let misaligned = (self.kernel.region.lo[X] - self.layouts[0].anchor[X]) % shape.lanes != 0;
-        let head = if misaligned && !is_scalar {
+    /// For a row of so many points.
+    pub fn row_cover(&self, shape: RowShape, points: f64) -> RowCover {
+        let lanes = shape.lanes as f64;
+        let has_scalar_ends = shape.row_ends == RowEnds::Scalar;
+        let start = self.kernel.region.lo[X] - self.layouts[0].anchor[X];
+        // A masked vector leads up to the first aligned point.
+        let head = if start % shape.lanes != 0 && !has_scalar_ends {
             (lanes - 1.0).min(points)
         } else {
             0.0
         };
-        let turns = ((points - head) / (lanes * shape.unroll[X] as f64)).floor();
-        let rest = points - head - turns * lanes * shape.unroll[X] as f64;
-        (
-            turns,
-            if is_scalar {
-                rest
-            } else {
-                (rest / lanes).ceil() + f64::from(head > 0.0)
-            },
-        )
+        let in_a_turn = lanes * shape.unroll[X] as f64;
+        let turns = ((points - head) / in_a_turn).floor();
+        let tail = points - head - turns * in_a_turn;
+        let ends = if has_scalar_ends {
+            tail
+        } else {
+            (tail / lanes).ceil() + f64::from(head > 0.0)
+        };
+        RowCover { turns, ends }
     }
 
-    /// The instructions for a unit of a kernel's work, with the ends of its rows.
-    fn instructions(&self, shape: RowShape, tile: Extent) -> Instructions {
+    /// For a unit of work in a tile. The planes and rows that fill no register block go one at a time.
+    pub fn tile_instructions(&self, shape: RowShape, tile: Extent) -> Instructions {
+        let filled = |axis: Axis| 1.0 - tile[axis] % shape.unroll[axis] as f64 / tile[axis];
+        let part_in_blocks = filled(Z) * filled(Y);
+        let in_blocks = self.block_instructions(shape, tile[X]);
+        if part_in_blocks == 1.0 {
+            return in_blocks;
+        }
+        let one_row = RowShape {
+            unroll: [1; AXES],
+            ..shape
+        };
+        let in_rows = self.block_instructions(one_row, tile[X]);
+        in_blocks.scaled(part_in_blocks) + in_rows.scaled(1.0 - part_in_blocks)
+    }
+
+    /// For a unit of work in whole register blocks, with the ends of their rows. A row starts anew every `width` points.
+    fn block_instructions(&self, shape: RowShape, width: f64) -> Instructions {
         let counts = self.counts(shape);
-        let mut all = Instructions::default();
-        for &(extent, share) in &self.sweeps {
-            let ((turns, ends), cuts) = (
-                self.turns_and_ends(shape, extent[X]),
-                (extent[X] / tile[X]).ceil(),
-            );
-            let mut row = counts.main.scaled(turns) + counts.row.scaled(cuts);
-            row += match shape.row_ends {
+        let rows_in_block = (shape.unroll[Z] * shape.unroll[Y]) as f64;
+        let mut in_a_pass = Instructions::default();
+        for &SweptBox { extent, frequency } in &self.sweeps {
+            let RowCover { turns, ends } = self.row_cover(shape, extent[X]);
+            let starts = (extent[X] / width).ceil();
+            let mut in_a_row = counts.main.scaled(turns) + counts.row.scaled(starts);
+            in_a_row += match shape.row_ends {
                 RowEnds::Scalar => counts.main.scaled(ends / shape.unroll[X] as f64),
                 _ => counts.edge.scaled(ends),
             };
-            all += row
-                .scaled(share * extent[0] * extent[1] / (shape.unroll[0] * shape.unroll[1]) as f64);
+            in_a_pass += in_a_row.scaled(frequency * extent[Z] * extent[Y] / rows_in_block);
         }
-        all.scaled(unit(self.layouts[0].precision) / self.points)
-    }
-
-    /// The same for a whole tile, where the planes and rows that fill no register block go one at a time.
-    pub fn tile_instructions(&self, shape: RowShape, tile: Extent) -> Instructions {
-        let filled = |axis: Axis| 1.0 - tile[axis] % shape.unroll[axis] as f64 / tile[axis];
-        let (in_blocks, of_blocks) = (
-            filled(Axis::Z) * filled(Axis::Y),
-            self.instructions(shape, tile),
-        );
-        if in_blocks == 1.0 {
-            return of_blocks;
-        }
-        let single = self.instructions(
-            RowShape {
-                unroll: [1; AXES],
-                ..shape
-            },
-            tile,
-        );
-        of_blocks.scaled(in_blocks) + single.scaled(1.0 - in_blocks)
+        in_a_pass.scaled(unit(self.precision()) / self.points)
     }
 }

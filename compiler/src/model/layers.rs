@@ -1,27 +1,46 @@
 //! Layer conditions as users ask for them: whether a cache holds the rows or planes of a box, and up to which size.
 //!
-//! `phi` is the part of a cache to count on: 1 for ideal LRU, and 1/2 for the paper's margin.
+//! These are the paper's: a sweep takes one row at a time, and a cache either serves a reuse or does not.
 
-pub use super::distances::Array;
-use super::distances::{Gaps, Reuse, Reuses, Route};
+use super::distances::{Reuse, Reuses, Route};
 use super::ecm::Traffic;
-use super::levels::{self, Level, Room};
-use crate::machine::Machine;
+use super::footprint::span;
+use super::gaps::{ArrayUse, Gaps};
+use super::levels::{self, Capacity, ReuseLevel};
+use crate::machine::{Bytes, Lines, Machine};
 use crate::program::Precision;
 use crate::region::{AXES, Axis, Point};
 
+/// The part of a cache that the paper's layer conditions count on.
+pub const PHI: f64 = 0.5;
 /// No grid is longer than this along an axis.
 const MAX_EXTENT: i64 = 1 << 40;
+/// A reuse that loads less when it misses, as that of a small array does, makes no layer condition.
+const LEAST_LAYER: Lines = Lines(0.5);
+
+/// A plain sweep through a box on a machine.
+#[derive(Clone, Copy)]
+pub struct Layers<'a> {
+    pub arrays: &'a [ArrayUse],
+    /// The grid, or a block with its halo.
+    pub extents: Point,
+    pub precision: Precision,
+    pub machine: &'a Machine,
+    /// Those that share the box and the caches.
+    pub threads: usize,
+    /// The part of a cache to count on: 1 for ideal LRU, or [`PHI`].
+    pub phi: f64,
+}
 
 /// Whether one cache holds the layers that give reuse along one axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Condition {
+pub struct LayerCondition {
     /// 0 is L1.
     pub cache: usize,
-    /// The layers are planes for axis 0 and rows for axis 1.
+    /// The layers are planes for z and rows for y.
     pub axis: Axis,
-    pub needed_bytes: f64,
-    pub budget_bytes: f64,
+    pub needed: Bytes,
+    pub budget: Bytes,
     /// True too if all the arrays fit.
     pub holds: bool,
     /// The largest extent of the next axis inwards at which the layers fit, the others being as they are; 0 if none.
@@ -31,128 +50,125 @@ pub struct Condition {
 }
 
 impl Reuses {
-    /// Of a box that is taken one row at a time.
-    fn new(arrays: &[Array], extents: Point, precision: Precision) -> Reuses {
-        Gaps::new(arrays, [1; AXES], precision)
-            .reuses(Route::through(extents.map(|extent| extent.max(1) as f64)))
-    }
-
-    /// The reuses that make a layer condition. Those of a small table cost next to nothing when they miss.
+    /// Those that make a layer condition, nearest first.
     fn layers(&self) -> impl DoubleEndedIterator<Item = &Reuse> {
-        self.sorted.iter().filter(|reuse| reuse.lines >= 0.5)
+        self.sorted.iter().filter(|reuse| reuse.lines >= LEAST_LAYER)
     }
 
-    /// The bytes that serve every reuse along `axis` and the axes inside it.
-    fn need_along(&self, axis: Axis) -> f64 {
-        self.layers()
-            .rfind(|reuse| reuse.axis >= axis)
-            .map_or(0.0, |reuse| self.need(reuse.distance))
+    /// The cache that serves every reuse along `axis` and the axes inside it.
+    fn need_along(&self, axis: Axis) -> Bytes {
+        let farthest = self.layers().rfind(|reuse| reuse.axis >= axis);
+        farthest.map_or(Bytes::ZERO, |reuse| self.need(reuse.distance))
     }
 }
 
-fn bytes_per_thread(arrays: &[Array], threads: usize) -> f64 {
-    arrays.iter().map(|array| array.bytes).sum::<f64>() / threads.max(1) as f64
-}
-
-/// The lines per unit of work on each cache's outward link. `extents` is the grid, or a block with its halo.
-pub fn traffic(
-    arrays: &[Array],
-    extents: Point,
-    precision: Precision,
-    machine: &Machine,
-    threads: usize,
-    phi: f64,
-) -> Vec<Traffic> {
-    let reuses = Reuses::new(arrays, extents, precision);
-    let written = |streamed: bool| {
-        let stored = arrays
-            .iter()
-            .filter(|array| array.written && array.streamed == streamed);
-        stored.fold(0.0, |lines, array| {
-            lines
-                + Axis::all()
-                    .filter(|&a| !array.axes[a])
-                    .map(|a| 1.0 / extents[a].max(1) as f64)
-                    .product::<f64>()
-        })
-    };
-    let (evicted, streamed) = (written(false), written(true));
-    let mut all = reuses.levels(evicted);
-    let resident = bytes_per_thread(arrays, threads);
-    all.iter_mut()
-        .for_each(|level| level.needs = level.needs.min(resident));
-    all.push(Level {
-        needs: resident,
-        ..Level::default()
-    });
-    let link = |level| Traffic {
-        streamed,
-        ..levels::traffic(&all, Room::exactly(phi * machine.share(level, threads)))
-    };
-    (0..machine.caches.len()).map(link).collect()
-}
-
-/// The innermost cache (0 is L1) that holds the layers of the outermost axis.
-pub fn layer_condition(
-    arrays: &[Array],
-    extents: Point,
-    precision: Precision,
-    machine: &Machine,
-    threads: usize,
-    phi: f64,
-) -> Option<usize> {
-    let need = Reuses::new(arrays, extents, precision)
-        .need_along(Axis::Z)
-        .min(bytes_per_thread(arrays, threads));
-    (0..machine.caches.len()).find(|&level| need <= phi * machine.share(level, threads))
-}
-
-/// The condition of each cache for each outer axis that has reuse, with the size at which it breaks.
-pub fn conditions(
-    arrays: &[Array],
-    extents: Point,
-    precision: Precision,
-    machine: &Machine,
-    threads: usize,
-    phi: f64,
-) -> Vec<Condition> {
-    let reuses = Reuses::new(arrays, extents, precision);
-    let mut conditions = Vec::new();
-    for cache in 0..machine.caches.len() {
-        let budget_bytes = phi * machine.share(cache, threads);
-        for axis in Axis::outer()
-            .rev()
-            .filter(|&axis| reuses.layers().any(|reuse| reuse.axis == axis))
-        {
-            let largest_with = |resized: &[Axis]| {
-                let smallest = resized.iter().map(|&a| reach(arrays, a)).fold(2, i64::max);
-                largest(smallest, |extent| {
-                    let mut extents = extents;
-                    resized.iter().for_each(|&a| extents[a] = extent);
-                    Reuses::new(arrays, extents, precision).need_along(axis) <= budget_bytes
-                })
-            };
-            let needed_bytes = reuses.need_along(axis);
-            conditions.push(Condition {
-                cache,
-                axis,
-                needed_bytes,
-                budget_bytes,
-                holds: needed_bytes.min(bytes_per_thread(arrays, threads)) <= budget_bytes,
-                largest_extent: largest_with(&axis.inner()[..1]),
-                largest_square: largest_with(axis.inner()),
-            });
+impl Layers<'_> {
+    /// On each link, for a unit of work.
+    pub fn traffic(&self) -> Vec<Traffic> {
+        let mut evicted = Lines::ZERO;
+        let mut streamed = Lines::ZERO;
+        for array in self.arrays.iter().filter(|array| array.written) {
+            // An array that lacks an axis is written once for all points along it.
+            let lacking = Axis::all().filter(|&axis| !array.axes[axis]);
+            let shares = lacking.map(|axis| 1.0 / self.extents[axis].max(1) as f64);
+            if array.streamed {
+                streamed += Lines(shares.product());
+            } else {
+                evicted += Lines(shares.product());
+            }
         }
+
+        // A cache that holds all the arrays serves everything.
+        let resident = self.bytes_per_thread();
+        let mut levels = self.reuses(self.extents).levels(evicted);
+        for level in &mut levels {
+            level.needs = level.needs.min(resident);
+        }
+        levels.push(ReuseLevel {
+            needs: resident,
+            ..ReuseLevel::default()
+        });
+
+        let beyond = |cache| Traffic {
+            streamed,
+            ..levels::traffic(&levels, Capacity::exactly(self.budget(cache)))
+        };
+        (0..self.machine.caches.len()).map(beyond).collect()
     }
-    conditions
+
+    /// The innermost cache (0 is L1) that holds the layers of the outermost axis.
+    pub fn holding_cache(&self) -> Option<usize> {
+        let layers = self.reuses(self.extents).need_along(Axis::Z);
+        let needed = layers.min(self.bytes_per_thread());
+        (0..self.machine.caches.len()).find(|&cache| needed <= self.budget(cache))
+    }
+
+    /// The condition of each cache for each outer axis that has reuse, with the size at which it breaks.
+    pub fn conditions(&self) -> Vec<LayerCondition> {
+        let reuses = self.reuses(self.extents);
+        let mut conditions = Vec::new();
+        for cache in 0..self.machine.caches.len() {
+            let budget = self.budget(cache);
+            for axis in Axis::outer().rev() {
+                if !reuses.layers().any(|reuse| reuse.axis == axis) {
+                    continue;
+                }
+                let needed = reuses.need_along(axis);
+                conditions.push(LayerCondition {
+                    cache,
+                    axis,
+                    needed,
+                    budget,
+                    holds: needed.min(self.bytes_per_thread()) <= budget,
+                    largest_extent: self.largest_fitting(axis, &axis.inner()[..1], budget),
+                    largest_square: self.largest_fitting(axis, axis.inner(), budget),
+                });
+            }
+        }
+        conditions
+    }
+
+    /// The largest extent of the `resized` axes at which the layers along `axis` fit the budget, or 0.
+    fn largest_fitting(&self, axis: Axis, resized: &[Axis], budget: Bytes) -> i64 {
+        // The box must be as wide as the stencil.
+        let mut smallest = 2;
+        for &inner in resized {
+            for array in self.arrays {
+                smallest = smallest.max(layers_of(array, inner));
+            }
+        }
+        largest(smallest, |extent| {
+            let mut extents = self.extents;
+            for &inner in resized {
+                extents[inner] = extent;
+            }
+            self.reuses(extents).need_along(axis) <= budget
+        })
+    }
+
+    fn reuses(&self, extents: Point) -> Reuses {
+        let gaps = Gaps::new(self.arrays, [1; AXES], self.precision);
+        let route = Route::through(extents.map(|extent| extent.max(1) as f64));
+        Reuses::new(&gaps, route)
+    }
+
+    fn budget(&self, cache: usize) -> Bytes {
+        self.phi * self.machine.share(cache, self.threads)
+    }
+
+    fn bytes_per_thread(&self) -> Bytes {
+        let all: f64 = self.arrays.iter().map(|array| array.bytes).sum();
+        Bytes(all / self.threads.max(1) as f64)
+    }
 }
 
-/// The largest value from `smallest` upwards that `fits`, or 0.
+/// The largest value from `smallest` upwards that `fits`, or 0. It doubles until one does not, and then bisects.
 fn largest(smallest: i64, fits: impl Fn(i64) -> bool) -> i64 {
     if !fits(smallest) {
         return 0;
     }
-    let (mut good, mut bad) = (smallest, MAX_EXTENT + 1);
+    let mut good = smallest;
+    let mut bad = MAX_EXTENT + 1;
     while bad - good > 1 {
         let next = (good + (bad - good) / 2).min(2 * good);
         if fits(next) { good = next } else { bad = next }
@@ -161,27 +177,16 @@ fn largest(smallest: i64, fits: impl Fn(i64) -> bool) -> i64 {
 }
 
 /// The layers along `axis` from an array's first offset to its last.
-fn span(array: &Array, axis: Axis) -> i64 {
-    let along = || array.offsets.iter().map(|offset| offset[axis]);
-    along()
-        .max()
-        .zip(along().min())
-        .map_or(1, |(last, first)| last - first + 1)
-}
-
-fn reach(arrays: &[Array], axis: Axis) -> i64 {
-    arrays
-        .iter()
-        .map(|array| span(array, axis))
-        .fold(1, i64::max)
+fn layers_of(array: &ArrayUse, axis: Axis) -> i64 {
+    span(std::slice::from_ref(array), axis) + 1
 }
 
 /// The layers that the paper's rule counts: those of the arrays that are read in more than one along `axis`.
-pub fn counted_layers(arrays: &[Array], axis: Axis) -> usize {
+pub fn counted_layers(arrays: &[ArrayUse], axis: Axis) -> usize {
     arrays
         .iter()
         .filter(|array| array.read)
-        .map(|array| span(array, axis) as usize)
+        .map(|array| layers_of(array, axis) as usize)
         .filter(|&layers| layers > 1)
         .sum()
 }
@@ -194,6 +199,7 @@ pub fn half_cache_rule(
     cache: usize,
     threads: usize,
 ) -> u64 {
-    let limit = machine.share(cache, threads) / 2.0 / (layers.max(1) * precision.bytes()) as f64;
+    let for_each_element = Bytes((layers.max(1) * precision.bytes()) as f64);
+    let limit = machine.share(cache, threads) / 2.0 / for_each_element;
     (limit.ceil() as u64).saturating_sub(1)
 }

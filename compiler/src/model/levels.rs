@@ -1,82 +1,113 @@
 //! The lines that cross a link, given what each loop of a plan needs of the cache inside it.
+//!
+//! Each loop of a nest reuses lines that its last turn has loaded, if the cache holds what came between. So a plan's
+//! traffic is a staircase over the size of the cache. A 2D Jacobi sweep over 1000 by 1000 doubles has these steps:
+//!
+//! | The cache holds | `needs` | `loaded` | `evicted` |
+//! |---|---|---|---|
+//! | Nothing | 0 | 4 | 1 |
+//! | Four rows | 32 kB | 2 | 1 |
+//! | Both arrays | 16 MB | 0 | 0 |
 
 use super::ecm::Traffic;
-use crate::machine::Machine;
+use crate::machine::{Bytes, Cycles, Lines, Machine};
 
+/// The part of a cache that serves every reuse, however few ways it has.
 const LEAST_WHOLE: f64 = 0.15;
-const PAGE_LINES: f64 = 64.0;
+const LINES_IN_A_PAGE: f64 = 64.0;
 /// A missing page also halts the prefetchers, and so costs a stream this many times what it costs one load.
 const MISS_IN_A_STREAM: f64 = 2.4;
-/// The share of a cache that the paper's layer conditions count on.
-pub const PHI: f64 = 0.5;
+/// Subtraction leaves a trace below this where a cache holds everything.
+const ROUNDING: Lines = Lines(1e-9);
 
-/// The lines for a unit of work if a cache holds `needs` bytes.
+/// One step of the staircase: the lines of a unit of work if a cache holds `needs`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Level {
-    pub needs: f64,
-    pub loaded: f64,
-    pub evicted: f64,
+pub struct ReuseLevel {
+    pub needs: Bytes,
+    pub loaded: Lines,
+    pub evicted: Lines,
 }
 
-/// Reuse is whole up to the first of these sizes, and fades with the logarithm until the second.
+impl ReuseLevel {
+    /// This part of its traffic.
+    pub fn scaled(self, part: f64) -> ReuseLevel {
+        ReuseLevel {
+            needs: self.needs,
+            loaded: self.loaded * part,
+            evicted: self.evicted * part,
+        }
+    }
+}
+
+/// How much may come between two uses of a line in a cache. Between the two sizes, hits fade with the logarithm.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
-    pub whole: f64,
-    pub none: f64,
+pub struct Capacity {
+    /// Up to this, every reuse hits.
+    all_hit: Bytes,
+    /// From this on, none does.
+    none_hit: Bytes,
 }
 
-impl Room {
+impl Capacity {
     /// What one of `threads` threads has of a cache, where 0 is L1.
-    pub fn of(machine: &Machine, level: usize, threads: usize) -> Room {
-        let bytes = machine.share(level, threads);
+    pub fn of(machine: &Machine, cache: usize, threads: usize) -> Capacity {
+        let share = machine.share(cache, threads);
         let assumed = &machine.assumptions;
-        let ways = machine.caches[level].ways as f64;
-        let even = assumed.cache_fill - assumed.set_unevenness / ways.sqrt();
-        Room {
-            whole: even.max(LEAST_WHOLE) * bytes,
-            none: assumed.cache_lingering * bytes,
+        // The lines in a set vary about their mean, the ways, by its square root.
+        let ways = machine.caches[cache].ways as f64;
+        let whole = assumed.cache_fill - assumed.set_unevenness / ways.sqrt();
+        Capacity {
+            all_hit: whole.max(LEAST_WHOLE) * share,
+            none_hit: assumed.cache_lingering * share,
         }
     }
 
     /// With no fading.
-    pub fn exactly(bytes: f64) -> Room {
-        Room {
-            whole: bytes,
-            none: bytes,
+    pub fn exactly(size: Bytes) -> Capacity {
+        Capacity {
+            all_hit: size,
+            none_hit: size,
         }
     }
 
-    /// The part of the reuses that hit, if so many bytes come between.
-    pub fn hits(self, needs: f64) -> f64 {
-        match needs {
-            _ if needs <= self.whole => 1.0,
-            _ if needs >= self.none => 0.0,
-            _ => (self.none / needs).ln() / (self.none / self.whole).ln(),
+    /// The part of the reuses that hit, if so much comes between.
+    pub fn hits(self, between: Bytes) -> f64 {
+        if between <= self.all_hit {
+            1.0
+        } else if between >= self.none_hit {
+            0.0
+        } else {
+            (self.none_hit / between).ln() / (self.none_hit / self.all_hit).ln()
         }
     }
 }
 
-/// The levels go from the innermost outwards.
-pub fn traffic(levels: &[Level], room: Room) -> Traffic {
-    let mut levels = levels.iter().copied();
-    let mut last = levels.next().unwrap_or_default();
-    let (mut loaded, mut evicted, mut hits) = (last.loaded, last.evicted, 1.0f64);
-    for level in levels {
-        hits = hits.min(room.hits(level.needs));
+/// The traffic beyond a cache. `levels` go from the innermost loop outwards, and the first needs nothing.
+pub fn traffic(levels: &[ReuseLevel], capacity: Capacity) -> Traffic {
+    let Some((&innermost, outer)) = levels.split_first() else {
+        return Traffic::default();
+    };
+    let mut loaded = innermost.loaded;
+    let mut evicted = innermost.evicted;
+    let mut inner = innermost;
+    let mut hits = 1.0_f64;
+    for level in outer {
+        // A loop finds no more of its lines than the loops inside it do.
+        hits = hits.min(capacity.hits(level.needs));
         if hits <= 0.0 {
             break;
         }
-        let level = Level {
-            loaded: level.loaded.min(last.loaded),
-            evicted: level.evicted.min(last.evicted),
-            ..level
+        // It saves its step of the staircase, which never rises, as far as it hits.
+        let step = ReuseLevel {
+            needs: level.needs,
+            loaded: level.loaded.min(inner.loaded),
+            evicted: level.evicted.min(inner.evicted),
         };
-        loaded -= hits * (last.loaded - level.loaded);
-        evicted -= hits * (last.evicted - level.evicted);
-        last = level;
+        loaded -= hits * (inner.loaded - step.loaded);
+        evicted -= hits * (inner.evicted - step.evicted);
+        inner = step;
     }
-    // Subtraction leaves a trace of rounding where a cache holds everything.
-    let clean = |lines: f64| if lines < 1e-9 { 0.0 } else { lines };
+    let clean = |lines: Lines| if lines < ROUNDING { Lines::ZERO } else { lines };
     Traffic {
         loaded: clean(loaded),
         evicted: clean(evicted),
@@ -84,16 +115,13 @@ pub fn traffic(levels: &[Level], room: Room) -> Traffic {
     }
 }
 
-/// Their cycles for a unit of work. The TLB is one more cache, whose lines are pages.
-pub fn page_misses(levels: &[Level], machine: &Machine) -> f64 {
-    let reach = machine.tlb.reach_bytes as f64;
-    let lines = traffic(
-        levels,
-        Room {
-            whole: reach / 2.0,
-            none: 2.0 * reach,
-        },
-    )
-    .loaded;
-    lines / PAGE_LINES * MISS_IN_A_STREAM * machine.tlb.miss
+/// The time of TLB misses for a unit of work. The TLB is one more cache, whose lines are pages.
+pub fn page_misses(levels: &[ReuseLevel], machine: &Machine) -> Cycles {
+    let reach = Bytes(machine.tlb.reach_bytes as f64);
+    let capacity = Capacity {
+        all_hit: reach / 2.0,
+        none_hit: 2.0 * reach,
+    };
+    let pages = traffic(levels, capacity).loaded / Lines(LINES_IN_A_PAGE);
+    pages * MISS_IN_A_STREAM * Cycles(machine.tlb.miss)
 }

@@ -9,20 +9,16 @@ pub fn operation_costs(machine: &Machine, precision: Precision) -> OperationCost
     let bits = machine.isa.widest_bits();
     let throughput = machine.throughput(bits);
     // On each link between caches, a stored line is loaded to be written, evicted, and loaded again to be read.
-    let inner_caches = &machine.caches[..machine.caches.len() - 1];
+    let inner_caches = &machine.caches[..machine.last_cache()];
     let cycles_per_line: f64 = inner_caches
         .iter()
         .map(|cache| 2.0 * cache.link.load + cache.link.evict)
         .sum();
-    let last_private_level = machine.caches.len().min(2) - 1;
     OperationCosts {
         load: throughput.load,
         operation: throughput.mixed,
-        divide: match precision {
-            Precision::F32 => throughput.divide_f32,
-            Precision::F64 => throughput.divide_f64,
-        },
+        divide: throughput.divide(precision),
         buffer: throughput.store + cycles_per_line * f64::from(bits / 8) / LINE_BYTES as f64,
-        cached_points: machine.share(last_private_level, 1) / precision.bytes() as f64,
+        cached_points: machine.share(machine.private_cache(), 1).0 / precision.bytes() as f64,
     }
 }

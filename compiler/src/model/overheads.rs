@@ -1,155 +1,182 @@
-//! What a step costs beside its kernels.
+//! What a pass costs beside its kernels.
 
-use super::footprint::{Extent, volume};
-use super::geometry::Geometry;
-use super::rate::Counted;
+use std::ops::{Index, IndexMut};
+
+use super::bottleneck::Overhead;
+use super::geometry::{Extent, Geometry, volume};
 use super::scattered;
 use super::segment::Model;
-use crate::machine::{Machine, unit};
+use crate::machine::{Cycles, Lines, Machine, unit};
 use crate::plan::Plan;
-use crate::region::{Axis, Point, X, by_axis};
+use crate::region::{Axis, Point, X, Y, Z, by_axis};
 use crate::schedule::Work;
 
-// Cycles of the runtime's own code.
-pub(super) const TIME_BLOCK: f64 = 1000.0;
-pub(super) const KERNEL_CALL: f64 = 180.0;
-pub(super) const ROW_FUNCTION_CALL: f64 = 145.0;
-const COPIED_ROW: f64 = 20.0;
-const COPIED_LINE: f64 = 6.0;
-const GHOST_CELL: f64 = 1.0;
-/// What the two lines at a row's end cost, in lines of a stream.
-const SCATTERED: f64 = 0.5;
+// The runtime's own code.
+pub(super) const TIME_BLOCK: Cycles = Cycles(1000.0);
+pub(super) const KERNEL_CALL: Cycles = Cycles(180.0);
+pub(super) const ROW_FUNCTION_CALL: Cycles = Cycles(145.0);
+const COPIED_ROW: Cycles = Cycles(20.0);
+const COPIED_LINE: Cycles = Cycles(6.0);
+const GHOST_CELL: Cycles = Cycles(1.0);
+/// The two lines at a row's end take as long as so many of a stream.
+const ROW_END: Lines = Lines(0.5);
 
-/// Cycles in a mean step, on the busiest thread.
+/// The time of each [`Overhead`] in a mean pass, on the busiest thread.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Overheads {
-    /// Walking the tiles and calling the kernels.
-    pub tiles: f64,
-    pub barriers: f64,
-    /// Ghost cells and copies.
-    pub edges: f64,
-    /// Sources and receivers.
-    pub points: f64,
-    /// Tables over `t`.
-    pub tables: f64,
-    /// Exchanging halos among ranks.
-    pub network: f64,
+    pub tiles: Cycles,
+    pub barriers: Cycles,
+    pub edges: Cycles,
+    pub points: Cycles,
+    pub tables: Cycles,
+    pub network: Cycles,
+}
+
+impl Index<Overhead> for Overheads {
+    type Output = Cycles;
+
+    fn index(&self, overhead: Overhead) -> &Cycles {
+        match overhead {
+            Overhead::Tiles => &self.tiles,
+            Overhead::Barriers => &self.barriers,
+            Overhead::Edges => &self.edges,
+            Overhead::Points => &self.points,
+            Overhead::Tables => &self.tables,
+            Overhead::Network => &self.network,
+        }
+    }
+}
+
+impl IndexMut<Overhead> for Overheads {
+    fn index_mut(&mut self, overhead: Overhead) -> &mut Cycles {
+        match overhead {
+            Overhead::Tiles => &mut self.tiles,
+            Overhead::Barriers => &mut self.barriers,
+            Overhead::Edges => &mut self.edges,
+            Overhead::Points => &mut self.points,
+            Overhead::Tables => &mut self.tables,
+            Overhead::Network => &mut self.network,
+        }
+    }
 }
 
 impl Overheads {
     /// All but `tiles` and `barriers`, which are the traversal's.
     pub(super) fn of_any_traversal(model: &Model, plan: &Plan, geometry: &Geometry) -> Overheads {
-        let (schedule, line) = (model.schedule, unit(model.program.precision));
-        let share = volume(geometry.task) / schedule.grid.volume();
-        let mut overheads = Overheads::default();
-        for (sweep, &persists) in schedule.sweeps.values().zip(model.persists.values()) {
-            if !persists {
-                continue;
-            }
-            let extent = sweep.region.extent().map(|n| n as f64);
-            let (rows, runs) = (share * extent[0] * extent[1], 1.0 / sweep.every as f64);
-            if let Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } = sweep.work {
-                overheads.edges += runs * rows * (COPIED_ROW + COPIED_LINE * extent[X] / line);
-            }
-            for access in sweep
-                .accesses
-                .iter()
-                .filter(|access| access.writes && !matches!(sweep.work, Work::Inject { .. }))
-            {
-                let ghosts = &schedule.ghosts[schedule.buffers[access.slot].ghosts];
-                if ghosts.has_images() {
-                    let row_end = ghosts.depth[X] as f64 * GHOST_CELL
-                        + fetching_a_row_end(model, plan, geometry);
-                    let outer_rows = 2.0
-                        * share
-                        * (ghosts.depth[0] as f64 * extent[1] + ghosts.depth[1] as f64 * extent[0]);
-                    overheads.edges += rows * 2.0 * ghosts.depth[X].min(1) as f64 * row_end
-                        + outer_rows * (COPIED_ROW + COPIED_LINE * extent[X] / line);
-                }
-            }
-        }
+        let share = volume(geometry.task) / model.schedule.grid.volume();
+        let mut overheads = Overheads {
+            edges: edges(model, plan, geometry, share),
+            network: exchange(model, plan.rank_grid, plan.time_block) / geometry.passes,
+            ..Overheads::default()
+        };
         for rate in scattered::rates(model, plan, share) {
-            match rate.counted {
-                Counted::Corners(_) => overheads.points += rate.cycles_of(rate.count),
-                Counted::Layers(_) => overheads.tables += rate.cycles_of(rate.count),
-            }
+            overheads[rate.counted.overhead()] += rate.cycles_of(rate.count);
         }
-        overheads.network = exchange(model, plan.rank_grid, plan.time_block) / geometry.steps;
         overheads
     }
 
-    pub fn total(&self) -> f64 {
+    pub fn total(&self) -> Cycles {
         self.tiles + self.barriers + self.edges + self.points + self.tables + self.network
     }
 
-    pub(super) fn largest(&self) -> (&'static str, f64) {
-        let all = [
-            ("overhead", self.tiles),
-            ("barriers", self.barriers),
-            ("edges", self.edges),
-            ("points", self.points),
-            ("tables", self.tables),
-            ("network", self.network),
-        ];
-        all.into_iter().fold(
-            all[0],
-            |worst, next| if next.1 > worst.1 { next } else { worst },
-        )
+    /// Ties go to the earlier one.
+    pub(super) fn largest(&self) -> Overhead {
+        let mut largest = Overhead::Tiles;
+        for overhead in Overhead::ALL {
+            if self[overhead] > self[largest] {
+                largest = overhead;
+            }
+        }
+        largest
     }
 }
 
-/// The news of the last arrival spreads in rounds, each of which doubles the cores that have it.
-pub(super) fn barrier(machine: &Machine, threads: usize) -> f64 {
-    machine.barrier_cycles * (threads.min(machine.cores) as f64).log2()
-        / (machine.cores as f64).log2().max(1.0)
+/// Copies and ghost cells, on a thread that has this `share` of the grid.
+fn edges(model: &Model, plan: &Plan, geometry: &Geometry, share: f64) -> Cycles {
+    let schedule = model.schedule;
+    let line = unit(model.program.precision);
+    let mut time = Cycles::ZERO;
+    for (id, sweep) in &schedule.sweeps {
+        if !model.persists[id] || matches!(sweep.work, Work::Inject { .. }) {
+            continue;
+        }
+        let extent = sweep.region.extent().map(|n| n as f64);
+        let rows = share * extent[Z] * extent[Y];
+        let copying_a_row = COPIED_ROW + COPIED_LINE * extent[X] / line;
+        if let Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } = sweep.work {
+            let frequency = 1.0 / sweep.every as f64;
+            time += frequency * rows * copying_a_row;
+        }
+        for access in sweep.accesses.iter().filter(|access| access.writes) {
+            let ghosts = schedule.ghosts_of(access.slot);
+            if !ghosts.has_images() {
+                continue;
+            }
+            // Ghost cells on x are at both ends of each row, and those on z and y are whole rows.
+            let depth = ghosts.depth.map(|cells| cells as f64);
+            let row_ends = if depth[X] > 0.0 { 2.0 * rows } else { 0.0 };
+            let a_row_end = depth[X] * GHOST_CELL + fetching_a_row_end(model, plan, geometry);
+            let ghost_rows = 2.0 * share * (depth[Z] * extent[Y] + depth[Y] * extent[Z]);
+            time += row_ends * a_row_end + ghost_rows * copying_a_row;
+        }
+    }
+    time
 }
 
 /// The ghost cells of a tile are written after its kernel, which may have pushed their lines out of the core by then.
-fn fetching_a_row_end(model: &Model, plan: &Plan, geometry: &Geometry) -> f64 {
-    let (machine, sharing) = (model.machine, model.sharing(plan));
-    let bytes =
-        model.working_set.own * volume(geometry.tile) * model.program.precision.bytes() as f64;
-    let has_left = |&level: &usize| plan.streaming || bytes > machine.share(level, sharing);
-    (1..machine.caches.len())
-        .filter(has_left)
-        .map(|level| SCATTERED * machine.caches[level].link.load)
-        .sum()
+fn fetching_a_row_end(model: &Model, plan: &Plan, geometry: &Geometry) -> Cycles {
+    let machine = model.machine;
+    let sharing = model.sharing(plan);
+    let tile = model.touched_bytes(volume(geometry.tile));
+    let mut time = Cycles::ZERO;
+    for cache in 1..machine.caches.len() {
+        if plan.streaming || tile > machine.share(cache, sharing) {
+            time += machine.caches[cache].link.loading(ROW_END);
+        }
+    }
+    time
 }
 
-/// The buffers that change and matter at the start of a step.
+/// The news of the last arrival spreads in rounds, each of which doubles the cores that have it.
+pub(super) fn barrier(machine: &Machine, threads: usize) -> Cycles {
+    let rounds = (threads.min(machine.cores) as f64).log2();
+    let rounds_of_all = (machine.cores as f64).log2().max(1.0);
+    Cycles(machine.barrier_cycles) * rounds / rounds_of_all
+}
+
+/// The buffers that change and matter at the start of a pass.
 pub(super) fn moving_buffers(model: &Model) -> f64 {
-    model
-        .schedule
-        .buffers
-        .values()
-        .filter(|buffer| buffer.changes && buffer.live)
-        .count() as f64
+    let buffers = model.schedule.buffers.values();
+    buffers.filter(|buffer| buffer.changes && buffer.live).count() as f64
 }
 
-/// The cycles of one exchange for so many passes: a latency for each neighbour, and the halos packed, sent and unpacked.
-pub fn exchange(model: &Model, rank_grid: Point, passes: u64) -> f64 {
-    let part: Extent =
-        by_axis(|axis| (model.schedule.grid.hi[axis] as f64 / rank_grid[axis] as f64).ceil());
-    let sides = |axis: Axis| match rank_grid[axis] {
-        2.. if model.schedule.ring[axis] => 2.0,
+/// One exchange of halos for so many passes: a latency for each neighbour, and the halos packed, sent and unpacked.
+pub fn exchange(model: &Model, rank_grid: Point, passes: u64) -> Cycles {
+    if rank_grid == [1; 3] {
+        return Cycles::ZERO;
+    }
+    let schedule = model.schedule;
+    let part: Extent = by_axis(|axis| (schedule.grid.hi[axis] as f64 / rank_grid[axis] as f64).ceil());
+    // The sides on which the busiest rank has a neighbour.
+    let sides: Extent = by_axis(|axis| match rank_grid[axis] {
+        2.. if schedule.ring[axis] => 2.0,
         parts => (parts - 1).min(2) as f64,
+    });
+    let neighbours = Axis::all().map(|axis| 1.0 + sides[axis]).product::<f64>() - 1.0;
+    let halo_of_depth = |depth: Extent| {
+        let stored: Extent = by_axis(|axis| part[axis] + sides[axis] * depth[axis]);
+        (volume(stored) - volume(part)) * moving_buffers(model) * model.element_size()
     };
-    let bytes = |depth: Extent| {
-        let stored: Extent = by_axis(|axis| part[axis] + sides(axis) * depth[axis]);
-        (volume(stored) - volume(part))
-            * moving_buffers(model)
-            * model.program.precision.bytes() as f64
-    };
-    let (depth, line) = (
-        model.halo.map(|deep| deep * passes as f64),
-        unit(model.program.precision),
-    );
+
+    let depth = model.halo.map(|of_a_pass| of_a_pass * passes as f64);
+    let sent = halo_of_depth(depth);
     // Packing the ends of rows moves their whole lines.
-    let in_lines = [depth[0], depth[1], (depth[X] / line).ceil() * line];
-    let neighbours = Axis::all().map(|axis| 1.0 + sides(axis)).product::<f64>() - 1.0;
-    let (machine, network) = (model.machine, &model.machine.network);
-    let seconds = neighbours * network.latency_microseconds * 1e-6
-        + bytes(depth) / (network.bandwidth_gb * 1e9)
-        + 2.0 * (bytes(depth) + bytes(in_lines)) / machine.memory_bandwidth(1);
-    seconds * machine.clock_ghz * 1e9
+    let line = unit(model.program.precision);
+    let touched = halo_of_depth([depth[Z], depth[Y], (depth[X] / line).ceil() * line]);
+
+    let machine = model.machine;
+    let waiting = neighbours * machine.network.latency();
+    let sending = sent / machine.network.bandwidth();
+    let packing_and_unpacking = 2.0 * (sent + touched) / machine.memory_bandwidth(1);
+    machine.cycles(waiting + sending + packing_and_unpacking)
 }

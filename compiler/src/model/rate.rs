@@ -1,16 +1,29 @@
 //! A cost that a run can apply to its own counts, since it may load other points or whole tables.
 
-use super::levels::Room;
+use super::bottleneck::Overhead;
+use super::levels::Capacity;
+use crate::machine::{Bytes, Cycles};
 use crate::program::{FieldId, PointSetId};
 
-/// In the runtime's lists.
-const CORNER_BYTES: f64 = 11.0;
+/// What a corner takes in the runtime's lists.
+const CORNER_SIZE: Bytes = Bytes(11.0);
 
+/// What a [`Rate`] is charged for.
 #[derive(Clone, Copy, Debug)]
 pub enum Counted {
+    /// The grid points round the positions of a set, which its sources and receivers touch.
     Corners(PointSetId),
     /// What is computed of a table in a step: one layer, or one for each point of its set.
     Layers(FieldId),
+}
+
+impl Counted {
+    pub(super) fn overhead(self) -> Overhead {
+        match self {
+            Counted::Corners(_) => Overhead::Points,
+            Counted::Layers(_) => Overhead::Tables,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -19,18 +32,30 @@ pub struct Rate {
     /// As the program's text has it.
     pub count: f64,
     /// For each, in a mean pass on the busiest thread.
-    pub(super) each: f64,
-    /// What each costs more where so many have left the caches.
-    pub(super) far: Option<(f64, Room)>,
+    pub(super) each: Cycles,
+    /// None if nothing is looked up in a list.
+    pub(super) lookup: Option<ListLookup>,
+}
+
+/// What each corner costs more where their list has left the caches.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ListLookup {
+    pub miss: Cycles,
+    pub last_cache: Capacity,
 }
 
 impl Rate {
-    pub fn cycles_of(&self, count: f64) -> f64 {
-        count
-            * (self.each
-                + self.far.map_or(0.0, |(cycles, room)| {
-                    cycles * (1.0 - room.hits(count * CORNER_BYTES))
-                }))
+    pub fn cycles_of(&self, count: f64) -> Cycles {
+        let mut each = self.each;
+        if let Some(ListLookup { miss, last_cache }) = self.lookup {
+            each += miss * (1.0 - last_cache.hits(count * CORNER_SIZE));
+        }
+        count * each
+    }
+
+    /// What a run with other counts than the text's takes more.
+    pub(super) fn added_by(&self, count: impl Fn(Counted) -> f64) -> Cycles {
+        self.cycles_of(count(self.counted)) - self.cycles_of(self.count)
     }
 
     pub(super) fn divided_by(self, passes: f64) -> Rate {

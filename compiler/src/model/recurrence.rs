@@ -1,7 +1,7 @@
 //! How long a plane of an ordered block must wait for the one before.
 
 use super::latency::of_operation;
-use crate::machine::Machine;
+use crate::machine::{Cycles, Machine};
 use crate::program::{Direction, Offset, Offsets};
 use crate::schedule::{Body, Scalar, Slot};
 
@@ -14,7 +14,7 @@ const INDEPENDENT: f64 = f64::NEG_INFINITY;
 #[derive(Clone, Copy, Debug)]
 pub struct Recurrence {
     /// From one plane to the next.
-    pub cycles: f64,
+    pub cycles: Cycles,
     /// The points that are in flight beside each other.
     pub points: f64,
 }

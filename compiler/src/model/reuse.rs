@@ -8,21 +8,20 @@
 //!                 for each sweep of the time block:    the kernel, see `distances`
 //! ```
 //!
-//! Lines are for one point of one pass over the whole grid.
+//! Lines are for a whole pass, all kernels together, and for one line of the grid's points.
 
-use super::footprint::{Extent, Footprint, volume};
-use super::geometry::Geometry;
-use super::levels::Level;
+use super::geometry::{Extent, Geometry, volume};
+use super::levels::ReuseLevel;
 use super::segment::Model;
-use crate::machine::unit;
+use crate::machine::{Bytes, Lines, unit};
 use crate::plan::Plan;
 use crate::region::{AXES, Axis, X};
 use crate::traversal::time_tiled::SkewGrowth;
 
 /// A wedge is thin and far from the last one, so its lines cost this many of a trapezoid's.
-const WEDGE_LINES: f64 = 2.5;
-/// Each pass has ring buffers of its own, whose rings are larger than what is live in them.
-const RING_BUFFER_BUFFERS: f64 = 2.5;
+const WEDGE_COST: f64 = 2.5;
+/// A ring buffer takes the room of so many buffers: each pass has its own, and it is larger than what is live in it.
+const RING_BUFFER_ROOM: f64 = 2.5;
 
 /// From the innermost loop outwards.
 pub fn outer_levels(
@@ -30,151 +29,157 @@ pub fn outer_levels(
     growth: &SkewGrowth,
     plan: &Plan,
     geometry: &Geometry,
-) -> Vec<Level> {
-    let loops = Loops::new(model, growth, plan, geometry);
+) -> Vec<ReuseLevel> {
+    let loops = TileLoops::new(model, growth, plan, geometry);
     let mut levels = Vec::with_capacity(2 * AXES + 3);
     // Sweeps that have barriers between them share no tile, and no later sweep finds a streamed line in a cache.
-    let is_one_sweep = loops.steps == 1.0 && model.heaviest().count() == 1;
-    if geometry.fused_steps > 0.0 && (loops.streamed == 0.0 || is_one_sweep) {
+    let is_one_sweep = loops.passes == 1.0 && model.heaviest().count() == 1;
+    if geometry.fused_passes > 0.0 && (loops.streamed == Lines::ZERO || is_one_sweep) {
         loops.in_a_time_block(&mut levels);
     }
     loops.round_the_time_blocks(&mut levels);
     levels
 }
 
-struct Loops<'a> {
+struct TileLoops<'a> {
     model: &'a Model<'a>,
     growth: &'a SkewGrowth,
     plan: &'a Plan,
     geometry: &'a Geometry,
-    /// The passes between two barriers.
-    steps: f64,
-    /// The buffers that a pass loads, that it writes, and that it writes with streaming stores.
-    loaded: f64,
-    written: f64,
-    streamed: f64,
-    /// The mean reach of the heaviest kernel's reads.
+    /// Between two barriers.
+    passes: f64,
+    /// A line for each buffer that a pass touches.
+    loaded: Lines,
+    /// A line for each that it writes.
+    written: Lines,
+    /// A line for each that it writes with streaming stores.
+    streamed: Lines,
+    /// The mean span of the heaviest kernel's reads.
     span: Extent,
 }
 
-impl<'a> Loops<'a> {
+impl<'a> TileLoops<'a> {
     fn new(
         model: &'a Model<'a>,
         growth: &'a SkewGrowth,
         plan: &'a Plan,
         geometry: &'a Geometry,
-    ) -> Loops<'a> {
-        let (schedule, steps) = (model.schedule, geometry.fused_steps.max(1.0));
-        let per_point = |arrays: fn(&Footprint) -> f64| {
-            model
-                .heaviest()
-                .map(|kernel| arrays(&kernel.footprint) * kernel.points)
-                .sum::<f64>()
-                / schedule.grid.volume()
-        };
-        // Over several passes, renaming brings each buffer that changes its turn to be written.
-        let written = match steps > 1.0 {
-            true => schedule
-                .buffers
-                .values()
-                .filter(|buffer| buffer.changes)
-                .count() as f64,
-            false => per_point(|footprint| footprint.written),
+    ) -> TileLoops<'a> {
+        let schedule = model.schedule;
+        let passes = geometry.fused_passes.max(1.0);
+        let mut written = Lines::ZERO;
+        let mut outputs = Lines::ZERO;
+        for kernel in model.heaviest() {
+            written += kernel.footprint.written * kernel.points;
+            outputs += kernel.footprint.outputs * kernel.points;
+        }
+        let written = if passes > 1.0 {
+            // Over several passes, renaming brings each buffer that changes its turn to be written.
+            let changing = schedule.buffers.values().filter(|buffer| buffer.changes);
+            Lines(changing.count() as f64)
+        } else {
+            written / schedule.grid.volume()
         };
         let streamed = if plan.streaming {
-            per_point(|footprint| footprint.outputs)
+            outputs / schedule.grid.volume()
         } else {
-            0.0
+            Lines::ZERO
         };
-        let span = model
-            .heaviest()
-            .next()
-            .map_or([0.0; AXES], |kernel| kernel.footprint.mean_span);
-        Loops {
+        let heaviest = model.heaviest().next();
+        TileLoops {
             model,
             growth,
             plan,
             geometry,
-            steps,
-            loaded: model.working_set.own,
+            passes,
+            loaded: Lines(model.working_set.of_a_pass),
             written,
             streamed,
-            span,
+            span: heaviest.map_or([0.0; AXES], |kernel| kernel.footprint.mean_span),
         }
     }
 
     /// A tile goes through its passes. Then tiles line up into a block, and blocks into a task, an axis at a time.
-    fn in_a_time_block(&self, levels: &mut Vec<Level>) {
+    fn in_a_time_block(&self, levels: &mut Vec<ReuseLevel>) {
         let mut inner = self.geometry.tile;
         // A pass finds the lines of the one before it if the cache holds both.
-        levels.push(self.reusing(inner, self.held(inner, self.steps.min(2.0))));
+        levels.push(self.loaded_once(inner, self.held(inner, self.passes.min(2.0))));
         for outer in [self.geometry.block, self.geometry.task] {
             for axis in Axis::all().rev() {
                 if outer[axis] > inner[axis] {
-                    let needs = self.held(inner, self.steps);
+                    // A cache that holds one box hands what it has to the next, so the whole row of boxes is loaded once.
+                    let needs = self.held(inner, self.passes);
                     inner[axis] = outer[axis];
-                    levels.push(self.reusing(inner, needs));
+                    levels.push(self.loaded_once(inner, needs));
                 }
             }
         }
     }
 
-    /// However small the grid, the next pass finds a streamed line in no cache.
-    fn round_the_time_blocks(&self, levels: &mut Vec<Level>) {
+    /// The levels of a cache that holds the whole task. Even then, the next pass finds a streamed line in no cache.
+    fn round_the_time_blocks(&self, levels: &mut Vec<ReuseLevel>) {
         let points = volume(self.geometry.task);
         if !self.model.is_whole_step() {
-            // The first of the passes in a row finds what the other segments have left.
-            let passes = self.model.schedule.passes.in_a_row.unwrap_or(1).max(1) as f64;
-            let loaded = (self.loaded / passes).max(self.streamed);
-            levels.push(Level {
+            // The first of the passes in a row loads what the other segments have pushed out.
+            let in_a_row = self.model.schedule.passes.in_a_row.unwrap_or(1).max(1) as f64;
+            levels.push(ReuseLevel {
                 needs: self.bytes(points),
-                loaded,
-                evicted: self.written / passes,
+                loaded: (self.loaded / in_a_row).max(self.streamed),
+                evicted: self.written / in_a_row,
             });
         }
-        levels.push(Level {
+        levels.push(ReuseLevel {
             needs: self.model.resident_bytes(points),
             loaded: self.streamed,
-            evicted: 0.0,
+            evicted: Lines::ZERO,
         });
     }
 
-    /// The traffic if each line of a box is loaded once for all its passes.
-    fn reusing(&self, extent: Extent, needs: f64) -> Level {
-        let share = self.swept(extent, self.steps) / self.steps;
-        Level {
+    /// The level at which each line of a box is loaded once for all its passes.
+    fn loaded_once(&self, extent: Extent, needs: Bytes) -> ReuseLevel {
+        let share = self.swept(extent, self.passes) / self.passes;
+        ReuseLevel {
             needs,
             loaded: (self.loaded - self.streamed) * share,
             evicted: (self.written - self.streamed) * share,
         }
     }
 
-    /// The bytes that a box touches in so many passes.
-    fn held(&self, extent: Extent, steps: f64) -> f64 {
-        self.bytes((volume(extent) * self.swept(extent, steps)).min(volume(self.geometry.task)))
+    /// What a box touches in so many passes.
+    fn held(&self, extent: Extent, passes: f64) -> Bytes {
+        let points = volume(extent) * self.swept(extent, passes);
+        self.bytes(points.min(volume(self.geometry.task)))
     }
 
-    fn bytes(&self, points: f64) -> f64 {
-        (self.loaded + RING_BUFFER_BUFFERS * self.model.ring_buffers)
-            * points
-            * self.model.program.precision.bytes() as f64
+    fn bytes(&self, points: f64) -> Bytes {
+        let buffers = self.model.working_set.of_a_pass + RING_BUFFER_ROOM * self.model.ring_buffers;
+        buffers * points * self.model.element_size()
     }
 
     /// A box that moves along its skew sweeps out this many times its own volume.
-    fn swept(&self, extent: Extent, steps: f64) -> f64 {
-        let (growth, task) = (self.growth, self.geometry.task);
-        let trail = |axis: Axis| match extent[axis] < task[axis] {
-            true if axis == X => growth.forward(axis, steps) + unit(self.model.program.precision),
-            true => growth.forward(axis, steps) + self.span[axis],
-            false => 0.0,
-        };
-        // A wedge loads again what the trapezoids beside it have left.
-        let wedge = |axis: Axis| match self.plan.has_wedges(axis, self.model.schedule) {
-            true => WEDGE_LINES * (growth.width(axis, steps) + self.span[axis]),
-            false => 0.0,
-        };
-        1.0 + Axis::all()
-            .map(|axis| trail(axis) / extent[axis] + wedge(axis) / task[axis])
-            .sum::<f64>()
+    ///
+    /// If a tile of 32 rows moves by 8 in a time block, and its reads span 2 more, it touches 42 rows: 1.31 times its own.
+    fn swept(&self, extent: Extent, passes: f64) -> f64 {
+        let task = self.geometry.task;
+        let mut beyond = 0.0;
+        for axis in Axis::all() {
+            let mut trail = 0.0;
+            if extent[axis] < task[axis] {
+                // Along a row, any read beyond the box takes a whole line.
+                let margin = if axis == X {
+                    unit(self.model.program.precision)
+                } else {
+                    self.span[axis]
+                };
+                trail = self.growth.forward(axis, passes) + margin;
+            }
+            let mut wedge = 0.0;
+            if self.plan.has_wedges(axis, self.model.schedule) {
+                // A wedge loads again what the trapezoids beside it have left.
+                wedge = WEDGE_COST * (self.growth.width(axis, passes) + self.span[axis]);
+            }
+            beyond += trail / extent[axis] + wedge / task[axis];
+        }
+        1.0 + beyond
     }
 }

@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use cranelift_entity::PrimaryMap;
 
-use super::footprint::Extent;
-use super::kernel::{Bodies, KernelModel};
+use super::geometry::Extent;
+use super::kernel::{CountedBodies, KernelModel};
 use super::nests::WavefrontModel;
 use super::rate::Rate;
 use super::what_if::Supposed;
+use super::working_set::WorkingSet;
 use crate::layout::Layout;
-use crate::machine::Machine;
+use crate::machine::{Bytes, Machine};
 use crate::plan::Plan;
 use crate::plan::ranks::Halos;
 use crate::program::Program;
@@ -24,27 +25,18 @@ const RANKED_KERNELS: usize = 12;
 const LEAST_RANKED_WEIGHT: f64 = 0.04;
 
 /// What all segments of a step have in common.
-pub(super) struct Shared<'a> {
+pub(super) struct StepModel<'a> {
     pub program: &'a Program,
     pub machine: &'a Machine,
     pub ranks_per_node: usize,
     pub layouts: Rc<[Layout]>,
-    pub bodies: Bodies,
-    /// For each point set, the hull of its corners and their number.
+    pub bodies: CountedBodies,
+    /// For each point set, the hull of its corners.
     pub hulls: Vec<Region>,
+    /// For each point set, the number of its corners.
     pub corners: Rc<[f64]>,
-    /// Until a segment takes them.
+    /// The computed tables, until the first segment that runs takes them.
     pub tables: Vec<Rate>,
-}
-
-/// What must stay in a cache for a segment to find its data there again, in buffers with a point at each of its places.
-#[derive(Clone, Copy, Debug)]
-pub struct WorkingSet {
-    /// From one pass to the next in a row.
-    pub own: f64,
-    /// From one turn of the loop round the segment to the next. `None` if it is the whole step, and nothing comes
-    /// between its passes.
-    pub of_its_loop: Option<f64>,
 }
 
 /// What is known of a segment's [traversal](crate::traversal) before any plan.
@@ -65,115 +57,109 @@ pub struct Model<'a> {
     pub supposed: Supposed,
     /// For each sweep, whether it still runs once the edges have settled.
     pub(super) persists: PrimaryMap<SweepId, bool>,
+    /// For each point set, the number of its corners.
     pub(super) corners: Rc<[f64]>,
-    /// The tables over `t`, which one segment of a step bears.
+    /// The computed tables, for a pass. One segment of a step bears them all.
     pub(super) tables: Vec<Rate>,
-    /// The results of producers, which take room in a cache but never come from memory.
+    /// How many there are. They take room in a cache, but never come from memory.
     pub(super) ring_buffers: f64,
     pub(super) kernels: Vec<KernelModel<'a>>,
     /// The points of all kernels, times the arrays of each.
     pub(super) touched: f64,
-    /// The part of all work that the heaviest kernels do.
+    /// The part of all work that the ranked kernels do.
     pub(super) ranked_share: f64,
-    heaviest: Vec<usize>,
+    /// The indices of the kernels by which plans are ranked, the heaviest first.
+    ranked: Vec<usize>,
     ranks_per_node: usize,
 }
 
 impl<'a> Model<'a> {
     pub(super) fn new(
-        shared: &mut Shared<'a>,
+        step: &mut StepModel<'a>,
         schedule: &'a Schedule,
         working_set: WorkingSet,
     ) -> Model<'a> {
-        let kernels = KernelModel::all(
-            schedule,
-            &shared.layouts,
-            shared.machine,
-            &mut shared.bodies,
-        );
-        let weight = |&index: &usize| kernels[index].weight();
-        let mut heaviest: Vec<_> = (0..kernels.len()).collect();
-        heaviest.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
-        let (all, most) = (
-            heaviest.iter().map(weight).sum::<f64>(),
-            heaviest.first().map_or(0.0, weight),
-        );
-        heaviest.truncate(RANKED_KERNELS);
-        heaviest.retain(|index| weight(index) >= LEAST_RANKED_WEIGHT * most);
-        let (halo, passes) = (
-            Halos::of(schedule, 1).deepest(),
-            schedule.passes.assumed_in_a_step,
-        );
-        let tables = if passes > 0.0 {
-            std::mem::take(&mut shared.tables)
-        } else {
-            Vec::new()
-        };
+        let kernels = KernelModel::all(schedule, &step.layouts, step.machine, &mut step.bodies);
+        let (ranked, ranked_share) = ranked_kernels(&kernels);
+        let mut tables = Vec::new();
+        let passes = schedule.passes.assumed_in_a_step;
+        if passes > 0.0 {
+            tables.extend(step.tables.drain(..).map(|rate| rate.divided_by(passes)));
+        }
         let traversal = if schedule.is_ordered() {
-            TraversalModel::Wavefront(WavefrontModel::new(schedule, shared.machine))
+            TraversalModel::Wavefront(WavefrontModel::new(schedule, step.machine))
         } else {
-            TraversalModel::TimeTiled(SkewGrowth::of(schedule, shared.program.precision))
+            TraversalModel::TimeTiled(SkewGrowth::of(schedule, step.program.precision))
         };
+        let halo = Halos::of(schedule, 1).deepest();
+        let slots = schedule.buffers.keys();
+        let ring_buffers = slots.filter(|&slot| schedule.is_ring_buffer(slot)).count();
+        let touched = kernels.iter().map(|kernel| kernel.arrays * kernel.points).sum();
         Model {
-            program: shared.program,
+            program: step.program,
             schedule,
-            machine: shared.machine,
+            machine: step.machine,
             traversal,
             halo: by_axis(|axis| halo.below[axis].max(halo.above[axis]) as f64),
             working_set,
             supposed: Supposed::default(),
-            persists: schedule.lasting_sweeps(&shared.hulls),
-            corners: shared.corners.clone(),
-            tables: tables
-                .into_iter()
-                .map(|rate| rate.divided_by(passes))
-                .collect(),
-            ring_buffers: schedule
-                .buffers
-                .keys()
-                .filter(|&slot| schedule.is_ring_buffer(slot))
-                .count() as f64,
-            touched: kernels
-                .iter()
-                .map(|kernel| kernel.arrays * kernel.points)
-                .sum(),
-            ranked_share: if all > 0.0 {
-                heaviest.iter().map(weight).sum::<f64>() / all
-            } else {
-                1.0
-            },
+            persists: schedule.lasting_sweeps(&step.hulls),
+            corners: step.corners.clone(),
+            tables,
+            ring_buffers: ring_buffers as f64,
             kernels,
-            heaviest,
-            ranks_per_node: shared.ranks_per_node.max(1),
+            touched,
+            ranked_share,
+            ranked,
+            ranks_per_node: step.ranks_per_node.max(1),
         }
     }
 
     /// The threads that share one machine's caches and memory.
     pub fn sharing(&self, plan: &Plan) -> usize {
-        (plan.workers * self.ranks_per_node.min(plan.ranks()))
-            .min(self.machine.cores)
-            .max(1)
+        let threads = plan.workers * self.ranks_per_node.min(plan.ranks());
+        threads.min(self.machine.cores).max(1)
     }
 
     pub fn is_whole_step(&self) -> bool {
         self.working_set.of_its_loop.is_none()
     }
 
-    /// What the segment and its neighbours keep of a box of `points`.
-    pub fn resident_bytes(&self, points: f64) -> f64 {
-        self.working_set.of_its_loop.unwrap_or(self.working_set.own)
-            * points
-            * self.program.precision.bytes() as f64
+    pub(super) fn element_size(&self) -> Bytes {
+        Bytes(self.program.precision.bytes() as f64)
+    }
+
+    /// What one pass touches of a box of `points`.
+    pub fn touched_bytes(&self, points: f64) -> Bytes {
+        self.working_set.of_a_pass * points * self.element_size()
+    }
+
+    /// What the segment and the others of its loop keep of a box of `points`.
+    pub fn resident_bytes(&self, points: f64) -> Bytes {
+        let buffers = self.working_set.of_its_loop.unwrap_or(self.working_set.of_a_pass);
+        buffers * points * self.element_size()
     }
 
     /// Whether a thread's `points` stay in the caches of its own core, so that another thread has to fetch them there.
     pub fn stays_in_core(&self, points: f64) -> bool {
-        self.resident_bytes(points)
-            <= 2.0 * self.machine.share(self.machine.caches.len().min(2) - 1, 1)
+        self.resident_bytes(points) <= 2.0 * self.machine.share(self.machine.private_cache(), 1)
     }
 
     /// The kernels by which plans are ranked, the heaviest first.
     pub(super) fn heaviest(&self) -> impl Iterator<Item = &KernelModel<'a>> {
-        self.heaviest.iter().map(|&index| &self.kernels[index])
+        self.ranked.iter().map(|&index| &self.kernels[index])
     }
+}
+
+/// The indices of the kernels that are worth modelling for each plan, and the part of all work that they do.
+fn ranked_kernels(kernels: &[KernelModel]) -> (Vec<usize>, f64) {
+    let weight = |&index: &usize| kernels[index].weight();
+    let mut ranked: Vec<usize> = (0..kernels.len()).collect();
+    ranked.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+    let all: f64 = ranked.iter().map(weight).sum();
+    let least = LEAST_RANKED_WEIGHT * ranked.first().map_or(0.0, weight);
+    ranked.truncate(RANKED_KERNELS);
+    ranked.retain(|index| weight(index) >= least);
+    let kept: f64 = ranked.iter().map(weight).sum();
+    (ranked, if all > 0.0 { kept / all } else { 1.0 })
 }

@@ -1,169 +1,221 @@
 //! What keeps the links between caches from their full speed.
+//!
+//! The constants were fitted to timed plans. A stall is given as the lines that its link could have loaded meanwhile.
 
 use super::demand::Demand;
-use super::ecm::{Ecm, InCore, Traffic};
-use super::levels::{self, Room};
-use crate::machine::Machine;
+use super::ecm::{ByLevel, Ecm, Traffic};
+use super::in_core::InCore;
+use super::levels::{self, Capacity};
+use crate::machine::{Cycles, Lines, Machine};
 use crate::vector::prefetch::Ahead;
 
-// Stalls are in the time of a line on their link.
 /// What hardware prefetchers lose where a stream from memory starts anew.
-const LOST_AT_A_START: f64 = 20.0;
+const LOST_AT_A_START: Lines = Lines(20.0);
 /// What they lose beyond L2 on each row of a strip, which is too short for them.
-const LOST_IN_A_STRIP: f64 = 4.3;
+const LOST_IN_A_STRIP: Lines = Lines(4.3);
 /// The same on the link to L1.
-const LOST_IN_A_STRIP_BY_L1: f64 = 4.5;
+const LOST_IN_A_STRIP_BY_L1: Lines = Lines(4.5);
 /// The ends of a streamed row are stored in the ordinary way, and each waits for a line of its own.
-const ROW_END: f64 = 10.0;
-/// What a line loses that no instruction has asked for.
+const LOST_AT_A_ROW_END: Lines = Lines(10.0);
+/// The part of its time that a line loses if no instruction has asked for it.
 const UNANNOUNCED: f64 = 0.07;
 /// Streams beyond those that the prefetchers follow crowd the others more and more, up to so many.
 const CROWDING_STREAMS: f64 = 4.0;
 /// The part of the streams that hit in L1 which take up a prefetcher all the same.
 const FOLLOWED_HITS: f64 = 0.85;
-/// Half a streamed line may leave for memory before the next turn writes the rest.
-const HALF_LINES: f64 = 2.0;
+/// Half a streamed line may leave for memory before the next turn writes the rest. Then it goes so many times.
+const HALF_LINE_TRIPS: f64 = 2.0;
 /// The part of memory's stalls that pass while the tile before is computed.
 const HIDDEN_BY_PRELOADS: f64 = 0.6;
 
+/// docs/model.md describes each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StallCause {
+    OtherNodes,
+    Preloads,
+    HalfLines,
+    NoPrefetches,
+    Strips,
+    ManyStreams,
+    ShortStreams,
+    Tlb,
+    RowEnds,
+}
+
+impl StallCause {
+    /// As `explain` spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            StallCause::OtherNodes => "other nodes",
+            StallCause::Preloads => "preloads",
+            StallCause::HalfLines => "half lines",
+            StallCause::NoPrefetches => "no prefetches",
+            StallCause::Strips => "strips",
+            StallCause::ManyStreams => "many streams",
+            StallCause::ShortStreams => "short streams",
+            StallCause::Tlb => "the TLB",
+            StallCause::RowEnds => "row ends",
+        }
+    }
+}
+
+/// What one cause does to one link.
 #[derive(Clone, Copy)]
-pub(super) enum Effect {
+pub(super) struct Hindrance {
+    cause: StallCause,
+    link: usize,
+    loss: Loss,
+}
+
+#[derive(Clone, Copy)]
+enum Loss {
     /// The link stands idle for the time of so many lines.
-    Stall(f64),
+    Stall(Lines),
     /// All that it does takes so many times as long.
     Factor(f64),
 }
 
-impl Effect {
-    pub fn apply(self, traffic: &mut Traffic) {
-        match self {
-            Effect::Stall(lines) => traffic.stalled += lines,
-            Effect::Factor(factor) => traffic.delay = (1.0 + traffic.delay) * factor - 1.0,
+impl Hindrance {
+    /// `traffic` has an entry for each link.
+    pub fn apply(self, traffic: &mut [Traffic]) {
+        let link = &mut traffic[self.link];
+        match self.loss {
+            Loss::Stall(lines) => link.stalled += lines,
+            Loss::Factor(factor) => link.delay = (1.0 + link.delay) * factor - 1.0,
         }
     }
 }
 
 impl Demand {
-    /// Visits each with its cause and its link, given the lines on each link.
-    pub(super) fn hindrances(
-        &self,
-        all: &[Traffic],
-        machine: &Machine,
-        mut visit: impl FnMut(&'static str, usize, Effect),
-    ) {
-        let (last, figures) = (all.len() - 1, machine.prefetch);
-        visit("other nodes", last, Effect::Factor(self.remoteness));
-        let weight = machine.assumptions.stall_weight;
-        // A preloaded tile waits in L2, for half of a tile's time in the mean.
-        let room = Room::of(machine, last.min(1), self.sharing);
-        let early = self
-            .preload
-            .map_or(0.0, |own| own.share * room.hits(own.tile_bytes / 2.0));
-        visit(
-            "preloads",
-            last,
-            Effect::Factor(1.0 + weight * early * (figures.preload - 1.0)),
-        );
-        let streamed_share = self.streamed / (self.streamed + all[last].loaded).max(1.0);
-        visit(
-            "half lines",
-            last,
-            Effect::Factor(
-                1.0 + weight
-                    * (HALF_LINES - 1.0)
-                    * f64::from(self.turn_lines < 1.0)
-                    * streamed_share,
-            ),
-        );
+    /// The time by which the transfers would be shorter without each cause, the greatest first.
+    pub fn stalls(&self, machine: &Machine) -> Vec<(StallCause, Cycles)> {
+        let unhindered = self.unhindered_traffic(machine);
+        let mut hindrances = Vec::new();
+        self.visit_hindrances(&unhindered, machine, |hindrance| hindrances.push(hindrance));
+        let transfers_without = |absent: Option<StallCause>| -> Cycles {
+            let mut traffic: ByLevel<Traffic> = unhindered.clone();
+            for hindrance in &hindrances {
+                if Some(hindrance.cause) != absent {
+                    hindrance.apply(&mut traffic);
+                }
+            }
+            let ecm = Ecm::new(InCore::default(), &traffic, machine);
+            ecm.transfers.into_iter().sum()
+        };
 
-        let mut stall = |cause, link, lines: f64| {
-            visit(
+        let with_all = transfers_without(None);
+        let mut stalls: Vec<(StallCause, Cycles)> = Vec::new();
+        for &Hindrance { cause, .. } in &hindrances {
+            if stalls.iter().all(|&(listed, _)| listed != cause) {
+                stalls.push((cause, with_all - transfers_without(Some(cause))));
+            }
+        }
+        stalls.retain(|&(_, time)| time > Cycles::ZERO);
+        stalls.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.name().cmp(b.0.name())));
+        stalls
+    }
+
+    /// `traffic` is the unhindered traffic on each link.
+    pub(super) fn visit_hindrances(
+        &self,
+        traffic: &[Traffic],
+        machine: &Machine,
+        mut visit: impl FnMut(Hindrance),
+    ) {
+        let memory = traffic.len() - 1;
+        let weight = machine.assumptions.stall_weight;
+        let preloaded = self.preloaded_share(machine);
+
+        let mut slow_memory = |cause, factor| {
+            visit(Hindrance {
                 cause,
-                link,
-                Effect::Stall(
-                    weight
-                        * if link == last {
-                            lines * (1.0 - HIDDEN_BY_PRELOADS * early)
-                        } else {
-                            lines
-                        },
-                ),
-            )
+                link: memory,
+                loss: Loss::Factor(factor),
+            })
         };
-        let (unannounced, left) = match self.prefetch {
-            None => (UNANNOUNCED, 1.0),
-            Some(Ahead::InTheRow) => (0.0, figures.in_rows),
-            Some(Ahead::InTheNextRows | Ahead::InTheNextPlanes(_)) => (0.0, figures.in_strips),
-        };
-        let streams = self.block_rows
-            * (all[0].loaded + FOLLOWED_HITS * (self.levels[0].loaded - all[0].loaded));
-        let crowd = ((streams - figures.streams) / CROWDING_STREAMS).clamp(0.0, 1.0);
-        for (link, Traffic { loaded, .. }) in all.iter().enumerate() {
-            // In a crowd, prefetch instructions only wait for the same buffers.
-            stall("no prefetches", link, loaded * unannounced * (1.0 - crowd));
-            stall(
-                "strips",
-                link,
-                loaded
-                    * if link > 0 {
-                        LOST_IN_A_STRIP
-                    } else {
-                        LOST_IN_A_STRIP_BY_L1
-                    }
-                    / self.strip,
-            );
-            // A wider turn asks for more lines at once.
-            let crowding = if link > 0 {
-                figures.crowding * self.turn_lines.max(1.0).sqrt()
+        slow_memory(StallCause::OtherNodes, self.remoteness);
+        let by_preloads = preloaded * (machine.prefetch.preload - 1.0);
+        slow_memory(StallCause::Preloads, 1.0 + weight * by_preloads);
+        if self.turn < Lines(1.0) {
+            let all_lines = self.streamed + traffic[memory].loaded;
+            let streamed_share = self.streamed / all_lines.max(Lines(1.0));
+            let by_half_lines = (HALF_LINE_TRIPS - 1.0) * streamed_share;
+            slow_memory(StallCause::HalfLines, 1.0 + weight * by_half_lines);
+        }
+
+        self.visit_stalls(traffic, machine, |cause, link, lines| {
+            let hidden = if link == memory {
+                HIDDEN_BY_PRELOADS * preloaded
             } else {
                 0.0
             };
-            stall("many streams", link, loaded * crowd * crowding);
-        }
-        stall(
-            "short streams",
-            last,
-            (left * all[last].loaded + self.streamed) * LOST_AT_A_START / self.run,
-        );
-        stall(
-            "the TLB",
-            last,
-            levels::page_misses(&self.levels, machine) / machine.caches[last].link.load,
-        );
-        stall("row ends", last, self.streamed * self.row_ends * ROW_END);
+            visit(Hindrance {
+                cause,
+                link,
+                loss: Loss::Stall(weight * lines * (1.0 - hidden)),
+            })
+        });
     }
 
-    /// The cycles by which the transfers would be shorter without each cause, the greatest first.
-    pub fn stalls(&self, machine: &Machine) -> Vec<(&'static str, f64)> {
-        let (all, mut effects) = (self.traffic(machine), Vec::new());
-        self.hindrances(&all, machine, |cause, link, effect| {
-            effects.push((cause, link, effect))
-        });
-        let without = |missing: &str| -> f64 {
-            let mut all: Vec<_> = all
-                .iter()
-                .map(|&own| Traffic {
-                    stalled: 0.0,
-                    delay: 0.0,
-                    ..own
-                })
-                .collect();
-            effects
-                .iter()
-                .filter(|own| own.0 != missing)
-                .for_each(|&(_, link, effect)| effect.apply(&mut all[link]));
-            Ecm::new(InCore::default(), &all, machine)
-                .transfers
-                .iter()
-                .sum()
+    /// Calls `stall` with each cause, its link, and the lines that it loses there without preloads.
+    fn visit_stalls(
+        &self,
+        traffic: &[Traffic],
+        machine: &Machine,
+        mut stall: impl FnMut(StallCause, usize, Lines),
+    ) {
+        let crowd = self.crowd(traffic[0].loaded, machine);
+        for (link, &Traffic { loaded, .. }) in traffic.iter().enumerate() {
+            if self.prefetch.is_none() {
+                // In a crowd, prefetch instructions would only wait for the same buffers.
+                let lost = loaded * UNANNOUNCED * (1.0 - crowd);
+                stall(StallCause::NoPrefetches, link, lost);
+            }
+            let in_each_strip = if link == 0 {
+                LOST_IN_A_STRIP_BY_L1
+            } else {
+                LOST_IN_A_STRIP
+            };
+            stall(StallCause::Strips, link, loaded / self.strip * in_each_strip);
+            if link > 0 {
+                // A wider turn asks for more lines at once.
+                let crowding = machine.prefetch.crowding * self.turn.0.max(1.0).sqrt();
+                stall(StallCause::ManyStreams, link, loaded * crowd * crowding);
+            }
+        }
+
+        let memory = traffic.len() - 1;
+        let left_by_prefetches = match self.prefetch {
+            None => 1.0,
+            Some(Ahead::InTheRow) => machine.prefetch.in_rows,
+            Some(Ahead::InTheNextRows | Ahead::InTheNextPlanes(_)) => machine.prefetch.in_strips,
         };
-        let mut stalls: Vec<_> = effects
-            .iter()
-            .map(|&(cause, ..)| (cause, without("") - without(cause)))
-            .collect();
-        stalls.retain(|&(_, cycles)| cycles > 0.0);
-        stalls.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
-        stalls.dedup();
-        stalls
+        let starts = (left_by_prefetches * traffic[memory].loaded + self.streamed) / self.run;
+        stall(StallCause::ShortStreams, memory, starts * LOST_AT_A_START);
+
+        let one_line = machine.caches[memory].link.loading(Lines(1.0));
+        let page_misses = levels::page_misses(&self.levels, machine);
+        stall(StallCause::Tlb, memory, Lines(page_misses / one_line));
+
+        let streamed_ends = self.streamed.0 * self.row_ends;
+        stall(StallCause::RowEnds, memory, streamed_ends * LOST_AT_A_ROW_END);
+    }
+
+    /// The part of the lines from memory that preloads bring in and that are still there when they are wanted.
+    fn preloaded_share(&self, machine: &Machine) -> f64 {
+        let Some(preload) = self.preload else {
+            return 0.0;
+        };
+        // A preloaded line waits in L2, for half of a tile's time in the mean.
+        let l2 = Capacity::of(machine, machine.private_cache(), self.sharing);
+        preload.share * l2.hits(preload.tile / 2.0)
+    }
+
+    /// From 0 if the hardware prefetchers follow all streams, to 1 if there are far too many.
+    fn crowd(&self, l1_misses: Lines, machine: &Machine) -> f64 {
+        // Each stream passes one line in a unit of work, so lines count the streams of a row.
+        let l1_hits = self.levels[0].loaded - l1_misses;
+        let streams = self.block_rows * (l1_misses + FOLLOWED_HITS * l1_hits).0;
+        ((streams - machine.prefetch.streams) / CROWDING_STREAMS).clamp(0.0, 1.0)
     }
 }

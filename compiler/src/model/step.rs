@@ -1,15 +1,14 @@
-//! What the segments of a step mean for one another: they share their layouts, and the caches.
-
-use rustc_hash::{FxHashMap, FxHashSet};
+//! Makes the models of a step's segments, which share their layouts and the caches.
 
 use super::scattered;
-use super::segment::{Model, Shared, WorkingSet};
-use crate::flow::{Control, Flow};
+use super::segment::{Model, StepModel};
+use super::working_set::working_sets;
+use crate::flow::Flow;
 use crate::layout::{Held, Layout};
 use crate::machine::Machine;
 use crate::points::{cell, hull};
 use crate::program::Program;
-use crate::schedule::{Kernel, Schedule, Slot};
+use crate::schedule::{Kernel, Schedule};
 
 /// The segment that has the most operations in a step. All rows are aligned for it.
 pub fn heaviest<'a>(schedules: &[&'a Schedule]) -> &'a Schedule {
@@ -31,140 +30,27 @@ pub fn models<'a>(
     machine: &'a Machine,
     ranks_per_node: usize,
 ) -> Vec<Model<'a>> {
-    let (grid, sets) = (
-        &program.grid,
-        program.point_sets.iter().map(|set| &set.positions),
-    );
-    let mut shared = Shared {
-        bodies: Default::default(),
+    let mut hulls = Vec::new();
+    let mut corners = Vec::new();
+    for set in &program.point_sets {
+        hulls.push(hull(&set.positions, &program.grid));
+        let cells = set.positions.iter().map(|&at| cell(at, &program.grid));
+        corners.push(cells.map(|cell| cell.volume()).sum::<f64>());
+    }
+    let layouts = Layout::all(program, &schedules[0].ghosts, heaviest(schedules), Held::all_of);
+    let mut step = StepModel {
         program,
         machine,
         ranks_per_node,
-        layouts: Layout::all(
-            program,
-            &schedules[0].ghosts,
-            heaviest(schedules),
-            Held::all_of,
-        )
-        .into(),
-        tables: scattered::tables_over_time(program),
-        hulls: sets
-            .clone()
-            .map(|positions| hull(positions, grid))
-            .collect(),
-        corners: sets
-            .map(|positions| positions.iter().map(|&at| cell(at, grid).volume()).sum())
-            .collect(),
+        layouts: layouts.into(),
+        bodies: Default::default(),
+        hulls,
+        corners: corners.into(),
+        tables: scattered::computed_tables(program),
     };
-    let mut usage = Usage {
-        schedules,
-        touched: schedules
-            .iter()
-            .map(|schedule| touched_slots(schedule, program))
-            .collect(),
-        of_loops: vec![None; schedules.len()],
-    };
-    if let Flow::Structured(body) = flow {
-        usage.measure_loop(body);
+    let mut models = Vec::with_capacity(schedules.len());
+    for (schedule, working_set) in schedules.iter().zip(working_sets(program, flow, schedules)) {
+        models.push(Model::new(&mut step, schedule, working_set));
     }
-    let model = |(segment, schedule): (usize, &&'a Schedule)| {
-        let own = usage.touched[segment]
-            .iter()
-            .map(|&slot| weight(schedule, slot, schedule))
-            .sum();
-        Model::new(
-            &mut shared,
-            schedule,
-            WorkingSet {
-                own,
-                of_its_loop: usage.of_loops[segment],
-            },
-        )
-    };
-    schedules.iter().enumerate().map(model).collect()
-}
-
-/// A slot of `holder` in the units of the [`WorkingSet`] of `user`. A buffer on a finer grid counts for nothing: a coarse
-/// level finds what was last written in the cache, however much came before.
-fn weight(holder: &Schedule, slot: Slot, user: &Schedule) -> f64 {
-    Some(holder.ghosts_of(slot).region().volume() / user.grid.volume())
-        .filter(|&share| share < 2.0)
-        .unwrap_or(0.0)
-}
-
-/// The slots over all axes that a segment reads, writes or renames.
-fn touched_slots(schedule: &Schedule, program: &Program) -> FxHashSet<Slot> {
-    let accessed = schedule.accessed();
-    let changed = schedule
-        .buffers
-        .iter()
-        .filter(|(_, buffer)| buffer.changes && buffer.is_used)
-        .map(|(slot, _)| slot);
-    accessed
-        .chain(changed)
-        .filter(|&slot| schedule.buffers[slot].axes == program.grid.has_axes())
-        .collect()
-}
-
-struct Usage<'a> {
-    schedules: &'a [&'a Schedule],
-    touched: Vec<FxHashSet<Slot>>,
-    /// For each segment, the buffers of the innermost loop round it, or else of the step.
-    of_loops: Vec<Option<f64>>,
-}
-
-impl Usage<'_> {
-    /// Gives the segments of a loop's body, inner loops included.
-    fn measure_loop(&mut self, body: &[Control]) -> Vec<usize> {
-        let segments = self.segments_in(body);
-        let in_loop: FxHashSet<Slot> = segments
-            .iter()
-            .flat_map(|&segment| &self.touched[segment])
-            .copied()
-            .collect();
-        // Spares and dead locals share memory, so the loop needs only what its fullest segment holds.
-        let held = |segment: usize, user: &Schedule| {
-            let holder = self.schedules[segment];
-            let buffers = holder.buffers.iter();
-            let kept = buffers.filter(|(slot, own)| {
-                self.touched[segment].contains(slot) || own.live && in_loop.contains(slot)
-            });
-            kept.map(|(slot, _)| weight(holder, slot, user))
-                .sum::<f64>()
-        };
-        let mut by_grid = FxHashMap::default();
-        for &segment in &segments {
-            let user = self.schedules[segment];
-            let fullest = || {
-                segments
-                    .iter()
-                    .map(|&other| held(other, user))
-                    .fold(0.0, f64::max)
-            };
-            self.of_loops[segment]
-                .get_or_insert_with(|| *by_grid.entry(user.grid).or_insert_with(fullest));
-        }
-        segments
-    }
-
-    fn segments_in(&mut self, body: &[Control]) -> Vec<usize> {
-        let mut segments = Vec::new();
-        stacker::maybe_grow(128 << 10, 4 << 20, || {
-            for control in body {
-                match control {
-                    Control::Once(run) | Control::Repeat { run, .. } => {
-                        segments.extend(run.segment)
-                    }
-                    Control::Loop { body, .. } => segments.extend(self.measure_loop(body)),
-                    Control::If {
-                        then, otherwise, ..
-                    } => [then, otherwise]
-                        .into_iter()
-                        .for_each(|body| segments.extend(self.segments_in(body))),
-                    Control::Leave { .. } => {}
-                }
-            }
-        });
-        segments
-    }
+    models
 }

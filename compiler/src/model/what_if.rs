@@ -1,6 +1,7 @@
 //! Changes to the model's inputs, which ask what a program would gain if its code or its traffic were otherwise.
 
-use super::ecm::{Ecm, InCore, Instructions, Traffic, in_core};
+use super::ecm::{ByLevel, Ecm, Traffic};
+use super::in_core::{InCore, Instructions};
 use crate::machine::Machine;
 use crate::program::Precision;
 
@@ -17,6 +18,7 @@ pub struct Supposed {
 }
 
 impl Supposed {
+    /// [`InCore::of`] under these suppositions.
     pub fn in_core(
         &self,
         counts: &Instructions,
@@ -24,36 +26,34 @@ impl Supposed {
         bits: u32,
         precision: Precision,
     ) -> InCore {
-        let mut core = self
-            .in_core
-            .unwrap_or_else(|| in_core(counts, machine, bits, precision));
+        let mut in_core = match self.in_core {
+            Some(given) => given,
+            None => InCore::of(counts, machine, bits, precision),
+        };
         let slow = counts.divides + counts.square_roots;
         if self.no_divide && slow > 0.0 {
-            let counts = Instructions {
+            let multiplied = Instructions {
                 multiplies: counts.multiplies + slow,
                 divides: 0.0,
                 square_roots: 0.0,
                 ..*counts
             };
-            core.t_ol = core
-                .t_ol
-                .min(in_core(&counts, machine, bits, precision).t_ol);
+            let without = InCore::of(&multiplied, machine, bits, precision);
+            in_core.t_ol = in_core.t_ol.min(without.t_ol);
         }
         if self.half_in_core {
-            core.scaled(0.5)
-        } else {
-            core
+            in_core = in_core.scaled(0.5);
         }
+        in_core
     }
 
-    pub fn ecm(&self, core: InCore, traffic: &[Traffic], machine: &Machine) -> Ecm {
-        match self.no_memory_traffic {
-            true => Ecm::new(
-                core,
-                &[&traffic[..traffic.len() - 1], &[Traffic::default()]].concat(),
-                machine,
-            ),
-            false => Ecm::new(core, traffic, machine),
+    /// [`Ecm::new`] under these suppositions.
+    pub fn ecm(&self, in_core: InCore, traffic: &[Traffic], machine: &Machine) -> Ecm {
+        if !self.no_memory_traffic {
+            return Ecm::new(in_core, traffic, machine);
         }
+        let mut in_caches = ByLevel::from_slice(traffic);
+        in_caches[traffic.len() - 1] = Traffic::default();
+        Ecm::new(in_core, &in_caches, machine)
     }
 }

@@ -233,8 +233,6 @@ fn switch(
 }
 
 fn outgrows_the_caches(model: &Model, part: Point) -> bool {
-    let bytes = model.working_set.own
-        * part.iter().map(|&n| n as f64).product::<f64>()
-        * model.program.precision.bytes() as f64;
-    bytes > model.machine.share(model.machine.caches.len() - 1, 1)
+    let points = part.iter().map(|&n| n as f64).product();
+    model.touched_bytes(points) > model.machine.share(model.machine.last_cache(), 1)
 }

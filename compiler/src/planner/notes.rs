@@ -59,7 +59,7 @@ pub fn limits(plan: &Plan, request: &Request, model: &Model) -> Vec<String> {
             ));
         } else if plan.has_wedges(axis, model.schedule) && plan.time_block > 1 {
             let fitting = growth.passes_within(axis, geometry.task[axis]);
-            if fitting < geometry.steps.floor() {
+            if fitting < geometry.passes.floor() {
                 notes.push(format!(
                     "the parts of axis `{name}` are narrow, so tiles advance at most {} step(s) between barriers",
                     fitting.max(1.0)

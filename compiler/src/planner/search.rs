@@ -2,8 +2,8 @@
 
 use super::choice::Choice;
 use super::choices::Choices;
-use crate::model::Model;
-use crate::model::predict::Prediction;
+use crate::machine::{Cycles, Seconds};
+use crate::model::{Model, Prediction};
 use crate::plan::Plan;
 
 /// A later value in a list wins only by more than this, so that ties go to the earlier, safer one.
@@ -18,14 +18,14 @@ pub struct Ranking {
     pub plan: Plan,
     pub prediction: Prediction,
     /// The best plans that differ from the winner in one part, with the seconds of a pass.
-    pub alternatives: Vec<(Plan, f64)>,
+    pub alternatives: Vec<(Plan, Seconds)>,
 }
 
 pub struct Search<'a> {
     model: &'a Model<'a>,
     choices: &'a Choices,
     best: Plan,
-    cycles: f64,
+    cycles: Cycles,
 }
 
 impl<'a> Search<'a> {
@@ -133,7 +133,7 @@ impl<'a> Search<'a> {
     }
 
     /// The best other value of each list, with its cycles.
-    fn runners_up(&self) -> Vec<(Plan, f64)> {
+    fn runners_up(&self) -> Vec<(Plan, Cycles)> {
         let vary = |choice: &Choice| {
             let mut plan = self.best.clone();
             choice.apply(&mut plan);
@@ -157,7 +157,7 @@ impl<'a> Search<'a> {
 
     pub fn ranking(self) -> Ranking {
         let prediction = self.model.predict(&self.best);
-        let seconds = |cycles: f64| prediction.seconds_per_step * cycles / self.cycles;
+        let seconds = |cycles: Cycles| prediction.pass_time * (cycles / self.cycles);
         let alternatives = self
             .runners_up()
             .into_iter()

@@ -111,7 +111,7 @@ fn rough_cycles(model: &Model, choices: &Choices, split: Choice) -> f64 {
     split.apply(&mut plan);
     let pass = |time_block: &Choice| {
         time_block.apply(&mut plan);
-        model.estimate(&plan)
+        model.estimate(&plan).0
     };
     choices.tiling[0]
         .iter()

@@ -3,9 +3,8 @@
 use super::asked::Asked;
 use super::choice::Choice;
 use super::ordered;
-use crate::machine::line_points;
-use crate::model::Model;
-use crate::model::overheads::exchange;
+use crate::machine::{Cycles, line_points};
+use crate::model::{Model, exchange};
 use crate::plan::ranks;
 use crate::region::{AXES, Axis, Point, X, by_axis};
 
@@ -62,7 +61,7 @@ fn best_grid(ranks: usize, most: Point, models: &[Model]) -> Point {
         models
             .iter()
             .map(|model| exchange(model, parts, 1) * model.schedule.passes.most_in_a_step)
-            .sum::<f64>()
+            .sum::<Cycles>()
     };
     let best = |count| {
         ranks::factorings(count, most)

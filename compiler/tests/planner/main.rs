@@ -50,7 +50,7 @@ fn a_streamed_result_comes_back_from_memory_however_small_the_grid() {
         .sweeps[0]
         .traffic[2];
     assert!(
-        (traffic.loaded - 1.0).abs() < 1e-9 && traffic.streamed == 1.0,
+        (traffic.loaded.0 - 1.0).abs() < 1e-9 && traffic.streamed.0 == 1.0,
         "{traffic:?}"
     );
     assert!(
@@ -129,7 +129,7 @@ fn a_long_chain_takes_its_latency_unless_the_reorder_buffer_hides_it() {
                 ..typical()
             },
         );
-        compiled.main().prediction.sweeps[0].ecm.in_core.t_ol / 2.0
+        compiled.main().prediction.sweeps[0].ecm.in_core.t_ol.0 / 2.0
     };
     // 60 FMAs take 270 cycles one after the other, and 30 side by side.
     assert!(
@@ -291,7 +291,7 @@ fn a_register_block_shares_rows_and_a_thin_tile_loses_them() {
         .prediction
         .sweeps[0]
             .traffic[0]
-            .loaded
+            .loaded.0
     };
     // Three planes and the result; four planes and two results for two; and the rows beside a tile of eight.
     assert_eq!(

@@ -344,7 +344,7 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
         if let Some(segment) = run.segment {
             self.runner.run(block)?;
             let prediction = &site.compiled().segments[segment].prediction;
-            let seconds_per_pass = prediction.seconds_with(|counted| site.count(counted));
+            let seconds_per_pass = prediction.pass_time_with(|counted| site.count(counted)).0;
             self.predicted_seconds += seconds_per_pass * block.passes as f64;
         }
         self.after_the_segment(run, block, passes, numbers, watch)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
 use stencilc_compiler::Compiled;
-use stencilc_compiler::model::rate::Counted;
+use stencilc_compiler::model::Counted;
 use stencilc_compiler::program::{FieldId, Program};
 
 use crate::cluster::Cluster;

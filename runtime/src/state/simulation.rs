@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cranelift_entity::EntityRef;
 use stencilc_compiler::Compiled;
+use stencilc_compiler::model::Counted;
 use stencilc_compiler::plan::ranks::owned_by;
 use stencilc_compiler::points::Position;
 use stencilc_compiler::program::{Dimension, FieldId, PointSetId, Program};
@@ -274,6 +275,11 @@ impl State {
     /// For each record, all its rows so far, one after the other.
     pub fn records(&self) -> &[Vec<f64>] {
         &self.numbers.records
+    }
+
+    /// What the model charges for, with the points and the tables that were loaded.
+    pub fn count(&self, counted: Counted) -> f64 {
+        self.site.count(counted)
     }
 
     pub fn records_mut(&mut self) -> &mut [Vec<f64>] {

@@ -1,7 +1,6 @@
 //! The places in a sweep where the model expects the speed to change.
 
-use stencilc_compiler::model::layers;
-use stencilc_compiler::model::levels::PHI;
+use stencilc_compiler::model::layers::Layers;
 use stencilc_compiler::region::{X, Y};
 
 use super::result::{Mark, Over, Point};
@@ -42,10 +41,7 @@ fn limits(over: Over, last: &Program, extents: &[Vec<u64>], axis: usize) -> Vec<
         return Vec::new();
     };
     let (compiled, machine) = (last.compiled(), last.checked().machine().0);
-    let (precision, threads) = (
-        compiled.program.precision,
-        compiled.main().prediction.sharing,
-    );
+    let threads = compiled.main().prediction.sharing;
     let top = &extents[extents.len() - 1];
     let varying: Vec<_> = (0..top.len())
         .filter(|&a| extents.iter().any(|at| at[a] != top[a]))
@@ -62,7 +58,8 @@ fn limits(over: Over, last: &Program, extents: &[Vec<u64>], axis: usize) -> Vec<
             .any(|&declared| grid.axes[declared] == stored)
     };
     let mut marks = Vec::new();
-    for condition in layers::conditions(&nest.arrays, whole, precision, &machine, threads, PHI) {
+    let layers = Layers { extents: whole, ..nest.layers(&machine) };
+    for condition in layers.conditions() {
         let (layers, extent) = match (condition.axis.inner()[0], grid.axes[axis]) {
             (X, X) => ("rows", condition.largest_extent),
             (Y, X | Y) if in_step && is_varied(X) && is_varied(Y) => {

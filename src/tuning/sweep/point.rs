@@ -1,8 +1,6 @@
 //! Times a program at one value of a sweep.
 
-use stencilc_compiler::model::layers;
-use stencilc_compiler::model::levels::PHI;
-use stencilc_compiler::model::predict::SweepAnalysis;
+use stencilc_compiler::model::SweepAnalysis;
 
 use super::result::{Over, Point};
 use crate::tuning::timing::Speeds;
@@ -38,12 +36,7 @@ impl Program {
 
     /// Of the main segment.
     pub(super) fn heaviest_nest(&self) -> Option<&SweepAnalysis> {
-        self.compiled()
-            .main()
-            .prediction
-            .sweeps
-            .iter()
-            .max_by(|a, b| a.seconds_per_step.total_cmp(&b.seconds_per_step))
+        self.compiled().main().prediction.heaviest_sweep()
     }
 
     pub(super) fn point(&self, value: String, x: u64, steps: Option<u64>) -> Result<Point> {
@@ -62,23 +55,10 @@ impl Program {
             compiled
                 .segments
                 .iter()
-                .map(|own| own.prediction.roofline_seconds_per_step),
+                .map(|segment| segment.prediction.roofline_pass_time.0),
         );
-        let (machine, precision, main) = (
-            self.checked().machine().0,
-            compiled.program.precision,
-            &compiled.main().prediction,
-        );
-        let layer_condition = self.heaviest_nest().and_then(|nest| {
-            layers::layer_condition(
-                &nest.arrays,
-                nest.extents,
-                precision,
-                &machine,
-                main.sharing,
-                PHI,
-            )
-        });
+        let machine = self.checked().machine().0;
+        let layer_condition = self.heaviest_nest().and_then(|nest| nest.layers(&machine).holding_cache());
         Ok(Point {
             value,
             x,
@@ -89,7 +69,7 @@ impl Program {
             predicted_mlups: predicted,
             measured_mlups: measured,
             roofline_mlups: predicted * compiled.seconds_per_step() / roofline,
-            bottleneck: main.bottleneck.to_owned(),
+            bottleneck: compiled.main().prediction.bottleneck.to_string(),
             layer_condition: layer_condition.map(|level| machine.level_name(level)),
         })
     }

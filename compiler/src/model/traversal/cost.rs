@@ -1,12 +1,11 @@
 //! What the model asks of a traversal, and the part of the answer that both traversals share.
 
-use crate::machine::unit;
+use crate::machine::{Lines, unit};
 use crate::model::demand::Demand;
-use crate::model::ecm::Instructions;
-use crate::model::footprint::Extent;
-use crate::model::geometry::Geometry;
-use crate::model::kernel::KernelModel;
-use crate::model::levels::Level;
+use crate::model::in_core::Instructions;
+use crate::model::geometry::{Geometry, Extent};
+use crate::model::kernel::{Chunk, KernelModel};
+use crate::model::levels::ReuseLevel;
 use crate::model::numa;
 use crate::model::overheads::Overheads;
 use crate::model::recurrence::Recurrence;
@@ -50,7 +49,7 @@ pub(super) struct OuterLoops<'a> {
     pub geometry: Geometry,
     /// The reuse among the sweeps of a tile and among tiles, from the innermost loop outwards. Lines are for one
     /// point of a whole pass.
-    pub levels: Vec<Level>,
+    pub levels: Vec<ReuseLevel>,
 }
 
 impl OuterLoops<'_> {
@@ -66,7 +65,7 @@ impl OuterLoops<'_> {
             let points = (geometry.tile[axis] / kernel.kernel.ratio[axis] as f64).ceil();
             points.min(region[axis]).max(1.0)
         });
-        let (tile, repeats) = kernel.boxes_in(tile);
+        let Chunk { extent: tile, redundancy } = kernel.chunk_of(tile);
         let width = geometry.strip.min(tile[X]);
 
         let route = kernel.route(tile, width, geometry, shape.streaming);
@@ -74,11 +73,11 @@ impl OuterLoops<'_> {
         // The kernels share what the whole pass loads, by the arrays that each touches.
         let share =
             kernel.arrays * model.schedule.grid.volume() / model.touched.max(f64::MIN_POSITIVE);
-        levels.extend(self.levels.iter().map(|level| share_of(level, share)));
+        levels.extend(self.levels.iter().map(|level| level.scaled(share)));
 
         let strip_lines = (width / line).ceil();
         let has_strips = strip_lines < (tile[X] / line).ceil();
-        let (_, row_ends) = kernel.turns_and_ends(shape, region[X]);
+        let row_ends = kernel.row_cover(shape, region[X]).ends;
         Demand {
             instructions: kernel.tile_instructions(shape, [tile[Z], tile[Y], width]),
             simd_bits: self.plan.simd_bits,
@@ -87,22 +86,22 @@ impl OuterLoops<'_> {
             preload: None,
             remoteness: numa::slowdown(model, self.plan, geometry),
             row_ends: row_ends * line / region[X],
-            turn_lines: (shape.unroll[X] * shape.lanes) as f64 / line,
+            turn: Lines((shape.unroll[X] * shape.lanes) as f64 / line),
             streamed: if shape.streaming {
                 kernel.footprint.outputs
             } else {
-                0.0
+                Lines::ZERO
             },
             block_rows: block_rows(shape, tile),
-            run: self.run(shape, tile, strip_lines),
+            run: Lines(self.run(shape, tile, strip_lines)),
             strip: if has_strips {
-                strip_lines
+                Lines(strip_lines)
             } else {
-                f64::INFINITY
+                Lines::INFINITY
             },
             prefetch: shape.prefetch,
             sharing: model.sharing(self.plan),
-            units: units * repeats,
+            units: units * redundancy,
         }
     }
 
@@ -126,15 +125,6 @@ impl OuterLoops<'_> {
             Z | Y => row_lines,
             X => f64::INFINITY,
         }
-    }
-}
-
-/// A level with a part of its traffic.
-pub(super) fn share_of(level: &Level, share: f64) -> Level {
-    Level {
-        needs: level.needs,
-        loaded: level.loaded * share,
-        evicted: level.evicted * share,
     }
 }
 

@@ -1,11 +1,10 @@
 //! The cost of a time-tiled traversal: kernels in skewed tiles, and the wedges and barriers between the trapezoids.
 
 use super::cost::{OuterLoops, Transposes, TraversalCost};
-use crate::machine::unit;
-use crate::model::demand::{Demand, Preload};
-use crate::model::ecm::Instructions;
-use crate::model::footprint::{Extent, volume};
-use crate::model::geometry::Geometry;
+use crate::machine::{Cycles, Lines, unit};
+use crate::model::demand::{Demand, PreloadDemand};
+use crate::model::in_core::Instructions;
+use crate::model::geometry::{Geometry, Extent, volume};
 use crate::model::kernel::KernelModel;
 use crate::model::overheads::{
     KERNEL_CALL, Overheads, ROW_FUNCTION_CALL, TIME_BLOCK, barrier, moving_buffers,
@@ -18,15 +17,15 @@ use crate::region::{AXES, Axis, X, Z, by_axis};
 use crate::schedule::{Sweep, Work};
 use crate::traversal::time_tiled::SkewGrowth;
 
-// Cycles of the runtime's own code.
+// The runtime's own code.
 /// Finding whether a sweep has a point in a tile.
-const EMPTY_PIECE: f64 = 7.0;
-const STRIP_CALL: f64 = 70.0;
+const EMPTY_PIECE: Cycles = Cycles(7.0);
+const STRIP_CALL: Cycles = Cycles(70.0);
 /// By the axis along which its ring buffers roll. It also finds those: ring buffers of planes have left the inner
 /// caches since the last chunk, and those of rows have not.
-const PRODUCER_CALL: [f64; AXES] = [1800.0, 300.0, 300.0];
+const PRODUCER_CALL: [Cycles; AXES] = [Cycles(1800.0), Cycles(300.0), Cycles(300.0)];
 /// Listing what the next tile has of one buffer.
-const PRELOADED_BUFFER: f64 = 180.0;
+const PRELOADED_BUFFER: Cycles = Cycles(180.0);
 
 /// The lines that pass between two cores in the time of one round of a barrier.
 const LINES_IN_A_ROUND: f64 = 20.0;
@@ -96,14 +95,14 @@ impl<'a> TimeTiledCost<'a> {
         let task: Extent = by_axis(|axis| {
             // The first pass of a time block computes all but one layer of the halo, and the last none.
             let sides = (plan.rank_grid[axis] - 1).min(2) as f64;
-            let redundant = sides * model.halo[axis] * (geometry.steps - 1.0) / 2.0;
+            let redundant = sides * model.halo[axis] * (geometry.passes - 1.0) / 2.0;
             geometry.task[axis] * (1.0 + redundant / geometry.part[axis])
         });
         kernel.points / unit(model.program.precision) * tasks * volume(task)
             / model.schedule.grid.volume()
     }
 
-    fn preload(&self) -> Preload {
+    fn preload(&self) -> PreloadDemand {
         let model = self.loops.model;
         let geometry = self.geometry();
         let tile = geometry.tile;
@@ -117,10 +116,9 @@ impl<'a> TimeTiledCost<'a> {
             1.0
         };
         let after_the_first = 1.0 - volume(tile) / volume(geometry.task);
-        let bytes = model.program.precision.bytes() as f64;
-        Preload {
-            share: after_the_first * new * new / geometry.fused_steps.max(1.0),
-            tile_bytes: model.working_set.own * volume(tile) * bytes,
+        PreloadDemand {
+            share: after_the_first * new * new / geometry.fused_passes.max(1.0),
+            tile: model.touched_bytes(volume(tile)),
         }
     }
 
@@ -129,7 +127,7 @@ impl<'a> TimeTiledCost<'a> {
         let OuterLoops { model, plan, .. } = self.loops;
         let has_wedges = |&axis: &Axis| {
             plan.has_wedges(axis, model.schedule)
-                && self.growth.width(axis, self.geometry().steps) > 0.0
+                && self.growth.width(axis, self.geometry().passes) > 0.0
         };
         Axis::all().filter(has_wedges).count()
     }
@@ -147,19 +145,19 @@ impl<'a> TimeTiledCost<'a> {
         let mut overhang = 1.0;
         for axis in Axis::all() {
             if geometry.tile[axis] < geometry.task[axis] {
-                overhang *= 1.0 + self.growth.forward(axis, geometry.steps) / geometry.task[axis];
+                overhang *= 1.0 + self.growth.forward(axis, geometry.passes) / geometry.task[axis];
             }
         }
         self.tiles_over(geometry.task) * overhang
     }
 
     /// Going through the tiles and calling the kernels.
-    fn tile_cycles(&self, wedged_axes: usize) -> f64 {
+    fn tile_cycles(&self, wedged_axes: usize) -> Cycles {
         let model = self.loops.model;
         let visits = self.visited_tiles();
         // A thread has one task of each kind: a trapezoid or a wedge on each axis.
         let wedge_tasks = ((1 << wedged_axes) - 1) as f64;
-        let mut cycles = TIME_BLOCK / self.geometry().steps;
+        let mut cycles = TIME_BLOCK / self.geometry().passes;
         for (id, sweep) in &model.schedule.sweeps {
             cycles += visits * EMPTY_PIECE;
             if model.persists[id] {
@@ -173,28 +171,28 @@ impl<'a> TimeTiledCost<'a> {
     }
 
     /// Calling a sweep's kernel on one tile, with a row function for each strip of each register block of planes.
-    fn call_cycles(&self, sweep: &Sweep) -> f64 {
+    fn call_cycles(&self, sweep: &Sweep) -> Cycles {
         let plan = self.loops.plan;
         let geometry = self.geometry();
         let extent = sweep.region.extent().map(|n| n as f64);
         let planes = (extent[Z].min(geometry.tile[Z]) / plan.unroll[Z] as f64).ceil();
         let strips = (extent[X].min(geometry.tile[X]) / geometry.strip).ceil();
-        let of_a_strip = ROW_FUNCTION_CALL + if strips > 1.0 { STRIP_CALL } else { 0.0 };
+        let of_a_strip = ROW_FUNCTION_CALL + if strips > 1.0 { STRIP_CALL } else { Cycles::ZERO };
         let listing = if plan.preload {
             sweep.accesses.len() as f64 * PRELOADED_BUFFER
         } else {
-            0.0
+            Cycles::ZERO
         };
         KERNEL_CALL + listing + planes * strips * of_a_strip
     }
 
     /// In each of `calls`, a consumer and its producers take turns chunk by chunk.
-    fn producer_cycles(&self, sweep: &Sweep, calls: f64) -> f64 {
+    fn producer_cycles(&self, sweep: &Sweep, calls: f64) -> Cycles {
         let Work::Compute(kernel) = sweep.work else {
-            return 0.0;
+            return Cycles::ZERO;
         };
         let Some(feed) = &self.loops.model.schedule.kernels[kernel].feed else {
-            return 0.0;
+            return Cycles::ZERO;
         };
         let axis = feed.axis;
         let thickness = self.geometry().tile[axis].min(sweep.region.extent()[axis] as f64);
@@ -203,34 +201,34 @@ impl<'a> TimeTiledCost<'a> {
     }
 
     /// Waiting at the barriers, and fetching the wedges' lines from other cores.
-    fn barrier_cycles(&self, wedged_axes: usize) -> f64 {
+    fn barrier_cycles(&self, wedged_axes: usize) -> Cycles {
         let OuterLoops { model, plan, .. } = self.loops;
         if plan.workers <= 1 {
-            return 0.0;
+            return Cycles::ZERO;
         }
         let geometry = self.geometry();
-        let after_phases = if geometry.fused_steps == 0.0 {
+        let after_phases = if geometry.fused_passes == 0.0 {
             model.schedule.sweeps.len() as f64
         } else {
-            (wedged_axes + 1) as f64 / geometry.fused_steps
+            (wedged_axes + 1) as f64 / geometry.fused_passes
         };
         // One more starts the time block.
-        let barriers = after_phases + 1.0 / geometry.steps;
+        let barriers = after_phases + 1.0 / geometry.passes;
         barriers * barrier(model.machine, plan.workers) + self.crossing_cycles()
     }
 
     /// The lines of a wedge pass from one core to another. That is bound by latency, as a round of a barrier is.
-    fn crossing_cycles(&self) -> f64 {
+    fn crossing_cycles(&self) -> Cycles {
         let OuterLoops { model, plan, .. } = self.loops;
         let task = self.geometry().task;
         if !model.stays_in_core(volume(task)) {
-            return 0.0;
+            return Cycles::ZERO;
         }
-        let steps = self.geometry().fused_steps.max(1.0);
+        let passes = self.geometry().fused_passes.max(1.0);
         let line = unit(model.program.precision);
         let mut share_of_task = 0.0;
         for axis in Axis::all().filter(|&axis| plan.split[axis] > 1) {
-            let mut width = self.growth.width(axis, steps) / 2.0 + model.halo[axis];
+            let mut width = self.growth.width(axis, passes) / 2.0 + model.halo[axis];
             if axis == X {
                 width = (width / line).ceil() * line;
             }
@@ -240,8 +238,8 @@ impl<'a> TimeTiledCost<'a> {
 
         let caches = &model.machine.caches;
         let shared_cache = caches.iter().rfind(|cache| cache.shared_by > 1);
-        let transfer = shared_cache.map_or(0.0, |cache| cache.link.load);
+        let transfer = shared_cache.map_or(Cycles::ZERO, |cache| cache.link.loading(Lines(1.0)));
         let of_a_line = transfer.max(barrier(model.machine, 2) / LINES_IN_A_ROUND);
-        lines * of_a_line / steps
+        lines * of_a_line / passes
     }
 }

@@ -2,13 +2,12 @@
 
 use super::share::NestShare;
 use super::slab::SlabCost;
-use crate::machine::unit;
+use crate::machine::{Cycles, Lines, unit};
 use crate::model::demand::Demand;
-use crate::model::ecm::Instructions;
-use crate::model::footprint::volume;
-use crate::model::geometry::Geometry;
+use crate::model::in_core::Instructions;
+use crate::model::geometry::{Geometry, volume};
 use crate::model::kernel::KernelModel;
-use crate::model::levels::Level;
+use crate::model::levels::ReuseLevel;
 use crate::model::nests::{OrderedKernel, WavefrontModel};
 use crate::model::overheads::{KERNEL_CALL, Overheads, ROW_FUNCTION_CALL, TIME_BLOCK, barrier};
 use crate::model::recurrence::Recurrence;
@@ -43,7 +42,7 @@ impl TraversalCost for WavefrontCost<'_> {
             // line of that plane's points, and `chain` is counted in the latencies of an add.
             let add_latency = model.machine.throughput(plan.simd_bits).add_latency;
             let line = unit(model.program.precision);
-            let chain = recurrence.cycles / add_latency * line / recurrence.points;
+            let chain = recurrence.cycles / Cycles(add_latency) * line / recurrence.points;
             demand.instructions.chain = demand.instructions.chain.max(chain);
         }
         demand
@@ -68,7 +67,7 @@ impl TraversalCost for WavefrontCost<'_> {
             Some(size) => size.band as f64,
             None => volume(share.plane(&self.wavefront.nests[nest].nest)),
         };
-        Some(Recurrence { cycles, points })
+        Some(Recurrence { cycles: Cycles(cycles), points })
     }
 
     fn transposes(&self) -> impl Iterator<Item = Transposes> {
@@ -78,7 +77,7 @@ impl TraversalCost for WavefrontCost<'_> {
     fn overheads(&self) -> Overheads {
         let OuterLoops { model, plan, .. } = self.loops;
         let line = unit(model.program.precision);
-        let mut calls = 0.0;
+        let mut calls = Cycles::ZERO;
         // The first starts the pass.
         let mut waits = 1.0;
         for (index, share) in self.shares.iter().enumerate() {
@@ -160,9 +159,9 @@ impl<'a> WavefrontCost<'a> {
 }
 
 /// The reuse in the loops round a column.
-fn column_levels(model: &Model, geometry: &Geometry) -> Vec<Level> {
+fn column_levels(model: &Model, geometry: &Geometry) -> Vec<ReuseLevel> {
     let schedule = model.schedule;
-    let touched = model.working_set.own;
+    let touched = model.working_set.of_a_pass;
     let mut written = 0.0;
     let mut reused = 0.0;
     for (slot, buffer) in &schedule.buffers {
@@ -171,21 +170,21 @@ fn column_levels(model: &Model, geometry: &Geometry) -> Vec<Level> {
     }
     // A cache that holds a column loads each field once for all nests. It never loads the locals, since those of
     // one column take the place of the last one's.
-    let holds_a_column = Level {
-        needs: touched * volume(geometry.tile) * model.program.precision.bytes() as f64,
-        loaded: touched - reused,
-        evicted: written - reused,
+    let holds_a_column = ReuseLevel {
+        needs: model.touched_bytes(volume(geometry.tile)),
+        loaded: Lines(touched - reused),
+        evicted: Lines(written - reused),
     };
-    let holds_the_task = Level {
+    let holds_the_task = ReuseLevel {
         needs: model.resident_bytes(volume(geometry.task)),
-        loaded: 0.0,
-        evicted: 0.0,
+        loaded: Lines::ZERO,
+        evicted: Lines::ZERO,
     };
     vec![holds_a_column, holds_the_task]
 }
 
 /// For a nest without a slab, whose kernels are called on each plane unless one call can take many.
-fn call_cycles_of_a_point(nest: &OrderedNest, share: &NestShare) -> f64 {
+fn call_cycles_of_a_point(nest: &OrderedNest, share: &NestShare) -> Cycles {
     let mut call = share.plane(nest);
     if let Some(innermost) = nest.axes.last()
         && nest.takes_planes_at_once

@@ -7,29 +7,29 @@
 //! As everywhere in the model, instructions and lines are for a *unit* of work: a cache line of points.
 
 use super::share::NestShare;
-use crate::machine::unit;
+use crate::machine::{Bytes, Cycles, Lines, unit};
 use crate::model::demand::Demand;
 use crate::model::distances::Route;
-use crate::model::ecm::Instructions;
-use crate::model::footprint::volume;
+use crate::model::in_core::Instructions;
+use crate::model::geometry::volume;
 use crate::model::kernel::KernelModel;
-use crate::model::levels::Level;
+use crate::model::levels::ReuseLevel;
 use crate::model::nests::NestModel;
 use crate::model::numa;
-use crate::model::traversal::cost::{OuterLoops, share_of};
+use crate::model::traversal::cost::OuterLoops;
 use crate::region::X;
 use crate::traversal::wavefront::{ArraySource, Hyperplane, OrderedNest, SlabArray};
 use crate::vector::RowShape;
 use crate::vector::prefetch::Ahead;
 
-// Cycles of the runtime's own code.
-const SLAB_CALL: f64 = 150.0;
+// The runtime's own code.
+const SLAB_CALL: Cycles = Cycles(150.0);
 /// Setting up the transpose of one cache line of lanes.
-const TRANSPOSED_GROUP: f64 = 250.0;
+const TRANSPOSED_GROUP: Cycles = Cycles(250.0);
 /// Writing a coordinate into a cell.
-const FILLED_CELL: f64 = 2.0;
+const FILLED_CELL: Cycles = Cycles(2.0);
 /// Copying a cell to its ghost cells in the slab.
-const MIRRORED_CELL: f64 = 60.0;
+const MIRRORED_CELL: Cycles = Cycles(60.0);
 
 /// The general instructions for each line of a transpose, and for each line of a band of one row.
 const TRANSPOSE_WORK: f64 = 12.0;
@@ -90,21 +90,21 @@ impl<'a> SlabCost<'a> {
         let vectors = (self.padded_band() / shape.lanes as f64).ceil();
         // The kernel's rows have the same masked ends here as they would on the fields.
         let row = kernel.kernel.region.extent()[X] as f64;
-        let (_, row_ends) = kernel.turns_and_ends(shape, row);
+        let row_ends = kernel.row_cover(shape, row).ends;
         Demand {
             instructions: self.kernel_instructions(kernel, shape, vectors),
             levels: self.kernel_levels(kernel, vectors * shape.lanes as f64),
             units: self.share.units(kernel.points, model, geometry),
             row_ends: row_ends * self.line / row,
-            turn_lines: (shape.unroll[X] * shape.lanes) as f64 / self.line,
+            turn: Lines((shape.unroll[X] * shape.lanes) as f64 / self.line),
             // A slab is contiguous, and is swept a diagonal at a time with plain loads and stores. So no stream
             // ever jumps, and there are no strips, register blocks of rows, prefetches or streaming stores.
-            run: f64::INFINITY,
-            strip: f64::INFINITY,
+            run: Lines::INFINITY,
+            strip: Lines::INFINITY,
             block_rows: 1.0,
             prefetch: None,
             preload: None,
-            streamed: 0.0,
+            streamed: Lines::ZERO,
             // The rest describes the plan, and is the same for all its kernels.
             simd_bits: plan.simd_bits,
             precision: model.program.precision,
@@ -150,21 +150,21 @@ impl<'a> SlabCost<'a> {
     }
 
     /// The lines that a kernel moves into a cache, by the bytes that the cache holds. A diagonal has `width` cells.
-    fn kernel_levels(&self, kernel: &KernelModel, width: f64) -> Vec<Level> {
+    fn kernel_levels(&self, kernel: &KernelModel, width: f64) -> Vec<ReuseLevel> {
         // Any cache holds a few diagonals, so the kernel loads each of its arrays at most once. That is the last
         // level of its footprint, in which all reuse between neighbours succeeds.
         let single_row = [1; 3];
         let footprint = kernel
             .footprint
             .levels(single_row, Route::through(LARGE_PLANE));
-        let each_array_once = Level {
-            needs: 0.0,
+        let each_array_once = ReuseLevel {
+            needs: Bytes::ZERO,
             ..footprint.last().copied().unwrap_or_default()
         };
         // A cache that holds the whole slab loads nothing, since the transposes have just written it.
-        let holds_the_slab = Level {
+        let holds_the_slab = ReuseLevel {
             needs: self.bytes(self.arrays.len() as f64 * self.diagonals * width),
-            ..Level::default()
+            ..ReuseLevel::default()
         };
         vec![each_array_once, holds_the_slab]
     }
@@ -185,14 +185,14 @@ impl<'a> SlabCost<'a> {
             instructions: self.transpose_instructions(&moved),
             levels: self.transpose_levels(&moved, all_have_slabs),
             units: self.share.units(self.nest.hull.volume(), model, geometry),
-            run: self.diagonals / self.line * rows_of_a_run,
+            run: Lines(self.diagonals / self.line * rows_of_a_run),
             prefetch: Some(Ahead::InTheNextRows),
             row_ends: 0.0,
-            turn_lines: 1.0,
-            strip: f64::INFINITY,
+            turn: Lines(1.0),
+            strip: Lines::INFINITY,
             block_rows: 1.0,
             preload: None,
-            streamed: 0.0,
+            streamed: Lines::ZERO,
             // The runtime transposes with the widest vectors, whatever the plan's are.
             simd_bits: model.machine.isa.widest_bits(),
             precision: model.program.precision,
@@ -247,27 +247,27 @@ impl<'a> SlabCost<'a> {
     }
 
     /// The lines that the transposes move into a cache, by the bytes that the cache holds.
-    fn transpose_levels(&self, moved: &MovedArrays, all_have_slabs: bool) -> Vec<Level> {
+    fn transpose_levels(&self, moved: &MovedArrays, all_have_slabs: bool) -> Vec<ReuseLevel> {
         let model = self.loops.model;
         let copies = moved.inputs + moved.outputs;
         // Each copy loads its source, and loads and evicts its target.
-        let holds_nothing = Level {
-            needs: 0.0,
-            loaded: 2.0 * copies,
-            evicted: copies,
+        let holds_nothing = ReuseLevel {
+            needs: Bytes::ZERO,
+            loaded: Lines(2.0 * copies),
+            evicted: Lines(copies),
         };
-        let holds_the_slab = Level {
+        let holds_the_slab = ReuseLevel {
             needs: self.bytes(self.arrays.len() as f64 * self.band * self.diagonals),
-            loaded: moved.inputs,
-            evicted: moved.outputs,
+            loaded: Lines(moved.inputs),
+            evicted: Lines(moved.outputs),
         };
         // Then each field is loaded once for all its arrays. The threads of a pipeline each have a part of a plane.
         let mut plane = volume(self.share.extent) / self.share.extent[self.hyperplane.outer.axis];
         plane *= self.share.fraction.max(f64::from(self.share.waits == 0.0));
-        let holds_the_planes = Level {
+        let holds_the_planes = ReuseLevel {
             needs: self.bytes(moved.inputs * plane),
-            loaded: moved.fields,
-            evicted: moved.outputs,
+            loaded: Lines(moved.fields),
+            evicted: Lines(moved.outputs),
         };
         // They share the traffic of the whole pass with the kernels that run on the fields.
         let share = if all_have_slabs {
@@ -276,12 +276,12 @@ impl<'a> SlabCost<'a> {
             moved.fields * model.schedule.grid.volume() / model.touched.max(f64::MIN_POSITIVE)
         };
         let mut levels = vec![holds_nothing, holds_the_slab, holds_the_planes];
-        levels.extend(self.loops.levels.iter().map(|level| share_of(level, share)));
+        levels.extend(self.loops.levels.iter().map(|level| level.scaled(share)));
         levels
     }
 
     /// The runtime's own work round the kernels and the transposes.
-    pub fn call_cycles_of_a_point(&self) -> f64 {
+    pub fn call_cycles_of_a_point(&self) -> Cycles {
         let groups = (self.band / self.line).ceil();
         let mirroring = self.share_of_mirroring_bands();
         // One call takes many diagonals, and a new one starts wherever a group of lanes starts or ends. But the
@@ -314,7 +314,7 @@ impl<'a> SlabCost<'a> {
         }
     }
 
-    fn bytes(&self, cells: f64) -> f64 {
-        cells * self.loops.model.program.precision.bytes() as f64
+    fn bytes(&self, cells: f64) -> Bytes {
+        cells * self.loops.model.element_size()
     }
 }
