@@ -2,7 +2,7 @@
 
 use stencilc_compiler::machine::Machine;
 
-use super::samples::{Sample, Shape};
+use super::samples::{Sample, StarShape};
 use super::statistics::{median, undisturbed};
 
 const SIZE_STEP: f64 = 1.2;
@@ -10,48 +10,47 @@ const SIZE_STEP: f64 = 1.2;
 const TOLERATED_MISSES: f64 = 0.25;
 /// Levels whose times are closer than this ratio cannot be told apart.
 const MIN_CONTRAST: f64 = 1.15;
-const SWEEPS: usize = 3;
+const SEARCHES: usize = 3;
 
 /// A working set that is too large for the caches inside `level`, and well within that one.
 pub fn resident_bytes(machine: &Machine, level: usize) -> usize {
-    let (cache, inner) = (&machine.caches[level], &machine.caches[level - 1]);
+    let cache = &machine.caches[level];
+    let inner = &machine.caches[level - 1];
     let half = cache.bytes / 2 + if cache.victim { inner.bytes } else { 0 };
     half.min(inner.bytes * if level == 1 { 8 } else { 4 }) as usize
 }
 
 /// Sets `usable_bytes` of the last cache. The others are a core's own, and the model knows what their ways cost.
 pub fn measure(machine: &mut Machine, data: &mut [u8]) {
-    let Some(level) = machine
-        .caches
-        .len()
-        .checked_sub(1)
-        .filter(|&level| level > 0)
-    else {
-        return;
-    };
+    let level = machine.last_cache();
+    if level > 0
+        && let Some(usable) = usable_bytes(machine, level, data)
+    {
+        machine.caches[level].usable_bytes = usable;
+    }
+}
+
+/// None if a copy of some size cannot be run.
+fn usable_bytes(machine: &Machine, level: usize, data: &mut [u8]) -> Option<u64> {
     let cache = &machine.caches[level];
+    // A victim cache seems larger by the cache inside it.
     let inner = if cache.victim {
         machine.caches[level - 1].usable_bytes
     } else {
         0
     };
-    let (whole, outside) = (((cache.bytes + inner) as usize).min(data.len()), data.len());
+    let outside = data.len();
+    let whole = ((cache.bytes + inner) as usize).min(outside);
     let inside = resident_bytes(machine, level).min(whole);
-    let mut time = |bytes| Some(Sample::new(Shape::COPY, bytes, 0)?.time_warm(data));
-    let Some(outside_seconds) = time(outside) else {
-        return;
-    };
-    let found: Option<Vec<f64>> = (0..SWEEPS)
-        .map(|_| Some(largest_fitting(inside, whole, outside_seconds, &mut time)? as f64))
-        .collect();
-    if let Some(found) = found {
-        let usable = (median(found) as u64)
-            .saturating_sub(inner)
-            .max(cache.bytes / 64)
-            / 1024
-            * 1024;
-        machine.caches[level].usable_bytes = usable.min(cache.bytes);
+    let mut time = |bytes| Some(Sample::new(StarShape::COPY, bytes, 0)?.time_warm(data));
+    let outside_seconds = time(outside)?;
+    let mut found = Vec::new();
+    for _ in 0..SEARCHES {
+        found.push(largest_fitting(inside, whole, outside_seconds, &mut time)? as f64);
     }
+    let usable = (median(found) as u64).saturating_sub(inner);
+    let whole_kib = usable.max(cache.bytes / 64) / 1024 * 1024;
+    Some(whole_kib.min(cache.bytes))
 }
 
 /// The largest size from `inside` to `whole` that `time` finds to run at about the speed of `inside`.
@@ -67,14 +66,17 @@ fn largest_fitting(
         return Some(whole.min(2 * inside));
     }
     let limit = inside_seconds + TOLERATED_MISSES * (outside_seconds - inside_seconds);
-    let (mut fitting, mut size, mut misses) = (inside, inside, 0);
+    let mut fitting = inside;
+    let mut size = inside;
+    let mut slow_in_a_row = 0;
     // One slow size may be noise.
-    while size < whole && misses < 2 {
+    while size < whole && slow_in_a_row < 2 {
         size = ((size as f64 * SIZE_STEP) as usize).min(whole);
         if time(size)? <= limit {
-            (fitting, misses) = (size, 0)
+            fitting = size;
+slow_in_a_row = 0;
         } else {
-            misses += 1
+            slow_in_a_row += 1;
         }
     }
     Some(fitting)

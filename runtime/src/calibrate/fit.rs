@@ -1,218 +1,120 @@
 //! Finds the link costs and the overlap with which the ECM model best predicts a set of timed loops.
 
-use stencilc_compiler::machine::Machine;
-use stencilc_compiler::model::ecm::{Ecm, InCore, Traffic};
+use stencilc_compiler::machine::{Cycles, Machine};
+use stencilc_compiler::model::{Ecm, InCore, Traffic};
 
+use super::figure::{Figure, LEAST_EXPOSED_BEYOND_L2};
 use super::statistics::rounded;
 
+/// By how much [`descend`] moves a figure, roughly as a part of it.
 const STEPS: [f64; 5] = [0.4, 0.2, 0.1, 0.04, 0.015];
-const MAX_SWEEPS: usize = 6;
-const MIN_LINE_CYCLES: f64 = 0.05;
+/// How often it goes through all figures with one step.
+const MAX_ROUNDS: usize = 6;
 /// Errors that differ by less than this ratio are equal within the noise, and the simpler machine wins.
 const TIE: f64 = 1.05;
 /// How firmly [`adjust`] holds on to the figures that it starts from, since its few runs are noisy.
 const INERTIA: f64 = 0.4;
-/// No overlap is perfect. With none exposed, the planner would see no use in a tile that fits an inner cache.
-const LEAST_EXPOSED: f64 = 0.15;
-/// Endless rows hide more of a link beyond L2 than any stencil does.
-const LEAST_EXPOSED_BEYOND_L2: f64 = 0.45;
-const MIN_USABLE_SHARE: u64 = 64;
 
+/// A timed loop, for a unit of work.
 pub struct Observation {
     pub in_core: InCore,
+    /// On each link.
     pub traffic: Vec<Traffic>,
-    pub cycles: f64,
+    pub time: Cycles,
 }
 
-#[derive(Clone, Copy)]
-enum Figure {
-    Load(usize),
-    Evict(usize),
-    Exposed(usize),
-    StreamingStore,
-    Usable(usize),
-    TeamSlowdown,
-    PrefetchInRows,
-    PrefetchInStrips,
-    Preload,
-    Crowding,
-    IssueWidth,
-    Bandwidth,
-}
-
-impl Figure {
-    fn of_links(machine: &Machine) -> Vec<Figure> {
-        let of_link = |level| {
-            [
-                Figure::Load(level),
-                Figure::Evict(level),
-                Figure::Exposed(level),
-            ]
-        };
-        (0..machine.caches.len())
-            .flat_map(of_link)
-            .chain([Figure::StreamingStore])
-            .collect()
-    }
-
-    fn get(self, machine: &Machine) -> f64 {
-        match self {
-            Figure::Load(level) => machine.caches[level].link.load,
-            Figure::Evict(level) => machine.caches[level].link.evict,
-            Figure::Exposed(level) => machine.caches[level].link.exposed,
-            Figure::StreamingStore => machine.memory.streaming_store,
-            Figure::Usable(level) => machine.caches[level].usable_bytes as f64,
-            Figure::TeamSlowdown => machine.team_slowdown,
-            Figure::PrefetchInRows => machine.prefetch.in_rows,
-            Figure::PrefetchInStrips => machine.prefetch.in_strips,
-            Figure::Preload => machine.prefetch.preload,
-            Figure::Crowding => machine.prefetch.crowding,
-            Figure::IssueWidth => machine.issue_width,
-            Figure::Bandwidth => machine.peak_memory_bandwidth() / 1e9,
-        }
-    }
-
-    /// Sets the nearest value that makes sense.
-    fn set(self, machine: &mut Machine, value: f64) {
-        match self {
-            Figure::Load(level) => machine.caches[level].link.load = value.max(MIN_LINE_CYCLES),
-            Figure::Evict(level) => machine.caches[level].link.evict = value.max(MIN_LINE_CYCLES),
-            Figure::Exposed(level) => {
-                let link = &mut machine.caches[level].link;
-                let least = if level == 0 {
-                    LEAST_EXPOSED
-                } else {
-                    LEAST_EXPOSED_BEYOND_L2
-                };
-                link.exposed = value.clamp(if link.overlaps { least } else { 0.0 }, 1.0);
-            }
-            Figure::StreamingStore => machine.memory.streaming_store = value.max(MIN_LINE_CYCLES),
-            Figure::Usable(level) => {
-                let cache = &mut machine.caches[level];
-                cache.usable_bytes =
-                    (value as u64).clamp(cache.bytes / MIN_USABLE_SHARE, cache.bytes);
-            }
-            Figure::TeamSlowdown => machine.team_slowdown = value.clamp(1.0, 2.0),
-            Figure::PrefetchInRows => machine.prefetch.in_rows = value.clamp(0.1, 1.0),
-            Figure::PrefetchInStrips => machine.prefetch.in_strips = value.clamp(0.1, 4.0),
-            Figure::Preload => machine.prefetch.preload = value.clamp(0.75, 1.2),
-            Figure::Crowding => machine.prefetch.crowding = value.clamp(0.1, 8.0),
-            Figure::IssueWidth => machine.issue_width = value.clamp(1.0, 8.0),
-            Figure::Bandwidth => {
-                let factor = value / self.get(machine);
-                machine
-                    .memory
-                    .bandwidth_gb
-                    .iter_mut()
-                    .for_each(|gb| *gb *= factor);
-            }
-        }
-    }
-
-    fn moved(self, value: f64, step: f64) -> f64 {
-        if let Figure::Exposed(_) = self {
-            value + step / 2.0
-        } else {
-            value * step.exp()
-        }
-    }
-
-    /// The step that leads from one value to another.
-    fn distance(self, from: f64, to: f64) -> f64 {
-        if let Figure::Exposed(_) = self {
-            2.0 * (to - from)
-        } else {
-            (to / from).ln()
-        }
-    }
+struct Fitted {
+    machine: Machine,
+    error: f64,
 }
 
 /// `start` with its links and the cost of a streaming store fitted.
 pub fn fit(start: &Machine, observations: &[Observation]) -> Machine {
-    let (links, figures) = (start.caches.len(), Figure::of_links(start));
-    let error = |machine: &Machine| -> f64 {
-        let predicted = |seen: &Observation| Ecm::new(seen.in_core, &seen.traffic, machine).total();
-        observations
-            .iter()
-            .map(|seen| loss((predicted(seen) / seen.cycles).ln()))
-            .sum()
+    let links = start.caches.len();
+    let figures = Figure::of_links(start);
+    let error = |machine: &Machine| {
+        let mut sum = 0.0;
+        for seen in observations {
+            let predicted = Ecm::new(seen.in_core, &seen.traffic, machine).total();
+            sum += loss((predicted / seen.time).ln());
+        }
+        sum
     };
+
     // Known cores overlap the innermost terms and add the rest: none on Sandy Bridge, all on Zen 2.
-    let with_overlapping = |terms: usize| {
-        let mut machine = start.clone();
-        machine.loads_overlap = terms > 0;
-        for (level, cache) in machine.caches.iter_mut().enumerate() {
-            cache.link.overlaps = terms > level + 1;
-            cache.link.duplex = false;
-            cache.link.evict = cache.link.load / 2.0;
-            cache.link.exposed = if cache.link.overlaps {
-                cache.link.exposed.max(LEAST_EXPOSED_BEYOND_L2)
-            } else {
-                0.0
-            };
-        }
-        descend(machine, &figures, error)
-    };
-    let mut best = with_overlapping(links + 1);
-    // A single serial term would have nothing to add to.
-    for candidate in (0..links).rev().map(with_overlapping) {
-        if candidate.1 * TIE < best.1 {
+    let mut best = descend(with_overlapping(start, links + 1), &figures, error);
+    // A single serial term would have nothing to add to, so the next candidate has two.
+    for terms in (0..links).rev() {
+        let candidate = descend(with_overlapping(start, terms), &figures, error);
+        if candidate.error * TIE < best.error {
             best = candidate;
         }
     }
-    // Memory takes one direction at a time.
-    for level in 0..links - 1 {
-        let mut machine = best.0.clone();
-        let feeds_victim = machine
-            .caches
-            .get(level + 1)
-            .is_some_and(|outer| outer.victim);
-        let link = &mut machine.caches[level].link;
-        link.load += if feeds_victim { link.evict } else { 0.0 };
-        (link.evict, link.duplex) = (link.load, true);
-        let candidate = descend(machine, &figures, error);
-        if candidate.1 <= best.1 * TIE {
+    // A link between caches may be duplex. Memory takes one direction at a time.
+    for link in 0..links - 1 {
+        let candidate = descend(with_duplex(&best.machine, link), &figures, error);
+        if candidate.error <= best.error * TIE {
             best = candidate;
         }
     }
-    round_off(best.0, &figures)
+    round_off(best.machine, &figures)
+}
+
+/// A starting point at which so many of the ECM terms overlap: first the loads, then the links from L1 outwards.
+fn with_overlapping(start: &Machine, terms: usize) -> Machine {
+    let mut machine = start.clone();
+    machine.loads_overlap = terms > 0;
+    for (level, cache) in machine.caches.iter_mut().enumerate() {
+        let link = &mut cache.link;
+        link.overlaps = terms > level + 1;
+        link.duplex = false;
+        link.evict = link.load / 2.0;
+        link.exposed = if link.overlaps {
+            link.exposed.max(LEAST_EXPOSED_BEYOND_L2)
+        } else {
+            0.0
+        };
+    }
+    machine
+}
+
+/// A starting point at which a link between two caches is duplex, and a load takes as long as before.
+fn with_duplex(start: &Machine, level: usize) -> Machine {
+    let mut machine = start.clone();
+    let link = &mut machine.caches[level].link;
+    // Each line that comes from a victim cache sends another one there.
+    if start.caches[level + 1].victim {
+        link.load += link.evict;
+    }
+    link.evict = link.load;
+    link.duplex = true;
+    machine
 }
 
 /// A machine near `start`, with the same terms overlapping, that has less `error`.
 pub fn adjust(start: &Machine, error: impl Fn(&Machine) -> f64) -> Machine {
-    use Figure::*;
     let mut figures = vec![
-        TeamSlowdown,
-        PrefetchInRows,
-        PrefetchInStrips,
-        Preload,
-        Crowding,
-        IssueWidth,
-        Bandwidth,
+        Figure::TeamSlowdown,
+        Figure::PrefetchInRows,
+        Figure::PrefetchInStrips,
+        Figure::Preload,
+        Figure::Crowding,
+        Figure::IssueWidth,
+        Figure::Bandwidth,
     ];
     figures.extend(Figure::of_links(start));
-    figures.extend(
-        start
-            .caches
-            .len()
-            .checked_sub(1)
-            .filter(|&last| last > 0)
-            .map(Usable),
-    );
-    let strain = |machine: &Machine| -> f64 {
-        figures
-            .iter()
-            .map(|figure| {
-                figure
-                    .distance(figure.get(start), figure.get(machine))
-                    .powi(2)
-            })
-            .sum()
+    if start.last_cache() > 0 {
+        figures.push(Figure::Usable(start.last_cache()));
+    }
+    let strained_error = |machine: &Machine| {
+        let mut strain = 0.0;
+        for figure in &figures {
+            strain += figure.distance(figure.get(start), figure.get(machine)).powi(2);
+        }
+        error(machine) + INERTIA * strain
     };
-    let (machine, _) = descend(start.clone(), &figures, |machine| {
-        error(machine) + INERTIA * strain(machine)
-    });
-    round_off(machine, &figures)
+    let fitted = descend(start.clone(), &figures, strained_error);
+    round_off(fitted.machine, &figures)
 }
 
 fn round_off(mut machine: Machine, figures: &[Figure]) -> Machine {
@@ -220,44 +122,48 @@ fn round_off(mut machine: Machine, figures: &[Figure]) -> Machine {
         let value = figure.get(&machine);
         figure.set(&mut machine, rounded((value * 1e3).round() / 1e3));
     }
-    machine
-        .memory
-        .bandwidth_gb
-        .iter_mut()
-        .for_each(|gb| *gb = rounded(*gb));
+    for gb in &mut machine.memory.bandwidth_gb {
+        *gb = rounded(*gb);
+    }
     machine
 }
 
-/// Moves one figure at a time, in ever finer steps, for as long as that helps. Returns the error too.
-fn descend(
-    mut machine: Machine,
-    figures: &[Figure],
-    error: impl Fn(&Machine) -> f64,
-) -> (Machine, f64) {
-    let mut least = error(&machine);
+/// Coordinate descent: moves one figure at a time, in ever finer steps, for as long as that helps.
+fn descend(machine: Machine, figures: &[Figure], error: impl Fn(&Machine) -> f64) -> Fitted {
+    let mut fitted = Fitted {
+        error: error(&machine),
+        machine,
+    };
     for step in STEPS {
-        for _ in 0..MAX_SWEEPS {
-            let before = least;
-            for (&figure, step) in figures
-                .iter()
-                .flat_map(|figure| [(figure, step), (figure, -step)])
-            {
-                let value = figure.get(&machine);
-                figure.set(&mut machine, figure.moved(value, step));
-                if figure.get(&machine) == value {
-                    continue;
-                }
-                match error(&machine) {
-                    lower if lower < least => least = lower,
-                    _ => figure.set(&mut machine, value),
-                }
+        for _ in 0..MAX_ROUNDS {
+            let before = fitted.error;
+            for &figure in figures {
+                fitted.try_step(figure, step, &error);
+                fitted.try_step(figure, -step, &error);
             }
-            if least > 0.99 * before {
+            if fitted.error > 0.99 * before {
                 break;
             }
         }
     }
-    (machine, least)
+    fitted
+}
+
+impl Fitted {
+    /// Keeps the step if it lowers the error.
+    fn try_step(&mut self, figure: Figure, step: f64, error: impl Fn(&Machine) -> f64) {
+        let value = figure.get(&self.machine);
+        figure.set(&mut self.machine, figure.moved(value, step));
+        if figure.get(&self.machine) == value {
+            return;
+        }
+        let moved_error = error(&self.machine);
+        if moved_error < self.error {
+            self.error = moved_error;
+        } else {
+            figure.set(&mut self.machine, value);
+        }
+    }
 }
 
 /// Grows as the square of small relative errors and in step with large ones, so that one odd loop cannot rule.
@@ -268,7 +174,7 @@ pub fn loss(log_error: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use stencilc_compiler::machine::Isa;
+    use stencilc_compiler::machine::{Isa, Lines};
 
     use super::*;
 
@@ -280,13 +186,12 @@ mod tests {
                 for (t_ol, t_nol) in [(2.0, 2.0), (30.0, 4.0), (10.0, 20.0)] {
                     let mut traffic = vec![Traffic::default(); 3];
                     traffic[..level].fill(Traffic {
-                        loaded,
-                        evicted,
+loaded: Lines(loaded), evicted: Lines(evicted),
                         ..Traffic::default()
                     });
-                    let in_core = InCore { t_ol, t_nol };
+                    let in_core = InCore { t_ol: Cycles(t_ol), t_nol: Cycles(t_nol) };
                     all.push(Observation {
-                        cycles: Ecm::new(in_core, &traffic, machine).total(),
+                        time: Ecm::new(in_core, &traffic, machine).total(),
                         in_core,
                         traffic,
                     });
@@ -309,10 +214,10 @@ mod tests {
             assert_eq!(fitted.loads_overlap, truth.loads_overlap);
             for (predicted, seen) in observations(&fitted).iter().zip(&seen) {
                 assert!(
-                    (predicted.cycles / seen.cycles - 1.0).abs() < 0.05,
-                    "{} for {}",
-                    predicted.cycles,
-                    seen.cycles
+                    (predicted.time / seen.time - 1.0).abs() < 0.05,
+                    "{:?} for {:?}",
+                    predicted.time,
+                    seen.time
                 );
             }
         }

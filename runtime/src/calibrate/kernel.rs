@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use memmap2::MmapMut;
 
-use super::loops::{Probe, Store, Stream};
+use super::loops::{Probe, LoopStore, StreamLoop};
 use super::team;
 use crate::host;
 
-pub enum Kernel {
+pub enum MicroKernel {
     #[cfg(target_arch = "x86_64")]
     Jit(super::x86::Jit),
     /// The C library's `memcmp` of the start with this offset.
@@ -18,31 +18,31 @@ pub enum Kernel {
     Copy(usize),
 }
 
-impl Kernel {
+impl MicroKernel {
     /// None where we cannot generate code.
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-    pub fn probe(probe: Probe, bits: u32) -> Option<Kernel> {
+    pub fn probe(probe: Probe, bits: u32) -> Option<MicroKernel> {
         #[cfg(target_arch = "x86_64")]
         if let Some(jit) = super::x86::Jit::probe(probe, bits) {
-            return Some(Kernel::Jit(jit));
+            return Some(MicroKernel::Jit(jit));
         }
         None
     }
 
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-    pub fn stream(stream: &Stream, bits: u32) -> Option<Kernel> {
+    pub fn stream(stream: &StreamLoop, bits: u32) -> Option<MicroKernel> {
         #[cfg(target_arch = "x86_64")]
         if let Some(jit) = super::x86::Jit::stream(stream, bits) {
-            return Some(Kernel::Jit(jit));
+            return Some(MicroKernel::Jit(jit));
         }
-        Kernel::portable(stream)
+        MicroKernel::portable(stream)
     }
 
     /// The streams that the C library has tuned loops for.
-    pub fn portable(stream: &Stream) -> Option<Kernel> {
+    pub fn portable(stream: &StreamLoop) -> Option<MicroKernel> {
         match (&stream.loads[..], stream.store, stream.multiplies) {
-            (&[0, other], Store::None, 0) if other > 0 => Some(Kernel::Compare(other)),
-            (&[0], Store::Cached(to), 0) if to > 0 => Some(Kernel::Copy(to)),
+            (&[0, other], LoopStore::None, 0) if other > 0 => Some(MicroKernel::Compare(other)),
+            (&[0], LoopStore::Cached(to), 0) if to > 0 => Some(MicroKernel::Copy(to)),
             _ => None,
         }
     }
@@ -52,14 +52,16 @@ impl Kernel {
         let start = Instant::now();
         match *self {
             #[cfg(target_arch = "x86_64")]
-            Kernel::Jit(ref jit) => jit.run(data, length, repeats),
-            Kernel::Compare(other) => {
-                (0..repeats).for_each(|_| {
-                    _ = black_box(black_box(&data[..length]) == &data[other..][..length])
-                });
+            MicroKernel::Jit(ref jit) => jit.run(data, length, repeats),
+            MicroKernel::Compare(other) => {
+                for _ in 0..repeats {
+                    black_box(black_box(&data[..length]) == &data[other..][..length]);
+                }
             }
-            Kernel::Copy(to) => {
-                (0..repeats).for_each(|_| black_box(&mut *data).copy_within(..length, to))
+            MicroKernel::Copy(to) => {
+                for _ in 0..repeats {
+                    black_box(&mut *data).copy_within(..length, to);
+                }
             }
         }
         start.elapsed().as_secs_f64() / repeats as f64
@@ -75,7 +77,10 @@ pub fn buffer(bytes: usize) -> Option<MmapMut> {
     let part = bytes.div_ceil(team::largest(host::cores())).max(1);
     let parts = pages.chunks_mut(part).map(Some).collect();
     team::trials(parts, Duration::ZERO, |part, _| {
-        part.take().into_iter().for_each(|part| part.fill(0x3f))
+        // Only the first trial has work to do.
+        if let Some(part) = part.take() {
+ part.fill(0x3f);
+ }
     })?;
     Some(pages)
 }
@@ -86,14 +91,14 @@ mod tests {
 
     #[test]
     fn a_copy_writes_its_length_and_no_more() {
-        let copy = Stream {
+        let copy = StreamLoop {
             loads: vec![0],
             sums: true,
             multiplies: 0,
-            store: Store::Cached(1024),
+            store: LoopStore::Cached(1024),
         };
-        let at_each_width = host::isa().widths().map(|bits| Kernel::stream(&copy, bits));
-        for kernel in at_each_width.chain([Kernel::portable(&copy)]) {
+        let at_each_width = host::isa().widths().map(|bits| MicroKernel::stream(&copy, bits));
+        for kernel in at_each_width.chain([MicroKernel::portable(&copy)]) {
             let mut data = buffer(4096).unwrap();
             data[..1024].fill(0x40);
             kernel.unwrap().time(&mut data, 512, 2);

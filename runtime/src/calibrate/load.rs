@@ -12,14 +12,22 @@ const WHOLE_SHARE: f64 = 0.85;
 const TOLERATED: f64 = 0.3;
 
 /// Whether the cores were busy, at moments spread over a calibration.
-pub struct Load {
+pub struct BackgroundLoad {
     threads: usize,
+    /// For each look, whether it found other work.
     looks: Vec<bool>,
 }
 
-impl Load {
-    pub fn new(threads: usize) -> Load {
-        Load {
+/// Of one thread, over a look.
+#[derive(Clone, Copy, Default)]
+struct SpinTimes {
+    on_a_core: Duration,
+    passed: Duration,
+}
+
+impl BackgroundLoad {
+    pub fn new(threads: usize) -> BackgroundLoad {
+        BackgroundLoad {
             threads,
             looks: Vec::new(),
         }
@@ -27,30 +35,28 @@ impl Load {
 
     /// Keeps every core busy for a moment, and tells whether others wanted them too.
     pub fn look(&mut self) -> bool {
-        let mut times = vec![(Duration::ZERO, Duration::ZERO); self.threads];
-        team::trials(
-            times.iter_mut().collect(),
-            Duration::ZERO,
-            |(running, passed), barrier| {
-                let (start, before) = (Instant::now(), running_time());
-                while start.elapsed() < SPIN / team::MIN_TRIALS as u32 {}
-                barrier.wait();
-                *passed += start.elapsed();
-                *running += running_time()
-                    .zip(before)
-                    .map_or(start.elapsed(), |(now, before)| now - before);
-            },
-        );
-        let is_busy = times
-            .iter()
-            .any(|&(running, passed)| running < passed.mul_f64(WHOLE_SHARE));
+        let spin = |times: &mut &mut SpinTimes, barrier: &team::SpinBarrier| {
+            let start = Instant::now();
+            let before = running_time();
+            while start.elapsed() < SPIN / team::MIN_TRIALS as u32 {}
+            barrier.wait();
+            times.passed += start.elapsed();
+            times.on_a_core += match (before, running_time()) {
+                (Some(before), Some(now)) => now - before,
+                _ => start.elapsed(),
+            };
+        };
+        let mut all = vec![SpinTimes::default(); self.threads];
+        team::trials(all.iter_mut().collect(), Duration::ZERO, spin);
+        let had_to_share = |times: &SpinTimes| times.on_a_core < times.passed.mul_f64(WHOLE_SHARE);
+        let is_busy = all.iter().any(had_to_share);
         self.looks.push(is_busy);
         is_busy
     }
 
     pub fn was_busy(&self) -> bool {
-        self.looks.iter().filter(|&&is_busy| is_busy).count() as f64
-            > TOLERATED * self.looks.len() as f64
+        let busy_looks = self.looks.iter().filter(|&&is_busy| is_busy).count();
+        busy_looks as f64 > TOLERATED * self.looks.len() as f64
     }
 }
 
@@ -83,13 +89,13 @@ mod tests {
         let mut one_cpu = affinity::Cpus::default();
         let cpu = affinity::numbers(&affinity::allowed()).next().unwrap();
         one_cpu[cpu / 64] = 1 << (cpu % 64);
-        assert!(affinity::on(&one_cpu, || Load::new(3).look()));
+        assert!(affinity::on(&one_cpu, || BackgroundLoad::new(3).look()));
     }
 
     #[test]
     fn a_short_burst_is_tolerated() {
         let was_busy = |busy: usize| {
-            Load {
+            BackgroundLoad {
                 threads: 1,
                 looks: (0..10).map(|look| look < busy).collect(),
             }

@@ -1,17 +1,19 @@
 //! The loops that calibration times, as descriptions.
 
 use stencilc_compiler::machine::{Isa, LINE_BYTES};
-use stencilc_compiler::model::ecm::Instructions;
+use stencilc_compiler::model::Instructions;
 
 /// The instructions in one repeat of most probes.
 pub const PROBE_INSTRUCTIONS: usize = 96;
 /// What one iteration of a stream covers.
 pub const STEP_BYTES: usize = 2 * LINE_BYTES;
 
-/// A run of one kind of instruction. Only those of `Clock`, `AddLatency` and `Window` wait for one another.
+/// A run of one kind of instruction. Only those of `Clock`, `AddLatency` and `ReorderBuffer` wait for one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Probe {
+    /// A chain of integer adds, each of which takes one cycle.
     Clock,
+    /// No-ops, which only the issue width limits.
     Issue,
     Load,
     SplitLoad,
@@ -25,15 +27,16 @@ pub enum Probe {
     DivideF64,
     SqrtF32,
     SqrtF64,
+    /// A chain of floating-point adds.
     AddLatency,
     /// As `AddLatency`, but each repeat starts a new chain.
-    Window,
+    ReorderBuffer,
 }
 
 impl Probe {
-    /// In one repeat. The chain of `Window` is longer than any core's window.
+    /// In one repeat. The chain of `ReorderBuffer` is longer than any core's.
     pub fn instructions(self) -> usize {
-        if self == Probe::Window {
+        if self == Probe::ReorderBuffer {
             3 * PROBE_INSTRUCTIONS
         } else {
             PROBE_INSTRUCTIONS
@@ -57,29 +60,31 @@ pub fn vector_bytes(bits: u32) -> usize {
 
 /// A loop that sums vectors at fixed byte offsets from a moving cursor: a stencil without row ends.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stream {
+pub struct StreamLoop {
+    /// Their offsets.
     pub loads: Vec<usize>,
     /// If not, the loop only loads.
     pub sums: bool,
     /// Further work for each vector, which touches no memory.
     pub multiplies: usize,
-    pub store: Store,
+    pub store: LoopStore,
 }
 
+/// Where the sum goes, with its offset.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Store {
+pub enum LoopStore {
     None,
     Cached(usize),
     Streamed(usize),
 }
 
-impl Stream {
+impl StreamLoop {
     /// The largest offset.
     #[cfg(target_arch = "x86_64")]
     pub fn reach(&self) -> usize {
         let stored = match self.store {
-            Store::None => 0,
-            Store::Cached(offset) | Store::Streamed(offset) => offset,
+            LoopStore::None => 0,
+            LoopStore::Cached(offset) | LoopStore::Streamed(offset) => offset,
         };
         self.loads.iter().copied().fold(stored, usize::max)
     }
@@ -92,23 +97,16 @@ impl Stream {
     /// For each line that the cursor moves.
     pub fn instructions(&self, bits: u32, isa: Isa) -> Instructions {
         let vectors = (LINE_BYTES / vector_bytes(bits)) as f64;
-        let summed = 1..if self.sums { self.loads.len() } else { 1 };
-        let weighted = summed
-            .clone()
-            .filter(|&index| Stream::is_weighted(index, bits, isa))
-            .count();
+        // The first load starts the sum.
+        let summed = if self.sums { 1..self.loads.len() } else { 0..0 };
+        let is_weighted = |&index: &usize| StreamLoop::is_weighted(index, bits, isa);
+        let weighted = summed.clone().filter(is_weighted).count();
+        // Of the unaligned vectors that cover a line, one straddles its end.
+        let is_unaligned = |offset: &&usize| !offset.is_multiple_of(vector_bytes(bits));
         Instructions {
             loads: vectors * self.loads.len() as f64,
-            split_loads: self
-                .loads
-                .iter()
-                .filter(|offset| !offset.is_multiple_of(vector_bytes(bits)))
-                .count() as f64,
-            stores: if self.store == Store::None {
-                0.0
-            } else {
-                vectors
-            },
+            split_loads: self.loads.iter().filter(is_unaligned).count() as f64,
+            stores: vectors * f64::from(self.store != LoopStore::None),
             adds: vectors * (summed.len() - weighted) as f64,
             multiplies: vectors * (weighted + self.multiplies) as f64,
             scalar: 1.0,

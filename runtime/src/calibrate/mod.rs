@@ -4,6 +4,7 @@
 //! neighbour's burst of work spoils a few trials of each figure and not all of one.
 
 mod capacity;
+mod figure;
 mod fit;
 mod instructions;
 mod kernel;
@@ -25,7 +26,7 @@ use stencilc_compiler::machine::Machine;
 
 use self::instructions::InstructionTimes;
 use self::links::LinkTimes;
-use self::load::Load;
+use self::load::BackgroundLoad;
 use self::scaling::ScalingTimes;
 use crate::host;
 
@@ -57,39 +58,34 @@ pub fn calibrate() -> Calibration {
         ..Machine::generic(host::isa(), cores, &host::caches(cores))
     };
     (generic.memory.nodes, generic.memory.remote) = host::nodes();
-    let mut load = Load::new(team::largest(cores));
-    match measure(generic.clone(), &mut load).filter(|machine| machine.validate().is_ok()) {
-        None => Calibration {
+    let mut load = BackgroundLoad::new(team::largest(cores));
+    let measured = measure(generic.clone(), &mut load);
+    let Some(mut machine) = measured.filter(|machine| machine.validate().is_ok()) else {
+        return Calibration {
             machine: generic,
             quality: Quality::Generic,
-        },
-        // The slowdown is then that of the other work, which the description will outlive.
-        Some(machine) if load.was_busy() => Calibration {
-            machine: Machine {
-                team_slowdown: 1.0,
-                ..machine
-            },
-            quality: Quality::UnderLoad,
-        },
-        Some(machine) if machine.team_slowdown > CREDIBLE_TEAM_SLOWDOWN => Calibration {
-            machine,
-            quality: Quality::UnderLoad,
-        },
-        Some(machine) => Calibration {
-            machine,
-            quality: Quality::Good,
-        },
-    }
+        };
+    };
+    let quality = if load.was_busy() {
+        // The slowdown is that of the other work, which the description will outlive.
+        machine.team_slowdown = 1.0;
+        Quality::UnderLoad
+    } else if machine.team_slowdown > CREDIBLE_TEAM_SLOWDOWN {
+        Quality::UnderLoad
+    } else {
+        Quality::Good
+    };
+    Calibration { machine, quality }
 }
 
 /// Whether this process has its cores to itself just now. It takes a few hundredths of a second to tell.
 pub fn is_quiet() -> bool {
-    let mut load = Load::new(team::largest(host::cores()));
+    let mut load = BackgroundLoad::new(team::largest(host::cores()));
     (0..3).all(|_| !load.look())
 }
 
 /// None if there is not enough memory, or threads cannot be had.
-fn measure(mut machine: Machine, load: &mut Load) -> Option<Machine> {
+fn measure(mut machine: Machine, load: &mut BackgroundLoad) -> Option<Machine> {
     let mut data = kernel::buffer(buffer_bytes(&machine, host::own_room().bytes)?)?;
     let pages = tlb::time(&data);
     capacity::measure(&mut machine, &mut data);
@@ -98,7 +94,9 @@ fn measure(mut machine: Machine, load: &mut Load) -> Option<Machine> {
     let mut links = LinkTimes::new(&machine, data.len());
     let mut scaling = ScalingTimes::new(&machine);
     let start = Instant::now();
-    for _ in (0..).take_while(|&round| round < MIN_ROUNDS || start.elapsed() < ROUNDS_TIME) {
+    let mut rounds = 0;
+    while rounds < MIN_ROUNDS || start.elapsed() < ROUNDS_TIME {
+        rounds += 1;
         instructions.round(&mut data);
         links.round(&mut data);
         scaling.round(&mut data)?;

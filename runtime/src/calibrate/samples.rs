@@ -1,13 +1,13 @@
 //! Loops whose traffic is known, sized to run from each level of the memory hierarchy.
 
 use stencilc_compiler::machine::{LINE_BYTES, Machine};
-use stencilc_compiler::model::ecm::Traffic;
-use stencilc_compiler::model::layers::{self, Array};
+use stencilc_compiler::model::layers::Layers;
+use stencilc_compiler::model::{ArrayUse, Traffic};
 use stencilc_compiler::program::Precision;
-use stencilc_compiler::region::Point;
+use stencilc_compiler::region::{AXES, Point};
 
-use super::kernel::Kernel;
-use super::loops::{STEP_BYTES, Store, Stream};
+use super::kernel::MicroKernel;
+use super::loops::{STEP_BYTES, LoopStore, StreamLoop};
 use super::statistics::median;
 use crate::host;
 
@@ -19,7 +19,7 @@ pub const ROW_BYTES: usize = 9 * LINE_BYTES;
 const TRIAL_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Output {
+pub enum StarOutput {
     None,
     /// To the last array that is read.
     InPlace,
@@ -29,16 +29,19 @@ pub enum Output {
 
 /// A star stencil on one array, plus single points of others.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Shape {
+pub struct StarShape {
+    /// 0 reads one point.
     pub radius: usize,
+    /// The arrays that are read, the star's included.
     pub inputs: usize,
+    /// Further work for each vector.
     pub multiplies: usize,
-    pub output: Output,
+    pub output: StarOutput,
 }
 
-impl Shape {
-    pub const fn new(radius: usize, inputs: usize, multiplies: usize, output: Output) -> Shape {
-        Shape {
+impl StarShape {
+    pub const fn new(radius: usize, inputs: usize, multiplies: usize, output: StarOutput) -> StarShape {
+        StarShape {
             radius,
             inputs,
             multiplies,
@@ -46,14 +49,45 @@ impl Shape {
         }
     }
 
-    pub const READ: Shape = Shape::new(0, 2, 0, Output::None);
-    pub const COPY: Shape = Shape::new(0, 1, 0, Output::Separate);
+    pub const READ: StarShape = StarShape::new(0, 2, 0, StarOutput::None);
+    pub const COPY: StarShape = StarShape::new(0, 1, 0, StarOutput::Separate);
+
+    /// The star's array first, and the output last. Together they have `bytes`.
+    fn arrays(self, bytes: usize) -> Vec<ArrayUse> {
+        let has_own_output = matches!(self.output, StarOutput::Separate | StarOutput::Streamed);
+        let count = self.inputs + usize::from(has_own_output);
+        let mut arrays = Vec::new();
+        for index in 0..count {
+            let is_last = index + 1 == count;
+            arrays.push(ArrayUse {
+                offsets: vec![[0; AXES]],
+                read: index < self.inputs,
+                written: is_last && self.output != StarOutput::None,
+                streamed: is_last && self.output == StarOutput::Streamed,
+                axes: [true; AXES],
+                scale: [1.0; AXES],
+                bytes: (bytes / count) as f64,
+            });
+        }
+        for axis in 0..AXES {
+            for distance in 1..=self.radius as i64 {
+                for step in [-distance, distance] {
+                    let mut offset = [0; AXES];
+                    offset[axis] = step;
+                    arrays[0].offsets.push(offset);
+                }
+            }
+        }
+        arrays
+    }
 }
 
+/// A shape laid out in a buffer, with its code.
 pub struct Sample {
-    pub stream: Stream,
-    kernel: Kernel,
-    arrays: Vec<Array>,
+    pub stream: StreamLoop,
+    kernel: MicroKernel,
+    arrays: Vec<ArrayUse>,
+    /// Of the grid that the cursor's bytes would be.
     extents: Point,
     /// The bytes that the cursor covers.
     length: usize,
@@ -61,86 +95,69 @@ pub struct Sample {
 
 impl Sample {
     /// Lays the arrays out in `bytes`, with planes of about `plane_bytes`. None if they do not fit, or cannot be run.
-    pub fn new(shape: Shape, bytes: usize, plane_bytes: usize) -> Option<Sample> {
+    pub fn new(shape: StarShape, bytes: usize, plane_bytes: usize) -> Option<Sample> {
+        let arrays = shape.arrays(bytes);
+        let count = arrays.len();
         let rows = (plane_bytes / ROW_BYTES) | 1;
-        let strides = [rows * ROW_BYTES, ROW_BYTES, ELEMENT_BYTES];
-        let count =
-            shape.inputs + usize::from(matches!(shape.output, Output::Separate | Output::Streamed));
-        let halo = shape.radius * strides[0];
-        // Arrays are staggered within a page, or they would compete for the same cache sets.
+        let plane = rows * ROW_BYTES;
+        let halo = shape.radius * plane;
+
+        // From one array to the next. They are staggered within a page, or they would compete for the same cache sets.
+        let pages_of_each = bytes.checked_sub(2 * halo)? / count / PAGE_BYTES;
         let stagger = (PAGE_BYTES / count / LINE_BYTES - 1) * LINE_BYTES;
-        let pitch = (bytes.checked_sub(2 * halo)? / count / PAGE_BYTES).checked_sub(1)?
-            * PAGE_BYTES
-            + stagger;
+        let pitch = pages_of_each.checked_sub(1)? * PAGE_BYTES + stagger;
         let length = pitch / STEP_BYTES * STEP_BYTES;
         if length < PAGE_BYTES {
             return None;
         }
-        let centre = |array: usize| {
-            if array == 0 {
-                halo
-            } else {
-                2 * halo + array * pitch
-            }
+        // The star's array has a halo on both sides, and the others follow it.
+        let start_of = |array: usize| match array {
+            0 => halo,
+            _ => 2 * halo + array * pitch,
         };
 
-        let mut star = vec![[0; 3]];
-        for (axis, step) in
-            (0..3).flat_map(|axis| (1..=shape.radius as i64).map(move |step| (axis, step)))
-        {
-            star.extend(
-                [-step, step].map(|step| std::array::from_fn(|a| if a == axis { step } else { 0 })),
-            );
+        let mut loads = Vec::new();
+        for (index, array) in arrays[..shape.inputs].iter().enumerate() {
+            for &[z, y, x] in &array.offsets {
+                let shift = z * plane as i64 + y * ROW_BYTES as i64 + x * ELEMENT_BYTES as i64;
+                loads.push((start_of(index) as i64 + shift) as usize);
+            }
         }
-        let arrays: Vec<Array> = (0..count)
-            .map(|index| Array {
-                offsets: if index == 0 {
-                    star.clone()
-                } else {
-                    vec![[0; 3]]
-                },
-                read: index < shape.inputs,
-                written: index + 1 == count && shape.output != Output::None,
-                streamed: index + 1 == count && shape.output == Output::Streamed,
-                axes: [true; 3],
-                scale: [1.0; 3],
-                bytes: (bytes / count) as f64,
-            })
-            .collect();
-        let place = |array: usize, offset: &Point| {
-            (centre(array) as i64
-                + (0..3)
-                    .map(|axis| offset[axis] * strides[axis] as i64)
-                    .sum::<i64>()) as usize
-        };
-        let loads = (0..shape.inputs)
-            .flat_map(|array| arrays[array].offsets.iter().map(move |at| place(array, at)));
         let store = match shape.output {
-            Output::None => Store::None,
-            Output::InPlace | Output::Separate => Store::Cached(centre(count - 1)),
-            Output::Streamed => Store::Streamed(centre(count - 1)),
+            StarOutput::None => LoopStore::None,
+            StarOutput::InPlace | StarOutput::Separate => LoopStore::Cached(start_of(count - 1)),
+            StarOutput::Streamed => LoopStore::Streamed(start_of(count - 1)),
         };
-        let stream = Stream {
-            loads: loads.collect(),
+        let stream = StreamLoop {
+            loads,
             sums: true,
             multiplies: shape.multiplies,
             store,
         };
-        let extents =
-            [length / strides[0] + 1, rows, ROW_BYTES / ELEMENT_BYTES].map(|extent| extent as i64);
+        let extents = [length / plane + 1, rows, ROW_BYTES / ELEMENT_BYTES];
         Some(Sample {
-            kernel: Kernel::stream(&stream, host::isa().widest_bits())?,
+            kernel: MicroKernel::stream(&stream, host::isa().widest_bits())?,
             stream,
             arrays,
-            extents,
+            extents: extents.map(|extent| extent as i64),
             length,
         })
     }
 
+    /// On each link, if the caches are LRU.
     pub fn traffic(&self, machine: &Machine) -> Vec<Traffic> {
-        layers::traffic(&self.arrays, self.extents, Precision::F64, machine, 1, 1.0)
+        let layers = Layers {
+            arrays: &self.arrays,
+            extents: self.extents,
+            precision: Precision::F64,
+            machine,
+            threads: 1,
+            phi: 1.0,
+        };
+        layers.traffic()
     }
 
+    /// The arrays are timed in so many pieces.
     pub fn pieces(&self) -> usize {
         self.length.div_ceil(self.piece_length())
     }
@@ -191,17 +208,17 @@ mod tests {
         let machine = Machine::generic(Isa::Avx2, 1, &[]);
         let loaded = |bytes, plane_bytes| -> Vec<f64> {
             let sample =
-                Sample::new(Shape::new(1, 1, 0, Output::Separate), bytes, plane_bytes).unwrap();
+                Sample::new(StarShape::new(1, 1, 0, StarOutput::Separate), bytes, plane_bytes).unwrap();
             assert!(sample.stream.reach() + sample.length <= bytes);
             sample
                 .traffic(&machine)
                 .iter()
-                .map(|link| link.loaded)
+                .map(|link| link.loaded.0)
                 .collect()
         };
         assert_eq!(loaded(256 << 10, 16 << 10), [4.0, 0.0, 0.0]);
         assert_eq!(loaded(64 << 20, 16 << 10), [4.0, 2.0, 2.0]);
         assert_eq!(loaded(64 << 20, 256 << 10), [4.0, 4.0, 2.0]);
-        assert!(Sample::new(Shape::new(4, 3, 0, Output::InPlace), 64 << 10, 16 << 10).is_none());
+        assert!(Sample::new(StarShape::new(4, 3, 0, StarOutput::InPlace), 64 << 10, 16 << 10).is_none());
     }
 }

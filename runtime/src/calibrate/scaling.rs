@@ -2,17 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use stencilc_compiler::machine::{LINE_BYTES, Machine};
+use stencilc_compiler::machine::{LINE_BYTES, Machine, Seconds};
 
-use super::kernel::Kernel;
+use super::kernel::MicroKernel;
 use super::loops::{Probe, STEP_BYTES};
-use super::samples::{Output, Sample, Shape};
+use super::samples::{StarOutput, Sample, StarShape};
 use super::statistics::{median, rounded, undisturbed};
 use super::team;
 use crate::threads::ThreadPool;
 
 /// Two and four lines loaded for each one evicted, as most stencils have.
-const MIXES: [Shape; 2] = [Shape::COPY, Shape::new(0, 3, 0, Output::Separate)];
+const MIXES: [StarShape; 2] = [StarShape::COPY, StarShape::new(0, 3, 0, StarOutput::Separate)];
 const BANDWIDTH_TIME: Duration = Duration::from_millis(15);
 const SHORT_TIME: Duration = Duration::from_millis(3);
 const BARRIERS: usize = 16;
@@ -22,11 +22,15 @@ const WHOLE_CORES: f64 = 0.85;
 /// A barrier this many times slower than a typical one has waited for the scheduler.
 const PREEMPTED_BARRIER: f64 = 20.0;
 
+/// Each list of seconds has an entry for each round.
 pub struct ScalingTimes {
     /// Thread counts in rising order, each with its seconds for a byte.
     bandwidth: Vec<(usize, Vec<f64>)>,
+    /// Among all threads.
     barrier: Vec<f64>,
-    multiply: Option<Kernel>,
+    /// A loop that keeps a core's multipliers busy. None where we cannot generate code.
+    multiply: Option<MicroKernel>,
+    /// Its seconds on one thread, and on all at once. Those are longer where threads share cores.
     multiply_alone: Vec<f64>,
     multiply_together: Vec<f64>,
 }
@@ -40,7 +44,7 @@ impl ScalingTimes {
                 .map(|threads| (threads, Vec::new()))
                 .collect(),
             barrier: Vec::new(),
-            multiply: Kernel::probe(Probe::Multiply, machine.isa.widest_bits()),
+            multiply: MicroKernel::probe(Probe::Multiply, machine.isa.widest_bits()),
             multiply_alone: Vec::new(),
             multiply_together: Vec::new(),
         }
@@ -53,31 +57,13 @@ impl ScalingTimes {
     /// None if threads cannot be had.
     pub fn round(&mut self, data: &mut [u8]) -> Option<()> {
         for (threads, seconds) in &mut self.bandwidth {
-            let samples = MIXES
-                .iter()
-                .filter_map(|&mix| Sample::new(mix, part_bytes(data, *threads), 0));
-            let samples: Vec<Sample> = samples.collect();
-            let times = samples
-                .iter()
-                .map(|sample| seconds_per_byte(sample, *threads, data));
-            seconds.push(times.sum::<Option<f64>>()? / samples.len() as f64);
+            seconds.push(mean_seconds_per_byte(*threads, data)?);
         }
         let most = self.most_threads();
         self.barrier.push(seconds_per_barrier(most)?);
         if let Some(kernel) = &self.multiply {
-            for (threads, seconds) in [
-                (1, &mut self.multiply_alone),
-                (most, &mut self.multiply_together),
-            ] {
-                let work = |part: &mut &mut [u8], _: &_| {
-                    _ = kernel.time(part, STEP_BYTES, MULTIPLY_REPEATS)
-                };
-                seconds.push(median(team::trials(
-                    parts(data, threads).collect(),
-                    SHORT_TIME,
-                    work,
-                )?));
-            }
+            self.multiply_alone.push(seconds_on_each(kernel, 1, data)?);
+            self.multiply_together.push(seconds_on_each(kernel, most, data)?);
         }
         Some(())
     }
@@ -85,16 +71,18 @@ impl ScalingTimes {
     /// Other work on the machine looks like a lack of cores. The description outlives that work, so where the threads
     /// did not get the cores that the system says there are, it assumes typical scaling.
     pub fn describe(&self, machine: &mut Machine) {
-        let barrier = median(self.barrier.clone()) / machine.seconds(1.0);
+        let barrier = machine.cycles(Seconds(median(self.barrier.clone()))).0;
         let were_preempted = barrier > PREEMPTED_BARRIER * machine.barrier_cycles;
         if !were_preempted {
             machine.barrier_cycles = rounded(barrier).max(1.0);
         }
 
         let best = |seconds: &[f64]| seconds.iter().copied().reduce(f64::min);
-        let efficiency = best(&self.multiply_alone)
-            .zip(best(&self.multiply_together))
-            .map_or(1.0, |(one, all)| one / all);
+        let efficiency = match (best(&self.multiply_alone), best(&self.multiply_together)) {
+            (Some(alone), Some(together)) => alone / together,
+            _ => 1.0,
+        };
+        // Hardware threads explain no more than this.
         let least_efficiency = 1.0 / machine.caches[0].shared_by as f64;
         if efficiency < WHOLE_CORES {
             machine.effective_cores =
@@ -108,9 +96,9 @@ impl ScalingTimes {
             .collect();
         if were_preempted || efficiency < WHOLE_CORES * least_efficiency {
             let alone = measured[0].1;
-            measured
-                .iter_mut()
-                .for_each(|(threads, gb)| *gb = gb.max(alone * (*threads as f64).sqrt()));
+            for (threads, gb) in &mut measured {
+                *gb = gb.max(alone * (*threads as f64).sqrt());
+            }
         }
         machine.memory.bandwidth_gb = interpolate(&measured, machine.cores);
     }
@@ -118,12 +106,15 @@ impl ScalingTimes {
 
 /// As a time block has them: one that starts and ends it, and one before its wedges.
 fn seconds_per_barrier(threads: usize) -> Option<f64> {
-    let (mut thread_pool, start, mut seconds) =
-        (ThreadPool::new(threads).ok()?, Instant::now(), Vec::new());
+    let mut thread_pool = ThreadPool::new(threads).ok()?;
+    let start = Instant::now();
+    let mut seconds = Vec::new();
     thread_pool.muster().ok()?;
     while seconds.len() < team::MIN_TRIALS || start.elapsed() < SHORT_TIME {
         let before = Instant::now();
-        (0..BARRIERS / 2).for_each(|_| thread_pool.run(threads, &|member| _ = member.barrier()));
+        for _ in 0..BARRIERS / 2 {
+ thread_pool.run(threads, &|member| _ = member.barrier());
+ }
         seconds.push(before.elapsed().as_secs_f64() / BARRIERS as f64);
     }
     Some(median(seconds))
@@ -135,6 +126,25 @@ fn part_bytes(data: &[u8], threads: usize) -> usize {
 
 fn parts(data: &mut [u8], threads: usize) -> impl Iterator<Item = &mut [u8]> {
     data.chunks_mut(part_bytes(data, threads)).take(threads)
+}
+
+/// Of a probe that so many threads run at once.
+fn seconds_on_each(kernel: &MicroKernel, threads: usize, data: &mut [u8]) -> Option<f64> {
+    let seconds = team::trials(parts(data, threads).collect(), SHORT_TIME, |part, _| {
+        kernel.time(part, STEP_BYTES, MULTIPLY_REPEATS);
+    })?;
+    Some(median(seconds))
+}
+
+/// Over the [`MIXES`] that can be run.
+fn mean_seconds_per_byte(threads: usize, data: &mut [u8]) -> Option<f64> {
+    let mut times = Vec::new();
+    for mix in MIXES {
+        if let Some(sample) = Sample::new(mix, part_bytes(data, threads), 0) {
+            times.push(seconds_per_byte(&sample, threads, data)?);
+        }
+    }
+    Some(times.iter().sum::<f64>() / times.len() as f64)
 }
 
 fn seconds_per_byte(sample: &Sample, threads: usize, data: &mut [u8]) -> Option<f64> {
@@ -168,11 +178,13 @@ fn interpolate(measured: &[(usize, f64)], cores: usize) -> Vec<f64> {
         }
         _ => measured[measured.len() - 1].1,
     };
-    let rising = (1..=cores).scan(0.0, |most: &mut f64, threads| {
-        *most = most.max(at(threads));
-        Some(rounded(*most))
-    });
-    rising.collect()
+    let mut rising = Vec::with_capacity(cores);
+    let mut most = 0.0_f64;
+    for threads in 1..=cores {
+        most = most.max(at(threads));
+        rising.push(rounded(most));
+    }
+    rising
 }
 
 #[cfg(test)]

@@ -8,16 +8,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stencilc_compiler::check::Overrides;
-use stencilc_compiler::machine::Machine;
-use stencilc_compiler::model::demand::Demand;
-use stencilc_compiler::model::what_if::Supposed;
+use stencilc_compiler::machine::{Cycles, Machine};
+use stencilc_compiler::model::{Demand, Supposed};
 use stencilc_compiler::plan::Request;
 use stencilc_compiler::schedule::Strategy;
 use stencilc_compiler::{Options, compile};
 
 use super::capacity::resident_bytes;
 use super::fit;
-use super::load::Load;
+use super::load::BackgroundLoad;
 use super::statistics::undisturbed;
 use crate::{Executable, Inputs, State, host};
 
@@ -26,12 +25,15 @@ const CACHE_TIME: Duration = Duration::from_millis(80);
 const MAX_MEMORY_BYTES: usize = 256 << 20;
 /// What a run in a cache moves: far more than it takes to start the threads.
 const CACHE_RUN_BYTES: usize = 96 << 20;
+/// The computed points of a row in a cache.
+const SHORT_ROW: u64 = 128;
 /// More threads would need a larger grid.
 const MAX_THREADS: usize = 4;
 
 struct Stencil {
     /// Zeros stay zeros, so no value is ever slow.
     source: &'static str,
+    /// Of all its buffers.
     point_bytes: usize,
     /// The points that a step leaves out on each axis.
     rim: u64,
@@ -71,14 +73,19 @@ const STENCILS: [Stencil; 4] = [
     },
 ];
 
+/// A plan to time.
 #[derive(Clone, Copy)]
 struct Trial {
+    /// On several threads.
     in_team: bool,
     time_block: u64,
+    /// 0 is no block.
     block_rows: u64,
-    /// The planes of a tile, and of a register block.
-    planes: [u64; 2],
+    tile_planes: u64,
+    /// Of a register block.
+    unrolled_planes: u64,
     prefetch: bool,
+    /// 0 is no strips.
     strip: u64,
     preload: bool,
     streaming: bool,
@@ -87,26 +94,22 @@ struct Trial {
 }
 
 impl Trial {
-    const fn new(
-        in_team: bool,
-        time_block: u64,
-        block_rows: u64,
-        planes: [u64; 2],
-        prefetch: bool,
-    ) -> Trial {
-        let (strip, preload, streaming, is_narrow) = (0, false, false, false);
-        Trial {
-            in_team,
-            time_block,
-            block_rows,
-            planes,
-            prefetch,
-            strip,
-            preload,
-            streaming,
-            is_narrow,
-        }
-    }
+    const ALONE: Trial = Trial {
+        in_team: false,
+        time_block: 1,
+        block_rows: 0,
+        tile_planes: 4,
+        unrolled_planes: 1,
+        prefetch: false,
+        strip: 0,
+        preload: false,
+        streaming: false,
+        is_narrow: false,
+    };
+    const IN_TEAM: Trial = Trial {
+        in_team: true,
+        ..Trial::ALONE
+    };
 
     fn request(self, machine: &Machine) -> Request {
         let threads = if self.in_team {
@@ -118,13 +121,12 @@ impl Trial {
             threads,
             block: Some(vec![0, self.block_rows, 0]),
             time_block: Some(self.time_block),
-            tile: Some(vec![self.planes[0], 0, 0]),
+            tile: Some(vec![self.tile_planes, 0, 0]),
             strip: Some(self.strip),
-            unroll: Some(vec![self.planes[1], 1, 1]),
+            unroll: Some(vec![self.unrolled_planes, 1, 1]),
             split: Some(vec![threads as u64, 1, 1]),
             streaming: Some(self.streaming),
-            simd_bits: Some(machine.isa.widest_bits().min(256))
-                .filter(|_| self.is_narrow && machine.isa.has_fma()),
+            simd_bits: (self.is_narrow && machine.isa.has_fma()).then_some(machine.isa.widest_bits().min(256)),
             shuffles: Some(true),
             prefetch: Some(self.prefetch),
             preload: Some(self.preload),
@@ -135,63 +137,62 @@ impl Trial {
     }
 }
 
+#[rustfmt::skip]
 const IN_MEMORY: [Trial; 12] = [
-    Trial::new(false, 1, 32, [4, 2], true),
-    Trial {
-        streaming: true,
-        ..Trial::new(false, 1, 32, [4, 1], true)
-    },
-    Trial::new(false, 4, 24, [2, 1], false),
-    Trial::new(true, 1, 0, [4, 1], false),
-    Trial {
-        streaming: true,
-        ..Trial::new(true, 1, 32, [4, 1], true)
-    },
-    Trial::new(true, 8, 128, [8, 2], true),
-    Trial::new(true, 12, 24, [2, 1], true),
+    Trial { block_rows: 32, unrolled_planes: 2, prefetch: true, ..Trial::ALONE },
+    Trial { block_rows: 32, prefetch: true, streaming: true, ..Trial::ALONE },
+    Trial { time_block: 4, block_rows: 24, tile_planes: 2, ..Trial::ALONE },
+    Trial::IN_TEAM,
+    Trial { block_rows: 32, prefetch: true, streaming: true, ..Trial::IN_TEAM },
+    Trial { time_block: 8, block_rows: 128, tile_planes: 8, unrolled_planes: 2, prefetch: true, ..Trial::IN_TEAM },
+    Trial { time_block: 12, ..THIN_TILES },
     // These differ in one thing each, to show what preloads, prefetches and strips are worth.
-    Trial::new(true, 1, 24, [2, 1], true),
-    Trial {
-        preload: true,
-        ..Trial::new(true, 1, 24, [2, 1], true)
-    },
-    Trial::new(true, 4, 32, [4, 2], false),
-    Trial::new(true, 4, 32, [4, 2], true),
-    Trial {
-        strip: 96,
-        ..Trial::new(true, 4, 32, [4, 2], true)
-    },
+    THIN_TILES,
+    Trial { preload: true, ..THIN_TILES },
+    TIME_BLOCKED,
+    Trial { prefetch: true, ..TIME_BLOCKED },
+    Trial { prefetch: true, strip: 96, ..TIME_BLOCKED },
 ];
+const THIN_TILES: Trial = Trial { block_rows: 24, tile_planes: 2, prefetch: true, ..Trial::IN_TEAM };
+const TIME_BLOCKED: Trial = Trial { time_block: 4, block_rows: 32, unrolled_planes: 2, ..Trial::IN_TEAM };
+
+#[rustfmt::skip]
 const IN_CACHE: [Trial; 4] = [
-    Trial::new(false, 1, 0, [4, 1], false),
-    Trial::new(false, 1, 0, [4, 2], true),
-    Trial {
-        is_narrow: true,
-        ..Trial::new(false, 1, 0, [4, 1], true)
-    },
-    Trial::new(true, 4, 0, [4, 2], false),
+    Trial::ALONE,
+    Trial { unrolled_planes: 2, prefetch: true, ..Trial::ALONE },
+    Trial { prefetch: true, is_narrow: true, ..Trial::ALONE },
+    Trial { time_block: 4, unrolled_planes: 2, ..Trial::IN_TEAM },
 ];
 
-struct Timed {
+/// Trials with the data in one level of the memory hierarchy.
+struct Series {
+    trials: &'static [Trial],
+    /// Of the grid.
+    bytes: usize,
+    /// The computed points of a row.
+    row: u64,
+    least_steps: u64,
+    /// Of all trials together.
+    duration: Duration,
+}
+
+struct TimedRun {
     executable: Arc<Executable>,
     steps: u64,
+    /// With `overheads`, all that the model needs to time a step on any machine.
     demands: Vec<Demand>,
-    overhead_cycles: f64,
-    /// For a step.
+    overheads: Cycles,
+    /// For a step, in each round.
     seconds: Vec<f64>,
 }
 
-impl Timed {
-    fn new(
-        stencil: &Stencil,
-        size: [u64; 3],
-        trial: Trial,
-        least_steps: u64,
-        machine: &Machine,
-    ) -> Option<Timed> {
-        let steps = least_steps.next_multiple_of(trial.time_block);
+impl TimedRun {
+    fn new(stencil: &Stencil, series: &Series, trial: Trial, machine: &Machine) -> Option<TimedRun> {
+        // An even number of steps leaves each field in its own buffer.
+        let even = series.least_steps.next_multiple_of(2);
+        let steps = even.next_multiple_of(trial.time_block);
         let overrides = Overrides {
-            size: Some(size.to_vec()),
+            size: Some(grid(stencil, series.bytes, series.row).to_vec()),
             steps: Some(steps),
             ..Overrides::default()
         };
@@ -201,37 +202,27 @@ impl Timed {
             request: trial.request(machine),
             ..Options::default()
         };
-        let compiled = compile(
-            &format!("grid z = 9, y = 9, x = 9  {}", stencil.source),
-            &options,
-            machine,
-        )
-        .ok()?;
-        let demands = compiled
-            .main()
-            .prediction
-            .sweeps
-            .iter()
-            .map(|sweep| sweep.demand.clone())
-            .collect();
-        let overhead_cycles = compiled.main().prediction.overheads.total();
-        let executable = Arc::new(Executable::new(compiled).ok()?);
-        Some(Timed {
-            executable,
+        let source = format!("grid z = 9, y = 9, x = 9  {}", stencil.source);
+        let compiled = compile(&source, &options, machine).ok()?;
+        let prediction = &compiled.main().prediction;
+        let demands = prediction.sweeps.iter().map(|sweep| sweep.demand.clone());
+        Some(TimedRun {
             steps,
-            demands,
-            overhead_cycles,
+            demands: demands.collect(),
+            overheads: prediction.overheads.total(),
             seconds: Vec::new(),
+            executable: Arc::new(Executable::new(compiled).ok()?),
         })
     }
 
+    /// The logarithm of the predicted time over the measured one.
     fn log_error(&self, machine: &Machine) -> f64 {
-        let kernels: f64 = self
-            .demands
-            .iter()
-            .map(|demand| demand.cycles(machine, &Supposed::default()))
-            .sum();
-        (machine.seconds(kernels + self.overhead_cycles) / undisturbed(&self.seconds)).ln()
+        let mut predicted = Cycles::ZERO;
+        for demand in &self.demands {
+            predicted += demand.cycles(machine, &Supposed::default());
+        }
+        predicted += self.overheads;
+        (machine.seconds(predicted).0 / undisturbed(&self.seconds)).ln()
     }
 }
 
@@ -243,59 +234,56 @@ fn grid(stencil: &Stencil, bytes: usize, width: u64) -> [u64; 3] {
     [(rows / in_plane).max(least), in_plane, width + stencil.rim]
 }
 
+/// One for each cache beyond L1, and one for memory.
+fn all_series(stencil: &Stencil, machine: &Machine, memory_bytes: usize) -> Vec<Series> {
+    let mut all = Vec::new();
+    for level in 1..machine.caches.len() {
+        let bytes = resident_bytes(machine, level).min(memory_bytes);
+        all.push(Series {
+            trials: &IN_CACHE,
+            bytes,
+            row: SHORT_ROW,
+            least_steps: CACHE_RUN_BYTES.div_ceil(bytes) as u64,
+            duration: CACHE_TIME,
+        });
+    }
+    all.push(Series {
+        trials: &IN_MEMORY,
+        bytes: memory_bytes.min(MAX_MEMORY_BYTES),
+        row: stencil.long_row,
+        least_steps: 2,
+        duration: MEMORY_TIME,
+    });
+    all
+}
+
 /// Runs the trials in rounds, all on the same fields.
-fn time_rounds(mut all: Vec<Timed>, duration: Duration) -> Option<Vec<Timed>> {
-    let mut state = State::new(all.first()?.executable.clone(), Inputs::default()).ok()?;
+fn time_series(stencil: &Stencil, series: &Series, machine: &Machine) -> Option<Vec<TimedRun>> {
+    let mut runs = Vec::new();
+    for &trial in series.trials {
+        runs.push(TimedRun::new(stencil, series, trial, machine)?);
+    }
+    let mut state = State::new(runs[0].executable.clone(), Inputs::default()).ok()?;
     let start = Instant::now();
-    while start.elapsed() < duration || all[0].seconds.is_empty() {
-        for timed in &mut all {
-            state.replan(timed.executable.clone()).ok()?;
-            let outcome = state
-                .run(timed.steps, &mut |_| ControlFlow::Continue(()))
-                .ok()?;
-            timed.seconds.push(outcome.seconds / timed.steps as f64);
+    while start.elapsed() < series.duration || runs[0].seconds.is_empty() {
+        for run in &mut runs {
+            state.replan(run.executable.clone()).ok()?;
+            let outcome = state.run(run.steps, &mut |_| ControlFlow::Continue(())).ok()?;
+            run.seconds.push(outcome.seconds / run.steps as f64);
         }
     }
-    Some(all)
+    Some(runs)
 }
 
 /// None if there is not enough memory, or threads cannot be had.
-pub fn correct(machine: &Machine, memory_bytes: usize, load: &mut Load) -> Option<Machine> {
-    let mut all = Vec::new();
+pub fn correct(machine: &Machine, memory_bytes: usize, load: &mut BackgroundLoad) -> Option<Machine> {
+    let mut runs = Vec::new();
     for stencil in &STENCILS {
-        let mut time =
-            |bytes: usize, width: u64, trials: &[Trial], least_steps: usize, duration: Duration| {
-                let size = grid(stencil, bytes, width);
-                // An even number of steps leaves each field in its own buffer.
-                let least_steps = (least_steps as u64).next_multiple_of(2);
-                let timed = trials
-                    .iter()
-                    .map(|&trial| Timed::new(stencil, size, trial, least_steps, machine));
-                all.extend(time_rounds(timed.collect::<Option<_>>()?, duration)?);
-                load.look();
-                Some(())
-            };
-        for level in 1..machine.caches.len() {
-            let bytes = resident_bytes(machine, level).min(memory_bytes);
-            time(
-                bytes,
-                128,
-                &IN_CACHE,
-                CACHE_RUN_BYTES.div_ceil(bytes),
-                CACHE_TIME,
-            )?;
+        for series in all_series(stencil, machine, memory_bytes) {
+            runs.extend(time_series(stencil, &series, machine)?);
+            load.look();
         }
-        time(
-            memory_bytes.min(MAX_MEMORY_BYTES),
-            stencil.long_row,
-            &IN_MEMORY,
-            2,
-            MEMORY_TIME,
-        )?;
     }
-    Some(fit::adjust(machine, |machine| {
-        all.iter()
-            .map(|timed| fit::loss(timed.log_error(machine)))
-            .sum()
-    }))
+    let error = |candidate: &Machine| runs.iter().map(|run| fit::loss(run.log_error(candidate))).sum();
+    Some(fit::adjust(machine, error))
 }

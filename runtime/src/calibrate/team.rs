@@ -20,15 +20,16 @@ pub fn largest(cores: usize) -> usize {
     })
 }
 
-pub struct Barrier {
+pub struct SpinBarrier {
     threads: usize,
+    /// Over all uses of the barrier so far.
     arrivals: AtomicUsize,
 }
 
-impl Barrier {
+impl SpinBarrier {
     pub fn wait(&self) {
-        let everyone =
-            (self.arrivals.fetch_add(1, Ordering::AcqRel) / self.threads + 1) * self.threads;
+        let earlier = self.arrivals.fetch_add(1, Ordering::AcqRel);
+        let everyone = (earlier / self.threads + 1) * self.threads;
         let mut spins = 0;
         while self.arrivals.load(Ordering::Acquire) < everyone {
             spins += 1;
@@ -46,48 +47,64 @@ impl Barrier {
 pub fn trials<Part: Send>(
     parts: Vec<Part>,
     duration: Duration,
-    work: impl Fn(&mut Part, &Barrier) + Sync,
+    work: impl Fn(&mut Part, &SpinBarrier) + Sync,
 ) -> Option<Vec<f64>> {
-    let barrier = Barrier {
+    let barrier = SpinBarrier {
         threads: parts.len(),
         arrivals: AtomicUsize::new(0),
     };
-    let (all_started, last_trial) = (OnceLock::<bool>::new(), AtomicUsize::new(usize::MAX));
-    let member = |mut part: Part, leads: bool| {
-        let (begun, mut spans) = (Instant::now(), Vec::new());
+    // The first thread sets it, once it knows.
+    let last_trial = AtomicUsize::new(usize::MAX);
+    let member = |mut part: Part, is_first: bool| {
+        let begun = Instant::now();
+        let mut spans = Vec::new();
         while spans.len() <= last_trial.load(Ordering::Relaxed) {
             // The barrier publishes this before any thread decides on the next trial.
-            if leads && spans.len() + 1 >= MIN_TRIALS && begun.elapsed() >= duration {
+            if is_first && spans.len() + 1 >= MIN_TRIALS && begun.elapsed() >= duration {
                 last_trial.store(spans.len(), Ordering::Relaxed);
             }
             barrier.wait();
             let start = Instant::now();
             work(&mut part, &barrier);
-            spans.push((start, Instant::now()));
+            spans.push(start..Instant::now());
         }
         spans
     };
-    let spans: Vec<Vec<(Instant, Instant)>> = thread::scope(|scope| {
-        let (member, all_started) = (&member, &all_started);
-        let spawn = |(index, part)| {
+    let by_thread = on_all_or_none(parts, member)?;
+
+    let mut seconds = Vec::new();
+    for trial in 0..by_thread.first()?.len() {
+        let first_start = by_thread.iter().map(|spans| spans[trial].start).min()?;
+        let last_end = by_thread.iter().map(|spans| spans[trial].end).max()?;
+        seconds.push((last_end - first_start).as_secs_f64());
+    }
+    Some(seconds)
+}
+
+/// Runs `member` on a thread for each part, and tells it whether it is the first. If a thread cannot be had, none runs
+/// it, since the others would wait for that one at their barrier.
+fn on_all_or_none<Part: Send, Outcome: Send>(
+    parts: Vec<Part>,
+    member: impl Fn(Part, bool) -> Outcome + Sync,
+) -> Option<Vec<Outcome>> {
+    let wanted = parts.len();
+    let all_started = &OnceLock::<bool>::new();
+    let member = &member;
+    thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for (index, part) in parts.into_iter().enumerate() {
             let run = move || all_started.wait().then(|| member(part, index == 0));
-            thread::Builder::new()
-                .stack_size(256 << 10)
-                .spawn_scoped(scope, run)
-                .ok()
-        };
-        let team: Option<Vec<_>> = parts.into_iter().enumerate().map(spawn).collect();
-        all_started.get_or_init(|| team.is_some());
-        team?
-            .into_iter()
-            .map(|thread| thread.join().ok().flatten())
-            .collect::<Option<_>>()
-    })?;
-    let seconds = |trial: usize| {
-        let first_start = spans.iter().map(|thread| thread[trial].0).min()?;
-        Some((spans.iter().map(|thread| thread[trial].1).max()? - first_start).as_secs_f64())
-    };
-    (0..spans.first()?.len()).map(seconds).collect()
+            let builder = thread::Builder::new().stack_size(256 << 10);
+            match builder.spawn_scoped(scope, run) {
+                Ok(thread) => threads.push(thread),
+                Err(_) => break,
+            }
+        }
+        if !*all_started.get_or_init(|| threads.len() == wanted) {
+            return None;
+        }
+        threads.into_iter().map(|thread| thread.join().ok().flatten()).collect()
+    })
 }
 
 #[cfg(test)]

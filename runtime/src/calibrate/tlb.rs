@@ -5,7 +5,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use stencilc_compiler::machine::{LINE_BYTES, Machine, Tlb};
+use stencilc_compiler::machine::{LINE_BYTES, Machine, Seconds, Tlb};
 
 use super::statistics::{rounded, undisturbed};
 
@@ -20,33 +20,35 @@ const LEAST_MISS: f64 = 1.0;
 /// Seconds for each load of a chain through `count` lines, which are `stride` apart and in no order that can be foreseen.
 fn chase(data: &[u8], count: usize, stride: usize) -> f64 {
     // The buffer's bytes are all alike, which the core cannot know.
-    let (fill, mut index) = (usize::from(data[0]), 0);
-    let trial = |_| {
+    let fill = usize::from(data[0]);
+    let mut index = 0;
+    let mut seconds = Vec::with_capacity(TRIALS);
+    for _ in 0..TRIALS {
         let start = Instant::now();
         for _ in 0..LOADS {
+            // The lines are spread over their pages, or they would all fall into one cache set.
             let within_page = (index + index / 64) * LINE_BYTES % stride;
             let loaded = usize::from(data[index * stride + within_page]);
+            // This visits every index in turn. `loaded ^ fill` is 0, and makes the next load wait for this one.
             index = (index * 29 + 1 + (loaded ^ fill)) & (count - 1);
         }
         black_box(index);
-        start.elapsed().as_secs_f64() / LOADS as f64
-    };
-    undisturbed(&(0..TRIALS).map(trial).collect::<Vec<_>>())
+        seconds.push(start.elapsed().as_secs_f64() / LOADS as f64);
+    }
+    undisturbed(&seconds)
 }
 
 /// For each number of pages, the seconds that a line on each takes beyond as many lines side by side.
 pub fn time(data: &[u8]) -> Vec<(usize, f64)> {
-    let fitting = PAGES
-        .into_iter()
-        .filter(|pages| pages * PAGE_BYTES <= data.len());
-    fitting
-        .map(|pages| {
-            (
-                pages,
-                chase(data, pages, PAGE_BYTES) - chase(data, pages, LINE_BYTES),
-            )
-        })
-        .collect()
+    let mut times = Vec::new();
+    for pages in PAGES {
+        if pages * PAGE_BYTES <= data.len() {
+            let apart = chase(data, pages, PAGE_BYTES);
+            let side_by_side = chase(data, pages, LINE_BYTES);
+            times.push((pages, apart - side_by_side));
+        }
+    }
+    times
 }
 
 /// The reach is where a fifth of the greatest cost has set in.
@@ -54,12 +56,12 @@ pub fn describe(times: &[(usize, f64)], machine: &mut Machine) {
     let (Some(&(_, least)), Some(&(most_pages, greatest))) = (times.first(), times.last()) else {
         return;
     };
-    let pages = times
-        .iter()
-        .rfind(|(_, seconds)| *seconds < least + (greatest - least) / 5.0)
-        .map_or(most_pages, |own| own.0);
-    let miss = rounded(((greatest - least) / machine.seconds(1.0)).max(LEAST_MISS));
+    let threshold = least + (greatest - least) / 5.0;
+    let last_fast = times.iter().rfind(|&&(_, seconds)| seconds < threshold);
+    let pages = last_fast.map_or(most_pages, |&(pages, _)| pages);
+    let miss = rounded(machine.cycles(Seconds(greatest - least)).0.max(LEAST_MISS));
     machine.tlb = Tlb {
+        // Halfway to the first slow size.
         reach_bytes: (pages * PAGE_BYTES * 3 / 2) as u64,
         miss,
     };

@@ -7,7 +7,7 @@ use iced_x86::{
 use memmap2::{Mmap, MmapMut};
 use stencilc_compiler::machine::{Isa, LINE_BYTES};
 
-use super::loops::{PROBE_INSTRUCTIONS, Probe, STEP_BYTES, Store, Stream, vector_bytes};
+use super::loops::{PROBE_INSTRUCTIONS, Probe, STEP_BYTES, LoopStore, StreamLoop, vector_bytes};
 use crate::host;
 
 // The arguments of every kernel.
@@ -29,6 +29,7 @@ pub struct Jit {
     reach: usize,
 }
 
+/// A vector in each precision.
 #[repr(C, align(64))]
 struct Constants([f64; 8], [f32; 16]);
 
@@ -41,7 +42,7 @@ impl Jit {
         )
     }
 
-    pub fn stream(stream: &Stream, bits: u32) -> Option<Jit> {
+    pub fn stream(stream: &StreamLoop, bits: u32) -> Option<Jit> {
         Jit::load(stream_code(stream, bits, host::isa()), bits, stream.reach())
     }
 
@@ -117,7 +118,9 @@ impl Assembler {
             multiply,
         };
         let constant = at(CONSTANTS, if single_precision { LINE_BYTES } else { 0 });
-        (0..REGISTERS).try_for_each(|register| code.load(register, constant))?;
+        for register in 0..REGISTERS {
+ code.load(register, constant)?;
+ }
         Ok(code)
     }
 
@@ -160,12 +163,8 @@ impl Assembler {
 
     /// `to = left op NEAR_ONE`. In SSE, `to` stands for `left`.
     fn binary(&mut self, codes: Codes, to: u32, left: u32) -> Emitted {
-        let (code, to, left, right) = (
-            self.pick(codes),
-            self.vector(to),
-            self.vector(left),
-            self.vector(NEAR_ONE),
-        );
+let code = self.pick(codes);
+let [to, left, right] = [to, left, NEAR_ONE].map(|number| self.vector(number));
         self.push(if self.bits > 128 {
             Instruction::with3(code, to, left, right)
         } else {
@@ -182,7 +181,8 @@ impl Assembler {
     }
 
     fn shuffle(&mut self, codes: Codes, to: u32) -> Emitted {
-        let (code, to, from) = (self.pick(codes), self.vector(to), self.vector(NEAR_ONE));
+let code = self.pick(codes);
+let [to, from] = [to, NEAR_ONE].map(|number| self.vector(number));
         self.push(if self.bits > 128 {
             Instruction::with4(code, to, from, from, 1)
         } else {
@@ -268,39 +268,37 @@ fn probe_code(probe: Probe, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
             Probe::DivideF64 => code.binary(codes::DIVIDE_F64, to, to),
             Probe::SqrtF32 => code.unary(codes::SQRT_F32, to),
             Probe::SqrtF64 => code.unary(codes::SQRT_F64, to),
-            Probe::Window if index == 0 => code.load(0, at(CONSTANTS, 0)),
-            Probe::AddLatency | Probe::Window => code.binary(codes::ADD, 0, 0),
+            Probe::ReorderBuffer if index == 0 => code.load(0, at(CONSTANTS, 0)),
+            Probe::AddLatency | Probe::ReorderBuffer => code.binary(codes::ADD, 0, 0),
         }?;
     }
     code.finish(top)
 }
 
-fn stream_code(stream: &Stream, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
+fn stream_code(stream: &StreamLoop, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
     let mut code = Assembler::new(bits, isa, false)?;
-    let vectors = (0..).zip((0..STEP_BYTES).step_by(vector_bytes(bits)));
+    // From here on, LENGTH is the address at which the cursor stops.
     code.push(Instruction::with2(Code::Add_r64_rm64, LENGTH, DATA))?;
     let top = code.next_address();
     code.push(Instruction::with2(Code::Mov_r64_rm64, CURSOR, DATA))?;
     let step = code.next_address();
-    for (sum, within) in vectors {
-        let sum = sum % SCRATCH;
+    for (vector, within) in (0..STEP_BYTES).step_by(vector_bytes(bits)).enumerate() {
+        let sum = vector as u32 % SCRATCH;
         for (index, &offset) in stream.loads.iter().enumerate() {
-            match index {
-                1.. if stream.sums => code.accumulate(
-                    sum,
-                    at(CURSOR, offset + within),
-                    Stream::is_weighted(index, bits, isa),
-                ),
-                _ => code.load(sum, at(CURSOR, offset + within)),
-            }?;
+            let address = at(CURSOR, offset + within);
+            if index > 0 && stream.sums {
+                code.accumulate(sum, address, StreamLoop::is_weighted(index, bits, isa))?;
+            } else {
+                code.load(sum, address)?;
+            }
         }
         for index in 0..stream.multiplies as u32 {
             code.binary(codes::MULTIPLY, SCRATCH + index % (NEAR_ONE - SCRATCH), sum)?;
         }
         match stream.store {
-            Store::None => Ok(()),
-            Store::Cached(offset) => code.store(codes::STORE, at(CURSOR, offset + within), sum),
-            Store::Streamed(offset) => code.store(codes::STREAM, at(CURSOR, offset + within), sum),
+            LoopStore::None => Ok(()),
+            LoopStore::Cached(offset) => code.store(codes::STORE, at(CURSOR, offset + within), sum),
+            LoopStore::Streamed(offset) => code.store(codes::STREAM, at(CURSOR, offset + within), sum),
         }?;
     }
     code.push(Instruction::with2(
@@ -372,11 +370,11 @@ mod tests {
 
     #[test]
     fn a_stream_has_the_instructions_that_are_counted_for_it() {
-        let stream = Stream {
+        let stream = StreamLoop {
             loads: vec![64, 56, 72, 640],
             sums: true,
             multiplies: 3,
-            store: Store::Streamed(4096),
+            store: LoopStore::Streamed(4096),
         };
         for isa in ISAS {
             let body = decoded_loop(&stream_code(&stream, isa.widest_bits(), isa).unwrap(), isa);
