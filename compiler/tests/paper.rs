@@ -3,10 +3,10 @@
 
 use std::ops::RangeInclusive;
 
-use stencilc_compiler::machine::{Assumptions, Isa, Machine, unit};
-use stencilc_compiler::model::ecm::{Ecm, InCore, Instructions, Traffic, in_core};
-use stencilc_compiler::model::layers::{self, Array};
+use stencilc_compiler::machine::{Assumptions, Bytes, Cycles, Isa, Lines, Machine, unit};
+use stencilc_compiler::model::layers::{self, Layers};
 use stencilc_compiler::model::two_level::{self, TwoLevel};
+use stencilc_compiler::model::{ArrayUse, Bottleneck, Ecm, InCore, Instructions, Traffic};
 use stencilc_compiler::program::Precision::{self, F32, F64};
 use stencilc_compiler::region::{Point, Y, Z};
 
@@ -18,7 +18,7 @@ const LONGRANGE_GRID: Point = [400, 160, 160];
 #[derive(Clone)]
 struct Case {
     machine: Machine,
-    arrays: Vec<Array>,
+    arrays: Vec<ArrayUse>,
     /// For one LUP.
     counts: Instructions,
     given: Option<InCore>,
@@ -33,8 +33,8 @@ fn snb() -> Machine {
     Machine::builtin("snb").unwrap()
 }
 
-fn read(offsets: &[Point]) -> Array {
-    Array {
+fn read(offsets: &[Point]) -> ArrayUse {
+    ArrayUse {
         offsets: offsets.to_vec(),
         read: true,
         written: false,
@@ -45,15 +45,15 @@ fn read(offsets: &[Point]) -> Array {
     }
 }
 
-fn updated() -> Array {
-    Array {
+fn updated() -> ArrayUse {
+    ArrayUse {
         written: true,
         ..read(&[CENTRE])
     }
 }
 
-fn written() -> Array {
-    Array {
+fn written() -> ArrayUse {
+    ArrayUse {
         read: false,
         ..updated()
     }
@@ -65,7 +65,7 @@ fn along(axis: usize, range: RangeInclusive<i64>) -> Vec<Point> {
         .collect()
 }
 
-fn case(grid: Point, precision: Precision, counts: [u8; 5], mut arrays: Vec<Array>) -> Case {
+fn case(grid: Point, precision: Precision, counts: [u8; 5], mut arrays: Vec<ArrayUse>) -> Case {
     let [loads, stores, adds, multiplies, divides] = counts.map(f64::from);
     let counts = Instructions {
         loads,
@@ -130,7 +130,7 @@ fn longrange(grid: Point) -> Case {
 impl Case {
     fn given(self, t_ol: f64, t_nol: f64) -> Case {
         Case {
-            given: Some(InCore { t_ol, t_nol }),
+            given: Some(InCore { t_ol: Cycles(t_ol), t_nol: Cycles(t_nol) }),
             ..self
         }
     }
@@ -139,18 +139,22 @@ impl Case {
         let lanes = (self.bits as usize / 8 / self.precision.bytes()).max(1) as f64;
         let counts = self.counts.scaled(unit(self.precision) / lanes);
         self.given
-            .unwrap_or_else(|| in_core(&counts, &self.machine, self.bits, self.precision))
+            .unwrap_or_else(|| InCore::of(&counts, &self.machine, self.bits, self.precision))
+    }
+
+    fn layers(&self, threads: usize, phi: f64) -> Layers<'_> {
+        Layers {
+            arrays: &self.arrays,
+            extents: self.grid,
+            precision: self.precision,
+            machine: &self.machine,
+            threads,
+            phi,
+        }
     }
 
     fn traffic(&self, threads: usize, phi: f64) -> Vec<Traffic> {
-        layers::traffic(
-            &self.arrays,
-            self.grid,
-            self.precision,
-            &self.machine,
-            threads,
-            phi,
-        )
+        self.layers(threads, phi).traffic()
     }
 
     fn ecm(&self) -> Ecm {
@@ -182,8 +186,8 @@ impl Case {
             for &phi in self.phis {
                 let ecm = Ecm::new(self.in_core(), &self.traffic(threads, phi), &self.machine);
                 assert_eq!(ecm.to_string(), model, "{threads} threads, phi {phi}");
-                assert_eq!(ecm.lines, lines.map(f64::from));
-                near(ecm.total(), total, 1e-9);
+                assert_eq!(ecm.lines[..], lines.map(f64::from).map(Lines));
+                near(ecm.total().0, total, 1e-9);
                 near(self.mlups(&ecm, 1), mlups, 0.05);
                 assert_eq!(ecm.saturation_cores(&self.machine), Some(saturation));
                 let memory_limit = 40e3 / ecm.bytes_per_lup(self.precision);
@@ -220,7 +224,7 @@ fn daxpy() {
     );
     let ecm = daxpy.row("{4 || 4 | 6 | 6 | 12.96}", [3, 3, 3], 28.96, 745.9, 3);
     for (level, published) in [4.0, 10.0, 16.0, 29.0].into_iter().enumerate() {
-        near(ecm.cycles[level], published, 0.5);
+        near(ecm.cycles[level].0, published, 0.5);
     }
 }
 
@@ -231,7 +235,7 @@ fn sums() {
     let ecm = naive.row("{24 || 4 | 2 | 2 | 4.32}", [1, 1, 1], 24.0, 900.0, 6);
     assert_eq!(
         (ecm.bottleneck(1, &snb()), ecm.bottleneck(8, &snb())),
-        ("core", "memory")
+        (Bottleneck::Core, Bottleneck::Memory)
     );
     Case {
         machine: snb().at_clock(1.6),
@@ -257,8 +261,8 @@ fn a_triad_with_a_divide_agrees_with_roofline() {
     let ecm = triad.row("{84 || 6 | 10 | 10 | 21.6}", [5, 5, 5], 84.0, 257.1, 4);
     for threads in 1..=8 {
         near(
-            ecm.roofline_cycles_on(threads, &snb()),
-            ecm.cycles_on(threads, &snb()),
+            ecm.roofline_cycles_on(threads, &snb()).0,
+            ecm.cycles_on(threads, &snb()).0,
             1e-9,
         );
     }
@@ -316,11 +320,11 @@ fn jacobi_under_each_layer_condition() {
     for (case, model, lines, total, mlups, saturation, cache, bytes, reported) in rows {
         let ecm = case.row(model, lines, total, mlups, saturation);
         assert_eq!(
-            layers::layer_condition(&case.arrays, case.grid, F64, &snb(), 1, 0.5),
+            case.layers(1, 0.5).holding_cache(),
             cache
         );
         assert_eq!(ecm.bytes_per_lup(F64), bytes);
-        assert_eq!(ecm.bottleneck(1, &snb()), "memory");
+        assert_eq!(ecm.bottleneck(1, &snb()), Bottleneck::Memory);
         near(case.mlups(&ecm, 1), reported, 0.01 * reported);
         near(
             snb().mlups(ecm.roofline_cycles_on(1, &snb()), F64),
@@ -360,12 +364,12 @@ fn uxx_is_not_bound_by_its_divide() {
         );
     }
     let counted = uxx(F64).row("{84 || 34 | 20 | 20 | 25.92}", [10, 10, 6], 99.92, 216.2, 4);
-    near(counted.total(), 104.0, 0.05 * 104.0);
+    near(counted.total().0, 104.0, 0.05 * 104.0);
 
-    assert_eq!(uxx(F32).in_core().t_ol, 56.0);
+    assert_eq!(uxx(F32).in_core().t_ol, Cycles(56.0));
     let mut no_divide = uxx(F64);
     no_divide.counts.divides = 0.0;
-    assert_eq!(no_divide.in_core().t_ol, 30.0);
+    assert_eq!(no_divide.in_core().t_ol, Cycles(30.0));
 }
 
 #[test]
@@ -375,8 +379,8 @@ fn ivy_bridge_hides_the_divides_of_uxx_behind_l2() {
         ..uxx(F64)
     };
     assert_eq!((ivb.machine.cores, ivb.machine.clock_ghz), (10, 3.0));
-    assert_eq!(ivb.in_core().t_ol, 56.0);
-    assert_eq!(ivb.given(56.0, 38.0).ecm().cycles[..2], [56.0, 58.0]);
+    assert_eq!(ivb.in_core().t_ol, Cycles(56.0));
+    assert_eq!(ivb.given(56.0, 38.0).ecm().cycles[..2], [56.0, 58.0].map(Cycles));
 }
 
 #[test]
@@ -405,7 +409,7 @@ fn longrange_is_bound_by_the_core_and_the_caches() {
         362.2,
         7,
     );
-    near(counted.total(), 127.0, 0.07 * 127.0);
+    near(counted.total().0, 127.0, 0.07 * 127.0);
 }
 
 #[test]
@@ -435,12 +439,12 @@ fn a_large_longrange_needs_blocking_from_two_threads() {
         4,
     );
 
-    let rows_in_l1 = layers::conditions(&case.arrays, case.grid, F32, &snb(), 1, 1.0)[0];
+    let rows_in_l1 = case.layers(1, 1.0).conditions()[0];
     assert_eq!(
         (rows_in_l1.cache, rows_in_l1.axis, rows_in_l1.holds),
         (0, Y, false)
     );
-    near(rows_in_l1.needed_bytes, 36480.0, 4.0 * 19.0);
+    near(rows_in_l1.needed.0, 36480.0, 4.0 * 19.0);
     let block = |threads| layers::half_cache_rule(9, F32, &snb(), 2, threads) / 480;
     assert_eq!([1, 2, 8].map(block), [606, 303, 75]);
 }
@@ -479,7 +483,7 @@ fn streaming_stores_drop_the_write_allocate() {
 fn the_reuse_distances_of_uxx() {
     let case = uxx(F64);
     // A budget of exactly need(t) serves the reuses up to t, and one byte less does not.
-    let loaded = |budget: f64| case.traffic(1, budget / 32768.0)[0].loaded;
+    let loaded = |budget: f64| case.traffic(1, budget / 32768.0)[0].loaded.0;
     for (need, fewer, lines) in [
         (13464.0, 14.0, 9.0),
         (1032984.0, 9.0, 8.0),
@@ -487,17 +491,17 @@ fn the_reuse_distances_of_uxx() {
     ] {
         assert_eq!((loaded(need - 1.0), loaded(need)), (fewer, lines));
     }
-    let conditions = layers::conditions(&case.arrays, case.grid, F64, &snb(), 8, 0.5);
+    let conditions = case.layers(8, 0.5).conditions();
     let found: Vec<_> = conditions
         .iter()
-        .map(|c| (c.needed_bytes, c.budget_bytes, c.holds))
+        .map(|c| (c.needed.0, c.budget.0, c.holds))
         .collect();
     let expected = [(16384.0, false), (131072.0, false), (1310720.0, true)]
         .map(|(budget, planes)| [(13464.0, budget, true), (1040664.0, budget, planes)]);
     assert_eq!(found, expected.concat());
 
     let planes = conditions[5];
-    let holds = |grid| layers::layer_condition(&case.arrays, grid, F64, &snb(), 8, 0.5).is_some();
+    let holds = |grid| { let layers = Layers { extents: grid, ..case.layers(8, 0.5) }; layers.holding_cache().is_some() };
     let (rows, side) = (planes.largest_extent, planes.largest_square);
     assert!(holds([400, rows, 120]) && !holds([400, rows + 1, 120]));
     assert!(holds([400, side, side]) && !holds([400, side + 1, side + 1]));
@@ -517,7 +521,7 @@ fn the_two_rules_have_different_thresholds() {
         [682, 5461, 436906]
     );
     let widest = |phi| -> Vec<i64> {
-        layers::conditions(&case.arrays, case.grid, F64, &snb(), 1, phi)
+        case.layers(1, phi).conditions()
             .iter()
             .map(|c| c.largest_extent)
             .collect()
@@ -528,20 +532,20 @@ fn the_two_rules_have_different_thresholds() {
 
 #[test]
 fn a_grid_that_fits_in_a_cache_goes_no_further() {
-    assert_eq!(jacobi(60, 100).ecm().lines, [3.0, 0.0, 0.0]);
+    assert_eq!(jacobi(60, 100).ecm().lines[..], [3.0, 0.0, 0.0].map(Lines));
 }
 
 #[test]
 fn a_table_costs_lines_only_where_it_does_not_stay_cached() {
     let loaded = |axes| {
         let mut case = case([100, 100, 200], F64, [2, 1, 1, 0, 0], vec![updated()]);
-        case.arrays.push(Array {
+        case.arrays.push(ArrayUse {
             axes,
             ..read(&[CENTRE])
         });
         case.traffic(1, 0.5)
             .iter()
-            .map(|link| (link.loaded * 10.0).round() / 10.0)
+            .map(|link| (link.loaded.0 * 10.0).round() / 10.0)
             .collect::<Vec<_>>()
     };
     assert_eq!(loaded([false, false, true]), [1.0, 1.0, 1.0]);
@@ -555,13 +559,13 @@ fn victim_caches_duplex_links_and_overlap() {
     let mut case = jacobi(2000, 30000);
     case.machine.caches[2].victim = true;
     case.machine.caches[0].link.duplex = true;
-    assert_eq!(case.machine.share(2, 8), (20 << 20) as f64 / 8.0 + 262144.0);
-    assert_eq!(case.ecm().lines, [5.0, 8.0, 3.0]);
+    assert_eq!(case.machine.share(2, 8), Bytes((20 << 20) as f64 / 8.0 + 262144.0));
+    assert_eq!(case.ecm().lines[..], [5.0, 8.0, 3.0].map(Lines));
     assert_eq!(case.ecm().to_string(), "{6 || 8 | 8 | 16 | 12.96}");
     case.machine.loads_overlap = true;
     case.machine.caches[0].link.overlaps = true;
-    near(case.ecm().total(), 16.0 + 12.96, 1e-9);
-    assert_eq!(case.ecm().bottleneck(1, &case.machine), "L3");
+    near(case.ecm().total().0, 16.0 + 12.96, 1e-9);
+    assert_eq!(case.ecm().bottleneck(1, &case.machine).name(), "L3");
 }
 
 #[test]
@@ -576,25 +580,25 @@ fn partial_overlap_and_hardware_threads() {
         .for_each(|(cache, exposed)| cache.link.exposed = exposed);
     assert_eq!(
         [2, 4].map(|threads| machine.share(0, threads)),
-        [32768.0, 16384.0]
+        [32768.0, 16384.0].map(Bytes)
     );
     let ecm = Ecm::new(
         InCore {
-            t_ol: 48.0,
-            t_nol: 8.0,
+            t_ol: Cycles(48.0),
+            t_nol: Cycles(8.0),
         },
         &[Traffic {
-            loaded: 1.0,
+            loaded: Lines(1.0),
             ..Traffic::default()
         }; 3],
         &machine,
     );
     assert_eq!(ecm.to_string(), "{48 || 8 | 2 | 2 | 12}");
     // Memory is busy for a quarter of the time, so half of its exposed part shows.
-    assert_eq!(ecm.cycles, [48.0, 48.0, 48.0, 49.5]);
+    assert_eq!(ecm.cycles[..], [48.0, 48.0, 48.0, 49.5].map(Cycles));
     machine.assumptions = Assumptions::PAPER;
-    assert_eq!(ecm.cycles_on(2, &machine), 49.5);
-    near(ecm.cycles_on(4, &machine), 97.06, 0.01);
+    assert_eq!(ecm.cycles_on(2, &machine), Cycles(49.5));
+    near(ecm.cycles_on(4, &machine).0, 97.06, 0.01);
 }
 
 #[test]
