@@ -130,7 +130,10 @@ fn longrange(grid: Point) -> Case {
 impl Case {
     fn given(self, t_ol: f64, t_nol: f64) -> Case {
         Case {
-            given: Some(InCore { t_ol: Cycles(t_ol), t_nol: Cycles(t_nol) }),
+            given: Some(InCore {
+                t_ol: Cycles(t_ol),
+                t_nol: Cycles(t_nol),
+            }),
             ..self
         }
     }
@@ -319,10 +322,7 @@ fn jacobi_under_each_layer_condition() {
     ];
     for (case, model, lines, total, mlups, saturation, cache, bytes, reported) in rows {
         let ecm = case.row(model, lines, total, mlups, saturation);
-        assert_eq!(
-            case.layers(1, 0.5).holding_cache(),
-            cache
-        );
+        assert_eq!(case.layers(1, 0.5).holding_cache(), cache);
         assert_eq!(ecm.bytes_per_lup(F64), bytes);
         assert_eq!(ecm.bottleneck(1, &snb()), Bottleneck::Memory);
         near(case.mlups(&ecm, 1), reported, 0.01 * reported);
@@ -380,7 +380,10 @@ fn ivy_bridge_hides_the_divides_of_uxx_behind_l2() {
     };
     assert_eq!((ivb.machine.cores, ivb.machine.clock_ghz), (10, 3.0));
     assert_eq!(ivb.in_core().t_ol, Cycles(56.0));
-    assert_eq!(ivb.given(56.0, 38.0).ecm().cycles[..2], [56.0, 58.0].map(Cycles));
+    assert_eq!(
+        ivb.given(56.0, 38.0).ecm().cycles[..2],
+        [56.0, 58.0].map(Cycles)
+    );
 }
 
 #[test]
@@ -501,7 +504,13 @@ fn the_reuse_distances_of_uxx() {
     assert_eq!(found, expected.concat());
 
     let planes = conditions[5];
-    let holds = |grid| { let layers = Layers { extents: grid, ..case.layers(8, 0.5) }; layers.holding_cache().is_some() };
+    let holds = |grid| {
+        let layers = Layers {
+            extents: grid,
+            ..case.layers(8, 0.5)
+        };
+        layers.holding_cache().is_some()
+    };
     let (rows, side) = (planes.largest_extent, planes.largest_square);
     assert!(holds([400, rows, 120]) && !holds([400, rows + 1, 120]));
     assert!(holds([400, side, side]) && !holds([400, side + 1, side + 1]));
@@ -521,7 +530,8 @@ fn the_two_rules_have_different_thresholds() {
         [682, 5461, 436906]
     );
     let widest = |phi| -> Vec<i64> {
-        case.layers(1, phi).conditions()
+        case.layers(1, phi)
+            .conditions()
             .iter()
             .map(|c| c.largest_extent)
             .collect()
@@ -559,7 +569,10 @@ fn victim_caches_duplex_links_and_overlap() {
     let mut case = jacobi(2000, 30000);
     case.machine.caches[2].victim = true;
     case.machine.caches[0].link.duplex = true;
-    assert_eq!(case.machine.share(2, 8), Bytes((20 << 20) as f64 / 8.0 + 262144.0));
+    assert_eq!(
+        case.machine.share(2, 8),
+        Bytes((20 << 20) as f64 / 8.0 + 262144.0)
+    );
     assert_eq!(case.ecm().lines[..], [5.0, 8.0, 3.0].map(Lines));
     assert_eq!(case.ecm().to_string(), "{6 || 8 | 8 | 16 | 12.96}");
     case.machine.loads_overlap = true;

@@ -190,7 +190,9 @@ fn the_working_set_is_that_of_the_innermost_loop() {
     // One field fits the last cache, but does not stay there while thirty others pass through.
     let from_memory = |source: &str| {
         let compiled = planned(source, [64; 3], on_threads(1), &machine);
-        compiled.segments[1].prediction.sweeps[0].traffic[2].loaded.0
+        compiled.segments[1].prediction.sweeps[0].traffic[2]
+            .loaded
+            .0
     };
     assert_eq!(from_memory(source), 0.0);
     assert!(

@@ -42,7 +42,9 @@ impl ClusterSize {
     fn smaller(&self) -> Vec<ClusterSize> {
         let powers = (0..).map(|power| 1 << power);
         let below = powers.take_while(|&ranks| ranks < self.ranks);
-        below.map(|ranks| ClusterSize { ranks, grid: None }).collect()
+        below
+            .map(|ranks| ClusterSize { ranks, grid: None })
+            .collect()
     }
 }
 
@@ -94,7 +96,10 @@ impl Study<'_> {
         let chosen_time_block = strong[strong.len() - 1].time_block;
         let halos = self.halos(largest, chosen_time_block)?;
         // Ties go to the shallowest.
-        let best = halos.iter().rev().max_by(|a, b| a.mlups.total_cmp(&b.mlups));
+        let best = halos
+            .iter()
+            .rev()
+            .max_by(|a, b| a.mlups.total_cmp(&b.mlups));
         let network = self.machine().network;
         Ok(ClusterScaling {
             latency_microseconds: network.latency_microseconds,
@@ -114,7 +119,11 @@ impl Study<'_> {
     fn request_on(&self, cluster: &ClusterSize) -> Request {
         let mut ranks = cluster.ranks;
         if cluster.grid.is_none() {
-            let schedules = self.compiled.segments.iter().map(|segment| &segment.schedule);
+            let schedules = self
+                .compiled
+                .segments
+                .iter()
+                .map(|segment| &segment.schedule);
             let most = ranks::most_parts(self.compiled.program.grid.size, schedules);
             let usable: f64 = most.iter().map(|&n| n as f64).product();
             ranks = ranks.min(usable as usize);
@@ -156,7 +165,13 @@ impl Study<'_> {
         Some(self.speed_on(cluster, size, &plan, mlups))
     }
 
-    fn speed_on(&self, cluster: &ClusterSize, size: Vec<u64>, plan: &Plan, mlups: f64) -> SpeedOnRanks {
+    fn speed_on(
+        &self,
+        cluster: &ClusterSize,
+        size: Vec<u64>,
+        plan: &Plan,
+        mlups: f64,
+    ) -> SpeedOnRanks {
         let one_node = self.mlups(self.pass_times());
         SpeedOnRanks {
             ranks: cluster.ranks,
@@ -194,7 +209,9 @@ impl Study<'_> {
         let cut_axes = Axis::all().filter(|&axis| plan.rank_grid[axis] > 1);
         let depths = cut_axes.map(|axis| deepest.below[axis].max(deepest.above[axis]) as u64);
 
-        let exchanges = rankings.iter().map(|ranking| ranking.prediction.overheads.network);
+        let exchanges = rankings
+            .iter()
+            .map(|ranking| ranking.prediction.overheads.network);
         let network = self.machine().seconds(compiled.in_a_step(exchanges));
         SpeedWithHalo {
             time_block: plan.time_block,

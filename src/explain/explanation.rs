@@ -13,7 +13,13 @@ use crate::report::as_map;
 use crate::{Plan, Precision, Predicted};
 
 /// The network is shown with the scaling on a cluster.
-pub(super) const LISTED_OVERHEADS: [Overhead; 5] = [Overhead::Tiles, Overhead::Barriers, Overhead::Edges, Overhead::Points, Overhead::Tables];
+pub(super) const LISTED_OVERHEADS: [Overhead; 5] = [
+    Overhead::Tiles,
+    Overhead::Barriers,
+    Overhead::Edges,
+    Overhead::Points,
+    Overhead::Tables,
+];
 
 /// The model's analysis. It displays as `stencilc explain` prints it, and serializes as `stencilc explain --json` does.
 #[derive(Clone, Debug, Serialize)]

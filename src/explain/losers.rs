@@ -149,7 +149,10 @@ impl Study<'_> {
         }
         let mut terms = Vec::new();
         for name in names {
-            terms.push(CostTerm { name, cycles: Cycles::ZERO });
+            terms.push(CostTerm {
+                name,
+                cycles: Cycles::ZERO,
+            });
         }
         let updates = program.updates_per_step().max(1.0);
         for sweep in &prediction.sweeps {

@@ -80,7 +80,10 @@ fn given_in_core((t_ol, t_nol): (f64, f64)) -> Result<InCore> {
             "in-core times are cycles from 0 to 1e9, and cannot both be 0",
         ));
     }
-    Ok(InCore { t_ol: Cycles(t_ol), t_nol: Cycles(t_nol) })
+    Ok(InCore {
+        t_ol: Cycles(t_ol),
+        t_nol: Cycles(t_nol),
+    })
 }
 
 impl Program {

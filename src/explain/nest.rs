@@ -118,11 +118,15 @@ impl Study<'_> {
             t_ol: ecm.in_core.t_ol,
             t_nol: ecm.in_core.t_nol,
             transfers: ecm.transfers.to_vec(),
-            stalls: stalls.map(|(cause, time)| (cause.name().to_owned(), time)).collect(),
+            stalls: stalls
+                .map(|(cause, time)| (cause.name().to_owned(), time))
+                .collect(),
             ecm: ecm.to_string(),
             cycles: ecm.cycles.to_vec(),
             lines: ecm.lines.to_vec(),
-            layer_condition: layers.holding_cache().map(|cache| machine.level_name(cache)),
+            layer_condition: layers
+                .holding_cache()
+                .map(|cache| machine.level_name(cache)),
             layer_conditions: conditions
                 .iter()
                 .map(|condition| ListedCondition::new(condition, grid, machine))

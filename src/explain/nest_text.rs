@@ -75,7 +75,11 @@ impl NestText<'_> {
 
         let mut in_levels = Vec::new();
         for (time, level) in nest.cycles.iter().zip(self.levels) {
-            let words = if in_levels.is_empty() { "with the data in" } else { "in" };
+            let words = if in_levels.is_empty() {
+                "with the data in"
+            } else {
+                "in"
+            };
             in_levels.push(format!("{} {words} {level}", short(time.0)));
         }
         line(f, "cycles", &in_levels.join(", "))?;
@@ -93,7 +97,11 @@ impl NestText<'_> {
             }
         }
         if !stalls.is_empty() {
-            line(f, "stalls", &format!("{}, in the transfers", stalls.join(", ")))?;
+            line(
+                f,
+                "stalls",
+                &format!("{}, in the transfers", stalls.join(", ")),
+            )?;
         }
         Ok(())
     }
@@ -129,7 +137,11 @@ impl NestText<'_> {
             None => "no memory traffic, so nothing saturates".to_owned(),
         };
         let one_core = rate(nest.single_core_mlups);
-        line(f, "scaling", &format!("{one_core} MLUP/s on one core; {saturation}"))?;
+        line(
+            f,
+            "scaling",
+            &format!("{one_core} MLUP/s on one core; {saturation}"),
+        )?;
 
         let mut header = vec!["<cores".to_owned()];
         let mut ecm = vec!["ECM, MLUP/s".to_owned()];

@@ -47,8 +47,8 @@ impl<'a> Study<'a> {
         let machine = checked.machine().0;
         let mut models = compiled.models(&machine, request.ranks_per_node);
         for model in &mut models {
- model.supposed.in_core = given;
- }
+            model.supposed.in_core = given;
+        }
         work(&mut Study {
             checked,
             compiled,
@@ -59,8 +59,8 @@ impl<'a> Study<'a> {
     }
 
     pub fn machine(&self) -> &'a Machine {
- self.models[0].machine
- }
+        self.models[0].machine
+    }
 
     pub fn replan(&self, request: &Request) -> Result<Vec<Ranking>> {
         planner::choose(request, &self.models).map_err(Error::argument)
@@ -85,12 +85,17 @@ impl<'a> Study<'a> {
     /// Of each segment, as planned.
     pub fn pass_times(&self) -> Vec<Seconds> {
         let segments = self.compiled.segments.iter();
-        segments.map(|segment| segment.prediction.pass_time).collect()
+        segments
+            .map(|segment| segment.prediction.pass_time)
+            .collect()
     }
 
     /// The share of a step that so much time in each pass of a segment takes.
     pub fn share(&self, segment: usize, time: Seconds) -> f64 {
-        let passes = self.compiled.segments[segment].schedule.passes.assumed_in_a_step;
+        let passes = self.compiled.segments[segment]
+            .schedule
+            .passes
+            .assumed_in_a_step;
         time * passes / Seconds(self.compiled.seconds_per_step())
     }
 

@@ -11,8 +11,8 @@ use super::format::{percent, signed_percent, size, table};
 use super::losers::Loser;
 use super::nest::Nest;
 use super::nest_text::NestText;
-use crate::report::{counted, duration, rate, significant};
 use crate::options::spelling::crossed;
+use crate::report::{counted, duration, rate, significant};
 
 const MOST_DETAILED_NESTS: usize = 3;
 /// After the first, only loop nests with this share of the time are detailed.
@@ -50,7 +50,9 @@ impl fmt::Display for Explanation {
 impl Explanation {
     fn summary(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let axes = self.grid.iter();
-        let axes: Vec<_> = axes.map(|(axis, size)| format!("{axis} = {size}")).collect();
+        let axes: Vec<_> = axes
+            .map(|(axis, size)| format!("{axis} = {size}"))
+            .collect();
         writeln!(f, "grid       {}, in {}", axes.join(", "), self.precision)?;
         writeln!(f, "memory     {}", size(Bytes(self.memory_bytes)))?;
         writeln!(f, "machine    {}", self.machine)?;
@@ -106,7 +108,15 @@ impl Explanation {
                 format!("{}, on {threads}", segment.plan),
             ]);
         }
-        let header = ["<segment", "passes", "a pass", "time", "<bottleneck", "<computes", "<plan"];
+        let header = [
+            "<segment",
+            "passes",
+            "a pass",
+            "time",
+            "<bottleneck",
+            "<computes",
+            "<plan",
+        ];
         write!(f, "\n\nSegments of a step\n{}", table(&header, rows))
     }
 
@@ -181,7 +191,11 @@ impl Explanation {
 
     fn list_what_ifs(&self, f: &mut Formatter<'_>, heading: &str, in_use: bool) -> fmt::Result {
         let mut rows = Vec::new();
-        for what_if in self.what_if.iter().filter(|what_if| what_if.in_use == in_use) {
+        for what_if in self
+            .what_if
+            .iter()
+            .filter(|what_if| what_if.in_use == in_use)
+        {
             rows.push(vec![
                 what_if.gain.map_or("-".to_owned(), signed_percent),
                 what_if.mlups.map_or("-".to_owned(), rate),
@@ -230,7 +244,10 @@ impl fmt::Display for ClusterScaling {
             counted(self.strong.last().map_or(1, |last| last.ranks), "rank"),
             counted(self.best_halo.depth as usize, "point"),
             counted(self.best_halo.time_block as usize, "step"),
-            table(&["time block", "halo depth", "MLUP/s", "network time"], rows)
+            table(
+                &["time block", "halo depth", "MLUP/s", "network time"],
+                rows
+            )
         )
     }
 }
@@ -247,5 +264,15 @@ fn scaling_table(speeds: &[SpeedOnRanks]) -> String {
             percent(speed.efficiency),
         ]);
     }
-    table(&["ranks", "rank grid", "grid", "time block", "MLUP/s", "efficiency"], rows)
+    table(
+        &[
+            "ranks",
+            "rank grid",
+            "grid",
+            "time block",
+            "MLUP/s",
+            "efficiency",
+        ],
+        rows,
+    )
 }

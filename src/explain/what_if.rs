@@ -24,7 +24,8 @@ pub struct WhatIf {
 impl WhatIf {
     /// `effect` and the speed `now` are in MLUP/s.
     fn new(name: &'static str, words: &str, effect: Effect<f64>, now: f64) -> WhatIf {
-        let gain = |with: f64, without: f64| Some(with / without - 1.0).filter(|gain| gain.is_finite());
+        let gain =
+            |with: f64, without: f64| Some(with / without - 1.0).filter(|gain| gain.is_finite());
         let mut what_if = WhatIf {
             name,
             text: words.to_owned(),
@@ -99,8 +100,12 @@ impl Study<'_> {
     /// What any segment has counts as in use. Otherwise all get it that can, and the flags are the main one's.
     fn in_each_segment(&self, effect_in: impl Fn(&SegmentStudy) -> Effect<Seconds>) -> Effect<f64> {
         let mut effects: Vec<_> = self.segments().map(|segment| effect_in(&segment)).collect();
-        let is_in_use = effects.iter().any(|effect| matches!(effect, Effect::InUse { .. }));
-        let applies = effects.iter().any(|effect| matches!(effect, Effect::Would { .. }));
+        let is_in_use = effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::InUse { .. }));
+        let applies = effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Would { .. }));
         let mut times = self.pass_times();
         for (time, effect) in times.iter_mut().zip(&effects) {
             match *effect {
@@ -130,7 +135,9 @@ impl Study<'_> {
         for model in &mut self.models {
             change(&mut model.supposed);
         }
-        let times = self.segments().map(|segment| segment.pass_time(&segment.planned.plan));
+        let times = self
+            .segments()
+            .map(|segment| segment.pass_time(&segment.planned.plan));
         let reach = self.mlups(times);
         for model in &mut self.models {
             model.supposed = before;
@@ -153,7 +160,11 @@ impl Study<'_> {
 
     fn single_precision(&self) -> Effect<f64> {
         let is_in_use = self.checked.precision() == Precision::F32;
-        let other = if is_in_use { Precision::F64 } else { Precision::F32 };
+        let other = if is_in_use {
+            Precision::F64
+        } else {
+            Precision::F32
+        };
         let options = Options {
             precision: Some(other),
             ..self.checked.options.clone()

@@ -185,7 +185,7 @@ impl Derived {
                 .request(&checked.options)
                 .ranks_per_node
                 .max(1),
-            memory_bytes_a_second: checked.machine().0.memory_bandwidth(compiled.workers()),
+            memory_bytes_a_second: checked.machine().0.memory_bandwidth(compiled.workers()).0,
         };
         sim.sentinel().keep_no_copies();
         sim.watch_from_here()?;

@@ -7,9 +7,9 @@ use std::ops::ControlFlow;
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde::{Serialize, Serializer};
-use stencilc_compiler::{Compiled, Planned};
 use stencilc_compiler::plan::ExecutorKind;
 use stencilc_compiler::program::{Node, Op};
+use stencilc_compiler::{Compiled, Planned};
 use stencilc_runtime::{State, host, with_standard_arithmetic};
 
 use crate::report::shortfall::{Evidence, falls_short};
@@ -165,7 +165,10 @@ impl Predicted {
         let time = |segment: &Planned| {
             segment.prediction.pass_time_with(count) * segment.schedule.passes.most_in_a_step
         };
-        let heaviest = compiled.segments.iter().max_by(|a, b| time(a).total_cmp(&time(b)));
+        let heaviest = compiled
+            .segments
+            .iter()
+            .max_by(|a, b| time(a).total_cmp(&time(b)));
         let prediction = &heaviest.expect("a step has a segment").prediction;
         let step = outcome.predicted_seconds / outcome.steps as f64;
         Predicted {

@@ -101,7 +101,10 @@ impl Compiled {
 
     /// Sums a figure for one pass of each segment over a step, in which every branch is taken, and a loop that an
     /// `until` may end makes one pass.
-    pub fn in_a_step<T: Mul<f64, Output = T> + Sum>(&self, of_a_pass: impl IntoIterator<Item = T>) -> T {
+    pub fn in_a_step<T: Mul<f64, Output = T> + Sum>(
+        &self,
+        of_a_pass: impl IntoIterator<Item = T>,
+    ) -> T {
         self.segments
             .iter()
             .zip(of_a_pass)
@@ -111,7 +114,10 @@ impl Compiled {
 
     /// See [`Compiled::in_a_step`].
     pub fn seconds_per_step(&self) -> f64 {
-        let passes = self.segments.iter().map(|segment| segment.prediction.pass_time);
+        let passes = self
+            .segments
+            .iter()
+            .map(|segment| segment.prediction.pass_time);
         self.in_a_step(passes).0
     }
 

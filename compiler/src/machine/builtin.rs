@@ -2,8 +2,8 @@
 
 use super::assumptions::Assumptions;
 use super::figures::{
-    Cache, FORMAT, Link, MAX_CACHES, Machine, Memory, Network, Prefetch,
-    Throughput, Tlb, typical_reorder_buffer, typical_ways,
+    Cache, FORMAT, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput, Tlb,
+    typical_reorder_buffer, typical_ways,
 };
 use super::isa::Isa;
 use super::units::LINE_BYTES;

@@ -46,4 +46,3 @@ impl Isa {
         matches!(self, Isa::Avx2 | Isa::Avx512 | Isa::Neon)
     }
 }
-

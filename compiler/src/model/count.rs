@@ -6,7 +6,7 @@ use crate::machine::{LINE_BYTES, Machine};
 use crate::program::Op;
 use crate::regalloc::allocate::{Location, MachineOp, allocate, is_fma};
 use crate::regalloc::pointers::{assign_pointers, stream_of};
-use crate::vector::{VectorOp, RowCode};
+use crate::vector::{RowCode, VectorOp};
 
 // Scalar instructions that the vector IR does not show.
 /// Those that count a turn and branch.
@@ -70,7 +70,13 @@ pub fn count(code: &RowCode, machine: &Machine) -> RowCounts {
 }
 
 fn is_spill(step: &MachineOp) -> bool {
-    matches!(step, MachineOp::Move { to: Location::Spill(_), .. })
+    matches!(
+        step,
+        MachineOp::Move {
+            to: Location::Spill(_),
+            ..
+        }
+    )
 }
 
 /// On a machine without FMA, one counts as a multiply and an add.

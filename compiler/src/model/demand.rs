@@ -88,7 +88,12 @@ impl Demand {
     }
 
     /// The same for a caller that has the [`Demand::traffic`] already.
-    pub fn cycles_with(&self, traffic: &[Traffic], machine: &Machine, supposed: &Supposed) -> Cycles {
+    pub fn cycles_with(
+        &self,
+        traffic: &[Traffic],
+        machine: &Machine,
+        supposed: &Supposed,
+    ) -> Cycles {
         let in_core = supposed.in_core(&self.instructions, machine, self.simd_bits, self.precision);
         let ecm = supposed.ecm(in_core, traffic, machine);
         ecm.cycles_on(self.sharing, machine) * self.units

@@ -211,7 +211,12 @@ fn serial_cycles(in_core: InCore, transfers: &[Cycles], machine: &Machine) -> Cy
 }
 
 /// The time with the data beyond the last of `transfers`, given the time `inner` with it one level nearer.
-fn one_level_out(inner: Cycles, in_core: InCore, transfers: &[Cycles], machine: &Machine) -> Cycles {
+fn one_level_out(
+    inner: Cycles,
+    in_core: InCore,
+    transfers: &[Cycles],
+    machine: &Machine,
+) -> Cycles {
     let level = transfers.len() - 1;
     let longer = inner.max(transfers[level]);
     let shorter = inner.min(transfers[level]);

@@ -106,9 +106,9 @@ impl Gaps {
         let accesses = accesses_in_order(array, block);
         for (index, access) in accesses.iter().enumerate() {
             let step = match accesses.get(index + 1) {
-                Some(higher) if higher.stream == access.stream => {
-                    Some(by_axis(|axis| higher.position[axis] - access.position[axis]))
-                }
+                Some(higher) if higher.stream == access.stream => Some(by_axis(|axis| {
+                    higher.position[axis] - access.position[axis]
+                })),
                 _ => None,
             };
             let follows_in_its_row = step.is_some_and(|step| step[Z] == 0 && step[Y] == 0);

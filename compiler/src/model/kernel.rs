@@ -16,7 +16,7 @@ use crate::layout::Layout;
 use crate::machine::{Machine, unit};
 use crate::plan::Plan;
 use crate::program::Precision;
-use crate::region::{AXES, Axis, Region, X, Y, Z, by_axis};
+use crate::region::{AXES, Axis, Region, X, Y, Z};
 use crate::schedule::{Body, Feed, Kernel, Scalar, Schedule, Slot, Work, around};
 use crate::vector::{RowEnds, RowShape, buffers, lower, prefetch};
 
@@ -241,8 +241,8 @@ impl<'a> KernelModel<'a> {
             ..shape
         };
         let mut counts = if shape == bare {
-let costs = lowering_costs(self.machine, self.schedule);
-let code = lower(body, self.schedule, &self.layouts, shape, &costs);
+            let costs = lowering_costs(self.machine, self.schedule);
+            let code = lower(body, self.schedule, &self.layouts, shape, &costs);
             count(&code, self.machine)
         } else {
             self.counts(bare)

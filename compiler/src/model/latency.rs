@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use crate::machine::{Machine, Throughput};
 use crate::program::Op;
 use crate::regalloc::allocate::is_fma;
-use crate::vector::{VectorOp, RowCode};
+use crate::vector::{RowCode, VectorOp};
 
 // Latencies in cycles, which differ little among today's cores.
 const MULTIPLY: f64 = 3.5;

@@ -52,7 +52,9 @@ pub struct LayerCondition {
 impl Reuses {
     /// Those that make a layer condition, nearest first.
     fn layers(&self) -> impl DoubleEndedIterator<Item = &Reuse> {
-        self.sorted.iter().filter(|reuse| reuse.lines >= LEAST_LAYER)
+        self.sorted
+            .iter()
+            .filter(|reuse| reuse.lines >= LEAST_LAYER)
     }
 
     /// The cache that serves every reuse along `axis` and the axes inside it.

@@ -147,7 +147,9 @@ pub(super) fn barrier(machine: &Machine, threads: usize) -> Cycles {
 /// The buffers that change and matter at the start of a pass.
 pub(super) fn moving_buffers(model: &Model) -> f64 {
     let buffers = model.schedule.buffers.values();
-    buffers.filter(|buffer| buffer.changes && buffer.live).count() as f64
+    buffers
+        .filter(|buffer| buffer.changes && buffer.live)
+        .count() as f64
 }
 
 /// One exchange of halos for so many passes: a latency for each neighbour, and the halos packed, sent and unpacked.
@@ -156,7 +158,8 @@ pub fn exchange(model: &Model, rank_grid: Point, passes: u64) -> Cycles {
         return Cycles::ZERO;
     }
     let schedule = model.schedule;
-    let part: Extent = by_axis(|axis| (schedule.grid.hi[axis] as f64 / rank_grid[axis] as f64).ceil());
+    let part: Extent =
+        by_axis(|axis| (schedule.grid.hi[axis] as f64 / rank_grid[axis] as f64).ceil());
     // The sides on which the busiest rank has a neighbour.
     let sides: Extent = by_axis(|axis| match rank_grid[axis] {
         2.. if schedule.ring[axis] => 2.0,

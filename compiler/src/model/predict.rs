@@ -69,13 +69,29 @@ impl Model<'_> {
         }
         let share_of_grid = volume(cost.geometry().task) / self.schedule.grid.volume();
         let rates = scattered::rates(self, plan, share_of_grid).collect();
-        Prediction::new(sweeps, cost.overheads(), rates, self.sharing(plan), self.machine)
+        Prediction::new(
+            sweeps,
+            cost.overheads(),
+            rates,
+            self.sharing(plan),
+            self.machine,
+        )
     }
 
-    fn analyze_kernel(&self, model: &KernelModel, plan: &Plan, cost: &impl TraversalCost) -> SweepAnalysis {
+    fn analyze_kernel(
+        &self,
+        model: &KernelModel,
+        plan: &Plan,
+        cost: &impl TraversalCost,
+    ) -> SweepAnalysis {
         let kernel = model.kernel;
         let shape = model.shape(plan);
-        let arrays = arrays_of(kernel, self.schedule, self.program.precision, shape.streaming);
+        let arrays = arrays_of(
+            kernel,
+            self.schedule,
+            self.program.precision,
+            shape.streaming,
+        );
         let demand = cost.demand(model);
         SweepAnalysis {
             label: kernel.label.clone(),

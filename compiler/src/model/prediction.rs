@@ -126,7 +126,9 @@ impl Prediction {
 }
 
 fn heaviest(sweeps: &[SweepAnalysis]) -> Option<&SweepAnalysis> {
-    sweeps.iter().max_by(|a, b| a.pass_time.total_cmp(&b.pass_time))
+    sweeps
+        .iter()
+        .max_by(|a, b| a.pass_time.total_cmp(&b.pass_time))
 }
 
 impl SweepAnalysis {

@@ -94,7 +94,10 @@ impl<'a> Model<'a> {
         let halo = Halos::of(schedule, 1).deepest();
         let slots = schedule.buffers.keys();
         let ring_buffers = slots.filter(|&slot| schedule.is_ring_buffer(slot)).count();
-        let touched = kernels.iter().map(|kernel| kernel.arrays * kernel.points).sum();
+        let touched = kernels
+            .iter()
+            .map(|kernel| kernel.arrays * kernel.points)
+            .sum();
         Model {
             program: step.program,
             schedule,
@@ -136,7 +139,10 @@ impl<'a> Model<'a> {
 
     /// What the segment and the others of its loop keep of a box of `points`.
     pub fn resident_bytes(&self, points: f64) -> Bytes {
-        let buffers = self.working_set.of_its_loop.unwrap_or(self.working_set.of_a_pass);
+        let buffers = self
+            .working_set
+            .of_its_loop
+            .unwrap_or(self.working_set.of_a_pass);
         buffers * points * self.element_size()
     }
 

@@ -176,7 +176,11 @@ impl Demand {
             } else {
                 LOST_IN_A_STRIP
             };
-            stall(StallCause::Strips, link, loaded / self.strip * in_each_strip);
+            stall(
+                StallCause::Strips,
+                link,
+                loaded / self.strip * in_each_strip,
+            );
             if link > 0 {
                 // A wider turn asks for more lines at once.
                 let crowding = machine.prefetch.crowding * self.turn.0.max(1.0).sqrt();
@@ -198,7 +202,11 @@ impl Demand {
         stall(StallCause::Tlb, memory, Lines(page_misses / one_line));
 
         let streamed_ends = self.streamed.0 * self.row_ends;
-        stall(StallCause::RowEnds, memory, streamed_ends * LOST_AT_A_ROW_END);
+        stall(
+            StallCause::RowEnds,
+            memory,
+            streamed_ends * LOST_AT_A_ROW_END,
+        );
     }
 
     /// The part of the lines from memory that preloads bring in and that are still there when they are wanted.

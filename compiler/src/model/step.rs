@@ -37,7 +37,12 @@ pub fn models<'a>(
         let cells = set.positions.iter().map(|&at| cell(at, &program.grid));
         corners.push(cells.map(|cell| cell.volume()).sum::<f64>());
     }
-    let layouts = Layout::all(program, &schedules[0].ghosts, heaviest(schedules), Held::all_of);
+    let layouts = Layout::all(
+        program,
+        &schedules[0].ghosts,
+        heaviest(schedules),
+        Held::all_of,
+    );
     let mut step = StepModel {
         program,
         machine,

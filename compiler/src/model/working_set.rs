@@ -17,7 +17,11 @@ pub struct WorkingSet {
 }
 
 /// One for each segment.
-pub(super) fn working_sets(program: &Program, flow: &Flow, schedules: &[&Schedule]) -> Vec<WorkingSet> {
+pub(super) fn working_sets(
+    program: &Program,
+    flow: &Flow,
+    schedules: &[&Schedule],
+) -> Vec<WorkingSet> {
     let mut census = Census {
         schedules,
         touched: Vec::new(),
@@ -81,7 +85,9 @@ impl Census<'_> {
             let user = self.schedules[segment];
             // Spares and dead locals share memory, so the loop needs only what its fullest segment holds.
             let fullest = *by_grid.entry(user.grid).or_insert_with(|| {
-                let held = segments.iter().map(|&other| self.held(other, &in_loop, user));
+                let held = segments
+                    .iter()
+                    .map(|&other| self.held(other, &in_loop, user));
                 held.fold(0.0, f64::max)
             });
             self.sets[segment].of_its_loop = Some(fullest);
@@ -107,9 +113,13 @@ impl Census<'_> {
         stacker::maybe_grow(128 << 10, 4 << 20, || {
             for control in body {
                 match control {
-                    Control::Once(run) | Control::Repeat { run, .. } => segments.extend(run.segment),
+                    Control::Once(run) | Control::Repeat { run, .. } => {
+                        segments.extend(run.segment)
+                    }
                     Control::Loop { body, .. } => segments.extend(self.measure_loop(body)),
-                    Control::If { then, otherwise, .. } => {
+                    Control::If {
+                        then, otherwise, ..
+                    } => {
                         segments.extend(self.segments_in(then));
                         segments.extend(self.segments_in(otherwise));
                     }

@@ -291,7 +291,8 @@ fn a_register_block_shares_rows_and_a_thin_tile_loses_them() {
         .prediction
         .sweeps[0]
             .traffic[0]
-            .loaded.0
+            .loaded
+            .0
     };
     // Three planes and the result; four planes and two results for two; and the rows beside a tile of eight.
     assert_eq!(

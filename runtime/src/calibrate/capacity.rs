@@ -74,7 +74,7 @@ fn largest_fitting(
         size = ((size as f64 * SIZE_STEP) as usize).min(whole);
         if time(size)? <= limit {
             fitting = size;
-slow_in_a_row = 0;
+            slow_in_a_row = 0;
         } else {
             slow_in_a_row += 1;
         }

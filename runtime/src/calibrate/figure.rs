@@ -32,7 +32,11 @@ impl Figure {
     pub fn of_links(machine: &Machine) -> Vec<Figure> {
         let mut figures = Vec::new();
         for level in 0..machine.caches.len() {
-            figures.extend([Figure::Load(level), Figure::Evict(level), Figure::Exposed(level)]);
+            figures.extend([
+                Figure::Load(level),
+                Figure::Evict(level),
+                Figure::Exposed(level),
+            ]);
         }
         figures.push(Figure::StreamingStore);
         figures
@@ -108,4 +112,3 @@ impl Figure {
         }
     }
 }
-

@@ -109,7 +109,9 @@ pub fn adjust(start: &Machine, error: impl Fn(&Machine) -> f64) -> Machine {
     let strained_error = |machine: &Machine| {
         let mut strain = 0.0;
         for figure in &figures {
-            strain += figure.distance(figure.get(start), figure.get(machine)).powi(2);
+            strain += figure
+                .distance(figure.get(start), figure.get(machine))
+                .powi(2);
         }
         error(machine) + INERTIA * strain
     };
@@ -186,10 +188,14 @@ mod tests {
                 for (t_ol, t_nol) in [(2.0, 2.0), (30.0, 4.0), (10.0, 20.0)] {
                     let mut traffic = vec![Traffic::default(); 3];
                     traffic[..level].fill(Traffic {
-loaded: Lines(loaded), evicted: Lines(evicted),
+                        loaded: Lines(loaded),
+                        evicted: Lines(evicted),
                         ..Traffic::default()
                     });
-                    let in_core = InCore { t_ol: Cycles(t_ol), t_nol: Cycles(t_nol) };
+                    let in_core = InCore {
+                        t_ol: Cycles(t_ol),
+                        t_nol: Cycles(t_nol),
+                    };
                     all.push(Observation {
                         time: Ecm::new(in_core, &traffic, machine).total(),
                         in_core,

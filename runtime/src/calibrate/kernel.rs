@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use memmap2::MmapMut;
 
-use super::loops::{Probe, LoopStore, StreamLoop};
+use super::loops::{LoopStore, Probe, StreamLoop};
 use super::team;
 use crate::host;
 
@@ -79,8 +79,8 @@ pub fn buffer(bytes: usize) -> Option<MmapMut> {
     team::trials(parts, Duration::ZERO, |part, _| {
         // Only the first trial has work to do.
         if let Some(part) = part.take() {
- part.fill(0x3f);
- }
+            part.fill(0x3f);
+        }
     })?;
     Some(pages)
 }
@@ -97,7 +97,9 @@ mod tests {
             multiplies: 0,
             store: LoopStore::Cached(1024),
         };
-        let at_each_width = host::isa().widths().map(|bits| MicroKernel::stream(&copy, bits));
+        let at_each_width = host::isa()
+            .widths()
+            .map(|bits| MicroKernel::stream(&copy, bits));
         for kernel in at_each_width.chain([MicroKernel::portable(&copy)]) {
             let mut data = buffer(4096).unwrap();
             data[..1024].fill(0x40);

@@ -6,7 +6,7 @@ use stencilc_compiler::program::Precision;
 
 use super::capacity::resident_bytes;
 use super::fit::{Observation, fit};
-use super::samples::{StarOutput, Sample, StarShape};
+use super::samples::{Sample, StarOutput, StarShape};
 use super::statistics::undisturbed;
 
 /// Plain streams give the costs. Added arithmetic and added loads show what overlaps.

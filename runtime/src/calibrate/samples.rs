@@ -7,7 +7,7 @@ use stencilc_compiler::program::Precision;
 use stencilc_compiler::region::{AXES, Point};
 
 use super::kernel::MicroKernel;
-use super::loops::{STEP_BYTES, LoopStore, StreamLoop};
+use super::loops::{LoopStore, STEP_BYTES, StreamLoop};
 use super::statistics::median;
 use crate::host;
 
@@ -40,7 +40,12 @@ pub struct StarShape {
 }
 
 impl StarShape {
-    pub const fn new(radius: usize, inputs: usize, multiplies: usize, output: StarOutput) -> StarShape {
+    pub const fn new(
+        radius: usize,
+        inputs: usize,
+        multiplies: usize,
+        output: StarOutput,
+    ) -> StarShape {
         StarShape {
             radius,
             inputs,
@@ -207,8 +212,12 @@ mod tests {
     fn the_size_and_the_planes_decide_the_traffic() {
         let machine = Machine::generic(Isa::Avx2, 1, &[]);
         let loaded = |bytes, plane_bytes| -> Vec<f64> {
-            let sample =
-                Sample::new(StarShape::new(1, 1, 0, StarOutput::Separate), bytes, plane_bytes).unwrap();
+            let sample = Sample::new(
+                StarShape::new(1, 1, 0, StarOutput::Separate),
+                bytes,
+                plane_bytes,
+            )
+            .unwrap();
             assert!(sample.stream.reach() + sample.length <= bytes);
             sample
                 .traffic(&machine)
@@ -219,6 +228,13 @@ mod tests {
         assert_eq!(loaded(256 << 10, 16 << 10), [4.0, 0.0, 0.0]);
         assert_eq!(loaded(64 << 20, 16 << 10), [4.0, 2.0, 2.0]);
         assert_eq!(loaded(64 << 20, 256 << 10), [4.0, 4.0, 2.0]);
-        assert!(Sample::new(StarShape::new(4, 3, 0, StarOutput::InPlace), 64 << 10, 16 << 10).is_none());
+        assert!(
+            Sample::new(
+                StarShape::new(4, 3, 0, StarOutput::InPlace),
+                64 << 10,
+                16 << 10
+            )
+            .is_none()
+        );
     }
 }

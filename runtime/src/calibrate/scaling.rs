@@ -6,13 +6,16 @@ use stencilc_compiler::machine::{LINE_BYTES, Machine, Seconds};
 
 use super::kernel::MicroKernel;
 use super::loops::{Probe, STEP_BYTES};
-use super::samples::{StarOutput, Sample, StarShape};
+use super::samples::{Sample, StarOutput, StarShape};
 use super::statistics::{median, rounded, undisturbed};
 use super::team;
 use crate::threads::ThreadPool;
 
 /// Two and four lines loaded for each one evicted, as most stencils have.
-const MIXES: [StarShape; 2] = [StarShape::COPY, StarShape::new(0, 3, 0, StarOutput::Separate)];
+const MIXES: [StarShape; 2] = [
+    StarShape::COPY,
+    StarShape::new(0, 3, 0, StarOutput::Separate),
+];
 const BANDWIDTH_TIME: Duration = Duration::from_millis(15);
 const SHORT_TIME: Duration = Duration::from_millis(3);
 const BARRIERS: usize = 16;
@@ -63,7 +66,8 @@ impl ScalingTimes {
         self.barrier.push(seconds_per_barrier(most)?);
         if let Some(kernel) = &self.multiply {
             self.multiply_alone.push(seconds_on_each(kernel, 1, data)?);
-            self.multiply_together.push(seconds_on_each(kernel, most, data)?);
+            self.multiply_together
+                .push(seconds_on_each(kernel, most, data)?);
         }
         Some(())
     }
@@ -113,8 +117,8 @@ fn seconds_per_barrier(threads: usize) -> Option<f64> {
     while seconds.len() < team::MIN_TRIALS || start.elapsed() < SHORT_TIME {
         let before = Instant::now();
         for _ in 0..BARRIERS / 2 {
- thread_pool.run(threads, &|member| _ = member.barrier());
- }
+            thread_pool.run(threads, &|member| _ = member.barrier());
+        }
         seconds.push(before.elapsed().as_secs_f64() / BARRIERS as f64);
     }
     Some(median(seconds))

@@ -126,7 +126,8 @@ impl Trial {
             unroll: Some(vec![self.unrolled_planes, 1, 1]),
             split: Some(vec![threads as u64, 1, 1]),
             streaming: Some(self.streaming),
-            simd_bits: (self.is_narrow && machine.isa.has_fma()).then_some(machine.isa.widest_bits().min(256)),
+            simd_bits: (self.is_narrow && machine.isa.has_fma())
+                .then_some(machine.isa.widest_bits().min(256)),
             shuffles: Some(true),
             prefetch: Some(self.prefetch),
             preload: Some(self.preload),
@@ -153,8 +154,18 @@ const IN_MEMORY: [Trial; 12] = [
     Trial { prefetch: true, ..TIME_BLOCKED },
     Trial { prefetch: true, strip: 96, ..TIME_BLOCKED },
 ];
-const THIN_TILES: Trial = Trial { block_rows: 24, tile_planes: 2, prefetch: true, ..Trial::IN_TEAM };
-const TIME_BLOCKED: Trial = Trial { time_block: 4, block_rows: 32, unrolled_planes: 2, ..Trial::IN_TEAM };
+const THIN_TILES: Trial = Trial {
+    block_rows: 24,
+    tile_planes: 2,
+    prefetch: true,
+    ..Trial::IN_TEAM
+};
+const TIME_BLOCKED: Trial = Trial {
+    time_block: 4,
+    block_rows: 32,
+    unrolled_planes: 2,
+    ..Trial::IN_TEAM
+};
 
 #[rustfmt::skip]
 const IN_CACHE: [Trial; 4] = [
@@ -187,7 +198,12 @@ struct TimedRun {
 }
 
 impl TimedRun {
-    fn new(stencil: &Stencil, series: &Series, trial: Trial, machine: &Machine) -> Option<TimedRun> {
+    fn new(
+        stencil: &Stencil,
+        series: &Series,
+        trial: Trial,
+        machine: &Machine,
+    ) -> Option<TimedRun> {
         // An even number of steps leaves each field in its own buffer.
         let even = series.least_steps.next_multiple_of(2);
         let steps = even.next_multiple_of(trial.time_block);
@@ -268,7 +284,9 @@ fn time_series(stencil: &Stencil, series: &Series, machine: &Machine) -> Option<
     while start.elapsed() < series.duration || runs[0].seconds.is_empty() {
         for run in &mut runs {
             state.replan(run.executable.clone()).ok()?;
-            let outcome = state.run(run.steps, &mut |_| ControlFlow::Continue(())).ok()?;
+            let outcome = state
+                .run(run.steps, &mut |_| ControlFlow::Continue(()))
+                .ok()?;
             run.seconds.push(outcome.seconds / run.steps as f64);
         }
     }
@@ -276,7 +294,11 @@ fn time_series(stencil: &Stencil, series: &Series, machine: &Machine) -> Option<
 }
 
 /// None if there is not enough memory, or threads cannot be had.
-pub fn correct(machine: &Machine, memory_bytes: usize, load: &mut BackgroundLoad) -> Option<Machine> {
+pub fn correct(
+    machine: &Machine,
+    memory_bytes: usize,
+    load: &mut BackgroundLoad,
+) -> Option<Machine> {
     let mut runs = Vec::new();
     for stencil in &STENCILS {
         for series in all_series(stencil, machine, memory_bytes) {
@@ -284,6 +306,10 @@ pub fn correct(machine: &Machine, memory_bytes: usize, load: &mut BackgroundLoad
             load.look();
         }
     }
-    let error = |candidate: &Machine| runs.iter().map(|run| fit::loss(run.log_error(candidate))).sum();
+    let error = |candidate: &Machine| {
+        runs.iter()
+            .map(|run| fit::loss(run.log_error(candidate)))
+            .sum()
+    };
     Some(fit::adjust(machine, error))
 }

@@ -103,7 +103,10 @@ fn on_all_or_none<Part: Send, Outcome: Send>(
         if !*all_started.get_or_init(|| threads.len() == wanted) {
             return None;
         }
-        threads.into_iter().map(|thread| thread.join().ok().flatten()).collect()
+        threads
+            .into_iter()
+            .map(|thread| thread.join().ok().flatten())
+            .collect()
     })
 }
 

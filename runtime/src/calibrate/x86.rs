@@ -7,7 +7,7 @@ use iced_x86::{
 use memmap2::{Mmap, MmapMut};
 use stencilc_compiler::machine::{Isa, LINE_BYTES};
 
-use super::loops::{PROBE_INSTRUCTIONS, Probe, STEP_BYTES, LoopStore, StreamLoop, vector_bytes};
+use super::loops::{LoopStore, PROBE_INSTRUCTIONS, Probe, STEP_BYTES, StreamLoop, vector_bytes};
 use crate::host;
 
 // The arguments of every kernel.
@@ -119,8 +119,8 @@ impl Assembler {
         };
         let constant = at(CONSTANTS, if single_precision { LINE_BYTES } else { 0 });
         for register in 0..REGISTERS {
- code.load(register, constant)?;
- }
+            code.load(register, constant)?;
+        }
         Ok(code)
     }
 
@@ -163,8 +163,8 @@ impl Assembler {
 
     /// `to = left op NEAR_ONE`. In SSE, `to` stands for `left`.
     fn binary(&mut self, codes: Codes, to: u32, left: u32) -> Emitted {
-let code = self.pick(codes);
-let [to, left, right] = [to, left, NEAR_ONE].map(|number| self.vector(number));
+        let code = self.pick(codes);
+        let [to, left, right] = [to, left, NEAR_ONE].map(|number| self.vector(number));
         self.push(if self.bits > 128 {
             Instruction::with3(code, to, left, right)
         } else {
@@ -181,8 +181,8 @@ let [to, left, right] = [to, left, NEAR_ONE].map(|number| self.vector(number));
     }
 
     fn shuffle(&mut self, codes: Codes, to: u32) -> Emitted {
-let code = self.pick(codes);
-let [to, from] = [to, NEAR_ONE].map(|number| self.vector(number));
+        let code = self.pick(codes);
+        let [to, from] = [to, NEAR_ONE].map(|number| self.vector(number));
         self.push(if self.bits > 128 {
             Instruction::with4(code, to, from, from, 1)
         } else {
@@ -298,7 +298,9 @@ fn stream_code(stream: &StreamLoop, bits: u32, isa: Isa) -> Result<Vec<u8>, Iced
         match stream.store {
             LoopStore::None => Ok(()),
             LoopStore::Cached(offset) => code.store(codes::STORE, at(CURSOR, offset + within), sum),
-            LoopStore::Streamed(offset) => code.store(codes::STREAM, at(CURSOR, offset + within), sum),
+            LoopStore::Streamed(offset) => {
+                code.store(codes::STREAM, at(CURSOR, offset + within), sum)
+            }
         }?;
     }
     code.push(Instruction::with2(

@@ -58,7 +58,10 @@ fn limits(over: Over, last: &Program, extents: &[Vec<u64>], axis: usize) -> Vec<
             .any(|&declared| grid.axes[declared] == stored)
     };
     let mut marks = Vec::new();
-    let layers = Layers { extents: whole, ..nest.layers(&machine) };
+    let layers = Layers {
+        extents: whole,
+        ..nest.layers(&machine)
+    };
     for condition in layers.conditions() {
         let (layers, extent) = match (condition.axis.inner()[0], grid.axes[axis]) {
             (X, X) => ("rows", condition.largest_extent),

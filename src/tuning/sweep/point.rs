@@ -58,7 +58,9 @@ impl Program {
                 .map(|segment| segment.prediction.roofline_pass_time.0),
         );
         let machine = self.checked().machine().0;
-        let layer_condition = self.heaviest_nest().and_then(|nest| nest.layers(&machine).holding_cache());
+        let layer_condition = self
+            .heaviest_nest()
+            .and_then(|nest| nest.layers(&machine).holding_cache());
         Ok(Point {
             value,
             x,

@@ -2,8 +2,8 @@
 
 use crate::machine::{Lines, unit};
 use crate::model::demand::Demand;
+use crate::model::geometry::{Extent, Geometry};
 use crate::model::in_core::Instructions;
-use crate::model::geometry::{Geometry, Extent};
 use crate::model::kernel::{Chunk, KernelModel};
 use crate::model::levels::ReuseLevel;
 use crate::model::numa;
@@ -65,7 +65,10 @@ impl OuterLoops<'_> {
             let points = (geometry.tile[axis] / kernel.kernel.ratio[axis] as f64).ceil();
             points.min(region[axis]).max(1.0)
         });
-        let Chunk { extent: tile, redundancy } = kernel.chunk_of(tile);
+        let Chunk {
+            extent: tile,
+            redundancy,
+        } = kernel.chunk_of(tile);
         let width = geometry.strip.min(tile[X]);
 
         let route = kernel.route(tile, width, geometry, shape.streaming);

@@ -4,6 +4,6 @@ mod cost;
 mod time_tiled;
 mod wavefront;
 
-pub(super) use cost::{Transposes, TraversalCost};
+pub(super) use cost::TraversalCost;
 pub(super) use time_tiled::TimeTiledCost;
 pub(super) use wavefront::WavefrontCost;

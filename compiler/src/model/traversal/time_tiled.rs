@@ -3,8 +3,8 @@
 use super::cost::{OuterLoops, Transposes, TraversalCost};
 use crate::machine::{Cycles, Lines, unit};
 use crate::model::demand::{Demand, PreloadDemand};
+use crate::model::geometry::{Extent, Geometry, volume};
 use crate::model::in_core::Instructions;
-use crate::model::geometry::{Geometry, Extent, volume};
 use crate::model::kernel::KernelModel;
 use crate::model::overheads::{
     KERNEL_CALL, Overheads, ROW_FUNCTION_CALL, TIME_BLOCK, barrier, moving_buffers,
@@ -177,7 +177,12 @@ impl<'a> TimeTiledCost<'a> {
         let extent = sweep.region.extent().map(|n| n as f64);
         let planes = (extent[Z].min(geometry.tile[Z]) / plan.unroll[Z] as f64).ceil();
         let strips = (extent[X].min(geometry.tile[X]) / geometry.strip).ceil();
-        let of_a_strip = ROW_FUNCTION_CALL + if strips > 1.0 { STRIP_CALL } else { Cycles::ZERO };
+        let of_a_strip = ROW_FUNCTION_CALL
+            + if strips > 1.0 {
+                STRIP_CALL
+            } else {
+                Cycles::ZERO
+            };
         let listing = if plan.preload {
             sweep.accesses.len() as f64 * PRELOADED_BUFFER
         } else {

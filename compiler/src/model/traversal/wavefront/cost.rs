@@ -4,8 +4,8 @@ use super::share::NestShare;
 use super::slab::SlabCost;
 use crate::machine::{Cycles, Lines, unit};
 use crate::model::demand::Demand;
-use crate::model::in_core::Instructions;
 use crate::model::geometry::{Geometry, volume};
+use crate::model::in_core::Instructions;
 use crate::model::kernel::KernelModel;
 use crate::model::levels::ReuseLevel;
 use crate::model::nests::{OrderedKernel, WavefrontModel};
@@ -67,7 +67,10 @@ impl TraversalCost for WavefrontCost<'_> {
             Some(size) => size.band as f64,
             None => volume(share.plane(&self.wavefront.nests[nest].nest)),
         };
-        Some(Recurrence { cycles: Cycles(cycles), points })
+        Some(Recurrence {
+            cycles: Cycles(cycles),
+            points,
+        })
     }
 
     fn transposes(&self) -> impl Iterator<Item = Transposes> {

@@ -1,7 +1,7 @@
 //! What the busiest thread does of one ordered loop nest.
 
 use crate::machine::unit;
-use crate::model::geometry::{Geometry, Extent, volume};
+use crate::model::geometry::{Extent, Geometry, volume};
 use crate::model::segment::Model;
 use crate::plan::Plan;
 use crate::region::{Region, by_axis};
