@@ -2,24 +2,15 @@
 
 use serde::Serialize;
 use stencilc_compiler::machine::Seconds;
-use stencilc_compiler::model::{Bottleneck, Overhead};
+use stencilc_compiler::model::Bottleneck;
 
 use super::cluster::ClusterScaling;
 use super::losers::Loser;
 use super::nest::Nest;
-use super::study::Study;
+use super::study::{LISTED_OVERHEADS, Study};
 use super::what_if::WhatIf;
 use crate::report::as_map;
 use crate::{Plan, Precision, Predicted};
-
-/// The network is shown with the scaling on a cluster.
-pub(super) const LISTED_OVERHEADS: [Overhead; 5] = [
-    Overhead::Tiles,
-    Overhead::Barriers,
-    Overhead::Edges,
-    Overhead::Points,
-    Overhead::Tables,
-];
 
 /// The model's analysis. It displays as `stencilc explain` prints it, and serializes as `stencilc explain --json` does.
 #[derive(Clone, Debug, Serialize)]

@@ -5,8 +5,7 @@ use stencilc_compiler::machine::{Cycles, unit};
 use stencilc_compiler::model::Prediction;
 use stencilc_compiler::{Rival, plan};
 
-use super::explanation::LISTED_OVERHEADS;
-use super::study::Study;
+use super::study::{LISTED_OVERHEADS, Study};
 use crate::Plan;
 use crate::report::{counted, significant};
 

@@ -1,13 +1,22 @@
 //! A planned program, with the models that other plans can be put to.
 
 use stencilc_compiler::machine::{Machine, Seconds};
-use stencilc_compiler::model::{InCore, Model};
+use stencilc_compiler::model::{InCore, Model, Overhead};
 use stencilc_compiler::plan::{self, Request};
 use stencilc_compiler::planner::{self, Ranking};
 use stencilc_compiler::{Compiled, Planned};
 
 use crate::report::mlups;
 use crate::{Checked, Error, Options, Plan, Result};
+
+/// The network is shown with the scaling on a cluster.
+pub const LISTED_OVERHEADS: [Overhead; 5] = [
+    Overhead::Tiles,
+    Overhead::Barriers,
+    Overhead::Edges,
+    Overhead::Points,
+    Overhead::Tables,
+];
 
 pub struct Study<'a> {
     pub checked: &'a Checked,
