@@ -101,7 +101,7 @@ impl Gradient {
                 .check_inputs(&inputs)
                 .and_then(|()| checked.check_memory()),
         )?;
-        let question = checked.question(&objective.names(), &by, &inputs.loaded_names()?)?;
+        let spec = checked.adjoint_spec(&objective.names(), &by, &inputs.loaded_names()?)?;
         checked.agree(if checked.ranks().is_none_or(Ranks::is_first) {
             self.check_outputs(&checked)
         } else {
@@ -111,7 +111,7 @@ impl Gradient {
         flags::print_warnings(&checked);
 
         let (machine, updates) = (self.plan.machine_of(&checked)?, checked.updates_per_step());
-        let derived = checked.on(machine).derive(question)?;
+        let derived = checked.on(machine).derive(spec)?;
         let (options, mut saved) = (
             GradientOptions {
                 memory: self.memory,
@@ -213,7 +213,7 @@ impl AdjointFlags {
                 self.wrt.iter().map(|wrt| split_cuts(wrt).0),
             );
             checked.adjoint =
-                Some(checked.question(&Vec::from_iter(of), &Vec::from_iter(by), &[])?);
+                Some(checked.adjoint_spec(&Vec::from_iter(of), &Vec::from_iter(by), &[])?);
         }
         Ok(checked)
     }

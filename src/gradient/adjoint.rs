@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use stencilc_compiler::Compiled;
-use stencilc_compiler::adjoint::{Adjoint, Question};
+use stencilc_compiler::adjoint::{Adjoint, AdjointSpec};
 use stencilc_compiler::plan::Request;
 use stencilc_runtime::Executable;
 
@@ -20,7 +20,12 @@ fn distinct<T: PartialEq>(items: Vec<T>) -> Vec<T> {
 
 impl Checked {
     /// The names are those of the objective, of the start values that derivatives are by, and of what is loaded.
-    pub(crate) fn question(&self, of: &[&str], by: &[&str], loaded: &[&str]) -> Result<Question> {
+    pub(crate) fn adjoint_spec(
+        &self,
+        of: &[&str],
+        by: &[&str],
+        loaded: &[&str],
+    ) -> Result<AdjointSpec> {
         if of.is_empty() {
             return Err(Error::argument(
                 "the objective has no term: give it a sum, a dot or a fit",
@@ -39,30 +44,30 @@ impl Checked {
         let loaded = &mut loaded
             .iter()
             .filter(|name| !self.kind(name).is_ok_and(|kind| kind == Kind::Points));
-        Ok(Question {
-            of: distinct(of.concat()),
-            by: starts(&mut by.iter())?,
-            given: starts(loaded)?,
+        Ok(AdjointSpec {
+            dependents: distinct(of.concat()),
+            independents: starts(&mut by.iter())?,
+            loaded: starts(loaded)?,
             locates_faults: false,
         })
     }
 
     pub(crate) fn plan_adjoint(
         &self,
-        question: &Question,
+        spec: &AdjointSpec,
         request: Request,
     ) -> Result<Adjoint<Compiled>> {
         let machine = self.machine();
         stencilc_compiler::compile_adjoint(
             self.program(),
-            question,
+            spec,
             &self.compiler_options(request, &machine),
             &machine.0,
         )
         .map_err(|cause| Error::new(crate::ErrorKind::Program, cause))
     }
 
-    pub(crate) fn derive(&self, question: Question) -> Result<Derived> {
+    pub(crate) fn derive(&self, spec: AdjointSpec) -> Result<Derived> {
         let (checked, started) = (self.clone().on(self.machine()), Instant::now());
         let request = checked.request_here(self.sharing.request(&self.options));
         let Adjoint {
@@ -70,7 +75,7 @@ impl Checked {
             backward,
             start,
             links,
-        } = checked.plan_adjoint(&question, request)?;
+        } = checked.plan_adjoint(&spec, request)?;
         let [forward, backward, start] = [forward, backward, start]
             .map(|own| Executable::new(own).map(Arc::new).map_err(Error::run));
         let executables = Adjoint {
@@ -81,7 +86,7 @@ impl Checked {
         };
         Ok(Derived {
             checked,
-            question,
+            spec,
             executables,
             compile_seconds: started.elapsed().as_secs_f64(),
         })

@@ -4,9 +4,9 @@
 //! In these runs it therefore *overruns*: it goes on for half as many passes again after its `until` has held. The moves
 //! also begin large, and shrink only while the differences still change, as they do if the objective is not linear.
 
-use stencilc_compiler::adjoint::{Iteration, Output};
+use stencilc_compiler::adjoint::{Dependent, Iteration};
 use stencilc_compiler::program::{Declared, Real};
-use stencilc_runtime::reversal::{Derivative, Direction, Pace, Projection, Terms};
+use stencilc_runtime::reversal::{Derivative, Direction, ProgressTracker, Projection, Terms};
 
 use super::refusals::Unconfirmed;
 use crate::program::derived::Derived;
@@ -38,7 +38,7 @@ pub(super) struct Trials<'a, 'i, 'p> {
     pub program: &'a Program,
     pub inputs: &'a mut Inputs<'i>,
     pub terms: &'a Terms<'a>,
-    pub pace: &'a Pace<'p>,
+    pub progress: &'a ProgressTracker<'p>,
     /// As the run has left it.
     pub original: &'a Simulation,
     pub objective: f64,
@@ -50,10 +50,10 @@ pub(super) struct Trials<'a, 'i, 'p> {
 }
 
 impl Trials<'_, '_, '_> {
-    /// `derivatives` are by each start value of the question.
+    /// `derivatives` are by each start value of the spec.
     pub fn check<T: Real>(&mut self, derivatives: &[Derivative<T>]) -> Result<()> {
         let derived = self.derived;
-        for (&input, derivative) in derived.question.by.iter().zip(derivatives) {
+        for (&input, derivative) in derived.spec.independents.iter().zip(derivatives) {
             let iterations = &derived.executables.links.iterations;
             let Some(iteration) = iterations
                 .iter()
@@ -136,7 +136,7 @@ impl Trials<'_, '_, '_> {
     ) -> Result<f64> {
         let mut state = self.inputs.start(self.program)?.state;
         state.move_along::<T>(input, direction, distance);
-        state.initialize(&[&self.derived.question.given[..], &[input]].concat());
+        state.initialize(&[&self.derived.spec.loaded[..], &[input]].concat());
         let links = &self.derived.executables.links;
         if let Some(overrun) = links.overrun {
             state.scalars_mut()[overrun] = 1.0;
@@ -148,9 +148,9 @@ impl Trials<'_, '_, '_> {
 
         // Rows can be compared only if there are as many.
         let has_rows = self.terms.iter().any(|&(output, _)| match output {
-            Output::Record(_) => true,
-            Output::State(Declared::Field(field)) => !self.original.is_stored(field),
-            Output::State(Declared::Scalar(_)) => false,
+            Dependent::Record(_) => true,
+            Dependent::State(Declared::Field(field)) => !self.original.is_stored(field),
+            Dependent::State(Declared::Scalar(_)) => false,
         });
         let limit = self
             .steps
@@ -165,7 +165,7 @@ impl Trials<'_, '_, '_> {
             };
         let mut heeds_until = !has_rows;
         while state.step() < end {
-            match state.run_off_tape(end - state.step(), self.pace) {
+            match state.run_off_tape(end - state.step(), self.progress) {
                 Ok(outcome) => {
                     self.repeated_steps += outcome.steps;
                     if outcome.converged && heeds_until {

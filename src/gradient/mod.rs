@@ -10,8 +10,8 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use ndarray::{ArrayViewD, Axis};
-use stencilc_compiler::adjoint::{Output, Question};
-use stencilc_runtime::reversal::{Budget, Fault, Pace, Reversal, Term};
+use stencilc_compiler::adjoint::{AdjointSpec, Dependent};
+use stencilc_runtime::reversal::{Fault, MemoryBudget, ObjectiveTerm, ProgressTracker, Reversal};
 use stencilc_runtime::with_standard_arithmetic;
 
 use self::differences::Trials;
@@ -91,19 +91,17 @@ impl Program {
         with_standard_arithmetic(|| {
             let checked = self.checked();
             checked.check_inputs(&inputs)?;
-            let question = checked.question(&objective.names(), wrt, &inputs.loaded_names()?)?;
+            let spec = checked.adjoint_spec(&objective.names(), wrt, &inputs.loaded_names()?)?;
             let terms =
                 objective.read(checked, &inputs, options.steps.unwrap_or(checked.steps()))?;
-            let derived = self
-                .adjoints
-                .get(question, |question| checked.derive(question))?;
+            let derived = self.adjoints.get(spec, |spec| checked.derive(spec))?;
             derived.run(&mut inputs, &terms, options, &mut observer, |_| ())
         })
     }
 }
 
 /// Each item of a list is a term of its own.
-type Parts<'a> = Vec<(Output, Term<ArrayViewD<'a, f64>>)>;
+type Parts<'a> = Vec<(Dependent, ObjectiveTerm<ArrayViewD<'a, f64>>)>;
 
 /// A run in both directions, whose gradient is not yet checked.
 struct Reversed<'a> {
@@ -124,23 +122,23 @@ impl Derived {
         observer: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,
         at_the_end: impl FnOnce(&Simulation),
     ) -> Result<Gradient> {
-        let pace = Pace::new(observer);
+        let progress = ProgressTracker::new(observer);
         let Reversed {
             mut gradient,
             terms,
             steps,
             ..
-        } = self.reverse(inputs, objective, options, &pace, at_the_end)?;
+        } = self.reverse(inputs, objective, options, &progress, at_the_end)?;
         if !self.checked.options.allow_nan
             && let Some(input) = gradient.first_not_finite()
         {
             drop(gradient);
             // Runs are deterministic, so a second one with probes meets the same faults.
-            let probed = self.checked.derive(Question {
+            let probed = self.checked.derive(AdjointSpec {
                 locates_faults: true,
-                ..self.question.clone()
+                ..self.spec.clone()
             })?;
-            let again = probed.reverse(inputs, objective, options, &pace, |_| ())?;
+            let again = probed.reverse(inputs, objective, options, &progress, |_| ())?;
             return Err(probed.refuse_not_finite(input, &again.faults, again.gradient.objective));
         }
 
@@ -149,7 +147,7 @@ impl Derived {
             program: gradient.sim.program(),
             inputs,
             terms: &terms,
-            pace: &pace,
+            progress: &progress,
             original: &gradient.sim,
             objective: gradient.objective,
             steps,
@@ -167,7 +165,7 @@ impl Derived {
         inputs: &mut Inputs<'_>,
         objective: &'a Terms<'_>,
         options: &GradientOptions,
-        pace: &Pace,
+        progress: &ProgressTracker,
         at_the_end: impl FnOnce(&Simulation),
     ) -> Result<Reversed<'a>> {
         let program = Program::new(
@@ -178,7 +176,7 @@ impl Derived {
         let (checked, compiled) = (program.checked(), program.compiled());
         let mut sim = inputs.start(&program)?;
         let (steps, first_step) = (options.steps.unwrap_or(checked.steps()), sim.step());
-        let budget = Budget {
+        let budget = MemoryBudget {
             bytes: options.memory,
             ranks_on_node: checked
                 .sharing
@@ -191,7 +189,7 @@ impl Derived {
         sim.watch_from_here()?;
         let restart: &mut Restart = &mut |program| Ok(inputs.start(program)?.state);
         let started = Instant::now();
-        let reversal = Reversal::begin(&self.executables, &mut sim.state, steps, &budget, pace);
+        let reversal = Reversal::begin(&self.executables, &mut sim.state, steps, &budget, progress);
         let reversal = reversal.map_err(|cause| {
             sim.sentinel()
                 .note_steps(sim.step() - first_step, started.elapsed().as_secs_f64());
@@ -214,9 +212,9 @@ impl Derived {
         });
         at_the_end(&sim);
 
-        let (by, started) = (self.question.by.clone(), Instant::now());
+        let (by, started) = (self.spec.independents.clone(), Instant::now());
         with_element!(checked.precision(), T => {
-            let found = reversal.finish::<T>(&mut sim.state, &terms, &by, pace).map_err(Error::run)?;
+            let found = reversal.finish::<T>(&mut sim.state, &terms, &by, progress).map_err(Error::run)?;
             report.measured.seconds = forward_seconds + started.elapsed().as_secs_f64();
             report.measured.mlups = mlups(compiled, forward.steps, report.measured.seconds);
             let step_seconds = found.predicted_seconds / forward.steps.max(1) as f64;

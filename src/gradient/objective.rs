@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, ArrayView};
-use stencilc_compiler::adjoint::{Output, is_assigned};
+use stencilc_compiler::adjoint::{Dependent, is_assigned};
 use stencilc_compiler::program::Declared;
 use stencilc_files::fit::Wanted;
 use stencilc_grammar::ast::{Declaration, DeclarationKind};
 use stencilc_grammar::parse_program;
-use stencilc_runtime::reversal::Term;
+use stencilc_runtime::reversal::ObjectiveTerm;
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::program::shapes::Extent;
@@ -25,7 +25,7 @@ const RESULTS: &[Kind] = &[Kind::Record, Kind::Field, Kind::List, Kind::Scalar];
 /// shape that [`Simulation::save`](crate::Simulation::save) would give that.
 #[derive(Default)]
 pub struct Objective<'a> {
-    terms: Vec<(String, Term<Given<'a>>)>,
+    terms: Vec<(String, ObjectiveTerm<Given<'a>>)>,
     transposed: Vec<String>,
 }
 
@@ -35,7 +35,7 @@ enum Given<'a> {
 }
 
 /// Each name of an objective, with its array in the shape of what that names.
-pub(crate) type Terms<'a> = Vec<(&'a str, Term<ArrayD<f64>>)>;
+pub(crate) type Terms<'a> = Vec<(&'a str, ObjectiveTerm<ArrayD<f64>>)>;
 
 impl<'a> Objective<'a> {
     /// With no term.
@@ -45,7 +45,7 @@ impl<'a> Objective<'a> {
 
     /// Adds the sum of all values of `name`.
     pub fn sum(&mut self, name: &str) -> &mut Self {
-        self.add(name, Term::Sum)
+        self.add(name, ObjectiveTerm::Sum)
     }
 
     /// Adds the sum of `name` times these weights.
@@ -68,22 +68,28 @@ impl<'a> Objective<'a> {
 
     /// As [`Objective::dot`], for an array whose axes or columns have names.
     pub fn dot_labelled(&mut self, name: &str, weights: Labelled<'a>) -> &mut Self {
-        self.add(name, Term::Dot(Given::View(weights)))
+        self.add(name, ObjectiveTerm::Dot(Given::View(weights)))
     }
 
     /// As [`Objective::fit`], for an array whose axes or columns have names.
     pub fn fit_labelled(&mut self, name: &str, data: Labelled<'a>) -> &mut Self {
-        self.add(name, Term::Fit(Given::View(data)))
+        self.add(name, ObjectiveTerm::Fit(Given::View(data)))
     }
 
     /// As [`Objective::dot`], from any file that [`Inputs::load`] takes. Each gradient reads it.
     pub fn dot_file(&mut self, name: &str, path: impl AsRef<Path>) -> &mut Self {
-        self.add(name, Term::Dot(Given::File(path.as_ref().to_owned())))
+        self.add(
+            name,
+            ObjectiveTerm::Dot(Given::File(path.as_ref().to_owned())),
+        )
     }
 
     /// As [`Objective::fit`], from a file.
     pub fn fit_file(&mut self, name: &str, path: impl AsRef<Path>) -> &mut Self {
-        self.add(name, Term::Fit(Given::File(path.as_ref().to_owned())))
+        self.add(
+            name,
+            ObjectiveTerm::Fit(Given::File(path.as_ref().to_owned())),
+        )
     }
 
     /// Says that the arrays and files for `name` have their axes in the opposite order.
@@ -92,7 +98,7 @@ impl<'a> Objective<'a> {
         self
     }
 
-    fn add(&mut self, name: &str, term: Term<Given<'a>>) -> &mut Self {
+    fn add(&mut self, name: &str, term: ObjectiveTerm<Given<'a>>) -> &mut Self {
         self.terms.push((name.to_owned(), term));
         self
     }
@@ -186,16 +192,16 @@ impl Checked {
         }
     }
 
-    pub(super) fn output_named(&self, name: &str) -> Result<Named<Output>> {
+    pub(super) fn output_named(&self, name: &str) -> Result<Named<Dependent>> {
         Ok(match self.find(name, RESULTS)? {
             (Kind::Record, record) => Named {
-                parts: vec![Output::Record(record)],
+                parts: vec![Dependent::Record(record)],
                 is_list: false,
             },
             (kind, index) => {
                 let Named { parts, is_list } = self.state_named(kind, index);
                 Named {
-                    parts: parts.into_iter().map(Output::State).collect(),
+                    parts: parts.into_iter().map(Dependent::State).collect(),
                     is_list,
                 }
             }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use stencilc_compiler::adjoint::Question;
+use stencilc_compiler::adjoint::AdjointSpec;
 use stencilc_compiler::check;
 use stencilc_compiler::program::{self, Dimension, FieldId};
 use stencilc_runtime::with_standard_arithmetic;
@@ -21,7 +21,7 @@ pub struct Checked {
     pub(crate) options: Options,
     pub(crate) sharing: Sharing,
     /// With this, the backward step of a gradient is emitted and explained in place of the program's own.
-    pub(crate) adjoint: Option<Question>,
+    pub(crate) adjoint: Option<AdjointSpec>,
 }
 
 impl Checked {

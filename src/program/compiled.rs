@@ -106,8 +106,8 @@ impl Checked {
     }
 
     pub(crate) fn plan(&self, request: Request) -> Result<Compiled> {
-        if let Some(question) = &self.adjoint {
-            return Ok(self.plan_adjoint(question, request)?.backward);
+        if let Some(spec) = &self.adjoint {
+            return Ok(self.plan_adjoint(spec, request)?.backward);
         }
         let machine = self.machine();
         stencilc_compiler::compile(

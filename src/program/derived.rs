@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use stencilc_compiler::adjoint::Question;
+use stencilc_compiler::adjoint::AdjointSpec;
 use stencilc_runtime::reversal::Executables;
 
 use crate::{Checked, Result};
@@ -13,7 +13,7 @@ const MAX_KEPT: usize = 8;
 /// The programs that compute one kind of gradient.
 pub(crate) struct Derived {
     pub checked: Checked,
-    pub question: Question,
+    pub spec: AdjointSpec,
     pub executables: Executables,
     pub compile_seconds: f64,
 }
@@ -25,13 +25,13 @@ pub(crate) struct Kept(Mutex<Vec<Arc<Derived>>>);
 impl Kept {
     pub fn get(
         &self,
-        question: Question,
-        derive: impl FnOnce(Question) -> Result<Derived>,
+        spec: AdjointSpec,
+        derive: impl FnOnce(AdjointSpec) -> Result<Derived>,
     ) -> Result<Arc<Derived>> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let derived = match all.iter().position(|own| own.question == question) {
+        let derived = match all.iter().position(|own| own.spec == spec) {
             Some(at) => all.remove(at),
-            None => Arc::new(derive(question)?),
+            None => Arc::new(derive(spec)?),
         };
         let excess = (all.len() + 1).saturating_sub(MAX_KEPT);
         all.drain(..excess);

@@ -5,8 +5,8 @@ use std::ops::Range;
 use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::question::{Output, Question};
-use super::rules::active_nodes;
+use super::paths::active_nodes;
+use super::spec::{AdjointSpec, Dependent};
 use crate::program::{
     Declared, Dimension, Field, Formula, Graph, Leaf, Node, NodeId, Program, Statement, Tape,
 };
@@ -138,19 +138,19 @@ pub fn closure(
     found
 }
 
-/// What lies on a way from a start value of the question to its objective.
+/// What lies on a way from a start value of the spec to its objective.
 pub struct Activity {
     pub at_start: Variables,
     pub in_step: Variables,
 }
 
 impl Activity {
-    pub fn of(program: &Program, question: &Question) -> Activity {
+    pub fn of(program: &Program, spec: &AdjointSpec) -> Activity {
         let (mut at_start, mut in_step) = (Vec::new(), Dependence::Smooth.of_step(program));
         for &declared in program
             .start_order
             .iter()
-            .filter(|declared| !question.given.contains(declared))
+            .filter(|declared| !spec.loaded.contains(declared))
         {
             let inputs = Dependence::Smooth.of_formula(start_of(program, declared), program);
             let edges = inputs
@@ -161,17 +161,17 @@ impl Activity {
             }
             at_start.extend(edges);
         }
-        let variable = |output: &Output| match *output {
-            Output::State(declared) => Variable::State(declared),
-            Output::Record(record) => Variable::Record(record),
+        let variable = |output: &Dependent| match *output {
+            Dependent::State(declared) => Variable::State(declared),
+            Dependent::Record(record) => Variable::Record(record),
         };
         let varied_at_start = closure(
-            question.by.iter().copied().map(Variable::State),
+            spec.independents.iter().copied().map(Variable::State),
             &at_start,
             false,
         );
         let varied = closure(varied_at_start.iter().copied(), &in_step, false);
-        let useful = closure(question.of.iter().map(variable), &in_step, true);
+        let useful = closure(spec.dependents.iter().map(variable), &in_step, true);
         let useful_at_start = closure(useful.iter().copied(), &at_start, true);
         Activity {
             at_start: &varied_at_start & &useful_at_start,

@@ -9,8 +9,8 @@ use std::ops::Range;
 use super::activity::{Activity, Dependence, Variable, closure};
 use super::links::{Course, Iteration};
 use super::outline::Item;
-use super::question::Question;
 use super::reverser::Sources;
+use super::spec::AdjointSpec;
 use super::taping::Kept;
 use crate::program::{Formula, Graph, Leaf, Node, Op, Operation, Program, Reduction, Statement};
 
@@ -44,14 +44,14 @@ pub fn iterations(from: &Sources, items: &[Item], kept: &[Kept]) -> Vec<Iteratio
     }
 
     let mut activities = Vec::new();
-    for &input in &from.question.by {
+    for &input in &from.spec.independents {
         activities.push((
             input,
             Activity::of(
                 program,
-                &Question {
-                    by: vec![input],
-                    ..from.question.clone()
+                &AdjointSpec {
+                    independents: vec![input],
+                    ..from.spec.clone()
                 },
             ),
         ));

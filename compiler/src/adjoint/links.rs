@@ -72,7 +72,7 @@ pub struct Mirror {
     /// table over `t` must be taken and cleared after each step.
     pub adjoints: Vec<[Declared; 2]>,
     /// Scalars that hold `t + 1` if a place's adjoint was not finite in step `t`, and else 0. They are in the order of
-    /// the way back, and exist only if the question locates faults.
+    /// the way back, and exist only if the spec locates faults.
     pub probes: Vec<(Place, ScalarId)>,
 }
 

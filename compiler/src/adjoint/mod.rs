@@ -13,14 +13,15 @@ mod gather;
 mod links;
 mod outline;
 mod parts;
+mod paths;
 mod points;
 mod probes;
 mod pull;
-mod question;
 mod reverser;
 mod rules;
 mod singular;
 mod slopes;
+mod spec;
 mod step;
 mod sweep;
 mod taping;
@@ -30,7 +31,7 @@ mod writer;
 
 pub use activity::is_assigned;
 pub use links::{Course, Iteration, Links, Mirror, Place, Reel, Share, Slope, Yield};
-pub use question::{Output, Question};
+pub use spec::{AdjointSpec, Dependent};
 pub use timetable::{Action, Costs, Timetable};
 
 use rustc_hash::FxHashMap;
@@ -57,7 +58,7 @@ pub struct Adjoint<P> {
 }
 
 /// The error says what cannot be differentiated.
-pub fn derive(program: &Program, question: &Question) -> Result<Adjoint<Program>, String> {
+pub fn derive(program: &Program, spec: &AdjointSpec) -> Result<Adjoint<Program>, String> {
     if program.precision == Precision::F32
         && program
             .largest_size()
@@ -68,14 +69,14 @@ pub fn derive(program: &Program, question: &Question) -> Result<Adjoint<Program>
             "a gradient in f32 takes at most 16,777,216 points along an axis; use f64".into(),
         );
     }
-    let (forward, slopes) = slopes::add_slopes(&slopes::keep_start_values(program), question);
-    let (activity, (outline, items)) = (Activity::of(&forward, question), Outline::of(&forward));
-    let forms = Forms::of(&forward, question, &activity);
+    let (forward, slopes) = slopes::add_slopes(&slopes::keep_start_values(program), spec);
+    let (activity, (outline, items)) = (Activity::of(&forward, spec), Outline::of(&forward));
+    let forms = Forms::of(&forward, spec, &activity);
     let none = FxHashMap::default();
     let from = Sources {
         forward: &forward,
         outline: &outline,
-        question,
+        spec,
         slopes: &slopes,
         active: &activity.in_step,
         forms: &forms,

@@ -110,7 +110,11 @@ impl Reverser<'_> {
         let has = order.map(|axis| field.axes()[axis]);
         let parities =
             (0..1 << AXES).map(|bits: usize| std::array::from_fn(|place| bits >> place & 1 == 1));
-        let is_asked = self.from.question.by.contains(&Declared::Field(table));
+        let is_asked = self
+            .from
+            .spec
+            .independents
+            .contains(&Declared::Field(table));
         for is_odd in parities
             .filter(|is_odd: &[bool; AXES]| is_asked && (0..AXES).all(|at| has[at] || !is_odd[at]))
         {

@@ -19,11 +19,11 @@ impl Reverser<'_> {
         self.probe(Place::Start(declared));
     }
 
-    /// Tests what was added to an adjoint or yielded since the last probe, if the question asks for that.
+    /// Tests what was added to an adjoint or yielded since the last probe, if the spec asks for that.
     fn probe(&mut self, place: Place) {
         let keys = self.accounts.take_changed();
         let yielded = std::mem::take(&mut self.yielded);
-        if !self.from.question.locates_faults {
+        if !self.from.spec.locates_faults {
             return;
         }
         let mut faults = Vec::new();

@@ -11,8 +11,9 @@ use rustc_hash::FxHashMap;
 use super::accounts::{Key, size_of_adjoint};
 use super::gather::folded;
 use super::links::{Reel, Yield};
+use super::paths::{active_nodes, passes};
 use super::reverser::Reverser;
-use super::rules::{Partial, active_nodes, derivatives, partial, passes};
+use super::rules::{Partial, derivatives, partial};
 use super::taping::Site;
 use super::term::{Term, by_mask, joined};
 use crate::program::{
@@ -215,7 +216,12 @@ impl Reverser<'_> {
 
     /// The table has no other axis.
     fn reach_table_over_time(&mut self, table: FieldId, term: Term) {
-        if self.from.question.by.contains(&Declared::Field(table)) {
+        if self
+            .from
+            .spec
+            .independents
+            .contains(&Declared::Field(table))
+        {
             let (scalar, total) = (self.out.draft.local_scalar(), self.total(&term));
             let statement = self.out.emit(Statement::Set {
                 scalar,

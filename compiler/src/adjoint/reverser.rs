@@ -11,9 +11,9 @@ use super::draft::{Life, Origin, zero};
 use super::gather::Piece;
 use super::links::{Links, Mirror, Place, Reel, Share};
 use super::outline::Outline;
-use super::question::Question;
 use super::singular::{Forms, Hazards, hazards};
 use super::slopes::Slopes;
+use super::spec::AdjointSpec;
 use super::taping::{Kept, Site};
 use super::writer::{Writer, readable};
 use crate::program::{
@@ -26,7 +26,7 @@ use crate::program::{
 pub struct Sources<'a> {
     pub forward: &'a Program,
     pub outline: &'a Outline,
-    pub question: &'a Question,
+    pub spec: &'a AdjointSpec,
     pub slopes: &'a Slopes,
     pub active: &'a Variables,
     pub forms: &'a Forms,
@@ -79,7 +79,7 @@ impl<'a> Reverser<'a> {
             from,
             graph: forward.graph.clone(),
             out: Writer::beside(forward),
-            accounts: Accounts::new(forward, from.outline, &from.question.by),
+            accounts: Accounts::new(forward, from.outline, &from.spec.independents),
             sweep: None,
             stored: FxHashMap::default(),
             reels: Vec::new(),
@@ -284,7 +284,7 @@ impl<'a> Reverser<'a> {
 
     fn is_computed_over_time(&self, declared: Declared) -> bool {
         matches!(declared, Declared::Field(field) if self.from.forward.fields[field].has(Dimension::Time))
-            && !self.from.question.given.contains(&declared)
+            && !self.from.spec.loaded.contains(&declared)
     }
 
     /// The number of a constant's copy. A table that is computed over `t` is computed again.

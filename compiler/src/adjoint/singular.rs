@@ -16,8 +16,8 @@
 use rustc_hash::FxHashMap;
 
 use super::activity::{Activity, Variable, start_of};
-use super::question::Question;
-use super::rules::passes;
+use super::paths::passes;
+use super::spec::AdjointSpec;
 use crate::program::{Function, Graph, Leaf, Node, NodeId, Op, Program, Statement};
 
 /// What holds for all values of a variable or a node.
@@ -50,11 +50,10 @@ pub type Hazards = FxHashMap<NodeId, Hazard>;
 pub struct Forms(FxHashMap<Variable, Form>);
 
 impl Forms {
-    pub fn of(program: &Program, question: &Question, activity: &Activity) -> Forms {
+    pub fn of(program: &Program, spec: &AdjointSpec, activity: &Activity) -> Forms {
         let mut forms = Forms(FxHashMap::default());
         for &variable in activity.at_start.union(&activity.in_step) {
-            let is_input =
-                matches!(variable, Variable::State(declared) if question.by.contains(&declared));
+            let is_input = matches!(variable, Variable::State(declared) if spec.independents.contains(&declared));
             forms.0.insert(
                 variable,
                 Form {
@@ -66,12 +65,11 @@ impl Forms {
             );
         }
         let mut graph = program.graph.clone();
-        let definitions = definitions(program, question, &mut graph);
+        let definitions = definitions(program, spec, &mut graph);
         forms.settle(program, &mut graph, &definitions);
         // Only now is it known which roots are those of squares.
         for (variable, form) in &mut forms.0 {
-            form.is_root =
-                !matches!(variable, Variable::State(declared) if question.by.contains(declared));
+            form.is_root = !matches!(variable, Variable::State(declared) if spec.independents.contains(declared));
         }
         forms.settle(program, &mut graph, &definitions);
         forms
@@ -115,12 +113,12 @@ impl Forms {
 /// Each variable with each expression that is assigned to it.
 fn definitions(
     program: &Program,
-    question: &Question,
+    spec: &AdjointSpec,
     graph: &mut Graph,
 ) -> Vec<(Variable, NodeId)> {
     let mut all = Vec::new();
     for &declared in &program.start_order {
-        if !question.given.contains(&declared) {
+        if !spec.loaded.contains(&declared) {
             all.push((
                 Variable::State(declared),
                 start_of(program, declared).expand(graph),

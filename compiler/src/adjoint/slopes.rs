@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::activity::{Activity, Variable, is_assigned, start_of};
 use super::draft::{Draft, Life, formula_of};
 use super::links::{Share, Slope};
-use super::question::{Output, Question};
 use super::rules::derivatives;
 use super::singular::{Forms, hazards};
+use super::spec::{AdjointSpec, Dependent};
 use super::term::is_moderate;
 use crate::program::{
     Boundary, Declared, Field, Formula, Function, Graph, Leaf, Node, NodeId, Offsets, Op,
@@ -68,14 +68,14 @@ impl Linear {
 }
 
 /// Adds a field or a scalar for each slope that is not constant.
-pub fn add_slopes(program: &Program, question: &Question) -> (Program, Slopes) {
-    let (activity, mut draft) = (Activity::of(program, question), Draft::of(program));
-    let forms = Forms::of(program, question, &activity);
+pub fn add_slopes(program: &Program, spec: &AdjointSpec) -> (Program, Slopes) {
+    let (activity, mut draft) = (Activity::of(program, spec), Draft::of(program));
+    let forms = Forms::of(program, spec, &activity);
     let mut slopes = Slopes::default();
     for &declared in program
         .start_order
         .iter()
-        .filter(|declared| !question.given.contains(declared))
+        .filter(|declared| !spec.loaded.contains(declared))
     {
         if activity.at_start.contains(&Variable::State(declared)) {
             let linear = linearise(program, declared, &activity, &forms, &mut draft);
@@ -88,7 +88,7 @@ pub fn add_slopes(program: &Program, question: &Question) -> (Program, Slopes) {
         .records
         .iter()
         .enumerate()
-        .filter(|(index, _)| question.of.contains(&Output::Record(*index)))
+        .filter(|(index, _)| spec.dependents.contains(&Dependent::Record(*index)))
     {
         let mut graph = Graph::default();
         let root = record.value.expand(&mut graph);

@@ -9,8 +9,8 @@ use super::activity::{Variable, is_passing};
 use super::links::Reel;
 use super::outline::Item;
 use super::points::Points;
-use super::question::Output;
 use super::reverser::Reverser;
+use super::spec::Dependent;
 use super::taping::Kept;
 use super::term::Term;
 use crate::program::{
@@ -41,8 +41,8 @@ impl Reverser<'_> {
     /// Takes the adjoints of the state from the end of a step to its start.
     pub fn reverse_step(&mut self, items: &[Item]) {
         let forward = self.from.forward;
-        for &output in &self.from.question.of {
-            if let Output::State(declared) = output
+        for &output in &self.from.spec.dependents {
+            if let Dependent::State(declared) = output
                 && self.is_active(Variable::State(declared))
             {
                 if !self.is_passing(declared) {

@@ -7,7 +7,7 @@ mod rivals;
 pub use compiled::{Compiled, Planned};
 pub use rivals::Rival;
 
-use crate::adjoint::{self, Adjoint, Question};
+use crate::adjoint::{self, Adjoint, AdjointSpec};
 use crate::check::{Checked, Overrides, check};
 use crate::diagnostic::Diagnostic;
 use crate::layout::Layout;
@@ -63,11 +63,11 @@ pub fn compile_checked(
 /// Differentiates a program that was checked with the same overrides, and compiles all that comes of it.
 pub fn compile_adjoint(
     program: &Program,
-    question: &Question,
+    spec: &AdjointSpec,
     options: &Options,
     machine: &Machine,
 ) -> Result<Adjoint<Compiled>, String> {
-    let derived = adjoint::derive(program, question)?;
+    let derived = adjoint::derive(program, spec)?;
     let programs = [derived.forward, derived.backward, derived.start];
     let [forward, backward, start] = compile_together(programs, options, machine)?;
     Ok(Adjoint {

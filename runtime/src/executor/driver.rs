@@ -10,7 +10,7 @@ use stencilc_compiler::program::{FieldId, Statement};
 use super::interface::{Home, Stepper, even_block};
 use super::numbers::Numbers;
 use super::site::Site;
-use super::tape::Pause;
+use super::tape::PausedStep;
 use super::watch::Watch;
 use crate::error::Error;
 use crate::storage::buffer_pool::BufferPool;
@@ -53,7 +53,7 @@ pub trait SegmentRunner {
     /// Puts the reductions and the samples of one pass of the last time block into `numbers`.
     fn deliver(&mut self, block: TimeBlock, pass: usize, numbers: &mut Numbers);
 
-    /// Which of the site's buffers hold what the step has computed so far, so that a tape can bookmark it.
+    /// Which of the site's buffers hold what the step has computed so far, so that a tape can checkpoint it.
     ///
     /// `None` if that is somewhere else. A gradient then does more passes again, and has the same bits.
     fn buffer_pool(&mut self) -> Option<&mut BufferPool>;
@@ -70,7 +70,7 @@ pub struct Driver<'a, R> {
     runner: R,
     /// The result of each statement that comes before the segment: a row for each pass of the present time block.
     early_results: Vec<f64>,
-    /// While a step is on its way to a bookmark, the statement of the loop in which it goes on. All before that is skipped.
+    /// While a step is on its way to a loop checkpoint, the statement of the loop in which it goes on. All before that is skipped.
     resumes_at: Option<usize>,
     predicted_seconds: f64,
 }
@@ -139,10 +139,10 @@ impl<R: SegmentRunner> Stepper for Driver<'_, R> {
                 self.time_block(run, first_step, Passes::Steps { count }, numbers, watch)
             }
             Flow::Structured(body) => {
-                if let Some(deck) = &mut watch.deck
+                if let Some(tape_runner) = &mut watch.tape_runner
                     && let Some(pause) = self.pause(first_step, numbers)
                 {
-                    self.resumes_at = deck.keeper.before_step(pause);
+                    self.resumes_at = tape_runner.keeper.before_step(pause);
                 }
                 // An `until` that breaks stands in a loop, so none reaches here.
                 let _ = self.body(body, first_step, numbers, watch)?;
@@ -181,7 +181,7 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
         }
     }
 
-    /// The values that the counter of a `for` has yet to take. A bookmark has restored the counter.
+    /// The values that the counter of a `for` has yet to take. A loop checkpoint has restored the counter.
     fn counters_left(&self, statement: usize, numbers: &Numbers) -> Range<i64> {
         let Statement::Loop { first, passes } = self.site.program().statements[statement] else {
             unreachable!("a loop has its statement")
@@ -193,8 +193,8 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
         }
     }
 
-    fn pause<'p>(&'p mut self, step: u64, numbers: &'p mut Numbers) -> Option<Pause<'p>> {
-        Some(Pause {
+    fn pause<'p>(&'p mut self, step: u64, numbers: &'p mut Numbers) -> Option<PausedStep<'p>> {
+        Some(PausedStep {
             site: self.site,
             buffer_pool: self.runner.buffer_pool()?,
             numbers,
@@ -202,7 +202,7 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
         })
     }
 
-    /// Sets a loop's counter. The keeper of a tape may bookmark the step here, or abandon it.
+    /// Sets a loop's counter. The keeper of a tape may checkpoint the step here, or abandon it.
     fn begin_pass(
         &mut self,
         statement: usize,
@@ -212,13 +212,13 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
         watch: &mut Watch,
     ) -> Result<(), Error> {
         numbers.results[statement] = counter as f64;
-        if let Some(bookmarked) = self.resumes_at {
-            if bookmarked == statement {
+        if let Some(checkpointed) = self.resumes_at {
+            if checkpointed == statement {
                 self.resumes_at = None;
             }
-        } else if let Some(deck) = &mut watch.deck
+        } else if let Some(tape_runner) = &mut watch.tape_runner
             && let Some(pause) = self.pause(step, numbers)
-            && deck.keeper.before_pass(pause, statement).is_break()
+            && tape_runner.keeper.before_pass(pause, statement).is_break()
         {
             return Err(Error::Abandoned { step });
         }

@@ -14,7 +14,7 @@ use crate::storage::buffer_pool::BufferPool;
 use crate::storage::{Buffer, BufferId, HOME};
 
 /// All that a step has computed so far. While it exists, nothing else uses the site's buffers.
-pub struct Pause<'a> {
+pub struct PausedStep<'a> {
     pub site: &'a Site,
     pub buffer_pool: &'a mut BufferPool,
     pub numbers: &'a mut Numbers,
@@ -26,7 +26,7 @@ pub struct Pause<'a> {
 /// # Safety
 /// A layer is as large and as aligned as the table's own buffer, with the slack of one. Until the run ends, nothing but
 /// that table uses it.
-pub unsafe trait Keeper {
+pub unsafe trait TapeKeeper {
     /// The next layer for a table, or `None` for its own buffer, which the keeper may fill.
     fn turn(&mut self, table: FieldId, own: &Buffer, step: u64) -> Result<Option<*mut u8>, Error>;
 
@@ -38,26 +38,26 @@ pub unsafe trait Keeper {
     fn has_many_layers(&self) -> bool;
 
     /// May put the step back to where it was before a pass of a loop, and then gives that loop's statement.
-    fn before_step(&mut self, _: Pause) -> Option<usize> {
+    fn before_step(&mut self, _: PausedStep) -> Option<usize> {
         None
     }
 
     /// May abandon the step. The loop's statement has the counter of the pass as its result. The interpreter calls
-    /// neither this nor [`Keeper::before_step`].
-    fn before_pass(&mut self, _: Pause, _statement: usize) -> ControlFlow<()> {
+    /// neither this nor [`TapeKeeper::before_step`].
+    fn before_pass(&mut self, _: PausedStep, _statement: usize) -> ControlFlow<()> {
         ControlFlow::Continue(())
     }
 }
 
-pub struct Deck<'a> {
-    pub keeper: &'a mut dyn Keeper,
+pub struct TapeRunner<'a> {
+    pub keeper: &'a mut dyn TapeKeeper,
     /// For the halos of each table.
     exchanges: HashMap<FieldId, Exchange>,
 }
 
-impl<'a> Deck<'a> {
-    pub fn new(keeper: &'a mut dyn Keeper) -> Deck<'a> {
-        Deck {
+impl<'a> TapeRunner<'a> {
+    pub fn new(keeper: &'a mut dyn TapeKeeper) -> TapeRunner<'a> {
+        TapeRunner {
             keeper,
             exchanges: HashMap::new(),
         }
@@ -96,7 +96,7 @@ impl<'a> Deck<'a> {
     /// The forward program has written only a rank's own points, and no ghost cells.
     ///
     /// # Safety
-    /// As for [`Deck::execute`].
+    /// As for [`TapeRunner::execute`].
     unsafe fn surround(&mut self, site: &Site, table: FieldId, buffer: &Buffer) {
         let ghosts = &site.executable.ghosts[buffer.spec.class];
         // SAFETY: the buffer is of this class, and the caller keeps other threads from it.

@@ -4,7 +4,7 @@ use stencilc_compiler::program::Statement;
 
 use super::numbers::Numbers;
 use super::site::Site;
-use super::tape::Deck;
+use super::tape::TapeRunner;
 use crate::cluster::{Cluster, on_any_rank};
 use crate::error::Error;
 
@@ -15,7 +15,7 @@ const POINTS_OF_A_PASS: f64 = 4096.0;
 
 pub struct Watch<'a> {
     /// For a program that has statements about a tape.
-    pub deck: Option<Deck<'a>>,
+    pub tape_runner: Option<TapeRunner<'a>>,
     /// Whether the caller wants the step abandoned.
     abandons: &'a mut dyn FnMut() -> bool,
     cluster: Option<&'a dyn Cluster>,
@@ -31,7 +31,7 @@ impl<'a> Watch<'a> {
         grid_points: f64,
     ) -> Watch<'a> {
         Watch {
-            deck: None,
+            tape_runner: None,
             abandons,
             cluster,
             grid_points,
@@ -41,8 +41,8 @@ impl<'a> Watch<'a> {
 
     /// The most passes that the tape lets a time block have.
     pub fn most_passes(&self) -> u64 {
-        match &self.deck {
-            Some(deck) if !deck.keeper.has_many_layers() => 1,
+        match &self.tape_runner {
+            Some(tape_runner) if !tape_runner.keeper.has_many_layers() => 1,
             _ => u64::MAX,
         }
     }
@@ -64,12 +64,12 @@ impl<'a> Watch<'a> {
             numbers.execute(program, statement, step);
             return Ok(());
         };
-        let deck = self
-            .deck
+        let tape_runner = self
+            .tape_runner
             .as_mut()
             .expect("a program with a tape is run on one");
         // SAFETY: the caller's promise.
-        unsafe { deck.execute(site, (statement, tape), (step, pass), numbers) }
+        unsafe { tape_runner.execute(site, (statement, tape), (step, pass), numbers) }
     }
 
     /// Counts passes of a loop within a step. Fails if any rank's caller wants the step abandoned.

@@ -7,7 +7,7 @@
 use cranelift_entity::EntityRef;
 
 use super::stack::{Size, Stack};
-use crate::executor::tape::Pause;
+use crate::executor::tape::PausedStep;
 use crate::state::State;
 use crate::storage::BufferId;
 use crate::storage::buffer_pool::BufferPool;
@@ -84,7 +84,7 @@ impl Contents {
     }
 
     /// What the budget counts for a bookmark at this pause.
-    pub fn bytes(&self, pause: &Pause) -> f64 {
+    pub fn bytes(&self, pause: &PausedStep) -> f64 {
         self.buffers(pause.buffer_pool)
             .iter()
             .map(|buffer| self.sizes[buffer.index()].counted)
@@ -94,7 +94,7 @@ impl Contents {
     /// The stack has room for [`Contents::bytes`].
     pub fn store(
         &self,
-        pause: &Pause,
+        pause: &PausedStep,
         statement: usize,
         layers: usize,
         stack: &mut Stack,
@@ -125,7 +125,7 @@ impl Contents {
 
 impl Bookmark {
     /// Gives the statement of the loop. The bookmark is of the paused state, and still on the stack.
-    pub fn restore(&self, pause: Pause) -> usize {
+    pub fn restore(&self, pause: PausedStep) -> usize {
         pause.buffer_pool.clone_from(&self.buffer_pool);
         for (id, buffer) in pause.site.storage.buffers.iter() {
             match self.copies.iter().find(|(copied, _)| *copied == id) {

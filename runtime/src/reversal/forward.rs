@@ -5,7 +5,7 @@ use stencilc_compiler::program::{Declared, FieldId, Program, Statement, Tape};
 
 use super::bookmarks::Contents;
 use super::copies::Stored;
-use super::pace::Pace;
+use super::progress::ProgressTracker;
 use super::recorder::{Mode, Recorder};
 use super::stack::{Size, Stack};
 use crate::cluster::first_failure;
@@ -26,7 +26,7 @@ const FIRST_USE: f64 = 6.0;
 /// What it costs to begin a run, however small the grid.
 const RUN_SECONDS: f64 = 5e-6;
 
-pub struct Budget {
+pub struct MemoryBudget {
     /// For each rank.
     pub bytes: Option<u64>,
     pub ranks_on_node: usize,
@@ -56,7 +56,7 @@ pub struct History {
 
 pub struct Forward<'a, 'p> {
     pub state: &'a mut State,
-    pub pace: &'a Pace<'p>,
+    pub progress: &'a ProgressTracker<'p>,
     pub history: History,
 }
 
@@ -81,10 +81,10 @@ impl<'a, 'p> Forward<'a, 'p> {
     /// Does the whole run, and leaves its last steps on the tape. `reserved` bytes will be needed besides.
     pub fn run(
         state: &'a mut State,
-        pace: &'a Pace<'p>,
+        progress: &'a ProgressTracker<'p>,
         links: &Links,
         steps: u64,
-        (budget, reserved): (&Budget, f64),
+        (budget, reserved): (&MemoryBudget, f64),
     ) -> Result<(History, Outcome), Error> {
         let field = |declared: &Declared| {
             if let Declared::Field(field) = *declared {
@@ -152,7 +152,7 @@ impl<'a, 'p> Forward<'a, 'p> {
         };
         let mut forward = Forward {
             state,
-            pace,
+            progress,
             history,
         };
         let outcome = forward.first_sweep(
@@ -172,7 +172,7 @@ impl<'a, 'p> Forward<'a, 'p> {
         bytes: f64,
         [state, layer]: [f64; 2],
         step_bytes: Option<f64>,
-        budget: &Budget,
+        budget: &MemoryBudget,
     ) -> Result<Outcome, Error> {
         let first = self.state.step;
         if step_bytes.is_none_or(|own| own * steps as f64 > bytes) {
@@ -183,11 +183,11 @@ impl<'a, 'p> Forward<'a, 'p> {
             ..Outcome::default()
         };
         if step_bytes.is_none() {
-            self.pace.expect(steps.saturating_mul(2));
+            self.progress.expect(steps.saturating_mul(2));
             outcome = self.write_tape(steps, Mode::Trying)?;
-            self.pace.settle();
+            self.progress.settle();
             if !self.history.recorder.is_short {
-                self.pace.expect(outcome.steps);
+                self.progress.expect(outcome.steps);
                 return Ok(outcome);
             }
             (self.history.stretch.start, self.history.has_only_measured) =
@@ -217,7 +217,7 @@ impl<'a, 'p> Forward<'a, 'p> {
             Action::Reverse(steps) => 2 * steps,
             _ => 0,
         };
-        self.pace.expect(timetable.clone().map(work).sum());
+        self.progress.expect(timetable.clone().map(work).sum());
         self.history.timetable = Some(timetable);
         if step_bytes.is_some() {
             self.follow(first)?;
@@ -249,7 +249,7 @@ impl<'a, 'p> Forward<'a, 'p> {
     fn advance(&mut self, steps: u64, mode: Mode) -> Result<Outcome, Error> {
         self.history.recorder.begin(mode);
         let outcome = self
-            .pace
+            .progress
             .run(self.state, steps, &mut self.history.recorder)?;
         self.history.done = (
             self.history.done.0 + outcome.steps,
@@ -300,7 +300,7 @@ impl<'a, 'p> Forward<'a, 'p> {
             Some(bookmark) => self.state.step = bookmark.step,
             None => {
                 self.go_back();
-                self.pace.expect(stretch.start - self.state.step);
+                self.progress.expect(stretch.start - self.state.step);
                 self.advance(stretch.start - self.state.step, Mode::Off)?;
             }
         }
@@ -309,12 +309,12 @@ impl<'a, 'p> Forward<'a, 'p> {
         let steps = recorder.layers[last].step + 1 - self.state.step;
         recorder.begin(Mode::Again);
         let first_layer = recorder.turns;
-        self.pace.expect(steps);
-        let outcome = self.pace.run(self.state, steps, recorder);
+        self.progress.expect(steps);
+        let outcome = self.progress.run(self.state, steps, recorder);
         if recorder.has_stopped {
             // Whatever runs next begins with a stored state or a bookmark.
             self.state.is_half_done = false;
-            self.pace.forgo(1);
+            self.progress.forgo(1);
         } else {
             outcome?;
         }

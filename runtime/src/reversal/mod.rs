@@ -5,11 +5,12 @@
 
 mod bookmarks;
 mod copies;
+mod derivative;
 mod forward;
 mod harvest;
 mod objective;
-mod pace;
 mod player;
+mod progress;
 mod recorder;
 mod stack;
 mod trial;
@@ -18,15 +19,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ndarray::{ArrayD, Axis};
-use stencilc_compiler::adjoint::{Adjoint, Mirror, Output, Place};
+use stencilc_compiler::adjoint::{Adjoint, Dependent, Mirror, Place};
 use stencilc_compiler::program::{Declared, Dimension, FieldId, Real};
 
-pub use self::forward::Budget;
+pub use self::derivative::Derivative;
+pub use self::forward::MemoryBudget;
 use self::forward::{Forward, History};
 use self::objective::{Adjoints, Seeds};
-pub use self::objective::{Term, Terms};
-pub use self::pace::Pace;
+pub use self::objective::{ObjectiveTerm, Terms};
 use self::player::Player;
+pub use self::progress::ProgressTracker;
 pub use self::recorder::IdleLoop;
 pub use self::trial::{Direction, Projection};
 use crate::code::executable::Executable;
@@ -41,23 +43,13 @@ const SEED_NUMBERS: u64 = 1 << 22;
 
 pub type Executables = Adjoint<Arc<Executable>>;
 
-pub enum Derivative<T> {
-    Scalar(f64),
-    /// A box of it, from `origin` on. Two ranks' boxes are either apart or the same.
-    Field {
-        shape: Vec<usize>,
-        origin: Vec<usize>,
-        values: ArrayD<T>,
-    },
-}
-
 pub struct Gradient<T> {
     pub objective: f64,
     pub derivatives: Vec<Derivative<T>>,
     pub recomputed_steps: u64,
     /// What the model expects of all steps in both directions.
     pub predicted_seconds: f64,
-    /// If the question locates them, in the order of the way back.
+    /// If the spec locates them, in the order of the way back.
     pub faults: Vec<Fault>,
 }
 
@@ -82,8 +74,8 @@ impl<'a> Reversal<'a> {
         programs: &'a Executables,
         state: &mut State,
         steps: u64,
-        budget: &Budget,
-        pace: &Pace,
+        budget: &MemoryBudget,
+        progress: &ProgressTracker,
     ) -> Result<Reversal<'a>, Error> {
         state.check_steps(steps)?;
         let (first_step, backward) = (state.step, programs.backward.compiled());
@@ -91,7 +83,7 @@ impl<'a> Reversal<'a> {
         let reserved =
             buffer_classes(backward).into_iter().map(bytes).sum::<f64>() * size_of::<f64>() as f64;
         let (history, outcome) =
-            Forward::run(state, pace, &programs.links, steps, (budget, reserved))?;
+            Forward::run(state, progress, &programs.links, steps, (budget, reserved))?;
         Ok(Reversal {
             programs,
             history,
@@ -111,7 +103,7 @@ impl<'a> Reversal<'a> {
         state: &mut State,
         terms: &Terms,
         by: &[Declared],
-        pace: &Pace,
+        progress: &ProgressTracker,
     ) -> Result<Gradient<T>, Error> {
         let Reversal {
             programs,
@@ -123,7 +115,7 @@ impl<'a> Reversal<'a> {
             programs,
             forward: Forward {
                 state,
-                pace,
+                progress,
                 history,
             },
             first_step,
@@ -146,7 +138,11 @@ impl Backward<'_, '_> {
         let program = &self.programs.forward.compiled().program;
         let shapes: Vec<_> = by
             .iter()
-            .map(|&own| self.forward.state.shape_of(Output::State(own), first_step))
+            .map(|&own| {
+                self.forward
+                    .state
+                    .shape_of(Dependent::State(own), first_step)
+            })
             .collect();
         let table = |(own, shape): (&Declared, &Vec<usize>)| match *own {
             Declared::Field(id)
@@ -318,8 +314,11 @@ impl Backward<'_, '_> {
             ([], _) => self.seed_rows(),
             _ => 1,
         };
-        let (stretch, pace, mut seconds) =
-            (self.forward.history.stretch.clone(), self.forward.pace, 0.0);
+        let (stretch, progress, mut seconds) = (
+            self.forward.history.stretch.clone(),
+            self.forward.progress,
+            0.0,
+        );
         let mut player = Player::new(&mut self.forward, links, seeds, tables);
         backward.step = stretch.end;
         backward.trade_thread_pools(player.forward.state);
@@ -336,7 +335,7 @@ impl Backward<'_, '_> {
                     });
                 }
             }
-            seconds += pace
+            seconds += progress
                 .run(backward, steps.end - steps.start, &mut player)?
                 .predicted_seconds
                 .unwrap_or(0.0);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use ndarray::{ArrayBase, ArrayD, ArrayViewD, ArrayViewMutD, Axis, CowArray, IxDyn, Slice, Zip};
-use stencilc_compiler::adjoint::{Mirror, Output, Share, Slope};
+use stencilc_compiler::adjoint::{Dependent, Mirror, Share, Slope};
 use stencilc_compiler::program::{Declared, Dimension, Field, FieldId, Real, Reduction};
 use stencilc_compiler::region;
 use stencilc_compiler::total::Total;
@@ -14,7 +14,7 @@ use crate::state::State;
 
 /// A part of an objective. Its array has the whole shape of its output.
 #[derive(Clone, Debug)]
-pub enum Term<A> {
+pub enum ObjectiveTerm<A> {
     Sum,
     /// The sum of the output times these.
     Dot(A),
@@ -22,9 +22,9 @@ pub enum Term<A> {
     Fit(A),
 }
 
-impl<A> Term<A> {
+impl<A> ObjectiveTerm<A> {
     pub fn array(&self) -> Option<&A> {
-        if let Term::Dot(array) | Term::Fit(array) = self {
+        if let ObjectiveTerm::Dot(array) | ObjectiveTerm::Fit(array) = self {
             Some(array)
         } else {
             None
@@ -32,21 +32,21 @@ impl<A> Term<A> {
     }
 
     /// The same kind of term with another array.
-    pub fn with<B>(&self, array: Option<B>) -> Term<B> {
+    pub fn with<B>(&self, array: Option<B>) -> ObjectiveTerm<B> {
         array.map_or(
-            Term::Sum,
-            if let Term::Fit(_) = self {
-                Term::Fit
+            ObjectiveTerm::Sum,
+            if let ObjectiveTerm::Fit(_) = self {
+                ObjectiveTerm::Fit
             } else {
-                Term::Dot
+                ObjectiveTerm::Dot
             },
         )
     }
 }
 
-pub type Terms<'a> = [(Output, Term<ArrayViewD<'a, f64>>)];
+pub type Terms<'a> = [(Dependent, ObjectiveTerm<ArrayViewD<'a, f64>>)];
 
-impl Term<ArrayViewD<'_, f64>> {
+impl ObjectiveTerm<ArrayViewD<'_, f64>> {
     /// Adds the term over `values`, which start at `origin` in the whole, and adds its derivative to `adjoint`.
     fn add<T: Real, A: Real>(
         &self,
@@ -57,10 +57,10 @@ impl Term<ArrayViewD<'_, f64>> {
     ) {
         let one = ndarray::aview0(&1.0).into_dyn();
         let given = match self {
-            Term::Sum => one
+            ObjectiveTerm::Sum => one
                 .broadcast(values.raw_dim())
                 .expect("one number fits any shape"),
-            Term::Dot(all) | Term::Fit(all) => all.slice_each_axis(|own| {
+            ObjectiveTerm::Dot(all) | ObjectiveTerm::Fit(all) => all.slice_each_axis(|own| {
                 Slice::from(origin[own.axis.0]..origin[own.axis.0] + values.len_of(own.axis))
             }),
         };
@@ -69,14 +69,14 @@ impl Term<ArrayViewD<'_, f64>> {
             .and(&given)
             .and(adjoint)
             .for_each(|value, &given, adjoint| {
-                let slope = if let Term::Fit(_) = self {
+                let slope = if let ObjectiveTerm::Fit(_) = self {
                     value.widen() - given
                 } else {
                     given
                 };
                 terms.push(
                     slope
-                        * if let Term::Fit(_) = self {
+                        * if let ObjectiveTerm::Fit(_) = self {
                             slope / 2.0
                         } else {
                             value.widen()
@@ -123,11 +123,11 @@ impl Seeds {
 
 impl State {
     /// The whole shape of an output of a run that began at `first_step`. A record of one number has rows of no axis.
-    pub fn shape_of(&self, output: Output, first_step: u64) -> Vec<usize> {
+    pub fn shape_of(&self, output: Dependent, first_step: u64) -> Vec<usize> {
         let program = &self.compiled().program;
         match output {
-            Output::State(Declared::Scalar(_)) => Vec::new(),
-            Output::State(Declared::Field(id)) => {
+            Dependent::State(Declared::Scalar(_)) => Vec::new(),
+            Dependent::State(Declared::Field(id)) => {
                 let (field, own) = (&program.fields[id], self.shape(id));
                 let whole = |(dimension, own): (&Dimension, usize)| match *dimension {
                     Dimension::Axis(axis) => field.size[axis] as usize,
@@ -138,7 +138,7 @@ impl State {
                 };
                 field.dimensions.iter().zip(own).map(whole).collect()
             }
-            Output::Record(record) => {
+            Dependent::Record(record) => {
                 let record = &program.records[record];
                 let rows = (self.step / record.every - first_step / record.every) as usize;
                 [rows]
@@ -213,7 +213,7 @@ pub fn evaluate<T: Real>(
     for (output, term) in terms {
         let shape = forward.shape_of(*output, first_step);
         match *output {
-            Output::Record(record) => {
+            Dependent::Record(record) => {
                 let (_, _, values, adjoint) = &mut records[record];
                 adjoint.resize(values.len(), 0.0);
                 let values =
@@ -225,7 +225,7 @@ pub fn evaluate<T: Real>(
                     ArrayViewMutD::from_shape(shape, adjoint).expect("it is as long"),
                 );
             }
-            Output::State(Declared::Scalar(scalar)) => {
+            Dependent::State(Declared::Scalar(scalar)) => {
                 let mut adjoint = ndarray::arr0(0.0).into_dyn();
                 term.add(
                     ndarray::aview0(&forward.scalars()[scalar]).into_dyn(),
@@ -240,7 +240,7 @@ pub fn evaluate<T: Real>(
                     state.scalars_mut()[own] += adjoint[[]];
                 }
             }
-            Output::State(Declared::Field(id)) => {
+            Dependent::State(Declared::Field(id)) => {
                 let (field, origin) = (&program.fields[id], forward.origin(id));
                 let values = match forward.site.computed_tables.contains(&id) {
                     true => {

@@ -9,7 +9,7 @@ use stencilc_compiler::program::FieldId;
 use super::forward::Forward;
 use super::objective::Seeds;
 use crate::error::Error;
-use crate::executor::tape::Keeper;
+use crate::executor::tape::TapeKeeper;
 use crate::storage::Buffer;
 
 pub struct Player<'a, 'f, 'p> {
@@ -48,7 +48,7 @@ impl<'a, 'f, 'p> Player<'a, 'f, 'p> {
 
 // SAFETY: the two programs have one layout, so each layer is as large as the table that reads it. Where the tape is
 // written again during the run, the table gets a copy.
-unsafe impl Keeper for Player<'_, '_, '_> {
+unsafe impl TapeKeeper for Player<'_, '_, '_> {
     fn turn(&mut self, table: FieldId, own: &Buffer, _: u64) -> Result<Option<*mut u8>, Error> {
         let at = self
             .left

@@ -8,7 +8,7 @@ use stencilc_compiler::program::FieldId;
 use super::bookmarks::{Bookmark, Contents, windows_before_bookmark};
 use super::stack::{Size, Stack};
 use crate::error::Error;
-use crate::executor::tape::{Keeper, Pause};
+use crate::executor::tape::{PausedStep, TapeKeeper};
 use crate::storage::Buffer;
 
 /// Bookmarks leave at least this part of their memory to the tape.
@@ -235,7 +235,7 @@ impl Recorder {
 }
 
 // SAFETY: each layer is a part of the stack with the table's size, and is given out once.
-unsafe impl Keeper for Recorder {
+unsafe impl TapeKeeper for Recorder {
     fn turn(&mut self, table: FieldId, _: &Buffer, step: u64) -> Result<Option<*mut u8>, Error> {
         let size = self.sizes[table];
         self.step = (
@@ -289,14 +289,14 @@ unsafe impl Keeper for Recorder {
         self.mode != Mode::Again
     }
 
-    fn before_step(&mut self, pause: Pause) -> Option<usize> {
+    fn before_step(&mut self, pause: PausedStep) -> Option<usize> {
         if self.mode != Mode::Again || !std::mem::take(&mut self.window.must_resume) {
             return None;
         }
         Some(self.bookmark()?.restore(pause))
     }
 
-    fn before_pass(&mut self, pause: Pause, statement: usize) -> ControlFlow<()> {
+    fn before_pass(&mut self, pause: PausedStep, statement: usize) -> ControlFlow<()> {
         if self.mode != Mode::Again {
             return ControlFlow::Continue(());
         }

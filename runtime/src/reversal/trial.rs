@@ -7,11 +7,12 @@ use stencilc_compiler::program::random::{absorb, mix};
 use stencilc_compiler::program::{Declared, Dimension, FieldId, Real, Reduction};
 use stencilc_compiler::total::Total;
 
+use super::derivative::Derivative;
 use super::objective::{self, Adjoints, Terms};
-use super::{Derivative, Pace};
+use super::progress::ProgressTracker;
 use crate::cluster::merge_totals;
 use crate::error::Error;
-use crate::executor::tape::Keeper;
+use crate::executor::tape::TapeKeeper;
 use crate::state::State;
 use crate::state::run::Outcome;
 use crate::storage::Buffer;
@@ -48,7 +49,7 @@ impl Direction {
 struct NoTape;
 
 // SAFETY: it gives out no layer.
-unsafe impl Keeper for NoTape {
+unsafe impl TapeKeeper for NoTape {
     fn turn(&mut self, _: FieldId, _: &Buffer, _: u64) -> Result<Option<*mut u8>, Error> {
         Ok(None)
     }
@@ -157,10 +158,14 @@ impl State {
     }
 
     /// Does up to `steps` steps of a forward program, and keeps no tape.
-    pub fn run_off_tape(&mut self, steps: u64, pace: &Pace) -> Result<Outcome, Error> {
-        pace.expect(steps);
-        let outcome = pace.run(self, steps, &mut NoTape);
-        pace.settle();
+    pub fn run_off_tape(
+        &mut self,
+        steps: u64,
+        progress: &ProgressTracker,
+    ) -> Result<Outcome, Error> {
+        progress.expect(steps);
+        let outcome = progress.run(self, steps, &mut NoTape);
+        progress.settle();
         outcome
     }
 

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::executor::interpreter::{self, Culprit};
 use crate::executor::numbers::Numbers;
 use crate::executor::site::Site;
-use crate::executor::tape::{Deck, Keeper};
+use crate::executor::tape::{TapeKeeper, TapeRunner};
 use crate::executor::watch::Watch;
 use crate::executor::{Home, Stepper, even_block};
 
@@ -55,7 +55,7 @@ impl State {
         steps: u64,
         observer: &mut dyn FnMut(u64) -> ControlFlow<()>,
         abandons: &mut dyn FnMut() -> bool,
-        keeper: Option<&mut dyn Keeper>,
+        keeper: Option<&mut dyn TapeKeeper>,
     ) -> Result<Outcome, Error> {
         self.check_steps(steps)?;
         if steps == 0 {
@@ -68,7 +68,7 @@ impl State {
         let grid_points = site.program().grid.region().volume();
         let mut watch = Watch::new(abandons, site.cluster.as_deref(), grid_points);
         if let Some(keeper) = keeper {
-            watch.deck = Some(Deck::new(keeper));
+            watch.tape_runner = Some(TapeRunner::new(keeper));
         }
         let thread_pool = self
             .thread_pool
@@ -97,7 +97,7 @@ impl State {
 
         let predicted_seconds = stepper.predicted_seconds();
         stepper.finish(&homes);
-        if watch.deck.is_some() {
+        if watch.tape_runner.is_some() {
             for buffer in site.storage.buffers.values() {
                 buffer.turn_home();
             }

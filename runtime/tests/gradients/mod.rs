@@ -245,7 +245,7 @@ fn check(source: &str, seed: u64) -> Option<Checked> {
         .inspect_err(|_| {
             eprintln!(
                 "seed {seed}: {:?}\n{source}",
-                Problem::draw(source, seed).question
+                Problem::draw(source, seed).spec
             )
         })
         .ok()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use ndarray::{ArrayD, ArrayViewD, Slice, arr0};
-use stencilc_compiler::adjoint::{Adjoint, Output, Question};
+use stencilc_compiler::adjoint::{Adjoint, AdjointSpec, Dependent};
 use stencilc_compiler::check::{Overrides, check};
 use stencilc_compiler::plan::{ExecutorKind, Request};
 use stencilc_compiler::program::{Declared, Dimension, Precision, Program, Real};
@@ -13,7 +13,9 @@ use stencilc_compiler::region::{Axis, Point};
 use stencilc_compiler::schedule::Policy;
 use stencilc_compiler::{Options, compile_adjoint};
 use stencilc_runtime::cluster::Cluster;
-use stencilc_runtime::reversal::{Budget, Derivative, Pace, Reversal, Term};
+use stencilc_runtime::reversal::{
+    Derivative, MemoryBudget, ObjectiveTerm, ProgressTracker, Reversal,
+};
 use stencilc_runtime::{Error, Executable, Guard, Inputs, State};
 
 use crate::{compiled, options_and_machine};
@@ -23,8 +25,8 @@ pub struct Problem {
     seed: u64,
     first_step: u64,
     pub program: Program,
-    pub question: Question,
-    /// For each of `question.by`, the whole of its start value.
+    pub spec: AdjointSpec,
+    /// For each of `spec.independents`, the whole of its start value.
     starts: Vec<ArrayD<f64>>,
 }
 
@@ -115,9 +117,9 @@ impl Problem {
         let states = named
             .iter()
             .filter(is_output)
-            .map(|&own| Output::State(own));
+            .map(|&own| Dependent::State(own));
         let outputs: Vec<_> = states
-            .chain((0..program.records.len()).map(Output::Record))
+            .chain((0..program.records.len()).map(Dependent::Record))
             .collect();
         let counts = [outputs.len(), named.len()]
             .map(|all| rng.choice([1, all.div_ceil(2), all, all]).unwrap());
@@ -146,12 +148,12 @@ impl Problem {
             );
             noise(values.shape(), rng.u64(..)) * 0.01 + values
         };
-        let (starts, question) = (
+        let (starts, spec) = (
             by.iter().map(start).collect(),
-            Question {
-                of,
-                given: by.clone(),
-                by,
+            AdjointSpec {
+                dependents: of,
+                loaded: by.clone(),
+                independents: by,
                 locates_faults: false,
             },
         );
@@ -160,7 +162,7 @@ impl Problem {
             seed,
             first_step,
             program,
-            question,
+            spec,
             starts,
         }
     }
@@ -173,13 +175,13 @@ impl Problem {
         noise(self.starts[place].shape(), self.seed + 1000 * place as u64)
     }
 
-    fn term(&self, state: &State, place: usize) -> Term<ArrayD<f64>> {
-        let shape = state.shape_of(self.question.of[place], self.first_step);
+    fn term(&self, state: &State, place: usize) -> ObjectiveTerm<ArrayD<f64>> {
+        let shape = state.shape_of(self.spec.dependents[place], self.first_step);
         let array = noise(&shape, !self.seed - 1000 * place as u64);
         match (self.seed + place as u64) % 4 {
-            0 => Term::Sum,
-            1 if self.seed.is_multiple_of(3) => Term::Fit(array),
-            _ => Term::Dot(array),
+            0 => ObjectiveTerm::Sum,
+            1 if self.seed.is_multiple_of(3) => ObjectiveTerm::Fit(array),
+            _ => ObjectiveTerm::Dot(array),
         }
     }
 
@@ -196,7 +198,7 @@ impl Problem {
             _ => None,
         };
         let (time_rows, guard) = (
-            self.question.by.iter().filter_map(rows).collect(),
+            self.spec.independents.iter().filter_map(rows).collect(),
             Some(Guard::End),
         );
         let inputs = Inputs {
@@ -207,7 +209,7 @@ impl Problem {
             ..Inputs::default()
         };
         let mut state = State::new(executable.clone(), inputs).unwrap();
-        for (place, &own) in self.question.by.iter().enumerate() {
+        for (place, &own) in self.spec.independents.iter().enumerate() {
             let values = self.direction(place) * moved + &self.starts[place];
             match own {
                 Declared::Scalar(scalar) => state.scalars_mut()[scalar] = values[[]],
@@ -218,7 +220,7 @@ impl Problem {
                 }
             }
         }
-        state.initialize(&self.question.given);
+        state.initialize(&self.spec.loaded);
         state
     }
 
@@ -233,20 +235,20 @@ impl Problem {
             {
                 return (f64::NAN, f64::NAN);
             }
-            for (place, &output) in self.question.of.iter().enumerate() {
+            for (place, &output) in self.spec.dependents.iter().enumerate() {
                 let values: Vec<_> = match output {
-                    Output::State(own) => values_of(&self.program, &state, own, 0)
+                    Dependent::State(own) => values_of(&self.program, &state, own, 0)
                         .iter()
                         .copied()
                         .collect(),
-                    Output::Record(record) => state.records()[record].clone(),
+                    Dependent::Record(record) => state.records()[record].clone(),
                 };
                 match self.term(&state, place) {
-                    Term::Sum => terms.extend(values),
-                    Term::Dot(weights) => {
+                    ObjectiveTerm::Sum => terms.extend(values),
+                    ObjectiveTerm::Dot(weights) => {
                         terms.extend(values.iter().zip(weights).map(|(a, b)| a * b))
                     }
-                    Term::Fit(data) => {
+                    ObjectiveTerm::Fit(data) => {
                         terms.extend(values.iter().zip(data).map(|(a, b)| (a - b).powi(2) / 2.0))
                     }
                 }
@@ -305,7 +307,7 @@ impl Problem {
             backward,
             start,
             links,
-        } = compile_adjoint(&self.program, &self.question, &options, &machine).unwrap();
+        } = compile_adjoint(&self.program, &self.spec, &options, &machine).unwrap();
         let [forward, backward, start] =
             [forward, backward, start].map(|own| Arc::new(Executable::new(own).unwrap()));
         let programs = Adjoint {
@@ -318,28 +320,36 @@ impl Problem {
         let (mut state, mut go_on) = (self.start::<T>(&programs.forward, cluster, 0.0), |_, _| {
             ControlFlow::Continue(())
         });
-        let budget = |bytes| Budget {
+        let budget = |bytes| MemoryBudget {
             bytes,
             ranks_on_node: 1,
             memory_bytes_a_second: 1e10,
         };
-        let pace = Pace::new(&mut go_on);
-        let mut begin =
-            |bytes| Reversal::begin(&programs, &mut state, self.steps(), &budget(bytes), &pace);
+        let progress = ProgressTracker::new(&mut go_on);
+        let mut begin = |bytes| {
+            Reversal::begin(
+                &programs,
+                &mut state,
+                self.steps(),
+                &budget(bytes),
+                &progress,
+            )
+        };
         let reversal = match (begin(setting.memory.map(|_| 0)), setting.memory) {
             (Err(Error::Budget { least, .. }), Some(factor)) => {
                 begin(Some((least as f64 * factor) as u64))
             }
             (begun, _) => begun,
         }?;
-        let terms: Vec<_> = (0..self.question.of.len())
+        let terms: Vec<_> = (0..self.spec.dependents.len())
             .map(|place| self.term(&state, place))
             .collect();
         let views = terms
             .iter()
             .map(|term| term.with(term.array().map(|array| array.view())));
-        let terms: Vec<_> = self.question.of.iter().copied().zip(views).collect();
-        let gradient = reversal.finish::<T>(&mut state, &terms, &self.question.by, &pace)?;
+        let terms: Vec<_> = self.spec.dependents.iter().copied().zip(views).collect();
+        let gradient =
+            reversal.finish::<T>(&mut state, &terms, &self.spec.independents, &progress)?;
         let widened = |own| match own {
             Derivative::Scalar(value) => (Vec::new(), arr0(value).into_dyn()),
             Derivative::Field { origin, values, .. } => (origin, values.mapv(T::widen)),

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use stencilc_compiler::adjoint::{self, Output, Question};
+use stencilc_compiler::adjoint::{self, AdjointSpec, Dependent};
 use stencilc_compiler::arithmetic::{Mode, fix};
 use stencilc_compiler::check::check;
 use stencilc_compiler::flow;
@@ -19,8 +19,8 @@ use crate::programs;
 const USUAL_SEEDS: Range<u64> = 0..500;
 
 /// The derivatives of all results by all start values.
-fn whole_question(program: &Program) -> Question {
-    let mut of: Vec<_> = (0..program.records.len()).map(Output::Record).collect();
+fn whole_spec(program: &Program) -> AdjointSpec {
+    let mut of: Vec<_> = (0..program.records.len()).map(Dependent::Record).collect();
     let mut by = Vec::new();
     for &declared in &program.start_order {
         let (is_named, is_result) = match declared {
@@ -34,14 +34,14 @@ fn whole_question(program: &Program) -> Question {
             by.push(declared);
         }
         if is_named && is_result {
-            of.push(Output::State(declared));
+            of.push(Dependent::State(declared));
         }
     }
-    Question {
-        of,
-        given: by.clone(),
-        by,
-        ..Question::default()
+    AdjointSpec {
+        dependents: of,
+        loaded: by.clone(),
+        independents: by,
+        ..AdjointSpec::default()
     }
 }
 
@@ -81,7 +81,7 @@ fn drawn_programs_and_their_gradients_get_sound_schedules() {
         let program = check(&programs::draw(seed), &Default::default())
             .unwrap()
             .program;
-        let derived = adjoint::derive(&program, &whole_question(&program)).unwrap();
+        let derived = adjoint::derive(&program, &whole_spec(&program)).unwrap();
         for (name, program) in [
             ("the program", program),
             ("its taping run", derived.forward),
@@ -109,8 +109,7 @@ fn the_programs_of_a_gradient_share_one_grid_of_ranks() {
         ..Options::default()
     };
     let machine = Machine::builtin("snb").unwrap();
-    let compiled =
-        compile_adjoint(&program, &whole_question(&program), &options, &machine).unwrap();
+    let compiled = compile_adjoint(&program, &whole_spec(&program), &options, &machine).unwrap();
     for program in [compiled.forward, compiled.backward, compiled.start] {
         for segment in &program.segments {
             assert_eq!(segment.plan.rank_grid, [1, 1, 2]);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::ControlFlow;
 
 use crate::error::Error;
-use crate::executor::tape::Keeper;
+use crate::executor::tape::TapeKeeper;
 use crate::state::State;
 use crate::state::run::Outcome;
 
@@ -18,11 +18,11 @@ struct Count<'a> {
     is_stopped: bool,
 }
 
-pub struct Pace<'a>(RefCell<Count<'a>>);
+pub struct ProgressTracker<'a>(RefCell<Count<'a>>);
 
-impl<'a> Pace<'a> {
-    pub fn new(observer: Observer<'a>) -> Pace<'a> {
-        Pace(RefCell::new(Count {
+impl<'a> ProgressTracker<'a> {
+    pub fn new(observer: Observer<'a>) -> ProgressTracker<'a> {
+        ProgressTracker(RefCell::new(Count {
             observer,
             done: 0,
             total: 0,
@@ -58,7 +58,7 @@ impl<'a> Pace<'a> {
         &self,
         state: &mut State,
         steps: u64,
-        keeper: &mut dyn Keeper,
+        keeper: &mut dyn TapeKeeper,
     ) -> Result<Outcome, Error> {
         let mut before = 0;
         let observer =
