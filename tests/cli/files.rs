@@ -39,6 +39,21 @@ fn loaded_points_size_the_fields_and_records_over_them() {
 }
 
 #[test]
+fn loaded_points_are_the_bottleneck_once_they_outweigh_the_kernels() {
+    let folder = Folder::with(
+        "grid x = 20000  field u  points p = [[0]]  step { u = u[x+1] + 1  u[@p] += 1 }",
+    );
+    let many = ndarray::Array2::from_shape_fn((10000, 1), |(point, _)| point as f64);
+    folder.put("p.npy", many.into_dyn().view());
+    let bottleneck = |flags: &str| {
+        let report = folder.run(&format!("--machine snb --threads 1 --steps 4 {flags}"));
+        report["predicted"]["bottleneck"].clone()
+    };
+    assert_ne!(bottleneck(""), "points");
+    assert_eq!(bottleneck("--load p=p.npy"), "points");
+}
+
+#[test]
 fn records_and_tables_keep_their_shape_and_type() {
     let folder = Folder::with(SHOT);
     folder.run("--steps 0 --save shot=shot.npy --save top=top.npy");
