@@ -21,10 +21,12 @@ struct Case {
     arrays: Vec<ArrayUse>,
     /// For one LUP.
     counts: Instructions,
+    /// Stands for the counted times.
     given: Option<InCore>,
     grid: Point,
     precision: Precision,
     bits: u32,
+    /// A row must hold for each of these thread counts, with each of these parts of a cache.
     threads: RangeInclusive<usize>,
     phis: &'static [f64],
 }
@@ -41,7 +43,7 @@ fn read(offsets: &[Point]) -> ArrayUse {
         streamed: false,
         axes: [true; 3],
         scale: [1.0; 3],
-        bytes: 0.0,
+        size: Bytes::ZERO,
     }
 }
 
@@ -65,6 +67,7 @@ fn along(axis: usize, range: RangeInclusive<i64>) -> Vec<Point> {
         .collect()
 }
 
+/// `counts` are the loads, stores, adds, multiplies and divides of one LUP.
 fn case(grid: Point, precision: Precision, counts: [u8; 5], mut arrays: Vec<ArrayUse>) -> Case {
     let [loads, stores, adds, multiplies, divides] = counts.map(f64::from);
     let counts = Instructions {
@@ -76,7 +79,7 @@ fn case(grid: Point, precision: Precision, counts: [u8; 5], mut arrays: Vec<Arra
         ..Instructions::default()
     };
     for array in &mut arrays {
-        array.bytes = grid.iter().product::<i64>() as f64 * precision.bytes() as f64;
+        array.size = Bytes(grid.iter().product::<i64>() as f64 * precision.bytes() as f64);
     }
     Case {
         machine: snb(),
@@ -182,7 +185,8 @@ impl Case {
                 .mlups(ecm.cycles_on(threads, &self.machine), self.precision)
     }
 
-    /// Checks a row of the table, at each of its thread counts and values of phi.
+    /// Checks a row of the table: the ECM tuple, the lines on each link, `T_ECM`, one core's speed and the cores that
+    /// saturate memory.
     #[track_caller]
     fn row(&self, model: &str, lines: [u8; 3], total: f64, mlups: f64, saturation: usize) -> Ecm {
         for threads in self.threads.clone() {
@@ -274,95 +278,58 @@ fn a_triad_with_a_divide_agrees_with_roofline() {
 
 #[test]
 fn jacobi_under_each_layer_condition() {
-    let rows = [
-        (
-            jacobi(20000, 400),
-            "{6 || 8 | 6 | 6 | 12.96}",
-            [3, 3, 3],
-            32.96,
-            655.3,
-            3,
-            Some(0),
-            24.0,
-            659.0,
-        ),
-        (
-            jacobi(10000, 3000),
-            "{6 || 8 | 10 | 6 | 12.96}",
-            [5, 3, 3],
-            36.96,
-            584.4,
-            3,
-            Some(1),
-            24.0,
-            587.0,
-        ),
-        (
-            jacobi(2000, 30000),
-            "{6 || 8 | 10 | 10 | 12.96}",
-            [5, 5, 3],
-            40.96,
-            527.3,
-            4,
-            Some(2),
-            24.0,
-            529.0,
-        ),
-        (
-            jacobi(100, 1000000),
-            "{6 || 8 | 10 | 10 | 21.6}",
-            [5, 5, 5],
-            49.6,
-            435.5,
-            3,
-            None,
-            40.0,
-            438.0,
-        ),
-    ];
-    for (case, model, lines, total, mlups, saturation, cache, bytes, reported) in rows {
-        let ecm = case.row(model, lines, total, mlups, saturation);
+    // The cache that holds the rows, the code balance, and the paper's MLUP/s.
+    let check = |case: &Case, ecm: Ecm, cache: Option<usize>, bytes: f64, published: f64| {
         assert_eq!(case.layers(1, 0.5).holding_cache(), cache);
         assert_eq!(ecm.bytes_per_lup(F64), bytes);
         assert_eq!(ecm.bottleneck(1, &snb()), Bottleneck::Memory);
-        near(case.mlups(&ecm, 1), reported, 0.01 * reported);
-        near(
-            snb().mlups(ecm.roofline_cycles_on(1, &snb()), F64),
-            40e3 / bytes,
-            1e-6,
-        );
-    }
+        near(case.mlups(&ecm, 1), published, 0.01 * published);
+        let roofline = snb().mlups(ecm.roofline_cycles_on(1, &snb()), F64);
+        near(roofline, 40e3 / bytes, 1e-6);
+    };
+
+    let in_l1 = jacobi(20000, 400);
+    let ecm = in_l1.row("{6 || 8 | 6 | 6 | 12.96}", [3, 3, 3], 32.96, 655.3, 3);
+    check(&in_l1, ecm, Some(0), 24.0, 659.0);
+
+    let in_l2 = jacobi(10000, 3000);
+    let ecm = in_l2.row("{6 || 8 | 10 | 6 | 12.96}", [5, 3, 3], 36.96, 584.4, 3);
+    check(&in_l2, ecm, Some(1), 24.0, 587.0);
+
+    let in_l3 = jacobi(2000, 30000);
+    let ecm = in_l3.row("{6 || 8 | 10 | 10 | 12.96}", [5, 5, 3], 40.96, 527.3, 4);
+    check(&in_l3, ecm, Some(2), 24.0, 529.0);
+
+    let in_none = jacobi(100, 1000000);
+    let ecm = in_none.row("{6 || 8 | 10 | 10 | 21.6}", [5, 5, 5], 49.6, 435.5, 3);
+    check(&in_none, ecm, None, 40.0, 438.0);
 }
 
 #[test]
 fn uxx_is_not_bound_by_its_divide() {
-    let rows = [
-        (
-            uxx(F64).given(84.0, 38.0),
-            "{84 || 38 | 20 | 20 | 25.92}",
-            207.9,
-            48.0,
-        ),
-        (
-            uxx(F32).given(45.0, 38.0),
-            "{45 || 38 | 20 | 20 | 25.92}",
-            415.7,
-            24.0,
-        ),
-        (
-            uxx(F64).given(41.0, 38.0),
-            "{41 || 38 | 20 | 20 | 25.92}",
-            207.9,
-            48.0,
-        ),
-    ];
-    for (case, model, mlups, bytes) in rows {
-        assert_eq!(
-            case.row(model, [10, 10, 6], 103.92, mlups, 4)
-                .bytes_per_lup(case.precision),
-            bytes
-        );
-    }
+    let check = |case: Case, model: &str, mlups: f64, bytes: f64| {
+        let ecm = case.row(model, [10, 10, 6], 103.92, mlups, 4);
+        assert_eq!(ecm.bytes_per_lup(case.precision), bytes);
+    };
+    check(
+        uxx(F64).given(84.0, 38.0),
+        "{84 || 38 | 20 | 20 | 25.92}",
+        207.9,
+        48.0,
+    );
+    check(
+        uxx(F32).given(45.0, 38.0),
+        "{45 || 38 | 20 | 20 | 25.92}",
+        415.7,
+        24.0,
+    );
+    check(
+        uxx(F64).given(41.0, 38.0),
+        "{41 || 38 | 20 | 20 | 25.92}",
+        207.9,
+        48.0,
+    );
+
     let counted = uxx(F64).row("{84 || 34 | 20 | 20 | 25.92}", [10, 10, 6], 99.92, 216.2, 4);
     near(counted.total().0, 104.0, 0.05 * 104.0);
 
@@ -511,7 +478,8 @@ fn the_reuse_distances_of_uxx() {
         };
         layers.holding_cache().is_some()
     };
-    let (rows, side) = (planes.largest_extent, planes.largest_square);
+    let rows = planes.largest_extent;
+    let side = planes.largest_square;
     assert!(holds([400, rows, 120]) && !holds([400, rows + 1, 120]));
     assert!(holds([400, side, side]) && !holds([400, side + 1, side + 1]));
 }
@@ -586,11 +554,9 @@ fn partial_overlap_and_hardware_threads() {
     let mut machine = Machine::generic(Isa::Avx2, 4, &[]);
     machine.effective_cores = 2.0;
     machine.caches[0].shared_by = 2;
-    machine
-        .caches
-        .iter_mut()
-        .zip([0.0, 0.0, 0.25])
-        .for_each(|(cache, exposed)| cache.link.exposed = exposed);
+    for (cache, exposed) in machine.caches.iter_mut().zip([0.0, 0.0, 0.25]) {
+        cache.link.exposed = exposed;
+    }
     assert_eq!(
         [2, 4].map(|threads| machine.share(0, threads)),
         [32768.0, 16384.0].map(Bytes)

@@ -8,6 +8,12 @@ use super::figures::{
 use super::isa::Isa;
 use super::units::LINE_BYTES;
 
+// Of a typical machine.
+const CLOCK_GHZ: f64 = 3.0;
+const CORE_BANDWIDTH_GB: f64 = 16.0;
+/// The cycles in which one core gets a line from memory.
+const MEMORY_LINE: f64 = LINE_BYTES as f64 * CLOCK_GHZ / CORE_BANDWIDTH_GB;
+
 /// What an operating system reports of a data cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CacheShape {
@@ -31,45 +37,15 @@ impl Machine {
 
     /// Typical figures, for where nothing can be measured. With no `caches`, those are typical too.
     pub fn generic(isa: Isa, cores: usize, caches: &[CacheShape]) -> Machine {
-        const CLOCK_GHZ: f64 = 3.0;
-        const CORE_BANDWIDTH_GB: f64 = 16.0;
         let cores = cores.max(1);
-        let typical =
-            [(32 << 10, 1), (512 << 10, 1), (16 << 20, cores.min(8))].map(|(bytes, shared_by)| {
-                CacheShape {
-                    bytes,
-                    ways: typical_ways(),
-                    shared_by,
-                    victim: false,
-                }
-            });
+        let typical = typical_shapes(cores);
         let shapes = if caches.is_empty() {
             &typical
         } else {
             &caches[..caches.len().min(MAX_CACHES)]
         };
-        let memory_line = LINE_BYTES as f64 * CLOCK_GHZ / CORE_BANDWIDTH_GB;
-        let cache = |(level, shape): (usize, &CacheShape)| {
-            let (line, exposed) = if level + 1 == shapes.len() {
-                (memory_line, 0.6)
-            } else {
-                (2.0, [0.2, 0.45][level.min(1)])
-            };
-            Cache {
-                bytes: shape.bytes,
-                usable_bytes: shape.bytes,
-                ways: shape.ways.max(1),
-                shared_by: shape.shared_by.max(1),
-                victim: shape.victim && level > 0,
-                link: Link {
-                    load: line,
-                    evict: line,
-                    duplex: true,
-                    overlaps: true,
-                    exposed,
-                },
-            }
-        };
+        let bandwidth_on =
+            |threads: usize| (1.5 * CORE_BANDWIDTH_GB * (threads as f64).sqrt()).round();
         Machine {
             format: FORMAT,
             name: "generic".to_owned(),
@@ -84,12 +60,10 @@ impl Machine {
             loads_overlap: true,
             barrier_cycles: 500.0 * f64::from(cores.ilog2() + 1),
             instructions: isa.widths().map(typical_throughput).collect(),
-            caches: shapes.iter().enumerate().map(cache).collect(),
+            caches: typical_caches(shapes),
             memory: Memory {
-                bandwidth_gb: (1..=cores)
-                    .map(|n| (1.5 * CORE_BANDWIDTH_GB * (n as f64).sqrt()).round())
-                    .collect(),
-                streaming_store: memory_line,
+                bandwidth_gb: (1..=cores).map(bandwidth_on).collect(),
+                streaming_store: MEMORY_LINE,
                 nodes: 1,
                 remote: 1.0,
             },
@@ -103,23 +77,64 @@ impl Machine {
     }
 }
 
+fn typical_shapes(cores: usize) -> [CacheShape; 3] {
+    let shape = |bytes, shared_by| CacheShape {
+        bytes,
+        ways: typical_ways(),
+        shared_by,
+        victim: false,
+    };
+    [
+        shape(32 << 10, 1),
+        shape(512 << 10, 1),
+        shape(16 << 20, cores.min(8)),
+    ]
+}
+
+/// Caches of these shapes, with typical links.
+fn typical_caches(shapes: &[CacheShape]) -> Vec<Cache> {
+    let link = |line, exposed| Link {
+        load: line,
+        evict: line,
+        duplex: true,
+        overlaps: true,
+        exposed,
+    };
+    let mut caches = Vec::new();
+    for (level, shape) in shapes.iter().enumerate() {
+        caches.push(Cache {
+            bytes: shape.bytes,
+            usable_bytes: shape.bytes,
+            ways: shape.ways.max(1),
+            shared_by: shape.shared_by.max(1),
+            victim: shape.victim && level > 0,
+            link: match level {
+                _ if level + 1 == shapes.len() => link(MEMORY_LINE, 0.6),
+                0 => link(2.0, 0.2),
+                _ => link(2.0, 0.45),
+            },
+        });
+    }
+    caches
+}
+
 fn typical_throughput(bits: u32) -> Throughput {
     // Many cores run a 512-bit instruction as two halves.
-    let passes = if bits > 256 { 2.0 } else { 1.0 };
+    let halves = if bits > 256 { 2.0 } else { 1.0 };
     Throughput {
         bits,
-        load: 0.5 * passes,
-        split_load: passes,
-        store: passes,
-        add: 0.5 * passes,
-        multiply: 0.5 * passes,
-        mixed: 0.375 * passes,
+        load: 0.5 * halves,
+        split_load: halves,
+        store: halves,
+        add: 0.5 * halves,
+        multiply: 0.5 * halves,
+        mixed: 0.375 * halves,
         shuffle: 1.0,
-        logic: 0.25 * passes,
-        divide_f32: 4.0 * passes,
-        divide_f64: 6.0 * passes,
-        sqrt_f32: 5.0 * passes,
-        sqrt_f64: 9.0 * passes,
+        logic: 0.25 * halves,
+        divide_f32: 4.0 * halves,
+        divide_f64: 6.0 * halves,
+        sqrt_f32: 5.0 * halves,
+        sqrt_f64: 9.0 * halves,
         add_latency: 4.0,
     }
 }

@@ -1,21 +1,11 @@
-//! A machine as editable TOML.
-//!
-//! Invariant: every cost and size of a machine that [`Machine::from_toml`] returns is positive and finite, and no list is
-//! empty. The model divides by them and indexes them without further checks.
-
-use std::ops::RangeInclusive;
+//! A machine as editable TOML. Only a [valid](Machine::validate) one is ever read.
 
 use serde::Deserialize;
 
 use super::assumptions::Assumptions;
-use super::figures::{Cache, FORMAT, MAX_CACHES, Machine, Throughput};
+use super::figures::{FORMAT, Machine};
 
-/// Wide enough for any machine, and narrow enough that no product of figures overflows.
-const FIGURES: RangeInclusive<f64> = 1e-6..=1e9;
-const CORES: RangeInclusive<u64> = 1..=1 << 16;
-const MIN_CACHE_BYTES: u64 = 1 << 10;
-const MAX_CACHE_BYTES: u64 = 1 << 40;
-
+/// Heads every description that is written.
 const GUIDE: &str = "\
 # A machine description for stencilc, which you may edit. Times are core cycles unless a name says otherwise.
 #
@@ -72,144 +62,4 @@ impl Machine {
     pub fn to_toml(&self) -> String {
         GUIDE.to_owned() + &toml::to_string(self).expect("TOML can hold every field of a machine")
     }
-
-    /// Says which figure the model cannot work with, if any.
-    pub fn validate(&self) -> Result<(), String> {
-        count("format", self.format.into(), 1..=FORMAT.into())?;
-        count("cores", self.cores as u64, CORES)?;
-        figures(&[
-            ("clock_ghz", self.clock_ghz),
-            ("effective_cores", self.effective_cores),
-            ("team_slowdown", self.team_slowdown),
-            ("issue_width", self.issue_width),
-            ("window", self.reorder_buffer),
-            ("barrier_cycles", self.barrier_cycles),
-            ("memory.streaming_store", self.memory.streaming_store),
-            ("memory.remote", self.memory.remote),
-            ("prefetch.in_rows", self.prefetch.in_rows),
-            ("prefetch.in_strips", self.prefetch.in_strips),
-            ("prefetch.preload", self.prefetch.preload),
-            ("prefetch.streams", self.prefetch.streams),
-            ("prefetch.crowding", self.prefetch.crowding),
-            ("tlb.miss", self.tlb.miss),
-            (
-                "network.latency_microseconds",
-                self.network.latency_microseconds,
-            ),
-            ("network.bandwidth_gb", self.network.bandwidth_gb),
-        ])?;
-        count("memory.nodes", self.memory.nodes as u64, CORES)?;
-        count(
-            "tlb.reach_bytes",
-            self.tlb.reach_bytes,
-            MIN_CACHE_BYTES..=MAX_CACHE_BYTES,
-        )?;
-        count(
-            "the length of memory.bandwidth_gb",
-            self.memory.bandwidth_gb.len() as u64,
-            CORES,
-        )?;
-        self.memory
-            .bandwidth_gb
-            .iter()
-            .try_for_each(|&gb| figures(&[("memory.bandwidth_gb", gb)]))?;
-
-        for costs in &self.instructions {
-            validate_throughput(costs)
-                .map_err(|why| format!("instructions with bits = {}: {why}", costs.bits))?;
-        }
-        for bits in self.isa.widths() {
-            let entries = self
-                .instructions
-                .iter()
-                .filter(|costs| costs.bits == bits)
-                .count();
-            if entries != 1 {
-                let isa = self.isa.name();
-                return Err(format!(
-                    "{isa} needs one [[instructions]] with bits = {bits}, but there are {entries}"
-                ));
-            }
-        }
-
-        count(
-            "the number of caches",
-            self.caches.len() as u64,
-            1..=MAX_CACHES as u64,
-        )?;
-        for (level, cache) in self.caches.iter().enumerate() {
-            validate_cache(level, cache)
-                .map_err(|why| format!("cache {}: {why}", self.level_name(level)))?;
-        }
-        Ok(())
-    }
-}
-
-fn validate_throughput(costs: &Throughput) -> Result<(), String> {
-    if ![0, 128, 256, 512].contains(&costs.bits) {
-        return Err("bits must be 0, 128, 256 or 512".to_owned());
-    }
-    figures(&[
-        ("load", costs.load),
-        ("split_load", costs.split_load),
-        ("store", costs.store),
-        ("add", costs.add),
-        ("multiply", costs.multiply),
-        ("mixed", costs.mixed),
-        ("shuffle", costs.shuffle),
-        ("logic", costs.logic),
-        ("divide_f32", costs.divide_f32),
-        ("divide_f64", costs.divide_f64),
-        ("sqrt_f32", costs.sqrt_f32),
-        ("sqrt_f64", costs.sqrt_f64),
-        ("add_latency", costs.add_latency),
-    ])
-}
-
-fn validate_cache(level: usize, cache: &Cache) -> Result<(), String> {
-    if level == 0 && cache.victim {
-        return Err("victim must be false, since no cache lies inside this one".to_owned());
-    }
-    count("bytes", cache.bytes, MIN_CACHE_BYTES..=MAX_CACHE_BYTES)?;
-    count(
-        "usable_bytes",
-        cache.usable_bytes,
-        MIN_CACHE_BYTES..=cache.bytes,
-    )?;
-    count("ways", cache.ways as u64, CORES)?;
-    count("shared_by", cache.shared_by as u64, CORES)?;
-    if !(0.0..=1.0).contains(&cache.link.exposed) {
-        return Err(format!(
-            "link.exposed must be from 0 to 1, not {:?}",
-            cache.link.exposed
-        ));
-    }
-    figures(&[
-        ("link.load", cache.link.load),
-        ("link.evict", cache.link.evict),
-    ])
-}
-
-fn figures(named: &[(&str, f64)]) -> Result<(), String> {
-    named
-        .iter()
-        .find(|(_, value)| !FIGURES.contains(value))
-        .map_or(Ok(()), |(name, value)| {
-            Err(format!(
-                "{name} must be from {:e} to {:e}, not {value:?}",
-                FIGURES.start(),
-                FIGURES.end()
-            ))
-        })
-}
-
-fn count(name: &str, value: u64, range: RangeInclusive<u64>) -> Result<(), String> {
-    if range.contains(&value) {
-        return Ok(());
-    }
-    Err(format!(
-        "{name} must be from {} to {}, not {value}",
-        range.start(),
-        range.end()
-    ))
 }

@@ -63,18 +63,19 @@ pub struct Machine {
     pub network: Network,
 }
 
+/// What prefetching gains and loses.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Prefetch {
     /// The part of the stalls at the start of a stream that prefetch instructions leave.
     pub in_rows: f64,
-    /// Above 1 on cores whose own prefetchers lose more by the short strips than the instructions give back.
+    /// The same in strips. It is above 1 on cores whose own prefetchers lose more by strips than the instructions gain.
     pub in_strips: f64,
     /// The part of memory's time that preloads leave.
     pub preload: f64,
     /// The streams that the hardware follows.
     pub streams: f64,
-    /// What many more add to the time of each line from beyond L2, as a part of it.
+    /// With many more streams, each line from beyond L2 takes `1 + crowding` times as long.
     pub crowding: f64,
 }
 
@@ -107,6 +108,8 @@ impl Default for Tlb {
         }
     }
 }
+
+// The defaults of keys that format 1 lacks.
 
 pub const fn typical_ways() -> usize {
     8

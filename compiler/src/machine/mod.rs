@@ -6,6 +6,7 @@ mod description;
 mod figures;
 mod isa;
 mod units;
+mod validation;
 
 pub use assumptions::{Assumptions, PlainLoops};
 pub use builtin::CacheShape;

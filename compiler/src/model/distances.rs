@@ -276,7 +276,7 @@ mod tests {
             streamed: false,
             axes: [true; AXES],
             scale: [1.0; AXES],
-            bytes: 8e6,
+            size: Bytes(8e6),
         };
         let b = ArrayUse {
             offsets: vec![[0; AXES]],

@@ -9,7 +9,7 @@ use super::distances::{Reuses, Route};
 use super::gaps::{ArrayUse, Gaps};
 use super::geometry::Extent;
 use super::levels::ReuseLevel;
-use crate::machine::Lines;
+use crate::machine::{Bytes, Lines};
 use crate::program::{Offset, Precision};
 use crate::region::{AXES, Axis, Point, by_axis};
 use crate::schedule::{Kernel, Schedule};
@@ -43,7 +43,7 @@ pub fn arrays_of(
             streamed: false,
             axes,
             scale: fractions.map(|(times, over)| times as f64 / over as f64),
-            bytes: elements * precision.bytes() as f64,
+            size: Bytes(elements * precision.bytes() as f64),
         });
         array.offsets.push(offset);
         array.read |= !writes;

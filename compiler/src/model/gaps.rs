@@ -17,7 +17,7 @@
 //! [`distances`](super::distances) turns gaps into distances, once the size of a tile is known.
 
 use super::geometry::Extent;
-use crate::machine::Lines;
+use crate::machine::{Bytes, Lines};
 use crate::program::Precision;
 use crate::region::{AXES, Point, Region, X, Y, Z, by_axis};
 
@@ -35,7 +35,7 @@ pub struct ArrayUse {
     /// How far it is read further on each axis for each point of the sweep: 2 for `a[2*x]`, and 1/2 for `a[x/2]`.
     pub scale: [f64; AXES],
     /// Of the whole array.
-    pub bytes: f64,
+    pub size: Bytes,
 }
 
 /// From one access of a stream to the next higher one.

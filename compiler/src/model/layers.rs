@@ -159,8 +159,8 @@ impl Layers<'_> {
     }
 
     fn bytes_per_thread(&self) -> Bytes {
-        let all: f64 = self.arrays.iter().map(|array| array.bytes).sum();
-        Bytes(all / self.threads.max(1) as f64)
+        let all: Bytes = self.arrays.iter().map(|array| array.size).sum();
+        all / self.threads.max(1) as f64
     }
 }
 

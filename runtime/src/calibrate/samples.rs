@@ -1,6 +1,6 @@
 //! Loops whose traffic is known, sized to run from each level of the memory hierarchy.
 
-use stencilc_compiler::machine::{LINE_BYTES, Machine};
+use stencilc_compiler::machine::{Bytes, LINE_BYTES, Machine};
 use stencilc_compiler::model::layers::Layers;
 use stencilc_compiler::model::{ArrayUse, Traffic};
 use stencilc_compiler::program::Precision;
@@ -71,7 +71,7 @@ impl StarShape {
                 streamed: is_last && self.output == StarOutput::Streamed,
                 axes: [true; AXES],
                 scale: [1.0; AXES],
-                bytes: (bytes / count) as f64,
+                size: Bytes((bytes / count) as f64),
             });
         }
         for axis in 0..AXES {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use stencilc_compiler::machine::Machine;
 use stencilc_files::atomic::{self, Survives};
 
-use super::turns::Turn;
+use super::locks::CalibrationLock;
 use crate::calibrate::{Calibration, Quality};
 
 /// Several calibrations' worth. Past it, the holder of the lock is taken to be stuck.
@@ -27,45 +27,58 @@ pub struct Found {
     pub measured_under_load: bool,
 }
 
-/// The file, if the user has a cache folder.
-pub struct Kept(pub Option<PathBuf>);
+impl Found {
+    fn loaded(machine: Machine) -> Found {
+        Found {
+            machine,
+            set_aside: None,
+            measured_under_load: false,
+        }
+    }
+}
 
-impl Kept {
+/// The file, if the user has a cache folder.
+pub struct KeptFile(pub Option<PathBuf>);
+
+impl KeptFile {
+    /// `on_calibrating` is called before any wait for a measurement, and `is_quiet` only if one is due.
     pub fn load_or_measure(
         &self,
         on_calibrating: impl FnOnce(),
         is_quiet: impl FnOnce() -> bool,
         measure: impl FnOnce() -> Calibration,
     ) -> Found {
-        let loaded = |machine| Found {
-            machine,
-            set_aside: None,
-            measured_under_load: false,
-        };
-        let load = || self.0.as_deref().and_then(|path| load(path).ok()?);
-        let is_due = || self.0.as_deref().is_some_and(is_due);
-        let before = load();
-        if let Some(machine) = before.clone().filter(|_| !(is_due() && is_quiet())) {
-            return loaded(machine);
+        let before = self.readable();
+        if let Some(machine) = &before {
+            let measures_again = self.0.as_deref().is_some_and(is_due) && is_quiet();
+            if !measures_again {
+                return Found::loaded(machine.clone());
+            }
         }
         on_calibrating();
-        let _turn = self.take_turn();
-        match load() {
-            // Whoever had the turn before has done the work.
-            Some(machine) if before.as_ref() != Some(&machine) => loaded(machine),
+        let _lock = self.lock();
+        match self.readable() {
+            // Whoever had the lock before has done the work.
+            Some(machine) if before.as_ref() != Some(&machine) => Found::loaded(machine),
             _ => self.keep(measure()),
         }
     }
 
+    /// None if the file is missing or damaged.
+    fn readable(&self) -> Option<Machine> {
+        load(self.0.as_deref()?).ok()?
+    }
+
     pub fn replace(&self, measure: impl FnOnce() -> Calibration) -> Found {
-        let _turn = self.take_turn();
+        let _lock = self.lock();
         self.keep(measure())
     }
 
-    fn take_turn(&self) -> Option<Turn> {
-        Turn::take(self.0.as_deref()?.parent()?, LOCK_WAIT)
+    fn lock(&self) -> Option<CalibrationLock> {
+        CalibrationLock::take(self.0.as_deref()?.parent()?, LOCK_WAIT)
     }
 
+    /// Saves a calibration if it can, and sets a damaged file aside first.
     fn keep(&self, Calibration { machine, quality }: Calibration) -> Found {
         let mut found = Found {
             machine,
@@ -76,9 +89,10 @@ impl Kept {
         if let Err(cause) = load(path) {
             // It may be the user's edits with one slip in them.
             let moved = set_aside(path);
-            let fate = moved.as_ref().map_or("ignored".to_owned(), |to| {
-                format!("set aside as {}", to.display())
-            });
+            let fate = match &moved {
+                Ok(to) => format!("set aside as {}", to.display()),
+                Err(_) => "ignored".to_owned(),
+            };
             found.set_aside = Some(format!(
                 "the machine description {} is {fate}: {cause}",
                 path.display()
@@ -114,7 +128,8 @@ fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let name = names
         .find(|name| !name.exists())
         .ok_or(ErrorKind::AlreadyExists)?;
-    fs::rename(path, &name).map(|()| name)
+    fs::rename(path, &name)?;
+    Ok(name)
 }
 
 fn save(path: &Path, text: &str, quality: Quality) -> io::Result<()> {
@@ -122,10 +137,8 @@ fn save(path: &Path, text: &str, quality: Quality) -> io::Result<()> {
         atomic::replace(path, Survives::Kill, |file| file.write_all(text.as_bytes()))
     };
     if quality == Quality::UnderLoad {
-        put(
-            &busy_mark(path),
-            &format!("{}\n{text}", attempts(path).unwrap_or(0).saturating_add(1)),
-        )?;
+        let count = attempts(path).unwrap_or(0).saturating_add(1);
+        put(&busy_mark(path), &format!("{count}\n{text}"))?;
     } else {
         let _ = fs::remove_file(busy_mark(path));
     }
@@ -140,31 +153,35 @@ fn busy_mark(path: &Path) -> PathBuf {
 fn attempts(path: &Path) -> Option<u32> {
     let mark = fs::read_to_string(busy_mark(path)).ok()?;
     let (count, text) = mark.split_once('\n')?;
-    count
-        .parse()
-        .ok()
-        .filter(|_| fs::read_to_string(path).is_ok_and(|present| present == text))
+    let is_unedited = fs::read_to_string(path).ok()? == text;
+    if is_unedited {
+        count.parse().ok()
+    } else {
+        None
+    }
 }
 
+/// Whether the description was made under load, and long enough ago to try again.
 fn is_due(path: &Path) -> bool {
-    let age = || {
-        fs::metadata(busy_mark(path))
-            .ok()?
-            .modified()
-            .ok()?
-            .elapsed()
-            .ok()
+    let Some(attempts) = attempts(path) else {
+        return false;
     };
-    let has_waited = |attempts| age().unwrap_or_default() >= wait_after(attempts);
+    let waited = age(&busy_mark(path)).unwrap_or_default();
     // Where the result could not be kept, every run would measure.
-    attempts(path).is_some_and(has_waited) && atomic::check_writable(path).is_ok()
+    waited >= wait_after(attempts) && atomic::check_writable(path).is_ok()
 }
 
-/// None, then ten minutes, and eight times as long after each. So a machine that is never quiet for long loses little.
+fn age(path: &Path) -> Option<Duration> {
+    let modified = fs::metadata(path).ok()?.modified().ok()?;
+    modified.elapsed().ok()
+}
+
+/// No wait, then ten minutes, and eight times as long after each. So a machine that is never quiet for long loses little.
 fn wait_after(attempts: u32) -> Duration {
-    attempts.checked_sub(2).map_or(Duration::ZERO, |more| {
-        Duration::from_secs(600) * 8u32.saturating_pow(more)
-    })
+    match attempts {
+        0 | 1 => Duration::ZERO,
+        _ => Duration::from_secs(600) * 8u32.saturating_pow(attempts - 2),
+    }
 }
 
 #[cfg(test)]
@@ -195,7 +212,11 @@ mod tests {
 
     /// What a process finds, if it would measure this clock.
     fn find(path: &Path, is_quiet: bool, clock_ghz: f64, quality: Quality) -> Found {
-        Kept(Some(path.into())).load_or_measure(|| (), || is_quiet, || measured(clock_ghz, quality))
+        KeptFile(Some(path.into())).load_or_measure(
+            || (),
+            || is_quiet,
+            || measured(clock_ghz, quality),
+        )
     }
 
     fn edit(path: &Path, from: &str, to: &str) {
@@ -216,7 +237,8 @@ mod tests {
     fn only_the_first_run_measures_and_edits_are_honoured() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("new/folder/cpu.toml");
-        let (kept, mut told) = (Kept(Some(path.clone())), false);
+        let kept = KeptFile(Some(path.clone()));
+        let mut told = false;
         assert!(
             kept.load_or_measure(|| told = true, || true, || measured(3.0, Quality::Good))
                 .set_aside
@@ -273,10 +295,8 @@ mod tests {
         let damaged: [&[u8]; 3] = [b"format = 1\nclock_ghz = ", b"\xff\xfe\0", b""];
         for (number, bytes) in (1..).zip(damaged) {
             fs::write(&path, bytes).unwrap();
-            let (found, name) = (
-                find(&path, true, 3.0, Quality::Good),
-                format!("cpu.damaged-{number}.toml"),
-            );
+            let found = find(&path, true, 3.0, Quality::Good);
+            let name = format!("cpu.damaged-{number}.toml");
             assert!(found.set_aside.unwrap().contains(&name));
             assert_eq!(fs::read(folder.path().join(name)).unwrap(), bytes);
             assert_eq!(load(&path), Ok(Some(found.machine)));
@@ -287,7 +307,8 @@ mod tests {
     fn a_run_needs_nowhere_to_save() {
         let file = tempfile::NamedTempFile::new().unwrap();
         for path in [Some(file.path().join("cpu.toml")), None] {
-            let found = Kept(path).load_or_measure(|| (), || true, || measured(2.0, Quality::Good));
+            let found =
+                KeptFile(path).load_or_measure(|| (), || true, || measured(2.0, Quality::Good));
             assert_eq!((found.machine.clock_ghz, found.set_aside), (2.0, None));
         }
     }
@@ -295,11 +316,9 @@ mod tests {
     #[test]
     fn first_runs_at_once_measure_once() {
         let (_folder, path) = new_file();
-        let (kept, all_missed, measurements) = (
-            Kept(Some(path)),
-            std::sync::Barrier::new(3),
-            AtomicUsize::new(0),
-        );
+        let kept = KeptFile(Some(path));
+        let all_missed = std::sync::Barrier::new(3);
+        let measurements = AtomicUsize::new(0);
         let measure = || {
             measured(
                 1.0 + measurements.fetch_add(1, Ordering::Relaxed) as f64,
@@ -312,7 +331,9 @@ mod tests {
                 .clock_ghz
         };
         std::thread::scope(|scope| {
-            (0..3).for_each(|_| drop(scope.spawn(|| assert_eq!(clock(), 1.0))))
+            for _ in 0..3 {
+                scope.spawn(|| assert_eq!(clock(), 1.0));
+            }
         });
         assert_eq!(measurements.into_inner(), 1);
     }

@@ -12,37 +12,54 @@ use std::time::{Duration, Instant};
 use std::{process, ptr, thread};
 
 /// A mutex that starts afresh in the child of a fork.
-pub struct PerProcess<T>(AtomicPtr<(u32, Mutex<T>)>, PhantomData<Mutex<T>>);
+pub struct PerProcess<T> {
+    /// Null until the first lock. What it points to is never freed.
+    current: AtomicPtr<OwnedMutex<T>>,
+    /// Makes this `Sync` only where a mutex of `T` is.
+    marker: PhantomData<Mutex<T>>,
+}
+
+struct OwnedMutex<T> {
+    /// The process that made it.
+    process: u32,
+    mutex: Mutex<T>,
+}
 
 impl<T: Default> PerProcess<T> {
     pub const fn new() -> Self {
-        PerProcess(AtomicPtr::new(ptr::null_mut()), PhantomData)
+        PerProcess {
+            current: AtomicPtr::new(ptr::null_mut()),
+            marker: PhantomData,
+        }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
         loop {
-            let present = self.0.load(Ordering::Acquire);
+            let present = self.current.load(Ordering::Acquire);
             // SAFETY: the pointer is null or from a box that is never freed.
-            if let Some((_, mutex)) =
-                unsafe { present.as_ref() }.filter(|(owner, _)| *owner == process::id())
+            if let Some(owned) = unsafe { present.as_ref() }
+                && owned.process == process::id()
             {
-                return mutex.lock().unwrap_or_else(PoisonError::into_inner);
+                return owned.mutex.lock().unwrap_or_else(PoisonError::into_inner);
             }
-            let fresh = Box::into_raw(Box::new((process::id(), Mutex::default())));
+            let fresh = Box::into_raw(Box::new(OwnedMutex {
+                process: process::id(),
+                mutex: Mutex::default(),
+            }));
             // Of two threads that get here at once, both go on with the first one's.
-            let _ = self
-                .0
-                .compare_exchange(present, fresh, Ordering::AcqRel, Ordering::Acquire);
+            let _ =
+                self.current
+                    .compare_exchange(present, fresh, Ordering::AcqRel, Ordering::Acquire);
         }
     }
 }
 
 /// No other process that uses the folder measures until this is dropped.
-pub struct Turn(File);
+pub struct CalibrationLock(File);
 
-impl Turn {
+impl CalibrationLock {
     /// None if the folder cannot be locked, or the holder seems to be stuck.
-    pub fn take(folder: &Path, patience: Duration) -> Option<Turn> {
+    pub fn take(folder: &Path, patience: Duration) -> Option<CalibrationLock> {
         fs::create_dir_all(folder).ok()?;
         let lock = File::options()
             .append(true)
@@ -52,7 +69,7 @@ impl Turn {
         let start = Instant::now();
         loop {
             match lock.try_lock() {
-                Ok(()) => return Some(Turn(lock)),
+                Ok(()) => return Some(CalibrationLock(lock)),
                 Err(TryLockError::WouldBlock) if start.elapsed() < patience => {
                     thread::sleep(Duration::from_millis(25))
                 }
@@ -62,7 +79,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for CalibrationLock {
     fn drop(&mut self) {
         // Closing the file would leave it locked for as long as a forked child has its copy.
         let _ = self.0.unlock();
@@ -74,9 +91,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_turn_ends_although_a_copy_of_its_file_lives() {
+    fn a_lock_ends_although_a_copy_of_its_file_lives() {
         let folder = tempfile::tempdir().unwrap();
-        let take = || Turn::take(folder.path(), Duration::ZERO);
+        let take = || CalibrationLock::take(folder.path(), Duration::ZERO);
         let held = take().unwrap();
         let _inherited = held.0.try_clone().unwrap();
         assert!(take().is_none());

@@ -3,7 +3,7 @@
 //! Nothing here fails. A description that cannot be read is measured again, and one that cannot be saved is used anyway.
 
 mod kept;
-mod turns;
+mod locks;
 
 use std::env;
 use std::path::PathBuf;
@@ -11,17 +11,18 @@ use std::path::PathBuf;
 use stencilc_compiler::machine::{FORMAT, Isa, Machine};
 
 pub use self::kept::Found;
-use self::kept::Kept;
-use self::turns::PerProcess;
+use self::kept::KeptFile;
+use self::locks::PerProcess;
 use crate::calibrate::{calibrate, is_quiet};
 use crate::host;
 
+/// Once this process has looked.
 static FOUND: PerProcess<Option<Found>> = PerProcess::new();
 
 /// `on_calibrating` is called first if this means waiting for a measurement.
 pub fn find(on_calibrating: impl FnOnce()) -> Found {
     let find = || {
-        let found = Kept(path()).load_or_measure(on_calibrating, is_quiet, calibrate);
+        let found = KeptFile(path()).load_or_measure(on_calibrating, is_quiet, calibrate);
         Found {
             machine: runnable(found.machine, host::isa()),
             ..found
@@ -37,15 +38,18 @@ pub fn found() -> Option<Found> {
 
 /// Measures this machine again, and replaces its description.
 pub fn recalibrate() -> Found {
-    FOUND.lock().insert(Kept(path()).replace(calibrate)).clone()
+    FOUND
+        .lock()
+        .insert(KeptFile(path()).replace(calibrate))
+        .clone()
 }
 
 /// Where the description is kept, whether or not it exists yet. None if the user has no cache folder.
 pub fn path() -> Option<PathBuf> {
-    let chosen = env::var_os("STENCILC_CACHE_DIR")
-        .filter(|folder| !folder.is_empty())
-        .map(PathBuf::from);
-    let folder = chosen.or_else(|| Some(dirs::cache_dir()?.join("stencilc")))?;
+    let folder = match env::var_os("STENCILC_CACHE_DIR") {
+        Some(chosen) if !chosen.is_empty() => PathBuf::from(chosen),
+        _ => dirs::cache_dir()?.join("stencilc"),
+    };
     let sharing = host::sharing_if_confined(host::cores()).unwrap_or_default();
     Some(folder.join(file_name(
         &host::cpu_name(),
@@ -77,8 +81,11 @@ fn file_name(cpu: &str, isa: Isa, cores: usize, sharing: &[usize]) -> String {
 fn runnable(mut machine: Machine, host: Isa) -> Machine {
     const X86: [Isa; 4] = [Isa::Sse, Isa::Avx, Isa::Avx2, Isa::Avx512];
     let rank = |isa| X86.iter().position(|&known| known == isa);
-    if !matches!((rank(machine.isa), rank(host)), (Some(wanted), Some(present)) if wanted <= present)
-    {
+    let is_runnable = match (rank(machine.isa), rank(host)) {
+        (Some(wanted), Some(present)) => wanted <= present,
+        _ => false,
+    };
+    if !is_runnable {
         machine.isa = host;
     }
     machine
