@@ -8,7 +8,9 @@ use crate::region::{AXES, Point, Y, Z};
 const MAX_UNROLL: i64 = 16;
 /// Longer than any axis, and short enough that sums do not overflow.
 pub const MAX_EXTENT: u64 = 1 << 50;
+const UNCUT: Option<Point> = Some([0; AXES]);
 
+/// A list is `None` where the planner may choose.
 pub struct Asked<'a> {
     pub request: &'a Request,
     pub block: Option<Point>,
@@ -18,52 +20,48 @@ pub struct Asked<'a> {
     pub rank_grid: Option<Point>,
     /// A block without a time block or a tile is plain spatial blocking, which tiles and strips would hide.
     pub only_spatial: bool,
-    /// Whether the plan is the paper's: one row at a time, and ordinary stores.
+    /// Whether it asks for a textbook loop nest: one row at a time, and ordinary loads and stores.
     pub is_plain: bool,
 }
 
 impl<'a> Asked<'a> {
     pub fn new(request: &'a Request, model: &Model) -> Result<Asked<'a>, String> {
         let grid = &model.program.grid;
-        let list = |flag, list: &Option<Vec<u64>>, off| {
-            list.as_ref()
-                .map(|list| stored(flag, list, grid, off))
-                .transpose()
-        };
-        let rank_grid = list("ranks", &request.rank_grid, 1)?;
-        let (block, tile) = (
-            list("block", &request.block, 0)?,
-            list("tile", &request.tile, 0)?,
-        );
-        let (split, unroll) = (
-            list("split", &request.split, 1)?,
-            list("unroll", &request.unroll, 1)?,
-        );
+        let rank_grid = as_stored("ranks", request.rank_grid.as_deref(), grid, 1)?;
+        let block = as_stored("block", request.block.as_deref(), grid, 0)?;
+        let tile = as_stored("tile", request.tile.as_deref(), grid, 0)?;
+        let split = as_stored("split", request.split.as_deref(), grid, 1)?;
+        let unroll = as_stored("unroll", request.unroll.as_deref(), grid, 1)?;
         if unroll.is_some_and(|unroll| unroll.iter().any(|&n| n > MAX_UNROLL)) {
             return Err(format!("`--unroll` goes up to {MAX_UNROLL}"));
         }
-        let uncut = Some([0; AXES]);
-        let only_spatial =
-            block.is_some() && request.time_block == Some(1) && (tile.is_none() || tile == uncut);
+        let has_no_tile = tile.is_none() || tile == UNCUT;
+        let only_spatial = block.is_some() && request.time_block == Some(1) && has_no_tile;
         let takes_one_row = unroll.is_none_or(|unroll| unroll[Z] == 1 && unroll[Y] == 1);
         let with_blocks = model.machine.assumptions.plain_loops.with_blocks;
-        let is_plain = only_spatial && takes_one_row && (block == uncut || with_blocks);
-        let tile = if only_spatial { uncut } else { tile };
         Ok(Asked {
             request,
             block,
-            tile,
+            tile: if only_spatial { UNCUT } else { tile },
             unroll,
             split,
             rank_grid,
             only_spatial,
-            is_plain,
+            is_plain: only_spatial && takes_one_row && (block == UNCUT || with_blocks),
         })
     }
 }
 
-/// `off` is the least number, and stands on the axes that the grid lacks.
-fn stored(flag: &str, list: &[u64], grid: &Grid, off: u64) -> Result<Point, String> {
+/// Checks the list of a flag. `off` is its least number, and stands on the axes that the grid lacks.
+fn as_stored(
+    flag: &str,
+    list: Option<&[u64]>,
+    grid: &Grid,
+    off: u64,
+) -> Result<Option<Point>, String> {
+    let Some(list) = list else {
+        return Ok(None);
+    };
     let axes = grid.axes.len();
     if list.len() != 1 && list.len() != axes {
         return Err(format!(
@@ -74,7 +72,6 @@ fn stored(flag: &str, list: &[u64], grid: &Grid, off: u64) -> Result<Point, Stri
     if list.iter().any(|&n| n < off) {
         return Err(format!("each number of `--{flag}` must be at least {off}"));
     }
-    Ok(grid
-        .as_stored(list.iter().copied().cycle(), off)
-        .map(|n| n.min(MAX_EXTENT) as i64))
+    let stored = grid.as_stored(list.iter().copied().cycle(), off);
+    Ok(Some(stored.map(|n| n.min(MAX_EXTENT) as i64)))
 }

@@ -5,7 +5,8 @@ use crate::region::{Axis, Point};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Choice {
-    Width(Backend, u32),
+    /// In bits. The back end follows from it.
+    Width(u32),
     Unroll(Point),
     Shuffles(bool),
     Streaming(bool),
@@ -15,13 +16,19 @@ pub enum Choice {
     Tile(Axis, i64),
     Strip(i64),
     TimeBlock(u64),
-    Split(Point, usize),
+    Split {
+        parts: Point,
+        workers: usize,
+    },
 }
 
 impl Choice {
     pub fn apply(self, plan: &mut Plan) {
         match self {
-            Choice::Width(backend, bits) => (plan.backend, plan.simd_bits) = (backend, bits),
+            Choice::Width(bits) => {
+                plan.backend = backend_of(bits);
+                plan.simd_bits = bits;
+            }
             Choice::Unroll(unroll) => plan.unroll = unroll,
             Choice::Shuffles(shuffles) => plan.shuffles = shuffles,
             Choice::Streaming(streaming) => plan.streaming = streaming,
@@ -31,7 +38,44 @@ impl Choice {
             Choice::Tile(axis, extent) => plan.tile[axis] = extent,
             Choice::Strip(points) => plan.strip = points,
             Choice::TimeBlock(steps) => plan.time_block = steps,
-            Choice::Split(parts, workers) => (plan.split, plan.workers) = (parts, workers),
+            Choice::Split { parts, workers } => {
+                plan.split = parts;
+                plan.workers = workers;
+            }
         }
     }
+
+    /// Whether the plan has this value already.
+    pub fn is_in(self, plan: &Plan) -> bool {
+        match self {
+            Choice::Width(bits) => plan.simd_bits == bits,
+            Choice::Unroll(unroll) => plan.unroll == unroll,
+            Choice::Shuffles(shuffles) => plan.shuffles == shuffles,
+            Choice::Streaming(streaming) => plan.streaming == streaming,
+            Choice::Prefetch(prefetch) => plan.prefetch == prefetch,
+            Choice::Preload(preload) => plan.preload == preload,
+            Choice::Block(axis, extent) => plan.block[axis] == extent,
+            Choice::Tile(axis, extent) => plan.tile[axis] == extent,
+            Choice::Strip(points) => plan.strip == points,
+            Choice::TimeBlock(steps) => plan.time_block == steps,
+            Choice::Split { parts, workers } => plan.split == parts && plan.workers == workers,
+        }
+    }
+}
+
+/// Cranelift has no vectors above 128 bits, and the native emitter none below 256.
+pub fn backend_of(bits: u32) -> Backend {
+    if bits > 128 {
+        Backend::Native
+    } else {
+        Backend::Cranelift
+    }
+}
+
+/// A list of these values, each made a choice by `choice`.
+pub fn list_of<T>(
+    values: impl IntoIterator<Item = T>,
+    choice: impl Fn(T) -> Choice,
+) -> Vec<Choice> {
+    values.into_iter().map(choice).collect()
 }

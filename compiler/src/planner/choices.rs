@@ -1,72 +1,75 @@
 //! The values that each part of a segment's plan may take, given what the user fixed.
 
 use super::asked::Asked;
-use super::choice::Choice;
-use super::tiles::Cuts;
-use super::{kernels, ordered, teams};
+use super::choice::{Choice, backend_of, list_of};
+use super::scope::SegmentScope;
+use super::time_blocks::time_blocks;
+use super::traversal::{TraversalChoices, choices_for};
+use super::{kernels, teams};
 use crate::model::Model;
 use crate::model::lowering_costs::lowering_costs;
-use crate::plan::{Backend, ExecutorKind, Plan};
+use crate::plan::{Backend, Plan};
 use crate::region::{Point, Region, by_axis};
 
-/// What is the same for all segments.
-pub struct Common<'a> {
-    pub asked: Asked<'a>,
+/// What is the same for all segments of a step.
+pub struct StepChoices<'a> {
+    asked: Asked<'a>,
     pub splits: Vec<Choice>,
-    widths: Vec<Choice>,
-    /// Of the widest vectors.
-    backend: Backend,
-    /// With the grid of ranks, the block and tile that were asked for, and the notes so far.
+    /// In bits, the widest first.
+    widths: Vec<u32>,
+    /// With the grid of ranks, and the block and the tile that were asked for.
     blank: Plan,
+    notes: Vec<String>,
 }
 
-/// One rank's part of some places.
+impl<'a> StepChoices<'a> {
+    /// The grid of ranks is chosen for `all`, which includes `models`.
+    pub fn new(
+        asked: Asked<'a>,
+        models: &[Model],
+        all: &[Model],
+    ) -> Result<StepChoices<'a>, String> {
+        let model = &models[0];
+        let mut notes = Vec::new();
+        let widths = kernels::widths(asked.request, model, &mut notes)?;
+        let rank_grid = teams::rank_grid(&asked, all, &mut notes)?;
+        let mut largest = Region::EMPTY;
+        for model in models {
+            largest = largest.hull(&model.schedule.grid);
+        }
+        let splits = teams::splits(&asked, model, part_of(&largest, rank_grid))?;
+        let mut blank = Plan::blank(&model.program.grid, rank_grid, model.machine.isa);
+        blank.strategy = model.schedule.strategy;
+        blank.block = asked.block.unwrap_or_default();
+        blank.tile = asked.tile.unwrap_or_default();
+        Ok(StepChoices {
+            asked,
+            splits,
+            widths,
+            blank,
+            notes,
+        })
+    }
+
+    /// Of any split.
+    fn most_tasks(&self) -> u64 {
+        let mut most = 1;
+        for split in &self.splits {
+            if let Choice::Split { parts, .. } = split {
+                most = most.max(parts.iter().product::<i64>() as u64);
+            }
+        }
+        most
+    }
+}
+
+/// The extent of one rank's part of some places.
 fn part_of(places: &Region, rank_grid: Point) -> Point {
     by_axis(|axis| (places.hi[axis] / rank_grid[axis]).max(1))
 }
 
-impl<'a> Common<'a> {
-    /// The grid of ranks is chosen for `all`, which includes `models`.
-    pub fn new(asked: Asked<'a>, models: &[Model], all: &[Model]) -> Result<Common<'a>, String> {
-        let (model, mut notes) = (&models[0], Vec::new());
-        let widths = kernels::widths(asked.request, model, &mut notes)?;
-        let Choice::Width(backend, _) = widths[0] else {
-            unreachable!("the list holds widths")
-        };
-        let rank_grid = teams::rank_grid(&asked, all, &mut notes)?;
-        let largest = models
-            .iter()
-            .fold(Region::EMPTY, |hull, model| hull.hull(&model.schedule.grid));
-        let splits = teams::splits(&asked, model, part_of(&largest, rank_grid))?;
-        let mut blank = Plan::blank(&model.program.grid, rank_grid, model.machine.isa);
-        blank.strategy = model.schedule.strategy;
-        (blank.block, blank.tile, blank.notes) = (
-            asked.block.unwrap_or_default(),
-            asked.tile.unwrap_or_default(),
-            notes,
-        );
-        Ok(Common {
-            asked,
-            splits,
-            widths,
-            backend,
-            blank,
-        })
-    }
-
-    fn most_tasks(&self) -> u64 {
-        let tasks = |split: &Choice| {
-            if let Choice::Split(parts, _) = split {
-                parts.iter().product()
-            } else {
-                1
-            }
-        };
-        self.splits.iter().map(tasks).fold(1, i64::max) as u64
-    }
-}
-
-pub struct Choices {
+/// A list of values for each part of one segment's plan.
+pub struct SegmentChoices {
     pub splits: Vec<Choice>,
     pub widths: Vec<Choice>,
     /// Each value would have every register block compiled again, so it is searched apart from them.
@@ -77,66 +80,54 @@ pub struct Choices {
     pub kernel: Vec<Vec<Choice>>,
     /// The lists that shape the tiles, the time blocks first. They only pay together, so they are searched together.
     pub tiling: Vec<Vec<Choice>>,
+    /// See [`TraversalChoices::thick_tile`].
     pub thick_tile: Option<Point>,
     /// Where the choices differ from what was asked.
     pub notes: Vec<String>,
+    pub traversal: Box<dyn TraversalChoices>,
     blank: Plan,
 }
 
-impl Choices {
-    pub fn new(common: &Common, model: &Model) -> Choices {
-        let (asked, rank_grid) = (&common.asked, common.blank.rank_grid);
-        let part = part_of(&model.schedule.grid, rank_grid);
-        let (native, may_stream) = (
-            common.backend == Backend::Native,
-            kernels::may_stream(model, part),
-        );
-        let (cuts, mut blank) = (
-            Cuts {
-                asked,
-                model,
-                part,
-                rank_grid,
-            },
-            common.blank.clone(),
-        );
-        blank.lowering_costs = lowering_costs(model.machine, model.schedule);
-        let mut notes = std::mem::take(&mut blank.notes);
-
-        let is_ordered = model.schedule.is_ordered();
-        let [stores, strips] = match is_ordered {
-            true => ordered::fixed_choices(asked, &mut notes),
-            false => [
-                kernels::stores(asked, native, may_stream, &mut notes),
-                cuts.strips(native),
-            ],
+impl SegmentChoices {
+    pub fn new(step: &StepChoices, model: &Model) -> SegmentChoices {
+        let rank_grid = step.blank.rank_grid;
+        let scope = SegmentScope {
+            asked: &step.asked,
+            model,
+            rank_grid,
+            part: part_of(&model.schedule.grid, rank_grid),
+            is_native: backend_of(step.widths[0]) == Backend::Native,
         };
+        let traversal = choices_for(model);
+        let mut notes = step.notes.clone();
         let kernel = vec![
-            stores,
-            strips,
-            kernels::prefetches(asked, native, &mut notes),
-            kernels::registers(asked, model, native),
+            traversal.stores(scope, &mut notes),
+            traversal.strips(scope, &mut notes),
+            kernels::prefetches(scope, &mut notes),
+            kernels::register_blocks(scope),
         ];
-        let mut tiling = vec![cuts.time_blocks(common.most_tasks(), &mut notes)];
-        let preloads = kernels::preloads(asked, model, native, &mut notes);
-        match asked.request.executor {
-            ExecutorKind::Interpreter => {}
-            _ if is_ordered => tiling.extend(ordered::columns(asked, model, part)),
-            _ => tiling.extend(cuts.tiles().into_iter().chain(cuts.blocks())),
+        let mut tiling = vec![time_blocks(scope, step.most_tasks(), &mut notes)];
+        if !step.asked.request.is_for_the_interpreter() {
+            tiling.extend(traversal.cuts(scope));
         }
-        let (splits, widths) = (common.splits.clone(), common.widths.clone());
-        let shuffles = kernels::shuffles(asked, model, native);
-        Choices {
-            splits,
-            widths,
-            shuffles,
-            preloads,
+        let mut blank = step.blank.clone();
+        blank.lowering_costs = lowering_costs(model.machine, model.schedule);
+        SegmentChoices {
+            splits: step.splits.clone(),
+            widths: list_of(step.widths.iter().copied(), Choice::Width),
+            shuffles: kernels::shuffles(scope),
+            preloads: traversal.preloads(scope, &mut notes),
             kernel,
             tiling,
-            thick_tile: cuts.thick_tile().filter(|_| !is_ordered),
+            thick_tile: traversal.thick_tile(scope),
             notes,
+            traversal,
             blank,
         }
+    }
+
+    pub fn time_blocks(&self) -> &[Choice] {
+        &self.tiling[0]
     }
 
     pub fn lists(&self) -> impl Iterator<Item = &Vec<Choice>> {
@@ -147,9 +138,11 @@ impl Choices {
     }
 
     /// The plan that has the first value of every list.
-    pub fn start(&self) -> Plan {
+    pub fn first_plan(&self) -> Plan {
         let mut plan = self.blank.clone();
-        self.lists().for_each(|list| list[0].apply(&mut plan));
+        for list in self.lists() {
+            list[0].apply(&mut plan);
+        }
         plan
     }
 }

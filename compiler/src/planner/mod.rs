@@ -1,15 +1,19 @@
 //! Chooses a plan for each segment with the model. Nothing is timed.
+//!
+//! Each part of a plan gets a short list of values (`choices`), and a search finds the combination that the model
+//! likes best (`search`). What the user fixed is a list of one. In each list, ties go to the earlier value.
 
 mod asked;
 mod choice;
 mod choices;
 mod kernels;
 mod notes;
-mod ordered;
+mod scope;
 mod search;
 mod step;
 mod teams;
-mod tiles;
+mod time_blocks;
+mod traversal;
 
 pub use search::Ranking;
 pub use step::{choose, choose_among};

@@ -1,16 +1,24 @@
 //! Ranks the plans of one segment.
+//!
+//! There are too many combinations of all lists. So the lists that only pay together are tried in combination, a few at
+//! a time, and a coordinate descent does the rest: it tries each value of one list while the others keep theirs.
 
 use super::choice::Choice;
-use super::choices::Choices;
+use super::choices::SegmentChoices;
 use crate::machine::{Cycles, Seconds};
 use crate::model::{Model, Prediction};
 use crate::plan::Plan;
 
 /// A later value in a list wins only by more than this, so that ties go to the earlier, safer one.
 const MARGIN: f64 = 0.008;
-/// The most tilings that are tried in all combinations, for a program of one sweep.
+/// The most tilings that a thorough and a quick search try, for a segment of up to `CHEAP_SWEEPS`.
 const MAX_COMBINATIONS: usize = 2000;
 const QUICK_COMBINATIONS: usize = 100;
+/// An estimate takes longer with more sweeps, so fewer are made.
+const CHEAP_SWEEPS: usize = 8;
+/// No list is longer, so none has a greater factor.
+const LONGEST_LIST: usize = 16;
+/// Of a coordinate descent.
 const MOST_ROUNDS: usize = 3;
 const ALTERNATIVES: usize = 8;
 
@@ -21,152 +29,168 @@ pub struct Ranking {
     pub alternatives: Vec<(Plan, Seconds)>,
 }
 
+#[derive(Clone)]
 pub struct Search<'a> {
     model: &'a Model<'a>,
-    choices: &'a Choices,
+    choices: &'a SegmentChoices,
     best: Plan,
+    /// The estimate of `best`.
     cycles: Cycles,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(model: &'a Model<'a>, choices: &'a Choices) -> Search<'a> {
-        Search::from(choices.start(), model, choices)
-    }
-
-    fn from(start: Plan, model: &'a Model<'a>, choices: &'a Choices) -> Search<'a> {
+    pub fn new(model: &'a Model<'a>, choices: &'a SegmentChoices) -> Search<'a> {
+        let best = choices.first_plan();
         Search {
             model,
             choices,
-            cycles: model.estimate(&start),
-            best: start,
+            cycles: model.estimate(&best),
+            best,
         }
     }
 
-    /// Tries the lists of a kind in all combinations, and then one at a time until nothing gains.
     pub fn thoroughly(&mut self) {
-        let Choices {
-            kernel,
-            tiling,
-            thick_tile,
-            ..
-        } = self.choices;
-        let stride = self.stride(MAX_COMBINATIONS);
-        self.try_together(tiling, stride);
-        self.try_each(&self.choices.shuffles);
+        let choices = self.choices;
+        self.try_tilings(MAX_COMBINATIONS);
+        self.try_list(&choices.shuffles);
+
+        let mut unshaped = self.best.clone();
+        self.try_combinations(unshaped.clone(), &choices.kernel, 1);
         // A register block or a strip may pay only in a tile that is thicker than the best so far.
-        let mut thin = self.best.clone();
-        self.try_together(kernel, 1);
-        if let Some(thick) = *thick_tile {
-            thin.tile = thick;
-            self.try_together_from(thin, kernel, 1);
+        if let Some(thick) = choices.thick_tile {
+            unshaped.tile = thick;
+            self.try_combinations(unshaped, &choices.kernel, 1);
         }
         self.try_each_list();
+
         // Memory hid the kernel's shape so far, and the shape moves the best tiling.
-        let shaped = self.best.clone();
-        for preload in &self.choices.preloads {
-            let mut start = shaped.clone();
-            preload.apply(&mut start);
-            let mut own = Search::from(start, self.model, self.choices);
-            own.try_together(tiling, stride);
-            (0..MOST_ROUNDS)
-                .take_while(|_| own.try_each_list())
-                .for_each(drop);
-            self.offer(&own.best);
+        let shaped = self.clone();
+        for &preload in &choices.preloads {
+            let mut branch = shaped.forced(preload);
+            branch.try_tilings(MAX_COMBINATIONS);
+            for _ in 0..MOST_ROUNDS {
+                if !branch.try_each_list() {
+                    break;
+                }
+            }
+            self.keep_if_better(&branch.best, branch.cycles);
         }
     }
 
     /// For a segment that takes little of the time.
     pub fn quickly(&mut self) {
-        self.try_together(&self.choices.tiling, self.stride(QUICK_COMBINATIONS));
+        self.try_tilings(QUICK_COMBINATIONS);
         self.try_each_list();
     }
 
-    /// A stride that is prime to every list's length samples the tilings evenly.
-    fn stride(&self, most: usize) -> usize {
-        let combinations: usize = self.choices.tiling.iter().map(Vec::len).product();
-        let wanted =
-            (combinations * self.model.schedule.sweeps.len().div_ceil(8).max(1)).div_ceil(most);
-        let is_prime_to_them = |&stride: &usize| {
-            (2..=stride.min(16)).all(|d| stride % d != 0 || !combinations.is_multiple_of(d))
-        };
-        (wanted..).find(is_prime_to_them).unwrap_or(1)
+    /// A search that goes on from the best plan with this value, even if that is worse.
+    fn forced(&self, choice: Choice) -> Search<'a> {
+        let mut branch = self.clone();
+        if !choice.is_in(&branch.best) {
+            choice.apply(&mut branch.best);
+            branch.cycles = self.model.estimate(&branch.best);
+        }
+        branch
     }
 
-    /// Whether that gained anything.
+    fn keep_if_better(&mut self, plan: &Plan, cycles: Cycles) {
+        if cycles < self.cycles * (1.0 - MARGIN) {
+            self.best = plan.clone();
+            self.cycles = cycles;
+        }
+    }
+
+    fn try_plan(&mut self, plan: &Plan) {
+        self.keep_if_better(plan, self.model.estimate(plan));
+    }
+
+    /// One round of the descent. Says whether it gained anything.
     fn try_each_list(&mut self) -> bool {
         let before = self.cycles;
-        self.choices
-            .lists()
-            .filter(|list| list.len() > 1)
-            .for_each(|list| self.try_each(list));
+        for list in self.choices.lists() {
+            self.try_list(list);
+        }
         self.cycles < before
     }
 
-    fn offer(&mut self, plan: &Plan) {
-        let cycles = self.model.estimate(plan);
-        if cycles < self.cycles * (1.0 - MARGIN) {
-            (self.best, self.cycles) = (plan.clone(), cycles);
+    fn try_list(&mut self, list: &[Choice]) {
+        if list.len() == 1 {
+            return;
         }
-    }
-
-    fn try_each(&mut self, list: &[Choice]) {
         let mut plan = self.best.clone();
+        let present = list.iter().find(|choice| choice.is_in(&plan));
         for choice in list {
-            choice.apply(&mut plan);
-            self.offer(&plan);
-        }
-    }
-
-    fn try_together(&mut self, lists: &[Vec<Choice>], stride: usize) {
-        self.try_together_from(self.best.clone(), lists, stride);
-    }
-
-    /// Tries every `stride`-th combination.
-    fn try_together_from(&mut self, mut plan: Plan, lists: &[Vec<Choice>], stride: usize) {
-        for mut index in (0..lists.iter().map(Vec::len).product()).step_by(stride) {
-            for list in lists.iter().rev() {
-                list[index % list.len()].apply(&mut plan);
-                index /= list.len();
+            if Some(choice) != present {
+                choice.apply(&mut plan);
+                self.try_plan(&plan);
             }
-            self.offer(&plan);
         }
     }
 
-    /// The best other value of each list, with its cycles.
-    fn runners_up(&self) -> Vec<(Plan, Cycles)> {
-        let vary = |choice: &Choice| {
+    /// Tries about `most` of the tilings, spread evenly.
+    fn try_tilings(&mut self, most: usize) {
+        let lists = &self.choices.tiling;
+        let combinations = combinations(lists);
+        let sweeps = self.model.schedule.sweeps.len();
+        let cost_of_all = combinations * sweeps.div_ceil(CHEAP_SWEEPS).max(1);
+        // A stride that shares a factor with the length of a list could miss some of that list's values.
+        let mut stride = cost_of_all.div_ceil(most);
+        while share_a_factor(stride, combinations) {
+            stride += 1;
+        }
+        self.try_combinations(self.best.clone(), lists, stride);
+    }
+
+    /// Tries `plan` with every `stride`-th combination of these lists.
+    fn try_combinations(&mut self, mut plan: Plan, lists: &[Vec<Choice>], stride: usize) {
+        for number in (0..combinations(lists)).step_by(stride) {
+            // The number has a digit for each list, and the last list's is the lowest.
+            let mut digits = number;
+            for list in lists.iter().rev() {
+                list[digits % list.len()].apply(&mut plan);
+                digits /= list.len();
+            }
+            self.try_plan(&plan);
+        }
+    }
+
+    /// The best plan that has another value of this list, if there is one.
+    fn runner_up(&self, list: &[Choice]) -> Option<(Plan, Cycles)> {
+        let mut runner_up = None::<(Plan, Cycles)>;
+        for choice in list.iter().filter(|choice| !choice.is_in(&self.best)) {
             let mut plan = self.best.clone();
             choice.apply(&mut plan);
-            (plan != self.best).then(|| (self.model.estimate(&plan), plan))
-        };
-        let best_of = |list: &Vec<Choice>| {
-            list.iter()
-                .filter_map(vary)
-                .min_by(|a, b| a.0.total_cmp(&b.0))
-        };
-        let mut losers: Vec<_> = self
-            .choices
-            .lists()
-            .filter_map(best_of)
-            .map(|(cycles, plan)| (plan, cycles))
-            .collect();
-        losers.sort_by(|a, b| a.1.total_cmp(&b.1));
-        losers.truncate(ALTERNATIVES);
-        losers
+            let cycles = self.model.estimate(&plan);
+            if runner_up.as_ref().is_none_or(|(_, least)| cycles < *least) {
+                runner_up = Some((plan, cycles));
+            }
+        }
+        runner_up
     }
 
     pub fn ranking(self) -> Ranking {
+        let lists = self.choices.lists();
+        let mut losers: Vec<_> = lists.filter_map(|list| self.runner_up(list)).collect();
+        losers.sort_by(|(_, a), (_, b)| a.total_cmp(b));
+        losers.truncate(ALTERNATIVES);
+        // An estimate leaves out the light kernels, so the losers are scaled to the winner's full prediction.
         let prediction = self.model.predict(&self.best);
-        let seconds = |cycles: Cycles| prediction.pass_time * (cycles / self.cycles);
-        let alternatives = self
-            .runners_up()
-            .into_iter()
-            .map(|(plan, cycles)| (plan, seconds(cycles)))
-            .collect();
+        let mut alternatives = Vec::new();
+        for (plan, cycles) in losers {
+            alternatives.push((plan, prediction.pass_time * (cycles / self.cycles)));
+        }
         Ranking {
             plan: self.best,
             prediction,
             alternatives,
         }
     }
+}
+
+fn combinations(lists: &[Vec<Choice>]) -> usize {
+    lists.iter().map(Vec::len).product()
+}
+
+fn share_a_factor(stride: usize, combinations: usize) -> bool {
+    (2..=LONGEST_LIST).any(|n| stride.is_multiple_of(n) && combinations.is_multiple_of(n))
 }

@@ -2,9 +2,10 @@
 
 use super::asked::Asked;
 use super::choice::Choice;
-use super::choices::{Choices, Common};
-use super::notes;
+use super::choices::{SegmentChoices, StepChoices};
+use super::notes::add_limits;
 use super::search::{Ranking, Search};
+use crate::machine::Cycles;
 use crate::model::{Geometry, Model};
 use crate::plan::Request;
 use crate::region::AXES;
@@ -13,7 +14,10 @@ use crate::region::AXES;
 const LIGHT: f64 = 0.2;
 /// A segment that touches less than this share of the largest grid moves few lines between cores, whoever runs it.
 const NARROW: f64 = 0.125;
-const ALONE: Choice = Choice::Split([1; AXES], 1);
+const ONE_THREAD: Choice = Choice::Split {
+    parts: [1; AXES],
+    workers: 1,
+};
 
 /// One ranking for each model. The request applies to all.
 pub fn choose(request: &Request, models: &[Model]) -> Result<Vec<Ranking>, String> {
@@ -27,115 +31,135 @@ pub fn choose_among(
     models: &[Model],
     all: &[Model],
 ) -> Result<Vec<Ranking>, String> {
-    let common = Common::new(Asked::new(request, &models[0])?, models, all)?;
-    let mut choices: Vec<_> = models
-        .iter()
-        .map(|model| Choices::new(&common, model))
-        .collect();
-    let shares = if models.len() > 1 {
-        agree(&common.splits, models, &mut choices)
+    let step = StepChoices::new(Asked::new(request, &models[0])?, models, all)?;
+    let mut choices = Vec::new();
+    for model in models {
+        choices.push(SegmentChoices::new(&step, model));
+    }
+    let shares_of_time = if models.len() > 1 {
+        agree_on_a_split(&step.splits, models, &mut choices)
     } else {
         vec![1.0]
     };
-    let rank = |((model, choices), share): ((&Model, &Choices), f64)| {
-        let mut search = Search::new(model, choices);
-        if share < LIGHT {
-            search.quickly()
-        } else {
-            search.thoroughly()
-        }
-        let mut ranking = search.ranking();
-        ranking.plan.notes = [
-            &choices.notes[..],
-            &notes::limits(&ranking.plan, request, model),
-        ]
-        .concat();
-        ranking
-    };
-    Ok(models.iter().zip(&choices).zip(shares).map(rank).collect())
+    let mut rankings = Vec::new();
+    for (segment, model) in models.iter().enumerate() {
+        let is_light = shares_of_time[segment] < LIGHT;
+        rankings.push(rank(request, model, &choices[segment], is_light));
+    }
+    Ok(rankings)
+}
+
+fn rank(request: &Request, model: &Model, choices: &SegmentChoices, is_light: bool) -> Ranking {
+    let mut search = Search::new(model, choices);
+    if is_light {
+        search.quickly();
+    } else {
+        search.thoroughly();
+    }
+    let mut ranking = search.ranking();
+    let mut notes = choices.notes.clone();
+    if !request.is_for_the_interpreter() {
+        let plan = &ranking.plan;
+        add_limits(plan, request, model, &mut notes);
+        choices
+            .traversal
+            .add_limits(plan, request, model, &mut notes);
+    }
+    ranking.plan.notes = notes;
+    ranking
 }
 
 /// Leaves the segments whose data stays in the cores' caches the one split that serves them best together. Under any
 /// other, each pass would fetch its lines from another core. Gives each segment's rough share of a step's time.
-fn agree(splits: &[Choice], models: &[Model], choices: &mut [Choices]) -> Vec<f64> {
-    let largest = models
+fn agree_on_a_split(
+    splits: &[Choice],
+    models: &[Model],
+    choices: &mut [SegmentChoices],
+) -> Vec<f64> {
+    let volumes = models.iter().map(|model| model.schedule.grid.volume());
+    let largest = volumes.fold(0.0, f64::max);
+    let mut segments = Vec::new();
+    for (model, choices) in models.iter().zip(&*choices) {
+        segments.push(SplitCosts::new(splits, model, choices, largest));
+    }
+    let step_cycles =
+        |agreed: Choice| -> Cycles { segments.iter().map(|segment| segment.least(agreed)).sum() };
+    let (agreed, total) = splits
         .iter()
-        .map(|model| model.schedule.grid.volume())
-        .fold(0.0, f64::max);
-    let allowed_with = |split: Choice| -> Vec<Vec<Choice>> {
-        let allowed = |(model, choices): (&Model, &Choices)| match () {
-            () if !stays_in_cores(model, choices) => splits.to_vec(),
-            () if is_narrow(model, largest) && split != ALONE && splits.contains(&ALONE) => {
-                vec![split, ALONE]
-            }
-            () => vec![split],
-        };
-        models.iter().zip(&*choices).map(allowed).collect()
-    };
-    let costs: Vec<Vec<(Choice, f64)>> = (models.iter().zip(&*choices))
-        .map(|(model, choices)| {
-            splits
-                .iter()
-                .map(|&split| (split, rough_cycles(model, choices, split)))
-                .collect()
-        })
-        .collect();
-    let cycles_with = |allowed: &[Vec<Choice>]| -> Vec<f64> {
-        let least = |(costs, allowed): (&Vec<(Choice, f64)>, &Vec<Choice>)| {
-            costs
-                .iter()
-                .filter(|(split, _)| allowed.contains(split))
-                .map(|&(_, cycles)| cycles)
-                .fold(f64::INFINITY, f64::min)
-        };
-        costs.iter().zip(allowed).map(least).collect()
-    };
-    let candidates = splits
-        .iter()
-        .map(|&split| allowed_with(split))
-        .map(|allowed| (cycles_with(&allowed), allowed));
-    let total = |cycles: &[f64]| cycles.iter().sum::<f64>();
-    let (cycles, allowed) = candidates
-        .min_by(|a, b| total(&a.0).total_cmp(&total(&b.0)))
+        .map(|&split| (split, step_cycles(split)))
+        .min_by(|(_, a), (_, b)| a.total_cmp(b))
         .expect("there is a split");
-    choices
-        .iter_mut()
-        .zip(allowed)
-        .for_each(|(choices, splits)| choices.splits = splits);
-    cycles.iter().map(|own| own / total(&cycles)).collect()
+
+    let mut shares = Vec::new();
+    for (segment, choices) in segments.iter().zip(choices) {
+        choices.splits = segment.allowed(agreed);
+        shares.push(segment.least(agreed) / total);
+    }
+    shares
 }
 
-/// The cycles of a segment's passes in a step, with plain code and the time block that spares the most barriers.
-fn rough_cycles(model: &Model, choices: &Choices, split: Choice) -> f64 {
-    let mut plan = choices.start();
-    split.apply(&mut plan);
-    let pass = |time_block: &Choice| {
-        time_block.apply(&mut plan);
-        model.estimate(&plan).0
-    };
-    choices.tiling[0]
-        .iter()
-        .map(pass)
-        .fold(f64::INFINITY, f64::min)
-        * model.schedule.passes.most_in_a_step
+/// What each split roughly costs one segment.
+struct SplitCosts<'a> {
+    splits: &'a [Choice],
+    /// For each split, of all the segment's passes in a step.
+    cycles: Vec<Cycles>,
+    /// Whether its data stays in the cores' caches, with as many threads as may be used.
+    is_bound: bool,
+    /// Whether it may still run on one thread when it is bound.
+    may_run_alone: bool,
 }
 
-/// With as many threads as may be used.
-fn stays_in_cores(model: &Model, choices: &Choices) -> bool {
-    model.stays_in_core(
-        Geometry::untiled(&choices.start(), model.schedule)
-            .task
-            .iter()
-            .product(),
-    )
-}
+impl<'a> SplitCosts<'a> {
+    /// `largest` is the volume of the step's largest grid.
+    fn new(
+        splits: &'a [Choice],
+        model: &Model,
+        choices: &SegmentChoices,
+        largest: f64,
+    ) -> SplitCosts<'a> {
+        let mut plan = choices.first_plan();
+        let task = Geometry::untiled(&plan, model.schedule).task;
+        let mut cycles = Vec::new();
+        for split in splits {
+            // With plain code, and the time block that spares the most barriers.
+            split.apply(&mut plan);
+            let mut of_a_pass = Cycles::INFINITY;
+            for time_block in choices.time_blocks() {
+                time_block.apply(&mut plan);
+                of_a_pass = of_a_pass.min(model.estimate(&plan));
+            }
+            cycles.push(of_a_pass * model.schedule.passes.most_in_a_step);
+        }
+        let sweeps = model.schedule.sweeps.values();
+        let touched: f64 = sweeps.map(|sweep| sweep.region.volume()).sum();
+        SplitCosts {
+            splits,
+            cycles,
+            is_bound: model.stays_in_core(task.iter().product()),
+            may_run_alone: touched < NARROW * largest && splits.contains(&ONE_THREAD),
+        }
+    }
 
-fn is_narrow(model: &Model, largest: f64) -> bool {
-    model
-        .schedule
-        .sweeps
-        .values()
-        .map(|sweep| sweep.region.volume())
-        .sum::<f64>()
-        < NARROW * largest
+    /// The splits that the segment may have once the step has agreed on one.
+    fn allowed(&self, agreed: Choice) -> Vec<Choice> {
+        if !self.is_bound {
+            self.splits.to_vec()
+        } else if self.may_run_alone && agreed != ONE_THREAD {
+            vec![agreed, ONE_THREAD]
+        } else {
+            vec![agreed]
+        }
+    }
+
+    /// With the best of those.
+    fn least(&self, agreed: Choice) -> Cycles {
+        let allowed = self.allowed(agreed);
+        let mut least = Cycles::INFINITY;
+        for (split, &cycles) in self.splits.iter().zip(&self.cycles) {
+            if allowed.contains(split) {
+                least = least.min(cycles);
+            }
+        }
+        least
+    }
 }

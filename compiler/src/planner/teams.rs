@@ -2,15 +2,16 @@
 
 use super::asked::Asked;
 use super::choice::Choice;
-use super::ordered;
 use crate::machine::{Cycles, line_points};
 use crate::model::{Model, exchange};
-use crate::plan::ranks;
+use crate::plan::ranks::{factorings, most_parts, uncut_axes};
 use crate::region::{AXES, Axis, Point, X, by_axis};
 
 const MAX_TASKS: i64 = 4096;
 /// Threads share a row only if each gets this many lines of it, or if there is no other way.
 const LEAST_SPLIT_LINES: i64 = 128;
+/// Parts are even if making them all as long as the longest adds at most one point in this many.
+const EVEN_WITHIN: i64 = 50;
 
 /// One grid for all segments, since a rank stores one box.
 pub fn rank_grid(
@@ -19,114 +20,143 @@ pub fn rank_grid(
     notes: &mut Vec<String>,
 ) -> Result<Point, String> {
     let ranks = asked.request.ranks.max(1);
-    let count = asked
-        .rank_grid
-        .map_or(1.0, |parts| parts.iter().map(|&n| n as f64).product());
-    if count > ranks as f64 {
-        return Err(format!(
-            "`--ranks` asks for {count} ranks, but there are {ranks}"
-        ));
+    if let Some(parts) = asked.rank_grid {
+        // A product of integers could overflow.
+        let count: f64 = parts.iter().map(|&n| n as f64).product();
+        if count > ranks as f64 {
+            return Err(format!(
+                "`--ranks` asks for {count} ranks, but there are {ranks}"
+            ));
+        }
     }
     if ranks == 1 {
         return Ok([1; AXES]);
     }
-    let most = ranks::most_parts(
-        models[0].program.grid.size,
-        models.iter().map(|model| model.schedule),
-    );
+    let schedules = models.iter().map(|model| model.schedule);
+    let most = most_parts(models[0].program.grid.size, schedules);
+    let is_interpreted = asked.request.is_for_the_interpreter();
     let parts = match asked.rank_grid {
-        _ if asked.request.is_for_the_interpreter() => [1; AXES],
+        _ if is_interpreted => [1; AXES],
         Some(asked) => by_axis(|axis| asked[axis].min(most[axis])),
-        None => best_grid(ranks, most, models),
+        None => best_rank_grid(ranks, most, models),
     };
-    let uncut = ordered::uncut_note(models);
+
+    let uncut = names_of_uncut_axes(models);
+    if !uncut.is_empty() {
+        let axes = uncut.join(", ");
+        let note =
+            format!("ranks leave {axes} uncut: values pass that way within an `along` block");
+        notes.insert(0, note);
+    }
     let idle = ranks - parts.iter().product::<i64>() as usize;
     if idle > 0 && asked.rank_grid != Some(parts) {
-        let why = if asked.request.is_for_the_interpreter() {
+        let why = if is_interpreted {
             "the interpreter runs on one"
-        } else if uncut.is_some() {
+        } else if !uncut.is_empty() {
             "the other axes have no room for them"
         } else {
             "a rank's part must be as thick as what a step reads beyond it"
         };
         notes.push(format!("{idle} of {ranks} ranks are idle: {why}"));
     }
-    notes.splice(0..0, uncut);
     Ok(parts)
 }
 
+/// The axes that some segment does not let ranks cut, in the declared order and in backticks.
+fn names_of_uncut_axes(models: &[Model]) -> Vec<String> {
+    let grid = &models[0].program.grid;
+    let of_segments = models.iter().map(|model| uncut_axes(model.schedule));
+    let of_segments: Vec<_> = of_segments.collect();
+    let mut names = Vec::new();
+    for &axis in &grid.axes {
+        if of_segments.iter().any(|is_uncut| is_uncut[axis]) {
+            names.push(format!("`{}`", grid.name(axis)));
+        }
+    }
+    names
+}
+
 /// Uses as many of the ranks as it can, with the cheapest exchanges. Ties leave the rows whole.
-fn best_grid(ranks: usize, most: Point, models: &[Model]) -> Point {
-    let cycles = |&parts: &Point| {
-        models
-            .iter()
-            .map(|model| exchange(model, parts, 1) * model.schedule.passes.most_in_a_step)
-            .sum::<Cycles>()
+fn best_rank_grid(ranks: usize, most: Point, models: &[Model]) -> Point {
+    let exchanges_of_a_step = |parts: Point| {
+        let mut cycles = Cycles::ZERO;
+        for model in models {
+            cycles += exchange(model, parts, 1) * model.schedule.passes.most_in_a_step;
+        }
+        cycles
     };
-    let best = |count| {
-        ranks::factorings(count, most)
-            .into_iter()
-            .min_by(|a, b| cycles(a).total_cmp(&cycles(b)))
-    };
-    (1..=ranks as i64).rev().find_map(best).unwrap_or([1; AXES])
+    let costed = greatest_factorings(ranks as i64, most)
+        .into_iter()
+        .map(|parts| (parts, exchanges_of_a_step(parts)));
+    let best = costed.min_by(|(_, a), (_, b)| a.total_cmp(b));
+    best.map_or([1; AXES], |(parts, _)| parts)
+}
+
+/// The factorings of the greatest count up to `limit` that has any.
+fn greatest_factorings(limit: i64, most: Point) -> Vec<Point> {
+    for count in (1..=limit).rev() {
+        let all = factorings(count, most);
+        if !all.is_empty() {
+            return all;
+        }
+    }
+    Vec::new()
 }
 
 /// The ways to cut a rank's `part` for its threads, those that use the most first.
 pub fn splits(asked: &Asked, model: &Model, part: Point) -> Result<Vec<Choice>, String> {
-    let request = asked.request;
-    let threads = if request.is_for_the_interpreter() {
+    let threads = if asked.request.is_for_the_interpreter() {
         1
     } else {
-        request.threads.max(1)
+        asked.request.threads.max(1)
     };
-    let line = line_points(model.program.precision);
-    let most: Point = by_axis(|axis| {
-        if axis == X {
-            (part[X] / line).max(1)
-        } else {
-            part[axis]
-        }
-    });
+    // A thread has at least one plane, one row or one cache line.
+    let mut most = part;
+    most[X] = (part[X] / line_points(model.program.precision)).max(1);
     if let Some(asked) = asked.split {
         let parts: Point = by_axis(|axis| asked[axis].min(most[axis]).min(MAX_TASKS + 1));
         let tasks = parts.iter().product::<i64>();
-        return match tasks <= MAX_TASKS {
-            true => Ok(vec![Choice::Split(parts, threads.min(tasks as usize))]),
-            false => Err(format!("`--split` makes at most {MAX_TASKS} parts")),
-        };
+        if tasks > MAX_TASKS {
+            return Err(format!("`--split` makes at most {MAX_TASKS} parts"));
+        }
+        let workers = threads.min(tasks as usize);
+        return Ok(vec![Choice::Split { parts, workers }]);
     }
     // More threads than cores would only take turns.
     let cores = threads.min(model.machine.cores) as i64;
+    if asked.is_plain && model.machine.assumptions.plain_loops.static_split {
+        return Ok(vec![a_thread_for_each(static_split(cores, part, most))]);
+    }
+    // All cores, and then each power of two.
     let mut counts = vec![cores];
     counts.extend((0..=cores.ilog2()).rev().map(|power| 1 << power));
     counts.dedup();
-    // The paper's loops have exactly so many threads, if they can be used at all. They share the outermost axis that
-    // gives them about equal parts.
-    if asked.is_plain && model.machine.assumptions.plain_loops.static_split {
-        let all = (1..=cores)
-            .rev()
-            .map(|count| ranks::factorings(count, most))
-            .find(|all| !all.is_empty());
-        let is_even = |parts: &Point| {
-            Axis::all().all(|axis| (-part[axis]).rem_euclid(parts[axis]) * 50 <= part[axis])
-        };
-        let parts = all
-            .and_then(|all| all.into_iter().min_by_key(|parts| !is_even(parts)))
-            .unwrap_or([1; AXES]);
-        return Ok(vec![Choice::Split(
-            parts,
-            parts.iter().product::<i64>() as usize,
-        )]);
+    let mut splits = Vec::new();
+    for count in counts {
+        let all = factorings(count, most);
+        let fewest_in_a_row = all.iter().map(|parts| parts[X]).min().unwrap_or(1);
+        for parts in all {
+            if parts[X] == fewest_in_a_row || most[X] / parts[X] >= LEAST_SPLIT_LINES {
+                splits.push(a_thread_for_each(parts));
+            }
+        }
     }
-    let of_count = |count: i64| {
-        let mut all = ranks::factorings(count, most);
-        let fewest = all.iter().map(|parts| parts[X]).min().unwrap_or(1);
-        all.retain(|parts| parts[X] == fewest || most[X] / parts[X] >= LEAST_SPLIT_LINES);
-        all
+    Ok(splits)
+}
+
+fn a_thread_for_each(parts: Point) -> Choice {
+    let workers = parts.iter().product::<i64>() as usize;
+    Choice::Split { parts, workers }
+}
+
+/// A textbook loop has exactly so many threads, if they can be used at all. They share the outermost axis that gives
+/// them about equal parts.
+fn static_split(threads: i64, part: Point, most: Point) -> Point {
+    let is_even = |parts: &&Point| {
+        let padding = |axis: Axis| (-part[axis]).rem_euclid(parts[axis]);
+        Axis::all().all(|axis| padding(axis) * EVEN_WITHIN <= part[axis])
     };
-    let all = counts
-        .into_iter()
-        .flat_map(of_count)
-        .map(|parts| Choice::Split(parts, parts.iter().product::<i64>() as usize));
-    Ok(all.collect())
+    let all = greatest_factorings(threads, most);
+    let best = all.iter().find(is_even).or(all.first());
+    best.copied().unwrap_or([1; AXES])
 }

@@ -1,0 +1,169 @@
+//! The choices of a time-tiled traversal: how it cuts space, and how its results reach memory.
+
+use super::choices::TraversalChoices;
+use crate::model::{Geometry, Model};
+use crate::places::divided_up;
+use crate::plan::{Plan, Request};
+use crate::planner::asked::MAX_EXTENT;
+use crate::planner::choice::{Choice, list_of};
+use crate::planner::kernels::NativeFeature;
+use crate::planner::scope::SegmentScope;
+use crate::region::{Axis, Point, X, Y, Z};
+use crate::schedule::{Access, Schedule};
+use crate::traversal::time_tiled::SkewGrowth;
+
+/// Among more parts than this, a short last one costs little.
+const MOST_EVENED_PARTS: i64 = 8;
+
+pub struct TimeTiledChoices {
+    pub growth: SkewGrowth,
+}
+
+impl TraversalChoices for TimeTiledChoices {
+    fn stores(&self, scope: SegmentScope, notes: &mut Vec<String>) -> Vec<Choice> {
+        // The model sees only one segment, and the next wants the results in a cache if they fit.
+        let may_stream = scope.model.is_whole_step() || outgrows_the_caches(scope);
+        let feature = NativeFeature {
+            name: "streaming stores",
+            asked: scope.asked.request.streaming,
+            may_pay: may_stream && !scope.asked.is_plain,
+        };
+        list_of(feature.values(scope, notes), Choice::Streaming)
+    }
+
+    fn strips(&self, scope: SegmentScope, _: &mut Vec<String>) -> Vec<Choice> {
+        if let Some(points) = scope.asked.request.strip {
+            let whole_lines = points.min(MAX_EXTENT).next_multiple_of(scope.line() as u64);
+            return vec![Choice::Strip(whole_lines as i64)];
+        }
+        // On two axes a narrow tile does the same.
+        if scope.asked.only_spatial || scope.first_axis() != Z || !scope.is_native {
+            return vec![Choice::Strip(0)];
+        }
+        list_of(in_lines(scope, &[16, 12, 8, 6, 4]), Choice::Strip)
+    }
+
+    fn preloads(&self, scope: SegmentScope, notes: &mut Vec<String>) -> Vec<Choice> {
+        let feature = NativeFeature {
+            name: "preloads",
+            asked: scope.asked.request.preload,
+            may_pay: !scope.asked.only_spatial,
+        };
+        list_of(feature.values(scope, notes), Choice::Preload)
+    }
+
+    fn cuts(&self, scope: SegmentScope) -> Vec<Vec<Choice>> {
+        let mut lists = Vec::new();
+        if scope.asked.tile.is_none() {
+            lists.extend(tiles(scope));
+        }
+        if scope.asked.block.is_none() {
+            lists.extend(blocks(scope));
+        }
+        lists
+    }
+
+    fn thick_tile(&self, scope: SegmentScope) -> Option<Point> {
+        if scope.asked.tile.is_some() {
+            return None;
+        }
+        match scope.first_axis() {
+            Z => Some([4, 0, 0]),
+            Y => Some([0, 32, 0]),
+            X => None,
+        }
+    }
+
+    fn add_limits(&self, plan: &Plan, request: &Request, model: &Model, notes: &mut Vec<String>) {
+        let grid = &model.program.grid;
+        let geometry = Geometry::untiled(plan, model.schedule);
+        for (&axis, name) in grid.axes.iter().zip(&grid.names) {
+            if request.time_block != Some(1) && reads_a_distant_plane(model.schedule, axis) {
+                notes.push(format!(
+                    "a time block cannot cut axis `{name}`: a field that changes is read at a distant fixed `{name}`"
+                ));
+            } else if plan.has_wedges(axis, model.schedule) && plan.time_block > 1 {
+                let fitting = self.growth.passes_within(axis, geometry.task[axis]);
+                if fitting < geometry.passes.floor() {
+                    notes.push(format!(
+                        "the parts of axis `{name}` are narrow, so tiles advance at most {} step(s) between barriers",
+                        fitting.max(1.0)
+                    ));
+                }
+            }
+        }
+    }
+}
+
+fn outgrows_the_caches(scope: SegmentScope) -> bool {
+    let machine = scope.model.machine;
+    let points = scope.part.iter().map(|&n| n as f64).product();
+    scope.model.touched_bytes(points) > machine.share(machine.last_cache(), 1)
+}
+
+/// Whether a field that changes is read at a fixed index that is a quarter of the axis away, or more.
+fn reads_a_distant_plane(schedule: &Schedule, axis: Axis) -> bool {
+    let is_distant = |access: &Access| {
+        let reach = access.greatest[axis].max(-access.least[axis]);
+        schedule.buffers[access.slot].changes
+            && access.touched.extent()[axis] == 1
+            && 4 * reach >= schedule.grid.hi[axis].max(16)
+    };
+    let mut accesses = schedule.sweeps.values().flat_map(|sweep| &sweep.accesses);
+    accesses.any(is_distant)
+}
+
+fn tiles(scope: SegmentScope) -> Vec<Vec<Choice>> {
+    let list = |axis, extents| list_of(extents, |extent| Choice::Tile(axis, extent));
+    match scope.first_axis() {
+        Z => vec![
+            list(Z, extents(scope.part[Z], &[4, 2, 8, 1], 4)),
+            list(Y, extents(scope.part[Y], &[32, 16, 12, 8], 4)),
+        ],
+        Y => vec![
+            list(Y, extents(scope.part[Y], &[4, 8, 16, 32, 64], 4)),
+            list(X, in_lines(scope, &[512, 256, 128])),
+        ],
+        X => vec![list(X, in_lines(scope, &[32, 64, 128, 512, 2048]))],
+    }
+}
+
+/// Shorter parts of a row cost more, in streams that start anew, than any cache gives back.
+fn blocks(scope: SegmentScope) -> Vec<Vec<Choice>> {
+    let list = |axis, extents| list_of(extents, |extent| Choice::Block(axis, extent));
+    match scope.first_axis() {
+        Z => vec![
+            list(Y, extents(scope.part[Y], &[16, 24, 32, 48, 64, 96], 8)),
+            list(X, in_lines(scope, &[256, 128])),
+        ],
+        Y => vec![list(X, in_lines(scope, &[2048, 512, 256]))],
+        X => Vec::new(),
+    }
+}
+
+/// [`extents`] along the row, of about so many cache lines.
+fn in_lines(scope: SegmentScope, wanted: &[i64]) -> Vec<i64> {
+    let line = scope.line();
+    let points: Vec<_> = wanted.iter().map(|lines| lines * line).collect();
+    extents(scope.part[X], &points, line)
+}
+
+/// 0 for the whole axis, and then extents near those `wanted` that cut it about evenly, in multiples of `unit`.
+///
+/// Wanting 32 of 100 would leave a last part of 4. There are 4 parts anyway, so with a unit of 4 that becomes 28.
+fn extents(size: i64, wanted: &[i64], unit: i64) -> Vec<i64> {
+    let mut extents = vec![0];
+    for &wanted in wanted {
+        let parts = divided_up(size, wanted);
+        let extent = if parts > MOST_EVENED_PARTS {
+            wanted
+        } else {
+            divided_up(divided_up(size, parts), unit) * unit
+        };
+        if extent < size {
+            extents.push(extent);
+        }
+    }
+    extents.dedup();
+    extents
+}
