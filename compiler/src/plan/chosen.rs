@@ -5,20 +5,12 @@ use std::sync::Arc;
 
 use super::knobs::{Backend, Setting};
 use super::request::Request;
-use crate::machine::{Isa, unit};
-use crate::program::{Direction, Grid, Precision};
-use crate::region::{AXES, Axis, Point, X, Y, Z, by_axis};
-use crate::schedule::{Kernel, Schedule, Strategy};
-use crate::target::{RowEnds, Target};
-use crate::vector::prefetch::Ahead;
-use crate::vector::{LoweringCosts, RowShape};
-
-/// A register block may hold this many operations. Larger ones only spill, and take long to compile.
-const MAX_BLOCK_OPERATIONS: i64 = 8192;
-/// A tile touches about this many times its own lines.
-const HALO_ALLOWANCE: f64 = 4.0 / 3.0;
-/// No core has more lines on their way.
-const MAX_PRELOADS: f64 = 64.0;
+use crate::machine::Isa;
+use crate::program::{Grid, Precision};
+use crate::region::{Axis, Point};
+use crate::schedule::{Schedule, Strategy};
+use crate::target::Target;
+use crate::vector::LoweringCosts;
 
 macro_rules! plan {
     ($($(#[$doc:meta])* ($knob:ident: $type:ty) $option:tt $key:tt $kind:ident;)*) => {
@@ -26,6 +18,7 @@ macro_rules! plan {
         #[derive(Clone, Debug, PartialEq)]
         pub struct Plan {
             $($(#[$doc])* pub $knob: $type,)*
+            /// The threads of each rank that have work.
             pub workers: usize,
             /// The parts of each axis that ranks take.
             pub rank_grid: Point,
@@ -35,13 +28,22 @@ macro_rules! plan {
             pub lowering_costs: LoweringCosts,
             /// Of the machine that it is for.
             isa: Isa,
+            /// The program's, which says in what order its axes were declared.
             grid: Arc<Grid>,
         }
 
         impl Plan {
             /// It is no plan until each knob has been given a value.
             pub(crate) fn blank(grid: &Grid, rank_grid: Point, isa: Isa) -> Plan {
-                Plan { $($knob: Default::default(),)* workers: 1, rank_grid, notes: Vec::new(), lowering_costs: LoweringCosts::default(), isa, grid: Arc::new(grid.clone()) }
+                Plan {
+                    $($knob: Default::default(),)*
+                    workers: 1,
+                    rank_grid,
+                    notes: Vec::new(),
+                    lowering_costs: LoweringCosts::default(),
+                    isa,
+                    grid: Arc::new(grid.clone()),
+                }
             }
 
             /// The request that selects exactly this plan.
@@ -87,6 +89,7 @@ impl Plan {
         }
     }
 
+    /// The points of a vector.
     pub fn lanes(&self, precision: Precision) -> i64 {
         (i64::from(self.simd_bits) / 8 / precision.bytes() as i64).max(1)
     }
@@ -101,78 +104,5 @@ impl Plan {
     pub fn has_wedges(&self, axis: Axis, schedule: &Schedule) -> bool {
         let is_cut = self.cuts(axis, schedule.grid.hi[axis]) != [None; 2];
         self.split[axis] > 1 || self.rank_grid[axis] > 1 || schedule.ring[axis] && is_cut
-    }
-
-    /// The lines that a turn of so many points has to ask for, if all turns of a time block share the next tile's.
-    fn preloads(&self, schedule: &Schedule, points: i64, precision: Precision) -> u8 {
-        let of_a_unit = HALO_ALLOWANCE * schedule.buffers_per_kernel / self.time_block as f64;
-        (of_a_unit * points as f64 / unit(precision))
-            .ceil()
-            .min(MAX_PRELOADS) as u8
-    }
-
-    pub fn shape_of(&self, kernel: &Kernel, schedule: &Schedule, precision: Precision) -> RowShape {
-        let lanes = self.lanes(precision);
-        let mut room = kernel.region.extent();
-        room[X] /= lanes;
-        // Each plane of an `along` block needs the one before.
-        kernel.order.iter().for_each(|own| room[own.axis] = 1);
-        let descends = [Z, Y].map(|axis| {
-            kernel.order.contains(&Direction {
-                axis,
-                descends: true,
-            })
-        });
-        let mut unroll: Point = by_axis(|axis| {
-            if self.unroll[axis] <= room[axis] {
-                self.unroll[axis]
-            } else {
-                1
-            }
-        });
-        if unroll.iter().product::<i64>() * kernel.body.steps.len() as i64 > MAX_BLOCK_OPERATIONS {
-            unroll = [1; AXES];
-        }
-        let target = self.target();
-        let features = target.features();
-        let rows_are_shared = self.workers > 1 && self.has_wedges(X, schedule);
-        let row_ends = match features.row_ends {
-            RowEnds::Blended if rows_are_shared => RowEnds::Masked,
-            quickest => quickest,
-        };
-        let shuffle_lanes = match features.align_bytes {
-            Some(bytes) if self.shuffles => Some((bytes / precision.bytes()) as i64),
-            _ => None,
-        };
-        let ahead = match kernel.order.last() {
-            Some(&way) if way.axis == Y || way.axis == Z && self.tile[Y] > 0 => {
-                Ahead::InTheNextPlanes(way)
-            }
-            _ if self.strip > 0 || room[X] == 0 => Ahead::InTheNextRows,
-            _ => Ahead::InTheRow,
-        };
-        let streaming = features.has_streaming_stores
-            && self.streaming
-            && !kernel
-                .body
-                .stores()
-                .any(|slot| schedule.is_ring_buffer(slot));
-        let prefetch = (features.has_prefetches && self.prefetch).then_some(ahead);
-        let preloads = if features.has_prefetches && self.preload {
-            self.preloads(schedule, lanes * unroll.iter().product::<i64>(), precision)
-        } else {
-            0
-        };
-        RowShape {
-            target,
-            lanes,
-            unroll,
-            descends,
-            shuffle_lanes,
-            streaming,
-            prefetch,
-            preloads,
-            row_ends,
-        }
     }
 }

@@ -28,6 +28,7 @@ macro_rules! request {
             pub host: Option<Isa>,
             /// Processes in all; 0 counts as 1.
             pub ranks: usize,
+            /// The parts into which ranks cut each axis.
             pub rank_grid: Option<Vec<u64>>,
             /// The process that the code is for. The plan does not depend on it.
             pub rank: usize,

@@ -17,24 +17,28 @@ use crate::schedule::{Schedule, Slot};
 #[derive(Clone, Debug)]
 pub struct Shares {
     ratios: Ratios,
+    /// The program's.
     grid: Region,
     rank_grid: Point,
     /// For each axis and each size on it, the halos of the segments that touch it.
-    halos: [BTreeMap<i64, Vec<Halo>>; AXES],
+    halos: [BTreeMap<i64, Vec<SegmentHalo>>; AXES],
 }
 
 /// How far one segment reads the points of one size beyond a rank's own.
 #[derive(Clone, Copy, Debug)]
-struct Halo {
+struct SegmentHalo {
+    /// The segment's places, among the program's.
     places: Lattice,
+    /// The points of that size, among the segment's places.
     points: Lattice,
     depth: Depth,
+    /// The axes on which the segment's reads wrap round.
     ring: [bool; AXES],
 }
 
-impl Halo {
-    fn of(schedule: &Schedule, slot: Slot, depth: Depth) -> Halo {
-        Halo {
+impl SegmentHalo {
+    fn of(schedule: &Schedule, slot: Slot, depth: Depth) -> SegmentHalo {
+        SegmentHalo {
             places: places_of(schedule),
             points: schedule.lattice_of(slot),
             depth,
@@ -64,66 +68,62 @@ impl Shares {
         program: &Program,
         segments: impl Iterator<Item = (&'a Schedule, &'a Plan)>,
     ) -> Shares {
-        let (ratios, grid) = (Ratios::of(program), program.grid.region());
         let mut shares = Shares {
-            ratios,
-            grid,
+            ratios: Ratios::of(program),
+            grid: program.grid.region(),
             rank_grid: [1; AXES],
             halos: Default::default(),
         };
-        for (schedule, plan) in segments.filter(|(_, plan)| plan.ranks() > 1) {
-            shares.rank_grid = plan.rank_grid;
-            let mut slots: Vec<_> = schedule.accessed().collect();
-            let kind = |&slot: &Slot| (schedule.lattice_of(slot).size, schedule.buffers[slot].axes);
-            slots.sort_unstable_by_key(kind);
-            slots.dedup_by_key(|slot| kind(slot));
-            let depth = Halos::of(schedule, plan.time_block).deepest();
-            for slot in slots {
-                let halo = Halo::of(schedule, slot, depth);
-                for axis in Axis::all().filter(|&axis| schedule.buffers[slot].axes[axis]) {
-                    shares.halos[axis]
-                        .entry(halo.points.size[axis])
-                        .or_default()
-                        .push(halo);
-                }
+        for (schedule, plan) in segments {
+            if plan.ranks() > 1 {
+                shares.rank_grid = plan.rank_grid;
+                shares.add_halos(schedule, Halos::of(schedule, plan.time_block).deepest());
             }
         }
         shares
     }
 
+    /// Buffers of one size have one layout, so each gets the segment's deepest halo.
+    fn add_halos(&mut self, schedule: &Schedule, depth: Depth) {
+        // One slot stands for all that have its size and its axes.
+        let kind = |slot: Slot| (schedule.lattice_of(slot).size, schedule.buffers[slot].axes);
+        let mut slots: Vec<_> = schedule.accessed().collect();
+        slots.sort_unstable_by_key(|&slot| kind(slot));
+        slots.dedup_by_key(|slot| kind(*slot));
+        for slot in slots {
+            let halo = SegmentHalo::of(schedule, slot, depth);
+            for axis in Axis::all().filter(|&axis| schedule.buffers[slot].axes[axis]) {
+                let size = halo.points.size[axis];
+                self.halos[axis].entry(size).or_default().push(halo);
+            }
+        }
+    }
+
+    /// Those that have work.
     pub fn ranks(&self) -> usize {
         self.rank_grid.iter().product::<i64>() as usize
     }
 
     /// The indices of a lattice among the program's places that a rank has on one axis. The last has all the rest.
-    fn range(&self, rank: usize, axis: Axis, Lattice { size, ratio }: Lattice) -> Range<i64> {
-        let (own, end) = (
-            owned_by(rank, self.rank_grid, &self.grid),
-            self.grid.hi[axis],
-        );
-        let place = |cut: i64| cut * self.ratios.along(axis, end);
-        let index = |cut: i64| {
+    fn range(&self, rank: usize, axis: Axis, lattice: Lattice) -> Range<i64> {
+        let size = lattice.size[axis];
+        let end = self.grid.hi[axis];
+        let first_index_from = |cut: i64| {
             if cut == end {
-                size[axis]
-            } else {
-                divided_up(place(cut), ratio[axis]).min(size[axis])
+                return size;
             }
+            // The grid itself may be coarser than some field.
+            let place = cut * self.ratios.along(axis, end);
+            divided_up(place, lattice.ratio[axis]).min(size)
         };
-        index(own.lo[axis])..index(own.hi[axis])
+        let owned = owned_by(rank, self.rank_grid, &self.grid);
+        first_index_from(owned.lo[axis])..first_index_from(owned.hi[axis])
     }
 
     /// The points of a size that a rank computes. The box may be empty on only some axes.
     pub fn owned(&self, rank: usize, size: Point) -> Region {
-        region_of(|axis| {
-            self.range(
-                rank,
-                axis,
-                Lattice {
-                    size,
-                    ratio: self.ratios.ratio(size),
-                },
-            )
-        })
+        let ratio = self.ratios.ratio(size);
+        region_of(|axis| self.range(rank, axis, Lattice { size, ratio }))
     }
 
     /// The same of a segment's places.
@@ -131,47 +131,51 @@ impl Shares {
         region_of(|axis| self.range(rank, axis, places_of(schedule)))
     }
 
-    /// Passes the edge only on a periodic axis.
-    fn with_halo(
-        &self,
-        rank: usize,
-        axis: Axis,
-        &Halo {
-            places,
-            points,
-            depth,
-            ring,
-        }: &Halo,
-    ) -> Range<i64> {
-        let (own, period) = (self.range(rank, axis, places), places.size[axis]);
-        let wanted = match own.start - depth.below[axis]..own.end + depth.above[axis] {
-            _ if own.is_empty() || self.rank_grid[axis] == 1 => own,
-            wanted if ring[axis] => wanted,
-            wanted => wanted.start.max(0)..wanted.end.min(period),
-        };
-        points.repeated_indices(axis, wanted, period)
+    /// A rank's points on one axis, with those of a halo. They pass the edge only on a periodic axis.
+    fn with_halo(&self, rank: usize, axis: Axis, halo: &SegmentHalo) -> Range<i64> {
+        let period = halo.places.size[axis];
+        let mut places = self.range(rank, axis, halo.places);
+        if !places.is_empty() && self.rank_grid[axis] > 1 {
+            places.start -= halo.depth.below[axis];
+            places.end += halo.depth.above[axis];
+            if !halo.ring[axis] {
+                places = places.start.max(0)..places.end.min(period);
+            }
+        }
+        halo.points.repeated_indices(axis, places, period)
     }
 
     /// The points of a slot that lie within `depth` of a rank's places.
     pub fn wanted(&self, rank: usize, schedule: &Schedule, slot: Slot, depth: Depth) -> Region {
-        region_of(|axis| self.with_halo(rank, axis, &Halo::of(schedule, slot, depth)))
+        let halo = SegmentHalo::of(schedule, slot, depth);
+        region_of(|axis| self.with_halo(rank, axis, &halo))
     }
 
+    /// What a rank has of a size: its own points, and the halos of every segment.
     pub fn held(&self, rank: usize, size: Point) -> Held {
         let owned = self.owned(rank, size);
         let stored = region_of(|axis| {
-            let halos = self.halos[axis].get(&size[axis]).into_iter().flatten();
-            let all = halos
-                .map(|halo| self.with_halo(rank, axis, halo))
-                .chain(Some(owned.lo[axis]..owned.hi[axis]));
-            all.filter(|range| !range.is_empty())
-                .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
-                .unwrap_or(0..0)
+            let mut stored = hull(0..0, owned.lo[axis]..owned.hi[axis]);
+            for halo in self.halos[axis].get(&size[axis]).into_iter().flatten() {
+                stored = hull(stored, self.with_halo(rank, axis, halo));
+            }
+            stored
         });
         Held {
             owned,
             stored,
             is_cut: self.rank_grid.map(|parts| parts > 1),
         }
+    }
+}
+
+/// The least range that holds both. If `more` is empty, that is `so_far`.
+fn hull(so_far: Range<i64>, more: Range<i64>) -> Range<i64> {
+    if more.is_empty() {
+        so_far
+    } else if so_far.is_empty() {
+        more
+    } else {
+        so_far.start.min(more.start)..so_far.end.max(more.end)
     }
 }

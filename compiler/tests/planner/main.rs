@@ -153,7 +153,8 @@ fn lists_are_in_the_declared_order_however_the_grid_is_stored() {
         ..Request::default()
     };
     let compiled = planned(HEAT, [1_000_000, 5, 4], request.clone(), &typical());
-    let (plan, grid) = (&compiled.main().plan, &compiled.program.grid);
+    let plan = &compiled.main().plan;
+    let grid = &compiled.program.grid;
     assert_eq!((grid.name(X), plan.split[X], plan.block[X]), ("z", 2, 0));
     assert_eq!(
         (plan.request().block, plan.request().split),
@@ -174,10 +175,8 @@ fn lists_are_in_the_declared_order_however_the_grid_is_stored() {
 fn each_target_is_costed_with_its_own_registers() {
     // Each of twenty values is needed twice, the second time after all of them.
     let terms = |form: fn(usize) -> String| (0..20).map(form).collect::<Vec<_>>().join(" + ");
-    let (first, second) = (
-        terms(|n| format!("a[x+{n}]")),
-        terms(|n| format!("a[x+{n}] / s")),
-    );
+    let first = terms(|n| format!("a[x+{n}]"));
+    let second = terms(|n| format!("a[x+{n}] / s"));
     let source = format!(
         "grid z = 9, y = 9, x = 99  field a  field b  step {{ let s = {first}  b = {second} }}"
     );
@@ -213,18 +212,18 @@ fn each_target_is_costed_with_its_own_registers() {
 /// Two sockets, eight cores under each L3.
 fn large(cores: usize) -> Machine {
     let mut machine = Machine::generic(Isa::Avx512, cores, &[]);
-    (machine.memory.nodes, machine.memory.remote) = (2, 2.0);
+    machine.memory.nodes = 2;
+    machine.memory.remote = 2.0;
     machine
 }
 
 #[test]
 fn sockets_get_whole_planes_unless_planes_are_larger_than_pages() {
     let seconds = |split: [u64; 3], size| {
-        let (split, time_block) = (Some(split.to_vec()), Some(1));
         let request = Request {
             threads: 16,
-            split,
-            time_block,
+            split: Some(split.to_vec()),
+            time_block: Some(1),
             ..Request::default()
         };
         let on = |machine| planned(HEAT, size, request.clone(), &machine).seconds_per_step();
@@ -267,15 +266,13 @@ fn the_plan_for_a_description_does_not_depend_on_the_host() {
 #[test]
 fn a_register_block_shares_rows_and_a_thin_tile_loses_them() {
     let loaded = |unroll: [u64; 3], tile: [u64; 3]| {
-        let (unroll, tile, block) = (Some(unroll.to_vec()), Some(tile.to_vec()), Some(vec![0]));
-        let (time_block, strip, streaming) = (Some(1), Some(0), Some(false));
         let request = Request {
-            unroll,
-            tile,
-            block,
-            time_block,
-            strip,
-            streaming,
+            unroll: Some(unroll.to_vec()),
+            tile: Some(tile.to_vec()),
+            block: Some(vec![0]),
+            time_block: Some(1),
+            strip: Some(0),
+            streaming: Some(false),
             ..Request::default()
         };
         planned(

@@ -1,5 +1,5 @@
-//! The walk's invariant, checked on each element that the kernels really load and store, ghost cells included. It does
-//! not use the summaries (`Access`) that the walk itself was built from.
+//! The invariant of a time tiling, checked on each element that the kernels really load and store, ghost cells included. It does
+//! not use the summaries (`Access`) that the tiling itself was built from.
 
 mod order;
 mod touches;
@@ -66,13 +66,11 @@ fn tiling_of(compiled: &Compiled, planned: &Planned) -> TimeTiling {
 
 fn verify_all(source: &str, request: Request) -> Result<(), String> {
     let compiled = compiled(source, request, &Machine::generic(Isa::Avx512, 8, &[]));
-    compiled
-        .segments
-        .iter()
-        .try_for_each(|planned @ Planned { plan, .. }| {
-            verify(planned, &compiled.layouts, &tiling_of(&compiled, planned))
-                .map_err(|violation| format!("{violation}\n{plan}"))
-        })
+    for planned in &compiled.segments {
+        verify(planned, &compiled.layouts, &tiling_of(&compiled, planned))
+            .map_err(|violation| format!("{violation}\n{}", planned.plan))?;
+    }
+    Ok(())
 }
 
 fn check(seed: u8, cases: u32, drawn: impl Strategy<Value = (String, Request)>) {
@@ -127,7 +125,8 @@ fn narrow_programs() -> impl Strategy<Value = String> {
     let columns = (select(&[0, 0, 2, 2, 3, 16, 18][..]), 1..3);
     let statement = (field(), columns, field(), select(&["z", "y"][..]), -2..=2).prop_map(
         |(target, (first, width), source, axis, by)| {
-            let (last, value) = (first + width, format!("{source}[{axis}{by:+}]"));
+            let last = first + width;
+            let value = format!("{source}[{axis}{by:+}]");
             format!(
                 "{target}[x = {first}..{last}] += {}",
                 if source == target { "1" } else { &value }
@@ -153,15 +152,9 @@ fn narrow_programs() -> impl Strategy<Value = String> {
 #[test]
 fn each_point_is_done_once_after_what_it_needs_and_tasks_are_independent() {
     for (seed, source) in (0..).zip(PROGRAMS) {
-        let axes = compiled(
-            source,
-            Request::default(),
-            &Machine::generic(Isa::Avx2, 1, &[]),
-        )
-        .program
-        .grid
-        .names
-        .len();
+        let machine = Machine::generic(Isa::Avx2, 1, &[]);
+        let program = compiled(source, Request::default(), &machine).program;
+        let axes = program.grid.names.len();
         check(seed, 12, (Just(source.to_owned()), requests(axes)));
     }
 }
@@ -206,7 +199,7 @@ fn wedges_of_neighbouring_cuts_share_no_vector() {
 }
 
 #[test]
-fn the_check_finds_a_broken_walk() {
+fn the_check_finds_a_broken_tiling() {
     let request = Request {
         threads: 2,
         split: Some(vec![2]),
@@ -215,9 +208,9 @@ fn the_check_finds_a_broken_walk() {
     };
     let compiled = compiled(PROGRAMS[0], request, &Machine::generic(Isa::Avx2, 2, &[]));
     let broken = |spoil: fn(&mut Vec<Vec<Task>>)| {
-        let mut walk = tiling_of(&compiled, compiled.main());
-        spoil(&mut walk.phases);
-        verify(compiled.main(), &compiled.layouts, &walk).unwrap_err()
+        let mut tiling = tiling_of(&compiled, compiled.main());
+        spoil(&mut tiling.phases);
+        verify(compiled.main(), &compiled.layouts, &tiling).unwrap_err()
     };
     assert!(broken(|phases| phases.reverse()).contains("comes after a later sweep"));
     assert!(broken(|phases| *phases = vec![phases.concat()]).contains("races with another task"));
@@ -242,20 +235,21 @@ fn the_check_finds_blends_in_rows_that_threads_share() {
     let planned = &mut segments[0];
     // One worker would get blends, and cuts that are off the lines put two tasks into one vector.
     planned.plan.workers = 1;
-    let mut walk = TimeTiling::new(
+    let mut tiling = TimeTiling::new(
         &planned.plan,
         &planned.schedule,
         &layouts[0],
         planned.schedule.grid,
     );
-    walk.phases[0][0].pieces[0].places.hi[2] -= 1;
-    let mut stolen = walk.phases[0][0].clone();
+    tiling.phases[0][0].pieces[0].places.hi[2] -= 1;
+    let mut stolen = tiling.phases[0][0].clone();
     stolen.pieces.truncate(1);
-    let owners = &mut stolen.pieces[0].places;
-    (owners.lo[2], owners.hi[2]) = (owners.hi[2], owners.hi[2] + 1);
-    walk.phases[0].push(stolen);
+    let places = &mut stolen.pieces[0].places;
+    places.lo[2] = places.hi[2];
+    places.hi[2] += 1;
+    tiling.phases[0].push(stolen);
     assert!(
-        verify(planned, &layouts, &walk)
+        verify(planned, &layouts, &tiling)
             .unwrap_err()
             .contains("another task's")
     );
@@ -298,10 +292,8 @@ fn the_default_plan_keeps_64_cores_busy() {
             (0..plan.workers).map(share).fold(0.0, f64::max)
         };
         let phases = TimeTiling::new(&plan, &schedule, &layouts[0], schedule.grid).phases;
-        let (total, critical_path): (f64, f64) = (
-            phases.iter().flatten().map(work).sum(),
-            phases.iter().map(longest).sum(),
-        );
+        let total: f64 = phases.iter().flatten().map(work).sum();
+        let critical_path: f64 = phases.iter().map(longest).sum();
         assert_eq!(total, plan.time_block as f64 * 498f64.powi(3));
         assert!(plan.time_block > 1, "{plan}");
         assert!(

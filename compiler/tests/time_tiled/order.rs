@@ -1,9 +1,9 @@
-//! Plays a walk, and finds the first element that is touched out of order or by two tasks at once.
+//! Plays a time tiling, and finds the first element that is touched out of order or by two tasks at once.
 
 use std::collections::{HashMap, HashSet};
 
 use stencilc_compiler::layout::Layout;
-use stencilc_compiler::region::Region;
+use stencilc_compiler::region::{Point, Region};
 use stencilc_compiler::schedule::SweepId;
 use stencilc_compiler::traversal::for_each_strip;
 use stencilc_compiler::traversal::time_tiled::{Task, TimeTiling};
@@ -11,36 +11,63 @@ use stencilc_compiler::{EntityRef, Planned};
 
 use crate::touches::{How, Sweeps, Touch, points};
 
-/// A step and one of its sweeps. Their order is the program's.
-type Turn = (u32, SweepId);
+/// One sweep of one pass. Their order is the program's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Instance {
+    pass: u32,
+    sweep: SweepId,
+}
 
 #[derive(Clone, Copy)]
 struct Visit {
-    turn: Turn,
+    instance: Instance,
     phase: usize,
     task: usize,
+}
+
+/// Who has touched an element within one phase.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Visitors {
+    #[default]
+    None,
+    Task(usize),
+    Several,
 }
 
 /// The touches of one kind that one element has had so far.
 #[derive(Default)]
 struct Visits {
-    latest: Option<Turn>,
+    /// In the program's order.
+    latest: Option<Instance>,
+    /// That of the last touch.
     phase: usize,
-    /// The first task of that phase, and whether there is another.
-    tasks: Option<(usize, bool)>,
+    in_that_phase: Visitors,
 }
 
 impl Visits {
-    fn add(&mut self, Visit { turn, phase, task }: Visit) {
-        self.tasks = match self.tasks.filter(|_| self.phase == phase) {
-            Some((first, are_more)) => Some((first, are_more || first != task)),
-            None => Some((task, false)),
+    fn add(&mut self, visit: Visit) {
+        self.in_that_phase = if self.races(visit) {
+            Visitors::Several
+        } else {
+            Visitors::Task(visit.task)
         };
-        (self.latest, self.phase) = (self.latest.max(Some(turn)), phase);
+        self.latest = self.latest.max(Some(visit.instance));
+        self.phase = visit.phase;
     }
 
+    /// Whether another task of the visit's phase is among them.
     fn races(&self, visit: Visit) -> bool {
-        self.phase == visit.phase && self.tasks.is_some_and(|tasks| tasks != (visit.task, false))
+        let has_another = match self.in_that_phase {
+            Visitors::None => false,
+            Visitors::Task(task) => task != visit.task,
+            Visitors::Several => true,
+        };
+        self.phase == visit.phase && has_another
+    }
+
+    /// Whether one of them should have come after the visit.
+    fn is_early(&self, visit: Visit) -> bool {
+        self.latest > Some(visit.instance)
     }
 }
 
@@ -53,114 +80,133 @@ struct Element {
 
 impl Element {
     fn touch(&mut self, how: How, visit: Visit) -> Result<(), &'static str> {
-        let Element {
-            read,
-            written,
-            rewritten,
-        } = self;
-        let is_late = |earlier: &Visits| earlier.latest > Some(visit.turn);
-        let violation = match how {
-            How::Rewritten if written.races(visit) => Some("may undo another task's write"),
-            How::Written if rewritten.races(visit) => {
-                Some("may be undone by another task's row end")
+        if how == How::Rewritten {
+            if self.written.races(visit) {
+                return Err("may undo another task's write");
             }
-            How::Rewritten => None,
-            _ if written.races(visit) || how == How::Written && read.races(visit) => {
-                Some("races with another task")
-            }
-            _ if is_late(written) || how == How::Written && is_late(read) => {
-                Some("comes after a later sweep")
-            }
-            _ => None,
-        };
-        match how {
-            How::Read => read.add(visit),
-            How::Written => written.add(visit),
-            How::Rewritten => rewritten.add(visit),
+            self.rewritten.add(visit);
+            return Ok(());
         }
-        violation.map_or(Ok(()), Err)
-    }
-}
-
-pub fn verify(
-    planned @ Planned { plan, schedule, .. }: &Planned,
-    layouts: &[Layout],
-    walk: &TimeTiling,
-) -> Result<(), String> {
-    let mut buffers = vec![(0..schedule.buffers.len()).collect::<Vec<_>>()];
-    for step in 0..plan.time_block as usize {
-        buffers.push(
-            schedule
-                .renamed
-                .values()
-                .map(|&slot| buffers[step][slot.index()])
-                .collect(),
-        );
-    }
-    let sweeps = Sweeps::new(planned, layouts);
-    let mut elements: HashMap<(usize, i64), Element> = HashMap::new();
-    let mut done = HashSet::new();
-    for (phase, tasks) in walk.phases.iter().enumerate() {
-        for (task, work) in tasks.iter().enumerate() {
-            for (turn @ (step, sweep), region) in in_order(walk, work, planned, &layouts[0]) {
-                let sweep = &schedule.sweeps[sweep];
-                if !sweep.region.contains(&region)
-                    || !points(region).all(|at| done.insert((turn, at)))
-                {
-                    return Err(format!(
-                        "some of {region} of {turn:?} is done twice, or is not in its sweep"
-                    ));
-                }
-                let touches = sweeps.touches(sweep, &region);
-                let written = touches.iter().filter(|touch| touch.how == How::Written);
-                let written: HashSet<_> =
-                    written.map(|touch| (touch.slot, touch.element)).collect();
-                for slot in sweeps.targets(sweep) {
-                    assert!(
-                        points(region)
-                            .all(|at| written.contains(&(slot, sweeps.element(slot, at)))),
-                        "{region}"
-                    );
-                }
-                for Touch { slot, element, how } in touches {
-                    let state = elements
-                        .entry((buffers[step as usize][slot.index()], element))
-                        .or_default();
-                    state.touch(how, Visit { turn, phase, task }).map_err(|violation| {
-                        format!("{region} of {turn:?} {violation} on element {element} of slot {slot}")
-                    })?;
-                }
-            }
+        let writes = how == How::Written;
+        if writes && self.rewritten.races(visit) {
+            return Err("may be undone by another task's row end");
         }
-    }
-    let all = plan.time_block as f64
-        * schedule
-            .sweeps
-            .values()
-            .map(|sweep| sweep.region.volume())
-            .sum::<f64>();
-    if done.len() as f64 == all {
+        if self.written.races(visit) || writes && self.read.races(visit) {
+            return Err("races with another task");
+        }
+        if self.written.is_early(visit) || writes && self.read.is_early(visit) {
+            return Err("comes after a later sweep");
+        }
+        if writes {
+            self.written.add(visit);
+        } else {
+            self.read.add(visit);
+        }
         Ok(())
-    } else {
-        Err(format!("{} of {all} points are done", done.len()))
     }
 }
 
-fn in_order(
-    walk: &TimeTiling,
-    task: &Task,
-    Planned { plan, schedule, .. }: &Planned,
-    layout: &Layout,
-) -> Vec<(Turn, Region)> {
-    let mut all = Vec::new();
-    walk.for_each_tile(task, |tile| {
-        for piece in &task.pieces {
-            if let Some(region) = piece.within(tile, &schedule.sweeps[piece.sweep]) {
-                for_each_strip(&region, plan, layout, |strip| {
-                    assert!(!strip.is_empty(), "{region:?} has an empty strip");
-                    all.push(((piece.pass, piece.sweep), *strip));
-                });
+struct Player<'a> {
+    planned: &'a Planned,
+    sweeps: Sweeps<'a>,
+    /// For each pass, the buffer of each slot.
+    buffers: Vec<Vec<usize>>,
+    /// By the buffer and the element in it.
+    elements: HashMap<(usize, i64), Element>,
+    done: HashSet<(Instance, Point)>,
+}
+
+impl Player<'_> {
+    fn play(&mut self, visit: Visit, region: Region) -> Result<(), String> {
+        let instance = visit.instance;
+        let sweep = &self.planned.schedule.sweeps[instance.sweep];
+        let is_new = points(region).all(|at| self.done.insert((instance, at)));
+        if !is_new || !sweep.region.contains(&region) {
+            return Err(format!(
+                "some of {region} of {instance:?} is done twice, or is not in its sweep"
+            ));
+        }
+        let touches = self.sweeps.touches(sweep, &region);
+
+        // The code really stores every point of the box.
+        let stores = touches.iter().filter(|touch| touch.how == How::Written);
+        let stored: HashSet<_> = stores.map(|touch| (touch.slot, touch.element)).collect();
+        for slot in self.sweeps.targets(sweep) {
+            for at in points(region) {
+                let element = self.sweeps.element(slot, at);
+                assert!(stored.contains(&(slot, element)), "{region}");
             }
+        }
+
+        for Touch { slot, element, how } in touches {
+            let buffer = self.buffers[instance.pass as usize][slot.index()];
+            let state = self.elements.entry((buffer, element)).or_default();
+            if let Err(violation) = state.touch(how, visit) {
+                return Err(format!(
+                    "{region} of {instance:?} {violation} on element {element} of slot {slot}"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn verify(planned: &Planned, layouts: &[Layout], tiling: &TimeTiling) -> Result<(), String> {
+    let Planned { plan, schedule, .. } = planned;
+    let mut buffers = vec![(0..schedule.buffers.len()).collect::<Vec<_>>()];
+    for pass in 0..plan.time_block as usize {
+        let renamed = schedule.renamed.values();
+        buffers.push(renamed.map(|slot| buffers[pass][slot.index()]).collect());
+    }
+    let mut player = Player {
+        planned,
+        sweeps: Sweeps::new(planned, layouts),
+        buffers,
+        elements: HashMap::new(),
+        done: HashSet::new(),
+    };
+    for (phase, tasks) in tiling.phases.iter().enumerate() {
+        for (task, work) in tasks.iter().enumerate() {
+            for (instance, region) in strips_in_order(tiling, work, planned, &layouts[0]) {
+                let visit = Visit {
+                    instance,
+                    phase,
+                    task,
+                };
+                player.play(visit, region)?;
+            }
+        }
+    }
+    let volumes = schedule.sweeps.values().map(|sweep| sweep.region.volume());
+    let all = plan.time_block as f64 * volumes.sum::<f64>();
+    let done = player.done.len();
+    if done as f64 != all {
+        return Err(format!("{done} of {all} points are done"));
+    }
+    Ok(())
+}
+
+/// The boxes on which a task calls its kernels.
+fn strips_in_order(
+    tiling: &TimeTiling,
+    task: &Task,
+    planned: &Planned,
+    layout: &Layout,
+) -> Vec<(Instance, Region)> {
+    let mut all = Vec::new();
+    tiling.for_each_tile(task, |tile| {
+        for piece in &task.pieces {
+            let Some(region) = piece.within(tile, &planned.schedule.sweeps[piece.sweep]) else {
+                continue;
+            };
+            let instance = Instance {
+                pass: piece.pass,
+                sweep: piece.sweep,
+            };
+            for_each_strip(&region, &planned.plan, layout, |strip| {
+                assert!(!strip.is_empty(), "{region:?} has an empty strip");
+                all.push((instance, *strip));
+            });
         }
     });
     all

@@ -7,7 +7,7 @@ use stencilc_compiler::backend::row_shapes;
 use stencilc_compiler::layout::{Layout, dot};
 use stencilc_compiler::program::{Beyond, Offsets, Op};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
-use stencilc_compiler::schedule::{Kernel, PointValue, Schedule, Slot, Sweep, Work, around};
+use stencilc_compiler::schedule::{PointValue, Schedule, Slot, Sweep, Work, around};
 use stencilc_compiler::vector::{
     Address, RowCode, RowEnds, RowShape, ValueId, VectorOp, buffers, lower,
 };
@@ -51,24 +51,21 @@ impl<'a> Sweeps<'a> {
         planned @ Planned { schedule, plan, .. }: &'a Planned,
         layouts: &'a [Layout],
     ) -> Sweeps<'a> {
-        let code = |kernel: &Kernel| {
-            let shapes = row_shapes(plan.shape_of(kernel, schedule, layouts[0].precision));
-            let shapes = shapes
-                .into_iter()
-                .flat_map(|shape| [shape, point_by_point(shape)]);
-            shapes
-                .map(|shape| {
-                    (
-                        shape,
-                        lower(&kernel.body, schedule, layouts, shape, &plan.lowering_costs),
-                    )
-                })
-                .collect()
-        };
+        let mut code = Vec::new();
+        for kernel in &schedule.kernels {
+            let mut by_shape = HashMap::new();
+            for vectors in row_shapes(plan.shape_of(kernel, schedule, layouts[0].precision)) {
+                for shape in [vectors, point_by_point(vectors)] {
+                    let row = lower(&kernel.body, schedule, layouts, shape, &plan.lowering_costs);
+                    by_shape.insert(shape, row);
+                }
+            }
+            code.push(by_shape);
+        }
         Sweeps {
             planned,
             layouts,
-            code: schedule.kernels.iter().map(code).collect(),
+            code,
         }
     }
 
@@ -87,7 +84,7 @@ impl<'a> Sweeps<'a> {
 
     pub fn touches(&self, sweep: &Sweep, region: &Region) -> Vec<Touch> {
         let gathered = |PointValue { formula, reads, .. }: &PointValue| {
-            let slot = |version| reads.iter().find(|&&(own, _)| own == version).unwrap().1;
+            let slot = |version| reads.iter().find(|&&(read, _)| read == version).unwrap().1;
             formula
                 .reads()
                 .map(|(version, offsets)| (slot(version), offsets))
@@ -136,34 +133,33 @@ impl<'a> Sweeps<'a> {
     fn with_images(&self, mut touches: Vec<Touch>, sweep: &Sweep, region: &Region) -> Vec<Touch> {
         for slot in self.targets(sweep) {
             let ghosts = &self.schedule().ghosts[self.schedule().buffers[slot].ghosts];
+            // On each axis, the region's own indices and those of their images.
             let [planes, rows, columns] = by_axis(|axis: Axis| {
-                let (size, depth, own) = (
-                    ghosts.size[axis],
-                    ghosts.depth[axis],
-                    region.lo[axis]..region.hi[axis],
-                );
-                let source = |ghost| ghosts.rules[axis].at(ghost, size).and_then(Beyond::point);
-                let mirrors =
-                    |&ghost: &i64| source(ghost).is_some_and(|source| own.contains(&source));
-                (-depth..0)
-                    .chain(size..size + depth)
-                    .filter(mirrors)
-                    .chain(own.clone())
-                    .collect::<Vec<_>>()
+                let size = ghosts.size[axis];
+                let depth = ghosts.depth[axis];
+                let written = region.lo[axis]..region.hi[axis];
+                let mut indices = Vec::new();
+                for ghost in (-depth..0).chain(size..size + depth) {
+                    let source = ghosts.rules[axis].at(ghost, size).and_then(Beyond::point);
+                    if source.is_some_and(|source| written.contains(&source)) {
+                        indices.push(ghost);
+                    }
+                }
+                indices.extend(written);
+                indices
             });
-            for (z, y) in planes
-                .iter()
-                .flat_map(|&z| rows.iter().map(move |&y| (z, y)))
-            {
-                let images = columns
-                    .iter()
-                    .map(|&x| [z, y, x])
-                    .filter(|&at| !region.holds(at));
-                touches.extend(images.map(|at| Touch {
-                    slot,
-                    element: self.element(slot, at),
-                    how: How::Written,
-                }));
+            for &z in &planes {
+                for &y in &rows {
+                    for &x in &columns {
+                        if !region.holds([z, y, x]) {
+                            touches.push(Touch {
+                                slot,
+                                element: self.element(slot, [z, y, x]),
+                                how: How::Written,
+                            });
+                        }
+                    }
+                }
             }
         }
         touches
@@ -187,7 +183,9 @@ impl<'a> Sweeps<'a> {
             .plan
             .shape_of(kernel, self.schedule(), self.layouts[0].precision);
         let blocks = |axis: Axis| {
-            let (lo, hi, size) = (region.lo[axis], region.hi[axis], shape.unroll[axis]);
+            let lo = region.lo[axis];
+            let hi = region.hi[axis];
+            let size = shape.unroll[axis];
             let rest = hi - (hi - lo) % size;
             (lo..rest)
                 .step_by(size as usize)
@@ -199,14 +197,14 @@ impl<'a> Sweeps<'a> {
             slots: buffers(&kernel.body),
             touches: Vec::new(),
         };
-        for ((z, planes), (y, rows)) in
-            blocks(Z).flat_map(|planes| blocks(Y).map(move |rows| (planes, rows)))
-        {
-            let shape = RowShape {
-                unroll: [planes, rows, shape.unroll[X]],
-                ..shape
-            };
-            row.follow(&self.code[index], shape, [z, y, region.lo[X]], region.hi[X]);
+        for (z, planes) in blocks(Z) {
+            for (y, rows) in blocks(Y) {
+                let shape = RowShape {
+                    unroll: [planes, rows, shape.unroll[X]],
+                    ..shape
+                };
+                row.follow(&self.code[index], shape, [z, y, region.lo[X]], region.hi[X]);
+            }
         }
         row.touches
     }
@@ -240,22 +238,23 @@ impl Row<'_> {
         [z, y, first]: Point,
         end: i64,
     ) {
-        let (code, scalar_ends) = (&all[&shape], shape.row_ends == RowEnds::Scalar);
+        let code = &all[&shape];
+        let scalar_ends = shape.row_ends == RowEnds::Scalar;
         let skipped = if scalar_ends {
             0
         } else {
             (first - code.anchor).rem_euclid(shape.lanes)
         };
-        let (mut x, turn) = (first - skipped, shape.lanes * shape.unroll[X]);
+        let turn = shape.lanes * shape.unroll[X];
+        let mut x = first - skipped;
         while x < end {
-            let (code, values, points) = match x >= first && x + turn <= end {
-                true => (code, &code.main, turn),
-                false if scalar_ends => (
-                    &all[&point_by_point(shape)],
-                    &all[&point_by_point(shape)].main,
-                    1,
-                ),
-                false => (code, &code.edge, shape.lanes),
+            let (code, values, points) = if x >= first && x + turn <= end {
+                (code, &code.main, turn)
+            } else if scalar_ends {
+                let scalar = &all[&point_by_point(shape)];
+                (scalar, &scalar.main, 1)
+            } else {
+                (code, &code.edge, shape.lanes)
             };
             let inside = (0..code.shape.lanes).filter(|lane| (first..end).contains(&(x + lane)));
             self.turn(code, values, [z, y, x], inside.map(|lane| 1 << lane).sum());
@@ -272,7 +271,8 @@ impl Row<'_> {
                 && code.at(code.at(value).operands()[0]).kind == VectorOp::Inside
         };
         for &value in code.setup.iter().chain(values).rev() {
-            let (kind, operands) = (code.at(value).kind, code.at(value).operands());
+            let kind = code.at(value).kind;
+            let operands = code.at(value).operands();
             let lanes = if kind.has_result() {
                 used[value as usize]
             } else {
@@ -314,9 +314,9 @@ impl Row<'_> {
                     let VectorOp::Order(order) = code.at(operands[0]).kind else {
                         panic!("a permute has an order")
                     };
-                    (0..16)
-                        .filter(|lane| lanes >> lane & 1 == 1)
-                        .for_each(|lane| uses(operands[1], 1 << order.source(lane)));
+                    for lane in (0..16).filter(|lane| lanes >> lane & 1 == 1) {
+                        uses(operands[1], 1 << order.source(lane));
+                    }
                 }
                 VectorOp::Align(by) => {
                     let group = code.shape.shuffle_lanes.unwrap() as u32;
@@ -328,7 +328,11 @@ impl Row<'_> {
                         );
                     }
                 }
-                _ => operands.iter().for_each(|&operand| uses(operand, lanes)),
+                _ => {
+                    for &operand in operands {
+                        uses(operand, lanes);
+                    }
+                }
             }
         }
     }
