@@ -1,6 +1,6 @@
 //! What can go wrong outside the compiler, in words for the user.
 
-fn size(bytes: f64) -> String {
+fn in_gibibytes(bytes: f64) -> String {
     let gibibytes = bytes / (1u64 << 30) as f64;
     if gibibytes < 1e6 {
         format!("{gibibytes:.2} GiB")
@@ -12,19 +12,20 @@ fn size(bytes: f64) -> String {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("not enough memory: the fields need {}, and {} is available{bound}", size(*needed), size(*available))]
+    #[error("not enough memory: the fields need {}, and {} is available{bound}", in_gibibytes(*needed), in_gibibytes(*available))]
     Memory {
         needed: f64,
         available: f64,
+        /// What sets the limit, as a phrase. Empty if it is the machine's memory.
         bound: &'static str,
     },
-    #[error("not enough memory: the system refused {} for the fields ({source})", size(*needed))]
+    #[error("not enough memory: the system refused {} for the fields ({source})", in_gibibytes(*needed))]
     Allocation { needed: f64, source: std::io::Error },
     #[error("not enough memory for the records at t = {step}: take them less often, with `every`")]
     RecordsFull { step: u64 },
     #[error("cannot start a worker thread: {0}")]
     Thread(std::io::Error),
-    #[error("not enough memory: {what} need {}", size(*needed))]
+    #[error("not enough memory: {what} need {}", in_gibibytes(*needed))]
     NoRoom { what: &'static str, needed: f64 },
     #[error(
         "point {index} of `{set}` has {axis} = {value}, which is outside {first}..={last}{}",
@@ -37,6 +38,7 @@ pub enum Error {
         value: f64,
         first: i64,
         last: i64,
+        /// Whether a statement's reads allow less than the whole axis.
         is_narrowed: bool,
     },
     #[error(
@@ -56,6 +58,7 @@ pub enum Error {
         "the {noun} `{name}`, which `until` tests, is NaN at t = {step}: the run is unstable or its data holds a NaN"
     )]
     NanInUntil {
+        /// "record" or "scalar".
         noun: &'static str,
         name: String,
         step: u64,

@@ -1,6 +1,6 @@
 //! The numbers of a step that are the same all over the grid: scalars, results of statements, and records.
 
-use stencilc_compiler::program::{Formula, Leaf, Program, Scratch, Statement};
+use stencilc_compiler::program::{Formula, Leaf, Precision, Program, Scratch, Statement};
 
 use crate::error::Error;
 use crate::storage::memory::{check_available, reserved};
@@ -9,49 +9,47 @@ use crate::storage::points::PointSet;
 pub struct Numbers {
     /// Those of the state, and then the locals.
     pub scalars: Vec<f64>,
-    /// What each statement gave when it last ran.
+    /// What each statement gave when it last ran. For a `for`, that is its counter.
     pub results: Vec<f64>,
-    /// The same for each statement that samples a point set, and empty for the others.
+    /// For each statement that samples a point set, its last value at each point. Empty for the others.
     pub samples: Vec<Vec<f64>>,
-    /// All rows of each record so far, one after the other.
+    /// For each record, all its rows so far, one after the other.
     pub records: Vec<Vec<f64>>,
     /// For each statement that opens a loop, how often it has done all its passes.
     pub full_loops: Vec<u64>,
+    /// Working memory for a formula of single numbers.
     registers: Vec<f64>,
+    /// The same for one over a point set.
     scratch: Scratch<f64>,
 }
 
+/// Gives the leaves of a formula within a step, which are results of statements and `t`.
 fn leaves(results: &[f64], step: u64) -> impl Fn(Leaf) -> f64 {
-    move |leaf| {
-        if let Leaf::Result(statement) = leaf {
-            results[statement as usize]
-        } else {
-            step as f64
-        }
+    move |leaf| match leaf {
+        Leaf::Result(statement) => results[statement as usize],
+        _ => step as f64,
     }
 }
 
+/// Whether what has `every n` is done in this step, which is the last of each `n`.
 pub fn is_due(step: u64, every: u64) -> bool {
     every == 1 || (step + 1).is_multiple_of(every)
 }
 
 impl Numbers {
     pub fn new(program: &Program, points: &[PointSet]) -> Result<Numbers, Error> {
-        let sample = |statement: &Statement| {
-            let count = statement
+        let mut samples = Vec::new();
+        for statement in &program.statements {
+            let set = statement
                 .operation()
-                .and_then(|own| own.sampled())
-                .map_or(0, |set| points[set].positions.len());
-            reserved(count, "the receivers")
-        };
+                .and_then(|operation| operation.sampled());
+            let count = set.map_or(0, |set| points[set].positions.len());
+            samples.push(reserved(count, "the receivers")?);
+        }
         Ok(Numbers {
             scalars: vec![0.0; program.scalars.len() + program.local_scalars],
             results: vec![0.0; program.statements.len()],
-            samples: program
-                .statements
-                .iter()
-                .map(sample)
-                .collect::<Result<_, _>>()?,
+            samples,
             records: vec![Vec::new(); program.records.len()],
             full_loops: vec![0; program.statements.len()],
             registers: Vec::new(),
@@ -85,108 +83,92 @@ impl Numbers {
 
     /// Each value of a formula over `t` and the results.
     pub fn values(&mut self, formula: &Formula, step: u64) -> impl Iterator<Item = f64> {
-        formula
-            .values(&mut self.registers, leaves(&self.results, step))
-            .0
+        let (values, _) = formula.values(&mut self.registers, leaves(&self.results, step));
+        values
     }
 
     /// Adds a row to each record that is taken in this step.
     pub fn take_records(&mut self, program: &Program, points: &[PointSet], step: u64) {
-        let due = program
-            .records
-            .iter()
-            .zip(&mut self.records)
-            .filter(|(record, _)| is_due(step, record.every));
-        for (record, rows) in due {
-            let uniform = leaves(&self.results, step);
-            let Some(count) = record.set.map(|set| points[set].positions.len()) else {
-                rows.push(record.value.value(&mut self.registers, uniform));
+        for (index, record) in program.records.iter().enumerate() {
+            if !is_due(step, record.every) {
                 continue;
-            };
-            for first in (0..count).step_by(record.value.batch()) {
-                let width = record.value.batch().min(count - first);
-                let row =
-                    record
-                        .value
-                        .evaluate(
-                            &mut self.scratch,
-                            width,
-                            |leaf, out: &mut [f64]| match leaf {
-                                Leaf::Result(statement)
-                                    if !self.samples[statement as usize].is_empty() =>
-                                {
-                                    out.copy_from_slice(
-                                        &self.samples[statement as usize][first..][..width],
-                                    );
-                                }
-                                Leaf::PointIndex => out
-                                    .iter_mut()
-                                    .zip(first..)
-                                    .for_each(|(out, index)| *out = index as f64),
-                                _ => out.fill(uniform(leaf)),
-                            },
-                        );
-                let rounds = program.precision.bytes() == 4;
-                rows.extend(row.iter().map(|&value| {
-                    if rounds {
-                        f64::from(value as f32)
-                    } else {
-                        value
+            }
+            if let Some(set) = record.set {
+                self.record_at_points(program, index, points[set].positions.len(), step);
+            } else {
+                let leaves = leaves(&self.results, step);
+                self.records[index].push(record.value.value(&mut self.registers, leaves));
+            }
+        }
+    }
+
+    /// Adds a row with a value for each of `count` points, rounded to the program's precision.
+    fn record_at_points(&mut self, program: &Program, record: usize, count: usize, step: u64) {
+        let formula = &program.records[record].value;
+        let rows = &mut self.records[record];
+        let samples = &self.samples;
+        let uniform = leaves(&self.results, step);
+        for first in (0..count).step_by(formula.batch()) {
+            let width = formula.batch().min(count - first);
+            let fill = |leaf, out: &mut [f64]| match leaf {
+                Leaf::Result(statement) if !samples[statement as usize].is_empty() => {
+                    out.copy_from_slice(&samples[statement as usize][first..][..width]);
+                }
+                Leaf::PointIndex => {
+                    for (out, point) in out.iter_mut().zip(first..) {
+                        *out = point as f64;
                     }
-                }));
+                }
+                _ => out.fill(uniform(leaf)),
+            };
+            let values = formula.evaluate(&mut self.scratch, width, fill);
+            match program.precision {
+                Precision::F32 => rows.extend(values.iter().map(|&value| f64::from(value as f32))),
+                Precision::F64 => rows.extend_from_slice(values),
             }
         }
     }
 
     /// Whether there is memory for the rows of this many more steps. A run may be open-ended, so records grow as it goes.
     pub fn make_room(&mut self, program: &Program, points: &[PointSet], steps: u64) -> bool {
-        program
-            .records
-            .iter()
-            .zip(&mut self.records)
-            .all(|(record, rows)| {
-                let needed =
-                    steps as usize * record.set.map_or(1, |set| points[set].positions.len());
-                let more = needed.max(rows.len() / 4);
-                rows.capacity() - rows.len() >= needed
-                    || check_available((more * size_of::<f64>()) as f64).is_ok()
-                        && rows.try_reserve_exact(more).is_ok()
-            })
+        for (record, rows) in program.records.iter().zip(&mut self.records) {
+            let row_length = record.set.map_or(1, |set| points[set].positions.len());
+            let needed = steps as usize * row_length;
+            if rows.capacity() - rows.len() >= needed {
+                continue;
+            }
+            // Doubling would fail while almost half of the memory is still free.
+            let more = needed.max(rows.len() / 4);
+            let bytes = (more * size_of::<f64>()) as f64;
+            if check_available(bytes).is_err() || rows.try_reserve_exact(more).is_err() {
+                return false;
+            }
+        }
+        true
     }
 
-    /// Whether the program's `until` holds after `step`.
+    /// Whether the program's `until` holds after `step`. Fails if it tests a NaN, since it might then never hold.
     pub fn converged(&mut self, program: &Program, step: u64) -> Result<bool, Error> {
-        let Some(until) = program
-            .until
-            .as_ref()
-            .filter(|until| is_due(step, until.every))
-        else {
-            return Ok(false);
+        let until = match &program.until {
+            Some(until) if is_due(step, until.every) => until,
+            _ => return Ok(false),
         };
         let value = |leaf| match leaf {
-            Leaf::Record(record) => self.records[record as usize]
-                .last()
-                .copied()
-                .unwrap_or(f64::NAN),
+            Leaf::Record(record) => *self.records[record as usize].last().unwrap_or(&f64::NAN),
             Leaf::Scalar(scalar) => self.scalars[scalar as usize],
             _ => step as f64,
         };
-        let culprit = until.condition.leaves().find_map(|leaf| match leaf {
-            Leaf::Record(record) if value(leaf).is_nan() => {
-                Some(("record", &program.records[record as usize].name))
+        for leaf in until.condition.leaves() {
+            let (noun, name) = match leaf {
+                Leaf::Record(record) => ("record", &program.records[record as usize].name),
+                Leaf::Scalar(scalar) => ("scalar", &program.scalars[scalar as usize].name),
+                _ => continue,
+            };
+            if value(leaf).is_nan() {
+                let name = name.clone();
+                return Err(Error::NanInUntil { noun, name, step });
             }
-            Leaf::Scalar(scalar) if value(leaf).is_nan() => {
-                Some(("scalar", &program.scalars[scalar as usize].name))
-            }
-            _ => None,
-        });
-        match culprit {
-            Some((noun, name)) => Err(Error::NanInUntil {
-                noun,
-                name: name.clone(),
-                step,
-            }),
-            None => Ok(until.condition.value(&mut self.registers, value).to_bits() != 0),
         }
+        Ok(until.condition.value(&mut self.registers, value).to_bits() != 0)
     }
 }

@@ -1,9 +1,12 @@
 //! Counts the NaNs and infinities of a state, and tells the NaNs that came from outside from those that steps made.
 
-use stencilc_compiler::program::{FieldId, Leaf, Node, Op, Operation, Precision, Program, Real};
+use stencilc_compiler::program::{
+    FieldId, Formula, Leaf, Node, Op, Operation, Precision, Program, Real,
+};
 use stencilc_compiler::region::Region;
 
-use crate::state::State;
+use super::simulation::State;
+use crate::cluster::Cluster;
 use crate::storage::Buffer;
 use crate::storage::nan_mark::{is_marked, marked};
 
@@ -41,39 +44,38 @@ impl std::ops::AddAssign for Census {
 /// Whether every NaN that spreads through a step is sure to keep its mark. A reduction drops payloads, and so may the
 /// maths functions, which work on the bits of a number.
 pub fn keeps_marks(program: &Program) -> bool {
-    let feeds_the_step = |statement: usize| {
-        let in_formulas = program
-            .statements
-            .iter()
-            .filter_map(|other| other.formula());
-        let mut used = in_formulas.flat_map(|formula| formula.results_used());
-        let leaf = Node::Leaf(Leaf::Result(statement as u32));
-        used.any(|other| other == statement) || program.timeline.nodes().contains(&leaf)
-    };
     for (statement, operation) in program.operations() {
-        if matches!(operation, Operation::Reduce { .. }) && feeds_the_step(statement) {
+        if matches!(operation, Operation::Reduce { .. }) && feeds_the_step(program, statement) {
             return false;
         }
     }
-    let mut nodes = program.graph.nodes().iter().chain(program.timeline.nodes());
-    let mut formulas = program
-        .statements
-        .iter()
-        .filter_map(|statement| statement.formula());
-    nodes.all(passes_payloads_on) && formulas.all(|formula| formula.nodes().all(passes_payloads_on))
+    program.graph.nodes().iter().all(passes_payloads_on)
+        && program.timeline.nodes().iter().all(passes_payloads_on)
+        && formulas(program).all(|formula| formula.nodes().all(passes_payloads_on))
+}
+
+/// Those of the step's statements.
+fn formulas(program: &Program) -> impl Iterator<Item = &Formula> {
+    let statements = program.statements.iter();
+    statements.filter_map(|statement| statement.formula())
+}
+
+/// Whether anything but a record uses a statement's result.
+fn feeds_the_step(program: &Program, statement: usize) -> bool {
+    let as_a_uniform = Node::Leaf(Leaf::Result(statement as u32));
+    program.timeline.nodes().contains(&as_a_uniform)
+        || formulas(program).any(|formula| formula.results_used().any(|used| used == statement))
 }
 
 fn passes_payloads_on(node: &Node) -> bool {
     use Op::*;
-    match node {
-        Node::Apply(
-            Neg | Abs | Sqrt | Floor | Add | Sub | Mul | Div | MulAdd | MulSub | NegMulAdd,
-            _,
-        ) => true,
-        Node::Apply(Lesser | Greater | Less | LessEqual | Equal | NotEqual | Select, _) => true,
-        Node::Apply(..) => false,
-        _ => true,
-    }
+    let Node::Apply(op, _) = node else {
+        return true;
+    };
+    matches!(op, Neg | Abs | Sqrt | Floor | Add | Sub | Mul | Div)
+        || matches!(op, MulAdd | MulSub | NegMulAdd)
+        || matches!(op, Lesser | Greater | Select)
+        || matches!(op, Less | LessEqual | Equal | NotEqual)
 }
 
 /// Whether no value is NaN or infinite.
@@ -93,6 +95,25 @@ pub fn all_finite<T: Real>(values: &[T]) -> bool {
         .all(|value| value.widen().is_finite())
 }
 
+/// Adds up each field's census over all ranks.
+fn sum_over_ranks(cluster: &dyn Cluster, censuses: &[Census]) -> Vec<Census> {
+    let mut words = Vec::new();
+    for census in censuses {
+        words.extend([census.nans, census.unmarked_nans, census.infinities]);
+    }
+    let gathered = cluster.gather(&words);
+    let (triples, _) = gathered.as_chunks();
+    let mut sums = vec![Census::default(); censuses.len()];
+    for (index, &[nans, unmarked_nans, infinities]) in triples.iter().enumerate() {
+        sums[index % censuses.len()] += Census {
+            nans,
+            unmarked_nans,
+            infinities,
+        };
+    }
+    sums
+}
+
 impl State {
     /// The census of each of these fields, over all ranks, each of which must ask. It costs a pass over them.
     pub fn census(&self, fields: &[FieldId]) -> Vec<Census> {
@@ -104,29 +125,15 @@ impl State {
         for &field in fields {
             let buffer = self.buffer(field);
             let mut census = Census::default();
-            for part in self.in_parts(self.counted(buffer), |part| count(self, buffer, part)) {
+            for part in self.in_parts(buffer.counted(), |part| count(self, buffer, part)) {
                 census += part;
             }
             all.push(census);
         }
-        let Some(cluster) = self.site.cluster.as_deref().filter(|_| !fields.is_empty()) else {
-            return all;
-        };
-        let words: Vec<u64> = all
-            .iter()
-            .flat_map(|own| [own.nans, own.unmarked_nans, own.infinities])
-            .collect();
-        all.fill(Census::default());
-        for (index, &[nans, unmarked_nans, infinities]) in
-            cluster.gather(&words).as_chunks().0.iter().enumerate()
-        {
-            all[index % fields.len()] += Census {
-                nans,
-                unmarked_nans,
-                infinities,
-            };
+        match self.site.cluster.as_deref() {
+            Some(cluster) if !fields.is_empty() => sum_over_ranks(cluster, &all),
+            _ => all,
         }
-        all
     }
 
     fn census_of_part<T: Real>(&self, buffer: &Buffer, part: Region) -> Census {

@@ -2,13 +2,14 @@
 
 use stencilc_compiler::program::FieldId;
 
-use crate::state::State;
+use super::simulation::State;
 
 /// It fits any state of the same compiled program. Records are left out, since no step reads them.
 #[derive(Default)]
 pub struct SavedState {
+    /// The `t` of the next step.
     pub step: u64,
-    /// The bytes of each field's buffer.
+    /// Each field that was saved, with the bytes of its buffer.
     fields: Vec<(FieldId, Vec<u8>)>,
     scalars: Vec<f64>,
 }
@@ -16,7 +17,8 @@ pub struct SavedState {
 impl State {
     /// The size of a copy of these fields.
     pub fn bytes_of(&self, fields: &[FieldId]) -> usize {
-        fields.iter().map(|&field| self.buffer(field).bytes).sum()
+        let bytes = |&field: &FieldId| self.site.first_buffer(field).bytes;
+        fields.iter().map(bytes).sum()
     }
 
     /// Copies these fields and the scalars, into the memory that `saved` has already if that is enough.
@@ -28,7 +30,8 @@ impl State {
             let buffer = self.buffer(field);
             *saved_field = field;
             // SAFETY: the buffer has so many bytes, and all that writes it borrows `self` for writing.
-            unsafe { std::slice::from_raw_parts(buffer.data(), buffer.bytes) }.clone_into(bytes);
+            let present = unsafe { std::slice::from_raw_parts(buffer.data(), buffer.bytes) };
+            present.clone_into(bytes);
         }
     }
 

@@ -268,6 +268,17 @@ impl Buffer {
         self.project(self.layout.owned)
     }
 
+    /// This process's share in a sum over all ranks. Of the ranks that hold the same part of a table, only the first
+    /// has one.
+    pub fn counted(&self) -> Region {
+        let owned = self.layout.owned;
+        if !owned.is_empty() && self.owned().lo == owned.lo {
+            self.owned()
+        } else {
+            Region::EMPTY
+        }
+    }
+
     /// `region` with the axes that the buffer lacks flattened to one point.
     pub fn project(&self, mut region: Region) -> Region {
         for axis in Axis::all().filter(|&axis| !self.spec.axes[axis]) {

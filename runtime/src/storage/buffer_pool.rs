@@ -12,42 +12,30 @@ use crate::storage::BufferId;
 
 #[derive(Clone)]
 pub struct BufferPool {
-    /// For each field and each local that is alive.
+    /// For each field and then each local, its buffer, or `None` while it is dead.
     holders: Vec<Option<BufferId>>,
-    /// For each class of ghost cells.
+    /// For each class, the buffers that hold nothing. The last is given out first.
     free: Vec<Vec<BufferId>>,
+    /// For each buffer, its class: the index of its layout and of its ghost cells.
     classes: Vec<usize>,
+    /// Where buffers are known to hold the same values, so that a sweep need not carry those over again.
     pub edges: Edges,
 }
 
-/// The class of each buffer that a run needs: one for each field of the state, and then the spares.
-pub fn buffer_classes(
-    Compiled {
-        program, segments, ..
-    }: &Compiled,
-) -> Vec<usize> {
-    let first = &segments[0].schedule;
-    let mut classes: Vec<_> = first
-        .buffers
-        .values()
-        .take(program.fields.len())
-        .map(|buffer| buffer.ghosts)
-        .collect();
+/// The class of each buffer that the engine needs: one for each field of the state, and then the spares.
+pub fn buffer_classes(compiled: &Compiled) -> Vec<usize> {
+    let first = &compiled.segments[0].schedule;
+    let slots_of_fields = first.buffers.values().take(compiled.program.fields.len());
+    let mut classes: Vec<_> = slots_of_fields.map(|slot| slot.ghosts).collect();
     for class in 0..first.ghosts.len() {
-        let used = |schedule: &Schedule| {
-            schedule
-                .buffers
-                .values()
-                .filter(|own| own.is_used && own.ghosts == class)
-                .count()
-        };
-        let most = segments
-            .iter()
-            .map(|segment| used(&segment.schedule))
-            .max()
-            .unwrap_or(0);
-        let present = classes.iter().filter(|&&own| own == class).count();
-        classes.extend(std::iter::repeat_n(class, most.saturating_sub(present)));
+        let mut needed = 0;
+        for segment in &compiled.segments {
+            let slots = segment.schedule.buffers.values();
+            let used = slots.filter(|slot| slot.is_used && slot.ghosts == class);
+            needed = needed.max(used.count());
+        }
+        let present = classes.iter().filter(|&&other| other == class).count();
+        classes.extend(std::iter::repeat_n(class, needed.saturating_sub(present)));
     }
     classes
 }
@@ -55,20 +43,17 @@ pub fn buffer_classes(
 impl BufferPool {
     /// The first `fields` buffers hold those fields.
     pub fn new(classes: Vec<usize>, fields: usize) -> BufferPool {
-        let free = vec![Vec::new(); classes.iter().max().map_or(0, |last| last + 1)];
-        let holders = (0..fields)
-            .map(|field| Some(BufferId::new(field)))
-            .collect();
-        let mut buffer_pool = BufferPool {
-            holders,
+        let class_count = classes.iter().max().map_or(0, |last| last + 1);
+        let mut free = vec![Vec::new(); class_count];
+        for spare in (fields..classes.len()).rev() {
+            free[classes[spare]].push(BufferId::new(spare));
+        }
+        BufferPool {
+            holders: (0..fields).map(BufferId::new).map(Some).collect(),
             free,
             edges: Edges::new(classes.len()),
             classes,
-        };
-        (fields..buffer_pool.classes.len())
-            .rev()
-            .for_each(|spare| buffer_pool.release(BufferId::new(spare)));
-        buffer_pool
+        }
     }
 
     /// Every field of the state has one between steps.
@@ -84,12 +69,8 @@ impl BufferPool {
             .filter_map(|(field, &holder)| Some((field, holder?)))
     }
 
-    pub fn class_of(&self, buffer: BufferId) -> usize {
-        self.classes[buffer.index()]
-    }
-
     pub fn is_free(&self, buffer: BufferId) -> bool {
-        self.free[self.class_of(buffer)].contains(&buffer)
+        self.free[self.classes[buffer.index()]].contains(&buffer)
     }
 
     fn release(&mut self, buffer: BufferId) {
@@ -102,67 +83,77 @@ impl BufferPool {
             .expect("there are buffers for the segment that needs the most")
     }
 
-    /// Adds the buffer of each slot to `slots`.
-    pub fn lend(&mut self, schedule: &Schedule, slots: &mut Vec<Option<BufferId>>) {
-        self.holders
-            .resize(self.holders.len().max(schedule.buffers.len()), None);
-        // A field may have died where control branched.
-        for (slot, _) in schedule.buffers.iter().filter(|(_, buffer)| !buffer.live) {
-            self.holders[slot.index()]
-                .take()
-                .into_iter()
-                .for_each(|buffer| self.release(buffer));
+    /// Frees the buffer of a field or a local, if it has one.
+    fn end_life(&mut self, field: FieldId) {
+        if let Some(buffer) = self.holders[field].take() {
+            self.release(buffer);
         }
-        for (slot, buffer) in schedule.buffers.iter() {
-            let held = buffer.live.then(|| self.holder(slot.index()));
-            slots.push(held.or_else(|| buffer.is_used.then(|| self.take(buffer.ghosts))));
+    }
+
+    /// Adds the buffer of each of a segment's slots to `buffers`, or `None` for a slot that it does not use.
+    pub fn lend(&mut self, schedule: &Schedule, buffers: &mut Vec<Option<BufferId>>) {
+        if self.holders.len() < schedule.buffers.len() {
+            self.holders.resize(schedule.buffers.len(), None);
+        }
+        // A field may have died where control branched.
+        for (slot, usage) in schedule.buffers.iter() {
+            if !usage.live {
+                self.end_life(slot.index());
+            }
+        }
+        for (slot, usage) in schedule.buffers.iter() {
+            let buffer = if usage.live {
+                Some(self.holder(slot.index()))
+            } else if usage.is_used {
+                Some(self.take(usage.ghosts))
+            } else {
+                None
+            };
+            buffers.push(buffer);
         }
     }
 
     /// Takes the buffers back, as the last pass has renamed them. The next `lend` gives out the spares in this order.
-    pub fn take_back(&mut self, schedule: &Schedule, slots: &[Option<BufferId>]) {
-        for ((slot, buffer), &held) in schedule.buffers.iter().zip(slots).rev() {
-            self.holders[slot.index()] = held.filter(|_| buffer.outlives);
-            held.filter(|_| !buffer.outlives)
-                .into_iter()
-                .for_each(|held| self.release(held));
+    pub fn take_back(&mut self, schedule: &Schedule, buffers: &[Option<BufferId>]) {
+        for ((slot, usage), &buffer) in schedule.buffers.iter().zip(buffers).rev() {
+            self.holders[slot.index()] = buffer;
+            if !usage.outlives {
+                self.end_life(slot.index());
+            }
         }
     }
 
     /// Ends the lives of the locals. If a step was left half done, gives the fields that were dead some buffer.
     pub fn end_run(&mut self, fields: usize) {
         for local in fields..self.holders.len() {
-            self.holders[local]
-                .take()
-                .into_iter()
-                .for_each(|buffer| self.release(buffer));
+            self.end_life(local);
         }
         for field in 0..fields {
-            self.holders[field] =
-                self.holders[field].or_else(|| Some(self.take(self.classes[field])));
+            if self.holders[field].is_none() {
+                self.holders[field] = Some(self.take(self.classes[field]));
+            }
         }
     }
 
-    /// Gives a field another buffer of its class, between steps. Tells which field had it, and gets this one's instead.
+    /// Gives a field another buffer of its class, between steps.
+    ///
+    /// If another field had that buffer, it gets this one's and is returned. The caller must then swap the two
+    /// buffers' values, and else copy them.
     pub fn trade(&mut self, field: FieldId, wanted: BufferId) -> Option<FieldId> {
-        let (own, squatter) = (
-            self.holder(field),
-            self.holders.iter().position(|&held| held == Some(wanted)),
-        );
+        let given_up = self.holder(field);
+        let displaced = self.holders.iter().position(|&held| held == Some(wanted));
         self.holders[field] = Some(wanted);
-        match squatter {
-            Some(squatter) => {
-                self.holders[squatter] = Some(own);
-                self.edges.swap(own.index(), wanted.index());
+        if let Some(displaced) = displaced {
+            self.holders[displaced] = Some(given_up);
+            self.edges.swap(given_up.index(), wanted.index());
+        } else {
+            for free in &mut self.free[self.classes[given_up.index()]] {
+                if *free == wanted {
+                    *free = given_up;
+                }
             }
-            None => {
-                self.free[self.classes[own.index()]]
-                    .iter_mut()
-                    .filter(|free| **free == wanted)
-                    .for_each(|free| *free = own);
-                self.edges.copy(own.index(), wanted.index());
-            }
+            self.edges.copy(given_up.index(), wanted.index());
         }
-        squatter
+        displaced
     }
 }

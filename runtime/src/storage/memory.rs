@@ -7,14 +7,15 @@ use stencilc_compiler::machine::LINE_BYTES;
 use crate::error::Error;
 use crate::host::{self, Room};
 
+/// The smallest page of any system.
 pub const PAGE_BYTES: usize = 4096;
-const HUGE_PAGE: usize = 2 << 20;
-/// A multiple of the page size on every system.
-const GUARD: usize = 64 << 10;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// What faults at each end of a guarded buffer. A multiple of the page size on every system.
+const GUARD_BYTES: usize = 64 << 10;
 /// From here on a huge page is worth its waste: it also spreads the buffers evenly over the L2's sets.
-const LEAST_HUGE: usize = 128 << 10;
+const LEAST_BYTES_ON_HUGE_PAGES: usize = 128 << 10;
 /// Less than this is not worth asking the system about.
-const ALWAYS_AVAILABLE: f64 = (32 << 20) as f64;
+const ALWAYS_AVAILABLE_BYTES: f64 = (32 << 20) as f64;
 /// Odd, so that successive buffers start in different sets of the L1.
 const STAGGER_LINES: usize = 11;
 
@@ -39,25 +40,29 @@ pub fn check_shared(needed: f64) -> Result<(), Error> {
 }
 
 fn check(needed: f64, room: fn() -> Room) -> Result<(), Error> {
-    match (needed > ALWAYS_AVAILABLE).then(room) {
-        Some(Room { bytes, bound }) if needed > bytes as f64 => Err(Error::Memory {
-            needed,
-            available: bytes as f64,
-            bound,
-        }),
-        _ => Ok(()),
+    if needed <= ALWAYS_AVAILABLE_BYTES {
+        return Ok(());
     }
+    let Room { bytes, bound } = room();
+    let available = bytes as f64;
+    if needed > available {
+        return Err(Error::Memory {
+            needed,
+            available,
+            bound,
+        });
+    }
+    Ok(())
 }
 
-/// An empty list with room for `count` items, if there is memory for `what`.
+/// An empty list with room for `count` items. The error says that there is no memory for `what`.
 pub fn reserved<T>(count: usize, what: &'static str) -> Result<Vec<T>, Error> {
-    let (mut items, needed) = (Vec::new(), count as f64 * size_of::<T>() as f64);
-    let has_room = check_available(needed).is_ok() && items.try_reserve_exact(count).is_ok();
-    if has_room {
-        Ok(items)
-    } else {
-        Err(Error::NoRoom { what, needed })
+    let needed = count as f64 * size_of::<T>() as f64;
+    let mut items = Vec::new();
+    if check_available(needed).is_err() || items.try_reserve_exact(count).is_err() {
+        return Err(Error::NoRoom { what, needed });
     }
+    Ok(items)
 }
 
 fn map(bytes: usize) -> Result<MmapRaw, Error> {
@@ -73,7 +78,7 @@ fn map(bytes: usize) -> Result<MmapRaw, Error> {
 impl Arena {
     /// Also gives the start of each buffer. The sizes have passed [`check_available`].
     pub fn new(sizes: &[usize], guard: Option<Guard>) -> Result<(Arena, Vec<*mut u8>), Error> {
-        Arena::with_huge_pages_from(LEAST_HUGE, sizes, guard)
+        Arena::with_huge_pages_from(LEAST_BYTES_ON_HUGE_PAGES, sizes, guard)
     }
 
     /// For buffers of which much is never touched. That part then takes no memory.
@@ -82,7 +87,7 @@ impl Arena {
     }
 
     fn with_huge_pages_from(
-        least: usize,
+        least_bytes: usize,
         sizes: &[usize],
         guard: Option<Guard>,
     ) -> Result<(Arena, Vec<*mut u8>), Error> {
@@ -93,39 +98,39 @@ impl Arena {
                 .collect::<Result<_, _>>()?;
             return Ok((Arena(maps), starts));
         }
+        let mut offsets = Vec::new();
         let mut end: usize = 0;
-        let place = |(index, size): (usize, &usize)| {
-            let start = (end + SLACK_BYTES).next_multiple_of(PAGE_BYTES)
-                + index * STAGGER_LINES * LINE_BYTES % PAGE_BYTES;
+        for (index, size) in sizes.iter().enumerate() {
+            let stagger = index * STAGGER_LINES * LINE_BYTES % PAGE_BYTES;
+            let start = (end + SLACK_BYTES).next_multiple_of(PAGE_BYTES) + stagger;
+            offsets.push(start);
             end = start + size + SLACK_BYTES;
-            start
+        }
+        let alignment = if end >= least_bytes {
+            HUGE_PAGE_BYTES
+        } else {
+            PAGE_BYTES
         };
-        let offsets: Vec<_> = sizes.iter().enumerate().map(place).collect();
-        let alignment = if end >= least { HUGE_PAGE } else { PAGE_BYTES };
         let memory = map(end.next_multiple_of(alignment) + alignment)?;
         #[cfg(target_os = "linux")]
-        if alignment == HUGE_PAGE {
+        if alignment == HUGE_PAGE_BYTES {
             // Only a wish: the buffers work without.
             let _ = memory.advise(memmap2::Advice::HugePage);
         }
         let base = memory
             .as_mut_ptr()
             .map_addr(|address| address.next_multiple_of(alignment));
-        Ok((
-            Arena(vec![memory]),
-            offsets
-                .into_iter()
-                .map(|offset| base.wrapping_add(offset))
-                .collect(),
-        ))
+        let starts = offsets.iter().map(|&offset| base.wrapping_add(offset));
+        Ok((Arena(vec![memory]), starts.collect()))
     }
 }
 
+/// A mapping for one buffer, and the buffer's start. It has a guard, then `open` bytes, and then another guard.
 fn guarded(size: usize, guard: Guard) -> Result<(MmapRaw, *mut u8), Error> {
     let used = size.next_multiple_of(LINE_BYTES) + 2 * SLACK_BYTES;
-    let open = used.next_multiple_of(GUARD);
-    let memory = map(open + 2 * GUARD)?;
-    let first = memory.as_mut_ptr().wrapping_add(GUARD);
+    let open = used.next_multiple_of(GUARD_BYTES);
+    let memory = map(open + 2 * GUARD_BYTES)?;
+    let first = memory.as_mut_ptr().wrapping_add(GUARD_BYTES);
     let start = if guard == Guard::Start {
         first
     } else {
@@ -136,7 +141,7 @@ fn guarded(size: usize, guard: Guard) -> Result<(MmapRaw, *mut u8), Error> {
     #[cfg(unix)]
     for page in [memory.as_mut_ptr(), first.wrapping_add(open)] {
         // SAFETY: these are the two ends of the new mapping, which nothing uses.
-        let status = unsafe { libc::mprotect(page.cast(), GUARD, libc::PROT_NONE) };
+        let status = unsafe { libc::mprotect(page.cast(), GUARD_BYTES, libc::PROT_NONE) };
         assert_eq!(status, 0, "a guard page can be protected");
     }
     Ok((memory, start.wrapping_add(SLACK_BYTES)))

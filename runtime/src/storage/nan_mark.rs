@@ -9,6 +9,7 @@ use stencilc_compiler::program::{Precision, Real};
 const MARKED_NAN: u64 = 0x7ffc_a5a0_0000_0000;
 const SIGN: u64 = 1 << 63;
 
+/// Either sign counts, since a negation keeps the payload.
 pub fn is_marked(value: f64) -> bool {
     value.to_bits() & !SIGN == MARKED_NAN
 }

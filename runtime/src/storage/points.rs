@@ -1,15 +1,18 @@
-//! The corners of a point set, sorted so that a tile finds its own without looking at the others.
+//! The corners of a point set, sorted so that a tile finds those in it without looking at the others.
+//!
+//! A position lies in a cell of the grid. Its *corners* are the grid points of that cell which have a weight: one if
+//! it lies on a grid point, and up to eight if it lies between them on every axis.
 
 use stencilc_compiler::points::{Position, cell, corners, hull, on_axis, stored, weight};
-use stencilc_compiler::program::{Denormals, Op, Real};
-use stencilc_compiler::program::{Grid, Operation, PointSetId, Program};
-use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
+use stencilc_compiler::program::{Denormals, Op, Operation, PointSetId, Program, Real};
+use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z};
 
 use crate::error::Error;
 use crate::storage::memory::reserved;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Corner {
+    /// Its grid point, in the order of storage.
     pub at: Point,
     pub weight: f64,
     /// Its position's index in the set.
@@ -20,32 +23,38 @@ pub struct Corner {
 
 #[derive(Debug)]
 pub struct PointSet {
+    /// In the order of the declared axes.
     pub positions: Vec<Position>,
+    /// The least box round all corners.
     pub hull: Region,
     /// For each axis of a position, its axis of storage.
     axes: [Axis; AXES],
     /// For each axis of a position, whether any lies between two grid points on it.
     is_fractional: [bool; AXES],
     packing: Packing,
-    /// By grid point, and then in list order.
+    /// Each corner, packed. So they are by grid point, and then in the order of their positions.
     sorted: Vec<u64>,
 }
 
-/// A grid point and the index of a position in one word, whose order is theirs.
+/// Packs a grid point and the index of a position into one word, as the bits `z | y | x | index`.
 #[derive(Debug)]
 struct Packing {
+    /// The grid point that is packed as zeros.
     origin: Point,
     /// The lowest bit of each axis. The index lies below them all.
     shifts: [u32; AXES],
 }
 
 impl Packing {
-    /// Each axis has room for the end of the hull too.
+    /// `None` if a word is too short. Each axis has room for the end of the hull too, which a search may ask for.
     fn new(hull: &Region, count: usize) -> Option<Packing> {
         let bits = |largest: u64| u64::BITS - largest.leading_zeros();
         let [z, y, x] = hull.extent().map(|extent| bits(extent as u64));
         let index = bits(count as u64);
-        (index + x + y + z <= u64::BITS).then_some(Packing {
+        if index + x + y + z > u64::BITS {
+            return None;
+        }
+        Some(Packing {
             origin: hull.lo,
             shifts: [index + x + y, index + x, index],
         })
@@ -53,18 +62,21 @@ impl Packing {
 
     #[inline]
     fn pack(&self, at: Point, point: usize) -> u64 {
-        Axis::all().fold(point as u64, |word, axis| {
-            word | ((at[axis] - self.origin[axis]) as u64) << self.shifts[axis]
-        })
+        let mut word = point as u64;
+        for axis in Axis::all() {
+            word |= ((at[axis] - self.origin[axis]) as u64) << self.shifts[axis];
+        }
+        word
     }
 
     #[inline]
     fn unpack(&self, mut word: u64) -> (Point, usize) {
-        let at = by_axis(|axis| {
+        let mut at = self.origin;
+        for axis in [Z, Y, X] {
             let index = word >> self.shifts[axis];
             word -= index << self.shifts[axis];
-            self.origin[axis] + index as i64
-        });
+            at[axis] += index as i64;
+        }
         (at, word as usize)
     }
 }
@@ -80,11 +92,11 @@ impl PointSet {
         set: PointSetId,
         mut positions: Vec<Position>,
     ) -> Result<PointSet, Error> {
-        settle(program, set, &mut positions)?;
-        let (grid, name) = (&program.grid, &program.point_sets[set].name);
+        snap_and_check(program, set, &mut positions)?;
+        let grid = &program.grid;
         let hull = hull(&positions, grid);
         let too_many = || Error::TooManyPoints {
-            set: name.clone(),
+            set: program.point_sets[set].name.clone(),
             count: positions.len(),
         };
         let packing = Packing::new(&hull, positions.len()).ok_or_else(too_many)?;
@@ -94,8 +106,9 @@ impl PointSet {
             .sum();
         let mut sorted = reserved(count, "the sources and receivers")?;
         for (point, &position) in positions.iter().enumerate() {
-            corners(position)
-                .for_each(|corner| sorted.push(packing.pack(stored(corner, grid), point)));
+            for corner in corners(position) {
+                sorted.push(packing.pack(stored(corner, grid), point));
+            }
         }
         sorted.sort_unstable();
         let is_fractional = std::array::from_fn(|axis| {
@@ -118,7 +131,8 @@ impl PointSet {
         1 << self.is_fractional.iter().filter(|&&is| is).count()
     }
 
-    /// The corners in a region, by grid point and then in list order.
+    /// The corners in a region, by grid point and then in the order of their positions. A binary search skips those
+    /// between two rows of the region.
     pub fn within(&self, region: &Region) -> impl Iterator<Item = Corner> {
         let region = region.intersect(&self.hull);
         let mut rest = if region.is_empty() {
@@ -133,7 +147,7 @@ impl PointSet {
                     rest = &rest[1..];
                     return Some(self.corner(at, point));
                 }
-                let next = self.packing.pack(next_in(&region, at)?, 0);
+                let next = self.packing.pack(skip_towards(&region, at)?, 0);
                 rest = &rest[rest.partition_point(|&word| word < next)..];
             }
         })
@@ -141,11 +155,15 @@ impl PointSet {
 
     #[inline]
     fn corner(&self, at: Point, point: usize) -> Corner {
-        let (position, corner) = (self.positions[point], self.axes.map(|axis| at[axis]));
-        let fractional = (0..AXES).filter(|&axis| self.is_fractional[axis]);
-        let place = fractional.fold(point, |place, axis| {
-            2 * place + usize::from(corner[axis] as f64 > position[axis])
-        });
+        let position = self.positions[point];
+        let corner = self.axes.map(|axis| at[axis]);
+        // One more bit for each axis that has two sides.
+        let mut place = point;
+        for axis in 0..AXES {
+            if self.is_fractional[axis] {
+                place = 2 * place + usize::from(corner[axis] as f64 > position[axis]);
+            }
+        }
         Corner {
             at,
             weight: weight(position, corner),
@@ -155,64 +173,77 @@ impl PointSet {
     }
 }
 
-/// A point after `at`, which is outside the region, and not after the region's next one.
-fn next_in(region: &Region, [z, y, x]: Point) -> Option<Point> {
-    let [z0, y0, x0] = region.lo;
-    Some(match () {
-        () if z >= region.hi[Z] => return None,
-        () if z < z0 => region.lo,
-        () if y < y0 => [z, y0, x0],
-        () if y >= region.hi[Y] => [z + 1, y0, x0],
-        () if x < region.lo[X] => [z, y, x0],
-        () => [z, y + 1, x0],
-    })
+/// Where to search on from a grid point outside the region: a later one, with none of the region's in between.
+/// `None` if the region has no later point.
+fn skip_towards(region: &Region, [z, y, x]: Point) -> Option<Point> {
+    let [first_z, first_y, first_x] = region.lo;
+    if z >= region.hi[Z] {
+        None
+    } else if z < first_z {
+        Some(region.lo)
+    } else if y < first_y {
+        Some([z, first_y, first_x])
+    } else if y >= region.hi[Y] {
+        Some([z + 1, first_y, first_x])
+    } else if x < first_x {
+        Some([z, y, first_x])
+    } else {
+        Some([z, y + 1, first_x])
+    }
+}
+
+/// Where every statement that uses a set can be computed.
+fn allowed_region(program: &Program, set: PointSetId) -> Region {
+    let mut allowed: Option<Region> = None;
+    for (_, operation) in program.operations() {
+        if let Operation::Inject {
+            set: used, within, ..
+        }
+        | Operation::Sample {
+            set: used, within, ..
+        } = *operation
+            && used == set
+        {
+            allowed = Some(allowed.map_or(within, |allowed| allowed.intersect(&within)));
+        }
+    }
+    if let Some(allowed) = allowed {
+        return allowed;
+    }
+    // A set that no statement uses may lie on any field, even on a local that has been dropped.
+    let mut anywhere = hull(&program.point_sets[set].positions, &program.grid);
+    for region in program.boxes() {
+        anywhere = anywhere.hull(&region);
+    }
+    anywhere
 }
 
 /// Moves positions that miss an edge by a rounding error onto it, and checks them all.
-fn settle(program: &Program, set: PointSetId, positions: &mut [Position]) -> Result<(), Error> {
-    let readable = program
-        .operations()
-        .filter_map(|(_, operation)| match *operation {
-            Operation::Inject {
-                set: used, within, ..
-            }
-            | Operation::Sample {
-                set: used, within, ..
-            } => (used == set).then_some(within),
-            _ => None,
-        });
-    let Grid { names, axes, .. } = &program.grid;
-    // A set that no statement uses may lie on any field, even on a local that has been dropped.
-    let anywhere = || {
-        program.boxes().fold(
-            hull(&program.point_sets[set].positions, &program.grid),
-            |all, own| all.hull(&own),
-        )
-    };
-    let allowed = readable
-        .reduce(|allowed, within| allowed.intersect(&within))
-        .unwrap_or_else(anywhere);
+fn snap_and_check(
+    program: &Program,
+    set: PointSetId,
+    positions: &mut [Position],
+) -> Result<(), Error> {
+    let grid = &program.grid;
+    let allowed = allowed_region(program, set);
     for (index, position) in positions.iter_mut().enumerate() {
-        for ((at, &axis), name) in position[AXES - axes.len()..]
-            .iter_mut()
-            .zip(axes)
-            .zip(names)
-        {
-            *at = on_axis(*at, allowed.hi[axis]).unwrap_or(*at);
-            let (value, first, last) = (*at, allowed.lo[axis], allowed.hi[axis] - 1);
-            if !(first as f64..=last as f64).contains(&value) {
-                let (set, is_narrowed) = (
-                    program.point_sets[set].name.clone(),
-                    last - first + 1 < program.grid.size[axis],
-                );
+        let coordinates = &mut position[AXES - grid.axes.len()..];
+        for (declared, coordinate) in coordinates.iter_mut().enumerate() {
+            let axis = grid.axes[declared];
+            if let Some(snapped) = on_axis(*coordinate, allowed.hi[axis]) {
+                *coordinate = snapped;
+            }
+            let first = allowed.lo[axis];
+            let last = allowed.hi[axis] - 1;
+            if !(first as f64..=last as f64).contains(coordinate) {
                 return Err(Error::PointOutside {
-                    set,
+                    set: program.point_sets[set].name.clone(),
                     index,
-                    axis: name.clone(),
-                    value,
+                    axis: grid.names[declared].clone(),
+                    value: *coordinate,
                     first,
                     last,
-                    is_narrowed,
+                    is_narrowed: last - first + 1 < grid.size[axis],
                 });
             }
         }
@@ -222,11 +253,6 @@ fn settle(program: &Program, set: PointSetId, positions: &mut [Position]) -> Res
 
 /// What a source makes of the value at one of its corners.
 pub fn injected<T: Real>(old: T, weight: f64, value: T, denormals: Denormals) -> T {
-    denormals.apply(
-        Op::Add,
-        &[
-            old,
-            denormals.apply(Op::Mul, &[T::round_from(weight), value]),
-        ],
-    )
+    let weighted = denormals.apply(Op::Mul, &[T::round_from(weight), value]);
+    denormals.apply(Op::Add, &[old, weighted])
 }
