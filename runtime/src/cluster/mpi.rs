@@ -24,16 +24,17 @@ const PIECE_BYTES: usize = if cfg!(debug_assertions) {
     1 << 30
 };
 /// How long a rank polls in a collective before it starts to sleep.
-const BRIEFLY: Duration = Duration::from_millis(2);
+const COLLECTIVE_POLLING: Duration = Duration::from_millis(2);
 /// The same for messages, which may move only while both ends poll.
-const AT_LENGTH: Duration = Duration::from_millis(200);
+const MESSAGE_POLLING: Duration = Duration::from_millis(200);
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 /// How long the other ranks get to reach the end by themselves after a failure.
 const GRACE: Duration = Duration::from_secs(1);
 
 const DATA: Tag = 0;
-/// To rank 0, with nothing and with the message.
+/// To rank 0, and empty.
 const SUCCEEDED: Tag = 1;
+/// To rank 0, with the message.
 const FAILED: Tag = 2;
 /// From rank 0, with the exit status.
 const RELEASED: Tag = 3;
@@ -41,9 +42,13 @@ const RELEASED: Tag = 3;
 pub struct World {
     rank: usize,
     size: usize,
+    /// The lowest rank that shares this one's memory.
     node: usize,
+    /// The only one that may call MPI.
     thread: ThreadId,
+    /// Tells the user of a failure. Only rank 0 calls it.
     report: fn(&str),
+    /// Dropping it finalises MPI. `None` after that.
     universe: Mutex<Option<Universe>>,
 }
 
@@ -59,7 +64,8 @@ impl World {
         if threading < Threading::Funneled {
             return Err("this MPI library does not allow threads (MPI_THREAD_FUNNELED)");
         }
-        let (rank, mut node) = (world().rank(), 0);
+        let rank = world().rank();
+        let mut node = 0;
         world()
             .split_shared(rank)
             .all_reduce_into(&rank, &mut node, SystemOperation::min());
@@ -86,54 +92,58 @@ impl World {
         let mut status = [0u8];
         if self.rank == 0 {
             status = [self.await_endings(failure)];
-            (1..world.size()).for_each(|rank| {
-                world
-                    .process_at_rank(rank)
-                    .send_with_tag(&status[..], RELEASED)
-            });
+            for rank in 1..world.size() {
+                let other = world.process_at_rank(rank);
+                other.send_with_tag(&status[..], RELEASED);
+            }
         } else {
-            let (tag, message) = failure.map_or((SUCCEEDED, ""), |(_, message)| (FAILED, message));
+            let (tag, message) = match failure {
+                Some((_, message)) => (FAILED, message),
+                None => (SUCCEEDED, ""),
+            };
             let first = world.process_at_rank(0);
             scope(|scope| {
                 self.wait(
                     first.immediate_send_with_tag(scope, message.as_bytes(), tag),
-                    BRIEFLY,
+                    COLLECTIVE_POLLING,
                 );
                 self.wait(
                     first.immediate_receive_into_with_tag(scope, &mut status[..], RELEASED),
-                    BRIEFLY,
+                    COLLECTIVE_POLLING,
                 );
             });
         }
-        drop(
-            self.universe
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .take(),
-        );
+        *self.universe.lock().unwrap_or_else(PoisonError::into_inner) = None;
         status[0]
     }
 
-    fn await_endings(&self, own: Option<(u8, &str)>) -> u8 {
-        let fail = |status: u8, message: &str| {
+    /// On rank 0, waits for each other rank to succeed or fail, and reports the first failure. Gives the job's status.
+    fn await_endings(&self, failure: Option<(u8, &str)>) -> u8 {
+        let mut job_status = 0;
+        let mut failed_at = None;
+        if let Some((status, message)) = failure {
             (self.report)(message);
-            (status, Instant::now())
-        };
-        let mut failed = own.map(|(status, message)| fail(status, message));
+            job_status = status;
+            failed_at = Some(Instant::now());
+        }
         let mut running = self.size - 1;
         while running > 0 {
             if let Some(message) = receive_text(FAILED) {
-                failed.get_or_insert_with(|| fail(1, &message));
+                if failed_at.is_none() {
+                    (self.report)(&message);
+                    job_status = 1;
+                    failed_at = Some(Instant::now());
+                }
                 running -= 1;
             } else if receive_text(SUCCEEDED).is_some() {
                 running -= 1;
-            } else if let Some((status, _)) = failed.filter(|(_, since)| since.elapsed() > GRACE) {
-                world().abort(status.into());
+            } else if failed_at.is_some_and(|at| at.elapsed() > GRACE) {
+                world().abort(job_status.into());
             } else {
                 thread::sleep(Duration::from_micros(200));
             }
         }
-        failed.map_or(0, |(status, _)| status)
+        job_status
     }
 
     fn communicator(&self) -> SimpleCommunicator {
@@ -145,7 +155,8 @@ impl World {
         world()
     }
 
-    fn wait<'a, D: ?Sized, S: Scope<'a>>(&self, mut request: Request<'a, D, S>, awake: Duration) {
+    /// Polls a request for `polling`, and then sleeps between polls. Aborts the job if another rank has failed.
+    fn wait<'a, D: ?Sized, S: Scope<'a>>(&self, mut request: Request<'a, D, S>, polling: Duration) {
         const POLLS: usize = 32;
         let started = Instant::now();
         loop {
@@ -163,7 +174,7 @@ impl World {
                 stencilc_files::atomic::discard_unfinished();
                 world().abort(1);
             }
-            if waited < awake {
+            if waited < polling {
                 thread::yield_now()
             } else {
                 thread::sleep((waited / 64).min(LONGEST_SLEEP))
@@ -172,6 +183,7 @@ impl World {
     }
 }
 
+/// A message with this tag from any rank, if one has arrived.
 fn receive_text(tag: Tag) -> Option<String> {
     let (message, status) = world()
         .any_process()
@@ -196,36 +208,34 @@ impl Cluster for World {
             let mut requests = Vec::new();
             for Message { rank, bytes } in receives {
                 let from = world.process_at_rank(*rank as i32);
-                let pieces = bytes.chunks_mut(PIECE_BYTES);
-                requests.extend(
-                    pieces.map(|piece| from.immediate_receive_into_with_tag(scope, piece, DATA)),
-                );
+                for piece in bytes.chunks_mut(PIECE_BYTES) {
+                    requests.push(from.immediate_receive_into_with_tag(scope, piece, DATA));
+                }
             }
             for Message { rank, bytes } in sends {
                 let to = world.process_at_rank(*rank as i32);
-                requests.extend(
-                    bytes
-                        .chunks(PIECE_BYTES)
-                        .map(|piece| to.immediate_send_with_tag(scope, piece, DATA)),
-                );
+                for piece in bytes.chunks(PIECE_BYTES) {
+                    requests.push(to.immediate_send_with_tag(scope, piece, DATA));
+                }
             }
             // MPI has the buffers until the requests are done, so a panic must wait for them too.
             let worked = panic::catch_unwind(AssertUnwindSafe(meanwhile));
-            requests
-                .into_iter()
-                .for_each(|request| self.wait(request, AT_LENGTH));
+            for request in requests {
+                self.wait(request, MESSAGE_POLLING);
+            }
             worked
         });
         worked.unwrap_or_else(|panic| panic::resume_unwind(panic))
     }
 
     fn gather(&self, words: &[u64]) -> Vec<u64> {
-        let (world, mut all) = (self.communicator(), vec![0; words.len() * self.size]);
+        let world = self.communicator();
+        let mut all = vec![0; words.len() * self.size];
         if !words.is_empty() {
             scope(|scope| {
                 self.wait(
                     world.immediate_all_gather_into(scope, words, &mut all[..]),
-                    BRIEFLY,
+                    COLLECTIVE_POLLING,
                 )
             });
         }
@@ -235,11 +245,12 @@ impl Cluster for World {
     fn merge_bits(&self, words: &mut [u64]) {
         let world = self.communicator();
         for piece in words.chunks_mut(PIECE_BYTES / size_of::<u64>()) {
-            let (own, or) = (piece.to_vec(), SystemOperation::bitwise_or());
+            let given = piece.to_vec();
+            let or = SystemOperation::bitwise_or();
             scope(|scope| {
                 self.wait(
-                    world.immediate_all_reduce_into(scope, &own[..], piece, or),
-                    BRIEFLY,
+                    world.immediate_all_reduce_into(scope, &given[..], piece, or),
+                    COLLECTIVE_POLLING,
                 )
             });
         }

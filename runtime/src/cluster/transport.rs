@@ -33,39 +33,34 @@ pub fn on_any_rank<const N: usize>(cluster: Option<&dyn Cluster>, flags: [bool; 
     words.map(|word| word != 0)
 }
 
-/// Gives every rank the bytes of `root`.
-pub fn broadcast(cluster: &dyn Cluster, root: usize, bytes: Vec<u8>) -> Vec<u8> {
-    let own = if cluster.rank() == root {
-        bytes
-    } else {
-        Vec::new()
-    };
-    let mut length = [own.len() as u64];
+/// Gives every rank the bytes of `root`. Those of the other ranks are ignored.
+pub fn broadcast(cluster: &dyn Cluster, root: usize, mut bytes: Vec<u8>) -> Vec<u8> {
+    // The others give zeros, so the bitwise or is what the root gives.
+    if cluster.rank() != root {
+        bytes.clear();
+    }
+    let mut length = [bytes.len() as u64];
     cluster.merge_bits(&mut length);
-    let mut words = vec![0; length[0].div_ceil(8) as usize];
-    own.iter()
-        .enumerate()
-        .for_each(|(at, &byte)| words[at / 8] |= u64::from(byte) << (at % 8 * 8));
+    let length = length[0] as usize;
+
+    let mut words = vec![0; length.div_ceil(8)];
+    for (index, &byte) in bytes.iter().enumerate() {
+        words[index / 8] |= u64::from(byte) << (index % 8 * 8);
+    }
     cluster.merge_bits(&mut words);
-    words
-        .into_iter()
-        .flat_map(u64::to_le_bytes)
-        .take(length[0] as usize)
-        .collect()
+    let bytes = words.into_iter().flat_map(u64::to_le_bytes);
+    bytes.take(length).collect()
 }
 
 /// Gives every rank the message of the first that has one. It names that rank, unless that is 0.
-pub fn first_failure(cluster: &dyn Cluster, own: Option<String>) -> Option<String> {
-    let rank = cluster
-        .gather(&[own.is_some().into()])
-        .iter()
-        .position(|&failed| failed == 1)?;
-    let bytes = broadcast(cluster, rank, own.unwrap_or_default().into_bytes());
+pub fn first_failure(cluster: &dyn Cluster, failure: Option<String>) -> Option<String> {
+    let has_failed = cluster.gather(&[failure.is_some().into()]);
+    let rank = has_failed.iter().position(|&failed| failed == 1)?;
+    let bytes = broadcast(cluster, rank, failure.unwrap_or_default().into_bytes());
     let message = String::from_utf8_lossy(&bytes);
-    Some(if rank == 0 {
-        message.into_owned()
-    } else {
-        format!("{message} (on rank {rank})")
+    Some(match rank {
+        0 => message.into_owned(),
+        _ => format!("{message} (on rank {rank})"),
     })
 }
 
@@ -74,12 +69,14 @@ pub fn merge_totals(cluster: &dyn Cluster, totals: &mut [Total]) {
     if totals.is_empty() {
         return;
     }
-    let all = cluster.gather(&totals.iter().flat_map(Total::to_words).collect::<Vec<_>>());
-    let ranks = all.as_chunks().0.chunks(totals.len()).enumerate();
-    for (_, theirs) in ranks.filter(|&(rank, _)| rank != cluster.rank()) {
-        totals
-            .iter_mut()
-            .zip(theirs)
-            .for_each(|(total, words)| total.merge_words(words));
+    let words: Vec<u64> = totals.iter().flat_map(Total::to_words).collect();
+    let gathered = cluster.gather(&words);
+    let (parts, _) = gathered.as_chunks();
+    for (rank, parts) in parts.chunks(totals.len()).enumerate() {
+        if rank != cluster.rank() {
+            for (total, part) in totals.iter_mut().zip(parts) {
+                total.merge_words(part);
+            }
+        }
     }
 }

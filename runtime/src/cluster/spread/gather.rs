@@ -1,5 +1,8 @@
 //! Streams arrays through rank 0, for the formats that one process must write in order.
+//!
+//! Rank 0 asks for one slab at a time, so it never holds a whole array. The others answer until it asks for none.
 
+use std::cmp::Ordering;
 use std::io;
 
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
@@ -7,123 +10,138 @@ use stencilc_compiler::program::Real;
 use stencilc_files::npy;
 use stencilc_files::slabs::Slabs;
 
-use super::part::{Bounds, Part, decode, encode, extent};
+use super::part::{Bounds, NO_BOX, Part, decode, encode, extent};
 use crate::cluster::{Cluster, Message};
 
 /// What rank 0 holds of another rank's values at a time, unless one row has more.
 const SLAB_ELEMENTS: usize = 1 << 19;
 
 fn overlap(a: &Bounds, b: &Bounds) -> Option<Bounds> {
-    a.iter()
-        .zip(b)
-        .map(|(a, b)| Some(a.start.max(b.start)..a.end.min(b.end)).filter(|r| !r.is_empty()))
-        .collect()
+    let mut common = Vec::new();
+    for (a, b) in a.iter().zip(b) {
+        let range = a.start.max(b.start)..a.end.min(b.end);
+        if range.is_empty() {
+            return None;
+        }
+        common.push(range);
+    }
+    Some(common)
 }
 
 /// Where `bounds` lies along one axis of a box that starts at `origin`.
 fn within(bounds: &Bounds, axis: Axis, origin: impl Fn(usize) -> usize) -> Slice {
-    Slice::from(bounds[axis.0].start - origin(axis.0)..bounds[axis.0].end - origin(axis.0))
+    let range = &bounds[axis.0];
+    let origin = origin(axis.0);
+    Slice::from(range.start - origin..range.end - origin)
 }
 
-/// Boxes that make up an array in C order.
+/// Boxes that make up an array in C order. Each has at most `most` elements, or else is one row.
+///
+/// They are cut across the first axis whose layers fit, and are one layer thick on the axes before that. With `most`
+/// 10, a shape of 3 x 4 x 5 gives slabs of 1 x 2 x 5.
 fn slabs(shape: &[usize], most: usize) -> impl Iterator<Item = Bounds> {
-    let inner = |axis: usize| shape.iter().skip(axis + 1).product::<usize>();
-    let last = shape.len().saturating_sub(2);
-    let cut = (0..last).find(|&axis| inner(axis) <= most).unwrap_or(last);
-    let mut thickness: Vec<usize> = shape.iter().map(|&n| n.max(1)).collect();
-    for axis in 0..shape.len().min(cut + 1) {
-        thickness[axis] = if axis < cut {
-            1
-        } else {
-            (most / inner(axis).max(1)).max(1)
+    let layer_size = |axis: usize| shape.iter().skip(axis + 1).product::<usize>();
+    let across_rows = shape.len().saturating_sub(2);
+    let cut = (0..across_rows)
+        .find(|&axis| layer_size(axis) <= most)
+        .unwrap_or(across_rows);
+    let mut thicknesses = Vec::new();
+    let mut counts = Vec::new();
+    for (axis, &size) in shape.iter().enumerate() {
+        let thickness = match axis.cmp(&cut) {
+            Ordering::Less => 1,
+            Ordering::Equal => (most / layer_size(axis).max(1)).max(1),
+            Ordering::Greater => size.max(1),
         };
+        thicknesses.push(thickness);
+        counts.push(size.div_ceil(thickness));
     }
-    let counts: Vec<usize> = shape
-        .iter()
-        .zip(&thickness)
-        .map(|(n, &thick)| n.div_ceil(thick))
-        .collect();
     ndarray::indices(counts).into_iter().map(move |index| {
         let range = |axis: usize| {
-            index[axis] * thickness[axis]..shape[axis].min((index[axis] + 1) * thickness[axis])
+            let first = index[axis] * thicknesses[axis];
+            first..shape[axis].min(first + thicknesses[axis])
         };
         (0..shape.len()).map(range).collect()
     })
 }
 
-/// An array as rank 0 sees it in [`through_first`].
-pub struct Whole<'a, T> {
+/// An array that the ranks hold between them. Rank 0 can read all of it, in [`through_first`].
+struct SpreadArray<'a, 'b, T> {
     cluster: &'a dyn Cluster,
+    /// Among the arrays that rank 0 may ask for.
     index: usize,
-    part: &'a Part<'a, T>,
+    part: &'a Part<'b, T>,
+    /// For each rank.
     givers: Vec<Option<Bounds>>,
 }
 
-impl<T: Real> Whole<'_, T> {
+impl<T: Real> SpreadArray<'_, '_, T> {
+    /// What a rank gives of a slab.
     fn share(&self, rank: usize, slab: &Bounds) -> Option<Bounds> {
         overlap(self.givers[rank].as_ref()?, slab)
     }
 
-    fn own(&self, share: &Bounds) -> ArrayViewD<'_, T> {
-        let values = self
-            .part
-            .values
-            .as_ref()
-            .expect("a rank with a share has values");
-        values.slice_each_axis(|a| within(share, a.axis, |axis| self.part.origin[axis]))
+    /// `share` is this rank's.
+    fn values_of(&self, share: &Bounds) -> ArrayViewD<'_, T> {
+        let values = self.part.values.as_ref();
+        let values = values.expect("a rank with a share has values");
+        values.slice_each_axis(|it| within(share, it.axis, |axis| self.part.origin[axis]))
     }
 
+    /// On any rank but 0, answers its question for a slab.
     fn give(&self, slab: &Bounds) {
         if let Some(share) = self.share(self.cluster.rank(), slab) {
             let mut bytes = Vec::new();
-            npy::write_data(&mut bytes, self.own(&share)).expect("a vector takes any bytes");
+            npy::write_data(&mut bytes, self.values_of(&share)).expect("a vector takes any bytes");
             self.cluster
                 .exchange(&[Message { rank: 0, bytes }], &mut [], &mut || ());
         }
     }
 
+    /// On rank 0.
     fn fetch(&self, slab: &Bounds) -> ArrayD<T> {
-        self.cluster
-            .merge_bits(&mut encode(Some((self.index, slab))));
-        let shares: Vec<_> = (1..self.givers.len())
-            .filter_map(|rank| Some((rank, self.share(rank, slab)?)))
-            .collect();
-        let room = |share| vec![0; extent(share).iter().product::<usize>() * size_of::<T>()];
-        let mut messages: Vec<_> = shares
-            .iter()
-            .map(|(rank, share)| Message {
-                rank: *rank,
-                bytes: room(share),
-            })
-            .collect();
+        self.cluster.merge_bits(&mut encode(self.index, slab));
+        let mut shares = Vec::new();
+        let mut messages = Vec::new();
+        for rank in 1..self.givers.len() {
+            if let Some(share) = self.share(rank, slab) {
+                let elements: usize = extent(&share).iter().product();
+                let bytes = vec![0; elements * size_of::<T>()];
+                messages.push(Message { rank, bytes });
+                shares.push(share);
+            }
+        }
         self.cluster.exchange(&[], &mut messages, &mut || ());
 
         let mut values = ArrayD::default(extent(slab));
         let mut place = |share: &Bounds, from: ArrayViewD<T>| {
             values
-                .slice_each_axis_mut(|a| within(share, a.axis, |axis| slab[axis].start))
+                .slice_each_axis_mut(|it| within(share, it.axis, |axis| slab[axis].start))
                 .assign(&from)
         };
-        self.share(0, slab)
-            .inspect(|share| place(share, self.own(share)));
-        for ((_, share), message) in shares.iter().zip(messages) {
-            let elements = message.bytes.chunks_exact(size_of::<T>()).map(|bytes| {
-                let mut word = [0; 8];
-                word[..size_of::<T>()].copy_from_slice(bytes);
-                T::with_bits(u64::from_le_bytes(word))
-            });
+        if let Some(share) = self.share(0, slab) {
+            place(&share, self.values_of(&share));
+        }
+        for (share, message) in shares.iter().zip(messages) {
+            let elements = message.bytes.chunks_exact(size_of::<T>()).map(element);
+            let received = ArrayD::from_shape_vec(extent(share), elements.collect());
             place(
                 share,
-                ArrayD::from_shape_vec(extent(share), elements.collect())
-                    .expect("the room was its")
-                    .view(),
+                received.expect("the message had the share's size").view(),
             );
         }
         values
     }
 }
 
-impl<T: Real> Slabs<T> for Whole<'_, T> {
+/// From its bytes, the lowest first.
+fn element<T: Real>(bytes: &[u8]) -> T {
+    let mut word = [0; 8];
+    word[..size_of::<T>()].copy_from_slice(bytes);
+    T::with_bits(u64::from_le_bytes(word))
+}
+
+impl<T: Real> Slabs<T> for SpreadArray<'_, '_, T> {
     fn shape(&self) -> &[usize] {
         &self.part.shape
     }
@@ -132,7 +150,10 @@ impl<T: Real> Slabs<T> for Whole<'_, T> {
         &self,
         visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>,
     ) -> io::Result<()> {
-        slabs(&self.part.shape, SLAB_ELEMENTS).try_for_each(|slab| visit(self.fetch(&slab).view()))
+        for slab in slabs(&self.part.shape, SLAB_ELEMENTS) {
+            visit(self.fetch(&slab).view())?;
+        }
+        Ok(())
     }
 }
 
@@ -142,36 +163,27 @@ pub fn through_first<T: Real, R>(
     parts: &[Part<T>],
     read: impl FnOnce(&[&dyn Slabs<T>]) -> R,
 ) -> Option<R> {
-    let parts: Vec<_> = parts
-        .iter()
-        .map(|part| Part {
-            shape: part.shape.clone(),
-            origin: part.origin.clone(),
-            values: part.values.as_ref().map(|values| values.view()),
-        })
-        .collect();
-    let whole = |(index, part)| Whole {
-        cluster,
-        index,
-        part,
-        givers: part.givers(cluster),
-    };
-    let wholes: Vec<Whole<T>> = parts.iter().enumerate().map(whole).collect();
+    let mut arrays = Vec::new();
+    for (index, part) in parts.iter().enumerate() {
+        arrays.push(SpreadArray {
+            cluster,
+            index,
+            part,
+            givers: part.givers(cluster),
+        });
+    }
     if cluster.rank() == 0 {
-        let result = read(
-            &wholes
-                .iter()
-                .map(|whole| whole as &dyn Slabs<T>)
-                .collect::<Vec<_>>(),
-        );
-        cluster.merge_bits(&mut encode(None));
+        let readable: Vec<_> = arrays.iter().map(|array| array as &dyn Slabs<T>).collect();
+        let result = read(&readable);
+        let mut no_more = NO_BOX;
+        cluster.merge_bits(&mut no_more);
         return Some(result);
     }
     loop {
-        let mut asked = encode(None);
+        let mut asked = NO_BOX;
         cluster.merge_bits(&mut asked);
         let (index, slab) = decode(&asked, |index| parts[index].shape.len())?;
-        wholes[index].give(&slab);
+        arrays[index].give(&slab);
     }
 }
 

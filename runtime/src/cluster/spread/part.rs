@@ -10,13 +10,19 @@ use crate::cluster::Cluster;
 /// The grid's axes, `t` and a point set.
 const MAX_DIMENSIONS: usize = AXES + 2;
 
+/// The words in which a box is sent: one to name its array, and two for each dimension.
+const WORDS: usize = 1 + 2 * MAX_DIMENSIONS;
+
+/// A box: its indices along each dimension of the whole array.
 pub(super) type Bounds = Vec<Range<usize>>;
 
 /// One rank's box of an array. Two ranks' boxes are either apart or the same.
 pub struct Part<'a, T> {
     /// Of the whole array.
     pub shape: Vec<usize>,
+    /// The index of the box's first element in the whole array.
     pub origin: Vec<usize>,
+    /// `None` if this rank holds nothing.
     pub values: Option<ArrayViewD<'a, T>>,
 }
 
@@ -34,74 +40,84 @@ impl<T> Part<'_, T> {
 
     /// Keeps every `step`-th point of a range that lies inside an axis.
     pub fn window(&mut self, axis: usize, range: Range<usize>, step: usize) {
+        // The new index of the first point that is kept from `at` on.
         let kept_before =
             |at: usize| (at.clamp(range.start, range.end) - range.start).div_ceil(step);
         let origin = self.origin[axis];
-        (self.shape[axis], self.origin[axis]) = (kept_before(range.end), kept_before(origin));
+        self.shape[axis] = kept_before(range.end);
+        self.origin[axis] = kept_before(origin);
         if let Some(values) = &mut self.values {
             let size = values.len_of(Axis(axis));
-            let own = |at: usize| at.saturating_sub(origin).min(size) as isize;
-            let (first, end) = (
-                own(range.start + kept_before(origin) * step),
-                own(range.end),
-            );
-            values.slice_axis_inplace(
-                Axis(axis),
-                Slice::new(first.min(end), Some(end), step as isize),
-            );
+            let in_the_box = |at: usize| at.saturating_sub(origin).min(size) as isize;
+            let end = in_the_box(range.end);
+            let first = in_the_box(range.start + kept_before(origin) * step).min(end);
+            values.slice_axis_inplace(Axis(axis), Slice::new(first, Some(end), step as isize));
         }
     }
 
-    fn bounds(&self) -> Option<Bounds> {
-        let values = self.values.as_ref().filter(|values| !values.is_empty())?;
-        Some(
-            self.origin
-                .iter()
-                .zip(ndarray::LayoutRef::shape(values))
-                .map(|(&lo, &n)| lo..lo + n)
-                .collect(),
-        )
-    }
-
-    /// The box that each rank is to give. Of ranks that hold the same one, the first gives it.
+    /// For each rank, the box that it is to give, if any. Of ranks that hold the same one, the first gives it.
     pub(super) fn givers(&self, cluster: &dyn Cluster) -> Vec<Option<Bounds>> {
-        let all = cluster.gather(&encode(self.bounds().as_ref().map(|bounds| (0, bounds))));
-        let mut seen = std::collections::HashSet::new();
-        let bounds = all
-            .chunks(WORDS)
-            .map(|words| Some(decode(words, |_| self.shape.len())?.1));
-        bounds
-            .map(|bounds| bounds.filter(|bounds| seen.insert(bounds.clone())))
-            .collect()
+        let extent = self
+            .values
+            .as_ref()
+            .map(|values| ndarray::LayoutRef::shape(values));
+        givers(cluster, &self.origin, extent)
     }
 }
 
-const WORDS: usize = 1 + 2 * MAX_DIMENSIONS;
+fn givers(
+    cluster: &dyn Cluster,
+    origin: &[usize],
+    extent: Option<&[usize]>,
+) -> Vec<Option<Bounds>> {
+    let mut held = NO_BOX;
+    if let Some(extent) = extent
+        && !extent.contains(&0)
+    {
+        let ranges = origin.iter().zip(extent);
+        held = encode(
+            0,
+            &ranges
+                .map(|(&first, &count)| first..first + count)
+                .collect(),
+        );
+    }
+    let mut seen = std::collections::HashSet::new();
+    let mut givers = Vec::new();
+    for words in cluster.gather(&held).chunks(WORDS) {
+        givers.push(match decode(words, |_| origin.len()) {
+            Some((_, bounds)) if seen.insert(bounds.clone()) => Some(bounds),
+            _ => None,
+        });
+    }
+    givers
+}
 
-/// A box of the array with some index, or none, which is all zeros.
-pub(super) fn encode(named: Option<(usize, &Bounds)>) -> [u64; WORDS] {
-    let mut words = [0; WORDS];
-    if let Some((index, bounds)) = named {
-        let numbers = bounds.iter().flat_map(|range| [range.start, range.end]);
-        [index + 1]
-            .into_iter()
-            .chain(numbers)
-            .enumerate()
-            .for_each(|(at, number)| words[at] = number as u64);
+/// All zeros, so that it changes nothing in a bitwise or.
+pub(super) const NO_BOX: [u64; WORDS] = [0; WORDS];
+
+/// A box of the array with this index, as words.
+pub(super) fn encode(array: usize, bounds: &Bounds) -> [u64; WORDS] {
+    let mut words = NO_BOX;
+    words[0] = array as u64 + 1;
+    for (dimension, range) in bounds.iter().enumerate() {
+        words[1 + 2 * dimension] = range.start as u64;
+        words[2 + 2 * dimension] = range.end as u64;
     }
     words
 }
 
+/// Undoes [`encode`], and gives `None` for [`NO_BOX`]. `dimensions` counts those of the array with an index.
 pub(super) fn decode(
     words: &[u64],
     dimensions: impl Fn(usize) -> usize,
 ) -> Option<(usize, Bounds)> {
-    let index = (words[0] as usize).checked_sub(1)?;
-    let ranges = words[1..]
-        .chunks(2)
-        .take(dimensions(index))
-        .map(|ends| ends[0] as usize..ends[1] as usize);
-    Some((index, ranges.collect()))
+    let array = (words[0] as usize).checked_sub(1)?;
+    let mut bounds = Vec::new();
+    for ends in words[1..].chunks(2).take(dimensions(array)) {
+        bounds.push(ends[0] as usize..ends[1] as usize);
+    }
+    Some((array, bounds))
 }
 
 pub(super) fn extent(bounds: &Bounds) -> Vec<usize> {

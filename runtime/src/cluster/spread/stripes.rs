@@ -10,12 +10,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndarray::{Axis, s};
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Precision, Real};
 use stencilc_files::save::zarr::Chunks;
 use stencilc_files::{atomic, npy};
 
 use super::part::{Bounds, Part};
-use crate::cluster::{Cluster, Message, broadcast, first_failure};
+use crate::cluster::{Cluster, Message, broadcast, first_failure, on_any_rank};
 
 /// A multiple of every system's page. In debug builds it is small, so that tests have several.
 const STRIPE_BYTES: usize = if cfg!(debug_assertions) {
@@ -34,35 +34,8 @@ pub fn write_npy<T: Real>(
     parts: &[Part<T>],
     file: Option<&Path>,
 ) -> io::Result<bool> {
-    let opened = OpenOptions::new()
-        .write(true)
-        .open(path_of_first(cluster, file));
-    let mut lacking = [u64::from(opened.is_err())];
-    cluster.merge_bits(&mut lacking);
-    let (Ok(mut file), [0]) = (opened, lacking) else {
-        return Ok(false);
-    };
-
-    let mut header = Vec::new();
-    npy::write_header(&mut header, npy::descr(T::PRECISION), shape)?;
-    let givers = parts.iter().map(|part| part.givers(cluster)).collect();
-    let stripes = Stripes::new(
-        header.len() + shape.iter().product::<usize>() * size_of::<T>(),
-        cluster.size(),
-    );
-    let array = Array {
-        header,
-        parts,
-        givers,
-    };
-    let mut written = Ok(());
-    for round in 0..stripes.rounds {
-        // A rank that has failed still sends its values, or the others would wait for ever.
-        let bytes = array.collect(cluster, |rank| stripes.of(rank, round));
-        written = written
-            .and_then(|()| write_at(&mut file, stripes.of(cluster.rank(), round).start, &bytes));
-    }
-    agree(cluster, written.and_then(|()| atomic::close(file)))
+    let pack = |piece: &RowPiece, bytes: &mut Vec<u8>| pack(&parts[piece.part], piece, bytes);
+    write_stripes(StripedArray::new(cluster, parts, &pack), shape, file)
 }
 
 /// As [`write_npy`], into the `chunks` that rank 0 has.
@@ -72,44 +45,79 @@ pub fn write_chunks<T: Real>(
     parts: &[Part<T>],
     chunks: Option<&Chunks>,
 ) -> io::Result<bool> {
-    // Another node may have a folder of its own by the same name.
-    let token = chunks.and_then(|chunks| atomic::token_in(chunks.folder()).ok());
-    let [token_path, stem] = [token.as_deref(), chunks.map(|chunks| chunks.stem.as_path())]
-        .map(|path| path_of_first(cluster, path));
-    let mut lacking = [u64::from(!token_path.is_file())];
-    cluster.merge_bits(&mut lacking);
-    if lacking != [0] {
+    let pack = |piece: &RowPiece, bytes: &mut Vec<u8>| pack(&parts[piece.part], piece, bytes);
+    write_each_chunk(StripedArray::new(cluster, parts, &pack), shape, chunks)
+}
+
+fn write_stripes(
+    mut array: StripedArray,
+    shape: &[usize],
+    file: Option<&Path>,
+) -> io::Result<bool> {
+    let cluster = array.cluster;
+    let path = path_of_first(cluster, file);
+    let opened = OpenOptions::new().write(true).open(path);
+    let [is_lacking] = on_any_rank(Some(cluster), [opened.is_err()]);
+    if is_lacking {
         return Ok(false);
     }
-    let chunks = Chunks::new(stem, shape, T::PRECISION);
-    let array = Array {
-        header: Vec::new(),
-        parts,
-        givers: parts.iter().map(|part| part.givers(cluster)).collect(),
-    };
-    let (rounds, mut written) = (chunks.count().div_ceil(cluster.size()), Ok(()));
+    let mut file = opened?;
+
+    npy::write_header(&mut array.header, npy::descr(array.precision), shape)?;
+    let data_bytes = shape.iter().product::<usize>() * array.precision.bytes();
+    let stripes = Stripes::new(array.header.len() + data_bytes, cluster.size());
+    let mut written = Ok(());
+    for round in 0..stripes.rounds {
+        // A rank that has failed still sends its values, or the others would wait for ever.
+        let bytes = array.assemble(&|rank| stripes.of(rank, round));
+        if written.is_ok() {
+            written = write_at(&mut file, stripes.of(cluster.rank(), round).start, &bytes);
+        }
+    }
+    agree(cluster, written.and_then(|()| atomic::close(file)))
+}
+
+fn write_each_chunk(
+    array: StripedArray,
+    shape: &[usize],
+    chunks: Option<&Chunks>,
+) -> io::Result<bool> {
+    let cluster = array.cluster;
+    // Another node may have a different folder by the same name, so each rank looks for a file that rank 0 puts there.
+    let token = chunks.and_then(|chunks| atomic::token_in(chunks.folder()).ok());
+    let token_path = path_of_first(cluster, token.as_deref());
+    let stem = path_of_first(cluster, chunks.map(|chunks| chunks.stem.as_path()));
+    let [is_lacking] = on_any_rank(Some(cluster), [!token_path.is_file()]);
+    if is_lacking {
+        return Ok(false);
+    }
+
+    let chunks = Chunks::new(stem, shape, array.precision);
+    let rounds = chunks.count().div_ceil(cluster.size());
+    let mut written = Ok(());
     for round in 0..rounds {
-        let bytes = array.collect(cluster, |rank| chunks.bytes(rank * rounds + round));
-        if !bytes.is_empty() {
-            written = written.and_then(|()| chunks.write(cluster.rank() * rounds + round, &bytes));
+        let chunk_of = |rank: usize| rank * rounds + round;
+        let bytes = array.assemble(&|rank| chunks.bytes(chunk_of(rank)));
+        if written.is_ok() && !bytes.is_empty() {
+            written = chunks.write(chunk_of(cluster.rank()), &bytes);
         }
     }
     agree(cluster, written)
 }
 
+/// The path that rank 0 has. It is empty if that has none, or one that is not UTF-8.
 fn path_of_first(cluster: &dyn Cluster, path: Option<&Path>) -> PathBuf {
-    String::from_utf8_lossy(&broadcast(
-        cluster,
-        0,
-        path.and_then(Path::to_str).unwrap_or_default().into(),
-    ))
-    .as_ref()
-    .into()
+    let text = path.and_then(Path::to_str).unwrap_or_default();
+    let bytes = broadcast(cluster, 0, text.into());
+    String::from_utf8_lossy(&bytes).into_owned().into()
 }
 
+/// Fails on all ranks if one has failed.
 fn agree(cluster: &dyn Cluster, written: io::Result<()>) -> io::Result<bool> {
-    first_failure(cluster, written.err().map(|cause| cause.to_string()))
-        .map_or(Ok(true), |message| Err(io::Error::other(message)))
+    match first_failure(cluster, written.err().map(|cause| cause.to_string())) {
+        Some(message) => Err(io::Error::other(message)),
+        None => Ok(true),
+    }
 }
 
 fn write_at(file: &mut File, offset: usize, bytes: &[u8]) -> io::Result<()> {
@@ -131,123 +139,158 @@ impl Stripes {
         }
     }
 
+    /// The bytes of the file that a rank writes in a round.
     fn of(&self, rank: usize, round: usize) -> Range<usize> {
         let start = |stripe: usize| (stripe * STRIPE_BYTES).min(self.file_bytes);
-        start(rank * self.rounds + round)..start(rank * self.rounds + round + 1)
+        let stripe = rank * self.rounds + round;
+        start(stripe)..start(stripe + 1)
     }
 }
 
-struct Array<'a, 'b, T> {
+/// The bytes of a file, as the ranks hold them: a header, and then parts of one shape, end to end.
+struct StripedArray<'a> {
+    cluster: &'a dyn Cluster,
+    precision: Precision,
     /// A whole number of elements long.
     header: Vec<u8>,
-    parts: &'a [Part<'b, T>],
+    /// The whole shape of each part.
+    part_shape: &'a [usize],
     /// For each part, the box that each rank gives.
     givers: Vec<Vec<Option<Bounds>>>,
+    /// Appends the bytes of a piece in one of this rank's boxes.
+    pack: &'a dyn Fn(&RowPiece, &mut Vec<u8>),
 }
 
-/// Elements that follow each other both in a rank's box and in the file.
-struct Run {
+/// Elements that follow each other both in a rank's box and in the file. They lie in one row.
+struct RowPiece {
     part: usize,
-    /// Of the first, among the elements of the box in C order.
+    /// The index of the first, among the elements of the box in C order.
     in_box: usize,
-    /// Its offset, in bytes.
+    /// The offset of the first in the file, in bytes.
     in_file: usize,
+    /// In elements.
     length: usize,
 }
 
-impl<T: Real> Array<'_, '_, T> {
-    /// The bytes of this rank's stripe, given each rank's.
-    fn collect(&self, cluster: &dyn Cluster, stripe_of: impl Fn(usize) -> Range<usize>) -> Vec<u8> {
-        let (me, own) = (cluster.rank(), stripe_of(cluster.rank()));
-        let others = || (0..cluster.size()).filter(move |&rank| rank != me);
-        let message = |rank, bytes: Vec<u8>| (!bytes.is_empty()).then_some(Message { rank, bytes });
-        let room = |rank| {
-            vec![
-                0;
-                self.runs(rank, own.clone())
-                    .map(|run| run.length * size_of::<T>())
-                    .sum()
-            ]
-        };
-        let sends: Vec<_> = others()
-            .filter_map(|rank| message(rank, self.pack(me, stripe_of(rank))))
-            .collect();
-        let mut receives: Vec<_> = others()
-            .filter_map(|rank| message(rank, room(rank)))
-            .collect();
-        cluster.exchange(&sends, &mut receives, &mut || ());
-        receives.extend(message(me, self.pack(me, own.clone())));
+fn pack<T: Real>(part: &Part<T>, piece: &RowPiece, bytes: &mut Vec<u8>) {
+    let mut row = part.values.as_ref().expect("a giver has values").view();
+    let mut at = piece.in_box;
+    while row.ndim() > 1 {
+        let layer_size = row.len() / row.len_of(Axis(0));
+        row.index_axis_inplace(Axis(0), at / layer_size);
+        at %= layer_size;
+    }
+    let row = row.rows().into_iter().next().expect("the box is not empty");
+    for value in row.slice(s![at..at + piece.length]) {
+        bytes.extend_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()]);
+    }
+}
 
-        let mut stripe = self.header.get(own.start..).unwrap_or_default().to_vec();
-        stripe.resize(own.len(), 0);
-        for Message { rank, bytes } in &receives {
-            let mut rest = bytes.as_slice();
-            for run in self.runs(*rank, own.clone()) {
-                let values = rest
-                    .split_off(..run.length * size_of::<T>())
-                    .expect("the runs were counted");
-                stripe[run.in_file - own.start..][..values.len()].copy_from_slice(values);
+impl<'a> StripedArray<'a> {
+    /// It has no header yet.
+    fn new<T: Real>(
+        cluster: &'a dyn Cluster,
+        parts: &'a [Part<T>],
+        pack: &'a dyn Fn(&RowPiece, &mut Vec<u8>),
+    ) -> StripedArray<'a> {
+        StripedArray {
+            cluster,
+            precision: T::PRECISION,
+            header: Vec::new(),
+            part_shape: parts.first().map_or(&[], |part| &part.shape),
+            givers: parts.iter().map(|part| part.givers(cluster)).collect(),
+            pack,
+        }
+    }
+
+    /// The bytes of this rank's stripe. `stripe_of` gives each rank's, as a range of the file.
+    fn assemble(&self, stripe_of: &dyn Fn(usize) -> Range<usize>) -> Vec<u8> {
+        let element_bytes = self.precision.bytes();
+        let me = self.cluster.rank();
+        let stripe = stripe_of(me);
+        let mut sends = Vec::new();
+        let mut receives = Vec::new();
+        for rank in (0..self.cluster.size()).filter(|&rank| rank != me) {
+            let bytes = self.packed(stripe_of(rank));
+            if !bytes.is_empty() {
+                sends.push(Message { rank, bytes });
+            }
+            let mut elements = 0;
+            self.for_each_piece(rank, stripe.clone(), |piece| elements += piece.length);
+            if elements > 0 {
+                let bytes = vec![0; elements * element_bytes];
+                receives.push(Message { rank, bytes });
             }
         }
-        stripe
+        self.cluster.exchange(&sends, &mut receives, &mut || ());
+        receives.push(Message {
+            rank: me,
+            bytes: self.packed(stripe.clone()),
+        });
+
+        let mut assembled = self.header.get(stripe.start..).unwrap_or_default().to_vec();
+        assembled.resize(stripe.len(), 0);
+        for Message { rank, bytes } in &receives {
+            let mut rest = bytes.as_slice();
+            self.for_each_piece(*rank, stripe.clone(), |piece| {
+                let values = rest
+                    .split_off(..piece.length * element_bytes)
+                    .expect("the pieces were counted");
+                assembled[piece.in_file - stripe.start..][..values.len()].copy_from_slice(values);
+            });
+        }
+        assembled
     }
 
     /// What this rank gives of a stripe.
-    fn pack(&self, me: usize, stripe: Range<usize>) -> Vec<u8> {
+    fn packed(&self, stripe: Range<usize>) -> Vec<u8> {
         let mut bytes = Vec::new();
-        for run in self.runs(me, stripe) {
-            let mut row = self.parts[run.part]
-                .values
-                .as_ref()
-                .expect("a giver has values")
-                .view();
-            let mut at = run.in_box;
-            while row.ndim() > 1 {
-                let inner = row.len() / row.len_of(Axis(0));
-                row.index_axis_inplace(Axis(0), at / inner);
-                at %= inner;
-            }
-            let row = row.rows().into_iter().next().expect("the box is not empty");
-            for value in row.slice(s![at..at + run.length]) {
-                bytes.extend_from_slice(&value.bits().to_le_bytes()[..size_of::<T>()]);
-            }
-        }
+        let me = self.cluster.rank();
+        self.for_each_piece(me, stripe, |piece| (self.pack)(&piece, &mut bytes));
         bytes
     }
 
-    /// What `rank` gives of a stripe, in order.
-    fn runs(&self, rank: usize, stripe: Range<usize>) -> impl Iterator<Item = Run> {
-        let [first, end] = [stripe.start, stripe.end]
-            .map(|at| at.saturating_sub(self.header.len()) / size_of::<T>());
-        let each = self
-            .parts
-            .first()
-            .map_or(1, |part| part.shape.iter().product::<usize>().max(1));
-        let given = (first / each..end.div_ceil(each))
-            .filter_map(move |at| Some((at, self.givers[at][rank].as_ref()?)));
-        given.flat_map(move |(part, bounds)| {
-            let (shape, base) = (&self.parts[part].shape, part * each);
-            let [from, to] = [first, end]
-                .map(|at| count_before(bounds, shape, at.clamp(base, base + each) - base));
+    /// Visits what `rank` gives of a stripe, in order.
+    ///
+    /// A box and the array are both in C order. So the box's elements in a range of the array follow each other in the
+    /// box, and counting those before each end of the range finds them.
+    fn for_each_piece(&self, rank: usize, stripe: Range<usize>, mut visit: impl FnMut(RowPiece)) {
+        let element_bytes = self.precision.bytes();
+        let element_at = |byte: usize| byte.saturating_sub(self.header.len()) / element_bytes;
+        let elements = element_at(stripe.start)..element_at(stripe.end);
+        let shape = self.part_shape;
+        let part_size = shape.iter().product::<usize>().max(1);
+        for part in elements.start / part_size..elements.end.div_ceil(part_size) {
+            let Some(bounds) = &self.givers[part][rank] else {
+                continue;
+            };
+            let part_start = part * part_size;
+            let count_up_to = |element: usize| {
+                let in_part = element.clamp(part_start, part_start + part_size) - part_start;
+                count_before(bounds, shape, in_part)
+            };
             let width = bounds.last().map_or(1, Range::len);
-            (from / width..to.div_ceil(width))
-                .filter(move |_| from < to)
-                .map(move |row| {
-                    let in_box = from.max(row * width);
-                    let in_file = self.header.len()
-                        + (base + offset_of(bounds, shape, in_box)) * size_of::<T>();
-                    Run {
-                        part,
-                        in_box,
-                        in_file,
-                        length: to.min((row + 1) * width) - in_box,
-                    }
-                })
-        })
+            let end = count_up_to(elements.end);
+            let mut in_box = count_up_to(elements.start);
+            while in_box < end {
+                let length = (width - in_box % width).min(end - in_box);
+                let element = part_start + offset_of(bounds, shape, in_box);
+                visit(RowPiece {
+                    part,
+                    in_box,
+                    in_file: self.header.len() + element * element_bytes,
+                    length,
+                });
+                in_box += length;
+            }
+        }
     }
 }
 
 /// How many elements of a box lie before this offset in the array.
+///
+/// For the box `[1..3, 2..5]` of a 4 x 6 array, the offset 15 is row 2 and column 3. Before it lie the box's 3 elements
+/// in row 1, and one in row 2.
 fn count_before(bounds: &[Range<usize>], shape: &[usize], offset: usize) -> usize {
     let Some((range, inner)) = bounds.split_first() else {
         return offset;
