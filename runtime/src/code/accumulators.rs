@@ -21,7 +21,7 @@ impl Vector {
     }
 
     pub fn lanes_mut<T: Real>(&mut self) -> &mut [T] {
-        // SAFETY: as above.
+        // SAFETY: any bits make a float, any float makes bits, and the vector is aligned for `T`.
         unsafe {
             std::slice::from_raw_parts_mut(
                 self.0.as_mut_ptr().cast(),
@@ -44,14 +44,15 @@ pub fn open<T: Real>(vectors: &mut [Vector], reduction: Reduction, total: Option
 
 fn open_sum(vectors: &mut [Vector], sum: &Sum) {
     // A kernel could take a denormal scale for 0. No term fits under a NaN, so the runtime adds them all.
-    let scale = Some(sum.scale())
-        .filter(|scale| scale.is_normal())
-        .unwrap_or(f64::NAN);
+    let scale = if sum.scale().is_normal() {
+        sum.scale()
+    } else {
+        f64::NAN
+    };
+    let alarm = if sum.is_nan() { 0 } else { TOO_LARGE };
     vectors[..=COUNT].fill(Vector::default());
     vectors[SCALE].0.fill(scale.to_bits());
-    vectors[ALARM]
-        .0
-        .fill(if sum.is_nan() { 0 } else { TOO_LARGE });
+    vectors[ALARM].0.fill(alarm);
 }
 
 /// Adds what a kernel has accumulated.
@@ -73,7 +74,10 @@ fn close_sum(vectors: &[Vector], sum: &mut Sum) {
     }
 }
 
-/// Serves `Request::Rescue`, for the first `lanes` lanes of each of `terms`.
+/// Serves `HelpRequest::Rescue`, for the first `lanes` lanes of each of `terms`.
+///
+/// It empties the bins into `sum`. The kernel then adds the terms to them whether they fit or not. So if one does not,
+/// they are all added here, and the bins are marked as spoilt, to be dropped.
 pub fn rescue<T: Real>(
     vectors: &mut [Vector],
     sum: &mut Sum,
@@ -83,12 +87,10 @@ pub fn rescue<T: Real>(
 ) {
     let mut packed = [0.0; REQUEST_VECTORS * MOST_LANES];
     let packed = &mut packed[..terms.len() * lanes];
-    for (term, &lane) in packed.iter_mut().zip(
-        terms
-            .iter()
-            .flat_map(|vector| &vector.lanes::<T>()[..lanes]),
-    ) {
-        *term = denormals.operand(lane).widen();
+    for (index, vector) in terms.iter().enumerate() {
+        for (lane, &term) in vector.lanes::<T>()[..lanes].iter().enumerate() {
+            packed[index * lanes + lane] = denormals.operand(term).widen();
+        }
     }
     close_sum(vectors, sum);
     let scale = f64::from_bits(vectors[SCALE].0[0]);

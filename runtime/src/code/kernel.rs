@@ -17,38 +17,53 @@ use crate::code::accumulators::{self, Vector};
 use crate::code::control_word::{self, Service};
 
 pub struct LoadedKernel {
-    /// Of its loop nest.
+    /// Of its loop nest's code.
     pub address: usize,
     pub denormals: Denormals,
-    /// The points of a turn.
+    /// The points of one turn of its inner loop.
     pub turn: f64,
+    /// The lines of the next tile that each turn can ask for. 0 if it does not preload.
     pub preloads: u8,
-    /// In the order of its arguments.
+    /// The slots that it reads or writes, in the order of its arguments.
     pub buffers: Vec<Slot>,
-    /// In the order of its accumulators, each with its place among its segment's reductions.
+    /// In the order of its accumulators, each with its index among its segment's reductions.
     pub reductions: Vec<(Reduction, usize)>,
 }
 
+/// Where a kernel keeps one of its reductions.
+struct Accumulator {
+    reduction: Reduction,
+    /// The index of its total, among its segment's reductions.
+    total: usize,
+    /// The index of its first vector in the scratch memory.
+    first: usize,
+}
+
 impl LoadedKernel {
-    /// Each reduction with its place and its first accumulator.
-    fn accumulators(&self) -> impl Iterator<Item = (Reduction, usize, usize)> {
-        self.reductions.iter().scan(0, |next, &(reduction, place)| {
-            Some((
+    fn accumulators(&self) -> impl Iterator<Item = Accumulator> {
+        let mut end = 0;
+        self.reductions.iter().map(move |&(reduction, total)| {
+            let first = end;
+            end += vectors_of(reduction);
+            Accumulator {
                 reduction,
-                place,
-                std::mem::replace(next, *next + vectors_of(reduction)),
-            ))
+                total,
+                first,
+            }
         })
     }
 }
 
 /// One worker's memory for calls.
 pub struct Caller {
+    /// The words that `abi` describes. Those about preloads carry on from one call to the next.
     arguments: Vec<i64>,
+    /// A kernel's accumulators, and then its own working memory.
     scratch: Vec<Vector>,
-    /// What the arguments point into, and the bytes of it for each point.
+    /// The memory to preload. The arguments point into this list.
     stretches: Vec<Stretch>,
-    pace: f64,
+    /// The bytes of it to ask for with each point that is computed.
+    bytes_per_point: f64,
 }
 
 /// What one sweep of one pass gives its kernel.
@@ -56,6 +71,7 @@ pub struct Call<'a> {
     pub kernel: &'a LoadedKernel,
     pub plan: &'a Plan,
     pub layout: &'a Layout,
+    /// Of this pass, as bits of the precision.
     pub uniforms: &'a [u64],
     /// One for each reduction of the segment, or `None` where another rank does the reducing.
     pub totals: Option<&'a mut [Total]>,
@@ -70,22 +86,32 @@ impl Caller {
             arguments,
             scratch,
             stretches: Vec::new(),
-            pace: 0.0,
+            bytes_per_point: 0.0,
         }
     }
 
     /// The calls that follow ask for the stretches that `fill` leaves in the list. It returns the bytes to ask for at
     /// each point that they compute.
     pub fn preload(&mut self, fill: impl FnOnce(&mut Vec<Stretch>) -> f64) {
-        let pace = fill(&mut self.stretches);
+        let bytes_per_point = fill(&mut self.stretches);
         let list = self.stretches.as_ptr_range();
-        self.arguments[abi::STRETCH..abi::PACE].copy_from_slice(&[
-            0,
-            0,
-            list.start as i64,
-            list.end as i64,
-        ]);
-        self.pace = pace;
+        // The present stretch is empty, so a kernel's first turn goes on to the list.
+        self.arguments[abi::STRETCH] = 0;
+        self.arguments[abi::STRETCH + 1] = 0;
+        self.arguments[abi::STRETCHES] = list.start as i64;
+        self.arguments[abi::STRETCHES + 1] = list.end as i64;
+        self.bytes_per_point = bytes_per_point;
+    }
+
+    /// The bytes that each turn of a kernel is to preload.
+    #[inline]
+    fn pace(&self, kernel: &LoadedKernel) -> i64 {
+        if self.arguments[abi::STRETCH + 1] == abi::RESTING {
+            return 0;
+        }
+        let wanted = (self.bytes_per_point * kernel.turn).ceil();
+        let possible = f64::from(kernel.preloads) * LINE_BYTES as f64;
+        wanted.min(possible) as i64
     }
 
     /// `origin` gives the address that the point (0, 0, 0) of a slot has or would have.
@@ -106,25 +132,20 @@ impl Caller {
             uniforms,
             ..
         } = call;
-        for (reduction, place, first) in kernel.accumulators() {
-            let total = call.totals.as_ref().map(|totals| &totals[place]);
-            accumulators::open::<T>(&mut self.scratch[first..], reduction, total);
+        for accumulator in kernel.accumulators() {
+            let total = call.totals.as_ref().map(|all| &all[accumulator.total]);
+            let vectors = &mut self.scratch[accumulator.first..];
+            accumulators::open::<T>(vectors, accumulator.reduction, total);
         }
         self.arguments[abi::UNIFORMS] = uniforms.as_ptr() as i64;
         self.arguments[abi::SCRATCH] = self.scratch.as_mut_ptr() as i64;
         self.arguments[abi::HELP] = control_word::service_entry::<Help<T>>() as i64;
         self.arguments[abi::CONTEXT] = &raw mut call as i64;
-        for (argument, &slot) in self.arguments[abi::BUFFERS..]
-            .iter_mut()
-            .zip(&kernel.buffers)
-        {
+        let origins = &mut self.arguments[abi::BUFFERS..];
+        for (argument, &slot) in origins.iter_mut().zip(&kernel.buffers) {
             *argument = origin(slot) as i64;
         }
-        let is_resting = self.arguments[abi::STRETCH + 1] == abi::RESTING;
-        let pace = (self.pace * kernel.turn)
-            .ceil()
-            .min(f64::from(kernel.preloads) * LINE_BYTES as f64);
-        self.arguments[abi::PACE] = if is_resting { 0 } else { pace as i64 };
+        self.arguments[abi::PACE] = self.pace(kernel);
         let word = control_word::word(kernel.denormals);
         for_each_strip(region, plan, layout, |strip| {
             self.arguments[abi::LO..][..AXES].copy_from_slice(&strip.lo);
@@ -133,58 +154,58 @@ impl Caller {
             unsafe { control_word::call_kernel(self.arguments.as_mut_ptr(), kernel.address, word) };
         });
         let Some(totals) = call.totals else { return };
-        for (_, place, first) in kernel.accumulators() {
-            accumulators::close::<T>(&self.scratch[first..], &mut totals[place], kernel.denormals);
+        for accumulator in kernel.accumulators() {
+            let vectors = &self.scratch[accumulator.first..];
+            accumulators::close::<T>(vectors, &mut totals[accumulator.total], kernel.denormals);
         }
     }
 }
 
+/// Serves a kernel's requests, for the lanes that its vector code cannot handle.
 struct Help<T>(PhantomData<T>);
 
 impl<T: Real> Service for Help<T> {
     unsafe fn serve(arguments: *const i64, request: u64, vectors: *mut u8, lanes: u64) {
-        // SAFETY: `Caller::call` waits for the kernel with its `Call` as the context. The vectors of a request lie in
-        // the scratch memory, after the accumulators.
-        let (call, scratch, vectors) = unsafe {
-            let call = &mut *(*arguments.add(abi::CONTEXT) as *mut Call);
-            (
-                call,
-                *arguments.add(abi::SCRATCH) as *mut Vector,
-                &mut *vectors.cast::<[Vector; REQUEST_VECTORS]>(),
-            )
-        };
+        // SAFETY: the vectors of a request lie in the scratch memory, after the accumulators, and the kernel waits.
+        let vectors = unsafe { &mut *vectors.cast::<[Vector; REQUEST_VECTORS]>() };
         let lanes = lanes as usize;
         match HelpRequest::from_word(request) {
             HelpRequest::Patch(function) => {
-                let given = *vectors;
+                let operands = *vectors;
+                let [.., result] = vectors;
                 Op::Patch(function).apply_to::<T>(
-                    &mut vectors[3].lanes_mut()[..lanes],
-                    given.each_ref().map(Vector::lanes),
+                    &mut result.lanes_mut()[..lanes],
+                    operands.each_ref().map(Vector::lanes),
                 );
             }
             HelpRequest::Rescue { first, terms } => {
-                let (kernel, first) = (call.kernel, first as usize);
-                let place = kernel
-                    .accumulators()
-                    .find_map(|(_, place, start)| (start == first).then_some(place));
-                let total = call
-                    .totals
-                    .as_deref_mut()
-                    .zip(place)
-                    .map(|(totals, place)| &mut totals[place]);
-                let Some(Total::Sum(sum)) = total else {
-                    unreachable!("only a sum that is kept has an alarm")
-                };
-                // SAFETY: these are that sum's accumulators, and the kernel waits.
-                let own = unsafe { std::slice::from_raw_parts_mut(scratch.add(first), OF_A_SUM) };
-                accumulators::rescue::<T>(
-                    own,
-                    sum,
-                    &vectors[..terms.into()],
-                    lanes,
-                    kernel.denormals,
-                );
+                // SAFETY: these are the arguments of the kernel that asks.
+                unsafe { rescue::<T>(arguments, first as usize, &vectors[..terms.into()], lanes) }
             }
         }
     }
+}
+
+/// Serves the sum whose accumulators begin at the vector `first` of the scratch memory.
+///
+/// # Safety
+/// `arguments` are those of a kernel that `Caller::call` has started, and that waits for this.
+unsafe fn rescue<T: Real>(arguments: *const i64, first: usize, terms: &[Vector], lanes: usize) {
+    // SAFETY: `Caller::call` has made its `Call` the context, and does not touch it until the kernel returns.
+    let call = unsafe { &mut *(*arguments.add(abi::CONTEXT) as *mut Call) };
+    let kernel = call.kernel;
+    let accumulator = kernel
+        .accumulators()
+        .find(|accumulator| accumulator.first == first)
+        .expect("a request names an accumulator");
+    let total = call.totals.as_mut().map(|all| &mut all[accumulator.total]);
+    let Some(Total::Sum(sum)) = total else {
+        unreachable!("only a sum that is kept has an alarm")
+    };
+    // SAFETY: these vectors of the scratch memory are that sum's, and the kernel waits.
+    let vectors = unsafe {
+        let scratch = *arguments.add(abi::SCRATCH) as *mut Vector;
+        std::slice::from_raw_parts_mut(scratch.add(first), OF_A_SUM)
+    };
+    accumulators::rescue::<T>(vectors, sum, terms, lanes, kernel.denormals);
 }

@@ -1,4 +1,4 @@
-//! The CPUs that a launcher has bound the ranks of a node to.
+//! The CPUs that a thread may run on, and how the ranks of a node share theirs.
 
 use std::num::NonZero;
 
@@ -15,13 +15,19 @@ fn has(cpus: &Cpus, cpu: usize) -> bool {
     cpus[cpu / 64] >> (cpu % 64) & 1 == 1
 }
 
+pub(crate) fn only(cpu: usize) -> Cpus {
+    let mut cpus = [0; WORDS];
+    cpus[cpu / 64] = 1 << (cpu % 64);
+    cpus
+}
+
+/// CPUs 0 to `count - 1`.
 fn first(count: usize) -> Cpus {
-    std::array::from_fn(|word| {
-        (0..64)
-            .filter(|bit| 64 * word + bit < count)
-            .map(|bit| 1 << bit)
-            .sum()
-    })
+    let mut cpus = [0; WORDS];
+    for cpu in 0..count.min(64 * WORDS) {
+        cpus[cpu / 64] |= 1 << (cpu % 64);
+    }
+    cpus
 }
 
 /// The cores that this thread may keep busy. Unlike `host::cores`, it is not remembered.
@@ -40,6 +46,10 @@ pub fn allowed() -> Cpus {
         }
     }
     first(usable())
+}
+
+pub(crate) fn allowed_numbers() -> Vec<usize> {
+    numbers(&allowed()).collect()
 }
 
 /// Calls `work` with this thread, and those that it starts, allowed on `cpus` if the system agrees.
@@ -64,18 +74,20 @@ pub fn union(all: &[Cpus]) -> Cpus {
     std::array::from_fn(|word| all.iter().fold(0, |bits, cpus| bits | cpus[word]))
 }
 
-/// A rank's threads, when each CPU is divided evenly among the ranks of `node` that may use it. If `usable` is fewer
-/// than its own CPUs, that is a container's quota, which the ranks share too.
-pub fn fair_share(own: &Cpus, node: &[Cpus], usable: usize) -> usize {
-    let parts =
-        numbers(own).map(|cpu| 1.0 / node.iter().filter(|other| has(other, cpu)).count() as f64);
-    let share = (parts.sum::<f64>() + 1e-6) as usize;
-    if usable < numbers(own).count() {
-        share.min(usable / node.len())
-    } else {
-        share
+/// The threads of a rank that may run on `allowed`, when each CPU is divided evenly among the ranks of `node` that may
+/// use it. If `usable` is fewer than its CPUs, that is a container's quota, which the ranks share too.
+pub fn fair_share(allowed: &Cpus, node: &[Cpus], usable: usize) -> usize {
+    let mut share = 0.0;
+    for cpu in numbers(allowed) {
+        let sharers = node.iter().filter(|other| has(other, cpu)).count();
+        share += 1.0 / sharers as f64;
     }
-    .max(1)
+    // Thirds may add up to just under a whole number.
+    let mut threads = (share + 1e-6) as usize;
+    if usable < numbers(allowed).count() {
+        threads = threads.min(usable / node.len());
+    }
+    threads.max(1)
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ const SYSFS: &str = "/sys/devices/system/cpu";
 /// From L1 outwards, or none if they are not to be found. Each is shared by as many of `cores` threads as meet in it.
 pub fn caches(cores: usize) -> Vec<CacheShape> {
     let from_cpu = cpuid_caches();
-    let mut caches = sysfs_caches(Path::new(SYSFS), &allowed_cpus(), cores);
+    let mut caches = sysfs_caches(Path::new(SYSFS), &affinity::allowed_numbers(), cores);
     if !plausible(&caches) {
         caches.clone_from(&from_cpu);
     }
@@ -31,18 +31,23 @@ pub fn caches(cores: usize) -> Vec<CacheShape> {
 /// The threads that share each cache, if this process is kept off some CPUs. Its count of cores then does not tell
 /// whether they are hardware threads of a few cores, or lie under several L3s.
 pub fn sharing_if_confined(cores: usize) -> Option<Vec<usize>> {
-    let online = fs::read_to_string(Path::new(SYSFS).join("online")).ok()?;
-    let length = |range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        (last.parse::<usize>().ok()? + 1).checked_sub(first.parse().ok()?)
-    };
-    let online: usize = online.trim().split(',').map(length).sum::<Option<_>>()?;
-    (allowed_cpus().len() < online)
-        .then(|| caches(cores).iter().map(|cache| cache.shared_by).collect())
+    if affinity::allowed_numbers().len() >= online_cpus()? {
+        return None;
+    }
+    Some(caches(cores).iter().map(|cache| cache.shared_by).collect())
 }
 
-fn allowed_cpus() -> Vec<usize> {
-    affinity::numbers(&affinity::allowed()).collect()
+/// Counts a list such as "0-3,8".
+fn online_cpus() -> Option<usize> {
+    let list = fs::read_to_string(Path::new(SYSFS).join("online")).ok()?;
+    let mut count = 0;
+    for range in list.trim().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let first: usize = first.parse().ok()?;
+        let last: usize = last.parse().ok()?;
+        count += (last + 1).checked_sub(first)?;
+    }
+    Some(count)
 }
 
 fn plausible(caches: &[CacheShape]) -> bool {
@@ -52,68 +57,70 @@ fn plausible(caches: &[CacheShape]) -> bool {
 }
 
 /// One cache of one CPU.
-struct Instance {
+struct CpuCache {
     bytes: u64,
     ways: usize,
     /// The same text for all CPUs that share it.
     sharers: String,
 }
 
-fn instances(folder: &Path, cpu: usize) -> Vec<Instance> {
-    let read = |index: usize, name: &str| {
-        fs::read_to_string(folder.join(format!("cpu{cpu}/cache/index{index}/{name}")))
-    };
-    let kinds = (0..).map_while(|index| Some((index, read(index, "type").ok()?)));
-    let instance = |(index, _)| {
-        let kibibytes: u32 = read(index, "size")
-            .ok()?
-            .trim()
-            .strip_suffix('K')?
-            .parse()
-            .ok()?;
-        let ways = read(index, "ways_of_associativity")
-            .ok()
-            .and_then(|text| text.trim().parse().ok());
-        let ways = ways.filter(|&ways| ways > 0).unwrap_or(typical_ways());
-        Some(Instance {
-            bytes: u64::from(kibibytes) << 10,
-            ways,
-            sharers: read(index, "shared_cpu_map").ok()?,
-        })
-    };
-    kinds
-        .filter(|(_, kind)| kind.trim() != "Instruction")
-        .map_while(instance)
-        .collect()
+/// Its data caches from L1 outwards, as far as they are described.
+fn caches_of_cpu(folder: &Path, cpu: usize) -> Vec<CpuCache> {
+    let mut caches = Vec::new();
+    for index in 0.. {
+        let entry = folder.join(format!("cpu{cpu}/cache/index{index}"));
+        let Ok(kind) = fs::read_to_string(entry.join("type")) else {
+            break;
+        };
+        if kind.trim() == "Instruction" {
+            continue;
+        }
+        match read_cache(&entry) {
+            Some(cache) => caches.push(cache),
+            None => break,
+        }
+    }
+    caches
 }
 
-/// A quota may leave fewer `threads` than `cpus`.
+fn read_cache(entry: &Path) -> Option<CpuCache> {
+    let read = |name: &str| fs::read_to_string(entry.join(name)).ok();
+    let kibibytes: u32 = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
+    let ways = read("ways_of_associativity").and_then(|text| text.trim().parse().ok());
+    Some(CpuCache {
+        bytes: u64::from(kibibytes) << 10,
+        ways: ways.filter(|&ways| ways > 0).unwrap_or(typical_ways()),
+        sharers: read("shared_cpu_map")?,
+    })
+}
+
+/// A quota may leave fewer `threads` than `cpus`. Where the CPUs' caches differ, the smallest counts.
 fn sysfs_caches(folder: &Path, cpus: &[usize], threads: usize) -> Vec<CacheShape> {
-    let by_cpu: Vec<_> = cpus.iter().map(|&cpu| instances(folder, cpu)).collect();
+    let by_cpu: Vec<_> = cpus.iter().map(|&cpu| caches_of_cpu(folder, cpu)).collect();
     let levels = by_cpu.iter().map(Vec::len).min().unwrap_or(0);
-    let shape = |level: usize| {
+    let mut shapes = Vec::new();
+    for level in 0..levels {
+        // For each cache of this level, the allowed CPUs under it.
         let mut users: HashMap<&str, usize> = HashMap::new();
-        by_cpu
-            .iter()
-            .for_each(|caches| *users.entry(&caches[level].sharers).or_default() += 1);
+        let mut bytes = u64::MAX;
+        for caches in &by_cpu {
+            *users.entry(&caches[level].sharers).or_default() += 1;
+            bytes = bytes.min(caches[level].bytes);
+        }
         // The system spreads threads over idle cores, but may well keep them under one last cache.
-        let shared_by = match level + 1 < levels {
-            true => threads.div_ceil(users.len()),
-            false => users.into_values().max().unwrap_or(1).min(threads),
+        let shared_by = if level + 1 < levels {
+            threads.div_ceil(users.len())
+        } else {
+            users.into_values().max().unwrap_or(1).min(threads)
         };
-        let bytes = by_cpu
-            .iter()
-            .map(|caches| caches[level].bytes)
-            .min()
-            .unwrap_or(0);
-        CacheShape {
+        shapes.push(CacheShape {
             bytes,
             ways: by_cpu[0][level].ways,
             shared_by,
             victim: false,
-        }
-    };
-    (0..levels).map(shape).collect()
+        });
+    }
+    shapes
 }
 
 #[cfg(target_arch = "x86_64")]

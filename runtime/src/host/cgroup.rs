@@ -7,23 +7,24 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// How one version of control groups names things.
-struct Version {
+struct CgroupVersion {
     file_system: &'static str,
     /// Empty where all controllers share one hierarchy.
     controller: &'static str,
+    /// The file with a group's limit.
     limit: &'static str,
-    /// The keys of what cannot be dropped to make room, as cached files can.
+    /// The keys in `memory.stat` of what cannot be dropped to make room, as cached files can.
     held: [&'static str; 2],
 }
 
-const VERSIONS: [Version; 2] = [
-    Version {
+const VERSIONS: [CgroupVersion; 2] = [
+    CgroupVersion {
         file_system: "cgroup",
         controller: "memory",
         limit: "memory.limit_in_bytes",
         held: ["total_rss", "total_shmem"],
     },
-    Version {
+    CgroupVersion {
         file_system: "cgroup2",
         controller: "",
         limit: "memory.max",
@@ -33,66 +34,82 @@ const VERSIONS: [Version; 2] = [
 
 /// The least that any group round this process has left, in bytes. None if none has a limit.
 pub fn room() -> Option<u64> {
-    room_in(
-        &fs::read_to_string("/proc/self/cgroup").ok()?,
-        &fs::read_to_string("/proc/self/mountinfo").ok()?,
-    )
+    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let mounts = fs::read_to_string("/proc/self/mountinfo").ok()?;
+    room_in(&groups, &mounts)
 }
 
 fn room_in(groups: &str, mounts: &str) -> Option<u64> {
-    let least = |version: &Version| {
-        let (mount, own) = version.locate(groups, mounts)?;
-        own.ancestors()
-            .filter_map(|group| version.room_of(&mount.join(group)))
-            .min()
-    };
-    VERSIONS.iter().filter_map(least).min()
+    let mut rooms = Vec::new();
+    for version in &VERSIONS {
+        if let Some((mount, innermost)) = version.locate(groups, mounts) {
+            for group in innermost.ancestors() {
+                rooms.extend(version.room_of(&mount.join(group)));
+            }
+        }
+    }
+    rooms.into_iter().min()
 }
 
-impl Version {
-    /// Where the hierarchy is mounted, and the process's group below that.
-    fn locate<'a>(&self, groups: &'a str, mounts: &str) -> Option<(PathBuf, &'a Path)> {
-        let has_controller = |list: &str| list.split(',').any(|name| name == self.controller);
-        let mut groups = groups
-            .lines()
-            .filter_map(|line| line.split_once(':')?.1.split_once(':'));
-        let own = Path::new(
-            groups
-                .find(|(controllers, _)| has_controller(controllers))?
-                .1,
-        );
-        mounts.lines().rev().find_map(|line| {
-            let (place, kind) = line.split_once(" - ")?;
-            let (place, kind): (Vec<_>, Vec<_>) =
-                (place.split(' ').collect(), kind.split(' ').collect());
-            let is_ours = kind[0] == self.file_system
-                && (self.controller.is_empty() || has_controller(kind.get(2)?));
-            let [root, mount] =
-                [place.get(3)?, place.get(4)?].map(|path| path.replace("\\040", " "));
-            // A container may mount only its own part of the hierarchy.
-            is_ours.then_some((mount.into(), own.strip_prefix(root).ok()?))
-        })
+impl CgroupVersion {
+    fn is_among(&self, controllers: &str) -> bool {
+        controllers.split(',').any(|name| name == self.controller)
     }
 
-    fn room_of(&self, group: &Path) -> Option<u64> {
-        let limit: u64 = fs::read_to_string(group.join(self.limit))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()?;
-        let statistics = fs::read_to_string(group.join("memory.stat")).unwrap_or_default();
-        let value = |key: &str| {
-            statistics.lines().find_map(|line| {
-                line.strip_prefix(key)?
-                    .strip_prefix(' ')?
-                    .parse::<u64>()
-                    .ok()
-            })
-        };
-        // This covers the groups above a container's mount.
-        let limit = limit.min(value("hierarchical_memory_limit").unwrap_or(limit));
-        Some(limit.saturating_sub(self.held.into_iter().filter_map(value).sum()))
+    /// Where the hierarchy is mounted, and the process's group below that.
+    fn locate<'a>(&self, groups: &'a str, mounts: &str) -> Option<(PathBuf, &'a Path)> {
+        let group = groups.lines().find_map(|line| self.group_in(line))?;
+        // A later mount hides an earlier one.
+        let mut lines = mounts.lines().rev();
+        lines.find_map(|line| self.locate_in_mount(group, line))
     }
+
+    /// From a line such as "4:memory:/docker/abc/job", if that is of this version.
+    fn group_in<'a>(&self, line: &'a str) -> Option<&'a Path> {
+        let (_, rest) = line.split_once(':')?;
+        let (controllers, group) = rest.split_once(':')?;
+        self.is_among(controllers).then_some(Path::new(group))
+    }
+
+    /// From a line such as "40 36 0:36 /docker/abc /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory".
+    fn locate_in_mount<'a>(&self, group: &'a Path, line: &str) -> Option<(PathBuf, &'a Path)> {
+        let (place, kind) = line.split_once(" - ")?;
+        let place: Vec<_> = place.split(' ').collect();
+        let kind: Vec<_> = kind.split(' ').collect();
+        if kind[0] != self.file_system {
+            return None;
+        }
+        if !self.controller.is_empty() && !self.is_among(kind.get(2)?) {
+            return None;
+        }
+        let unescaped = |path: &str| path.replace("\\040", " ");
+        // A container may mount only its own part of the hierarchy.
+        let mounted_group = unescaped(place.get(3)?);
+        let mount = unescaped(place.get(4)?);
+        Some((mount.into(), group.strip_prefix(mounted_group).ok()?))
+    }
+
+    /// `None` if the group has no limit.
+    fn room_of(&self, group: &Path) -> Option<u64> {
+        let limit = fs::read_to_string(group.join(self.limit)).ok()?;
+        let mut limit: u64 = limit.trim().parse().ok()?;
+        let statistics = fs::read_to_string(group.join("memory.stat")).unwrap_or_default();
+        // This covers the groups above a container's mount.
+        if let Some(inherited) = statistic(&statistics, "hierarchical_memory_limit") {
+            limit = limit.min(inherited);
+        }
+        let held = self
+            .held
+            .iter()
+            .filter_map(|key| statistic(&statistics, key));
+        Some(limit.saturating_sub(held.sum()))
+    }
+}
+
+/// From lines such as "anon 4096".
+fn statistic(statistics: &str, key: &str) -> Option<u64> {
+    let value_in = |line: &str| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok();
+    statistics.lines().find_map(value_in)
 }
 
 #[cfg(test)]

@@ -12,15 +12,14 @@ use crate::host::affinity;
 #[cfg(target_arch = "x86_64")]
 pub fn isa() -> Isa {
     use std::is_x86_feature_detected as has;
-    match (
-        has!("avx"),
-        has!("avx2") && has!("fma"),
-        has!("avx512f") && has!("avx512dq") && has!("avx512vl"),
-    ) {
-        (true, true, true) => Isa::Avx512,
-        (true, true, false) => Isa::Avx2,
-        (true, false, _) => Isa::Avx,
-        (false, ..) => Isa::Sse,
+    if !has!("avx") {
+        Isa::Sse
+    } else if !(has!("avx2") && has!("fma")) {
+        Isa::Avx
+    } else if !(has!("avx512f") && has!("avx512dq") && has!("avx512vl")) {
+        Isa::Avx2
+    } else {
+        Isa::Avx512
     }
 }
 
@@ -38,12 +37,11 @@ pub fn cpu_name() -> String {
     let (family, model) = cpuid
         .get_feature_info()
         .map_or((0, 0), |info| (info.family_id(), info.model_id()));
-    format!(
-        "{} (family {family}, model {model})",
-        brand
-            .as_ref()
-            .map_or("x86-64", |brand| brand.as_str().trim())
-    )
+    let brand = match &brand {
+        Some(brand) => brand.as_str().trim(),
+        None => "x86-64",
+    };
+    format!("{brand} (family {family}, model {model})")
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -72,8 +70,8 @@ pub fn cores() -> usize {
 
 /// The threads that `OMP_NUM_THREADS` asks for, if it is set. The error is its text.
 pub fn asked_threads() -> Result<Option<usize>, String> {
-    env::var_os("OMP_NUM_THREADS")
-        .map_or(Ok(None), |text| outermost_threads(&text.to_string_lossy()))
+    let text = env::var_os("OMP_NUM_THREADS").unwrap_or_default();
+    outermost_threads(&text.to_string_lossy())
 }
 
 /// A list has one count for each level of nested parallelism.
@@ -83,9 +81,10 @@ fn outermost_threads(text: &str) -> Result<Option<usize>, String> {
     }
     let counts: Result<Vec<NonZero<usize>>, _> =
         text.split(',').map(|count| count.trim().parse()).collect();
-    counts
-        .map(|counts| Some(counts[0].get()))
-        .map_err(|_| text.to_owned())
+    match counts {
+        Ok(counts) => Ok(Some(counts[0].get())),
+        Err(_) => Err(text.to_owned()),
+    }
 }
 
 #[cfg(test)]

@@ -21,54 +21,58 @@ pub fn shared_room() -> Room {
         bytes: physical.ok().filter(|&bytes| bytes > 0).unwrap_or(1 << 46),
         bound: "",
     };
-    let job = cgroup::room().map(|bytes| Room {
-        bytes,
-        bound: " under the limit of this job or container",
-    });
-    job.into_iter().fold(machine, Room::min)
+    match cgroup::room() {
+        Some(bytes) => machine.min(Room {
+            bytes,
+            bound: " under the limit of this job or container",
+        }),
+        None => machine,
+    }
 }
 
 /// For this process alone.
 pub fn own_room() -> Room {
-    under_resource_limits().fold(shared_room(), Room::min)
+    let limited = rooms_under_resource_limits();
+    limited.into_iter().fold(shared_room(), Room::min)
 }
 
 pub fn address_space_is_limited() -> bool {
-    under_resource_limits().next().is_some()
+    !rooms_under_resource_limits().is_empty()
 }
 
+/// One for each limit that is set.
 #[cfg(target_os = "linux")]
-fn under_resource_limits() -> impl Iterator<Item = Room> {
-    let limits = [
+fn rooms_under_resource_limits() -> Vec<Room> {
+    let mut rooms = Vec::new();
+    for (resource, status_key, bound) in [
         (libc::RLIMIT_AS, "VmSize:", " under `ulimit -v`"),
         (libc::RLIMIT_DATA, "VmData:", " under `ulimit -d`"),
-    ];
-    limits.into_iter().filter_map(|(resource, key, bound)| {
+    ] {
         let mut limit = libc::rlimit {
             rlim_cur: libc::RLIM_INFINITY,
             rlim_max: libc::RLIM_INFINITY,
         };
         // SAFETY: the call only writes to `limit`.
         unsafe { libc::getrlimit(resource, &mut limit) };
-        (limit.rlim_cur != libc::RLIM_INFINITY).then(|| {
-            let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-            let kibibytes = |line: &str| {
-                line.strip_prefix(key)?
-                    .trim()
-                    .strip_suffix(" kB")?
-                    .parse::<u64>()
-                    .ok()
-            };
-            let used = status.lines().find_map(kibibytes).unwrap_or(0) << 10;
-            Room {
-                bytes: limit.rlim_cur.saturating_sub(used),
-                bound,
-            }
-        })
-    })
+        if limit.rlim_cur != libc::RLIM_INFINITY {
+            let used = used_bytes(status_key).unwrap_or(0);
+            let bytes = limit.rlim_cur.saturating_sub(used);
+            rooms.push(Room { bytes, bound });
+        }
+    }
+    rooms
+}
+
+/// From a line of the process's status such as "VmSize:   8192 kB".
+#[cfg(target_os = "linux")]
+fn used_bytes(key: &str) -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let value = status.lines().find_map(|line| line.strip_prefix(key))?;
+    let kibibytes: u64 = value.trim().strip_suffix(" kB")?.parse().ok()?;
+    Some(kibibytes << 10)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn under_resource_limits() -> impl Iterator<Item = Room> {
-    std::iter::empty()
+fn rooms_under_resource_limits() -> Vec<Room> {
+    Vec::new()
 }

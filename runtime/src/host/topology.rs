@@ -9,47 +9,44 @@ const SYSFS: &str = "/sys/devices/system";
 /// What Linux calls the distance from a node to itself.
 const LOCAL_DISTANCE: f64 = 10.0;
 
-fn numbered(folder: &Path, prefix: &str) -> Option<usize> {
-    let mut names = fs::read_dir(folder)
-        .ok()?
-        .filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    names.find_map(|name| name.strip_prefix(prefix)?.parse().ok())
-}
-
+/// A CPU's folder has an entry such as `node1`. Without one, the machine has one node.
 fn node_of(system: &Path, cpu: usize) -> usize {
-    numbered(&system.join(format!("cpu/cpu{cpu}")), "node").unwrap_or(0)
+    let Ok(entries) = fs::read_dir(system.join(format!("cpu/cpu{cpu}"))) else {
+        return 0;
+    };
+    for entry in entries.flatten() {
+        if let Some(number) = entry.file_name().to_string_lossy().strip_prefix("node")
+            && let Ok(node) = number.parse()
+        {
+            return node;
+        }
+    }
+    0
 }
 
-/// The NUMA nodes of the allowed CPUs, and how many times as far the firmware says that the others are.
+/// The count of the allowed CPUs' NUMA nodes, and how many times as far as its own memory that of the others is from
+/// the first, as the firmware says.
 pub fn nodes() -> (usize, f64) {
-    nodes_of(
-        Path::new(SYSFS),
-        &affinity::numbers(&affinity::allowed()).collect::<Vec<_>>(),
-    )
+    nodes_of(Path::new(SYSFS), &affinity::allowed_numbers())
 }
 
 fn nodes_of(system: &Path, cpus: &[usize]) -> (usize, f64) {
     let mut nodes: Vec<_> = cpus.iter().map(|&cpu| node_of(system, cpu)).collect();
     nodes.sort_unstable();
     nodes.dedup();
-    let Some((first, others)) = nodes.split_first().filter(|(_, others)| !others.is_empty()) else {
+    if nodes.len() <= 1 {
         return (1, 1.0);
-    };
-    let text =
-        fs::read_to_string(system.join(format!("node/node{first}/distance"))).unwrap_or_default();
-    let distance = |&node: &usize| {
-        text.split_whitespace()
-            .nth(node)
-            .and_then(|word| word.parse().ok())
-    };
-    let sum: f64 = others
-        .iter()
-        .map(|node| distance(node).unwrap_or(2.0 * LOCAL_DISTANCE))
-        .sum();
-    (
-        nodes.len(),
-        (sum / others.len() as f64 / LOCAL_DISTANCE).max(1.0),
-    )
+    }
+    let path = system.join(format!("node/node{}/distance", nodes[0]));
+    let distances = fs::read_to_string(path).unwrap_or_default();
+    let others = &nodes[1..];
+    let mut sum = 0.0;
+    for &node in others {
+        let word = distances.split_whitespace().nth(node).unwrap_or_default();
+        sum += word.parse().unwrap_or(2.0 * LOCAL_DISTANCE);
+    }
+    let mean = sum / others.len() as f64;
+    (nodes.len(), (mean / LOCAL_DISTANCE).max(1.0))
 }
 
 /// By node, then by last cache, then by core. Neighbouring tasks then share their edges in a cache, and their pages.
@@ -58,11 +55,10 @@ pub fn sort_by_nearness(cpus: &mut [usize]) {
 }
 
 fn sort_in(system: &Path, cpus: &mut [usize]) {
+    // A cache goes by the first CPU that shares it.
     let first_sharer = |cpu: usize, index: usize| {
-        let list = fs::read_to_string(
-            system.join(format!("cpu/cpu{cpu}/cache/index{index}/shared_cpu_list")),
-        )
-        .ok()?;
+        let path = system.join(format!("cpu/cpu{cpu}/cache/index{index}/shared_cpu_list"));
+        let list = fs::read_to_string(path).ok()?;
         list.trim().split([',', '-']).next()?.parse::<usize>().ok()
     };
     cpus.sort_by_cached_key(|&cpu| {

@@ -4,8 +4,9 @@ use std::ops::{Add, Sub};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
-    /// Of all threads, in the process's own code and in the system's.
+    /// The CPU time of all threads in the process's code.
     pub own_seconds: f64,
+    /// The same in the system's code.
     pub system_seconds: f64,
     /// The pages that had to be read from a disk.
     pub pages_from_disk: f64,
@@ -15,16 +16,16 @@ impl Usage {
     #[cfg(unix)]
     pub fn so_far() -> Option<Usage> {
         let mut usage = std::mem::MaybeUninit::<libc::rusage>::uninit();
-        // SAFETY: the call fills the structure if it gives 0.
-        let usage = unsafe {
-            (libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) == 0)
-                .then(|| usage.assume_init())
-        }?;
+        // SAFETY: the call only writes to `usage`.
+        if unsafe { libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) } != 0 {
+            return None;
+        }
+        // SAFETY: the call has succeeded, and so has filled the structure.
+        let usage = unsafe { usage.assume_init() };
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6;
-        let (own_seconds, system_seconds) = (seconds(usage.ru_utime), seconds(usage.ru_stime));
         Some(Usage {
-            own_seconds,
-            system_seconds,
+            own_seconds: seconds(usage.ru_utime),
+            system_seconds: seconds(usage.ru_stime),
             pages_from_disk: usage.ru_majflt as f64,
         })
     }

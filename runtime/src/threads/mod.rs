@@ -1,5 +1,6 @@
 //! The worker threads of a simulation, and the CPUs that they run on.
 
+mod bell;
 mod pinning;
 mod thread_pool;
 

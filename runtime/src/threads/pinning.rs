@@ -16,36 +16,32 @@ pub struct Pinning {
     cpus: Vec<usize>,
 }
 
-pub struct Seat(Cpus);
-
-impl Seat {
-    pub fn hold(&self, work: impl FnOnce()) {
-        affinity::on(&self.0, work);
-    }
-}
-
 impl Pinning {
+    /// `None` if the workers are better left unbound.
     pub fn for_workers(workers: usize) -> Option<Pinning> {
-        let allowed = (workers > 1).then(affinity::allowed)?;
-        let mut cpus: Vec<_> = affinity::numbers(&allowed).collect();
-        let is_alone = has_cpus_to_itself(workers, cpus.len(), affinity::usable(), system::load()?);
-        (is_alone && !IS_TAKEN.swap(true, SeqCst)).then(|| {
-            host::sort_by_nearness(&mut cpus);
-            Pinning { cpus }
-        })
+        if workers <= 1 {
+            return None;
+        }
+        let mut cpus = affinity::allowed_numbers();
+        if !has_cpus_to_itself(workers, cpus.len(), affinity::usable(), system::load()?) {
+            return None;
+        }
+        if IS_TAKEN.swap(true, SeqCst) {
+            return None;
+        }
+        host::sort_by_nearness(&mut cpus);
+        Some(Pinning { cpus })
     }
 
-    pub fn seat(&self, worker: usize) -> Seat {
-        let cpu = self.cpus[worker];
-        Seat(std::array::from_fn(|word| {
-            u64::from(word == cpu / 64) << (cpu % 64)
-        }))
+    /// A set of one.
+    pub fn cpu_of(&self, worker: usize) -> Cpus {
+        affinity::only(self.cpus[worker])
     }
 
     /// The caller's thread is not ours to bind, so it is only moved back to the CPU that no other worker has.
-    pub fn seat_the_caller(&self) {
+    pub fn move_the_caller(&self) {
         if system::present_cpu().is_some_and(|cpu| self.cpus[1..].contains(&cpu)) {
-            self.seat(0).hold(|| ());
+            affinity::on(&self.cpu_of(0), || ());
         }
     }
 }
@@ -57,14 +53,14 @@ impl Drop for Pinning {
 }
 
 #[derive(Clone, Copy)]
-struct Load {
+struct SystemLoad {
     online_cpus: usize,
     /// With the thread that asks.
     running_threads: usize,
 }
 
 /// The workers fill the allowed CPUs, no quota cuts those down, and all other threads fit on the machine's other CPUs.
-fn has_cpus_to_itself(workers: usize, allowed: usize, usable: usize, load: Load) -> bool {
+fn has_cpus_to_itself(workers: usize, allowed: usize, usable: usize, load: SystemLoad) -> bool {
     workers == allowed
         && usable == allowed
         && load.running_threads <= 1 + load.online_cpus.saturating_sub(allowed)
@@ -72,16 +68,17 @@ fn has_cpus_to_itself(workers: usize, allowed: usize, usable: usize, load: Load)
 
 #[cfg(target_os = "linux")]
 mod system {
-    use super::Load;
+    use super::SystemLoad;
 
-    pub fn load() -> Option<Load> {
+    pub fn load() -> Option<SystemLoad> {
         let text = std::fs::read_to_string("/proc/loadavg").ok()?;
+        // As in "0.20 0.18 0.12 3/480 11206", where 3 are running.
         let running_threads = text.split([' ', '/']).nth(3)?.parse().ok()?;
         // SAFETY: the call only returns a number.
         let online_cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }
             .try_into()
             .ok()?;
-        Some(Load {
+        Some(SystemLoad {
             online_cpus,
             running_threads,
         })
@@ -95,7 +92,7 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    pub fn load() -> Option<super::Load> {
+    pub fn load() -> Option<super::SystemLoad> {
         None
     }
 
@@ -110,7 +107,7 @@ mod tests {
 
     #[test]
     fn workers_are_bound_only_on_cpus_that_nothing_else_wants() {
-        let load = |online_cpus, running_threads| Load {
+        let load = |online_cpus, running_threads| SystemLoad {
             online_cpus,
             running_threads,
         };
@@ -135,15 +132,15 @@ mod tests {
 
     #[cfg(target_os = "linux")]
     #[test]
-    fn a_seat_binds_its_thread_and_leaves_the_caller_free() {
-        let (before, cpu) = (affinity::allowed(), system::present_cpu().unwrap());
+    fn a_worker_is_bound_and_the_caller_is_left_free() {
+        let before = affinity::allowed();
+        let cpu = system::present_cpu().unwrap();
         let pinning = std::mem::ManuallyDrop::new(Pinning {
             cpus: vec![cpu, cpu],
         });
-        pinning
-            .seat(1)
-            .hold(|| assert_eq!(affinity::allowed(), pinning.seat(1).0));
-        pinning.seat_the_caller();
+        let bound = pinning.cpu_of(1);
+        affinity::on(&bound, || assert_eq!(affinity::allowed(), bound));
+        pinning.move_the_caller();
         assert_eq!(affinity::allowed(), before);
     }
 }

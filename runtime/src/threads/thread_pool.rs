@@ -1,87 +1,69 @@
 //! Worker threads that last as long as a simulation. The caller's thread is worker 0.
 //!
-//! A pass over a small grid takes microseconds, which is less than waking a sleeping thread. So a worker that waits
-//! spins first. The end of one round and the start of the next together cost one barrier: the workers report to worker
-//! 0, which decides what comes next and lets them go.
+//! In a *round*, some of the workers each run one job. The end of one round and the start of the next together cost
+//! one barrier: the workers report to worker 0, which decides what comes next and lets them go.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
 
+use super::bell::Bell;
+use super::pinning::Pinning;
 use crate::error::Error;
-use crate::threads::pinning::Pinning;
+use crate::host::affinity;
 
-const SPINS: u32 = 512;
-/// How long a waiting worker offers its core to others before it sleeps.
-const YIELDING: Duration = Duration::from_millis(2);
 const STACK_BYTES: usize = 8 << 20;
-/// The low bits of `Shared::round`.
-const MAX_WORKERS: u64 = (1 << 16) - 1;
+/// The low bits of [`Round::word`].
+const WORKER_BITS: u32 = 16;
+const MAX_WORKERS: u64 = (1 << WORKER_BITS) - 1;
 
 type Job<'a> = &'a (dyn Fn(&Member) + Sync + 'a);
 
-/// Keeps what one side writes off the lines that the other spins on.
+/// Pads a value, to keep what one thread writes off the cache lines that another spins on.
 #[derive(Default)]
 #[repr(align(128))]
 pub struct Apart<T>(pub T);
 
+/// What all workers of a thread pool have in common.
 #[derive(Default)]
 struct Shared {
-    /// The number of the round above the number of its workers, and its job, which lies on worker 0's stack.
-    round: Apart<(AtomicU64, AtomicPtr<Job<'static>>)>,
+    round: Apart<Round>,
     /// The jobs that workers other than 0 have ever finished.
     finished: Apart<AtomicU64>,
+    /// The workers that wait at the barrier.
     arrived: Apart<AtomicUsize>,
+    /// How often the barrier has opened.
     passed: Apart<AtomicUsize>,
     /// The thread pool is being dropped, or a worker has panicked.
     closed: AtomicBool,
+    /// For each worker.
     bells: Vec<Apart<Bell>>,
 }
 
-/// Where one worker sleeps.
+/// The latest round.
 #[derive(Default)]
-struct Bell {
-    is_asleep: AtomicBool,
-    lock: Mutex<()>,
-    wake: Condvar,
-}
-
-impl Bell {
-    fn wait_until(&self, is_over: impl Fn() -> bool) {
-        for _ in 0..SPINS {
-            if is_over() {
-                return;
-            }
-            std::hint::spin_loop();
-        }
-        let started = Instant::now();
-        while started.elapsed() < YIELDING {
-            if is_over() {
-                return;
-            }
-            std::thread::yield_now();
-        }
-        self.is_asleep.store(true, SeqCst);
-        drop(self.wake.wait_while(
-            self.lock.lock().unwrap_or_else(PoisonError::into_inner),
-            |()| !is_over(),
-        ));
-        self.is_asleep.store(false, SeqCst);
-    }
-
-    fn ring(&self) {
-        if self.is_asleep.load(SeqCst) {
-            drop(self.lock.lock());
-            self.wake.notify_one();
-        }
-    }
+struct Round {
+    /// Its number, above the count of its workers. They are one word, so that no worker sees one without the other.
+    word: AtomicU64,
+    /// It lies on worker 0's stack.
+    job: AtomicPtr<Job<'static>>,
 }
 
 impl Shared {
+    fn bell(&self, worker: usize) -> &Bell {
+        &self.bells[worker].0
+    }
+
+    fn is_closed(&self) -> bool {
+        self.closed.load(SeqCst)
+    }
+
+    /// Wakes the first so many workers.
     fn ring(&self, workers: usize) {
-        self.bells[..workers].iter().for_each(|bell| bell.0.ring());
+        for Apart(bell) in &self.bells[..workers] {
+            bell.ring();
+        }
     }
 
     fn close(&self) {
@@ -89,30 +71,31 @@ impl Shared {
         self.ring(self.bells.len());
     }
 
+    /// The life of a worker other than 0.
     fn serve(&self, index: usize) {
-        let (Apart((round, job)), mut last) = (&self.round, 0);
+        let Apart(round) = &self.round;
+        let mut last_word = 0;
         loop {
-            let wanted = || {
-                Some(round.load(SeqCst))
-                    .filter(|&now| now != last && now & MAX_WORKERS > index as u64)
-            };
-            self.bells[index]
-                .0
-                .wait_until(|| wanted().is_some() || self.closed.load(SeqCst));
-            let Some(now) = wanted() else { return };
-            last = now;
-            // SAFETY: the job was stored before the round, and `ThreadPool::run` keeps it alive until this worker has finished.
-            let job = unsafe { *job.load(SeqCst) };
+            let calls_me = |word: u64| word != last_word && word & MAX_WORKERS > index as u64;
+            self.bell(index)
+                .wait_until(|| calls_me(round.word.load(SeqCst)) || self.is_closed());
+            let word = round.word.load(SeqCst);
+            if !calls_me(word) {
+                return;
+            }
+            last_word = word;
+            // SAFETY: the job was stored before the word, and `ThreadPool::run` keeps it alive until this worker has finished.
+            let job = unsafe { *round.job.load(SeqCst) };
             let member = Member {
                 index,
-                count: (now & MAX_WORKERS) as usize,
+                count: (word & MAX_WORKERS) as usize,
                 shared: self,
             };
             if catch_unwind(AssertUnwindSafe(|| job(&member))).is_err() {
                 self.close();
             }
             self.finished.0.fetch_add(1, SeqCst);
-            self.ring(1);
+            self.bell(0).ring();
         }
     }
 }
@@ -120,17 +103,17 @@ impl Shared {
 /// One worker in one round.
 pub struct Member<'a> {
     pub index: usize,
+    /// The workers of the round.
     pub count: usize,
     shared: &'a Shared,
 }
 
 impl Member<'_> {
-    /// Waits for what another worker makes true before it wakes this one. False if it will not, as for a barrier.
+    /// Waits for what another worker makes true before it wakes this one. False if it will not, since one has panicked.
     #[must_use]
     pub fn wait_until(&self, is_over: impl Fn() -> bool) -> bool {
-        self.shared.bells[self.index]
-            .0
-            .wait_until(|| is_over() || self.shared.closed.load(SeqCst));
+        let bell = self.shared.bell(self.index);
+        bell.wait_until(|| is_over() || self.shared.is_closed());
         is_over()
     }
 
@@ -144,85 +127,83 @@ impl Member<'_> {
         if self.count == 1 {
             return true;
         }
-        let Shared {
-            arrived: Apart(arrived),
-            passed: Apart(passed),
-            closed,
-            bells,
-            ..
-        } = self.shared;
+        let Apart(arrived) = &self.shared.arrived;
+        let Apart(passed) = &self.shared.passed;
         let before = passed.load(SeqCst);
-        if arrived.fetch_add(1, SeqCst) + 1 == self.count {
+        let is_last = arrived.fetch_add(1, SeqCst) + 1 == self.count;
+        if is_last {
             arrived.store(0, SeqCst);
             passed.fetch_add(1, SeqCst);
-            self.shared.ring(self.count);
+            self.wake_the_others();
         }
-        bells[self.index]
-            .0
-            .wait_until(|| passed.load(SeqCst) != before || closed.load(SeqCst));
-        passed.load(SeqCst) != before
+        self.wait_until(|| passed.load(SeqCst) != before)
     }
 }
 
 pub struct ThreadPool {
     shared: Arc<Shared>,
-    /// Nothing here is left half done by a panic.
+    /// Those of the workers from 1 on. Nothing here is left half done by a panic.
     threads: AssertUnwindSafe<Vec<JoinHandle<()>>>,
+    /// The rounds so far that had more than one worker.
     rounds: u64,
+    /// The jobs that workers other than 0 have ever been given.
     jobs: u64,
-    /// The process whose threads they are.
+    /// The process whose threads they are. A fork has none of them.
     process: u32,
+    /// `None` if the workers are not bound to CPUs.
     pinning: Option<Pinning>,
 }
 
 impl ThreadPool {
     pub fn new(workers: usize) -> Result<ThreadPool, Error> {
         assert!((1..=MAX_WORKERS).contains(&(workers as u64)));
-        let shared = Arc::new(Shared {
+        let shared = Shared {
             bells: (0..workers).map(|_| Apart::default()).collect(),
             ..Shared::default()
-        });
-        let (process, pinning) = (std::process::id(), Pinning::for_workers(workers));
+        };
         let mut thread_pool = ThreadPool {
-            shared,
+            shared: Arc::new(shared),
             threads: AssertUnwindSafe(Vec::new()),
             rounds: 0,
             jobs: 0,
-            process,
-            pinning,
+            process: std::process::id(),
+            pinning: Pinning::for_workers(workers),
         };
         for index in 1..workers {
-            let (shared, seat) = (
-                thread_pool.shared.clone(),
-                thread_pool
-                    .pinning
-                    .as_ref()
-                    .map(|pinning| pinning.seat(index)),
-            );
-            let serve = move || match seat {
-                Some(seat) => seat.hold(|| shared.serve(index)),
-                None => shared.serve(index),
-            };
-            let thread = std::thread::Builder::new()
-                .name(format!("stencilc-{index}"))
-                .stack_size(STACK_BYTES);
-            thread_pool
-                .threads
-                .push(thread.spawn(serve).map_err(Error::Thread)?);
+            thread_pool.spawn(index)?;
         }
         Ok(thread_pool)
     }
 
+    fn spawn(&mut self, index: usize) -> Result<(), Error> {
+        let shared = self.shared.clone();
+        let cpu = self.pinning.as_ref().map(|pinning| pinning.cpu_of(index));
+        let serve = move || match cpu {
+            Some(cpu) => affinity::on(&cpu, || shared.serve(index)),
+            None => shared.serve(index),
+        };
+        let thread = std::thread::Builder::new()
+            .name(format!("stencilc-{index}"))
+            .stack_size(STACK_BYTES)
+            .spawn(serve)
+            .map_err(Error::Thread)?;
+        self.threads.push(thread);
+        Ok(())
+    }
+
+    /// The workers, with the caller's thread.
     pub fn size(&self) -> usize {
         self.shared.bells.len()
     }
 
-    /// Must come before the rounds of each call from outside. A forked process gets threads of its own here.
+    /// Must come before the rounds of each call from outside. A forked process gets new threads here.
     pub fn muster(&mut self) -> Result<(), Error> {
         if self.size() > 1 && self.process != std::process::id() {
             *self = ThreadPool::new(self.size())?;
         }
-        self.pinning.iter().for_each(Pinning::seat_the_caller);
+        if let Some(pinning) = &self.pinning {
+            pinning.move_the_caller();
+        }
         Ok(())
     }
 
@@ -238,35 +219,38 @@ impl ThreadPool {
             return job(&member);
         }
         assert!(
-            count <= self.size() && !shared.closed.load(SeqCst),
+            count <= self.size() && !shared.is_closed(),
             "a worker thread panicked"
         );
-        (self.rounds, self.jobs) = (self.rounds + 1, self.jobs + count as u64 - 1);
-        let Apart((round, stored)) = &shared.round;
-        stored.store((&raw const job).cast_mut().cast(), SeqCst);
-        round.store(
-            self.rounds.wrapping_mul(MAX_WORKERS + 1) | count as u64,
-            SeqCst,
-        );
+        self.rounds += 1;
+        self.jobs += count as u64 - 1;
+        let Apart(round) = &shared.round;
+        let word = self.rounds << WORKER_BITS | count as u64;
+        round.job.store((&raw const job).cast_mut().cast(), SeqCst);
+        round.word.store(word, SeqCst);
         shared.ring(count);
-        let own = catch_unwind(AssertUnwindSafe(|| job(&member))).inspect_err(|_| shared.close());
+
+        let ended = catch_unwind(AssertUnwindSafe(|| job(&member)));
+        if ended.is_err() {
+            shared.close();
+        }
         // Even after a panic, since the others borrow the job.
-        shared.bells[0]
-            .0
-            .wait_until(|| shared.finished.0.load(SeqCst) == self.jobs);
-        own.unwrap_or_else(|panic| resume_unwind(panic));
-        assert!(!shared.closed.load(SeqCst), "a worker thread panicked");
+        let Apart(finished) = &shared.finished;
+        let all_have_finished = || finished.load(SeqCst) == self.jobs;
+        shared.bell(0).wait_until(all_have_finished);
+        if let Err(panic) = ended {
+            resume_unwind(panic);
+        }
+        assert!(!shared.is_closed(), "a worker thread panicked");
     }
 
-    /// Gives what `work` makes on each worker.
+    /// Gives what `work` makes on each worker, in no particular order.
     pub fn map<R: Send>(&mut self, work: impl Fn(&Member) -> R + Sync) -> Vec<R> {
         let results = Mutex::new(Vec::new());
         self.run(self.size(), &|member| {
             let result = work(member);
-            results
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(result);
+            let mut results = results.lock().unwrap_or_else(PoisonError::into_inner);
+            results.push(result);
         });
         results.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
@@ -277,16 +261,21 @@ impl Drop for ThreadPool {
         let threads = std::mem::take(&mut *self.threads);
         if self.process != std::process::id() {
             // The threads are the parent's, and may have held a lock when it forked.
-            return std::mem::forget(threads);
+            std::mem::forget(threads);
+            return;
         }
         self.shared.close();
-        threads.into_iter().for_each(|thread| drop(thread.join()));
+        for thread in threads {
+            // `run` has reported any panic.
+            let _ = thread.join();
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::threads::bell::YIELDING;
 
     #[test]
     fn the_same_threads_serve_rounds_of_any_size() {

@@ -3,6 +3,7 @@
 //! Rust code is only defined under the standard word, and kernels need their own. So the word changes in assembly, on
 //! the way into a kernel and on the way out of it to the runtime, and a caller's word is set aside for a whole call.
 
+// `processor.rs` is for every other architecture.
 #[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "arm.rs")]
 mod processor;
@@ -23,12 +24,11 @@ pub fn denormals(program: &Program) -> Denormals {
 
 /// The word under which kernels treat denormals so.
 pub(crate) fn word(denormals: Denormals) -> u64 {
-    processor::STANDARD
-        | if denormals == Denormals::Kept {
-            0
-        } else {
-            processor::FLUSH
-        }
+    if denormals == Denormals::Kept {
+        processor::STANDARD
+    } else {
+        processor::STANDARD | processor::FLUSH
+    }
 }
 
 /// Does `work` with rounding to nearest, no traps and no flushing, whatever the caller has set. Threads that it starts
@@ -45,12 +45,12 @@ pub fn with_standard_arithmetic<R>(work: impl FnOnce() -> R) -> R {
 
     /// Keeps the compiler from moving arithmetic across the changes of the word.
     #[inline(never)]
-    fn apart<R>(work: impl FnOnce() -> R) -> R {
+    fn opaque<R>(work: impl FnOnce() -> R) -> R {
         std::hint::black_box(work)()
     }
 
     let _restore = Restore(processor::read());
     // SAFETY: this is the word that Rust assumes.
     unsafe { processor::write(processor::STANDARD) };
-    std::hint::black_box(apart(work))
+    std::hint::black_box(opaque(work))
 }
