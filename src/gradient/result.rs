@@ -7,7 +7,7 @@ use std::path::Path;
 use ndarray::{ArrayD, Axis, arr0};
 use stencilc_compiler::program::{Declared, Real};
 use stencilc_runtime::reversal::Derivative;
-use stencilc_runtime::spread::Part;
+use stencilc_runtime::spread::ArrayPart;
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::saving::writing::whole;
@@ -29,7 +29,7 @@ pub struct Gradient {
     pub(super) derivatives: Box<dyn Any + Send + Sync>,
 }
 
-fn part_of<T>(derivative: &Derivative<T>) -> Option<Part<'_, T>> {
+fn part_of<T>(derivative: &Derivative<T>) -> Option<ArrayPart<'_, T>> {
     let Derivative::Field {
         shape,
         origin,
@@ -38,7 +38,7 @@ fn part_of<T>(derivative: &Derivative<T>) -> Option<Part<'_, T>> {
     else {
         return None;
     };
-    Some(Part {
+    Some(ArrayPart {
         shape: shape.clone(),
         origin: origin.clone(),
         values: Some(values.view()),

@@ -31,11 +31,11 @@ impl Evidence {
     /// What was measured comes before what is only possible.
     pub fn likely_cause(&self) -> String {
         let Usage {
-            own_seconds,
+            user_seconds,
             system_seconds,
             pages_from_disk,
         } = self.usage.unwrap_or_default();
-        let on_cores = (own_seconds + system_seconds) / (self.seconds * self.workers as f64);
+        let on_cores = (user_seconds + system_seconds) / (self.seconds * self.workers as f64);
         match () {
             () if self.is_interpreted => "the prediction is for compiled code, and the interpreter ran".into(),
             () if self.workers > self.cores => format!("{} threads took turns on {} core(s)", self.workers, self.cores),
@@ -44,7 +44,7 @@ impl Evidence {
                 "the threads had their cores only {:.0}% of the time; other work, a CPU quota or writing files took the rest",
                 100.0 * on_cores
             ),
-            () if system_seconds > own_seconds => {
+            () if system_seconds > user_seconds => {
                 "most of the time went to the system, which maps new pages and shares busy cores".into()
             }
             () if self.is_for_another_machine => {
@@ -72,9 +72,9 @@ mod tests {
 
     #[test]
     fn the_cause_is_the_first_that_the_evidence_shows() {
-        let used = |own_seconds, pages_from_disk| {
+        let used = |user_seconds, pages_from_disk| {
             Some(Usage {
-                own_seconds,
+                user_seconds,
                 system_seconds: 0.0,
                 pages_from_disk,
             })

@@ -5,7 +5,7 @@ use stencilc_compiler::program::{Dimension, Real};
 use stencilc_files::pieces::copy;
 use stencilc_files::save::{self, Format, Labels, Position, TIME};
 use stencilc_files::target::zeros;
-use stencilc_runtime::spread::Part;
+use stencilc_runtime::spread::ArrayPart;
 
 use crate::program::shapes::rows_of;
 use crate::saving::selection::{Cut, Selection};
@@ -15,7 +15,7 @@ use crate::{Error, Kind, Precision, Result, Simulation};
 pub(crate) struct Extract<'a, T> {
     pub labels: Labels,
     /// One for each item of a list, and else just one.
-    pub parts: Vec<Part<'a, T>>,
+    pub parts: Vec<ArrayPart<'a, T>>,
     pub is_list: bool,
 }
 
@@ -138,7 +138,7 @@ impl Simulation {
         &self,
         selection: &Selection,
         format: Format,
-        parts: Vec<Part<'a, T>>,
+        parts: Vec<ArrayPart<'a, T>>,
     ) -> Extract<'a, T> {
         let mut extract = Extract {
             labels: self.labels(selection),

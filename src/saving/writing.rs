@@ -9,14 +9,14 @@ use stencilc_files::atomic::{self, Survives};
 use stencilc_files::npy;
 use stencilc_files::save::zarr::Chunks;
 use stencilc_files::slabs::{Slabs, Stacked};
-use stencilc_runtime::spread::{self, Part};
+use stencilc_runtime::spread::{self, ArrayPart};
 
 use crate::options::ranks::Ranks;
 use crate::{Error, Result, Simulation};
 
 /// An array that every rank has all of.
-pub(crate) fn whole<T>(values: ArrayViewD<T>) -> Part<T> {
-    Part {
+pub(crate) fn whole<T>(values: ArrayViewD<T>) -> ArrayPart<T> {
+    ArrayPart {
         shape: ndarray::LayoutRef::shape(&values).to_vec(),
         origin: vec![0; values.ndim()],
         values: Some(values),
@@ -24,20 +24,24 @@ pub(crate) fn whole<T>(values: ArrayViewD<T>) -> Part<T> {
 }
 
 /// Of the items of a list as one array, or else of the only part.
-pub(crate) fn stacked_shape<T>(parts: &[Part<T>], is_list: bool) -> Vec<usize> {
+pub(crate) fn stacked_shape<T>(parts: &[ArrayPart<T>], is_list: bool) -> Vec<usize> {
     [is_list.then_some(parts.len()).as_slice(), &parts[0].shape].concat()
 }
 
 impl Simulation {
     /// Places this process's values of a field in the whole.
-    pub(crate) fn part<'a, T>(&self, field: FieldId, values: ArrayViewD<'a, T>) -> Part<'a, T> {
+    pub(crate) fn part<'a, T>(
+        &self,
+        field: FieldId,
+        values: ArrayViewD<'a, T>,
+    ) -> ArrayPart<'a, T> {
         let (program, mut part) = (self.checked().program(), whole(values));
         for (size, dimension) in part.shape.iter_mut().zip(&program.fields[field].dimensions) {
             if let Dimension::Axis(axis) = *dimension {
                 *size = program.fields[field].size[axis] as usize;
             }
         }
-        Part {
+        ArrayPart {
             origin: self.state.origin(field),
             ..part
         }
@@ -48,7 +52,7 @@ impl Simulation {
         &self,
         path: &Path,
         survives: Survives,
-        parts: &[Part<T>],
+        parts: &[ArrayPart<T>],
         write: impl FnOnce(&mut dyn Write, &[&dyn Slabs<T>]) -> io::Result<()>,
     ) -> Result<()> {
         self.through_first(path, parts, |arrays| {
@@ -60,7 +64,7 @@ impl Simulation {
     pub(crate) fn write_stacked<T: Real>(
         &self,
         path: &Path,
-        parts: &[Part<T>],
+        parts: &[ArrayPart<T>],
         is_list: bool,
         write: impl FnOnce(&dyn Slabs<T>) -> io::Result<()>,
     ) -> Result<()> {
@@ -70,7 +74,7 @@ impl Simulation {
     fn through_first<T: Real>(
         &self,
         path: &Path,
-        parts: &[Part<T>],
+        parts: &[ArrayPart<T>],
         write: impl FnOnce(&[&dyn Slabs<T>]) -> io::Result<()>,
     ) -> Result<()> {
         let written = match self.checked().ranks() {
@@ -106,7 +110,7 @@ impl Simulation {
     pub(crate) fn write_chunks<T: Real>(
         &self,
         path: &Path,
-        parts: &[Part<T>],
+        parts: &[ArrayPart<T>],
         is_list: bool,
         chunks: Option<&Chunks>,
     ) -> Result<()> {
@@ -135,7 +139,7 @@ impl Simulation {
     pub(crate) fn write_npy<T: Real>(
         &self,
         path: &Path,
-        parts: &[Part<T>],
+        parts: &[ArrayPart<T>],
         is_list: bool,
     ) -> Result<()> {
         let write = |file: &mut dyn Write, all: &[&dyn Slabs<T>]| {

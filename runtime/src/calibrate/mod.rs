@@ -86,7 +86,7 @@ pub fn is_quiet() -> bool {
 
 /// None if there is not enough memory, or threads cannot be had.
 fn measure(mut machine: Machine, load: &mut BackgroundLoad) -> Option<Machine> {
-    let mut data = kernel::buffer(buffer_bytes(&machine, host::own_room().bytes)?)?;
+    let mut data = kernel::buffer(buffer_bytes(&machine, host::process_room().bytes)?)?;
     let pages = tlb::time(&data);
     capacity::measure(&mut machine, &mut data);
 

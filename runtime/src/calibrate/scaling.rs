@@ -113,7 +113,7 @@ fn seconds_per_barrier(threads: usize) -> Option<f64> {
     let mut thread_pool = ThreadPool::new(threads).ok()?;
     let start = Instant::now();
     let mut seconds = Vec::new();
-    thread_pool.muster().ok()?;
+    thread_pool.make_ready().ok()?;
     while seconds.len() < team::MIN_TRIALS || start.elapsed() < SHORT_TIME {
         let before = Instant::now();
         for _ in 0..BARRIERS / 2 {

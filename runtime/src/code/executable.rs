@@ -48,9 +48,11 @@ impl Executable {
     pub fn new(compiled: Compiled) -> Result<Executable, Error> {
         check_host(&compiled)?;
         let mut code = JitCode::new()?;
-        let defined = match compiled.executor {
-            ExecutorKind::Engine => define_segments(&compiled, &mut code, None)?,
-            ExecutorKind::Interpreter => Vec::new(),
+        // No other executor calls this code.
+        let defined = if compiled.executor == ExecutorKind::Engine {
+            define_segments(&compiled, &mut code, None)?
+        } else {
+            Vec::new()
         };
         // Only now do the functions get their addresses.
         code.module().finalize_definitions().map_err(code_error)?;

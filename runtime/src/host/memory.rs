@@ -31,7 +31,7 @@ pub fn shared_room() -> Room {
 }
 
 /// For this process alone.
-pub fn own_room() -> Room {
+pub fn process_room() -> Room {
     let limited = rooms_under_resource_limits();
     limited.into_iter().fold(shared_room(), Room::min)
 }

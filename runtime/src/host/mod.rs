@@ -12,7 +12,7 @@ mod usage;
 
 pub use caches::{caches, sharing_if_confined};
 pub use cpu::{asked_threads, cores, cpu_name, isa};
-pub use memory::{Room, address_space_is_limited, own_room, shared_room};
+pub use memory::{Room, address_space_is_limited, process_room, shared_room};
 #[cfg(unix)]
 pub use signals::is_ignored;
 pub use topology::{nodes, sort_by_nearness};

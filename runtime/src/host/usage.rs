@@ -5,7 +5,7 @@ use std::ops::{Add, Sub};
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     /// The CPU time of all threads in the process's code.
-    pub own_seconds: f64,
+    pub user_seconds: f64,
     /// The same in the system's code.
     pub system_seconds: f64,
     /// The pages that had to be read from a disk.
@@ -24,7 +24,7 @@ impl Usage {
         let usage = unsafe { usage.assume_init() };
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6;
         Some(Usage {
-            own_seconds: seconds(usage.ru_utime),
+            user_seconds: seconds(usage.ru_utime),
             system_seconds: seconds(usage.ru_stime),
             pages_from_disk: usage.ru_majflt as f64,
         })
@@ -37,7 +37,7 @@ impl Usage {
 
     fn zip(self, other: Usage, join: fn(f64, f64) -> f64) -> Usage {
         Usage {
-            own_seconds: join(self.own_seconds, other.own_seconds),
+            user_seconds: join(self.user_seconds, other.user_seconds),
             system_seconds: join(self.system_seconds, other.system_seconds),
             pages_from_disk: join(self.pages_from_disk, other.pages_from_disk),
         }

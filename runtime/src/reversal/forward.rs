@@ -329,7 +329,7 @@ impl<'a, 'p> Forward<'a, 'p> {
 impl State {
     /// The budget, as far as every rank can afford it.
     fn room(&self, given: Option<u64>, ranks_on_node: usize, reserved: f64, overhead: f64) -> f64 {
-        let free = (host::own_room().bytes as f64)
+        let free = (host::process_room().bytes as f64)
             .min(host::shared_room().bytes as f64 / ranks_on_node as f64);
         let share = if given.is_some() {
             LARGEST_SHARE

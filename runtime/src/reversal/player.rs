@@ -70,7 +70,7 @@ unsafe impl TapeKeeper for Player<'_, '_, '_> {
             return Ok(Some(layer));
         }
         // SAFETY: both are this large, and no worker runs while a table turns.
-        unsafe { own.own_data().copy_from_nonoverlapping(layer, own.bytes) };
+        unsafe { own.allocation().copy_from_nonoverlapping(layer, own.bytes) };
         Ok(None)
     }
 

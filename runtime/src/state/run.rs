@@ -74,7 +74,7 @@ impl State {
             .thread_pool
             .get_mut()
             .unwrap_or_else(PoisonError::into_inner);
-        thread_pool.muster()?;
+        thread_pool.make_ready()?;
         // SAFETY: `self` is borrowed for writing, and between the stepper's calls only `compute_rows` uses a buffer.
         let mut stepper = unsafe { self.executor.begin_run(site, thread_pool) }?;
 

@@ -165,7 +165,7 @@ impl State {
         let loans = program.fields.iter().map(new_loan).collect();
         let numbers = Numbers::new(program, &points)?;
         let mut thread_pool = ThreadPool::new(compiled.workers())?;
-        thread_pool.muster()?;
+        thread_pool.make_ready()?;
         let site = Site {
             executable,
             storage,
@@ -228,7 +228,7 @@ impl State {
             .thread_pool
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        if thread_pool.muster().is_err() {
+        if thread_pool.make_ready().is_err() {
             *thread_pool = ThreadPool::new(1).expect("a thread pool of one starts no thread");
         }
         thread_pool

@@ -86,7 +86,7 @@ impl Storage {
 
 pub struct Buffer {
     /// The start of its memory in the arena.
-    own_data: *mut u8,
+    allocation: *mut u8,
     /// The same, unless it is a table that has been turned to a layer of the tape.
     data: AtomicPtr<u8>,
     /// For such a table, its layer in each pass of a time block. Empty for any other buffer.
@@ -104,7 +104,7 @@ pub struct Buffer {
     first_step: AtomicU64,
 }
 
-// SAFETY: `own_data` points into the arena that is kept beside the buffer, and is only dereferenced in `unsafe` code
+// SAFETY: `allocation` points into the arena that is kept beside the buffer, and is only dereferenced in `unsafe` code
 // that states why no other thread is at the same element.
 unsafe impl Send for Buffer {}
 // SAFETY: as for `Send`.
@@ -121,7 +121,7 @@ impl Buffer {
         let origins =
             by_axis(|axis| [-1, 0, 1].map(|wrap| layout.shift([wrap; AXES])[axis] * strides[axis]));
         Buffer {
-            own_data: data,
+            allocation: data,
             data: data.into(),
             turns: Vec::new(),
             spec,
@@ -140,8 +140,9 @@ impl Buffer {
         self.data.load(Relaxed)
     }
 
-    pub fn own_data(&self) -> *mut u8 {
-        self.own_data
+    /// Its memory in the arena, wherever it has been turned.
+    pub fn allocation(&self) -> *mut u8 {
+        self.allocation
     }
 
     /// Whether it is a table that may stand for layers of the tape.
@@ -151,7 +152,7 @@ impl Buffer {
 
     /// Lets a table stand for another layer of the tape in each pass of a time block.
     pub fn allow_turns(&mut self, passes: u64) {
-        self.turns = (0..passes).map(|_| self.own_data.into()).collect();
+        self.turns = (0..passes).map(|_| self.allocation.into()).collect();
     }
 
     /// From this pass on, the table stands for `layer`, or else for its own buffer.
@@ -159,7 +160,7 @@ impl Buffer {
     /// # Safety
     /// `layer` can stand in for the buffer until the table is next turned home, and no worker runs now.
     pub unsafe fn turn_to(&self, layer: Option<*mut u8>, pass: usize) {
-        let layer = layer.unwrap_or(self.own_data);
+        let layer = layer.unwrap_or(self.allocation);
         for turn in &self.turns[pass..] {
             turn.store(layer, Relaxed);
         }

@@ -154,8 +154,8 @@ impl GhostCells {
             }
             // The ghost planes, with their own ghost rows.
             for &plane in planes {
-                let own_rows = span(Y).map(Image::identity);
-                for row in own_rows.chain(rows.iter().copied()) {
+                let grid_rows = span(Y).map(Image::identity);
+                for row in grid_rows.chain(rows.iter().copied()) {
                     self.push_row(layer, plane, row, span(X), columns);
                 }
             }

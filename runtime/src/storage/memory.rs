@@ -31,7 +31,7 @@ pub struct Arena(#[expect(dead_code, reason = "held to be unmapped on drop")] Ve
 
 /// Fails unless this process can have `needed` more bytes.
 pub fn check_available(needed: f64) -> Result<(), Error> {
-    check(needed, host::own_room)
+    check(needed, host::process_room)
 }
 
 /// Fails unless the processes of this job on this node can have `needed` more bytes between them.

@@ -4,4 +4,4 @@ mod bell;
 mod pinning;
 mod thread_pool;
 
-pub use thread_pool::{Apart, Member, ThreadPool};
+pub use thread_pool::{CachePadded, Member, ThreadPool};

@@ -23,22 +23,22 @@ type Job<'a> = &'a (dyn Fn(&Member) + Sync + 'a);
 /// Pads a value, to keep what one thread writes off the cache lines that another spins on.
 #[derive(Default)]
 #[repr(align(128))]
-pub struct Apart<T>(pub T);
+pub struct CachePadded<T>(pub T);
 
 /// What all workers of a thread pool have in common.
 #[derive(Default)]
 struct Shared {
-    round: Apart<Round>,
+    round: CachePadded<Round>,
     /// The jobs that workers other than 0 have ever finished.
-    finished: Apart<AtomicU64>,
+    finished: CachePadded<AtomicU64>,
     /// The workers that wait at the barrier.
-    arrived: Apart<AtomicUsize>,
+    arrived: CachePadded<AtomicUsize>,
     /// How often the barrier has opened.
-    passed: Apart<AtomicUsize>,
+    passed: CachePadded<AtomicUsize>,
     /// The thread pool is being dropped, or a worker has panicked.
     closed: AtomicBool,
     /// For each worker.
-    bells: Vec<Apart<Bell>>,
+    bells: Vec<CachePadded<Bell>>,
 }
 
 /// The latest round.
@@ -61,7 +61,7 @@ impl Shared {
 
     /// Wakes the first so many workers.
     fn ring(&self, workers: usize) {
-        for Apart(bell) in &self.bells[..workers] {
+        for CachePadded(bell) in &self.bells[..workers] {
             bell.ring();
         }
     }
@@ -73,7 +73,7 @@ impl Shared {
 
     /// The life of a worker other than 0.
     fn serve(&self, index: usize) {
-        let Apart(round) = &self.round;
+        let CachePadded(round) = &self.round;
         let mut last_word = 0;
         loop {
             let calls_me = |word: u64| word != last_word && word & MAX_WORKERS > index as u64;
@@ -127,8 +127,8 @@ impl Member<'_> {
         if self.count == 1 {
             return true;
         }
-        let Apart(arrived) = &self.shared.arrived;
-        let Apart(passed) = &self.shared.passed;
+        let CachePadded(arrived) = &self.shared.arrived;
+        let CachePadded(passed) = &self.shared.passed;
         let before = passed.load(SeqCst);
         let is_last = arrived.fetch_add(1, SeqCst) + 1 == self.count;
         if is_last {
@@ -158,7 +158,7 @@ impl ThreadPool {
     pub fn new(workers: usize) -> Result<ThreadPool, Error> {
         assert!((1..=MAX_WORKERS).contains(&(workers as u64)));
         let shared = Shared {
-            bells: (0..workers).map(|_| Apart::default()).collect(),
+            bells: (0..workers).map(|_| CachePadded::default()).collect(),
             ..Shared::default()
         };
         let mut thread_pool = ThreadPool {
@@ -197,7 +197,7 @@ impl ThreadPool {
     }
 
     /// Must come before the rounds of each call from outside. A forked process gets new threads here.
-    pub fn muster(&mut self) -> Result<(), Error> {
+    pub fn make_ready(&mut self) -> Result<(), Error> {
         if self.size() > 1 && self.process != std::process::id() {
             *self = ThreadPool::new(self.size())?;
         }
@@ -224,7 +224,7 @@ impl ThreadPool {
         );
         self.rounds += 1;
         self.jobs += count as u64 - 1;
-        let Apart(round) = &shared.round;
+        let CachePadded(round) = &shared.round;
         let word = self.rounds << WORKER_BITS | count as u64;
         round.job.store((&raw const job).cast_mut().cast(), SeqCst);
         round.word.store(word, SeqCst);
@@ -235,7 +235,7 @@ impl ThreadPool {
             shared.close();
         }
         // Even after a panic, since the others borrow the job.
-        let Apart(finished) = &shared.finished;
+        let CachePadded(finished) = &shared.finished;
         let all_have_finished = || finished.load(SeqCst) == self.jobs;
         shared.bell(0).wait_until(all_have_finished);
         if let Err(panic) = ended {

@@ -10,7 +10,7 @@ use stencilc_compiler::program::Real;
 use stencilc_files::npy;
 use stencilc_files::slabs::Slabs;
 
-use super::part::{Bounds, NO_BOX, Part, decode, encode, extent};
+use super::part::{ArrayPart, Bounds, NO_BOX, decode, encode, extent};
 use crate::cluster::{Cluster, Message};
 
 /// What rank 0 holds of another rank's values at a time, unless one row has more.
@@ -70,7 +70,7 @@ struct SpreadArray<'a, 'b, T> {
     cluster: &'a dyn Cluster,
     /// Among the arrays that rank 0 may ask for.
     index: usize,
-    part: &'a Part<'b, T>,
+    part: &'a ArrayPart<'b, T>,
     /// For each rank.
     givers: Vec<Option<Bounds>>,
 }
@@ -160,7 +160,7 @@ impl<T: Real> Slabs<T> for SpreadArray<'_, '_, T> {
 /// Rank 0 calls `read` with each whole array, and the others send it what it asks for. Only rank 0 has a result.
 pub fn through_first<T: Real, R>(
     cluster: &dyn Cluster,
-    parts: &[Part<T>],
+    parts: &[ArrayPart<T>],
     read: impl FnOnce(&[&dyn Slabs<T>]) -> R,
 ) -> Option<R> {
     let mut arrays = Vec::new();

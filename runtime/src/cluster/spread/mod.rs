@@ -5,5 +5,5 @@ mod part;
 mod stripes;
 
 pub use gather::through_first;
-pub use part::Part;
+pub use part::ArrayPart;
 pub use stripes::{write_chunks, write_npy};

@@ -17,7 +17,7 @@ const WORDS: usize = 1 + 2 * MAX_DIMENSIONS;
 pub(super) type Bounds = Vec<Range<usize>>;
 
 /// One rank's box of an array. Two ranks' boxes are either apart or the same.
-pub struct Part<'a, T> {
+pub struct ArrayPart<'a, T> {
     /// Of the whole array.
     pub shape: Vec<usize>,
     /// The index of the box's first element in the whole array.
@@ -26,7 +26,7 @@ pub struct Part<'a, T> {
     pub values: Option<ArrayViewD<'a, T>>,
 }
 
-impl<T> Part<'_, T> {
+impl<T> ArrayPart<'_, T> {
     /// Keeps the plane at this coordinate of an axis.
     pub fn cut(&mut self, axis: usize, coordinate: usize) {
         self.shape.remove(axis);

@@ -14,7 +14,7 @@ use stencilc_compiler::program::{Precision, Real};
 use stencilc_files::save::zarr::Chunks;
 use stencilc_files::{atomic, npy};
 
-use super::part::{Bounds, Part};
+use super::part::{ArrayPart, Bounds};
 use crate::cluster::{Cluster, Message, broadcast, first_failure, on_any_rank};
 
 /// A multiple of every system's page. In debug builds it is small, so that tests have several.
@@ -31,7 +31,7 @@ const STRIPE_BYTES: usize = if cfg!(debug_assertions) {
 pub fn write_npy<T: Real>(
     cluster: &dyn Cluster,
     shape: &[usize],
-    parts: &[Part<T>],
+    parts: &[ArrayPart<T>],
     file: Option<&Path>,
 ) -> io::Result<bool> {
     let pack = |piece: &RowPiece, bytes: &mut Vec<u8>| pack(&parts[piece.part], piece, bytes);
@@ -42,7 +42,7 @@ pub fn write_npy<T: Real>(
 pub fn write_chunks<T: Real>(
     cluster: &dyn Cluster,
     shape: &[usize],
-    parts: &[Part<T>],
+    parts: &[ArrayPart<T>],
     chunks: Option<&Chunks>,
 ) -> io::Result<bool> {
     let pack = |piece: &RowPiece, bytes: &mut Vec<u8>| pack(&parts[piece.part], piece, bytes);
@@ -172,7 +172,7 @@ struct RowPiece {
     length: usize,
 }
 
-fn pack<T: Real>(part: &Part<T>, piece: &RowPiece, bytes: &mut Vec<u8>) {
+fn pack<T: Real>(part: &ArrayPart<T>, piece: &RowPiece, bytes: &mut Vec<u8>) {
     let mut row = part.values.as_ref().expect("a giver has values").view();
     let mut at = piece.in_box;
     while row.ndim() > 1 {
@@ -190,7 +190,7 @@ impl<'a> StripedArray<'a> {
     /// It has no header yet.
     fn new<T: Real>(
         cluster: &'a dyn Cluster,
-        parts: &'a [Part<T>],
+        parts: &'a [ArrayPart<T>],
         pack: &'a dyn Fn(&RowPiece, &mut Vec<u8>),
     ) -> StripedArray<'a> {
         StripedArray {

@@ -17,14 +17,14 @@ use crate::executor::engine::launch::Launch;
 use crate::executor::engine::worker::Worker;
 use crate::executor::halos::Exchange;
 use crate::executor::site::Site;
-use crate::threads::{Apart, ThreadPool};
+use crate::threads::{CachePadded, ThreadPool};
 
 /// As many workers as the busiest segment has work for.
 pub struct Team {
     /// Only its own thread locks each during a round, so no lock is ever contended.
     memories: Vec<Mutex<ThreadMemory>>,
     /// How far each worker is in the pipelines of a wavefront traversal.
-    progress: Vec<Apart<AtomicU64>>,
+    progress: Vec<CachePadded<AtomicU64>>,
 }
 
 /// Aligned, so that two threads never share a cache line.
@@ -45,7 +45,7 @@ impl Team {
                 worker: Worker::new(&site.executable, site.guard)?,
                 tiles: TileMemory::default(),
             }));
-            progress.push(Apart::default());
+            progress.push(CachePadded::default());
         }
         Ok(Team { memories, progress })
     }

@@ -14,7 +14,7 @@ use super::slab::SlabMemory;
 use crate::executor::engine::context::{Relocation, SweepContext};
 use crate::executor::engine::launch::Launch;
 use crate::executor::engine::worker::Worker;
-use crate::threads::{Apart, Member};
+use crate::threads::{CachePadded, Member};
 
 /// # Safety
 /// `wavefront` is the launch's, and `progress` was 0 when the round began. Only the members of this round use the
@@ -25,7 +25,7 @@ pub unsafe fn run_wavefront<T: Real>(
     member: &Member,
     worker: &mut Worker,
     slab: &mut SlabMemory,
-    progress: &[Apart<AtomicU64>],
+    progress: &[CachePadded<AtomicU64>],
 ) {
     let mut driver = WavefrontDriver {
         launch,
@@ -51,7 +51,7 @@ struct WavefrontDriver<'a, T> {
     worker: &'a mut Worker,
     slab: &'a mut SlabMemory,
     /// What each worker has last reported.
-    progress: &'a [Apart<AtomicU64>],
+    progress: &'a [CachePadded<AtomicU64>],
     /// Names the present sweep. Its places are not used, since the traversal gives each box.
     piece: Piece,
     /// Of the present column's locals. `None` in the first column of a part.
