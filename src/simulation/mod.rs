@@ -19,6 +19,9 @@ use crate::{Checked, Error, Program, Result};
 /// The system counts time in ticks, so the usage of a run that is expected to be shorter is not taken.
 const LEAST_MEASURED_SECONDS: f64 = 0.01;
 
+/// A replay is expected to take no more than this many times what the model predicts.
+const MOST_SLOWDOWN: f64 = 10.0;
+
 /// The state of one run, made by [`Program::start`].
 ///
 /// A field that has been viewed stays at that address until [`Simulation::release`], even if the simulation is moved.
@@ -182,15 +185,18 @@ impl Simulation {
             self.converged = done.converged;
             self.stops += u64::from(done.converged);
         }
-        self.sentinel().note_steps(done.steps, done.seconds);
+        let predicted_seconds = done
+            .predicted_seconds
+            .unwrap_or(seconds_per_step * done.steps as f64);
+        // One stall in a short run, or the interpreter's pace, must not make a replay look too long to try.
+        let steady_seconds = done.seconds.min(MOST_SLOWDOWN * predicted_seconds);
+        self.sentinel().note_steps(done.steps, steady_seconds);
         Ok(Outcome {
             usage: None,
             steps: done.steps,
             seconds: done.seconds,
             cancelled: done.cancelled,
-            predicted_seconds: done
-                .predicted_seconds
-                .unwrap_or(seconds_per_step * done.steps as f64),
+            predicted_seconds,
         })
     }
 

@@ -13,6 +13,8 @@ use stencilc::{Backend, Element, Machine, Options, Simd, Simulation};
 /// The interpreter, and then each width with and without a register block and threads.
 fn every_back_end() -> Vec<Options> {
     let mut usual = Options::default();
+    // These tests are about infinities and NaNs as much as about other values.
+    usual.allow_nan = true;
     usual.machine = Some(Machine::find("snb").unwrap());
     let mut all = vec![usual.clone()];
     all[0].backend = Some(Backend::Reference);
