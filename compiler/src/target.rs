@@ -24,7 +24,7 @@ pub enum Target {
 /// What turns the vector IR into code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Emitter {
-    /// `backend/portable.rs`
+    /// `backend/portable/`
     Cranelift,
     /// `backend/avx/`
     Avx,

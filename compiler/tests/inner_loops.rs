@@ -1,6 +1,6 @@
 //! The emitter's inner loops, decoded. The plans are fixed and nothing runs, so these hold on any host.
 
-use stencilc_compiler::backend::avx;
+use stencilc_compiler::backend::avx::{self, MachineCode};
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Request;
 use stencilc_compiler::vector::lower;
@@ -29,91 +29,80 @@ fn plain(simd_bits: u32) -> Request {
     }
 }
 
-/// The heaviest kernel's inner loop, and its whole row function.
-fn decoded(source: &str, request: Request) -> (String, String) {
+/// The heaviest kernel's row function.
+fn emitted(source: &str, request: Request) -> MachineCode {
     let options = Options {
         fma: true,
         request,
         ..Options::default()
     };
     let compiled = compile(source, &options, &Machine::generic(Isa::Avx512, 1, &[])).unwrap();
-    let kernel = compiled
-        .main()
-        .schedule
+    let schedule = &compiled.main().schedule;
+    let plan = &compiled.main().plan;
+    let kernel = schedule
         .kernels
         .iter()
         .max_by_key(|kernel| kernel.body.steps.len())
         .unwrap();
-    let code = lower(
+    let shape = plan.shape_of(kernel, schedule, compiled.program.precision);
+    let costs = &plan.lowering_costs;
+    avx::emit(&lower(
         &kernel.body,
-        &compiled.main().schedule,
+        schedule,
         &compiled.layouts,
-        compiled.main().plan.shape_of(
-            kernel,
-            &compiled.main().schedule,
-            compiled.program.precision,
-        ),
-        &compiled.main().plan.lowering_costs,
-    );
-    let (code, _) = avx::emit(&code);
-    let inner = code.listing(code.inner_loop.clone());
-    // Without addresses and the closing jump, so that a change outside the loop leaves the snapshots alone.
-    let instructions = inner
-        .lines()
-        .filter_map(|line| line.split_once("| "))
-        .map(|(_, text)| text);
-    let instructions: Vec<_> = instructions.filter(|text| !text.starts_with('j')).collect();
-    (instructions.join("\n"), code.listing(0..code.text_length))
+        shape,
+        costs,
+    ))
+}
+
+/// Without addresses and the closing jump, so that a change outside the loop leaves the snapshots alone.
+fn inner_loop(code: &MachineCode) -> String {
+    let listing = code.listing(code.inner_loop.clone());
+    let mut instructions = Vec::new();
+    for line in listing.lines() {
+        if let Some((_, text)) = line.split_once("| ")
+            && !text.starts_with('j')
+        {
+            instructions.push(text);
+        }
+    }
+    instructions.join("\n")
 }
 
 #[test]
 fn jacobi_on_256_bits() {
-    insta::assert_snapshot!(decoded(JACOBI, plain(256)).0);
+    insta::assert_snapshot!(inner_loop(&emitted(JACOBI, plain(256))));
 }
 
 #[test]
 fn a_register_block_of_heat_on_512_bits() {
-    insta::assert_snapshot!(
-        decoded(
-            HEAT,
-            Request {
-                unroll: Some(vec![2, 2, 1]),
-                ..plain(512)
-            }
-        )
-        .0
-    );
+    let request = Request {
+        unroll: Some(vec![2, 2, 1]),
+        ..plain(512)
+    };
+    insta::assert_snapshot!(inner_loop(&emitted(HEAT, request)));
 }
 
 #[test]
 fn a_wave_in_f32_with_shuffles_and_prefetches() {
-    insta::assert_snapshot!(
-        decoded(
-            WAVE,
-            Request {
-                shuffles: Some(true),
-                prefetch: Some(true),
-                ..plain(512)
-            }
-        )
-        .0
-    );
+    let request = Request {
+        shuffles: Some(true),
+        prefetch: Some(true),
+        ..plain(512)
+    };
+    insta::assert_snapshot!(inner_loop(&emitted(WAVE, request)));
 }
 
 #[test]
 fn streaming_stores_are_fenced() {
     for streaming in [false, true] {
-        let (inner, whole) = decoded(
-            JACOBI,
-            Request {
-                streaming: Some(streaming),
-                ..plain(256)
-            },
-        );
-        assert_eq!(
-            [inner.contains("vmovnt"), whole.contains("sfence")],
-            [streaming; 2],
-            "{whole}"
-        );
+        let request = Request {
+            streaming: Some(streaming),
+            ..plain(256)
+        };
+        let code = emitted(JACOBI, request);
+        let whole = code.listing(0..code.text_length);
+        assert_eq!(inner_loop(&code).contains("vmovnt"), streaming, "{whole}");
+        assert_eq!(whole.contains("sfence"), streaming, "{whole}");
     }
 }

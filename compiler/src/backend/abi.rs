@@ -1,7 +1,7 @@
 //! How the runtime calls a kernel: `kernel(arguments: *mut i64)`, with these words.
 //!
 //! A kernel's loop nest calls row functions as `rows(arguments, z, first_y, end_y)`. On x86 all calls follow System V, on
-//! RingLayer buffers too, since the AVX emitter knows no other convention.
+//! Windows too, since the AVX emitter knows no other convention.
 
 use cranelift_codegen::ir::{AbiParam, Signature, types};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -14,7 +14,7 @@ pub const LO: usize = 0;
 pub const HI: usize = 3;
 /// Points to the step's values of `t`, as one 8-byte word each with the value in its low bytes.
 pub const UNIFORMS: usize = 6;
-/// Points to a worker's own memory, aligned to [`VECTOR_BYTES`]. It starts with the kernel's
+/// Points to memory that only this worker uses, aligned to [`VECTOR_BYTES`]. It starts with the kernel's
 /// [accumulators](crate::vector::accumulators), which the caller sets and reads afterwards.
 pub const SCRATCH: usize = 7;
 /// Points to `help(arguments, request: u64, vectors: *mut u8, lanes: u64)`, which serves a [`HelpRequest`]. Its vectors lie
@@ -22,9 +22,9 @@ pub const SCRATCH: usize = 7;
 pub const HELP: usize = 8;
 /// For `help` alone.
 pub const CONTEXT: usize = 9;
-/// Two words, which a kernel that preloads moves on: what is left of the present [`Stretch`].
+/// Two words: what is left of the present [`Stretch`]. A kernel that preloads advances them. See also [`RESTING`].
 pub const STRETCH: usize = 10;
-/// Two words: the address of the next stretch, which the kernel moves on too, and the end of their list.
+/// Two words: the address of the next stretch, which the kernel advances too, and the end of their list.
 pub const STRETCHES: usize = 12;
 /// The bytes of a stretch that each turn passes.
 pub const PACE: usize = 14;
@@ -42,6 +42,8 @@ pub struct Stretch {
     pub end: usize,
 }
 
+/// Which of a patch's vectors holds its result afterwards.
+pub(super) const PATCH_RESULT: usize = 3;
 /// The most vectors that a request has.
 pub const REQUEST_VECTORS: usize = 4;
 /// The widest vector.
@@ -80,7 +82,20 @@ impl HelpRequest {
     }
 }
 
-pub(super) fn signature(words: usize, isa: &dyn TargetIsa) -> Signature {
+pub(super) fn kernel_signature(isa: &dyn TargetIsa) -> Signature {
+    signature(1, isa)
+}
+
+pub(super) fn rows_signature(isa: &dyn TargetIsa) -> Signature {
+    signature(4, isa)
+}
+
+/// See [`HELP`].
+pub(super) fn help_signature(isa: &dyn TargetIsa) -> Signature {
+    signature(4, isa)
+}
+
+fn signature(words: usize, isa: &dyn TargetIsa) -> Signature {
     let call_conv = if isa.name() == "x64" {
         CallConv::SystemV
     } else {

@@ -1,5 +1,7 @@
-//! The registers of each kind of code, and who gets them. The emitter encodes an allocation and the model counts one,
-//! so neither needs the other.
+//! Register allocation for the vector IR. An emitter encodes an allocation and the model counts one, so neither needs the
+//! other. For Cranelift's targets the result is only an estimate of what Cranelift's own allocator does.
 
 pub mod allocate;
+mod belady;
+mod machine_op;
 pub mod pointers;

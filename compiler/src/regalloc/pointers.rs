@@ -1,41 +1,44 @@
-//! Which streams keep their pointer in a register.
+//! Which streams keep their pointer in a general register.
 
-use super::allocate::{Allocation, Location, MachineOp};
-use crate::vector::RowCode;
+use std::cmp::Reverse;
 
-/// Gives the registers, by number, to the streams that the inner loop uses most.
+use super::allocate::Allocation;
+use super::machine_op::{Location, MachineOp};
+use crate::vector::{Address, RowCode};
+
+/// For each stream, which of the target's pointer registers it gets. Those that the inner loop uses most get one.
 pub fn assign_pointers(code: &RowCode, allocation: &Allocation) -> Vec<Option<usize>> {
     let mut uses = vec![0usize; code.streams.len()];
-    allocation
-        .main
-        .iter()
-        .filter_map(stream_of)
-        .for_each(|stream| uses[stream] += 1);
+    for stream in allocation.main.iter().filter_map(stream_of) {
+        uses[stream] += 1;
+    }
     let mut busiest: Vec<_> = (0..uses.len()).filter(|&stream| uses[stream] > 0).collect();
-    busiest.sort_by_key(|&stream| std::cmp::Reverse(uses[stream]));
-    // The last register follows the next tile's lines.
+    busiest.sort_by_key(|&stream| Reverse(uses[stream]));
+
+    // A kernel that preloads keeps its cursor in the last register.
     let registers = code.features().pointer_registers - usize::from(code.shape.preloads > 0);
     let mut pointers = vec![None; uses.len()];
-    busiest
-        .into_iter()
-        .zip(0..registers)
-        .for_each(|(stream, register)| pointers[stream] = Some(register));
+    for (register, &stream) in busiest.iter().take(registers).enumerate() {
+        pointers[stream] = Some(register);
+    }
     pointers
 }
 
-pub fn stream_of(step: &MachineOp) -> Option<usize> {
-    let element = |place: &Location| {
-        if let Location::Element(address) = place {
-            Some(*address)
-        } else {
-            None
+/// The stream that an instruction's usual path reads or writes. There is at most one.
+pub fn stream_of(op: &MachineOp) -> Option<usize> {
+    let address = match op {
+        MachineOp::Move { to, from } => address_of(to).or(address_of(from)),
+        MachineOp::Compute { kind, operands, .. } => {
+            let read = operands[..kind.usual_arity()].iter().find_map(address_of);
+            kind.stored_at().or(read)
         }
     };
-    let address = match step {
-        MachineOp::Move { to, from } => element(to).or(element(from)),
-        MachineOp::Compute { kind, operands, .. } => kind
-            .stored_at()
-            .or(operands[..kind.usual_arity()].iter().find_map(element)),
-    };
-    address.map(|address| address.stream as usize)
+    Some(address?.stream as usize)
+}
+
+fn address_of(location: &Location) -> Option<Address> {
+    match location {
+        Location::Element(address) => Some(*address),
+        _ => None,
+    }
 }

@@ -1,16 +1,30 @@
-//! The vector IR: the straight-line code of one row of a kernel, which both back ends translate.
+//! The vector IR: the straight-line code of one row of a kernel, which every emitter translates.
 //!
 //! Lowering copies a point's operations and never changes them, so every width and register block gives the same bits.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `code`, `instruction`, `stream` | The IR |
+//! | `shape`, `costs` | What a plan tells lowering |
+//! | `lower`, `writer` | From a kernel's body to the IR |
+//! | `addresses`, `strided`, `shuffles`, `prefetch` | How memory is read |
+//! | `reduce`, `accumulators`, `quotients` | Reductions, and divisions without the divider |
+//! | `order` | Instruction scheduling |
+//! | `text`, `verify` | The dump and the verifier |
 
 pub mod accumulators;
+mod addresses;
 mod code;
 mod costs;
+mod instruction;
 mod lower;
 mod order;
 pub mod prefetch;
 mod quotients;
 mod reduce;
 mod shape;
+mod shuffles;
+mod stream;
 mod strided;
 #[cfg(test)]
 mod tests;
@@ -19,11 +33,11 @@ mod verify;
 mod writer;
 
 pub use crate::target::RowEnds;
-pub use code::{
-    Address, Instruction, LaneOrder, MAX_OPERANDS, MAX_TERMS, RingLayer, RowCode, Stream, ValueId,
-    VectorOp, buffers,
-};
+pub use addresses::buffers;
+pub use code::RowCode;
 pub use costs::{DivisionCosts, LoweringCosts, PipelineCosts};
+pub use instruction::{Instruction, LaneOrder, MAX_OPERANDS, MAX_TERMS, ValueId, VectorOp};
 pub use lower::lower;
 pub use shape::RowShape;
-pub use verify::verify;
+pub use stream::{Address, RingLayer, Stream};
+pub use verify::{VerifiedBuffer, verify};

@@ -10,8 +10,9 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::code::{RowCode, ValueId, VectorOp};
+use super::code::RowCode;
 use super::costs::PipelineCosts;
+use super::instruction::{ValueId, VectorOp};
 use crate::program::Op;
 
 /// The instructions that are tried before one has to wait. This bounds the time of compiling.

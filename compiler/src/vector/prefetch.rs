@@ -10,7 +10,7 @@ use super::shape::{RowShape, displaced};
 use crate::layout::Layout;
 use crate::machine::line_points;
 use crate::program::{Offset, Offsets};
-use crate::region::{Point, Region, X, by_axis};
+use crate::region::{Point, Region, X, Y};
 use crate::schedule::{Body, Schedule, Slot};
 
 /// Far enough to cover a trip to L3, and near enough not to crowd L1.
@@ -24,53 +24,57 @@ pub fn lines(
     layout: &Layout,
     shape: RowShape,
 ) -> Vec<(Slot, Offsets)> {
-    let line = line_points(layout.precision);
-    let ahead = match shape.prefetch {
-        None => return Vec::new(),
-        Some(Ahead::InTheRow) => [0, 0, AHEAD_LINES * line],
-        Some(Ahead::InTheNextRows) => [0, shape.unroll[1], 0],
-        Some(Ahead::InTheNextPlanes(way)) => by_axis(|axis| {
-            if axis == way.axis {
-                AHEAD_PLANES * way.sign()
-            } else {
-                0
-            }
-        }),
+    let Some(ahead) = shape.prefetch else {
+        return Vec::new();
     };
+    let line = line_points(layout.precision);
+    let mut distance = [0; 3];
+    match ahead {
+        Ahead::InTheRow => distance[X] = AHEAD_LINES * line,
+        Ahead::InTheNextRows => distance[Y] = shape.unroll[Y],
+        Ahead::InTheNextPlanes(direction) => {
+            distance[direction.axis] = AHEAD_PLANES * direction.sign()
+        }
+    }
+    let block = Region::of_size(shape.edge_block()).shifted(distance);
+
+    let mut lines = Vec::new();
+    for (slot, row) in foremost_rows(body, schedule, layout, shape) {
+        for [z, y, x] in block.shifted(row).rows() {
+            for further in (0..shape.turn_length()).step_by(line as usize) {
+                lines.push((slot, displaced(Offsets::NONE, [z, y, x + further])));
+            }
+        }
+    }
+    lines
+}
+
+/// For each buffer over all axes, the offset of the row that meets its lines first. The others find them in the cache.
+fn foremost_rows(
+    body: &Body,
+    schedule: &Schedule,
+    layout: &Layout,
+    shape: RowShape,
+) -> BTreeMap<Slot, Point> {
+    // A streaming store does not read its line.
     let stores = body
         .stores()
         .filter(|_| !shape.streaming)
         .map(|slot| (slot, Offsets::NONE));
-    let mut foremost: BTreeMap<Slot, Point> = BTreeMap::new();
-    for (slot, offsets) in body
-        .loads()
-        .chain(stores)
-        .filter(|&(slot, _)| schedule.buffers[slot].axes == layout.axes)
-    {
-        if let [Offset::By(z), Offset::By(y), Offset::By(_)] = offsets.0 {
-            let row = [z.into(), y.into(), 0];
-            let pick = if shape.descends.contains(&true) {
-                Point::min
+    let descends = shape.descends.contains(&true);
+    let mut foremost = BTreeMap::new();
+    for (slot, offsets) in body.loads().chain(stores) {
+        if schedule.buffers[slot].axes == layout.axes
+            && let [Offset::By(z), Offset::By(y), Offset::By(_)] = offsets.0
+        {
+            let row: Point = [z.into(), y.into(), 0];
+            let known = foremost.entry(slot).or_insert(row);
+            *known = if descends {
+                row.min(*known)
             } else {
-                Point::max
+                row.max(*known)
             };
-            foremost
-                .entry(slot)
-                .and_modify(|known| *known = pick(row, *known))
-                .or_insert(row);
         }
     }
-    let block = Region::of_size([shape.unroll[0], shape.unroll[1], 1]).shifted(ahead);
-    let along = (0..shape.unroll[X] * shape.lanes).step_by(line as usize);
-    let mut lines = Vec::new();
-    for (slot, row) in foremost {
-        for [z, y, x] in block.shifted(row).rows() {
-            lines.extend(
-                along
-                    .clone()
-                    .map(|further| (slot, displaced(Offsets::NONE, [z, y, x + further]))),
-            );
-        }
-    }
-    lines
+    foremost
 }

@@ -7,8 +7,8 @@
 //! the correction `w = (a - b q) y` is too small by that share too. So `a / b` lies between `q + w` and
 //! `q + w (1 + 2 BIAS)`, and rounding keeps that order.
 
-use super::code::{ValueId, VectorOp};
 use super::costs::DivisionCosts;
+use super::instruction::{ValueId, VectorOp};
 use super::writer::RowWriter;
 use crate::program::Op;
 use crate::schedule::{Body, Scalar};

@@ -1,135 +1,149 @@
-//! Adds the values of a register block to a reduction. Only one operation for each accumulator waits for the turn before.
+//! Adds the values of a register block to a reduction.
+//!
+//! The block's terms are combined with each other first, so only one operation for each accumulator waits for the turn
+//! before.
 
 use super::accumulators::{COUNT, ONE_TERM, SCALE};
-use super::code::{MAX_TERMS, ValueId, VectorOp};
+use super::instruction::{MAX_TERMS, ValueId, VectorOp};
 use super::writer::RowWriter;
 use crate::program::Precision::{F32, F64};
 use crate::program::{Op, Reduction};
 use crate::total::sum::{BINS, ROUNDERS};
 
-/// The reduction's accumulators start at `first`. If the block is `partial`, only the lanes inside the box count.
+/// The reduction's accumulators start at `first`. If the block `is_edge`, only the lanes inside the box count.
 pub fn reduce(
     writer: &mut RowWriter,
     reduction: Reduction,
     first: usize,
     values: &[ValueId],
-    partial: bool,
+    is_edge: bool,
 ) {
     let mut terms = values.to_vec();
-    if partial {
+    if is_edge {
         let inside = writer.push(VectorOp::Inside, &[]);
-        let identity = writer.push(
-            VectorOp::Constant(writer.code.precision.encode(reduction.identity())),
-            &[],
-        );
-        terms
-            .iter_mut()
-            .for_each(|term| *term = writer.apply(Op::Select, &[inside, *term, identity]));
+        let identity = writer.code.precision.encode(reduction.identity());
+        let identity = writer.push(VectorOp::Constant(identity), &[]);
+        for term in &mut terms {
+            *term = writer.apply(Op::Select, &[inside, *term, identity]);
+        }
     }
     match reduction {
-        Reduction::Sum => terms
-            .chunks(MAX_TERMS)
-            .for_each(|terms| sum(writer, first, terms)),
-        Reduction::Min => extreme(writer, Op::Lesser, first, terms),
-        Reduction::Max => extreme(writer, Op::Greater, first, terms),
+        Reduction::Sum => {
+            for group in terms.chunks(MAX_TERMS) {
+                add_to_sum(writer, first, group);
+            }
+        }
+        Reduction::Min => add_to_extreme(writer, Op::Lesser, first, terms),
+        Reduction::Max => add_to_extreme(writer, Op::Greater, first, terms),
     }
 }
 
-fn extreme(writer: &mut RowWriter, pick: Op, accumulator: usize, mut terms: Vec<ValueId>) {
-    let combine = |writer: &mut RowWriter, a, b| {
-        // A NaN in `b` is picked anyway.
-        let (picked, is_nan) = (
-            writer.apply(pick, &[a, b]),
-            writer.apply(Op::NotEqual, &[a, a]),
-        );
-        writer.apply(Op::Or, &[picked, is_nan])
-    };
+/// Combines the terms in a balanced tree.
+fn add_to_extreme(writer: &mut RowWriter, pick: Op, accumulator: usize, mut terms: Vec<ValueId>) {
     while terms.len() > 1 {
-        let join = |pair: &[ValueId]| {
-            if let [a, b] = *pair {
-                combine(writer, a, b)
-            } else {
-                pair[0]
+        let mut winners = Vec::new();
+        for pair in terms.chunks(2) {
+            match *pair {
+                [a, b] => winners.push(pick_or_nan(writer, pick, a, b)),
+                _ => winners.push(pair[0]),
             }
-        };
-        terms = terms.chunks(2).map(join).collect();
+        }
+        terms = winners;
     }
     let so_far = writer.push(VectorOp::Carried(accumulator), &[]);
-    let total = combine(writer, terms[0], so_far);
+    let total = pick_or_nan(writer, pick, terms[0], so_far);
     writer.push(VectorOp::Carry(accumulator), &[total]);
 }
 
-fn sum(writer: &mut RowWriter, first: usize, terms: &[ValueId]) {
-    let [scale, mut sizes] =
-        [SCALE, COUNT].map(|vector| writer.push_in(F64, VectorOp::Carried(first + vector), &[]));
-    let (mut added, mut count): (Option<[ValueId; BINS]>, u64) = (None, 0);
+/// `pick` gives `b` if either is NaN. A true condition has all bits set, so it makes a NaN of the result where `a` is one.
+fn pick_or_nan(writer: &mut RowWriter, pick: Op, a: ValueId, b: ValueId) -> ValueId {
+    let picked = writer.apply(pick, &[a, b]);
+    let is_nan = writer.apply(Op::NotEqual, &[a, a]);
+    writer.apply(Op::Or, &[picked, is_nan])
+}
+
+/// See [`accumulators`](super::accumulators). There are at most [`MAX_TERMS`].
+fn add_to_sum(writer: &mut RowWriter, first: usize, terms: &[ValueId]) {
+    let scale = writer.push_in(F64, VectorOp::Carried(first + SCALE), &[]);
+    // A full count and a term that is too large have the same bit set, so one test finds both.
+    let mut alarm_bits = writer.push_in(F64, VectorOp::Carried(first + COUNT), &[]);
+    // A vector of f32 makes two of f64.
     let halves = if writer.code.precision == F32 && writer.code.shape.lanes > 1 {
         2
     } else {
         1
     };
+
+    let mut digit_sums: Option<[ValueId; BINS]> = None;
     for &term in terms {
         for half in 0..halves {
             let wide = match writer.code.precision {
                 F32 => writer.push_in(F64, VectorOp::Widen { high: half == 1 }, &[term]),
                 F64 => term,
             };
-            let digits = split(writer, wide, scale, &mut sizes);
-            added = Some(match added {
-                Some(earlier) => std::array::from_fn(|bin| {
-                    writer.apply(Op::IntAdd, &[earlier[bin], digits[bin]])
-                }),
-                None => digits,
-            });
-            count += ONE_TERM;
+            let mut digits = split(writer, wide, scale, &mut alarm_bits);
+            if let Some(earlier) = digit_sums {
+                for (digit, sum) in digits.iter_mut().zip(earlier) {
+                    *digit = writer.apply(Op::IntAdd, &[sum, *digit]);
+                }
+            }
+            digit_sums = Some(digits);
         }
     }
     let rescue = VectorOp::Rescue {
         first: first as u32,
         terms: terms.len() as u8,
     };
-    writer.push(rescue, &[&[sizes], terms].concat());
+    writer.push(rescue, &[&[alarm_bits], terms].concat());
 
+    let count = ONE_TERM * halves * terms.len() as u64;
     let count = writer.push_in(F64, VectorOp::Constant(count), &[]);
-    for (vector, more) in added
-        .into_iter()
-        .flatten()
-        .enumerate()
-        .chain([(COUNT, count)])
-    {
-        let so_far = writer.push_in(F64, VectorOp::Carried(first + vector), &[]);
-        let total = writer.apply(Op::IntAdd, &[so_far, more]);
-        writer.push_in(F64, VectorOp::Carry(first + vector), &[total]);
+    for (bin, digits) in digit_sums.expect("there is a term").into_iter().enumerate() {
+        add_integers(writer, first + bin, digits);
     }
+    add_integers(writer, first + COUNT, count);
 }
 
-/// Each rounder plus the term's digit, as in `total::sum`. The bit that tells a term too large joins `sizes`.
+fn add_integers(writer: &mut RowWriter, accumulator: usize, integers: ValueId) {
+    let so_far = writer.push_in(F64, VectorOp::Carried(accumulator), &[]);
+    let total = writer.apply(Op::IntAdd, &[so_far, integers]);
+    writer.push_in(F64, VectorOp::Carry(accumulator), &[total]);
+}
+
+/// Each rounder plus the term's digit, as `split` in `total/sum.rs` computes and explains them. The bit that tells a term
+/// too large joins `alarm_bits`.
 fn split(
     writer: &mut RowWriter,
     term: ValueId,
     scale: ValueId,
-    sizes: &mut ValueId,
+    alarm_bits: &mut ValueId,
 ) -> [ValueId; BINS] {
-    let [high, middle, middle_and_low] = [ROUNDERS[0], ROUNDERS[1], ROUNDERS[1] + ROUNDERS[2]]
-        .map(|rounder| writer.push_in(F64, VectorOp::Constant(rounder.to_bits()), &[]));
-    // Scaling is exact, so fusing it changes no bit. Every CPU that has masks for row ends can fuse.
-    let fuses = writer.code.features().may_add_fmas;
-    let scaled_with = |writer: &mut RowWriter, [fused, plain]: [Op; 2], other| match fuses {
-        true => writer.apply(fused, &[term, scale, other]),
-        false => {
-            let scaled = writer.apply(Op::Mul, &[term, scale]);
-            writer.apply(plain, &[scaled, other])
-        }
-    };
-    let first = scaled_with(writer, [Op::MulAdd, Op::Add], high);
+    let mut constant = |value: f64| writer.push_in(F64, VectorOp::Constant(value.to_bits()), &[]);
+    let high = constant(ROUNDERS[0]);
+    let middle = constant(ROUNDERS[1]);
+    let middle_and_low = constant(ROUNDERS[1] + ROUNDERS[2]);
+
+    let first = scale_then(writer, Op::Add, [term, scale, high]);
     let head = writer.apply(Op::Sub, &[first, high]);
-    *sizes = writer.apply(Op::Or, &[*sizes, head]);
-    let rest = scaled_with(writer, [Op::MulSub, Op::Sub], head);
+    *alarm_bits = writer.apply(Op::Or, &[*alarm_bits, head]);
+    let rest = scale_then(writer, Op::Sub, [term, scale, head]);
     let second = writer.apply(Op::Add, &[rest, middle]);
     let low_less_digit = writer.apply(Op::Sub, &[middle_and_low, second]);
-    [
-        first,
-        second,
-        writer.apply(Op::Add, &[rest, low_less_digit]),
-    ]
+    let third = writer.apply(Op::Add, &[rest, low_less_digit]);
+    [first, second, third]
+}
+
+/// `term * scale + other` or `term * scale - other`. Scaling is exact, so fusing it changes no bit.
+fn scale_then(writer: &mut RowWriter, op: Op, [term, scale, other]: [ValueId; 3]) -> ValueId {
+    if writer.code.features().may_add_fmas {
+        let fused = if op == Op::Add {
+            Op::MulAdd
+        } else {
+            Op::MulSub
+        };
+        writer.apply(fused, &[term, scale, other])
+    } else {
+        let scaled = writer.apply(Op::Mul, &[term, scale]);
+        writer.apply(op, &[scaled, other])
+    }
 }

@@ -6,13 +6,19 @@
 //!                     blended      0 4 2 6     permuted    0 2 4 6
 //! ```
 
-use super::code::LaneOrder;
+use super::instruction::LaneOrder;
 use super::shape::RowShape;
 use crate::program::Scale;
 use crate::target::RowEnds;
 
-/// One load.
-pub struct Part {
+/// How one vector is put together.
+pub struct Gather {
+    pub loads: Vec<StridedLoad>,
+    /// Where each lane of the result is once those are blended.
+    pub order: LaneOrder,
+}
+
+pub struct StridedLoad {
     /// Of its stream.
     pub scale: Scale,
     /// In elements from there.
@@ -21,58 +27,76 @@ pub struct Part {
     pub lanes: u16,
 }
 
-/// The loads, and where each lane of the result is once they are blended. A vector may start at `anchor`.
-pub fn gather(scale: Scale, shape: RowShape, anchor: i64) -> (Vec<Part>, LaneOrder) {
-    let wanted: Vec<_> = (0..shape.lanes)
-        .map(|lane| element(scale, lane, shape, anchor))
-        .collect();
-    let (mut parts, mut sources, mut taken) = (Vec::new(), vec![None; wanted.len()], 0u16);
-    while let Some(first) = sources.iter().position(Option::is_none) {
-        // The load is placed so that this lane's element falls into a lane that is still free.
-        let (scale, offset) = (
-            wanted[first].0,
-            wanted[first].1 - i64::from(taken.trailing_ones()),
-        );
-        let mut lanes = 0;
-        for (source, &(stream, element)) in sources
-            .iter_mut()
-            .zip(&wanted)
-            .filter(|(source, _)| source.is_none())
-        {
-            let lane = element - offset;
-            if stream == scale && (0..shape.lanes).contains(&lane) && taken >> lane & 1 == 0 {
-                (*source, lanes) = (Some(lane), lanes | 1 << lane);
-            }
-        }
-        taken |= lanes;
-        parts.push(Part {
-            scale,
-            offset,
-            lanes,
-        });
-    }
-    (parts, LaneOrder::of(sources.into_iter().flatten()))
+/// What one lane reads.
+#[derive(Clone, Copy)]
+struct LaneRead {
+    /// Of a stream.
+    scale: Scale,
+    /// In elements from there. This does not depend on where the vector starts.
+    offset: i64,
 }
 
-/// A stream, and the distance from it to what a lane reads. That must not depend on where the vector starts.
-fn element(
+/// A vector may start at `anchor`.
+pub fn gather(scale: Scale, shape: RowShape, anchor: i64) -> Gather {
+    let reads: Vec<_> = (0..shape.lanes)
+        .map(|lane| lane_read(scale, lane, shape, anchor))
+        .collect();
+    let mut loads = Vec::new();
+    // For each lane of the result, the lane of the blend that holds it.
+    let mut sources = vec![None; reads.len()];
+    // A bit for each lane of the blend that holds something.
+    let mut taken = 0u16;
+    while let Some(first) = sources.iter().position(Option::is_none) {
+        // The load is placed so that this lane's element falls into the first lane that is still free.
+        let mut load = StridedLoad {
+            scale: reads[first].scale,
+            offset: reads[first].offset - i64::from(taken.trailing_ones()),
+            lanes: 0,
+        };
+        for (source, read) in sources.iter_mut().zip(&reads) {
+            let lane = read.offset - load.offset;
+            let is_loaded = read.scale == load.scale && (0..shape.lanes).contains(&lane);
+            if source.is_none() && is_loaded && taken >> lane & 1 == 0 {
+                *source = Some(lane);
+                load.lanes |= 1 << lane;
+            }
+        }
+        taken |= load.lanes;
+        loads.push(load);
+    }
+    Gather {
+        loads,
+        order: LaneOrder::of(sources.into_iter().flatten()),
+    }
+}
+
+/// Lane `l` of the vector at `x` reads `floor((times x + ahead) / over)`, where `ahead = times l + plus`. That is split
+/// into a stream, `floor((times x + phase) / over)`, and a constant.
+///
+/// Take `e[x/2]`. For any `x`, the phase must be `ahead mod 2`: lanes 0 and 2 are 0 and 1 past the stream `x/2`, and lanes
+/// 1 and 3 are 0 and 1 past the stream `(x+1)/2`. But if every vector starts at an even `x`, the first stream serves all.
+fn lane_read(
     Scale { times, plus, over }: Scale,
     lane: i64,
     shape: RowShape,
     anchor: i64,
-) -> (Scale, i64) {
-    let (ahead, divisor) = (i64::from(times) * lane + i64::from(plus), i64::from(over));
-    // Where every vector starts at the same remainder, one stream that divides exactly serves all lanes.
-    let is_aligned = shape.row_ends != RowEnds::Scalar && shape.lanes % divisor == 0;
-    let phase = if is_aligned { -anchor } else { ahead }.rem_euclid(divisor);
-    (
-        Scale {
+) -> LaneRead {
+    let ahead = i64::from(times) * lane + i64::from(plus);
+    let divisor = i64::from(over);
+    let starts_have_one_remainder = shape.row_ends != RowEnds::Scalar && shape.lanes % divisor == 0;
+    let phase = if starts_have_one_remainder {
+        (-anchor).rem_euclid(divisor)
+    } else {
+        ahead.rem_euclid(divisor)
+    };
+    LaneRead {
+        scale: Scale {
             times,
             plus: phase as i32,
             over,
         },
-        (ahead - phase).div_euclid(divisor),
-    )
+        offset: (ahead - phase).div_euclid(divisor),
+    }
 }
 
 #[cfg(test)]
@@ -81,32 +105,36 @@ mod tests {
     use crate::program::Offset;
     use crate::target::Target;
 
+    const ANCHOR: i64 = 3;
+
+    /// Vectors start `step` apart.
+    fn check(scale: Scale, shape: RowShape, step: i64) {
+        let Gather { loads, order } = gather(scale, shape, ANCHOR);
+        assert!(loads.len() as i32 <= 2 * scale.times.max(scale.over));
+        for turn in -4..4 {
+            let x = ANCHOR + turn * step;
+            for lane in 0..shape.lanes {
+                let source = order.source(lane as u64) as i64;
+                let load = loads
+                    .iter()
+                    .find(|load| load.lanes >> source & 1 == 1)
+                    .unwrap();
+                assert_eq!(
+                    Offset::Scaled(load.scale).of(x) + load.offset + source,
+                    Offset::Scaled(scale).of(x + lane)
+                );
+            }
+        }
+    }
+
     #[test]
     fn each_lane_gets_its_element_from_few_loads() {
-        let scales = (2..=Scale::MAX).flat_map(|n| [(n, 1), (1, n)]);
-        let scales =
-            scales.flat_map(|(times, over)| (-9..9).map(move |plus| Scale { times, plus, over }));
-        for (scale, lanes) in scales.flat_map(|scale| [1, 2, 4, 8, 16].map(|lanes| (scale, lanes)))
-        {
-            for (row_ends, step) in [(RowEnds::Scalar, 1), (RowEnds::Masked, lanes)] {
-                let shape = RowShape {
-                    row_ends,
-                    ..RowShape::plain(Target::Avx512, lanes)
-                };
-                let (parts, order) = gather(scale, shape, 3);
-                assert!(parts.len() as i32 <= 2 * scale.times.max(scale.over));
-                for (x, lane) in
-                    (-4..4).flat_map(|turn| (0..lanes).map(move |lane| (3 + turn * step, lane)))
-                {
-                    let source = order.source(lane as u64) as i64;
-                    let part = parts
-                        .iter()
-                        .find(|part| part.lanes >> source & 1 == 1)
-                        .unwrap();
-                    assert_eq!(
-                        Offset::Scaled(part.scale).of(x) + part.offset + source,
-                        Offset::Scaled(scale).of(x + lane)
-                    );
+        for (times, over) in (2..=Scale::MAX).flat_map(|n| [(n, 1), (1, n)]) {
+            for plus in -9..9 {
+                let scale = Scale { times, plus, over };
+                for lanes in [1, 2, 4, 8, 16] {
+                    check(scale, RowShape::plain(Target::CraneliftX86, lanes), 1);
+                    check(scale, RowShape::plain(Target::Avx512, lanes), lanes);
                 }
             }
         }

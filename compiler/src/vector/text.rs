@@ -2,12 +2,31 @@
 
 use std::fmt;
 
-use super::code::{Address, RingLayer, RowCode, VectorOp};
+use super::code::RowCode;
+use super::instruction::{ValueId, VectorOp};
+use super::stream::{Address, RingLayer, Stream};
 use crate::program::{Precision, Real};
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "s{}[{}]", self.stream, self.offset)
+    }
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "argument {} + {}, strides {:?}",
+            self.buffer, self.base, self.strides
+        )?;
+        if let Some(RingLayer { axis, plus, layers }) = self.ring {
+            write!(f, ", at ({axis:?} + {plus}) mod {layers}")?;
+        }
+        if self.scales.is_scaled() {
+            write!(f, ", at {:?}", self.scales.0)?;
+        }
+        Ok(())
     }
 }
 
@@ -20,18 +39,7 @@ impl fmt::Display for RowCode {
             self.precision, self.shape.lanes
         )?;
         for (index, stream) in self.streams.iter().enumerate() {
-            write!(
-                f,
-                "  s{index} = argument {} + {}, strides {:?}",
-                stream.buffer, stream.base, stream.strides
-            )?;
-            if let Some(RingLayer { axis, plus, layers }) = stream.ring {
-                write!(f, ", at ({axis:?} + {plus}) mod {layers}")?;
-            }
-            if stream.scales.is_scaled() {
-                write!(f, ", at {:?}", stream.scales.0)?;
-            }
-            writeln!(f)?;
+            writeln!(f, "  s{index} = {stream}")?;
         }
         for (title, values) in [
             ("each row", &self.setup),
@@ -42,36 +50,42 @@ impl fmt::Display for RowCode {
                 writeln!(f, "  {title}:")?;
             }
             for &value in values {
-                let instruction = self.at(value);
-                write!(f, "    ")?;
-                if instruction.kind.has_result() {
-                    write!(f, "v{value} = ")?;
-                }
-                if instruction.precision != self.precision {
-                    write!(f, "{} ", instruction.precision)?;
-                }
-                match instruction.kind {
-                    VectorOp::Constant(bits) if instruction.precision == Precision::F32 => {
-                        write!(f, "{:?}", f32::with_bits(bits))?
-                    }
-                    VectorOp::Constant(bits) => write!(f, "{:?}", f64::from_bits(bits))?,
-                    VectorOp::Load(address) => write!(f, "Load {address}")?,
-                    VectorOp::Splat(address) => write!(f, "Splat {address}")?,
-                    VectorOp::Store(address) => write!(f, "Store {address}")?,
-                    VectorOp::StoreStreaming(address) => write!(f, "StoreStreaming {address}")?,
-                    VectorOp::StoreMasked(address) => write!(f, "StoreMasked {address}")?,
-                    VectorOp::Apply(op) => write!(f, "{op:?}")?,
-                    kind => write!(f, "{kind:?}")?,
-                }
-                instruction
-                    .operands()
-                    .iter()
-                    .try_for_each(|operand| write!(f, " v{operand}"))?;
-                writeln!(f)?;
+                self.write_instruction(f, value)?;
             }
         }
-        self.prefetches
-            .iter()
-            .try_for_each(|address| writeln!(f, "  each turn prefetches {address}"))
+        for address in &self.prefetches {
+            writeln!(f, "  each turn prefetches {address}")?;
+        }
+        Ok(())
+    }
+}
+
+impl RowCode {
+    fn write_instruction(&self, f: &mut fmt::Formatter<'_>, value: ValueId) -> fmt::Result {
+        let instruction = self.at(value);
+        write!(f, "    ")?;
+        if instruction.kind.has_result() {
+            write!(f, "v{value} = ")?;
+        }
+        if instruction.precision != self.precision {
+            write!(f, "{} ", instruction.precision)?;
+        }
+        match instruction.kind {
+            VectorOp::Constant(bits) => match instruction.precision {
+                Precision::F32 => write!(f, "{:?}", f32::with_bits(bits))?,
+                Precision::F64 => write!(f, "{:?}", f64::with_bits(bits))?,
+            },
+            VectorOp::Load(address) => write!(f, "Load {address}")?,
+            VectorOp::Splat(address) => write!(f, "Splat {address}")?,
+            VectorOp::Store(address) => write!(f, "Store {address}")?,
+            VectorOp::StoreStreaming(address) => write!(f, "StoreStreaming {address}")?,
+            VectorOp::StoreMasked(address) => write!(f, "StoreMasked {address}")?,
+            VectorOp::Apply(op) => write!(f, "{op:?}")?,
+            kind => write!(f, "{kind:?}")?,
+        }
+        for operand in instruction.operands() {
+            write!(f, " v{operand}")?;
+        }
+        writeln!(f)
     }
 }

@@ -1,187 +1,243 @@
-//! Checks what the back ends take for granted. A failure is a bug in lowering.
+//! Checks what the emitters take for granted. A failure is a bug in lowering.
 //!
 //! - A value is defined before it is used, in the same loop or in the setup.
-//! - Lanes have the precision that their users expect, and every operation is a primitive.
+//! - Lanes have the precision that their users expect, and every operation is a primitive that the target has.
 //! - Nothing is loaded from where the same turn has stored, and no accumulator's value outlives a change to it.
 //! - Every access stays within the grid, its margin and the slack of the buffers.
+
+use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accumulators::OF_A_SUM;
-use super::code::{Address, RowCode, ValueId, VectorOp};
+use super::code::RowCode;
+use super::instruction::{ValueId, VectorOp};
+use super::stream::Address;
 use crate::layout::{Layout, SLACK_BYTES, dot};
 use crate::program::{Op, Precision};
 use crate::region::{AXES, Point, Region, X, by_axis};
-use crate::verifier::Verdict;
+use crate::target::{Features, RowEnds};
+use crate::verifier::{Verdict, ensure};
 
-/// The code may run on any box in `region`. Each of its buffers has a layout, and the axes that it is over. A ring buffer
-/// has neither, and the runtime checks its bounds.
-pub fn verify(
-    code: &RowCode,
-    region: &Region,
-    buffers: &[Option<(&Layout, [bool; AXES])>],
-) -> Verdict {
-    let mut verifier = Verifier {
+/// A buffer whose bounds the verifier can check.
+#[derive(Clone, Copy)]
+pub struct VerifiedBuffer<'a> {
+    pub layout: &'a Layout,
+    /// Those that it is over.
+    pub axes: [bool; AXES],
+}
+
+/// The code may run on any box in `region`. `buffers` are its arguments, with `None` for a ring buffer, whose bounds the
+/// runtime checks.
+pub fn verify(code: &RowCode, region: &Region, buffers: &[Option<VerifiedBuffer>]) -> Verdict {
+    let mut verifier = RowVerifier {
         code,
         region,
         buffers,
-        defined: Default::default(),
-        precisions: Default::default(),
+        defined: FxHashSet::default(),
+        accumulator_precisions: FxHashMap::default(),
     };
-    let [planes, rows, vectors] = code.shape.unroll;
-    verifier.sequence(&code.setup, Part::Setup, [planes, rows, 1])?;
-    let in_setup = verifier.defined.clone();
-    verifier.sequence(
-        &code.main,
-        Part::Main,
-        [planes, rows, vectors * code.shape.lanes],
-    )?;
-    verifier.defined = in_setup;
-    verifier.sequence(&code.edge, Part::Edge, [planes, rows, 1])
+    verifier.sequence(&code.setup, Sequence::Setup)?;
+    let defined_in_setup = verifier.defined.clone();
+    verifier.sequence(&code.main, Sequence::Main)?;
+    verifier.defined = defined_in_setup;
+    verifier.sequence(&code.edge, Sequence::Edge)
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum Sequence {
     Setup,
     Main,
     Edge,
 }
 
-struct Verifier<'a> {
+struct RowVerifier<'a> {
     code: &'a RowCode,
     region: &'a Region,
-    buffers: &'a [Option<(&'a Layout, [bool; AXES])>],
+    buffers: &'a [Option<VerifiedBuffer<'a>>],
+    /// The values that may be used now.
     defined: FxHashSet<ValueId>,
-    /// Of each accumulator.
-    precisions: FxHashMap<usize, Precision>,
+    /// The precision in which each accumulator was first used.
+    accumulator_precisions: FxHashMap<usize, Precision>,
 }
 
-impl Verifier<'_> {
-    /// `block` is the least box on which the sequence runs.
-    fn sequence(&mut self, values: &[ValueId], part: Part, block: Point) -> Verdict {
-        let (mut stored, mut carried) = (FxHashSet::default(), Vec::new());
+/// What the instructions of a sequence have done so far.
+#[derive(Default)]
+struct Effects {
+    stored: FxHashSet<Address>,
+    /// The accumulators that have been read and not changed since, each with the value that it gave.
+    carried: Vec<(usize, ValueId)>,
+}
+
+impl RowVerifier<'_> {
+    fn sequence(&mut self, values: &[ValueId], sequence: Sequence) -> Verdict {
+        let mut effects = Effects::default();
         for &value in values {
-            let instruction = self
-                .code
-                .instructions
-                .get(value as usize)
-                .ok_or(format!("v{value} does not exist"))?;
-            let kind = instruction.kind;
-            let require = |holds: bool, fault: &str| {
-                holds
-                    .then_some(())
-                    .ok_or_else(|| format!("v{value} = {kind:?} {fault}"))
-            };
+            ensure!(
+                (value as usize) < self.code.instructions.len(),
+                "v{value} does not exist"
+            );
+            if let Err(fault) = self.instruction(value, sequence, &mut effects) {
+                return Err(format!("v{value} = {:?} {fault}", self.code.at(value).kind));
+            }
+        }
+        Ok(())
+    }
 
-            let is_defined = |operand| self.defined.contains(operand);
-            require(
-                instruction.operands().iter().all(is_defined),
-                "uses a value that is not defined, or is stale",
-            )?;
-            require(
-                self.is_well_typed(value),
-                "has lanes of the wrong precision",
-            )?;
-            require(is_allowed(kind, part), "cannot stand here")?;
-            if let VectorOp::Load(address) | VectorOp::Splat(address) = kind {
-                require(
-                    !stored.contains(&address),
-                    "comes after a store to its address",
-                )?;
-                require(self.is_in_bounds(address, block), "may leave its buffer")?;
-            }
-            if let Some(address) = kind.stored_at() {
-                require(self.is_in_bounds(address, block), "may leave its buffer")?;
-                stored.insert(address);
-            }
+    fn instruction(
+        &mut self,
+        value: ValueId,
+        sequence: Sequence,
+        effects: &mut Effects,
+    ) -> Verdict {
+        let instruction = self.code.at(value);
+        let kind = instruction.kind;
+        for operand in instruction.operands() {
+            ensure!(
+                self.defined.contains(operand),
+                "uses a value that is not defined, or is stale"
+            );
+        }
+        ensure!(
+            self.is_well_typed(value),
+            "has lanes of the wrong precision"
+        );
+        ensure!(may_stand_in(kind, sequence), "cannot stand here");
+        ensure!(
+            is_among(kind, self.code.features()),
+            "is no instruction of the target"
+        );
 
-            let changed = match kind {
-                VectorOp::Carried(accumulator) => {
-                    carried.push((accumulator, value));
-                    0..0
-                }
-                VectorOp::Carry(accumulator) => accumulator..accumulator + 1,
-                VectorOp::Rescue { first, .. } => first as usize..first as usize + OF_A_SUM,
-                _ => 0..0,
-            };
-            require(
-                changed.end <= self.code.accumulators,
-                "changes an accumulator that does not exist",
-            )?;
-            for (_, stale) in
-                carried.extract_if(.., |(accumulator, _)| changed.contains(accumulator))
-            {
-                self.defined.remove(&stale);
-            }
-            require(
-                !kind.has_result() || self.defined.insert(value),
-                "is defined twice",
-            )?;
+        if let VectorOp::Load(address) | VectorOp::Splat(address) = kind {
+            ensure!(
+                !effects.stored.contains(&address),
+                "comes after a store to its address"
+            );
+            ensure!(self.is_in_bounds(address, sequence), "may leave its buffer");
+        }
+        if let Some(address) = kind.stored_at() {
+            ensure!(self.is_in_bounds(address, sequence), "may leave its buffer");
+            effects.stored.insert(address);
+        }
+
+        if let VectorOp::Carried(accumulator) = kind {
+            effects.carried.push((accumulator, value));
+        }
+        let changed = changed_accumulators(kind);
+        ensure!(
+            changed.end <= self.code.accumulators,
+            "changes an accumulator that does not exist"
+        );
+        for (_, stale) in effects
+            .carried
+            .extract_if(.., |(accumulator, _)| changed.contains(accumulator))
+        {
+            self.defined.remove(&stale);
+        }
+
+        if kind.has_result() {
+            let is_new = self.defined.insert(value);
+            ensure!(is_new, "is defined twice");
         }
         Ok(())
     }
 
     fn is_well_typed(&mut self, value: ValueId) -> bool {
-        let (instruction, fields) = (self.code.at(value), self.code.precision);
-        let (own, operands) = (instruction.precision, instruction.operands());
+        let instruction = self.code.at(value);
+        let operands = instruction.operands();
+        let precision = instruction.precision;
+        let of_fields = self.code.precision;
         let all_in = |operands: &[ValueId], wanted| {
             operands
                 .iter()
                 .all(|&id| self.code.at(id).precision == wanted)
         };
         match instruction.kind {
-            VectorOp::Constant(bits) => bits <= own.ones(),
-            VectorOp::Apply(Op::Patch(_)) => own == fields && all_in(operands, own),
-            VectorOp::Apply(_) => all_in(operands, own),
-            VectorOp::Widen { .. } => own == Precision::F64 && all_in(operands, Precision::F32),
+            VectorOp::Constant(bits) => bits <= precision.ones(),
+            VectorOp::Apply(Op::Patch(_)) => precision == of_fields && all_in(operands, precision),
+            VectorOp::Apply(_) => all_in(operands, precision),
+            VectorOp::Widen { .. } => {
+                precision == Precision::F64 && all_in(operands, Precision::F32)
+            }
             VectorOp::Rescue { .. } => {
-                all_in(&operands[..1], Precision::F64) && all_in(&operands[1..], fields)
+                all_in(&operands[..1], Precision::F64) && all_in(&operands[1..], of_fields)
             }
             VectorOp::Carried(accumulator) | VectorOp::Carry(accumulator) => {
-                all_in(operands, own) && *self.precisions.entry(accumulator).or_insert(own) == own
+                let first_used_in = *self
+                    .accumulator_precisions
+                    .entry(accumulator)
+                    .or_insert(precision);
+                precision == first_used_in && all_in(operands, precision)
             }
-            _ => own == fields && all_in(operands, own),
+            _ => precision == of_fields && all_in(operands, precision),
         }
     }
 
+    /// The least box on which a sequence runs.
+    fn least_box(&self, sequence: Sequence) -> Point {
+        let mut extent = self.code.shape.edge_block();
+        if sequence == Sequence::Main {
+            extent[X] = self.code.shape.turn_length();
+        }
+        extent
+    }
+
     /// Compares with where the first and last points of the margin lie, as if the buffer held the whole grid.
-    fn is_in_bounds(&self, address: Address, block: Point) -> bool {
+    fn is_in_bounds(&self, address: Address, sequence: Sequence) -> bool {
         let Some(stream) = self.code.streams.get(address.stream as usize) else {
             return false;
         };
-        let Some((layout @ &Layout { grid, margin, .. }, axes)) = self.buffers[stream.buffer]
-        else {
+        let Some(VerifiedBuffer { layout, axes }) = self.buffers[stream.buffer] else {
             return true;
         };
-        let storage = layout.shape(axes).0;
-        let slack = (SLACK_BYTES / self.code.precision.bytes()) as i64;
-        let least = dot(by_axis(|axis| grid.lo[axis] - margin[axis]), storage) - slack;
-        let greatest = dot(by_axis(|axis| grid.hi[axis] + margin[axis] - 1), storage) + slack;
+        let Layout { grid, margin, .. } = layout;
+        let (strides, _) = layout.shape(axes);
+        let slack = SLACK_BYTES as i64 / self.code.element_bytes();
+        let least = dot(by_axis(|axis| grid.lo[axis] - margin[axis]), strides) - slack;
+        let greatest = dot(by_axis(|axis| grid.hi[axis] + margin[axis] - 1), strides) + slack;
 
         // A vector at a row's end may have only one lane inside the box.
-        let (spare_lanes, offset) = (self.code.shape.lanes - 1, i64::from(address.offset));
-        let (mut first, last) = (
-            self.region.lo,
-            by_axis(|axis| self.region.hi[axis] - block[axis]),
-        );
-        first[X] -= spare_lanes;
-        let (first, last) = (
-            stream.element(first) + offset,
-            stream.element(last) + offset + spare_lanes * stream.strides[X],
-        );
+        let spare_lanes = self.code.shape.lanes - 1;
+        let mut first_point = self.region.lo;
+        first_point[X] -= spare_lanes;
+        let extent = self.least_box(sequence);
+        let last_point = by_axis(|axis| self.region.hi[axis] - extent[axis]);
+
+        let offset = i64::from(address.offset);
+        let first = stream.element(first_point) + offset;
+        let last = stream.element(last_point) + offset + spare_lanes * stream.strides[X];
         least <= first && last <= greatest
     }
 }
 
-fn is_allowed(kind: VectorOp, part: Part) -> bool {
+fn changed_accumulators(kind: VectorOp) -> Range<usize> {
+    match kind {
+        VectorOp::Carry(accumulator) => accumulator..accumulator + 1,
+        VectorOp::Rescue { first, .. } => first as usize..first as usize + OF_A_SUM,
+        _ => 0..0,
+    }
+}
+
+fn may_stand_in(kind: VectorOp, sequence: Sequence) -> bool {
     match kind {
         VectorOp::Apply(Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble) => false,
-        VectorOp::Inside | VectorOp::StoreMasked(_) => part == Part::Edge,
-        VectorOp::StoreStreaming(_) => part == Part::Main,
+        VectorOp::Inside | VectorOp::StoreMasked(_) => sequence == Sequence::Edge,
+        VectorOp::StoreStreaming(_) => sequence == Sequence::Main,
         VectorOp::Load(_)
         | VectorOp::Carried(_)
         | VectorOp::Coordinate { axis: X, .. }
-        | VectorOp::Index(X) => part != Part::Setup,
-        _ => kind.has_result() || part != Part::Setup,
+        | VectorOp::Index(X) => sequence != Sequence::Setup,
+        _ => kind.has_result() || sequence != Sequence::Setup,
+    }
+}
+
+/// Whether a target with these features has the instruction.
+fn is_among(kind: VectorOp, features: &Features) -> bool {
+    match kind {
+        VectorOp::Inside | VectorOp::StoreMasked(_) => features.row_ends != RowEnds::Scalar,
+        VectorOp::Align(_) => features.align_bytes.is_some(),
+        VectorOp::Estimate | VectorOp::Confirm => features.has_reciprocal_estimate,
+        VectorOp::StoreStreaming(_) => features.has_streaming_stores,
+        _ => true,
     }
 }

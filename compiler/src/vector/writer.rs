@@ -2,16 +2,39 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Instruction, LaneOrder, RowCode, ValueId, VectorOp};
+use super::code::RowCode;
+use super::instruction::{Instruction, LaneOrder, ValueId, VectorOp};
 use crate::program::{Op, Precision};
 use crate::region::X;
 
 pub struct RowWriter {
     pub code: RowCode,
+    /// The instructions that an equal one can reuse: those of the setup and of the present turn.
     shared: FxHashMap<Instruction, ValueId>,
+    /// For each value, whether it is computed in a turn rather than in the setup.
     varies: Vec<bool>,
-    /// The loop being built.
+    /// The instructions of the turn being written.
     turn: Vec<ValueId>,
+}
+
+/// Whether two equal instructions of this kind can differ, because an accumulator changes between them.
+fn has_state(kind: VectorOp) -> bool {
+    matches!(
+        kind,
+        VectorOp::Carried(_) | VectorOp::Carry(_) | VectorOp::Rescue { .. }
+    )
+}
+
+/// Whether it belongs in a turn even if its operands do not.
+fn varies_by_itself(kind: VectorOp) -> bool {
+    let depends_on_x = matches!(
+        kind,
+        VectorOp::Load(_)
+            | VectorOp::Inside
+            | VectorOp::Coordinate { axis: X, .. }
+            | VectorOp::Index(X)
+    );
+    depends_on_x || has_state(kind) || !kind.has_result()
 }
 
 impl RowWriter {
@@ -36,42 +59,28 @@ impl RowWriter {
         operands: &[ValueId],
     ) -> ValueId {
         let instruction = Instruction::new(kind, precision, operands);
-        let has_state = matches!(
-            kind,
-            VectorOp::Carried(_) | VectorOp::Carry(_) | VectorOp::Rescue { .. }
-        );
         let value = self.code.instructions.len() as ValueId;
-        let shared = if has_state {
-            value
-        } else {
-            *self.shared.entry(instruction).or_insert(value)
-        };
-        if shared == value {
-            let varies = has_state
-                || matches!(
-                    kind,
-                    VectorOp::Load(_)
-                        | VectorOp::Inside
-                        | VectorOp::Coordinate { axis: X, .. }
-                        | VectorOp::Index(X)
-                )
-                || !kind.has_result()
-                || operands
-                    .iter()
-                    .any(|&operand| self.varies[operand as usize]);
-            self.code.instructions.push(instruction);
-            self.varies.push(varies);
-            if varies {
-                &mut self.turn
-            } else {
-                &mut self.code.setup
+        if !has_state(kind) {
+            let first_equal = *self.shared.entry(instruction).or_insert(value);
+            if first_equal != value {
+                return first_equal;
             }
-            .push(value);
         }
-        shared
+        let varies = varies_by_itself(kind)
+            || operands
+                .iter()
+                .any(|&operand| self.varies[operand as usize]);
+        self.code.instructions.push(instruction);
+        self.varies.push(varies);
+        if varies {
+            self.turn.push(value);
+        } else {
+            self.code.setup.push(value);
+        }
+        value
     }
 
-    /// In the precision of its operands.
+    /// In the precision of its operands. `Neg` and `Abs` become operations on the sign bit.
     pub fn apply(&mut self, op: Op, operands: &[ValueId]) -> ValueId {
         let precision = self.code.at(operands[0]).precision;
         let sign = 1 << (8 * precision.bytes() - 1);
@@ -92,7 +101,7 @@ impl RowWriter {
         self.push(VectorOp::Permute, &[order, value])
     }
 
-    /// Ends the loop being built, and gives its instructions.
+    /// Gives the instructions of the present turn. The next can share only the setup with it.
     pub fn end_turn(&mut self) -> Vec<ValueId> {
         self.shared.retain(|_, value| !self.varies[*value as usize]);
         std::mem::take(&mut self.turn)

@@ -1,49 +1,59 @@
-//! Instructions to bytes, with labels and a pool of constants.
+//! Instructions to bytes, with labels, and a table of constants after the code.
 
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
 
+use crate::backend::abi::VECTOR_BYTES;
+
+/// The bytes of the distance in a jump, or in a read of a constant.
+const DISTANCE_BYTES: usize = 4;
+
+/// An index into `RowAssembler::labels`.
 #[derive(Clone, Copy)]
-pub struct Label(usize);
+pub struct CodeLabel(usize);
 
-pub struct Assembler {
+/// A distance that is filled in at the end, when its destination is known.
+struct Fixup {
+    /// Where its bytes are.
+    at: usize,
+    /// The end of its instruction, from which it counts.
+    from: usize,
+    to: Destination,
+}
+
+enum Destination {
+    Label(CodeLabel),
+    /// An offset into the constants.
+    Constant(usize),
+}
+
+pub struct RowAssembler {
     encoder: Encoder,
+    /// The bytes encoded so far.
     length: usize,
-    labels: Vec<usize>,
-    /// The end of each jump, whose last four bytes are its distance.
-    jumps: Vec<(usize, Label)>,
-    /// The end of each instruction that reads the pool, the bytes after its distance, and its place in the pool.
-    pool_reads: Vec<(usize, usize, usize)>,
-    pool: Vec<u8>,
+    /// The position of each label, once it is bound.
+    labels: Vec<Option<usize>>,
+    fixups: Vec<Fixup>,
+    constants: Vec<u8>,
 }
 
-/// Machine code that runs at any address that is a multiple of 64.
-#[derive(Clone, Debug)]
-pub struct MachineCode {
-    pub bytes: Vec<u8>,
-    /// The constants follow.
-    pub text_length: usize,
-    pub inner_loop: std::ops::Range<usize>,
-}
-
+/// `[base + displacement]`
 pub fn at(base: Register, displacement: i32) -> MemoryOperand {
     MemoryOperand::with_base_displ(base, i64::from(displacement))
 }
 
-/// A place in the pool.
-pub fn pooled(offset: usize) -> MemoryOperand {
+/// The bytes at an offset into the constants.
+pub fn constant_at(offset: usize) -> MemoryOperand {
     MemoryOperand::with_base_displ(Register::RIP, offset as i64)
 }
 
-impl Assembler {
-    pub fn new() -> Assembler {
-        let (labels, jumps, pool_reads, pool) = Default::default();
-        Assembler {
+impl RowAssembler {
+    pub fn new() -> RowAssembler {
+        RowAssembler {
             encoder: Encoder::new(64),
             length: 0,
-            labels,
-            jumps,
-            pool_reads,
-            pool,
+            labels: Vec::new(),
+            fixups: Vec::new(),
+            constants: Vec::new(),
         }
     }
 
@@ -53,65 +63,62 @@ impl Assembler {
 
     pub fn emit(&mut self, instruction: Result<Instruction, IcedError>) {
         let instruction = instruction.expect("the operands suit the instruction");
-        let length = self
+        let start = self.length;
+        self.length += self
             .encoder
             .encode(&instruction, 0)
             .expect("the instruction has an encoding");
-        self.length += length;
         if instruction.is_ip_rel_memory_operand() {
-            let trailing = length - self.encoder.get_constant_offsets().displacement_offset() - 4;
-            self.pool_reads.push((
-                self.length,
-                trailing,
-                instruction.memory_displacement64() as usize,
-            ));
+            self.fixups.push(Fixup {
+                at: start + self.encoder.get_constant_offsets().displacement_offset(),
+                from: self.length,
+                to: Destination::Constant(instruction.memory_displacement64() as usize),
+            });
         }
     }
 
-    pub fn label(&mut self) -> Label {
-        self.labels.push(usize::MAX);
-        Label(self.labels.len() - 1)
+    pub fn label(&mut self) -> CodeLabel {
+        self.labels.push(None);
+        CodeLabel(self.labels.len() - 1)
     }
 
-    pub fn bind(&mut self, label: Label) {
-        self.labels[label.0] = self.length;
+    pub fn bind(&mut self, label: CodeLabel) {
+        self.labels[label.0] = Some(self.length);
     }
 
     /// `code` is a jump or a call with a 32-bit distance.
-    pub fn jump(&mut self, code: Code, to: Label) {
+    pub fn jump(&mut self, code: Code, to: CodeLabel) {
         self.emit(Instruction::with_branch(code, 0));
-        self.jumps.push((self.length, to));
+        self.fixups.push(Fixup {
+            at: self.length - DISTANCE_BYTES,
+            from: self.length,
+            to: Destination::Label(to),
+        });
     }
 
-    /// Adds bytes to the pool, and gives their place.
-    pub fn constant(&mut self, bytes: impl IntoIterator<Item = u8>) -> usize {
-        let offset = self.pool.len();
-        self.pool.extend(bytes);
+    /// Adds bytes to the constants, and gives their offset.
+    pub fn constant(&mut self, bytes: &[u8]) -> usize {
+        let offset = self.constants.len();
+        self.constants.extend(bytes);
         offset
     }
 
-    pub fn finish(mut self, inner_loop: std::ops::Range<usize>) -> MachineCode {
+    /// The instructions, and then the constants, aligned for the widest vector.
+    pub fn finish(mut self) -> Vec<u8> {
         const BREAKPOINT: u8 = 0xcc;
         let mut bytes = self.encoder.take_buffer();
-        let pool_start = self.length.next_multiple_of(64);
-        let jumps = self
-            .jumps
-            .iter()
-            .map(|&(end, label)| (end, 0, self.labels[label.0]));
-        let reads = self
-            .pool_reads
-            .iter()
-            .map(|&(end, trailing, offset)| (end, trailing, pool_start + offset));
-        for (end, trailing, target) in jumps.chain(reads) {
-            let distance = i32::try_from(target as i64 - end as i64).expect("every label is bound");
-            bytes[end - trailing - 4..end - trailing].copy_from_slice(&distance.to_le_bytes());
+        let constants_start = self.length.next_multiple_of(VECTOR_BYTES);
+        for Fixup { at, from, to } in self.fixups {
+            let destination = match to {
+                Destination::Label(label) => self.labels[label.0].expect("every label is bound"),
+                Destination::Constant(offset) => constants_start + offset,
+            };
+            let distance =
+                i32::try_from(destination as i64 - from as i64).expect("a function is below 2 GB");
+            bytes[at..at + DISTANCE_BYTES].copy_from_slice(&distance.to_le_bytes());
         }
-        bytes.resize(pool_start, BREAKPOINT);
-        bytes.extend(self.pool);
-        MachineCode {
-            bytes,
-            text_length: self.length,
-            inner_loop,
-        }
+        bytes.resize(constants_start, BREAKPOINT);
+        bytes.extend(self.constants);
+        bytes
     }
 }

@@ -3,11 +3,13 @@
 use iced_x86::{MemoryOperand, Register};
 
 use super::assembler::at;
-use crate::backend::abi::{REQUEST_VECTORS, VECTOR_BYTES};
-use crate::target::X86_POINTERS;
+use crate::backend::abi::{self, REQUEST_VECTORS, VECTOR_BYTES};
+use crate::target::{Target, X86_POINTERS};
 use crate::vector::RowCode;
 
+/// Points to the words that [`abi`] lists.
 pub const ARGUMENTS: Register = Register::RDI;
+/// Points to the [`ScratchFrame`].
 pub const SCRATCH: Register = Register::RBP;
 /// The byte offset of the present vector in a whole-grid buffer.
 pub const INDEX: Register = Register::RCX;
@@ -27,22 +29,35 @@ pub const CALLEE_SAVED: [Register; 6] = {
     use Register::*;
     [RBX, RBP, R12, R13, R14, R15]
 };
+/// AVX-512 conditions pass through this mask register and never stay in it.
+pub const K: Register = Register::K1;
 
+/// One of the words that [`abi`] lists.
+pub fn argument(word: usize) -> MemoryOperand {
+    at(ARGUMENTS, abi::byte_of(word))
+}
+
+/// The integers that have no register. `row_ends` has a picture of the last four.
 #[derive(Clone, Copy)]
 pub enum Word {
+    /// The coordinates of the present row.
     Z,
     Y,
+    /// The y at which the function returns.
     EndY,
     /// `INDEX` at x = 0.
     Row,
-    /// In bytes from x = 0: the first vector, the end of the whole vectors, and the end of the box.
+    /// The first vector, in bytes from x = 0.
     First,
+    /// The end of the whole vectors, likewise.
     WholeEnd,
+    /// The end of the box, likewise.
     End,
     /// The bytes of the first vector that lie before the box.
     Skipped,
 }
 
+/// The masks of a row's first vector, of a whole one, and of its last.
 #[derive(Clone, Copy)]
 pub enum Mask {
     Head,
@@ -50,33 +65,38 @@ pub enum Mask {
     Tail,
 }
 
-/// In vectors: the accumulators, the masks, the words, the vectors of a request, the saved registers, the spills.
-/// Then a pointer for each stream.
-pub struct Frame {
+/// The layout of scratch memory, in vectors of the widest kind:
+///
+/// ```text
+/// accumulators | 3 masks | words | a request's vectors | saved registers | spills | a pointer for each stream
+/// ```
+pub struct ScratchFrame {
+    /// How many there are of each.
     accumulators: usize,
     spills: usize,
     streams: usize,
 }
 
-const WORDS: usize = 3;
-const REQUEST: usize = 4;
+// Where each part starts, after the accumulators.
+const MASKS: usize = 0;
+const WORDS: usize = MASKS + 3;
+const REQUEST: usize = WORDS + 1;
 const SAVED: usize = REQUEST + REQUEST_VECTORS;
-const SPILLS: usize = SAVED + 32;
+const SPILLS: usize = SAVED + Target::Avx512.features().vector_registers;
 
-impl Frame {
-    pub fn new(code: &RowCode, spill_slots: u32) -> Frame {
-        Frame {
+impl ScratchFrame {
+    pub fn new(code: &RowCode, spill_slots: u32) -> ScratchFrame {
+        ScratchFrame {
             accumulators: code.accumulators,
             spills: spill_slots as usize,
             streams: code.streams.len(),
         }
     }
 
+    /// `offset` bytes into a vector after the accumulators.
     fn byte(&self, vector: usize, offset: usize) -> MemoryOperand {
-        at(
-            SCRATCH,
-            ((self.accumulators + vector) * VECTOR_BYTES + offset) as i32,
-        )
+        let start = (self.accumulators + vector) * VECTOR_BYTES;
+        at(SCRATCH, (start + offset) as i32)
     }
 
     pub fn accumulator(&self, index: usize) -> MemoryOperand {
@@ -84,7 +104,7 @@ impl Frame {
     }
 
     pub fn mask(&self, mask: Mask) -> MemoryOperand {
-        self.byte(mask as usize, 0)
+        self.byte(MASKS + mask as usize, 0)
     }
 
     pub fn word(&self, word: Word) -> MemoryOperand {
@@ -95,6 +115,7 @@ impl Frame {
         self.byte(REQUEST + index, 0)
     }
 
+    /// Where a vector register waits during a call to the runtime.
     pub fn saved(&self, register: usize) -> MemoryOperand {
         self.byte(SAVED + register, 0)
     }

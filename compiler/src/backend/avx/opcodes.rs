@@ -5,6 +5,15 @@ use iced_x86::Code::{self, *};
 /// For AVX2 in f32 and f64, then for AVX-512 in f32 and f64.
 pub type Opcode = [Code; 4];
 
+/// The last operand of [`COMPARE`].
+pub mod predicate {
+    pub const EQUAL: i32 = 0;
+    pub const LESS: i32 = 1;
+    pub const LESS_EQUAL: i32 = 2;
+    /// True for a NaN too.
+    pub const NOT_EQUAL: i32 = 4;
+}
+
 pub const ADD: Opcode = [
     VEX_Vaddps_ymm_ymm_ymmm256,
     VEX_Vaddpd_ymm_ymm_ymmm256,
@@ -83,6 +92,7 @@ pub const BLEND: Opcode = [
     EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32,
     EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64,
 ];
+/// AVX-512 has no blend by an immediate, and takes [`BLEND`].
 pub const BLEND_LANES: Opcode = [
     VEX_Vblendps_ymm_ymm_ymmm256_imm8,
     VEX_Vblendpd_ymm_ymm_ymmm256_imm8,
@@ -198,64 +208,70 @@ pub const WIDEN: Opcode = [
     EVEX_Vcvtps2pd_zmm_k1z_ymmm256b32_sae,
 ];
 
-// The forms 132, 213 and 231 of each FMA.
-pub const MUL_ADD: [Opcode; 3] = [
-    [
+/// An FMA overwrites its first operand. The digits name the two factors and then the addend.
+pub struct FmaForms {
+    pub form_132: Opcode,
+    pub form_213: Opcode,
+    pub form_231: Opcode,
+}
+
+pub const MUL_ADD: FmaForms = FmaForms {
+    form_132: [
         VEX_Vfmadd132ps_ymm_ymm_ymmm256,
         VEX_Vfmadd132pd_ymm_ymm_ymmm256,
         EVEX_Vfmadd132ps_zmm_k1z_zmm_zmmm512b32_er,
         EVEX_Vfmadd132pd_zmm_k1z_zmm_zmmm512b64_er,
     ],
-    [
+    form_213: [
         VEX_Vfmadd213ps_ymm_ymm_ymmm256,
         VEX_Vfmadd213pd_ymm_ymm_ymmm256,
         EVEX_Vfmadd213ps_zmm_k1z_zmm_zmmm512b32_er,
         EVEX_Vfmadd213pd_zmm_k1z_zmm_zmmm512b64_er,
     ],
-    [
+    form_231: [
         VEX_Vfmadd231ps_ymm_ymm_ymmm256,
         VEX_Vfmadd231pd_ymm_ymm_ymmm256,
         EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er,
         EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er,
     ],
-];
-pub const MUL_SUB: [Opcode; 3] = [
-    [
+};
+pub const MUL_SUB: FmaForms = FmaForms {
+    form_132: [
         VEX_Vfmsub132ps_ymm_ymm_ymmm256,
         VEX_Vfmsub132pd_ymm_ymm_ymmm256,
         EVEX_Vfmsub132ps_zmm_k1z_zmm_zmmm512b32_er,
         EVEX_Vfmsub132pd_zmm_k1z_zmm_zmmm512b64_er,
     ],
-    [
+    form_213: [
         VEX_Vfmsub213ps_ymm_ymm_ymmm256,
         VEX_Vfmsub213pd_ymm_ymm_ymmm256,
         EVEX_Vfmsub213ps_zmm_k1z_zmm_zmmm512b32_er,
         EVEX_Vfmsub213pd_zmm_k1z_zmm_zmmm512b64_er,
     ],
-    [
+    form_231: [
         VEX_Vfmsub231ps_ymm_ymm_ymmm256,
         VEX_Vfmsub231pd_ymm_ymm_ymmm256,
         EVEX_Vfmsub231ps_zmm_k1z_zmm_zmmm512b32_er,
         EVEX_Vfmsub231pd_zmm_k1z_zmm_zmmm512b64_er,
     ],
-];
-pub const NEG_MUL_ADD: [Opcode; 3] = [
-    [
+};
+pub const NEG_MUL_ADD: FmaForms = FmaForms {
+    form_132: [
         VEX_Vfnmadd132ps_ymm_ymm_ymmm256,
         VEX_Vfnmadd132pd_ymm_ymm_ymmm256,
         EVEX_Vfnmadd132ps_zmm_k1z_zmm_zmmm512b32_er,
         EVEX_Vfnmadd132pd_zmm_k1z_zmm_zmmm512b64_er,
     ],
-    [
+    form_213: [
         VEX_Vfnmadd213ps_ymm_ymm_ymmm256,
         VEX_Vfnmadd213pd_ymm_ymm_ymmm256,
         EVEX_Vfnmadd213ps_zmm_k1z_zmm_zmmm512b32_er,
         EVEX_Vfnmadd213pd_zmm_k1z_zmm_zmmm512b64_er,
     ],
-    [
+    form_231: [
         VEX_Vfnmadd231ps_ymm_ymm_ymmm256,
         VEX_Vfnmadd231pd_ymm_ymm_ymmm256,
         EVEX_Vfnmadd231ps_zmm_k1z_zmm_zmmm512b32_er,
         EVEX_Vfnmadd231pd_zmm_k1z_zmm_zmmm512b64_er,
     ],
-];
+};

@@ -1,96 +1,78 @@
 //! Asks for the lines of the next tile, a few in each turn, from the runtime's list of [stretches](abi::Stretch).
+//!
+//! ```text
+//! CURSOR += pace
+//! if CURSOR >= the end of the stretch: take the next stretch, or rest if there is none
+//! prefetch the lines from CURSOR on
+//! ```
 
-use iced_x86::{Code, Instruction, MemoryOperand};
+use std::mem::offset_of;
 
-use super::assembler::{Label, at};
-use super::emitter::AvxEmitter;
-use super::frame::{ARGUMENTS, CURSOR, TEMPORARY};
+use iced_x86::Code;
+
+use super::assembler::at;
+use super::emitter::{AvxEmitter, Detour, emit};
+use super::frame::{ARGUMENTS, CURSOR, TEMPORARY, argument};
 use crate::backend::abi::{self, Stretch};
 use crate::machine::LINE_BYTES;
 
-fn argument(word: usize) -> MemoryOperand {
-    at(ARGUMENTS, abi::byte_of(word))
-}
+// Words of the arguments.
+const SAVED_CURSOR: usize = abi::STRETCH;
+const STRETCH_END: usize = abi::STRETCH + 1;
+const NEXT_STRETCH: usize = abi::STRETCHES;
+const LIST_END: usize = abi::STRETCHES + 1;
 
 impl AvxEmitter<'_> {
-    pub(super) fn take_cursor(&mut self) {
+    pub(super) fn load_cursor(&mut self) {
         if self.code.shape.preloads > 0 {
-            self.load(CURSOR, argument(abi::STRETCH));
+            self.load(CURSOR, argument(SAVED_CURSOR));
         }
     }
 
-    pub(super) fn return_cursor(&mut self) {
+    pub(super) fn store_cursor(&mut self) {
         if self.code.shape.preloads > 0 {
-            self.emit(Instruction::with2(
-                Code::Mov_rm64_r64,
-                argument(abi::STRETCH),
-                CURSOR,
-            ));
+            self.store(argument(SAVED_CURSOR), CURSOR);
         }
     }
 
-    /// Gives the start of its rare path, and where that comes back to.
-    pub(super) fn preload(&mut self) -> Option<[Label; 2]> {
-        let lines = Some(self.code.shape.preloads).filter(|&lines| lines > 0)?;
-        let [ended, back] = std::array::from_fn(|_| self.assembler.label());
-        self.emit(Instruction::with2(
-            Code::Add_r64_rm64,
-            CURSOR,
-            argument(abi::PACE),
-        ));
-        self.emit(Instruction::with2(
-            Code::Cmp_r64_rm64,
-            CURSOR,
-            argument(abi::STRETCH + 1),
-        ));
-        self.assembler.jump(Code::Jae_rel32_64, ended);
-        self.assembler.bind(back);
-        for line in 0..i32::from(lines) {
-            self.emit(Instruction::with1(
-                Code::Prefetcht2_m8,
-                at(CURSOR, line * LINE_BYTES as i32),
-            ));
+    /// The part in a turn. [`Self::next_stretch`] must later emit the detour that this gives.
+    pub(super) fn preload(&mut self) -> Detour {
+        let detour = self.new_detour();
+        emit!(self, Code::Add_r64_rm64, CURSOR, argument(abi::PACE));
+        emit!(self, Code::Cmp_r64_rm64, CURSOR, argument(STRETCH_END));
+        self.assembler.jump(Code::Jae_rel32_64, detour.start);
+        self.assembler.bind(detour.back);
+        for line in 0..i32::from(self.code.shape.preloads) {
+            let address = at(CURSOR, line * LINE_BYTES as i32);
+            emit!(self, Code::Prefetcht2_m8, address);
         }
-        Some([ended, back])
+        detour
     }
 
-    /// After the last stretch the cursor rests on the arguments, which are in the cache.
-    pub(super) fn next_stretch(&mut self, [ended, back]: [Label; 2]) {
+    pub(super) fn next_stretch(&mut self, detour: Detour) {
         let rest = self.assembler.label();
-        self.assembler.bind(ended);
-        self.load(TEMPORARY, argument(abi::STRETCHES));
-        self.emit(Instruction::with2(
-            Code::Cmp_r64_rm64,
-            TEMPORARY,
-            argument(abi::STRETCHES + 1),
-        ));
+        self.assembler.bind(detour.start);
+        self.load(TEMPORARY, argument(NEXT_STRETCH));
+        emit!(self, Code::Cmp_r64_rm64, TEMPORARY, argument(LIST_END));
         self.assembler.jump(Code::Jae_rel32_64, rest);
-        self.emit(Instruction::with2(
+        let stretch_bytes = size_of::<Stretch>() as i32;
+        emit!(
+            self,
             Code::Add_rm64_imm8,
-            argument(abi::STRETCHES),
-            size_of::<Stretch>() as i32,
-        ));
-        self.load(CURSOR, at(TEMPORARY, 8));
-        self.emit(Instruction::with2(
-            Code::Mov_rm64_r64,
-            argument(abi::STRETCH + 1),
-            CURSOR,
-        ));
-        self.load(CURSOR, at(TEMPORARY, 0));
-        self.assembler.jump(Code::Jmp_rel32_64, back);
+            argument(NEXT_STRETCH),
+            stretch_bytes
+        );
+        self.load(CURSOR, at(TEMPORARY, offset_of!(Stretch, end) as i32));
+        self.store(argument(STRETCH_END), CURSOR);
+        self.load(CURSOR, at(TEMPORARY, offset_of!(Stretch, start) as i32));
+        self.assembler.jump(Code::Jmp_rel32_64, detour.back);
 
+        // The cursor rests on the arguments, which are in the cache, so its prefetches cost nothing.
         self.assembler.bind(rest);
-        self.emit(Instruction::with2(Code::Mov_r64_rm64, CURSOR, ARGUMENTS));
-        self.emit(Instruction::with2(
-            Code::Mov_rm64_imm32,
-            argument(abi::PACE),
-            0,
-        ));
-        self.emit(Instruction::with2(
-            Code::Mov_rm64_imm32,
-            argument(abi::STRETCH + 1),
-            abi::RESTING as i32,
-        ));
-        self.assembler.jump(Code::Jmp_rel32_64, back);
+        emit!(self, Code::Mov_r64_rm64, CURSOR, ARGUMENTS);
+        emit!(self, Code::Mov_rm64_imm32, argument(abi::PACE), 0);
+        let resting = abi::RESTING as i32;
+        emit!(self, Code::Mov_rm64_imm32, argument(STRETCH_END), resting);
+        self.assembler.jump(Code::Jmp_rel32_64, detour.back);
     }
 }

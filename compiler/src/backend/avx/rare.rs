@@ -1,229 +1,197 @@
-//! The rare paths, on which a row function divides after all, or asks the runtime for help. The loops hold only a test and a jump.
+//! The rare paths, on which a row function divides after all, or asks the runtime for help. The loops hold only a test
+//! and a jump.
 
-use iced_x86::{Code, Instruction, Register};
+use iced_x86::{Code, MemoryOperand, Register};
 
-use super::assembler::{Label, at};
-use super::emitter::{AvxEmitter, Detour, K, number};
-use super::frame::{ARGUMENTS, TEMPORARY};
-use super::opcodes;
-use crate::backend::abi::{self, HelpRequest, REQUEST_VECTORS};
+use super::assembler::CodeLabel;
+use super::emitter::{AvxEmitter, RarePath, RareWork, emit, register_number};
+use super::frame::{K, TEMPORARY, argument};
+use super::opcodes::{COMPARE, DIV, LOAD, STORE, TEST, predicate};
+use crate::backend::abi::{self, HelpRequest, PATCH_RESULT, REQUEST_VECTORS};
 use crate::program::Function;
-use crate::regalloc::allocate::{Allocation, Location};
+use crate::regalloc::allocate::Location;
 use crate::vector::MAX_OPERANDS;
 use crate::vector::accumulators::ALARM;
 
+type Operands = [Location; MAX_OPERANDS];
+
+/// The classes of `vfpclass` for +0, -0 and denormals.
+const ZERO_OR_DENORMAL: i32 = 0b10_0110;
+
 impl AvxEmitter<'_> {
-    pub(super) fn patch(&mut self, function: Function, to: u8, operands: [Location; MAX_OPERANDS]) {
-        self.test(operands[2]);
-        let back = self.detour_if_any(K, Some(HelpRequest::Patch(function)), to, operands);
-        self.transfer(Location::Register(to), operands[3]);
+    /// See [`Op::Patch`](crate::program::Op::Patch).
+    pub(super) fn patch(&mut self, function: Function, to: u8, operands: Operands) {
+        let [_, _, condition, usual, ..] = operands;
+        self.test(condition);
+        let work = RareWork::Ask(HelpRequest::Patch(function));
+        let back = self.jump_if_any_lane(K, work, to, operands);
+        self.transfer(Location::Register(to), usual);
         self.assembler.bind(back);
     }
 
-    pub(super) fn rescue(&mut self, first: u32, terms: u8, operands: [Location; MAX_OPERANDS]) {
-        let (sizes, alarm) = (
-            self.register(operands[0]),
-            self.frame.accumulator(first as usize + ALARM),
-        );
-        self.emit(match self.is_wide() {
-            true => Instruction::with3(self.opcode(opcodes::TEST), K, sizes, alarm),
-            false => Instruction::with2(Code::VEX_Vptest_ymm_ymmm256, sizes, alarm),
-        });
-        let back = self.detour_if_any(
-            K,
-            Some(HelpRequest::Rescue { first, terms }),
-            number(operands[0]),
-            operands,
-        );
+    /// See [`VectorOp::Rescue`](crate::vector::VectorOp::Rescue).
+    pub(super) fn rescue(&mut self, first: u32, terms: u8, operands: Operands) {
+        let alarm_bits = self.register(operands[0]);
+        let alarm = self.frame.accumulator(first as usize + ALARM);
+        if self.is_avx512() {
+            emit!(self, self.opcode(TEST), K, alarm_bits, alarm);
+        } else {
+            emit!(self, Code::VEX_Vptest_ymm_ymmm256, alarm_bits, alarm);
+        }
+        // Nothing uses the first operand afterwards, so the rare path may overwrite it.
+        let spare = register_number(operands[0]);
+        let work = RareWork::Ask(HelpRequest::Rescue { first, terms });
+        let back = self.jump_if_any_lane(K, work, spare, operands);
         self.assembler.bind(back);
     }
 
-    pub(super) fn confirm(&mut self, to: u8, operands: [Location; MAX_OPERANDS]) {
-        const NOT_EQUAL: i32 = 4;
-        const ZERO_OR_DENORMAL: i32 = 0b10_0110;
+    /// See [`VectorOp::Confirm`](crate::vector::VectorOp::Confirm).
+    pub(super) fn confirm(&mut self, to: u8, operands: Operands) {
         let [near, far, correction] = [0, 1, 2].map(|index| self.register(operands[index]));
-        self.emit(Instruction::with4(
-            self.opcode(opcodes::COMPARE),
+        emit!(
+            self,
+            self.opcode(COMPARE),
             K,
             near,
             far,
-            NOT_EQUAL,
-        ));
-        self.emit(Instruction::with3(
-            Code::EVEX_Vfpclasspd_kr_k1_zmmm512b64_imm8,
-            Register::K2,
-            correction,
-            ZERO_OR_DENORMAL,
-        ));
-        let back = self.detour_if_any(Register::K2, None, to, operands);
+            predicate::NOT_EQUAL
+        );
+        let classify = Code::EVEX_Vfpclasspd_kr_k1_zmmm512b64_imm8;
+        emit!(self, classify, Register::K2, correction, ZERO_OR_DENORMAL);
+        let back = self.jump_if_any_lane(Register::K2, RareWork::Divide, to, operands);
         if operands[0] != Location::Register(to) {
             self.transfer(Location::Register(to), operands[0]);
         }
         self.assembler.bind(back);
     }
 
-    /// `to` may be the register of either operand.
-    fn divide_after_all(&mut self, to: u8, [.., numerator, divisor]: [Location; MAX_OPERANDS]) {
-        let (result, kept) = (self.vector(to), self.frame.request_vector(0));
+    /// Follows a test, which has set the zero flag on AVX2, and `K` and `other_mask` on AVX-512. The caller binds the
+    /// label that this gives, where the rare path comes back.
+    fn jump_if_any_lane(
+        &mut self,
+        other_mask: Register,
+        work: RareWork,
+        to: u8,
+        operands: Operands,
+    ) -> CodeLabel {
+        let detour = self.new_detour();
+        if self.is_avx512() {
+            emit!(self, Code::VEX_Kortestw_kr_kr, K, other_mask);
+        }
+        self.assembler.jump(Code::Jne_rel32_64, detour.start);
+        self.in_temporary = None;
+        self.rare_paths.push(RarePath {
+            detour,
+            work,
+            to,
+            operands,
+        });
+        detour.back
+    }
+
+    pub(super) fn emit_rare_paths(&mut self) {
+        if self.rare_paths.is_empty() {
+            return;
+        }
+        let call_help = self.assembler.label();
+        for path in std::mem::take(&mut self.rare_paths) {
+            self.assembler.bind(path.detour.start);
+            self.in_temporary = None;
+            match path.work {
+                RareWork::Divide => self.divide(path.to, path.operands),
+                RareWork::Ask(request) => self.ask(request, path.to, path.operands, call_help),
+            }
+            self.assembler.jump(Code::Jmp_rel32_64, path.detour.back);
+        }
+        self.assembler.bind(call_help);
+        self.call_help();
+    }
+
+    fn divide(&mut self, to: u8, [.., numerator, divisor]: Operands) {
+        // `to` may be the divisor's register, so that goes to memory first.
+        let saved_divisor = self.frame.request_vector(0);
         if !divisor.is_memory() {
-            self.emit(Instruction::with2(
-                self.opcode(opcodes::STORE),
-                kept,
-                self.register(divisor),
-            ));
+            emit!(
+                self,
+                self.opcode(STORE),
+                saved_divisor,
+                self.register(divisor)
+            );
         }
         self.transfer(Location::Register(to), numerator);
         let divisor = if divisor.is_memory() {
             self.memory(divisor)
         } else {
-            kept
+            saved_divisor
         };
-        self.emit(Instruction::with3(
-            self.opcode(opcodes::DIV),
-            result,
-            result,
-            divisor,
-        ));
+        let result = self.vector(to);
+        emit!(self, self.opcode(DIV), result, result, divisor);
     }
 
-    /// Follows a test, which on AVX-512 has set `K` and `also`. The detour may overwrite `to`, and ends at the label that this gives.
-    fn detour_if_any(
-        &mut self,
-        also: Register,
-        request: Option<HelpRequest>,
-        to: u8,
-        operands: [Location; MAX_OPERANDS],
-    ) -> Label {
-        let (start, back) = (self.assembler.label(), self.assembler.label());
-        if self.is_wide() {
-            self.emit(Instruction::with2(Code::VEX_Kortestw_kr_kr, K, also));
-        }
-        self.assembler.jump(Code::Jne_rel32_64, start);
-        self.in_temporary = None;
-        self.detours.push(Detour {
-            start,
-            back,
-            request,
-            to,
-            operands,
-        });
-        back
-    }
-
-    pub(super) fn rare_paths(&mut self, allocation: &Allocation) {
-        if self.detours.is_empty() {
-            return;
-        }
-        let call_help = self.assembler.label();
-        for detour in std::mem::take(&mut self.detours) {
-            self.detour(&detour, call_help);
-        }
-        self.assembler.bind(call_help);
-        self.call_help(allocation);
-    }
-
-    fn detour(
-        &mut self,
-        &Detour {
-            start,
-            back,
-            request,
-            to,
-            operands,
-        }: &Detour,
-        call_help: Label,
-    ) {
-        self.assembler.bind(start);
-        self.in_temporary = None;
-        let Some(request) = request else {
-            self.divide_after_all(to, operands);
-            return self.assembler.jump(Code::Jmp_rel32_64, back);
-        };
+    fn ask(&mut self, request: HelpRequest, to: u8, operands: Operands, call_help: CodeLabel) {
         let vectors = match request {
             HelpRequest::Patch(_) => &operands[..REQUEST_VECTORS],
             HelpRequest::Rescue { terms, .. } => &operands[1..=usize::from(terms)],
         };
-        for (index, &place) in vectors.iter().enumerate() {
-            let register = if place.is_memory() {
+        for (index, &location) in vectors.iter().enumerate() {
+            let register = if location.is_memory() {
+                self.transfer(Location::Register(to), location);
                 self.vector(to)
             } else {
-                self.register(place)
+                self.register(location)
             };
-            if place.is_memory() {
-                self.transfer(Location::Register(to), place);
-            }
-            self.emit(Instruction::with2(
-                self.opcode(opcodes::STORE),
-                self.frame.request_vector(index),
-                register,
-            ));
+            let slot = self.frame.request_vector(index);
+            emit!(self, self.opcode(STORE), slot, register);
         }
-        self.emit(Instruction::with2(
-            Code::Mov_r64_imm64,
-            TEMPORARY,
-            request.word(),
-        ));
+        emit!(self, Code::Mov_r64_imm64, TEMPORARY, request.word());
         self.assembler.jump(Code::Call_rel32_64, call_help);
         if let HelpRequest::Patch(_) = request {
-            self.emit(Instruction::with2(
-                self.opcode(opcodes::LOAD),
-                self.vector(to),
-                self.frame.request_vector(3),
-            ));
+            let result = self.frame.request_vector(PATCH_RESULT);
+            emit!(self, self.opcode(LOAD), self.vector(to), result);
         }
-        self.assembler.jump(Code::Jmp_rel32_64, back);
     }
 
-    /// A routine that makes the request in `TEMPORARY`, and keeps every other register. An accumulator waits in its own
-    /// place, where the runtime may change it.
-    fn call_help(&mut self, allocation: &Allocation) {
-        // Two return addresses, six saved registers and these eight leave the stack aligned for the call.
+    /// A routine that makes the request in `TEMPORARY`, and keeps every other register.
+    fn call_help(&mut self) {
         use Register::{R8, R9, R10, R11, RCX, RDI, RDX, RSI};
-        let caller_saved = [RCX, RDX, RSI, RDI, R8, R9, R10, R11];
-        let place_of = |register: u8| match allocation
-            .pinned
-            .iter()
-            .find(|(pinned, _)| *pinned == register)
-        {
-            Some(&(_, Location::Accumulator(index))) => {
-                (self.vector(register), self.frame.accumulator(index))
-            }
-            _ => (self.vector(register), self.frame.saved(register.into())),
-        };
-        let vectors: Vec<_> = (0..self.code.features().vector_registers as u8)
-            .map(place_of)
-            .collect();
-        let (load, store) = (self.opcode(opcodes::LOAD), self.opcode(opcodes::STORE));
+        // Two return addresses, the six callee-saved registers and these eight leave the stack aligned for the call.
+        const CALLER_SAVED: [Register; 8] = [RCX, RDX, RSI, RDI, R8, R9, R10, R11];
+        let vector_registers = 0..self.code.features().vector_registers as u8;
 
-        caller_saved
-            .iter()
-            .for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));
-        vectors
-            .iter()
-            .for_each(|&(register, place)| self.emit(Instruction::with2(store, place, register)));
-        self.emit(Ok(Instruction::with(Code::VEX_Vzeroupper)));
-        self.emit(Instruction::with2(Code::Mov_r64_rm64, RSI, TEMPORARY));
-        self.emit(Instruction::with2(
-            Code::Lea_r64_m,
-            RDX,
-            self.frame.request_vector(0),
-        ));
-        self.emit(Instruction::with2(
-            Code::Mov_r64_imm64,
-            RCX,
-            self.code.shape.lanes,
-        ));
-        self.emit(Instruction::with1(
-            Code::Call_rm64,
-            at(ARGUMENTS, abi::byte_of(abi::HELP)),
-        ));
-        vectors
-            .iter()
-            .for_each(|&(register, place)| self.emit(Instruction::with2(load, register, place)));
-        caller_saved
-            .iter()
-            .rev()
-            .for_each(|&register| self.emit(Instruction::with1(Code::Pop_r64, register)));
-        self.emit(Ok(Instruction::with(Code::Retnq)));
+        for register in CALLER_SAVED {
+            emit!(self, Code::Push_r64, register);
+        }
+        for number in vector_registers.clone() {
+            let saved = self.saved_at(number);
+            emit!(self, self.opcode(STORE), saved, self.vector(number));
+        }
+        emit!(self, Code::VEX_Vzeroupper);
+
+        // The first parameter is `ARGUMENTS`, which is in its register already.
+        emit!(self, Code::Mov_r64_rm64, RSI, TEMPORARY);
+        emit!(self, Code::Lea_r64_m, RDX, self.frame.request_vector(0));
+        emit!(self, Code::Mov_r64_imm64, RCX, self.code.shape.lanes);
+        emit!(self, Code::Call_rm64, argument(abi::HELP));
+
+        for number in vector_registers {
+            let saved = self.saved_at(number);
+            emit!(self, self.opcode(LOAD), self.vector(number), saved);
+        }
+        for register in CALLER_SAVED.into_iter().rev() {
+            emit!(self, Code::Pop_r64, register);
+        }
+        emit!(self, Code::Retnq);
+    }
+
+    /// Where a vector register waits during the call. An accumulator waits at its home, where the runtime may change it.
+    fn saved_at(&self, number: u8) -> MemoryOperand {
+        for pin in &self.allocation.pinned {
+            if pin.register == number
+                && let Location::Accumulator(index) = pin.home
+            {
+                return self.frame.accumulator(index);
+            }
+        }
+        self.frame.saved(number.into())
     }
 }

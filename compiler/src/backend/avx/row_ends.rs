@@ -11,114 +11,80 @@
 //! A mask is one load from a table of three vectors, which are false, true and false. A load that starts `n` bytes
 //! before the true one has its first `n` bytes false, and one that starts `n` bytes before the last has only those true.
 
-use iced_x86::{Code, Instruction, Register};
+use iced_x86::{Code, Register};
 
-use super::assembler::{at, pooled};
-use super::emitter::AvxEmitter;
-use super::frame::{ARGUMENTS, INDEX, LIMIT, Mask, TEMPORARY, Word};
-use super::opcodes;
+use super::assembler::{at, constant_at};
+use super::emitter::{AvxEmitter, emit};
+use super::frame::{INDEX, LIMIT, Mask, TEMPORARY, Word, argument};
+use super::opcodes::{AND, LOAD, STORE};
 use crate::backend::abi;
 use crate::region::X;
 
-/// Both are free before the loops start.
+// Both registers are free before the loops start.
 const POSITION: Register = INDEX;
 const INTO_VECTOR: Register = LIMIT;
 
 impl AvxEmitter<'_> {
-    /// Fills the words and the masks of the picture above. A vector starts at the coordinate `anchor`.
-    pub(super) fn row_ends(&mut self, anchor: i64) {
-        let vector = self.code.vector_bytes() as usize;
-        let table = self
-            .assembler
-            .constant([0, 0xff, 0].into_iter().flat_map(|byte| vec![byte; vector]));
-        let (all_true, all_false) = (table + vector, table + 2 * vector);
-        let [head, whole, tail] = [0, 1, 2].map(|register| self.vector(register));
+    /// Fills the words and the masks of the picture above.
+    pub(super) fn find_row_ends(&mut self) {
+        let vector_bytes = self.code.vector_bytes() as usize;
+        self.assembler.constant(&vec![0; vector_bytes]);
+        let all_true = self.assembler.constant(&vec![0xff; vector_bytes]);
+        let all_false = self.assembler.constant(&vec![0; vector_bytes]);
+        let [head, whole, tail] = [0, 1, 2].map(|number| self.vector(number));
 
         self.load_position(abi::HI);
-        self.save(Word::End, POSITION);
-        self.round_down_to_vector(anchor);
-        self.save(Word::WholeEnd, POSITION);
+        self.store_word(Word::End, POSITION);
+        self.round_down_to_vector();
+        self.store_word(Word::WholeEnd, POSITION);
         self.load_mask_before(tail, all_false);
 
         self.load_position(abi::LO);
-        self.round_down_to_vector(anchor);
-        self.save(Word::First, POSITION);
-        self.save(Word::Skipped, INTO_VECTOR);
+        self.round_down_to_vector();
+        self.store_word(Word::First, POSITION);
+        self.store_word(Word::Skipped, INTO_VECTOR);
         self.load_mask_before(head, all_true);
 
         // One vector may hold both ends.
         let apart = self.assembler.label();
         self.with_word(Code::Cmp_r64_rm64, POSITION, Word::WholeEnd);
         self.assembler.jump(Code::Jne_rel32_64, apart);
-        self.emit(Instruction::with3(
-            self.opcode(opcodes::AND),
-            head,
-            head,
-            tail,
-        ));
+        emit!(self, self.opcode(AND), head, head, tail);
         self.assembler.bind(apart);
 
-        self.emit(Instruction::with2(
-            self.opcode(opcodes::LOAD),
-            whole,
-            pooled(all_true),
-        ));
+        emit!(self, self.opcode(LOAD), whole, constant_at(all_true));
         for (mask, register) in [(Mask::Head, head), (Mask::Whole, whole), (Mask::Tail, tail)] {
-            self.emit(Instruction::with2(
-                self.opcode(opcodes::STORE),
-                self.frame.mask(mask),
-                register,
-            ));
+            emit!(self, self.opcode(STORE), self.frame.mask(mask), register);
         }
     }
 
     /// Sets `POSITION` to the bytes from x = 0 to this corner of the box.
     fn load_position(&mut self, corner: usize) {
-        self.load(POSITION, at(ARGUMENTS, abi::byte_of(corner + X.index())));
-        self.emit(Instruction::with2(
-            Code::Shl_rm64_imm8,
-            POSITION,
-            self.element_bytes().ilog2(),
-        ));
+        self.load(POSITION, argument(corner + X.index()));
+        let shift = self.code.element_bytes().ilog2();
+        emit!(self, Code::Shl_rm64_imm8, POSITION, shift);
     }
 
     /// Moves `POSITION` back to the start of its vector, and sets `INTO_VECTOR` to how far that was.
-    fn round_down_to_vector(&mut self, anchor: i64) {
-        let vector = self.code.vector_bytes();
-        let a_start = (anchor * self.element_bytes()).rem_euclid(vector);
-        self.emit(Instruction::with2(
-            Code::Lea_r64_m,
-            INTO_VECTOR,
-            at(POSITION, -a_start as i32),
-        ));
-        self.emit(Instruction::with2(
+    fn round_down_to_vector(&mut self) {
+        let vector_bytes = self.code.vector_bytes();
+        let a_vector_start =
+            (self.code.anchor * self.code.element_bytes()).rem_euclid(vector_bytes);
+        let from_that_start = at(POSITION, -a_vector_start as i32);
+        emit!(self, Code::Lea_r64_m, INTO_VECTOR, from_that_start);
+        emit!(
+            self,
             Code::And_rm64_imm32,
             INTO_VECTOR,
-            vector as i32 - 1,
-        ));
-        self.emit(Instruction::with2(
-            Code::Sub_r64_rm64,
-            POSITION,
-            INTO_VECTOR,
-        ));
+            vector_bytes as i32 - 1
+        );
+        emit!(self, Code::Sub_r64_rm64, POSITION, INTO_VECTOR);
     }
 
-    /// Loads from `INTO_VECTOR` bytes before a place in the pool.
-    fn load_mask_before(&mut self, mask: Register, place: usize) {
-        self.emit(Instruction::with2(
-            Code::Lea_r64_m,
-            TEMPORARY,
-            pooled(place),
-        ));
-        self.emit(Instruction::with2(
-            Code::Sub_r64_rm64,
-            TEMPORARY,
-            INTO_VECTOR,
-        ));
-        self.emit(Instruction::with2(
-            self.opcode(opcodes::LOAD),
-            mask,
-            at(TEMPORARY, 0),
-        ));
+    /// Loads from `INTO_VECTOR` bytes before an offset into the constants.
+    fn load_mask_before(&mut self, mask: Register, offset: usize) {
+        emit!(self, Code::Lea_r64_m, TEMPORARY, constant_at(offset));
+        emit!(self, Code::Sub_r64_rm64, TEMPORARY, INTO_VECTOR);
+        emit!(self, self.opcode(LOAD), mask, at(TEMPORARY, 0));
     }
 }

@@ -1,243 +1,212 @@
 //! The loops of a row function.
 //!
 //! ```text
-//! for y in (first_y..end_y).step_by(rows):
-//!     setup
-//!     a masked vector, if the box starts inside one
-//!     the inner loop, on aligned vectors
-//!     masked vectors, until the box ends
+//! enter
+//! row:      setup
+//!           if the box starts inside a vector: MASK = head, goto edge
+//! resume:   while a whole turn fits: main
+//! rest:     if the box has ended: goto next_row
+//!           MASK = whole or tail
+//! edge:     one masked vector of each row, goto resume
+//! next_row: if there are more rows: goto row
+//! leave
+//! the rare paths
 //! ```
 
-use iced_x86::{Code, Instruction, Register};
+use std::ops::Range;
 
-use super::assembler::{Label, MachineCode, at};
-use super::emitter::AvxEmitter;
-use super::frame::{ARGUMENTS, CALLEE_SAVED, INDEX, LIMIT, MASK, Mask, SCRATCH, TEMPORARY, Word};
+use iced_x86::{Code, Register};
+
+use super::assembler::{CodeLabel, at};
+use super::emitter::{AvxEmitter, Detour, emit};
+use super::frame::{CALLEE_SAVED, INDEX, LIMIT, MASK, Mask, SCRATCH, TEMPORARY, Word, argument};
+use super::machine_code::MachineCode;
 use crate::backend::abi;
 use crate::program::Offsets;
-use crate::regalloc::allocate::{Allocation, Location};
-use crate::region::X;
+use crate::regalloc::allocate::{Location, MachineOp, Pinned, allocate};
+use crate::region::{X, Y};
 use crate::vector::{RowCode, Stream, VectorOp};
 
-/// The code, and the bytes of scratch memory that it needs.
-pub(super) fn emit(code: &RowCode, allocation: &Allocation) -> (MachineCode, usize) {
-    let mut emitter = AvxEmitter::new(code, allocation);
-    emitter.enter(allocation, code.anchor);
-    let (inner_loop, preloads) = emitter.rows(allocation);
-    emitter.leave(allocation);
-    preloads
-        .into_iter()
-        .flatten()
-        .for_each(|labels| emitter.next_stretch(labels));
-    emitter.rare_paths(allocation);
-    (emitter.assembler.finish(inner_loop), emitter.frame.bytes())
+pub fn emit(code: &RowCode) -> MachineCode {
+    let allocation = allocate(code);
+    let mut emitter = AvxEmitter::new(code, &allocation);
+    let mut preload_detours = Vec::new();
+    emitter.enter();
+    let inner_loop = emitter.loops(&mut preload_detours);
+    emitter.leave();
+    for detour in preload_detours {
+        emitter.next_stretch(detour);
+    }
+    emitter.emit_rare_paths();
+    MachineCode {
+        text_length: emitter.assembler.position(),
+        bytes: emitter.assembler.finish(),
+        inner_loop,
+        scratch_bytes: emitter.frame.bytes(),
+    }
 }
 
 impl AvxEmitter<'_> {
-    fn enter(&mut self, allocation: &Allocation, anchor: i64) {
-        CALLEE_SAVED
-            .iter()
-            .for_each(|&register| self.emit(Instruction::with1(Code::Push_r64, register)));
-        self.load(SCRATCH, at(ARGUMENTS, abi::byte_of(abi::SCRATCH)));
-        let mut ends = [Register::RDX, Register::RCX];
-        if self.code.shape.descends[1] {
-            ends.iter()
-                .for_each(|&end| self.emit(Instruction::with1(Code::Dec_rm64, end)));
-            ends.reverse();
+    fn enter(&mut self) {
+        for register in CALLEE_SAVED {
+            emit!(self, Code::Push_r64, register);
         }
-        for (word, argument) in [
-            (Word::Z, Register::RSI),
-            (Word::Y, ends[0]),
-            (Word::EndY, ends[1]),
-        ] {
-            self.save(word, argument);
-        }
-        self.row_ends(anchor);
-        self.take_cursor();
-        self.row_offset(&Stream {
+        self.load(SCRATCH, argument(abi::SCRATCH));
+        self.store_parameters();
+        self.find_row_ends();
+        self.load_cursor();
+
+        let followed_by_index = Stream {
             buffer: 0,
             scales: Offsets::NONE,
             strides: self.code.strides,
             base: 0,
             ring: None,
-        });
-        self.save(Word::Row, TEMPORARY);
-        for stream in 0..self.code.streams.len() {
-            match (self.pointers[stream], self.has_own_pointer(stream)) {
-                (Some(register), false) => self.load(register, self.argument_pointer(stream)),
-                (_, true) if !self.moves_by_row(stream) => self.find_pointer(stream),
-                _ => {}
+        };
+        self.row_offset(&followed_by_index);
+        self.store_word(Word::Row, TEMPORARY);
+        self.set_fixed_pointers();
+        // What is spilled comes from the setup, and is loaded for each row.
+        for &Pinned { register, home } in &self.allocation.pinned {
+            if !matches!(home, Location::Spill(_)) {
+                self.transfer(Location::Register(register), home);
             }
-        }
-        for &(register, from) in allocation
-            .pinned
-            .iter()
-            .filter(|(_, from)| !matches!(from, Location::Spill(_)))
-        {
-            self.transfer(Location::Register(register), from);
         }
     }
 
-    fn find_pointer(&mut self, index: usize) {
-        let stream = &self.code.streams[index];
-        self.row_offset(stream);
-        self.emit(Instruction::with2(
-            Code::Add_r64_rm64,
-            TEMPORARY,
-            self.argument_pointer(index),
-        ));
-        self.take_out_the_row(stream);
-        match self.pointers[index] {
-            Some(register) => {
-                self.emit(Instruction::with2(Code::Mov_r64_rm64, register, TEMPORARY))
-            }
-            None => self.emit(Instruction::with2(
-                Code::Mov_rm64_r64,
-                self.frame.pointer(index),
-                TEMPORARY,
-            )),
+    /// Those after `ARGUMENTS`, in System V's registers.
+    fn store_parameters(&mut self) {
+        let [z, mut first_y, mut end_y] = [Register::RSI, Register::RDX, Register::RCX];
+        if self.code.shape.descends[Y] {
+            // From `end_y - 1` down to just before `first_y - 1`.
+            emit!(self, Code::Dec_rm64, first_y);
+            emit!(self, Code::Dec_rm64, end_y);
+            std::mem::swap(&mut first_y, &mut end_y);
         }
+        self.store_word(Word::Z, z);
+        self.store_word(Word::Y, first_y);
+        self.store_word(Word::EndY, end_y);
     }
 
-    fn start_row(&mut self, allocation: &Allocation) {
-        for stream in 0..self.code.streams.len() {
-            if self.moves_by_row(stream) {
-                self.find_pointer(stream);
-            }
-        }
-        self.steps(&allocation.setup);
-        for &(register, from) in allocation
-            .pinned
-            .iter()
-            .filter(|(_, from)| matches!(from, Location::Spill(_)))
-        {
-            self.transfer(Location::Register(register), from);
-        }
-    }
-
-    /// Gives the inner loop's bytes, and the labels of the preloads.
-    fn rows(
-        &mut self,
-        allocation: &Allocation,
-    ) -> (std::ops::Range<usize>, [Option<[Label; 2]>; 2]) {
+    /// Gives the bytes of the inner loop.
+    fn loops(&mut self, preload_detours: &mut Vec<Detour>) -> Range<usize> {
         let [row, resume, inner, rest, edge, next_row] =
             std::array::from_fn(|_| self.assembler.label());
-        let vector = self.code.vector_bytes() as i32;
-        let turn = vector * self.code.shape.unroll[X] as i32;
+        let vector_bytes = self.code.vector_bytes() as i32;
+        let turn_bytes = vector_bytes * self.code.shape.unroll[X] as i32;
 
         self.assembler.bind(row);
-        self.start_row(allocation);
-        self.load(INDEX, self.frame.word(Word::Row));
-        self.emit(Instruction::with2(Code::Lea_r64_m, LIMIT, at(INDEX, -turn)));
-        self.with_word(Code::Add_r64_rm64, INDEX, Word::First);
-        self.with_word(Code::Add_r64_rm64, LIMIT, Word::WholeEnd);
-        self.emit(Instruction::with2(
-            Code::Lea_r64_m,
-            MASK,
-            self.frame.mask(Mask::Head),
-        ));
-        self.emit(Instruction::with2(
-            Code::Cmp_rm64_imm8,
-            self.frame.word(Word::Skipped),
-            0,
-        ));
+        self.start_row(turn_bytes);
+        emit!(self, Code::Lea_r64_m, MASK, self.frame.mask(Mask::Head));
+        emit!(self, Code::Cmp_rm64_imm8, self.frame.word(Word::Skipped), 0);
         self.assembler.jump(Code::Jne_rel32_64, edge);
 
         self.assembler.bind(resume);
-        self.emit(Instruction::with2(Code::Cmp_r64_rm64, INDEX, LIMIT));
+        emit!(self, Code::Cmp_r64_rm64, INDEX, LIMIT);
         self.assembler.jump(Code::Jg_rel32_64, rest);
         self.assembler.bind(inner);
-        let start = self.assembler.position();
-        let in_main = self.preload();
-        self.prefetches();
-        self.steps(&allocation.main);
-        self.emit(Instruction::with2(Code::Add_rm64_imm32, INDEX, turn));
-        self.emit(Instruction::with2(Code::Cmp_r64_rm64, INDEX, LIMIT));
+        let inner_start = self.assembler.position();
+        self.turn(&self.allocation.main, turn_bytes, preload_detours);
+        emit!(self, Code::Cmp_r64_rm64, INDEX, LIMIT);
         self.assembler.jump(Code::Jle_rel32_64, inner);
-        let inner_loop = start..self.assembler.position();
+        let inner_end = self.assembler.position();
 
         self.assembler.bind(rest);
-        self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, INDEX));
-        self.with_word(Code::Sub_r64_rm64, TEMPORARY, Word::Row);
-        self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::End);
-        self.assembler.jump(Code::Jge_rel32_64, next_row);
-        self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::WholeEnd);
-        self.emit(Instruction::with2(
-            Code::Lea_r64_m,
-            MASK,
-            self.frame.mask(Mask::Whole),
-        ));
-        self.emit(Instruction::with2(
-            Code::Lea_r64_m,
-            TEMPORARY,
-            self.frame.mask(Mask::Tail),
-        ));
-        self.emit(Instruction::with2(Code::Cmovge_r64_rm64, MASK, TEMPORARY));
+        self.choose_mask_or_jump(next_row);
         self.assembler.bind(edge);
-        let in_edge = self.preload();
-        self.prefetches();
-        self.steps(&allocation.edge);
-        self.emit(Instruction::with2(Code::Add_rm64_imm32, INDEX, vector));
+        self.turn(&self.allocation.edge, vector_bytes, preload_detours);
         self.assembler.jump(Code::Jmp_rel32_64, resume);
 
         self.assembler.bind(next_row);
-        let rows = if self.code.shape.descends[1] {
-            -1
-        } else {
-            self.code.shape.unroll[1]
-        };
-        self.emit(Instruction::with2(
-            Code::Mov_r64_imm64,
-            TEMPORARY,
-            rows * self.code.strides[1] * self.element_bytes(),
-        ));
-        self.emit(Instruction::with2(
-            Code::Add_rm64_r64,
-            self.frame.word(Word::Row),
-            TEMPORARY,
-        ));
-        self.load(TEMPORARY, self.frame.word(Word::Y));
-        self.emit(Instruction::with2(
-            Code::Add_rm64_imm32,
-            TEMPORARY,
-            rows as i32,
-        ));
-        self.save(Word::Y, TEMPORARY);
-        self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::EndY);
-        self.assembler.jump(
-            if rows < 0 {
-                Code::Jg_rel32_64
-            } else {
-                Code::Jl_rel32_64
-            },
-            row,
-        );
-        (inner_loop, [in_main, in_edge])
+        self.advance_to_next_row(row);
+        inner_start..inner_end
     }
 
-    fn leave(&mut self, allocation: &Allocation) {
-        for &(register, to) in allocation
-            .pinned
-            .iter()
-            .filter(|(_, to)| matches!(to, Location::Accumulator(_)))
-        {
-            self.transfer(to, Location::Register(register));
+    /// Runs the setup, and sets `INDEX` and `LIMIT`.
+    fn start_row(&mut self, turn_bytes: i32) {
+        self.set_row_pointers();
+        self.sequence(&self.allocation.setup);
+        for &Pinned { register, home } in &self.allocation.pinned {
+            if matches!(home, Location::Spill(_)) {
+                self.transfer(Location::Register(register), home);
+            }
         }
-        self.return_cursor();
-        // Streaming stores are not ordered before the barrier that hands their rows to another thread.
-        if self
-            .code
-            .main
-            .iter()
-            .any(|&value| matches!(self.code.at(value).kind, VectorOp::StoreStreaming(_)))
-        {
-            self.emit(Ok(Instruction::with(Code::Sfence)));
+        self.load_word(INDEX, Word::Row);
+        emit!(self, Code::Lea_r64_m, LIMIT, at(INDEX, -turn_bytes));
+        self.with_word(Code::Add_r64_rm64, INDEX, Word::First);
+        self.with_word(Code::Add_r64_rm64, LIMIT, Word::WholeEnd);
+    }
+
+    /// Computes so many bytes of each row, and moves `INDEX` past them.
+    fn turn(&mut self, ops: &[MachineOp], bytes: i32, preload_detours: &mut Vec<Detour>) {
+        if self.code.shape.preloads > 0 {
+            preload_detours.push(self.preload());
         }
-        self.emit(Ok(Instruction::with(Code::VEX_Vzeroupper)));
-        CALLEE_SAVED
-            .iter()
-            .rev()
-            .for_each(|&register| self.emit(Instruction::with1(Code::Pop_r64, register)));
-        self.emit(Ok(Instruction::with(Code::Retnq)));
+        // The jump that led here may have left anything in `TEMPORARY`.
+        self.in_temporary = None;
+        // A prefetch never faults, whatever its address.
+        for &address in &self.code.prefetches {
+            emit!(self, Code::Prefetcht0_m8, self.element(address));
+        }
+        self.sequence(ops);
+        emit!(self, Code::Add_rm64_imm32, INDEX, bytes);
+    }
+
+    /// Points `MASK` to the mask of the vector at `INDEX`, or jumps if the box has ended.
+    fn choose_mask_or_jump(&mut self, ended: CodeLabel) {
+        emit!(self, Code::Mov_r64_rm64, TEMPORARY, INDEX);
+        self.with_word(Code::Sub_r64_rm64, TEMPORARY, Word::Row);
+        self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::End);
+        self.assembler.jump(Code::Jge_rel32_64, ended);
+        self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::WholeEnd);
+        emit!(self, Code::Lea_r64_m, MASK, self.frame.mask(Mask::Whole));
+        emit!(
+            self,
+            Code::Lea_r64_m,
+            TEMPORARY,
+            self.frame.mask(Mask::Tail)
+        );
+        emit!(self, Code::Cmovge_r64_rm64, MASK, TEMPORARY);
+    }
+
+    /// Jumps back to `row` unless this was the last.
+    fn advance_to_next_row(&mut self, row: CodeLabel) {
+        let (step, jump_if_more) = if self.code.shape.descends[Y] {
+            (-1, Code::Jg_rel32_64)
+        } else {
+            (self.code.shape.unroll[Y], Code::Jl_rel32_64)
+        };
+        let step_bytes = step * self.code.strides[Y] * self.code.element_bytes();
+        emit!(self, Code::Mov_r64_imm64, TEMPORARY, step_bytes);
+        emit!(
+            self,
+            Code::Add_rm64_r64,
+            self.frame.word(Word::Row),
+            TEMPORARY
+        );
+        self.load_word(TEMPORARY, Word::Y);
+        emit!(self, Code::Add_rm64_imm32, TEMPORARY, step as i32);
+        self.store_word(Word::Y, TEMPORARY);
+        self.with_word(Code::Cmp_r64_rm64, TEMPORARY, Word::EndY);
+        self.assembler.jump(jump_if_more, row);
+    }
+
+    fn leave(&mut self) {
+        for &Pinned { register, home } in &self.allocation.pinned {
+            if matches!(home, Location::Accumulator(_)) {
+                self.transfer(home, Location::Register(register));
+            }
+        }
+        self.store_cursor();
+        // Without a fence, streaming stores are not ordered before the barrier that hands their rows to another thread.
+        let is_streaming = |&value| matches!(self.code.at(value).kind, VectorOp::StoreStreaming(_));
+        if self.code.main.iter().any(is_streaming) {
+            emit!(self, Code::Sfence);
+        }
+        emit!(self, Code::VEX_Vzeroupper);
+        for register in CALLEE_SAVED.into_iter().rev() {
+            emit!(self, Code::Pop_r64, register);
+        }
+        emit!(self, Code::Retnq);
     }
 }

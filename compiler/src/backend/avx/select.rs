@@ -1,33 +1,45 @@
-//! Instruction selection: each allocated step becomes one AVX instruction, or a few.
+//! Instruction selection: each allocated operation becomes one AVX instruction, or a few.
+//!
+//! A condition is a vector on both targets. AVX-512 moves it into the mask register `K` just before it is used.
 
-use iced_x86::{Code, Instruction, Register};
+use iced_x86::{Code, IcedError, Instruction, Register};
 
 use super::assembler::at;
-use super::emitter::{AvxEmitter, K, number, with_source};
-use super::frame::{ARGUMENTS, INDEX, TEMPORARY, Word};
-use super::opcodes::{self, Opcode};
+use super::emitter::{AvxEmitter, emit, instruction, register_number};
+use super::frame::{K, TEMPORARY, argument};
+use super::opcodes::{self, FmaForms, Opcode, predicate};
 use crate::backend::abi;
 use crate::program::{Op, Precision};
 use crate::regalloc::allocate::{Location, MachineOp};
-use crate::region::{Axis, X};
-use crate::vector::{MAX_OPERANDS, VectorOp};
+use crate::region::Axis;
+use crate::vector::{Address, MAX_OPERANDS, VectorOp};
 
+type Operands = [Location; MAX_OPERANDS];
+
+/// The mode of `vround` that rounds down and raises no exception.
 const ROUND_DOWN_QUIETLY: i32 = 0b1001;
 
-impl AvxEmitter<'_> {
-    /// A prefetch never faults, whatever its address.
-    pub(super) fn prefetches(&mut self) {
-        self.in_temporary = None;
-        for &address in &self.code.prefetches {
-            let line = self.element(address);
-            self.emit(Instruction::with1(Code::Prefetcht0_m8, line));
+/// Evaluates `$build` with the location `$source` as a register or as an operand in memory. Those have different types.
+macro_rules! with_source {
+    ($emitter:ident, $source:ident => $build:expr) => {
+        match $source {
+            Location::Register(number) => {
+                let $source = $emitter.vector(number);
+                $build
+            }
+            location => {
+                let $source = $emitter.memory(location);
+                $build
+            }
         }
-    }
+    };
+}
 
-    pub(super) fn steps(&mut self, steps: &[MachineOp]) {
+impl AvxEmitter<'_> {
+    pub(super) fn sequence(&mut self, ops: &[MachineOp]) {
         self.in_temporary = None;
-        for &step in steps {
-            match step {
+        for &op in ops {
+            match op {
                 MachineOp::Move { to, from } => self.transfer(to, from),
                 MachineOp::Compute {
                     kind,
@@ -43,125 +55,54 @@ impl AvxEmitter<'_> {
         }
     }
 
-    fn compute(&mut self, kind: VectorOp, to: u8, operands: [Location; MAX_OPERANDS]) {
-        let (result, [first, second, ..]) = (self.vector(to), operands);
-        let instruction = match kind {
-            VectorOp::Apply(op) => return self.apply(op, to, operands),
-            VectorOp::Store(address) => return self.transfer(Location::Element(address), first),
-            VectorOp::StoreStreaming(address) => Instruction::with2(
-                self.opcode(opcodes::STORE_STREAMING),
-                self.element(address),
-                self.register(first),
-            ),
-            VectorOp::StoreMasked(address) if self.is_wide() => {
-                self.test(second);
-                Instruction::with2(
-                    self.opcode(opcodes::STORE_MASKED),
-                    self.element(address),
-                    self.register(first),
-                )
-                .map(masked)
+    /// Copies a vector. At least one side is a register.
+    pub(super) fn transfer(&mut self, to: Location, from: Location) {
+        if let Location::Register(to) = to {
+            self.unary(opcodes::LOAD, to, from);
+        } else {
+            let code = self.opcode(opcodes::STORE);
+            emit!(self, code, self.memory(to), self.register(from));
+        }
+    }
+
+    /// Sets `K` to the condition on AVX-512. On AVX2 it sets the zero flag if no lane holds.
+    pub(super) fn test(&mut self, condition: Location) {
+        let code = self.opcode(opcodes::TEST);
+        let condition = self.register(condition);
+        if self.is_avx512() {
+            emit!(self, code, K, condition, condition);
+        } else {
+            emit!(self, code, condition, condition);
+        }
+    }
+
+    fn compute(&mut self, kind: VectorOp, to: u8, operands: Operands) {
+        let [first, second, ..] = operands;
+        match kind {
+            VectorOp::Apply(op) => self.apply(op, to, operands),
+            VectorOp::Store(address) => self.transfer(Location::Element(address), first),
+            VectorOp::StoreStreaming(address) => {
+                let code = self.opcode(opcodes::STORE_STREAMING);
+                emit!(self, code, self.element(address), self.register(first));
             }
-            VectorOp::StoreMasked(address) => {
-                let (value, mask) = (self.register(first), self.register(second));
-                Instruction::with3(
-                    self.opcode(opcodes::STORE_MASKED),
-                    self.element(address),
-                    mask,
-                    value,
-                )
+            VectorOp::StoreMasked(address) => self.store_masked(address, first, second),
+            VectorOp::Splat(address) => {
+                let code = self.opcode(opcodes::SPLAT_MEMORY);
+                emit!(self, code, self.vector(to), self.element(address));
             }
-            VectorOp::Splat(address) => Instruction::with2(
-                self.opcode(opcodes::SPLAT_MEMORY),
-                result,
-                self.element(address),
-            ),
-            VectorOp::Uniform(index) => {
-                self.in_temporary = None;
-                self.emit(Instruction::with2(
-                    Code::Mov_r64_rm64,
-                    TEMPORARY,
-                    at(ARGUMENTS, abi::byte_of(abi::UNIFORMS)),
-                ));
-                Instruction::with2(
-                    self.opcode(opcodes::SPLAT_MEMORY),
-                    result,
-                    at(TEMPORARY, abi::byte_of(index as usize)),
-                )
+            VectorOp::Uniform(index) => self.uniform(to, index),
+            VectorOp::Coordinate { axis, offset } => self.coordinate(to, axis, offset),
+            VectorOp::Index(axis) => self.index(to, axis),
+            VectorOp::Rescue { first, terms } => self.rescue(first, terms, operands),
+            VectorOp::Estimate => {
+                let code = Code::EVEX_Vrcp14pd_zmm_k1z_zmmm512b64;
+                emit!(self, code, self.vector(to), self.register(first));
             }
-            VectorOp::Coordinate { axis, offset } => return self.coordinate(to, axis, offset),
-            VectorOp::Index(axis) => return self.index(to, axis),
-            VectorOp::Rescue { first, terms } => return self.rescue(first, terms, operands),
-            VectorOp::Estimate => Instruction::with2(
-                Code::EVEX_Vrcp14pd_zmm_k1z_zmmm512b64,
-                result,
-                self.register(first),
-            ),
-            VectorOp::Confirm => return self.confirm(to, operands),
-            VectorOp::Align(lanes) => {
-                let count = i32::from(lanes)
-                    * if self.is_wide() {
-                        1
-                    } else {
-                        self.code.precision.bytes() as i32
-                    };
-                with_source!(
-                    self,
-                    second,
-                    Instruction::with4(
-                        self.opcode(opcodes::ALIGN),
-                        result,
-                        self.register(first),
-                        second,
-                        count
-                    )
-                )
-            }
-            VectorOp::Blend(lanes) => {
-                let (code, first) = (self.opcode(opcodes::BLEND_LANES), self.register(first));
-                if self.is_wide() {
-                    self.choose_lanes(lanes);
-                    with_source!(
-                        self,
-                        second,
-                        Instruction::with3(code, result, first, second)
-                    )
-                    .map(masked)
-                } else {
-                    with_source!(
-                        self,
-                        second,
-                        Instruction::with4(code, result, first, second, i32::from(lanes))
-                    )
-                }
-            }
-            VectorOp::Permute => {
-                with_source!(
-                    self,
-                    second,
-                    Instruction::with3(
-                        self.opcode(opcodes::PERMUTE),
-                        result,
-                        self.register(first),
-                        second
-                    )
-                )
-            }
-            VectorOp::Widen { high } => {
-                if high {
-                    self.emit(Instruction::with3(
-                        self.opcode(opcodes::HIGH_HALF),
-                        self.half_vector(to),
-                        self.register(first),
-                        1,
-                    ));
-                }
-                Instruction::with2(
-                    self.opcode(opcodes::WIDEN),
-                    result,
-                    self.half_vector(if high { to } else { number(first) }),
-                )
-            }
+            VectorOp::Confirm => self.confirm(to, operands),
+            VectorOp::Align(lanes) => self.align(lanes, to, first, second),
+            VectorOp::Blend(lanes) => self.blend(lanes, to, first, second),
+            VectorOp::Permute => self.binary(opcodes::PERMUTE, to, first, second),
+            VectorOp::Widen { high } => self.widen(high, to, first),
             VectorOp::Constant(_)
             | VectorOp::LaneNumbers { .. }
             | VectorOp::Order(_)
@@ -169,220 +110,210 @@ impl AvxEmitter<'_> {
             | VectorOp::Load(_)
             | VectorOp::Carried(_)
             | VectorOp::Carry(_) => {
-                unreachable!("{kind:?} is a place or a move")
+                unreachable!("the allocator made {kind:?} a location or a move")
             }
-        };
-        self.emit(instruction);
+        }
     }
 
-    fn apply(&mut self, op: Op, to: u8, operands: [Location; MAX_OPERANDS]) {
-        let (result, [first, second, third, ..]) = (self.vector(to), operands);
-        let binary = |emitter: &mut Self, opcode| {
-            with_source!(
-                emitter,
-                second,
-                Instruction::with3(
-                    emitter.opcode(opcode),
-                    result,
-                    emitter.register(first),
-                    second
-                )
-            )
-        };
-        let instruction = match op {
-            Op::Add => binary(self, opcodes::ADD),
-            Op::Sub => binary(self, opcodes::SUB),
-            Op::Mul => binary(self, opcodes::MUL),
-            Op::Div => binary(self, opcodes::DIV),
-            Op::Lesser => binary(self, opcodes::MIN),
-            Op::Greater => binary(self, opcodes::MAX),
-            Op::And => binary(self, opcodes::AND),
-            Op::Or => binary(self, opcodes::OR),
-            Op::Xor => binary(self, opcodes::XOR),
-            Op::IntAdd => binary(self, opcodes::INT_ADD),
-            Op::IntSub => binary(self, opcodes::INT_SUB),
-            Op::IntMul => binary(self, opcodes::INT_MUL),
-            Op::Sqrt => with_source!(
-                self,
-                first,
-                Instruction::with2(self.opcode(opcodes::SQRT), result, first)
-            ),
-            Op::Floor => with_source!(
-                self,
-                first,
-                Instruction::with3(
-                    self.opcode(opcodes::ROUND),
-                    result,
-                    first,
-                    ROUND_DOWN_QUIETLY
-                )
-            ),
-            Op::ShiftLeft(by) => Instruction::with3(
-                self.opcode(opcodes::SHIFT_LEFT),
-                result,
-                self.register(first),
-                i32::from(by),
-            ),
-            Op::ShiftRight(by) => Instruction::with3(
-                self.opcode(opcodes::SHIFT_RIGHT),
-                result,
-                self.register(first),
-                i32::from(by),
-            ),
-            Op::MulAdd => return self.fused(opcodes::MUL_ADD, to, operands),
-            Op::MulSub => return self.fused(opcodes::MUL_SUB, to, operands),
-            Op::NegMulAdd => return self.fused(opcodes::NEG_MUL_ADD, to, operands),
-            Op::Equal => return self.compare(0, to, first, second),
-            Op::Less => return self.compare(1, to, first, second),
-            Op::LessEqual => return self.compare(2, to, first, second),
-            Op::NotEqual => return self.compare(4, to, first, second),
-            Op::Select if self.is_wide() => {
-                self.test(first);
-                with_source!(
-                    self,
-                    second,
-                    Instruction::with3(
-                        self.opcode(opcodes::BLEND),
-                        result,
-                        self.register(third),
-                        second
-                    )
-                )
-                .map(masked)
-            }
-            Op::Select => {
-                let (otherwise, condition) = (self.register(third), self.register(first));
-                with_source!(
-                    self,
-                    second,
-                    Instruction::with4(
-                        self.opcode(opcodes::BLEND),
-                        result,
-                        otherwise,
-                        second,
-                        condition
-                    )
-                )
-            }
-            Op::Patch(function) => return self.patch(function, to, operands),
+    fn apply(&mut self, op: Op, to: u8, operands: Operands) {
+        let [a, b, c, ..] = operands;
+        match op {
+            Op::Add => self.binary(opcodes::ADD, to, a, b),
+            Op::Sub => self.binary(opcodes::SUB, to, a, b),
+            Op::Mul => self.binary(opcodes::MUL, to, a, b),
+            Op::Div => self.binary(opcodes::DIV, to, a, b),
+            Op::Lesser => self.binary(opcodes::MIN, to, a, b),
+            Op::Greater => self.binary(opcodes::MAX, to, a, b),
+            Op::And => self.binary(opcodes::AND, to, a, b),
+            Op::Or => self.binary(opcodes::OR, to, a, b),
+            Op::Xor => self.binary(opcodes::XOR, to, a, b),
+            Op::IntAdd => self.binary(opcodes::INT_ADD, to, a, b),
+            Op::IntSub => self.binary(opcodes::INT_SUB, to, a, b),
+            Op::IntMul => self.binary(opcodes::INT_MUL, to, a, b),
+            Op::Sqrt => self.unary(opcodes::SQRT, to, a),
+            Op::Floor => self.unary_immediate(opcodes::ROUND, to, a, ROUND_DOWN_QUIETLY),
+            Op::ShiftLeft(by) => self.unary_immediate(opcodes::SHIFT_LEFT, to, a, by.into()),
+            Op::ShiftRight(by) => self.unary_immediate(opcodes::SHIFT_RIGHT, to, a, by.into()),
+            Op::MulAdd => self.fma(&opcodes::MUL_ADD, to, a, b, c),
+            Op::MulSub => self.fma(&opcodes::MUL_SUB, to, a, b, c),
+            Op::NegMulAdd => self.fma(&opcodes::NEG_MUL_ADD, to, a, b, c),
+            Op::Equal => self.compare(predicate::EQUAL, to, a, b),
+            Op::Less => self.compare(predicate::LESS, to, a, b),
+            Op::LessEqual => self.compare(predicate::LESS_EQUAL, to, a, b),
+            Op::NotEqual => self.compare(predicate::NOT_EQUAL, to, a, b),
+            Op::Select => self.select(to, a, b, c),
+            Op::Patch(function) => self.patch(function, to, operands),
             Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble => {
                 unreachable!("{op:?} is lowered before")
             }
-        };
-        self.emit(instruction);
+        }
     }
 
-    fn compare(&mut self, predicate: i32, to: u8, first: Location, second: Location) {
-        let result = if self.is_wide() { K } else { self.vector(to) };
-        let code = self.opcode(opcodes::COMPARE);
-        let instruction = with_source!(
-            self,
-            second,
-            Instruction::with4(code, result, self.register(first), second, predicate)
-        );
-        self.emit(instruction);
-        if self.is_wide() {
-            let spread = if self.precision == Precision::F32 {
-                Code::EVEX_Vpmovm2d_zmm_kr
-            } else {
-                Code::EVEX_Vpmovm2q_zmm_kr
-            };
-            self.emit(Instruction::with2(spread, self.vector(to), K));
+    // In these four forms, only the last vector may be in memory.
+
+    fn unary(&mut self, opcode: Opcode, to: u8, source: Location) {
+        let code = self.opcode(opcode);
+        let to = self.vector(to);
+        with_source!(self, source => emit!(self, code, to, source));
+    }
+
+    fn unary_immediate(&mut self, opcode: Opcode, to: u8, source: Location, immediate: i32) {
+        let code = self.opcode(opcode);
+        let to = self.vector(to);
+        with_source!(self, source => emit!(self, code, to, source, immediate));
+    }
+
+    fn binary(&mut self, opcode: Opcode, to: u8, first: Location, second: Location) {
+        let code = self.opcode(opcode);
+        let to = self.vector(to);
+        let first = self.register(first);
+        with_source!(self, second => emit!(self, code, to, first, second));
+    }
+
+    /// `to` may be a mask register.
+    fn binary_immediate(
+        &mut self,
+        opcode: Opcode,
+        to: Register,
+        first: Location,
+        second: Location,
+        immediate: i32,
+    ) {
+        let code = self.opcode(opcode);
+        let first = self.register(first);
+        with_source!(self, second => emit!(self, code, to, first, second, immediate));
+    }
+
+    /// Emits an instruction under the mask `K`.
+    fn emit_masked(&mut self, mut instruction: Result<Instruction, IcedError>) {
+        if let Ok(instruction) = &mut instruction {
+            instruction.set_op_mask(K);
         }
+        self.assembler.emit(instruction);
     }
 
     /// Picks the form that overwrites `to` and has the operand in memory last.
-    fn fused(
-        &mut self,
-        [form_132, form_213, form_231]: [Opcode; 3],
-        to: u8,
-        [a, b, addend, ..]: [Location; MAX_OPERANDS],
-    ) {
-        let factor = if a == Location::Register(to) { b } else { a };
-        let (form, middle, last) = match addend == Location::Register(to) {
-            true if a.is_memory() => (form_231, b, a),
-            true => (form_231, a, b),
-            false if factor.is_memory() => (form_132, addend, factor),
-            false => (form_213, factor, addend),
-        };
-        let instruction = with_source!(
-            self,
-            last,
-            Instruction::with3(
-                self.opcode(form),
-                self.vector(to),
-                self.register(middle),
-                last
-            )
-        );
-        self.emit(instruction);
-    }
-
-    /// Sets `TEMPORARY` to the first lane's.
-    pub(super) fn position(&mut self, axis: Axis) {
-        self.in_temporary = None;
-        if axis == X {
-            self.emit(Instruction::with2(Code::Mov_r64_rm64, TEMPORARY, INDEX));
-            self.emit(Instruction::with2(
-                Code::Sub_r64_rm64,
-                TEMPORARY,
-                self.frame.word(Word::Row),
-            ));
-            self.emit(Instruction::with2(
-                Code::Sar_rm64_imm8,
-                TEMPORARY,
-                self.code.precision.bytes().ilog2(),
-            ));
+    fn fma(&mut self, forms: &FmaForms, to: u8, a: Location, b: Location, addend: Location) {
+        if addend == Location::Register(to) {
+            if a.is_memory() {
+                self.binary(forms.form_231, to, b, a);
+            } else {
+                self.binary(forms.form_231, to, a, b);
+            }
+            return;
+        }
+        let other_factor = if a == Location::Register(to) { b } else { a };
+        if other_factor.is_memory() {
+            self.binary(forms.form_132, to, addend, other_factor);
         } else {
-            self.emit(Instruction::with2(
-                Code::Mov_r64_rm64,
-                TEMPORARY,
-                self.frame.word([Word::Z, Word::Y][axis]),
-            ));
+            self.binary(forms.form_213, to, other_factor, addend);
         }
     }
 
+    fn compare(&mut self, predicate: i32, to: u8, a: Location, b: Location) {
+        let result = self.vector(to);
+        if self.is_avx512() {
+            self.binary_immediate(opcodes::COMPARE, K, a, b, predicate);
+            let mask_to_vector = match self.precision {
+                Precision::F32 => Code::EVEX_Vpmovm2d_zmm_kr,
+                Precision::F64 => Code::EVEX_Vpmovm2q_zmm_kr,
+            };
+            emit!(self, mask_to_vector, result, K);
+        } else {
+            self.binary_immediate(opcodes::COMPARE, result, a, b, predicate);
+        }
+    }
+
+    fn select(&mut self, to: u8, condition: Location, yes: Location, no: Location) {
+        if self.is_avx512() {
+            self.test(condition);
+            self.select_by_mask(to, yes, no);
+        } else {
+            let code = self.opcode(opcodes::BLEND);
+            let to = self.vector(to);
+            let no = self.register(no);
+            let condition = self.register(condition);
+            with_source!(self, yes => emit!(self, code, to, no, yes, condition));
+        }
+    }
+
+    /// `yes` in the lanes of `K`.
+    fn select_by_mask(&mut self, to: u8, yes: Location, no: Location) {
+        let code = self.opcode(opcodes::BLEND);
+        let to = self.vector(to);
+        let no = self.register(no);
+        let blend = with_source!(self, yes => instruction!(code, to, no, yes));
+        self.emit_masked(blend);
+    }
+
+    fn blend(&mut self, lanes: u16, to: u8, first: Location, second: Location) {
+        if self.is_avx512() {
+            let bits = self.memory(Location::Constant(lanes.into()));
+            emit!(self, Code::VEX_Kmovw_kr_km16, K, bits);
+            self.select_by_mask(to, second, first);
+        } else {
+            let to = self.vector(to);
+            self.binary_immediate(opcodes::BLEND_LANES, to, first, second, lanes.into());
+        }
+    }
+
+    fn align(&mut self, lanes: u8, to: u8, high: Location, low: Location) {
+        // AVX-512 counts lanes, and AVX2 bytes.
+        let mut shift = i32::from(lanes);
+        if !self.is_avx512() {
+            shift *= self.code.element_bytes() as i32;
+        }
+        self.binary_immediate(opcodes::ALIGN, self.vector(to), high, low, shift);
+    }
+
+    fn store_masked(&mut self, address: Address, value: Location, mask: Location) {
+        let code = self.opcode(opcodes::STORE_MASKED);
+        let value = self.register(value);
+        if self.is_avx512() {
+            self.test(mask);
+            let store = instruction!(code, self.element(address), value);
+            self.emit_masked(store);
+        } else {
+            let mask = self.register(mask);
+            emit!(self, code, self.element(address), mask, value);
+        }
+    }
+
+    fn widen(&mut self, high: bool, to: u8, source: Location) {
+        let mut half = self.half_vector(register_number(source));
+        if high {
+            half = self.half_vector(to);
+            let code = self.opcode(opcodes::HIGH_HALF);
+            emit!(self, code, half, self.register(source), 1);
+        }
+        emit!(self, self.opcode(opcodes::WIDEN), self.vector(to), half);
+    }
+
+    fn uniform(&mut self, to: u8, index: u32) {
+        self.in_temporary = None;
+        self.load(TEMPORARY, argument(abi::UNIFORMS));
+        let uniform = at(TEMPORARY, abi::byte_of(index as usize));
+        let code = self.opcode(opcodes::SPLAT_MEMORY);
+        emit!(self, code, self.vector(to), uniform);
+    }
+
     fn index(&mut self, to: u8, axis: Axis) {
-        self.position(axis);
+        let result = self.vector(to);
         let low = Register::XMM0 + u32::from(to);
-        self.emit(Instruction::with2(
-            self.opcode(opcodes::FROM_BITS),
-            low,
-            TEMPORARY,
-        ));
-        self.emit(Instruction::with2(
-            self.opcode(opcodes::SPLAT_REGISTER),
-            self.vector(to),
-            low,
-        ));
+        self.load_coordinate(axis);
+        emit!(self, self.opcode(opcodes::FROM_BITS), low, TEMPORARY);
+        emit!(self, self.opcode(opcodes::SPLAT_REGISTER), result, low);
     }
 
     fn coordinate(&mut self, to: u8, axis: Axis, offset: i32) {
-        self.position(axis);
-        self.emit(Instruction::with2(Code::Add_rm64_imm32, TEMPORARY, offset));
-        let (result, low) = (self.vector(to), Register::XMM0 + u32::from(to));
+        let result = self.vector(to);
+        let low = Register::XMM0 + u32::from(to);
+        self.load_coordinate(axis);
+        emit!(self, Code::Add_rm64_imm32, TEMPORARY, offset);
         // The conversion would otherwise wait for the register's last value.
-        self.emit(Instruction::with3(
-            self.opcode(opcodes::XOR),
-            result,
-            result,
-            result,
-        ));
-        self.emit(Instruction::with3(
-            self.opcode(opcodes::FROM_INTEGER),
-            low,
-            low,
-            TEMPORARY,
-        ));
-        self.emit(Instruction::with2(
-            self.opcode(opcodes::SPLAT_REGISTER),
-            result,
-            low,
-        ));
+        emit!(self, self.opcode(opcodes::XOR), result, result, result);
+        let convert = self.opcode(opcodes::FROM_INTEGER);
+        emit!(self, convert, low, low, TEMPORARY);
+        emit!(self, self.opcode(opcodes::SPLAT_REGISTER), result, low);
     }
-}
-
-fn masked(mut instruction: Instruction) -> Instruction {
-    instruction.set_op_mask(K);
-    instruction
 }
