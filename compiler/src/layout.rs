@@ -2,6 +2,13 @@
 //!
 //! All buffers of one size have one layout. Rows are padded so that the main sweep's first index starts a cache line,
 //! and strides are an odd number of lines so that neighbouring rows and planes fall into different cache sets.
+//!
+//! A rank stores only its part of the grid, with a halo. On a periodic axis that halo may come from the other end, so an
+//! axis is stored as up to three [`Interval`]s. With 100 points, of which a rank owns 0..50 and has a halo of 2:
+//!
+//! ```text
+//! | margin | 98..100, wrap -1 | margin | margin | 0..52, wrap 0 | margin |
+//! ```
 
 use crate::machine::{LINE_BYTES, line_points};
 use crate::program::{Precision, Program, Scale};
@@ -13,17 +20,19 @@ use crate::schedule::{Ghosts, Schedule};
 pub const SLACK_BYTES: usize = (2 + Scale::MAX as usize) * LINE_BYTES;
 /// Sizes that differ by no more than this, as on a staggered grid, get the same strides. One index then serves all.
 const NEAR_SIZES: i64 = 2;
-/// Levels of at most so many points, or this share of the grid's, get the strides of the largest. They then share code.
-const SMALL_LEVEL: (f64, f64) = (65536.0, 1.0 / 500.0);
+/// Levels of a solver with at most so many points, or this share of the grid's, get the strides of the largest of them.
+/// They then share code.
+const SMALL_LEVEL_POINTS: f64 = 65536.0;
+const SMALL_LEVEL_SHARE: f64 = 1.0 / 500.0;
 /// Shorter rows are not padded to an odd number of lines, which would waste too much.
 const LEAST_PADDED_LINES: i64 = 8;
 
-/// A stretch of one axis that a process stores, with the margin on both sides of it.
+/// The coordinates `lo..hi` of one axis, which a process stores with the margin on both sides of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Segment {
+pub struct Interval {
     pub lo: i64,
     pub hi: i64,
-    /// -1 or 1 for a halo that comes from across a periodic seam.
+    /// -1 or 1 for a halo that comes from across a periodic seam, and otherwise 0.
     pub wrap: i64,
     /// Added to a coordinate, gives its index in the buffer.
     pub shift: i64,
@@ -31,7 +40,7 @@ pub struct Segment {
 
 /// What one process holds of the points of one size.
 #[derive(Clone, Copy)]
-pub struct Held {
+pub struct HeldPoints {
     /// Those that it computes.
     pub owned: Region,
     /// With their halo, which passes the edge where that wraps round.
@@ -40,9 +49,9 @@ pub struct Held {
     pub is_cut: [bool; AXES],
 }
 
-impl Held {
-    pub fn all_of(size: Point) -> Held {
-        Held {
+impl HeldPoints {
+    pub fn all_of(size: Point) -> HeldPoints {
+        HeldPoints {
             owned: Region::of_size(size),
             stored: Region::of_size(size),
             is_cut: [false; AXES],
@@ -57,13 +66,17 @@ pub struct Layout {
     pub grid: Region,
     /// The part of the grid that this process computes.
     pub owned: Region,
-    pub segments: [Vec<Segment>; AXES],
+    /// What it stores of each axis, in the order of memory.
+    pub intervals: [Vec<Interval>; AXES],
+    /// The ghost cells on each side of an interval.
     pub margin: Point,
     /// A point at the start of a cache line.
     pub anchor: Point,
     /// The axes that the program declares.
     pub axes: [bool; AXES],
+    /// The indices of a buffer on each axis, with margins and padding.
     extent: Point,
+    /// The axes that ranks share.
     is_cut: [bool; AXES],
 }
 
@@ -73,67 +86,28 @@ impl Layout {
         program: &Program,
         classes: &[Ghosts],
         schedule: &Schedule,
-        held: impl Fn(Point) -> Held,
+        held: impl Fn(Point) -> HeldPoints,
     ) -> Vec<Layout> {
-        let (precision, axes, anchor) = (
-            program.precision,
-            program.grid.has_axes(),
-            schedule.main_region().lo,
-        );
-        let exact = |class: &Ghosts| {
-            let alike = || classes.iter().filter(|other| other.size == class.size);
-            let margin = by_axis(|axis| alike().map(|other| other.margin[axis]).fold(0, i64::max));
-            Layout::of(
-                precision,
+        let axes = program.grid.has_axes();
+        let anchor = schedule.main_region().lo;
+        let mut layouts = Vec::new();
+        for class in classes {
+            // Classes of one size get the widest of their margins, and so one layout.
+            let mut margin = [0; AXES];
+            for other in classes.iter().filter(|other| other.size == class.size) {
+                margin = by_axis(|axis| margin[axis].max(other.margin[axis]));
+            }
+            let widened = Ghosts { margin, ..*class };
+            layouts.push(Layout::of(
+                program.precision,
                 axes,
-                &Ghosts { margin, ..*class },
+                &widened,
                 anchor,
                 held(class.size),
-            )
-        };
-        let exact: Vec<_> = classes.iter().map(exact).collect();
-        let small = SMALL_LEVEL
-            .0
-            .max(SMALL_LEVEL.1 * program.grid.region().volume());
-        let is_small_level = |own: &&Layout| {
-            own.grid.volume() <= small
-                && program
-                    .fields
-                    .iter()
-                    .all(|field| field.region() != own.grid)
-        };
-        let host = exact
-            .iter()
-            .filter(is_small_level)
-            .map(|own| own.grid)
-            .max_by(|a, b| a.volume().total_cmp(&b.volume()));
-        let is_guest = |own: &&Layout| {
-            host.is_some_and(|host| host.contains(&own.grid)) && is_small_level(own)
-        };
-        let guests: Vec<_> = exact.iter().filter(is_guest).collect();
-        let padded = |own: &Layout| {
-            let is_near = |other: &&Layout| {
-                let (size, other) = (own.grid.hi, other.grid.hi);
-                Axis::all()
-                    .all(|axis| (other[axis] - size[axis]).abs() <= NEAR_SIZES.min(size[axis] / 4))
-            };
-            let alike = if guests.contains(&own) {
-                guests.clone()
-            } else {
-                exact.iter().filter(is_near).collect()
-            };
-            let extent = by_axis(|axis| {
-                alike
-                    .iter()
-                    .map(|other| other.extent[axis])
-                    .fold(0, i64::max)
-            });
-            Layout {
-                extent,
-                ..own.clone()
-            }
-        };
-        exact.iter().map(padded).collect()
+            ));
+        }
+        share_strides(&mut layouts, program);
+        layouts
     }
 
     /// Of one class of buffers over these axes.
@@ -142,51 +116,44 @@ impl Layout {
         axes: [bool; AXES],
         class: &Ghosts,
         anchor: Point,
-        held: Held,
+        held: HeldPoints,
     ) -> Layout {
-        let (
-            Held {
-                owned,
-                stored,
-                is_cut,
-            },
-            grid,
-            margin,
-        ) = (held, class.region(), class.margin);
+        let grid = class.region();
+        let margin = class.margin;
         let mut extent = [0; AXES];
-        let segments = by_axis(|axis| {
+        let mut intervals: [Vec<Interval>; AXES] = Default::default();
+        for axis in Axis::all() {
             let size = grid.hi[axis];
             let line = if axis == X { line_points(precision) } else { 1 };
-            let mut segments = Vec::new();
             for wrap in -1..=1 {
-                let (lo, hi) = (
-                    (stored.lo[axis] - wrap * size).max(0),
-                    (stored.hi[axis] - wrap * size).min(size),
-                );
-                if lo < hi {
-                    let least = extent[axis] + margin[axis] - lo;
-                    let shift = least + (-least - anchor[axis]).rem_euclid(line);
-                    extent[axis] = (hi + margin[axis] + shift + line - 1) / line * line;
-                    segments.push(Segment {
-                        lo,
-                        hi,
-                        wrap,
-                        shift,
-                    });
+                let lo = (held.stored.lo[axis] - wrap * size).max(0);
+                let hi = (held.stored.hi[axis] - wrap * size).min(size);
+                if lo >= hi {
+                    continue;
                 }
+                // The least shift that puts `lo` and its margin after the last interval, and the anchor at the start of a line.
+                let least = extent[axis] + margin[axis] - lo;
+                let shift = least + (-least - anchor[axis]).rem_euclid(line);
+                let end = hi + margin[axis] + shift;
+                extent[axis] = (end + line - 1) / line * line;
+                intervals[axis].push(Interval {
+                    lo,
+                    hi,
+                    wrap,
+                    shift,
+                });
             }
-            segments
-        });
+        }
         Layout {
             precision,
             grid,
-            owned,
-            segments,
+            owned: held.owned,
+            intervals,
             margin,
             anchor,
             axes,
             extent,
-            is_cut,
+            is_cut: held.is_cut,
         }
     }
 
@@ -210,13 +177,13 @@ impl Layout {
         self.shape(self.axes).0
     }
 
-    /// Where a copy of the grid `wrap` periods away is stored. An axis that is held whole has one segment for all.
-    pub fn segment(&self, axis: Axis, wrap: i64) -> Option<&Segment> {
-        let segments = &self.segments[axis];
+    /// Where a copy of the grid `wrap` periods away is stored. An axis that is held whole has one interval for all.
+    pub fn interval(&self, axis: Axis, wrap: i64) -> Option<&Interval> {
+        let intervals = &self.intervals[axis];
         if self.is_whole(axis) {
-            segments.first()
+            intervals.first()
         } else {
-            segments.iter().find(|segment| segment.wrap == wrap)
+            intervals.iter().find(|interval| interval.wrap == wrap)
         }
     }
 
@@ -227,25 +194,25 @@ impl Layout {
     /// Added to a point of the copy that lies `wraps` periods away, gives its index. 0 on an axis where that is not held.
     pub fn shift(&self, wraps: Point) -> Point {
         by_axis(|axis| {
-            self.segment(axis, wraps[axis])
-                .map_or(0, |segment| segment.shift)
+            self.interval(axis, wraps[axis])
+                .map_or(0, |interval| interval.shift)
         })
     }
 
     /// The box of storage for the copy of the grid that lies `wraps` periods away.
     pub fn patch(&self, wraps: Point) -> Option<Patch> {
-        let segments = [
-            self.segment(Z, wraps[Z])?,
-            self.segment(Y, wraps[Y])?,
-            self.segment(X, wraps[X])?,
+        let intervals = [
+            self.interval(Z, wraps[Z])?,
+            self.interval(Y, wraps[Y])?,
+            self.interval(X, wraps[X])?,
         ];
         Some(Patch {
             region: Region {
-                lo: segments.map(|segment| segment.lo),
-                hi: segments.map(|segment| segment.hi),
+                lo: intervals.map(|interval| interval.lo),
+                hi: intervals.map(|interval| interval.hi),
             },
-            wraps: segments.map(|segment| segment.wrap),
-            shift: segments.map(|segment| segment.shift),
+            wraps: intervals.map(|interval| interval.wrap),
+            shift: intervals.map(|interval| interval.shift),
         })
     }
 
@@ -255,11 +222,52 @@ impl Layout {
     }
 }
 
-/// A segment of each axis.
+/// Pads layouts to the largest extent of those that should have the same strides.
+fn share_strides(layouts: &mut [Layout], program: &Program) {
+    let is_small = small_levels(layouts, program);
+    let exact_extents: Vec<Point> = layouts.iter().map(|layout| layout.extent).collect();
+    for padded in 0..layouts.len() {
+        for (other, extent) in exact_extents.iter().enumerate() {
+            let shares_strides = if is_small[padded] {
+                is_small[other]
+            } else {
+                is_near(layouts[padded].grid.hi, layouts[other].grid.hi)
+            };
+            if shares_strides {
+                let so_far = layouts[padded].extent;
+                layouts[padded].extent = by_axis(|axis| so_far[axis].max(extent[axis]));
+            }
+        }
+    }
+}
+
+fn is_near(size: Point, other: Point) -> bool {
+    Axis::all().all(|axis| (other[axis] - size[axis]).abs() <= NEAR_SIZES.min(size[axis] / 4))
+}
+
+/// For each layout, whether it is of a small level that fits into the largest one. No field of the state has such a size.
+fn small_levels(layouts: &[Layout], program: &Program) -> Vec<bool> {
+    let most_points = SMALL_LEVEL_POINTS.max(SMALL_LEVEL_SHARE * program.grid.region().volume());
+    let is_small = |grid: &Region| {
+        grid.volume() <= most_points && program.fields.iter().all(|field| field.region() != *grid)
+    };
+    let grids = || layouts.iter().map(|layout| layout.grid);
+    let largest = grids()
+        .filter(is_small)
+        .max_by(|a, b| a.volume().total_cmp(&b.volume()))
+        .unwrap_or(Region::EMPTY);
+    grids()
+        .map(|grid| is_small(&grid) && largest.contains(&grid))
+        .collect()
+}
+
+/// A box of storage: one [`Interval`] of each axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Patch {
     pub region: Region,
+    /// See [`Interval::wrap`].
     pub wraps: Point,
+    /// Added to a point, gives its index in the buffer.
     pub shift: Point,
 }
 

@@ -42,48 +42,31 @@ pub fn make_contiguous(mut program: Program, axis: Axis) -> Program {
     if axis == X {
         return program;
     }
-    let turn = Turn(axis);
-    program.grid.size = turn.array(program.grid.size);
-    program
-        .grid
-        .axes
-        .iter_mut()
-        .for_each(|own| *own = turn.axis(*own));
-    program
-        .fields
-        .iter_mut()
-        .chain(&mut program.locals)
-        .for_each(|field| turn.field(field));
-    for scalar in &mut program.scalars {
-        turn.formula(&mut scalar.start);
-        scalar
-            .reduced
-            .iter_mut()
-            .for_each(|(_, region)| turn.region(region));
+    let rotation = Rotation(axis);
+    program.grid.size = rotation.array(program.grid.size);
+    for declared in &mut program.grid.axes {
+        *declared = rotation.axis(*declared);
     }
-    for operation in program
-        .statements
-        .iter_mut()
-        .filter_map(Statement::operation_mut)
-    {
-        let (Operation::Assign { region, .. }
-        | Operation::Reduce { region, .. }
-        | Operation::Inject { within: region, .. }
-        | Operation::Sample { within: region, .. }) = operation;
-        turn.region(region);
+    for field in program.fields.iter_mut().chain(&mut program.locals) {
+        rotation.field(field);
+    }
+    for scalar in &mut program.scalars {
+        rotation.formula(&mut scalar.start);
+        if let Some((_, region)) = &mut scalar.reduced {
+            rotation.region(region);
+        }
     }
     for statement in &mut program.statements {
-        if let Statement::Along { axes } = statement {
-            axes.iter_mut()
-                .for_each(|own| own.axis = turn.axis(own.axis));
-        }
+        rotation.statement(statement);
     }
     // Different nodes stay different, so each keeps its number.
     let mut graph = Graph::default();
     for &node in program.graph.nodes() {
         graph.add(match node {
-            Node::Leaf(leaf) => Node::Leaf(turn.leaf(leaf)),
-            Node::Shift(operand, offsets) => Node::Shift(operand, Offsets(turn.array(offsets.0))),
+            Node::Leaf(leaf) => Node::Leaf(rotation.leaf(leaf)),
+            Node::Shift(operand, offsets) => {
+                Node::Shift(operand, Offsets(rotation.array(offsets.0)))
+            }
             Node::Apply(..) | Node::Hold(_) => node,
         });
     }
@@ -92,9 +75,9 @@ pub fn make_contiguous(mut program: Program, axis: Axis) -> Program {
 
 /// Moves one axis to the end.
 #[derive(Clone, Copy)]
-struct Turn(Axis);
+struct Rotation(Axis);
 
-impl Turn {
+impl Rotation {
     fn array<T>(self, mut values: [T; AXES]) -> [T; AXES] {
         values[self.0.index()..].rotate_left(1);
         values
@@ -126,6 +109,23 @@ impl Turn {
         formula.map_offsets(|_, offsets| Offsets(self.array(offsets.0)));
     }
 
+    fn statement(self, statement: &mut Statement) {
+        match statement {
+            Statement::OnGrid(
+                Operation::Assign { region, .. }
+                | Operation::Reduce { region, .. }
+                | Operation::Inject { within: region, .. }
+                | Operation::Sample { within: region, .. },
+            ) => self.region(region),
+            Statement::Along { axes } => {
+                for direction in axes {
+                    direction.axis = self.axis(direction.axis);
+                }
+            }
+            _ => {}
+        }
+    }
+
     fn field(self, field: &mut Field) {
         for dimension in &mut field.dimensions {
             if let Dimension::Axis(axis) = dimension {
@@ -134,10 +134,9 @@ impl Turn {
         }
         field.size = self.array(field.size);
         field.boundary = self.array(field.boundary);
-        field
-            .start_region
-            .iter_mut()
-            .for_each(|region| self.region(region));
+        if let Some(region) = &mut field.start_region {
+            self.region(region);
+        }
         self.formula(&mut field.start);
     }
 }

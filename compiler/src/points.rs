@@ -14,23 +14,26 @@ pub const ROUNDING_SLACK: f64 = 1e-9;
 /// The coordinate of a position along an axis of `size` points, or `None` if it lies outside.
 pub fn on_axis(at: f64, size: i64) -> Option<f64> {
     let last = (size - 1) as f64;
-    let edge = [0.0, last]
-        .into_iter()
-        .find(|edge| (at - edge).abs() <= ROUNDING_SLACK);
-    edge.or((0.0..=last).contains(&at).then_some(at))
+    for edge in [0.0, last] {
+        if (at - edge).abs() <= ROUNDING_SLACK {
+            return Some(edge);
+        }
+    }
+    (0.0..=last).contains(&at).then_some(at)
 }
 
 /// The weight of a grid point that is less than 1 from the position on every axis, given in the position's order.
 #[inline]
 pub fn weight(position: Position, corner: Point) -> f64 {
-    let along = |(at, index): (f64, i64)| {
-        if index as f64 > at {
+    let mut weight = 1.0;
+    for (at, index) in position.into_iter().zip(corner) {
+        weight *= if index as f64 > at {
             at - (index - 1) as f64
         } else {
             1.0 - (at - index as f64)
-        }
-    };
-    position.into_iter().zip(corner).map(along).product()
+        };
+    }
+    weight
 }
 
 /// The corners that count, in the position's order of axes, and in the one order in which a receiver sums them.
@@ -50,18 +53,19 @@ pub fn stored(corner: Point, grid: &Grid) -> Point {
 
 /// The box of storage that holds a position's corners.
 pub fn cell(position: Position, grid: &Grid) -> Region {
-    let (lo, last) = (
-        position.map(|at| at as i64),
-        position.map(|at| at.ceil() as i64),
-    );
+    let lo = position.map(|at| at as i64);
+    let last = position.map(|at| at.ceil() as i64);
     Region {
         lo: stored(lo, grid),
         hi: stored(last, grid).map(|last| last + 1),
     }
 }
 
+/// The least box of storage that holds the corners of all positions.
 pub fn hull(positions: &[Position], grid: &Grid) -> Region {
-    positions.iter().fold(Region::EMPTY, |hull, &position| {
-        hull.hull(&cell(position, grid))
-    })
+    let mut hull = Region::EMPTY;
+    for &position in positions {
+        hull = hull.hull(&cell(position, grid));
+    }
+    hull
 }

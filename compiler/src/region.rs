@@ -65,6 +65,7 @@ impl<T> IndexMut<Axis> for [T] {
     }
 }
 
+/// An array with an entry for each axis.
 #[inline]
 pub fn by_axis<T>(mut value: impl FnMut(Axis) -> T) -> [T; AXES] {
     [value(Z), value(Y), value(X)]
@@ -127,13 +128,15 @@ impl Region {
 
     /// The least box that holds both.
     pub fn hull(&self, other: &Region) -> Region {
-        match (self.is_empty(), other.is_empty()) {
-            (true, _) => *other,
-            (_, true) => *self,
-            _ => Region {
-                lo: by_axis(|a| self.lo[a].min(other.lo[a])),
-                hi: by_axis(|a| self.hi[a].max(other.hi[a])),
-            },
+        if self.is_empty() {
+            return *other;
+        }
+        if other.is_empty() {
+            return *self;
+        }
+        Region {
+            lo: by_axis(|a| self.lo[a].min(other.lo[a])),
+            hi: by_axis(|a| self.hi[a].max(other.hi[a])),
         }
     }
 
@@ -162,14 +165,19 @@ impl Region {
     /// The same, with no allocation.
     #[inline]
     pub fn parts_beside(&self, hole: &Region) -> impl Iterator<Item = Region> + use<> {
-        let (hole, mut rest, mut parts) = (self.intersect(hole), *self, [Region::EMPTY; 2 * AXES]);
+        let hole = self.intersect(hole);
+        let mut parts = [Region::EMPTY; 2 * AXES];
         if hole.is_empty() {
-            parts[0] = rest;
+            parts[0] = *self;
         } else {
+            // Each axis cuts a part off both sides of what the axes before it have left.
+            let mut rest = *self;
             for (axis, sides) in Axis::all().zip(parts.chunks_mut(2)) {
                 sides.fill(rest);
-                (sides[0].hi[axis], sides[1].lo[axis]) = (hole.lo[axis], hole.hi[axis]);
-                (rest.lo[axis], rest.hi[axis]) = (hole.lo[axis], hole.hi[axis]);
+                sides[0].hi[axis] = hole.lo[axis];
+                sides[1].lo[axis] = hole.hi[axis];
+                rest.lo[axis] = hole.lo[axis];
+                rest.hi[axis] = hole.hi[axis];
             }
         }
         parts.into_iter().filter(|part| !part.is_empty())
@@ -189,7 +197,8 @@ impl Region {
 
 impl fmt::Display for Region {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ([z0, y0, x0], [z1, y1, x1]) = (self.lo, self.hi);
+        let [z0, y0, x0] = self.lo;
+        let [z1, y1, x1] = self.hi;
         write!(f, "[{z0}..{z1}, {y0}..{y1}, {x0}..{x1}]")
     }
 }

@@ -16,7 +16,9 @@ pub(crate) use ensure;
 
 /// In a debug build, panics with the name of the pass unless `verify` finds nothing.
 pub fn verify_after(pass: &str, verify: impl FnOnce() -> Verdict) {
-    if cfg!(debug_assertions) {
-        verify().unwrap_or_else(|violation| panic!("after {pass}: {violation}"));
+    if cfg!(debug_assertions)
+        && let Err(violation) = verify()
+    {
+        panic!("after {pass}: {violation}");
     }
 }

@@ -1,6 +1,6 @@
 //! How many buffers and loop nests a step takes.
 
-use stencilc_compiler::arithmetic::{Mode, fix};
+use stencilc_compiler::arithmetic::{ArithmeticMode, fix};
 use stencilc_compiler::check::{Overrides, check};
 use stencilc_compiler::flow::cut;
 use stencilc_compiler::machine::{Isa, Machine};
@@ -8,7 +8,7 @@ use stencilc_compiler::model::operation_costs;
 use stencilc_compiler::schedule::{Candidate, Schedule, Strategy, Work, candidates};
 
 fn candidates_of(source: &str, strategies: &[Strategy]) -> Vec<Candidate> {
-    let mode = Mode {
+    let mode = ArithmeticMode {
         strict: false,
         fma: true,
     };

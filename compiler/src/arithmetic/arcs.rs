@@ -67,6 +67,7 @@ fn small_atan(t: Value) -> Value {
     t.odd_series(t.format().pick(ATAN_F32, ATAN_F64))
 }
 
+/// Above 1, `atan(x) = pi/2 - atan(1/x)`.
 pub fn atan(x: Value) -> Value {
     let steep = x.abs().above(1.0);
     let angle = small_atan(x.abs().at_most(1.0) / x.abs().at_least(1.0));
@@ -75,20 +76,17 @@ pub fn atan(x: Value) -> Value {
 
 pub fn atan2<'a>(y: Value<'a>, x: Value<'a>) -> Value<'a> {
     let steep = y.abs().above(x.abs());
-    let (short, long) = (
-        steep.select(x.abs(), y.abs()),
-        steep.select(y.abs(), x.abs()),
-    );
+    let short = steep.select(x.abs(), y.abs());
+    let long = steep.select(y.abs(), x.abs());
     // Two zeros lie on the x axis, and two infinities on a diagonal.
     let slope = short
         .equal(long)
         .select(long.above(0.0) & 1.0, short / long);
     // -0 is on the left too.
     let left = (x.sign_bit() | 1.0).below(0.0);
-    turned(
-        steep.select(1.0, left & 2.0),
-        small_atan(slope) ^ (steep ^ left).sign_bit(),
-    ) | y.sign_bit()
+    let quarters = steep.select(1.0, left & 2.0);
+    let angle = small_atan(slope) ^ (steep ^ left).sign_bit();
+    turned(quarters, angle) | y.sign_bit()
 }
 
 /// Whether `|x| > 1/2`, and then `acos(|x|)`, or else `asin(|x|)`.
@@ -98,10 +96,9 @@ fn small_arc(x: Value) -> (Value, Value) {
     let square = far.select(x.abs().mul_add(-0.5, 0.5), x * x);
     let root = square.unary(Op::Sqrt);
     let s = far.select(root + root, x.abs());
-    (
-        far,
-        (s * square).mul_add(square.polynomial(x.format().pick(ASIN_F32, ASIN_F64)), s),
-    )
+    let coefficients = x.format().pick(ASIN_F32, ASIN_F64);
+    let angle = (s * square).mul_add(square.polynomial(coefficients), s);
+    (far, angle)
 }
 
 pub fn asin(x: Value) -> Value {
@@ -111,8 +108,7 @@ pub fn asin(x: Value) -> Value {
 
 pub fn acos(x: Value) -> Value {
     let (far, angle) = small_arc(x);
-    turned(
-        far.select(x.below(0.0) & 2.0, 1.0),
-        -angle ^ (far ^ x).sign_bit(),
-    )
+    // Near 1 it is the angle, near -1 it is pi less that, and in between it is `pi/2 - asin(x)`.
+    let quarters = far.select(x.below(0.0) & 2.0, 1.0);
+    turned(quarters, -angle ^ (far ^ x).sign_bit())
 }

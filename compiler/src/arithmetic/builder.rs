@@ -1,95 +1,51 @@
 //! Writes primitive operations in ordinary notation. It folds constants and absorbs negations, and none of that
 //! changes a bit of the result.
+//!
+//! A condition is all ones or zero, so the maths functions use masks in place of branches: `condition & x` is `x` or 0,
+//! `x | condition` is `x` or NaN, and `x ^ y.sign_bit()` negates `x` where `y` is negative or true.
 
 use std::cell::RefCell;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Shl, Shr, Sub};
 
+use super::format::FloatFormat;
 use crate::program::{Graph, Leaf, Node, NodeId, Offsets, Op, Precision, Real};
 
-/// The layout of a floating-point number.
-#[derive(Clone, Copy, Debug)]
-pub struct Format {
-    pub precision: Precision,
-    pub width: u8,
-    /// The stored bits of the significand.
-    pub fraction: u8,
-    pub bias: i32,
-    /// The least normal number.
-    pub least: f64,
-    pub greatest: f64,
-}
-
-impl Format {
-    pub fn of(precision: Precision) -> Format {
-        let (width, fraction, bias, least, greatest) = match precision {
-            Precision::F32 => (32, 23, 127, f32::MIN_POSITIVE.into(), f32::MAX.into()),
-            Precision::F64 => (64, 52, 1023, f64::MIN_POSITIVE, f64::MAX),
-        };
-        Format {
-            precision,
-            width,
-            fraction,
-            bias,
-            least,
-            greatest,
-        }
-    }
-
-    pub fn pick<T>(self, single: T, double: T) -> T {
-        match self.precision {
-            Precision::F32 => single,
-            Precision::F64 => double,
-        }
-    }
-
-    pub fn decode(self, bits: u64) -> f64 {
-        self.pick(f32::with_bits(bits).widen(), f64::from_bits(bits))
-    }
-}
-
-pub fn two_to(exponent: impl Into<i32>) -> f64 {
-    libm::scalbn(1.0, exponent.into())
-}
-
-/// From the first to the last set bit of a normal number's significand.
-pub fn significant_bits(value: f64) -> u8 {
-    53 - (value.to_bits() | 1 << 52).trailing_zeros() as u8
-}
-
-pub struct Builder {
+pub struct OpBuilder {
     graph: RefCell<Graph>,
-    pub format: Format,
+    pub format: FloatFormat,
+    /// Whether it may write FMAs.
     pub fma: bool,
 }
 
+/// A node of the builder's graph. Its operators add nodes.
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
-    pub builder: &'a Builder,
+    pub builder: &'a OpBuilder,
     pub id: NodeId,
 }
 
 /// A value or a number.
-pub trait Operand<'a>: Copy {
-    fn on(self, builder: &'a Builder) -> Value<'a>;
+pub trait IntoValue<'a>: Copy {
+    fn on(self, builder: &'a OpBuilder) -> Value<'a>;
 }
 
-impl<'a> Operand<'a> for Value<'a> {
-    fn on(self, _: &'a Builder) -> Value<'a> {
+impl<'a> IntoValue<'a> for Value<'a> {
+    fn on(self, _: &'a OpBuilder) -> Value<'a> {
         self
     }
 }
 
-impl<'a> Operand<'a> for f64 {
-    fn on(self, builder: &'a Builder) -> Value<'a> {
+impl<'a> IntoValue<'a> for f64 {
+    fn on(self, builder: &'a OpBuilder) -> Value<'a> {
         builder.number(self)
     }
 }
 
-impl Builder {
-    pub fn new(precision: Precision, fma: bool) -> Builder {
-        Builder {
+impl OpBuilder {
+    pub fn new(precision: Precision, fma: bool) -> OpBuilder {
+        OpBuilder {
             graph: RefCell::default(),
-            format: Format::of(precision),
+            format: FloatFormat::of(precision),
             fma,
         }
     }
@@ -118,62 +74,59 @@ impl Builder {
     pub fn bits(&self, bits: u64) -> Value<'_> {
         let ones = self.format.precision.ones();
         let value = self.format.decode(bits);
-        self.leaf(match bits & ones {
-            _ if value == 0.0 || value.abs() >= self.format.least => Leaf::Number(value.to_bits()),
-            bits if bits == ones => Leaf::Bits(u64::MAX),
-            bits => Leaf::Bits(bits),
-        })
+        if value == 0.0 || value.abs() >= self.format.least {
+            self.leaf(Leaf::Number(value.to_bits()))
+        } else if bits & ones == ones {
+            self.leaf(Leaf::Bits(u64::MAX))
+        } else {
+            self.leaf(Leaf::Bits(bits & ones))
+        }
     }
 
     pub fn apply<'a>(&'a self, op: Op, operands: &[Value<'a>]) -> Value<'a> {
-        self.fold(op, operands).unwrap_or_else(|| {
-            self.add(Node::Apply(
-                op,
-                std::array::from_fn(|i| operands.get(i).map_or(NodeId(0), |value| value.id)),
-            ))
-        })
+        if let Some(folded) = self.fold(op, operands) {
+            return folded;
+        }
+        let ids =
+            std::array::from_fn(|index| operands.get(index).map_or(NodeId(0), |value| value.id));
+        self.add(Node::Apply(op, ids))
     }
 
+    /// The result, if constant operands decide it.
     fn fold<'a>(&'a self, op: Op, operands: &[Value<'a>]) -> Option<Value<'a>> {
-        fn compute<T: Real>(op: Op, patterns: &[u64]) -> u64 {
-            op.apply(
-                &patterns
-                    .iter()
-                    .map(|&bits| T::with_bits(bits))
-                    .collect::<Vec<T>>(),
-            )
-            .bits()
-        }
-        if let Some(patterns) = operands
-            .iter()
-            .map(|operand| operand.pattern())
-            .collect::<Option<Vec<u64>>>()
-        {
-            return Some(
-                self.bits(self
-                    .format
-                    .pick::<fn(_, &[u64]) -> _>(compute::<f32>, compute::<f64>)(
-                    op, &patterns,
-                )),
-            );
+        let patterns: Option<Vec<u64>> = operands.iter().map(|operand| operand.pattern()).collect();
+        if let Some(patterns) = patterns {
+            let bits = match self.format.precision {
+                Precision::F32 => compute::<f32>(op, &patterns),
+                Precision::F64 => compute::<f64>(op, &patterns),
+            };
+            return Some(self.bits(bits));
         }
         match (op, operands) {
-            (Op::Select, &[condition, yes, no]) => condition
-                .pattern()
-                .map(|bits| if bits != 0 { yes } else { no }),
-            (Op::And | Op::Or | Op::Xor, &[a, b]) => {
-                [(a, b), (b, a)]
-                    .into_iter()
-                    .find_map(|(mask, other)| match (op, mask.pattern()?) {
-                        (Op::And, 0) => Some(mask),
-                        (Op::Or | Op::Xor, 0) => Some(other),
-                        (Op::And, bits) if bits == self.format.precision.ones() => Some(other),
-                        (Op::Or, bits) if bits == self.format.precision.ones() => Some(mask),
-                        _ => None,
-                    })
+            (Op::Select, &[condition, yes, no]) => {
+                Some(if condition.pattern()? != 0 { yes } else { no })
             }
+            (Op::And | Op::Or | Op::Xor, &[a, b]) => fold_mask(op, a, b).or(fold_mask(op, b, a)),
             _ => None,
         }
+    }
+}
+
+/// An operation on the bit patterns of constants.
+fn compute<T: Real>(op: Op, patterns: &[u64]) -> u64 {
+    let operands: Vec<T> = patterns.iter().map(|&bits| T::with_bits(bits)).collect();
+    op.apply(&operands).bits()
+}
+
+/// The result of a bitwise operation, if `mask` is all zeros or all ones.
+fn fold_mask<'a>(op: Op, mask: Value<'a>, other: Value<'a>) -> Option<Value<'a>> {
+    let ones = mask.format().precision.ones();
+    match (op, mask.pattern()?) {
+        (Op::And, 0) => Some(mask),
+        (Op::Or | Op::Xor, 0) => Some(other),
+        (Op::And, bits) if bits == ones => Some(other),
+        (Op::Or, bits) if bits == ones => Some(mask),
+        _ => None,
     }
 }
 
@@ -182,10 +135,11 @@ impl<'a> Value<'a> {
         self.builder.graph.borrow()[self.id]
     }
 
-    pub fn format(self) -> Format {
+    pub fn format(self) -> FloatFormat {
         self.builder.format
     }
 
+    /// The bits of a constant.
     fn pattern(self) -> Option<u64> {
         match self.node() {
             Node::Leaf(Leaf::Number(bits)) => {
@@ -235,7 +189,7 @@ impl<'a> Value<'a> {
         self.builder.apply(op, &[self])
     }
 
-    pub fn with(self, op: Op, other: impl Operand<'a>) -> Value<'a> {
+    pub fn with(self, op: Op, other: impl IntoValue<'a>) -> Value<'a> {
         self.builder.apply(op, &[self, other.on(self.builder)])
     }
 
@@ -261,23 +215,23 @@ impl<'a> Value<'a> {
         limit.on(self.builder).with(Op::Greater, self)
     }
 
-    pub fn below(self, other: impl Operand<'a>) -> Value<'a> {
+    pub fn below(self, other: impl IntoValue<'a>) -> Value<'a> {
         self.with(Op::Less, other)
     }
 
-    pub fn above(self, other: impl Operand<'a>) -> Value<'a> {
+    pub fn above(self, other: impl IntoValue<'a>) -> Value<'a> {
         other.on(self.builder).below(self)
     }
 
-    pub fn equal(self, other: impl Operand<'a>) -> Value<'a> {
+    pub fn equal(self, other: impl IntoValue<'a>) -> Value<'a> {
         self.with(Op::Equal, other)
     }
 
-    pub fn not_equal(self, other: impl Operand<'a>) -> Value<'a> {
+    pub fn not_equal(self, other: impl IntoValue<'a>) -> Value<'a> {
         self.with(Op::NotEqual, other)
     }
 
-    pub fn select(self, yes: impl Operand<'a>, no: impl Operand<'a>) -> Value<'a> {
+    pub fn select(self, yes: impl IntoValue<'a>, no: impl IntoValue<'a>) -> Value<'a> {
         self.builder.apply(
             Op::Select,
             &[self, yes.on(self.builder), no.on(self.builder)],
@@ -286,56 +240,68 @@ impl<'a> Value<'a> {
 
     /// The factors without negations, and whether their product is to be negated. A constant takes the sign in.
     fn unsigned_factors(self, other: Value<'a>) -> (Value<'a>, Value<'a>, bool) {
-        let ((a, a_negated), (b, b_negated)) = (self.without_neg(), other.without_neg());
-        match a_negated != b_negated {
-            true if a.constant().is_some() => (-a, b, false),
-            true if b.constant().is_some() => (a, -b, false),
-            negated => (a, b, negated),
+        let (a, a_negated) = self.without_neg();
+        let (b, b_negated) = other.without_neg();
+        let negated = a_negated != b_negated;
+        if negated && a.constant().is_some() {
+            (-a, b, false)
+        } else if negated && b.constant().is_some() {
+            (a, -b, false)
+        } else {
+            (a, b, negated)
         }
     }
 
     /// `self * factor + addend`, rounded once if the machine can.
-    pub fn mul_add(self, factor: impl Operand<'a>, addend: impl Operand<'a>) -> Value<'a> {
-        let (factor, addend) = (factor.on(self.builder), addend.on(self.builder));
+    pub fn mul_add(self, factor: impl IntoValue<'a>, addend: impl IntoValue<'a>) -> Value<'a> {
+        let factor = factor.on(self.builder);
+        let addend = addend.on(self.builder);
         if !self.builder.fma {
             return self * factor + addend;
         }
-        let ((a, a_negated), (b, b_negated)) = (self.without_neg(), factor.without_neg());
-        // Keeping a constant's sign keeps it in one register.
-        let (op, operands) = match (a_negated != b_negated, addend.without_neg()) {
-            (false, (c, false)) => (Op::MulAdd, [a, b, c]),
-            (false, (c, true)) => (Op::MulSub, [a, b, c]),
-            (true, (c, false)) => (Op::NegMulAdd, [a, b, c]),
-            (true, (c, true)) if b.constant().is_some() => (Op::MulSub, [a, -b, c]),
-            (true, (c, true)) => (Op::MulSub, [-a, b, c]),
+        let (a, a_negated) = self.without_neg();
+        let (b, b_negated) = factor.without_neg();
+        let (c, addend_negated) = addend.without_neg();
+        let product_negated = a_negated != b_negated;
+        // Signs go into the operation where they can, so that a constant and its negation share one register.
+        let (op, operands) = match (product_negated, addend_negated) {
+            (false, false) => (Op::MulAdd, [a, b, c]),
+            (false, true) => (Op::MulSub, [a, b, c]),
+            (true, false) => (Op::NegMulAdd, [a, b, c]),
+            (true, true) if b.constant().is_some() => (Op::MulSub, [a, -b, c]),
+            (true, true) => (Op::MulSub, [-a, b, c]),
         };
         self.builder.apply(op, &operands)
     }
 
     /// What the rounding of `self * other` loses. Without FMA that is exact if one factor fits half the significand,
     /// and otherwise good to its last bits.
-    pub fn product_error(self, other: impl Operand<'a>) -> Value<'a> {
+    pub fn product_error(self, other: impl IntoValue<'a>) -> Value<'a> {
         let other = other.on(self.builder);
         if self.builder.fma {
             return self.mul_add(other, -(self * other));
         }
+        // Dekker's product: the upper halves of the significands multiply exactly, and so do they with the rests.
         let upper_half = self
             .builder
             .bits(u64::MAX << (self.format().fraction / 2 + 1));
-        let [(a, a_rest), (b, b_rest)] =
-            [self, other].map(|value| (value & upper_half, value - (value & upper_half)));
+        let a = self & upper_half;
+        let a_rest = self - a;
+        let b = other & upper_half;
+        let b_rest = other - b;
         a * b - self * other + a * b_rest + a_rest * b + a_rest * b_rest
     }
 
-    /// The coefficients start with the constant term.
+    /// By Horner's rule. The coefficients start with the constant term.
     pub fn polynomial(self, coefficients: &[f64]) -> Value<'a> {
-        let terms = coefficients
-            .iter()
-            .rev()
-            .map(|&coefficient| self.builder.number(coefficient));
-        terms
-            .reduce(|sum, coefficient| sum.mul_add(self, coefficient))
-            .expect("a polynomial has a coefficient")
+        let (&highest, lower) = coefficients
+            .split_last()
+            .expect("a polynomial has a coefficient");
+        let mut sum = self.builder.number(highest);
+        for &coefficient in lower.iter().rev() {
+            sum = sum.mul_add(self, coefficient);
+        }
+        sum
     }
 
     /// `x + x^3 * p(x^2)`, where `p` has these coefficients.
@@ -356,7 +322,7 @@ impl<'a> Neg for Value<'a> {
     }
 }
 
-impl<'a, R: Operand<'a>> Add<R> for Value<'a> {
+impl<'a, R: IntoValue<'a>> Add<R> for Value<'a> {
     type Output = Value<'a>;
 
     fn add(self, other: R) -> Value<'a> {
@@ -368,7 +334,7 @@ impl<'a, R: Operand<'a>> Add<R> for Value<'a> {
     }
 }
 
-impl<'a, R: Operand<'a>> Sub<R> for Value<'a> {
+impl<'a, R: IntoValue<'a>> Sub<R> for Value<'a> {
     type Output = Value<'a>;
 
     fn sub(self, other: R) -> Value<'a> {
@@ -382,7 +348,7 @@ impl<'a, R: Operand<'a>> Sub<R> for Value<'a> {
     }
 }
 
-impl<'a, R: Operand<'a>> Mul<R> for Value<'a> {
+impl<'a, R: IntoValue<'a>> Mul<R> for Value<'a> {
     type Output = Value<'a>;
 
     fn mul(self, other: R) -> Value<'a> {
@@ -397,7 +363,7 @@ impl<'a, R: Operand<'a>> Mul<R> for Value<'a> {
     }
 }
 
-impl<'a, R: Operand<'a>> Div<R> for Value<'a> {
+impl<'a, R: IntoValue<'a>> Div<R> for Value<'a> {
     type Output = Value<'a>;
 
     fn div(self, other: R) -> Value<'a> {
@@ -417,7 +383,7 @@ macro_rules! on_bits {
         }
     };
     ($trait:ident, $method:ident, $op:ident) => {
-        impl<'a, R: Operand<'a>> $trait<R> for Value<'a> {
+        impl<'a, R: IntoValue<'a>> $trait<R> for Value<'a> {
             type Output = Value<'a>;
 
             fn $method(self, other: R) -> Value<'a> {

@@ -4,9 +4,10 @@
 //! Each reduces its argument to a small interval and applies a polynomial there. The coefficients are Remez fits
 //! that minimise the relative error of the whole function.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
 
-use super::builder::{Format, Value, two_to};
+use super::builder::Value;
+use super::format::{FloatFormat, two_to};
 use crate::program::{Function, Op};
 
 /// `(exp(r) - 1 - r) / r^2` for `|r| <= ln(2) / 2`.
@@ -79,7 +80,7 @@ const SINH_F64: &[f64] = &[
 ];
 
 /// Two parts that sum to ln(2). The first is so short that its product with any exponent is exact.
-pub fn ln2_parts(format: Format) -> [f64; 2] {
+pub fn ln2_parts(format: FloatFormat) -> [f64; 2] {
     let (high, low) = format.pick(
         (0xb172_u64, 1.428606765330187e-06),
         (0x2c5c85fdf47, 5.497923018708371e-14),
@@ -87,50 +88,34 @@ pub fn ln2_parts(format: Format) -> [f64; 2] {
     [high as f64 * two_to(format.pick(-16, -42)), low]
 }
 
-/// Parts that sum to pi/2, and the largest argument that they reduce well enough. Without FMA, all parts but the
-/// last are so short that their products with the quadrant are exact.
+// Parts that sum to pi/2. Without FMA, all but the last are so short that their products with the quadrant are exact.
 #[allow(clippy::approx_constant)]
-fn half_pi_parts(format: Format, fma: bool) -> (&'static [f64], f64) {
+const HALF_PI_F32: &[f64] = &[
+    1.5707963705062866,
+    -4.371138828673793e-08,
+    -1.7151245100058819e-15,
+];
+const HALF_PI_F64: &[f64] = &[FRAC_PI_2, 6.123233995736766e-17, -1.4973849048591698e-33];
+const SHORT_HALF_PI_F32: &[f64] = &[
+    1.57080078125,
+    -4.453584551811218e-06,
+    -8.706138032721356e-10,
+    6.223371969669989e-14,
+];
+#[allow(clippy::approx_constant)]
+const SHORT_HALF_PI_F64: &[f64] = &[
+    1.5707963267341256,
+    6.077100506303966e-11,
+    2.0222662487111665e-21,
+    8.4784276603689e-32,
+];
+
+/// The parts of pi/2, and the largest argument that they reduce well enough.
+fn half_pi_parts(format: FloatFormat, fma: bool) -> (&'static [f64], f64) {
     if fma {
-        format.pick(
-            (
-                &[
-                    1.5707963705062866,
-                    -4.371138828673793e-08,
-                    -1.7151245100058819e-15,
-                ],
-                two_to(20),
-            ),
-            (
-                &[
-                    1.5707963267948966,
-                    6.123233995736766e-17,
-                    -1.4973849048591698e-33,
-                ],
-                two_to(40),
-            ),
-        )
+        format.pick((HALF_PI_F32, two_to(20)), (HALF_PI_F64, two_to(40)))
     } else {
-        format.pick(
-            (
-                &[
-                    1.57080078125,
-                    -4.453584551811218e-06,
-                    -8.706138032721356e-10,
-                    6.223371969669989e-14,
-                ],
-                6400.0,
-            ),
-            (
-                &[
-                    1.5707963267341256,
-                    6.077100506303966e-11,
-                    2.0222662487111665e-21,
-                    8.4784276603689e-32,
-                ],
-                1.6e6,
-            ),
-        )
+        format.pick((SHORT_HALF_PI_F32, 6400.0), (SHORT_HALF_PI_F64, 1.6e6))
     }
 }
 
@@ -142,24 +127,30 @@ fn nearest<'a>(x: Value<'a>, factor: f64, offset: i32) -> (Value<'a>, Value<'a>)
     (pattern - rounder, pattern)
 }
 
+/// `x - multiple * c`, for a constant `c` that is the sum of `parts`. This is Cody and Waite's reduction.
 fn reduce<'a>(x: Value<'a>, multiple: Value<'a>, parts: &[f64]) -> Value<'a> {
-    parts
-        .iter()
-        .fold(x, |rest, &part| (-multiple).mul_add(part, rest))
+    let mut rest = x;
+    for &part in parts {
+        rest = (-multiple).mul_add(part, rest);
+    }
+    rest
 }
 
 /// As [`reduce`], but rounds only once if the products are exact.
 fn reduce_closely<'a>(x: Value<'a>, multiple: Value<'a>, parts: &[f64]) -> Value<'a> {
-    let start = (x - multiple * parts[0], x.builder.number(0.0));
-    let (rest, lost) = parts[1..].iter().fold(start, |(rest, lost), &part| {
+    let mut rest = x - multiple * parts[0];
+    // What the roundings of `rest` have lost.
+    let mut lost = x.builder.number(0.0);
+    for &part in &parts[1..] {
         let next = rest - multiple * part;
-        (next, lost + (rest - next - multiple * part))
-    });
+        lost = lost + (rest - next - multiple * part);
+        rest = next;
+    }
     rest + lost
 }
 
 /// Past this size of argument, `exp` is 0 or infinite.
-pub fn exp_limit(format: Format) -> f64 {
+pub fn exp_limit(format: FloatFormat) -> f64 {
     format.pick(105.0, 746.0)
 }
 
@@ -173,6 +164,8 @@ pub fn exp_of_sum<'a>(x: Value<'a>, tail: Option<Value<'a>>) -> Value<'a> {
 }
 
 /// `exp(x + tail) * 2^scale`, which overflows only if the result does.
+///
+/// With `x = n ln(2) + r`, that is `exp(r) * 2^(n + scale)`. The power of two is made by shifting `n` into an exponent.
 fn scaled_exp<'a>(x: Value<'a>, tail: Option<Value<'a>>, scale: i32) -> Value<'a> {
     let format = x.format();
     let x = x.at_least(-exp_limit(format)).at_most(exp_limit(format));
@@ -282,21 +275,30 @@ pub fn small_sin_and_cos(r: Value) -> (Value, Value) {
 }
 
 /// The sine, cosine and tangent of one argument share all but their last few operations.
+///
+/// With `|x| = n pi/2 + r`, the last two bits of `n` choose the function of `r` and its sign:
+///
+/// | `n mod 4` | 0 | 1 | 2 | 3 |
+/// |---|---|---|---|---|
+/// | sine | `sin r` | `cos r` | `-sin r` | `-cos r` |
+/// | cosine | `cos r` | `-sin r` | `-cos r` | `sin r` |
 fn circular(function: Function, x: Value) -> Value {
     let (builder, format) = (x.builder, x.format());
     let (parts, limit) = half_pi_parts(format, builder.fma);
     let (n, quadrant) = nearest(x.abs(), FRAC_2_PI, 0);
     // The tangent magnifies the errors of `r`, and without FMA there are more of them.
     let r = if function == Function::Tan && !builder.fma {
-        reduce_closely
+        reduce_closely(x.abs(), n, parts)
     } else {
-        reduce
-    }(x.abs(), n, parts);
+        reduce(x.abs(), n, parts)
+    };
     let (sin_r, cos_r) = small_sin_and_cos(r);
 
+    // Bit 0 of `n` as a condition, and bit 1 as a sign bit.
     let odd = builder.bits(0).with(Op::IntSub, quadrant & builder.bits(1));
     let second_half = quadrant << (format.width - 2);
-    let (sin, cos) = (odd.select(cos_r, sin_r), odd.select(sin_r, cos_r));
+    let sin = odd.select(cos_r, sin_r);
+    let cos = odd.select(sin_r, cos_r);
     let (value, flip) = match function {
         Function::Sin => (sin, second_half ^ x),
         Function::Cos => (cos, second_half ^ odd),

@@ -8,6 +8,7 @@ pub struct Facts {
     pub uses: u32,
     /// Inside a `floor` or its like, a comparison or a `%`, where a change of rounding could become a jump.
     pub as_written: bool,
+    /// All ones or zero, rather than a number.
     pub is_condition: bool,
     /// Never a fraction.
     pub is_whole: bool,
@@ -15,14 +16,24 @@ pub struct Facts {
     pub uniform: Option<NodeId>,
 }
 
+impl Facts {
+    /// Whether kernels compute it, because it is used and may differ from point to point.
+    pub fn varies(&self) -> bool {
+        self.uses > 0 && self.uniform.is_none()
+    }
+}
+
+/// For each node. 0 for one that `roots` do not reach.
 pub fn count_uses(graph: &Graph, roots: &[NodeId]) -> Vec<u32> {
     let mut uses = vec![0; graph.nodes().len()];
-    roots.iter().for_each(|root| uses[root.index()] += 1);
+    for root in roots {
+        uses[root.index()] += 1;
+    }
     for (index, node) in graph.nodes().iter().enumerate().rev() {
         if uses[index] > 0 {
-            node.operands()
-                .iter()
-                .for_each(|operand| uses[operand.index()] += 1);
+            for operand in node.operands() {
+                uses[operand.index()] += 1;
+            }
         }
     }
     uses
@@ -30,66 +41,70 @@ pub fn count_uses(graph: &Graph, roots: &[NodeId]) -> Vec<u32> {
 
 /// The facts of each node, and the timeline: a graph of the uniform expressions, without shifts and holds.
 pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
-    let mut facts: Vec<Facts> = count_uses(graph, roots)
-        .into_iter()
-        .map(|uses| Facts {
+    let mut facts = Vec::new();
+    for uses in count_uses(graph, roots) {
+        facts.push(Facts {
             uses,
             ..Facts::default()
-        })
-        .collect();
-    let reached: Vec<(usize, Node)> = graph
-        .nodes()
-        .iter()
-        .copied()
-        .enumerate()
-        .filter(|&(index, _)| facts[index].uses > 0)
-        .collect();
-
-    for &(index, node) in reached.iter().rev() {
-        let jumps = matches!(node, Node::Apply(op, _)
-            if compares(op) || gives_whole(op) || op == Op::Call(Function::Modulo));
-        if jumps || facts[index].as_written {
-            node.operands()
-                .iter()
-                .for_each(|operand| facts[operand.index()].as_written = true);
-        }
+        });
     }
+    mark_as_written(graph, &mut facts);
 
     let mut timeline = Graph::default();
-    let mut copies: Vec<Option<NodeId>> = vec![None; facts.len()];
-    for &(index, node) in &reached {
-        let copy = match node {
-            Node::Leaf(Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_)) => {
-                Some(timeline.add(node))
-            }
-            Node::Leaf(_) => None,
-            Node::Shift(operand, _) | Node::Hold(operand) => copies[operand.index()],
-            Node::Apply(..) => node
-                .operands()
-                .iter()
-                .all(|operand| copies[operand.index()].is_some())
-                .then(|| {
-                    timeline.add(node.map_operands(|operand| {
-                        copies[operand.index()].expect("all operands are uniform")
-                    }))
-                }),
-        };
-        copies[index] = copy;
+    // For each uniform node, its copy in the timeline. A condition's copy is still a condition.
+    let mut copies = vec![None; facts.len()];
+    for (index, &node) in graph.nodes().iter().enumerate() {
+        if facts[index].uses == 0 {
+            continue;
+        }
         facts[index].is_whole = is_whole(node, &facts);
         facts[index].is_condition = is_condition(node, &facts);
-        facts[index].uniform = copy.map(|copy| match timeline[copy] {
-            Node::Apply(..) if facts[index].is_condition => {
-                let [one, zero] = [1.0, 0.0].map(|value| timeline.number(value));
-                timeline.apply(Op::Select, &[copy, one, zero])
-            }
-            _ => copy,
-        });
+        let Some(mut uniform) = copy_if_uniform(node, &copies, &mut timeline) else {
+            continue;
+        };
+        copies[index] = Some(uniform);
+        // A uniform is rounded to the program's precision, which a condition's bits would not survive.
+        if facts[index].is_condition && matches!(timeline[uniform], Node::Apply(..)) {
+            let one = timeline.number(1.0);
+            let zero = timeline.number(0.0);
+            uniform = timeline.apply(Op::Select, &[uniform, one, zero]);
+        }
+        facts[index].uniform = Some(uniform);
     }
     (facts, timeline)
 }
 
-fn compares(op: Op) -> bool {
-    matches!(op, Op::Less | Op::LessEqual | Op::Equal | Op::NotEqual)
+/// Marks all that lies below an operation whose result jumps.
+fn mark_as_written(graph: &Graph, facts: &mut [Facts]) {
+    for (index, node) in graph.nodes().iter().enumerate().rev() {
+        let jumps = match *node {
+            Node::Apply(op, _) => {
+                op.is_comparison() || gives_whole(op) || op == Op::Call(Function::Modulo)
+            }
+            _ => false,
+        };
+        if facts[index].uses > 0 && (jumps || facts[index].as_written) {
+            for operand in node.operands() {
+                facts[operand.index()].as_written = true;
+            }
+        }
+    }
+}
+
+fn copy_if_uniform(node: Node, copies: &[Option<NodeId>], timeline: &mut Graph) -> Option<NodeId> {
+    match node {
+        Node::Leaf(Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_)) => {
+            Some(timeline.add(node))
+        }
+        Node::Leaf(_) => None,
+        Node::Shift(operand, _) | Node::Hold(operand) => copies[operand.index()],
+        Node::Apply(op, mut operands) => {
+            for operand in &mut operands[..op.arity()] {
+                *operand = copies[operand.index()]?;
+            }
+            Some(timeline.add(Node::Apply(op, operands)))
+        }
+    }
 }
 
 fn gives_whole(op: Op) -> bool {
@@ -105,7 +120,7 @@ fn is_condition(node: Node, facts: &[Facts]) -> bool {
         Node::Shift(operand, _)
         | Node::Hold(operand)
         | Node::Apply(Op::Select, [_, operand, ..]) => facts[operand.index()].is_condition,
-        Node::Apply(op, _) => compares(op) || matches!(op, Op::And | Op::Or | Op::Xor),
+        Node::Apply(op, _) => op.is_comparison() || matches!(op, Op::And | Op::Or | Op::Xor),
     }
 }
 

@@ -1,25 +1,27 @@
 //! `a % b` with NumPy's bits: `a - floor(a / b) * b`, exact but for one last rounding, with the sign of `b`.
 
-use super::builder::{Value, significant_bits, two_to};
+use super::builder::Value;
+use super::format::{significant_bits, two_to};
 use crate::program::{Function, Op};
 
 /// `whole` promises that `a` is no fraction.
 pub fn modulo<'a>(a: Value<'a>, b: Value<'a>, whole: bool) -> Value<'a> {
     let format = a.format();
     let size = b.abs();
+    // `a % -b` is `-(-a % b)`, so the work is done for a positive divisor.
     let mirrored = a ^ b.sign_bit();
     let bits = size.constant().map(significant_bits);
 
+    // A power of two has an exact reciprocal, and every product with it is exact.
     if let (Some(size @ 1.0..), Some(1)) = (size.constant(), bits)
         && size <= 1.0 / format.least
     {
-        let rest = (-(mirrored * (1.0 / size)).floor()).mul_add(size, mirrored);
+        let mut rest = (-(mirrored * (1.0 / size)).floor()).mul_add(size, mirrored);
         // Only a quotient that underflows can be wrong.
-        return (if whole || size == 1.0 {
-            rest
-        } else {
-            wrap(rest, b.abs())
-        }) | b.sign_bit();
+        if !whole && size != 1.0 {
+            rest = wrap(rest, b.abs());
+        }
+        return rest | b.sign_bit();
     }
 
     let quotient = (mirrored / size).floor();

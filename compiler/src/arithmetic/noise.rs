@@ -8,8 +8,9 @@
 
 use std::f64::consts::FRAC_PI_2;
 
-use super::builder::{Builder, Format, Value, two_to};
+use super::builder::{OpBuilder, Value};
 use super::elementary::{log, small_sin_and_cos};
+use super::format::{FloatFormat, two_to};
 use crate::program::{Distribution, Graph, Grid, Leaf, NodeId, Op};
 use crate::region::Axis;
 
@@ -20,10 +21,12 @@ const KEYS: usize = 3;
 /// Adds the keys to the timeline, as numbers whose low word is the same in both precisions.
 fn keys(
     timeline: &mut Graph,
-    format: Format,
+    format: FloatFormat,
     distribution: Distribution,
     seed: u64,
 ) -> [NodeId; KEYS] {
+    // Adding 2^23 to a whole number in f32 puts it into the low bits. In f64, 2^52 does, and the rest of the offset gives
+    // the low word the same exponent bits.
     let in_f32 = two_to(23);
     let offset =
         timeline.number(format.pick(in_f32, two_to(52) + f64::from((in_f32 as f32).to_bits())));
@@ -38,7 +41,7 @@ fn keys(
 }
 
 pub fn draw<'a>(
-    builder: &'a Builder,
+    builder: &'a OpBuilder,
     timeline: &mut Graph,
     grid: &Grid,
     distribution: Distribution,
@@ -49,11 +52,13 @@ pub fn draw<'a>(
     let indices = grid
         .declared_order()
         .map(|axis| index(builder, axis, grid.size[axis]));
-    let [(z, _), (y, _), (x, _)] = indices;
-    let [mut a, mut b] = [add(keys[0], z), add(keys[1], y)];
+    let [z, y, x] = indices.map(|index| index.low);
+    // A Feistel network: each round can be undone, so different rows end with different pairs of words.
+    let mut a = add(keys[0], z);
+    let mut b = add(keys[1], y);
     b = b ^ mix(a ^ keys[2]);
     a = a ^ mix(b);
-    for high in indices.into_iter().filter_map(|(_, high)| high) {
+    for high in indices.into_iter().filter_map(|index| index.high) {
         (a, b) = (b ^ mix(a ^ high), a);
     }
     b = b ^ mix(a);
@@ -70,21 +75,28 @@ pub fn draw<'a>(
     }
 }
 
-/// The low word of the index, and on an axis so long that this repeats, a word that counts the repeats.
-fn index(builder: &Builder, axis: Axis, size: i64) -> (Value<'_>, Option<Value<'_>>) {
-    if size == 1 {
-        return (builder.bits(0), None);
-    }
-    let low = builder.leaf(Leaf::Index(axis));
-    // Even a coordinate in f32 is near enough to tell the multiple of 2^32.
-    let repeats = || {
-        builder.leaf(Leaf::Coordinate(axis)) * two_to(-32) - fraction(low)
-            + 1.5 * two_to(builder.format.fraction)
+/// A point's index on one axis.
+#[derive(Clone, Copy)]
+struct IndexWords<'a> {
+    low: Value<'a>,
+    /// On an axis so long that `low` repeats, a word that counts the repeats.
+    high: Option<Value<'a>>,
+}
+
+fn index(builder: &OpBuilder, axis: Axis, size: i64) -> IndexWords<'_> {
+    let low = if size == 1 {
+        builder.bits(0)
+    } else {
+        builder.leaf(Leaf::Index(axis))
     };
-    (
-        low,
-        (size > 1 << 32).then(|| repeats() & builder.bits((1 << 22) - 1)),
-    )
+    let mut high = None;
+    if size > 1 << 32 {
+        // Even a coordinate in f32 is near enough to tell the multiple of 2^32. Rounding puts that into the low bits.
+        let repeats = builder.leaf(Leaf::Coordinate(axis)) * two_to(-32) - fraction(low);
+        let rounded = repeats + 1.5 * two_to(builder.format.fraction);
+        high = Some(rounded & builder.bits((1 << 22) - 1));
+    }
+    IndexWords { low, high }
 }
 
 fn add<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {
@@ -95,13 +107,13 @@ fn times(word: Value, factor: u64) -> Value {
     word.with(Op::IntMul, word.builder.bits(factor))
 }
 
-fn alone(word: Value) -> Value {
+fn low_word(word: Value) -> Value {
     word & word.builder.bits(u32::MAX.into())
 }
 
 /// Lets the high bits of a product, which are the best mixed, change the low ones.
 fn fold(word: Value, by: u8) -> Value {
-    word ^ (alone(word) >> by)
+    word ^ (low_word(word) >> by)
 }
 
 fn mix(word: Value) -> Value {

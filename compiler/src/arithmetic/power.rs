@@ -37,7 +37,9 @@ pub fn whole(x: Value, exponent: f64) -> Option<Value> {
     Some(power)
 }
 
+/// For any exponent.
 pub fn real<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
+    // C has `pow(-inf, y)` behave like `pow(inf, y)` for a fractional `y`, where `sqrt` would give NaN.
     let root = || {
         x.equal(f64::NEG_INFINITY)
             .select(f64::INFINITY, x)
@@ -57,6 +59,7 @@ pub fn real<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
     }
 }
 
+/// `x ^ y` for an `x` that is not negative.
 fn of_magnitude<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
     let (log, log_tail) = long_log(x);
     let product = y * with_log_limits(log, x);
@@ -82,9 +85,11 @@ fn long_log(x: Value) -> (Value, Value) {
     // log(m) = s + s^3/12 + s^5 tail(s^2), with s = 2f / (2 + f).
     let inverse = x.builder.number(2.0) / (m + 1.0);
     let s = f * inverse;
-    let residual = match x.builder.fma {
-        true => (-s).mul_add(f * 0.5, f - s),
-        false => f - s - s * (f * 0.5) - s.product_error(f * 0.5),
+    // What the rounding of `s` lost, times `(2 + f) / 2`.
+    let residual = if x.builder.fma {
+        (-s).mul_add(f * 0.5, f - s)
+    } else {
+        f - s - s * (f * 0.5) - s.product_error(f * 0.5)
     };
     let square = s * s;
     let cube = square * s;

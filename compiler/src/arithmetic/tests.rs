@@ -1,17 +1,18 @@
 use std::f64::consts::FRAC_PI_2;
 
-use super::builder::{Builder, Format, two_to};
-use super::{Mode, fix, noise};
+use super::builder::OpBuilder;
+use super::format::{FloatFormat, two_to};
+use super::{ArithmeticMode, fix, noise};
 use crate::program::{
     Distribution, Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op,
     Operation, Precision, Program, Real, Scratch, Statement, Version,
 };
 
-const FAST: Mode = Mode {
+const FAST: ArithmeticMode = ArithmeticMode {
     strict: false,
     fma: true,
 };
-const STRICT: Mode = Mode {
+const STRICT: ArithmeticMode = ArithmeticMode {
     strict: true,
     fma: true,
 };
@@ -20,7 +21,7 @@ const SAMPLES: usize = 4000;
 /// Fixes one statement, which `write` makes from reads of three fields.
 fn fixed(
     precision: Precision,
-    mode: Mode,
+    mode: ArithmeticMode,
     write: impl FnOnce(&mut Graph, [NodeId; 3]) -> NodeId,
 ) -> Program {
     let mut graph = Graph::default();
@@ -59,7 +60,10 @@ fn fixed(
     fix(program, mode)
 }
 
-fn operations(mode: Mode, write: impl FnOnce(&mut Graph, [NodeId; 3]) -> NodeId) -> Vec<Op> {
+fn operations(
+    mode: ArithmeticMode,
+    write: impl FnOnce(&mut Graph, [NodeId; 3]) -> NodeId,
+) -> Vec<Op> {
     let program = fixed(Precision::F64, mode, write);
     program
         .graph
@@ -108,7 +112,7 @@ fn results(program: &Program, inputs: &[[f64; 2]]) -> Vec<f64> {
 }
 
 struct Numbers {
-    format: Format,
+    format: FloatFormat,
     state: u64,
 }
 
@@ -147,7 +151,7 @@ impl Numbers {
     }
 
     fn special(&self) -> Vec<f64> {
-        let Format {
+        let FloatFormat {
             least,
             greatest,
             fraction,
@@ -192,17 +196,17 @@ impl Numbers {
     }
 }
 
-fn on_each_machine(check: impl Fn(&mut Numbers, Mode)) {
+fn on_each_machine(check: impl Fn(&mut Numbers, ArithmeticMode)) {
     for (precision, fma) in [Precision::F32, Precision::F64]
         .into_iter()
         .flat_map(|p| [(p, true), (p, false)])
     {
         check(
             &mut Numbers {
-                format: Format::of(precision),
+                format: FloatFormat::of(precision),
                 state: 1,
             },
-            Mode { strict: true, fma },
+            ArithmeticMode { strict: true, fma },
         );
     }
 }
@@ -213,7 +217,7 @@ fn assert_within(
     function: Function,
     constant: Option<(usize, f64)>,
     inputs: &[[f64; 2]],
-    on: (Format, Mode),
+    on: (FloatFormat, ArithmeticMode),
 ) {
     let (format, mode) = on;
     let program = fixed(format.precision, mode, |graph, mut arguments| {
@@ -318,7 +322,7 @@ fn noise_does_not_repeat_along_an_axis_of_more_than_2_to_the_32_points() {
             axes: vec![crate::region::X],
             size: [1, 1, 1 << 40],
         };
-        let builder = Builder::new(T::PRECISION, true);
+        let builder = OpBuilder::new(T::PRECISION, true);
         let root = noise::draw(
             &builder,
             &mut Graph::default(),
@@ -572,7 +576,7 @@ fn nothing_is_fused_across_a_let_or_a_shift_or_inside_a_floor() {
     };
     assert_eq!(sum(FAST, |_, id| id, false), [Op::MulAdd]);
     assert_eq!(
-        sum(Mode { fma: false, ..FAST }, |_, id| id, false),
+        sum(ArithmeticMode { fma: false, ..FAST }, |_, id| id, false),
         [Op::Mul, Op::Add]
     );
     assert_eq!(sum(STRICT, |_, id| id, false), [Op::Div, Op::Add]);

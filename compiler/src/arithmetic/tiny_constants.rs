@@ -2,8 +2,9 @@
 //!
 //! `1e-40 * u` in f32 is an ordinary number if `u` is large, and whoever writes `max(u, 1e-40)` wants something above 0.
 
-use super::builder::{Value, two_to};
+use super::builder::Value;
 use super::extremes::extreme;
+use super::format::two_to;
 use crate::program::{Function, Op};
 
 /// `None` unless `a` or `b` is a denormal constant, and flushing that would do more than lose a denormal.

@@ -1,6 +1,7 @@
 //! `ceil`, `round` and `sign`, with NumPy's zeros and NaNs.
 
-use super::builder::{Value, two_to};
+use super::builder::Value;
+use super::format::two_to;
 
 pub fn ceil(x: Value) -> Value {
     -(-x).floor()
@@ -9,6 +10,7 @@ pub fn ceil(x: Value) -> Value {
 pub fn round(x: Value) -> Value {
     // From this size on, the last bit of a number is worth at least 1.
     let whole = two_to(x.format().fraction);
+    // Adding it to a smaller number rounds the fraction away, with halves to even.
     let rounder = x.abs().below(whole) & whole;
     (x.abs() + rounder - rounder) | x.sign_bit()
 }

@@ -109,7 +109,7 @@ fn refuse_huge_grids(programs: &[Program]) -> Result<(), String> {
 
 fn fix_arithmetic(program: Program, options: &Options) -> Program {
     verify_after("checking", || program.verify());
-    let mode = arithmetic::Mode {
+    let mode = arithmetic::ArithmeticMode {
         strict: options.strict,
         fma: options.fma,
     };

@@ -4,7 +4,7 @@ use super::scattered;
 use super::segment::{Model, StepModel};
 use super::working_set::working_sets;
 use crate::flow::Flow;
-use crate::layout::{Held, Layout};
+use crate::layout::{HeldPoints, Layout};
 use crate::machine::Machine;
 use crate::points::{cell, hull};
 use crate::program::Program;
@@ -41,7 +41,7 @@ pub fn models<'a>(
         program,
         &schedules[0].ghosts,
         heaviest(schedules),
-        Held::all_of,
+        HeldPoints::all_of,
     );
     let mut step = StepModel {
         program,

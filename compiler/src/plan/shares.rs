@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::chosen::Plan;
 use super::ranks::{Depth, Halos, owned_by};
-use crate::layout::Held;
+use crate::layout::HeldPoints;
 use crate::places::{Lattice, Ratios, divided_up};
 use crate::program::Program;
 use crate::region::{AXES, Axis, Point, Region, by_axis};
@@ -152,7 +152,7 @@ impl Shares {
     }
 
     /// What a rank has of a size: its own points, and the halos of every segment.
-    pub fn held(&self, rank: usize, size: Point) -> Held {
+    pub fn held(&self, rank: usize, size: Point) -> HeldPoints {
         let owned = self.owned(rank, size);
         let stored = region_of(|axis| {
             let mut stored = hull(0..0, owned.lo[axis]..owned.hi[axis]);
@@ -161,7 +161,7 @@ impl Shares {
             }
             stored
         });
-        Held {
+        HeldPoints {
             owned,
             stored,
             is_cut: self.rank_grid.map(|parts| parts > 1),

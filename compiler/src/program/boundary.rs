@@ -1,15 +1,21 @@
 //! What a read beyond the edge of a field gives.
 
+/// The pictures show the two points before an axis that holds `a b c d`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
+    /// `c d | a b c d`
     Periodic,
+    /// `a a | a b c d`
     Nearest,
+    /// `b a | a b c d`
     Reflect,
+    /// `c b | a b c d`
     Mirror,
+    /// `k k | a b c d`
     Constant(f64),
-    /// `-reflect(k)`
+    /// `-reflect(k)`: `2k-b 2k-a | a b c d`
     OddReflect(f64),
-    /// `-mirror(k)`
+    /// `-mirror(k)`: `2k-c 2k-b | a b c d`
     OddMirror(f64),
 }
 
@@ -41,33 +47,36 @@ impl Beyond {
     }
 }
 
+/// Reflection about the ends of the axis repeats after `2 * size` points, of which the second half go backwards.
+fn reflected(index: i64, size: i64) -> i64 {
+    let phase = index.rem_euclid(2 * size);
+    phase.min(2 * size - 1 - phase)
+}
+
+/// The same about the first and the last point, which are not repeated.
+fn mirrored(index: i64, size: i64) -> i64 {
+    if size == 1 {
+        return 0;
+    }
+    let period = 2 * size - 2;
+    let phase = index.rem_euclid(period);
+    phase.min(period - phase)
+}
+
 impl Mode {
     fn at(self, index: i64, size: i64) -> Beyond {
-        let folded = |period: i64, turn: i64| {
-            index
-                .rem_euclid(period)
-                .min(turn - index.rem_euclid(period))
-        };
-        let reflected = || folded(2 * size, 2 * size - 1);
-        let mirrored = || {
-            if size == 1 {
-                0
-            } else {
-                folded(2 * size - 2, 2 * size - 2)
-            }
-        };
         match self {
             Mode::Periodic => Beyond::Point(index.rem_euclid(size)),
             Mode::Nearest => Beyond::Point(index.clamp(0, size - 1)),
-            Mode::Reflect => Beyond::Point(reflected()),
-            Mode::Mirror => Beyond::Point(mirrored()),
+            Mode::Reflect => Beyond::Point(reflected(index, size)),
+            Mode::Mirror => Beyond::Point(mirrored(index, size)),
             Mode::Constant(value) => Beyond::Constant(value),
             Mode::OddReflect(wall) => Beyond::Opposite {
-                point: reflected(),
+                point: reflected(index, size),
                 twice: 2.0 * wall,
             },
             Mode::OddMirror(wall) => Beyond::Opposite {
-                point: mirrored(),
+                point: mirrored(index, size),
                 twice: 2.0 * wall,
             },
         }
@@ -120,9 +129,9 @@ impl Boundary {
     }
 
     pub fn is_same_as(self, other: Boundary) -> bool {
-        let same = |a: Option<Mode>, b: Option<Mode>| {
-            a.zip(b)
-                .map_or(a.is_none() == b.is_none(), |(a, b)| a.is_same_as(b))
+        let same = |a: Option<Mode>, b: Option<Mode>| match (a, b) {
+            (Some(a), Some(b)) => a.is_same_as(b),
+            _ => a.is_none() && b.is_none(),
         };
         same(self.low, other.low) && same(self.high, other.high)
     }
@@ -133,6 +142,7 @@ impl Boundary {
             low: a.low.or(b.low),
             high: a.high.or(b.high),
         };
-        Some(prefer(self, other)).filter(|joined| joined.is_same_as(prefer(other, self)))
+        let joined = prefer(self, other);
+        joined.is_same_as(prefer(other, self)).then_some(joined)
     }
 }

@@ -37,11 +37,8 @@ impl Grid {
 
     /// `axis` must be in use.
     pub fn name(&self, axis: Axis) -> &str {
-        &self.names[self
-            .axes
-            .iter()
-            .position(|&own| own == axis)
-            .expect("the grid has the axis")]
+        let position = self.axes.iter().position(|&declared| declared == axis);
+        &self.names[position.expect("the grid has the axis")]
     }
 
     /// All three axes: those that are not in use, and then the declared ones in their order.
@@ -63,10 +60,9 @@ impl Grid {
         absent: T,
     ) -> [T; AXES] {
         let mut values = [absent; AXES];
-        self.axes
-            .iter()
-            .zip(declared)
-            .for_each(|(&axis, value)| values[axis] = value);
+        for (&axis, value) in self.axes.iter().zip(declared) {
+            values[axis] = value;
+        }
         values
     }
 
@@ -91,7 +87,8 @@ pub struct Field {
     pub dimensions: Vec<Dimension>,
     /// On an axis that a table lacks, the grid's.
     pub size: Point,
-    /// Read-only: declared with a list of axes, other than all of the grid's with an own size.
+    /// Read-only: it is declared with a list of axes. A field that lists all the grid's axes, to give one a size of its own,
+    /// is no table.
     pub is_table: bool,
     /// In f64. Its leaves are constants, `Coordinate`, `Time`, `PointIndex`, `Random`, earlier scalars, and reads of
     /// earlier fields over some of the same dimensions. A field over `t` reads, in place of a field or a scalar that
@@ -99,6 +96,7 @@ pub struct Field {
     pub start: Formula,
     /// Where the reads of `start` are possible, if not everywhere. The rest starts at 0.
     pub start_region: Option<Region>,
+    /// For each axis of storage.
     pub boundary: [Boundary; AXES],
 }
 
@@ -118,35 +116,36 @@ impl Field {
     /// What a possible read at any point gives, from the values on the grid. Beyond a corner it is as if the last axis
     /// were padded first.
     pub fn value_at<T: Real>(&self, at: Point, grid: &Grid, on_grid: impl FnOnce(Point) -> T) -> T {
-        let sources = by_axis(|axis| match self.has(Dimension::Axis(axis)) {
-            true => self.boundary[axis]
-                .at(at[axis], self.size[axis])
-                .expect("the read is possible"),
-            false => Beyond::Point(0),
-        });
-        let inner = if let [Some(z), Some(y), Some(x)] = sources.map(Beyond::point) {
-            on_grid([z, y, x])
-        } else {
-            T::default()
+        let mut sources = [Beyond::Point(0); AXES];
+        for axis in Axis::all() {
+            if self.has(Dimension::Axis(axis)) {
+                sources[axis] = self.boundary[axis]
+                    .at(at[axis], self.size[axis])
+                    .expect("the read is possible");
+            }
+        }
+        let mut value = match sources.map(Beyond::point) {
+            [Some(z), Some(y), Some(x)] => on_grid([z, y, x]),
+            // A constant replaces it below.
+            _ => T::default(),
         };
-        grid.axes
-            .iter()
-            .rev()
-            .fold(inner, |value, &axis| match sources[axis] {
-                Beyond::Point(_) => value,
-                Beyond::Opposite { twice, .. } => T::round_from(twice) - value,
-                Beyond::Constant(constant) => T::round_from(constant),
-            })
+        for &axis in grid.axes.iter().rev() {
+            match sources[axis] {
+                Beyond::Point(_) => {}
+                Beyond::Opposite { twice, .. } => value = T::round_from(twice) - value,
+                Beyond::Constant(constant) => value = T::round_from(constant),
+            }
+        }
+        value
     }
 
     pub fn point_set(&self) -> Option<PointSetId> {
-        self.dimensions.iter().find_map(|d| {
-            if let Dimension::Points(set) = d {
-                Some(*set)
-            } else {
-                None
-            }
-        })
+        self.dimensions
+            .iter()
+            .find_map(|dimension| match *dimension {
+                Dimension::Points(set) => Some(set),
+                _ => None,
+            })
     }
 }
 
@@ -185,13 +184,15 @@ pub enum Declared {
 #[derive(Clone, Debug)]
 pub struct PointSet {
     pub name: String,
-    /// Inside each field that uses them, with the axes in declared order after a 0 for each that is missing. A run may replace them.
+    /// Inside each field that uses them, with the axes in declared order after a 0 for each that is missing. A run
+    /// may replace them.
     pub positions: Vec<[f64; AXES]>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Record {
     pub name: String,
+    /// It takes a row in the steps where `t + 1` is a multiple of this.
     pub every: u64,
     /// With a point set a row has one value a point; without, one number.
     pub set: Option<PointSetId>,

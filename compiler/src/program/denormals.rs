@@ -18,6 +18,7 @@ pub enum Denormals {
     FlushedBeforeRounding,
 }
 
+/// A denormal becomes the zero of its sign.
 fn flushed<T: Real>(value: T) -> T {
     if value.abs() < T::LEAST {
         T::with_bits(value.bits() ^ value.abs().bits())
@@ -39,15 +40,12 @@ impl Denormals {
 
     /// As [`Op::apply_to`].
     pub fn apply_to<T: Real>(self, op: Op, out: &mut [T], operands: [&[T]; MAX_OPERANDS]) {
+        // Nearly always no value is tiny, and this is the result.
         op.apply_to(out, operands);
         if self == Denormals::Kept || !op.is_arithmetic() {
             return;
         }
-        let has_tiny = |values: &[T]| {
-            values
-                .iter()
-                .fold(false, |any, &value| any | is_tiny(value))
-        };
+
         if !has_tiny(out) && !operands[..op.arity()].iter().any(|values| has_tiny(values)) {
             return;
         }
@@ -72,6 +70,7 @@ impl Denormals {
         out[0]
     }
 
+    /// Of operands that are flushed already.
     fn result<T: Real>(self, op: Op, operands: [T; 3]) -> T {
         let rounded = op.apply(&operands);
         if rounded.abs() != T::LEAST {
@@ -91,12 +90,15 @@ impl Denormals {
             _ => return rounded,
         };
         let least_kept = match self {
+            // With all digits, the numbers just below the least normal one would be half a denormal apart.
+            // So those within a quarter of one round up.
             Denormals::FlushedAfterRounding => {
                 exactly(T::LEAST) - exactly(T::with_bits(1)) / exactly(T::round_from(4.0))
             }
             _ => exactly(T::LEAST),
         };
         if exact.abs() < least_kept {
+            // A zero of the same sign.
             rounded * T::default()
         } else {
             rounded
@@ -109,6 +111,16 @@ fn may_underflow(op: Op) -> bool {
         op,
         Op::Add | Op::Sub | Op::Mul | Op::Div | Op::MulAdd | Op::MulSub | Op::NegMulAdd
     )
+}
+
+/// It does not stop early, so that the loop is vectorised.
+#[inline]
+fn has_tiny<T: Real>(values: &[T]) -> bool {
+    let mut any = false;
+    for &value in values {
+        any |= is_tiny(value);
+    }
+    any
 }
 
 /// Whether flushing could concern it.

@@ -1,4 +1,4 @@
-//! The order in which an `along` block takes the planes of an axis.
+//! The order in which an ordered block takes the planes of an axis.
 
 use std::ops::Range;
 
@@ -21,14 +21,12 @@ impl Direction {
 
     /// As in a program: `-z, y`.
     pub fn text(axes: &[Direction], grid: &Grid) -> String {
-        let name = |own: &Direction| {
-            format!(
-                "{}{}",
-                if own.descends { "-" } else { "" },
-                grid.name(own.axis)
-            )
-        };
-        axes.iter().map(name).collect::<Vec<_>>().join(", ")
+        let mut names = Vec::new();
+        for direction in axes {
+            let sign = if direction.descends { "-" } else { "" };
+            names.push(format!("{sign}{}", grid.name(direction.axis)));
+        }
+        names.join(", ")
     }
 
     /// What one plane adds to the index.
@@ -47,6 +45,7 @@ impl Direction {
         }
     }
 
+    /// The numbers of `range`, in this direction.
     #[inline]
     pub fn through(self, range: Range<i64>) -> impl Iterator<Item = i64> {
         (0..range.end - range.start).map(move |done| self.nth(&range, done))
@@ -59,11 +58,13 @@ impl Direction {
             .map(move |number| self.slice(region, thickness, number))
     }
 
+    /// How many [slices](Direction::slices) there are.
     #[inline]
     pub fn count(self, region: &Region, thickness: i64) -> i64 {
         (region.extent()[self.axis] + thickness - 1) / thickness
     }
 
+    /// One of the [slices](Direction::slices), counted from the low end in either direction.
     #[inline]
     pub fn slice(self, mut region: Region, thickness: i64, number: i64) -> Region {
         region.lo[self.axis] += number * thickness;

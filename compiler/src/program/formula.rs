@@ -1,21 +1,25 @@
-//! An expression that shifts nothing but single reads, evaluated outside the kernels on a batch of points at a time: start values, values
-//! of `t`, sources, receivers and records.
+//! Expressions that are evaluated outside the kernels, on a batch of points at a time: start values, values of `t`,
+//! sources, receivers and records. They shift nothing but single reads.
+//!
+//! A formula is a short program for a register machine, in which a register holds a value for each point of the batch.
 
 use rustc_hash::FxHashMap;
 
 use super::denormals::Denormals;
 use super::graph::{Graph, Leaf, Node, NodeId, Version};
 use super::offsets::Offsets;
-use super::op::{MAX_OPERANDS, Op};
+use super::op::MAX_OPERANDS;
 use super::real::Real;
 
 #[derive(Clone, Debug, Default)]
 pub struct Formula {
     /// Each node with the register that it writes. Operands name registers.
     steps: Vec<(Node, usize)>,
+    /// How many the steps use.
     registers: usize,
     /// The register that holds each result in the end.
     results: Vec<usize>,
+    /// What each `Leaf::Neighbour` reads.
     neighbours: Vec<(Version, Offsets)>,
 }
 
@@ -35,7 +39,9 @@ impl Formula {
     /// Copies several expressions, and what they share only once.
     pub fn extract_all(graph: &Graph, roots: &[NodeId]) -> Formula {
         let mut neighbours = Vec::new();
-        let (mut flat, mut moved) = (Graph::default(), FxHashMap::default());
+        // The same expressions with a leaf for each shifted read, and where each node has gone in them.
+        let mut flat = Graph::default();
+        let mut moved = FxHashMap::default();
         for id in graph.below_all(roots) {
             let node = match graph[id] {
                 Node::Shift(read, offsets) => {
@@ -56,14 +62,14 @@ impl Formula {
         }
     }
 
+    /// Gives each node a register, which is free again after its last use. A result is never freed.
     fn with_registers(graph: &Graph, roots: &[NodeId]) -> Formula {
         let ids = graph.below_all(roots);
         let position = |id: &NodeId| ids.binary_search(id).expect("operands are below the root");
         let mut uses = vec![0usize; ids.len()];
-        ids.iter()
-            .flat_map(|&id| graph[id].operands())
-            .chain(roots)
-            .for_each(|used| uses[position(used)] += 1);
+        for used in ids.iter().flat_map(|&id| graph[id].operands()).chain(roots) {
+            uses[position(used)] += 1;
+        }
 
         let mut formula = Formula {
             steps: Vec::with_capacity(ids.len()),
@@ -71,13 +77,17 @@ impl Formula {
         };
         let mut free = Vec::new();
         for &id in &ids {
+            // Chosen before the operands are freed, so that a step never writes what it reads.
             let register = free.pop().unwrap_or(formula.registers);
             formula.registers = formula.registers.max(register + 1);
             let node = graph[id].map_operands(|operand| {
                 let at = position(&operand);
+                let (_, held_in) = formula.steps[at];
                 uses[at] -= 1;
-                free.extend((uses[at] == 0).then_some(formula.steps[at].1));
-                NodeId(formula.steps[at].1 as u32)
+                if uses[at] == 0 {
+                    free.push(held_in);
+                }
+                NodeId(held_in as u32)
             });
             formula.steps.push((node, register));
         }
@@ -119,15 +129,15 @@ impl Formula {
                 *version = other(*version);
             }
         }
-        self.neighbours
-            .iter_mut()
-            .for_each(|(version, _)| *version = other(*version));
+        for (version, _) in &mut self.neighbours {
+            *version = other(*version);
+        }
     }
 
     pub fn map_offsets(&mut self, other: impl Fn(Version, Offsets) -> Offsets) {
-        self.neighbours
-            .iter_mut()
-            .for_each(|(version, offsets)| *offsets = other(*version, *offsets));
+        for (version, offsets) in &mut self.neighbours {
+            *offsets = other(*version, *offsets);
+        }
     }
 
     /// Replaces leaves with others. Reads go by [`Formula::redirect_reads`].
@@ -154,12 +164,9 @@ impl Formula {
 
     /// The statements whose results it uses.
     pub fn results_used(&self) -> impl Iterator<Item = usize> {
-        self.leaves().filter_map(|leaf| {
-            if let Leaf::Result(statement) = leaf {
-                Some(statement as usize)
-            } else {
-                None
-            }
+        self.leaves().filter_map(|leaf| match leaf {
+            Leaf::Result(statement) => Some(statement as usize),
+            _ => None,
         })
     }
 
@@ -168,18 +175,14 @@ impl Formula {
     }
 
     pub fn leaves(&self) -> impl Iterator<Item = Leaf> {
-        self.steps.iter().filter_map(|(node, _)| {
-            if let Node::Leaf(leaf) = node {
-                Some(*leaf)
-            } else {
-                None
-            }
-        })
+        self.nodes().filter_map(Node::as_leaf)
     }
 
     /// The largest batch whose registers stay small.
     pub fn batch(&self) -> usize {
-        ((1 << 20) / self.registers.max(1)).clamp(1, 512)
+        const MOST_VALUES: usize = 1 << 20;
+        const MOST_POINTS: usize = 512;
+        (MOST_VALUES / self.registers.max(1)).clamp(1, MOST_POINTS)
     }
 
     /// Computes `count` values of the first expression. `fill` gives those of every leaf but the constants.
@@ -244,28 +247,24 @@ impl Formula {
                 Node::Leaf(other) => leaf(other),
                 Node::Apply(op, operands) => {
                     let operands = operands.map(|id| registers[id.index()]);
-                    let compares =
-                        matches!(op, Op::Less | Op::LessEqual | Op::Equal | Op::NotEqual);
-                    compared_nan |= compares && (operands[0].is_nan() || operands[1].is_nan());
+                    compared_nan |=
+                        op.is_comparison() && (operands[0].is_nan() || operands[1].is_nan());
                     op.apply(&operands)
                 }
                 Node::Hold(operand) | Node::Shift(operand, _) => registers[operand.index()],
             };
         }
         let registers = &*registers;
-        (
-            self.results
-                .iter()
-                .map(move |&register| registers[register]),
-            compared_nan,
-        )
+        let results = self
+            .results
+            .iter()
+            .map(move |&register| registers[register]);
+        (results, compared_nan)
     }
 
     /// Computes one value of the first expression.
     pub fn value(&self, registers: &mut Vec<f64>, leaf: impl FnMut(Leaf) -> f64) -> f64 {
-        self.values(registers, leaf)
-            .0
-            .next()
-            .expect("the formula has an expression")
+        let (mut results, _) = self.values(registers, leaf);
+        results.next().expect("the formula has an expression")
     }
 }

@@ -73,6 +73,7 @@ pub enum Node {
     Leaf(Leaf),
     /// Operands past the operation's arity are `NodeId(0)`.
     Apply(Op, [NodeId; MAX_OPERANDS]),
+    /// The operand, taken at other points.
     Shift(NodeId, Offsets),
     /// A `let`, which nothing is fused across. Fixing the arithmetic removes these.
     Hold(NodeId),
@@ -83,6 +84,13 @@ impl Node {
         let mut padded = [NodeId(0); MAX_OPERANDS];
         padded[..op.arity()].copy_from_slice(operands);
         Node::Apply(op, padded)
+    }
+
+    pub fn as_leaf(&self) -> Option<Leaf> {
+        match *self {
+            Node::Leaf(leaf) => Some(leaf),
+            _ => None,
+        }
     }
 
     pub fn operands(&self) -> &[NodeId] {
@@ -96,9 +104,11 @@ impl Node {
     pub fn map_operands(mut self, mut replace: impl FnMut(NodeId) -> NodeId) -> Node {
         match &mut self {
             Node::Leaf(_) => {}
-            Node::Apply(op, operands) => operands[..op.arity()]
-                .iter_mut()
-                .for_each(|id| *id = replace(*id)),
+            Node::Apply(op, operands) => {
+                for id in &mut operands[..op.arity()] {
+                    *id = replace(*id);
+                }
+            }
             Node::Shift(operand, _) | Node::Hold(operand) => *operand = replace(*operand),
         }
         self
@@ -108,11 +118,13 @@ impl Node {
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
-    /// By a node's hash, or the next free number after it. With whole nodes as keys it would be eight times as large.
+    /// Finds a node by its hash, or after a collision by the next free key. With whole nodes as keys it would be eight
+    /// times as large.
     ids: FxHashMap<u32, NodeId>,
 }
 
 impl Graph {
+    /// Gives the equal node, if there is one.
     pub fn add(&mut self, node: Node) -> NodeId {
         let mut key = FxBuildHasher.hash_one(node) as u32;
         loop {
@@ -150,19 +162,15 @@ impl Graph {
 
     pub fn below_all(&self, roots: &[NodeId]) -> Vec<NodeId> {
         let mut seen = FxHashSet::default();
-        let mut found: Vec<_> = roots
-            .iter()
-            .copied()
-            .filter(|&root| seen.insert(root))
-            .collect();
+        let mut found = roots.to_vec();
+        found.retain(|&root| seen.insert(root));
         let mut next = 0;
         while let Some(&id) = found.get(next) {
-            found.extend(
-                self[id]
-                    .operands()
-                    .iter()
-                    .filter(|&&operand| seen.insert(operand)),
-            );
+            for &operand in self[id].operands() {
+                if seen.insert(operand) {
+                    found.push(operand);
+                }
+            }
             next += 1;
         }
         found.sort_unstable();

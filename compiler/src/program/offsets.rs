@@ -5,7 +5,9 @@ use crate::region::{AXES, Axis, Point, Region, by_axis};
 /// On one axis. No offset lowers the index when the point's index rises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Offset {
+    /// `x + by`
     By(i32),
+    /// The same index for every `x`.
     At(i64),
     Scaled(Scale),
 }
@@ -26,12 +28,16 @@ impl Offset {
     /// `floor((times * x + plus) / over)`, if one offset can say that.
     pub fn scaled(times: i64, plus: i64, over: i64) -> Option<Offset> {
         let common = num_integer::gcd(times, over);
-        let [times, plus, over] =
-            [times, plus, over].map(|number| i32::try_from(number.div_euclid(common)).ok());
-        match (times?, plus?, over?) {
-            (1, plus, 1) => Some(Offset::By(plus)),
-            (times, plus, over) => (times.min(over) == 1 && times.max(over) <= Scale::MAX)
-                .then_some(Offset::Scaled(Scale { times, plus, over })),
+        let reduced = |number: i64| i32::try_from(number.div_euclid(common)).ok();
+        let scale = Scale {
+            times: reduced(times)?,
+            plus: reduced(plus)?,
+            over: reduced(over)?,
+        };
+        match (scale.times, scale.over) {
+            (1, 1) => Some(Offset::By(scale.plus)),
+            (1, 2..=Scale::MAX) | (2..=Scale::MAX, 1) => Some(Offset::Scaled(scale)),
+            _ => None,
         }
     }
 
@@ -65,15 +71,18 @@ impl Offset {
         }
     }
 
-    /// As [`Offsets::try_then`].
+    /// As [`Offsets::try_then`]. `2x + 1` and then `floor(x / 2)` is `x`. In the other order they are `2 floor(x / 2) + 1`,
+    /// which no offset can say.
     pub fn try_then(self, inner: Offset) -> Option<Offset> {
         match (self, inner) {
             (Offset::By(outer), Offset::By(by)) => Some(Offset::By(outer + by)),
             (Offset::At(_), _) | (_, Offset::At(_)) => Some(Offset::At(inner.of(self.of(0)))),
             _ => match (self.terms()?, inner.terms()?) {
+                // With no rounding in between, one is simply put into the other.
                 ([times, plus, 1], [factor, more, over]) => {
                     Offset::scaled(factor * times, factor * plus + more, over)
                 }
+                // `floor((floor(n / over) + more) / divisor)` is `floor((n + more * over) / (over * divisor))`.
                 ([times, plus, over], [1, more, divisor]) => {
                     Offset::scaled(times, plus + more * over, over * divisor)
                 }
@@ -127,24 +136,20 @@ mod tests {
 
     #[test]
     fn composed_offsets_read_what_one_after_the_other_would() {
-        let scales = [(1, 1), (2, 1), (3, 1), (4, 1), (1, 2), (1, 3), (1, 8)].into_iter();
-        let all: Vec<_> = scales
-            .flat_map(|(times, over)| {
-                (-3..=3).filter_map(move |plus| Offset::scaled(times, plus, over))
-            })
-            .collect();
+        let mut all = Vec::new();
+        for (times, over) in [(1, 1), (2, 1), (3, 1), (4, 1), (1, 2), (1, 3), (1, 8)] {
+            all.extend((-3..=3).filter_map(|plus| Offset::scaled(times, plus, over)));
+        }
         let mut composed = 0;
-        for (&outer, &inner) in all
-            .iter()
-            .chain(&[Offset::At(5)])
-            .flat_map(|outer| all.iter().map(move |inner| (outer, inner)))
-        {
-            if let Some(both) = outer.try_then(inner) {
-                assert!(
-                    (-20..20).all(|x| both.of(x) == inner.of(outer.of(x))),
-                    "{outer:?} {inner:?}"
-                );
-                composed += 1;
+        for &outer in all.iter().chain(&[Offset::At(5)]) {
+            for &inner in &all {
+                if let Some(both) = outer.try_then(inner) {
+                    assert!(
+                        (-20..20).all(|x| both.of(x) == inner.of(outer.of(x))),
+                        "{outer:?} {inner:?}"
+                    );
+                    composed += 1;
+                }
             }
         }
         assert!(composed > 1000);

@@ -144,6 +144,11 @@ impl Op {
         }
     }
 
+    /// Whether it makes a condition of two numbers.
+    pub fn is_comparison(self) -> bool {
+        matches!(self, Op::Less | Op::LessEqual | Op::Equal | Op::NotEqual)
+    }
+
     /// Whether it takes its operands as numbers rather than as bits, so that flushing turns a denormal one into 0.
     pub fn is_arithmetic(self) -> bool {
         use Op::*;
@@ -151,28 +156,11 @@ impl Op {
             self,
             Add | Sub | Mul | Div | MulAdd | MulSub | NegMulAdd | Sqrt | Floor
         );
-        let compares = matches!(self, Lesser | Greater | Less | LessEqual | Equal | NotEqual);
-        computes || compares
+        computes || matches!(self, Lesser | Greater) || self.is_comparison()
     }
 
     /// Applies the operation to each element. Operands past its arity are not read.
     pub fn apply_to<T: Real>(self, out: &mut [T], [a, b, c, d]: [&[T]; MAX_OPERANDS]) {
-        fn unary<T: Real>(out: &mut [T], a: &[T], f: impl Fn(T) -> T) {
-            out.iter_mut().zip(a).for_each(|(out, &a)| *out = f(a));
-        }
-        fn binary<T: Real>(out: &mut [T], a: &[T], b: &[T], f: impl Fn(T, T) -> T) {
-            out.iter_mut()
-                .zip(a)
-                .zip(b)
-                .for_each(|((out, &a), &b)| *out = f(a, b));
-        }
-        fn ternary<T: Real>(out: &mut [T], a: &[T], b: &[T], c: &[T], f: impl Fn(T, T, T) -> T) {
-            out.iter_mut()
-                .zip(a)
-                .zip(b)
-                .zip(c)
-                .for_each(|(((out, &a), &b), &c)| *out = f(a, b, c));
-        }
         let truth = |holds: bool| T::with_bits(if holds { u64::MAX } else { 0 });
         let low_word = |a: T| u64::from(a.bits() as u32);
         let call =
@@ -232,5 +220,23 @@ impl Op {
             std::array::from_fn(|i| operands.get(i..=i).unwrap_or_default()),
         );
         out[0]
+    }
+}
+
+fn unary<T: Real>(out: &mut [T], a: &[T], f: impl Fn(T) -> T) {
+    for (out, &a) in out.iter_mut().zip(a) {
+        *out = f(a);
+    }
+}
+
+fn binary<T: Real>(out: &mut [T], a: &[T], b: &[T], f: impl Fn(T, T) -> T) {
+    for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
+        *out = f(a, b);
+    }
+}
+
+fn ternary<T: Real>(out: &mut [T], a: &[T], b: &[T], c: &[T], f: impl Fn(T, T, T) -> T) {
+    for (((out, &a), &b), &c) in out.iter_mut().zip(a).zip(b).zip(c) {
+        *out = f(a, b, c);
     }
 }

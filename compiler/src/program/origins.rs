@@ -28,24 +28,33 @@ impl Origins {
     /// Follows the nodes into another graph. Of several that become one, the first keeps its name.
     pub fn move_nodes(&mut self, moved: impl Fn(NodeId) -> Option<NodeId>) {
         let mut old: Vec<_> = self.nodes.drain().collect();
+        // The first is inserted last.
         old.sort_unstable_by_key(|&(id, _)| std::cmp::Reverse(id));
-        self.nodes.extend(
-            old.into_iter()
-                .filter_map(|(id, origin)| Some((moved(id)?, origin))),
-        );
+        for (id, origin) in old {
+            if let Some(new_id) = moved(id) {
+                self.nodes.insert(new_id, origin);
+            }
+        }
     }
+}
+
+/// `f` for `f[3]`.
+fn without_subscript(name: &str) -> &str {
+    name.split_once('[').map_or(name, |(list, _)| list)
 }
 
 impl Origin {
     /// As in `u, r (lines 5, 6)`. The items of a list go by its name.
     pub fn label<'a>(origins: impl IntoIterator<Item = &'a Origin>) -> String {
-        let (mut names, mut lines) = (Vec::<&str>::new(), Vec::<usize>::new());
+        let mut names: Vec<&str> = Vec::new();
+        let mut lines: Vec<usize> = Vec::new();
         for Origin { name, line } in origins {
-            let list = name.split('[').next().unwrap_or(name);
+            let list = without_subscript(name);
             match names
                 .iter_mut()
-                .find(|known| known.split('[').next() == Some(list))
+                .find(|known| without_subscript(known) == list)
             {
+                // A second item of the list.
                 Some(known) if **known != **name => *known = list,
                 Some(_) => {}
                 None => names.push(name),
@@ -55,12 +64,10 @@ impl Origin {
         lines.sort_unstable();
         lines.dedup();
         let more = names.split_off(names.len().min(MOST_NAMES)).len();
-        let names = names.join(", ")
-            + &if more > 0 {
-                format!(" and {more} more")
-            } else {
-                String::new()
-            };
+        let mut names = names.join(", ");
+        if more > 0 {
+            names += &format!(" and {more} more");
+        }
         match lines[..] {
             [] => names,
             [line] => format!("{names} (line {line})"),

@@ -16,6 +16,7 @@ pub fn mix(mut bits: u64) -> u64 {
     bits ^ bits >> 31
 }
 
+/// A hash of both: the number that SplitMix64 draws after `index` others from the seed `key`.
 pub fn absorb(key: u64, index: u64) -> u64 {
     mix(key.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
 }

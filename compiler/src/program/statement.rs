@@ -15,7 +15,7 @@ use crate::region::Region;
 #[derive(Clone, Debug)]
 pub enum Statement {
     OnGrid(Operation),
-    /// Makes a version of what the field holds now, where that depends on the way that the step took.
+    /// Makes a version of what the field holds now, where that depends on which branches ran.
     Observe {
         field: FieldId,
     },
@@ -103,18 +103,16 @@ pub enum Operation {
 
 impl Statement {
     pub fn operation(&self) -> Option<&Operation> {
-        if let Statement::OnGrid(operation) = self {
-            Some(operation)
-        } else {
-            None
+        match self {
+            Statement::OnGrid(operation) => Some(operation),
+            _ => None,
         }
     }
 
     pub fn operation_mut(&mut self) -> Option<&mut Operation> {
-        if let Statement::OnGrid(operation) = self {
-            Some(operation)
-        } else {
-            None
+        match self {
+            Statement::OnGrid(operation) => Some(operation),
+            _ => None,
         }
     }
 

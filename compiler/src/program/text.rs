@@ -13,95 +13,28 @@ use super::whole::Program;
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let axes = self
-            .grid
-            .axes
-            .iter()
-            .map(|&axis| format!("{} = {}", self.grid.name(axis), self.grid.size[axis]));
-        writeln!(f, "precision {}\ngrid {}", self.precision, joined(axes))?;
-        self.point_sets
-            .iter()
-            .try_for_each(|set| writeln!(f, "points {}: {}", set.name, set.positions.len()))?;
-        for field in &self.fields {
-            let region = field
-                .start_region
-                .map_or(String::new(), |region| format!(" on {region}"));
-            writeln!(
-                f,
-                "field {} = {}{region}",
-                self.field_text(field),
-                self.formula_text(&field.start)
-            )?;
-        }
-        self.locals
-            .iter()
-            .try_for_each(|local| writeln!(f, "local {}", self.field_text(local)))?;
-        for scalar in &self.scalars {
-            let reduced = scalar.reduced.map_or(String::new(), |(reduction, region)| {
-                format!("{reduction:?} on {region} of ")
-            });
-            writeln!(
-                f,
-                "scalar {} = {reduced}{}",
-                scalar.name,
-                self.formula_text(&scalar.start)
-            )?;
-        }
-        let uniform = |node: &Node| {
-            if let Node::Leaf(Leaf::Uniform(root)) = node {
-                Some(NodeId(*root))
-            } else {
-                None
-            }
-        };
-        let uniforms: Vec<_> = self.graph.nodes().iter().filter_map(uniform).collect();
-        self.write_nodes(
-            f,
-            "uniforms, in f64",
-            'u',
-            &self.timeline,
-            self.timeline.below_all(&uniforms),
-        )?;
-        self.write_nodes(
-            f,
-            "expressions",
-            'n',
-            &self.graph,
-            (0..self.graph.nodes().len() as u32).map(NodeId).collect(),
-        )?;
+        self.write_declarations(f)?;
 
-        writeln!(
-            f,
-            "step{}:",
-            if self.runs_backwards {
-                ", with t counting down"
-            } else {
-                ""
+        let mut uniforms = Vec::new();
+        for node in self.graph.nodes() {
+            if let Node::Leaf(Leaf::Uniform(root)) = *node {
+                uniforms.push(NodeId(root));
             }
-        )?;
-        let mut depth = 1;
-        for (index, statement) in self.statements.iter().enumerate() {
-            depth -= usize::from(matches!(statement, Statement::Else | Statement::End));
-            writeln!(
-                f,
-                "{}s{index}: {}",
-                "  ".repeat(depth),
-                self.statement_text(index, statement)
-            )?;
-            depth += usize::from(statement.opens_a_block());
         }
+        let uniforms = self.timeline.below_all(&uniforms);
+        self.write_nodes(f, "uniforms, in f64", 'u', &self.timeline, uniforms)?;
+        let expressions = (0..self.graph.nodes().len() as u32).map(NodeId).collect();
+        self.write_nodes(f, "expressions", 'n', &self.graph, expressions)?;
+
+        self.write_step(f)?;
         for record in &self.records {
-            writeln!(
-                f,
-                "record {} every {} = {}",
-                record.name,
-                record.every,
-                self.formula_text(&record.value)
-            )?;
+            let value = self.formula_text(&record.value);
+            writeln!(f, "record {} every {} = {value}", record.name, record.every)?;
         }
-        self.until
-            .iter()
-            .try_for_each(|until| writeln!(f, "until {}", self.formula_text(&until.condition)))
+        if let Some(until) = &self.until {
+            writeln!(f, "until {}", self.formula_text(&until.condition))?;
+        }
+        Ok(())
     }
 }
 
@@ -110,6 +43,56 @@ fn joined(items: impl Iterator<Item = String>) -> String {
 }
 
 impl Program {
+    fn write_declarations(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let grid = &self.grid;
+        let sized = |&axis| format!("{} = {}", grid.name(axis), grid.size[axis]);
+        writeln!(f, "precision {}", self.precision)?;
+        writeln!(f, "grid {}", joined(grid.axes.iter().map(sized)))?;
+        for set in &self.point_sets {
+            writeln!(f, "points {}: {}", set.name, set.positions.len())?;
+        }
+        for field in &self.fields {
+            let start = self.formula_text(&field.start);
+            write!(f, "field {} = {start}", self.field_text(field))?;
+            if let Some(region) = field.start_region {
+                write!(f, " on {region}")?;
+            }
+            writeln!(f)?;
+        }
+        for local in &self.locals {
+            writeln!(f, "local {}", self.field_text(local))?;
+        }
+        for scalar in &self.scalars {
+            write!(f, "scalar {} = ", scalar.name)?;
+            if let Some((reduction, region)) = scalar.reduced {
+                write!(f, "{reduction:?} on {region} of ")?;
+            }
+            writeln!(f, "{}", self.formula_text(&scalar.start))?;
+        }
+        Ok(())
+    }
+
+    fn write_step(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.runs_backwards {
+            writeln!(f, "step, with t counting down:")?;
+        } else {
+            writeln!(f, "step:")?;
+        }
+        let mut depth = 1;
+        for (index, statement) in self.statements.iter().enumerate() {
+            if matches!(statement, Statement::Else | Statement::End) {
+                depth -= 1;
+            }
+            let text = self.statement_text(index, statement);
+            writeln!(f, "{}s{index}: {text}", "  ".repeat(depth))?;
+            if statement.opens_a_block() {
+                depth += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// A node's name is `letter` and its number.
     fn write_nodes(
         &self,
         f: &mut fmt::Formatter<'_>,
@@ -122,8 +105,10 @@ impl Program {
             writeln!(f, "{title}:")?;
         }
         let name = |id: NodeId| format!("{letter}{}", id.0);
-        ids.into_iter()
-            .try_for_each(|id| writeln!(f, "  {} = {}", name(id), self.node_text(graph[id], name)))
+        for id in ids {
+            writeln!(f, "  {} = {}", name(id), self.node_text(graph[id], name))?;
+        }
+        Ok(())
     }
 
     fn node_text(&self, node: Node, name: impl Fn(NodeId) -> String) -> String {
@@ -155,25 +140,23 @@ impl Program {
     }
 
     fn offsets_text(&self, offsets: Offsets) -> String {
-        let parts = self
-            .grid
-            .axes
-            .iter()
-            .zip(&self.grid.names)
-            .filter_map(|(&axis, name)| match offsets.0[axis] {
-                Offset::By(0) => None,
-                Offset::By(by) => Some(format!("{name}{by:+}")),
-                Offset::At(fixed) => Some(format!("{name} = {fixed}")),
+        let mut parts = Vec::new();
+        for (&axis, name) in self.grid.axes.iter().zip(&self.grid.names) {
+            parts.push(match offsets.0[axis] {
+                Offset::By(0) => continue,
+                Offset::By(by) => format!("{name}{by:+}"),
+                Offset::At(fixed) => format!("{name} = {fixed}"),
                 Offset::Scaled(Scale {
                     times,
                     plus,
                     over: 1,
-                }) => Some(format!("{times}*{name}{plus:+}")),
+                }) => format!("{times}*{name}{plus:+}"),
                 Offset::Scaled(Scale { plus, over, .. }) => {
-                    Some(format!("floor(({name}{plus:+})/{over})"))
+                    format!("floor(({name}{plus:+})/{over})")
                 }
             });
-        format!("[{}]", joined(parts))
+        }
+        format!("[{}]", parts.join(", "))
     }
 
     /// One register after another, of which the last is the value.
@@ -222,53 +205,44 @@ impl Program {
     }
 
     fn scalar_name(&self, scalar: usize) -> String {
-        self.scalars.get(scalar).map_or_else(
-            || format!("local{}", scalar - self.scalars.len()),
-            |own| own.name.clone(),
-        )
+        match self.scalars.get(scalar) {
+            Some(declared) => declared.name.clone(),
+            None => format!("local{}", scalar - self.scalars.len()),
+        }
+    }
+
+    /// The version that a statement makes.
+    fn version_text(&self, statement: usize) -> String {
+        self.leaf_text(Leaf::Read(self.version_of(statement)))
+    }
+
+    fn operation_text(&self, index: usize, operation: Operation) -> String {
+        let value = operation.value().0;
+        match operation {
+            Operation::Assign { region, fresh, .. } => {
+                let rest = if fresh { ", and 0 elsewhere" } else { "" };
+                format!("{} = n{value} on {region}{rest}", self.version_text(index))
+            }
+            Operation::Inject { set, .. } => {
+                let points = &self.point_sets[set].name;
+                format!("{} adds n{value} at {points}", self.version_text(index))
+            }
+            Operation::Sample { set, every, .. } => {
+                format!("n{value} at {} every {every}", self.point_sets[set].name)
+            }
+            Operation::Reduce {
+                reduction,
+                region,
+                every,
+                ..
+            } => format!("{reduction:?} of n{value} on {region} every {every}"),
+        }
     }
 
     fn statement_text(&self, index: usize, statement: &Statement) -> String {
-        let made = || self.leaf_text(Leaf::Read(self.version_of(index)));
         match *statement {
-            Statement::OnGrid(Operation::Assign {
-                region,
-                value,
-                fresh,
-                ..
-            }) => {
-                format!(
-                    "{} = n{} on {region}{}",
-                    made(),
-                    value.0,
-                    if fresh { ", and 0 elsewhere" } else { "" }
-                )
-            }
-            Statement::OnGrid(Operation::Inject { set, value, .. }) => {
-                format!(
-                    "{} adds n{} at {}",
-                    made(),
-                    value.0,
-                    self.point_sets[set].name
-                )
-            }
-            Statement::OnGrid(Operation::Sample {
-                set, value, every, ..
-            }) => {
-                format!(
-                    "n{} at {} every {every}",
-                    value.0, self.point_sets[set].name
-                )
-            }
-            Statement::OnGrid(Operation::Reduce {
-                reduction,
-                region,
-                value,
-                every,
-            }) => {
-                format!("{reduction:?} of n{} on {region} every {every}", value.0)
-            }
-            Statement::Observe { .. } => format!("{} is the present one", made()),
+            Statement::OnGrid(operation) => self.operation_text(index, operation),
+            Statement::Observe { .. } => format!("{} is the present one", self.version_text(index)),
             Statement::Get { scalar } => self.scalar_name(scalar),
             Statement::Set { scalar, ref value } => {
                 format!(

@@ -8,9 +8,9 @@
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashSet;
 
-use super::declaration::{Declared, Dimension, Field};
+use super::declaration::{Declared, Dimension, Field, PointSetId, Record, Until};
 use super::formula::Formula;
-use super::graph::{Leaf, Node, NodeId};
+use super::graph::{Leaf, Node, NodeId, Version};
 use super::statement::{Operation, Statement, Tape};
 use super::whole::Program;
 use crate::region::{Axis, Region};
@@ -25,21 +25,13 @@ impl Program {
     pub fn verify(&self) -> Verdict {
         ensure!(!self.grid.region().is_empty(), "the grid is empty");
         for field in self.fields.iter().chain(&self.locals) {
-            let is_sound = |axis| {
-                field.size[axis] == self.grid.size[axis]
-                    || field.axes()[axis] && field.size[axis] > 0
-            };
-            ensure!(
-                Axis::all().all(is_sound),
-                "{} has the size {:?}",
-                field.name,
-                field.size
-            );
+            self.verify_size(field)?;
         }
         self.verify_start_values()?;
-        let mut scope = Scope {
+
+        let mut scope = StepVerifier {
             program: self,
-            open: Vec::new(),
+            open_blocks: Vec::new(),
             is_visible: Vec::new(),
         };
         for (index, statement) in self.statements.iter().enumerate() {
@@ -47,30 +39,40 @@ impl Program {
                 .statement(statement)
                 .map_err(|violation| format!("s{index}: {violation}"))?;
         }
-        ensure!(scope.open.is_empty(), "a block is not closed");
+        ensure!(scope.open_blocks.is_empty(), "a block is not closed");
         for record in &self.records {
-            for leaf in record
-                .value
-                .leaves()
-                .filter(|&leaf| leaf != Leaf::PointIndex || record.set.is_none())
-            {
-                scope
-                    .uniform(leaf, record.every, record.set)
-                    .map_err(|violation| format!("{}: {violation}", record.name))?;
-            }
+            scope
+                .record(record)
+                .map_err(|violation| format!("{}: {violation}", record.name))?;
         }
-        for (until, leaf) in self
-            .until
-            .iter()
-            .flat_map(|until| until.condition.leaves().map(move |leaf| (until, leaf)))
-        {
+        if let Some(until) = &self.until {
+            self.verify_until(until)?;
+        }
+        Ok(())
+    }
+
+    /// A field may differ from the grid only on the axes that it has.
+    fn verify_size(&self, field: &Field) -> Verdict {
+        let Field { name, size, .. } = field;
+        for axis in Axis::all() {
+            let may_differ = field.axes()[axis] && size[axis] > 0;
+            ensure!(
+                size[axis] == self.grid.size[axis] || may_differ,
+                "{name} has the size {size:?}"
+            );
+        }
+        Ok(())
+    }
+
+    fn verify_until(&self, until: &Until) -> Verdict {
+        for leaf in until.condition.leaves() {
             let is_known = match leaf {
                 Leaf::Record(record) => {
                     until.records.contains(&(record as usize))
                         && self.records[record as usize].set.is_none()
                 }
                 Leaf::Scalar(scalar) => (scalar as usize) < self.scalars.len(),
-                _ => matches!(leaf, Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time),
+                _ => is_constant_or_time(leaf),
             };
             ensure!(is_known, "`until` has {leaf:?}");
         }
@@ -78,12 +80,13 @@ impl Program {
     }
 
     fn verify_start_values(&self) -> Verdict {
-        let (mut fields, mut scalars) = (
-            vec![false; self.fields.len()],
-            vec![false; self.scalars.len()],
-        );
+        let mut started = Started {
+            fields: vec![false; self.fields.len()],
+            scalars: vec![false; self.scalars.len()],
+        };
+        let named = |name: &str, violation| format!("the start value of {name}: {violation}");
         for &declared in &self.start_order {
-            let (name, formula, region, field) = match declared {
+            match declared {
                 Declared::Field(id) => {
                     let field = &self.fields[id];
                     let region = field.start_region.unwrap_or(field.region());
@@ -92,58 +95,60 @@ impl Program {
                         "{} starts on {region}",
                         field.name
                     );
-                    (&field.name, &field.start, region, Some(field))
+                    self.verify_start(&field.start, region, Some(field), &started)
+                        .map_err(|violation| named(&field.name, violation))?;
+                    started.fields[id] = true;
                 }
                 Declared::Scalar(id) => {
                     let scalar = &self.scalars[id];
-                    (
-                        &scalar.name,
-                        &scalar.start,
-                        scalar
-                            .reduced
-                            .map_or(self.grid.region(), |(_, region)| region),
-                        None,
-                    )
+                    let region = match scalar.reduced {
+                        Some((_, region)) => region,
+                        None => self.grid.region(),
+                    };
+                    self.verify_start(&scalar.start, region, None, &started)
+                        .map_err(|violation| named(&scalar.name, violation))?;
+                    started.scalars[id] = true;
                 }
-            };
-            self.verify_start(formula, region, field, (&fields, &scalars))
-                .map_err(|violation| format!("the start value of {name}: {violation}"))?;
-            match declared {
-                Declared::Field(id) => fields[id] = true,
-                Declared::Scalar(id) => scalars[id] = true,
             }
         }
         ensure!(
-            !fields.contains(&false) && !scalars.contains(&false),
+            !started.fields.contains(&false) && !started.scalars.contains(&false),
             "a start value is never computed"
         );
         Ok(())
     }
 
-    /// `fields` and `scalars` say which are computed by now. A field over `t` is computed after all the others.
+    /// The start value `of` a field, or else of a scalar. A field over `t` is computed after all the others.
     fn verify_start(
         &self,
         formula: &Formula,
         region: Region,
         of: Option<&Field>,
-        (fields, scalars): (&[bool], &[bool]),
+        started: &Started,
     ) -> Verdict {
         let is_over_time = of.is_some_and(|field| field.has(Dimension::Time));
         for leaf in formula.leaves() {
-            let is_known = match (leaf, formula.read(leaf)) {
-                (_, Some((version, offsets))) => {
-                    let (id, read) = (version.index(), &self.fields[version.index()]);
-                    possible(read, &offsets.reach(&region))?;
-                    (fields[id] || is_over_time && !read.has(Dimension::Time))
-                        && !(is_over_time && self.is_assigned(id))
+            let is_known = if let Some((version, offsets)) = formula.read(leaf) {
+                let id = version.index();
+                let read = &self.fields[id];
+                verify_read(read, &offsets.reach(&region))?;
+                if is_over_time {
+                    let is_computed = started.fields[id] || !read.has(Dimension::Time);
+                    is_computed && !self.is_assigned(id)
+                } else {
+                    started.fields[id]
                 }
-                (Leaf::Scalar(scalar), _) => is_over_time || scalars[scalar as usize],
-                (Leaf::Coordinate(axis), _) => {
-                    of.is_none_or(|field| field.has(Dimension::Axis(axis)))
+            } else {
+                match leaf {
+                    Leaf::Scalar(scalar) => is_over_time || started.scalars[scalar as usize],
+                    Leaf::Coordinate(axis) => {
+                        of.is_none_or(|field| field.has(Dimension::Axis(axis)))
+                    }
+                    Leaf::Time => is_over_time,
+                    Leaf::PointIndex => of.is_some_and(|field| field.point_set().is_some()),
+                    Leaf::Uniform(_) | Leaf::Result(_) | Leaf::Record(_) => false,
+                    _ => true,
                 }
-                (Leaf::Time, _) => is_over_time,
-                (Leaf::PointIndex, _) => of.is_some_and(|field| field.point_set().is_some()),
-                _ => !matches!(leaf, Leaf::Uniform(_) | Leaf::Result(_) | Leaf::Record(_)),
             };
             ensure!(is_known, "it has {leaf:?}");
         }
@@ -151,10 +156,21 @@ impl Program {
     }
 }
 
-fn possible(field: &Field, read: &Region) -> Verdict {
+/// For each field and scalar of the state, whether its start value is computed by now.
+struct Started {
+    fields: Vec<bool>,
+    scalars: Vec<bool>,
+}
+
+fn is_constant_or_time(leaf: Leaf) -> bool {
+    matches!(leaf, Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time)
+}
+
+/// Checks that the points are on the field, or beyond an end that has a boundary.
+fn verify_read(field: &Field, read: &Region) -> Verdict {
     for axis in Axis::all().filter(|&axis| field.axes()[axis]) {
         let ends = [field.boundary[axis].low, field.boundary[axis].high];
-        let [below, above] = ends.map(|mode| mode.map_or(0, |_| MAX_BEYOND_EDGE));
+        let [below, above] = ends.map(|mode| if mode.is_some() { MAX_BEYOND_EDGE } else { 0 });
         ensure!(
             -below <= read.lo[axis] && read.hi[axis] <= field.size[axis] + above,
             "{} is read on {read}",
@@ -164,103 +180,122 @@ fn possible(field: &Field, read: &Region) -> Verdict {
     Ok(())
 }
 
-struct Scope<'a> {
+fn may_stand_in_an_ordered_block(statement: &Statement) -> bool {
+    matches!(
+        statement,
+        Statement::OnGrid(Operation::Assign { fresh: false, .. })
+            | Statement::Observe { .. }
+            | Statement::Get { .. }
+            | Statement::End
+    )
+}
+
+struct StepVerifier<'a> {
     program: &'a Program,
-    /// The statements that opened the present blocks.
-    open: Vec<usize>,
+    /// The statements that opened the present blocks, outermost first.
+    open_blocks: Vec<usize>,
     /// For each statement so far, whether its block is still open.
     is_visible: Vec<bool>,
 }
 
-impl Scope<'_> {
+impl StepVerifier<'_> {
+    fn is_visible(&self, statement: usize) -> bool {
+        self.is_visible.get(statement) == Some(&true)
+    }
+
     fn statement(&mut self, statement: &Statement) -> Verdict {
-        let (program, index) = (self.program, self.is_visible.len());
-        statement
-            .formula()
-            .into_iter()
-            .flat_map(Formula::leaves)
-            .try_for_each(|leaf| self.uniform(leaf, 1, None))?;
-        self.is_visible.push(false);
-        let is_swept = self
-            .open
-            .last()
-            .is_some_and(|&at| matches!(program.statements[at], Statement::Along { .. }));
-        let may_be_swept = matches!(
-            statement,
-            Statement::OnGrid(Operation::Assign { fresh: false, .. })
-                | Statement::Observe { .. }
-                | Statement::Get { .. }
-                | Statement::End
-        );
-        ensure!(may_be_swept || !is_swept, "it stands in an `along` block");
+        let program = self.program;
+        let index = self.is_visible.len();
+        if let Some(formula) = statement.formula() {
+            for leaf in formula.leaves() {
+                self.uniform(leaf, 1, None)?;
+            }
+        }
+        if let Some(&opener) = self.open_blocks.last()
+            && let Statement::Along { .. } = program.statements[opener]
+        {
+            ensure!(
+                may_stand_in_an_ordered_block(statement),
+                "it stands in an `along` block"
+            );
+        }
         match *statement {
             Statement::OnGrid(operation) => self.operation(operation)?,
             Statement::Observe { field } => {
-                ensure!(
-                    field < program.fields.len() + program.locals.len(),
-                    "there is no field {field}"
-                );
+                let fields = program.fields.len() + program.locals.len();
+                ensure!(field < fields, "there is no field {field}");
             }
             Statement::Tape(Tape::Turn { table }) => {
                 ensure!(program.fields[table].is_table, "it turns no table");
             }
             Statement::Tape(Tape::Keep { statement, .. }) => {
-                ensure!(
-                    self.is_visible.get(statement) == Some(&true),
-                    "s{statement} may not have run"
-                );
+                ensure!(self.is_visible(statement), "s{statement} may not have run");
             }
             Statement::Tape(Tape::Recall { .. }) => {}
             Statement::Get { scalar } | Statement::Set { scalar, .. } => {
-                ensure!(
-                    scalar < program.scalars.len() + program.local_scalars,
-                    "there is no scalar {scalar}"
-                );
+                let scalars = program.scalars.len() + program.local_scalars;
+                ensure!(scalar < scalars, "there is no scalar {scalar}");
             }
-            Statement::If { .. } | Statement::Along { .. } => self.open.push(index),
+            Statement::If { .. } | Statement::Along { .. } => self.open_blocks.push(index),
             Statement::Loop { passes, .. } => {
                 ensure!(passes > 0, "a loop has no pass");
-                self.open.push(index);
+                self.open_blocks.push(index);
             }
             Statement::Leave { .. } => {
                 let is_loop =
                     |&opener: &usize| matches!(program.statements[opener], Statement::Loop { .. });
-                ensure!(self.open.iter().any(is_loop), "there is no loop to leave");
+                ensure!(
+                    self.open_blocks.iter().any(is_loop),
+                    "there is no loop to leave"
+                );
             }
-            Statement::Else | Statement::End => {
-                let opener = self.open.pop().ok_or("no block is open")?;
-                self.is_visible[opener..].fill(false);
-                if let Statement::Else = statement {
-                    ensure!(
-                        matches!(program.statements[opener], Statement::If { .. }),
-                        "`else` follows no `if`"
-                    );
-                    self.open.push(index);
-                }
+            Statement::Else => {
+                let opener = &program.statements[self.close_block()?];
+                ensure!(
+                    matches!(opener, Statement::If { .. }),
+                    "`else` follows no `if`"
+                );
+                self.open_blocks.push(index);
+            }
+            Statement::End => {
+                self.close_block()?;
             }
         }
-        self.is_visible[index] = true;
+        self.is_visible.push(true);
+        Ok(())
+    }
+
+    /// Gives the statement that opened it.
+    fn close_block(&mut self) -> Result<usize, String> {
+        let opener = self.open_blocks.pop().ok_or("no block is open")?;
+        self.is_visible[opener..].fill(false);
+        Ok(opener)
+    }
+
+    fn record(&self, record: &Record) -> Verdict {
+        for leaf in record.value.leaves() {
+            let numbers_its_points = leaf == Leaf::PointIndex && record.set.is_some();
+            if !numbers_its_points {
+                self.uniform(leaf, record.every, record.set)?;
+            }
+        }
         Ok(())
     }
 
     /// A leaf of something that is computed in every step that is a multiple of `every`, perhaps at a point set.
-    fn uniform(&self, leaf: Leaf, every: u64, at: Option<usize>) -> Verdict {
+    fn uniform(&self, leaf: Leaf, every: u64, at: Option<PointSetId>) -> Verdict {
         let Leaf::Result(used) = leaf else {
-            ensure!(
-                matches!(leaf, Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time),
-                "it has {leaf:?}"
-            );
+            ensure!(is_constant_or_time(leaf), "it has {leaf:?}");
             return Ok(());
         };
-        ensure!(
-            self.is_visible.get(used as usize) == Some(&true),
-            "s{used} may not have run"
-        );
+        ensure!(self.is_visible(used as usize), "s{used} may not have run");
         let is_ready = match self.program.statements[used as usize] {
-            Statement::OnGrid(Operation::Reduce { every: own, .. }) => every.is_multiple_of(own),
+            Statement::OnGrid(Operation::Reduce { every: period, .. }) => {
+                every.is_multiple_of(period)
+            }
             Statement::OnGrid(Operation::Sample {
-                set, every: own, ..
-            }) => at.is_none_or(|at| at == set) && every.is_multiple_of(own),
+                set, every: period, ..
+            }) => at.is_none_or(|at| at == set) && every.is_multiple_of(period),
             Statement::Get { .. } | Statement::Set { .. } | Statement::Loop { .. } => true,
             Statement::Tape(Tape::Recall { .. }) => true,
             _ => false,
@@ -271,60 +306,55 @@ impl Scope<'_> {
 
     fn operation(&self, operation: Operation) -> Verdict {
         let program = self.program;
-        let (region, set) = match operation {
-            Operation::Assign { region, .. } | Operation::Reduce { region, .. } => (region, None),
-            Operation::Inject { set, within, .. } | Operation::Sample { set, within, .. } => {
-                (within, Some(set))
-            }
+        let region = operation.covered();
+        let whole = match operation.target() {
+            Some(field) => program.field(field).region(),
+            None => Region::of_size(region.hi),
         };
-        let whole = operation
-            .target()
-            .map_or(Region::of_size(region.hi), |field| {
-                program.field(field).region()
-            });
         ensure!(
             !region.is_empty() && whole.contains(&region) && operation.every() >= 1,
             "it runs on {region}"
         );
-        ensure!(
-            operation
-                .target()
-                .is_none_or(|field| !program.field(field).is_table
-                    || program.turned_tables().any(|own| own == field)),
-            "it assigns a table"
-        );
+        if let Some(field) = operation.target()
+            && program.field(field).is_table
+        {
+            ensure!(
+                program.turned_tables().any(|table| table == field),
+                "it assigns a table"
+            );
+        }
+        self.value_of(operation)
+    }
 
-        let (mut seen, mut unvisited) = (FxHashSet::default(), vec![(operation.value(), region)]);
-        let mut uniforms: Vec<NodeId> = Vec::new();
-        while let Some((id, region)) = unvisited.pop().filter(|_| seen.len() < MAX_VISITS) {
-            match program.graph[id] {
-                _ if !seen.insert((id, region)) => {}
-                Node::Shift(operand, inner) => {
-                    let is_read = matches!(program.graph[operand], Node::Leaf(Leaf::Read(_)));
+    /// Follows the operation's value down to its leaves, with the region on which each node is taken.
+    fn value_of(&self, operation: Operation) -> Verdict {
+        let Program {
+            graph, timeline, ..
+        } = self.program;
+        let points = match operation {
+            Operation::Inject { set, .. } | Operation::Sample { set, .. } => Some(set),
+            Operation::Assign { .. } | Operation::Reduce { .. } => None,
+        };
+        let mut seen = FxHashSet::default();
+        let mut unvisited = vec![(operation.value(), operation.covered())];
+        let mut uniforms = Vec::new();
+        while seen.len() < MAX_VISITS
+            && let Some((id, region)) = unvisited.pop()
+        {
+            if !seen.insert((id, region)) {
+                continue;
+            }
+            match graph[id] {
+                Node::Shift(operand, offsets) => {
+                    let is_read = matches!(graph[operand], Node::Leaf(Leaf::Read(_)));
                     ensure!(
-                        set.is_none() || is_read,
+                        points.is_none() || is_read,
                         "at points, only reads are shifted"
                     );
-                    unvisited.push((operand, inner.reach(&region)));
+                    unvisited.push((operand, offsets.reach(&region)));
                 }
-                Node::Leaf(Leaf::Read(version)) => {
-                    let is_made = |maker: usize| {
-                        self.is_visible.get(maker) == Some(&true)
-                            && program.statements[maker].versioned().is_some()
-                    };
-                    ensure!(
-                        program.maker_of(version).is_none_or(is_made),
-                        "{version} may not have been made"
-                    );
-                    let field = program.field(program.field_of(version));
-                    ensure!(
-                        field.point_set().is_none_or(|own| Some(own) == set),
-                        "{} is read off its points",
-                        field.name
-                    );
-                    possible(field, &region)?;
-                }
-                Node::Leaf(Leaf::PointIndex) if set.is_some() => {}
+                Node::Leaf(Leaf::Read(version)) => self.read(version, &region, points)?,
+                Node::Leaf(Leaf::PointIndex) if points.is_some() => {}
                 Node::Leaf(Leaf::Uniform(root)) => uniforms.push(NodeId(root)),
                 Node::Leaf(
                     leaf @ (Leaf::PointIndex
@@ -332,24 +362,29 @@ impl Scope<'_> {
                     | Leaf::Record(_)
                     | Leaf::Scalar(_)
                     | Leaf::Neighbour(_)),
-                ) => {
-                    self.uniform(leaf, operation.every(), None)?;
-                }
+                ) => self.uniform(leaf, operation.every(), None)?,
                 node => unvisited.extend(node.operands().iter().map(|&operand| (operand, region))),
             }
         }
-        let leaf = |id| {
-            if let Node::Leaf(leaf) = program.timeline[id] {
-                Some(leaf)
-            } else {
-                None
+        for id in timeline.below_all(&uniforms) {
+            if let Node::Leaf(leaf) = timeline[id] {
+                self.uniform(leaf, operation.every(), None)?;
             }
-        };
-        let mut leaves = program
-            .timeline
-            .below_all(&uniforms)
-            .into_iter()
-            .filter_map(leaf);
-        leaves.try_for_each(|leaf| self.uniform(leaf, operation.every(), None))
+        }
+        Ok(())
+    }
+
+    /// A read on `region`, by an operation that may be at a set of `points`.
+    fn read(&self, version: Version, region: &Region, points: Option<PointSetId>) -> Verdict {
+        let program = self.program;
+        if let Some(maker) = program.maker_of(version) {
+            let is_made = self.is_visible(maker) && program.statements[maker].versioned().is_some();
+            ensure!(is_made, "{version} may not have been made");
+        }
+        let field = program.field(program.field_of(version));
+        if let Some(set) = field.point_set() {
+            ensure!(points == Some(set), "{} is read off its points", field.name);
+        }
+        verify_read(field, region)
     }
 }

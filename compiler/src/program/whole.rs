@@ -34,6 +34,7 @@ pub struct Program {
     pub graph: Graph,
     /// What each [`Leaf::Uniform`] names: an expression of `t` and results, computed in f64 and rounded once.
     pub timeline: Graph,
+    /// Those of the step.
     pub statements: Vec<Statement>,
     pub origins: Origins,
     pub records: Vec<Record>,
@@ -58,12 +59,12 @@ impl Program {
     }
 
     pub fn field_of(&self, version: Version) -> FieldId {
-        let made = |statement: usize| {
-            self.statements[statement]
+        match self.maker_of(version) {
+            Some(statement) => self.statements[statement]
                 .versioned()
-                .expect("the statement makes a version")
-        };
-        self.maker_of(version).map_or(version.index(), made)
+                .expect("the statement makes a version"),
+            None => version.index(),
+        }
     }
 
     /// The version that a statement makes.
@@ -95,13 +96,12 @@ impl Program {
 
     /// Those that stand for layers of the tape.
     pub fn turned_tables(&self) -> impl Iterator<Item = FieldId> {
-        self.statements.iter().filter_map(|own| {
-            if let Statement::Tape(Tape::Turn { table }) = *own {
-                Some(table)
-            } else {
-                None
-            }
-        })
+        self.statements
+            .iter()
+            .filter_map(|statement| match *statement {
+                Statement::Tape(Tape::Turn { table }) => Some(table),
+                _ => None,
+            })
     }
 
     pub fn is_assigned(&self, field: FieldId) -> bool {
@@ -111,17 +111,16 @@ impl Program {
 
     /// The lattice updates of one step: the points of the largest region that a statement computes.
     pub fn updates_per_step(&self) -> f64 {
-        let computed = self
-            .operations()
-            .filter_map(|(_, operation)| match operation {
-                Operation::Assign { value, .. }
-                    if matches!(self.graph[*value], Node::Leaf(Leaf::Read(_))) =>
-                {
-                    None
-                }
-                _ => Some(operation.region()?.volume()),
-            });
-        computed
+        let is_copy = |operation: &Operation| match *operation {
+            Operation::Assign { value, .. } => {
+                matches!(self.graph[value], Node::Leaf(Leaf::Read(_)))
+            }
+            _ => false,
+        };
+        self.operations()
+            .filter(|(_, operation)| !is_copy(operation))
+            .filter_map(|(_, operation)| operation.region())
+            .map(|region| region.volume())
             .reduce(f64::max)
             .unwrap_or(self.grid.region().volume())
     }

@@ -79,7 +79,7 @@ impl Total {
     }
 }
 
-/// The term that beats all others, or NaN if any is. Lanes that do not wait for each other go in vectors.
+/// The term that beats all others, or NaN if any is. It keeps several independent lanes, so that the loop is vectorised.
 fn extreme<T: Real>(so_far: f64, terms: &[T], beats: impl Fn(f64, f64) -> bool) -> f64 {
     const LANES: usize = 8;
     let better = |best: f64, term: f64| {
@@ -90,11 +90,10 @@ fn extreme<T: Real>(so_far: f64, terms: &[T], beats: impl Fn(f64, f64) -> bool) 
         }
     };
     let (groups, rest) = terms.as_chunks::<LANES>();
-    let lanes = groups.iter().fold([so_far; LANES], |lanes, group| {
-        std::array::from_fn(|lane| better(lanes[lane], group[lane].widen()))
-    });
-    lanes
-        .into_iter()
-        .chain(rest.iter().map(|term| term.widen()))
-        .fold(so_far, better)
+    let mut lanes = [so_far; LANES];
+    for group in groups {
+        lanes = std::array::from_fn(|lane| better(lanes[lane], group[lane].widen()));
+    }
+    let rest = rest.iter().map(|term| term.widen());
+    lanes.into_iter().chain(rest).fold(so_far, better)
 }

@@ -13,10 +13,13 @@ use crate::program::Real;
 /// The bins that are kept.
 pub const BINS: usize = 3;
 const BIN_BITS: i32 = 50;
-/// The lowest of the highest bins: the one whose last kept unit is below every denormal.
+/// Of the two lower bins.
+const LOW_BITS: u32 = 2 * BIN_BITS as u32;
+/// The least exponent of a sum. The unit of its lowest bin is then below every denormal.
 const LOWEST: i32 = -928;
 /// Terms are scaled so that this is the unit of the highest bin. Those that fit it then stay below 2.
 const UNIT: f64 = 1.0 / (1u64 << 48) as f64;
+/// From one bin's unit to the next one's.
 const NEXT: f64 = 1.0 / (1u64 << BIN_BITS) as f64;
 /// A rounder's last bit is worth its bin's unit. So adding it to a term rounds that, and adds the digit to its bits.
 pub const ROUNDERS: [f64; BINS] = {
@@ -33,10 +36,20 @@ pub const MOST_TERMS: u64 = 1 << 13;
 pub struct Digits {
     /// For each bin, the wrapping sum of the bits of its rounder plus a digit.
     pub bins: [u64; BINS],
+    /// How many were added, and so how many rounders each bin holds.
     pub terms: u64,
 }
 
 /// The bits of each rounder plus its digit, and whether the term fits the highest bin.
+///
+/// In decimal, with five significant digits and bins of two, 12.3456 is split so:
+///
+/// ```text
+/// first  = 12.3456 + 15000         = 15012      the digit is 12
+/// rest   = 12.3456 - 12            = 0.3456
+/// second = 0.3456 + 150.00         = 150.35     the digit is 35
+/// third  = 0.3456 + (1.5 - 0.35)   = 1.4956     the digit is -44
+/// ```
 #[inline]
 fn split(scaled: f64) -> ([u64; BINS], bool) {
     let first = scaled + ROUNDERS[0];
@@ -48,6 +61,15 @@ fn split(scaled: f64) -> ([u64; BINS], bool) {
         [first, second, third].map(f64::to_bits),
         head.to_bits() & TOO_LARGE == 0,
     )
+}
+
+/// The bins as one number `high * 2^LOW_BITS + low`, with `low` in `0..2^LOW_BITS`. Its unit is the lowest bin's.
+fn carried([first, second, third]: [i128; BINS]) -> (i128, i128) {
+    const DIGIT: i128 = (1 << BIN_BITS) - 1;
+    let middle = second + (third >> BIN_BITS);
+    let high = first + (middle >> BIN_BITS);
+    let low = (middle & DIGIT) << BIN_BITS | third & DIGIT;
+    (high, low)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,11 +110,12 @@ impl Sum {
     }
 
     pub fn add_all<T: Real>(&mut self, terms: &[T]) {
-        for terms in terms.chunks(MOST_TERMS as usize) {
-            if self.is_nan() || self.add_if_all_fit(terms.iter().map(|term| term.widen())) {
+        for batch in terms.chunks(MOST_TERMS as usize) {
+            let terms = batch.iter().map(|term| term.widen());
+            if self.is_nan() || self.add_if_all_fit(terms.clone()) {
                 continue;
             }
-            let terms = terms.iter().map(|term| term.widen());
+            // Some term is too large for the bins, or not finite.
             self.special += terms.clone().filter(|term| !term.is_finite()).sum::<f64>();
             let finite = terms.filter(|term| term.is_finite());
             self.make_room(finite.clone().map(f64::abs).fold(0.0, f64::max));
@@ -102,7 +125,9 @@ impl Sum {
     }
 
     fn add_if_all_fit(&mut self, terms: impl Iterator<Item = f64>) -> bool {
-        let (scale, mut digits, mut all_fit) = (self.scale(), Digits::default(), true);
+        let scale = self.scale();
+        let mut digits = Digits::default();
+        let mut all_fit = true;
         for term in terms {
             let (bits, fits) = split(term * scale);
             digits.bins = std::array::from_fn(|bin| digits.bins[bin].wrapping_add(bits[bin]));
@@ -117,9 +142,9 @@ impl Sum {
 
     /// Adds terms that were split at the present scale, and that all fit.
     pub fn add_digits(&mut self, digits: Digits) {
-        for ((total, bits), rounder) in self.bins.iter_mut().zip(digits.bins).zip(ROUNDERS) {
-            *total +=
-                i128::from(bits.wrapping_sub(rounder.to_bits().wrapping_mul(digits.terms)) as i64);
+        for (bin, rounder) in ROUNDERS.into_iter().enumerate() {
+            let rounders = rounder.to_bits().wrapping_mul(digits.terms);
+            self.bins[bin] += i128::from(digits.bins[bin].wrapping_sub(rounders) as i64);
         }
     }
 
@@ -132,10 +157,12 @@ impl Sum {
         }
     }
 
+    /// New bins come in at the top, and as many are dropped at the bottom.
     fn raise_to(&mut self, exponent: i32) {
         if exponent > self.exponent {
-            let (by, old) = (((exponent - self.exponent) / BIN_BITS) as usize, self.bins);
-            self.bins = std::array::from_fn(|bin| bin.checked_sub(by).map_or(0, |from| old[from]));
+            let new_bins = (((exponent - self.exponent) / BIN_BITS) as usize).min(BINS);
+            self.bins.rotate_right(new_bins);
+            self.bins[..new_bins].fill(0);
             self.exponent = exponent;
         }
     }
@@ -149,33 +176,26 @@ impl Sum {
 
     /// The kept digits, rounded once. A zero is positive.
     pub fn value(&self) -> f64 {
-        if self.special != 0.0 {
-            return if self.is_nan() {
-                f64::NAN
-            } else {
-                self.special
-            };
+        if self.is_nan() {
+            return f64::NAN;
         }
-        const LOW_BITS: u32 = 2 * BIN_BITS as u32;
-        // `high * 2^100 + low`, with `low` in `0..2^100`.
-        let carried = |[first, second, third]: [i128; BINS]| {
-            let (middle, digit) = (second + (third >> BIN_BITS), (1 << BIN_BITS) - 1);
-            (
-                first + (middle >> BIN_BITS),
-                (middle & digit) << BIN_BITS | third & digit,
-            )
-        };
-        let sign = if carried(self.bins).0 < 0 { -1 } else { 1 };
+        if self.special != 0.0 {
+            return self.special;
+        }
+        // The magnitude, since dropping bits must round towards zero.
+        let (signed_high, _) = carried(self.bins);
+        let sign = if signed_high < 0 { -1 } else { 1 };
         let (high, low) = carried(self.bins.map(|bin| sign * bin));
-        // The bits that an i128 has no room for can only break a tie.
+
+        // The lowest `cut` bits do not fit an i128. They can only break a tie, so one sticky bit stands for them.
         let cut = (LOW_BITS + 1).saturating_sub(high.leading_zeros());
-        let kept = high << (LOW_BITS - cut) | low >> cut | i128::from(low & ((1 << cut) - 1) != 0);
-        libm::scalbn(
-            (sign * kept) as f64 * UNIT,
-            self.exponent + cut as i32 - LOW_BITS as i32,
-        )
+        let sticky = i128::from(low & ((1 << cut) - 1) != 0);
+        let kept = high << (LOW_BITS - cut) | low >> cut | sticky;
+        let exponent = self.exponent + cut as i32 - LOW_BITS as i32;
+        libm::scalbn((sign * kept) as f64 * UNIT, exponent)
     }
 
+    /// The low and the high word of each bin, the exponent, and the special sum.
     pub fn to_words(self) -> [u64; Sum::WORDS] {
         let [[a, b], [c, d], [e, f]] = self.bins.map(|bin| [bin as u64, (bin >> 64) as u64]);
         [

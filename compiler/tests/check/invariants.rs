@@ -1,6 +1,6 @@
 //! Any text is a program that passes the verifier, or gets a short error.
 
-use stencilc_compiler::arithmetic::{Mode, fix};
+use stencilc_compiler::arithmetic::{ArithmeticMode, fix};
 use stencilc_compiler::check::{Overrides, check};
 use stencilc_compiler::diagnostic::render;
 use stencilc_compiler::program::Program;
@@ -23,7 +23,7 @@ pub fn accepts_or_explains(source: &str, overrides: &Overrides) -> bool {
     verify(&program);
     verify(&fix(
         program,
-        Mode {
+        ArithmeticMode {
             strict: source.len().is_multiple_of(2),
             fma: true,
         },

@@ -1,6 +1,6 @@
 //! Each limit from both sides, and large inputs below them.
 
-use stencilc_compiler::arithmetic::{Mode, fix};
+use stencilc_compiler::arithmetic::{ArithmeticMode, fix};
 use stencilc_compiler::check::{MAX_SOURCE_BYTES, Overrides, check};
 use stencilc_compiler::diagnostic::render;
 
@@ -121,7 +121,7 @@ fn a_let_or_an_argument_counts_once() {
 fn values_of_t_share_their_work() {
     let step =
         "step { let s = sum(sin(t * i) for i in 0..500)  u = sum(u * (s + i) for i in 0..500) }";
-    let fixed = fix(program(&format!("{HEAD}{step}")), Mode::default());
+    let fixed = fix(program(&format!("{HEAD}{step}")), ArithmeticMode::default());
     let uniforms = &stencilc_compiler::flow::cut(&fixed, false).1[0].uniforms;
     assert_eq!(uniforms.result_count(), 500);
     assert!(uniforms.leaves().count() <= 501);

@@ -47,7 +47,7 @@ impl OffsetRange {
     /// `region` is what the piece computes.
     fn stays_inside(&self, layout: &Layout, region: &Region, piece: &Piece) -> bool {
         let axis = self.axis;
-        let Some(held) = layout.segment(axis, piece.wraps[axis]) else {
+        let Some(held) = layout.interval(axis, piece.wraps[axis]) else {
             return false;
         };
         let first = self.least.of(region.lo[axis]);

@@ -204,7 +204,7 @@ impl HaloBox {
 
     fn is_held_by(&self, buffer: &Buffer) -> bool {
         let is_held_along = |axis: Axis| {
-            let held = buffer.layout.segment(axis, self.wraps[axis]);
+            let held = buffer.layout.interval(axis, self.wraps[axis]);
             held.is_some_and(|held| {
                 held.lo <= self.region.lo[axis] && self.region.hi[axis] <= held.hi
             })

@@ -53,7 +53,7 @@ fn images_along(axis: Axis, ghosts: &Ghosts, layout: &Layout) -> Vec<Image> {
     let depth = ghosts.depth[axis];
     let rule = ghosts.rules[axis];
     let mut images = Vec::new();
-    for segment in &layout.segments[axis] {
+    for segment in &layout.intervals[axis] {
         let below = segment.lo - depth..0;
         let above = size..segment.hi + depth;
         for ghost in below.chain(above) {
@@ -67,7 +67,7 @@ fn images_along(axis: Axis, ghosts: &Ghosts, layout: &Layout) -> Vec<Image> {
             if rule.is_periodic() {
                 wrap += ghost.signum();
             }
-            if let Some(holder) = layout.segment(axis, wrap)
+            if let Some(holder) = layout.interval(axis, wrap)
                 && (holder.lo..holder.hi).contains(&source)
             {
                 images.push(Image {

@@ -1,6 +1,6 @@
 //! Tells the drawn programs that would take the tests too long, to compile or to interpret.
 
-use stencilc_compiler::arithmetic::{Mode, fix};
+use stencilc_compiler::arithmetic::{ArithmeticMode, fix};
 use stencilc_compiler::program::{Program, Statement};
 use stencilc_compiler::region::Axis;
 
@@ -18,7 +18,7 @@ pub fn is_small(program: &Program) -> bool {
 
 /// Gives the operations and the work, if a run takes every branch and every pass of each loop.
 fn measure(program: &Program) -> (usize, f64) {
-    let program = fix(program.clone(), Mode::default());
+    let program = fix(program.clone(), ArithmeticMode::default());
     let mut operations = 0;
     let mut work = 0.0;
     let mut blocks = vec![Block {

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use stencilc_compiler::adjoint::{self, AdjointSpec, Dependent};
-use stencilc_compiler::arithmetic::{Mode, fix};
+use stencilc_compiler::arithmetic::{ArithmeticMode, fix};
 use stencilc_compiler::check::check;
 use stencilc_compiler::flow;
 use stencilc_compiler::machine::Machine;
@@ -49,7 +49,7 @@ fn whole_spec(program: &Program) -> AdjointSpec {
 fn count_faults(program: Program, machine: &Machine) -> usize {
     let program = fix(
         program,
-        Mode {
+        ArithmeticMode {
             strict: false,
             fma: true,
         },

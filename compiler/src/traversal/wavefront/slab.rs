@@ -12,7 +12,7 @@ use super::hyperplane::Hyperplane;
 use super::nest::OrderedNest;
 use super::parallelogram::Parallelogram;
 use super::transposed::{ArraySource, SlabArray, transpose_nest};
-use crate::layout::{Held, Layout};
+use crate::layout::{HeldPoints, Layout};
 use crate::machine::line_points;
 use crate::plan::Plan;
 use crate::program::Precision;
@@ -89,7 +89,7 @@ impl Slab {
             SLAB_AXES,
             &ghosts,
             cells.lo,
-            Held::all_of(grid.hi),
+            HeldPoints::all_of(grid.hi),
         );
 
         let mut plan = plan.clone();

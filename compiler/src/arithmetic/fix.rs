@@ -1,0 +1,276 @@
+//! Translates the written graph node by node, and decides where to fuse and what to replace.
+
+use super::builder::{OpBuilder, Value};
+use super::extremes::extreme;
+use super::facts::{self, Facts};
+use super::format::significant_bits;
+use super::{arcs, elementary, erf, modulo, noise, power, tiny_constants, whole};
+use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Op, Origins, Program, Statement};
+use crate::region::Region;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ArithmeticMode {
+    /// Compute everything as written, and keep denormals.
+    pub strict: bool,
+    /// The machine has a fused multiply-add. The maths functions use it even when `strict`.
+    pub fma: bool,
+}
+
+pub fn fix(mut program: Program, mode: ArithmeticMode) -> Program {
+    let written = std::mem::take(&mut program.graph);
+    let roots: Vec<NodeId> = program
+        .operations()
+        .map(|(_, operation)| operation.value())
+        .collect();
+    let (facts, mut timeline) = facts::gather(&written, &roots);
+
+    let builder = OpBuilder::new(program.precision, mode.fma);
+    let mut hull = Region::EMPTY;
+    for covered in program.boxes() {
+        hull = hull.hull(&covered);
+    }
+    let grid = Grid {
+        size: hull.hi,
+        ..program.grid.clone()
+    };
+    let mut translator = Translator {
+        builder: &builder,
+        mode,
+        grid: &grid,
+        facts: &facts,
+        timeline: &mut timeline,
+        translated: Vec::new(),
+    };
+    for (&node, facts) in written.nodes().iter().zip(&facts) {
+        let translated = if facts.varies() {
+            translator.translate(node, facts)
+        } else {
+            Translated::default()
+        };
+        translator.translated.push(translated);
+    }
+    let mut roots: Vec<NodeId> = roots
+        .iter()
+        .map(|&root| translator.value(root).id)
+        .collect();
+    let translated = translator.translated;
+    program.origins.move_nodes(|id| {
+        facts[id.index()]
+            .varies()
+            .then_some(translated[id.index()].id)
+    });
+
+    // Folding has left nodes that nothing uses.
+    program.graph = keep_reached(&builder.finish(), &mut roots, &mut program.origins);
+    let operations = program
+        .statements
+        .iter_mut()
+        .filter_map(Statement::operation_mut);
+    for (operation, root) in operations.zip(roots) {
+        *operation.value_mut() = root;
+    }
+    program.timeline = timeline;
+    program.flush_denormals = !mode.strict;
+    program
+}
+
+/// What a written node has become.
+#[derive(Clone, Copy, Default)]
+struct Translated {
+    id: NodeId,
+    /// A product, perhaps negated, that a sum may fuse with.
+    fusable: bool,
+}
+
+struct Translator<'a> {
+    builder: &'a OpBuilder,
+    mode: ArithmeticMode,
+    /// As large as any box that a statement covers.
+    grid: &'a Grid,
+    /// For each written node.
+    facts: &'a [Facts],
+    /// The uniform expressions, to which noise adds its keys.
+    timeline: &'a mut Graph,
+    /// For each written node so far. Meaningless for one that is unused or uniform.
+    translated: Vec<Translated>,
+}
+
+fn unfusable(value: Value) -> Translated {
+    Translated {
+        id: value.id,
+        fusable: false,
+    }
+}
+
+impl<'a> Translator<'a> {
+    /// What a written node has become. A uniform one becomes a constant or a leaf.
+    fn value(&self, written: NodeId) -> Value<'a> {
+        let facts = &self.facts[written.index()];
+        let Some(uniform) = facts.uniform else {
+            return self.builder.value(self.translated[written.index()].id);
+        };
+        match self.timeline[uniform] {
+            Node::Leaf(Leaf::Number(bits)) => self.builder.number(f64::from_bits(bits)),
+            Node::Leaf(Leaf::Bits(bits)) => self.builder.bits(bits),
+            _ if facts.is_condition => self.builder.leaf(Leaf::Uniform(uniform.0)).not_equal(0.0),
+            _ => self.builder.leaf(Leaf::Uniform(uniform.0)),
+        }
+    }
+
+    fn translate(&mut self, node: Node, facts: &Facts) -> Translated {
+        match node {
+            Node::Leaf(Leaf::Noise(distribution, seed)) => unfusable(noise::draw(
+                self.builder,
+                self.timeline,
+                self.grid,
+                distribution,
+                seed,
+            )),
+            Node::Leaf(leaf) => unfusable(self.builder.leaf(leaf)),
+            Node::Hold(operand) => unfusable(self.value(operand)),
+            Node::Shift(operand, offsets) => unfusable(self.value(operand).shifted(offsets)),
+            Node::Apply(op, _) => self.operation(op, node.operands(), facts),
+        }
+    }
+
+    fn operation(&self, op: Op, operands: &[NodeId], facts: &Facts) -> Translated {
+        // Whether the rounding may differ from what was written.
+        let relaxed = !self.mode.strict && !facts.as_written;
+        let may_fuse = relaxed && self.mode.fma;
+        let values: Vec<Value> = operands
+            .iter()
+            .map(|&operand| self.value(operand))
+            .collect();
+        // With one operand, both are that.
+        let a = values[0];
+        let b = values[values.len() - 1];
+        if relaxed && let Some(rest) = without_zero(op, a, b) {
+            return unfusable(rest);
+        }
+        if !self.mode.strict
+            && let Some(value) = tiny_constants::apply(op, a, b)
+        {
+            return unfusable(value);
+        }
+        let product = |value: Value| {
+            // `a * 1` is `a` itself, which may be a product behind a `let`.
+            let is_an_operand = values
+                .iter()
+                .any(|operand| operand.without_neg().0.id == value.without_neg().0.id);
+            Translated {
+                id: value.id,
+                fusable: may_fuse && !is_an_operand,
+            }
+        };
+        match op {
+            Op::Neg => Translated {
+                id: (-a).id,
+                fusable: self.translated[operands[0].index()].fusable,
+            },
+            Op::Add | Op::Sub if may_fuse => {
+                unfusable(self.fused_sum([operands[0], operands[1]], op == Op::Sub))
+            }
+            Op::Add => unfusable(a + b),
+            Op::Sub => unfusable(a - b),
+            Op::Mul => product(a * b),
+            Op::Div
+                if let Some(divisor) = b.constant()
+                    && let Some(factor) = self.reciprocal(divisor, relaxed) =>
+            {
+                product(a * factor)
+            }
+            Op::Div => unfusable(a / b),
+            Op::Call(Function::Power)
+                if let Some(power) = b.constant().and_then(|by| power::whole(a, by)) =>
+            {
+                product(power)
+            }
+            Op::Call(function) => {
+                let a_is_whole = self.facts[operands[0].index()].is_whole;
+                unfusable(expand(function, a, b, a_is_whole))
+            }
+            _ => unfusable(self.builder.apply(op, &values)),
+        }
+    }
+
+    /// The factor that may replace a constant divisor. That of a power of two gives the same bits.
+    fn reciprocal(&self, divisor: f64, relaxed: bool) -> Option<f64> {
+        let format = self.builder.format;
+        let is_normal = |value: f64| (format.least..=format.greatest).contains(&value.abs());
+        let allowed = relaxed || significant_bits(divisor) == 1;
+        (allowed && is_normal(divisor) && is_normal(1.0 / divisor)).then_some(1.0 / divisor)
+    }
+
+    /// The sum or difference of two written nodes, as an FMA if one of them is a product that may be fused.
+    fn fused_sum(&self, written: [NodeId; 2], subtract: bool) -> Value<'a> {
+        let [a, b] = written.map(|id| self.value(id));
+        let terms = [a, if subtract { -b } else { b }];
+        // Fusing saves an instruction only where the product is needed for nothing else.
+        let fused = (0..2)
+            .filter(|&side| self.translated[written[side].index()].fusable)
+            .filter_map(|side| Some((side, terms[side].factors()?)))
+            .max_by_key(|&(side, _)| self.facts[written[side].index()].uses == 1);
+        match fused {
+            Some((side, [x, y])) => x.mul_add(y, terms[1 - side]),
+            // `-a - b` in one instruction.
+            None if terms.iter().all(|term| term.without_neg().1) => {
+                (-terms[0]).mul_add(-1.0, terms[1])
+            }
+            None if subtract => a - b,
+            None => a + b,
+        }
+    }
+}
+
+/// What is left of an operation with a constant 0, of which a lattice's table of directions has many. Of finite results,
+/// only the sign of a zero can change. `0 - b` stays, since `-b` would turn every zero of a field into -0.
+fn without_zero<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
+    match (op, a.constant(), b.constant()) {
+        (Op::Mul, Some(0.0), None) | (Op::Add | Op::Sub, None, Some(0.0)) => Some(a),
+        (Op::Mul, None, Some(0.0)) | (Op::Add, Some(0.0), None) => Some(b),
+        _ => None,
+    }
+}
+
+/// A function of one argument ignores `b`.
+fn expand<'a>(function: Function, a: Value<'a>, b: Value<'a>, a_is_whole: bool) -> Value<'a> {
+    match function {
+        Function::Exp => elementary::exp(a),
+        Function::Log => elementary::log(a),
+        Function::Sin => elementary::sin(a),
+        Function::Cos => elementary::cos(a),
+        Function::Tan => elementary::tan(a),
+        Function::Sinh => elementary::sinh(a),
+        Function::Cosh => elementary::cosh(a),
+        Function::Tanh => elementary::tanh(a),
+        Function::Asin => arcs::asin(a),
+        Function::Acos => arcs::acos(a),
+        Function::Atan => arcs::atan(a),
+        Function::Erf => erf::erf(a),
+        Function::Ceil => whole::ceil(a),
+        Function::Round => whole::round(a),
+        Function::Sign => whole::sign(a),
+        Function::Atan2 => arcs::atan2(a, b),
+        Function::Power => power::real(a, b),
+        Function::Modulo => modulo::modulo(a, b, a_is_whole),
+        Function::Min => extreme(Op::Lesser, a, b),
+        Function::Max => extreme(Op::Greater, a, b),
+    }
+}
+
+/// Copies what `roots` are computed from, and renumbers `roots`.
+fn keep_reached(graph: &Graph, roots: &mut [NodeId], origins: &mut Origins) -> Graph {
+    let uses = facts::count_uses(graph, roots);
+    let mut kept = Graph::default();
+    let mut renamed = vec![NodeId::default(); uses.len()];
+    for (index, &node) in graph.nodes().iter().enumerate() {
+        if uses[index] > 0 {
+            renamed[index] = kept.add(node.map_operands(|operand| renamed[operand.index()]));
+        }
+    }
+    origins.move_nodes(|id| (uses[id.index()] > 0).then(|| renamed[id.index()]));
+    for root in roots {
+        *root = renamed[root.index()];
+    }
+    kept
+}
