@@ -55,7 +55,7 @@ fn examples() -> Vec<PathBuf> {
 }
 
 fn is_vector_arithmetic(line: &str) -> bool {
-    line.trim_start().starts_with('f') && (line.ends_with(".4s") || line.ends_with(".2d"))
+    line.trim_start().starts_with('f') && (line.contains(".4s") || line.contains(".2d"))
 }
 
 /// Compiles all kernels of a schedule, and tells whether they have arithmetic. If so, that must be in NEON's vectors.

@@ -3,8 +3,8 @@
 //! All buffers of one size have one layout. Rows are padded so that the main sweep's first index starts a cache line,
 //! and strides are an odd number of lines so that neighbouring rows and planes fall into different cache sets.
 //!
-//! A rank stores only its part of the grid, with a halo. On a periodic axis that halo may come from the other end, so an
-//! axis is stored as up to three [`Interval`]s. With 100 points, of which a rank owns 0..50 and has a halo of 2:
+//! A rank stores only its part of the grid, with a halo. On a periodic axis that halo may come from the other end, so
+//! an axis is stored as up to three [`Interval`]s. With 100 points, of which a rank owns 0..50 and has a halo of 2:
 //!
 //! ```text
 //! | margin | 98..100, wrap -1 | margin | margin | 0..52, wrap 0 | margin |
@@ -131,7 +131,8 @@ impl Layout {
                 if lo >= hi {
                     continue;
                 }
-                // The least shift that puts `lo` and its margin after the last interval, and the anchor at the start of a line.
+                // The least shift that puts `lo` and its margin after the last interval, and the anchor at the start of
+                // a line.
                 let least = extent[axis] + margin[axis] - lo;
                 let shift = least + (-least - anchor[axis]).rem_euclid(line);
                 let end = hi + margin[axis] + shift;
@@ -191,7 +192,8 @@ impl Layout {
         !self.is_cut[axis]
     }
 
-    /// Added to a point of the copy that lies `wraps` periods away, gives its index. 0 on an axis where that is not held.
+    /// Added to a point of the copy that lies `wraps` periods away, gives its index. 0 on an axis where that is not
+    /// held.
     pub fn shift(&self, wraps: Point) -> Point {
         by_axis(|axis| {
             self.interval(axis, wraps[axis])
@@ -245,7 +247,8 @@ fn is_near(size: Point, other: Point) -> bool {
     Axis::all().all(|axis| (other[axis] - size[axis]).abs() <= NEAR_SIZES.min(size[axis] / 4))
 }
 
-/// For each layout, whether it is of a small level that fits into the largest one. No field of the state has such a size.
+/// For each layout, whether it is of a small level that fits into the largest one. No field of the state has such a
+/// size.
 fn small_levels(layouts: &[Layout], program: &Program) -> Vec<bool> {
     let most_points = SMALL_LEVEL_POINTS.max(SMALL_LEVEL_SHARE * program.grid.region().volume());
     let is_small = |grid: &Region| {

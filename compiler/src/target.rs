@@ -55,7 +55,8 @@ pub struct Features {
     pub pointer_registers: usize,
     /// Its quickest way to end a row.
     pub row_ends: RowEnds,
-    /// The bytes within which one instruction shifts lanes in from a second vector. `None` if it has no such instruction.
+    /// The bytes within which one instruction shifts lanes in from a second vector. `None` if it has no such
+    /// instruction.
     pub align_bytes: Option<usize>,
     /// Whether conditions have registers of their own, which make a masked store as cheap as a plain one.
     pub has_mask_registers: bool,

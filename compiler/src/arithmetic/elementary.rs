@@ -214,7 +214,8 @@ pub fn tanh(x: Value) -> Value {
 
 /// `(m, e)` with `x = m * 2^e` and `sqrt(1/2) <= m < sqrt(2)`, for a positive finite `x`. Both are always finite.
 pub fn split_exponent(x: Value) -> (Value, Value) {
-    let (builder, format) = (x.builder, x.format());
+    let builder = x.builder;
+    let format = x.format();
     let encode = |value| format.precision.encode(value);
     let unit = two_to(format.fraction);
     let denormal = x.below(format.least);
@@ -283,7 +284,8 @@ pub fn small_sin_and_cos(r: Value) -> (Value, Value) {
 /// | sine | `sin r` | `cos r` | `-sin r` | `-cos r` |
 /// | cosine | `cos r` | `-sin r` | `-cos r` | `sin r` |
 fn circular(function: Function, x: Value) -> Value {
-    let (builder, format) = (x.builder, x.format());
+    let builder = x.builder;
+    let format = x.format();
     let (parts, limit) = half_pi_parts(format, builder.fma);
     let (n, quadrant) = nearest(x.abs(), FRAC_2_PI, 0);
     // The tangent magnifies the errors of `r`, and without FMA there are more of them.

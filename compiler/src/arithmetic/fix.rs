@@ -222,8 +222,8 @@ impl<'a> Translator<'a> {
     }
 }
 
-/// What is left of an operation with a constant 0, of which a lattice's table of directions has many. Of finite results,
-/// only the sign of a zero can change. `0 - b` stays, since `-b` would turn every zero of a field into -0.
+/// What is left of an operation with a constant 0, of which a lattice's table of directions has many. Of finite
+/// results, only the sign of a zero can change. `0 - b` stays, since `-b` would turn every zero of a field into -0.
 fn without_zero<'a>(op: Op, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
     match (op, a.constant(), b.constant()) {
         (Op::Mul, Some(0.0), None) | (Op::Add | Op::Sub, None, Some(0.0)) => Some(a),

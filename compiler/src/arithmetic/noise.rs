@@ -25,8 +25,8 @@ fn keys(
     distribution: Distribution,
     seed: u64,
 ) -> [NodeId; KEYS] {
-    // Adding 2^23 to a whole number in f32 puts it into the low bits. In f64, 2^52 does, and the rest of the offset gives
-    // the low word the same exponent bits.
+    // Adding 2^23 to a whole number in f32 puts it into the low bits. In f64, 2^52 does, and the rest of the offset
+    // gives the low word the same exponent bits.
     let in_f32 = two_to(23);
     let offset =
         timeline.number(format.pick(in_f32, two_to(52) + f64::from((in_f32 as f32).to_bits())));

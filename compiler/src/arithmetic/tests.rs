@@ -85,9 +85,9 @@ fn evaluate(graph: &Graph, root: NodeId, precision: Precision, inputs: &[[f64; 2
             let Leaf::Read(version) = leaf else {
                 panic!("unexpected {leaf:?}")
             };
-            out.iter_mut()
-                .zip(inputs)
-                .for_each(|(out, pair)| *out = T::round_from(pair[version.as_u32() as usize % 2]));
+            for (out, pair) in out.iter_mut().zip(inputs) {
+                *out = T::round_from(pair[version.as_u32() as usize % 2]);
+            }
         };
         formula
             .evaluate(&mut Scratch::default(), inputs.len(), fill)
@@ -332,13 +332,13 @@ fn noise_does_not_repeat_along_an_axis_of_more_than_2_to_the_32_points() {
         )
         .id;
         let fill = |leaf, out: &mut [T]| {
-            out.iter_mut().zip(indices).for_each(|(out, &index)| {
+            for (out, &index) in out.iter_mut().zip(indices) {
                 *out = match leaf {
                     Leaf::Index(_) => T::with_bits(index as u64),
                     Leaf::Coordinate(_) => T::round_from(index as f64),
                     _ => T::with_bits(12345),
-                }
-            });
+                };
+            }
         };
         let formula = Formula::extract(&builder.finish(), root);
         formula
@@ -350,7 +350,8 @@ fn noise_does_not_repeat_along_an_axis_of_more_than_2_to_the_32_points() {
     let indices: Vec<i64> = (1..256)
         .flat_map(|repeat| [-1, 0, 1].map(|by| (repeat << 32) + by))
         .collect();
-    let (single, mut double) = (draw::<f32>(&indices), draw::<f64>(&indices));
+    let single = draw::<f32>(&indices);
+    let mut double = draw::<f64>(&indices);
     assert!(
         single
             .iter()
@@ -439,7 +440,8 @@ fn modulo_min_and_max_are_exact() {
             |n| [n.any(), n.any()],
             |n| [n.within(1e3), n.within(3.0)],
             |n| {
-                let (divisor, quotient) = (n.within(3.0), n.bits() as i64 >> (n.bits() % 64));
+                let divisor = n.within(3.0);
+                let quotient = n.bits() as i64 >> (n.bits() % 64);
                 [n.near(divisor * quotient as f64), divisor]
             },
             |n| {
@@ -608,7 +610,8 @@ fn the_parity_of_coordinates_needs_no_call_and_no_divide() {
 #[test]
 fn expressions_of_time_become_uniforms() {
     let program = fixed(Precision::F32, FAST, |graph, [a, ..]| {
-        let (time, two) = (graph.leaf(Leaf::Time), graph.number(2.0));
+        let time = graph.leaf(Leaf::Time);
+        let two = graph.number(2.0);
         let wave = graph.apply(Op::Call(Function::Sin), &[time]);
         let shifted = graph.add(Node::Shift(wave, Offsets([Offset::By(1); 3])));
         let early = graph.apply(Op::Less, &[time, two]);

@@ -1,6 +1,7 @@
 //! Keeps a denormal constant from counting as 0 in a kernel that flushes its operands.
 //!
-//! `1e-40 * u` in f32 is an ordinary number if `u` is large, and whoever writes `max(u, 1e-40)` wants something above 0.
+//! `1e-40 * u` in f32 is an ordinary number if `u` is large, and whoever writes `max(u, 1e-40)` wants something above
+//! 0.
 
 use super::builder::Value;
 use super::extremes::extreme;

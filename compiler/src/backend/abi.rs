@@ -1,7 +1,7 @@
 //! How the runtime calls a kernel: `kernel(arguments: *mut i64)`, with these words.
 //!
-//! A kernel's loop nest calls row functions as `rows(arguments, z, first_y, end_y)`. On x86 all calls follow System V, on
-//! Windows too, since the AVX emitter knows no other convention.
+//! A kernel's loop nest calls row functions as `rows(arguments, z, first_y, end_y)`. On x86 all calls follow System V,
+//! on Windows too, since the AVX emitter knows no other convention.
 
 use cranelift_codegen::ir::{AbiParam, Signature, types};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
@@ -17,8 +17,8 @@ pub const UNIFORMS: usize = 6;
 /// Points to memory that only this worker uses, aligned to [`VECTOR_BYTES`]. It starts with the kernel's
 /// [accumulators](crate::vector::accumulators), which the caller sets and reads afterwards.
 pub const SCRATCH: usize = 7;
-/// Points to `help(arguments, request: u64, vectors: *mut u8, lanes: u64)`, which serves a [`HelpRequest`]. Its vectors lie
-/// [`VECTOR_BYTES`] apart.
+/// Points to `help(arguments, request: u64, vectors: *mut u8, lanes: u64)`, which serves a [`HelpRequest`]. Its vectors
+/// lie [`VECTOR_BYTES`] apart.
 pub const HELP: usize = 8;
 /// For `help` alone.
 pub const CONTEXT: usize = 9;

@@ -87,8 +87,8 @@ pub struct Field {
     pub dimensions: Vec<Dimension>,
     /// On an axis that a table lacks, the grid's.
     pub size: Point,
-    /// Read-only: it is declared with a list of axes. A field that lists all the grid's axes, to give one a size of its own,
-    /// is no table.
+    /// Read-only: it is declared with a list of axes. A field that lists all the grid's axes, to give one a size of its
+    /// own, is no table.
     pub is_table: bool,
     /// In f64. Its leaves are constants, `Coordinate`, `Time`, `PointIndex`, `Random`, earlier scalars, and reads of
     /// earlier fields over some of the same dimensions. A field over `t` reads, in place of a field or a scalar that

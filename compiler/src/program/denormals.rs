@@ -6,8 +6,8 @@ use num_traits::Signed;
 use super::op::{MAX_OPERANDS, Op};
 use super::real::Real;
 
-/// What becomes of the numbers between zero and the least normal one. Flushing makes them zero, as operands of arithmetic
-/// and as its results. An operation on bits, such as `Select`, `Neg` or a copy, never changes one.
+/// What becomes of the numbers between zero and the least normal one. Flushing makes them zero, as operands of
+/// arithmetic and as its results. An operation on bits, such as `Select`, `Neg` or a copy, never changes one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Denormals {
     #[default]

@@ -71,8 +71,8 @@ impl Offset {
         }
     }
 
-    /// As [`Offsets::try_then`]. `2x + 1` and then `floor(x / 2)` is `x`. In the other order they are `2 floor(x / 2) + 1`,
-    /// which no offset can say.
+    /// As [`Offsets::try_then`]. `2x + 1` and then `floor(x / 2)` is `x`. In the other order they are
+    /// `2 floor(x / 2) + 1`, which no offset can say.
     pub fn try_then(self, inner: Offset) -> Option<Offset> {
         match (self, inner) {
             (Offset::By(outer), Offset::By(by)) => Some(Offset::By(outer + by)),

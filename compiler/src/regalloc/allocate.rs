@@ -101,8 +101,8 @@ fn candidates_for_pinning(code: &RowCode, homes: &Homes, in_setup: &[bool]) -> V
     candidates
 }
 
-/// A pinned constant saves loads, but takes a register that might have saved more. So the inner loop is allocated with a
-/// few numbers of them, and the lightest wins.
+/// A pinned constant saves loads, but takes a register that might have saved more. So the inner loop is allocated with
+/// a few numbers of them, and the lightest wins.
 fn best_pinning(
     code: &RowCode,
     homes: &Homes,

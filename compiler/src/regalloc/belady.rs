@@ -1,8 +1,8 @@
 //! Allocates registers for one straight sequence, in one pass.
 //!
 //! A load makes no instruction of its own: the value is simply at its *home* in memory until something needs it. So it
-//! can be *folded* into its user as an operand in memory, kept in a register for the next one, or dropped and read again.
-//! When registers run out, the value whose next use is furthest away goes (Belady's rule).
+//! can be *folded* into its user as an operand in memory, kept in a register for the next one, or dropped and read
+//! again. When registers run out, the value whose next use is furthest away goes (Belady's rule).
 
 use rustc_hash::FxHashMap;
 

@@ -79,7 +79,8 @@ impl Total {
     }
 }
 
-/// The term that beats all others, or NaN if any is. It keeps several independent lanes, so that the loop is vectorised.
+/// The term that beats all others, or NaN if any is. It keeps several independent lanes, so that the loop is
+/// vectorised.
 fn extreme<T: Real>(so_far: f64, terms: &[T], beats: impl Fn(f64, f64) -> bool) -> f64 {
     const LANES: usize = 8;
     let better = |best: f64, term: f64| {

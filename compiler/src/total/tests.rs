@@ -11,10 +11,8 @@ fn sum_of(terms: &[f64]) -> Sum {
 
 /// Terms of both signs within some range of sizes. Many have few bits, and so make ties.
 fn draw(rng: &mut fastrand::Rng) -> Vec<f64> {
-    let (top, spread) = (
-        rng.i32(-1074..=1015),
-        rng.choice([1, 30, 60, 120, 400]).unwrap(),
-    );
+    let top = rng.i32(-1074..=1015);
+    let spread = rng.choice([1, 30, 60, 120, 400]).unwrap();
     let term = |_| {
         let digits = (rng.i64(..) >> rng.choice([10, 10, 40, 61]).unwrap()) as f64;
         libm::scalbn(
@@ -41,7 +39,8 @@ fn any_order_and_grouping_gives_the_same_bits() {
         );
         let wanted = sum_of(&terms);
         rng.shuffle(&mut terms);
-        let (mut merged, mut running) = (Sum::default(), Sum::default());
+        let mut merged = Sum::default();
+        let mut running = Sum::default();
         for part in terms.chunks(rng.usize(1..20)) {
             merged.merge(Sum::from_words(sum_of(part).to_words()));
             running.add_all(part);
@@ -52,9 +51,8 @@ fn any_order_and_grouping_gives_the_same_bits() {
 
 #[test]
 fn the_sum_is_rounded_once_from_all_but_the_least_digits() {
-    let (mut rng, exactly) = (fastrand::Rng::with_seed(2), |value| {
-        BigRational::from_float(value).unwrap()
-    });
+    let mut rng = fastrand::Rng::with_seed(2);
+    let exactly = |value| BigRational::from_float(value).unwrap();
     for _ in 0..200 {
         let terms = draw(&mut rng);
         let exact = terms
@@ -74,13 +72,13 @@ fn the_sum_is_rounded_once_from_all_but_the_least_digits() {
 #[test]
 fn the_most_terms_that_a_grid_has_lose_nothing_that_matters() {
     for exponent in -60..60 {
-        let (large, small) = (
-            libm::scalbn(1.0, exponent),
-            libm::scalbn(0.7, exponent - 99),
-        );
+        let large = libm::scalbn(1.0, exponent);
+        let small = libm::scalbn(0.7, exponent - 99);
         for small in [small, small * 1e15, -large * 1.99] {
             let mut sum = sum_of(&[small]);
-            (0..50).for_each(|_| sum.merge(sum));
+            for _ in 0..50 {
+                sum.merge(sum);
+            }
             sum.add_all(&[large]);
             let all_small = libm::scalbn(small, 50);
             assert!((sum.value() - (large + all_small)).abs() < 2e-15 * (large + all_small.abs()));
@@ -90,7 +88,9 @@ fn the_most_terms_that_a_grid_has_lose_nothing_that_matters() {
 
 #[test]
 fn the_ends_of_the_range_are_as_in_ieee_addition() {
-    let (most, infinity, tiniest) = (f64::MAX, f64::INFINITY, f64::from_bits(1));
+    let most = f64::MAX;
+    let infinity = f64::INFINITY;
+    let tiniest = f64::from_bits(1);
     let cases: [(&[f64], f64); 10] = [
         (&[], 0.0),
         (&[-0.0], 0.0),

@@ -11,8 +11,8 @@ use crate::schedule::{Body, Schedule, Slot};
 /// Offsets of up to half this many elements fit an instruction.
 const NEAR: i64 = 1 << 28;
 
-/// The slots that a kernel touches, in the order of its arguments. That is the order of their first use, so kernels that
-/// differ only in their slots get the same code.
+/// The slots that a kernel touches, in the order of its arguments. That is the order of their first use, so kernels
+/// that differ only in their slots get the same code.
 pub fn buffers(body: &Body) -> Vec<Slot> {
     let mut seen = FxHashSet::default();
     body.loads()
@@ -83,7 +83,8 @@ impl Addresses {
         self.past(slot, offsets, 0)
     }
 
-    /// `offset` elements past what `offsets` read. All that is constant goes into the address, and the rest into its stream.
+    /// `offset` elements past what `offsets` read. All that is constant goes into the address, and the rest into its
+    /// stream.
     pub fn past(&mut self, slot: Slot, offsets: Offsets, mut offset: i64) -> Address {
         let mut stream = self.unshifted[&slot];
         for axis in Axis::all() {

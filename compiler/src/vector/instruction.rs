@@ -71,8 +71,8 @@ pub enum VectorOp {
     Permute,
     /// The reciprocal, to 14 bits.
     Estimate,
-    /// Ends a division by Newton's method. Of `near, far, correction, numerator, divisor` it gives `near` if that equals
-    /// `far` and `correction` is neither 0 nor denormal. Otherwise it gives `numerator / divisor`.
+    /// Ends a division by Newton's method. Of `near, far, correction, numerator, divisor` it gives `near` if that
+    /// equals `far` and `correction` is neither 0 nor denormal. Otherwise it gives `numerator / divisor`.
     Confirm,
     /// Half of an f32 vector as f64.
     Widen {

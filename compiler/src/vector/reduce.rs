@@ -55,7 +55,8 @@ fn add_to_extreme(writer: &mut RowWriter, pick: Op, accumulator: usize, mut term
     writer.push(VectorOp::Carry(accumulator), &[total]);
 }
 
-/// `pick` gives `b` if either is NaN. A true condition has all bits set, so it makes a NaN of the result where `a` is one.
+/// `pick` gives `b` if either is NaN. A true condition has all bits set, so it makes a NaN of the result where `a` is
+/// one.
 fn pick_or_nan(writer: &mut RowWriter, pick: Op, a: ValueId, b: ValueId) -> ValueId {
     let picked = writer.apply(pick, &[a, b]);
     let is_nan = writer.apply(Op::NotEqual, &[a, a]);
@@ -110,8 +111,8 @@ fn add_integers(writer: &mut RowWriter, accumulator: usize, integers: ValueId) {
     writer.push_in(F64, VectorOp::Carry(accumulator), &[total]);
 }
 
-/// Each rounder plus the term's digit, as `split` in `total/sum.rs` computes and explains them. The bit that tells a term
-/// too large joins `alarm_bits`.
+/// Each rounder plus the term's digit, as `split` in `total/sum.rs` computes and explains them. The bit that tells a
+/// term too large joins `alarm_bits`.
 fn split(
     writer: &mut RowWriter,
     term: ValueId,

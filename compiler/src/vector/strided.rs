@@ -73,8 +73,9 @@ pub fn gather(scale: Scale, shape: RowShape, anchor: i64) -> Gather {
 /// Lane `l` of the vector at `x` reads `floor((times x + ahead) / over)`, where `ahead = times l + plus`. That is split
 /// into a stream, `floor((times x + phase) / over)`, and a constant.
 ///
-/// Take `e[x/2]`. For any `x`, the phase must be `ahead mod 2`: lanes 0 and 2 are 0 and 1 past the stream `x/2`, and lanes
-/// 1 and 3 are 0 and 1 past the stream `(x+1)/2`. But if every vector starts at an even `x`, the first stream serves all.
+/// Take `e[x/2]`. For any `x`, the phase must be `ahead mod 2`: lanes 0 and 2 are 0 and 1 past the stream `x/2`, and
+/// lanes 1 and 3 are 0 and 1 past the stream `(x+1)/2`. But if every vector starts at an even `x`, the first stream
+/// serves all.
 fn lane_read(
     Scale { times, plus, over }: Scale,
     lane: i64,

@@ -71,7 +71,10 @@ fn the_verifier_finds_each_kind_of_fault() {
     assert_found("here", |code| {
         first(code, is_product).kind = VectorOp::Apply(Op::Neg)
     });
-    assert_found("target", |code| code.shape.target = Target::CraneliftX86);
+    assert_found("too wide", |code| code.shape.target = Target::CraneliftX86);
+    assert_found("no instruction of the target", |code| {
+        first(code, is_product).kind = VectorOp::Estimate
+    });
     assert_found("after a store", |code| {
         code.main.push(code.main[position(code, is_load)])
     });

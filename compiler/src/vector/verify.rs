@@ -27,9 +27,14 @@ pub struct VerifiedBuffer<'a> {
     pub axes: [bool; AXES],
 }
 
-/// The code may run on any box in `region`. `buffers` are its arguments, with `None` for a ring buffer, whose bounds the
-/// runtime checks.
+/// The code may run on any box in `region`. `buffers` are its arguments, with `None` for a ring buffer, whose bounds
+/// the runtime checks.
 pub fn verify(code: &RowCode, region: &Region, buffers: &[Option<VerifiedBuffer>]) -> Verdict {
+    let widest = code.features().vector_bytes as i64;
+    ensure!(
+        code.vector_bytes() <= widest,
+        "the vectors are too wide for the target"
+    );
     let mut verifier = RowVerifier {
         code,
         region,

@@ -4,8 +4,8 @@
 //! that most streams have, so their pointer is simply the kernel's argument, and one addition advances them all.
 //!
 //! Any other stream needs an *adjusted* pointer: the address of its own row, less what `INDEX` holds at x = 0. With a
-//! factor of 2, 4 or 8 along the row, the address scales `INDEX`. With another factor or a divisor, each access computes
-//! its address in `TEMPORARY`.
+//! factor of 2, 4 or 8 along the row, the address scales `INDEX`. With another factor or a divisor, each access
+//! computes its address in `TEMPORARY`.
 
 use iced_x86::{Code, MemoryOperand, Register};
 

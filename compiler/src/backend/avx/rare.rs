@@ -183,7 +183,8 @@ impl AvxEmitter<'_> {
         emit!(self, Code::Retnq);
     }
 
-    /// Where a vector register waits during the call. An accumulator waits at its home, where the runtime may change it.
+    /// Where a vector register waits during the call. An accumulator waits at its home, where the runtime may change
+    /// it.
     fn saved_at(&self, number: u8) -> MemoryOperand {
         for pin in &self.allocation.pinned {
             if pin.register == number

@@ -9,7 +9,8 @@
 //! ```
 //!
 //! A mask is one load from a table of three vectors, which are false, true and false. A load that starts `n` bytes
-//! before the true one has its first `n` bytes false, and one that starts `n` bytes before the last has only those true.
+//! before the true one has its first `n` bytes false, and one that starts `n` bytes before the last has only those
+//! true.
 
 use iced_x86::{Code, Register};
 

@@ -1,7 +1,7 @@
 //! The operations of a program in Cranelift's IR. Each works on scalars and on vectors alike.
 //!
-//! All values have a floating-point type. Conditions and integers are cast to one and back, which costs no instruction in
-//! a vector.
+//! All values have a floating-point type. Conditions and integers are cast to one and back, which costs no instruction
+//! in a vector.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};

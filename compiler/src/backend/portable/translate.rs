@@ -326,8 +326,8 @@ fn scaled(builder: &mut FunctionBuilder, index: Value, stream: &Stream, axis: Ax
     }
 }
 
-/// For each value, whether a denormal in it could be told from 0 by a kernel that flushes. It cannot where only arithmetic
-/// and reductions use the value, since those flush their operands themselves.
+/// For each value, whether a denormal in it could be told from 0 by a kernel that flushes. It cannot where only
+/// arithmetic and reductions use the value, since those flush their operands themselves.
 fn bits_matter(code: &RowCode) -> Vec<bool> {
     let mut matter = vec![false; code.instructions.len()];
     for (user, instruction) in code.instructions.iter().enumerate().rev() {
