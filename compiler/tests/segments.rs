@@ -1,8 +1,9 @@
-//! How the segments of a structured step are planned together, asked of typical machines.
+//! How the segments of a structured step are planned together, and which schedule wins, asked of typical machines.
 
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::{Backend, Plan, Request};
+use stencilc_compiler::schedule::Strategy;
 use stencilc_compiler::{Compiled, Options, compile};
 
 const CONJUGATE_GRADIENTS: &str = "
@@ -288,4 +289,35 @@ fn coarse_levels_leave_ranks_without_a_point_and_small_ones_share_strides() {
             .strides()
     };
     assert!(strides(3) == strides(33) && strides(33) != strides(65));
+}
+
+/// Its fluxes are cheap, so storing them barely pays even in arithmetic.
+const FLUX_LIMITER: &str = include_str!("../../benches/held_out/limited.stencil");
+
+#[test]
+fn another_schedule_wins_only_by_a_clear_margin_and_if_none_is_asked_for() {
+    let machine = Machine::builtin("snb").unwrap();
+    let planned_with = |strategy| {
+        let request = Request {
+            strategy,
+            ..on_threads(8)
+        };
+        let options = Options {
+            request,
+            ..Options::default()
+        };
+        compile(FLUX_LIMITER, &options, &machine).unwrap()
+    };
+    let free = planned_with(None);
+    let balanced = planned_with(Some(Strategy::Balanced));
+    assert_eq!(free.main().plan.strategy, Strategy::Recomputed);
+    assert_eq!(balanced.main().plan.strategy, Strategy::Balanced);
+    assert!(free.seconds_per_step() < 0.85 * balanced.seconds_per_step());
+
+    let rivals = free.rivals(&Request::default(), &machine);
+    assert!(
+        rivals
+            .iter()
+            .any(|rival| rival.strategy == Strategy::Balanced)
+    );
 }

@@ -57,7 +57,7 @@ pub enum Scheduling {
     Balanced,
     /// Loop nests may read any number of rows.
     Fused,
-    /// Loop nests are cut at half as many rows.
+    /// Statements are fused up to half as many rows.
     Split,
     /// An expression is stored only if that halves its cost.
     Recomputed,

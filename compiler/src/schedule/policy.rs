@@ -10,7 +10,7 @@ pub enum Strategy {
     Balanced,
     /// Loop nests may read any number of rows.
     Fused,
-    /// Loop nests are cut at half as many rows.
+    /// Statements are fused up to half as many rows.
     Split,
     /// An expression is stored only if that halves its cost.
     Recomputed,
@@ -39,7 +39,7 @@ impl Strategy {
         match self {
             Strategy::Balanced => {}
             Strategy::Fused => policy.rows = RowLimits::NONE,
-            Strategy::Split => policy.rows = RowLimits::HALVED,
+            Strategy::Split => policy.rows = RowLimits::LESS_FUSION,
             Strategy::Recomputed => policy.least_storing_gain = 2.0,
             Strategy::Buffered => policy.ring_buffers = RingBufferUse::Never,
         }
@@ -110,9 +110,8 @@ impl RowLimits {
         uncut: usize::MAX,
         ..RowLimits::USUAL
     };
-    const HALVED: RowLimits = RowLimits {
+    const LESS_FUSION: RowLimits = RowLimits {
         fused: 12,
-        uncut: 20,
         ..RowLimits::USUAL
     };
     const TINY: RowLimits = RowLimits {
