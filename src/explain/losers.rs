@@ -3,7 +3,7 @@
 use serde::Serialize;
 use stencilc_compiler::machine::{Cycles, unit};
 use stencilc_compiler::model::Prediction;
-use stencilc_compiler::{Rival, plan};
+use stencilc_compiler::{Planned, Rival, plan};
 
 use super::study::{LISTED_OVERHEADS, Study};
 use crate::Plan;
@@ -39,8 +39,11 @@ impl Study<'_> {
         let mut all = Vec::new();
         for (segment, seconds) in self.pass_times().into_iter().enumerate() {
             if segment == main || self.share(segment, seconds) >= LEAST_SHARE {
-                let alternatives = self.compiled.segments[segment].alternatives.iter();
-                let losers = alternatives.map(|(plan, _)| self.losing_plan(segment, plan));
+                let Planned {
+                    plan, alternatives, ..
+                } = &self.compiled.segments[segment];
+                let plans = alternatives.runners_up(plan, &self.models[segment]);
+                let losers = plans.iter().map(|plan| self.losing_plan(segment, plan));
                 all.extend(fastest_first(losers.collect()));
             }
         }

@@ -144,9 +144,17 @@ impl Program {
     /// Flags apply to every segment. So where there are several, a runner-up of one fixes only the knob that it changes.
     fn runners_up(&self, given: &Request) -> Vec<Request> {
         let segments = &self.compiled().segments;
+        let machine = self.checked().machine();
+        let models = self.compiled().models(&machine.0, given.ranks_per_node);
+        let runners_up_of = |index: usize| {
+            let segment = &segments[index];
+            segment
+                .alternatives
+                .runners_up(&segment.plan, &models[index])
+        };
         let mut requests = Vec::new();
-        if let [only] = &segments[..] {
-            for (plan, _) in &only.alternatives {
+        if segments.len() == 1 {
+            for plan in runners_up_of(0) {
                 requests.push(Request {
                     threads: given.threads,
                     ..plan.request()
@@ -154,17 +162,19 @@ impl Program {
             }
             return requests;
         }
-        let mut heaviest: Vec<_> = segments.iter().collect();
-        heaviest.sort_by(|a, b| b.most_seconds().total_cmp(&a.most_seconds()));
-        let least = LEAST_TUNED_WEIGHT * heaviest[0].most_seconds();
-        heaviest.retain(|segment| segment.most_seconds() >= least);
+        let weight = |index: usize| segments[index].most_seconds();
+        let mut heaviest: Vec<usize> = (0..segments.len()).collect();
+        heaviest.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
+        let least = LEAST_TUNED_WEIGHT * weight(heaviest[0]);
+        heaviest.retain(|&index| weight(index) >= least);
+        let runners_up: Vec<_> = heaviest.iter().copied().map(runners_up_of).collect();
         // The best runner-up of each segment, then the second best of each, and so on.
         for place in 0..RUNNERS_UP {
-            for segment in &heaviest {
-                let Some((plan, _)) = segment.alternatives.get(place) else {
+            for (&index, plans) in heaviest.iter().zip(&runners_up) {
+                let Some(plan) = plans.get(place) else {
                     continue;
                 };
-                let chosen = segment.plan.request();
+                let chosen = segments[index].plan.request();
                 let request = given.clone().with_changes(&chosen, &plan.request());
                 if !requests.contains(&request) {
                     requests.push(request);

@@ -12,7 +12,7 @@ use crate::machine::{Machine, Seconds};
 use crate::model::{self, Model, Prediction};
 use crate::plan::shares::Shares;
 use crate::plan::{ExecutorKind, Plan};
-use crate::planner::Ranking;
+use crate::planner::{Alternatives, Ranking};
 use crate::program::{FieldId, Program};
 use crate::schedule::{Schedule, Slot};
 use crate::traversal::Traversal;
@@ -45,8 +45,7 @@ pub struct Planned {
     pub plan: Plan,
     /// Of one pass.
     pub prediction: Prediction,
-    /// The best losers, with the seconds of a pass.
-    pub alternatives: Vec<(Plan, Seconds)>,
+    pub alternatives: Alternatives,
 }
 
 impl Planned {

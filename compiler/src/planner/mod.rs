@@ -3,6 +3,7 @@
 //! Each part of a plan gets a short list of values (`choices`), and a search finds the combination that the model
 //! likes best (`search`). What the user fixed is a list of one. In each list, ties go to the earlier value.
 
+mod alternatives;
 mod asked;
 mod choice;
 mod choices;
@@ -15,5 +16,6 @@ mod teams;
 mod time_blocks;
 mod traversal;
 
+pub use alternatives::Alternatives;
 pub use search::Ranking;
 pub use step::{choose, choose_among};

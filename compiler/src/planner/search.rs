@@ -3,9 +3,10 @@
 //! There are too many combinations of all lists. So the lists that only pay together are tried in combination, a few at
 //! a time, and a coordinate descent does the rest: it tries each value of one list while the others keep theirs.
 
+use super::alternatives::Alternatives;
 use super::choice::Choice;
 use super::choices::SegmentChoices;
-use crate::machine::{Cycles, Seconds};
+use crate::machine::Cycles;
 use crate::model::{Model, Prediction};
 use crate::plan::Plan;
 
@@ -20,13 +21,11 @@ const CHEAP_SWEEPS: usize = 8;
 const LONGEST_LIST: usize = 16;
 /// Of a coordinate descent.
 const MOST_ROUNDS: usize = 3;
-const ALTERNATIVES: usize = 8;
 
 pub struct Ranking {
     pub plan: Plan,
     pub prediction: Prediction,
-    /// The best plans that differ from the winner in one part, with the seconds of a pass.
-    pub alternatives: Vec<(Plan, Seconds)>,
+    pub alternatives: Alternatives,
 }
 
 #[derive(Clone)]
@@ -154,35 +153,14 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// The best plan that has another value of this list, if there is one.
-    fn runner_up(&self, list: &[Choice]) -> Option<(Plan, Cycles)> {
-        let mut runner_up = None::<(Plan, Cycles)>;
-        for choice in list.iter().filter(|choice| !choice.is_in(&self.best)) {
-            let mut plan = self.best.clone();
-            choice.apply(&mut plan);
-            let cycles = self.model.estimate(&plan);
-            if runner_up.as_ref().is_none_or(|(_, least)| cycles < *least) {
-                runner_up = Some((plan, cycles));
-            }
-        }
-        runner_up
-    }
-
     pub fn ranking(self) -> Ranking {
-        let lists = self.choices.lists();
-        let mut losers: Vec<_> = lists.filter_map(|list| self.runner_up(list)).collect();
-        losers.sort_by(|(_, a), (_, b)| a.total_cmp(b));
-        losers.truncate(ALTERNATIVES);
-        // An estimate leaves out the light kernels, so the losers are scaled to the winner's full prediction.
-        let prediction = self.model.predict(&self.best);
-        let mut alternatives = Vec::new();
-        for (plan, cycles) in losers {
-            alternatives.push((plan, prediction.pass_time * (cycles / self.cycles)));
-        }
+        let lists = self.choices.lists().filter(|list| list.len() > 1);
         Ranking {
+            prediction: self.model.predict(&self.best),
             plan: self.best,
-            prediction,
-            alternatives,
+            alternatives: Alternatives {
+                lists: lists.map(|list| list.to_vec()).collect(),
+            },
         }
     }
 }
