@@ -18,7 +18,7 @@ pub(crate) enum Kind {
     Ibm,
 }
 
-/// The types that NumPy knows by a letter or a name, beside those with their size in them.
+/// The types whose name has no size in it: the spellings, the kind and the bytes.
 const NAMED: [(&str, Kind, usize); 17] = [
     ("? bool bool_", Kind::Bool, 1),
     ("b byte", Kind::Int, 1),
@@ -60,21 +60,20 @@ impl Dtype {
     pub fn new(descr: &str) -> io::Result<Dtype> {
         let name = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
         let big_endian =
-            descr.starts_with('>') || cfg!(target_endian = "big") && !descr.starts_with('<');
-        if let Some(&(_, kind, bytes)) = NAMED
-            .iter()
-            .find(|(names, ..)| names.split(' ').any(|known| known == name))
-        {
-            return Ok(Dtype {
-                kind,
-                bytes,
-                big_endian,
-            });
+            descr.starts_with('>') || (cfg!(target_endian = "big") && !descr.starts_with('<'));
+        for (spellings, kind, bytes) in NAMED {
+            if spellings.split(' ').any(|known| known == name) {
+                return Ok(Dtype {
+                    kind,
+                    bytes,
+                    big_endian,
+                });
+            }
         }
-        let (word, size) = name.split_at(
-            name.find(|c: char| !c.is_ascii_alphabetic())
-                .unwrap_or(name.len()),
-        );
+        let letters = name
+            .find(|c: char| !c.is_ascii_alphabetic())
+            .unwrap_or(name.len());
+        let (word, size) = name.split_at(letters);
         let (kind, bytes) = match (word, size.parse()) {
             ("b", Ok(1)) => (Kind::Bool, 1),
             ("i", Ok(bytes @ (1 | 2 | 4 | 8))) => (Kind::Int, bytes),
@@ -122,17 +121,22 @@ impl Dtype {
 
     /// The value of `raw`, if that is one integer or boolean, and not negative.
     pub fn count(self, raw: &[u8]) -> Option<u64> {
-        let mut bytes =
-            Some(raw.to_vec()).filter(|raw| raw.len() == self.bytes && self.kind != Kind::Float)?;
-        if !self.big_endian {
-            bytes.reverse();
+        if raw.len() != self.bytes || self.kind == Kind::Float {
+            return None;
         }
-        let is_negative = self.kind == Kind::Int && bytes[0] >= 0x80;
-        (!is_negative).then(|| {
-            bytes
-                .iter()
-                .fold(0, |value, &byte| value << 8 | u64::from(byte))
-        })
+        let mut big_end_first = raw.to_vec();
+        if !self.big_endian {
+            big_end_first.reverse();
+        }
+        let is_negative = self.kind == Kind::Int && big_end_first[0] >= 0x80;
+        if is_negative {
+            return None;
+        }
+        let mut value = 0;
+        for byte in big_end_first {
+            value = (value << 8) | u64::from(byte);
+        }
+        Some(value)
     }
 
     /// Converts one element of `raw` for each of `out`.
@@ -144,20 +148,21 @@ impl Dtype {
         }
     }
 
-    fn decode_as<T: Real, const BIG: bool>(self, raw: &[u8], out: &mut [T]) {
+    /// Each type and byte order has its own loop, so that the loops vectorise.
+    fn decode_as<T: Real, const BIG_ENDIAN: bool>(self, raw: &[u8], out: &mut [T]) {
         macro_rules! each {
             ($from:ty, $convert:expr) => {
-                out.iter_mut()
-                    .zip(raw.as_chunks().0)
-                    .for_each(|(out, &bytes)| {
-                        *out = $convert(if BIG {
-                            <$from>::from_be_bytes(bytes)
-                        } else {
-                            <$from>::from_le_bytes(bytes)
-                        });
-                    })
+                for (out, &bytes) in out.iter_mut().zip(raw.as_chunks().0) {
+                    let stored = if BIG_ENDIAN {
+                        <$from>::from_be_bytes(bytes)
+                    } else {
+                        <$from>::from_le_bytes(bytes)
+                    };
+                    *out = $convert(stored);
+                }
             };
         }
+        // To reach an f32 through an f64 would round a wide integer twice.
         macro_rules! cast {
             ($from:ty) => {
                 each!($from, |value: $from| match T::PRECISION {
@@ -177,59 +182,66 @@ impl Dtype {
             (Kind::Uint, 2) => cast!(u16),
             (Kind::Uint, 4) => cast!(u32),
             (Kind::Uint, _) => cast!(u64),
-            (_, 2) => each!(f16, |half: f16| T::round_from(half.to_f64())),
-            (_, 4) => cast!(f32),
-            (_, 8) => cast!(f64),
+            (Kind::Float, 2) => each!(f16, |half: f16| T::round_from(half.to_f64())),
+            (Kind::Float, 4) => cast!(f32),
+            (Kind::Float, 8) => cast!(f64),
             // A file does not say which long double it holds. NumPy takes it for the host's.
-            _ => each!(u128, |bits| long_double(bits, cfg!(target_arch = "x86_64"))),
+            (Kind::Float, _) => each!(u128, |bits| long_double(bits, cfg!(target_arch = "x86_64"))),
         }
     }
 }
 
-/// A sign, a power of 16 in excess of 64, and a fraction of 24 bits. The result is exact.
+/// The exact value of an IBM single, which is ±fraction · 2⁻²⁴ · 16^(exponent − 64).
+///
+/// For example, 0xc276a000 has the sign set, the exponent 0x42 and the fraction 0x76a000: it is −0x76.a, or −118.625.
 #[inline]
 fn ibm(bits: u32) -> f64 {
-    let high_word = bits & 1 << 31 | ((bits >> 24 & 0x7f) * 4 + 1023 - 4 * 64 - 24) << 20;
-    f64::from((bits & 0xff_ffff) as i32) * f64::from_bits(u64::from(high_word) << 32)
+    let sign = bits & (1 << 31);
+    let exponent = (bits >> 24) & 0x7f;
+    let fraction = bits & 0xff_ffff;
+    // All but the fraction is a power of two, whose f64 is built from its upper word.
+    let biased_power = 4 * exponent + 1023 - 4 * 64 - 24;
+    let scale = f64::from_bits(u64::from(sign | (biased_power << 20)) << 32);
+    f64::from(fraction as i32) * scale
 }
 
-/// Rounds an x87 extended number, or else an IEEE quadruple one.
+/// Rounds an x87 extended number, or else an IEEE quadruple one. Both have a sign and 15 bits of exponent at the top.
 fn long_double<T: Real>(bits: u128, x87: bool) -> T {
-    let (fraction_bits, head) = if x87 {
-        (63, (bits >> 64) as u16)
-    } else {
-        (112, (bits >> 112) as u16)
-    };
+    const BIAS: i32 = 16383;
+    let fraction_bits = if x87 { 63 } else { 112 };
+    // x87 stores the leading 1 between the fraction and the exponent.
+    let sign_and_exponent = (bits >> (fraction_bits + i32::from(x87))) as u16;
     let fraction = bits & ((1 << fraction_bits) - 1);
-    let magnitude = match i32::from(head & 0x7fff) {
+    let magnitude = match i32::from(sign_and_exponent & 0x7fff) {
+        // Its denormals are far below the least f64.
         0 => 0.0,
         0x7fff if fraction == 0 => f64::INFINITY,
         0x7fff => f64::NAN,
         biased => {
-            let (digits, least_exponent) = if T::PRECISION == Precision::F32 {
-                (24, -149)
-            } else {
-                (53, -1074)
-            };
-            let (whole, exponent) = (
-                fraction | 1 << fraction_bits,
-                biased - 16383 - fraction_bits,
-            );
-            let dropped = (fraction_bits + 1 - digits)
-                .max(least_exponent - exponent)
-                .min(fraction_bits + 2);
-            let half_to_even = (1 << (dropped - 1)) - 1 + ((whole >> dropped) & 1);
-            libm::scalbn(
-                ((whole + half_to_even) >> dropped) as f64,
-                exponent + dropped,
-            )
+            let significand = fraction | (1 << fraction_bits);
+            round_to(T::PRECISION, significand, biased - BIAS - fraction_bits)
         }
     };
-    T::round_from(if head >> 15 == 1 {
-        -magnitude
-    } else {
-        magnitude
-    })
+    let is_negative = sign_and_exponent >> 15 == 1;
+    T::round_from(if is_negative { -magnitude } else { magnitude })
+}
+
+/// Rounds significand · 2^exponent to the nearest number of this `precision`, with ties to even. The significand has
+/// more digits than that.
+fn round_to(precision: Precision, significand: u128, exponent: i32) -> f64 {
+    let (digits, least_exponent) = match precision {
+        Precision::F32 => (24, -149),
+        Precision::F64 => (53, -1074),
+    };
+    let length = significand.ilog2() as i32 + 1;
+    // A denormal result keeps fewer digits. With one more dropped than there are, it is 0.
+    let dropped = (length - digits)
+        .max(least_exponent - exponent)
+        .min(length + 1);
+    // Just under half of the last kept digit, or a full half if that is odd, so that a tie carries only then.
+    let is_odd = (significand >> dropped) & 1;
+    let half = (1 << (dropped - 1)) - 1 + is_odd;
+    libm::scalbn(((significand + half) >> dropped) as f64, exponent + dropped)
 }
 
 #[cfg(test)]

@@ -10,16 +10,16 @@ use crate::target::{Target, for_each_box, through_copy};
 /// The name of an array's axis, and its size unless any will do.
 pub type Extent<'a> = (&'a str, Option<usize>);
 
-/// Where an array goes.
+/// The array that a field, a list, a scalar or a point set wants.
 #[derive(Clone, Default)]
 pub struct Wanted<'a> {
     pub name: &'a str,
     pub axes: Vec<Extent<'a>>,
     /// Whether the first axis counts the items of a list.
     pub is_list: bool,
-    /// For the positions of points, the axis of the grid that each column is for.
+    /// For a point set, the axis of the grid that each column is for. Empty for anything else.
     pub coordinates: &'a [String],
-    /// Whether the array has its axes in the opposite order.
+    /// Whether the given array has its axes in the opposite order.
     pub transposed: bool,
 }
 
@@ -43,8 +43,14 @@ impl Wanted<'_> {
         };
         match position(name) {
             None if name.eq_ignore_ascii_case("time") => position("t"),
-            place => place,
+            axis => axis,
         }
+    }
+
+    /// Whether `axis` may have this size.
+    fn takes(&self, axis: usize, size: usize) -> bool {
+        let (_, wanted_size) = self.axes[axis];
+        wanted_size.is_none_or(|wanted_size| wanted_size == size)
     }
 
     /// Whether at most one axis can be longer than 1.
@@ -70,214 +76,236 @@ pub(crate) fn describe(name: &str, axes: &[Extent]) -> String {
     if axes.is_empty() {
         return format!("`{name}` is one number, with the shape ()");
     }
-    let shape = tuple(
-        axes.iter()
-            .map(|(_, size)| size.map_or("any".to_owned(), |n| n.to_string())),
-    );
+    let mut names = Vec::new();
+    let mut sizes = Vec::new();
+    for &(axis, size) in axes {
+        names.push(axis);
+        sizes.push(size.map_or("any".to_owned(), |size| size.to_string()));
+    }
     format!(
-        "`{name}` has the shape {shape}, over {}",
-        axes.iter()
-            .map(|(axis, _)| *axis)
-            .collect::<Vec<_>>()
-            .join(", ")
+        "`{name}` has the shape {}, over {}",
+        python_tuple(&sizes),
+        names.join(", ")
     )
 }
 
 /// Why an array of the shape `found`, whose axes may have `names`, is of no use.
 pub fn mismatch(name: &str, found: &[usize], names: &[String], axes: &[Extent]) -> String {
-    let names: Vec<&str> = names
-        .iter()
-        .map(|name| if name.is_empty() { "?" } else { name })
-        .collect();
-    let over = if names.is_empty() {
-        String::new()
-    } else {
-        format!(", over {}", names.join(", "))
-    };
-    format!(
-        "its shape is {}{over}, but {}",
-        tuple(found.iter().map(usize::to_string)),
-        describe(name, axes)
-    )
+    let sizes: Vec<String> = found.iter().map(usize::to_string).collect();
+    let mut shape = python_tuple(&sizes);
+    for (at, axis) in names.iter().enumerate() {
+        shape += if at == 0 { ", over " } else { ", " };
+        shape += if axis.is_empty() { "?" } else { axis };
+    }
+    format!("its shape is {shape}, but {}", describe(name, axes))
 }
 
-fn tuple(items: impl Iterator<Item = String>) -> String {
-    let items: Vec<_> = items.collect();
-    format!(
-        "({}{})",
-        items.join(", "),
-        if items.len() == 1 { "," } else { "" }
-    )
+fn python_tuple(items: &[String]) -> String {
+    match items {
+        [item] => format!("({item},)"),
+        _ => format!("({})", items.join(", ")),
+    }
 }
 
 /// How an array becomes the one that is wanted.
+///
+/// An array of the shape (4, 1, 3) over (x, time, y) fits a field over (y, x) with the `places` `[1, none, 0]`.
 pub struct Fit {
     /// The wanted shape, with every size known.
     pub shape: Vec<usize>,
+    /// The shape of the given array.
     pub(crate) found: Vec<usize>,
-    /// For each axis of the array, the wanted one. An axis of size 1 may have none, and so may a wanted axis.
+    /// For each axis of the given array, the wanted axis that it becomes. Only an axis of size 1 may have none, and
+    /// only a wanted axis of size 1 may be missing here.
     places: Vec<Option<usize>>,
 }
 
 impl Fit {
-    /// Axes that `names` calls after wanted ones go there. The others keep their order.
+    /// Axes whose `names` are those of wanted axes go there. The others keep their order.
     ///
     /// A transposed array has all its axes in the opposite order, even if they are named in the wanted one.
     pub fn find(found: &[usize], names: &[String], wanted: &Wanted) -> Option<Fit> {
-        let mut named: Vec<_> = names.iter().map(|name| wanted.axis_named(name)).collect();
-        if (0..named.len()).any(|at| named[at].is_some() && named[..at].contains(&named[at])) {
-            named.clear();
-        }
+        let mut named = places_by_name(names, wanted);
         named.resize(found.len(), None);
-        if wanted.transposed {
-            let mut places = Vec::new();
-            for (&place, &size) in named.iter().zip(found) {
-                if size != 1 {
-                    places.extend(place);
-                }
+        // What the names say of the axes that are longer than 1.
+        let mut known = Vec::new();
+        let mut has_unknown_name = false;
+        for (&place, &size) in named.iter().zip(found) {
+            match place {
+                _ if size == 1 => {}
+                Some(axis) => known.push(axis),
+                None => has_unknown_name = true,
             }
-            // Names in a third order contradict both readings.
-            let is_in_order = places.is_sorted() || places.iter().rev().is_sorted();
-            return Fit::around(vec![None; found.len()], found, wanted).filter(|_| is_in_order);
         }
-        // A file over (z, y) may be meant for a field over (y, x).
-        let some_are_strange = named
-            .iter()
-            .zip(found)
-            .any(|(place, &size)| place.is_none() && size != 1);
-        Fit::around(named, found, wanted).or_else(|| {
-            Fit::around(vec![None; found.len()], found, wanted).filter(|_| some_are_strange)
-        })
+        let by_order = || Fit::complete(vec![None; found.len()], found, wanted);
+        if wanted.transposed {
+            // Names in a third order contradict both readings.
+            let is_in_order = known.is_sorted() || known.iter().rev().is_sorted();
+            return if is_in_order { by_order() } else { None };
+        }
+        match Fit::complete(named, found, wanted) {
+            // A file over (z, y) may be meant for a field over (y, x).
+            None if has_unknown_name => by_order(),
+            fit => fit,
+        }
     }
 
     /// Finds places for the axes that have none yet.
-    fn around(mut places: Vec<Option<usize>>, found: &[usize], wanted: &Wanted) -> Option<Fit> {
-        let takes = |axis: usize, size: usize| wanted.axes[axis].1.is_none_or(|n| n == size);
-        if !places
-            .iter()
-            .zip(found)
-            .all(|(place, &size)| place.is_none_or(|axis| takes(axis, size)))
-        {
-            return None;
+    fn complete(mut places: Vec<Option<usize>>, found: &[usize], wanted: &Wanted) -> Option<Fit> {
+        let mut loose = Vec::new();
+        for (at, &place) in places.iter().enumerate() {
+            match place {
+                Some(axis) if wanted.takes(axis, found[at]) => {}
+                Some(_) => return None,
+                None => loose.push(at),
+            }
         }
-        let mut loose: Vec<_> = (0..found.len())
-            .filter(|&at| places[at].is_none())
-            .map(|at| (at, found[at]))
-            .collect();
         if wanted.transposed {
             loose.reverse();
         }
-        let free: Vec<_> = (0..wanted.axes.len())
-            .filter(|&axis| !places.contains(&Some(axis)))
-            .collect();
-        pair(&loose, &free, &takes)?
-            .into_iter()
-            .for_each(|(at, axis)| places[at] = Some(axis));
-        let size = |axis| {
-            places
-                .iter()
-                .position(|&place| place == Some(axis))
-                .map_or(1, |at| found[at])
-        };
+        let free = missing_axes(&places, wanted.axes.len());
+        if !pair_in_order(&loose, &free, found, wanted, &mut places) {
+            return None;
+        }
+        let mut shape = vec![1; wanted.axes.len()];
+        for (&place, &size) in places.iter().zip(found) {
+            if let Some(axis) = place {
+                shape[axis] = size;
+            }
+        }
         Some(Fit {
-            shape: (0..wanted.axes.len()).map(size).collect(),
+            shape,
             found: found.to_vec(),
             places,
         })
     }
 
     /// Fills `target`, which has the wanted axes, from an array in memory.
-    pub fn copy<From: Real, T: Real>(
+    pub fn copy<Given: Real, T: Real>(
         &self,
-        values: ArrayViewD<From>,
+        values: ArrayViewD<Given>,
         target: &mut dyn Target<T>,
     ) -> io::Result<()> {
         self.fill(target, &mut |target| {
-            for_each_box(target, &self.found, |origin, mut out| {
-                let own =
-                    |axis: usize| Slice::from(origin[axis]..origin[axis] + out.len_of(Axis(axis)));
-                let values = values.slice_each_axis(|axis| own(axis.axis.0));
-                out.zip_mut_with(&values, |out, value| *out = T::round_from(value.widen()));
+            for_each_box(target, &self.found, &mut |origin, mut out| {
+                let mut part = values.view();
+                for (axis, (&start, &size)) in origin.iter().zip(out.shape()).enumerate() {
+                    part.slice_axis_inplace(Axis(axis), Slice::from(start..start + size));
+                }
+                out.zip_mut_with(&part, |out, value| *out = T::round_from(value.widen()));
                 Ok(())
             })
         })
     }
 
-    /// Lets `read` see `target` with the array's own axes.
+    /// Lets `read` see `target` with the axes of the given array.
     pub(crate) fn fill<T: Real>(
         &self,
         target: &mut dyn Target<T>,
         read: &mut dyn FnMut(&mut dyn Target<T>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let origin = target.origin();
         if target.item(0).is_empty() {
             return Ok(());
         }
-        if origin.len() == self.shape.len() {
-            return read(&mut Arranged {
+        let origin = target.origin();
+        let is_list = origin.len() != self.shape.len();
+        if !is_list {
+            return read(&mut Rearranged {
                 inner: target,
                 origin,
-                places: self.places.clone(),
+                places: &self.places,
             });
         }
-        if let [Some(0), others @ ..] = &self.places[..] {
-            let places = others
-                .iter()
-                .map(|place| place.map(|axis| axis - 1))
-                .collect();
-            return read(&mut Arranged {
+        if let Some(places) = self.places_within_an_item() {
+            return read(&mut Rearranged {
                 inner: target,
                 origin,
-                places,
+                places: &places,
             });
         }
-        through_copy(target, self.shape[0], |origin, mut all| {
-            read(&mut Arranged {
+        through_copy(target, self.shape[0], &mut |origin, mut all| {
+            read(&mut Rearranged {
                 inner: &mut all,
                 origin: origin.to_vec(),
-                places: self.places.clone(),
+                places: &self.places,
             })
         })
     }
-}
 
-/// Pairs axes, each with its size, with `free` ones in order. Either side may leave out an axis of size 1.
-fn pair(
-    loose: &[(usize, usize)],
-    free: &[usize],
-    takes: &dyn Fn(usize, usize) -> bool,
-) -> Option<Vec<(usize, usize)>> {
-    if loose.is_empty() && free.is_empty() {
-        return Some(Vec::new());
+    /// For a list, the places without its first axis. `None` unless that is first in the given array too.
+    fn places_within_an_item(&self) -> Option<Vec<Option<usize>>> {
+        let [Some(0), others @ ..] = &self.places[..] else {
+            return None;
+        };
+        Some(
+            others
+                .iter()
+                .map(|place| place.map(|axis| axis - 1))
+                .collect(),
+        )
     }
-    let both = loose
-        .first()
-        .zip(free.first())
-        .filter(|&(&(_, size), &axis)| takes(axis, size));
-    both.and_then(|(&(at, _), &axis)| {
-        Some([vec![(at, axis)], pair(&loose[1..], &free[1..], takes)?].concat())
-    })
-    .or_else(|| {
-        loose
-            .first()
-            .filter(|(_, size)| *size == 1)
-            .and_then(|_| pair(&loose[1..], free, takes))
-    })
-    .or_else(|| {
-        free.first()
-            .filter(|&&axis| takes(axis, 1))
-            .and_then(|_| pair(loose, &free[1..], takes))
-    })
 }
 
-/// A target with its axes in other `places`.
-struct Arranged<'a, T> {
+/// For each name, the wanted axis that has it. If two name the same axis, the names are not to be trusted, and the
+/// result is empty.
+fn places_by_name(names: &[String], wanted: &Wanted) -> Vec<Option<usize>> {
+    let mut places = Vec::new();
+    for name in names {
+        let place = wanted.axis_named(name);
+        if place.is_some() && places.contains(&place) {
+            return Vec::new();
+        }
+        places.push(place);
+    }
+    places
+}
+
+/// The axes among `0..count` that are not in `places`.
+fn missing_axes(places: &[Option<usize>], count: usize) -> Vec<usize> {
+    (0..count)
+        .filter(|&axis| !places.contains(&Some(axis)))
+        .collect()
+}
+
+/// Pairs the `loose` axes of the given array with the `free` wanted ones, in order and by backtracking. Either side
+/// may leave out an axis of size 1. Tells whether that worked, and only then changes `places`.
+fn pair_in_order(
+    loose: &[usize],
+    free: &[usize],
+    found: &[usize],
+    wanted: &Wanted,
+    places: &mut [Option<usize>],
+) -> bool {
+    if let [at, other_loose @ ..] = loose {
+        if let [axis, other_free @ ..] = free
+            && wanted.takes(*axis, found[*at])
+            && pair_in_order(other_loose, other_free, found, wanted, places)
+        {
+            places[*at] = Some(*axis);
+            return true;
+        }
+        if found[*at] == 1 && pair_in_order(other_loose, free, found, wanted, places) {
+            return true;
+        }
+    }
+    match free {
+        [axis, other_free @ ..] => {
+            wanted.takes(*axis, 1) && pair_in_order(loose, other_free, found, wanted, places)
+        }
+        [] => loose.is_empty(),
+    }
+}
+
+/// A target as a reader sees it: with the axes of the given array.
+struct Rearranged<'a, T> {
     inner: &'a mut dyn Target<T>,
+    /// That of `inner`.
     origin: Vec<usize>,
-    places: Vec<Option<usize>>,
+    /// For each axis that the reader sees, that of `inner`, or none for an extra axis of size 1.
+    places: &'a [Option<usize>],
 }
 
-impl<T> Target<T> for Arranged<'_, T> {
+impl<T> Target<T> for Rearranged<'_, T> {
     fn origin(&self) -> Vec<usize> {
         self.places
             .iter()
@@ -286,16 +314,19 @@ impl<T> Target<T> for Arranged<'_, T> {
     }
 
     fn item(&mut self, at: usize) -> ArrayViewMutD<'_, T> {
-        let missing = (0..self.origin.len()).filter(|&axis| !self.places.contains(&Some(axis)));
-        let order: Vec<usize> = missing
-            .clone()
-            .chain(self.places.iter().flatten().copied())
-            .collect();
+        // The axes that the given array lacks go to the front, and are removed there.
+        let mut order = missing_axes(self.places, self.origin.len());
+        let missing = order.len();
+        order.extend(self.places.iter().flatten());
         let mut view = self.inner.item(at).permuted_axes(order);
-        missing.for_each(|_| view.index_axis_inplace(Axis(0), 0));
-        (0..self.places.len())
-            .filter(|&at| self.places[at].is_none())
-            .for_each(|at| view.insert_axis_inplace(Axis(at)));
+        for _ in 0..missing {
+            view.index_axis_inplace(Axis(0), 0);
+        }
+        for (axis, place) in self.places.iter().enumerate() {
+            if place.is_none() {
+                view.insert_axis_inplace(Axis(axis));
+            }
+        }
         view
     }
 }

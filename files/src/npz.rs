@@ -12,18 +12,21 @@ use crate::refusal::invalid;
 use crate::slabs::Slabs;
 use crate::target::Target;
 
-/// Reports the first failure and then discards. A dropped `ZipWriter` writes on, and prints to stderr if it cannot.
+/// Reports the first failed write, and discards all later ones. A dropped `ZipWriter` writes on, and prints to stderr
+/// if it cannot.
 struct Fuse<W> {
     inner: W,
+    /// Whether a write has failed.
     blown: bool,
 }
 
 impl<W: Write> Write for Fuse<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !self.blown {
-            self.inner
-                .write_all(bytes)
-                .inspect_err(|_| self.blown = true)?;
+        if !self.blown
+            && let Err(error) = self.inner.write_all(bytes)
+        {
+            self.blown = true;
+            return Err(error);
         }
         Ok(bytes.len())
     }
@@ -31,6 +34,11 @@ impl<W: Write> Write for Fuse<W> {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// The name in the archive of the array `name`.
+fn member_name(name: &str) -> String {
+    format!("{name}.npy")
 }
 
 pub struct Writer<W: Write>(ZipWriter<StreamWriter<Fuse<W>>>);
@@ -48,7 +56,7 @@ impl<W: Write> Writer<W> {
             .compression_method(CompressionMethod::Stored)
             .large_file(true);
         self.0
-            .start_file(format!("{name}.npy"), options)
+            .start_file(member_name(name), options)
             .map_err(explain)?;
         Ok(&mut self.0)
     }
@@ -72,10 +80,11 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn finish(self) -> io::Result<()> {
-        match self.0.finish().map_err(explain)?.into_inner().blown {
-            true => Err(io::Error::other("an earlier write failed")),
-            false => Ok(()),
+        let fuse = self.0.finish().map_err(explain)?.into_inner();
+        if fuse.blown {
+            return Err(io::Error::other("an earlier write failed"));
         }
+        Ok(())
     }
 }
 
@@ -87,69 +96,72 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.0.index_for_name(&format!("{name}.npy")).is_some()
+        self.0.index_for_name(&member_name(name)).is_some()
     }
 
+    /// The header of an array, and a reader at the start of its data.
     fn open(&mut self, name: &str) -> io::Result<(Header, impl Read)> {
-        let mut member = self
-            .0
-            .by_name(&format!("{name}.npy"))
-            .map_err(|error| match error {
-                ZipError::FileNotFound => invalid(format!("it has no array `{name}`")),
-                other => explain(other),
-            })?;
+        let mut member = match self.0.by_name(&member_name(name)) {
+            Ok(member) => member,
+            Err(ZipError::FileNotFound) => {
+                return Err(invalid(format!("it has no array `{name}`")));
+            }
+            Err(other) => return Err(explain(other)),
+        };
         let header = Header::read(&mut member)?;
         header.check_length(member.size())?;
         Ok((header, member))
     }
 
     pub fn shape(&mut self, name: &str) -> io::Result<Vec<usize>> {
-        Ok(self.open(name)?.0.shape)
+        let (header, _) = self.open(name)?;
+        Ok(header.shape)
     }
 
     /// Fills `target` with its box, and compares the whole array with its checksum.
-    pub fn array<T: Real>(&mut self, name: &str, target: impl Target<T>) -> io::Result<()> {
+    pub fn array<T: Real>(&mut self, name: &str, target: &mut dyn Target<T>) -> io::Result<()> {
         let (header, mut member) = self.open(name)?;
         header.read_all(&mut member, target)?;
-        // The checksum is compared at the end of the member.
-        match member.read(&mut [0])? {
-            0 => Ok(()),
-            _ => Err(invalid(format!(
+        // The read that meets the end of the member compares the checksum.
+        if member.read(&mut [0])? > 0 {
+            return Err(invalid(format!(
                 "`{name}` has more bytes than its shape takes"
-            ))),
+            )));
         }
+        Ok(())
     }
 
     /// Fills `target` with its box, and skips the rest if it can. Only [`Reader::check`] is sure to find damage.
-    pub fn array_box<T: Real>(&mut self, name: &str, target: impl Target<T>) -> io::Result<()> {
-        if self
-            .0
-            .by_name(&format!("{name}.npy"))
-            .map_err(explain)?
-            .compression()
-            != CompressionMethod::Stored
-        {
+    pub fn array_box<T: Real>(&mut self, name: &str, target: &mut dyn Target<T>) -> io::Result<()> {
+        if self.is_compressed(name)? {
             return self.array(name, target);
         }
-        let member = self
-            .0
-            .by_name_seek(&format!("{name}.npy"))
-            .map_err(explain)?;
+        let member = self.0.by_name_seek(&member_name(name)).map_err(explain)?;
         let mut member = BufReader::with_capacity(BUFFER_BYTES, member);
         Header::read(&mut member)?.read_box(&mut member, target)
     }
 
+    fn is_compressed(&mut self, name: &str) -> io::Result<bool> {
+        let member = self.0.by_name(&member_name(name)).map_err(explain)?;
+        Ok(member.compression() != CompressionMethod::Stored)
+    }
+
     /// Compares an array with its checksum.
     pub fn check(&mut self, name: &str) -> io::Result<()> {
-        io::copy(&mut self.open(name)?.1, &mut io::sink()).map(drop)
+        let (_, mut member) = self.open(name)?;
+        io::copy(&mut member, &mut io::sink())?;
+        Ok(())
     }
 
     /// The arrays, in the order in which they were written.
     pub fn names(&self) -> Vec<String> {
-        self.0
-            .file_names()
-            .filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.to_owned()))
-            .collect()
+        let mut names = Vec::new();
+        for member in self.0.file_names().flatten() {
+            if let Some(name) = member.strip_suffix(".npy") {
+                names.push(name.to_owned());
+            }
+        }
+        names
     }
 
     /// Whether an array is free of NaN and infinity.
@@ -159,7 +171,9 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     pub fn integer(&mut self, name: &str) -> io::Result<u64> {
-        let ((header, member), mut bytes) = (self.open(name)?, Vec::new());
+        let (header, member) = self.open(name)?;
+        let mut bytes = Vec::new();
+        // One byte more than the widest integer has, so that a longer array shows.
         member.take(9).read_to_end(&mut bytes)?;
         header
             .dtype
@@ -168,7 +182,8 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     pub fn text(&mut self, name: &str) -> io::Result<String> {
-        io::read_to_string(self.open(name)?.1)
+        let (_, member) = self.open(name)?;
+        io::read_to_string(member)
     }
 }
 
@@ -201,7 +216,7 @@ mod tests {
         fill(&mut bytes).unwrap();
         let mut reader = Reader::new(Cursor::new(bytes.clone())).unwrap();
         let mut values = ArrayD::<f32>::zeros(reader.shape("α").unwrap());
-        reader.array("α", values.view_mut()).unwrap();
+        reader.array("α", &mut values.view_mut()).unwrap();
         assert_eq!(values, array![[1.5, 2.0], [3.0, 4.0]].into_dyn());
         assert_eq!(reader.integer("step").unwrap(), u64::MAX - 1);
         assert_eq!(reader.text("program").unwrap(), "field α");
@@ -215,7 +230,7 @@ mod tests {
         assert!(
             Reader::new(Cursor::new(bytes))
                 .unwrap()
-                .array("α", values.view_mut())
+                .array("α", &mut values.view_mut())
                 .is_err()
         );
     }

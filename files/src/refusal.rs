@@ -6,6 +6,15 @@ pub fn invalid(message: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, message.into())
 }
 
+/// Puts an early end of the file into a user's words. Any other error stays as it is.
+pub fn name_early_end(error: io::Error) -> io::Error {
+    if error.kind() == io::ErrorKind::UnexpectedEof {
+        invalid("it is cut short")
+    } else {
+        error
+    }
+}
+
 pub fn not_real(what: &str) -> io::Error {
     invalid(format!(
         "it holds {what}, and only real numbers or booleans can be loaded"

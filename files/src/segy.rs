@@ -165,57 +165,102 @@ pub(crate) fn write<T: Real>(
     delay: f64,
     interval: Option<Interval>,
 ) -> io::Result<()> {
-    let (samples, microseconds) = (
-        values.nrows() as i64,
-        interval.map_or(0.0, |interval| interval.0),
-    );
-    let short = |count: i64| if count <= u16::MAX.into() { count } else { 0 };
+    let microseconds = interval.map_or(0.0, |interval| interval.0);
     let (delay, time_scale) = scaled_time(delay * microseconds / 1000.0)?;
-    // Older readers know only revision 1.
-    let revision = if short(samples) != samples || microseconds.fract() != 0.0 {
-        2
-    } else {
-        1
+    let headers = GatherHeaders {
+        traces: values.ncols() as i64,
+        samples: values.nrows() as i64,
+        microseconds,
+        delay,
+        time_scale,
+        positions,
     };
-    let card = |line| match line {
-        1 => "WRITTEN BY STENCILC",
-        2 if !positions.is_empty() => "RECEIVER POSITIONS ARE IN GRID SPACINGS",
-        39 if revision == 1 => "SEG Y REV1",
-        39 => "SEG Y REV2",
-        40 => "END TEXTUAL HEADER",
-        _ => "",
-    };
-    let mut header: Vec<u8> = (1..=40)
-        .flat_map(|n| format!("C{n:2} {:76}", card(n)).into_bytes())
-        .map(ebcdic)
-        .collect();
-    header.resize(FILE_HEADER_BYTES, 0);
-    put(
-        &mut header,
-        file::TRACES_PER_GATHER,
-        short(values.ncols() as i64),
-    );
-    put(&mut header, file::INTERVAL, microseconds.round() as i64);
-    put(&mut header, file::SAMPLES, short(samples));
-    put(&mut header, file::FORMAT, IEEE_SINGLE);
-    put(&mut header, file::REVISION, revision << 8);
-    put(&mut header, file::FIXED_LENGTH, 1);
-    if revision == 2 {
-        put(&mut header, file::LONG_SAMPLES, samples);
+    writer.write_all(&headers.of_the_file())?;
+    for (at, column) in values.columns().into_iter().enumerate() {
+        let mut bytes = headers.of_trace(at);
+        bytes.extend(
+            column
+                .iter()
+                .flat_map(|value| (value.widen() as f32).to_be_bytes()),
+        );
+        writer.write_all(&bytes)?;
+    }
+    Ok(())
+}
+
+/// What the headers of a gather say.
+struct GatherHeaders<'a> {
+    traces: i64,
+    /// In each trace.
+    samples: i64,
+    /// Between two samples, or 0 if that is unknown.
+    microseconds: f64,
+    /// The time of the first sample and its scale, from [`scaled_time`].
+    delay: i64,
+    time_scale: i64,
+    /// One for each trace, or none.
+    positions: &'a [Position],
+}
+
+/// A count for a field of 16 bits, which holds 0 if that is too small.
+fn short(count: i64) -> i64 {
+    if count <= u16::MAX.into() { count } else { 0 }
+}
+
+impl GatherHeaders<'_> {
+    /// Older readers know only revision 1, so that is used wherever it suffices.
+    fn revision(&self) -> i64 {
+        let suffices = short(self.samples) == self.samples && self.microseconds.fract() == 0.0;
+        if suffices { 1 } else { 2 }
+    }
+
+    /// Forty cards of eighty characters.
+    fn text(&self) -> Vec<u8> {
+        let mut text = String::new();
+        for card in 1..=40 {
+            let words = match card {
+                1 => "WRITTEN BY STENCILC",
+                2 if !self.positions.is_empty() => "RECEIVER POSITIONS ARE IN GRID SPACINGS",
+                39 if self.revision() == 1 => "SEG Y REV1",
+                39 => "SEG Y REV2",
+                40 => "END TEXTUAL HEADER",
+                _ => "",
+            };
+            text += &format!("C{card:2} {words:76}");
+        }
+        text.bytes().map(ebcdic).collect()
+    }
+
+    fn of_the_file(&self) -> Vec<u8> {
+        let mut header = self.text();
+        header.resize(FILE_HEADER_BYTES, 0);
+        put(&mut header, file::TRACES_PER_GATHER, short(self.traces));
         put(
             &mut header,
-            file::EXACT_INTERVAL,
-            microseconds.to_bits() as i64,
+            file::INTERVAL,
+            self.microseconds.round() as i64,
         );
-        put(&mut header, file::BYTE_ORDER, 0x0102_0304);
+        put(&mut header, file::SAMPLES, short(self.samples));
+        put(&mut header, file::FORMAT, IEEE_SINGLE);
+        put(&mut header, file::REVISION, self.revision() << 8);
+        put(&mut header, file::FIXED_LENGTH, 1);
+        if self.revision() == 2 {
+            put(&mut header, file::LONG_SAMPLES, self.samples);
+            put(
+                &mut header,
+                file::EXACT_INTERVAL,
+                self.microseconds.to_bits() as i64,
+            );
+            put(&mut header, file::BYTE_ORDER, 0x0102_0304);
+        }
+        header
     }
-    writer.write_all(&header)?;
 
-    for (at, column) in values.columns().into_iter().enumerate() {
-        let mut bytes = vec![0; TRACE_HEADER_BYTES];
-        let Position { x, y, depth } = positions.get(at).copied().unwrap_or_default();
+    fn of_trace(&self, at: usize) -> Vec<u8> {
+        let Position { x, y, depth } = self.positions.get(at).copied().unwrap_or_default();
         let scaled = |coordinate: f64| i64::from((coordinate * PARTS as f64).round() as i32);
         let number = at as i64 + 1;
+        let mut header = vec![0; TRACE_HEADER_BYTES];
         for (field, value) in [
             (trace::IN_LINE, number),
             (trace::IN_FILE, number),
@@ -227,23 +272,17 @@ pub(crate) fn write<T: Real>(
             (trace::COORDINATE_SCALE, -PARTS),
             (trace::X, scaled(x)),
             (trace::Y, scaled(y)),
-            (trace::DELAY, delay),
-            (trace::TIME_SCALE, time_scale),
-            (trace::SAMPLES, short(samples)),
-            (trace::INTERVAL, microseconds.round() as i64),
+            (trace::DELAY, self.delay),
+            (trace::TIME_SCALE, self.time_scale),
+            (trace::SAMPLES, short(self.samples)),
+            (trace::INTERVAL, self.microseconds.round() as i64),
             (trace::INLINE, 1),
             (trace::CROSSLINE, number),
         ] {
-            put(&mut bytes, field, value);
+            put(&mut header, field, value);
         }
-        bytes.extend(
-            column
-                .iter()
-                .flat_map(|value| (value.widen() as f32).to_be_bytes()),
-        );
-        writer.write_all(&bytes)?;
+        header
     }
-    Ok(())
 }
 
 #[cfg(test)]

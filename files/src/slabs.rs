@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView, ArrayView2, ArrayViewD, Axis, Dimension};
 pub trait Slabs<T> {
     fn shape(&self) -> &[usize];
 
-    /// Gives the array in C order, in pieces with all its axes. With two axes or more, a piece has whole rows.
+    /// Gives the array in C order, in slabs: pieces with all its axes. With two axes or more, a slab has whole rows.
     fn for_each_slab(
         &self,
         visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>,
@@ -49,10 +49,11 @@ pub struct Stacked<'a, T> {
 impl<'a, T> Stacked<'a, T> {
     /// There is at least one item, and all have one shape.
     pub fn new(items: &'a [&'a dyn Slabs<T>], is_list: bool) -> Self {
-        Stacked {
-            shape: [is_list.then_some(items.len()).as_slice(), items[0].shape()].concat(),
-            items,
+        let mut shape = items[0].shape().to_vec();
+        if is_list {
+            shape.insert(0, items.len());
         }
+        Stacked { shape, items }
     }
 }
 
@@ -65,16 +66,22 @@ impl<T: Clone> Slabs<T> for Stacked<'_, T> {
         &self,
         visit: &mut dyn FnMut(ArrayViewD<T>) -> io::Result<()>,
     ) -> io::Result<()> {
-        self.items.iter().try_for_each(|item| match item.shape() {
-            shape if shape.len() == self.shape.len() => item.for_each_slab(visit),
-            // The item is a row, which must be whole.
-            [_] => visit(matrix(*item)?.t().into_dyn()),
-            _ => item.for_each_slab(&mut |slab| visit(slab.insert_axis(Axis(0)))),
-        })
+        for &item in self.items {
+            let axes = item.shape().len();
+            if axes == self.shape.len() {
+                item.for_each_slab(visit)?;
+            } else if axes == 1 {
+                // The item becomes a row, which must be whole.
+                visit(matrix(item)?.t().into_dyn())?;
+            } else {
+                item.for_each_slab(&mut |slab| visit(slab.insert_axis(Axis(0))))?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// A copy of at most two axes, in which one axis is a column.
+/// Copies an array of at most two axes. One of a single axis becomes a column.
 pub fn matrix<T: Clone>(values: &dyn Slabs<T>) -> io::Result<Array2<T>> {
     let mut all = Vec::new();
     values.for_each_slab(&mut |slab| {
@@ -85,7 +92,7 @@ pub fn matrix<T: Clone>(values: &dyn Slabs<T>) -> io::Result<Array2<T>> {
     Ok(Array2::from_shape_vec(shape, all).expect("the axes were counted"))
 }
 
-/// At most two axes as a matrix, in which one axis is a column.
+/// Views an array of at most two axes as a matrix. One of a single axis becomes a column.
 pub fn columns<T>(mut values: ArrayViewD<T>) -> ArrayView2<T> {
     while values.ndim() < 2 {
         values.insert_axis_inplace(Axis(values.ndim()));

@@ -12,6 +12,7 @@ pub trait Target<T> {
     /// Where each view's box starts. It has no entry for the axis of a list.
     fn origin(&self) -> Vec<usize>;
 
+    /// The view of an item of a list. The only view of anything else is item 0.
     fn item(&mut self, at: usize) -> ArrayViewMutD<'_, T>;
 }
 
@@ -37,68 +38,69 @@ impl<T> Target<T> for &mut dyn Target<T> {
 
 /// An array whose shape comes from a file, and so may be too large.
 pub fn zeros<T: Real>(shape: &[usize]) -> io::Result<ArrayD<T>> {
-    let (mut values, count) = (Vec::new(), shape.iter().product());
-    let no_memory = |_| {
-        io::Error::new(
-            ErrorKind::OutOfMemory,
-            format!("there is no memory for {count} numbers"),
-        )
-    };
-    values.try_reserve_exact(count).map_err(no_memory)?;
+    let count = shape.iter().product();
+    let mut values = Vec::new();
+    if values.try_reserve_exact(count).is_err() {
+        let message = format!("there is no memory for {count} numbers");
+        return Err(io::Error::new(ErrorKind::OutOfMemory, message));
+    }
     values.resize(count, T::default());
     Ok(ArrayD::from_shape_vec(shape, values).expect("the count is the shape's"))
 }
 
-/// Visits each view with all the axes of an array of this `shape`, and with its origin.
+/// Fills a box of an array, given where that starts.
+type FillBox<'a, T> = dyn FnMut(&[usize], ArrayViewMutD<T>) -> io::Result<()> + 'a;
+
+/// Visits each view as a box of an array of this `shape`. An item of a list gets a first axis of size 1.
 pub(crate) fn for_each_box<T>(
     target: &mut dyn Target<T>,
     shape: &[usize],
-    mut visit: impl FnMut(&[usize], ArrayViewMutD<T>) -> io::Result<()>,
+    fill: &mut FillBox<T>,
 ) -> io::Result<()> {
-    let origin = target.origin();
-    if origin.len() == shape.len() {
-        return visit(&origin, target.item(0));
+    let mut origin = target.origin();
+    let is_list = origin.len() != shape.len();
+    if !is_list {
+        return fill(&origin, target.item(0));
     }
-    (0..shape[0]).try_for_each(|at| {
-        visit(
-            &[&[at], &origin[..]].concat(),
-            target.item(at).insert_axis(Axis(0)),
-        )
-    })
+    origin.insert(0, 0);
+    for at in 0..shape[0] {
+        origin[0] = at;
+        fill(&origin, target.item(at).insert_axis(Axis(0)))?;
+    }
+    Ok(())
 }
 
 /// Gives `target` what it holds of one row of a matrix.
 pub(crate) fn put_row<T: Real>(target: &mut dyn Target<T>, row: usize, values: &[T]) {
-    let put = |mut out: ArrayViewMutD<T>, start: usize| {
-        out.iter_mut()
-            .zip(&values[start..])
-            .for_each(|(out, value)| *out = *value);
-    };
-    match target.origin()[..] {
-        [start] => put(target.item(row), start),
-        [first, start] => {
+    let (mut held, first_column) = match target.origin()[..] {
+        // Each row is an item of a list.
+        [first_column] => (target.item(row), first_column),
+        [first_row, first_column] => {
             let rows = target.item(0);
-            if let Some(at) = row
-                .checked_sub(first)
-                .filter(|&at| at < rows.len_of(Axis(0)))
-            {
-                put(rows.index_axis_move(Axis(0), at), start);
+            if !(first_row..first_row + rows.len_of(Axis(0))).contains(&row) {
+                return;
             }
+            (rows.index_axis_move(Axis(0), row - first_row), first_column)
         }
         _ => unreachable!("a matrix has two axes"),
+    };
+    for (out, &value) in held.iter_mut().zip(&values[first_column..]) {
+        *out = value;
     }
 }
 
-/// For a list whose `items` are interleaved in the file: `read` fills one box that has them all along its first axis.
+/// For a list whose `items` are interleaved in the file: `fill` gets one box that has them all along its first axis.
 pub(crate) fn through_copy<T: Real>(
     target: &mut dyn Target<T>,
     items: usize,
-    read: impl FnOnce(&[usize], ArrayViewMutD<T>) -> io::Result<()>,
+    fill: &mut FillBox<T>,
 ) -> io::Result<()> {
     let mut all = zeros(&[&[items], target.item(0).shape()].concat())?;
-    read(&[&[0], &target.origin()[..]].concat(), all.view_mut())?;
-    all.outer_iter()
-        .enumerate()
-        .for_each(|(at, values)| target.item(at).assign(&values));
+    let mut origin = target.origin();
+    origin.insert(0, 0);
+    fill(&origin, all.view_mut())?;
+    for (at, values) in all.outer_iter().enumerate() {
+        target.item(at).assign(&values);
+    }
     Ok(())
 }

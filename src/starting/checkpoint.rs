@@ -319,20 +319,23 @@ impl Checkpoint {
     fn numbers(&mut self, name: &str, expected: &[Extent]) -> Result<ndarray::ArrayD<f64>> {
         let mut values = zeros(&self.shape(name, expected)?)?;
         self.archive
-            .array(name, values.view_mut())
+            .array(name, &mut values.view_mut())
             .map_err(|cause| self.refusal(cause))?;
         Ok(values)
     }
 
     fn read_fields<T: Real>(&mut self, sim: &mut Simulation, fields: &Fields) -> io::Result<()> {
         let Some(cluster) = sim.checked().ranks().map(|ranks| ranks.cluster.clone()) else {
-            return self.archive.array(fields.name, sim.target::<T>(fields));
+            return self
+                .archive
+                .array(fields.name, &mut sim.target::<T>(fields));
         };
         // A checksum covers a whole array, so one rank reads all of each.
         if fields.ids.start % cluster.size() == cluster.rank() {
             self.archive.check(fields.name)?;
         }
-        self.archive.array_box(fields.name, sim.target::<T>(fields))
+        self.archive
+            .array_box(fields.name, &mut sim.target::<T>(fields))
     }
 
     /// The simulation, and what of its state has been given: all but the fields that are computed over `t`.

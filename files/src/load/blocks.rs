@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use ndarray::{ArrayViewD, ArrayViewMutD, Slice};
+use ndarray::{ArrayBase, ArrayViewD, ArrayViewMutD, Axis, IxDyn, RawData, Slice};
 
 use crate::pieces::copy;
 use crate::target::{Target, for_each_box};
@@ -12,16 +12,15 @@ use crate::target::{Target, for_each_box};
 const BLOCK_ELEMENTS: usize = 1 << 13;
 
 type Visit<'a, T> = dyn FnMut(&[Range<usize>], ArrayViewMutD<T>) -> io::Result<()> + 'a;
+type VisitRanges<'a> = dyn FnMut(&[Range<usize>]) -> io::Result<()> + 'a;
 
 /// The part of an array of this `shape` that `target` holds.
 pub fn held_box<T>(target: &mut dyn Target<T>, shape: &[usize]) -> Vec<Range<usize>> {
     let origin = target.origin();
-    let mut ranges = Vec::new();
-    if origin.len() < shape.len() {
-        ranges.push(0..shape[0]);
-    }
-    for (start, size) in origin.into_iter().zip(target.item(0).shape()) {
-        ranges.push(start..start + size);
+    let mut ranges = ranges_of(&origin, target.item(0).shape());
+    let is_list = origin.len() < shape.len();
+    if is_list {
+        ranges.insert(0, 0..shape[0]);
     }
     ranges
 }
@@ -33,33 +32,44 @@ pub fn for_each_block<T>(
     shape: &[usize],
     visit: &mut Visit<'_, T>,
 ) -> io::Result<()> {
+    let block = block_shape(shape);
+    for_each_box(target, shape, &mut |origin, mut view| {
+        let held = ranges_of(origin, view.shape());
+        for_each_block_of(&held, &block, &mut |ranges| {
+            visit(ranges, part_of(view.view_mut(), origin, ranges))
+        })
+    })
+}
+
+/// Takes whole axes from the last, for as long as there is room.
+fn block_shape(shape: &[usize]) -> Vec<usize> {
     let mut block = vec![1; shape.len()];
     for axis in (0..shape.len()).rev() {
         let room = BLOCK_ELEMENTS / block.iter().product::<usize>();
         block[axis] = room.min(shape[axis]).max(1);
     }
-    for_each_box(target, shape, |origin, mut view| {
-        let ends: Vec<usize> = origin
-            .iter()
-            .zip(view.shape())
-            .map(|(start, size)| start + size)
-            .collect();
-        let first = |axis: usize| origin[axis] / block[axis];
-        let counts: Vec<usize> = (0..shape.len())
-            .map(|axis| ends[axis].div_ceil(block[axis]) - first(axis))
-            .collect();
-        ndarray::indices(counts).into_iter().try_for_each(|index| {
-            let range = |axis: usize| {
-                let start = (first(axis) + index[axis]) * block[axis];
-                start.max(origin[axis])..ends[axis].min(start + block[axis])
-            };
-            let ranges: Vec<_> = (0..shape.len()).map(range).collect();
-            let own = |axis: usize| {
-                Slice::from(ranges[axis].start - origin[axis]..ranges[axis].end - origin[axis])
-            };
-            visit(&ranges, view.slice_each_axis_mut(|axis| own(axis.axis.0)))
-        })
-    })
+    block
+}
+
+/// Cuts the box `held` at the multiples of `block`.
+fn for_each_block_of(
+    held: &[Range<usize>],
+    block: &[usize],
+    visit: &mut VisitRanges,
+) -> io::Result<()> {
+    let mut counts = Vec::new();
+    for (held, &size) in held.iter().zip(block) {
+        counts.push(held.end.div_ceil(size) - held.start / size);
+    }
+    let mut ranges = held.to_vec();
+    for index in ndarray::indices(counts) {
+        for axis in 0..held.len() {
+            let start = (held[axis].start / block[axis] + index[axis]) * block[axis];
+            ranges[axis] = overlap(&held[axis], &(start..start + block[axis]));
+        }
+        visit(&ranges)?;
+    }
+    Ok(())
 }
 
 /// Gives `target` what it holds of `values`, whose first element is at `start` in an array of this `shape`.
@@ -69,19 +79,43 @@ pub fn put_block<T: Copy>(
     start: &[usize],
     values: ArrayViewD<T>,
 ) -> io::Result<()> {
-    for_each_box(target, shape, |origin, mut view| {
-        let common = |axis: usize| {
-            let end = (start[axis] + values.shape()[axis]).min(origin[axis] + view.shape()[axis]);
-            start[axis].max(origin[axis])..end
-        };
-        let common: Vec<_> = (0..shape.len()).map(common).collect();
-        let from = |first: &[usize], axis: usize| {
-            Slice::from(common[axis].start - first[axis]..common[axis].end - first[axis])
-        };
+    let given = ranges_of(start, values.shape());
+    for_each_box(target, shape, &mut |origin, view| {
+        let mut common = ranges_of(origin, view.shape());
+        for (common, given) in common.iter_mut().zip(&given) {
+            *common = overlap(common, given);
+        }
         if !common.iter().any(Range::is_empty) {
-            let out = view.slice_each_axis_mut(|axis| from(origin, axis.axis.0));
-            copy(out, values.slice_each_axis(|axis| from(start, axis.axis.0)));
+            copy(
+                part_of(view, origin, &common),
+                part_of(values.view(), start, &common),
+            );
         }
         Ok(())
     })
+}
+
+fn ranges_of(origin: &[usize], extent: &[usize]) -> Vec<Range<usize>> {
+    origin
+        .iter()
+        .zip(extent)
+        .map(|(&start, size)| start..start + size)
+        .collect()
+}
+
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
+    a.start.max(b.start)..a.end.min(b.end)
+}
+
+/// Cuts `view`, which starts at `origin` in an array, down to these `ranges` of that array.
+fn part_of<S: RawData>(
+    mut view: ArrayBase<S, IxDyn>,
+    origin: &[usize],
+    ranges: &[Range<usize>],
+) -> ArrayBase<S, IxDyn> {
+    for (axis, range) in ranges.iter().enumerate() {
+        let within = range.start - origin[axis]..range.end - origin[axis];
+        view.slice_axis_inplace(Axis(axis), Slice::from(within));
+    }
+    view
 }

@@ -33,10 +33,8 @@ struct Attributes<'a>(&'a [(String, Attribute)]);
 
 impl Attributes<'_> {
     fn get(&self, name: &str) -> Option<&Attribute> {
-        self.0
-            .iter()
-            .find(|(own, _)| own == name)
-            .map(|(_, attribute)| attribute)
+        let (_, attribute) = self.0.iter().find(|(key, _)| key == name)?;
+        Some(attribute)
     }
 
     /// Some programs write numbers as text. Other text gives none.

@@ -15,19 +15,20 @@ use crate::target::Target;
 
 pub struct Dense {
     file: File,
-    /// A pipe has none.
+    /// In bytes. A pipe has none.
     length: Option<u64>,
-    layout: Layout,
+    layout: DenseLayout,
+    /// Whether the file has moved on from the start of the data.
     is_consumed: bool,
 }
 
-enum Layout {
+enum DenseLayout {
     Npy(Header),
     Raw(Dtype),
 }
 
 impl Dense {
-    fn new(file: File, layout: Layout) -> io::Result<Dense> {
+    fn new(file: File, layout: DenseLayout) -> io::Result<Dense> {
         let found = file.metadata()?;
         Ok(Dense {
             file,
@@ -40,30 +41,38 @@ impl Dense {
     /// `start` has been read from the file already.
     pub fn npy(mut file: File, start: &[u8]) -> io::Result<Dense> {
         let header = Header::read(&mut start.chain(&mut file))?;
-        let dense = Dense::new(file, Layout::Npy(header.clone()))?;
-        dense
-            .length
-            .map_or(Ok(()), |length| header.check_length(length))
-            .map(|()| dense)
+        let dense = Dense::new(file, DenseLayout::Npy(header.clone()))?;
+        if let Some(length) = dense.length {
+            header.check_length(length)?;
+        }
+        Ok(dense)
     }
 
     pub fn raw(file: File, dtype: Dtype) -> io::Result<Dense> {
-        Dense::new(file, Layout::Raw(dtype))
+        Dense::new(file, DenseLayout::Raw(dtype))
     }
 
     pub fn shape(&self, wanted: &Wanted) -> io::Result<Vec<usize>> {
-        let element = match &self.layout {
-            Layout::Npy(header) => return Ok(header.shape.clone()),
-            Layout::Raw(dtype) => dtype.bytes,
-        };
-        let (sizes, field) = (wanted.sizes(), describe(wanted.name, &wanted.axes));
-        let fixed = sizes.iter().flatten().fold(element as u64, |bytes, &size| {
-            bytes.saturating_mul(size as u64)
-        });
-        let open = match (
-            sizes.iter().filter(|size| size.is_none()).count(),
-            self.length,
-        ) {
+        match &self.layout {
+            DenseLayout::Npy(header) => Ok(header.shape.clone()),
+            DenseLayout::Raw(dtype) => self.raw_shape(*dtype, wanted),
+        }
+    }
+
+    /// Raw values have the wanted shape. The file's length gives one size that is left open.
+    fn raw_shape(&self, dtype: Dtype, wanted: &Wanted) -> io::Result<Vec<usize>> {
+        let sizes = wanted.sizes();
+        let field = describe(wanted.name, &wanted.axes);
+        // The bytes of the array, if each open size were 1.
+        let mut fixed = dtype.bytes as u64;
+        let mut open_axes = 0;
+        for size in &sizes {
+            match *size {
+                Some(size) => fixed = fixed.saturating_mul(size as u64),
+                None => open_axes += 1,
+            }
+        }
+        let open_size = match (open_axes, self.length) {
             (0, Some(length)) if length != fixed => {
                 return Err(invalid(format!(
                     "it has {length} bytes, but {field}, which takes {fixed} bytes of this type"
@@ -84,23 +93,22 @@ impl Dense {
         };
         Ok(sizes
             .iter()
-            .map(|size| size.unwrap_or(open as usize))
+            .map(|size| size.unwrap_or(open_size as usize))
             .collect())
     }
 
     pub fn read<T: Real>(&mut self, shape: &[usize], target: &mut dyn Target<T>) -> io::Result<()> {
         let header = match &self.layout {
-            Layout::Npy(header) => header.clone(),
-            Layout::Raw(dtype) => Header::of_raw(shape.to_vec(), *dtype),
+            DenseLayout::Npy(header) => header.clone(),
+            DenseLayout::Raw(dtype) => Header::of_raw(shape.to_vec(), *dtype),
         };
-        if std::mem::replace(&mut self.is_consumed, true) {
-            self.file
-                .seek(SeekFrom::Start(header.bytes))
-                .map_err(|_| invalid("a pipe cannot be read twice"))?;
+        if self.is_consumed && self.file.seek(SeekFrom::Start(header.bytes)).is_err() {
+            return Err(invalid("a pipe cannot be read twice"));
         }
+        self.is_consumed = true;
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, &self.file);
         header.read_box(&mut reader, target)?;
-        if matches!(self.layout, Layout::Raw(_)) && reader.read(&mut [0])? > 0 {
+        if matches!(self.layout, DenseLayout::Raw(_)) && reader.read(&mut [0])? > 0 {
             let bytes = shape.iter().product::<usize>() * header.dtype.bytes;
             return Err(invalid(format!(
                 "it has more than the {bytes} bytes that are wanted"
@@ -110,6 +118,7 @@ impl Dense {
     }
 }
 
+/// An array of an `.npz`.
 pub struct Member {
     archive: npz::Reader<BufReader<File>>,
     name: String,
@@ -128,10 +137,11 @@ impl Member {
     }
 
     pub fn read<T: Real>(&mut self, target: &mut dyn Target<T>) -> io::Result<()> {
-        let extent = target.item(0).shape().to_vec();
-        match self.shape.ends_with(&extent) {
-            true => self.archive.array(&self.name, target),
-            false => self.archive.array_box(&self.name, target),
+        let holds_all = self.shape.ends_with(target.item(0).shape());
+        if holds_all {
+            self.archive.array(&self.name, target)
+        } else {
+            self.archive.array_box(&self.name, target)
         }
     }
 }

@@ -88,11 +88,12 @@ fn telling_words(heading: &str, axis: &str) -> Vec<String> {
     words
 }
 
+/// The columns whose headings pass the `test`.
 fn passing(header: &[String], test: impl Fn(&str) -> bool) -> Vec<usize> {
     (0..header.len()).filter(|&at| test(&header[at])).collect()
 }
 
-/// The column in the first of the `matches` that has any.
+/// The column in the first of the `matches` that has any. Fails if that has several.
 fn only_column(
     matches: impl IntoIterator<Item = Vec<usize>>,
     name: &str,
@@ -102,9 +103,10 @@ fn only_column(
             [] => {}
             [column] => return Ok(Some(column)),
             [first, second, ..] => {
-                let (first, second) = (first + 1, second + 1);
                 return Err(invalid(format!(
-                    "it is ambiguous: columns {first} and {second} are both named `{name}`"
+                    "it is ambiguous: columns {} and {} are both named `{name}`",
+                    first + 1,
+                    second + 1
                 )));
             }
         }
@@ -115,30 +117,55 @@ fn only_column(
 /// The columns with exactly this heading, and those with it in any letter case.
 fn named(header: &[String], name: &str) -> [Vec<usize>; 2] {
     [
-        passing(header, |own| bare(own) == name),
-        passing(header, |own| bare(own).eq_ignore_ascii_case(name)),
+        passing(header, |heading| bare(heading) == name),
+        passing(header, |heading| bare(heading).eq_ignore_ascii_case(name)),
     ]
 }
 
-/// The columns for `axis` among headings such as `sx,sy` or `XREC,ZREC`. One alone, such as `index`, proves nothing.
-fn with_shared_stem(header: &[String], axis: &str, axes: &[String]) -> Vec<usize> {
-    let has = |heading: String| header.iter().any(|own| bare(own).to_lowercase() == heading);
-    passing(header, |heading| {
-        let heading = bare(heading).to_lowercase();
-        let mut others = axes
+/// Whether `heading` is for `axis` among headings such as `sx,sy` or `XREC,ZREC`, which share a stem. One alone, such
+/// as `index`, proves nothing.
+fn shares_a_stem(heading: &str, header: &[String], axis: &str, axes: &[String]) -> bool {
+    let has_heading = |sibling: String| {
+        header
             .iter()
-            .map(String::as_str)
-            .chain(["x", "y", "z"])
-            .filter(|&other| other != axis);
-        others.any(|other| {
-            heading
-                .strip_suffix(axis)
-                .is_some_and(|stem| has(format!("{stem}{other}")))
-                || heading
-                    .strip_prefix(axis)
-                    .is_some_and(|stem| has(format!("{other}{stem}")))
-        })
-    })
+            .any(|heading| bare(heading).to_lowercase() == sibling)
+    };
+    let heading = bare(heading).to_lowercase();
+    for other in axes.iter().map(String::as_str).chain(["x", "y", "z"]) {
+        if other == axis {
+            continue;
+        }
+        if let Some(stem) = heading.strip_suffix(axis)
+            && has_heading(format!("{stem}{other}"))
+        {
+            return true;
+        }
+        if let Some(stem) = heading.strip_prefix(axis)
+            && has_heading(format!("{other}{stem}"))
+        {
+            return true;
+        }
+    }
+    false
+}
+
+/// The other words for `axis`, less those that name one of the `axes` themselves.
+fn synonyms(axis: &str, axes: &[String]) -> Vec<&'static str> {
+    let mut words = Vec::new();
+    for (name, others) in SYNONYMS {
+        if name == axis {
+            words.extend_from_slice(others);
+        }
+    }
+    words.retain(|word| axes.iter().all(|axis| axis != word));
+    words
+}
+
+/// Whether `heading` has one of these words. A phrase does not count, since a title may mention an axis too.
+fn has_word(heading: &str, axis: &str, wanted: &[&str]) -> bool {
+    let is_a_phrase = heading.contains(' ') && telling_words(bare(heading), axis).len() > 2;
+    let words = telling_words(heading, axis);
+    !is_a_phrase && words.iter().any(|word| wanted.contains(&word.as_str()))
 }
 
 /// The column of one of the `axes` of the point set `set`, by the plainest sign that some heading has.
@@ -150,40 +177,19 @@ fn axis_column(
 ) -> io::Result<Option<usize>> {
     let [exact, any_case] = named(header, axis);
     let word = axis.to_lowercase();
-    let mut synonyms = Vec::new();
-    for (name, others) in SYNONYMS {
-        if name == word {
-            synonyms.extend(
-                others
-                    .iter()
-                    .filter(|&&other| axes.iter().all(|axis| axis != other)),
-            );
-        }
-    }
-    let has_word = |heading: &str, wanted: &[&str]| {
-        let words = telling_words(heading, &word);
-        // A title may mention an axis too.
-        let is_a_phrase = heading.contains(' ') && telling_words(bare(heading), &word).len() > 2;
-        !is_a_phrase && words.iter().any(|own| wanted.contains(&own.as_str()))
-    };
     let alone = passing(header, |heading| {
         telling_words(bare(heading), &word) == [word.as_str()]
     });
-    let leading = passing(header, |heading| {
-        first_word(heading).eq_ignore_ascii_case(axis)
+    let among_words = passing(header, |heading| {
+        has_word(heading, &word, &[&word])
+            || first_word(heading).eq_ignore_ascii_case(axis)
+            || shares_a_stem(heading, header, &word, axes)
     });
-    let mut among_words = passing(header, |heading| has_word(heading, &[&word]));
-    among_words.extend(
-        leading
-            .into_iter()
-            .chain(with_shared_stem(header, &word, axes)),
-    );
-    among_words.sort_unstable();
-    among_words.dedup();
-    // Of `source_x` and `rec_x`, the set `rec` takes its own.
+    // Of `source_x` and `rec_x`, the set `rec` takes the second.
     let mut of_the_set = among_words.clone();
-    of_the_set.retain(|&at| has_word(&header[at], &[&set.to_lowercase()]));
-    let by_synonym = passing(header, |heading| has_word(heading, &synonyms));
+    of_the_set.retain(|&at| has_word(&header[at], &word, &[&set.to_lowercase()]));
+    let synonyms = synonyms(&word, axes);
+    let by_synonym = passing(header, |heading| has_word(heading, &word, &synonyms));
     only_column(
         [exact, any_case, alone, of_the_set, among_words, by_synonym],
         axis,
@@ -249,7 +255,7 @@ impl Headed<'_> {
         if time.is_none()
             && columns.len() > 1
             && name != "T"
-            && self.has_heading(columns[0], |own| own == "T")
+            && self.has_heading(columns[0], |heading| heading == "T")
         {
             time = Some(0);
         }
@@ -273,7 +279,9 @@ impl Headed<'_> {
             let mut columns = Vec::new();
             for axis in axes {
                 let column = axis_column(header, axis, axes, wanted.name)?;
-                if let Some(twice) = column.filter(|_| columns.contains(&column)) {
+                if let Some(twice) = column
+                    && columns.contains(&column)
+                {
                     return Err(invalid(format!(
                         "it is ambiguous: the heading `{}` names two axes",
                         header[twice]

@@ -5,61 +5,69 @@ use std::path::Path;
 
 use crate::refusal::invalid;
 
-const LISTED: usize = 20;
+/// A message names at most so many arrays.
+const MAX_LISTED: usize = 20;
 
 /// What tells which array is meant.
 pub struct Key<'a> {
-    /// After the colon.
+    /// What followed a colon in the path.
     pub given: Option<&'a str>,
-    /// Of the field.
+    /// That of the field which is loaded.
     pub name: &'a str,
+    /// The file, for messages.
     pub path: &'a Path,
 }
 
 impl Key<'_> {
-    /// `all` have their groups before them, as in `model/speed`. Only one that `is_data` can be the only one.
+    /// `all` have their groups before them, as in `model/speed`. If no name was given and none is the field's, a file
+    /// may still have only one array that `is_data`.
     pub fn choose(&self, all: &[String], is_data: impl Fn(&str) -> bool) -> io::Result<String> {
         let name = self.given.unwrap_or(self.name).trim_start_matches('/');
-        let own_name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+        // The strictest comes first, and the first that any array passes decides.
         let tests: [&dyn Fn(&str) -> bool; 4] = [
             &|path| path == name,
-            &|path| own_name(path) == name,
-            &|path| own_name(path).eq_ignore_ascii_case(name),
+            &|path| without_groups(path) == name,
+            &|path| without_groups(path).eq_ignore_ascii_case(name),
             &|path| self.given.is_none() && (all.len() == 1 || is_data(path)),
         ];
-        let mut passing = tests.iter().map(|test| {
-            all.iter()
-                .filter(|path| test(path))
-                .cloned()
-                .collect::<Vec<_>>()
-        });
-        match passing.find(|found| !found.is_empty()).as_deref() {
-            Some([one]) => Ok(one.clone()),
-            Some(several) => Err(invalid(format!(
-                "it holds {}; pick one, as in {}:{}",
-                listed(several),
-                self.path.display(),
-                several[0]
-            ))),
-            None if all.is_empty() => Err(invalid("it holds no array")),
-            None => Err(invalid(format!(
-                "it has no array `{name}`; it holds {}",
-                listed(all)
-            ))),
+        for test in tests {
+            let mut found = all.to_vec();
+            found.retain(|path| test(path));
+            match &found[..] {
+                [] => {}
+                [one] => return Ok(one.clone()),
+                [first, ..] => {
+                    return Err(invalid(format!(
+                        "it holds {}; pick one, as in {}:{first}",
+                        listed(&found),
+                        self.path.display()
+                    )));
+                }
+            }
         }
+        if all.is_empty() {
+            return Err(invalid("it holds no array"));
+        }
+        Err(invalid(format!(
+            "it has no array `{name}`; it holds {}",
+            listed(all)
+        )))
     }
+}
+
+fn without_groups(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
 }
 
 fn listed(names: &[String]) -> String {
     let shown: Vec<_> = names
         .iter()
-        .take(LISTED)
+        .take(MAX_LISTED)
         .map(|name| format!("`{}`", name.escape_debug()))
         .collect();
-    shown.join(", ")
-        + if names.len() > LISTED {
-            " and more"
-        } else {
-            ""
-        }
+    let mut text = shown.join(", ");
+    if names.len() > MAX_LISTED {
+        text += " and more";
+    }
+    text
 }

@@ -21,10 +21,11 @@ use stencilc_compiler::program::Real;
 
 pub use self::headings::Headed;
 use crate::dtype::Dtype;
+use crate::ending::ending;
 use crate::fit::{Fit, Wanted, mismatch};
+use crate::npy;
 use crate::refusal::invalid;
 use crate::target::Target;
-use crate::{ending::ending, npy};
 
 /// More axes than this can only be damage, and matching them would take long.
 const MAX_AXES: usize = 64;
@@ -32,10 +33,10 @@ const HDF5_ENDINGS: [&str; 3] = ["h5", "hdf5", "he5"];
 const NETCDF_ENDINGS: [&str; 3] = ["nc", "nc4", "cdf"];
 const TABLE_ENDINGS: [&str; 4] = ["csv", "tsv", "txt", "dat"];
 
-/// An array in a file. That stays open, so that a pipe works and a file that is replaced meanwhile does no harm.
-pub struct ArrayFile(Source);
+/// An array in a file. The file stays open, so that a pipe works and a file that is replaced meanwhile does no harm.
+pub struct ArrayFile(FormatReader);
 
-enum Source {
+enum FormatReader {
     Dense(dense::Dense),
     Archive(dense::Member),
     Hdf5(Box<hdf5::Array>),
@@ -47,20 +48,36 @@ enum Source {
 
 /// The file that `path` names, and what follows a colon: a type or the name of an array. A name may have colons too.
 pub fn split_suffix(path: &Path) -> (&Path, Option<&str>) {
-    let text = path.to_str().filter(|_| !path.exists()).unwrap_or_default();
-    let mut splits = text
-        .rmatch_indices(':')
-        .map(|(at, _)| (Path::new(&text[..at]), Some(&text[at + 1..])));
-    splits
-        .find(|(file, _)| file.exists())
-        .unwrap_or((path, None))
+    if !path.exists()
+        && let Some(text) = path.to_str()
+    {
+        for (at, _) in text.rmatch_indices(':') {
+            let file = Path::new(&text[..at]);
+            if file.exists() {
+                return (file, Some(&text[at + 1..]));
+            }
+        }
+    }
+    (path, None)
 }
 
+/// The advice for a file that may hold raw values.
 fn raw_form(path: &Path) -> String {
     format!(
         "raw values need their type, as in {0}:f32, {0}:f64be or {0}:i16",
         path.display()
     )
+}
+
+/// Reads the first bytes, by which formats are known.
+fn read_start(file: &File) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    file.take(npy::MAGIC.len() as u64).read_to_end(&mut start)?;
+    Ok(start)
+}
+
+fn has_named_arrays(ending: &str) -> bool {
+    ending == "npz" || NETCDF_ENDINGS.contains(&ending) || HDF5_ENDINGS.contains(&ending)
 }
 
 /// Whether a `suffix` that is spelled like a type asks for raw values. It may also be the name of an array or a column,
@@ -69,8 +86,7 @@ fn is_raw(mut file: &File, ending: &str, suffix: &str) -> io::Result<bool> {
     if !file.metadata()?.is_file() {
         return Ok(true);
     }
-    let mut start = Vec::new();
-    file.take(npy::MAGIC.len() as u64).read_to_end(&mut start)?;
+    let start = read_start(file)?;
     let is_raw = if start == npy::MAGIC {
         false
     } else if ending == "npz" {
@@ -91,134 +107,156 @@ fn is_raw(mut file: &File, ending: &str, suffix: &str) -> io::Result<bool> {
     Ok(is_raw)
 }
 
-impl ArrayFile {
-    /// Where a file holds several arrays and `path` picks none, it is the one called `name`.
-    pub fn open(path: &Path, name: &str) -> io::Result<ArrayFile> {
-        let (path, suffix) = split_suffix(path);
-        let (mut file, ending) = (File::open(path)?, ending(path));
-        if file.metadata()?.is_dir() {
-            return Err(invalid("it is a folder, not a file"));
-        }
-        if let Some(suffix) = suffix
+impl FormatReader {
+    /// `key.given` is what followed a colon in the path.
+    fn open(mut file: File, key: &members::Key) -> io::Result<FormatReader> {
+        let ending = ending(key.path);
+        if let Some(suffix) = key.given
             && let Some(dtype) = Dtype::of_raw(suffix)
             && is_raw(&file, &ending, suffix)?
         {
-            return dense::Dense::raw(file, dtype)
-                .map(Source::Dense)
-                .map(ArrayFile);
+            return Ok(FormatReader::Dense(dense::Dense::raw(file, dtype)?));
         }
-        let mut start = Vec::new();
-        (&mut file)
-            .take(npy::MAGIC.len() as u64)
-            .read_to_end(&mut start)?;
+        let start = read_start(&file)?;
         let is_npy = start == npy::MAGIC;
-        let is_netcdf = NETCDF_ENDINGS.contains(&&*ending);
-        let is_hdf5 = HDF5_ENDINGS.contains(&&*ending);
-        let has_members = ending == "npz" || is_netcdf || is_hdf5;
-        let is_table = TABLE_ENDINGS.contains(&&*ending);
-        if is_npy && suffix.and_then(Dtype::of_raw).is_some() {
-            return Err(invalid(
-                "it is a .npy file, which states its own type; leave out what follows the colon",
-            ));
-        }
-        if let Some(suffix) = suffix.filter(|_| is_npy || !has_members && !is_table) {
-            return Err(invalid(format!(
-                "`{suffix}` is no type, and the file has no named arrays; {}",
-                raw_form(path)
-            )));
+        if let Some(suffix) = key.given {
+            if is_npy && Dtype::of_raw(suffix).is_some() {
+                return Err(invalid(
+                    "it is a .npy file, which states its own type; leave out what follows the colon",
+                ));
+            }
+            let has_names = has_named_arrays(&ending) || TABLE_ENDINGS.contains(&&*ending);
+            if is_npy || !has_names {
+                return Err(invalid(format!(
+                    "`{suffix}` is no type, and the file has no named arrays; {}",
+                    raw_form(key.path)
+                )));
+            }
         }
         if is_npy {
-            return dense::Dense::npy(file, &start)
-                .map(Source::Dense)
-                .map(ArrayFile);
+            return Ok(FormatReader::Dense(dense::Dense::npy(file, &start)?));
         }
         if start.is_empty() {
             return Err(invalid("it is empty"));
         }
-        file.rewind().map_err(|_| {
-            invalid("it is not a .npy file, and only those and raw values come through a pipe")
-        })?;
-        let key = members::Key {
-            given: suffix,
-            name,
-            path,
-        };
-        let source = match &*ending {
-            "npz" => Source::Archive(dense::Member::open(file, &key)?),
-            _ if has_members && start.starts_with(netcdf::MAGIC) => {
-                Source::NetCdf(Box::new(netcdf::Variable::open(file, &key)?))
+        if file.rewind().is_err() {
+            return Err(invalid(
+                "it is not a .npy file, and only those and raw values come through a pipe",
+            ));
+        }
+        FormatReader::by_ending(file, key, &ending, &start)
+    }
+
+    fn by_ending(
+        file: File,
+        key: &members::Key,
+        ending: &str,
+        start: &[u8],
+    ) -> io::Result<FormatReader> {
+        Ok(match ending {
+            "npz" => FormatReader::Archive(dense::Member::open(file, key)?),
+            _ if has_named_arrays(ending) && start.starts_with(netcdf::MAGIC) => {
+                FormatReader::NetCdf(Box::new(netcdf::Variable::open(file, key)?))
             }
-            _ if has_members => Source::Hdf5(Box::new(hdf5::Array::open(file, &key, is_netcdf)?)),
-            "sgy" | "segy" => Source::Segy(segy::Traces::open(file)?),
-            "png" => Source::Picture(picture::Picture::open(file)?),
-            _ if is_table => {
-                Source::Table(Box::new(table::Table::open(file, suffix, &raw_form(path))?))
+            _ if has_named_arrays(ending) => {
+                let is_netcdf = NETCDF_ENDINGS.contains(&ending);
+                FormatReader::Hdf5(Box::new(hdf5::Array::open(file, key, is_netcdf)?))
+            }
+            "sgy" | "segy" => FormatReader::Segy(segy::Traces::open(file)?),
+            "png" => FormatReader::Picture(picture::Picture::open(file)?),
+            _ if TABLE_ENDINGS.contains(&ending) => {
+                let table = table::Table::open(file, key.given, &raw_form(key.path))?;
+                FormatReader::Table(Box::new(table))
             }
             _ if start.starts_with(b"PK") => {
                 return Err(invalid("it is an archive, whose name must end in .npz"));
             }
             "npy" => return Err(invalid("it is not a .npy file; write one with numpy.save")),
-            "bin" | "raw" => return Err(invalid(raw_form(path))),
+            "bin" | "raw" => return Err(invalid(raw_form(key.path))),
             _ => {
                 return Err(invalid(format!(
                     "it is not a .npy file, and its name does not end in .csv, .tsv, .txt, .dat, .npz, .h5, .nc, .sgy, \
                      .segy or .png; {}",
-                    raw_form(path)
+                    raw_form(key.path)
                 )));
             }
-        };
-        Ok(ArrayFile(source))
+        })
+    }
+}
+
+impl ArrayFile {
+    /// Where a file holds several arrays and `path` picks none, it is the one called `name`.
+    pub fn open(path: &Path, name: &str) -> io::Result<ArrayFile> {
+        let (path, given) = split_suffix(path);
+        let file = File::open(path)?;
+        if file.metadata()?.is_dir() {
+            return Err(invalid("it is a folder, not a file"));
+        }
+        FormatReader::open(file, &members::Key { given, name, path }).map(ArrayFile)
     }
 
-    /// The array's shape, and the names of its axes if it has any. Some formats take a part of it from `wanted`.
-    fn shape(&self, wanted: &Wanted) -> io::Result<(Vec<usize>, &[String])> {
-        let (shape, names): (_, &[String]) = match &self.0 {
-            Source::Dense(dense) => (dense.shape(wanted)?, &[]),
-            Source::Archive(member) => (member.shape.clone(), &[]),
-            Source::Hdf5(array) => (array.shape.clone(), &array.dimensions),
-            Source::NetCdf(variable) => (variable.shape.clone(), &variable.dimensions),
-            Source::Segy(traces) => (traces.shape(wanted)?, &[]),
-            Source::Picture(picture) => (picture.shape.to_vec(), &[]),
-            Source::Table(table) => (table.shape(wanted)?, &[]),
+    /// Some formats take a part of it from `wanted`.
+    fn shape(&self, wanted: &Wanted) -> io::Result<Vec<usize>> {
+        let shape = match &self.0 {
+            FormatReader::Dense(dense) => dense.shape(wanted)?,
+            FormatReader::Archive(member) => member.shape.clone(),
+            FormatReader::Hdf5(array) => array.shape.clone(),
+            FormatReader::NetCdf(variable) => variable.shape.clone(),
+            FormatReader::Segy(traces) => traces.shape(wanted)?,
+            FormatReader::Picture(picture) => picture.shape.to_vec(),
+            FormatReader::Table(table) => table.shape(wanted)?,
         };
         let count: f64 = shape.iter().map(|&size| size.max(1) as f64).product();
-        match shape.len() <= MAX_AXES && count < (isize::MAX / 16) as f64 {
-            true => Ok((shape, names)),
-            false => Err(invalid("its shape is larger than any memory")),
+        if shape.len() > MAX_AXES || count >= (isize::MAX / 16) as f64 {
+            return Err(invalid("its shape is larger than any memory"));
+        }
+        Ok(shape)
+    }
+
+    /// Empty if the format has none.
+    fn axis_names(&self) -> &[String] {
+        match &self.0 {
+            FormatReader::Hdf5(array) => &array.dimensions,
+            FormatReader::NetCdf(variable) => &variable.dimensions,
+            _ => &[],
         }
     }
 
-    /// Fails if the array cannot be the one that is wanted.
+    /// Fails if the array cannot be the one that is wanted, and then says whether its transpose could.
     pub fn fit(&self, wanted: &Wanted) -> io::Result<Fit> {
-        let attempt = |wanted: &Wanted| {
-            let (shape, names) = self.shape(wanted)?;
-            Fit::find(&shape, names, wanted)
-                .ok_or_else(|| invalid(mismatch(wanted.name, &shape, names, &wanted.axes)))
+        let cause = match self.try_fit(wanted) {
+            Ok(fit) => return Ok(fit),
+            Err(cause) => cause,
         };
-        attempt(wanted).map_err(|cause| {
-            match (attempt(&wanted.turned()), wanted.transposed, wanted.name) {
-                (Ok(_), false, name) => invalid(format!(
-                    "{cause}; its transpose would fit, with `--transpose {name}`"
-                )),
-                (Ok(_), true, name) => invalid(format!(
-                    "{cause}; it would fit without `--transpose {name}`"
-                )),
-                (Err(_), ..) => cause,
-            }
-        })
+        if self.try_fit(&wanted.turned()).is_err() {
+            return Err(cause);
+        }
+        let name = wanted.name;
+        Err(invalid(if wanted.transposed {
+            format!("{cause}; it would fit without `--transpose {name}`")
+        } else {
+            format!("{cause}; its transpose would fit, with `--transpose {name}`")
+        }))
+    }
+
+    fn try_fit(&self, wanted: &Wanted) -> io::Result<Fit> {
+        let shape = self.shape(wanted)?;
+        let names = self.axis_names();
+        Fit::find(&shape, names, wanted)
+            .ok_or_else(|| invalid(mismatch(wanted.name, &shape, names, &wanted.axes)))
     }
 
     /// Fills `target`, which has the wanted axes. Only a pipe cannot be read again.
     pub fn read<T: Real>(&mut self, wanted: &Wanted, target: &mut dyn Target<T>) -> io::Result<()> {
         let fit = self.fit(wanted)?;
         fit.fill(target, &mut |target| match &mut self.0 {
-            Source::Dense(dense) => dense.read(&fit.found, target),
-            Source::Archive(member) => member.read(target),
-            Source::Hdf5(array) => array.read(target),
-            Source::NetCdf(variable) => variable.read(target),
-            Source::Segy(traces) => traces.read(wanted, &fit.found, target),
-            Source::Picture(picture) => picture.read(target),
-            Source::Table(table) => table.read(wanted, target),
+            FormatReader::Dense(dense) => dense.read(&fit.found, target),
+            FormatReader::Archive(member) => member.read(target),
+            FormatReader::Hdf5(array) => array.read(target),
+            FormatReader::NetCdf(variable) => variable.read(target),
+            FormatReader::Segy(traces) => traces.read(wanted, &fit.found, target),
+            FormatReader::Picture(picture) => picture.read(target),
+            FormatReader::Table(table) => table.read(wanted, target),
         })
     }
 }

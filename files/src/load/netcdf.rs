@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use hdf5_reader::FileStorage;
+use ndarray::ArrayD;
 use netcdf_reader::{NcAttrValue, NcFile, NcSliceInfo, NcSliceInfoElem, NcType, NcVariable};
 use stencilc_compiler::program::Real;
 
@@ -71,13 +73,16 @@ fn is_auxiliary(variable: &NcVariable, all: &[NcVariable]) -> bool {
 
 fn attributes(variable: &NcVariable) -> Vec<(String, Attribute)> {
     let mut attributes = Vec::new();
-    for own in &variable.attributes {
-        let is_float = matches!(own.value, NcAttrValue::Floats(_) | NcAttrValue::Doubles(_));
-        let attribute = match own.value.as_f64_vec() {
+    for stored in &variable.attributes {
+        let is_float = matches!(
+            stored.value,
+            NcAttrValue::Floats(_) | NcAttrValue::Doubles(_)
+        );
+        let attribute = match stored.value.as_f64_vec() {
             Some(values) => Attribute::Numbers { values, is_float },
-            None => Attribute::Text(own.value.as_string().unwrap_or_default()),
+            None => Attribute::Text(stored.value.as_string().unwrap_or_default()),
         };
-        attributes.push((own.name.clone(), attribute));
+        attributes.push((stored.name.clone(), attribute));
     }
     attributes
 }
@@ -90,7 +95,7 @@ impl Variable {
         let names: Vec<String> = all.iter().map(|variable| variable.name.clone()).collect();
         let is_data = |name: &str| {
             file.variable(name)
-                .is_ok_and(|own| dtype(own).is_some() && !is_auxiliary(own, all))
+                .is_ok_and(|variable| dtype(variable).is_some() && !is_auxiliary(variable, all))
         };
         let name = key.choose(&names, is_data)?;
         let variable = file.variable(&name).map_err(unreadable)?;
@@ -117,18 +122,7 @@ impl Variable {
 
     pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
         for_each_block(target, &self.shape, &mut |ranges, mut out| {
-            let mut selections = Vec::new();
-            for range in ranges {
-                selections.push(NcSliceInfoElem::Slice {
-                    start: range.start as u64,
-                    end: range.end as u64,
-                    step: 1,
-                });
-            }
-            let stored = self
-                .file
-                .read_variable_slice_as_f64(&self.name, &NcSliceInfo { selections });
-            let stored = stored.map_err(unreadable)?;
+            let stored = self.read_block(ranges)?;
             if stored.shape() != out.shape() {
                 return Err(unreadable("a variable is smaller than its dimensions"));
             }
@@ -137,5 +131,20 @@ impl Variable {
             });
             Ok(())
         })
+    }
+
+    /// The numbers as they are stored.
+    fn read_block(&self, ranges: &[Range<usize>]) -> io::Result<ArrayD<f64>> {
+        let mut selections = Vec::new();
+        for range in ranges {
+            selections.push(NcSliceInfoElem::Slice {
+                start: range.start as u64,
+                end: range.end as u64,
+                step: 1,
+            });
+        }
+        self.file
+            .read_variable_slice_as_f64(&self.name, &NcSliceInfo { selections })
+            .map_err(unreadable)
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Seek};
 
-use png::{BitDepth, Decoder, Reader, Transformations};
+use png::{BitDepth, ColorType, Decoder, Reader, Transformations};
 use stencilc_compiler::program::Real;
 
 use crate::refusal::invalid;
@@ -14,6 +14,7 @@ const LUMA: [u32; 3] = [299, 587, 114];
 
 pub struct Picture {
     file: File,
+    /// The height and the width.
     pub shape: [usize; 2],
 }
 
@@ -38,60 +39,57 @@ impl Picture {
     }
 
     pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
+        let mut values = Vec::new();
+        self.for_each_row(&mut |row, brightness| {
+            values.clear();
+            values.extend(brightness.iter().map(|&value| T::round_from(value)));
+            put_row(target, row, &values);
+        })
+    }
+
+    fn for_each_row(&self, visit: &mut dyn FnMut(usize, &[f64])) -> io::Result<()> {
         let mut reader = begin(&self.file)?;
         let (colour, depth) = reader.output_color_type();
-        let (width, white) = if depth == BitDepth::Sixteen {
-            (2, 65_535_000.0)
-        } else {
-            (1, 255_000.0)
-        };
-        let weights: &[u32] = if colour.samples() < 3 { &[1000] } else { &LUMA };
-        let level = |sample: &[u8]| {
-            sample
-                .iter()
-                .fold(0, |level, &byte| level << 8 | u32::from(byte))
-        };
-        let brightness = |pixel: &[u8]| {
-            let sum: u32 = pixel
-                .chunks(width)
-                .zip(weights)
-                .map(|(sample, weight)| weight * level(sample))
-                .sum();
-            T::round_from(f64::from(sum) / white)
-        };
-        let mut put = |at: usize, row: &[u8]| {
-            put_row(
-                target,
-                at,
-                &row.chunks(width * colour.samples())
-                    .map(brightness)
-                    .collect::<Vec<_>>(),
-            );
-        };
         if reader.info().interlaced {
-            let mut frame = vec![
-                0;
-                reader
-                    .output_buffer_size()
-                    .ok_or(io::ErrorKind::OutOfMemory)?
-            ];
+            // No row is whole until all are.
+            let size = reader
+                .output_buffer_size()
+                .ok_or(io::ErrorKind::OutOfMemory)?;
+            let mut frame = vec![0; size];
             let row_bytes = reader.next_frame(&mut frame).map_err(unreadable)?.line_size;
-            frame
-                .chunks(row_bytes)
-                .enumerate()
-                .for_each(|(at, row)| put(at, row));
+            for (at, row) in frame.chunks(row_bytes).enumerate() {
+                visit(at, &brightness(row, colour, depth));
+            }
             return Ok(());
         }
         for at in 0..self.shape[0] {
-            put(
-                at,
-                reader
-                    .next_row()
-                    .map_err(unreadable)?
-                    .ok_or_else(|| invalid("it is cut short"))?
-                    .data(),
-            );
+            let Some(row) = reader.next_row().map_err(unreadable)? else {
+                return Err(invalid("it is cut short"));
+            };
+            visit(at, &brightness(row.data(), colour, depth));
         }
         Ok(())
     }
+}
+
+/// Of each pixel of a row. An alpha channel has no weight.
+fn brightness(row: &[u8], colour: ColorType, depth: BitDepth) -> Vec<f64> {
+    let (sample_bytes, white) = match depth {
+        BitDepth::Sixteen => (2, 65_535_000.0),
+        _ => (1, 255_000.0),
+    };
+    let weights: &[u32] = if colour.samples() < 3 { &[1000] } else { &LUMA };
+    let pixels = row.chunks(sample_bytes * colour.samples());
+    let mut values = Vec::with_capacity(pixels.len());
+    for pixel in pixels {
+        let mut sum = 0;
+        for (sample, weight) in pixel.chunks(sample_bytes).zip(weights) {
+            let level = sample
+                .iter()
+                .fold(0, |level, &byte| (level << 8) | u32::from(byte));
+            sum += weight * level;
+        }
+        values.push(f64::from(sum) / white);
+    }
+    values
 }

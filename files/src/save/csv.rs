@@ -11,10 +11,10 @@ use crate::slabs::{Slabs, columns};
 /// One line a row, with no header. An array of one axis is a column.
 pub fn write_matrix<T: Real>(writer: &mut dyn Write, values: impl Slabs<T>) -> io::Result<()> {
     values.for_each_slab(&mut |slab| {
-        columns(slab)
-            .rows()
-            .into_iter()
-            .try_for_each(|row| write_row(writer, row, ""))
+        for row in columns(slab).rows() {
+            write_row(writer, row, "")?;
+        }
+        Ok(())
     })
 }
 
@@ -24,28 +24,29 @@ pub fn write_record<T: Real>(
     labels: &Labels,
     values: ArrayView2<T>,
 ) -> io::Result<()> {
-    let (name, times) = (
-        &labels.name,
-        labels.dimensions[0].coordinates(values.nrows()),
-    );
-    let columns: String = match labels.dimensions.get(1) {
-        Some(points) => points
-            .coordinates(values.ncols())
-            .map(|at| format!(",{name}_{at}"))
-            .collect(),
-        None => format!(",{name}"),
-    };
-    writeln!(writer, "t{columns}")?;
-    values
-        .rows()
-        .into_iter()
-        .zip(times)
-        .try_for_each(|(row, t)| {
-            write!(writer, "{t}")?;
-            write_row(writer, row, ",")
-        })
+    write_header(writer, labels, values.ncols())?;
+    let times = labels.dimensions[0].coordinates(values.nrows());
+    for (row, t) in values.rows().into_iter().zip(times) {
+        write!(writer, "{t}")?;
+        write_row(writer, row, ",")?;
+    }
+    Ok(())
 }
 
+/// `t,energy`, or `t,shot_0,shot_1` for a record at points.
+fn write_header(writer: &mut dyn Write, labels: &Labels, columns: usize) -> io::Result<()> {
+    let name = &labels.name;
+    let Some(points) = labels.dimensions.get(1) else {
+        return writeln!(writer, "t,{name}");
+    };
+    write!(writer, "t")?;
+    for point in points.coordinates(columns) {
+        write!(writer, ",{name}_{point}")?;
+    }
+    writeln!(writer)
+}
+
+/// `separator` goes before the first value.
 fn write_row<T: Real>(
     writer: &mut dyn Write,
     row: ArrayView1<T>,

@@ -10,15 +10,14 @@ pub fn at_step(path: &Path, t: u64) -> Option<PathBuf> {
     while let Some((before, after)) = rest.split_once("{t") {
         name += before;
         rest = after;
-        match after
-            .split_once('}')
-            .and_then(|(form, after)| Some((width(form)?, after)))
+        if let Some((form, after_the_mark)) = after.split_once('}')
+            && let Some(width) = width(form)
         {
-            Some((width, after)) => {
-                name += &format!("{t:0width$}");
-                (rest, marked) = (after, true);
-            }
-            None => name += "{t",
+            name += &format!("{t:0width$}");
+            rest = after_the_mark;
+            marked = true;
+        } else {
+            name += "{t";
         }
     }
     marked.then(|| path.with_file_name(name + rest))
@@ -29,11 +28,8 @@ fn width(form: &str) -> Option<usize> {
     if form.is_empty() {
         return Some(0);
     }
-    form.strip_prefix(':')?
-        .trim_end_matches('d')
-        .parse::<u8>()
-        .ok()
-        .map(usize::from)
+    let digits = form.strip_prefix(':')?.trim_end_matches('d');
+    digits.parse::<u8>().ok().map(usize::from)
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod arrangement;
 mod csv;
+mod curve;
 mod format;
 mod history;
 mod labels;

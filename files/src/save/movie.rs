@@ -8,7 +8,7 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use gif::{
-    AnyExtension, ColorOutput, DecodeOptions, Encoder, Extension, Frame, MemoryLimit, Repeat,
+    ColorOutput, DecodeOptions, Encoder, EncodingError, Extension, Frame, MemoryLimit, Repeat,
 };
 use ndarray::ArrayViewD;
 use stencilc_compiler::program::{Precision, Real};
@@ -30,6 +30,7 @@ const STEPS_LABEL: &[u8] = b"STENCILC1.0";
 
 pub struct Movie {
     path: PathBuf,
+    /// The values of this run's frames, one after the other.
     scratch: File,
     shape: Vec<usize>,
     precision: Precision,
@@ -45,10 +46,14 @@ pub struct Movie {
 /// A movie that stencilc has written.
 struct Earlier {
     file: File,
+    /// The height and the width.
     size: [usize; 2],
     scale: Scale,
+    /// The step of each frame that is kept.
     times: Vec<u64>,
 }
+
+type GifEncoder<'a> = Encoder<&'a mut dyn Write>;
 
 fn decoder(file: &File) -> io::Result<gif::Decoder<BufReader<&File>>> {
     let mut reader = BufReader::new(file);
@@ -71,36 +76,15 @@ impl Earlier {
             .iter()
             .find_map(|bytes| Painter::scale_in(std::str::from_utf8(bytes).ok()?));
         let Some(scale) = scale else { return Ok(None) };
-        let mut decoder = decoder(&file)?;
-        let size = [decoder.height().into(), decoder.width().into()];
-        let times = match extensions
-            .iter()
-            .find_map(|bytes| bytes.strip_prefix(STEPS_LABEL))
-        {
-            Some(bytes) => bytes
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&bytes| u64::from_le_bytes(bytes))
-                .collect(),
-            // Without steps, all its frames count as earlier than any run.
-            None => {
-                let mut times = Vec::new();
-                while decoder
-                    .next_frame_info()
-                    .map_err(|_| other_frames())?
-                    .is_some()
-                {
-                    times.push(0);
-                }
-                if times.len() > 1 {
-                    times
-                } else {
-                    return Ok(None);
-                }
-            }
+        let size = size_of_movie(&file)?;
+        let times = match steps_in(&extensions) {
+            Some(times) => times,
+            None => match count_frames(&file)? {
+                0 | 1 => return Ok(None),
+                // Without steps, all its frames count as earlier than any run.
+                frames => vec![0; frames],
+            },
         };
-        drop(decoder);
         Ok(Some(Earlier {
             file,
             size,
@@ -108,19 +92,64 @@ impl Earlier {
             times,
         }))
     }
+
+    /// Adds the frames that are kept to a new movie.
+    fn repaint(&self, painter: &Painter, encoder: &mut GifEncoder) -> io::Result<()> {
+        let mut decoder = decoder(&self.file)?;
+        for _ in &self.times {
+            let Ok(Some(frame)) = decoder.read_next_frame() else {
+                return Err(other_frames());
+            };
+            if [frame.height, frame.width].map(usize::from) != painter.size {
+                return Err(other_frames());
+            }
+            let mut pixels = Vec::new();
+            painter.repaint(&mut pixels, &frame.buffer, self.scale)?;
+            add_frame(encoder, painter, pixels)?;
+        }
+        Ok(())
+    }
+}
+
+fn size_of_movie(file: &File) -> io::Result<[usize; 2]> {
+    let decoder = decoder(file)?;
+    Ok([decoder.height().into(), decoder.width().into()])
+}
+
+fn count_frames(file: &File) -> io::Result<usize> {
+    let mut decoder = decoder(file)?;
+    let mut frames = 0;
+    while decoder
+        .next_frame_info()
+        .map_err(|_| other_frames())?
+        .is_some()
+    {
+        frames += 1;
+    }
+    Ok(frames)
+}
+
+fn steps_in(extensions: &[Vec<u8>]) -> Option<Vec<u64>> {
+    let bytes = extensions
+        .iter()
+        .find_map(|bytes| bytes.strip_prefix(STEPS_LABEL))?;
+    let (steps, _) = bytes.as_chunks();
+    Some(steps.iter().map(|&step| u64::from_le_bytes(step)).collect())
 }
 
 /// The data of each extension before the first frame of a GIF. The decoder passes over them.
 fn leading_extensions(mut reader: impl Read) -> io::Result<Vec<Vec<u8>>> {
     const EXTENSION: u8 = 0x21;
+    const HEADER_BYTES: usize = 13;
+    const HAS_PALETTE: u8 = 0x80;
     let mut read = |length: usize| {
         let mut bytes = vec![0; length];
         reader.read_exact(&mut bytes).map(|()| bytes)
     };
-    let flags = read(13)?[10];
-    if flags & 0x80 != 0 {
-        // The palette.
-        read(3 << (1 + (flags & 7)))?;
+    let flags = read(HEADER_BYTES)?[10];
+    if flags & HAS_PALETTE != 0 {
+        let colours = 2 << (flags & 7);
+        read(3 * colours)?;
     }
     let mut extensions = Vec::new();
     while read(2)?[0] == EXTENSION {
@@ -206,73 +235,70 @@ impl Movie {
     }
 
     fn encode(&self, writer: &mut dyn Write) -> io::Result<()> {
-        let failed = |cause| match cause {
-            gif::EncodingError::Io(cause) => cause,
-            other => io::Error::other(other),
-        };
         let earlier = self
             .earlier
             .as_ref()
             .filter(|earlier| !earlier.times.is_empty());
         let mut scale = Scale::of(&Frames(self), self.range)?;
-        if let Some(earlier) = earlier.filter(|_| !matches!(self.range, Range::Between(..))) {
-            scale = Scale {
-                low: scale.low.min(earlier.scale.low),
-                high: scale.high.max(earlier.scale.high),
-            };
+        if let Some(earlier) = earlier
+            && !matches!(self.range, Range::Between(..))
+        {
+            scale.low = scale.low.min(earlier.scale.low);
+            scale.high = scale.high.max(earlier.scale.high);
         }
-        let painter = Painter::with_scale(&self.shape, scale, self.range);
-        let [height, width] = painter.size.map(|side| side as u16);
-        let mut encoder = Encoder::new(writer, width, height, &painter.palette).map_err(failed)?;
-        encoder.set_repeat(Repeat::Infinite).map_err(failed)?;
-        encoder
-            .write_raw_extension(
-                AnyExtension::from(Extension::Comment),
-                &[painter.comment().as_bytes()],
-            )
-            .map_err(failed)?;
-        if !self.times.is_empty() {
-            let times = earlier
-                .iter()
-                .flat_map(|earlier| &earlier.times)
-                .chain(&self.times);
-            let bytes: Vec<u8> = times.flat_map(|time| time.to_le_bytes()).collect();
-            encoder
-                .write_raw_extension(
-                    AnyExtension::from(Extension::Application),
-                    &[STEPS_LABEL, &bytes],
-                )
-                .map_err(failed)?;
-        }
-
-        let mut add = |pixels: Vec<u8>| {
-            let frame = Frame {
-                width,
-                height,
-                delay: HUNDREDTHS_A_FRAME,
-                buffer: pixels.into(),
-                ..Frame::default()
-            };
-            encoder.write_frame(&frame).map_err(failed)
-        };
+        let painter = Painter::new(&self.shape, scale, self.range);
+        let mut encoder = self.begin_gif(writer, &painter).map_err(encoding_failure)?;
         if let Some(earlier) = earlier {
-            let mut decoder = decoder(&earlier.file)?;
-            for _ in &earlier.times {
-                let frame = decoder.read_next_frame().ok().flatten();
-                let frame = frame
-                    .filter(|frame| frame.width == width && frame.height == height)
-                    .ok_or_else(other_frames)?;
-                let mut pixels = Vec::new();
-                painter.repaint(&mut pixels, &frame.buffer, earlier.scale)?;
-                add(pixels)?;
-            }
+            earlier.repaint(&painter, &mut encoder)?;
         }
         Frames(self).for_each_slab(&mut |values| {
             let mut pixels = Vec::new();
             painter.paint(&mut pixels, &values)?;
-            add(pixels)
+            add_frame(&mut encoder, &painter, pixels)
         })?;
-        encoder.into_inner().map(drop).map_err(failed)
+        encoder.into_inner().map_err(encoding_failure)?;
+        Ok(())
+    }
+
+    /// Writes all that comes before the first frame.
+    fn begin_gif<'a>(
+        &self,
+        writer: &'a mut dyn Write,
+        painter: &Painter,
+    ) -> Result<GifEncoder<'a>, EncodingError> {
+        let [height, width] = painter.size.map(|side| side as u16);
+        let mut encoder = Encoder::new(writer, width, height, &painter.palette)?;
+        encoder.set_repeat(Repeat::Infinite)?;
+        let comment = painter.comment();
+        encoder.write_raw_extension(Extension::Comment.into(), &[comment.as_bytes()])?;
+        if !self.times.is_empty() {
+            let earlier_times = self.earlier.iter().flat_map(|earlier| &earlier.times);
+            let mut bytes = Vec::new();
+            for time in earlier_times.chain(&self.times) {
+                bytes.extend(time.to_le_bytes());
+            }
+            encoder.write_raw_extension(Extension::Application.into(), &[STEPS_LABEL, &bytes])?;
+        }
+        Ok(encoder)
+    }
+}
+
+fn add_frame(encoder: &mut GifEncoder, painter: &Painter, pixels: Vec<u8>) -> io::Result<()> {
+    let [height, width] = painter.size.map(|side| side as u16);
+    let frame = Frame {
+        width,
+        height,
+        delay: HUNDREDTHS_A_FRAME,
+        buffer: pixels.into(),
+        ..Frame::default()
+    };
+    encoder.write_frame(&frame).map_err(encoding_failure)
+}
+
+fn encoding_failure(cause: EncodingError) -> io::Error {
+    match cause {
+        EncodingError::Io(cause) => cause,
+        other => io::Error::other(other),
     }
 }
 
@@ -288,23 +314,16 @@ impl Slabs<f64> for Frames<'_> {
         &self,
         visit: &mut dyn FnMut(ArrayViewD<f64>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Movie {
-            scratch,
-            shape,
-            precision,
-            frames,
-            ..
-        } = self.0;
-        let header = Header::of_raw(shape.clone(), Dtype::new(npy::descr(*precision))?);
-        let (mut reader, mut values) = (
-            BufReader::with_capacity(BUFFER_BYTES, scratch),
-            zeros(shape)?,
-        );
+        let movie = self.0;
+        let dtype = Dtype::new(npy::descr(movie.precision))?;
+        let header = Header::of_raw(movie.shape.clone(), dtype);
+        let mut values = zeros(&movie.shape)?;
+        let mut reader = BufReader::with_capacity(BUFFER_BYTES, &movie.scratch);
         reader.rewind()?;
-        (0..*frames).try_for_each(|_| {
-            header
-                .read_all(&mut reader, values.view_mut())
-                .and_then(|()| visit(values.view()))
-        })
+        for _ in 0..movie.frames {
+            header.read_all(&mut reader, values.view_mut())?;
+            visit(values.view())?;
+        }
+        Ok(())
     }
 }

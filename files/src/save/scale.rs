@@ -14,7 +14,7 @@ pub enum Range {
     Full,
     /// The lower is first.
     Between(f64, f64),
-    /// It ends at this percentile, above 50, and at its mirror image. Zeros do not count: where a wave has yet to
+    /// It ends at this percentile, which is above 50, and at 100 less that. Zeros do not count: where a wave has yet to
     /// arrive, they would be nearly all.
     Percentile(f64),
 }
@@ -27,21 +27,31 @@ pub struct Scale {
 
 impl Scale {
     pub fn of<T: Real>(values: &dyn Slabs<T>, range: Range) -> io::Result<Scale> {
-        let [low, high] = match range {
-            Range::Between(low, high) => [low, high],
+        match range {
+            Range::Full => Scale::spanning(values),
+            Range::Between(low, high) => Ok(Scale { low, high }),
             Range::Percentile(percent) => match percentiles(values, percent)? {
-                Some([low, high]) if low < high => [low, high],
+                Some([low, high]) if low < high => Ok(Scale { low, high }),
                 // A mask has nothing to clip.
-                _ => return Scale::of(values, Range::Full),
+                _ => Scale::spanning(values),
             },
-            Range::Full => {
-                let mut ends = [f64::INFINITY, f64::NEG_INFINITY];
-                for_each_finite(values, |value| {
-                    ends = [ends[0].min(value), ends[1].max(value)]
-                })?;
-                if ends[0] <= ends[1] { ends } else { [0.0; 2] }
-            }
-        };
+        }
+    }
+
+    /// From 0 to 0 if no value is finite.
+    fn spanning<T: Real>(values: &dyn Slabs<T>) -> io::Result<Scale> {
+        let mut low = f64::INFINITY;
+        let mut high = f64::NEG_INFINITY;
+        for_each_finite(values, |value| {
+            low = low.min(value);
+            high = high.max(value);
+        })?;
+        if low > high {
+            return Ok(Scale {
+                low: 0.0,
+                high: 0.0,
+            });
+        }
         Ok(Scale { low, high })
     }
 
@@ -65,62 +75,121 @@ impl Scale {
     pub fn level(self, value: f64, top: usize) -> usize {
         // Halved, so that the differences cannot overflow.
         let share = (value / 2.0 - self.low / 2.0) / (self.high / 2.0 - self.low / 2.0);
-        (if share.is_nan() {
+        // A scale whose ends are equal has its one value in the middle.
+        let share = if share.is_nan() {
             0.5
         } else {
             share.clamp(0.0, 1.0)
-        } * top as f64)
-            .round() as usize
+        };
+        (share * top as f64).round() as usize
     }
 }
 
 fn for_each_finite<T: Real>(values: &dyn Slabs<T>, mut visit: impl FnMut(f64)) -> io::Result<()> {
     values.for_each_slab(&mut |slab| {
-        slab.iter()
-            .map(|value| value.widen())
-            .filter(|value| value.is_finite())
-            .for_each(&mut visit);
+        // Much faster than a `for` loop, which steps an index of any number of axes for each element.
+        slab.iter().for_each(|value| {
+            if value.widen().is_finite() {
+                visit(value.widen());
+            }
+        });
         Ok(())
     })
 }
 
-/// Finds both values exactly and without a copy: each pass counts the next bits of those that agree with them so far.
+/// The values at the percentiles `100 - percent` and `percent`, or `None` if none is finite and not zero.
+///
+/// The values may be too many to copy and sort, so this is a radix selection. Each value has a key of four digits that
+/// sorts as it does, and each pass over the values finds one more digit of the two keys that are sought.
 fn percentiles<T: Real>(values: &dyn Slabs<T>, percent: f64) -> io::Result<Option<[f64; 2]>> {
-    const DIGIT: u32 = 16;
-    const SIGN: u64 = 1 << 63;
-    let ordered = |value: f64| {
-        if value < 0.0 {
-            !value.to_bits()
-        } else {
-            value.to_bits() | SIGN
-        }
-    };
-    let (mut found, mut ranks) = ([0u64; 2], None);
-    for shift in (0..u64::BITS).step_by(DIGIT as usize).rev() {
-        let mut counts = [(); 2].map(|()| vec![0u64; 1 << DIGIT]);
+    let mut lower = RadixSelection::new();
+    let mut upper = RadixSelection::new();
+    for pass in 1..=u64::BITS / DIGIT_BITS {
+        let unread_bits = u64::BITS - pass * DIGIT_BITS;
         for_each_finite(values, |value| {
-            let key = ordered(value) >> shift;
-            let agreeing = counts
-                .iter_mut()
-                .zip(found)
-                .filter(|&(_, known)| value != 0.0 && key >> DIGIT == known);
-            agreeing.for_each(|(counts, _)| counts[key as usize % (1 << DIGIT)] += 1);
+            if value != 0.0 {
+                let digits = sort_key(value) >> unread_bits;
+                lower.count(digits);
+                upper.count(digits);
+            }
         })?;
-        let Some(last) = counts[0].iter().sum::<u64>().checked_sub(1) else {
-            return Ok(None);
-        };
-        let upper = (last as f64 * percent / 100.0).round() as u64;
-        let ranks = ranks.get_or_insert([last.saturating_sub(upper), upper]);
-        for ((known, rank), counts) in found.iter_mut().zip(ranks).zip(&counts) {
-            let passed = counts
-                .iter()
-                .take_while(|&&count| rank.checked_sub(count).map(|rest| *rank = rest).is_some());
-            *known = *known << DIGIT | passed.count() as u64;
+        if pass == 1 {
+            let total: u64 = upper.counts.iter().sum();
+            if total == 0 {
+                return Ok(None);
+            }
+            let last = total - 1;
+            upper.rank = (last as f64 * percent / 100.0).round() as u64;
+            lower.rank = last.saturating_sub(upper.rank);
+        }
+        lower.choose_digit();
+        upper.choose_digit();
+    }
+    Ok(Some([
+        value_of_key(lower.prefix),
+        value_of_key(upper.prefix),
+    ]))
+}
+
+const DIGIT_BITS: u32 = 16;
+const DIGIT_VALUES: usize = 1 << DIGIT_BITS;
+const SIGN_BIT: u64 = 1 << 63;
+
+/// The search for the key of one rank.
+struct RadixSelection {
+    /// The digits of the key that are known so far.
+    prefix: u64,
+    /// Its rank, from 0, among the keys that start with `prefix`.
+    rank: u64,
+    /// For each value of the next digit, how many of those keys have it.
+    counts: Vec<u64>,
+}
+
+impl RadixSelection {
+    fn new() -> RadixSelection {
+        RadixSelection {
+            prefix: 0,
+            rank: 0,
+            counts: vec![0; DIGIT_VALUES],
         }
     }
-    Ok(Some(found.map(|key| {
-        f64::from_bits(if key & SIGN == 0 { !key } else { key ^ SIGN })
-    })))
+
+    /// `digits` is the start of a key, with one digit more than the prefix.
+    #[inline]
+    fn count(&mut self, digits: u64) {
+        if digits >> DIGIT_BITS == self.prefix {
+            self.counts[digits as usize % DIGIT_VALUES] += 1;
+        }
+    }
+
+    /// With the counts 3, 0, 5 and the rank 4, the next digit is 2, and the rank among those five keys is 1.
+    fn choose_digit(&mut self) {
+        let mut digit = 0;
+        while digit < DIGIT_VALUES && self.counts[digit] <= self.rank {
+            self.rank -= self.counts[digit];
+            digit += 1;
+        }
+        self.prefix = (self.prefix << DIGIT_BITS) | digit as u64;
+        self.counts.fill(0);
+    }
+}
+
+/// The bits of a float sort as its magnitude, so those of a negative one are inverted, and positive ones go above.
+#[inline]
+fn sort_key(value: f64) -> u64 {
+    if value < 0.0 {
+        !value.to_bits()
+    } else {
+        value.to_bits() | SIGN_BIT
+    }
+}
+
+fn value_of_key(key: u64) -> f64 {
+    f64::from_bits(if key & SIGN_BIT == 0 {
+        !key
+    } else {
+        key ^ SIGN_BIT
+    })
 }
 
 #[cfg(test)]

@@ -14,22 +14,32 @@ pub fn write<T: Real>(
     labels: &Labels,
     values: &dyn Slabs<T>,
 ) -> io::Result<()> {
-    let axes: Vec<_> = labels
-        .dimensions
-        .iter()
-        .rev()
-        .map(|axis| [axis.first, axis.step])
-        .chain([[0, 1]; 3])
-        .collect();
-    let [origin, spacing] =
-        [0, 1].map(|at| format!("{} {} {}", axes[0][at], axes[1][at], axes[2][at]));
+    write_header(writer, labels, values.shape(), size_of::<T>())?;
+    values.for_each_slab(&mut |slab| npy::write_data(writer, slab))?;
+    writer.write_all(b"\n  </AppendedData>\n</VTKFile>\n")
+}
+
+/// All that comes before the values.
+fn write_header(
+    writer: &mut dyn Write,
+    labels: &Labels,
+    shape: &[usize],
+    element_bytes: usize,
+) -> io::Result<()> {
+    // In VTK's order, x first. An axis that the array lacks has one point.
+    let mut origin = [0; 3];
+    let mut spacing = [1; 3];
+    let mut last = [0; 3];
+    for (axis, (dimension, &size)) in labels.dimensions.iter().zip(shape).rev().enumerate() {
+        origin[axis] = dimension.first;
+        spacing[axis] = dimension.step;
+        last[axis] = size as i64 - 1;
+    }
+    let origin = origin.map(|first| first.to_string()).join(" ");
+    let spacing = spacing.map(|step| step.to_string()).join(" ");
+    let extent = last.map(|last| format!("0 {last}")).join(" ");
     let name = &labels.name;
-    let sizes = values.shape().iter().rev().chain(&[1; 3]).take(3);
-    let extent = sizes
-        .map(|&n| format!("0 {}", n as i64 - 1))
-        .collect::<Vec<_>>()
-        .join(" ");
-    let bits = 8 * size_of::<T>();
+    let bits = 8 * element_bytes;
     write!(
         writer,
         r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -44,9 +54,6 @@ pub fn write<T: Real>(
   <AppendedData encoding="raw">
     _"#
     )?;
-    writer.write_all(
-        &((values.shape().iter().product::<usize>() * size_of::<T>()) as u64).to_le_bytes(),
-    )?;
-    values.for_each_slab(&mut |slab| npy::write_data(writer, slab))?;
-    writer.write_all(b"\n  </AppendedData>\n</VTKFile>\n")
+    let bytes = shape.iter().product::<usize>() * element_bytes;
+    writer.write_all(&(bytes as u64).to_le_bytes())
 }

@@ -35,14 +35,16 @@ impl Format {
             Format::Csv => replace(&|file| csv::write_matrix(file, values)),
             Format::Vti => replace(&|file| vti::write(file, labels, values)),
             Format::Segy => {
-                let delay = labels
-                    .dimensions
-                    .first()
-                    .map_or(0.0, |axis| axis.first as f64 / axis.step as f64);
+                // In sample intervals.
+                let delay = match labels.dimensions.first() {
+                    Some(axis) => axis.first as f64 / axis.step as f64,
+                    None => 0.0,
+                };
                 replace(&|file| {
+                    let gather = matrix(values)?;
                     segy::write(
                         file,
-                        matrix(values)?.view(),
+                        gather.view(),
                         &labels.positions,
                         delay,
                         style.interval,

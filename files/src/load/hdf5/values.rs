@@ -196,7 +196,7 @@ impl Values {
             raw.resize(self.element.dtype.bytes, 0);
             self.decode(&raw, &mut value);
         }
-        for_each_box(target, shape, |_, mut view| {
+        for_each_box(target, shape, &mut |_, mut view| {
             view.fill(value[0]);
             Ok(())
         })

@@ -8,8 +8,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
 use crate::dtype::{Dtype, Kind};
-use crate::npy::name_early_end;
 use crate::refusal::invalid;
+use crate::refusal::name_early_end;
 use crate::segy::{FILE_HEADER_BYTES, TEXT_BYTES, TRACE_HEADER_BYTES, ebcdic, file, trace};
 
 /// The count of text headers or trailers that leaves it to the reader to find their end.

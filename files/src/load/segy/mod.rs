@@ -112,7 +112,7 @@ impl Traces {
             values: Vec::new(),
             has_checked_lengths: false,
         };
-        for_each_box(target, shape, |origin, view| {
+        for_each_box(target, shape, &mut |origin, view| {
             reader.read_box(axis, shape, origin, view)
         })
     }

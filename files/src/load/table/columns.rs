@@ -3,64 +3,62 @@
 use std::io;
 
 use super::lines::{Splitter, comment};
-use super::scan::Scan;
+use super::scan::{Fault, Scan};
 use crate::fit::Wanted;
 use crate::load::headings::{Headed, bare};
 use crate::refusal::invalid;
 
 impl Scan {
-    /// The lines above the rows that have a heading for each column, the nearest first.
-    pub fn named_columns(&self) -> Vec<Vec<String>> {
+    /// The headings of each line above the rows that has one for every column, the nearest line first.
+    pub fn headers(&self) -> Vec<Vec<String>> {
+        self.lines_above
+            .iter()
+            .rev()
+            .filter_map(|line| self.headings_in(line))
+            .collect()
+    }
+
+    fn headings_in(&self, line: &str) -> Option<Vec<String>> {
         let width = self.columns.len();
-        let split = |text: &str, separator: u8| {
-            let mut splitter = Splitter::new(separator);
-            let is_a_unit = |cell: &&str| separator == b' ' && bare(cell).is_empty();
-            splitter
-                .cells(text)
-                .into_iter()
-                .filter(|cell| !is_a_unit(cell))
-                .map(str::to_owned)
-                .collect()
-        };
-        let headings = |line: &String| {
+        let mut text = line;
+        if let Some(comment) = comment(line) {
             // As in `# columns: x z`, whose separator need not be that of the rows.
-            let text = comment(line).map(|text| text.rsplit(':').next().unwrap_or_default());
-            let separators = [self.separator, b',', b' '];
-            let of_comment = text
-                .into_iter()
-                .flat_map(|text| separators.map(|separator| split(text, separator)));
-            let own: Vec<String> = split(text.unwrap_or(line), self.separator);
-            match of_comment
-                .chain([own.clone()])
-                .find(|cells| cells.len() == width)
-            {
-                Some(cells) => Some(cells),
-                None if own.len() > width && self.separator != b' ' => Some(own),
-                // R quotes its headings, and gives the names of rows none.
-                None if own.len() + 1 == width
-                    && width > 2
-                    && self.first_column_counts
-                    && line.starts_with('"') =>
-                {
-                    Some([vec![String::new()], own].concat())
+            text = comment.rsplit(':').next().unwrap_or_default();
+            for separator in [self.separator, b',', b' '] {
+                let headings = split_headings(text, separator);
+                if headings.len() == width {
+                    return Some(headings);
                 }
-                None => None,
             }
-        };
-        self.headers.iter().rev().filter_map(headings).collect()
+        }
+        let mut headings = split_headings(text, self.separator);
+        // The columns under further headings are empty. With spaces, a longer line is a title.
+        if headings.len() == width || (headings.len() > width && self.separator != b' ') {
+            return Some(headings);
+        }
+        // R quotes its headings, and writes none over the names of the rows.
+        if headings.len() + 1 == width
+            && width > 2
+            && self.first_column_counts
+            && line.starts_with('"')
+        {
+            headings.insert(0, String::new());
+            return Some(headings);
+        }
+        None
     }
 
     pub fn headed<'a>(&self, headers: &'a [Vec<String>]) -> Headed<'a> {
         Headed {
             headers,
-            columns: self.unnamed(headers),
+            columns: self.data_columns(headers),
             rows: self.rows,
         }
     }
 
     /// `key` names the one column that is meant. Each that is chosen has a number in every row.
-    pub fn choose(&self, key: Option<&str>, wanted: &Wanted) -> io::Result<Vec<usize>> {
-        let headers = self.named_columns();
+    pub fn choose_columns(&self, key: Option<&str>, wanted: &Wanted) -> io::Result<Vec<usize>> {
+        let headers = self.headers();
         let table = self.headed(&headers);
         let chosen = match key {
             None => table.choose(wanted)?,
@@ -69,63 +67,86 @@ impl Scan {
                 None => return Err(invalid(format!("it is a table, and has no column `{key}`"))),
             },
         };
-        self.check(&chosen)?;
+        self.check_numbers(&chosen)?;
         Ok(chosen)
     }
 
-    /// All but the margins, which are empty or hold labels, and the index of a data frame.
-    fn unnamed(&self, headers: &[Vec<String>]) -> Vec<usize> {
+    /// All but the index of a data frame, and the columns at either side that are empty or hold labels.
+    fn data_columns(&self, headers: &[Vec<String>]) -> Vec<usize> {
         let has_index = self.first_column_counts
+            && self.columns.len() > 1
             && headers
                 .first()
                 .is_some_and(|header| bare(&header[0]).is_empty());
         // In a single row, a word is more likely a slip than a label.
-        let is_data = |&at: &usize| {
-            self.columns[at].number.is_some()
-                || self.columns[at].has_words && self.rows == 1 && headers.is_empty()
-        };
-        let mut data =
-            (usize::from(has_index && self.columns.len() > 1)..self.columns.len()).filter(is_data);
-        data.next().map_or(Vec::new(), |first| {
-            (first..=data.next_back().unwrap_or(first)).collect()
-        })
+        let words_are_data = self.rows == 1 && headers.is_empty();
+        let mut data = Vec::new();
+        for (at, column) in self.columns.iter().enumerate().skip(usize::from(has_index)) {
+            if column.first_number.is_some() || (column.has_words && words_are_data) {
+                data.push(at);
+            }
+        }
+        match (data.first(), data.last()) {
+            (Some(&first), Some(&last)) => (first..=last).collect(),
+            _ => Vec::new(),
+        }
     }
 
-    fn check(&self, chosen: &[usize]) -> io::Result<()> {
-        let empty = (*self.lines.start(), String::new());
-        let fault = |&at: &usize| {
-            Some((
-                self.columns
-                    .get(at)
-                    .map_or(Some(&empty), |column| column.fault.as_ref())?,
-                at,
-            ))
-        };
-        let Some(((line, cell), at)) = chosen
-            .iter()
-            .filter_map(fault)
-            .min_by_key(|((line, _), at)| (*line, *at))
-        else {
-            return Ok(());
-        };
-        let place = format!("line {line}, column {}", at + 1);
-        Err(invalid(
-            match (
-                cell.is_empty(),
-                self.columns.get(at).and_then(|column| column.number),
-            ) {
-                (true, Some(other)) => {
+    /// Fails with the first cell of the `chosen` columns that is not a number.
+    fn check_numbers(&self, chosen: &[usize]) -> io::Result<()> {
+        let empty = Fault::empty(self.first_line);
+        let mut faults = Vec::new();
+        for &at in chosen {
+            match self.columns.get(at) {
+                // No row reaches as far as its heading.
+                None => faults.push((at, &empty)),
+                Some(column) => {
+                    if let Some(fault) = &column.first_fault {
+                        faults.push((at, fault));
+                    }
+                }
+            }
+        }
+        match faults
+            .into_iter()
+            .min_by_key(|&(at, fault)| (fault.line, at))
+        {
+            Some((at, fault)) => Err(invalid(self.describe_fault(at, fault))),
+            None => Ok(()),
+        }
+    }
+
+    fn describe_fault(&self, column: usize, fault: &Fault) -> String {
+        let place = format!("line {}, column {}", fault.line, column + 1);
+        if fault.cell.is_empty() {
+            return match self
+                .columns
+                .get(column)
+                .and_then(|column| column.first_number)
+            {
+                Some(other) => {
                     format!("{place} is empty or missing, where line {other} has a number")
                 }
-                (true, None) => format!("{place} is empty"),
-                (false, _) if line == self.lines.start() => {
-                    format!(
-                        "{place}: `{}` is not a number; if the line is a title, start it with #",
-                        cell.escape_debug()
-                    )
-                }
-                (false, _) => format!("{place}: `{}` is not a number", cell.escape_debug()),
-            },
-        ))
+                None => format!("{place} is empty"),
+            };
+        }
+        let cell = fault.cell.escape_debug();
+        if fault.line == self.first_line {
+            format!("{place}: `{cell}` is not a number; if the line is a title, start it with #")
+        } else {
+            format!("{place}: `{cell}` is not a number")
+        }
     }
+}
+
+fn split_headings(text: &str, separator: u8) -> Vec<String> {
+    let mut headings = Vec::new();
+    for cell in Splitter::new(separator).cells(text) {
+        // Spaces cut `x (m)` in two.
+        let is_a_unit = separator == b' ' && bare(cell).is_empty();
+        if !is_a_unit {
+            headings.push(cell.to_owned());
+        }
+    }
+    headings
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
+use std::ops::ControlFlow;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -9,45 +10,49 @@ use crate::refusal::invalid;
 
 const COMMENT_MARKS: [&str; 4] = ["#", "%", "!", "//"];
 /// What a spreadsheet or a script writes for a value that it lacks. These are neither comments nor headings.
-const FAILED: [&str; 12] = [
+const MISSING_VALUES: [&str; 12] = [
     "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV", "#WERT!", "NA",
     "N/A", "NULL",
 ];
+/// DOS ended a text file with this character.
+const END_OF_FILE: char = '\x1a';
 
-/// Visits each line with its number, from 1, for as long as `visit` gives true.
-pub fn for_each_line(
-    mut file: &File,
-    mut visit: impl FnMut(usize, &str) -> io::Result<bool>,
-) -> io::Result<()> {
+/// Gets the number of a line, from 1, and its text.
+type VisitLine<'a> = dyn FnMut(usize, &str) -> io::Result<ControlFlow<()>> + 'a;
+
+/// Visits the lines from the start of the file. They may end in `\n`, `\r\n` or `\r`, and be UTF-16 with a mark.
+pub fn for_each_line(mut file: &File, visit: &mut VisitLine) -> io::Result<()> {
     file.rewind()?;
-    let mut reader = BufReader::new(
-        DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(file),
-    );
-    let (mut bytes, mut number) = (Vec::new(), 0);
-    while !reader.fill_buf()?.contains(&0) {
+    let decoder = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(file);
+    let mut reader = BufReader::new(decoder);
+    let mut bytes = Vec::new();
+    let mut number = 0;
+    loop {
+        if reader.fill_buf()?.contains(&0) {
+            return Err(invalid("it is not text"));
+        }
         bytes.clear();
         if reader.read_until(b'\n', &mut bytes)? == 0 {
             return Ok(());
         }
         // Numbers are ASCII, so the encoding of the words round them does not matter.
-        for line in String::from_utf8_lossy(&bytes)
-            .trim_end_matches(['\n', '\r', '\x1a'])
-            .split('\r')
-        {
+        let text = String::from_utf8_lossy(&bytes);
+        for line in text.trim_end_matches(['\n', '\r', END_OF_FILE]).split('\r') {
             number += 1;
-            if !visit(number, line)? {
+            if visit(number, line)?.is_break() {
                 return Ok(());
             }
         }
     }
-    Err(invalid("it is not text"))
 }
 
-pub fn is_failed(cell: &str) -> bool {
-    FAILED.iter().any(|word| cell.eq_ignore_ascii_case(word))
+pub fn is_missing_value(cell: &str) -> bool {
+    MISSING_VALUES
+        .iter()
+        .any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 /// The text of a line that is a comment.
@@ -56,31 +61,33 @@ pub fn comment(line: &str) -> Option<&str> {
     let text = COMMENT_MARKS
         .iter()
         .find_map(|mark| line.strip_prefix(mark))?;
-    (!FAILED.iter().any(|word| line.starts_with(word))).then_some(text)
+    if MISSING_VALUES.iter().any(|word| line.starts_with(word)) {
+        return None;
+    }
+    Some(text)
 }
 
-/// A line of numbers, less a comment at its end.
+/// A line of numbers, less a comment at its end. Neither a percentage nor a label such as `Well #3` starts one.
 pub fn without_comment(line: &str) -> &str {
-    let starts = |at: &usize| {
-        line[..*at].ends_with([' ', '\t'])
-            && comment(&line[*at..]).is_some()
-            && line[..*at].matches('"').count().is_multiple_of(2)
-    };
-    // Neither a percentage nor a label such as `Well #3` starts one.
-    let is_no_label = |at: &usize| !line[*at + 1..].starts_with(|c: char| c.is_ascii_digit());
-    &line[..line
-        .match_indices(['#', '!', '/'])
-        .map(|(at, _)| at)
-        .filter(is_no_label)
-        .find(starts)
-        .unwrap_or(line.len())]
+    for (at, _) in line.match_indices(['#', '!', '/']) {
+        let (before, rest) = line.split_at(at);
+        let is_label = rest[1..].starts_with(|c: char| c.is_ascii_digit());
+        let is_quoted = || before.matches('"').count() % 2 == 1;
+        if !is_label && before.ends_with([' ', '\t']) && comment(rest).is_some() && !is_quoted() {
+            return before;
+        }
+    }
+    line
 }
 
+/// Cuts lines into cells.
 pub struct Splitter {
     /// A space stands for any run of spaces and tabs.
-    pub separator: u8,
+    separator: u8,
     reader: csv_core::Reader,
+    /// The unquoted cells of the last line, end to end.
     bytes: Vec<u8>,
+    /// Where each of them ends in `bytes`.
     ends: Vec<usize>,
 }
 
@@ -95,41 +102,50 @@ impl Splitter {
         }
     }
 
-    /// Without quotes, the spaces round them, and empty ones at the end.
+    /// A line that is a comment has none.
+    pub fn cells_outside_comments(&mut self, line: &str) -> Vec<&str> {
+        if comment(line).is_some() {
+            return Vec::new();
+        }
+        self.cells(without_comment(line))
+    }
+
+    /// The cells lose their quotes and the spaces round them. Empty cells at the end are left out.
     pub fn cells(&mut self, line: &str) -> Vec<&str> {
         let by_spaces = self.separator == b' ';
-        let spaced = by_spaces.then(|| line.replace(char::is_whitespace, " "));
-        let line = spaced.as_deref().unwrap_or(line).as_bytes();
+        let count = if by_spaces {
+            self.unquote(&line.replace(char::is_whitespace, " "))
+        } else {
+            self.unquote(line)
+        };
+        let mut cells = Vec::new();
+        let mut start = 0;
+        for &end in &self.ends[..count] {
+            let cell = str::from_utf8(&self.bytes[start..end]).unwrap_or_default();
+            let cell = cell.trim().trim_matches('"').trim();
+            if !by_spaces || !cell.is_empty() {
+                cells.push(cell);
+            }
+            start = end;
+        }
+        while cells.last() == Some(&"") {
+            cells.pop();
+        }
+        cells
+    }
+
+    /// Fills `bytes` and `ends`, and gives the number of cells.
+    fn unquote(&mut self, line: &str) -> usize {
         self.bytes.resize(line.len() + 1, 0);
         self.ends.resize(line.len() + 1, 0);
         self.reader.reset();
-        let (_, _, written, ended) = self
-            .reader
-            .read_record(line, &mut self.bytes, &mut self.ends);
+        let (_, _, written, ended) =
+            self.reader
+                .read_record(line.as_bytes(), &mut self.bytes, &mut self.ends);
+        // Empty input tells the reader that the last cell is over.
         let (.., last) =
             self.reader
                 .read_record(&[], &mut self.bytes[written..], &mut self.ends[ended..]);
-        let ends = &self.ends[..ended + last];
-        let cell = |(start, end): (&usize, &usize)| {
-            str::from_utf8(&self.bytes[*start..*end])
-                .unwrap_or_default()
-                .trim()
-                .trim_matches('"')
-                .trim()
-        };
-        let mut cells: Vec<_> = [0]
-            .iter()
-            .chain(ends)
-            .zip(ends)
-            .map(cell)
-            .filter(|cell| !by_spaces || !cell.is_empty())
-            .collect();
-        cells.truncate(
-            cells
-                .iter()
-                .rposition(|cell| !cell.is_empty())
-                .map_or(0, |last| last + 1),
-        );
-        cells
+        ended + last
     }
 }

@@ -4,33 +4,40 @@ mod columns;
 mod lines;
 mod number;
 mod rows;
+mod sample;
 mod scan;
 
 use std::fs::File;
 use std::io;
+use std::ops::ControlFlow;
 
 use stencilc_compiler::program::Real;
 
-use self::lines::{Splitter, comment, for_each_line, without_comment};
-use self::rows::Rows;
-use self::scan::{Sample, Scan};
+use self::lines::{Splitter, for_each_line};
+use self::rows::RowChoice;
+use self::sample::Sample;
+use self::scan::Scan;
 use crate::fit::Wanted;
 use crate::refusal::invalid;
 use crate::target::{Target, put_row};
 
+/// A message quotes at most so many characters of a line or a cell.
+const QUOTED_CHARACTERS: usize = 40;
+
 pub struct Table {
     file: File,
-    /// The heading of the one column that is meant.
+    /// The heading of the one column that is meant, if the path gave one after a colon.
     key: Option<String>,
     scan: Scan,
-    /// The other reading of lines such as `1,5`: one column with decimal commas.
+    /// The other reading of lines such as `1,5`, if there is one: a single column with decimal commas.
     one_column: Option<Scan>,
 }
 
 /// The cells that are meant.
 struct Cells<'a> {
     scan: &'a Scan,
-    rows: Rows,
+    rows: RowChoice,
+    /// For each column of the array, that of the table.
     columns: Vec<usize>,
 }
 
@@ -39,27 +46,22 @@ impl Table {
     pub fn open(file: File, key: Option<&str>, raw_form: &str) -> io::Result<Table> {
         let sample = Sample::of(&file).map_err(|cause| invalid(format!("{cause}; {raw_form}")))?;
         let scan = Scan::of(&file, &sample, sample.separator())?;
-        if scan.columns.iter().all(|column| column.number.is_none()) {
-            let last = scan.headers.last().map(|line| {
-                line.chars()
-                    .take(40)
-                    .flat_map(char::escape_debug)
-                    .collect::<String>()
-            });
-            return Err(invalid(match last {
-                Some(last) if !last.contains(char::REPLACEMENT_CHARACTER) => {
-                    format!("it has no row of numbers, but ends with `{last}`")
-                }
-                _ => format!("it has no row of numbers; {raw_form}"),
-            }));
+        if scan
+            .columns
+            .iter()
+            .all(|column| column.first_number.is_none())
+        {
+            return Err(no_numbers(&scan, raw_form));
         }
-        let has_two_readings =
-            scan.separator == b',' && scan.columns.len() == 2 && sample.may_be_one_column();
-        let one_column = has_two_readings
-            .then(|| Scan::of(&file, &sample, b';').ok())
-            .flatten();
-        let one_column =
-            one_column.filter(|one| matches!(&one.columns[..], [column] if column.fault.is_none()));
+        let mut one_column = None;
+        if scan.separator == b','
+            && scan.columns.len() == 2
+            && sample.may_be_one_column()
+            && let Ok(other) = Scan::of(&file, &sample, b';')
+            && matches!(&other.columns[..], [column] if column.first_fault.is_none())
+        {
+            one_column = Some(other);
+        }
         Ok(Table {
             file,
             key: key.map(str::to_owned),
@@ -68,37 +70,41 @@ impl Table {
         })
     }
 
+    /// Whether some column has this heading. Several may.
     pub fn has_column(&self, name: &str) -> bool {
-        !matches!(
-            self.scan.headed(&self.scan.named_columns()).called(name),
-            Ok(None)
-        )
+        let headers = self.scan.headers();
+        !matches!(self.scan.headed(&headers).called(name), Ok(None))
     }
 
-    /// Two columns cannot be a line of values, so there the commas are decimal, unless the first looks like an index.
+    /// Decides whether `1,5` is two cells or one. Two columns cannot be a line of values, so where one is wanted, the
+    /// commas are decimal.
     fn reading(&self, wanted: &Wanted) -> io::Result<&Scan> {
-        let two = &self.scan;
-        let is_a_pair = two.rows == 1 && wanted.axes.iter().any(|(_, size)| *size != Some(1));
-        match &self.one_column {
-            Some(one) if wanted.is_a_line() && !is_a_pair && two.named_columns().is_empty() => {
-                match two.rows > 1 && two.first_column_counts && two.columns[1].fault.is_none() {
-                    true => Err(invalid(format!(
-                        "it is ambiguous from line {} on: it may be one column with decimal commas, or an index and a \
-                         value; write decimal points, or a header such as `t,{}`",
-                        two.lines.start(),
-                        wanted.name
-                    ))),
-                    false => Ok(one),
-                }
-            }
-            _ => Ok(two),
+        let two_columns = &self.scan;
+        let Some(one_column) = &self.one_column else {
+            return Ok(two_columns);
+        };
+        let is_a_pair =
+            two_columns.rows == 1 && wanted.axes.iter().any(|(_, size)| *size != Some(1));
+        if !wanted.is_a_line() || is_a_pair || !two_columns.headers().is_empty() {
+            return Ok(two_columns);
         }
+        let may_have_an_index = two_columns.rows > 1
+            && two_columns.first_column_counts
+            && two_columns.columns[1].first_fault.is_none();
+        if may_have_an_index {
+            return Err(invalid(format!(
+                "it is ambiguous from line {} on: it may be one column with decimal commas, or an index and a \
+                 value; write decimal points, or a header such as `t,{}`",
+                two_columns.first_line, wanted.name
+            )));
+        }
+        Ok(one_column)
     }
 
     fn cells(&self, wanted: &Wanted) -> io::Result<Cells<'_>> {
         let scan = self.reading(wanted)?;
-        let columns = scan.choose(self.key.as_deref(), wanted)?;
-        let rows = Rows::choose(scan, &columns, wanted)?;
+        let columns = scan.choose_columns(self.key.as_deref(), wanted)?;
+        let rows = RowChoice::new(scan, &columns, wanted)?;
         Ok(Cells {
             scan,
             rows,
@@ -107,42 +113,72 @@ impl Table {
     }
 
     pub fn shape(&self, wanted: &Wanted) -> io::Result<Vec<usize>> {
-        self.cells(wanted)
-            .map(|cells| vec![cells.rows.count(cells.scan), cells.columns.len()])
+        let cells = self.cells(wanted)?;
+        Ok(vec![cells.rows.count(cells.scan), cells.columns.len()])
     }
 
     pub fn read<T: Real>(&self, wanted: &Wanted, target: &mut dyn Target<T>) -> io::Result<()> {
         let Cells {
             scan,
-            rows: meant,
+            rows,
             columns,
         } = self.cells(wanted)?;
-        let changed = || invalid("it changed while it was being read");
-        let (mut splitter, mut rows) = (Splitter::new(scan.separator), 0);
-        for_each_line(&self.file, |number, line| {
-            let is_passed = !scan.lines.contains(&number) || comment(line).is_some();
-            let cells = if is_passed {
-                Vec::new()
-            } else {
-                splitter.cells(without_comment(line))
-            };
-            if !cells.is_empty() {
-                let values: Option<Vec<T>> = columns
-                    .iter()
-                    .map(|&at| number::parse(cells.get(at)?, scan.mark))
-                    .collect();
-                let values = values.ok_or_else(changed)?;
-                if let Some(place) = meant.place(rows) {
-                    put_row(target, place, &values);
-                }
-                rows += 1;
+        let mut values = vec![T::default(); columns.len()];
+        self.for_each_row(scan, &mut |row, cells| {
+            for (value, &column) in values.iter_mut().zip(&columns) {
+                let cell = cells.get(column).ok_or_else(changed)?;
+                *value = number::parse(cell, scan.mark).ok_or_else(changed)?;
             }
-            Ok(rows < scan.rows)
-        })?;
-        if rows == scan.rows {
+            if let Some(place) = rows.place(row) {
+                put_row(target, place, &values);
+            }
             Ok(())
-        } else {
-            Err(changed())
+        })
+    }
+
+    /// The second pass, over the rows that `scan` has found.
+    fn for_each_row(&self, scan: &Scan, visit: &mut VisitRow) -> io::Result<()> {
+        let mut splitter = Splitter::new(scan.separator);
+        let mut rows = 0;
+        for_each_line(&self.file, &mut |number, line| {
+            if (scan.first_line..=scan.last_line).contains(&number) {
+                let cells = splitter.cells_outside_comments(line);
+                if !cells.is_empty() {
+                    visit(rows, &cells)?;
+                    rows += 1;
+                }
+            }
+            Ok(if rows < scan.rows {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
+        if rows != scan.rows {
+            return Err(changed());
+        }
+        Ok(())
+    }
+}
+
+/// Gets the index of a row, and its cells.
+type VisitRow<'a> = dyn FnMut(usize, &[&str]) -> io::Result<()> + 'a;
+
+fn changed() -> io::Error {
+    invalid("it changed while it was being read")
+}
+
+/// Quotes the last line, if that is text.
+fn no_numbers(scan: &Scan, raw_form: &str) -> io::Error {
+    if let Some(line) = scan.lines_above.last() {
+        let last: String = line
+            .chars()
+            .take(QUOTED_CHARACTERS)
+            .flat_map(char::escape_debug)
+            .collect();
+        if !last.contains(char::REPLACEMENT_CHARACTER) {
+            return invalid(format!("it has no row of numbers, but ends with `{last}`"));
         }
     }
+    invalid(format!("it has no row of numbers; {raw_form}"))
 }

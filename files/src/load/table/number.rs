@@ -12,9 +12,7 @@ pub enum Mark {
 }
 
 pub fn is_number(cell: &str) -> bool {
-    [Mark::Point, Mark::Comma]
-        .iter()
-        .any(|&mark| parse::<f64>(cell, mark).is_some())
+    parse::<f64>(cell, Mark::Point).is_some() || parse::<f64>(cell, Mark::Comma).is_some()
 }
 
 /// Rounds once.
@@ -26,102 +24,130 @@ pub fn parse<T: Real>(cell: &str, mark: Mark) -> Option<T> {
 }
 
 fn parse_as<F: FromStr>(cell: &str, mark: Mark) -> Option<F> {
-    let as_it_is = (mark == Mark::Point || !cell.contains('.'))
-        .then(|| cell.parse().ok())
-        .flatten();
-    as_it_is.or_else(|| plain(cell, mark)?.parse().ok())
+    // Most cells need no rewriting. Rust would misread a point that groups thousands.
+    if (mark == Mark::Point || !cell.contains('.'))
+        && let Ok(value) = cell.parse()
+    {
+        return Some(value);
+    }
+    in_rust_syntax(cell, mark)?.parse().ok()
 }
 
-/// The same number as Rust writes it.
-fn plain(cell: &str, mark: Mark) -> Option<String> {
-    if let Some(truth) = ["false", "true"]
-        .iter()
-        .position(|word| cell.eq_ignore_ascii_case(word))
-    {
-        return Some(truth.to_string());
+/// With a decimal comma, `−1.234,5D+03` becomes `-1234.5e+03`. The result need not be a number.
+fn in_rust_syntax(cell: &str, mark: Mark) -> Option<String> {
+    const MINUS_SIGN: char = '\u{2212}';
+    if cell.eq_ignore_ascii_case("false") {
+        return Some("0".to_owned());
     }
-    let (decimal, grouping) = if mark == Mark::Point {
-        ('.', ',')
-    } else {
-        (',', '.')
+    if cell.eq_ignore_ascii_case("true") {
+        return Some("1".to_owned());
+    }
+    let (decimal, grouping) = match mark {
+        Mark::Point => ('.', ','),
+        Mark::Comma => (',', '.'),
     };
-    let cell = cell.replace('\u{2212}', "-");
-    let (sign, rest) = cell.split_at(usize::from(cell.starts_with(['+', '-'])));
-    // Fortran drops the letter to make room for an exponent of three digits.
-    let without_letter = || {
-        let parts = rest.split_at_checked(rest.len().checked_sub(4)?);
-        parts.filter(|(mantissa, exponent)| {
-            mantissa.contains(decimal) && exponent.starts_with(['+', '-'])
-        })
-    };
-    let (mantissa, exponent) = rest
-        .split_once(['e', 'E', 'd', 'D'])
-        .or_else(without_letter)
-        .unwrap_or((rest, "0"));
+    let cell = cell.replace(MINUS_SIGN, "-");
+    let (sign, unsigned) = cell.split_at(usize::from(cell.starts_with(['+', '-'])));
+    let (mantissa, exponent) = split_exponent(unsigned, decimal);
+    // A comma with nothing after it separates cells.
+    if mantissa.is_empty() || mantissa.ends_with(',') {
+        return None;
+    }
     let (whole, fraction) = mantissa.split_once(decimal).unwrap_or((mantissa, "0"));
-    let groups: Vec<&str> = whole
+    let whole = ungrouped(whole, grouping)?;
+    Some(format!("{sign}{whole}.{fraction}e{exponent}"))
+}
+
+fn split_exponent(number: &str, decimal: char) -> (&str, &str) {
+    if let Some(parts) = number.split_once(['e', 'E', 'd', 'D']) {
+        return parts;
+    }
+    // Fortran drops the letter to make room for an exponent of three digits, as in `0.15-100`.
+    if let Some(at) = number.len().checked_sub(4)
+        && let Some((mantissa, exponent)) = number.split_at_checked(at)
+        && mantissa.contains(decimal)
+        && exponent.starts_with(['+', '-'])
+    {
+        return (mantissa, exponent);
+    }
+    (number, "0")
+}
+
+/// Takes out the marks, spaces or apostrophes between thousands. `None` if they stand anywhere else.
+fn ungrouped(digits: &str, grouping: char) -> Option<String> {
+    let groups: Vec<&str> = digits
         .split([grouping, ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'])
         .collect();
     let is_grouped_well = (1..=3).contains(&groups[0].len())
         && !groups[0].starts_with('0')
         && groups[1..].iter().all(|group| group.len() == 3);
-    // A comma with nothing after it separates cells.
-    let is_whole = !mantissa.is_empty() && !mantissa.ends_with(',');
-    (is_whole && (groups.len() == 1 || is_grouped_well))
-        .then(|| format!("{sign}{}.{fraction}e{exponent}", groups.concat()))
+    (groups.len() == 1 || is_grouped_well).then(|| groups.concat())
 }
 
-/// The first cells, each with its line, that tell which mark a table has.
+/// The first cells that tell which mark a table has.
 #[derive(Default)]
-pub struct Evidence {
-    point: Option<(usize, String)>,
-    comma: Option<(usize, String)>,
-    /// Such as `1.500` and `1,500`, which are numbers either way.
-    open_point: Option<(usize, String)>,
-    open_comma: Option<(usize, String)>,
+pub struct MarkEvidence {
+    /// One that is a number only with a decimal point, such as `1.5`.
+    point: Option<Witness>,
+    /// One that is a number only with a decimal comma, such as `1,5`.
+    comma: Option<Witness>,
+    /// One such as `1.500`, which is a number either way.
+    ambiguous_point: Option<Witness>,
+    /// One such as `1,500`.
+    ambiguous_comma: Option<Witness>,
 }
 
-impl Evidence {
-    /// Tells whether the cell is a number.
+struct Witness {
+    line: usize,
+    cell: String,
+}
+
+impl MarkEvidence {
+    /// Takes note of a cell, and tells whether it is a number.
     pub fn note(&mut self, line: usize, cell: &str) -> bool {
         let with_point = parse::<f64>(cell, Mark::Point).is_some();
         let has_comma = cell.contains(',');
-        if !has_comma && (!cell.contains('.') || with_point && self.point.is_some()) {
+        // Most cells can tell nothing new, and are spared a second parse.
+        if !has_comma && (!cell.contains('.') || (with_point && self.point.is_some())) {
             return with_point;
         }
-        let slot = match (with_point, parse::<f64>(cell, Mark::Comma).is_some()) {
+        let with_comma = parse::<f64>(cell, Mark::Comma).is_some();
+        let witness = match (with_point, with_comma) {
             (false, false) => return false,
             (true, false) => &mut self.point,
             (false, true) => &mut self.comma,
-            (true, true) if has_comma => &mut self.open_comma,
-            (true, true) => &mut self.open_point,
+            (true, true) if has_comma => &mut self.ambiguous_comma,
+            (true, true) => &mut self.ambiguous_point,
         };
-        slot.get_or_insert_with(|| (line, cell.to_owned()));
+        if witness.is_none() {
+            *witness = Some(Witness {
+                line,
+                cell: cell.to_owned(),
+            });
+        }
         true
     }
 
-    /// Semicolons go with decimal commas, and other separators with points. Against that, only a proof counts.
+    /// If no cell proves a mark, semicolons go with decimal commas, and other separators with points. But `1.500;2.250`
+    /// is refused, since that custom would turn what looks like 1.5 into 1500.
     pub fn mark(&self, has_semicolons: bool) -> Result<Mark, String> {
-        let against_custom = if has_semicolons {
-            &self.open_point
+        let (customary, against_custom) = if has_semicolons {
+            (Mark::Comma, &self.ambiguous_point)
         } else {
-            &self.open_comma
+            (Mark::Point, &self.ambiguous_comma)
         };
         match (&self.point, &self.comma, against_custom) {
-            (Some((a, point)), Some((b, comma)), _) => Err(format!(
-                "`{point}` on line {a} has a decimal point, but `{comma}` on line {b} has a decimal comma"
+            (Some(point), Some(comma), _) => Err(format!(
+                "`{}` on line {} has a decimal point, but `{}` on line {} has a decimal comma",
+                point.cell, point.line, comma.cell, comma.line
             )),
             (Some(_), None, _) => Ok(Mark::Point),
             (None, Some(_), _) => Ok(Mark::Comma),
-            (None, None, Some((line, cell))) => Err(format!(
+            (None, None, Some(Witness { line, cell })) => Err(format!(
                 "`{cell}` on line {line} is ambiguous: it may have a fraction or grouped thousands; save the table with \
                  commas between cells, decimal points and no grouping"
             )),
-            (None, None, None) => Ok(if has_semicolons {
-                Mark::Comma
-            } else {
-                Mark::Point
-            }),
+            (None, None, None) => Ok(customary),
         }
     }
 }

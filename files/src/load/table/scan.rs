@@ -1,156 +1,22 @@
-//! The first pass over a table: how it is written, where its rows are, and what each column holds.
+//! The first pass over a table: where its rows are, and what each column holds.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::ops::RangeInclusive;
+use std::ops::ControlFlow;
 
-use super::lines::{Splitter, comment, for_each_line, is_failed, without_comment};
-use super::number::{Evidence, Mark, is_number, parse};
+use super::QUOTED_CHARACTERS;
+use super::lines::{Splitter, comment, for_each_line, is_missing_value};
+use super::number::{Mark, MarkEvidence, is_number, parse};
+use super::sample::{Sample, numbers_in};
 use crate::refusal::invalid;
 
-/// In the order of preference.
-const SEPARATORS: [u8; 5] = *b";\t,| ";
-const SAMPLE_LINES: usize = 200;
-const SAMPLE_BYTES: usize = 1 << 16;
 /// Of the lines above the rows, only so many can be headers.
-const HEADERS: usize = 8;
+const MAX_LINES_ABOVE: usize = 8;
 /// A transposed table of points has a row for each axis, and perhaps a few more.
-const ROW_LABELS: usize = 16;
+const MAX_ROW_LABELS: usize = 16;
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
-/// The first lines that may be rows.
-pub struct Sample(Vec<String>);
-
-impl Sample {
-    pub fn of(file: &File) -> io::Result<Sample> {
-        let (mut lines, mut bytes) = (Vec::new(), 0);
-        for_each_line(file, |_, line| {
-            if comment(line).is_none() && line.contains(|c: char| c.is_alphanumeric()) {
-                bytes += line.len();
-                lines.push(without_comment(line).to_owned());
-            }
-            Ok(lines.len() < SAMPLE_LINES && (bytes < SAMPLE_BYTES || lines.len() < HEADERS))
-        })?;
-        Ok(Sample(lines))
-    }
-
-    /// The one that sets the most numbers apart.
-    pub fn separator(&self) -> u8 {
-        let numbers = |separator: u8| {
-            let mut splitter = Splitter::new(separator);
-            let in_line = |line: &String| match splitter.cells(line) {
-                cells
-                    if cells.len() > 1
-                        || separator != b' '
-                            && line.trim_end_matches(' ').ends_with(char::from(separator)) =>
-                {
-                    cells.iter().filter(|cell| is_number(cell)).count()
-                }
-                _ => 0,
-            };
-            self.0.iter().map(in_line).sum::<usize>()
-        };
-        let counted = SEPARATORS
-            .iter()
-            .rev()
-            .map(|&separator| (numbers(separator), separator));
-        match counted.max_by_key(|&(count, _)| count) {
-            None | Some((0, _)) => b',',
-            Some((_, b' ')) if numbers(b'\t') > 0 && self.tabs_suffice() => b'\t',
-            Some((_, separator)) => separator,
-        }
-    }
-
-    /// Whether the spaces of the rows are all within cells, as in `Well 2` or `1 500`.
-    fn tabs_suffice(&self) -> bool {
-        let has_several = |cell: &str| {
-            !is_number(cell.trim())
-                && cell
-                    .split_whitespace()
-                    .rev()
-                    .take_while(|word| is_number(word))
-                    .count()
-                    > 1
-        };
-        let mut rows = self.0.iter().skip_while(|line| !line.contains('\t'));
-        rows.all(|line| {
-            (line.contains('\t') || !line.split_whitespace().any(is_number))
-                && !line.split('\t').any(has_several)
-        })
-    }
-
-    /// Whether some line has a comma, and none has more than could be the decimal comma of a single column.
-    pub fn may_be_one_column(&self) -> bool {
-        let mut rows = self
-            .0
-            .iter()
-            .map(|line| line.trim())
-            .skip_while(|line| !is_number(line));
-        rows.clone().any(|line| line.contains(','))
-            && rows.all(|line| !line.contains('.') && line.matches(',').count() <= 1)
-    }
-
-    /// Which cells are numbers in most rows.
-    fn pattern(&self, splitter: &mut Splitter) -> Vec<bool> {
-        let mut counts = BTreeMap::new();
-        for line in &self.0 {
-            let pattern: Vec<bool> = splitter
-                .cells(line)
-                .iter()
-                .map(|cell| is_number(cell))
-                .collect();
-            let numbers = pattern.iter().filter(|&&is_number| is_number).count();
-            *counts.entry((numbers, pattern)).or_insert(0) += usize::from(numbers > 0);
-        }
-        counts
-            .into_iter()
-            .max_by_key(|&(_, count)| count)
-            .map(|((_, pattern), _)| pattern)
-            .unwrap_or_default()
-    }
-}
-
-/// Whether the cells are 0, 1, 2 and so on.
-fn counts_up(cells: &[&str]) -> bool {
-    cells
-        .iter()
-        .enumerate()
-        .all(|(at, cell)| *cell == at.to_string())
-}
-
-/// Whether a line is the first row, sound or not, and no title or header. Most rows have numbers as in `pattern`.
-fn is_row(cells: &[&str], pattern: &[bool]) -> bool {
-    let is_value = |cell: &str| is_number(cell) || is_failed(cell);
-    let is_numbered_header =
-        matches!(cells, ["", numbers @ ..] if counts_up(numbers)) && pattern.first() == Some(&true);
-    let kept = cells
-        .iter()
-        .zip(pattern)
-        .filter(|&(cell, &is_number)| is_number && is_value(cell))
-        .count();
-    let is_mistyped =
-        |cell: &str| cell.starts_with(char::is_numeric) && !cell.contains([' ', '-', '/', ':']);
-    match cells {
-        _ if is_numbered_header => false,
-        [cell] if pattern.len() == 1 => is_value(cell) || is_mistyped(cell),
-        _ if cells.iter().all(|cell| cell.is_empty() || is_value(cell)) => true,
-        _ => {
-            cells.len() >= pattern.len()
-                && kept > 0
-                && 2 * kept >= pattern.iter().filter(|&&is_number| is_number).count()
-        }
-    }
-}
-
-/// Whether a line below the rows is none of them: it has only a few words, or else their sums.
-fn is_note(cells: &[&str], pattern: &[bool]) -> bool {
-    let label = cells[0].trim_end_matches(':');
-    TOTALS.iter().any(|word| label.eq_ignore_ascii_case(word))
-        || cells.len() < pattern.len()
-            && !cells.iter().any(|cell| is_number(cell) || is_failed(cell))
-}
-
+/// How the numbers of a column are written.
 #[derive(Clone, Copy, Default)]
 pub struct Spellings {
     /// Such as `2`.
@@ -163,11 +29,8 @@ pub struct Spellings {
 
 impl Spellings {
     fn note(&mut self, number: &str) {
-        if number
-            .trim_start_matches(['+', '-'])
-            .bytes()
-            .all(|byte| byte.is_ascii_digit())
-        {
+        let unsigned = number.trim_start_matches(['+', '-']);
+        if unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
             self.has_integers = true;
         } else {
             self.has_decimals = true;
@@ -176,26 +39,47 @@ impl Spellings {
     }
 }
 
+/// A cell that is not a number.
+#[derive(Clone)]
+pub struct Fault {
+    pub line: usize,
+    /// Its start. Empty for a cell that is empty or missing.
+    pub cell: String,
+}
+
+impl Fault {
+    pub fn empty(line: usize) -> Fault {
+        Fault {
+            line,
+            cell: String::new(),
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Column {
     /// The first line on which it has a number.
-    pub number: Option<usize>,
-    /// The first line on which it has none, and what it has there.
-    pub fault: Option<(usize, String)>,
+    pub first_number: Option<usize>,
+    pub first_fault: Option<Fault>,
+    /// Whether some cell is neither a number nor empty.
     pub has_words: bool,
-    /// How its numbers below the first row are written.
+    /// Those below the first row, which may be a header.
     pub spellings: Spellings,
 }
 
+/// What the first pass has found. Lines count from 1.
 pub struct Scan {
     pub separator: u8,
     pub mark: Mark,
-    /// From the first row to the last.
-    pub lines: RangeInclusive<usize>,
+    /// The line of the first row, or 0 if there is none.
+    pub first_line: usize,
+    /// That of the last row. Comments and blank lines may lie between the two.
+    pub last_line: usize,
     pub rows: usize,
+    /// As many as the longest row has cells.
     pub columns: Vec<Column>,
     /// The last lines above the rows, comments included.
-    pub headers: Vec<String>,
+    pub lines_above: Vec<String>,
     /// Whether the first row is 0, 1, 2 and so on, as the header of a data frame without names is.
     pub first_row_counts: bool,
     /// Whether the first column rises in equal steps, as an index does.
@@ -207,99 +91,200 @@ pub struct Scan {
 impl Scan {
     pub fn of(file: &File, sample: &Sample, separator: u8) -> io::Result<Scan> {
         let mut splitter = Splitter::new(separator);
-        let pattern = sample.pattern(&mut splitter);
-        let mut scan = Scan {
+        let mut scanner = Scanner::new(separator, sample.pattern(&mut splitter));
+        for_each_line(file, &mut |number, line| {
+            scanner.add_line(number, line, &splitter.cells_outside_comments(line));
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let mark = scanner.evidence.mark(separator == b';').map_err(invalid)?;
+        Ok(Scan {
+            mark,
+            ..scanner.scan
+        })
+    }
+}
+
+/// A scan that is under way.
+struct Scanner {
+    /// Its `mark` is not known until the end.
+    scan: Scan,
+    /// For each cell of a usual row, whether it is a number.
+    pattern: Vec<bool>,
+    evidence: MarkEvidence,
+    /// The first cell of up to two rows before this one, the earlier first.
+    last_indices: Vec<f64>,
+    /// The first line since the last row that is a footnote if no row follows it, and else a faulty row.
+    footnote: Option<Footnote>,
+}
+
+struct Footnote {
+    line: usize,
+    cells: Vec<String>,
+}
+
+impl Scanner {
+    fn new(separator: u8, pattern: Vec<bool>) -> Scanner {
+        let scan = Scan {
             separator,
             mark: Mark::Point,
-            lines: 0..=0,
+            first_line: 0,
+            last_line: 0,
             rows: 0,
             columns: Vec::new(),
-            headers: Vec::new(),
+            lines_above: Vec::new(),
             first_row_counts: false,
             first_column_counts: true,
             row_labels: Vec::new(),
         };
-        let (mut evidence, mut index) = (Evidence::default(), Vec::new());
-        // A line that is a note if no row follows it, and else a faulty row.
-        let mut note: Option<(usize, Vec<String>)> = None;
-        for_each_line(file, |number, line| {
-            let is_comment = comment(line).is_some();
-            let cells = if is_comment {
-                Vec::new()
-            } else {
-                splitter.cells(without_comment(line))
-            };
-            if scan.rows == 0 && (cells.is_empty() || !is_row(&cells, &pattern)) {
-                scan.headers
-                    .extend((is_comment || !cells.is_empty()).then(|| line.to_owned()));
-                scan.headers
-                    .drain(..scan.headers.len().saturating_sub(HEADERS));
-            } else if cells.is_empty() {
-                // A data frame writes a missing value of a single column so.
-                note =
-                    note.take().or((pattern.len() == 1 && line == "\"\"")
-                        .then(|| (number, vec![String::new()])));
-            } else if scan.rows > 0 && is_note(&cells, &pattern) {
-                note.get_or_insert_with(|| {
-                    (number, cells.iter().map(|&cell| cell.to_owned()).collect())
-                });
-            } else {
-                if let Some((number, cells)) = note.take() {
-                    scan.add_row(
-                        number,
-                        &cells.iter().map(String::as_str).collect::<Vec<_>>(),
-                        &mut evidence,
-                    );
-                }
-                scan.add_row(number, &cells, &mut evidence);
-                if scan.first_column_counts {
-                    index.push(parse::<f64>(cells[0], Mark::Point).unwrap_or(f64::NAN));
-                    index.drain(..index.len().saturating_sub(3));
-                    scan.first_column_counts = match index[..] {
-                        [a, b, c] => c - b == b - a,
-                        [a, b] => b > a,
-                        _ => true,
-                    };
-                }
-            }
-            Ok(true)
-        })?;
-        scan.mark = evidence.mark(separator == b';').map_err(invalid)?;
-        Ok(scan)
+        Scanner {
+            scan,
+            pattern,
+            evidence: MarkEvidence::default(),
+            last_indices: Vec::new(),
+            footnote: None,
+        }
     }
 
-    fn add_row(&mut self, line: usize, cells: &[&str], evidence: &mut Evidence) {
-        if self.rows == 0 {
-            (self.lines, self.first_row_counts) = (line..=line, counts_up(cells));
+    /// A comment and a blank line have no `cells`.
+    fn add_line(&mut self, line: usize, text: &str, cells: &[&str]) {
+        if self.scan.rows == 0 && !self.is_first_row(cells) {
+            if !cells.is_empty() || comment(text).is_some() {
+                self.add_line_above(text);
+            }
+        } else if cells.is_empty() {
+            // A data frame writes a missing value of a single column so.
+            if self.pattern.len() == 1 && text == "\"\"" {
+                self.hold_footnote(line, &[""]);
+            }
+        } else if self.scan.rows > 0 && self.may_be_footnote(cells) {
+            self.hold_footnote(line, cells);
+        } else {
+            if let Some(footnote) = self.footnote.take() {
+                let cells: Vec<&str> = footnote.cells.iter().map(String::as_str).collect();
+                self.add_row(footnote.line, &cells);
+            }
+            self.add_row(line, cells);
+            self.note_index(cells[0]);
         }
-        if self.rows < ROW_LABELS {
-            self.row_labels.push(cells[0].to_owned());
+    }
+
+    /// Whether a line is a row, even one with faults, and no title or header.
+    fn is_first_row(&self, cells: &[&str]) -> bool {
+        let is_value = |cell: &str| is_number(cell) || is_missing_value(cell);
+        match cells {
+            [] => false,
+            // The header of a data frame with an index and without names: `,0,1,2`.
+            ["", numbers @ ..] if counts_up(numbers) && self.pattern.first() == Some(&true) => {
+                false
+            }
+            [cell] if self.pattern.len() == 1 => is_value(cell) || is_mistyped_number(cell),
+            _ if cells.iter().all(|cell| cell.is_empty() || is_value(cell)) => true,
+            // With words in it, it needs half of the numbers that a row usually has.
+            _ => {
+                let mut values = 0;
+                for (cell, &is_usually_a_number) in cells.iter().zip(&self.pattern) {
+                    if is_usually_a_number && is_value(cell) {
+                        values += 1;
+                    }
+                }
+                cells.len() >= self.pattern.len()
+                    && values > 0
+                    && 2 * values >= numbers_in(&self.pattern)
+            }
         }
-        let lacking = (self.rows > 0).then(|| (*self.lines.start(), String::new()));
-        self.columns.resize(
-            self.columns.len().max(cells.len()),
-            Column {
-                fault: lacking,
+    }
+
+    /// Whether a line has the sums of the rows, or only a few words.
+    fn may_be_footnote(&self, cells: &[&str]) -> bool {
+        let label = cells[0].trim_end_matches(':');
+        if TOTALS.iter().any(|word| label.eq_ignore_ascii_case(word)) {
+            return true;
+        }
+        cells.len() < self.pattern.len()
+            && !cells
+                .iter()
+                .any(|cell| is_number(cell) || is_missing_value(cell))
+    }
+
+    fn hold_footnote(&mut self, line: usize, cells: &[&str]) {
+        if self.footnote.is_none() {
+            let cells = cells.iter().map(|&cell| cell.to_owned()).collect();
+            self.footnote = Some(Footnote { line, cells });
+        }
+    }
+
+    fn add_line_above(&mut self, text: &str) {
+        let lines = &mut self.scan.lines_above;
+        if lines.len() == MAX_LINES_ABOVE {
+            lines.remove(0);
+        }
+        lines.push(text.to_owned());
+    }
+
+    fn add_row(&mut self, line: usize, cells: &[&str]) {
+        let scan = &mut self.scan;
+        let is_first = scan.rows == 0;
+        if is_first {
+            scan.first_line = line;
+            scan.first_row_counts = counts_up(cells);
+        }
+        if scan.rows < MAX_ROW_LABELS {
+            scan.row_labels.push(cells[0].to_owned());
+        }
+        while scan.columns.len() < cells.len() {
+            // A column that begins below the first row was missing there.
+            let first_fault = (!is_first).then(|| Fault::empty(scan.first_line));
+            scan.columns.push(Column {
+                first_fault,
                 ..Column::default()
-            },
-        );
-        for (column, cell) in self
-            .columns
-            .iter_mut()
-            .zip(cells.iter().chain(std::iter::repeat(&"")))
-        {
-            if evidence.note(line, cell) {
-                column.number.get_or_insert(line);
-                if self.rows > 0 {
+            });
+        }
+        for (at, column) in scan.columns.iter_mut().enumerate() {
+            let cell = cells.get(at).copied().unwrap_or("");
+            if self.evidence.note(line, cell) {
+                column.first_number.get_or_insert(line);
+                if !is_first {
                     column.spellings.note(cell);
                 }
             } else {
-                column
-                    .fault
-                    .get_or_insert_with(|| (line, cell.chars().take(40).collect()));
                 column.has_words |= !cell.is_empty();
+                if column.first_fault.is_none() {
+                    let cell = cell.chars().take(QUOTED_CHARACTERS).collect();
+                    column.first_fault = Some(Fault { line, cell });
+                }
             }
         }
-        (self.lines, self.rows) = (*self.lines.start()..=line, self.rows + 1);
+        scan.last_line = line;
+        scan.rows += 1;
     }
+
+    /// Keeps `first_column_counts` up to date.
+    fn note_index(&mut self, cell: &str) {
+        if !self.scan.first_column_counts {
+            return;
+        }
+        let index = parse::<f64>(cell, Mark::Point).unwrap_or(f64::NAN);
+        self.scan.first_column_counts = match self.last_indices[..] {
+            [] => true,
+            [last] => index > last,
+            [.., before, last] => index - last == last - before,
+        };
+        if self.last_indices.len() == 2 {
+            self.last_indices.remove(0);
+        }
+        self.last_indices.push(index);
+    }
+}
+
+/// Whether the cells are 0, 1, 2 and so on.
+fn counts_up(cells: &[&str]) -> bool {
+    cells
+        .iter()
+        .enumerate()
+        .all(|(at, cell)| *cell == at.to_string())
+}
+
+/// Such as `1.5x`, and unlike a date, a time or a title.
+fn is_mistyped_number(cell: &str) -> bool {
+    cell.starts_with(char::is_numeric) && !cell.contains([' ', '-', '/', ':'])
 }

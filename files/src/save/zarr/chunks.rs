@@ -14,18 +14,26 @@ const CHUNK_ELEMENTS: usize = 1 << 19;
 
 /// Where the chunks of an array or a frame go. Each is a run of its elements in C order, so any process can write any.
 pub struct Chunks {
-    /// The path of a chunk, less its index.
+    /// The path of a chunk, less its index: a folder with a separator at its end, or the start of a file's name.
     pub stem: PathBuf,
     shape: Vec<usize>,
-    chunk: Vec<usize>,
+    chunk_shape: Vec<usize>,
     element_bytes: usize,
 }
 
+/// Takes whole axes from the last while they fit, and cuts the next into equal parts: (3, 701, 1500) has chunks of
+/// (1, 234, 1500).
 pub fn chunk_shape(shape: &[usize]) -> Vec<usize> {
-    let (mut chunk, mut room) = (vec![1; shape.len()], CHUNK_ELEMENTS);
-    for (own, &size) in chunk.iter_mut().zip(shape).rev() {
-        *own = size.div_ceil(size.div_ceil(room).max(1)).max(1);
-        room = if *own < size { 1 } else { room / *own };
+    let mut chunk = vec![1; shape.len()];
+    let mut room = CHUNK_ELEMENTS;
+    for axis in (0..shape.len()).rev() {
+        let size = shape[axis].max(1);
+        let parts = size.div_ceil(room);
+        chunk[axis] = size.div_ceil(parts);
+        if parts > 1 {
+            break;
+        }
+        room /= size;
     }
     chunk
 }
@@ -35,7 +43,7 @@ impl Chunks {
         Chunks {
             stem,
             shape: shape.to_vec(),
-            chunk: chunk_shape(shape),
+            chunk_shape: chunk_shape(shape),
             element_bytes: precision.bytes(),
         }
     }
@@ -47,58 +55,64 @@ impl Chunks {
     }
 
     pub fn folder(&self) -> &Path {
-        self.stem
-            .parent()
-            .filter(|_| !self.stem_is_a_folder())
-            .unwrap_or(&self.stem)
+        if self.stem_is_a_folder() {
+            return &self.stem;
+        }
+        self.stem.parent().unwrap_or(&self.stem)
     }
 
-    fn counts(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.shape
-            .iter()
-            .zip(&self.chunk)
-            .map(|(size, &own)| size.div_ceil(own))
+    fn count_along(&self, axis: usize) -> usize {
+        self.shape[axis].div_ceil(self.chunk_shape[axis])
     }
 
     pub fn count(&self) -> usize {
-        self.counts().product()
+        (0..self.shape.len())
+            .map(|axis| self.count_along(axis))
+            .product()
     }
 
+    /// The place of a chunk in the grid of chunks, which are numbered in C order.
     fn index(&self, mut chunk: usize) -> Vec<usize> {
-        let mut next = |count: usize| {
-            let at = chunk % count;
-            chunk /= count;
-            at
-        };
-        let mut index: Vec<_> = self.counts().rev().map(&mut next).collect();
-        index.reverse();
+        let mut index = vec![0; self.shape.len()];
+        for axis in (0..self.shape.len()).rev() {
+            index[axis] = chunk % self.count_along(axis);
+            chunk /= self.count_along(axis);
+        }
         index
     }
 
     /// Of the whole array's bytes, those in a chunk.
     pub fn bytes(&self, chunk: usize) -> Range<usize> {
-        let start = |chunk: usize| match chunk < self.count() {
-            true => (0..self.shape.len())
-                .zip(self.index(chunk))
-                .fold(0, |sum, (a, at)| sum * self.shape[a] + at * self.chunk[a]),
-            false => self.shape.iter().product(),
-        };
-        start(chunk) * self.element_bytes..start(chunk + 1) * self.element_bytes
+        let start = self.first_element(chunk);
+        let end = self.first_element(chunk + 1);
+        start * self.element_bytes..end * self.element_bytes
+    }
+
+    /// A chunk after the last starts at the array's end.
+    fn first_element(&self, chunk: usize) -> usize {
+        if chunk >= self.count() {
+            return self.shape.iter().product();
+        }
+        let mut offset = 0;
+        for (axis, at) in self.index(chunk).into_iter().enumerate() {
+            offset = offset * self.shape[axis] + at * self.chunk_shape[axis];
+        }
+        offset
     }
 
     /// A chunk at the array's edge is filled up with zeros.
     pub fn write(&self, chunk: usize, bytes: &[u8]) -> io::Result<()> {
-        let mut path = self.stem.clone().into_os_string();
-        let index: Vec<_> = self.index(chunk).iter().map(usize::to_string).collect();
+        let mut index: Vec<_> = self.index(chunk).iter().map(usize::to_string).collect();
         // The only chunk of a single number is named as if that had one axis.
-        path.push(if index.is_empty() && self.stem_is_a_folder() {
-            "0".to_owned()
-        } else {
-            index.join(".")
-        });
+        if index.is_empty() && self.stem_is_a_folder() {
+            index.push("0".to_owned());
+        }
+        let mut path = self.stem.clone().into_os_string();
+        path.push(index.join("."));
         let mut file = File::create(path)?;
         file.write_all(bytes)?;
-        file.set_len((self.chunk.iter().product::<usize>() * self.element_bytes) as u64)?;
+        let elements: usize = self.chunk_shape.iter().product();
+        file.set_len((elements * self.element_bytes) as u64)?;
         atomic::close(file)
     }
 
@@ -115,21 +129,23 @@ impl Chunks {
 /// Cuts a stream of elements into chunks.
 struct Cutter<'a> {
     chunks: &'a Chunks,
+    /// The chunk that is being filled.
     next: usize,
+    /// What that has so far.
     bytes: Vec<u8>,
 }
 
 impl Write for Cutter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let room = self.chunks.bytes(self.next).len() - self.bytes.len();
-        self.bytes
-            .extend_from_slice(&bytes[..room.min(bytes.len())]);
-        if (1..=bytes.len()).contains(&room) {
+        let taken = room.min(bytes.len());
+        self.bytes.extend_from_slice(&bytes[..taken]);
+        if taken > 0 && taken == room {
             self.chunks.write(self.next, &self.bytes)?;
             self.bytes.clear();
             self.next += 1;
         }
-        Ok(room.min(bytes.len()))
+        Ok(taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -152,8 +168,9 @@ mod tests {
             &[3, 701, 1500],
             &[2, 3, 600_000],
         ] {
-            let (chunks, mut end) = (Chunks::new(PathBuf::new(), shape, Precision::F32), 0);
-            let whole = 4 * chunks.chunk.iter().product::<usize>();
+            let chunks = Chunks::new(PathBuf::new(), shape, Precision::F32);
+            let mut end = 0;
+            let whole = 4 * chunks.chunk_shape.iter().product::<usize>();
             for bytes in (0..chunks.count()).map(|chunk| chunks.bytes(chunk)) {
                 assert!(
                     bytes.start == end
