@@ -5,10 +5,10 @@ use std::io::{self, Read};
 
 use py_literal::Value;
 
-use super::MAGIC;
 use crate::dtype::Dtype;
 use crate::refusal::{invalid, name_early_end, not_real};
 
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: usize = 1 << 16;
 /// The parser recurses on brackets, so a header with many could overflow the stack.
 const MAX_BRACKETS: usize = 4;

@@ -5,12 +5,10 @@ mod read;
 mod write;
 
 pub use self::header::Header;
+pub(crate) use self::header::MAGIC;
+pub use self::read::BUFFER_BYTES;
 pub(crate) use self::write::write_big_endian;
 pub use self::write::{descr, write, write_data, write_header};
-
-/// A good size for the buffer of a reader or a writer.
-pub const BUFFER_BYTES: usize = 1 << 18;
-pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
 #[cfg(test)]
 mod tests {

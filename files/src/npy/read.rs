@@ -6,11 +6,13 @@ use ndarray::{ArrayViewD, ArrayViewMutD};
 use stencilc_compiler::program::Real;
 use zerocopy::IntoBytes;
 
-use super::{BUFFER_BYTES, Header};
+use super::header::Header;
 use crate::pieces::{PIECE, SHORT_ROW, copy, for_each_piece};
 use crate::refusal::name_early_end;
 use crate::target::{Target, through_copy};
 
+/// A good size for the buffer of a reader or a writer.
+pub const BUFFER_BYTES: usize = 1 << 18;
 /// The elements of a piece that needs no conversion. A read of so many bypasses the reader's buffer.
 const DIRECT_PIECE: usize = BUFFER_BYTES;
 

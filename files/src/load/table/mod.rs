@@ -16,13 +16,10 @@ use stencilc_compiler::program::Real;
 use self::lines::{Splitter, for_each_line};
 use self::rows::RowChoice;
 use self::sample::Sample;
-use self::scan::Scan;
+use self::scan::{QUOTED_CHARACTERS, Scan};
 use crate::fit::Wanted;
 use crate::refusal::invalid;
 use crate::target::{Target, put_row};
-
-/// A message quotes at most so many characters of a line or a cell.
-const QUOTED_CHARACTERS: usize = 40;
 
 pub struct Table {
     file: File,

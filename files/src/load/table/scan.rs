@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io;
 use std::ops::ControlFlow;
 
-use super::QUOTED_CHARACTERS;
 use super::lines::{Splitter, comment, for_each_line, is_missing_value};
 use super::number::{Mark, MarkEvidence, is_number, parse};
 use super::sample::{Sample, numbers_in};
 use crate::refusal::invalid;
 
+/// A message quotes at most so many characters of a line or a cell.
+pub const QUOTED_CHARACTERS: usize = 40;
 /// Of the lines above the rows, only so many can be headers.
 const MAX_LINES_ABOVE: usize = 8;
 /// A transposed table of points has a row for each axis, and perhaps a few more.
