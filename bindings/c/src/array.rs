@@ -37,7 +37,8 @@ impl Array {
             ..Array::default()
         };
         for (axis, (&extent, &stride)) in view.shape().iter().zip(view.strides()).enumerate() {
-            (array.shape[axis], array.strides[axis]) = (extent, stride.unsigned_abs());
+            array.shape[axis] = extent;
+            array.strides[axis] = stride.unsigned_abs();
         }
         array
     }
@@ -54,23 +55,13 @@ impl Array {
         if shape.contains(&0) {
             return ArrayViewD::from_shape(shape, &[]).map_err(|_| too_large());
         }
-        let (data, strides) = (self.data.cast::<T>(), &self.strides[..self.ndim]);
+        let data = self.data.cast::<T>();
+        let strides = &self.strides[..self.ndim];
         if data.is_null() || !data.is_aligned() {
             return Err(wrong("its `data` is NULL or not aligned"));
         }
-        let count = shape
-            .iter()
-            .try_fold(1, |count: usize, &extent| count.checked_mul(extent));
-        let span = shape
-            .iter()
-            .zip(strides)
-            .try_fold(1, |span: usize, (&n, &s)| {
-                span.checked_add(n.checked_mul(s)?)
-            });
-        if [count, span]
-            .iter()
-            .any(|elements| elements.is_none_or(|n| n > isize::MAX as usize / size_of::<T>()))
-        {
+        let most_elements = isize::MAX as usize / size_of::<T>();
+        if elements_reached(shape, strides) > most_elements {
             return Err(too_large());
         }
         let is_packed = strides.iter().all(|&stride| stride == 0);
@@ -82,4 +73,15 @@ impl Array {
         // SAFETY: the caller's promise, and the checks above that no offset overflows.
         Ok(unsafe { ArrayViewD::from_shape_ptr(layout, data) })
     }
+}
+
+/// A bound on both the number of elements and their offsets. It is `usize::MAX` if either overflows.
+fn elements_reached(shape: &[usize], strides: &[usize]) -> usize {
+    let mut count = 1usize;
+    let mut span = 1usize;
+    for (&extent, &stride) in shape.iter().zip(strides) {
+        count = count.saturating_mul(extent);
+        span = span.saturating_add(extent.saturating_mul(stride));
+    }
+    count.max(span)
 }

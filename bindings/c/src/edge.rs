@@ -60,6 +60,7 @@ pub extern "C" fn stencilc_error_message() -> *const c_char {
         .unwrap_or(c"".as_ptr())
 }
 
+/// Runs the body of a C function. An error or a panic becomes a status, and this thread's message.
 pub(crate) fn guarded(body: impl FnOnce() -> Result) -> Status {
     let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
         let cause = panic
@@ -126,7 +127,11 @@ fn c_string(text: &str) -> CString {
 }
 
 pub(crate) fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
-    argument.ok_or_else(|| Failure::argument(format!("`{name}` is NULL")))
+    argument.ok_or_else(|| null(name))
+}
+
+fn null(name: &str) -> Failure {
+    Failure::argument(format!("`{name}` is NULL"))
 }
 
 /// # Safety
@@ -135,21 +140,21 @@ pub(crate) unsafe fn items<'a, T>(pointer: *const T, count: usize, name: &str) -
     if count == 0 {
         return Ok(&[]);
     }
-    // SAFETY: the caller's promise.
-    required(
-        (!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer, count) }),
-        name,
-    )
+    if pointer.is_null() {
+        return Err(null(name));
+    }
+    // SAFETY: it is not NULL, and the caller promises the items.
+    Ok(unsafe { std::slice::from_raw_parts(pointer, count) })
 }
 
 /// # Safety
 /// `pointer` is NULL, or a string that ends in a NUL and outlives `'a`.
 pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
-    // SAFETY: the caller's promise.
-    let bytes = required(
-        (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }),
-        name,
-    )?;
+    if pointer.is_null() {
+        return Err(null(name));
+    }
+    // SAFETY: it is not NULL, and the caller promises the string.
+    let bytes = unsafe { CStr::from_ptr(pointer) };
     bytes
         .to_str()
         .map_err(|cause| Failure::argument(format!("`{name}` is not UTF-8: {cause}")))

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::ops::ControlFlow;
 
 use stencilc::ndarray::{ArrayD, arr0};
-use stencilc::{GradientOptions, Kind, Objective, Precision};
+use stencilc::{Checked, GradientOptions, Inputs, Kind, Objective, Precision};
 
 use crate::array::{Array, View};
 use crate::edge::{Failure, Result, Status, free, giving, giving_handle, items, required, text};
@@ -81,6 +81,27 @@ impl GradientRequest {
         }
         Ok(objective)
     }
+
+    /// # Safety
+    /// As for [`GradientRequest::objective`].
+    unsafe fn inputs(&self) -> Result<Inputs<'_>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let arrays = items(self.inputs, self.input_count, "inputs")?;
+            let files = items(self.files, self.file_count, "files")?;
+            loaded(arrays, files, self.first_step)
+        }
+    }
+}
+
+impl Derivative {
+    fn by(name: &str, gradient: &stencilc::Gradient, checked: &Checked) -> Result<Derivative> {
+        Ok(match (checked.kind(name)?, checked.precision()) {
+            (Kind::Scalar, _) => Derivative::F64(arr0(gradient.scalar(name)?).into_dyn()),
+            (_, Precision::F32) => Derivative::F32(gradient.field(name)?),
+            _ => Derivative::F64(gradient.field(name)?),
+        })
+    }
 }
 
 /// Does a whole run and its adjoint. The first call with these names compiles the adjoint.
@@ -91,56 +112,42 @@ pub unsafe extern "C" fn stencilc_differentiate(
     gradient: Option<&mut MaybeUninit<*mut Gradient>>,
 ) -> Status {
     giving_handle(gradient, "gradient", || {
-        let (program, request) = (
-            &required(program, "program")?.0,
-            required(request, "request")?,
-        );
-        let &GradientRequest {
-            inputs,
-            input_count,
-            files,
-            file_count,
-            first_step,
-            ..
-        } = request;
-        // SAFETY: the header's rule for pointers.
-        let (inputs, objective, wrt) = unsafe {
-            let wrt = items(request.wrt, request.wrt_count, "wrt")?
-                .iter()
-                .map(|&name| text(name, "name"));
-            let inputs = loaded(
-                items(inputs, input_count, "inputs")?,
-                items(files, file_count, "files")?,
-                first_step,
-            )?;
-            (
-                inputs,
-                request.objective()?,
-                wrt.collect::<Result<Vec<_>>>()?,
-            )
-        };
+        let program = &required(program, "program")?.0;
+        let request = required(request, "request")?;
+        // SAFETY: the header asks that each list has its length.
+        let wrt_texts = unsafe { items(request.wrt, request.wrt_count, "wrt") }?;
+        // SAFETY: the header asks the same of these lists, and that their texts and arrays are valid.
+        let inputs = unsafe { request.inputs() }?;
+        // SAFETY: as for the inputs.
+        let objective = unsafe { request.objective() }?;
+        let mut wrt = Vec::new();
+        for &name in wrt_texts {
+            // SAFETY: the header's rule for text.
+            wrt.push(unsafe { text(name, "name") }?);
+        }
         let mut options = GradientOptions::default();
-        options.memory = Some(request.memory).filter(|&bytes| bytes > 0);
-        // SAFETY: the caller's function takes the caller's context.
-        let observer = |done, steps| match request
-            .progress
-            .map(|own| unsafe { own(done, steps, request.context) })
-        {
-            None | Some(0) => ControlFlow::Continue(()),
-            Some(_) => ControlFlow::Break(()),
+        options.memory = (request.memory > 0).then_some(request.memory);
+        let observer = |done, steps| {
+            let Some(progress) = request.progress else {
+                return ControlFlow::Continue(());
+            };
+            // SAFETY: the caller's function takes the caller's context.
+            match unsafe { progress(done, steps, request.context) } {
+                0 => ControlFlow::Continue(()),
+                _ => ControlFlow::Break(()),
+            }
         };
         let found = program.gradient_observed(inputs, &objective, &wrt, &options, observer)?;
-        let derivative = |name: &str| {
-            let values = match (program.checked().kind(name)?, program.checked().precision()) {
-                (Kind::Scalar, _) => Derivative::F64(arr0(found.scalar(name)?).into_dyn()),
-                (_, Precision::F32) => Derivative::F32(found.field(name)?),
-                _ => Derivative::F64(found.field(name)?),
-            };
-            Ok((name.to_owned(), values))
-        };
+        let mut derivatives = HashMap::new();
+        for name in wrt {
+            derivatives.insert(
+                name.to_owned(),
+                Derivative::by(name, &found, program.checked())?,
+            );
+        }
         Ok(Gradient {
             objective: found.objective,
-            derivatives: wrt.into_iter().map(derivative).collect::<Result<_>>()?,
+            derivatives,
         })
     })
 }

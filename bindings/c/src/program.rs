@@ -85,13 +85,14 @@ pub extern "C" fn stencilc_warnings(
     text: Option<&mut MaybeUninit<*const c_char>>,
 ) -> Status {
     giving_text(text, || {
-        let own = Some(required(program, "program")?.0.checked().warnings(false))
-            .filter(|text| !text.is_empty());
-        Ok(own
-            .into_iter()
-            .chain(stencilc::Machine::host_warning())
-            .collect::<Vec<_>>()
-            .join("\n"))
+        let mut warnings = required(program, "program")?.0.checked().warnings(false);
+        if let Some(of_the_machine) = stencilc::Machine::host_warning() {
+            if !warnings.is_empty() {
+                warnings.push('\n');
+            }
+            warnings += &of_the_machine;
+        }
+        Ok(warnings)
     })
 }
 

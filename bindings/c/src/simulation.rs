@@ -18,6 +18,7 @@ use crate::program::Program;
 /// The fields, scalars, records and step of one run. A call that overlaps another on the same simulation fails.
 pub struct Simulation {
     state: Mutex<State>,
+    /// Outside the lock, so that another thread or a signal handler can set it during a run.
     is_abandoned: AtomicBool,
 }
 
@@ -60,6 +61,25 @@ pub struct Report {
 /// Gets the steps done so far, and returns 0 to go on. It is called on the caller's thread between time blocks, up to
 /// a million times a second. It must return: no `longjmp` and no exception may leave it.
 pub type Progress = Option<unsafe extern "C" fn(steps_done: u64, context: *mut c_void) -> c_int>;
+
+impl Report {
+    fn of(sim: &stencilc::Simulation, outcome: &Outcome) -> Report {
+        let updates = sim.program().checked().updates_per_step() * outcome.steps as f64;
+        let mlups = if outcome.steps == 0 {
+            0.0
+        } else {
+            updates / outcome.seconds / 1e6
+        };
+        Report {
+            steps: outcome.steps,
+            seconds: outcome.seconds,
+            mlups,
+            predicted_mlups: sim.program().predict(outcome.steps).mlups,
+            converged: sim.converged(),
+            cancelled: outcome.cancelled,
+        }
+    }
+}
 
 impl Input {
     /// # Safety
@@ -214,27 +234,7 @@ pub unsafe extern "C" fn stencilc_run(
         };
         *last_run = sim.advance_or_abandon(steps, observer, abandons)?;
         if let Some(report) = report {
-            let Outcome {
-                steps,
-                seconds,
-                cancelled,
-                ..
-            } = *last_run;
-            let updates = sim.program().checked().updates_per_step() * steps as f64;
-            let mlups = if steps == 0 {
-                0.0
-            } else {
-                updates / seconds / 1e6
-            };
-            let predicted_mlups = sim.program().predict(steps).mlups;
-            report.write(Report {
-                steps,
-                seconds,
-                mlups,
-                predicted_mlups,
-                converged: sim.converged(),
-                cancelled,
-            });
+            report.write(Report::of(sim, last_run));
         }
         Ok(())
     })
@@ -244,7 +244,9 @@ pub unsafe extern "C" fn stencilc_run(
 /// step, the run fails and leaves a half-done state that can be neither saved nor continued. Elsewhere it is cancelled.
 #[unsafe(no_mangle)]
 pub extern "C" fn stencilc_abandon(sim: Option<&Simulation>) {
-    sim.inspect(|sim| sim.is_abandoned.store(true, Relaxed));
+    if let Some(sim) = sim {
+        sim.is_abandoned.store(true, Relaxed);
+    }
 }
 
 /// Fails if a step has made NaN or infinity out of finite values. `stencilc_run` looks for that every few hundred
@@ -304,8 +306,9 @@ pub unsafe extern "C" fn stencilc_field(
     array: Option<&mut MaybeUninit<Array>>,
 ) -> Status {
     giving(array, "array", Array::default(), || {
+        let sim = &locked(sim)?.sim;
         // SAFETY: the header's rule for text.
-        let (sim, name) = (&locked(sim)?.sim, unsafe { text(name, "name") }?);
+        let name = unsafe { text(name, "name") }?;
         let is_single = sim.program().checked().precision() == Precision::F32;
         Ok(if is_single {
             Array::of(sim.field::<f32>(name)?)

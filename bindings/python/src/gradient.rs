@@ -28,10 +28,12 @@ pub type Answer<'py> = (f64, Vec<Bound<'py, PyAny>>, bool);
 impl<'py> Request<'py> {
     fn objective(&self) -> Objective<'_> {
         let mut objective = Objective::new();
-        self.sum.iter().for_each(|name| _ = objective.sum(name));
-        self.transposed
-            .iter()
-            .for_each(|name| _ = objective.transpose(name));
+        for name in &self.sum {
+            objective.sum(name);
+        }
+        for name in &self.transposed {
+            objective.transpose(name);
+        }
         for (name, weights) in &self.dot {
             match weights {
                 Loaded::Array(array) => objective.dot_labelled(name, array.labelled()),
@@ -56,27 +58,25 @@ impl<'py> Request<'py> {
     ) -> PyResult<Answer<'py>> {
         let mut options = GradientOptions::default();
         options.steps = self.steps;
-        self.memory
-            .iter()
-            .try_for_each(|text| options.set_memory(text))
-            .map_err(raised)?;
-        let (inputs, objective) = (self.start.inputs(py, None)?, self.objective());
+        if let Some(text) = &self.memory {
+            options.set_memory(text).map_err(raised)?;
+        }
+        let inputs = self.start.inputs(py, None)?;
+        let objective = self.objective();
         let wrt: Vec<_> = self.wrt.iter().map(String::as_str).collect();
         let gradient = py.detach(|| {
             let interruption = Interruption::new(tick.as_ref());
             let observer = |done, steps| interruption.between_steps((done, steps));
             let gradient = program.gradient_observed(inputs, &objective, &wrt, &options, observer);
-            interruption.end().and(gradient.map_err(raised))
+            interruption.end()?;
+            gradient.map_err(raised)
         })?;
-        let derivatives = wrt
-            .iter()
-            .map(|name| derivative(py, program, &gradient, name))
-            .collect::<PyResult<_>>()?;
-        Ok((
-            gradient.objective,
-            derivatives,
-            gradient.objective.is_finite() && gradient.is_finite(),
-        ))
+        let mut derivatives = Vec::new();
+        for name in wrt {
+            derivatives.push(derivative(py, program, &gradient, name)?);
+        }
+        let is_finite = gradient.objective.is_finite() && gradient.is_finite();
+        Ok((gradient.objective, derivatives, is_finite))
     }
 }
 
@@ -86,20 +86,14 @@ fn derivative<'py>(
     gradient: &Gradient,
     name: &str,
 ) -> PyResult<Bound<'py, PyAny>> {
-    match (
-        program.checked().kind(name).map_err(raised)?,
-        program.checked().precision(),
-    ) {
-        (Kind::Scalar, _) => gradient.scalar(name).map_err(raised)?.into_bound_py_any(py),
-        (_, Precision::F32) => Ok(gradient
-            .field::<f32>(name)
-            .map_err(raised)?
-            .into_pyarray(py)
-            .into_any()),
-        _ => Ok(gradient
-            .field::<f64>(name)
-            .map_err(raised)?
-            .into_pyarray(py)
-            .into_any()),
+    let checked = program.checked();
+    if checked.kind(name).map_err(raised)? == Kind::Scalar {
+        gradient.scalar(name).map_err(raised)?.into_bound_py_any(py)
+    } else if checked.precision() == Precision::F32 {
+        let values = gradient.field::<f32>(name).map_err(raised)?;
+        Ok(values.into_pyarray(py).into_any())
+    } else {
+        let values = gradient.field::<f64>(name).map_err(raised)?;
+        Ok(values.into_pyarray(py).into_any())
     }
 }

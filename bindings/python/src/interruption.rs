@@ -17,6 +17,7 @@ pub struct Interruption<'a> {
     /// There are two clocks, or the ticks inside steps could leave none for the progress.
     last_between: Cell<Instant>,
     last_inside: Cell<Instant>,
+    /// The exceptions of signal handlers and of the progress function, in order.
     raised: RefCell<Vec<PyErr>>,
 }
 
@@ -35,7 +36,8 @@ impl<'a> Interruption<'a> {
     pub fn between_steps(&self, counts: impl for<'py> PyCallArgs<'py>) -> ControlFlow<()> {
         if self.raised.borrow().is_empty() {
             self.tick(&self.last_between, |py, progress| {
-                progress.call1(py, counts).map(drop)
+                progress.call1(py, counts)?;
+                Ok(())
             });
         }
         if self.raised.borrow().is_empty() {
@@ -60,14 +62,17 @@ impl<'a> Interruption<'a> {
         last: &Cell<Instant>,
         then: impl FnOnce(Python<'_>, &Py<PyAny>) -> PyResult<()>,
     ) {
-        let Some(progress) = self.progress.filter(|_| last.get().elapsed() >= TICK) else {
+        let Some(progress) = self.progress else {
             return;
         };
+        if last.get().elapsed() < TICK {
+            return;
+        }
         // An interpreter that is shutting down has nobody to tell.
         let called = Python::try_attach(|py| py.check_signals().and_then(|()| then(py, progress)));
-        self.raised
-            .borrow_mut()
-            .extend(called.and_then(Result::err));
+        if let Some(Err(exception)) = called {
+            self.raised.borrow_mut().push(exception);
+        }
         last.set(Instant::now());
     }
 }

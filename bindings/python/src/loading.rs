@@ -45,11 +45,14 @@ pub struct Start<'py>(Vec<(String, Loaded<'py>)>, Vec<String>, u64);
 impl Start<'_> {
     pub fn inputs(&self, py: Python<'_>, checkpoint: Option<PathBuf>) -> PyResult<Inputs<'_>> {
         let Start(load, transposed, first_step) = self;
-        let mut inputs = py
-            .detach(|| checkpoint.map_or_else(|| Ok(Inputs::new()), Inputs::resume))
-            .map_err(raised)?;
+        let mut inputs = match checkpoint {
+            Some(path) => py.detach(|| Inputs::resume(path)).map_err(raised)?,
+            None => Inputs::new(),
+        };
         inputs.start_at(*first_step);
-        transposed.iter().for_each(|name| inputs.transpose(name));
+        for name in transposed {
+            inputs.transpose(name);
+        }
         for (name, loaded) in load {
             match loaded {
                 Loaded::Array(array) => inputs.set_labelled(name, array.labelled()),

@@ -33,9 +33,9 @@ impl Program {
         let compile = || {
             let mut options = Options::default();
             options.defines = defines;
-            settings
-                .iter()
-                .try_for_each(|(name, value)| options.set(name, value))?;
+            for (name, value) in &settings {
+                options.set(name, value)?;
+            }
             let source = match source {
                 Text::Given(text) => Source::from(text),
                 Text::File(path) => Source::read(path)?,
@@ -118,11 +118,10 @@ impl Program {
         name: &str,
         start: Start<'_>,
     ) -> PyResult<Vec<Option<usize>>> {
-        let (checked, inputs) = (self.0.checked(), start.inputs(py, None)?);
-        checked
-            .check_inputs(&inputs)
-            .and_then(|()| checked.result_shape(name, &inputs))
-            .map_err(raised)
+        let checked = self.0.checked();
+        let inputs = start.inputs(py, None)?;
+        checked.check_inputs(&inputs).map_err(raised)?;
+        checked.result_shape(name, &inputs).map_err(raised)
     }
 
     fn gradient<'py>(

@@ -29,9 +29,10 @@ impl LastReport {
     }
 
     pub fn settle(&self) -> PyResult<()> {
-        self.0
-            .upgrade()
-            .map_or(Ok(()), |contents| Report(contents).settled().map(drop))
+        if let Some(contents) = self.0.upgrade() {
+            Report(contents).settled()?;
+        }
+        Ok(())
     }
 }
 

@@ -12,9 +12,12 @@ pub struct Style(Option<String>, Option<f64>);
 
 impl Style {
     pub fn options(self) -> stencilc::Result<SaveOptions> {
+        let Style(range, sample_interval) = self;
         let mut options = SaveOptions::default();
-        (options.range, options.sample_interval) =
-            (self.0.map(|text| text.parse()).transpose()?, self.1);
+        if let Some(text) = range {
+            options.range = Some(text.parse()?);
+        }
+        options.sample_interval = sample_interval;
         Ok(options)
     }
 }
@@ -47,16 +50,16 @@ impl Snapshots {
     }
 
     fn finish(&mut self, py: Python<'_>) -> PyResult<()> {
-        self.files
-            .take()
-            .map_or(Ok(()), |files| py.detach(|| files.finish()))
-            .map_err(raised)
+        match self.files.take() {
+            Some(files) => py.detach(|| files.finish()).map_err(raised),
+            None => Ok(()),
+        }
     }
 
     fn abandon(&mut self, py: Python<'_>) -> PyResult<bool> {
-        self.files
-            .take()
-            .map_or(Ok(true), |files| py.detach(|| files.abandon()))
-            .map_err(raised)
+        match self.files.take() {
+            Some(files) => py.detach(|| files.abandon()).map_err(raised),
+            None => Ok(true),
+        }
     }
 }

@@ -44,17 +44,11 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Simulation {
     pub fn new(sim: stencilc::Simulation) -> Simulation {
-        let is_small = sim
-            .program()
-            .checked()
-            .grid()
-            .iter()
-            .map(|(_, size)| size)
-            .product::<u64>()
-            <= FEW_POINTS;
+        let grid = sim.program().checked().grid();
+        let points: u64 = grid.iter().map(|(_, size)| size).product();
         Simulation {
             shared: Shared::new(sim),
-            is_small,
+            is_small: points <= FEW_POINTS,
             last_report: Mutex::default(),
             lent: Mutex::default(),
         }
@@ -99,8 +93,10 @@ impl Simulation {
     /// A field that no array looks into need not be at its address between runs.
     fn take_back_unused(&self, sim: &mut stencilc::Simulation) -> stencilc::Result<()> {
         let mut lent = locked(&self.lent);
-        lent.extract_if(|_, token| Arc::strong_count(token) == 1)
-            .try_for_each(|(name, _)| sim.release(&name))
+        for (name, _) in lent.extract_if(|_, token| Arc::strong_count(token) == 1) {
+            sim.release(&name)?;
+        }
+        Ok(())
     }
 }
 
@@ -112,7 +108,8 @@ impl Drop for Simulation {
 }
 
 fn read_only(copy: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
-    copy.call_method1("setflags", (false,)).map(|_| copy)
+    copy.call_method1("setflags", (false,))?;
+    Ok(copy)
 }
 
 #[pymethods]
@@ -163,14 +160,13 @@ impl Simulation {
         self.take_back_unused(sim).map_err(raised)?;
         let (outcome, warnings) = py.detach(|| {
             let interruption = Interruption::new(tick.as_ref());
-            let (observer, abandons) = (
-                |done| interruption.between_steps((done,)),
-                || interruption.abandons(),
-            );
+            let observer = |done| interruption.between_steps((done,));
+            let abandons = || interruption.abandons();
             let exhausted_before = sim.exhausted_loops();
             let outcome =
                 sim.advance_or_abandon(steps.unwrap_or(sim.steps_left()), observer, abandons);
-            let outcome = interruption.end().and(outcome.map_err(raised))?;
+            interruption.end()?;
+            let outcome = outcome.map_err(raised)?;
             let is_long = steps.is_none() || outcome.steps >= LONG_RUN || self.is_small;
             let mut not_finite = Vec::new();
             if is_long && sim.may_hold_nan() {
@@ -178,13 +174,8 @@ impl Simulation {
             }
             let mut exhausted = sim.exhausted_loops();
             exhausted.retain(|now| !exhausted_before.contains(now));
-            PyResult::Ok((
-                outcome,
-                (
-                    not_finite,
-                    exhausted.iter().map(ToString::to_string).collect(),
-                ),
-            ))
+            let exhausted = exhausted.iter().map(ToString::to_string).collect();
+            PyResult::Ok((outcome, (not_finite, exhausted)))
         })?;
         let (report, last) = Report::new(&self.shared, outcome);
         *locked(&self.last_report) = last;
