@@ -80,7 +80,7 @@ pub use program::compiled::{Program, Stage};
 pub use program::names::Kind;
 pub use program::plan::Plan;
 pub use report::{ExhaustedLoop, Measured, Predicted, Report, Summary};
-pub use saving::save::{PictureRange, SaveOptions};
+pub use saving::options::{PictureRange, SaveOptions};
 pub use saving::snapshots::Snapshots;
 pub use simulation::verify::Verifier;
 pub use simulation::{Outcome, Simulation};

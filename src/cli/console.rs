@@ -8,6 +8,9 @@ use serde::Serialize;
 
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
+const RED: u8 = 31;
+const YELLOW: u8 = 33;
+
 static MUTE: AtomicBool = AtomicBool::new(false);
 
 pub enum Failure {
@@ -28,9 +31,13 @@ impl From<stencilc::Error> for Failure {
 impl Failure {
     /// Prints all but the last, and fails with that.
     pub fn last_of(mut failures: Vec<Failure>) -> Result {
-        let last = failures.pop();
-        failures.iter().for_each(Failure::print);
-        last.map_or(Ok(()), Err)
+        let Some(last) = failures.pop() else {
+            return Ok(());
+        };
+        for failure in failures {
+            failure.print();
+        }
+        Err(last)
     }
 
     pub fn print(&self) {
@@ -41,7 +48,7 @@ impl Failure {
         match self {
             Failure::Parsing(text) => text.trim_end().to_owned(),
             Failure::Library(error) => error.render(colour()),
-            Failure::Usage(message) | Failure::Other(message) => headed("error", 31, message),
+            Failure::Usage(message) | Failure::Other(message) => headed("error", RED, message),
         }
     }
 
@@ -76,6 +83,7 @@ pub fn colour() -> bool {
     interactive() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
+/// Writes a line to stderr.
 pub fn tell(text: impl Display) {
     if !MUTE.load(SeqCst) {
         // A failure here has nowhere to be reported.
@@ -84,16 +92,18 @@ pub fn tell(text: impl Display) {
 }
 
 pub fn warn(message: impl Display) {
-    tell(headed("warning", 33, message));
+    tell(headed("warning", YELLOW, message));
 }
 
 fn headed(heading: &str, ansi_colour: u8, message: impl Display) -> String {
-    match colour() {
-        true => format!("\x1b[{ansi_colour}m{heading}:\x1b[0m {message}"),
-        false => format!("{heading}: {message}"),
+    if colour() {
+        format!("\x1b[{ansi_colour}m{heading}:\x1b[0m {message}")
+    } else {
+        format!("{heading}: {message}")
     }
 }
 
+/// Writes a line to stdout.
 pub fn print(text: impl Display) -> Result {
     if MUTE.load(SeqCst) {
         return Ok(());

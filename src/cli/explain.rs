@@ -35,16 +35,18 @@ pub struct Explain {
 }
 
 fn in_core(text: &str) -> std::result::Result<(f64, f64), String> {
-    let cycles = |text: &str| {
-        text.trim()
-            .parse()
-            .ok()
-            .filter(|cycles: &f64| cycles.is_finite() && *cycles >= 0.0)
-    };
-    let both = text
-        .split_once(',')
-        .and_then(|(t_ol, t_nol)| cycles(t_ol).zip(cycles(t_nol)));
-    both.ok_or("give two numbers of cycles, 0 or more, as in 84,38".to_owned())
+    if let Some((t_ol, t_nol)) = text.split_once(',')
+        && let Some(t_ol) = cycles(t_ol)
+        && let Some(t_nol) = cycles(t_nol)
+    {
+        return Ok((t_ol, t_nol));
+    }
+    Err("give two numbers of cycles, 0 or more, as in 84,38".to_owned())
+}
+
+fn cycles(text: &str) -> Option<f64> {
+    let cycles: f64 = text.trim().parse().ok()?;
+    (cycles.is_finite() && cycles >= 0.0).then_some(cycles)
 }
 
 impl Explain {

@@ -1,35 +1,25 @@
 //! The groups of flags that commands share.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser, ValueParser};
 use clap::{Args, ValueHint};
 use stencilc::{Backend, Checked, Machine, Options, Precision, Scheduling, Simd, Source, Stores};
-use stencilc_files::atomic;
-use stencilc_files::save::{Format, variable_name};
 use stencilc_runtime::description;
 
-use super::console::{self, Failure, Result};
+use super::console::{self, Result};
 use super::values::{self, Auto, Extents};
 use crate::options::knobs::{self, Knob};
-use crate::options::ranks::Sharing;
+use crate::options::ranks::{Ranks, Sharing};
 use crate::options::settings::PRECISIONS;
-use crate::options::spelling::auto;
-use crate::saving::selection::{split_cuts, split_names};
+use crate::options::spelling::{auto, one_of};
 
 /// One of a few words, each with its meaning.
 pub fn choice<T: Clone + Send + Sync>(
     words: &'static [(&'static str, T)],
 ) -> impl TypedValueParser<Value = T> {
-    let meaning = |word: String| {
-        words
-            .iter()
-            .find(|(known, _)| *known == word)
-            .expect("clap checked it")
-            .1
-            .clone()
-    };
+    let meaning = |word: String| one_of(&word, words).expect("clap checked it");
     PossibleValuesParser::new(words.iter().map(|(word, _)| *word)).map(meaning)
 }
 
@@ -66,16 +56,15 @@ impl ProgramFlags {
     /// Among ranks, the first reads the file.
     pub fn check_shared(&self, options: Options, sharing: Sharing) -> Result<Checked> {
         let read = || Ok(Source::read(&self.file)?.text().to_owned());
-        let text = sharing
-            .ranks
-            .as_ref()
-            .map_or_else(read, |ranks| ranks.text_of_first(read))?;
-        Ok(self
-            .check_text(Source::new(self.file.display().to_string(), text), options)?
-            .shared(sharing)?)
+        let text = match &sharing.ranks {
+            Some(ranks) => ranks.text_of_first(read)?,
+            None => read()?,
+        };
+        let source = Source::new(self.file.display().to_string(), text);
+        Ok(self.check_text(source, options)?.shared(sharing)?)
     }
 
-    pub fn check_text(&self, source: Source, mut options: Options) -> Result<Checked> {
+    fn check_text(&self, source: Source, mut options: Options) -> Result<Checked> {
         options.size = self.size.clone().map(|size| size.0);
         options.steps = self.steps;
         options.precision = self.precision;
@@ -111,53 +100,20 @@ impl NanFlags {
     }
 }
 
-/// The same for any two names of one file, whether or not it exists yet.
-pub fn real_path(path: &Path) -> PathBuf {
-    atomic::destination(&path.components().collect::<PathBuf>()).unwrap_or_else(|_| path.to_owned())
-}
-
-/// A file that a flag writes, and the name of what goes into it.
-pub struct Written<'a> {
-    pub flag: &'static str,
-    pub name: &'a str,
-    pub path: &'a Path,
-}
-
-/// Fails if two flags would replace one file or one array in it, or a flag the program.
-pub fn check_distinct(program: &Path, written: &[Written]) -> Result {
-    let mut taken = HashMap::from([(
-        (real_path(program), String::new()),
-        "the program".to_owned(),
-    )]);
-    for Written { flag, name, path } in written
-        .iter()
-        .filter(|written| atomic::replaces(written.path))
+/// How the `ranks` share a run, given the value of `--ranks`. `None` if this one has no part in it.
+pub fn sharing(
+    ranks: Option<Arc<Ranks>>,
+    parts: &Option<Auto<Extents>>,
+    options: &Options,
+) -> Option<Sharing> {
+    if let Some(ranks) = &ranks
+        && options.backend == Some(Backend::Reference)
     {
-        let holds_several = !name.is_empty() && Format::of(path).is_ok_and(Format::holds_several);
-        let file = real_path(path);
-        let text = format!("{flag} {name}").trim_end().to_owned();
-        for part in split_names(name) {
-            let array = if holds_several {
-                variable_name(split_cuts(part).0)
-            } else {
-                String::new()
-            };
-            let clashes = |(other, its_array): &(PathBuf, String)| {
-                *other == file && (*its_array == array || its_array.is_empty() || array.is_empty())
-            };
-            if let Some((_, earlier)) = taken
-                .iter()
-                .find(|(key, earlier)| clashes(key) && **earlier != text)
-            {
-                return Err(Failure::Usage(format!(
-                    "{} is the file of both {earlier} and {text}",
-                    path.display()
-                )));
-            }
-            taken.insert((file.clone(), array), text.clone());
-        }
+        console::warn("the interpreter runs on rank 0 alone");
+        return ranks.is_first().then(Sharing::default);
     }
-    Ok(())
+    let grid = given(parts).map(|parts| parts.0);
+    Some(Sharing { ranks, grid })
 }
 
 pub fn print_warnings(checked: &Checked) {
@@ -202,6 +158,7 @@ macro_rules! knob_flags {
 
 stencilc_compiler::with_knobs!(knob_flags);
 
+/// `None` if the flag is absent or `auto`.
 fn given<T: Clone>(flag: &Option<Auto<T>>) -> Option<T> {
     flag.clone()?.0
 }
@@ -222,15 +179,14 @@ pub struct PlanFlags {
 
 impl PlanFlags {
     pub fn options(&self) -> Options {
-        if let (None, Err(text)) = (
-            given(&self.threads),
-            stencilc_runtime::host::asked_threads(),
-        ) {
+        let threads = given(&self.threads).map(|n| usize::try_from(n).unwrap_or(usize::MAX));
+        if threads.is_none()
+            && let Err(text) = stencilc_runtime::host::asked_threads()
+        {
             console::warn(format_args!(
                 "OMP_NUM_THREADS is ignored: `{text}` is not a number of threads"
             ));
         }
-        let threads = given(&self.threads).map(|n| usize::try_from(n).unwrap_or(usize::MAX));
         Options {
             threads,
             ..self.knobs.options()
@@ -243,20 +199,18 @@ impl PlanFlags {
 
     /// Among ranks, the one that the first finds.
     pub fn machine_of(&self, checked: &Checked) -> stencilc::Result<Machine> {
-        checked.ranks().map_or_else(
-            || self.machine(),
-            |ranks| ranks.machine_of_first(|| self.machine()),
-        )
+        match checked.ranks() {
+            Some(ranks) => ranks.machine_of_first(|| self.machine()),
+            None => self.machine(),
+        }
     }
 
     /// This may calibrate, so whatever can be refused should be checked first.
     pub fn machine(&self) -> stencilc::Result<Machine> {
-        Ok(self
-            .machine
-            .as_ref()
-            .map(Machine::find)
-            .transpose()?
-            .unwrap_or_else(host))
+        match &self.machine {
+            Some(name) => Machine::find(name),
+            None => Ok(host()),
+        }
     }
 }
 
@@ -272,7 +226,9 @@ pub fn print_calibration_warnings() {
     let Some(found) = description::found() else {
         return;
     };
-    found.set_aside.iter().for_each(console::warn);
+    if let Some(warning) = &found.set_aside {
+        console::warn(warning);
+    }
     if found.measured_under_load {
         console::warn(
             "other work disturbed the calibration, so it will be repeated when the machine is quiet",

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use clap::{ArgGroup, Args};
-use stencilc::{Backend, Checked, GradientOptions, Objective, Options, Simulation};
+use stencilc::{Checked, GradientOptions, Objective, Options, Simulation};
 
+use super::clashes::{self, Written};
 use super::console::{self, Failure, Result};
-use super::flags::{self, NanFlags, PlanFlags, ProgramFlags, Written};
-use super::inputs::LoadFlags;
+use super::flags::{self, NanFlags, PlanFlags, ProgramFlags};
+use super::inputs::{self, LoadFlags};
 use super::outputs::SaveFlags;
 use super::progress::Progress;
 use super::signals::{self, Hold};
@@ -61,64 +62,33 @@ pub struct Gradient {
 impl Gradient {
     pub fn execute(self, ranks: Option<Arc<Ranks>>) -> Result {
         let options = self.nan.apply(self.plan.options());
-        if let Some(ranks) = ranks
-            .as_ref()
-            .filter(|_| options.backend == Some(Backend::Reference))
-        {
-            console::warn("the interpreter runs on rank 0 alone");
-            return if ranks.is_first() {
-                self.run(options, Sharing::default())
-            } else {
-                Ok(())
-            };
+        match flags::sharing(ranks, &self.ranks, &options) {
+            Some(sharing) => self.run(options, sharing),
+            None => Ok(()),
         }
-        let grid = self.ranks.clone().and_then(|parts| Some(parts.0?.0));
-        self.run(options, Sharing { ranks, grid })
     }
 
     fn run(self, options: Options, sharing: Sharing) -> Result {
-        self.saved.check_usage(false, &self.wrt)?;
-        let mut written = Vec::new();
-        for (flag, files) in [("--save", &self.saved.save), ("--wrt", &self.wrt)] {
-            written.extend(files.iter().map(|file| Written {
-                flag,
-                name: &file.name,
-                path: &file.path,
-            }));
-        }
-        flags::check_distinct(&self.program.file, &written)?;
+        self.check_usage()?;
         let checked = self.program.check_shared(options, sharing)?;
-        let (objective, by) = (
-            self.objective(),
-            Vec::from_iter(self.wrt.iter().map(|wrt| split_cuts(&wrt.name).0)),
-        );
-        let mut inputs = checked.agree(
-            self.loaded
-                .inputs(&checked, &Vec::from_iter(self.dot.iter().chain(&self.fit))),
-        )?;
-        checked.agree(
-            checked
-                .check_inputs(&inputs)
-                .and_then(|()| checked.check_memory()),
-        )?;
+        let objective = self.objective();
+        let by: Vec<&str> = self.wrt.iter().map(|wrt| without_cuts(&wrt.name)).collect();
+        let term_files: Vec<&NamedFile> = self.dot.iter().chain(&self.fit).collect();
+        let mut inputs = checked.agree(self.loaded.inputs(&checked, &term_files))?;
+        inputs::check_fit(&checked, &inputs)?;
         let spec = checked.adjoint_spec(&objective.names(), &by, &inputs.loaded_names()?)?;
-        checked.agree(if checked.ranks().is_none_or(Ranks::is_first) {
-            self.check_outputs(&checked)
-        } else {
-            Ok(())
-        })?;
+        checked.on_first_rank(|| self.check_outputs(&checked))?;
         let terms = checked.agree(objective.read(&checked, &inputs, checked.steps()))?;
         flags::print_warnings(&checked);
 
-        let (machine, updates) = (self.plan.machine_of(&checked)?, checked.updates_per_step());
+        let machine = self.plan.machine_of(&checked)?;
+        let updates = checked.updates_per_step();
         let derived = checked.on(machine).derive(spec)?;
-        let (options, mut saved) = (
-            GradientOptions {
-                memory: self.memory,
-                ..GradientOptions::default()
-            },
-            Ok(()),
-        );
+        let options = GradientOptions {
+            memory: self.memory,
+            ..GradientOptions::default()
+        };
+        let mut saved = Ok(());
         let gradient = Progress::watch(0, updates, |progress| {
             let observer = &mut |done, steps| {
                 progress.done.store(done, Relaxed);
@@ -130,44 +100,61 @@ impl Gradient {
                 }
             };
             // A file that cannot be written does not cost the gradient.
-            let save = |sim: &Simulation| {
-                saved = self
-                    .saved
-                    .begin(sim, false)
-                    .and_then(|outputs| Failure::last_of(outputs.finish(sim)))
-            };
+            let save = |sim: &Simulation| saved = self.save_forward_run(sim);
             derived.run(&mut inputs, &terms, &options, observer, save)
         });
-        let gradient = signals::check().and(gradient.map_err(Failure::from))?;
-        let hold = Hold::new();
-        self.wrt
-            .iter()
-            .try_for_each(|wrt| gradient.save(&wrt.name, &wrt.path, &self.saved.options()))?;
-        drop(hold);
-        saved.and_then(|()| self.tell(&gradient))
+        signals::check()?;
+        let gradient = gradient?;
+        self.save_derivatives(&gradient)?;
+        saved?;
+        self.tell(&gradient)
+    }
+
+    fn check_usage(&self) -> Result {
+        self.saved.check_usage(false, &self.wrt)?;
+        let mut written = Written::each("--save", &self.saved.save);
+        written.extend(Written::each("--wrt", &self.wrt));
+        clashes::check_distinct(&self.program.file, &written)
     }
 
     fn check_outputs(&self, checked: &Checked) -> stencilc::Result<()> {
         self.saved.check(checked)?;
-        self.wrt
-            .iter()
-            .try_for_each(|wrt| checked.check_save(&wrt.name, &wrt.path))
+        for wrt in &self.wrt {
+            checked.check_save(&wrt.name, &wrt.path)?;
+        }
+        Ok(())
     }
 
     fn objective(&self) -> Objective<'static> {
         let mut objective = Objective::new();
-        self.sum.iter().for_each(|name| _ = objective.sum(name));
-        self.dot
-            .iter()
-            .for_each(|dot| _ = objective.dot_file(&dot.name, &dot.path));
-        self.fit
-            .iter()
-            .for_each(|fit| _ = objective.fit_file(&fit.name, &fit.path));
-        let names = self.dot.iter().chain(&self.fit).map(|term| &term.name);
-        names
-            .filter(|name| self.loaded.transpose.contains(name))
-            .for_each(|name| _ = objective.transpose(name));
+        for name in &self.sum {
+            objective.sum(name);
+        }
+        for dot in &self.dot {
+            objective.dot_file(&dot.name, &dot.path);
+        }
+        for fit in &self.fit {
+            objective.fit_file(&fit.name, &fit.path);
+        }
+        for term in self.dot.iter().chain(&self.fit) {
+            if self.loaded.transpose.contains(&term.name) {
+                objective.transpose(&term.name);
+            }
+        }
         objective
+    }
+
+    fn save_forward_run(&self, sim: &Simulation) -> Result {
+        let mut outputs = self.saved.begin(sim, false)?;
+        Failure::last_of(outputs.finish(sim))
+    }
+
+    fn save_derivatives(&self, gradient: &stencilc::Gradient) -> Result {
+        let _hold = Hold::new();
+        for wrt in &self.wrt {
+            gradient.save(&wrt.name, &wrt.path, &self.saved.options())?;
+        }
+        Ok(())
     }
 
     fn tell(&self, gradient: &stencilc::Gradient) -> Result {
@@ -208,13 +195,16 @@ pub struct AdjointFlags {
 impl AdjointFlags {
     pub fn apply(&self, mut checked: Checked) -> Result<Checked> {
         if !self.wrt.is_empty() {
-            let (of, by) = (
-                self.sum.iter().map(String::as_str),
-                self.wrt.iter().map(|wrt| split_cuts(wrt).0),
-            );
-            checked.adjoint =
-                Some(checked.adjoint_spec(&Vec::from_iter(of), &Vec::from_iter(by), &[])?);
+            let of: Vec<&str> = self.sum.iter().map(String::as_str).collect();
+            let by: Vec<&str> = self.wrt.iter().map(|wrt| without_cuts(wrt)).collect();
+            checked.adjoint = Some(checked.adjoint_spec(&of, &by, &[])?);
         }
         Ok(checked)
     }
+}
+
+/// `u` for `u[z=10]`.
+fn without_cuts(what: &str) -> &str {
+    let (name, _) = split_cuts(what);
+    name
 }

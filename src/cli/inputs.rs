@@ -24,15 +24,24 @@ pub struct LoadFlags {
 
 /// Each rank reads the file for itself, so a pipe will not do.
 pub fn check_shared(checked: &Checked, path: &Path) -> stencilc::Result<()> {
-    let path = split_suffix(path).0;
-    match checked.ranks().is_some() && path.exists() && !path.is_file() {
-        true => Err(crate::Error::file(
+    let (path, _) = split_suffix(path);
+    if checked.ranks().is_some() && path.exists() && !path.is_file() {
+        return Err(crate::Error::file(
             "load",
             path,
             "ranks can share only a regular file",
-        )),
-        false => Ok(()),
+        ));
     }
+    Ok(())
+}
+
+/// Fails on all ranks if, on any, the inputs do not fit the program or its fields do not fit the memory.
+pub fn check_fit(checked: &Checked, inputs: &Inputs) -> stencilc::Result<()> {
+    checked.agree(
+        checked
+            .check_inputs(inputs)
+            .and_then(|()| checked.check_memory()),
+    )
 }
 
 impl LoadFlags {
@@ -42,22 +51,22 @@ impl LoadFlags {
         checked: &Checked,
         others: &[&NamedFile],
     ) -> stencilc::Result<Inputs<'static>> {
-        self.load
-            .iter()
-            .chain(others.iter().copied())
-            .try_for_each(|file| check_shared(checked, &file.path))?;
+        for file in self.load.iter().chain(others.iter().copied()) {
+            check_shared(checked, &file.path)?;
+        }
         let mut inputs = Inputs::new();
         inputs.start_at(self.start.unwrap_or(0));
         for name in &self.transpose {
-            if self.load.iter().any(|load| load.name == *name)
-                || others.iter().all(|other| other.name != *name)
-            {
+            let is_loaded = self.load.iter().any(|load| load.name == *name);
+            let is_another = others.iter().any(|other| other.name == *name);
+            // A name that is neither goes to the inputs too, which refuse it.
+            if is_loaded || !is_another {
                 inputs.transpose(name);
             }
         }
-        self.load
-            .iter()
-            .try_for_each(|load| inputs.load(&load.name, &load.path))?;
+        for load in &self.load {
+            inputs.load(&load.name, &load.path)?;
+        }
         Ok(inputs)
     }
 }

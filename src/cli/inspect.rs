@@ -103,8 +103,9 @@ impl Describe {
             }
             None => flags::host(),
         };
-        if let Some(path) =
-            Machine::host_path().filter(|path| self.machine.is_none() && path.exists())
+        if self.machine.is_none()
+            && let Some(path) = Machine::host_path()
+            && path.exists()
         {
             console::tell(format_args!(
                 "this description is kept in {}",

@@ -9,16 +9,20 @@ use crate::options::ranks::Ranks;
 
 /// Does `work` in this process, and gives the exit status.
 pub fn alone(work: impl FnOnce(Option<Arc<Ranks>>) -> Result) -> u8 {
-    work(None)
-        .inspect_err(Failure::print)
-        .map_or_else(|failure| failure.status(), |()| 0)
+    match work(None) {
+        Ok(()) => 0,
+        Err(failure) => {
+            failure.print();
+            failure.status()
+        }
+    }
 }
 
 impl Launch {
     /// Ends a job whose ranks cannot talk to each other.
     fn refuse(&self, cause: &str) -> u8 {
         // Where the launcher gives no size, rank 0 may not know that there are others.
-        if self.rank == 0 || self.rank == 1 && !self.size_is_exact {
+        if self.rank == 0 || (self.rank == 1 && !self.size_is_exact) {
             let ranks = if self.size_is_exact {
                 format!("{} ranks", self.size)
             } else {
@@ -37,12 +41,12 @@ impl Launch {
 
     #[cfg(not(feature = "mpi"))]
     pub fn run(self, work: impl FnOnce(Option<Arc<Ranks>>) -> Result) -> u8 {
-        match self.is_one_of_several() {
-            true => {
-                self.refuse("this stencilc was built without MPI; build it with `--features mpi`, or start only one")
-            }
-            false => alone(work),
+        if self.is_one_of_several() {
+            return self.refuse(
+                "this stencilc was built without MPI; build it with `--features mpi`, or start only one",
+            );
         }
+        alone(work)
     }
 
     /// Does `work` on this rank, and gives the exit status of the job.
@@ -67,17 +71,19 @@ impl Launch {
         };
         if world.size() == 1 {
             world.leave(None);
-            return match self.is_one_of_several() {
-                true => {
-                    self.refuse("MPI does not connect them; use the mpirun of stencilc's MPI, or `srun --mpi=pmix`")
-                }
-                false => alone(work),
-            };
+            if self.is_one_of_several() {
+                return self.refuse(
+                    "MPI does not connect them; use the mpirun of stencilc's MPI, or `srun --mpi=pmix`",
+                );
+            }
+            return alone(work);
         }
         if world.rank() > 0 {
             console::mute();
         }
-        panic::set_hook(Box::new(|panic| drop(FIRST_PANIC.set(panic.to_string()))));
+        panic::set_hook(Box::new(|panic| {
+            let _ = FIRST_PANIC.set(panic.to_string());
+        }));
         let work = || work(Some(Arc::new(Ranks::new(world.clone(), world.node())?)));
         let ended = panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
             Err(Failure::Other(format!(
@@ -85,17 +91,13 @@ impl Launch {
                 FIRST_PANIC.get().map_or("panicked", String::as_str)
             )))
         });
-        let failure = ended.err().map(|failure| match world.rank() {
-            0 => (failure.status(), failure.render()),
-            rank => (
-                failure.status(),
-                format!("{} (on rank {rank})", failure.render()),
-            ),
-        });
-        world.leave(
-            failure
-                .as_ref()
-                .map(|(status, message)| (*status, message.as_str())),
-        )
+        let Err(failure) = ended else {
+            return world.leave(None);
+        };
+        let mut message = failure.render();
+        if world.rank() > 0 {
+            message += &format!(" (on rank {})", world.rank());
+        }
+        world.leave(Some((failure.status(), message.as_str())))
     }
 }

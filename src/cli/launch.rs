@@ -13,6 +13,7 @@ const LAUNCHERS: [(&str, Size); 6] = [
     ("SLURM_PROCID", Size::Exact("SLURM_STEP_NUM_TASKS")),
 ];
 
+/// The variable that gives the number of ranks.
 #[derive(Clone, Copy)]
 enum Size {
     Exact(&'static str),
@@ -74,38 +75,52 @@ impl Launch {
         variable: impl Fn(&str) -> Option<String>,
         lineage: impl Fn(&str) -> Lineage,
     ) -> Option<Launch> {
+        for (rank_variable, size) in LAUNCHERS {
+            if let Some(launch) = Launch::by_launcher(rank_variable, size, &variable, &lineage) {
+                let is_surely_alone = launch.size <= 1 && launch.size_is_exact;
+                return (!is_surely_alone).then_some(launch);
+            }
+        }
+        None
+    }
+
+    /// `None` unless this launcher has set its variables.
+    fn by_launcher(
+        rank_variable: &str,
+        size: Size,
+        variable: &dyn Fn(&str) -> Option<String>,
+        lineage: &dyn Fn(&str) -> Lineage,
+    ) -> Option<Launch> {
         let number = |name: &str| variable(name)?.parse::<usize>().ok();
-        let launch = |&(rank, size): &(&str, Size)| {
-            let (told, size_is_exact, witness) = match size {
-                // `srun --pty` runs one shell, however many tasks it was given.
-                Size::Exact("SLURM_STEP_NUM_TASKS") if variable("SLURM_PTY_PORT").is_some() => {
-                    return None;
-                }
-                Size::Exact(size) => (number(size)?, true, size),
-                Size::OnThisNode(size) => (
-                    number(size).unwrap_or(1).max(number(rank)? + 1),
-                    false,
-                    rank,
-                ),
-                // Slurm's own variables say more.
-                Size::Untold
-                    if variable("PMIX_NAMESPACE").is_some_and(|name| name.starts_with("slurm")) =>
-                {
-                    return None;
-                }
-                Size::Untold => (number(rank)? + 1, false, rank),
-            };
-            Some(Launch {
-                rank: number(rank).unwrap_or(0),
-                size: told,
-                size_is_exact,
-                lineage: lineage(witness),
-            })
+        let least_size = match size {
+            // `srun --pty` runs one shell, however many tasks it was given.
+            Size::Exact("SLURM_STEP_NUM_TASKS") if variable("SLURM_PTY_PORT").is_some() => {
+                return None;
+            }
+            Size::Exact(size_variable) => {
+                return Some(Launch {
+                    rank: number(rank_variable).unwrap_or(0),
+                    size: number(size_variable)?,
+                    size_is_exact: true,
+                    lineage: lineage(size_variable),
+                });
+            }
+            Size::OnThisNode(size_variable) => number(size_variable).unwrap_or(1),
+            // Slurm's own variables say more.
+            Size::Untold
+                if variable("PMIX_NAMESPACE").is_some_and(|name| name.starts_with("slurm")) =>
+            {
+                return None;
+            }
+            Size::Untold => 1,
         };
-        LAUNCHERS
-            .iter()
-            .find_map(launch)
-            .filter(|launch| launch.size > 1 || !launch.size_is_exact)
+        let rank = number(rank_variable)?;
+        Some(Launch {
+            rank,
+            size: least_size.max(rank + 1),
+            size_is_exact: false,
+            lineage: lineage(rank_variable),
+        })
     }
 
     /// Whether several ranks were surely meant to share this command.
@@ -116,29 +131,33 @@ impl Launch {
 
 /// From the ancestors that have `variable` as this process has it. Without `/proc`, there seem to be none.
 fn lineage(variable: &str) -> Lineage {
-    let read = |process: &str, file: &str| {
-        fs::read(format!("/proc/{process}/{file}")).map_or(String::new(), |bytes| {
-            String::from_utf8_lossy(&bytes).into()
-        })
-    };
-    let parent = |process: &String| {
-        read(process, "status")
-            .lines()
-            .find_map(|line| Some(line.strip_prefix("PPid:")?.trim().to_owned()))
-    };
     let entry = format!("{variable}={}", env::var(variable).unwrap_or_default());
-    let ancestors = std::iter::successors(parent(&"self".to_owned()), parent);
-    let heirs: Vec<_> = ancestors
-        .take_while(|process| read(process, "environ").split('\0').any(|e| e == entry))
-        .collect();
-    match heirs
-        .iter()
-        .any(|process| read(process, "maps").contains("/libmpi"))
+    let mut lineage = Lineage::Rank;
+    let mut process = "self".to_owned();
+    while let Some(parent) = parent_of(&process)
+        && read_proc(&parent, "environ")
+            .split('\0')
+            .any(|other| other == entry)
     {
-        true => Lineage::HelperOfRank,
-        false if heirs.is_empty() => Lineage::Rank,
-        false => Lineage::Descendant,
+        if read_proc(&parent, "maps").contains("/libmpi") {
+            return Lineage::HelperOfRank;
+        }
+        lineage = Lineage::Descendant;
+        process = parent;
     }
+    lineage
+}
+
+fn parent_of(process: &str) -> Option<String> {
+    let status = read_proc(process, "status");
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+    Some(parent.trim().to_owned())
+}
+
+/// Empty if it cannot be read.
+fn read_proc(process: &str, file: &str) -> String {
+    let bytes = fs::read(format!("/proc/{process}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[cfg(test)]

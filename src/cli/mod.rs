@@ -1,5 +1,6 @@
-//! The command line. It works through the public API, and is in the library so that the Python wheel has it too.
+//! The command line. It is in the library so that the Python wheel has it too.
 
+mod clashes;
 mod console;
 mod explain;
 mod flags;
@@ -112,13 +113,12 @@ fn launch_and_execute(args: &[OsString]) -> u8 {
         Err(message) => return job::alone(|_| Err(Failure::Usage(message))),
     };
     match (launch, parsed) {
-        (Some(launch), parsed) if is_shared => launch.run(|ranks| {
-            execute(
-                parsed.map_err(|wrong| Failure::Parsing(wrong.to_string()))?,
-                ranks,
-            )
+        (Some(launch), parsed) if is_shared => launch.run(|ranks| match parsed {
+            Ok(cli) => execute(cli, ranks),
+            Err(wrong) => Err(Failure::Parsing(wrong.to_string())),
         }),
         (_, Err(help_or_wrong)) => help_or_wrong.exit(),
+        // Rank 0 alone does a command that ranks do not share.
         (Some(launch), _)
             if cfg!(feature = "mpi") && launch.is_one_of_several() && launch.rank > 0 =>
         {

@@ -1,13 +1,13 @@
 //! The files that a run writes as it goes, and at its end.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use stencilc::{Checked, PictureRange, SaveOptions, Simulation, Snapshots};
 use stencilc_files::save::{Format, Interval, at_step};
 
+use super::clashes::real_path;
 use super::console::{self, Failure, Result};
-use super::flags::real_path;
 use super::signals::Hold;
 use super::values::{self, NamedFile};
 use crate::saving::selection::split_names;
@@ -28,16 +28,20 @@ pub struct SaveFlags {
 
 fn sample_interval(text: &str) -> std::result::Result<f64, String> {
     let units = [("ms", 1e-3), ("us", 1e-6), ("µs", 1e-6), ("s", 1.0)];
-    let (number, unit) = units
-        .iter()
-        .find_map(|&(word, unit)| Some((text.strip_suffix(word)?, unit)))
-        .unwrap_or((text, 1.0));
-    let seconds = unit
-        * number
-            .trim()
-            .parse::<f64>()
-            .map_err(|_| "write it as in 0.002, 2ms or 500us")?;
-    Interval::from_seconds(seconds).map(|_| seconds)
+    let mut number = text;
+    let mut unit = 1.0;
+    for (word, seconds) in units {
+        if let Some(before) = text.strip_suffix(word) {
+            number = before;
+            unit = seconds;
+            break;
+        }
+    }
+    let Ok(count) = number.trim().parse::<f64>() else {
+        return Err("write it as in 0.002, 2ms or 500us".to_owned());
+    };
+    Interval::from_seconds(unit * count)?;
+    Ok(unit * count)
 }
 
 fn has_format(save: &NamedFile, test: impl Fn(Format) -> bool) -> bool {
@@ -59,40 +63,45 @@ impl SaveFlags {
                 .any(|save| has_format(save, test))
         };
         let has_segy = any(|format| format == Format::Segy);
-        let lacking = if has_every && !self.save.iter().any(takes_snapshots) {
-            "--every needs a --save to a .nc, a .zarr or a .gif, or with {t} in its file name, as in u=u_{t}.png"
-        } else if self.range.is_some() && !any(Format::is_picture) {
-            "--range needs a --save to a .png or a .gif"
-        } else if self.sample_interval.is_some() && !has_segy {
-            "--sample-interval needs a --save to a .sgy"
-        } else {
-            if has_segy && self.sample_interval.is_none() {
-                console::warn(
-                    "without --sample-interval, a .sgy says 0, and many readers then assume 4 ms",
-                );
-            }
-            return Ok(());
-        };
-        Err(Failure::Usage(lacking.into()))
+        let lacking = |message: &str| Err(Failure::Usage(message.into()));
+        if has_every && !self.save.iter().any(takes_snapshots) {
+            return lacking(
+                "--every needs a --save to a .nc, a .zarr or a .gif, or with {t} in its file name, as in u=u_{t}.png",
+            );
+        }
+        if self.range.is_some() && !any(Format::is_picture) {
+            return lacking("--range needs a --save to a .png or a .gif");
+        }
+        if self.sample_interval.is_some() && !has_segy {
+            return lacking("--sample-interval needs a --save to a .sgy");
+        }
+        if has_segy && self.sample_interval.is_none() {
+            console::warn(
+                "without --sample-interval, a .sgy says 0, and many readers then assume 4 ms",
+            );
+        }
+        Ok(())
     }
 
-    /// The names that go to each file, as the library takes them.
-    fn by_file(&self) -> Vec<(Vec<&str>, &Path)> {
-        let mut files: Vec<(Vec<&str>, &Path)> = Vec::new();
+    /// Joins the flags that name one `.nc` or `.zarr`.
+    fn by_file(&self) -> Vec<SavedFile<'_>> {
+        let mut files: Vec<SavedFile> = Vec::new();
         for save in &self.save {
-            let is_the_same = |path: &Path| {
-                has_format(save, Format::holds_several) && real_path(path) == real_path(&save.path)
+            let is_the_same = |file: &SavedFile| {
+                has_format(save, Format::holds_several)
+                    && real_path(file.path) == real_path(&save.path)
             };
-            let place = files
-                .iter()
-                .position(|(_, path)| is_the_same(path))
-                .unwrap_or_else(|| {
-                    files.push((Vec::new(), &save.path));
-                    files.len() - 1
+            let place = files.iter().position(is_the_same).unwrap_or(files.len());
+            if place == files.len() {
+                files.push(SavedFile {
+                    names: Vec::new(),
+                    path: &save.path,
                 });
+            }
+            let names = &mut files[place].names;
             for name in split_names(&save.name) {
-                if !files[place].0.contains(&name) {
-                    files[place].0.push(name);
+                if !names.contains(&name) {
+                    names.push(name);
                 }
             }
         }
@@ -100,11 +109,8 @@ impl SaveFlags {
     }
 
     pub fn check(&self, checked: &Checked) -> stencilc::Result<()> {
-        for (names, path) in self.by_file() {
-            checked.check_save(
-                &names.join(", "),
-                at_step(path, 0).as_deref().unwrap_or(path),
-            )?;
+        for file in self.by_file() {
+            checked.check_save(&file.what(), file.path_at(0))?;
         }
         Ok(())
     }
@@ -124,90 +130,141 @@ impl SaveFlags {
             options: self.options(),
             _hold: has_every.then(Hold::new),
         };
-        for (mut names, path) in self.by_file() {
-            let mut periodic = Vec::new();
-            let mut waits = false;
-            if has_every && at_step(path, 0).is_some() {
-                periodic = std::mem::take(&mut names);
-            } else if has_every && Format::of(path).is_ok_and(Format::grows) {
-                let takes_frames = |name: &&str| {
-                    sim.checked()
-                        .select(name)
-                        .is_ok_and(|own| !own.is_over_time())
-                };
-                (periodic, names) = names.into_iter().partition(takes_frames);
-                // Records that have a file to themselves replace it each time.
-                if periodic.is_empty() {
-                    periodic = std::mem::take(&mut names);
-                    waits = sim.is_first_rank() && path.exists();
-                    waits = sim.checked().on_any_rank(waits);
-                }
-            }
-            if !periodic.is_empty() {
-                let snapshots = sim.snapshots(&periodic.join(", "), path, &outputs.options)?;
-                outputs.periodic.push(Periodic {
-                    snapshots,
-                    path,
-                    waits,
-                });
-            }
-            if !names.is_empty() {
-                sim.check_save_at_the_end(&names.join(", "), path)?;
-                outputs.at_the_end.push((names.join(", "), path));
+        for file in self.by_file() {
+            if has_every {
+                outputs.add_with_every(sim, file)?;
+            } else {
+                outputs.add_at_the_end(sim, file)?;
             }
         }
         Ok(outputs)
     }
 }
 
+struct SavedFile<'a> {
+    /// Each may have cuts, as in `u[z=10]`.
+    names: Vec<&'a str>,
+    /// It may have `{t}` in it.
+    path: &'a Path,
+}
+
+impl SavedFile<'_> {
+    /// As the library takes it.
+    fn what(&self) -> String {
+        self.names.join(", ")
+    }
+
+    fn path_at(&self, t: u64) -> PathBuf {
+        at_step(self.path, t).unwrap_or_else(|| self.path.to_owned())
+    }
+}
+
 /// Dropping them keeps the frames so far, except where those would replace the results of an earlier run.
 pub struct Outputs<'a> {
     periodic: Vec<Periodic<'a>>,
-    at_the_end: Vec<(String, &'a Path)>,
+    at_the_end: Vec<SavedFile<'a>>,
     options: SaveOptions,
-    /// A snapshot may be under way at any time. It is last, so it outlasts them.
+    /// A snapshot may be under way at any time. This is the last field, so it outlasts them.
     _hold: Option<Hold>,
 }
 
 struct Periodic<'a> {
     snapshots: Snapshots,
     path: &'a Path,
-    /// Whether a snapshot would replace the whole result of an earlier run with a part of this one's.
+    /// Whether it is written only at the end, because a snapshot would replace the whole result of an earlier run with
+    /// a part of this one's.
     waits: bool,
 }
 
-impl Outputs<'_> {
+impl<'a> Outputs<'a> {
+    /// Decides which of a file's names `--every` applies to.
+    fn add_with_every(&mut self, sim: &Simulation, file: SavedFile<'a>) -> Result {
+        let path = file.path;
+        if at_step(path, 0).is_some() {
+            return self.add_periodic(sim, file, false);
+        }
+        if !Format::of(path).is_ok_and(Format::grows) {
+            return self.add_at_the_end(sim, file);
+        }
+        let mut with_frames = SavedFile {
+            names: Vec::new(),
+            path,
+        };
+        let mut over_time = SavedFile {
+            names: Vec::new(),
+            path,
+        };
+        for name in file.names {
+            if sim
+                .checked()
+                .select(name)
+                .is_ok_and(|selection| !selection.is_over_time())
+            {
+                with_frames.names.push(name);
+            } else {
+                over_time.names.push(name);
+            }
+        }
+        if with_frames.names.is_empty() {
+            // Records that have a file to themselves replace it each time.
+            let waits = sim
+                .checked()
+                .on_any_rank(sim.is_first_rank() && path.exists());
+            return self.add_periodic(sim, over_time, waits);
+        }
+        self.add_periodic(sim, with_frames, false)?;
+        if !over_time.names.is_empty() {
+            self.add_at_the_end(sim, over_time)?;
+        }
+        Ok(())
+    }
+
+    fn add_periodic(&mut self, sim: &Simulation, file: SavedFile<'a>, waits: bool) -> Result {
+        let snapshots = sim.snapshots(&file.what(), file.path, &self.options)?;
+        self.periodic.push(Periodic {
+            snapshots,
+            path: file.path,
+            waits,
+        });
+        Ok(())
+    }
+
+    fn add_at_the_end(&mut self, sim: &Simulation, file: SavedFile<'a>) -> Result {
+        sim.check_save_at_the_end(&file.what(), file.path)?;
+        self.at_the_end.push(file);
+        Ok(())
+    }
+
     pub fn take(&mut self, sim: &Simulation) -> stencilc::Result<()> {
-        self.periodic
-            .iter_mut()
-            .filter(|file| !file.waits)
-            .try_for_each(|file| file.snapshots.take(sim))
+        for file in &mut self.periodic {
+            if !file.waits {
+                file.snapshots.take(sim)?;
+            }
+        }
+        Ok(())
     }
 
     /// Puts all snapshots so far into their files, where a run that resumes from here expects them.
     pub fn publish(&mut self) -> stencilc::Result<()> {
-        self.periodic
-            .iter_mut()
-            .try_for_each(|file| file.snapshots.wait())
+        for file in &mut self.periodic {
+            file.snapshots.wait()?;
+        }
+        Ok(())
     }
 
     /// Writes the state at the end of the run, and gives what went wrong. One file that cannot be written does not
-    /// cost the others.
-    pub fn finish(mut self, sim: &Simulation) -> Vec<Failure> {
+    /// cost the others. Afterwards no file is left.
+    pub fn finish(&mut self, sim: &Simulation) -> Vec<Failure> {
         let _hold = Hold::new();
         let mut results = Vec::new();
-        for Periodic { mut snapshots, .. } in std::mem::take(&mut self.periodic) {
+        for Periodic { mut snapshots, .. } in self.periodic.drain(..) {
             results.push(match snapshots.take(sim) {
                 Ok(()) => snapshots.finish(),
                 Err(failure) => snapshots.abandon().and(Err(failure)),
             });
         }
-        for (names, path) in &self.at_the_end {
-            results.push(sim.save_with(
-                names,
-                at_step(path, sim.step()).as_deref().unwrap_or(path),
-                &self.options,
-            ));
+        for file in self.at_the_end.drain(..) {
+            results.push(sim.save_with(&file.what(), file.path_at(sim.step()), &self.options));
         }
         results
             .into_iter()

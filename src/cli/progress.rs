@@ -31,6 +31,7 @@ impl Progress {
             ..Progress::default()
         };
         std::thread::scope(|scope| {
+            // Nothing is sent. The watcher stops when the sender is dropped.
             let (_running, stopped) = mpsc::channel();
             let watcher = std::thread::Builder::new().name("progress".into());
             if let Err(cause) = watcher.spawn_scoped(scope, move || progress.tick(updates, stopped))
@@ -56,8 +57,10 @@ impl Progress {
                 last_checkpoint = Instant::now();
             }
             if interactive && started.elapsed() >= BAR_DELAY {
-                let (done, seconds) = (self.done.load(Relaxed), started.elapsed().as_secs_f64());
-                let (bar, steps) = (bar.get_or_insert_with(new_bar), self.steps.load(Relaxed));
+                let done = self.done.load(Relaxed);
+                let steps = self.steps.load(Relaxed);
+                let seconds = started.elapsed().as_secs_f64();
+                let bar = bar.get_or_insert_with(new_bar);
                 bar.set_length(steps);
                 bar.set_position(done);
                 bar.set_message(pace(done, steps, updates, seconds));

@@ -52,7 +52,9 @@ fn command(args: &[OsString], checkpoint: Option<PathBuf>) -> String {
     while let Some(word) = given.next() {
         match word.split_once('=') {
             Some((flag, _)) if is_left_out(flag) => {}
-            None if is_left_out(&word) => drop(given.next()),
+            None if is_left_out(&word) => {
+                let _its_value = given.next();
+            }
             _ => words.push(word),
         }
     }

@@ -11,57 +11,61 @@ static HOLDS: AtomicUsize = AtomicUsize::new(0);
 
 #[cfg(unix)]
 pub fn listen() -> Result {
-    use std::time::{Duration, Instant};
+    spawn_listener().map_err(|cause| Failure::Other(format!("cannot listen for signals: {cause}")))
+}
 
+#[cfg(unix)]
+fn spawn_listener() -> std::io::Result<()> {
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
-    use stencilc_runtime::host;
+
+    // With a handler for SIGXFSZ, a write past the limit on file size is an ordinary error.
+    let mut wanted = vec![SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ];
+    wanted.retain(|&signal| !stencilc_runtime::host::is_ignored(signal));
+    let mut signals = signal_hook::iterator::Signals::new(wanted)?;
+    let wait = move || {
+        let mut first_ctrl_c = None;
+        for signal in signals.forever() {
+            if signal != SIGXFSZ {
+                receive(signal == SIGINT, &mut first_ctrl_c);
+            }
+        }
+    };
+    std::thread::Builder::new()
+        .name("signals".into())
+        .spawn(wait)?;
+    Ok(())
+}
+
+/// Returns only if a hold puts off the end.
+#[cfg(unix)]
+fn receive(is_ctrl_c: bool, first_ctrl_c: &mut Option<std::time::Instant>) {
+    use std::time::{Duration, Instant};
 
     use super::console;
 
     /// One key press can arrive twice: from the terminal, and from a parent such as `timeout` that passes it on.
     const ECHO: Duration = Duration::from_millis(50);
 
-    let mut first_ctrl_c = None;
-    let receive = move |signal| {
-        RECEIVED_CTRL_C.fetch_or(signal == SIGINT, SeqCst);
-        RECEIVED.store(true, SeqCst);
-        if HOLDS.load(SeqCst) == 0 {
-            end(interruption());
-        }
-        match first_ctrl_c
-            .filter(|_| signal == SIGINT)
-            .map(|first: Instant| first.elapsed())
-        {
-            Some(since) if since > ECHO => end(Failure::Other(
-                "abandoned; every file is as it was last written".into(),
-            )),
-            None if signal == SIGINT => {
-                first_ctrl_c = Some(Instant::now());
-                if console::interactive() {
-                    console::tell("\nstopping once the state is written; Ctrl-C again abandons it");
-                }
+    RECEIVED_CTRL_C.fetch_or(is_ctrl_c, SeqCst);
+    RECEIVED.store(true, SeqCst);
+    if HOLDS.load(SeqCst) == 0 {
+        end(interruption());
+    }
+    if !is_ctrl_c {
+        return;
+    }
+    match *first_ctrl_c {
+        Some(first) if first.elapsed() > ECHO => end(Failure::Other(
+            "abandoned; every file is as it was last written".into(),
+        )),
+        Some(_) => {}
+        None => {
+            *first_ctrl_c = Some(Instant::now());
+            if console::interactive() {
+                console::tell("\nstopping once the state is written; Ctrl-C again abandons it");
             }
-            _ => {}
         }
-    };
-    let start = || {
-        // With a handler for SIGXFSZ, a write past the limit on file size is an ordinary error.
-        let wanted = [SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ];
-        let mut signals = signal_hook::iterator::Signals::new(
-            wanted.into_iter().filter(|&s| !host::is_ignored(s)),
-        )?;
-        let wait = move || {
-            signals
-                .forever()
-                .filter(|&signal| signal != SIGXFSZ)
-                .for_each(receive)
-        };
-        std::thread::Builder::new()
-            .name("signals".into())
-            .spawn(wait)
-            .map(drop)
-    };
-    start().map_err(|cause| Failure::Other(format!("cannot listen for signals: {cause}")))
+    }
 }
 
 #[cfg(not(unix))]
@@ -69,7 +73,7 @@ pub fn listen() -> Result {
     Ok(())
 }
 
-/// Whatever the other threads are in the middle of, it reaches no file.
+/// Ends the process. Whatever the other threads are in the middle of writing reaches no file.
 #[cfg(unix)]
 fn end(failure: Failure) -> ! {
     stencilc_files::atomic::discard_unfinished();

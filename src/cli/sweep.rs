@@ -61,12 +61,13 @@ impl Sweep {
             return Err(Failure::Usage("each of --values must be at least 1".into()));
         }
         if let Some(path) = &self.plot {
-            if path.canonicalize().is_ok_and(|plot| {
-                self.program
+            if let Ok(plot) = path.canonicalize()
+                && self
+                    .program
                     .file
                     .canonicalize()
-                    .is_ok_and(|file| file == plot)
-            }) {
+                    .is_ok_and(|program| program == plot)
+            {
                 return Err(Failure::Usage(format!(
                     "{} is the file of both the program and --plot",
                     path.display()
@@ -90,11 +91,14 @@ impl Sweep {
         })?;
         // The figures come first, so that a full disk does not lose them.
         if self.json {
-            console::print_json(&sweep)
+            console::print_json(&sweep)?;
         } else {
-            console::print(&sweep)
-        }?;
-        let _hold = Hold::new();
-        Ok(self.plot.iter().try_for_each(|path| sweep.plot(path))?)
+            console::print(&sweep)?;
+        }
+        if let Some(path) = &self.plot {
+            let _hold = Hold::new();
+            sweep.plot(path)?;
+        }
+        Ok(())
     }
 }

@@ -33,9 +33,10 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 
 /// The name alone of `NAME` or `NAME=FILE`.
 pub fn name(text: &str) -> Result<String, String> {
-    Ok(assignment(text, "")
-        .map_or(text.trim(), |(name, _)| name)
-        .to_owned())
+    match assignment(text, "") {
+        Ok((name, _)) => Ok(name.to_owned()),
+        Err(_) => Ok(text.trim().to_owned()),
+    }
 }
 
 /// Factors, which `none` sets to 1.
@@ -46,14 +47,22 @@ pub fn auto_factors(text: &str) -> Result<Auto<Extents>, String> {
 /// Splits at the first `=` that is not in the brackets of a plane.
 fn assignment<'a>(text: &'a str, form: &str) -> Result<(&'a str, &'a str), String> {
     let mut in_brackets = false;
-    let parts = text.split_once(|c| {
-        in_brackets = c == '[' || in_brackets && c != ']';
-        c == '=' && !in_brackets
-    });
-    let parts = parts.map(|(name, value)| (name.trim(), value));
-    parts
-        .filter(|(name, value)| !name.is_empty() && !value.is_empty())
-        .ok_or(format!("write it as {form}"))
+    for (at, character) in text.char_indices() {
+        match character {
+            '[' => in_brackets = true,
+            ']' => in_brackets = false,
+            '=' if !in_brackets => {
+                let name = text[..at].trim();
+                let value = &text[at + 1..];
+                if name.is_empty() || value.is_empty() {
+                    break;
+                }
+                return Ok((name, value));
+            }
+            _ => {}
+        }
+    }
+    Err(format!("write it as {form}"))
 }
 
 pub fn define(text: &str) -> Result<(String, String), String> {

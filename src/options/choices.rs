@@ -71,30 +71,34 @@ stencilc_compiler::with_knobs!(declare_options);
 
 impl Options {
     pub(crate) fn overrides(&self) -> Overrides {
-        let is_last = |at: usize| {
-            self.defines[at + 1..]
-                .iter()
-                .all(|(name, _)| *name != self.defines[at].0)
-        };
+        let mut defines: Vec<(String, String)> = Vec::new();
+        for (name, value) in &self.defines {
+            defines.retain(|(earlier, _)| earlier != name);
+            defines.push((name.clone(), value.clone()));
+        }
         Overrides {
             size: self.size.clone(),
             steps: self.steps,
             precision: self.precision.map(Precision::inner),
-            defines: (0..self.defines.len())
-                .filter(|&at| is_last(at))
-                .map(|at| self.defines[at].clone())
-                .collect(),
+            defines,
         }
     }
 
+    /// The text that replaces the value of `name`, if any does.
+    pub(crate) fn defined(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.defines.iter().rfind(|(defined, _)| defined == name)?;
+        Some(value)
+    }
+
     pub(crate) fn thread_count(&self) -> usize {
-        let default = || {
-            host::asked_threads()
-                .ok()
-                .flatten()
-                .unwrap_or_else(host::cores)
+        if let Some(threads) = self.threads {
+            return threads;
+        }
+        let default = match host::asked_threads() {
+            Ok(Some(asked)) => asked,
+            _ => host::cores(),
         };
-        self.threads.unwrap_or_else(|| default().min(MAX_THREADS))
+        default.min(MAX_THREADS)
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

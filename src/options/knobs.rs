@@ -78,10 +78,13 @@ macro_rules! display_as_serialized {
 
 display_as_serialized!(Backend, Stores, Scheduling);
 
-/// A knob's way from text to an option, to the planner, and back to a report and to text.
+/// A kind of knob, and the way of its value: from text to an option, to the planner, and back to a report and to text.
 pub(crate) trait Knob {
+    /// In [`Options`](crate::Options).
     type Set: Clone + Send + Sync + 'static;
+    /// In the planner's request.
     type Asked;
+    /// In a [`Plan`](crate::Plan).
     type Reported;
 
     /// Every value, unless they are numbers.
@@ -98,6 +101,7 @@ pub(crate) trait Knob {
     fn report(asked: Self::Asked, precision: Precision) -> Self::Reported;
     /// As [`Knob::read`] takes it.
     fn spell(value: &Self::Reported) -> String;
+    /// Whether a plan's line leaves it out.
     fn is_off(value: &Self::Reported) -> bool;
 
     /// Its part of a plan's line, unless it is off.
@@ -126,6 +130,7 @@ macro_rules! unchanged {
     };
 }
 
+/// What makes the code.
 pub(crate) struct Maker;
 
 impl Knob for Maker {
@@ -220,6 +225,7 @@ impl Knob for Width {
     }
 }
 
+/// How stores reach memory. The planner has whether they stream.
 pub(crate) struct Route;
 
 impl Knob for Route {
@@ -329,7 +335,7 @@ impl Knob for Switch {
     }
 }
 
-/// From 1 on.
+/// A count, from 1 on.
 pub(crate) struct Steps;
 
 impl Knob for Steps {
@@ -398,7 +404,7 @@ impl Knob for Extents {
     }
 }
 
-/// From 1 on, for each axis.
+/// A count for each axis, from 1 on.
 pub(crate) struct Factors;
 
 impl Knob for Factors {

@@ -4,11 +4,12 @@
 
 #![cfg_attr(not(feature = "mpi"), allow(dead_code))]
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use stencilc_compiler::Compiled;
 use stencilc_compiler::machine::Isa;
 use stencilc_compiler::plan::Request;
-use stencilc_compiler::{Compiled, Planned};
 use stencilc_runtime::affinity::{self, Cpus};
 use stencilc_runtime::cluster::{Cluster, broadcast, first_failure};
 use stencilc_runtime::host;
@@ -32,7 +33,9 @@ pub(crate) struct Ranks {
     pub is_bound: bool,
     /// Those that share this one's memory, itself included.
     neighbours: Vec<usize>,
+    /// The most ranks that any node has.
     most_per_node: usize,
+    /// Those that the ranks of this node may use between them.
     node_cpus: Cpus,
 }
 
@@ -43,38 +46,26 @@ impl Ranks {
         let neighbours: Vec<usize> = (0..nodes.len())
             .filter(|&rank| nodes[rank] == node as u64)
             .collect();
-        let (own, usable) = (affinity::allowed(), affinity::usable());
-        let all = cluster.gather(&own);
-        let cpus: Vec<Cpus> = neighbours
+        let allowed = affinity::allowed();
+        let usable = affinity::usable();
+        let allowed_by_rank = cluster.gather(&allowed);
+        let neighbours_cpus: Vec<Cpus> = neighbours
             .iter()
-            .map(|&rank| all.as_chunks().0[rank])
+            .map(|&rank| allowed_by_rank.as_chunks().0[rank])
             .collect();
-        let range = |own: usize| {
-            cluster
-                .gather(&[own as u64])
-                .iter()
-                .fold((own, own), |(a, b), &n| {
-                    (a.min(n as usize), b.max(n as usize))
-                })
+        let node_cpus = affinity::union(&neighbours_cpus);
+        let isa = common_isa(&*cluster)?;
+        let threads = match host::asked_threads() {
+            Ok(Some(asked)) => asked,
+            _ => affinity::fair_share(&allowed, &neighbours_cpus, usable),
         };
-        let (narrowest, widest) = range(
-            ISAS.iter()
-                .position(|&isa| isa == host::isa())
-                .expect("all are listed"),
-        );
-        if narrowest != widest && ISAS[widest] == Isa::Neon {
-            return Err(Error::run(
-                "the ranks are on both x86 and Arm CPUs, whose results may differ",
-            ));
-        }
-        let asked = host::asked_threads().ok().flatten();
         Ok(Ranks {
-            isa: ISAS[narrowest],
-            threads: range(asked.unwrap_or_else(|| affinity::fair_share(&own, &cpus, usable))).0,
-            bound_cores: range(usable).0,
-            most_per_node: range(neighbours.len()).1,
-            is_bound: own != affinity::union(&cpus),
-            node_cpus: affinity::union(&cpus),
+            isa,
+            threads: *range_over_ranks(&*cluster, threads).start(),
+            bound_cores: *range_over_ranks(&*cluster, usable).start(),
+            most_per_node: *range_over_ranks(&*cluster, neighbours.len()).end(),
+            is_bound: allowed != node_cpus,
+            node_cpus,
             neighbours,
             cluster,
         })
@@ -90,10 +81,12 @@ impl Ranks {
     }
 
     /// Fails on all ranks if it failed on any.
-    pub fn agree<T>(&self, own: Result<T>) -> Result<T> {
-        match first_failure(&*self.cluster, own.as_ref().err().map(Error::to_string)) {
-            Some(message) if own.is_ok() || !self.is_first() => Err(Error::run(message)),
-            _ => own,
+    pub fn agree<T>(&self, result: Result<T>) -> Result<T> {
+        let failure = result.as_ref().err().map(Error::to_string);
+        match first_failure(&*self.cluster, failure) {
+            // Rank 0 keeps an error of its own, which has a kind and colours.
+            Some(message) if result.is_ok() || !self.is_first() => Err(Error::run(message)),
+            _ => result,
         }
     }
 
@@ -106,47 +99,72 @@ impl Ranks {
 
     /// The text that rank 0 alone makes.
     pub fn text_of_first(&self, make: impl FnOnce() -> Result<String>) -> Result<String> {
-        let own = self.agree(if self.is_first() {
+        let text = if self.is_first() {
             make()
         } else {
             Ok(String::new())
-        })?;
-        Ok(String::from_utf8_lossy(&broadcast(&*self.cluster, 0, own.into_bytes())).into_owned())
+        };
+        let bytes = broadcast(&*self.cluster, 0, self.agree(text)?.into_bytes());
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// The machine that rank 0 finds. It looks with all the cores of its node's ranks, which the model shares out.
     pub fn machine_of_first(&self, find: impl FnOnce() -> Result<Machine>) -> Result<Machine> {
-        Machine::from_toml(
-            &self.text_of_first(|| Ok(affinity::on(&self.node_cpus, find)?.to_toml()))?,
-        )
+        let toml = self.text_of_first(|| Ok(affinity::on(&self.node_cpus, find)?.to_toml()))?;
+        Machine::from_toml(&toml)
     }
 
     /// Each rank's buffers could fit where those of a whole node do not.
-    pub fn check_memory(
-        &self,
-        compiled @ Compiled {
-            program, layouts, ..
-        }: &Compiled,
-    ) -> Result<()> {
-        let used = |own: &Planned| {
-            own.schedule
-                .buffers
-                .values()
-                .filter(|buffer| buffer.is_used)
-                .map(|buffer| layouts[buffer.ghosts].shape(buffer.axes).1 as f64)
-                .sum()
-        };
-        let elements = compiled.segments.iter().map(used).fold(0.0, f64::max);
-        let all = self
-            .cluster
-            .gather(&[(elements * program.precision.bytes() as f64).to_bits()]);
+    pub fn check_memory(&self, compiled: &Compiled) -> Result<()> {
+        let bytes_by_rank = self.cluster.gather(&[buffer_bytes(compiled).to_bits()]);
         let needed = self
             .neighbours
             .iter()
-            .map(|&rank| f64::from_bits(all[rank]))
+            .map(|&rank| f64::from_bits(bytes_by_rank[rank]))
             .sum();
         self.agree(stencilc_runtime::check_shared(needed).map_err(Error::run))
     }
+}
+
+/// From the least `value` that a rank has to the greatest.
+fn range_over_ranks(cluster: &dyn Cluster, value: usize) -> RangeInclusive<usize> {
+    let mut least = value;
+    let mut greatest = value;
+    for other in cluster.gather(&[value as u64]) {
+        least = least.min(other as usize);
+        greatest = greatest.max(other as usize);
+    }
+    least..=greatest
+}
+
+/// The widest instruction set that every rank has.
+fn common_isa(cluster: &dyn Cluster) -> Result<Isa> {
+    let here = ISAS
+        .iter()
+        .position(|&isa| isa == host::isa())
+        .expect("all are listed");
+    let (narrowest, widest) = range_over_ranks(cluster, here).into_inner();
+    if narrowest != widest && ISAS[widest] == Isa::Neon {
+        return Err(Error::run(
+            "the ranks are on both x86 and Arm CPUs, whose results may differ",
+        ));
+    }
+    Ok(ISAS[narrowest])
+}
+
+/// What the buffers of the most demanding segment take on this rank.
+fn buffer_bytes(compiled: &Compiled) -> f64 {
+    let mut most_elements = 0f64;
+    for segment in &compiled.segments {
+        let mut elements = 0.0;
+        for buffer in segment.schedule.buffers.values() {
+            if buffer.is_used {
+                elements += compiled.layouts[buffer.ghosts].shape(buffer.axes).1 as f64;
+            }
+        }
+        most_elements = most_elements.max(elements);
+    }
+    most_elements * compiled.program.precision.bytes() as f64
 }
 
 /// Among whom a run is shared, and how.
@@ -164,14 +182,17 @@ impl Sharing {
     }
 
     pub fn validate(&self) -> Result<()> {
-        match (self.at_work(), self.size()) {
-            (asked, size) if asked > size => Err(Error::argument(format!(
+        let asked = self.at_work();
+        let size = self.size();
+        if asked > size {
+            return Err(Error::argument(format!(
                 "`--ranks` asks for {asked} ranks, but there are {size}"
-            ))),
-            _ => Ok(()),
+            )));
         }
+        Ok(())
     }
 
+    /// The ranks that get a part of the grid.
     fn at_work(&self) -> usize {
         if let Some(&[count]) = self.grid.as_deref() {
             count as usize

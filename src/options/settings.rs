@@ -11,7 +11,7 @@ pub(crate) const PRECISIONS: &[(&str, Precision)] =
 
 macro_rules! set_knob {
     ($($(#[$doc:meta])* ($knob:ident: $inner:ty) ($option:ident: $type:ty) $key:tt $kind:ident;)*) => {
-        fn set_knob(options: &mut Options, setting: Setting) -> Result<()> {
+        fn set_knob(options: &mut Options, setting: NamedText) -> Result<()> {
             const KNOBS: &str = concat!($(stringify!($option), ", "),*);
             match setting.name {
                 $(stringify!($option) => options.$option = setting.read(knobs::$kind::read)?,)*
@@ -42,7 +42,7 @@ impl Options {
     /// ```
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         with_standard_arithmetic(|| {
-            let setting = Setting { name, value };
+            let setting = NamedText { name, value };
             match name {
                 "size" => self.size = setting.read(|text| list(text, 1))?,
                 "steps" => self.steps = setting.read(|text| at_least(text, 0))?,
@@ -58,15 +58,11 @@ impl Options {
                 }
                 "locate_nan" => self.locate_nan = setting.read(Switch::read)?.unwrap_or(false),
                 "threads" => {
-                    self.threads = setting
-                        .read(|text| at_least(text, 1))?
-                        .map(|n| n.try_into().unwrap_or(usize::MAX))
+                    let threads = setting.read(|text| at_least(text, 1))?;
+                    self.threads = threads.map(|count| count.try_into().unwrap_or(usize::MAX));
                 }
-                "machine" => {
-                    self.machine = (value != "auto")
-                        .then(|| Machine::find(value))
-                        .transpose()?
-                }
+                "machine" if value == "auto" => self.machine = None,
+                "machine" => self.machine = Some(Machine::find(value)?),
                 _ => set_knob(self, setting)?,
             }
             Ok(())
@@ -75,14 +71,14 @@ impl Options {
 }
 
 #[derive(Clone, Copy)]
-struct Setting<'a> {
+struct NamedText<'a> {
     name: &'a str,
     value: &'a str,
 }
 
-impl Setting<'_> {
+impl NamedText<'_> {
     fn read<T>(self, read: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>> {
-        let Setting { name, value } = self;
+        let NamedText { name, value } = self;
         auto(value, read)
             .map_err(|cause| Error::argument(format!("`{name}` cannot be `{value}`: {cause}")))
     }

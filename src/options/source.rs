@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::string::FromUtf8Error;
 
 use stencilc_compiler::check::MAX_SOURCE_BYTES;
 use stencilc_compiler::diagnostic::{self, Diagnostic};
@@ -71,31 +72,29 @@ impl From<String> for Source {
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let failure = |cause| Error::file("read", path, cause);
+    let file = File::open(path).map_err(failure)?;
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| {
-            file.take(MAX_SOURCE_BYTES as u64 + 1)
-                .read_to_end(&mut bytes)
-        })
-        .map_err(|cause| Error::file("read", path, cause))?;
+    file.take(MAX_SOURCE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(failure)?;
     if bytes.len() > MAX_SOURCE_BYTES {
-        return Err(Error::file(
-            "read",
-            path,
-            format!(
-                "it is longer than the limit of {} MiB",
-                MAX_SOURCE_BYTES >> 20
-            ),
-        ));
-    }
-    String::from_utf8(bytes).map_err(|error| {
-        let before = String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
-        let line = before.split('\n').count();
-        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        let message = format!(
-            "{}:{line}:{column}: this is not UTF-8; save the file in that encoding",
-            path.display()
+        let cause = format!(
+            "it is longer than the limit of {} MiB",
+            MAX_SOURCE_BYTES >> 20
         );
-        Error::new(crate::ErrorKind::File, message)
-    })
+        return Err(Error::file("read", path, cause));
+    }
+    String::from_utf8(bytes).map_err(|error| not_utf8(path, &error))
+}
+
+fn not_utf8(path: &Path, error: &FromUtf8Error) -> Error {
+    let before = String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
+    let line = before.split('\n').count();
+    let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+    let message = format!(
+        "{}:{line}:{column}: this is not UTF-8; save the file in that encoding",
+        path.display()
+    );
+    Error::new(crate::ErrorKind::File, message)
 }

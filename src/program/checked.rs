@@ -17,11 +17,16 @@ use crate::{Error, Machine, Options, Precision, Result, Source};
 /// Names, inputs and outputs can be checked against it before any time goes into calibrating or compiling.
 #[derive(Clone)]
 pub struct Checked {
-    text: Arc<(Source, check::Checked)>,
+    text: Arc<CheckedText>,
     pub(crate) options: Options,
     pub(crate) sharing: Sharing,
     /// With this, the backward step of a gradient is emitted and explained in place of the program's own.
     pub(crate) adjoint: Option<AdjointSpec>,
+}
+
+struct CheckedText {
+    source: Source,
+    checked: check::Checked,
 }
 
 impl Checked {
@@ -30,7 +35,7 @@ impl Checked {
             options.validate()?;
             match check::check(source.text(), &options.overrides()) {
                 Ok(checked) => Ok(Checked {
-                    text: Arc::new((source, checked)),
+                    text: Arc::new(CheckedText { source, checked }),
                     options,
                     sharing: Sharing::default(),
                     adjoint: None,
@@ -42,12 +47,12 @@ impl Checked {
 
     /// The text that was checked.
     pub fn source(&self) -> &Source {
-        &self.text.0
+        &self.text.source
     }
 
     /// The warnings as the command line prints them, with or without ANSI colours. Empty if there are none.
     pub fn warnings(&self, colour: bool) -> String {
-        self.source().render(&self.text.1.warnings, colour)
+        self.source().render(&self.text.checked.warnings, colour)
     }
 
     /// The type of every field's values.
@@ -103,7 +108,8 @@ impl Checked {
     /// The same program, as one of these ranks runs it.
     #[cfg(feature = "cli")]
     pub(crate) fn shared(self, sharing: Sharing) -> Result<Checked> {
-        sharing.validate().map(|()| Checked { sharing, ..self })
+        sharing.validate()?;
+        Ok(Checked { sharing, ..self })
     }
 
     pub(crate) fn ranks(&self) -> Option<&Ranks> {
@@ -121,11 +127,20 @@ impl Checked {
     }
 
     /// As [`Ranks::agree`], where there may be only one process.
-    pub(crate) fn agree<T>(&self, own: Result<T>) -> Result<T> {
+    pub(crate) fn agree<T>(&self, result: Result<T>) -> Result<T> {
         match self.ranks() {
-            Some(ranks) => ranks.agree(own),
-            None => own,
+            Some(ranks) => ranks.agree(result),
+            None => result,
         }
+    }
+
+    /// Work that rank 0 does for all. The others get the default, or its failure. All ranks call this together.
+    pub(crate) fn on_first_rank<T: Default>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.agree(if self.is_first_rank() {
+            work()
+        } else {
+            Ok(T::default())
+        })
     }
 
     /// Names the file where the cause has a line.
@@ -143,7 +158,7 @@ impl Checked {
     }
 
     pub(crate) fn program(&self) -> &program::Program {
-        &self.text.1.program
+        &self.text.checked.program
     }
 
     /// The fields of the state that a step assigns, in order.

@@ -8,7 +8,7 @@ use stencilc_compiler::Compiled;
 use stencilc_compiler::plan::Request;
 use stencilc_runtime::{Executable, host, with_standard_arithmetic};
 
-use crate::program::derived::Kept;
+use crate::program::derived::DerivedCache;
 use crate::{Checked, Error, Machine, Plan, Result};
 
 /// A compiled program. Clones share the code, which is freed with the last of them and of their simulations.
@@ -16,8 +16,9 @@ use crate::{Checked, Error, Machine, Plan, Result};
 pub struct Program {
     checked: Checked,
     pub(crate) executable: Arc<Executable>,
+    /// From source text to callable code.
     pub(crate) compile_seconds: f64,
-    pub(crate) adjoints: Arc<Kept>,
+    pub(crate) adjoints: Arc<DerivedCache>,
 }
 
 /// A form that a program passes through.
@@ -75,10 +76,12 @@ impl Checked {
         ))
     }
 
+    /// Plans code that this CPU can run.
     pub(crate) fn plan_here(&self, request: Request) -> Result<Compiled> {
         self.plan(self.request_here(request))
     }
 
+    /// Limits a request to the instructions that this CPU has, and those of all other ranks.
     pub(crate) fn request_here(&self, request: Request) -> Request {
         Request {
             host: Some(self.ranks().map_or_else(host::isa, |ranks| ranks.isa)),

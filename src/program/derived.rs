@@ -18,23 +18,24 @@ pub(crate) struct Derived {
     pub compile_seconds: f64,
 }
 
-/// The latest last.
+/// The gradients that a program keeps compiled, the most recently used last.
 #[derive(Default)]
-pub(crate) struct Kept(Mutex<Vec<Arc<Derived>>>);
+pub(crate) struct DerivedCache(Mutex<Vec<Arc<Derived>>>);
 
-impl Kept {
+impl DerivedCache {
     pub fn get(
         &self,
         spec: AdjointSpec,
         derive: impl FnOnce(AdjointSpec) -> Result<Derived>,
     ) -> Result<Arc<Derived>> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let derived = match all.iter().position(|own| own.spec == spec) {
+        let derived = match all.iter().position(|kept| kept.spec == spec) {
             Some(at) => all.remove(at),
             None => Arc::new(derive(spec)?),
         };
-        let excess = (all.len() + 1).saturating_sub(MAX_KEPT);
-        all.drain(..excess);
+        if all.len() == MAX_KEPT {
+            all.remove(0);
+        }
         all.push(derived.clone());
         Ok(derived)
     }

@@ -16,32 +16,23 @@ pub fn identity(checked: &Checked) -> String {
         .iter()
         .map(|(axis, size)| format!("{axis} = {size}"))
         .collect();
+    let arithmetic = if checked.options.strict {
+        "strict"
+    } else {
+        "default"
+    };
     let mut lines = vec![
         format!("precision {}", checked.precision()),
         format!("grid {}", grid.join(", ")),
-        format!(
-            "arithmetic {}",
-            if checked.options.strict {
-                "strict"
-            } else {
-                "default"
-            }
-        ),
+        format!("arithmetic {arithmetic}"),
     ];
     for declaration in declarations(checked.source().text()) {
-        let defined = |name: &String| {
-            checked
-                .options
-                .defines
-                .iter()
-                .rfind(|(defined, _)| defined == name)
-        };
-        match (
-            declaration[0].as_str(),
-            declaration.get(1).and_then(defined),
-        ) {
-            ("precision" | "grid" | "steps", _) => {}
-            (keyword @ ("const" | "scalar"), Some((name, value))) => {
+        match &declaration[..] {
+            [keyword, ..] if matches!(keyword.as_str(), "precision" | "grid" | "steps") => {}
+            [keyword, name, ..]
+                if matches!(keyword.as_str(), "const" | "scalar")
+                    && let Some(value) = checked.options.defined(name) =>
+            {
                 lines.push(format!("{keyword} {name} = {}", words(value).join(" ")));
             }
             _ => lines.push(declaration.join(" ")),
@@ -59,14 +50,15 @@ fn declarations(text: &str) -> Vec<Vec<String>> {
         .collect()
 }
 
+/// The tokens as they are spelt, without semicolons.
 fn words(text: &str) -> Vec<String> {
-    let spelt = tokenize(text, 0)
-        .into_iter()
-        .filter_map(|lexeme| match lexeme.token {
-            Token::Symbol(";") => None,
-            _ => Some(text[lexeme.span.start..lexeme.span.end].to_owned()),
-        });
-    spelt.collect()
+    let mut words = Vec::new();
+    for lexeme in tokenize(text, 0) {
+        if !matches!(lexeme.token, Token::Symbol(";")) {
+            words.push(text[lexeme.span.start..lexeme.span.end].to_owned());
+        }
+    }
+    words
 }
 
 /// An excerpt of each text from just before the first word in which they differ.
@@ -76,26 +68,20 @@ pub fn first_difference(a: &str, b: &str) -> Option<(String, String)> {
         return None;
     }
     let same_lines = a.lines().zip(b.lines()).take_while(|(a, b)| a == b).count();
-    let [a, b] = [a, b].map(|text| {
-        text.lines()
-            .nth(same_lines)
-            .unwrap_or("no more declarations")
-            .split(' ')
-    });
-    let skipped = a
-        .clone()
-        .zip(b.clone())
-        .take_while(|(a, b)| a == b)
-        .count()
-        .saturating_sub(CONTEXT);
-    let [a, b] = [a, b].map(|words| {
-        words
-            .skip(skipped)
-            .take(2 * CONTEXT)
-            .collect::<Vec<_>>()
-            .join(" ")
-    });
-    Some((a, b))
+    let a = words_of_line(a, same_lines);
+    let b = words_of_line(b, same_lines);
+    let same_words = a.iter().zip(&b).take_while(|(a, b)| a == b).count();
+    let start = same_words.saturating_sub(CONTEXT);
+    let excerpt = |words: &[&str]| words[start..words.len().min(start + 2 * CONTEXT)].join(" ");
+    Some((excerpt(&a), excerpt(&b)))
+}
+
+fn words_of_line(text: &str, line: usize) -> Vec<&str> {
+    text.lines()
+        .nth(line)
+        .unwrap_or("no more declarations")
+        .split(' ')
+        .collect()
 }
 
 #[cfg(test)]

@@ -53,24 +53,16 @@ pub(crate) struct Fields<'a> {
 impl Checked {
     /// The names of one kind, in the order of their declarations. The items of lists are left to [`Checked::items`].
     pub fn names(&self, kind: Kind) -> Vec<&str> {
-        let is_declared =
-            |name: &&str| !(name.contains('[') || kind == Kind::Scalar && is_hidden(name));
-        self.all_names(kind)
-            .into_iter()
-            .filter(is_declared)
-            .collect()
+        let mut names = self.all_names(kind);
+        names.retain(|name| !name.contains('[') && is_visible(kind, name));
+        names
     }
 
     /// The names of the items of a list of fields: `f[0]`, `f[1]` and so on.
     pub fn items(&self, list: &str) -> Result<Vec<&str>> {
-        let (fields, items) = (
-            &self.program().fields,
-            self.find_fields(list, &[Kind::List])?.ids,
-        );
-        Ok(fields[items]
-            .iter()
-            .map(|field| field.name.as_str())
-            .collect())
+        let ids = self.find_fields(list, &[Kind::List])?.ids;
+        let items = &self.program().fields[ids];
+        Ok(items.iter().map(|field| field.name.as_str()).collect())
     }
 
     /// What `name` stands for. The error lists the names that there are.
@@ -78,6 +70,7 @@ impl Checked {
         Ok(self.find(name, &Kind::ALL)?.0)
     }
 
+    /// In the order of their indices, with the items of lists and what the compiler has added.
     fn all_names(&self, kind: Kind) -> Vec<&str> {
         let program = self.program();
         match kind {
@@ -111,19 +104,7 @@ impl Checked {
 
     /// The kind of `name`, which must be one of `kinds`, and its index among that kind.
     pub(crate) fn find(&self, name: &str, kinds: &[Kind]) -> Result<(Kind, usize)> {
-        let among = |&kind: &Kind| {
-            Some((
-                kind,
-                self.all_names(kind)
-                    .iter()
-                    .position(|&known| known == name)?,
-            ))
-        };
-        match Kind::ALL
-            .iter()
-            .find_map(among)
-            .filter(|&(kind, _)| kind != Kind::Scalar || !is_hidden(name))
-        {
+        match self.look_up(name) {
             Some(found) if kinds.contains(&found.0) => Ok(found),
             Some((Kind::List, _)) if kinds.contains(&Kind::Field) => Err(Error::argument(format!(
                 "`{name}` is a list of fields; name an item, as in `{name}[0]`"
@@ -137,11 +118,25 @@ impl Checked {
         }
     }
 
+    /// The index of `name`, which must be of this kind.
+    pub(crate) fn index_of(&self, name: &str, kind: Kind) -> Result<usize> {
+        let (_, index) = self.find(name, &[kind])?;
+        Ok(index)
+    }
+
+    fn look_up(&self, name: &str) -> Option<(Kind, usize)> {
+        for kind in Kind::ALL {
+            if let Some(index) = self.all_names(kind).iter().position(|&known| known == name) {
+                return is_visible(kind, name).then_some((kind, index));
+            }
+        }
+        None
+    }
+
     fn describe_unknown(&self, name: &str, kinds: &[Kind]) -> String {
         const LISTED: usize = 20;
-        if let Some(items) = name
-            .split_once('[')
-            .and_then(|(list, _)| self.items(list).ok())
+        if let Some((list, _)) = name.split_once('[')
+            && let Ok(items) = self.items(list)
         {
             return format!(
                 "there is no `{name}`; the items are `{}` to `{}`",
@@ -163,22 +158,20 @@ impl Checked {
 
     /// The nouns of `kinds`. Scalars and lists are not offered to a program without any.
     fn either(&self, kinds: &[Kind]) -> String {
-        let is_offered = |kind| {
-            kinds.len() == 1
-                || !matches!(kind, Kind::Scalar | Kind::List)
-                || !self.names(kind).is_empty()
-        };
-        kinds
-            .iter()
-            .filter(|&&kind| is_offered(kind))
-            .map(|kind| kind.noun())
-            .collect::<Vec<_>>()
-            .join(" or ")
+        let mut nouns = Vec::new();
+        for &kind in kinds {
+            let is_unused =
+                matches!(kind, Kind::Scalar | Kind::List) && self.names(kind).is_empty();
+            if kinds.len() == 1 || !is_unused {
+                nouns.push(kind.noun());
+            }
+        }
+        nouns.join(" or ")
     }
 
     pub(crate) fn find_fields(&self, name: &str, kinds: &[Kind]) -> Result<Fields<'_>> {
-        self.find(name, kinds)
-            .map(|(kind, index)| self.fields(kind, index))
+        let (kind, index) = self.find(name, kinds)?;
+        Ok(self.fields(kind, index))
     }
 
     /// The list or the field of this index.
@@ -201,17 +194,27 @@ impl Checked {
     /// Every list, and every field that is in none.
     pub(crate) fn all_fields(&self) -> Vec<Fields<'_>> {
         let program = self.program();
-        let starting_at = |id: FieldId| match program
-            .lists
-            .iter()
-            .position(|list| list.items.contains(&id))
-        {
-            Some(list) => self.fields(Kind::List, list),
-            None => self.fields(Kind::Field, id),
-        };
-        let next = |id: FieldId| (id < program.fields.len()).then(|| starting_at(id));
-        std::iter::successors(next(0), |fields| next(fields.ids.end)).collect()
+        let mut all = Vec::new();
+        let mut next = 0;
+        while next < program.fields.len() {
+            let fields = match program
+                .lists
+                .iter()
+                .position(|list| list.items.contains(&next))
+            {
+                Some(list) => self.fields(Kind::List, list),
+                None => self.fields(Kind::Field, next),
+            };
+            next = fields.ids.end;
+            all.push(fields);
+        }
+        all
     }
+}
+
+/// Whether a caller can name it.
+fn is_visible(kind: Kind, name: &str) -> bool {
+    kind != Kind::Scalar || !is_hidden(name)
 }
 
 /// Whether the compiler made it. No name in a program has a dot.

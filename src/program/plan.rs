@@ -9,10 +9,12 @@ use stencilc_compiler::program::Program;
 use crate::Precision;
 use crate::options::knobs::{self, Backend, Factors, Knob, Scheduling, Stores};
 
+/// As in `--time-block 4`.
 fn flag<K: Knob>(option: &str, value: &K::Reported) -> String {
     format!("--{} {}", option.replace('_', "-"), K::spell(value))
 }
 
+/// As in `, time block 4`. Empty for a knob that is off.
 fn part<K: Knob>(option: &str, value: &K::Reported) -> String {
     if K::is_off(value) {
         String::new()
@@ -41,7 +43,8 @@ macro_rules! plan {
 
         impl Plan {
             pub(crate) fn new(plan: &plan::Plan, program: &Program, executor: ExecutorKind) -> Plan {
-                let (grid, precision) = (&program.grid, Precision::of(program.precision));
+                let grid = &program.grid;
+                let precision = Precision::of(program.precision);
                 let mut public = Plan {
                     $($key: knobs::$kind::report(plan.$knob.asked(grid), precision),)*
                     workers: plan.workers,
@@ -66,15 +69,15 @@ macro_rules! plan {
         /// The flags of the knobs that a request fixes.
         pub(crate) fn flags_of(request: &Request, precision: Precision) -> String {
             let mut request = request.clone();
-            let mut reference = None;
+            let mut flags = Vec::new();
             if request.is_for_the_interpreter() {
                 request.backend = None;
-                reference = Some(flag::<knobs::Maker>("backend", &Backend::Reference));
+                flags.push(flag::<knobs::Maker>("backend", &Backend::Reference));
             }
-            let flags = [reference, $(request.$knob.map(|asked| {
-                flag::<knobs::$kind>(stringify!($option), &knobs::$kind::report(asked, precision))
-            })),*];
-            flags.into_iter().flatten().collect::<Vec<_>>().join(" ")
+            $(if let Some(asked) = request.$knob {
+                flags.push(flag::<knobs::$kind>(stringify!($option), &knobs::$kind::report(asked, precision)));
+            })*
+            flags.join(" ")
         }
     };
 }
@@ -89,15 +92,13 @@ impl Plan {
 
     /// The flags of `other` that differ from this plan's.
     pub(crate) fn change_to(&self, other: &Plan) -> String {
-        let differing = self
-            .each_flag()
-            .into_iter()
-            .zip(other.each_flag())
-            .filter(|(before, after)| before != after);
-        differing
-            .map(|(_, after)| after)
-            .collect::<Vec<_>>()
-            .join(" ")
+        let mut changed = Vec::new();
+        for (before, after) in self.each_flag().into_iter().zip(other.each_flag()) {
+            if before != after {
+                changed.push(after);
+            }
+        }
+        changed.join(" ")
     }
 }
 

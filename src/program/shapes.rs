@@ -1,7 +1,7 @@
 //! The shapes that arrays must have outside a simulation, in files and in callers' memory.
 
 use ndarray::{Array2, ArrayD, ArrayViewD};
-use stencilc_compiler::program::Dimension;
+use stencilc_compiler::program::{Dimension, FieldId, PointSetId};
 use stencilc_compiler::region::AXES;
 pub(crate) use stencilc_files::fit::Extent;
 use stencilc_files::fit::mismatch;
@@ -13,11 +13,8 @@ impl Checked {
     /// The names of the axes of a field, in their declared order. A list has `items` before those of its fields.
     pub fn axis_names(&self, name: &str) -> Result<Vec<&str>> {
         let fields = self.find_fields(name, &[Kind::Field, Kind::List])?;
-        Ok(self
-            .field_shape(&fields, |_| None)
-            .into_iter()
-            .map(|(axis, _)| axis)
-            .collect())
+        let shape = self.field_shape(&fields, |_| None);
+        Ok(shape.into_iter().map(|(axis, _)| axis).collect())
     }
 
     pub(crate) fn points_shape(&self) -> Vec<Extent<'_>> {
@@ -31,53 +28,44 @@ impl Checked {
     pub(crate) fn field_shape(
         &self,
         fields: &Fields,
-        loaded_count: impl Fn(usize) -> Option<usize>,
+        loaded_count: impl Fn(PointSetId) -> Option<usize>,
     ) -> Vec<Extent<'_>> {
         let program = self.program();
-        let size = |dimension| match dimension {
-            Dimension::Axis(axis) => Some(program.fields[fields.ids.start].size[axis] as usize),
-            Dimension::Time => None,
-            Dimension::Points(set) => {
-                loaded_count(set).or(Some(program.point_sets[set].positions.len()))
-            }
-        };
-        let own = program.fields[fields.ids.start]
-            .dimensions
-            .iter()
-            .map(|&d| (self.dimension_name(d), size(d)));
-        fields
-            .is_list
-            .then_some(("items", Some(fields.ids.len())))
-            .into_iter()
-            .chain(own)
-            .collect()
+        let field = &program.fields[fields.ids.start];
+        let mut shape = Vec::new();
+        if fields.is_list {
+            shape.push(("items", Some(fields.ids.len())));
+        }
+        for &dimension in &field.dimensions {
+            let size = match dimension {
+                Dimension::Axis(axis) => Some(field.size[axis] as usize),
+                Dimension::Time => None,
+                Dimension::Points(set) => {
+                    Some(loaded_count(set).unwrap_or(program.point_sets[set].positions.len()))
+                }
+            };
+            shape.push((self.dimension_name(dimension), size));
+        }
+        shape
     }
 
-    /// For each of `fields` that is over `t`, its rows in an array of this shape.
-    pub(crate) fn time_rows(&self, fields: &Fields, shape: &[usize]) -> Vec<(usize, u64)> {
-        let rows = self
-            .time_axis(fields.ids.start)
-            .map(|axis| shape[usize::from(fields.is_list) + axis] as u64);
-        fields
-            .ids
-            .clone()
-            .filter_map(|field| Some((field, rows?)))
-            .collect()
+    /// If `fields` are over `t`, each with its rows in an array of this shape.
+    pub(crate) fn time_rows(&self, fields: &Fields, shape: &[usize]) -> Vec<(FieldId, u64)> {
+        let Some(axis) = self.time_axis(fields.ids.start) else {
+            return Vec::new();
+        };
+        let rows = shape[usize::from(fields.is_list) + axis] as u64;
+        fields.ids.clone().map(|field| (field, rows)).collect()
     }
 }
 
 /// For an array that stencilc wrote itself, which has exactly the axes that are expected.
 pub(crate) fn check_shape(name: &str, found: &[usize], expected: &[Extent]) -> Result<(), String> {
-    let fits = found.len() == expected.len()
-        && found
-            .iter()
-            .zip(expected)
-            .all(|(&n, (_, size))| size.is_none_or(|s| s == n));
-    if fits {
-        Ok(())
-    } else {
-        Err(mismatch(name, found, &[], expected))
+    let fits = |(&found, &(_, size)): (&usize, &Extent)| size.is_none_or(|size| size == found);
+    if found.len() != expected.len() || !found.iter().zip(expected).all(fits) {
+        return Err(mismatch(name, found, &[], expected));
     }
+    Ok(())
 }
 
 /// An array whose shape comes from a file, and so may be too large.
@@ -85,7 +73,7 @@ pub(crate) fn zeros(shape: &[usize]) -> Result<ArrayD<f64>> {
     stencilc_files::target::zeros(shape).map_err(Error::run)
 }
 
-/// From one row a point, with the declared axes only.
+/// From one row a point. A row has only the declared axes, which are the last of the compiler's.
 pub(crate) fn positions(rows: ArrayViewD<f64>) -> Vec<[f64; AXES]> {
     let first = AXES - rows.shape()[1];
     rows.rows()

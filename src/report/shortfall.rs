@@ -15,6 +15,7 @@ pub(crate) fn falls_short(seconds: f64, predicted_seconds: f64) -> bool {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Evidence {
     pub seconds: f64,
+    /// `None` if the system does not tell, or the run was expected to be too short for it.
     pub usage: Option<Usage>,
     pub workers: usize,
     pub cores: usize,
@@ -24,6 +25,7 @@ pub(crate) struct Evidence {
     pub is_for_another_machine: bool,
     /// Whether a kernel leaves some arguments of a maths function to scalar code.
     pub has_rare_paths: bool,
+    /// Whether all fields were finite at the end.
     pub is_finite: bool,
 }
 
@@ -36,32 +38,43 @@ impl Evidence {
             pages_from_disk,
         } = self.usage.unwrap_or_default();
         let on_cores = (user_seconds + system_seconds) / (self.seconds * self.workers as f64);
-        match () {
-            () if self.is_interpreted => "the prediction is for compiled code, and the interpreter ran".into(),
-            () if self.workers > self.cores => format!("{} threads took turns on {} core(s)", self.workers, self.cores),
-            () if pages_from_disk > 100.0 => format!("{pages_from_disk} pages came from disk, so memory is short"),
-            () if self.usage.is_some() && on_cores < 0.7 => format!(
+        if self.is_interpreted {
+            return "the prediction is for compiled code, and the interpreter ran".into();
+        }
+        if self.workers > self.cores {
+            return format!(
+                "{} threads took turns on {} core(s)",
+                self.workers, self.cores
+            );
+        }
+        if pages_from_disk > 100.0 {
+            return format!("{pages_from_disk} pages came from disk, so memory is short");
+        }
+        if self.usage.is_some() && on_cores < 0.7 {
+            return format!(
                 "the threads had their cores only {:.0}% of the time; other work, a CPU quota or writing files took the rest",
                 100.0 * on_cores
-            ),
-            () if system_seconds > user_seconds => {
-                "most of the time went to the system, which maps new pages and shares busy cores".into()
-            }
-            () if self.is_for_another_machine => {
-                "the prediction is for the machine that was named, not for this one".into()
-            }
-            () if !self.is_finite => {
-                "a field has infinities or NaNs, which sums and maths functions handle slowly".into()
-            }
-            () if self.keeps_denormals => {
-                "strict arithmetic keeps denormal numbers, which are slow on many CPUs".into()
-            }
-            () if self.ranks > 1 => "the ranks waited for one another, or the network is slower than described".into(),
-            () if self.has_rare_paths => {
-                "a maths function may have had arguments that only its scalar code takes".into()
-            }
-            () => "other work may share the memory bandwidth; if not, try `stencilc machine --calibrate` and `--tune`"
-                .into(),
+            );
+        }
+        if system_seconds > user_seconds {
+            return "most of the time went to the system, which maps new pages and shares busy cores".into();
+        }
+        self.possible_cause().into()
+    }
+
+    fn possible_cause(&self) -> &'static str {
+        if self.is_for_another_machine {
+            "the prediction is for the machine that was named, not for this one"
+        } else if !self.is_finite {
+            "a field has infinities or NaNs, which sums and maths functions handle slowly"
+        } else if self.keeps_denormals {
+            "strict arithmetic keeps denormal numbers, which are slow on many CPUs"
+        } else if self.ranks > 1 {
+            "the ranks waited for one another, or the network is slower than described"
+        } else if self.has_rare_paths {
+            "a maths function may have had arguments that only its scalar code takes"
+        } else {
+            "other work may share the memory bandwidth; if not, try `stencilc machine --calibrate` and `--tune`"
         }
     }
 }
@@ -79,12 +92,11 @@ mod tests {
                 pages_from_disk,
             })
         };
-        let (workers, cores, usage) = (2, 2, used(6.0, 0.0));
         let slow = Evidence {
             seconds: 3.0,
-            usage,
-            workers,
-            cores,
+            usage: used(6.0, 0.0),
+            workers: 2,
+            cores: 2,
             is_finite: true,
             ..Evidence::default()
         };

@@ -1,7 +1,7 @@
 //! The values that a selection names, where they lie, with what a file says about them.
 
-use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, CowArray, IxDyn, aview0};
-use stencilc_compiler::program::{Dimension, Real};
+use ndarray::{ArrayD, ArrayViewD, Axis, CowArray, IxDyn, aview0};
+use stencilc_compiler::program::{Dimension, FieldId, Real};
 use stencilc_files::pieces::copy;
 use stencilc_files::save::{self, Format, Labels, Position, TIME};
 use stencilc_files::target::zeros;
@@ -35,20 +35,19 @@ impl<T: Real> Extract<'_, T> {
     /// Whether none of the values that this process has is NaN or infinite.
     pub fn is_finite(&self) -> bool {
         let mut views = self.parts.iter().filter_map(|part| part.values.as_ref());
+        // A fold with no early exit vectorises.
         views.all(|view| view.fold(true, |all, value| all & value.widen().is_finite()))
     }
 
     /// All the values, if this process has them and there is memory for a copy.
     pub fn to_owned(&self) -> Option<ArrayD<T>> {
         let shape = self.shape();
-        stencilc_runtime::check_available(
-            (shape.iter().product::<usize>() * size_of::<T>()) as f64,
-        )
-        .ok()?;
+        let bytes = shape.iter().product::<usize>() * size_of::<T>();
+        stencilc_runtime::check_available(bytes as f64).ok()?;
         let mut all = zeros(&shape).ok()?;
-        let mut items: ArrayViewMutD<T> = all.view_mut();
+        let mut items = all.view_mut();
         if !self.is_list {
-            items.insert_axis_inplace(ndarray::Axis(0));
+            items.insert_axis_inplace(Axis(0));
         }
         for (item, part) in items.outer_iter_mut().zip(&self.parts) {
             copy(item, part.values.as_ref()?.view());
@@ -58,30 +57,40 @@ impl<T: Real> Extract<'_, T> {
 
     /// `axis` does not count that of a list.
     fn cut(&mut self, axis: usize, cut: Cut) {
-        let labelled = usize::from(self.is_list) + axis;
+        let labelled_axis = usize::from(self.is_list) + axis;
         match cut {
             Cut::At(at) => {
-                self.labels.dimensions.remove(labelled);
-                self.parts.iter_mut().for_each(|part| part.cut(axis, at));
+                self.labels.dimensions.remove(labelled_axis);
+                for part in &mut self.parts {
+                    part.cut(axis, at);
+                }
             }
             Cut::Window { start, end, step } => {
-                let (own, size) = (
-                    &mut self.labels.dimensions[labelled],
-                    self.parts[0].shape[axis] as u64,
-                );
-                let [start, end] = [start, end]
-                    .map(|at| at.saturating_sub(own.first).div_ceil(own.step).min(size));
+                let dimension = &mut self.labels.dimensions[labelled_axis];
+                let size = self.parts[0].shape[axis] as u64;
+                // A window is in coordinates, and those of a record's rows need not be 0, 1, 2.
+                let index_at = |coordinate: u64| {
+                    coordinate
+                        .saturating_sub(dimension.first)
+                        .div_ceil(dimension.step)
+                        .min(size)
+                };
+                let start = index_at(start);
+                let end = index_at(end);
                 let step = step.min(size.max(1));
-                (own.first, own.step) = (own.first + start * own.step, own.step * step);
-                self.parts.iter_mut().for_each(|part| {
-                    part.window(axis, start as usize..end as usize, step as usize)
-                });
+                dimension.first += start * dimension.step;
+                dimension.step *= step;
+                for part in &mut self.parts {
+                    part.window(axis, start as usize..end as usize, step as usize);
+                }
             }
         }
     }
 
+    /// Of a list, that is the middle item.
     fn keep_the_middle_plane(&mut self) {
-        if std::mem::take(&mut self.is_list) {
+        if self.is_list {
+            self.is_list = false;
             self.labels.dimensions.remove(0);
             self.parts = vec![self.parts.swap_remove(self.parts.len() / 2)];
         } else if self.parts[0].shape[0] > 0 {
@@ -99,38 +108,60 @@ impl Simulation {
         }
     }
 
-    /// `T` is [`Simulation::precision_of`] the selection. All ranks call this together.
+    /// Lends the selected values to `then`. `T` is [`Simulation::precision_of`] the selection. All ranks call this
+    /// together.
     pub(crate) fn extract<T: Real, R>(
         &self,
         selection: &Selection,
         format: Format,
         then: impl FnOnce(Extract<T>) -> Result<R>,
     ) -> Result<R> {
+        let items = self.items_of::<T>(selection)?;
+        then(self.cut_out(selection, format, self.parts_of(&items)))
+    }
+
+    /// All that the selection names, before any cut.
+    fn items_of<T: Real>(&self, selection: &Selection) -> Result<Vec<UncutItem<'_, T>>> {
         self.state.check_whole().map_err(Error::run)?;
-        let rounded =
-            |values: ArrayViewD<f64>| vec![(None, CowArray::from(values.mapv(T::round_from)))];
-        let items: Vec<(_, CowArray<T, IxDyn>)> = match selection.kind {
-            Kind::Scalar => rounded(aview0(&self.state.scalars()[selection.index]).into_dyn()),
-            Kind::Record => rounded(self.record_view(selection.index)),
-            kind => {
-                let values = |id| match self.is_stored(id) {
-                    true => Ok(CowArray::from(self.state.peek::<T>(id))),
-                    false => self
-                        .checked()
-                        .agree(self.state.tabulate(id, self.step()).map_err(Error::run))
-                        .map(CowArray::from),
-                };
-                self.checked()
-                    .fields(kind, selection.index)
-                    .ids
-                    .map(|id| Ok((Some(id), values(id)?)))
-                    .collect::<Result<_>>()?
-            }
+        let rounded = |values: ArrayViewD<f64>| {
+            let values = CowArray::from(values.mapv(T::round_from));
+            Ok(vec![UncutItem {
+                field: None,
+                values,
+            }])
         };
-        let parts = items.iter().map(|(id, item)| {
-            id.map_or_else(|| whole(item.view()), |id| self.part(id, item.view()))
-        });
-        then(self.cut_out(selection, format, parts.collect()))
+        match selection.kind {
+            Kind::Scalar => {
+                return rounded(aview0(&self.state.scalars()[selection.index]).into_dyn());
+            }
+            Kind::Record => return rounded(self.record_view(selection.index)),
+            _ => {}
+        }
+        let mut items = Vec::new();
+        for field in self.checked().fields(selection.kind, selection.index).ids {
+            let values = if self.is_stored(field) {
+                CowArray::from(self.state.peek::<T>(field))
+            } else {
+                let table = self.state.tabulate(field, self.step()).map_err(Error::run);
+                CowArray::from(self.checked().agree(table)?)
+            };
+            items.push(UncutItem {
+                field: Some(field),
+                values,
+            });
+        }
+        Ok(items)
+    }
+
+    fn parts_of<'a, T>(&self, items: &'a [UncutItem<T>]) -> Vec<ArrayPart<'a, T>> {
+        let mut parts = Vec::new();
+        for item in items {
+            parts.push(match item.field {
+                Some(field) => self.part(field, item.values.view()),
+                None => whole(item.values.view()),
+            });
+        }
+        parts
     }
 
     /// Takes the selection from `parts`, which have the shape of all that it names.
@@ -145,39 +176,53 @@ impl Simulation {
             parts,
             is_list: selection.kind == Kind::List,
         };
-        selection
-            .cuts
-            .iter()
-            .enumerate()
-            .rev()
-            .for_each(|(axis, &cut)| extract.cut(axis, cut));
+        // From the last axis, since a cut may remove its own.
+        for (axis, &cut) in selection.cuts.iter().enumerate().rev() {
+            extract.cut(axis, cut);
+        }
         if format.is_picture() && extract.labels.dimensions.len() == 3 {
             extract.keep_the_middle_plane();
         }
-        if let (Format::Segy, Some(&Dimension::Points(set)), &[_, count]) =
-            (format, selection.dimensions.last(), &extract.shape()[..])
-        {
-            let axes = &self.checked().program().grid.names;
-            let all = rows_of(self.state.points(set), axes.len());
-            let kept = extract.labels.dimensions[1].coordinates(count);
-            extract.labels.positions = kept
-                .map(|point| Position::on_axes(axes, &all.row(point as usize).to_vec()))
-                .collect();
+        if format == Format::Segy {
+            extract.labels.positions =
+                self.trace_positions(selection, &extract.labels, &extract.shape());
         }
         extract
     }
 
+    /// Where each column of a matrix was recorded. Empty unless its columns are points.
+    fn trace_positions(
+        &self,
+        selection: &Selection,
+        labels: &Labels,
+        shape: &[usize],
+    ) -> Vec<Position> {
+        let (Some(&Dimension::Points(set)), &[_, columns]) = (selection.dimensions.last(), shape)
+        else {
+            return Vec::new();
+        };
+        let axes = &self.checked().program().grid.names;
+        let all = rows_of(self.state.points(set), axes.len());
+        let mut positions = Vec::new();
+        for point in labels.dimensions[1].coordinates(columns) {
+            positions.push(Position::on_axes(axes, &all.row(point as usize).to_vec()));
+        }
+        positions
+    }
+
     /// Before any cut.
     fn labels(&self, selection: &Selection) -> Labels {
-        let (checked, is_record) = (self.checked(), selection.kind == Kind::Record);
-        let items = (selection.kind == Kind::List)
-            .then(|| save::Dimension::whole(&format!("{}_item", selection.name)));
-        let own = selection
-            .dimensions
-            .iter()
-            .map(|&own| save::Dimension::whole(checked.dimension_name(own)));
-        let mut dimensions: Vec<_> = items.into_iter().chain(own).collect();
+        let checked = self.checked();
+        let mut dimensions = Vec::new();
+        if selection.kind == Kind::List {
+            dimensions.push(save::Dimension::whole(&format!("{}_item", selection.name)));
+        }
+        for &dimension in &selection.dimensions {
+            dimensions.push(save::Dimension::whole(checked.dimension_name(dimension)));
+        }
+        let is_record = selection.kind == Kind::Record;
         if is_record {
+            // With `every 10`, rows are taken at t = 9, 19, 29 and so on.
             let every = checked.program().records[selection.index].every;
             let first = (self.first_step / every + 1).saturating_mul(every) - 1;
             dimensions[0] = save::Dimension {
@@ -193,4 +238,11 @@ impl Simulation {
             positions: Vec::new(),
         }
     }
+}
+
+/// This process's values of a field, a scalar or a record.
+struct UncutItem<'a, T> {
+    /// `None` for a scalar or a record, which every rank has all of.
+    field: Option<FieldId>,
+    values: CowArray<'a, T, IxDyn>,
 }

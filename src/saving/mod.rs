@@ -1,6 +1,7 @@
 //! Writes parts of a state to files: once, or at many steps.
 
 pub(crate) mod extract;
+pub(crate) mod options;
 pub(crate) mod save;
 pub(crate) mod selection;
 pub(crate) mod snapshots;

@@ -1,91 +1,15 @@
 //! Writes a part of the state in the format that a file's name asks for.
 
 use std::path::Path;
-use std::str::FromStr;
 
 use stencilc_compiler::program::Real;
 use stencilc_files::atomic;
-use stencilc_files::save::{Array, Format, History, Interval, Output, Range, Style, variable_name};
+use stencilc_files::save::{Array, Format, History, Output, Style, variable_name};
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::saving::extract::Extract;
 use crate::saving::selection::{Selection, split_names};
-use crate::{Checked, Error, Result, Simulation};
-
-/// The values at the ends of a picture's scale. As text it is `-1..1` or `99%`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum PictureRange {
-    /// The lowest and the highest.
-    Between(f64, f64),
-    /// A percentile above 50, and its mirror image, of the finite values other than zero.
-    Percentile(f64),
-}
-
-impl PictureRange {
-    fn checked(self) -> Result<Range> {
-        match self {
-            PictureRange::Between(low, high)
-                if low < high && low.is_finite() && high.is_finite() =>
-            {
-                Ok(Range::Between(low, high))
-            }
-            PictureRange::Percentile(percent) if percent > 50.0 && percent <= 100.0 => {
-                Ok(Range::Percentile(percent))
-            }
-            PictureRange::Between(..) => Err(Error::argument(
-                "a range goes from a finite number to a larger one",
-            )),
-            PictureRange::Percentile(_) => Err(Error::argument(
-                "a range's percentile is above 50, and at most 100",
-            )),
-        }
-    }
-}
-
-impl FromStr for PictureRange {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<PictureRange> {
-        let number = |text: &str| text.trim().replace('_', "").parse().ok();
-        let percentile = text
-            .trim()
-            .strip_suffix('%')
-            .and_then(number)
-            .map(PictureRange::Percentile);
-        let between = text
-            .split_once("..")
-            .and_then(|(low, high)| Some(PictureRange::Between(number(low)?, number(high)?)));
-        let range = percentile.or(between).ok_or_else(|| {
-            Error::argument("write a range as in -0.5..0.5, or as a percentile such as 99%")
-        })?;
-        range.checked().map(|_| range)
-    }
-}
-
-/// What some formats take beside the values.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct SaveOptions {
-    /// The scale of a `.png` or a `.gif`. By default it spans the finite values.
-    pub range: Option<PictureRange>,
-    /// The seconds between two samples of a `.sgy`. By default its headers say 0, for unknown.
-    pub sample_interval: Option<f64>,
-}
-
-impl SaveOptions {
-    pub(crate) fn style(&self) -> Result<Style> {
-        let interval = self
-            .sample_interval
-            .map(Interval::from_seconds)
-            .transpose()
-            .map_err(Error::argument)?;
-        Ok(Style {
-            range: self.range.map_or(Ok(Range::Full), PictureRange::checked)?,
-            interval,
-        })
-    }
-}
+use crate::{Checked, Error, Result, SaveOptions, Simulation};
 
 impl Checked {
     /// Fails where [`Simulation::save`] would for a reason that is known before the run. Changes no file.
@@ -105,33 +29,26 @@ impl Checked {
         what: &'a str,
         path: &Path,
     ) -> Result<(Vec<Selection<'a>>, Format)> {
+        let refusal = |cause: &str| Error::file("write", path, cause);
         let format = Format::of(path).map_err(|cause| Error::file("write", path, cause))?;
-        let mut selections: Vec<Selection> = Vec::new();
+        let mut selections = Vec::new();
+        let mut names = Vec::new();
         for part in split_names(what) {
             let (selection, _) = self.output(part, path)?;
             if !selections.is_empty() && !format.holds_several() {
-                return Err(Error::file(
-                    "write",
-                    path,
-                    "only a .nc or a .zarr holds several arrays",
-                ));
+                return Err(refusal("only a .nc or a .zarr holds several arrays"));
             }
             let name = variable_name(selection.name);
-            if selections
-                .iter()
-                .any(|earlier| variable_name(earlier.name) == name)
-            {
-                return Err(Error::file(
-                    "write",
-                    path,
-                    format!("it would hold two arrays named `{name}`"),
-                ));
+            if names.contains(&name) {
+                return Err(refusal(&format!("it would hold two arrays named `{name}`")));
             }
+            names.push(name);
             selections.push(selection);
         }
         Ok((selections, format))
     }
 
+    /// What one name selects, and the format of `path`. Fails if that cannot hold it.
     pub(crate) fn output<'a>(&self, what: &'a str, path: &Path) -> Result<(Selection<'a>, Format)> {
         let selection = self.select(what)?;
         let format = Format::of(path).map_err(|cause| Error::file("write", path, cause))?;
@@ -169,25 +86,24 @@ impl Simulation {
         path: impl AsRef<Path>,
         options: &SaveOptions,
     ) -> Result<()> {
-        with_standard_arithmetic(|| {
-            let path = path.as_ref();
-            let style = options.style()?;
-            self.checked().outputs(what, path)?;
-            self.state.check_whole().map_err(Error::run)?;
-            self.check_finite()?;
-            let (growing, whole) = self.split_by_series(what, path)?;
-            if !growing.is_empty() {
-                let mut frames =
-                    self.snapshots_after(&growing, path, style, History::Extended(self.step()))?;
-                frames.take(self)?;
-                frames.finish()?;
-            }
-            if whole.is_empty() {
-                Ok(())
-            } else {
-                self.write_whole(&whole, path, style)
-            }
-        })
+        with_standard_arithmetic(|| self.save_styled(what, path.as_ref(), options.style()?))
+    }
+
+    fn save_styled(&self, what: &str, path: &Path, style: Style) -> Result<()> {
+        self.checked().outputs(what, path)?;
+        self.state.check_whole().map_err(Error::run)?;
+        self.check_finite()?;
+        let (growing, whole) = self.split_by_series(what, path)?;
+        if !growing.is_empty() {
+            let mut frames =
+                self.snapshots_after(&growing, path, style, History::Extended(self.step()))?;
+            frames.take(self)?;
+            frames.finish()?;
+        }
+        if !whole.is_empty() {
+            self.write_whole(&whole, path, style)?;
+        }
+        Ok(())
     }
 
     /// Fails if [`Simulation::save`] would refuse to add to the frames in a file once the run has ended.
@@ -207,22 +123,25 @@ impl Simulation {
         let mut growing = Vec::new();
         let mut whole = Vec::new();
         for part in split_names(what) {
-            let (selection, format) = self.checked().output(part, path)?;
-            let mut grows =
-                format.grows() && !selection.is_over_time() && self.history() != History::None;
-            if grows {
-                grows = self.on_first(path, || {
-                    Output::has_series(path, &variable_name(selection.name))
-                })? == Some(true);
-                grows = self.checked().on_any_rank(grows);
-            }
-            if grows {
-                growing.push(part)
+            if self.continues_frames(part, path)? {
+                growing.push(part);
             } else {
-                whole.push(part)
+                whole.push(part);
             }
         }
         Ok((growing.join(", "), whole.join(", ")))
+    }
+
+    /// Whether `path` has frames of `what` from a run that this one goes on from.
+    fn continues_frames(&self, what: &str, path: &Path) -> Result<bool> {
+        let (selection, format) = self.checked().output(what, path)?;
+        if !format.grows() || selection.is_over_time() || self.history() == History::None {
+            return Ok(false);
+        }
+        let has_frames = self.on_first(path, || {
+            Output::has_series(path, &variable_name(selection.name))
+        })?;
+        Ok(self.checked().on_any_rank(has_frames == Some(true)))
     }
 
     /// How this simulation stands to the frames of earlier runs.
@@ -245,8 +164,13 @@ impl Simulation {
         let arrays = self.describe(&selections, format)?;
         let mut output = self.on_first(path, || Output::whole(path, &arrays, style))?;
         self.write_all_into(&mut output, &selections, path, format)?;
-        self.on_first(path, || output.map_or(Ok(()), Output::finish))
-            .map(drop)
+        self.finish_output(output, path)
+    }
+
+    /// Only rank 0 has the `output`.
+    fn finish_output(&self, output: Option<Output>, path: &Path) -> Result<()> {
+        self.on_first(path, || output.expect("rank 0 has it").finish())?;
+        Ok(())
     }
 
     /// The labels and the shape of each selection.
@@ -276,23 +200,25 @@ impl Simulation {
         Ok(())
     }
 
+    /// Writes the array of this `index` in the `output`.
     fn write_into<T: Real>(
         &self,
         output: &mut Option<Output>,
         index: usize,
-        Extract { parts, is_list, .. }: &Extract<T>,
+        extract: &Extract<T>,
         path: &Path,
         format: Format,
     ) -> Result<()> {
         if format == Format::Zarr {
             let chunks = output.as_ref().and_then(|output| output.chunks(index));
-            return self.write_chunks(path, parts, *is_list, chunks.as_ref());
+            return self.write_chunks(path, &extract.parts, extract.is_list, chunks.as_ref());
         }
-        self.write_stacked(path, parts, *is_list, |values| {
+        self.write_stacked(path, &extract.parts, extract.is_list, &mut |values| {
             output.as_mut().expect("rank 0 has it").write(index, values)
         })
     }
 
+    /// Writes one array.
     pub(crate) fn write<T: Real>(
         &self,
         extract: &Extract<T>,
@@ -300,22 +226,17 @@ impl Simulation {
         format: Format,
         style: Style,
     ) -> Result<()> {
-        let Extract {
-            labels,
-            parts,
-            is_list,
-        } = extract;
         match format {
-            Format::Npy => self.write_npy(path, parts, *is_list),
+            // Ranks can write these two formats side by side.
+            Format::Npy => self.write_npy(path, &extract.parts, extract.is_list),
             Format::Zarr => {
                 let mut output =
                     self.on_first(path, || Output::whole(path, &[extract.described()], style))?;
                 self.write_into(&mut output, 0, extract, path, format)?;
-                self.on_first(path, || output.map_or(Ok(()), Output::finish))
-                    .map(drop)
+                self.finish_output(output, path)
             }
-            _ => self.write_stacked(path, parts, *is_list, |values| {
-                format.write(path, labels, style, values)
+            _ => self.write_stacked(path, &extract.parts, extract.is_list, &mut |values| {
+                format.write(path, &extract.labels, style, values)
             }),
         }
     }

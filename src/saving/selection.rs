@@ -21,9 +21,11 @@ pub(crate) enum Cut {
 pub(crate) struct Selection<'a> {
     pub name: &'a str,
     pub kind: Kind,
+    /// Among those of its kind.
     pub index: usize,
     /// Of a field, of each item of a list, or of a record.
     pub dimensions: Vec<Dimension>,
+    /// One for each of `dimensions`.
     pub cuts: Vec<Cut>,
 }
 
@@ -32,97 +34,31 @@ impl Selection<'_> {
         self.dimensions.contains(&Dimension::Time)
     }
 
-    fn kept(&self) -> impl Iterator<Item = Dimension> {
-        self.dimensions
-            .iter()
-            .zip(&self.cuts)
-            .filter(|(_, cut)| !matches!(cut, Cut::At(_)))
-            .map(|(&own, _)| own)
-    }
-}
-
-/// `f[3][z=10]` is the plane `z=10` of `f[3]`.
-pub(crate) fn split_cuts(what: &str) -> (&str, Option<&str>) {
-    let is_index = |text: &str| text.trim().parse::<i64>().is_ok();
-    match what
-        .trim_end()
-        .strip_suffix(']')
-        .and_then(|rest| rest.rsplit_once('['))
-    {
-        Some((name, cuts)) if !is_index(cuts) => (name.trim(), Some(cuts)),
-        _ => (what, None),
-    }
-}
-
-/// `u, v[x=1, y=2]` is `u` and `v[x=1, y=2]`.
-pub(crate) fn split_names(what: &str) -> Vec<&str> {
-    let mut depth = 0;
-    let is_a_separator = |character: char| {
-        depth += i32::from(character == '[') - i32::from(character == ']');
-        character == ',' && depth == 0
-    };
-    what.split(is_a_separator).map(str::trim).collect()
-}
-
-/// `x = 0..9 every 3` is `x = 0..9` and 3.
-fn split_step(cut: &str) -> Result<(&str, Option<u64>), String> {
-    let is_a_word = |before: &str, after: &str| {
-        (before.is_empty() || before.ends_with([' ', '.']))
-            && after.starts_with(' ')
-            && !after.contains('=')
-    };
-    match cut
-        .rsplit_once("every")
-        .filter(|(before, after)| is_a_word(before, after))
-    {
-        Some((before, step)) => Ok((
-            before.trim(),
-            Some(at_least(step.trim(), 1).map_err(|cause| format!("after `every`, {cause}"))?),
-        )),
-        None => Ok((cut.trim(), None)),
-    }
-}
-
-/// From what follows `axis =`. Only an axis of the grid has a `size` that is known before the run.
-fn read_range(axis: &str, text: &str, size: Option<u64>, step: u64) -> Result<Cut, String> {
-    let Some((start, end)) = text.split_once("..") else {
-        return match (whole(text), size) {
-            (Ok(at), Some(size)) if at < size => Ok(Cut::At(at as usize)),
-            (_, Some(size)) => Err(format!(
-                "`{axis}` takes a whole number from 0 to {}, or a range",
-                size - 1
-            )),
-            (_, None) => Err(format!(
-                "`{axis}` is no axis of the grid, and takes only a range, as in `{axis}=0..1`"
-            )),
-        };
-    };
-    let read = |text: &str, absent: u64| {
-        if text.trim().is_empty() {
-            Ok(absent)
-        } else {
-            whole(text.trim())
+    /// The dimensions that the cuts leave.
+    fn kept(&self) -> Vec<Dimension> {
+        let mut kept = Vec::new();
+        for (&dimension, cut) in self.dimensions.iter().zip(&self.cuts) {
+            if !matches!(cut, Cut::At(_)) {
+                kept.push(dimension);
+            }
         }
-    };
-    let (start, limit) = (read(start, 0)?, size.unwrap_or(u64::MAX));
-    let end = match end.strip_prefix('=') {
-        Some(last) => whole(last.trim())?.saturating_add(1),
-        None => read(end, limit)?,
-    };
-    match (start < end, end <= limit) {
-        (_, false) => Err(format!("a range of `{axis}` lies within 0..{limit}")),
-        (false, _) => Err(format!("the range of `{axis}` is empty")),
-        (true, true) => Ok(Cut::Window { start, end, step }),
+        kept
     }
+}
+
+/// An axis that a cut may name.
+struct NamedAxis<'a> {
+    name: &'a str,
+    /// Only an axis of the grid has one that is known before the run.
+    size: Option<u64>,
 }
 
 impl Checked {
     pub(crate) fn select<'a>(&self, what: &'a str) -> Result<Selection<'a>> {
-        let ((name, cuts), program) = (split_cuts(what), self.program());
+        let (name, cuts) = split_cuts(what);
         let refusal = |cause: String| Error::argument(format!("cannot save `{what}`: {cause}"));
-        if let Some((field, _)) = name
-            .split_once('[')
-            .filter(|(field, _)| self.kind(field).is_ok_and(|kind| kind == Kind::Field))
+        if let Some((field, _)) = name.split_once('[')
+            && matches!(self.kind(field), Ok(Kind::Field))
         {
             return Err(refusal(format!("`{field}` is no list, and {FORM}")));
         }
@@ -131,24 +67,33 @@ impl Checked {
             None => &[Kind::Field, Kind::List, Kind::Scalar, Kind::Record],
         };
         let (kind, index) = self.find(name, kinds)?;
-        let field = matches!(kind, Kind::Field | Kind::List)
-            .then(|| &program.fields[self.fields(kind, index).ids.start]);
-        let dimensions = match (field, kind) {
-            (Some(field), _) => field.dimensions.clone(),
-            (_, Kind::Record) => [Dimension::Time]
-                .into_iter()
-                .chain(program.records[index].set.map(Dimension::Points))
-                .collect(),
-            _ => Vec::new(),
-        };
-        let size = |dimension: &Dimension| match *dimension {
-            Dimension::Axis(axis) => field.map(|field| field.size[axis] as u64),
-            _ => None,
-        };
-        let axes: Vec<_> = dimensions
-            .iter()
-            .map(|own| (self.dimension_name(*own), size(own)))
-            .collect();
+
+        let program = self.program();
+        let mut dimensions = Vec::new();
+        let mut field = None;
+        match kind {
+            Kind::Field | Kind::List => {
+                let first = &program.fields[self.fields(kind, index).ids.start];
+                dimensions.extend(&first.dimensions);
+                field = Some(first);
+            }
+            Kind::Record => {
+                dimensions.push(Dimension::Time);
+                dimensions.extend(program.records[index].set.map(Dimension::Points));
+            }
+            Kind::Scalar | Kind::Points => {}
+        }
+        let mut axes = Vec::new();
+        for &dimension in &dimensions {
+            let size = match (dimension, field) {
+                (Dimension::Axis(axis), Some(field)) => Some(field.size[axis] as u64),
+                _ => None,
+            };
+            axes.push(NamedAxis {
+                name: self.dimension_name(dimension),
+                size,
+            });
+        }
         let cuts = read_cuts(cuts, &axes).map_err(refusal)?;
         Ok(Selection {
             name,
@@ -166,17 +111,16 @@ impl Checked {
         selection: &Selection,
         format: Format,
     ) -> Result<(), String> {
-        let (name, axes) = (
-            selection.name,
-            selection.kept().count() + usize::from(selection.kind == Kind::List),
-        );
+        let kept = selection.kept();
+        let axes = kept.len() + usize::from(selection.kind == Kind::List);
         if axes.saturating_sub(format.is_picture().into()) <= format.most_axes() {
             return Ok(());
         }
-        let axis = selection
-            .kept()
-            .find(|own| matches!(own, Dimension::Axis(_)))
-            .map_or("z", |own| self.dimension_name(own));
+        let name = selection.name;
+        let of_the_grid = kept
+            .into_iter()
+            .find(|dimension| matches!(dimension, Dimension::Axis(_)));
+        let axis = of_the_grid.map_or("z", |dimension| self.dimension_name(dimension));
         let way_out = match selection.kind {
             Kind::List => format!("an item or a plane, as in `{name}[0]` or `{name}[{axis}=0]`"),
             _ => format!("a plane, as in `{name}[{axis}=0]`"),
@@ -187,42 +131,136 @@ impl Checked {
     }
 }
 
-/// A cut for each of `axes`, which have a name and perhaps a size. A bare `every n` is for all those of the grid.
-fn read_cuts(text: Option<&str>, axes: &[(&str, Option<u64>)]) -> Result<Vec<Cut>, String> {
-    let (mut given, mut common) = (vec![None; axes.len()], 1);
-    for cut in text.into_iter().flat_map(|text| text.split(',')) {
-        let (axis, range, step) = match split_step(cut)? {
-            ("", Some(step)) if axes.iter().any(|(_, size)| size.is_some()) => {
-                common = step;
-                continue;
+/// `u, v[x=1, y=2]` is `u` and `v[x=1, y=2]`.
+pub(crate) fn split_names(what: &str) -> Vec<&str> {
+    let mut names = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
+    for (at, character) in what.char_indices() {
+        match character {
+            '[' => depth += 1,
+            ']' => depth -= 1,
+            ',' if depth == 0 => {
+                names.push(what[start..at].trim());
+                start = at + 1;
             }
-            ("", Some(step)) => {
-                return Err(format!(
-                    "name the axis, as in `{} every {step}`",
-                    axes.first().map_or("x", |own| own.0)
-                ));
-            }
-            (cut, step) => match cut.split_once('=') {
-                Some((axis, range)) => (axis.trim(), range.trim(), step),
-                None => (cut, "..", Some(step.ok_or(FORM)?)),
-            },
-        };
-        let at = axes
-            .iter()
-            .position(|(own, _)| *own == axis)
-            .ok_or_else(|| format!("it has no axis `{axis}`"))?;
-        if given[at].replace((range, step)).is_some() {
-            return Err(format!("`{axis}` is named twice"));
+            _ => {}
         }
     }
-    let read = |(at, &(axis, size)): (usize, &(&str, Option<u64>))| {
-        let (range, step) = given[at].unwrap_or(("..", None));
-        read_range(
+    names.push(what[start..].trim());
+    names
+}
+
+/// `f[3][z=10]` is `f[3]` and `z=10`. `f[3]` has no cuts.
+pub(crate) fn split_cuts(what: &str) -> (&str, Option<&str>) {
+    if let Some(rest) = what.trim_end().strip_suffix(']')
+        && let Some((name, cuts)) = rest.rsplit_once('[')
+        && cuts.trim().parse::<i64>().is_err()
+    {
+        return (name.trim(), Some(cuts));
+    }
+    (what, None)
+}
+
+/// What a cut says of one axis.
+#[derive(Clone, Copy)]
+struct CutText<'a> {
+    /// What follows the `=`.
+    range: &'a str,
+    /// What follows `every`.
+    step: Option<u64>,
+}
+
+/// A cut for each of `axes`. A bare `every n` is for all those of the grid.
+fn read_cuts(text: Option<&str>, axes: &[NamedAxis]) -> Result<Vec<Cut>, String> {
+    const ALL: &str = "..";
+    let mut given = vec![None; axes.len()];
+    let mut grid_step = 1;
+    for cut in text.into_iter().flat_map(|text| text.split(',')) {
+        let (cut, step) = split_step(cut)?;
+        if cut.is_empty()
+            && let Some(step) = step
+        {
+            if axes.iter().all(|axis| axis.size.is_none()) {
+                let example = axes.first().map_or("x", |axis| axis.name);
+                return Err(format!("name the axis, as in `{example} every {step}`"));
+            }
+            grid_step = step;
+            continue;
+        }
+        let (name, range) = match cut.split_once('=') {
+            Some((name, range)) => (name.trim(), range.trim()),
+            None if step.is_some() => (cut, ALL),
+            None => return Err(FORM.to_owned()),
+        };
+        let Some(at) = axes.iter().position(|axis| axis.name == name) else {
+            return Err(format!("it has no axis `{name}`"));
+        };
+        if given[at].is_some() {
+            return Err(format!("`{name}` is named twice"));
+        }
+        given[at] = Some(CutText { range, step });
+    }
+    let mut cuts = Vec::new();
+    for (axis, text) in axes.iter().zip(given) {
+        let text = text.unwrap_or(CutText {
+            range: ALL,
+            step: None,
+        });
+        let usual_step = if axis.size.is_some() { grid_step } else { 1 };
+        cuts.push(read_range(
             axis,
-            range,
-            size,
-            step.unwrap_or(if size.is_some() { common } else { 1 }),
-        )
+            text.range,
+            text.step.unwrap_or(usual_step),
+        )?);
+    }
+    Ok(cuts)
+}
+
+/// `x = 0..9 every 3` is `x = 0..9` and 3.
+fn split_step(cut: &str) -> Result<(&str, Option<u64>), String> {
+    // The word may also be the name of an axis, or a part of one.
+    if let Some((before, after)) = cut.rsplit_once("every")
+        && (before.is_empty() || before.ends_with([' ', '.']))
+        && after.starts_with(' ')
+        && !after.contains('=')
+    {
+        let step = at_least(after.trim(), 1).map_err(|cause| format!("after `every`, {cause}"))?;
+        return Ok((before.trim(), Some(step)));
+    }
+    Ok((cut.trim(), None))
+}
+
+/// From what follows `axis =`: `10`, `20..80`, `..=79` or `20..`.
+fn read_range(axis: &NamedAxis, text: &str, step: u64) -> Result<Cut, String> {
+    let name = axis.name;
+    let Some((start, end)) = text.split_once("..") else {
+        return match (whole(text), axis.size) {
+            (Ok(at), Some(size)) if at < size => Ok(Cut::At(at as usize)),
+            (_, Some(size)) => Err(format!(
+                "`{name}` takes a whole number from 0 to {}, or a range",
+                size - 1
+            )),
+            (_, None) => Err(format!(
+                "`{name}` is no axis of the grid, and takes only a range, as in `{name}=0..1`"
+            )),
+        };
     };
-    axes.iter().enumerate().map(read).collect()
+    let limit = axis.size.unwrap_or(u64::MAX);
+    let start = match start.trim() {
+        "" => 0,
+        start => whole(start)?,
+    };
+    let end = match end.strip_prefix('=') {
+        Some(last) => whole(last.trim())?.saturating_add(1),
+        None if end.trim().is_empty() => limit,
+        None => whole(end.trim())?,
+    };
+    if end > limit {
+        return Err(format!("a range of `{name}` lies within 0..{limit}"));
+    }
+    if start >= end {
+        return Err(format!("the range of `{name}` is empty"));
+    }
+    Ok(Cut::Window { start, end, step })
 }

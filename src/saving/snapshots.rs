@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use ndarray::ArrayD;
+use stencilc_compiler::program::Real;
 use stencilc_files::save::{Array, Format, History, Output, Style, at_step};
 use stencilc_runtime::with_standard_arithmetic;
 
@@ -31,30 +32,37 @@ use crate::{Checked, Error, Precision, Result, SaveOptions, Simulation};
 /// ```
 pub struct Snapshots {
     checked: Checked,
-    /// Of the simulation, which knows whether the run has blown up.
+    /// The simulation's, which knows whether the run has blown up.
     sentinel: Arc<Mutex<Sentinel>>,
     what: String,
+    /// It may have `{t}` in it.
     path: PathBuf,
     style: Style,
     /// The arrays of each frame, if all frames go into one file.
     frame: Option<Vec<Array>>,
     /// That file, which only rank 0 has. The lock passes it to the thread that writes, and is never waited for.
     series: Arc<Mutex<Option<Output>>>,
-    /// The write that is under way, and its file.
-    pending: Option<(JoinHandle<io::Result<()>>, PathBuf)>,
+    pending: Option<PendingWrite>,
+}
+
+/// A write that is under way.
+struct PendingWrite {
+    thread: JoinHandle<io::Result<()>>,
+    /// For the message if it fails.
+    path: PathBuf,
 }
 
 /// The values of one array at one step.
-enum Values {
+enum CopiedValues {
     Single(ArrayD<f32>),
     Double(ArrayD<f64>),
 }
 
-impl Values {
+impl CopiedValues {
     fn write(&self, output: &mut Output, index: usize) -> io::Result<()> {
         match self {
-            Values::Single(values) => output.write(index, &values.view()),
-            Values::Double(values) => output.write(index, &values.view()),
+            CopiedValues::Single(values) => output.write(index, &values.view()),
+            CopiedValues::Double(values) => output.write(index, &values.view()),
         }
     }
 }
@@ -130,31 +138,35 @@ impl Simulation {
                 });
             }
         }
-        let is_suspect = self.checked().on_any_rank(is_suspect);
-        if is_suspect {
-            self.check_finite()
-        } else {
-            Ok(())
+        if self.checked().on_any_rank(is_suspect) {
+            self.check_finite()?;
         }
+        Ok(())
     }
 
     /// `None` without the memory for them. Ranks exchange values as they write, so they make none.
-    fn copies(&self, selections: &[Selection], format: Format) -> Result<Option<Vec<Values>>> {
+    fn copies(
+        &self,
+        selections: &[Selection],
+        format: Format,
+    ) -> Result<Option<Vec<CopiedValues>>> {
         if self.checked().ranks().is_some() {
             return Ok(None);
         }
         let mut copies = Vec::new();
         for selection in selections {
-            copies.push(match self.precision_of(selection) {
-                Precision::F32 => self
-                    .extract(selection, format, |extract| Ok(extract.to_owned()))?
-                    .map(Values::Single),
-                Precision::F64 => self
-                    .extract(selection, format, |extract| Ok(extract.to_owned()))?
-                    .map(Values::Double),
-            });
+            let copy = match self.precision_of(selection) {
+                Precision::F32 => self.copy_of(selection, format)?.map(CopiedValues::Single),
+                Precision::F64 => self.copy_of(selection, format)?.map(CopiedValues::Double),
+            };
+            let Some(copy) = copy else { return Ok(None) };
+            copies.push(copy);
         }
-        Ok(copies.into_iter().collect())
+        Ok(Some(copies))
+    }
+
+    fn copy_of<T: Real>(&self, selection: &Selection, format: Format) -> Result<Option<ArrayD<T>>> {
+        self.extract(selection, format, |extract| Ok(extract.to_owned()))
     }
 }
 
@@ -175,35 +187,44 @@ impl Snapshots {
             let (selections, format) = sim.checked().outputs(&self.what, &self.path)?;
             sim.check_frame(&selections, format)?;
             let arrays = sim.describe(&selections, format)?;
-            if self
-                .frame
-                .iter()
-                .flatten()
-                .zip(&arrays)
-                .any(|(first, array)| first.shape != array.shape)
+            if let Some(frame) = &self.frame
+                && frame
+                    .iter()
+                    .zip(&arrays)
+                    .any(|(first, array)| first.shape != array.shape)
             {
                 return Err(Error::file("write", &path, "its frames have another shape"));
             }
             let Some(copies) = sim.copies(&selections, format)? else {
                 return self.write_now(sim, &selections, format, &path);
             };
-
-            let failure = |cause| Error::file("write", &path, cause);
-            // The working folder may change meanwhile.
-            let full_path = std::path::absolute(&path).map_err(failure)?;
-            let series = self.series.clone();
-            let style = self.style;
-            let write = move || match &mut *locked(&series) {
-                Some(output) => write_frame(output, t, &copies),
-                None => write_file(&full_path, format, style, &arrays, &copies),
-            };
-            let thread = std::thread::Builder::new()
-                .name("snapshot".into())
-                .spawn(write)
-                .map_err(failure)?;
-            self.pending = Some((thread, path));
+            let thread = self
+                .spawn_write(t, &path, format, arrays, copies)
+                .map_err(|cause| Error::file("write", &path, cause))?;
+            self.pending = Some(PendingWrite { thread, path });
             Ok(())
         })
+    }
+
+    fn spawn_write(
+        &self,
+        t: u64,
+        path: &Path,
+        format: Format,
+        arrays: Vec<Array>,
+        copies: Vec<CopiedValues>,
+    ) -> io::Result<JoinHandle<io::Result<()>>> {
+        // The working folder may change meanwhile.
+        let path = std::path::absolute(path)?;
+        let series = self.series.clone();
+        let style = self.style;
+        let write = move || match &mut *locked(&series) {
+            Some(output) => write_frame(output, t, &copies),
+            None => write_file(&path, format, style, &arrays, &copies),
+        };
+        std::thread::Builder::new()
+            .name("snapshot".into())
+            .spawn(write)
     }
 
     fn write_now(
@@ -216,40 +237,36 @@ impl Snapshots {
         if self.frame.is_none() {
             return sim.write_whole(&self.what, path, self.style);
         }
+        let t = sim.step();
         let mut series = locked(&self.series);
         sim.on_first(path, || {
-            series
-                .as_mut()
-                .expect("rank 0 has it")
-                .begin_frame(sim.step())
+            series.as_mut().expect("rank 0 has it").begin_frame(t)
         })?;
         sim.write_all_into(&mut series, selections, path, format)?;
         sim.on_first(path, || {
-            series
-                .as_mut()
-                .expect("rank 0 has it")
-                .end_frame(sim.step())
-        })
-        .map(drop)
+            series.as_mut().expect("rank 0 has it").end_frame(t)
+        })?;
+        Ok(())
     }
 
     /// Waits for the write that is under way.
     fn join(&mut self) -> Result<()> {
-        let Some((thread, path)) = self.pending.take() else {
+        let Some(PendingWrite { thread, path }) = self.pending.take() else {
             return Ok(());
         };
-        let written = thread
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        written.map_err(|cause| Error::file("write", &path, cause))
+        match thread.join() {
+            Ok(written) => written.map_err(|cause| Error::file("write", &path, cause)),
+            Err(panic) => std::panic::resume_unwind(panic),
+        }
     }
 
     /// Returns once all that was taken is in its file, in place of any earlier results; or for a movie, is kept.
     pub fn wait(&mut self) -> Result<()> {
         self.join()?;
-        let published = locked(&self.series)
-            .as_mut()
-            .map_or(Ok(()), Output::publish);
+        let published = match &mut *locked(&self.series) {
+            Some(output) => output.publish(),
+            None => Ok(()),
+        };
         self.checked
             .agree(published.map_err(|cause| Error::file("write", &self.path, cause)))
     }
@@ -257,7 +274,8 @@ impl Snapshots {
     /// Waits, and completes the file. A movie is written only now. After a blow-up, nothing more is written.
     pub fn finish(mut self) -> Result<()> {
         let closed = self.close(true);
-        self.checked.agree(closed.map(drop))
+        self.checked.agree(closed)?;
+        Ok(())
     }
 
     /// As [`Snapshots::finish`], for a run that has been cut short: frames that would replace earlier results are
@@ -266,23 +284,27 @@ impl Snapshots {
         self.close(false)
     }
 
+    /// `is_whole` says that the run has taken all its frames. Tells whether the file has those that were taken.
     fn close(&mut self, is_whole: bool) -> Result<bool> {
         let joined = self.join();
         let Some(output) = locked(&self.series).take() else {
-            return joined.map(|()| true);
+            joined?;
+            return Ok(true);
         };
-        let is_whole = is_whole && joined.is_ok();
-        if output.replaces_results() && !is_whole || locked(&self.sentinel).has_failed() {
-            return joined.map(|()| !output.replaces_results());
+        let would_lose_results = output.replaces_results() && !(is_whole && joined.is_ok());
+        if would_lose_results || locked(&self.sentinel).has_failed() {
+            joined?;
+            return Ok(!output.replaces_results());
         }
-        let finished = output
-            .finish()
-            .map_err(|cause| Error::file("write", &self.path, cause));
-        joined.and(finished).map(|()| true)
+        // The frames before a write that failed are still worth finishing.
+        let finished = output.finish();
+        joined?;
+        finished.map_err(|cause| Error::file("write", &self.path, cause))?;
+        Ok(true)
     }
 }
 
-fn write_frame(output: &mut Output, t: u64, copies: &[Values]) -> io::Result<()> {
+fn write_frame(output: &mut Output, t: u64, copies: &[CopiedValues]) -> io::Result<()> {
     output.begin_frame(t)?;
     for (index, copy) in copies.iter().enumerate() {
         copy.write(output, index)?;
@@ -295,11 +317,15 @@ fn write_file(
     format: Format,
     style: Style,
     arrays: &[Array],
-    copies: &[Values],
+    copies: &[CopiedValues],
 ) -> io::Result<()> {
     match copies {
-        [Values::Single(values)] => format.write(path, &arrays[0].labels, style, &values.view()),
-        [Values::Double(values)] => format.write(path, &arrays[0].labels, style, &values.view()),
+        [CopiedValues::Single(values)] => {
+            format.write(path, &arrays[0].labels, style, &values.view())
+        }
+        [CopiedValues::Double(values)] => {
+            format.write(path, &arrays[0].labels, style, &values.view())
+        }
         _ => {
             let mut output = Output::whole(path, arrays, style)?;
             for (index, copy) in copies.iter().enumerate() {

@@ -14,6 +14,12 @@ use stencilc_runtime::spread::{self, ArrayPart};
 use crate::options::ranks::Ranks;
 use crate::{Error, Result, Simulation};
 
+/// Writes a file, given one whole array for each part.
+type WriteArrays<'a, T> = dyn Fn(&mut dyn Write, &[&dyn Slabs<T>]) -> io::Result<()> + 'a;
+/// Gets one whole array for each part. These closures have no type of their own, so that what passes them on is
+/// compiled only once for each precision.
+type UseArrays<'a, T> = dyn FnMut(&[&dyn Slabs<T>]) -> io::Result<()> + 'a;
+
 /// An array that every rank has all of.
 pub(crate) fn whole<T>(values: ArrayViewD<T>) -> ArrayPart<T> {
     ArrayPart {
@@ -23,11 +29,58 @@ pub(crate) fn whole<T>(values: ArrayViewD<T>) -> ArrayPart<T> {
     }
 }
 
-/// Of the items of a list as one array, or else of the only part.
+/// The shape of the items of a list as one array, or else of the only part.
 pub(crate) fn stacked_shape<T>(parts: &[ArrayPart<T>], is_list: bool) -> Vec<usize> {
-    [is_list.then_some(parts.len()).as_slice(), &parts[0].shape].concat()
+    let mut shape = parts[0].shape.clone();
+    if is_list {
+        shape.insert(0, parts.len());
+    }
+    shape
 }
 
+/// Lets rank 0 see the whole arrays, which the other ranks stream to it.
+fn gathered<T: Real>(
+    ranks: Option<&Ranks>,
+    parts: &[ArrayPart<T>],
+    write: &mut UseArrays<T>,
+) -> io::Result<()> {
+    if let Some(ranks) = ranks {
+        return spread::through_first(&*ranks.cluster, parts, write).unwrap_or(Ok(()));
+    }
+    let mut arrays: Vec<&dyn Slabs<T>> = Vec::new();
+    for part in parts {
+        arrays.push(part.values.as_ref().expect("one process has every value"));
+    }
+    write(&arrays)
+}
+
+/// Replaces `path` with a file that all ranks `fill` together. Only rank 0 gets the file and its temporary name.
+fn replace_together(ranks: &Ranks, path: &Path, fill: &FillFile) -> io::Result<()> {
+    // After this, every rank has put off signals, so none can end the job while there is a temporary file.
+    ranks.any([false]);
+    // The others first learn whether rank 0 has got a file.
+    if !ranks.is_first() {
+        let [has_file] = ranks.any([false]);
+        return if has_file {
+            fill(&mut io::sink(), None)
+        } else {
+            Ok(())
+        };
+    }
+    let mut has_file = false;
+    let written = atomic::replace_named(path, Survives::Kill, |file, name| {
+        [has_file] = ranks.any([true]);
+        fill(file, name)
+    });
+    if !has_file {
+        ranks.any([false]);
+    }
+    written
+}
+
+type FillFile<'a> = dyn Fn(&mut dyn Write, Option<&Path>) -> io::Result<()> + 'a;
+
+/// All ranks call each of the methods that write together.
 impl Simulation {
     /// Places this process's values of a field in the whole.
     pub(crate) fn part<'a, T>(
@@ -35,29 +88,29 @@ impl Simulation {
         field: FieldId,
         values: ArrayViewD<'a, T>,
     ) -> ArrayPart<'a, T> {
-        let (program, mut part) = (self.checked().program(), whole(values));
-        for (size, dimension) in part.shape.iter_mut().zip(&program.fields[field].dimensions) {
+        let declared = &self.checked().program().fields[field];
+        let mut part = whole(values);
+        for (size, dimension) in part.shape.iter_mut().zip(&declared.dimensions) {
             if let Dimension::Axis(axis) = *dimension {
-                *size = program.fields[field].size[axis] as usize;
+                *size = declared.size[axis] as usize;
             }
         }
-        ArrayPart {
-            origin: self.state.origin(field),
-            ..part
-        }
+        part.origin = self.state.origin(field);
+        part
     }
 
-    /// Replaces a file with what `write` makes of the whole arrays. Among ranks, they stream through rank 0.
+    /// Replaces a file with what `write` makes of the whole arrays.
     pub(crate) fn write_file<T: Real>(
         &self,
         path: &Path,
         survives: Survives,
         parts: &[ArrayPart<T>],
-        write: impl FnOnce(&mut dyn Write, &[&dyn Slabs<T>]) -> io::Result<()>,
+        write: &WriteArrays<T>,
     ) -> Result<()> {
-        self.through_first(path, parts, |arrays| {
+        let written = gathered(self.checked().ranks(), parts, &mut |arrays| {
             atomic::replace(path, survives, |file| write(file, arrays))
-        })
+        });
+        self.agree_on_write(path, written)
     }
 
     /// Lets `write` put one array into `path`: the items of a list, or else the only part.
@@ -66,28 +119,12 @@ impl Simulation {
         path: &Path,
         parts: &[ArrayPart<T>],
         is_list: bool,
-        write: impl FnOnce(&dyn Slabs<T>) -> io::Result<()>,
+        write: &mut dyn FnMut(&dyn Slabs<T>) -> io::Result<()>,
     ) -> Result<()> {
-        self.through_first(path, parts, |arrays| write(&Stacked::new(arrays, is_list)))
-    }
-
-    fn through_first<T: Real>(
-        &self,
-        path: &Path,
-        parts: &[ArrayPart<T>],
-        write: impl FnOnce(&[&dyn Slabs<T>]) -> io::Result<()>,
-    ) -> Result<()> {
-        let written = match self.checked().ranks() {
-            Some(ranks) => spread::through_first(&*ranks.cluster, parts, write).unwrap_or(Ok(())),
-            None => {
-                let views = parts
-                    .iter()
-                    .map(|part| part.values.as_ref().expect("one process has every value") as _);
-                write(&views.collect::<Vec<_>>())
-            }
-        };
-        self.checked()
-            .agree(written.map_err(|cause| Error::file("write", path, cause)))
+        let written = gathered(self.checked().ranks(), parts, &mut |arrays| {
+            write(&Stacked::new(arrays, is_list))
+        });
+        self.agree_on_write(path, written)
     }
 
     /// Work on `path` that rank 0 does for all. The others get no result, but they get its failure.
@@ -96,14 +133,18 @@ impl Simulation {
         path: &Path,
         work: impl FnOnce() -> io::Result<R>,
     ) -> Result<Option<R>> {
-        let done = self
-            .checked()
-            .ranks()
-            .is_none_or(Ranks::is_first)
-            .then(work)
-            .transpose();
+        let done = if self.is_first_rank() {
+            work().map(Some)
+        } else {
+            Ok(None)
+        };
+        self.agree_on_write(path, done)
+    }
+
+    /// Fails on all ranks if a write to `path` has failed on any.
+    fn agree_on_write<R>(&self, path: &Path, written: io::Result<R>) -> Result<R> {
         self.checked()
-            .agree(done.map_err(|cause| Error::file("write", path, cause)))
+            .agree(written.map_err(|cause| Error::file("write", path, cause)))
     }
 
     /// Fills the `chunks` that rank 0 has. The ranks write at once, if all can reach the store.
@@ -114,25 +155,17 @@ impl Simulation {
         is_list: bool,
         chunks: Option<&Chunks>,
     ) -> Result<()> {
-        let at_once = |ranks: &Ranks| {
-            spread::write_chunks(
-                &*ranks.cluster,
-                &stacked_shape(parts, is_list),
-                parts,
-                chunks,
-            )
-        };
-        match self
-            .checked()
-            .ranks()
-            .map_or(Ok(false), at_once)
-            .map_err(|cause| Error::file("write", path, cause))?
-        {
-            true => Ok(()),
-            false => self.write_stacked(path, parts, is_list, |values| {
-                chunks.expect("rank 0 has them").write_all(values)
-            }),
+        if let Some(ranks) = self.checked().ranks() {
+            let shape = stacked_shape(parts, is_list);
+            let is_written = spread::write_chunks(&*ranks.cluster, &shape, parts, chunks)
+                .map_err(|cause| Error::file("write", path, cause))?;
+            if is_written {
+                return Ok(());
+            }
         }
+        self.write_stacked(path, parts, is_list, &mut |values| {
+            chunks.expect("rank 0 has them").write_all(values)
+        })
     }
 
     /// The ranks write at once, if all can reach the file.
@@ -142,39 +175,20 @@ impl Simulation {
         parts: &[ArrayPart<T>],
         is_list: bool,
     ) -> Result<()> {
-        let write = |file: &mut dyn Write, all: &[&dyn Slabs<T>]| {
-            npy::write(file, Stacked::new(all, is_list))
+        let write = |file: &mut dyn Write, arrays: &[&dyn Slabs<T>]| {
+            npy::write(file, Stacked::new(arrays, is_list))
         };
         let Some(ranks) = self.checked().ranks() else {
-            return self.write_file(path, Survives::Kill, parts, write);
+            return self.write_file(path, Survives::Kill, parts, &write);
         };
-        let (cluster, shape) = (&*ranks.cluster, stacked_shape(parts, is_list));
-        let fill = |file: &mut dyn Write, name: Option<&Path>| match spread::write_npy(
-            cluster, &shape, parts, name,
-        )? {
-            true => Ok(()),
-            false => {
-                spread::through_first(cluster, parts, |all| write(file, all)).unwrap_or(Ok(()))
+        let shape = stacked_shape(parts, is_list);
+        let written = replace_together(ranks, path, &|file, name| {
+            let is_written = spread::write_npy(&*ranks.cluster, &shape, parts, name)?;
+            if is_written {
+                return Ok(());
             }
-        };
-        // With this, every rank has put off signals before there is a temporary file to leave behind.
-        ranks.any([false]);
-        // The ranks first learn that rank 0 has a file, or else that it has none.
-        let written = if ranks.is_first() {
-            let mut begun = false;
-            let written = atomic::replace_named(path, Survives::Kill, |file, name| {
-                [begun] = ranks.any([true]);
-                fill(file, name)
-            });
-            if !begun {
-                ranks.any([false]);
-            }
-            written
-        } else if ranks.any([false]) == [true] {
-            fill(&mut io::sink(), None)
-        } else {
-            Ok(())
-        };
-        ranks.agree(written.map_err(|cause| Error::file("write", path, cause)))
+            gathered(Some(ranks), parts, &mut |arrays| write(file, arrays))
+        });
+        self.agree_on_write(path, written)
     }
 }

@@ -29,11 +29,13 @@ const MOST_SLOWDOWN: f64 = 10.0;
 pub struct Simulation {
     pub(crate) instance: Instance,
     pub(crate) state: State,
+    /// The `t` at which the whole run began, before any checkpoint.
     pub(crate) first_step: u64,
-    /// The `t` of the checkpoint that it started from.
+    /// The `t` of the checkpoint that it started from, if it did.
     pub(crate) resumed_at: Option<u64>,
     /// The `t` at which the whole run is over.
     pub(crate) end_step: u64,
+    /// Whether `until` held after the last step.
     pub(crate) converged: bool,
     /// How often `until` has held.
     pub(crate) stops: u64,
@@ -166,7 +168,9 @@ impl Simulation {
                 >= LEAST_MEASURED_SECONDS;
             let usage_before = if is_long { Usage::so_far() } else { None };
             let mut outcome = self.advance_watched(steps, &mut observer, &mut abandons)?;
-            outcome.usage = usage_before.and_then(|before| Some(Usage::so_far()? - before));
+            if let Some(before) = usage_before {
+                outcome.usage = Usage::so_far().map(|after| after - before);
+            }
             Ok(outcome)
         })
     }

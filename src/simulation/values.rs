@@ -37,10 +37,9 @@ impl Simulation {
     /// Says that no pointer into the views of a field or a list is in use any more. Runs need not then keep it at its
     /// address, which may save each of them a copy, until it is next viewed.
     pub fn release(&mut self, name: &str) -> Result<()> {
-        self.checked()
-            .find_fields(name, ONE_OR_A_LIST)?
-            .ids
-            .for_each(|field| self.state.take_back(field));
+        for field in self.checked().find_fields(name, ONE_OR_A_LIST)?.ids {
+            self.state.take_back(field);
+        }
         self.sentinel().note_write();
         Ok(())
     }
@@ -49,13 +48,12 @@ impl Simulation {
     pub fn to_vec<T: Element>(&self, name: &str) -> Result<Vec<T>> {
         let mut values = Vec::new();
         for field in self.stored::<T>(name, ONE_OR_A_LIST)? {
-            let (view, start) = (self.state.peek::<T>(field), values.len());
+            let view = self.state.peek::<T>(field);
+            let start = values.len();
             values.resize(start + view.len(), T::default());
-            copy(
-                ArrayViewMutD::from_shape(view.raw_dim(), &mut values[start..])
-                    .expect("the lengths agree"),
-                view,
-            );
+            let contiguous = ArrayViewMutD::from_shape(view.raw_dim(), &mut values[start..])
+                .expect("the lengths agree");
+            copy(contiguous, view);
         }
         Ok(values)
     }
@@ -73,25 +71,26 @@ impl Simulation {
         }
         self.before_writing(all_finite(values));
         let items = ArrayViewD::from_shape(shape, values).expect("the lengths agree");
-        fields
-            .zip(items.outer_iter())
-            .for_each(|(field, item)| copy(self.state.peek_mut::<T>(field), item));
+        for (field, item) in fields.zip(items.outer_iter()) {
+            copy(self.state.peek_mut::<T>(field), item);
+        }
         Ok(())
     }
 
     /// The values of a field that is computed over `t`, for `t` in `0..rows`.
     pub fn tabulate<T: Element>(&self, name: &str, rows: u64) -> Result<ArrayD<T>> {
-        with_standard_arithmetic(|| match self.typed::<T>(name, ONE)?.start {
-            field if self.is_stored(field) => Err(Error::argument(format!(
+        let field = self.typed(name, ONE, Precision::of(T::PRECISION))?.start;
+        if self.is_stored(field) {
+            return Err(Error::argument(format!(
                 "`{name}` is not computed over `t`"
-            ))),
-            field => self.state.tabulate(field, rows).map_err(Error::run),
-        })
+            )));
+        }
+        with_standard_arithmetic(|| self.state.tabulate(field, rows).map_err(Error::run))
     }
 
     /// The present value of a scalar.
     pub fn scalar(&self, name: &str) -> Result<f64> {
-        Ok(self.state.scalars()[self.checked().find(name, &[Kind::Scalar])?.1])
+        Ok(self.state.scalars()[self.checked().index_of(name, Kind::Scalar)?])
     }
 
     /// Gives a scalar another value for the steps to come. What started from it is not computed again.
@@ -106,7 +105,7 @@ impl Simulation {
     /// # Ok::<(), stencilc::Error>(())
     /// ```
     pub fn set_scalar(&mut self, name: &str, value: f64) -> Result<()> {
-        let scalar = self.checked().find(name, &[Kind::Scalar])?.1;
+        let scalar = self.checked().index_of(name, Kind::Scalar)?;
         self.before_writing(value.is_finite());
         self.state.scalars_mut()[scalar] = value;
         Ok(())
@@ -114,7 +113,7 @@ impl Simulation {
 
     fn before_writing(&mut self, is_finite: bool) {
         if !is_finite {
-            // Or the new NaN would be put down to the steps since the last look. A failure is kept for the next run.
+            // Without a look now, the new NaN would be blamed on the last steps. A failure is kept for the next run.
             let _ = self.check_finite();
         }
         self.sentinel().note_write();
@@ -123,12 +122,12 @@ impl Simulation {
     /// Every row of a record so far, with the shape (rows,) or (rows, points). Samples at points are exact in the
     /// program's precision.
     pub fn record(&self, name: &str) -> Result<ArrayViewD<'_, f64>> {
-        Ok(self.record_view(self.checked().find(name, &[Kind::Record])?.1))
+        Ok(self.record_view(self.checked().index_of(name, Kind::Record)?))
     }
 
     /// The positions of a point set, one row each.
     pub fn points(&self, name: &str) -> Result<Array2<f64>> {
-        let set = self.checked().find(name, &[Kind::Points])?.1;
+        let set = self.checked().index_of(name, Kind::Points)?;
         Ok(rows_of(
             self.state.points(set),
             self.checked().program().grid.names.len(),
@@ -149,32 +148,28 @@ impl Simulation {
                     names.push(declared[field].name.as_str());
                 }
             }
-            names.extend(
-                self.scalars()
-                    .filter(|(_, value)| !value.is_finite())
-                    .map(|(name, _)| name),
-            );
+            for (name, value) in self.scalars() {
+                if !value.is_finite() {
+                    names.push(name);
+                }
+            }
             names
         })
     }
 
-    /// Those that the program declares.
+    /// The names and values of the scalars that the program declares.
     pub(crate) fn scalars(&self) -> impl Iterator<Item = (&str, f64)> {
-        let all = self
-            .checked()
-            .program()
-            .scalars
+        let declared = &self.checked().program().scalars;
+        declared
             .iter()
-            .zip(self.state.scalars());
-        all.filter(|(scalar, _)| !scalar.is_hidden())
+            .zip(self.state.scalars())
+            .filter(|(scalar, _)| !scalar.is_hidden())
             .map(|(scalar, &value)| (scalar.name.as_str(), value))
     }
 
     pub(crate) fn record_view(&self, index: usize) -> ArrayViewD<'_, f64> {
-        let (record, values) = (
-            &self.program().compiled().program.records[index],
-            &self.state.records()[index],
-        );
+        let record = &self.program().compiled().program.records[index];
+        let values = &self.state.records()[index];
         let shape = match record.set.map(|set| self.state.points(set).len()) {
             None => vec![values.len()],
             Some(0) => vec![
@@ -194,26 +189,31 @@ impl Simulation {
         }
     }
 
-    fn typed<T: Element>(&self, name: &str, kinds: &[Kind]) -> Result<Range<FieldId>> {
+    /// The fields that `name` stands for. Fails unless they have the precision that is `asked` for.
+    fn typed(&self, name: &str, kinds: &[Kind], asked: Precision) -> Result<Range<FieldId>> {
         let fields = self.checked().find_fields(name, kinds)?;
-        match (self.checked().precision(), Precision::of(T::PRECISION)) {
-            (held, asked) if held == asked => Ok(fields.ids),
-            (held, asked) => Err(Error::argument(format!(
+        let held = self.checked().precision();
+        if held != asked {
+            return Err(Error::argument(format!(
                 "`{name}` holds {held}, not {asked}"
-            ))),
+            )));
         }
+        Ok(fields.ids)
     }
 
+    /// As [`Simulation::typed`], and fails unless they are in memory.
     fn stored<T: Element>(&self, name: &str, kinds: &[Kind]) -> Result<Range<FieldId>> {
-        match self.typed::<T>(name, kinds)? {
-            fields if self.is_stored(fields.start) => Ok(fields),
-            _ => Err(Error::argument(format!(
+        let fields = self.typed(name, kinds, Precision::of(T::PRECISION))?;
+        if !self.is_stored(fields.start) {
+            return Err(Error::argument(format!(
                 "`{name}` is computed for each `t`, so it has no array unless it is loaded"
-            ))),
+            )));
         }
+        Ok(fields)
     }
 }
 
+/// A field or the items of a list, as a reader fills them.
 struct Items<'a> {
     state: &'a mut State,
     first: FieldId,

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use ndarray::Dimension as _;
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{FieldId, Real};
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::{Error, Result, Simulation};
@@ -44,13 +44,13 @@ impl Verifier {
     /// have changed it since.
     pub fn verify(mut self, sim: &Simulation) -> Result<()> {
         with_standard_arithmetic(|| {
-            let (checked, reference) = (sim.checked(), &mut self.reference);
+            let checked = sim.checked();
+            let reference = &mut self.reference;
             if !checked.is_same_as(reference.checked()) || sim.step() < reference.step() {
                 return Err(Error::argument(
                     "the verifier was made from another simulation",
                 ));
             }
-            let program = checked.program();
             while reference.step() < sim.step() {
                 reference.advance(sim.step() - reference.step(), |_| ControlFlow::Continue(()))?;
             }
@@ -62,76 +62,72 @@ impl Verifier {
             for field in sim.stored_fields() {
                 with_element!(checked.precision(), T => self.compare_field::<T>(sim, field))?;
             }
-            let mut scalars = sim.scalars().zip(self.reference.scalars());
-            if let Some(((name, a), (_, b))) = scalars.find(|((_, a), (_, b))| !same(*a, *b)) {
-                return Err(differs(format!(
-                    "`{name}` is {a:?}, and the interpreter has {b:?}"
-                )));
+            for ((name, found), (_, expected)) in sim.scalars().zip(self.reference.scalars()) {
+                if !same(found, expected) {
+                    return Err(differs(format!(
+                        "`{name}` is {found:?}, and the interpreter has {expected:?}"
+                    )));
+                }
             }
-            (0..program.records.len()).try_for_each(|record| self.compare_record(sim, record))
+            for record in 0..checked.program().records.len() {
+                self.compare_record(sim, record)?;
+            }
+            Ok(())
         })
     }
 
-    fn compare_field<T: Real>(&self, sim: &Simulation, field: usize) -> Result<()> {
-        let (found, expected) = (
-            sim.state.peek::<T>(field),
-            self.reference.state.peek::<T>(field),
-        );
+    fn compare_field<T: Real>(&self, sim: &Simulation, field: FieldId) -> Result<()> {
+        let found = sim.state.peek::<T>(field);
+        let expected = self.reference.state.peek::<T>(field);
         let name = &sim.checked().program().fields[field].name;
         if found.shape() != expected.shape() {
             return Err(differs(format!("`{name}` has another shape")));
         }
+        // This is much faster than the loop below, which knows its indices.
         if ndarray::Zip::from(&found)
             .and(&expected)
             .all(|a, b| same(a.widen(), b.widen()))
         {
             return Ok(());
         }
-        let mut pairs = found.indexed_iter().zip(&expected);
-        let ((at, a), b) = pairs
-            .find(|((_, a), b)| !same(a.widen(), b.widen()))
-            .expect("one differs");
-        Err(differs(format!(
-            "`{name}` at {:?} is {a:?}, and the interpreter has {b:?}",
-            at.slice()
-        )))
+        for ((at, a), b) in found.indexed_iter().zip(&expected) {
+            if !same(a.widen(), b.widen()) {
+                let at = at.slice();
+                return Err(differs(format!(
+                    "`{name}` at {at:?} is {a:?}, and the interpreter has {b:?}"
+                )));
+            }
+        }
+        unreachable!("one value differs")
     }
 
+    /// The interpreter has only the rows that were taken since the verifier was made.
     fn compare_record(&self, sim: &Simulation, index: usize) -> Result<()> {
         let record = &self.reference.program().compiled().program.records[index];
-        let (all, expected) = (
-            &sim.state.records()[index],
-            &self.reference.state.records()[index],
-        );
+        let name = &record.name;
         let width = record.set.map_or(1, |set| sim.state.points(set).len());
         let first_row = self.reference.first_step / record.every;
-        let found = all
-            .get((first_row - sim.first_step / record.every) as usize * width..)
+        let earlier_rows = (first_row - sim.first_step / record.every) as usize;
+        let found = sim.state.records()[index]
+            .get(earlier_rows * width..)
             .unwrap_or_default();
+        let expected = &self.reference.state.records()[index];
         if found.len() != expected.len() {
-            let counts = format!(
-                "{} new values, and the interpreter has {}",
+            return Err(differs(format!(
+                "the record `{name}` has {} new values, and the interpreter has {}",
                 found.len(),
                 expected.len()
-            );
-            return Err(differs(format!(
-                "the record `{}` has {counts}",
-                record.name
             )));
         }
-        let Some((at, (a, b))) = found
-            .iter()
-            .zip(expected)
-            .enumerate()
-            .find(|(_, (a, b))| !same(**a, **b))
-        else {
-            return Ok(());
-        };
-        let t = (first_row + (at / width) as u64 + 1) * record.every - 1;
-        Err(differs(format!(
-            "the record `{}` at t = {t} is {a:?}, and the interpreter has {b:?}",
-            record.name
-        )))
+        for (at, (&a, &b)) in found.iter().zip(expected).enumerate() {
+            if !same(a, b) {
+                let t = (first_row + (at / width) as u64 + 1) * record.every - 1;
+                return Err(differs(format!(
+                    "the record `{name}` at t = {t} is {a:?}, and the interpreter has {b:?}"
+                )));
+            }
+        }
+        Ok(())
     }
 }
 

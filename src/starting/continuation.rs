@@ -48,31 +48,7 @@ pub(crate) fn check_continuation(
     if first_step == 0 {
         return Ok(());
     }
-    // All that holds values of the later step, each with the loaded one that it has them from.
-    let mut later = HashMap::new();
-    for &declared in loaded {
-        if is_assigned(program, declared) {
-            later.insert(declared, declared);
-        }
-    }
-    // A field over `t` may read a table that is started after it, so one pass may not find all.
-    loop {
-        let known = later.len();
-        for &declared in &program.start_order {
-            if loaded.contains(&declared) {
-                continue;
-            }
-            if let Some(&origin) = sources(program, declared)
-                .iter()
-                .find_map(|source| later.get(source))
-            {
-                later.insert(declared, origin);
-            }
-        }
-        if later.len() == known {
-            break;
-        }
-    }
+    let later = holders_of_later_values(program, loaded);
     for &declared in &program.start_order {
         let fixed = name(program, declared);
         if let Some(&origin) = later.get(&declared)
@@ -87,4 +63,30 @@ pub(crate) fn check_continuation(
         }
     }
     Ok(())
+}
+
+/// Maps all that would start from values of the later step to the loaded field or scalar that it has them from.
+fn holders_of_later_values(program: &Program, loaded: &[Declared]) -> HashMap<Declared, Declared> {
+    let mut later = HashMap::new();
+    for &declared in loaded {
+        if is_assigned(program, declared) {
+            later.insert(declared, declared);
+        }
+    }
+    // A field over `t` may read a table that is started after it, so one pass may not find all.
+    loop {
+        let known = later.len();
+        for &declared in &program.start_order {
+            if loaded.contains(&declared) {
+                continue;
+            }
+            let sources = sources(program, declared);
+            if let Some(&origin) = sources.iter().find_map(|source| later.get(source)) {
+                later.insert(declared, origin);
+            }
+        }
+        if later.len() == known {
+            return later;
+        }
+    }
 }

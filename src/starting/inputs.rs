@@ -1,23 +1,19 @@
 //! What a simulation starts from, in place of its program's start values.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, ArrayView};
-use stencilc_compiler::program::{Declared, Real};
+use stencilc_compiler::program::Real;
 use stencilc_files::fit::{Fit, Wanted};
 use stencilc_files::load::ArrayFile;
 use stencilc_files::target::Target;
 use stencilc_runtime::with_standard_arithmetic;
 
-use crate::options::ranks::Ranks;
-use crate::program::identity::identity;
-use crate::program::shapes::{Extent, positions, zeros};
+use crate::program::shapes::{Extent, zeros};
 use crate::starting::checkpoint::Checkpoint;
-use crate::starting::continuation::check_continuation;
-use crate::{Checked, Element, Error, Kind, Labelled, Program, Result, Simulation};
+use crate::{Element, Error, Kind, Labelled, Result};
 
-const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points];
+pub(super) const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points];
 
 /// Fields, scalars and point sets to load, and the step to start at; or a checkpoint to go on from.
 ///
@@ -36,10 +32,13 @@ const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Kind::Points]
 /// ```
 #[derive(Default)]
 pub struct Inputs<'a> {
-    arrays: Vec<(String, Array<'a>)>,
-    transposed: Vec<String>,
+    /// Each with the name that it is for. No name is there twice.
+    pub(super) arrays: Vec<(String, Array<'a>)>,
+    /// The names whose arrays have their axes in the opposite order.
+    pub(super) transposed: Vec<String>,
     pub(crate) first_step: u64,
-    checkpoint: Option<Checkpoint>,
+    /// With one, the other fields must have their defaults.
+    pub(super) checkpoint: Option<Checkpoint>,
 }
 
 pub(crate) enum Array<'a> {
@@ -111,67 +110,24 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    fn wanted<'p>(&self, name: &'p str, axes: Vec<Extent<'p>>) -> Wanted<'p> {
+    /// An array with these `axes`, in the order in which the one for `name` is said to have them.
+    pub(super) fn wanted<'p>(&self, name: &'p str, axes: Vec<Extent<'p>>) -> Wanted<'p> {
         Wanted {
             name,
             axes,
-            transposed: self.transposed.iter().any(|own| own == name),
+            transposed: self.transposed.iter().any(|transposed| transposed == name),
             ..Wanted::default()
         }
+    }
+
+    pub(super) fn array(&self, name: &str) -> Option<&Array<'a>> {
+        let (_, array) = self.arrays.iter().find(|(loaded, _)| loaded == name)?;
+        Some(array)
     }
 
     fn put(&mut self, name: &str, array: Array<'a>) {
         self.arrays.retain(|(earlier, _)| earlier != name);
         self.arrays.push((name.to_owned(), array));
-    }
-
-    pub(crate) fn start(&mut self, program: &Program) -> Result<Simulation> {
-        let ranks = program.checked().ranks();
-        ranks.map_or(Ok(()), |ranks| ranks.check_memory(program.compiled()))?;
-        // Start values may need every rank, so all must first know that all have loaded.
-        let (mut sim, given) = program.checked().agree(self.fill(program))?;
-        ranks.map_or(Ok(()), |ranks| check_alike(ranks, &sim, &given))?;
-        sim.state.initialize(&given);
-        Ok(sim)
-    }
-
-    /// A simulation that holds only the inputs, and what those have given.
-    fn fill(&mut self, program: &Program) -> Result<(Simulation, Vec<Declared>)> {
-        let checked = program.checked();
-        let wanted = checked.wanted(self)?;
-        if let Some(checkpoint) = &mut self.checkpoint {
-            return checkpoint.fill(program);
-        }
-        let mut setup = stencilc_runtime::Inputs {
-            first_step: self.first_step,
-            ..Default::default()
-        };
-        let (mut arrays, mut scalars) = (Vec::new(), Vec::new());
-        for ((name, array), wanted) in self.arrays.iter_mut().zip(&wanted) {
-            match checked.find(name, LOADABLE)? {
-                (Kind::Points, set) => setup
-                    .points
-                    .push((set, positions(array.numbers(wanted)?.view()))),
-                (Kind::Scalar, scalar) => scalars.push((scalar, array.numbers(wanted)?[[]])),
-                (kind, index) => {
-                    let fields = checked.fields(kind, index);
-                    setup
-                        .time_rows
-                        .extend(checked.time_rows(&fields, &array.fit(wanted)?.shape));
-                    arrays.push((fields, array, wanted));
-                }
-            }
-        }
-        let (mut sim, mut given) = (Simulation::allocate(program, setup)?, Vec::new());
-        for (fields, array, wanted) in arrays {
-            with_element!(checked.precision(), T => array.copy_to(wanted, &mut sim.target::<T>(&fields)))?;
-            given.extend(fields.ids.map(Declared::Field));
-        }
-        for (scalar, value) in scalars {
-            sim.state.scalars_mut()[scalar] = value;
-            given.push(Declared::Scalar(scalar));
-        }
-        Ok((sim, given))
     }
 }
 
@@ -181,7 +137,7 @@ impl Array<'_> {
         Ok(Array::File(path.to_owned(), file))
     }
 
-    fn fit(&self, wanted: &Wanted) -> Result<Fit> {
+    pub(super) fn fit(&self, wanted: &Wanted) -> Result<Fit> {
         match self {
             Array::View(values) => values.fit(wanted),
             Array::File(path, file) => file
@@ -192,165 +148,20 @@ impl Array<'_> {
 
     pub fn numbers(&mut self, wanted: &Wanted) -> Result<ArrayD<f64>> {
         let mut numbers = zeros(&self.fit(wanted)?.shape)?;
-        self.copy_to(wanted, &mut numbers.view_mut())
-            .map(|()| numbers)
+        self.copy_to(wanted, &mut numbers.view_mut())?;
+        Ok(numbers)
     }
 
-    fn copy_to<T: Real>(&mut self, wanted: &Wanted, target: &mut dyn Target<T>) -> Result<()> {
+    pub(super) fn copy_to<T: Real>(
+        &mut self,
+        wanted: &Wanted,
+        target: &mut dyn Target<T>,
+    ) -> Result<()> {
         match self {
             Array::View(values) => values.copy_to(wanted, target),
             Array::File(path, file) => file
                 .read(wanted, target)
                 .map_err(|cause| Error::file("load", path, cause)),
         }
-    }
-}
-
-impl Checked {
-    /// Fails if `inputs` have a name or a shape that the program does not, or are another program's checkpoint.
-    pub fn check_inputs(&self, inputs: &Inputs<'_>) -> Result<()> {
-        with_standard_arithmetic(|| self.wanted(inputs).map(drop))
-    }
-
-    fn wanted_points(&self, inputs: &Inputs<'_>, set: usize) -> Wanted<'_> {
-        let program = self.program();
-        Wanted {
-            coordinates: &program.grid.names,
-            ..inputs.wanted(&program.point_sets[set].name, self.points_shape())
-        }
-    }
-
-    /// For each point set that is loaded, the number of its positions.
-    pub(crate) fn loaded_counts(&self, inputs: &Inputs<'_>) -> Result<Vec<Option<usize>>> {
-        let sets = &self.program().point_sets;
-        let count = |set: usize| {
-            let array = inputs
-                .arrays
-                .iter()
-                .find(|(name, _)| *name == sets[set].name);
-            array
-                .map(|(_, array)| {
-                    array
-                        .fit(&self.wanted_points(inputs, set))
-                        .map(|fit| fit.shape[0])
-                })
-                .transpose()
-        };
-        (0..sets.len()).map(count).collect()
-    }
-
-    /// Checks the inputs, and gives what each of their arrays has to be.
-    fn wanted(&self, inputs: &Inputs<'_>) -> Result<Vec<Wanted<'_>>> {
-        if let Some(name) = inputs
-            .transposed
-            .iter()
-            .find(|&name| inputs.arrays.iter().all(|(own, _)| own != name))
-        {
-            return Err(Error::argument(format!(
-                "cannot transpose `{name}`: nothing is loaded under that name"
-            )));
-        }
-        if let Some(checkpoint) = &inputs.checkpoint {
-            if !inputs.arrays.is_empty() || inputs.first_step != 0 {
-                return Err(Error::argument(
-                    "a checkpoint is a whole state, so nothing can be set beside it",
-                ));
-            }
-            return checkpoint.check(self).map(|()| Vec::new());
-        }
-        let program = self.program();
-        let plain = |name, axes| inputs.wanted(name, axes);
-        let counts = self.loaded_counts(inputs)?;
-        let check = |(name, array): &(String, Array)| {
-            let wanted = match self.find(name, LOADABLE)? {
-                (Kind::Points, set) => self.wanted_points(inputs, set),
-                (Kind::Scalar, scalar) => plain(&program.scalars[scalar].name, Vec::new()),
-                // All items have as many rows, or else all are computed.
-                (Kind::Field, field) if name.contains('[') && self.time_axis(field).is_some() => {
-                    return Err(Error::argument(format!(
-                        "cannot load `{name}` alone: a list over `t` loads as a whole"
-                    )));
-                }
-                (kind, index) => {
-                    let fields = self.fields(kind, index);
-                    Wanted {
-                        is_list: fields.is_list,
-                        ..plain(fields.name, self.field_shape(&fields, |set| counts[set]))
-                    }
-                }
-            };
-            array.fit(&wanted).map(|_| wanted)
-        };
-        let wanted = inputs.arrays.iter().map(check).collect::<Result<_>>()?;
-        check_continuation(program, &self.loaded_state(inputs)?, inputs.first_step)?;
-        Ok(wanted)
-    }
-
-    /// The fields and the scalars that `inputs` give.
-    fn loaded_state(&self, inputs: &Inputs<'_>) -> Result<Vec<Declared>> {
-        let mut loaded = Vec::new();
-        for (name, _) in &inputs.arrays {
-            match self.find(name, LOADABLE)? {
-                (Kind::Points, _) => {}
-                (Kind::Scalar, scalar) => loaded.push(Declared::Scalar(scalar)),
-                (kind, index) => loaded.extend(self.fields(kind, index).ids.map(Declared::Field)),
-            }
-        }
-        Ok(loaded)
-    }
-}
-
-impl Program {
-    /// Allocates the fields, and gives them the program's start values.
-    pub fn start(&self) -> Result<Simulation> {
-        self.start_with(Inputs::new())
-    }
-
-    /// As [`Program::start`], with `inputs` in place of some start values.
-    pub fn start_with(&self, mut inputs: Inputs<'_>) -> Result<Simulation> {
-        let sim = with_standard_arithmetic(|| inputs.start(self))?;
-        if inputs.arrays.is_empty() && inputs.checkpoint.is_none() {
-            sim.replay_from(Inputs {
-                first_step: sim.step(),
-                ..Inputs::new()
-            });
-        }
-        Ok(sim)
-    }
-}
-
-impl Simulation {
-    /// Says that `inputs` give the present state, so that a run that blows up can be replayed from them.
-    pub(crate) fn replay_from(&self, mut inputs: Inputs<'static>) {
-        let restart = move |program: &Program| Ok(inputs.start(program)?.state);
-        self.sentinel()
-            .can_replay_from(Box::new(restart), self.step());
-    }
-}
-
-/// Ranks that differ in these would wait for messages that never come.
-fn check_alike(ranks: &Ranks, sim: &Simulation, given: &[Declared]) -> Result<()> {
-    let (mut hasher, checked) = (DefaultHasher::new(), sim.checked());
-    let plan = &sim.program().compiled().main().plan;
-    (identity(checked), plan.to_string(), plan.rank_grid).hash(&mut hasher);
-    (
-        sim.step(),
-        sim.steps_left(),
-        &sim.instance.time_rows,
-        format!("{given:?}"),
-    )
-        .hash(&mut hasher);
-    sim.state
-        .scalars()
-        .iter()
-        .for_each(|value| value.to_bits().hash(&mut hasher));
-    let positions = (0..checked.program().point_sets.len()).flat_map(|set| sim.state.points(set));
-    positions.for_each(|position| position.map(f64::to_bits).hash(&mut hasher));
-    let all = ranks.cluster.gather(&[hasher.finish()]);
-    match all.iter().position(|&hash| hash != all[0]) {
-        Some(rank) => Err(Error::run(format!(
-            "rank {rank} has other flags or input files than rank 0"
-        ))),
-        None => Ok(()),
     }
 }

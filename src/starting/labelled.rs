@@ -25,7 +25,9 @@ use crate::{Element, Error, Result};
 #[derive(Clone)]
 pub struct Labelled<'a> {
     values: AnyView<'a>,
+    /// A name for each axis, or none at all.
     axes: Vec<String>,
+    /// A heading for each column, or none at all.
     headings: Vec<String>,
 }
 
@@ -55,7 +57,7 @@ impl<'a> Labelled<'a> {
         self
     }
 
-    /// The same, for a shorter time.
+    /// The same, borrowed from this one.
     pub(crate) fn view(&self) -> Labelled<'_> {
         let values = match &self.values {
             AnyView::F32(values) => AnyView::F32(values.view()),

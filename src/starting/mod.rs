@@ -1,6 +1,8 @@
 //! Starts a simulation from arrays, files or a checkpoint, and writes checkpoints.
 
 pub(crate) mod checkpoint;
-pub(crate) mod continuation;
+mod continuation;
+mod fitting;
 pub(crate) mod inputs;
 pub(crate) mod labelled;
+mod start;

@@ -20,16 +20,16 @@ impl Program {
         &self,
         start: impl FnOnce() -> Result<Simulation>,
     ) -> Result<f64> {
-        match self.compiled().has_known_passes() {
-            true => Ok(self.compiled().seconds_per_step()),
-            false => Ok(start()?.unobserved(1)?.predicted_seconds),
+        if self.compiled().has_known_passes() {
+            return Ok(self.compiled().seconds_per_step());
         }
+        Ok(start()?.unobserved(1)?.predicted_seconds)
     }
 }
 
 impl Simulation {
-    /// The best of a few runs in a row, each of as many steps as `steps` says by then. There is no further one
-    /// that would end after so many `seconds`.
+    /// The best of a few runs in a row. `steps` is asked for the length of each. After the first, none is begun that
+    /// would end more than `seconds` from now.
     pub(crate) fn time(
         &mut self,
         seconds: f64,

@@ -1,4 +1,4 @@
-//! Predicted and measured speed across a range of one option.
+//! Parameter sweeps: the predicted and the measured speed across a range of one option.
 
 mod marks;
 mod plot;
@@ -14,6 +14,19 @@ use crate::{Checked, Error, Options, Program, Result};
 
 const MAX_POINTS: usize = 1000;
 
+/// The program at one value of the swept option.
+struct Variant {
+    value: Vec<u64>,
+    program: Program,
+}
+
+/// The last axis on which the points differ, or else the last of all.
+fn plotted_axis(extents: &[Vec<u64>]) -> usize {
+    let first = &extents[0];
+    let varies = |&axis: &usize| extents.iter().any(|point| point[axis] != first[axis]);
+    (0..first.len()).rfind(varies).unwrap_or(first.len() - 1)
+}
+
 impl Checked {
     /// Plans, compiles and times the program at each of `values`, which are lists as in [`Options`].
     ///
@@ -25,68 +38,78 @@ impl Checked {
         values: &[Vec<u64>],
         mut on_point: impl FnMut(usize, usize),
     ) -> Result<Sweep> {
-        with_standard_arithmetic(|| {
-            if values.len() > MAX_POINTS {
-                return Err(Error::argument(format!(
-                    "a sweep has at most {MAX_POINTS} values"
-                )));
-            }
-            let checked = self.clone().on(self.machine());
-            let is_own_range = values.is_empty();
-            let values = if is_own_range {
-                checked.range(over)?
-            } else {
-                values.to_vec()
-            };
+        with_standard_arithmetic(|| self.sweep_observed(over, values, &mut on_point))
+    }
 
-            // Everything that can be refused is refused before any time goes into measuring.
-            let (mut programs, mut skipped) = (Vec::new(), None);
-            for value in values {
-                match checked.at(over, &value) {
-                    Ok(program) => programs.push((value, program)),
-                    // A program need not be valid at every size of a range that its user did not choose.
-                    Err(error) if is_own_range => skipped = Some(error),
-                    Err(error) => return Err(error),
-                }
-            }
-            if let Some(error) = skipped.filter(|_| programs.is_empty()) {
-                return Err(error);
-            }
-
-            let extents: Vec<_> = programs
-                .iter()
-                .map(|(value, program)| program.extents(over, value))
-                .collect();
-            let last = extents[0].len() - 1;
-            let axis = (0..=last)
-                .rev()
-                .find(|&axis| extents.iter().any(|at| at[axis] != extents[0][axis]))
-                .unwrap_or(last);
-            let mut points = Vec::new();
-            for ((value, program), extents) in programs.iter().zip(&extents) {
-                on_point(points.len(), programs.len());
-                points.push(program.point(crossed(value), extents[axis], self.options.steps)?);
-            }
-            let has_axis = matches!(over, Over::Size | Over::Block);
-            Ok(Sweep {
-                over,
-                program: self.source().name().to_owned(),
-                machine: checked.machine().name().to_owned(),
-                precision: self.precision(),
-                axis: has_axis.then(|| self.grid().swap_remove(axis).0),
-                marks: marks::find(
-                    over,
-                    &programs[programs.len() - 1].1,
-                    &points,
-                    &extents,
-                    axis,
-                ),
-                points,
-            })
+    fn sweep_observed(
+        &self,
+        over: Over,
+        values: &[Vec<u64>],
+        on_point: &mut dyn FnMut(usize, usize),
+    ) -> Result<Sweep> {
+        if values.len() > MAX_POINTS {
+            return Err(Error::argument(format!(
+                "a sweep has at most {MAX_POINTS} values"
+            )));
+        }
+        let checked = self.clone().on(self.machine());
+        // Everything that can be refused is refused before any time goes into measuring.
+        let variants = checked.compile_variants(over, values)?;
+        let extents: Vec<_> = variants
+            .iter()
+            .map(|variant| variant.program.extents(over, &variant.value))
+            .collect();
+        let axis = plotted_axis(&extents);
+        let mut points = Vec::new();
+        for (variant, extents) in variants.iter().zip(&extents) {
+            on_point(points.len(), variants.len());
+            points.push(variant.program.point(
+                crossed(&variant.value),
+                extents[axis],
+                self.options.steps,
+            )?);
+        }
+        let last = &variants[variants.len() - 1].program;
+        let axis_name = match over {
+            Over::Size | Over::Block => Some(self.program().grid.names[axis].clone()),
+            Over::Threads | Over::TimeBlock => None,
+        };
+        Ok(Sweep {
+            over,
+            program: self.source().name().to_owned(),
+            machine: checked.machine().name().to_owned(),
+            precision: self.precision(),
+            axis: axis_name,
+            marks: marks::find(over, last, &points, &extents, axis),
+            points,
         })
     }
 
-    fn at(&self, over: Over, value: &[u64]) -> Result<Program> {
+    /// One for each of `values`, or without any, for those of the default range. There is at least one.
+    fn compile_variants(&self, over: Over, values: &[Vec<u64>]) -> Result<Vec<Variant>> {
+        let is_default_range = values.is_empty();
+        let values = if is_default_range {
+            self.default_range(over)?
+        } else {
+            values.to_vec()
+        };
+        let mut variants = Vec::new();
+        let mut skipped = None;
+        for value in values {
+            match self.compile_at(over, &value) {
+                Ok(program) => variants.push(Variant { value, program }),
+                // A program need not be valid at every size of a range that its user did not choose.
+                Err(error) if is_default_range => skipped = Some(error),
+                Err(error) => return Err(error),
+            }
+        }
+        match skipped {
+            Some(error) if variants.is_empty() => Err(error),
+            _ => Ok(variants),
+        }
+    }
+
+    fn compile_at(&self, over: Over, value: &[u64]) -> Result<Program> {
         let mut options: Options = self.options.clone();
         match (over, value) {
             (Over::Size, _) => options.size = Some(value.to_vec()),

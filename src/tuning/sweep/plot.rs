@@ -1,8 +1,9 @@
-//! A sweep as an SVG picture.
+//! A parameter sweep as an SVG picture.
 
 use std::path::Path;
 
 use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint};
+use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use stencilc_files::atomic::{self, Survives};
@@ -19,6 +20,9 @@ const PREDICTED: RGBColor = RGBColor(0, 114, 178);
 const MEASURED: RGBColor = RGBColor(213, 94, 0);
 const MARK: RGBColor = RGBColor(100, 100, 100);
 const GRID: RGBColor = RGBColor(232, 232, 232);
+
+type Chart<'a, 'svg> = ChartContext<'a, SVGBackend<'svg>, Cartesian2d<Across, RangedCoordf64>>;
+type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 impl Sweep {
     /// Fails where [`Sweep::plot`] would for a reason that is known beforehand. Changes no file.
@@ -40,8 +44,9 @@ impl Sweep {
     /// Draws the prediction as a line and the measurements as points, in an SVG file that is replaced atomically.
     pub fn plot(&self, path: impl AsRef<Path>) -> Result<()> {
         with_standard_arithmetic(|| {
-            let (path, mut svg) = (path.as_ref(), String::new());
+            let path = path.as_ref();
             Sweep::check_plot(path)?;
+            let mut svg = String::new();
             self.draw(&mut svg)
                 .map_err(|cause| Error::file("draw", path, cause))?;
             atomic::replace(path, Survives::Kill, |out| out.write_all(svg.as_bytes()))
@@ -67,18 +72,20 @@ impl Sweep {
         .replace(is_unwritable, " ")
     }
 
-    fn draw(&self, svg: &mut String) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
+    fn draw(&self, svg: &mut String) -> Drawn {
         let mut points: Vec<&Point> = self.points.iter().collect();
         points.sort_by_key(|point| point.x);
         let across = Across::of(&points.iter().map(|point| point.x).collect::<Vec<_>>());
-        let speeds = points
-            .iter()
-            .flat_map(|point| [point.predicted_mlups, point.measured_mlups]);
+        let mut fastest = 1e-3f64;
+        for point in &points {
+            for speed in [point.predicted_mlups, point.measured_mlups] {
+                if speed.is_finite() {
+                    fastest = fastest.max(speed);
+                }
+            }
+        }
         // The room above the curve is for the legend and the marks' labels.
-        let top = 1.3
-            * speeds
-                .filter(|speed| speed.is_finite())
-                .fold(1e-3, f64::max);
+        let top = 1.3 * fastest;
         let x_title = match &self.axis {
             Some(axis) => format!("{} along {axis}", self.over.noun()),
             None => self.over.noun().to_owned(),
@@ -103,6 +110,13 @@ impl Sweep {
             .y_desc("MLUP/s")
             .draw()?;
 
+        self.draw_marks(&mut chart, top)?;
+        draw_speeds(&mut chart, &points)?;
+        area.present()
+    }
+
+    /// `top` is the speed at the top of the chart.
+    fn draw_marks(&self, chart: &mut Chart, top: f64) -> Drawn {
         let label = (FONT, 15)
             .into_font()
             .color(&MARK)
@@ -129,37 +143,40 @@ impl Sweep {
             );
             chart.draw_series([EmptyElement::at((mark.x, height)) + text])?;
         }
-
-        let series = |speed: fn(&Point) -> f64| {
-            points
-                .iter()
-                .map(move |point| (point.x as f64, speed(point)))
-        };
-        let line = PREDICTED.stroke_width(2);
-        chart
-            .draw_series(LineSeries::new(series(|point| point.predicted_mlups), line))?
-            .label("predicted")
-            .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], line));
-        chart
-            .draw_series(
-                series(|point| point.measured_mlups)
-                    .map(|at| Circle::new(at, 4, MEASURED.filled())),
-            )?
-            .label("measured")
-            .legend(|(x, y)| Circle::new((x + 10, y), 4, MEASURED.filled()));
-        chart
-            .configure_series_labels()
-            .position(SeriesLabelPosition::LowerLeft)
-            .label_font((FONT, 16))
-            .background_style(WHITE)
-            .border_style(GRID)
-            .draw()?;
-        area.present()
+        Ok(())
     }
+}
+
+/// The two series, and their legend.
+fn draw_speeds<'a, 'svg: 'a>(chart: &mut Chart<'a, 'svg>, points: &[&Point]) -> Drawn {
+    let series = |speed: fn(&Point) -> f64| {
+        points
+            .iter()
+            .map(move |point| (point.x as f64, speed(point)))
+    };
+    let line = PREDICTED.stroke_width(2);
+    chart
+        .draw_series(LineSeries::new(series(|point| point.predicted_mlups), line))?
+        .label("predicted")
+        .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], line));
+    chart
+        .draw_series(
+            series(|point| point.measured_mlups).map(|at| Circle::new(at, 4, MEASURED.filled())),
+        )?
+        .label("measured")
+        .legend(|(x, y)| Circle::new((x + 10, y), 4, MEASURED.filled()));
+    chart
+        .configure_series_labels()
+        .position(SeriesLabelPosition::LowerLeft)
+        .label_font((FONT, 16))
+        .background_style(WHITE)
+        .border_style(GRID)
+        .draw()
 }
 
 /// The horizontal axis, with ticks at whole numbers. It is logarithmic if the values span a factor of ten or more.
 struct Across {
+    /// The values at its left and its right end.
     ends: [f64; 2],
     is_logarithmic: bool,
     ticks: Vec<f64>,
@@ -169,7 +186,8 @@ impl Across {
     const MAX_TICKS: usize = 12;
 
     fn of(sorted: &[u64]) -> Across {
-        let (least, most) = (sorted[0] as f64, sorted[sorted.len() - 1] as f64);
+        let least = sorted[0] as f64;
+        let most = sorted[sorted.len() - 1] as f64;
         let is_logarithmic = most >= 10.0 * least;
         let margin = (0.04 * (most - least)).max(0.25);
         let ends = if is_logarithmic {
@@ -177,20 +195,13 @@ impl Across {
         } else {
             [least - margin, most + margin]
         };
-        let round = |leading: &[f64]| {
-            let all = (0..20)
-                .flat_map(|power| leading.iter().map(move |digit| digit * 10f64.powi(power)));
-            all.filter(|tick| (ends[0]..ends[1]).contains(tick))
-                .collect::<Vec<_>>()
-        };
-        let ticks = match is_logarithmic {
-            true if most < 2e3 * least => round(&[1.0, 2.0, 5.0]),
-            true => round(&[1.0]),
-            false => sorted
-                .iter()
-                .step_by(sorted.len().div_ceil(Across::MAX_TICKS))
-                .map(|&x| x as f64)
-                .collect(),
+        let ticks = if !is_logarithmic {
+            let step = sorted.len().div_ceil(Across::MAX_TICKS);
+            sorted.iter().step_by(step).map(|&x| x as f64).collect()
+        } else if most < 2e3 * least {
+            round_numbers(&[1.0, 2.0, 5.0], ends)
+        } else {
+            round_numbers(&[1.0], ends)
         };
         Across {
             ends,
@@ -198,6 +209,20 @@ impl Across {
             ticks,
         }
     }
+}
+
+/// The numbers between the `ends` that are one of these `digits` and then zeros.
+fn round_numbers(digits: &[f64], ends: [f64; 2]) -> Vec<f64> {
+    let mut numbers = Vec::new();
+    for power in 0..20 {
+        for digit in digits {
+            let number = digit * 10f64.powi(power);
+            if (ends[0]..ends[1]).contains(&number) {
+                numbers.push(number);
+            }
+        }
+    }
+    numbers
 }
 
 impl Ranged for Across {

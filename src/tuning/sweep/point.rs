@@ -1,9 +1,8 @@
-//! Times a program at one value of a sweep.
+//! Times a program at one value of a parameter sweep.
 
 use stencilc_compiler::model::SweepAnalysis;
 
 use super::result::{Over, Point};
-use crate::tuning::timing::Speeds;
 use crate::{Error, Program, Result};
 
 /// About how long one timing takes, unless the options give the steps.
@@ -40,17 +39,15 @@ impl Program {
     }
 
     pub(super) fn point(&self, value: String, x: u64, steps: Option<u64>) -> Result<Point> {
-        let (compiled, steps) = (
-            self.compiled(),
-            steps.map_or_else(|| self.steps_of_a_timing(), Ok)?,
-        );
+        let compiled = self.compiled();
+        let steps = match steps {
+            Some(steps) => steps,
+            None => self.steps_of_a_timing()?,
+        };
         if steps == 0 {
             return Err(Error::argument("a sweep needs at least 1 step to time"));
         }
-        let Speeds {
-            predicted,
-            measured,
-        } = self.start()?.time(f64::INFINITY, |_| steps)?;
+        let speeds = self.start()?.time(f64::INFINITY, |_| steps)?;
         let roofline = compiled.in_a_step(
             compiled
                 .segments
@@ -68,9 +65,9 @@ impl Program {
             threads: self.checked().options.thread_count(),
             steps,
             plan: self.plan(),
-            predicted_mlups: predicted,
-            measured_mlups: measured,
-            roofline_mlups: predicted * compiled.seconds_per_step() / roofline,
+            predicted_mlups: speeds.predicted,
+            measured_mlups: speeds.measured,
+            roofline_mlups: speeds.predicted * compiled.seconds_per_step() / roofline,
             bottleneck: compiled.main().prediction.bottleneck.to_string(),
             layer_condition: layer_condition.map(|level| machine.level_name(level)),
         })
@@ -78,18 +75,14 @@ impl Program {
 
     /// The plan and the prediction are for the program's own run, so a timing is such runs or whole time blocks.
     fn steps_of_a_timing(&self) -> Result<u64> {
-        let (run, seconds) = (
-            self.checked().steps().max(1),
-            self.seconds_per_step(|| self.start())?,
-        );
+        let run = self.checked().steps().max(1);
+        let seconds = self.seconds_per_step(|| self.start())?;
         let stretch = if seconds * run as f64 <= 2.0 * SECONDS {
             run
         } else {
             self.compiled().steps_in_a_time_block().min(run)
         };
-        Ok(
-            ((SECONDS / (seconds * stretch as f64)).round().max(1.0) as u64)
-                .saturating_mul(stretch),
-        )
+        let stretches = (SECONDS / (seconds * stretch as f64)).round().max(1.0);
+        Ok((stretches as u64).saturating_mul(stretch))
     }
 }

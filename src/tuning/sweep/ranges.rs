@@ -1,6 +1,6 @@
-//! The values of a sweep whose user gave none.
+//! The values of a parameter sweep whose user gave none.
 
-use stencilc_compiler::Planned;
+use stencilc_compiler::Compiled;
 use stencilc_compiler::region::{AXES, X};
 
 use super::result::Over;
@@ -10,102 +10,123 @@ const POINTS: usize = 20;
 /// Up to this many threads, every count is tried.
 const EVERY_COUNT: u64 = 16;
 const TIME_BLOCKS: [u64; 10] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
-/// The largest grid is this many times the last cache, within these bytes.
-const LARGEST: (f64, [f64; 2]) = (16.0, [256e6, 1e9]);
+/// The largest grid is so many times the last cache, but within the two limits below.
+const LARGEST_GRID_IN_CACHES: f64 = 16.0;
+const LARGEST_GRID_AT_LEAST_BYTES: f64 = 256e6;
+const LARGEST_GRID_AT_MOST_BYTES: f64 = 1e9;
 const SMALLEST_EXTENT: u64 = 16;
 const SMALLEST_BLOCK: u64 = 4;
 
 impl Checked {
-    pub(super) fn range(&self, over: Over) -> Result<Vec<Vec<u64>>> {
-        let (options, size) = (
-            &self.options,
-            self.grid().into_iter().map(|(_, n)| n).collect::<Vec<_>>(),
-        );
-        let singles = |values: Vec<u64>| values.into_iter().map(|value| vec![value]).collect();
-        let mut values: Vec<Vec<u64>> = match over {
-            Over::Threads => match options.thread_count() as u64 {
-                most @ ..=EVERY_COUNT => singles((1..=most).collect()),
-                most => scaled(&[most], 1),
-            },
-            Over::TimeBlock => {
-                let most = options
-                    .time_block
-                    .unwrap_or(TIME_BLOCKS[TIME_BLOCKS.len() - 1]);
-                let most = most.min(options.steps.unwrap_or(most).max(1));
-                singles(
-                    TIME_BLOCKS
-                        .into_iter()
-                        .filter(|&steps| steps < most)
-                        .chain([most])
-                        .collect(),
-                )
-            }
-            Over::Size if options.size.is_some() => scaled(&size, SMALLEST_EXTENT),
-            Over::Size => {
-                let (machine, planned) = (self.machine().0, self.model()?);
-                let arrays = |own: &Planned| {
-                    own.schedule
-                        .buffers
-                        .values()
-                        .filter(|buffer| {
-                            buffer.is_used
-                                && buffer.axes == planned.layout().axes
-                                && own.schedule.ghosts[buffer.ghosts].size
-                                    == planned.program.grid.size
-                        })
-                        .count()
-                };
-                let arrays = planned.segments.iter().map(arrays).max().unwrap_or(0);
-                let point_bytes = (arrays.max(1) * planned.program.precision.bytes()) as f64;
-                let side = |bytes: f64| (bytes / point_bytes).powf(1.0 / size.len() as f64) as u64;
-                let (times, [least, most]) = LARGEST;
-                let largest = (times * machine.caches[machine.caches.len() - 1].bytes as f64)
-                    .clamp(least, most);
-                scaled(
-                    &[side(largest)],
-                    side(machine.caches[0].bytes as f64 / 2.0).max(SMALLEST_EXTENT),
-                )
-            }
-            Over::Block => match &options.block {
-                Some(block) if block.iter().any(|&extent| extent > 0) => {
-                    scaled(block, SMALLEST_BLOCK)
-                }
-                // The layers are what a block shrinks, and they lie along the second axis of storage.
-                _ => {
-                    let grid = self.model()?.program.grid;
-                    let (axis, mut whole) = (
-                        grid.first_axis().inner().first().copied().unwrap_or(X),
-                        [0; AXES],
-                    );
-                    whole[axis] = grid.size[axis] as u64;
-                    scaled(
-                        &grid.as_declared(whole),
-                        if axis == X {
-                            2 * SMALLEST_EXTENT
-                        } else {
-                            SMALLEST_BLOCK
-                        },
-                    )
-                }
-            },
+    /// In rising order.
+    pub(super) fn default_range(&self, over: Over) -> Result<Vec<Vec<u64>>> {
+        let mut values = match over {
+            Over::Threads => self.thread_counts(),
+            Over::TimeBlock => self.time_blocks(),
+            Over::Size => self.grid_sizes()?,
+            Over::Block => self.blocks()?,
         };
         values.dedup();
         Ok(values)
     }
+
+    fn thread_counts(&self) -> Vec<Vec<u64>> {
+        let most = self.options.thread_count() as u64;
+        if most > EVERY_COUNT {
+            return scaled(&[most], 1);
+        }
+        (1..=most).map(|threads| vec![threads]).collect()
+    }
+
+    fn time_blocks(&self) -> Vec<Vec<u64>> {
+        let mut most = self
+            .options
+            .time_block
+            .unwrap_or(TIME_BLOCKS[TIME_BLOCKS.len() - 1]);
+        if let Some(steps) = self.options.steps {
+            most = most.min(steps.max(1));
+        }
+        let mut values = Vec::new();
+        for steps in TIME_BLOCKS {
+            if steps < most {
+                values.push(vec![steps]);
+            }
+        }
+        values.push(vec![most]);
+        values
+    }
+
+    /// Up to the size that was given, or else cubes from half of L1 to well beyond the last cache.
+    fn grid_sizes(&self) -> Result<Vec<Vec<u64>>> {
+        let size: Vec<u64> = self.grid().into_iter().map(|(_, size)| size).collect();
+        if self.options.size.is_some() {
+            return Ok(scaled(&size, SMALLEST_EXTENT));
+        }
+        let caches = self.machine().0.caches;
+        let point_bytes = bytes_per_point(&self.model()?) as f64;
+        let side = |bytes: f64| (bytes / point_bytes).powf(1.0 / size.len() as f64) as u64;
+        let smallest = caches[0].bytes as f64 / 2.0;
+        let largest = (LARGEST_GRID_IN_CACHES * caches[caches.len() - 1].bytes as f64)
+            .clamp(LARGEST_GRID_AT_LEAST_BYTES, LARGEST_GRID_AT_MOST_BYTES);
+        Ok(scaled(
+            &[side(largest)],
+            side(smallest).max(SMALLEST_EXTENT),
+        ))
+    }
+
+    fn blocks(&self) -> Result<Vec<Vec<u64>>> {
+        if let Some(block) = &self.options.block
+            && block.iter().any(|&extent| extent > 0)
+        {
+            return Ok(scaled(block, SMALLEST_BLOCK));
+        }
+        // The layers are what a block shrinks, and they lie along the second axis of storage.
+        let grid = self.model()?.program.grid;
+        let axis = grid.first_axis().inner().first().copied().unwrap_or(X);
+        let mut whole = [0; AXES];
+        whole[axis] = grid.size[axis] as u64;
+        let least = if axis == X {
+            2 * SMALLEST_EXTENT
+        } else {
+            SMALLEST_BLOCK
+        };
+        Ok(scaled(&grid.as_declared(whole), least))
+    }
 }
 
-/// `top` shrunk in equal ratios until its largest extent is `least`, in rising order. Small extents and zeros stay.
+/// Counts the buffers of the grid's full size, in the segment that has the most.
+fn bytes_per_point(compiled: &Compiled) -> usize {
+    let mut most_buffers = 1;
+    for segment in &compiled.segments {
+        let schedule = &segment.schedule;
+        let mut buffers = 0;
+        for buffer in schedule.buffers.values() {
+            if buffer.is_used
+                && buffer.axes == compiled.layout().axes
+                && schedule.ghosts[buffer.ghosts].size == compiled.program.grid.size
+            {
+                buffers += 1;
+            }
+        }
+        most_buffers = most_buffers.max(buffers);
+    }
+    most_buffers * compiled.program.precision.bytes()
+}
+
+/// Values that rise in equal ratios up to `top`, from the one whose largest extent is `least`. Extents below that,
+/// such as zeros, stay as they are.
 fn scaled(top: &[u64], least: u64) -> Vec<Vec<u64>> {
-    let shrinks_to = (least as f64 / top.iter().copied().max().unwrap_or(1) as f64).min(1.0);
-    let at = |left: usize| {
-        let factor = shrinks_to.powf(left as f64 / (POINTS - 1) as f64);
-        let shrink = |&extent: &u64| match left {
-            0 => extent,
-            _ => to_two_digits(extent as f64 * factor).clamp(least.min(extent), extent),
-        };
-        top.iter().map(shrink).collect()
-    };
-    (0..POINTS).rev().map(at).collect()
+    let largest = top.iter().copied().max().unwrap_or(1);
+    let smallest_factor = (least as f64 / largest as f64).min(1.0);
+    let mut values = Vec::new();
+    for below_top in (1..POINTS).rev() {
+        let factor = smallest_factor.powf(below_top as f64 / (POINTS - 1) as f64);
+        let shrink =
+            |&extent: &u64| to_two_digits(extent as f64 * factor).clamp(least.min(extent), extent);
+        values.push(top.iter().map(shrink).collect());
+    }
+    values.push(top.to_vec());
+    values
 }
 
 fn to_two_digits(value: f64) -> u64 {

@@ -1,4 +1,4 @@
-//! What a sweep finds.
+//! What a parameter sweep finds.
 
 use std::fmt;
 
@@ -61,31 +61,19 @@ pub(super) struct Point {
     pub measured_mlups: f64,
     pub roofline_mlups: f64,
     pub bottleneck: String,
-    /// Of the heaviest loop nest.
+    /// The cache that holds the layers of the heaviest loop nest, if any does.
     pub layer_condition: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Mark {
+    /// Where it stands in the plot.
     pub x: f64,
     pub label: String,
 }
 
 impl fmt::Display for Sweep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let row = |point: &Point| {
-            [
-                point.value.clone(),
-                rate(point.predicted_mlups),
-                rate(point.measured_mlups),
-                format!(
-                    "{:+.0}%",
-                    100.0 * (point.predicted_mlups / point.measured_mlups - 1.0)
-                ),
-                point.layer_condition.unwrap_or("none").to_owned(),
-                point.bottleneck.clone(),
-            ]
-        };
         let header = [
             self.over.noun(),
             "predicted MLUP/s",
@@ -94,22 +82,34 @@ impl fmt::Display for Sweep {
             "layers in",
             "bottleneck",
         ];
-        let text = table(header, self.points.iter().map(row));
-        let plans = ["plan".to_owned()]
-            .into_iter()
-            .chain(self.points.iter().map(|point| point.plan.to_string()));
-        let lines: Vec<_> = text
-            .lines()
-            .zip(plans)
-            .map(|(line, plan)| format!("{line}   {plan}"))
-            .collect();
-        f.write_str(&lines.join("\n"))?;
+        let text = table(header, self.points.iter().map(Point::cells));
+        // Plans are too unlike in length to be a column.
+        let mut lines = text.lines();
+        write!(f, "{}   plan", lines.next().unwrap_or_default())?;
+        for (line, point) in lines.zip(&self.points) {
+            write!(f, "\n{line}   {}", point.plan)?;
+        }
         if !self.marks.is_empty() {
             writeln!(f)?;
         }
         let name = self.axis.as_deref().unwrap_or(self.over.noun());
-        self.marks
-            .iter()
-            .try_for_each(|mark| write!(f, "\nat {name} = {:.0}: {}", mark.x, mark.label))
+        for mark in &self.marks {
+            write!(f, "\nat {name} = {:.0}: {}", mark.x, mark.label)?;
+        }
+        Ok(())
+    }
+}
+
+impl Point {
+    fn cells(&self) -> [String; 6] {
+        let error = self.predicted_mlups / self.measured_mlups - 1.0;
+        [
+            self.value.clone(),
+            rate(self.predicted_mlups),
+            rate(self.measured_mlups),
+            format!("{:+.0}%", 100.0 * error),
+            self.layer_condition.unwrap_or("none").to_owned(),
+            self.bottleneck.clone(),
+        ]
     }
 }

@@ -1,0 +1,114 @@
+//! Checks inputs against what a program declares, before any memory goes to its fields.
+
+use stencilc_compiler::program::{Declared, PointSetId};
+use stencilc_files::fit::Wanted;
+use stencilc_runtime::with_standard_arithmetic;
+
+use super::continuation::check_continuation;
+use super::inputs::{Inputs, LOADABLE};
+use crate::{Checked, Error, Kind, Result};
+
+impl Checked {
+    /// Fails if `inputs` have a name or a shape that the program does not, or are another program's checkpoint.
+    pub fn check_inputs(&self, inputs: &Inputs<'_>) -> Result<()> {
+        with_standard_arithmetic(|| {
+            self.fit_inputs(inputs)?;
+            Ok(())
+        })
+    }
+
+    /// Checks the inputs, and gives what each of their arrays has to be.
+    pub(super) fn fit_inputs(&self, inputs: &Inputs<'_>) -> Result<Vec<Wanted<'_>>> {
+        for name in &inputs.transposed {
+            if inputs.array(name).is_none() {
+                return Err(Error::argument(format!(
+                    "cannot transpose `{name}`: nothing is loaded under that name"
+                )));
+            }
+        }
+        if let Some(checkpoint) = &inputs.checkpoint {
+            if !inputs.arrays.is_empty() || inputs.first_step != 0 {
+                return Err(Error::argument(
+                    "a checkpoint is a whole state, so nothing can be set beside it",
+                ));
+            }
+            checkpoint.check(self)?;
+            return Ok(Vec::new());
+        }
+        // The shape of a table over points depends on how many are loaded.
+        let point_counts = self.loaded_counts(inputs)?;
+        let mut all_wanted = Vec::new();
+        for (name, array) in &inputs.arrays {
+            let wanted = self.wanted_for(name, inputs, &point_counts)?;
+            array.fit(&wanted)?;
+            all_wanted.push(wanted);
+        }
+        check_continuation(
+            self.program(),
+            &self.loaded_state(inputs)?,
+            inputs.first_step,
+        )?;
+        Ok(all_wanted)
+    }
+
+    /// For each point set that is loaded, the number of its positions.
+    pub(crate) fn loaded_counts(&self, inputs: &Inputs<'_>) -> Result<Vec<Option<usize>>> {
+        let mut counts = Vec::new();
+        for (id, set) in self.program().point_sets.iter().enumerate() {
+            counts.push(match inputs.array(&set.name) {
+                Some(array) => Some(array.fit(&self.wanted_points(inputs, id))?.shape[0]),
+                None => None,
+            });
+        }
+        Ok(counts)
+    }
+
+    fn wanted_for(
+        &self,
+        name: &str,
+        inputs: &Inputs<'_>,
+        point_counts: &[Option<usize>],
+    ) -> Result<Wanted<'_>> {
+        match self.find(name, LOADABLE)? {
+            (Kind::Points, set) => Ok(self.wanted_points(inputs, set)),
+            (Kind::Scalar, scalar) => {
+                Ok(inputs.wanted(&self.program().scalars[scalar].name, Vec::new()))
+            }
+            // All items have as many rows, or else all are computed.
+            (Kind::Field, field) if name.contains('[') && self.time_axis(field).is_some() => {
+                Err(Error::argument(format!(
+                    "cannot load `{name}` alone: a list over `t` loads as a whole"
+                )))
+            }
+            (kind, index) => {
+                let fields = self.fields(kind, index);
+                let axes = self.field_shape(&fields, |set| point_counts[set]);
+                Ok(Wanted {
+                    is_list: fields.is_list,
+                    ..inputs.wanted(fields.name, axes)
+                })
+            }
+        }
+    }
+
+    fn wanted_points(&self, inputs: &Inputs<'_>, set: PointSetId) -> Wanted<'_> {
+        let program = self.program();
+        Wanted {
+            coordinates: &program.grid.names,
+            ..inputs.wanted(&program.point_sets[set].name, self.points_shape())
+        }
+    }
+
+    /// The fields and the scalars that `inputs` give.
+    fn loaded_state(&self, inputs: &Inputs<'_>) -> Result<Vec<Declared>> {
+        let mut loaded = Vec::new();
+        for (name, _) in &inputs.arrays {
+            match self.find(name, LOADABLE)? {
+                (Kind::Points, _) => {}
+                (Kind::Scalar, scalar) => loaded.push(Declared::Scalar(scalar)),
+                (kind, index) => loaded.extend(self.fields(kind, index).ids.map(Declared::Field)),
+            }
+        }
+        Ok(loaded)
+    }
+}
