@@ -9,7 +9,7 @@ use stencilc_compiler::program::{Precision, Real};
 use crate::refusal::not_real;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum NumberKind {
     Bool,
     Int,
     Uint,
@@ -19,29 +19,29 @@ pub(crate) enum Kind {
 }
 
 /// The types whose name has no size in it: the spellings, the kind and the bytes.
-const NAMED: [(&str, Kind, usize); 17] = [
-    ("? bool bool_", Kind::Bool, 1),
-    ("b byte", Kind::Int, 1),
-    ("B ubyte", Kind::Uint, 1),
-    ("h short", Kind::Int, 2),
-    ("H ushort", Kind::Uint, 2),
-    ("i intc", Kind::Int, 4),
-    ("I uintc", Kind::Uint, 4),
-    ("l long", Kind::Int, size_of::<c_long>()),
-    ("L ulong", Kind::Uint, size_of::<c_long>()),
-    ("q longlong", Kind::Int, 8),
-    ("Q ulonglong", Kind::Uint, 8),
-    ("p n int int_ intp", Kind::Int, size_of::<isize>()),
-    ("P N uint uintp", Kind::Uint, size_of::<usize>()),
-    ("e half", Kind::Float, 2),
-    ("f single", Kind::Float, 4),
-    ("d double float", Kind::Float, 8),
-    ("g longdouble", Kind::Float, 16),
+const NAMED: [(&str, NumberKind, usize); 17] = [
+    ("? bool bool_", NumberKind::Bool, 1),
+    ("b byte", NumberKind::Int, 1),
+    ("B ubyte", NumberKind::Uint, 1),
+    ("h short", NumberKind::Int, 2),
+    ("H ushort", NumberKind::Uint, 2),
+    ("i intc", NumberKind::Int, 4),
+    ("I uintc", NumberKind::Uint, 4),
+    ("l long", NumberKind::Int, size_of::<c_long>()),
+    ("L ulong", NumberKind::Uint, size_of::<c_long>()),
+    ("q longlong", NumberKind::Int, 8),
+    ("Q ulonglong", NumberKind::Uint, 8),
+    ("p n int int_ intp", NumberKind::Int, size_of::<isize>()),
+    ("P N uint uintp", NumberKind::Uint, size_of::<usize>()),
+    ("e half", NumberKind::Float, 2),
+    ("f single", NumberKind::Float, 4),
+    ("d double float", NumberKind::Float, 8),
+    ("g longdouble", NumberKind::Float, 16),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dtype {
-    pub kind: Kind,
+    pub kind: NumberKind,
     pub bytes: usize,
     pub big_endian: bool,
 }
@@ -50,7 +50,7 @@ impl Dtype {
     /// Whether its bytes are those of a `T`.
     pub fn is_native<T: Real>(self) -> bool {
         self == Dtype {
-            kind: Kind::Float,
+            kind: NumberKind::Float,
             bytes: size_of::<T>(),
             big_endian: cfg!(target_endian = "big"),
         }
@@ -75,13 +75,13 @@ impl Dtype {
             .unwrap_or(name.len());
         let (word, size) = name.split_at(letters);
         let (kind, bytes) = match (word, size.parse()) {
-            ("b", Ok(1)) => (Kind::Bool, 1),
-            ("i", Ok(bytes @ (1 | 2 | 4 | 8))) => (Kind::Int, bytes),
-            ("u", Ok(bytes @ (1 | 2 | 4 | 8))) => (Kind::Uint, bytes),
-            ("f", Ok(bytes @ (2 | 4 | 8 | 16))) => (Kind::Float, bytes),
-            ("int", Ok(bits @ (8 | 16 | 32 | 64))) => (Kind::Int, bits / 8),
-            ("uint", Ok(bits @ (8 | 16 | 32 | 64))) => (Kind::Uint, bits / 8),
-            ("float", Ok(bits @ (16 | 32 | 64 | 128))) => (Kind::Float, bits / 8),
+            ("b", Ok(1)) => (NumberKind::Bool, 1),
+            ("i", Ok(bytes @ (1 | 2 | 4 | 8))) => (NumberKind::Int, bytes),
+            ("u", Ok(bytes @ (1 | 2 | 4 | 8))) => (NumberKind::Uint, bytes),
+            ("f", Ok(bytes @ (2 | 4 | 8 | 16))) => (NumberKind::Float, bytes),
+            ("int", Ok(bits @ (8 | 16 | 32 | 64))) => (NumberKind::Int, bits / 8),
+            ("uint", Ok(bits @ (8 | 16 | 32 | 64))) => (NumberKind::Uint, bits / 8),
+            ("float", Ok(bits @ (16 | 32 | 64 | 128))) => (NumberKind::Float, bits / 8),
             ("c", Ok(_)) | ("F" | "D" | "G" | "complex", _) => {
                 return Err(not_real("complex numbers"));
             }
@@ -107,9 +107,9 @@ impl Dtype {
             .unwrap_or(&text);
         let (word, bits) = name.split_at(name.find(|c: char| c.is_ascii_digit())?);
         let (kind, bits) = match (word, bits.parse::<usize>().ok()?) {
-            ("f" | "float", bits @ (16 | 32 | 64)) => (Kind::Float, bits),
-            ("i" | "int", bits @ (8 | 16 | 32 | 64)) => (Kind::Int, bits),
-            ("u" | "uint", bits @ (8 | 16 | 32 | 64)) => (Kind::Uint, bits),
+            ("f" | "float", bits @ (16 | 32 | 64)) => (NumberKind::Float, bits),
+            ("i" | "int", bits @ (8 | 16 | 32 | 64)) => (NumberKind::Int, bits),
+            ("u" | "uint", bits @ (8 | 16 | 32 | 64)) => (NumberKind::Uint, bits),
             _ => return None,
         };
         Some(Dtype {
@@ -121,14 +121,14 @@ impl Dtype {
 
     /// The value of `raw`, if that is one integer or boolean, and not negative.
     pub fn count(self, raw: &[u8]) -> Option<u64> {
-        if raw.len() != self.bytes || self.kind == Kind::Float {
+        if raw.len() != self.bytes || self.kind == NumberKind::Float {
             return None;
         }
         let mut big_end_first = raw.to_vec();
         if !self.big_endian {
             big_end_first.reverse();
         }
-        let is_negative = self.kind == Kind::Int && big_end_first[0] >= 0x80;
+        let is_negative = self.kind == NumberKind::Int && big_end_first[0] >= 0x80;
         if is_negative {
             return None;
         }
@@ -172,21 +172,23 @@ impl Dtype {
             };
         }
         match (self.kind, self.bytes) {
-            (Kind::Bool, _) => each!(u8, |byte| T::round_from(f64::from(byte != 0))),
-            (Kind::Ibm, _) => each!(u32, |bits| T::round_from(ibm(bits))),
-            (Kind::Int, 1) => cast!(i8),
-            (Kind::Int, 2) => cast!(i16),
-            (Kind::Int, 4) => cast!(i32),
-            (Kind::Int, _) => cast!(i64),
-            (Kind::Uint, 1) => cast!(u8),
-            (Kind::Uint, 2) => cast!(u16),
-            (Kind::Uint, 4) => cast!(u32),
-            (Kind::Uint, _) => cast!(u64),
-            (Kind::Float, 2) => each!(f16, |half: f16| T::round_from(half.to_f64())),
-            (Kind::Float, 4) => cast!(f32),
-            (Kind::Float, 8) => cast!(f64),
+            (NumberKind::Bool, _) => each!(u8, |byte| T::round_from(f64::from(byte != 0))),
+            (NumberKind::Ibm, _) => each!(u32, |bits| T::round_from(ibm(bits))),
+            (NumberKind::Int, 1) => cast!(i8),
+            (NumberKind::Int, 2) => cast!(i16),
+            (NumberKind::Int, 4) => cast!(i32),
+            (NumberKind::Int, _) => cast!(i64),
+            (NumberKind::Uint, 1) => cast!(u8),
+            (NumberKind::Uint, 2) => cast!(u16),
+            (NumberKind::Uint, 4) => cast!(u32),
+            (NumberKind::Uint, _) => cast!(u64),
+            (NumberKind::Float, 2) => each!(f16, |half: f16| T::round_from(half.to_f64())),
+            (NumberKind::Float, 4) => cast!(f32),
+            (NumberKind::Float, 8) => cast!(f64),
             // A file does not say which long double it holds. NumPy takes it for the host's.
-            (Kind::Float, _) => each!(u128, |bits| long_double(bits, cfg!(target_arch = "x86_64"))),
+            (NumberKind::Float, _) => {
+                each!(u128, |bits| long_double(bits, cfg!(target_arch = "x86_64")))
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use ndarray::{ArrayViewD, ArrayViewMutD, Axis, Slice};
 use stencilc_compiler::program::Real;
 
-use crate::target::{Target, for_each_box, through_copy};
+use crate::destination::{Destination, for_each_box, through_copy};
 
 /// The name of an array's axis, and its size unless any will do.
 pub type Extent<'a> = (&'a str, Option<usize>);
@@ -180,14 +180,14 @@ impl Fit {
         })
     }
 
-    /// Fills `target`, which has the wanted axes, from an array in memory.
+    /// Fills `destination`, which has the wanted axes, from an array in memory.
     pub fn copy<Given: Real, T: Real>(
         &self,
         values: ArrayViewD<Given>,
-        target: &mut dyn Target<T>,
+        destination: &mut dyn Destination<T>,
     ) -> io::Result<()> {
-        self.fill(target, &mut |target| {
-            for_each_box(target, &self.found, &mut |origin, mut out| {
+        self.fill(destination, &mut |destination| {
+            for_each_box(destination, &self.found, &mut |origin, mut out| {
                 let mut part = values.view();
                 for (axis, (&start, &size)) in origin.iter().zip(out.shape()).enumerate() {
                     part.slice_axis_inplace(Axis(axis), Slice::from(start..start + size));
@@ -198,32 +198,32 @@ impl Fit {
         })
     }
 
-    /// Lets `read` see `target` with the axes of the given array.
+    /// Lets `read` see `destination` with the axes of the given array.
     pub(crate) fn fill<T: Real>(
         &self,
-        target: &mut dyn Target<T>,
-        read: &mut dyn FnMut(&mut dyn Target<T>) -> io::Result<()>,
+        destination: &mut dyn Destination<T>,
+        read: &mut dyn FnMut(&mut dyn Destination<T>) -> io::Result<()>,
     ) -> io::Result<()> {
-        if target.item(0).is_empty() {
+        if destination.item(0).is_empty() {
             return Ok(());
         }
-        let origin = target.origin();
+        let origin = destination.origin();
         let is_list = origin.len() != self.shape.len();
         if !is_list {
             return read(&mut Rearranged {
-                inner: target,
+                inner: destination,
                 origin,
                 places: &self.places,
             });
         }
         if let Some(places) = self.places_within_an_item() {
             return read(&mut Rearranged {
-                inner: target,
+                inner: destination,
                 origin,
                 places: &places,
             });
         }
-        through_copy(target, self.shape[0], &mut |origin, mut all| {
+        through_copy(destination, self.shape[0], &mut |origin, mut all| {
             read(&mut Rearranged {
                 inner: &mut all,
                 origin: origin.to_vec(),
@@ -296,16 +296,16 @@ fn pair_in_order(
     }
 }
 
-/// A target as a reader sees it: with the axes of the given array.
+/// A destination as a reader sees it: with the axes of the given array.
 struct Rearranged<'a, T> {
-    inner: &'a mut dyn Target<T>,
+    inner: &'a mut dyn Destination<T>,
     /// That of `inner`.
     origin: Vec<usize>,
     /// For each axis that the reader sees, that of `inner`, or none for an extra axis of size 1.
     places: &'a [Option<usize>],
 }
 
-impl<T> Target<T> for Rearranged<'_, T> {
+impl<T> Destination<T> for Rearranged<'_, T> {
     fn origin(&self) -> Vec<usize> {
         self.places
             .iter()

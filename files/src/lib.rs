@@ -2,6 +2,7 @@
 //! Internal to stencilc: the API is unstable.
 
 pub mod atomic;
+pub mod destination;
 mod dtype;
 mod ending;
 pub mod fit;
@@ -13,4 +14,3 @@ mod refusal;
 pub mod save;
 mod segy;
 pub mod slabs;
-pub mod target;

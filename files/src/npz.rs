@@ -7,10 +7,10 @@ use zip::result::ZipError;
 use zip::write::{SimpleFileOptions, StreamWriter};
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
+use crate::destination::Destination;
 use crate::npy::{self, BUFFER_BYTES, Header};
 use crate::refusal::invalid;
 use crate::slabs::Slabs;
-use crate::target::Target;
 
 /// Reports the first failed write, and discards all later ones. A dropped `ZipWriter` writes on, and prints to stderr
 /// if it cannot.
@@ -118,10 +118,14 @@ impl<R: Read + Seek> Reader<R> {
         Ok(header.shape)
     }
 
-    /// Fills `target` with its box, and compares the whole array with its checksum.
-    pub fn array<T: Real>(&mut self, name: &str, target: &mut dyn Target<T>) -> io::Result<()> {
+    /// Fills `destination` with its box, and compares the whole array with its checksum.
+    pub fn array<T: Real>(
+        &mut self,
+        name: &str,
+        destination: &mut dyn Destination<T>,
+    ) -> io::Result<()> {
         let (header, mut member) = self.open(name)?;
-        header.read_all(&mut member, target)?;
+        header.read_all(&mut member, destination)?;
         // The read that meets the end of the member compares the checksum.
         if member.read(&mut [0])? > 0 {
             return Err(invalid(format!(
@@ -131,14 +135,18 @@ impl<R: Read + Seek> Reader<R> {
         Ok(())
     }
 
-    /// Fills `target` with its box, and skips the rest if it can. Only [`Reader::check`] is sure to find damage.
-    pub fn array_box<T: Real>(&mut self, name: &str, target: &mut dyn Target<T>) -> io::Result<()> {
+    /// Fills `destination` with its box, and skips the rest if it can. Only [`Reader::check`] is sure to find damage.
+    pub fn array_box<T: Real>(
+        &mut self,
+        name: &str,
+        destination: &mut dyn Destination<T>,
+    ) -> io::Result<()> {
         if self.is_compressed(name)? {
-            return self.array(name, target);
+            return self.array(name, destination);
         }
         let member = self.0.by_name_seek(&member_name(name)).map_err(explain)?;
         let mut member = BufReader::with_capacity(BUFFER_BYTES, member);
-        Header::read(&mut member)?.read_box(&mut member, target)
+        Header::read(&mut member)?.read_box(&mut member, destination)
     }
 
     fn is_compressed(&mut self, name: &str) -> io::Result<bool> {

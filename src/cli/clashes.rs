@@ -31,7 +31,7 @@ impl<'a> Written<'a> {
 }
 
 /// A file, or one array in it, that is spoken for.
-struct Claim {
+struct OutputClaim {
     file: PathBuf,
     /// `None` for the whole file.
     array: Option<String>,
@@ -39,8 +39,8 @@ struct Claim {
     owner: String,
 }
 
-impl Claim {
-    fn clashes_with(&self, other: &Claim) -> bool {
+impl OutputClaim {
+    fn clashes_with(&self, other: &OutputClaim) -> bool {
         let overlaps = self.array.is_none() || other.array.is_none() || self.array == other.array;
         self.file == other.file && overlaps && self.owner != other.owner
     }
@@ -54,7 +54,7 @@ pub fn real_path(path: &Path) -> PathBuf {
 
 /// Fails if two flags would replace one file or one array in it, or a flag the program.
 pub fn check_distinct(program: &Path, written: &[Written]) -> Result {
-    let mut claims = vec![Claim {
+    let mut claims = vec![OutputClaim {
         file: real_path(program),
         array: None,
         owner: "the program".to_owned(),
@@ -66,7 +66,7 @@ pub fn check_distinct(program: &Path, written: &[Written]) -> Result {
         let holds_several = !name.is_empty() && Format::of(path).is_ok_and(Format::holds_several);
         for part in split_names(name) {
             let (array, _) = split_cuts(part);
-            let claim = Claim {
+            let claim = OutputClaim {
                 file: real_path(path),
                 array: holds_several.then(|| variable_name(array)),
                 owner: format!("{flag} {name}").trim_end().to_owned(),

@@ -4,18 +4,24 @@ use std::{env, fs};
 
 /// The variables that give a process its rank and the number of ranks. An `mpirun` may itself run under `srun`, so
 /// Slurm comes last. `SLURM_NTASKS` would not do, because every process of an allocation has it.
-const LAUNCHERS: [(&str, Size); 6] = [
-    ("OMPI_COMM_WORLD_RANK", Size::Exact("OMPI_COMM_WORLD_SIZE")),
-    ("MV2_COMM_WORLD_RANK", Size::Exact("MV2_COMM_WORLD_SIZE")),
-    ("PMI_RANK", Size::Exact("PMI_SIZE")),
-    ("PALS_RANKID", Size::OnThisNode("PALS_LOCAL_SIZE")),
-    ("PMIX_RANK", Size::Untold),
-    ("SLURM_PROCID", Size::Exact("SLURM_STEP_NUM_TASKS")),
+const LAUNCHERS: [(&str, SizeVariable); 6] = [
+    (
+        "OMPI_COMM_WORLD_RANK",
+        SizeVariable::Exact("OMPI_COMM_WORLD_SIZE"),
+    ),
+    (
+        "MV2_COMM_WORLD_RANK",
+        SizeVariable::Exact("MV2_COMM_WORLD_SIZE"),
+    ),
+    ("PMI_RANK", SizeVariable::Exact("PMI_SIZE")),
+    ("PALS_RANKID", SizeVariable::OnThisNode("PALS_LOCAL_SIZE")),
+    ("PMIX_RANK", SizeVariable::Untold),
+    ("SLURM_PROCID", SizeVariable::Exact("SLURM_STEP_NUM_TASKS")),
 ];
 
 /// The variable that gives the number of ranks.
 #[derive(Clone, Copy)]
-enum Size {
+enum SizeVariable {
     Exact(&'static str),
     OnThisNode(&'static str),
     Untold,
@@ -87,17 +93,17 @@ impl Launch {
     /// `None` unless this launcher has set its variables.
     fn by_launcher(
         rank_variable: &str,
-        size: Size,
+        size: SizeVariable,
         variable: &dyn Fn(&str) -> Option<String>,
         lineage: &dyn Fn(&str) -> Lineage,
     ) -> Option<Launch> {
         let number = |name: &str| variable(name)?.parse::<usize>().ok();
         let least_size = match size {
             // `srun --pty` runs one shell, however many tasks it was given.
-            Size::Exact("SLURM_STEP_NUM_TASKS") if variable("SLURM_PTY_PORT").is_some() => {
+            SizeVariable::Exact("SLURM_STEP_NUM_TASKS") if variable("SLURM_PTY_PORT").is_some() => {
                 return None;
             }
-            Size::Exact(size_variable) => {
+            SizeVariable::Exact(size_variable) => {
                 return Some(Launch {
                     rank: number(rank_variable).unwrap_or(0),
                     size: number(size_variable)?,
@@ -105,14 +111,14 @@ impl Launch {
                     lineage: lineage(size_variable),
                 });
             }
-            Size::OnThisNode(size_variable) => number(size_variable).unwrap_or(1),
+            SizeVariable::OnThisNode(size_variable) => number(size_variable).unwrap_or(1),
             // Slurm's own variables say more.
-            Size::Untold
+            SizeVariable::Untold
                 if variable("PMIX_NAMESPACE").is_some_and(|name| name.starts_with("slurm")) =>
             {
                 return None;
             }
-            Size::Untold => 1,
+            SizeVariable::Untold => 1,
         };
         let rank = number(rank_variable)?;
         Some(Launch {

@@ -70,7 +70,7 @@ pub(crate) fn check_shape(name: &str, found: &[usize], expected: &[Extent]) -> R
 
 /// An array whose shape comes from a file, and so may be too large.
 pub(crate) fn zeros(shape: &[usize]) -> Result<ArrayD<f64>> {
-    stencilc_files::target::zeros(shape).map_err(Error::run)
+    stencilc_files::destination::zeros(shape).map_err(Error::run)
 }
 
 /// From one row a point. A row has only the declared axes, which are the last of the compiler's.

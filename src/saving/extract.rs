@@ -2,9 +2,9 @@
 
 use ndarray::{ArrayD, ArrayViewD, Axis, CowArray, IxDyn, aview0};
 use stencilc_compiler::program::{Dimension, FieldId, Real};
+use stencilc_files::destination::zeros;
 use stencilc_files::pieces::copy;
 use stencilc_files::save::{self, Format, Labels, Position, TIME};
-use stencilc_files::target::zeros;
 use stencilc_runtime::spread::ArrayPart;
 
 use crate::program::shapes::rows_of;
@@ -24,8 +24,8 @@ impl<T: Real> Extract<'_, T> {
         stacked_shape(&self.parts, self.is_list)
     }
 
-    pub fn described(&self) -> save::Array {
-        save::Array {
+    pub fn described(&self) -> save::ArrayDescription {
+        save::ArrayDescription {
             labels: self.labels.clone(),
             shape: self.shape(),
             precision: T::PRECISION,

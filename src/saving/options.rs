@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use stencilc_files::save::{Interval, Range, Style};
+use stencilc_files::save::{Interval, ScaleChoice, Style};
 
 use crate::{Error, Result};
 
@@ -17,15 +17,15 @@ pub enum PictureRange {
 }
 
 impl PictureRange {
-    fn checked(self) -> Result<Range> {
+    fn checked(self) -> Result<ScaleChoice> {
         match self {
             PictureRange::Between(low, high)
                 if low < high && low.is_finite() && high.is_finite() =>
             {
-                Ok(Range::Between(low, high))
+                Ok(ScaleChoice::Between(low, high))
             }
             PictureRange::Percentile(percent) if percent > 50.0 && percent <= 100.0 => {
-                Ok(Range::Percentile(percent))
+                Ok(ScaleChoice::Percentile(percent))
             }
             PictureRange::Between(..) => Err(Error::argument(
                 "a range goes from a finite number to a larger one",

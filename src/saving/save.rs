@@ -4,7 +4,7 @@ use std::path::Path;
 
 use stencilc_compiler::program::Real;
 use stencilc_files::atomic;
-use stencilc_files::save::{Array, Format, History, Output, Style, variable_name};
+use stencilc_files::save::{ArrayDescription, Format, History, Output, Style, variable_name};
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::saving::extract::Extract;
@@ -174,7 +174,11 @@ impl Simulation {
     }
 
     /// The labels and the shape of each selection.
-    pub(crate) fn describe(&self, selections: &[Selection], format: Format) -> Result<Vec<Array>> {
+    pub(crate) fn describe(
+        &self,
+        selections: &[Selection],
+        format: Format,
+    ) -> Result<Vec<ArrayDescription>> {
         let mut arrays = Vec::new();
         for selection in selections {
             arrays.push(with_element!(self.precision_of(selection), T => {

@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 
 use ndarray::ArrayD;
 use stencilc_compiler::program::Real;
-use stencilc_files::save::{Array, Format, History, Output, Style, at_step};
+use stencilc_files::save::{ArrayDescription, Format, History, Output, Style, at_step};
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::blow_up::Sentinel;
@@ -39,7 +39,7 @@ pub struct Snapshots {
     path: PathBuf,
     style: Style,
     /// The arrays of each frame, if all frames go into one file.
-    frame: Option<Vec<Array>>,
+    frame: Option<Vec<ArrayDescription>>,
     /// That file, which only rank 0 has. The lock passes it to the thread that writes, and is never waited for.
     series: Arc<Mutex<Option<Output>>>,
     pending: Option<PendingWrite>,
@@ -211,7 +211,7 @@ impl Snapshots {
         t: u64,
         path: &Path,
         format: Format,
-        arrays: Vec<Array>,
+        arrays: Vec<ArrayDescription>,
         copies: Vec<CopiedValues>,
     ) -> io::Result<JoinHandle<io::Result<()>>> {
         // The working folder may change meanwhile.
@@ -316,7 +316,7 @@ fn write_file(
     path: &Path,
     format: Format,
     style: Style,
-    arrays: &[Array],
+    arrays: &[ArrayDescription],
     copies: &[CopiedValues],
 ) -> io::Result<()> {
     match copies {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayD, ArrayViewD, ArrayViewMutD};
 use stencilc_compiler::program::{FieldId, Real};
+use stencilc_files::destination::Destination;
 use stencilc_files::pieces::copy;
-use stencilc_files::target::Target;
 use stencilc_runtime::census::all_finite;
 use stencilc_runtime::{State, with_standard_arithmetic};
 
@@ -182,7 +182,10 @@ impl Simulation {
     }
 
     /// This process's part of `fields`, to be loaded.
-    pub(crate) fn target<T: Real>(&mut self, fields: &Fields) -> impl Target<T> + use<'_, T> {
+    pub(crate) fn destination<T: Real>(
+        &mut self,
+        fields: &Fields,
+    ) -> impl Destination<T> + use<'_, T> {
         Items {
             state: &mut self.state,
             first: fields.ids.start,
@@ -219,7 +222,7 @@ struct Items<'a> {
     first: FieldId,
 }
 
-impl<T: Real> Target<T> for Items<'_> {
+impl<T: Real> Destination<T> for Items<'_> {
     fn origin(&self) -> Vec<usize> {
         self.state.origin(self.first)
     }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, ArrayView};
 use stencilc_compiler::program::Real;
+use stencilc_files::destination::Destination;
 use stencilc_files::fit::{Fit, Wanted};
 use stencilc_files::load::ArrayFile;
-use stencilc_files::target::Target;
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::program::shapes::{Extent, zeros};
@@ -155,12 +155,12 @@ impl Array<'_> {
     pub(super) fn copy_to<T: Real>(
         &mut self,
         wanted: &Wanted,
-        target: &mut dyn Target<T>,
+        destination: &mut dyn Destination<T>,
     ) -> Result<()> {
         match self {
-            Array::View(values) => values.copy_to(wanted, target),
+            Array::View(values) => values.copy_to(wanted, destination),
             Array::File(path, file) => file
-                .read(wanted, target)
+                .read(wanted, destination)
                 .map_err(|cause| Error::file("load", path, cause)),
         }
     }

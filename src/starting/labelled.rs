@@ -2,9 +2,9 @@
 
 use ndarray::{ArrayView, ArrayViewD, Axis, CowArray, IxDyn};
 use stencilc_compiler::program::Real;
+use stencilc_files::destination::Destination;
 use stencilc_files::fit::{Fit, Wanted, mismatch};
 use stencilc_files::load::Headed;
-use stencilc_files::target::Target;
 
 use crate::options::element::sealed::AnyView;
 use crate::{Element, Error, Result};
@@ -125,13 +125,13 @@ impl<'a> Labelled<'a> {
     pub(crate) fn copy_to<T: Real>(
         &self,
         wanted: &Wanted,
-        target: &mut dyn Target<T>,
+        destination: &mut dyn Destination<T>,
     ) -> Result<()> {
         let fit = self.fit(wanted)?;
         let columns = self.columns(wanted)?;
         let copied = match &self.values {
-            AnyView::F32(values) => fit.copy(picked(values.view(), columns).view(), target),
-            AnyView::F64(values) => fit.copy(picked(values.view(), columns).view(), target),
+            AnyView::F32(values) => fit.copy(picked(values.view(), columns).view(), destination),
+            AnyView::F64(values) => fit.copy(picked(values.view(), columns).view(), destination),
         };
         copied.map_err(Error::run)
     }

@@ -87,7 +87,7 @@ impl Inputs<'_> {
         let mut sim = Simulation::allocate(program, setup)?;
         let mut given = Vec::new();
         for (fields, array, wanted) in arrays {
-            with_element!(checked.precision(), T => array.copy_to(wanted, &mut sim.target::<T>(&fields)))?;
+            with_element!(checked.precision(), T => array.copy_to(wanted, &mut sim.destination::<T>(&fields)))?;
             given.extend(fields.ids.map(Declared::Field));
         }
         for (scalar, value) in scalars {

@@ -11,7 +11,7 @@ use std::io::{self, BufWriter, IntoInnerError, Seek, Write};
 use std::path::{Path, PathBuf};
 
 pub use self::folder::StagedFolder;
-use self::place::{Place, folder_of};
+use self::place::{OutputPlace, folder_of};
 pub use self::place::{destination, replaces};
 use self::temporary::Temporary;
 pub use self::temporary::{discard_unfinished, token_in};
@@ -55,13 +55,13 @@ fn replace_closing(
     write: WriteContents,
     close: fn(File) -> io::Result<()>,
 ) -> io::Result<()> {
-    let (path, permissions) = match Place::of(path)? {
-        Place::Stream => {
+    let (path, permissions) = match OutputPlace::of(path)? {
+        OutputPlace::Stream => {
             fill(OpenOptions::new().write(true).open(path)?, None, write)?;
             return Ok(());
         }
-        Place::Inherited(file) => return close(fill(file, None, write)?),
-        Place::File { path, permissions } => (path, permissions),
+        OutputPlace::Inherited(file) => return close(fill(file, None, write)?),
+        OutputPlace::File { path, permissions } => (path, permissions),
     };
     let (temporary, file) = Temporary::beside(&path, permissions)?;
     let file = fill(file, Some(temporary.path()), write)?;
@@ -101,7 +101,7 @@ pub fn close(file: File) -> io::Result<()> {
 
 /// Fails where [`replace`] would fail to begin. Leaves nothing behind.
 pub fn check_writable(path: &Path) -> io::Result<()> {
-    if let Place::File { path, .. } = Place::of(path)? {
+    if let OutputPlace::File { path, .. } = OutputPlace::of(path)? {
         Temporary::beside(&path, None)?;
     }
     Ok(())
@@ -109,9 +109,9 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
 
 /// A file without a name, on the disk that is to hold `path`.
 pub(crate) fn scratch_for(path: &Path) -> io::Result<File> {
-    match Place::of(path)? {
-        Place::File { path, .. } => tempfile::tempfile_in(folder_of(&path)),
-        Place::Stream | Place::Inherited(_) => tempfile::tempfile(),
+    match OutputPlace::of(path)? {
+        OutputPlace::File { path, .. } => tempfile::tempfile_in(folder_of(&path)),
+        OutputPlace::Stream | OutputPlace::Inherited(_) => tempfile::tempfile(),
     }
 }
 
@@ -130,7 +130,7 @@ enum Staging {
 impl StagedFile {
     /// Also gives the file, which stays open across the commit.
     pub fn new(path: &Path) -> io::Result<(StagedFile, File)> {
-        if let Place::File { path, permissions } = Place::of(path)? {
+        if let OutputPlace::File { path, permissions } = OutputPlace::of(path)? {
             let (temporary, file) = Temporary::beside(&path, permissions)?;
             let staged = StagedFile {
                 staging: Staging::Beside(temporary),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
-pub(super) enum Place {
+pub(super) enum OutputPlace {
     /// A device or a pipe, which is written to and never replaced.
     Stream,
     /// A file that the shell opened for this process, as in `/dev/stdout` with `>> log`. Writing goes on where it is.
@@ -20,16 +20,16 @@ pub(super) enum Place {
     },
 }
 
-impl Place {
-    pub fn of(path: &Path) -> io::Result<Place> {
+impl OutputPlace {
+    pub fn of(path: &Path) -> io::Result<OutputPlace> {
         let names_a_folder =
             || io::Error::new(ErrorKind::IsADirectory, "it names a folder, not a file");
         let permissions = match fs::metadata(path) {
             Ok(found) if found.is_dir() => return Err(names_a_folder()),
-            Ok(found) if !found.is_file() => return Ok(Place::Stream),
+            Ok(found) if !found.is_file() => return Ok(OutputPlace::Stream),
             Ok(found) => {
                 if let Some(file) = inherited(path)? {
-                    return Ok(Place::Inherited(file));
+                    return Ok(OutputPlace::Inherited(file));
                 }
                 // A rename would get round the file's write protection, so ask for leave to write.
                 OpenOptions::new().write(true).open(path)?;
@@ -41,7 +41,7 @@ impl Place {
         if path.to_string_lossy().ends_with(std::path::is_separator) {
             return Err(names_a_folder());
         }
-        Ok(Place::File {
+        Ok(OutputPlace::File {
             path: destination(path)?,
             permissions,
         })
@@ -50,7 +50,10 @@ impl Place {
 
 /// Whether writing to `path` replaces what is there. A device, a pipe or an open descriptor takes any number of outputs.
 pub fn replaces(path: &Path) -> bool {
-    !matches!(Place::of(path), Ok(Place::Stream | Place::Inherited(_)))
+    !matches!(
+        OutputPlace::of(path),
+        Ok(OutputPlace::Stream | OutputPlace::Inherited(_))
+    )
 }
 
 /// The absolute path of the file that writing to `path` replaces, which need not exist yet.

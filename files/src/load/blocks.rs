@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use ndarray::{ArrayBase, ArrayViewD, ArrayViewMutD, Axis, IxDyn, RawData, Slice};
 
+use crate::destination::{Destination, for_each_box};
 use crate::pieces::copy;
-use crate::target::{Target, for_each_box};
 
 /// The copies of a larger block would make the allocator give pages back to the system, and fault them in again.
 const BLOCK_ELEMENTS: usize = 1 << 13;
@@ -14,10 +14,10 @@ const BLOCK_ELEMENTS: usize = 1 << 13;
 type Visit<'a, T> = dyn FnMut(&[Range<usize>], ArrayViewMutD<T>) -> io::Result<()> + 'a;
 type VisitRanges<'a> = dyn FnMut(&[Range<usize>]) -> io::Result<()> + 'a;
 
-/// The part of an array of this `shape` that `target` holds.
-pub fn held_box<T>(target: &mut dyn Target<T>, shape: &[usize]) -> Vec<Range<usize>> {
-    let origin = target.origin();
-    let mut ranges = ranges_of(&origin, target.item(0).shape());
+/// The part of an array of this `shape` that `destination` holds.
+pub fn held_box<T>(destination: &mut dyn Destination<T>, shape: &[usize]) -> Vec<Range<usize>> {
+    let origin = destination.origin();
+    let mut ranges = ranges_of(&origin, destination.item(0).shape());
     let is_list = origin.len() < shape.len();
     if is_list {
         ranges.insert(0, 0..shape[0]);
@@ -25,15 +25,15 @@ pub fn held_box<T>(target: &mut dyn Target<T>, shape: &[usize]) -> Vec<Range<usi
     ranges
 }
 
-/// Visits the blocks of `target`, each with its place in an array of this `shape`. The corners of a block lie close
+/// Visits the blocks of `destination`, each with its place in an array of this `shape`. The corners of a block lie close
 /// together in that array's C order.
 pub fn for_each_block<T>(
-    target: &mut dyn Target<T>,
+    destination: &mut dyn Destination<T>,
     shape: &[usize],
     visit: &mut Visit<'_, T>,
 ) -> io::Result<()> {
     let block = block_shape(shape);
-    for_each_box(target, shape, &mut |origin, mut view| {
+    for_each_box(destination, shape, &mut |origin, mut view| {
         let held = ranges_of(origin, view.shape());
         for_each_block_of(&held, &block, &mut |ranges| {
             visit(ranges, part_of(view.view_mut(), origin, ranges))
@@ -72,15 +72,15 @@ fn for_each_block_of(
     Ok(())
 }
 
-/// Gives `target` what it holds of `values`, whose first element is at `start` in an array of this `shape`.
+/// Gives `destination` what it holds of `values`, whose first element is at `start` in an array of this `shape`.
 pub fn put_block<T: Copy>(
-    target: &mut dyn Target<T>,
+    destination: &mut dyn Destination<T>,
     shape: &[usize],
     start: &[usize],
     values: ArrayViewD<T>,
 ) -> io::Result<()> {
     let given = ranges_of(start, values.shape());
-    for_each_box(target, shape, &mut |origin, view| {
+    for_each_box(destination, shape, &mut |origin, view| {
         let mut common = ranges_of(origin, view.shape());
         for (common, given) in common.iter_mut().zip(&given) {
             *common = overlap(common, given);

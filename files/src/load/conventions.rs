@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::RangeInclusive;
 
-use crate::dtype::{Dtype, Kind};
+use crate::dtype::{Dtype, NumberKind};
 use crate::refusal::invalid;
 
 /// Those that [`Conventions`] reads.
@@ -84,7 +84,7 @@ pub struct Conventions {
     /// The stored type.
     dtype: Dtype,
     /// What the stored bits mean. The classic format has no unsigned types, so an attribute may say that.
-    kind: Kind,
+    kind: NumberKind,
     /// The stored values that stand for no value.
     missing: Vec<f64>,
     valid_stored: RangeInclusive<f64>,
@@ -98,8 +98,8 @@ pub struct Conventions {
 fn default_fill(dtype: Dtype) -> f64 {
     let values = 256f64.powi(dtype.bytes as i32);
     match dtype.kind {
-        Kind::Int => 1.0 - values / 2.0,
-        Kind::Uint => values - 1.0,
+        NumberKind::Int => 1.0 - values / 2.0,
+        NumberKind::Uint => values - 1.0,
         _ => FLOAT_FILL,
     }
 }
@@ -135,19 +135,19 @@ impl Conventions {
     }
 
     fn find_sign(&mut self, attributes: &Attributes) {
-        if self.dtype.kind == Kind::Float {
+        if self.dtype.kind == NumberKind::Float {
             return;
         }
         match (attributes.get("_Unsigned"), attributes.valid_bounds()) {
             (Some(Attribute::Text(text)), _) if text.eq_ignore_ascii_case("true") => {
-                self.kind = Kind::Uint
+                self.kind = NumberKind::Uint
             }
             (Some(Attribute::Text(text)), _) if text.eq_ignore_ascii_case("false") => {
-                self.kind = Kind::Int
+                self.kind = NumberKind::Int
             }
             // The older way to mark bytes as unsigned.
             (_, [Some((0.0.., false)), Some((128.0..=255.0, false))]) if self.dtype.bytes == 1 => {
-                self.kind = Kind::Uint
+                self.kind = NumberKind::Uint
             }
             _ => {}
         }
@@ -159,7 +159,7 @@ impl Conventions {
         let can_spare_a_value = self.dtype.bytes > 1 || self.packing.is_some();
         let has_default =
             self.is_netcdf && fill.is_empty() && can_spare_a_value && self.kind == self.dtype.kind;
-        if has_default || self.dtype.kind == Kind::Float {
+        if has_default || self.dtype.kind == NumberKind::Float {
             self.missing.push(default_fill(self.dtype));
         }
         for value in fill.into_iter().chain(attributes.numbers("missing_value")) {
@@ -177,7 +177,7 @@ impl Conventions {
                 continue;
             };
             match self.packing {
-                Some((_, offset)) if is_float && self.dtype.kind != Kind::Float => {
+                Some((_, offset)) if is_float && self.dtype.kind != NumberKind::Float => {
                     // The scale and the offset may be in single precision, which must not cost the outermost value.
                     let slack = 2.0 * f64::from(f32::EPSILON) * (bound.abs() + offset.abs());
                     unpacked[end] = if end == 0 {
@@ -206,7 +206,7 @@ impl Conventions {
     /// An attribute's number as it compares with the stored ones.
     fn as_stored(&self, number: f64) -> f64 {
         match (self.dtype.kind, self.dtype.bytes) {
-            (Kind::Float, 4) => f64::from(number as f32),
+            (NumberKind::Float, 4) => f64::from(number as f32),
             _ => self.with_sign(number),
         }
     }
@@ -214,8 +214,8 @@ impl Conventions {
     fn with_sign(&self, stored: f64) -> f64 {
         let values = || 256f64.powi(self.dtype.bytes as i32);
         match (self.dtype.kind, self.kind) {
-            (Kind::Int, Kind::Uint) if stored < 0.0 => stored + values(),
-            (Kind::Uint, Kind::Int) if stored >= values() / 2.0 => stored - values(),
+            (NumberKind::Int, NumberKind::Uint) if stored < 0.0 => stored + values(),
+            (NumberKind::Uint, NumberKind::Int) if stored >= values() / 2.0 => stored - values(),
             _ => stored,
         }
     }

@@ -5,13 +5,13 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
 use stencilc_compiler::program::Real;
 
-use super::members::Key;
+use super::members::MemberKey;
+use crate::destination::Destination;
 use crate::dtype::Dtype;
 use crate::fit::{Wanted, describe};
 use crate::npy::{BUFFER_BYTES, Header};
 use crate::npz;
 use crate::refusal::invalid;
-use crate::target::Target;
 
 pub struct Dense {
     file: File,
@@ -97,7 +97,11 @@ impl Dense {
             .collect())
     }
 
-    pub fn read<T: Real>(&mut self, shape: &[usize], target: &mut dyn Target<T>) -> io::Result<()> {
+    pub fn read<T: Real>(
+        &mut self,
+        shape: &[usize],
+        destination: &mut dyn Destination<T>,
+    ) -> io::Result<()> {
         let header = match &self.layout {
             DenseLayout::Npy(header) => header.clone(),
             DenseLayout::Raw(dtype) => Header::of_raw(shape.to_vec(), *dtype),
@@ -107,7 +111,7 @@ impl Dense {
         }
         self.is_consumed = true;
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, &self.file);
-        header.read_box(&mut reader, target)?;
+        header.read_box(&mut reader, destination)?;
         if matches!(self.layout, DenseLayout::Raw(_)) && reader.read(&mut [0])? > 0 {
             let bytes = shape.iter().product::<usize>() * header.dtype.bytes;
             return Err(invalid(format!(
@@ -119,29 +123,29 @@ impl Dense {
 }
 
 /// An array of an `.npz`.
-pub struct Member {
+pub struct NpzMember {
     archive: npz::Reader<BufReader<File>>,
     name: String,
     pub shape: Vec<usize>,
 }
 
-impl Member {
-    pub fn open(file: File, key: &Key) -> io::Result<Member> {
+impl NpzMember {
+    pub fn open(file: File, key: &MemberKey) -> io::Result<NpzMember> {
         let mut archive = npz::Reader::new(BufReader::with_capacity(BUFFER_BYTES, file))?;
         let name = key.choose(&archive.names(), |_| true)?;
-        Ok(Member {
+        Ok(NpzMember {
             shape: archive.shape(&name)?,
             archive,
             name,
         })
     }
 
-    pub fn read<T: Real>(&mut self, target: &mut dyn Target<T>) -> io::Result<()> {
-        let holds_all = self.shape.ends_with(target.item(0).shape());
+    pub fn read<T: Real>(&mut self, destination: &mut dyn Destination<T>) -> io::Result<()> {
+        let holds_all = self.shape.ends_with(destination.item(0).shape());
         if holds_all {
-            self.archive.array(&self.name, target)
+            self.archive.array(&self.name, destination)
         } else {
-            self.archive.array_box(&self.name, target)
+            self.archive.array_box(&self.name, destination)
         }
     }
 }

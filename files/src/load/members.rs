@@ -9,7 +9,7 @@ use crate::refusal::invalid;
 const MAX_LISTED: usize = 20;
 
 /// What tells which array is meant.
-pub struct Key<'a> {
+pub struct MemberKey<'a> {
     /// What followed a colon in the path.
     pub given: Option<&'a str>,
     /// That of the field which is loaded.
@@ -18,7 +18,7 @@ pub struct Key<'a> {
     pub path: &'a Path,
 }
 
-impl Key<'_> {
+impl MemberKey<'_> {
     /// `all` have their groups before them, as in `model/speed`. If no name was given and none is the field's, a file
     /// may still have only one array that `is_data`.
     pub fn choose(&self, all: &[String], is_data: impl Fn(&str) -> bool) -> io::Result<String> {

@@ -20,12 +20,12 @@ use std::path::Path;
 use stencilc_compiler::program::Real;
 
 pub use self::headings::Headed;
+use crate::destination::Destination;
 use crate::dtype::Dtype;
 use crate::ending::ending;
 use crate::fit::{Fit, Wanted, mismatch};
 use crate::npy;
 use crate::refusal::invalid;
-use crate::target::Target;
 
 /// More axes than this can only be damage, and matching them would take long.
 const MAX_AXES: usize = 64;
@@ -38,7 +38,7 @@ pub struct ArrayFile(FormatReader);
 
 enum FormatReader {
     Dense(dense::Dense),
-    Archive(dense::Member),
+    Archive(dense::NpzMember),
     Hdf5(Box<hdf5::Array>),
     NetCdf(Box<netcdf::Variable>),
     Segy(segy::Traces),
@@ -109,7 +109,7 @@ fn is_raw(mut file: &File, ending: &str, suffix: &str) -> io::Result<bool> {
 
 impl FormatReader {
     /// `key.given` is what followed a colon in the path.
-    fn open(mut file: File, key: &members::Key) -> io::Result<FormatReader> {
+    fn open(mut file: File, key: &members::MemberKey) -> io::Result<FormatReader> {
         let ending = ending(key.path);
         if let Some(suffix) = key.given
             && let Some(dtype) = Dtype::of_raw(suffix)
@@ -149,12 +149,12 @@ impl FormatReader {
 
     fn by_ending(
         file: File,
-        key: &members::Key,
+        key: &members::MemberKey,
         ending: &str,
         start: &[u8],
     ) -> io::Result<FormatReader> {
         Ok(match ending {
-            "npz" => FormatReader::Archive(dense::Member::open(file, key)?),
+            "npz" => FormatReader::Archive(dense::NpzMember::open(file, key)?),
             _ if has_named_arrays(ending) && start.starts_with(netcdf::MAGIC) => {
                 FormatReader::NetCdf(Box::new(netcdf::Variable::open(file, key)?))
             }
@@ -192,7 +192,7 @@ impl ArrayFile {
         if file.metadata()?.is_dir() {
             return Err(invalid("it is a folder, not a file"));
         }
-        FormatReader::open(file, &members::Key { given, name, path }).map(ArrayFile)
+        FormatReader::open(file, &members::MemberKey { given, name, path }).map(ArrayFile)
     }
 
     /// Some formats take a part of it from `wanted`.
@@ -246,17 +246,21 @@ impl ArrayFile {
             .ok_or_else(|| invalid(mismatch(wanted.name, &shape, names, &wanted.axes)))
     }
 
-    /// Fills `target`, which has the wanted axes. Only a pipe cannot be read again.
-    pub fn read<T: Real>(&mut self, wanted: &Wanted, target: &mut dyn Target<T>) -> io::Result<()> {
+    /// Fills `destination`, which has the wanted axes. Only a pipe cannot be read again.
+    pub fn read<T: Real>(
+        &mut self,
+        wanted: &Wanted,
+        destination: &mut dyn Destination<T>,
+    ) -> io::Result<()> {
         let fit = self.fit(wanted)?;
-        fit.fill(target, &mut |target| match &mut self.0 {
-            FormatReader::Dense(dense) => dense.read(&fit.found, target),
-            FormatReader::Archive(member) => member.read(target),
-            FormatReader::Hdf5(array) => array.read(target),
-            FormatReader::NetCdf(variable) => variable.read(target),
-            FormatReader::Segy(traces) => traces.read(wanted, &fit.found, target),
-            FormatReader::Picture(picture) => picture.read(target),
-            FormatReader::Table(table) => table.read(wanted, target),
+        fit.fill(destination, &mut |destination| match &mut self.0 {
+            FormatReader::Dense(dense) => dense.read(&fit.found, destination),
+            FormatReader::Archive(member) => member.read(destination),
+            FormatReader::Hdf5(array) => array.read(destination),
+            FormatReader::NetCdf(variable) => variable.read(destination),
+            FormatReader::Segy(traces) => traces.read(wanted, &fit.found, destination),
+            FormatReader::Picture(picture) => picture.read(destination),
+            FormatReader::Table(table) => table.read(wanted, destination),
         })
     }
 }

@@ -12,10 +12,10 @@ use stencilc_compiler::program::Real;
 
 use super::blocks::for_each_block;
 use super::conventions::{AUXILIARY_LISTS, Attribute, Conventions};
-use super::members::Key;
-use crate::dtype::{Dtype, Kind};
+use super::members::MemberKey;
+use crate::destination::Destination;
+use crate::dtype::{Dtype, NumberKind};
 use crate::refusal::{invalid, not_real};
-use crate::target::Target;
 
 pub const MAGIC: &[u8] = b"CDF";
 
@@ -36,16 +36,16 @@ fn unreadable(cause: impl std::fmt::Display) -> io::Error {
 /// `None` for text.
 fn dtype(variable: &NcVariable) -> Option<Dtype> {
     let (kind, bytes) = match variable.dtype {
-        NcType::Byte => (Kind::Int, 1),
-        NcType::Short => (Kind::Int, 2),
-        NcType::Int => (Kind::Int, 4),
-        NcType::Int64 => (Kind::Int, 8),
-        NcType::UByte => (Kind::Uint, 1),
-        NcType::UShort => (Kind::Uint, 2),
-        NcType::UInt => (Kind::Uint, 4),
-        NcType::UInt64 => (Kind::Uint, 8),
-        NcType::Float => (Kind::Float, 4),
-        NcType::Double => (Kind::Float, 8),
+        NcType::Byte => (NumberKind::Int, 1),
+        NcType::Short => (NumberKind::Int, 2),
+        NcType::Int => (NumberKind::Int, 4),
+        NcType::Int64 => (NumberKind::Int, 8),
+        NcType::UByte => (NumberKind::Uint, 1),
+        NcType::UShort => (NumberKind::Uint, 2),
+        NcType::UInt => (NumberKind::Uint, 4),
+        NcType::UInt64 => (NumberKind::Uint, 8),
+        NcType::Float => (NumberKind::Float, 4),
+        NcType::Double => (NumberKind::Float, 8),
         _ => return None,
     };
     Some(Dtype {
@@ -88,7 +88,7 @@ fn attributes(variable: &NcVariable) -> Vec<(String, Attribute)> {
 }
 
 impl Variable {
-    pub fn open(file: File, key: &Key) -> io::Result<Variable> {
+    pub fn open(file: File, key: &MemberKey) -> io::Result<Variable> {
         let storage = FileStorage::from_file(file).map_err(unreadable)?;
         let file = NcFile::from_storage(Arc::new(storage)).map_err(unreadable)?;
         let all = &file.root_group().map_err(unreadable)?.variables;
@@ -120,8 +120,8 @@ impl Variable {
         })
     }
 
-    pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
-        for_each_block(target, &self.shape, &mut |ranges, mut out| {
+    pub fn read<T: Real>(&self, destination: &mut dyn Destination<T>) -> io::Result<()> {
+        for_each_block(destination, &self.shape, &mut |ranges, mut out| {
             let stored = self.read_block(ranges)?;
             if stored.shape() != out.shape() {
                 return Err(unreadable("a variable is smaller than its dimensions"));

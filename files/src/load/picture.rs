@@ -6,8 +6,8 @@ use std::io::{self, BufReader, Seek};
 use png::{BitDepth, ColorType, Decoder, Reader, Transformations};
 use stencilc_compiler::program::Real;
 
+use crate::destination::{Destination, put_row};
 use crate::refusal::invalid;
-use crate::target::{Target, put_row};
 
 /// Of red, green and blue in thousandths, as in ITU-R BT.601. Whole weights keep a grey exact.
 const LUMA: [u32; 3] = [299, 587, 114];
@@ -38,12 +38,12 @@ impl Picture {
         })
     }
 
-    pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
+    pub fn read<T: Real>(&self, destination: &mut dyn Destination<T>) -> io::Result<()> {
         let mut values = Vec::new();
         self.for_each_row(&mut |row, brightness| {
             values.clear();
             values.extend(brightness.iter().map(|&value| T::round_from(value)));
-            put_row(target, row, &values);
+            put_row(destination, row, &values);
         })
     }
 

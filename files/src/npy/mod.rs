@@ -17,8 +17,8 @@ mod tests {
     use ndarray::{Array, ArrayD, ArrayViewMutD, s};
 
     use super::*;
+    use crate::destination::Destination;
     use crate::pieces::PIECE;
-    use crate::target::Target;
 
     fn counting(shape: &[usize]) -> ArrayD<f64> {
         Array::from_iter((0..shape.iter().product()).map(|i: usize| i as f64))
@@ -77,7 +77,7 @@ mod tests {
     fn boxes_and_lists_are_read_from_either_order() {
         struct Boxes<'a>(&'a mut [ArrayD<f64>], &'a [usize]);
 
-        impl Target<f64> for Boxes<'_> {
+        impl Destination<f64> for Boxes<'_> {
             fn origin(&self) -> Vec<usize> {
                 self.1.to_vec()
             }
@@ -90,11 +90,11 @@ mod tests {
         let array = counting(&[4, 5, 6]);
         for (order, stored) in [("False", array.view()), ("True", array.t())] {
             let text = format!("{{'descr': '<f8', 'fortran_order': {order}, 'shape': (4, 5, 6)}}");
-            let read = |target: Boxes| {
+            let read = |destination: Boxes| {
                 let mut reader = Cursor::new(file(1, &text, stored.iter().copied()));
                 Header::read(&mut reader)
                     .unwrap()
-                    .read_box(&mut reader, target)
+                    .read_box(&mut reader, destination)
                     .unwrap();
             };
             let mut part = [ArrayD::zeros(vec![2, 3, 2])];

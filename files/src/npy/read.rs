@@ -7,9 +7,9 @@ use stencilc_compiler::program::Real;
 use zerocopy::IntoBytes;
 
 use super::header::Header;
+use crate::destination::{Destination, through_copy};
 use crate::pieces::{PIECE, SHORT_ROW, copy, for_each_piece};
 use crate::refusal::name_early_end;
-use crate::target::{Target, through_copy};
 
 /// A good size for the buffer of a reader or a writer.
 pub const BUFFER_BYTES: usize = 1 << 18;
@@ -68,22 +68,22 @@ impl ByteStream<'_> {
 
 /// Each method takes a reader at the start of the data.
 impl Header {
-    /// Fills `target` with its box, and reads every byte of the array.
+    /// Fills `destination` with its box, and reads every byte of the array.
     pub fn read_all<T: Real>(
         &self,
         reader: &mut dyn Read,
-        mut target: impl Target<T>,
+        mut destination: impl Destination<T>,
     ) -> io::Result<()> {
-        self.read_items(&mut ByteStream::Sequential(reader), &mut target)
+        self.read_items(&mut ByteStream::Sequential(reader), &mut destination)
     }
 
-    /// Fills `target` with its box, and seeks past the rest.
+    /// Fills `destination` with its box, and seeks past the rest.
     pub fn read_box<T: Real>(
         &self,
         reader: &mut (impl Read + Seek),
-        mut target: impl Target<T>,
+        mut destination: impl Destination<T>,
     ) -> io::Result<()> {
-        self.read_items(&mut ByteStream::Seekable(reader), &mut target)
+        self.read_items(&mut ByteStream::Seekable(reader), &mut destination)
     }
 
     /// Whether the array is free of NaN and infinity.
@@ -105,16 +105,16 @@ impl Header {
     fn read_items<T: Real>(
         &self,
         stream: &mut ByteStream,
-        target: &mut dyn Target<T>,
+        destination: &mut dyn Destination<T>,
     ) -> io::Result<()> {
-        let origin = target.origin();
+        let origin = destination.origin();
         let is_list = origin.len() != self.shape.len();
         if !is_list {
-            return self.read_view(stream, target.item(0), &origin);
+            return self.read_view(stream, destination.item(0), &origin);
         }
         let items = self.shape[0];
         if self.fortran_order {
-            return through_copy(target, items, &mut |origin, all| {
+            return through_copy(destination, items, &mut |origin, all| {
                 self.read_view(stream, all, origin)
             });
         }
@@ -123,7 +123,7 @@ impl Header {
             ..*self
         };
         for at in 0..items {
-            item.read_view(stream, target.item(at), &origin)?;
+            item.read_view(stream, destination.item(at), &origin)?;
         }
         Ok(())
     }

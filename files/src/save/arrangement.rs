@@ -5,7 +5,7 @@
 
 use std::io;
 
-use super::labels::{Array, Dimension, TIME};
+use super::labels::{ArrayDescription, Dimension, TIME};
 use crate::refusal::{invalid, other_frames};
 
 /// What a file holds, in terms that both formats share.
@@ -96,7 +96,7 @@ impl Contents {
     }
 
     /// The dimension along which these arrays can go on growing, and the steps of their frames.
-    pub fn series_of(&self, arrays: &[Array]) -> io::Result<(&str, &[u64])> {
+    pub fn series_of(&self, arrays: &[ArrayDescription]) -> io::Result<(&str, &[u64])> {
         let names: Vec<String> = arrays.iter().map(|array| array.labels.variable()).collect();
         let time = self
             .array(&names[0])
@@ -147,7 +147,7 @@ impl Contents {
     }
 
     /// With `is_series`, each array gets one more dimension first, which grows.
-    pub fn arrange(&self, arrays: &[Array], is_series: bool) -> io::Result<Arrangement> {
+    pub fn arrange(&self, arrays: &[ArrayDescription], is_series: bool) -> io::Result<Arrangement> {
         let names: Vec<String> = arrays.iter().map(|array| array.labels.variable()).collect();
         self.check_names(&names)?;
         let mut arranger = Arranger {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use super::scale::Range;
+use super::scale::ScaleChoice;
 use crate::ending::ending;
 use crate::segy::Interval;
 
@@ -22,7 +22,7 @@ pub enum Format {
 /// What a user may choose about some formats.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
-    pub range: Range,
+    pub range: ScaleChoice,
     pub interval: Option<Interval>,
 }
 

@@ -22,7 +22,7 @@ impl Dimension {
     }
 
     pub fn coordinates(&self, size: usize) -> impl Iterator<Item = u64> + use<> {
-        let (first, step) = (self.first, self.step);
+        let Dimension { first, step, .. } = *self;
         (0..size as u64).map(move |at| first + at * step)
     }
 }
@@ -53,7 +53,7 @@ pub fn variable_name(name: &str) -> String {
 
 /// An array that is to be written, or each frame of one, without its values.
 #[derive(Clone, Debug)]
-pub struct Array {
+pub struct ArrayDescription {
     pub labels: Labels,
     pub shape: Vec<usize>,
     pub precision: Precision,

@@ -18,9 +18,9 @@ pub mod zarr;
 
 pub use format::{Format, Style};
 pub use history::History;
-pub use labels::{Array, Dimension, Labels, TIME, variable_name};
+pub use labels::{ArrayDescription, Dimension, Labels, TIME, variable_name};
 pub use marks::at_step;
 pub use output::Output;
-pub use scale::Range;
+pub use scale::ScaleChoice;
 
 pub use crate::segy::{Interval, Position};

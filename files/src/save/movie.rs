@@ -14,15 +14,15 @@ use ndarray::ArrayViewD;
 use stencilc_compiler::program::{Precision, Real};
 
 use super::history::History;
-use super::labels::Array;
+use super::labels::ArrayDescription;
 use super::picture::{Painter, size_of_picture};
-use super::scale::{Range, Scale};
+use super::scale::{Scale, ScaleChoice};
 use crate::atomic::{self, Survives};
+use crate::destination::zeros;
 use crate::dtype::Dtype;
 use crate::npy::{self, BUFFER_BYTES, Header};
 use crate::refusal::{invalid, other_frames};
 use crate::slabs::Slabs;
-use crate::target::zeros;
 
 const HUNDREDTHS_A_FRAME: u16 = 5;
 /// Names the application extension that holds the steps of the frames, as little-endian u64.
@@ -34,7 +34,7 @@ pub struct Movie {
     scratch: File,
     shape: Vec<usize>,
     precision: Precision,
-    range: Range,
+    range: ScaleChoice,
     /// The frames in the scratch file.
     frames: usize,
     /// Their steps. A single picture has none.
@@ -171,8 +171,8 @@ impl Movie {
     /// Also tells whether it is to replace earlier results.
     pub fn new(
         path: &Path,
-        frame: &Array,
-        range: Range,
+        frame: &ArrayDescription,
+        range: ScaleChoice,
         history: History,
     ) -> io::Result<(Movie, bool)> {
         let size = size_of_picture(&frame.shape);
@@ -241,7 +241,7 @@ impl Movie {
             .filter(|earlier| !earlier.times.is_empty());
         let mut scale = Scale::of(&Frames(self), self.range)?;
         if let Some(earlier) = earlier
-            && !matches!(self.range, Range::Between(..))
+            && !matches!(self.range, ScaleChoice::Between(..))
         {
             scale.low = scale.low.min(earlier.scale.low);
             scale.high = scale.high.max(earlier.scale.high);

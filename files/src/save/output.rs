@@ -17,7 +17,7 @@ use stencilc_compiler::program::Real;
 
 use super::format::{Format, Style};
 use super::history::History;
-use super::labels::Array;
+use super::labels::ArrayDescription;
 use super::movie::Movie;
 use super::zarr::Chunks;
 use super::{netcdf, zarr};
@@ -31,7 +31,7 @@ pub struct Output {
     /// Whether publishing would replace earlier results.
     replaces_results: bool,
     has_values: bool,
-    _claim: Claim,
+    _claim: PathClaim,
 }
 
 enum Writer {
@@ -66,8 +66,8 @@ impl Output {
     }
 
     /// For arrays that are written once.
-    pub fn whole(path: &Path, arrays: &[Array], style: Style) -> io::Result<Output> {
-        let claim = Claim::new(path)?;
+    pub fn whole(path: &Path, arrays: &[ArrayDescription], style: Style) -> io::Result<Output> {
+        let claim = PathClaim::new(path)?;
         let writer = match Format::of(path)? {
             Format::NetCdf => Writer::NetCdf(netcdf::Writer::whole(path, arrays)?),
             Format::Zarr => Writer::Zarr(zarr::Writer::whole(path, arrays)?),
@@ -84,11 +84,11 @@ impl Output {
     /// For arrays that get a frame at each of many steps.
     pub fn series(
         path: &Path,
-        arrays: &[Array],
+        arrays: &[ArrayDescription],
         style: Style,
         history: History,
     ) -> io::Result<Output> {
-        let claim = Claim::new(path)?;
+        let claim = PathClaim::new(path)?;
         let (writer, replaces_results) = match Format::of(path)? {
             Format::NetCdf => {
                 let (file, replaces_results) = netcdf::Writer::series(path, arrays, history)?;
@@ -186,15 +186,15 @@ impl Output {
 }
 
 /// A file that this process is writing. A second writer would work from contents that the first is about to change.
-struct Claim(PathBuf);
+struct PathClaim(PathBuf);
 
 fn claimed() -> MutexGuard<'static, Vec<PathBuf>> {
     static CLAIMED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
     CLAIMED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Claim {
-    fn new(path: &Path) -> io::Result<Claim> {
+impl PathClaim {
+    fn new(path: &Path) -> io::Result<PathClaim> {
         let path = atomic::destination(&path.components().collect::<PathBuf>())?;
         let mut claimed = claimed();
         if claimed.contains(&path) {
@@ -203,11 +203,11 @@ impl Claim {
             ));
         }
         claimed.push(path.clone());
-        Ok(Claim(path))
+        Ok(PathClaim(path))
     }
 }
 
-impl Drop for Claim {
+impl Drop for PathClaim {
     fn drop(&mut self) {
         claimed().retain(|path| *path != self.0);
     }

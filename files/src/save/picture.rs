@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use stencilc_compiler::program::Real;
 
 use super::curve;
-use super::scale::{Range, Scale};
+use super::scale::{Scale, ScaleChoice};
 use crate::slabs::{Slabs, columns, matrix};
 
 /// The palette of a map has the levels `0..=TOP_LEVEL`, and then the entry for NaN and infinity.
@@ -36,10 +36,10 @@ pub fn size_of_picture(shape: &[usize]) -> [usize; 2] {
 
 impl Painter {
     /// `scale` is what `range` has given for all the values that will be shown.
-    pub fn new(shape: &[usize], mut scale: Scale, range: Range) -> Painter {
+    pub fn new(shape: &[usize], mut scale: Scale, range: ScaleChoice) -> Painter {
         let is_curve = shape.len() == 1;
         // Unless its ends were given, a map of both signs has zero in the middle.
-        if !is_curve && scale.is_signed() && !matches!(range, Range::Between(..)) {
+        if !is_curve && scale.is_signed() && !matches!(range, ScaleChoice::Between(..)) {
             let reach = scale.reach();
             scale = Scale {
                 low: -reach,
@@ -146,7 +146,7 @@ fn colour_map(scale: Scale) -> Vec<u8> {
 pub fn write_png<T: Real>(
     writer: &mut dyn Write,
     values: &dyn Slabs<T>,
-    range: Range,
+    range: ScaleChoice,
 ) -> io::Result<()> {
     let painter = Painter::new(values.shape(), Scale::of(values, range)?, range);
     encode_png(writer, &painter, &|rows| painter.paint(rows, values))
@@ -193,7 +193,8 @@ mod tests {
 
     #[test]
     fn maps_span_the_finite_values_and_centre_signed_ones() {
-        let map = |values: Array2<f64>| draw(|out| write_png(out, &values.view(), Range::Full));
+        let map =
+            |values: Array2<f64>| draw(|out| write_png(out, &values.view(), ScaleChoice::Full));
         assert_eq!(
             map(array![[1.0, 2.0, 3.0], [f64::NAN, f64::INFINITY, 1.0]]),
             array![[0, 127, 254], [255, 255, 0]]
@@ -210,7 +211,7 @@ mod tests {
     fn a_curve_shows_a_spike_narrower_than_a_pixel() {
         let mut values = Array1::<f32>::zeros(100_000);
         values[50_001] = 1.0;
-        let pixels = draw(|out| write_png(out, &values.view(), Range::Full));
+        let pixels = draw(|out| write_png(out, &values.view(), ScaleChoice::Full));
         assert_eq!(
             (
                 pixels[(curve::MARGIN, curve::WIDTH / 2)],
@@ -220,7 +221,7 @@ mod tests {
         );
         for short in 0..3 {
             assert_eq!(
-                draw(|out| write_png(out, &values.slice(s![..short]), Range::Full)).dim(),
+                draw(|out| write_png(out, &values.slice(s![..short]), ScaleChoice::Full)).dim(),
                 (curve::HEIGHT, curve::WIDTH)
             );
         }

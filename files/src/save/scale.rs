@@ -8,7 +8,7 @@ use crate::slabs::Slabs;
 
 /// How a scale is chosen.
 #[derive(Clone, Copy, Debug, Default)]
-pub enum Range {
+pub enum ScaleChoice {
     /// It spans the finite values.
     #[default]
     Full,
@@ -26,11 +26,11 @@ pub struct Scale {
 }
 
 impl Scale {
-    pub fn of<T: Real>(values: &dyn Slabs<T>, range: Range) -> io::Result<Scale> {
+    pub fn of<T: Real>(values: &dyn Slabs<T>, range: ScaleChoice) -> io::Result<Scale> {
         match range {
-            Range::Full => Scale::spanning(values),
-            Range::Between(low, high) => Ok(Scale { low, high }),
-            Range::Percentile(percent) => match percentiles(values, percent)? {
+            ScaleChoice::Full => Scale::spanning(values),
+            ScaleChoice::Between(low, high) => Ok(Scale { low, high }),
+            ScaleChoice::Percentile(percent) => match percentiles(values, percent)? {
                 Some([low, high]) if low < high => Ok(Scale { low, high }),
                 // A mask has nothing to clip.
                 _ => Scale::spanning(values),
@@ -212,7 +212,7 @@ mod tests {
         );
         sorted.sort_by(f64::total_cmp);
         for (percent, low, high) in [(100.0, 0, 1000), (99.0, 10, 990), (62.5, 375, 625)] {
-            let scale = Scale::of(&values.view(), Range::Percentile(percent)).unwrap();
+            let scale = Scale::of(&values.view(), ScaleChoice::Percentile(percent)).unwrap();
             assert_eq!(
                 scale,
                 Scale {
@@ -223,7 +223,7 @@ mod tests {
         }
         let mask = Array1::from_vec(vec![0.0, 1.0, 1.0]);
         assert_eq!(
-            Scale::of(&mask.view(), Range::Percentile(99.0)).unwrap(),
+            Scale::of(&mask.view(), ScaleChoice::Percentile(99.0)).unwrap(),
             Scale {
                 low: 0.0,
                 high: 1.0

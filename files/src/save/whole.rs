@@ -6,7 +6,7 @@ use std::path::Path;
 use stencilc_compiler::program::Real;
 
 use super::format::{Format, Style};
-use super::labels::{Array, Labels};
+use super::labels::{ArrayDescription, Labels};
 use super::output::Output;
 use super::{csv, picture, vti};
 use crate::atomic::{self, Survives};
@@ -52,7 +52,7 @@ impl Format {
                 })
             }
             Format::Gif | Format::NetCdf | Format::Zarr => {
-                let array = Array {
+                let array = ArrayDescription {
                     labels: labels.clone(),
                     shape: values.shape().to_vec(),
                     precision: T::PRECISION,

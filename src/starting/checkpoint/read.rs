@@ -141,14 +141,14 @@ impl Checkpoint {
         let Some(ranks) = sim.checked().ranks() else {
             return self
                 .archive
-                .array(fields.name, &mut sim.target::<T>(fields));
+                .array(fields.name, &mut sim.destination::<T>(fields));
         };
         // A checksum covers a whole array, so one rank reads all of each.
         if fields.ids.start % ranks.cluster.size() == ranks.cluster.rank() {
             self.archive.check(fields.name)?;
         }
         self.archive
-            .array_box(fields.name, &mut sim.target::<T>(fields))
+            .array_box(fields.name, &mut sim.destination::<T>(fields))
     }
 
     fn read_records(&mut self, sim: &mut Simulation, checked: &Checked) -> Result<()> {

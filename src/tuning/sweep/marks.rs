@@ -3,17 +3,17 @@
 use stencilc_compiler::model::layers::Layers;
 use stencilc_compiler::region::{X, Y};
 
-use super::result::{Mark, Over, Point};
+use super::result::{Over, SweepMark, SweepPoint};
 use crate::Program;
 
 /// `extents` has each point's value on every axis, of which `axis` is the one plotted. `last` is the last point's.
 pub(super) fn find(
     over: Over,
     last: &Program,
-    points: &[Point],
+    points: &[SweepPoint],
     extents: &[Vec<u64>],
     axis: usize,
-) -> Vec<Mark> {
+) -> Vec<SweepMark> {
     let mut marks = match over {
         Over::Size | Over::Block => limits(over, last, &Variation::of(extents, axis)),
         Over::Threads | Over::TimeBlock => changes(points),
@@ -22,7 +22,7 @@ pub(super) fn find(
         && let Some(nest) = last.heaviest_nest()
         && let Some(cores) = nest.ecm.saturation_cores(&last.checked().machine().0)
     {
-        marks.push(Mark {
+        marks.push(SweepMark {
             x: cores as f64,
             label: "memory saturates".to_owned(),
         });
@@ -66,7 +66,7 @@ impl Variation<'_> {
 }
 
 /// The extents at which whole layers, and whole grids, no longer fit a cache.
-fn limits(over: Over, last: &Program, variation: &Variation) -> Vec<Mark> {
+fn limits(over: Over, last: &Program, variation: &Variation) -> Vec<SweepMark> {
     let Some(nest) = last.heaviest_nest() else {
         return Vec::new();
     };
@@ -91,7 +91,7 @@ fn limits(over: Over, last: &Program, variation: &Variation) -> Vec<Mark> {
             (Y, Y) => ("planes", condition.largest_extent),
             _ => continue,
         };
-        marks.push(Mark {
+        marks.push(SweepMark {
             x: extent as f64,
             label: format!("{layers} outgrow {}", machine.level_name(condition.cache)),
         });
@@ -103,7 +103,7 @@ fn limits(over: Over, last: &Program, variation: &Variation) -> Vec<Mark> {
 }
 
 /// If a cache holds an eighth of the last grid and three axes vary, the grid that just fits has half its extents.
-fn grid_limits(last: &Program, variation: &Variation) -> Vec<Mark> {
+fn grid_limits(last: &Program, variation: &Variation) -> Vec<SweepMark> {
     let compiled = last.compiled();
     let machine = last.checked().machine().0;
     let threads = compiled.main().prediction.sharing;
@@ -114,7 +114,7 @@ fn grid_limits(last: &Program, variation: &Variation) -> Vec<Mark> {
         let fitting = machine.share(cache, threads) * threads as f64 / bytes;
         let x = variation.top[variation.axis] as f64
             * fitting.powf(1.0 / variation.varying.len() as f64);
-        marks.push(Mark {
+        marks.push(SweepMark {
             x: x.floor(),
             label: format!("the grid outgrows {}", machine.level_name(cache)),
         });
@@ -123,11 +123,11 @@ fn grid_limits(last: &Program, variation: &Variation) -> Vec<Mark> {
 }
 
 /// The points whose layers are in another cache than those of the point before.
-fn changes(points: &[Point]) -> Vec<Mark> {
+fn changes(points: &[SweepPoint]) -> Vec<SweepMark> {
     let mut marks = Vec::new();
     for [before, point] in points.array_windows() {
         if point.layer_condition != before.layer_condition {
-            marks.push(Mark {
+            marks.push(SweepMark {
                 x: point.x as f64,
                 label: format!("layers in {}", point.layer_condition.unwrap_or("no cache")),
             });

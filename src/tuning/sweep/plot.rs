@@ -9,7 +9,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use stencilc_files::atomic::{self, Survives};
 use stencilc_runtime::with_standard_arithmetic;
 
-use super::result::{Over, Point, Sweep};
+use super::result::{Over, Sweep, SweepPoint};
 use crate::report::counted;
 use crate::saving::save::check_writable;
 use crate::{Error, Result};
@@ -73,7 +73,7 @@ impl Sweep {
     }
 
     fn draw(&self, svg: &mut String) -> Drawn {
-        let mut points: Vec<&Point> = self.points.iter().collect();
+        let mut points: Vec<&SweepPoint> = self.points.iter().collect();
         points.sort_by_key(|point| point.x);
         let across = Across::of(&points.iter().map(|point| point.x).collect::<Vec<_>>());
         let mut fastest = 1e-3f64;
@@ -148,8 +148,8 @@ impl Sweep {
 }
 
 /// The two series, and their legend.
-fn draw_speeds<'a, 'svg: 'a>(chart: &mut Chart<'a, 'svg>, points: &[&Point]) -> Drawn {
-    let series = |speed: fn(&Point) -> f64| {
+fn draw_speeds<'a, 'svg: 'a>(chart: &mut Chart<'a, 'svg>, points: &[&SweepPoint]) -> Drawn {
+    let series = |speed: fn(&SweepPoint) -> f64| {
         points
             .iter()
             .map(move |point| (point.x as f64, speed(point)))

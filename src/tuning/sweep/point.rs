@@ -2,7 +2,7 @@
 
 use stencilc_compiler::model::SweepAnalysis;
 
-use super::result::{Over, Point};
+use super::result::{Over, SweepPoint};
 use crate::{Error, Program, Result};
 
 /// About how long one timing takes, unless the options give the steps.
@@ -38,7 +38,7 @@ impl Program {
         self.compiled().main().prediction.heaviest_sweep()
     }
 
-    pub(super) fn point(&self, value: String, x: u64, steps: Option<u64>) -> Result<Point> {
+    pub(super) fn point(&self, value: String, x: u64, steps: Option<u64>) -> Result<SweepPoint> {
         let compiled = self.compiled();
         let steps = match steps {
             Some(steps) => steps,
@@ -58,7 +58,7 @@ impl Program {
         let layer_condition = self
             .heaviest_nest()
             .and_then(|nest| nest.layers(&machine).holding_cache());
-        Ok(Point {
+        Ok(SweepPoint {
             value,
             x,
             size: self.sizes(),

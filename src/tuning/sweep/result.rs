@@ -42,12 +42,12 @@ pub struct Sweep {
     pub(super) precision: Precision,
     /// For sizes and blocks, the axis whose extent the points' `x` is.
     pub(super) axis: Option<String>,
-    pub(super) points: Vec<Point>,
-    pub(super) marks: Vec<Mark>,
+    pub(super) points: Vec<SweepPoint>,
+    pub(super) marks: Vec<SweepMark>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Point {
+pub(super) struct SweepPoint {
     /// As the flag would take it.
     pub value: String,
     /// Where it stands in the plot.
@@ -66,7 +66,7 @@ pub(super) struct Point {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Mark {
+pub(super) struct SweepMark {
     /// Where it stands in the plot.
     pub x: f64,
     pub label: String,
@@ -82,7 +82,7 @@ impl fmt::Display for Sweep {
             "layers in",
             "bottleneck",
         ];
-        let text = table(header, self.points.iter().map(Point::cells));
+        let text = table(header, self.points.iter().map(SweepPoint::cells));
         // Plans are too unlike in length to be a column.
         let mut lines = text.lines();
         write!(f, "{}   plan", lines.next().unwrap_or_default())?;
@@ -100,7 +100,7 @@ impl fmt::Display for Sweep {
     }
 }
 
-impl Point {
+impl SweepPoint {
     fn cells(&self) -> [String; 6] {
         let error = self.predicted_mlups / self.measured_mlups - 1.0;
         [

@@ -25,7 +25,7 @@ const LZF: u16 = 32_000;
 /// LZF packs no more than this many bytes into one.
 const LZF_RATIO: usize = 128;
 
-pub struct Chunks {
+pub struct ChunkLayout {
     /// Where the index is.
     pub address: u64,
     /// `None` for a B-tree of version 1.
@@ -57,7 +57,7 @@ pub fn known_filters() -> FilterRegistry {
     filters
 }
 
-impl Chunks {
+impl ChunkLayout {
     /// The bytes of a chunk once it is unpacked.
     fn bytes(&self) -> io::Result<usize> {
         let bytes = self
@@ -120,7 +120,7 @@ impl Chunks {
         let length_size = container.length_size();
         let rank = space.dims.len() as u32;
         let max_shape = space.max_dims.as_deref().unwrap_or(&space.dims);
-        let Chunks {
+        let ChunkLayout {
             address,
             ref sizes,
             element_bytes,

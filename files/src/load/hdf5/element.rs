@@ -7,7 +7,7 @@ use std::io;
 
 use stencilc_compiler::program::Real;
 
-use crate::dtype::{Dtype, Kind};
+use crate::dtype::{Dtype, NumberKind};
 use crate::refusal::{invalid, not_real};
 
 const INTEGER: u8 = 0;
@@ -51,8 +51,8 @@ enum Encoding {
 }
 
 #[derive(Clone, Copy)]
-pub struct Element {
-    /// The kind, the size and the byte order. It decodes the element only if that [`Element::is_usual`].
+pub struct ElementType {
+    /// The kind, the size and the byte order. It decodes the element only if that [`ElementType::is_usual`].
     pub dtype: Dtype,
     encoding: Encoding,
 }
@@ -93,9 +93,9 @@ fn field(message: &[u8], start: usize, bytes: usize) -> io::Result<u32> {
         .fold(0, |value, &byte| value << 8 | u32::from(byte)))
 }
 
-impl Element {
+impl ElementType {
     /// From a datatype message, as section IV.A.2.d of the format's specification lays it out.
-    pub fn parse(message: &[u8]) -> io::Result<Element> {
+    pub fn parse(message: &[u8]) -> io::Result<ElementType> {
         let class = field(message, 0, 1)? as u8 & 0x0f;
         let flags = field(message, 1, 3)?;
         let bytes = field(message, 4, 4)? as usize;
@@ -103,17 +103,21 @@ impl Element {
             INTEGER | BIT_FIELD => {
                 let is_signed = class == INTEGER && flags & 0x08 != 0;
                 (
-                    if is_signed { Kind::Int } else { Kind::Uint },
+                    if is_signed {
+                        NumberKind::Int
+                    } else {
+                        NumberKind::Uint
+                    },
                     integer_encoding(message, bytes)?,
                 )
             }
-            FLOAT => (Kind::Float, float_encoding(message, flags, bytes)?),
-            ENUMERATION => return Element::parse(&message[8..]),
+            FLOAT => (NumberKind::Float, float_encoding(message, flags, bytes)?),
+            ENUMERATION => return ElementType::parse(&message[8..]),
             TEXT | VARIABLE_LENGTH => return Err(not_real("text or rows of varying length")),
             COMPOUND => return Err(not_real("complex numbers or structured records")),
             _ => return Err(not_real("elements of an unusual type")),
         };
-        Ok(Element {
+        Ok(ElementType {
             dtype: Dtype {
                 kind,
                 bytes,
@@ -143,7 +147,7 @@ impl Element {
                 let spare = 64 - bits.count;
                 for (word, out) in words.zip(out) {
                     let mut value = bits.of(word);
-                    if self.dtype.kind == Kind::Int {
+                    if self.dtype.kind == NumberKind::Int {
                         value = ((value << spare) as i64 >> spare) as u64;
                     }
                     wide.decode(&value.to_le_bytes(), std::slice::from_mut(out));

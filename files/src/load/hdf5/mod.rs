@@ -20,14 +20,14 @@ use stencilc_compiler::program::Real;
 
 use self::container::Container;
 pub use self::container::is_hdf5;
-use self::object::{Kind, Object};
-use self::values::Values;
+use self::object::{Object, ObjectKind};
+use self::values::DatasetValues;
 use super::conventions::{self, Conventions};
-use super::members::Key;
-use crate::target::Target;
+use super::members::MemberKey;
+use crate::destination::Destination;
 
 pub struct Array {
-    values: Values,
+    values: DatasetValues,
     pub shape: Vec<usize>,
     /// The names of its axes, if it has any.
     pub dimensions: Vec<String>,
@@ -35,10 +35,10 @@ pub struct Array {
 
 impl Array {
     /// `is_named_netcdf` says that the file's name ends as that of NetCDF does.
-    pub fn open(file: File, key: &Key, is_named_netcdf: bool) -> io::Result<Array> {
+    pub fn open(file: File, key: &MemberKey, is_named_netcdf: bool) -> io::Result<Array> {
         let object = choose(&Object::root(&Container::open(file, key.path)?)?, key)?;
         let dataset = object.dataset()?;
-        let mut values = Values::open(&object)?;
+        let mut values = DatasetValues::open(&object)?;
         let is_netcdf = netcdf4::is_netcdf(&object)?;
         // In plain HDF5, an attribute such as `scale_factor` may mean anything.
         if is_netcdf || is_named_netcdf || netcdf4::has_scales(&dataset) {
@@ -65,8 +65,8 @@ impl Array {
         })
     }
 
-    pub fn read<T: Real>(&self, target: &mut dyn Target<T>) -> io::Result<()> {
-        self.values.read(&self.shape, target)
+    pub fn read<T: Real>(&self, destination: &mut dyn Destination<T>) -> io::Result<()> {
+        self.values.read(&self.shape, destination)
     }
 }
 
@@ -82,10 +82,10 @@ fn is_text(dataset: &Dataset) -> bool {
 }
 
 /// The dataset that `key` means. One that cannot be read counts like any other, so that its neighbour is not taken.
-fn choose(root: &Object, key: &Key) -> io::Result<Object> {
+fn choose(root: &Object, key: &MemberKey) -> io::Result<Object> {
     // Not every path is listed, since a group may have several.
     if let Some(object) = root.find(key.given.unwrap_or(key.name))?
-        && object.kind()? == Kind::Dataset
+        && object.kind()? == ObjectKind::Dataset
         && !netcdf4::is_placeholder(&object.dataset()?)
     {
         return Ok(object);

@@ -7,9 +7,9 @@ use hdf5_reader::Dataset;
 use hdf5_reader::reference::read_object_references;
 
 use super::container::unreadable;
-use super::element::Element;
+use super::element::ElementType;
 use super::object::{Entry, Object};
-use crate::dtype::Kind;
+use crate::dtype::NumberKind;
 use crate::load::conventions::{self, Attribute};
 use crate::refusal::invalid;
 
@@ -162,7 +162,7 @@ pub fn attributes(dataset: &Dataset) -> io::Result<Vec<(String, Attribute)>> {
         if !conventions::ATTRIBUTES.contains(&raw.name()) {
             continue;
         }
-        let attribute = match Element::parse(raw.raw_datatype()) {
+        let attribute = match ElementType::parse(raw.raw_datatype()) {
             Ok(element) => {
                 let message = raw.message();
                 let count = message
@@ -174,7 +174,7 @@ pub fn attributes(dataset: &Dataset) -> io::Result<Vec<(String, Attribute)>> {
                 element.decode(&message.raw_data, &mut values);
                 Attribute::Numbers {
                     values,
-                    is_float: element.dtype.kind == Kind::Float,
+                    is_float: element.dtype.kind == NumberKind::Float,
                 }
             }
             Err(_) => Attribute::Text(text(dataset, raw.name()).unwrap_or_default()),

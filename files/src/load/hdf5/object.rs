@@ -25,7 +25,7 @@ pub struct Object {
 }
 
 #[derive(PartialEq)]
-pub enum Kind {
+pub enum ObjectKind {
     Group,
     Dataset,
     NamedType,
@@ -52,7 +52,7 @@ impl Object {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    pub fn kind(&self) -> io::Result<Kind> {
+    pub fn kind(&self) -> io::Result<ObjectKind> {
         for message in &self
             .container
             .hdf5
@@ -62,13 +62,15 @@ impl Object {
         {
             match message {
                 HdfMessage::SymbolTable(_) | HdfMessage::LinkInfo(_) | HdfMessage::Link(_) => {
-                    return Ok(Kind::Group);
+                    return Ok(ObjectKind::Group);
                 }
-                HdfMessage::Dataspace(_) | HdfMessage::DataLayout(_) => return Ok(Kind::Dataset),
+                HdfMessage::Dataspace(_) | HdfMessage::DataLayout(_) => {
+                    return Ok(ObjectKind::Dataset);
+                }
                 _ => {}
             }
         }
-        Ok(Kind::NamedType)
+        Ok(ObjectKind::NamedType)
     }
 
     pub fn dataset(&self) -> io::Result<Dataset> {
@@ -149,15 +151,17 @@ impl Object {
                     .and_then(|object| Ok((object.kind()?, object)))
                 {
                     // A group is listed under its own name rather than that of a soft link to it.
-                    Ok((Kind::Group, inner)) if matches!(link.target, LinkTarget::Hard { .. }) => {
+                    Ok((ObjectKind::Group, inner))
+                        if matches!(link.target, LinkTarget::Hard { .. }) =>
+                    {
                         groups.push_front((path + "/", inner));
                     }
-                    Ok((Kind::Group, inner)) => groups.push_back((path + "/", inner)),
-                    Ok((Kind::Dataset, object)) => entries.push(Entry {
+                    Ok((ObjectKind::Group, inner)) => groups.push_back((path + "/", inner)),
+                    Ok((ObjectKind::Dataset, object)) => entries.push(Entry {
                         path,
                         object: Ok(object),
                     }),
-                    Ok((Kind::NamedType, _)) => {}
+                    Ok((ObjectKind::NamedType, _)) => {}
                     Err(cause) => entries.push(Entry {
                         path,
                         object: Err(cause),

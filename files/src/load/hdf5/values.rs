@@ -11,44 +11,44 @@ use hdf5_reader::messages::layout::DataLayout;
 use ndarray::{ArrayViewD, ShapeBuilder, Slice};
 use stencilc_compiler::program::Real;
 
-use super::chunks::{Chunks, known_filters};
+use super::chunks::{ChunkLayout, known_filters};
 use super::container::{Container, unreadable};
-use super::element::Element;
+use super::element::ElementType;
 use super::object::Object;
+use crate::destination::{Destination, for_each_box};
 use crate::load::blocks::{for_each_block, held_box, put_block};
 use crate::load::conventions::Conventions;
 use crate::npy::{BUFFER_BYTES, Header};
 use crate::pieces::copy;
 use crate::refusal::invalid;
-use crate::target::{Target, for_each_box};
 
 /// The library misnames the fill times: this is the one that HDF5 calls "never".
 const NEVER_FILLED: FillTime = FillTime::Always;
 
-enum Storage {
+enum DatasetStorage {
     Unwritten,
     /// In the dataset's header.
     Compact(Vec<u8>),
     /// In C order from this address.
     Contiguous(u64),
-    Chunked(Chunks),
+    Chunked(ChunkLayout),
 }
 
-pub struct Values {
+pub struct DatasetValues {
     container: Arc<Container>,
     space: DataspaceMessage,
-    storage: Storage,
-    pub element: Element,
+    storage: DatasetStorage,
+    pub element: ElementType,
     /// The element that stands wherever none was written. If it is empty, that is 0.
     fill: Vec<u8>,
     /// What NetCDF makes of the stored numbers, if its rules apply.
     pub conventions: Option<Conventions>,
 }
 
-impl Values {
-    pub fn open(object: &Object) -> io::Result<Values> {
+impl DatasetValues {
+    pub fn open(object: &Object) -> io::Result<DatasetValues> {
         let container = object.container.clone();
-        let element = Element::parse(&object.dataset()?.raw_datatype().map_err(unreadable)?)?;
+        let element = ElementType::parse(&object.dataset()?.raw_datatype().map_err(unreadable)?)?;
         let mut space = None;
         let mut layout = None;
         let mut filters = Vec::new();
@@ -96,14 +96,16 @@ impl Values {
             });
         let file_bytes = container.hdf5.storage().len();
         let storage = match layout {
-            DataLayout::Compact { data } if data.len() as u64 == bytes => Storage::Compact(data),
+            DataLayout::Compact { data } if data.len() as u64 == bytes => {
+                DatasetStorage::Compact(data)
+            }
             DataLayout::Contiguous { address, .. } if container.is_undefined(address) => {
-                Storage::Unwritten
+                DatasetStorage::Unwritten
             }
             DataLayout::Contiguous { address, size }
                 if size == bytes && address.saturating_add(size) <= file_bytes =>
             {
-                Storage::Contiguous(address)
+                DatasetStorage::Contiguous(address)
             }
             DataLayout::Chunked {
                 address,
@@ -113,7 +115,7 @@ impl Values {
             } => {
                 // Newer files add the size of an element.
                 dims.truncate(space.dims.len());
-                Storage::Chunked(Chunks {
+                DatasetStorage::Chunked(ChunkLayout {
                     address,
                     indexing: chunk_indexing,
                     sizes: dims,
@@ -127,7 +129,7 @@ impl Values {
                 ));
             }
         };
-        Ok(Values {
+        Ok(DatasetValues {
             container,
             space,
             storage,
@@ -138,22 +140,27 @@ impl Values {
     }
 
     /// `shape` is the dataset's. NetCDF may give a dataset in chunks a larger one.
-    pub fn read<T: Real>(&self, shape: &[usize], target: &mut dyn Target<T>) -> io::Result<()> {
+    pub fn read<T: Real>(
+        &self,
+        shape: &[usize],
+        destination: &mut dyn Destination<T>,
+    ) -> io::Result<()> {
         match &self.storage {
-            Storage::Unwritten => self.fill(shape, target),
-            Storage::Compact(bytes) => {
-                self.read_dense(shape, target, |range| Ok(bytes[range].to_vec()))
+            DatasetStorage::Unwritten => self.fill(shape, destination),
+            DatasetStorage::Compact(bytes) => {
+                self.read_dense(shape, destination, &|range| Ok(bytes[range].to_vec()))
             }
-            Storage::Contiguous(address)
+            DatasetStorage::Contiguous(address)
                 if self.element.is_usual() && self.conventions.is_none() =>
             {
                 let mut reader = BufReader::with_capacity(BUFFER_BYTES, &self.container.file);
                 reader.seek(SeekFrom::Start(
                     self.container.hdf5.superblock().base_address + address,
                 ))?;
-                Header::of_raw(shape.to_vec(), self.element.dtype).read_box(&mut reader, target)
+                Header::of_raw(shape.to_vec(), self.element.dtype)
+                    .read_box(&mut reader, destination)
             }
-            Storage::Contiguous(address) => self.read_dense(shape, target, |range| {
+            DatasetStorage::Contiguous(address) => self.read_dense(shape, destination, &|range| {
                 let bytes = self
                     .container
                     .hdf5
@@ -161,7 +168,7 @@ impl Values {
                     .read_range(address + range.start as u64, range.len());
                 Ok(bytes.map_err(unreadable)?.to_vec())
             }),
-            Storage::Chunked(chunks) => self.read_chunks(chunks, shape, target),
+            DatasetStorage::Chunked(chunks) => self.read_chunks(chunks, shape, destination),
         }
     }
 
@@ -183,7 +190,11 @@ impl Values {
     }
 
     /// Gives every element the value of one that was never written.
-    fn fill<T: Real>(&self, shape: &[usize], target: &mut dyn Target<T>) -> io::Result<()> {
+    fn fill<T: Real>(
+        &self,
+        shape: &[usize],
+        destination: &mut dyn Destination<T>,
+    ) -> io::Result<()> {
         let mut value = Vec::new();
         if self
             .conventions
@@ -196,7 +207,7 @@ impl Values {
             raw.resize(self.element.dtype.bytes, 0);
             self.decode(&raw, &mut value);
         }
-        for_each_box(target, shape, &mut |_, mut view| {
+        for_each_box(destination, shape, &mut |_, mut view| {
             view.fill(value[0]);
             Ok(())
         })
@@ -206,15 +217,15 @@ impl Values {
     fn read_dense<T: Real>(
         &self,
         shape: &[usize],
-        target: &mut dyn Target<T>,
-        read: impl Fn(Range<usize>) -> io::Result<Vec<u8>>,
+        destination: &mut dyn Destination<T>,
+        read: &dyn Fn(Range<usize>) -> io::Result<Vec<u8>>,
     ) -> io::Result<()> {
         let strides: Vec<usize> = (1..=shape.len())
             .map(|next| shape[next..].iter().product())
             .collect();
         let bytes = self.element.dtype.bytes;
         let mut values = Vec::new();
-        for_each_block(target, shape, &mut |ranges, out| {
+        for_each_block(destination, shape, &mut |ranges, out| {
             let mut first = 0;
             let mut last = 0;
             for (range, stride) in ranges.iter().zip(&strides) {
@@ -234,9 +245,9 @@ impl Values {
 
     fn read_chunks<T: Real>(
         &self,
-        chunks: &Chunks,
+        chunks: &ChunkLayout,
         shape: &[usize],
-        target: &mut dyn Target<T>,
+        destination: &mut dyn Destination<T>,
     ) -> io::Result<()> {
         let entries = chunks.stored(&self.container, &self.space)?;
         let sizes: Vec<usize> = chunks.sizes.iter().map(|&size| size as usize).collect();
@@ -247,9 +258,9 @@ impl Values {
             .map(|(size, &chunk)| size.div_ceil(chunk))
             .product();
         if entries.len() < count || stored_shape != shape {
-            self.fill(shape, target)?;
+            self.fill(shape, destination)?;
         }
-        let held = held_box(target, shape);
+        let held = held_box(destination, shape);
         let filters = known_filters();
         let mut values = Vec::new();
         for entry in &entries {
@@ -267,10 +278,14 @@ impl Values {
             let mut chunk =
                 ArrayViewD::from_shape(&sizes[..], &values).expect("its length was checked");
             // Beyond the dataset's end, a chunk holds anything.
-            chunk.slice_each_axis_inplace(|own| {
-                Slice::from(..own.len.min(stored_shape[own.axis.0] - start[own.axis.0]))
+            chunk.slice_each_axis_inplace(|along| {
+                Slice::from(
+                    ..along
+                        .len
+                        .min(stored_shape[along.axis.0] - start[along.axis.0]),
+                )
             });
-            put_block(target, shape, &start, chunk)?;
+            put_block(destination, shape, &start, chunk)?;
         }
         Ok(())
     }

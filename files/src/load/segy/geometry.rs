@@ -4,22 +4,22 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
-use super::layout::{Layout, number};
+use super::layout::{TraceLayout, number};
 use crate::segy::{TRACE_HEADER_BYTES, trace};
 
 /// Headers that lie closer than this are read together with the samples between them.
 const PAGE_BYTES: usize = 4096;
 
 /// One way in which traces differ, such as their inline number.
-struct Key {
+struct TraceKey {
     /// For each trace, how many smaller values the file has.
     ranks: Vec<usize>,
     /// How many values the file has.
     count: usize,
 }
 
-impl Key {
-    fn of(values: &[i64]) -> Key {
+impl TraceKey {
+    fn of(values: &[i64]) -> TraceKey {
         let mut distinct = values.to_vec();
         distinct.sort_unstable();
         distinct.dedup();
@@ -27,7 +27,7 @@ impl Key {
             .iter()
             .map(|value| distinct.partition_point(|other| other < value))
             .collect();
-        Key {
+        TraceKey {
             ranks,
             count: distinct.len(),
         }
@@ -42,16 +42,16 @@ impl Key {
     }
 }
 
-pub struct Geometry {
-    inline: Key,
-    crossline: Key,
+pub struct SurveyGeometry {
+    inline: TraceKey,
+    crossline: TraceKey,
     /// Counts the traces that have the same two numbers, in the file's order.
-    repeat: Key,
+    repeat: TraceKey,
 }
 
-impl Geometry {
+impl SurveyGeometry {
     /// `None` if the headers say nothing about lines.
-    pub fn read(file: &File, layout: &Layout) -> io::Result<Option<Geometry>> {
+    pub fn read(file: &File, layout: &TraceLayout) -> io::Result<Option<SurveyGeometry>> {
         let capacity = if layout.trace_bytes() < PAGE_BYTES {
             16 * PAGE_BYTES
         } else {
@@ -72,14 +72,14 @@ impl Geometry {
                 number(&header, trace::CROSSLINE, layout.dtype.big_endian) as i32,
             ));
         }
-        Ok(Geometry::of(&inlines, &crosslines))
+        Ok(SurveyGeometry::of(&inlines, &crosslines))
     }
 
-    fn of(inlines: &[i64], crosslines: &[i64]) -> Option<Geometry> {
+    fn of(inlines: &[i64], crosslines: &[i64]) -> Option<SurveyGeometry> {
         let traces = inlines.len();
-        let mut inline = Key::of(inlines);
-        let mut crossline = Key::of(crosslines);
-        let is_one_line = |numbers: &[i64], along: &Key| {
+        let mut inline = TraceKey::of(inlines);
+        let mut crossline = TraceKey::of(crosslines);
+        let is_one_line = |numbers: &[i64], along: &TraceKey| {
             numbers
                 .iter()
                 .all(|&number| number == numbers[0] && number != 0)
@@ -89,7 +89,7 @@ impl Geometry {
             // A field with another value in each trace is only a counter.
             for key in [&mut inline, &mut crossline] {
                 if key.count == traces {
-                    *key = Key {
+                    *key = TraceKey {
                         ranks: vec![0; traces],
                         count: 1,
                     };
@@ -106,8 +106,8 @@ impl Geometry {
             repeats.push(*earlier);
             *earlier += 1;
         }
-        Some(Geometry {
-            repeat: Key::of(&repeats),
+        Some(SurveyGeometry {
+            repeat: TraceKey::of(&repeats),
             inline,
             crossline,
         })
@@ -124,7 +124,7 @@ impl Geometry {
         nested.retain(|key| key.count > 1);
         nested.sort_by_key(|key| std::cmp::Reverse(key.first_run()));
         let mut inlines_first = nested.clone();
-        let place_of = |wanted: &Key| nested.iter().position(|&key| std::ptr::eq(key, wanted));
+        let place_of = |wanted: &TraceKey| nested.iter().position(|&key| std::ptr::eq(key, wanted));
         if let (Some(inline), Some(crossline)) = (place_of(&self.inline), place_of(&self.crossline))
             && crossline < inline
         {
@@ -155,7 +155,7 @@ impl Geometry {
         self.inline.ranks.len()
     }
 
-    fn order(&self, keys: &[&Key]) -> Vec<usize> {
+    fn order(&self, keys: &[&TraceKey]) -> Vec<usize> {
         let mut order = vec![0; self.traces()];
         for trace in 0..self.traces() {
             let mut place = 0;

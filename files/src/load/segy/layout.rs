@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
-use crate::dtype::{Dtype, Kind};
+use crate::dtype::{Dtype, NumberKind};
 use crate::refusal::invalid;
 use crate::refusal::name_early_end;
 use crate::segy::{FILE_HEADER_BYTES, TEXT_BYTES, TRACE_HEADER_BYTES, ebcdic, file, trace};
@@ -20,7 +20,7 @@ const EXTENSION_NAME: &[u8] = b"SEG00001";
 const SWAPPED_PAIRS: [u8; 4] = [2, 1, 4, 3];
 
 #[derive(Clone, Copy)]
-pub struct Layout {
+pub struct TraceLayout {
     pub dtype: Dtype,
     /// Where the first trace's header starts.
     pub start: u64,
@@ -55,17 +55,17 @@ fn read_up_to(mut file: &File, offset: u64, count: usize) -> io::Result<Vec<u8>>
 
 fn sample_type(code: usize, big_endian: bool) -> Option<Dtype> {
     let (kind, bytes) = match code {
-        1 => (Kind::Ibm, 4),
-        2 => (Kind::Int, 4),
-        3 => (Kind::Int, 2),
-        5 => (Kind::Float, 4),
-        6 => (Kind::Float, 8),
-        8 => (Kind::Int, 1),
-        9 => (Kind::Int, 8),
-        10 => (Kind::Uint, 4),
-        11 => (Kind::Uint, 2),
-        12 => (Kind::Uint, 8),
-        16 => (Kind::Uint, 1),
+        1 => (NumberKind::Ibm, 4),
+        2 => (NumberKind::Int, 4),
+        3 => (NumberKind::Int, 2),
+        5 => (NumberKind::Float, 4),
+        6 => (NumberKind::Float, 8),
+        8 => (NumberKind::Int, 1),
+        9 => (NumberKind::Int, 8),
+        10 => (NumberKind::Uint, 4),
+        11 => (NumberKind::Uint, 2),
+        12 => (NumberKind::Uint, 8),
+        16 => (NumberKind::Uint, 1),
         _ => return None,
     };
     Some(Dtype {
@@ -195,8 +195,8 @@ impl FileHeader {
     }
 }
 
-impl Layout {
-    pub fn of(file: &File) -> io::Result<Layout> {
+impl TraceLayout {
+    pub fn of(file: &File) -> io::Result<TraceLayout> {
         let length = file.metadata()?.len();
         if length < (FILE_HEADER_BYTES + TRACE_HEADER_BYTES) as u64 {
             return Err(invalid(format!(
@@ -228,7 +228,7 @@ impl Layout {
                 continue;
             }
             let header_bytes = header.trace_header_bytes(file, start)?;
-            match (Layout {
+            match (TraceLayout {
                 dtype,
                 start,
                 end,
@@ -245,8 +245,8 @@ impl Layout {
     }
 
     /// Decides between the count of samples in the file's header, which this has, and that in the first trace's.
-    fn with_true_samples(self, file: &File) -> io::Result<Layout> {
-        let by_trace = Layout {
+    fn with_true_samples(self, file: &File) -> io::Result<TraceLayout> {
+        let by_trace = TraceLayout {
             samples: self.stated_samples(file, self.start)?,
             ..self
         };
@@ -317,7 +317,7 @@ impl Layout {
             let stated = self.stated_samples(file, offset)?;
             let samples = if stated == 0 { self.samples } else { stated };
             lengths.push(samples);
-            offset += Layout { samples, ..*self }.trace_bytes() as u64;
+            offset += TraceLayout { samples, ..*self }.trace_bytes() as u64;
         }
         match lengths.iter().position(|&samples| samples != lengths[0]) {
             Some(at) if offset == self.end => Err(invalid(format!(

@@ -10,12 +10,12 @@ use std::sync::OnceLock;
 use ndarray::{ArrayView2, ArrayViewMut2, ArrayViewMutD, Axis, Dimension, s};
 use stencilc_compiler::program::Real;
 
-use self::geometry::Geometry;
-use self::layout::{Layout, number, read_at};
+use self::geometry::SurveyGeometry;
+use self::layout::{TraceLayout, number, read_at};
+use crate::destination::{Destination, for_each_box};
 use crate::fit::{Wanted, describe};
 use crate::refusal::invalid;
 use crate::segy::trace;
-use crate::target::{Target, for_each_box};
 
 /// Neighbouring traces are turned together, so that they fill whole cache lines of the field.
 const BLOCK_TRACES: usize = 256;
@@ -25,9 +25,9 @@ const READ_BYTES: usize = 1 << 17;
 
 pub struct Traces {
     file: File,
-    layout: Layout,
+    layout: TraceLayout,
     /// It takes every header to find, so it is read only for a volume.
-    geometry: OnceLock<Option<Geometry>>,
+    geometry: OnceLock<Option<SurveyGeometry>>,
 }
 
 /// The items of a list come before it.
@@ -37,7 +37,7 @@ fn sample_axis(wanted: &Wanted) -> usize {
 
 impl Traces {
     pub fn open(file: File) -> io::Result<Traces> {
-        let layout = Layout::of(&file)?;
+        let layout = TraceLayout::of(&file)?;
         Ok(Traces {
             file,
             layout,
@@ -69,7 +69,7 @@ impl Traces {
             return Ok(as_in_the_file());
         }
         if self.geometry.get().is_none() {
-            let geometry = Geometry::read(&self.file, &self.layout)?;
+            let geometry = SurveyGeometry::read(&self.file, &self.layout)?;
             self.geometry.get_or_init(|| geometry);
         }
         let Some(Some(geometry)) = self.geometry.get() else {
@@ -98,27 +98,27 @@ impl Traces {
         &self,
         wanted: &Wanted,
         shape: &[usize],
-        target: &mut dyn Target<T>,
+        destination: &mut dyn Destination<T>,
     ) -> io::Result<()> {
         let axis = if self.trace_axes(wanted).is_some() {
             sample_axis(wanted)
         } else {
             0
         };
-        let mut reader = Reader {
+        let mut reader = TraceReader {
             traces: self,
             order: self.order(wanted)?,
             raw: Vec::new(),
             values: Vec::new(),
             has_checked_lengths: false,
         };
-        for_each_box(target, shape, &mut |origin, view| {
+        for_each_box(destination, shape, &mut |origin, view| {
             reader.read_box(axis, shape, origin, view)
         })
     }
 }
 
-struct Reader<'a, T> {
+struct TraceReader<'a, T> {
     traces: &'a Traces,
     /// As [`Traces::order`] gives it.
     order: Vec<usize>,
@@ -129,7 +129,7 @@ struct Reader<'a, T> {
     has_checked_lengths: bool,
 }
 
-impl<T: Real> Reader<'_, T> {
+impl<T: Real> TraceReader<'_, T> {
     /// Fills `view`, the box at `origin` of an array of this `shape`, whose samples run along `axis`.
     fn read_box(
         &mut self,

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::lines::{Splitter, comment};
-use super::scan::{Fault, Scan};
+use super::scan::{FaultyCell, Scan};
 use crate::fit::Wanted;
 use crate::load::headings::{Headed, bare};
 use crate::refusal::invalid;
@@ -94,7 +94,7 @@ impl Scan {
 
     /// Fails with the first cell of the `chosen` columns that is not a number.
     fn check_numbers(&self, chosen: &[usize]) -> io::Result<()> {
-        let empty = Fault::empty(self.first_line);
+        let empty = FaultyCell::empty(self.first_line);
         let mut faults = Vec::new();
         for &at in chosen {
             match self.columns.get(at) {
@@ -116,7 +116,7 @@ impl Scan {
         }
     }
 
-    fn describe_fault(&self, column: usize, fault: &Fault) -> String {
+    fn describe_fault(&self, column: usize, fault: &FaultyCell) -> String {
         let place = format!("line {}, column {}", fault.line, column + 1);
         if fault.cell.is_empty() {
             return match self

@@ -15,11 +15,11 @@ use stencilc_compiler::program::Real;
 
 use self::lines::{Splitter, for_each_line};
 use self::rows::RowChoice;
-use self::sample::Sample;
+use self::sample::LineSample;
 use self::scan::{QUOTED_CHARACTERS, Scan};
+use crate::destination::{Destination, put_row};
 use crate::fit::Wanted;
 use crate::refusal::invalid;
-use crate::target::{Target, put_row};
 
 pub struct Table {
     file: File,
@@ -41,7 +41,8 @@ struct Cells<'a> {
 impl Table {
     /// `raw_form` is the advice for a file that is no text.
     pub fn open(file: File, key: Option<&str>, raw_form: &str) -> io::Result<Table> {
-        let sample = Sample::of(&file).map_err(|cause| invalid(format!("{cause}; {raw_form}")))?;
+        let sample =
+            LineSample::of(&file).map_err(|cause| invalid(format!("{cause}; {raw_form}")))?;
         let scan = Scan::of(&file, &sample, sample.separator())?;
         if scan
             .columns
@@ -114,7 +115,11 @@ impl Table {
         Ok(vec![cells.rows.count(cells.scan), cells.columns.len()])
     }
 
-    pub fn read<T: Real>(&self, wanted: &Wanted, target: &mut dyn Target<T>) -> io::Result<()> {
+    pub fn read<T: Real>(
+        &self,
+        wanted: &Wanted,
+        destination: &mut dyn Destination<T>,
+    ) -> io::Result<()> {
         let Cells {
             scan,
             rows,
@@ -127,7 +132,7 @@ impl Table {
                 *value = number::parse(cell, scan.mark).ok_or_else(changed)?;
             }
             if let Some(place) = rows.place(row) {
-                put_row(target, place, &values);
+                put_row(destination, place, &values);
             }
             Ok(())
         })

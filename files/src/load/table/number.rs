@@ -6,26 +6,27 @@ use stencilc_compiler::program::{Precision, Real};
 
 /// What stands before the fraction. The other mark may group thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
+pub enum DecimalMark {
     Point,
     Comma,
 }
 
 pub fn is_number(cell: &str) -> bool {
-    parse::<f64>(cell, Mark::Point).is_some() || parse::<f64>(cell, Mark::Comma).is_some()
+    parse::<f64>(cell, DecimalMark::Point).is_some()
+        || parse::<f64>(cell, DecimalMark::Comma).is_some()
 }
 
 /// Rounds once.
-pub fn parse<T: Real>(cell: &str, mark: Mark) -> Option<T> {
+pub fn parse<T: Real>(cell: &str, mark: DecimalMark) -> Option<T> {
     match T::PRECISION {
         Precision::F32 => parse_as::<f32>(cell, mark).map(|value| T::with_bits(value.bits())),
         Precision::F64 => parse_as::<f64>(cell, mark).map(T::round_from),
     }
 }
 
-fn parse_as<F: FromStr>(cell: &str, mark: Mark) -> Option<F> {
+fn parse_as<F: FromStr>(cell: &str, mark: DecimalMark) -> Option<F> {
     // Most cells need no rewriting. Rust would misread a point that groups thousands.
-    if (mark == Mark::Point || !cell.contains('.'))
+    if (mark == DecimalMark::Point || !cell.contains('.'))
         && let Ok(value) = cell.parse()
     {
         return Some(value);
@@ -34,7 +35,7 @@ fn parse_as<F: FromStr>(cell: &str, mark: Mark) -> Option<F> {
 }
 
 /// With a decimal comma, `−1.234,5D+03` becomes `-1234.5e+03`. The result need not be a number.
-fn in_rust_syntax(cell: &str, mark: Mark) -> Option<String> {
+fn in_rust_syntax(cell: &str, mark: DecimalMark) -> Option<String> {
     const MINUS_SIGN: char = '\u{2212}';
     if cell.eq_ignore_ascii_case("false") {
         return Some("0".to_owned());
@@ -43,8 +44,8 @@ fn in_rust_syntax(cell: &str, mark: Mark) -> Option<String> {
         return Some("1".to_owned());
     }
     let (decimal, grouping) = match mark {
-        Mark::Point => ('.', ','),
-        Mark::Comma => (',', '.'),
+        DecimalMark::Point => ('.', ','),
+        DecimalMark::Comma => (',', '.'),
     };
     let cell = cell.replace(MINUS_SIGN, "-");
     let (sign, unsigned) = cell.split_at(usize::from(cell.starts_with(['+', '-'])));
@@ -105,13 +106,13 @@ struct Witness {
 impl MarkEvidence {
     /// Takes note of a cell, and tells whether it is a number.
     pub fn note(&mut self, line: usize, cell: &str) -> bool {
-        let with_point = parse::<f64>(cell, Mark::Point).is_some();
+        let with_point = parse::<f64>(cell, DecimalMark::Point).is_some();
         let has_comma = cell.contains(',');
         // Most cells can tell nothing new, and are spared a second parse.
         if !has_comma && (!cell.contains('.') || (with_point && self.point.is_some())) {
             return with_point;
         }
-        let with_comma = parse::<f64>(cell, Mark::Comma).is_some();
+        let with_comma = parse::<f64>(cell, DecimalMark::Comma).is_some();
         let witness = match (with_point, with_comma) {
             (false, false) => return false,
             (true, false) => &mut self.point,
@@ -130,19 +131,19 @@ impl MarkEvidence {
 
     /// If no cell proves a mark, semicolons go with decimal commas, and other separators with points. But `1.500;2.250`
     /// is refused, since that custom would turn what looks like 1.5 into 1500.
-    pub fn mark(&self, has_semicolons: bool) -> Result<Mark, String> {
+    pub fn mark(&self, has_semicolons: bool) -> Result<DecimalMark, String> {
         let (customary, against_custom) = if has_semicolons {
-            (Mark::Comma, &self.ambiguous_point)
+            (DecimalMark::Comma, &self.ambiguous_point)
         } else {
-            (Mark::Point, &self.ambiguous_comma)
+            (DecimalMark::Point, &self.ambiguous_comma)
         };
         match (&self.point, &self.comma, against_custom) {
             (Some(point), Some(comma), _) => Err(format!(
                 "`{}` on line {} has a decimal point, but `{}` on line {} has a decimal comma",
                 point.cell, point.line, comma.cell, comma.line
             )),
-            (Some(_), None, _) => Ok(Mark::Point),
-            (None, Some(_), _) => Ok(Mark::Comma),
+            (Some(_), None, _) => Ok(DecimalMark::Point),
+            (None, Some(_), _) => Ok(DecimalMark::Comma),
             (None, None, Some(Witness { line, cell })) => Err(format!(
                 "`{cell}` on line {line} is ambiguous: it may have a fraction or grouped thousands; save the table with \
                  commas between cells, decimal points and no grouping"
@@ -167,12 +168,12 @@ mod tests {
             "-1'234.5",
             "-12345E-1",
         ] {
-            assert_eq!(parse(cell, Mark::Point), Some(-1234.5), "{cell}");
+            assert_eq!(parse(cell, DecimalMark::Point), Some(-1234.5), "{cell}");
         }
         for cell in ["1234,5", "+1.234,5", "1,2345E+03", "1\u{a0}234,5"] {
-            assert_eq!(parse(cell, Mark::Comma), Some(1234.5), "{cell}");
+            assert_eq!(parse(cell, DecimalMark::Comma), Some(1234.5), "{cell}");
         }
-        assert_eq!(parse("-0.15-100", Mark::Point), Some(-0.15e-100));
+        assert_eq!(parse("-0.15-100", DecimalMark::Point), Some(-0.15e-100));
         assert!(
             [
                 "", "-", "15-100", "1.5-10", ".", "e5", "d", "1,", "1,2,3", "1.2.3", "0,123.5",
@@ -185,6 +186,9 @@ mod tests {
 
     #[test]
     fn single_precision_is_rounded_once() {
-        assert_eq!(parse("7.038531e-26", Mark::Point), Some(7.038531e-26f32));
+        assert_eq!(
+            parse("7.038531e-26", DecimalMark::Point),
+            Some(7.038531e-26f32)
+        );
     }
 }

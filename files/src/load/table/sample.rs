@@ -16,10 +16,10 @@ const MAX_BYTES: usize = 1 << 16;
 const MIN_LINES: usize = 8;
 
 /// The first lines that may be rows, without comments.
-pub struct Sample(Vec<String>);
+pub struct LineSample(Vec<String>);
 
-impl Sample {
-    pub fn of(file: &File) -> io::Result<Sample> {
+impl LineSample {
+    pub fn of(file: &File) -> io::Result<LineSample> {
         let mut lines = Vec::new();
         let mut bytes = 0;
         for_each_line(file, &mut |_, line| {
@@ -35,7 +35,7 @@ impl Sample {
                 ControlFlow::Continue(())
             })
         })?;
-        Ok(Sample(lines))
+        Ok(LineSample(lines))
     }
 
     /// The one that sets the most numbers apart, or a comma if none sets any apart.

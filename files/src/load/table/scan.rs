@@ -5,8 +5,8 @@ use std::io;
 use std::ops::ControlFlow;
 
 use super::lines::{Splitter, comment, for_each_line, is_missing_value};
-use super::number::{Mark, MarkEvidence, is_number, parse};
-use super::sample::{Sample, numbers_in};
+use super::number::{DecimalMark, MarkEvidence, is_number, parse};
+use super::sample::{LineSample, numbers_in};
 use crate::refusal::invalid;
 
 /// A message quotes at most so many characters of a line or a cell.
@@ -42,15 +42,15 @@ impl Spellings {
 
 /// A cell that is not a number.
 #[derive(Clone)]
-pub struct Fault {
+pub struct FaultyCell {
     pub line: usize,
     /// Its start. Empty for a cell that is empty or missing.
     pub cell: String,
 }
 
-impl Fault {
-    pub fn empty(line: usize) -> Fault {
-        Fault {
+impl FaultyCell {
+    pub fn empty(line: usize) -> FaultyCell {
+        FaultyCell {
             line,
             cell: String::new(),
         }
@@ -58,10 +58,10 @@ impl Fault {
 }
 
 #[derive(Clone, Default)]
-pub struct Column {
+pub struct ColumnSummary {
     /// The first line on which it has a number.
     pub first_number: Option<usize>,
-    pub first_fault: Option<Fault>,
+    pub first_fault: Option<FaultyCell>,
     /// Whether some cell is neither a number nor empty.
     pub has_words: bool,
     /// Those below the first row, which may be a header.
@@ -71,14 +71,14 @@ pub struct Column {
 /// What the first pass has found. Lines count from 1.
 pub struct Scan {
     pub separator: u8,
-    pub mark: Mark,
+    pub mark: DecimalMark,
     /// The line of the first row, or 0 if there is none.
     pub first_line: usize,
     /// That of the last row. Comments and blank lines may lie between the two.
     pub last_line: usize,
     pub rows: usize,
     /// As many as the longest row has cells.
-    pub columns: Vec<Column>,
+    pub columns: Vec<ColumnSummary>,
     /// The last lines above the rows, comments included.
     pub lines_above: Vec<String>,
     /// Whether the first row is 0, 1, 2 and so on, as the header of a data frame without names is.
@@ -90,7 +90,7 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn of(file: &File, sample: &Sample, separator: u8) -> io::Result<Scan> {
+    pub fn of(file: &File, sample: &LineSample, separator: u8) -> io::Result<Scan> {
         let mut splitter = Splitter::new(separator);
         let mut scanner = Scanner::new(separator, sample.pattern(&mut splitter));
         for_each_line(file, &mut |number, line| {
@@ -127,7 +127,7 @@ impl Scanner {
     fn new(separator: u8, pattern: Vec<bool>) -> Scanner {
         let scan = Scan {
             separator,
-            mark: Mark::Point,
+            mark: DecimalMark::Point,
             first_line: 0,
             last_line: 0,
             rows: 0,
@@ -234,10 +234,10 @@ impl Scanner {
         }
         while scan.columns.len() < cells.len() {
             // A column that begins below the first row was missing there.
-            let first_fault = (!is_first).then(|| Fault::empty(scan.first_line));
-            scan.columns.push(Column {
+            let first_fault = (!is_first).then(|| FaultyCell::empty(scan.first_line));
+            scan.columns.push(ColumnSummary {
                 first_fault,
-                ..Column::default()
+                ..ColumnSummary::default()
             });
         }
         for (at, column) in scan.columns.iter_mut().enumerate() {
@@ -251,7 +251,7 @@ impl Scanner {
                 column.has_words |= !cell.is_empty();
                 if column.first_fault.is_none() {
                     let cell = cell.chars().take(QUOTED_CHARACTERS).collect();
-                    column.first_fault = Some(Fault { line, cell });
+                    column.first_fault = Some(FaultyCell { line, cell });
                 }
             }
         }
@@ -264,7 +264,7 @@ impl Scanner {
         if !self.scan.first_column_counts {
             return;
         }
-        let index = parse::<f64>(cell, Mark::Point).unwrap_or(f64::NAN);
+        let index = parse::<f64>(cell, DecimalMark::Point).unwrap_or(f64::NAN);
         self.scan.first_column_counts = match self.last_indices[..] {
             [] => true,
             [last] => index > last,

@@ -66,7 +66,8 @@ impl Existing {
         replaced: &[String],
     ) -> io::Result<()> {
         let mut source = &self.file;
-        let (old_stride, new_stride) = (self.header.record_bytes(), header.record_bytes());
+        let old_stride = self.header.record_bytes();
+        let new_stride = header.record_bytes();
         for old in self
             .header
             .variables

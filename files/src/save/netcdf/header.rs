@@ -197,14 +197,14 @@ impl Header {
             .variables
             .iter()
             .filter(|variable| self.is_in_records(variable))
-            .map(|own| own.offset)
+            .map(|declared| declared.offset)
             .min();
         match first_record {
             Some(offset) => offset + self.records * self.record_bytes(),
             None => self
                 .variables
                 .iter()
-                .map(|own| own.offset + self.padded_bytes_of(own))
+                .map(|declared| declared.offset + self.padded_bytes_of(declared))
                 .max()
                 .unwrap_or(0),
         }

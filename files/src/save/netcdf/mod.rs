@@ -18,7 +18,7 @@ use self::existing::{Existing, Stamp, stamp_of};
 use self::header::{Dimension, Header, MAGIC, NC_DOUBLE, NC_FLOAT, NC_INT, Variable};
 use super::arrangement::{Arrangement, Contents, NewDimension};
 use super::history::History;
-use super::labels::Array;
+use super::labels::ArrayDescription;
 use crate::atomic::{self, StagedFile};
 use crate::npy::{BUFFER_BYTES, write_big_endian};
 use crate::refusal::{invalid, other_frames};
@@ -39,21 +39,21 @@ pub struct Writer {
     /// For a series, the variable that has the steps of the frames, and those steps.
     series: Option<(String, Vec<u64>)>,
     /// Until the file has its name.
-    staged: Option<Staged>,
+    staged: Option<StagedNetCdf>,
 }
 
-struct Staged {
+struct StagedNetCdf {
     file: StagedFile,
     path: PathBuf,
     /// Of the file whose variables were copied.
     stamp: Stamp,
 }
 
-impl Staged {
-    fn new(path: &Path) -> io::Result<(Staged, File)> {
+impl StagedNetCdf {
+    fn new(path: &Path) -> io::Result<(StagedNetCdf, File)> {
         let (staged, file) = StagedFile::new(path)?;
         Ok((
-            Staged {
+            StagedNetCdf {
                 file: staged,
                 path: std::path::absolute(path)?,
                 stamp: stamp_of(path),
@@ -71,18 +71,22 @@ fn kind_of(precision: Precision) -> u32 {
     }
 }
 
-fn names_of(arrays: &[Array]) -> Vec<String> {
+fn names_of(arrays: &[ArrayDescription]) -> Vec<String> {
     arrays.iter().map(|array| array.labels.variable()).collect()
 }
 
 impl Writer {
-    pub fn whole(path: &Path, arrays: &[Array]) -> io::Result<Writer> {
+    pub fn whole(path: &Path, arrays: &[ArrayDescription]) -> io::Result<Writer> {
         let existing = Existing::open(path, &names_of(arrays))?;
         Writer::anew(path, arrays, existing.as_ref(), false)
     }
 
     /// Also tells whether its frames are to replace earlier results.
-    pub fn series(path: &Path, arrays: &[Array], history: History) -> io::Result<(Writer, bool)> {
+    pub fn series(
+        path: &Path,
+        arrays: &[ArrayDescription],
+        history: History,
+    ) -> io::Result<(Writer, bool)> {
         if !atomic::replaces(path) {
             return Err(invalid("only a regular file can grow"));
         }
@@ -112,7 +116,7 @@ impl Writer {
 
     fn anew(
         path: &Path,
-        arrays: &[Array],
+        arrays: &[ArrayDescription],
         existing: Option<&Existing>,
         is_series: bool,
     ) -> io::Result<Writer> {
@@ -127,7 +131,7 @@ impl Writer {
             arrays,
             &arrangement,
         )?;
-        let (staged, mut file) = Staged::new(path)?;
+        let (staged, mut file) = StagedNetCdf::new(path)?;
         file.write_all(&header.to_bytes())?;
         file.set_len(header.file_bytes())?;
         if let Some(existing) = existing {
@@ -154,14 +158,18 @@ impl Writer {
 
     fn going_on(
         path: &Path,
-        arrays: &[Array],
+        arrays: &[ArrayDescription],
         existing: Existing,
         history: History,
     ) -> io::Result<(Writer, bool)> {
         let (time, times) = existing.contents.series_of(arrays)?;
         let mut header = existing.header;
         let names = names_of(arrays);
-        let has_kind = |name: &str, kind| header.variable(name).is_some_and(|own| own.kind == kind);
+        let has_kind = |name: &str, kind| {
+            header
+                .variable(name)
+                .is_some_and(|declared| declared.kind == kind)
+        };
         let mut kinds = names
             .iter()
             .zip(arrays)
@@ -185,7 +193,7 @@ impl Writer {
             ));
         }
         header.records = kept.count as u64;
-        let (staged, mut file) = Staged::new(path)?;
+        let (staged, mut file) = StagedNetCdf::new(path)?;
         let mut source = existing.file;
         source.rewind()?;
         io::copy(&mut source.take(header.file_bytes()), &mut file)?;
@@ -216,11 +224,10 @@ impl Writer {
             .variable(name)
             .expect("the variable is declared")
             .offset;
-        (&self.file)
-            .seek(SeekFrom::Start(
-                offset + frames * self.header.record_bytes(),
-            ))
-            .map(drop)
+        (&self.file).seek(SeekFrom::Start(
+            offset + frames * self.header.record_bytes(),
+        ))?;
+        Ok(())
     }
 
     fn count_frames(&mut self) -> io::Result<()> {
@@ -276,7 +283,7 @@ impl Writer {
 /// `header` without what is removed, and with the new arrays and their coordinates.
 fn merged_header(
     mut header: Header,
-    arrays: &[Array],
+    arrays: &[ArrayDescription],
     arrangement: &Arrangement,
 ) -> io::Result<Header> {
     header
@@ -324,7 +331,7 @@ fn merged_header(
             header
                 .dimensions
                 .iter()
-                .any(|own| own.name == **name && own.size == 0)
+                .any(|declared| declared.name == **name && declared.size == 0)
         };
         if let Some(name) = dimensions.iter().skip(1).find(is_empty) {
             return Err(invalid(format!(

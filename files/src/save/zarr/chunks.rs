@@ -117,7 +117,7 @@ impl Chunks {
     }
 
     pub fn write_all<T: Real>(&self, values: &dyn Slabs<T>) -> io::Result<()> {
-        let mut cutter = Cutter {
+        let mut cutter = ChunkCutter {
             chunks: self,
             next: 0,
             bytes: Vec::new(),
@@ -127,7 +127,7 @@ impl Chunks {
 }
 
 /// Cuts a stream of elements into chunks.
-struct Cutter<'a> {
+struct ChunkCutter<'a> {
     chunks: &'a Chunks,
     /// The chunk that is being filled.
     next: usize,
@@ -135,7 +135,7 @@ struct Cutter<'a> {
     bytes: Vec<u8>,
 }
 
-impl Write for Cutter<'_> {
+impl Write for ChunkCutter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let room = self.chunks.bytes(self.next).len() - self.bytes.len();
         let taken = room.min(bytes.len());

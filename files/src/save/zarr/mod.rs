@@ -23,23 +23,23 @@ use self::names::{
 };
 use super::arrangement::Contents;
 use super::history::History;
-use super::labels::Array;
+use super::labels::ArrayDescription;
 use crate::atomic::{self, StagedFolder, Survives};
 use crate::npy;
 use crate::refusal::other_frames;
 
 pub(super) struct Writer {
     path: PathBuf,
-    arrays: Vec<Array>,
+    arrays: Vec<ArrayDescription>,
     /// For a series, the array that has the steps of the frames, and those steps.
     series: Option<(String, Vec<u64>)>,
     /// The frames that the metadata counts.
     counted: usize,
     /// Until the new arrays are in the store.
-    staged: Option<Staged>,
+    staged: Option<StagedStore>,
 }
 
-struct Staged {
+struct StagedStore {
     folder: StagedFolder,
     /// The arrays in it.
     entries: Vec<String>,
@@ -55,7 +55,7 @@ fn description(dtype: &str, shape: &[usize], chunks: &[usize]) -> Value {
 }
 
 /// With `frames`, the array has one more axis first.
-fn description_of(array: &Array, frames: Option<usize>) -> Value {
+fn description_of(array: &ArrayDescription, frames: Option<usize>) -> Value {
     let mut shape = array.shape.clone();
     let mut chunks = chunk_shape(&array.shape);
     if let Some(frames) = frames {
@@ -104,17 +104,21 @@ fn consolidate(store: &Path, changed: &[String]) -> io::Result<()> {
     put_json(&store.join(ALL_METADATA), &all)
 }
 
-fn names_of(arrays: &[Array]) -> Vec<String> {
+fn names_of(arrays: &[ArrayDescription]) -> Vec<String> {
     arrays.iter().map(|array| array.labels.variable()).collect()
 }
 
 impl Writer {
-    pub fn whole(path: &Path, arrays: &[Array]) -> io::Result<Writer> {
+    pub fn whole(path: &Path, arrays: &[ArrayDescription]) -> io::Result<Writer> {
         Writer::anew(path, arrays, &contents(path, &names_of(arrays))?, false)
     }
 
     /// Also tells whether its frames are to replace earlier results.
-    pub fn series(path: &Path, arrays: &[Array], history: History) -> io::Result<(Writer, bool)> {
+    pub fn series(
+        path: &Path,
+        arrays: &[ArrayDescription],
+        history: History,
+    ) -> io::Result<(Writer, bool)> {
         let names = names_of(arrays);
         let contents = contents(path, &names)?;
         if history != History::None && names.iter().any(|name| contents.has_series(name)) {
@@ -129,7 +133,7 @@ impl Writer {
 
     fn anew(
         path: &Path,
-        arrays: &[Array],
+        arrays: &[ArrayDescription],
         contents: &Contents,
         is_series: bool,
     ) -> io::Result<Writer> {
@@ -175,7 +179,7 @@ impl Writer {
             arrays: arrays.to_vec(),
             series: is_series.then(|| (arrangement.dimensions[0][0].clone(), Vec::new())),
             counted: 0,
-            staged: Some(Staged {
+            staged: Some(StagedStore {
                 folder,
                 entries,
                 removed: arrangement.removed,
@@ -185,7 +189,7 @@ impl Writer {
 
     fn going_on(
         path: &Path,
-        arrays: &[Array],
+        arrays: &[ArrayDescription],
         contents: &Contents,
         history: History,
     ) -> io::Result<(Writer, bool)> {
@@ -232,7 +236,7 @@ impl Writer {
                 }
             }
         }
-        self.staged = Some(Staged {
+        self.staged = Some(StagedStore {
             folder,
             entries,
             removed: Vec::new(),
@@ -318,7 +322,7 @@ impl Writer {
     }
 
     pub fn publish(&mut self) -> io::Result<()> {
-        let Some(Staged {
+        let Some(StagedStore {
             folder,
             entries,
             removed,

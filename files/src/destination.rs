@@ -8,7 +8,7 @@ use stencilc_compiler::program::Real;
 /// One view, or one for each item of a list, which the array has along its first axis.
 ///
 /// A view may be a box of the array, placed by its origin, so that each rank of a cluster reads its own part.
-pub trait Target<T> {
+pub trait Destination<T> {
     /// Where each view's box starts. It has no entry for the axis of a list.
     fn origin(&self) -> Vec<usize>;
 
@@ -16,7 +16,7 @@ pub trait Target<T> {
     fn item(&mut self, at: usize) -> ArrayViewMutD<'_, T>;
 }
 
-impl<T> Target<T> for ArrayViewMutD<'_, T> {
+impl<T> Destination<T> for ArrayViewMutD<'_, T> {
     fn origin(&self) -> Vec<usize> {
         vec![0; self.ndim()]
     }
@@ -26,7 +26,7 @@ impl<T> Target<T> for ArrayViewMutD<'_, T> {
     }
 }
 
-impl<T> Target<T> for &mut dyn Target<T> {
+impl<T> Destination<T> for &mut dyn Destination<T> {
     fn origin(&self) -> Vec<usize> {
         (**self).origin()
     }
@@ -53,30 +53,30 @@ type FillBox<'a, T> = dyn FnMut(&[usize], ArrayViewMutD<T>) -> io::Result<()> + 
 
 /// Visits each view as a box of an array of this `shape`. An item of a list gets a first axis of size 1.
 pub(crate) fn for_each_box<T>(
-    target: &mut dyn Target<T>,
+    destination: &mut dyn Destination<T>,
     shape: &[usize],
     fill: &mut FillBox<T>,
 ) -> io::Result<()> {
-    let mut origin = target.origin();
+    let mut origin = destination.origin();
     let is_list = origin.len() != shape.len();
     if !is_list {
-        return fill(&origin, target.item(0));
+        return fill(&origin, destination.item(0));
     }
     origin.insert(0, 0);
     for at in 0..shape[0] {
         origin[0] = at;
-        fill(&origin, target.item(at).insert_axis(Axis(0)))?;
+        fill(&origin, destination.item(at).insert_axis(Axis(0)))?;
     }
     Ok(())
 }
 
-/// Gives `target` what it holds of one row of a matrix.
-pub(crate) fn put_row<T: Real>(target: &mut dyn Target<T>, row: usize, values: &[T]) {
-    let (mut held, first_column) = match target.origin()[..] {
+/// Gives `destination` what it holds of one row of a matrix.
+pub(crate) fn put_row<T: Real>(destination: &mut dyn Destination<T>, row: usize, values: &[T]) {
+    let (mut held, first_column) = match destination.origin()[..] {
         // Each row is an item of a list.
-        [first_column] => (target.item(row), first_column),
+        [first_column] => (destination.item(row), first_column),
         [first_row, first_column] => {
-            let rows = target.item(0);
+            let rows = destination.item(0);
             if !(first_row..first_row + rows.len_of(Axis(0))).contains(&row) {
                 return;
             }
@@ -91,16 +91,16 @@ pub(crate) fn put_row<T: Real>(target: &mut dyn Target<T>, row: usize, values: &
 
 /// For a list whose `items` are interleaved in the file: `fill` gets one box that has them all along its first axis.
 pub(crate) fn through_copy<T: Real>(
-    target: &mut dyn Target<T>,
+    destination: &mut dyn Destination<T>,
     items: usize,
     fill: &mut FillBox<T>,
 ) -> io::Result<()> {
-    let mut all = zeros(&[&[items], target.item(0).shape()].concat())?;
-    let mut origin = target.origin();
+    let mut all = zeros(&[&[items], destination.item(0).shape()].concat())?;
+    let mut origin = destination.origin();
     origin.insert(0, 0);
     fill(&origin, all.view_mut())?;
     for (at, values) in all.outer_iter().enumerate() {
-        target.item(at).assign(&values);
+        destination.item(at).assign(&values);
     }
     Ok(())
 }
