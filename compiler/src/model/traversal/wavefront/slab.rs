@@ -175,7 +175,8 @@ impl<'a> SlabCost<'a> {
         let OuterLoops { model, plan, .. } = *self.loops;
         let geometry = &self.loops.geometry;
         let moved = self.moved_arrays();
-        // A band that has whole rows is one stretch of memory.
+        // `run` is the lines that are read in the order of their addresses, which the hardware prefetchers can follow.
+        // That is the tile's part of one row, or the whole band if the tile has whole rows.
         let rows_of_a_run = if self.diagonals >= self.share.extent[X] {
             self.band
         } else {
@@ -186,7 +187,9 @@ impl<'a> SlabCost<'a> {
             levels: self.transpose_levels(&moved, all_have_slabs),
             units: self.share.units(self.nest.hull.volume(), model, geometry),
             run: Lines(self.diagonals / self.line * rows_of_a_run),
+            // Each group of lanes prefetches the rows of the next.
             prefetch: Some(Ahead::InTheNextRows),
+            // The copies go a whole cache line at a time with plain stores, and have none of a kernel's other shapes.
             row_ends: 0.0,
             turn: Lines(1.0),
             strip: Lines::INFINITY,
@@ -224,6 +227,7 @@ impl<'a> SlabCost<'a> {
 
     /// For a unit of work.
     fn transpose_instructions(&self, moved: &MovedArrays) -> Instructions {
+        // Each cache line that is copied is loaded once and stored once.
         let mut of_a_line = Instructions {
             loads: 1.0,
             // Rows that lag behind each other do not start on a cache line.
@@ -242,11 +246,13 @@ impl<'a> SlabCost<'a> {
         // The squares are a cache line wide, whether or not the band fills them.
         let lines_of_an_array = (self.padded_band() / self.line).ceil() * self.line / self.band;
         let lines = (moved.inputs + moved.outputs) * lines_of_an_array;
+        // Those counts are for vectors of a whole line. Narrower ones need more instructions.
         let vector_bits = f64::from(self.loops.model.machine.isa.widest_bits());
         of_a_line.scaled(lines * LINE_BITS / vector_bits)
     }
 
-    /// The lines that the transposes move into a cache, by the bytes that the cache holds.
+    /// The lines that the transposes move into a cache and out of it, by the bytes that the cache holds: a cache has
+    /// the traffic of the last level whose `needs` fit into it.
     fn transpose_levels(&self, moved: &MovedArrays, all_have_slabs: bool) -> Vec<ReuseLevel> {
         let model = self.loops.model;
         let copies = moved.inputs + moved.outputs;
@@ -256,12 +262,14 @@ impl<'a> SlabCost<'a> {
             loaded: Lines(2.0 * copies),
             evicted: Lines(copies),
         };
+        // With the slab in the cache, only the fields' side of each copy is traffic.
         let holds_the_slab = ReuseLevel {
             needs: self.bytes(self.arrays.len() as f64 * self.band * self.diagonals),
             loaded: Lines(moved.inputs),
             evicted: Lines(moved.outputs),
         };
-        // Then each field is loaded once for all its arrays. The threads of a pipeline each have a part of a plane.
+        // `u[z-1]`, `u` and `u[z+1]` are three arrays of one field. A cache that holds a plane of each loads the field
+        // only once. A thread that never waits has its column's whole plane, and one of a pipeline only its fraction.
         let mut plane = volume(self.share.extent) / self.share.extent[self.hyperplane.outer.axis];
         plane *= self.share.fraction.max(f64::from(self.share.waits == 0.0));
         let holds_the_planes = ReuseLevel {
@@ -269,7 +277,8 @@ impl<'a> SlabCost<'a> {
             loaded: Lines(moved.fields),
             evicted: Lines(moved.outputs),
         };
-        // They share the traffic of the whole pass with the kernels that run on the fields.
+        // The levels beyond those are the reuse in a whole column and in a whole task, with the traffic of the whole
+        // pass. The kernels that run on the fields bear a part of that, by the arrays that they touch.
         let share = if all_have_slabs {
             1.0
         } else {
@@ -280,8 +289,10 @@ impl<'a> SlabCost<'a> {
         levels
     }
 
-    /// The runtime's own work round the kernels and the transposes.
+    /// The runtime's own work round the kernels and the transposes, for one point. It is counted for a *tile*, which
+    /// is what the slab holds at one time.
     pub fn call_cycles_of_a_point(&self) -> Cycles {
+        // A group is the lanes of one cache line.
         let groups = (self.band / self.line).ceil();
         let mirroring = self.share_of_mirroring_bands();
         // One call takes many diagonals, and a new one starts wherever a group of lanes starts or ends. But the
@@ -292,17 +303,21 @@ impl<'a> SlabCost<'a> {
             mirroring
         };
         let calls = (2.0 * groups + by_diagonals * self.diagonals) * self.nest.sweeps.len() as f64;
+        // Each group is transposed for each array, and once more to take the results out.
         let of_a_tile = calls * SLAB_CALL
             + mirroring * self.diagonals * MIRRORED_CELL
             + (self.arrays.len() as f64 + 1.0) * groups * TRANSPOSED_GROUP;
+        // The diagonals that the lag adds at the ends of a row have no more points.
         let tile_points = self.band * self.diagonals.min(self.share.extent[X]);
 
+        // A kernel that uses `x` reads it from an array, which is filled cell by cell.
         let is_coordinate = |of: &&SlabArray| matches!(of.source, ArraySource::Coordinate { .. });
         let coordinates = self.arrays.iter().filter(is_coordinate).count() as f64;
         of_a_tile / tile_points + coordinates * FILLED_CELL
     }
 
-    /// The first and the last band keep ghost cells up to date on every diagonal, if they have any.
+    /// The part of the bands that copy cells to ghost cells after every diagonal. Those are the first and the last of a
+    /// plane, if values pass between lanes and the boundary mirrors points that the nest writes.
     fn share_of_mirroring_bands(&self) -> f64 {
         let schedule = self.loops.model.schedule;
         let has_images = |slot| schedule.ghosts_of(slot).has_images();
