@@ -26,6 +26,7 @@ pub struct Declaration<'s> {
 #[derive(Debug)]
 pub enum DeclarationKind<'s> {
     Precision(Name<'s>),
+    /// Each axis with its size.
     Grid(Vec<(Name<'s>, Expr<'s>)>),
     Steps(Expr<'s>),
     Const(Name<'s>, Expr<'s>),
@@ -38,6 +39,7 @@ pub enum DeclarationKind<'s> {
     Until(Expr<'s>),
 }
 
+/// A function or a procedure.
 #[derive(Debug)]
 pub struct Function<'s> {
     pub name: Name<'s>,
@@ -55,7 +57,7 @@ pub enum Body<'s> {
 #[derive(Debug)]
 pub struct Field<'s> {
     pub name: Name<'s>,
-    /// Each with its own size, if it has one. Empty for a field that names no axes.
+    /// Each with the size that it states, if any. Empty for a field that names no axes.
     pub axes: Vec<(Name<'s>, Option<Expr<'s>>)>,
     pub start: Option<Expr<'s>>,
 }
@@ -121,9 +123,16 @@ pub enum StatementKind<'s> {
 /// `along -z, y { body }`
 #[derive(Debug)]
 pub struct Along<'s> {
-    /// Each with whether it has a minus.
-    pub axes: Vec<(bool, Name<'s>)>,
+    /// The outermost first.
+    pub axes: Vec<OrderedAxis<'s>>,
     pub body: Block<'s>,
+}
+
+/// `y` or `-z`
+#[derive(Clone, Copy, Debug)]
+pub struct OrderedAxis<'s> {
+    pub name: Name<'s>,
+    pub descends: bool,
 }
 
 /// `for variable in range { body }`
@@ -139,7 +148,7 @@ pub struct Assignment<'s> {
     pub target: Name<'s>,
     /// The index of an item, a region or a point set.
     pub brackets: Vec<Brackets<'s>>,
-    /// The operator in front of the `=`.
+    /// The operator of `+=` and its like. `None` for a plain `=`.
     pub update: Option<Binary>,
     pub value: Expr<'s>,
     pub span: Span,
@@ -186,6 +195,7 @@ impl Subscript<'_> {
 pub struct Range<'s> {
     pub start: Expr<'s>,
     pub end: Expr<'s>,
+    /// `..=`
     pub inclusive: bool,
 }
 
@@ -235,7 +245,7 @@ pub enum Binary {
 pub struct Expr<'s> {
     pub kind: ExprKind<'s>,
     pub span: Span,
-    /// How deep its text is nested.
+    /// How deep its text is nested: 0 for a name, 1 for `f(a)` or `(a + b)`.
     depth: u8,
     parenthesized: bool,
 }
@@ -257,6 +267,7 @@ pub enum ExprKind<'s> {
     List(Vec<Expr<'s>>),
     /// `[e for i in a..b]`
     Comprehension(Box<Loop<'s>>),
+    /// `e[...][...]`
     Index(Box<Expr<'s>>, Vec<Brackets<'s>>),
 }
 
@@ -264,38 +275,35 @@ pub enum ExprKind<'s> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TooDeep(pub Span);
 
+fn checked_depth(depth: usize, span: Span) -> Result<u8, TooDeep> {
+    if depth > MAX_NESTING {
+        return Err(TooDeep(span));
+    }
+    Ok(depth as u8)
+}
+
 impl<'s> Expr<'s> {
     pub(crate) fn new(kind: ExprKind<'s>, span: Span) -> Result<Self, TooDeep> {
-        Expr {
+        Ok(Expr {
+            depth: checked_depth(kind.depth(), span)?,
             kind,
             span,
-            depth: 0,
             parenthesized: false,
-        }
-        .measured(|expr| expr.kind.depth())
+        })
     }
 
     pub fn is_parenthesized(&self) -> bool {
         self.parenthesized
     }
 
+    /// `span` covers the parentheses.
     pub(crate) fn in_parentheses(self, span: Span) -> Result<Self, TooDeep> {
-        Expr {
+        Ok(Expr {
+            depth: checked_depth(self.depth() + 1, span)?,
+            kind: self.kind,
             span,
             parenthesized: true,
-            ..self
-        }
-        .measured(|expr| expr.depth() + 1)
-    }
-
-    fn measured(self, depth: impl Fn(&Self) -> usize) -> Result<Self, TooDeep> {
-        match depth(&self) {
-            depth @ ..=MAX_NESTING => Ok(Expr {
-                depth: depth as u8,
-                ..self
-            }),
-            _ => Err(TooDeep(self.span)),
-        }
+        })
     }
 
     fn depth(&self) -> usize {
@@ -315,22 +323,25 @@ impl ExprKind<'_> {
         match self {
             ExprKind::Number(_) | ExprKind::Name(_) => 0,
             ExprKind::Unary(_, operand) => operand.depth_as_operand(),
-            ExprKind::Chain(first, rest) => rest
-                .iter()
-                .map(|(operator, next)| {
-                    if *operator == Binary::Power {
-                        next.depth_as_operand()
-                    } else {
-                        next.depth()
-                    }
-                })
-                .fold(first.depth(), usize::max),
-            ExprKind::If(arms, otherwise) => arms
-                .iter()
-                .map(|(condition, value)| {
-                    condition.depth_as_operand().max(value.depth_as_operand())
-                })
-                .fold(otherwise.depth(), usize::max),
+            ExprKind::Chain(first, rest) => {
+                let mut depth = first.depth();
+                for (operator, next) in rest {
+                    // Powers group to the right, so each nests the next.
+                    depth = depth.max(match operator {
+                        Binary::Power => next.depth_as_operand(),
+                        _ => next.depth(),
+                    });
+                }
+                depth
+            }
+            ExprKind::If(arms, otherwise) => {
+                let mut depth = otherwise.depth();
+                for (condition, value) in arms {
+                    depth = depth.max(condition.depth_as_operand());
+                    depth = depth.max(value.depth_as_operand());
+                }
+                depth
+            }
             ExprKind::Let(parts, body) => parts
                 .iter()
                 .map(|(_, part)| part.depth_as_operand())

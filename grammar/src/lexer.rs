@@ -37,8 +37,11 @@ pub enum Token<'s> {
     #[regex(r"\.?[0-9]", number)]
     #[token("#", comment)]
     Run,
+    /// Such as `2x` or `1.0f`.
     MalformedNumber(&'s str),
+    /// Too large for an f64.
     HugeNumber,
+    /// A character that is not part of the language.
     Stray(char),
 }
 
@@ -88,12 +91,11 @@ fn continues_name(c: char) -> bool {
 }
 
 fn word<'s>(lexer: &mut Lexer<'s, Token<'s>>) -> Token<'s> {
-    if let Some(stray) = lexer
-        .slice()
-        .chars()
-        .find(|&c| c != '_' && !unicode_ident::is_xid_start(c))
+    if let Some(first) = lexer.slice().chars().next()
+        && first != '_'
+        && !unicode_ident::is_xid_start(first)
     {
-        return Token::Stray(stray);
+        return Token::Stray(first);
     }
     bump_while(lexer, continues_name);
     match lexer.slice() {
@@ -117,6 +119,7 @@ fn number<'s>(lexer: &mut Lexer<'s, Token<'s>>) -> Token<'s> {
     }
     let text = lexer.slice();
     let is_digit_at = |at: usize| text.as_bytes().get(at).is_some_and(u8::is_ascii_digit);
+    // An underscore stands between two digits.
     let well_grouped = text
         .match_indices('_')
         .all(|(at, _)| is_digit_at(at - 1) && is_digit_at(at + 1));

@@ -3,12 +3,15 @@
 #![forbid(unsafe_code)]
 
 pub mod ast;
+mod error;
 mod explain;
+mod hints;
 pub mod lexer;
 mod parse;
 mod span;
+mod stop;
 
 pub use ast::MAX_NESTING;
-pub use explain::SyntaxError;
+pub use error::SyntaxError;
 pub use parse::{parse_expression, parse_program};
 pub use span::Span;

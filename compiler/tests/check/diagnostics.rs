@@ -22,14 +22,11 @@ fn programs(sources: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 /// Each case follows the grid and the field `u`, and is followed by an empty step if it has none.
 pub fn declarations(cases: &[&str]) -> String {
     programs(cases.iter().map(|case| {
-        format!(
-            "{HEAD}{case}{}",
-            if case.contains("step {") {
-                ""
-            } else {
-                " step { }"
-            }
-        )
+        if case.contains("step {") {
+            format!("{HEAD}{case}")
+        } else {
+            format!("{HEAD}{case} step {{ }}")
+        }
     }))
 }
 

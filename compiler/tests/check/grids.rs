@@ -78,9 +78,12 @@ fn a_statement_runs_over_its_target() {
 fn nested_reads_cover_exactly_the_points_that_they_can() {
     let mut random = fastrand::Rng::with_seed(6);
     for _ in 0..2000 {
-        let (size, mut read, mut steps) = (random.i64(1..40), String::from("c"), Vec::new());
+        let size = random.i64(1..40);
+        let mut read = String::from("c");
+        let mut steps = Vec::new();
         for _ in 0..random.usize(1..4) {
-            let (scale, plus) = (random.i64(1..4), random.i64(-3..4));
+            let scale = random.i64(1..4);
+            let plus = random.i64(-3..4);
             let (times, over) = if random.bool() {
                 (scale, 1)
             } else {
@@ -95,7 +98,8 @@ fn nested_reads_cover_exactly_the_points_that_they_can() {
             })
         };
         let possible: Vec<_> = (0..30).filter(|&x| (0..size).contains(&index(x))).collect();
-        let (declaration, body) = (format!("field c[y, x = {size}]"), format!("u = {read}"));
+        let declaration = format!("field c[y, x = {size}]");
+        let body = format!("u = {read}");
         match possible.first().zip(possible.last()) {
             Some((first, last)) => assert_eq!(
                 region(&declaration, &body),

@@ -32,8 +32,10 @@ fn program(source: &str) -> Program {
 
 /// The errors, or the warnings if there are none.
 fn report_with(source: &str, overrides: &Overrides) -> String {
-    let diagnostics =
-        check(source, overrides).map_or_else(|errors| errors, |checked| checked.warnings);
+    let diagnostics = match check(source, overrides) {
+        Ok(checked) => checked.warnings,
+        Err(errors) => errors,
+    };
     render(&diagnostics, "a.stencil", source, false)
 }
 
@@ -60,12 +62,8 @@ fn sized(size: &[u64]) -> Overrides {
 
 /// The files with this extension in a folder of the repository, each with its text.
 fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
-    let entries = std::fs::read_dir(
-        Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("..")
-            .join(folder),
-    )
-    .unwrap();
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let entries = std::fs::read_dir(repository.join(folder)).unwrap();
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|found| found == extension));
     paths.sort();

@@ -26,7 +26,7 @@ use crate::program::{
     Declared, Dimension, Field, Grid, Precision, Scalar, ScalarId, Statement, Until, Version,
 };
 
-/// Each part keeps its own invariants, and none knows the syntax tree.
+/// What the operations work on. Each part keeps its own invariants, and a function that needs only one takes only that.
 pub struct ProgramDraft {
     pub context: EvalContext,
     pub log: Log,

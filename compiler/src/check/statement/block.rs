@@ -1,6 +1,6 @@
 //! Goes through the statements of a block, and into the blocks of procedures and of `along`.
 
-use stencilc_grammar::ast::{self, Along, Block, Body, Expr, Name, StatementKind};
+use stencilc_grammar::ast::{self, Along, Block, Body, Expr, Name, OrderedAxis, StatementKind};
 
 use super::assign::assign;
 use super::local::{declare_let, declare_local_field, declare_local_scalar};
@@ -134,7 +134,7 @@ impl BlockChecker<'_, '_> {
     fn ordered_block(&mut self, along: &Along<'_>, span: Span) -> CheckResult<()> {
         let outer = self.draft().step.blocks;
         if outer.is_ordered {
-            let (_, first_axis) = along.axes[0];
+            let first_axis = along.axes[0].name;
             return Diagnostic::error(first_axis.span, "an `along` block cannot stand in another")
                 .label("the inner block")
                 .help("name all the axes in one block, the outermost first: `along y, x`")
@@ -178,7 +178,7 @@ fn procedure_argument(evaluator: &mut Evaluator<'_>, argument: &Expr<'_>) -> Che
 
 fn directions(evaluator: &mut Evaluator<'_>, along: &Along<'_>) -> CheckResult<Vec<Direction>> {
     let mut directions: Vec<Direction> = Vec::new();
-    for &(descends, name) in &along.axes {
+    for &OrderedAxis { name, descends } in &along.axes {
         let axis = evaluator.axis_named(name)?;
         if directions.iter().any(|earlier| earlier.axis == axis) {
             let message = format!(

@@ -95,8 +95,8 @@ fn resolve_statement<'a>(
             });
         }
         StatementKind::Along(along) => {
-            for &(_, axis) in &along.axes {
-                resolve_value(resolver, axis);
+            for axis in &along.axes {
+                resolve_value(resolver, axis.name);
             }
             resolve_block(resolver, &along.body, within.inner_block());
         }
