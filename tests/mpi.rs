@@ -326,6 +326,7 @@ fn scalars_and_lists_are_saved_loaded_and_resumed() {
     let [alone, shared] = [1, 4].map(|ranks| {
         let folder = Folder::with(SYSTEM);
         folder.run(1, outputs);
+        fs::remove_file(folder.path().join("c.npz")).unwrap();
         let cut = if ranks > 1 { "--ranks 2x2" } else { "" };
         folder.run(
             ranks,
@@ -342,18 +343,19 @@ fn a_nan_on_one_rank_stops_all_and_spares_the_checkpoint() {
     let folder = Folder::with("grid x = 30  steps 9  field u = 1  step { u[x = 29] *= 1e100 }");
     let place = ["p.stencil:1: ", "t = 3, first at x = 29"];
     folder.refuses("-n 3 stencilc run p.stencil", 1, &place);
+    folder.run(3, "--steps 3 --checkpoint c.npz");
     folder.refuses(
-        "-n 3 stencilc run p.stencil --checkpoint c.npz --checkpoint-every 1",
+        "-n 3 stencilc run p.stencil --steps 9 --resume c.npz --checkpoint c.npz",
         1,
         &place,
     );
     folder.run(
         3,
-        "--allow-nan --resume c.npz --checkpoint c.npz --checkpoint-every 1",
+        "--allow-nan --steps 9 --resume c.npz --checkpoint c.npz --checkpoint-every 1",
     );
     assert_eq!(folder.run(1, "--resume c.npz --steps 3")["steps"], 0);
     folder.refuses(
-        "-n 3 stencilc run p.stencil --checkpoint c.npz",
+        "-n 3 stencilc run p.stencil --steps 2 --checkpoint c.npz",
         1,
         &["later state"],
     );

@@ -113,7 +113,16 @@ impl Problem {
             .copied()
             .filter(is_named)
             .collect();
-        let is_output = |own: &&Declared| !matches!(**own, Declared::Field(id) if program.fields[id].has(Dimension::Time));
+        // The manual lists these tables among the objectives that are refused.
+        let is_output = |declared: &&Declared| {
+            let Declared::Field(id) = **declared else {
+                return true;
+            };
+            let field = &program.fields[id];
+            let reads_the_state = field.start.reads().next().is_some()
+                || field.start.leaves().any(|leaf| leaf.scalar().is_some());
+            !(field.has(Dimension::Time) || field.point_set().is_some() && reads_the_state)
+        };
         let states = named
             .iter()
             .filter(is_output)

@@ -20,7 +20,7 @@ const LEAST_BANDS_FOR_A_THREAD: i64 = 2;
 
 /// How the threads share a nest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sharing {
+pub enum NestSharing {
     /// Each has columns of its own.
     Columns,
     /// Each has some jobs of every front of a [`Pipeline`].
@@ -116,21 +116,21 @@ impl Decomposition {
         }
     }
 
-    pub fn sharing(&self, nest: &OrderedNest) -> Sharing {
+    pub fn sharing(&self, nest: &OrderedNest) -> NestSharing {
         let is_split = |direction: &Direction| self.split[direction.axis] > 1;
         if self.has_columns {
-            Sharing::Columns
+            NestSharing::Columns
         } else if nest.hyperplane.is_some() {
-            Sharing::Pipelined
+            NestSharing::Pipelined
         } else if nest.is_ordered_along(X) {
-            Sharing::Alone
+            NestSharing::Alone
         } else if nest.axes.len() == 2 {
-            Sharing::Pipelined
+            NestSharing::Pipelined
         } else if nest.axes.iter().any(is_split) {
             // Each plane lies in one thread's part.
-            Sharing::Alone
+            NestSharing::Alone
         } else {
-            Sharing::Planes
+            NestSharing::Planes
         }
     }
 

@@ -30,7 +30,7 @@ mod slab;
 mod transposed;
 
 pub use calls::{CallScratch, SlabCall};
-pub use decomposition::{Decomposition, Pipeline, Sharing, SlabSize};
+pub use decomposition::{Decomposition, NestSharing, Pipeline, SlabSize};
 pub use hyperplane::{Bands, Hyperplane};
 pub use nest::{OrderedNest, ordered_nests};
 pub use order::{Wavefront, WavefrontVisitor};

@@ -2,7 +2,7 @@
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 
-use super::decomposition::{Decomposition, Pipeline, Sharing, ceiling};
+use super::decomposition::{Decomposition, NestSharing, Pipeline, ceiling};
 use super::nest::{OrderedNest, ordered_nests};
 use super::slab::{Slab, SlabTile};
 use crate::layout::Layout;
@@ -126,10 +126,10 @@ impl Wavefront {
         for (index, nest) in self.nests.iter().enumerate() {
             let region = self.bounds.intersect(&nest.hull);
             match self.decomposition.sharing(nest) {
-                Sharing::Planes => member.shared_planes(nest, &nest.axes, region),
-                Sharing::Alone if worker == 0 => member.planes(nest, &nest.axes, region),
-                Sharing::Alone => {}
-                Sharing::Pipelined | Sharing::Columns => member.nest(index, &self.bounds),
+                NestSharing::Planes => member.shared_planes(nest, &nest.axes, region),
+                NestSharing::Alone if worker == 0 => member.planes(nest, &nest.axes, region),
+                NestSharing::Alone => {}
+                NestSharing::Pipelined | NestSharing::Columns => member.nest(index, &self.bounds),
             }
             member.visitor.barrier();
         }

@@ -5,7 +5,7 @@ use crate::model::geometry::{Extent, Geometry, volume};
 use crate::model::segment::Model;
 use crate::plan::Plan;
 use crate::region::{Region, by_axis};
-use crate::traversal::wavefront::{Decomposition, OrderedNest, Pipeline, Sharing, SlabSize};
+use crate::traversal::wavefront::{Decomposition, NestSharing, OrderedNest, Pipeline, SlabSize};
 
 pub(super) struct NestShare {
     /// The part of this rank's points that lies on the critical path: 1 if one thread does all.
@@ -34,19 +34,19 @@ impl NestShare {
         let in_its_tasks = tasks * volume(geometry.task) / volume(geometry.part);
         let slab = decomposition.slab_size(nest);
         match decomposition.sharing(nest) {
-            Sharing::Columns => NestShare {
+            NestSharing::Columns => NestShare {
                 fraction: in_its_tasks,
                 extent: within(geometry.tile),
                 waits: 0.0,
                 slab,
             },
-            Sharing::Alone => NestShare {
+            NestSharing::Alone => NestShare {
                 fraction: 1.0,
                 extent: whole,
                 waits: 1.0,
                 slab,
             },
-            Sharing::Planes => {
+            NestSharing::Planes => {
                 let planes: f64 = nest.axes.iter().map(|way| whole[way.axis]).product();
                 NestShare {
                     fraction: in_its_tasks,
@@ -55,7 +55,7 @@ impl NestShare {
                     slab,
                 }
             }
-            Sharing::Pipelined => {
+            NestSharing::Pipelined => {
                 let region = Region::of_size(whole.map(|n| n as i64));
                 let pipeline = decomposition.pipeline(nest, &region);
                 NestShare {
