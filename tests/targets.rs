@@ -66,7 +66,11 @@ fn check_neon(schedule: &Schedule, plan: &Plan, layouts: &[Layout], title: &str)
         .kernels
         .iter()
         .flat_map(|kernel| &kernel.body.steps)
-        .any(|step| matches!(step, Scalar::Apply(op, _) if op.is_arithmetic()));
+        .any(|step| match step {
+            Scalar::Apply(op, _) => op.is_arithmetic(),
+            Scalar::Reduce { .. } => true,
+            _ => false,
+        });
     if has_arithmetic {
         assert!(
             listing.lines().any(is_vector_arithmetic),
