@@ -11,45 +11,41 @@ use stencilc_runtime::Executable;
 use crate::program::derived::Derived;
 use crate::{Checked, Error, Kind, Result};
 
-fn distinct<T: PartialEq>(items: Vec<T>) -> Vec<T> {
-    items.into_iter().fold(Vec::new(), |mut kept, item| {
-        kept.extend((!kept.contains(&item)).then_some(item));
-        kept
-    })
+/// Adds those that it does not have yet.
+fn extend_distinct<T: PartialEq>(items: &mut Vec<T>, new: Vec<T>) {
+    for item in new {
+        if !items.contains(&item) {
+            items.push(item);
+        }
+    }
 }
 
 impl Checked {
     /// The names are those of the objective, of the start values that derivatives are by, and of what is loaded.
     pub(crate) fn adjoint_spec(
         &self,
-        of: &[&str],
-        by: &[&str],
+        dependents: &[&str],
+        independents: &[&str],
         loaded: &[&str],
     ) -> Result<AdjointSpec> {
-        if of.is_empty() {
+        if dependents.is_empty() {
             return Err(Error::argument(
                 "the objective has no term: give it a sum, a dot or a fit",
             ));
         }
-        let starts = |names: &mut dyn Iterator<Item = &&str>| {
-            let named = names.map(|name| Ok(self.start_named(name)?.parts));
-            named
-                .collect::<Result<Vec<_>>>()
-                .map(|parts| distinct(parts.concat()))
-        };
-        let of = of
-            .iter()
-            .map(|name| Ok(self.output_named(name)?.parts))
-            .collect::<Result<Vec<_>>>()?;
-        let loaded = &mut loaded
-            .iter()
-            .filter(|name| !self.kind(name).is_ok_and(|kind| kind == Kind::Points));
-        Ok(AdjointSpec {
-            dependents: distinct(of.concat()),
-            independents: starts(&mut by.iter())?,
-            loaded: starts(loaded)?,
-            locates_faults: false,
-        })
+        let mut spec = AdjointSpec::default();
+        for name in dependents {
+            extend_distinct(&mut spec.dependents, self.dependent_named(name)?.parts);
+        }
+        for name in independents {
+            extend_distinct(&mut spec.independents, self.start_named(name)?.parts);
+        }
+        for name in loaded {
+            if !matches!(self.kind(name), Ok(Kind::Points)) {
+                extend_distinct(&mut spec.loaded, self.start_named(name)?.parts);
+            }
+        }
+        Ok(spec)
     }
 
     pub(crate) fn plan_adjoint(
@@ -68,21 +64,16 @@ impl Checked {
     }
 
     pub(crate) fn derive(&self, spec: AdjointSpec) -> Result<Derived> {
-        let (checked, started) = (self.clone().on(self.machine()), Instant::now());
+        let checked = self.clone().on(self.machine());
+        let started = Instant::now();
         let request = checked.request_here(self.sharing.request(&self.options));
-        let Adjoint {
-            forward,
-            backward,
-            start,
-            links,
-        } = checked.plan_adjoint(&spec, request)?;
-        let [forward, backward, start] = [forward, backward, start]
-            .map(|own| Executable::new(own).map(Arc::new).map_err(Error::run));
+        let compiled = checked.plan_adjoint(&spec, request)?;
+        let load = |compiled| Executable::new(compiled).map(Arc::new).map_err(Error::run);
         let executables = Adjoint {
-            forward: forward?,
-            backward: backward?,
-            start: start?,
-            links,
+            forward: load(compiled.forward)?,
+            backward: load(compiled.backward)?,
+            start: load(compiled.start)?,
+            links: compiled.links,
         };
         Ok(Derived {
             checked,

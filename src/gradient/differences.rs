@@ -1,12 +1,16 @@
 //! Checks a derivative that flows through a method like conjugate gradients, by running again from moved start values.
 //!
 //! A loop makes the same passes after a small move, so a plain difference would only confirm the derivative of those.
-//! In these runs it therefore *overruns*: it goes on for half as many passes again after its `until` has held. The moves
-//! also begin large, and shrink only while the differences still change, as they do if the objective is not linear.
+//! In these runs it therefore *overruns*: it goes on for half as many passes again after its `until` has held. The
+//! moves also begin large, and shrink only while the differences still change, as they do if the objective is not
+//! linear.
 
-use stencilc_compiler::adjoint::{Dependent, Iteration};
+use stencilc_compiler::adjoint::{Dependent, FeedbackLoop};
 use stencilc_compiler::program::{Declared, Real};
-use stencilc_runtime::reversal::{Derivative, Direction, ProgressTracker, Projection, Terms};
+use stencilc_runtime::State;
+use stencilc_runtime::reversal::{
+    Derivative, ObjectiveTerms, ProgressTracker, Projection, RandomDirection,
+};
 
 use super::refusals::Unconfirmed;
 use crate::program::derived::Derived;
@@ -16,7 +20,7 @@ use crate::{Error, Inputs, Precision, Program, Result, Simulation};
 const DIRECTIONS: u64 = 3;
 /// A random direction sees about the 2-norm of an error. That must be below both of these: a part of the derivative's
 /// 2-norm, and a part of its largest entry.
-const OF_LENGTH: f64 = 3e-4;
+const OF_NORM: f64 = 3e-4;
 const OF_LARGEST: f64 = 1e-3;
 
 /// The first move, as a part of the start value.
@@ -25,6 +29,7 @@ const FIRST_MOVE: f64 = 0.25;
 const LEAST_EFFECT: f64 = 1e-3;
 /// Values of one sign within this ratio may be a coefficient, so they keep their sign.
 const COEFFICIENT_CONTRAST: f64 = 1e3;
+/// Each move is this many times smaller than the last.
 const SHRINK: f64 = 4.0;
 const MOST_MOVES: usize = 10;
 
@@ -37,9 +42,9 @@ pub(super) struct Trials<'a, 'i, 'p> {
     pub derived: &'a Derived,
     pub program: &'a Program,
     pub inputs: &'a mut Inputs<'i>,
-    pub terms: &'a Terms<'a>,
+    pub terms: &'a ObjectiveTerms<'a>,
     pub progress: &'a ProgressTracker<'p>,
-    /// As the run has left it.
+    /// The simulation of that run, as it has left it.
     pub original: &'a Simulation,
     pub objective: f64,
     /// The steps that the run did, and those that it might have done.
@@ -50,64 +55,70 @@ pub(super) struct Trials<'a, 'i, 'p> {
 }
 
 impl Trials<'_, '_, '_> {
-    /// `derivatives` are by each start value of the spec.
+    /// `derivatives` has one for each independent.
     pub fn check<T: Real>(&mut self, derivatives: &[Derivative<T>]) -> Result<()> {
         let derived = self.derived;
-        for (&input, derivative) in derived.spec.independents.iter().zip(derivatives) {
-            let iterations = &derived.executables.links.iterations;
-            let Some(iteration) = iterations
-                .iter()
-                .find(|iteration| iteration.inputs.contains(&input))
+        for (&independent, derivative) in derived.spec.independents.iter().zip(derivatives) {
+            let mut loops = derived.executables.links.feedback_loops.iter();
+            let Some(feedback_loop) = loops.find(|other| other.independents.contains(&independent))
             else {
                 continue;
             };
-            if matches!(input, Declared::Field(field) if !self.original.is_stored(field)) {
-                return Err(derived.refuse_iteration(iteration, Unconfirmed::ComputedTable(input)));
+            if matches!(independent, Declared::Field(field) if !self.original.is_stored(field)) {
+                return Err(
+                    derived.refuse_loop(feedback_loop, Unconfirmed::ComputedTable(independent))
+                );
             }
-            let range = self.inputs.start(self.program)?.state.range_of::<T>(input);
-            let directions = if matches!(input, Declared::Scalar(_)) {
+            let range = self
+                .inputs
+                .start(self.program)?
+                .state
+                .range_of::<T>(independent);
+            let directions = if matches!(independent, Declared::Scalar(_)) {
                 1
             } else {
                 DIRECTIONS
             };
             for seed in 0..directions {
-                let direction = Direction { seed };
-                let projection = self.original.state.project(input, derivative, direction);
+                let direction = RandomDirection { seed };
+                let projection = self
+                    .original
+                    .state
+                    .project(independent, derivative, direction);
                 // Only a caller who allows NaN gets here with one.
                 if projection.largest.is_finite()
-                    && !self.agrees::<T>(input, direction, &projection, range)?
+                    && !self.agrees::<T>(independent, direction, &projection, range)?
                 {
-                    return Err(derived.refuse_iteration(iteration, Unconfirmed::Differs(input)));
+                    return Err(
+                        derived.refuse_loop(feedback_loop, Unconfirmed::Differs(independent))
+                    );
                 }
             }
         }
         Ok(())
     }
 
+    /// Whether central differences along a direction confirm the projection. `range` is that of the start value.
     fn agrees<T: Real>(
         &mut self,
-        input: Declared,
-        direction: Direction,
+        independent: Declared,
+        direction: RandomDirection,
         projection: &Projection,
         range: [f64; 2],
     ) -> Result<bool> {
-        let tolerance = f64::min(
-            OF_LENGTH * projection.length,
-            OF_LARGEST * projection.largest,
-        );
+        let tolerance = f64::min(OF_NORM * projection.norm, OF_LARGEST * projection.largest);
         let largest_value = f64::max(range[0].abs(), range[1].abs());
         // Rounding would distort a move that is smaller than this.
-        let least_move = largest_value
-            * if Precision::of(T::PRECISION) == Precision::F32 {
-                1e-4
-            } else {
-                1e-10
-            };
-        let mut distance = first_move(range, self.objective.abs() / projection.length);
+        let least_move = match Precision::of(T::PRECISION) {
+            Precision::F32 => 1e-4 * largest_value,
+            _ => 1e-10 * largest_value,
+        };
+        let mut distance = first_move(range, self.objective.abs() / projection.norm);
+        // The difference of the move before. NaN makes each test of it fail.
         let mut coarser = f64::NAN;
         for _ in 0..MOST_MOVES {
-            let ahead = self.objective_after_move::<T>(input, direction, distance)?;
-            let behind = self.objective_after_move::<T>(input, direction, -distance)?;
+            let ahead = self.objective_after_move::<T>(independent, direction, distance)?;
+            let behind = self.objective_after_move::<T>(independent, direction, -distance)?;
             let difference = (ahead - behind) / (2.0 * distance);
             let error = difference - projection.slope;
             // The error of a central difference goes with the square of the move, so Richardson's rule removes it.
@@ -130,61 +141,59 @@ impl Trials<'_, '_, '_> {
     /// NaN if the run fails.
     fn objective_after_move<T: Real>(
         &mut self,
-        input: Declared,
-        direction: Direction,
+        independent: Declared,
+        direction: RandomDirection,
         distance: f64,
     ) -> Result<f64> {
         let mut state = self.inputs.start(self.program)?.state;
-        state.move_along::<T>(input, direction, distance);
-        state.initialize(&[&self.derived.spec.loaded[..], &[input]].concat());
-        let links = &self.derived.executables.links;
-        if let Some(overrun) = links.overrun {
+        state.move_along::<T>(independent, direction, distance);
+        state.initialize(&[&self.derived.spec.loaded[..], &[independent]].concat());
+        if let Some(overrun) = self.derived.executables.links.overrun {
             state.scalars_mut()[overrun] = 1.0;
         }
-        let steps_converge = links
-            .iterations
-            .iter()
-            .any(|iteration| iteration.line.is_none() && iteration.converges);
+        let first_step = state.step();
+        match self.run_trial(&mut state) {
+            Ok(()) => state
+                .objective::<T>(first_step, self.terms)
+                .map_err(Error::run),
+            Err(cause @ stencilc_runtime::Error::Cancelled) => Err(Error::run(cause)),
+            Err(_) => Ok(f64::NAN),
+        }
+    }
 
-        // Rows can be compared only if there are as many.
-        let has_rows = self.terms.iter().any(|&(output, _)| match output {
+    fn run_trial(&mut self, state: &mut State) -> std::result::Result<(), stencilc_runtime::Error> {
+        // Rows can be compared only if there are as many, so the program's `until` then ends nothing.
+        let has_rows = self.terms.iter().any(|&(dependent, _)| match dependent {
             Dependent::Record(_) => true,
             Dependent::State(Declared::Field(field)) => !self.original.is_stored(field),
             Dependent::State(Declared::Scalar(_)) => false,
         });
-        let limit = self
-            .steps
-            .saturating_mul(STEPS_FACTOR)
-            .saturating_add(EXTRA_STEPS);
-        let first_step = state.step();
-        let mut end = first_step
-            + if has_rows {
-                self.steps
-            } else {
-                self.most_steps.min(limit)
-            };
+        let steps = if has_rows {
+            self.steps
+        } else {
+            let limit = self
+                .steps
+                .saturating_mul(STEPS_FACTOR)
+                .saturating_add(EXTRA_STEPS);
+            self.most_steps.min(limit)
+        };
+        let mut loops = self.derived.executables.links.feedback_loops.iter();
+        let steps_overrun = loops.any(|other| other.line.is_none() && other.converges);
+
+        let mut end = state.step() + steps;
         let mut heeds_until = !has_rows;
         while state.step() < end {
-            match state.run_off_tape(end - state.step(), self.progress) {
-                Ok(outcome) => {
-                    self.repeated_steps += outcome.steps;
-                    if outcome.converged && heeds_until {
-                        let extra = if steps_converge {
-                            Iteration::extra_tests(outcome.steps)
-                        } else {
-                            0
-                        };
-                        end = end.min(state.step() + extra);
-                        heeds_until = false;
-                    }
+            let outcome = state.run_off_tape(end - state.step(), self.progress)?;
+            self.repeated_steps += outcome.steps;
+            if outcome.converged && heeds_until {
+                if !steps_overrun {
+                    break;
                 }
-                Err(cause @ stencilc_runtime::Error::Cancelled) => return Err(Error::run(cause)),
-                Err(_) => return Ok(f64::NAN),
+                end = end.min(state.step() + FeedbackLoop::extra_tests(outcome.steps));
+                heeds_until = false;
             }
         }
-        state
-            .objective::<T>(first_step, self.terms)
-            .map_err(Error::run)
+        Ok(())
     }
 }
 

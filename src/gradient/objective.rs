@@ -7,7 +7,7 @@ use ndarray::{ArrayD, ArrayView};
 use stencilc_compiler::adjoint::{Dependent, is_assigned};
 use stencilc_compiler::program::Declared;
 use stencilc_files::fit::Wanted;
-use stencilc_grammar::ast::{Declaration, DeclarationKind};
+use stencilc_grammar::ast::DeclarationKind;
 use stencilc_grammar::parse_program;
 use stencilc_runtime::reversal::ObjectiveTerm;
 use stencilc_runtime::with_standard_arithmetic;
@@ -16,8 +16,9 @@ use crate::program::shapes::Extent;
 use crate::starting::inputs::Array;
 use crate::{Checked, Element, Error, Inputs, Kind, Labelled, Result};
 
-const STARTS: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar];
-const RESULTS: &[Kind] = &[Kind::Record, Kind::Field, Kind::List, Kind::Scalar];
+/// What a derivative can be by, and what an objective can be of.
+const INDEPENDENT_KINDS: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar];
+const DEPENDENT_KINDS: &[Kind] = &[Kind::Record, Kind::Field, Kind::List, Kind::Scalar];
 
 /// A number that a run gives, as a sum of terms.
 ///
@@ -35,7 +36,7 @@ enum Given<'a> {
 }
 
 /// Each name of an objective, with its array in the shape of what that names.
-pub(crate) type Terms<'a> = Vec<(&'a str, ObjectiveTerm<ArrayD<f64>>)>;
+pub(crate) type NamedTerms<'a> = Vec<(&'a str, ObjectiveTerm<ArrayD<f64>>)>;
 
 impl<'a> Objective<'a> {
     /// With no term.
@@ -113,27 +114,25 @@ impl<'a> Objective<'a> {
         checked: &Checked,
         inputs: &Inputs<'_>,
         steps: u64,
-    ) -> Result<Terms<'_>> {
+    ) -> Result<NamedTerms<'_>> {
         let has_array = |name: &String| {
             self.terms
                 .iter()
-                .any(|(own, term)| own == name && term.array().is_some())
+                .any(|(other, term)| other == name && term.array().is_some())
         };
         if let Some(name) = self.transposed.iter().find(|name| !has_array(name)) {
             return Err(Error::argument(format!(
                 "cannot transpose `{name}`: the objective has no array for it"
             )));
         }
-        let (counts, steps) = (
-            checked.loaded_counts(inputs)?,
-            inputs.first_step..inputs.first_step.saturating_add(steps),
-        );
+        let counts = checked.loaded_counts(inputs)?;
+        let steps = inputs.first_step..inputs.first_step.saturating_add(steps);
         let numbers = |name: &str, given: &Given| {
             let wanted = Wanted {
                 name,
                 axes: checked.shape_in_objective(name, steps.clone(), &counts)?,
                 is_list: checked.kind(name)? == Kind::List,
-                transposed: self.transposed.iter().any(|own| own == name),
+                transposed: self.transposed.iter().any(|other| other == name),
                 ..Wanted::default()
             };
             match given {
@@ -151,7 +150,7 @@ impl<'a> Objective<'a> {
 }
 
 /// The parts that a name stands for: one, or each item of a list.
-pub(super) struct Named<T> {
+pub(super) struct NamedParts<T> {
     pub parts: Vec<T>,
     pub is_list: bool,
 }
@@ -162,45 +161,41 @@ impl Checked {
     /// Only a run can tell the rows of a table over `t`, or those of a record if the program has an `until`.
     pub fn result_shape(&self, name: &str, inputs: &Inputs<'_>) -> Result<Vec<Option<usize>>> {
         let steps = inputs.first_step..inputs.first_step.saturating_add(self.steps());
-        let shape = self.shape_in_objective(
-            name,
-            steps,
-            &with_standard_arithmetic(|| self.loaded_counts(inputs))?,
-        )?;
+        let counts = with_standard_arithmetic(|| self.loaded_counts(inputs))?;
+        let shape = self.shape_in_objective(name, steps, &counts)?;
         Ok(shape.into_iter().map(|(_, size)| size).collect())
     }
 
     /// Whether the step can change a field, an item of a list, or a scalar.
     pub fn is_assigned(&self, name: &str) -> Result<bool> {
-        Ok(self
-            .start_named(name)?
-            .parts
+        let parts = self.start_named(name)?.parts;
+        Ok(parts
             .into_iter()
             .any(|part| is_assigned(self.program(), part)))
     }
 
-    fn state_named(&self, kind: Kind, index: usize) -> Named<Declared> {
+    fn state_named(&self, kind: Kind, index: usize) -> NamedParts<Declared> {
         match kind {
-            Kind::Scalar => Named {
+            Kind::Scalar => NamedParts {
                 parts: vec![Declared::Scalar(index)],
                 is_list: false,
             },
-            _ => Named {
+            _ => NamedParts {
                 parts: self.fields(kind, index).ids.map(Declared::Field).collect(),
                 is_list: kind == Kind::List,
             },
         }
     }
 
-    pub(super) fn output_named(&self, name: &str) -> Result<Named<Dependent>> {
-        Ok(match self.find(name, RESULTS)? {
-            (Kind::Record, record) => Named {
+    pub(super) fn dependent_named(&self, name: &str) -> Result<NamedParts<Dependent>> {
+        Ok(match self.find(name, DEPENDENT_KINDS)? {
+            (Kind::Record, record) => NamedParts {
                 parts: vec![Dependent::Record(record)],
                 is_list: false,
             },
             (kind, index) => {
-                let Named { parts, is_list } = self.state_named(kind, index);
-                Named {
+                let NamedParts { parts, is_list } = self.state_named(kind, index);
+                NamedParts {
                     parts: parts.into_iter().map(Dependent::State).collect(),
                     is_list,
                 }
@@ -208,10 +203,9 @@ impl Checked {
         })
     }
 
-    pub(super) fn start_named(&self, name: &str) -> Result<Named<Declared>> {
-        let (kind, index) = self
-            .find(name, STARTS)
-            .map_err(|unknown| match self.kind(name) {
+    pub(super) fn start_named(&self, name: &str) -> Result<NamedParts<Declared>> {
+        let (kind, index) = self.find(name, INDEPENDENT_KINDS).map_err(|unknown| {
+            match self.kind(name) {
                 Ok(Kind::Points) => Error::argument(format!(
                     "`{name}` is a point set, and positions have no derivative"
                 )),
@@ -219,13 +213,19 @@ impl Checked {
                     "`{name}` is a constant, which has no derivative; declare it `scalar` instead"
                 )),
                 _ => unknown,
-            })?;
+            }
+        })?;
         Ok(self.state_named(kind, index))
     }
 
     fn has_constant(&self, name: &str) -> bool {
-        let is_it = |own: &Declaration| matches!(&own.kind, DeclarationKind::Const(own, _) if own.text == name);
-        parse_program(self.source().text()).is_ok_and(|declarations| declarations.iter().any(is_it))
+        let declarations = parse_program(self.source().text()).unwrap_or_default();
+        declarations
+            .iter()
+            .any(|declaration| match &declaration.kind {
+                DeclarationKind::Const(constant, _) => constant.text == name,
+                _ => false,
+            })
     }
 
     /// The shape of a term's array, as far as it is known before the run. `counts` are those of loaded point sets.
@@ -236,19 +236,17 @@ impl Checked {
         counts: &[Option<usize>],
     ) -> Result<Vec<Extent<'_>>> {
         let program = self.program();
-        Ok(match self.find(name, RESULTS)? {
+        Ok(match self.find(name, DEPENDENT_KINDS)? {
             (Kind::Scalar, _) => Vec::new(),
             (Kind::Record, index) => {
-                let (every, set) = (program.records[index].every, program.records[index].set);
-                let rows = program
-                    .until
-                    .is_none()
-                    .then_some((steps.end / every - steps.start / every) as usize);
-                let points = |set: usize| {
-                    let own = &program.point_sets[set];
-                    (own.name.as_str(), counts[set].or(Some(own.positions.len())))
-                };
-                [("t", rows)].into_iter().chain(set.map(points)).collect()
+                let record = &program.records[index];
+                let rows = (steps.end / record.every - steps.start / record.every) as usize;
+                let mut shape = vec![("t", program.until.is_none().then_some(rows))];
+                if let Some(id) = record.set {
+                    let set = &program.point_sets[id];
+                    shape.push((set.name.as_str(), counts[id].or(Some(set.positions.len()))));
+                }
+                shape
             }
             (kind, index) => self.field_shape(&self.fields(kind, index), |set| counts[set]),
         })

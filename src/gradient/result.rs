@@ -10,6 +10,7 @@ use stencilc_runtime::reversal::Derivative;
 use stencilc_runtime::spread::ArrayPart;
 use stencilc_runtime::with_standard_arithmetic;
 
+use super::objective::NamedParts;
 use crate::saving::writing::whole;
 use crate::{Element, Error, Kind, Precision, Report, Result, SaveOptions, Simulation};
 
@@ -24,8 +25,8 @@ pub struct Gradient {
     pub recomputed_steps: u64,
     /// Its values are spent. It knows the names and the shapes, and writes the files.
     pub(super) sim: Simulation,
-    pub(super) by: Vec<Declared>,
-    /// A `Vec<Derivative<T>>` in the program's precision, with one for each of `by`.
+    pub(super) independents: Vec<Declared>,
+    /// A `Vec<Derivative<T>>` in the program's precision, with one for each independent.
     pub(super) derivatives: Box<dyn Any + Send + Sync>,
 }
 
@@ -46,24 +47,29 @@ fn part_of<T>(derivative: &Derivative<T>) -> Option<ArrayPart<'_, T>> {
 }
 
 impl Gradient {
-    /// Also tells whether `name` is a list.
-    fn parts<T: Real>(&self, name: &str) -> Result<(Vec<&Derivative<T>>, bool)> {
-        let (checked, asked) = (self.sim.checked(), Precision::of(T::PRECISION));
+    fn parts<T: Real>(&self, name: &str) -> Result<NamedParts<&Derivative<T>>> {
+        let checked = self.sim.checked();
         let named = checked.start_named(name)?;
-        let all: &Vec<Derivative<T>> = (self.derivatives.downcast_ref()).ok_or_else(|| {
-            Error::argument(format!(
-                "`{name}` holds {}, not {asked}",
-                checked.precision()
-            ))
-        })?;
-        let part = |own| Some(&all[self.by.iter().position(|asked| asked == own)?]);
-        let parts = named.parts.iter().map(part).collect::<Option<_>>();
-        Ok((
-            parts.ok_or_else(|| {
-                Error::argument(format!("the derivative by `{name}` was not asked for"))
-            })?,
-            named.is_list,
-        ))
+        let Some(derivatives) = self.derivatives.downcast_ref::<Vec<Derivative<T>>>() else {
+            return Err(Error::argument(format!(
+                "`{name}` holds {}, not {}",
+                checked.precision(),
+                Precision::of(T::PRECISION)
+            )));
+        };
+        let mut parts = Vec::new();
+        for part in named.parts {
+            let Some(position) = self.independents.iter().position(|&asked| asked == part) else {
+                return Err(Error::argument(format!(
+                    "the derivative by `{name}` was not asked for"
+                )));
+            };
+            parts.push(&derivatives[position]);
+        }
+        Ok(NamedParts {
+            parts,
+            is_list: named.is_list,
+        })
     }
 
     /// The derivative by the start values of a field or a table, or of a list, which has one more axis first.
@@ -73,10 +79,10 @@ impl Gradient {
         self.sim
             .checked()
             .find_fields(name, &[Kind::Field, Kind::List])?;
-        let (parts, is_list) = self.parts::<T>(name)?;
+        let NamedParts { parts, is_list } = self.parts::<T>(name)?;
         let items: Vec<_> = parts
             .into_iter()
-            .filter_map(|own| part_of(own)?.values)
+            .filter_map(|derivative| part_of(derivative)?.values)
             .collect();
         Ok(if is_list {
             ndarray::stack(Axis(0), &items).expect("the items are alike")
@@ -88,7 +94,7 @@ impl Gradient {
     /// The derivative by the start value of a scalar.
     pub fn scalar(&self, name: &str) -> Result<f64> {
         self.sim.checked().find(name, &[Kind::Scalar])?;
-        with_element!(self.sim.checked().precision(), T => match self.parts::<T>(name)?.0[..] {
+        with_element!(self.sim.checked().precision(), T => match self.parts::<T>(name)?.parts[..] {
             [&Derivative::Scalar(value)] => Ok(value),
             _ => unreachable!("a scalar has one number"),
         })
@@ -97,7 +103,8 @@ impl Gradient {
     /// Writes a derivative as [`Simulation::save_with`] writes what it is by.
     pub fn save(&self, what: &str, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
         with_standard_arithmetic(|| {
-            let (path, style) = (path.as_ref(), options.style()?);
+            let path = path.as_ref();
+            let style = options.style()?;
             let (selection, format) = self.sim.checked().output(what, path)?;
             if selection.kind == Kind::Scalar {
                 let value = arr0(self.scalar(selection.name)?).into_dyn();
@@ -111,7 +118,7 @@ impl Gradient {
                 );
             }
             with_element!(self.sim.checked().precision(), T => {
-                let parts = self.parts::<T>(selection.name)?.0.into_iter().filter_map(part_of).collect();
+                let parts = self.parts::<T>(selection.name)?.parts.into_iter().filter_map(part_of).collect();
                 self.sim.write(&self.sim.cut_out(&selection, format, parts), path, format, style)
             })
         })
@@ -119,23 +126,25 @@ impl Gradient {
 
     /// Whether no derivative on this process is NaN or infinite.
     pub fn is_finite(&self) -> bool {
-        with_standard_arithmetic(|| (0..self.by.len()).all(|place| self.is_finite_at(place)))
+        with_standard_arithmetic(|| {
+            (0..self.independents.len()).all(|position| self.is_finite_at(position))
+        })
     }
 
     /// The first start value by which the derivative is NaN or infinite, on any rank. All ranks call this together.
     pub(super) fn first_not_finite(&self) -> Option<Declared> {
         let ranks = self.sim.checked().ranks();
-        let is_not_finite = |&place: &usize| {
-            let here = !self.is_finite_at(place);
-            ranks.map_or(here, |ranks| ranks.any([here])[0])
-        };
-        (0..self.by.len())
-            .find(is_not_finite)
-            .map(|place| self.by[place])
+        for (position, &independent) in self.independents.iter().enumerate() {
+            let here = !self.is_finite_at(position);
+            if ranks.map_or(here, |ranks| ranks.any([here])[0]) {
+                return Some(independent);
+            }
+        }
+        None
     }
 
-    fn is_finite_at(&self, place: usize) -> bool {
-        with_element!(self.sim.checked().precision(), T => match &self.all::<T>()[place] {
+    fn is_finite_at(&self, position: usize) -> bool {
+        with_element!(self.sim.checked().precision(), T => match &self.all::<T>()[position] {
             Derivative::Scalar(value) => value.is_finite(),
             Derivative::Field { values, .. } => values.fold(true, |all, value| all & value.is_finite()),
         })

@@ -1,121 +1,143 @@
-//! How values pass between the forward program, the programs that are derived from it, and whoever runs them.
+//! How values pass between the forward program, the programs that are derived from it, and the runtime.
+//!
+//! The tape has two parts. A field goes on it as a *layer*, which a table of either program stands for in turn. Single
+//! numbers go on *reels*. A *seed* is the adjoint that the objective gives a dependent directly.
 
 use crate::program::{Declared, FieldId, Offsets, PointSetId, ScalarId};
 use crate::region::AXES;
 
-#[derive(Clone, Debug, Default)]
-pub struct Links {
-    /// Each table of the tape, in the forward program and in the backward one.
-    pub tapes: Vec<[FieldId; 2]>,
-    /// What must be restored for steps of the forward program to write the same tape again.
-    pub state: Vec<Declared>,
+#[derive(Clone, Debug)]
+pub struct AdjointLinks {
+    pub tapes: Vec<TapeTable>,
+    /// What a checkpoint must hold for steps of the forward program to write the same tape again.
+    pub checkpointed: Vec<Declared>,
+    /// By the numbers that `Tape::Keep` and `Tape::Recall` name.
     pub reels: Vec<Reel>,
-    /// Tables of the backward program over `t` and a point set, for the adjoint of a sample.
-    pub seeds: Vec<(FieldId, Vec<Share>)>,
-    pub backward: Mirror,
-    pub start: Mirror,
+    /// Tables of the backward program over `t` and a point set. The runtime fills each with the sum of its seeds.
+    pub seed_tables: Vec<(FieldId, Vec<RecordSeed>)>,
+    pub backward: StateMap,
+    pub start: StateMap,
     /// The loops through which a derivative must be checked, inner ones first.
-    pub iterations: Vec<Iteration>,
-    /// A scalar of the forward program, which starts at 0. If it is 1, each `for` among the iterations that converges
-    /// goes on past its `until`, by [`Iteration::extra_tests`].
+    pub feedback_loops: Vec<FeedbackLoop>,
+    /// A scalar of the forward program, which starts at 0. If it is 1, each `for` among the feedback loops that
+    /// converges goes on past its `until`, by [`FeedbackLoop::extra_tests`]. `None` if there is no such loop.
     pub overrun: Option<ScalarId>,
+}
+
+/// The two tables that stand for the same layers of the tape.
+#[derive(Clone, Copy, Debug)]
+pub struct TapeTable {
+    /// In the forward program.
+    pub written: FieldId,
+    /// In the backward program.
+    pub read: FieldId,
 }
 
 /// A loop with an `until`, in which a derivative flows through a reduction that is fed back.
 #[derive(Clone, Debug)]
-pub struct Iteration {
-    /// That of the `for`, or `None` for the steps themselves.
+pub struct FeedbackLoop {
+    /// The line of the `for`, or `None` for the loop of steps.
     pub line: Option<usize>,
-    /// The start values whose derivatives flow through it.
-    pub inputs: Vec<Declared>,
+    /// Those whose derivatives flow through it.
+    pub independents: Vec<Declared>,
     /// Whether its `until` tests the fields, and not just a clock or a counter.
     pub converges: bool,
-    pub course: Option<Course>,
+    /// `None` for the loop of steps, and for a loop that the backward step does not reverse.
+    pub reels: Option<LoopReels>,
 }
 
-impl Iteration {
-    /// A loop that overruns makes this share of its tests again, and so many more.
+impl FeedbackLoop {
+    /// A loop that overruns adds this share of the tests that it has made, and so many more.
     pub(super) const EXTRA_SHARE: f64 = 0.5;
     pub(super) const EXTRA_TESTS: f64 = 3.0;
 
     /// How often an `until` is passed over, if it first held at this test.
     pub fn extra_tests(tests: u64) -> u64 {
-        (Iteration::EXTRA_SHARE * tests as f64 + Iteration::EXTRA_TESTS).ceil() as u64
+        (FeedbackLoop::EXTRA_SHARE * tests as f64 + FeedbackLoop::EXTRA_TESTS).ceil() as u64
     }
 }
 
 /// The reels that tell how each run of a loop went.
 #[derive(Clone, Copy, Debug)]
-pub struct Course {
-    /// Gets the passes that were begun.
+pub struct LoopReels {
+    /// Gets the number of passes that were begun.
     pub passes: usize,
     /// Then gets the statement at which the last one ended.
     pub exit: usize,
-    /// The first statement that could use a reduction to improve a field.
+    /// The first statement that could use a reduction to improve a field. A loop that is left before it, in its first
+    /// pass, has done nothing.
     pub first_update: usize,
 }
 
-/// A part of the forward program's text.
+/// The part of the source that a probe blames for an adjoint that is not finite.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
+pub enum FaultLocation {
     /// Of a statement of the step.
     Line(usize),
     Start(Declared),
 }
 
-/// Pairs parts of the forward program's state with those of a derived program.
-#[derive(Clone, Debug, Default)]
-pub struct Mirror {
-    /// Constants, to be copied.
-    pub copies: Vec<[Declared; 2]>,
-    /// That of a table is over the whole grid, and stands for its sums along the axes that the table lacks. That of a
-    /// table over `t` must be taken and cleared after each step.
-    pub adjoints: Vec<[Declared; 2]>,
-    /// Scalars that hold `t + 1` if a place's adjoint was not finite in step `t`, and else 0. They are in the order of
-    /// the way back, and exist only if the spec locates faults.
-    pub probes: Vec<(Place, ScalarId)>,
+/// A field or scalar of the forward program, with one of a derived program.
+#[derive(Clone, Copy, Debug)]
+pub struct Counterpart {
+    pub forward: Declared,
+    pub derived: Declared,
 }
 
-impl Mirror {
-    pub fn adjoint_of(&self, declared: Declared) -> Option<Declared> {
-        self.adjoints
-            .iter()
-            .find(|[own, _]| *own == declared)
-            .map(|&[_, adjoint]| adjoint)
+/// What the state of a derived program means.
+#[derive(Clone, Debug, Default)]
+pub struct StateMap {
+    /// Constants, which the runtime copies from the forward program.
+    pub copies: Vec<Counterpart>,
+    /// The adjoint of a table is over the whole grid, and stands for its sums along the axes that the table lacks. That
+    /// of a table over `t` must be taken and cleared after each step.
+    pub adjoints: Vec<Counterpart>,
+    /// Scalars that hold `t + 1` if an adjoint was not finite there in step `t`, and else 0. They are in the order in
+    /// which the backward step runs, and exist only with `AdjointSpec::locates_faults`.
+    pub probes: Vec<(FaultLocation, ScalarId)>,
+}
+
+impl StateMap {
+    pub fn adjoint_of(&self, forward: Declared) -> Option<Declared> {
+        let pair = self.adjoints.iter().find(|pair| pair.forward == forward)?;
+        Some(pair.derived)
     }
 }
 
+/// A sequence of numbers between two of: the forward program, the backward one, and the runtime.
 #[derive(Clone, Debug)]
 pub enum Reel {
     /// The backward program recalls what the forward one has kept, the last first.
-    Kept,
-    /// It recalls the adjoint that records give a number in this step.
-    Seed(Vec<Share>),
-    /// It keeps what is to be added to the gradient of a table.
-    Yield(Yield),
+    Primal,
+    /// It recalls the sum of these seeds in the present step.
+    Seed(Vec<RecordSeed>),
+    /// It keeps what the runtime is to add to the gradient of a table.
+    Gradient(TableGradient),
 }
 
-/// The adjoint of a record, times a slope.
+/// What a record adds to the adjoint of a statement's result: the record's adjoint times a partial derivative.
 #[derive(Clone, Copy, Debug)]
-pub struct Share {
+pub struct RecordSeed {
     pub record: usize,
-    pub slope: Slope,
+    pub partial: RecordPartial,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Slope {
+pub enum RecordPartial {
     Constant(f64),
-    /// A hidden record with the same shape.
+    /// The forward program computes it, in this hidden record of the same shape.
     Record(usize),
 }
 
+/// Which entries of the gradient of a table the numbers of a reel go to, in the row of the present step.
 #[derive(Clone, Copy, Debug)]
-pub struct Yield {
+pub struct TableGradient {
     pub table: FieldId,
     /// The point set, if there is a number for each point.
     pub set: Option<PointSetId>,
-    /// On each axis of the table, whether the numbers are from the corners with an odd index, and where those read it.
-    /// The axes are in the order of the grid's declaration, after any that it lacks.
+    /// For each axis of the table, whether the numbers are from the points' corners with an odd index. The axes are in
+    /// the order of the grid's declaration, after any that the grid lacks.
     pub is_odd: [bool; AXES],
+    /// Where those corners read the table, with the axes in the same order.
     pub offsets: Offsets,
 }

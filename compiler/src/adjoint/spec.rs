@@ -2,10 +2,12 @@
 
 use crate::program::Declared;
 
-/// Something that a run leaves, of which the objective is made.
+/// Something that a run leaves, and of which the objective is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dependent {
+    /// A field or a scalar after the last step.
     State(Declared),
+    /// All rows of the record with this number.
     Record(usize),
 }
 
@@ -14,7 +16,7 @@ pub struct AdjointSpec {
     pub dependents: Vec<Dependent>,
     /// The start values that the derivatives are by.
     pub independents: Vec<Declared>,
-    /// Those that are loaded, and so depend on nothing.
+    /// The start values that are loaded, and so depend on nothing.
     pub loaded: Vec<Declared>,
     /// Asks where adjoints stop being finite, in place of the gradient.
     pub locates_faults: bool,

@@ -27,15 +27,22 @@ pub struct PausedStep<'a> {
 /// A layer is as large and as aligned as the table's own buffer, with the slack of one. Until the run ends, nothing but
 /// that table uses it.
 pub unsafe trait TapeKeeper {
-    /// The next layer for a table, or `None` for its own buffer, which the keeper may fill.
-    fn turn(&mut self, table: FieldId, own: &Buffer, step: u64) -> Result<Option<*mut u8>, Error>;
+    /// The next layer for a table, or `None` for it to use `buffer`, which the keeper may fill.
+    fn turn(
+        &mut self,
+        table: FieldId,
+        buffer: &Buffer,
+        step: u64,
+    ) -> Result<Option<*mut u8>, Error>;
 
+    /// Takes one number, or one for each point of a sample.
     fn keep(&mut self, reel: usize, step: u64, numbers: &[f64]);
 
+    /// The next number of a reel.
     fn recall(&mut self, reel: usize, step: u64) -> f64;
 
-    /// Whether time blocks may join passes.
-    fn has_many_layers(&self) -> bool;
+    /// Whether time blocks may join passes. A table then stands for a layer for each pass at once.
+    fn allows_time_blocks(&self) -> bool;
 
     /// May put the step back to where it was before a pass of a loop, and then gives that loop's statement.
     fn before_step(&mut self, _: PausedStep) -> Option<usize> {
@@ -49,6 +56,7 @@ pub unsafe trait TapeKeeper {
     }
 }
 
+/// Executes the tape statements of one run.
 pub struct TapeRunner<'a> {
     pub keeper: &'a mut dyn TapeKeeper,
     /// For the halos of each table.
@@ -86,32 +94,34 @@ impl<'a> TapeRunner<'a> {
                 unsafe { buffer.turn_to(self.keeper.turn(table, buffer, step)?, pass) };
                 if site.compiled().program.runs_backwards {
                     // SAFETY: the caller's promise.
-                    unsafe { self.surround(site, table, buffer) };
+                    unsafe { self.fill_ghosts(site, table, buffer) };
                 }
             }
         }
         Ok(())
     }
 
-    /// The forward program has written only a rank's own points, and no ghost cells.
+    /// Fills the ghost cells and halos of a layer. The forward program has written only a rank's own points, and no
+    /// ghost cells.
     ///
     /// # Safety
     /// As for [`TapeRunner::execute`].
-    unsafe fn surround(&mut self, site: &Site, table: FieldId, buffer: &Buffer) {
+    unsafe fn fill_ghosts(&mut self, site: &Site, table: FieldId, buffer: &Buffer) {
         let ghosts = &site.executable.ghosts[buffer.spec.class];
         // SAFETY: the buffer is of this class, and the caller keeps other threads from it.
         unsafe {
             ghosts.fill_constants(buffer);
             ghosts.push_layers(buffer, &buffer.layout.owned, HOME);
             if site.sharers().is_some() {
-                let own: Vec<_> = (0..=table)
+                // A table is always in the buffer of its own number.
+                let homes: Vec<_> = (0..=table)
                     .map(|field| Some(BufferId::new(field)))
                     .collect();
                 let exchange = self
                     .exchanges
                     .entry(table)
                     .or_insert_with(|| Exchange::of_tables(site, &[table]));
-                exchange.run(site, &own, &mut || ());
+                exchange.run(site, &homes, &mut || ());
             }
         }
     }

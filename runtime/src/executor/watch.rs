@@ -42,7 +42,7 @@ impl<'a> Watch<'a> {
     /// The most passes that the tape lets a time block have.
     pub fn most_passes(&self) -> u64 {
         match &self.tape_runner {
-            Some(tape_runner) if !tape_runner.keeper.has_many_layers() => 1,
+            Some(tape_runner) if !tape_runner.keeper.allows_time_blocks() => 1,
             _ => u64::MAX,
         }
     }

@@ -1,264 +1,269 @@
-//! The forward program's side: it stores states, goes back to them, and writes the tape.
+//! The forward program's side: it stores checkpoints, goes back to them, and writes the tape.
 
-use stencilc_compiler::adjoint::{Action, Costs, Links, Timetable};
-use stencilc_compiler::program::{Declared, FieldId, Program, Statement, Tape};
+use std::ops::Range;
 
-use super::bookmarks::Contents;
-use super::copies::Stored;
+use stencilc_compiler::adjoint::{AdjointLinks, Revolve, RevolveAction, RevolveCosts};
+
+use super::budget::{MemoryBudget, MemoryNeeds};
+use super::checkpoints::StepCheckpoint;
+use super::loop_checkpoints::LoopCheckpointer;
 use super::progress::ProgressTracker;
-use super::recorder::{Mode, Recorder};
-use super::stack::{Size, Stack};
-use crate::cluster::first_failure;
+use super::recorder::{RecorderMode, TapeRecorder};
+use super::stack::{StackSize, TapeStack};
 use crate::error::Error;
-use crate::host;
 use crate::state::State;
 use crate::state::run::Outcome;
 use crate::storage::memory::check_available;
 
-/// Of the memory that is free, the part that is used unless the caller says otherwise, and the most that ever is.
-const USUAL_SHARE: f64 = 0.5;
-const LARGEST_SHARE: f64 = 0.9;
-/// The padding that may come on top of the budget. Any more comes out of it.
-const FREE_PADDING_BYTES: f64 = (32 << 20) as f64;
 /// Faulting a page in and clearing it takes about this many times as long as copying it. That lies between the 2 of a
 /// huge page that is at hand, and the 20 of one that a hypervisor must provide first.
-const FIRST_USE: f64 = 6.0;
+const FIRST_USE_RATIO: f64 = 6.0;
 /// What it costs to begin a run, however small the grid.
 const RUN_SECONDS: f64 = 5e-6;
 
-pub struct MemoryBudget {
-    /// For each rank.
-    pub bytes: Option<u64>,
-    pub ranks_on_node: usize,
-    /// Of all threads of a rank.
-    pub memory_bytes_a_second: f64,
-}
-
 /// What lasts from one stretch to the next.
-pub struct History {
-    pub recorder: Recorder,
+pub struct RunHistory {
+    pub recorder: TapeRecorder,
+    pub first_step: u64,
     /// The steps that are on the tape.
-    pub stretch: std::ops::Range<u64>,
-    /// The steps that were done, and the seconds that the model expects of them.
-    pub done: (u64, f64),
-    /// The same for the tape's windows. A part of a stretch counts by its share of the layers.
-    pub rewritten: (f64, f64),
-    /// What the model expects of the stretch.
+    pub stretch: Range<u64>,
+    /// What the model expects of those.
     stretch_seconds: f64,
-    fields: Vec<FieldId>,
-    stored: Vec<Stored>,
-    /// The top of the stack below the tape.
-    below_tape: Size,
-    timetable: Option<Timetable>,
-    /// Whether the run is done, and the timetable not yet begun.
-    has_only_measured: bool,
+    /// The steps that were run whole, and what the model expects of them.
+    whole_steps: u64,
+    whole_seconds: f64,
+    /// The same for replays. A part of a stretch counts by its share of the layers.
+    replayed_steps: f64,
+    replayed_seconds: f64,
+    needs: MemoryNeeds,
+    /// From the bottom of the stack up.
+    checkpoints: Vec<StepCheckpoint>,
+    /// The top of the stack with just those.
+    top_of_checkpoints: StackSize,
+    /// `None` if the first run has taped all of itself.
+    revolve: Option<Revolve>,
+    /// Whether the state is at the end of a run that only measured the tape, while `revolve` is yet to begin.
+    must_rewind: bool,
 }
 
-pub struct Forward<'a, 'p> {
+impl RunHistory {
+    /// All forward steps so far, with the repeated ones.
+    pub fn steps_done(&self) -> u64 {
+        self.whole_steps + self.replayed_steps.ceil() as u64
+    }
+
+    /// What the model expects of those.
+    pub fn predicted_seconds(&self) -> f64 {
+        self.whole_seconds + self.replayed_seconds
+    }
+}
+
+pub struct ForwardRun<'a, 'p> {
     pub state: &'a mut State,
     pub progress: &'a ProgressTracker<'p>,
-    pub history: History,
+    pub history: RunHistory,
 }
 
-/// The most that a step writes, unless only a run can tell.
-fn tape_of_a_step(program: &Program, sizes: &[Size]) -> Option<f64> {
-    let (mut passes, mut bytes) = (vec![1.0], 0.0);
-    for statement in &program.statements {
-        let own = passes[passes.len() - 1];
-        match *statement {
-            Statement::Leave { .. } => return None,
-            Statement::Tape(Tape::Turn { table }) => bytes += own * sizes[table].counted,
-            Statement::Loop { passes: count, .. } => passes.push(own * count as f64),
-            Statement::End => drop(passes.pop()),
-            Statement::Else => {}
-            _ => passes.extend(statement.opens_a_block().then_some(own)),
-        }
-    }
-    program.until.is_none().then_some(bytes)
-}
-
-impl<'a, 'p> Forward<'a, 'p> {
-    /// Does the whole run, and leaves its last steps on the tape. `reserved` bytes will be needed besides.
+impl<'a, 'p> ForwardRun<'a, 'p> {
+    /// Does the whole run, and leaves its last stretch on the tape. `reserved` bytes will be needed besides.
     pub fn run(
         state: &'a mut State,
         progress: &'a ProgressTracker<'p>,
-        links: &Links,
+        links: &AdjointLinks,
         steps: u64,
-        (budget, reserved): (&MemoryBudget, f64),
-    ) -> Result<(History, Outcome), Error> {
-        let field = |declared: &Declared| {
-            if let Declared::Field(field) = *declared {
-                Some(field)
-            } else {
-                None
-            }
-        };
-        let fields: Vec<_> = links
-            .state
-            .iter()
-            .filter_map(field)
-            .filter(|_| !links.tapes.is_empty())
-            .collect();
-        let sizes: Vec<_> = (0..state.loans.len())
-            .map(|field| state.size_of(field))
-            .collect();
-        let (state_bytes, step_bytes) = (
-            fields.iter().map(|&field| sizes[field].counted).sum(),
-            tape_of_a_step(&state.compiled().program, &sizes),
-        );
-        let used = || {
-            fields
-                .iter()
-                .chain(links.tapes.iter().map(|[table, _]| table))
-                .map(|&field| sizes[field])
-        };
-        let overhead = used().map(Size::overhead).fold(1.0, f64::max);
-        let layer = links
-            .tapes
-            .iter()
-            .map(|&[table, _]| sizes[table].counted)
-            .fold(0.0, f64::max);
-
-        let least = f64::max(2.0 * state_bytes, state_bytes + layer);
-        let bytes = match budget.bytes {
-            Some(given) if (given as f64) < least && state_bytes > 0.0 => {
-                return Err(Error::Budget {
-                    given,
-                    least: least as u64,
-                });
-            }
-            given => state
-                .room(given, budget.ranks_on_node, reserved, overhead)
-                .max(least),
-        };
-        let bytes = bytes.min(
-            step_bytes
-                .map_or(f64::MAX, |own| own * steps as f64)
-                .max(least),
-        );
-        let stack = state
-            .agreed(check_available(bytes * overhead).and_then(|()| Stack::new(bytes, overhead)))?;
-        let history = History {
+        budget: &MemoryBudget,
+        reserved: f64,
+    ) -> Result<(RunHistory, Outcome), Error> {
+        let needs = MemoryNeeds::of(state, links);
+        let bytes = needs.stack_bytes(state, budget, steps, reserved)?;
+        let stack = check_available(bytes * needs.overhead)
+            .and_then(|()| TapeStack::new(bytes, needs.overhead));
+        let stack = state.agreed(stack)?;
+        let loop_checkpointer = LoopCheckpointer::new(state, needs.overhead);
+        let known_step_bytes = needs.step_bytes.filter(|_| needs.layer_bytes > 0.0);
+        let history = RunHistory {
+            recorder: TapeRecorder::new(stack, needs.sizes.clone(), loop_checkpointer, links),
+            first_step: state.step,
             stretch: state.step..state.step,
-            recorder: Recorder::new(stack, sizes, Contents::of(state, overhead), links),
-            done: (0, 0.0),
-            rewritten: (0.0, 0.0),
             stretch_seconds: 0.0,
-            fields,
-            stored: Vec::new(),
-            below_tape: Size::default(),
-            timetable: None,
-            has_only_measured: false,
+            whole_steps: 0,
+            whole_seconds: 0.0,
+            replayed_steps: 0.0,
+            replayed_seconds: 0.0,
+            needs,
+            checkpoints: Vec::new(),
+            top_of_checkpoints: StackSize::default(),
+            revolve: None,
+            must_rewind: false,
         };
-        let mut forward = Forward {
+        let mut forward = ForwardRun {
             state,
             progress,
             history,
         };
-        let outcome = forward.first_sweep(
-            steps,
-            bytes,
-            [state_bytes, layer],
-            step_bytes.filter(|_| layer > 0.0),
-            budget,
-        )?;
+        let outcome = match known_step_bytes {
+            Some(step_bytes) => forward.run_planned(steps, step_bytes, bytes, budget)?,
+            None => forward.run_measuring(steps, bytes, budget)?,
+        };
         Ok((forward.history, outcome))
     }
 
-    /// Without `step_bytes` it hopes that all will fit, and measures the steps in case they do not.
-    fn first_sweep(
+    /// The size of the tape is known, so the first run already follows Revolve.
+    fn run_planned(
         &mut self,
         steps: u64,
-        bytes: f64,
-        [state, layer]: [f64; 2],
-        step_bytes: Option<f64>,
+        step_bytes: f64,
+        stack_bytes: f64,
         budget: &MemoryBudget,
     ) -> Result<Outcome, Error> {
-        let first = self.state.step;
-        if step_bytes.is_none_or(|own| own * steps as f64 > bytes) {
-            self.store();
+        if step_bytes * steps as f64 > stack_bytes {
+            self.store_checkpoint();
         }
-        let mut outcome = Outcome {
+        self.plan(steps, step_bytes, stack_bytes, budget);
+        self.tape_next_stretch()?;
+        Ok(Outcome {
             steps,
+            predicted_seconds: Some(self.history.whole_seconds),
             ..Outcome::default()
-        };
-        if step_bytes.is_none() {
-            self.progress.expect(steps.saturating_mul(2));
-            outcome = self.write_tape(steps, Mode::Trying)?;
-            self.progress.settle();
-            if !self.history.recorder.is_short {
-                self.progress.expect(outcome.steps);
-                return Ok(outcome);
-            }
-            (self.history.stretch.start, self.history.has_only_measured) =
-                (self.history.stretch.end, true);
-        }
-        // The tape of a step that is too large is written in parts, so half the memory is for states.
-        let tape = step_bytes.unwrap_or(self.history.recorder.largest_step);
-        let tape = if state + tape <= bytes {
-            tape
+        })
+    }
+
+    /// Tapes in the hope that all will fit. If it does not, the run has measured the steps for Revolve, and leaves an
+    /// empty stretch.
+    fn run_measuring(
+        &mut self,
+        steps: u64,
+        stack_bytes: f64,
+        budget: &MemoryBudget,
+    ) -> Result<Outcome, Error> {
+        self.store_checkpoint();
+        self.progress.expect(steps.saturating_mul(2));
+        let outcome = self.tape_stretch(steps, RecorderMode::Trying)?;
+        self.progress.forget_expected();
+        if self.history.recorder.has_overflowed {
+            self.history.stretch.start = self.history.stretch.end;
+            self.history.must_rewind = true;
+            self.plan(
+                outcome.steps,
+                self.history.recorder.largest_step_bytes,
+                stack_bytes,
+                budget,
+            );
         } else {
-            ((bytes - state) / 2.0).max(layer)
-        };
-        let (compiled, byte_seconds) = (self.state.compiled(), 2.0 / budget.memory_bytes_a_second);
-        let block = compiled.steps_in_a_time_block();
-        let costs = Costs {
-            state,
-            tape,
-            block,
-            step_seconds: compiled.seconds_per_step(),
-            stretch_seconds: RUN_SECONDS + if block > 1 { state * byte_seconds } else { 0.0 },
-            copy_seconds_a_byte: byte_seconds,
-            first_use_seconds_a_byte: FIRST_USE * byte_seconds,
-        };
-        let timetable = Timetable::new(outcome.steps, bytes, costs);
-        let work = |action| match action {
-            Action::Advance(steps) => steps,
-            Action::Reverse(steps) => 2 * steps,
-            _ => 0,
-        };
-        self.progress.expect(timetable.clone().map(work).sum());
-        self.history.timetable = Some(timetable);
-        if step_bytes.is_some() {
-            self.follow(first)?;
-            outcome.predicted_seconds = Some(self.history.done.1);
+            self.progress.expect(outcome.steps);
         }
         Ok(outcome)
     }
 
-    fn store(&mut self) {
-        if self
-            .history
-            .stored
-            .last()
-            .is_none_or(|top| top.step != self.state.step)
-        {
-            self.history.stored.push(
-                self.state
-                    .store(&self.history.fields, &mut self.history.recorder.stack),
-            );
-            self.history.below_tape = self.history.recorder.stack.top;
+    fn plan(&mut self, steps: u64, step_bytes: f64, stack_bytes: f64, budget: &MemoryBudget) {
+        let checkpoint_bytes = self.history.needs.checkpoint_bytes;
+        let tape_bytes = if checkpoint_bytes + step_bytes <= stack_bytes {
+            step_bytes
+        } else {
+            // The tape of such a step is replayed in portions, so half the memory is left for checkpoints.
+            ((stack_bytes - checkpoint_bytes) / 2.0).max(self.history.needs.layer_bytes)
+        };
+        let compiled = self.state.compiled();
+        let time_block = compiled.steps_in_a_time_block();
+        let copy_seconds_a_byte = 2.0 / budget.memory_bytes_a_second;
+        let mut stretch_seconds = RUN_SECONDS;
+        if time_block > 1 {
+            // Cutting a time block takes the state through memory once more.
+            stretch_seconds += checkpoint_bytes * copy_seconds_a_byte;
         }
+        let costs = RevolveCosts {
+            checkpoint_bytes,
+            tape_bytes,
+            time_block,
+            step_seconds: compiled.seconds_per_step(),
+            stretch_seconds,
+            copy_seconds_a_byte,
+            first_use_seconds_a_byte: FIRST_USE_RATIO * copy_seconds_a_byte,
+        };
+        let revolve = Revolve::new(steps, stack_bytes, costs);
+        let steps_of = |action| match action {
+            RevolveAction::Advance(steps) => steps,
+            RevolveAction::Reverse(steps) => 2 * steps,
+            _ => 0,
+        };
+        self.progress.expect(revolve.clone().map(steps_of).sum());
+        self.history.revolve = Some(revolve);
     }
 
-    fn go_back(&mut self) {
-        self.state
-            .restore(self.history.stored.last().expect("a state is stored"));
+    /// Frees the tape, and follows Revolve until the next stretch is on it. Gives whether there is one.
+    pub fn tape_next_stretch(&mut self) -> Result<bool, Error> {
+        self.history.recorder.stack.top = self.history.top_of_checkpoints;
+        if std::mem::take(&mut self.history.must_rewind) {
+            self.restore_checkpoint();
+        }
+        while let Some(action) = self.history.revolve.as_mut().and_then(Iterator::next) {
+            match action {
+                RevolveAction::Store => self.store_checkpoint(),
+                RevolveAction::Restore(step) => {
+                    if self.state.step != self.history.first_step + step {
+                        self.restore_checkpoint();
+                    }
+                }
+                RevolveAction::Discard => self.discard_checkpoint(),
+                RevolveAction::Advance(steps) => {
+                    self.advance(steps, RecorderMode::Off)?;
+                }
+                RevolveAction::Reverse(steps) => {
+                    self.tape_stretch(steps, RecorderMode::On)?;
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
-    fn advance(&mut self, steps: u64, mode: Mode) -> Result<Outcome, Error> {
+    /// Does nothing if the checkpoint on top is of this step.
+    fn store_checkpoint(&mut self) {
+        let history = &mut self.history;
+        if history
+            .checkpoints
+            .last()
+            .is_some_and(|top| top.step == self.state.step)
+        {
+            return;
+        }
+        let stack = &mut history.recorder.stack;
+        history
+            .checkpoints
+            .push(self.state.checkpoint(&history.needs.checkpointed, stack));
+        history.top_of_checkpoints = stack.top;
+    }
+
+    fn restore_checkpoint(&mut self) {
+        let top = self
+            .history
+            .checkpoints
+            .last()
+            .expect("a checkpoint is stored");
+        self.state.restore(top);
+    }
+
+    fn discard_checkpoint(&mut self) {
+        let top = self
+            .history
+            .checkpoints
+            .pop()
+            .expect("a checkpoint is stored");
+        self.history.top_of_checkpoints = top.below;
+        self.history.recorder.stack.top = top.below;
+    }
+
+    fn advance(&mut self, steps: u64, mode: RecorderMode) -> Result<Outcome, Error> {
         self.history.recorder.begin(mode);
         let outcome = self
             .progress
             .run(self.state, steps, &mut self.history.recorder)?;
-        self.history.done = (
-            self.history.done.0 + outcome.steps,
-            self.history.done.1 + outcome.predicted_seconds.unwrap_or(0.0),
-        );
+        self.history.whole_steps += outcome.steps;
+        self.history.whole_seconds += outcome.predicted_seconds.unwrap_or(0.0);
         Ok(outcome)
     }
 
-    fn write_tape(&mut self, steps: u64, mode: Mode) -> Result<Outcome, Error> {
+    fn tape_stretch(&mut self, steps: u64, mode: RecorderMode) -> Result<Outcome, Error> {
         let first = self.state.step;
         let outcome = self.advance(steps, mode)?;
         self.history.stretch = first..self.state.step;
@@ -266,96 +271,50 @@ impl<'a, 'p> Forward<'a, 'p> {
         Ok(outcome)
     }
 
-    /// Follows the timetable of a run that began at `first`, up to the next stretch that is to be reversed, if any.
-    pub fn follow(&mut self, first: u64) -> Result<bool, Error> {
-        self.history.recorder.stack.top = self.history.below_tape;
-        if std::mem::take(&mut self.history.has_only_measured) {
-            self.go_back();
-        }
-        while let Some(action) = self.history.timetable.as_mut().and_then(Iterator::next) {
-            match action {
-                Action::Store => self.store(),
-                Action::Restore(step) if self.state.step != first + step => self.go_back(),
-                Action::Restore(_) => {}
-                Action::Discard => {
-                    self.history.below_tape =
-                        self.history.stored.pop().expect("a state is stored").below;
-                    self.history.recorder.stack.top = self.history.below_tape;
-                }
-                Action::Advance(steps) => drop(self.advance(steps, Mode::Off)?),
-                Action::Reverse(steps) => return self.write_tape(steps, Mode::On).map(|_| true),
-            }
-        }
-        Ok(false)
-    }
-
-    /// Does a part of the stretch again, for the layer at this place and as many before it as fit.
-    pub fn write_again(&mut self, wanted: usize, last_unread: usize) -> Result<(), Error> {
-        let last = self
+    /// Does a part of the stretch again, to write the `wanted` layer and as many before it as fit. No layer after
+    /// `last_unread` will be read.
+    pub fn replay(&mut self, wanted: usize, last_unread: usize) -> Result<(), Error> {
+        let floor = self.history.top_of_checkpoints;
+        let last_layer = self
             .history
             .recorder
-            .move_window(self.history.below_tape, wanted, last_unread);
+            .prepare_replay(floor, wanted, last_unread);
         let stretch = self.history.stretch.clone();
-        match self.history.recorder.bookmark() {
-            Some(bookmark) => self.state.step = bookmark.step,
+        match self.history.recorder.replay_checkpoint() {
+            // The recorder restores the rest when that step begins.
+            Some(checkpoint) => self.state.step = checkpoint.step,
             None => {
-                self.go_back();
-                self.progress.expect(stretch.start - self.state.step);
-                self.advance(stretch.start - self.state.step, Mode::Off)?;
+                self.restore_checkpoint();
+                let steps = stretch.start - self.state.step;
+                self.progress.expect(steps);
+                self.advance(steps, RecorderMode::Off)?;
             }
         }
 
         let recorder = &mut self.history.recorder;
-        let steps = recorder.layers[last].step + 1 - self.state.step;
-        recorder.begin(Mode::Again);
-        let first_layer = recorder.turns;
+        let steps = recorder.layers[last_layer].step + 1 - self.state.step;
+        recorder.begin(RecorderMode::Replaying);
+        let first_layer = recorder.next_layer;
         self.progress.expect(steps);
         let outcome = self.progress.run(self.state, steps, recorder);
         if recorder.has_stopped {
-            // Whatever runs next begins with a stored state or a bookmark.
+            // Whatever runs next begins by restoring a checkpoint.
             self.state.is_half_done = false;
             self.progress.forgo(1);
         } else {
             outcome?;
         }
-        let share = (recorder.turns - first_layer) as f64 / recorder.layers.len() as f64;
-        self.history.rewritten.0 += share * (stretch.end - stretch.start) as f64;
-        self.history.rewritten.1 += share * self.history.stretch_seconds;
-        self.state.records_mut().iter_mut().for_each(Vec::clear);
+        let share = (recorder.next_layer - first_layer) as f64 / recorder.layers.len() as f64;
+        self.history.replayed_steps += share * (stretch.end - stretch.start) as f64;
+        self.history.replayed_seconds += share * self.history.stretch_seconds;
+        self.clear_records();
         Ok(())
     }
-}
 
-impl State {
-    /// The budget, as far as every rank can afford it.
-    fn room(&self, given: Option<u64>, ranks_on_node: usize, reserved: f64, overhead: f64) -> f64 {
-        let free = (host::process_room().bytes as f64)
-            .min(host::shared_room().bytes as f64 / ranks_on_node as f64);
-        let share = if given.is_some() {
-            LARGEST_SHARE
-        } else {
-            USUAL_SHARE
-        };
-        let padded = given
-            .map_or(f64::MAX, |bytes| bytes as f64 + FREE_PADDING_BYTES)
-            .min((free - reserved) * share);
-        let own = given.unwrap_or(u64::MAX).min((padded / overhead) as u64);
-        self.site.cluster.as_deref().map_or(own, |cluster| {
-            cluster.gather(&[own]).into_iter().fold(own, u64::min)
-        }) as f64
-    }
-
-    /// Fails on all ranks if it failed on any.
-    pub(super) fn agreed<T>(&self, own: Result<T, Error>) -> Result<T, Error> {
-        let failure = own.as_ref().err().map(Error::to_string);
-        match self
-            .site
-            .cluster
-            .as_deref()
-            .and_then(|cluster| first_failure(cluster, failure))
-        {
-            Some(message) if own.is_ok() => Err(Error::OnAnotherRank(message)),
-            _ => own,
+    /// The rows of repeated steps are of no use.
+    pub fn clear_records(&mut self) {
+        for record in self.state.records_mut() {
+            record.clear();
         }
     }
 }

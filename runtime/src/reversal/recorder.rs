@@ -1,282 +1,292 @@
 //! Keeps what the forward program puts on the tape.
+//!
+//! All layers of a stretch are listed, but some may not fit on the stack. When the backward program comes to one of
+//! those, the stretch is *replayed* for a *portion* of the layers: that one, and as many before it as fit.
 
 use std::ops::{ControlFlow, Range};
 
-use stencilc_compiler::adjoint::{Course, Links};
+use stencilc_compiler::adjoint::{AdjointLinks, LoopReels};
 use stencilc_compiler::program::FieldId;
 
-use super::bookmarks::{Bookmark, Contents, windows_before_bookmark};
-use super::stack::{Size, Stack};
+use super::loop_checkpoints::{LoopCheckpoint, LoopCheckpointer, portions_before_checkpoint};
+use super::stack::{StackSize, TapeStack};
 use crate::error::Error;
 use crate::executor::tape::{PausedStep, TapeKeeper};
 use crate::storage::Buffer;
 
-/// Bookmarks leave at least this part of their memory to the tape.
-const WINDOW_SHARE: f64 = 0.25;
+/// Loop checkpoints leave at least this part of their memory to the tape.
+const PORTION_SHARE: f64 = 0.25;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
+pub enum RecorderMode {
     Off,
     /// Keeps the numbers, and the layers that fit.
     On,
     /// The same until a layer does not fit. From there on it only measures.
     Trying,
-    /// Writes again a window of the layers of the same steps.
-    Again,
+    /// Writes a portion of the layers of the same steps again.
+    Replaying,
 }
 
-pub struct Layer {
+pub struct TapeLayer {
+    /// The table of the forward program that writes it.
     pub table: FieldId,
-    pub place: Option<*mut u8>,
+    /// `None` while it is not on the stack.
+    pub address: Option<*mut u8>,
     pub step: u64,
     /// What the budget counts for the layers up to this one, and with it.
-    end: f64,
+    bytes_so_far: f64,
 }
 
 /// A run of a loop that ended before it had changed anything.
 #[derive(Clone, Copy)]
 pub struct IdleLoop {
-    /// Its place among the iterations of the links.
-    pub iteration: usize,
+    /// Its position among the feedback loops of the links.
+    pub feedback_loop: usize,
     pub step: u64,
 }
 
-/// The layers that are written in [`Mode::Again`].
+/// The layers that a replay writes.
 #[derive(Default)]
-struct Window {
+struct Portion {
     /// It ends before this layer, and begins as early as fits.
     end: usize,
-    /// The bytes that bookmarks must leave for it.
-    least: f64,
-    /// No layer from this one on will be read again. Bookmarks are spread over all before it.
+    /// What loop checkpoints must leave for it.
+    least_bytes: f64,
+    /// No layer from this one on will be read again. Loop checkpoints are spread over all before it.
     horizon: usize,
-    /// The last bookmark before the window, by its place.
-    bookmark: Option<usize>,
+    /// The position of the loop checkpoint from which it is replayed. `None` stands for the start of the stretch.
+    checkpoint: Option<usize>,
     /// Whether the run is yet to go to that.
     must_resume: bool,
 }
 
-pub struct Recorder {
-    pub stack: Stack,
-    pub layers: Vec<Layer>,
+pub struct TapeRecorder {
+    pub stack: TapeStack,
+    /// Those of the stretch, in the order of the run.
+    pub layers: Vec<TapeLayer>,
+    /// For each reel, the numbers that the stretch has kept and that are not yet recalled.
     pub reels: Vec<Vec<f64>>,
-    /// Whether some layer did not fit.
-    pub is_short: bool,
+    /// Whether some layer of the stretch did not fit.
+    pub has_overflowed: bool,
     /// The most that a step has written, as the budget counts.
-    pub largest_step: f64,
-    /// The layers of the stretch that come before the present place of the run.
-    pub turns: usize,
-    /// Whether it has ended the run in the middle of a step, because the window is written.
+    pub largest_step_bytes: f64,
+    /// The number of layers of the stretch that the run has passed.
+    pub next_layer: usize,
+    /// Whether it has ended a replay in the middle of a step, because the portion is written.
     pub has_stopped: bool,
-    /// The first one.
-    pub idle_loop: Option<IdleLoop>,
-    mode: Mode,
-    /// For each field, its size if it is a table of the tape.
-    sizes: Vec<Size>,
-    /// The present step, and what it has written.
-    step: (u64, f64),
-    /// No other layer has a place.
-    placed: Range<usize>,
-    window: Window,
-    contents: Contents,
-    /// In the order of the run. They lie on the stack below the window.
-    bookmarks: Vec<Bookmark>,
-    /// For each of the links' iterations.
-    courses: Vec<Option<Course>>,
-    /// The passes of the loop that ended last.
-    passes: f64,
+    mode: RecorderMode,
+    /// For each field, the size of a layer of it.
+    sizes: Vec<StackSize>,
+    /// The step that wrote the last layer, and all that it has written so far.
+    step: u64,
+    step_bytes: f64,
+    /// No other layer has an address.
+    resident: Range<usize>,
+    portion: Portion,
+    loop_checkpointer: LoopCheckpointer,
+    /// In the order of the run. They lie on the stack below the portion.
+    loop_checkpoints: Vec<LoopCheckpoint>,
+    idle_loops: IdleLoopFinder,
 }
 
-impl Recorder {
-    pub fn new(stack: Stack, sizes: Vec<Size>, contents: Contents, links: &Links) -> Recorder {
-        Recorder {
+impl TapeRecorder {
+    pub fn new(
+        stack: TapeStack,
+        sizes: Vec<StackSize>,
+        loop_checkpointer: LoopCheckpointer,
+        links: &AdjointLinks,
+    ) -> TapeRecorder {
+        let feedback_loops = links.feedback_loops.iter();
+        TapeRecorder {
             stack,
             layers: Vec::new(),
             reels: vec![Vec::new(); links.reels.len()],
-            is_short: false,
-            largest_step: 0.0,
-            turns: 0,
+            has_overflowed: false,
+            largest_step_bytes: 0.0,
+            next_layer: 0,
             has_stopped: false,
-            idle_loop: None,
-            mode: Mode::Off,
+            mode: RecorderMode::Off,
             sizes,
-            step: (0, 0.0),
-            placed: 0..0,
-            window: Window::default(),
-            contents,
-            bookmarks: Vec::new(),
-            courses: links
-                .iterations
-                .iter()
-                .map(|iteration| iteration.course)
-                .collect(),
-            passes: 0.0,
+            step: 0,
+            step_bytes: 0.0,
+            resident: 0..0,
+            portion: Portion::default(),
+            loop_checkpointer,
+            loop_checkpoints: Vec::new(),
+            idle_loops: IdleLoopFinder {
+                reels: feedback_loops
+                    .map(|feedback_loop| feedback_loop.reels)
+                    .collect(),
+                passes: 0.0,
+                first: None,
+            },
         }
     }
 
-    pub fn begin(&mut self, mode: Mode) {
+    /// The first one.
+    pub fn idle_loop(&self) -> Option<IdleLoop> {
+        self.idle_loops.first
+    }
+
+    /// Must come before each run of the forward program.
+    pub fn begin(&mut self, mode: RecorderMode) {
         self.mode = mode;
-        self.step.1 = 0.0;
+        self.step_bytes = 0.0;
         self.has_stopped = false;
-        self.turns = match self.bookmark() {
-            Some(bookmark) if mode == Mode::Again => bookmark.layers,
+        self.next_layer = match self.replay_checkpoint() {
+            Some(checkpoint) if mode == RecorderMode::Replaying => checkpoint.next_layer,
             _ => 0,
         };
-        if matches!(mode, Mode::On | Mode::Trying) {
+        if self.is_recording() {
             self.layers.clear();
-            self.bookmarks.clear();
-            self.window = Window::default();
-            self.reels.iter_mut().for_each(Vec::clear);
-            self.is_short = false;
-            self.placed = 0..0;
+            self.loop_checkpoints.clear();
+            self.portion = Portion::default();
+            for reel in &mut self.reels {
+                reel.clear();
+            }
+            self.has_overflowed = false;
+            self.resident = 0..0;
         }
     }
 
-    /// Takes the places of all layers, for a window with the `wanted` one. It reaches up to `last_unread` if that is
-    /// near, since a pass reads its layers in any order. The stack is free from `floor` up. Gives the window's last layer.
-    pub fn move_window(&mut self, floor: Size, wanted: usize, last_unread: usize) -> usize {
-        for layer in &mut self.layers[self.placed.clone()] {
-            layer.place = None;
+    fn is_recording(&self) -> bool {
+        matches!(self.mode, RecorderMode::On | RecorderMode::Trying)
+    }
+
+    /// Frees all layers, and chooses a portion with the `wanted` one. It reaches up to `last_unread` if that is near,
+    /// since a pass reads its layers in any order. The stack is free from `floor` up. Gives the portion's last layer.
+    pub fn prepare_replay(&mut self, floor: StackSize, wanted: usize, last_unread: usize) -> usize {
+        for layer in &mut self.layers[self.resident.clone()] {
+            layer.address = None;
         }
-        self.placed = 0..0;
+        self.resident = 0..0;
         self.stack.top = floor;
-        let least = f64::max(
-            WINDOW_SHARE * self.stack.free(),
+        let least_bytes = f64::max(
+            PORTION_SHARE * self.stack.free(),
             self.bytes(wanted..wanted + 1),
         );
-        let last = if self.bytes(wanted..last_unread + 1) <= least {
+        let last = if self.bytes(wanted..last_unread + 1) <= least_bytes {
             last_unread
         } else {
             wanted
         };
-        while let Some(bookmark) = self.bookmarks.last() {
-            self.stack.top = bookmark.top;
-            if bookmark.layers <= last_unread && self.bytes(wanted..last + 1) <= self.stack.free() {
+        // Drop the loop checkpoints that the backward run has passed, or that leave too little room.
+        while let Some(checkpoint) = self.loop_checkpoints.last() {
+            self.stack.top = checkpoint.top;
+            if checkpoint.next_layer <= last_unread
+                && self.bytes(wanted..last + 1) <= self.stack.free()
+            {
                 break;
             }
-            self.bookmarks.pop();
+            self.loop_checkpoints.pop();
             self.stack.top = floor;
         }
-        // A block reads its own layers before those of the loops in it, so the last bookmark may be too late.
-        let bookmark = self
-            .bookmarks
-            .iter()
-            .rposition(|bookmark| bookmark.layers <= wanted);
-        self.window = Window {
+        // A block reads its own layers before those of the loops in it, so the last checkpoint may be too late.
+        let is_early_enough = |checkpoint: &LoopCheckpoint| checkpoint.next_layer <= wanted;
+        self.portion = Portion {
             end: last + 1,
-            least,
+            least_bytes,
             horizon: last_unread + 1,
-            bookmark,
+            checkpoint: self.loop_checkpoints.iter().rposition(is_early_enough),
             must_resume: true,
         };
         last
     }
 
-    /// That from which the window is written.
-    pub fn bookmark(&self) -> Option<&Bookmark> {
-        Some(&self.bookmarks[self.window.bookmark?])
+    /// That from which the portion is replayed, unless it is from the start of the stretch.
+    pub fn replay_checkpoint(&self) -> Option<&LoopCheckpoint> {
+        Some(&self.loop_checkpoints[self.portion.checkpoint?])
     }
 
     /// What the budget counts for some layers.
     fn bytes(&self, layers: Range<usize>) -> f64 {
-        let before = |layer: usize| {
-            if layer == 0 {
-                0.0
-            } else {
-                self.layers[layer - 1].end
-            }
+        let before = |layer: usize| match layer {
+            0 => 0.0,
+            _ => self.layers[layer - 1].bytes_so_far,
         };
         before(layers.end) - before(layers.start)
     }
 
-    fn is_bookmark_due(&self, bookmark_bytes: f64) -> bool {
-        let Window { least, horizon, .. } = self.window;
-        let spare = ((self.stack.free() - least) / bookmark_bytes.max(1.0)).floor();
-        let first = self.bookmarks.last().map_or(0, |bookmark| bookmark.layers);
-        let has_window_begun = !self.placed.is_empty();
+    fn is_loop_checkpoint_due(&self, checkpoint_bytes: f64) -> bool {
+        let Portion {
+            least_bytes,
+            horizon,
+            ..
+        } = self.portion;
+        let spare = ((self.stack.free() - least_bytes) / checkpoint_bytes.max(1.0)).floor();
+        let previous = self
+            .loop_checkpoints
+            .last()
+            .map_or(0, |last| last.next_layer);
+        let has_portion_begun = !self.resident.is_empty();
         if spare < 1.0
-            || self.turns <= first
-            || has_window_begun
-            || self.bytes(self.turns..horizon) <= self.stack.free()
+            || self.next_layer <= previous
+            || has_portion_begun
+            || self.bytes(self.next_layer..horizon) <= self.stack.free()
         {
             return false;
         }
-        let windows = (self.bytes(first..horizon) / least).ceil();
-        self.bytes(first..self.turns) >= least * windows_before_bookmark(windows, spare)
+        let portions = (self.bytes(previous..horizon) / least_bytes).ceil();
+        self.bytes(previous..self.next_layer)
+            >= least_bytes * portions_before_checkpoint(portions, spare)
     }
 
-    fn turn_again(&mut self, table: FieldId) -> Option<*mut u8> {
-        let layer = self.turns - 1;
-        if layer >= self.window.end || self.bytes(layer..self.window.end) > self.stack.free() {
+    fn record_layer(&mut self, table: FieldId, step: u64) -> Option<*mut u8> {
+        let size = self.sizes[table];
+        let address = self.stack.push(size);
+        self.layers.push(TapeLayer {
+            table,
+            address,
+            step,
+            bytes_so_far: self.bytes(0..self.layers.len()) + size.counted,
+        });
+        self.resident = 0..self.layers.len();
+        self.has_overflowed |= address.is_none();
+        if self.has_overflowed && self.mode == RecorderMode::Trying {
+            self.mode = RecorderMode::Off;
+        }
+        address
+    }
+
+    /// A layer is kept only if all from it to the end of the portion fit.
+    fn replay_layer(&mut self, layer: usize, table: FieldId) -> Option<*mut u8> {
+        if layer >= self.portion.end || self.bytes(layer..self.portion.end) > self.stack.free() {
             return None;
         }
-        self.placed = if self.placed.is_empty() {
-            layer
-        } else {
-            self.placed.start
-        }..layer + 1;
-        self.layers[layer].place = self.stack.push(self.sizes[table]);
-        self.layers[layer].place
-    }
-
-    fn watch_loops(&mut self, reel: usize, step: u64, number: f64) {
-        for (iteration, course) in self.courses.iter().enumerate() {
-            let Some(course) = course else { continue };
-            if reel == course.passes {
-                self.passes = number;
-            } else if reel == course.exit
-                && self.passes == 1.0
-                && number < course.first_update as f64
-            {
-                self.idle_loop.get_or_insert(IdleLoop { iteration, step });
-            }
+        if self.resident.is_empty() {
+            self.resident.start = layer;
         }
+        self.resident.end = layer + 1;
+        self.layers[layer].address = self.stack.push(self.sizes[table]);
+        self.layers[layer].address
     }
 }
 
 // SAFETY: each layer is a part of the stack with the table's size, and is given out once.
-unsafe impl TapeKeeper for Recorder {
+unsafe impl TapeKeeper for TapeRecorder {
     fn turn(&mut self, table: FieldId, _: &Buffer, step: u64) -> Result<Option<*mut u8>, Error> {
-        let size = self.sizes[table];
-        self.step = (
-            step,
-            size.counted
-                + if self.step.0 == step {
-                    self.step.1
-                } else {
-                    0.0
-                },
-        );
-        self.largest_step = self.largest_step.max(self.step.1);
-        self.turns += 1;
+        if step != self.step {
+            self.step = step;
+            self.step_bytes = 0.0;
+        }
+        self.step_bytes += self.sizes[table].counted;
+        self.largest_step_bytes = self.largest_step_bytes.max(self.step_bytes);
+        let layer = self.next_layer;
+        self.next_layer += 1;
         Ok(match self.mode {
-            Mode::Off => None,
-            Mode::Again => self.turn_again(table),
-            Mode::On | Mode::Trying => {
-                let place = self.stack.push(size);
-                let end = self.bytes(0..self.layers.len()) + size.counted;
-                self.layers.push(Layer {
-                    table,
-                    place,
-                    step,
-                    end,
-                });
-                self.placed = 0..self.layers.len();
-                self.is_short |= place.is_none();
-                if self.is_short && self.mode == Mode::Trying {
-                    self.mode = Mode::Off;
-                }
-                place
-            }
+            RecorderMode::Off => None,
+            RecorderMode::On | RecorderMode::Trying => self.record_layer(table, step),
+            RecorderMode::Replaying => self.replay_layer(layer, table),
         })
     }
 
     fn keep(&mut self, reel: usize, step: u64, numbers: &[f64]) {
-        if matches!(self.mode, Mode::On | Mode::Trying) {
+        if self.is_recording() {
             self.reels[reel].extend(numbers);
         }
         if let [number] = *numbers {
-            self.watch_loops(reel, step, number);
+            self.idle_loops.note(reel, step, number);
         }
     }
 
@@ -284,32 +294,58 @@ unsafe impl TapeKeeper for Recorder {
         unreachable!("a forward program recalls nothing")
     }
 
-    /// A bookmark may be due before any pass.
-    fn has_many_layers(&self) -> bool {
-        self.mode != Mode::Again
+    /// In a replay, a loop checkpoint may be due before any pass.
+    fn allows_time_blocks(&self) -> bool {
+        self.mode != RecorderMode::Replaying
     }
 
-    fn before_step(&mut self, pause: PausedStep) -> Option<usize> {
-        if self.mode != Mode::Again || !std::mem::take(&mut self.window.must_resume) {
+    fn before_step(&mut self, paused: PausedStep) -> Option<usize> {
+        if self.mode != RecorderMode::Replaying || !std::mem::take(&mut self.portion.must_resume) {
             return None;
         }
-        Some(self.bookmark()?.restore(pause))
+        Some(self.replay_checkpoint()?.restore(paused))
     }
 
-    fn before_pass(&mut self, pause: PausedStep, statement: usize) -> ControlFlow<()> {
-        if self.mode != Mode::Again {
+    fn before_pass(&mut self, paused: PausedStep, statement: usize) -> ControlFlow<()> {
+        if self.mode != RecorderMode::Replaying {
             return ControlFlow::Continue(());
         }
-        if self.turns >= self.window.end {
+        if self.next_layer >= self.portion.end {
             self.has_stopped = true;
             return ControlFlow::Break(());
         }
-        if self.is_bookmark_due(self.contents.bytes(&pause)) {
-            let bookmark = self
-                .contents
-                .store(&pause, statement, self.turns, &mut self.stack);
-            self.bookmarks.push(bookmark);
+        if self.is_loop_checkpoint_due(self.loop_checkpointer.bytes(&paused)) {
+            let checkpoint =
+                self.loop_checkpointer
+                    .store(&paused, statement, self.next_layer, &mut self.stack);
+            self.loop_checkpoints.push(checkpoint);
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// Watches the numbers that the feedback loops put on the tape.
+struct IdleLoopFinder {
+    /// For each feedback loop.
+    reels: Vec<Option<LoopReels>>,
+    /// The passes of the loop that ended last. Its exit is kept right after them.
+    passes: f64,
+    first: Option<IdleLoop>,
+}
+
+impl IdleLoopFinder {
+    fn note(&mut self, reel: usize, step: u64, number: f64) {
+        for (feedback_loop, reels) in self.reels.iter().enumerate() {
+            let Some(reels) = reels else { continue };
+            if reel == reels.passes {
+                self.passes = number;
+            } else if reel == reels.exit && self.passes == 1.0 && number < reels.first_update as f64
+            {
+                self.first.get_or_insert(IdleLoop {
+                    feedback_loop,
+                    step,
+                });
+            }
+        }
     }
 }

@@ -2,13 +2,12 @@
 //! there. All ranks make these calls together, and get the same bits whatever their number.
 
 use ndarray::{Dimension as _, IxDyn};
-use stencilc_compiler::adjoint::Mirror;
 use stencilc_compiler::program::random::{absorb, mix};
 use stencilc_compiler::program::{Declared, Dimension, FieldId, Real, Reduction};
 use stencilc_compiler::total::Total;
 
 use super::derivative::Derivative;
-use super::objective::{self, Adjoints, Terms};
+use super::objective::{self, ObjectiveTerms};
 use super::progress::ProgressTracker;
 use crate::cluster::merge_totals;
 use crate::error::Error;
@@ -19,21 +18,21 @@ use crate::storage::Buffer;
 
 /// A number for each point of a start value, with a random sign and a magnitude between 1/2 and 1.
 #[derive(Clone, Copy)]
-pub struct Direction {
+pub struct RandomDirection {
     pub seed: u64,
 }
 
 /// A derivative by one start value, seen from a direction.
 pub struct Projection {
-    /// Their inner product.
+    /// Their inner product, which is the directional derivative.
     pub slope: f64,
     /// The derivative's 2-norm.
-    pub length: f64,
+    pub norm: f64,
     /// Its largest magnitude.
     pub largest: f64,
 }
 
-impl Direction {
+impl RandomDirection {
     /// At an index of a part that begins at `origin`.
     fn at(self, origin: &[usize], index: &IxDyn) -> f64 {
         let mut hash = mix(self.seed);
@@ -60,12 +59,13 @@ unsafe impl TapeKeeper for NoTape {
         unreachable!("a forward program recalls nothing")
     }
 
-    fn has_many_layers(&self) -> bool {
+    fn allows_time_blocks(&self) -> bool {
         true
     }
 }
 
 impl State {
+    /// Their values over all ranks.
     fn merged<const N: usize>(&self, mut totals: [Total; N]) -> [f64; N] {
         if let Some(cluster) = self.site.cluster.as_deref() {
             merge_totals(cluster, &mut totals);
@@ -75,7 +75,7 @@ impl State {
 
     /// The least and the greatest of its values. Those that are not finite, as in a mask, do not count.
     pub fn range_of<T: Real>(&self, declared: Declared) -> [f64; 2] {
-        let values: Vec<f64> = match declared {
+        let mut finite: Vec<f64> = match declared {
             Declared::Scalar(scalar) => vec![self.scalars()[scalar]],
             Declared::Field(field) => self
                 .peek::<T>(field)
@@ -83,10 +83,7 @@ impl State {
                 .map(|value| value.widen())
                 .collect(),
         };
-        let finite: Vec<f64> = values
-            .into_iter()
-            .filter(|value| value.is_finite())
-            .collect();
+        finite.retain(|value| value.is_finite());
         let mut extremes = [Total::new(Reduction::Min), Total::new(Reduction::Max)];
         for extreme in &mut extremes {
             extreme.add_all(&finite);
@@ -95,7 +92,12 @@ impl State {
     }
 
     /// Adds `distance` times the direction to a field that is stored, or to a scalar.
-    pub fn move_along<T: Real>(&mut self, declared: Declared, direction: Direction, distance: f64) {
+    pub fn move_along<T: Real>(
+        &mut self,
+        declared: Declared,
+        direction: RandomDirection,
+        distance: f64,
+    ) {
         match declared {
             Declared::Scalar(scalar) => {
                 self.scalars_mut()[scalar] += distance * direction.at(&[], &IxDyn(&[]))
@@ -110,20 +112,19 @@ impl State {
         }
     }
 
+    /// `derivative` is by `declared`.
     pub fn project<T: Real>(
         &self,
         declared: Declared,
         derivative: &Derivative<T>,
-        direction: Direction,
+        direction: RandomDirection,
     ) -> Projection {
         let mut totals = [Reduction::Sum, Reduction::Sum, Reduction::Max].map(Total::new);
         let mut add = |value: f64, weight: f64| {
-            for (total, term) in totals
-                .iter_mut()
-                .zip([value * weight, value * value, value.abs()])
-            {
-                total.add_all(&[term]);
-            }
+            let [slope, squares, largest] = &mut totals;
+            slope.add_all(&[value * weight]);
+            squares.add_all(&[value * value]);
+            largest.add_all(&[value.abs()]);
         };
         match derivative {
             Derivative::Scalar(value) => add(*value, direction.at(&[], &IxDyn(&[]))),
@@ -133,20 +134,20 @@ impl State {
                 }
             }
         }
-        let [slope, squares, largest] = if self.is_derivative_shared_out(declared) {
+        let [slope, squares, largest] = if self.is_derivative_distributed(declared) {
             self.merged(totals)
         } else {
             totals.map(|sum| sum.value())
         };
         Projection {
             slope,
-            length: squares.sqrt(),
+            norm: squares.sqrt(),
             largest,
         }
     }
 
     /// Every rank has the whole derivative by a scalar, or by a table that is not just over the grid.
-    fn is_derivative_shared_out(&self, declared: Declared) -> bool {
+    fn is_derivative_distributed(&self, declared: Declared) -> bool {
         let program = &self.compiled().program;
         let Declared::Field(field) = declared else {
             return false;
@@ -165,17 +166,17 @@ impl State {
     ) -> Result<Outcome, Error> {
         progress.expect(steps);
         let outcome = progress.run(self, steps, &mut NoTape);
-        progress.settle();
+        progress.forget_expected();
         outcome
     }
 
-    /// Of the run that began at `first_step`. It takes the records.
-    pub fn objective<T: Real>(&mut self, first_step: u64, terms: &Terms) -> Result<f64, Error> {
-        let adjoints = Adjoints {
-            state: None,
-            mirror: &Mirror::default(),
-            tables: &mut Default::default(),
-        };
-        Ok(objective::evaluate::<T>(self, first_step, terms, adjoints)?.0)
+    /// The objective of the run that began at `first_step`. It takes the records.
+    pub fn objective<T: Real>(
+        &mut self,
+        first_step: u64,
+        terms: &ObjectiveTerms,
+    ) -> Result<f64, Error> {
+        let (objective, _) = objective::evaluate::<T>(self, first_step, terms, None)?;
+        Ok(objective)
     }
 }

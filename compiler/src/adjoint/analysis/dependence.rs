@@ -1,0 +1,177 @@
+//! Which variables of a program depend on which. The order of the statements is ignored, which errs towards more.
+
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::adjoint::calculus::paths::active_nodes;
+use crate::program::{
+    Declared, Dimension, Field, FieldId, Formula, Graph, Leaf, Node, NodeId, Operation, Program,
+    ScalarId, Statement,
+};
+
+/// Something that can have an adjoint. All versions of a field are one variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FlowVariable {
+    /// A field or a scalar, which may be a local.
+    Declared(Declared),
+    /// The result of the statement with this number.
+    Result(usize),
+    Record(usize),
+}
+
+impl FlowVariable {
+    /// The variable that a leaf reads, if it reads one.
+    pub fn of(leaf: Leaf, program: &Program) -> Option<FlowVariable> {
+        Some(match leaf {
+            Leaf::Read(version) => FlowVariable::field(program.field_of(version)),
+            Leaf::Scalar(scalar) => FlowVariable::scalar(scalar as ScalarId),
+            Leaf::Result(statement) => FlowVariable::Result(statement as usize),
+            Leaf::Record(record) => FlowVariable::Record(record as usize),
+            _ => return None,
+        })
+    }
+
+    pub fn field(field: FieldId) -> FlowVariable {
+        FlowVariable::Declared(Declared::Field(field))
+    }
+
+    pub fn scalar(scalar: ScalarId) -> FlowVariable {
+        FlowVariable::Declared(Declared::Scalar(scalar))
+    }
+
+    /// The variable that gets the value of the operation of this statement.
+    pub fn written_by(operation: &Operation, statement: usize) -> FlowVariable {
+        match operation.target() {
+            Some(field) => FlowVariable::field(field),
+            None => FlowVariable::Result(statement),
+        }
+    }
+}
+
+pub type Variables = FxHashSet<FlowVariable>;
+
+/// `output` is computed from `input`.
+#[derive(Clone, Copy)]
+pub struct FlowEdge {
+    pub input: FlowVariable,
+    pub output: FlowVariable,
+}
+
+#[derive(Clone, Copy)]
+pub enum Dependence {
+    Any,
+    /// Not through a condition, or a step function such as `round`.
+    Differentiable,
+}
+
+impl Dependence {
+    fn inputs(self, graph: &Graph, root: NodeId, program: &Program) -> Vec<FlowVariable> {
+        let nodes = match self {
+            Dependence::Any => graph.below(root),
+            Dependence::Differentiable => active_nodes(graph, root, |_| true),
+        };
+        let mut inputs = Vec::new();
+        for id in nodes {
+            if let Node::Leaf(leaf) = graph[id] {
+                inputs.extend(FlowVariable::of(leaf, program));
+            }
+        }
+        inputs
+    }
+
+    pub fn inputs_of(self, formula: &Formula, program: &Program) -> Vec<FlowVariable> {
+        let mut graph = Graph::default();
+        let root = formula.expand(&mut graph);
+        self.inputs(&graph, root, program)
+    }
+
+    pub fn edges_of_step(self, program: &Program) -> Vec<FlowEdge> {
+        self.edges_of(program, 0..program.statements.len())
+    }
+
+    /// The edges of some statements, and of all records.
+    pub fn edges_of(self, program: &Program, statements: Range<usize>) -> Vec<FlowEdge> {
+        let mut edges = Vec::new();
+        let mut connect = |inputs: Vec<FlowVariable>, output| {
+            edges.extend(inputs.into_iter().map(|input| FlowEdge { input, output }));
+        };
+        for index in statements {
+            let result = FlowVariable::Result(index);
+            match &program.statements[index] {
+                Statement::OnGrid(operation) => {
+                    let inputs = self.inputs(&program.graph, operation.value(), program);
+                    connect(inputs, FlowVariable::written_by(operation, index));
+                }
+                Statement::Get { scalar } => connect(vec![FlowVariable::scalar(*scalar)], result),
+                Statement::Set { scalar, value } => {
+                    connect(self.inputs_of(value, program), result);
+                    connect(vec![result], FlowVariable::scalar(*scalar));
+                }
+                _ => {}
+            }
+        }
+        for (index, record) in program.records.iter().enumerate() {
+            connect(
+                self.inputs_of(&record.value, program),
+                FlowVariable::Record(index),
+            );
+        }
+        edges
+    }
+}
+
+/// `sources`, and all that is computed from them.
+pub fn downstream(
+    sources: impl IntoIterator<Item = FlowVariable>,
+    edges: &[FlowEdge],
+) -> Variables {
+    reachable(sources, edges.iter().map(|edge| (edge.input, edge.output)))
+}
+
+/// `sinks`, and all that they are computed from.
+pub fn upstream(sinks: impl IntoIterator<Item = FlowVariable>, edges: &[FlowEdge]) -> Variables {
+    reachable(sinks, edges.iter().map(|edge| (edge.output, edge.input)))
+}
+
+fn reachable(
+    first: impl IntoIterator<Item = FlowVariable>,
+    arrows: impl Iterator<Item = (FlowVariable, FlowVariable)>,
+) -> Variables {
+    let mut successors: FxHashMap<FlowVariable, Vec<FlowVariable>> = FxHashMap::default();
+    for (from, to) in arrows {
+        successors.entry(from).or_default().push(to);
+    }
+    let mut found = Variables::default();
+    let mut unvisited = Vec::from_iter(first);
+    while let Some(variable) = unvisited.pop() {
+        if found.insert(variable) {
+            unvisited.extend(successors.remove(&variable).unwrap_or_default());
+        }
+    }
+    found
+}
+
+/// Whether a field is a table over `t` or a point set. The adjoint of such a table is too large or too scattered to be
+/// kept until the end, so each backward step *streams* its part: to the runtime, and on through the start value.
+pub fn is_streamed(field: &Field) -> bool {
+    field.has(Dimension::Time) || field.point_set().is_some()
+}
+
+pub fn start_of(program: &Program, declared: Declared) -> &Formula {
+    match declared {
+        Declared::Field(field) => &program.fields[field].start,
+        Declared::Scalar(scalar) => &program.scalars[scalar].start,
+    }
+}
+
+/// Whether some statement of the step can change it.
+pub fn is_assigned(program: &Program, declared: Declared) -> bool {
+    match declared {
+        Declared::Field(field) => program.is_assigned(field),
+        Declared::Scalar(id) => program
+            .statements
+            .iter()
+            .any(|statement| matches!(*statement, Statement::Set { scalar, .. } if scalar == id)),
+    }
+}

@@ -1,0 +1,8 @@
+//! What is known of a program before anything is derived from it.
+
+pub mod activity;
+pub mod blocks;
+pub mod dependence;
+pub mod feedback;
+pub mod forms;
+pub mod recorded;

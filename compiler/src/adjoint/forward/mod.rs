@@ -1,0 +1,5 @@
+//! The passes that make the forward program out of the original. None changes a value of the run.
+
+pub mod partials;
+pub mod start_copies;
+pub mod taping;

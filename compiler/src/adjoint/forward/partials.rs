@@ -1,0 +1,296 @@
+//! Makes the forward program compute the partial derivatives of its start values and records.
+//!
+//! Those values are computed in f64, outside the kernels. So are their partials, then, and each condition in them goes
+//! as it did. `field c = speed^2` gets a table `c.slope = 2 * speed`. The derived programs then differentiate the
+//! *linearisation* `c.slope * speed` in its place, with the table as a constant.
+
+use cranelift_entity::EntityRef;
+use rustc_hash::FxHashMap;
+
+use crate::adjoint::analysis::activity::Activity;
+use crate::adjoint::analysis::dependence::{FlowVariable, Variables, start_of};
+use crate::adjoint::analysis::forms::Forms;
+use crate::adjoint::builder::draft::{Draft, Lifetime, start_leaf};
+use crate::adjoint::calculus::pointwise::{InputPartial, input_partials};
+use crate::adjoint::calculus::rules::is_moderate;
+use crate::adjoint::links::{RecordPartial, RecordSeed};
+use crate::adjoint::spec::{AdjointSpec, Dependent};
+use crate::program::{
+    Boundary, Declared, Field, Formula, Function, Graph, Leaf, Node, NodeId, Offsets, Op,
+    Precision, Program, Record, Reduction, Scalar, ScalarId,
+};
+use crate::region::AXES;
+
+#[derive(Default)]
+pub struct ForwardPartials {
+    /// For each start value that is computed from something active.
+    pub of_start: FxHashMap<Declared, Linearisation>,
+    /// For each statement whose result goes into a record of the objective.
+    pub of_records: FxHashMap<usize, Vec<RecordSeed>>,
+}
+
+/// A start value changes by the sum of these terms.
+pub struct Linearisation(Vec<LinearTerm>);
+
+/// `partial` times the change of `input[offsets]`.
+struct LinearTerm {
+    partial: StartPartial,
+    input: Declared,
+    offsets: Offsets,
+}
+
+#[derive(Clone, Copy)]
+enum StartPartial {
+    Constant(f64),
+    /// In this table or scalar.
+    Stored(Declared),
+    /// The table holds the root of the partial's magnitude, with its sign. An f32 then has twice the range.
+    StoredAsRoot(Declared),
+}
+
+impl Linearisation {
+    /// An expression with the same derivatives as the start value.
+    pub fn expression(&self, graph: &mut Graph) -> NodeId {
+        let mut terms = Vec::new();
+        for term in &self.0 {
+            let leaf = graph.leaf(start_leaf(term.input));
+            let mut input = graph.shifted(leaf, term.offsets);
+            let factor = match term.partial {
+                StartPartial::Constant(number) => graph.number(number),
+                StartPartial::Stored(stored) => graph.leaf(start_leaf(stored)),
+                StartPartial::StoredAsRoot(stored) => {
+                    let root = graph.leaf(start_leaf(stored));
+                    let magnitude = graph.apply(Op::Abs, &[root]);
+                    input = graph.times(magnitude, input);
+                    root
+                }
+            };
+            terms.push(graph.times(factor, input));
+        }
+        graph.sum(&terms)
+    }
+}
+
+/// Adds a table, a scalar or a record for each partial that is not constant.
+pub fn add_partials(program: &Program, spec: &AdjointSpec) -> (Program, ForwardPartials) {
+    let activity = Activity::of(program, spec);
+    let mut pass = Lineariser {
+        program,
+        forms: Forms::of(program, spec, &activity),
+        draft: Draft::copy_of(program),
+        partials: ForwardPartials::default(),
+    };
+    for &declared in &program.start_order {
+        let is_active = activity
+            .at_start
+            .contains(&FlowVariable::Declared(declared));
+        if is_active && !spec.loaded.contains(&declared) {
+            pass.linearise_start(declared, &activity.at_start);
+        }
+    }
+    for record in 0..program.records.len() {
+        if spec.dependents.contains(&Dependent::Record(record)) {
+            pass.linearise_record(record, &activity.in_step);
+        }
+    }
+
+    let (extended, renumbering) = pass.draft.finish_in_order();
+    for linearisation in pass.partials.of_start.values_mut() {
+        for term in &mut linearisation.0 {
+            if let StartPartial::Stored(stored) | StartPartial::StoredAsRoot(stored) =
+                &mut term.partial
+            {
+                *stored = renumbering.of(*stored);
+            }
+            term.input = renumbering.of(term.input);
+        }
+    }
+    (extended, pass.partials)
+}
+
+struct Lineariser<'a> {
+    program: &'a Program,
+    forms: Forms,
+    draft: Draft,
+    partials: ForwardPartials,
+}
+
+impl Lineariser<'_> {
+    fn differentiate(
+        &self,
+        graph: &mut Graph,
+        root: NodeId,
+        active: &Variables,
+    ) -> Vec<InputPartial> {
+        let is_active = |leaf| {
+            FlowVariable::of(leaf, self.program).is_some_and(|variable| active.contains(&variable))
+        };
+        let hazards = self.forms.hazards(self.program, graph, root);
+        input_partials(graph, root, is_active, &hazards)
+    }
+
+    fn linearise_record(&mut self, index: usize, active: &Variables) {
+        let record = &self.program.records[index];
+        let mut graph = Graph::default();
+        let root = record.value.expand(&mut graph);
+        for InputPartial { input, value } in self.differentiate(&mut graph, root, active) {
+            let Node::Leaf(Leaf::Result(statement)) = graph[input] else {
+                unreachable!("a record is made of results")
+            };
+            let partial = match graph.constant(value) {
+                Some(number) => RecordPartial::Constant(number),
+                None => {
+                    let records = &mut self.draft.program.records;
+                    records.push(Record {
+                        name: format!("{}.slope", record.name),
+                        value: Formula::extract(&graph, value),
+                        ..record.clone()
+                    });
+                    RecordPartial::Record(records.len() - 1)
+                }
+            };
+            let seeds = self
+                .partials
+                .of_records
+                .entry(statement as usize)
+                .or_default();
+            seeds.push(RecordSeed {
+                record: index,
+                partial,
+            });
+        }
+    }
+
+    fn linearise_start(&mut self, declared: Declared, active: &Variables) {
+        let mut graph = Graph::default();
+        let root = start_of(self.program, declared).expand(&mut graph);
+        let partials = self.differentiate(&mut graph, root, active);
+        if partials.is_empty() {
+            return;
+        }
+        let share = match declared {
+            Declared::Scalar(scalar) => self.share_of_extreme(scalar, &mut graph, root),
+            Declared::Field(_) => None,
+        };
+
+        let mut terms = Vec::new();
+        for InputPartial { input, mut value } in partials {
+            if let Some(share) = share {
+                value = graph.chained(share, value);
+            }
+            let partial = match graph.constant(value) {
+                Some(0.0) => continue,
+                Some(number) => StartPartial::Constant(number),
+                None => self.store_partial(declared, &mut graph, value),
+            };
+            let (leaf, offsets) = graph.split_shift(input);
+            let input = match graph[leaf] {
+                Node::Leaf(Leaf::Read(version)) => Declared::Field(version.index()),
+                Node::Leaf(Leaf::Scalar(scalar)) => Declared::Scalar(scalar as ScalarId),
+                other => unreachable!("{other:?} has no derivative in a start value"),
+            };
+            terms.push(LinearTerm {
+                partial,
+                input,
+                offsets,
+            });
+        }
+        if !terms.is_empty() {
+            self.partials
+                .of_start
+                .insert(declared, Linearisation(terms));
+        }
+    }
+
+    /// Declares something that holds `value`, a partial of the start value of `declared`.
+    fn store_partial(
+        &mut self,
+        declared: Declared,
+        graph: &mut Graph,
+        value: NodeId,
+    ) -> StartPartial {
+        let program = self.program;
+        // The partial has the points of a field, or those over which a scalar is reduced.
+        let shape = match declared {
+            Declared::Field(field) => program.fields[field].clone(),
+            Declared::Scalar(scalar) => {
+                let scalar = &program.scalars[scalar];
+                let Some((_, region)) = scalar.reduced else {
+                    let name = format!("{}.slope", scalar.name);
+                    let stored = self
+                        .draft
+                        .add_state_scalar(name, Formula::extract(graph, value));
+                    return StartPartial::Stored(Declared::Scalar(stored));
+                };
+                Field {
+                    name: scalar.name.clone(),
+                    start_region: Some(region),
+                    ..program.blank_field(program.size_covering(&region))
+                }
+            }
+        };
+        let is_root = program.precision == Precision::F32 && may_be_extreme(graph, value);
+        let start = if is_root {
+            signed_root(graph, value)
+        } else {
+            value
+        };
+        let table = Field {
+            name: format!("{}.slope", shape.name),
+            start: Formula::extract(graph, start),
+            is_table: true,
+            boundary: [Boundary::NONE; AXES],
+            ..shape
+        };
+        let table = Declared::Field(self.draft.add_field(table, Lifetime::State));
+        if is_root {
+            StartPartial::StoredAsRoot(table)
+        } else {
+            StartPartial::Stored(table)
+        }
+    }
+
+    /// If a scalar starts as the least or the greatest `value`, each point's share of its derivative: `1 / n` at the
+    /// `n` points that tie for the extreme, and 0 elsewhere.
+    fn share_of_extreme(
+        &mut self,
+        id: ScalarId,
+        graph: &mut Graph,
+        value: NodeId,
+    ) -> Option<NodeId> {
+        let scalar = &self.program.scalars[id];
+        let (reduction, region) = scalar.reduced?;
+        if reduction == Reduction::Sum {
+            return None;
+        }
+        let extreme = graph.leaf(Leaf::Scalar(id as u32));
+        let one = graph.number(1.0);
+        let is_tie = graph.apply(Op::Equal, &[value, extreme]);
+        let tie = graph.only_where(Some(is_tie), one);
+        let ties = Scalar {
+            name: format!("{}.ties", scalar.name),
+            start: Formula::extract(graph, tie),
+            reduced: Some((Reduction::Sum, region)),
+        };
+        let ties = self.draft.add_scalar(ties, Lifetime::State);
+        let ties = graph.leaf(Leaf::Scalar(ties as u32));
+        Some(graph.apply(Op::Div, &[tie, ties]))
+    }
+}
+
+/// Whether a partial may leave the range of an f32 although the values do not, as that of `1 / density` does.
+fn may_be_extreme(graph: &Graph, partial: NodeId) -> bool {
+    graph.below(partial).into_iter().any(|id| match graph[id] {
+        Node::Apply(Op::Div, [_, divisor, ..]) => graph.constant(divisor).is_none(),
+        _ => graph
+            .constant(id)
+            .is_some_and(|number| !is_moderate(number)),
+    })
+}
+
+fn signed_root(graph: &mut Graph, value: NodeId) -> NodeId {
+    let magnitude = graph.apply(Op::Abs, &[value]);
+    let sign = graph.call(Function::Sign, &[value]);
+    let root = graph.apply(Op::Sqrt, &[magnitude]);
+    graph.apply(Op::Mul, &[sign, root])
+}
