@@ -22,6 +22,7 @@ use crate::region::Axis;
 
 impl Evaluator<'_> {
     /// The number of arguments is right.
+    #[inline(never)]
     pub(super) fn call_builtin(
         &mut self,
         builtin: Builtin,
@@ -69,6 +70,7 @@ impl Evaluator<'_> {
         operate(&mut self.draft, op, [first, second], span)
     }
 
+    #[inline(never)]
     fn reduce(
         &mut self,
         reduction: Reduction,
@@ -81,6 +83,7 @@ impl Evaluator<'_> {
     }
 
     /// `len` does not read a list of fields.
+    #[inline(never)]
     fn list_length(&mut self, of: &Expr<'_>) -> CheckResult<Value> {
         if let ExprKind::Name(name) = of.kind
             && let Binding::Field(index) = self.names.binding(name)
@@ -103,6 +106,7 @@ impl Evaluator<'_> {
         Ok(Value::Number(length as f64))
     }
 
+    #[inline(never)]
     fn size(&mut self, of: &Expr<'_>, axis: &Expr<'_>) -> CheckResult<Value> {
         let operand = self.evaluate_shape(of)?;
         let axis = self.evaluate_subscript(axis)?;
@@ -126,6 +130,7 @@ impl Evaluator<'_> {
         Ok(operand)
     }
 
+    #[inline(never)]
     fn diff(
         &mut self,
         of: &Expr<'_>,
@@ -155,6 +160,7 @@ impl Evaluator<'_> {
             .take(&mut self.draft, operand, &[axis], formula, span)
     }
 
+    #[inline(never)]
     fn laplace(&mut self, of: &Expr<'_>, radius: &Expr<'_>, span: Span) -> CheckResult<Value> {
         let operand = self.operand(of)?;
         let formula = DifferenceFormula {
@@ -202,6 +208,7 @@ impl Evaluator<'_> {
         Ok(radius as usize)
     }
 
+    #[inline(never)]
     fn random(
         &mut self,
         distribution: Distribution,

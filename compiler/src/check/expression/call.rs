@@ -48,6 +48,7 @@ impl Evaluator<'_> {
     }
 
     /// What `name` calls, which is of the right kind and takes `given` arguments.
+    #[inline(never)]
     pub fn callee(
         &mut self,
         name: Name<'_>,
@@ -81,6 +82,7 @@ impl Evaluator<'_> {
     }
 
     /// Opens a frame for the body of a function or a procedure.
+    #[inline(never)]
     pub fn enter_call(
         &mut self,
         function: usize,

@@ -208,6 +208,7 @@ impl<'a> Evaluator<'a> {
         value
     }
 
+    #[inline(never)]
     fn push_lets(&mut self, parts: &[(Name<'_>, Expr<'_>)]) -> CheckResult<()> {
         for (name, part) in parts {
             let value = self.evaluate_let(*name, part)?;
@@ -287,6 +288,7 @@ impl<'a> Evaluator<'a> {
 }
 
 /// Reports name a computed value by its last `let`, or else by the outermost call that gave it.
+#[inline(never)]
 fn name_nodes(draft: &mut ProgramDraft, value: Value, name: Name<'_>, named_by: NamedBy) {
     if !draft.context.is_in_step() {
         return;

@@ -15,6 +15,7 @@ use crate::program::{Leaf, PointSetId};
 use crate::region::Axis;
 
 impl Evaluator<'_> {
+    #[inline(never)]
     pub(super) fn evaluate_name(&mut self, name: Name<'_>) -> CheckResult<Value> {
         let draft = &mut self.draft;
         match self.names.binding(name) {

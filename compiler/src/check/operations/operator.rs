@@ -38,6 +38,7 @@ pub fn binary(
     operate(draft, op, operands, span)
 }
 
+#[inline(never)]
 pub fn operate<const N: usize>(
     draft: &mut ProgramDraft,
     op: Op,
@@ -57,6 +58,7 @@ pub fn operate<const N: usize>(
 }
 
 /// `if condition then yes else no`
+#[inline(never)]
 pub fn select(
     draft: &mut ProgramDraft,
     operands: [SpannedValue; 3],
@@ -74,6 +76,11 @@ fn for_items<const N: usize>(
     span: Span,
     work: impl Fn(&mut ProgramDraft, [SpannedValue; N]) -> CheckResult<Value>,
 ) -> CheckResult<Value> {
+    // Nearly all operands are no lists, and need not be taken apart and put together again.
+    let is_list = |operand: &SpannedValue| matches!(operand.value, Value::List { .. });
+    if !operands.iter().any(is_list) {
+        return work(draft, operands);
+    }
     let values = operands.map(|operand| operand.value);
     itemwise(draft, values, span, &mut |draft, items| {
         work(

@@ -65,6 +65,7 @@ pub fn given_sizes(
 }
 
 /// 0, with the size of `like`.
+#[inline(never)]
 pub fn zeros(draft: &mut ProgramDraft, like: SpannedValue, span: Span) -> CheckResult<Value> {
     itemwise(draft, [like.value], span, &mut |draft, [item]| {
         let size = size_of_value(draft, item.at(like.span))?;

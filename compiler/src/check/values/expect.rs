@@ -12,11 +12,17 @@ use crate::diagnostic::{Diagnostic, Span};
 /// Above this, an f64 no longer holds every whole number.
 const MAX_WHOLE: f64 = (1u64 << 53) as f64;
 
+#[inline]
 pub fn expect_type(terms: &TermGraph, wanted: Type, operand: SpannedValue) -> CheckResult<Value> {
     let found = terms.type_of(operand.value);
     if found == wanted {
         return Ok(operand.value);
     }
+    wrong_type(wanted, found, operand.span)
+}
+
+#[cold]
+fn wrong_type(wanted: Type, found: Type, span: Span) -> CheckResult<Value> {
     let help = match (wanted, found) {
         (Type::Number, Type::Condition) => {
             Some("conditions are not numbers: write `if condition then 1 else 0`")
@@ -29,7 +35,7 @@ pub fn expect_type(terms: &TermGraph, wanted: Type, operand: SpannedValue) -> Ch
         _ => None,
     };
     let message = format!("expected {}, found {}", wanted.describe(), found.describe());
-    Diagnostic::error(operand.span, message)
+    Diagnostic::error(span, message)
         .label(format!("this is {}", found.describe()))
         .maybe_help(help)
         .into()
