@@ -291,7 +291,8 @@ impl Snapshots {
             joined?;
             return Ok(true);
         };
-        let would_lose_results = output.replaces_results() && !(is_whole && joined.is_ok());
+        let has_all_frames = is_whole && joined.is_ok();
+        let would_lose_results = output.replaces_results() && !has_all_frames;
         if would_lose_results || locked(&self.sentinel).has_failed() {
             joined?;
             return Ok(!output.replaces_results());

@@ -1,4 +1,6 @@
 //! Gets arrays into a file, whether one process holds them or each rank holds a box.
+//!
+//! Whatever writes here is collective: all ranks call it, in the same order.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -80,7 +82,6 @@ fn replace_together(ranks: &Ranks, path: &Path, fill: &FillFile) -> io::Result<(
 
 type FillFile<'a> = dyn Fn(&mut dyn Write, Option<&Path>) -> io::Result<()> + 'a;
 
-/// All ranks call each of the methods that write together.
 impl Simulation {
     /// Places this process's values of a field in the whole.
     pub(crate) fn part<'a, T>(
