@@ -32,8 +32,8 @@ def named_paths(code: str) -> Iterator[list[str]]:
 
 
 def code_of(file: Path) -> str:
-    """Without comments and tests. In a module within the file, `super` is the file."""
-    code = re.sub(r"//.*", "", re.split(r"#\[cfg\((?:all\()?test\b.*\]\s*mod \w+ \{", file.read_text())[0])
+    """Without comments, tests and the paths of `pub(in ...)`. In a module within the file, `super` is the file."""
+    code = re.sub(r"//.*|\(in [\w:]+\)", "", re.split(r"#\[cfg\((?:all\()?test\b.*\]\s*mod \w+ \{", file.read_text())[0])
     return re.sub(r"(?ms)^[\w() ]*mod \w+ \{.*?^\}", lambda inner: inner[0].replace("super::", "self::"), code)
 
 
