@@ -1,7 +1,7 @@
 //! Lets the model choose among the candidate schedules of a step, and plans the winner.
 //!
 //! The first candidate is the *favourite*, since the model's constants were fitted to its kind. It gets a full search for
-//! plans. Each other candidate is a *challenger*, and costs one estimate, under the favourite's plans. Only a challenger
+//! plans. Each other candidate is a *challenger*, and costs at most one estimate, under the favourite's plans. Only a challenger
 //! that is clearly faster even so gets a search of its own.
 
 use std::sync::Arc;
@@ -177,7 +177,9 @@ impl Contest<'_> {
         for (index, candidate) in candidates.iter().enumerate().skip(1) {
             let changed = candidate.segments_unlike(&candidates[0]);
             let before: Cycles = changed.iter().map(|&at| favourite_cycles[at]).sum();
-            if before <= saving_to_beat || !self.is_eligible(candidate, rankings) {
+            // An estimate lowers the kernels, which is not worth doing if their arithmetic alone takes too long.
+            let least_after = self.arithmetic_time(candidate, &changed, rankings);
+            if before - least_after <= saving_to_beat || !self.is_eligible(candidate, rankings) {
                 continue;
             }
             let models = self.scheduled.models(index, self.request, self.machine);
@@ -188,6 +190,24 @@ impl Contest<'_> {
             }
         }
         best
+    }
+
+    /// Of these segments in a step.
+    fn arithmetic_time(
+        &self,
+        candidate: &Candidate,
+        segments: &[usize],
+        rankings: &[Ranking],
+    ) -> Cycles {
+        let precision = self.scheduled.program.precision;
+        let mut total = Cycles::ZERO;
+        for &segment in segments {
+            let schedule = &candidate.schedules[segment];
+            let plan = &rankings[segment].plan;
+            let of_a_pass = model::arithmetic_time(schedule, plan, self.machine, precision);
+            total += of_a_pass * self.passes(segment);
+        }
+        total
     }
 
     /// A challenger may need no more memory than the favourite, and its halos must fit the same grid of ranks.

@@ -53,7 +53,7 @@ pub use geometry::Geometry;
 pub use in_core::{InCore, Instructions};
 pub use levels::{ReuseLevel, page_misses};
 pub use nests::WavefrontModel;
-pub use operation_costs::operation_costs;
+pub use operation_costs::{arithmetic_time, operation_costs};
 pub use overheads::{Overheads, exchange};
 pub use prediction::{Prediction, SweepAnalysis};
 pub use rate::Counted;
