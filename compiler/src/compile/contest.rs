@@ -50,7 +50,7 @@ struct Winner {
 }
 
 /// The strategies that could win under a request, the favourite first.
-pub fn entrants(request: &Request) -> Vec<Strategy> {
+pub fn allowed_strategies(request: &Request) -> Vec<Strategy> {
     if let Some(strategy) = request.strategy {
         return vec![strategy];
     }

@@ -29,7 +29,8 @@ pub struct Options {
     pub overrides: Overrides,
     /// Whether all arithmetic is computed as written.
     pub strict: bool,
-    /// The host's when the code will run, so that the bits do not depend on the machine description.
+    /// Whether to fuse multiplications with additions. For code that will run, it is taken from the host, so that the bits
+    /// do not depend on the machine description.
     pub fma: bool,
     pub request: Request,
     /// For tests: the axis to store contiguously, in place of the one that suits the sizes.
@@ -107,6 +108,7 @@ fn refuse_huge_grids(programs: &[Program]) -> Result<(), String> {
     Ok(())
 }
 
+/// Settles once and for all which operations compute each point, and in what order.
 fn fix_arithmetic(program: Program, options: &Options) -> Program {
     verify_after("checking", || program.verify());
     let mode = arithmetic::ArithmeticMode {
@@ -133,17 +135,24 @@ fn choose_contiguous_axis<const N: usize>(
     })
 }
 
-/// Cuts the step into segments, and schedules those in each way that is still open.
+/// Cuts the step into segments, and schedules those by each strategy that `--schedule` has not ruled out.
 fn cut_and_schedule(program: Program, options: &Options, machine: &Machine) -> ScheduledProgram {
-    let (flow, segments) = flow::cut(&program, options.request.ranks > 1);
+    // Ranks that share a periodic grid have to end some segments sooner.
+    let is_shared_by_ranks = options.request.ranks > 1;
+    let (flow, segments) = flow::cut(&program, is_shared_by_ranks);
     let costs = model::operation_costs(machine, program.precision);
     let candidates = match &options.policy {
         Some(policy) => vec![schedule::schedule(&segments, policy, &costs)],
-        None => schedule::candidates(&segments, &contest::entrants(&options.request), &costs),
+        None => schedule::candidates(
+            &segments,
+            &contest::allowed_strategies(&options.request),
+            &costs,
+        ),
     };
     ScheduledProgram {
         program,
         flow,
+        // Kept so that `explain` and `--tune` can plan the schedules that lost.
         unscheduled: segments.into(),
         candidates,
     }
@@ -152,7 +161,8 @@ fn cut_and_schedule(program: Program, options: &Options, machine: &Machine) -> S
 /// Shares the grid among the ranks, and gives each class of buffers its layout on the rank that the request names.
 fn lay_out_buffers(programs: Vec<PlannedProgram>, request: &Request) -> Vec<Compiled> {
     let rank = request.rank;
-    // All programs have the same grid. Rows are aligned for the heaviest segment of the first.
+    // All programs have the same grid. Rows are placed so that the first point which the busiest segment computes
+    // starts a cache line. The first program is the one that counts.
     let first = &programs[0];
     let aligned_for = model::heaviest(&compiled::schedules_of(&first.segments));
     let all_segments = programs.iter().flat_map(|planned| &planned.segments);
@@ -166,6 +176,7 @@ fn lay_out_buffers(programs: Vec<PlannedProgram>, request: &Request) -> Vec<Comp
     for planned in &programs {
         classes.extend_from_slice(planned.classes());
     }
+    // This rank's box of a field of that size, with its halo.
     let held_here = |size| shares.held(rank, size);
     let mut layouts = Layout::all(&first.program, &classes, aligned_for, held_here);
 

@@ -41,7 +41,7 @@ pub struct Route {
     /// The width of a strip, in points. Without strips it is that of the box.
     pub strip: f64,
     /// The axes on which the box is one tile of several.
-    pub is_cut: [bool; AXES],
+    pub is_tiled: [bool; AXES],
     /// Whether arrays that are only written get streaming stores.
     pub streaming: bool,
 }
@@ -52,7 +52,7 @@ impl Route {
         Route {
             extent,
             strip: extent[X],
-            is_cut: [false; AXES],
+            is_tiled: [false; AXES],
             streaming: false,
         }
     }
@@ -118,7 +118,7 @@ impl BlockedRoute {
     /// The part of a tile that has `step` of the tile behind it on `axis`. In the rest, the earlier access was in another
     /// tile, long ago. With a gap of one row in a tile of eight rows, it is 7/8.
     fn part_inside(&self, step: Point, axis: Axis) -> f64 {
-        if self.route.is_cut[axis] {
+        if self.route.is_tiled[axis] {
             (1.0 - step[axis].abs() as f64 / self.blocks[axis]).max(0.0)
         } else {
             1.0
@@ -129,6 +129,7 @@ impl BlockedRoute {
 impl Reuses {
     pub fn new(gaps: &Gaps, route: Route) -> Reuses {
         let mut reuses = Reuses {
+            // One for each gap, and usually room enough for the overhangs.
             sorted: Vec::with_capacity(gaps.all.len() + 2),
             compulsory: Lines::ZERO,
             element: Bytes(gaps.precision.bytes() as f64),
@@ -136,7 +137,7 @@ impl Reuses {
         let blocked = BlockedRoute::new(gaps, route);
         for (gap, lines) in &gaps.all {
             // A streaming store loads nothing.
-            if !(route.streaming && gap.is_output) {
+            if !(route.streaming && gap.is_write_only) {
                 reuses.add_gap(gap, *lines, &blocked);
             }
         }
@@ -146,10 +147,12 @@ impl Reuses {
         reuses
     }
 
-    /// Shares the `lines` of a gap's accesses out among the distances at which they find their elements again.
+    /// Shares the `lines` of a gap's accesses out among the distances at which they find their elements again, and adds
+    /// the extra lines at the ends of strips.
     fn add_gap(&mut self, gap: &Gap, lines: Lines, blocked: &BlockedRoute) {
         let distance = match gap.step {
             Some(step) => blocked.distance(step),
+            // A leading access follows no other, and `add` counts an infinite distance as compulsory misses.
             None => f64::INFINITY,
         };
         let lines = self.add_repeats(gap, distance, lines, blocked);
@@ -157,7 +160,8 @@ impl Reuses {
             self.add_overhang(distance, lines, blocked);
         }
 
-        // The rest follow the gap, except at the side of a tile, where there is nothing to come back to.
+        // The accesses that are no repeats follow the gap, except at the side of a tile, where there is nothing to come
+        // back to. The side along x is the overhang.
         let step = gap.step.unwrap_or_default();
         let inside = lines * blocked.part_inside(step, Z) * blocked.part_inside(step, Y);
         let outermost_crossed = Axis::outer().find(|&axis| step[axis] != 0).unwrap_or(X);
@@ -165,8 +169,10 @@ impl Reuses {
         self.compulsory += lines - inside;
     }
 
-    /// An access that reads the same element at neighbouring points follows itself, and sooner than it follows its gap
-    /// at `distance`. Under `a[y/2]`, every second row finds what the row before it has read. Adds those reuses, and
+    /// Under `a[y/2]`, every second row reads what the row before it has just read. That *repeat* is nearer than the
+    /// access's gap at `distance`, so it counts in its place.
+    ///
+    /// Adds those reuses, and
     /// returns the lines of the accesses that are the first to read their elements.
     fn add_repeats(
         &mut self,
@@ -178,13 +184,15 @@ impl Reuses {
         for axis in Axis::all().rev() {
             let stride = blocked.strides[axis];
             if gap.repeats[axis] > 1.0 && stride < distance {
+                // So many register blocks in a row read one element: 2 under `a[y/2]`, and all along an axis that `a`
+                // lacks. It is at least one, and at most as many as the box has.
                 let repeating_blocks = gap.repeats[axis] / blocked.block[axis];
-                let first = lines / repeating_blocks.clamp(1.0, blocked.blocks[axis]);
+                let first_reads = lines / repeating_blocks.clamp(1.0, blocked.blocks[axis]);
                 // Along x, the element is still in a register or in the line at hand.
                 if axis != X {
-                    self.add(stride, lines - first, axis);
+                    self.add(stride, lines - first_reads, axis);
                 }
-                lines = first;
+                lines = first_reads;
             }
         }
         lines
@@ -195,15 +203,21 @@ impl Reuses {
     fn add_overhang(&mut self, distance: f64, lines: Lines, blocked: &BlockedRoute) {
         let route = &blocked.route;
         let line = blocked.points_in_a_line;
-        let beyond_strips = lines * line / route.strip.max(line);
-        let beyond_the_box = lines * line / route.extent[X].max(line);
+        let at_all_strip_ends = lines * line / route.strip.max(line);
+        let at_the_row_end = lines * line / route.extent[X].max(line);
 
-        // Between two strips, the neighbouring one touches that line too, a whole strip away.
+        // Between two strips, the neighbouring strip touches that line too, after all the rows of one strip. Other rows
+        // come between, so this is a reuse across y; one along x would always hit.
         let whole_strip = blocked.strides[Y] * blocked.blocks[Y];
-        self.add(distance.min(whole_strip), beyond_strips - beyond_the_box, Y);
-        // At the end of a tile only the gap can serve it. At the end of the grid, it is part of the row.
-        if route.is_cut[X] {
-            self.add(distance, beyond_the_box, Y);
+        self.add(
+            distance.min(whole_strip),
+            at_all_strip_ends - at_the_row_end,
+            Y,
+        );
+        // The line after a row's last strip has no such neighbour. If the box is a tile, it is reused only at the gap's
+        // distance. If the box is as wide as the grid, that line is counted with the row.
+        if route.is_tiled[X] {
+            self.add(distance, at_the_row_end, Y);
         }
     }
 

@@ -47,7 +47,7 @@ pub(super) struct Gap {
     /// `a[x/2]`, and infinite on an axis that the array lacks.
     pub repeats: Extent,
     /// Whether the array is only written, so that streaming stores would not load it.
-    pub is_output: bool,
+    pub is_write_only: bool,
     /// Whether the access is the first to touch its row, and is shifted along x. Then it needs one more line, beyond the
     /// end of each strip.
     pub overhangs: bool,
@@ -115,7 +115,7 @@ impl Gaps {
             let gap = Gap {
                 step,
                 repeats,
-                is_output: !array.read,
+                is_write_only: !array.read,
                 overhangs: access.position[X] != 0 && !follows_in_its_row,
             };
             self.add(gap, lines);

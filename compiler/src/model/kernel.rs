@@ -207,10 +207,10 @@ impl<'a> KernelModel<'a> {
     /// Its way through a chunk, in strips of this width.
     pub fn route(&self, chunk: Extent, strip: f64, geometry: &Geometry, streaming: bool) -> Route {
         let mut extent = chunk;
-        let mut is_cut = [false; AXES];
+        let mut is_tiled = [false; AXES];
         for axis in Axis::all() {
             if chunk[axis] < self.kernel.region.extent()[axis] as f64 {
-                is_cut[axis] = chunk[axis] < geometry.task[axis];
+                is_tiled[axis] = chunk[axis] < geometry.task[axis];
             } else {
                 // Whole rows and planes have their rims between them, as far as those are read.
                 let rims = geometry.tile[axis] / self.kernel.ratio[axis] as f64 - chunk[axis];
@@ -220,7 +220,7 @@ impl<'a> KernelModel<'a> {
         Route {
             extent,
             strip: if strip < chunk[X] { strip } else { extent[X] },
-            is_cut,
+            is_tiled,
             streaming,
         }
     }

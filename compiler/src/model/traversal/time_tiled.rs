@@ -109,8 +109,8 @@ impl<'a> TimeTiledCost<'a> {
         // Where tiles follow each other sideways, the list also has the layers that the last row of tiles has loaded.
         // They use up the turns' preloads, and the new layers come last.
         let outermost = model.program.grid.first_axis();
-        let is_cut = |&axis: &Axis| tile[axis] < geometry.block[axis];
-        let new = if outermost.inner().iter().any(is_cut) {
+        let is_tiled = |&axis: &Axis| tile[axis] < geometry.block[axis];
+        let new = if outermost.inner().iter().any(is_tiled) {
             tile[outermost] / (tile[outermost] + 2.0 * model.halo[outermost])
         } else {
             1.0

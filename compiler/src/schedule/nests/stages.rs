@@ -139,9 +139,9 @@ pub fn build<'a>(
     let mut stored_sizes = Vec::new();
     let mut waiting = stored.iter().peekable();
     for (index, group) in groups.iter().enumerate() {
-        while let Some(nest) = waiting.next_if(|nest| nest.target.before_group == index) {
+        while let Some(nest) = waiting.next_if(|nest| nest.stored_box.before_group == index) {
             stages.push(storing_stage(nest, &names, &mut sources));
-            stored_sizes.resize(sources.stored.len(), nest.target.size);
+            stored_sizes.resize(sources.stored.len(), nest.stored_box.size);
         }
         stages.push(group_stage(segment, contents, &sources, group));
     }
@@ -163,7 +163,7 @@ fn storing_stage(stored: &StoredNest, names: &[Origin], sources: &mut BodySource
         builder.store(content, node);
         outputs.push(StageOutput {
             content,
-            region: stored.target.region,
+            region: stored.stored_box.region,
             outside: Outside::Nothing,
             replaces: None,
         });
@@ -171,13 +171,13 @@ fn storing_stage(stored: &StoredNest, names: &[Origin], sources: &mut BodySource
     let nest = LoopNest {
         label: Origin::label(&names[first..first + outputs.len()]),
         body: builder.finish(),
-        regions: vec![stored.target.region],
-        size: stored.target.size,
+        regions: vec![stored.stored_box.region],
+        size: stored.stored_box.size,
     };
     for (&node, output) in stored.nodes.iter().zip(&outputs) {
         sources.stored.insert(node, output.content);
     }
-    NestStage::of_nests(vec![nest], outputs, stored.target.every)
+    NestStage::of_nests(vec![nest], outputs, stored.stored_box.every)
 }
 
 fn group_stage(

@@ -37,22 +37,25 @@ const MAX_CUTS: usize = 4;
 /// An expression tries to join only so many of the latest nests, which keeps the pass linear.
 const MAX_NESTS_TRIED: usize = 64;
 
+/// The cost of inlining is capped at that of so many buffers, far beyond the point at which storing pays.
+const MAX_COST_IN_BUFFERS: f64 = 100.0;
+
 /// The expressions that one loop nest stores.
 #[derive(PartialEq)]
 pub struct StoredNest {
     /// Operands first, once the pass is done.
     pub nodes: Vec<NodeId>,
-    pub target: StoredBox,
+    pub stored_box: StoredBox,
     /// How far from its group it runs: 1 is just before the group, 2 is before those of depth 1, and so on.
     depth: usize,
-    /// What its expressions read. It is empty for a nest that no expression may join.
+    /// The values that its expressions read, as a set that may hold too much. It is empty for a nest that no expression may join.
     inputs: RoughSet,
 }
 
 /// Where and when an expression is stored.
 #[derive(Clone, Copy, PartialEq)]
 pub struct StoredBox {
-    /// Of its buffer. The region may pass that a little.
+    /// That of the grid which its buffer covers. The region may reach a little beyond, into ghost cells.
     pub size: Point,
     pub region: Region,
     /// It is computed once in so many steps.
@@ -77,10 +80,13 @@ struct Use {
 }
 
 impl Use {
-    /// A size that has the points which it reads.
+    /// The size of the grid that it reads from. A user of size 9 reads a grid of 18 through `[2*x]`, and one of 5 through
+    /// `[floor(x/2)]`.
     fn size_read(&self) -> Point {
         by_axis(|axis| match self.offsets.0[axis].terms() {
-            Some([times, _, over]) => (self.size[axis] * times - 1) / over + 1,
+            // The index is `(times * x + shift) / over`. A shift reaches into ghost cells, and adds no size.
+            Some([times, _shift, over]) => (self.size[axis] * times - 1) / over + 1,
+            // A fixed index, as in `[x = 12]`, must be on the grid.
             None => self.size[axis].max(self.offsets.0[axis].of(0) + 1),
         })
     }
@@ -107,7 +113,7 @@ pub fn choose(
     };
     let mut nests = chooser.choose_nests();
     if !nests.is_empty() {
-        // What adds little to an operand that is stored anyway needs no buffer of its own.
+        // If `g` is stored, `2 * g` has become cheap to inline. So all is decided again with those costs.
         chooser.inline_cycles = inline_cycles(segment, &nodes_of(&nests), costs);
         nests = chooser.choose_nests();
     }
@@ -116,10 +122,11 @@ pub fn choose(
     if !chooser.cuts.is_empty() {
         nests = chooser.choose_nests();
     }
+    // The nodes were added users first.
     for nest in &mut nests {
         nest.nodes.reverse();
     }
-    nests.sort_by_key(|nest| (nest.target.before_group, Reverse(nest.depth)));
+    nests.sort_by_key(|nest| (nest.stored_box.before_group, Reverse(nest.depth)));
     nests
 }
 
@@ -152,31 +159,34 @@ impl Chooser<'_> {
         for (index, node) in graph.nodes().iter().enumerate().rev() {
             let id = NodeId(index as u32);
             let mut uses = merge_uses(std::mem::take(&mut uses_of[index]));
-            // A group that writes one of the node's inputs must compute the node itself. Later ones could load it.
-            let must_inline =
+            // If an input of the node is made by a group and is still in its registers, that group must compute the node
+            // itself. Only the uses of later groups could load it.
+            let first_loading_use =
                 uses.partition_point(|used| used.group < self.first_ready_group[index]);
-            let could_load = &uses[must_inline..];
+            let could_load = &uses[first_loading_use..];
 
-            // A cut is made for the one group that uses it.
-            let is_cut = uses.len() == 1 && must_inline == 0 && self.cuts.contains(&id);
-            if is_cut || is_unloadable_shift(node, &uses) || self.storing_pays(id, could_load) {
-                let target = self.box_for(could_load);
-                // To share a nest would crowd that one in turn.
+            // A cut relieves one use in one group. A node with several uses is stored only if that pays.
+            let is_cut = uses.len() == 1 && first_loading_use == 0 && self.cuts.contains(&id);
+            // No group reads its own results through a shift, so all uses of a shift could load it.
+            if is_cut || shift_needs_a_buffer(node, &uses) || self.storing_pays(id, could_load) {
+                let stored_box = self.box_for(could_load);
+                // A cut gets a nest to itself, since sharing one would crowd that in turn. With no inputs it shares no
+                // loads, so it joins no nest, and nothing joins its own.
                 let inputs = if is_cut {
                     RoughSet::EMPTY
                 } else {
                     self.reads.contents_of(id)
                 };
-                let nest = place(&mut nests, id, target, inputs, could_load);
+                let nest = join_or_open_nest(&mut nests, id, stored_box, inputs, could_load);
                 // Those users load the node now, so its operands serve the storing nest in their place.
-                uses.truncate(must_inline);
+                uses.truncate(first_loading_use);
                 uses.push(Use {
-                    group: target.before_group,
+                    group: stored_box.before_group,
                     nest: Some(nest),
                     offsets: Offsets::NONE,
-                    region: target.region,
-                    size: target.size,
-                    every: target.every,
+                    region: stored_box.region,
+                    size: stored_box.size,
+                    every: stored_box.every,
                 });
             }
 
@@ -225,16 +235,18 @@ impl Chooser<'_> {
         if uses.len() > MAX_INLINED_USES || copied_operations > MAX_COPIED_OPERATIONS {
             return true;
         }
-        // Both count the points of a mean step.
-        let target = self.box_for(uses);
-        let points_stored = target.region.volume() / target.every as f64;
+        let stored_box = self.box_for(uses);
+        // Points are averaged over the steps, since a record may be taken only in some.
+        let points_stored = stored_box.region.volume() / stored_box.every as f64;
         let points_used: f64 = uses
             .iter()
             .map(|used| used.region.volume() / used.every as f64)
             .sum();
+        // A stored point is computed once, goes out to its buffer and back, and is loaded by each use.
         let cycles = self.inline_cycles[id.index()];
         let storing = points_stored * (cycles + self.costs.buffer) + points_used * self.costs.load;
         let inlining = points_used * cycles;
+        // The policy may ask that storing be faster by some factor.
         storing * self.policy.least_storing_gain < inlining
     }
 
@@ -249,6 +261,7 @@ impl Chooser<'_> {
             every = greatest_common_divisor(every, used.every);
         }
         StoredBox {
+            // Rounded to the size of a field where one is near, so that the two can share buffers.
             size: self.segment.ratios.snapped(grid.hi),
             region,
             every,
@@ -260,6 +273,7 @@ impl Chooser<'_> {
     fn find_cuts(&self, mut loaded: FxHashSet<NodeId>) -> FxHashSet<NodeId> {
         let mut cuts = FxHashSet::default();
         for (index, group) in self.groups.iter().enumerate() {
+            // A cut is stored on one box, so all statements of the group must have the same.
             if group.has_rims {
                 continue;
             }
@@ -288,7 +302,7 @@ impl Chooser<'_> {
 }
 
 /// Whether a shift and one of its uses add up to an index that no single load can have, as in `u[2*x][floor(x/2)]`.
-fn is_unloadable_shift(node: &Node, uses: &[Use]) -> bool {
+fn shift_needs_a_buffer(node: &Node, uses: &[Use]) -> bool {
     let Node::Shift(_, by) = node else {
         return false;
     };
@@ -296,15 +310,15 @@ fn is_unloadable_shift(node: &Node, uses: &[Use]) -> bool {
 }
 
 /// Adds a node to a recent nest that suits it, or else to a new one. Gives the index of that nest.
-fn place(
+fn join_or_open_nest(
     nests: &mut Vec<StoredNest>,
     node: NodeId,
-    target: StoredBox,
+    stored_box: StoredBox,
     inputs: RoughSet,
     uses: &[Use],
 ) -> usize {
-    // Users in later groups run after any nest ahead of this group, so only this group's limit the order.
-    let in_first_group = uses.partition_point(|used| used.group == target.before_group);
+    // Users in later groups run after any nest ahead of this group, so only the users in this group limit the order.
+    let in_first_group = uses.partition_point(|used| used.group == stored_box.before_group);
     let uses = &uses[..in_first_group];
     // The group itself runs last, at depth 0. The user that runs first is the deepest.
     let depth_of = |used: &Use| used.nest.map_or(0, |nest| nests[nest].depth);
@@ -316,8 +330,8 @@ fn place(
         let comes_in_time = |used: &Use| {
             depth_of(used) < nest.depth || used.nest == Some(index) && used.offsets == Offsets::NONE
         };
-        let is_legal = nest.target == target && uses.iter().all(comes_in_time);
-        // In an earlier nest, the value would hold its buffer for longer than it must.
+        let is_legal = nest.stored_box == stored_box && uses.iter().all(comes_in_time);
+        // In a nest that runs sooner, the value would hold its buffer for longer than it must.
         let is_just_ahead = nest.depth <= deepest_user + 1;
         let shares_loads = nest.inputs.meets(inputs);
         if is_legal && is_just_ahead && shares_loads && nest.nodes.len() < MAX_TOGETHER {
@@ -328,7 +342,7 @@ fn place(
     }
     nests.push(StoredNest {
         nodes: vec![node],
-        target,
+        stored_box,
         depth: deepest_user + 1,
         inputs,
     });
@@ -372,11 +386,11 @@ fn inline_cycles(
             Node::Leaf(_) => 0.0,
             Node::Apply(Op::Div | Op::Sqrt, _) => of_operands + costs.divide,
             Node::Apply(..) => of_operands + costs.operation,
-            // A dear operand of a shift will be stored itself.
+            // A dear operand of a shift will be stored itself. A `Hold` marks a `let`, and computes nothing.
             Node::Shift(..) | Node::Hold(_) => of_operands.min(costs.buffer),
         };
         // Shared operands would otherwise make the sums grow exponentially.
-        cycles.push(total.min(100.0 * costs.buffer));
+        cycles.push(total.min(MAX_COST_IN_BUFFERS * costs.buffer));
     }
     cycles
 }

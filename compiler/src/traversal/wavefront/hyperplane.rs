@@ -114,7 +114,7 @@ impl Hyperplane {
     /// A point is on the diagonal whose number is its `x`, plus this for each lane below its own. It is the lag, with
     /// the sign that the two directions give it.
     #[inline]
-    pub fn skew(&self) -> i64 {
+    pub fn signed_lag(&self) -> i64 {
         self.lag * self.along_row.sign() * self.lanes.sign()
     }
 }

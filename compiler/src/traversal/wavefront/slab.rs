@@ -131,7 +131,7 @@ impl Slab {
 
     /// The diagonals on which a band does the points of these rows.
     pub(super) fn diagonals_of(&self, rows: &Region) -> Range<i64> {
-        let spread = self.hyperplane.skew() * (self.size.band - 1);
+        let spread = self.hyperplane.signed_lag() * (self.size.band - 1);
         rows.lo[X] + spread.min(0)..rows.hi[X] + spread.max(0)
     }
 
@@ -140,7 +140,7 @@ impl Slab {
     pub fn cell(&self, tile: &SlabTile, point: Point) -> Point {
         let lanes = self.hyperplane.lanes.axis;
         let lane = point[lanes] - tile.band.lo[lanes];
-        let diagonal = point[X] + self.hyperplane.skew() * lane;
+        let diagonal = point[X] + self.hyperplane.signed_lag() * lane;
         [0, diagonal - tile.diagonals.start, lane]
     }
 
@@ -149,7 +149,7 @@ impl Slab {
     pub fn point(&self, tile: &SlabTile, [_, diagonal, lane]: Point) -> Point {
         let mut point = tile.band.lo;
         point[self.hyperplane.lanes.axis] += lane;
-        point[X] = tile.diagonals.start + diagonal - self.hyperplane.skew() * lane;
+        point[X] = tile.diagonals.start + diagonal - self.hyperplane.signed_lag() * lane;
         point
     }
 
@@ -176,7 +176,7 @@ impl Slab {
             cells,
             start: region.lo[X] - tile.diagonals.start,
             end: region.hi[X] - tile.diagonals.start,
-            skew: self.hyperplane.skew(),
+            skew: self.hyperplane.signed_lag(),
         }
     }
 }

@@ -208,7 +208,7 @@ impl Transposer {
     /// Reads `source` at `shift` from each point of `region`.
     fn load(&mut self, source: ArraySource, shift: Point, region: &Region) -> Scalar {
         let lanes = shift[self.hyperplane.lanes.axis];
-        let cell = [0, shift[X] + self.hyperplane.skew() * lanes, lanes];
+        let cell = [0, shift[X] + self.hyperplane.signed_lag() * lanes, lanes];
         let buffer = self.array(source);
         let array = &mut self.arrays[buffer.index()];
         array.read = array.read.hull(&Region::at(cell));

@@ -31,7 +31,7 @@ const FILLED_CELL: Cycles = Cycles(2.0);
 /// Copying a cell to its ghost cells in the slab.
 const MIRRORED_CELL: Cycles = Cycles(60.0);
 
-/// The general instructions for each line of a transpose, and for each line of a band of one row.
+/// The integer and address instructions for each line of a transpose, and for each line of a band of one row.
 const TRANSPOSE_WORK: f64 = 12.0;
 const COPY_WORK: f64 = 3.0;
 const LINE_BITS: f64 = 512.0;
@@ -185,11 +185,13 @@ impl<'a> SlabCost<'a> {
         Demand {
             instructions: self.transpose_instructions(&moved),
             levels: self.transpose_levels(&moved, all_have_slabs),
+            // The hull is the box round all sweeps of the nest.
             units: self.share.units(self.nest.hull.volume(), model, geometry),
             run: Lines(self.diagonals / self.line * rows_of_a_run),
             // Each group of lanes prefetches the rows of the next.
             prefetch: Some(Ahead::InTheNextRows),
-            // The copies go a whole cache line at a time with plain stores, and have none of a kernel's other shapes.
+            // Each turn copies one cache line with plain stores. So there are no masked ends of rows, strips, register
+            // blocks, preloads or streaming stores.
             row_ends: 0.0,
             turn: Lines(1.0),
             strip: Lines::INFINITY,
@@ -240,12 +242,13 @@ impl<'a> SlabCost<'a> {
             of_a_line.shuffles = self.line.log2();
             of_a_line.scalar = TRANSPOSE_WORK;
         } else {
-            // A lone row is copied a point at a time, which is as many instructions as its squares would take.
+            // A lone row is copied a point at a time. It is costed below as if it filled a square, which comes to about
+            // one load and one store for each point.
             of_a_line.scalar = COPY_WORK;
         }
-        // The squares are a cache line wide, whether or not the band fills them.
-        let lines_of_an_array = (self.padded_band() / self.line).ceil() * self.line / self.band;
-        let lines = (moved.inputs + moved.outputs) * lines_of_an_array;
+        // The squares are a cache line wide, whether or not the band fills them. So more lines are moved than the band has.
+        let lines_moved_per_line = (self.padded_band() / self.line).ceil() * self.line / self.band;
+        let lines = (moved.inputs + moved.outputs) * lines_moved_per_line;
         // Those counts are for vectors of a whole line. Narrower ones need more instructions.
         let vector_bits = f64::from(self.loops.model.machine.isa.widest_bits());
         of_a_line.scaled(lines * LINE_BITS / vector_bits)
@@ -256,36 +259,43 @@ impl<'a> SlabCost<'a> {
     fn transpose_levels(&self, moved: &MovedArrays, all_have_slabs: bool) -> Vec<ReuseLevel> {
         let model = self.loops.model;
         let copies = moved.inputs + moved.outputs;
-        // Each copy loads its source, and loads and evicts its target.
+        // Each copy loads the line that it reads, and loads and evicts the one that it writes.
         let holds_nothing = ReuseLevel {
             needs: Bytes::ZERO,
             loaded: Lines(2.0 * copies),
             evicted: Lines(copies),
         };
-        // With the slab in the cache, only the fields' side of each copy is traffic.
+        // With the slab in the cache, only the fields' side of each copy is traffic. The copies touch only the band's
+        // lanes, where a kernel touches whole vectors.
         let holds_the_slab = ReuseLevel {
             needs: self.bytes(self.arrays.len() as f64 * self.band * self.diagonals),
             loaded: Lines(moved.inputs),
             evicted: Lines(moved.outputs),
         };
         // `u[z-1]`, `u` and `u[z+1]` are three arrays of one field. A cache that holds a plane of each loads the field
-        // only once. A thread that never waits has its column's whole plane, and one of a pipeline only its fraction.
+        // only once.
         let mut plane = volume(self.share.extent) / self.share.extent[self.hyperplane.outer.axis];
-        plane *= self.share.fraction.max(f64::from(self.share.waits == 0.0));
+        // A thread with columns of its own never waits, and has their whole plane. Threads that share a nest wait for
+        // each other, and each touches only its fraction of the plane.
+        let is_shared = self.share.waits > 0.0;
+        if is_shared {
+            plane *= self.share.fraction;
+        }
         let holds_the_planes = ReuseLevel {
             needs: self.bytes(moved.inputs * plane),
             loaded: Lines(moved.fields),
             evicted: Lines(moved.outputs),
         };
-        // The levels beyond those are the reuse in a whole column and in a whole task, with the traffic of the whole
-        // pass. The kernels that run on the fields bear a part of that, by the arrays that they touch.
-        let share = if all_have_slabs {
+        // Larger caches hold a whole column or a whole task. Those levels are the traversal's, and have the traffic of the
+        // whole pass. If other nests run on the fields, this one bears only its part: the points of its own fields, over
+        // the points that all kernels of the segment touch.
+        let own_part = if all_have_slabs {
             1.0
         } else {
             moved.fields * model.schedule.grid.volume() / model.touched.max(f64::MIN_POSITIVE)
         };
         let mut levels = vec![holds_nothing, holds_the_slab, holds_the_planes];
-        levels.extend(self.loops.levels.iter().map(|level| level.scaled(share)));
+        levels.extend(self.loops.levels.iter().map(|level| level.scaled(own_part)));
         levels
     }
 
@@ -295,15 +305,18 @@ impl<'a> SlabCost<'a> {
         // A group is the lanes of one cache line.
         let groups = (self.band / self.line).ceil();
         let mirroring = self.share_of_mirroring_bands();
-        // One call takes many diagonals, and a new one starts wherever a group of lanes starts or ends. But the
-        // sweeps of one block take turns on each diagonal, and so do a kernel and the copies to its ghost cells.
-        let by_diagonals = if self.nest.sweeps.len() > self.nest.blocks.len() {
+        // One call of a kernel takes many diagonals. The lanes of a group are in use from its first diagonal to its last, so
+        // a new call starts at each of those two. But the sweeps of one ordered block take turns on each diagonal, and so
+        // do a kernel and the copies to its ghost cells.
+        let a_block_has_several_sweeps = self.nest.sweeps.len() > self.nest.blocks.len();
+        let part_called_by_diagonal = if a_block_has_several_sweeps {
             1.0
         } else {
             mirroring
         };
-        let calls = (2.0 * groups + by_diagonals * self.diagonals) * self.nest.sweeps.len() as f64;
-        // Each group is transposed for each array, and once more to take the results out.
+        let calls = (2.0 * groups + part_called_by_diagonal * self.diagonals)
+            * self.nest.sweeps.len() as f64;
+        // Each group is set up once for each array, be it transposed or filled, and about once more for the results.
         let of_a_tile = calls * SLAB_CALL
             + mirroring * self.diagonals * MIRRORED_CELL
             + (self.arrays.len() as f64 + 1.0) * groups * TRANSPOSED_GROUP;
@@ -322,6 +335,7 @@ impl<'a> SlabCost<'a> {
         let schedule = self.loops.model.schedule;
         let has_images = |slot| schedule.ghosts_of(slot).has_images();
         let mirrors = |of: &SlabArray| !of.outputs.is_empty() && of.slot().is_some_and(has_images);
+        // A nest is guarded exactly if values pass between its lanes.
         if self.nest.is_guarded() && self.arrays.iter().any(mirrors) {
             (2.0 * self.band / self.share.extent[self.hyperplane.lanes.axis]).min(1.0)
         } else {

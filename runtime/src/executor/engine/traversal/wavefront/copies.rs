@@ -1,11 +1,14 @@
 //! Copies a tile's values between the fields and a slab, and within the slab to its ghost cells.
 //!
 //! A slab has an *array* for each field that the nest touches, and one more for each other plane of it that is read.
-//! A *cell* of an array is `[0, diagonal, lane]`. Lane `l` holds row `l` of the tile's band, moved `skew * l` diagonals
-//! on. So a box of points is a parallelogram of cells:
+//! A *cell* of an array is `[0, diagonal, lane]`. Lane `l` holds row `l` of the tile's band, moved `signed_lag * l`
+//! diagonals on. The lag has a sign because a sweep may run either way. The slab stores cells as a grid stores points, so
+//! in a box of cells, y is the diagonal and x the lane.
+//!
+//! So a box of points is a parallelogram of cells:
 //!
 //! ```text
-//!   in the field, x ->          in the slab, lanes ->      (a skew of 1)
+//!   in the field, x ->          in the slab, lanes ->      (a lag of 1)
 //!   row 0   a b c               diagonal 0   a .
 //!   row 1   d e f               diagonal 1   b d
 //!                               diagonal 2   c e
@@ -170,7 +173,8 @@ impl<T: Real> TileInSlab<'_, T> {
         }
     }
 
-    /// Copies between some cells of an array, and what their points see of a slot through `offsets`.
+    /// Copies between some cells of an array and the field in `slot`. A cell stands for the field's value at the cell's
+    /// point plus `offsets`.
     unsafe fn transfer(
         &self,
         transfer: Transfer,
@@ -180,11 +184,13 @@ impl<T: Real> TileInSlab<'_, T> {
         offsets: Offsets,
     ) {
         let field = self.context.layer::<T>(slot);
+        // The axis whose rows go into the lanes, and the way in which the sweep runs along it.
         let lanes = self.slab.hyperplane.lanes;
         // A transpose needs contiguous rows that are evenly spaced. A fixed or scaled index, as in `u[x = 0]`, and a
-        // field without an x axis have none, and are gathered cell by cell. Such an array is never an output.
+        // field without an x axis have no such rows, and are gathered cell by cell. Such an array is never an output.
         let is_a_shift = |axis: Axis| matches!(offsets.0[axis], Offset::By(_));
         if !(is_a_shift(X) && is_a_shift(lanes.axis) && field.strides[X] == 1) {
+            debug_assert!(!matches!(transfer, Transfer::Out));
             // SAFETY: the nest reads these points through these offsets, and the array has the cells.
             return unsafe {
                 self.fill(array, cells, |point| field.at(offsets.from(point)).read())
@@ -192,11 +198,11 @@ impl<T: Real> TileInSlab<'_, T> {
         }
 
         // See the field as a matrix with a row for each lane and a column for each diagonal. Its first element is the
-        // point of cell (0, 0, 0). The next lane is one row on in the field, and `skew` points further back.
+        // point of cell (0, 0, 0). The next lane is one row on in the field, and the lag further back.
         let row_stride = field.strides[lanes.axis];
         let in_field = Matrix {
             first: field.at(offsets.from(self.slab.point(self.tile, [0, 0, 0]))),
-            stride: (row_stride - self.slab.hyperplane.skew()) as isize,
+            stride: (row_stride - self.slab.hyperplane.signed_lag()) as isize,
         };
         // The array is the transpose of that: a row for each diagonal and a column for each lane.
         let in_slab = Matrix {
@@ -216,7 +222,7 @@ impl<T: Real> TileInSlab<'_, T> {
                 to_next_group,
             };
             // SAFETY: the field has the points of these cells, and it is their turn. The slab's layout has whole cache
-            // lines of lanes, and a line's worth of diagonals to spare.
+            // lines of lanes, and spare diagonals for a last square that overruns the band.
             unsafe { transpose_group(transfer, lane_group) };
         };
         let groups = self.slab.lane_groups(cells.lanes(), line);
@@ -240,6 +246,7 @@ impl<T: Real> TileInSlab<'_, T> {
         let Some(slot) = slab.arrays[index].slot() else {
             return;
         };
+        // Without this box, the nest reads no ghost cell whose point it writes.
         let Some(unmirrored) = &slab.unmirrored else {
             return;
         };
@@ -257,9 +264,10 @@ impl<T: Real> TileInSlab<'_, T> {
             let point = slab.point(self.tile, cell);
             // SAFETY: the kernel has just stored the cell.
             let value = unsafe { self.array(index).at(cell).read() };
-            // The boundary says which ghost points mirror this one, and with what value.
+            // The boundary says which ghost points mirror this one, and with what value. It counts in the indices of
+            // storage, which `shift` leads to from those of the grid.
             ghosts.for_each_image(point, value, self.context.shift(slot), |ghost, value| {
-                // SAFETY: the caller's promise.
+                // SAFETY: the arrays are this worker's, as `TileInSlab` requires.
                 unsafe { self.write_ghost(slot, ghost, value) }
             });
         }
@@ -269,7 +277,7 @@ impl<T: Real> TileInSlab<'_, T> {
     unsafe fn write_ghost(&self, slot: Slot, ghost: Point, value: T) {
         let outer = self.slab.hyperplane.outer.axis;
         let tile_plane = self.tile.band.lo[outer];
-        // All arrays have a point of their plane in the same cell.
+        // A point's cell does not depend on its plane.
         let cell = self.slab.cell(self.tile, ghost);
         for (index, array) in self.slab.arrays.iter().enumerate() {
             let ArraySource::Field(held_slot, offsets) = array.source else {
