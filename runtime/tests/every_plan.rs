@@ -11,12 +11,13 @@ mod threads_as_ranks;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
+use cranelift_entity::EntityRef;
 use fastrand::Rng;
 use ndarray::{ArrayD, Slice};
 use stencilc_compiler::check::check;
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::{ExecutorKind, Request};
-use stencilc_compiler::program::{Dimension, Precision, Real};
+use stencilc_compiler::program::{Dimension, FieldId, PointSetId, Precision, Real};
 use stencilc_compiler::schedule::{Policy, Strategy};
 use stencilc_compiler::{Compiled, Options, compile};
 use stencilc_runtime::cluster::Cluster;
@@ -80,7 +81,8 @@ fn run_in<T: Real>(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
     let program = &executable.compiled().program;
     let mut state = State::new(executable.clone(), inputs).unwrap();
     state.initialize(&[]);
-    let stored: Vec<_> = (0..program.fields.len())
+    let stored: Vec<_> = program
+        .field_ids()
         .filter(|&field| !program.fields[field].has(Dimension::Time))
         .collect();
     let lent = || stored.iter().step_by(2).filter(|_| pause.lends);
@@ -94,7 +96,7 @@ fn run_in<T: Real>(compiled: Compiled, inputs: Inputs, pause: Pause) -> Ending {
         .and_then(|first| {
             if pause.meddles {
                 state
-                    .peek_mut::<T>(0)
+                    .peek_mut::<T>(FieldId::new(0))
                     .mapv_inplace(|value| T::round_from(0.25) - value);
                 state
                     .scalars_mut()
@@ -522,7 +524,12 @@ fn guarded_storage_starts_as_nan() {
         ..Inputs::default()
     };
     let state = State::new(Arc::new(executable.unwrap()), inputs).unwrap();
-    assert!(state.view::<f64>(0).iter().all(|value| value.is_nan()));
+    assert!(
+        state
+            .view::<f64>(FieldId::new(0))
+            .iter()
+            .all(|value| value.is_nan())
+    );
 }
 
 #[test]
@@ -541,10 +548,15 @@ fn a_large_table_over_t_shortens_the_time_block_instead_of_growing() {
         Inputs::default(),
     )
     .unwrap();
-    assert_eq!(state.shape(0), [2, 2000, 2000]);
+    assert_eq!(state.shape(FieldId::new(0)), [2, 2000, 2000]);
     state.initialize(&[]);
     state.run(5, &mut |_| ControlFlow::Continue(())).unwrap();
-    assert!(state.view::<f64>(1).iter().all(|&value| value == 10.0));
+    assert!(
+        state
+            .view::<f64>(FieldId::new(1))
+            .iter()
+            .all(|&value| value == 10.0)
+    );
 }
 
 #[test]
@@ -593,7 +605,7 @@ fn a_run_predicts_for_the_points_that_it_was_given() {
         Arc::new(Executable::new(compiled(source, false, Request::default())).unwrap());
     let predicted = |count: usize| {
         let inputs = Inputs {
-            points: vec![(0, vec![[0.0, 2.5, 3.5]; count])],
+            points: vec![(PointSetId::new(0), vec![[0.0, 2.5, 3.5]; count])],
             ..Inputs::default()
         };
         let mut state = State::new(executable.clone(), inputs).unwrap();

@@ -3,8 +3,10 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use cranelift_entity::EntityRef;
 use stencilc_compiler::machine::Machine;
 use stencilc_compiler::plan::Request;
+use stencilc_compiler::program::{FieldId, PointSetId};
 use stencilc_compiler::{Compiled, Options, compile};
 use stencilc_runtime::{Executable, Inputs, State, host};
 
@@ -48,36 +50,44 @@ fn run(state: &mut State, steps: u64) {
 #[test]
 fn only_a_lent_field_is_copied_home() {
     let mut state = started(HEAT, Inputs::default());
-    let place = |state: &State| state.peek::<f64>(0).as_ptr();
+    let place = |state: &State| state.peek::<f64>(FieldId::new(0)).as_ptr();
     let first = place(&state);
     run(&mut state, 1);
     assert_ne!(place(&state), first);
-    let lent = state.view::<f64>(0).as_ptr();
+    let lent = state.view::<f64>(FieldId::new(0)).as_ptr();
     run(&mut state, 1);
     assert_eq!(place(&state), lent);
-    state.take_back(0);
+    state.take_back(FieldId::new(0));
     run(&mut state, 1);
     assert_ne!(place(&state), lent);
 
     let mut at_once = started(HEAT, Inputs::default());
     run(&mut at_once, 3);
-    assert_eq!(state.peek::<f64>(0), at_once.peek::<f64>(0));
+    assert_eq!(
+        state.peek::<f64>(FieldId::new(0)),
+        at_once.peek::<f64>(FieldId::new(0))
+    );
 }
 
 #[test]
 fn edges_and_ghosts_follow_a_write_through_an_old_pointer() {
     let [mut lent, mut fresh] = [(); 2].map(|()| started(HEAT, Inputs::default()));
-    let corner = lent.view_mut::<f64>(0).as_mut_ptr();
+    let corner = lent.view_mut::<f64>(FieldId::new(0)).as_mut_ptr();
     run(&mut lent, 4);
     // SAFETY: a lent field stays at its address, and no run is under way.
     unsafe { corner.write(7.0) };
-    fresh.peek_mut::<f64>(0).assign(&lent.peek::<f64>(0));
+    fresh
+        .peek_mut::<f64>(FieldId::new(0))
+        .assign(&lent.peek::<f64>(FieldId::new(0)));
     for state in [&mut lent, &mut fresh] {
         run(state, 3);
     }
     assert_eq!(
-        (lent.peek::<f64>(0)[[0, 0]], lent.peek::<f64>(0)),
-        (7.0, fresh.peek::<f64>(0))
+        (
+            lent.peek::<f64>(FieldId::new(0))[[0, 0]],
+            lent.peek::<f64>(FieldId::new(0))
+        ),
+        (7.0, fresh.peek::<f64>(FieldId::new(0)))
     );
 }
 
@@ -108,7 +118,7 @@ fn sources_on_one_grid_point_all_read_it_from_before() {
     let mut state = started(
         source,
         Inputs {
-            points: vec![(0, vec![[0.0, 3.0, 2.5]; 5000])],
+            points: vec![(PointSetId::new(0), vec![[0.0, 3.0, 2.5]; 5000])],
             ..Inputs::default()
         },
     );

@@ -5,8 +5,10 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use cranelift_entity::EntityRef;
 use stencilc_compiler::machine::Machine;
 use stencilc_compiler::plan::Request;
+use stencilc_compiler::program::{FieldId, PointSetId};
 use stencilc_compiler::{Options, compile};
 use stencilc_runtime::{Executable, Inputs, State, host};
 
@@ -65,7 +67,7 @@ fn a_point_takes_under_200_bytes_and_a_lack_of_them_is_an_error() {
             .map(|_| [(); 3].map(|()| 39.0 * rng.f64()))
             .collect();
         Inputs {
-            points: vec![(0, positions)],
+            points: vec![(PointSetId::new(0), positions)],
             ..Inputs::default()
         }
     };
@@ -75,7 +77,7 @@ fn a_point_takes_under_200_bytes_and_a_lack_of_them_is_an_error() {
     let mut state = State::new(executable.clone(), inputs()).unwrap();
     state.initialize(&[]);
     state.run(1, &mut |_| ControlFlow::Continue(())).unwrap();
-    assert!((state.peek::<f64>(0).sum() - COUNT as f64).abs() < 1e-6);
+    assert!((state.peek::<f64>(FieldId::new(0)).sum() - COUNT as f64).abs() < 1e-6);
     assert!(
         PEAK.load(Relaxed) - before < 200 * COUNT,
         "{} bytes each",

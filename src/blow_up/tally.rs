@@ -1,6 +1,6 @@
 //! Tells from two counts of NaN and infinity whether the steps between them have made any.
 
-use stencilc_compiler::program::{Declared, FieldId};
+use stencilc_compiler::program::{Declared, FieldId, ScalarId};
 use stencilc_runtime::State;
 use stencilc_runtime::census::{Census, keeps_marks};
 
@@ -114,9 +114,7 @@ impl Tally {
 
 fn scalar_counts(instance: &Instance, state: &State) -> Vec<(Declared, Census)> {
     let values = &state.scalars()[..instance.checked().program().scalars.len()];
-    values
-        .iter()
-        .enumerate()
+    ScalarId::enumerate(values)
         .map(|(scalar, &value)| (Declared::Scalar(scalar), Census::of(value)))
         .collect()
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, ArrayView};
+use stencilc_compiler::EntityRef;
 use stencilc_compiler::adjoint::{Dependent, is_assigned};
-use stencilc_compiler::program::Declared;
+use stencilc_compiler::program::{Declared, ScalarId};
 use stencilc_files::fit::Wanted;
 use stencilc_grammar::ast::DeclarationKind;
 use stencilc_grammar::parse_program;
@@ -177,7 +178,7 @@ impl Checked {
     fn state_named(&self, kind: Kind, index: usize) -> NamedParts<Declared> {
         match kind {
             Kind::Scalar => NamedParts {
-                parts: vec![Declared::Scalar(index)],
+                parts: vec![Declared::Scalar(ScalarId::new(index))],
                 is_list: false,
             },
             _ => NamedParts {

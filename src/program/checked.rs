@@ -168,7 +168,7 @@ impl Checked {
             .operations()
             .filter_map(|(_, operation)| operation.target());
         let mut fields: Vec<FieldId> = targets
-            .filter(|&field| field < program.fields.len())
+            .filter(|&field| !program.is_local_field(field))
             .collect();
         fields.sort_unstable();
         fields.dedup();

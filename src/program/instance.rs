@@ -27,7 +27,7 @@ impl Instance {
     }
 
     pub fn stored_fields(&self) -> Vec<FieldId> {
-        let fields = 0..self.checked().program().fields.len();
+        let fields = self.checked().program().field_ids();
         fields.filter(|&field| self.is_stored(field)).collect()
     }
 
@@ -46,7 +46,7 @@ impl Instance {
 
     /// A state of this instance that equals `original`, which may be of another compilation, but has no records.
     pub fn copy_of(&self, original: &State) -> Result<State> {
-        let sets = 0..self.checked().program().point_sets.len();
+        let sets = self.checked().program().point_set_ids();
         let setup = stencilc_runtime::Inputs {
             points: sets
                 .map(|set| (set, original.points(set).to_vec()))

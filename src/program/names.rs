@@ -1,8 +1,7 @@
 //! What the names of a program stand for, outside it.
 
-use std::ops::Range;
-
-use stencilc_compiler::program::FieldId;
+use stencilc_compiler::EntityRef;
+use stencilc_compiler::program::{FieldId, IdRange};
 
 use crate::{Checked, Error, Result};
 
@@ -46,7 +45,7 @@ impl Kind {
 #[derive(Clone)]
 pub(crate) struct Fields<'a> {
     pub name: &'a str,
-    pub ids: Range<FieldId>,
+    pub ids: IdRange<FieldId>,
     pub is_list: bool,
 }
 
@@ -61,7 +60,7 @@ impl Checked {
     /// The names of the items of a list of fields: `f[0]`, `f[1]` and so on.
     pub fn items(&self, list: &str) -> Result<Vec<&str>> {
         let ids = self.find_fields(list, &[Kind::List])?.ids;
-        let items = &self.program().fields[ids];
+        let items = &self.program().fields[ids.indices()];
         Ok(items.iter().map(|field| field.name.as_str()).collect())
     }
 
@@ -185,7 +184,7 @@ impl Checked {
             },
             _ => Fields {
                 name: &program.fields[index].name,
-                ids: index..index + 1,
+                ids: IdRange::single(FieldId::new(index)),
                 is_list: false,
             },
         }
@@ -200,12 +199,12 @@ impl Checked {
             let fields = match program
                 .lists
                 .iter()
-                .position(|list| list.items.contains(&next))
+                .position(|list| list.items.contains(&FieldId::new(next)))
             {
                 Some(list) => self.fields(Kind::List, list),
                 None => self.fields(Kind::Field, next),
             };
-            next = fields.ids.end;
+            next = fields.ids.end.index();
             all.push(fields);
         }
         all

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use stencilc_compiler::plan::ExecutorKind;
-use stencilc_compiler::program::{Node, Op};
+use stencilc_compiler::program::{FieldId, Node, Op};
 use stencilc_runtime::{host, with_standard_arithmetic};
 
 use super::data::{ExhaustedLoop, Measured, Predicted, Report, Summary};
@@ -77,7 +77,7 @@ impl Simulation {
 
     fn field_summaries(&self) -> Vec<(String, Summary)> {
         let mut summaries = Vec::new();
-        for (id, field) in self.checked().program().fields.iter().enumerate() {
+        for (id, field) in FieldId::enumerate(&self.checked().program().fields) {
             if self.checked().time_axis(id).is_some() {
                 continue;
             }

@@ -1,9 +1,8 @@
 //! Reads and writes what a simulation holds, by name.
 
-use std::ops::Range;
-
 use ndarray::{Array2, ArrayD, ArrayViewD, ArrayViewMutD};
-use stencilc_compiler::program::{FieldId, Real};
+use stencilc_compiler::EntityRef;
+use stencilc_compiler::program::{FieldId, IdRange, PointSetId, Real};
 use stencilc_files::destination::Destination;
 use stencilc_files::pieces::copy;
 use stencilc_runtime::census::all_finite;
@@ -129,7 +128,7 @@ impl Simulation {
     pub fn points(&self, name: &str) -> Result<Array2<f64>> {
         let set = self.checked().index_of(name, Kind::Points)?;
         Ok(rows_of(
-            self.state.points(set),
+            self.state.points(PointSetId::new(set)),
             self.checked().program().grid.names.len(),
         ))
     }
@@ -141,7 +140,7 @@ impl Simulation {
             let is_shown = |&id: &FieldId| {
                 self.checked().time_axis(id).is_none() && !is_hidden(&declared[id].name)
             };
-            let fields: Vec<FieldId> = (0..declared.len()).filter(is_shown).collect();
+            let fields: Vec<FieldId> = FieldId::first(declared.len()).filter(is_shown).collect();
             let mut names = Vec::new();
             for (&field, census) in fields.iter().zip(self.state.census(&fields)) {
                 if !census.is_finite() {
@@ -193,7 +192,7 @@ impl Simulation {
     }
 
     /// The fields that `name` stands for. Fails unless they have the precision that is `asked` for.
-    fn typed(&self, name: &str, kinds: &[Kind], asked: Precision) -> Result<Range<FieldId>> {
+    fn typed(&self, name: &str, kinds: &[Kind], asked: Precision) -> Result<IdRange<FieldId>> {
         let fields = self.checked().find_fields(name, kinds)?;
         let held = self.checked().precision();
         if held != asked {
@@ -205,7 +204,7 @@ impl Simulation {
     }
 
     /// As [`Simulation::typed`], and fails unless they are in memory.
-    fn stored<T: Element>(&self, name: &str, kinds: &[Kind]) -> Result<Range<FieldId>> {
+    fn stored<T: Element>(&self, name: &str, kinds: &[Kind]) -> Result<IdRange<FieldId>> {
         let fields = self.typed(name, kinds, Precision::of(T::PRECISION))?;
         if !self.is_stored(fields.start) {
             return Err(Error::argument(format!(
@@ -228,6 +227,6 @@ impl<T: Real> Destination<T> for Items<'_> {
     }
 
     fn item(&mut self, at: usize) -> ArrayViewMutD<'_, T> {
-        self.state.peek_mut(self.first + at)
+        self.state.peek_mut(self.first.item(at))
     }
 }

@@ -1,6 +1,7 @@
 //! Checks inputs against what a program declares, before any memory goes to its fields.
 
-use stencilc_compiler::program::{Declared, PointSetId};
+use stencilc_compiler::EntityRef;
+use stencilc_compiler::program::{Declared, FieldId, PointSetId, ScalarId};
 use stencilc_files::fit::Wanted;
 use stencilc_runtime::with_standard_arithmetic;
 
@@ -54,7 +55,7 @@ impl Checked {
     /// For each point set that is loaded, the number of its positions.
     pub(crate) fn loaded_counts(&self, inputs: &Inputs<'_>) -> Result<Vec<Option<usize>>> {
         let mut counts = Vec::new();
-        for (id, set) in self.program().point_sets.iter().enumerate() {
+        for (id, set) in PointSetId::enumerate(&self.program().point_sets) {
             counts.push(match inputs.array(&set.name) {
                 Some(array) => Some(array.fit(&self.wanted_points(inputs, id))?.shape[0]),
                 None => None,
@@ -70,12 +71,14 @@ impl Checked {
         point_counts: &[Option<usize>],
     ) -> Result<Wanted<'_>> {
         match self.find(name, LOADABLE)? {
-            (Kind::Points, set) => Ok(self.wanted_points(inputs, set)),
+            (Kind::Points, set) => Ok(self.wanted_points(inputs, PointSetId::new(set))),
             (Kind::Scalar, scalar) => {
                 Ok(inputs.wanted(&self.program().scalars[scalar].name, Vec::new()))
             }
             // All items have as many rows, or else all are computed.
-            (Kind::Field, field) if name.contains('[') && self.time_axis(field).is_some() => {
+            (Kind::Field, field)
+                if name.contains('[') && self.time_axis(FieldId::new(field)).is_some() =>
+            {
                 Err(Error::argument(format!(
                     "cannot load `{name}` alone: a list over `t` loads as a whole"
                 )))
@@ -105,7 +108,7 @@ impl Checked {
         for (name, _) in &inputs.arrays {
             match self.find(name, LOADABLE)? {
                 (Kind::Points, _) => {}
-                (Kind::Scalar, scalar) => loaded.push(Declared::Scalar(scalar)),
+                (Kind::Scalar, scalar) => loaded.push(Declared::Scalar(ScalarId::new(scalar))),
                 (kind, index) => loaded.extend(self.fields(kind, index).ids.map(Declared::Field)),
             }
         }

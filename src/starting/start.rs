@@ -2,7 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use stencilc_compiler::program::Declared;
+use stencilc_compiler::EntityRef;
+use stencilc_compiler::program::{Declared, PointSetId, ScalarId};
 use stencilc_runtime::with_standard_arithmetic;
 
 use super::inputs::{Inputs, LOADABLE};
@@ -72,9 +73,13 @@ impl Inputs<'_> {
             match checked.find(name, LOADABLE)? {
                 (Kind::Points, set) => {
                     let rows = array.numbers(wanted)?;
-                    setup.points.push((set, positions(rows.view())));
+                    setup
+                        .points
+                        .push((PointSetId::new(set), positions(rows.view())));
                 }
-                (Kind::Scalar, scalar) => scalars.push((scalar, array.numbers(wanted)?[[]])),
+                (Kind::Scalar, scalar) => {
+                    scalars.push((ScalarId::new(scalar), array.numbers(wanted)?[[]]))
+                }
                 (kind, index) => {
                     let fields = checked.fields(kind, index);
                     let shape = array.fit(wanted)?.shape;
@@ -122,7 +127,7 @@ fn hash_of_start(sim: &Simulation, given: &[Declared]) -> u64 {
     for value in sim.state.scalars() {
         value.to_bits().hash(&mut hasher);
     }
-    for set in 0..sim.checked().program().point_sets.len() {
+    for set in sim.checked().program().point_set_ids() {
         for position in sim.state.points(set) {
             position.map(f64::to_bits).hash(&mut hasher);
         }

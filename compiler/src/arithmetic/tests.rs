@@ -1,10 +1,12 @@
 use std::f64::consts::FRAC_PI_2;
 
+use cranelift_entity::EntityRef;
+
 use super::builder::OpBuilder;
 use super::format::{FloatFormat, two_to};
 use super::{ArithmeticMode, fix, noise};
 use crate::program::{
-    Distribution, Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op,
+    Distribution, FieldId, Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op,
     Operation, Precision, Program, Real, Scratch, Statement, Version,
 };
 
@@ -35,7 +37,7 @@ fn fixed(
     let program = Program {
         precision,
         statements: vec![Statement::OnGrid(Operation::Assign {
-            field: 0,
+            field: FieldId::new(0),
             region: grid.region(),
             value,
             fresh: false,

@@ -42,7 +42,7 @@ pub use self::errors::limits::MAX_SOURCE_BYTES;
 use self::expression::Evaluator;
 use self::outline::ProgramOutline;
 use crate::diagnostic::Diagnostic;
-use crate::program::Program;
+use crate::program::{PointSetId, Program};
 
 #[derive(Clone, Debug)]
 pub struct Checked {
@@ -102,7 +102,7 @@ fn declare_all<'a>(
         return;
     }
     evaluator.draft.fields.note_size(grid.size);
-    for (set, positions) in outline.point_sets.iter().enumerate() {
+    for (set, positions) in PointSetId::enumerate(&outline.point_sets) {
         declaration::declare_point_set(evaluator, set, positions);
     }
     declaration::declare_state(evaluator, outline, defines);

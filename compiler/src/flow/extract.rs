@@ -105,7 +105,7 @@ impl Extractor<'_> {
     ) -> SegmentDraft {
         let mut draft = SegmentDraft::default();
         for snapshot in read {
-            let kept = Version::new(snapshot.local);
+            let kept = Version::at_start(snapshot.local);
             draft.versions.insert(snapshot.of, kept);
         }
         // For each field that the span has assigned so far, its latest version.
@@ -233,7 +233,7 @@ impl Extractor<'_> {
     fn read(&self, draft: &SegmentDraft, version: Version) -> Node {
         let version = match draft.versions.get(&version) {
             Some(&renamed) => renamed,
-            None => Version::new(self.program.field_of(version)),
+            None => Version::at_start(self.program.field_of(version)),
         };
         Node::Leaf(Leaf::Read(version))
     }

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 
 use crate::places::Ratios;
 use crate::program::{
-    Direction, Field, FieldId, Formula, Graph, Grid, NodeId, Operation, Origin, Precision, Version,
+    Direction, Field, FieldId, Formula, Graph, Grid, IdRange, NodeId, Operation, Origin, Precision,
+    Version,
 };
 use crate::region::Point;
 
@@ -72,9 +73,13 @@ impl Segment {
         !self.along.is_empty()
     }
 
+    pub fn field_ids(&self) -> IdRange<FieldId> {
+        FieldId::first(self.fields.len())
+    }
+
     pub fn field_of(&self, version: Version) -> FieldId {
         match version.index().checked_sub(self.fields.len()) {
-            None => version.index(),
+            None => version.start_field(),
             Some(operation) => self.operations[operation]
                 .target()
                 .expect("only assignments make versions"),

@@ -3,6 +3,7 @@
 //! A `let` does that: in `let old = u  u = u / max(u)  v = old * sum(u)`, the last segment needs the first `u`. Each such
 //! version is copied into a local of its own, as late as can be: just before the assignment, the copy is only a rename.
 
+use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use super::spans::StatementSpan;
@@ -54,7 +55,7 @@ pub fn find(program: &Program, spans: &[StatementSpan]) -> Snapshots {
                 let outermost = nesting.openers_round(assignment, from).last();
                 let snapshot = Snapshot {
                     of: version,
-                    local: first_local + all.len(),
+                    local: FieldId::new(first_local + all.len()),
                     before: outermost.unwrap_or(assignment),
                 };
                 all.push(snapshot);

@@ -5,7 +5,7 @@ use super::rate::{Counted, ListLookup, Rate};
 use super::segment::Model;
 use crate::machine::{Cycles, Lines};
 use crate::plan::Plan;
-use crate::program::{Dimension, Formula, Leaf, Node, Op, Program};
+use crate::program::{Dimension, FieldId, Formula, Leaf, Node, Op, Program};
 use crate::region::by_axis;
 use crate::schedule::{Sweep, Work};
 
@@ -80,7 +80,7 @@ fn corner_rate(sweep: &Sweep, model: &Model, plan: &Plan, share: f64) -> Option<
 /// The rate of each field over `t`, for a whole step. One thread computes them, between the time blocks.
 pub(super) fn computed_tables(program: &Program) -> Vec<Rate> {
     let mut rates = Vec::new();
-    for (id, field) in program.fields.iter().enumerate() {
+    for (id, field) in FieldId::enumerate(&program.fields) {
         if !field.has(Dimension::Time) {
             continue;
         }

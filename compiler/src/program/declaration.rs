@@ -1,19 +1,11 @@
 //! What a program declares outside its step.
 
-use std::ops::Range;
-
 use super::boundary::{Beyond, Boundary};
 use super::formula::Formula;
+use super::handles::{FieldId, IdRange, PointSetId, ScalarId};
 use super::real::Real;
 use super::reduction::Reduction;
 use crate::region::{AXES, Axis, Point, Region, X, by_axis};
-
-/// An index into `Program::fields`, and past those into `Program::locals`.
-pub type FieldId = usize;
-/// An index into `Program::scalars`. Larger numbers are locals.
-pub type ScalarId = usize;
-/// An index into `Program::point_sets`.
-pub type PointSetId = usize;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grid {
@@ -153,7 +145,7 @@ impl Field {
 #[derive(Clone, Debug)]
 pub struct FieldList {
     pub name: String,
-    pub items: Range<FieldId>,
+    pub items: IdRange<FieldId>,
 }
 
 /// One f64 of the state.

@@ -3,9 +3,10 @@
 
 use std::hash::BuildHasher;
 
-use cranelift_entity::entity_impl;
+use cranelift_entity::{EntityRef, entity_impl};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::handles::{FieldId, ScalarId};
 use super::offsets::{Offset, Offsets};
 use super::op::{MAX_OPERANDS, Op};
 use super::random::Distribution;
@@ -27,6 +28,18 @@ impl NodeId {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Version(u32);
 entity_impl!(Version, "v");
+
+impl Version {
+    /// What a field holds at the start of the step, or in a start value.
+    pub fn at_start(field: FieldId) -> Version {
+        Version::new(field.index())
+    }
+
+    /// The inverse of [`Version::at_start`], for a version that no statement makes.
+    pub fn start_field(self) -> FieldId {
+        FieldId::new(self.index())
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Leaf {
@@ -55,13 +68,13 @@ pub enum Leaf {
     /// The latest value of a scalar record.
     Record(u32),
     /// What a scalar holds, outside the step.
-    Scalar(u32),
+    Scalar(ScalarId),
 }
 
 impl Leaf {
-    pub fn scalar(self) -> Option<usize> {
+    pub fn scalar(self) -> Option<ScalarId> {
         if let Leaf::Scalar(scalar) = self {
-            Some(scalar as usize)
+            Some(scalar)
         } else {
             None
         }

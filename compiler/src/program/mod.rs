@@ -6,6 +6,7 @@ mod denormals;
 mod direction;
 mod formula;
 mod graph;
+mod handles;
 mod offsets;
 mod op;
 mod origins;
@@ -19,13 +20,13 @@ mod whole;
 
 pub use boundary::{Beyond, Boundary, Mode};
 pub use declaration::{
-    Declared, Dimension, Field, FieldId, FieldList, Grid, PointSet, PointSetId, Record, Scalar,
-    ScalarId, Until,
+    Declared, Dimension, Field, FieldList, Grid, PointSet, Record, Scalar, Until,
 };
 pub use denormals::Denormals;
 pub use direction::Direction;
 pub use formula::{Formula, Scratch};
 pub use graph::{Graph, Leaf, Node, NodeId, Version};
+pub use handles::{FieldId, IdRange, PointSetId, ScalarId};
 pub use offsets::{Offset, Offsets, Scale};
 pub use op::{Function, MAX_OPERANDS, Op};
 pub use origins::{Origin, Origins};

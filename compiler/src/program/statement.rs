@@ -4,10 +4,10 @@
 //! number's is the `Leaf::Result` of the statement that gave it. Both mean what that statement gave when it last ran,
 //! and are used only after it in its own block, or in blocks inside that.
 
-use super::declaration::{FieldId, PointSetId, ScalarId};
 use super::direction::Direction;
 use super::formula::Formula;
 use super::graph::NodeId;
+use super::handles::{FieldId, PointSetId, ScalarId};
 use super::reduction::Reduction;
 use crate::region::Region;
 

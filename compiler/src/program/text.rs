@@ -2,11 +2,14 @@
 
 use std::fmt::{self, Write};
 
+use cranelift_entity::EntityRef;
+
 use super::boundary::Boundary;
 use super::declaration::{Dimension, Field};
 use super::direction::Direction;
 use super::formula::Formula;
 use super::graph::{Graph, Leaf, Node, NodeId};
+use super::handles::ScalarId;
 use super::offsets::{Offset, Offsets, Scale};
 use super::statement::{Operation, Statement, Tape};
 use super::whole::Program;
@@ -134,7 +137,7 @@ impl Program {
             Leaf::Uniform(node) => format!("u{node}"),
             Leaf::Result(statement) => format!("s{statement}"),
             Leaf::Record(record) => self.records[record as usize].name.clone(),
-            Leaf::Scalar(scalar) => self.scalar_name(scalar as usize),
+            Leaf::Scalar(scalar) => self.scalar_name(scalar),
             _ => format!("{leaf:?}"),
         }
     }
@@ -204,10 +207,10 @@ impl Program {
         )
     }
 
-    fn scalar_name(&self, scalar: usize) -> String {
-        match self.scalars.get(scalar) {
+    fn scalar_name(&self, scalar: ScalarId) -> String {
+        match self.scalars.get(scalar.index()) {
             Some(declared) => declared.name.clone(),
-            None => format!("local{}", scalar - self.scalars.len()),
+            None => format!("local{}", scalar.index() - self.scalars.len()),
         }
     }
 

@@ -8,9 +8,10 @@
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashSet;
 
-use super::declaration::{Declared, Dimension, Field, PointSetId, Record, Until};
+use super::declaration::{Declared, Dimension, Field, Record, Until};
 use super::formula::Formula;
 use super::graph::{Leaf, Node, NodeId, Version};
+use super::handles::PointSetId;
 use super::statement::{Operation, Statement, Tape};
 use super::whole::Program;
 use crate::region::{Axis, Region};
@@ -71,7 +72,7 @@ impl Program {
                     until.records.contains(&(record as usize))
                         && self.records[record as usize].set.is_none()
                 }
-                Leaf::Scalar(scalar) => (scalar as usize) < self.scalars.len(),
+                Leaf::Scalar(scalar) => !self.is_local_scalar(scalar),
                 _ => is_constant_or_time(leaf),
             };
             ensure!(is_known, "`until` has {leaf:?}");
@@ -129,7 +130,7 @@ impl Program {
         let is_over_time = of.is_some_and(|field| field.has(Dimension::Time));
         for leaf in formula.leaves() {
             let is_known = if let Some((version, offsets)) = formula.read(leaf) {
-                let id = version.index();
+                let id = version.start_field();
                 let read = &self.fields[id];
                 verify_read(read, &offsets.reach(&region))?;
                 if is_over_time {
@@ -140,7 +141,7 @@ impl Program {
                 }
             } else {
                 match leaf {
-                    Leaf::Scalar(scalar) => is_over_time || started.scalars[scalar as usize],
+                    Leaf::Scalar(scalar) => is_over_time || started.scalars[scalar],
                     Leaf::Coordinate(axis) => {
                         of.is_none_or(|field| field.has(Dimension::Axis(axis)))
                     }
@@ -223,7 +224,7 @@ impl StepVerifier<'_> {
             Statement::OnGrid(operation) => self.operation(operation)?,
             Statement::Observe { field } => {
                 let fields = program.fields.len() + program.locals.len();
-                ensure!(field < fields, "there is no field {field}");
+                ensure!(field.index() < fields, "there is no field {field:?}");
             }
             Statement::Tape(Tape::Turn { table }) => {
                 ensure!(program.fields[table].is_table, "it turns no table");
@@ -234,7 +235,7 @@ impl StepVerifier<'_> {
             Statement::Tape(Tape::Recall { .. }) => {}
             Statement::Get { scalar } | Statement::Set { scalar, .. } => {
                 let scalars = program.scalars.len() + program.local_scalars;
-                ensure!(scalar < scalars, "there is no scalar {scalar}");
+                ensure!(scalar.index() < scalars, "there is no scalar {scalar:?}");
             }
             Statement::If { .. } | Statement::Along { .. } => self.open_blocks.push(index),
             Statement::Loop { passes, .. } => {

@@ -2,10 +2,9 @@
 
 use cranelift_entity::EntityRef;
 
-use super::declaration::{
-    Declared, Field, FieldId, FieldList, Grid, PointSet, Record, Scalar, Until,
-};
+use super::declaration::{Declared, Field, FieldList, Grid, PointSet, Record, Scalar, Until};
 use super::graph::{Graph, Leaf, Node, Version};
+use super::handles::{FieldId, IdRange, PointSetId, ScalarId};
 use super::origins::Origins;
 use super::real::Precision;
 use super::statement::{Operation, Statement, Tape};
@@ -48,9 +47,37 @@ pub struct Program {
 impl Program {
     /// A field of the state, or a local.
     pub fn field(&self, field: FieldId) -> &Field {
-        self.fields
-            .get(field)
-            .unwrap_or_else(|| &self.locals[field - self.fields.len()])
+        match field.index().checked_sub(self.fields.len()) {
+            Some(local) => &self.locals[local],
+            None => &self.fields[field],
+        }
+    }
+
+    /// The fields of the state.
+    pub fn field_ids(&self) -> IdRange<FieldId> {
+        FieldId::first(self.fields.len())
+    }
+
+    /// The fields of the state, and then the locals.
+    pub fn all_field_ids(&self) -> IdRange<FieldId> {
+        FieldId::first(self.fields.len() + self.locals.len())
+    }
+
+    /// The scalars of the state.
+    pub fn scalar_ids(&self) -> IdRange<ScalarId> {
+        ScalarId::first(self.scalars.len())
+    }
+
+    pub fn point_set_ids(&self) -> IdRange<PointSetId> {
+        PointSetId::first(self.point_sets.len())
+    }
+
+    pub fn is_local_field(&self, field: FieldId) -> bool {
+        field.index() >= self.fields.len()
+    }
+
+    pub fn is_local_scalar(&self, scalar: ScalarId) -> bool {
+        scalar.index() >= self.scalars.len()
     }
 
     /// The statement that makes a version, unless it is there when the step starts.
@@ -63,7 +90,7 @@ impl Program {
             Some(statement) => self.statements[statement]
                 .versioned()
                 .expect("the statement makes a version"),
-            None => version.index(),
+            None => version.start_field(),
         }
     }
 

@@ -1,7 +1,8 @@
 //! Scalars, reductions in the step, locals, and the branches and loops that the running program decides.
 
 use insta::assert_snapshot;
-use stencilc_compiler::program::{Leaf, Statement};
+use stencilc_compiler::EntityRef;
+use stencilc_compiler::program::{Leaf, ScalarId, Statement};
 
 use crate::diagnostics::{declarations, statements as in_step};
 use crate::systems::plain;
@@ -195,7 +196,13 @@ fn scalars_are_defined_from_outside_and_read_by_until() {
     let until = program.until.unwrap();
     assert_eq!(
         (until.condition.leaves().collect(), until.every),
-        (vec![Leaf::Scalar(0), Leaf::Scalar(1)], 1)
+        (
+            vec![
+                Leaf::Scalar(ScalarId::new(0)),
+                Leaf::Scalar(ScalarId::new(1))
+            ],
+            1
+        )
     );
 }
 

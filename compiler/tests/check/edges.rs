@@ -1,7 +1,10 @@
 //! Boundaries with two ends, and offsets in start values, sources and receivers.
 
 use insta::assert_snapshot;
-use stencilc_compiler::program::{Boundary, Declared, Leaf, Mode, Offset, Reduction};
+use stencilc_compiler::EntityRef;
+use stencilc_compiler::program::{
+    Boundary, Declared, FieldId, Leaf, Mode, Offset, Reduction, ScalarId,
+};
 use stencilc_compiler::region::X;
 
 use crate::diagnostics::declarations;
@@ -58,10 +61,10 @@ fn a_start_value_reads_neighbours_and_reductions() {
     assert_eq!(
         program.start_order,
         [
-            Declared::Field(0),
-            Declared::Scalar(0),
-            Declared::Scalar(1),
-            Declared::Field(1)
+            Declared::Field(FieldId::new(0)),
+            Declared::Scalar(ScalarId::new(0)),
+            Declared::Scalar(ScalarId::new(1)),
+            Declared::Field(FieldId::new(1))
         ]
     );
 }
@@ -74,7 +77,7 @@ fn a_table_over_t_reads_the_start_value_of_an_assigned_scalar() {
     assert_eq!(program.scalars[1].name, "a.start");
     assert_eq!(
         program.fields[1].start.leaves().collect::<Vec<_>>(),
-        [Leaf::Scalar(1)]
+        [Leaf::Scalar(ScalarId::new(1))]
     );
 }
 

@@ -2,7 +2,7 @@
 
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::program::{
-    Boundary, Dimension, Direction, Formula, Leaf, Mode, Node, NodeId, Offset, Operation,
+    Boundary, Dimension, Direction, FieldId, Formula, Leaf, Mode, Node, NodeId, Offset, Operation,
     Precision, Program, Statement,
 };
 use stencilc_compiler::region::Axis;
@@ -56,7 +56,7 @@ fn text(program: &Program, id: NodeId) -> String {
 }
 
 fn statements(program: &Program) -> Vec<String> {
-    let name = |field: &usize| &program.field(*field).name;
+    let name = |field: &FieldId| &program.field(*field).name;
     let line = |statement: &Operation| {
         let value = text(program, statement.value());
         match statement {
@@ -72,8 +72,8 @@ fn statements(program: &Program) -> Vec<String> {
                     name(field)
                 )
             }
-            Operation::Inject { field, set, .. } => format!("{}[@{set}] += {value}", name(field)),
-            Operation::Sample { set, every, .. } => format!("{value}[@{set}] every {every}"),
+            Operation::Inject { field, set, .. } => format!("{}[@{set:?}] += {value}", name(field)),
+            Operation::Sample { set, every, .. } => format!("{value}[@{set:?}] every {every}"),
             Operation::Reduce {
                 reduction,
                 region,
@@ -89,8 +89,8 @@ fn statements(program: &Program) -> Vec<String> {
     let any_line = |statement: &Statement| match statement {
         Statement::OnGrid(operation) => line(operation),
         Statement::Observe { field } => format!("observe {}", name(field)),
-        Statement::Get { scalar } => format!("get {scalar}"),
-        Statement::Set { scalar, value } => format!("set {scalar} from {:?}", uses(value)),
+        Statement::Get { scalar } => format!("get {scalar:?}"),
+        Statement::Set { scalar, value } => format!("set {scalar:?} from {:?}", uses(value)),
         Statement::If { condition } => format!("if {:?}", uses(condition)),
         Statement::Else => "else".into(),
         Statement::Loop { first, passes } => format!("loop {passes} from {first}"),

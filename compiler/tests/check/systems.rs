@@ -68,7 +68,7 @@ fn the_items_of_a_list_of_fields_are_computed_before_they_are_stored() {
     assert_eq!(
         (
             program.lists[0].name.as_str(),
-            program.lists[0].items.clone()
+            program.lists[0].items.indices()
         ),
         ("w", 1..4)
     );

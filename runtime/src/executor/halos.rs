@@ -47,7 +47,7 @@ impl Exchange {
     pub fn of_constants(site: &Site) -> Exchange {
         let slots = &site.compiled().segments[0].schedule.buffers;
         let mut constants = Vec::new();
-        for field in 0..site.program().fields.len() {
+        for field in site.program().field_ids() {
             if slots[Slot::of_field(field)].is_constant
                 && !site.computed_tables.contains(&field)
                 && !site.first_buffer(field).is_turned()

@@ -155,13 +155,13 @@ impl Numbers {
         };
         let value = |leaf| match leaf {
             Leaf::Record(record) => *self.records[record as usize].last().unwrap_or(&f64::NAN),
-            Leaf::Scalar(scalar) => self.scalars[scalar as usize],
+            Leaf::Scalar(scalar) => self.scalars[scalar],
             _ => step as f64,
         };
         for leaf in until.condition.leaves() {
             let (noun, name) = match leaf {
                 Leaf::Record(record) => ("record", &program.records[record as usize].name),
-                Leaf::Scalar(scalar) => ("scalar", &program.scalars[scalar as usize].name),
+                Leaf::Scalar(scalar) => ("scalar", &program.scalars[scalar].name),
                 _ => continue,
             };
             if value(leaf).is_nan() {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use cranelift_entity::EntityRef;
 use stencilc_compiler::Compiled;
 use stencilc_compiler::model::Counted;
 use stencilc_compiler::program::{FieldId, Program};
@@ -40,7 +39,7 @@ impl Site {
 
     /// The buffer that a field starts in. A table stays there. Any other buffer that holds the field has its shape.
     pub fn first_buffer(&self, field: FieldId) -> &Buffer {
-        &self.storage.buffers[BufferId::new(field)]
+        &self.storage.buffers[BufferId::first_of(field)]
     }
 
     pub fn ghosts_of(&self, buffer: &Buffer) -> &GhostCells {

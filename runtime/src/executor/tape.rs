@@ -89,7 +89,7 @@ impl<'a> TapeRunner<'a> {
                 samples => self.keeper.keep(reel, step, samples),
             },
             Tape::Turn { table } => {
-                let buffer = &site.storage.buffers[BufferId::new(table)];
+                let buffer = &site.storage.buffers[BufferId::first_of(table)];
                 // SAFETY: the keeper's promise, and the caller's.
                 unsafe { buffer.turn_to(self.keeper.turn(table, buffer, step)?, pass) };
                 if site.compiled().program.runs_backwards {
@@ -114,8 +114,8 @@ impl<'a> TapeRunner<'a> {
             ghosts.push_layers(buffer, &buffer.layout.owned, HOME);
             if site.sharers().is_some() {
                 // A table is always in the buffer of its own number.
-                let homes: Vec<_> = (0..=table)
-                    .map(|field| Some(BufferId::new(field)))
+                let homes: Vec<_> = FieldId::first(table.index() + 1)
+                    .map(|field| Some(BufferId::first_of(field)))
                     .collect();
                 let exchange = self
                     .exchanges

@@ -262,7 +262,12 @@ fn derived_state(
     }
     let positions = forward.site.points.iter().map(|set| set.positions.clone());
     let inputs = Inputs {
-        points: positions.enumerate().collect(),
+        points: forward
+            .site
+            .program()
+            .point_set_ids()
+            .zip(positions)
+            .collect(),
         time_rows,
         cluster: forward.site.cluster.clone(),
         ..Inputs::default()

@@ -40,7 +40,7 @@ pub struct MemoryNeeds {
 
 impl MemoryNeeds {
     pub fn of(state: &State, links: &AdjointLinks) -> MemoryNeeds {
-        let fields = 0..state.loans.len();
+        let fields = state.compiled().program.field_ids();
         let sizes: Vec<_> = fields.map(|field| state.stack_size_of(field)).collect();
         let mut needs = MemoryNeeds {
             checkpointed: Vec::new(),

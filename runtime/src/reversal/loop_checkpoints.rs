@@ -44,7 +44,7 @@ impl LoopCheckpointer {
         let mut is_changing = vec![false; program.fields.len()];
         for (_, operation) in program.operations() {
             if let Some(field) = operation.target()
-                && field < is_changing.len()
+                && !program.is_local_field(field)
             {
                 is_changing[field] = !program.fields[field].is_table;
             }
@@ -73,7 +73,8 @@ impl LoopCheckpointer {
 
     /// Those that hold a local, or a field that the step can change.
     fn buffers(&self, buffer_pool: &BufferPool) -> Vec<BufferId> {
-        let is_changing = |field: FieldId| self.is_changing.get(field).copied().unwrap_or(true);
+        let is_changing =
+            |field: FieldId| self.is_changing.get(field.index()).copied().unwrap_or(true);
         buffer_pool
             .held()
             .filter(|&(field, _)| is_changing(field))

@@ -115,7 +115,7 @@ impl State {
     /// Tells the executor of each field that a caller may have written. Gives where the lent ones must be after the run.
     fn take_in_changes(&mut self) -> Vec<Home> {
         let mut homes = Vec::new();
-        for (field, loan) in self.loans.iter_mut().enumerate() {
+        for (field, loan) in self.site.program().field_ids().zip(&mut self.loans) {
             let is_lent = *loan.is_lent.get_mut();
             let was_written = std::mem::take(loan.was_written.get_mut());
             if is_lent {
@@ -135,7 +135,9 @@ impl State {
     /// This process must have the whole grid. The state is of no further use until its fields and scalars are set again.
     pub fn trace_step(&mut self) -> Option<Culprit> {
         let site = &self.site;
-        let buffers = (0..self.loans.len())
+        let buffers = site
+            .program()
+            .field_ids()
             .map(|field| &site.storage.buffers[self.executor.bring_back(site, field)])
             .collect();
         // SAFETY: those are the fields' buffers, and `self` is borrowed for writing.

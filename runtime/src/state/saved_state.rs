@@ -1,5 +1,6 @@
 //! A copy of what steps change, from which a run can be done again.
 
+use cranelift_entity::EntityRef;
 use stencilc_compiler::program::FieldId;
 
 use super::simulation::State;
@@ -25,7 +26,9 @@ impl State {
     pub fn save_into(&self, fields: &[FieldId], saved: &mut SavedState) {
         saved.step = self.step;
         self.scalars().clone_into(&mut saved.scalars);
-        saved.fields.resize_with(fields.len(), Default::default);
+        saved
+            .fields
+            .resize_with(fields.len(), || (FieldId::new(0), Vec::new()));
         for (&field, (saved_field, bytes)) in fields.iter().zip(&mut saved.fields) {
             let buffer = self.buffer(field);
             *saved_field = field;

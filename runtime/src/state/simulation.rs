@@ -1,6 +1,5 @@
 //! The fields, scalars, point sets and records of one simulation, with the executor and the workers that advance them.
 
-use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -9,7 +8,7 @@ use stencilc_compiler::Compiled;
 use stencilc_compiler::model::Counted;
 use stencilc_compiler::plan::ranks::owned_by;
 use stencilc_compiler::points::Position;
-use stencilc_compiler::program::{Dimension, FieldId, PointSetId, Program};
+use stencilc_compiler::program::{Dimension, FieldId, IdRange, PointSetId, Program};
 use stencilc_compiler::region::{AXES, Axis, Region};
 
 use super::computed_tables::table_rows;
@@ -87,7 +86,7 @@ fn buffer_specs(
                 class,
                 axes: field.axes(),
                 points: field.point_set().map(&points),
-                steps: field.has(Dimension::Time).then(|| rows(id)),
+                steps: field.has(Dimension::Time).then(|| rows(FieldId::new(id))),
             },
             None => BufferSpec {
                 class,
@@ -105,7 +104,7 @@ fn point_sets(
     mut given: Vec<(PointSetId, Vec<Position>)>,
 ) -> Result<Vec<PointSet>, Error> {
     let mut sets = Vec::new();
-    for (set, declared) in program.point_sets.iter().enumerate() {
+    for (set, declared) in PointSetId::enumerate(&program.point_sets) {
         let positions = match given.iter_mut().rfind(|(id, _)| *id == set) {
             Some((_, positions)) => std::mem::take(positions),
             None => declared.positions.clone(),
@@ -123,7 +122,7 @@ fn allow_turns(compiled: &Compiled, storage: &mut Storage) {
         .map(|segment| segment.plan.time_block);
     let longest = time_blocks.fold(1, u64::max);
     for table in compiled.program.turned_tables() {
-        storage.buffers[BufferId::new(table)].allow_turns(longest);
+        storage.buffers[BufferId::first_of(table)].allow_turns(longest);
     }
 }
 
@@ -142,7 +141,8 @@ impl State {
         for (field, rows) in inputs.time_rows {
             loaded_rows[field] = Some(rows);
         }
-        let computed_tables: Vec<FieldId> = (0..program.fields.len())
+        let computed_tables: Vec<FieldId> = program
+            .field_ids()
             .filter(|&id| program.fields[id].has(Dimension::Time) && loaded_rows[id].is_none())
             .collect();
         let table_rows = table_rows(compiled, &computed_tables, &points);
@@ -217,7 +217,9 @@ impl State {
     }
 
     pub(crate) fn field_buffers(&self) -> Vec<&Buffer> {
-        (0..self.loans.len())
+        self.site
+            .program()
+            .field_ids()
             .map(|field| self.buffer(field))
             .collect()
     }
@@ -321,7 +323,7 @@ impl State {
                 steps,
             });
         }
-        self.check_rows(self.step, steps, 0..program.fields.len())
+        self.check_rows(self.step, steps, program.field_ids())
     }
 
     /// Checks that each of these fields that was loaded over `t` has a row for each of the steps.
@@ -329,7 +331,7 @@ impl State {
         &self,
         start: u64,
         steps: u64,
-        fields: Range<FieldId>,
+        fields: IdRange<FieldId>,
     ) -> Result<(), Error> {
         if steps == 0 {
             return Ok(());

@@ -5,6 +5,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use cranelift_entity::EntityRef;
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder, StrideShape};
 use stencilc_compiler::program::{Dimension, FieldId, Precision, Real};
 
@@ -86,7 +87,7 @@ impl State {
         let site = &self.site;
         let position = site.computed_tables.binary_search(&last);
         let ids = &site.computed_tables[..=position.expect("the field is a computed table")];
-        self.check_rows(0, rows, 0..last)?;
+        self.check_rows(0, rows, FieldId::first(last.index()))?;
 
         let layouts = &site.compiled().layouts;
         let spec_of = |id| BufferSpec {

@@ -11,10 +11,10 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use stencilc_compiler::layout::Layout;
 use stencilc_compiler::machine::LINE_BYTES;
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{FieldId, Real};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, by_axis};
 
 use super::layer::{Layer, LayerIndex, UntypedLayer};
@@ -51,6 +51,12 @@ impl BufferSpec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BufferId(u32);
 entity_impl!(BufferId);
+
+impl BufferId {
+    pub fn first_of(field: FieldId) -> BufferId {
+        BufferId::new(field.index())
+    }
+}
 
 pub struct Storage {
     pub buffers: PrimaryMap<BufferId, Buffer>,

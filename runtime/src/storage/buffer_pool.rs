@@ -63,10 +63,7 @@ impl BufferPool {
 
     /// Each field and local that is alive, with its buffer.
     pub fn held(&self) -> impl Iterator<Item = (FieldId, BufferId)> {
-        self.holders
-            .iter()
-            .enumerate()
-            .filter_map(|(field, &holder)| Some((field, holder?)))
+        FieldId::enumerate(&self.holders).filter_map(|(field, &holder)| Some((field, holder?)))
     }
 
     pub fn is_free(&self, buffer: BufferId) -> bool {
@@ -98,12 +95,12 @@ impl BufferPool {
         // A field may have died where control branched.
         for (slot, usage) in schedule.buffers.iter() {
             if !usage.live {
-                self.end_life(slot.index());
+                self.end_life(FieldId::new(slot.index()));
             }
         }
         for (slot, usage) in schedule.buffers.iter() {
             let buffer = if usage.live {
-                Some(self.holder(slot.index()))
+                Some(self.holder(FieldId::new(slot.index())))
             } else if usage.is_used {
                 Some(self.take(usage.ghosts))
             } else {
@@ -118,7 +115,7 @@ impl BufferPool {
         for ((slot, usage), &buffer) in schedule.buffers.iter().zip(buffers).rev() {
             self.holders[slot.index()] = buffer;
             if !usage.outlives {
-                self.end_life(slot.index());
+                self.end_life(FieldId::new(slot.index()));
             }
         }
     }
@@ -126,9 +123,9 @@ impl BufferPool {
     /// Ends the lives of the locals. If a step was left half done, gives the fields that were dead some buffer.
     pub fn end_run(&mut self, fields: usize) {
         for local in fields..self.holders.len() {
-            self.end_life(local);
+            self.end_life(FieldId::new(local));
         }
-        for field in 0..fields {
+        for field in FieldId::first(fields) {
             if self.holders[field].is_none() {
                 self.holders[field] = Some(self.take(self.classes[field]));
             }
@@ -154,6 +151,6 @@ impl BufferPool {
             }
             self.edges.copy(given_up.index(), wanted.index());
         }
-        displaced
+        displaced.map(FieldId::new)
     }
 }

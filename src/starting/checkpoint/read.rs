@@ -5,7 +5,8 @@ use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
 use ndarray::ArrayD;
-use stencilc_compiler::program::{Declared, Real};
+use stencilc_compiler::EntityRef;
+use stencilc_compiler::program::{Declared, PointSetId, Real, ScalarId};
 use stencilc_files::npy::BUFFER_BYTES;
 use stencilc_files::npz;
 
@@ -100,7 +101,7 @@ impl Checkpoint {
                 .map_err(|cause| self.refusal(format!("`{}` is damaged: {cause}", fields.name)))?;
             given.extend(fields.ids.map(Declared::Field));
         }
-        for (id, scalar) in checked.program().scalars.iter().enumerate() {
+        for (id, scalar) in ScalarId::enumerate(&checked.program().scalars) {
             sim.state.scalars_mut()[id] = self.numbers(&scalar.name, &[])?[[]];
             given.push(Declared::Scalar(id));
         }
@@ -124,7 +125,7 @@ impl Checkpoint {
             ..Default::default()
         };
         let mut point_counts = Vec::new();
-        for (id, set) in checked.program().point_sets.iter().enumerate() {
+        for (id, set) in PointSetId::enumerate(&checked.program().point_sets) {
             let rows = self.numbers(&set.name, &checked.points_shape())?;
             point_counts.push(rows.shape()[0]);
             setup.points.push((id, positions(rows.view())));
@@ -144,7 +145,7 @@ impl Checkpoint {
                 .array(fields.name, &mut sim.destination::<T>(fields));
         };
         // A checksum covers a whole array, so one rank reads all of each.
-        if fields.ids.start % ranks.cluster.size() == ranks.cluster.rank() {
+        if fields.ids.start.index() % ranks.cluster.size() == ranks.cluster.rank() {
             self.archive.check(fields.name)?;
         }
         self.archive

@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::program::{FieldId, Leaf, Program, ScalarId, Statement, Version};
@@ -58,8 +57,10 @@ impl BlockTree {
             ends: block_ends(program),
             exits: Vec::new(),
         };
-        let fields = 0..program.fields.len();
-        let mut current = fields.map(|field| (field, Version::new(field))).collect();
+        let fields = program.field_ids();
+        let mut current = fields
+            .map(|field| (field, Version::at_start(field)))
+            .collect();
         reader.tree.items = reader.block(0, &mut current);
         reader.tree
     }
@@ -231,11 +232,11 @@ impl TreeReader<'_> {
             }
             (_, Some(field)) => {
                 current.insert(field, made);
-                if field >= self.program.fields.len() {
+                if self.program.is_local_field(field) {
                     self.tree.local_fields.entry(field).or_insert(depth);
                 }
             }
-            (&Statement::Set { scalar, .. }, _) if scalar >= self.program.scalars.len() => {
+            (&Statement::Set { scalar, .. }, _) if self.program.is_local_scalar(scalar) => {
                 self.tree.local_scalars.entry(scalar).or_insert(depth);
             }
             (Statement::Leave { .. }, _) => self.exits.push(index),

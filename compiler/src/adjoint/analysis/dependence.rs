@@ -25,7 +25,7 @@ impl FlowVariable {
     pub fn of(leaf: Leaf, program: &Program) -> Option<FlowVariable> {
         Some(match leaf {
             Leaf::Read(version) => FlowVariable::field(program.field_of(version)),
-            Leaf::Scalar(scalar) => FlowVariable::scalar(scalar as ScalarId),
+            Leaf::Scalar(scalar) => FlowVariable::scalar(scalar),
             Leaf::Result(statement) => FlowVariable::Result(statement as usize),
             Leaf::Record(record) => FlowVariable::Record(record as usize),
             _ => return None,

@@ -107,7 +107,7 @@ fn definitions(program: &Program, spec: &AdjointSpec, graph: &mut Graph) -> Vec<
                 ));
             }
             Statement::Get { scalar } => {
-                definitions.push((result, graph.leaf(Leaf::Scalar(*scalar as u32))));
+                definitions.push((result, graph.leaf(Leaf::Scalar(*scalar))));
             }
             Statement::Set { scalar, value } => {
                 let value = value.expand(graph);

@@ -1,9 +1,7 @@
 //! What a checkpoint must hold. Steps are repeated only for their tape, so it need not be the whole state.
 
-use cranelift_entity::EntityRef;
-
 use super::dependence::{Dependence, FlowVariable, is_assigned, upstream};
-use crate::program::{Declared, FieldId, Leaf, Node, Program, Statement, Tape};
+use crate::program::{Declared, FieldId, Leaf, Node, Program, Statement, Tape, Version};
 
 /// What must be restored for a run of steps to take the same branches again, and to write the same tape.
 pub fn state_behind_tape(program: &Program) -> Vec<Declared> {
@@ -52,8 +50,7 @@ fn is_scratch(program: &Program, field: FieldId) -> bool {
         .find(|statement| statement.versioned() == Some(field))
         .and_then(Statement::operation);
     let whole = program.fields[field].region();
-    let reads_start =
-        |node: &Node| matches!(node, Node::Leaf(Leaf::Read(version)) if version.index() == field);
+    let reads_start = |node: &Node| matches!(node, Node::Leaf(Leaf::Read(version)) if *version == Version::at_start(field));
     first_write.is_some_and(|write| write.region() == Some(whole))
         && !program.graph.nodes().iter().any(reads_start)
 }

@@ -3,8 +3,6 @@
 //! An expression is computed again from its leaves. Constants are copied once, and what changes is taken from the tape.
 //! So the tape holds just what some partial derivative uses: nothing, if the step is linear in what is active.
 
-use cranelift_entity::EntityRef;
-
 use super::reverser::Reverser;
 use crate::adjoint::builder::draft::{DraftVersion, Lifetime, zero};
 use crate::adjoint::builder::writer::readable_anywhere;
@@ -45,15 +43,15 @@ impl Reverser<'_> {
     fn primal_leaf(&mut self, leaf: Leaf) -> NodeId {
         match leaf {
             Leaf::Read(version) => {
-                let field = Declared::Field(self.field_of(version));
-                if self.is_constant(field) {
-                    let copy = self.copy_of(field);
+                let field = self.field_of(version);
+                if self.is_constant(Declared::Field(field)) {
+                    let copy = self.copy_of_field(field);
                     self.out.draft.read(DraftVersion::Start(copy))
                 } else {
                     self.read_from_tape(self.value_of(version))
                 }
             }
-            Leaf::Scalar(scalar) => self.get_constant(scalar as ScalarId),
+            Leaf::Scalar(scalar) => self.get_constant(scalar),
             Leaf::Result(statement) => match self.primal.program.statements[statement as usize] {
                 Statement::Get { scalar } if self.is_constant(Declared::Scalar(scalar)) => {
                     self.get_constant(scalar)
@@ -65,7 +63,7 @@ impl Reverser<'_> {
     }
 
     fn get_constant(&mut self, scalar: ScalarId) -> NodeId {
-        let scalar = self.copy_of(Declared::Scalar(scalar));
+        let scalar = self.copy_of_scalar(scalar);
         let get = self.out.emit_in_prologue(0, Statement::Get { scalar });
         self.out.graph().result(get)
     }
@@ -102,19 +100,26 @@ impl Reverser<'_> {
         table
     }
 
-    /// The number of a constant's copy, among the fields or the scalars of `out`.
-    fn copy_of(&mut self, constant: Declared) -> usize {
-        if let Some(&copy) = self.copies.get(&constant) {
+    /// A constant field's copy in `out`.
+    fn copy_of_field(&mut self, field: FieldId) -> FieldId {
+        let constant = Declared::Field(field);
+        if let Some(&Declared::Field(copy)) = self.copies.get(&constant) {
             return copy;
         }
-        let copy = match constant {
-            Declared::Field(field) => self.add_copy_of_field(field),
-            Declared::Scalar(scalar) => {
-                let name = self.primal.program.scalars[scalar].name.clone();
-                self.out.draft.add_state_scalar(name, zero())
-            }
-        };
-        self.copies.insert(constant, copy);
+        let copy = self.add_copy_of_field(field);
+        self.copies.insert(constant, Declared::Field(copy));
+        copy
+    }
+
+    /// A constant scalar's copy in `out`.
+    fn copy_of_scalar(&mut self, scalar: ScalarId) -> ScalarId {
+        let constant = Declared::Scalar(scalar);
+        if let Some(&Declared::Scalar(copy)) = self.copies.get(&constant) {
+            return copy;
+        }
+        let name = self.primal.program.scalars[scalar].name.clone();
+        let copy = self.out.draft.add_state_scalar(name, zero());
+        self.copies.insert(constant, Declared::Scalar(copy));
         copy
     }
 
@@ -123,9 +128,9 @@ impl Reverser<'_> {
         let mut copy = readable_anywhere(&self.primal.program.fields[field]);
         if self.is_computed_table(Declared::Field(field)) {
             copy.start
-                .redirect_reads(|read| Version::new(self.copy_of(Declared::Field(read.index()))));
+                .redirect_reads(|read| Version::at_start(self.copy_of_field(read.start_field())));
             copy.start.map_leaves(|leaf| match leaf.scalar() {
-                Some(scalar) => Leaf::Scalar(self.copy_of(Declared::Scalar(scalar)) as u32),
+                Some(scalar) => Leaf::Scalar(self.copy_of_scalar(scalar)),
                 None => leaf,
             });
         } else {

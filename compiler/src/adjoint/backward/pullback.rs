@@ -23,8 +23,8 @@ use crate::adjoint::calculus::pointwise::{InputPartial, input_partials};
 use crate::adjoint::calculus::rules::{Partial, partial};
 use crate::adjoint::links::{Reel, TableGradient};
 use crate::program::{
-    Boundary, Declared, FieldId, Leaf, Mode, Node, NodeId, Offset, Offsets, ScalarId, Statement,
-    Tape, Version,
+    Boundary, Declared, FieldId, Leaf, Mode, Node, NodeId, Offset, Offsets, Statement, Tape,
+    Version,
 };
 use crate::region::{AXES, Axis, Point};
 
@@ -151,7 +151,7 @@ impl Reverser<'_> {
     pub(super) fn add_to_number(&mut self, leaf: NodeId, adjoint: NodeId) {
         let key = match self.graph[leaf] {
             Node::Leaf(Leaf::Result(statement)) => AdjointKey::Result(statement as usize),
-            Node::Leaf(Leaf::Scalar(scalar)) => AdjointKey::Scalar(scalar as ScalarId),
+            Node::Leaf(Leaf::Scalar(scalar)) => AdjointKey::Scalar(scalar),
             other => unreachable!("{other:?} is not a number of the step"),
         };
         self.adjoints.add_number(&mut self.out, key, adjoint);

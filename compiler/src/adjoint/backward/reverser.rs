@@ -67,7 +67,7 @@ pub struct Reverser<'a> {
     /// Each taped value, with the table of `out` that reads it.
     pub(super) tape_tables: Vec<(FieldValue, FieldId)>,
     /// For each constant that is used, the number of its copy among the fields or the scalars of `out`.
-    pub(super) copies: FxHashMap<Declared, usize>,
+    pub(super) copies: FxHashMap<Declared, Declared>,
     /// For each node of `graph` whose value is used, its copy in `out`.
     pub(super) primal_values: FxHashMap<NodeId, NodeId>,
     /// The nodes that `primal_value` was called for, each with the statement that needed it.
@@ -160,13 +160,9 @@ impl<'a> Reverser<'a> {
     fn copied_constants(&self) -> Vec<Counterpart> {
         let mut pairs = Vec::new();
         for &forward in &self.primal.program.start_order {
-            if let Some(&copy) = self.copies.get(&forward)
+            if let Some(&derived) = self.copies.get(&forward)
                 && !self.is_computed_table(forward)
             {
-                let derived = match forward {
-                    Declared::Field(_) => Declared::Field(copy),
-                    Declared::Scalar(_) => Declared::Scalar(copy),
-                };
                 pairs.push(Counterpart { forward, derived });
             }
         }
@@ -255,8 +251,8 @@ impl<'a> Reverser<'a> {
     /// Whether it is a part of the state that the step never changes.
     pub(super) fn is_constant(&self, declared: Declared) -> bool {
         let is_state = match declared {
-            Declared::Field(field) => field < self.primal.program.fields.len(),
-            Declared::Scalar(scalar) => scalar < self.primal.program.scalars.len(),
+            Declared::Field(field) => !self.primal.program.is_local_field(field),
+            Declared::Scalar(scalar) => !self.primal.program.is_local_scalar(scalar),
         };
         is_state && !self.assigned.contains(&declared)
     }

@@ -3,8 +3,6 @@
 //! With `a'` for the adjoint of `a`, the assignment `u = f(u, v)` on a region becomes: `seed = u'`, then `u' = 0` on
 //! the region, since the old values were overwritten there, and then `u' += seed * df/du` and `v' += seed * df/dv`.
 
-use cranelift_entity::EntityRef;
-
 use super::accumulators::AdjointKey;
 use super::points::Corners;
 use super::reverser::Reverser;
@@ -32,11 +30,11 @@ impl Reverser<'_> {
         self.reverse_items(&self.primal.blocks.items, None);
 
         self.statement = program.statements.len();
-        for field in 0..program.fields.len() {
+        for field in program.field_ids() {
             self.adjoints
-                .merge_stale(&mut self.out, Version::new(field));
+                .merge_stale(&mut self.out, Version::at_start(field));
         }
-        for (id, field) in program.fields.iter().enumerate().rev() {
+        for (id, field) in FieldId::enumerate(&program.fields).rev() {
             if is_streamed(field) && !self.has_no_accumulator(id) {
                 self.reverse_start_of_field(id);
             }

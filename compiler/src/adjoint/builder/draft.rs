@@ -28,18 +28,18 @@ pub enum DraftVersion {
 impl DraftVersion {
     pub fn encode(self) -> Version {
         Version::new(match self {
-            DraftVersion::Start(field) => 3 * field,
+            DraftVersion::Start(field) => 3 * field.index(),
             DraftVersion::MadeBy(statement) => 3 * statement + 1,
-            DraftVersion::Latest(field) => 3 * field + 2,
+            DraftVersion::Latest(field) => 3 * field.index() + 2,
         })
     }
 
     pub fn decode(version: Version) -> DraftVersion {
         let number = version.index() / 3;
         match version.index() % 3 {
-            0 => DraftVersion::Start(number),
+            0 => DraftVersion::Start(FieldId::new(number)),
             1 => DraftVersion::MadeBy(number),
-            _ => DraftVersion::Latest(number),
+            _ => DraftVersion::Latest(FieldId::new(number)),
         }
     }
 
@@ -47,7 +47,7 @@ impl DraftVersion {
     pub fn in_copy_of(original: &Program, version: Version) -> DraftVersion {
         match original.maker_of(version) {
             Some(statement) => DraftVersion::MadeBy(statement),
-            None => DraftVersion::Start(version.index()),
+            None => DraftVersion::Start(version.start_field()),
         }
     }
 }
@@ -84,8 +84,8 @@ impl Renumbering {
 /// The leaf by which a start value reads a field or a scalar.
 pub fn start_leaf(declared: Declared) -> Leaf {
     match declared {
-        Declared::Field(field) => Leaf::Read(Version::new(field)),
-        Declared::Scalar(scalar) => Leaf::Scalar(scalar as u32),
+        Declared::Field(field) => Leaf::Read(Version::at_start(field)),
+        Declared::Scalar(scalar) => Leaf::Scalar(scalar),
     }
 }
 
@@ -173,7 +173,7 @@ impl Draft {
     }
 
     pub fn add_field(&mut self, field: Field, lifetime: Lifetime) -> FieldId {
-        let id = self.program.fields.len();
+        let id = FieldId::new(self.program.fields.len());
         self.program.fields.push(field);
         self.field_lifetimes.push(lifetime);
         if lifetime == Lifetime::State {
@@ -183,7 +183,7 @@ impl Draft {
     }
 
     pub fn add_scalar(&mut self, scalar: Scalar, lifetime: Lifetime) -> ScalarId {
-        let id = self.program.scalars.len();
+        let id = ScalarId::new(self.program.scalars.len());
         self.program.scalars.push(scalar);
         self.scalar_lifetimes.push(lifetime);
         if lifetime == Lifetime::State {
@@ -254,7 +254,7 @@ impl Draft {
 }
 
 /// New numbers that put the state before the locals, and otherwise keep the order.
-fn state_first(lifetimes: &[Lifetime]) -> Vec<usize> {
+fn state_first<Id: EntityRef>(lifetimes: &[Lifetime]) -> Vec<Id> {
     let mut next_state = 0;
     let mut next_local = lifetimes
         .iter()
@@ -266,7 +266,7 @@ fn state_first(lifetimes: &[Lifetime]) -> Vec<usize> {
             Lifetime::State => &mut next_state,
             Lifetime::Local => &mut next_local,
         };
-        numbers.push(*next);
+        numbers.push(Id::new(*next));
         *next += 1;
     }
     numbers
@@ -319,7 +319,7 @@ impl Finisher {
     fn leaf(&self, leaf: Leaf) -> Leaf {
         match leaf {
             Leaf::Result(statement) => Leaf::Result(self.positions[&(statement as usize)] as u32),
-            Leaf::Scalar(scalar) => Leaf::Scalar(self.renumbering.scalars[scalar as usize] as u32),
+            Leaf::Scalar(scalar) => Leaf::Scalar(self.renumbering.scalars[scalar]),
             leaf => leaf,
         }
     }
@@ -331,7 +331,9 @@ impl Finisher {
         let of_fields = program.fields.iter_mut().map(|field| &mut field.start);
         let of_scalars = program.scalars.iter_mut().map(|scalar| &mut scalar.start);
         for start in of_fields.chain(of_scalars) {
-            start.redirect_reads(|read| Version::new(self.renumbering.fields[read.index()]));
+            start.redirect_reads(|read| {
+                Version::at_start(self.renumbering.fields[read.start_field()])
+            });
             start.map_leaves(|leaf| self.leaf(leaf));
         }
         for record in &mut program.records {
@@ -348,14 +350,14 @@ impl Finisher {
         for id in drafted.below_all(&roots) {
             let node = match drafted[id] {
                 Node::Leaf(Leaf::Read(version)) => {
-                    let number = match DraftVersion::decode(version) {
-                        DraftVersion::Start(field) => self.renumbering.fields[field],
-                        DraftVersion::MadeBy(maker) => {
-                            program.fields.len() + self.positions[&maker]
+                    let version = match DraftVersion::decode(version) {
+                        DraftVersion::Start(field) => {
+                            Version::at_start(self.renumbering.fields[field])
                         }
+                        DraftVersion::MadeBy(maker) => program.version_of(self.positions[&maker]),
                         DraftVersion::Latest(_) => unreachable!("each read has got its version"),
                     };
-                    Node::Leaf(Leaf::Read(Version::new(number)))
+                    Node::Leaf(Leaf::Read(version))
                 }
                 Node::Leaf(leaf) => Node::Leaf(self.leaf(leaf)),
                 node => node.map_operands(|operand| copies[&operand]),

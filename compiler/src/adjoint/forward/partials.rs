@@ -4,7 +4,6 @@
 //! as it did. `field c = speed^2` gets a table `c.slope = 2 * speed`. The derived programs then differentiate the
 //! *linearisation* `c.slope * speed` in its place, with the table as a constant.
 
-use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use crate::adjoint::analysis::activity::Activity;
@@ -185,8 +184,8 @@ impl Lineariser<'_> {
             };
             let (leaf, offsets) = graph.split_shift(input);
             let input = match graph[leaf] {
-                Node::Leaf(Leaf::Read(version)) => Declared::Field(version.index()),
-                Node::Leaf(Leaf::Scalar(scalar)) => Declared::Scalar(scalar as ScalarId),
+                Node::Leaf(Leaf::Read(version)) => Declared::Field(version.start_field()),
+                Node::Leaf(Leaf::Scalar(scalar)) => Declared::Scalar(scalar),
                 other => unreachable!("{other:?} has no derivative in a start value"),
             };
             terms.push(LinearTerm {
@@ -263,7 +262,7 @@ impl Lineariser<'_> {
         if reduction == Reduction::Sum {
             return None;
         }
-        let extreme = graph.leaf(Leaf::Scalar(id as u32));
+        let extreme = graph.leaf(Leaf::Scalar(id));
         let one = graph.number(1.0);
         let is_tie = graph.apply(Op::Equal, &[value, extreme]);
         let tie = graph.only_where(Some(is_tie), one);
@@ -273,7 +272,7 @@ impl Lineariser<'_> {
             reduced: Some((Reduction::Sum, region)),
         };
         let ties = self.draft.add_scalar(ties, Lifetime::State);
-        let ties = graph.leaf(Leaf::Scalar(ties as u32));
+        let ties = graph.leaf(Leaf::Scalar(ties));
         Some(graph.apply(Op::Div, &[tie, ties]))
     }
 }

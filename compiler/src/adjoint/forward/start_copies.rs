@@ -4,12 +4,11 @@
 //! assigns `u`, the adjoint would go to the `u` of that step. With a constant `u.first = u` in between, it reaches the
 //! start value of `u`.
 
-use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use crate::adjoint::analysis::dependence::is_assigned;
 use crate::adjoint::builder::draft::{Draft, Lifetime, formula_of, start_leaf};
-use crate::program::{Declared, Field, Leaf, Program, Version};
+use crate::program::{Declared, Field, FieldId, Program, Version};
 
 pub fn copy_start_values(program: &Program) -> Program {
     let mut copier = StartCopier {
@@ -17,19 +16,21 @@ pub fn copy_start_values(program: &Program) -> Program {
         draft: Draft::copy_of(program),
         copies: FxHashMap::default(),
     };
-    for (id, field) in program.fields.iter().enumerate() {
+    for (id, field) in FieldId::enumerate(&program.fields) {
         if field.point_set().is_none() {
             continue;
         }
         let mut start = field.start.clone();
-        start.redirect_reads(|read| match copier.copy_of(Declared::Field(read.index())) {
-            Some(copy) => Version::new(copy),
-            None => read,
-        });
+        start.redirect_reads(
+            |read| match copier.copy_of(Declared::Field(read.start_field())) {
+                Some(Declared::Field(copy)) => Version::at_start(copy),
+                _ => read,
+            },
+        );
         start.map_leaves(|leaf| {
             let scalar = leaf.scalar().map(Declared::Scalar);
             match scalar.and_then(|scalar| copier.copy_of(scalar)) {
-                Some(copy) => Leaf::Scalar(copy as u32),
+                Some(copy) => start_leaf(copy),
                 None => leaf,
             }
         });
@@ -42,13 +43,13 @@ pub fn copy_start_values(program: &Program) -> Program {
 struct StartCopier<'a> {
     program: &'a Program,
     draft: Draft,
-    /// For each field or scalar, the number of its copy among the fields or the scalars.
-    copies: FxHashMap<Declared, usize>,
+    /// For each field or scalar, its copy.
+    copies: FxHashMap<Declared, Declared>,
 }
 
 impl StartCopier<'_> {
     /// `None` for a constant, which needs no copy.
-    fn copy_of(&mut self, input: Declared) -> Option<usize> {
+    fn copy_of(&mut self, input: Declared) -> Option<Declared> {
         if !is_assigned(self.program, input) {
             return None;
         }
@@ -66,11 +67,11 @@ impl StartCopier<'_> {
                     is_table: true,
                     ..field.clone()
                 };
-                self.draft.add_field(copy, Lifetime::State)
+                Declared::Field(self.draft.add_field(copy, Lifetime::State))
             }
             Declared::Scalar(scalar) => {
                 let name = format!("{}.first", self.program.scalars[scalar].name);
-                self.draft.add_state_scalar(name, start)
+                Declared::Scalar(self.draft.add_state_scalar(name, start))
             }
         };
         // The copy was added last, and must start right after its input.

@@ -1,7 +1,5 @@
 //! `boundary` rules, of the state's fields and of locals.
 
-use std::ops::Range;
-
 use stencilc_grammar::ast::{self, Expr, Name};
 
 use crate::check::draft::Assignable;
@@ -13,7 +11,7 @@ use crate::check::operations::subscript::NamedAxes;
 use crate::check::values::Value;
 use crate::check::values::expect::expect_list_index;
 use crate::diagnostic::Diagnostic;
-use crate::program::{Boundary, FieldId, Mode};
+use crate::program::{Boundary, FieldId, IdRange, Mode};
 use crate::region::{AXES, Axis};
 
 /// Takes the place of wrong modes, and keeps the reads that they should cover from being errors too.
@@ -83,7 +81,7 @@ impl<'r> FieldRule<'r> {
         self,
         evaluator: &mut Evaluator<'_>,
         named: Assignable,
-    ) -> CheckResult<Range<FieldId>> {
+    ) -> CheckResult<IdRange<FieldId>> {
         let Some(index) = self.index else {
             return Ok(named.fields());
         };
@@ -99,7 +97,7 @@ impl<'r> FieldRule<'r> {
         };
         let index = evaluator.operand(index)?;
         let position = expect_list_index(&evaluator.draft.terms, index, count)?;
-        Ok(Assignable::Field(first + position).fields())
+        Ok(Assignable::Field(first.item(position)).fields())
     }
 
     fn bounded_axes(

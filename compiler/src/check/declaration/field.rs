@@ -14,7 +14,7 @@ use crate::check::operations::size::size_of_value;
 use crate::check::values::expect::{expect_type, unequal_lengths};
 use crate::check::values::{GraphTerm, SpannedValue, Type, Value};
 use crate::diagnostic::Diagnostic;
-use crate::program::{Boundary, Dimension, Field, FieldId, Formula, PointSetId};
+use crate::program::{Boundary, Dimension, Field, FieldId, Formula};
 use crate::region::{AXES, Axis, Point};
 
 /// What the brackets in the declaration of a field say.
@@ -74,7 +74,7 @@ fn declared_dimensions(
             Binding::Local(..) => Dimension::Axis(evaluator.axis_named(name)?),
             Binding::Axis(axis) => Dimension::Axis(axis),
             Binding::Time => Dimension::Time,
-            Binding::Points(set) => Dimension::Points(set as PointSetId),
+            Binding::Points(set) => Dimension::Points(set),
             _ => {
                 return evaluator
                     .names

@@ -94,7 +94,7 @@ fn not_positions(grid: &Grid, span: Span, found: &str) -> Diagnostic {
 /// A position that no statement uses must still lie on some field.
 pub fn check_unused_positions(evaluator: &mut Evaluator<'_>) {
     let widest = evaluator.draft.fields.widest();
-    for set in 0..evaluator.draft.point_sets.count() {
+    for set in PointSetId::first(evaluator.draft.point_sets.count()) {
         // After an error the field that it lies on may be missing.
         if evaluator.draft.log.has_errors() && widest != evaluator.draft.grid.size {
             return;

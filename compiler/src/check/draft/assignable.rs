@@ -1,8 +1,6 @@
 //! What can be assigned.
 
-use std::ops::Range;
-
-use crate::program::{FieldId, ScalarId};
+use crate::program::{FieldId, IdRange, ScalarId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Assignable {
@@ -16,11 +14,11 @@ pub enum Assignable {
 }
 
 impl Assignable {
-    pub fn fields(self) -> Range<FieldId> {
+    pub fn fields(self) -> IdRange<FieldId> {
         match self {
-            Assignable::Field(field) => field..field + 1,
-            Assignable::FieldList { first, count } => first..first + count,
-            Assignable::Scalar(_) => 0..0,
+            Assignable::Field(field) => IdRange::single(field),
+            Assignable::FieldList { first, count } => IdRange::new(first, count),
+            Assignable::Scalar(_) => FieldId::first(0),
         }
     }
 }

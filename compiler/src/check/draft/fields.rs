@@ -1,11 +1,12 @@
 //! The fields that have been declared.
 
-use std::ops::{Index, IndexMut, Range};
+use std::ops::{Index, IndexMut};
 
+use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::diagnostic::Span;
-use crate::program::{Boundary, Field, FieldId, FieldList};
+use crate::program::{Boundary, Field, FieldId, FieldList, IdRange};
 use crate::region::{Axis, Point, by_axis};
 
 #[derive(Default)]
@@ -28,14 +29,14 @@ pub struct DeclaredFields {
 
 impl DeclaredFields {
     pub fn next_id(&self) -> FieldId {
-        self.fields.len()
+        FieldId::new(self.fields.len())
     }
 
     pub fn add(&mut self, field: Field) {
         self.fields.push(field);
     }
 
-    pub fn add_list(&mut self, name: &str, items: Range<FieldId>) {
+    pub fn add_list(&mut self, name: &str, items: IdRange<FieldId>) {
         let name = name.into();
         self.lists.push(FieldList { name, items });
     }

@@ -111,6 +111,6 @@ impl ProgramDraft {
         {
             return &self.fields[field];
         }
-        &self.fields[version.index()]
+        &self.fields[version.start_field()]
     }
 }

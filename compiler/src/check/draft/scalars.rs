@@ -1,5 +1,6 @@
 //! The scalars that have been declared.
 
+use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use crate::program::{NodeId, Reduction, Scalar, ScalarId};
@@ -25,11 +26,11 @@ pub struct DeclaredScalars {
 impl DeclaredScalars {
     pub(super) fn add_state(&mut self, scalar: Scalar) -> ScalarId {
         self.state.push(scalar);
-        self.state.len() - 1
+        ScalarId::new(self.state.len() - 1)
     }
 
     pub fn add_local(&mut self) -> ScalarId {
-        let id = self.state.len() + self.local_count;
+        let id = ScalarId::new(self.state.len() + self.local_count);
         self.local_count += 1;
         id
     }

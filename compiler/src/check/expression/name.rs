@@ -11,7 +11,7 @@ use crate::check::operations::read::{read, unknown_number};
 use crate::check::operations::subscript::expect_axis;
 use crate::check::values::{NodeSummary, Value};
 use crate::diagnostic::Diagnostic;
-use crate::program::{Leaf, PointSetId};
+use crate::program::Leaf;
 use crate::region::Axis;
 
 impl Evaluator<'_> {
@@ -53,9 +53,7 @@ impl Evaluator<'_> {
                     is_per_point: true,
                     ..NodeSummary::default()
                 };
-                Ok(draft
-                    .terms
-                    .leaf(Leaf::PointIndex, summary, Some(set as PointSetId)))
+                Ok(draft.terms.leaf(Leaf::PointIndex, summary, Some(set)))
             }
             binding @ (Binding::Field(_) | Binding::Scalar(_))
                 if draft.context == EvalContext::Constant =>

@@ -174,7 +174,7 @@ impl Evaluator<'_> {
             return Ok(None);
         }
         let position = list_position(&self.draft.terms, subscript, brackets, count)?;
-        Ok(Some(Assignable::Field(first + position)))
+        Ok(Some(Assignable::Field(first.item(position))))
     }
 
     /// The set of `[@p]`, or `None` for any other brackets.

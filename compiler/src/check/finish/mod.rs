@@ -100,7 +100,9 @@ fn add_step(
         program.origins.lines.push(lines[number]);
     }
     for &field in field_ids.renumbered() {
-        program.locals.push(locals[field - draft_fields].clone());
+        program
+            .locals
+            .push(locals[field.index() - draft_fields].clone());
     }
     program.local_scalars = scalar_ids.renumbered().len();
 }

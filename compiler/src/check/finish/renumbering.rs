@@ -1,18 +1,21 @@
 //! New numbers for the fields or the scalars that are kept.
 
+use std::hash::Hash;
+
+use cranelift_entity::EntityRef;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 /// Gives those from `old_first` on new numbers from `new_first` on, in the order in which they turn up.
-pub struct Renumbering {
+pub struct Renumbering<Id> {
     old_first: usize,
     new_first: usize,
     /// Their old numbers.
-    seen: IndexSet<usize, FxBuildHasher>,
+    seen: IndexSet<Id, FxBuildHasher>,
 }
 
-impl Renumbering {
-    pub fn new(old_first: usize, new_first: usize) -> Renumbering {
+impl<Id: EntityRef + Hash> Renumbering<Id> {
+    pub fn new(old_first: usize, new_first: usize) -> Self {
         Renumbering {
             old_first,
             new_first,
@@ -20,16 +23,16 @@ impl Renumbering {
         }
     }
 
-    pub fn renumber(&mut self, old: usize) -> usize {
-        if old < self.old_first {
+    pub fn renumber(&mut self, old: Id) -> Id {
+        if old.index() < self.old_first {
             return old;
         }
         let (position, _) = self.seen.insert_full(old);
-        self.new_first + position
+        Id::new(self.new_first + position)
     }
 
     /// The old numbers, in the order of the new.
-    pub fn renumbered(&self) -> impl ExactSizeIterator<Item = &usize> {
+    pub fn renumbered(&self) -> impl ExactSizeIterator<Item = &Id> {
         self.seen.iter()
     }
 }

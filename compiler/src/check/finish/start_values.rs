@@ -30,15 +30,15 @@ pub fn keep_start_values(program: &mut Program, emitted: &[Option<Statement>]) {
             continue;
         }
         field.start.redirect_reads(|read| {
-            if assigned_fields.contains(&read.index()) {
-                Version::new(field_copies.renumber(read.index()))
+            if assigned_fields.contains(&read.start_field()) {
+                Version::at_start(field_copies.renumber(read.start_field()))
             } else {
                 read
             }
         });
         field.start.map_leaves(|leaf| match leaf {
-            Leaf::Scalar(read) if assigned_scalars.contains(&(read as ScalarId)) => {
-                Leaf::Scalar(scalar_copies.renumber(read as ScalarId) as u32)
+            Leaf::Scalar(read) if assigned_scalars.contains(&read) => {
+                Leaf::Scalar(scalar_copies.renumber(read))
             }
             leaf => leaf,
         });
@@ -55,11 +55,11 @@ fn add_field_copy(program: &mut Program, field: FieldId) {
     let original = program.fields[field].clone();
     program
         .start_order
-        .push(Declared::Field(program.fields.len()));
+        .push(Declared::Field(FieldId::new(program.fields.len())));
     program.fields.push(Field {
         name: format!("{}.start", original.name),
         is_table: true,
-        start: formula_of_leaf(Leaf::Read(Version::new(field))),
+        start: formula_of_leaf(Leaf::Read(Version::at_start(field))),
         start_region: None,
         ..original
     });
@@ -68,10 +68,10 @@ fn add_field_copy(program: &mut Program, field: FieldId) {
 fn add_scalar_copy(program: &mut Program, scalar: ScalarId) {
     program
         .start_order
-        .push(Declared::Scalar(program.scalars.len()));
+        .push(Declared::Scalar(ScalarId::new(program.scalars.len())));
     program.scalars.push(Scalar {
         name: format!("{}.start", program.scalars[scalar].name),
-        start: formula_of_leaf(Leaf::Scalar(scalar as u32)),
+        start: formula_of_leaf(Leaf::Scalar(scalar)),
         reduced: None,
     });
 }

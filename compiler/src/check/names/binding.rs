@@ -1,6 +1,7 @@
 //! What a name can stand for.
 
 use super::builtin::Builtin;
+use crate::program::PointSetId;
 use crate::region::Axis;
 
 /// Point sets, functions and records are numbered in the order of their declarations.
@@ -21,7 +22,7 @@ pub enum Binding {
     /// Fields and scalars of the state share their numbers.
     Field(u32),
     Scalar(u32),
-    Points(u32),
+    Points(PointSetId),
     Record(u32),
     Callee(Callee),
 }

@@ -1,7 +1,5 @@
 //! The value that a field or a scalar holds at the present point of the program.
 
-use cranelift_entity::EntityRef;
-
 use super::emit::emit;
 use crate::check::draft::{Assignable, EvalContext, ProgramDraft, StatementNumber};
 use crate::check::errors::CheckResult;
@@ -37,7 +35,7 @@ fn read_field(draft: &mut ProgramDraft, id: FieldId, span: Span) -> CheckResult<
     if draft.context.is_shape() {
         // Its boundary may be yet to come, and a leaf keeps its first summary. So it gets one that no statement has.
         let summary = NodeSummary::of_shape(&draft.fields[id]);
-        return Ok(draft.terms.leaf(Leaf::Neighbour(id as u32), summary, set));
+        return Ok(draft.terms.leaf(Leaf::Neighbour(id.as_u32()), summary, set));
     }
     let version = present_version(draft, id, span)?;
     draft.fields.note_use(id);
@@ -50,7 +48,7 @@ fn present_version(draft: &mut ProgramDraft, field: FieldId, span: Span) -> Chec
         || draft.fields[field].is_table
         || !draft.step.may_have_changed(field)
     {
-        return Ok(Version::new(field));
+        return Ok(Version::at_start(field));
     }
     let statement = definition_of(
         draft,
@@ -74,7 +72,7 @@ fn read_scalar(draft: &mut ProgramDraft, scalar: ScalarId, span: Span) -> CheckR
         )?;
         Leaf::Result(statement as u32)
     } else {
-        Leaf::Scalar(scalar as u32)
+        Leaf::Scalar(scalar)
     };
     Ok(draft
         .terms

@@ -111,7 +111,7 @@ fn take_reduction(
             region,
             value,
         };
-        Leaf::Scalar(reduce_at_start(draft, reduction, span)? as u32)
+        Leaf::Scalar(reduce_at_start(draft, reduction, span)?)
     } else {
         take(draft, Gather::Reduce(reduction, region, value), span)?
     };

@@ -29,7 +29,7 @@ pub fn store_inner_read(
     };
     let along = draft.terms.summary(shifted).along;
     let mut stage = Field {
-        name: format!("stage.{}", draft.fields.next_id()),
+        name: format!("stage.{}", draft.fields.next_id().index()),
         boundary: [Boundary::NONE; AXES],
         start_region: None,
         size: [1; AXES],
@@ -86,7 +86,7 @@ fn fill_stage(
         stage.is_table = true;
         stage.start = Formula::extract(draft.terms.graph(), value);
         draft.start_order.push(Declared::Field(field));
-        return Ok(Version::new(field));
+        return Ok(Version::at_start(field));
     }
     if stage.point_set().is_some() {
         let message = "a table over a point set takes one factor or one divisor, up to 8";

@@ -47,8 +47,7 @@ pub struct SpannedValue {
 #[derive(Clone, Copy, Debug)]
 pub struct GraphTerm {
     pub id: NodeId,
-    /// The number of its `point_set`, in few bytes because values fill the frames of the recursion.
-    set: Option<u32>,
+    set: Option<PointSetId>,
     pub restriction: RestrictionId,
 }
 
@@ -60,7 +59,7 @@ impl GraphTerm {
     pub fn new(id: NodeId, set: Option<PointSetId>, restriction: RestrictionId) -> GraphTerm {
         GraphTerm {
             id,
-            set: set.map(|set| set as u32),
+            set,
             restriction,
         }
     }
@@ -72,7 +71,7 @@ impl GraphTerm {
 
     /// The set at whose points it has its values. The node cannot tell, because all sets share `Leaf::PointIndex`.
     pub fn point_set(self) -> Option<PointSetId> {
-        self.set.map(|set| set as PointSetId)
+        self.set
     }
 }
 

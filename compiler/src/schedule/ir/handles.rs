@@ -11,7 +11,7 @@ entity_impl!(Slot, "b");
 
 impl Slot {
     pub fn of_field(field: FieldId) -> Slot {
-        Slot::new(field)
+        Slot::new(field.index())
     }
 }
 

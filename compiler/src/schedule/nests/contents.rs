@@ -1,6 +1,6 @@
 //! Names the values that need a buffer. A whole-field copy makes no new one: it only renames a buffer.
 
-use cranelift_entity::{EntityRef, PrimaryMap};
+use cranelift_entity::PrimaryMap;
 
 use crate::flow::Segment;
 use crate::program::{Boundary, Field, FieldId, Leaf, Node, Operation, Version};
@@ -18,7 +18,7 @@ pub enum Content {
 impl Content {
     /// What a field holds when the segment starts.
     pub fn at_start(field: FieldId) -> Content {
-        Content::Version(Version::new(field))
+        Content::Version(Version::at_start(field))
     }
 
     /// What an operation makes, unless it is a rename.
@@ -39,7 +39,7 @@ pub struct Contents {
 impl Contents {
     /// Also joins the families of the fields that a rename connects.
     pub fn of_segment(segment: &Segment, families: &mut Families) -> Contents {
-        let mut held: Vec<_> = (0..segment.fields.len()).map(Content::at_start).collect();
+        let mut held: Vec<_> = segment.field_ids().map(Content::at_start).collect();
         let mut of_version: PrimaryMap<Version, Content> = held.iter().copied().collect();
         let mut replaced = Vec::new();
         for (index, operation) in segment.operations.iter().enumerate() {
@@ -108,7 +108,7 @@ impl Families {
     /// Each field alone.
     pub fn of(fields: &[Field]) -> Families {
         Families {
-            of_field: (0..fields.len()).collect(),
+            of_field: FieldId::first(fields.len()).collect(),
             rules: fields.iter().map(|field| field.boundary).collect(),
         }
     }

@@ -29,7 +29,7 @@ impl StagedSegment<'_> {
 
     /// The contents that may be read after the segment.
     pub fn outliving(&self) -> impl Iterator<Item = Content> {
-        let fields = 0..self.segment.fields.len();
+        let fields = self.segment.field_ids();
         fields
             .filter(|&field| self.segment.outlives[field])
             .map(|field| self.contents.at_end[field])

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::Classes;
 use super::lattices::Lattices;
-use crate::program::{Direction, Offsets};
+use crate::program::{Direction, FieldId, Offsets};
 use crate::region::{AXES, Axis, Point, Region};
 use crate::schedule::ir::access::{self, Access, Touched};
 use crate::schedule::ir::ghosts::{ClassId, Ghosts};
@@ -62,7 +62,7 @@ impl<'a> Assigner<'a> {
             kernels: Vec::new(),
             sweeps: PrimaryMap::new(),
         };
-        for (id, field) in staged.segment.fields.iter().enumerate() {
+        for (id, field) in FieldId::enumerate(&staged.segment.fields) {
             let content = Content::at_start(id);
             let live = assigner.last_use.contains_key(&content);
             let slot = assigner.buffers.push(Buffer {
@@ -251,7 +251,7 @@ impl<'a> Assigner<'a> {
     fn separate_fields(&mut self) -> FxHashMap<Slot, Slot> {
         let segment = self.staged.segment;
         let mut ends = Vec::new();
-        for (field, content) in self.staged.contents.at_end.iter().enumerate() {
+        for (field, content) in FieldId::enumerate(&self.staged.contents.at_end) {
             if segment.outlives[field] {
                 ends.push((field, self.slot_of[content]));
             }

@@ -60,7 +60,7 @@ pub fn assign(assigner: Assigner) -> Schedule {
         let stages = &staged.stages;
         let end = stages.partition_point(|stage| stage.outputs[0].content < made_later);
         in_place.add_block(&block.axes, &stages[first..end]);
-        for (field, last_stage) in last_stages.iter().enumerate() {
+        for (field, last_stage) in FieldId::enumerate(&last_stages) {
             let dies_here = last_stage.is_some_and(|last| (first..end).contains(&last));
             if dies_here && !segment.outlives[field] {
                 in_place.retire(field);

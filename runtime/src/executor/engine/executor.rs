@@ -76,7 +76,7 @@ impl Executor for EngineExecutor {
         thread_pool: &'a mut ThreadPool,
     ) -> Result<Box<dyn Stepper + 'a>, Error> {
         if site.sharers().is_some() {
-            let fields = 0..site.program().fields.len();
+            let fields = site.program().field_ids();
             let holders: Vec<_> = fields
                 .map(|field| Some(self.buffer_pool.holder(field)))
                 .collect();

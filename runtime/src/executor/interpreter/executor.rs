@@ -1,6 +1,5 @@
 //! The interpreter as an executor. It copies the fields to its arrays when a run begins, and back when that ends.
 
-use cranelift_entity::EntityRef;
 use stencilc_compiler::Compiled;
 use stencilc_compiler::program::{FieldId, Precision};
 
@@ -28,7 +27,7 @@ impl Executor for InterpreterExecutor {
         for &class in &classes {
             points += compiled.layouts[class].owned.volume();
         }
-        for local in fields..fields + program.locals.len() {
+        for local in program.all_field_ids().skip(fields) {
             points += compiled.layout_of(local).owned.volume();
         }
         classes.truncate(fields);
@@ -47,7 +46,7 @@ impl Executor for InterpreterExecutor {
     }
 
     fn bring_back(&self, _: &Site, field: FieldId) -> BufferId {
-        BufferId::new(field)
+        BufferId::first_of(field)
     }
 
     /// Each run reads every field anew, so the reference does not depend on being told of a change.

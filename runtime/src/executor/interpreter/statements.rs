@@ -69,7 +69,7 @@ impl<'a, C: Cell> Interpreter<'a, C> {
 
     /// Copies the fields back to their buffers.
     pub fn store(&self) {
-        for field in 0..self.program.fields.len() {
+        for field in self.program.field_ids() {
             self.values.write_buffer(field, &self.values.fields[field]);
         }
     }

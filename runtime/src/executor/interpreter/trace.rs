@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use stencilc_compiler::program::{
-    Declared, Denormals, Formula, MAX_OPERANDS, Op, Program, Real, Statement,
+    Declared, Denormals, FieldId, Formula, MAX_OPERANDS, Op, Program, Real, Statement,
 };
 use stencilc_compiler::region::{Point, X};
 
@@ -248,10 +248,10 @@ impl Trail {
     /// The earliest statement that is the source of a field or a scalar after the step. `fields` has the fields' sources.
     pub fn first_culprit(&self, program: &Program, fields: &[Source]) -> Option<Culprit> {
         let mut culprits = Vec::new();
-        for (field, &source) in fields.iter().enumerate() {
+        for (field, &source) in FieldId::enumerate(fields) {
             culprits.extend(self.culprit(source, Some(Declared::Field(field))));
         }
-        for scalar in 0..program.scalars.len() {
+        for scalar in program.scalar_ids() {
             culprits.extend(self.culprit(self.scalars[scalar], Some(Declared::Scalar(scalar))));
         }
         culprits.into_iter().min_by_key(|culprit| culprit.statement)

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use cranelift_entity::EntityRef;
 use stencilc_compiler::program::{FieldId, Leaf, Node, NodeId, Offsets, Real, Version};
 use stencilc_compiler::region::{Point, Region, X};
 
@@ -52,7 +51,7 @@ impl<'a, C: Cell> Values<'a, C> {
             uniforms: HashMap::new(),
             overwritten: Vec::new(),
         };
-        for (id, field) in program.fields.iter().enumerate() {
+        for (id, field) in FieldId::enumerate(&program.fields) {
             let region = if field.is_table {
                 Region::EMPTY
             } else {
@@ -70,9 +69,9 @@ impl<'a, C: Cell> Values<'a, C> {
     pub fn begin_step(&mut self, step: u64) {
         self.step = step;
         self.versions.clear();
-        for field in 0..self.site.program().fields.len() {
+        for field in self.site.program().field_ids() {
             let array = self.fields[field].clone();
-            self.versions.insert(Version::new(field), array);
+            self.versions.insert(Version::at_start(field), array);
         }
     }
 

@@ -62,7 +62,7 @@ impl RemotePoints {
         };
         let mut far_reads = Vec::new();
         for (version, offsets) in formula.reads() {
-            let field = version.index();
+            let field = version.start_field();
             if offsets != Offsets::NONE || !is_at_hand(fields[field], size) {
                 far_reads.push((field, offsets));
             }
@@ -215,7 +215,7 @@ fn gather_wanted(cluster: &dyn Cluster, mine: &[WantedBox]) -> Vec<Vec<WantedBox
     let longest = lengths.into_iter().fold(1, u64::max) as usize;
     let mut words = Vec::new();
     for WantedBox { field, region } in mine {
-        words.push(*field as u64);
+        words.push(field.index() as u64);
         words.extend(region.lo.map(|index| index as u64));
         words.extend(region.hi.map(|index| index as u64));
     }
@@ -224,7 +224,7 @@ fn gather_wanted(cluster: &dyn Cluster, mine: &[WantedBox]) -> Vec<Vec<WantedBox
     let decode = |words: &[u64]| {
         let corner = |first: usize| std::array::from_fn(|axis| words[first + axis] as i64);
         WantedBox {
-            field: words[0] as usize,
+            field: FieldId::new(words[0] as usize),
             region: Region {
                 lo: corner(1),
                 hi: corner(1 + AXES),

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use cranelift_entity::EntityRef;
 use stencilc_compiler::program::{Field, Formula, Leaf, Offset, Offsets, Scratch};
 use stencilc_compiler::region::{Point, Region, X};
 
@@ -164,11 +163,11 @@ impl<'a> StartValue<'a> {
             Leaf::Coordinate(axis) => out.fill(row.start[axis] as f64),
             Leaf::Time => out.fill(row.layer.step as f64),
             Leaf::PointIndex => out.fill(row.layer.point as f64),
-            Leaf::Scalar(scalar) => out.fill(self.operands.scalars[scalar as usize]),
+            Leaf::Scalar(scalar) => out.fill(self.operands.scalars[scalar]),
             Leaf::Random(seed) => random(seed).fill(out, uniform),
             Leaf::Normal(seed) => random(seed).fill(out, normal),
-            Leaf::Read(field) if is_at_hand(fields[field.index()], self.formula.size) => {
-                let layer = fields[field.index()].untyped_layer(row.wraps, row.layer);
+            Leaf::Read(version) if is_at_hand(fields[version.start_field()], self.formula.size) => {
+                let layer = fields[version.start_field()].untyped_layer(row.wraps, row.layer);
                 // SAFETY: on its own axes the field has this one's size, so it holds the same points.
                 unsafe { layer.read_row(row.start, out) };
             }
@@ -185,7 +184,7 @@ impl<'a> StartValue<'a> {
         let program = self.site.program();
         let read = self.formula.formula.read(leaf);
         let (version, offsets) = read.expect("no other leaf stands in a start value");
-        let field = version.index();
+        let field = version.start_field();
         let buffer = self.operands.fields[field];
         // SAFETY: the caller's promise.
         let done = unsafe { self.fill_from_owned(buffer, offsets, row, out) };

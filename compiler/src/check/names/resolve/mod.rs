@@ -7,6 +7,7 @@ mod statement;
 
 use std::collections::HashMap;
 
+use cranelift_entity::EntityRef;
 use stencilc_grammar::ast::{
     Body, Declaration, DeclarationKind, Function, Name, Statement, StatementKind,
 };
@@ -18,6 +19,7 @@ use super::binding::{Binding, Callee, Role};
 use super::table::Names;
 use crate::check::defines::Defines;
 use crate::diagnostic::Diagnostic;
+use crate::program::PointSetId;
 use crate::region::Axis;
 
 /// Also gives the errors outside `if` statements. Those inside are kept in the names.
@@ -100,7 +102,7 @@ fn resolve_declaration<'a>(
         DeclarationKind::Boundary(rule) => resolve_boundary(resolver, rule),
         DeclarationKind::Points(name, positions) => {
             resolve_expression(resolver, positions);
-            let binding = Binding::Points(resolver.names.point_sets.len() as u32);
+            let binding = Binding::Points(PointSetId::new(resolver.names.point_sets.len()));
             resolver.declare(*name, binding, Some("point set"));
             resolver.names.point_sets.push(*name);
         }
