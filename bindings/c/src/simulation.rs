@@ -201,9 +201,10 @@ pub unsafe extern "C" fn stencilc_resume(
     path: *const c_char,
     sim: Option<&mut MaybeUninit<*mut Simulation>>,
 ) -> Status {
-    // SAFETY: the header's rule for text.
     giving_handle(sim, "sim", || {
-        started(program, Inputs::resume(unsafe { text(path, "path") }?)?)
+        // SAFETY: the header's rule for text.
+        let path = unsafe { text(path, "path") }?;
+        started(program, Inputs::resume(path)?)
     })
 }
 
@@ -346,9 +347,10 @@ pub unsafe extern "C" fn stencilc_scalar(
     name: *const c_char,
     value: Option<&mut MaybeUninit<f64>>,
 ) -> Status {
-    // SAFETY: the header's rule for text.
     giving(value, "value", 0.0, || {
-        Ok(locked(sim)?.sim.scalar(unsafe { text(name, "name") }?)?)
+        // SAFETY: the header's rule for text.
+        let name = unsafe { text(name, "name") }?;
+        Ok(locked(sim)?.sim.scalar(name)?)
     })
 }
 
@@ -359,11 +361,10 @@ pub unsafe extern "C" fn stencilc_set_scalar(
     name: *const c_char,
     value: f64,
 ) -> Status {
-    // SAFETY: the header's rule for text.
     guarded(|| {
-        Ok(locked(sim)?
-            .sim
-            .set_scalar(unsafe { text(name, "name") }?, value)?)
+        // SAFETY: the header's rule for text.
+        let name = unsafe { text(name, "name") }?;
+        Ok(locked(sim)?.sim.set_scalar(name, value)?)
     })
 }
 
@@ -375,11 +376,10 @@ pub unsafe extern "C" fn stencilc_record(
     name: *const c_char,
     array: Option<&mut MaybeUninit<Array>>,
 ) -> Status {
-    // SAFETY: the header's rule for text.
     giving(array, "array", Array::default(), || {
-        Ok(Array::of(
-            locked(sim)?.sim.record(unsafe { text(name, "name") }?)?,
-        ))
+        // SAFETY: the header's rule for text.
+        let name = unsafe { text(name, "name") }?;
+        Ok(Array::of(locked(sim)?.sim.record(name)?))
     })
 }
 
@@ -389,11 +389,10 @@ pub unsafe extern "C" fn stencilc_checkpoint(
     sim: Option<&Simulation>,
     path: *const c_char,
 ) -> Status {
-    // SAFETY: the header's rule for text.
     guarded(|| {
-        Ok(locked(sim)?
-            .sim
-            .checkpoint(unsafe { text(path, "path") }?)?)
+        // SAFETY: the header's rule for text.
+        let path = unsafe { text(path, "path") }?;
+        Ok(locked(sim)?.sim.checkpoint(path)?)
     })
 }
 

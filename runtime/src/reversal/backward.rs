@@ -46,7 +46,7 @@ struct RowAdjoint {
 }
 
 impl<'a, 'p> BackwardRun<'a, 'p> {
-    pub fn new<T: Real>(
+    pub fn new(
         programs: &'a Executables,
         forward: ForwardRun<'a, 'p>,
         independents: &'a [Declared],

@@ -88,7 +88,7 @@ impl<'a> Reversal<'a> {
             progress,
             history: self.history,
         };
-        BackwardRun::new::<T>(self.programs, forward, independents)?.run(terms, self.outcome.steps)
+        BackwardRun::new(self.programs, forward, independents)?.run(terms, self.outcome.steps)
     }
 }
 
