@@ -134,7 +134,7 @@ fn tokens_that_open<'s>(blocks: usize) -> impl Iterator<Item = Token<'s>> {
 }
 
 /// Where parsing goes on after an error.
-struct Restart {
+struct RecoveryPoint {
     /// Of the lexeme.
     index: usize,
     open_blocks: usize,
@@ -146,7 +146,7 @@ fn find_restart(
     lexemes: &[Lexeme<'_>],
     failed_at: usize,
     mut open_blocks: usize,
-) -> Option<Restart> {
+) -> Option<RecoveryPoint> {
     for index in 1..lexemes.len() {
         open_blocks = blocks_after(open_blocks, lexemes[index - 1].token);
         if open_blocks > MAX_NESTING {
@@ -163,7 +163,7 @@ fn find_restart(
         if open_blocks > 0 && left_open > 0 {
             return None;
         }
-        return Some(Restart { index, open_blocks });
+        return Some(RecoveryPoint { index, open_blocks });
     }
     None
 }

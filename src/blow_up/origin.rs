@@ -15,14 +15,14 @@ const SMALL_COPY_BYTES: usize = 1 << 20;
 /// Starts a state again from a run's inputs, for another compilation of its program.
 pub type Restart<'a> = dyn FnMut(&Program) -> Result<State> + Send + 'a;
 
-enum Source {
+enum ReplayStart {
     Nothing,
     Inputs(Box<Restart<'static>>),
     Copy(SavedState),
 }
 
 pub struct Origin {
-    source: Source,
+    source: ReplayStart,
     /// The `t` of the state that it gives.
     pub step: u64,
     /// Whether the caller may have written to the run's state since then.
@@ -43,7 +43,7 @@ impl Origin {
             MOST_COPIED_BYTES
         };
         Origin {
-            source: Source::Nothing,
+            source: ReplayStart::Nothing,
             step,
             is_stale: false,
             most_bytes,
@@ -55,14 +55,14 @@ impl Origin {
     }
 
     pub fn set_inputs(&mut self, restart: Box<Restart<'static>>, step: u64) {
-        self.source = Source::Inputs(restart);
+        self.source = ReplayStart::Inputs(restart);
         self.step = step;
         self.is_stale = false;
     }
 
     /// For a state that the caller has just given, which the inputs may give too.
     pub fn start_at(&mut self, state: &State, assigned: &[FieldId]) {
-        let has_inputs = matches!(self.source, Source::Inputs(_)) && !self.is_stale;
+        let has_inputs = matches!(self.source, ReplayStart::Inputs(_)) && !self.is_stale;
         if !has_inputs
             || self.most_bytes == usize::MAX
             || state.bytes_of(assigned) <= SMALL_COPY_BYTES
@@ -78,14 +78,14 @@ impl Origin {
             return;
         }
         let mut saved = match &mut self.source {
-            Source::Copy(saved) => std::mem::take(saved),
+            ReplayStart::Copy(saved) => std::mem::take(saved),
             _ if bytes <= SMALL_COPY_BYTES || check_available(bytes as f64).is_ok() => {
                 SavedState::default()
             }
             _ => return,
         };
         state.save_into(assigned, &mut saved);
-        self.source = Source::Copy(saved);
+        self.source = ReplayStart::Copy(saved);
         self.step = state.step();
         self.is_stale = false;
     }
@@ -101,13 +101,13 @@ impl Origin {
     ) -> Option<(Instance, State)> {
         match (restart, &mut self.source) {
             (Some(restart), _) => start_alone(instance, restart),
-            (None, Source::Inputs(restart)) => start_alone(instance, restart),
-            (None, Source::Copy(saved)) => {
+            (None, ReplayStart::Inputs(restart)) => start_alone(instance, restart),
+            (None, ReplayStart::Copy(saved)) => {
                 let mut twin = instance.copy_of(state).ok()?;
                 twin.go_back_to(saved);
                 Some((instance.clone(), twin))
             }
-            (None, Source::Nothing) => None,
+            (None, ReplayStart::Nothing) => None,
         }
     }
 }

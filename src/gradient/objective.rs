@@ -14,7 +14,7 @@ use stencilc_runtime::reversal::ObjectiveTerm;
 use stencilc_runtime::with_standard_arithmetic;
 
 use crate::program::shapes::Extent;
-use crate::starting::inputs::Array;
+use crate::starting::inputs::InputArray;
 use crate::{Checked, Element, Error, Inputs, Kind, Labelled, Result};
 
 /// What a derivative can be by, and what an objective can be of.
@@ -137,8 +137,8 @@ impl<'a> Objective<'a> {
                 ..Wanted::default()
             };
             match given {
-                Given::View(values) => Array::View(values.view()).numbers(&wanted),
-                Given::File(path) => Array::open(name, path)?.numbers(&wanted),
+                Given::View(values) => InputArray::View(values.view()).numbers(&wanted),
+                Given::File(path) => InputArray::open(name, path)?.numbers(&wanted),
             }
         };
         let mut terms = Vec::new();

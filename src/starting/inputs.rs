@@ -33,7 +33,7 @@ pub(super) const LOADABLE: &[Kind] = &[Kind::Field, Kind::List, Kind::Scalar, Ki
 #[derive(Default)]
 pub struct Inputs<'a> {
     /// Each with the name that it is for. No name is there twice.
-    pub(super) arrays: Vec<(String, Array<'a>)>,
+    pub(super) arrays: Vec<(String, InputArray<'a>)>,
     /// The names whose arrays have their axes in the opposite order.
     pub(super) transposed: Vec<String>,
     pub(crate) first_step: u64,
@@ -41,7 +41,7 @@ pub struct Inputs<'a> {
     pub(super) checkpoint: Option<Checkpoint>,
 }
 
-pub(crate) enum Array<'a> {
+pub(crate) enum InputArray<'a> {
     View(Labelled<'a>),
     File(PathBuf, ArrayFile),
 }
@@ -65,7 +65,7 @@ impl<'a> Inputs<'a> {
 
     /// As [`Inputs::set`], for an array whose axes or columns have names.
     pub fn set_labelled(&mut self, name: &str, values: Labelled<'a>) {
-        self.put(name, Array::View(values));
+        self.put(name, InputArray::View(values));
     }
 
     /// As [`Inputs::set`], from a file, whose values go straight into place at the start.
@@ -73,7 +73,7 @@ impl<'a> Inputs<'a> {
     /// The ending chooses the format: `.npy`, `.npz`, `.h5`, `.nc`, `.sgy`, `.png`, or a table in `.csv`, `.tsv`, `.txt`
     /// or `.dat`. `model.h5:speed` picks one array, and `model.bin:f32` reads raw values.
     pub fn load(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
-        self.put(name, Array::open(name, path.as_ref())?);
+        self.put(name, InputArray::open(name, path.as_ref())?);
         Ok(())
     }
 
@@ -120,27 +120,27 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    pub(super) fn array(&self, name: &str) -> Option<&Array<'a>> {
+    pub(super) fn array(&self, name: &str) -> Option<&InputArray<'a>> {
         let (_, array) = self.arrays.iter().find(|(loaded, _)| loaded == name)?;
         Some(array)
     }
 
-    fn put(&mut self, name: &str, array: Array<'a>) {
+    fn put(&mut self, name: &str, array: InputArray<'a>) {
         self.arrays.retain(|(earlier, _)| earlier != name);
         self.arrays.push((name.to_owned(), array));
     }
 }
 
-impl Array<'_> {
+impl InputArray<'_> {
     pub fn open(name: &str, path: &Path) -> Result<Self> {
         let file = ArrayFile::open(path, name).map_err(|cause| Error::file("load", path, cause))?;
-        Ok(Array::File(path.to_owned(), file))
+        Ok(InputArray::File(path.to_owned(), file))
     }
 
     pub(super) fn fit(&self, wanted: &Wanted) -> Result<Fit> {
         match self {
-            Array::View(values) => values.fit(wanted),
-            Array::File(path, file) => file
+            InputArray::View(values) => values.fit(wanted),
+            InputArray::File(path, file) => file
                 .fit(wanted)
                 .map_err(|cause| Error::file("load", path, cause)),
         }
@@ -158,8 +158,8 @@ impl Array<'_> {
         destination: &mut dyn Destination<T>,
     ) -> Result<()> {
         match self {
-            Array::View(values) => values.copy_to(wanted, destination),
-            Array::File(path, file) => file
+            InputArray::View(values) => values.copy_to(wanted, destination),
+            InputArray::File(path, file) => file
                 .read(wanted, destination)
                 .map_err(|cause| Error::file("load", path, cause)),
         }

@@ -56,7 +56,7 @@ def test_a_report_that_is_read_late_describes_its_own_run():
 
 
 def test_a_short_run_looks_at_no_field_until_asked():
-    sim = stencilc.compile("grid y = 99, x = 99  field u  step { u += 1 / t }")
+    sim = stencilc.compile("grid y = 99, x = 99  field u  step { u += 1 / t }", allow_nan=True)
     report = sim.run(1)
     assert report.measured.seconds > 0
     with pytest.warns(RuntimeWarning, match="`u`"):
@@ -107,7 +107,7 @@ def test_an_error_shows_its_place(tmp_path):
 
 def test_warnings_are_pythons():
     with pytest.warns(stencilc.ProgramWarning, match="unused"):
-        sim = stencilc.compile("grid x = 4  const unused = 1  field u  step { u = 1/u }")
+        sim = stencilc.compile("grid x = 4  const unused = 1  field u  step { u = 1/u }", allow_nan=True)
     with pytest.warns(RuntimeWarning, match="`u`"):
         assert sim.run().fields["u"].max == np.inf
 

@@ -10,7 +10,7 @@ use crate::flow::{Flow, Segment};
 use crate::layout::Layout;
 use crate::machine::{Machine, Seconds};
 use crate::model::{self, Model, Prediction};
-use crate::plan::shares::Shares;
+use crate::plan::shares::RankShares;
 use crate::plan::{ExecutorKind, Plan};
 use crate::planner::{Alternatives, Ranking};
 use crate::program::{FieldId, Program};
@@ -31,7 +31,7 @@ pub struct Compiled {
     /// There is at least one. All have the same strategy, the same back end and the same grid of ranks.
     pub segments: Vec<Planned>,
     /// The part of each size that each rank owns and holds.
-    pub shares: Shares,
+    pub shares: RankShares,
     /// The one that the request named.
     pub rank: usize,
     /// That rank's storage for each class of buffers. The first has the grid's size.

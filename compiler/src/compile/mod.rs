@@ -13,7 +13,7 @@ use crate::diagnostic::Diagnostic;
 use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::plan::Request;
-use crate::plan::shares::Shares;
+use crate::plan::shares::RankShares;
 use crate::program::Program;
 use crate::region::Axis;
 use crate::schedule::Policy;
@@ -166,7 +166,7 @@ fn lay_out_buffers(programs: Vec<PlannedProgram>, request: &Request) -> Vec<Comp
     let first = &programs[0];
     let aligned_for = model::heaviest(&compiled::schedules_of(&first.segments));
     let all_segments = programs.iter().flat_map(|planned| &planned.segments);
-    let shares = Shares::of(
+    let shares = RankShares::of(
         &first.program,
         all_segments.map(|segment| (&segment.schedule, &segment.plan)),
     );

@@ -22,7 +22,7 @@ pub(super) fn working_sets(
     flow: &Flow,
     schedules: &[&Schedule],
 ) -> Vec<WorkingSet> {
-    let mut census = Census {
+    let mut census = SegmentSets {
         schedules,
         touched: Vec::new(),
         sets: Vec::new(),
@@ -62,13 +62,13 @@ fn touched_slots(schedule: &Schedule, program: &Program) -> FxHashSet<Slot> {
 }
 
 /// Each list has an entry for each segment.
-struct Census<'a> {
+struct SegmentSets<'a> {
     schedules: &'a [&'a Schedule],
     touched: Vec<FxHashSet<Slot>>,
     sets: Vec<WorkingSet>,
 }
 
-impl Census<'_> {
+impl SegmentSets<'_> {
     /// Fills in `of_its_loop` for the segments whose innermost loop this is. Returns all segments of its body.
     fn measure_loop(&mut self, body: &[Control]) -> Vec<usize> {
         let segments = self.segments_in(body);

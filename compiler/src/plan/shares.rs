@@ -15,7 +15,7 @@ use crate::region::{AXES, Axis, Point, Region, by_axis};
 use crate::schedule::{Schedule, Slot};
 
 #[derive(Clone, Debug)]
-pub struct Shares {
+pub struct RankShares {
     ratios: Ratios,
     /// The program's.
     grid: Region,
@@ -62,13 +62,13 @@ fn region_of(range: impl FnMut(Axis) -> Range<i64>) -> Region {
     }
 }
 
-impl Shares {
+impl RankShares {
     /// All plans have the same grid of ranks.
     pub fn of<'a>(
         program: &Program,
         segments: impl Iterator<Item = (&'a Schedule, &'a Plan)>,
-    ) -> Shares {
-        let mut shares = Shares {
+    ) -> RankShares {
+        let mut shares = RankShares {
             ratios: Ratios::of(program),
             grid: program.grid.region(),
             rank_grid: [1; AXES],

@@ -15,13 +15,13 @@ pub struct Candidate {
     /// One for each segment.
     pub schedules: Vec<Schedule>,
     /// What each of those was made from, by which candidates are told apart.
-    outlines: Vec<Outline>,
+    outlines: Vec<NestOutline>,
     ring_buffers: RingBufferUse,
 }
 
 /// What the loop nests of a segment compute. It is empty for an ordered segment, which leaves nothing to choose.
 #[derive(Default, PartialEq)]
-struct Outline {
+struct NestOutline {
     groups: Vec<Group>,
     stored: Vec<StoredNest>,
 }
@@ -76,7 +76,7 @@ impl Candidate {
     }
 
     /// Whether completing these outlines would give this candidate again.
-    fn would_come_of(&self, outlines: &[Outline], ring_buffers: RingBufferUse) -> bool {
+    fn would_come_of(&self, outlines: &[NestOutline], ring_buffers: RingBufferUse) -> bool {
         let has_ring_buffers = self.schedules.iter().any(Schedule::has_ring_buffers);
         let folds_alike = ring_buffers == self.ring_buffers
             || ring_buffers == RingBufferUse::Never && !has_ring_buffers;
@@ -120,22 +120,22 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The quick half of the work: decides, for each segment, which statements to fuse and which expressions to store.
-    fn outline(&self, policy: &Policy) -> Vec<Outline> {
+    fn outline(&self, policy: &Policy) -> Vec<NestOutline> {
         let mut outlines = Vec::new();
         for analyzed in &self.segments {
             let Some(reads) = &analyzed.reads else {
-                outlines.push(Outline::default());
+                outlines.push(NestOutline::default());
                 continue;
             };
             let groups = groups::fuse(analyzed.segment, &analyzed.contents, reads, &policy.rows);
             let stored = stored::choose(analyzed.segment, reads, &groups, policy, self.costs);
-            outlines.push(Outline { groups, stored });
+            outlines.push(NestOutline { groups, stored });
         }
         outlines
     }
 
     /// The slow half: builds the kernels, and gives their values buffers.
-    fn complete(&self, outlines: Vec<Outline>, policy: &Policy) -> Candidate {
+    fn complete(&self, outlines: Vec<NestOutline>, policy: &Policy) -> Candidate {
         let mut staged = Vec::new();
         for (analyzed, outline) in self.segments.iter().zip(&outlines) {
             staged.push(analyzed.stage(outline));
@@ -205,7 +205,7 @@ impl<'a> Scheduler<'a> {
 }
 
 impl AnalyzedSegment<'_> {
-    fn stage(&self, outline: &Outline) -> StagedSegment<'_> {
+    fn stage(&self, outline: &NestOutline) -> StagedSegment<'_> {
         if self.segment.is_ordered() {
             ordered::stage(self.segment, &self.contents)
         } else {

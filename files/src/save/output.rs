@@ -27,14 +27,14 @@ use crate::slabs::Slabs;
 
 /// A `.nc`, a `.zarr` or a `.gif` that is being written. Dropping it leaves the file as it is at that moment.
 pub struct Output {
-    writer: Writer,
+    writer: FormatWriter,
     /// Whether publishing would replace earlier results.
     replaces_results: bool,
     has_values: bool,
     _claim: PathClaim,
 }
 
-enum Writer {
+enum FormatWriter {
     NetCdf(netcdf::Writer),
     Zarr(zarr::Writer),
     Movie(Movie),
@@ -69,9 +69,9 @@ impl Output {
     pub fn whole(path: &Path, arrays: &[ArrayDescription], style: Style) -> io::Result<Output> {
         let claim = PathClaim::new(path)?;
         let writer = match Format::of(path)? {
-            Format::NetCdf => Writer::NetCdf(netcdf::Writer::whole(path, arrays)?),
-            Format::Zarr => Writer::Zarr(zarr::Writer::whole(path, arrays)?),
-            _ => Writer::Movie(Movie::new(path, &arrays[0], style.range, History::None)?.0),
+            Format::NetCdf => FormatWriter::NetCdf(netcdf::Writer::whole(path, arrays)?),
+            Format::Zarr => FormatWriter::Zarr(zarr::Writer::whole(path, arrays)?),
+            _ => FormatWriter::Movie(Movie::new(path, &arrays[0], style.range, History::None)?.0),
         };
         Ok(Output {
             writer,
@@ -92,15 +92,15 @@ impl Output {
         let (writer, replaces_results) = match Format::of(path)? {
             Format::NetCdf => {
                 let (file, replaces_results) = netcdf::Writer::series(path, arrays, history)?;
-                (Writer::NetCdf(file), replaces_results)
+                (FormatWriter::NetCdf(file), replaces_results)
             }
             Format::Zarr => {
                 let (store, replaces_results) = zarr::Writer::series(path, arrays, history)?;
-                (Writer::Zarr(store), replaces_results)
+                (FormatWriter::Zarr(store), replaces_results)
             }
             _ => {
                 let (movie, replaces_results) = Movie::new(path, &arrays[0], style.range, history)?;
-                (Writer::Movie(movie), replaces_results)
+                (FormatWriter::Movie(movie), replaces_results)
             }
         };
         Ok(Output {
@@ -114,9 +114,9 @@ impl Output {
     /// The frame of step `t` takes the place of any from `t` on.
     pub fn begin_frame(&mut self, t: u64) -> io::Result<()> {
         match &mut self.writer {
-            Writer::NetCdf(file) => file.begin_frame(t),
-            Writer::Zarr(store) => store.begin_frame(t),
-            Writer::Movie(movie) => {
+            FormatWriter::NetCdf(file) => file.begin_frame(t),
+            FormatWriter::Zarr(store) => store.begin_frame(t),
+            FormatWriter::Movie(movie) => {
                 movie.begin_frame(t);
                 Ok(())
             }
@@ -126,15 +126,15 @@ impl Output {
     /// Writes the array with this index, or its part of the present frame.
     pub fn write<T: Real>(&mut self, array: usize, values: &dyn Slabs<T>) -> io::Result<()> {
         match &mut self.writer {
-            Writer::NetCdf(file) => file.write(array, values),
-            Writer::Zarr(store) => store.chunks(array).write_all(values),
-            Writer::Movie(movie) => movie.write(values),
+            FormatWriter::NetCdf(file) => file.write(array, values),
+            FormatWriter::Zarr(store) => store.chunks(array).write_all(values),
+            FormatWriter::Movie(movie) => movie.write(values),
         }
     }
 
     /// In a Zarr store, where [`Output::write`] would put the values. Other processes may put them there instead.
     pub fn chunks(&self, array: usize) -> Option<Chunks> {
-        if let Writer::Zarr(store) = &self.writer {
+        if let FormatWriter::Zarr(store) = &self.writer {
             Some(store.chunks(array))
         } else {
             None
@@ -144,9 +144,9 @@ impl Output {
     /// Counts the frame, all of whose arrays have been written.
     pub fn end_frame(&mut self, t: u64) -> io::Result<()> {
         match &mut self.writer {
-            Writer::NetCdf(file) => file.end_frame(t)?,
-            Writer::Zarr(store) => store.end_frame(t)?,
-            Writer::Movie(movie) => movie.end_frame(t),
+            FormatWriter::NetCdf(file) => file.end_frame(t)?,
+            FormatWriter::Zarr(store) => store.end_frame(t)?,
+            FormatWriter::Movie(movie) => movie.end_frame(t),
         }
         self.has_values = true;
         if self.replaces_results {
@@ -163,9 +163,9 @@ impl Output {
         }
         self.replaces_results = false;
         match &mut self.writer {
-            Writer::NetCdf(file) => file.publish(),
-            Writer::Zarr(store) => store.publish(),
-            Writer::Movie(_) => Ok(()),
+            FormatWriter::NetCdf(file) => file.publish(),
+            FormatWriter::Zarr(store) => store.publish(),
+            FormatWriter::Movie(_) => Ok(()),
         }
     }
 
@@ -178,8 +178,8 @@ impl Output {
     pub fn finish(mut self) -> io::Result<()> {
         self.publish()?;
         match self.writer {
-            Writer::Movie(movie) if self.has_values => movie.finish(),
-            Writer::NetCdf(file) => file.close(),
+            FormatWriter::Movie(movie) if self.has_values => movie.finish(),
+            FormatWriter::NetCdf(file) => file.close(),
             _ => Ok(()),
         }
     }

@@ -23,7 +23,7 @@ const CREDIBLE_REORDER_BUFFER: RangeInclusive<f64> = 32.0..=160.0;
 const MOST_ISSUED: f64 = 5.0;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Measured {
+enum TimedCode {
     /// Timed for each instruction.
     Probe(Probe),
     /// The loop of [`stencil_loads`], timed for each line.
@@ -31,7 +31,7 @@ enum Measured {
 }
 
 struct TimedProbe {
-    measured: Measured,
+    measured: TimedCode,
     /// The SIMD width, where 0 is scalar.
     bits: u32,
     kernel: MicroKernel,
@@ -41,10 +41,10 @@ struct TimedProbe {
 
 impl TimedProbe {
     /// None where we cannot generate code.
-    fn new(measured: Measured, bits: u32) -> Option<TimedProbe> {
+    fn new(measured: TimedCode, bits: u32) -> Option<TimedProbe> {
         let kernel = match measured {
-            Measured::Probe(probe) => MicroKernel::probe(probe, bits)?,
-            Measured::StencilLoads => MicroKernel::stream(&stencil_loads(), bits)?,
+            TimedCode::Probe(probe) => MicroKernel::probe(probe, bits)?,
+            TimedCode::StencilLoads => MicroKernel::stream(&stencil_loads(), bits)?,
         };
         Some(TimedProbe {
             measured,
@@ -56,10 +56,10 @@ impl TimedProbe {
 
     fn trial(&self, data: &mut [u8]) -> f64 {
         match self.measured {
-            Measured::Probe(probe) => {
+            TimedCode::Probe(probe) => {
                 self.kernel.time(data, STEP_BYTES, PROBE_REPEATS) / probe.instructions() as f64
             }
-            Measured::StencilLoads => {
+            TimedCode::StencilLoads => {
                 let lines = STENCIL_BYTES / LINE_BYTES;
                 self.kernel.time(data, STENCIL_BYTES, STENCIL_REPEATS) / lines as f64
             }
@@ -74,13 +74,13 @@ impl InstructionTimes {
     pub fn new(isa: Isa) -> InstructionTimes {
         let mut probes = Vec::new();
         for probe in [Probe::Clock, Probe::Issue, Probe::ReorderBuffer] {
-            probes.push(TimedProbe::new(Measured::Probe(probe), 0));
+            probes.push(TimedProbe::new(TimedCode::Probe(probe), 0));
         }
         for bits in isa.widths() {
             for probe in Probe::VECTOR {
-                probes.push(TimedProbe::new(Measured::Probe(probe), bits));
+                probes.push(TimedProbe::new(TimedCode::Probe(probe), bits));
             }
-            probes.push(TimedProbe::new(Measured::StencilLoads, bits));
+            probes.push(TimedProbe::new(TimedCode::StencilLoads, bits));
         }
         let all: Option<Vec<_>> = probes.into_iter().collect();
         InstructionTimes(all.unwrap_or_default())
@@ -98,8 +98,8 @@ impl InstructionTimes {
         if self.0.is_empty() {
             return;
         }
-        machine.clock_ghz = rounded(1e-9 / self.seconds(Measured::Probe(Probe::Clock), 0));
-        let scalar = |probe| self.cycles(Measured::Probe(probe), 0);
+        machine.clock_ghz = rounded(1e-9 / self.seconds(TimedCode::Probe(Probe::Clock), 0));
+        let scalar = |probe| self.cycles(TimedCode::Probe(probe), 0);
         machine.issue_width = rounded(1.0 / scalar(Probe::Issue)).min(MOST_ISSUED);
 
         // The core starts the next chain while the last adds of this one wait in its reorder buffer. So the part of the
@@ -114,7 +114,7 @@ impl InstructionTimes {
             // Loads that advance through many rows may fall short of the peak: by 10 to 40% on Zen 3.
             let counts = stencil_loads().instructions(bits, machine.isa);
             let at_peak = InCore::of(&counts, machine, bits, Precision::F64).t_nol;
-            let in_a_stencil = Cycles(self.cycles(Measured::StencilLoads, bits));
+            let in_a_stencil = Cycles(self.cycles(TimedCode::StencilLoads, bits));
             let shortfall = (in_a_stencil / at_peak).max(1.0);
             let costs = &mut machine.instructions[index];
             costs.load = rounded(costs.load * shortfall);
@@ -123,7 +123,7 @@ impl InstructionTimes {
     }
 
     fn peak_throughput(&self, bits: u32) -> Throughput {
-        let cost = |probe| rounded(self.cycles(Measured::Probe(probe), bits));
+        let cost = |probe| rounded(self.cycles(TimedCode::Probe(probe), bits));
         Throughput {
             bits,
             load: cost(Probe::Load),
@@ -142,14 +142,14 @@ impl InstructionTimes {
         }
     }
 
-    fn seconds(&self, measured: Measured, bits: u32) -> f64 {
+    fn seconds(&self, measured: TimedCode, bits: u32) -> f64 {
         let is_it = |probe: &&TimedProbe| probe.measured == measured && probe.bits == bits;
         let probe = self.0.iter().find(is_it);
         undisturbed(&probe.expect("either every probe is timed or none").seconds)
     }
 
-    fn cycles(&self, measured: Measured, bits: u32) -> f64 {
-        self.seconds(measured, bits) / self.seconds(Measured::Probe(Probe::Clock), 0)
+    fn cycles(&self, measured: TimedCode, bits: u32) -> f64 {
+        self.seconds(measured, bits) / self.seconds(TimedCode::Probe(Probe::Clock), 0)
     }
 }
 

@@ -75,7 +75,7 @@ const STENCILS: [Stencil; 4] = [
 
 /// A plan to time.
 #[derive(Clone, Copy)]
-struct Trial {
+struct TrialPlan {
     /// On several threads.
     in_team: bool,
     time_block: u64,
@@ -93,8 +93,8 @@ struct Trial {
     is_narrow: bool,
 }
 
-impl Trial {
-    const ALONE: Trial = Trial {
+impl TrialPlan {
+    const ALONE: TrialPlan = TrialPlan {
         in_team: false,
         time_block: 1,
         block_rows: 0,
@@ -106,9 +106,9 @@ impl Trial {
         streaming: false,
         is_narrow: false,
     };
-    const IN_TEAM: Trial = Trial {
+    const IN_TEAM: TrialPlan = TrialPlan {
         in_team: true,
-        ..Trial::ALONE
+        ..TrialPlan::ALONE
     };
 
     fn request(self, machine: &Machine) -> Request {
@@ -139,45 +139,45 @@ impl Trial {
 }
 
 #[rustfmt::skip]
-const IN_MEMORY: [Trial; 12] = [
-    Trial { block_rows: 32, unrolled_planes: 2, prefetch: true, ..Trial::ALONE },
-    Trial { block_rows: 32, prefetch: true, streaming: true, ..Trial::ALONE },
-    Trial { time_block: 4, block_rows: 24, tile_planes: 2, ..Trial::ALONE },
-    Trial::IN_TEAM,
-    Trial { block_rows: 32, prefetch: true, streaming: true, ..Trial::IN_TEAM },
-    Trial { time_block: 8, block_rows: 128, tile_planes: 8, unrolled_planes: 2, prefetch: true, ..Trial::IN_TEAM },
-    Trial { time_block: 12, ..THIN_TILES },
+const IN_MEMORY: [TrialPlan; 12] = [
+    TrialPlan { block_rows: 32, unrolled_planes: 2, prefetch: true, ..TrialPlan::ALONE },
+    TrialPlan { block_rows: 32, prefetch: true, streaming: true, ..TrialPlan::ALONE },
+    TrialPlan { time_block: 4, block_rows: 24, tile_planes: 2, ..TrialPlan::ALONE },
+    TrialPlan::IN_TEAM,
+    TrialPlan { block_rows: 32, prefetch: true, streaming: true, ..TrialPlan::IN_TEAM },
+    TrialPlan { time_block: 8, block_rows: 128, tile_planes: 8, unrolled_planes: 2, prefetch: true, ..TrialPlan::IN_TEAM },
+    TrialPlan { time_block: 12, ..THIN_TILES },
     // These differ in one thing each, to show what preloads, prefetches and strips are worth.
     THIN_TILES,
-    Trial { preload: true, ..THIN_TILES },
+    TrialPlan { preload: true, ..THIN_TILES },
     TIME_BLOCKED,
-    Trial { prefetch: true, ..TIME_BLOCKED },
-    Trial { prefetch: true, strip: 96, ..TIME_BLOCKED },
+    TrialPlan { prefetch: true, ..TIME_BLOCKED },
+    TrialPlan { prefetch: true, strip: 96, ..TIME_BLOCKED },
 ];
-const THIN_TILES: Trial = Trial {
+const THIN_TILES: TrialPlan = TrialPlan {
     block_rows: 24,
     tile_planes: 2,
     prefetch: true,
-    ..Trial::IN_TEAM
+    ..TrialPlan::IN_TEAM
 };
-const TIME_BLOCKED: Trial = Trial {
+const TIME_BLOCKED: TrialPlan = TrialPlan {
     time_block: 4,
     block_rows: 32,
     unrolled_planes: 2,
-    ..Trial::IN_TEAM
+    ..TrialPlan::IN_TEAM
 };
 
 #[rustfmt::skip]
-const IN_CACHE: [Trial; 4] = [
-    Trial::ALONE,
-    Trial { unrolled_planes: 2, prefetch: true, ..Trial::ALONE },
-    Trial { prefetch: true, is_narrow: true, ..Trial::ALONE },
-    Trial { time_block: 4, unrolled_planes: 2, ..Trial::IN_TEAM },
+const IN_CACHE: [TrialPlan; 4] = [
+    TrialPlan::ALONE,
+    TrialPlan { unrolled_planes: 2, prefetch: true, ..TrialPlan::ALONE },
+    TrialPlan { prefetch: true, is_narrow: true, ..TrialPlan::ALONE },
+    TrialPlan { time_block: 4, unrolled_planes: 2, ..TrialPlan::IN_TEAM },
 ];
 
 /// Trials with the data in one level of the memory hierarchy.
 struct Series {
-    trials: &'static [Trial],
+    trials: &'static [TrialPlan],
     /// Of the grid.
     bytes: usize,
     /// The computed points of a row.
@@ -201,7 +201,7 @@ impl TimedRun {
     fn new(
         stencil: &Stencil,
         series: &Series,
-        trial: Trial,
+        trial: TrialPlan,
         machine: &Machine,
     ) -> Option<TimedRun> {
         // An even number of steps leaves each field in its own buffer.

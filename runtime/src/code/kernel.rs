@@ -31,7 +31,7 @@ pub struct LoadedKernel {
 }
 
 /// Where a kernel keeps one of its reductions.
-struct Accumulator {
+struct AccumulatorPlace {
     reduction: Reduction,
     /// The index of its total, among its segment's reductions.
     total: usize,
@@ -40,12 +40,12 @@ struct Accumulator {
 }
 
 impl LoadedKernel {
-    fn accumulators(&self) -> impl Iterator<Item = Accumulator> {
+    fn accumulators(&self) -> impl Iterator<Item = AccumulatorPlace> {
         let mut end = 0;
         self.reductions.iter().map(move |&(reduction, total)| {
             let first = end;
             end += vectors_of(reduction);
-            Accumulator {
+            AccumulatorPlace {
                 reduction,
                 total,
                 first,

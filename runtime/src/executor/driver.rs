@@ -77,7 +77,7 @@ pub struct Driver<'a, R> {
 
 /// What the passes of a time block are.
 #[derive(Clone, Copy)]
-enum Passes {
+enum BlockPasses {
     /// Whole steps.
     Steps {
         count: u64,
@@ -91,21 +91,21 @@ enum Passes {
     One,
 }
 
-impl Passes {
+impl BlockPasses {
     fn count(self) -> usize {
         match self {
-            Passes::Steps { count } | Passes::OfLoop { count, .. } => count as usize,
-            Passes::One => 1,
+            BlockPasses::Steps { count } | BlockPasses::OfLoop { count, .. } => count as usize,
+            BlockPasses::One => 1,
         }
     }
 
     fn are_steps(self) -> bool {
-        matches!(self, Passes::Steps { .. })
+        matches!(self, BlockPasses::Steps { .. })
     }
 
     /// Gives the loop's counter, if there is one, its value in this pass.
     fn set_counter(self, pass: usize, numbers: &mut Numbers) {
-        if let Passes::OfLoop {
+        if let BlockPasses::OfLoop {
             statement, first, ..
         } = self
         {
@@ -135,9 +135,13 @@ impl<R: SegmentRunner> Stepper for Driver<'_, R> {
     ) -> Result<(), Error> {
         let site = self.site;
         match &site.compiled().flow {
-            Flow::Straight(run) => {
-                self.time_block(run, first_step, Passes::Steps { count }, numbers, watch)
-            }
+            Flow::Straight(run) => self.time_block(
+                run,
+                first_step,
+                BlockPasses::Steps { count },
+                numbers,
+                watch,
+            ),
             Flow::Structured(body) => {
                 if let Some(tape_runner) = &mut watch.tape_runner
                     && let Some(pause) = self.pause(first_step, numbers)
@@ -241,7 +245,9 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
                 continue;
             }
             match control {
-                Control::Once(run) => self.time_block(run, step, Passes::One, numbers, watch)?,
+                Control::Once(run) => {
+                    self.time_block(run, step, BlockPasses::One, numbers, watch)?
+                }
                 Control::Repeat { statement, run } => {
                     self.loop_in_time_blocks(*statement, run, step, numbers, watch)?
                 }
@@ -286,7 +292,7 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
             self.begin_pass(statement, left.start, step, numbers, watch)?;
             let longest = self.most_passes(run).min(watch.most_passes());
             let count = even_block(left.end.abs_diff(left.start), longest);
-            let passes = Passes::OfLoop {
+            let passes = BlockPasses::OfLoop {
                 statement,
                 first: left.start,
                 count,
@@ -323,15 +329,15 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
         &mut self,
         run: &Run,
         first_step: u64,
-        passes: Passes,
+        passes: BlockPasses,
         numbers: &mut Numbers,
         watch: &mut Watch,
     ) -> Result<(), Error> {
         let site = self.site;
         let stride = match passes {
-            Passes::Steps { .. } if site.program().runs_backwards => -1,
-            Passes::Steps { .. } => 1,
-            Passes::OfLoop { .. } | Passes::One => 0,
+            BlockPasses::Steps { .. } if site.program().runs_backwards => -1,
+            BlockPasses::Steps { .. } => 1,
+            BlockPasses::OfLoop { .. } | BlockPasses::One => 0,
         };
         let block = TimeBlock {
             // The runner is not given a block that has no segment.
@@ -355,7 +361,7 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
         &mut self,
         run: &Run,
         block: TimeBlock,
-        passes: Passes,
+        passes: BlockPasses,
         numbers: &mut Numbers,
         watch: &mut Watch,
     ) -> Result<(), Error> {
@@ -384,7 +390,7 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
         &mut self,
         run: &Run,
         block: TimeBlock,
-        passes: Passes,
+        passes: BlockPasses,
         numbers: &mut Numbers,
         watch: &mut Watch,
     ) -> Result<(), Error> {

@@ -40,7 +40,7 @@ struct HaloBox {
 }
 
 /// Gives the points that a rank needs of a slot. They pass the grid's edge where that wraps round.
-type Wanted<'a> = &'a dyn Fn(usize, Slot) -> Region;
+type NeededRegion<'a> = &'a dyn Fn(usize, Slot) -> Region;
 
 impl Exchange {
     /// The fields that never change, once a run. They fill all their storage, since the computed tables read them there.
@@ -85,7 +85,7 @@ impl Exchange {
         Exchange::new(site, schedule, &slots, &wanted)
     }
 
-    fn new(site: &Site, schedule: &Schedule, slots: &[Slot], wanted: Wanted) -> Exchange {
+    fn new(site: &Site, schedule: &Schedule, slots: &[Slot], wanted: NeededRegion) -> Exchange {
         let me = site.compiled().rank;
         let between = |reader, owner| halo_boxes(site, schedule, slots, wanted, reader, owner);
         let others = (0..site.compiled().shares.ranks()).filter(|&rank| rank != me);
@@ -150,7 +150,7 @@ fn halo_boxes(
     site: &Site,
     schedule: &Schedule,
     slots: &[Slot],
-    wanted: Wanted,
+    wanted: NeededRegion,
     reader: usize,
     owner: usize,
 ) -> Vec<HaloBox> {

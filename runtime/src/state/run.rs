@@ -82,7 +82,7 @@ impl State {
         if !site.computed_tables.is_empty() {
             longest = longest.min(self.table_rows);
         }
-        let mut progress = Progress {
+        let mut progress = ActiveRun {
             site,
             numbers: &mut self.numbers,
             step: self.step,
@@ -149,7 +149,7 @@ impl State {
 }
 
 /// A run that is under way. It has the site's buffers to itself.
-struct Progress<'a> {
+struct ActiveRun<'a> {
     site: &'a Site,
     numbers: &'a mut Numbers,
     /// As [`State::step`].
@@ -162,7 +162,7 @@ struct Progress<'a> {
     is_half_done: bool,
 }
 
-impl Progress<'_> {
+impl ActiveRun<'_> {
     fn run(
         &mut self,
         stepper: &mut dyn Stepper,

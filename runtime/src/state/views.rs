@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::storage::{Buffer, BufferSpec, HOME, LayerIndex, Storage};
 
 /// What this process holds of one dimension of a field.
-struct HeldDimension {
+struct LocalDimension {
     /// Its first index in the whole field.
     origin: usize,
     extent: usize,
@@ -122,21 +122,21 @@ impl State {
         &'a self,
         field: FieldId,
         buffer: &'a Buffer,
-    ) -> impl Iterator<Item = HeldDimension> {
+    ) -> impl Iterator<Item = LocalDimension> {
         let owned = buffer.layout.owned;
         let dimensions = &self.site.program().fields[field].dimensions;
         dimensions.iter().map(move |dimension| match *dimension {
-            Dimension::Axis(axis) => HeldDimension {
+            Dimension::Axis(axis) => LocalDimension {
                 origin: owned.lo[axis] as usize,
                 extent: owned.extent()[axis] as usize,
                 stride: buffer.strides[axis] as usize,
             },
-            Dimension::Time => HeldDimension {
+            Dimension::Time => LocalDimension {
                 origin: 0,
                 extent: buffer.spec.steps.unwrap_or(0) as usize,
                 stride: buffer.step_stride as usize,
             },
-            Dimension::Points(_) => HeldDimension {
+            Dimension::Points(_) => LocalDimension {
                 origin: 0,
                 extent: buffer.spec.points.unwrap_or(0),
                 stride: buffer.point_stride as usize,

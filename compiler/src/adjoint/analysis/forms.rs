@@ -16,7 +16,7 @@ use crate::program::{Graph, Leaf, NodeId, Program, Statement};
 pub struct Forms(FxHashMap<FlowVariable, Form>);
 
 /// A variable, with one expression that is assigned to it.
-type Definition = (FlowVariable, NodeId);
+type AssignedNode = (FlowVariable, NodeId);
 
 impl Forms {
     pub fn of(program: &Program, spec: &AdjointSpec, activity: &Activity) -> Forms {
@@ -63,7 +63,7 @@ impl Forms {
         &mut self,
         program: &Program,
         graph: &mut Graph,
-        definitions: &[Definition],
+        definitions: &[AssignedNode],
     ) {
         let mut has_changed = true;
         while has_changed {
@@ -89,7 +89,7 @@ impl Forms {
     }
 }
 
-fn definitions(program: &Program, spec: &AdjointSpec, graph: &mut Graph) -> Vec<Definition> {
+fn definitions(program: &Program, spec: &AdjointSpec, graph: &mut Graph) -> Vec<AssignedNode> {
     let mut definitions = Vec::new();
     for &declared in &program.start_order {
         if !spec.loaded.contains(&declared) {

@@ -29,7 +29,7 @@ pub struct Contribution {
 }
 
 /// Along one axis, points of a field that some reads come to.
-struct Target {
+struct ReadPoints {
     /// The ghost cell through which they are read, or `None` if they are read directly.
     ghost: Option<i64>,
     points: Range<i64>,
@@ -38,11 +38,11 @@ struct Target {
 }
 
 /// A ghost cell that holds a constant has no target.
-fn targets(read: Range<i64>, size: i64, boundary: Boundary) -> Vec<Target> {
+fn targets(read: Range<i64>, size: i64, boundary: Boundary) -> Vec<ReadPoints> {
     let mut targets = Vec::new();
     let inside = read.start.max(0)..read.end.min(size);
     if !inside.is_empty() {
-        targets.push(Target {
+        targets.push(ReadPoints {
             ghost: None,
             points: inside,
             sign: 1.0,
@@ -55,7 +55,7 @@ fn targets(read: Range<i64>, size: i64, boundary: Boundary) -> Vec<Target> {
             && let Some(point) = source.point()
         {
             let is_opposite = matches!(source, Beyond::Opposite { .. });
-            targets.push(Target {
+            targets.push(ReadPoints {
                 ghost: Some(ghost),
                 points: point..point + 1,
                 sign: if is_opposite { -1.0 } else { 1.0 },

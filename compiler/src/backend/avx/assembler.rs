@@ -17,10 +17,10 @@ struct Fixup {
     at: usize,
     /// The end of its instruction, from which it counts.
     from: usize,
-    to: Destination,
+    to: FixupTarget,
 }
 
-enum Destination {
+enum FixupTarget {
     Label(CodeLabel),
     /// An offset into the constants.
     Constant(usize),
@@ -72,7 +72,7 @@ impl RowAssembler {
             self.fixups.push(Fixup {
                 at: start + self.encoder.get_constant_offsets().displacement_offset(),
                 from: self.length,
-                to: Destination::Constant(instruction.memory_displacement64() as usize),
+                to: FixupTarget::Constant(instruction.memory_displacement64() as usize),
             });
         }
     }
@@ -92,7 +92,7 @@ impl RowAssembler {
         self.fixups.push(Fixup {
             at: self.length - DISTANCE_BYTES,
             from: self.length,
-            to: Destination::Label(to),
+            to: FixupTarget::Label(to),
         });
     }
 
@@ -110,8 +110,8 @@ impl RowAssembler {
         let constants_start = self.length.next_multiple_of(VECTOR_BYTES);
         for Fixup { at, from, to } in self.fixups {
             let destination = match to {
-                Destination::Label(label) => self.labels[label.0].expect("every label is bound"),
-                Destination::Constant(offset) => constants_start + offset,
+                FixupTarget::Label(label) => self.labels[label.0].expect("every label is bound"),
+                FixupTarget::Constant(offset) => constants_start + offset,
             };
             let distance =
                 i32::try_from(destination as i64 - from as i64).expect("a function is below 2 GB");

@@ -13,14 +13,14 @@ use crate::regalloc::allocate::Location;
 use crate::vector::MAX_OPERANDS;
 use crate::vector::accumulators::ALARM;
 
-type Operands = [Location; MAX_OPERANDS];
+type OperandLocations = [Location; MAX_OPERANDS];
 
 /// The classes of `vfpclass` for +0, -0 and denormals.
 const ZERO_OR_DENORMAL: i32 = 0b10_0110;
 
 impl AvxEmitter<'_> {
     /// See [`Op::Patch`](crate::program::Op::Patch).
-    pub(super) fn patch(&mut self, function: Function, to: u8, operands: Operands) {
+    pub(super) fn patch(&mut self, function: Function, to: u8, operands: OperandLocations) {
         let [_, _, condition, usual, ..] = operands;
         self.test(condition);
         let work = RareWork::Ask(HelpRequest::Patch(function));
@@ -30,7 +30,7 @@ impl AvxEmitter<'_> {
     }
 
     /// See [`VectorOp::Rescue`](crate::vector::VectorOp::Rescue).
-    pub(super) fn rescue(&mut self, first: u32, terms: u8, operands: Operands) {
+    pub(super) fn rescue(&mut self, first: u32, terms: u8, operands: OperandLocations) {
         let alarm_bits = self.register(operands[0]);
         let alarm = self.frame.accumulator(first as usize + ALARM);
         if self.is_avx512() {
@@ -46,7 +46,7 @@ impl AvxEmitter<'_> {
     }
 
     /// See [`VectorOp::Confirm`](crate::vector::VectorOp::Confirm).
-    pub(super) fn confirm(&mut self, to: u8, operands: Operands) {
+    pub(super) fn confirm(&mut self, to: u8, operands: OperandLocations) {
         let [near, far, correction] = [0, 1, 2].map(|index| self.register(operands[index]));
         emit!(
             self,
@@ -72,7 +72,7 @@ impl AvxEmitter<'_> {
         other_mask: Register,
         work: RareWork,
         to: u8,
-        operands: Operands,
+        operands: OperandLocations,
     ) -> CodeLabel {
         let detour = self.new_detour();
         if self.is_avx512() {
@@ -107,7 +107,7 @@ impl AvxEmitter<'_> {
         self.call_help();
     }
 
-    fn divide(&mut self, to: u8, [.., numerator, divisor]: Operands) {
+    fn divide(&mut self, to: u8, [.., numerator, divisor]: OperandLocations) {
         // `to` may be the divisor's register, so that goes to memory first.
         let saved_divisor = self.frame.request_vector(0);
         if !divisor.is_memory() {
@@ -128,7 +128,13 @@ impl AvxEmitter<'_> {
         emit!(self, self.opcode(DIV), result, result, divisor);
     }
 
-    fn ask(&mut self, request: HelpRequest, to: u8, operands: Operands, call_help: CodeLabel) {
+    fn ask(
+        &mut self,
+        request: HelpRequest,
+        to: u8,
+        operands: OperandLocations,
+        call_help: CodeLabel,
+    ) {
         let vectors = match request {
             HelpRequest::Patch(_) => &operands[..REQUEST_VECTORS],
             HelpRequest::Rescue { terms, .. } => &operands[1..=usize::from(terms)],

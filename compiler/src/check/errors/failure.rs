@@ -9,10 +9,10 @@ pub type CheckResult<T> = Result<T, CheckFailure>;
 
 /// Empty for [`CheckFailure::REPORTED`]. The box keeps every [`CheckResult`] small, and so the frames of the recursion.
 #[derive(Clone)]
-pub struct CheckFailure(Option<Box<Traced>>);
+pub struct CheckFailure(Option<Box<TracedError>>);
 
 #[derive(Clone)]
-struct Traced {
+struct TracedError {
     diagnostic: Diagnostic,
     /// The calls that it has left, the innermost first, each with its label.
     calls: Vec<(Span, String)>,
@@ -22,7 +22,7 @@ struct Traced {
 
 impl From<Diagnostic> for CheckFailure {
     fn from(diagnostic: Diagnostic) -> CheckFailure {
-        CheckFailure(Some(Box::new(Traced {
+        CheckFailure(Some(Box::new(TracedError {
             diagnostic,
             calls: Vec::new(),
             depth: usize::MAX,
@@ -86,12 +86,12 @@ impl CheckFailure {
         };
         let diagnostic = &traced.diagnostic;
         let help = diagnostic.help.as_ref().map_or(0, String::len);
-        size_of::<Traced>() + diagnostic.message.len() + diagnostic.label.len() + help
+        size_of::<TracedError>() + diagnostic.message.len() + diagnostic.label.len() + help
     }
 
     /// `None` if it is reported elsewhere.
     pub fn into_diagnostic(self) -> Option<Diagnostic> {
-        let Traced {
+        let TracedError {
             mut diagnostic,
             calls,
             ..

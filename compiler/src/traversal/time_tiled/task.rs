@@ -18,7 +18,7 @@ pub struct Task {
 
 /// A part of a zone that lies in one copy of the grid, and wholly inside or outside the rank's places.
 #[derive(Clone, Copy)]
-struct Interval {
+struct ZonePart {
     /// Within that copy.
     lo: i64,
     hi: i64,
@@ -58,7 +58,7 @@ impl Task {
         Some(task)
     }
 
-    fn add_piece(&mut self, instance: &SweepInstance, intervals: [Interval; AXES], domain: Domain) {
+    fn add_piece(&mut self, instance: &SweepInstance, intervals: [ZonePart; AXES], domain: Domain) {
         let sweep = &domain.schedule.sweeps[instance.sweep];
         let places = sweep.owners().intersect(&Region {
             lo: intervals.map(|interval| interval.lo),
@@ -86,7 +86,7 @@ impl Task {
 /// Breaks a zone's places at the edges of the grid and of the rank's box.
 ///
 /// On an axis of 100 that one rank has, the wedge `98..102` gives `98..100`, and `0..2` one period on.
-fn intervals(mut places: Range<i64>, axis: Axis, domain: Domain) -> Vec<Interval> {
+fn intervals(mut places: Range<i64>, axis: Axis, domain: Domain) -> Vec<ZonePart> {
     let size = domain.schedule.grid.hi[axis];
     let owned = domain.owned.lo[axis]..domain.owned.hi[axis];
     let is_uncut = domain.plan.rank_grid[axis] == 1;
@@ -100,7 +100,7 @@ fn intervals(mut places: Range<i64>, axis: Axis, domain: Domain) -> Vec<Interval
         let hi = places.end.min(pair[1]);
         if lo < hi {
             let wraps = pair[0].div_euclid(size);
-            intervals.push(Interval {
+            intervals.push(ZonePart {
                 lo: lo - wraps * size,
                 hi: hi - wraps * size,
                 wraps,
