@@ -225,20 +225,39 @@ impl Conventions {
         self.is_netcdf
     }
 
-    /// What a stored number stands for, which is NaN if it is missing or not valid.
-    pub fn value(&self, stored: f64) -> f64 {
-        let stored = self.with_sign(stored);
-        if self.missing.contains(&stored) || !self.valid_stored.contains(&stored) {
-            return f64::NAN;
+    /// Turns stored numbers into what they stand for, which is NaN if they are missing or not valid.
+    ///
+    /// Each rule has a loop of its own, so that it runs in vectors.
+    pub fn apply(&self, numbers: &mut [f64]) {
+        if self.kind != self.dtype.kind {
+            for number in numbers.iter_mut() {
+                *number = self.with_sign(*number);
+            }
         }
-        let Some((scale, offset)) = self.packing else {
-            return stored;
-        };
-        let value = stored * scale + offset;
-        if self.valid_unpacked.contains(&value) {
-            value
-        } else {
-            f64::NAN
+        for &missing in &self.missing {
+            for number in numbers.iter_mut() {
+                *number = if *number == missing {
+                    f64::NAN
+                } else {
+                    *number
+                };
+            }
         }
+        mask_outside(&self.valid_stored, numbers);
+        if let Some((scale, offset)) = self.packing {
+            for number in numbers.iter_mut() {
+                *number = *number * scale + offset;
+            }
+            mask_outside(&self.valid_unpacked, numbers);
+        }
+    }
+}
+
+fn mask_outside(valid: &RangeInclusive<f64>, numbers: &mut [f64]) {
+    let low = *valid.start();
+    let high = *valid.end();
+    for number in numbers {
+        let is_valid = (low <= *number) & (*number <= high);
+        *number = if is_valid { *number } else { f64::NAN };
     }
 }

@@ -122,13 +122,15 @@ impl Variable {
 
     pub fn read<T: Real>(&self, destination: &mut dyn Destination<T>) -> io::Result<()> {
         for_each_block(destination, &self.shape, &mut |ranges, mut out| {
-            let stored = self.read_block(ranges)?;
+            let mut stored = self.read_block(ranges)?;
             if stored.shape() != out.shape() {
                 return Err(unreadable("a variable is smaller than its dimensions"));
             }
-            out.zip_mut_with(&stored, |out, &stored| {
-                *out = T::round_from(self.conventions.value(stored))
-            });
+            let numbers = stored
+                .as_slice_memory_order_mut()
+                .expect("a new array has no gaps");
+            self.conventions.apply(numbers);
+            out.zip_mut_with(&stored, |out, &number| *out = T::round_from(number));
             Ok(())
         })
     }

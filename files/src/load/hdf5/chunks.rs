@@ -3,6 +3,7 @@
 //! The library parses the indices and undoes the filters. Its own reading of datasets is not used, since it numbers
 //! the chunks of a fixed array or an implicit index by the shape, where HDF5 numbers them by the maximum shape.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io;
 
@@ -206,13 +207,14 @@ impl ChunkLayout {
         }
     }
 
-    /// The elements of a whole chunk, in C order.
+    /// Gives `receive` the elements of a whole chunk, in C order.
     pub fn unpack(
         &self,
         container: &Container,
         entry: &ChunkEntry,
         known: &FilterRegistry,
-    ) -> io::Result<Vec<u8>> {
+        receive: &mut dyn FnMut(&[u8]),
+    ) -> io::Result<()> {
         let bytes = self.bytes()?;
         // An index of chunks without filters need not state their size.
         let stored_bytes = if entry.size == 0 {
@@ -225,21 +227,26 @@ impl ChunkLayout {
             .storage()
             .read_range(entry.address, stored_bytes)
             .map_err(unreadable)?;
-        let unpacked = apply_pipeline_with_limit(
-            stored.as_ref(),
-            &self.filters,
-            entry.filter_mask,
-            self.element_bytes,
-            Some(known),
-            Some(bytes + 1),
-        )
-        .map_err(unreadable)?;
+        // A needless copy would make the allocator give pages back to the system after each chunk.
+        let mut unpacked = Cow::Borrowed(stored.as_ref());
+        if !self.filters.is_empty() {
+            let unfiltered = apply_pipeline_with_limit(
+                &unpacked,
+                &self.filters,
+                entry.filter_mask,
+                self.element_bytes,
+                Some(known),
+                Some(bytes + 1),
+            );
+            unpacked = Cow::Owned(unfiltered.map_err(unreadable)?);
+        }
         if unpacked.len() != bytes {
             return Err(invalid(format!(
                 "a chunk of it has {} bytes in place of {bytes}",
                 unpacked.len()
             )));
         }
-        Ok(unpacked)
+        receive(&unpacked);
+        Ok(())
     }
 }

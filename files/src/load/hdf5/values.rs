@@ -183,8 +183,9 @@ impl DatasetValues {
             .zip(values.chunks_mut(stored.len()))
         {
             self.element.decode(raw, &mut stored);
-            for (value, &stored) in values.iter_mut().zip(&stored) {
-                *value = T::round_from(conventions.value(stored));
+            conventions.apply(&mut stored[..values.len()]);
+            for (value, &number) in values.iter_mut().zip(&stored) {
+                *value = T::round_from(number);
             }
         }
     }
@@ -271,10 +272,9 @@ impl DatasetValues {
             if !(0..shape.len()).all(overlaps) {
                 continue;
             }
-            self.decode(
-                &chunks.unpack(&self.container, entry, &filters)?,
-                &mut values,
-            );
+            chunks.unpack(&self.container, entry, &filters, &mut |raw| {
+                self.decode(raw, &mut values)
+            })?;
             let mut chunk =
                 ArrayViewD::from_shape(&sizes[..], &values).expect("its length was checked");
             // Beyond the dataset's end, a chunk holds anything.
