@@ -128,7 +128,9 @@ fn check_value(problem: &Problem) -> Checked {
     };
     let (far, near) = (sides(0.1), sides(1e-6));
     let central = (near[0] + near[1]) / 2.0;
-    if is_near(far[0], far[1], 1e-13, 0.1) && (far[0] - central).abs() <= rounding(1e-6) {
+    // A long step can overflow, and anything is near to infinity by a share of it.
+    let is_linear = far[1].is_finite() && is_near(far[0], far[1], 1e-13, 0.1);
+    if is_linear && (far[0] - central).abs() <= rounding(1e-6) {
         assert!(
             is_near(slope, far[0], 1e-11, 0.1),
             "the adjoint gives {slope}, and the program {far:?}"
