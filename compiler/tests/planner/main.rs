@@ -1,6 +1,7 @@
 //! What the planner and the model must get right on any host, asked of typical machines.
 
 mod balance;
+mod segments;
 
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::machine::{Assumptions, Isa, Machine};

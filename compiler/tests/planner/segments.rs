@@ -1,10 +1,11 @@
 //! How the segments of a structured step are planned together, and which schedule wins, asked of typical machines.
 
-use stencilc_compiler::check::Overrides;
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::{Backend, Plan, Request};
 use stencilc_compiler::schedule::Strategy;
 use stencilc_compiler::{Compiled, Options, compile};
+
+use super::planned;
 
 const CONJUGATE_GRADIENTS: &str = "
     grid z = 9, y = 9, x = 9  field u  field r = 1  field p = 1  scalar rr = 1
@@ -30,28 +31,6 @@ const SOLVER: &str = "
 
 fn typical() -> Machine {
     Machine::generic(Isa::Avx2, 4, &[])
-}
-
-fn planned(source: &str, size: [u64; 3], request: Request, machine: &Machine) -> Compiled {
-    let overrides = Overrides {
-        size: Some(size.to_vec()),
-        ..Overrides::default()
-    };
-    let request = Request {
-        host: Some(machine.isa),
-        ..request
-    };
-    compile(
-        source,
-        &Options {
-            overrides,
-            fma: true,
-            request,
-            ..Options::default()
-        },
-        machine,
-    )
-    .unwrap()
 }
 
 fn plans(compiled: &Compiled) -> Vec<&Plan> {
@@ -292,7 +271,7 @@ fn coarse_levels_leave_ranks_without_a_point_and_small_ones_share_strides() {
 }
 
 /// Its fluxes are cheap, so storing them barely pays even in arithmetic.
-const FLUX_LIMITER: &str = include_str!("../../benches/held_out/limited.stencil");
+const FLUX_LIMITER: &str = include_str!("../../../benches/held_out/limited.stencil");
 
 #[test]
 fn another_schedule_wins_only_by_a_clear_margin_and_if_none_is_asked_for() {
