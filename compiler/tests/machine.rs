@@ -1,6 +1,6 @@
 //! Machine descriptions as TOML.
 
-use stencilc_compiler::machine::{Assumptions, Isa, Machine};
+use stencilc_compiler::machine::{Assumptions, Cycles, Fitted, Isa, Machine};
 
 /// As the first release wrote it. Never edit this file: every later release must read it.
 const FORMAT_1: &str = include_str!("data/machine-format-1.toml");
@@ -101,6 +101,27 @@ fn no_bad_figure_gets_through() {
         }
     }
     assert!(tried > 250);
+}
+
+#[test]
+fn a_description_may_try_other_constants() {
+    let text = Machine::builtin("snb").unwrap().to_toml();
+    assert!(!text.contains("[fitted]"));
+    let with = |line: &str| format!("{text}[fitted]\n{line}");
+    let machine = Machine::from_toml(&with("kernel_call = 333")).unwrap();
+    let expected = Fitted {
+        kernel_call: Cycles(333.0),
+        ..Fitted::BUILT_IN
+    };
+    assert_eq!(machine.fitted, expected);
+    assert_eq!(Machine::from_toml(&machine.to_toml()).unwrap(), machine);
+    assert!(refusal(&with("kernel_cal = 333")).contains("no fitted constant `kernel_cal`"));
+    for constant in Fitted::CONSTANTS {
+        for bad in ["0", "nan", "1e9"] {
+            let name = constant.name;
+            assert!(refusal(&with(&format!("{name} = {bad}"))).contains(name));
+        }
+    }
 }
 
 #[test]

@@ -8,17 +8,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "bool", into = "bool")]
 pub struct Assumptions {
-    /// The part of a fully associative cache up to which every reuse hits.
-    pub cache_fill: f64,
-    /// Lines fall into sets unevenly, so some sets overflow this many standard deviations before the mean one does.
-    pub set_unevenness: f64,
-    /// No cache is perfectly LRU, so each keeps some of a loop that is up to this many times its size.
-    pub cache_lingering: f64,
+    /// The part of each cache that serves every reuse, while the rest serves none. None where hits fade, as in real caches.
+    pub perfect_cache: Option<f64>,
     /// How far the units of a core hinder each other: from 0, where only the busiest counts, to 1.
     pub unit_interference: f64,
-    /// Lines queue before the memory bandwidth is used up. They add this part to the time where it just is.
-    pub queueing: f64,
-    /// The part of the stalls of prefetchers and the TLB that shows, from 0 to 1.
+    /// The part of the stalls of prefetchers, the TLB and memory's queues that shows, from 0 to 1.
     pub stall_weight: f64,
     pub plain_loops: PlainLoops,
 }
@@ -37,13 +31,10 @@ pub struct PlainLoops {
 }
 
 impl Assumptions {
-    /// Fitted to timed plans, and the same for all real machines.
+    /// Those of all real machines, to which the [fitted constants](super::Fitted) apply in full.
     pub const FITTED: Assumptions = Assumptions {
-        cache_fill: 1.0,
-        set_unevenness: 1.65,
-        cache_lingering: 2.3,
+        perfect_cache: None,
         unit_interference: 1.0,
-        queueing: 0.14,
         stall_weight: 1.0,
         plain_loops: PlainLoops {
             with_blocks: false,
@@ -55,11 +46,8 @@ impl Assumptions {
 
     /// Half of each cache is perfect, nothing stalls, and no unit hinders another. Loops are those of the paper's C code.
     pub const PAPER: Assumptions = Assumptions {
-        cache_fill: 0.5,
-        set_unevenness: 0.0,
-        cache_lingering: 0.5,
+        perfect_cache: Some(0.5),
         unit_interference: 0.0,
-        queueing: 0.0,
         stall_weight: 0.0,
         plain_loops: PlainLoops {
             with_blocks: true,

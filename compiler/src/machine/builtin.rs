@@ -5,6 +5,7 @@ use super::figures::{
     Cache, FORMAT, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput, Tlb,
     typical_reorder_buffer, typical_ways,
 };
+use super::fitted::Fitted;
 use super::isa::Isa;
 use super::units::LINE_BYTES;
 
@@ -73,6 +74,7 @@ impl Machine {
                 latency_microseconds: 2.0,
                 bandwidth_gb: 10.0,
             },
+            fitted: Fitted::BUILT_IN,
         }
     }
 }

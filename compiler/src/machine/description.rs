@@ -25,6 +25,7 @@ const GUIDE: &str = "\
 #                  streams, each line from beyond L2 takes 1 + crowding times as long.
 # tlb              The memory that its pages cover, and the cycles for a page that it lacks.
 # network          Between the ranks of a cluster. It is never measured.
+# fitted           Optional: other values for the model's constants, whose names may change between releases.
 
 ";
 

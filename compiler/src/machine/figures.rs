@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::assumptions::Assumptions;
+use super::fitted::Fitted;
 use super::isa::Isa;
 use super::units::{Bytes, BytesPerSecond, Cycles, LINE_BYTES, Lines, Seconds};
 use crate::program::Precision;
@@ -61,6 +62,8 @@ pub struct Machine {
     #[serde(default)]
     pub tlb: Tlb,
     pub network: Network,
+    #[serde(default, skip_serializing_if = "Fitted::is_built_in")]
+    pub fitted: Fitted,
 }
 
 /// What prefetching gains and loses.

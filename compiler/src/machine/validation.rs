@@ -6,6 +6,7 @@
 use std::ops::RangeInclusive;
 
 use super::figures::{Cache, FORMAT, MAX_CACHES, Machine, Throughput};
+use super::fitted::Fitted;
 
 /// Wide enough for any machine, and narrow enough that no product of figures overflows.
 const FIGURES: RangeInclusive<f64> = 1e-6..=1e9;
@@ -37,9 +38,24 @@ impl Machine {
             self.network.latency_microseconds,
         )?;
         figure("network.bandwidth_gb", self.network.bandwidth_gb)?;
+        self.validate_fitted()?;
         self.validate_memory()?;
         self.validate_instructions()?;
         self.validate_caches()
+    }
+
+    fn validate_fitted(&self) -> Result<(), String> {
+        for constant in Fitted::CONSTANTS {
+            let value = (constant.get)(&self.fitted);
+            if !constant.range.contains(&value) {
+                let name = constant.name;
+                let (least, most) = constant.range.clone().into_inner();
+                return Err(format!(
+                    "fitted.{name} must be from {least} to {most}, not {value:?}"
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn validate_memory(&self) -> Result<(), String> {

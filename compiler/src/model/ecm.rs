@@ -111,7 +111,8 @@ impl Ecm {
             return longer;
         }
         // Lines queue most where the two limits meet.
-        longer + machine.assumptions.queueing * shorter * (shorter / longer)
+        let queueing = machine.assumptions.stall_weight * machine.fitted.queueing;
+        longer + queueing * shorter * (shorter / longer)
     }
 
     /// The core, or the level whose link takes the most time.

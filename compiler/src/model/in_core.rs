@@ -7,14 +7,6 @@ use std::ops::{Add, AddAssign};
 use crate::machine::{Cycles, Machine};
 use crate::program::Precision;
 
-/// Loads run ahead of what waits for them, so only this part of their time gets in its way.
-const LOADS_IN_THE_WAY: f64 = 0.6;
-/// The cycles that a scalar instruction or a split load adds although its unit is free. Much of that work is on the
-/// way from one row to the next, where nothing overlaps.
-const UNHIDDEN_SCALAR: f64 = 0.2;
-/// The same for a mask or a move, as a part of its cost.
-const UNHIDDEN_LOGIC: f64 = 0.6;
-
 /// How many instructions of each kind run.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Instructions {
@@ -116,10 +108,12 @@ impl InCore {
             busiest = busiest.max(issue);
         }
 
-        let units = pipes.into_iter().chain([LOADS_IN_THE_WAY * loads, issue]);
+        let units = pipes
+            .into_iter()
+            .chain([machine.fitted.loads_in_the_way * loads, issue]);
         let fourth_powers: f64 = units.map(|cycles| cycles.powi(4)).sum();
-        let unhidden = UNHIDDEN_SCALAR * (counts.scalar + counts.split_loads)
-            + UNHIDDEN_LOGIC * counts.others * cost.logic;
+        let unhidden = machine.fitted.unhidden_scalar.0 * (counts.scalar + counts.split_loads)
+            + machine.fitted.unhidden_logic * counts.others * cost.logic;
         let hindered = fourth_powers.sqrt().sqrt() + unhidden;
 
         let interference = machine.assumptions.unit_interference;

@@ -12,11 +12,7 @@
 use super::ecm::Traffic;
 use crate::machine::{Bytes, Cycles, Lines, Machine};
 
-/// The part of a cache that serves every reuse, however few ways it has.
-const LEAST_WHOLE: f64 = 0.15;
 const LINES_IN_A_PAGE: f64 = 64.0;
-/// A missing page also halts the prefetchers, and so costs a stream this many times what it costs one load.
-const MISS_IN_A_STREAM: f64 = 2.4;
 /// Subtraction leaves a trace below this where a cache holds everything.
 const ROUNDING: Lines = Lines(1e-9);
 
@@ -52,13 +48,15 @@ impl Capacity {
     /// What one of `threads` threads has of a cache, where 0 is L1.
     pub fn of(machine: &Machine, cache: usize, threads: usize) -> Capacity {
         let share = machine.share(cache, threads);
-        let assumed = &machine.assumptions;
+        if let Some(part) = machine.assumptions.perfect_cache {
+            return Capacity::exactly(part * share);
+        }
         // The lines in a set vary about their mean, the ways, by its square root.
         let ways = machine.caches[cache].ways as f64;
-        let whole = assumed.cache_fill - assumed.set_unevenness / ways.sqrt();
+        let whole = 1.0 - machine.fitted.set_unevenness / ways.sqrt();
         Capacity {
-            all_hit: whole.max(LEAST_WHOLE) * share,
-            none_hit: assumed.cache_lingering * share,
+            all_hit: whole.max(machine.fitted.least_whole_cache) * share,
+            none_hit: machine.fitted.cache_lingering * share,
         }
     }
 
@@ -123,5 +121,5 @@ pub fn page_misses(levels: &[ReuseLevel], machine: &Machine) -> Cycles {
         none_hit: 2.0 * reach,
     };
     let pages = traffic(levels, capacity).loaded / Lines(LINES_IN_A_PAGE);
-    pages * MISS_IN_A_STREAM * Cycles(machine.tlb.miss)
+    pages * machine.fitted.page_miss_in_a_stream * Cycles(machine.tlb.miss)
 }

@@ -31,7 +31,7 @@ pub fn lowering_costs(machine: &Machine, schedule: &Schedule) -> LoweringCosts {
             divider,
             divide_in_pipes: 3.0,
             iteration_in_pipes: 14.0,
-            pipe_utilization: 0.8,
+            pipe_utilization: machine.fitted.pipe_utilization,
         },
         pipeline: PIPELINE,
     }

@@ -6,20 +6,10 @@ use super::bottleneck::Overhead;
 use super::geometry::{Extent, Geometry, volume};
 use super::scattered;
 use super::segment::Model;
-use crate::machine::{Cycles, Lines, Machine, unit};
+use crate::machine::{Cycles, Machine, unit};
 use crate::plan::Plan;
 use crate::region::{Axis, Point, X, Y, Z, by_axis};
 use crate::schedule::Work;
-
-// The runtime's own code.
-pub(super) const TIME_BLOCK: Cycles = Cycles(1000.0);
-pub(super) const KERNEL_CALL: Cycles = Cycles(180.0);
-pub(super) const ROW_FUNCTION_CALL: Cycles = Cycles(145.0);
-const COPIED_ROW: Cycles = Cycles(20.0);
-const COPIED_LINE: Cycles = Cycles(6.0);
-const GHOST_CELL: Cycles = Cycles(1.0);
-/// The two lines at a row's end take as long as so many of a stream.
-const ROW_END: Lines = Lines(0.5);
 
 /// The time of each [`Overhead`] in a mean pass, on the busiest thread.
 #[derive(Clone, Copy, Debug, Default)]
@@ -94,6 +84,7 @@ impl Overheads {
 /// Copies and ghost cells, on a thread that has this `share` of the grid.
 fn edges(model: &Model, plan: &Plan, geometry: &Geometry, share: f64) -> Cycles {
     let schedule = model.schedule;
+    let fitted = &model.machine.fitted;
     let line = unit(model.program.precision);
     let mut time = Cycles::ZERO;
     for (id, sweep) in &schedule.sweeps {
@@ -102,7 +93,7 @@ fn edges(model: &Model, plan: &Plan, geometry: &Geometry, share: f64) -> Cycles 
         }
         let extent = sweep.region.extent().map(|n| n as f64);
         let rows = share * extent[Z] * extent[Y];
-        let copying_a_row = COPIED_ROW + COPIED_LINE * extent[X] / line;
+        let copying_a_row = fitted.copied_row + fitted.copied_line * extent[X] / line;
         if let Work::Copy { .. } | Work::Keep { .. } | Work::Clear { .. } = sweep.work {
             let frequency = 1.0 / sweep.every as f64;
             time += frequency * rows * copying_a_row;
@@ -115,7 +106,8 @@ fn edges(model: &Model, plan: &Plan, geometry: &Geometry, share: f64) -> Cycles 
             // Ghost cells on x are at both ends of each row, and those on z and y are whole rows.
             let depth = ghosts.depth.map(|cells| cells as f64);
             let row_ends = if depth[X] > 0.0 { 2.0 * rows } else { 0.0 };
-            let a_row_end = depth[X] * GHOST_CELL + fetching_a_row_end(model, plan, geometry);
+            let a_row_end =
+                depth[X] * fitted.ghost_cell + fetching_a_row_end(model, plan, geometry);
             let ghost_rows = 2.0 * share * (depth[Z] * extent[Y] + depth[Y] * extent[Z]);
             time += row_ends * a_row_end + ghost_rows * copying_a_row;
         }
@@ -131,7 +123,9 @@ fn fetching_a_row_end(model: &Model, plan: &Plan, geometry: &Geometry) -> Cycles
     let mut time = Cycles::ZERO;
     for cache in 1..machine.caches.len() {
         if plan.streaming || tile > machine.share(cache, sharing) {
-            time += machine.caches[cache].link.loading(ROW_END);
+            time += machine.caches[cache]
+                .link
+                .loading(machine.fitted.ghost_row_end);
         }
     }
     time

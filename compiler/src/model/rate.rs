@@ -5,9 +5,6 @@ use super::levels::Capacity;
 use crate::machine::{Bytes, Cycles};
 use crate::program::{FieldId, PointSetId};
 
-/// What a corner takes in the runtime's lists.
-const CORNER_SIZE: Bytes = Bytes(11.0);
-
 /// What a [`Rate`] is charged for.
 #[derive(Clone, Copy, Debug)]
 pub enum Counted {
@@ -41,14 +38,15 @@ pub struct Rate {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ListLookup {
     pub miss: Cycles,
+    pub corner_size: Bytes,
     pub last_cache: Capacity,
 }
 
 impl Rate {
     pub fn cycles_of(&self, count: f64) -> Cycles {
         let mut each = self.each;
-        if let Some(ListLookup { miss, last_cache }) = self.lookup {
-            each += miss * (1.0 - last_cache.hits(count * CORNER_SIZE));
+        if let Some(lookup) = self.lookup {
+            each += lookup.miss * (1.0 - lookup.last_cache.hits(count * lookup.corner_size));
         }
         count * each
     }

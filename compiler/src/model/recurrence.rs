@@ -5,8 +5,6 @@ use crate::machine::{Cycles, Machine};
 use crate::program::{Direction, Offset, Offsets};
 use crate::schedule::{Body, Scalar, Slot};
 
-/// The cycles from the store of a vector until a load has it.
-const STORE_FORWARDING: f64 = 11.0;
 /// The time of a value that does not depend on the plane before. Adding a latency leaves it so.
 const INDEPENDENT: f64 = f64::NEG_INFINITY;
 
@@ -45,7 +43,7 @@ pub fn recurrence_cycles(
             Scalar::Load { buffer, offsets }
                 if reads_the_plane_before(offsets) && is_written(buffer) =>
             {
-                STORE_FORWARDING
+                machine.fitted.store_forwarding.0
             }
             Scalar::Apply(op, operands) => {
                 let mut latest = INDEPENDENT;

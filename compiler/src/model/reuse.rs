@@ -18,11 +18,6 @@ use crate::plan::Plan;
 use crate::region::{AXES, Axis, X};
 use crate::traversal::time_tiled::SkewGrowth;
 
-/// A wedge is thin and far from the last one, so its lines cost this many of a trapezoid's.
-const WEDGE_COST: f64 = 2.5;
-/// A ring buffer takes the room of so many buffers: each pass has its own, and it is larger than what is live in it.
-const RING_BUFFER_ROOM: f64 = 2.5;
-
 /// From the innermost loop outwards.
 pub fn outer_levels(
     model: &Model,
@@ -152,7 +147,8 @@ impl<'a> TileLoops<'a> {
     }
 
     fn bytes(&self, points: f64) -> Bytes {
-        let buffers = self.model.working_set.of_a_pass + RING_BUFFER_ROOM * self.model.ring_buffers;
+        let ring_buffers = self.model.machine.fitted.ring_buffer_room * self.model.ring_buffers;
+        let buffers = self.model.working_set.of_a_pass + ring_buffers;
         buffers * points * self.model.element_size()
     }
 
@@ -176,7 +172,8 @@ impl<'a> TileLoops<'a> {
             let mut wedge = 0.0;
             if self.plan.has_wedges(axis, self.model.schedule) {
                 // A wedge loads again what the trapezoids beside it have left.
-                wedge = WEDGE_COST * (self.growth.width(axis, passes) + self.span[axis]);
+                wedge = self.model.machine.fitted.wedge_cost
+                    * (self.growth.width(axis, passes) + self.span[axis]);
             }
             beyond += trail / extent[axis] + wedge / task[axis];
         }

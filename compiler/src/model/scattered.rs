@@ -3,35 +3,20 @@
 use super::levels::Capacity;
 use super::rate::{Counted, ListLookup, Rate};
 use super::segment::Model;
-use crate::machine::{Cycles, Lines};
+use crate::machine::{Cycles, Fitted};
 use crate::plan::Plan;
 use crate::program::{Dimension, FieldId, Formula, Leaf, Node, Op, Program};
 use crate::region::by_axis;
 use crate::schedule::{Sweep, Work};
 
-/// Finding a corner, weighting its value, and putting that in its place.
-const CORNER: Cycles = Cycles(80.0);
-/// Adding a source to its field, and to the ghost cells that mirror it.
-const INJECTED_CORNER: Cycles = Cycles(70.0);
-/// A receiver's corners are added up, and its record is kept, by one thread.
-const COLLECTED_CORNER: Cycles = Cycles(6.0);
-/// Reading a field at a corner.
-const READ: Cycles = Cycles(12.0);
-/// A line on its own takes as long as so many of a stream.
-const SCATTERED_LINE: Lines = Lines(6.0);
-/// Corners go in the order of the grid, so each looks its position up somewhere else in the list.
-const FAR_POSITION: Cycles = Cycles(80.0);
-/// Setting out on one row of a table.
-const TABLE_ROW: Cycles = Cycles(400.0);
-/// Setting out on one node of a formula, for a batch of values.
-const NODE_IN_A_BATCH: Cycles = Cycles(200.0);
-
 /// The time of a formula for each value of a batch.
-fn evaluating(formula: &Formula) -> Cycles {
+fn evaluating(formula: &Formula, fitted: &Fitted) -> Cycles {
     let of_node = |node: &Node| match node {
-        Node::Apply(Op::Call(_), _) | Node::Leaf(Leaf::Random(_) | Leaf::Normal(_)) => Cycles(60.0),
-        Node::Apply(Op::Div | Op::Sqrt, _) => Cycles(5.0),
-        _ => Cycles(2.0),
+        Node::Apply(Op::Call(_), _) | Node::Leaf(Leaf::Random(_) | Leaf::Normal(_)) => {
+            fitted.formula_call
+        }
+        Node::Apply(Op::Div | Op::Sqrt, _) => fitted.formula_divide,
+        _ => fitted.formula_node,
     };
     formula.nodes().map(of_node).sum()
 }
@@ -49,21 +34,24 @@ fn corner_rate(sweep: &Sweep, model: &Model, plan: &Plan, share: f64) -> Option<
         return None;
     };
     let machine = model.machine;
+    let fitted = &machine.fitted;
     let last = machine.last_cache();
     let last_cache = Capacity::of(machine, last, model.sharing(plan));
     let resident = model.resident_bytes(share * model.schedule.grid.volume());
     let misses = 1.0 - last_cache.hits(resident);
 
     // The threads share this work as they share the grid, but one thread does the serial part for all.
-    let mut shared = CORNER;
+    let mut shared = fitted.corner;
     let mut serial = Cycles::ZERO;
     match sweep.work {
-        Work::Sample(_) => serial += COLLECTED_CORNER,
-        _ => shared += INJECTED_CORNER,
+        Work::Sample(_) => serial += fitted.collected_corner,
+        _ => shared += fitted.injected_corner,
     }
-    shared += value.loads().count() as f64 * READ;
-    shared += evaluating(&value.formula);
-    shared += machine.caches[last].link.loading(misses * SCATTERED_LINE);
+    shared += value.loads().count() as f64 * fitted.corner_read;
+    shared += evaluating(&value.formula, fitted);
+    shared += machine.caches[last]
+        .link
+        .loading(misses * fitted.scattered_line);
 
     let every = sweep.every as f64;
     Some(Rate {
@@ -71,14 +59,15 @@ fn corner_rate(sweep: &Sweep, model: &Model, plan: &Plan, share: f64) -> Option<
         count: model.corners[value.set],
         each: (share * shared + serial) / every,
         lookup: Some(ListLookup {
-            miss: share * FAR_POSITION / every,
+            miss: share * fitted.far_position / every,
+            corner_size: fitted.corner_size,
             last_cache,
         }),
     })
 }
 
 /// The rate of each field over `t`, for a whole step. One thread computes them, between the time blocks.
-pub(super) fn computed_tables(program: &Program) -> Vec<Rate> {
+pub(super) fn computed_tables(program: &Program, fitted: &Fitted) -> Vec<Rate> {
     let mut rates = Vec::new();
     for (id, field) in FieldId::enumerate(&program.fields) {
         if !field.has(Dimension::Time) {
@@ -95,8 +84,8 @@ pub(super) fn computed_tables(program: &Program) -> Vec<Rate> {
                 1.0
             }
         });
-        let batch = field.start.nodes().count() as f64 * NODE_IN_A_BATCH;
-        let row = TABLE_ROW + batch + evaluating(&field.start) * points;
+        let batch = field.start.nodes().count() as f64 * fitted.node_in_a_batch;
+        let row = fitted.table_row + batch + evaluating(&field.start, fitted) * points;
         rates.push(Rate {
             counted: Counted::Layers(id),
             count: layers as f64,

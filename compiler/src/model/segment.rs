@@ -148,7 +148,8 @@ impl<'a> Model<'a> {
 
     /// Whether a thread's `points` stay in the caches of its own core, so that another thread has to fetch them there.
     pub fn stays_in_core(&self, points: f64) -> bool {
-        self.resident_bytes(points) <= 2.0 * self.machine.share(self.machine.private_cache(), 1)
+        let l2 = self.machine.share(self.machine.private_cache(), 1);
+        self.resident_bytes(points) <= self.machine.fitted.stays_in_core * l2
     }
 
     /// The kernels by which plans are ranked, the heaviest first.

@@ -1,6 +1,6 @@
 //! What keeps the links between caches from their full speed.
 //!
-//! The constants were fitted to timed plans. A stall is given as the lines that its link could have loaded meanwhile.
+//! A stall is given as the lines that its link could have loaded meanwhile.
 
 use super::demand::Demand;
 use super::ecm::{ByLevel, Ecm, Traffic};
@@ -8,25 +8,6 @@ use super::in_core::InCore;
 use super::levels::{self, Capacity};
 use crate::machine::{Cycles, Lines, Machine};
 use crate::vector::prefetch::Ahead;
-
-/// What hardware prefetchers lose where a stream from memory starts anew.
-const LOST_AT_A_START: Lines = Lines(20.0);
-/// What they lose beyond L2 on each row of a strip, which is too short for them.
-const LOST_IN_A_STRIP: Lines = Lines(4.3);
-/// The same on the link to L1.
-const LOST_IN_A_STRIP_BY_L1: Lines = Lines(4.5);
-/// The ends of a streamed row are stored in the ordinary way, and each waits for a line of its own.
-const LOST_AT_A_ROW_END: Lines = Lines(10.0);
-/// The part of its time that a line loses if no instruction has asked for it.
-const UNANNOUNCED: f64 = 0.07;
-/// Streams beyond those that the prefetchers follow crowd the others more and more, up to so many.
-const CROWDING_STREAMS: f64 = 4.0;
-/// The part of the streams that hit in L1 which take up a prefetcher all the same.
-const FOLLOWED_HITS: f64 = 0.85;
-/// Half a streamed line may leave for memory before the next turn writes the rest. Then it goes so many times.
-const HALF_LINE_TRIPS: f64 = 2.0;
-/// The part of memory's stalls that pass while the tile before is computed.
-const HIDDEN_BY_PRELOADS: f64 = 0.6;
 
 /// docs/model.md describes each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,13 +120,13 @@ impl Demand {
         if self.turn < Lines(1.0) {
             let all_lines = self.streamed + traffic[memory].loaded;
             let streamed_share = self.streamed / all_lines.max(Lines(1.0));
-            let by_half_lines = (HALF_LINE_TRIPS - 1.0) * streamed_share;
+            let by_half_lines = (machine.fitted.half_line_trips - 1.0) * streamed_share;
             slow_memory(StallCause::HalfLines, 1.0 + weight * by_half_lines);
         }
 
         self.visit_stalls(traffic, machine, |cause, link, lines| {
             let hidden = if link == memory {
-                HIDDEN_BY_PRELOADS * preloaded
+                machine.fitted.hidden_by_preloads * preloaded
             } else {
                 0.0
             };
@@ -168,13 +149,13 @@ impl Demand {
         for (link, &Traffic { loaded, .. }) in traffic.iter().enumerate() {
             if self.prefetch.is_none() {
                 // In a crowd, prefetch instructions would only wait for the same buffers.
-                let lost = loaded * UNANNOUNCED * (1.0 - crowd);
+                let lost = loaded * machine.fitted.unannounced * (1.0 - crowd);
                 stall(StallCause::NoPrefetches, link, lost);
             }
             let in_each_strip = if link == 0 {
-                LOST_IN_A_STRIP_BY_L1
+                machine.fitted.lost_in_a_strip_by_l1
             } else {
-                LOST_IN_A_STRIP
+                machine.fitted.lost_in_a_strip
             };
             stall(
                 StallCause::Strips,
@@ -195,7 +176,11 @@ impl Demand {
             Some(Ahead::InTheNextRows | Ahead::InTheNextPlanes(_)) => machine.prefetch.in_strips,
         };
         let starts = (left_by_prefetches * traffic[memory].loaded + self.streamed) / self.run;
-        stall(StallCause::ShortStreams, memory, starts * LOST_AT_A_START);
+        stall(
+            StallCause::ShortStreams,
+            memory,
+            starts * machine.fitted.lost_at_a_start,
+        );
 
         let one_line = machine.caches[memory].link.loading(Lines(1.0));
         let page_misses = levels::page_misses(&self.levels, machine);
@@ -205,7 +190,7 @@ impl Demand {
         stall(
             StallCause::RowEnds,
             memory,
-            streamed_ends * LOST_AT_A_ROW_END,
+            streamed_ends * machine.fitted.lost_at_a_row_end,
         );
     }
 
@@ -223,7 +208,7 @@ impl Demand {
     fn crowd(&self, l1_misses: Lines, machine: &Machine) -> f64 {
         // Each stream passes one line in a unit of work, so lines count the streams of a row.
         let l1_hits = self.levels[0].loaded - l1_misses;
-        let streams = self.block_rows * (l1_misses + FOLLOWED_HITS * l1_hits).0;
-        ((streams - machine.prefetch.streams) / CROWDING_STREAMS).clamp(0.0, 1.0)
+        let streams = self.block_rows * (l1_misses + machine.fitted.followed_hits * l1_hits).0;
+        ((streams - machine.prefetch.streams) / machine.fitted.crowding_streams).clamp(0.0, 1.0)
     }
 }

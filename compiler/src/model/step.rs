@@ -51,7 +51,7 @@ pub fn models<'a>(
         bodies: Default::default(),
         hulls,
         corners: corners.into(),
-        tables: scattered::computed_tables(program),
+        tables: scattered::computed_tables(program, &machine.fitted),
     };
     let mut models = Vec::with_capacity(schedules.len());
     for (schedule, working_set) in schedules.iter().zip(working_sets(program, flow, schedules)) {

@@ -10,8 +10,6 @@ use crate::machine::Cycles;
 use crate::model::{Model, Prediction};
 use crate::plan::Plan;
 
-/// A later value in a list wins only by more than this, so that ties go to the earlier, safer one.
-const MARGIN: f64 = 0.008;
 /// The most tilings that a thorough and a quick search try, for a segment of up to `CHEAP_SWEEPS`.
 const MAX_COMBINATIONS: usize = 2000;
 const QUICK_COMBINATIONS: usize = 100;
@@ -93,7 +91,7 @@ impl<'a> Search<'a> {
     }
 
     fn keep_if_better(&mut self, plan: &Plan, cycles: Cycles) {
-        if cycles < self.cycles * (1.0 - MARGIN) {
+        if cycles < self.cycles * (1.0 - self.model.machine.fitted.plan_margin) {
             self.best = plan.clone();
             self.cycles = cycles;
         }

@@ -12,8 +12,6 @@ use crate::region::AXES;
 
 /// A segment with less than this share of a step's time gets a quick search.
 const LIGHT: f64 = 0.2;
-/// A segment that touches less than this share of the largest grid moves few lines between cores, whoever runs it.
-const NARROW: f64 = 0.125;
 const ONE_THREAD: Choice = Choice::Split {
     parts: [1; AXES],
     workers: 1,
@@ -136,7 +134,8 @@ impl<'a> SplitCosts<'a> {
             splits,
             cycles,
             is_bound: model.stays_in_core(task.iter().product()),
-            may_run_alone: touched < NARROW * largest && splits.contains(&ONE_THREAD),
+            may_run_alone: touched < model.machine.fitted.narrow_segment * largest
+                && splits.contains(&ONE_THREAD),
         }
     }
 

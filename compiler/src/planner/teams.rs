@@ -8,8 +8,6 @@ use crate::plan::ranks::{factorings, most_parts, uncut_axes};
 use crate::region::{AXES, Axis, Point, X, by_axis};
 
 const MAX_TASKS: i64 = 4096;
-/// Threads share a row only if each gets this many lines of it, or if there is no other way.
-const LEAST_SPLIT_LINES: i64 = 128;
 /// Parts are even if making them all as long as the longest adds at most one point in this many.
 const EVEN_WITHIN: i64 = 50;
 
@@ -131,12 +129,13 @@ pub fn splits(asked: &Asked, model: &Model, part: Point) -> Result<Vec<Choice>, 
     let mut counts = vec![cores];
     counts.extend((0..=cores.ilog2()).rev().map(|power| 1 << power));
     counts.dedup();
+    let least_lines = model.machine.fitted.least_split_row.0 as i64;
     let mut splits = Vec::new();
     for count in counts {
         let all = factorings(count, most);
         let fewest_in_a_row = all.iter().map(|parts| parts[X]).min().unwrap_or(1);
         for parts in all {
-            if parts[X] == fewest_in_a_row || most[X] / parts[X] >= LEAST_SPLIT_LINES {
+            if parts[X] == fewest_in_a_row || most[X] / parts[X] >= least_lines {
                 splits.push(a_thread_for_each(parts));
             }
         }

@@ -6,29 +6,14 @@ use crate::model::demand::{Demand, PreloadDemand};
 use crate::model::geometry::{Extent, Geometry, volume};
 use crate::model::in_core::Instructions;
 use crate::model::kernel::KernelModel;
-use crate::model::overheads::{
-    KERNEL_CALL, Overheads, ROW_FUNCTION_CALL, TIME_BLOCK, barrier, moving_buffers,
-};
+use crate::model::overheads::{Overheads, barrier, moving_buffers};
 use crate::model::recurrence::Recurrence;
 use crate::model::reuse::outer_levels;
 use crate::model::segment::Model;
 use crate::plan::Plan;
-use crate::region::{AXES, Axis, X, Z, by_axis};
+use crate::region::{Axis, X, Z, by_axis};
 use crate::schedule::{Sweep, Work};
 use crate::traversal::time_tiled::SkewGrowth;
-
-// The runtime's own code.
-/// Finding whether a sweep has a point in a tile.
-const EMPTY_PIECE: Cycles = Cycles(7.0);
-const STRIP_CALL: Cycles = Cycles(70.0);
-/// By the axis along which its ring buffers roll. It also finds those: ring buffers of planes have left the inner
-/// caches since the last chunk, and those of rows have not.
-const PRODUCER_CALL: [Cycles; AXES] = [Cycles(1800.0), Cycles(300.0), Cycles(300.0)];
-/// Listing what the next tile has of one buffer.
-const PRELOADED_BUFFER: Cycles = Cycles(180.0);
-
-/// The lines that pass between two cores in the time of one round of a barrier.
-const LINES_IN_A_ROUND: f64 = 20.0;
 
 pub struct TimeTiledCost<'a> {
     loops: OuterLoops<'a>,
@@ -154,12 +139,13 @@ impl<'a> TimeTiledCost<'a> {
     /// Going through the tiles and calling the kernels.
     fn tile_cycles(&self, wedged_axes: usize) -> Cycles {
         let model = self.loops.model;
+        let fitted = &model.machine.fitted;
         let visits = self.visited_tiles();
         // A thread has one task of each kind: a trapezoid or a wedge on each axis.
         let wedge_tasks = ((1 << wedged_axes) - 1) as f64;
-        let mut cycles = TIME_BLOCK / self.geometry().passes;
+        let mut cycles = fitted.time_block / self.geometry().passes;
         for (id, sweep) in &model.schedule.sweeps {
-            cycles += visits * EMPTY_PIECE;
+            cycles += visits * fitted.empty_piece;
             if model.persists[id] {
                 let tiles = self.tiles_over(sweep.owners().extent().map(|n| n as f64));
                 let calls = 1.0 / sweep.every as f64 * (tiles + wedge_tasks);
@@ -173,22 +159,23 @@ impl<'a> TimeTiledCost<'a> {
     /// Calling a sweep's kernel on one tile, with a row function for each strip of each register block of planes.
     fn call_cycles(&self, sweep: &Sweep) -> Cycles {
         let plan = self.loops.plan;
+        let fitted = &self.loops.model.machine.fitted;
         let geometry = self.geometry();
         let extent = sweep.region.extent().map(|n| n as f64);
         let planes = (extent[Z].min(geometry.tile[Z]) / plan.unroll[Z] as f64).ceil();
         let strips = (extent[X].min(geometry.tile[X]) / geometry.strip).ceil();
-        let of_a_strip = ROW_FUNCTION_CALL
+        let of_a_strip = fitted.row_function_call
             + if strips > 1.0 {
-                STRIP_CALL
+                fitted.strip_call
             } else {
                 Cycles::ZERO
             };
         let listing = if plan.preload {
-            sweep.accesses.len() as f64 * PRELOADED_BUFFER
+            sweep.accesses.len() as f64 * fitted.preloaded_buffer
         } else {
             Cycles::ZERO
         };
-        KERNEL_CALL + listing + planes * strips * of_a_strip
+        fitted.kernel_call + listing + planes * strips * of_a_strip
     }
 
     /// In each of `calls`, a consumer and its producers take turns chunk by chunk.
@@ -202,7 +189,12 @@ impl<'a> TimeTiledCost<'a> {
         let axis = feed.axis;
         let thickness = self.geometry().tile[axis].min(sweep.region.extent()[axis] as f64);
         let chunks = (thickness / feed.chunk[axis] as f64).ceil();
-        calls * chunks * (feed.producers.len() + 1) as f64 * PRODUCER_CALL[axis]
+        let fitted = &self.loops.model.machine.fitted;
+        let of_a_call = match axis {
+            Z => fitted.producer_call_on_planes,
+            _ => fitted.producer_call_on_rows,
+        };
+        calls * chunks * (feed.producers.len() + 1) as f64 * of_a_call
     }
 
     /// Waiting at the barriers, and fetching the wedges' lines from other cores.
@@ -244,7 +236,8 @@ impl<'a> TimeTiledCost<'a> {
         let caches = &model.machine.caches;
         let shared_cache = caches.iter().rfind(|cache| cache.shared_by > 1);
         let transfer = shared_cache.map_or(Cycles::ZERO, |cache| cache.link.loading(Lines(1.0)));
-        let of_a_line = transfer.max(barrier(model.machine, 2) / LINES_IN_A_ROUND);
+        let of_a_line =
+            transfer.max(barrier(model.machine, 2) / model.machine.fitted.lines_in_a_round.0);
         lines * of_a_line / passes
     }
 }

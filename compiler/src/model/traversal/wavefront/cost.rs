@@ -2,14 +2,14 @@
 
 use super::share::NestShare;
 use super::slab::SlabCost;
-use crate::machine::{Cycles, Lines, unit};
+use crate::machine::{Cycles, Fitted, Lines, unit};
 use crate::model::demand::Demand;
 use crate::model::geometry::{Geometry, volume};
 use crate::model::in_core::Instructions;
 use crate::model::kernel::KernelModel;
 use crate::model::levels::ReuseLevel;
 use crate::model::nests::{OrderedKernel, WavefrontModel};
-use crate::model::overheads::{KERNEL_CALL, Overheads, ROW_FUNCTION_CALL, TIME_BLOCK, barrier};
+use crate::model::overheads::{Overheads, barrier};
 use crate::model::recurrence::Recurrence;
 use crate::model::segment::Model;
 use crate::model::traversal::cost::{OuterLoops, Transposes, TraversalCost};
@@ -88,13 +88,13 @@ impl TraversalCost for WavefrontCost<'_> {
             let points = share.units(nest.hull.volume(), model, self.geometry()) * line;
             let of_a_point = match self.slab(index) {
                 Some(slab) => slab.call_cycles_of_a_point(),
-                None => call_cycles_of_a_point(nest, share),
+                None => call_cycles_of_a_point(nest, share, &model.machine.fitted),
             };
             calls += points * of_a_point;
             waits += share.waits;
         }
         Overheads {
-            tiles: TIME_BLOCK + calls,
+            tiles: model.machine.fitted.time_block + calls,
             barriers: waits * barrier(model.machine, plan.workers),
             ..Overheads::of_any_traversal(model, plan, self.geometry())
         }
@@ -187,12 +187,13 @@ fn column_levels(model: &Model, geometry: &Geometry) -> Vec<ReuseLevel> {
 }
 
 /// For a nest without a slab, whose kernels are called on each plane unless one call can take many.
-fn call_cycles_of_a_point(nest: &OrderedNest, share: &NestShare) -> Cycles {
+fn call_cycles_of_a_point(nest: &OrderedNest, share: &NestShare, fitted: &Fitted) -> Cycles {
     let mut call = share.plane(nest);
     if let Some(innermost) = nest.axes.last()
         && nest.takes_planes_at_once
     {
         call[innermost.axis] = share.extent[innermost.axis];
     }
-    nest.sweeps.len() as f64 * (KERNEL_CALL + call[Z] * ROW_FUNCTION_CALL) / volume(call)
+    nest.sweeps.len() as f64 * (fitted.kernel_call + call[Z] * fitted.row_function_call)
+        / volume(call)
 }

@@ -22,18 +22,6 @@ use crate::traversal::wavefront::{ArraySource, Hyperplane, OrderedNest, SlabArra
 use crate::vector::RowShape;
 use crate::vector::prefetch::Ahead;
 
-// The runtime's own code.
-const SLAB_CALL: Cycles = Cycles(150.0);
-/// Setting up the transpose of one cache line of lanes.
-const TRANSPOSED_GROUP: Cycles = Cycles(250.0);
-/// Writing a coordinate into a cell.
-const FILLED_CELL: Cycles = Cycles(2.0);
-/// Copying a cell to its ghost cells in the slab.
-const MIRRORED_CELL: Cycles = Cycles(60.0);
-
-/// The integer and address instructions for each line of a transpose, and for each line of a band of one row.
-const TRANSPOSE_WORK: f64 = 12.0;
-const COPY_WORK: f64 = 3.0;
 const LINE_BITS: f64 = 512.0;
 /// One plane that is so large that its edges add no lines.
 const LARGE_PLANE: [f64; 3] = [1.0, 1e3, 1e3];
@@ -229,6 +217,7 @@ impl<'a> SlabCost<'a> {
 
     /// For a unit of work.
     fn transpose_instructions(&self, moved: &MovedArrays) -> Instructions {
+        let fitted = &self.loops.model.machine.fitted;
         // Each cache line that is copied is loaded once and stored once.
         let mut of_a_line = Instructions {
             loads: 1.0,
@@ -240,11 +229,11 @@ impl<'a> SlabCost<'a> {
         if self.band > 1.0 {
             // A square of n lines takes log2(n) rounds of one shuffle for each.
             of_a_line.shuffles = self.line.log2();
-            of_a_line.scalar = TRANSPOSE_WORK;
+            of_a_line.scalar = fitted.transpose_work;
         } else {
             // A lone row is copied a point at a time. It is costed below as if it filled a square, which comes to about
             // one load and one store for each point.
-            of_a_line.scalar = COPY_WORK;
+            of_a_line.scalar = fitted.copy_work;
         }
         // The squares are a cache line wide, whether or not the band fills them. So more lines are moved than the band has.
         let lines_moved_per_line = (self.padded_band() / self.line).ceil() * self.line / self.band;
@@ -302,6 +291,7 @@ impl<'a> SlabCost<'a> {
     /// The runtime's own work round the kernels and the transposes, for one point. It is counted for a *tile*, which
     /// is what the slab holds at one time.
     pub fn call_cycles_of_a_point(&self) -> Cycles {
+        let fitted = &self.loops.model.machine.fitted;
         // A group is the lanes of one cache line.
         let groups = (self.band / self.line).ceil();
         let mirroring = self.share_of_mirroring_bands();
@@ -317,16 +307,16 @@ impl<'a> SlabCost<'a> {
         let calls = (2.0 * groups + part_called_by_diagonal * self.diagonals)
             * self.nest.sweeps.len() as f64;
         // Each group is set up once for each array, be it transposed or filled, and about once more for the results.
-        let of_a_tile = calls * SLAB_CALL
-            + mirroring * self.diagonals * MIRRORED_CELL
-            + (self.arrays.len() as f64 + 1.0) * groups * TRANSPOSED_GROUP;
+        let of_a_tile = calls * fitted.slab_call
+            + mirroring * self.diagonals * fitted.mirrored_cell
+            + (self.arrays.len() as f64 + 1.0) * groups * fitted.transposed_group;
         // The diagonals that the lag adds at the ends of a row have no more points.
         let tile_points = self.band * self.diagonals.min(self.share.extent[X]);
 
         // A kernel that uses `x` reads it from an array, which is filled cell by cell.
         let is_coordinate = |of: &&SlabArray| matches!(of.source, ArraySource::Coordinate { .. });
         let coordinates = self.arrays.iter().filter(is_coordinate).count() as f64;
-        of_a_tile / tile_points + coordinates * FILLED_CELL
+        of_a_tile / tile_points + coordinates * fitted.filled_cell
     }
 
     /// The part of the bands that copy cells to ghost cells after every diagonal. Those are the first and the last of a
