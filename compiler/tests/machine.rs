@@ -18,7 +18,7 @@ fn format_1_is_still_read() {
             machine.caches.len(),
             machine.caches[0].bytes
         ),
-        (2, 3, 32768)
+        (3, 3, 32768)
     );
     assert_eq!(machine.assumptions, Assumptions::FITTED);
     let builtin = Machine::from_toml(&FORMAT_1.replace(&machine.name, "snb")).unwrap();
@@ -27,10 +27,29 @@ fn format_1_is_still_read() {
 }
 
 #[test]
+fn older_formats_get_typical_values_for_what_they_lack() {
+    let latencies = |machine: &Machine| [0, 1, 2, 3].map(|level| machine.latency(level).0);
+    let masked_stores = |machine: &Machine| {
+        let costs = machine.throughput(256);
+        (costs.masked_store / costs.store).round()
+    };
+    let xeon = Machine::from_toml(include_str!("data/machine-format-2-xeon.toml")).unwrap();
+    assert_eq!(latencies(&xeon), [5.0, 15.0, 122.0, 337.0]);
+    assert_eq!(masked_stores(&xeon), 1.0);
+    assert_eq!(xeon.throughput(0).divide_latency, 13.0);
+    assert_eq!(xeon.throughput(512).divide_latency, 16.5);
+
+    let zen = Machine::from_toml(FORMAT_1).unwrap();
+    assert_eq!(latencies(&zen)[..3], [5.0, 15.0, 50.0]);
+    assert_eq!(masked_stores(&zen), 6.0);
+}
+
+#[test]
 fn no_key_of_any_format_is_lost() {
     for text in [
         include_str!("data/machine-format-1-all-keys.toml"),
         include_str!("data/machine-format-2.toml"),
+        include_str!("data/machine-format-3.toml"),
     ] {
         let written = Machine::from_toml(text).unwrap().to_toml();
         for line in text
@@ -148,7 +167,7 @@ fn refusals_name_the_cause() {
         "cache L2: link.load must be from 1e-6 to 1e9, not 0.0"
     );
     assert!(after(|m| m.memory.bandwidth_gb.clear()).contains("memory.bandwidth_gb"));
-    assert!(refusal("format = 3\nsomething_new = true").contains("needs a newer stencilc"));
+    assert!(refusal("format = 4\nsomething_new = true").contains("needs a newer stencilc"));
     assert!(refusal(&FORMAT_1.replace("\ncores", "\nkores")).contains("kores"));
     assert!(refusal("").contains("format"));
 }

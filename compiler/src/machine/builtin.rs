@@ -7,6 +7,7 @@ use super::figures::{
 };
 use super::fitted::Fitted;
 use super::isa::Isa;
+use super::typical::absent;
 use super::units::LINE_BYTES;
 
 // Of a typical machine.
@@ -47,7 +48,7 @@ impl Machine {
         };
         let bandwidth_on =
             |threads: usize| (1.5 * CORE_BANDWIDTH_GB * (threads as f64).sqrt()).round();
-        Machine {
+        let machine = Machine {
             format: FORMAT,
             name: "generic".to_owned(),
             assumptions: Assumptions::FITTED,
@@ -65,6 +66,7 @@ impl Machine {
             memory: Memory {
                 bandwidth_gb: (1..=cores).map(bandwidth_on).collect(),
                 streaming_store: MEMORY_LINE,
+                latency: absent(),
                 nodes: 1,
                 remote: 1.0,
             },
@@ -75,7 +77,8 @@ impl Machine {
                 bandwidth_gb: 10.0,
             },
             fitted: Fitted::BUILT_IN,
-        }
+        };
+        machine.with_typical_figures()
     }
 }
 
@@ -110,6 +113,7 @@ fn typical_caches(shapes: &[CacheShape]) -> Vec<Cache> {
             ways: shape.ways.max(1),
             shared_by: shape.shared_by.max(1),
             victim: shape.victim && level > 0,
+            latency: absent(),
             link: match level {
                 _ if level + 1 == shapes.len() => link(MEMORY_LINE, 0.6),
                 0 => link(2.0, 0.2),
@@ -128,6 +132,7 @@ fn typical_throughput(bits: u32) -> Throughput {
         load: 0.5 * halves,
         split_load: halves,
         store: halves,
+        masked_store: absent(),
         add: 0.5 * halves,
         multiply: 0.5 * halves,
         mixed: 0.375 * halves,
@@ -138,5 +143,6 @@ fn typical_throughput(bits: u32) -> Throughput {
         sqrt_f32: 5.0 * halves,
         sqrt_f64: 9.0 * halves,
         add_latency: 4.0,
+        divide_latency: absent(),
     }
 }

@@ -15,7 +15,9 @@ const GUIDE: &str = "\
 # window           Waiting instructions that a core can look past, to start on the next turn of a loop.
 # loads_overlap    Load instructions run beside transfers instead of adding to them.
 # instructions     Cycles for each in a stream of independent ones, by SIMD width (0 bits is scalar).
+#                  A latency is the cycles until a result can be used.
 # caches           From L1 outwards. Plans count on usable_bytes, and on less of them the fewer ways there are.
+#                  latency, here and under memory, is the whole time of one load that nothing has prefetched.
 # caches.link      To the next level: load and evict are cycles for a 64-byte line, and duplex runs both at once.
 #                  One that overlaps runs beside the other terms, but for the part (0 to 1) that is exposed.
 # memory           bandwidth_gb is in 1e9 bytes a second for 1, 2, ... threads. streaming_store is cycles for a line.
@@ -50,7 +52,7 @@ impl Machine {
         if format > FORMAT {
             return Err(DescriptionError::Newer(format));
         }
-        let mut machine: Machine = toml::from_str(text)?;
+        let mut machine = toml::from_str::<Machine>(text)?.with_typical_figures();
         machine.validate().map_err(DescriptionError::Invalid)?;
         // Format 1 had no key `ideal`, so a copy of a built-in machine is known by its name.
         if format == 1 && Machine::BUILTIN_NAMES.contains(&machine.name.as_str()) {

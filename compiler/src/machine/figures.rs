@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::assumptions::Assumptions;
 use super::fitted::Fitted;
 use super::isa::Isa;
+use super::typical::absent;
 use super::units::{Bytes, BytesPerSecond, Cycles, LINE_BYTES, Lines, Seconds};
 use crate::program::Precision;
 
 pub const MAX_CACHES: usize = 4;
 pub const CACHE_NAMES: [&str; MAX_CACHES] = ["L1", "L2", "L3", "L4"];
 /// The version of the TOML format that this release writes.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// The points in a cache line.
 pub fn line_points(precision: Precision) -> i64 {
@@ -179,6 +180,14 @@ impl Machine {
         }
     }
 
+    /// Of a load from a cache, where 0 is L1, or from memory, which is the level after the last cache.
+    pub fn latency(&self, level: usize) -> Cycles {
+        match self.caches.get(level) {
+            Some(cache) => Cycles(cache.latency),
+            None => Cycles(self.memory.latency),
+        }
+    }
+
     /// "L1", "L2" and so on, then "memory".
     pub fn level_name(&self, level: usize) -> &'static str {
         if level < self.caches.len() {
@@ -211,6 +220,7 @@ impl Machine {
         let ratio = clock_ghz / self.clock_ghz;
         self.clock_ghz = clock_ghz;
         self.memory.streaming_store *= ratio;
+        self.memory.latency *= ratio;
         if let Some(last) = self.caches.last_mut() {
             last.link.load *= ratio;
             last.link.evict *= ratio;
@@ -230,6 +240,9 @@ pub struct Throughput {
     /// A load that straddles two cache lines.
     pub split_load: f64,
     pub store: f64,
+    /// A store of some lanes of a vector.
+    #[serde(default = "absent")]
+    pub masked_store: f64,
     pub add: f64,
     /// An FMA too.
     pub multiply: f64,
@@ -244,6 +257,9 @@ pub struct Throughput {
     pub sqrt_f64: f64,
     /// The cycles until an add's result can be used.
     pub add_latency: f64,
+    /// The same for a divide in f64.
+    #[serde(default = "absent")]
+    pub divide_latency: f64,
 }
 
 impl Throughput {
@@ -274,6 +290,9 @@ pub struct Cache {
     pub shared_by: usize,
     /// Takes every line that the cache inside it drops, clean or dirty.
     pub victim: bool,
+    /// Cycles from the start of a load that this cache serves until its value can be used.
+    #[serde(default = "absent")]
+    pub latency: f64,
     /// The link to the next level outwards, as one core sees it.
     pub link: Link,
 }
@@ -310,6 +329,9 @@ pub struct Memory {
     pub bandwidth_gb: Vec<f64>,
     /// Cycles for a line that one core writes with streaming stores.
     pub streaming_store: f64,
+    /// Cycles from the start of a load that no cache serves until its value can be used, if the TLB has its page.
+    #[serde(default = "absent")]
+    pub latency: f64,
     /// NUMA nodes, of which a socket has at least one.
     #[serde(default = "one_node")]
     pub nodes: usize,

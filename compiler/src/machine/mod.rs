@@ -6,6 +6,7 @@ mod description;
 mod figures;
 mod fitted;
 mod isa;
+mod typical;
 mod units;
 mod validation;
 

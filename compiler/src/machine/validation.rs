@@ -39,9 +39,9 @@ impl Machine {
         )?;
         figure("network.bandwidth_gb", self.network.bandwidth_gb)?;
         self.validate_fitted()?;
-        self.validate_memory()?;
         self.validate_instructions()?;
-        self.validate_caches()
+        self.validate_caches()?;
+        self.validate_memory()
     }
 
     fn validate_fitted(&self) -> Result<(), String> {
@@ -61,6 +61,7 @@ impl Machine {
     fn validate_memory(&self) -> Result<(), String> {
         let memory = &self.memory;
         figure("memory.streaming_store", memory.streaming_store)?;
+        figure("memory.latency", memory.latency)?;
         figure("memory.remote", memory.remote)?;
         count("memory.nodes", memory.nodes as u64, COUNTS)?;
         let thread_counts = memory.bandwidth_gb.len() as u64;
@@ -107,6 +108,7 @@ fn validate_throughput(costs: &Throughput) -> Result<(), String> {
     figure("load", costs.load)?;
     figure("split_load", costs.split_load)?;
     figure("store", costs.store)?;
+    figure("masked_store", costs.masked_store)?;
     figure("add", costs.add)?;
     figure("multiply", costs.multiply)?;
     figure("mixed", costs.mixed)?;
@@ -116,7 +118,8 @@ fn validate_throughput(costs: &Throughput) -> Result<(), String> {
     figure("divide_f64", costs.divide_f64)?;
     figure("sqrt_f32", costs.sqrt_f32)?;
     figure("sqrt_f64", costs.sqrt_f64)?;
-    figure("add_latency", costs.add_latency)
+    figure("add_latency", costs.add_latency)?;
+    figure("divide_latency", costs.divide_latency)
 }
 
 fn validate_cache(level: usize, cache: &Cache) -> Result<(), String> {
@@ -135,6 +138,7 @@ fn validate_cache(level: usize, cache: &Cache) -> Result<(), String> {
     if !(0.0..=1.0).contains(&exposed) {
         return Err(format!("link.exposed must be from 0 to 1, not {exposed:?}"));
     }
+    figure("latency", cache.latency)?;
     figure("link.load", cache.link.load)?;
     figure("link.evict", cache.link.evict)
 }

@@ -16,9 +16,6 @@ const ROW_WORK: f64 = 22.0;
 /// Those that find a row end's mask.
 const EDGE_WORK: f64 = 11.0;
 
-/// A masked store without mask registers, in plain stores.
-const MASKED_STORE: f64 = 6.0;
-
 /// The instructions of each part of a row function.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RowCounts {
@@ -43,7 +40,7 @@ pub fn count(code: &RowCode, machine: &Machine) -> RowCounts {
         // A stream without a register of its own has its address put in a temporary, which serves until the next one.
         let mut in_temporary = None;
         for step in steps {
-            add_step(&mut counts, step, code, machine.isa.has_fma());
+            add_step(&mut counts, step, code, machine);
             if let Some(stream) = stream_of(step)
                 && pointers[stream].is_none()
                 && in_temporary != Some(stream)
@@ -80,7 +77,7 @@ fn is_spill(step: &MachineOp) -> bool {
 }
 
 /// On a machine without FMA, one counts as a multiply and an add.
-fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, has_fma: bool) {
+fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, machine: &Machine) {
     let sources = match step {
         MachineOp::Move { from, .. } => std::slice::from_ref(from),
         MachineOp::Compute { kind, operands, .. } => &operands[..kind.usual_arity()],
@@ -102,7 +99,7 @@ fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, has_fma
         MachineOp::Compute { kind, .. } => match kind {
             _ if is_fma(kind) => {
                 counts.multiplies += 1.0;
-                counts.adds += f64::from(!has_fma);
+                counts.adds += f64::from(!machine.isa.has_fma());
             }
             VectorOp::Apply(Op::Add | Op::Sub) => counts.adds += 1.0,
             VectorOp::Apply(Op::Mul | Op::IntMul) => counts.multiplies += 1.0,
@@ -127,8 +124,10 @@ fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, has_fma
                 counts.scalar += 1.0;
             }
             VectorOp::Store(_) | VectorOp::StoreStreaming(_) => counts.stores += 1.0,
-            VectorOp::StoreMasked(_) if code.features().has_mask_registers => counts.stores += 1.0,
-            VectorOp::StoreMasked(_) => counts.stores += MASKED_STORE,
+            VectorOp::StoreMasked(_) => {
+                let cost = machine.throughput(8 * code.vector_bytes() as u32);
+                counts.stores += cost.masked_store / cost.store;
+            }
             _ => counts.others += 1.0,
         },
     }

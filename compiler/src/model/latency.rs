@@ -14,7 +14,6 @@ use crate::vector::{RowCode, VectorOp};
 // Latencies in cycles, which differ little among today's cores.
 const MULTIPLY: f64 = 3.5;
 const FMA: f64 = 4.5;
-const DIVIDE: f64 = 13.0;
 const OTHER: f64 = 1.0;
 const TICKS_IN_A_CYCLE: f64 = 16.0;
 /// The first turns find the reorder buffer empty, so enough go before the timed ones to fill it so many times.
@@ -31,13 +30,13 @@ fn ticks(cycles: f64) -> Ticks {
     (cycles.clamp(0.125, 64.0) * TICKS_IN_A_CYCLE).round() as Ticks
 }
 
-/// The latency of an operation in cycles, given that of an add.
-pub(super) fn of_operation(op: Op, add: f64) -> f64 {
+/// The latency of an operation in cycles.
+pub(super) fn of_operation(op: Op, cost: &Throughput) -> f64 {
     match op {
         _ if is_fma(VectorOp::Apply(op)) => FMA,
-        Op::Add | Op::Sub | Op::Floor => add,
+        Op::Add | Op::Sub | Op::Floor => cost.add_latency,
         Op::Mul | Op::IntMul => MULTIPLY,
-        Op::Div | Op::Sqrt => DIVIDE,
+        Op::Div | Op::Sqrt => cost.divide_latency,
         _ => OTHER,
     }
 }
@@ -120,7 +119,7 @@ impl<'a> SimulatedCore<'a> {
                     ready = ready.max(self.finished[operand as usize]);
                 }
                 let latency = match instruction.kind {
-                    VectorOp::Apply(op) => of_operation(op, self.cost.add_latency),
+                    VectorOp::Apply(op) => of_operation(op, self.cost),
                     _ => OTHER,
                 };
                 let start = self.pipes[pipe].start(ready);

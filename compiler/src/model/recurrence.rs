@@ -34,7 +34,7 @@ pub fn recurrence_cycles(
         offsets.0[inner.axis] == Offset::By(-inner.sign() as i32)
             && outer.iter().all(|way| offsets.0[way.axis] == Offset::By(0))
     };
-    let add_latency = machine.throughput(0).add_latency;
+    let cost = machine.throughput(0);
     // For each value, the cycles from the store of the plane before until it is ready.
     let mut ready = Vec::<f64>::with_capacity(body.steps.len());
     let mut longest = 0.0_f64;
@@ -50,7 +50,7 @@ pub fn recurrence_cycles(
                 for &operand in &operands[..op.arity()] {
                     latest = latest.max(ready[operand as usize]);
                 }
-                latest + of_operation(op, add_latency)
+                latest + of_operation(op, cost)
             }
             Scalar::Store { value, .. } => {
                 longest = longest.max(ready[value as usize]);

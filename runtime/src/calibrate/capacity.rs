@@ -20,7 +20,7 @@ pub fn resident_bytes(machine: &Machine, level: usize) -> usize {
     half.min(inner.bytes * if level == 1 { 8 } else { 4 }) as usize
 }
 
-/// Sets `usable_bytes` of the last cache. The others are a core's own, and the model knows what their ways cost.
+/// Sets `usable_bytes` of the last cache. The others are a core's own, and only the fit to whole stencils moves theirs.
 pub fn measure(machine: &mut Machine, data: &mut [u8]) {
     let level = machine.last_cache();
     if level > 0

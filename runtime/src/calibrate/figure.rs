@@ -7,8 +7,13 @@ const MIN_LINE_CYCLES: f64 = 0.05;
 const LEAST_EXPOSED: f64 = 0.15;
 /// Endless rows hide more of a link beyond L2 than any stencil does.
 pub const LEAST_EXPOSED_BEYOND_L2: f64 = 0.45;
-/// At least one part in so many of a cache is usable.
+/// At least one part in so many of the last cache is usable.
 const MIN_USABLE_SHARE: u64 = 64;
+/// The same of a core's own cache, which a stranger's hardware thread may share.
+const MIN_USABLE_OWN_SHARE: u64 = 2;
+/// Even a core that another hardware thread shares starts so many instructions in a cycle. A fit that wants fewer is
+/// making up for something else, and would turn the planner against every instruction.
+const LEAST_ISSUED: f64 = 2.5;
 
 /// A number is the index of a cache, where 0 is L1.
 #[derive(Clone, Copy)]
@@ -75,16 +80,20 @@ impl Figure {
             }
             Figure::StreamingStore => machine.memory.streaming_store = value.max(MIN_LINE_CYCLES),
             Figure::Usable(level) => {
+                let share = if level == machine.last_cache() {
+                    MIN_USABLE_SHARE
+                } else {
+                    MIN_USABLE_OWN_SHARE
+                };
                 let cache = &mut machine.caches[level];
-                cache.usable_bytes =
-                    (value as u64).clamp(cache.bytes / MIN_USABLE_SHARE, cache.bytes);
+                cache.usable_bytes = (value as u64).clamp(cache.bytes / share, cache.bytes);
             }
             Figure::TeamSlowdown => machine.team_slowdown = value.clamp(1.0, 2.0),
             Figure::PrefetchInRows => machine.prefetch.in_rows = value.clamp(0.1, 1.0),
             Figure::PrefetchInStrips => machine.prefetch.in_strips = value.clamp(0.1, 4.0),
             Figure::Preload => machine.prefetch.preload = value.clamp(0.75, 1.2),
             Figure::Crowding => machine.prefetch.crowding = value.clamp(0.1, 8.0),
-            Figure::IssueWidth => machine.issue_width = value.clamp(1.0, 8.0),
+            Figure::IssueWidth => machine.issue_width = value.clamp(LEAST_ISSUED, 8.0),
             Figure::Bandwidth => {
                 let factor = value / self.get(machine);
                 for gb in &mut machine.memory.bandwidth_gb {

@@ -103,9 +103,7 @@ pub fn adjust(start: &Machine, error: impl Fn(&Machine) -> f64) -> Machine {
         Figure::Bandwidth,
     ];
     figures.extend(Figure::of_links(start));
-    if start.last_cache() > 0 {
-        figures.push(Figure::Usable(start.last_cache()));
-    }
+    figures.extend((1..start.caches.len()).map(Figure::Usable));
     let strained_error = |machine: &Machine| {
         let mut strain = 0.0;
         for figure in &figures {

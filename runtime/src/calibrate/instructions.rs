@@ -1,6 +1,7 @@
 //! The clock, and the cost of each kind of instruction at each SIMD width.
 
 use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
 
 use stencilc_compiler::machine::{Cycles, Isa, LINE_BYTES, Machine, Throughput};
 use stencilc_compiler::model::InCore;
@@ -9,10 +10,11 @@ use stencilc_compiler::program::Precision;
 use super::kernel::MicroKernel;
 use super::loops::{LoopStore, Probe, STEP_BYTES, StreamLoop};
 use super::samples::ROW_BYTES;
-use super::statistics::{rounded, undisturbed};
+use super::statistics::{median, rounded, undisturbed};
 
-const PROBE_REPEATS: usize = 400;
-/// The first trial of a round also wakes the wide units.
+const PROBE_REPEATS: usize = 250;
+/// An Intel core runs wide vectors at a quarter of their speed for up to half of this, while it raises its voltage.
+const WARM_UP: Duration = Duration::from_micros(1500);
 const TRIALS: usize = 3;
 /// With the rows around it, this fits in any L1.
 const STENCIL_BYTES: usize = 8 << 10;
@@ -36,7 +38,7 @@ struct TimedProbe {
     bits: u32,
     kernel: MicroKernel,
     /// One for each round.
-    seconds: Vec<f64>,
+    cycles: Vec<f64>,
 }
 
 impl TimedProbe {
@@ -50,7 +52,7 @@ impl TimedProbe {
             measured,
             bits,
             kernel,
-            seconds: Vec::new(),
+            cycles: Vec::new(),
         })
     }
 
@@ -67,8 +69,12 @@ impl TimedProbe {
     }
 }
 
-/// Empty where we cannot generate code.
-pub struct InstructionTimes(Vec<TimedProbe>);
+pub struct InstructionTimes {
+    /// The first is the clock's. Empty where we cannot generate code.
+    probes: Vec<TimedProbe>,
+    /// The length of a cycle, beside each trial of the widest vectors, which may lower the clock.
+    cycle_seconds: Vec<f64>,
+}
 
 impl InstructionTimes {
     pub fn new(isa: Isa) -> InstructionTimes {
@@ -83,22 +89,43 @@ impl InstructionTimes {
             probes.push(TimedProbe::new(TimedCode::StencilLoads, bits));
         }
         let all: Option<Vec<_>> = probes.into_iter().collect();
-        InstructionTimes(all.unwrap_or_default())
+        InstructionTimes {
+            probes: all.unwrap_or_default(),
+            cycle_seconds: Vec::new(),
+        }
     }
 
+    /// The clock changes from one millisecond to the next, so each probe takes turns with the clock's.
     pub fn round(&mut self, data: &mut [u8]) {
-        for probe in &mut self.0 {
-            let trials = (0..TRIALS).map(|_| probe.trial(data));
-            let best = trials.fold(f64::INFINITY, f64::min);
-            probe.seconds.push(best);
+        let Some((clock, probes)) = self.probes.split_first_mut() else {
+            return;
+        };
+        let widest = probes.last().map(|probe| probe.bits);
+        for probe in probes {
+            if probe.measured == TimedCode::Probe(Probe::VECTOR[0]) && probe.bits > 128 {
+                let start = Instant::now();
+                while start.elapsed() < WARM_UP {
+                    probe.trial(data);
+                }
+            }
+            let mut seconds = f64::INFINITY;
+            let mut cycle = f64::INFINITY;
+            for _ in 0..TRIALS {
+                seconds = seconds.min(probe.trial(data));
+                cycle = cycle.min(clock.trial(data));
+            }
+            probe.cycles.push(seconds / cycle);
+            if Some(probe.bits) == widest {
+                self.cycle_seconds.push(cycle);
+            }
         }
     }
 
     pub fn describe(&self, machine: &mut Machine) {
-        if self.0.is_empty() {
+        if self.probes.is_empty() {
             return;
         }
-        machine.clock_ghz = rounded(1e-9 / self.seconds(TimedCode::Probe(Probe::Clock), 0));
+        machine.clock_ghz = rounded(1e-9 / median(self.cycle_seconds.clone()));
         let scalar = |probe| self.cycles(TimedCode::Probe(probe), 0);
         machine.issue_width = rounded(1.0 / scalar(Probe::Issue)).min(MOST_ISSUED);
 
@@ -129,6 +156,7 @@ impl InstructionTimes {
             load: cost(Probe::Load),
             split_load: cost(Probe::SplitLoad).max(cost(Probe::Load)),
             store: cost(Probe::Store),
+            masked_store: cost(Probe::MaskedStore).max(cost(Probe::Store)),
             add: cost(Probe::Add),
             multiply: cost(Probe::Multiply),
             mixed: cost(Probe::Mixed),
@@ -139,17 +167,14 @@ impl InstructionTimes {
             sqrt_f32: cost(Probe::SqrtF32),
             sqrt_f64: cost(Probe::SqrtF64),
             add_latency: cost(Probe::AddLatency),
+            divide_latency: cost(Probe::DivideLatency),
         }
     }
 
-    fn seconds(&self, measured: TimedCode, bits: u32) -> f64 {
-        let is_it = |probe: &&TimedProbe| probe.measured == measured && probe.bits == bits;
-        let probe = self.0.iter().find(is_it);
-        undisturbed(&probe.expect("either every probe is timed or none").seconds)
-    }
-
     fn cycles(&self, measured: TimedCode, bits: u32) -> f64 {
-        self.seconds(measured, bits) / self.seconds(TimedCode::Probe(Probe::Clock), 0)
+        let is_it = |probe: &&TimedProbe| probe.measured == measured && probe.bits == bits;
+        let probe = self.probes.iter().find(is_it);
+        undisturbed(&probe.expect("either every probe is timed or none").cycles)
     }
 }
 

@@ -1,10 +1,11 @@
 //! The cost of each link and how it overlaps, from loops run by one core with their data in each level.
 
-use stencilc_compiler::machine::{Lines, Machine, Seconds};
+use stencilc_compiler::machine::{LINE_BYTES, Lines, Machine, Seconds};
 use stencilc_compiler::model::{InCore, ReuseLevel, page_misses};
 use stencilc_compiler::program::Precision;
 
 use super::capacity::resident_bytes;
+use super::cold::ColdParts;
 use super::fit::{Observation, fit};
 use super::samples::{Sample, StarOutput, StarShape};
 use super::statistics::undisturbed;
@@ -32,9 +33,15 @@ const STREAMED: [StarShape; 2] = [
     StarShape::new(1, 1, 0, StarOutput::Streamed),
 ];
 
+/// A loop in memory runs in a [part](ColdParts) of the buffer that is at least so large, or in all of it.
+const LEAST_PART_BYTES: usize = 96 << 20;
+
 struct TimedSample {
     sample: Sample,
-    in_memory: bool,
+    /// Where its data is: 1 is L2, and memory follows the last cache.
+    level: usize,
+    /// The bytes of its part of the buffer. None if it runs in a cache.
+    part_bytes: Option<usize>,
     /// For a unit of work, in each round.
     seconds: Vec<f64>,
 }
@@ -53,21 +60,22 @@ impl LinkTimes {
 
     fn add_level(&mut self, machine: &Machine, level: usize, buffer_bytes: usize) {
         let in_memory = level == machine.caches.len();
-        let wanted = if in_memory {
-            let last_cache = machine.share(machine.last_cache(), 1).0 as usize;
-            (8 * last_cache).max(96 << 20)
+        let mut parts = 1;
+        let bytes = if in_memory {
+            parts = (buffer_bytes / LEAST_PART_BYTES).max(1);
+            buffer_bytes / parts / LINE_BYTES * LINE_BYTES
         } else {
-            resident_bytes(machine, level)
+            resident_bytes(machine, level).min(buffer_bytes)
         };
-        let bytes = wanted.min(buffer_bytes);
         // Planes of half a cache are reused from the next one.
         let mut add = |shapes: &[StarShape], cache: usize| {
             let plane_bytes = machine.caches[cache].bytes as usize / 2;
             for &shape in shapes {
                 if let Some(sample) = Sample::new(shape, bytes, plane_bytes) {
                     self.0.push(TimedSample {
-                        sample,
-                        in_memory,
+                        sample: sample.in_one_of(parts),
+                        level,
+                        part_bytes: in_memory.then_some(bytes),
                         seconds: Vec::new(),
                     });
                 }
@@ -82,12 +90,12 @@ impl LinkTimes {
         }
     }
 
-    pub fn round(&mut self, data: &mut [u8]) {
-        for timed in &mut self.0 {
-            let seconds = if timed.in_memory {
-                timed.sample.time(data)
-            } else {
-                timed.sample.time_warm(data)
+    /// Of the loops whose data is in this level.
+    pub fn round(&mut self, level: usize, data: &mut [u8], cold: &mut ColdParts) {
+        for timed in self.0.iter_mut().filter(|timed| timed.level == level) {
+            let seconds = match timed.part_bytes {
+                Some(bytes) => timed.sample.time(cold.next(data, bytes)),
+                None => timed.sample.time_warm(data),
             };
             timed.seconds.push(seconds);
         }

@@ -8,7 +8,7 @@ pub const PROBE_INSTRUCTIONS: usize = 96;
 /// What one iteration of a stream covers.
 pub const STEP_BYTES: usize = 2 * LINE_BYTES;
 
-/// A run of one kind of instruction. Only those of `Clock`, `AddLatency` and `ReorderBuffer` wait for one another.
+/// A run of one kind of instruction. Only those of `Clock`, the latencies and `ReorderBuffer` wait for one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Probe {
     /// A chain of integer adds, each of which takes one cycle.
@@ -18,6 +18,8 @@ pub enum Probe {
     Load,
     SplitLoad,
     Store,
+    /// With the instruction that a kernel would use. Narrow vectors have none, and get a plain store.
+    MaskedStore,
     Add,
     Multiply,
     Mixed,
@@ -29,6 +31,8 @@ pub enum Probe {
     SqrtF64,
     /// A chain of floating-point adds.
     AddLatency,
+    /// A chain of divides in f64.
+    DivideLatency,
     /// As `AddLatency`, but each repeat starts a new chain.
     ReorderBuffer,
 }
@@ -43,12 +47,25 @@ impl Probe {
         }
     }
 
-    /// Those that have a cost at each SIMD width.
-    pub const VECTOR: [Probe; 13] = {
+    /// Those that have a cost at each SIMD width. The first is the one that best wakes the wide units.
+    pub const VECTOR: [Probe; 15] = {
         use Probe::*;
         [
-            Load, SplitLoad, Store, Add, Multiply, Mixed, Shuffle, Logic, DivideF32, DivideF64,
-            SqrtF32, SqrtF64, AddLatency,
+            Multiply,
+            Add,
+            Load,
+            SplitLoad,
+            Store,
+            MaskedStore,
+            Mixed,
+            Shuffle,
+            Logic,
+            DivideF32,
+            DivideF64,
+            SqrtF32,
+            SqrtF64,
+            AddLatency,
+            DivideLatency,
         ]
     };
 }

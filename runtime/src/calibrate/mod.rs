@@ -1,13 +1,15 @@
-//! Measures this machine in about eight seconds, with no counters and no privileges.
+//! Measures this machine in about ten seconds, with no counters and no privileges.
 //!
 //! Every figure comes from many short trials, taken in rounds that spread them over the whole time, so that a
 //! neighbour's burst of work spoils a few trials of each figure and not all of one.
 
 mod capacity;
+mod cold;
 mod figure;
 mod fit;
 mod instructions;
 mod kernel;
+mod latency;
 mod links;
 mod load;
 mod loops;
@@ -15,6 +17,7 @@ mod samples;
 mod scaling;
 mod statistics;
 mod stencils;
+mod streams;
 mod team;
 mod tlb;
 #[cfg(target_arch = "x86_64")]
@@ -24,16 +27,22 @@ use std::time::{Duration, Instant};
 
 use stencilc_compiler::machine::Machine;
 
+use self::cold::ColdParts;
 use self::instructions::InstructionTimes;
+use self::latency::LatencyTimes;
 use self::links::LinkTimes;
 use self::load::BackgroundLoad;
 use self::scaling::ScalingTimes;
+use self::streams::StreamTimes;
+use self::tlb::PageTimes;
 use crate::host;
 
-const ROUNDS_TIME: Duration = Duration::from_millis(1000);
-const MIN_ROUNDS: usize = 2;
+const ROUNDS_TIME: Duration = Duration::from_millis(1200);
+const MIN_ROUNDS: usize = 3;
 /// With less, a loop would not leave the caches.
 const MIN_BUFFER_BYTES: usize = 48 << 20;
+/// What is filled at most, for the sake of one very large cache.
+const MAX_BUFFER_BYTES: u64 = 3 << 29;
 /// Threads that slow each other more than this have met work that the system does not show, such as another guest's.
 const CREDIBLE_TEAM_SLOWDOWN: f64 = 1.4;
 
@@ -87,24 +96,37 @@ pub fn is_quiet() -> bool {
 /// None if there is not enough memory, or threads cannot be had.
 fn measure(mut machine: Machine, load: &mut BackgroundLoad) -> Option<Machine> {
     let mut data = kernel::buffer(buffer_bytes(&machine, host::process_room().bytes)?)?;
-    let pages = tlb::time(&data);
     capacity::measure(&mut machine, &mut data);
 
     let mut instructions = InstructionTimes::new(machine.isa);
     let mut links = LinkTimes::new(&machine, data.len());
     let mut scaling = ScalingTimes::new(&machine);
+    let mut latencies = LatencyTimes::new(&machine)?;
+    let mut streams = StreamTimes::new();
+    let mut pages = PageTimes::new(&machine, data.len());
+    let mut cold = ColdParts::default();
     let start = Instant::now();
     let mut rounds = 0;
     while rounds < MIN_ROUNDS || start.elapsed() < ROUNDS_TIME {
         rounds += 1;
-        instructions.round(&mut data);
-        links.round(&mut data);
-        scaling.round(&mut data)?;
+        // The quick figures get a round before each of the others' trials.
+        for turn in 0..=machine.caches.len() {
+            instructions.round(&mut data);
+            latencies.round(&data);
+            pages.round(&data);
+            streams.round(&mut data, &mut cold);
+            match turn {
+                0 => scaling.round(&mut data)?,
+                level => links.round(level, &mut data, &mut cold),
+            }
+        }
         load.look();
     }
     // The others count in cycles of the clock that this finds.
     instructions.describe(&mut machine);
-    tlb::describe(&pages, &mut machine);
+    pages.describe(&mut machine);
+    latencies.describe(&mut machine);
+    streams.describe(&mut machine);
     links.describe(&mut machine);
     scaling.describe(&mut machine);
     let memory_bytes = data.len();
@@ -117,7 +139,9 @@ fn buffer_bytes(machine: &Machine, free: u64) -> Option<usize> {
     let last = machine.caches.last()?;
     let all_last = last.bytes * machine.cores.div_ceil(last.shared_by) as u64;
     let most = (machine.cores as u64 * (16 << 20)).clamp(384 << 20, 1 << 30);
-    let bytes = (4 * all_last).clamp(128 << 20, most).min(free / 2) as usize;
+    // One thread must outgrow its own cache, however long that takes: a large Xeon has 300 MiB.
+    let least = (3 * last.bytes).clamp(128 << 20, MAX_BUFFER_BYTES);
+    let bytes = (4 * all_last).min(most).max(least).min(free / 2) as usize;
     (bytes >= MIN_BUFFER_BYTES).then_some(bytes)
 }
 
@@ -133,6 +157,13 @@ mod tests {
         assert_eq!(buffer_bytes(&machine, u64::MAX), Some(128 << 20));
         assert_eq!(buffer_bytes(&machine, 128 << 20), Some(64 << 20));
         assert_eq!(buffer_bytes(&machine, 64 << 20), None);
+    }
+
+    #[test]
+    fn the_buffer_outgrows_a_very_large_cache() {
+        let mut machine = Machine::generic(Isa::Avx512, 2, &[]);
+        machine.caches[2].bytes = 300 << 20;
+        assert_eq!(buffer_bytes(&machine, u64::MAX), Some(900 << 20));
     }
 
     #[test]

@@ -109,7 +109,7 @@ impl Sample {
 
         // From one array to the next. They are staggered within a page, or they would compete for the same cache sets.
         let pages_of_each = bytes.checked_sub(2 * halo)? / count / PAGE_BYTES;
-        let stagger = (PAGE_BYTES / count / LINE_BYTES - 1) * LINE_BYTES;
+        let stagger = ((PAGE_BYTES / count / LINE_BYTES).max(2) - 1) * LINE_BYTES;
         let pitch = pages_of_each.checked_sub(1)? * PAGE_BYTES + stagger;
         let length = pitch / STEP_BYTES * STEP_BYTES;
         if length < PAGE_BYTES {
@@ -147,6 +147,14 @@ impl Sample {
             extents: extents.map(|extent| extent as i64),
             length,
         })
+    }
+
+    /// Notes that it runs in one of so many parts of a buffer, which take turns in the caches.
+    pub fn in_one_of(mut self, parts: usize) -> Sample {
+        for array in &mut self.arrays {
+            array.size = array.size * parts as f64;
+        }
+        self
     }
 
     /// On each link, if the caches are LRU.

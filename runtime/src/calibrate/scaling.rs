@@ -17,6 +17,8 @@ const MIXES: [StarShape; 2] = [
     StarShape::new(0, 3, 0, StarOutput::Separate),
 ];
 const BANDWIDTH_TIME: Duration = Duration::from_millis(15);
+/// Roughly what one thread goes through in a second.
+const THREAD_BYTES: f64 = 10e9;
 const SHORT_TIME: Duration = Duration::from_millis(3);
 const BARRIERS: usize = 16;
 const MULTIPLY_REPEATS: usize = 3000;
@@ -157,8 +159,10 @@ fn seconds_per_byte(sample: &Sample, threads: usize, data: &mut [u8]) -> Option<
         * LINE_BYTES as f64
         * sample.piece_units()
         * threads as f64;
+    // Every timing starts at the same pieces. A large cache would keep them unless it goes on through the rest.
+    let lap = Duration::from_secs_f64(part_bytes(data, threads) as f64 / THREAD_BYTES);
     let parts = parts(data, threads).map(|part| (part, 0)).collect();
-    let seconds = team::trials(parts, BANDWIDTH_TIME, |(part, piece), _| {
+    let seconds = team::trials(parts, BANDWIDTH_TIME.max(lap), |(part, piece), _| {
         sample.time_piece(part, *piece);
         *piece += 1;
     })?;

@@ -22,7 +22,9 @@ use crate::{Executable, Inputs, State, host};
 
 const MEMORY_TIME: Duration = Duration::from_millis(1200);
 const CACHE_TIME: Duration = Duration::from_millis(80);
-const MAX_MEMORY_BYTES: usize = 256 << 20;
+/// A grid in memory has at most so many bytes, unless that is less than [`BEYOND_THE_CACHE`] times the last cache.
+const USUAL_MEMORY_BYTES: usize = 256 << 20;
+const BEYOND_THE_CACHE: usize = 4;
 /// What a run in a cache moves: far more than it takes to start the threads.
 const CACHE_RUN_BYTES: usize = 96 << 20;
 /// The computed points of a row in a cache.
@@ -154,6 +156,8 @@ const IN_MEMORY: [TrialPlan; 12] = [
     TrialPlan { prefetch: true, ..TIME_BLOCKED },
     TrialPlan { prefetch: true, strip: 96, ..TIME_BLOCKED },
 ];
+/// Where the trials that are compared with each other start.
+const FIRST_COMPARED: usize = 7;
 const THIN_TILES: TrialPlan = TrialPlan {
     block_rows: 24,
     tile_planes: 2,
@@ -250,8 +254,8 @@ fn grid(stencil: &Stencil, bytes: usize, width: u64) -> [u64; 3] {
     [(rows / in_plane).max(least), in_plane, width + stencil.rim]
 }
 
-/// One for each cache beyond L1, and one for memory.
-fn all_series(stencil: &Stencil, machine: &Machine, memory_bytes: usize) -> Vec<Series> {
+/// One for each cache beyond L1, and one for memory. `number` is the stencil's place among the [`STENCILS`].
+fn all_series(number: usize, machine: &Machine, memory_bytes: usize) -> Vec<Series> {
     let mut all = Vec::new();
     for level in 1..machine.caches.len() {
         let bytes = resident_bytes(machine, level).min(memory_bytes);
@@ -263,10 +267,18 @@ fn all_series(stencil: &Stencil, machine: &Machine, memory_bytes: usize) -> Vec<
             duration: CACHE_TIME,
         });
     }
+    let last_cache = machine.caches[machine.last_cache()].usable_bytes as usize;
+    let bytes = memory_bytes.min(USUAL_MEMORY_BYTES.max(BEYOND_THE_CACHE * last_cache));
+    // All trials would take too long on a larger grid, so the stencils share them.
+    let trials = match number {
+        _ if bytes <= USUAL_MEMORY_BYTES => &IN_MEMORY[..],
+        0 | 3 => &IN_MEMORY[..FIRST_COMPARED],
+        _ => &IN_MEMORY[FIRST_COMPARED..],
+    };
     all.push(Series {
-        trials: &IN_MEMORY,
-        bytes: memory_bytes.min(MAX_MEMORY_BYTES),
-        row: stencil.long_row,
+        trials,
+        bytes,
+        row: STENCILS[number].long_row,
         least_steps: 2,
         duration: MEMORY_TIME,
     });
@@ -300,8 +312,8 @@ pub fn correct(
     load: &mut BackgroundLoad,
 ) -> Option<Machine> {
     let mut runs = Vec::new();
-    for stencil in &STENCILS {
-        for series in all_series(stencil, machine, memory_bytes) {
+    for (number, stencil) in STENCILS.iter().enumerate() {
+        for series in all_series(number, machine, memory_bytes) {
             runs.extend(time_series(stencil, &series, machine)?);
             load.look();
         }
@@ -312,4 +324,24 @@ pub fn correct(
             .sum()
     };
     Some(fit::adjust(machine, error))
+}
+
+#[cfg(test)]
+mod tests {
+    use stencilc_compiler::machine::Isa;
+
+    use super::*;
+
+    #[test]
+    fn grids_in_memory_outgrow_a_large_cache_and_share_the_trials() {
+        let mut machine = Machine::generic(Isa::Avx512, 2, &[]);
+        let in_memory = |machine: &Machine, number| {
+            let series = all_series(number, machine, 900 << 20).pop().unwrap();
+            (series.bytes >> 20, series.trials.len())
+        };
+        assert_eq!(in_memory(&machine, 0), (256, 12));
+        machine.caches[2].usable_bytes = 150 << 20;
+        assert_eq!(in_memory(&machine, 0), (600, 7));
+        assert_eq!(in_memory(&machine, 1), (600, 5));
+    }
 }

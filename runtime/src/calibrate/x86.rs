@@ -21,6 +21,8 @@ const CURSOR: Register = Register::RAX;
 const SCRATCH: u32 = 12;
 /// Holds a number just above 1, so that no chain of results reaches a denormal or a trivial quotient.
 const NEAR_ONE: u32 = 15;
+/// Holds the mask of a store where there are no mask registers.
+const MASK: u32 = 14;
 const REGISTERS: u32 = 16;
 
 /// Executable pages, with the bytes past the cursor that their code touches.
@@ -82,6 +84,7 @@ mod codes {
 
     pub const LOAD: Codes = [Movsd_xmm_xmmm64, Movupd_xmm_xmmm128, VEX_Vmovupd_ymm_ymmm256, EVEX_Vmovupd_zmm_k1z_zmmm512];
     pub const STORE: Codes = [Movsd_xmmm64_xmm, Movupd_xmmm128_xmm, VEX_Vmovupd_ymmm256_ymm, EVEX_Vmovupd_zmmm512_k1z_zmm];
+    pub const MASKED_STORE: Codes = [INVALID, INVALID, EVEX_Vmovupd_ymmm256_k1z_ymm, STORE[3]];
     pub const STREAM: Codes = [INVALID, Movntpd_m128_xmm, VEX_Vmovntpd_m256_ymm, EVEX_Vmovntpd_m512_zmm];
     pub const ADD: Codes = [Addsd_xmm_xmmm64, Addpd_xmm_xmmm128, VEX_Vaddpd_ymm_ymm_ymmm256, EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er];
     pub const MULTIPLY: Codes = [Mulsd_xmm_xmmm64, Mulpd_xmm_xmmm128, VEX_Vmulpd_ymm_ymm_ymmm256, EVEX_Vmulpd_zmm_k1z_zmm_zmmm512b64_er];
@@ -159,6 +162,49 @@ impl Assembler {
 
     fn store(&mut self, codes: Codes, to: MemoryOperand, from: u32) -> Emitted {
         self.push(Instruction::with2(self.pick(codes), to, self.vector(from)))
+    }
+
+    /// Prepares the mask of [`Assembler::masked_store`], with every lane on.
+    fn set_mask(&mut self, isa: Isa) -> Emitted {
+        let mask = self.vector(MASK);
+        match (self.bits, isa) {
+            (..=128, _) => Ok(()),
+            (_, Isa::Avx512) => {
+                let mask = Register::K1;
+                self.push(Instruction::with3(
+                    Code::VEX_Kxnorw_kr_kr_kr,
+                    mask,
+                    mask,
+                    mask,
+                ))
+            }
+            // The number in the register equals itself.
+            _ => self.push(Instruction::with4(
+                Code::VEX_Vcmppd_ymm_ymm_ymmm256_imm8,
+                mask,
+                mask,
+                mask,
+                0,
+            )),
+        }
+    }
+
+    fn masked_store(&mut self, to: MemoryOperand, isa: Isa) -> Emitted {
+        let from = self.vector(NEAR_ONE);
+        match (self.bits, isa) {
+            (..=128, _) => self.store(codes::STORE, to, NEAR_ONE),
+            (_, Isa::Avx512) => {
+                let mut store = Instruction::with2(self.pick(codes::MASKED_STORE), to, from)?;
+                store.set_op_mask(Register::K1);
+                self.push(Ok(store))
+            }
+            _ => self.push(Instruction::with3(
+                Code::VEX_Vmaskmovpd_m256_ymm_ymm,
+                to,
+                self.vector(MASK),
+                from,
+            )),
+        }
     }
 
     /// `to = left op NEAR_ONE`. In SSE, `to` stands for `left`.
@@ -241,6 +287,9 @@ fn probe_code(probe: Probe, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
         isa,
         matches!(probe, Probe::DivideF32 | Probe::SqrtF32),
     )?;
+    if probe == Probe::MaskedStore {
+        code.set_mask(isa)?;
+    }
     let vector_bytes = vector_bytes(bits);
     let top = code.next_address();
     for index in 0..probe.instructions() {
@@ -252,6 +301,8 @@ fn probe_code(probe: Probe, bits: u32, isa: Isa) -> Result<Vec<u8>, IcedError> {
             Probe::Load => code.load(to, at(DATA, index * vector_bytes)),
             Probe::SplitLoad => code.load(to, at(DATA, (index + 1) * LINE_BYTES - 8)),
             Probe::Store => code.store(codes::STORE, at(DATA, index * vector_bytes), NEAR_ONE),
+            Probe::MaskedStore => code.masked_store(at(DATA, index * vector_bytes), isa),
+            Probe::DivideLatency => code.binary(codes::DIVIDE_F64, 0, 0),
             Probe::Add => code.binary(codes::ADD, to, NEAR_ONE),
             Probe::Multiply => code.binary(code.multiply, to, NEAR_ONE),
             // With a separate destination the adds need no registers of their own, which leaves all to the FMAs.
@@ -331,7 +382,9 @@ mod tests {
             match feature {
                 CpuidFeature::AVX => assert_ne!(isa, Isa::Sse),
                 CpuidFeature::AVX2 | CpuidFeature::FMA => assert!(isa.has_fma()),
-                CpuidFeature::AVX512F | CpuidFeature::AVX512DQ => assert_eq!(isa, Isa::Avx512),
+                CpuidFeature::AVX512F | CpuidFeature::AVX512DQ | CpuidFeature::AVX512VL => {
+                    assert_eq!(isa, Isa::Avx512)
+                }
                 other => assert!(!format!("{other:?}").starts_with("AVX")),
             }
         }
@@ -358,7 +411,11 @@ mod tests {
                 let body = decoded_loop(&probe_code(probe, bits, isa).unwrap(), isa);
                 assert_eq!(body.len(), PROBE_INSTRUCTIONS, "{probe:?} at {bits} bits");
                 for instruction in body {
-                    let register = instruction.op_register(u32::from(probe == Probe::Store));
+                    let is_store = matches!(probe, Probe::Store | Probe::MaskedStore);
+                    let register = instruction.op_register(u32::from(is_store));
+                    let is_masked = instruction.op_mask() != Register::None
+                        || instruction.mnemonic() == Mnemonic::Vmaskmovpd;
+                    assert_eq!(is_masked, probe == Probe::MaskedStore && bits > 128);
                     assert_eq!(register.size(), vector_bytes(bits).max(16));
                     if bits > 0 && matches!(probe, Probe::Load | Probe::SplitLoad) {
                         let end = instruction.memory_displacement64() as usize % LINE_BYTES

@@ -15,7 +15,7 @@ use super::locks::CalibrationLock;
 use crate::calibrate::{Calibration, Quality};
 
 /// Several calibrations' worth. Past it, the holder of the lock is taken to be stuck.
-const LOCK_WAIT: Duration = Duration::from_secs(15);
+const LOCK_WAIT: Duration = Duration::from_secs(30);
 
 /// A description, and what the user should hear of how it was come by.
 #[derive(Clone, Debug)]

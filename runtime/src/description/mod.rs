@@ -109,11 +109,11 @@ mod tests {
     fn any_cpu_name_makes_a_plain_file_name() {
         assert_eq!(
             file_name("../Xeon(R) @ 2.7GHz", Isa::Avx, 8, &[]),
-            "xeon-r-2-7ghz-avx-8-cores.v2.toml"
+            "xeon-r-2-7ghz-avx-8-cores.v3.toml"
         );
         assert_eq!(
             file_name("Zen", Isa::Avx2, 4, &[2, 2, 4]),
-            "zen-avx2-4-cores-2-2-4.v2.toml"
+            "zen-avx2-4-cores-2-2-4.v3.toml"
         );
     }
 }
