@@ -4,7 +4,7 @@ use std::arch::{asm, naked_asm};
 
 use stencilc_compiler::program::Denormals;
 
-use super::service::Service;
+use super::service::{Service, serve};
 
 pub const STANDARD: u64 = 0;
 pub const FLUSH: u64 = 1 << 24;
@@ -57,16 +57,6 @@ pub fn service_entry<S: Service>() -> usize {
     #[unsafe(naked)]
     unsafe extern "C" fn entry<S: Service>() {
         call_under!("xzr", "bl {serve}", serve = sym serve::<S>)
-    }
-
-    unsafe extern "C" fn serve<S: Service>(
-        arguments: *const i64,
-        request: u64,
-        vectors: *mut u8,
-        lanes: u64,
-    ) {
-        // SAFETY: only kernels come here.
-        unsafe { S::serve(arguments, request, vectors, lanes) }
     }
 
     entry::<S> as *const () as usize

@@ -2,7 +2,7 @@
 
 use stencilc_compiler::program::Denormals;
 
-use super::service::Service;
+use super::service::{Service, serve};
 
 pub const STANDARD: u64 = 0;
 pub const FLUSH: u64 = 0;
@@ -25,15 +25,5 @@ pub unsafe fn call_kernel(arguments: *const i64, kernel: usize, _: u64) {
 
 /// The address through which a kernel calls `S`.
 pub fn service_entry<S: Service>() -> usize {
-    unsafe extern "C" fn serve<S: Service>(
-        arguments: *const i64,
-        request: u64,
-        vectors: *mut u8,
-        lanes: u64,
-    ) {
-        // SAFETY: only kernels come here.
-        unsafe { S::serve(arguments, request, vectors, lanes) }
-    }
-
     serve::<S> as *const () as usize
 }

@@ -4,7 +4,7 @@ use std::arch::{asm, naked_asm};
 
 use stencilc_compiler::program::Denormals;
 
-use super::service::Service;
+use super::service::{Service, serve};
 
 /// All traps are masked. The exception flags are set already, since setting one stalls the pipeline.
 pub const STANDARD: u64 = 0x1fbf;
@@ -59,16 +59,6 @@ pub fn service_entry<S: Service>() -> usize {
     #[unsafe(naked)]
     unsafe extern "sysv64" fn entry<S: Service>() {
         call_under!("{word}", "{serve}", word = const STANDARD, serve = sym serve::<S>)
-    }
-
-    unsafe extern "sysv64" fn serve<S: Service>(
-        arguments: *const i64,
-        request: u64,
-        vectors: *mut u8,
-        lanes: u64,
-    ) {
-        // SAFETY: only kernels come here.
-        unsafe { S::serve(arguments, request, vectors, lanes) }
     }
 
     entry::<S> as *const () as usize
