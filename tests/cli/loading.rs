@@ -1,4 +1,4 @@
-//! Tables and raw values, and our own files read back. The Python tests have files that other libraries wrote.
+//! Tables and raw values, and our own files read back. The Python tests have most files that other libraries wrote.
 
 use std::fs;
 
@@ -298,5 +298,19 @@ fn our_own_files_load_back() {
         .unwrap();
         reader.run(&format!("--load w=w.{ending} --save w=w.npy"));
         assert_eq!(reader.bytes("w.npy"), shot.bytes("shot.npy"), "{ending}");
+    }
+}
+
+/// `data/edge_chunks.py` wrote the file.
+#[test]
+fn hdf5_chunks_at_the_edges_may_skip_their_filters() {
+    let folder = Folder::with("grid y = 5, x = 8  field u  step { }");
+    let expected = Array2::from_shape_fn((5, 8), |(y, x)| (8 * y + x) as f64 / 7.0);
+    let contents = include_bytes!("../data/edge_chunks.h5");
+    for header in ["old", "new"] {
+        for name in ["shuffled", "packed", "grown", "filtered"] {
+            let found = folder.loaded(&format!("u.h5:{header}_{name}"), contents);
+            assert_eq!(found, expected.clone().into_dyn(), "{header}_{name}");
+        }
     }
 }

@@ -3,6 +3,9 @@
 use std::io;
 use std::ops::RangeInclusive;
 
+use ndarray::{ArrayViewMut, Dimension};
+use stencilc_compiler::program::Real;
+
 use crate::dtype::{Dtype, NumberKind};
 use crate::refusal::invalid;
 
@@ -225,10 +228,20 @@ impl Conventions {
         self.is_netcdf
     }
 
-    /// Turns stored numbers into what they stand for, which is NaN if they are missing or not valid.
-    ///
+    /// Gives `values` what the `stored` numbers stand for, which is NaN if they are missing or not valid. Those are
+    /// overwritten.
+    pub fn decode<T: Real, D: Dimension>(
+        &self,
+        mut stored: ArrayViewMut<f64, D>,
+        mut values: ArrayViewMut<T, D>,
+    ) {
+        let numbers = stored.as_slice_memory_order_mut();
+        self.apply(numbers.expect("the stored numbers have no gaps"));
+        values.zip_mut_with(&stored, |value, &number| *value = T::round_from(number));
+    }
+
     /// Each rule has a loop of its own, so that it runs in vectors.
-    pub fn apply(&self, numbers: &mut [f64]) {
+    fn apply(&self, numbers: &mut [f64]) {
         if self.kind != self.dtype.kind {
             for number in numbers.iter_mut() {
                 *number = self.with_sign(*number);

@@ -1,5 +1,6 @@
 //! A variable of a NetCDF file in one of the classic formats. NetCDF-4 is read as the HDF5 that it is.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -55,20 +56,26 @@ fn dtype(variable: &NcVariable) -> Option<Dtype> {
     })
 }
 
-/// Whether it only says where the values of other variables lie.
-fn is_auxiliary(variable: &NcVariable, all: &[NcVariable]) -> bool {
-    for other in all {
+/// The names of those that hold numbers, and do not only say where the values of other variables lie.
+fn data_names(all: &[NcVariable]) -> HashSet<&str> {
+    let mut auxiliary = HashSet::new();
+    for variable in all {
         for list in AUXILIARY_LISTS {
-            let names = other
+            let names = variable
                 .attribute(list)
                 .and_then(|list| list.value.as_string())
                 .unwrap_or_default();
-            if names.split_whitespace().any(|name| name == variable.name) {
-                return true;
-            }
+            auxiliary.extend(names.split_whitespace().map(str::to_owned));
         }
     }
-    variable.is_coordinate_variable()
+    let mut names = HashSet::new();
+    for variable in all {
+        let is_auxiliary = auxiliary.contains(&variable.name) || variable.is_coordinate_variable();
+        if dtype(variable).is_some() && !is_auxiliary {
+            names.insert(variable.name.as_str());
+        }
+    }
+    names
 }
 
 fn attributes(variable: &NcVariable) -> Vec<(String, Attribute)> {
@@ -93,11 +100,8 @@ impl Variable {
         let file = NcFile::from_storage(Arc::new(storage)).map_err(unreadable)?;
         let all = &file.root_group().map_err(unreadable)?.variables;
         let names: Vec<String> = all.iter().map(|variable| variable.name.clone()).collect();
-        let is_data = |name: &str| {
-            file.variable(name)
-                .is_ok_and(|variable| dtype(variable).is_some() && !is_auxiliary(variable, all))
-        };
-        let name = key.choose(&names, is_data)?;
+        let data_names = data_names(all);
+        let name = key.choose(&names, |name| data_names.contains(name))?;
         let variable = file.variable(&name).map_err(unreadable)?;
         let dtype = dtype(variable).ok_or_else(|| not_real("text"))?;
         let conventions = Conventions::new(dtype, &attributes(variable), true)?;
@@ -121,16 +125,12 @@ impl Variable {
     }
 
     pub fn read<T: Real>(&self, destination: &mut dyn Destination<T>) -> io::Result<()> {
-        for_each_block(destination, &self.shape, &mut |ranges, mut out| {
+        for_each_block(destination, &self.shape, &mut |ranges, out| {
             let mut stored = self.read_block(ranges)?;
             if stored.shape() != out.shape() {
                 return Err(unreadable("a variable is smaller than its dimensions"));
             }
-            let numbers = stored
-                .as_slice_memory_order_mut()
-                .expect("a new array has no gaps");
-            self.conventions.apply(numbers);
-            out.zip_mut_with(&stored, |out, &number| *out = T::round_from(number));
+            self.conventions.decode(stored.view_mut(), out);
             Ok(())
         })
     }

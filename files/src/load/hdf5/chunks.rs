@@ -25,6 +25,8 @@ use crate::refusal::invalid;
 const LZF: u16 = 32_000;
 /// LZF packs no more than this many bytes into one.
 const LZF_RATIO: usize = 128;
+/// A chunk's mask has a bit for each filter that it has not gone through.
+const ALL_FILTERS_SKIPPED: u32 = u32::MAX;
 
 pub struct ChunkLayout {
     /// Where the index is.
@@ -35,6 +37,8 @@ pub struct ChunkLayout {
     pub sizes: Vec<u32>,
     pub element_bytes: usize,
     pub filters: Vec<FilterDescription>,
+    /// Whether the chunks that reach beyond the dataset's end are stored without the filters.
+    pub has_plain_edges: bool,
 }
 
 fn damaged() -> io::Error {
@@ -98,6 +102,12 @@ impl ChunkLayout {
                 .all(|(at, &size)| at.is_multiple_of(size.into()));
             if entry.offsets.len() != rank || !is_aligned || !seen.insert(entry.offsets.clone()) {
                 return Err(damaged());
+            }
+            let reaches_beyond = |axis: usize| {
+                entry.offsets[axis].saturating_add(self.sizes[axis].into()) > space.dims[axis]
+            };
+            if self.has_plain_edges && (0..rank).any(reaches_beyond) {
+                entry.filter_mask = ALL_FILTERS_SKIPPED;
             }
             if entry
                 .offsets

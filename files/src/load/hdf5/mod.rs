@@ -6,6 +6,7 @@
 mod chunks;
 mod container;
 mod element;
+mod header;
 mod links;
 mod netcdf4;
 mod object;

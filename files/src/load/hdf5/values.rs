@@ -8,12 +8,13 @@ use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::dataspace::{DataspaceMessage, DataspaceType};
 use hdf5_reader::messages::fill_value::FillTime;
 use hdf5_reader::messages::layout::DataLayout;
-use ndarray::{ArrayViewD, ShapeBuilder, Slice};
+use ndarray::{ArrayViewD, ShapeBuilder, Slice, aview_mut1};
 use stencilc_compiler::program::Real;
 
 use super::chunks::{ChunkLayout, known_filters};
 use super::container::{Container, unreadable};
 use super::element::ElementType;
+use super::header::has_plain_edge_chunks;
 use super::object::Object;
 use crate::destination::{Destination, for_each_box};
 use crate::load::blocks::{for_each_block, held_box, put_block};
@@ -115,12 +116,15 @@ impl DatasetValues {
             } => {
                 // Newer files add the size of an element.
                 dims.truncate(space.dims.len());
+                let has_plain_edges = !filters.is_empty()
+                    && has_plain_edge_chunks(&container, object.address).map_err(unreadable)?;
                 DatasetStorage::Chunked(ChunkLayout {
                     address,
                     indexing: chunk_indexing,
                     sizes: dims,
                     element_bytes,
                     filters,
+                    has_plain_edges,
                 })
             }
             _ => {
@@ -183,10 +187,7 @@ impl DatasetValues {
             .zip(values.chunks_mut(stored.len()))
         {
             self.element.decode(raw, &mut stored);
-            conventions.apply(&mut stored[..values.len()]);
-            for (value, &number) in values.iter_mut().zip(&stored) {
-                *value = T::round_from(number);
-            }
+            conventions.decode(aview_mut1(&mut stored[..values.len()]), aview_mut1(values));
         }
     }
 
