@@ -557,6 +557,24 @@ fn a_gradient_through_a_solve_is_checked_alike_on_all_ranks() {
 }
 
 #[test]
+fn a_root_of_zero_on_one_rank_is_found_by_all() {
+    let source = "grid y = 8, x = 40  field u = abs(x - 30) + abs(y - 6)  field v
+        field s = (1 + x) * sqrt(u)
+        step { v = s[x-1]^2 }";
+    let words = "gradient p.stencil --sum v --wrt u=g.npy --save v=v.npy";
+    let folder = Folder::with(source);
+    folder.refuses(&format!("-n 2 stencilc {words}"), 1, &["p.stencil:2"]);
+
+    let words = format!("{words} --allow-nan");
+    let alone = Folder::with(source);
+    let output = alone.launch(BINARY).args(words.split(' ')).output();
+    assert!(output.unwrap().status.success());
+    let output = folder.mpirun(&format!("-n 2 stencilc {words}"));
+    assert!(output.status.success());
+    assert_same_files(&folder, &alone, &words);
+}
+
+#[test]
 fn an_infinite_derivative_on_one_rank_ends_them_all() {
     let folder = Folder::with("grid y = 12, x = 8  field u = 11 - y\nstep { u = sqrt(u) }");
     folder.refuses(

@@ -100,7 +100,8 @@ impl Gradient {
                 }
             };
             // A file that cannot be written does not cost the gradient.
-            let save = |sim: &Simulation| saved = self.save_forward_run(sim);
+            let save: &mut dyn FnMut(&Simulation) = &mut |sim| saved = self.save_forward_run(sim);
+            let save = (!self.saved.save.is_empty()).then_some(save);
             derived.run(&mut inputs, &terms, &options, observer, save)
         });
         signals::check()?;

@@ -1,6 +1,6 @@
 //! From the names that a gradient is asked with to its compiled programs.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use stencilc_compiler::Compiled;
@@ -64,9 +64,13 @@ impl Checked {
     }
 
     pub(crate) fn derive(&self, spec: AdjointSpec) -> Result<Derived> {
+        self.derive_for(spec, self.sharing.request(&self.options))
+    }
+
+    fn derive_for(&self, spec: AdjointSpec, request: Request) -> Result<Derived> {
         let checked = self.clone().on(self.machine());
         let started = Instant::now();
-        let request = checked.request_here(self.sharing.request(&self.options));
+        let request = checked.request_here(request);
         let compiled = checked.plan_adjoint(&spec, request)?;
         let load = |compiled| Executable::new(compiled).map(Arc::new).map_err(Error::run);
         let executables = Adjoint {
@@ -80,6 +84,28 @@ impl Checked {
             spec,
             executables,
             compile_seconds: started.elapsed().as_secs_f64(),
+            influence: OnceLock::new(),
         })
+    }
+}
+
+impl Derived {
+    /// The programs that give influences in place of this gradient. Each rank gets the same box of them as of that.
+    pub(super) fn influence(&self) -> Result<&Derived> {
+        if let Some(influence) = self.influence.get() {
+            return Ok(influence);
+        }
+        let checked = &self.checked;
+        let mut request = checked.sharing.request(&checked.options);
+        if checked.ranks().is_some() {
+            let plan = &self.executables.forward.compiled().main().plan;
+            request.rank_grid = plan.request().rank_grid;
+        }
+        let spec = AdjointSpec {
+            traces_influence: true,
+            ..self.spec.clone()
+        };
+        let influence = checked.derive_for(spec, request)?;
+        Ok(self.influence.get_or_init(|| Box::new(influence)))
     }
 }

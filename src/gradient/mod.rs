@@ -2,6 +2,7 @@
 
 mod adjoint;
 mod differences;
+mod end_state;
 mod objective;
 mod options;
 mod refusals;
@@ -66,7 +67,7 @@ impl Program {
             let terms =
                 objective.read(checked, &inputs, options.steps.unwrap_or(checked.steps()))?;
             let derived = self.adjoints.get(spec, |spec| checked.derive(spec))?;
-            derived.run(&mut inputs, &terms, options, &mut observer, |_| ())
+            derived.run(&mut inputs, &terms, options, &mut observer, None)
         })
     }
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::path::Path;
 
-use ndarray::{ArrayD, Axis, arr0};
+use ndarray::{ArrayD, Axis, Zip, arr0};
 use stencilc_compiler::program::{Declared, Real};
 use stencilc_runtime::reversal::Derivative;
 use stencilc_runtime::spread::ArrayPart;
@@ -141,6 +141,38 @@ impl Gradient {
             }
         }
         None
+    }
+
+    /// Makes each finite derivative NaN where the influence of its start value is.
+    pub(super) fn mark_unknown<T: Real>(&mut self, influences: &[Derivative<T>]) {
+        let derivatives = self
+            .derivatives
+            .downcast_mut::<Vec<Derivative<T>>>()
+            .expect("derivatives have the program's precision");
+        for pair in derivatives.iter_mut().zip(influences) {
+            match pair {
+                (Derivative::Scalar(value), Derivative::Scalar(influence)) => {
+                    if value.is_finite() && influence.is_nan() {
+                        *value = f64::NAN;
+                    }
+                }
+                (
+                    Derivative::Field { values, .. },
+                    Derivative::Field {
+                        values: influences, ..
+                    },
+                ) => {
+                    Zip::from(values)
+                        .and(influences)
+                        .for_each(|value, influence| {
+                            if value.widen().is_finite() && influence.widen().is_nan() {
+                                *value = T::round_from(f64::NAN);
+                            }
+                        });
+                }
+                _ => unreachable!("both are by the same start values"),
+            }
+        }
     }
 
     fn is_finite_at(&self, position: usize) -> bool {

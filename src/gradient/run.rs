@@ -5,11 +5,13 @@ use std::time::Instant;
 
 use ndarray::{ArrayViewD, Axis};
 use stencilc_compiler::adjoint::{AdjointSpec, Dependent};
+use stencilc_compiler::program::Declared;
 use stencilc_runtime::reversal::{
     AdjointFault, MemoryBudget, ObjectiveTerm, ProgressTracker, Reversal,
 };
 
 use super::differences::Trials;
+use super::end_state::EndState;
 use super::objective::{NamedParts, NamedTerms};
 use super::options::GradientOptions;
 use super::refusals::Unconfirmed;
@@ -29,46 +31,66 @@ struct Reversed<'a> {
     /// Of the forward run.
     steps: u64,
     faults: Vec<AdjointFault>,
+    has_met_steep_point: bool,
+    /// If it was asked for.
+    end_state: Option<EndState>,
+}
+
+/// What all the runs for one gradient share.
+struct Runs<'a, 'i, 'p> {
+    inputs: &'a mut Inputs<'i>,
+    options: &'a GradientOptions,
+    progress: &'a ProgressTracker<'p>,
 }
 
 impl Derived {
-    /// `at_the_end` sees the state that the forward run leaves.
+    /// `at_the_end` sees the state that the forward run has left, once the gradient has passed all checks. Until then
+    /// the inputs may be read again, so nothing may replace them.
     pub(crate) fn run(
         &self,
         inputs: &mut Inputs<'_>,
         objective: &NamedTerms<'_>,
         options: &GradientOptions,
         observer: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,
-        at_the_end: impl FnOnce(&Simulation),
+        at_the_end: Option<&mut dyn FnMut(&Simulation)>,
     ) -> Result<Gradient> {
         let progress = ProgressTracker::new(observer);
+        let mut runs = Runs {
+            inputs,
+            options,
+            progress: &progress,
+        };
         let Reversed {
             mut gradient,
             terms,
             steps,
+            has_met_steep_point,
+            end_state,
             ..
-        } = self.reverse(inputs, objective, options, &progress, at_the_end)?;
-        if !self.checked.options.allow_nan
-            && let Some(independent) = gradient.first_not_finite()
-        {
-            drop(gradient);
-            // Runs are deterministic, so a second one with probes meets the same faults.
-            let probed = self.checked.derive(AdjointSpec {
-                locates_faults: true,
-                ..self.spec.clone()
-            })?;
-            let again = probed.reverse(inputs, objective, options, &progress, |_| ())?;
-            return Err(probed.refuse_not_finite(
-                independent,
-                &again.faults,
-                again.gradient.objective,
-            ));
+        } = self.reverse(&mut runs, objective, at_the_end.is_some())?;
+        let allows_nan = self.checked.options.allow_nan;
+        let value = gradient.objective;
+        if !allows_nan && let Some(independent) = gradient.first_not_finite() {
+            drop((gradient, end_state));
+            return Err(self.locate_fault(&mut runs, objective, independent, value));
+        }
+
+        if has_met_steep_point {
+            let influence = self.influence()?;
+            let uses = uses_of(objective);
+            let traced = influence.reverse(&mut runs, &uses, false)?;
+            if !allows_nan && let Some(independent) = traced.gradient.first_not_finite() {
+                drop((gradient, end_state, traced));
+                return Err(influence.locate_fault(&mut runs, &uses, independent, value));
+            }
+            gradient.recomputed_steps += traced.steps + traced.gradient.recomputed_steps;
+            with_element!(self.checked.precision(), T => gradient.mark_unknown(traced.gradient.all::<T>()));
         }
 
         let mut trials = Trials {
             derived: self,
             program: gradient.sim.program(),
-            inputs,
+            inputs: runs.inputs,
             terms: &terms,
             progress: &progress,
             original: &gradient.sim,
@@ -80,27 +102,52 @@ impl Derived {
         with_element!(self.checked.precision(), T => trials.check(gradient.all::<T>()))?;
         let repeated_steps = trials.repeated_steps;
         gradient.recomputed_steps += repeated_steps;
+
+        if let (Some(end_state), Some(at_the_end)) = (end_state, at_the_end) {
+            end_state.restore(&mut gradient.sim);
+            at_the_end(&gradient.sim);
+        }
         Ok(gradient)
+    }
+
+    /// The error for a derivative that is not finite. Runs are deterministic, so another one with probes meets the same
+    /// faults. `value` is the objective's.
+    fn locate_fault(
+        &self,
+        runs: &mut Runs,
+        objective: &NamedTerms<'_>,
+        independent: Declared,
+        value: f64,
+    ) -> Error {
+        let spec = AdjointSpec {
+            locates_faults: true,
+            ..self.spec.clone()
+        };
+        let probed = match self.checked.derive(spec) {
+            Ok(probed) => probed,
+            Err(failure) => return failure,
+        };
+        match probed.reverse(runs, objective, false) {
+            Ok(again) => probed.refuse_not_finite(independent, &again.faults, value),
+            Err(failure) => failure,
+        }
     }
 
     /// Runs in both directions.
     fn reverse<'a>(
         &self,
-        inputs: &mut Inputs<'_>,
+        runs: &mut Runs,
         objective: &'a NamedTerms<'_>,
-        options: &GradientOptions,
-        progress: &ProgressTracker,
-        at_the_end: impl FnOnce(&Simulation),
+        keeps_end_state: bool,
     ) -> Result<Reversed<'a>> {
         let program = Program::new(
             self.checked.clone(),
             self.executables.forward.clone(),
             self.compile_seconds,
         );
-        let mut sim = inputs.start(&program)?;
+        let mut sim = runs.inputs.start(&program)?;
         let first_step = sim.step();
-        let (reversal, forward_seconds) =
-            self.run_forward(&program, &mut sim, inputs, options, progress)?;
+        let (reversal, forward_seconds) = self.run_forward(&program, &mut sim, runs)?;
         let steps = reversal.outcome.steps;
 
         let terms = split_terms(objective, &sim, first_step)?;
@@ -108,13 +155,13 @@ impl Derived {
             steps,
             ..Outcome::default()
         });
-        at_the_end(&sim);
+        let end_state = keeps_end_state.then(|| EndState::of(&sim)).transpose()?;
 
         let independents = self.spec.independents.clone();
         let compiled = program.compiled();
         let started = Instant::now();
         with_element!(self.checked.precision(), T => {
-            let raw = reversal.finish::<T>(&mut sim.state, &terms, &independents, progress);
+            let raw = reversal.finish::<T>(&mut sim.state, &terms, &independents, runs.progress);
             let raw = raw.map_err(Error::run)?;
             report.measured.seconds = forward_seconds + started.elapsed().as_secs_f64();
             report.measured.mlups = mlups(compiled, steps, report.measured.seconds);
@@ -128,7 +175,14 @@ impl Derived {
                 independents,
                 derivatives: Box::new(raw.derivatives),
             };
-            Ok(Reversed { gradient, terms, steps, faults: raw.faults })
+            Ok(Reversed {
+                gradient,
+                terms,
+                steps,
+                faults: raw.faults,
+                has_met_steep_point: raw.has_met_steep_point,
+                end_state,
+            })
         })
     }
 
@@ -137,10 +191,13 @@ impl Derived {
         &self,
         program: &Program,
         sim: &mut Simulation,
-        inputs: &mut Inputs<'_>,
-        options: &GradientOptions,
-        progress: &ProgressTracker,
+        runs: &mut Runs,
     ) -> Result<(Reversal<'_>, f64)> {
+        let Runs {
+            inputs,
+            options,
+            progress,
+        } = runs;
         let checked = program.checked();
         let steps = options.steps.unwrap_or(checked.steps());
         let first_step = sim.step();
@@ -181,6 +238,21 @@ impl Derived {
         }
         Ok((reversal, seconds))
     }
+}
+
+/// An objective with a weight of 1 for each value that this one uses. A fit uses even those that match its data.
+fn uses_of<'a>(objective: &NamedTerms<'a>) -> NamedTerms<'a> {
+    let mut uses = Vec::new();
+    for &(name, ref term) in objective {
+        let term = match term {
+            ObjectiveTerm::Dot(weights) => {
+                ObjectiveTerm::Dot(weights.mapv(|weight| f64::from(weight != 0.0)))
+            }
+            ObjectiveTerm::Sum | ObjectiveTerm::Fit(_) => ObjectiveTerm::Sum,
+        };
+        uses.push((name, term));
+    }
+    uses
 }
 
 /// Also checks the objective's arrays against what the run from `first_step` has left.

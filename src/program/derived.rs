@@ -1,6 +1,6 @@
 //! The compiled code of the gradients that a program was asked for.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use stencilc_compiler::adjoint::AdjointSpec;
 use stencilc_runtime::reversal::Executables;
@@ -16,6 +16,8 @@ pub(crate) struct Derived {
     pub spec: AdjointSpec,
     pub executables: Executables,
     pub compile_seconds: f64,
+    /// The programs that trace its influences, once a run has needed them.
+    pub influence: OnceLock<Box<Derived>>,
 }
 
 /// The gradients that a program keeps compiled, the most recently used last.

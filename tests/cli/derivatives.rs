@@ -1,6 +1,6 @@
 //! Derivatives at the ends of the range of numbers, and at points where a slope is infinite.
 
-use ndarray::Array1;
+use ndarray::{Array1, array};
 
 use crate::{Folder, assert_failure};
 
@@ -120,6 +120,7 @@ fn a_speed_at_rest_has_a_finite_slope() {
     for drag in [
         "step { v = u * sqrt(u^2 + v^2) }",
         "step { v = u * (u * u)^0.5 }",
+        "field half = 0.5  field still  step { v = u * sqrt(half * u^2 + half * u^2 + still^2) }",
         "step { field square = 0.5 * u * u  field speed = sqrt(2 * square)  v = speed * u }",
         "field speed = sqrt(u^2)  step { v = speed * u }",
     ] {
@@ -233,11 +234,120 @@ fn zero_times_infinity_is_never_taken_for_zero() {
         &[0.0, 2.0],
         &both_lines,
     );
-    assert_refused(
-        "step { field w = sqrt(u)\nv = w * w }",
-        &[0.0, 2.0],
-        &both_lines,
+}
+
+#[test]
+fn a_root_of_zero_is_found_whatever_makes_its_adjoint_zero() {
+    for text in [
+        "field w = 1 + x  field s = w * sqrt(u)\nstep { v = s^2 }",
+        "field w = 1 + x  step { field s = w * sqrt(u)\nv = s * s }",
+        "steps 3  field s  step { v = cos(s)  s = (1 + u) * sqrt(u)\n}",
+        "field s = 1 + sqrt(u)\nstep { v = (s - 1)^2 }",
+        "field s = sqrt(u)\nfield a = 2 * s  field b = u + s  step { v = a * b }",
+        "field s = sqrt(u)\nstep { v = sqrt(s^2 + v^2) }",
+        "field s = sqrt(u)\nstep { v = abs(s) }",
+        // Two uses that cancel.
+        "step { let s = sqrt(u)  v = (1 + s) * (1 - s) }",
+        "field s = sqrt(u)\nstep { v = exp(s) - s }",
+        "field s = sqrt(u)  boundary s: -mirror\nstep { v[x = 0] = exp(s) + exp(s[x-1]) }",
+        // Other steep operations.
+        "field w = -1  step { v = sqrt((u + 1)^2 + w) }",
+        "field s = acos(1 - u)\nstep { v = s^2 }",
+        "field s = exp(log(u) / 2)\nstep { v = s^2 }",
+        "field s = 1 / sqrt(1 / u)\nstep { v = s^2 }",
+        "scalar p = 0.5  field s = u^p\nstep { v = s^2 }",
+        "field s = (u * u * u)^(1/6)\nstep { v = s^2 }",
+        "field angle = atan2(v, u)\nstep { v = u * cos(angle) }",
+        // Other places.
+        "scalar s = sqrt(min(u))\nstep { v = s^2 }",
+        "scalar s = min(sqrt(u))\nstep { v = s^2 }",
+        "scalar s  step { s = sqrt(min(u))\nv = s^2 }",
+        "step { let s = min(sqrt(u))  v = s^2 }",
+        "field s  step { along x { s = s[x-1] + sqrt(u[x-1]) }\nv = s^2 }",
+        "points p = [[0]]  field s  step { s[@p] += sqrt(u)\nv = s^2 }",
+        "scalar a = min(u)  field s[t] = sqrt(a + t)  step { v = s^2 }",
+        "points p = [[0]]  scalar a = min(u)  field s[p] = sqrt(a)  step { v[@p] += s^2 }",
+        "field s  step { for _ in 0..3 { if t == 0 { s += sqrt(u) } }\nv = s^2 }",
+    ] {
+        assert_refused(text, &[0.0, 2.0], &["p.stencil:2:"]);
+        // Away from the root, nothing is amiss.
+        folder("f64", text, &[0.5, 1.5]).stdout(COMMAND);
+    }
+}
+
+#[test]
+fn a_root_of_zero_is_found_under_a_flat_objective() {
+    let text = "points p = [[0]]  step { v = 1 + sqrt(u)\nrecord r = sqrt(u[@p]) }";
+    let folder = folder("f64", text, &[0.0, 4.0]);
+    folder.put("ones.npy", Array1::ones(2).into_dyn().view());
+    folder.put("last.npy", array![0.0, -4.0].into_dyn().view());
+    folder.put("zero.npy", array![[0.0]].into_dyn().view());
+    let command = |flags: &str| format!("gradient p.stencil --load u=u.npy --wrt u=g.npy {flags}");
+    assert_failure(
+        &folder.output(&command("--fit v=ones.npy")),
+        1,
+        &["p.stencil:2:"],
     );
+    assert_failure(
+        &folder.output(&command("--fit r=zero.npy")),
+        1,
+        &["p.stencil:3:"],
+    );
+
+    folder.stdout(&command("--dot v=last.npy"));
+    assert_eq!(folder.array("g.npy"), array![0.0, -1.0].into_dyn());
+
+    folder.stdout(&command("--fit v=ones.npy --allow-nan"));
+    let found = folder.array("g.npy");
+    assert!(found[0].is_nan() && found[1] == 0.5, "{found}");
+}
+
+#[test]
+fn a_factor_of_zero_flattens_a_root_in_any_statement_and_step() {
+    let at = [0.0, 4.0];
+    for text in [
+        "field s = sqrt(u)  step { v = s * u }",
+        "field w = 1 + 0 * x  step { field s = w * sqrt(u)  v = u * s }",
+        "field s = u * sqrt(u)  step { v = s }",
+    ] {
+        assert_slopes("f64", text, &at, |u| 1.5 * u.sqrt());
+    }
+    // Here `u` itself follows from the root of the step before.
+    let decay = |mut u: f64| {
+        let mut slope = 1.0;
+        for _ in 0..200 {
+            slope *= 1.0 - 0.015 * u.sqrt();
+            u -= 0.01 * u * u.sqrt();
+        }
+        slope
+    };
+    for update in [
+        "u -= 0.01 * u * sqrt(u)",
+        "field s = 0.01 * sqrt(u)  u -= s * u",
+    ] {
+        let text = format!("steps 200  step {{ {update}  v = u }}");
+        assert_slopes("f64", &text, &at, decay);
+    }
+}
+
+#[test]
+fn only_a_run_that_meets_a_root_of_zero_is_done_again() {
+    let text = "steps 7  step { v += u * sqrt(u) }";
+    for (at, again) in [([1.0, 4.0], 0), ([0.0, 4.0], 7)] {
+        let report = folder("f64", text, &at).stdout(&format!("{COMMAND} --json"));
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        assert_eq!(report["measured"]["recomputed_steps"], again);
+    }
+}
+
+#[test]
+fn a_refused_gradient_saves_nothing() {
+    let folder = folder("f64", "step { v = sqrt(u)^2  u += 1 }", &[0.0, 4.0]);
+    let before = folder.bytes("u.npy");
+    let output = folder.output(&format!("{COMMAND} --save u=u.npy --save v=v.npy"));
+    assert_failure(&output, 1, &["p.stencil:2:"]);
+    assert_eq!(folder.names(), ["p.stencil", "u.npy"]);
+    assert_eq!(folder.bytes("u.npy"), before);
 }
 
 #[test]

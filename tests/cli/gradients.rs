@@ -164,22 +164,42 @@ fn the_adjoint_is_a_program_to_emit_and_explain() {
 
 #[cfg(unix)]
 #[test]
-fn an_interrupt_writes_no_derivative() {
-    let folder = Folder::with("grid x = 4096  steps 1e5  field u = 1  step { u = sin(u) }");
-    // With room for two states, the way back would take hours. The end of the way there shows in a file.
+fn an_interrupt_writes_nothing() {
+    use std::io::Read;
+
+    let folder = Folder::with("grid y = 64, x = 64  steps 1e5  field u = 1  step { u = sin(u) }");
+    // With room for two states, the way back would take hours.
     let mut command =
-        folder.command("gradient p.stencil --sum u --wrt u=g.npy --save u=end.npy --memory 64K");
+        folder.command("gradient p.stencil --sum u --wrt u=g.npy --save u=end.sgy --memory 64K");
     let mut child = command
         .stdout(std::process::Stdio::piped())
         .stderr(std::process::Stdio::piped())
         .spawn()
         .unwrap();
-    while !folder.path("end.npy").exists() {
-        assert!(child.try_wait().unwrap().is_none());
-        std::thread::sleep(std::time::Duration::from_millis(5));
-    }
+    // The warning about the sample interval shows that the command has begun.
+    let stderr = child.stderr.as_mut().unwrap();
+    stderr.read_exact(&mut [0]).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(500));
     // SAFETY: the child has not been waited for, so the number is still its own.
     unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
     assert_failure(&child.wait_with_output().unwrap(), 1, &["interrupted"]);
-    assert_eq!(folder.names(), ["end.npy", "p.stencil"]);
+    assert_eq!(folder.names(), ["p.stencil"]);
+}
+
+#[test]
+fn a_save_has_the_end_of_the_run_although_steps_were_done_again() {
+    let folder = Folder::with(
+        "grid x = 4096  steps 30  field u = random(1)  scalar k = 1
+         step { u = k * sin(u[x-1] + u)  k *= 0.99  record top = max(u) }",
+    );
+    let saves = "--save u=u.npy --save k=k.npy --save top=top.npy";
+    folder.run(saves);
+    let files = ["u.npy", "k.npy", "top.npy"];
+    let expected = files.map(|file| folder.bytes(file));
+    for file in files {
+        std::fs::remove_file(folder.path(file)).unwrap();
+    }
+    let report = folder.gradient(&format!("--sum top --wrt u=g.npy --memory 200K {saves}"));
+    assert!(report["measured"]["recomputed_steps"].as_u64() > Some(0));
+    assert_eq!(files.map(|file| folder.bytes(file)), expected);
 }

@@ -15,6 +15,8 @@ pub struct AdjointLinks {
     pub reels: Vec<Reel>,
     /// Tables of the backward program over `t` and a point set. The runtime fills each with the sum of its seeds.
     pub seed_tables: Vec<(FieldId, Vec<RecordSeed>)>,
+    /// Hidden records of the forward program, which are not 0 where a record of the objective meets a steep point.
+    pub steep_records: Vec<usize>,
     pub backward: StateMap,
     pub start: StateMap,
     /// The loops through which a derivative must be checked, inner ones first.
@@ -95,6 +97,8 @@ pub struct StateMap {
     /// Scalars that hold `t + 1` if an adjoint was not finite there in step `t`, and else 0. They are in the order in
     /// which the backward step runs, and exist only with `AdjointSpec::locates_faults`.
     pub probes: Vec<(FaultLocation, ScalarId)>,
+    /// A scalar that is not 0 once the program has met a steep point. `None` if it cannot.
+    pub steep_count: Option<ScalarId>,
 }
 
 impl StateMap {

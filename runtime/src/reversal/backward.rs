@@ -131,12 +131,20 @@ impl<'a, 'p> BackwardRun<'a, 'p> {
         }
         let mut faults = faults_of(&self.state, &links.backward);
         faults.extend(faults_of(&start, &links.start));
+        let has_steep_row = |&record: &usize| {
+            let marks = &seeds.records[record].values;
+            marks.iter().any(|&mark| mark != 0.0)
+        };
+        let has_met_steep_point = links.steep_records.iter().any(has_steep_row)
+            || has_counted_steep(&self.state, &links.backward)
+            || has_counted_steep(&start, &links.start);
         Ok(RawGradient {
             objective,
             derivatives,
             recomputed_steps,
             predicted_seconds,
             faults,
+            has_met_steep_point,
         })
     }
 
@@ -277,6 +285,11 @@ fn derived_state(
         state.copy_from(forward, pair.forward, pair.derived);
     }
     Ok(state)
+}
+
+fn has_counted_steep(state: &State, state_map: &StateMap) -> bool {
+    let count = state_map.steep_count;
+    count.is_some_and(|scalar| state.scalars()[scalar] != 0.0)
 }
 
 /// The latest step first.

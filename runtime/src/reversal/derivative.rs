@@ -26,6 +26,9 @@ pub struct RawGradient<T> {
     pub predicted_seconds: f64,
     /// In the order in which the backward run met them. There are none unless the programs locate faults.
     pub faults: Vec<AdjointFault>,
+    /// Whether the way back has passed a steep point, such as a root of 0. An adjoint of 0 there may have hidden a part
+    /// of a derivative, which only the influences can tell. All ranks agree on it.
+    pub has_met_steep_point: bool,
 }
 
 /// A part of the source at which an adjoint stopped being finite.

@@ -6,6 +6,7 @@ mod problem;
 use fastrand::Rng;
 use stencilc_compiler::check;
 use stencilc_compiler::plan::{ExecutorKind, Request};
+use stencilc_compiler::program::Declared;
 use stencilc_runtime::Error;
 
 use self::problem::{Problem, Setting};
@@ -161,6 +162,34 @@ fn check_value(problem: &Problem) -> Checked {
     Checked::ByDifferences
 }
 
+/// Whatever has a derivative must have an influence, or else a steep point on its way would go unnoticed.
+fn check_influence(problem: &Problem) {
+    let setting = Setting::plain(Request {
+        executor: ExecutorKind::Interpreter,
+        ..Request::default()
+    });
+    let Ok(found) = problem.gradient(&setting, None) else {
+        return;
+    };
+    let traced = problem.of_influence().gradient(&setting, None).unwrap();
+    for (place, &independent) in problem.spec.independents.iter().enumerate() {
+        // The runtime gives these the signs of their boundaries, after which nothing more depends on them.
+        if matches!(independent, Declared::Field(id) if problem.program.fields[id].point_set().is_some())
+        {
+            continue;
+        }
+        let (_, derivatives) = &found.derivatives[place];
+        let (_, influences) = &traced.derivatives[place];
+        for (&derivative, &influence) in derivatives.iter().zip(influences) {
+            let is_used = derivative.is_finite() && derivative.abs() > 1e-9;
+            assert!(
+                influence > 0.0 || influence.is_nan() || influence == 0.0 && !is_used,
+                "derivative {place} is {derivative}, with an influence of {influence}"
+            );
+        }
+    }
+}
+
 /// Each of `budgets` is over the least that is possible.
 fn check_bits(problem: &Problem, budgets: &[f64], rng: &mut Rng) {
     let reference = Setting::plain(Request {
@@ -232,15 +261,23 @@ fn check_bits(problem: &Problem, budgets: &[f64], rng: &mut Rng) {
 fn check(source: &str, seed: u64) -> Option<Checked> {
     let checked = std::panic::catch_unwind(|| {
         let mut rng = Rng::with_seed(seed);
-        let checked = check_value(&Problem::draw(
-            &source.replace("precision f32", "precision f64"),
-            seed,
-        ));
+        let in_f64 = Problem::draw(&source.replace("precision f32", "precision f64"), seed);
+        let checked = check_value(&in_f64);
         check_bits(
             &Problem::draw(source, seed),
             &[1.0, 1.0, 1.5, 2.5, 6.0],
             &mut rng,
         );
+        if seed.is_multiple_of(2) {
+            check_influence(&in_f64);
+        }
+        if seed.is_multiple_of(8) {
+            check_bits(
+                &Problem::draw(source, seed).of_influence(),
+                &[1.5],
+                &mut rng,
+            );
+        }
         checked
     });
     checked

@@ -20,6 +20,7 @@ use stencilc_runtime::{Error, Executable, Guard, Inputs, State};
 
 use crate::{compiled, options_and_machine};
 
+#[derive(Clone)]
 pub struct Problem {
     source: String,
     seed: u64,
@@ -163,7 +164,7 @@ impl Problem {
                 dependents: of,
                 loaded: by.clone(),
                 independents: by,
-                locates_faults: false,
+                ..AdjointSpec::default()
             },
         );
         Problem {
@@ -174,6 +175,13 @@ impl Problem {
             spec,
             starts,
         }
+    }
+
+    /// The same problem with influences in place of derivatives.
+    pub fn of_influence(&self) -> Problem {
+        let mut problem = self.clone();
+        problem.spec.traces_influence = true;
+        problem
     }
 
     fn steps(&self) -> u64 {
@@ -188,6 +196,7 @@ impl Problem {
         let shape = state.shape_of(self.spec.dependents[place], self.first_step);
         let array = noise(&shape, !self.seed - 1000 * place as u64);
         match (self.seed + place as u64) % 4 {
+            _ if self.spec.traces_influence => ObjectiveTerm::Sum,
             0 => ObjectiveTerm::Sum,
             1 if self.seed.is_multiple_of(3) => ObjectiveTerm::Fit(array),
             _ => ObjectiveTerm::Dot(array),

@@ -37,12 +37,6 @@ impl Forms {
         let mut graph = program.graph.clone();
         let definitions = definitions(program, spec, &mut graph);
         forms.weaken_to_fixed_point(program, &mut graph, &definitions);
-
-        // Only now is it known which roots are those of squares.
-        for (&variable, form) in &mut forms.0 {
-            form.is_root = !is_independent(variable);
-        }
-        forms.weaken_to_fixed_point(program, &mut graph, &definitions);
         forms
     }
 
@@ -76,12 +70,7 @@ impl Forms {
                 if !assigned.is_active {
                     continue;
                 }
-                let new = Form {
-                    is_active: true,
-                    has_pole: old.has_pole || assigned.has_pole,
-                    is_square: old.is_square && assigned.is_square,
-                    is_root: old.is_root && assigned.is_root,
-                };
+                let new = old.either(assigned);
                 has_changed |= new != old;
                 self.0.insert(variable, new);
             }

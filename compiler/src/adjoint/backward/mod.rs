@@ -12,7 +12,8 @@
 //! | `points` | Sources and receivers |
 //!
 //! `primals` provides the values of the forward run, and `tape_choice` picks those that are taped. An adjoint travels
-//! as a `term`, is cut into contributions by `gather`, and waits in `accumulators`.
+//! as a `term`, is cut into contributions by `gather`, and waits in `accumulators`. `steep` and `probes` note what
+//! makes a gradient doubtful.
 
 mod accumulators;
 mod broadcast;
@@ -26,5 +27,6 @@ mod probes;
 mod pullback;
 pub mod reverser;
 mod statements;
+mod steep;
 pub mod tape_choice;
 mod term;

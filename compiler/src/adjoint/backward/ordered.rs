@@ -148,6 +148,8 @@ impl Reverser<'_> {
         }
         for (equation, &seed) in equations.iter().zip(&seeds) {
             self.statement = equation.statement;
+            let marks = self.steep_marks(equation.value);
+            self.count_steep(marks, Some(equation.region));
             self.pull_back(equation.value, AdjointTerm::on(equation.region, seed));
             self.probe_statement(equation.statement);
         }

@@ -64,6 +64,9 @@ impl Reverser<'_> {
     /// `seed` times a corner's weight is the adjoint of `root` at that corner.
     pub(super) fn pull_back_at_points(&mut self, root: NodeId, seed: NodeId, corners: Corners) {
         let program = self.primal.program;
+        let marks = self.steep_marks(root);
+        self.count_steep_at_points(marks, corners);
+        let seed = self.entering(seed);
         for InputPartial { input, value } in self.partials_by_wanted(root) {
             let partial = self.primal_value(value);
             let adjoint = self.out.graph().chained(seed, partial);
@@ -97,6 +100,14 @@ impl Reverser<'_> {
         }
     }
 
+    fn count_steep_at_points(&mut self, marks: Option<NodeId>, corners: Corners) {
+        if let Some(marks) = marks {
+            let sample = corners.sample(&mut self.out, marks);
+            let count = self.out.graph().result(sample);
+            self.count_steep(Some(count), None);
+        }
+    }
+
     /// For a table with no accumulator. `offsets` is `None` if the read is not shifted along any axis of the table.
     fn add_to_table_at_points(
         &mut self,
@@ -127,6 +138,8 @@ impl Reverser<'_> {
                 field.name
             ));
         } else {
+            let marks = self.steep_marks_of_start(Declared::Field(table));
+            self.count_steep_at_points(marks, corners);
             self.pull_back_at_points(value, adjoint, corners);
         }
     }

@@ -20,10 +20,10 @@ use super::reverser::Reverser;
 use super::term::{AdjointTerm, sum_of, sums_by_mask};
 use crate::adjoint::calculus::paths::{active_nodes, differentiable_operands};
 use crate::adjoint::calculus::pointwise::{InputPartial, input_partials};
-use crate::adjoint::calculus::rules::{Partial, partial};
+use crate::adjoint::calculus::rules::Partial;
 use crate::adjoint::links::{Reel, TableGradient};
 use crate::program::{
-    Boundary, Declared, FieldId, Leaf, Mode, Node, NodeId, Offset, Offsets, Statement, Tape,
+    Boundary, Declared, FieldId, Leaf, Mode, Node, NodeId, Offset, Offsets, Op, Statement, Tape,
     Version,
 };
 use crate::region::{AXES, Axis, Point};
@@ -42,7 +42,9 @@ fn as_translation(offsets: Offsets) -> Option<Point> {
 
 impl Reverser<'_> {
     /// Adds the share of `seed`, the adjoint of `root`, to the adjoint of each wanted leaf.
-    pub(super) fn pull_back(&mut self, root: NodeId, seed: AdjointTerm) {
+    pub(super) fn pull_back(&mut self, root: NodeId, mut seed: AdjointTerm) {
+        seed.value = self.entering(seed.value);
+        let rule = self.primal.spec.partial_rule();
         let active = active_nodes(&self.graph, root, |leaf| self.wants(leaf));
         let domain = self.domain_of(&active, &seed.hull());
         let varying = self.graph.depending_on(root, |leaf| !is_uniform(leaf));
@@ -88,7 +90,7 @@ impl Reverser<'_> {
                     let adjoint = self.sum_across_masks(terms, &domain);
                     for (position, operand) in differentiable_operands(&node) {
                         if active.binary_search(&operand).is_ok() {
-                            let partial = partial(&mut self.graph, id, position, &hazards);
+                            let partial = rule(&mut self.graph, id, position, &hazards);
                             let term = self.times_partial(adjoint.clone(), partial);
                             pending.entry(operand).or_default().push(term);
                         }
@@ -127,6 +129,7 @@ impl Reverser<'_> {
 
     /// Pulls back through an expression that is the same at all points.
     pub(super) fn pull_back_uniform(&mut self, root: NodeId, seed: NodeId) {
+        let seed = self.entering(seed);
         for InputPartial { input, value } in self.partials_by_wanted(root) {
             let partial = self.primal_value(value);
             let adjoint = self.out.graph().chained(seed, partial);
@@ -144,6 +147,7 @@ impl Reverser<'_> {
             root,
             |leaf| wanted.contains(&leaf),
             &hazards,
+            self.primal.spec.partial_rule(),
         )
     }
 
@@ -170,7 +174,13 @@ impl Reverser<'_> {
             boundary[axis] = Boundary::both(Mode::Nearest);
         }
         let size = self.primal.program.size_of_adjoint(id);
-        let contributions = fold_ghosts(self.out.graph(), &term, size, boundary);
+        let mut contributions = fold_ghosts(self.out.graph(), &term, size, boundary);
+        if self.primal.spec.traces_influence {
+            // A ghost cell may be the opposite of its point, and influences must not cancel.
+            for contribution in &mut contributions {
+                contribution.value = self.out.graph().apply(Op::Abs, &[contribution.value]);
+            }
+        }
         let key = self.key_of(version);
         match &mut self.recurrence {
             Some(recurrence) => {
@@ -201,6 +211,10 @@ impl Reverser<'_> {
             }));
             self.out
                 .emit(Statement::Tape(Tape::Keep { reel, statement }));
+        }
+        if let Some(marks) = self.steep_marks_of_start(Declared::Field(table)) {
+            let count = self.total(&AdjointTerm::on(term.hull(), marks));
+            self.count_steep(Some(count), None);
         }
         if let Some(value) = self.linearised_start(Declared::Field(table)) {
             self.pull_back(value, term);

@@ -76,6 +76,8 @@ pub struct Reverser<'a> {
     /// The numbers that went to the gradients of tables since the last probe.
     pub(super) unprobed: Vec<NodeId>,
     pub(super) probes: Vec<(FaultLocation, ScalarId)>,
+    /// See [`StateMap::steep_count`].
+    pub(super) steep_count: Option<ScalarId>,
 
     /// The values of ordered blocks. In `graph` they are read as versions, numbered on from those of the program.
     block_values: Vec<FieldValue>,
@@ -115,6 +117,7 @@ impl<'a> Reverser<'a> {
             requests: Vec::new(),
             unprobed: Vec::new(),
             probes: Vec::new(),
+            steep_count: None,
             block_values: Vec::new(),
             assigned: state
                 .filter(|&declared| is_assigned(program, declared))
@@ -133,12 +136,16 @@ impl<'a> Reverser<'a> {
             copies: self.copied_constants(),
             adjoints: self.adjoints.of_state(),
             probes: self.probes,
+            steep_count: self.steep_count,
         };
         let (program, renumbering) = self.out.finish();
         for pair in state_map.copies.iter_mut().chain(&mut state_map.adjoints) {
             pair.derived = renumbering.of(pair.derived);
         }
         for (_, scalar) in &mut state_map.probes {
+            *scalar = renumbering.scalars[*scalar];
+        }
+        if let Some(scalar) = &mut state_map.steep_count {
             *scalar = renumbering.scalars[*scalar];
         }
         for (table, _) in &mut self.seed_tables {

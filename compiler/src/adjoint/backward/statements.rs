@@ -82,7 +82,10 @@ impl Reverser<'_> {
                 .adjoints
                 .value(&mut self.out, AdjointKey::Scalar(scalar))
         {
-            match self.primal.program.scalars[scalar].reduced {
+            let reduced = self.primal.program.scalars[scalar].reduced;
+            let marks = self.steep_marks_of_start(Declared::Scalar(scalar));
+            self.count_steep(marks, reduced.map(|(_, region)| region));
+            match reduced {
                 Some((_, region)) => self.pull_back(value, AdjointTerm::on(region, seed)),
                 None => self.pull_back_uniform(value, seed),
             }
@@ -102,6 +105,8 @@ impl Reverser<'_> {
                     region.hi[axis] = computed.hi[axis];
                 }
             }
+            let marks = self.steep_marks_of_start(Declared::Field(id));
+            self.count_steep(marks, Some(region));
             self.pull_back(value, AdjointTerm::on(region, seed));
             self.probe(FaultLocation::Start(Declared::Field(id)));
         }
@@ -156,6 +161,8 @@ impl Reverser<'_> {
         if !terms.is_empty() {
             let value = value.expand(&mut self.graph);
             let seed = self.out.graph().sum(&terms);
+            let marks = self.steep_marks(value);
+            self.count_steep(marks, None);
             self.pull_back_uniform(value, seed);
         }
     }
@@ -194,6 +201,8 @@ impl Reverser<'_> {
                 reduction, region, ..
             } => {
                 if let Some(seed) = self.take_adjoint_of_result(index) {
+                    let marks = self.steep_marks(value);
+                    self.count_steep(marks, Some(region));
                     let term = self.adjoint_of_reduced(reduction, region, value, seed);
                     self.pull_back(value, term);
                 }
@@ -205,6 +214,8 @@ impl Reverser<'_> {
         let Some(seed) = self.adjoint_of_field(field) else {
             return;
         };
+        let marks = self.steep_marks(value);
+        self.count_steep(marks, Some(region));
         let key = AdjointKey::Field(field);
         if fresh {
             self.adjoints.take(&mut self.out, key);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::paths::{active_nodes, differentiable_operands};
-use super::rules::{Partial, partial};
+use super::rules::{Partial, PartialRule};
 use super::singular::Hazards;
 use crate::program::{Graph, Leaf, Node, NodeId, Op};
 
@@ -21,6 +21,7 @@ pub fn input_partials(
     root: NodeId,
     is_wanted: impl Fn(Leaf) -> bool,
     hazards: &Hazards,
+    rule: PartialRule,
 ) -> Vec<InputPartial> {
     let active = active_nodes(graph, root, is_wanted);
     // The terms of each node's adjoint. Users have higher numbers, so the last node here has all of its terms.
@@ -41,7 +42,7 @@ pub fn input_partials(
         let node = graph[id];
         for (position, operand) in differentiable_operands(&node) {
             if active.binary_search(&operand).is_ok() {
-                let partial = partial(graph, id, position, hazards);
+                let partial = rule(graph, id, position, hazards);
                 let term = chain(graph, adjoint, partial);
                 pending.entry(operand).or_default().push(term);
             }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-use super::singular::{Hazards, hidden_infinity};
+use super::singular::{Hazards, absorbed_pole};
 use crate::program::{Function, Graph, Node, NodeId, Op};
 
 /// A product with a constant between this and its reciprocal costs little of the range of an f32.
@@ -36,7 +36,7 @@ impl Partial {
         self.numerator.is_none() && self.denominator.is_none()
     }
 
-    fn constant(factor: f64) -> Partial {
+    pub(super) fn constant(factor: f64) -> Partial {
         Partial {
             factor,
             numerator: None,
@@ -46,7 +46,7 @@ impl Partial {
         }
     }
 
-    fn times(factor: f64, numerator: NodeId) -> Partial {
+    pub(super) fn times(factor: f64, numerator: NodeId) -> Partial {
         Partial {
             numerator: Some(numerator),
             ..Partial::constant(factor)
@@ -81,6 +81,9 @@ impl Partial {
         }
     }
 }
+
+/// Gives what an adjoint is multiplied by, on its way from a node to the operand at a position.
+pub type PartialRule = fn(&mut Graph, NodeId, usize, &Hazards) -> Partial;
 
 /// The derivative of a node by its operand at `position`, which must be a differentiable one.
 pub fn partial(graph: &mut Graph, id: NodeId, position: usize, hazards: &Hazards) -> Partial {
@@ -120,7 +123,7 @@ pub fn partial(graph: &mut Graph, id: NodeId, position: usize, hazards: &Hazards
         {
             partial.factor *= number;
             partial.numerator = None;
-        } else if let Some(is_unknown) = hidden_infinity(graph, id, position, numerator, hazards) {
+        } else if let Some(is_unknown) = absorbed_pole(graph, id, position, numerator, hazards) {
             let nan = graph.number(f64::NAN);
             partial.numerator = Some(graph.select(is_unknown, nan, numerator));
         }

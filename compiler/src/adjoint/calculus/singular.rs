@@ -10,12 +10,12 @@
 //! | A root | `sqrt(u)^2` | an operation that is flat at 0 |
 //! | The origin of `atan2` | `sqrt(u^2 + v^2) * cos(atan2(v, u))` | a factor that vanishes there |
 //!
-//! At such a point the partial that would be 0 is made NaN, so that the gradient is refused. The root of a sum of
-//! squares is no such case: it is a kink like that of `abs`, and has derivative 0 at 0.
+//! A pole leaves an infinite value, so the operation that absorbs it can tell. Its partial is made NaN there, by
+//! [`absorbed_pole`], and the gradient is refused.
 //!
-//! Take `sqrt(u)^2`, whose derivative is 1. Going up, [`hazards`] gives `sqrt(u)` the condition `at_root: u == 0`.
-//! Going down, the square's partial is `2 * sqrt(u)`, and [`hidden_infinity`] gives `u == 0 and sqrt(u) == 0`. There
-//! the partial becomes NaN, where the chain rule would have given a wrong 0.
+//! The others are *steep points*, and leave no trace in the value. Their 0 may come from any later statement, or from
+//! the objective. So a gradient only notes that it has met one, and `influence.rs` then decides. The root of a sum of
+//! squares is not steep: it is a kink like that of `abs`, and has derivative 0 at 0.
 
 use rustc_hash::FxHashMap;
 
@@ -30,8 +30,24 @@ pub struct Form {
     pub has_pole: bool,
     /// It is a sum of squares, so where it is 0, its derivatives are too.
     pub is_square: bool,
-    /// It is a sum of roots, so where it is 0, its derivatives are infinite.
-    pub is_root: bool,
+    /// The fewest operations that lie between it and one that can be steep. `None` if it follows none.
+    pub steep_distance: Option<u32>,
+    /// It is computed from `atan2`, so it may jump.
+    pub may_jump: bool,
+}
+
+impl Form {
+    /// The form of a variable that holds values of either form.
+    pub fn either(self, other: Form) -> Form {
+        let distances = self.steep_distance.into_iter().chain(other.steep_distance);
+        Form {
+            is_active: self.is_active || other.is_active,
+            has_pole: self.has_pole || other.has_pole,
+            is_square: self.is_square && other.is_square,
+            steep_distance: distances.min(),
+            may_jump: self.may_jump || other.may_jump,
+        }
+    }
 }
 
 /// What is known of one node. Each condition is `None` if it can hold nowhere.
@@ -40,10 +56,14 @@ pub struct Hazard {
     pub form: Form,
     /// Where it is computed from a division by zero.
     at_pole: Option<NodeId>,
-    /// Where it is computed from a root of 0.
-    at_root: Option<NodeId>,
-    /// Where it is computed from `atan2(0, 0)`.
-    at_origin: Option<NodeId>,
+    /// Whether it is a sum of squares only as long as some weight or offset is not negative.
+    assumes_signs: bool,
+    /// Where such a sum is 0 although its terms are not. Its root is then steep, and no kink.
+    at_cancellation: Option<NodeId>,
+    /// Where its own operation is steep.
+    pub is_steep: Option<NodeId>,
+    /// Where that or any operation below it is steep, in the branches that are taken.
+    pub after_steep: Option<NodeId>,
 }
 
 pub type Hazards = FxHashMap<NodeId, Hazard>;
@@ -62,8 +82,10 @@ pub fn hazards(graph: &mut Graph, root: NodeId, form_of: impl Fn(Leaf) -> Form) 
                 Hazard {
                     form: inner.form,
                     at_pole: inner.at_pole.map(|at| graph.shifted(at, offsets)),
-                    at_root: inner.at_root.map(|at| graph.shifted(at, offsets)),
-                    at_origin: inner.at_origin.map(|at| graph.shifted(at, offsets)),
+                    assumes_signs: inner.assumes_signs,
+                    at_cancellation: inner.at_cancellation.map(|at| graph.shifted(at, offsets)),
+                    is_steep: None,
+                    after_steep: inner.after_steep.map(|at| graph.shifted(at, offsets)),
                 }
             }
             Node::Hold(operand) => known[&operand],
@@ -73,6 +95,7 @@ pub fn hazards(graph: &mut Graph, root: NodeId, form_of: impl Fn(Leaf) -> Form) 
             hazard = Hazard::default();
             // A weight or an offset leaves a sum of squares what it is, unless it is known to be negative.
             hazard.form.is_square = graph.constant(id).is_none_or(|number| number >= 0.0);
+            hazard.assumes_signs = graph.constant(id).is_none();
         }
         known.insert(id, hazard);
     }
@@ -84,8 +107,7 @@ fn of_stored(graph: &mut Graph, id: NodeId, form: Form) -> Hazard {
     Hazard {
         form,
         at_pole: form.has_pole.then(|| graph.is_infinite(id)),
-        at_root: form.is_root.then(|| graph.is_zero(id)),
-        at_origin: None,
+        ..Hazard::default()
     }
 }
 
@@ -124,9 +146,6 @@ fn of_operation(graph: &mut Graph, id: NodeId, op: Op, known: &Hazards) -> Hazar
     let exponent = exponent_of_active_base(graph, node, known);
 
     let inherited_pole = inherited(graph, node, known, |hazard| hazard.at_pole);
-    let mut at_root = inherited(graph, node, known, |hazard| hazard.at_root);
-    let mut at_origin = inherited(graph, node, known, |hazard| hazard.at_origin);
-
     let kept_pole = match op {
         // An infinite divisor gives 0.
         Op::Div => known[&a].at_pole,
@@ -138,50 +157,92 @@ fn of_operation(graph: &mut Graph, id: NodeId, op: Op, known: &Hazards) -> Hazar
     let new_pole = pole_operand(node, exponent, known).map(|operand| graph.is_zero(operand));
     let at_pole = graph.either(kept_pole, new_pole);
 
-    let mut is_new_root = false;
-    match exponent {
-        Some(Exponent::Constant(number)) => {
-            let is_kink = known[&a].form.is_square && number >= 0.5;
-            is_new_root = 0.0 < number && number < 1.0 && !is_kink;
-            if is_new_root {
-                let is_zero = graph.is_zero(a);
-                at_root = graph.either(at_root, Some(is_zero));
-            }
-        }
-        Some(Exponent::Varying(exponent)) => {
-            let is_zero = graph.is_zero(a);
-            let is_steep = graph.with_number(Op::Less, exponent, 1.0);
-            let is_steep_zero = graph.apply(Op::And, &[is_zero, is_steep]);
-            at_root = graph.either(at_root, Some(is_steep_zero));
-        }
-        None => {}
-    }
-    if op == Op::Call(Function::Atan2) {
-        let sides = [graph.is_zero(a), graph.is_zero(node.operands()[1])];
-        let is_origin = graph.apply(Op::And, &sides);
-        at_origin = graph.either(at_origin, Some(is_origin));
-    }
-
-    let are_roots = active_operands.iter().all(|form| form.is_root);
-    let is_root = match op {
-        Op::Add => are_roots && active_operands.len() == 2,
-        Op::Neg | Op::Select => are_roots,
-        Op::Mul => are_roots && active_operands.len() == 1,
-        Op::Div => known[&a].form.is_root,
-        _ => is_new_root,
+    let is_steep = steep_points(graph, node, exponent, known);
+    let inherited_steep = inherited(graph, node, known, |hazard| hazard.after_steep);
+    let distances = active_operands
+        .iter()
+        .filter_map(|form| form.steep_distance);
+    let steep_distance = match is_steep {
+        Some(_) => Some(0),
+        None => distances.min().map(|distance| distance + 1),
     };
     let form = Form {
         is_active: true,
         has_pole: at_pole.is_some(),
         is_square: is_square(graph, node, known),
-        is_root,
+        steep_distance,
+        may_jump: op == Op::Call(Function::Atan2)
+            || active_operands.iter().any(|form| form.may_jump),
     };
+    let mut operands = differentiable_operands(&node);
+    let assumes_signs =
+        form.is_square && operands.any(|(_, operand)| known[&operand].assumes_signs);
+    let mut at_cancellation = None;
+    // The square of a sum that cancels is flat all the same.
+    if assumes_signs && op != Op::Call(Function::Power) {
+        at_cancellation = inherited(graph, node, known, |hazard| hazard.at_cancellation);
+        if op == Op::Add {
+            let conditions = [graph.is_zero(id), graph.is_nonzero(a)];
+            let cancels = graph.apply(Op::And, &conditions);
+            at_cancellation = graph.either(at_cancellation, Some(cancels));
+        }
+    }
     Hazard {
         form,
         at_pole,
-        at_root,
-        at_origin,
+        assumes_signs,
+        at_cancellation,
+        is_steep,
+        after_steep: graph.either(inherited_steep, is_steep),
     }
+}
+
+/// Where an active operation has no finite derivative, and no pole of a whole order either.
+///
+/// Such a pole leaves a finite derivative once it is absorbed, which an adjoint of 0 rightly cancels. A root or a
+/// logarithm of 0 or of a pole need not: `1 / sqrt(1/u)` is `sqrt(u)`.
+fn steep_points(
+    graph: &mut Graph,
+    node: Node,
+    exponent: Option<Exponent>,
+    known: &Hazards,
+) -> Option<NodeId> {
+    let Node::Apply(op, [a, b, ..]) = node else {
+        return None;
+    };
+    let form = known[&a].form;
+    let at_zero = match (op, exponent) {
+        (Op::Call(Function::Atan2), _) => {
+            let sides = [graph.is_zero(a), graph.is_zero(b)];
+            return Some(graph.apply(Op::And, &sides));
+        }
+        (Op::Call(Function::Asin | Function::Acos), _) => {
+            let magnitude = graph.apply(Op::Abs, &[a]);
+            return Some(graph.with_number(Op::Equal, magnitude, 1.0));
+        }
+        (Op::Call(Function::Log), _) => Some(graph.is_zero(a)),
+        (_, Some(Exponent::Constant(number))) if number < 1.0 && number.fract() != 0.0 => {
+            let is_kink = form.is_square && number >= 0.5;
+            if is_kink {
+                known[&a].at_cancellation.map(|cancels| {
+                    let is_zero = graph.is_zero(a);
+                    graph.apply(Op::And, &[is_zero, cancels])
+                })
+            } else {
+                Some(graph.is_zero(a))
+            }
+        }
+        (_, Some(Exponent::Varying(exponent))) => {
+            let is_low = graph.with_number(Op::Less, exponent, 1.0);
+            let is_used = graph.is_nonzero(exponent);
+            let is_root = graph.apply(Op::And, &[is_low, is_used]);
+            let is_zero = graph.is_zero(a);
+            Some(graph.apply(Op::And, &[is_zero, is_root]))
+        }
+        _ => return None,
+    };
+    let at_pole = form.has_pole.then(|| graph.is_infinite(a));
+    graph.either(at_zero, at_pole)
 }
 
 /// The active operand at whose 0 the node may be infinite.
@@ -255,9 +316,9 @@ fn is_square(graph: &Graph, node: Node, known: &Hazards) -> bool {
     }
 }
 
-/// Where a 0 of `partial`, the derivative of node `id` by its operand at `position`, would hide an infinite derivative
-/// of that operand. `None` if that is nowhere.
-pub fn hidden_infinity(
+/// Where a 0 of `partial`, the derivative of node `id` by its operand at `position`, would hide a division by zero in
+/// that operand. `None` if that is nowhere.
+pub fn absorbed_pole(
     graph: &mut Graph,
     id: NodeId,
     position: usize,
@@ -267,30 +328,17 @@ pub fn hidden_infinity(
     let Node::Apply(op, operands) = graph[id] else {
         return None;
     };
-    let mut hazard = known[&operands[position]];
-    if matches!(op, Op::Mul | Op::Div) {
-        // A factor of 0 whose derivative is finite does make the product flat, as in `u * sqrt(u)`.
-        let other = known[&operands[1 - position]];
-        hazard.at_root = match (hazard.at_root, other.at_root) {
-            (Some(one), Some(another)) => Some(graph.apply(Op::And, &[one, another])),
-            _ => None,
-        };
-        if !other.form.is_active {
-            hazard.at_origin = None;
-        }
-    }
-    let mut is_singular = graph.either(hazard.at_root, hazard.at_origin);
     let may_absorb_infinity = match op {
         Op::Div => position == 1,
         Op::Call(Function::Power | Function::Exp | Function::Atan) => position == 0,
         _ => false,
     };
-    if may_absorb_infinity && let Some(at_pole) = hazard.at_pole {
-        let is_infinite = graph.is_infinite(operands[position]);
-        let absorbs_pole = graph.apply(Op::And, &[at_pole, is_infinite]);
-        is_singular = graph.either(is_singular, Some(absorbs_pole));
+    if !may_absorb_infinity {
+        return None;
     }
-    let is_singular = is_singular?;
+    let at_pole = known[&operands[position]].at_pole?;
+    let is_infinite = graph.is_infinite(operands[position]);
+    let absorbs_pole = graph.apply(Op::And, &[at_pole, is_infinite]);
     let is_flat = graph.is_zero(partial);
-    Some(graph.apply(Op::And, &[is_singular, is_flat]))
+    Some(graph.apply(Op::And, &[absorbs_pole, is_flat]))
 }

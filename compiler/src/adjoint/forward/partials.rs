@@ -26,10 +26,16 @@ pub struct ForwardPartials {
     pub of_start: FxHashMap<Declared, Linearisation>,
     /// For each statement whose result goes into a record of the objective.
     pub of_records: FxHashMap<usize, Vec<RecordSeed>>,
+    /// Hidden records that are 1 where a record of the objective is computed through a steep point.
+    pub steep_records: Vec<usize>,
 }
 
-/// A start value changes by the sum of these terms.
-pub struct Linearisation(Vec<LinearTerm>);
+pub struct Linearisation {
+    /// The start value changes by their sum.
+    terms: Vec<LinearTerm>,
+    /// A table or a scalar that is 1 where the start value is computed through a steep point, if it can be.
+    pub steep_marks: Option<Declared>,
+}
 
 /// `partial` times the change of `input[offsets]`.
 struct LinearTerm {
@@ -51,7 +57,7 @@ impl Linearisation {
     /// An expression with the same derivatives as the start value.
     pub fn expression(&self, graph: &mut Graph) -> NodeId {
         let mut terms = Vec::new();
-        for term in &self.0 {
+        for term in &self.terms {
             let leaf = graph.leaf(start_leaf(term.input));
             let mut input = graph.shifted(leaf, term.offsets);
             let factor = match term.partial {
@@ -75,6 +81,7 @@ pub fn add_partials(program: &Program, spec: &AdjointSpec) -> (Program, ForwardP
     let activity = Activity::of(program, spec);
     let mut pass = Lineariser {
         program,
+        spec,
         forms: Forms::of(program, spec, &activity),
         draft: Draft::copy_of(program),
         partials: ForwardPartials::default(),
@@ -95,7 +102,10 @@ pub fn add_partials(program: &Program, spec: &AdjointSpec) -> (Program, ForwardP
 
     let (extended, renumbering) = pass.draft.finish_in_order();
     for linearisation in pass.partials.of_start.values_mut() {
-        for term in &mut linearisation.0 {
+        if let Some(marks) = &mut linearisation.steep_marks {
+            *marks = renumbering.of(*marks);
+        }
+        for term in &mut linearisation.terms {
             if let StartPartial::Stored(stored) | StartPartial::StoredAsRoot(stored) =
                 &mut term.partial
             {
@@ -109,6 +119,7 @@ pub fn add_partials(program: &Program, spec: &AdjointSpec) -> (Program, ForwardP
 
 struct Lineariser<'a> {
     program: &'a Program,
+    spec: &'a AdjointSpec,
     forms: Forms,
     draft: Draft,
     partials: ForwardPartials,
@@ -125,13 +136,40 @@ impl Lineariser<'_> {
             FlowVariable::of(leaf, self.program).is_some_and(|variable| active.contains(&variable))
         };
         let hazards = self.forms.hazards(self.program, graph, root);
-        input_partials(graph, root, is_active, &hazards)
+        input_partials(graph, root, is_active, &hazards, self.spec.partial_rule())
+    }
+
+    /// 1 where `root` is computed through a steep point, and else 0. `None` if that is nowhere, or not asked.
+    fn steep_marks(&self, graph: &mut Graph, root: NodeId) -> Option<NodeId> {
+        if self.spec.traces_influence {
+            return None;
+        }
+        let hazards = self.forms.hazards(self.program, graph, root);
+        let after_steep = hazards[&root].after_steep?;
+        let one = graph.number(1.0);
+        Some(graph.only_where(Some(after_steep), one))
+    }
+
+    /// Adds a record with the shape of the one with this number, and gives its own number.
+    fn store_in_record(&mut self, index: usize, suffix: &str, value: Formula) -> usize {
+        let record = &self.program.records[index];
+        let records = &mut self.draft.program.records;
+        records.push(Record {
+            name: format!("{}.{suffix}", record.name),
+            value,
+            ..record.clone()
+        });
+        records.len() - 1
     }
 
     fn linearise_record(&mut self, index: usize, active: &Variables) {
         let record = &self.program.records[index];
         let mut graph = Graph::default();
         let root = record.value.expand(&mut graph);
+        if let Some(marks) = self.steep_marks(&mut graph, root) {
+            let stored = self.store_in_record(index, "steep", Formula::extract(&graph, marks));
+            self.partials.steep_records.push(stored);
+        }
         for InputPartial { input, value } in self.differentiate(&mut graph, root, active) {
             let Node::Leaf(Leaf::Result(statement)) = graph[input] else {
                 unreachable!("a record is made of results")
@@ -139,13 +177,8 @@ impl Lineariser<'_> {
             let partial = match graph.constant(value) {
                 Some(number) => RecordPartial::Constant(number),
                 None => {
-                    let records = &mut self.draft.program.records;
-                    records.push(Record {
-                        name: format!("{}.slope", record.name),
-                        value: Formula::extract(&graph, value),
-                        ..record.clone()
-                    });
-                    RecordPartial::Record(records.len() - 1)
+                    let value = Formula::extract(&graph, value);
+                    RecordPartial::Record(self.store_in_record(index, "slope", value))
                 }
             };
             let seeds = self
@@ -194,11 +227,14 @@ impl Lineariser<'_> {
                 offsets,
             });
         }
-        if !terms.is_empty() {
-            self.partials
-                .of_start
-                .insert(declared, Linearisation(terms));
+        if terms.is_empty() {
+            return;
         }
+        let steep_marks = self
+            .steep_marks(&mut graph, root)
+            .map(|marks| self.store(declared, "steep", Formula::extract(&graph, marks)));
+        let linearisation = Linearisation { terms, steep_marks };
+        self.partials.of_start.insert(declared, linearisation);
     }
 
     /// Declares something that holds `value`, a partial of the start value of `declared`.
@@ -208,18 +244,29 @@ impl Lineariser<'_> {
         graph: &mut Graph,
         value: NodeId,
     ) -> StartPartial {
+        let is_table = match declared {
+            Declared::Field(_) => true,
+            Declared::Scalar(scalar) => self.program.scalars[scalar].reduced.is_some(),
+        };
+        if is_table && self.program.precision == Precision::F32 && may_be_extreme(graph, value) {
+            let root = signed_root(graph, value);
+            let start = Formula::extract(graph, root);
+            return StartPartial::StoredAsRoot(self.store(declared, "slope", start));
+        }
+        StartPartial::Stored(self.store(declared, "slope", Formula::extract(graph, value)))
+    }
+
+    /// Declares a table with the points of a field, or with those over which a scalar is reduced. Any other scalar gets
+    /// a scalar.
+    fn store(&mut self, declared: Declared, suffix: &str, start: Formula) -> Declared {
         let program = self.program;
-        // The partial has the points of a field, or those over which a scalar is reduced.
         let shape = match declared {
             Declared::Field(field) => program.fields[field].clone(),
             Declared::Scalar(scalar) => {
                 let scalar = &program.scalars[scalar];
                 let Some((_, region)) = scalar.reduced else {
-                    let name = format!("{}.slope", scalar.name);
-                    let stored = self
-                        .draft
-                        .add_state_scalar(name, Formula::extract(graph, value));
-                    return StartPartial::Stored(Declared::Scalar(stored));
+                    let name = format!("{}.{suffix}", scalar.name);
+                    return Declared::Scalar(self.draft.add_state_scalar(name, start));
                 };
                 Field {
                     name: scalar.name.clone(),
@@ -228,25 +275,14 @@ impl Lineariser<'_> {
                 }
             }
         };
-        let is_root = program.precision == Precision::F32 && may_be_extreme(graph, value);
-        let start = if is_root {
-            signed_root(graph, value)
-        } else {
-            value
-        };
         let table = Field {
-            name: format!("{}.slope", shape.name),
-            start: Formula::extract(graph, start),
+            name: format!("{}.{suffix}", shape.name),
+            start,
             is_table: true,
             boundary: [Boundary::NONE; AXES],
             ..shape
         };
-        let table = Declared::Field(self.draft.add_field(table, Lifetime::State));
-        if is_root {
-            StartPartial::StoredAsRoot(table)
-        } else {
-            StartPartial::Stored(table)
-        }
+        Declared::Field(self.draft.add_field(table, Lifetime::State))
     }
 
     /// If a scalar starts as the least or the greatest `value`, each point's share of its derivative: `1 / n` at the
