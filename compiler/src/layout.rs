@@ -1,7 +1,7 @@
 //! Where each point of a buffer lies in memory.
 //!
-//! All buffers of one size have one layout. Rows are padded so that the main sweep's first index starts a cache line,
-//! and strides are an odd number of lines so that neighbouring rows and planes fall into different cache sets.
+//! All buffers of one size have one layout. Rows start on a cache line, or are padded so that the main sweep's first index
+//! does. Strides are padded so that neighbouring rows and planes fall into different cache sets.
 //!
 //! A rank stores only its part of the grid, with a halo. On a periodic axis that halo may come from the other end, so
 //! an axis is stored as up to three [`Interval`]s. With 100 points, of which a rank owns 0..50 and has a halo of 2:
@@ -24,8 +24,13 @@ const NEAR_SIZES: i64 = 2;
 /// They then share code.
 const SMALL_LEVEL_POINTS: f64 = 65536.0;
 const SMALL_LEVEL_SHARE: f64 = 1.0 / 500.0;
-/// Shorter rows are not padded to an odd number of lines, which would waste too much.
+/// Shorter strides are not padded, which would waste too much.
 const LEAST_PADDED_LINES: i64 = 8;
+/// By axis: a stride of a multiple of so many lines gets one more. Prefetchers load the padding of rows too, so those get
+/// it only where a wide stencil's would share sets.
+const PADDED_MULTIPLES: Point = [2, 8, 1];
+/// In a longer row, one line more costs less than a masked vector at its start.
+const MOST_PACKED_LINES: i64 = 32;
 
 /// The coordinates `lo..hi` of one axis, which a process stores with the margin on both sides of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +94,7 @@ impl Layout {
         held: impl Fn(Point) -> HeldPoints,
     ) -> Vec<Layout> {
         let axes = program.grid.has_axes();
-        let anchor = schedule.main_region().lo;
+        let anchor = anchor_for(schedule.main_region(), classes, program.precision);
         let mut layouts = Vec::new();
         for class in classes {
             // Classes of one size get the widest of their margins, and so one layout.
@@ -164,7 +169,8 @@ impl Layout {
         let mut strides = [0; AXES];
         let mut length: i64 = 1;
         for axis in Axis::all().rev().filter(|&axis| axes[axis]) {
-            if length % (2 * line) == 0 && length >= LEAST_PADDED_LINES * line {
+            if length % (PADDED_MULTIPLES[axis] * line) == 0 && length >= LEAST_PADDED_LINES * line
+            {
                 length += line;
             }
             strides[axis] = length;
@@ -222,6 +228,33 @@ impl Layout {
     pub fn patches(&self) -> impl Iterator<Item = Patch> {
         all_wraps().filter_map(|wraps| self.patch(wraps).filter(|patch| patch.wraps == wraps))
     }
+}
+
+/// A point that starts a cache line in every buffer. The first class has the grid's size.
+///
+/// It is usually the first point of `main`, whose rows then begin with a whole vector. But the points before it take a
+/// line of their own. Rows of 270 floats that are computed on `4..266` take 18 lines that way, and 17 if they start at 0,
+/// with 17 vectors to compute in both cases.
+fn anchor_for(main: Region, classes: &[Ghosts], precision: Precision) -> Point {
+    let line = line_points(precision);
+    let size = classes[0].size;
+    let of_that_size = classes.iter().filter(|class| class.size == size);
+    let margin = of_that_size.map(|class| class.margin[X]).max().unwrap_or(0);
+    let lines_over = |lo: i64, hi: i64, anchor: i64| {
+        (hi - 1 - anchor).div_euclid(line) - (lo - anchor).div_euclid(line) + 1
+    };
+    let stored = |anchor| lines_over(-margin, size[X] + margin, anchor);
+    let computed = |anchor| lines_over(main.lo[X], main.hi[X], anchor);
+
+    let mut anchor = main.lo;
+    let packed = (-margin).rem_euclid(line);
+    if stored(packed) < stored(anchor[X])
+        && stored(packed) <= MOST_PACKED_LINES
+        && computed(packed) <= computed(anchor[X])
+    {
+        anchor[X] = packed;
+    }
+    anchor
 }
 
 /// Pads layouts to the largest extent of those that should have the same strides.

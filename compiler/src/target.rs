@@ -51,6 +51,8 @@ pub struct Features {
     /// The vector registers that lowering may fill with results to hide latencies, while the rest hold constants and
     /// loaded values. `None` if the emitter orders the instructions itself.
     pub result_registers: Option<usize>,
+    /// The vector registers in which loaded values may pass from one turn to the next.
+    pub rotating_registers: usize,
     /// The streams that can keep their pointer in a register.
     pub pointer_registers: usize,
     /// Its quickest way to end a row.
@@ -79,6 +81,7 @@ const CRANELIFT_X86: Features = Features {
     vector_bytes: 16,
     vector_registers: 16,
     result_registers: None,
+    rotating_registers: 0,
     pointer_registers: X86_POINTERS,
     row_ends: RowEnds::Scalar,
     align_bytes: None,
@@ -103,6 +106,7 @@ const AVX2: Features = Features {
     vector_bytes: 32,
     vector_registers: 16,
     result_registers: Some(10),
+    rotating_registers: 2,
     pointer_registers: X86_POINTERS,
     row_ends: RowEnds::Blended,
     // `vpalignr` works on each half of a register by itself.
@@ -120,6 +124,7 @@ const AVX512: Features = Features {
     vector_bytes: 64,
     vector_registers: 32,
     result_registers: Some(20),
+    rotating_registers: 10,
     row_ends: RowEnds::Masked,
     align_bytes: Some(64),
     has_mask_registers: true,

@@ -3,6 +3,7 @@
 use stencilc_compiler::backend::avx::{self, MachineCode};
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Request;
+use stencilc_compiler::schedule::Strategy;
 use stencilc_compiler::vector::lower;
 use stencilc_compiler::{Options, compile};
 
@@ -39,12 +40,10 @@ fn emitted(source: &str, request: Request) -> MachineCode {
     let compiled = compile(source, &options, &Machine::generic(Isa::Avx512, 1, &[])).unwrap();
     let schedule = &compiled.main().schedule;
     let plan = &compiled.main().plan;
-    let kernel = schedule
-        .kernels
-        .iter()
-        .max_by_key(|kernel| kernel.body.steps.len())
+    let kernels = schedule.kernels.iter().zip(compiled.main().shapes());
+    let (kernel, shape) = kernels
+        .max_by_key(|(kernel, _)| kernel.body.steps.len())
         .unwrap();
-    let shape = plan.shape_of(kernel, schedule, compiled.program.precision);
     let costs = &plan.lowering_costs;
     avx::emit(&lower(
         &kernel.body,
@@ -91,6 +90,22 @@ fn a_wave_in_f32_with_shuffles_and_prefetches() {
         ..plain(512)
     };
     insta::assert_snapshot!(inner_loop(&emitted(WAVE, request)));
+}
+
+#[test]
+fn a_value_that_is_read_along_the_row_is_computed_once_a_turn() {
+    let source = "grid y = 100, x = 200  field a  field b  field u
+                  step { let g = a - b  u = g[x-2] + g[x-1] + g[x+1] + g[x+2] }";
+    let request = Request {
+        shuffles: Some(true),
+        strategy: Some(Strategy::Recomputed),
+        ..plain(512)
+    };
+    let turn = inner_loop(&emitted(source, request));
+    assert_eq!(turn.matches("vsubpd").count(), 1, "{turn}");
+    assert_eq!(turn.matches("valign").count(), 4, "{turn}");
+    // One load of each field, and the store.
+    assert_eq!(turn.matches('[').count(), 3, "{turn}");
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 mod gradients;
 mod programs;
+mod rotation;
 mod scheduling;
 mod threads_as_ranks;
 
@@ -43,6 +44,14 @@ struct Pause {
     lends: bool,
     /// Changes the first field and the scalars, which changes the result.
     meddles: bool,
+}
+
+impl Pause {
+    const NONE: Pause = Pause {
+        after_steps: 0,
+        lends: false,
+        meddles: false,
+    };
 }
 
 fn compiled(source: &str, strict: bool, request: Request) -> Compiled {
@@ -174,6 +183,7 @@ fn draw_request(rng: &mut Rng, axes: usize) -> Request {
         time_block: Some(rng.choice([1, 2, 3, 4, 5, 8, 20]).unwrap()),
         streaming: Some(rng.u8(..5) == 0),
         shuffles: Some(rng.bool()),
+        tailor: Some(rng.u8(..4) == 0),
         prefetch: Some(rng.bool()),
         preload: Some(rng.bool()),
         strip: rng.choice([0, 0, 1, 16, 32]),
@@ -270,11 +280,7 @@ fn a_sweep_refuses_scales_that_come_to_no_single_one() {
 fn a_row_that_its_producer_reads_sideways_is_not_updated_in_place() {
     let source = "grid y = 12, x = 56  steps 2  field u = random(1)
         step { field g = tanh(u)  u[y = 6] = 0.3 * (g[y-2] + g[y+2] + g[x-2] + g[x-1] + g[x+1]) }";
-    let pause = Pause {
-        after_steps: 0,
-        lends: false,
-        meddles: false,
-    };
+    let pause = Pause::NONE;
     let reference = compiled(
         source,
         false,
@@ -314,11 +320,7 @@ fn strict_arithmetic_has_the_same_bits_with_and_without_fma() {
             along x { u = 0.6 * u[x-1] + 0.3 * u }
             s = tanh(mean(u * v))  u[@p] += 0.3 * v  record seen = u[@p]
         }";
-    let pause = Pause {
-        after_steps: 0,
-        lends: false,
-        meddles: false,
-    };
+    let pause = Pause::NONE;
     for precision in ["f32", "f64"] {
         let [with, without] = [true, false].map(|fma| {
             let request = Request {
@@ -346,11 +348,7 @@ fn strict_arithmetic_has_the_same_bits_with_and_without_fma() {
 #[test]
 fn a_value_that_dies_on_a_rim_gets_a_buffer_of_its_own() {
     let source = "grid x = 8  field u = x  boundary u: periodic  field s[x = nx+1]  step { u = u[x+1]  s = u  u = 1 }";
-    let pause = Pause {
-        after_steps: 0,
-        lends: false,
-        meddles: false,
-    };
+    let pause = Pause::NONE;
     let ending = run(
         compiled(source, false, Request::default()),
         Inputs::default(),
@@ -365,11 +363,7 @@ fn a_value_that_dies_on_a_rim_gets_a_buffer_of_its_own() {
 #[test]
 fn scales_that_come_to_no_single_one_may_stand_before_a_sweep() {
     let source = "grid x = 6  field u = x  field v  step { field even = u[2*x][floor(x/2)]  along x { v = v[x-1] + even } }";
-    let pause = Pause {
-        after_steps: 0,
-        lends: false,
-        meddles: false,
-    };
+    let pause = Pause::NONE;
     let ending = run(
         compiled(source, false, Request::default()),
         Inputs::default(),
@@ -561,11 +555,7 @@ fn a_large_table_over_t_shortens_the_time_block_instead_of_growing() {
 
 #[test]
 fn the_production_kernels_give_the_interpreters_bits_where_they_are_cut() {
-    let pause = Pause {
-        after_steps: 0,
-        lends: false,
-        meddles: false,
-    };
+    let pause = Pause::NONE;
     for source in [
         include_str!("../../benches/yardstick/elastic3d.stencil"),
         include_str!("../../benches/yardstick/tti3d.stencil"),

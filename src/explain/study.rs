@@ -39,7 +39,9 @@ pub fn plan(checked: &Checked, request: &Request, given: Option<InCore>) -> Resu
             .segments
             .into_iter()
             .map(|segment| segment.schedule);
-        compiled.segments = schedules.zip(rankings).map(Planned::new).collect();
+        let precision = compiled.program.precision;
+        let planned = |(schedule, ranking)| Planned::new(schedule, ranking, precision);
+        compiled.segments = schedules.zip(rankings).map(planned).collect();
     }
     Ok(compiled)
 }

@@ -27,7 +27,7 @@ fn the_json_report_has_the_documented_keys() {
     );
     assert_eq!(
         keys(&report["plan"]),
-        "backend simd_bits unroll block time_block tile strip split shuffles prefetch preload stores schedule workers ranks notes"
+        "backend simd_bits unroll tailor block time_block tile strip split shuffles prefetch preload stores schedule workers ranks notes"
     );
     assert_eq!(keys(&report["predicted"]), "seconds mlups bottleneck");
     assert_eq!(keys(&report["measured"]), "seconds mlups compile_seconds");
@@ -159,6 +159,7 @@ fn tuning_keeps_the_result_and_its_flags_select_the_winner() {
         "unroll",
         "split",
         "stores",
+        "tailor",
         "shuffles",
         "prefetch",
         "preload",

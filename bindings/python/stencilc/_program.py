@@ -50,6 +50,7 @@ class Options(TypedDict, total=False):
     unroll: Extents | None
     split: Extents | None
     stores: Literal["auto", "ordinary", "streaming"] | None
+    tailor: bool | None
     shuffles: bool | None
     prefetch: bool | None
     preload: bool | None

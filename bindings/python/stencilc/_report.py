@@ -27,6 +27,7 @@ class Plan:
     unroll: list[int]
     split: list[int]
     stores: str
+    tailor: bool
     shuffles: bool
     prefetch: bool
     preload: bool

@@ -25,6 +25,7 @@ pub struct Defined {
     pub function: FuncId,
     /// What it needs at [`abi::SCRATCH`].
     pub scratch_bytes: usize,
+    pub shape: RowShape,
 }
 
 /// The text of what [`define_kernels`] made.
@@ -44,10 +45,11 @@ pub struct Library {
     nests: FxHashMap<Vec<FuncId>, FuncId>,
 }
 
-/// Defines every kernel of a segment, in order.
+/// Defines every kernel of a segment, in order. There is a shape for each.
 pub fn define_kernels(
     schedule: &Schedule,
     plan: &Plan,
+    shapes: &[RowShape],
     layouts: &[Layout],
     module: &mut dyn Module,
     library: &mut Library,
@@ -63,10 +65,9 @@ pub fn define_kernels(
         library,
         listings,
     };
-    schedule
-        .kernels
-        .iter()
-        .map(|kernel| definer.kernel(kernel))
+    let kernels = schedule.kernels.iter().zip(shapes);
+    kernels
+        .map(|(kernel, &shape)| definer.kernel(kernel, shape))
         .collect()
 }
 
@@ -91,10 +92,7 @@ fn import(module: &mut dyn Module, callee: FuncId, caller: &mut Function) -> Fun
 }
 
 impl Definer<'_> {
-    fn kernel(&mut self, kernel: &Kernel) -> Result<Defined> {
-        let shape = self
-            .plan
-            .shape_of(kernel, self.schedule, self.layouts[0].precision);
+    fn kernel(&mut self, kernel: &Kernel, shape: RowShape) -> Result<Defined> {
         let mut scratch_bytes = 0;
         let mut row_functions = Vec::new();
         for row_shape in row_shapes(shape) {
@@ -106,6 +104,7 @@ impl Definer<'_> {
         Ok(Defined {
             function,
             scratch_bytes,
+            shape,
         })
     }
 
@@ -200,6 +199,7 @@ impl Definer<'_> {
         Ok(Defined {
             function,
             scratch_bytes: emitted.scratch_bytes,
+            shape: code.shape,
         })
     }
 
@@ -212,6 +212,7 @@ impl Definer<'_> {
         Ok(Defined {
             function,
             scratch_bytes: portable::scratch_bytes(&loops[0]),
+            shape: loops[0].shape,
         })
     }
 

@@ -13,10 +13,10 @@ use crate::model::{self, Model, Prediction};
 use crate::plan::shares::RankShares;
 use crate::plan::{ExecutorKind, Plan};
 use crate::planner::{Alternatives, Ranking};
-use crate::program::{FieldId, Program};
+use crate::program::{FieldId, Precision, Program};
 use crate::schedule::{Schedule, Slot};
 use crate::traversal::Traversal;
-use crate::vector::lower;
+use crate::vector::{RowShape, lower};
 
 #[derive(Clone, Debug)]
 pub struct Compiled {
@@ -49,13 +49,21 @@ pub struct Planned {
 }
 
 impl Planned {
-    pub fn new((schedule, ranking): (Schedule, Ranking)) -> Planned {
+    pub fn new(mut schedule: Schedule, ranking: Ranking, precision: Precision) -> Planned {
+        schedule.fit_ring_buffers(ranking.plan.largest_tile(), precision);
         Planned {
             schedule,
             plan: ranking.plan,
             prediction: ranking.prediction,
             alternatives: ranking.alternatives,
         }
+    }
+
+    /// For each kernel, the shape of its code: the plan's, with the register block and the prefetch distance that the model
+    /// has found for it.
+    pub fn shapes(&self) -> Vec<RowShape> {
+        let sweeps = self.prediction.sweeps.iter();
+        sweeps.filter_map(|sweep| sweep.shape).collect()
     }
 
     /// The seconds of its passes in one step, if no loop ends early.
@@ -172,10 +180,9 @@ impl Compiled {
     /// The plan, the schedule and each kernel's vector IR, segment by segment.
     pub fn ir_text(&self) -> String {
         let mut text = String::new();
-        for Planned { schedule, plan, .. } in &self.segments {
+        for planned @ Planned { schedule, plan, .. } in &self.segments {
             let _ = write!(text, "plan: {plan}\n\nschedule: {schedule}");
-            for kernel in &schedule.kernels {
-                let shape = plan.shape_of(kernel, schedule, self.program.precision);
+            for (kernel, shape) in schedule.kernels.iter().zip(planned.shapes()) {
                 let costs = &plan.lowering_costs;
                 let code = lower(&kernel.body, schedule, &self.layouts, shape, costs);
                 let _ = write!(text, "\nkernel {}:\n{code}", kernel.label);

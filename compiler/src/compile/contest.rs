@@ -74,7 +74,10 @@ pub fn choose_schedules_and_plans(
     let mut planned = Vec::new();
     for (mut scheduled, winner) in programs.into_iter().zip(winners) {
         let schedules = scheduled.candidates.swap_remove(winner.candidate).schedules;
-        let segments = schedules.into_iter().zip(winner.rankings).map(Planned::new);
+        let precision = scheduled.program.precision;
+        let segments = schedules.into_iter().zip(winner.rankings);
+        let segments =
+            segments.map(|(schedule, ranking)| Planned::new(schedule, ranking, precision));
         planned.push(PlannedProgram {
             program: scheduled.program,
             flow: scheduled.flow,

@@ -63,9 +63,11 @@ constants! {
 
     /// Loads run ahead of what waits for them, so only this part of their time gets in its way.
     loads_in_the_way: f64 = 0.6, 0.1..=1.0;
-    /// What a scalar instruction or a split load adds although its unit is free. Much of that work is on the way from
-    /// one row to the next, where nothing overlaps.
+    /// What a scalar instruction adds although its unit is free. Much of that work is on the way from one row to the
+    /// next, where nothing overlaps.
     unhidden_scalar: Cycles = 0.2, 0.01..=1.0;
+    /// The same for a load that straddles two lines, as a part of its cost. It waits for both.
+    unhidden_split: f64 = 0.3, 0.01..=1.0;
     /// The same for a mask or a move, as a part of its cost.
     unhidden_logic: f64 = 0.6, 0.01..=1.0;
     /// From the store of a vector until a load has it.
@@ -87,20 +89,20 @@ constants! {
     page_miss_in_a_stream: f64 = 2.4, 0.5..=10.0;
     /// A wedge is thin and far from the last one, so its lines cost this many of a trapezoid's.
     wedge_cost: f64 = 2.5, 1.0..=6.0;
-    /// A ring buffer takes the room of so many buffers: each pass has its own, and it is larger than what is live in it.
-    ring_buffer_room: f64 = 2.5, 0.1..=6.0;
 
     // Stalls. One is given as the lines that its link could have loaded meanwhile.
 
     /// What hardware prefetchers lose where a stream from memory starts anew.
     lost_at_a_start: Lines = 20.0, 2.0..=80.0;
+    /// The same on the link from a cache beyond L2.
+    lost_at_a_start_in_a_cache: Lines = 8.0, 0.5..=40.0;
     /// What they lose beyond L2 on each row of a strip, which is too short for them.
     lost_in_a_strip: Lines = 4.3, 0.2..=20.0;
     /// The same on the link to L1.
     lost_in_a_strip_by_l1: Lines = 4.5, 0.2..=20.0;
     /// The ends of a streamed row are stored in the ordinary way, and each waits for a line of its own.
     lost_at_a_row_end: Lines = 10.0, 1.0..=60.0;
-    /// The part of its time that a line loses if no instruction has asked for it.
+    /// The part of its time that a line loses if no instruction has asked for it in time.
     unannounced: f64 = 0.07, 0.005..=0.6;
     /// Streams beyond those that the prefetchers follow crowd the others more and more, up to so many.
     crowding_streams: f64 = 4.0, 1.0..=64.0;

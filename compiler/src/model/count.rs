@@ -61,7 +61,7 @@ pub fn count(code: &RowCode, machine: &Machine) -> RowCounts {
     RowCounts {
         main,
         edge: tally(&allocation.edge, EDGE_WORK),
-        row: tally(&allocation.setup, ROW_WORK),
+        row: tally(&allocation.setup, ROW_WORK) + tally(&allocation.lead_in, 0.0),
         spills: allocation.main.iter().filter(|step| is_spill(step)).count(),
     }
 }

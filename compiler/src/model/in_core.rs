@@ -112,7 +112,8 @@ impl InCore {
             .into_iter()
             .chain([machine.fitted.loads_in_the_way * loads, issue]);
         let fourth_powers: f64 = units.map(|cycles| cycles.powi(4)).sum();
-        let unhidden = machine.fitted.unhidden_scalar.0 * (counts.scalar + counts.split_loads)
+        let unhidden = machine.fitted.unhidden_scalar.0 * counts.scalar
+            + machine.fitted.unhidden_split * counts.split_loads * cost.split_load
             + machine.fitted.unhidden_logic * counts.others * cost.logic;
         let hindered = fourth_powers.sqrt().sqrt() + unhidden;
 

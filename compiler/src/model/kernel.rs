@@ -182,7 +182,7 @@ impl<'a> KernelModel<'a> {
             redundancy: 1.0,
         };
         for axis in Axis::all() {
-            let chunks_in_tile = (tile[axis] / feed.chunk[axis] as f64).ceil();
+            let chunks_in_tile = (tile[axis] / feed.largest_chunk[axis] as f64).ceil();
             let width = tile[axis] / chunks_in_tile;
             let span = (reach.extent()[axis] - 1) as f64;
             let margin = if axis == X {
@@ -264,10 +264,10 @@ impl<'a> KernelModel<'a> {
         let has_scalar_ends = shape.row_ends == RowEnds::Scalar;
         let start = self.kernel.region.lo[X] - self.layouts[0].anchor[X];
         // A masked vector leads up to the first aligned point.
-        let head = if start % shape.lanes != 0 && !has_scalar_ends {
-            (lanes - 1.0).min(points)
-        } else {
+        let head = if has_scalar_ends {
             0.0
+        } else {
+            ((-start).rem_euclid(shape.lanes) as f64).min(points)
         };
         let in_a_turn = lanes * shape.unroll[X] as f64;
         let turns = ((points - head) / in_a_turn).floor();

@@ -13,6 +13,7 @@ use super::traversal::{TimeTiledCost, TraversalCost, WavefrontCost};
 use crate::machine::Cycles;
 use crate::plan::Plan;
 use crate::region::{AXES, Point, by_axis};
+use crate::vector::RowShape;
 
 impl Model<'_> {
     /// The time of a pass, quickly, for ranking plans. The heaviest kernels stand for all.
@@ -55,7 +56,7 @@ impl Model<'_> {
     fn predict_from(&self, plan: &Plan, cost: &impl TraversalCost) -> Prediction {
         let mut sweeps = Vec::new();
         for kernel in &self.kernels {
-            sweeps.push(self.analyze_kernel(kernel, plan, cost));
+            sweeps.push(self.analyze_kernel(kernel, cost));
         }
         for transposes in cost.transposes() {
             let kernel = &sweeps[transposes.kernel];
@@ -78,14 +79,9 @@ impl Model<'_> {
         )
     }
 
-    fn analyze_kernel(
-        &self,
-        model: &KernelModel,
-        plan: &Plan,
-        cost: &impl TraversalCost,
-    ) -> SweepAnalysis {
+    fn analyze_kernel(&self, model: &KernelModel, cost: &impl TraversalCost) -> SweepAnalysis {
         let kernel = model.kernel;
-        let shape = model.shape(plan);
+        let shape = cost.shape(model);
         let arrays = arrays_of(
             kernel,
             self.schedule,
@@ -95,7 +91,10 @@ impl Model<'_> {
         let demand = cost.demand(model);
         SweepAnalysis {
             label: kernel.label.clone(),
-            unroll: shape.unroll,
+            shape: Some(RowShape {
+                lines_ahead: demand.lines_ahead(self.machine),
+                ..shape
+            }),
             spills: model.counts(shape).spills,
             extents: layer_extents(&arrays, cost.geometry()),
             arrays,
@@ -120,7 +119,7 @@ impl Model<'_> {
             traffic,
             demand,
             label: String::new(),
-            unroll: [1; AXES],
+            shape: None,
             spills: 0,
             arrays: Vec::new(),
             extents: [1; AXES],

@@ -11,6 +11,7 @@ use super::rate::{Counted, Rate};
 use super::recurrence::Recurrence;
 use crate::machine::{Cycles, Machine, Seconds, unit};
 use crate::region::Point;
+use crate::vector::RowShape;
 
 /// A recurrence is the bottleneck if it explains this part of the in-core time.
 const BOUND_BY_RECURRENCE: f64 = 0.99;
@@ -49,8 +50,8 @@ pub struct SweepAnalysis {
     /// On each link.
     pub traffic: ByLevel<Traffic>,
     pub demand: Demand,
-    /// The register block.
-    pub unroll: Point,
+    /// That of its code. `None` for transposes.
+    pub shape: Option<RowShape>,
     /// In a turn of the inner loop.
     pub spills: usize,
     pub arrays: Vec<ArrayUse>,

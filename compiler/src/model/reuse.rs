@@ -118,7 +118,7 @@ impl<'a> TileLoops<'a> {
             // The first of the passes in a row loads what the other segments have pushed out.
             let in_a_row = self.model.schedule.passes.in_a_row.unwrap_or(1).max(1) as f64;
             levels.push(ReuseLevel {
-                needs: self.bytes(points),
+                needs: self.model.touched_bytes(points),
                 loaded: (self.loaded / in_a_row).max(self.streamed),
                 evicted: self.written / in_a_row,
             });
@@ -143,18 +143,15 @@ impl<'a> TileLoops<'a> {
     /// What a box touches in so many passes.
     fn held(&self, extent: Extent, passes: f64) -> Bytes {
         let points = volume(extent) * self.swept(extent, passes);
-        self.bytes(points.min(volume(self.geometry.task)))
-    }
-
-    fn bytes(&self, points: f64) -> Bytes {
-        let ring_buffers = self.model.machine.fitted.ring_buffer_room * self.model.ring_buffers;
-        let buffers = self.model.working_set.of_a_pass + ring_buffers;
-        buffers * points * self.model.element_size()
+        let in_buffers = self
+            .model
+            .touched_bytes(points.min(volume(self.geometry.task)));
+        in_buffers + self.model.ring_bytes(extent, passes)
     }
 
     /// A box that moves along its skew sweeps out this many times its own volume.
     ///
-    /// If a tile of 32 rows moves by 8 in a time block, and its reads span 2 more, it touches 42 rows: 1.31 times its own.
+    /// If a tile of 32 rows moves by 8 in a time block, and a pass spans 2 more, it touches 42 rows: 1.31 times its own.
     fn swept(&self, extent: Extent, passes: f64) -> f64 {
         let task = self.geometry.task;
         let mut beyond = 0.0;
@@ -162,12 +159,12 @@ impl<'a> TileLoops<'a> {
             let mut trail = 0.0;
             if extent[axis] < task[axis] {
                 // Along a row, any read beyond the box takes a whole line.
-                let margin = if axis == X {
-                    unit(self.model.program.precision)
+                let span = if axis == X {
+                    self.model.pass_span[X].max(unit(self.model.program.precision))
                 } else {
-                    self.span[axis]
+                    self.model.pass_span[axis]
                 };
-                trail = self.growth.forward(axis, passes) + margin;
+                trail = span + self.growth.forward(axis, passes) - self.growth.forward(axis, 1.0);
             }
             let mut wedge = 0.0;
             if self.plan.has_wedges(axis, self.model.schedule) {

@@ -7,6 +7,7 @@ use cranelift_entity::PrimaryMap;
 use super::geometry::Extent;
 use super::kernel::{CountedBodies, KernelModel};
 use super::nests::WavefrontModel;
+use super::pass_span::pass_span;
 use super::rate::Rate;
 use super::what_if::Supposed;
 use super::working_set::WorkingSet;
@@ -15,8 +16,8 @@ use crate::machine::{Bytes, Machine};
 use crate::plan::Plan;
 use crate::plan::ranks::Halos;
 use crate::program::Program;
-use crate::region::{Region, by_axis};
-use crate::schedule::{Schedule, SweepId};
+use crate::region::{Axis, Point, Region, X, by_axis};
+use crate::schedule::{Producer, RingBuffer, Schedule, SweepId};
 use crate::traversal::time_tiled::SkewGrowth;
 
 /// While plans are ranked, only so many kernels, the heaviest, are modelled.
@@ -61,8 +62,10 @@ pub struct Model<'a> {
     pub(super) corners: Rc<[f64]>,
     /// The computed tables, for a pass. One segment of a step bears them all.
     pub(super) tables: Vec<Rate>,
-    /// How many there are. They take room in a cache, but never come from memory.
-    pub(super) ring_buffers: f64,
+    /// See [`pass_span`].
+    pub(super) pass_span: Extent,
+    /// Each with its largest chunk. They take room in a cache, but never come from memory.
+    pub(super) ring_buffers: Vec<(RingBuffer, Point)>,
     pub(super) kernels: Vec<KernelModel<'a>>,
     /// The points of all kernels, times the arrays of each.
     pub(super) touched: f64,
@@ -92,8 +95,7 @@ impl<'a> Model<'a> {
             TraversalModel::TimeTiled(SkewGrowth::of(schedule, step.program.precision))
         };
         let halo = Halos::of(schedule, 1).deepest();
-        let slots = schedule.buffers.keys();
-        let ring_buffers = slots.filter(|&slot| schedule.is_ring_buffer(slot)).count();
+        let axes = step.program.grid.has_axes();
         let touched = kernels
             .iter()
             .map(|kernel| kernel.arrays * kernel.points)
@@ -109,7 +111,8 @@ impl<'a> Model<'a> {
             persists: schedule.lasting_sweeps(&step.hulls),
             corners: step.corners.clone(),
             tables,
-            ring_buffers: ring_buffers as f64,
+            pass_span: pass_span(schedule, axes, step.program.precision),
+            ring_buffers: ring_buffers(schedule),
             kernels,
             touched,
             ranked_share,
@@ -146,6 +149,38 @@ impl<'a> Model<'a> {
         buffers * points * self.element_size()
     }
 
+    /// What the ring buffers hold while a box of this extent goes through so many passes.
+    pub(super) fn ring_bytes(&self, extent: Extent, passes: f64) -> Bytes {
+        let mut points = 0.0;
+        for (ring_buffer, chunk) in &self.ring_buffers {
+            // Each column of each pass has those that last, and all share the others.
+            let mut held = if ring_buffer.lasts { passes } else { 1.0 };
+            for axis in Axis::all() {
+                let is_one_chunk = !ring_buffer.lasts || ring_buffer.rolls == Some(axis);
+                let most = if is_one_chunk {
+                    chunk[axis] as f64
+                } else {
+                    f64::INFINITY
+                };
+                held *= extent[axis].min(most) + ring_buffer.margin[axis] as f64;
+            }
+            points += held;
+        }
+        points * self.element_size()
+    }
+
+    /// What one pass must keep in a cache for each point of a cut across the outermost axis, to load every line once.
+    pub fn bytes_in_depth(&self) -> Bytes {
+        let axis = self.program.grid.first_axis();
+        let mut layers = self.working_set.of_a_pass * (1.0 + self.pass_span[axis]);
+        if axis != X {
+            for (ring_buffer, _) in &self.ring_buffers {
+                layers += 1.0 + ring_buffer.margin[axis] as f64;
+            }
+        }
+        layers * self.element_size()
+    }
+
     /// Whether a thread's `points` stay in the caches of its own core, so that another thread has to fetch them there.
     pub fn stays_in_core(&self, points: f64) -> bool {
         let l2 = self.machine.share(self.machine.private_cache(), 1);
@@ -156,6 +191,22 @@ impl<'a> Model<'a> {
     pub(super) fn heaviest(&self) -> impl Iterator<Item = &KernelModel<'a>> {
         self.ranked.iter().map(|&index| &self.kernels[index])
     }
+}
+
+/// Those of the kernels that are no rims, each with its largest chunk.
+fn ring_buffers(schedule: &Schedule) -> Vec<(RingBuffer, Point)> {
+    let mut ring_buffers = Vec::new();
+    let feeds = schedule
+        .kernels
+        .iter()
+        .filter_map(|kernel| kernel.feed.as_ref());
+    for feed in feeds.filter(|feed| feed.lasts) {
+        for slot in feed.producers.iter().flat_map(Producer::results) {
+            let ring_buffer = schedule.buffers[slot].ring_buffer;
+            ring_buffers.extend(ring_buffer.map(|ring_buffer| (ring_buffer, feed.largest_chunk)));
+        }
+    }
+    ring_buffers
 }
 
 /// The indices of the kernels that are worth modelling for each plan, and the part of all work that they do.

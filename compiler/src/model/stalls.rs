@@ -16,6 +16,7 @@ pub enum StallCause {
     Preloads,
     HalfLines,
     NoPrefetches,
+    Latency,
     Strips,
     ManyStreams,
     ShortStreams,
@@ -31,6 +32,7 @@ impl StallCause {
             StallCause::Preloads => "preloads",
             StallCause::HalfLines => "half lines",
             StallCause::NoPrefetches => "no prefetches",
+            StallCause::Latency => "latency",
             StallCause::Strips => "strips",
             StallCause::ManyStreams => "many streams",
             StallCause::ShortStreams => "short streams",
@@ -125,7 +127,8 @@ impl Demand {
         }
 
         self.visit_stalls(traffic, machine, |cause, link, lines| {
-            let hidden = if link == memory {
+            // A preload waits for its page as any load does.
+            let hidden = if link == memory && cause != StallCause::Tlb {
                 machine.fitted.hidden_by_preloads * preloaded
             } else {
                 0.0
@@ -146,12 +149,19 @@ impl Demand {
         mut stall: impl FnMut(StallCause, usize, Lines),
     ) {
         let crowd = self.crowd(traffic[0].loaded, machine);
+        let lookahead = self.lookahead(traffic, machine);
+        let unannounced = match self.prefetch {
+            None => StallCause::NoPrefetches,
+            Some(_) => StallCause::Latency,
+        };
         for (link, &Traffic { loaded, .. }) in traffic.iter().enumerate() {
-            if self.prefetch.is_none() {
-                // In a crowd, prefetch instructions would only wait for the same buffers.
-                let lost = loaded * machine.fitted.unannounced * (1.0 - crowd);
-                stall(StallCause::NoPrefetches, link, lost);
-            }
+            // In a crowd, prefetch instructions would only wait for the same buffers.
+            let late = lookahead.late_part(link, machine) * (1.0 - crowd);
+            stall(
+                unannounced,
+                link,
+                loaded * machine.fitted.unannounced * late,
+            );
             let in_each_strip = if link == 0 {
                 machine.fitted.lost_in_a_strip_by_l1
             } else {
@@ -181,6 +191,11 @@ impl Demand {
             memory,
             starts * machine.fitted.lost_at_a_start,
         );
+        for link in 1..memory {
+            let starts = left_by_prefetches * traffic[link].loaded / self.run;
+            let lost = starts * machine.fitted.lost_at_a_start_in_a_cache;
+            stall(StallCause::ShortStreams, link, lost);
+        }
 
         let one_line = machine.caches[memory].link.loading(Lines(1.0));
         let page_misses = levels::page_misses(&self.levels, machine);

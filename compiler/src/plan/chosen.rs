@@ -7,7 +7,7 @@ use super::knobs::{Backend, Setting};
 use super::request::Request;
 use crate::machine::Isa;
 use crate::program::{Grid, Precision};
-use crate::region::{Axis, Point};
+use crate::region::{Axis, Point, by_axis};
 use crate::schedule::{Schedule, Strategy};
 use crate::target::Target;
 use crate::vector::LoweringCosts;
@@ -98,6 +98,14 @@ impl Plan {
     pub fn cuts(&self, axis: Axis, size: i64) -> [Option<i64>; 2] {
         [self.block[axis], self.tile[axis]]
             .map(|extent| (1..size).contains(&extent).then_some(extent))
+    }
+
+    /// No tile has more places. It is `i64::MAX` on an axis that neither blocks nor tiles cut.
+    pub fn largest_tile(&self) -> Point {
+        by_axis(|axis| {
+            let cuts = self.cuts(axis, i64::MAX).into_iter().flatten();
+            cuts.min().unwrap_or(i64::MAX)
+        })
     }
 
     /// Whether an axis is divided into trapezoids and the wedges between them.

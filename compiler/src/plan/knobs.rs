@@ -19,6 +19,8 @@ macro_rules! with_knobs {
             (simd_bits: u32) (simd: Simd) (simd_bits: u32) Width;
             /// The register block: the planes, rows and vectors of one turn of the inner loop.
             (unroll: Point) (unroll: Vec<u64>) (unroll: Vec<u64>) Factors;
+            /// Whether each loop nest takes the register block that the model finds best for it, in place of that one.
+            (tailor: bool) (tailor: bool) (tailor: bool) Switch;
             /// The extents of a spatial block, as in 0x16x0, where 0 is a whole axis.
             (block: Point) (block: Vec<u64>) (block: Vec<u64>) Extents;
             /// The steps that a block does before the next begins; 1 is off.

@@ -14,3 +14,4 @@ pub mod shares;
 pub use chosen::Plan;
 pub use knobs::{Backend, Setting};
 pub use request::{ExecutorKind, Request};
+pub use shape::{MAX_TRIED_OPERATIONS, REGISTER_BLOCKS};

@@ -8,6 +8,7 @@ pub enum Choice {
     /// In bits. The back end follows from it.
     Width(u32),
     Unroll(Point),
+    Tailor(bool),
     Shuffles(bool),
     Streaming(bool),
     Prefetch(bool),
@@ -30,6 +31,7 @@ impl Choice {
                 plan.simd_bits = bits;
             }
             Choice::Unroll(unroll) => plan.unroll = unroll,
+            Choice::Tailor(tailor) => plan.tailor = tailor,
             Choice::Shuffles(shuffles) => plan.shuffles = shuffles,
             Choice::Streaming(streaming) => plan.streaming = streaming,
             Choice::Prefetch(prefetch) => plan.prefetch = prefetch,
@@ -50,6 +52,7 @@ impl Choice {
         match self {
             Choice::Width(bits) => plan.simd_bits == bits,
             Choice::Unroll(unroll) => plan.unroll == unroll,
+            Choice::Tailor(tailor) => plan.tailor == tailor,
             Choice::Shuffles(shuffles) => plan.shuffles == shuffles,
             Choice::Streaming(streaming) => plan.streaming == streaming,
             Choice::Prefetch(prefetch) => plan.prefetch == prefetch,

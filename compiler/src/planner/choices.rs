@@ -74,6 +74,8 @@ pub struct SegmentChoices {
     pub widths: Vec<Choice>,
     /// Each value would have every register block compiled again, so it is searched apart from them.
     pub shuffles: Vec<Choice>,
+    /// Tailoring makes each estimate several times as slow, so it is tried last.
+    pub tailoring: Vec<Choice>,
     /// Preloads want other tiles, so each value gets a search of its own.
     pub preloads: Vec<Choice>,
     /// The lists that shape the kernels, which are searched together.
@@ -116,6 +118,7 @@ impl SegmentChoices {
             splits: step.splits.clone(),
             widths: list_of(step.widths.iter().copied(), Choice::Width),
             shuffles: kernels::shuffles(scope),
+            tailoring: kernels::tailoring(scope, &mut notes),
             preloads: traversal.preloads(scope, &mut notes),
             kernel,
             tiling,
@@ -130,6 +133,7 @@ impl SegmentChoices {
         &self.tiling[0]
     }
 
+    /// All but [`SegmentChoices::tailoring`].
     pub fn lists(&self) -> impl Iterator<Item = &Vec<Choice>> {
         [&self.splits, &self.widths, &self.shuffles, &self.preloads]
             .into_iter()
@@ -140,7 +144,7 @@ impl SegmentChoices {
     /// The plan that has the first value of every list.
     pub fn first_plan(&self) -> Plan {
         let mut plan = self.blank.clone();
-        for list in self.lists() {
+        for list in self.lists().chain([&self.tailoring]) {
             list[0].apply(&mut plan);
         }
         plan

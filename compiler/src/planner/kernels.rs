@@ -4,35 +4,11 @@ use super::choice::{Choice, list_of};
 use super::scope::SegmentScope;
 use crate::machine::Isa;
 use crate::model::Model;
-use crate::plan::{Backend, Request};
-use crate::region::{AXES, Point, X};
+use crate::plan::{Backend, MAX_TRIED_OPERATIONS, REGISTER_BLOCKS, Request};
+use crate::region::{Point, X};
 
-/// The operations of a register block of all kernels. More would only spill, and Cranelift is slow to compile them.
-const MAX_UNROLLED_OPERATIONS: usize = 3000;
+/// The operations of a register block of all kernels, where Cranelift has to compile them. It is slow.
 const MAX_UNROLLED_BY_CRANELIFT: usize = 64;
-
-/// By the outermost axis of the grid.
-const UNROLLS: [&[Point]; AXES] = [
-    &[
-        [1, 1, 1],
-        [1, 1, 2],
-        [1, 1, 4],
-        [2, 1, 1],
-        [4, 1, 1],
-        [1, 2, 1],
-        [2, 2, 1],
-        [2, 1, 2],
-    ],
-    &[
-        [1, 1, 1],
-        [1, 1, 2],
-        [1, 1, 4],
-        [1, 2, 1],
-        [1, 4, 1],
-        [1, 2, 2],
-    ],
-    &[[1, 1, 1], [1, 1, 2], [1, 1, 4]],
-];
 
 /// In bits, the widest first.
 pub fn widths(
@@ -93,7 +69,7 @@ fn operations(model: &Model) -> usize {
 pub fn shuffles(scope: SegmentScope) -> Vec<Choice> {
     let SegmentScope { asked, model, .. } = scope;
     let can_shuffle = scope.is_native && matches!(model.machine.isa, Isa::Avx2 | Isa::Avx512);
-    let is_worth_trying = !asked.is_plain && operations(model) <= MAX_UNROLLED_OPERATIONS;
+    let is_worth_trying = !asked.is_plain && operations(model) <= MAX_TRIED_OPERATIONS;
     let values = match asked.request.shuffles {
         Some(shuffles) => vec![shuffles && can_shuffle],
         None if can_shuffle && is_worth_trying => vec![false, true],
@@ -109,12 +85,12 @@ pub fn register_blocks(scope: SegmentScope) -> Vec<Choice> {
     let mut unrolls = if scope.asked.is_plain {
         plain_unrolls(scope.model)
     } else if scope.is_native {
-        UNROLLS[scope.first_axis()].to_vec()
+        REGISTER_BLOCKS[scope.first_axis()].to_vec()
     } else {
-        UNROLLS[X].to_vec()
+        REGISTER_BLOCKS[X].to_vec()
     };
     let most = if scope.is_native {
-        MAX_UNROLLED_OPERATIONS
+        MAX_TRIED_OPERATIONS
     } else {
         MAX_UNROLLED_BY_CRANELIFT
     };
@@ -124,6 +100,20 @@ pub fn register_blocks(scope: SegmentScope) -> Vec<Choice> {
         unroll == smallest || unroll.iter().product::<i64>() as usize * operations <= most
     });
     list_of(unrolls, Choice::Unroll)
+}
+
+/// A user who names a register block gets it in every kernel, unless they ask for tailoring too.
+pub fn tailoring(scope: SegmentScope, notes: &mut Vec<String>) -> Vec<Choice> {
+    let SegmentScope { asked, model, .. } = scope;
+    if model.schedule.is_ordered() {
+        return vec![Choice::Tailor(false)];
+    }
+    let feature = NativeFeature {
+        name: "tailored register blocks",
+        asked: asked.request.tailor,
+        may_pay: asked.unroll.is_none() && !asked.is_plain && model.schedule.kernels.len() > 1,
+    };
+    list_of(feature.values(scope, notes), Choice::Tailor)
 }
 
 /// A plain loop takes one row at a time.

@@ -62,8 +62,16 @@ impl<'a> Search<'a> {
 
         // Memory hid the kernel's shape so far, and the shape moves the best tiling.
         let shaped = self.clone();
+        let mut branches = Vec::new();
         for &preload in &choices.preloads {
-            let mut branch = shaped.forced(preload);
+            branches.push(shaped.forced(preload));
+        }
+        // Streaming stores leave a time block nothing to reuse, so no tiling would lead away from them.
+        let ordinary = Choice::Streaming(false);
+        if shaped.best.streaming && choices.lists().any(|list| list.contains(&ordinary)) {
+            branches.push(shaped.forced(ordinary));
+        }
+        for mut branch in branches {
             branch.try_tilings(MAX_COMBINATIONS);
             for _ in 0..MOST_ROUNDS {
                 if !branch.try_each_list() {
@@ -151,8 +159,11 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub fn ranking(self) -> Ranking {
-        let lists = self.choices.lists().filter(|list| list.len() > 1);
+    pub fn ranking(mut self) -> Ranking {
+        let choices = self.choices;
+        self.try_list(&choices.tailoring);
+        let lists = choices.lists().chain([&choices.tailoring]);
+        let lists = lists.filter(|list| list.len() > 1);
         Ranking {
             prediction: self.model.predict(&self.best),
             plan: self.best,

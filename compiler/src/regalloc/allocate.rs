@@ -1,4 +1,4 @@
-//! Allocates the registers of a row's three sequences, and chooses the values that keep one all along the row.
+//! Allocates the registers of a row's four sequences, and chooses the values that keep one all along the row.
 
 use std::cmp::Reverse;
 
@@ -15,6 +15,7 @@ const LEAST_FREE: usize = 5;
 #[derive(Clone, Debug)]
 pub struct Allocation {
     pub setup: Vec<MachineOp>,
+    pub lead_in: Vec<MachineOp>,
     pub main: Vec<MachineOp>,
     pub edge: Vec<MachineOp>,
     /// From the highest register down.
@@ -30,14 +31,17 @@ pub fn allocate(code: &RowCode) -> Allocation {
     let homes = find_homes(code, &in_setup);
     let candidates = candidates_for_pinning(code, &homes, &in_setup);
     let (pinned, main) = best_pinning(code, &homes, &candidates);
+    let lead_in = allocate_turn(code, &code.lead_in, &homes, &pinned);
     let edge = allocate_turn(code, &code.edge, &homes, &pinned);
     let setup = allocate_setup(code, &homes, pinned.len());
     Allocation {
         spill_slots: setup
             .spill_slots
+            .max(lead_in.spill_slots)
             .max(main.spill_slots)
             .max(edge.spill_slots),
         setup: setup.ops,
+        lead_in: lead_in.ops,
         main: main.ops,
         edge: edge.ops,
         pinned,
@@ -50,7 +54,7 @@ fn find_homes(code: &RowCode, in_setup: &[bool]) -> Homes {
         of_value: code.instructions.iter().map(Location::home_of).collect(),
         reserved_slots: 0,
     };
-    for &value in code.main.iter().chain(&code.edge) {
+    for &value in code.lead_in.iter().chain(&code.main).chain(&code.edge) {
         for &operand in code.at(value).operands() {
             let home = &mut homes.of_value[operand as usize];
             if in_setup[operand as usize] && home.is_none() {

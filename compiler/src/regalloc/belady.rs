@@ -30,7 +30,7 @@ pub struct Allocated {
     pub spill_slots: u32,
 }
 
-/// Allocates the inner loop or the row end.
+/// Allocates the inner loop, its lead-in or the row end.
 pub fn allocate_turn(
     code: &RowCode,
     values: &[ValueId],

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::stream::{Address, RingLayer, Stream};
 use crate::layout::Layout;
 use crate::program::{Offset, Offsets, Scale};
-use crate::region::{Axis, X};
+use crate::region::Axis;
 use crate::schedule::{Body, Schedule, Slot};
 
 /// Offsets of up to half this many elements fit an instruction.
@@ -34,6 +34,8 @@ pub(super) struct Addresses {
 impl Addresses {
     pub fn new(body: &Body, schedule: &Schedule, layouts: &[Layout]) -> Addresses {
         let mut unshifted = FxHashMap::default();
+        // For each producer, the first of its ring buffers that the kernel touches, and where that starts.
+        let mut first_results = FxHashMap::default();
         for (argument, slot) in buffers(body).into_iter().enumerate() {
             let buffer = &schedule.buffers[slot];
             let strides = match &buffer.ring_buffer {
@@ -57,6 +59,14 @@ impl Addresses {
                     layers,
                 });
             }
+            // The results of one producer lie a fixed distance apart, so one pointer serves them all.
+            if let Some(ring_buffer) = &buffer.ring_buffer {
+                let (first, start) = *first_results
+                    .entry(ring_buffer.producer)
+                    .or_insert((argument, ring_buffer.start));
+                stream.buffer = first;
+                stream.base = ring_buffer.start - start;
+            }
             unshifted.insert(slot, stream);
         }
         Addresses {
@@ -64,11 +74,6 @@ impl Addresses {
             streams: Vec::new(),
             stream_ids: FxHashMap::default(),
         }
-    }
-
-    /// Whether the slot's buffer has the contiguous axis.
-    pub fn has_rows(&self, slot: Slot) -> bool {
-        self.unshifted[&slot].strides[X] != 0
     }
 
     pub fn stream(&self, address: Address) -> &Stream {
@@ -87,6 +92,7 @@ impl Addresses {
     /// stream.
     pub fn past(&mut self, slot: Slot, offsets: Offsets, mut offset: i64) -> Address {
         let mut stream = self.unshifted[&slot];
+        offset += stream.base;
         for axis in Axis::all() {
             let stride = stream.strides[axis];
             match offsets.0[axis] {

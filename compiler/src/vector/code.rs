@@ -1,8 +1,9 @@
-//! The code of a row: three straight sequences, round which an emitter puts the loops.
+//! The code of a row: four straight sequences, round which an emitter puts the loops.
 //!
 //! ```text
 //! setup                 once
 //! edge                  if the box starts inside a vector
+//! lead-in               if a whole turn fits
 //! main, prefetches      while a whole turn fits
 //! edge                  until the box ends
 //! ```
@@ -24,10 +25,12 @@ pub struct RowCode {
     /// An x at which a vector starts, unless row ends are scalar.
     pub anchor: i64,
     pub streams: Vec<Stream>,
-    /// Those of all three sequences, operands first.
+    /// Those of all four sequences, operands first.
     pub instructions: Vec<Instruction>,
     /// What does not change along a row.
     pub setup: Vec<ValueId>,
+    /// Gives the first turn the vectors that each later one gets from the turn before.
+    pub lead_in: Vec<ValueId>,
     /// One turn of the inner loop. A load stands before any store to its address.
     pub main: Vec<ValueId>,
     /// The lines that each turn asks for, which may lie outside every buffer.
@@ -36,6 +39,8 @@ pub struct RowCode {
     pub edge: Vec<ValueId>,
     /// How many vectors its reductions keep. See [`accumulators`](super::accumulators).
     pub accumulators: usize,
+    /// How many vectors [rotate](super::shuffles). They are numbered after the accumulators, and are kept as those are.
+    pub rotating: usize,
 }
 
 impl RowCode {

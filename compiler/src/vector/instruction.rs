@@ -78,9 +78,9 @@ pub enum VectorOp {
     Widen {
         high: bool,
     },
-    /// An accumulator's value so far.
+    /// An accumulator's value so far, or the rotating vector that the last turn has left.
     Carried(usize),
-    /// Sets an accumulator.
+    /// Sets an accumulator or a rotating vector.
     Carry(usize),
     /// Calls the runtime with the terms, which are the other operands, if the first operand has a bit of the sum's
     /// alarm. That may change all the sum's accumulators, which start at `first`.

@@ -1,20 +1,23 @@
 //! From a point's operations to the vector IR of a register block.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::accumulators::vectors_of;
 use super::addresses::Addresses;
 use super::code::RowCode;
 use super::costs::LoweringCosts;
 use super::instruction::{ValueId, VectorOp};
+use super::patterns::{Patterns, Placed};
 use super::reduce::reduce;
+use super::rotation::{Rotation, with_rotations};
 use super::shape::{RowShape, displaced};
-use super::shuffles::{ReadRow, rows_to_shuffle};
+use super::shuffles::{ShuffleChooser, Shuffles};
 use super::writer::RowWriter;
 use super::{order, prefetch, quotients, strided};
 use crate::layout::Layout;
 use crate::program::{Offset, Offsets, Op, Precision, Scale};
-use crate::region::{Axis, Point, Region, X};
+use crate::region::{Axis, Point, Region, X, by_axis};
 use crate::schedule::{Body, Scalar, Schedule, Slot};
 use crate::target::RowEnds;
 
@@ -26,20 +29,18 @@ pub fn lower(
     shape: RowShape,
     costs: &LoweringCosts,
 ) -> RowCode {
-    let mut lowering = Lowering::new(body, schedule, layouts, shape, costs);
+    let patterns = shape.shuffle_lanes.map(|_| Patterns::of(body, schedule));
+    let mut lowering = Lowering::new(body, patterns.as_ref(), schedule, layouts, shape, costs);
 
-    lowering.writer.code.main = lowering.block(shape.unroll);
-    if let Some(registers) = shape.target.features().result_registers {
-        let code = &mut lowering.writer.code;
-        code.main = order::interleaved(code, registers, &costs.pipeline);
-    }
+    lowering.inner_loop();
     for (slot, offsets) in prefetch::lines(body, schedule, &layouts[0], shape) {
         let address = lowering.addresses.of(slot, offsets);
         lowering.writer.code.prefetches.push(address);
     }
     if shape.row_ends != RowEnds::Scalar {
         lowering.is_edge = true;
-        lowering.writer.code.edge = lowering.block(shape.edge_block());
+        lowering.block(shape.edge_block());
+        lowering.writer.code.edge = lowering.writer.end_turn();
     }
     RowCode {
         streams: lowering.addresses.into_streams(),
@@ -65,6 +66,7 @@ fn empty_code(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: RowSh
         streams: Vec::new(),
         instructions: Vec::new(),
         setup: Vec::new(),
+        lead_in: Vec::new(),
         main: Vec::new(),
         prefetches: Vec::new(),
         edge: Vec::new(),
@@ -72,6 +74,7 @@ fn empty_code(body: &Body, schedule: &Schedule, layouts: &[Layout], shape: RowSh
             .reductions()
             .map(|(reduction, _)| vectors_of(reduction))
             .sum(),
+        rotating: 0,
     }
 }
 
@@ -88,6 +91,8 @@ fn points_of(unroll: Point, lanes: i64) -> Vec<Point> {
 
 struct Lowering<'a> {
     body: &'a Body,
+    /// Only for a shape with shuffles.
+    patterns: Option<&'a Patterns>,
     shape: RowShape,
     costs: &'a LoweringCosts,
     /// The slots that are read at the point being computed.
@@ -98,13 +103,16 @@ struct Lowering<'a> {
     writer: RowWriter,
     /// Whether the present block is the one at a row's end, where only some lanes count.
     is_edge: bool,
-    /// The rows whose x-neighbours the present block takes from registers.
-    shuffled_rows: FxHashSet<ReadRow>,
+    /// Those of the present sequence, if there are patterns.
+    shuffles: Option<Shuffles>,
+    /// The vectors that cuts have needed so far in the present sequence, and those that it starts with.
+    placed_values: FxHashMap<Placed, ValueId>,
 }
 
 impl<'a> Lowering<'a> {
     fn new(
         body: &'a Body,
+        patterns: Option<&'a Patterns>,
         schedule: &Schedule,
         layouts: &[Layout],
         shape: RowShape,
@@ -125,6 +133,7 @@ impl<'a> Lowering<'a> {
             .collect();
         Lowering {
             body,
+            patterns,
             shape,
             costs,
             read_in_place,
@@ -132,43 +141,183 @@ impl<'a> Lowering<'a> {
             addresses: Addresses::new(body, schedule, layouts),
             writer: RowWriter::new(code),
             is_edge: false,
-            shuffled_rows: FxHashSet::default(),
+            shuffles: None,
+            placed_values: FxHashMap::default(),
         }
     }
 
-    /// One turn. The vectors of the block take each step together, so that a load which they share is short-lived.
-    fn block(&mut self, unroll: Point) -> Vec<ValueId> {
-        let points = points_of(unroll, self.shape.lanes);
-        self.shuffled_rows = rows_to_shuffle(
-            self.body,
-            &self.addresses,
-            &points,
-            &self.writer.code,
-            self.costs,
-        );
+    /// Writes the inner loop and its lead-in.
+    fn inner_loop(&mut self) {
+        self.block(self.shape.unroll);
+        let rotating = self
+            .shuffles
+            .as_ref()
+            .map_or(Vec::new(), |shuffles| shuffles.rotating.clone());
+        let mut rotations = Vec::new();
+        for (index, &placed) in rotating.iter().enumerate() {
+            let old = self.placed_values[&placed];
+            let new = self.placed(placed.with_x(placed.at[X] + self.shape.turn_length()));
+            let carry = self
+                .writer
+                .push(VectorOp::Carry(self.rotating_number(index)), &[new]);
+            rotations.push(Rotation { old, carry });
+        }
+        let mut turn = self.writer.end_turn();
+        turn.truncate(turn.len() - rotations.len());
 
-        // For each step of the body, its value in each vector.
-        let mut values = Vec::with_capacity(self.body.steps.len() * points.len());
+        let code = &mut self.writer.code;
+        code.main = turn;
+        if let Some(registers) = code.features().result_registers {
+            code.main = order::interleaved(code, registers, &self.costs.pipeline);
+        }
+        code.main = with_rotations(code, &rotations);
+        code.rotating = rotations.len();
+        if !rotating.is_empty() {
+            self.lead_in(&rotating);
+        }
+    }
+
+    fn lead_in(&mut self, rotating: &[Placed]) {
+        self.start_sequence(rotating, false);
+        for (index, &placed) in rotating.iter().enumerate() {
+            let value = self.placed(placed);
+            self.writer
+                .push(VectorOp::Carry(self.rotating_number(index)), &[value]);
+        }
+        self.writer.code.lead_in = self.writer.end_turn();
+    }
+
+    fn rotating_number(&self, index: usize) -> usize {
+        self.writer.code.accumulators + index
+    }
+
+    /// Chooses the shuffles of a sequence that makes these results.
+    fn start_sequence(&mut self, results: &[Placed], may_rotate: bool) {
+        let (Some(patterns), Some(group)) = (self.patterns, self.shape.shuffle_lanes) else {
+            return;
+        };
+        let chooser = ShuffleChooser {
+            patterns,
+            code: &self.writer.code,
+            costs: self.costs,
+            group,
+            may_rotate,
+        };
+        let shuffles = chooser.choose(results);
+        self.placed_values.clear();
+        for (index, &placed) in shuffles.rotating.iter().enumerate() {
+            let old = self
+                .writer
+                .push(VectorOp::Carried(self.rotating_number(index)), &[]);
+            self.placed_values.insert(placed, old);
+        }
+        self.shuffles = Some(shuffles);
+    }
+
+    /// The stores and reductions of the vectors at these points, if there are patterns.
+    fn results_of(&self, points: &[Point]) -> Vec<Placed> {
+        let mut results = Vec::new();
+        for (number, step) in self.body.steps.iter().enumerate() {
+            if matches!(step, Scalar::Store { .. } | Scalar::Reduce { .. }) {
+                results.extend(
+                    points
+                        .iter()
+                        .filter_map(|&point| self.placing(number, point)),
+                );
+            }
+        }
+        results
+    }
+
+    /// One turn. The vectors of the block take each step together, so that a load which they share is short-lived.
+    fn block(&mut self, unroll: Point) {
+        let points = points_of(unroll, self.shape.lanes);
+        self.start_sequence(&self.results_of(&points), !self.is_edge);
+
+        // For each step of the body, its value in each vector. It has none if all its users are cut from other vectors.
+        let mut values: Vec<Option<ValueId>> =
+            Vec::with_capacity(self.body.steps.len() * points.len());
         let mut next_accumulator = 0;
         for (number, &step) in self.body.steps.iter().enumerate() {
             for (vector, &point) in points.iter().enumerate() {
-                let value_of = |step: u32| values[step as usize * points.len() + vector];
-                let value = self.step(number, point, value_of);
+                let value_of = |step: u32| {
+                    values[step as usize * points.len() + vector].expect("an operand is used")
+                };
+                let value = match self.shuffles.as_ref().zip(self.placing(number, point)) {
+                    Some((shuffles, placed)) if !shuffles.is_used(placed) => None,
+                    Some((shuffles, placed)) if shuffles.is_cut(placed) => {
+                        Some(self.placed(placed))
+                    }
+                    _ => Some(self.step(number, point, value_of)),
+                };
                 values.push(value);
             }
             if let Scalar::Reduce { reduction, .. } = step {
-                let terms = &values[number * points.len()..];
+                let terms: Vec<_> = values[number * points.len()..]
+                    .iter()
+                    .flatten()
+                    .copied()
+                    .collect();
                 reduce(
                     &mut self.writer,
                     reduction,
                     next_accumulator,
-                    terms,
+                    &terms,
                     self.is_edge,
                 );
                 next_accumulator += vectors_of(reduction);
             }
         }
-        self.writer.end_turn()
+    }
+
+    /// What a step of the body is for the vector at `point`, if there are patterns.
+    fn placing(&self, step: usize, point: Point) -> Option<Placed> {
+        let patterns = self.patterns?;
+        Some(patterns.moved(patterns.of_step[step], point))
+    }
+
+    /// A movable pattern at an offset, where no step of the body need have it.
+    fn placed(&mut self, placed: Placed) -> ValueId {
+        if let Some(&known) = self.placed_values.get(&placed) {
+            return known;
+        }
+        let group = self
+            .shape
+            .shuffle_lanes
+            .expect("a shape with patterns has shuffles");
+        let is_cut = self
+            .shuffles
+            .as_ref()
+            .is_some_and(|shuffles| shuffles.is_cut(placed));
+        let x = placed.at[X];
+        let shift = x.rem_euclid(group);
+        let value = if is_cut && shift != 0 {
+            let low = self.placed(placed.with_x(x - shift));
+            let high = self.placed(placed.with_x(x - shift + group));
+            self.writer.push(VectorOp::Align(shift as u8), &[high, low])
+        } else {
+            self.computed(placed)
+        };
+        self.placed_values.insert(placed, value);
+        value
+    }
+
+    /// From its operands, as the first step that has the pattern would be at the point that moves it there.
+    fn computed(&mut self, placed: Placed) -> ValueId {
+        let patterns = self.patterns.expect("a placed pattern is one of these");
+        let number = patterns.all[placed.pattern].step;
+        let point = by_axis(|axis| placed.at[axis] - patterns.of_step[number].at[axis]);
+        let mut operands = Vec::new();
+        if let Scalar::Apply(op, steps) = self.body.steps[number] {
+            for &step in &steps[..op.arity()] {
+                let operand = patterns.moved(patterns.of_step[step as usize], point);
+                operands.push((step, self.placed(operand)));
+            }
+        }
+        self.step(number, point, |step| {
+            let found = operands.iter().find(|&&(operand, _)| operand == step);
+            found.expect("a step asks only for its operands").1
+        })
     }
 
     /// One step of the body, for the vector at `point`. A reduction gives its term.
@@ -185,7 +334,9 @@ impl<'a> Lowering<'a> {
                 quotients::iterated(&mut self.writer, value_of(numerator), value_of(divisor))
             }
             Scalar::Apply(op, operands) => {
-                self.writer.apply(op, &operands.map(value_of)[..op.arity()])
+                let operands = operands[..op.arity()].iter();
+                let values: SmallVec<[ValueId; 4]> = operands.map(|&step| value_of(step)).collect();
+                self.writer.apply(op, &values)
             }
             Scalar::Store { buffer, value } => self.store(buffer, point, value_of(value)),
             Scalar::Reduce { value, .. } => value_of(value),
@@ -225,13 +376,8 @@ impl<'a> Lowering<'a> {
     }
 
     fn load(&mut self, slot: Slot, offsets: Offsets) -> ValueId {
-        let [z, y, x] = offsets.0;
-        let row = ReadRow { slot, z, y };
-        match (x, self.shape.shuffle_lanes) {
-            (Offset::Scaled(scale), _) => self.strided_load(row, scale),
-            (Offset::By(by), Some(group)) if self.shuffled_rows.contains(&row) => {
-                self.shuffled_load(row, by, group as i32)
-            }
+        match offsets.0[X] {
+            Offset::Scaled(scale) => self.strided_load(slot, offsets, scale),
             _ => self.plain_load(slot, offsets),
         }
     }
@@ -245,24 +391,12 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Cuts the vector at `by` from those at the multiples of `group` on either side of it.
-    fn shuffled_load(&mut self, row: ReadRow, by: i32, group: i32) -> ValueId {
-        let at = |x| Offsets([row.z, row.y, Offset::By(x)]);
-        let shift = by.rem_euclid(group);
-        let low = self.plain_load(row.slot, at(by - shift));
-        if shift == 0 {
-            return low;
-        }
-        let high = self.plain_load(row.slot, at(by - shift + group));
-        self.writer.push(VectorOp::Align(shift as u8), &[high, low])
-    }
-
-    fn strided_load(&mut self, row: ReadRow, scale: Scale) -> ValueId {
+    fn strided_load(&mut self, slot: Slot, mut offsets: Offsets, scale: Scale) -> ValueId {
         let gather = strided::gather(scale, self.shape, self.writer.code.anchor);
         let mut blended = None;
         for load in gather.loads {
-            let offsets = Offsets([row.z, row.y, Offset::Scaled(load.scale)]);
-            let address = self.addresses.past(row.slot, offsets, load.offset);
+            offsets.0[X] = Offset::Scaled(load.scale);
+            let address = self.addresses.past(slot, offsets, load.offset);
             let loaded = self.writer.push(VectorOp::Load(address), &[]);
             blended = match blended {
                 None => Some(loaded),

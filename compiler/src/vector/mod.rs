@@ -7,7 +7,8 @@
 //! | `code`, `instruction`, `stream` | The IR |
 //! | `shape`, `costs` | What a plan tells lowering |
 //! | `lower`, `writer` | From a kernel's body to the IR |
-//! | `addresses`, `strided`, `shuffles`, `prefetch` | How memory is read |
+//! | `addresses`, `strided`, `prefetch` | How memory is read |
+//! | `patterns`, `shuffles`, `rotation` | Neighbours in a row that come from registers |
 //! | `reduce`, `accumulators`, `quotients` | Reductions, and divisions without the divider |
 //! | `order` | Instruction scheduling |
 //! | `text`, `verify` | The dump and the verifier |
@@ -19,9 +20,11 @@ mod costs;
 mod instruction;
 mod lower;
 mod order;
+mod patterns;
 pub mod prefetch;
 mod quotients;
 mod reduce;
+mod rotation;
 mod shape;
 mod shuffles;
 mod stream;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-pub use super::shape::Ahead;
+pub use super::shape::{Ahead, LEAST_LINES_AHEAD};
 use super::shape::{RowShape, displaced};
 use crate::layout::Layout;
 use crate::machine::line_points;
@@ -13,8 +13,6 @@ use crate::program::{Offset, Offsets};
 use crate::region::{Point, Region, X, Y};
 use crate::schedule::{Body, Schedule, Slot};
 
-/// Far enough to cover a trip to L3, and near enough not to crowd L1.
-const AHEAD_LINES: i64 = 4;
 const AHEAD_PLANES: i64 = 2;
 
 /// A point of each line that one turn asks for.
@@ -30,7 +28,7 @@ pub fn lines(
     let line = line_points(layout.precision);
     let mut distance = [0; 3];
     match ahead {
-        Ahead::InTheRow => distance[X] = AHEAD_LINES * line,
+        Ahead::InTheRow => distance[X] = i64::from(shape.lines_ahead) * line,
         Ahead::InTheNextRows => distance[Y] = shape.unroll[Y],
         Ahead::InTheNextPlanes(direction) => {
             distance[direction.axis] = AHEAD_PLANES * direction.sign()

@@ -4,6 +4,9 @@ use crate::program::{Direction, Offset, Offsets};
 use crate::region::{Point, X, Y, Z};
 use crate::target::{RowEnds, Target};
 
+/// Enough to cover a trip to L3 in all but the shortest turns.
+pub const LEAST_LINES_AHEAD: u8 = 4;
+
 /// How a row is computed. It uses only what its target has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RowShape {
@@ -20,6 +23,8 @@ pub struct RowShape {
     pub streaming: bool,
     /// Which lines each turn prefetches, if any.
     pub prefetch: Option<Ahead>,
+    /// How far along the row it looks, under [`Ahead::InTheRow`].
+    pub lines_ahead: u8,
     /// The lines of the next tile that each turn may ask for.
     pub preloads: u8,
     pub row_ends: RowEnds,
@@ -36,6 +41,7 @@ impl RowShape {
             shuffle_lanes: None,
             streaming: false,
             prefetch: None,
+            lines_ahead: LEAST_LINES_AHEAD,
             preloads: 0,
             row_ends: target.features().row_ends,
         }

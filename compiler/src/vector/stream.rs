@@ -26,7 +26,6 @@ pub struct Stream {
 pub struct RingLayer {
     pub axis: Axis,
     pub plus: i32,
-    /// A power of two.
     pub layers: i32,
 }
 

@@ -43,6 +43,7 @@ impl fmt::Display for RowCode {
         }
         for (title, values) in [
             ("each row", &self.setup),
+            ("before the inner loop", &self.lead_in),
             ("inner loop", &self.main),
             ("row end", &self.edge),
         ] {

@@ -44,6 +44,8 @@ pub fn verify(code: &RowCode, region: &Region, buffers: &[Option<VerifiedBuffer>
     };
     verifier.sequence(&code.setup, Sequence::Setup)?;
     let defined_in_setup = verifier.defined.clone();
+    verifier.sequence(&code.lead_in, Sequence::Main)?;
+    verifier.defined = defined_in_setup.clone();
     verifier.sequence(&code.main, Sequence::Main)?;
     verifier.defined = defined_in_setup;
     verifier.sequence(&code.edge, Sequence::Edge)
@@ -130,7 +132,7 @@ impl RowVerifier<'_> {
         }
         let changed = changed_accumulators(kind);
         ensure!(
-            changed.end <= self.code.accumulators,
+            changed.end <= self.code.accumulators + self.code.rotating,
             "changes an accumulator that does not exist"
         );
         for (_, stale) in effects

@@ -1,6 +1,7 @@
 //! What the planner and the model must get right on any host, asked of typical machines.
 
 mod balance;
+mod kernels;
 mod segments;
 
 use stencilc_compiler::check::Overrides;

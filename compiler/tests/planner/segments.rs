@@ -275,7 +275,9 @@ const FLUX_LIMITER: &str = include_str!("../../../benches/held_out/limited.stenc
 
 #[test]
 fn another_schedule_wins_only_by_a_clear_margin_and_if_none_is_asked_for() {
-    let machine = Machine::builtin("snb").unwrap();
+    let mut machine = Machine::builtin("snb").unwrap();
+    // The scheduler does not weigh what it costs to call a producer.
+    machine.fitted.producer_call_on_planes.0 *= 5.0;
     let planned_with = |strategy| {
         let request = Request {
             strategy,

@@ -235,6 +235,10 @@ fn the_check_finds_blends_in_rows_that_threads_share() {
     let planned = &mut segments[0];
     // One worker would get blends, and cuts that are off the lines put two tasks into one vector.
     planned.plan.workers = 1;
+    let shapes = planned.plan.shapes(&planned.schedule, layouts[0].precision);
+    for (sweep, shape) in planned.prediction.sweeps.iter_mut().zip(shapes) {
+        sweep.shape = Some(shape);
+    }
     let mut tiling = TimeTiling::new(
         &planned.plan,
         &planned.schedule,

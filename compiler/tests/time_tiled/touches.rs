@@ -52,9 +52,9 @@ impl<'a> Sweeps<'a> {
         layouts: &'a [Layout],
     ) -> Sweeps<'a> {
         let mut code = Vec::new();
-        for kernel in &schedule.kernels {
+        for (kernel, shape) in schedule.kernels.iter().zip(planned.shapes()) {
             let mut by_shape = HashMap::new();
-            for vectors in row_shapes(plan.shape_of(kernel, schedule, layouts[0].precision)) {
+            for vectors in row_shapes(shape) {
                 for shape in [vectors, point_by_point(vectors)] {
                     let row = lower(&kernel.body, schedule, layouts, shape, &plan.lowering_costs);
                     by_shape.insert(shape, row);
@@ -178,10 +178,7 @@ impl<'a> Sweeps<'a> {
     /// Follows the loop nest: whole register blocks, and single planes and rows after them.
     fn of_kernel(&self, index: usize, region: &Region) -> Vec<Touch> {
         let kernel = &self.schedule().kernels[index];
-        let shape = self
-            .planned
-            .plan
-            .shape_of(kernel, self.schedule(), self.layouts[0].precision);
+        let shape = self.planned.shapes()[index];
         let blocks = |axis: Axis| {
             let lo = region.lo[axis];
             let hi = region.hi[axis];
@@ -270,7 +267,10 @@ impl Row<'_> {
             code.at(value).kind == VectorOp::Apply(Op::Select)
                 && code.at(code.at(value).operands()[0]).kind == VectorOp::Inside
         };
-        for &value in code.setup.iter().chain(values).rev() {
+        // A rotating vector holds what the lead-in would compute here.
+        let lead_in = code.lead_in.iter().filter(|_| values == code.main);
+        let mut rotating_lanes = vec![0; code.accumulators + code.rotating];
+        for &value in code.setup.iter().chain(lead_in).chain(values).rev() {
             let kind = code.at(value).kind;
             let operands = code.at(value).operands();
             let lanes = if kind.has_result() {
@@ -305,6 +305,10 @@ impl Row<'_> {
                 _ if is_blend(value) => {
                     uses(operands[1], lanes & inside);
                     uses(operands[2], lanes & !inside);
+                }
+                VectorOp::Carried(vector) => rotating_lanes[vector] |= lanes,
+                VectorOp::Carry(vector) if vector >= code.accumulators => {
+                    uses(operands[0], rotating_lanes[vector]);
                 }
                 VectorOp::Blend(chosen) => {
                     uses(operands[0], lanes & !Lanes::from(chosen));

@@ -91,7 +91,7 @@ impl Figure {
             Figure::TeamSlowdown => machine.team_slowdown = value.clamp(1.0, 2.0),
             Figure::PrefetchInRows => machine.prefetch.in_rows = value.clamp(0.1, 1.0),
             Figure::PrefetchInStrips => machine.prefetch.in_strips = value.clamp(0.1, 4.0),
-            Figure::Preload => machine.prefetch.preload = value.clamp(0.75, 1.2),
+            Figure::Preload => machine.prefetch.preload = value.clamp(0.75, 2.5),
             Figure::Crowding => machine.prefetch.crowding = value.clamp(0.1, 8.0),
             Figure::IssueWidth => machine.issue_width = value.clamp(LEAST_ISSUED, 8.0),
             Figure::Bandwidth => {

@@ -10,7 +10,7 @@ use stencilc_compiler::plan::{Backend, ExecutorKind, Plan};
 use stencilc_compiler::program::{Program, Reduction};
 use stencilc_compiler::schedule::Schedule;
 use stencilc_compiler::traversal::Traversal;
-use stencilc_compiler::vector;
+use stencilc_compiler::vector::{self, RowShape};
 use stencilc_compiler::{Compiled, Planned};
 
 use super::bounds::check_bounds;
@@ -113,14 +113,28 @@ fn define_segments(
     mut listings: Option<&mut Listings>,
 ) -> Result<Vec<DefinedSegment>, Error> {
     let mut library = Library::default();
-    let mut define = |schedule: &Schedule, plan: &Plan, layouts: &[Layout]| {
+    let mut define = |schedule: &Schedule, plan: &Plan, shapes: &[RowShape], layouts: &[Layout]| {
         let module = code.module();
         let listings = listings.as_deref_mut();
-        define_kernels(schedule, plan, layouts, module, &mut library, listings).map_err(code_error)
+        define_kernels(
+            schedule,
+            plan,
+            shapes,
+            layouts,
+            module,
+            &mut library,
+            listings,
+        )
+        .map_err(code_error)
     };
     let mut segments = Vec::new();
     for planned in &compiled.segments {
-        let kernels = define(&planned.schedule, &planned.plan, &compiled.layouts)?;
+        let kernels = define(
+            &planned.schedule,
+            &planned.plan,
+            &planned.shapes(),
+            &compiled.layouts,
+        )?;
         let traversal = compiled.traversal(planned);
         let mut slab_kernels = Vec::new();
         for slab in traversal.slabs() {
@@ -128,6 +142,7 @@ fn define_segments(
                 Some(slab) => define(
                     &slab.schedule,
                     &slab.plan,
+                    &slab.plan.shapes(&slab.schedule, compiled.program.precision),
                     std::slice::from_ref(&slab.layout),
                 )?,
                 None => Vec::new(),
@@ -155,7 +170,7 @@ impl DefinedSegment {
         planned: &Planned,
         module: &JITModule,
     ) -> Result<LoadedSegment, Error> {
-        let Planned { schedule, plan, .. } = planned;
+        let schedule = &planned.schedule;
         check_bounds(schedule, &compiled.layouts, self.traversal.pieces())?;
         let mut reductions = Vec::new();
         for kernel in &schedule.kernels {
@@ -172,12 +187,12 @@ impl DefinedSegment {
         let mut slab_kernels = Vec::new();
         for (slab, defined) in self.traversal.slabs().iter().zip(&self.slab_kernels) {
             slab_kernels.push(match slab {
-                Some(slab) => loader.load(&slab.schedule, &slab.plan, defined),
+                Some(slab) => loader.load(&slab.schedule, defined),
                 None => Vec::new(),
             });
         }
         Ok(LoadedSegment {
-            kernels: loader.load(schedule, plan, &self.kernels),
+            kernels: loader.load(schedule, &self.kernels),
             traversal: self.traversal,
             slab_kernels,
             reductions,
@@ -194,7 +209,7 @@ struct KernelLoader<'a> {
 
 impl KernelLoader<'_> {
     /// `defined` has the code of each of the schedule's kernels.
-    fn load(&self, schedule: &Schedule, plan: &Plan, defined: &[Defined]) -> Vec<LoadedKernel> {
+    fn load(&self, schedule: &Schedule, defined: &[Defined]) -> Vec<LoadedKernel> {
         let mut kernels = Vec::new();
         for (kernel, defined) in schedule.kernels.iter().zip(defined) {
             let mut reductions = Vec::new();
@@ -202,12 +217,11 @@ impl KernelLoader<'_> {
                 let index = self.reductions.partition_point(|&(_, of)| of < statement);
                 reductions.push((reduction, index));
             }
-            let shape = plan.shape_of(kernel, schedule, self.program.precision);
             kernels.push(LoadedKernel {
                 address: self.module.get_finalized_function(defined.function) as usize,
                 denormals: denormals(self.program),
-                turn: shape.turn_points() as f64,
-                preloads: shape.preloads,
+                turn: defined.shape.turn_points() as f64,
+                preloads: defined.shape.preloads,
                 buffers: vector::buffers(&kernel.body),
                 reductions,
             });

@@ -175,7 +175,7 @@ impl AvxEmitter<'_> {
             self.add_and_divide(plus, over);
             if let Some(ring) = stream.ring_on(axis) {
                 emit!(self, Code::Add_rm64_imm32, TEMPORARY, ring.plus);
-                emit!(self, Code::And_rm64_imm32, TEMPORARY, ring.layers - 1);
+                self.take_remainder(ring.layers);
             }
             let stride = times * stream.strides[axis] * element_bytes;
             emit!(self, Code::Mov_r64_imm64, LIMIT, stride);
@@ -242,6 +242,23 @@ impl AvxEmitter<'_> {
                 emit!(self, Code::Sar_rm64_imm8, TEMPORARY, shift);
             }
         }
+    }
+
+    /// Replaces `TEMPORARY` with `TEMPORARY mod layers`. Destroys `LIMIT`.
+    fn take_remainder(&mut self, layers: i32) {
+        if (layers as u32).is_power_of_two() {
+            return emit!(self, Code::And_rm64_imm32, TEMPORARY, layers - 1);
+        }
+        emit!(self, Code::Mov_r64_rm64, LIMIT, TEMPORARY);
+        self.add_and_divide(0, layers.into());
+        emit!(
+            self,
+            Code::Imul_r64_rm64_imm32,
+            TEMPORARY,
+            TEMPORARY,
+            -layers
+        );
+        emit!(self, Code::Add_r64_rm64, TEMPORARY, LIMIT);
     }
 
     /// Replaces `TEMPORARY` with `floor((TEMPORARY + plus) / over)`.

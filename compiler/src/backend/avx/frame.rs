@@ -71,7 +71,7 @@ pub enum Mask {
 /// accumulators | 3 masks | words | a request's vectors | saved registers | spills | a pointer for each stream
 /// ```
 pub struct ScratchFrame {
-    /// How many there are of each.
+    /// How many there are of each. Rotating vectors count as accumulators.
     accumulators: usize,
     spills: usize,
     streams: usize,
@@ -87,7 +87,7 @@ const SPILLS: usize = SAVED + Target::Avx512.features().vector_registers;
 impl ScratchFrame {
     pub fn new(code: &RowCode, spill_slots: u32) -> ScratchFrame {
         ScratchFrame {
-            accumulators: code.accumulators,
+            accumulators: code.accumulators + code.rotating,
             spills: spill_slots as usize,
             streams: code.streams.len(),
         }

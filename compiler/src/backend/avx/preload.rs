@@ -35,18 +35,20 @@ impl AvxEmitter<'_> {
         }
     }
 
-    /// The part in a turn. [`Self::next_stretch`] must later emit the detour that this gives.
-    pub(super) fn preload(&mut self) -> Detour {
+    /// Starts a turn. [`Self::next_stretch`] must later emit the detour that this gives.
+    pub(super) fn advance_cursor(&mut self) -> Detour {
         let detour = self.new_detour();
         emit!(self, Code::Add_r64_rm64, CURSOR, argument(abi::PACE));
         emit!(self, Code::Cmp_r64_rm64, CURSOR, argument(STRETCH_END));
         self.assembler.jump(Code::Jae_rel32_64, detour.start);
         self.assembler.bind(detour.back);
-        for line in 0..i32::from(self.code.shape.preloads) {
-            let address = at(CURSOR, line * LINE_BYTES as i32);
-            emit!(self, Code::Prefetcht2_m8, address);
-        }
         detour
+    }
+
+    /// Asks for one of the lines from the cursor on.
+    pub(super) fn preload_line(&mut self, line: usize) {
+        let address = at(CURSOR, line as i32 * LINE_BYTES as i32);
+        emit!(self, Code::Prefetcht2_m8, address);
     }
 
     pub(super) fn next_stretch(&mut self, detour: Detour) {

@@ -4,7 +4,8 @@
 //! enter
 //! row:      setup
 //!           if the box starts inside a vector: MASK = head, goto edge
-//! resume:   while a whole turn fits: main
+//! resume:   if a whole turn fits: lead-in
+//!           while a whole turn fits: main
 //! rest:     if the box has ended: goto next_row
 //!           MASK = whole or tail
 //! edge:     one masked vector of each row, goto resume
@@ -104,6 +105,7 @@ impl AvxEmitter<'_> {
         self.assembler.bind(resume);
         emit!(self, Code::Cmp_r64_rm64, INDEX, LIMIT);
         self.assembler.jump(Code::Jg_rel32_64, rest);
+        self.sequence(&self.allocation.lead_in);
         self.assembler.bind(inner);
         let inner_start = self.assembler.position();
         self.turn(&self.allocation.main, turn_bytes, preload_detours);
@@ -140,15 +142,25 @@ impl AvxEmitter<'_> {
     /// Computes so many bytes of each row, and moves `INDEX` past them.
     fn turn(&mut self, ops: &[MachineOp], bytes: i32, preload_detours: &mut Vec<Detour>) {
         if self.code.shape.preloads > 0 {
-            preload_detours.push(self.preload());
+            preload_detours.push(self.advance_cursor());
         }
         // The jump that led here may have left anything in `TEMPORARY`.
         self.in_temporary = None;
-        // A prefetch never faults, whatever its address.
-        for &address in &self.code.prefetches {
-            emit!(self, Code::Prefetcht0_m8, self.element(address));
+        // A core has few buffers for lines on their way, and stalls if all are taken. So requests are spread over the turn.
+        let prefetches = &self.code.prefetches;
+        let requests = prefetches.len() + usize::from(self.code.shape.preloads);
+        let mut done = 0;
+        for request in 0..requests {
+            let due = ops.len() * request / requests;
+            self.operations(&ops[done..due]);
+            done = due;
+            match prefetches.get(request) {
+                // A prefetch never faults, whatever its address.
+                Some(&address) => emit!(self, Code::Prefetcht0_m8, self.element(address)),
+                None => self.preload_line(request - prefetches.len()),
+            }
         }
-        self.sequence(ops);
+        self.operations(&ops[done..]);
         emit!(self, Code::Add_rm64_imm32, INDEX, bytes);
     }
 

@@ -38,6 +38,11 @@ macro_rules! with_source {
 impl AvxEmitter<'_> {
     pub(super) fn sequence(&mut self, ops: &[MachineOp]) {
         self.in_temporary = None;
+        self.operations(ops);
+    }
+
+    /// A part of a sequence, which no jump leads to.
+    pub(super) fn operations(&mut self, ops: &[MachineOp]) {
         for &op in ops {
             match op {
                 MachineOp::Move { to, from } => self.transfer(to, from),

@@ -301,7 +301,7 @@ fn row_pointer(
         let mut index = scaled(builder, position[axis], stream, axis);
         if let Some(ring) = stream.ring_on(axis) {
             index = builder.ins().iadd_imm_s(index, i64::from(ring.plus));
-            index = builder.ins().band_imm_u(index, i64::from(ring.layers - 1));
+            index = remainder(builder, index, ring.layers.into());
         }
         let stride = stream.strides[axis] * element_bytes;
         let offset = builder.ins().imul_imm_s(index, stride);
@@ -315,15 +315,25 @@ fn scaled(builder: &mut FunctionBuilder, index: Value, stream: &Stream, axis: Ax
     match stream.terms(axis) {
         [1, _, 1] => index,
         [times, _, 1] => builder.ins().imul_imm_s(index, times),
-        [_, plus, over] => {
-            // `floor(n / over)` is the high word of `(2 n + 1) * (2^63 / over)`, which is `(n + 1/2) / over`. The half
-            // keeps that away from a whole number, so the rounding of the factor cannot change its floor.
-            let doubled = builder.ins().iadd(index, index);
-            let odd = builder.ins().iadd_imm_s(doubled, 2 * plus + 1);
-            let factor = builder.ins().iconst(types::I64, i64::MAX / over);
-            builder.ins().smulhi(odd, factor)
-        }
+        [_, plus, over] => quotient(builder, index, plus, over),
     }
+}
+
+/// `floor((index + plus) / over)`
+fn quotient(builder: &mut FunctionBuilder, index: Value, plus: i64, over: i64) -> Value {
+    // `floor(n / over)` is the high word of `(2 n + 1) * (2^63 / over)`, which is `(n + 1/2) / over`. The half
+    // keeps that away from a whole number, so the rounding of the factor cannot change its floor.
+    let doubled = builder.ins().iadd(index, index);
+    let odd = builder.ins().iadd_imm_s(doubled, 2 * plus + 1);
+    let factor = builder.ins().iconst(types::I64, i64::MAX / over);
+    builder.ins().smulhi(odd, factor)
+}
+
+/// `index mod layers`, which is never negative.
+fn remainder(builder: &mut FunctionBuilder, index: Value, layers: i64) -> Value {
+    let rounds = quotient(builder, index, 0, layers);
+    let passed = builder.ins().imul_imm_s(rounds, layers);
+    builder.ins().isub(index, passed)
 }
 
 /// For each value, whether a denormal in it could be told from 0 by a kernel that flushes. It cannot where only

@@ -18,7 +18,10 @@ use crate::vector::RowShape;
 pub trait TraversalCost {
     fn geometry(&self) -> &Geometry;
 
-    /// What a kernel asks of the machine.
+    /// The shape of a kernel's code.
+    fn shape(&self, kernel: &KernelModel) -> RowShape;
+
+    /// What a kernel asks of the machine in that shape.
     fn demand(&self, kernel: &KernelModel) -> Demand;
 
     /// The instructions that a report shows for a unit of a kernel's work. `demand` is the kernel's.
@@ -73,9 +76,9 @@ impl OuterLoops<'_> {
 
         let route = kernel.route(tile, width, geometry, shape.streaming);
         let mut levels = kernel.footprint.levels(shape.unroll, route);
-        // The kernels share what the whole pass loads, by the arrays that each touches.
-        let share =
-            kernel.arrays * model.schedule.grid.volume() / model.touched.max(f64::MIN_POSITIVE);
+        // The kernels share what the whole pass loads, by the arrays that each touches. That includes the margins.
+        let touched = (redundancy * model.touched).max(f64::MIN_POSITIVE);
+        let share = kernel.arrays * model.schedule.grid.volume() / touched;
         levels.extend(self.levels.iter().map(|level| level.scaled(share)));
 
         let strip_lines = (width / line).ceil();

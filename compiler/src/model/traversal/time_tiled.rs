@@ -14,6 +14,7 @@ use crate::plan::Plan;
 use crate::region::{Axis, X, Z, by_axis};
 use crate::schedule::{Sweep, Work};
 use crate::traversal::time_tiled::SkewGrowth;
+use crate::vector::RowShape;
 
 pub struct TimeTiledCost<'a> {
     loops: OuterLoops<'a>,
@@ -25,18 +26,23 @@ impl TraversalCost for TimeTiledCost<'_> {
         &self.loops.geometry
     }
 
-    fn demand(&self, kernel: &KernelModel) -> Demand {
-        let shape = kernel.shape(self.loops.plan);
-        let mut demand = self.loops.demand(kernel, shape, self.units(kernel));
-        if shape.preloads > 0 {
-            demand.preload = Some(self.preload());
+    fn shape(&self, kernel: &KernelModel) -> RowShape {
+        let OuterLoops { model, plan, .. } = self.loops;
+        let shape = kernel.shape(plan);
+        if plan.tailor && model.heaviest().any(|heavy| heavy.index == kernel.index) {
+            self.tailored(kernel, shape)
+        } else {
+            shape
         }
-        demand
+    }
+
+    fn demand(&self, kernel: &KernelModel) -> Demand {
+        self.demand_in(kernel, self.shape(kernel))
     }
 
     /// Those of the inner loop, without the ends of its rows, as the ECM model is usually stated.
     fn reported_instructions(&self, kernel: &KernelModel, _: &Demand) -> Instructions {
-        let shape = kernel.shape(self.loops.plan);
+        let shape = self.shape(kernel);
         let turns = unit(self.loops.model.program.precision) / shape.turn_points() as f64;
         kernel.counts(shape).main.scaled(turns)
     }
@@ -70,6 +76,41 @@ impl<'a> TimeTiledCost<'a> {
             levels,
         };
         TimeTiledCost { loops, growth }
+    }
+
+    fn demand_in(&self, kernel: &KernelModel, shape: RowShape) -> Demand {
+        let mut demand = self.loops.demand(kernel, shape, self.units(kernel));
+        if shape.preloads > 0 {
+            demand.preload = Some(self.preload());
+        }
+        demand
+    }
+
+    /// With the register block that takes this kernel the least time, if that is clearly less than in the `usual` shape.
+    fn tailored(&self, kernel: &KernelModel, usual: RowShape) -> RowShape {
+        let OuterLoops { model, plan, .. } = self.loops;
+        let time = |shape| {
+            self.demand_in(kernel, shape)
+                .cycles(model.machine, &model.supposed)
+        };
+        let keep = 1.0 - model.machine.fitted.plan_margin;
+        let first_axis = model.program.grid.first_axis();
+        let mut best = usual;
+        let mut to_beat = keep * time(usual);
+        for block in plan.other_register_blocks(kernel.kernel, first_axis, self.geometry().tile) {
+            let shape = plan.shape_with(
+                block,
+                kernel.kernel,
+                model.schedule,
+                model.program.precision,
+            );
+            let cycles = time(shape);
+            if cycles < to_beat {
+                best = shape;
+                to_beat = keep * cycles;
+            }
+        }
+        best
     }
 
     /// The units of a kernel that the busiest thread does in a pass, halos included.
@@ -188,7 +229,7 @@ impl<'a> TimeTiledCost<'a> {
         };
         let axis = feed.axis;
         let thickness = self.geometry().tile[axis].min(sweep.region.extent()[axis] as f64);
-        let chunks = (thickness / feed.chunk[axis] as f64).ceil();
+        let chunks = (thickness / feed.largest_chunk[axis] as f64).ceil();
         let fitted = &self.loops.model.machine.fitted;
         let of_a_call = match axis {
             Z => fitted.producer_call_on_planes,

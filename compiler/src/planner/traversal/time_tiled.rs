@@ -1,6 +1,7 @@
 //! The choices of a time-tiled traversal: how it cuts space, and how its results reach memory.
 
 use super::choices::TraversalChoices;
+use crate::machine::Bytes;
 use crate::model::{Geometry, Model};
 use crate::places::divided_up;
 use crate::plan::{Plan, Request};
@@ -14,6 +15,10 @@ use crate::traversal::time_tiled::SkewGrowth;
 
 /// Among more parts than this, a short last one costs little.
 const MOST_EVENED_PARTS: i64 = 8;
+/// A cache may have to be so many times as large as one pass needs, for a time block and for what else it holds.
+const SPARE_ROOM: f64 = 4.0;
+/// With fewer rows, most of a tile would be halo.
+const USEFUL_ROWS: f64 = 8.0;
 
 pub struct TimeTiledChoices {
     pub growth: SkewGrowth,
@@ -122,23 +127,48 @@ fn tiles(scope: SegmentScope) -> Vec<Vec<Choice>> {
         ],
         Y => vec![
             list(Y, extents(scope.part[Y], &[4, 8, 16, 32, 64], 4)),
-            list(X, in_lines(scope, &[512, 256, 128])),
+            list(X, in_lines(scope, &widths(scope, &[512, 256, 128]))),
         ],
         X => vec![list(X, in_lines(scope, &[32, 64, 128, 512, 2048]))],
     }
 }
 
-/// Shorter parts of a row cost more, in streams that start anew, than any cache gives back.
 fn blocks(scope: SegmentScope) -> Vec<Vec<Choice>> {
     let list = |axis, extents| list_of(extents, |extent| Choice::Block(axis, extent));
     match scope.first_axis() {
         Z => vec![
-            list(Y, extents(scope.part[Y], &[16, 24, 32, 48, 64, 96], 8)),
-            list(X, in_lines(scope, &[256, 128])),
+            list(Y, extents(scope.part[Y], &heights(scope), 8)),
+            list(X, in_lines(scope, &widths(scope, &[256, 128]))),
         ],
         Y => vec![list(X, in_lines(scope, &[2048, 512, 256]))],
         X => Vec::new(),
     }
+}
+
+/// The points of a cut across the outermost axis for which a pass finds all its reuse in a core's own cache.
+fn points_in_private_cache(scope: SegmentScope) -> f64 {
+    let machine = scope.model.machine;
+    let bytes_of_a_point = scope.model.bytes_in_depth().max(Bytes(1.0));
+    machine.share(machine.private_cache(), 1) / bytes_of_a_point
+}
+
+/// The rows of a block on three axes. Few of them pay only where more would not stay in a core's own cache.
+fn heights(scope: SegmentScope) -> Vec<i64> {
+    let fitting = points_in_private_cache(scope) / scope.part[X] as f64;
+    let mut heights = vec![16, 24, 32, 48, 64, 96];
+    let low = [12, 8, 6, 4].into_iter();
+    heights.extend(low.filter(|&rows| rows as f64 * SPARE_ROOM >= fitting));
+    heights
+}
+
+/// The `usual` widths in lines, and narrower ones down to that at which a core's own cache has room for
+/// [`USEFUL_ROWS`]. Streams start anew on each short row, which costs more than a cache can give back beyond that.
+fn widths(scope: SegmentScope, usual: &[i64]) -> Vec<i64> {
+    let fitting = points_in_private_cache(scope) / USEFUL_ROWS / scope.line() as f64;
+    let mut widths = usual.to_vec();
+    let narrow = [64, 32, 16].into_iter();
+    widths.extend(narrow.filter(|&lines| lines as f64 * 2.0 >= fitting));
+    widths
 }
 
 /// [`extents`] along the row, of about so many cache lines.

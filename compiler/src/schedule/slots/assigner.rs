@@ -31,7 +31,7 @@ pub struct Assigner<'a> {
     /// For each class, the slots that hold nothing of use.
     free: Vec<Vec<Slot>>,
     pub buffers: PrimaryMap<Slot, Buffer>,
-    kernels: Vec<Kernel>,
+    pub kernels: Vec<Kernel>,
     sweeps: PrimaryMap<SweepId, Sweep>,
 }
 
@@ -205,7 +205,7 @@ impl<'a> Assigner<'a> {
         }
         let buffers_per_kernel = self.buffers_per_kernel();
         let classes = self.classes.ghosts.iter();
-        Schedule {
+        let mut schedule = Schedule {
             strategy: self.policy.strategy,
             buffers_per_kernel,
             grid: self.lattices.grid,
@@ -222,7 +222,9 @@ impl<'a> Assigner<'a> {
             ring: wraps,
             uniforms: segment.uniforms.clone(),
             passes: segment.passes,
-        }
+        };
+        schedule.fit_ring_buffers([i64::MAX; AXES], segment.precision);
+        schedule
     }
 
     /// The permutation that brings each field's last content back into the field's own slot. See `Schedule::renamed`.

@@ -1,9 +1,7 @@
-//! Gives the producers of a stage their kernels, and lays out their ring buffers.
+//! Gives the producers of a stage their kernels and their ring buffers.
 
 use super::assigner::Assigner;
-use crate::flow::Segment;
-use crate::machine::line_points;
-use crate::region::{Axis, Point, Region, X, Y, Z, by_axis};
+use crate::region::{AXES, Axis, Point, Region, X, Y, by_axis};
 use crate::schedule::ir::ring_buffers::{Feed, Producer, RingBuffer, around};
 use crate::schedule::nests::stages::{LoopNest, NestStage};
 
@@ -24,12 +22,7 @@ pub fn add_producers(assigner: &mut Assigner, stage: &NestStage) -> Vec<Option<F
     let regions = stage.nests.iter().flat_map(|nest| &nest.regions);
     let covered = regions.fold(Region::EMPTY, |hull, region| hull.hull(region));
     let chunk = chunk_for(covered.extent(), axis, assigner.policy.largest_chunk);
-    let mut memory = RingMemory {
-        segment,
-        chunk,
-        axis,
-        ends: [0; 2],
-    };
+    let first_producer = assigner.kernels.len();
     // For each nest, its reach into each producer, and the producers that it reads.
     let reaches: Vec<_> = stage.nests.iter().map(|nest| stage.reaches(nest)).collect();
     let mut producers_of = vec![Vec::new(); stage.nests.len()];
@@ -46,9 +39,26 @@ pub fn add_producers(assigner: &mut Assigner, stage: &NestStage) -> Vec<Option<F
                 kept_layers = kept_layers.max(reach.all.hi[axis] - 1 - reach.hindmost[axis]);
             }
         }
+        let rolls = (axis != X).then_some(axis);
+        let mut margin = widest.extent().map(|points| points - 1);
+        if let Some(axis) = rolls {
+            margin[axis] = kept_layers;
+        }
+        // `Schedule::fit_ring_buffers` gives it its place.
+        let ring_buffer = RingBuffer {
+            producer: assigner.kernels.len(),
+            stage: first_producer,
+            margin,
+            extent: [1; AXES],
+            lasts: rolls.is_some() && kept_layers > 0,
+            start: 0,
+            length: 0,
+            strides: [0; AXES],
+            rolls,
+        };
         let first_result = assigner.buffers.next_key();
         for content in producer.body.stores() {
-            let slot = assigner.add_ring_buffer(memory.allocate(&widest, kept_layers));
+            let slot = assigner.add_ring_buffer(ring_buffer);
             assigner.slot_of.insert(content, slot);
         }
         let nest = LoopNest {
@@ -71,6 +81,7 @@ pub fn add_producers(assigner: &mut Assigner, stage: &NestStage) -> Vec<Option<F
     for (index, producers) in producers_of.into_iter().enumerate() {
         feeds.push((!producers.is_empty()).then_some(Feed {
             producers,
+            largest_chunk: chunk,
             chunk,
             axis,
             lasts: index == 0,
@@ -89,46 +100,5 @@ fn chunk_for(extent: Point, axis: Axis, largest: Option<Point>) -> Point {
     match largest {
         Some(largest) => by_axis(|axis| chunk[axis].min(largest[axis])),
         None => chunk,
-    }
-}
-
-/// A worker's memory for the ring buffers of one stage.
-struct RingMemory<'a> {
-    segment: &'a Segment,
-    chunk: Point,
-    /// The grid's outermost.
-    axis: Axis,
-    /// The elements that are taken so far, by ring buffers that do not last and by those that do.
-    ends: [i64; 2],
-}
-
-impl RingMemory<'_> {
-    /// For a producer that is read at `reach`, where a chunk reads so many layers of the chunk before.
-    fn allocate(&mut self, reach: &Region, kept_layers: i64) -> RingBuffer {
-        let mut extent = around(&Region::of_size(self.chunk), reach).extent();
-        let rolling_axis = (self.axis != X).then_some(self.axis);
-        if let Some(axis) = rolling_axis {
-            let layers = (self.chunk[axis] + kept_layers) as u64;
-            extent[axis] = layers.next_power_of_two() as i64;
-        }
-        // A row may start anywhere in a line. Strides and the length are an odd number of lines, as in a layout.
-        let line = line_points(self.segment.precision);
-        let row_lines = ((extent[X] + 2 * line - 2) / line) | 1;
-        let plane_lines = (row_lines * extent[Y]) | 1;
-        let length = ((plane_lines * extent[Z]) | 1) * line;
-        let strides = [plane_lines * line, row_lines * line, 1];
-
-        let lasts = rolling_axis.is_some() && kept_layers > 0;
-        let start = self.ends[usize::from(lasts)];
-        self.ends[usize::from(lasts)] += length;
-        let has_axis = self.segment.grid.has_axes();
-        RingBuffer {
-            lasts,
-            start,
-            length,
-            extent,
-            strides: by_axis(|axis| if has_axis[axis] { strides[axis] } else { 0 }),
-            rolls: rolling_axis,
-        }
     }
 }

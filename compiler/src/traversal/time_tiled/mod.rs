@@ -23,6 +23,6 @@ mod skew;
 mod task;
 mod tiling;
 
-pub use skew::SkewGrowth;
+pub use skew::{SkewGrowth, first_skews};
 pub use task::Task;
 pub use tiling::TimeTiling;

@@ -196,6 +196,18 @@ fn entry_to_merge(history: &[PastAccess], places: Region, access: Access) -> Opt
         .rposition(|past| past.access.writes == access.writes)
 }
 
+/// For each sweep, how far it lags behind its tile in the first pass.
+pub fn first_skews(schedule: &Schedule, precision: Precision) -> Vec<Point> {
+    let mut analysis = SkewAnalysis::new(schedule, precision);
+    let mut skews = Vec::new();
+    for sweep in schedule.sweeps.values() {
+        let skew = analysis.needed(sweep);
+        analysis.record(sweep, skew);
+        skews.push(skew.forward);
+    }
+    skews
+}
+
 /// The skew of a time block as a straight line in its passes, for the model.
 #[derive(Clone, Copy, Debug)]
 pub struct SkewGrowth {

@@ -1,4 +1,4 @@
-//! Runs a consumer together with its producers, whose results stay in the worker's own [ring buffers](RingBuffer).
+//! Runs a consumer together with its producers, whose results stay in the worker's own ring buffers.
 //!
 //! A tile is cut into *columns* that are no wider than a chunk. In each, producers and consumer take turns along the
 //! rolling axis, a chunk of layers at a time.
@@ -11,7 +11,7 @@ use stencilc_compiler::layout::dot;
 use stencilc_compiler::machine::line_points;
 use stencilc_compiler::program::Real;
 use stencilc_compiler::region::{Axis, Point, Region, X, by_axis};
-use stencilc_compiler::schedule::{Feed, RingBuffer, Slot, SweepId, around};
+use stencilc_compiler::schedule::{Feed, Slot, SweepId, around};
 use stencilc_compiler::total::Total;
 use stencilc_compiler::traversal::{Piece, for_each_part};
 
@@ -236,9 +236,7 @@ impl Column<'_> {
         let Some(ring_buffer) = &context.launch.schedule.buffers[slot].ring_buffer else {
             return context.layer::<T>(slot).origin;
         };
-        let RingBuffer {
-            extent, strides, ..
-        } = *ring_buffer;
+        let extent = ring_buffer.extent;
         let producer = feed
             .producers
             .iter()
@@ -261,7 +259,7 @@ impl Column<'_> {
         } else {
             self.temporary
         };
-        let offset = ring_buffer.start + into_line - dot(held.lo, strides);
+        let offset = ring_buffer.start + into_line - dot(held.lo, ring_buffer.strides);
         memory.cast::<T>().wrapping_offset(offset as isize)
     }
 }

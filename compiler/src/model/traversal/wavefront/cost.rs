@@ -16,6 +16,7 @@ use crate::model::traversal::cost::{OuterLoops, Transposes, TraversalCost};
 use crate::plan::Plan;
 use crate::region::{Axis, X, Z};
 use crate::traversal::wavefront::{Decomposition, OrderedNest};
+use crate::vector::RowShape;
 
 pub struct WavefrontCost<'a> {
     /// Its tile is a column.
@@ -28,6 +29,10 @@ pub struct WavefrontCost<'a> {
 impl TraversalCost for WavefrontCost<'_> {
     fn geometry(&self) -> &Geometry {
         &self.loops.geometry
+    }
+
+    fn shape(&self, kernel: &KernelModel) -> RowShape {
+        kernel.shape(self.loops.plan)
     }
 
     fn demand(&self, kernel: &KernelModel) -> Demand {
