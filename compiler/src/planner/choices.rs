@@ -78,6 +78,8 @@ pub struct SegmentChoices {
     pub tailoring: Vec<Choice>,
     /// Preloads want other tiles, so each value gets a search of its own.
     pub preloads: Vec<Choice>,
+    /// So do streaming stores. Once a plan has them, no one change leads on to a time block.
+    pub stores: Vec<Choice>,
     /// The lists that shape the kernels, which are searched together.
     pub kernel: Vec<Vec<Choice>>,
     /// The lists that shape the tiles, the time blocks first. They only pay together, so they are searched together.
@@ -102,8 +104,8 @@ impl SegmentChoices {
         };
         let traversal = choices_for(model);
         let mut notes = step.notes.clone();
+        let stores = traversal.stores(scope, &mut notes);
         let kernel = vec![
-            traversal.stores(scope, &mut notes),
             traversal.strips(scope, &mut notes),
             kernels::prefetches(scope, &mut notes),
             kernels::register_blocks(scope),
@@ -120,6 +122,7 @@ impl SegmentChoices {
             shuffles: kernels::shuffles(scope),
             tailoring: kernels::tailoring(scope, &mut notes),
             preloads: traversal.preloads(scope, &mut notes),
+            stores,
             kernel,
             tiling,
             thick_tile: traversal.thick_tile(scope),
@@ -133,7 +136,11 @@ impl SegmentChoices {
         &self.tiling[0]
     }
 
-    /// All but [`SegmentChoices::tailoring`].
+    pub fn all_lists(&self) -> impl Iterator<Item = &Vec<Choice>> {
+        self.lists().chain([&self.stores, &self.tailoring])
+    }
+
+    /// Those that a coordinate descent goes through.
     pub fn lists(&self) -> impl Iterator<Item = &Vec<Choice>> {
         [&self.splits, &self.widths, &self.shuffles, &self.preloads]
             .into_iter()
@@ -144,7 +151,7 @@ impl SegmentChoices {
     /// The plan that has the first value of every list.
     pub fn first_plan(&self) -> Plan {
         let mut plan = self.blank.clone();
-        for list in self.lists().chain([&self.tailoring]) {
+        for list in self.all_lists() {
             list[0].apply(&mut plan);
         }
         plan

@@ -48,7 +48,7 @@ impl<'a> Search<'a> {
 
     pub fn thoroughly(&mut self) {
         let choices = self.choices;
-        self.try_tilings(MAX_COMBINATIONS);
+        self.try_tilings(&choices.tiling, MAX_COMBINATIONS);
         self.try_list(&choices.shuffles);
 
         let mut unshaped = self.best.clone();
@@ -62,39 +62,45 @@ impl<'a> Search<'a> {
 
         // Memory hid the kernel's shape so far, and the shape moves the best tiling.
         let shaped = self.clone();
-        let mut branches = Vec::new();
         for &preload in &choices.preloads {
-            branches.push(shaped.forced(preload));
-        }
-        // Streaming stores leave a time block nothing to reuse, so no tiling would lead away from them.
-        let ordinary = Choice::Streaming(false);
-        if shaped.best.streaming && choices.lists().any(|list| list.contains(&ordinary)) {
-            branches.push(shaped.forced(ordinary));
-        }
-        for mut branch in branches {
-            branch.try_tilings(MAX_COMBINATIONS);
-            for _ in 0..MOST_ROUNDS {
-                if !branch.try_each_list() {
-                    break;
-                }
+            let mut branch = shaped.forced(&[preload]);
+            branch.try_tilings(&choices.tiling, MAX_COMBINATIONS);
+            self.finish_branch(branch);
+
+            // Streaming stores leave a time block nothing to reuse.
+            for &stores in &choices.stores[1..] {
+                let mut branch = shaped.forced(&[preload, stores, choices.time_blocks()[0]]);
+                branch.try_tilings(&choices.tiling[1..], QUICK_COMBINATIONS);
+                self.finish_branch(branch);
             }
-            self.keep_if_better(&branch.best, branch.cycles);
         }
     }
 
     /// For a segment that takes little of the time.
     pub fn quickly(&mut self) {
-        self.try_tilings(QUICK_COMBINATIONS);
+        let choices = self.choices;
+        self.try_tilings(&choices.tiling, QUICK_COMBINATIONS);
         self.try_each_list();
+        self.try_list(&choices.stores);
     }
 
-    /// A search that goes on from the best plan with this value, even if that is worse.
-    fn forced(&self, choice: Choice) -> Search<'a> {
-        let mut branch = self.clone();
-        if !choice.is_in(&branch.best) {
-            choice.apply(&mut branch.best);
-            branch.cycles = self.model.estimate(&branch.best);
+    /// Descends from the branch's plan, and keeps the result if it is the best so far.
+    fn finish_branch(&mut self, mut branch: Search) {
+        for _ in 0..MOST_ROUNDS {
+            if !branch.try_each_list() {
+                break;
+            }
         }
+        self.keep_if_better(&branch.best, branch.cycles);
+    }
+
+    /// A search that goes on from the best plan with these values, even if that is worse.
+    fn forced(&self, choices: &[Choice]) -> Search<'a> {
+        let mut branch = self.clone();
+        for choice in choices {
+            choice.apply(&mut branch.best);
+        }
+        branch.cycles = self.model.estimate(&branch.best);
         branch
     }
 
@@ -132,9 +138,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Tries about `most` of the tilings, spread evenly.
-    fn try_tilings(&mut self, most: usize) {
-        let lists = &self.choices.tiling;
+    /// Tries about `most` of the combinations of these lists, spread evenly.
+    fn try_tilings(&mut self, lists: &[Vec<Choice>], most: usize) {
         let combinations = combinations(lists);
         let sweeps = self.model.schedule.sweeps.len();
         let cost_of_all = combinations * sweeps.div_ceil(CHEAP_SWEEPS).max(1);
@@ -162,8 +167,7 @@ impl<'a> Search<'a> {
     pub fn ranking(mut self) -> Ranking {
         let choices = self.choices;
         self.try_list(&choices.tailoring);
-        let lists = choices.lists().chain([&choices.tailoring]);
-        let lists = lists.filter(|list| list.len() > 1);
+        let lists = choices.all_lists().filter(|list| list.len() > 1);
         Ranking {
             prediction: self.model.predict(&self.best),
             plan: self.best,
