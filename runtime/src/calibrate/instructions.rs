@@ -159,7 +159,8 @@ impl InstructionTimes {
             masked_store: cost(Probe::MaskedStore).max(cost(Probe::Store)),
             add: cost(Probe::Add),
             multiply: cost(Probe::Multiply),
-            mixed: cost(Probe::Mixed),
+            // Only noise makes a mix slower than both of its parts.
+            mixed: cost(Probe::Mixed).min(cost(Probe::Add).max(cost(Probe::Multiply))),
             shuffle: cost(Probe::Shuffle),
             logic: cost(Probe::Logic),
             divide_f32: cost(Probe::DivideF32),
