@@ -418,6 +418,9 @@ fn check_seed(seed: u64) {
             .choice(reference.program.grid.axes.clone())
             .filter(|_| rng.u8(..3) == 0);
         let chunk = draw_chunk(&mut rng);
+        let speeds = rng
+            .bool()
+            .then(|| (0..8).map(|_| 0.2 + 0.8 * rng.f64()).collect::<Vec<_>>());
         let run_rank = |cluster: Option<Arc<dyn Cluster>>| {
             let rank = cluster.as_ref().map_or(0, |cluster| cluster.rank());
             let options = Options {
@@ -446,6 +449,7 @@ fn check_seed(seed: u64) {
                         first_step,
                         cluster,
                         guard,
+                        speeds: speeds.clone(),
                         ..Inputs::default()
                     },
                     pause,
@@ -461,7 +465,7 @@ fn check_seed(seed: u64) {
         for (found, plan) in endings {
             if let Some(difference) = difference(&found, &expected, &reference) {
                 panic!(
-                    "seed {seed}: {difference}\nplan: {plan}, strict {strict}, start {first_step}, {pause:?}, contiguous {contiguous:?}, chunk {chunk:?}\n{source}"
+                    "seed {seed}: {difference}\nplan: {plan}, strict {strict}, start {first_step}, {pause:?}, contiguous {contiguous:?}, chunk {chunk:?}, speeds {speeds:?}\n{source}"
                 );
             }
         }

@@ -64,11 +64,19 @@ fn tiling_of(compiled: &Compiled, planned: &Planned) -> TimeTiling {
     }
 }
 
+fn tiling_for(compiled: &Compiled, planned: &Planned, speeds: &[f64]) -> TimeTiling {
+    let Planned { plan, schedule, .. } = planned;
+    TimeTiling::for_speeds(plan, schedule, compiled.layout(), schedule.grid, speeds)
+}
+
 fn verify_all(source: &str, request: Request) -> Result<(), String> {
     let compiled = compiled(source, request, &Machine::generic(Isa::Avx512, 8, &[]));
     for planned in &compiled.segments {
         verify(planned, &compiled.layouts, &tiling_of(&compiled, planned))
             .map_err(|violation| format!("{violation}\n{}", planned.plan))?;
+        let uneven = tiling_for(&compiled, planned, &[0.2, 1.0, 0.9, 0.3, 0.6]);
+        verify(planned, &compiled.layouts, &uneven)
+            .map_err(|violation| format!("with uneven cuts, {violation}\n{}", planned.plan))?;
     }
     Ok(())
 }
@@ -196,6 +204,35 @@ fn wedges_of_neighbouring_cuts_share_no_vector() {
         };
         assert_eq!(verify_all(source, request), Ok(()));
     }
+}
+
+#[test]
+fn faster_workers_get_larger_shares() {
+    let percent = |split: [u64; 2], speeds: [f64; 4]| -> Vec<f64> {
+        let request = Request {
+            threads: 4,
+            split: Some(split.to_vec()),
+            time_block: Some(1),
+            ..Request::default()
+        };
+        let source = "grid y = 4000, x = 4000  field u  step { u += 1 }";
+        let compiled = compiled(source, request, &Machine::generic(Isa::Avx2, 4, &[]));
+        let shares = tiling_for(&compiled, compiled.main(), &speeds).shares(4);
+        shares.iter().map(|share| (100.0 * share).round()).collect()
+    };
+    assert_eq!(percent([4, 1], [1.0; 4]), [25.0; 4]);
+    assert_eq!(
+        percent([4, 1], [4.0, 1.0, 2.0, 3.0]),
+        [40.0, 10.0, 20.0, 30.0]
+    );
+    assert_eq!(
+        percent([2, 2], [2.0, 2.0, 1.0, 1.0]),
+        [33.0, 33.0, 17.0, 17.0]
+    );
+    assert_eq!(
+        percent([2, 2], [2.0, 1.0, 2.0, 1.0]),
+        [33.0, 17.0, 33.0, 17.0]
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Machine code: how it is loaded, checked and called.
 
 mod accumulators;
-mod bounds;
+pub mod bounds;
 pub mod control_word;
 pub mod executable;
 mod jit;

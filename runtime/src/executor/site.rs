@@ -24,6 +24,8 @@ pub struct Site {
     pub cluster: Option<Arc<dyn Cluster>>,
     /// For tests.
     pub guard: Option<Guard>,
+    /// For tests: positive speeds to start from, which the workers take in turn.
+    pub speeds: Option<Vec<f64>>,
 }
 
 impl Site {

@@ -39,6 +39,8 @@ pub struct Inputs {
     pub cluster: Option<Arc<dyn Cluster>>,
     /// For tests.
     pub guard: Option<Guard>,
+    /// For tests: positive speeds to start from, which the workers take in turn.
+    pub speeds: Option<Vec<f64>>,
 }
 
 pub struct State {
@@ -173,6 +175,7 @@ impl State {
             computed_tables,
             cluster: inputs.cluster,
             guard: inputs.guard,
+            speeds: inputs.speeds,
         };
         // SAFETY: the buffers are new, are those that it asked for, and nothing else has them yet.
         let executor = unsafe { (chosen.new)(&site, &mut thread_pool) }?;

@@ -77,7 +77,8 @@ pub struct Division {
 }
 
 impl Division {
-    pub fn new(axis: Axis, domain: Domain) -> Division {
+    /// `widths` has one number for each part of the plan's split of the axis.
+    pub fn new(axis: Axis, widths: &[f64], domain: Domain) -> Division {
         let lo = domain.owned.lo[axis];
         let hi = domain.owned.hi[axis];
         if !domain.plan.has_wedges(axis, domain.schedule) {
@@ -90,7 +91,7 @@ impl Division {
         let mut trapezoids = Vec::new();
         let mut wedges = Vec::new();
         let mut room = i64::MAX;
-        for pair in cuts(axis, domain).windows(2) {
+        for pair in cuts(axis, widths, domain).windows(2) {
             let (start, end) = (pair[0], pair[1]);
             trapezoids.push(Zone(Side::Backward(start), Side::Forward(end)));
             wedges.push(Zone(Side::Forward(end), Side::Backward(end)));
@@ -111,15 +112,18 @@ impl Division {
 }
 
 /// Where the plan's split cuts the axis, with both its ends, in rising order.
-fn cuts(axis: Axis, domain: Domain) -> Vec<i64> {
+fn cuts(axis: Axis, widths: &[f64], domain: Domain) -> Vec<i64> {
     let Domain { plan, layout, .. } = domain;
     let lo = domain.owned.lo[axis];
     let hi = domain.owned.hi[axis];
     let parts = plan.split[axis];
     let aligns = axis == X || (hi - lo) / parts >= LEAST_ALIGNED_BLOCKS * plan.unroll[axis];
     let mut cuts = vec![lo];
-    for part in 1..parts {
-        let mut cut = lo + (hi - lo) * part / parts;
+    let all: f64 = widths.iter().sum();
+    let mut below = 0.0;
+    for width in &widths[..widths.len() - 1] {
+        below += width;
+        let mut cut = (lo + ((hi - lo) as f64 * below / all) as i64).min(hi);
         if aligns {
             cut = aligned_down(cut, axis, plan, layout);
         }

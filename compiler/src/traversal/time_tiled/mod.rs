@@ -22,6 +22,7 @@ mod division;
 mod skew;
 mod task;
 mod tiling;
+mod widths;
 
 pub use skew::{SkewGrowth, first_skews};
 pub use task::Task;

@@ -3,6 +3,7 @@
 use super::division::{Division, Domain, SweepInstance};
 use super::skew::{Skew, SkewAnalysis};
 use super::task::Task;
+use super::widths::{Widths, even_widths, widths_for};
 use crate::layout::Layout;
 use crate::plan::Plan;
 use crate::plan::ranks::Halos;
@@ -25,22 +26,44 @@ pub struct TimeTiling {
 impl TimeTiling {
     /// Of the places that a rank has `owned`. The segment has no ordered block.
     pub fn new(plan: &Plan, schedule: &Schedule, layout: &Layout, owned: Region) -> TimeTiling {
-        let cuts = by_axis(|axis| plan.cuts(axis, schedule.grid.hi[axis]));
-        let mut tiling = TimeTiling {
-            block: cuts.map(|[block, _]| block),
-            tile: cuts.map(|[_, tile]| tile),
-            ..TimeTiling::default()
-        };
-        if owned.is_empty() {
-            return tiling;
-        }
         let domain = Domain {
             plan,
             schedule,
             layout,
             owned,
         };
-        let divisions = by_axis(|axis| Division::new(axis, domain));
+        TimeTiling::with_widths(domain, &even_widths(plan))
+    }
+
+    /// The same for workers that have these positive `speeds`, so that the faster ones get more.
+    pub fn for_speeds(
+        plan: &Plan,
+        schedule: &Schedule,
+        layout: &Layout,
+        owned: Region,
+        speeds: &[f64],
+    ) -> TimeTiling {
+        let domain = Domain {
+            plan,
+            schedule,
+            layout,
+            owned,
+        };
+        TimeTiling::with_widths(domain, &widths_for(plan, speeds))
+    }
+
+    fn with_widths(domain: Domain, widths: &Widths) -> TimeTiling {
+        let Domain { plan, schedule, .. } = domain;
+        let cuts = by_axis(|axis| plan.cuts(axis, schedule.grid.hi[axis]));
+        let mut tiling = TimeTiling {
+            block: cuts.map(|[block, _]| block),
+            tile: cuts.map(|[_, tile]| tile),
+            ..TimeTiling::default()
+        };
+        if domain.owned.is_empty() {
+            return tiling;
+        }
+        let divisions = by_axis(|axis| Division::new(axis, &widths[axis], domain));
         for (index, group) in fitting_groups(domain, &divisions).iter().enumerate() {
             for wedged_axes in 0..=AXES as u32 {
                 let tasks = tasks_of_phase(wedged_axes, &divisions, group, domain);
@@ -60,6 +83,20 @@ impl TimeTiling {
     /// Those of all phases.
     pub fn tasks(&self) -> impl Iterator<Item = &Task> {
         self.phases.iter().flatten()
+    }
+
+    /// The part of all places of a time block that each of so many workers has, as they take the tasks of a phase in turn.
+    pub fn shares(&self, workers: usize) -> Vec<f64> {
+        let mut places = vec![0.0; workers];
+        for tasks in &self.phases {
+            for (index, task) in tasks.iter().enumerate() {
+                for piece in &task.pieces {
+                    places[index % workers] += piece.places.volume();
+                }
+            }
+        }
+        let all = places.iter().sum::<f64>().max(1.0);
+        places.iter().map(|own| own / all).collect()
     }
 
     /// Visits the task's tiles in order. [`Piece::within`](crate::traversal::Piece::within) gives what each piece does

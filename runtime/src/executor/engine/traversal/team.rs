@@ -10,7 +10,7 @@ use stencilc_compiler::traversal::Traversal;
 use stencilc_compiler::traversal::time_tiled::TimeTiling;
 use stencilc_compiler::traversal::wavefront::Wavefront;
 
-use super::time_tiled::{TileMemory, run_phases};
+use super::time_tiled::{Balance, TileMemory, run_phases};
 use super::wavefront::{SlabMemory, run_wavefront};
 use crate::error::Error;
 use crate::executor::engine::launch::Launch;
@@ -25,6 +25,9 @@ pub struct Team {
     memories: Vec<Mutex<ThreadMemory>>,
     /// How far each worker is in the pipelines of a wavefront traversal.
     progress: Vec<CachePadded<AtomicU64>>,
+    balance: Balance,
+    /// Room for the time of each worker in a time block.
+    seconds: Vec<f64>,
 }
 
 /// Aligned, so that two threads never share a cache line.
@@ -33,6 +36,10 @@ struct ThreadMemory {
     worker: Worker,
     tiles: TileMemory,
     slab: SlabMemory,
+}
+
+fn locked(memory: &Mutex<ThreadMemory>) -> MutexGuard<'_, ThreadMemory> {
+    memory.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Team {
@@ -47,12 +54,16 @@ impl Team {
             }));
             progress.push(CachePadded::default());
         }
-        Ok(Team { memories, progress })
+        Ok(Team {
+            memories,
+            progress,
+            balance: Balance::new(site),
+            seconds: Vec::new(),
+        })
     }
 
     fn memory(&self, worker: usize) -> MutexGuard<'_, ThreadMemory> {
-        let locked = self.memories[worker].lock();
-        locked.unwrap_or_else(PoisonError::into_inner)
+        locked(&self.memories[worker])
     }
 
     /// Runs a time block, with its halo exchange if ranks share the grid.
@@ -60,7 +71,7 @@ impl Team {
     /// # Safety
     /// Nothing else uses the site's buffers meanwhile.
     pub unsafe fn run<T: Real>(
-        &self,
+        &mut self,
         launch: &Launch,
         exchange: Option<&mut Exchange>,
         thread_pool: &mut ThreadPool,
@@ -81,22 +92,34 @@ impl Team {
     /// The first trapezoids run while the halos are on their way.
     ///
     /// # Safety
-    /// As for [`Team::run`], and `tiling` is the launch's.
+    /// As for [`Team::run`], and `even` is the launch's tiling.
     unsafe fn run_time_tiled<T: Real>(
-        &self,
+        &mut self,
         launch: &Launch,
-        tiling: &TimeTiling,
+        even: &TimeTiling,
         exchange: Option<&mut Exchange>,
         thread_pool: &mut ThreadPool,
     ) {
+        let (tiling, is_timed) = self.balance.tiling(launch, even);
+        let memories = &self.memories;
         let mut round = |phases: Range<usize>| {
             if phases.is_empty() {
                 return;
             }
             thread_pool.run(launch.plan.workers, &|member| {
-                let ThreadMemory { worker, tiles, .. } = &mut *self.memory(member.index);
+                let ThreadMemory { worker, tiles, .. } = &mut *locked(&memories[member.index]);
                 // SAFETY: the caller's promise, and the rounds below take the phases in order.
-                unsafe { run_phases::<T>(launch, tiling, phases.clone(), member, worker, tiles) };
+                unsafe {
+                    run_phases::<T>(
+                        launch,
+                        tiling,
+                        phases.clone(),
+                        is_timed,
+                        member,
+                        worker,
+                        tiles,
+                    )
+                };
             });
         };
         let mut done = 0;
@@ -106,6 +129,14 @@ impl Team {
             unsafe { exchange.run(launch.site, &launch.tables.buffers, &mut || round(0..done)) };
         }
         round(done..tiling.phases.len());
+        if is_timed {
+            self.seconds.clear();
+            for memory in memories {
+                let busy = std::mem::take(&mut locked(memory).tiles.busy);
+                self.seconds.push(busy.as_secs_f64());
+            }
+            self.balance.note(launch, &self.seconds);
+        }
     }
 
     /// Nothing runs before the halos have come.

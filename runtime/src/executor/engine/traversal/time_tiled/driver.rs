@@ -1,6 +1,7 @@
 //! Phase by phase, task by task and tile by tile, runs each sweep of each pass.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use stencilc_compiler::program::Real;
 use stencilc_compiler::region::Region;
@@ -20,17 +21,20 @@ pub struct TileMemory {
     /// The indices of the present task's pieces that run in this time block.
     due: Vec<usize>,
     preloader: Preloader,
+    /// The time at work on tasks that were timed, since it was last taken.
+    pub busy: Duration,
 }
 
 /// A task goes to the same worker in every time block, and so stays in its caches.
 ///
 /// # Safety
-/// `tiling` is the launch's, and the phases before these are done. Only the members of this round use the site's
+/// `tiling` is one of the launch's segment whose bounds have been checked, and the phases before these are done. Only the members of this round use the site's
 /// buffers, and each does this.
 pub unsafe fn run_phases<T: Real>(
     launch: &Launch,
     tiling: &TimeTiling,
     phases: Range<usize>,
+    is_timed: bool,
     member: &Member,
     worker: &mut Worker,
     memory: &mut TileMemory,
@@ -43,15 +47,19 @@ pub unsafe fn run_phases<T: Real>(
         if index > 0 && !member.barrier() {
             return;
         }
+        let start = is_timed.then(Instant::now);
         for task in tasks.iter().skip(member.index).step_by(member.count) {
             // SAFETY: the tasks of a phase are independent, each goes to one worker, and barriers part the phases.
             unsafe { run_task::<T>(launch, tiling, task, worker, memory) };
+        }
+        if let Some(start) = start {
+            memory.busy += start.elapsed();
         }
     }
 }
 
 /// # Safety
-/// The task is of the launch's tiling, all earlier phases are done, and other threads run only tasks of its phase.
+/// The task is of such a tiling, all earlier phases are done, and other threads run only tasks of its phase.
 unsafe fn run_task<T: Real>(
     launch: &Launch,
     tiling: &TimeTiling,
@@ -59,7 +67,7 @@ unsafe fn run_task<T: Real>(
     worker: &mut Worker,
     memory: &mut TileMemory,
 ) {
-    let TileMemory { due, preloader } = memory;
+    let TileMemory { due, preloader, .. } = memory;
     find_due_pieces(launch, task, due);
     if due.is_empty() {
         return;
