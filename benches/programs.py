@@ -31,11 +31,19 @@ class Job:
 
 
 @functools.cache
+def bytes_for(stencilc: str, data: str) -> float:
+    """Data that is to be in memory must outgrow even a very large last cache."""
+    if data != "memory":
+        return BYTES[data]
+    return max(BYTES[data], 4.0 * int(ask(stencilc, "machine")["caches"][-1]["usable_bytes"]))
+
+
+@functools.cache
 def size_for(job: Job) -> str:
     """The program's own shape, shrunk or grown until its buffers have the wanted bytes."""
     own = ask(job.stencilc, "explain", job.program)
     *outer, row = own["grid"].values()
-    points = math.prod(outer) * row * BYTES[job.data] / own["memory_bytes"]
+    points = math.prod(outer) * row * bytes_for(job.stencilc, job.data) / own["memory_bytes"]
     row = max(LEAST_ROW, row * (points / math.prod(outer) / row) ** (1 / (len(outer) + 1)))
     factor = (points / row / math.prod(outer)) ** (1 / max(len(outer), 1))
     return "x".join(str(round(n)) for n in [*(max(LEAST_LAYERS, n * factor) for n in outer), row])
