@@ -2,12 +2,11 @@
 
 use super::assumptions::Assumptions;
 use super::figures::{
-    Cache, FORMAT, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput, Tlb,
+    Cache, FORMAT, Link, MAX_CACHES, Machine, Memory, Network, Prefetch, Throughput, Tlb, absent,
     typical_reorder_buffer, typical_ways,
 };
 use super::fitted::Fitted;
 use super::isa::Isa;
-use super::typical::absent;
 use super::units::LINE_BYTES;
 
 // Of a typical machine.

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::assumptions::Assumptions;
 use super::fitted::Fitted;
 use super::isa::Isa;
-use super::typical::absent;
 use super::units::{Bytes, BytesPerSecond, Cycles, LINE_BYTES, Lines, Seconds};
 use crate::program::Precision;
 
@@ -111,6 +110,11 @@ impl Default for Tlb {
             miss: 20.0,
         }
     }
+}
+
+/// What a figure that formats 1 and 2 lack is read as, until it is given a [typical](super::typical) value.
+pub(super) const fn absent() -> f64 {
+    f64::MIN
 }
 
 // The defaults of keys that format 1 lacks.

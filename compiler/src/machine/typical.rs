@@ -1,12 +1,7 @@
 //! Typical values for the figures that formats 1 and 2 lack, where those follow from the figures that they have.
 
-use super::figures::Machine;
+use super::figures::{Machine, absent};
 use super::isa::Isa;
-
-/// What such a figure is read as, until [`Machine::with_typical_figures`] gives it a value.
-pub(super) const fn absent() -> f64 {
-    f64::MIN
-}
 
 /// What memory takes longer than the last cache.
 const MEMORY_NANOSECONDS: f64 = 75.0;
