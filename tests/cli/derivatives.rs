@@ -123,6 +123,12 @@ fn a_speed_at_rest_has_a_finite_slope() {
         "field half = 0.5  field still  step { v = u * sqrt(half * u^2 + half * u^2 + still^2) }",
         "step { field square = 0.5 * u * u  field speed = sqrt(2 * square)  v = speed * u }",
         "field speed = sqrt(u^2)  step { v = speed * u }",
+        // Stored sums whose weights and offsets might have been negative.
+        "field rho = 0.5  field e = rho * u^2 + rho * u^2  step { v = u * sqrt(e) }",
+        "field rho = 1  field still  step { field e = rho * u^2 + rho * still^2  v = u * sqrt(e) }",
+        "field still  field e = u^2 + still^2  step { v = u * sqrt(e) }",
+        "field w  field e  step { along x { e = u^2 + w }  v = u * sqrt(e) }",
+        "field w  points p = [[0]]  step { field e = u^2  e[@p] += w  v = u * sqrt(e) }",
     ] {
         assert_slopes("f64", drag, &at, |u| 2.0 * u.abs());
     }
@@ -132,7 +138,16 @@ fn a_speed_at_rest_has_a_finite_slope() {
     assert_slopes("f64", "step { v = sqrt(u^2 + v^2) }", &at, |u| {
         if u == 0.0 { 0.0 } else { u.signum() }
     });
-    assert_slopes("f64", "step { v = sqrt(mean(u^2)) }", &[0.0, 0.0], |_| 0.0);
+    for norm in [
+        "step { v = sqrt(mean(u^2)) }",
+        "field rho = 1 + x  step { v = sqrt(sum(rho * u^2)) }",
+        "field rho = 1 + x  scalar e = sum(rho * u^2)  step { v = sqrt(e) }",
+        "field rho = 1 + x  field e = rho * u^2 + rho * v^2  step { v = sqrt(e) }",
+        "field rho = 1 + x  step { field e = rho * u^2 + rho * v^2  v = sqrt(e) }",
+        "field rho = 1 + x  points p = [[0.5]]  field e  step { e[@p] += rho * u^2  v = sqrt(e) }",
+    ] {
+        assert_slopes("f64", norm, &[0.0, 0.0], |_| 0.0);
+    }
     assert_slopes("f64", "step { v = u * sqrt(u) }", &[0.0, 4.0], |u| {
         1.5 * u.sqrt()
     });
@@ -276,6 +291,64 @@ fn a_root_of_zero_is_found_whatever_makes_its_adjoint_zero() {
 }
 
 #[test]
+fn a_sum_of_squares_that_cancels_is_no_kink_wherever_its_root_is() {
+    for text in [
+        "field w = -1  field e = u^2 + w\nstep { v = sqrt(e) }",
+        "field w = -1  step { field e = u^2 + w\nv = e^0.75 }",
+        "field a = 1  field b = -1  field c = 1  field e = a * u^2 + b * c^2\nstep { v = sqrt(e) }",
+        "steps 2  field w = -1  field e = 1  step { v = sqrt(e)  e = u^2 + w\n}",
+        "field w = -1  field e = u^2 + w\nfield f = abs(e)  step { field g = 2 * f  v = sqrt(g)^2 }",
+        "field w = -1  field e = u^2 + w\nscalar s = min(e)  step { v = sqrt(s) }",
+        "field w = -1  step { v = sqrt((u^2 + w)^1.5) }",
+        "step { v = sqrt(1 / (0.75 - 1.75 * u) + 1) }",
+        // Terms that are stored apart.
+        "field w = -1  field a = u^4  field b = w * u^2  step { v = sqrt(a + b) }",
+        "field e = -1  step { e += u^2\nv = sqrt(e) }",
+        "field e = u^2  boundary e: constant(-1)  step { v = sqrt(e + e[x-1]) }",
+        "field e = u^2  boundary e: -reflect(0.5)  step { v = sqrt(abs(e[x-1])) }",
+        // Other places.
+        "scalar w = -1  scalar e  step { e = min(u)^2 + w\nv = sqrt(e) }",
+        "field w = -1  step { v = sqrt(min(u^2 + w)) }",
+        "field w = -1  field e  step { along x { e = e[x-1] + u[x-1]^2 + w }\nv = sqrt(e) }",
+        "field w = -1  field e  step { along x { e = u^2 + w\nv = sqrt(e[x-1]) } }",
+        // Sums across points.
+        "field w = 4 - 5 * x  step { v = sqrt(sum(w * u^2)) }",
+        "field w = 4 - 5 * x  scalar e = sum(w * u^2)\nstep { v = sqrt(e) }",
+        "points p = [[0]]  field e = u^2  step { e[@p] += -1\nv = sqrt(e) }",
+        "points p = [[0]]  field e = x - 1  step { e[@p] += u^2\nv = sqrt(e) }",
+    ] {
+        assert_refused(text, &[1.0, 2.0], &["p.stencil:2:"]);
+        folder("f64", text, &[1.5, 2.5]).stdout(COMMAND);
+    }
+
+    let text = "points p = [[0.5]]  field w = 4 - 5 * x  step { record r = sqrt((w * u^2)[@p]) }";
+    let command = "gradient p.stencil --load u=u.npy --sum r --wrt u=g.npy";
+    let output = folder("f64", text, &[1.0, 2.0]).output(command);
+    assert_failure(&output, 1, &["p.stencil:2:"]);
+    let at_rest = folder("f64", text, &[0.0, 0.0]);
+    at_rest.stdout(command);
+    assert_eq!(at_rest.array("g.npy"), array![0.0, 0.0].into_dyn());
+}
+
+#[test]
+fn a_sum_of_squares_may_cancel_where_no_root_of_zero_follows() {
+    let assert_uses = |value: &str, slope: fn(f64) -> f64| {
+        for sum in ["field e = u^2 + w  step {", "step { field e = u^2 + w"] {
+            let text = format!("field w = -1  {sum}  v = {value} }}");
+            assert_slopes("f64", &text, &[1.0, 2.0], slope);
+        }
+    };
+    // The other root of 0 has the influences traced.
+    assert_uses("e + (u - 1) * sqrt(u - 1)", |u| {
+        2.0 * u + 1.5 * (u - 1.0).sqrt()
+    });
+    assert_uses("sqrt(e + 1)", |_| 1.0);
+    assert_uses("e + (if e > 0 then sqrt(e)^2 else 0)", |u| 2.0 * u * u);
+    assert_uses("x * sqrt(e)^2", |u| 4.0 * (u - 1.0));
+    assert_uses("sqrt(e^2)", |u| 4.0 * (u - 1.0));
+}
+
+#[test]
 fn a_root_of_zero_is_found_under_a_flat_objective() {
     let text = "points p = [[0]]  step { v = 1 + sqrt(u)\nrecord r = sqrt(u[@p]) }";
     let folder = folder("f64", text, &[0.0, 4.0]);
@@ -337,6 +410,16 @@ fn only_a_run_that_meets_a_root_of_zero_is_done_again() {
         let report = folder("f64", text, &at).stdout(&format!("{COMMAND} --json"));
         let report: serde_json::Value = serde_json::from_str(&report).unwrap();
         assert_eq!(report["measured"]["recomputed_steps"], again);
+    }
+    for speed in [
+        "field e = 0.5 * u * u + w^2  v += sqrt(e)",
+        "field e = w * (u^2 + u[x+1]^2)  v += sqrt(e)",
+        "v += sqrt(w * u^2 + w * u[x+1]^2)",
+    ] {
+        let text = format!("field w = x  step {{ {speed} }}");
+        let report = folder("f64", &text, &[0.0, 0.0]).stdout(&format!("{COMMAND} --json"));
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        assert_eq!(report["measured"]["recomputed_steps"], 0, "{speed}");
     }
 }
 

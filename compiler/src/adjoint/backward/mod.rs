@@ -12,11 +12,12 @@
 //! | `points` | Sources and receivers |
 //!
 //! `primals` provides the values of the forward run, and `tape_choice` picks those that are taped. An adjoint travels
-//! as a `term`, is cut into contributions by `gather`, and waits in `accumulators`. `steep` and `probes` note what
-//! makes a gradient doubtful.
+//! as a `term`, is cut into contributions by `gather`, and waits in `accumulators`. `steep`, `cancellation` and `probes`
+//! note what makes a gradient doubtful.
 
 mod accumulators;
 mod broadcast;
+mod cancellation;
 mod control;
 mod gather;
 mod ordered;

@@ -150,7 +150,7 @@ impl Reverser<'_> {
             self.statement = equation.statement;
             let marks = self.steep_marks(equation.value);
             self.count_steep(marks, Some(equation.region));
-            self.pull_back(equation.value, AdjointTerm::on(equation.region, seed));
+            self.pull_back_equation(equation, seed);
             self.probe_statement(equation.statement);
         }
         for statement in statements {
@@ -158,6 +158,12 @@ impl Reverser<'_> {
                 self.reverse_statement(statement);
             }
         }
+    }
+
+    fn pull_back_equation(&mut self, equation: &BlockAssignment, seed: NodeId) {
+        let variable = FlowVariable::field(equation.field);
+        let seed = self.seed_of_expression(variable, equation.value, seed);
+        self.pull_back(equation.value, AdjointTerm::on(equation.region, seed));
     }
 
     /// An assignment keeps the old values outside its region, so there its adjoint goes to theirs.
@@ -209,7 +215,7 @@ impl Reverser<'_> {
             self.statement = equation.statement;
             self.out.open_block();
             let seed = self.out.draft.read(DraftVersion::Latest(local));
-            self.pull_back(equation.value, AdjointTerm::on(equation.region, seed));
+            self.pull_back_equation(equation, seed);
             sums.push(self.out.close_block());
         }
         let mut contributions = self

@@ -26,7 +26,7 @@ pub struct Corners {
 
 impl Corners {
     /// Gives a read of the new version.
-    fn inject(self, out: &mut ProgramWriter, field: FieldId, value: NodeId) -> NodeId {
+    pub(super) fn inject(self, out: &mut ProgramWriter, field: FieldId, value: NodeId) -> NodeId {
         out.emit_for_version(Statement::OnGrid(Operation::Inject {
             field,
             set: self.set,
@@ -36,7 +36,7 @@ impl Corners {
     }
 
     /// Gives the number of the statement.
-    fn sample(self, out: &mut ProgramWriter, value: NodeId) -> usize {
+    pub(super) fn sample(self, out: &mut ProgramWriter, value: NodeId) -> usize {
         out.emit(Statement::OnGrid(Operation::Sample {
             set: self.set,
             within: self.within,

@@ -160,7 +160,10 @@ impl Reverser<'_> {
         terms.extend(self.take_adjoint_of_result(index));
         if !terms.is_empty() {
             let value = value.expand(&mut self.graph);
-            let seed = self.out.graph().sum(&terms);
+            let mut seed = self.out.graph().sum(&terms);
+            for variable in [FlowVariable::scalar(scalar), FlowVariable::Result(index)] {
+                seed = self.seed_of_expression(variable, value, seed);
+            }
             let marks = self.steep_marks(value);
             self.count_steep(marks, None);
             self.pull_back_uniform(value, seed);
@@ -177,6 +180,7 @@ impl Reverser<'_> {
 
     fn reverse_operation(&mut self, index: usize, operation: Operation) {
         let value = operation.value();
+        let variable = FlowVariable::written_by(&operation, index);
         match operation {
             Operation::Assign {
                 field,
@@ -187,14 +191,20 @@ impl Reverser<'_> {
             Operation::Inject {
                 field, set, within, ..
             } => {
+                let corners = Corners { set, within };
+                self.mark_cancelling_sources(field, corners, value);
                 if let Some(seed) = self.adjoint_of_field(field) {
-                    self.pull_back_at_points(value, seed, Corners { set, within });
+                    let seed = self.seed_of_expression(variable, value, seed);
+                    self.pull_back_at_points(value, seed, corners);
                 }
             }
             Operation::Sample { set, within, .. } => {
                 if let Some(seeds) = self.primal.partials.of_records.get(&index) {
+                    let corners = Corners { set, within };
                     let seed = self.seed_at_points(set, seeds);
-                    self.pull_back_at_points(value, seed, Corners { set, within });
+                    let seed = self.seed_of_sample(corners, value, seed);
+                    let seed = self.seed_of_expression(variable, value, seed);
+                    self.pull_back_at_points(value, seed, corners);
                 }
             }
             Operation::Reduce {
@@ -203,7 +213,11 @@ impl Reverser<'_> {
                 if let Some(seed) = self.take_adjoint_of_result(index) {
                     let marks = self.steep_marks(value);
                     self.count_steep(marks, Some(region));
-                    let term = self.adjoint_of_reduced(reduction, region, value, seed);
+                    let mut term = self.adjoint_of_reduced(reduction, region, value, seed);
+                    if reduction == Reduction::Sum {
+                        term.value = self.seed_of_sum(region, value, term.value);
+                    }
+                    term.value = self.seed_of_expression(variable, value, term.value);
                     self.pull_back(value, term);
                 }
             }
@@ -216,6 +230,7 @@ impl Reverser<'_> {
         };
         let marks = self.steep_marks(value);
         self.count_steep(marks, Some(region));
+        let seed = self.seed_of_expression(FlowVariable::field(field), value, seed);
         let key = AdjointKey::Field(field);
         if fresh {
             self.adjoints.take(&mut self.out, key);

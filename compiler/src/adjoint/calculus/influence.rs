@@ -27,6 +27,14 @@ pub fn normalised(graph: &mut Graph, value: NodeId) -> NodeId {
     graph.only_where(Some(is_nonzero), one_or_nan)
 }
 
+/// What an influence becomes on its way through an operation that is steep where the condition holds.
+pub fn through_steep(graph: &mut Graph, influence: NodeId, is_steep: NodeId) -> NodeId {
+    let is_used = graph.is_nonzero(influence);
+    let is_unknown = graph.apply(Op::And, &[is_used, is_steep]);
+    let nan = graph.number(f64::NAN);
+    graph.select(is_unknown, nan, influence)
+}
+
 /// Takes the place of [`rules::partial`].
 pub fn partial(graph: &mut Graph, id: NodeId, position: usize, hazards: &Hazards) -> Partial {
     let Node::Apply(op, [a, b, ..]) = graph[id] else {

@@ -16,8 +16,13 @@
 //! The others are *steep points*, and leave no trace in the value. Their 0 may come from any later statement, or from
 //! the objective. So a gradient only notes that it has met one, and `influence.rs` then decides. The root of a sum of
 //! squares is not steep: it is a kink like that of `abs`, and has derivative 0 at 0.
+//!
+//! The exception is a *cancellation*: a negative weight or offset makes such a sum 0 although its terms are not, as in
+//! `u^2 + w` at `u = 1` and `w = -1`. Within one expression, the root of that 0 is steep. A stored 0 does not show how
+//! it came about, so the work is shared: the root notes that it has met one, and `backward/cancellation.rs` treats the
+//! sum as steep.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::paths::differentiable_operands;
 use crate::program::{Function, Graph, Leaf, Node, NodeId, Op};
@@ -28,8 +33,11 @@ pub struct Form {
     pub is_active: bool,
     /// A division by zero may make it infinite.
     pub has_pole: bool,
-    /// It is a sum of squares, so where it is 0, its derivatives are too.
+    /// It is a sum of squares, so where it is 0, its derivatives are too, except at a cancellation.
     pub is_square: bool,
+    pub is_nonnegative: bool,
+    /// It may be 0 by a cancellation in another statement.
+    pub hides_cancellation: bool,
     /// The fewest operations that lie between it and one that can be steep. `None` if it follows none.
     pub steep_distance: Option<u32>,
     /// It is computed from `atan2`, so it may jump.
@@ -44,6 +52,8 @@ impl Form {
             is_active: self.is_active || other.is_active,
             has_pole: self.has_pole || other.has_pole,
             is_square: self.is_square && other.is_square,
+            is_nonnegative: self.is_nonnegative && other.is_nonnegative,
+            hides_cancellation: self.hides_cancellation || other.hides_cancellation,
             steep_distance: distances.min(),
             may_jump: self.may_jump || other.may_jump,
         }
@@ -56,13 +66,12 @@ pub struct Hazard {
     pub form: Form,
     /// Where it is computed from a division by zero.
     at_pole: Option<NodeId>,
-    /// Whether it is a sum of squares only as long as some weight or offset is not negative.
-    assumes_signs: bool,
-    /// Where such a sum is 0 although its terms are not. Its root is then steep, and no kink.
-    at_cancellation: Option<NodeId>,
+    /// Where a cancellation in this expression may make it 0. Its root is then steep, and no kink.
+    pub at_cancellation: Option<NodeId>,
     /// Where its own operation is steep.
     pub is_steep: Option<NodeId>,
-    /// Where that or any operation below it is steep, in the branches that are taken.
+    /// Where that or any operation below it is steep, or is the root of a 0 that may hide a cancellation. Only the
+    /// branches that are taken count.
     pub after_steep: Option<NodeId>,
 }
 
@@ -82,7 +91,6 @@ pub fn hazards(graph: &mut Graph, root: NodeId, form_of: impl Fn(Leaf) -> Form) 
                 Hazard {
                     form: inner.form,
                     at_pole: inner.at_pole.map(|at| graph.shifted(at, offsets)),
-                    assumes_signs: inner.assumes_signs,
                     at_cancellation: inner.at_cancellation.map(|at| graph.shifted(at, offsets)),
                     is_steep: None,
                     after_steep: inner.after_steep.map(|at| graph.shifted(at, offsets)),
@@ -95,7 +103,7 @@ pub fn hazards(graph: &mut Graph, root: NodeId, form_of: impl Fn(Leaf) -> Form) 
             hazard = Hazard::default();
             // A weight or an offset leaves a sum of squares what it is, unless it is known to be negative.
             hazard.form.is_square = graph.constant(id).is_none_or(|number| number >= 0.0);
-            hazard.assumes_signs = graph.constant(id).is_none();
+            hazard.form.is_nonnegative = is_nonnegative(graph, id, &known);
         }
         known.insert(id, hazard);
     }
@@ -158,43 +166,133 @@ fn of_operation(graph: &mut Graph, id: NodeId, op: Op, known: &Hazards) -> Hazar
     let at_pole = graph.either(kept_pole, new_pole);
 
     let is_steep = steep_points(graph, node, exponent, known);
+    let is_suspect = is_kink(graph, node, known) && known[&a].form.hides_cancellation;
+    let noted = if is_suspect {
+        let is_zero = graph.is_zero(a);
+        graph.either(is_steep, Some(is_zero))
+    } else {
+        is_steep
+    };
     let inherited_steep = inherited(graph, node, known, |hazard| hazard.after_steep);
     let distances = active_operands
         .iter()
         .filter_map(|form| form.steep_distance);
-    let steep_distance = match is_steep {
+    let steep_distance = match noted {
         Some(_) => Some(0),
         None => distances.min().map(|distance| distance + 1),
     };
+    let is_square = is_square(graph, node, known);
+    let passes_cancellation = is_square && !is_flat_at_zero(graph, node);
+    let hides_cancellation = |form: &Form| form.is_square && form.hides_cancellation;
     let form = Form {
         is_active: true,
         has_pole: at_pole.is_some(),
-        is_square: is_square(graph, node, known),
+        is_square,
+        is_nonnegative: is_nonnegative(graph, id, known),
+        hides_cancellation: passes_cancellation && active_operands.iter().any(hides_cancellation),
         steep_distance,
         may_jump: op == Op::Call(Function::Atan2)
             || active_operands.iter().any(|form| form.may_jump),
     };
-    let mut operands = differentiable_operands(&node);
-    let assumes_signs =
-        form.is_square && operands.any(|(_, operand)| known[&operand].assumes_signs);
     let mut at_cancellation = None;
-    // The square of a sum that cancels is flat all the same.
-    if assumes_signs && op != Op::Call(Function::Power) {
-        at_cancellation = inherited(graph, node, known, |hazard| hazard.at_cancellation);
-        if op == Op::Add {
-            let conditions = [graph.is_zero(id), graph.is_nonzero(a)];
-            let cancels = graph.apply(Op::And, &conditions);
-            at_cancellation = graph.either(at_cancellation, Some(cancels));
-        }
+    if passes_cancellation {
+        at_cancellation = cancellations(graph, id, form, known);
     }
     Hazard {
         form,
         at_pole,
-        assumes_signs,
         at_cancellation,
         is_steep,
-        after_steep: graph.either(inherited_steep, is_steep),
+        after_steep: graph.either(inherited_steep, noted),
     }
+}
+
+/// See [`Hazard::at_cancellation`]. `form` is that of `id`, which is a sum of squares.
+fn cancellations(graph: &mut Graph, id: NodeId, form: Form, known: &Hazards) -> Option<NodeId> {
+    let node = graph[id];
+    let mut cancels = inherited(graph, node, known, |hazard| hazard.at_cancellation);
+    match node {
+        Node::Apply(Op::Add, [term, ..]) if !form.is_nonnegative => {
+            let here = cancels_in(graph, id, term);
+            cancels = graph.either(cancels, Some(here));
+        }
+        // A weight of 0 leaves nothing of the sum.
+        Node::Apply(Op::Mul, [a, b, ..]) if cancels.is_some() => {
+            for factor in [a, b] {
+                if !known[&factor].form.is_active && graph.constant(factor).is_none() {
+                    let is_used = graph.is_nonzero(factor);
+                    cancels = graph.both(cancels, Some(is_used));
+                }
+            }
+        }
+        _ => {}
+    }
+    cancels
+}
+
+/// Where a sum is 0 although this term of it is not.
+pub fn cancels_in(graph: &mut Graph, sum: NodeId, term: NodeId) -> NodeId {
+    let conditions = [graph.is_zero(sum), graph.is_nonzero(term)];
+    graph.apply(Op::And, &conditions)
+}
+
+/// Where a cancellation in its own expression has made `id` 0. `None` if that is nowhere.
+pub fn cancelled(graph: &mut Graph, id: NodeId, known: &Hazards) -> Option<NodeId> {
+    let cancels = known[&id].at_cancellation?;
+    let is_zero = graph.is_zero(id);
+    Some(graph.apply(Op::And, &[is_zero, cancels]))
+}
+
+/// Whether it is a root of an active sum of squares, with a finite slope on each side of 0.
+fn is_kink(graph: &Graph, node: Node, known: &Hazards) -> bool {
+    match exponent_of_active_base(graph, node, known) {
+        Some(Exponent::Constant(number)) => {
+            (0.5..1.0).contains(&number) && known[&node.operands()[0]].form.is_square
+        }
+        _ => false,
+    }
+}
+
+/// Whether it is a square or a higher power, whose root has a finite slope at 0 whatever its base is.
+fn is_flat_at_zero(graph: &Graph, node: Node) -> bool {
+    match node {
+        Node::Apply(Op::Mul, [a, b, ..]) => a == b,
+        Node::Apply(Op::Call(Function::Power), [_, exponent, ..]) => {
+            graph.constant(exponent).is_some_and(|number| number >= 2.0)
+        }
+        _ => false,
+    }
+}
+
+/// The leaves below `root` whose cancellations would come under the root of a sum of squares. `is_radicand` says
+/// whether those of `root` itself do, in another statement.
+pub fn radicand_leaves(
+    graph: &Graph,
+    root: NodeId,
+    is_radicand: bool,
+    known: &Hazards,
+) -> Vec<Leaf> {
+    let mut radicands = FxHashSet::default();
+    if is_radicand {
+        radicands.insert(root);
+    }
+    let mut leaves = Vec::new();
+    for id in graph.below(root).into_iter().rev() {
+        let node = graph[id];
+        if is_kink(graph, node, known) {
+            radicands.insert(node.operands()[0]);
+        }
+        let form = known[&id].form;
+        if !radicands.contains(&id) || !form.is_active || !form.is_square {
+            continue;
+        }
+        if let Node::Leaf(leaf) = node {
+            leaves.push(leaf);
+        } else if !is_flat_at_zero(graph, node) {
+            radicands.extend(differentiable_operands(&node).map(|(_, operand)| operand));
+        }
+    }
+    leaves
 }
 
 /// Where an active operation has no finite derivative, and no pole of a whole order either.
@@ -222,12 +320,8 @@ fn steep_points(
         }
         (Op::Call(Function::Log), _) => Some(graph.is_zero(a)),
         (_, Some(Exponent::Constant(number))) if number < 1.0 && number.fract() != 0.0 => {
-            let is_kink = form.is_square && number >= 0.5;
-            if is_kink {
-                known[&a].at_cancellation.map(|cancels| {
-                    let is_zero = graph.is_zero(a);
-                    graph.apply(Op::And, &[is_zero, cancels])
-                })
+            if is_kink(graph, node, known) {
+                cancelled(graph, a, known)
             } else {
                 Some(graph.is_zero(a))
             }
@@ -290,13 +384,8 @@ fn is_square(graph: &Graph, node: Node, known: &Hazards) -> bool {
     };
     let is_square = |id: NodeId| known[&id].form.is_square;
     let is_weight = |id: NodeId| is_square(id) && !known[&id].form.is_active;
-    // So that `weight * u * u` counts, which is `(weight * u) * u`.
-    let is_multiple = |product: NodeId, factor: NodeId| match graph[product] {
-        _ if product == factor => true,
-        Node::Apply(Op::Mul, [left, right, ..]) => {
-            left == factor && is_weight(right) || right == factor && is_weight(left)
-        }
-        _ => false,
+    let is_multiple = |product: NodeId, factor: NodeId| {
+        product == factor || cofactor(graph, product, factor).is_some_and(is_weight)
     };
     match op {
         Op::Add | Op::Call(Function::Min | Function::Max) => is_square(a) && is_square(b),
@@ -312,6 +401,40 @@ fn is_square(graph: &Graph, node: Node, known: &Hazards) -> bool {
             }
             None => false,
         },
+        _ => false,
+    }
+}
+
+/// What `factor` is multiplied by in `product`. This shows the square in `weight * u * u`, which is `(weight * u) * u`.
+fn cofactor(graph: &Graph, product: NodeId, factor: NodeId) -> Option<NodeId> {
+    match graph[product] {
+        Node::Apply(Op::Mul, [left, right, ..]) if left == factor => Some(right),
+        Node::Apply(Op::Mul, [left, right, ..]) if right == factor => Some(left),
+        _ => None,
+    }
+}
+
+/// Whether the operands of a node show that it is never negative. Of the leaves, only a number can.
+fn is_nonnegative(graph: &Graph, id: NodeId, known: &Hazards) -> bool {
+    let holds = |id: NodeId| known[&id].form.is_nonnegative;
+    let (op, [a, b, c, _]) = match graph[id] {
+        Node::Leaf(_) => return graph.constant(id).is_some_and(|number| number >= 0.0),
+        Node::Shift(operand, _) | Node::Hold(operand) => return holds(operand),
+        Node::Apply(op, operands) => (op, operands),
+    };
+    match op {
+        Op::Abs | Op::Sqrt | Op::Call(Function::Exp) => true,
+        Op::Add | Op::Div | Op::Call(Function::Min) => holds(a) && holds(b),
+        Op::Call(Function::Max) => holds(a) || holds(b),
+        Op::Select => holds(b) && holds(c),
+        Op::Mul => {
+            let weight = cofactor(graph, a, b).or(cofactor(graph, b, a));
+            a == b || holds(a) && holds(b) || weight.is_some_and(holds)
+        }
+        Op::Call(Function::Power) => {
+            let is_even = graph.constant(b).is_some_and(|number| number % 2.0 == 0.0);
+            is_even || holds(a)
+        }
         _ => false,
     }
 }

@@ -8,10 +8,12 @@ use rustc_hash::FxHashMap;
 
 use crate::adjoint::analysis::activity::Activity;
 use crate::adjoint::analysis::dependence::{FlowVariable, Variables, start_of};
-use crate::adjoint::analysis::forms::Forms;
+use crate::adjoint::analysis::forms::{Forms, starts_as_sum};
 use crate::adjoint::builder::draft::{Draft, Lifetime, start_leaf};
+use crate::adjoint::calculus::influence::through_steep;
 use crate::adjoint::calculus::pointwise::{InputPartial, input_partials};
 use crate::adjoint::calculus::rules::is_moderate;
+use crate::adjoint::calculus::singular::{cancelled, cancels_in};
 use crate::adjoint::links::{RecordPartial, RecordSeed};
 use crate::adjoint::spec::{AdjointSpec, Dependent};
 use crate::program::{
@@ -150,6 +152,22 @@ impl Lineariser<'_> {
         Some(graph.only_where(Some(after_steep), one))
     }
 
+    /// Where the start value `root` is steep because it cancels. See `backward/cancellation.rs`.
+    fn cancellations(&self, declared: Declared, graph: &mut Graph, root: NodeId) -> Option<NodeId> {
+        let variable = FlowVariable::Declared(declared);
+        if !self.spec.traces_influence || !self.forms.may_cancel_under_root(variable) {
+            return None;
+        }
+        let hazards = self.forms.hazards(self.program, graph, root);
+        let at_one_point = cancelled(graph, root, &hazards);
+        let mut across_points = None;
+        if starts_as_sum(self.program, declared) {
+            let total = graph.leaf(start_leaf(declared));
+            across_points = Some(cancels_in(graph, total, root));
+        }
+        graph.either(at_one_point, across_points)
+    }
+
     /// Adds a record with the shape of the one with this number, and gives its own number.
     fn store_in_record(&mut self, index: usize, suffix: &str, value: Formula) -> usize {
         let record = &self.program.records[index];
@@ -205,8 +223,13 @@ impl Lineariser<'_> {
             Declared::Field(_) => None,
         };
 
+        let cancels = self.cancellations(declared, &mut graph, root);
+
         let mut terms = Vec::new();
         for InputPartial { input, mut value } in partials {
+            if let Some(cancels) = cancels {
+                value = through_steep(&mut graph, value, cancels);
+            }
             if let Some(share) = share {
                 value = graph.chained(share, value);
             }
