@@ -11,8 +11,8 @@ use crate::program::{Offset, Offsets, Op};
 use crate::region::{AXES, Axis, Point, X, by_axis};
 use crate::schedule::{Body, Scalar, Schedule, Slot};
 
-/// A larger expression is not computed at other offsets than its own. This bounds the depth of lowering's recursion.
-const MAX_MOVABLE_SIZE: usize = 64;
+/// A deeper expression is not computed at other offsets than its own. This bounds the depth of lowering's recursion.
+const MAX_MOVABLE_DEPTH: usize = 32;
 
 /// A pattern at an offset from the point that is computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -41,14 +41,12 @@ pub(super) struct Pattern {
     pub varies: [bool; AXES],
     /// Whether it may be computed at points of the row where nothing needs it.
     pub is_movable: bool,
-    /// The most operands that are shifted along the row, on any path from it down to a load.
-    pub nested_shifts: usize,
     /// The instructions that one more copy of it takes. An operand's are shared among its users.
     pub instructions: f64,
     /// Those of them that are loads.
     pub loads: f64,
-    /// Its steps, if it were written out as a tree.
-    size: usize,
+    /// The steps on its longest path to a leaf.
+    depth: usize,
 }
 
 pub(super) struct Patterns {
@@ -141,10 +139,8 @@ impl Patterns {
             let placed = self.moved(self.of_step[step as usize], origin.map(|at| -at));
             let operand = &self.all[placed.pattern];
             pattern.operands.push(placed);
-            pattern.size = pattern.size.saturating_add(operand.size);
-            pattern.is_movable &= operand.is_movable && pattern.size <= MAX_MOVABLE_SIZE;
-            let shifts = operand.nested_shifts + usize::from(placed.at[X] != 0);
-            pattern.nested_shifts = pattern.nested_shifts.max(shifts);
+            pattern.depth = pattern.depth.max(operand.depth + 1);
+            pattern.is_movable &= operand.is_movable && pattern.depth <= MAX_MOVABLE_DEPTH;
         }
         origin
     }
@@ -180,10 +176,9 @@ impl Pattern {
             operands: SmallVec::new(),
             varies: [false; AXES],
             is_movable: true,
-            nested_shifts: 0,
             instructions: 0.0,
             loads: 0.0,
-            size: 1,
+            depth: 1,
         }
     }
 

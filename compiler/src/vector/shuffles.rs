@@ -15,9 +15,9 @@ use super::patterns::{Pattern, Patterns, Placed};
 use crate::machine::LINE_BYTES;
 use crate::region::{Point, X, Y, Z};
 
-/// A cut reads up to a vector beyond what is needed, and each shifted operand below it may add another. The slack of
-/// buffers covers this many.
-const MAX_NESTED_SHIFTS: usize = 3;
+/// A cut reads up to a vector beyond what is needed, and each cut below it may add another. The slack of buffers covers
+/// this many.
+const MAX_NESTED_CUTS: usize = 4;
 /// In plain loads or operations. Cutting a load moves work to other pipes, which is why the planner tries both ways.
 const ALIGN_OF_LOADS: f64 = 0.5;
 const ALIGN_OF_RESULTS: f64 = 1.0;
@@ -73,17 +73,23 @@ impl ShuffleChooser<'_> {
         for result in results {
             shuffles.used_at[result.pattern].push(result.at);
         }
+        // For each pattern, the most patterns that are cut on any path down to it.
+        let mut cuts_above = vec![0; self.patterns.all.len()];
         let mut computed = Vec::new();
         for (index, pattern) in self.patterns.all.iter().enumerate().rev() {
             let mut offsets = std::mem::take(&mut shuffles.used_at[index]);
             offsets.sort_unstable();
             offsets.dedup();
             computed.clear();
+            let may_cut = cuts_above[index] < MAX_NESTED_CUTS;
+            let mut cuts = cuts_above[index];
             for row in offsets.chunk_by(|a, b| a[Z] == b[Z] && a[Y] == b[Y]) {
-                let Some(cut) = self.best_cut(pattern, row, shuffles.rotating.len()) else {
+                let cut = self.best_cut(pattern, row, shuffles.rotating.len());
+                let Some(cut) = cut.filter(|_| may_cut) else {
                     computed.extend_from_slice(row);
                     continue;
                 };
+                cuts = cuts_above[index] + 1;
                 let placed = Placed {
                     pattern: index,
                     at: row[0],
@@ -94,6 +100,7 @@ impl ShuffleChooser<'_> {
                 shuffles.rotating.extend(rotating);
             }
             for &operand in &pattern.operands {
+                cuts_above[operand.pattern] = cuts.max(cuts_above[operand.pattern]);
                 for &at in &computed {
                     shuffles.used_at[operand.pattern].push(self.patterns.moved(operand, at).at);
                 }
@@ -108,9 +115,6 @@ impl ShuffleChooser<'_> {
         let is_only_copy = !pattern.is_load() && row.len() as i64 <= self.code.shape.unroll[X];
         let between_vectors = row.iter().filter(|at| at[X] % self.group != 0).count();
         if !pattern.is_movable || is_only_copy || between_vectors == 0 {
-            return None;
-        }
-        if !pattern.is_load() && pattern.nested_shifts > MAX_NESTED_SHIFTS {
             return None;
         }
         let cut = self.cut_of(pattern, row, rotating_so_far);
