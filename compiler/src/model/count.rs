@@ -106,6 +106,7 @@ fn add_step(counts: &mut Instructions, step: &MachineOp, code: &RowCode, machine
             VectorOp::Apply(Op::Div) => counts.divides += 1.0,
             VectorOp::Apply(Op::Sqrt) => counts.square_roots += 1.0,
             VectorOp::Align(_) | VectorOp::Permute => counts.shuffles += 1.0,
+            VectorOp::CompareAndSelect(_) | VectorOp::PickOrNan(_) => counts.others += 2.0,
             VectorOp::Estimate => counts.others += 3.0,
             VectorOp::Confirm => {
                 counts.shuffles += 2.0;

@@ -64,6 +64,8 @@ fn foldable(kind: VectorOp) -> &'static [usize] {
         VectorOp::Apply(Op::Sqrt | Op::Floor) => &[0],
         VectorOp::Apply(Op::ShiftLeft(_) | Op::ShiftRight(_) | Op::Patch(_)) => &[],
         VectorOp::Apply(_) | VectorOp::Align(_) | VectorOp::Blend(_) | VectorOp::Permute => &[1],
+        VectorOp::PickOrNan(_) => &[1],
+        VectorOp::CompareAndSelect(_) => &[2, 1],
         _ => &[],
     }
 }

@@ -69,6 +69,10 @@ pub enum VectorOp {
     Order(LaneOrder),
     /// The lanes of the second operand, in the order that the first is.
     Permute,
+    /// Of `a, b, yes, no` it gives `yes` where this comparison of `a` and `b` holds, and `no` elsewhere.
+    CompareAndSelect(Op),
+    /// `Lesser` or `Greater`, except that it gives the first operand where that is NaN.
+    PickOrNan(Op),
     /// The reciprocal, to 14 bits.
     Estimate,
     /// Ends a division by Newton's method. Of `near, far, correction, numerator, divisor` it gives `near` if that
@@ -103,7 +107,9 @@ impl VectorOp {
             VectorOp::Align(_)
             | VectorOp::Blend(_)
             | VectorOp::Permute
+            | VectorOp::PickOrNan(_)
             | VectorOp::StoreMasked(_) => 2,
+            VectorOp::CompareAndSelect(_) => 4,
             VectorOp::Confirm => 5,
             VectorOp::Estimate
             | VectorOp::Widen { .. }

@@ -19,6 +19,7 @@ mod code;
 mod costs;
 mod instruction;
 mod lower;
+mod masks;
 mod order;
 mod patterns;
 pub mod prefetch;

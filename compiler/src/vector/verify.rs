@@ -243,6 +243,7 @@ fn is_among(kind: VectorOp, features: &Features) -> bool {
     match kind {
         VectorOp::Inside | VectorOp::StoreMasked(_) => features.row_ends != RowEnds::Scalar,
         VectorOp::Align(_) => features.align_bytes.is_some(),
+        VectorOp::CompareAndSelect(_) | VectorOp::PickOrNan(_) => features.has_mask_registers,
         VectorOp::Estimate | VectorOp::Confirm => features.has_reciprocal_estimate,
         VectorOp::StoreStreaming(_) => features.has_streaming_stores,
         _ => true,

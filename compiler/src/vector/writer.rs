@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::code::RowCode;
 use super::instruction::{Instruction, LaneOrder, ValueId, VectorOp};
+use super::masks;
 use crate::program::{Op, Precision};
 use crate::region::X;
 
@@ -15,6 +16,8 @@ pub struct RowWriter {
     varies: Vec<bool>,
     /// The instructions of the turn being written.
     turn: Vec<ValueId>,
+    /// Whether one of them does the comparison of another.
+    has_fused: bool,
 }
 
 /// Whether two equal instructions of this kind can differ, because an accumulator changes between them.
@@ -44,6 +47,7 @@ impl RowWriter {
             shared: FxHashMap::default(),
             varies: Vec::new(),
             turn: Vec::new(),
+            has_fused: false,
         }
     }
 
@@ -83,6 +87,12 @@ impl RowWriter {
     /// In the precision of its operands. `Neg` and `Abs` become operations on the sign bit.
     pub fn apply(&mut self, op: Op, operands: &[ValueId]) -> ValueId {
         let precision = self.code.at(operands[0]).precision;
+        if let Some(fused) = masks::fuse(&self.code, op, operands)
+            && self.varies[fused.condition as usize]
+        {
+            self.has_fused = true;
+            return self.push_in(precision, fused.kind, &fused.operands);
+        }
         let sign = 1 << (8 * precision.bytes() - 1);
         let (op, mask) = match op {
             Op::Neg => (Op::Xor, sign),
@@ -104,6 +114,9 @@ impl RowWriter {
     /// Gives the instructions of the present turn. The next can share only the setup with it.
     pub fn end_turn(&mut self) -> Vec<ValueId> {
         self.shared.retain(|_, value| !self.varies[*value as usize]);
+        if std::mem::take(&mut self.has_fused) {
+            masks::drop_replaced(&self.code, &mut self.turn);
+        }
         std::mem::take(&mut self.turn)
     }
 }

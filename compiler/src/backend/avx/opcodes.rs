@@ -50,6 +50,13 @@ pub const MAX: Opcode = [
     EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae,
     EVEX_Vmaxpd_zmm_k1z_zmm_zmmm512b64_sae,
 ];
+/// AVX2 has no such instruction.
+pub const FIX_UP: Opcode = [
+    INVALID,
+    INVALID,
+    EVEX_Vfixupimmps_zmm_k1z_zmm_zmmm512b32_imm8_sae,
+    EVEX_Vfixupimmpd_zmm_k1z_zmm_zmmm512b64_imm8_sae,
+];
 pub const AND: Opcode = [
     VEX_Vandps_ymm_ymm_ymmm256,
     VEX_Vandpd_ymm_ymm_ymmm256,

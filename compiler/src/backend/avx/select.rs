@@ -19,6 +19,9 @@ type Operands = [Location; MAX_OPERANDS];
 /// The mode of `vround` that rounds down and raises no exception.
 const ROUND_DOWN_QUIETLY: i32 = 0b1001;
 
+/// The table of `vfixupimm` that takes the source where that is a quiet or a signalling NaN, in each 32 bits.
+const TAKE_NANS: u64 = 0x11 << 32 | 0x11;
+
 /// Evaluates `$build` with the location `$source` as a register or as an operand in memory. Those have different types.
 macro_rules! with_source {
     ($emitter:ident, $source:ident => $build:expr) => {
@@ -33,6 +36,16 @@ macro_rules! with_source {
             }
         }
     };
+}
+
+fn predicate_of(comparison: Op) -> i32 {
+    match comparison {
+        Op::Equal => predicate::EQUAL,
+        Op::Less => predicate::LESS,
+        Op::LessEqual => predicate::LESS_EQUAL,
+        Op::NotEqual => predicate::NOT_EQUAL,
+        _ => unreachable!("{comparison:?} is no comparison"),
+    }
 }
 
 impl AvxEmitter<'_> {
@@ -103,6 +116,12 @@ impl AvxEmitter<'_> {
                 let code = Code::EVEX_Vrcp14pd_zmm_k1z_zmmm512b64;
                 emit!(self, code, self.vector(to), self.register(first));
             }
+            VectorOp::CompareAndSelect(comparison) => {
+                let [a, b, yes, no, ..] = operands;
+                self.binary_immediate(opcodes::COMPARE, K, a, b, predicate_of(comparison));
+                self.select_by_mask(to, yes, no);
+            }
+            VectorOp::PickOrNan(pick) => self.pick_or_nan(pick, to, first, second),
             VectorOp::Confirm => self.confirm(to, operands),
             VectorOp::Align(lanes) => self.align(lanes, to, first, second),
             VectorOp::Blend(lanes) => self.blend(lanes, to, first, second),
@@ -142,10 +161,9 @@ impl AvxEmitter<'_> {
             Op::MulAdd => self.fma(&opcodes::MUL_ADD, to, a, b, c),
             Op::MulSub => self.fma(&opcodes::MUL_SUB, to, a, b, c),
             Op::NegMulAdd => self.fma(&opcodes::NEG_MUL_ADD, to, a, b, c),
-            Op::Equal => self.compare(predicate::EQUAL, to, a, b),
-            Op::Less => self.compare(predicate::LESS, to, a, b),
-            Op::LessEqual => self.compare(predicate::LESS_EQUAL, to, a, b),
-            Op::NotEqual => self.compare(predicate::NOT_EQUAL, to, a, b),
+            Op::Equal | Op::Less | Op::LessEqual | Op::NotEqual => {
+                self.compare(predicate_of(op), to, a, b);
+            }
             Op::Select => self.select(to, a, b, c),
             Op::Patch(function) => self.patch(function, to, operands),
             Op::Neg | Op::Abs | Op::Call(_) | Op::Scramble => {
@@ -249,6 +267,25 @@ impl AvxEmitter<'_> {
         let no = self.register(no);
         let blend = with_source!(self, yes => instruction!(code, to, no, yes));
         self.emit_masked(blend);
+    }
+
+    fn pick_or_nan(&mut self, pick: Op, to: u8, a: Location, b: Location) {
+        let opcode = if pick == Op::Lesser {
+            opcodes::MIN
+        } else {
+            opcodes::MAX
+        };
+        let result = self.vector(to);
+        if a == Location::Register(to) {
+            // The lanes in which `a` is NaN are left as they are.
+            self.binary_immediate(opcodes::COMPARE, K, a, a, predicate::EQUAL);
+            let code = self.opcode(opcode);
+            let picked = with_source!(self, b => instruction!(code, result, result, b));
+            self.emit_masked(picked);
+        } else {
+            self.binary(opcode, to, a, b);
+            self.binary_immediate(opcodes::FIX_UP, result, a, Location::Constant(TAKE_NANS), 0);
+        }
     }
 
     fn blend(&mut self, lanes: u16, to: u8, first: Location, second: Location) {

@@ -192,6 +192,8 @@ impl<'a> RowTranslator<'a> {
             | VectorOp::Align(_)
             | VectorOp::Estimate
             | VectorOp::Confirm
+            | VectorOp::CompareAndSelect(_)
+            | VectorOp::PickOrNan(_)
             | VectorOp::StoreStreaming(_)
             | VectorOp::StoreMasked(_) => {
                 unreachable!("Cranelift's targets lack {:?}", instruction.kind)
