@@ -496,7 +496,7 @@ fn the_usual_seeds_draw_every_construct() {
     const CONSTRUCTS: &str = "f32|f64|steps 0|random(|[t]|[t, p|f0 * cos(t)|: periodic|: nearest|: reflect|: mirror\
         |: constant(| along |let g|let c| += | -= | *= |..=|] = |[x = |[@p0] += |[@p0] -= |)[@p0]|(1 + p0)|= sum(\
         |= min(|= max(|record probe| every |until |if | and | or |not | < | <= | > | >= | == | != | % |^-|sqrt(|abs(\
-        |floor(|exp(|log(|sin(|cos(|tanh(|pi|(min(|(max(|diff(|laplace(|for r in|filter(|mix([\
+        |floor(|exp(|log(|sin(|cos(|tanh(|pi|(min(|(max(|diff(|laplace(|for r in|filter(|mix([|mean_of(plain(|mean_of(sharp(|over(\
         |scalar s|    scalar s|= mean(f0)|field local|boundary local|field list|len(list|/= |    if |else if |    else {\
         |    for pass|    until |relax(f|trade(f|damp(f|let a = |-reflect(|-mirror|none|squash(sum(| % 2])\
         |= zeros(|[2*|[floor(|+1)/2)|3*|field f0[\

@@ -5,6 +5,7 @@ mod denormals;
 mod noise;
 mod powers;
 mod quotients;
+mod rewrites;
 mod sums;
 mod zeros;
 
@@ -31,8 +32,31 @@ fn every_back_end() -> Vec<Options> {
             );
         }
     }
+    all.extend(with_avx512());
     assert!(all.len() >= 5);
     all
+}
+
+/// A machine with a slow divider and 512-bit vectors, if this CPU has those.
+fn with_avx512() -> Option<Options> {
+    let slow_divider = Machine::find("snb")
+        .unwrap()
+        .to_toml()
+        .replace(r#"isa = "avx""#, r#"isa = "avx512""#);
+    let widest = slow_divider.split("[[instructions]]").last().unwrap();
+    let widest = widest.split("[[caches]]").next().unwrap();
+    let described = format!(
+        "{slow_divider}\n[[instructions]]{}",
+        widest.replace("bits = 256", "bits = 512")
+    );
+    let mut options = Options::default();
+    options.allow_nan = true;
+    options.machine = Some(Machine::from_toml(&described).unwrap());
+    options.simd = Some(Simd::Bits512);
+    options.threads = Some(1);
+    let compiled = stencilc::compile("grid x = 1  step { }", &options);
+    let is_missing = compiled.is_err_and(|error| error.to_string().contains("cannot run"));
+    (!is_missing).then_some(options)
 }
 
 /// Does one step on a row with these fields.

@@ -1,8 +1,8 @@
 //! A kernel with many divisions does some by iteration, which must not show.
 
-use stencilc::{Machine, Options, Simd, Stage};
+use stencilc::Stage;
 
-use crate::stepped;
+use crate::{stepped, with_avx512};
 
 const NUMERATORS: [f64; 8] = [
     1.0,
@@ -55,33 +55,10 @@ fn iterated_divisions_are_correctly_rounded() {
         "const a = [{list}]  field q = [0 for k in 0..8]  field busy
         step {{ q = [a[k] / b for k in 0..8]  busy = sum(b / (b + k) for k in 1..20) }}"
     );
-    let mut options = Options::default();
-    let slow_divider = Machine::find("snb")
-        .unwrap()
-        .to_toml()
-        .replace(r#"isa = "avx""#, r#"isa = "avx512""#);
-    let widest = slow_divider
-        .split("[[instructions]]")
-        .last()
-        .unwrap()
-        .split("[[caches]]")
-        .next()
-        .unwrap();
-    let described = format!(
-        "{slow_divider}\n[[instructions]]{}",
-        widest.replace("bits = 256", "bits = 512")
-    );
-    (options.machine, options.simd) = (
-        Some(Machine::from_toml(&described).unwrap()),
-        Some(Simd::Bits512),
-    );
-    options.threads = Some(1);
-    let source = format!("grid x = 999  field b  {statements}");
-    if stencilc::compile(&source, &options)
-        .is_err_and(|error| error.to_string().contains("cannot run"))
-    {
+    let Some(mut options) = with_avx512() else {
         return eprintln!("this CPU has no AVX-512");
-    }
+    };
+    let source = format!("grid x = 999  field b  {statements}");
     assert!(
         stencilc::check(&source, &options)
             .unwrap()
@@ -101,7 +78,13 @@ fn iterated_divisions_are_correctly_rounded() {
                 .into_iter()
                 .zip(&divisors)
             {
-                let exact = numerator / divisor;
+                let counts_as_zero = !strict && divisor.is_subnormal();
+                let exact = numerator
+                    / if counts_as_zero {
+                        divisor * 0.0
+                    } else {
+                        *divisor
+                    };
                 let is_flushed = !strict
                     && exact.abs() <= f64::MIN_POSITIVE
                     && found.to_bits() == 0f64.copysign(exact).to_bits();

@@ -8,6 +8,10 @@ pub struct Facts {
     pub uses: u32,
     /// Inside a `floor` or its like, a comparison or a `%`, where a change of rounding could become a jump.
     pub as_written: bool,
+    /// A division that multiplies by a reciprocal, which it shares with others.
+    pub by_reciprocal: bool,
+    /// Only added to something, perhaps after a multiplication. So the sign of its zeros shows only in a sum of zeros.
+    pub is_summand: bool,
     /// All ones or zero, rather than a number.
     pub is_condition: bool,
     /// Never a fraction.
@@ -20,6 +24,10 @@ impl Facts {
     /// Whether kernels compute it, because it is used and may differ from point to point.
     pub fn varies(&self) -> bool {
         self.uses > 0 && self.uniform.is_none()
+    }
+
+    pub fn may_be_rewritten(&self) -> bool {
+        self.varies() && !self.as_written
     }
 }
 
@@ -49,6 +57,7 @@ pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
         });
     }
     mark_as_written(graph, &mut facts);
+    mark_summands(graph, roots, &mut facts);
 
     let mut timeline = Graph::default();
     // For each uniform node, its copy in the timeline. A condition's copy is still a condition.
@@ -75,20 +84,72 @@ pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
 }
 
 /// Marks all that lies below an operation whose result jumps.
+///
+/// A side of an inequality that holds the square root of a field is an exception. Nobody counts on its last bit, and in
+/// a Riemann solver nearly the whole step lies below it. Only its last operation is marked, so that it is not fused into
+/// the `a - b` that `a > b` guards.
 fn mark_as_written(graph: &Graph, facts: &mut [Facts]) {
+    let has_root = roots_of_fields(graph);
+    let mut is_below_a_jump = vec![false; facts.len()];
     for (index, node) in graph.nodes().iter().enumerate().rev() {
-        let jumps = match *node {
-            Node::Apply(op, _) => {
-                op.is_comparison() || gives_whole(op) || op == Op::Call(Function::Modulo)
+        if facts[index].uses == 0 {
+            continue;
+        }
+        let (jumps, is_inequality) = match *node {
+            Node::Apply(op, _) => (
+                op.is_comparison() || gives_whole(op) || op == Op::Call(Function::Modulo),
+                matches!(op, Op::Less | Op::LessEqual),
+            ),
+            _ => (false, false),
+        };
+        let is_marked_sign = facts[index].as_written && matches!(node, Node::Apply(Op::Neg, _));
+        for operand in node.operands() {
+            let operand = operand.index();
+            let is_exception = is_inequality && has_root[operand];
+            is_below_a_jump[operand] |= is_below_a_jump[index] || jumps && !is_exception;
+            facts[operand].as_written |= is_below_a_jump[operand] || jumps || is_marked_sign;
+        }
+    }
+}
+
+fn mark_summands(graph: &Graph, roots: &[NodeId], facts: &mut [Facts]) {
+    for facts in facts.iter_mut() {
+        facts.is_summand = true;
+    }
+    for root in roots {
+        facts[root.index()].is_summand = false;
+    }
+    for (index, node) in graph.nodes().iter().enumerate().rev() {
+        let takes_summands = match node {
+            Node::Apply(Op::Add | Op::Sub, _) => true,
+            Node::Apply(Op::Mul | Op::Neg, _) | Node::Hold(_) | Node::Shift(..) => {
+                facts[index].is_summand
             }
             _ => false,
         };
-        if facts[index].uses > 0 && (jumps || facts[index].as_written) {
+        if facts[index].uses > 0 && !takes_summands {
             for operand in node.operands() {
-                facts[operand.index()].as_written = true;
+                facts[operand.index()].is_summand = false;
             }
         }
     }
+}
+
+/// For each node, whether it holds the square root of something that reads a field.
+fn roots_of_fields(graph: &Graph) -> Vec<bool> {
+    let mut reads_a_field: Vec<bool> = Vec::new();
+    let mut has_root: Vec<bool> = Vec::new();
+    for node in graph.nodes() {
+        let mut reads = matches!(node, Node::Leaf(Leaf::Read(_)));
+        let mut root = false;
+        for operand in node.operands() {
+            reads |= reads_a_field[operand.index()];
+            root |= has_root[operand.index()];
+        }
+        reads_a_field.push(reads);
+        has_root.push(root || reads && matches!(node, Node::Apply(Op::Sqrt, _)));
+    }
+    has_root
 }
 
 fn copy_if_uniform(node: Node, copies: &[Option<NodeId>], timeline: &mut Graph) -> Option<NodeId> {

@@ -1,10 +1,12 @@
 //! Translates the written graph node by node, and decides where to fuse and what to replace.
 
 use super::builder::{OpBuilder, Value};
-use super::extremes::extreme;
+use super::extremes::{self, extreme};
 use super::facts::{self, Facts};
-use super::format::significant_bits;
-use super::{arcs, elementary, erf, modulo, noise, power, tiny_constants, whole};
+use super::format::{FloatFormat, significant_bits};
+use super::rewrite::rewrite;
+use super::share::share;
+use super::{arcs, elementary, erf, modulo, noise, power, reciprocals, tiny_constants, whole};
 use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Op, Origins, Program, Statement};
 use crate::region::Region;
 
@@ -17,13 +19,74 @@ pub struct ArithmeticMode {
 }
 
 pub fn fix(mut program: Program, mode: ArithmeticMode) -> Program {
-    let written = std::mem::take(&mut program.graph);
-    let roots: Vec<NodeId> = program
+    let mut written = std::mem::take(&mut program.graph);
+    let mut roots: Vec<NodeId> = program
         .operations()
         .map(|(_, operation)| operation.value())
         .collect();
-    let (facts, mut timeline) = facts::gather(&written, &roots);
+    let mut families = None;
+    if !mode.strict {
+        let format = FloatFormat::of(program.precision);
+        let algebra = rewrite(&written, &mut roots, &mut program.origins, format);
+        written = algebra.graph;
+        families = Some(algebra.families);
+    }
+    let (mut facts, timeline) = facts::gather(&written, &roots);
+    if let Some(families) = families {
+        reciprocals::choose(&written, &families, &mut facts);
+    }
+    program.timeline = timeline;
 
+    let mut graph = translate(&mut program, &written, &facts, &mut roots, mode);
+    // Folding has left nodes that nothing uses.
+    graph = keep_reached(&graph, &mut roots, &mut program.origins);
+    if !mode.strict {
+        let untouched = roots_that_cannot_store(&program, &roots);
+        graph = share(&graph, &mut roots, &untouched, &mut program.origins);
+        graph = keep_reached(&graph, &mut roots, &mut program.origins);
+    }
+
+    program.graph = graph;
+    let operations = program
+        .statements
+        .iter_mut()
+        .filter_map(Statement::operation_mut);
+    for (operation, root) in operations.zip(roots) {
+        *operation.value_mut() = root;
+    }
+    program.flush_denormals = !mode.strict;
+    program
+}
+
+/// Those of sources, receivers and ordered blocks.
+fn roots_that_cannot_store(program: &Program, roots: &[NodeId]) -> Vec<NodeId> {
+    let mut found = Vec::new();
+    let mut roots = roots.iter();
+    let mut is_ordered = false;
+    for statement in &program.statements {
+        match statement {
+            Statement::Along { .. } => is_ordered = true,
+            Statement::End => is_ordered = false,
+            Statement::OnGrid(operation) => {
+                let root = roots.next();
+                if is_ordered || operation.region().is_none() {
+                    found.extend(root);
+                }
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// Into primitive operations. It renumbers `roots` and the program's origins, and may add to its timeline.
+fn translate(
+    program: &mut Program,
+    written: &Graph,
+    facts: &[Facts],
+    roots: &mut [NodeId],
+    mode: ArithmeticMode,
+) -> Graph {
     let builder = OpBuilder::new(program.precision, mode.fma);
     let mut hull = Region::EMPTY;
     for covered in program.boxes() {
@@ -37,11 +100,11 @@ pub fn fix(mut program: Program, mode: ArithmeticMode) -> Program {
         builder: &builder,
         mode,
         grid: &grid,
-        facts: &facts,
-        timeline: &mut timeline,
+        facts,
+        timeline: &mut program.timeline,
         translated: Vec::new(),
     };
-    for (&node, facts) in written.nodes().iter().zip(&facts) {
+    for (&node, facts) in written.nodes().iter().zip(facts) {
         let translated = if facts.varies() {
             translator.translate(node, facts)
         } else {
@@ -49,29 +112,16 @@ pub fn fix(mut program: Program, mode: ArithmeticMode) -> Program {
         };
         translator.translated.push(translated);
     }
-    let mut roots: Vec<NodeId> = roots
-        .iter()
-        .map(|&root| translator.value(root).id)
-        .collect();
+    for root in roots {
+        *root = translator.value(*root).id;
+    }
     let translated = translator.translated;
     program.origins.move_nodes(|id| {
         facts[id.index()]
             .varies()
             .then_some(translated[id.index()].id)
     });
-
-    // Folding has left nodes that nothing uses.
-    program.graph = keep_reached(&builder.finish(), &mut roots, &mut program.origins);
-    let operations = program
-        .statements
-        .iter_mut()
-        .filter_map(Statement::operation_mut);
-    for (operation, root) in operations.zip(roots) {
-        *operation.value_mut() = root;
-    }
-    program.timeline = timeline;
-    program.flush_denormals = !mode.strict;
-    program
+    builder.finish()
 }
 
 /// What a written node has become.
@@ -179,11 +229,19 @@ impl<'a> Translator<'a> {
             {
                 product(a * factor)
             }
+            Op::Div if facts.by_reciprocal => product(reciprocals::quotient(a, b)),
             Op::Div => unfusable(a / b),
             Op::Call(Function::Power)
                 if let Some(power) = b.constant().and_then(|by| power::whole(a, by)) =>
             {
                 product(power)
+            }
+            Op::Call(function)
+                if relaxed
+                    && facts.is_summand
+                    && let Some(value) = extremes::with_zero(function, a, b) =>
+            {
+                unfusable(value)
             }
             Op::Call(function) => {
                 let a_is_whole = self.facts[operands[0].index()].is_whole;
@@ -196,9 +254,9 @@ impl<'a> Translator<'a> {
     /// The factor that may replace a constant divisor. That of a power of two gives the same bits.
     fn reciprocal(&self, divisor: f64, relaxed: bool) -> Option<f64> {
         let format = self.builder.format;
-        let is_normal = |value: f64| (format.least..=format.greatest).contains(&value.abs());
         let allowed = relaxed || significant_bits(divisor) == 1;
-        (allowed && is_normal(divisor) && is_normal(1.0 / divisor)).then_some(1.0 / divisor)
+        let is_in_range = format.is_normal(divisor) && format.is_normal(1.0 / divisor);
+        (allowed && is_in_range).then_some(1.0 / divisor)
     }
 
     /// The sum or difference of two written nodes, as an FMA if one of them is a product that may be fused.

@@ -48,6 +48,10 @@ impl FloatFormat {
         }
     }
 
+    pub fn is_normal(self, value: f64) -> bool {
+        (self.least..=self.greatest).contains(&value.abs())
+    }
+
     pub fn decode(self, bits: u64) -> f64 {
         self.pick(f32::with_bits(bits).widen(), f64::from_bits(bits))
     }

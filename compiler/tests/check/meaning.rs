@@ -187,9 +187,15 @@ fn a_product_in_its_own_parentheses_is_held() {
         "Add(Sub({Mul(u, u)}, {Div(u, 3)}), {Call(Power)(u, 2)})"
     );
     assert_eq!(
-        value("", "(u * u + 1) + (2 * 3)"),
-        "Add(Add(Mul(u, u), 1), 6)"
+        value("", "(u * u + 1) * (2 * 3)"),
+        "Mul(Add(Mul(u, u), 1), 6)"
     );
+}
+
+#[test]
+fn a_sum_that_stands_first_in_another_is_held() {
+    assert_eq!(value("", "(u + 1) + 2"), "Add({Add(u, 1)}, 2)");
+    assert_eq!(value("", "u + 1 + 2"), "Add(Add(u, 1), 2)");
 }
 
 #[test]

@@ -107,6 +107,11 @@ const BINARY: &[&str] = &[
     "blend($0, $1)",
     "mix([$0, $1])",
     "0 * $0 - $1",
+    "0.3 * $0 / 2 + max($1, 0) * 0.5",
+    "mean_of(plain([$0, $1, 0.3 * $0]), [$1, $0, 0.5])",
+    "mean_of(sharp([$0, $1, 0.3 * $1]), [$1, 0.5, $0])",
+    "over($0, $1, 2 + $0^2)",
+    "if sqrt(abs($0)) * 0.7 > $1 then $0 else $1 * 0.5",
 ];
 
 /// The functions that the templates call.
@@ -115,6 +120,10 @@ fn squash(a) = a / (1 + abs(a))
 fn blend(a, b) = a + 0.3 * (b - a)
 fn filter(f, axis, c) = sum(c[k] * f[axis + k - 1] for k in 0..3)
 fn mix(pair) = 0.7 * pair[0] - 0.3 * pair[1]
+fn plain(r) = [0.1, 0.6, 0.3] / (1e-3 + 1.1 * r^2 + (r - 1)^2 / 4)^2
+fn sharp(r) = [1, 6, 3] * (1 + (abs(r[0] - r[2]) / (0.5 + r^2))^2)
+fn mean_of(w, v) = sum(w[k] * v[k] for k in 0..3) / (w[0] + w[1] + w[2])
+fn over(a, b, d) = a / d - b / d * (1 / d)
 ";
 
 impl Author {
@@ -130,6 +139,7 @@ impl Author {
                 self.shift(&inner, offsets)
             }
             8 if self.radius > 0 => self.derivative(),
+            14 if self.radius > 0 => self.copies(),
             9..=11 => Expression::from_template(self.pick(UNARY), &[&self.expression(depth - 1)]),
             12..=13 => {
                 let parts = [
@@ -144,6 +154,34 @@ impl Author {
                 Expression::from_template(self.pick(BINARY), &parts.each_ref())
             }
         }
+    }
+
+    /// One function of the same values at several points, which the compiler finds to be one.
+    fn copies(&mut self) -> Expression {
+        // Only the copies of a dear one become a single node.
+        let template = if self.rng.bool() {
+            "(0.5 + 0.4 * abs($0))^(1 + $1)"
+        } else {
+            self.pick(BINARY)
+        };
+        let first = self.base();
+        let second = self.base();
+        let apart = if self.rng.bool() {
+            [0; 3]
+        } else {
+            self.offsets()
+        };
+        let mut copies = Vec::new();
+        for _ in 0..self.rng.u32(2..=3) {
+            let offsets = self.offsets();
+            let first = self.shift(&first, offsets);
+            let second = self.shift(
+                &second,
+                std::array::from_fn(|axis| offsets[axis] + apart[axis]),
+            );
+            copies.push(Expression::from_template(template, &[&first, &second]));
+        }
+        self.weighted_sum(&copies)
     }
 
     pub fn condition(&mut self, depth: u32) -> Expression {

@@ -165,6 +165,14 @@ impl<'a> Evaluator<'a> {
 
     fn chain(&mut self, first: &Expr<'_>, rest: &[(Binary, Expr<'_>)]) -> CheckResult<Value> {
         let mut left = self.operand(first)?;
+        if let Some((Binary::Add | Binary::Subtract, _)) = rest.first() {
+            left.value = itemwise(
+                &mut self.draft,
+                [left.value],
+                first.span,
+                &mut |draft, [item]| Ok(draft.terms.finished_sum(item)),
+            )?;
+        }
         for (operator, next) in rest {
             let right = self.operand(next)?;
             let span = first.span.to(next.span);
@@ -253,7 +261,8 @@ impl<'a> Evaluator<'a> {
                 Some(total) => operate(&mut self.draft, op, [total.at(body), term.at(body)], span)?,
                 // It may be the only term, whose type no operator would check.
                 None => itemwise(&mut self.draft, [term], body, &mut |draft, [item]| {
-                    expect_type(&draft.terms, Type::Number, item.at(body))
+                    let item = expect_type(&draft.terms, Type::Number, item.at(body))?;
+                    Ok(draft.terms.finished_sum(item))
                 })?,
             });
         }

@@ -173,6 +173,18 @@ impl TermGraph {
         }
     }
 
+    /// A sum that stands first in another is finished before more is added to it, and so is not regrouped with that.
+    pub fn finished_sum(&mut self, value: Value) -> Value {
+        match value {
+            Value::Varying(term)
+                if matches!(self.graph[term.id], Node::Apply(Op::Add | Op::Sub, _)) =>
+            {
+                self.hold(value)
+            }
+            _ => value,
+        }
+    }
+
     pub fn intersect(&mut self, a: RestrictionId, b: RestrictionId) -> RestrictionId {
         self.restrictions.intersect(a, b)
     }
