@@ -40,7 +40,8 @@ pub fn lower(
     if shape.row_ends != RowEnds::Scalar {
         lowering.is_edge = true;
         lowering.block(shape.edge_block());
-        lowering.writer.code.edge = lowering.writer.end_turn();
+        let turn = lowering.writer.end_turn();
+        lowering.writer.code.edge = lowering.ordered(turn);
     }
     RowCode {
         streams: lowering.addresses.into_streams(),
@@ -165,15 +166,21 @@ impl<'a> Lowering<'a> {
         let mut turn = self.writer.end_turn();
         turn.truncate(turn.len() - rotations.len());
 
+        self.writer.code.main = self.ordered(turn);
         let code = &mut self.writer.code;
-        code.main = turn;
-        if let Some(registers) = code.features().result_registers {
-            code.main = order::interleaved(code, registers, &self.costs.pipeline);
-        }
         code.main = with_rotations(code, &rotations);
         code.rotating = rotations.len();
         if !rotating.is_empty() {
             self.lead_in(&rotating);
+        }
+    }
+
+    /// With its chains interleaved, unless the emitter does that.
+    fn ordered(&self, turn: Vec<ValueId>) -> Vec<ValueId> {
+        let code = &self.writer.code;
+        match code.features().result_registers {
+            Some(registers) => order::interleaved(code, &turn, registers, &self.costs.pipeline),
+            None => turn,
         }
     }
 

@@ -18,24 +18,29 @@ use crate::program::Op;
 /// The instructions that are tried before one has to wait. This bounds the time of compiling.
 const CANDIDATES: usize = 24;
 
-/// The inner loop's instructions in a better order, which keeps about `registers` results alive at most.
-pub(super) fn interleaved(code: &RowCode, registers: usize, costs: &PipelineCosts) -> Vec<ValueId> {
+/// A turn's instructions in a better order, which keeps about `registers` results alive at most.
+pub(super) fn interleaved(
+    code: &RowCode,
+    turn: &[ValueId],
+    registers: usize,
+    costs: &PipelineCosts,
+) -> Vec<ValueId> {
     // Loads are not scheduled, since most become operands in memory.
-    let mut operations = code.main.clone();
+    let mut operations = turn.to_vec();
     operations.retain(|&value| code.at(value).kind.loaded_from().is_none());
     // Accumulators tie a turn's instructions to their order.
     if operations.len() < costs.reorder_buffer.into() || code.accumulators > 0 {
-        return code.main.clone();
+        return turn.to_vec();
     }
 
     let mut unplaced_loads = FxHashMap::default();
-    for &value in &code.main {
+    for &value in turn {
         if let Some(address) = code.at(value).kind.loaded_from() {
             unplaced_loads.insert(address, value);
         }
     }
     let mut scheduler = ListScheduler::new(code, &operations, costs);
-    let mut order = Vec::with_capacity(code.main.len());
+    let mut order = Vec::with_capacity(turn.len());
     while let Some(value) = scheduler.choose(registers) {
         scheduler.start(value);
         // A load stands before its first user, and before a store to its address.

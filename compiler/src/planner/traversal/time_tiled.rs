@@ -17,7 +17,7 @@ use crate::traversal::time_tiled::SkewGrowth;
 const MOST_EVENED_PARTS: i64 = 8;
 /// A cache may have to be so many times as large as one pass needs, for a time block and for what else it holds.
 const SPARE_ROOM: f64 = 4.0;
-/// With fewer rows, most of a tile would be halo.
+/// With fewer rows, most of a block on three axes would be halo.
 const USEFUL_ROWS: f64 = 8.0;
 
 pub struct TimeTiledChoices {
@@ -161,10 +161,15 @@ fn heights(scope: SegmentScope) -> Vec<i64> {
     heights
 }
 
-/// The `usual` widths in lines, and narrower ones down to that at which a core's own cache has room for
-/// [`USEFUL_ROWS`]. Streams start anew on each short row, which costs more than a cache can give back beyond that.
+/// The `usual` widths in lines, and narrower ones where a core's own cache would otherwise not hold a pass. Each short row
+/// starts its streams anew and ends in masked vectors, which costs more than L1 or a time block gives back.
 fn widths(scope: SegmentScope, usual: &[i64]) -> Vec<i64> {
-    let fitting = points_in_private_cache(scope) / USEFUL_ROWS / scope.line() as f64;
+    let rows = if scope.first_axis() == Z {
+        USEFUL_ROWS
+    } else {
+        1.0
+    };
+    let fitting = points_in_private_cache(scope) / rows / scope.line() as f64;
     let mut widths = usual.to_vec();
     let narrow = [64, 32, 16].into_iter();
     widths.extend(narrow.filter(|&lines| lines as f64 * 2.0 >= fitting));

@@ -8,6 +8,7 @@ pub mod edges;
 pub mod ghosts;
 pub mod handles;
 pub mod ring_buffers;
+mod ring_layout;
 pub mod sweeps;
 mod text;
 mod verify;
