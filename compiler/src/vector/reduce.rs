@@ -55,12 +55,12 @@ fn add_to_extreme(writer: &mut RowWriter, pick: Op, accumulator: usize, mut term
     writer.push(VectorOp::Carry(accumulator), &[total]);
 }
 
-/// `pick` gives `b` if either is NaN. A true condition has all bits set, so it makes a NaN of the result where `a` is
-/// one.
+/// `pick` gives its second operand if either is NaN, so it is applied both ways round. Two numbers give the same bits
+/// twice, but for the sign of a zero. A NaN comes out once, and stays a NaN whatever other bits are set in it.
 fn pick_or_nan(writer: &mut RowWriter, pick: Op, a: ValueId, b: ValueId) -> ValueId {
     let picked = writer.apply(pick, &[a, b]);
-    let is_nan = writer.apply(Op::NotEqual, &[a, a]);
-    writer.apply(Op::Or, &[picked, is_nan])
+    let picked_backwards = writer.apply(pick, &[b, a]);
+    writer.apply(Op::Or, &[picked, picked_backwards])
 }
 
 /// See [`accumulators`](super::accumulators). There are at most [`MAX_TERMS`].
