@@ -309,3 +309,28 @@ fn whole_buffers_take_more_memory_than_ring_buffers() {
     assert!(buffered.needs_more_memory_than(balanced));
     assert_eq!(buffered.segments_unlike(balanced), [0]);
 }
+
+#[test]
+fn a_record_of_some_steps_shares_the_sweep_of_its_field() {
+    let schedule = scheduled(
+        "grid y = 99, x = 99  field u
+        step { let next = u + laplace(u, 1) / 8  record change = max(abs(next - u)) every 10  u = next }",
+    );
+    let sweeps = schedule.sweeps.values();
+    let turns: Vec<_> = sweeps
+        .flat_map(|sweep| schedule.kernels_of(sweep))
+        .collect();
+    assert_eq!(labels(&schedule), ["u", "change, u"]);
+    assert_eq!(turns, [(1, 0.1), (0, 0.9)]);
+}
+
+#[test]
+fn a_record_of_some_steps_gives_an_assignment_no_rim() {
+    let schedule = scheduled(
+        "grid y = 99, x = 99  field u
+        step { u *= 0.9  record rough = max(laplace(u, 1)) every 3  record inner = max(u[x = 1..98]) every 2 }",
+    );
+    let mut kernels = schedule.kernels.iter();
+    assert!(kernels.all(|kernel| kernel.between_records.is_none()));
+    assert_eq!(schedule.kernels.len(), 3);
+}

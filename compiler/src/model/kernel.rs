@@ -17,7 +17,7 @@ use crate::machine::{Machine, unit};
 use crate::plan::Plan;
 use crate::program::Precision;
 use crate::region::{AXES, Axis, Region, X, Y, Z};
-use crate::schedule::{Body, Feed, Kernel, Scalar, Schedule, Slot, Work, around};
+use crate::schedule::{Body, Feed, Kernel, Scalar, Schedule, Slot, around};
 use crate::vector::{RowEnds, RowShape, buffers, lower, prefetch};
 
 /// The scalar instructions that move a preload's cursor on.
@@ -127,30 +127,28 @@ impl<'a> KernelModel<'a> {
             });
         }
         for sweep in schedule.sweeps.values() {
-            let Work::Compute(kernel) = sweep.work else {
-                continue;
-            };
-            let every = sweep.every as f64;
-            if let Some(feed) = &schedule.kernels[kernel].feed {
-                for producer in &feed.producers {
-                    let reach = producer.reach;
-                    let model = &mut models[producer.kernel];
-                    model.add_sweep(around(&sweep.region, &reach), every);
-                    model.production.get_or_insert(Production { feed, reach });
+            for (kernel, frequency) in schedule.kernels_of(sweep) {
+                if let Some(feed) = &schedule.kernels[kernel].feed {
+                    for producer in &feed.producers {
+                        let reach = producer.reach;
+                        let model = &mut models[producer.kernel];
+                        model.add_sweep(around(&sweep.region, &reach), frequency);
+                        model.production.get_or_insert(Production { feed, reach });
+                    }
                 }
+                models[kernel].add_sweep(sweep.region, frequency);
             }
-            models[kernel].add_sweep(sweep.region, every);
         }
         models
     }
 
-    /// It runs over `region` once in `every` passes.
-    fn add_sweep(&mut self, region: Region, every: f64) {
+    /// It runs over `region` in this share of the passes.
+    fn add_sweep(&mut self, region: Region, frequency: f64) {
         self.sweeps.push(SweptBox {
             extent: region.extent().map(|n| n as f64),
-            frequency: 1.0 / every,
+            frequency,
         });
-        self.points += region.volume() / every;
+        self.points += region.volume() * frequency;
     }
 
     fn precision(&self) -> Precision {

@@ -4,7 +4,7 @@
 use crate::machine::{Cycles, LINE_BYTES, Machine};
 use crate::plan::Plan;
 use crate::program::{Op, Precision};
-use crate::schedule::{OperationCosts, Scalar, Schedule, Work};
+use crate::schedule::{OperationCosts, Scalar, Schedule};
 
 /// For the machine's widest vectors, since the schedule is made before the plan has a width.
 pub fn operation_costs(machine: &Machine, precision: Precision) -> OperationCosts {
@@ -35,18 +35,17 @@ pub fn arithmetic_time(
     let mut operations = 0.0;
     let mut divides = 0.0;
     for sweep in schedule.sweeps.values() {
-        let Work::Compute(consumer) = sweep.work else {
-            continue;
-        };
-        let points = sweep.region.volume() / sweep.every as f64;
-        let feed = schedule.kernels[consumer].feed.iter();
-        let producers = feed.flat_map(|feed| &feed.producers);
-        for kernel in producers.map(|producer| producer.kernel).chain([consumer]) {
-            for step in &schedule.kernels[kernel].body.steps {
-                match step {
-                    Scalar::Apply(Op::Div | Op::Sqrt, _) => divides += points,
-                    Scalar::Apply(..) => operations += points,
-                    _ => {}
+        for (consumer, frequency) in schedule.kernels_of(sweep) {
+            let points = sweep.region.volume() * frequency;
+            let feed = schedule.kernels[consumer].feed.iter();
+            let producers = feed.flat_map(|feed| &feed.producers);
+            for kernel in producers.map(|producer| producer.kernel).chain([consumer]) {
+                for step in &schedule.kernels[kernel].body.steps {
+                    match step {
+                        Scalar::Apply(Op::Div | Op::Sqrt, _) => divides += points,
+                        Scalar::Apply(..) => operations += points,
+                        _ => {}
+                    }
                 }
             }
         }

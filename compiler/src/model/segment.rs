@@ -17,7 +17,7 @@ use crate::plan::Plan;
 use crate::plan::ranks::Halos;
 use crate::program::Program;
 use crate::region::{Axis, Point, Region, X, by_axis};
-use crate::schedule::{Producer, RingBuffer, Schedule, SweepId};
+use crate::schedule::{Producer, RingBuffer, Schedule, SweepId, Work};
 use crate::traversal::time_tiled::SkewGrowth;
 
 /// While plans are ranked, only so many kernels, the heaviest, are modelled.
@@ -196,10 +196,14 @@ impl<'a> Model<'a> {
 /// Those of the kernels that are no rims, each with its largest chunk.
 fn ring_buffers(schedule: &Schedule) -> Vec<(RingBuffer, Point)> {
     let mut ring_buffers = Vec::new();
+    // A kernel between records has no sweep, and shares the ring buffers of the one that has.
     let feeds = schedule
-        .kernels
-        .iter()
-        .filter_map(|kernel| kernel.feed.as_ref());
+        .sweeps
+        .values()
+        .filter_map(|sweep| match sweep.work {
+            Work::Compute(kernel) => schedule.kernels[kernel].feed.as_ref(),
+            _ => None,
+        });
     for feed in feeds.filter(|feed| feed.lasts) {
         for slot in feed.producers.iter().flat_map(Producer::results) {
             let ring_buffer = schedule.buffers[slot].ring_buffer;

@@ -201,6 +201,8 @@ pub struct Kernel {
     pub body: Body,
     /// `Some` if it reads ring buffers. A producer has no feed, since its consumer's lists all, and no sweep.
     pub feed: Option<Feed>,
+    /// `Some` if it also reduces for records that only some steps take.
+    pub between_records: Option<BetweenRecords>,
     /// The hull of its sweeps.
     pub region: Region,
     /// The axes of its ordered block, if any. It takes the planes and rows of a box one by one, in these directions.
@@ -209,7 +211,28 @@ pub struct Kernel {
     pub ratio: Point,
 }
 
+/// The kernel that does another's sweeps in the steps that take no record. It has the same stores, and no other loads.
+#[derive(Clone, Copy, Debug)]
+pub struct BetweenRecords {
+    /// An index into `Schedule::kernels`.
+    pub kernel: usize,
+    /// The period of the records.
+    pub every: u64,
+}
+
 impl Schedule {
+    /// The kernels that take turns at a sweep, each with the share of the steps in which it runs.
+    pub fn kernels_of(&self, sweep: &Sweep) -> Vec<(usize, f64)> {
+        let Work::Compute(kernel) = sweep.work else {
+            return Vec::new();
+        };
+        let Some(between) = self.kernels[kernel].between_records else {
+            return vec![(kernel, 1.0 / sweep.every as f64)];
+        };
+        let recording = 1.0 / between.every as f64;
+        vec![(kernel, recording), (between.kernel, 1.0 - recording)]
+    }
+
     /// That of the kernel that does the most work. Rows are aligned to its first point.
     pub fn main_region(&self) -> Region {
         let work =

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::sweeps::{Schedule, Sweep, Work};
+use super::sweeps::{BetweenRecords, Schedule, Sweep, Work};
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -44,6 +44,9 @@ impl Schedule {
             Work::Compute(kernel) => {
                 let kernel = &self.kernels[*kernel];
                 write!(f, "compute {}", kernel.label)?;
+                if let Some(BetweenRecords { kernel, every }) = kernel.between_records {
+                    write!(f, " every {every}, else {}", self.kernels[kernel].label)?;
+                }
                 for producer in kernel.feed.iter().flat_map(|feed| &feed.producers) {
                     let label = &self.kernels[producer.kernel].label;
                     write!(f, ", with {label} in ring buffers at {}", producer.reach)?;

@@ -218,8 +218,26 @@ impl Newcomer<'_> {
         are_on_boxes
             && self.inputs.latest_shifted < first_written
             && self.contents.replaced[self.index] < first_written
-            && operation.every() == leader.every()
+            && self.runs_in_step_with(group)
             && ratio_of(self.index) == ratio_of(first)
+    }
+
+    /// Whether it runs in the same steps as the group, or the two differ by reductions for records of one period.
+    ///
+    /// Those get a second kernel, which takes the group's place in their steps. They must not make its box smaller for the
+    /// other steps. Nor may they have rims before an assignment, which could then no longer be in place.
+    fn runs_in_step_with(&self, group: &Group) -> bool {
+        let operation = &self.segment.operations[self.index];
+        let members = group.statements.iter();
+        let periods = members.map(|&member| self.segment.operations[member].every());
+        let longest = periods.clone().max().unwrap_or(1);
+        let shortest = periods.min().unwrap_or(1);
+        let region = operation.covered();
+        match operation.every() {
+            every if every == shortest && every == longest => true,
+            1 => !group.has_rims && region == group.common,
+            every => (longest == 1 || longest == every) && region.contains(&group.common),
+        }
     }
 
     fn gains_by_joining(&self, group: &Group, group_inputs: NodeInputs) -> bool {

@@ -52,9 +52,18 @@ pub struct NestStage {
     pub nests: Vec<LoopNest>,
     /// The [producers](super::producers) of those, in order. Each may run anywhere in its one region.
     pub producers: Vec<LoopNest>,
+    /// The first nest without its reductions for records, if those are taken only in some of its steps.
+    pub between_records: Option<NestBetweenRecords>,
     /// `Some` for a source or a receiver, which has no nests.
     pub points: Option<PointWork>,
     /// It runs once in so many steps.
+    pub every: u64,
+}
+
+#[derive(Clone)]
+pub struct NestBetweenRecords {
+    pub nest: LoopNest,
+    /// The period of the records.
     pub every: u64,
 }
 
@@ -101,6 +110,8 @@ pub struct LoopNest {
     pub regions: Vec<Region>,
     /// The size whose indices those are in.
     pub size: Point,
+    /// It runs once in so many steps.
+    pub every: u64,
 }
 
 impl StageOutput {
@@ -120,6 +131,7 @@ impl NestStage {
             outputs,
             nests,
             producers: Vec::new(),
+            between_records: None,
             points: None,
             every,
         }
@@ -173,6 +185,7 @@ fn storing_stage(stored: &StoredNest, names: &[Origin], sources: &mut BodySource
         body: builder.finish(),
         regions: vec![stored.stored_box.region],
         size: stored.stored_box.size,
+        every: stored.stored_box.every,
     };
     for (&node, output) in stored.nodes.iter().zip(&outputs) {
         sources.stored.insert(node, output.content);
@@ -197,7 +210,9 @@ fn group_stage(
         return stage;
     }
     let fused = loop_nest(segment, sources, &group.statements, vec![group.common]);
+    stage.every = fused.every;
     stage.nests.push(fused);
+    stage.between_records = between_records(segment, sources, group);
     for &statement in &group.statements {
         let region = segment.operations[statement].covered();
         let rim = region.without(&group.common);
@@ -208,6 +223,23 @@ fn group_stage(
         }
     }
     stage
+}
+
+/// `None` if all the group's statements run in the same steps.
+fn between_records(
+    segment: &Segment,
+    sources: &BodySources,
+    group: &Group,
+) -> Option<NestBetweenRecords> {
+    let period_of = |statement: &usize| segment.operations[*statement].every();
+    let every = group.statements.iter().map(period_of).max()?;
+    let mut in_each_step = group.statements.clone();
+    in_each_step.retain(|statement| period_of(statement) < every);
+    if in_each_step.is_empty() {
+        return None;
+    }
+    let nest = loop_nest(segment, sources, &in_each_step, vec![group.common]);
+    Some(NestBetweenRecords { nest, every })
 }
 
 /// `None` for a reduction or a receiver.
@@ -266,7 +298,9 @@ pub fn loop_nest(
     regions: Vec<Region>,
 ) -> LoopNest {
     let mut builder = BodyBuilder::new(sources);
+    let mut every = u64::MAX;
     for &index in statements {
+        every = every.min(segment.operations[index].every());
         match segment.operations[index] {
             Operation::Reduce {
                 reduction, value, ..
@@ -279,5 +313,6 @@ pub fn loop_nest(
         body: builder.finish(),
         regions,
         size: segment.sizes[statements[0]],
+        every,
     }
 }

@@ -119,6 +119,7 @@ impl<'a> Assigner<'a> {
             label: nest.label.clone(),
             body: nest.body.placed(|content| self.slot_of[&content]),
             feed,
+            between_records: None,
             region: regions.fold(Region::EMPTY, |hull, region| hull.hull(region)),
             order: order.to_vec(),
             ratio: self.lattices.of_size(nest.size).ratio,

@@ -7,9 +7,12 @@ use super::placement::{self, Placement};
 use super::ring_buffers::add_producers;
 use crate::program::Offsets;
 use crate::region::{Point, Region};
-use crate::schedule::ir::sweeps::{PointValue, Schedule, Work};
+use crate::schedule::ir::ring_buffers::Feed;
+use crate::schedule::ir::sweeps::{BetweenRecords, PointValue, Schedule, Work};
 use crate::schedule::nests::contents::Content;
-use crate::schedule::nests::stages::{NestStage, Outside, PointWork, StageOutput, StagedSegment};
+use crate::schedule::nests::stages::{
+    NestBetweenRecords, NestStage, Outside, PointWork, StageOutput, StagedSegment,
+};
 
 pub fn assign(mut assigner: Assigner) -> Schedule {
     let staged = assigner.staged;
@@ -122,13 +125,44 @@ fn add_nest_stage(
         placements.push(placement);
     }
     let feeds = add_producers(assigner, stage);
+    let mut between_records = add_kernel_between_records(assigner, stage, feeds[0].as_ref());
     for (nest, feed) in stage.nests.iter().zip(feeds) {
         let kernel = assigner.add_kernel(nest, feed, &[]);
-        assigner.add_sweeps(Work::Compute(kernel), &nest.regions, nest.size, stage.every);
+        // It stands in for the first nest only.
+        assigner.kernels[kernel].between_records = between_records.take();
+        assigner.add_sweeps(Work::Compute(kernel), &nest.regions, nest.size, nest.every);
     }
     for (output, placement) in stage.outputs.iter().zip(placements) {
         settle(assigner, output, placement);
     }
+}
+
+/// `feed` is that of the stage's first nest. The kernel shares its ring buffers, but runs only the producers that it reads.
+fn add_kernel_between_records(
+    assigner: &mut Assigner,
+    stage: &NestStage,
+    feed: Option<&Feed>,
+) -> Option<BetweenRecords> {
+    let NestBetweenRecords { nest, every } = stage.between_records.as_ref()?;
+    let mut read = Vec::new();
+    for (producer, reach) in stage.producers.iter().zip(stage.reaches(nest)) {
+        if !reach.all.is_empty() {
+            read.extend(
+                producer
+                    .body
+                    .stores()
+                    .map(|stored| assigner.slot_of[&stored]),
+            );
+        }
+    }
+    let mut feed = feed.filter(|_| !read.is_empty()).cloned();
+    if let Some(Feed { producers, .. }) = &mut feed {
+        producers.retain(|producer| read.contains(&producer.first_result));
+    }
+    Some(BetweenRecords {
+        kernel: assigner.add_kernel(nest, feed, &[]),
+        every: *every,
+    })
 }
 
 /// Gives an output its slot, and the points outside its region their values.

@@ -66,6 +66,7 @@ pub(super) fn transpose_nest(
             }
             kernels.push(Kernel {
                 feed: None,
+                between_records: None,
                 label: format!("{label} in a slab"),
                 body: Body { steps },
                 region: cells,

@@ -13,6 +13,7 @@ use super::ring_buffers::{Consumer, RingBuffers};
 use crate::code::executable::{Executable, LoadedSegment};
 use crate::code::kernel::{Call, Caller};
 use crate::error::Error;
+use crate::executor::numbers::is_due;
 use crate::executor::operations::{Operations, run_sweep};
 use crate::storage::copy_row;
 use crate::storage::memory::Guard;
@@ -67,6 +68,11 @@ impl<T: Real> Operations for WorkerOperations<'_, T> {
     unsafe fn compute(&mut self, kernel: usize, region: &Region) {
         let context = self.context;
         let launch = context.launch;
+        let step = launch.block.step(context.pass());
+        let kernel = match launch.schedule.kernels[kernel].between_records {
+            Some(between) if !is_due(step, between.every) => between.kernel,
+            _ => kernel,
+        };
         let totals = &mut self.worker.totals[context.pass() * launch.loaded.reductions.len()..];
         let totals = context.piece.is_owned.then_some(totals);
         let caller = &mut self.worker.caller;
