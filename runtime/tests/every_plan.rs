@@ -375,11 +375,57 @@ fn scales_that_come_to_no_single_one_may_stand_before_a_sweep() {
     );
 }
 
+/// Solvers whose loops are spliced and end in each way, and records that share a sweep in some steps.
+#[test]
+fn solvers_give_the_same_bits_wherever_their_loops_end() {
+    let fields = "grid y = 13, x = 37  steps 6
+        field u  field r = random(1)  field p = r  field k = 1 + random(2)  scalar rr = sum(r^2)
+        boundary p: reflect  boundary k: periodic
+        fn apply(f) = 9 * f - k[x+1] * f[x+1] - k * f[x-1] - f[y-1] - f[y+1]
+        fn first() { field w = apply(p)  let alpha = rr / sum(p * w)  u += alpha * p  r -= alpha * w }
+        fn second() { let next = sum(r^2)  p = r + next / rr * p  rr = next }";
+    let steps = [
+        "step { first()  second()  record left = rr }",
+        "step { first()  second() }  until rr < 0.1",
+        "step { if t % 3 == 1 { p += 0.1 * u }  first()  second()  if t == 4 { r -= p[x+1] } }",
+        "step { for i in 0..9 { first()  second()  until i >= t } }",
+        "step { for i in 0..9 { until i > t  first()  until i == 3  second() }  r += cos(t) * k }",
+        "step { let old = u  for _ in 0..5 { first()  second() }  r += (u - old) / max(u) }",
+        "step { let e = tanh(p)  let next = e[y-1] + e[y+1] - e[x-1] - e[x+1] + e
+            record change = max(abs(next - p)) every 3  p = next / 2
+            record rough = sum(laplace(exp(p), 2)) every 3  u += p  record total = sum(u) every 2 }",
+    ];
+    for (seed, step) in (0..).zip(steps) {
+        check_program(&format!("{fields}\n{step}"), seed);
+    }
+}
+
+#[test]
+fn a_run_that_is_cancelled_finishes_its_last_step() {
+    let source = "grid x = 20  field u = 1 + x  step { u /= sum(u) / (t + 1) }";
+    let compiled = compiled(source, false, Request::default());
+    assert_eq!(compiled.segments.len(), 3);
+    let executable = Arc::new(Executable::new(compiled).unwrap());
+    let mut state = State::new(executable, Inputs::default()).unwrap();
+    state.initialize(&[]);
+    let mut stop_at_three = |done| match done {
+        3 => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    assert!(state.run(9, &mut stop_at_three).unwrap().cancelled);
+    assert!((state.peek::<f64>(FieldId::new(0)).sum() - 3.0).abs() < 1e-12);
+}
+
 fn check_seed(seed: u64) {
-    let (source, mut rng) = (programs::draw(seed), Rng::with_seed(seed));
+    check_program(&programs::draw(seed), seed);
+}
+
+/// The seed draws the plans.
+fn check_program(source: &str, seed: u64) {
+    let mut rng = Rng::with_seed(seed);
     let (strict, first_step) = (rng.u8(..4) == 0, rng.choice([0, 0, 7]).unwrap());
     let reference = compiled(
-        &source,
+        source,
         strict,
         Request {
             executor: ExecutorKind::Interpreter,
@@ -430,7 +476,7 @@ fn check_seed(seed: u64) {
             };
             let compiled = compiled_with(
                 options,
-                &source,
+                source,
                 strict,
                 Request {
                     rank,

@@ -46,6 +46,17 @@ pub struct Run {
     pub segment: Option<usize>,
     /// Those that wait for the segment's reductions.
     pub after: Vec<usize>,
+    /// With this, the segment may be put off until the next is known.
+    pub splice: Option<Splice>,
+}
+
+/// What may take the place of the last segment of a loop or a step, together with the first of the next pass.
+#[derive(Clone, Copy, Debug)]
+pub struct Splice {
+    /// That first segment.
+    pub head: usize,
+    /// The one that does both. Its uniforms are those of the two in turn, and its results are the head's.
+    pub segment: usize,
 }
 
 impl Flow {
@@ -79,7 +90,14 @@ impl fmt::Display for Run {
         parts.extend(self.before.iter().map(|statement| format!("s{statement}")));
         parts.extend(self.segment.map(|segment| format!("segment {segment}")));
         parts.extend(self.after.iter().map(|statement| format!("s{statement}")));
-        f.write_str(&parts.join(", "))
+        f.write_str(&parts.join(", "))?;
+        if let Some(Splice { head, segment }) = self.splice {
+            write!(
+                f,
+                ", or together with the next segment {head} as segment {segment}"
+            )?;
+        }
+        Ok(())
     }
 }
 

@@ -110,7 +110,7 @@ impl Extractor<'_> {
         }
         // For each field that the span has assigned so far, its latest version.
         let mut latest = FxHashMap::default();
-        for index in span.statements.clone() {
+        for &index in &span.order {
             // Those before the first statement of an ordered span were taken at the end of the span before.
             if !span.is_ordered || index > span.statements.start {
                 self.take_snapshots(&mut draft, index);

@@ -2,20 +2,23 @@
 //! work moves to a grid of another fineness. Each is then scheduled and planned by itself.
 //!
 //! [`spans`] finds the cuts, with the help of [`sizes`] and [`ordered`]. [`snapshots`] finds the old values that cross a
-//! cut, [`extract`] makes a segment of each span, and [`liveness`] finds the fields that outlive each.
+//! cut, and [`sinking`] moves assignments across one. [`extract`] makes a segment of each span, and [`liveness`] finds the
+//! fields that outlive each. [`splices`] then joins the last segment of each loop with the first.
 
 mod control;
 mod extract;
 mod liveness;
 mod ordered;
 mod segment;
+mod sinking;
 mod sizes;
 mod snapshots;
 mod spans;
+mod splices;
 
 use std::sync::Arc;
 
-pub use control::{Control, Flow, Run};
+pub use control::{Control, Flow, Run, Splice};
 pub use segment::{AlongBlock, Passes, Segment};
 
 use crate::places::Ratios;
@@ -25,12 +28,15 @@ use crate::program::Program;
 pub fn cut(program: &Program, is_shared: bool) -> (Flow, Vec<Segment>) {
     let ratios = Arc::new(Ratios::of(program));
     let sizes = sizes::OperationSizes::of(program, &ratios);
-    let (mut flow, spans) = spans::find(program, &sizes, is_shared);
+    let levels = spans::Levels::new(program, &sizes, is_shared);
+    let (mut flow, mut spans) = spans::find(program, &levels);
     let snapshots = snapshots::find(program, &spans);
+    sinking::sink(program, &levels, &snapshots, &flow, &mut spans);
     let segments = extract::segments(program, &spans, &snapshots, &sizes, &ratios);
     // Follows the snapshots, which may be all that a span has to do.
     let mut segments = drop_empty(&mut flow, segments);
     liveness::mark(&flow, &mut segments, program.fields.len());
+    splices::add(program, &levels, &mut flow, &mut segments);
     (flow, segments)
 }
 

@@ -19,23 +19,18 @@ const FEW_POINTS: i64 = 16;
 /// Consecutive statements without a marker. There is one, perhaps empty, before and after each marker.
 pub struct StatementSpan {
     pub statements: Range<usize>,
+    /// Those that its segment does, in their order. They differ from `statements` once any has sunk into the next span.
+    pub order: Vec<usize>,
     pub passes: Passes,
     /// Whether it is an ordered segment, which counts as one marker.
     pub is_ordered: bool,
 }
 
 /// The `segment` of each run is the number of its span.
-pub fn find(
-    program: &Program,
-    sizes: &OperationSizes,
-    is_shared: bool,
-) -> (Flow, Vec<StatementSpan>) {
-    let fields = program.fields.iter().chain(&program.locals);
-    let mut boundaries = fields.flat_map(|field| field.boundary);
+pub fn find(program: &Program, levels: &Levels) -> (Flow, Vec<StatementSpan>) {
     let mut cutter = Cutter {
         program,
-        sizes,
-        shares_a_periodic_grid: is_shared && boundaries.any(|boundary| boundary.is_periodic()),
+        levels,
         ordered: ordered::find(program),
         next: 0,
         spans: Vec::new(),
@@ -51,12 +46,51 @@ pub fn find(
     (Flow::Straight(run), cutter.spans)
 }
 
-/// Goes through the statements once, as a parser does.
-struct Cutter<'a> {
-    program: &'a Program,
+/// Tells which operations are on grids so alike that they can share a segment.
+pub struct Levels<'a> {
     sizes: &'a OperationSizes<'a>,
     /// Whether ranks share the grid, and some field has a periodic axis.
     shares_a_periodic_grid: bool,
+}
+
+impl<'a> Levels<'a> {
+    pub fn new(program: &Program, sizes: &'a OperationSizes<'a>, is_shared: bool) -> Levels<'a> {
+        let fields = program.fields.iter().chain(&program.locals);
+        let mut boundaries = fields.flat_map(|field| field.boundary);
+        Levels {
+            sizes,
+            shares_a_periodic_grid: is_shared && boundaries.any(|boundary| boundary.is_periodic()),
+        }
+    }
+
+    pub fn are_alike<'o>(&self, operations: impl IntoIterator<Item = &'o Operation>) -> bool {
+        let mut level = None;
+        for operation in operations {
+            level = self.with(level, operation);
+            if level.is_none() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The level of a span once an operation has joined it, if it may. `so_far` is `None` before the first.
+    fn with(&self, so_far: Option<Fineness>, operation: &Operation) -> Option<Fineness> {
+        let level = self.sizes.fineness(operation);
+        let Some(so_far) = so_far else {
+            return Some(level);
+        };
+        if self.shares_a_periodic_grid && self.sizes.is_on_a_tiny_level(operation, FEW_POINTS) {
+            return None;
+        }
+        so_far.joined(level)
+    }
+}
+
+/// Goes through the statements once, as a parser does.
+struct Cutter<'a> {
+    program: &'a Program,
+    levels: &'a Levels<'a>,
     /// The statements of each ordered segment.
     ordered: Vec<Range<usize>>,
     /// The first statement that is in no span yet.
@@ -93,6 +127,7 @@ impl Cutter<'_> {
         run.segment = Some(self.spans.len());
         self.spans.push(StatementSpan {
             statements: self.next..end,
+            order: (self.next..end).collect(),
             passes: Passes {
                 repeats: false,
                 in_a_row: Some(1),
@@ -151,7 +186,7 @@ impl Cutter<'_> {
         let first = self.spans.len();
         let body = self.inner_block();
         let is_certain = !may_leave(&body);
-        let assumed = if is_certain { count } else { count.min(1) };
+        let assumed = assumed_passes(&body, count);
         for StatementSpan { passes, .. } in &mut self.spans[first..] {
             passes.most_in_a_step = (passes.most_in_a_step * count as f64).min(f64::MAX);
             passes.assumed_in_a_step = (passes.assumed_in_a_step * assumed as f64).min(f64::MAX);
@@ -190,18 +225,6 @@ impl Cutter<'_> {
         }
     }
 
-    /// The level of a span once an operation has joined it, if it may. `so_far` is `None` before the first.
-    fn level_with(&self, so_far: Option<Fineness>, operation: &Operation) -> Option<Fineness> {
-        let level = self.sizes.fineness(operation);
-        let Some(so_far) = so_far else {
-            return Some(level);
-        };
-        if self.shares_a_periodic_grid && self.sizes.is_on_a_tiny_level(operation, FEW_POINTS) {
-            return None;
-        }
-        so_far.joined(level)
-    }
-
     /// The longest span from `first` on, and its end. The run tells which statements on scalars wait for its pass.
     fn longest_span(&self, first: usize, mut waiting: Waiting) -> (Run, usize) {
         let mut run = Run::default();
@@ -212,7 +235,7 @@ impl Cutter<'_> {
             }
             match statement {
                 Statement::OnGrid(operation) => {
-                    level = self.level_with(level, operation);
+                    level = self.levels.with(level, operation);
                     if level.is_none() || waiting.holds_up(self.program, operation.value()) {
                         return (run, index);
                     }
@@ -249,6 +272,11 @@ fn scalar_of(statement: &Statement) -> Option<ScalarId> {
         Statement::Get { scalar } | Statement::Set { scalar, .. } => Some(*scalar),
         _ => None,
     }
+}
+
+/// The passes that predictions count of a loop that has at most `count`.
+pub fn assumed_passes(body: &[Control], count: u64) -> u64 {
+    if may_leave(body) { count.min(1) } else { count }
 }
 
 /// Whether a loop with this body has an `until`.

@@ -114,7 +114,8 @@ impl SegmentSets<'_> {
             for control in body {
                 match control {
                     Control::Once(run) | Control::Repeat { run, .. } => {
-                        segments.extend(run.segment)
+                        segments.extend(run.segment);
+                        segments.extend(run.splice.map(|splice| splice.segment));
                     }
                     Control::Loop { body, .. } => segments.extend(self.measure_loop(body)),
                     Control::If {

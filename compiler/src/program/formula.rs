@@ -100,6 +100,11 @@ impl Formula {
 
     /// Adds the first expression to a graph.
     pub fn expand(&self, graph: &mut Graph) -> NodeId {
+        self.expand_all(graph)[0]
+    }
+
+    /// Adds each expression to a graph.
+    pub fn expand_all(&self, graph: &mut Graph) -> Vec<NodeId> {
         let mut registers = vec![NodeId::default(); self.registers];
         for &(node, register) in &self.steps {
             let node = match node {
@@ -111,7 +116,8 @@ impl Formula {
             };
             registers[register] = graph.add(node);
         }
-        registers[self.results[0]]
+        let results = self.results.iter();
+        results.map(|&register| registers[register]).collect()
     }
 
     pub(super) fn steps(&self) -> &[(Node, usize)] {

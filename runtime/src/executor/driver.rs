@@ -4,7 +4,8 @@
 
 use std::ops::{ControlFlow, Range};
 
-use stencilc_compiler::flow::{Control, Flow, Run};
+use stencilc_compiler::Planned;
+use stencilc_compiler::flow::{Control, Flow, Run, Splice};
 use stencilc_compiler::program::{FieldId, Statement};
 
 use super::interface::{Home, Stepper, even_block};
@@ -72,7 +73,20 @@ pub struct Driver<'a, R> {
     early_results: Vec<f64>,
     /// While a step is on its way to a loop checkpoint, the statement of the loop in which it goes on. All before that is skipped.
     resumes_at: Option<usize>,
+    /// The last segment of a loop or a step, while it waits to see whether its splice can do it.
+    deferred: Option<Deferred>,
+    /// Those that it has then.
+    deferred_uniforms: Vec<u64>,
+    /// What the model expects of each segment, with the points and tables that are loaded.
+    seconds_per_pass: Vec<f64>,
     predicted_seconds: f64,
+}
+
+/// A pass that has been put off. Only statements on scalars run meanwhile, and none of them needs it.
+#[derive(Clone, Copy)]
+struct Deferred {
+    block: TimeBlock,
+    splice: Splice,
 }
 
 /// What the passes of a time block are.
@@ -156,6 +170,14 @@ impl<R: SegmentRunner> Stepper for Driver<'_, R> {
         }
     }
 
+    fn catch_up(&mut self) -> Result<(), Error> {
+        let Some(Deferred { block, .. }) = self.deferred.take() else {
+            return Ok(());
+        };
+        std::mem::swap(self.runner.uniforms(), &mut self.deferred_uniforms);
+        self.run(block)
+    }
+
     fn predicted_seconds(&self) -> Option<f64> {
         Some(self.predicted_seconds)
     }
@@ -169,11 +191,18 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
     /// # Safety
     /// Nothing else uses the site's buffers while a call of the driver runs.
     pub unsafe fn new(site: &'a Site, runner: R) -> Self {
+        let mut seconds_per_pass = Vec::new();
+        for Planned { prediction, .. } in &site.compiled().segments {
+            seconds_per_pass.push(prediction.pass_time_with(|counted| site.count(counted)).0);
+        }
         Driver {
             site,
             runner,
             early_results: Vec::new(),
             resumes_at: None,
+            deferred: None,
+            deferred_uniforms: Vec::new(),
+            seconds_per_pass,
             predicted_seconds: 0.0,
         }
     }
@@ -339,24 +368,54 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
             BlockPasses::Steps { .. } => 1,
             BlockPasses::OfLoop { .. } | BlockPasses::One => 0,
         };
-        let block = TimeBlock {
+        let segment = match run.segment {
+            Some(segment) => self.with_the_deferred(segment)?,
             // The runner is not given a block that has no segment.
-            segment: run.segment.unwrap_or(0),
+            None => 0,
+        };
+        let block = TimeBlock {
+            segment,
             passes: passes.count(),
             first_step,
             stride,
         };
         self.before_the_segment(run, block, passes, numbers, watch)?;
-        if let Some(segment) = run.segment {
-            self.runner.run(block)?;
-            let prediction = &site.compiled().segments[segment].prediction;
-            let seconds_per_pass = prediction.pass_time_with(|counted| site.count(counted)).0;
-            self.predicted_seconds += seconds_per_pass * block.passes as f64;
+        // The keeper of a tape looks at the fields before each pass.
+        if let Some(splice) = run.splice
+            && watch.tape_runner.is_none()
+        {
+            std::mem::swap(self.runner.uniforms(), &mut self.deferred_uniforms);
+            self.deferred = Some(Deferred { block, splice });
+            return Ok(());
+        }
+        if run.segment.is_some() {
+            self.run(block)?;
         }
         self.after_the_segment(run, block, passes, numbers, watch)
     }
 
-    /// Also computes the uniforms of each pass.
+    /// Gives the segment to run for `next`: a splice that does the deferred one first, or else `next` itself, once that has
+    /// been done alone. Leaves the runner with the uniforms that come before those of `next`.
+    fn with_the_deferred(&mut self, next: usize) -> Result<usize, Error> {
+        if let Some(Deferred { splice, .. }) =
+            self.deferred.take_if(|tail| tail.splice.head == next)
+        {
+            std::mem::swap(self.runner.uniforms(), &mut self.deferred_uniforms);
+            return Ok(splice.segment);
+        }
+        self.catch_up()?;
+        self.runner.uniforms().clear();
+        Ok(next)
+    }
+
+    /// The runner has the block's uniforms.
+    fn run(&mut self, block: TimeBlock) -> Result<(), Error> {
+        self.runner.run(block)?;
+        self.predicted_seconds += self.seconds_per_pass[block.segment] * block.passes as f64;
+        Ok(())
+    }
+
+    /// Also adds the uniforms of each pass to the runner's.
     fn before_the_segment(
         &mut self,
         run: &Run,
@@ -368,7 +427,6 @@ impl<'a, R: SegmentRunner> Driver<'a, R> {
         let compiled = self.site.compiled();
         let precision = compiled.program.precision;
         self.early_results.clear();
-        self.runner.uniforms().clear();
         for pass in 0..block.passes {
             passes.set_counter(pass, numbers);
             self.execute(&run.before, block, pass, numbers, watch)?;

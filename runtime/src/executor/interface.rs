@@ -86,6 +86,9 @@ pub trait Stepper {
         watch: &mut Watch,
     ) -> Result<(), Error>;
 
+    /// Does the work on the fields that the last step has left for the next one to do. A run of whole steps ends with this.
+    fn catch_up(&mut self) -> Result<(), Error>;
+
     /// What the model expects of the passes so far, or `None` if they do not follow the plan.
     fn predicted_seconds(&self) -> Option<f64>;
 

@@ -1,4 +1,4 @@
-//! A run: a loop of time blocks. Between two, every field is at one step and the caller has control.
+//! A run: a loop of time blocks. Between two, the caller may stop it, and every field then ends at that step.
 
 use std::ops::ControlFlow;
 use std::sync::PoisonError;
@@ -94,6 +94,7 @@ impl State {
         // If the observer panics, neither the step nor the fields' buffers are known.
         self.is_half_done = true;
         let ended = progress.run(&mut *stepper, &mut watch, observer);
+        let caught_up = progress.catch_up(&mut *stepper);
 
         let predicted_seconds = stepper.predicted_seconds();
         stepper.finish(&homes);
@@ -104,7 +105,7 @@ impl State {
         }
         self.step = progress.step;
         self.is_half_done = progress.is_half_done;
-        ended?;
+        ended.and(caught_up)?;
         Ok(Outcome {
             seconds: started.elapsed().as_secs_f64(),
             predicted_seconds,
@@ -191,6 +192,16 @@ impl ActiveRun<'_> {
             wants_to_stop = observer(self.outcome.steps).is_break();
         }
         Ok(())
+    }
+
+    /// Brings the fields to the end of the last step, if that is whole.
+    fn catch_up(&mut self, stepper: &mut dyn Stepper) -> Result<(), Error> {
+        if self.is_half_done {
+            return Ok(());
+        }
+        let caught_up = stepper.catch_up();
+        self.is_half_done = caught_up.is_err();
+        caught_up
     }
 
     /// The `t` of the step that runs next.

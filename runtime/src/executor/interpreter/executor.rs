@@ -87,6 +87,11 @@ impl<C: Cell> Stepper for Interpreter<'_, C> {
         self.step(first_step, numbers, watch)
     }
 
+    /// Each statement runs where it stands.
+    fn catch_up(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
     fn predicted_seconds(&self) -> Option<f64> {
         None
     }
