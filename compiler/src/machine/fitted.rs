@@ -143,6 +143,8 @@ constants! {
     producer_call_on_rows: Cycles = 300.0, 30.0..=3000.0;
     /// Listing what the next tile has of one buffer.
     preloaded_buffer: Cycles = 180.0, 10.0..=2000.0;
+    /// Handing a time block to other cores and taking their totals back, in barriers.
+    barriers_to_start: f64 = 3.0, 0.5..=12.0;
     /// What passes between two cores in the time of one round of a barrier.
     lines_in_a_round: Lines = 20.0, 2.0..=200.0;
 

@@ -223,7 +223,9 @@ fn a_level_goes_through_the_cache_once_each_way_and_coarse_ones_take_fewer_threa
     // The last is the splice of one cycle with the next.
     assert_eq!(
         sizes,
-        [257, 129, 65, 33, 17, 9, 5, 3, 5, 9, 17, 33, 65, 129, 257, 257]
+        [
+            257, 129, 65, 33, 17, 9, 5, 3, 5, 9, 17, 33, 65, 129, 257, 257
+        ]
     );
     assert_eq!(
         [0, 6, 7, 14].map(|segment| plans(&compiled)[segment].workers),

@@ -3,8 +3,9 @@
 //! In a *round*, some of the workers each run one job. The end of one round and the start of the next together cost
 //! one barrier: the workers report to worker 0, which decides what comes next and lets them go.
 
+use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 
@@ -46,9 +47,12 @@ struct Shared {
 struct Round {
     /// Its number, above the count of its workers. They are one word, so that no worker sees one without the other.
     word: AtomicU64,
-    /// It lies on worker 0's stack.
-    job: AtomicPtr<Job<'static>>,
+    /// It lies on worker 0's stack. The reference is here, so that a worker gets it with the same line as the word.
+    job: AssertUnwindSafe<UnsafeCell<Option<Job<'static>>>>,
 }
+
+// SAFETY: worker 0 writes `job` only between rounds, and the others read it only in a round that calls them.
+unsafe impl Sync for Round {}
 
 impl Shared {
     fn bell(&self, worker: usize) -> &Bell {
@@ -85,7 +89,7 @@ impl Shared {
             }
             last_word = word;
             // SAFETY: the job was stored before the word, and `ThreadPool::run` keeps it alive until this worker has finished.
-            let job = unsafe { *round.job.load(SeqCst) };
+            let job = unsafe { *round.job.get() }.expect("a round has a job");
             let member = Member {
                 index,
                 count: (word & MAX_WORKERS) as usize,
@@ -226,7 +230,8 @@ impl ThreadPool {
         self.jobs += count as u64 - 1;
         let CachePadded(round) = &shared.round;
         let word = self.rounds << WORKER_BITS | count as u64;
-        round.job.store((&raw const job).cast_mut().cast(), SeqCst);
+        // SAFETY: the workers of the last round have finished, and none uses this job once the call has returned.
+        unsafe { *round.job.get() = Some(std::mem::transmute::<Job<'_>, Job<'static>>(job)) };
         round.word.store(word, SeqCst);
         shared.ring(count);
 

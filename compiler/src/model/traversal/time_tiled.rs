@@ -250,8 +250,8 @@ impl<'a> TimeTiledCost<'a> {
         } else {
             (wedged_axes + 1) as f64 / geometry.fused_passes
         };
-        // One more starts the time block.
-        let barriers = after_phases + 1.0 / geometry.passes;
+        let to_start = model.machine.fitted.barriers_to_start;
+        let barriers = after_phases + to_start / geometry.passes;
         barriers * barrier(model.machine, plan.workers) + self.crossing_cycles()
     }
 

@@ -26,14 +26,50 @@ pub struct PassTables {
     pub corners: Vec<AtomicU64>,
 }
 
+/// [`PassTables`] as the workers see them.
+#[derive(Clone, Copy)]
+pub struct TableSlices<'a> {
+    pub buffers: &'a [Option<BufferId>],
+    is_needed: &'a [bool],
+    uniforms: &'a [u64],
+    corners: &'a [AtomicU64],
+}
+
+impl PassTables {
+    pub fn slices(&self) -> TableSlices<'_> {
+        TableSlices {
+            buffers: &self.buffers,
+            is_needed: &self.is_needed,
+            uniforms: &self.uniforms,
+            corners: &self.corners,
+        }
+    }
+}
+
+impl TableSlices<'_> {
+    /// Asks for the start of all tables at once, which a worker would else fetch from worker 0 one after the other.
+    #[inline]
+    pub fn fetch(&self) {
+        std::hint::black_box((
+            self.buffers.first().copied(),
+            self.is_needed.first().copied(),
+            self.uniforms.first().copied(),
+        ));
+    }
+}
+
 /// One time block of one segment, as all workers see it.
+///
+/// Whatever worker 0 has just written comes from its cache, at the cost of a third of a barrier for each pointer that is
+/// followed. On a small grid those add up to much of a pass. So this is flat, and a round's job holds a copy of it.
+#[derive(Clone, Copy)]
 pub struct Launch<'a> {
     pub site: &'a Site,
     pub schedule: &'a Schedule,
     pub plan: &'a Plan,
     pub loaded: &'a LoadedSegment,
     pub block: TimeBlock,
-    pub tables: &'a PassTables,
+    pub tables: TableSlices<'a>,
     pub samples: &'a SampleColumns,
 }
 

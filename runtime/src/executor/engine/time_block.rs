@@ -112,7 +112,7 @@ impl Engine {
             plan,
             loaded: &site.executable.segments[block.segment],
             block,
-            tables: &self.tables,
+            tables: self.tables.slices(),
             samples: &segment.samples,
         };
         let exchange = segment.exchange.as_mut();

@@ -101,12 +101,16 @@ impl Team {
         thread_pool: &mut ThreadPool,
     ) {
         let (tiling, is_timed) = self.balance.tiling(launch, even);
-        let memories = &self.memories;
+        let memories = &self.memories[..];
         let mut round = |phases: Range<usize>| {
             if phases.is_empty() {
                 return;
             }
-            thread_pool.run(launch.plan.workers, &|member| {
+            // The job holds what it needs by value: see `Launch`.
+            let copy = *launch;
+            thread_pool.run(launch.plan.workers, &move |member| {
+                let launch = &copy;
+                launch.tables.fetch();
                 let ThreadMemory { worker, tiles, .. } = &mut *locked(&memories[member.index]);
                 // SAFETY: the caller's promise, and the rounds below take the phases in order.
                 unsafe {
@@ -126,7 +130,7 @@ impl Team {
         if let Some(exchange) = exchange {
             done = tiling.before_halos;
             // SAFETY: the early phases touch no halo, and the workers wait while halos are packed and unpacked.
-            unsafe { exchange.run(launch.site, &launch.tables.buffers, &mut || round(0..done)) };
+            unsafe { exchange.run(launch.site, launch.tables.buffers, &mut || round(0..done)) };
         }
         round(done..tiling.phases.len());
         if is_timed {
@@ -152,7 +156,7 @@ impl Team {
     ) {
         if let Some(exchange) = exchange {
             // SAFETY: the caller's promise, and the workers have not started.
-            unsafe { exchange.run(launch.site, &launch.tables.buffers, &mut || ()) };
+            unsafe { exchange.run(launch.site, launch.tables.buffers, &mut || ()) };
         }
         let progress = &self.progress[..launch.plan.workers];
         for counter in progress {
@@ -166,12 +170,13 @@ impl Team {
     }
 
     /// Takes what the first `workers` have reduced into `totals`.
-    pub fn merge_totals(&self, workers: usize, totals: &mut [Total]) {
+    pub fn merge_totals(&mut self, workers: usize, totals: &mut [Total]) {
         if totals.is_empty() {
             return;
         }
-        for worker in 0..workers {
-            let parts = &mut self.memory(worker).worker.totals;
+        for memory in &mut self.memories[..workers] {
+            let memory = memory.get_mut().unwrap_or_else(PoisonError::into_inner);
+            let parts = &mut memory.worker.totals;
             for (total, part) in totals.iter_mut().zip(parts.drain(..)) {
                 total.merge(&part);
             }
