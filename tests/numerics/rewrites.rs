@@ -37,7 +37,7 @@ fn count(op: &str, statements: &str, strict: bool) -> usize {
     let mut options = Options::default();
     options.strict = strict;
     options.machine = every_back_end()[0].machine.clone();
-    let checked = stencilc::check(&format!("grid x = 99  {statements}"), &options).unwrap();
+    let checked = stencilc::check(format!("grid x = 99  {statements}"), &options).unwrap();
     let listing = checked.emit(Stage::Program).unwrap();
     listing.matches(&format!("= {op}(")).count()
 }

@@ -75,7 +75,7 @@ fn first_block(container: &Container, address: u64) -> Result<(Framing, Block)> 
     let storage = container.hdf5.storage();
     let read_number = |offset: u64, bytes: usize| -> Result<u64> {
         let raw = storage.read_range(address + offset, bytes)?;
-        Ok(Cursor::new(raw.as_ref()).read_uvar(bytes)?)
+        Cursor::new(raw.as_ref()).read_uvar(bytes)
     };
     if storage.read_range(address, SIGNATURE.len())?.as_ref() != SIGNATURE {
         // Version 1 has four words before its messages, of which the third is their size.
