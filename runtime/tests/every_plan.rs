@@ -537,6 +537,35 @@ fn every_plan_gives_the_interpreters_bits() {
     }
 }
 
+/// Drawn programs seldom pass values along all three axes, and their rows are too short for some ways of copying them.
+#[test]
+fn bands_that_go_through_the_planes_give_the_interpreters_bits() {
+    const UPDATES: [&str; 5] = [
+        "u = (b + three(three(three(u, x), y), z)) / 30",
+        "u = (b[z+1] - b + u[z-1] + u[z+1] + u[y-1] + u[y+1] + u[x-1] + u[x+1]) / 7",
+        "u = (u[z-2, y+1] + u[z+1, y-2, x+1] + u[z-1, x+2] + u[x-1] + b[z-1, y-1] + y) / 5",
+        "u = b + (u[z-1, y+1] + u[y-1] + u[x-1] - u[y-1, x-1]) / 4",
+        "b = (u[z+1, y-1] + b[x-1] + b[z-1]) / 3  u = (b + b[z-1, y+1] + u[x+1]) / 3",
+    ];
+    const BOUNDARIES: [&str; 5] = ["none", "none", "constant(1)", "mirror", "periodic"];
+    for seed in 0..25 {
+        let mut rng = Rng::with_seed(seed);
+        let precision = rng.choice(["f32", "f64"]).unwrap();
+        let [nz, ny] = [rng.u32(5..9), rng.u32(6..70)];
+        let nx = rng.choice([7, 20, 140]).unwrap();
+        let boundary = rng.choice(BOUNDARIES).unwrap();
+        let update = UPDATES[seed as usize % UPDATES.len()];
+        let [z, y, x] = [(); 3].map(|()| rng.choice(["", "-"]).unwrap());
+        let source = format!(
+            "grid z = {nz}, y = {ny}, x = {nx}  precision {precision}  steps 2
+            field u = random(1)  field b = random(2)  boundary u: {boundary}
+            fn three(e, a) = e[a-1] + e + e[a+1]
+            step {{ along z, y, x {{ {update} }}  along {z}z, {y}y, {x}x {{ {update} }} }}"
+        );
+        check_program(&source, seed);
+    }
+}
+
 #[test]
 fn the_usual_seeds_draw_every_construct() {
     const CONSTRUCTS: &str = "f32|f64|steps 0|random(|[t]|[t, p|f0 * cos(t)|: periodic|: nearest|: reflect|: mirror\

@@ -150,6 +150,8 @@ constants! {
 
     // The wavefront traversal.
 
+    /// What a load waits longer for two stores that it straddles than for one that is forwarded.
+    failed_forwarding: Cycles = 15.0, 2.0..=60.0;
     /// Calling a kernel on a slab.
     slab_call: Cycles = 150.0, 10.0..=1500.0;
     /// Setting up the transpose of one cache line of lanes.
@@ -159,7 +161,7 @@ constants! {
     /// Copying a cell to its ghost cells in the slab.
     mirrored_cell: Cycles = 60.0, 5.0..=600.0;
     /// The integer and address instructions for each line of a transpose.
-    transpose_work: f64 = 12.0, 1.0..=60.0;
+    transpose_work: f64 = 5.0, 1.0..=60.0;
     /// Those for each line of a band of one row.
     copy_work: f64 = 3.0, 0.5..=30.0;
 

@@ -56,6 +56,10 @@ impl WavefrontModel {
             kernels,
         }
     }
+
+    pub fn has_slabs(&self) -> bool {
+        self.nests.iter().any(|of| of.nest.hyperplane.is_some())
+    }
 }
 
 /// The axes along which a kernel's planes depend on each other, outermost first, as the traversal nests them.

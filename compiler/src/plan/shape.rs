@@ -123,7 +123,8 @@ impl Plan {
         if self.prefetch && features.has_prefetches {
             shape.prefetch = Some(self.prefetch_direction(kernel, room, precision));
         }
-        if self.preload && features.has_prefetches {
+        // In an ordered segment only the slabs preload, and they have schedules of their own.
+        if self.preload && features.has_prefetches && !schedule.is_ordered() {
             shape.preloads = self.preloads(schedule, shape.turn_points(), precision);
         }
         shape

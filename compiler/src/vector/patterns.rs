@@ -86,9 +86,12 @@ impl Patterns {
                 Scalar::Load { buffer, offsets } => {
                     let axes = schedule.buffers[buffer].axes;
                     let rest = pattern.load(offsets, axes, &mut origin);
-                    // The turn before may have changed a row that the kernel writes.
-                    pattern.is_movable &= !stored.contains(&buffer);
-                    identity = Identity::Load(buffer, rest);
+                    if stored.contains(&buffer) && !is_in_another_row(offsets) {
+                        // The turn before may have changed a row that the kernel writes.
+                        pattern.is_movable = false;
+                    } else {
+                        identity = Identity::Load(buffer, rest);
+                    }
                 }
                 Scalar::Apply(op, operands) => {
                     origin = patterns.add_operands(&mut pattern, &operands[..op.arity()]);
@@ -167,6 +170,11 @@ impl Patterns {
             self.all[index].loads = loads;
         }
     }
+}
+
+/// Only an ordered block reads other rows of a buffer that it writes, and those are in other planes than its own.
+fn is_in_another_row(offsets: Offsets) -> bool {
+    matches!(offsets.0, [Offset::By(z), Offset::By(y), _] if z != 0 || y != 0)
 }
 
 impl Pattern {

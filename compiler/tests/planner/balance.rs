@@ -80,7 +80,7 @@ impl WavefrontVisitor for Recorder<'_> {
         self.work(sweep, region.volume());
     }
 
-    fn slab_tile(&mut self, nest: usize, tile: &SlabTile) {
+    fn slab_tile(&mut self, nest: usize, tile: &SlabTile, _: Option<&SlabTile>) {
         let wavefront = self.wavefront;
         let slab = wavefront.slabs[nest].as_ref().unwrap();
         for sweep in wavefront.nests[nest].sweep_ids() {
@@ -261,10 +261,14 @@ const GAUSS_SEIDEL_2D: &str =
     "grid y = 4000, x = 4000  field u  step { along y, x { u += laplace(u, 1) / 4 } }";
 const GAUSS_SEIDEL_3D: &str =
     "grid z = 400, y = 400, x = 400  field u  step { along z, y, x { u += laplace(u, 1) / 6 } }";
+/// Its bands are tilted.
+const GAUSS_SEIDEL_BOX: &str = "grid z = 400, y = 400, x = 400  field u
+    fn three(e, a) = e[a-1] + e + e[a+1]
+    step { along z, y, x { u = three(three(three(u, x), y), z) / 27 } }";
 
 #[test]
 fn a_pipeline_keeps_its_threads_busy() {
-    for source in [GAUSS_SEIDEL_2D, GAUSS_SEIDEL_3D] {
+    for source in [GAUSS_SEIDEL_2D, GAUSS_SEIDEL_3D, GAUSS_SEIDEL_BOX] {
         let found = balance_of(source, 8, None);
         // It has to fill and to drain, so it cannot be perfect.
         assert!((0.8..1.0).contains(&found), "{found:.2} for {source}");

@@ -15,6 +15,7 @@ pub fn choices_for(model: &Model) -> Box<dyn TraversalChoices> {
         TraversalModel::TimeTiled(growth) => Box::new(TimeTiledChoices { growth: *growth }),
         TraversalModel::Wavefront(wavefront) => Box::new(WavefrontChoices {
             coupling: wavefront.coupling,
+            has_slabs: wavefront.has_slabs(),
         }),
     }
 }

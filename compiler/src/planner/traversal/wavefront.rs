@@ -16,6 +16,7 @@ const COLUMN_LINES: [i64; 4] = [256, 64, 32, 16];
 pub struct WavefrontChoices {
     /// The segment's. A column is whole on each axis where this is not 0.
     pub coupling: Point,
+    pub has_slabs: bool,
 }
 
 impl TraversalChoices for WavefrontChoices {
@@ -36,10 +37,18 @@ impl TraversalChoices for WavefrontChoices {
     }
 
     fn preloads(&self, scope: SegmentScope, notes: &mut Vec<String>) -> Vec<Choice> {
-        if scope.asked.request.preload == Some(true) && !scope.is_native {
-            notes.push(NativeFeature::missing("preloads"));
+        let feature = NativeFeature {
+            name: "preloads",
+            asked: scope.asked.request.preload,
+            may_pay: true,
+        };
+        let values = feature.values(scope, notes);
+        // Only the kernels of a slab have a next tile.
+        if self.has_slabs {
+            list_of(values, Choice::Preload)
+        } else {
+            vec![Choice::Preload(false)]
         }
-        vec![Choice::Preload(false)]
     }
 
     fn cuts(&self, scope: SegmentScope) -> Vec<Vec<Choice>> {

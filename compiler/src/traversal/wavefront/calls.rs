@@ -1,7 +1,7 @@
 //! The calls of a slab's kernels that compute one tile.
 //!
-//! A kernel computes a box, but its cells in a slab are a parallelogram. So that is covered with a box for each vector
-//! of lanes. The diagonals are then cut wherever a box starts or ends, and each run between two cuts is one call:
+//! A kernel computes a box, but its cells in a slab are a parallelogram. So that is covered with a box for the lanes of
+//! each turn. The diagonals are then cut wherever a box starts or ends, and each run between two cuts is one call:
 //!
 //! ```text
 //!               lanes 0-3  lanes 4-7
@@ -108,11 +108,11 @@ impl Slab {
         }
     }
 
-    /// Covers a kernel's cells with a box for each vector of lanes, in a tile that has `band` lanes.
+    /// Covers a kernel's cells with a box for the lanes of each turn, in a tile that has `band` lanes.
     #[inline]
     fn cover(&self, kernel: usize, computed: Parallelogram, band: i64, boxes: &mut Vec<KernelBox>) {
         let wanted = computed.lanes();
-        for mut lanes in self.lane_groups(wanted.clone(), self.vector_lanes) {
+        for mut lanes in self.lane_groups(wanted.clone(), self.turn_lanes) {
             let diagonals = computed.in_lanes(&lanes).diagonals();
             if diagonals.is_empty() {
                 continue;

@@ -11,6 +11,10 @@ use crate::region::{Axis, Point, Region, X, by_axis};
 const BAND_LINES: i64 = 4;
 /// The cache lines of each of a slab's arrays, likewise.
 const SLAB_LINES: i64 = 2048;
+/// Whole rows let a slab keep its planes, which is worth so many times the lines.
+const STRETCH_FOR_WHOLE_ROWS: i64 = 2;
+/// The most lanes that a tilt may add on each side of a band. More would cost more than the tilt saves.
+const MAX_TILT_LANES: i64 = 4;
 /// A job of a pipeline without a slab has about so many points.
 const JOB_POINTS: i64 = 4096;
 /// Each front of a pipeline has so many jobs for each thread, if it can, so that the threads overlap.
@@ -31,15 +35,15 @@ pub enum NestSharing {
     Alone,
 }
 
-/// A sequence of *fronts*, each cut into *jobs*: planes cut into bands, or bands cut into ranges of diagonals. A job
-/// comes after the one before it, and after the front before has gone `lead` jobs past it. With a lead of 0, two
-/// workers A and B do the jobs at these times:
+/// A sequence of *fronts*, each cut into *jobs*: planes cut into bands, bands cut into planes, or bands cut into ranges
+/// of diagonals. A job comes after the one before it, and after the front before has gone `lead` jobs past it. With a
+/// lead of 0, two workers A and B do the jobs at these times:
 ///
 /// ```text
 ///           A  A  B  B
-/// front 0   1  2  3  4
-/// front 1   3  4  5  6
-/// front 2   5  6  7  8
+/// front 0   1  2  3  4          front 0   A   1  2  3  4
+/// front 1   3  4  5  6          front 1   B   2  3  4  5
+/// front 2   5  6  7  8          front 2   A   5  6  7  8
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Pipeline {
@@ -47,29 +51,56 @@ pub struct Pipeline {
     /// In each front.
     pub jobs: i64,
     pub lead: i64,
-    /// Whether the jobs go from the high end of their axis to the low one.
-    pub descends: bool,
+    pub owners: Owners,
+}
+
+/// Which worker does a job of a [`Pipeline`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owners {
+    /// Each has the same jobs of every front, and so keeps their points in its caches. Workers count from the low end of
+    /// the jobs' axis, whichever way those go.
+    OfJobs { descends: bool },
+    /// They take whole fronts in turn.
+    OfFronts,
 }
 
 impl Pipeline {
-    /// Each worker has the same jobs of every front, and so keeps their points in its caches. Workers count from the
-    /// low end of the axis, whichever way the jobs go.
-    pub(super) fn owner(&self, job: i64, workers: usize) -> usize {
-        let from_low_end = if self.descends {
-            self.jobs - 1 - job
-        } else {
-            job
+    pub(super) fn owner(&self, front: i64, job: i64, workers: usize) -> usize {
+        let from_low_end = match self.owners {
+            Owners::OfFronts => return front as usize % workers,
+            Owners::OfJobs { descends: true } => self.jobs - 1 - job,
+            Owners::OfJobs { descends: false } => job,
         };
         (from_low_end * workers as i64 / self.jobs) as usize
     }
+
+    /// The front and the number of each job of a worker, in order.
+    pub(super) fn jobs_of(self, worker: usize, workers: usize) -> impl Iterator<Item = (i64, i64)> {
+        let all =
+            (0..self.fronts).flat_map(move |front| (0..self.jobs).map(move |job| (front, job)));
+        all.filter(move |&(front, job)| self.owner(front, job, workers) == worker)
+    }
 }
 
-/// The most that a slab holds at one time.
+/// The most that a slab holds at one time, and how that moves.
 #[derive(Clone, Copy, Debug)]
 pub struct SlabSize {
     /// The rows of a band, each of which has a lane.
     pub band: i64,
+    /// The lanes on either side of those, which are only read.
+    pub halo: i64,
     pub diagonals: i64,
+    /// Whether those are all the diagonals of a band.
+    pub has_whole_rows: bool,
+    /// `Some` if each band goes through all planes, with this [tilt](Hyperplane::tilt).
+    pub tilt: Option<i64>,
+}
+
+impl SlabSize {
+    /// Whether the planes that one tile leaves in the slab serve the next.
+    pub fn keeps_planes(&self) -> bool {
+        self.tilt.is_some() && self.has_whole_rows
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -137,32 +168,69 @@ impl Decomposition {
     /// `None` for a nest without a slab.
     pub fn slab_size(&self, nest: &OrderedNest) -> Option<SlabSize> {
         let hyperplane = nest.hyperplane?;
-        let band = self.band(nest, hyperplane);
-        let diagonals = self.diagonals(nest, hyperplane, band);
-        Some(SlabSize { band, diagonals })
+        let lanes = hyperplane.lanes.axis;
+        let planes_read = nest.reach[hyperplane.outer.axis];
+        // The arrays of the other planes have their lanes where those planes have their bands.
+        let halo = |tilt: Option<i64>| nest.reach[lanes] + tilt.unwrap_or(0) * planes_read;
+        let mut tilt = hyperplane
+            .tilt
+            .filter(|tilt| tilt * planes_read <= MAX_TILT_LANES)
+            .filter(|_| !has_one_plane(nest, hyperplane));
+        let band = self.band(nest, hyperplane, tilt, halo(tilt));
+        if band == nest.hull.extent()[lanes] {
+            // There is no other band to depend on.
+            tilt = tilt.and(Some(0));
+        }
+        let diagonals = self.diagonals(nest, hyperplane, band, tilt.is_some());
+        Some(SlabSize {
+            band,
+            halo: halo(tilt),
+            diagonals,
+            has_whole_rows: diagonals == nest.hull.extent()[X] + hyperplane.lag * (band - 1),
+            tilt,
+        })
     }
 
-    fn band(&self, nest: &OrderedNest, hyperplane: Hyperplane) -> i64 {
+    fn band(
+        &self,
+        nest: &OrderedNest,
+        hyperplane: Hyperplane,
+        tilt: Option<i64>,
+        halo: i64,
+    ) -> i64 {
         let lanes = hyperplane.lanes.axis;
         let rows = nest.hull.extent()[lanes];
         // The rows that are only read, on either side, share the band's cache lines.
-        let filling = (BAND_LINES * self.line - 2 * nest.reach[lanes]).max(self.line);
+        let filling = (BAND_LINES * self.line - 2 * halo).max(self.line);
         let band = match hyperplane.bands {
             Bands::OfOneRow => 1,
             Bands::OfAllRows => rows,
             Bands::Any if self.block[lanes] > 0 => self.block[lanes],
             Bands::Any if self.has_columns || has_one_plane(nest, hyperplane) => filling,
             Bands::Any => {
-                // The bands of a plane are the jobs of a pipeline.
-                let overlapping = rows / (LEAST_BANDS_FOR_A_THREAD * self.workers);
+                // Threads share the bands of a plane. If those are fronts, one for each thread is enough.
+                let overlapping = match tilt {
+                    Some(_) => ceiling(rows, self.workers),
+                    None => rows / (LEAST_BANDS_FOR_A_THREAD * self.workers),
+                };
                 let most = filling.min(overlapping).max(self.line / 2);
-                even_part(rows, most, self.workers)
+                match tilt {
+                    // Tilted bands are of unequal lengths anyway.
+                    Some(1..) => most,
+                    _ => even_part(rows, most, self.workers),
+                }
             }
         };
         band.min(self.column[lanes]).min(rows)
     }
 
-    fn diagonals(&self, nest: &OrderedNest, hyperplane: Hyperplane, band: i64) -> i64 {
+    fn diagonals(
+        &self,
+        nest: &OrderedNest,
+        hyperplane: Hyperplane,
+        band: i64,
+        could_keep_planes: bool,
+    ) -> i64 {
         let row = nest.hull.extent()[X];
         let all = row + hyperplane.lag * (band - 1);
         if nest.blocks.len() > 1 {
@@ -173,6 +241,9 @@ impl Decomposition {
             return self.block[X].min(all);
         }
         let mut most = SLAB_LINES / ceiling(band, self.line);
+        if could_keep_planes && all <= STRETCH_FOR_WHOLE_ROWS * most {
+            return all;
+        }
         let mut sharers = 1;
         if has_one_plane(nest, hyperplane) && !self.has_columns {
             // The ranges of diagonals of a band are the jobs of a pipeline.
@@ -200,18 +271,36 @@ impl Decomposition {
                 fronts: outer.count(region, 1),
                 jobs: inner.count(region, rows),
                 lead: ceiling(nest.coupling[inner.axis], rows),
-                descends: inner.descends,
+                owners: Owners::OfJobs {
+                    descends: inner.descends,
+                },
             };
         };
         let across_lanes = nest.coupling[hyperplane.lanes.axis];
         let planes = hyperplane.outer.count(region, 1);
         let bands = hyperplane.lanes.count(region, size.band);
+        if let Some(tilt) = size.tilt {
+            let rows = region.extent()[hyperplane.lanes.axis];
+            return Pipeline {
+                fronts: ceiling(rows + tilt * (planes - 1), size.band),
+                jobs: planes,
+                // A plane is copied in once, so the band before must have finished its part of it by then.
+                lead: if size.keeps_planes() {
+                    nest.reach[hyperplane.outer.axis]
+                } else {
+                    0
+                },
+                owners: Owners::OfFronts,
+            };
+        }
         if planes > 1 {
             return Pipeline {
                 fronts: planes,
                 jobs: bands,
                 lead: ceiling(across_lanes, size.band),
-                descends: hyperplane.lanes.descends,
+                owners: Owners::OfJobs {
+                    descends: hyperplane.lanes.descends,
+                },
             };
         }
         // Each band counts its diagonals from its own first lane, so the band before must be a band's lag ahead.
@@ -221,7 +310,9 @@ impl Decomposition {
             fronts: bands,
             jobs: ceiling(diagonals, size.diagonals),
             lead: ceiling(ahead, size.diagonals),
-            descends: hyperplane.along_row.descends,
+            owners: Owners::OfJobs {
+                descends: hyperplane.along_row.descends,
+            },
         }
     }
 }

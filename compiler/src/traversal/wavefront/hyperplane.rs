@@ -4,12 +4,17 @@
 //! point `x` of lane `l` is computed on diagonal `x + lag * l`. That keeps a dependence over `dx` points and `dl` lanes
 //! if it leads to a later diagonal: `dx + lag * dl > 0`. A Gauss-Seidel sweep of five points has `(dx, dl)` of
 //! `(1, 0)` and `(0, 1)`, and so needs a lag of 1. One of nine points also has `(-1, 1)`, and needs 2.
+//!
+//! The same idea lets one band go through all planes before the next band starts. Let it move back by `tilt` rows from
+//! each plane to the next. That keeps a dependence over `dp` planes if it leads to no earlier band: `dl + tilt * dp >= 0`.
+//! A star has no negative `dl`, and needs no tilt. A box of 27 points has `(dl, dp)` of `(-1, 1)`, and needs 1.
 
 use std::ops::Range;
 
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashSet;
 
+use crate::places::divided_up;
 use crate::program::{Direction, Offset};
 use crate::region::{Axis, Point, X, Y, Z};
 use crate::schedule::{Block, Dependence, Schedule, Slot, SweepId};
@@ -20,7 +25,7 @@ const MAX_LAG: i64 = 16;
 const AMPLE_LANES: i64 = 32;
 
 /// An order of a block's points. The planes of `outer` go one after the other, and so do the bands within each plane.
-/// The rows of a band go together.
+/// With a tilt the loop over bands may be the outer one. The rows of a band go together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hyperplane {
     pub outer: Direction,
@@ -31,6 +36,8 @@ pub struct Hyperplane {
     /// The points by which each row is behind the one before.
     pub lag: i64,
     pub bands: Bands,
+    /// The least with which a band can go through all planes. `None` if no value passes between them.
+    pub tilt: Option<i64>,
 }
 
 /// How many rows a band may have, from the worst case to the best.
@@ -54,12 +61,15 @@ impl Hyperplane {
         }
         let dependences = schedule.dependences(block);
         let with_axes = |lanes: Axis, outer: Axis| {
+            let outer = direction(outer).unwrap_or(Direction::rising(outer));
+            let lanes = direction(lanes).unwrap_or(Direction::rising(lanes));
             let unskewed = Hyperplane {
-                outer: direction(outer).unwrap_or(Direction::rising(outer)),
-                lanes: direction(lanes).unwrap_or(Direction::rising(lanes)),
+                outer,
+                lanes,
                 along_row,
                 lag: 0,
                 bands: Bands::Any,
+                tilt: least_tilt(outer, lanes, &dependences),
             };
             unskewed.with_least_lag(&dependences)
         };
@@ -117,6 +127,22 @@ impl Hyperplane {
     pub fn signed_lag(&self) -> i64 {
         self.lag * self.along_row.sign() * self.lanes.sign()
     }
+}
+
+fn least_tilt(
+    outer: Direction,
+    lanes: Direction,
+    dependences: &FxHashSet<Dependence>,
+) -> Option<i64> {
+    let mut tilt = None;
+    for dependence in dependences {
+        let planes = distance(outer, dependence);
+        if planes > 0 {
+            let rows_back = (-distance(lanes, dependence)).max(0);
+            tilt = tilt.max(Some(divided_up(rows_back, planes)));
+        }
+    }
+    tilt
 }
 
 /// How far a dependence leads in a direction.

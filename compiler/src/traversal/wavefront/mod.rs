@@ -27,10 +27,11 @@ mod nest;
 mod order;
 mod parallelogram;
 mod slab;
+mod tiles;
 mod transposed;
 
 pub use calls::{CallScratch, SlabCall};
-pub use decomposition::{Decomposition, NestSharing, Pipeline, SlabSize};
+pub use decomposition::{Decomposition, NestSharing, Owners, Pipeline, SlabSize};
 pub use hyperplane::{Bands, Hyperplane};
 pub use nest::{OrderedNest, ordered_nests};
 pub use order::{Wavefront, WavefrontVisitor};

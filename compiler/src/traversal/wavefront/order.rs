@@ -2,9 +2,10 @@
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 
-use super::decomposition::{Decomposition, NestSharing, Pipeline, ceiling};
+use super::decomposition::{Decomposition, NestSharing, Pipeline};
 use super::nest::{OrderedNest, ordered_nests};
 use super::slab::{Slab, SlabTile};
+use super::tiles::{SlabTiles, nth_slice};
 use crate::layout::Layout;
 use crate::machine::line_points;
 use crate::plan::Plan;
@@ -20,8 +21,8 @@ pub trait WavefrontVisitor {
     fn start_column(&mut self, shift: Point);
     /// Runs a sweep on the fields. The planes and rows of `region` go in their kernel's order.
     fn sweep(&mut self, sweep: SweepId, region: &Region);
-    /// Runs all sweeps of a nest in its slab.
-    fn slab_tile(&mut self, nest: usize, tile: &SlabTile);
+    /// Runs all sweeps of a nest in its slab. `next` is the worker's next tile of that nest, if that is known.
+    fn slab_tile(&mut self, nest: usize, tile: &SlabTile, next: Option<&SlabTile>);
     /// Tells the others how far this worker is. The numbers rise, from 1.
     fn report(&mut self, progress: u64);
     /// Returns once another worker has reported at least so much.
@@ -278,35 +279,21 @@ impl<V: WavefrontVisitor> TeamMember<'_, V> {
         );
     }
 
-    /// A front is a plane, and a job is one of its bands. In a single plane, a front is a band, and a job is a tile.
     fn slab_tiles(&mut self, nest: usize, slab: &Slab, region: Region) {
-        let Slab {
-            hyperplane, size, ..
-        } = slab;
-        let all = slab.diagonals_of(&region);
-        let tiles_of_a_band = ceiling(all.end - all.start, size.diagonals);
-        // Each number counts in the order of the sweep.
-        let tile = |plane: i64, band: i64, tile: i64| {
-            let plane = nth_slice(hyperplane.outer, region, 1, plane);
-            let from_low_end = hyperplane.along_row.nth(&(0..tiles_of_a_band), tile);
-            let first = all.start + size.diagonals * from_low_end;
-            SlabTile {
-                band: nth_slice(hyperplane.lanes, plane, size.band, band),
-                diagonals: first..all.end.min(first + size.diagonals),
-            }
-        };
         let wavefront = self.wavefront;
+        let tiles = SlabTiles::new(slab, region);
         let pipeline = wavefront
             .decomposition
             .pipeline(&wavefront.nests[nest], &region);
-        let has_one_plane = hyperplane.outer.count(&region, 1) == 1;
+        // The same tiles as below, but one ahead.
+        let mut next_tiles = pipeline
+            .jobs_of(self.worker, self.workers)
+            .flat_map(|(front, job)| tiles.of_job(front, job))
+            .skip(1);
         self.pipeline(pipeline, |member, front, job| {
-            if has_one_plane {
-                member.visitor.slab_tile(nest, &tile(0, front, job));
-            } else {
-                for number in 0..tiles_of_a_band {
-                    member.visitor.slab_tile(nest, &tile(front, job, number));
-                }
+            for tile in tiles.of_job(front, job) {
+                let next = next_tiles.next();
+                member.visitor.slab_tile(nest, &tile, next.as_ref());
             }
         });
     }
@@ -314,29 +301,24 @@ impl<V: WavefrontVisitor> TeamMember<'_, V> {
     /// Calls `run` with the front and the number of each of this worker's jobs, once the two that it needs are done.
     fn pipeline(&mut self, pipeline: Pipeline, mut run: impl FnMut(&mut Self, i64, i64)) {
         let Pipeline { fronts, jobs, .. } = pipeline;
-        for front in 0..fronts {
-            for job in 0..jobs {
-                if pipeline.owner(job, self.workers) != self.worker {
-                    continue;
-                }
-                if job > 0 {
-                    self.wait_for_job(&pipeline, front, job - 1);
-                }
-                if front > 0 {
-                    self.wait_for_job(&pipeline, front - 1, (job + pipeline.lead).min(jobs - 1));
-                }
-                run(self, front, job);
-                if self.workers > 1 {
-                    let progress = self.progress_after(&pipeline, front, job);
-                    self.visitor.report(progress);
-                }
+        for (front, job) in pipeline.jobs_of(self.worker, self.workers) {
+            if job > 0 {
+                self.wait_for_job(&pipeline, front, job - 1);
+            }
+            if front > 0 {
+                self.wait_for_job(&pipeline, front - 1, (job + pipeline.lead).min(jobs - 1));
+            }
+            run(self, front, job);
+            if self.workers > 1 {
+                let progress = self.progress_after(&pipeline, front, job);
+                self.visitor.report(progress);
             }
         }
         self.earlier_jobs += (fronts * jobs) as u64;
     }
 
     fn wait_for_job(&mut self, pipeline: &Pipeline, front: i64, job: i64) {
-        let owner = pipeline.owner(job, self.workers);
+        let owner = pipeline.owner(front, job, self.workers);
         if owner != self.worker {
             let progress = self.progress_after(pipeline, front, job);
             self.visitor.wait_for(owner, progress);
@@ -346,10 +328,4 @@ impl<V: WavefrontVisitor> TeamMember<'_, V> {
     fn progress_after(&self, pipeline: &Pipeline, front: i64, job: i64) -> u64 {
         self.earlier_jobs + (front * pipeline.jobs + job) as u64 + 1
     }
-}
-
-/// The slice of this thickness that comes after `done` others in a direction.
-fn nth_slice(direction: Direction, region: Region, thickness: i64, done: i64) -> Region {
-    let slices = 0..direction.count(&region, thickness);
-    direction.slice(region, thickness, direction.nth(&slices, done))
 }

@@ -14,13 +14,18 @@ use super::parallelogram::Parallelogram;
 use super::transposed::{ArraySource, SlabArray, transpose_nest};
 use crate::layout::{HeldPoints, Layout};
 use crate::machine::line_points;
-use crate::plan::Plan;
+use crate::plan::{Backend, Plan};
 use crate::program::Precision;
 use crate::region::{AXES, Axis, Point, Region, X, Y};
 use crate::schedule::{Buffer, Ghosts, Kernel, Schedule, Slot};
 
 /// A slab is one plane.
 const SLAB_AXES: [bool; AXES] = [false, true, true];
+
+/// Wider turns gain nothing, and leave more lanes idle at the slanted ends of a band.
+const MAX_TURN_VECTORS: i64 = 2;
+/// Beside longer kernels a turn's own instructions do not count.
+const MAX_UNROLLED_OPERATIONS: usize = 200;
 
 /// The shape and the code of one nest's slab. Each worker has the memory for it.
 #[derive(Clone, Debug)]
@@ -41,17 +46,19 @@ pub struct Slab {
     pub(super) blocks: Vec<Range<usize>>,
     /// See [`OrderedNest::is_guarded`].
     pub(super) is_guarded: bool,
-    /// The lanes of a vector.
-    pub(super) vector_lanes: i64,
+    /// The lanes that one turn of a kernel computes.
+    pub(super) turn_lanes: i64,
 }
 
 /// What a slab holds at one time.
 #[derive(Clone, Debug)]
 pub struct SlabTile {
-    /// Whole rows of one plane.
+    /// Whole rows of one plane. Those of a tilted band may lie beyond the grid.
     pub band: Region,
     /// A diagonal's number is the x of its point in the lowest lane.
     pub diagonals: Range<i64>,
+    /// If the slab keeps its planes, those in which the band has been just before. Otherwise 0.
+    pub planes_before: usize,
 }
 
 impl Slab {
@@ -68,12 +75,11 @@ impl Slab {
         let line = line_points(precision);
         let grid = Region::of_size([1, size.diagonals, size.band]);
         // The lanes that are only read, on either side, share the band's cache lines.
-        let halo = nest.reach[hyperplane.lanes.axis];
+        let halo = size.halo;
         let padded_band = round_up(size.band + 2 * halo, line);
         let cells = Region::of_size([1, size.diagonals, padded_band]).shifted([0, 0, -halo]);
 
-        let holds_whole_rows = size.diagonals == nest.hull.extent()[X];
-        let (kernels, arrays) = transpose_nest(segment, nest, hyperplane, cells, holds_whole_rows);
+        let (kernels, arrays) = transpose_nest(segment, nest, hyperplane, size, cells);
         let mut furthest = 0;
         for array in &arrays {
             furthest = furthest.max(array.read.hi[Y] - 1).max(-array.read.lo[Y]);
@@ -95,6 +101,12 @@ impl Slab {
         let mut plan = plan.clone();
         plan.workers = 1;
         plan.prefetch = false;
+        let lanes = plan.lanes(precision);
+        plan.unroll = [
+            1,
+            1,
+            vectors_of_a_turn(&plan, &kernels, padded_band / lanes),
+        ];
         let first = nest.sweeps.start;
         let blocks = segment.blocks[nest.blocks.clone()]
             .iter()
@@ -103,12 +115,12 @@ impl Slab {
             hyperplane,
             size,
             unmirrored: unmirrored(segment, &arrays),
-            schedule: slab_schedule(segment, kernels, arrays.len(), ghosts),
+            schedule: slab_schedule(segment, kernels, &arrays, ghosts),
             arrays,
             layout,
             blocks: blocks.collect(),
             is_guarded: nest.is_guarded(),
-            vector_lanes: plan.lanes(precision),
+            turn_lanes: lanes * plan.unroll[X],
             plan,
         })
     }
@@ -119,7 +131,7 @@ impl Slab {
         &self,
         lanes: Range<i64>,
         width: i64,
-    ) -> impl DoubleEndedIterator<Item = Range<i64>> + use<> {
+    ) -> impl Iterator<Item = Range<i64>> + use<> {
         let first = lanes.start - (lanes.start - self.layout.anchor[X]).rem_euclid(width);
         let count = if lanes.is_empty() {
             0
@@ -160,6 +172,19 @@ impl Slab {
         Region::of_size([1, tile.diagonals.end - tile.diagonals.start, lanes])
     }
 
+    /// The box round the points of a tile and of the lanes beside it.
+    #[inline]
+    pub fn points_round(&self, tile: &SlabTile) -> Region {
+        let lanes = self.hyperplane.lanes.axis;
+        let spread = self.hyperplane.signed_lag() * (self.size.band - 1);
+        let mut points = tile.band;
+        points.lo[lanes] -= self.size.halo;
+        points.hi[lanes] += self.size.halo;
+        points.lo[X] = tile.diagonals.start - spread.max(0);
+        points.hi[X] = tile.diagonals.end - spread.min(0);
+        points
+    }
+
     /// Those of `cells` that hold points of `region`.
     #[inline]
     pub fn cells_holding(&self, tile: &SlabTile, region: &Region, cells: &Region) -> Parallelogram {
@@ -181,13 +206,27 @@ impl Slab {
     }
 }
 
+/// The register block of a slab's kernels, whose diagonals have so many vectors. It divides those, since the masked
+/// stores of a row's end would hold up the next diagonal.
+fn vectors_of_a_turn(plan: &Plan, kernels: &[Kernel], vectors: i64) -> i64 {
+    let operations: usize = kernels.iter().map(|kernel| kernel.body.steps.len()).sum();
+    if plan.backend != Backend::Native || operations > MAX_UNROLLED_OPERATIONS {
+        return 1;
+    }
+    let divisors = (1..=MAX_TURN_VECTORS).filter(|count| vectors % count == 0);
+    divisors.max().unwrap_or(1)
+}
+
 /// Describes the slab to the back end as a grid with a buffer for each of its arrays.
 fn slab_schedule(
     segment: &Schedule,
     kernels: Vec<Kernel>,
-    arrays: usize,
+    arrays: &[SlabArray],
     ghosts: Ghosts,
 ) -> Schedule {
+    // The first kernel does all the preloads of the next tile, if it has cells enough.
+    let is_preloaded = |array: &&SlabArray| array.moves_rows() && !array.is_kept;
+    let buffers_per_kernel = arrays.iter().filter(is_preloaded).count() as f64;
     let buffer = Buffer {
         axes: SLAB_AXES,
         ghosts: 0,
@@ -197,7 +236,8 @@ fn slab_schedule(
         grid: Region::of_size(ghosts.size),
         ghosts: vec![ghosts],
         kernels,
-        buffers: std::iter::repeat_n(buffer, arrays).collect(),
+        buffers: std::iter::repeat_n(buffer, arrays.len()).collect(),
+        buffers_per_kernel,
         sweeps: Default::default(),
         blocks: Vec::new(),
         ring: [false; AXES],

@@ -3,21 +3,33 @@
 //! A read that is `dl` lanes and `dx` points away in the field is `dx + skew * dl` diagonals and `dl` lanes away in the
 //! slab. With lanes along y and a skew of 1, `u[y-1, x+1]` becomes the cell one lane down on the same diagonal. A slab
 //! has one plane, so `u[z-1]` is read from an array of its own.
+//!
+//! Where a band goes from plane to plane, the array for `u` of one tile is that for `u[z-1]` of the next, and only the
+//! foremost plane has to be transposed. A tilted band also moves along the lanes. So each array has its rows in the
+//! lanes that they have when the band is in that array's plane, and loads make up for that.
 
 use std::borrow::Cow;
+use std::iter::successors;
 
 use cranelift_entity::EntityRef;
 
+use super::decomposition::SlabSize;
 use super::hyperplane::Hyperplane;
 use super::nest::OrderedNest;
 use crate::program::{Direction, Offset, Offsets, Op};
 use crate::region::{AXES, Axis, Point, Region, X, Y};
 use crate::schedule::{Block, Body, Kernel, Scalar, Schedule, Slot, Work};
 
+/// A box with rows of no more points than this holds only the ends of a field's rows.
+const ROW_END_POINTS: i64 = 4;
+/// With fewer diagonals, it is quicker to copy a whole tile in than to pick out the cells round it.
+const LEAST_DIAGONALS_TO_SKIP: i64 = 128;
+
 /// What an array of a slab holds for each point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ArraySource {
-    /// What the point sees of a slot through these offsets, which shift it along neither the lanes nor the rows.
+    /// What the point sees of a slot through these offsets. They do not shift it along the rows, and along the lanes
+    /// only as a tilted band moves between the two planes.
     Field(Slot, Offsets),
     /// The point's coordinate plus the offset, as a number or as an integer.
     Coordinate {
@@ -25,7 +37,7 @@ pub enum ArraySource {
         offset: i32,
         is_integer: bool,
     },
-    /// 1 at the points of this region, and 0 in all other cells. It guards a kernel's stores.
+    /// True at the points of this region, and false in all other cells. It guards a kernel's stores.
     Mask(Region),
 }
 
@@ -36,8 +48,14 @@ pub struct SlabArray {
     pub read: Region,
     /// The points whose values are copied in before a tile.
     pub inputs: Vec<Region>,
+    /// Those of them that are written before they are read. The tile that writes one need not copy it in.
+    pub overwritten: Region,
     /// The points whose values are copied out after it.
     pub outputs: Vec<Region>,
+    /// The arrays whose memory it takes in turn, as a band goes from plane to plane. It starts with its own.
+    pub rotation: Vec<usize>,
+    /// Whether that memory has its values already, in each plane of a band but the first.
+    pub is_kept: bool,
 }
 
 /// A kernel for each sweep of the nest, which runs on `cells`, and the arrays that their slots number.
@@ -45,10 +63,10 @@ pub(super) fn transpose_nest(
     schedule: &Schedule,
     nest: &OrderedNest,
     hyperplane: Hyperplane,
+    size: SlabSize,
     cells: Region,
-    holds_whole_rows: bool,
 ) -> (Vec<Kernel>, Vec<SlabArray>) {
-    let mut transposer = Transposer::new(hyperplane);
+    let mut transposer = Transposer::new(hyperplane, size.tilt.unwrap_or(0));
     let mut kernels = Vec::new();
     for block in &schedule.blocks[nest.blocks.clone()] {
         // The diagonals go the way that the block goes along x.
@@ -75,18 +93,24 @@ pub(super) fn transpose_nest(
             });
         }
     }
-    if holds_whole_rows {
+    if size.has_whole_rows {
         transposer.drop_needless_copies(schedule, nest);
+    }
+    if size.keeps_planes() {
+        transposer.keep_planes(schedule, nest);
+    }
+    if size.diagonals >= LEAST_DIAGONALS_TO_SKIP {
+        transposer.find_overwritten(schedule, nest);
     }
     (kernels, transposer.arrays)
 }
 
-/// The arrays of a nest's slab, if it holds whole rows. Empty for a nest without a slab.
+/// The arrays of a nest's slab, if it holds whole rows and keeps its planes. Empty for a nest without a slab.
 pub fn slab_arrays(schedule: &Schedule, nest: &OrderedNest) -> Vec<SlabArray> {
     let Some(hyperplane) = nest.hyperplane else {
         return Vec::new();
     };
-    let mut transposer = Transposer::new(hyperplane);
+    let mut transposer = Transposer::new(hyperplane, 0);
     for id in nest.sweep_ids() {
         let sweep = &schedule.sweeps[id];
         let (_, steps) = label_and_steps(schedule, &sweep.work);
@@ -98,6 +122,7 @@ pub fn slab_arrays(schedule: &Schedule, nest: &OrderedNest) -> Vec<SlabArray> {
         }
     }
     transposer.drop_needless_copies(schedule, nest);
+    transposer.keep_planes(schedule, nest);
     transposer.arrays
 }
 
@@ -126,7 +151,7 @@ fn load_in_place(buffer: Slot) -> Scalar {
     }
 }
 
-/// Moves the stores to the end, where each keeps the old value of the cells in which `mask` is 0.
+/// Moves the stores to the end, where each keeps the old value of the cells in which `mask` is false.
 fn guard_stores(steps: &mut Vec<Scalar>, mask: Slot) {
     let mut stores = Vec::new();
     for step in steps.iter_mut() {
@@ -140,9 +165,7 @@ fn guard_stores(steps: &mut Vec<Scalar>, mask: Slot) {
         steps.push(step);
         steps.len() as u32 - 1
     };
-    let zero = push(Scalar::Constant(0));
-    let mask = push(load_in_place(mask));
-    let is_inside = push(Scalar::Apply(Op::Less, [zero, mask, 0, 0]));
+    let is_inside = push(load_in_place(mask));
     for (buffer, new) in stores {
         let old = push(load_in_place(buffer));
         let value = push(Scalar::Apply(Op::Select, [is_inside, new, old, 0]));
@@ -153,13 +176,16 @@ fn guard_stores(steps: &mut Vec<Scalar>, mask: Slot) {
 /// Rewrites the steps of bodies, and notes the arrays that they need.
 struct Transposer {
     hyperplane: Hyperplane,
+    /// What the index of a band's rows gains, if that of its plane gains 1.
+    slope: i32,
     arrays: Vec<SlabArray>,
 }
 
 impl Transposer {
-    fn new(hyperplane: Hyperplane) -> Transposer {
+    fn new(hyperplane: Hyperplane, tilt: i64) -> Transposer {
         Transposer {
             hyperplane,
+            slope: (-tilt * hyperplane.outer.sign() * hyperplane.lanes.sign()) as i32,
             arrays: Vec::new(),
         }
     }
@@ -181,11 +207,15 @@ impl Transposer {
                 mut offsets,
             } => {
                 // Shifts within the plane stay in the load. The rest of the offsets choose the array.
+                let mut in_array = [0; AXES];
+                if let Offset::By(planes) = offsets.0[self.hyperplane.outer.axis] {
+                    in_array[self.hyperplane.lanes.axis] = self.slope * planes;
+                }
                 let mut shift = [0; AXES];
                 for axis in [self.hyperplane.lanes.axis, X] {
                     if let Offset::By(by) = offsets.0[axis] {
-                        shift[axis] = by.into();
-                        offsets.0[axis] = Offset::By(0);
+                        shift[axis] = (by - in_array[axis]).into();
+                        offsets.0[axis] = Offset::By(in_array[axis]);
                     }
                 }
                 self.load(ArraySource::Field(buffer, offsets), shift, region)
@@ -220,22 +250,91 @@ impl Transposer {
         }
         Scalar::Load {
             buffer,
-            offsets: Offsets(cell.map(|by| Offset::By(by as i32))),
+            offsets: offsets_of(cell),
         }
     }
 
     /// The slot in the slab of the array that holds `source`, which is added if it is new.
     fn array(&mut self, source: ArraySource) -> Slot {
-        if let Some(index) = self.arrays.iter().position(|array| array.source == source) {
+        if let Some(index) = self.find(source) {
             return Slot::new(index);
         }
         self.arrays.push(SlabArray {
             source,
             read: Region::EMPTY,
             inputs: Vec::new(),
+            overwritten: Region::EMPTY,
             outputs: Vec::new(),
+            rotation: vec![self.arrays.len()],
+            is_kept: false,
         });
         Slot::new(self.arrays.len() - 1)
+    }
+
+    fn find(&self, source: ArraySource) -> Option<usize> {
+        self.arrays.iter().position(|array| array.source == source)
+    }
+
+    /// The array that holds what this one does, but so many planes further on in the sweep.
+    fn further_on(&self, index: usize, planes: i32) -> Option<usize> {
+        let (slot, mut shift) = self.arrays[index].shifted_slot()?;
+        let by = i64::from(planes) * self.hyperplane.outer.sign();
+        shift[self.hyperplane.outer.axis] += by;
+        shift[self.hyperplane.lanes.axis] += by * i64::from(self.slope);
+        self.find(ArraySource::Field(slot, offsets_of(shift)))
+    }
+
+    /// Lets the arrays that hold successive planes of a slot hand their memory on.
+    fn keep_planes(&mut self, schedule: &Schedule, nest: &OrderedNest) {
+        for hindmost in 0..self.arrays.len() {
+            let Some(slot) = self.arrays[hindmost].slot() else {
+                continue;
+            };
+            // Another band may write the points that its ghost cells mirror.
+            let has_live_images =
+                schedule.ghosts_of(slot).has_images() && nest.writes(schedule, slot);
+            if has_live_images || self.further_on(hindmost, -1).is_some() {
+                continue;
+            }
+            let chain = successors(Some(hindmost), |&index| self.further_on(index, 1));
+            let chain: Vec<usize> = chain.collect();
+            if chain.len() > 1 {
+                self.link(&chain);
+            }
+        }
+    }
+
+    /// Each array of `chain` takes over from the one after it. So each must hold what any of them needs.
+    fn link(&mut self, chain: &[usize]) {
+        let shift_of = |array: &SlabArray| array.shifted_slot().expect("a chain has shifts").1;
+        let mut read = Region::at([0; AXES]);
+        let mut points = Region::EMPTY;
+        for &index in chain {
+            let array = &self.arrays[index];
+            read = read.hull(&array.read);
+            for input in &array.inputs {
+                points = points.hull(&input.shifted(shift_of(array)));
+            }
+        }
+        for (position, &index) in chain.iter().enumerate() {
+            let array = &mut self.arrays[index];
+            array.read = read;
+            array.inputs = vec![points.shifted(shift_of(array).map(|by| -by))];
+            array.rotation = [&chain[position..], &chain[..position]].concat();
+            array.is_kept = position + 1 < chain.len();
+        }
+    }
+
+    fn find_overwritten(&mut self, schedule: &Schedule, nest: &OrderedNest) {
+        let blocks = &schedule.blocks[nest.blocks.clone()];
+        for array in &mut self.arrays {
+            if let ArraySource::Field(slot, Offsets::NONE) = array.source
+                && let Some(first) = first_to_touch(schedule, blocks, slot)
+                && let [input] = array.inputs[..]
+            {
+                array.overwritten = schedule.overwritten(first, slot).intersect(&input);
+            }
+        }
     }
 
     /// For a slab that holds whole rows. If they are independent, a tile has all that they depend on. Then what is
@@ -266,6 +365,14 @@ impl Transposer {
     }
 }
 
+fn has_rows(region: &Region) -> bool {
+    region.extent()[X] > ROW_END_POINTS
+}
+
+fn offsets_of(shift: Point) -> Offsets {
+    Offsets(shift.map(|by| Offset::By(by as i32)))
+}
+
 fn first_to_touch<'a>(schedule: &Schedule, blocks: &'a [Block], slot: Slot) -> Option<&'a Block> {
     blocks.iter().find(|block| {
         let mut accesses = block.ids().flat_map(|id| &schedule.sweeps[id].accesses);
@@ -274,6 +381,36 @@ fn first_to_touch<'a>(schedule: &Schedule, blocks: &'a [Block], slot: Slot) -> O
 }
 
 impl SlabArray {
+    /// Its slot and its offsets, if those are a plain shift.
+    pub fn shifted_slot(&self) -> Option<(Slot, Point)> {
+        match self.source {
+            ArraySource::Field(slot, Offsets([Offset::By(z), Offset::By(y), Offset::By(x)])) => {
+                Some((slot, [z, y, x].map(i64::from)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether more of a field is copied in than the ends of its rows.
+    pub fn takes_rows(&self) -> bool {
+        self.slot().is_some() && self.inputs.iter().any(has_rows)
+    }
+
+    /// The same for the way out.
+    pub fn gives_rows(&self) -> bool {
+        self.outputs.iter().any(has_rows)
+    }
+
+    pub fn moves_rows(&self) -> bool {
+        self.takes_rows() || self.gives_rows()
+    }
+
+    /// Whether a tile that has so many [planes before it](super::SlabTile::planes_before) finds its values there.
+    #[inline]
+    pub fn is_there(&self, planes_before: usize) -> bool {
+        self.is_kept && planes_before > 0
+    }
+
     /// The slot of the segment that it is a copy of, if any.
     pub fn slot(&self) -> Option<Slot> {
         match self.source {

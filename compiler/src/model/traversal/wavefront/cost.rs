@@ -72,10 +72,14 @@ impl TraversalCost for WavefrontCost<'_> {
             Some(size) => size.band as f64,
             None => volume(share.plane(&self.wavefront.nests[nest].nest)),
         };
-        Some(Recurrence {
-            cycles: Cycles(cycles),
-            points,
-        })
+        let mut cycles = Cycles(cycles);
+        if self
+            .slab(nest)
+            .is_some_and(|slab| slab.straddles_its_stores())
+        {
+            cycles += self.loops.model.machine.fitted.failed_forwarding;
+        }
+        Some(Recurrence { cycles, points })
     }
 
     fn transposes(&self) -> impl Iterator<Item = Transposes> {
@@ -138,7 +142,14 @@ impl<'a> WavefrontCost<'a> {
 
     /// `None` if the nest runs on the fields themselves.
     fn slab(&self, nest: usize) -> Option<SlabCost<'_>> {
-        SlabCost::new(&self.loops, &self.wavefront.nests[nest], &self.shares[nest])
+        let nests = &self.wavefront.nests;
+        let all_have_slabs = nests.iter().all(|of| of.nest.hyperplane.is_some());
+        SlabCost::new(
+            &self.loops,
+            &nests[nest],
+            &self.shares[nest],
+            all_have_slabs,
+        )
     }
 
     /// The kernel sweeps a column as it would a tile.
@@ -151,17 +162,22 @@ impl<'a> WavefrontCost<'a> {
             // Each point waits for the one before it in the row, so it takes a whole vector's instructions.
             demand.instructions = demand.instructions.scaled(shape.lanes as f64);
         }
+        let plane = self.shares[nest].plane(&self.wavefront.nests[nest].nest);
+        let is_one_row = volume(plane) == plane[X];
+        if innermost.is_some() && is_one_row && shape.prefetch.is_none() {
+            // Hardware prefetchers start anew on each plane, as on each row of a strip.
+            demand.strip = Lines((plane[X] / unit(self.loops.model.program.precision)).ceil());
+        }
         demand
     }
 
     fn transposes_of(&self, nest: usize) -> Option<Transposes> {
         let slab = self.slab(nest)?;
         let WavefrontModel { nests, kernels, .. } = self.wavefront;
-        let all_have_slabs = nests.iter().all(|of| of.nest.hyperplane.is_some());
         Some(Transposes {
             kernel: kernels.iter().position(|kernel| kernel.nest == nest)?,
             points: nests[nest].nest.hull.volume(),
-            demand: slab.transposes_demand(all_have_slabs),
+            demand: slab.transposes_demand(),
         })
     }
 }

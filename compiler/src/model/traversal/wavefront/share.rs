@@ -5,7 +5,9 @@ use crate::model::geometry::{Extent, Geometry, volume};
 use crate::model::segment::Model;
 use crate::plan::Plan;
 use crate::region::{Region, by_axis};
-use crate::traversal::wavefront::{Decomposition, NestSharing, OrderedNest, Pipeline, SlabSize};
+use crate::traversal::wavefront::{
+    Decomposition, NestSharing, OrderedNest, Owners, Pipeline, SlabSize,
+};
 
 pub(super) struct NestShare {
     /// The part of this rank's points that lies on the critical path: 1 if one thread does all.
@@ -93,6 +95,13 @@ impl NestShare {
 fn critical_fraction(pipeline: &Pipeline, workers: f64) -> f64 {
     let fronts = pipeline.fronts as f64;
     let jobs = pipeline.jobs as f64;
+    if pipeline.owners == Owners::OfFronts {
+        let stagger = (pipeline.lead as f64 + 1.0).min(jobs);
+        // Either the last front's worker never rests, or every front follows closely on the one before.
+        let by_workers = (fronts / workers).ceil() * jobs + (fronts - 1.0) % workers * stagger;
+        let by_fronts = (fronts - 1.0) * stagger + jobs;
+        return by_workers.max(by_fronts) / (fronts * jobs);
+    }
     let of_a_worker = (jobs / workers).ceil();
     let between_fronts = of_a_worker.max(pipeline.lead as f64 + 1.0).min(jobs);
     (between_fronts * (fronts - 1.0) + jobs) / (fronts * jobs)

@@ -2,7 +2,8 @@
 //!
 //! A band of rows is transposed into the slab, so that each row of the slab is a *diagonal*: one point from every row
 //! of the band. The kernels go through the diagonals, and the results are transposed back. So the kernels touch only
-//! the slab, and the transposes bear all traffic with the fields.
+//! the slab, and the transposes bear all traffic with the fields. With preloads, the kernels bear what comes from
+//! beyond L2.
 //!
 //! As everywhere in the model, instructions and lines are for a *unit* of work: a cache line of points.
 
@@ -18,7 +19,7 @@ use crate::model::nests::NestModel;
 use crate::model::numa;
 use crate::model::traversal::cost::OuterLoops;
 use crate::region::X;
-use crate::traversal::wavefront::{ArraySource, Hyperplane, OrderedNest, SlabArray};
+use crate::traversal::wavefront::{ArraySource, Hyperplane, OrderedNest, SlabArray, SlabSize};
 use crate::vector::RowShape;
 use crate::vector::prefetch::Ahead;
 
@@ -32,6 +33,9 @@ pub(super) struct SlabCost<'a> {
     hyperplane: Hyperplane,
     arrays: &'a [SlabArray],
     share: &'a NestShare,
+    size: SlabSize,
+    /// Whether no nest of the segment runs on the fields.
+    all_have_slabs: bool,
     /// The rows of a band, which is also the points of a diagonal.
     band: f64,
     /// The diagonals that the slab holds at one time.
@@ -55,6 +59,7 @@ impl<'a> SlabCost<'a> {
         loops: &'a OuterLoops<'a>,
         model: &'a NestModel,
         share: &'a NestShare,
+        all_have_slabs: bool,
     ) -> Option<SlabCost<'a>> {
         let size = share.slab?;
         Some(SlabCost {
@@ -63,6 +68,8 @@ impl<'a> SlabCost<'a> {
             hyperplane: model.nest.hyperplane?,
             arrays: &model.arrays,
             share,
+            size,
+            all_have_slabs,
             band: size.band as f64,
             diagonals: size.diagonals as f64,
             line: unit(loops.model.program.precision),
@@ -79,9 +86,17 @@ impl<'a> SlabCost<'a> {
         // The kernel's rows have the same masked ends here as they would on the fields.
         let row = kernel.kernel.region.extent()[X] as f64;
         let row_ends = kernel.row_cover(shape, row).ends;
+        let mut levels = self.kernel_levels(kernel, vectors * shape.lanes as f64);
+        if plan.preload {
+            // The fields' lines take the place of the level that has no traffic.
+            levels.pop();
+            let part = 1.0 / self.nest.sweeps.len() as f64;
+            let of_fields = self.field_levels(&self.moved_arrays());
+            levels.extend(of_fields.iter().map(|level| level.scaled(part)));
+        }
         Demand {
             instructions: self.kernel_instructions(kernel, shape, vectors),
-            levels: self.kernel_levels(kernel, vectors * shape.lanes as f64),
+            levels,
             units: self.share.units(kernel.points, model, geometry),
             row_ends: row_ends * self.line / row,
             turn: Lines((shape.unroll[X] * shape.lanes) as f64 / self.line),
@@ -104,7 +119,7 @@ impl<'a> SlabCost<'a> {
     /// The lanes from the start of a diagonal to the end of its band. The first hold the rows before the band, which
     /// the kernels read and do not compute.
     fn padded_band(&self) -> f64 {
-        self.band + self.nest.reach[self.hyperplane.lanes.axis] as f64
+        self.band + self.size.halo as f64
     }
 
     /// For a unit of work, where a diagonal takes so many `vectors`.
@@ -118,10 +133,14 @@ impl<'a> SlabCost<'a> {
         let counts = kernel.counts(shape);
         let vectors_of_a_turn = shape.unroll.iter().product::<i64>() as f64;
         let mut diagonal = counts.main.scaled(vectors / vectors_of_a_turn) + counts.row;
-        // Those counts are of the kernel on the fields. Its copy in the slab has no prefetches.
-        diagonal.prefetches = 0.0;
+        // Those counts are of the kernel on the fields. Its copy in the slab has no prefetches but its preloads.
+        diagonal.prefetches = if self.loops.plan.preload {
+            self.moved_arrays().inputs * vectors * shape.lanes as f64 / self.line
+        } else {
+            0.0
+        };
         if self.nest.is_guarded() {
-            // To keep the lanes that are not its own, each vector loads a mask, compares it and selects.
+            // To keep the lanes that are not its own, each vector loads a mask, tests it and selects.
             let guard = Instructions {
                 loads: 1.0,
                 others: 2.0,
@@ -157,27 +176,19 @@ impl<'a> SlabCost<'a> {
         vec![each_array_once, holds_the_slab]
     }
 
-    /// What the copies into the slab and out of it ask of the machine. `all_have_slabs` says that no nest of the
-    /// segment runs on the fields.
-    pub fn transposes_demand(&self, all_have_slabs: bool) -> Demand {
+    /// What the copies into the slab and out of it ask of the machine.
+    pub fn transposes_demand(&self) -> Demand {
         let OuterLoops { model, plan, .. } = *self.loops;
         let geometry = &self.loops.geometry;
         let moved = self.moved_arrays();
-        // `run` is the lines that are read in the order of their addresses, which the hardware prefetchers can follow.
-        // That is the tile's part of one row, or the whole band if the tile has whole rows.
-        let rows_of_a_run = if self.diagonals >= self.share.extent[X] {
-            self.band
-        } else {
-            1.0
-        };
         Demand {
             instructions: self.transpose_instructions(&moved),
-            levels: self.transpose_levels(&moved, all_have_slabs),
+            levels: self.transpose_levels(&moved),
             // The hull is the box round all sweeps of the nest.
             units: self.share.units(self.nest.hull.volume(), model, geometry),
-            run: Lines(self.diagonals / self.line * rows_of_a_run),
-            // Each group of lanes prefetches the rows of the next.
-            prefetch: Some(Ahead::InTheNextRows),
+            // The rows of a group of lanes are gone through side by side, each with prefetches of its own.
+            run: Lines(self.diagonals.min(self.share.extent[X]) / self.line),
+            prefetch: Some(Ahead::InTheRow),
             // Each turn copies one cache line with plain stores. So there are no masked ends of rows, strips, register
             // blocks, preloads or streaming stores.
             row_ends: 0.0,
@@ -200,8 +211,8 @@ impl<'a> SlabCost<'a> {
         let mut slots = Vec::new();
         for array in self.arrays {
             let Some(slot) = array.slot() else { continue };
-            let is_input = !array.inputs.is_empty();
-            let is_output = !array.outputs.is_empty();
+            let is_input = array.takes_rows() && !(array.is_kept && self.size.keeps_planes());
+            let is_output = array.gives_rows();
             inputs += f64::from(is_input);
             outputs += f64::from(is_output);
             if (is_input || is_output) && !slots.contains(&slot) {
@@ -245,8 +256,7 @@ impl<'a> SlabCost<'a> {
 
     /// The lines that the transposes move into a cache and out of it, by the bytes that the cache holds: a cache has
     /// the traffic of the last level whose `needs` fit into it.
-    fn transpose_levels(&self, moved: &MovedArrays, all_have_slabs: bool) -> Vec<ReuseLevel> {
-        let model = self.loops.model;
+    fn transpose_levels(&self, moved: &MovedArrays) -> Vec<ReuseLevel> {
         let copies = moved.inputs + moved.outputs;
         // Each copy loads the line that it reads, and loads and evicts the one that it writes.
         let holds_nothing = ReuseLevel {
@@ -254,6 +264,22 @@ impl<'a> SlabCost<'a> {
             loaded: Lines(2.0 * copies),
             evicted: Lines(copies),
         };
+        let mut levels = vec![holds_nothing];
+        levels.extend(self.field_levels(moved));
+        if self.loops.plan.preload {
+            // The kernels have brought the tile's rows into a cache that has room for them beside the slab.
+            levels.truncate(2);
+            levels.push(ReuseLevel {
+                needs: levels[1].needs + self.bytes(moved.inputs * self.band * self.diagonals),
+                ..ReuseLevel::default()
+            });
+        }
+        levels
+    }
+
+    /// The same for the caches that hold the slab.
+    fn field_levels(&self, moved: &MovedArrays) -> Vec<ReuseLevel> {
+        let model = self.loops.model;
         // With the slab in the cache, only the fields' side of each copy is traffic. The copies touch only the band's
         // lanes, where a kernel touches whole vectors.
         let holds_the_slab = ReuseLevel {
@@ -267,7 +293,10 @@ impl<'a> SlabCost<'a> {
         // A thread with columns of its own never waits, and has their whole plane. Threads that share a nest wait for
         // each other, and each touches only its fraction of the plane.
         let is_shared = self.share.waits > 0.0;
-        if is_shared {
+        if self.size.tilt.is_some() {
+            // A band goes from plane to plane.
+            plane = self.band * self.share.extent[X];
+        } else if is_shared {
             plane *= self.share.fraction;
         }
         let holds_the_planes = ReuseLevel {
@@ -278,14 +307,21 @@ impl<'a> SlabCost<'a> {
         // Larger caches hold a whole column or a whole task. Those levels are the traversal's, and have the traffic of the
         // whole pass. If other nests run on the fields, this one bears only its part: the points of its own fields, over
         // the points that all kernels of the segment touch.
-        let own_part = if all_have_slabs {
+        let own_part = if self.all_have_slabs {
             1.0
         } else {
             moved.fields * model.schedule.grid.volume() / model.touched.max(f64::MIN_POSITIVE)
         };
-        let mut levels = vec![holds_nothing, holds_the_slab, holds_the_planes];
+        let mut levels = vec![holds_the_slab, holds_the_planes];
         levels.extend(self.loops.levels.iter().map(|level| level.scaled(own_part)));
         levels
+    }
+
+    /// Whether a diagonal loads vectors that straddle two which the diagonal before has stored. No CPU forwards those.
+    pub fn straddles_its_stores(&self) -> bool {
+        let plan = self.loops.plan;
+        let can_align = plan.target().features().align_bytes == Some(plan.simd_bits as usize / 8);
+        self.nest.is_guarded() && plan.simd_bits > 0 && !(plan.shuffles && can_align)
     }
 
     /// The runtime's own work round the kernels and the transposes, for one point. It is counted for a *tile*, which
@@ -314,7 +350,8 @@ impl<'a> SlabCost<'a> {
         let tile_points = self.band * self.diagonals.min(self.share.extent[X]);
 
         // A kernel that uses `x` reads it from an array, which is filled cell by cell.
-        let is_coordinate = |of: &&SlabArray| matches!(of.source, ArraySource::Coordinate { .. });
+        let is_coordinate =
+            |of: &&SlabArray| matches!(of.source, ArraySource::Coordinate { axis: X, .. });
         let coordinates = self.arrays.iter().filter(is_coordinate).count() as f64;
         of_a_tile / tile_points + coordinates * fitted.filled_cell
     }

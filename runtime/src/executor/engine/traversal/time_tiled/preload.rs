@@ -4,18 +4,14 @@
 //! order of addresses, which suits memory better than any stencil's.
 
 use stencilc_compiler::backend::abi::Stretch;
-use stencilc_compiler::layout::dot;
-use stencilc_compiler::machine::LINE_BYTES;
 use stencilc_compiler::program::Real;
-use stencilc_compiler::region::{Point, Region, Y, by_axis};
+use stencilc_compiler::region::{Point, Region, by_axis};
 use stencilc_compiler::schedule::Work;
 use stencilc_compiler::traversal::Piece;
 
 use crate::executor::engine::context::SweepContext;
 use crate::executor::engine::launch::Launch;
-
-/// Rows that lie closer than this many lines make one stretch.
-const GAP_LINES: i64 = 4;
+use crate::executor::engine::traversal::stretches::{add_stretches, bytes_of};
 
 #[derive(Default)]
 pub struct Preloader {
@@ -73,14 +69,10 @@ impl Preloader {
             let same_buffer = present.find(|touched| touched.origin == next.origin);
             let in_cache = same_buffer.map_or(Region::EMPTY, |touched| touched.region);
             for fresh in next.region.parts_beside(&in_cache) {
-                add_stretches::<T>(next, fresh, list);
+                add_stretches::<T>(next.origin, next.strides, fresh, list);
             }
         }
-        let mut bytes = 0;
-        for stretch in list.iter() {
-            bytes += stretch.end.wrapping_sub(stretch.start);
-        }
-        bytes as f64 / self.present.points.max(1.0)
+        bytes_of(list) as f64 / self.present.points.max(1.0)
     }
 }
 
@@ -116,21 +108,4 @@ impl TileFootprint {
             }
         }
     }
-}
-
-/// Adds a stretch for each row of a region of a buffer, or for each plane if its rows nearly touch.
-#[inline]
-fn add_stretches<T>(buffer: &TouchedBox, mut region: Region, list: &mut Vec<Stretch>) {
-    let [_, rows, mut length] = region.extent();
-    let gap = buffer.strides[Y] - length;
-    if gap <= GAP_LINES * (LINE_BYTES / size_of::<T>()) as i64 {
-        region.hi[Y] = region.lo[Y] + 1;
-        length += (rows - 1) * buffer.strides[Y];
-    }
-    list.extend(region.rows().map(|first| {
-        let offset = dot(first, buffer.strides) as isize * size_of::<T>() as isize;
-        let start = buffer.origin.wrapping_add_signed(offset);
-        let end = start.wrapping_add(length as usize * size_of::<T>());
-        Stretch { start, end }
-    }));
 }

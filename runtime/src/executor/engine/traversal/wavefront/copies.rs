@@ -15,7 +15,7 @@
 //!                               diagonal 3   . f
 //! ```
 
-use std::ops::Range;
+use std::slice;
 
 use stencilc_compiler::machine::line_points;
 use stencilc_compiler::program::{Offset, Offsets, Real};
@@ -48,11 +48,15 @@ impl<T: Real> TileInSlab<'_, T> {
     /// The memory of one of the slab's arrays.
     #[inline]
     pub fn array(&self, index: usize) -> Layer<T> {
+        let place = match &self.slab.arrays[index].rotation[..] {
+            &[own] => own,
+            rotation => rotation[self.tile.planes_before % rotation.len()],
+        };
         Layer {
             origin: self
                 .first_array
                 .origin
-                .wrapping_byte_add(index * self.pitch),
+                .wrapping_byte_add(place * self.pitch),
             ..self.first_array
         }
     }
@@ -83,10 +87,26 @@ impl<T: Real> TileInSlab<'_, T> {
     /// Gives an array the values that the kernels will read. If it is a mask, `marked` is what it marks so far.
     pub unsafe fn copy_in(&self, index: usize, marked: &mut Option<Parallelogram>) {
         let array = &self.slab.arrays[index];
+        if array.is_there(self.tile.planes_before) {
+            return;
+        }
         let memory = self.array(index);
         let used = self.used_cells(array);
         let holding = |region| self.slab.cells_holding(self.tile, region, &used);
         match array.source {
+            ArraySource::Field(slot, offsets) if !array.overwritten.is_empty() => {
+                // Only the cells round the tile's own are needed, and those of its own that no kernel writes first.
+                let own = self.slab.cells(self.tile);
+                let input = array.inputs[0];
+                let round = used.parts_beside(&own).map(|cells| (input, cells));
+                let unwritten = input.parts_beside(&array.overwritten);
+                let unwritten = unwritten.map(|points| (points, own.intersect(&used)));
+                for (points, cells) in round.chain(unwritten) {
+                    let cells = self.slab.cells_holding(self.tile, &points, &cells);
+                    // SAFETY: these are cells of the array, and the nest reads their points.
+                    unsafe { self.transfer(Transfer::In, memory, &cells, slot, offsets) };
+                }
+            }
             ArraySource::Field(slot, offsets) => {
                 // Whole squares are quicker, but would overwrite what another of several inputs has brought.
                 let transfer = if array.inputs.len() == 1 {
@@ -114,22 +134,55 @@ impl<T: Real> TileInSlab<'_, T> {
                 };
                 for cells in array.inputs.iter().map(holding) {
                     // SAFETY: these are cells of the array.
-                    unsafe { self.fill(memory, &cells, coordinate) };
+                    unsafe {
+                        if axis == X {
+                            self.fill(memory, &cells, coordinate)
+                        } else {
+                            self.fill_lanes(memory, &cells, coordinate)
+                        }
+                    }
                 }
             }
             ArraySource::Mask(region) => {
                 let inside = self.computed_cells(&region);
-                if *marked == Some(inside) {
-                    return;
+                let before = marked.replace(inside);
+                if before != Some(inside) {
+                    // SAFETY: it is an array of the slab.
+                    unsafe { self.mark(memory, &inside, before) };
                 }
-                *marked = Some(inside);
-                let first = memory.at([0, 0, self.slab.layout.anchor[X]]);
-                let count = self.slab.size.diagonals * memory.strides[Y];
-                // SAFETY: the first is all the array's diagonals, and the second some cells of them.
-                unsafe {
-                    first.write_bytes(0, count as usize);
-                    self.fill(memory, &inside, |_| T::round_from(1.0));
-                }
+            }
+        }
+    }
+
+    /// Makes a mask true in the cells that are `inside`, and false in all others. It has marked those of `before`, or anything.
+    unsafe fn mark(&self, mask: Layer<T>, inside: &Parallelogram, before: Option<Parallelogram>) {
+        // The diagonals between the slanted ends are all alike, and often as they were.
+        let alike = inside.common_diagonals(&inside.lanes());
+        let mut unchanged = 0..0;
+        if let Some(before) = before
+            && before.lanes() == inside.lanes()
+        {
+            let alike_before = before.common_diagonals(&before.lanes());
+            unchanged = alike.start.max(alike_before.start)..alike.end.min(alike_before.end);
+        }
+        let first_lane = self.slab.layout.anchor[X];
+        for diagonal in 0..self.slab.size.diagonals {
+            if unchanged.contains(&diagonal) {
+                continue;
+            }
+            let lanes = if alike.contains(&diagonal) {
+                inside.lanes()
+            } else {
+                let cells = inside.on_diagonal(diagonal);
+                cells.lo[X]..cells.hi[X]
+            };
+            let first = mask.at([0, diagonal, first_lane]);
+            // SAFETY: this is one of the array's diagonals, with its halo and its padding.
+            let cells = unsafe { slice::from_raw_parts_mut(first, mask.strides[Y] as usize) };
+            cells.fill(T::default());
+            if !lanes.is_empty() {
+                let marked = (lanes.start - first_lane) as usize..(lanes.end - first_lane) as usize;
+                cells[marked].fill(T::with_bits(u64::MAX));
             }
         }
     }
@@ -173,6 +226,33 @@ impl<T: Real> TileInSlab<'_, T> {
         }
     }
 
+    /// The same for a value that does not depend on x. It also writes the cells beside the slanted ends.
+    unsafe fn fill_lanes(
+        &self,
+        array: Layer<T>,
+        cells: &Parallelogram,
+        value_at: impl Fn(Point) -> T,
+    ) {
+        let mut diagonals = cells.diagonals();
+        let Some(first) = diagonals.next() else {
+            return;
+        };
+        let lanes = cells.lanes();
+        let start_of = |diagonal: i64| array.at([0, diagonal, lanes.start]);
+        // SAFETY: the caller gives only cells that the array has, and so it has the box round them.
+        unsafe {
+            for lane in lanes.clone() {
+                let cell = [0, first, lane];
+                array
+                    .at(cell)
+                    .write(value_at(self.slab.point(self.tile, cell)));
+            }
+            for diagonal in diagonals {
+                start_of(diagonal).copy_from_nonoverlapping(start_of(first), lanes.clone().count());
+            }
+        }
+    }
+
     /// Copies between some cells of an array and the field in `slot`. A cell stands for the field's value at the cell's
     /// point plus `offsets`.
     unsafe fn transfer(
@@ -183,23 +263,32 @@ impl<T: Real> TileInSlab<'_, T> {
         slot: Slot,
         offsets: Offsets,
     ) {
+        if cells.diagonals().is_empty() {
+            return;
+        }
         let field = self.context.layer::<T>(slot);
-        // The axis whose rows go into the lanes, and the way in which the sweep runs along it.
-        let lanes = self.slab.hyperplane.lanes;
+        let lanes = self.slab.hyperplane.lanes.axis;
         // A transpose needs contiguous rows that are evenly spaced. A fixed or scaled index, as in `u[x = 0]`, and a
         // field without an x axis have no such rows, and are gathered cell by cell. Such an array is never an output.
         let is_a_shift = |axis: Axis| matches!(offsets.0[axis], Offset::By(_));
-        if !(is_a_shift(X) && is_a_shift(lanes.axis) && field.strides[X] == 1) {
+        if !(is_a_shift(X) && is_a_shift(lanes) && field.strides[X] == 1) {
             debug_assert!(!matches!(transfer, Transfer::Out));
-            // SAFETY: the nest reads these points through these offsets, and the array has the cells.
+            let ignores_x = field.strides[X] == 0 || matches!(offsets.0[X], Offset::At(_));
+            // SAFETY: the nest reads these points through these offsets, and the array has the cells. An x that is
+            // ignored may be any.
             return unsafe {
-                self.fill(array, cells, |point| field.at(offsets.from(point)).read())
+                let value_at = |point| field.at(offsets.from(point)).read();
+                if ignores_x && transfer == Transfer::InOverAnything {
+                    self.fill_lanes(array, cells, value_at)
+                } else {
+                    self.fill(array, cells, value_at)
+                }
             };
         }
 
         // See the field as a matrix with a row for each lane and a column for each diagonal. Its first element is the
         // point of cell (0, 0, 0). The next lane is one row on in the field, and the lag further back.
-        let row_stride = field.strides[lanes.axis];
+        let row_stride = field.strides[lanes];
         let in_field = Matrix {
             first: field.at(offsets.from(self.slab.point(self.tile, [0, 0, 0]))),
             stride: (row_stride - self.slab.hyperplane.signed_lag()) as isize,
@@ -210,30 +299,17 @@ impl<T: Real> TileInSlab<'_, T> {
             stride: array.strides[Y] as isize,
         };
 
-        // The lanes go a cache line at a time, in the order of the sweep, so that each group can prefetch the next.
         let line = line_points(self.slab.layout.precision);
-        let to_next_group = (lanes.sign() * line * row_stride) as isize;
-        let copy_group = |group: Range<i64>| {
+        for group in self.slab.lane_groups(cells.lanes(), line) {
             let lane_group = LaneGroup {
                 in_field: in_field.starting_at(group.start as isize, 0),
                 in_slab: in_slab.starting_at(0, group.start as isize),
                 cells: cells.in_lanes(&group),
                 first_lane: group.start,
-                to_next_group,
             };
             // SAFETY: the field has the points of these cells, and it is their turn. The slab's layout has whole cache
             // lines of lanes, and spare diagonals for a last square that overruns the band.
             unsafe { transpose_group(transfer, lane_group) };
-        };
-        let groups = self.slab.lane_groups(cells.lanes(), line);
-        if lanes.descends {
-            for group in groups.rev() {
-                copy_group(group);
-            }
-        } else {
-            for group in groups {
-                copy_group(group);
-            }
         }
     }
 
@@ -276,17 +352,19 @@ impl<T: Real> TileInSlab<'_, T> {
     /// Writes a ghost point of a slot into each array that holds it.
     unsafe fn write_ghost(&self, slot: Slot, ghost: Point, value: T) {
         let outer = self.slab.hyperplane.outer.axis;
-        let tile_plane = self.tile.band.lo[outer];
-        // A point's cell does not depend on its plane.
-        let cell = self.slab.cell(self.tile, ghost);
+        let lanes = self.slab.hyperplane.lanes.axis;
         for (index, array) in self.slab.arrays.iter().enumerate() {
-            let ArraySource::Field(held_slot, offsets) = array.source else {
+            let Some((held_slot, shift)) = array.shifted_slot() else {
                 continue;
             };
             // The array for `u[z-1]` holds the plane before the tile's.
-            let held_plane = offsets.0[outer].of(tile_plane);
-            if held_slot == slot && held_plane == ghost[outer] && self.used_cells(array).holds(cell)
-            {
+            if held_slot != slot || self.tile.band.lo[outer] + shift[outer] != ghost[outer] {
+                continue;
+            }
+            let mut point = ghost;
+            point[lanes] -= shift[lanes];
+            let cell = self.slab.cell(self.tile, point);
+            if self.used_cells(array).holds(cell) {
                 // SAFETY: the cell is one of the array's.
                 unsafe { self.array(index).at(cell).write(value) };
             }

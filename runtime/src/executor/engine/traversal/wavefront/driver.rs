@@ -10,6 +10,7 @@ use stencilc_compiler::schedule::SweepId;
 use stencilc_compiler::traversal::Piece;
 use stencilc_compiler::traversal::wavefront::{SlabTile, Wavefront, WavefrontVisitor};
 
+use super::preload::list_preloads;
 use super::slab::SlabMemory;
 use crate::executor::engine::context::{Relocation, SweepContext};
 use crate::executor::engine::launch::Launch;
@@ -79,12 +80,17 @@ impl<T: Real> WavefrontVisitor for WavefrontDriver<'_, T> {
         unsafe { self.worker.sweep::<T>(&context, region) };
     }
 
-    fn slab_tile(&mut self, nest: usize, tile: &SlabTile) {
+    fn slab_tile(&mut self, nest: usize, tile: &SlabTile, next: Option<&SlabTile>) {
         if self.has_given_up {
             return;
         }
         let context = SweepContext::new(self.launch, &self.piece, self.relocation.as_ref());
         let caller = &mut self.worker.caller;
+        if let Some(slab) = &self.wavefront.slabs[nest]
+            && slab.plan.preload
+        {
+            caller.preload(|list| list_preloads::<T>(&context, slab, tile, next, list));
+        }
         let slab = &mut *self.slab;
         // SAFETY: the traversal says that it is this tile's turn.
         unsafe { slab.run::<T>(&context, caller, self.wavefront, nest, tile) };

@@ -2,6 +2,7 @@
 
 mod copies;
 mod driver;
+mod preload;
 mod slab;
 mod transpose;
 

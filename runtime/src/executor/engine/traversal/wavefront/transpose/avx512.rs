@@ -1,13 +1,15 @@
-//! Transposes a parallelogram in squares of a cache line, whose rows in the field are masked.
+//! Transposes a parallelogram in squares of a cache line, whose rows in the field are masked at its slanted ends.
 //!
 //! A register is seen as 16 *words* of 32 bits, of which an f64 takes two. So one code serves both precisions.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::matrix::{LaneGroup, Matrix, Transfer};
+use super::matrix::{LaneGroup, Transfer};
 
 const WORDS: usize = 16;
+/// How far ahead each row is prefetched. A store that straddles two lines is slow unless L1 has both.
+const AHEAD_LINES: usize = 3;
 
 /// # Safety
 /// The field has the points of the group's cells, and no other thread writes what is copied or reads where it goes.
@@ -15,62 +17,85 @@ const WORDS: usize = 16;
 #[target_feature(enable = "avx512f")]
 pub unsafe fn transpose_group<T: Copy>(transfer: Transfer, group: LaneGroup<T>) {
     let side = size_of::<__m512i>() / size_of::<T>();
-    let interleavings = const { interleavings(size_of::<T>() / 4) };
-    // SAFETY: both are twice sixteen words.
-    let interleavings = unsafe { transmute::<[[i32; WORDS]; 2], [__m512i; 2]>(interleavings) };
+    let lanes = group.cells.lanes();
     let diagonals = group.cells.diagonals();
-    let mut row_masks = RowMasks::new(&group);
+    let common = group.cells.common_diagonals(&lanes);
+    let row_masks = RowMasks::new(&group);
+    let rows = (lanes.start - group.first_lane) as usize..(lanes.end - group.first_lane) as usize;
+    let mut has_row = 0u32;
+    for row in rows {
+        has_row |= 1 << row;
+    }
 
-    // Hardware prefetchers do not follow this many short rows. So each load also asks for one line of the next group,
-    // whose rows are gone through one after the other.
-    let ahead = diagonals.start as isize + group.to_next_group;
-    let next_group = Matrix {
-        first: group.in_field.starting_at(0, ahead).first,
-        stride: group.to_next_group.abs() / side as isize,
-    };
-    let lines_of_a_row = diagonals.clone().count().div_ceil(side);
-    let mut asked_row = 0;
-    let mut asked_line = 0;
-
-    for diagonal in diagonals.step_by(side) {
-        let masks = row_masks.next_square();
-        let in_field = group.in_field.starting_at(0, diagonal as isize);
-        let in_slab = group.in_slab.starting_at(diagonal as isize, 0);
-        let mut square = [_mm512_setzero_si512(); WORDS];
-        // SAFETY: the masks keep to the cells' points, and the slab has the square. Nothing needs to be aligned, and a
-        // prefetch may have any address.
+    for diagonal in diagonals.clone().step_by(side) {
+        let is_whole = common.start <= diagonal && diagonal + side as i64 <= common.end;
+        // SAFETY: the masks keep to the cells' points, and the caller vouches for the rest.
         unsafe {
-            if transfer == Transfer::Out {
-                for (row, line) in square[..side].iter_mut().enumerate() {
-                    *line = _mm512_loadu_si512(in_slab.at(row, 0).cast());
-                }
-                transpose_square(&mut square, side, interleavings);
-                for (row, &line) in square[..side].iter().enumerate() {
-                    _mm512_mask_storeu_epi32(in_field.at(row, 0).cast(), masks[row], line);
-                }
+            if is_whole {
+                let mask_of = |row: usize| (has_row >> row & 1 == 1).then_some(__mmask16::MAX);
+                copy_square(transfer, &group, diagonal, mask_of);
             } else {
-                for (row, line) in square[..side].iter_mut().enumerate() {
-                    _mm_prefetch::<_MM_HINT_T0>(next_group.at(asked_row, asked_line * side).cast());
-                    asked_line += 1;
-                    if asked_line >= lines_of_a_row {
-                        asked_row += 1;
-                        asked_line = 0;
-                    }
-                    *line = _mm512_maskz_loadu_epi32(masks[row], in_field.at(row, 0).cast());
-                }
-                transpose_square(&mut square, side, interleavings);
-                for (row, &line) in square[..side].iter().enumerate() {
-                    _mm512_storeu_si512(in_slab.at(row, 0).cast(), line);
-                }
+                let masks = row_masks.of_square(in_words::<T>(diagonal - diagonals.start));
+                copy_square(transfer, &group, diagonal, |row| Some(masks[row]));
             }
         }
     }
 }
 
+/// Copies the square that starts at a diagonal. `mask_of` gives the words of each row in the field, or `None` for none.
+///
+/// # Safety
+/// The CPU has AVX-512, the field has those words, and the slab has the square.
+#[inline(always)]
+unsafe fn copy_square<T: Copy>(
+    transfer: Transfer,
+    group: &LaneGroup<T>,
+    diagonal: i64,
+    mask_of: impl Fn(usize) -> Option<__mmask16>,
+) {
+    let side = size_of::<__m512i>() / size_of::<T>();
+    let interleavings = const { interleavings(size_of::<T>() / 4) };
+    let in_field = group.in_field.starting_at(0, diagonal as isize);
+    let in_slab = group.in_slab.starting_at(diagonal as isize, 0);
+    // SAFETY: the caller's promise. Both interleavings are twice sixteen words. Nothing needs to be aligned, and a
+    // prefetch may have any address.
+    unsafe {
+        let interleavings = transmute::<[[i32; WORDS]; 2], [__m512i; 2]>(interleavings);
+        let mut square = [_mm512_setzero_si512(); WORDS];
+        if transfer == Transfer::Out {
+            for (row, line) in square[..side].iter_mut().enumerate() {
+                *line = _mm512_loadu_si512(in_slab.at(row, 0).cast());
+            }
+            transpose_square(&mut square, side, interleavings);
+            for (row, &line) in square[..side].iter().enumerate() {
+                if let Some(mask) = mask_of(row) {
+                    _mm_prefetch::<_MM_HINT_T0>(in_field.at(row, AHEAD_LINES * side).cast());
+                    _mm512_mask_storeu_epi32(in_field.at(row, 0).cast(), mask, line);
+                }
+            }
+        } else {
+            for (row, line) in square[..side].iter_mut().enumerate() {
+                if let Some(mask) = mask_of(row) {
+                    _mm_prefetch::<_MM_HINT_T0>(in_field.at(row, AHEAD_LINES * side).cast());
+                    *line = _mm512_maskz_loadu_epi32(mask, in_field.at(row, 0).cast());
+                }
+            }
+            transpose_square(&mut square, side, interleavings);
+            for (row, &line) in square[..side].iter().enumerate() {
+                _mm512_storeu_si512(in_slab.at(row, 0).cast(), line);
+            }
+        }
+    }
+}
+
+fn in_words<T>(elements: i64) -> i32 {
+    elements as i32 * (size_of::<T>() / 4) as i32
+}
+
 /// Computes the masks of all rows of a square at once. Each register has an element for each lane of the group.
 struct RowMasks {
-    /// The words from the start of the next square to the lane's first point, and to the end of its points. Both are 0
-    /// or less for a lane that has none.
+    /// The words from the start of the first square to the lane's first point, and to the end of its points. The end
+    /// is not after the start for a lane that has none.
     starts: __m512i,
     ends: __m512i,
 }
@@ -80,14 +105,13 @@ impl RowMasks {
     #[target_feature(enable = "avx512f")]
     fn new<T>(group: &LaneGroup<T>) -> RowMasks {
         let first = group.cells.diagonals().start;
-        let in_words = |diagonal: i64| (diagonal - first) as i32 * (size_of::<T>() / 4) as i32;
         let mut starts = [0; WORDS];
         let mut ends = [0; WORDS];
         for lane in group.cells.lanes() {
             let diagonals = group.cells.diagonals_of_lane(lane);
             let index = (lane - group.first_lane) as usize;
-            starts[index] = in_words(diagonals.start);
-            ends[index] = in_words(diagonals.end);
+            starts[index] = in_words::<T>(diagonals.start - first);
+            ends[index] = in_words::<T>(diagonals.end - first);
         }
         // SAFETY: both are sixteen words.
         let vector = |words| unsafe { transmute::<[i32; WORDS], __m512i>(words) };
@@ -97,19 +121,18 @@ impl RowMasks {
         }
     }
 
-    /// For each lane, a bit for each word of the square that is one of its points'.
+    /// For each lane, a bit for each word of a square that is one of its points'. The square starts so many words after
+    /// the first.
     #[inline]
     #[target_feature(enable = "avx512f")]
-    fn next_square(&mut self) -> [__mmask16; WORDS] {
-        // The bits from some number upwards. A shift by 32 or more gives none.
+    fn of_square(&self, words: i32) -> [__mmask16; WORDS] {
+        // The bits from some word upwards. A shift by 32 or more gives none.
         let bits_from = |first| {
-            let shift = _mm512_max_epi32(first, _mm512_setzero_si512());
+            let in_square = _mm512_sub_epi32(first, _mm512_set1_epi32(words));
+            let shift = _mm512_max_epi32(in_square, _mm512_setzero_si512());
             _mm512_sllv_epi32(_mm512_set1_epi32(-1), shift)
         };
         let between = _mm512_andnot_si512(bits_from(self.ends), bits_from(self.starts));
-        let square = _mm512_set1_epi32(WORDS as i32);
-        self.starts = _mm512_sub_epi32(self.starts, square);
-        self.ends = _mm512_sub_epi32(self.ends, square);
         // SAFETY: both are sixteen half words.
         unsafe { transmute::<__m256i, [__mmask16; WORDS]>(_mm512_cvtepi32_epi16(between)) }
     }

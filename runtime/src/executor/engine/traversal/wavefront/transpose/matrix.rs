@@ -43,7 +43,4 @@ pub struct LaneGroup<T> {
     /// Those that are copied. They need not fill the group.
     pub cells: Parallelogram,
     pub first_lane: i64,
-    /// The elements from a point of the field to the same one of the group that comes next, for prefetching.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-    pub to_next_group: isize,
 }
