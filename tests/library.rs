@@ -223,3 +223,17 @@ fn an_abandoned_step_is_neither_saved_nor_continued() {
     }
     assert!(!path.exists());
 }
+
+#[test]
+fn a_solve_along_the_last_axis_keeps_the_declared_order_of_its_views() {
+    let source = "grid y = 300, x = 400  field u  step { along x { u += u[x-1] } }";
+    let mut sim = compile(source, None).start().unwrap();
+    let rows: Vec<f64> = (0..300 * 400).map(|at| f64::from(at / 400)).collect();
+    sim.copy_from("u", &rows).unwrap();
+    sim.run(1).unwrap();
+    let u = sim.field::<f64>("u").unwrap();
+    assert_eq!((u.shape(), u.strides()[0]), (&[300, 400][..], 1));
+    assert_eq!(u[[7, 9]], 70.0);
+    let sums = (0..300 * 400).map(|at| f64::from(at / 400 * (at % 400 + 1)));
+    assert!(sim.to_vec::<f64>("u").unwrap().into_iter().eq(sums));
+}

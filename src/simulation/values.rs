@@ -18,7 +18,8 @@ const ONE_OR_A_LIST: &[Kind] = &[Kind::Field, Kind::List];
 impl Simulation {
     /// A field's values, with its axes in their declared order. An item of a list is named as in `f[3]`.
     ///
-    /// The view is not contiguous: rows are padded, and a short last axis need not be the innermost.
+    /// The view is not contiguous: rows are padded, and a last axis that is short or swept in order need not be the
+    /// innermost.
     ///
     /// `T` must be the program's precision. A field over `t` has a view only if it was loaded; for the others there
     /// is [`Simulation::tabulate`].

@@ -3,6 +3,7 @@
 mod balance;
 mod kernels;
 mod segments;
+mod sweeps;
 
 use stencilc_compiler::check::Overrides;
 use stencilc_compiler::machine::{Assumptions, Isa, Machine};
