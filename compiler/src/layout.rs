@@ -10,7 +10,7 @@
 //! | margin | 98..100, wrap -1 | margin | margin | 0..52, wrap 0 | margin |
 //! ```
 
-use crate::machine::{LINE_BYTES, line_points};
+use crate::machine::{Isa, LINE_BYTES, line_points};
 use crate::program::{Precision, Program, Scale};
 use crate::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use crate::schedule::{Ghosts, Schedule};
@@ -86,15 +86,17 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// One for each of these classes of buffers, which may be of several programs. Rows are aligned for `schedule`.
+    /// One for each of these classes of buffers, which may be of several programs. Rows are aligned for `schedule`
+    /// in the widest vectors of `isa`.
     pub fn all(
         program: &Program,
         classes: &[Ghosts],
         schedule: &Schedule,
+        isa: Isa,
         held: impl Fn(Point) -> HeldPoints,
     ) -> Vec<Layout> {
         let axes = program.grid.has_axes();
-        let anchor = anchor_for(schedule.main_region(), classes, program.precision);
+        let anchor = anchor_for(schedule.main_region(), classes, program.precision, isa);
         let mut layouts = Vec::new();
         for class in classes {
             // Classes of one size get the widest of their margins, and so one layout.
@@ -234,17 +236,19 @@ impl Layout {
 ///
 /// It is usually the first point of `main`, whose rows then begin with a whole vector. But the points before it take a
 /// line of their own. Rows of 270 floats that are computed on `4..266` take 18 lines that way, and 17 if they start at 0,
-/// with 17 vectors to compute in both cases.
-fn anchor_for(main: Region, classes: &[Ghosts], precision: Precision) -> Point {
+/// with 17 vectors of 512 bits to compute in both cases.
+fn anchor_for(main: Region, classes: &[Ghosts], precision: Precision, isa: Isa) -> Point {
     let line = line_points(precision);
     let size = classes[0].size;
     let of_that_size = classes.iter().filter(|class| class.size == size);
     let margin = of_that_size.map(|class| class.margin[X]).max().unwrap_or(0);
-    let lines_over = |lo: i64, hi: i64, anchor: i64| {
-        (hi - 1 - anchor).div_euclid(line) - (lo - anchor).div_euclid(line) + 1
+    let lanes = i64::from(isa.widest_bits() / 8) / precision.bytes() as i64;
+    // The lines or vectors, of `width` points each, that `lo..hi` meets.
+    let met = |width: i64, lo: i64, hi: i64, anchor: i64| {
+        (hi - 1 - anchor).div_euclid(width) - (lo - anchor).div_euclid(width) + 1
     };
-    let stored = |anchor| lines_over(-margin, size[X] + margin, anchor);
-    let computed = |anchor| lines_over(main.lo[X], main.hi[X], anchor);
+    let stored = |anchor| met(line, -margin, size[X] + margin, anchor);
+    let computed = |anchor| met(lanes, main.lo[X], main.hi[X], anchor);
 
     let mut anchor = main.lo;
     let packed = (-margin).rem_euclid(line);

@@ -169,7 +169,10 @@ impl Contest<'_> {
             return None;
         }
         let cycles = |models: &[Model], segment: usize| {
-            models[segment].estimate(&rankings[segment].plan) * self.passes(segment)
+            // Tailoring would lower each kernel in every register block.
+            let mut plan = rankings[segment].plan.clone();
+            plan.tailor = false;
+            models[segment].estimate(&plan) * self.passes(segment)
         };
         let favourite_cycles: Vec<Cycles> = (0..rankings.len())
             .map(|segment| cycles(self.favourite, segment))

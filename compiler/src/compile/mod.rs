@@ -11,7 +11,7 @@ use crate::adjoint::{self, Adjoint, AdjointSpec};
 use crate::check::{Checked, Overrides, check};
 use crate::diagnostic::Diagnostic;
 use crate::layout::Layout;
-use crate::machine::Machine;
+use crate::machine::{Isa, Machine};
 use crate::plan::Request;
 use crate::plan::shares::RankShares;
 use crate::program::Program;
@@ -93,7 +93,7 @@ fn compile_together<const N: usize>(
     let scheduled = programs.map(|program| cut_and_schedule(program, options, machine));
     let planned = contest::choose_schedules_and_plans(scheduled.into(), &options.request, machine)?;
     // Follows the plans, because their time blocks decide how deep a rank's halos are.
-    let compiled = lay_out_buffers(planned, &options.request);
+    let compiled = lay_out_buffers(planned, &options.request, machine.isa);
     Ok(compiled.try_into().expect("each program is compiled"))
 }
 
@@ -159,7 +159,7 @@ fn cut_and_schedule(program: Program, options: &Options, machine: &Machine) -> S
 }
 
 /// Shares the grid among the ranks, and gives each class of buffers its layout on the rank that the request names.
-fn lay_out_buffers(programs: Vec<PlannedProgram>, request: &Request) -> Vec<Compiled> {
+fn lay_out_buffers(programs: Vec<PlannedProgram>, request: &Request, isa: Isa) -> Vec<Compiled> {
     let rank = request.rank;
     // All programs have the same grid. Rows are placed so that the first point which the busiest segment computes
     // starts a cache line. The first program is the one that counts.
@@ -178,7 +178,7 @@ fn lay_out_buffers(programs: Vec<PlannedProgram>, request: &Request) -> Vec<Comp
     }
     // This rank's box of a field of that size, with its halo.
     let held_here = |size| shares.held(rank, size);
-    let mut layouts = Layout::all(&first.program, &classes, aligned_for, held_here);
+    let mut layouts = Layout::all(&first.program, &classes, aligned_for, isa, held_here);
 
     let mut compiled = Vec::new();
     for planned in programs {

@@ -151,6 +151,10 @@ impl<'a> KernelModel<'a> {
         self.points += region.volume() * frequency;
     }
 
+    pub fn is_producer(&self) -> bool {
+        self.production.is_some()
+    }
+
     fn precision(&self) -> Precision {
         self.layouts[0].precision
     }
@@ -232,8 +236,9 @@ impl<'a> KernelModel<'a> {
             return known;
         }
         let body = &self.kernel.body;
-        // Prefetches leave the rest of a loop as it is, which saves compiling it again.
+        // Prefetches and the kind of store leave the rest of a loop as it is, which saves compiling it again.
         let bare = RowShape {
+            streaming: false,
             prefetch: None,
             preloads: 0,
             ..shape

@@ -12,7 +12,7 @@ use super::rate::Rate;
 use super::what_if::Supposed;
 use super::working_set::WorkingSet;
 use crate::layout::Layout;
-use crate::machine::{Bytes, Machine};
+use crate::machine::{Bytes, Lines, Machine};
 use crate::plan::Plan;
 use crate::plan::ranks::Halos;
 use crate::program::Program;
@@ -125,6 +125,12 @@ impl<'a> Model<'a> {
     pub fn sharing(&self, plan: &Plan) -> usize {
         let threads = plan.workers * self.ranks_per_node.min(plan.ranks());
         threads.min(self.machine.cores).max(1)
+    }
+
+    /// Whether a kernel that matters writes a buffer without reading it, as streaming stores need.
+    pub fn has_pure_outputs(&self) -> bool {
+        let mut consumers = self.heaviest().filter(|model| !model.is_producer());
+        consumers.any(|model| model.footprint.outputs > Lines::ZERO)
     }
 
     pub fn is_whole_step(&self) -> bool {

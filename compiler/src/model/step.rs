@@ -41,6 +41,7 @@ pub fn models<'a>(
         program,
         &schedules[0].ghosts,
         heaviest(schedules),
+        machine.isa,
         HeldPoints::all_of,
     );
     let mut step = StepModel {

@@ -40,7 +40,7 @@ pub const REGISTER_BLOCKS: [&[Point]; AXES] = [
     ],
     &[[1, 1, 1], [1, 1, 2], [1, 1, 4]],
 ];
-/// The operations of a register block that is worth trying. More would only spill, and take long to compile.
+/// The operations of a register block that is worth trying, in all kernels. More would only spill, and take long to compile.
 pub const MAX_TRIED_OPERATIONS: usize = 3000;
 
 impl Plan {
@@ -55,13 +55,15 @@ impl Plan {
     /// The other register blocks that a kernel may take in a tile of this extent, if the plan tailors them.
     pub fn other_register_blocks(
         &self,
-        kernel: &Kernel,
+        schedule: &Schedule,
         first_axis: Axis,
         tile: [f64; AXES],
     ) -> Vec<Point> {
+        // The limit is that of the planner's list, whose blocks have been lowered already.
+        let of_a_point = schedule.operations();
         let mut blocks = Vec::new();
         for &block in REGISTER_BLOCKS[first_axis] {
-            let operations = block.iter().product::<i64>() as usize * kernel.body.steps.len();
+            let operations = block.iter().product::<i64>() as usize * of_a_point;
             let fits = Axis::outer().all(|axis| block[axis] as f64 <= tile[axis]);
             // A strip has the planes of the plan's register block.
             let suits_strips = self.strip == 0 || block[Z] == self.unroll[Z];

@@ -60,16 +60,10 @@ fn widest_usable(request: &Request, model: &Model) -> u32 {
     }
 }
 
-/// Of one point, in all kernels together.
-fn operations(model: &Model) -> usize {
-    let kernels = model.schedule.kernels.iter();
-    kernels.map(|kernel| kernel.body.steps.len()).sum()
-}
-
 pub fn shuffles(scope: SegmentScope) -> Vec<Choice> {
     let SegmentScope { asked, model, .. } = scope;
     let can_shuffle = scope.is_native && matches!(model.machine.isa, Isa::Avx2 | Isa::Avx512);
-    let is_worth_trying = !asked.is_plain && operations(model) <= MAX_TRIED_OPERATIONS;
+    let is_worth_trying = !asked.is_plain && model.schedule.operations() <= MAX_TRIED_OPERATIONS;
     let values = match asked.request.shuffles {
         Some(shuffles) => vec![shuffles && can_shuffle],
         None if can_shuffle && is_worth_trying => vec![false, true],
@@ -95,7 +89,7 @@ pub fn register_blocks(scope: SegmentScope) -> Vec<Choice> {
         MAX_UNROLLED_BY_CRANELIFT
     };
     let smallest = unrolls[0];
-    let operations = operations(scope.model);
+    let operations = scope.model.schedule.operations();
     unrolls.retain(|&unroll| {
         unroll == smallest || unroll.iter().product::<i64>() as usize * operations <= most
     });

@@ -89,7 +89,7 @@ fn prefetches_look_further_where_lines_take_longer_to_come() {
 #[test]
 fn a_short_row_takes_no_more_lines_than_it_must() {
     let row_lines = |points| {
-        let compiled = planned(STAR, [20, 20, points], Request::default(), &typical());
+        let compiled = planned(STAR, [20, 20, points], Request::default(), &wide_machine());
         (
             compiled.layout().strides()[Y] / 16,
             compiled.layout().anchor[X],

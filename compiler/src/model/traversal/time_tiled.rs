@@ -97,7 +97,7 @@ impl<'a> TimeTiledCost<'a> {
         let first_axis = model.program.grid.first_axis();
         let mut best = usual;
         let mut to_beat = keep * time(usual);
-        for block in plan.other_register_blocks(kernel.kernel, first_axis, self.geometry().tile) {
+        for block in plan.other_register_blocks(model.schedule, first_axis, self.geometry().tile) {
             let shape = plan.shape_with(
                 block,
                 kernel.kernel,

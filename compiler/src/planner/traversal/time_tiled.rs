@@ -15,6 +15,8 @@ use crate::traversal::time_tiled::SkewGrowth;
 
 /// Among more parts than this, a short last one costs little.
 const MOST_EVENED_PARTS: i64 = 8;
+/// Where preloads make memory take so many times as long, the stalls that they hide do not make up for it.
+const HOPELESS_PRELOADS: f64 = 1.3;
 /// A cache may have to be so many times as large as one pass needs, for a time block and for what else it holds.
 const SPARE_ROOM: f64 = 4.0;
 /// With fewer rows, most of a block on three axes would be halo.
@@ -31,7 +33,7 @@ impl TraversalChoices for TimeTiledChoices {
         let feature = NativeFeature {
             name: "streaming stores",
             asked: scope.asked.request.streaming,
-            may_pay: may_stream && !scope.asked.is_plain,
+            may_pay: may_stream && scope.model.has_pure_outputs() && !scope.asked.is_plain,
         };
         list_of(feature.values(scope, notes), Choice::Streaming)
     }
@@ -52,7 +54,8 @@ impl TraversalChoices for TimeTiledChoices {
         let feature = NativeFeature {
             name: "preloads",
             asked: scope.asked.request.preload,
-            may_pay: !scope.asked.only_spatial,
+            may_pay: !scope.asked.only_spatial
+                && scope.model.machine.prefetch.preload < HOPELESS_PRELOADS,
         };
         list_of(feature.values(scope, notes), Choice::Preload)
     }

@@ -255,6 +255,14 @@ impl Schedule {
         points
     }
 
+    /// Of one point, in all kernels together.
+    pub fn operations(&self) -> usize {
+        self.kernels
+            .iter()
+            .map(|kernel| kernel.body.steps.len())
+            .sum()
+    }
+
     pub fn has_ring_buffers(&self) -> bool {
         self.buffers.keys().any(|slot| self.is_ring_buffer(slot))
     }
