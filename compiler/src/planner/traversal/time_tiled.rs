@@ -17,8 +17,8 @@ use crate::traversal::time_tiled::SkewGrowth;
 const MOST_EVENED_PARTS: i64 = 8;
 /// Where preloads make memory take so many times as long, the stalls that they hide do not make up for it.
 const HOPELESS_PRELOADS: f64 = 1.3;
-/// A cache may have to be so many times as large as one pass needs, for a time block and for what else it holds.
-const SPARE_ROOM: f64 = 4.0;
+/// A cache may have to be so many times as large as one pass needs. Lower blocks lose more to their halos than they gain.
+const SPARE_ROOM: f64 = 2.0;
 /// With fewer rows, most of a block on three axes would be halo.
 const USEFUL_ROWS: f64 = 8.0;
 
