@@ -3,6 +3,10 @@
 //! Each case is compiled once, and its models are then asked again under other constants. A coordinate descent moves one
 //! constant at a time, and asks only the cases that depend on it. A constant that no case depends on stays as it is. So
 //! do those that a model uses only while it is made, such as the costs of computed tables.
+//!
+//! The plans of a *series*, which is one program at one size on so many threads, are timed within seconds of each other.
+//! A shared host is often slow for that long. So most of the error that a series has in common is put down to the host,
+//! and the constants follow the differences between its plans, which are what the planner needs.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -25,6 +29,8 @@ const MOST_ROUNDS: usize = 5;
 const INERTIA: f64 = 0.7;
 /// The loss grows as the square of smaller errors than this, and in step with larger ones, so that no odd case can rule.
 const SMALL_ERROR: f64 = 0.1;
+/// The part of a series' mean error that is put down to the host.
+const HOST_SHARE: f64 = 0.7;
 
 /// A timing, with the models that predict it.
 struct Observation<'a> {
@@ -55,13 +61,36 @@ impl<'a> Observation<'a> {
     }
 }
 
-fn loss(error: f64) -> f64 {
-    error.hypot(SMALL_ERROR)
+/// Of the errors of one series.
+fn loss(errors: &[f64]) -> f64 {
+    let of_the_host = HOST_SHARE * errors.iter().sum::<f64>() / errors.len() as f64;
+    let losses = errors
+        .iter()
+        .map(|error| (error - of_the_host).hypot(SMALL_ERROR));
+    losses.sum()
+}
+
+/// The indices of the observations of each series.
+fn series_of(observations: &[Observation]) -> Vec<Vec<usize>> {
+    let mut series = BTreeMap::<_, Vec<usize>>::new();
+    for (index, observation) in observations.iter().enumerate() {
+        let case = &observation.timing.case;
+        let key = (
+            observation.machine,
+            &case.program,
+            &case.size,
+            case.request.threads,
+        );
+        series.entry(key).or_default().push(index);
+    }
+    series.into_values().collect()
 }
 
 struct Descent<'a> {
     machines: &'a [Machine],
     observations: Vec<Observation<'a>>,
+    /// See [`series_of`].
+    series: Vec<Vec<usize>>,
     best: Fitted,
 }
 
@@ -83,6 +112,7 @@ impl<'a> Descent<'a> {
         }
         Descent {
             machines,
+            series: series_of(&observations),
             observations,
             best: Fitted::BUILT_IN,
         }
@@ -116,25 +146,35 @@ impl<'a> Descent<'a> {
         let present = (constant.get)(&self.best);
         let moved = rounded(present * step.exp());
         let moved = moved.clamp(*constant.range.start(), *constant.range.end());
+        if moved == present {
+            return false;
+        }
         let built_in = (constant.get)(&Fitted::BUILT_IN);
         let strain = |value: f64| INERTIA * (value / built_in).ln().powi(2);
         let machines = self.machines_with(constant, moved);
-        let mut change = strain(moved) - strain(present);
-        let mut errors = Vec::new();
+        let before: Vec<f64> = self.observations.iter().map(|seen| seen.error).collect();
+        let mut after = before.clone();
         for &index in dependents {
-            let observation = &mut self.observations[index];
-            let error = observation.error_on(machines);
-            change += loss(error) - loss(observation.error);
-            errors.push(error);
+            after[index] = self.observations[index].error_on(machines);
         }
-        if moved == present || change >= 0.0 {
+        if self.loss_of(&after) + strain(moved) >= self.loss_of(&before) + strain(present) {
             return false;
         }
         (constant.set)(&mut self.best, moved);
-        for (&index, error) in dependents.iter().zip(errors) {
-            self.observations[index].error = error;
+        for (observation, error) in self.observations.iter_mut().zip(after) {
+            observation.error = error;
         }
         true
+    }
+
+    /// There is an error for each observation.
+    fn loss_of(&self, errors: &[f64]) -> f64 {
+        let mut sum = 0.0;
+        for series in &self.series {
+            let own: Vec<f64> = series.iter().map(|&index| errors[index]).collect();
+            sum += loss(&own);
+        }
+        sum
     }
 
     fn run(&mut self, deadline: Instant) {

@@ -61,7 +61,11 @@ impl Study<'_> {
         let winner = &self.compiled.segments[segment];
         let prediction = self.models[segment].predict(plan);
         let tie = winner.prediction.pass_time * (1.0 + TIE);
-        let reason = if prediction.pass_time < tie {
+        let is_faster = prediction.pass_time * (1.0 + TIE) < winner.prediction.pass_time;
+        let waits_more = prediction.overheads.barriers > winner.prediction.overheads.barriers;
+        let reason = if is_faster && waits_more {
+            "faster only while barriers are as quick as they were measured".to_owned()
+        } else if prediction.pass_time < tie {
             "about as fast, which is not enough to win".to_owned()
         } else if plan.workers < winner.plan.workers {
             format!("only {} at work", counted(plan.workers, "thread"))

@@ -24,7 +24,8 @@ const GUIDE: &str = "\
 #                  nodes are NUMA nodes, and a line from another one takes remote times as long.
 # prefetch         in_rows and in_strips are the part of the stalls at a stream's start that prefetch instructions
 #                  leave, and preload is the part of memory's time that preloads leave. With many more than so many
-#                  streams, each line from beyond L2 takes 1 + crowding times as long.
+#                  streams, each line from beyond L2 takes 1 + crowding times as long. Among very many, each line
+#                  from L2 takes crowding_in_l1 times as long.
 # tlb              The memory that its pages cover, and the cycles for a page that it lacks.
 # network          Between the ranks of a cluster. It is never measured.
 # fitted           Optional: other values for the model's constants, whose names may change between releases.

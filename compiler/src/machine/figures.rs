@@ -80,6 +80,8 @@ pub struct Prefetch {
     pub streams: f64,
     /// With many more streams, each line from beyond L2 takes `1 + crowding` times as long.
     pub crowding: f64,
+    /// Among very many streams, each line from L2 takes so many times as long as alone.
+    pub crowding_in_l1: f64,
 }
 
 impl Default for Prefetch {
@@ -90,6 +92,7 @@ impl Default for Prefetch {
             preload: 0.86,
             streams: 34.0,
             crowding: 1.0,
+            crowding_in_l1: 1.0,
         }
     }
 }

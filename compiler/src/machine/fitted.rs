@@ -106,6 +106,8 @@ constants! {
     unannounced: f64 = 0.07, 0.005..=0.6;
     /// Streams beyond those that the prefetchers follow crowd the others more and more, up to so many.
     crowding_streams: f64 = 4.0, 1.0..=64.0;
+    /// So many streams that miss L1 slow each other by half of what very many do.
+    half_a_crowd_in_l1: f64 = 16.0, 2.0..=128.0;
     /// The part of the streams that hit in L1 which take up a prefetcher all the same.
     followed_hits: f64 = 0.85, 0.05..=1.0;
     /// Half a streamed line may leave for memory before the next turn writes the rest. Then it goes so many times.
@@ -196,10 +198,20 @@ constants! {
 
     /// A later value in a list of the planner wins only by more than this part, so that ties go to the earlier, safer one.
     plan_margin: f64 = 0.008, 1e-4..=0.2;
+    /// Plans are ranked as if their barriers took so many times as long.
+    barrier_caution: f64 = 2.0, 1.0..=10.0;
     /// A segment that touches less than this part of the largest grid moves few lines between cores, whoever runs it.
     narrow_segment: f64 = 0.125, 0.01..=1.0;
     /// Threads share a row only if each gets so much of it, or if there is no other way.
     least_split_row: Lines = 128.0, 1.0..=4096.0;
+    /// Where preloads make memory take so many times as long, the stalls that they hide do not make up for it.
+    hopeless_preloads: f64 = 1.3, 1.0..=3.0;
+    /// A cache may have to be so many times as large as one pass needs. Smaller blocks lose more to their halos than they gain.
+    spare_room: f64 = 2.0, 1.0..=16.0;
+    /// With fewer rows, most of a block on three axes would be halo.
+    useful_rows: f64 = 8.0, 1.0..=64.0;
+    /// The part of L1 that prefetched lines may take before they are used.
+    prefetched_part_of_l1: f64 = 0.125, 0.01..=0.5;
     /// The part of the time for which the pipes can be kept busy, when lowering weighs the divider against them.
     pipe_utilization: f64 = 0.8, 0.1..=1.0;
 }

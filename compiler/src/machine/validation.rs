@@ -31,6 +31,7 @@ impl Machine {
         figure("prefetch.preload", self.prefetch.preload)?;
         figure("prefetch.streams", self.prefetch.streams)?;
         figure("prefetch.crowding", self.prefetch.crowding)?;
+        figure("prefetch.crowding_in_l1", self.prefetch.crowding_in_l1)?;
         figure("tlb.miss", self.tlb.miss)?;
         count("tlb.reach_bytes", self.tlb.reach_bytes, CACHE_BYTES)?;
         figure(

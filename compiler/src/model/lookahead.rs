@@ -10,8 +10,6 @@ use crate::vector::prefetch::{Ahead, LEAST_LINES_AHEAD};
 
 /// Beyond this, too many requests would pass the end of a tile's rows.
 const MOST_LINES_AHEAD: u8 = 16;
-/// The part of L1 that lines may take before they are used.
-const ROOM_IN_L1: f64 = 0.125;
 /// A level that gives a unit of work less than this does not decide the distance.
 const FEW_LINES: Lines = Lines(0.05);
 
@@ -51,7 +49,7 @@ impl Demand {
                 let latency = machine.latency(farthest.map_or(0, |link| link + 1));
                 // Each stream that comes from beyond L1 holds its lines there.
                 let streams = traffic[0].loaded * self.block_rows;
-                let room = ROOM_IN_L1 * machine.share(0, self.sharing);
+                let room = machine.fitted.prefetched_part_of_l1 * machine.share(0, self.sharing);
                 while lines < MOST_LINES_AHEAD
                     && f64::from(lines) * of_a_line < latency
                     && (streams * f64::from(2 * lines)).bytes() <= room

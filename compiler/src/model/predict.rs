@@ -16,14 +16,25 @@ use crate::region::{AXES, Point, by_axis};
 use crate::vector::RowShape;
 
 impl Model<'_> {
-    /// The time of a pass, quickly, for ranking plans. The heaviest kernels stand for all.
+    /// The time of a pass, quickly. The heaviest kernels stand for all.
     pub fn estimate(&self, plan: &Plan) -> Cycles {
+        self.estimate_with_barriers(plan, 1.0)
+    }
+
+    /// The same for ranking plans, with barriers as slow as they may well be. Their cost is the least certain term: it
+    /// grows severalfold if the system moves a thread to another chiplet, or lends its core to someone else.
+    pub fn cautious_estimate(&self, plan: &Plan) -> Cycles {
+        self.estimate_with_barriers(plan, self.machine.fitted.barrier_caution)
+    }
+
+    /// If barriers take `slowdown` times as long as the description says.
+    fn estimate_with_barriers(&self, plan: &Plan, slowdown: f64) -> Cycles {
         match &self.traversal {
             TraversalModel::TimeTiled(growth) => {
-                self.estimate_from(&TimeTiledCost::new(self, growth, plan))
+                self.estimate_from(&TimeTiledCost::new(self, growth, plan), slowdown)
             }
             TraversalModel::Wavefront(wavefront) => {
-                self.estimate_from(&WavefrontCost::new(self, wavefront, plan))
+                self.estimate_from(&WavefrontCost::new(self, wavefront, plan), slowdown)
             }
         }
     }
@@ -40,7 +51,7 @@ impl Model<'_> {
         }
     }
 
-    fn estimate_from(&self, cost: &impl TraversalCost) -> Cycles {
+    fn estimate_from(&self, cost: &impl TraversalCost, barrier_slowdown: f64) -> Cycles {
         let time = |demand: Demand| demand.cycles(self.machine, &self.supposed);
         let mut in_kernels = Cycles::ZERO;
         for kernel in self.heaviest() {
@@ -50,7 +61,9 @@ impl Model<'_> {
         for transposes in cost.transposes() {
             in_transposes += time(transposes.demand);
         }
-        in_kernels / self.ranked_share + in_transposes + cost.overheads().total()
+        let mut overheads = cost.overheads();
+        overheads.barriers = overheads.barriers * barrier_slowdown;
+        in_kernels / self.ranked_share + in_transposes + overheads.total()
     }
 
     fn predict_from(&self, plan: &Plan, cost: &impl TraversalCost) -> Prediction {

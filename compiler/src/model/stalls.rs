@@ -179,6 +179,11 @@ impl Demand {
             }
         }
 
+        let in_l1 = self.crowd_in_l1(traffic[0].loaded, machine);
+        let crowding_in_l1 = (machine.prefetch.crowding_in_l1 - 1.0).max(0.0);
+        let lost = traffic[0].loaded * in_l1 * crowding_in_l1;
+        stall(StallCause::ManyStreams, 0, lost);
+
         let memory = traffic.len() - 1;
         let left_by_prefetches = match self.prefetch {
             None => 1.0,
@@ -217,6 +222,12 @@ impl Demand {
         // A preloaded line waits in L2, for half of a tile's time in the mean.
         let l2 = Capacity::of(machine, machine.private_cache(), self.sharing);
         preload.share * l2.hits(preload.tile / 2.0)
+    }
+
+    /// From 0 for a single stream that misses L1, towards 1 for very many. They compete for the buffers of its misses.
+    fn crowd_in_l1(&self, l1_misses: Lines, machine: &Machine) -> f64 {
+        let others = (self.block_rows * l1_misses.0 - 1.0).max(0.0);
+        others / (others + machine.fitted.half_a_crowd_in_l1)
     }
 
     /// From 0 if the hardware prefetchers follow all streams, to 1 if there are far too many.

@@ -33,7 +33,7 @@ fn runner_up(list: &[Choice], winner: &Plan, model: &Model) -> Option<(Plan, Cyc
         let mut plan = winner.clone();
         plan.notes.clear();
         choice.apply(&mut plan);
-        let cycles = model.estimate(&plan);
+        let cycles = model.cautious_estimate(&plan);
         if best.as_ref().is_none_or(|(_, least)| cycles < *least) {
             best = Some((plan, cycles));
         }

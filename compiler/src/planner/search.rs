@@ -41,7 +41,7 @@ impl<'a> Search<'a> {
         Search {
             model,
             choices,
-            cycles: model.estimate(&best),
+            cycles: model.cautious_estimate(&best),
             best,
         }
     }
@@ -100,7 +100,7 @@ impl<'a> Search<'a> {
         for choice in choices {
             choice.apply(&mut branch.best);
         }
-        branch.cycles = self.model.estimate(&branch.best);
+        branch.cycles = self.model.cautious_estimate(&branch.best);
         branch
     }
 
@@ -112,7 +112,7 @@ impl<'a> Search<'a> {
     }
 
     fn try_plan(&mut self, plan: &Plan) {
-        self.keep_if_better(plan, self.model.estimate(plan));
+        self.keep_if_better(plan, self.model.cautious_estimate(plan));
     }
 
     /// One round of the descent. Says whether it gained anything.

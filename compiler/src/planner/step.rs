@@ -124,7 +124,7 @@ impl<'a> SplitCosts<'a> {
             let mut of_a_pass = Cycles::INFINITY;
             for time_block in choices.time_blocks() {
                 time_block.apply(&mut plan);
-                of_a_pass = of_a_pass.min(model.estimate(&plan));
+                of_a_pass = of_a_pass.min(model.cautious_estimate(&plan));
             }
             cycles.push(of_a_pass * model.schedule.passes.most_in_a_step);
         }

@@ -28,6 +28,7 @@ pub enum Figure {
     PrefetchInStrips,
     Preload,
     Crowding,
+    CrowdingInL1,
     IssueWidth,
     /// That of all thread counts together.
     Bandwidth,
@@ -59,6 +60,7 @@ impl Figure {
             Figure::PrefetchInStrips => machine.prefetch.in_strips,
             Figure::Preload => machine.prefetch.preload,
             Figure::Crowding => machine.prefetch.crowding,
+            Figure::CrowdingInL1 => machine.prefetch.crowding_in_l1,
             Figure::IssueWidth => machine.issue_width,
             Figure::Bandwidth => machine.peak_memory_bandwidth().0 / 1e9,
         }
@@ -93,6 +95,7 @@ impl Figure {
             Figure::PrefetchInStrips => machine.prefetch.in_strips = value.clamp(0.1, 4.0),
             Figure::Preload => machine.prefetch.preload = value.clamp(0.75, 2.5),
             Figure::Crowding => machine.prefetch.crowding = value.clamp(0.1, 8.0),
+            Figure::CrowdingInL1 => machine.prefetch.crowding_in_l1 = value.clamp(1.0, 8.0),
             Figure::IssueWidth => machine.issue_width = value.clamp(LEAST_ISSUED, 8.0),
             Figure::Bandwidth => {
                 let factor = value / self.get(machine);
@@ -112,12 +115,13 @@ impl Figure {
         }
     }
 
-    /// The step that leads from one value to another.
+    /// How far a fit has strayed from one value to another, in steps.
     pub fn distance(self, from: f64, to: f64) -> f64 {
-        if let Figure::Exposed(_) = self {
-            2.0 * (to - from)
-        } else {
-            (to / from).ln()
+        match self {
+            Figure::Exposed(_) => 2.0 * (to - from),
+            // No loop has measured it before, so its start says little.
+            Figure::CrowdingInL1 => 0.25 * (to / from).ln(),
+            _ => (to / from).ln(),
         }
     }
 }

@@ -99,6 +99,7 @@ pub fn adjust(start: &Machine, error: impl Fn(&Machine) -> f64) -> Machine {
         Figure::PrefetchInStrips,
         Figure::Preload,
         Figure::Crowding,
+        Figure::CrowdingInL1,
         Figure::IssueWidth,
         Figure::Bandwidth,
     ];

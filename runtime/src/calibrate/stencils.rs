@@ -21,7 +21,8 @@ use super::statistics::undisturbed;
 use crate::{Executable, Inputs, State, host};
 
 const MEMORY_TIME: Duration = Duration::from_millis(1200);
-const CACHE_TIME: Duration = Duration::from_millis(80);
+/// Of one visit to a series in a cache. There is a visit before each series in memory.
+const CACHE_TIME: Duration = Duration::from_millis(20);
 /// A grid in memory has at most so many bytes, unless that is less than [`BEYOND_THE_CACHE`] times the last cache.
 const USUAL_MEMORY_BYTES: usize = 256 << 20;
 const BEYOND_THE_CACHE: usize = 4;
@@ -148,7 +149,7 @@ const IN_MEMORY: [TrialPlan; 12] = [
     TrialPlan::IN_TEAM,
     TrialPlan { block_rows: 32, prefetch: true, streaming: true, ..TrialPlan::IN_TEAM },
     TrialPlan { time_block: 8, block_rows: 128, tile_planes: 8, unrolled_planes: 2, prefetch: true, ..TrialPlan::IN_TEAM },
-    TrialPlan { time_block: 12, ..THIN_TILES },
+    TrialPlan { time_block: 12, block_rows: 16, unrolled_planes: 4, ..TrialPlan::IN_TEAM },
     // These differ in one thing each, to show what preloads, prefetches and strips are worth.
     THIN_TILES,
     TrialPlan { preload: true, ..THIN_TILES },
@@ -172,8 +173,9 @@ const TIME_BLOCKED: TrialPlan = TrialPlan {
 };
 
 #[rustfmt::skip]
-const IN_CACHE: [TrialPlan; 4] = [
+const IN_CACHE: [TrialPlan; 5] = [
     TrialPlan::ALONE,
+    TrialPlan { unrolled_planes: 4, ..TrialPlan::ALONE },
     TrialPlan { unrolled_planes: 2, prefetch: true, ..TrialPlan::ALONE },
     TrialPlan { prefetch: true, is_narrow: true, ..TrialPlan::ALONE },
     TrialPlan { time_block: 4, unrolled_planes: 2, ..TrialPlan::IN_TEAM },
@@ -187,7 +189,7 @@ struct Series {
     /// The computed points of a row.
     row: u64,
     least_steps: u64,
-    /// Of all trials together.
+    /// Of one visit, with all trials.
     duration: Duration,
 }
 
@@ -254,19 +256,20 @@ fn grid(stencil: &Stencil, bytes: usize, width: u64) -> [u64; 3] {
     [(rows / in_plane).max(least), in_plane, width + stencil.rim]
 }
 
-/// One for each cache beyond L1, and one for memory. `number` is the stencil's place among the [`STENCILS`].
-fn all_series(number: usize, machine: &Machine, memory_bytes: usize) -> Vec<Series> {
-    let mut all = Vec::new();
-    for level in 1..machine.caches.len() {
-        let bytes = resident_bytes(machine, level).min(memory_bytes);
-        all.push(Series {
-            trials: &IN_CACHE,
-            bytes,
-            row: SHORT_ROW,
-            least_steps: CACHE_RUN_BYTES.div_ceil(bytes) as u64,
-            duration: CACHE_TIME,
-        });
+/// `level` is that of a cache beyond L1.
+fn in_a_cache(level: usize, machine: &Machine, memory_bytes: usize) -> Series {
+    let bytes = resident_bytes(machine, level).min(memory_bytes);
+    Series {
+        trials: &IN_CACHE,
+        bytes,
+        row: SHORT_ROW,
+        least_steps: CACHE_RUN_BYTES.div_ceil(bytes) as u64,
+        duration: CACHE_TIME,
     }
+}
+
+/// `number` is the stencil's place among the [`STENCILS`].
+fn in_memory(number: usize, machine: &Machine, memory_bytes: usize) -> Series {
     let last_cache = machine.caches[machine.last_cache()].usable_bytes as usize;
     let bytes = memory_bytes.min(USUAL_MEMORY_BYTES.max(BEYOND_THE_CACHE * last_cache));
     // All trials would take too long on a larger grid, so the stencils share them.
@@ -275,34 +278,49 @@ fn all_series(number: usize, machine: &Machine, memory_bytes: usize) -> Vec<Seri
         0 | 3 => &IN_MEMORY[..FIRST_COMPARED],
         _ => &IN_MEMORY[FIRST_COMPARED..],
     };
-    all.push(Series {
+    Series {
         trials,
         bytes,
         row: STENCILS[number].long_row,
         least_steps: 2,
         duration: MEMORY_TIME,
-    });
-    all
+    }
 }
 
-/// Runs the trials in rounds, all on the same fields.
-fn time_series(stencil: &Stencil, series: &Series, machine: &Machine) -> Option<Vec<TimedRun>> {
-    let mut runs = Vec::new();
-    for &trial in series.trials {
-        runs.push(TimedRun::new(stencil, series, trial, machine)?);
+struct TimedSeries {
+    runs: Vec<TimedRun>,
+    duration: Duration,
+}
+
+impl TimedSeries {
+    fn new(stencil: &Stencil, series: &Series, machine: &Machine) -> Option<TimedSeries> {
+        let mut runs = Vec::new();
+        for &trial in series.trials {
+            runs.push(TimedRun::new(stencil, series, trial, machine)?);
+        }
+        Some(TimedSeries {
+            runs,
+            duration: series.duration,
+        })
     }
-    let mut state = State::new(runs[0].executable.clone(), Inputs::default()).ok()?;
-    let start = Instant::now();
-    while start.elapsed() < series.duration || runs[0].seconds.is_empty() {
-        for run in &mut runs {
-            state.replan(run.executable.clone()).ok()?;
-            let outcome = state
-                .run(run.steps, &mut |_| ControlFlow::Continue(()))
-                .ok()?;
-            run.seconds.push(outcome.seconds / run.steps as f64);
+
+    /// Runs the trials in one or more rounds, all on the same fields.
+    fn visit(&mut self) -> Option<()> {
+        let mut state = State::new(self.runs[0].executable.clone(), Inputs::default()).ok()?;
+        let start = Instant::now();
+        loop {
+            for run in &mut self.runs {
+                state.replan(run.executable.clone()).ok()?;
+                let outcome = state
+                    .run(run.steps, &mut |_| ControlFlow::Continue(()))
+                    .ok()?;
+                run.seconds.push(outcome.seconds / run.steps as f64);
+            }
+            if start.elapsed() >= self.duration {
+                return Some(());
+            }
         }
     }
-    Some(runs)
 }
 
 /// None if there is not enough memory, or threads cannot be had.
@@ -311,13 +329,27 @@ pub fn correct(
     memory_bytes: usize,
     load: &mut BackgroundLoad,
 ) -> Option<Machine> {
-    let mut runs = Vec::new();
-    for (number, stencil) in STENCILS.iter().enumerate() {
-        for series in all_series(number, machine, memory_bytes) {
-            runs.extend(time_series(stencil, &series, machine)?);
-            load.look();
+    let mut in_caches = Vec::new();
+    for stencil in &STENCILS {
+        for level in 1..machine.caches.len() {
+            let series = in_a_cache(level, machine, memory_bytes);
+            in_caches.push(TimedSeries::new(stencil, &series, machine)?);
         }
     }
+    let mut runs = Vec::new();
+    for (number, stencil) in STENCILS.iter().enumerate() {
+        // A shared host changes its speed within seconds, so the short series are spread over the whole time.
+        for series in &mut in_caches {
+            series.visit()?;
+        }
+        load.look();
+        let series = in_memory(number, machine, memory_bytes);
+        let mut timed = TimedSeries::new(stencil, &series, machine)?;
+        timed.visit()?;
+        runs.extend(timed.runs);
+        load.look();
+    }
+    runs.extend(in_caches.into_iter().flat_map(|series| series.runs));
     let error = |candidate: &Machine| {
         runs.iter()
             .map(|run| fit::loss(run.log_error(candidate)))
@@ -335,13 +367,13 @@ mod tests {
     #[test]
     fn grids_in_memory_outgrow_a_large_cache_and_share_the_trials() {
         let mut machine = Machine::generic(Isa::Avx512, 2, &[]);
-        let in_memory = |machine: &Machine, number| {
-            let series = all_series(number, machine, 900 << 20).pop().unwrap();
+        let sizes = |machine: &Machine, number| {
+            let series = in_memory(number, machine, 900 << 20);
             (series.bytes >> 20, series.trials.len())
         };
-        assert_eq!(in_memory(&machine, 0), (256, 12));
+        assert_eq!(sizes(&machine, 0), (256, 12));
         machine.caches[2].usable_bytes = 150 << 20;
-        assert_eq!(in_memory(&machine, 0), (600, 7));
-        assert_eq!(in_memory(&machine, 1), (600, 5));
+        assert_eq!(sizes(&machine, 0), (600, 7));
+        assert_eq!(sizes(&machine, 1), (600, 5));
     }
 }

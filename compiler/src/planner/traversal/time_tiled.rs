@@ -15,12 +15,6 @@ use crate::traversal::time_tiled::SkewGrowth;
 
 /// Among more parts than this, a short last one costs little.
 const MOST_EVENED_PARTS: i64 = 8;
-/// Where preloads make memory take so many times as long, the stalls that they hide do not make up for it.
-const HOPELESS_PRELOADS: f64 = 1.3;
-/// A cache may have to be so many times as large as one pass needs. Lower blocks lose more to their halos than they gain.
-const SPARE_ROOM: f64 = 2.0;
-/// With fewer rows, most of a block on three axes would be halo.
-const USEFUL_ROWS: f64 = 8.0;
 
 pub struct TimeTiledChoices {
     pub growth: SkewGrowth,
@@ -51,11 +45,12 @@ impl TraversalChoices for TimeTiledChoices {
     }
 
     fn preloads(&self, scope: SegmentScope, notes: &mut Vec<String>) -> Vec<Choice> {
+        let machine = scope.model.machine;
         let feature = NativeFeature {
             name: "preloads",
             asked: scope.asked.request.preload,
             may_pay: !scope.asked.only_spatial
-                && scope.model.machine.prefetch.preload < HOPELESS_PRELOADS,
+                && machine.prefetch.preload < machine.fitted.hopeless_preloads,
         };
         list_of(feature.values(scope, notes), Choice::Preload)
     }
@@ -159,23 +154,25 @@ fn points_in_private_cache(scope: SegmentScope) -> f64 {
 fn heights(scope: SegmentScope) -> Vec<i64> {
     let fitting = points_in_private_cache(scope) / scope.part[X] as f64;
     let mut heights = vec![16, 24, 32, 48, 64, 96];
+    let spare_room = scope.model.machine.fitted.spare_room;
     let low = [12, 8, 6, 4].into_iter();
-    heights.extend(low.filter(|&rows| rows as f64 * SPARE_ROOM >= fitting));
+    heights.extend(low.filter(|&rows| rows as f64 * spare_room >= fitting));
     heights
 }
 
 /// The `usual` widths in lines, and narrower ones where a core's own cache would otherwise not hold a pass. Each short row
 /// starts its streams anew and ends in masked vectors, which costs more than L1 or a time block gives back.
 fn widths(scope: SegmentScope, usual: &[i64]) -> Vec<i64> {
+    let fitted = &scope.model.machine.fitted;
     let rows = if scope.first_axis() == Z {
-        USEFUL_ROWS
+        fitted.useful_rows
     } else {
         1.0
     };
     let fitting = points_in_private_cache(scope) / rows / scope.line() as f64;
     let mut widths = usual.to_vec();
     let narrow = [64, 32, 16].into_iter();
-    widths.extend(narrow.filter(|&lines| lines as f64 * 2.0 >= fitting));
+    widths.extend(narrow.filter(|&lines| lines as f64 * fitted.spare_room >= fitting));
     widths
 }
 
