@@ -30,7 +30,9 @@ const OTHERS: [&str; 6] = [
 /// A run takes whole time blocks for about so long.
 const RUN_SECONDS: f64 = 0.02;
 /// The part of a series' time in which it adds plans. The rest is for running each again.
-const DRAWING: f64 = 0.6;
+const DRAWING: f64 = 0.45;
+/// How often each plan runs again. The best time counts.
+const RERUNS: usize = 2;
 /// Draws that may give no new plan before a series ends early.
 const MOST_FAILED_DRAWS: usize = 8;
 /// The least that leaves a wide stencil an interior, and a row whole vectors.
@@ -225,8 +227,10 @@ fn time_series(
             rng,
         )?);
     }
-    for plan in &mut plans {
-        plan.run(&mut state)?;
+    for _ in 0..RERUNS {
+        for plan in &mut plans {
+            plan.run(&mut state)?;
+        }
     }
     Ok(plans.into_iter().map(|plan| plan.timing).collect())
 }
@@ -238,11 +242,23 @@ fn draw_plan(open: &Case, axes: usize, machine: &Machine, rng: &mut Rng) -> Resu
     if rng.bool() {
         request.threads = 1;
     }
-    request.time_block = [None, None, Some(1), Some(1), Some(2), Some(4), Some(8)][rng.usize(..7)];
-    if rng.u8(..4) == 0 {
+    if rng.u8(..3) > 0 {
+        request.time_block = rng.choice([1, 1, 2, 4, 8, 16, 32]);
+    }
+    if rng.u8(..3) == 0 {
         let mut unroll = vec![1; axes];
-        unroll[rng.usize(..axes)] = rng.u64(1..=2);
+        unroll[rng.usize(..axes)] = 1 << rng.u32(..3);
         request.unroll = Some(unroll);
+    }
+    // Left alone, the planner fills the caches as the model expects them, and no timing would show where they really end.
+    if axes == 3 && rng.u8(..3) == 0 {
+        let rows = 8 << rng.u32(..4);
+        request.block = Some(vec![0, rows, 0]);
+    }
+    if axes == 2 && rng.u8(..3) == 0 {
+        let rows = 4 << rng.u32(..4);
+        let points = 128 << rng.u32(..5);
+        request.tile = Some(vec![rows, points]);
     }
     let compiled = open.with(request).compile(machine)?;
     let main = compiled.main();

@@ -79,6 +79,8 @@ constants! {
     set_unevenness: f64 = 1.65, 0.3..=3.0;
     /// The part of a cache that serves every reuse, however few ways it has.
     least_whole_cache: f64 = 0.15, 0.05..=0.5;
+    /// Others push lines out of a cache beyond L2, so it starts to miss at this part of what a core's own would hold.
+    safe_part_of_a_shared_cache: f64 = 0.4, 0.05..=1.0;
     /// No cache is perfectly LRU, so each keeps some of a loop that is up to this many times its size.
     cache_lingering: f64 = 2.3, 1.0..=5.0;
     /// A thread's data stays in the caches of its core up to this many times the size of L2.

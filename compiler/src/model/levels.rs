@@ -54,8 +54,12 @@ impl Capacity {
         // The lines in a set vary about their mean, the ways, by its square root.
         let ways = machine.caches[cache].ways as f64;
         let whole = 1.0 - machine.fitted.set_unevenness / ways.sqrt();
+        let mut all_hit = whole.max(machine.fitted.least_whole_cache) * share;
+        if cache > machine.private_cache() {
+            all_hit = machine.fitted.safe_part_of_a_shared_cache * all_hit;
+        }
         Capacity {
-            all_hit: whole.max(machine.fitted.least_whole_cache) * share,
+            all_hit,
             none_hit: machine.fitted.cache_lingering * share,
         }
     }
