@@ -16,6 +16,7 @@ use stencilc_compiler::Compiled;
 use stencilc_compiler::machine::{Constant, Fitted, Machine};
 use stencilc_compiler::model::Model;
 
+use crate::recalibration::recalibrated;
 use crate::timings_file::{Timing, Timings};
 use crate::{Result, files_in, in_repository};
 
@@ -248,7 +249,7 @@ pub fn fit(mut files: Vec<PathBuf>, write: bool, deadline: Instant) -> Result<()
         let Timings { mut machine, rows } =
             read().map_err(|cause| format!("{}: {cause}", path.display()))?;
         machine.fitted = Fitted::BUILT_IN;
-        machines.push(machine);
+        machines.push(recalibrated(&machine, &rows));
         tables.push(rows);
     }
     let mut cases = Vec::new();

@@ -7,6 +7,7 @@
 
 mod cases;
 mod fitting;
+mod recalibration;
 mod timing;
 mod timings_file;
 

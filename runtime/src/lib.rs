@@ -1,6 +1,6 @@
 //! Storage, threads and the executors that run a step. Internal to stencilc: the API is unstable.
 
-mod calibrate;
+pub mod calibrate;
 pub mod cluster;
 mod code;
 pub mod description;

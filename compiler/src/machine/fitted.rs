@@ -62,12 +62,12 @@ constants! {
     // The core.
 
     /// Loads run ahead of what waits for them, so only this part of their time gets in its way.
-    loads_in_the_way: f64 = 0.6, 0.1..=1.0;
+    loads_in_the_way: f64 = 0.826, 0.1..=1.0;
     /// What a scalar instruction adds although its unit is free. Much of that work is on the way from one row to the
     /// next, where nothing overlaps.
-    unhidden_scalar: Cycles = 0.2, 0.01..=1.0;
+    unhidden_scalar: Cycles = 0.0846, 0.01..=1.0;
     /// The same for a load that straddles two lines, as a part of its cost. It waits for both.
-    unhidden_split: f64 = 0.3, 0.01..=1.0;
+    unhidden_split: f64 = 0.39, 0.01..=1.0;
     /// The same for a mask or a move, as a part of its cost.
     unhidden_logic: f64 = 0.6, 0.01..=1.0;
     /// From the store of a vector until a load has it.
@@ -76,109 +76,111 @@ constants! {
     // The caches and the TLB.
 
     /// Lines fall into sets unevenly, so some sets overflow this many standard deviations before the mean one does.
-    set_unevenness: f64 = 1.65, 0.3..=3.0;
+    set_unevenness: f64 = 2.23, 0.3..=3.0;
     /// The part of a cache that serves every reuse, however few ways it has.
     least_whole_cache: f64 = 0.15, 0.05..=0.5;
     /// Others push lines out of a cache beyond L2, so it starts to miss at this part of what a core's own would hold.
-    safe_part_of_a_shared_cache: f64 = 0.4, 0.05..=1.0;
+    safe_part_of_a_shared_cache: f64 = 0.673, 0.05..=1.0;
     /// No cache is perfectly LRU, so each keeps some of a loop that is up to this many times its size.
-    cache_lingering: f64 = 2.3, 1.0..=5.0;
+    cache_lingering: f64 = 1.88, 1.0..=5.0;
     /// A thread's data stays in the caches of its core up to this many times the size of L2.
-    stays_in_core: f64 = 2.0, 1.0..=4.0;
+    stays_in_core: f64 = 2.21, 1.0..=4.0;
     /// Lines queue before the memory bandwidth is used up. They add this part to the time where it just is.
-    queueing: f64 = 0.14, 0.01..=0.6;
+    queueing: f64 = 0.127, 0.01..=0.6;
     /// A missing page also halts the prefetchers, and so costs a stream this many times what it costs one load.
-    page_miss_in_a_stream: f64 = 2.4, 0.5..=10.0;
+    page_miss_in_a_stream: f64 = 1.68, 0.5..=10.0;
     /// A wedge is thin and far from the last one, so its lines cost this many of a trapezoid's.
-    wedge_cost: f64 = 2.5, 1.0..=6.0;
+    wedge_cost: f64 = 2.94, 1.0..=6.0;
 
     // Stalls. One is given as the lines that its link could have loaded meanwhile.
 
     /// What hardware prefetchers lose where a stream from memory starts anew.
-    lost_at_a_start: Lines = 20.0, 2.0..=80.0;
+    lost_at_a_start: Lines = 21.2, 2.0..=80.0;
     /// The same on the link from a cache beyond L2.
-    lost_at_a_start_in_a_cache: Lines = 8.0, 0.5..=40.0;
+    lost_at_a_start_in_a_cache: Lines = 4.85, 0.5..=40.0;
     /// What they lose beyond L2 on each row of a strip, which is too short for them.
     lost_in_a_strip: Lines = 4.3, 0.2..=20.0;
     /// The same on the link to L1.
     lost_in_a_strip_by_l1: Lines = 4.5, 0.2..=20.0;
     /// The ends of a streamed row are stored in the ordinary way, and each waits for a line of its own.
-    lost_at_a_row_end: Lines = 10.0, 1.0..=60.0;
+    lost_at_a_row_end: Lines = 5.71, 1.0..=60.0;
     /// The part of its time that a line loses if no instruction has asked for it in time.
-    unannounced: f64 = 0.07, 0.005..=0.6;
+    unannounced: f64 = 0.122, 0.005..=0.6;
+    /// The part of L1 that prefetched lines may take before they are used.
+    prefetched_part_of_l1: f64 = 0.113, 0.01..=0.5;
     /// Streams beyond those that the prefetchers follow crowd the others more and more, up to so many.
-    crowding_streams: f64 = 4.0, 1.0..=64.0;
+    crowding_streams: f64 = 4.25, 1.0..=64.0;
     /// So many streams that miss L1 slow each other by half of what very many do.
-    half_a_crowd_in_l1: f64 = 16.0, 2.0..=128.0;
+    half_a_crowd_in_l1: f64 = 13.9, 2.0..=128.0;
     /// The part of the streams that hit in L1 which take up a prefetcher all the same.
-    followed_hits: f64 = 0.85, 0.05..=1.0;
+    followed_hits: f64 = 0.817, 0.05..=1.0;
     /// Half a streamed line may leave for memory before the next turn writes the rest. Then it goes so many times.
     half_line_trips: f64 = 2.0, 1.0..=4.0;
     /// The part of memory's stalls that pass while the tile before is computed.
-    hidden_by_preloads: f64 = 0.6, 0.05..=1.0;
+    hidden_by_preloads: f64 = 0.663, 0.05..=1.0;
 
     // The runtime's own code, in any traversal.
 
     /// Setting out on a time block.
-    time_block: Cycles = 1000.0, 100.0..=1e4;
+    time_block: Cycles = 631.0, 100.0..=1e4;
     /// Calling a sweep's kernel on one box.
-    kernel_call: Cycles = 180.0, 20.0..=2000.0;
+    kernel_call: Cycles = 220.0, 20.0..=2000.0;
     /// The kernel's call of its row function, for one register block of planes.
-    row_function_call: Cycles = 145.0, 10.0..=1000.0;
+    row_function_call: Cycles = 53.4, 10.0..=1000.0;
     /// Setting out on one row of a copy.
     copied_row: Cycles = 20.0, 2.0..=200.0;
     /// Each line of that row.
     copied_line: Cycles = 6.0, 1.0..=60.0;
     /// Writing one ghost cell at the end of a row.
-    ghost_cell: Cycles = 1.0, 0.2..=30.0;
+    ghost_cell: Cycles = 0.961, 0.2..=30.0;
     /// The two lines at a row's end take as long as so many of a stream.
-    ghost_row_end: Lines = 0.5, 0.05..=8.0;
+    ghost_row_end: Lines = 0.48, 0.05..=8.0;
 
     // The time-tiled traversal.
 
     /// Finding whether a sweep has a point in a tile.
-    empty_piece: Cycles = 7.0, 1.0..=70.0;
+    empty_piece: Cycles = 6.73, 1.0..=70.0;
     /// What the call of a row function takes more if the tile has strips.
-    strip_call: Cycles = 70.0, 5.0..=700.0;
+    strip_call: Cycles = 51.8, 5.0..=700.0;
     /// Calling a producer or its consumer on a chunk, and finding ring buffers of planes, which have left the inner
     /// caches since the last chunk.
-    producer_call_on_planes: Cycles = 1800.0, 100.0..=1e4;
+    producer_call_on_planes: Cycles = 1990.0, 100.0..=1e4;
     /// The same for ring buffers of rows, which have not.
-    producer_call_on_rows: Cycles = 300.0, 30.0..=3000.0;
+    producer_call_on_rows: Cycles = 271.0, 30.0..=3000.0;
     /// Listing what the next tile has of one buffer.
-    preloaded_buffer: Cycles = 180.0, 10.0..=2000.0;
+    preloaded_buffer: Cycles = 162.0, 10.0..=2000.0;
     /// Handing a time block to other cores and taking their totals back, in barriers.
-    barriers_to_start: f64 = 3.0, 0.5..=12.0;
+    barriers_to_start: f64 = 1.89, 0.5..=12.0;
     /// What passes between two cores in the time of one round of a barrier.
-    lines_in_a_round: Lines = 20.0, 2.0..=200.0;
+    lines_in_a_round: Lines = 23.0, 2.0..=200.0;
 
     // The wavefront traversal.
 
     /// What a load waits longer for two stores that it straddles than for one that is forwarded.
     failed_forwarding: Cycles = 15.0, 2.0..=60.0;
     /// Calling a kernel on a slab.
-    slab_call: Cycles = 150.0, 10.0..=1500.0;
+    slab_call: Cycles = 159.0, 10.0..=1500.0;
     /// Setting up the transpose of one cache line of lanes.
-    transposed_group: Cycles = 250.0, 10.0..=2500.0;
+    transposed_group: Cycles = 305.0, 10.0..=2500.0;
     /// Writing a coordinate into a cell.
     filled_cell: Cycles = 2.0, 0.2..=20.0;
     /// Copying a cell to its ghost cells in the slab.
     mirrored_cell: Cycles = 60.0, 5.0..=600.0;
     /// The integer and address instructions for each line of a transpose.
-    transpose_work: f64 = 5.0, 1.0..=60.0;
+    transpose_work: f64 = 6.49, 1.0..=60.0;
     /// Those for each line of a band of one row.
     copy_work: f64 = 3.0, 0.5..=30.0;
 
     // Sources, receivers and computed tables.
 
     /// Finding a corner, weighting its value, and putting that in its place.
-    corner: Cycles = 80.0, 8.0..=800.0;
+    corner: Cycles = 41.3, 8.0..=800.0;
     /// Adding a source to its field, and to the ghost cells that mirror it.
     injected_corner: Cycles = 70.0, 7.0..=700.0;
     /// A receiver's corners are added up, and its record is kept, by one thread.
-    collected_corner: Cycles = 6.0, 1.0..=60.0;
+    collected_corner: Cycles = 5.65, 1.0..=60.0;
     /// Reading a field at a corner.
-    corner_read: Cycles = 12.0, 1.0..=120.0;
+    corner_read: Cycles = 10.1, 1.0..=120.0;
     /// What a corner takes in the runtime's lists.
     corner_size: Bytes = 11.0, 4.0..=64.0;
     /// A line on its own takes as long as so many of a stream.
@@ -194,7 +196,7 @@ constants! {
     /// A divide or a square root there.
     formula_divide: Cycles = 5.0, 1.0..=50.0;
     /// Any other node.
-    formula_node: Cycles = 2.0, 0.2..=20.0;
+    formula_node: Cycles = 1.92, 0.2..=20.0;
 
     // Choices. These decide which code and plan there is, so no fit to the times of given plans can move them.
 
@@ -212,8 +214,6 @@ constants! {
     spare_room: f64 = 2.0, 1.0..=16.0;
     /// With fewer rows, most of a block on three axes would be halo.
     useful_rows: f64 = 8.0, 1.0..=64.0;
-    /// The part of L1 that prefetched lines may take before they are used.
-    prefetched_part_of_l1: f64 = 0.125, 0.01..=0.5;
     /// The part of the time for which the pipes can be kept busy, when lowering weighs the divider against them.
     pipe_utilization: f64 = 0.8, 0.1..=1.0;
 }

@@ -28,6 +28,7 @@ use std::time::{Duration, Instant};
 use stencilc_compiler::machine::Machine;
 
 use self::cold::ColdParts;
+pub use self::fit::{adjust, loss};
 use self::instructions::InstructionTimes;
 use self::latency::LatencyTimes;
 use self::links::LinkTimes;
