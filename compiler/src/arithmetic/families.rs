@@ -33,13 +33,6 @@ pub fn offsets_of(distance: Distance) -> Offsets {
     Offsets(distance.map(Offset::By))
 }
 
-/// Whether the first two operands may change places.
-pub fn commutes(op: Op) -> bool {
-    use Op::*;
-    matches!(op, Add | Mul | MulAdd | MulSub | NegMulAdd)
-        || matches!(op, Equal | NotEqual | And | Or | Xor | IntAdd | IntMul)
-}
-
 impl Families {
     pub fn of(graph: &Graph) -> Families {
         let mut families = Families::default();
@@ -106,7 +99,7 @@ impl Families {
             *member = self[operand];
         }
         let members = &mut members[..operands.len()];
-        if commutes(op) {
+        if op.commutes() {
             members[..2].sort_unstable();
         }
         let at = members.iter().find_map(|member| member.at);

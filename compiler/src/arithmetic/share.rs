@@ -4,7 +4,7 @@
 //! scheduler can then store it, and need not compute it three times.
 
 use super::facts::count_uses;
-use super::families::{Families, commutes, difference, offsets_of};
+use super::families::{Families, difference, offsets_of};
 use crate::program::{Graph, Node, NodeId, Op, Origins};
 
 /// A copy that is farther from the model than this on any axis is left as it is.
@@ -97,7 +97,7 @@ fn in_the_order_of(model: Node, node: Node, families: &Families) -> Node {
     let ascends = |[a, b, ..]: [NodeId; 4]| families[a] <= families[b];
     match (model, node) {
         (Node::Apply(_, wanted), Node::Apply(op, mut operands))
-            if commutes(op) && ascends(wanted) != ascends(operands) =>
+            if op.commutes() && ascends(wanted) != ascends(operands) =>
         {
             operands.swap(0, 1);
             Node::Apply(op, operands)

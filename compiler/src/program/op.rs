@@ -134,6 +134,13 @@ impl Function {
 }
 
 impl Op {
+    /// Whether the first two operands may change places.
+    pub fn commutes(self) -> bool {
+        use Op::*;
+        matches!(self, Add | Mul | MulAdd | MulSub | NegMulAdd)
+            || matches!(self, Equal | NotEqual | And | Or | Xor | IntAdd | IntMul)
+    }
+
     pub fn arity(self) -> usize {
         match self {
             Op::Neg | Op::Abs | Op::Sqrt | Op::Floor | Op::ShiftLeft(_) | Op::ShiftRight(_) => 1,

@@ -50,11 +50,7 @@ pub fn allocate_setup(code: &RowCode, homes: &Homes, pinned_count: usize) -> All
 }
 
 fn commutes(kind: VectorOp) -> bool {
-    use Op::*;
-    matches!(
-        kind,
-        VectorOp::Apply(Add | Mul | And | Or | Xor | Equal | NotEqual | IntAdd | IntMul)
-    )
+    matches!(kind, VectorOp::Apply(op) if op.arity() == 2 && op.commutes())
 }
 
 /// The operands that an x86 instruction can take from memory, one at a time. Of equals, the first is taken.

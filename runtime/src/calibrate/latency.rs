@@ -8,11 +8,11 @@ use memmap2::MmapMut;
 use stencilc_compiler::machine::{LINE_BYTES, Machine, Seconds};
 use zerocopy::FromBytes;
 
+use super::PAGE_BYTES;
 use super::kernel;
 use super::statistics::{median, rounded};
 
 const WORD_BYTES: usize = size_of::<usize>();
-const PAGE_BYTES: usize = 4096;
 /// A sparse chain has one line on each of so many pages. Any TLB covers them, and no prefetcher leaves a page.
 const SPARSE_PAGES: usize = 512;
 /// Of a trial in L1 or L2: enough that reading the clock does not show.

@@ -6,13 +6,13 @@ use stencilc_compiler::model::{ArrayUse, Traffic};
 use stencilc_compiler::program::Precision;
 use stencilc_compiler::region::{AXES, Point};
 
+use super::PAGE_BYTES;
 use super::kernel::MicroKernel;
 use super::loops::{LoopStore, STEP_BYTES, StreamLoop};
 use super::statistics::median;
 use crate::host;
 
 const ELEMENT_BYTES: usize = 8;
-const PAGE_BYTES: usize = 4096;
 /// An odd number of lines, as a field's rows are, and short enough for L1.
 pub const ROW_BYTES: usize = 9 * LINE_BYTES;
 /// What one timing moves: enough that reading the clock does not show, in far less than a time slice.

@@ -7,9 +7,9 @@ use std::time::Instant;
 
 use stencilc_compiler::machine::{LINE_BYTES, Machine, Seconds, Tlb};
 
+use super::PAGE_BYTES;
 use super::statistics::{rounded, undisturbed};
 
-const PAGE_BYTES: usize = 4096;
 /// The lines of so many pages fit in the outer caches.
 const PAGES: [usize; 6] = [512, 1024, 2048, 4096, 8192, 16384];
 const BEYOND_ANY_TLB: usize = 8192;

@@ -3,6 +3,7 @@
 use super::hyperplane::{Bands, Hyperplane};
 use super::nest::OrderedNest;
 use crate::machine::line_points;
+use crate::places::divided_up;
 use crate::plan::Plan;
 use crate::program::{Direction, Precision};
 use crate::region::{Axis, Point, Region, X, by_axis};
@@ -210,7 +211,7 @@ impl Decomposition {
             Bands::Any => {
                 // Threads share the bands of a plane. If those are fronts, one for each thread is enough.
                 let overlapping = match tilt {
-                    Some(_) => ceiling(rows, self.workers),
+                    Some(_) => divided_up(rows, self.workers),
                     None => rows / (LEAST_BANDS_FOR_A_THREAD * self.workers),
                 };
                 let most = filling.min(overlapping).max(self.line / 2);
@@ -240,7 +241,7 @@ impl Decomposition {
         if self.block[X] > 0 {
             return self.block[X].min(all);
         }
-        let mut most = SLAB_LINES / ceiling(band, self.line);
+        let mut most = SLAB_LINES / divided_up(band, self.line);
         if could_keep_planes && all <= STRETCH_FOR_WHOLE_ROWS * most {
             return all;
         }
@@ -270,7 +271,7 @@ impl Decomposition {
             return Pipeline {
                 fronts: outer.count(region, 1),
                 jobs: inner.count(region, rows),
-                lead: ceiling(nest.coupling[inner.axis], rows),
+                lead: divided_up(nest.coupling[inner.axis], rows),
                 owners: Owners::OfJobs {
                     descends: inner.descends,
                 },
@@ -282,7 +283,7 @@ impl Decomposition {
         if let Some(tilt) = size.tilt {
             let rows = region.extent()[hyperplane.lanes.axis];
             return Pipeline {
-                fronts: ceiling(rows + tilt * (planes - 1), size.band),
+                fronts: divided_up(rows + tilt * (planes - 1), size.band),
                 jobs: planes,
                 // A plane is copied in once, so the band before must have finished its part of it by then.
                 lead: if size.keeps_planes() {
@@ -297,7 +298,7 @@ impl Decomposition {
             return Pipeline {
                 fronts: planes,
                 jobs: bands,
-                lead: ceiling(across_lanes, size.band),
+                lead: divided_up(across_lanes, size.band),
                 owners: Owners::OfJobs {
                     descends: hyperplane.lanes.descends,
                 },
@@ -308,8 +309,8 @@ impl Decomposition {
         let diagonals = region.extent()[X] + hyperplane.lag * (size.band - 1);
         Pipeline {
             fronts: bands,
-            jobs: ceiling(diagonals, size.diagonals),
-            lead: ceiling(ahead, size.diagonals),
+            jobs: divided_up(diagonals, size.diagonals),
+            lead: divided_up(ahead, size.diagonals),
             owners: Owners::OfJobs {
                 descends: hyperplane.along_row.descends,
             },
@@ -324,15 +325,10 @@ fn has_one_plane(nest: &OrderedNest, hyperplane: Hyperplane) -> bool {
 /// The size, at most `most`, that cuts `length` into equally many parts for each of `sharers`. For 100, at most 30
 /// and 3 sharers, 4 parts become 6, of 17.
 fn even_part(length: i64, most: i64, sharers: i64) -> i64 {
-    let parts = round_up(ceiling(length, most), sharers);
-    ceiling(length, parts)
-}
-
-/// For a `count` that is not negative.
-pub(super) fn ceiling(count: i64, unit: i64) -> i64 {
-    (count + unit - 1) / unit
+    let parts = round_up(divided_up(length, most), sharers);
+    divided_up(length, parts)
 }
 
 pub(super) fn round_up(count: i64, unit: i64) -> i64 {
-    ceiling(count, unit) * unit
+    divided_up(count, unit) * unit
 }

@@ -7,13 +7,14 @@ use std::ops::Range;
 
 use cranelift_entity::EntityRef;
 
-use super::decomposition::{Decomposition, SlabSize, ceiling, round_up};
+use super::decomposition::{Decomposition, SlabSize, round_up};
 use super::hyperplane::Hyperplane;
 use super::nest::OrderedNest;
 use super::parallelogram::Parallelogram;
 use super::transposed::{ArraySource, SlabArray, transpose_nest};
 use crate::layout::{HeldPoints, Layout};
 use crate::machine::line_points;
+use crate::places::divided_up;
 use crate::plan::{Backend, Plan};
 use crate::program::Precision;
 use crate::region::{AXES, Axis, Point, Region, X, Y};
@@ -136,7 +137,7 @@ impl Slab {
         let count = if lanes.is_empty() {
             0
         } else {
-            ceiling(lanes.end - first, width)
+            divided_up(lanes.end - first, width)
         };
         (0..count).map(move |group| first + group * width..first + (group + 1) * width)
     }

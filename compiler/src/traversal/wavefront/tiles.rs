@@ -17,8 +17,8 @@
 
 use std::ops::Range;
 
-use super::decomposition::ceiling;
 use super::slab::{Slab, SlabTile};
+use crate::places::divided_up;
 use crate::program::Direction;
 use crate::region::Region;
 
@@ -38,7 +38,7 @@ impl<'a> SlabTiles<'a> {
         SlabTiles {
             slab,
             region,
-            of_a_band: ceiling(diagonals.end - diagonals.start, slab.size.diagonals),
+            of_a_band: divided_up(diagonals.end - diagonals.start, slab.size.diagonals),
             diagonals,
         }
     }
@@ -67,7 +67,7 @@ impl<'a> SlabTiles<'a> {
         let mut first_plane = 0;
         if let Some(tilt @ 1..) = size.tilt {
             let row_count = self.region.extent()[lanes.axis];
-            first_plane = ceiling((band * size.band - row_count + 1).max(0), tilt);
+            first_plane = divided_up((band * size.band - row_count + 1).max(0), tilt);
             let before = band * size.band - tilt * plane;
             if plane < first_plane || before + size.band <= 0 {
                 return None;
