@@ -99,9 +99,9 @@ constants! {
     /// The same on the link from a cache beyond L2.
     lost_at_a_start_in_a_cache: Lines = 4.85, 0.5..=40.0;
     /// What they lose beyond L2 on each row of a strip, which is too short for them.
-    lost_in_a_strip: Lines = 4.3, 0.2..=20.0;
+    lost_in_a_strip: Lines = 3.4, 0.2..=20.0;
     /// The same on the link to L1.
-    lost_in_a_strip_by_l1: Lines = 4.5, 0.2..=20.0;
+    lost_in_a_strip_by_l1: Lines = 3.4, 0.2..=20.0;
     /// The ends of a streamed row are stored in the ordinary way, and each waits for a line of its own.
     lost_at_a_row_end: Lines = 5.71, 1.0..=60.0;
     /// The part of its time that a line loses if no instruction has asked for it in time.
