@@ -83,6 +83,47 @@ fn single_steps_in_memory_stream_whole_lines() {
 }
 
 #[test]
+fn a_second_thread_must_gain_even_if_barriers_get_slower() {
+    let on_two = |barrier_cycles, barrier_caution| {
+        let mut machine = Machine {
+            barrier_cycles,
+            ..typical()
+        };
+        machine.fitted.barrier_caution = barrier_caution;
+        let request = Request {
+            threads: 2,
+            ..Request::default()
+        };
+        planned(HEAT, [14, 18, 130], request, &machine)
+            .main()
+            .plan
+            .workers
+            == 2
+    };
+    let dearest_barrier = |caution| {
+        let barriers = (1..30).map(|step| 50.0 * f64::from(step));
+        barriers
+            .filter(|&cycles| on_two(cycles, caution))
+            .fold(0.0, f64::max)
+    };
+    let cautious = dearest_barrier(typical().fitted.barrier_caution);
+    assert!(cautious > 0.0 && cautious < 0.7 * dearest_barrier(1.0));
+}
+
+#[test]
+fn streams_that_crowd_l1_turn_the_planner_from_tall_register_blocks() {
+    let rows_of_a_block = |crowding_in_l1| {
+        let mut machine = Machine::generic(Isa::Avx512, 1, &[]);
+        machine.prefetch.crowding_in_l1 = crowding_in_l1;
+        let source = "grid z = 9, y = 9, x = 9  field a  field b  field c  step { a = b * c + laplace(a, 1) }";
+        let compiled = planned(source, [10, 10, 258], Request::default(), &machine);
+        let [planes, rows, _] = compiled.main().plan.unroll;
+        planes * rows
+    };
+    assert!(rows_of_a_block(8.0) < rows_of_a_block(1.0));
+}
+
+#[test]
 fn a_small_grid_stays_on_one_core_where_cores_are_far_apart() {
     let workers = |size, barrier_cycles| {
         let request = Request {
