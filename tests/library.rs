@@ -237,3 +237,21 @@ fn a_solve_along_the_last_axis_keeps_the_declared_order_of_its_views() {
     let sums = (0..300 * 400).map(|at| f64::from(at / 400 * (at % 400 + 1)));
     assert!(sim.to_vec::<f64>("u").unwrap().into_iter().eq(sums));
 }
+
+#[test]
+fn a_sinc_samples_a_short_wave_and_refuses_a_loaded_point_near_the_edge() {
+    let source = "grid x = 40  field u = sin(pi / 2 * x)  points ears: sinc = [[20.5], [3]]
+        step { record heard = u[@ears] }";
+    let program = compile(source, None);
+    let mut sim = program.start().unwrap();
+    sim.run(1).unwrap();
+    let heard = sim.record("heard").unwrap();
+    assert!((heard[[0, 0]] / 0.5f64.sqrt() - 1.0).abs() < 0.002);
+    assert_eq!(heard[[0, 1]], -1.0);
+
+    let near_the_edge = array![[2.5]];
+    let mut inputs = Inputs::new();
+    inputs.set("ears", near_the_edge.view());
+    let refusal = program.start_with(inputs).err().unwrap().to_string();
+    assert!(refusal.contains("point 0 of `ears`") && refusal.contains("sinc"));
+}

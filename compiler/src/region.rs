@@ -3,7 +3,7 @@
 //! Inside the compiler every grid has three axes, outermost first. A program with fewer has leading axes of size 1.
 
 use std::fmt;
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 pub const AXES: usize = 3;
 
@@ -96,6 +96,20 @@ impl Region {
     }
 
     #[inline]
+    pub fn of_ranges(ranges: [Range<i64>; AXES]) -> Region {
+        Region {
+            lo: by_axis(|axis| ranges[axis].start),
+            hi: by_axis(|axis| ranges[axis].end),
+        }
+    }
+
+    /// Its indices on one axis.
+    #[inline]
+    pub fn along(&self, axis: Axis) -> Range<i64> {
+        self.lo[axis]..self.hi[axis]
+    }
+
+    #[inline]
     pub fn at(point: Point) -> Region {
         Region {
             lo: point,
@@ -181,6 +195,13 @@ impl Region {
             }
         }
         parts.into_iter().filter(|part| !part.is_empty())
+    }
+
+    /// Row by row.
+    #[inline]
+    pub fn points(self) -> impl Iterator<Item = Point> {
+        self.rows()
+            .flat_map(move |[z, y, _]| self.along(X).map(move |x| [z, y, x]))
     }
 
     /// The first point of each row.

@@ -34,7 +34,7 @@ pub enum DeclarationKind<'s> {
     Field(Field<'s>),
     Scalar(Scalar<'s>),
     Boundary(Boundary<'s>),
-    Points(Name<'s>, Expr<'s>),
+    Points(Points<'s>),
     Step(Block<'s>),
     Until(Expr<'s>),
 }
@@ -66,6 +66,14 @@ pub struct Field<'s> {
 pub struct Scalar<'s> {
     pub name: Name<'s>,
     pub start: Option<Expr<'s>>,
+}
+
+/// `points name: interpolation = positions`
+#[derive(Debug)]
+pub struct Points<'s> {
+    pub name: Name<'s>,
+    pub interpolation: Option<Name<'s>>,
+    pub positions: Expr<'s>,
 }
 
 #[derive(Debug)]

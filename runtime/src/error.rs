@@ -42,6 +42,17 @@ pub enum Error {
         is_narrowed: bool,
     },
     #[error(
+        "point {index} of `{set}` has {axis} = {value}, where its sinc covers {covered:?}, but the step can use only {allowed:?}"
+    )]
+    SincOutside {
+        set: String,
+        index: usize,
+        axis: String,
+        value: f64,
+        covered: std::ops::RangeInclusive<i64>,
+        allowed: std::ops::RangeInclusive<i64>,
+    },
+    #[error(
         "`{set}` is past the limit: its {count} points times the grid points of the box round them exceed 2^60"
     )]
     TooManyPoints { set: String, count: usize },

@@ -139,9 +139,9 @@ pub struct TableGradient {
     pub table: FieldId,
     /// The point set, if there is a number for each point.
     pub set: Option<PointSetId>,
-    /// For each axis of the table, whether the numbers are from the points' corners with an odd index. The axes are in
-    /// the order of the grid's declaration, after any that the grid lacks.
-    pub is_odd: [bool; AXES],
+    /// The numbers are from the corners whose index on each axis of the table leaves this remainder, when divided by the
+    /// width of the interpolation. The axes are in the order of the grid's declaration, after any that the grid lacks.
+    pub remainders: [i64; AXES],
     /// Where those corners read the table, with the axes in the same order.
     pub offsets: Offsets,
 }

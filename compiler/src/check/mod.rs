@@ -102,8 +102,8 @@ fn declare_all<'a>(
         return;
     }
     evaluator.draft.fields.note_size(grid.size);
-    for (set, positions) in PointSetId::enumerate(&outline.point_sets) {
-        declaration::declare_point_set(evaluator, set, positions);
+    for (set, points) in PointSetId::enumerate(&outline.point_sets) {
+        declaration::declare_point_set(evaluator, set, points);
     }
     declaration::declare_state(evaluator, outline, defines);
     if let Some(step) = outline.step {

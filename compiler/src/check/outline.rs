@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use stencilc_grammar::ast::{Block, Boundary, Declaration, DeclarationKind, Expr, Field, Scalar};
+use stencilc_grammar::ast::{
+    Block, Boundary, Declaration, DeclarationKind, Expr, Field, Points, Scalar,
+};
 
 use super::errors::limits::MAX_ERRORS;
 use crate::diagnostic::{Diagnostic, Span};
@@ -18,8 +20,7 @@ pub enum StateDeclaration<'a> {
 #[derive(Default)]
 pub struct ProgramOutline<'a> {
     pub declarations: &'a [Declaration<'a>],
-    /// The positions of each set.
-    pub point_sets: Vec<&'a Expr<'a>>,
+    pub point_sets: Vec<&'a Points<'a>>,
     pub state: Vec<StateDeclaration<'a>>,
     pub boundaries: Vec<&'a Boundary<'a>>,
     pub step: Option<&'a Block<'a>>,
@@ -52,7 +53,7 @@ impl<'a> ProgramOutline<'a> {
             DeclarationKind::Field(field) => self.state.push(StateDeclaration::Field(field)),
             DeclarationKind::Scalar(scalar) => self.state.push(StateDeclaration::Scalar(scalar)),
             DeclarationKind::Boundary(boundary) => self.boundaries.push(boundary),
-            DeclarationKind::Points(_, positions) => self.point_sets.push(positions),
+            DeclarationKind::Points(points) => self.point_sets.push(points),
             DeclarationKind::Precision(_)
             | DeclarationKind::Steps(_)
             | DeclarationKind::Grid(_)

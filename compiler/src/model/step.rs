@@ -6,7 +6,6 @@ use super::working_set::working_sets;
 use crate::flow::Flow;
 use crate::layout::{HeldPoints, Layout};
 use crate::machine::Machine;
-use crate::points::{cell, hull};
 use crate::program::Program;
 use crate::schedule::{Kernel, Schedule};
 
@@ -33,8 +32,12 @@ pub fn models<'a>(
     let mut hulls = Vec::new();
     let mut corners = Vec::new();
     for set in &program.point_sets {
-        hulls.push(hull(&set.positions, &program.grid));
-        let cells = set.positions.iter().map(|&at| cell(at, &program.grid));
+        let interpolation = set.interpolation;
+        hulls.push(interpolation.hull(&set.positions, &program.grid));
+        let cells = set
+            .positions
+            .iter()
+            .map(|&at| interpolation.cell(at, &program.grid));
         corners.push(cells.map(|cell| cell.volume()).sum::<f64>());
     }
     let layouts = Layout::all(

@@ -173,9 +173,29 @@ pub enum Declared {
     Scalar(ScalarId),
 }
 
+/// How a position between grid points is spread over them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Interpolation {
+    #[default]
+    Linear,
+    /// A sinc under a Kaiser window.
+    Sinc,
+}
+
+impl Interpolation {
+    /// The grid points that it takes along an axis on which the position is not whole.
+    pub const fn width(self) -> i64 {
+        match self {
+            Interpolation::Linear => 2,
+            Interpolation::Sinc => 8,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct PointSet {
     pub name: String,
+    pub interpolation: Interpolation,
     /// Inside each field that uses them, with the axes in declared order after a 0 for each that is missing. A run
     /// may replace them.
     pub positions: Vec<[f64; AXES]>,

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use cranelift_entity::EntityRef;
 
 use super::boundary::Boundary;
-use super::declaration::{Dimension, Field};
+use super::declaration::{Dimension, Field, Interpolation};
 use super::direction::Direction;
 use super::formula::Formula;
 use super::graph::{Graph, Leaf, Node, NodeId};
@@ -52,7 +52,11 @@ impl Program {
         writeln!(f, "precision {}", self.precision)?;
         writeln!(f, "grid {}", joined(grid.axes.iter().map(sized)))?;
         for set in &self.point_sets {
-            writeln!(f, "points {}: {}", set.name, set.positions.len())?;
+            let weights = match set.interpolation {
+                Interpolation::Linear => "",
+                Interpolation::Sinc => ", sinc",
+            };
+            writeln!(f, "points {}: {}{weights}", set.name, set.positions.len())?;
         }
         for field in &self.fields {
             let start = self.formula_text(&field.start);

@@ -113,9 +113,13 @@ impl State {
                 Dimension::Points(_) => index.push(point),
                 Dimension::Axis(axis) => {
                     let position = order.iter().position(|&other| other == axis)?;
-                    let lower = self.points(target.set?)[point][position] as i64;
-                    let is_lower = (lower % 2 == 1) == target.is_odd[position];
-                    let corner = if is_lower { lower } else { lower + 1 };
+                    let set = target.set?;
+                    let interpolation = program.point_sets[set].interpolation;
+                    let corner = interpolation
+                        .indices(self.points(set)[point][position])
+                        .find(|index| {
+                            index % interpolation.width() == target.remainders[position]
+                        })?;
                     let read = target.offsets.0[position].of(corner);
                     let source = field.boundary[axis].at(read, field.size[axis])?;
                     if let Beyond::Opposite { .. } = source {

@@ -1,14 +1,19 @@
 //! The corners of a point set, sorted so that a tile finds those in it without looking at the others.
 //!
-//! A position lies in a cell of the grid. Its *corners* are the grid points of that cell which have a weight: one if
-//! it lies on a grid point, and up to eight if it lies between them on every axis.
+//! The *corners* of a position are the grid points round it which have a weight. It has one if it lies on a grid point.
+//! Each axis on which it lies between two multiplies their number by the width of its interpolation.
 
-use stencilc_compiler::points::{Position, cell, corners, hull, on_axis, stored, weight};
-use stencilc_compiler::program::{Denormals, Op, Operation, PointSetId, Program, Real};
+use stencilc_compiler::points::{Position, on_axis, stored};
+use stencilc_compiler::program::{
+    Denormals, Interpolation, Op, Operation, PointSetId, Program, Real,
+};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z};
 
 use crate::error::Error;
 use crate::storage::memory::reserved;
+
+/// Those of one position: for each of its axes, the weights from its first corner on.
+type SincWeights = [[f64; Interpolation::Sinc.width() as usize]; AXES];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Corner {
@@ -27,6 +32,9 @@ pub struct PointSet {
     pub positions: Vec<Position>,
     /// The least box round all corners.
     pub hull: Region,
+    interpolation: Interpolation,
+    /// By position, since they are too slow to compute in each step. Empty for linear weights.
+    sinc_weights: Vec<SincWeights>,
     /// For each axis of a position, its axis of storage.
     axes: [Axis; AXES],
     /// For each axis of a position, whether any lies between two grid points on it.
@@ -94,7 +102,8 @@ impl PointSet {
     ) -> Result<PointSet, Error> {
         snap_and_check(program, set, &mut positions)?;
         let grid = &program.grid;
-        let hull = hull(&positions, grid);
+        let interpolation = program.point_sets[set].interpolation;
+        let hull = interpolation.hull(&positions, grid);
         let too_many = || Error::TooManyPoints {
             set: program.point_sets[set].name.clone(),
             count: positions.len(),
@@ -102,11 +111,11 @@ impl PointSet {
         let packing = Packing::new(&hull, positions.len()).ok_or_else(too_many)?;
         let count = positions
             .iter()
-            .map(|&position| cell(position, grid).volume() as usize)
+            .map(|&position| interpolation.cell(position, grid).volume() as usize)
             .sum();
         let mut sorted = reserved(count, "the sources and receivers")?;
         for (point, &position) in positions.iter().enumerate() {
-            for corner in corners(position) {
+            for corner in interpolation.corners(position) {
                 sorted.push(packing.pack(stored(corner, grid), point));
             }
         }
@@ -116,9 +125,15 @@ impl PointSet {
                 .iter()
                 .any(|position| position[axis].fract() != 0.0)
         });
+        let sinc_weights = match interpolation {
+            Interpolation::Linear => Vec::new(),
+            Interpolation::Sinc => sinc_weights(&positions)?,
+        };
         Ok(PointSet {
             positions,
             hull,
+            interpolation,
+            sinc_weights,
             axes: grid.declared_order(),
             is_fractional,
             packing,
@@ -128,7 +143,8 @@ impl PointSet {
 
     /// The most corners of a position.
     pub fn width(&self) -> usize {
-        1 << self.is_fractional.iter().filter(|&&is| is).count()
+        let fractional_axes = self.is_fractional.iter().filter(|&&is| is).count();
+        (self.interpolation.width() as usize).pow(fractional_axes as u32)
     }
 
     /// The corners in a region, by grid point and then in the order of their positions. A binary search skips those
@@ -157,20 +173,45 @@ impl PointSet {
     fn corner(&self, at: Point, point: usize) -> Corner {
         let position = self.positions[point];
         let corner = self.axes.map(|axis| at[axis]);
-        // One more bit for each axis that has two sides.
+        let width = self.interpolation.width() as usize;
         let mut place = point;
+        let mut weight = 1.0;
         for axis in 0..AXES {
-            if self.is_fractional[axis] {
-                place = 2 * place + usize::from(corner[axis] as f64 > position[axis]);
+            // On the other axes every position is whole, and so has one corner of weight 1.
+            if !self.is_fractional[axis] {
+                continue;
             }
+            let first = self.interpolation.indices(position[axis]).start;
+            let from_first = (corner[axis] - first) as usize;
+            place = width * place + from_first;
+            weight *= match self.interpolation {
+                Interpolation::Linear => {
+                    Interpolation::Linear.weight_along(position[axis], corner[axis])
+                }
+                Interpolation::Sinc => self.sinc_weights[point][axis][from_first],
+            };
         }
         Corner {
             at,
-            weight: weight(position, corner),
+            weight,
             point,
             place,
         }
     }
+}
+
+fn sinc_weights(positions: &[Position]) -> Result<Vec<SincWeights>, Error> {
+    let mut all = reserved(positions.len(), "the sources and receivers")?;
+    for position in positions {
+        let mut weights = SincWeights::default();
+        for (along, &at) in weights.iter_mut().zip(position) {
+            for (weight, index) in along.iter_mut().zip(Interpolation::Sinc.indices(at)) {
+                *weight = Interpolation::Sinc.weight_along(at, index);
+            }
+        }
+        all.push(weights);
+    }
+    Ok(all)
 }
 
 /// Where to search on from a grid point outside the region: a later one, with none of the region's in between.
@@ -192,8 +233,8 @@ fn skip_towards(region: &Region, [z, y, x]: Point) -> Option<Point> {
     }
 }
 
-/// Where every statement that uses a set can be computed.
-fn allowed_region(program: &Program, set: PointSetId) -> Region {
+/// Where every statement that uses a set can be computed. `None` if none uses it.
+fn usable_region(program: &Program, set: PointSetId) -> Option<Region> {
     let mut allowed: Option<Region> = None;
     for (_, operation) in program.operations() {
         if let Operation::Inject {
@@ -207,11 +248,13 @@ fn allowed_region(program: &Program, set: PointSetId) -> Region {
             allowed = Some(allowed.map_or(within, |allowed| allowed.intersect(&within)));
         }
     }
-    if let Some(allowed) = allowed {
-        return allowed;
-    }
-    // A set that no statement uses may lie on any field, even on a local that has been dropped.
-    let mut anywhere = hull(&program.point_sets[set].positions, &program.grid);
+    allowed
+}
+
+/// A set that no statement uses may lie on any field, even on a local that has been dropped.
+fn anywhere(program: &Program, set: PointSetId) -> Region {
+    let mut anywhere =
+        Interpolation::Linear.hull(&program.point_sets[set].positions, &program.grid);
     for region in program.boxes() {
         anywhere = anywhere.hull(&region);
     }
@@ -225,12 +268,14 @@ fn snap_and_check(
     positions: &mut [Position],
 ) -> Result<(), Error> {
     let grid = &program.grid;
-    let allowed = allowed_region(program, set);
+    let interpolation = program.point_sets[set].interpolation;
+    let usable = usable_region(program, set);
+    let allowed = usable.unwrap_or_else(|| anywhere(program, set));
     for (index, position) in positions.iter_mut().enumerate() {
         let coordinates = &mut position[AXES - grid.axes.len()..];
         for (declared, coordinate) in coordinates.iter_mut().enumerate() {
             let axis = grid.axes[declared];
-            if let Some(snapped) = on_axis(*coordinate, allowed.hi[axis]) {
+            if let Some(snapped) = on_axis(*coordinate, allowed.along(axis)) {
                 *coordinate = snapped;
             }
             let first = allowed.lo[axis];
@@ -244,6 +289,17 @@ fn snap_and_check(
                     first,
                     last,
                     is_narrowed: last - first + 1 < grid.size[axis],
+                });
+            }
+            let covered = interpolation.indices(*coordinate);
+            if usable.is_some() && (covered.start < first || covered.end - 1 > last) {
+                return Err(Error::SincOutside {
+                    set: program.point_sets[set].name.clone(),
+                    index,
+                    axis: grid.names[declared].clone(),
+                    value: *coordinate,
+                    covered: covered.start..=covered.end - 1,
+                    allowed: first..=last,
                 });
             }
         }

@@ -307,6 +307,7 @@ impl Author {
 
     fn declare_points(&mut self) {
         for _ in 0..self.pick(&[0, 0, 0, 1, 1, 2]) {
+            let is_sinc = self.chance(0.3);
             let mut positions: Vec<Vec<f64>> = Vec::new();
             for _ in 0..self.pick(&[1, 2, 3, 5, 12]) {
                 let position = match positions.last() {
@@ -316,13 +317,14 @@ impl Author {
                         .sizes
                         .clone()
                         .into_iter()
-                        .map(|size| self.position(size))
+                        .map(|size| self.position(size, is_sinc))
                         .collect(),
                 };
                 positions.push(position);
             }
             let name = self.fresh("p");
-            self.line(format!("points {name} = {positions:?}"));
+            let kind = if is_sinc { ": sinc" } else { "" };
+            self.line(format!("points {name}{kind} = {positions:?}"));
             let weight = match self.pick(&["", "", "$", "t, $", "$, t"]) {
                 "" => self.pick(&["0.25", "0.3 / (1 + $)"]).replace('$', &name),
                 dimensions => {
@@ -338,12 +340,16 @@ impl Author {
         }
     }
 
-    fn position(&mut self, size: i64) -> f64 {
+    fn position(&mut self, size: i64, is_sinc: bool) -> f64 {
         let tenths = match self.rng.u32(0..6) {
             0 => self.pick(&[0, 10 * (size - 1)]),
             1 => 10 * self.rng.i64(0..size),
             _ => self.rng.i64(0..=10 * (size - 1)),
         };
+        // A sinc between grid points needs four of them on each side.
+        if is_sinc && !(30..=10 * (size - 4)).contains(&tenths) {
+            return (tenths / 10) as f64;
+        }
         tenths as f64 / 10.0
     }
 

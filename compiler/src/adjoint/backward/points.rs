@@ -146,8 +146,8 @@ impl Reverser<'_> {
 
     /// Hands the runtime the adjoint of each entry of the table that the points have read.
     ///
-    /// A sample adds all corners of a point. But along an axis of the table the two corners read different entries. One
-    /// has an even index and one an odd, so there is a sample for each combination of parities.
+    /// A sample adds all corners of a point. But along an axis of the table they read different entries. Their indices
+    /// differ modulo the width of the interpolation, so there is a sample for each combination of remainders.
     fn keep_table_gradient(
         &mut self,
         table: FieldId,
@@ -157,17 +157,16 @@ impl Reverser<'_> {
     ) {
         let order = self.primal.program.grid.declared_order();
         let has_axis = order.map(|axis| self.primal.program.fields[table].axes()[axis]);
-        for parities in 0..1usize << AXES {
-            let is_odd: [bool; AXES] =
-                std::array::from_fn(|position| parities >> position & 1 == 1);
-            if (0..AXES).any(|position| is_odd[position] && !has_axis[position]) {
-                continue;
-            }
+        let width = self.primal.program.point_sets[corners.set]
+            .interpolation
+            .width();
+        let counts = has_axis.map(|has| if has { width } else { 1 });
+        for remainders in Region::of_size(counts).points() {
             let graph = self.out.graph();
             let mut is_corner = None;
             for position in (0..AXES).filter(|&position| has_axis[position]) {
-                let has_parity = graph.is_congruent(order[position], is_odd[position].into(), 2);
-                is_corner = graph.both(is_corner, Some(has_parity));
+                let is_congruent = graph.is_congruent(order[position], remainders[position], width);
+                is_corner = graph.both(is_corner, Some(is_congruent));
             }
             let value = graph.only_where(is_corner, adjoint);
             let statement = corners.sample(&mut self.out, value);
@@ -175,7 +174,7 @@ impl Reverser<'_> {
             let reel = self.add_reel(Reel::Gradient(TableGradient {
                 table,
                 set: Some(corners.set),
-                is_odd,
+                remainders,
                 offsets: Offsets(order.map(|axis| offsets.0[axis])),
             }));
             self.out

@@ -206,7 +206,7 @@ impl Reverser<'_> {
             let reel = self.add_reel(Reel::Gradient(TableGradient {
                 table,
                 set: None,
-                is_odd: [false; AXES],
+                remainders: [0; AXES],
                 offsets: Offsets::NONE,
             }));
             self.out

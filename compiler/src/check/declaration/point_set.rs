@@ -1,6 +1,6 @@
 //! The declarations of point sets.
 
-use stencilc_grammar::ast::{Expr, ExprKind};
+use stencilc_grammar::ast::{ExprKind, Name, Points};
 
 use crate::check::draft::{EvalContext, ProgramDraft, WrittenPositions};
 use crate::check::errors::CheckResult;
@@ -11,11 +11,15 @@ use crate::check::values::Value;
 use crate::check::values::expect::expect_constant;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::points::on_axis;
-use crate::program::{Grid, PointSetId};
+use crate::program::{Grid, Interpolation, PointSetId};
 use crate::region::AXES;
 
 /// A set with an error has no positions.
-pub fn declare_point_set(evaluator: &mut Evaluator<'_>, set: PointSetId, expr: &Expr<'_>) {
+pub fn declare_point_set(evaluator: &mut Evaluator<'_>, set: PointSetId, points: &Points<'_>) {
+    let interpolation = evaluator.attempt(EvalContext::Constant, |_| {
+        interpolation_named(points.interpolation)
+    });
+    let expr = &points.positions;
     let written = WrittenPositions {
         whole: expr.span,
         items: match &expr.kind {
@@ -28,9 +32,26 @@ pub fn declare_point_set(evaluator: &mut Evaluator<'_>, set: PointSetId, expr: &
         positions_in(&mut evaluator.draft, value, &written)
     });
     let draft = &mut evaluator.draft;
-    draft
-        .point_sets
-        .set_positions(set, positions.unwrap_or_default(), written, &draft.grid);
+    draft.point_sets.declare(
+        set,
+        interpolation.unwrap_or_default(),
+        positions.unwrap_or_default(),
+        written,
+        &draft.grid,
+    );
+}
+
+fn interpolation_named(name: Option<Name<'_>>) -> CheckResult<Interpolation> {
+    let Some(name) = name else {
+        return Ok(Interpolation::Linear);
+    };
+    if name.text == "sinc" {
+        return Ok(Interpolation::Sinc);
+    }
+    Diagnostic::error(name.span, format!("unknown kind of points `{name}`"))
+        .label("expected `sinc`")
+        .help("a set that states no kind has linear weights")
+        .into()
 }
 
 fn positions_in(
@@ -71,7 +92,7 @@ fn position_in(
         let at = expect_constant(&draft.terms, coordinate.at(span), "a position")?;
         let size = grid.size[axis];
         // A field that is larger than the grid may hold it.
-        let Some(fitted) = on_axis(at, size).or_else(|| on_axis(at, MAX_AXIS_SIZE)) else {
+        let Some(fitted) = on_axis(at, 0..size).or_else(|| on_axis(at, 0..MAX_AXIS_SIZE)) else {
             return written.outside(grid, number, axis, at, size).into();
         };
         position[axis] = fitted;

@@ -6,8 +6,8 @@ use crate::check::errors::CheckResult;
 use crate::check::errors::budget::ExpansionBudget;
 use crate::check::errors::wording::{counted, show};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::points::{hull, on_axis};
-use crate::program::{Grid, PointSet, PointSetId};
+use crate::points::on_axis;
+use crate::program::{Grid, Interpolation, PointSet, PointSetId};
 use crate::region::{AXES, Axis, Point, Region};
 
 /// Where the positions of a set stand in the source.
@@ -67,6 +67,7 @@ impl PointSets {
         let declare = |name: &Name<'_>| DeclaredSet {
             set: PointSet {
                 name: name.text.into(),
+                interpolation: Interpolation::default(),
                 positions: Vec::new(),
             },
             name_span: name.span,
@@ -76,15 +77,17 @@ impl PointSets {
         PointSets(names.iter().map(declare).collect())
     }
 
-    pub fn set_positions(
+    pub fn declare(
         &mut self,
         set: PointSetId,
+        interpolation: Interpolation,
         positions: Vec<[f64; AXES]>,
         written: WrittenPositions,
         grid: &Grid,
     ) {
         let declared = &mut self.0[set];
-        declared.hull = Some(hull(&positions, grid));
+        declared.hull = Some(interpolation.hull(&positions, grid));
+        declared.set.interpolation = interpolation;
         declared.set.positions = positions;
         declared.written = written;
     }
@@ -99,6 +102,10 @@ impl PointSets {
 
     pub fn name_span(&self, set: PointSetId) -> Span {
         self.0[set].name_span
+    }
+
+    pub fn interpolation(&self, set: PointSetId) -> Interpolation {
+        self.0[set].set.interpolation
     }
 
     pub fn positions(&self, set: PointSetId) -> &[[f64; AXES]] {
@@ -127,7 +134,7 @@ impl PointSets {
         budget.work(declared.set.positions.len(), declared.written.whole)?;
         for (number, position) in declared.set.positions.iter_mut().enumerate() {
             for &axis in &grid.axes {
-                let Some(fitted) = on_axis(position[axis], size[axis]) else {
+                let Some(fitted) = on_axis(position[axis], 0..size[axis]) else {
                     let error =
                         declared
                             .written
@@ -139,7 +146,8 @@ impl PointSets {
                 position[axis] = fitted;
             }
         }
-        declared.hull = Some(hull(&declared.set.positions, grid));
+        let interpolation = declared.set.interpolation;
+        declared.hull = Some(interpolation.hull(&declared.set.positions, grid));
         Ok(())
     }
 

@@ -10,8 +10,7 @@ use crate::check::errors::wording::show;
 use crate::check::values::expect::expect_type;
 use crate::check::values::{GraphTerm, NO_RANGES, NodeSummary, SpannedValue, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::points::cell;
-use crate::program::{NodeId, Offsets, PointSetId};
+use crate::program::{Interpolation, NodeId, Offsets, PointSetId};
 use crate::region::{Axis, Point, Region};
 
 /// `operand[@set]`
@@ -88,8 +87,9 @@ fn expect_positions_within(
     region: &Region,
     span: Span,
 ) -> CheckResult<()> {
+    let interpolation = draft.point_sets.interpolation(set);
     for (number, &position) in draft.point_sets.positions(set).iter().enumerate() {
-        let cell = cell(position, &draft.grid);
+        let cell = interpolation.cell(position, &draft.grid);
         let is_outside =
             |&axis: &Axis| cell.lo[axis] < region.lo[axis] || cell.hi[axis] > region.hi[axis];
         let Some(axis) = Axis::all().find(is_outside) else {
@@ -103,10 +103,21 @@ fn expect_positions_within(
         );
         let first = region.lo[axis];
         let last = region.hi[axis] - 1;
+        let help = match interpolation {
+            Interpolation::Linear => {
+                "move the point inwards, or declare a `boundary` for the fields that it reads"
+                    .into()
+            }
+            Interpolation::Sinc => format!(
+                "its sinc covers `{name}` from {} to {}: move the point inwards, or onto a grid point",
+                cell.lo[axis],
+                cell.hi[axis] - 1
+            ),
+        };
         return Diagnostic::error(span, message)
             .label(format!("its reads allow `{name}` from {first} to {last}"))
             .related(draft.point_sets.name_span(set), "the positions")
-            .help("move the point inwards, or declare a `boundary` for the fields that it reads")
+            .help(help)
             .into();
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use stencilc_compiler::points::{corners, stored, weight};
+use stencilc_compiler::points::stored;
 use stencilc_compiler::program::{
     Direction, FieldId, Formula, Offsets, Operation, PointSetId, Program, Real, Reduction,
     Statement,
@@ -323,12 +323,13 @@ impl<'a, C: Cell> Interpreter<'a, C> {
     fn corner_values(&self, index: usize, set: PointSetId, point: usize) -> Vec<CornerValue<C>> {
         let expression = &self.outline.expressions[index];
         let position = self.site.points[set].positions[point];
+        let interpolation = self.program.point_sets[set].interpolation;
         let mut values = Vec::new();
-        for corner in corners(position) {
+        for corner in interpolation.corners(position) {
             let at = stored(corner, &self.program.grid);
             values.push(CornerValue {
                 at,
-                weight: weight(position, corner),
+                weight: interpolation.weight(position, corner),
                 value: self.values.evaluate(expression, Region::at(at), point)[0],
             });
         }

@@ -50,7 +50,8 @@ pub fn resolve<'a>(
 fn global_names<'a>(kind: &DeclarationKind<'a>) -> Vec<Name<'a>> {
     match kind {
         DeclarationKind::Grid(axes) => axes.iter().map(|(name, _)| *name).collect(),
-        DeclarationKind::Const(name, _) | DeclarationKind::Points(name, _) => vec![*name],
+        DeclarationKind::Const(name, _) => vec![*name],
+        DeclarationKind::Points(points) => vec![points.name],
         DeclarationKind::Function(function) => vec![function.name],
         DeclarationKind::Field(field) => vec![field.name],
         DeclarationKind::Scalar(scalar) => vec![scalar.name],
@@ -100,11 +101,11 @@ fn resolve_declaration<'a>(
             resolver.declare_state(scalar.name, Binding::Scalar, "scalar");
         }
         DeclarationKind::Boundary(rule) => resolve_boundary(resolver, rule),
-        DeclarationKind::Points(name, positions) => {
-            resolve_expression(resolver, positions);
+        DeclarationKind::Points(points) => {
+            resolve_expression(resolver, &points.positions);
             let binding = Binding::Points(PointSetId::new(resolver.names.point_sets.len()));
-            resolver.declare(*name, binding, Some("point set"));
-            resolver.names.point_sets.push(*name);
+            resolver.declare(points.name, binding, Some("point set"));
+            resolver.names.point_sets.push(points.name);
         }
         DeclarationKind::Step(step) => resolve_block(resolver, step, Within::Step),
     }
