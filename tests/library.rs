@@ -255,3 +255,27 @@ fn a_sinc_samples_a_short_wave_and_refuses_a_loaded_point_near_the_edge() {
     let refusal = program.start_with(inputs).err().unwrap().to_string();
     assert!(refusal.contains("point 0 of `ears`") && refusal.contains("sinc"));
 }
+
+#[test]
+fn a_strip_is_viewed_and_saved_with_the_indices_of_its_span() {
+    let source = "grid y = 2, x = 30  field s[y, x = 24..28] = 100 * y + x  step { s += 0.5 }";
+    let mut sim = compile(source, None).start().unwrap();
+    sim.run(1).unwrap();
+    let values = array![[24.5, 25.5, 26.5, 27.5], [124.5, 125.5, 126.5, 127.5]];
+    assert_eq!(sim.field::<f64>("s").unwrap(), values.into_dyn());
+
+    let folder = tempfile::tempdir().unwrap();
+    let saved = |what: &str, name: &str| {
+        let path = folder.path().join(name);
+        sim.save(what, &path)?;
+        Ok::<_, Error>(String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned())
+    };
+    assert_eq!(
+        saved("s[y=1, x=25..27]", "a.csv").unwrap(),
+        "125.5\n126.5\n"
+    );
+    assert_eq!(saved("s[x=27]", "b.csv").unwrap(), "27.5\n127.5\n");
+    assert!(saved("s", "c.vti").unwrap().contains("Origin=\"24 0 0\""));
+    let refusal = saved("s[x=0..26]", "d.csv").unwrap_err().to_string();
+    assert!(refusal.contains("24..28"), "{refusal}");
+}

@@ -1,6 +1,6 @@
 //! Where each point of a buffer lies in memory.
 //!
-//! All buffers of one size have one layout. Rows start on a cache line, or are padded so that the main sweep's first index
+//! All buffers of one span have one layout. Rows start on a cache line, or are padded so that the main sweep's first index
 //! does. Strides are padded so that neighbouring rows and planes fall into different cache sets.
 //!
 //! A rank stores only its part of the grid, with a halo. On a periodic axis that halo may come from the other end, so
@@ -18,8 +18,8 @@ use crate::schedule::{Ghosts, Schedule};
 /// Vector code may read, but never use, this many bytes before and after a buffer. With a factor, a vector's
 /// lanes come from that many lines.
 pub const SLACK_BYTES: usize = (2 + Scale::MAX as usize) * LINE_BYTES;
-/// Sizes that differ by no more than this, as on a staggered grid, get the same strides. One index then serves all.
-const NEAR_SIZES: i64 = 2;
+/// Spans whose ends differ by no more than this, as on a staggered grid, get the same strides. One index then serves all.
+const NEAR_ENDS: i64 = 2;
 /// Levels of a solver with at most so many points, or this share of the grid's, get the strides of the largest of them.
 /// They then share code.
 const SMALL_LEVEL_POINTS: f64 = 65536.0;
@@ -43,7 +43,7 @@ pub struct Interval {
     pub shift: i64,
 }
 
-/// What one process holds of the points of one size.
+/// What one process holds of the points of one span.
 #[derive(Clone, Copy)]
 pub struct HeldPoints {
     /// Those that it computes.
@@ -55,10 +55,10 @@ pub struct HeldPoints {
 }
 
 impl HeldPoints {
-    pub fn all_of(size: Point) -> HeldPoints {
+    pub fn all_of(span: Region) -> HeldPoints {
         HeldPoints {
-            owned: Region::of_size(size),
-            stored: Region::of_size(size),
+            owned: span,
+            stored: span,
             is_cut: [false; AXES],
         }
     }
@@ -67,7 +67,7 @@ impl HeldPoints {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
     pub precision: Precision,
-    /// All points of the size.
+    /// All points of the span.
     pub grid: Region,
     /// The part of the grid that this process computes.
     pub owned: Region,
@@ -93,15 +93,15 @@ impl Layout {
         classes: &[Ghosts],
         schedule: &Schedule,
         isa: Isa,
-        held: impl Fn(Point) -> HeldPoints,
+        held: impl Fn(Region) -> HeldPoints,
     ) -> Vec<Layout> {
         let axes = program.grid.has_axes();
         let anchor = anchor_for(schedule.main_region(), classes, program.precision, isa);
         let mut layouts = Vec::new();
         for class in classes {
-            // Classes of one size get the widest of their margins, and so one layout.
+            // Classes of one span get the widest of their margins, and so one layout.
             let mut margin = [0; AXES];
-            for other in classes.iter().filter(|other| other.size == class.size) {
+            for other in classes.iter().filter(|other| other.span == class.span) {
                 margin = by_axis(|axis| margin[axis].max(other.margin[axis]));
             }
             let widened = Ghosts { margin, ..*class };
@@ -110,7 +110,7 @@ impl Layout {
                 axes,
                 &widened,
                 anchor,
-                held(class.size),
+                held(class.span),
             ));
         }
         share_strides(&mut layouts, program);
@@ -125,16 +125,16 @@ impl Layout {
         anchor: Point,
         held: HeldPoints,
     ) -> Layout {
-        let grid = class.region();
+        let grid = class.span;
         let margin = class.margin;
         let mut extent = [0; AXES];
         let mut intervals: [Vec<Interval>; AXES] = Default::default();
         for axis in Axis::all() {
-            let size = grid.hi[axis];
+            let period = grid.extent()[axis];
             let line = if axis == X { line_points(precision) } else { 1 };
             for wrap in -1..=1 {
-                let lo = (held.stored.lo[axis] - wrap * size).max(0);
-                let hi = (held.stored.hi[axis] - wrap * size).min(size);
+                let lo = (held.stored.lo[axis] - wrap * period).max(grid.lo[axis]);
+                let hi = (held.stored.hi[axis] - wrap * period).min(grid.hi[axis]);
                 if lo >= hi {
                     continue;
                 }
@@ -239,15 +239,15 @@ impl Layout {
 /// with 17 vectors of 512 bits to compute in both cases.
 fn anchor_for(main: Region, classes: &[Ghosts], precision: Precision, isa: Isa) -> Point {
     let line = line_points(precision);
-    let size = classes[0].size;
-    let of_that_size = classes.iter().filter(|class| class.size == size);
-    let margin = of_that_size.map(|class| class.margin[X]).max().unwrap_or(0);
+    let grid = classes[0].span;
+    let of_the_grid = classes.iter().filter(|class| class.span == grid);
+    let margin = of_the_grid.map(|class| class.margin[X]).max().unwrap_or(0);
     let lanes = i64::from(isa.widest_bits() / 8) / precision.bytes() as i64;
     // The lines or vectors, of `width` points each, that `lo..hi` meets.
     let met = |width: i64, lo: i64, hi: i64, anchor: i64| {
         (hi - 1 - anchor).div_euclid(width) - (lo - anchor).div_euclid(width) + 1
     };
-    let stored = |anchor| met(line, -margin, size[X] + margin, anchor);
+    let stored = |anchor| met(line, -margin, grid.hi[X] + margin, anchor);
     let computed = |anchor| met(lanes, main.lo[X], main.hi[X], anchor);
 
     let mut anchor = main.lo;
@@ -270,7 +270,7 @@ fn share_strides(layouts: &mut [Layout], program: &Program) {
             let shares_strides = if is_small[padded] {
                 is_small[other]
             } else {
-                is_near(layouts[padded].grid.hi, layouts[other].grid.hi)
+                is_near(&layouts[padded].grid, &layouts[other].grid)
             };
             if shares_strides {
                 let so_far = layouts[padded].extent;
@@ -280,8 +280,12 @@ fn share_strides(layouts: &mut [Layout], program: &Program) {
     }
 }
 
-fn is_near(size: Point, other: Point) -> bool {
-    Axis::all().all(|axis| (other[axis] - size[axis]).abs() <= NEAR_SIZES.min(size[axis] / 4))
+fn is_near(span: &Region, other: &Region) -> bool {
+    Axis::all().all(|axis| {
+        let most = NEAR_ENDS.min(span.extent()[axis] / 4);
+        (other.lo[axis] - span.lo[axis]).abs() <= most
+            && (other.hi[axis] - span.hi[axis]).abs() <= most
+    })
 }
 
 /// For each layout, whether it is of a small level that fits into the largest one. No field of the state has such a
@@ -289,7 +293,7 @@ fn is_near(size: Point, other: Point) -> bool {
 fn small_levels(layouts: &[Layout], program: &Program) -> Vec<bool> {
     let most_points = SMALL_LEVEL_POINTS.max(SMALL_LEVEL_SHARE * program.grid.region().volume());
     let is_small = |grid: &Region| {
-        grid.volume() <= most_points && program.fields.iter().all(|field| field.region() != *grid)
+        grid.volume() <= most_points && program.fields.iter().all(|field| field.span != *grid)
     };
     let grids = || layouts.iter().map(|layout| layout.grid);
     let largest = grids()

@@ -6,6 +6,8 @@
 //!
 //! This pass comes after the arithmetic is fixed and changes no operation, so it changes no result.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashSet;
 
 use crate::machine::line_points;
@@ -182,6 +184,7 @@ pub fn make_contiguous(mut program: Program, axis: Axis) -> Program {
     }
     let rotation = Rotation(axis);
     program.grid.size = rotation.array(program.grid.size);
+    program.ratios = Arc::new(program.ratios.with_last(axis));
     for declared in &mut program.grid.axes {
         *declared = rotation.axis(*declared);
     }
@@ -270,7 +273,7 @@ impl Rotation {
                 *axis = self.axis(*axis);
             }
         }
-        field.size = self.array(field.size);
+        self.region(&mut field.span);
         field.boundary = self.array(field.boundary);
         if let Some(region) = &mut field.start_region {
             self.region(region);

@@ -334,3 +334,25 @@ fn a_record_of_some_steps_gives_an_assignment_no_rim() {
     assert!(kernels.all(|kernel| kernel.between_records.is_none()));
     assert_eq!(schedule.kernels.len(), 3);
 }
+
+#[test]
+fn a_strip_that_is_read_all_over_the_grid_needs_no_ghost_cells() {
+    let schedule = scheduled(
+        "grid y = 100, x = 300  field u
+        field left[y, x = 0..20]  field right[y, x = 280..300]  boundary left, right: constant(0)
+        step { left += u  right += u  u += left + right }",
+    );
+    assert!(schedule.ghosts.iter().all(|class| class.margin == [0; 3]));
+    assert!(
+        schedule
+            .lattices
+            .iter()
+            .all(|lattice| lattice.ratio == [1; 3])
+    );
+    let mut pieces = Vec::new();
+    for sweep in schedule.sweeps.values().skip(2) {
+        pieces.push((sweep.region.lo[2], sweep.region.hi[2]));
+    }
+    pieces.sort_unstable();
+    assert_eq!(pieces, [(0, 20), (20, 280), (280, 300)]);
+}

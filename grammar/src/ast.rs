@@ -57,9 +57,27 @@ pub enum Body<'s> {
 #[derive(Debug)]
 pub struct Field<'s> {
     pub name: Name<'s>,
-    /// Each with the size that it states, if any. Empty for a field that names no axes.
-    pub axes: Vec<(Name<'s>, Option<Expr<'s>>)>,
+    /// Each with the indices that it states, if any. Empty for a field that names no axes.
+    pub axes: Vec<(Name<'s>, Option<Indices<'s>>)>,
     pub start: Option<Expr<'s>>,
+}
+
+/// Those that a field has along one axis.
+#[derive(Debug)]
+pub enum Indices<'s> {
+    /// `x = 12`, which counts from 0.
+    Count(Expr<'s>),
+    /// `x = 8..12`
+    Range(Box<Range<'s>>),
+}
+
+impl Indices<'_> {
+    pub fn span(&self) -> Span {
+        match self {
+            Indices::Count(count) => count.span,
+            Indices::Range(range) => range.span(),
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -88,7 +88,7 @@ impl Checked {
                 .fields
                 .iter()
                 .filter(|field| !field.is_table)
-                .map(|field| field.region().volume())
+                .map(|field| field.span.volume())
                 .sum();
             let bytes = points * program.precision.bytes() as f64;
             let checked = match self.ranks() {

@@ -38,7 +38,7 @@ impl Checked {
         }
         for &dimension in &field.dimensions {
             let size = match dimension {
-                Dimension::Axis(axis) => Some(field.size[axis] as usize),
+                Dimension::Axis(axis) => Some(field.span.extent()[axis] as usize),
                 Dimension::Time => None,
                 Dimension::Points(set) => {
                     Some(loaded_count(set).unwrap_or(program.point_sets[set].positions.len()))

@@ -217,8 +217,15 @@ impl Simulation {
         if selection.kind == Kind::List {
             dimensions.push(save::Dimension::whole(&format!("{}_item", selection.name)));
         }
-        for &dimension in &selection.dimensions {
-            dimensions.push(save::Dimension::whole(checked.dimension_name(dimension)));
+        for (&dimension, &first) in selection
+            .dimensions
+            .iter()
+            .zip(&selection.first_coordinates)
+        {
+            dimensions.push(save::Dimension {
+                first,
+                ..save::Dimension::whole(checked.dimension_name(dimension))
+            });
         }
         let is_record = selection.kind == Kind::Record;
         if is_record {

@@ -1,5 +1,7 @@
 //! What a file is to hold, as in `u`, `f[3][z = 10]` or `u[z = 0..100, x = 20..80 every 2]`.
 
+use std::ops::Range;
+
 use stencilc_compiler::program::Dimension;
 use stencilc_files::save::Format;
 
@@ -12,7 +14,7 @@ const FORM: &str =
 /// What is kept of an axis.
 #[derive(Clone, Copy)]
 pub(crate) enum Cut {
-    /// One coordinate, without the axis.
+    /// One point, by its index in the array, without the axis.
     At(usize),
     /// Of the points whose coordinates are in `start..end`, the first and every `step`-th after it.
     Window { start: u64, end: u64, step: u64 },
@@ -25,6 +27,8 @@ pub(crate) struct Selection<'a> {
     pub index: usize,
     /// Of a field, of each item of a list, or of a record.
     pub dimensions: Vec<Dimension>,
+    /// For each of `dimensions`, the coordinate of the array's first point.
+    pub first_coordinates: Vec<u64>,
     /// One for each of `dimensions`.
     pub cuts: Vec<Cut>,
 }
@@ -50,7 +54,7 @@ impl Selection<'_> {
 struct NamedAxis<'a> {
     name: &'a str,
     /// Only an axis of the grid has one that is known before the run.
-    size: Option<u64>,
+    span: Option<Range<u64>>,
 }
 
 impl Checked {
@@ -84,14 +88,18 @@ impl Checked {
             Kind::Scalar | Kind::Points => {}
         }
         let mut axes = Vec::new();
+        let mut first_coordinates = Vec::new();
         for &dimension in &dimensions {
-            let size = match (dimension, field) {
-                (Dimension::Axis(axis), Some(field)) => Some(field.size[axis] as u64),
+            let span = match (dimension, field) {
+                (Dimension::Axis(axis), Some(field)) => {
+                    Some(field.span.lo[axis] as u64..field.span.hi[axis] as u64)
+                }
                 _ => None,
             };
+            first_coordinates.push(span.as_ref().map_or(0, |span| span.start));
             axes.push(NamedAxis {
                 name: self.dimension_name(dimension),
-                size,
+                span,
             });
         }
         let cuts = read_cuts(cuts, &axes).map_err(refusal)?;
@@ -100,6 +108,7 @@ impl Checked {
             kind,
             index,
             dimensions,
+            first_coordinates,
             cuts,
         })
     }
@@ -181,7 +190,7 @@ fn read_cuts(text: Option<&str>, axes: &[NamedAxis]) -> Result<Vec<Cut>, String>
         if cut.is_empty()
             && let Some(step) = step
         {
-            if axes.iter().all(|axis| axis.size.is_none()) {
+            if axes.iter().all(|axis| axis.span.is_none()) {
                 let example = axes.first().map_or("x", |axis| axis.name);
                 return Err(format!("name the axis, as in `{example} every {step}`"));
             }
@@ -207,7 +216,7 @@ fn read_cuts(text: Option<&str>, axes: &[NamedAxis]) -> Result<Vec<Cut>, String>
             range: ALL,
             step: None,
         });
-        let usual_step = if axis.size.is_some() { grid_step } else { 1 };
+        let usual_step = if axis.span.is_some() { grid_step } else { 1 };
         cuts.push(read_range(
             axis,
             text.range,
@@ -235,29 +244,30 @@ fn split_step(cut: &str) -> Result<(&str, Option<u64>), String> {
 fn read_range(axis: &NamedAxis, text: &str, step: u64) -> Result<Cut, String> {
     let name = axis.name;
     let Some((start, end)) = text.split_once("..") else {
-        return match (whole(text), axis.size) {
-            (Ok(at), Some(size)) if at < size => Ok(Cut::At(at as usize)),
-            (_, Some(size)) => Err(format!(
-                "`{name}` takes a whole number from 0 to {}, or a range",
-                size - 1
+        return match (whole(text), &axis.span) {
+            (Ok(at), Some(span)) if span.contains(&at) => Ok(Cut::At((at - span.start) as usize)),
+            (_, Some(span)) => Err(format!(
+                "`{name}` takes a whole number from {} to {}, or a range",
+                span.start,
+                span.end - 1
             )),
             (_, None) => Err(format!(
                 "`{name}` is no axis of the grid, and takes only a range, as in `{name}=0..1`"
             )),
         };
     };
-    let limit = axis.size.unwrap_or(u64::MAX);
+    let span = axis.span.clone().unwrap_or(0..u64::MAX);
     let start = match start.trim() {
-        "" => 0,
+        "" => span.start,
         start => whole(start)?,
     };
     let end = match end.strip_prefix('=') {
         Some(last) => whole(last.trim())?.saturating_add(1),
-        None if end.trim().is_empty() => limit,
+        None if end.trim().is_empty() => span.end,
         None => whole(end.trim())?,
     };
-    if end > limit {
-        return Err(format!("a range of `{name}` lies within 0..{limit}"));
+    if start < span.start || end > span.end {
+        return Err(format!("a range of `{name}` lies within {span:?}"));
     }
     if start >= end {
         return Err(format!("the range of `{name}` is empty"));

@@ -93,7 +93,7 @@ impl Simulation {
         let mut part = whole(values);
         for (size, dimension) in part.shape.iter_mut().zip(&declared.dimensions) {
             if let Dimension::Axis(axis) = *dimension {
-                *size = declared.size[axis] as usize;
+                *size = declared.span.extent()[axis] as usize;
             }
         }
         part.origin = self.state.origin(field);

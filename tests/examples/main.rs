@@ -6,6 +6,7 @@ mod channel;
 mod elastic;
 mod langevin;
 mod multigrid;
+mod pml;
 mod sod;
 mod solved;
 mod sweeps;

@@ -61,7 +61,7 @@ impl FieldValue {
         let mut table = Field {
             name: format!("{}.tape", field.name),
             is_table: true,
-            ..program.blank_field(field.size)
+            ..program.blank_field(field.span)
         };
         if !matches!(self, FieldValue::Expression { .. }) {
             table.boundary = field.boundary;

@@ -36,6 +36,7 @@ fn fixed(
     };
     let program = Program {
         precision,
+        ratios: Default::default(),
         statements: vec![Statement::OnGrid(Operation::Assign {
             field: FieldId::new(0),
             region: grid.region(),

@@ -80,7 +80,7 @@ pub fn compile_adjoint(
 }
 
 /// Compiles one program, or the three of a gradient. Those hand buffers to each other, so they get one contiguous axis,
-/// one grid of ranks and one layout for each size.
+/// one grid of ranks and one layout for each span.
 fn compile_together<const N: usize>(
     programs: [Program; N],
     options: &Options,
@@ -171,13 +171,13 @@ fn lay_out_buffers(programs: Vec<PlannedProgram>, request: &Request, isa: Isa) -
         all_segments.map(|segment| (&segment.schedule, &segment.plan)),
     );
 
-    // The classes of all programs are laid out in one call, so that buffers of one size agree.
+    // The classes of all programs are laid out in one call, so that buffers of one span agree.
     let mut classes = Vec::new();
     for planned in &programs {
         classes.extend_from_slice(planned.classes());
     }
-    // This rank's box of a field of that size, with its halo.
-    let held_here = |size| shares.held(rank, size);
+    // This rank's box of a field of that span, with its halo.
+    let held_here = |span| shares.held(rank, span);
     let mut layouts = Layout::all(&first.program, &classes, aligned_for, isa, held_here);
 
     let mut compiled = Vec::new();

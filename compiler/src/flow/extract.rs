@@ -9,7 +9,6 @@ use super::segment::{AlongBlock, Segment};
 use super::sizes::OperationSizes;
 use super::snapshots::{Snapshot, Snapshots};
 use super::spans::StatementSpan;
-use crate::places::Ratios;
 use crate::program::{
     Field, Formula, Graph, Leaf, Node, NodeId, Operation, Origin, Program, Statement, Version,
 };
@@ -20,7 +19,6 @@ pub fn segments(
     spans: &[StatementSpan],
     snapshots: &Snapshots,
     sizes: &OperationSizes,
-    ratios: &Arc<Ratios>,
 ) -> Vec<Segment> {
     let mut fields = [&program.fields[..], &program.locals[..]].concat();
     let mut snapshots_before = FxHashMap::<usize, Vec<Snapshot>>::default();
@@ -38,7 +36,6 @@ pub fn segments(
     let extractor = Extractor {
         program,
         sizes,
-        ratios,
         fields: fields.into(),
         snapshots_before,
         record_names,
@@ -57,7 +54,7 @@ pub fn segments(
 struct Extractor<'a> {
     program: &'a Program,
     sizes: &'a OperationSizes<'a>,
-    ratios: &'a Arc<Ratios>,
+
     /// Those of the state, the locals, and then a local for each snapshot.
     fields: Arc<[Field]>,
     /// The snapshots that are taken just before each statement.
@@ -161,19 +158,19 @@ impl Extractor<'_> {
     fn segment(&self, span: &StatementSpan, draft: SegmentDraft) -> Segment {
         let mut subgraph = self.subgraph(&draft);
         let mut operations = Vec::new();
-        let mut sizes = Vec::new();
+        let mut index_spans = Vec::new();
         for &drafted in &draft.operations {
             match drafted {
                 Drafted::Written(mut operation) => {
-                    sizes.push(self.sizes.size(&operation));
+                    index_spans.push(self.sizes.span(&operation));
                     *operation.value_mut() = subgraph.moved[&operation.value()];
                     operations.push(operation);
                 }
                 Drafted::Snapshot(Snapshot { of, local, .. }) => {
-                    sizes.push(self.fields[local].size);
+                    index_spans.push(self.fields[local].span);
                     operations.push(Operation::Assign {
                         field: local,
-                        region: self.fields[local].region(),
+                        region: self.fields[local].span,
                         value: subgraph.graph.add(self.read(&draft, of)),
                         fresh: true,
                     });
@@ -187,13 +184,13 @@ impl Extractor<'_> {
         Segment {
             precision: self.program.precision,
             grid: self.program.grid.clone(),
-            ratios: self.ratios.clone(),
+            ratios: self.program.ratios.clone(),
             fields: self.fields.clone(),
             graph: subgraph.graph,
             uniforms: Formula::extract_all(&self.program.timeline, &subgraph.uniforms),
             operations,
             along: draft.along,
-            sizes,
+            spans: index_spans,
             statements: draft.statements,
             names,
             named: subgraph.named,

@@ -77,7 +77,7 @@ fn back_through_run(run: &Run, segments: &mut [Segment], live: &mut Live) {
             continue;
         };
         let replaces_all = matches!(operation, Operation::Assign { fresh: true, .. })
-            || operation.region() == Some(segment.fields[field].region());
+            || operation.region() == Some(segment.fields[field].span);
         // A plane may read the old values of the later ones.
         let mut blocks = segment.along.iter();
         let is_swept = blocks.any(|block| block.operations.contains(&index));

@@ -16,23 +16,19 @@ mod snapshots;
 mod spans;
 mod splices;
 
-use std::sync::Arc;
-
 pub use control::{Control, Flow, Run, Splice};
 pub use segment::{AlongBlock, Passes, Segment};
 
-use crate::places::Ratios;
 use crate::program::Program;
 
 /// There is always a segment, even if it is empty. `is_shared` says that ranks will share the grid.
 pub fn cut(program: &Program, is_shared: bool) -> (Flow, Vec<Segment>) {
-    let ratios = Arc::new(Ratios::of(program));
-    let sizes = sizes::OperationSizes::of(program, &ratios);
+    let sizes = sizes::OperationSizes::of(program);
     let levels = spans::Levels::new(program, &sizes, is_shared);
     let (mut flow, mut spans) = spans::find(program, &levels);
     let snapshots = snapshots::find(program, &spans);
     sinking::sink(program, &levels, &snapshots, &flow, &mut spans);
-    let segments = extract::segments(program, &spans, &snapshots, &sizes, &ratios);
+    let segments = extract::segments(program, &spans, &snapshots, &sizes);
     // Follows the snapshots, which may be all that a span has to do.
     let mut segments = drop_empty(&mut flow, segments);
     liveness::mark(&flow, &mut segments, program.fields.len());

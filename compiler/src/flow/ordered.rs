@@ -88,8 +88,8 @@ fn may_join_a_block(program: &Program, operation: &Operation) -> bool {
     };
     let field = program.field(field);
     let extent = region.extent();
-    let is_edge =
-        Axis::all().any(|axis| extent[axis] <= EDGE_PLANES && extent[axis] < field.size[axis]);
+    let is_edge = Axis::all()
+        .any(|axis| extent[axis] <= EDGE_PLANES && extent[axis] < field.span.extent()[axis]);
     (fresh || is_edge)
         && !field.is_table
         && program.graph.below(value).len() <= MAX_JOINING_NODES

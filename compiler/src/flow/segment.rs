@@ -11,7 +11,7 @@ use crate::program::{
     Direction, Field, FieldId, Formula, Graph, Grid, IdRange, NodeId, Operation, Origin, Precision,
     Version,
 };
-use crate::region::Point;
+use crate::region::Region;
 
 /// Its versions are its own: version `f` is field `f` when the segment starts, be it a local or not, and version
 /// `fields.len() + i` is what operation `i` leaves.
@@ -28,8 +28,8 @@ pub struct Segment {
     pub operations: Vec<Operation>,
     /// Its ordered blocks, in order.
     pub along: Vec<AlongBlock>,
-    /// The size whose indices each operation runs over.
-    pub sizes: Vec<Point>,
+    /// The span whose indices each operation runs over.
+    pub spans: Vec<Region>,
     /// The statement of the program that each operation stands for.
     pub statements: Vec<usize>,
     /// What each operation serves, in the program's words.

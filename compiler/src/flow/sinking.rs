@@ -207,7 +207,7 @@ impl Sinker<'_> {
         for (field, count) in transfers {
             let field = self.program.field(field);
             if field.axes() == self.program.grid.has_axes() {
-                points += count * field.region().volume();
+                points += count * field.span.volume();
             }
         }
         points

@@ -1,8 +1,8 @@
-//! The size over which each operation runs, and how fine a grid it touches.
+//! The span of indices over which each operation runs, and how fine a grid it touches.
 
-use crate::places::Ratios;
+use crate::places::divided_up;
 use crate::program::{FieldId, Leaf, Node, Offset, Operation, Program};
-use crate::region::{AXES, Axis, Point, by_axis};
+use crate::region::{AXES, Axis, Region, by_axis};
 
 /// A number for each axis that has one.
 type PartialPoint = [Option<i64>; AXES];
@@ -32,40 +32,41 @@ impl Fineness {
 /// Of the fields that an expression reads.
 #[derive(Clone, Copy, Default)]
 struct SizesRead {
-    /// The least, in the expression's own indices.
-    size: PartialPoint,
+    /// The two ends of what their spans have in common, in the expression's own indices.
+    start: PartialPoint,
+    end: PartialPoint,
     /// That of the finest.
     ratio: PartialPoint,
 }
 
 pub struct OperationSizes<'a> {
     program: &'a Program,
-    ratios: &'a Ratios,
-    /// For each node. Empty if all fields have one size.
+    /// For each node. Empty if all fields have one span.
     reads: Vec<SizesRead>,
 }
 
 impl<'a> OperationSizes<'a> {
-    pub fn of(program: &'a Program, ratios: &'a Ratios) -> OperationSizes<'a> {
+    pub fn of(program: &'a Program) -> OperationSizes<'a> {
         let mut sizes = OperationSizes {
             program,
-            ratios,
             reads: Vec::new(),
         };
-        if ratios.has_one_size() {
+        if program.ratios.has_one_span() {
             return sizes;
         }
         for node in program.graph.nodes() {
             let mut read = SizesRead::default();
             for operand in node.operands() {
                 let below = sizes.reads[operand.index()];
-                read.size = least(read.size, below.size);
+                read.start = by_axis(|axis| read.start[axis].max(below.start[axis]));
+                read.end = least(read.end, below.end);
                 read.ratio = least(read.ratio, below.ratio);
             }
             match *node {
                 Node::Leaf(Leaf::Read(version)) => read = sizes.of_field(program.field_of(version)),
                 Node::Shift(_, offsets) => {
-                    read.size = by_axis(|axis| seen_through(offsets.0[axis], read.size[axis]?));
+                    read.start = by_axis(|axis| seen_through(offsets.0[axis], read.start[axis]?));
+                    read.end = by_axis(|axis| seen_through(offsets.0[axis], read.end[axis]?));
                 }
                 _ => {}
             }
@@ -78,10 +79,10 @@ impl<'a> OperationSizes<'a> {
         let field = self.program.field(field);
         let mut read = SizesRead::default();
         for axis in Axis::all().filter(|&axis| field.axes()[axis]) {
-            let size = field.size[axis];
-            read.size[axis] = Some(size);
-            if size > 1 {
-                read.ratio[axis] = Some(self.ratios.along(axis, size));
+            read.start[axis] = Some(field.span.lo[axis]);
+            read.end[axis] = Some(field.span.hi[axis]);
+            if field.span.extent()[axis] > 1 {
+                read.ratio[axis] = Some(self.program.ratios.along(axis, &field.span));
             }
         }
         read
@@ -93,14 +94,17 @@ impl<'a> OperationSizes<'a> {
     }
 
     /// Its target's, or else one that suits its reads and holds its points.
-    pub fn size(&self, operation: &Operation) -> Point {
+    pub fn span(&self, operation: &Operation) -> Region {
         if let Some(field) = operation.target() {
-            return self.program.field(field).size;
+            return self.program.field(field).span;
         }
-        let read = self.read_by(operation).size;
-        let size = by_axis(|axis| read[axis].unwrap_or(self.program.grid.size[axis]));
-        let snapped = self.ratios.snapped(size);
-        by_axis(|axis| snapped[axis].max(operation.covered().hi[axis]))
+        let read = self.read_by(operation);
+        let common = Region {
+            lo: read.start.map(|start| start.unwrap_or(0)),
+            hi: by_axis(|axis| read.end[axis].unwrap_or(self.program.grid.size[axis])),
+        };
+        let snapped = self.program.ratios.snapped(&common);
+        snapped.hull(&operation.covered())
     }
 
     pub fn fineness(&self, operation: &Operation) -> Fineness {
@@ -113,13 +117,13 @@ impl<'a> OperationSizes<'a> {
     /// Whether it is on a coarse level that has at most so many points on an axis.
     pub fn is_on_a_tiny_level(&self, operation: &Operation, points: i64) -> bool {
         let Fineness(ratio) = self.fineness(operation);
-        let size = self.size(operation);
+        let size = self.span(operation).extent();
         Axis::all().any(|axis| ratio[axis] > Some(1) && size[axis] <= points)
     }
 }
 
-/// The size that a field seems to have when it is read at an index: 9 points at `2*x` are 5. `None` at a fixed index.
-fn seen_through(offset: Offset, size: i64) -> Option<i64> {
+/// Where an end of a field's span seems to be when it is read at an index: 9 points at `2*x` are 5. `None` at a fixed index.
+fn seen_through(offset: Offset, end: i64) -> Option<i64> {
     let [times, _, over] = offset.terms()?;
-    Some((size.saturating_mul(over) - 1) / times + 1)
+    Some(divided_up(end.saturating_mul(over), times))
 }

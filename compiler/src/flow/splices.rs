@@ -220,7 +220,7 @@ fn concatenate(tail: &Segment, head: &Segment, passes: Passes) -> Segment {
         *operation.value_mut() = moved[operation.value().index()];
         splice.operations.push(operation);
     }
-    splice.sizes.extend_from_slice(&head.sizes);
+    splice.spans.extend_from_slice(&head.spans);
     splice.statements.extend_from_slice(&head.statements);
     splice.names.extend_from_slice(&head.names);
     splice

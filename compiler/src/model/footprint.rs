@@ -32,7 +32,7 @@ pub fn arrays_of(
             schedule.grid.hi[axis] == 1
                 || (schedule.buffers[slot].axes[axis] && terms[axis].is_some())
         });
-        let size = schedule.ghosts_of(slot).size;
+        let size = schedule.ghosts_of(slot).span.extent();
         let present = Axis::all().filter(|&axis| axes[axis]);
         let elements: f64 = present.map(|axis| size[axis] as f64).product();
 

@@ -56,7 +56,7 @@ pub(super) fn pass_span(schedule: &Schedule, axes: [bool; AXES], precision: Prec
             && buffer.axes == axes
             && buffer.ring_buffer.is_none()
         {
-            let weight = schedule.ghosts_of(slot).region().volume();
+            let weight = schedule.ghosts_of(slot).span.volume();
             weights += weight;
             for axis in Axis::all() {
                 sum[axis] += weight * (reach.extent()[axis] - 1) as f64;

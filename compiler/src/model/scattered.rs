@@ -79,7 +79,7 @@ pub(super) fn computed_tables(program: &Program, fitted: &Fitted) -> Vec<Rate> {
         };
         let [planes, rows, points] = by_axis(|axis| {
             if field.axes()[axis] {
-                field.size[axis] as f64
+                field.span.extent()[axis] as f64
             } else {
                 1.0
             }

@@ -1,5 +1,7 @@
 //! What a read beyond the edge of a field gives.
 
+use std::ops::Range;
+
 /// The pictures show the two points before an axis that holds `a b c d`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -39,6 +41,17 @@ pub enum Beyond {
 }
 
 impl Beyond {
+    fn moved(self, by: i64) -> Beyond {
+        match self {
+            Beyond::Point(point) => Beyond::Point(point + by),
+            Beyond::Opposite { point, twice } => Beyond::Opposite {
+                point: point + by,
+                twice,
+            },
+            Beyond::Constant(_) => self,
+        }
+    }
+
     pub fn point(self) -> Option<i64> {
         match self {
             Beyond::Point(point) | Beyond::Opposite { point, .. } => Some(point),
@@ -119,13 +132,18 @@ impl Boundary {
             .any(|mode| !matches!(mode, Mode::Constant(_)))
     }
 
-    /// What a read at `index` gives on an axis of `size` points, or `None` if it is not possible.
-    pub fn at(self, index: i64, size: i64) -> Option<Beyond> {
-        match index {
-            ..0 => Some(self.low?.at(index, size)),
-            _ if index < size => Some(Beyond::Point(index)),
-            _ => Some(self.high?.at(index, size)),
+    /// What a read at `index` gives on an axis with the indices of `span`, or `None` if it is not possible.
+    pub fn at(self, index: i64, span: Range<i64>) -> Option<Beyond> {
+        if span.contains(&index) {
+            return Some(Beyond::Point(index));
         }
+        let mode = if index < span.start {
+            self.low?
+        } else {
+            self.high?
+        };
+        let from_the_start = mode.at(index - span.start, span.end - span.start);
+        Some(from_the_start.moved(span.start))
     }
 
     pub fn is_same_as(self, other: Boundary) -> bool {

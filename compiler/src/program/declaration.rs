@@ -77,9 +77,9 @@ pub struct Field {
     pub name: String,
     /// In the order of the declaration, which is that of its files. At most one is a point set.
     pub dimensions: Vec<Dimension>,
-    /// On an axis that a table lacks, the grid's.
-    pub size: Point,
-    /// Read-only: it is declared with a list of axes. A field that lists all the grid's axes, to give one a size of its
+    /// The indices that it has, none of which is negative. On an axis that a table lacks, the grid's.
+    pub span: Region,
+    /// Read-only: it is declared with a list of axes. A field that lists all the grid's axes, to give one a span of its
     /// own, is no table.
     pub is_table: bool,
     /// In f64. Its leaves are constants, `Coordinate`, `Time`, `PointIndex`, `Random`, earlier scalars, and reads of
@@ -97,8 +97,9 @@ impl Field {
         self.dimensions.contains(&dimension)
     }
 
-    pub fn region(&self) -> Region {
-        Region::of_size(self.size)
+    /// Where a read at this index of an axis gets its value, or `None` if it is not possible.
+    pub fn source_of(&self, axis: Axis, index: i64) -> Option<Beyond> {
+        self.boundary[axis].at(index, self.span.along(axis))
     }
 
     pub fn axes(&self) -> [bool; AXES] {
@@ -111,8 +112,8 @@ impl Field {
         let mut sources = [Beyond::Point(0); AXES];
         for axis in Axis::all() {
             if self.has(Dimension::Axis(axis)) {
-                sources[axis] = self.boundary[axis]
-                    .at(at[axis], self.size[axis])
+                sources[axis] = self
+                    .source_of(axis, at[axis])
                     .expect("the read is possible");
             }
         }

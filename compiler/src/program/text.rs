@@ -1,6 +1,7 @@
 //! The text form of a program. Axes have their declared names, and regions are in the order of storage.
 
 use std::fmt::{self, Write};
+use std::ops::Range;
 
 use cranelift_entity::EntityRef;
 
@@ -190,9 +191,10 @@ impl Program {
     }
 
     fn field_text(&self, field: &Field) -> String {
-        let sized = |axis| match field.size[axis] {
-            size if size == self.grid.size[axis] => self.grid.name(axis).to_owned(),
-            size => format!("{} = {size}", self.grid.name(axis)),
+        let sized = |axis| match field.span.along(axis) {
+            span if span == (0..self.grid.size[axis]) => self.grid.name(axis).to_owned(),
+            Range { start: 0, end } => format!("{} = {end}", self.grid.name(axis)),
+            span => format!("{} = {span:?}", self.grid.name(axis)),
         };
         let dimension = |dimension: &Dimension| match *dimension {
             Dimension::Axis(axis) if field.boundary[axis] == Boundary::NONE => sized(axis),

@@ -14,6 +14,7 @@ use super::graph::{Leaf, Node, NodeId, Version};
 use super::handles::PointSetId;
 use super::statement::{Operation, Statement, Tape};
 use super::whole::Program;
+use crate::program::Mode;
 use crate::region::{Axis, Region};
 use crate::verifier::{Verdict, ensure};
 
@@ -26,7 +27,7 @@ impl Program {
     pub fn verify(&self) -> Verdict {
         ensure!(!self.grid.region().is_empty(), "the grid is empty");
         for field in self.fields.iter().chain(&self.locals) {
-            self.verify_size(field)?;
+            self.verify_span(field)?;
         }
         self.verify_start_values()?;
 
@@ -53,13 +54,14 @@ impl Program {
     }
 
     /// A field may differ from the grid only on the axes that it has.
-    fn verify_size(&self, field: &Field) -> Verdict {
-        let Field { name, size, .. } = field;
+    fn verify_span(&self, field: &Field) -> Verdict {
+        let Field { name, span, .. } = field;
         for axis in Axis::all() {
-            let may_differ = field.axes()[axis] && size[axis] > 0;
+            let range = span.along(axis);
+            let may_differ = field.axes()[axis] && range.start >= 0 && !range.is_empty();
             ensure!(
-                size[axis] == self.grid.size[axis] || may_differ,
-                "{name} has the size {size:?}"
+                range == (0..self.grid.size[axis]) || may_differ,
+                "{name} has the span {span}"
             );
         }
         Ok(())
@@ -90,9 +92,9 @@ impl Program {
             match declared {
                 Declared::Field(id) => {
                     let field = &self.fields[id];
-                    let region = field.start_region.unwrap_or(field.region());
+                    let region = field.start_region.unwrap_or(field.span);
                     ensure!(
-                        field.region().contains(&region),
+                        field.span.contains(&region),
                         "{} starts on {region}",
                         field.name
                     );
@@ -171,9 +173,14 @@ fn is_constant_or_time(leaf: Leaf) -> bool {
 fn verify_read(field: &Field, read: &Region) -> Verdict {
     for axis in Axis::all().filter(|&axis| field.axes()[axis]) {
         let ends = [field.boundary[axis].low, field.boundary[axis].high];
-        let [below, above] = ends.map(|mode| if mode.is_some() { MAX_BEYOND_EDGE } else { 0 });
+        let [below, above] = ends.map(|mode| match mode {
+            None => 0,
+            Some(Mode::Constant(_)) => i64::MAX,
+            Some(_) => MAX_BEYOND_EDGE,
+        });
         ensure!(
-            -below <= read.lo[axis] && read.hi[axis] <= field.size[axis] + above,
+            field.span.lo[axis] - read.lo[axis] <= below
+                && read.hi[axis] - field.span.hi[axis] <= above,
             "{} is read on {read}",
             field.name
         );
@@ -309,7 +316,7 @@ impl StepVerifier<'_> {
         let program = self.program;
         let region = operation.covered();
         let whole = match operation.target() {
-            Some(field) => program.field(field).region(),
+            Some(field) => program.field(field).span,
             None => Region::of_size(region.hi),
         };
         ensure!(

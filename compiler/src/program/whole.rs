@@ -1,5 +1,7 @@
 //! A program as a whole.
 
+use std::sync::Arc;
+
 use cranelift_entity::EntityRef;
 
 use super::declaration::{Declared, Field, FieldList, Grid, PointSet, Record, Scalar, Until};
@@ -8,12 +10,15 @@ use super::handles::{FieldId, IdRange, PointSetId, ScalarId};
 use super::origins::Origins;
 use super::real::Precision;
 use super::statement::{Operation, Statement, Tape};
+use crate::places::Ratios;
 use crate::region::Region;
 
 #[derive(Clone, Debug)]
 pub struct Program {
     pub precision: Precision,
     pub grid: Grid,
+    /// Where the points of each span lie. The programs of a gradient all have those of the original.
+    pub ratios: Arc<Ratios>,
     /// `None` where neither the program nor an override gives a number: a run then does one step by default.
     pub steps: Option<u64>,
     /// Those that are part of the state.
@@ -109,7 +114,11 @@ impl Program {
 
     /// The grid, each field and each box that a statement covers.
     pub fn boxes(&self) -> impl Iterator<Item = Region> {
-        let fields = self.fields.iter().chain(&self.locals).map(Field::region);
+        let fields = self
+            .fields
+            .iter()
+            .chain(&self.locals)
+            .map(|field| field.span);
         let reduced = self
             .scalars
             .iter()

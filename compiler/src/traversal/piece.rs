@@ -56,11 +56,12 @@ impl Piece {
         }
         // Keeps to the sweep's region. Where that passes the grid's edge, an edge point brings those beyond it.
         let region = &sweep.region;
+        let span = &sweep.lattice.span;
         for axis in Axis::all() {
-            if points.lo[axis] == 0 || region.lo[axis] > points.lo[axis] {
+            if points.lo[axis] == span.lo[axis] || region.lo[axis] > points.lo[axis] {
                 points.lo[axis] = region.lo[axis];
             }
-            if points.hi[axis] == sweep.lattice.size[axis] || region.hi[axis] < points.hi[axis] {
+            if points.hi[axis] == span.hi[axis] || region.hi[axis] < points.hi[axis] {
                 points.hi[axis] = region.hi[axis];
             }
         }

@@ -3,6 +3,8 @@
 use insta::assert_snapshot;
 use stencilc_compiler::program::{Operation, Program};
 
+use stencilc_compiler::region::Region;
+
 use crate::diagnostics::{declarations, statements};
 use crate::meaning::{region, step, value};
 use crate::{HEAD, program, report};
@@ -40,7 +42,7 @@ fn a_field_has_the_size_that_it_states_or_that_of_its_start_value() {
     for (declaration, [y, x], is_table) in cases {
         let program = declared(&format!("{STAGGERED} {declaration}"), "");
         assert_eq!(
-            (program.fields[3].size, program.fields[3].is_table),
+            (program.fields[3].span.hi, program.fields[3].is_table),
             ([1, y, x], is_table),
             "{declaration}"
         );
@@ -179,7 +181,7 @@ fn a_recursion_ends_at_a_size() {
         program
             .locals
             .iter()
-            .map(|local| local.size[2])
+            .map(|local| local.span.extent()[2])
             .collect::<Vec<_>>(),
         [15, 8, 4, 2]
     );
@@ -195,7 +197,7 @@ fn a_loop_whose_counter_picks_a_size_is_written_out() {
         program
             .locals
             .iter()
-            .map(|local| local.size[2])
+            .map(|local| local.span.extent()[2])
             .take(2)
             .collect::<Vec<_>>(),
         [5, 30]
@@ -274,7 +276,51 @@ fn a_v_cycle_has_a_level_for_each_size() {
         .locals
         .iter()
         .step_by(2)
-        .map(|local| local.size)
+        .map(|local| local.span.extent())
         .collect();
     assert_eq!(sizes, [[1, 17, 33], [1, 9, 17], [1, 5, 9], [1, 3, 5]]);
+}
+
+#[test]
+fn an_expression_has_the_span_that_its_parts_have_in_common() {
+    let strip = "field s[y = 1..4, x = 7..=29]  boundary s: constant(0)";
+    let cases = [
+        ("s[x+2]", [1..4, 7..30]),
+        ("s + crop(u, x, 20, 35)", [1..4, 20..30]),
+        ("s[2*x]", [1..4, 4..15]),
+        ("s[floor(y/2)]", [2..8, 7..30]),
+        ("s[y = 15]", [0..20, 7..30]),
+        ("zeros(crop([u, u], y, 18, 20))", [18..20, 0..30]),
+        ("crop(x, x, 25, 40)", [0..20, 25..40]),
+    ];
+    for (start, [y, x]) in cases {
+        let program = declared(&format!("{strip}  field a = {start}"), "");
+        assert_eq!(
+            program.fields[2].span,
+            Region::of_ranges([0..1, y, x]),
+            "{start}"
+        );
+    }
+}
+
+#[test]
+fn errors_in_spans() {
+    let source = "grid y = 20, x = 30
+field u
+field left[y, x = 0..5]
+field right[y, x = 25..30]
+boundary left: constant(0)
+field empty[y, x = 9..9]
+field negative[y, x = -5..30]
+field distant[y, x = 1000..1005]
+field both = left + right
+points p = [[3, 24.5]]
+step {
+    right[x = 3] = 1
+    u[x = 20] = right
+    u = crop(u, x, 4, 2)
+    right[@p] += 1
+    record total = sum(left * right)
+}";
+    assert_snapshot!(report(source));
 }

@@ -2,6 +2,7 @@
 
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::{Backend, Plan, Request};
+use stencilc_compiler::region::Region;
 use stencilc_compiler::schedule::Strategy;
 use stencilc_compiler::{Compiled, Options, compile};
 
@@ -247,7 +248,12 @@ fn coarse_levels_leave_ranks_without_a_point_and_small_ones_share_strides() {
     );
     let owned = |size| {
         (0..64)
-            .map(|rank| compiled.shares.owned(rank, [size; 3]).volume())
+            .map(|rank| {
+                compiled
+                    .shares
+                    .owned(rank, Region::of_size([size; 3]))
+                    .volume()
+            })
             .collect::<Vec<_>>()
     };
     for size in [129, 33, 3] {

@@ -135,12 +135,12 @@ impl<'a> Sweeps<'a> {
             let ghosts = &self.schedule().ghosts[self.schedule().buffers[slot].ghosts];
             // On each axis, the region's own indices and those of their images.
             let [planes, rows, columns] = by_axis(|axis: Axis| {
-                let size = ghosts.size[axis];
+                let (lo, hi) = (ghosts.span.lo[axis], ghosts.span.hi[axis]);
                 let depth = ghosts.depth[axis];
                 let written = region.lo[axis]..region.hi[axis];
                 let mut indices = Vec::new();
-                for ghost in (-depth..0).chain(size..size + depth) {
-                    let source = ghosts.rules[axis].at(ghost, size).and_then(Beyond::point);
+                for ghost in (lo - depth..lo).chain(hi..hi + depth) {
+                    let source = ghosts.rules[axis].at(ghost, lo..hi).and_then(Beyond::point);
                     if source.is_some_and(|source| written.contains(&source)) {
                         indices.push(ghost);
                     }

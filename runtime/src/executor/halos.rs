@@ -63,8 +63,8 @@ impl Exchange {
         let compiled = site.compiled();
         let slots: Vec<_> = fields.iter().copied().map(Slot::of_field).collect();
         let stored = |rank, slot: Slot| {
-            let size = compiled.program.fields[slot.index()].size;
-            compiled.shares.held(rank, size).stored
+            let span = compiled.program.fields[slot.index()].span;
+            compiled.shares.held(rank, span).stored
         };
         Exchange::new(site, &compiled.segments[0].schedule, &slots, &stored)
     }
@@ -158,9 +158,9 @@ fn halo_boxes(
     let mut boxes = Vec::new();
     for &slot in slots {
         let buffer = &schedule.buffers[slot];
-        let size = schedule.ghosts_of(slot).size;
-        let readers_part = shares.owned(reader, size);
-        let owners_part = shares.owned(owner, size);
+        let span = schedule.ghosts_of(slot).span;
+        let readers_part = shares.owned(reader, span);
+        let owners_part = shares.owned(owner, span);
         let mut wanted = wanted(reader, slot);
         // Along an axis that the field lacks, the neighbours have nothing that the reader has not.
         for axis in Axis::all().filter(|&axis| !buffer.axes[axis]) {
@@ -171,7 +171,7 @@ fn halo_boxes(
             if reader == owner && wraps == HOME {
                 continue;
             }
-            let onto_the_grid = by_axis(|axis| -wraps[axis] * size[axis]);
+            let onto_the_grid = by_axis(|axis| -wraps[axis] * span.extent()[axis]);
             let region = wanted.shifted(onto_the_grid).intersect(&owners_part);
             if !region.is_empty() {
                 boxes.push(HaloBox {

@@ -22,7 +22,7 @@ impl State {
     /// The size of a copy of a field. The budget counts an equal share of its points for each rank.
     pub(super) fn stack_size_of(&self, field: FieldId) -> StackSize {
         let compiled = self.compiled();
-        let points = compiled.program.fields[field].region().volume();
+        let points = compiled.program.fields[field].span.volume();
         let bytes = points * compiled.program.precision.bytes() as f64;
         let share = (bytes / compiled.main().plan.ranks() as f64).ceil();
         StackSize::new(share, self.buffer(field).bytes)

@@ -18,7 +18,7 @@ impl State {
                 let mut shape = Vec::new();
                 for (dimension, stored) in field.dimensions.iter().zip(self.shape(id)) {
                     shape.push(match *dimension {
-                        Dimension::Axis(axis) => field.size[axis] as usize,
+                        Dimension::Axis(axis) => field.span.extent()[axis] as usize,
                         Dimension::Time if self.site.computed_tables.contains(&id) => {
                             self.step as usize
                         }
@@ -44,7 +44,7 @@ impl State {
         let has_axis = self.buffer(field).spec.axes;
         let owned = compiled
             .shares
-            .owned(compiled.rank, compiled.program.grid.size);
+            .owned(compiled.rank, compiled.program.grid.region());
         let is_first_along =
             |axis: Axis| has_axis[axis] || owned.lo[axis] == 0 && owned.hi[axis] > 0;
         compiled.rank < compiled.shares.ranks() && Axis::all().all(is_first_along)

@@ -46,7 +46,8 @@ impl State {
         let mut origin = Vec::new();
         for dimension in &field.dimensions {
             if let Dimension::Axis(axis) = *dimension {
-                origin.push(self.buffer(adjoint).layout.owned.lo[axis] as usize);
+                let first = self.buffer(adjoint).layout.owned.lo[axis];
+                origin.push((first - field.span.lo[axis]) as usize);
             }
         }
         let mut entries = sums.indexed_iter_mut();
@@ -121,11 +122,11 @@ impl State {
                             index % interpolation.width() == target.remainders[position]
                         })?;
                     let read = target.offsets.0[position].of(corner);
-                    let source = field.boundary[axis].at(read, field.size[axis])?;
+                    let source = field.source_of(axis, read)?;
                     if let Beyond::Opposite { .. } = source {
                         sign = -sign;
                     }
-                    index.push(source.point()? as usize);
+                    index.push((source.point()? - field.span.lo[axis]) as usize);
                 }
             }
         }

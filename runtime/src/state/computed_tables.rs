@@ -22,7 +22,7 @@ pub fn table_rows(compiled: &Compiled, tables: &[FieldId], points: &[PointSet]) 
         let mut row = 1.0;
         for &dimension in &field.dimensions {
             row *= match dimension {
-                Dimension::Axis(axis) => field.size[axis] as f64,
+                Dimension::Axis(axis) => field.span.extent()[axis] as f64,
                 Dimension::Points(set) => points[set].positions.len() as f64,
                 Dimension::Time => 1.0,
             };

@@ -1,7 +1,6 @@
 //! Gives a state's fields and scalars their start values.
 
 use stencilc_compiler::program::{Declared, Dimension, FieldId, ScalarId};
-use stencilc_compiler::region::{Region, by_axis};
 use stencilc_compiler::total::Total;
 
 use super::simulation::State;
@@ -61,12 +60,12 @@ impl State {
             });
         };
 
-        let size = by_axis(|axis| compiled.program.grid.size[axis].max(region.hi[axis]));
-        let owned = region.intersect(&compiled.shares.owned(compiled.rank, size));
+        let span = compiled.program.grid.region().hull(&region);
+        let owned = region.intersect(&compiled.shares.owned(compiled.rank, span));
         let formula = StartFormula {
             formula: &scalar.start,
-            size,
-            possible: Region::of_size(size),
+            span,
+            possible: span,
         };
         let fields = self.field_buffers();
         let operands = StartOperands {

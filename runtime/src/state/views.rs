@@ -16,7 +16,7 @@ use crate::storage::{Buffer, BufferSpec, HOME, LayerIndex, Storage};
 
 /// What this process holds of one dimension of a field.
 struct LocalDimension {
-    /// Its first index in the whole field.
+    /// Its first index in the array of the whole field, which counts from the start of the field's span.
     origin: usize,
     extent: usize,
     /// In elements.
@@ -127,7 +127,7 @@ impl State {
         let dimensions = &self.site.program().fields[field].dimensions;
         dimensions.iter().map(move |dimension| match *dimension {
             Dimension::Axis(axis) => LocalDimension {
-                origin: owned.lo[axis] as usize,
+                origin: (owned.lo[axis] - buffer.layout.grid.lo[axis]) as usize,
                 extent: owned.extent()[axis] as usize,
                 stride: buffer.strides[axis] as usize,
             },

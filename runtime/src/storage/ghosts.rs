@@ -49,15 +49,15 @@ pub struct GhostCells {
 
 /// The images along one axis whose sources this process holds.
 fn images_along(axis: Axis, ghosts: &Ghosts, layout: &Layout) -> Vec<Image> {
-    let size = layout.grid.hi[axis];
+    let span = layout.grid.along(axis);
     let depth = ghosts.depth[axis];
     let rule = ghosts.rules[axis];
     let mut images = Vec::new();
     for segment in &layout.intervals[axis] {
-        let below = segment.lo - depth..0;
-        let above = size..segment.hi + depth;
+        let below = segment.lo - depth..span.start;
+        let above = span.end..segment.hi + depth;
         for ghost in below.chain(above) {
-            let (source, twice) = match rule.at(ghost, size) {
+            let (source, twice) = match rule.at(ghost, span.clone()) {
                 Some(Beyond::Point(point)) => (point, None),
                 Some(Beyond::Opposite { point, twice }) => (point, Some(twice)),
                 Some(Beyond::Constant(_)) | None => continue,
@@ -65,7 +65,7 @@ fn images_along(axis: Axis, ghosts: &Ghosts, layout: &Layout) -> Vec<Image> {
             // Across a periodic seam, the source is in the next copy of the grid.
             let mut wrap = segment.wrap;
             if rule.is_periodic() {
-                wrap += ghost.signum();
+                wrap += (ghost - source).signum();
             }
             if let Some(holder) = layout.interval(axis, wrap)
                 && (holder.lo..holder.hi).contains(&source)
@@ -304,11 +304,11 @@ impl GhostCells {
         let mut cells = *grid;
         for axis in Axis::all() {
             let depth = self.ghosts.depth[axis];
-            let size = grid.hi[axis];
+            let Range { start, end } = grid.along(axis);
             (cells.lo[axis], cells.hi[axis]) = match sides[axis] {
-                -1 => (-depth, 0),
-                0 => (0, size),
-                _ => (size, size + depth),
+                -1 => (start - depth, start),
+                0 => (start, end),
+                _ => (end, end + depth),
             };
         }
         cells
@@ -336,7 +336,7 @@ impl GhostCells {
     fn constant_at<T: Real>(&self, point: Point, grid: &Region) -> Option<T> {
         let mut value = None;
         for &axis in &self.padding_order {
-            match self.ghosts.rules[axis].at(point[axis], grid.hi[axis])? {
+            match self.ghosts.rules[axis].at(point[axis], grid.along(axis))? {
                 Beyond::Point(_) => {}
                 Beyond::Opposite { twice, .. } => {
                     value = value.map(|value| reflected(value, Some(twice)));

@@ -16,7 +16,13 @@ const USUAL_SEEDS: std::ops::Range<u64> = 0..60;
 const PLANS_EACH: usize = 1;
 
 /// What the drawn programs have too seldom: several grids, and scalars and tables that are read in every way.
-const WRITTEN: [&str; 5] = [
+const WRITTEN: [&str; 6] = [
+    "grid y = 5, x = 30  steps 4  field u = random(1)  field left[y, x = 0..4] = random(2)
+     field right[y = 1..5, x = 25..30] = u^2  boundary u: mirror  boundary left, right: constant(0)
+     step {
+         left = 0.7 * left + diff(u, x, 1, 2) * u  right = sin(right[x-1]) + u[y-1]
+         u += (left - right * right[y+1]) / 4  record edge = sum(crop(u, x, 20, 28) * right)
+     }",
     "grid y = 9, x = 17  steps 2  field u = random(1)  field f = random(2)
      fn blur(e, a) = (e[a-1] + 2*e + e[a+1]) / 4
      fn up(e, a) = (e[floor(a/2)] + e[floor((a+1)/2)]) / 2

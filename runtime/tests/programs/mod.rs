@@ -5,6 +5,7 @@ mod blocks;
 mod expression;
 mod grids;
 mod size;
+mod strips;
 mod terse;
 
 use expression::Expression;
@@ -15,8 +16,9 @@ use stencilc_compiler::diagnostic::Diagnostic;
 
 /// Errors that depend on sizes and positions which the author does not follow. It then tries again.
 const BAD_LUCK: [&str; 2] = ["first image", "cannot be read at"];
-/// The same where fields differ in size.
-const BAD_LUCK_WITH_SIZES: [&str; 5] = [
+/// The same where fields differ in span.
+const BAD_LUCK_WITH_SPANS: [&str; 6] = [
+    "in common",
     "covers no point",
     "is outside",
     "at most 64",
@@ -29,12 +31,14 @@ const MAX_ATTEMPTS: u64 = 1000;
 /// A program that the compiler accepts, and that is small enough for every test.
 pub fn draw(seed: u64) -> String {
     let several_grids = seed % 3 == 2;
+    let has_strips = seed % 7 < 2;
     let is_unlucky = |error: &Diagnostic| {
         let says = |words: &&str| error.message.contains(words);
-        BAD_LUCK.iter().any(says) || several_grids && BAD_LUCK_WITH_SIZES.iter().any(says)
+        BAD_LUCK.iter().any(says)
+            || (several_grids || has_strips) && BAD_LUCK_WITH_SPANS.iter().any(says)
     };
     for attempt in 0..MAX_ATTEMPTS {
-        let source = draft(seed + (attempt << 32), several_grids);
+        let source = draft(seed + (attempt << 32), several_grids, has_strips);
         match check(&source, &Overrides::default()) {
             Ok(checked) if size::is_small(&checked.program) => return source,
             Ok(_) => {}
@@ -47,7 +51,7 @@ pub fn draw(seed: u64) -> String {
     panic!("seed {seed} gives no program in {MAX_ATTEMPTS} attempts")
 }
 
-fn draft(seed: u64, several_grids: bool) -> String {
+fn draft(seed: u64, several_grids: bool, has_strips: bool) -> String {
     let mut author = Author {
         rng: Rng::with_seed(seed),
         several_grids,
@@ -65,6 +69,9 @@ fn draft(seed: u64, several_grids: bool) -> String {
     }
     author.declare_tables();
     author.declare_points();
+    if has_strips {
+        author.declare_strips();
+    }
     if several_grids {
         author.declare_levels();
     }
@@ -100,6 +107,8 @@ struct Author {
     /// The sizes other than the present ones, and how many visits to them the present statement stands in.
     levels: Vec<grids::Level>,
     visits: usize,
+    /// Those of the grid itself.
+    strips: Vec<strips::Strip>,
     /// Whether it has `along` blocks too.
     sweeps: bool,
     /// The blocks round the present statement, and how many of them are loops.
@@ -384,6 +393,10 @@ impl Author {
     fn statements(&mut self, count: usize) {
         for _ in 0..count {
             self.focus = self.rng.usize(..self.fields.len());
+            if !self.strips.is_empty() && self.visits == 0 && self.chance(0.5) {
+                self.use_strip();
+                continue;
+            }
             if self.sweeps && self.chance(0.5) {
                 self.sweep();
                 continue;

@@ -103,7 +103,7 @@ fn bytes_per_point(compiled: &Compiled) -> usize {
         for buffer in schedule.buffers.values() {
             if buffer.is_used
                 && buffer.axes == compiled.layout().axes
-                && schedule.ghosts[buffer.ghosts].size == compiled.program.grid.size
+                && schedule.ghosts[buffer.ghosts].span == compiled.program.grid.region()
             {
                 buffers += 1;
             }

@@ -49,7 +49,7 @@ fn is_scratch(program: &Program, field: FieldId) -> bool {
         .take_while(|statement| !statement.opens_a_block())
         .find(|statement| statement.versioned() == Some(field))
         .and_then(Statement::operation);
-    let whole = program.fields[field].region();
+    let whole = program.fields[field].span;
     let reads_start = |node: &Node| matches!(node, Node::Leaf(Leaf::Read(version)) if *version == Version::at_start(field));
     first_write.is_some_and(|write| write.region() == Some(whole))
         && !program.graph.nodes().iter().any(reads_start)

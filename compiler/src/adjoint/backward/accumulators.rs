@@ -118,7 +118,7 @@ impl<'a> Accumulators<'a> {
         let field = forward.field(id);
         let name = format!("{}{suffix}.adjoint", field.name);
         let is_periodic = field.boundary.map(|boundary| boundary.is_periodic());
-        Declared::Field(out.add_field(name, forward.size_of_adjoint(id), is_periodic, lifetime))
+        Declared::Field(out.add_field(name, forward.span_of_adjoint(id), is_periodic, lifetime))
     }
 
     fn new_accumulator(&self, out: &mut ProgramWriter, key: AdjointKey) -> Accumulator {
@@ -227,7 +227,7 @@ impl<'a> Accumulators<'a> {
     /// All points of an adjoint that exists, or `None` if it is that of a number.
     pub fn region(&self, out: &ProgramWriter, key: AdjointKey) -> Option<Region> {
         match self.by_key[&key].storage {
-            Declared::Field(field) => Some(out.draft.program.fields[field].region()),
+            Declared::Field(field) => Some(out.draft.program.fields[field].span),
             Declared::Scalar(_) => None,
         }
     }
@@ -240,7 +240,7 @@ impl<'a> Accumulators<'a> {
         let field = self.forward.field_of(version);
         let mut contributions = Vec::new();
         if let Some(value) = stale.flushed_value(out) {
-            let region = Region::of_size(self.forward.size_of_adjoint(field));
+            let region = self.forward.span_of_adjoint(field);
             contributions.push(Contribution { region, value });
         }
         contributions.extend(stale.pending);

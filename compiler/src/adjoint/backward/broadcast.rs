@@ -32,21 +32,23 @@ fn along(axis: Axis, offset: Offset) -> Offsets {
     offsets
 }
 
-/// Cuts a term's support, which may reach beyond a field of this size, into parts that do not overlap. Each is moved
+/// Cuts a term's support, which may reach beyond a field of this span, into parts that do not overlap. Each is moved
 /// just far enough to lie on the field: with 10 points, `-1..10` gives `-1..0` moved by 1, and `0..10`.
-fn parts_within(graph: &mut Graph, term: &AdjointTerm, size: Point) -> Vec<MovedPart> {
+fn parts_within(graph: &mut Graph, term: &AdjointTerm, span: Region) -> Vec<MovedPart> {
+    let size = span.extent();
     let hull = term.hull();
     let value = term.within_support(graph);
     // Space is tiled with copies of the field. These are the numbers of those that the hull meets.
     let [planes, rows, columns] = by_axis(|axis| {
-        hull.lo[axis].div_euclid(size[axis])..=(hull.hi[axis] - 1).div_euclid(size[axis])
+        let copy_of = |index: i64| (index - span.lo[axis]).div_euclid(size[axis]);
+        copy_of(hull.lo[axis])..=copy_of(hull.hi[axis] - 1)
     });
     let mut parts = Vec::new();
     for plane in planes {
         for row in rows.clone() {
             for column in columns.clone() {
                 let origin = by_axis(|axis| [plane, row, column][axis] * size[axis]);
-                let region = Region::of_size(size).shifted(origin).intersect(&hull);
+                let region = span.shifted(origin).intersect(&hull);
                 if term
                     .support
                     .iter()
@@ -55,7 +57,8 @@ fn parts_within(graph: &mut Graph, term: &AdjointTerm, size: Point) -> Vec<Moved
                     continue;
                 }
                 let moved_by = by_axis(|axis| {
-                    (-region.lo[axis]).max(0) - (region.hi[axis] - size[axis]).max(0)
+                    (span.lo[axis] - region.lo[axis]).max(0)
+                        - (region.hi[axis] - span.hi[axis]).max(0)
                 });
                 parts.push(MovedPart {
                     region: region.shifted(moved_by),
@@ -115,9 +118,9 @@ fn transposed(graph: &mut Graph, part: &MovedPart, offsets: Offsets, read: Regio
 impl Reverser<'_> {
     /// The sum of an adjoint over all its points.
     pub(super) fn total(&mut self, term: &AdjointTerm) -> NodeId {
-        let size = self.primal.program.size_covering(&term.hull());
+        let span = self.primal.program.span_covering(&term.hull());
         let mut sums = Vec::new();
-        for part in parts_within(self.out.graph(), term, size) {
+        for part in parts_within(self.out.graph(), term, span) {
             sums.push(self.out.reduce(Reduction::Sum, part.region, part.value));
         }
         self.out.graph().sum(&sums)
@@ -130,8 +133,8 @@ impl Reverser<'_> {
         offsets: Offsets,
         term: &AdjointTerm,
     ) {
-        let size = self.primal.program.size_covering(&term.hull());
-        for mut part in parts_within(self.out.graph(), term, size) {
+        let span = self.primal.program.span_covering(&term.hull());
+        for mut part in parts_within(self.out.graph(), term, span) {
             let read = offsets.reach(&part.region.shifted(part.moved_by.map(|by| -by)));
             let is_wide = by_axis(|axis| part.region.extent()[axis] > 1);
             let is_summed =
@@ -148,7 +151,7 @@ impl Reverser<'_> {
                     Some(recurrence) => recurrence.axes.clone(),
                     None => Vec::new(),
                 };
-                let local = self.add_zeroed_local(size);
+                let local = self.add_zeroed_local(span);
                 part.value = self.write_local(local, part.region, part.value, true);
                 for axis in Axis::all() {
                     if is_summed[axis] && ordered.iter().all(|direction| direction.axis != axis) {
@@ -158,7 +161,7 @@ impl Reverser<'_> {
                 for &direction in ordered.iter().rev() {
                     if is_summed[direction.axis] {
                         let plane = self.plane_read(operand, offsets, direction.axis);
-                        self.sum_in_order(&mut part, size, direction, plane);
+                        self.sum_in_order(&mut part, span, direction, plane);
                     }
                 }
             }
@@ -169,8 +172,8 @@ impl Reverser<'_> {
 
     /// Outside a recurrence, the first [`write_local`](Self::write_local) clears the rest of it. An ordered block
     /// cannot do that, so there it is cleared before the block.
-    fn add_zeroed_local(&mut self, size: Point) -> FieldId {
-        let local = self.out.add_local(size, [false; AXES]);
+    fn add_zeroed_local(&mut self, span: Region) -> FieldId {
+        let local = self.out.add_local(span, [false; AXES]);
         if self.recurrence.is_some() {
             self.out.at_depth(self.out.depth() - 1, |out| {
                 out.clear(local);
@@ -219,7 +222,7 @@ impl Reverser<'_> {
         };
         let field = self.primal.program.field(self.field_of(version));
         let fixed = offsets.0[axis].of(0);
-        let source = field.boundary[axis].at(fixed, field.size[axis]);
+        let source = field.source_of(axis, fixed);
         source.and_then(Beyond::point).unwrap_or(fixed)
     }
 
@@ -230,7 +233,7 @@ impl Reverser<'_> {
     fn sum_in_order(
         &mut self,
         part: &mut MovedPart,
-        size: Point,
+        span: Region,
         direction: Direction,
         plane: i64,
     ) {
@@ -253,7 +256,7 @@ impl Reverser<'_> {
             }
             part.region.lo[axis] = side.start;
             part.region.hi[axis] = side.end;
-            let local = self.add_zeroed_local(size);
+            let local = self.add_zeroed_local(span);
             let running = self.out.draft.read(DraftVersion::Latest(local));
             let graph = self.out.graph();
             let so_far = graph.shifted(running, along(axis, Offset::By(direction.sign() as i32)));

@@ -90,7 +90,7 @@ impl Reverser<'_> {
         let program = self.primal.program;
         let amplitude = self.primal_value(value);
         let magnitude = self.out.graph().apply(Op::Abs, &[amplitude]);
-        let local = self.out.add_local(program.field(field).size, [false; AXES]);
+        let local = self.out.add_local(program.field(field).span, [false; AXES]);
         self.out.clear(local);
         let added = corners.inject(&mut self.out, local, magnitude);
 
@@ -98,7 +98,7 @@ impl Reverser<'_> {
         let sum = self.primal_value(sum);
         let cancels = cancels_in(self.out.graph(), sum, added);
         let marked = Contribution {
-            region: program.field(field).region(),
+            region: program.field(field).span,
             value: through_steep(self.out.graph(), influence, cancels),
         };
         self.adjoints.take(&mut self.out, key);

@@ -14,7 +14,7 @@ use std::ops::Range;
 use super::term::{AdjointTerm, grouped};
 use crate::adjoint::builder::writer::ProgramWriter;
 use crate::program::{Beyond, Boundary, Graph, NodeId, Offset, Offsets};
-use crate::region::{AXES, Axis, Point, Region, by_axis};
+use crate::region::{AXES, Axis, Region, by_axis};
 
 /// A contribution shares a statement with others if it is then masked out on at most so many points at each side.
 const MAX_MASKED_POINTS: i64 = 8;
@@ -38,9 +38,9 @@ struct ReadPoints {
 }
 
 /// A ghost cell that holds a constant has no target.
-fn targets(read: Range<i64>, size: i64, boundary: Boundary) -> Vec<ReadPoints> {
+fn targets(read: Range<i64>, span: Range<i64>, boundary: Boundary) -> Vec<ReadPoints> {
     let mut targets = Vec::new();
-    let inside = read.start.max(0)..read.end.min(size);
+    let inside = read.start.max(span.start)..read.end.min(span.end);
     if !inside.is_empty() {
         targets.push(ReadPoints {
             ghost: None,
@@ -48,10 +48,10 @@ fn targets(read: Range<i64>, size: i64, boundary: Boundary) -> Vec<ReadPoints> {
             sign: 1.0,
         });
     }
-    let below = read.start..read.end.min(0);
-    let above = read.start.max(size)..read.end;
+    let below = read.start..read.end.min(span.start);
+    let above = read.start.max(span.end)..read.end;
     for ghost in below.chain(above) {
-        if let Some(source) = boundary.at(ghost, size)
+        if let Some(source) = boundary.at(ghost, span.clone())
             && let Some(point) = source.point()
         {
             let is_opposite = matches!(source, Beyond::Opposite { .. });
@@ -65,18 +65,18 @@ fn targets(read: Range<i64>, size: i64, boundary: Boundary) -> Vec<ReadPoints> {
     targets
 }
 
-/// The contributions of `term`, the adjoint of reads of a field with this size and boundary.
+/// The contributions of `term`, the adjoint of reads of a field with this span and boundary.
 pub fn fold_ghosts(
     graph: &mut Graph,
     term: &AdjointTerm,
-    size: Point,
+    span: Region,
     boundary: [Boundary; AXES],
 ) -> Vec<Contribution> {
     // For each combination of ghost cells, one on each axis or none, the points that it goes to and its sign.
     let mut folds: BTreeMap<[Option<i64>; AXES], (Region, f64)> = BTreeMap::new();
     for read in &term.support {
         let [planes, rows, columns] =
-            by_axis(|axis| targets(read.lo[axis]..read.hi[axis], size[axis], boundary[axis]));
+            by_axis(|axis| targets(read.along(axis), span.along(axis), boundary[axis]));
         for plane in &planes {
             for row in &rows {
                 for column in &columns {

@@ -168,7 +168,7 @@ impl Reverser<'_> {
 
     /// An assignment keeps the old values outside its region, so there its adjoint goes to theirs.
     fn outside_region(&self, assignment: &BlockAssignment, adjoint: NodeId) -> Vec<Contribution> {
-        let whole = self.primal.program.field(assignment.field).region();
+        let whole = self.primal.program.field(assignment.field).span;
         let mut contributions = Vec::new();
         for region in whole.without(&assignment.region) {
             contributions.push(Contribution {
@@ -184,14 +184,14 @@ impl Reverser<'_> {
     fn add_local_adjoint(&mut self, block: &ForwardBlock, assignment: &BlockAssignment) -> FieldId {
         let field = self.primal.program.field(assignment.field);
         let is_periodic = field.boundary.map(|boundary| boundary.is_periodic());
-        let local = self.out.add_local(field.size, is_periodic);
+        let local = self.out.add_local(field.span, is_periodic);
         let is_last = block.writers_of(assignment.field).next_back() == Some(assignment.statement);
         if is_last
             && let Some(adjoint) = self
                 .adjoints
                 .take(&mut self.out, AdjointKey::Field(assignment.field))
         {
-            self.out.assign(local, field.region(), adjoint, true);
+            self.out.assign(local, field.span, adjoint, true);
         } else {
             self.out.clear(local);
         }
@@ -407,7 +407,7 @@ fn orders_of_reads(
     let mut runs: Vec<(i64, Ordering)> = Vec::new();
     for reader in readers {
         let index = offset.of(reader);
-        let source = field.boundary[axis].at(index, field.size[axis]);
+        let source = field.source_of(axis, index);
         let plane = source.and_then(Beyond::point).unwrap_or(index);
         let order = (direction.sign() * (plane - reader)).cmp(&0);
         if runs.last().is_none_or(|&(_, last)| last != order) {

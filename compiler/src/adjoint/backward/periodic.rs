@@ -4,16 +4,18 @@
 //! statement, in which point 0 reads the far end. If the adjoint of `v` is periodic too, `v.adjoint[x-1]` on `0..n`
 //! says it all, and every read stays near.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::reverser::Reverser;
 use crate::program::{Field, Leaf, Node, NodeId, Offset, Version};
-use crate::region::{AXES, Axis, Point, Region};
+use crate::region::{AXES, Axis, Region};
 
 /// The points over which the adjoints of an expression's nodes are defined.
 pub struct AdjointDomain {
-    /// The size of a local that holds one of them. Along a periodic axis, that is the period.
-    pub size: Point,
+    /// The span of a local that holds one of them. Along a periodic axis, that is one period.
+    pub span: Region,
     pub is_periodic: [bool; AXES],
 }
 
@@ -29,13 +31,14 @@ pub fn is_uniform(leaf: Leaf) -> bool {
 pub fn repeats_along<'a>(
     leaf: Leaf,
     axis: Axis,
-    period: i64,
+    period: &Range<i64>,
     field_of: impl Fn(Version) -> &'a Field,
 ) -> bool {
     match leaf {
         Leaf::Read(version) => {
             let field = field_of(version);
-            !field.axes()[axis] || field.boundary[axis].is_periodic() && field.size[axis] == period
+            !field.axes()[axis]
+                || field.boundary[axis].is_periodic() && field.span.along(axis) == *period
         }
         Leaf::Coordinate(other) => other != axis,
         leaf => is_uniform(leaf),
@@ -46,10 +49,10 @@ impl Reverser<'_> {
     /// For an expression with these active nodes, which is evaluated on `region`.
     pub(super) fn domain_of(&self, active: &[NodeId], region: &Region) -> AdjointDomain {
         let mut domain = AdjointDomain {
-            size: self.primal.program.size_covering(region),
+            span: self.primal.program.span_covering(region),
             is_periodic: [false; AXES],
         };
-        if self.recurrence.is_some() || !Region::of_size(domain.size).contains(region) {
+        if self.recurrence.is_some() || !domain.span.contains(region) {
             return domain;
         }
         for axis in Axis::all() {
@@ -57,9 +60,12 @@ impl Reverser<'_> {
                 continue;
             };
             let radius = self.radius(active, axis);
-            let passes_an_end = region.lo[axis] < radius || region.hi[axis] + radius > period;
-            if region.hi[axis] <= period && passes_an_end {
-                domain.size[axis] = period;
+            let room_below = region.lo[axis] - period.start;
+            let room_above = period.end - region.hi[axis];
+            let passes_an_end = room_below < radius || room_above < radius;
+            if room_below >= 0 && room_above >= 0 && passes_an_end {
+                domain.span.lo[axis] = period.start;
+                domain.span.hi[axis] = period.end;
                 domain.is_periodic[axis] = true;
             }
         }
@@ -68,7 +74,7 @@ impl Reverser<'_> {
 
     /// The period along an axis, if all that stands under the active shifts repeats with one. A single read that is
     /// shifted only along other axes does not count.
-    fn period_of_shifted(&self, active: &[NodeId], axis: Axis) -> Option<i64> {
+    fn period_of_shifted(&self, active: &[NodeId], axis: Axis) -> Option<Range<i64>> {
         let mut shifted = Vec::new();
         for &id in active {
             if let Node::Shift(operand, _) = self.graph[id]
@@ -81,12 +87,12 @@ impl Reverser<'_> {
         let field_of = |version| self.primal.program.field(self.field_of(version));
         let period = nodes.iter().find_map(|&id| match self.graph[id] {
             Node::Leaf(Leaf::Read(version)) if field_of(version).axes()[axis] => {
-                Some(field_of(version).size[axis])
+                Some(field_of(version).span.along(axis))
             }
             _ => None,
         })?;
         let all_repeat = nodes.iter().all(|&id| match self.graph[id] {
-            Node::Leaf(leaf) => repeats_along(leaf, axis, period, field_of),
+            Node::Leaf(leaf) => repeats_along(leaf, axis, &period, field_of),
             Node::Shift(_, offsets) => matches!(offsets.0[axis], Offset::By(_)),
             _ => true,
         });

@@ -54,7 +54,7 @@ impl Reverser<'_> {
             name: format!("{}.adjoint", program.records[seeds[0].record].name),
             dimensions: vec![Dimension::Time, Dimension::Points(set)],
             is_table: true,
-            ..program.blank_field(program.grid.size)
+            ..program.blank_field(program.grid.region())
         };
         let table = self.out.draft.add_field(table, Lifetime::State);
         self.seed_tables.push((table, seeds.to_vec()));
@@ -83,10 +83,10 @@ impl Reverser<'_> {
                 Axis::all().any(|axis| field.axes()[axis] && offsets.0[axis] != Offset::By(0));
             if self.has_no_accumulator(id) {
                 self.add_to_table_at_points(id, is_shifted.then_some(offsets), adjoint, corners);
-            } else if is_shifted || !field.region().contains(&corners.within) {
+            } else if is_shifted || !field.span.contains(&corners.within) {
                 // A source can neither shift nor fold ghost cells, so the adjoint goes to the grid first.
-                let size = program.size_covering(&corners.within);
-                let local = self.out.add_local(size, [false; AXES]);
+                let span = program.span_covering(&corners.within);
+                let local = self.out.add_local(span, [false; AXES]);
                 self.out.clear(local);
                 let on_grid = corners.inject(&mut self.out, local, adjoint);
                 self.pull_back(input, AdjointTerm::on(corners.within, on_grid));

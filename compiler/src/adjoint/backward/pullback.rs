@@ -173,8 +173,8 @@ impl Reverser<'_> {
             // The adjoint of a table will be summed along this axis, so any of its points will do.
             boundary[axis] = Boundary::both(Mode::Nearest);
         }
-        let size = self.primal.program.size_of_adjoint(id);
-        let mut contributions = fold_ghosts(self.out.graph(), &term, size, boundary);
+        let span = self.primal.program.span_of_adjoint(id);
+        let mut contributions = fold_ghosts(self.out.graph(), &term, span, boundary);
         if self.primal.spec.traces_influence {
             // A ghost cell may be the opposite of its point, and influences must not cancel.
             for contribution in &mut contributions {
@@ -228,7 +228,7 @@ impl Reverser<'_> {
         if term.is_unmasked {
             mask = self.out.mask_of_sides(&region, |axis| {
                 let is_whole_period =
-                    domain.is_periodic[axis] && region.extent()[axis] == domain.size[axis];
+                    domain.is_periodic[axis] && region.along(axis) == domain.span.along(axis);
                 [!is_whole_period; 2]
             });
         }
@@ -239,7 +239,7 @@ impl Reverser<'_> {
         // local.
         if term.is_unmasked && !self.wraps_round(value, domain) {
             if !self.stored.contains_key(&value) {
-                let local = self.out.add_local(domain.size, domain.is_periodic);
+                let local = self.out.add_local(domain.span, domain.is_periodic);
                 let inside = self.out.graph().only_where(term.condition, term.value);
                 let read = self.out.assign(local, region, inside, true);
                 self.stored.insert(value, read);
@@ -263,7 +263,7 @@ impl Reverser<'_> {
             .filter(|&axis| domain.is_periodic[axis])
             .all(|axis| {
                 let mut leaves = draft.program.graph.leaves_below(value).into_iter();
-                leaves.all(|leaf| repeats_along(leaf, axis, domain.size[axis], field_of))
+                leaves.all(|leaf| repeats_along(leaf, axis, &domain.span.along(axis), field_of))
             })
     }
 
@@ -278,8 +278,8 @@ impl Reverser<'_> {
         for region in &mut term.support {
             *region = region.shifted(by);
             for axis in Axis::all().filter(|&axis| domain.is_periodic[axis] && by[axis] != 0) {
-                region.lo[axis] = 0;
-                region.hi[axis] = domain.size[axis];
+                region.lo[axis] = domain.span.lo[axis];
+                region.hi[axis] = domain.span.hi[axis];
             }
         }
         term.value = self.out.graph().shifted_by(term.value, by.map(|by| -by));

@@ -98,7 +98,7 @@ impl Reverser<'_> {
             && let Some(seed) = self.adjoints.value(&mut self.out, AdjointKey::Field(id))
         {
             let field = &self.primal.program.fields[id];
-            let mut region = Region::of_size(self.primal.program.size_of_adjoint(id));
+            let mut region = self.primal.program.span_of_adjoint(id);
             if let Some(computed) = field.start_region {
                 for axis in Axis::all().filter(|&axis| field.axes()[axis]) {
                     region.lo[axis] = computed.lo[axis];
@@ -239,7 +239,7 @@ impl Reverser<'_> {
         }
         self.pull_back(value, AdjointTerm::on(region, seed));
         // A pending contribution that reads the seed of an edge would keep a copy of the whole field alive.
-        if 2.0 * region.volume() < self.primal.program.field(field).region().volume() {
+        if 2.0 * region.volume() < self.primal.program.field(field).span.volume() {
             self.adjoints.flush_fields(&mut self.out, key);
         }
     }

@@ -48,7 +48,7 @@ pub fn expressions_worth_taping(attempt: &Reverser) -> TapedExpressions {
         }
     }
 
-    let points = |value: FieldValue| program.field(value.field(program)).region().volume();
+    let points = |value: FieldValue| program.field(value.field(program)).span.volume();
     let old_points: f64 = attempt.taped_fields().into_iter().map(points).sum();
     let mut new_points: f64 = fields.into_iter().map(points).sum();
     for (&node, &statement) in &expressions {

@@ -4,8 +4,6 @@
 //! statement. So adding anything would renumber the rest. A draft gives out numbers that last, and renumbers once, when
 //! it is finished.
 
-use std::collections::BTreeSet;
-
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
@@ -108,7 +106,7 @@ fn plain_scalar(name: String, start: Formula) -> Scalar {
 }
 
 impl Draft {
-    /// Has only the sizes, the steps and the point sets of `other`.
+    /// Has only the grid, the ratios, the steps and the point sets of `other`.
     pub fn empty_like(other: &Program) -> Draft {
         let program = Program {
             graph: Graph::default(),
@@ -124,23 +122,11 @@ impl Draft {
             origins: Default::default(),
             ..other.clone()
         };
-        let mut draft = Draft {
+        Draft {
             program,
             field_lifetimes: Vec::new(),
             scalar_lifetimes: Vec::new(),
-        };
-        // Which rank owns a point follows from all the sizes of a program. A local that is never used takes no memory.
-        let fields = other.fields.iter().chain(&other.locals);
-        for size in BTreeSet::from_iter(fields.map(|field| field.size)) {
-            if size != other.grid.size {
-                let placeholder = Field {
-                    name: "size.kept".into(),
-                    ..other.blank_field(size)
-                };
-                draft.add_field(placeholder, Lifetime::Local);
-            }
         }
-        draft
     }
 
     /// Fields, scalars, statements and nodes keep their numbers.

@@ -5,7 +5,7 @@ use crate::program::{
     Boundary, Field, FieldId, Graph, Leaf, Mode, NodeId, Op, Operation, Program, Reduction,
     ScalarId, Statement,
 };
-use crate::region::{AXES, Axis, Point, Region};
+use crate::region::{AXES, Axis, Region};
 
 /// A block that is being written. It joins the one round it only when it is whole, so statements can still be put
 /// before it.
@@ -123,7 +123,7 @@ impl ProgramWriter {
     }
 
     pub fn clear(&mut self, field: FieldId) -> NodeId {
-        let region = self.draft.program.fields[field].region();
+        let region = self.draft.program.fields[field].span;
         let zero = self.graph().number(0.0);
         self.assign(field, region, zero, true)
     }
@@ -147,11 +147,11 @@ impl ProgramWriter {
     pub fn add_field(
         &mut self,
         name: String,
-        size: Point,
+        span: Region,
         is_periodic: [bool; AXES],
         lifetime: Lifetime,
     ) -> FieldId {
-        let mut field = self.draft.program.blank_field(size);
+        let mut field = self.draft.program.blank_field(span);
         field.name = name;
         for &axis in &self.draft.program.grid.axes {
             field.boundary[axis] = Boundary::both(if is_periodic[axis] {
@@ -163,9 +163,9 @@ impl ProgramWriter {
         self.draft.add_field(field, lifetime)
     }
 
-    pub fn add_local(&mut self, size: Point, is_periodic: [bool; AXES]) -> FieldId {
+    pub fn add_local(&mut self, span: Region, is_periodic: [bool; AXES]) -> FieldId {
         let name = format!("part.{}", self.draft.program.fields.len());
-        self.add_field(name, size, is_periodic, Lifetime::Local)
+        self.add_field(name, span, is_periodic, Lifetime::Local)
     }
 
     /// The condition that a point of `outer` is in `inner`, or `None` if all are.

@@ -294,7 +294,7 @@ impl Lineariser<'_> {
                 Field {
                     name: scalar.name.clone(),
                     start_region: Some(region),
-                    ..program.blank_field(program.size_covering(&region))
+                    ..program.blank_field(program.span_covering(&region))
                 }
             }
         };

@@ -124,7 +124,7 @@ impl TapeInserter<'_> {
     fn tape_field(&mut self, value: FieldValue) -> FieldId {
         let program = self.program;
         let table = value.tape_table(program);
-        let mut region = table.region();
+        let mut region = table.span;
         let (before, node) = match value {
             FieldValue::Version(version) => {
                 let before = program.maker_of(version).map_or(0, |maker| maker + 1);
@@ -143,7 +143,7 @@ impl TapeInserter<'_> {
                 // No table can turn inside an ordered block, so a local collects the planes.
                 let local = Field {
                     name: format!("{}.swept", program.field(value.field(program)).name),
-                    ..program.blank_field(table.size)
+                    ..program.blank_field(table.span)
                 };
                 let local = self.draft.add_field(local, Lifetime::Local);
                 let zero = self.draft.program.graph.number(0.0);

@@ -1,27 +1,27 @@
-//! The declarations of fields and scalars: their axes and sizes, and the items of a list.
+//! The declarations of fields and scalars: their axes and spans, and the items of a list.
 
-use stencilc_grammar::ast::{self, Expr, Name};
+use stencilc_grammar::ast::{self, Expr, Indices, Name};
 
 use super::settings::evaluate_axis_size;
 use crate::check::draft::{Assignable, ProgramDraft};
 use crate::check::errors::CheckResult;
 use crate::check::errors::budget::STATEMENT_WORK;
-use crate::check::errors::limits::MAX_FIELDS;
+use crate::check::errors::limits::{MAX_FIELDS, MAX_OFFSET};
 use crate::check::expression::Evaluator;
 use crate::check::names::Binding;
 use crate::check::operations::apply::warn_if_lost;
-use crate::check::operations::size::size_of_value;
+use crate::check::operations::size::{expect_index_span, indices_of_value};
 use crate::check::values::expect::{expect_type, unequal_lengths};
 use crate::check::values::{GraphTerm, SpannedValue, Type, Value};
 use crate::diagnostic::Diagnostic;
-use crate::program::{Boundary, Dimension, Field, FieldId, Formula};
-use crate::region::{AXES, Axis, Point};
+use crate::program::{Boundary, Dimension, Field, FieldId, Formula, Scale};
+use crate::region::{AXES, Axis, Region};
 
 /// What the brackets in the declaration of a field say.
 pub struct DeclaredShape {
     dimensions: Vec<Dimension>,
-    /// `None` if it states no size, and so takes that of its start value.
-    size: Option<Point>,
+    /// `None` if it states no span, and so takes that of its start value.
+    indices: Option<Region>,
     pub is_table: bool,
 }
 
@@ -33,17 +33,17 @@ pub fn declared_shape(
     if field.axes.is_empty() {
         return Ok(DeclaredShape {
             dimensions: grid_dimensions,
-            size: None,
+            indices: None,
             is_table: false,
         });
     }
     let dimensions = declared_dimensions(evaluator, field)?;
-    let mut size = None;
+    let mut indices = None;
     for (&dimension, (name, stated)) in dimensions.iter().zip(&field.axes) {
         let Some(stated) = stated else { continue };
         let Dimension::Axis(axis) = dimension else {
             return Diagnostic::error(
-                stated.span,
+                stated.span(),
                 "only an axis of the grid can have its own size",
             )
             .label("remove this")
@@ -52,13 +52,21 @@ pub fn declared_shape(
             ))
             .into();
         };
-        let stated = evaluate_axis_size(evaluator, *name, stated)?;
-        size.get_or_insert(evaluator.draft.grid.size)[axis] = stated;
+        let range = match stated {
+            Indices::Count(count) => 0..evaluate_axis_size(evaluator, *name, count)?,
+            Indices::Range(range) => {
+                let written = evaluator.evaluate_range(range)?;
+                expect_index_span(&evaluator.draft, axis, written, range.span())?
+            }
+        };
+        let indices = indices.get_or_insert(evaluator.draft.grid.region());
+        indices.lo[axis] = range.start;
+        indices.hi[axis] = range.end;
     }
     Ok(DeclaredShape {
-        is_table: size.is_none() || dimensions != grid_dimensions,
+        is_table: indices.is_none() || dimensions != grid_dimensions,
         dimensions,
-        size,
+        indices,
     })
 }
 
@@ -117,16 +125,18 @@ pub fn add_fields(
 ) -> CheckResult<Assignable> {
     let added = field_or_list(draft, start)?;
     let count = added.fields().len();
-    let mut size = match shape.size {
-        Some(size) => size,
-        None => size_of_value(draft, start)?,
+    let mut indices = match shape.indices {
+        Some(indices) => indices,
+        None => indices_of_value(draft, start)?,
     };
     for axis in Axis::all() {
         if !shape.dimensions.contains(&Dimension::Axis(axis)) {
-            size[axis] = draft.grid.size[axis];
+            indices.lo[axis] = 0;
+            indices.hi[axis] = draft.grid.size[axis];
         }
     }
-    draft.fields.note_size(size);
+    expect_near_the_others(draft, name, &indices)?;
+    draft.fields.note_size(indices.hi);
 
     let live_count = draft.fields.live_count() + count;
     draft.fields.set_live_count(live_count);
@@ -146,7 +156,7 @@ pub fn add_fields(
                 _ => name.text.into(),
             },
             dimensions: shape.dimensions.clone(),
-            size,
+            span: indices,
             is_table: shape.is_table,
             start: Formula::default(),
             start_region: None,
@@ -154,6 +164,29 @@ pub fn add_fields(
         });
     }
     Ok(added)
+}
+
+/// Tiles would have to go through all the empty space between a field that lies far off and the others.
+fn expect_near_the_others(
+    draft: &ProgramDraft,
+    name: Name<'_>,
+    indices: &Region,
+) -> CheckResult<()> {
+    for &axis in &draft.grid.axes {
+        let end = draft.fields.widest()[axis];
+        let first = indices.lo[axis];
+        if first > i64::from(Scale::MAX) * end + MAX_OFFSET {
+            let axis = draft.grid.name(axis);
+            let message = format!(
+                "`{name}` starts at `{axis} = {first}`, far beyond the grid and every field"
+            );
+            return Diagnostic::error(name.span, message)
+                .label(format!("those end at `{axis} = {}`", end - 1))
+                .help("a span is in the grid's indices")
+                .into();
+        }
+    }
+    Ok(())
 }
 
 /// What the next declaration makes, if it has this start value.

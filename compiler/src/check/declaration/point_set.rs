@@ -12,7 +12,7 @@ use crate::check::values::expect::expect_constant;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::points::on_axis;
 use crate::program::{Grid, Interpolation, PointSetId};
-use crate::region::AXES;
+use crate::region::{AXES, Region};
 
 /// A set with an error has no positions.
 pub fn declare_point_set(evaluator: &mut Evaluator<'_>, set: PointSetId, points: &Points<'_>) {
@@ -93,7 +93,7 @@ fn position_in(
         let size = grid.size[axis];
         // A field that is larger than the grid may hold it.
         let Some(fitted) = on_axis(at, 0..size).or_else(|| on_axis(at, 0..MAX_AXIS_SIZE)) else {
-            return written.outside(grid, number, axis, at, size).into();
+            return written.outside(grid, number, axis, at, 0..size).into();
         };
         position[axis] = fitted;
     }
@@ -121,9 +121,13 @@ pub fn check_unused_positions(evaluator: &mut Evaluator<'_>) {
             return;
         }
         evaluator.attempt(EvalContext::Constant, |Evaluator { draft, .. }| {
-            draft
-                .point_sets
-                .fit(set, widest, None, &draft.grid, &mut draft.budget)
+            draft.point_sets.fit(
+                set,
+                Region::of_size(widest),
+                None,
+                &draft.grid,
+                &mut draft.budget,
+            )
         });
     }
 }

@@ -116,11 +116,11 @@ fn set_start(
             .help(help)
             .into();
     }
-    let region = covered_region(draft, term, &NO_RANGES, field.size, span)?;
+    let region = covered_region(draft, term, &NO_RANGES, field.span, span)?;
     pay_for_copy(draft, term.id, span)?;
     let field = &mut draft.fields[id];
     field.start = Formula::extract(draft.terms.graph(), term.id);
-    field.start_region = (region != field.region()).then_some(region);
+    field.start_region = (region != field.span).then_some(region);
     Ok(())
 }
 

@@ -19,7 +19,7 @@ pub struct DeclaredFields {
     live_count: usize,
     /// The lists of the state.
     lists: Vec<FieldList>,
-    /// The greatest size of the grid or any field so far, on each axis.
+    /// The greatest end of the grid or any field so far, on each axis.
     widest: Point,
     /// Where each field got its boundary rule for each axis.
     rule_spans: FxHashMap<(FieldId, Axis), Span>,

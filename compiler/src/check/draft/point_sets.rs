@@ -1,5 +1,7 @@
 //! The point sets. Their positions are checked against each field that uses them, so they keep where they are written.
 
+use std::ops::Range;
+
 use stencilc_grammar::ast::Name;
 
 use crate::check::errors::CheckResult;
@@ -8,7 +10,7 @@ use crate::check::errors::wording::{counted, show};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::points::on_axis;
 use crate::program::{Grid, Interpolation, PointSet, PointSetId};
-use crate::region::{AXES, Axis, Point, Region};
+use crate::region::{AXES, Axis, Region};
 
 /// Where the positions of a set stand in the source.
 #[derive(Default)]
@@ -23,16 +25,16 @@ impl WrittenPositions {
         self.items.get(number).copied().unwrap_or(self.whole)
     }
 
-    /// The error for a position with the coordinate `at`, on an axis of `size` points.
+    /// The error for a position with the coordinate `at`, on an axis with these indices.
     pub fn outside(
         &self,
         grid: &Grid,
         number: usize,
         axis: Axis,
         at: f64,
-        size: i64,
+        indices: Range<i64>,
     ) -> Diagnostic {
-        let (what, help) = if size == grid.size[axis] {
+        let (what, help) = if indices == (0..grid.size[axis]) {
             ("the grid", "positions are in grid coordinates")
         } else {
             (
@@ -46,7 +48,11 @@ impl WrittenPositions {
             show(at)
         );
         Diagnostic::error(self.span_of(number), message)
-            .label(format!("`{name}` runs from 0 to {}", size - 1))
+            .label(format!(
+                "`{name}` runs from {} to {}",
+                indices.start,
+                indices.end - 1
+            ))
             .help(format!("{help}, in the order `{}`", grid.names.join(", ")))
     }
 }
@@ -117,30 +123,33 @@ impl PointSets {
         self.0[set].hull.is_none_or(|hull| region.contains(&hull))
     }
 
-    /// Checks that the positions lie within `size`, and moves those that miss it only by rounding. `user` is the
-    /// expression that has that size.
+    /// Checks that the positions lie within `indices`, and moves those that miss it only by rounding. `user` is the
+    /// expression that has those.
     pub fn fit(
         &mut self,
         set: PointSetId,
-        size: Point,
+        indices: Region,
         user: Option<Span>,
         grid: &Grid,
         budget: &mut ExpansionBudget,
     ) -> CheckResult<()> {
-        if self.is_within(set, &Region::of_size(size)) {
+        if self.is_within(set, &indices) {
             return Ok(());
         }
         let declared = &mut self.0[set];
         budget.work(declared.set.positions.len(), declared.written.whole)?;
         for (number, position) in declared.set.positions.iter_mut().enumerate() {
             for &axis in &grid.axes {
-                let Some(fitted) = on_axis(position[axis], 0..size[axis]) else {
-                    let error =
-                        declared
-                            .written
-                            .outside(grid, number, axis, position[axis], size[axis]);
-                    let user = user.filter(|_| size[axis] != grid.size[axis]);
-                    let points = counted(size[axis] as usize, "point", "points");
+                let Some(fitted) = on_axis(position[axis], indices.along(axis)) else {
+                    let error = declared.written.outside(
+                        grid,
+                        number,
+                        axis,
+                        position[axis],
+                        indices.along(axis),
+                    );
+                    let user = user.filter(|_| indices.along(axis) != (0..grid.size[axis]));
+                    let points = counted(indices.extent()[axis] as usize, "point", "points");
                     return error.related(user, format!("this has {points}")).into();
                 };
                 position[axis] = fitted;

@@ -10,7 +10,7 @@ use crate::check::names::{Binding, Builtin};
 use crate::check::operations::apply::apply;
 use crate::check::operations::operator::operate;
 use crate::check::operations::reduction::{Reduced, reduce};
-use crate::check::operations::size::{size_along, zeros};
+use crate::check::operations::size::{crop, expect_index_span, indices_along, zeros};
 use crate::check::operations::subscript::expect_axis;
 use crate::check::values::affine::AffineSubscript;
 use crate::check::values::expect::expect_type;
@@ -52,6 +52,7 @@ impl Evaluator<'_> {
                 let like = self.evaluate_shape(of)?;
                 zeros(&mut self.draft, like, span)
             }
+            (Builtin::Crop, [of, axis, start, end]) => self.crop(of, axis, start, end, span),
             (Builtin::Diff, [of, position, order, radius]) => {
                 self.diff(of, position, order, radius, span)
             }
@@ -111,8 +112,26 @@ impl Evaluator<'_> {
         let operand = self.evaluate_shape(of)?;
         let axis = self.evaluate_subscript(axis)?;
         let axis = expect_axis(&self.draft, axis)?;
-        let size = size_along(&mut self.draft, operand, axis)?;
-        Ok(Value::Number(size as f64))
+        let indices = indices_along(&mut self.draft, operand, axis)?;
+        Ok(Value::Number((indices.end - indices.start) as f64))
+    }
+
+    #[inline(never)]
+    fn crop(
+        &mut self,
+        of: &Expr<'_>,
+        axis: &Expr<'_>,
+        start: &Expr<'_>,
+        end: &Expr<'_>,
+        span: Span,
+    ) -> CheckResult<Value> {
+        let operand = self.operand(of)?;
+        let axis = self.evaluate_subscript(axis)?;
+        let axis = expect_axis(&self.draft, axis)?;
+        let first = self.evaluate_whole(start, "the start of a span")?;
+        let written = first..self.evaluate_whole(end, "the end of a span")?;
+        let indices = expect_index_span(&self.draft, axis, written, start.span.to(end.span))?;
+        crop(&mut self.draft, operand, axis, indices, span)
     }
 
     /// Evaluates an expression for its size alone. It reads nothing and emits nothing.

@@ -1,10 +1,13 @@
 //! Makes a [`Program`] of a draft that has no errors: drops what nothing uses, and numbers the rest.
 
 mod bounds;
+mod levels;
 mod periods;
 mod renumbering;
 mod start_values;
 mod untaken;
+
+use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
 
@@ -23,6 +26,7 @@ pub fn into_program(draft: ProgramDraft) -> Program {
     let mut program = Program {
         precision: draft.precision,
         grid: draft.grid,
+        ratios: Arc::default(),
         steps: draft.steps,
         fields: fields.state,
         locals: Vec::new(),
@@ -41,6 +45,7 @@ pub fn into_program(draft: ProgramDraft) -> Program {
         runs_backwards: false,
     };
     add_step(&mut program, &nodes, step.statements, &fields.locals);
+    program.ratios = Arc::new(levels::ratios_of(&program));
     program
 }
 

@@ -126,9 +126,12 @@ fn untaken_warning(draft: &ProgramDraft, span: Span, copies: &Copies) -> Option<
 
     // The reads may have cut off the edge that the branch is meant for.
     for &axis in &grid.axes {
-        for edge in [0..covered.lo[axis], covered.hi[axis]..whole.hi[axis]] {
+        for edge in [
+            whole.lo[axis]..covered.lo[axis],
+            covered.hi[axis]..whole.hi[axis],
+        ] {
             if may_be_taken_in(axis, &edge) {
-                let subscript = written_range(grid, axis, edge, whole.hi[axis]);
+                let subscript = written_range(grid, axis, edge);
                 return Some(warning(axis, help_for_edge(draft, operation, &subscript)));
             }
         }
@@ -164,10 +167,13 @@ fn whole_region(draft: &ProgramDraft, operation: &Operation) -> Option<Region> {
     if summary.has_scale {
         return None;
     }
-    Some(Region::of_size(match operation.target() {
-        Some(field) => draft.fields[field].size,
-        None => by_axis(|axis| summary.along[axis].size.0.unwrap_or(draft.grid.size[axis])),
-    }))
+    if let Some(field) = operation.target() {
+        return Some(draft.fields[field].span);
+    }
+    Some(Region::of_ranges(by_axis(|axis| {
+        let given = summary.along[axis].span.indices();
+        given.unwrap_or(0..draft.grid.size[axis])
+    })))
 }
 
 /// As a user would write it.
@@ -179,14 +185,14 @@ fn written_size(grid: &Grid, axis: Axis, size: i64) -> String {
     }
 }
 
-/// A range at one end of an axis of `size` points, as a user would write it.
-fn written_range(grid: &Grid, axis: Axis, Range { start, end }: Range<i64>, size: i64) -> String {
+/// A range at one end of an axis, as a user would write it.
+fn written_range(grid: &Grid, axis: Axis, Range { start, end }: Range<i64>) -> String {
     let name = grid.name(axis);
     match (start, end - start) {
         (0, 1) => format!("{name} = 0"),
         (0, count) => format!("{name} = 0..{count}"),
-        (_, 1) if size != grid.size[axis] => format!("{name} = {start}"),
-        _ if size != grid.size[axis] => format!("{name} = {start}..{end}"),
+        (_, 1) if end != grid.size[axis] => format!("{name} = {start}"),
+        _ if end != grid.size[axis] => format!("{name} = {start}..{end}"),
         (_, 1) => format!("{name} = n{name}-1"),
         (_, count) => format!("{name} = n{name}-{count}..n{name}"),
     }

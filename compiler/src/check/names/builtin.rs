@@ -15,6 +15,7 @@ pub enum Builtin {
     Len,
     Size,
     Zeros,
+    Crop,
     Diff,
     Laplace,
     Random(Distribution),
@@ -48,6 +49,7 @@ impl Builtin {
         ("len", Builtin::Len),
         ("size", Builtin::Size),
         ("zeros", Builtin::Zeros),
+        ("crop", Builtin::Crop),
         ("diff", Builtin::Diff),
         ("laplace", Builtin::Laplace),
         ("random", Builtin::Random(Distribution::Uniform)),
@@ -63,7 +65,7 @@ impl Builtin {
             }
             Builtin::Min | Builtin::Max => 1..=2,
             Builtin::Size | Builtin::Laplace => 2..=2,
-            Builtin::Diff => 4..=4,
+            Builtin::Crop | Builtin::Diff => 4..=4,
         }
     }
 
@@ -84,6 +86,7 @@ impl Builtin {
             Builtin::Zeros => Some(
                 "`zeros(e)` has the size of `e`; a field states its own as in `field c[y = 4, x = 5]`",
             ),
+            Builtin::Crop => Some("write `crop(e, axis, start, end)`, as in `crop(u, x, 0, 20)`"),
             Builtin::Diff => Some("write `diff(f, axis, order, radius)`, as in `diff(u, x, 1, 2)`"),
             Builtin::Laplace => Some("write `laplace(f, radius)`, as in `laplace(u, 1)`"),
             Builtin::Random(_) => Some("give it a constant seed, as in `random(1)` or `normal(1)`"),

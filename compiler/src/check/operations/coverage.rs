@@ -5,29 +5,29 @@ use std::ops::Range;
 use crate::check::draft::ProgramDraft;
 use crate::check::errors::limits::MAX_OFFSET;
 use crate::check::errors::{CheckResult, depends_on_the_iteration};
-use crate::check::values::{AxisRanges, AxisSummary, GraphTerm, IndexInterval};
+use crate::check::values::{AxisRanges, AxisSummary, GivenSpan, GraphTerm, IndexInterval};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Field, Leaf, Node, NodeId, PointSetId};
-use crate::region::{Axis, Point, Region};
+use crate::region::{Axis, Region};
 
-/// The `named` coordinates, and on the other axes those within `size` at which `term` can be read.
+/// The `named` coordinates, and on the other axes those `within` a box at which `term` can be read.
 pub fn covered_region(
     draft: &ProgramDraft,
     term: GraphTerm,
     named: &AxisRanges,
-    size: Point,
+    within: Region,
     span: Span,
 ) -> CheckResult<Region> {
     let summary = draft.terms.summary(term.id);
     let restriction = draft.terms.restriction(term);
-    let mut region = Region::of_size(size);
+    let mut region = within;
     let mut too_small = Vec::new();
     for &axis in &draft.grid.axes {
         let along = &summary.along[axis];
         let name = draft.grid.name(axis);
-        let size = size[axis];
-        let readable = along.readable.clip(0..size);
-        if named[axis].is_none() && along.always_readable.clip(0..size) != readable {
+        let indices = within.along(axis);
+        let readable = along.readable.clip(indices.clone());
+        if named[axis].is_none() && along.always_readable.clip(indices.clone()) != readable {
             return depends_on_the_iteration(span);
         }
         let coordinates = match (&named[axis], &restriction.ranges[axis]) {
@@ -45,12 +45,14 @@ pub fn covered_region(
                 .label("it can be read nowhere")
                 .help("an expression can be read only where all its ranges and all its reads allow")
                 .into();
-        } else if summary.has_scale || along.size.0 != Some(size) {
-            let last = size - 1;
+        } else if summary.has_scale || along.span != GivenSpan::of(indices.clone()) {
+            let first = indices.start;
+            let last = indices.end - 1;
             too_small.push(format!(
-                "no `{name}` from 0 to {last} keeps all its reads on their fields"
+                "no `{name}` from {first} to {last} keeps all its reads on their fields"
             ));
         } else {
+            let size = indices.end - indices.start;
             let needed = size + readable.start - readable.end + 1;
             too_small.push(format!(
                 "`{name}` needs at least {needed} points and has {size}"
@@ -78,14 +80,19 @@ pub fn expect_readable(
     let breaking = |rule| worst_read(draft, term.id, axis, &coordinates, rule);
     let name = draft.grid.name(axis);
     if let Some(StrayRead { from, at, field }) = breaking(|along| along.readable) {
-        let size = field.size[axis];
-        let what = if size == draft.grid.size[axis] {
+        let indices = field.span.along(axis);
+        let what = if indices == (0..draft.grid.size[axis]) {
             "the grid".into()
+        } else if at < indices.start && indices.start > 0 {
+            format!(
+                "`{}`, whose first point is `{name} = {}`",
+                field.name, indices.start
+            )
         } else {
             format!(
                 "`{}`, whose last point is `{name} = {}`",
                 field.name,
-                size - 1
+                indices.end - 1
             )
         };
         let message =
@@ -100,7 +107,7 @@ pub fn expect_readable(
     if let Some(StrayRead { from, field, .. }) = breaking(|along| along.within_image) {
         let message = format!("at `{name} = {from}` this reads beyond the first image of a field");
         return Diagnostic::error(span, message)
-            .label(format!("`{name}` has only {} points", field.size[axis]))
+            .label(format!("`{name}` has only {} points", field.span.extent()[axis]))
             .help("a boundary with two modes, `-reflect` or `-mirror` does not repeat: enlarge the grid")
             .into();
     }
@@ -109,9 +116,13 @@ pub fn expect_readable(
             "a read may lie at most {MAX_OFFSET} points beyond the edge of `{}`",
             field.name
         );
-        let last = field.size[axis] - 1;
+        let edge = if at < field.span.lo[axis] {
+            format!("the first is {}", field.span.lo[axis])
+        } else {
+            format!("the last is {}", field.span.hi[axis] - 1)
+        };
         return Diagnostic::error(span, message)
-            .label(format!("at `{name} = {from}` this reads `{name} = {at}`, and the last is {last}"))
+            .label(format!("at `{name} = {from}` this reads `{name} = {at}`, and {edge}"))
             .help(format!(
                 "a read takes the same indices whatever the size: a coarser field is read as `e[floor({name}/2)]`"
             ))

@@ -4,7 +4,7 @@ use super::apply::{apply, warn_if_lost};
 use super::coverage::{covered_region, expect_on_grid};
 use super::emit::{emit_operation, forbid_in_ordered_block, pay_for_copy};
 use super::read::unknown_number;
-use super::size::size_of_value;
+use super::size::indices_of_value;
 use crate::check::draft::{EvalContext, Gather, ProgramDraft, StartReduction};
 use crate::check::errors::{CheckResult, depends_on_the_iteration};
 use crate::check::values::expect::expect_type;
@@ -79,7 +79,7 @@ pub fn reduce(
 
 /// An axis along which `term` does not vary counts once.
 fn reduced_region(draft: &mut ProgramDraft, term: GraphTerm, span: Span) -> CheckResult<Region> {
-    let size = size_of_value(draft, Value::Varying(term).at(span))?;
+    let indices = indices_of_value(draft, Value::Varying(term).at(span))?;
     let summary = draft.terms.summary(term.id);
     let restriction = draft.terms.restriction(term);
     for &axis in &draft.grid.axes {
@@ -95,7 +95,7 @@ fn reduced_region(draft: &mut ProgramDraft, term: GraphTerm, span: Span) -> Chec
             single_points[axis] = Some(anchor..anchor + 1);
         }
     }
-    covered_region(draft, term, &single_points, size, span)
+    covered_region(draft, term, &single_points, indices, span)
 }
 
 fn take_reduction(

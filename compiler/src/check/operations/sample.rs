@@ -1,9 +1,9 @@
 //! Values at the positions of a point set, for sources and receivers.
 
-use super::coverage::{covered_region, only_at_points};
+use super::coverage::{covered_region, expect_readable, only_at_points};
 use super::reduction::take;
 use super::shift::push_shifts_down;
-use super::size::size_of_value;
+use super::size::indices_of_value;
 use crate::check::draft::{EvalContext, Gather, ProgramDraft};
 use crate::check::errors::CheckResult;
 use crate::check::errors::wording::show;
@@ -11,7 +11,7 @@ use crate::check::values::expect::expect_type;
 use crate::check::values::{GraphTerm, NO_RANGES, NodeSummary, SpannedValue, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{Interpolation, NodeId, Offsets, PointSetId};
-use crate::region::{Axis, Point, Region};
+use crate::region::{Axis, Region};
 
 /// `operand[@set]`
 pub fn sample(
@@ -34,8 +34,8 @@ pub fn sample(
             .help("combine them outside, as in `u[@p] * v[@p]`")
             .into();
     }
-    let size = size_of_value(draft, operand)?;
-    let AtPoints { value, within } = at_points(draft, set, term, size, span)?;
+    let indices = indices_of_value(draft, operand)?;
+    let AtPoints { value, within } = at_points(draft, set, term, indices, span)?;
     let leaf = take(draft, Gather::Sample(set, within, value), span)?;
     let summary = NodeSummary {
         has_sample: true,
@@ -53,12 +53,12 @@ pub struct AtPoints {
     pub within: Region,
 }
 
-/// Checks that `term` can be read, within `size`, at the grid points round each position of `set`.
+/// Checks that `term` can be read, within `indices`, at the grid points round each position of `set`.
 pub fn at_points(
     draft: &mut ProgramDraft,
     set: PointSetId,
     term: GraphTerm,
-    size: Point,
+    indices: Region,
     span: Span,
 ) -> CheckResult<AtPoints> {
     if let Some(other) = term.point_set()
@@ -68,8 +68,8 @@ pub fn at_points(
     }
     draft
         .point_sets
-        .fit(set, size, Some(span), &draft.grid, &mut draft.budget)?;
-    let within = covered_region(draft, term, &NO_RANGES, size, span)?;
+        .fit(set, indices, Some(span), &draft.grid, &mut draft.budget)?;
+    let within = covered_region(draft, term, &NO_RANGES, indices, span)?;
     if !draft.point_sets.is_within(set, &within) {
         draft
             .budget
@@ -77,8 +77,17 @@ pub fn at_points(
         expect_positions_within(draft, set, &within, span)?;
     }
     let value = push_shifts_down(draft, term.id, Offsets::NONE, span)?;
-    let value = draft.terms.term(value).id;
-    Ok(AtPoints { value, within })
+    let pushed = draft.terms.term(value);
+    // A stage may have taken the place of a read, and ends sooner than a constant boundary does.
+    if draft.terms.summary(term.id).has_scale {
+        for &axis in &draft.grid.axes {
+            expect_readable(draft, pushed, axis, within.along(axis), span)?;
+        }
+    }
+    Ok(AtPoints {
+        value: pushed.id,
+        within,
+    })
 }
 
 fn expect_positions_within(

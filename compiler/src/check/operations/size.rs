@@ -1,52 +1,73 @@
-//! The size of an expression, and the built-in `zeros`.
+//! The span of an expression, and the built-ins `zeros` and `crop`.
 
-use super::apply::itemwise;
+use std::ops::Range;
+
 use crate::check::draft::ProgramDraft;
 use crate::check::errors::budget::NODE_WORK;
 use crate::check::errors::limits::with_stack;
 use crate::check::errors::{CheckResult, depends_on_the_iteration};
-use crate::check::values::expect::expect_axis_size;
-use crate::check::values::{GivenSize, Restriction, SpannedValue, Value};
-use crate::diagnostic::Span;
-use crate::region::{Axis, Point};
+use crate::check::operations::apply::itemwise;
+use crate::check::values::expect::{expect_axis_size, expect_type};
+use crate::check::values::{GivenSpan, Restriction, SpannedValue, Type, Value};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::region::{Axis, Region};
 
-/// A list has the least size that its items give. Where nothing gives one, it is the grid's.
-pub fn size_of_value(draft: &mut ProgramDraft, operand: SpannedValue) -> CheckResult<Point> {
-    let mut size = draft.grid.size;
+/// A list has what its items have in common. Where nothing gives a span, it is the grid's.
+pub fn indices_of_value(draft: &mut ProgramDraft, operand: SpannedValue) -> CheckResult<Region> {
+    let mut indices = draft.grid.region();
     for axis in draft.grid.axes.clone() {
-        size[axis] = size_along(draft, operand, axis)?;
+        let range = indices_along(draft, operand, axis)?;
+        indices.lo[axis] = range.start;
+        indices.hi[axis] = range.end;
     }
-    Ok(size)
+    Ok(indices)
 }
 
-pub fn size_along(draft: &mut ProgramDraft, operand: SpannedValue, axis: Axis) -> CheckResult<i64> {
-    let given = given_sizes(draft, operand, axis)?;
-    let or_grid = |size: GivenSize| size.0.unwrap_or(draft.grid.size[axis]);
-    let size = or_grid(given.size);
-    if size != or_grid(given.always_size) {
+/// Fails if there are none.
+pub fn indices_along(
+    draft: &mut ProgramDraft,
+    operand: SpannedValue,
+    axis: Axis,
+) -> CheckResult<Range<i64>> {
+    let given = given_spans(draft, operand, axis)?;
+    let or_grid = |span: GivenSpan| span.indices().unwrap_or(0..draft.grid.size[axis]);
+    let indices = or_grid(given.span);
+    if indices != or_grid(given.always_span) {
         return depends_on_the_iteration(operand.span);
     }
-    expect_axis_size(draft.grid.name(axis), size as f64, Some(operand.span))
+    let name = draft.grid.name(axis);
+    if indices.is_empty() {
+        let message = format!("the parts of this have no `{name}` in common");
+        return Diagnostic::error(operand.span, message)
+            .label(format!(
+                "one ends before `{name} = {}`, and another starts at `{name} = {}`",
+                indices.end, indices.start
+            ))
+            .help("an expression has the indices that all its parts have, whatever their boundaries: assign it to a field first")
+            .into();
+    }
+    expect_axis_size(name, indices.end as f64, Some(operand.span))?;
+    Ok(indices)
 }
 
-/// As in an `AxisSummary`, but with the `zeros` in the value.
+/// As in an `AxisSummary`, but with the `zeros` and the `crop`s in the value.
 #[derive(Default)]
-pub struct GivenSizes {
-    pub size: GivenSize,
-    always_size: GivenSize,
+pub struct GivenSpans {
+    pub span: GivenSpan,
+    always_span: GivenSpan,
 }
 
-pub fn given_sizes(
+pub fn given_spans(
     draft: &mut ProgramDraft,
     SpannedValue { value, span }: SpannedValue,
     axis: Axis,
-) -> CheckResult<GivenSizes> {
+) -> CheckResult<GivenSpans> {
     if let Value::Varying(term) = value {
         let of_reads = &draft.terms.summary(term.id).along[axis];
-        let of_zeros = draft.terms.restriction(term).sizes[axis];
-        return Ok(GivenSizes {
-            size: of_reads.size.least(of_zeros),
-            always_size: of_reads.always_size.least(of_zeros),
+        let stated = draft.terms.restriction(term).spans[axis];
+        return Ok(GivenSpans {
+            span: of_reads.span.common(stated),
+            always_span: of_reads.always_span.common(stated),
         });
     }
     let length = match draft.lists.length(value) {
@@ -54,27 +75,72 @@ pub fn given_sizes(
         _ => 0,
     };
     draft.budget.work(length, span)?;
-    let mut least = GivenSizes::default();
+    let mut common = GivenSpans::default();
     for position in 0..length {
         let item = draft.lists.item(&mut draft.terms, value, position);
-        let given = with_stack(|| given_sizes(draft, item.at(span), axis))?;
-        least.size = least.size.least(given.size);
-        least.always_size = least.always_size.least(given.always_size);
+        let given = with_stack(|| given_spans(draft, item.at(span), axis))?;
+        common.span = common.span.common(given.span);
+        common.always_span = common.always_span.common(given.always_span);
     }
-    Ok(least)
+    Ok(common)
 }
 
-/// 0, with the size of `like`.
+/// 0, with the span of `like`.
 #[inline(never)]
 pub fn zeros(draft: &mut ProgramDraft, like: SpannedValue, span: Span) -> CheckResult<Value> {
     itemwise(draft, [like.value], span, &mut |draft, [item]| {
-        let size = size_of_value(draft, item.at(like.span))?;
+        let indices = indices_of_value(draft, item.at(like.span))?;
         let mut restriction = Restriction::NONE;
         for &axis in &draft.grid.axes {
-            restriction.sizes[axis] = GivenSize(Some(size[axis]));
+            restriction.spans[axis] = GivenSpan::of(indices.along(axis));
         }
         restrict(draft, Value::Number(0.0), &restriction, span)
     })
+}
+
+/// `operand`, with one more part that has these `indices` along the axis and can be read only there.
+#[inline(never)]
+pub fn crop(
+    draft: &mut ProgramDraft,
+    operand: SpannedValue,
+    axis: Axis,
+    indices: Range<i64>,
+    span: Span,
+) -> CheckResult<Value> {
+    let mut restriction = Restriction::NONE;
+    restriction.spans[axis] = GivenSpan::of(indices.clone());
+    restriction.ranges[axis] = Some(indices);
+    itemwise(draft, [operand.value], span, &mut |draft, [item]| {
+        if let Value::Callee(_) = item {
+            return expect_type(&draft.terms, Type::Number, item.at(operand.span));
+        }
+        restrict(draft, item, &restriction, span)
+    })
+}
+
+/// Checks the indices that a field or a `crop` states along an axis.
+pub fn expect_index_span(
+    draft: &ProgramDraft,
+    axis: Axis,
+    indices: Range<i64>,
+    span: Span,
+) -> CheckResult<Range<i64>> {
+    let name = draft.grid.name(axis);
+    let error = |message| Diagnostic::error(span, message).label(format!("this is {indices:?}"));
+    if indices.is_empty() {
+        return error(format!("the span of `{name}` is empty"))
+            .help("`a..b` stops before `b`, so one point is `a..a+1`")
+            .into();
+    }
+    if indices.start < 0 {
+        return error(format!("the span of `{name}` starts below 0"))
+            .help(format!(
+                "nothing counts from the end: the last 20 points are `n{name}-20..n{name}`"
+            ))
+            .into();
+    }
+    expect_axis_size(name, indices.end as f64, Some(span))?;
+    Ok(indices)
 }
 
 /// `value` is a number or a condition.

@@ -7,7 +7,8 @@ use super::coverage::covered_region;
 use super::emit::emit_operation;
 use crate::check::draft::{EvalContext, ProgramDraft};
 use crate::check::errors::CheckResult;
-use crate::check::values::{GraphTerm, NO_RANGES, NodeSummary};
+use crate::check::errors::limits::MAX_OFFSET;
+use crate::check::values::{GraphTerm, IndexInterval, NO_RANGES, NodeSummary};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::program::{
     Boundary, Declared, Field, Formula, Leaf, Node, NodeId, Offset, Offsets, Operation, Version,
@@ -32,37 +33,45 @@ pub fn store_inner_read(
         name: format!("stage.{}", draft.fields.next_id().index()),
         boundary: [Boundary::NONE; AXES],
         start_region: None,
-        size: [1; AXES],
+        span: Region::of_size([1; AXES]),
         ..draft.field_of(version).clone()
     };
 
-    // Index 0 of the stage is the first at which `shifted` can be read, so the stage needs no boundary.
+    // The stage has each index at which `shifted` can be read, so it needs no boundary. Negative ones are moved up to 0.
+    let read_span = draft.field_of(version).span;
     let mut first = [0; AXES];
     for axis in Axis::all() {
         let along = &along[axis];
         if along.varies() {
+            // Beyond a constant boundary that would never end.
+            let near_the_field = IndexInterval {
+                lo: read_span.lo[axis] - MAX_OFFSET,
+                hi: read_span.hi[axis] + MAX_OFFSET,
+            };
             let possible = along
                 .readable
                 .intersect(along.within_image)
-                .intersect(along.near_edge);
-            first[axis] = possible.lo as i32;
-            stage.size[axis] = (possible.hi - possible.lo).max(1);
+                .intersect(near_the_field.shifted(inner.0[axis]));
+            first[axis] = possible.lo.min(0) as i32;
+            stage.span.lo[axis] = possible.lo.max(0);
+            stage.span.hi[axis] = stage.span.lo[axis] + (possible.hi - possible.lo).max(1);
         } else if draft.context == EvalContext::Start && !stage.axes()[axis] {
             // A table has the grid's size on the axes that it lacks.
-            stage.size[axis] = draft.grid.size[axis];
+            stage.span.hi[axis] = draft.grid.size[axis];
         }
     }
     let from_first = Offsets(first.map(Offset::By)).then(inner);
     let value = draft.terms.add(Node::Shift(read, from_first));
-    let region = covered_region(draft, GraphTerm::of(value), &NO_RANGES, stage.size, span)?;
+    let region = covered_region(draft, GraphTerm::of(value), &NO_RANGES, stage.span, span)?;
     let version = fill_stage(draft, &mut stage, value, region, span)?;
 
-    // The size and the limits of a read of the stage are those of the read that it stands for.
+    // The span and the limits of a read of the stage are those of the read that it stands for.
     let mut summary = NodeSummary::of_read(&stage);
     let mut offsets = Offsets::NONE;
     for axis in Axis::all().filter(|&axis| stage.axes()[axis]) {
         if along[axis].varies() {
             summary.along[axis] = draft.terms.summary(value).along[axis];
+            summary.along[axis].near_edge = IndexInterval::from(&stage.span.along(axis));
             let into_stage = outer.0[axis].try_then(Offset::By(-first[axis]));
             offsets.0[axis] = into_stage.expect("a shift composes");
         } else {

@@ -2,7 +2,7 @@
 
 use stencilc_grammar::ast::{Brackets, Name};
 
-use super::size::given_sizes;
+use super::size::given_spans;
 use crate::check::draft::ProgramDraft;
 use crate::check::errors::CheckResult;
 use crate::check::errors::limits::{MAX_OFFSET, MAX_TOTAL_SCALE};
@@ -44,7 +44,9 @@ impl NamedAxes {
 #[derive(Clone, Copy)]
 pub struct CoordinateLimit<'s> {
     pub axis: Axis,
-    pub size: i64,
+    /// The first of them, and their end.
+    pub start: i64,
+    pub end: i64,
     /// The field, on the left side of an assignment.
     pub target: Option<Name<'s>>,
 }
@@ -56,22 +58,36 @@ impl CoordinateLimit<'_> {
         operand: SpannedValue,
         axis: Axis,
     ) -> CheckResult<Self> {
-        let given = given_sizes(draft, operand, axis)?.size.0.unwrap_or(0);
+        let given = given_spans(draft, operand, axis)?.span.indices();
         let widest = draft.fields.widest()[axis].max(draft.grid.size[axis]);
         Ok(CoordinateLimit {
             axis,
-            size: widest.max(given),
+            start: 0,
+            end: given.map_or(widest, |given| widest.max(given.end)),
             target: None,
         })
     }
 
     pub fn expect_inside(self, grid: &Grid, coordinate: i64, span: Span) -> CheckResult<()> {
-        if (0..self.size).contains(&coordinate) {
+        if (self.start..self.end).contains(&coordinate) {
             return Ok(());
         }
         let name = grid.name(self.axis);
+        if let Some(target) = self.target.filter(|_| self.start > 0) {
+            return Diagnostic::error(
+                span,
+                format!("`{name} = {coordinate}` is outside `{target}`"),
+            )
+            .label(format!(
+                "`{name}` runs from {} to {}",
+                self.start,
+                self.end - 1
+            ))
+            .help("a field keeps the grid's indices, wherever its span starts")
+            .into();
+        }
         let (what, written_size) = match self.target {
-            _ if self.size == grid.size[self.axis] => ("the grid".into(), format!("n{name}")),
+            _ if self.end == grid.size[self.axis] => ("the grid".into(), format!("n{name}")),
             Some(target) => (format!("`{target}`"), format!("size({target}, {name})")),
             None => ("every field".into(), format!("size(e, {name})")),
         };
@@ -81,7 +97,7 @@ impl CoordinateLimit<'_> {
             "coordinates start at 0"
         };
         Diagnostic::error(span, format!("`{name} = {coordinate}` is outside {what}"))
-            .label(format!("`{name}` runs from 0 to {}", self.size - 1))
+            .label(format!("`{name}` runs from 0 to {}", self.end - 1))
             .help(format!(
                 "{rule}: the last point is `{name} = {written_size} - 1`"
             ))

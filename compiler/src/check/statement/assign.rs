@@ -141,7 +141,7 @@ fn named_region(
     target: Assignable,
     brackets: &Brackets<'_>,
 ) -> CheckResult<AxisRanges> {
-    let size = evaluator.draft.fields[target.fields().start].size;
+    let indices = evaluator.draft.fields[target.fields().start].span;
     let mut region = NO_RANGES;
     let mut named = NamedAxes::default();
     for subscript in &brackets.subscripts {
@@ -162,7 +162,8 @@ fn named_region(
         named.add(&evaluator.draft.grid, axis, subscript.span())?;
         let limit = CoordinateLimit {
             axis,
-            size: size[axis],
+            start: indices.lo[axis],
+            end: indices.hi[axis],
             target: Some(name),
         };
         if let Subscript::Fixed(_, coordinate) = subscript {
@@ -200,10 +201,10 @@ pub fn store(
         if is_empty {
             continue;
         }
-        let size = draft.fields[field].size;
+        let indices = draft.fields[field].span;
         let assign = Operation::Assign {
             field,
-            region: covered_region(draft, term, named, size, right.span)?,
+            region: covered_region(draft, term, named, indices, right.span)?,
             value: term.id,
             fresh,
         };
@@ -235,8 +236,8 @@ fn inject(
     // Preparing a value may emit statements that read the fields, so those all come before the first source.
     let mut sources = Vec::new();
     for (field, term) in values_by_field(draft, target, right)? {
-        let size = draft.fields[field].size;
-        let AtPoints { value, within } = at_points(draft, set, term, size, span)?;
+        let indices = draft.fields[field].span;
+        let AtPoints { value, within } = at_points(draft, set, term, indices, span)?;
         sources.push(Operation::Inject {
             field,
             set,

@@ -11,7 +11,7 @@ mod value;
 pub mod weights;
 
 pub use self::lists::Lists;
-pub use self::reach::{GivenSize, IndexInterval, ReadReach};
+pub use self::reach::{GivenSpan, IndexInterval, ReadReach};
 pub use self::restriction::{AxisRanges, NO_RANGES, Restriction, RestrictionId};
 pub use self::summary::{AxisSummary, NodeSummary};
 pub use self::terms::{TermGraph, is_comparison};

@@ -1,4 +1,4 @@
-//! Along one axis: how far the reads of an expression go, at which indices it can be read, and what size it has.
+//! Along one axis: how far the reads of an expression go, at which indices it can be read, and what span it has.
 //!
 //! Each has a `shifted`, which follows the expression through a subscript. A subscript takes the index `i` to
 //! `floor((times * i + plus) / over)`, or else to a fixed coordinate.
@@ -8,7 +8,7 @@ use std::ops::Range;
 use num_integer::Integer;
 
 use crate::check::errors::limits::MAX_TOTAL_SCALE;
-use crate::program::{Offset, Scale};
+use crate::program::Offset;
 
 /// One point, in the fixed-point numbers of a [`ReadReach`].
 const POINT: i64 = 1 << 32;
@@ -158,36 +158,42 @@ impl IndexInterval {
     }
 }
 
-/// The size that an expression has along one axis, if anything in it gives one.
+/// The span that an expression has along one axis, if anything in it gives one. It may be empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct GivenSize(pub Option<i64>);
+pub struct GivenSpan(Option<IndexInterval>);
 
-impl GivenSize {
-    /// The size that limits as much as both do.
-    pub fn least(self, other: GivenSize) -> GivenSize {
+impl GivenSpan {
+    pub const NONE: GivenSpan = GivenSpan(None);
+
+    pub fn of(indices: Range<i64>) -> GivenSpan {
+        GivenSpan(Some(IndexInterval::from(&indices)))
+    }
+
+    pub fn indices(self) -> Option<Range<i64>> {
+        self.0.map(|span| span.lo..span.hi)
+    }
+
+    /// The span that limits as much as both do.
+    pub fn common(self, other: GivenSpan) -> GivenSpan {
         match (self.0, other.0) {
-            (Some(a), Some(b)) => GivenSize(Some(a.min(b))),
-            (a, b) => GivenSize(a.or(b)),
+            (Some(a), Some(b)) => GivenSpan(Some(a.intersect(b))),
+            (a, b) => GivenSpan(a.or(b)),
         }
     }
 
-    /// The size that limits no more than either does.
-    pub fn greatest(self, other: GivenSize) -> GivenSize {
+    /// The span that limits no more than either does.
+    pub fn hull(self, other: GivenSpan) -> GivenSpan {
         match (self.0, other.0) {
-            (Some(a), Some(b)) => GivenSize(Some(a.max(b))),
-            _ => GivenSize(None),
+            (Some(a), Some(b)) => GivenSpan(Some(a.hull(b))),
+            _ => GivenSpan::NONE,
         }
     }
 
-    /// Of 9 points, `[2*x]` makes 5 and `[floor(x/2)]` makes 18.
-    pub fn shifted(self, offset: Offset) -> GivenSize {
-        match (self.0, offset) {
-            (None, _) | (_, Offset::At(_)) => GivenSize(None),
-            (_, Offset::By(_)) => self,
-            (Some(size), Offset::Scaled(Scale { times, over, .. })) => {
-                let stretched = size.saturating_mul(over.into());
-                GivenSize(Some(Integer::div_ceil(&stretched, &times.into())))
-            }
+    /// Of `3..9`, `[2*x]` makes `2..5` and `[floor(x/2)]` makes `6..18`. What a subscript adds changes nothing.
+    pub fn shifted(self, offset: Offset) -> GivenSpan {
+        match offset {
+            Offset::At(_) => GivenSpan::NONE,
+            _ => GivenSpan(self.0.map(|span| span.shifted(offset.only_scale()))),
         }
     }
 }

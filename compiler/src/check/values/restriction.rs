@@ -1,11 +1,11 @@
-//! What the ranges and the `zeros` in an expression say of its points.
+//! What the ranges, the `zeros` and the `crop`s in an expression say of its points.
 //!
 //! `u[x = 1..5]` has the values of `u`, and `zeros(u)` those of 0, so they are the same nodes of the graph. They differ
 //! only in the regions of the statements that use them. So a restriction goes with a value, and not with its node.
 
 use std::ops::Range;
 
-use super::reach::{GivenSize, IndexInterval};
+use super::reach::{GivenSpan, IndexInterval};
 use crate::program::{Offset, Offsets};
 use crate::region::{AXES, Axis, by_axis};
 
@@ -18,14 +18,14 @@ pub const NO_RANGES: AxisRanges = [const { None }; AXES];
 pub struct Restriction {
     /// Where the ranges in the expression let it be read.
     pub ranges: AxisRanges,
-    /// What the `zeros` in it give.
-    pub sizes: [GivenSize; AXES],
+    /// What the `zeros` and the `crop`s in it give.
+    pub spans: [GivenSpan; AXES],
 }
 
 impl Restriction {
     pub const NONE: Restriction = Restriction {
         ranges: NO_RANGES,
-        sizes: [GivenSize(None); AXES],
+        spans: [GivenSpan::NONE; AXES],
     };
 
     pub fn intersect(&self, other: &Restriction) -> Restriction {
@@ -34,7 +34,7 @@ impl Restriction {
                 (Some(a), Some(b)) => Some(a.start.max(b.start)..a.end.min(b.end)),
                 (a, b) => a.clone().or(b.clone()),
             }),
-            sizes: by_axis(|axis| self.sizes[axis].least(other.sizes[axis])),
+            spans: by_axis(|axis| self.spans[axis].common(other.spans[axis])),
         }
     }
 
@@ -48,13 +48,13 @@ impl Restriction {
                     Some(shifted.lo..shifted.hi)
                 }
             }),
-            sizes: by_axis(|axis| self.sizes[axis].shifted(offsets.0[axis])),
+            spans: by_axis(|axis| self.spans[axis].shifted(offsets.0[axis])),
         }
     }
 
     /// Whether it makes an expression depend on the axis.
     pub fn limits(&self, axis: Axis) -> bool {
-        self.ranges[axis].is_some() || self.sizes[axis].0.is_some()
+        self.ranges[axis].is_some() || self.spans[axis] != GivenSpan::NONE
     }
 }
 

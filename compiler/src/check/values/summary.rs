@@ -1,6 +1,8 @@
 //! What a node of the graph depends on. It follows from the summaries of the operands, so no check walks the graph.
 
-use super::reach::{GivenSize, IndexInterval, ReadReach};
+use std::ops::Range;
+
+use super::reach::{GivenSpan, IndexInterval, ReadReach};
 use crate::check::errors::limits::{MAX_F32_AXIS_SIZE, MAX_OFFSET};
 use crate::program::{Boundary, Dimension, Field, Mode, Offset, Offsets};
 use crate::region::{AXES, Axis, Point, by_axis};
@@ -15,17 +17,17 @@ use crate::region::{AXES, Axis, Point, by_axis};
 pub struct AxisSummary {
     /// Of its reads and coordinates. `None` if its value is the same all along the axis.
     pub reach: Option<ReadReach>,
-    pub size: GivenSize,
+    pub span: GivenSpan,
     /// The reads that no boundary covers stay on their fields.
     pub readable: IndexInterval,
     /// Those through a boundary that does not repeat stay within the first image of their field.
     pub within_image: IndexInterval,
-    /// No read lies more than `MAX_OFFSET` beyond an edge.
+    /// No read lies more than `MAX_OFFSET` beyond an edge, unless it gives a constant there.
     pub near_edge: IndexInterval,
     /// An f32 holds the coordinates that it uses.
     pub exact_in_f32: IndexInterval,
     pub always_readable: IndexInterval,
-    pub always_size: GivenSize,
+    pub always_span: GivenSpan,
     pub always_varies: bool,
     pub has_coordinate: bool,
 }
@@ -43,25 +45,34 @@ impl AxisSummary {
         }
     }
 
-    fn of_size(size: i64) -> AxisSummary {
+    fn of_span(span: Range<i64>) -> AxisSummary {
         AxisSummary {
-            size: GivenSize(Some(size)),
-            always_size: GivenSize(Some(size)),
+            span: GivenSpan::of(span.clone()),
+            always_span: GivenSpan::of(span),
             ..AxisSummary::varying()
         }
     }
 
-    fn of_read(boundary: Boundary, size: i64) -> AxisSummary {
+    fn of_read(boundary: Boundary, span: Range<i64>) -> AxisSummary {
         let Boundary { low, high } = boundary;
-        let readable =
-            IndexInterval::new(low.is_none().then_some(0), high.is_none().then_some(size));
+        let Range { start, end } = span;
+        let readable = IndexInterval::new(
+            low.is_none().then_some(start),
+            high.is_none().then_some(end),
+        );
+        // A constant holds at any distance.
+        let is_limited = |mode: &Mode| !matches!(mode, Mode::Constant(_));
+        let low_image = low.filter(is_limited);
+        let high_image = high.filter(is_limited);
+
         let is_odd = matches!(low, Some(Mode::OddReflect(_) | Mode::OddMirror(_)));
         let repeats = !is_odd && low.is_some_and(|mode| boundary.is_same_as(Boundary::both(mode)));
         // A mirror does not repeat the edge point, so its image is one point short.
-        let image_size = |mode| size - i64::from(matches!(mode, Mode::Mirror | Mode::OddMirror(_)));
+        let image_size =
+            |mode| end - start - i64::from(matches!(mode, Mode::Mirror | Mode::OddMirror(_)));
         let first_images = IndexInterval::new(
-            low.map(|mode| -image_size(mode)),
-            high.map(|mode| size + image_size(mode)),
+            low_image.map(|mode| start - image_size(mode)),
+            high_image.map(|mode| end + image_size(mode)),
         );
         AxisSummary {
             readable,
@@ -71,11 +82,11 @@ impl AxisSummary {
             } else {
                 first_images
             },
-            near_edge: IndexInterval {
-                lo: -MAX_OFFSET,
-                hi: size + MAX_OFFSET,
-            },
-            ..AxisSummary::of_size(size)
+            near_edge: IndexInterval::new(
+                low_image.map(|_| start - MAX_OFFSET),
+                high_image.map(|_| end + MAX_OFFSET),
+            ),
+            ..AxisSummary::of_span(span)
         }
     }
 
@@ -85,13 +96,13 @@ impl AxisSummary {
                 (Some(a), Some(b)) => Some(a.join(b)),
                 (a, b) => a.or(b),
             },
-            size: self.size.least(other.size),
+            span: self.span.common(other.span),
             readable: self.readable.intersect(other.readable),
             within_image: self.within_image.intersect(other.within_image),
             near_edge: self.near_edge.intersect(other.near_edge),
             exact_in_f32: self.exact_in_f32.intersect(other.exact_in_f32),
             always_readable: self.always_readable.intersect(other.always_readable),
-            always_size: self.always_size.least(other.always_size),
+            always_span: self.always_span.common(other.always_span),
             always_varies: self.always_varies || other.always_varies,
             has_coordinate: self.has_coordinate || other.has_coordinate,
         }
@@ -100,13 +111,13 @@ impl AxisSummary {
     fn shifted(self, offset: Offset) -> AxisSummary {
         AxisSummary {
             reach: self.reach.and_then(|reach| reach.shifted(offset)),
-            size: self.size.shifted(offset),
+            span: self.span.shifted(offset),
             readable: self.readable.shifted(offset),
             within_image: self.within_image.shifted(offset),
             near_edge: self.near_edge.shifted(offset),
             exact_in_f32: self.exact_in_f32.shifted(offset),
             always_readable: self.always_readable.shifted(offset),
-            always_size: self.always_size.shifted(offset),
+            always_span: self.always_span.shifted(offset),
             always_varies: self.always_varies && !matches!(offset, Offset::At(_)),
             has_coordinate: self.has_coordinate,
         }
@@ -139,13 +150,13 @@ pub struct NodeSummary {
 impl NodeSummary {
     pub fn of_read(field: &Field) -> NodeSummary {
         NodeSummary::of_field(field, |axis| {
-            AxisSummary::of_read(field.boundary[axis], field.size[axis])
+            AxisSummary::of_read(field.boundary[axis], field.span.along(axis))
         })
     }
 
-    /// Of a field that only gives its size, and so needs no boundary.
+    /// Of a field that only gives its span, and so needs no boundary.
     pub fn of_shape(field: &Field) -> NodeSummary {
-        NodeSummary::of_field(field, |axis| AxisSummary::of_size(field.size[axis]))
+        NodeSummary::of_field(field, |axis| AxisSummary::of_span(field.span.along(axis)))
     }
 
     fn of_field(field: &Field, along: impl Fn(Axis) -> AxisSummary) -> NodeSummary {
@@ -239,7 +250,7 @@ impl NodeSummary {
             let yes = &yes.along[axis];
             let no = &no.along[axis];
             self.along[axis].always_readable = yes.always_readable.hull(no.always_readable);
-            self.along[axis].always_size = yes.always_size.greatest(no.always_size);
+            self.along[axis].always_span = yes.always_span.hull(no.always_span);
             self.along[axis].always_varies = yes.always_varies && no.always_varies;
         }
     }

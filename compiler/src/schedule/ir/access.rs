@@ -1,6 +1,8 @@
 //! Which places of a buffer a sweep touches, in the terms that tiling needs: a ghost cell counts as the point that it
 //! mirrors, and a stored value outside its grid as the edge point that owns it.
 
+use std::ops::Range;
+
 use super::handles::Slot;
 use crate::places::{Lattice, divided_up};
 use crate::program::{Beyond, Boundary, Offset, Offsets};
@@ -34,16 +36,16 @@ pub(crate) struct Touched {
 impl Touched {
     /// The places that a read of `index` needs. Those across a periodic seam lie outside the period.
     fn places(&self, axis: Axis, index: i64) -> [i64; 2] {
-        let size = self.lattice.size[axis];
+        let span = self.lattice.span.along(axis);
         let nearest = self.lattice.place(axis, index);
         let rule = self.rules[axis];
-        let source = match rule.at(index, size).and_then(Beyond::point) {
+        let source = match rule.at(index, span).and_then(Beyond::point) {
             Some(source) if source != index => source,
             _ => return [nearest; 2],
         };
         let mut mirrored = self.lattice.place(axis, source);
         if rule.is_periodic() {
-            mirrored += index.signum() * self.period[axis];
+            mirrored += (index - source).signum() * self.period[axis];
         }
         // A rank keeps ghost cells beside the edge point, so it needs that too.
         [nearest, mirrored]
@@ -53,23 +55,23 @@ impl Touched {
 /// The indices of `lo..hi` at which the distance to what they read can be least or greatest.
 ///
 /// They are those that read outside the buffer, and those within one period of `offset` of where reads enter or leave it
-/// or of an edge of the computed size. Between these, the distance changes evenly from one period to the next. So for
+/// or of an edge of the computed span. Between these, the distance changes evenly from one period to the next. So for
 /// `u[x-2]` on `0..100` it is enough to look at 0, 1, 2 and 99.
 fn critical_indices(
     offset: Offset,
     [lo, hi]: [i64; 2],
-    computed_size: i64,
-    read_size: i64,
+    computed: Range<i64>,
+    read: Range<i64>,
 ) -> impl Iterator<Item = i64> {
     let (first_inside, end_inside, period) = match offset.terms() {
         Some([times, plus, over]) => {
             let first_to_reach = |index: i64| divided_up(index * over - plus, times).clamp(lo, hi);
-            (first_to_reach(0), first_to_reach(read_size), over)
+            (first_to_reach(read.start), first_to_reach(read.end), over)
         }
         None => (lo, hi, 1),
     };
     let outside = (lo..first_inside).chain(end_inside..hi);
-    let bends = [first_inside, end_inside, 0, computed_size].into_iter();
+    let bends = [first_inside, end_inside, computed.start, computed.end].into_iter();
     outside.chain(bends.flat_map(move |bend| (bend - period).max(lo)..(bend + period).min(hi)))
 }
 
@@ -95,8 +97,8 @@ impl Access {
             let indices = critical_indices(
                 offset,
                 [region.lo[axis], region.hi[axis]],
-                computed.size[axis],
-                buffer.lattice.size[axis],
+                computed.span.along(axis),
+                buffer.lattice.span.along(axis),
             );
             access.least[axis] = i64::MAX;
             access.greatest[axis] = i64::MIN;

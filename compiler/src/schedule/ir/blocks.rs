@@ -32,11 +32,6 @@ impl Schedule {
         !self.blocks.is_empty()
     }
 
-    /// The points that a slot has.
-    pub fn size_of(&self, slot: Slot) -> Point {
-        self.ghosts_of(slot).size
-    }
-
     pub fn written_by(&self, sweep: SweepId) -> impl Iterator<Item = Slot> {
         self.sweeps[sweep]
             .accesses
@@ -61,7 +56,7 @@ impl Schedule {
         let (loads, _) = self.loads_and_stores(sweep);
         loads.into_iter().map(|(slot, offsets)| {
             let ghosts = self.ghosts_of(slot);
-            let distances = ReadDistances::of(offsets, &sweep.region, ghosts.size, &ghosts.rules);
+            let distances = ReadDistances::of(offsets, &sweep.region, &ghosts.span, &ghosts.rules);
             (slot, distances)
         })
     }

@@ -14,11 +14,11 @@ pub struct ReadDistances {
 }
 
 impl ReadDistances {
-    /// Of a read from `region` of a field that has this size and these boundaries.
+    /// Of a read from `region` of a field that has this span and these boundaries.
     pub fn of(
         offsets: Offsets,
         region: &Region,
-        size: Point,
+        span: &Region,
         rules: &[Boundary; AXES],
     ) -> ReadDistances {
         let read = offsets.reach(region);
@@ -28,17 +28,19 @@ impl ReadDistances {
         let mut greatest = [0; AXES];
         for axis in Axis::all() {
             // Whether the read leaves the field, and the boundary sends it back inside.
-            let is_folded = read.lo[axis] < 0 && mirrors(rules[axis].low)
-                || read.hi[axis] > size[axis] && mirrors(rules[axis].high);
+            let is_folded = read.lo[axis] < span.lo[axis] && mirrors(rules[axis].low)
+                || read.hi[axis] > span.hi[axis] && mirrors(rules[axis].high);
+            let is_on_the_field =
+                span.lo[axis] <= region.lo[axis] && region.hi[axis] <= span.hi[axis];
             // From any point of the region to any in `lo..hi`.
             let onto = |lo: i64, hi: i64| (lo - (region.hi[axis] - 1), hi - 1 - region.lo[axis]);
             (least[axis], greatest[axis]) = match offsets.0[axis] {
                 Offset::By(by) if !is_folded => (by.into(), by.into()),
                 // Folding a read back never takes it further from a point of the field.
-                Offset::By(by) if !rules[axis].is_periodic() && region.hi[axis] <= size[axis] => {
+                Offset::By(by) if !rules[axis].is_periodic() && is_on_the_field => {
                     (-i64::from(by.abs()), by.abs().into())
                 }
-                _ if is_folded => onto(0, size[axis]),
+                _ if is_folded => onto(span.lo[axis], span.hi[axis]),
                 _ => onto(read.lo[axis], read.hi[axis]),
             };
         }

@@ -71,7 +71,7 @@ impl Edges {
         points: &[Region],
         mut needed: impl FnMut(bool),
     ) {
-        let whole = |slot| schedule.ghosts_of(slot).region();
+        let whole = |slot| schedule.ghosts_of(slot).span;
         // The boxes round one hole stand together, and are judged together. This is their target, and the verdict.
         let mut judged: Option<(Slot, bool)> = None;
         for sweep in schedule.sweeps.values() {

@@ -3,15 +3,15 @@
 use crate::program::Boundary;
 use crate::region::{AXES, Point, Region, by_axis};
 
-/// A class of buffers, which have one size and the same ghost cells. It indexes `Schedule::ghosts`.
+/// A class of buffers, which have one span and the same ghost cells. It indexes `Schedule::ghosts`.
 pub type ClassId = usize;
 
 /// What the buffers of one class have in common.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ghosts {
     /// Of the buffers that have these cells. On an axis that a table lacks, the grid's.
-    pub size: Point,
-    /// How far outside that any segment uses any buffer of the size.
+    pub span: Region,
+    /// How far outside that any segment uses any buffer of the span.
     pub margin: Point,
     /// `Boundary::NONE` where nothing is read beyond the edge.
     pub rules: [Boundary; AXES],
@@ -20,10 +20,6 @@ pub struct Ghosts {
 }
 
 impl Ghosts {
-    pub fn region(&self) -> Region {
-        Region::of_size(self.size)
-    }
-
     /// Whether it has no ghost cells.
     pub fn is_bare(&self) -> bool {
         self.depth == [0; AXES]
@@ -38,7 +34,7 @@ impl Ghosts {
 /// How far a region passes the grid, on the side of each axis where that is further.
 pub fn overhang(region: &Region, grid: &Region) -> Point {
     by_axis(|axis| {
-        (-region.lo[axis])
+        (grid.lo[axis] - region.lo[axis])
             .max(region.hi[axis] - grid.hi[axis])
             .max(0)
     })

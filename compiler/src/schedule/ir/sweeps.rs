@@ -96,7 +96,7 @@ pub struct Block {
 #[derive(Clone, Debug)]
 pub struct Sweep {
     pub work: Work,
-    /// In the indices of `lattice`, whose size only a stored expression passes.
+    /// In the indices of `lattice`, whose span only a stored expression passes.
     pub region: Region,
     pub lattice: Lattice,
     /// It runs once in so many steps.
@@ -248,7 +248,7 @@ impl Schedule {
     pub(crate) fn stored_points(&self) -> f64 {
         let mut points = 0.0;
         for buffer in self.buffers.values().filter(|buffer| buffer.is_used) {
-            let size = self.ghosts[buffer.ghosts].size;
+            let size = self.ghosts[buffer.ghosts].span.extent();
             let axes = Axis::all().filter(|&axis| buffer.axes[axis]);
             points += axes.map(|axis| size[axis] as f64).product::<f64>();
         }

@@ -173,7 +173,7 @@ impl Schedule {
 
     /// Whether a region passes the edges of a slot by at most `limit`.
     fn is_within(&self, slot: Slot, region: &Region, limit: Point) -> bool {
-        let beyond = overhang(region, &self.ghosts_of(slot).region());
+        let beyond = overhang(region, &self.ghosts_of(slot).span);
         Axis::all().all(|axis| !self.buffers[slot].axes[axis] || beyond[axis] <= limit[axis])
     }
 }

@@ -5,10 +5,13 @@ use rustc_hash::FxHashMap;
 use super::contents::{Content, Contents};
 use crate::flow::Segment;
 use crate::program::{
-    Beyond, Leaf, MAX_OPERANDS, Node, NodeId, Offset, Offsets, Op, Reduction, Scale, Version,
+    Beyond, FieldId, Leaf, MAX_OPERANDS, Node, NodeId, Offset, Offsets, Op, Reduction, Scale,
+    Version,
 };
-use crate::region::Axis;
+use crate::region::{Axis, Region};
 use crate::schedule::ir::body::{Body, Scalar};
+
+use super::far_reads::{self, BoxesAlike, OutOfReach};
 
 /// What all the bodies of a segment are built from.
 pub struct BodySources<'a> {
@@ -47,17 +50,28 @@ pub struct BodyBuilder<'a> {
     done: FxHashMap<(NodeId, Offsets), u32>,
     /// What this body stores, for the statements that follow in it.
     forwarded: FxHashMap<Content, u32>,
+    /// The fields that the body reads only beyond their spans.
+    out_of_reach: &'a [OutOfReach],
+    /// Each read so far of a field that has a constant boundary.
+    bounded_reads: Vec<(FieldId, Offsets)>,
 }
 
 impl<'a> BodyBuilder<'a> {
-    pub fn new(sources: &'a BodySources<'a>) -> BodyBuilder<'a> {
+    pub fn new(sources: &'a BodySources<'a>, out_of_reach: &'a [OutOfReach]) -> BodyBuilder<'a> {
         BodyBuilder {
             sources,
             body: Body { steps: Vec::new() },
             shared: FxHashMap::default(),
             done: FxHashMap::default(),
             forwarded: FxHashMap::default(),
+            out_of_reach,
+            bounded_reads: Vec::new(),
         }
+    }
+
+    /// Cuts the boxes on which the body is to run, so that none reads far beyond a field.
+    pub fn pieces_of(&self, regions: &[Region]) -> Vec<BoxesAlike> {
+        far_reads::pieces(self.sources.segment, &self.bounded_reads, regions)
     }
 
     pub fn store(&mut self, content: Content, root: NodeId) {
@@ -159,19 +173,30 @@ impl<'a> BodyBuilder<'a> {
                 Offset::At(fixed) => Scalar::Constant(fixed as u64 & precision.ones()),
                 Offset::Scaled(_) => unreachable!("noise is not shifted"),
             },
-            Leaf::Read(version) => {
-                let buffer = self.sources.contents.of(version);
-                let offsets = field_offsets(self.sources.segment, version, at);
-                if offsets == Offsets::NONE
-                    && let Some(&value) = self.forwarded.get(&buffer)
-                {
-                    return value;
-                }
-                Scalar::Load { buffer, offsets }
-            }
+            Leaf::Read(version) => return self.read(version, at),
             _ => unreachable!("{leaf:?} stands in no kernel"),
         };
         self.push(step)
+    }
+
+    fn read(&mut self, version: Version, at: Offsets) -> u32 {
+        let segment = self.sources.segment;
+        let field = segment.field_of(version);
+        if let Some(far) = self.out_of_reach.iter().find(|far| far.field == field) {
+            let constant = f64::from_bits(far.constant);
+            return self.push(Scalar::Constant(segment.precision.encode(constant)));
+        }
+        let buffer = self.sources.contents.of(version);
+        let offsets = field_offsets(segment, version, at);
+        if far_reads::has_a_constant_end(&segment.fields[field]) {
+            self.bounded_reads.push((field, offsets));
+        }
+        if offsets == Offsets::NONE
+            && let Some(&value) = self.forwarded.get(&buffer)
+        {
+            return value;
+        }
+        self.push(Scalar::Load { buffer, offsets })
     }
 
     /// `x * times + plus`, or `floor((x + plus) / over)`. Each operation is exact, or rounds too little to change the floor.
@@ -197,14 +222,12 @@ impl<'a> BodyBuilder<'a> {
 pub fn field_offsets(segment: &Segment, version: Version, mut at: Offsets) -> Offsets {
     let field = &segment.fields[segment.field_of(version)];
     for axis in Axis::all() {
-        let boundary = field.boundary[axis];
-        let size = field.size[axis];
-        let is_all_one_point =
-            size == 1 && [-1, 1].map(|index| boundary.at(index, 1)) == [Some(Beyond::Point(0)); 2];
-        if !field.axes()[axis] || is_all_one_point && segment.ratios.largest(axis) == 1 {
+        let is_all_one_point = segment.ratios.is_flat(axis)
+            && [-1, 1].map(|index| field.source_of(axis, index)) == [Some(Beyond::Point(0)); 2];
+        if !field.axes()[axis] || is_all_one_point {
             at.0[axis] = Offset::By(0);
         } else if let Offset::At(fixed) = at.0[axis]
-            && let Some(Beyond::Point(source)) = boundary.at(fixed, size)
+            && let Some(Beyond::Point(source)) = field.source_of(axis, fixed)
         {
             at.0[axis] = Offset::At(source);
         }

@@ -89,9 +89,8 @@ fn whole_copy(segment: &Segment, operation: &Operation) -> Option<(FieldId, Vers
     let Node::Leaf(Leaf::Read(source)) = segment.graph[value] else {
         return None;
     };
-    let suits = |field: FieldId| {
-        region == segment.fields[field].region() && !segment.fields[field].is_table
-    };
+    let suits =
+        |field: FieldId| region == segment.fields[field].span && !segment.fields[field].is_table;
     let may_rename = !segment.is_ordered() && suits(field) && suits(segment.field_of(source));
     may_rename.then_some((field, source))
 }

@@ -212,7 +212,7 @@ impl Newcomer<'_> {
         let leader = &segment.operations[first];
         // Sources and receivers have no region, and so stay alone.
         let are_on_boxes = operation.region().is_some() && leader.region().is_some();
-        let ratio_of = |statement: usize| segment.ratios.ratio(segment.sizes[statement]);
+        let ratio_of = |statement: usize| segment.ratios.ratio(&segment.spans[statement]);
         // It may read what the group writes only at the point itself, and may not write it again.
         let first_written = Some(Content::made_by(segment, first));
         are_on_boxes

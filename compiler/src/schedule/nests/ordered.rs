@@ -42,7 +42,7 @@ pub fn distances_of(
     region: &Region,
 ) -> ReadDistances {
     let field = &segment.fields[field_of(segment, content)];
-    ReadDistances::of(offsets, region, field.size, &field.boundary)
+    ReadDistances::of(offsets, region, &field.span, &field.boundary)
 }
 
 pub fn stage<'a>(segment: &'a Segment, contents: &'a Contents) -> StagedSegment<'a> {
@@ -66,7 +66,7 @@ pub fn stage<'a>(segment: &'a Segment, contents: &'a Contents) -> StagedSegment<
         segment,
         contents,
         stages,
-        stored_sizes: Vec::new(),
+        stored_spans: Vec::new(),
     }
 }
 
@@ -77,7 +77,7 @@ fn target_of(segment: &Segment, operation: usize) -> FieldId {
 
 fn nest_of(segment: &Segment, sources: &BodySources, statements: &[usize]) -> LoopNest {
     let region = segment.operations[statements[0]].covered();
-    loop_nest(segment, sources, statements, vec![region])
+    loop_nest(segment, sources, statements, vec![region], &[])
 }
 
 /// The operations of each kernel of a block.
@@ -103,7 +103,7 @@ fn fuse(segment: &Segment, sources: &BodySources, block: &AlongBlock) -> Vec<Vec
 fn output_of(segment: &Segment, contents: &Contents, index: usize, is_swept: bool) -> StageOutput {
     let operation = &segment.operations[index];
     let region = operation.covered();
-    let is_whole = region == segment.fields[target_of(segment, index)].region();
+    let is_whole = region == segment.fields[target_of(segment, index)].span;
     let replaces = contents.replaced[index];
     let outside = match replaces {
         // A plane reads the old values of the later ones.
@@ -151,7 +151,7 @@ fn may_join(
             && distances_of(segment, (content, offsets), &region).may_be_in_plane(axes)
     };
     region == segment.operations[first].covered()
-        && segment.sizes[index] == segment.sizes[first]
+        && segment.spans[index] == segment.spans[first]
         && group.len() < MAX_STATEMENTS
         && !group_writes(target)
         && !group_loads.iter().chain(loads).any(is_sideways)

@@ -205,7 +205,7 @@ pub fn fold<'a>(staged: &StagedSegment<'a>) -> Option<StagedSegment<'a>> {
         segment: staged.segment,
         contents: staged.contents,
         stages: remaining,
-        stored_sizes: staged.stored_sizes.clone(),
+        stored_spans: staged.stored_spans.clone(),
     })
 }
 

@@ -2,11 +2,12 @@
 
 use super::builder::{BodyBuilder, BodySources, field_offsets};
 use super::contents::{Content, Contents};
+use super::far_reads::{BoxesAlike, OutOfReach};
 use super::groups::Group;
-use super::stored::StoredNest;
+use super::stored::{StoredBox, StoredNest};
 use crate::flow::Segment;
 use crate::program::{Formula, Offsets, Operation, Origin, PointSetId};
-use crate::region::{AXES, Point, Region};
+use crate::region::{AXES, Region};
 use crate::schedule::ir::body::Body;
 
 #[derive(Clone)]
@@ -15,15 +16,15 @@ pub struct StagedSegment<'a> {
     pub contents: &'a Contents,
     /// In the order in which they run.
     pub stages: Vec<NestStage>,
-    /// For each stored expression, the size of its buffer.
-    pub stored_sizes: Vec<Point>,
+    /// For each stored expression, the span of its buffer.
+    pub stored_spans: Vec<Region>,
 }
 
 impl StagedSegment<'_> {
-    pub fn size_of(&self, content: Content) -> Point {
+    pub fn span_of(&self, content: Content) -> Region {
         match content {
-            Content::Version(version) => self.segment.fields[self.segment.field_of(version)].size,
-            Content::Stored(index) => self.stored_sizes[index as usize],
+            Content::Version(version) => self.segment.fields[self.segment.field_of(version)].span,
+            Content::Stored(index) => self.stored_spans[index as usize],
         }
     }
 
@@ -48,12 +49,13 @@ impl StagedSegment<'_> {
 #[derive(Clone)]
 pub struct NestStage {
     pub outputs: Vec<StageOutput>,
-    /// The first covers the common box. Any others cover the rim of one statement each, in order.
+    /// The first ones cover the common box, which takes several if it is [cut](super::far_reads). Any others cover the rims,
+    /// statement by statement.
     pub nests: Vec<LoopNest>,
     /// The [producers](super::producers) of those, in order. Each may run anywhere in its one region.
     pub producers: Vec<LoopNest>,
-    /// The first nest without its reductions for records, if those are taken only in some of its steps.
-    pub between_records: Option<NestBetweenRecords>,
+    /// The nests of the common box without their reductions for records. Empty unless those are taken only in some steps.
+    pub between_records: Vec<NestBetweenRecords>,
     /// `Some` for a source or a receiver, which has no nests.
     pub points: Option<PointWork>,
     /// It runs once in so many steps.
@@ -75,8 +77,8 @@ pub struct PointWork {
     pub set: PointSetId,
     /// The box in which its points may lie.
     pub within: Region,
-    /// The size whose indices that is in.
-    pub size: Point,
+    /// The span whose indices that is in.
+    pub span: Region,
     pub formula: Formula,
     pub loads: Vec<(Content, Offsets)>,
 }
@@ -106,10 +108,10 @@ pub enum Outside {
 pub struct LoopNest {
     pub label: String,
     pub body: Body<Content>,
-    /// The boxes that it runs on. Only a rim has several.
+    /// The boxes that it runs on. Only a rim or a piece of a cut has several.
     pub regions: Vec<Region>,
-    /// The size whose indices those are in.
-    pub size: Point,
+    /// The span whose indices those are in.
+    pub span: Region,
     /// It runs once in so many steps.
     pub every: u64,
 }
@@ -131,7 +133,7 @@ impl NestStage {
             outputs,
             nests,
             producers: Vec::new(),
-            between_records: None,
+            between_records: Vec::new(),
             points: None,
             every,
         }
@@ -148,12 +150,12 @@ pub fn build<'a>(
     let names = segment.names_of(stored.iter().flat_map(|nest| &nest.nodes).copied());
     let mut sources = BodySources::new(segment, contents);
     let mut stages = Vec::new();
-    let mut stored_sizes = Vec::new();
+    let mut stored_spans = Vec::new();
     let mut waiting = stored.iter().peekable();
     for (index, group) in groups.iter().enumerate() {
         while let Some(nest) = waiting.next_if(|nest| nest.stored_box.before_group == index) {
             stages.push(storing_stage(nest, &names, &mut sources));
-            stored_sizes.resize(sources.stored.len(), nest.stored_box.size);
+            stored_spans.resize(sources.stored.len(), nest.stored_box.span);
         }
         stages.push(group_stage(segment, contents, &sources, group));
     }
@@ -161,36 +163,72 @@ pub fn build<'a>(
         segment,
         contents,
         stages,
-        stored_sizes,
+        stored_spans,
     }
 }
 
 /// Numbers the nest's expressions, and lets later bodies load them. `names` has one for each stored expression.
 fn storing_stage(stored: &StoredNest, names: &[Origin], sources: &mut BodySources) -> NestStage {
     let first = sources.stored.len();
-    let mut builder = BodyBuilder::new(sources);
+    let StoredBox {
+        span,
+        region,
+        every,
+        ..
+    } = stored.stored_box;
     let mut outputs = Vec::new();
-    for &node in &stored.nodes {
-        let content = Content::Stored((first + outputs.len()) as u32);
-        builder.store(content, node);
+    for number in first..first + stored.nodes.len() {
         outputs.push(StageOutput {
-            content,
-            region: stored.stored_box.region,
+            content: Content::Stored(number as u32),
+            region,
             outside: Outside::Nothing,
             replaces: None,
         });
     }
-    let nest = LoopNest {
-        label: Origin::label(&names[first..first + outputs.len()]),
-        body: builder.finish(),
-        regions: vec![stored.stored_box.region],
-        size: stored.stored_box.size,
-        every: stored.stored_box.every,
+    let fill = |builder: &mut BodyBuilder| {
+        for (&node, output) in stored.nodes.iter().zip(&outputs) {
+            builder.store(output.content, node);
+        }
     };
+    let mut nests = Vec::new();
+    for (piece, body) in bodies(sources, &[region], fill) {
+        nests.push(LoopNest {
+            label: Origin::label(&names[first..first + outputs.len()]),
+            body,
+            regions: piece.regions,
+            span,
+            every,
+        });
+    }
     for (&node, output) in stored.nodes.iter().zip(&outputs) {
         sources.stored.insert(node, output.content);
     }
-    NestStage::of_nests(vec![nest], outputs, stored.stored_box.every)
+    NestStage::of_nests(nests, outputs, every)
+}
+
+/// What `fill` builds, for each piece into which its far reads cut these regions.
+fn bodies(
+    sources: &BodySources,
+    regions: &[Region],
+    fill: impl Fn(&mut BodyBuilder),
+) -> Vec<(BoxesAlike, Body<Content>)> {
+    let mut whole = BodyBuilder::new(sources, &[]);
+    fill(&mut whole);
+    let pieces = whole.pieces_of(regions);
+    let mut with_every_read = Some(whole.finish());
+    let mut bodies = Vec::new();
+    for piece in pieces {
+        let body = match with_every_read.take_if(|_| piece.out_of_reach.is_empty()) {
+            Some(body) => body,
+            None => {
+                let mut builder = BodyBuilder::new(sources, &piece.out_of_reach);
+                fill(&mut builder);
+                builder.finish()
+            }
+        };
+        bodies.push((piece, body));
+    }
+    bodies
 }
 
 fn group_stage(
@@ -209,15 +247,25 @@ fn group_stage(
     if stage.points.is_some() {
         return stage;
     }
-    let fused = loop_nest(segment, sources, &group.statements, vec![group.common]);
-    stage.every = fused.every;
-    stage.nests.push(fused);
-    stage.between_records = between_records(segment, sources, group);
+    let fill = |builder: &mut BodyBuilder| add_statements(builder, segment, &group.statements);
+    for (piece, body) in bodies(sources, &[group.common], fill) {
+        let between = between_records(segment, sources, group, &piece);
+        stage.between_records.extend(between);
+        stage
+            .nests
+            .push(nest_with(segment, &group.statements, body, piece.regions));
+    }
+    stage.every = stage.nests[0].every;
     for &statement in &group.statements {
-        let region = segment.operations[statement].covered();
-        let rim = region.without(&group.common);
-        if !rim.is_empty() {
-            let mut nest = loop_nest(segment, sources, &[statement], rim);
+        let rim = segment.operations[statement]
+            .covered()
+            .without(&group.common);
+        if rim.is_empty() {
+            continue;
+        }
+        let fill = |builder: &mut BodyBuilder| add_statements(builder, segment, &[statement]);
+        for (piece, body) in bodies(sources, &rim, fill) {
+            let mut nest = nest_with(segment, &[statement], body, piece.regions);
             nest.label += ", at the rim";
             stage.nests.push(nest);
         }
@@ -230,6 +278,7 @@ fn between_records(
     segment: &Segment,
     sources: &BodySources,
     group: &Group,
+    piece: &BoxesAlike,
 ) -> Option<NestBetweenRecords> {
     let period_of = |statement: &usize| segment.operations[*statement].every();
     let every = group.statements.iter().map(period_of).max()?;
@@ -238,7 +287,13 @@ fn between_records(
     if in_each_step.is_empty() {
         return None;
     }
-    let nest = loop_nest(segment, sources, &in_each_step, vec![group.common]);
+    let nest = loop_nest(
+        segment,
+        sources,
+        &in_each_step,
+        piece.regions.clone(),
+        &piece.out_of_reach,
+    );
     Some(NestBetweenRecords { nest, every })
 }
 
@@ -246,7 +301,7 @@ fn between_records(
 fn output_of(segment: &Segment, contents: &Contents, index: usize) -> Option<StageOutput> {
     let operation = &segment.operations[index];
     let field = operation.target()?;
-    let grid = Region::of_size(segment.sizes[index]);
+    let grid = segment.spans[index];
     let replaces = contents.replaced[index];
     // A table of the tape is written in place, wherever the runtime has put it.
     let is_whole = operation.region() == Some(grid) && !segment.fields[field].is_table;
@@ -284,7 +339,7 @@ fn point_work(segment: &Segment, contents: &Contents, operation: usize) -> Optio
         operation,
         set,
         within,
-        size: segment.sizes[operation],
+        span: segment.spans[operation],
         formula,
         loads,
     })
@@ -296,11 +351,15 @@ pub fn loop_nest(
     sources: &BodySources,
     statements: &[usize],
     regions: Vec<Region>,
+    out_of_reach: &[OutOfReach],
 ) -> LoopNest {
-    let mut builder = BodyBuilder::new(sources);
-    let mut every = u64::MAX;
+    let mut builder = BodyBuilder::new(sources, out_of_reach);
+    add_statements(&mut builder, segment, statements);
+    nest_with(segment, statements, builder.finish(), regions)
+}
+
+fn add_statements(builder: &mut BodyBuilder, segment: &Segment, statements: &[usize]) {
     for &index in statements {
-        every = every.min(segment.operations[index].every());
         match segment.operations[index] {
             Operation::Reduce {
                 reduction, value, ..
@@ -308,11 +367,22 @@ pub fn loop_nest(
             operation => builder.store(Content::made_by(segment, index), operation.value()),
         }
     }
+}
+
+fn nest_with(
+    segment: &Segment,
+    statements: &[usize],
+    body: Body<Content>,
+    regions: Vec<Region>,
+) -> LoopNest {
+    let periods = statements
+        .iter()
+        .map(|&index| segment.operations[index].every());
     LoopNest {
         label: Origin::label(statements.iter().map(|&index| &segment.names[index])),
-        body: builder.finish(),
+        body,
         regions,
-        size: segment.sizes[statements[0]],
-        every,
+        span: segment.spans[statements[0]],
+        every: periods.min().expect("a nest has a statement"),
     }
 }

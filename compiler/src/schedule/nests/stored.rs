@@ -16,6 +16,7 @@
 //! stays in registers.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
@@ -23,7 +24,7 @@ use super::groups::{Group, RoughSet, SegmentReads};
 use super::rows::Expansion;
 use crate::flow::Segment;
 use crate::program::{Leaf, Node, NodeId, Offsets, Op};
-use crate::region::{Point, Region, by_axis};
+use crate::region::{Region, by_axis};
 use crate::schedule::policy::{OperationCosts, Policy};
 
 /// An expression with more uses than this is stored whatever it costs, to bound the code.
@@ -55,8 +56,8 @@ pub struct StoredNest {
 /// Where and when an expression is stored.
 #[derive(Clone, Copy, PartialEq)]
 pub struct StoredBox {
-    /// That of the grid which its buffer covers. The region may reach a little beyond, into ghost cells.
-    pub size: Point,
+    /// That of its buffer. The region may reach a little beyond, into ghost cells.
+    pub span: Region,
     pub region: Region,
     /// It is computed once in so many steps.
     pub every: u64,
@@ -73,22 +74,25 @@ struct Use {
     offsets: Offsets,
     /// The user's points.
     region: Region,
-    /// The size whose indices `region` is in.
-    size: Point,
+    /// The span whose indices `region` is in.
+    span: Region,
     /// The user runs once in so many steps.
     every: u64,
 }
 
 impl Use {
-    /// The size of the grid that it reads from. A user of size 9 reads a grid of 18 through `[2*x]`, and one of 5 through
-    /// `[floor(x/2)]`.
-    fn size_read(&self) -> Point {
-        by_axis(|axis| match self.offsets.0[axis].terms() {
-            // The index is `(times * x + shift) / over`. A shift reaches into ghost cells, and adds no size.
-            Some([times, _shift, over]) => (self.size[axis] * times - 1) / over + 1,
-            // A fixed index, as in `[x = 12]`, must be on the grid.
-            None => self.size[axis].max(self.offsets.0[axis].of(0) + 1),
-        })
+    /// The span that it reads from. A user of 9 points reads 18 through `[2*x]`, and 5 through `[floor(x/2)]`.
+    fn span_read(&self) -> Region {
+        Region::of_ranges(by_axis(|axis| {
+            let Range { start, end } = self.span.along(axis);
+            let offset = self.offsets.0[axis];
+            match offset.terms() {
+                // The index is `(times * x + shift) / over`. A shift reaches into ghost cells, and widens no span.
+                Some([times, _shift, over]) => start * times / over..(end * times - 1) / over + 1,
+                // A fixed index, as in `[x = 12]`, must be in the span.
+                None => start.min(offset.of(0).max(0))..end.max(offset.of(0) + 1),
+            }
+        }))
     }
 }
 
@@ -185,7 +189,7 @@ impl Chooser<'_> {
                     nest: Some(nest),
                     offsets: Offsets::NONE,
                     region: stored_box.region,
-                    size: stored_box.size,
+                    span: stored_box.span,
                     every: stored_box.every,
                 });
             }
@@ -217,7 +221,7 @@ impl Chooser<'_> {
                         nest: None,
                         offsets: Offsets::NONE,
                         region,
-                        size: self.segment.sizes[statement],
+                        span: self.segment.spans[statement],
                         every: operation.every(),
                     });
                 }
@@ -253,16 +257,16 @@ impl Chooser<'_> {
     /// The least box that serves all these uses, which are sorted by group.
     fn box_for(&self, uses: &[Use]) -> StoredBox {
         let mut region = Region::EMPTY;
-        let mut grid = Region::EMPTY;
+        let mut span = Region::EMPTY;
         let mut every = 0;
         for used in uses {
             region = region.hull(&used.offsets.reach(&used.region));
-            grid = grid.hull(&Region::of_size(used.size_read()));
+            span = span.hull(&used.span_read());
             every = greatest_common_divisor(every, used.every);
         }
         StoredBox {
-            // Rounded to the size of a field where one is near, so that the two can share buffers.
-            size: self.segment.ratios.snapped(grid.hi),
+            // Rounded to the span of a field where one is near, so that the two can share buffers.
+            span: self.segment.ratios.snapped(&span),
             region,
             every,
             before_group: uses[0].group,
@@ -357,7 +361,7 @@ fn merge_uses(mut uses: Vec<Use>) -> Vec<Use> {
         let is_same = key(later) == key(kept);
         if is_same {
             kept.region = kept.region.hull(&later.region);
-            kept.size = by_axis(|axis| kept.size[axis].max(later.size[axis]));
+            kept.span = kept.span.hull(&later.span);
         }
         is_same
     });

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::classes::Classes;
 use super::lattices::Lattices;
 use crate::program::{Direction, FieldId, Offsets};
-use crate::region::{AXES, Axis, Point, Region};
+use crate::region::{AXES, Axis, Region};
 use crate::schedule::ir::access::{self, Access, Touched};
 use crate::schedule::ir::ghosts::{ClassId, Ghosts};
 use crate::schedule::ir::handles::{Slot, SweepId};
@@ -122,14 +122,14 @@ impl<'a> Assigner<'a> {
             between_records: None,
             region: regions.fold(Region::EMPTY, |hull, region| hull.hull(region)),
             order: order.to_vec(),
-            ratio: self.lattices.of_size(nest.size).ratio,
+            ratio: self.lattices.of_span(nest.span).ratio,
         });
         self.kernels.len() - 1
     }
 
-    /// Adds a sweep for each of the regions, which are in the indices of `size`.
-    pub fn add_sweeps(&mut self, work: Work, regions: &[Region], size: Point, every: u64) {
-        let lattice = self.lattices.of_size(size);
+    /// Adds a sweep for each of the regions, which are in the indices of `span`.
+    pub fn add_sweeps(&mut self, work: Work, regions: &[Region], span: Region, every: u64) {
+        let lattice = self.lattices.of_span(span);
         let (loads, stores) = work.loads_and_stores(&self.kernels, &self.buffers);
         for &region in regions {
             let mut accesses = Vec::with_capacity(loads.len() + stores.len());
@@ -153,8 +153,8 @@ impl<'a> Assigner<'a> {
     }
 
     pub fn add_copy(&mut self, from: Slot, to: Slot, region: Region) {
-        let size = self.ghosts_of(to).size;
-        self.add_sweeps(Work::Copy { from, to }, &[region], size, 1);
+        let span = self.ghosts_of(to).span;
+        self.add_sweeps(Work::Copy { from, to }, &[region], span, 1);
     }
 
     pub fn sweep_count(&self) -> usize {
@@ -170,7 +170,7 @@ impl<'a> Assigner<'a> {
         region: &Region,
     ) -> bool {
         let buffer = self.touched(slot);
-        let lattice = self.lattices.of_size(nest.size);
+        let lattice = self.lattices.of_span(nest.span);
         let places = buffer.lattice.places(region);
         nest.regions.iter().any(|computed| {
             let read = Access::of(&buffer, offsets, false, computed, &lattice).touched;
@@ -183,7 +183,7 @@ impl<'a> Assigner<'a> {
         Touched {
             slot,
             axes: self.buffers[slot].axes,
-            lattice: self.lattices.of_size(ghosts.size),
+            lattice: self.lattices.of_span(ghosts.span),
             rules: ghosts.rules,
             period: self.lattices.grid.hi,
         }
@@ -218,7 +218,7 @@ impl<'a> Assigner<'a> {
             renamed,
             ghosts: self.classes.ghosts.clone(),
             lattices: classes
-                .map(|class| self.lattices.of_size(class.size))
+                .map(|class| self.lattices.of_span(class.span))
                 .collect(),
             ring: wraps,
             uniforms: segment.uniforms.clone(),
@@ -265,7 +265,7 @@ impl<'a> Assigner<'a> {
         for (field, mut slot) in ends {
             if becomes.contains_key(&slot) {
                 let copy = self.take_free(self.classes.of_field[field]);
-                self.add_copy(slot, copy, segment.fields[field].region());
+                self.add_copy(slot, copy, segment.fields[field].span);
                 slot = copy;
             }
             becomes.insert(slot, Slot::of_field(field));
@@ -283,7 +283,7 @@ impl<'a> Assigner<'a> {
         let mut stored = 0.0;
         for access in self.sweeps.values().flat_map(|sweep| &sweep.accesses) {
             if self.buffers[access.slot].axes == all_axes && counted.insert(access.slot) {
-                stored += self.ghosts_of(access.slot).region().volume();
+                stored += self.ghosts_of(access.slot).span.volume();
             }
         }
         let kernels = self.kernels.iter();

@@ -1,4 +1,4 @@
-//! Sorts buffers into classes by their size and the ghost cells that they carry.
+//! Sorts buffers into classes by their span and the ghost cells that they carry.
 //!
 //! A buffer stays in its class for ever. So constant ghosts are written once, and a ghost cell always mirrors the same
 //! point, which the tiling relies on.
@@ -19,23 +19,23 @@ pub struct Classes {
     pub of_field: Vec<ClassId>,
     /// For each field, whether any segment assigns it.
     pub is_assigned: Vec<bool>,
-    /// For each size, the class without ghosts. Stored expressions belong to those.
-    bare: FxHashMap<Point, ClassId>,
+    /// For each span, the class without ghosts. Stored expressions belong to those.
+    bare: FxHashMap<Region, ClassId>,
 }
 
 impl Classes {
-    /// It has the grid's size, and no ghosts.
+    /// It has the grid's span, and no ghosts.
     pub const OF_THE_GRID: ClassId = 0;
 
     pub fn of_content(&self, staged: &StagedSegment, content: Content) -> ClassId {
         match content {
             Content::Version(version) => self.of_field[staged.segment.field_of(version)],
-            Content::Stored(_) => self.without_ghosts(staged.size_of(content)),
+            Content::Stored(_) => self.without_ghosts(staged.span_of(content)),
         }
     }
 
-    pub fn without_ghosts(&self, size: Point) -> ClassId {
-        self.bare[&size]
+    pub fn without_ghosts(&self, span: Region) -> ClassId {
+        self.bare[&span]
     }
 
     /// Finds or adds the class, and deepens its ghosts if need be.
@@ -43,7 +43,7 @@ impl Classes {
         for (id, class) in self.ghosts.iter_mut().enumerate() {
             let has_same_rules =
                 Axis::all().all(|axis| class.rules[axis].is_same_as(wanted.rules[axis]));
-            if class.size == wanted.size && has_same_rules {
+            if class.span == wanted.span && has_same_rules {
                 widen(&mut class.depth, wanted.depth);
                 return id;
             }
@@ -52,13 +52,13 @@ impl Classes {
         self.ghosts.len() - 1
     }
 
-    fn add_size(&mut self, size: Point) {
-        if !self.bare.contains_key(&size) {
+    fn add_span(&mut self, span: Region) {
+        if !self.bare.contains_key(&span) {
             let class = self.add(Ghosts {
-                size,
+                span,
                 ..Ghosts::default()
             });
-            self.bare.insert(size, class);
+            self.bare.insert(span, class);
         }
     }
 }
@@ -70,18 +70,18 @@ pub fn classify(segments: &[&StagedSegment], families: &Families) -> Classes {
         is_assigned: vec![false; fields.len()],
         ..Classes::default()
     };
-    classes.add_size(segments[0].segment.grid.size);
+    classes.add_span(segments[0].segment.grid.region());
     for field in fields.iter() {
-        classes.add_size(field.size);
+        classes.add_span(field.span);
     }
     let mut overhangs = Overhangs {
         families,
         of_family: vec![[0; AXES]; fields.len()],
-        of_size: FxHashMap::default(),
+        of_span: FxHashMap::default(),
     };
     for staged in segments {
-        for &size in &staged.stored_sizes {
-            classes.add_size(size);
+        for &span in &staged.stored_spans {
+            classes.add_span(span);
         }
         let operations = staged.segment.operations.iter();
         for field in operations.filter_map(Operation::target) {
@@ -97,7 +97,7 @@ pub fn classify(segments: &[&StagedSegment], families: &Families) -> Classes {
             _ => families.rules[family][axis],
         });
         let class = classes.add(Ghosts {
-            size: field.size,
+            span: field.span,
             rules,
             depth,
             ..Ghosts::default()
@@ -105,7 +105,7 @@ pub fn classify(segments: &[&StagedSegment], families: &Families) -> Classes {
         classes.of_field.push(class);
     }
     for class in &mut classes.ghosts {
-        if let Some(&margin) = overhangs.of_size.get(&class.size) {
+        if let Some(&margin) = overhangs.of_span.get(&class.span) {
             class.margin = margin;
         }
     }
@@ -117,8 +117,8 @@ struct Overhangs<'a> {
     families: &'a Families,
     /// For each field that names a family. This is the depth of its ghosts.
     of_family: Vec<Point>,
-    /// For all buffers of a size, stored expressions included. This is their margin.
-    of_size: FxHashMap<Point, Point>,
+    /// For all buffers of a span, stored expressions included. This is their margin.
+    of_span: FxHashMap<Region, Point>,
 }
 
 impl Overhangs<'_> {
@@ -143,11 +143,11 @@ impl Overhangs<'_> {
     }
 
     fn touch(&mut self, staged: &StagedSegment, content: Content, region: &Region) {
-        let size = staged.size_of(content);
+        let span = staged.span_of(content);
         let axes = staged.axes_of(content);
-        let beyond = overhang(region, &Region::of_size(size));
+        let beyond = overhang(region, &span);
         let beyond = by_axis(|axis| if axes[axis] { beyond[axis] } else { 0 });
-        widen(self.of_size.entry(size).or_default(), beyond);
+        widen(self.of_span.entry(span).or_default(), beyond);
         if let Content::Version(version) = content {
             let family = self.families.of_field[staged.segment.field_of(version)];
             widen(&mut self.of_family[family], beyond);

@@ -20,11 +20,11 @@ impl<'a> Lattices<'a> {
         let mut ratio = [1; AXES];
         let mut end = [1; AXES];
         for axis in Axis::all() {
-            let sizes = sizes_along(axis, staged, inputs);
-            let ratios_of_sizes = sizes.iter().map(|&size| ratios.along(axis, size));
-            ratio[axis] = ratios_of_sizes.min().unwrap_or(1);
-            for size in sizes {
-                let last_place = (size - 1) * (ratios.along(axis, size) / ratio[axis]);
+            let spans = spans_along(axis, staged, inputs);
+            let ratios_of_spans = spans.iter().map(|span| ratios.along(axis, span));
+            ratio[axis] = ratios_of_spans.min().unwrap_or(1);
+            for span in &spans {
+                let last_place = (span.hi[axis] - 1) * (ratios.along(axis, span) / ratio[axis]);
                 end[axis] = end[axis].max(last_place + 1);
             }
         }
@@ -35,28 +35,27 @@ impl<'a> Lattices<'a> {
         }
     }
 
-    /// Means nothing on an axis where the segment does not touch that size.
-    pub fn of_size(&self, size: Point) -> Lattice {
+    /// Means nothing on an axis where the segment does not touch that span.
+    pub fn of_span(&self, span: Region) -> Lattice {
         Lattice {
-            size,
-            ratio: by_axis(|axis| (self.ratios.along(axis, size[axis]) / self.ratio[axis]).max(1)),
+            span,
+            ratio: by_axis(|axis| (self.ratios.along(axis, &span) / self.ratio[axis]).max(1)),
         }
     }
 }
 
-/// The sizes on one axis of all that a segment reads or computes. An empty segment has the grid's.
-fn sizes_along(axis: Axis, staged: &StagedSegment, inputs: &[Vec<Content>]) -> Vec<i64> {
+/// The spans of all that a segment computes, or reads along this axis. An empty segment has the grid's.
+fn spans_along(axis: Axis, staged: &StagedSegment, inputs: &[Vec<Content>]) -> Vec<Region> {
     let segment = staged.segment;
     if segment.operations.is_empty() {
-        return vec![segment.grid.size[axis]];
+        return vec![segment.grid.region()];
     }
-    let computed = segment.sizes.iter().chain(&staged.stored_sizes);
-    let mut sizes: Vec<_> = computed.map(|size| size[axis]).collect();
+    let mut spans = [&segment.spans[..], &staged.stored_spans].concat();
     for &content in inputs.iter().flatten() {
         if staged.axes_of(content)[axis] {
-            sizes.push(staged.size_of(content)[axis]);
+            spans.push(staged.span_of(content));
         }
     }
-    sizes.dedup();
-    sizes
+    spans.dedup();
+    spans
 }

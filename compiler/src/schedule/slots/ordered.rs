@@ -122,7 +122,7 @@ impl InPlace<'_> {
     fn update_shadow(&mut self, shadow: &mut Shadow) -> Slot {
         let field = shadow.field;
         let slot = *shadow.slot.get_or_insert_with(|| self.spare_for(field));
-        let region = self.segment.fields[field].region();
+        let region = self.segment.fields[field].span;
         self.assigner.add_copy(self.homes[&field], slot, region);
         slot
     }
@@ -178,15 +178,15 @@ impl InPlace<'_> {
         }
         let home = self.homes[&field];
         if output.outside == Outside::Zero {
-            let whole = segment.fields[field].region();
+            let whole = segment.fields[field].span;
             let clear = Work::Clear { to: home };
             // As a clear, a statement that stores only 0 can be trimmed.
             if let [Scalar::Constant(0), Scalar::Store { .. }] = nest.body.steps[..] {
-                self.assigner.add_sweeps(clear, &[whole], whole.hi, 1);
+                self.assigner.add_sweeps(clear, &[whole], whole, 1);
                 return;
             }
             let outside = whole.without(&output.region);
-            self.assigner.add_sweeps(clear, &outside, whole.hi, 1);
+            self.assigner.add_sweeps(clear, &outside, whole, 1);
         }
 
         self.assigner.slot_of.clear();
@@ -215,7 +215,7 @@ impl InPlace<'_> {
 
     fn add_nest(&mut self, nest: &LoopNest, axes: &[Direction]) {
         let work = Work::Compute(self.assigner.add_kernel(nest, None, axes));
-        self.assigner.add_sweeps(work, &nest.regions, nest.size, 1);
+        self.assigner.add_sweeps(work, &nest.regions, nest.span, 1);
     }
 
     /// Sends the nest's store to a spare slot.

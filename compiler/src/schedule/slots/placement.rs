@@ -18,7 +18,7 @@ pub enum Placement {
 }
 
 /// `dying` has the inputs from earlier stages that no later stage needs and that no other output has taken. `largest` is
-/// the volume of the largest region that the segment assigns on a grid of the same size.
+/// the volume of the largest region that the segment assigns on the same span.
 pub fn choose(
     assigner: &Assigner,
     stage: &NestStage,
@@ -104,5 +104,5 @@ fn table_of(segment: &Segment, content: Content) -> Option<FieldId> {
 fn reads_mirrors(assigner: &Assigner, nest: &LoopNest, content: Content) -> bool {
     let ghosts = assigner.ghosts_of(assigner.slot_of[&content]);
     let mut regions = nest.regions.iter();
-    ghosts.has_images() && regions.any(|region| !ghosts.region().contains(region))
+    ghosts.has_images() && regions.any(|region| !ghosts.span.contains(region))
 }

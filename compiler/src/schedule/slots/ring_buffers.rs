@@ -63,7 +63,7 @@ pub fn add_producers(assigner: &mut Assigner, stage: &NestStage) -> Vec<Option<F
         }
         let nest = LoopNest {
             regions: vec![around(&covered, &widest).intersect(&producer.regions[0])],
-            size: stage.nests[0].size,
+            span: stage.nests[0].span,
             ..producer.clone()
         };
         let kernel = assigner.add_kernel(&nest, None, &[]);

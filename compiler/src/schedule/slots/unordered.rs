@@ -6,7 +6,7 @@ use super::assigner::Assigner;
 use super::placement::{self, Placement};
 use super::ring_buffers::add_producers;
 use crate::program::Offsets;
-use crate::region::{Point, Region};
+use crate::region::Region;
 use crate::schedule::ir::ring_buffers::Feed;
 use crate::schedule::ir::sweeps::{BetweenRecords, PointValue, Schedule, Work};
 use crate::schedule::nests::contents::Content;
@@ -39,12 +39,12 @@ pub fn assign(mut assigner: Assigner) -> Schedule {
     assigner.finish(Vec::new())
 }
 
-/// For each size, the points of the largest region that a loop nest assigns.
-fn largest_regions(staged: &StagedSegment) -> FxHashMap<Point, f64> {
-    let mut largest = FxHashMap::<Point, f64>::default();
+/// For each span, the points of the largest region that a loop nest assigns.
+fn largest_regions(staged: &StagedSegment) -> FxHashMap<Region, f64> {
+    let mut largest = FxHashMap::<Region, f64>::default();
     for stage in staged.stages.iter().filter(|stage| stage.points.is_none()) {
         for output in &stage.outputs {
-            let points = largest.entry(staged.size_of(output.content)).or_default();
+            let points = largest.entry(staged.span_of(output.content)).or_default();
             *points = points.max(output.region.volume());
         }
     }
@@ -90,7 +90,7 @@ fn add_point_stage(assigner: &mut Assigner, index: usize, stage: &NestStage, poi
     }) = stage.outputs.first()
     else {
         let work = Work::Sample(value);
-        assigner.add_sweeps(work, &[points.within], points.size, stage.every);
+        assigner.add_sweeps(work, &[points.within], points.span, stage.every);
         return;
     };
     let mut loads = points.loads.iter();
@@ -101,22 +101,22 @@ fn add_point_stage(assigner: &mut Assigner, index: usize, stage: &NestStage, poi
         from
     } else {
         let copy = assigner.take_free(assigner.class_of(content));
-        assigner.add_copy(from, copy, Region::of_size(points.size));
+        assigner.add_copy(from, copy, points.span);
         copy
     };
     assigner.slot_of.insert(content, to);
-    assigner.add_sweeps(Work::Inject { to, value }, &[points.within], points.size, 1);
+    assigner.add_sweeps(Work::Inject { to, value }, &[points.within], points.span, 1);
 }
 
 fn add_nest_stage(
     assigner: &mut Assigner,
     stage: &NestStage,
     mut dying: Vec<Content>,
-    largest_regions: &FxHashMap<Point, f64>,
+    largest_regions: &FxHashMap<Region, f64>,
 ) {
     let mut placements = Vec::new();
     for output in &stage.outputs {
-        let largest = largest_regions[&assigner.staged.size_of(output.content)];
+        let largest = largest_regions[&assigner.staged.span_of(output.content)];
         let placement = placement::choose(assigner, stage, output, &dying, largest);
         if let Placement::Over(taken) | Placement::Aside { base: taken } = placement {
             dying.retain(|&content| content != taken);
@@ -125,25 +125,27 @@ fn add_nest_stage(
         placements.push(placement);
     }
     let feeds = add_producers(assigner, stage);
-    let mut between_records = add_kernel_between_records(assigner, stage, feeds[0].as_ref());
-    for (nest, feed) in stage.nests.iter().zip(feeds) {
+    for (index, (nest, feed)) in stage.nests.iter().zip(feeds).enumerate() {
+        let between_records = stage
+            .between_records
+            .get(index)
+            .map(|between| add_kernel_between_records(assigner, stage, between, feed.as_ref()));
         let kernel = assigner.add_kernel(nest, feed, &[]);
-        // It stands in for the first nest only.
-        assigner.kernels[kernel].between_records = between_records.take();
-        assigner.add_sweeps(Work::Compute(kernel), &nest.regions, nest.size, nest.every);
+        assigner.kernels[kernel].between_records = between_records;
+        assigner.add_sweeps(Work::Compute(kernel), &nest.regions, nest.span, nest.every);
     }
     for (output, placement) in stage.outputs.iter().zip(placements) {
         settle(assigner, output, placement);
     }
 }
 
-/// `feed` is that of the stage's first nest. The kernel shares its ring buffers, but runs only the producers that it reads.
+/// `feed` is that of the nest that it stands in for. The kernel shares its ring buffers, but runs only the producers that it reads.
 fn add_kernel_between_records(
     assigner: &mut Assigner,
     stage: &NestStage,
+    NestBetweenRecords { nest, every }: &NestBetweenRecords,
     feed: Option<&Feed>,
-) -> Option<BetweenRecords> {
-    let NestBetweenRecords { nest, every } = stage.between_records.as_ref()?;
+) -> BetweenRecords {
     let mut read = Vec::new();
     for (producer, reach) in stage.producers.iter().zip(stage.reaches(nest)) {
         if !reach.all.is_empty() {
@@ -159,18 +161,18 @@ fn add_kernel_between_records(
     if let Some(Feed { producers, .. }) = &mut feed {
         producers.retain(|producer| read.contains(&producer.first_result));
     }
-    Some(BetweenRecords {
+    BetweenRecords {
         kernel: assigner.add_kernel(nest, feed, &[]),
         every: *every,
-    })
+    }
 }
 
 /// Gives an output its slot, and the points outside its region their values.
 fn prepare(assigner: &mut Assigner, output: &StageOutput, placement: Placement) {
-    let size = assigner.staged.size_of(output.content);
+    let span = assigner.staged.span_of(output.content);
     let to = match placement {
         Placement::Over(content) => assigner.slot_of[&content],
-        Placement::Aside { .. } => assigner.take_free(assigner.classes.without_ghosts(size)),
+        Placement::Aside { .. } => assigner.take_free(assigner.classes.without_ghosts(span)),
         Placement::Apart => assigner.take_free(assigner.class_of(output.content)),
     };
     assigner.slot_of.insert(output.content, to);
@@ -187,8 +189,8 @@ fn prepare(assigner: &mut Assigner, output: &StageOutput, placement: Placement) 
             Work::Keep { from, to, hole }
         }
     };
-    let outside = Region::of_size(size).without(&output.region);
-    assigner.add_sweeps(work, &outside, size, 1);
+    let outside = span.without(&output.region);
+    assigner.add_sweeps(work, &outside, span, 1);
 }
 
 /// Once the kernels have run, hands the output the slot of the content that it replaces.

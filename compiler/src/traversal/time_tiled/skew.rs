@@ -178,7 +178,8 @@ impl<'a> SkewAnalysis<'a> {
     }
 }
 
-/// The same access from an earlier pass. Failing that, in a full history, the last read or the last write.
+/// The same access from an earlier pass. Failing that, in a full history, the last one at the same distances. Any other
+/// would pair its own distances with the new skew, which would then grow with each piece of a cut loop nest.
 fn entry_to_merge(history: &[PastAccess], places: Region, access: Access) -> Option<usize> {
     let same = history.iter().position(|past| {
         // The buffer may have been in another slot then.
@@ -191,9 +192,17 @@ fn entry_to_merge(history: &[PastAccess], places: Region, access: Access) -> Opt
     if same.is_some() || history.len() < MAX_REMEMBERED {
         return same;
     }
-    history
-        .iter()
-        .rposition(|past| past.access.writes == access.writes)
+    let is_of_its_kind = |past: &PastAccess| past.access.writes == access.writes;
+    let is_alike = |past: &PastAccess| {
+        is_of_its_kind(past)
+            && past.access.least == access.least
+            && past.access.greatest == access.greatest
+    };
+    let alike = history.iter().rposition(is_alike);
+    if alike.is_some() || history.len() < 2 * MAX_REMEMBERED {
+        return alike;
+    }
+    history.iter().rposition(is_of_its_kind)
 }
 
 /// For each sweep, how far it lags behind its tile in the first pass.

@@ -86,7 +86,7 @@ impl Slab {
             furthest = furthest.max(array.read.hi[Y] - 1).max(-array.read.lo[Y]);
         }
         let ghosts = Ghosts {
-            size: grid.hi,
+            span: grid,
             // A square of a transpose may pass the last diagonal, and a spare lane may read in the next one.
             margin: [0, furthest + line, halo],
             ..Ghosts::default()
@@ -96,7 +96,7 @@ impl Slab {
             SLAB_AXES,
             &ghosts,
             cells.lo,
-            HeldPoints::all_of(grid.hi),
+            HeldPoints::all_of(grid),
         );
 
         let mut plan = plan.clone();
@@ -234,7 +234,7 @@ fn slab_schedule(
         ..segment.buffers[Slot::new(0)].clone()
     };
     Schedule {
-        grid: Region::of_size(ghosts.size),
+        grid: ghosts.span,
         ghosts: vec![ghosts],
         kernels,
         buffers: std::iter::repeat_n(buffer, arrays.len()).collect(),
@@ -258,11 +258,11 @@ fn unmirrored(schedule: &Schedule, arrays: &[SlabArray]) -> Option<Region> {
             continue;
         }
         let ghosts = schedule.ghosts_of(slot);
-        let whole = Region::of_size(ghosts.size);
+        let whole = ghosts.span;
         let read = offsets.reach(&array.inputs[0]);
         let mut inner = whole;
         for axis in Axis::all() {
-            let passes_an_edge = read.lo[axis] < 0 || read.hi[axis] > whole.hi[axis];
+            let passes_an_edge = read.lo[axis] < whole.lo[axis] || read.hi[axis] > whole.hi[axis];
             if passes_an_edge && ghosts.rules[axis].has_images() {
                 // A mirror leaves out the edge point, and so reaches one further.
                 inner.lo[axis] += ghosts.depth[axis] + 1;

@@ -355,7 +355,7 @@ impl Transposer {
                 .flat_map(|input| input.without(&overwritten))
                 .collect();
 
-            let whole = Region::of_size(schedule.size_of(slot));
+            let whole = schedule.ghosts_of(slot).span;
             let next = first_to_touch(schedule, &schedule.blocks[nest.blocks.end..], slot);
             let is_dead = next.is_none_or(|next| schedule.overwritten(next, slot).contains(&whole));
             if schedule.is_private(slot) && is_dead {

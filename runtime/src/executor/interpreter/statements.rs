@@ -264,7 +264,7 @@ impl<'a, C: Cell> Interpreter<'a, C> {
     fn assign(&mut self, index: usize, field: FieldId, region: Region, fresh: bool) {
         let declared = self.program.field(field);
         if fresh {
-            let zeros = Array::from_fn(declared.region(), |_| C::default());
+            let zeros = Array::from_fn(declared.span, |_| C::default());
             self.values.fields[field] = Rc::new(zeros);
         }
         for batch in batches(region) {

@@ -198,7 +198,7 @@ impl<'a, C: Cell> Values<'a, C> {
                 &self.fields[id]
             }
         };
-        if !field.is_table && undone.is_empty() && field.region().contains(&region) {
+        if !field.is_table && undone.is_empty() && field.span.contains(&region) {
             return array.shifted(region, Offsets::NONE).into_owned();
         }
 

@@ -1,4 +1,4 @@
-//! The points of other ranks that a start value reads at an offset, at a fixed coordinate or in another size.
+//! The points of other ranks that a start value reads at an offset, at a fixed coordinate or in another span.
 //!
 //! They may lie anywhere, so they are fetched as copies and take no room in the layout's halos. Each rank tells all
 //! which boxes it wants. Both ends of a message can then work out what it holds, and it carries nothing but values.
@@ -39,20 +39,21 @@ struct WantedBox {
     region: Region,
 }
 
-/// Whether every rank holds the same points of the buffer as of anything that has this size.
-pub fn is_at_hand(buffer: &Buffer, size: Point) -> bool {
-    Axis::all().all(|axis| !buffer.spec.axes[axis] || buffer.layout.grid.hi[axis] == size[axis])
+/// Whether every rank holds the same points of the buffer as of anything that has this span.
+pub fn is_at_hand(buffer: &Buffer, span: Region) -> bool {
+    Axis::all()
+        .all(|axis| !buffer.spec.axes[axis] || buffer.layout.grid.along(axis) == span.along(axis))
 }
 
 impl RemotePoints {
-    /// Fetches what a formula of this size reads on `regions` in `steps`. All ranks call this together.
+    /// Fetches what a formula of this span reads on `regions` in `steps`. All ranks call this together.
     ///
     /// # Safety
     /// `fields` has the buffer of each field, and nothing writes them meanwhile.
     pub unsafe fn fetch(
         site: &Site,
         formula: &Formula,
-        size: Point,
+        span: Region,
         fields: &[&Buffer],
         regions: &[Region],
         steps: Range<u64>,
@@ -63,7 +64,7 @@ impl RemotePoints {
         let mut far_reads = Vec::new();
         for (version, offsets) in formula.reads() {
             let field = version.start_field();
-            if offsets != Offsets::NONE || !is_at_hand(fields[field], size) {
+            if offsets != Offsets::NONE || !is_at_hand(fields[field], span) {
                 far_reads.push((field, offsets));
             }
         }
@@ -172,7 +173,7 @@ fn source_boxes(region: &Region, boundary: &[Boundary], grid: &Region) -> Vec<Re
         source_ranges(
             region.lo[axis]..region.hi[axis],
             &boundary[axis],
-            grid.hi[axis],
+            grid.along(axis),
         )
     });
     let mut boxes = Vec::new();
@@ -190,18 +191,19 @@ fn source_boxes(region: &Region, boundary: &[Boundary], grid: &Region) -> Vec<Re
 }
 
 /// The same on one axis. On a periodic axis of 10 points, reads of `-2..3` come from `8..10` and `0..3`.
-fn source_ranges(read: Range<i64>, boundary: &Boundary, size: i64) -> Vec<Range<i64>> {
+fn source_ranges(read: Range<i64>, boundary: &Boundary, span: Range<i64>) -> Vec<Range<i64>> {
     let mirrored_by = |outside: Range<i64>| {
-        let points = outside.filter_map(|index| boundary.at(index, size).and_then(Beyond::point));
+        let points =
+            outside.filter_map(|index| boundary.at(index, span.clone()).and_then(Beyond::point));
         match (points.clone().min(), points.max()) {
             (Some(first), Some(last)) => first..last + 1,
             _ => 0..0,
         }
     };
     let mut ranges = vec![
-        mirrored_by(read.start..read.end.min(0)),
-        read.start.max(0)..read.end.min(size),
-        mirrored_by(read.start.max(size)..read.end),
+        mirrored_by(read.start..read.end.min(span.start)),
+        read.start.max(span.start)..read.end.min(span.end),
+        mirrored_by(read.start.max(span.end)..read.end),
     ];
     ranges.retain(|range| !range.is_empty());
     ranges
@@ -253,7 +255,7 @@ fn owned_boxes(
     }
     for &WantedBox { field, region } in wanted {
         let buffer = fields[field];
-        let owned = buffer.project(shares.owned(owner, buffer.layout.grid.hi));
+        let owned = buffer.project(shares.owned(owner, buffer.layout.grid));
         let region = region.intersect(&owned);
         if region.is_empty() {
             continue;

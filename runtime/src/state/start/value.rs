@@ -14,8 +14,8 @@ use crate::storage::{Buffer, HOME, LayerIndex};
 #[derive(Clone, Copy)]
 pub struct StartFormula<'a> {
     pub formula: &'a Formula,
-    /// The size whose indices it is computed at.
-    pub size: Point,
+    /// The span whose indices it is computed at.
+    pub span: Region,
     /// Where all its reads are possible. A field is 0 elsewhere.
     pub possible: Region,
 }
@@ -24,8 +24,8 @@ impl<'a> StartFormula<'a> {
     pub fn of(field: &'a Field) -> StartFormula<'a> {
         StartFormula {
             formula: &field.start,
-            size: field.size,
-            possible: field.start_region.unwrap_or(Region::of_size(field.size)),
+            span: field.span,
+            possible: field.start_region.unwrap_or(field.span),
         }
     }
 }
@@ -76,7 +76,7 @@ impl<'a> StartValue<'a> {
             RemotePoints::fetch(
                 site,
                 formula.formula,
-                formula.size,
+                formula.span,
                 operands.fields,
                 &regions,
                 steps,
@@ -166,9 +166,9 @@ impl<'a> StartValue<'a> {
             Leaf::Scalar(scalar) => out.fill(self.operands.scalars[scalar]),
             Leaf::Random(seed) => random(seed).fill(out, uniform),
             Leaf::Normal(seed) => random(seed).fill(out, normal),
-            Leaf::Read(version) if is_at_hand(fields[version.start_field()], self.formula.size) => {
+            Leaf::Read(version) if is_at_hand(fields[version.start_field()], self.formula.span) => {
                 let layer = fields[version.start_field()].untyped_layer(row.wraps, row.layer);
-                // SAFETY: on its own axes the field has this one's size, so it holds the same points.
+                // SAFETY: on its own axes the field has this one's span, so it holds the same points.
                 unsafe { layer.read_row(row.start, out) };
             }
             // SAFETY: `new` was promised that nothing writes the fields.
@@ -176,7 +176,7 @@ impl<'a> StartValue<'a> {
         }
     }
 
-    /// For a read that has offsets or is of another size. It may reach other ranks' points, and pass the grid's edges.
+    /// For a read that has offsets or is of another span. It may reach other ranks' points, and pass the grid's edges.
     ///
     /// # Safety
     /// Nothing writes the field that the leaf reads meanwhile.

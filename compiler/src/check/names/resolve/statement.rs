@@ -1,6 +1,8 @@
 //! The names in statements, and where each kind of statement may stand.
 
-use stencilc_grammar::ast::{Block, Boundary, Expr, Field, Name, Statement, StatementKind};
+use stencilc_grammar::ast::{
+    Block, Boundary, Expr, Field, Indices, Name, Statement, StatementKind,
+};
 
 use super::expression::{
     resolve_brackets, resolve_call, resolve_expression, resolve_optional, resolve_range,
@@ -140,9 +142,13 @@ fn resolve_if<'a>(
 
 /// The names that the declaration uses. It does not declare the field.
 pub fn resolve_field<'a>(resolver: &mut Resolver<'a>, field: &'a Field<'a>) {
-    for (axis, size) in &field.axes {
+    for (axis, indices) in &field.axes {
         resolve_value(resolver, *axis);
-        resolve_optional(resolver, size.as_ref());
+        match indices {
+            Some(Indices::Count(count)) => resolve_expression(resolver, count),
+            Some(Indices::Range(range)) => resolve_range(resolver, range),
+            None => {}
+        }
     }
     resolve_optional(resolver, field.start.as_ref());
 }
