@@ -197,6 +197,17 @@ fn uneven_parts_are_written_in_every_format() {
 }
 
 #[test]
+fn complex_arrays_and_bloch_walls_give_the_same_files() {
+    let source = "precision f32  grid y = 130, x = 101  steps 5  points p = [[64.5, 50]]
+        field z = random(1) + 1j * random(2)  field f = [z, 1]  scalar s: complex
+        boundary z: periodic(exp(0.3j))
+        step { z += 0.1j * laplace(z, 2)  f *= z  s = mean(z)  record heard = z[@p] }";
+    let flags = "--save z=z.npy --save f=f.npy --save z[y=129]=row.npy --save z[y=70,x=60]=one.npy --save s=s.npy \
+                 --save heard=heard.npy --save z,f,s=z.zarr --save z=z.nc --checkpoint state.npz";
+    assert_as_one_process(source, flags, &[(3, "--time-block 2"), (4, "--ranks 2x2")]);
+}
+
+#[test]
 fn an_array_of_many_slabs_and_stripes_is_written_in_order() {
     let source = "precision f32  grid y = 1100, x = 500  field u = 500 * y + x  step { }";
     assert_as_one_process(

@@ -4,7 +4,7 @@ use std::ffi::c_long;
 use std::io;
 
 use npyz::half::f16;
-use stencilc_compiler::program::{Precision, Real};
+use stencilc_compiler::program::{Part, Precision, Real};
 
 use crate::refusal::not_real;
 
@@ -98,6 +98,19 @@ impl Dtype {
         })
     }
 
+    /// That of each part of a complex type, in any spelling that `numpy.dtype` takes. `None` for any other type.
+    pub fn of_complex_parts(descr: &str) -> Option<Dtype> {
+        let name = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
+        let order = &descr[..descr.len() - name.len()];
+        let part = match name {
+            "c8" | "F" | "csingle" | "complex64" => "f4",
+            "c16" | "D" | "cdouble" | "complex" | "complex128" => "f8",
+            "c32" | "G" | "clongdouble" | "complex256" => "f16",
+            _ => return None,
+        };
+        Dtype::new(&format!("{order}{part}")).ok()
+    }
+
     /// From what follows the name of a file of raw values, such as `f32` or `i16be`.
     pub fn of_raw(text: &str) -> Option<Dtype> {
         let text = text.to_ascii_lowercase();
@@ -137,6 +150,21 @@ impl Dtype {
             value = (value << 8) | u64::from(byte);
         }
         Some(value)
+    }
+
+    /// Of complex numbers whose parts have this type, moves one part of each to the start of `raw`, and gives those.
+    pub fn keep_part(self, part: Part, raw: &mut [u8]) -> &[u8] {
+        let length = raw.len() / 2;
+        let offset = if part == Part::Imaginary {
+            self.bytes
+        } else {
+            0
+        };
+        for to in (0..length).step_by(self.bytes) {
+            let from = 2 * to + offset;
+            raw.copy_within(from..from + self.bytes, to);
+        }
+        &raw[..length]
     }
 
     /// Converts one element of `raw` for each of `out`.

@@ -3,7 +3,7 @@
 use std::io;
 
 use ndarray::{ArrayViewD, ArrayViewMutD, Axis, Slice};
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Part, Real};
 
 use crate::destination::{Destination, for_each_box, through_copy};
 
@@ -21,6 +21,8 @@ pub struct Wanted<'a> {
     pub coordinates: &'a [String],
     /// Whether the given array has its axes in the opposite order.
     pub transposed: bool,
+    /// For what is complex, the part that is to be read. What is real takes no complex array.
+    pub part: Option<Part>,
 }
 
 impl Wanted<'_> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader, Read, Seek, Write};
 
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Part, Real};
 use zip::result::ZipError;
 use zip::write::{SimpleFileOptions, StreamWriter};
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -118,14 +118,20 @@ impl<R: Read + Seek> Reader<R> {
         Ok(header.shape)
     }
 
-    /// Fills `destination` with its box, and compares the whole array with its checksum.
+    pub(crate) fn is_complex(&mut self, name: &str) -> io::Result<bool> {
+        let (header, _) = self.open(name)?;
+        Ok(header.is_complex)
+    }
+
+    /// Fills `destination` with its box, and compares the whole array with its checksum. Complex numbers need a `part`.
     pub fn array<T: Real>(
         &mut self,
         name: &str,
+        part: Option<Part>,
         destination: &mut dyn Destination<T>,
     ) -> io::Result<()> {
         let (header, mut member) = self.open(name)?;
-        header.read_all(&mut member, destination)?;
+        header.taking(part).read_all(&mut member, destination)?;
         // The read that meets the end of the member compares the checksum.
         if member.read(&mut [0])? > 0 {
             return Err(invalid(format!(
@@ -139,14 +145,17 @@ impl<R: Read + Seek> Reader<R> {
     pub fn array_box<T: Real>(
         &mut self,
         name: &str,
+        part: Option<Part>,
         destination: &mut dyn Destination<T>,
     ) -> io::Result<()> {
         if self.is_compressed(name)? {
-            return self.array(name, destination);
+            return self.array(name, part, destination);
         }
         let member = self.0.by_name_seek(&member_name(name)).map_err(explain)?;
         let mut member = BufReader::with_capacity(BUFFER_BYTES, member);
-        Header::read(&mut member)?.read_box(&mut member, destination)
+        Header::read(&mut member)?
+            .taking(part)
+            .read_box(&mut member, destination)
     }
 
     fn is_compressed(&mut self, name: &str) -> io::Result<bool> {
@@ -224,7 +233,7 @@ mod tests {
         fill(&mut bytes).unwrap();
         let mut reader = Reader::new(Cursor::new(bytes.clone())).unwrap();
         let mut values = ArrayD::<f32>::zeros(reader.shape("α").unwrap());
-        reader.array("α", &mut values.view_mut()).unwrap();
+        reader.array("α", None, &mut values.view_mut()).unwrap();
         assert_eq!(values, array![[1.5, 2.0], [3.0, 4.0]].into_dyn());
         assert_eq!(reader.integer("step").unwrap(), u64::MAX - 1);
         assert_eq!(reader.text("program").unwrap(), "field α");
@@ -238,7 +247,7 @@ mod tests {
         assert!(
             Reader::new(Cursor::new(bytes))
                 .unwrap()
-                .array("α", &mut values.view_mut())
+                .array("α", None, &mut values.view_mut())
                 .is_err()
         );
     }

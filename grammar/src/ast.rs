@@ -59,6 +59,7 @@ pub struct Field<'s> {
     pub name: Name<'s>,
     /// Each with the indices that it states, if any. Empty for a field that names no axes.
     pub axes: Vec<(Name<'s>, Option<Indices<'s>>)>,
+    pub type_name: Option<Name<'s>>,
     pub start: Option<Expr<'s>>,
 }
 
@@ -83,6 +84,7 @@ impl Indices<'_> {
 #[derive(Debug)]
 pub struct Scalar<'s> {
     pub name: Name<'s>,
+    pub type_name: Option<Name<'s>>,
     pub start: Option<Expr<'s>>,
 }
 
@@ -279,6 +281,8 @@ pub struct Expr<'s> {
 #[derive(Debug)]
 pub enum ExprKind<'s> {
     Number(f64),
+    /// `2j`
+    Imaginary(f64),
     Name(Name<'s>),
     Unary(Unary, Box<Expr<'s>>),
     /// Operators of one precedence, applied from left to right.
@@ -347,7 +351,7 @@ impl<'s> Expr<'s> {
 impl ExprKind<'_> {
     fn depth(&self) -> usize {
         match self {
-            ExprKind::Number(_) | ExprKind::Name(_) => 0,
+            ExprKind::Number(_) | ExprKind::Imaginary(_) | ExprKind::Name(_) => 0,
             ExprKind::Unary(_, operand) => operand.depth_as_operand(),
             ExprKind::Chain(first, rest) => {
                 let mut depth = first.depth();

@@ -24,7 +24,7 @@ pub(crate) fn explain(stop: &ParserStop<'_, '_>) -> SyntaxError {
             return error(message, "not part of the language", stray_character_hint(c));
         }
         Some(Token::MalformedNumber(text)) => {
-            let help = "numbers look like `1`, `.5`, `2.5e-3` or `1_000`, with no suffix; a product needs `*`";
+            let help = "numbers look like `1`, `.5`, `2.5e-3`, `1_000` or the imaginary `2j`; a product needs `*`";
             return error(format!("`{text}` is not a number"), "malformed", Some(help));
         }
         Some(Token::HugeNumber) => {
@@ -41,7 +41,7 @@ pub(crate) fn explain(stop: &ParserStop<'_, '_>) -> SyntaxError {
         }
         Some(Token::Keyword(text)) => format!("the keyword `{text}`"),
         Some(Token::Name(text) | Token::Symbol(text)) => format!("`{text}`"),
-        Some(Token::Number(_)) => "a number".into(),
+        Some(Token::Number(_) | Token::Imaginary(_)) => "a number".into(),
         Some(Token::Run) | None => "the end of the text".into(),
     };
     let wanted = wanted(stop);

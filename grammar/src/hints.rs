@@ -132,7 +132,9 @@ pub fn grammar_hint(stop: &ParserStop<'_, '_>) -> Option<String> {
                 one_of(&DECLARATION_KEYWORDS.map(|keyword| format!("`{keyword}`")))
             ));
         }
-        (_, Token::Symbol("(") | Token::Number(_) | Token::Name(_)) if stop.expects("*") => {
+        (_, Token::Symbol("(") | Token::Number(_) | Token::Imaginary(_) | Token::Name(_))
+            if stop.expects("*") =>
+        {
             "if this is a product, it needs `*`"
         }
         (Some(Token::Name(name)), _)

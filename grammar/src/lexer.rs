@@ -28,6 +28,8 @@ pub enum Token<'s> {
     Name(&'s str),
     Keyword(&'s str),
     Number(f64),
+    /// Such as `2j`.
+    Imaginary(f64),
     #[regex(r"[()\[\]{},;:@%^]|\.\.=?|[-+*/<>=]=?|!=")]
     // Operators of other languages, kept whole for the sake of their hints.
     #[regex(r"\*\*|&&|\|\||//|/\*|[%^~:]=|<>|=[<>]")]
@@ -123,8 +125,10 @@ fn number<'s>(lexer: &mut Lexer<'s, Token<'s>>) -> Token<'s> {
     let well_grouped = text
         .match_indices('_')
         .all(|(at, _)| is_digit_at(at - 1) && is_digit_at(at + 1));
-    match text.replace('_', "").parse::<f64>() {
+    let digits = text.strip_suffix('j').unwrap_or(text);
+    match digits.replace('_', "").parse::<f64>() {
         Ok(value) if value.is_infinite() => Token::HugeNumber,
+        Ok(value) if well_grouped && digits != text => Token::Imaginary(value),
         Ok(value) if well_grouped => Token::Number(value),
         _ => Token::MalformedNumber(text),
     }

@@ -76,7 +76,8 @@ impl Gradient {
         let term_files: Vec<&NamedFile> = self.dot.iter().chain(&self.fit).collect();
         let mut inputs = checked.agree(self.loaded.inputs(&checked, &term_files))?;
         inputs::check_fit(&checked, &inputs)?;
-        let spec = checked.adjoint_spec(&objective.names(), &by, &inputs.loaded_names()?)?;
+        let spec =
+            checked.adjoint_spec(&objective.names(&checked), &by, &inputs.loaded_names()?)?;
         checked.on_first_rank(|| self.check_outputs(&checked))?;
         let terms = checked.agree(objective.read(&checked, &inputs, checked.steps()))?;
         flags::print_warnings(&checked);
@@ -196,9 +197,8 @@ pub struct AdjointFlags {
 impl AdjointFlags {
     pub fn apply(&self, mut checked: Checked) -> Result<Checked> {
         if !self.wrt.is_empty() {
-            let of: Vec<&str> = self.sum.iter().map(String::as_str).collect();
             let by: Vec<&str> = self.wrt.iter().map(|wrt| without_cuts(wrt)).collect();
-            checked.adjoint = Some(checked.adjoint_spec(&of, &by, &[])?);
+            checked.adjoint = Some(checked.adjoint_spec(&self.sum, &by, &[])?);
         }
         Ok(checked)
     }

@@ -24,7 +24,7 @@ impl Checked {
     /// The names are those of the objective, of the start values that derivatives are by, and of what is loaded.
     pub(crate) fn adjoint_spec(
         &self,
-        dependents: &[&str],
+        dependents: &[String],
         independents: &[&str],
         loaded: &[&str],
     ) -> Result<AdjointSpec> {
@@ -34,15 +34,15 @@ impl Checked {
             ));
         }
         let mut spec = AdjointSpec::default();
-        for name in dependents {
-            extend_distinct(&mut spec.dependents, self.dependent_named(name)?.parts);
+        for name in dependents.iter().flat_map(|name| self.parts(name)) {
+            extend_distinct(&mut spec.dependents, self.dependent_named(&name)?.parts);
         }
-        for name in independents {
-            extend_distinct(&mut spec.independents, self.start_named(name)?.parts);
+        for name in independents.iter().flat_map(|name| self.parts(name)) {
+            extend_distinct(&mut spec.independents, self.start_named(&name)?.parts);
         }
-        for name in loaded {
-            if !matches!(self.kind(name), Ok(Kind::Points)) {
-                extend_distinct(&mut spec.loaded, self.start_named(name)?.parts);
+        for name in loaded.iter().flat_map(|name| self.parts(name)) {
+            if !matches!(self.kind(&name), Ok(Kind::Points)) {
+                extend_distinct(&mut spec.loaded, self.start_named(&name)?.parts);
             }
         }
         Ok(spec)

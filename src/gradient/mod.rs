@@ -63,7 +63,8 @@ impl Program {
         with_standard_arithmetic(|| {
             let checked = self.checked();
             checked.check_inputs(&inputs)?;
-            let spec = checked.adjoint_spec(&objective.names(), wrt, &inputs.loaded_names()?)?;
+            let spec =
+                checked.adjoint_spec(&objective.names(checked), wrt, &inputs.loaded_names()?)?;
             let terms =
                 objective.read(checked, &inputs, options.steps.unwrap_or(checked.steps()))?;
             let derived = self.adjoints.get(spec, |spec| checked.derive(spec))?;

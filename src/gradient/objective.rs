@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ndarray::{ArrayD, ArrayView};
 use stencilc_compiler::EntityRef;
 use stencilc_compiler::adjoint::{Dependent, is_assigned};
-use stencilc_compiler::program::{Declared, ScalarId};
+use stencilc_compiler::program::{Declared, Part, ScalarId};
 use stencilc_files::fit::Wanted;
 use stencilc_grammar::ast::DeclarationKind;
 use stencilc_grammar::parse_program;
@@ -25,6 +25,9 @@ const DEPENDENT_KINDS: &[Kind] = &[Kind::Record, Kind::Field, Kind::List, Kind::
 ///
 /// Each term names a record with all its rows, or a field, a list or a scalar as the run leaves it. Its array has the
 /// shape that [`Simulation::save`](crate::Simulation::save) would give that.
+///
+/// Of what is complex, a sum takes the real part, a dot the real part of the product with the conjugate weights, and a
+/// fit the squared magnitudes. So a dot or a fit is the same as one for each part, such as `z.real` and `z.imag`.
 #[derive(Default)]
 pub struct Objective<'a> {
     terms: Vec<(String, ObjectiveTerm<Given<'a>>)>,
@@ -36,8 +39,21 @@ enum Given<'a> {
     File(PathBuf),
 }
 
-/// Each name of an objective, with its array in the shape of what that names.
-pub(crate) type NamedTerms<'a> = Vec<(&'a str, ObjectiveTerm<ArrayD<f64>>)>;
+/// Each real name of an objective, with its array in the shape of what that names.
+pub(crate) type NamedTerms = Vec<(String, ObjectiveTerm<ArrayD<f64>>)>;
+
+/// The parts of `name` that count in a term. A sum takes no imaginary part.
+fn counted_parts<A>(
+    checked: &Checked,
+    name: &str,
+    term: &ObjectiveTerm<A>,
+) -> Vec<(Option<Part>, String)> {
+    let mut parts = checked.labelled_parts(name);
+    if term.array().is_none() {
+        parts.truncate(1);
+    }
+    parts
+}
 
 impl<'a> Objective<'a> {
     /// With no term.
@@ -105,8 +121,17 @@ impl<'a> Objective<'a> {
         self
     }
 
-    pub(crate) fn names(&self) -> Vec<&str> {
-        self.terms.iter().map(|(name, _)| name.as_str()).collect()
+    /// Those of the real things that it depends on.
+    pub(crate) fn names(&self, checked: &Checked) -> Vec<String> {
+        let mut names = Vec::new();
+        for (name, term) in &self.terms {
+            names.extend(
+                counted_parts(checked, name, term)
+                    .into_iter()
+                    .map(|(_, name)| name),
+            );
+        }
+        names
     }
 
     /// Reads the arrays, for a run of at most `steps` steps from `inputs`.
@@ -115,7 +140,7 @@ impl<'a> Objective<'a> {
         checked: &Checked,
         inputs: &Inputs<'_>,
         steps: u64,
-    ) -> Result<NamedTerms<'_>> {
+    ) -> Result<NamedTerms> {
         let has_array = |name: &String| {
             self.terms
                 .iter()
@@ -128,9 +153,10 @@ impl<'a> Objective<'a> {
         }
         let counts = checked.loaded_counts(inputs)?;
         let steps = inputs.first_step..inputs.first_step.saturating_add(steps);
-        let numbers = |name: &str, given: &Given| {
+        let numbers = |name: &str, part, given: &Given| {
             let wanted = Wanted {
                 name,
+                part,
                 axes: checked.shape_in_objective(name, steps.clone(), &counts)?,
                 is_list: checked.kind(name)? == Kind::List,
                 transposed: self.transposed.iter().any(|other| other == name),
@@ -143,8 +169,13 @@ impl<'a> Objective<'a> {
         };
         let mut terms = Vec::new();
         for (name, term) in &self.terms {
-            let array = term.array().map(|given| numbers(name, given)).transpose()?;
-            terms.push((name.as_str(), term.with(array)));
+            for (part, part_name) in counted_parts(checked, name, term) {
+                let array = term
+                    .array()
+                    .map(|given| numbers(name, part, given))
+                    .transpose()?;
+                terms.push((part_name, term.with(array)));
+            }
         }
         Ok(terms)
     }
@@ -169,7 +200,7 @@ impl Checked {
 
     /// Whether the step can change a field, an item of a list, or a scalar.
     pub fn is_assigned(&self, name: &str) -> Result<bool> {
-        let parts = self.start_named(name)?.parts;
+        let parts = self.start_named(&self.first_part(name))?.parts;
         Ok(parts
             .into_iter()
             .any(|part| is_assigned(self.program(), part)))
@@ -237,7 +268,7 @@ impl Checked {
         counts: &[Option<usize>],
     ) -> Result<Vec<Extent<'_>>> {
         let program = self.program();
-        Ok(match self.find(name, DEPENDENT_KINDS)? {
+        Ok(match self.find(&self.first_part(name), DEPENDENT_KINDS)? {
             (Kind::Scalar, _) => Vec::new(),
             (Kind::Record, index) => {
                 let record = &program.records[index];

@@ -1,14 +1,13 @@
 //! The errors for a gradient that was computed but cannot be trusted. Each names a line of the program.
 
 use stencilc_compiler::adjoint::{FaultLocation, FeedbackLoop};
-use stencilc_compiler::program::Declared;
+use stencilc_compiler::program::{Declared, is_hidden};
 use stencilc_grammar::ast::DeclarationKind;
 use stencilc_grammar::parse_program;
 use stencilc_runtime::reversal::AdjointFault;
 
 use crate::Error;
 use crate::program::derived::Derived;
-use crate::program::names::is_hidden;
 
 /// An error lists no more locations than this.
 const MOST_LOCATIONS: usize = 4;
@@ -136,7 +135,7 @@ impl Derived {
             .skip_while(|&&earlier| earlier != declared)
             .map(|&later| self.name_of(later));
         let name = names.find(|name| !is_hidden(name)).unwrap_or_default();
-        let name = name.split_once('[').map_or(name, |(list, _)| list);
+        let name = name.split(['[', '.']).next().unwrap_or(name);
         self.location_of_declaration(|kind| match kind {
             DeclarationKind::Field(field) => field.name.text == name,
             DeclarationKind::Scalar(scalar) => scalar.name.text == name,

@@ -4,14 +4,17 @@ use std::any::Any;
 use std::fmt;
 use std::path::Path;
 
-use ndarray::{ArrayD, Axis, Zip, arr0};
+use ndarray::{ArrayD, Axis, Zip};
 use stencilc_compiler::program::{Declared, Real};
+use stencilc_files::save::Format;
 use stencilc_runtime::reversal::Derivative;
 use stencilc_runtime::spread::ArrayPart;
 use stencilc_runtime::with_standard_arithmetic;
 
 use super::objective::NamedParts;
-use crate::saving::writing::whole;
+use crate::saving::extract::Extract;
+use crate::saving::extract::whole;
+use crate::saving::selection::Selection;
 use crate::{Element, Error, Kind, Precision, Report, Result, SaveOptions, Simulation};
 
 /// An objective and its derivatives, from [`Program::gradient`](crate::Program::gradient).
@@ -75,6 +78,7 @@ impl Gradient {
     /// The derivative by the start values of a field or a table, or of a list, which has one more axis first.
     ///
     /// `T` must be the program's precision. A table that is computed over `t` has a row for each `t` up to the last.
+    /// The derivative by a complex `z` is that by `z.real` plus `i` times that by `z.imag`, and each is taken alone.
     pub fn field<T: Element>(&self, name: &str) -> Result<ArrayD<T>> {
         self.sim
             .checked()
@@ -93,9 +97,13 @@ impl Gradient {
 
     /// The derivative by the start value of a scalar.
     pub fn scalar(&self, name: &str) -> Result<f64> {
+        self.scalar_in_place(name).copied()
+    }
+
+    fn scalar_in_place(&self, name: &str) -> Result<&f64> {
         self.sim.checked().find(name, &[Kind::Scalar])?;
         with_element!(self.sim.checked().precision(), T => match self.parts::<T>(name)?.parts[..] {
-            [&Derivative::Scalar(value)] => Ok(value),
+            [Derivative::Scalar(value)] => Ok(value),
             _ => unreachable!("a scalar has one number"),
         })
     }
@@ -105,23 +113,37 @@ impl Gradient {
         with_standard_arithmetic(|| {
             let path = path.as_ref();
             let style = options.style()?;
-            let (selection, format) = self.sim.checked().output(what, path)?;
-            if selection.kind == Kind::Scalar {
-                let value = arr0(self.scalar(selection.name)?).into_dyn();
-                return self.sim.write(
-                    &self
-                        .sim
-                        .cut_out(&selection, format, vec![whole(value.view())]),
-                    path,
-                    format,
-                    style,
-                );
+            let (selections, format) = self.sim.checked().outputs(what, path)?;
+            for selection in &selections {
+                with_element!(self.sim.precision_of(selection), T => {
+                    let extract = self.extract::<T>(selection, format)?;
+                    let write = |extract: Extract<T>| self.sim.write(&extract, path, format, style);
+                    match &selection.imaginary {
+                        Some(imaginary) => self.sim.join_parts(extract, self.extract(imaginary, format)?, write)?,
+                        None => write(extract)?,
+                    }
+                });
             }
-            with_element!(self.sim.checked().precision(), T => {
-                let parts = self.parts::<T>(selection.name)?.parts.into_iter().filter_map(part_of).collect();
-                self.sim.write(&self.sim.cut_out(&selection, format, parts), path, format, style)
-            })
+            Ok(())
         })
+    }
+
+    /// `T` is f64 for a scalar, and else the program's precision.
+    fn extract<T: Real>(&self, selection: &Selection, format: Format) -> Result<Extract<'_, T>> {
+        let mut parts = Vec::new();
+        if selection.kind == Kind::Scalar {
+            let value: &dyn Any = self.scalar_in_place(selection.name)?;
+            let value = value.downcast_ref::<T>().expect("a scalar is an f64");
+            parts.push(whole(ndarray::aview0(value).into_dyn()));
+        } else {
+            parts.extend(
+                self.parts::<T>(selection.name)?
+                    .parts
+                    .into_iter()
+                    .filter_map(part_of),
+            );
+        }
+        Ok(self.sim.cut_out(selection, format, parts))
     }
 
     /// Whether no derivative on this process is NaN or infinite.

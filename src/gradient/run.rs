@@ -49,7 +49,7 @@ impl Derived {
     pub(crate) fn run(
         &self,
         inputs: &mut Inputs<'_>,
-        objective: &NamedTerms<'_>,
+        objective: &NamedTerms,
         options: &GradientOptions,
         observer: &mut dyn FnMut(u64, u64) -> ControlFlow<()>,
         at_the_end: Option<&mut dyn FnMut(&Simulation)>,
@@ -115,7 +115,7 @@ impl Derived {
     fn locate_fault(
         &self,
         runs: &mut Runs,
-        objective: &NamedTerms<'_>,
+        objective: &NamedTerms,
         independent: Declared,
         value: f64,
     ) -> Error {
@@ -137,7 +137,7 @@ impl Derived {
     fn reverse<'a>(
         &self,
         runs: &mut Runs,
-        objective: &'a NamedTerms<'_>,
+        objective: &'a NamedTerms,
         keeps_end_state: bool,
     ) -> Result<Reversed<'a>> {
         let program = Program::new(
@@ -241,23 +241,23 @@ impl Derived {
 }
 
 /// An objective with a weight of 1 for each value that this one uses. A fit uses even those that match its data.
-fn uses_of<'a>(objective: &NamedTerms<'a>) -> NamedTerms<'a> {
+fn uses_of(objective: &NamedTerms) -> NamedTerms {
     let mut uses = Vec::new();
-    for &(name, ref term) in objective {
+    for (name, term) in objective {
         let term = match term {
             ObjectiveTerm::Dot(weights) => {
                 ObjectiveTerm::Dot(weights.mapv(|weight| f64::from(weight != 0.0)))
             }
             ObjectiveTerm::Sum | ObjectiveTerm::Fit(_) => ObjectiveTerm::Sum,
         };
-        uses.push((name, term));
+        uses.push((name.clone(), term));
     }
     uses
 }
 
 /// Also checks the objective's arrays against what the run from `first_step` has left.
 fn split_terms<'a>(
-    objective: &'a NamedTerms<'_>,
+    objective: &'a NamedTerms,
     sim: &Simulation,
     first_step: u64,
 ) -> Result<SplitTerms<'a>> {

@@ -33,7 +33,11 @@ pub fn identity(checked: &Checked) -> String {
                 if matches!(keyword.as_str(), "const" | "scalar")
                     && let Some(value) = checked.options.defined(name) =>
             {
-                lines.push(format!("{keyword} {name} = {}", words(value).join(" ")));
+                let head = declaration
+                    .split(|word| word == "=")
+                    .next()
+                    .unwrap_or_default();
+                lines.push(format!("{} = {}", head.join(" "), words(value).join(" ")));
             }
             _ => lines.push(declaration.join(" ")),
         }

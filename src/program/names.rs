@@ -1,7 +1,9 @@
 //! What the names of a program stand for, outside it.
+//!
+//! Only real things have an index. What is complex is found by the names of its two parts.
 
 use stencilc_compiler::EntityRef;
-use stencilc_compiler::program::{FieldId, IdRange};
+use stencilc_compiler::program::{FieldId, IdRange, Part, is_hidden};
 
 use crate::{Checked, Error, Result};
 
@@ -52,21 +54,81 @@ pub(crate) struct Fields<'a> {
 impl Checked {
     /// The names of one kind, in the order of their declarations. The items of lists are left to [`Checked::items`].
     pub fn names(&self, kind: Kind) -> Vec<&str> {
-        let mut names = self.all_names(kind);
-        names.retain(|name| !name.contains('[') && is_visible(kind, name));
+        let mut names = Vec::new();
+        for name in self.all_names(kind) {
+            let (whole, part) = Part::split(name);
+            if !name.contains('[') && is_visible(kind, name) && part != Some(Part::Imaginary) {
+                names.push(whole);
+            }
+        }
         names
+    }
+
+    /// Whether `name` is a complex field, item, list, scalar or record.
+    ///
+    /// Its parts are then real ones of the same kind, named as in `z.real`, `z.imag` and `f[3].real`. Arrays in memory
+    /// are of one part at a time.
+    ///
+    /// ```
+    /// use stencilc::ndarray::array;
+    ///
+    /// let program = stencilc::compile("grid x = 2  field z: complex  step { z *= 1j }", &Default::default())?;
+    /// assert!(program.checked().is_complex("z"));
+    /// let start = array![1.0, 2.0];
+    /// let mut inputs = stencilc::Inputs::new();
+    /// inputs.set("z.imag", start.view());
+    /// let mut sim = program.start_with(inputs)?;
+    /// sim.run(1)?;
+    /// assert_eq!(sim.to_vec::<f64>("z.real")?, [-1.0, -2.0]);
+    /// # Ok::<(), stencilc::Error>(())
+    /// ```
+    pub fn is_complex(&self, name: &str) -> bool {
+        self.look_up(&Part::Real.of(name)).is_some()
+    }
+
+    /// The names of what holds the values of `name`: its real and its imaginary part if it is complex, and else itself.
+    pub fn parts(&self, name: &str) -> Vec<String> {
+        let parts = self.labelled_parts(name).into_iter();
+        parts.map(|(_, name)| name).collect()
+    }
+
+    /// As [`Checked::parts`], each after which part of `name` it is.
+    pub(crate) fn labelled_parts(&self, name: &str) -> Vec<(Option<Part>, String)> {
+        if self.is_complex(name) {
+            Part::BOTH.map(|part| (Some(part), part.of(name))).to_vec()
+        } else {
+            vec![(None, name.to_owned())]
+        }
+    }
+
+    /// It has the kind and the shape of the whole.
+    pub(crate) fn first_part(&self, name: &str) -> String {
+        self.parts(name).swap_remove(0)
+    }
+
+    /// The name of what has this index among its kind.
+    pub(crate) fn name_at(&self, kind: Kind, index: usize) -> &str {
+        self.all_names(kind)[index]
     }
 
     /// The names of the items of a list of fields: `f[0]`, `f[1]` and so on.
     pub fn items(&self, list: &str) -> Result<Vec<&str>> {
-        let ids = self.find_fields(list, &[Kind::List])?.ids;
-        let items = &self.program().fields[ids.indices()];
-        Ok(items.iter().map(|field| field.name.as_str()).collect())
+        let ids = self.find_fields(&self.first_part(list), &[Kind::List])?.ids;
+        let is_complex = self.is_complex(list);
+        let mut names = Vec::new();
+        for field in &self.program().fields[ids.indices()] {
+            names.push(if is_complex {
+                Part::split(&field.name).0
+            } else {
+                &field.name
+            });
+        }
+        Ok(names)
     }
 
     /// What `name` stands for. The error lists the names that there are.
     pub fn kind(&self, name: &str) -> Result<Kind> {
-        Ok(self.find(name, &Kind::ALL)?.0)
+        Ok(self.find(&self.first_part(name), &Kind::ALL)?.0)
     }
 
     /// In the order of their indices, with the items of lists and what the compiler has added.
@@ -106,12 +168,16 @@ impl Checked {
         match self.look_up(name) {
             Some(found) if kinds.contains(&found.0) => Ok(found),
             Some((Kind::List, _)) if kinds.contains(&Kind::Field) => Err(Error::argument(format!(
-                "`{name}` is a list of fields; name an item, as in `{name}[0]`"
+                "`{name}` is a list of fields; name an item, as in `{}`",
+                self.items(name)?[0]
             ))),
             Some((kind, _)) => Err(Error::argument(format!(
                 "`{name}` is a {}, not a {}",
                 kind.noun(),
                 self.either(kinds)
+            ))),
+            None if self.is_complex(name) => Err(Error::argument(format!(
+                "`{name}` is complex; name a part, as in `{name}.real` or `{name}.imag`"
             ))),
             None => Err(Error::argument(self.describe_unknown(name, kinds))),
         }
@@ -216,7 +282,10 @@ fn is_visible(kind: Kind, name: &str) -> bool {
     kind != Kind::Scalar || !is_hidden(name)
 }
 
-/// Whether the compiler made it. No name in a program has a dot.
-pub(crate) fn is_hidden(name: &str) -> bool {
-    name.contains('.')
+/// The list that holds an item, as `f.real` holds `f[3].real`. Any other name stays as it is.
+pub(crate) fn without_index(name: &str) -> String {
+    match (name.split_once('['), name.split_once(']')) {
+        (Some((list, _)), Some((_, part))) => format!("{list}{part}"),
+        _ => name.to_owned(),
+    }
 }

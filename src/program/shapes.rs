@@ -12,7 +12,7 @@ use crate::{Checked, Error, Kind, Result};
 impl Checked {
     /// The names of the axes of a field, in their declared order. A list has `items` before those of its fields.
     pub fn axis_names(&self, name: &str) -> Result<Vec<&str>> {
-        let fields = self.find_fields(name, &[Kind::Field, Kind::List])?;
+        let fields = self.find_fields(&self.first_part(name), &[Kind::Field, Kind::List])?;
         let shape = self.field_shape(&fields, |_| None);
         Ok(shape.into_iter().map(|(axis, _)| axis).collect())
     }

@@ -1,7 +1,7 @@
 //! The values that a selection names, where they lie, with what a file says about them.
 
 use ndarray::{ArrayD, ArrayViewD, Axis, CowArray, IxDyn, aview0};
-use stencilc_compiler::program::{Dimension, FieldId, Real};
+use stencilc_compiler::program::{Dimension, FieldId, Part, Real};
 use stencilc_files::destination::zeros;
 use stencilc_files::pieces::copy;
 use stencilc_files::save::{self, Format, Labels, Position, TIME};
@@ -9,7 +9,7 @@ use stencilc_runtime::spread::ArrayPart;
 
 use crate::program::shapes::rows_of;
 use crate::saving::selection::{Cut, Selection};
-use crate::saving::writing::{stacked_shape, whole};
+
 use crate::{Error, Kind, Precision, Result, Simulation};
 
 pub(crate) struct Extract<'a, T> {
@@ -17,11 +17,29 @@ pub(crate) struct Extract<'a, T> {
     /// One for each item of a list, and else just one.
     pub parts: Vec<ArrayPart<'a, T>>,
     pub is_list: bool,
+    /// The shape of a complex array. The rows of `parts` then have real and imaginary parts in turn.
+    pub complex_shape: Option<Vec<usize>>,
+}
+
+/// An array that every rank has all of.
+pub(crate) fn whole<T>(values: ArrayViewD<T>) -> ArrayPart<T> {
+    ArrayPart {
+        shape: ndarray::LayoutRef::shape(&values).to_vec(),
+        origin: vec![0; values.ndim()],
+        values: Some(values),
+    }
 }
 
 impl<T: Real> Extract<'_, T> {
     pub fn shape(&self) -> Vec<usize> {
-        stacked_shape(&self.parts, self.is_list)
+        if let Some(shape) = &self.complex_shape {
+            return shape.clone();
+        }
+        let mut shape = self.parts[0].shape.clone();
+        if self.is_list {
+            shape.insert(0, self.parts.len());
+        }
+        shape
     }
 
     pub fn described(&self) -> save::ArrayDescription {
@@ -29,6 +47,7 @@ impl<T: Real> Extract<'_, T> {
             labels: self.labels.clone(),
             shape: self.shape(),
             precision: T::PRECISION,
+            is_complex: self.complex_shape.is_some(),
         }
     }
 
@@ -116,6 +135,21 @@ impl Simulation {
         format: Format,
         then: impl FnOnce(Extract<T>) -> Result<R>,
     ) -> Result<R> {
+        self.extract_part(selection, format, |real| match &selection.imaginary {
+            Some(imaginary) => self.extract_part(imaginary, format, |imaginary| {
+                self.join_parts(real, imaginary, then)
+            }),
+            None => then(real),
+        })
+    }
+
+    /// As [`Simulation::extract`], without any imaginary part, and so without a copy.
+    pub(crate) fn extract_part<T: Real, R>(
+        &self,
+        selection: &Selection,
+        format: Format,
+        then: impl FnOnce(Extract<T>) -> Result<R>,
+    ) -> Result<R> {
         let items = self.items_of::<T>(selection)?;
         then(self.cut_out(selection, format, self.parts_of(&items)))
     }
@@ -175,6 +209,7 @@ impl Simulation {
             labels: self.labels(selection),
             parts,
             is_list: selection.kind == Kind::List,
+            complex_shape: None,
         };
         // From the last axis, since a cut may remove its own.
         for (axis, &cut) in selection.cuts.iter().enumerate().rev() {
@@ -215,7 +250,10 @@ impl Simulation {
         let checked = self.checked();
         let mut dimensions = Vec::new();
         if selection.kind == Kind::List {
-            dimensions.push(save::Dimension::whole(&format!("{}_item", selection.name)));
+            dimensions.push(save::Dimension::whole(&format!(
+                "{}_item",
+                Part::split(selection.name).0
+            )));
         }
         for (&dimension, &first) in selection
             .dimensions
@@ -239,7 +277,7 @@ impl Simulation {
             };
         }
         Labels {
-            name: selection.name.to_owned(),
+            name: selection.array_name().to_owned(),
             dimensions,
             is_record,
             positions: Vec::new(),

@@ -1,5 +1,6 @@
 //! Writes parts of a state to files: once, or at many steps.
 
+mod complex;
 pub(crate) mod extract;
 pub(crate) mod options;
 pub(crate) mod save;

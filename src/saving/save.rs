@@ -18,41 +18,43 @@ impl Checked {
         let (selections, _) = self.outputs(what, path)?;
         let names: Vec<String> = selections
             .iter()
-            .map(|selection| variable_name(selection.name))
+            .map(|selection| variable_name(selection.array_name()))
             .collect();
         Output::check(path, &names).map_err(|cause| Error::file("write", path, cause))
     }
 
-    /// As [`Checked::output`], where `what` may have several names.
-    pub(crate) fn outputs<'a>(
-        &self,
-        what: &'a str,
-        path: &Path,
-    ) -> Result<(Vec<Selection<'a>>, Format)> {
+    /// As [`Checked::output`], where `what` may have several names. In a format without complex numbers, each part of
+    /// what is complex is an array.
+    pub(crate) fn outputs(&self, what: &str, path: &Path) -> Result<(Vec<Selection<'_>>, Format)> {
         let refusal = |cause: &str| Error::file("write", path, cause);
         let format = Format::of(path).map_err(|cause| Error::file("write", path, cause))?;
         let mut selections = Vec::new();
         let mut names = Vec::new();
-        for part in split_names(what) {
-            let (selection, _) = self.output(part, path)?;
+        for one in split_names(what) {
+            let (mut selection, _) = self.output(one, path)?;
             if !selections.is_empty() && !format.holds_several() {
                 return Err(refusal("only a .nc or a .zarr holds several arrays"));
             }
-            let name = variable_name(selection.name);
-            if names.contains(&name) {
-                return Err(refusal(&format!("it would hold two arrays named `{name}`")));
+            let imaginary = selection
+                .imaginary
+                .take_if(|_| !format.has_complex_numbers());
+            for selection in std::iter::once(selection).chain(imaginary.map(|part| *part)) {
+                let name = variable_name(selection.array_name());
+                if names.contains(&name) {
+                    return Err(refusal(&format!("it would hold two arrays named `{name}`")));
+                }
+                names.push(name);
+                selections.push(selection);
             }
-            names.push(name);
-            selections.push(selection);
         }
         Ok((selections, format))
     }
 
     /// What one name selects, and the format of `path`. Fails if that cannot hold it.
-    pub(crate) fn output<'a>(&self, what: &'a str, path: &Path) -> Result<(Selection<'a>, Format)> {
+    fn output(&self, what: &str, path: &Path) -> Result<(Selection<'_>, Format)> {
         let selection = self.select(what)?;
         let format = Format::of(path).map_err(|cause| Error::file("write", path, cause))?;
-        self.check_axes(what, &selection, format)
+        self.check_format(what, &selection, format)
             .map_err(|cause| Error::file("write", path, cause))?;
         Ok((selection, format))
     }
@@ -73,6 +75,9 @@ impl Simulation {
     ///
     /// A `.nc` or a `.zarr` keeps its other arrays, and takes several names at once, as in `u, v`. If it or a `.gif`
     /// holds frames of `what`, and this simulation goes on from an earlier run, it gets one more frame.
+    ///
+    /// What is complex goes into a `.npy` or a `.zarr` as it is, and into a `.nc` as the two arrays `z.real` and
+    /// `z.imag`. The other formats take one of those at a time.
     ///
     /// A state that has blown up is not written: see [`Simulation::check_finite`].
     pub fn save(&self, what: &str, path: impl AsRef<Path>) -> Result<()> {
@@ -134,12 +139,13 @@ impl Simulation {
 
     /// Whether `path` has frames of `what` from a run that this one goes on from.
     fn continues_frames(&self, what: &str, path: &Path) -> Result<bool> {
-        let (selection, format) = self.checked().output(what, path)?;
+        let (selections, format) = self.checked().outputs(what, path)?;
+        let selection = &selections[0];
         if !format.grows() || selection.is_over_time() || self.history() == History::None {
             return Ok(false);
         }
         let has_frames = self.on_first(path, || {
-            Output::has_series(path, &variable_name(selection.name))
+            Output::has_series(path, &variable_name(selection.array_name()))
         })?;
         Ok(self.checked().on_any_rank(has_frames == Some(true)))
     }
@@ -181,9 +187,13 @@ impl Simulation {
     ) -> Result<Vec<ArrayDescription>> {
         let mut arrays = Vec::new();
         for selection in selections {
-            arrays.push(with_element!(self.precision_of(selection), T => {
-                self.extract::<T, _>(selection, format, |extract| Ok(extract.described()))?
-            }));
+            let of_first_part = with_element!(self.precision_of(selection), T => {
+                self.extract_part::<T, _>(selection, format, |extract| Ok(extract.described()))?
+            });
+            arrays.push(ArrayDescription {
+                is_complex: selection.imaginary.is_some(),
+                ..of_first_part
+            });
         }
         Ok(arrays)
     }
@@ -215,7 +225,7 @@ impl Simulation {
     ) -> Result<()> {
         if format == Format::Zarr {
             let chunks = output.as_ref().and_then(|output| output.chunks(index));
-            return self.write_chunks(path, &extract.parts, extract.is_list, chunks.as_ref());
+            return self.write_chunks(path, extract, chunks.as_ref());
         }
         self.write_stacked(path, &extract.parts, extract.is_list, &mut |values| {
             output.as_mut().expect("rank 0 has it").write(index, values)
@@ -232,7 +242,7 @@ impl Simulation {
     ) -> Result<()> {
         match format {
             // Ranks can write these two formats side by side.
-            Format::Npy => self.write_npy(path, &extract.parts, extract.is_list),
+            Format::Npy => self.write_npy(path, extract),
             Format::Zarr => {
                 let mut output =
                     self.on_first(path, || Output::whole(path, &[extract.described()], style))?;

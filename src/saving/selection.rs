@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stencilc_compiler::program::Dimension;
+use stencilc_compiler::program::{Dimension, Part};
 use stencilc_files::save::Format;
 
 use crate::options::spelling::{at_least, whole};
@@ -31,9 +31,19 @@ pub(crate) struct Selection<'a> {
     pub first_coordinates: Vec<u64>,
     /// One for each of `dimensions`.
     pub cuts: Vec<Cut>,
+    /// If it is complex, the same of the imaginary part. All the above is then of the real part.
+    pub imaginary: Option<Box<Selection<'a>>>,
 }
 
 impl Selection<'_> {
+    /// What a file calls it.
+    pub fn array_name(&self) -> &str {
+        match self.imaginary {
+            Some(_) => Part::split(self.name).0,
+            None => self.name,
+        }
+    }
+
     pub fn is_over_time(&self) -> bool {
         self.dimensions.contains(&Dimension::Time)
     }
@@ -58,8 +68,18 @@ struct NamedAxis<'a> {
 }
 
 impl Checked {
-    pub(crate) fn select<'a>(&self, what: &'a str) -> Result<Selection<'a>> {
+    pub(crate) fn select(&self, what: &str) -> Result<Selection<'_>> {
         let (name, cuts) = split_cuts(what);
+        let parts = self.parts(name);
+        let mut selection = self.select_part(what, &parts[0], cuts)?;
+        if let Some(imaginary) = parts.get(1) {
+            selection.imaginary = Some(Box::new(self.select_part(what, imaginary, cuts)?));
+        }
+        Ok(selection)
+    }
+
+    /// `name` is real, and `what` is for errors.
+    fn select_part(&self, what: &str, name: &str, cuts: Option<&str>) -> Result<Selection<'_>> {
         let refusal = |cause: String| Error::argument(format!("cannot save `{what}`: {cause}"));
         if let Some((field, _)) = name.split_once('[')
             && matches!(self.kind(field), Ok(Kind::Field))
@@ -104,22 +124,32 @@ impl Checked {
         }
         let cuts = read_cuts(cuts, &axes).map_err(refusal)?;
         Ok(Selection {
-            name,
+            name: self.name_at(kind, index),
             kind,
             index,
             dimensions,
             first_coordinates,
             cuts,
+            imaginary: None,
         })
     }
 
-    /// Says so if a selection has too many axes for a format. A picture shows the middle of a third.
-    pub(crate) fn check_axes(
+    /// Says so if a format cannot hold a selection. A picture shows the middle of a third axis.
+    pub(crate) fn check_format(
         &self,
         what: &str,
         selection: &Selection,
         format: Format,
     ) -> Result<(), String> {
+        if let Some(imaginary) = &selection.imaginary
+            && !format.has_complex_numbers()
+            && !format.holds_several()
+        {
+            return Err(format!(
+                "`{what}` is complex, and this format is real; name a part, as in `{}` or `{}`",
+                selection.name, imaginary.name
+            ));
+        }
         let kept = selection.kept();
         let axes = kept.len() + usize::from(selection.kind == Kind::List);
         if axes.saturating_sub(format.is_picture().into()) <= format.most_axes() {
@@ -131,7 +161,11 @@ impl Checked {
             .find(|dimension| matches!(dimension, Dimension::Axis(_)));
         let axis = of_the_grid.map_or("z", |dimension| self.dimension_name(dimension));
         let way_out = match selection.kind {
-            Kind::List => format!("an item or a plane, as in `{name}[0]` or `{name}[{axis}=0]`"),
+            Kind::List => {
+                let first = self.fields(Kind::List, selection.index).ids.start;
+                let item = &self.program().fields[first].name;
+                format!("an item or a plane, as in `{item}` or `{name}[{axis}=0]`")
+            }
             _ => format!("a plane, as in `{name}[{axis}=0]`"),
         };
         Err(format!(

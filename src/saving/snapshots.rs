@@ -132,9 +132,12 @@ impl Simulation {
     fn check_frame(&self, selections: &[Selection], format: Format) -> Result<()> {
         let mut is_suspect = self.sentinel().has_failed();
         if self.sentinel().unseen_steps(self.step()) > 0 {
-            for selection in selections {
+            let imaginary_parts = selections
+                .iter()
+                .filter_map(|selection| selection.imaginary.as_deref());
+            for selection in selections.iter().chain(imaginary_parts) {
                 is_suspect |= !with_element!(self.precision_of(selection), T => {
-                    self.extract::<T, _>(selection, format, |extract| Ok(extract.is_finite()))?
+                    self.extract_part::<T, _>(selection, format, |extract| Ok(extract.is_finite()))?
                 });
             }
         }
@@ -144,13 +147,18 @@ impl Simulation {
         Ok(())
     }
 
-    /// `None` without the memory for them. Ranks exchange values as they write, so they make none.
+    /// `None` without the memory for them. Ranks exchange values as they write, so they make none. A complex array is written
+    /// at once too, since joining its parts takes a copy already.
     fn copies(
         &self,
         selections: &[Selection],
         format: Format,
     ) -> Result<Option<Vec<CopiedValues>>> {
-        if self.checked().ranks().is_some() {
+        if self.checked().ranks().is_some()
+            || selections
+                .iter()
+                .any(|selection| selection.imaginary.is_some())
+        {
             return Ok(None);
         }
         let mut copies = Vec::new();

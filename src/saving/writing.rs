@@ -14,6 +14,7 @@ use stencilc_files::slabs::{Slabs, Stacked};
 use stencilc_runtime::spread::{self, ArrayPart};
 
 use crate::options::ranks::Ranks;
+use crate::saving::extract::{Extract, whole};
 use crate::{Error, Result, Simulation};
 
 /// Writes a file, given one whole array for each part.
@@ -21,24 +22,6 @@ type WriteArrays<'a, T> = dyn Fn(&mut dyn Write, &[&dyn Slabs<T>]) -> io::Result
 /// Gets one whole array for each part. These closures have no type of their own, so that what passes them on is
 /// compiled only once for each precision.
 type UseArrays<'a, T> = dyn FnMut(&[&dyn Slabs<T>]) -> io::Result<()> + 'a;
-
-/// An array that every rank has all of.
-pub(crate) fn whole<T>(values: ArrayViewD<T>) -> ArrayPart<T> {
-    ArrayPart {
-        shape: ndarray::LayoutRef::shape(&values).to_vec(),
-        origin: vec![0; values.ndim()],
-        values: Some(values),
-    }
-}
-
-/// The shape of the items of a list as one array, or else of the only part.
-pub(crate) fn stacked_shape<T>(parts: &[ArrayPart<T>], is_list: bool) -> Vec<usize> {
-    let mut shape = parts[0].shape.clone();
-    if is_list {
-        shape.insert(0, parts.len());
-    }
-    shape
-}
 
 /// Lets rank 0 see the whole arrays, which the other ranks stream to it.
 fn gathered<T: Real>(
@@ -152,39 +135,42 @@ impl Simulation {
     pub(crate) fn write_chunks<T: Real>(
         &self,
         path: &Path,
-        parts: &[ArrayPart<T>],
-        is_list: bool,
+        extract: &Extract<T>,
         chunks: Option<&Chunks>,
     ) -> Result<()> {
+        let parts = &extract.parts;
         if let Some(ranks) = self.checked().ranks() {
-            let shape = stacked_shape(parts, is_list);
-            let is_written = spread::write_chunks(&*ranks.cluster, &shape, parts, chunks)
-                .map_err(|cause| Error::file("write", path, cause))?;
+            let is_written =
+                spread::write_chunks(&*ranks.cluster, &extract.described(), parts, chunks)
+                    .map_err(|cause| Error::file("write", path, cause))?;
             if is_written {
                 return Ok(());
             }
         }
-        self.write_stacked(path, parts, is_list, &mut |values| {
+        self.write_stacked(path, parts, extract.is_list, &mut |values| {
             chunks.expect("rank 0 has them").write_all(values)
         })
     }
 
     /// The ranks write at once, if all can reach the file.
-    pub(crate) fn write_npy<T: Real>(
-        &self,
-        path: &Path,
-        parts: &[ArrayPart<T>],
-        is_list: bool,
-    ) -> Result<()> {
+    pub(crate) fn write_npy<T: Real>(&self, path: &Path, extract: &Extract<T>) -> Result<()> {
+        let parts = &extract.parts;
+        let described = extract.described();
+        let mut header = Vec::new();
+        npy::write_header(&mut header, described.descr(), &described.shape)
+            .map_err(|cause| Error::file("write", path, cause))?;
         let write = |file: &mut dyn Write, arrays: &[&dyn Slabs<T>]| {
-            npy::write(file, Stacked::new(arrays, is_list))
+            file.write_all(&header)?;
+            for array in arrays {
+                array.for_each_slab(&mut |slab| npy::write_data(file, slab))?;
+            }
+            Ok(())
         };
         let Some(ranks) = self.checked().ranks() else {
             return self.write_file(path, Survives::Kill, parts, &write);
         };
-        let shape = stacked_shape(parts, is_list);
         let written = replace_together(ranks, path, &|file, name| {
-            let is_written = spread::write_npy(&*ranks.cluster, &shape, parts, name)?;
+            let is_written = spread::write_npy(&*ranks.cluster, &header, parts, name)?;
             if is_written {
                 return Ok(());
             }

@@ -2,13 +2,13 @@
 
 use ndarray::{Array2, ArrayD, ArrayViewD, ArrayViewMutD};
 use stencilc_compiler::EntityRef;
-use stencilc_compiler::program::{FieldId, IdRange, PointSetId, Real};
+use stencilc_compiler::program::{FieldId, IdRange, PointSetId, Real, is_hidden};
 use stencilc_files::destination::Destination;
 use stencilc_files::pieces::copy;
 use stencilc_runtime::census::all_finite;
 use stencilc_runtime::{State, with_standard_arithmetic};
 
-use crate::program::names::{Fields, is_hidden};
+use crate::program::names::Fields;
 use crate::program::shapes::rows_of;
 use crate::{Element, Error, Kind, Precision, Result, Simulation};
 
@@ -16,7 +16,8 @@ const ONE: &[Kind] = &[Kind::Field];
 const ONE_OR_A_LIST: &[Kind] = &[Kind::Field, Kind::List];
 
 impl Simulation {
-    /// A field's values, with its axes in their declared order. An item of a list is named as in `f[3]`.
+    /// A field's values, with its axes in their declared order. An item of a list is named as in `f[3]`, and a part of a
+    /// complex field as in `z.real`.
     ///
     /// The view is not contiguous: rows are padded, and a last axis that is short or swept in order need not be the
     /// innermost.
@@ -37,8 +38,10 @@ impl Simulation {
     /// Says that no pointer into the views of a field or a list is in use any more. Runs need not then keep it at its
     /// address, which may save each of them a copy, until it is next viewed.
     pub fn release(&mut self, name: &str) -> Result<()> {
-        for field in self.checked().find_fields(name, ONE_OR_A_LIST)?.ids {
-            self.state.take_back(field);
+        for part in self.checked().parts(name) {
+            for field in self.checked().find_fields(&part, ONE_OR_A_LIST)?.ids {
+                self.state.take_back(field);
+            }
         }
         self.sentinel().note_write();
         Ok(())

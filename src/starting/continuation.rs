@@ -6,9 +6,8 @@
 use std::collections::HashMap;
 
 use stencilc_compiler::adjoint::is_assigned;
-use stencilc_compiler::program::{Declared, Formula, Program};
+use stencilc_compiler::program::{Declared, Formula, Program, is_hidden};
 
-use crate::program::names::is_hidden;
 use crate::{Error, Result};
 
 fn name(program: &Program, declared: Declared) -> &str {

@@ -1,12 +1,13 @@
 //! Checks inputs against what a program declares, before any memory goes to its fields.
 
 use stencilc_compiler::EntityRef;
-use stencilc_compiler::program::{Declared, FieldId, PointSetId, ScalarId};
+use stencilc_compiler::program::{Declared, FieldId, Part, PointSetId, ScalarId};
 use stencilc_files::fit::Wanted;
 use stencilc_runtime::with_standard_arithmetic;
 
 use super::continuation::check_continuation;
 use super::inputs::{Inputs, LOADABLE};
+use crate::program::names::without_index;
 use crate::{Checked, Error, Kind, Result};
 
 impl Checked {
@@ -18,7 +19,7 @@ impl Checked {
         })
     }
 
-    /// Checks the inputs, and gives what each of their arrays has to be.
+    /// Checks the inputs, and gives what each of their arrays has to be, for the first part that it fills.
     pub(super) fn fit_inputs(&self, inputs: &Inputs<'_>) -> Result<Vec<Wanted<'_>>> {
         for name in &inputs.transposed {
             if inputs.array(name).is_none() {
@@ -36,6 +37,18 @@ impl Checked {
             checkpoint.check(self)?;
             return Ok(Vec::new());
         }
+        for (name, _) in &inputs.arrays {
+            if let (whole, Some(_)) = Part::split(name)
+                && let Some(both) = [whole.to_owned(), without_index(whole)]
+                    .into_iter()
+                    .find(|other| inputs.array(other).is_some())
+            {
+                return Err(Error::argument(format!(
+                    "`{name}` is loaded twice, since it is a part of `{both}`"
+                )));
+            }
+        }
+
         // The shape of a table over points depends on how many are loaded.
         let point_counts = self.loaded_counts(inputs)?;
         let mut all_wanted = Vec::new();
@@ -70,11 +83,21 @@ impl Checked {
         inputs: &Inputs<'_>,
         point_counts: &[Option<usize>],
     ) -> Result<Wanted<'_>> {
-        match self.find(name, LOADABLE)? {
+        let (part, first_part) = self.labelled_parts(name).swap_remove(0);
+        let (kind, index) = self.find(&first_part, LOADABLE)?;
+        let found = self.name_at(kind, index);
+        // The name as it was given, which lasts as long as the program.
+        let given = if part.is_some() {
+            Part::split(found).0
+        } else {
+            found
+        };
+        match (kind, index) {
             (Kind::Points, set) => Ok(self.wanted_points(inputs, PointSetId::new(set))),
-            (Kind::Scalar, scalar) => {
-                Ok(inputs.wanted(&self.program().scalars[scalar].name, Vec::new()))
-            }
+            (Kind::Scalar, _) => Ok(Wanted {
+                part,
+                ..inputs.wanted(given, Vec::new())
+            }),
             // All items have as many rows, or else all are computed.
             (Kind::Field, field)
                 if name.contains('[') && self.time_axis(FieldId::new(field)).is_some() =>
@@ -88,7 +111,8 @@ impl Checked {
                 let axes = self.field_shape(&fields, |set| point_counts[set]);
                 Ok(Wanted {
                     is_list: fields.is_list,
-                    ..inputs.wanted(fields.name, axes)
+                    part,
+                    ..inputs.wanted(given, axes)
                 })
             }
         }
@@ -105,8 +129,8 @@ impl Checked {
     /// The fields and the scalars that `inputs` give.
     fn loaded_state(&self, inputs: &Inputs<'_>) -> Result<Vec<Declared>> {
         let mut loaded = Vec::new();
-        for (name, _) in &inputs.arrays {
-            match self.find(name, LOADABLE)? {
+        for name in inputs.arrays.iter().flat_map(|(name, _)| self.parts(name)) {
+            match self.find(&name, LOADABLE)? {
                 (Kind::Points, _) => {}
                 (Kind::Scalar, scalar) => loaded.push(Declared::Scalar(ScalarId::new(scalar))),
                 (kind, index) => loaded.extend(self.fields(kind, index).ids.map(Declared::Field)),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, ArrayView};
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Part, Real};
 use stencilc_files::destination::Destination;
 use stencilc_files::fit::{Fit, Wanted};
 use stencilc_files::load::ArrayFile;
@@ -54,7 +54,7 @@ impl<'a> Inputs<'a> {
 
     /// Gives a field its values, which are rounded to the program's precision. A list takes an array with one more
     /// axis first, a scalar one with no axes, and a point set one row for each position. Axes of size 1 may be
-    /// missing or extra.
+    /// missing or extra. What is complex gets the imaginary part 0, unless its parts are set, as `z.real` and `z.imag`.
     pub fn set<T: Element, D: ndarray::Dimension>(
         &mut self,
         name: &str,
@@ -152,11 +152,16 @@ impl InputArray<'_> {
         Ok(numbers)
     }
 
+    /// `destination` holds zeros, which are the imaginary part of a real array.
     pub(super) fn copy_to<T: Real>(
         &mut self,
         wanted: &Wanted,
         destination: &mut dyn Destination<T>,
     ) -> Result<()> {
+        let is_complex = matches!(self, InputArray::File(_, file) if file.is_complex());
+        if wanted.part == Some(Part::Imaginary) && !is_complex {
+            return Ok(());
+        }
         match self {
             InputArray::View(values) => values.copy_to(wanted, destination),
             InputArray::File(path, file) => file

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use stencilc_compiler::EntityRef;
 use stencilc_compiler::program::{Declared, PointSetId, ScalarId};
+use stencilc_files::fit::Wanted;
 use stencilc_runtime::with_standard_arithmetic;
 
 use super::inputs::{Inputs, LOADABLE};
@@ -67,32 +68,39 @@ impl Inputs<'_> {
             first_step: self.first_step,
             ..Default::default()
         };
-        let mut arrays = Vec::new();
+        let mut to_read = Vec::new();
         let mut scalars = Vec::new();
-        for ((name, array), wanted) in self.arrays.iter_mut().zip(&all_wanted) {
-            match checked.find(name, LOADABLE)? {
-                (Kind::Points, set) => {
-                    let rows = array.numbers(wanted)?;
-                    setup
-                        .points
-                        .push((PointSetId::new(set), positions(rows.view())));
-                }
-                (Kind::Scalar, scalar) => {
-                    scalars.push((ScalarId::new(scalar), array.numbers(wanted)?[[]]))
-                }
-                (kind, index) => {
-                    let fields = checked.fields(kind, index);
-                    let shape = array.fit(wanted)?.shape;
-                    setup.time_rows.extend(checked.time_rows(&fields, &shape));
-                    arrays.push((fields, array, wanted));
+        for (input, (name, array)) in self.arrays.iter_mut().enumerate() {
+            for (part, name) in checked.labelled_parts(name) {
+                let wanted = Wanted {
+                    part,
+                    ..all_wanted[input].clone()
+                };
+                match checked.find(&name, LOADABLE)? {
+                    (Kind::Points, set) => {
+                        let rows = array.numbers(&wanted)?;
+                        setup
+                            .points
+                            .push((PointSetId::new(set), positions(rows.view())));
+                    }
+                    (Kind::Scalar, scalar) => {
+                        scalars.push((ScalarId::new(scalar), array.numbers(&wanted)?[[]]))
+                    }
+                    (kind, index) => {
+                        let fields = checked.fields(kind, index);
+                        let shape = array.fit(&wanted)?.shape;
+                        setup.time_rows.extend(checked.time_rows(&fields, &shape));
+                        to_read.push((fields, input, wanted));
+                    }
                 }
             }
         }
 
         let mut sim = Simulation::allocate(program, setup)?;
         let mut given = Vec::new();
-        for (fields, array, wanted) in arrays {
-            with_element!(checked.precision(), T => array.copy_to(wanted, &mut sim.destination::<T>(&fields)))?;
+        for (fields, input, wanted) in to_read {
+            let (_, array) = &mut self.arrays[input];
+            with_element!(checked.precision(), T => array.copy_to(&wanted, &mut sim.destination::<T>(&fields)))?;
             given.extend(fields.ids.map(Declared::Field));
         }
         for (scalar, value) in scalars {

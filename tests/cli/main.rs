@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod commands;
+mod complex;
 mod continuation;
 mod derivatives;
 mod examples;

@@ -7,6 +7,7 @@ mod elastic;
 mod langevin;
 mod multigrid;
 mod pml;
+mod schrodinger;
 mod sod;
 mod solved;
 mod sweeps;

@@ -1,6 +1,7 @@
 //! The bits that kernels give on values that the random programs seldom reach.
 
 mod callers;
+mod complex;
 mod denormals;
 mod noise;
 mod powers;

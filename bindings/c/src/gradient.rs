@@ -139,11 +139,9 @@ pub unsafe extern "C" fn stencilc_differentiate(
         };
         let found = program.gradient_observed(inputs, &objective, &wrt, &options, observer)?;
         let mut derivatives = HashMap::new();
-        for name in wrt {
-            derivatives.insert(
-                name.to_owned(),
-                Derivative::by(name, &found, program.checked())?,
-            );
+        for name in wrt.iter().flat_map(|name| program.checked().parts(name)) {
+            let derivative = Derivative::by(&name, &found, program.checked())?;
+            derivatives.insert(name, derivative);
         }
         Ok(Gradient {
             objective: found.objective,
@@ -173,9 +171,13 @@ pub unsafe extern "C" fn stencilc_gradient_derivative(
     giving(array, "array", Array::default(), || {
         // SAFETY: the header's rule for text.
         let name = unsafe { text(name, "name") }?;
-        match required(gradient, "gradient")?.derivatives.get(name) {
+        let derivatives = &required(gradient, "gradient")?.derivatives;
+        match derivatives.get(name) {
             Some(Derivative::F32(values)) => Ok(Array::of(values.view())),
             Some(Derivative::F64(values)) => Ok(Array::of(values.view())),
+            None if derivatives.contains_key(&format!("{name}.real")) => Err(Failure::argument(
+                format!("`{name}` is complex; name a part, as in `{name}.real` or `{name}.imag`"),
+            )),
             None => Err(Failure::argument(format!(
                 "the derivative by `{name}` was not asked for"
             ))),

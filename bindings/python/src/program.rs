@@ -70,8 +70,9 @@ impl Program {
         self.0.checked().grid()
     }
 
-    /// The fields, the lists, the scalars, the point sets and the records.
-    fn names(&self) -> [Vec<&str>; 5] {
+    /// The fields, the lists, the scalars, the point sets and the records. What is complex comes as its two parts.
+    fn names(&self) -> [Vec<String>; 5] {
+        let checked = self.0.checked();
         [
             Kind::Field,
             Kind::List,
@@ -79,7 +80,17 @@ impl Program {
             Kind::Points,
             Kind::Record,
         ]
-        .map(|kind| self.0.checked().names(kind))
+        .map(|kind| {
+            checked
+                .names(kind)
+                .into_iter()
+                .flat_map(|name| checked.parts(name))
+                .collect()
+        })
+    }
+
+    fn parts(&self, name: &str) -> Vec<String> {
+        self.0.checked().parts(name)
     }
 
     fn items(&self, list: &str) -> PyResult<Vec<&str>> {

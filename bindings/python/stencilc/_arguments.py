@@ -1,5 +1,6 @@
 """Turns Python's values into what the library takes."""
 
+import cmath
 import math
 import numbers
 import operator
@@ -58,6 +59,8 @@ def expression_text(name: str, value: object) -> str:
         return str(int(value))
     if isinstance(value, numbers.Real) and math.isfinite(value):
         return repr(float(value))
+    if isinstance(value, complex) and cmath.isfinite(value):
+        return f"({value.real!r} + {value.imag!r}j)"
     if isinstance(value, list | tuple | range):
         return f"[{', '.join(expression_text(name, item) for item in value)}]"
     raise Error(f"`{name}` cannot be defined as {value!r}: give a finite number, a list or the text of an expression")
@@ -74,6 +77,8 @@ def whole_number(name: str, value: object) -> int:
 
 def real_array(name: str, values: ArrayLike) -> Labelled:
     array = labelled(name, values)
+    if array.values.dtype.kind == "c":
+        raise Error(f"the values for `{name}` are complex, but it is real")
     if array.values.ndim > MAX_AXES:
         raise Error(f"the values for `{name}` have {array.values.ndim} axes, more than any field")
     return array

@@ -3,15 +3,15 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._arguments import FilePath
+from ._complex import is_complex
 from ._errors import Error
-from ._labels import labelled
+from ._labels import labelled_copy
 from ._loading import Loads, Names, dtype_of, listed, start_of
 from ._program import Options, Program
 from ._simulation import Simulation
@@ -23,8 +23,7 @@ if TYPE_CHECKING:
 def _copy_of(name: str, values: Any) -> Any:
     if isinstance(values, str | os.PathLike):
         return values
-    array = labelled(name, values)
-    return replace(array, values=array.values.copy())
+    return labelled_copy(name, values)
 
 
 class Function:
@@ -81,8 +80,10 @@ class Function:
             sizes = tuple(size for size in shape if size is not None)
             if len(sizes) < len(shape):
                 raise Error(f"only a run can tell the rows of `{name}`; keep what is wanted in a scalar or a field")
-            is_numbers = name in self._scalars or (name in self._records and len(shape) == 1)
-            results.append((sizes, np.dtype(np.float64) if is_numbers else dtype_of(compiled)))
+            part = compiled.parts(name)[0]
+            is_numbers = part in self._scalars or (part in self._records and len(shape) == 1)
+            dtype = np.dtype(np.float64) if is_numbers else dtype_of(compiled)
+            results.append((sizes, np.result_type(dtype, np.complex64) if is_complex(compiled, name) else dtype))
         return results
 
     def run(self, values: Sequence[ArrayLike]) -> list[NDArray[Any]]:
@@ -100,4 +101,9 @@ class Function:
         if not dot or not wanted:
             return [np.zeros(np.shape(each)) for each in wanted.values()]
         _, found = self._program.gradient(load=self._loads(values), dot=dot, wrt=wanted, memory=self._memory)
-        return [np.reshape(found[name], np.shape(each)) for name, each in wanted.items()]
+        derivatives = []
+        for name, each in wanted.items():
+            # A real array may have been loaded into what is complex.
+            derivative = found[name] if np.iscomplexobj(each) else np.real(found[name])
+            derivatives.append(np.reshape(derivative, np.shape(each)))
+        return derivatives

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from ._complex import parts_of
 from ._errors import Error
 from ._loading import Loads, start_of
 
@@ -17,7 +18,7 @@ class History:
 
     def __init__(self, program: _native.Program, loaded: list[str], first_step: int, is_resumed: bool) -> None:
         self._program = program
-        self._loaded = loaded
+        self._loaded = parts_of(program, loaded)
         self._is_resumed = is_resumed
         self.first_step = first_step
         # The names that were asked for, and so perhaps written through a view.
@@ -36,11 +37,12 @@ class History:
         """What a gradient must load to be of this simulation, but for the names that are `given`."""
         if self._is_resumed:
             raise Error("a gradient is of a whole run, so it cannot start from a checkpoint; use `Program.gradient`")
-        kept = [name for name in self._loaded if name not in given]
+        replaced = parts_of(self._program, given)
+        kept = [name for name in self._loaded if name not in replaced]
         has_run = state.step() != self.first_step
         if kept and has_run:
             raise Error(f"the simulation has run since `{kept[0]}` was loaded; give it again in `load`")
-        if changed := self._first_change(state, self._items(list(given)), has_run):
+        if changed := self._first_change(state, self._items(replaced), has_run):
             raise Error(
                 f"`{changed}` may no longer have its start value, and a gradient is a whole run from the start values; "
                 "give the values in `load` instead of writing them, or use `Program.gradient`"

@@ -4,7 +4,7 @@ The libraries are known by their attributes, so that none has to be installed.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from ._errors import Error
 
 @dataclass(frozen=True)
 class Labelled:
-    """Real numbers, with NaN where one is missing."""
+    """Numbers, with NaN where one is missing."""
 
     values: NDArray[Any]
     # One for each axis, or none at all. An empty name says nothing.
@@ -47,6 +47,11 @@ def labelled(name: str, values: Any) -> Labelled:
     return Labelled(_numbers(name, values), _names(getattr(values, "dimensions", ())))
 
 
+def labelled_copy(name: str, values: Any) -> Labelled:
+    array = labelled(name, values)
+    return replace(array, values=array.values.copy())
+
+
 def _names(names: Sequence[object]) -> tuple[str, ...]:
     texts = tuple(name if isinstance(name, str) else "" for name in names)
     return texts if any(texts) else ()
@@ -63,7 +68,7 @@ def _numbers(name: str, values: Any) -> NDArray[Any]:
         array = np.asanyarray(values)
     except ValueError as cause:
         raise Error(f"the values for `{name}` are not an array: {cause}") from None
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biufc":
         raise Error(f"the values for `{name}` are of type {array.dtype}, not real numbers")
     if type(array) is not np.ndarray and np.ma.is_masked(array):
         return np.where(np.ma.getmaskarray(array), np.nan, np.ma.getdata(array))
@@ -72,7 +77,7 @@ def _numbers(name: str, values: Any) -> NDArray[Any]:
 
 def _of_sequence(name: str, items: Sequence[Any]) -> Labelled:
     """Such as the items of a list of fields, each with a mask or names of its own."""
-    if all(isinstance(item, int | float | np.generic) or type(item) is np.ndarray for item in items):
+    if all(isinstance(item, int | float | complex | np.generic) or type(item) is np.ndarray for item in items):
         return Labelled(_numbers(name, items))
     parts = [labelled(name, item) for item in items]
     axes = next((part.axes for part in parts if part.axes), ())
@@ -100,7 +105,7 @@ def _of_data_array(name: str, array: Any) -> Labelled:
     if "scale_factor" in attributes or "add_offset" in attributes:
         scale = _numbers(name, attributes.get("scale_factor", 1.0))
         offset = _numbers(name, attributes.get("add_offset", 0.0))
-        values = values.astype(np.float64) * scale + offset
+        values = values.astype(np.result_type(values, np.float64)) * scale + offset
     headings: tuple[str, ...] = ()
     if values.ndim == 2 and array.dims[1] in getattr(array, "coords", ()):
         headings = _names(array.coords[array.dims[1]].values.tolist())

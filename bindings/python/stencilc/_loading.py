@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
 from ._arguments import FilePath, loadable, whole_number
+from ._complex import as_split, split
 from ._labels import Labelled
 
 Loads = Mapping[str, ArrayLike | FilePath]
@@ -33,6 +34,6 @@ def start_of(program: _native.Program, load: Loads | None, transpose: Names, fir
     _, _, scalars, points, _ = program.names()
     loaded = [
         (name, array_or_file(name, values, np.float64 if name in scalars + points else dtype_of(program)))
-        for name, values in (load or {}).items()
+        for name, values in split(program, load or {})
     ]
-    return loaded, listed(transpose), whole_number("start", first_step)
+    return loaded, as_split(program, listed(transpose), loaded), whole_number("start", first_step)

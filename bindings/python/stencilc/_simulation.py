@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arguments import FilePath, PictureRange, range_text, real_array, whole_number
+from ._complex import is_complex, joined, split, wholes_of
 from ._errors import Error
 from ._gradient import GradientOptions, gradient
 from ._history import History
-from ._labels import aligned
+from ._labels import aligned, labelled_copy
 from ._loading import Names, dtype_of
 from ._notebook import Explanation, progress_bar
 from ._report import Plan, Report, lazy_report, part_from, warn_of_nan
@@ -42,7 +43,10 @@ class Simulation:
 
         A view may be kept for ever, and shows its field whenever no steps are running. A field that is computed over
         `t` has no storage, and gives a read-only table from `t = 0` to the end of the run.
+        A complex field `z` gives a read-only copy, and its parts `z.real` and `z.imag` give views.
         """
+        if is_complex(self._program, name):
+            return self._joined(name)
         self._history.lent.add(name)
         if name in self._scalars:
             return self._state.scalar(name)
@@ -52,11 +56,26 @@ class Simulation:
         is_samples = name in self._records and array.ndim == 2
         return array.astype(self.dtype, copy=False) if is_samples else array
 
+    def _joined(self, name: str) -> Any:
+        real_part, imaginary_part = self._program.parts(name)
+        if real_part in self._lists:
+            return tuple(map(self._joined, self._program.items(name)))
+        if real_part in self._scalars or real_part in self._records:
+            return joined(self[real_part], self[imaginary_part])
+        copy = joined(self._state.get(real_part), self._state.get(imaginary_part))
+        copy.setflags(write=False)
+        return copy
+
     def __setitem__(self, name: str, values: ArrayLike) -> None:
         """Sets a scalar, or broadcasts to a field, or to a list as to an array with one more axis first.
 
         Axes that are named after the field's go there. What started from it is not computed again.
         """
+        if is_complex(self._program, name):
+            # The values may be a view of the part that is written first.
+            for part, array in split(self._program, {name: labelled_copy(name, values)}):
+                self[part] = array
+            return
         target, given = self[name], real_array(name, values)
         array = given.values
         self._history.written.add(name)
@@ -90,7 +109,7 @@ class Simulation:
 
     def __iter__(self) -> Iterator[str]:
         """The names of the fields, lists, scalars, point sets and records."""
-        return iter(self._fields + self._lists + self._scalars + self._points + self._records)
+        return iter(wholes_of(self._fields + self._lists + self._scalars + self._points + self._records))
 
     def __repr__(self) -> str:
         grid = ", ".join(f"{axis} = {size}" for axis, size in self.grid.items())
@@ -106,7 +125,7 @@ class Simulation:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The type of every field."""
+        """The type of every real field, and of each part of a complex one."""
         return dtype_of(self._program)
 
     @property

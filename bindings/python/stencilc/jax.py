@@ -55,7 +55,13 @@ def function(
         values, is_wanted = kept[0], [mark is not None for mark in kept[1]]
         weights = [None if isinstance(each, jax.custom_derivatives.SymbolicZero) else each for each in weights]
         results = [(each.shape, each.dtype) for each, wants in zip(values, is_wanted, strict=True) if wants]
-        found = iter(_on_host(lambda *given: whole_run.pull_back(given[0], given[1], is_wanted), results, values, weights))
+
+        def pull_back(values: Any, weights: Any) -> list[NDArray[Any]]:
+            # JAX's complex weights and derivatives are the conjugates of the library's.
+            conjugates = [None if each is None else np.conj(each) for each in weights]
+            return [np.conj(each) for each in whole_run.pull_back(values, conjugates, is_wanted)]
+
+        found = iter(_on_host(pull_back, results, values, weights))
         return tuple(next(found) if wants else None for wants in is_wanted)
 
     differentiable = jax.custom_vjp(run)

@@ -121,3 +121,24 @@ def test_torch_refuses_all_but_first_derivatives_in_reverse(torch: Any, name: st
     with pytest.raises(NotImplementedError, match="first derivatives"):
         getattr(torch.autograd.functional, name)(lambda u: run(u)[0].sum(), *([u] if name == "hessian" else [u, u]))
     assert torch.autograd.functional.vjp(lambda u: run(u)[0], u, u, create_graph=True)[1].tolist() == [2, 2, 2]
+
+
+TURN = "grid x = 3  field z: complex  field k  scalar g: complex  step { z = g * conj(z)^2 * exp(1j * k) + abs(z) }"
+TURN_INPUTS = {"z": np.array([1 + 2j, -1j, 0.5]), "k": np.array([0.1, 0.2, 0.3]), "g": np.array(0.5 - 1j)}
+
+
+def test_torch_passes_gradcheck_with_complex_values(torch):
+    turn = stencilc.torch.function(TURN, TURN_INPUTS, ["z"])
+    assert torch.autograd.gradcheck(turn, [torch.tensor(each, requires_grad=True) for each in TURN_INPUTS.values()])
+
+
+def test_jax_gets_its_own_convention_for_complex_values(jax):
+    turn = stencilc.jax.function(TURN, TURN_INPUTS, ["z"])
+
+    def by_jax(z, k, g):
+        return (g * z.conj() ** 2 * jax.numpy.exp(1j * k) + abs(z),)
+
+    weights = (np.array([1j, 2, 3 - 1j]),)
+    found, wanted = (jax.vjp(function, *TURN_INPUTS.values())[1](weights) for function in (turn, by_jax))
+    for one, other in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-12)

@@ -144,7 +144,7 @@ impl Algebra {
         match self.graph[self.unheld(id)] {
             Node::Leaf(Leaf::Number(bits)) => f64::from_bits(bits) >= 0.0,
             Node::Shift(operand, _) => holds(operand),
-            Node::Apply(Op::Abs | Op::Sqrt | Op::Call(Function::Exp), _) => true,
+            Node::Apply(Op::Abs | Op::Sqrt | Op::Call(Function::Exp | Function::Hypot), _) => true,
             // `c * a * a`
             Node::Apply(Op::Mul, [a, b, ..]) if self.as_multiple(a).value == b => {
                 self.as_multiple(a).coefficient > 0.0

@@ -6,7 +6,9 @@ use super::facts::{self, Facts};
 use super::format::{FloatFormat, significant_bits};
 use super::rewrite::rewrite;
 use super::share::share;
-use super::{arcs, elementary, erf, modulo, noise, power, reciprocals, tiny_constants, whole};
+use super::{
+    arcs, elementary, erf, magnitude, modulo, noise, power, reciprocals, tiny_constants, whole,
+};
 use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Op, Origins, Program, Statement};
 use crate::region::Region;
 
@@ -313,6 +315,8 @@ fn expand<'a>(function: Function, a: Value<'a>, b: Value<'a>, a_is_whole: bool) 
         Function::Modulo => modulo::modulo(a, b, a_is_whole),
         Function::Min => extreme(Op::Lesser, a, b),
         Function::Max => extreme(Op::Greater, a, b),
+        Function::Hypot => magnitude::hypot(a, b),
+        Function::RootScale => magnitude::root_scale(a, b),
     }
 }
 

@@ -13,6 +13,7 @@ mod facts;
 mod families;
 mod fix;
 mod format;
+mod magnitude;
 mod means;
 mod modulo;
 mod noise;

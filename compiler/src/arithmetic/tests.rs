@@ -302,6 +302,19 @@ fn angles_are_accurate_in_every_quadrant() {
 }
 
 #[test]
+fn magnitudes_are_accurate_at_every_size() {
+    on_each_machine(|numbers, mode| {
+        let format = numbers.format;
+        let mut inputs =
+            numbers.pairs(&[|n| [n.any(), n.any()], |n| [n.within(2.0), n.within(2.0)]]);
+        inputs.extend([[format.greatest / 2.0; 2], [format.least; 2]]);
+        inputs.retain(|pair| pair.iter().all(|&number| format.is_normal(number)));
+        assert_within(2, Function::Hypot, None, &inputs, (format, mode));
+        assert_within(0, Function::RootScale, None, &inputs, (format, mode));
+    });
+}
+
+#[test]
 fn rounding_and_signs_are_exact() {
     on_each_machine(|numbers, mode| {
         let inputs = numbers.pairs(&[

@@ -3,6 +3,7 @@
 use super::boundary::{Beyond, Boundary};
 use super::formula::Formula;
 use super::handles::{FieldId, IdRange, PointSetId, ScalarId};
+use super::part::is_hidden;
 use super::real::Real;
 use super::reduction::Reduction;
 use crate::region::{AXES, Axis, Point, Region, X, by_axis};
@@ -152,7 +153,7 @@ pub struct FieldList {
 /// One f64 of the state.
 #[derive(Clone, Debug)]
 pub struct Scalar {
-    /// With a dot in it if the compiler made the scalar. Such a one is hidden from users, but checkpoints hold it.
+    /// One that the compiler made is hidden from users, but checkpoints hold it.
     pub name: String,
     /// As for a field. Without `reduced` its leaves are constants and earlier scalars.
     pub start: Formula,
@@ -163,7 +164,7 @@ pub struct Scalar {
 
 impl Scalar {
     pub fn is_hidden(&self) -> bool {
-        self.name.contains('.')
+        is_hidden(&self.name)
     }
 }
 

@@ -77,14 +77,18 @@ pub enum Function {
     Modulo,
     Min,
     Max,
+    /// `sqrt(a^2 + b^2)`, with no overflow or underflow on the way.
+    Hypot,
+    /// A power of two whose square brings the larger magnitude near 1. It counts as constant in a derivative.
+    RootScale,
 }
 
 impl Function {
-    pub const ALL: [Function; 20] = {
+    pub const ALL: [Function; 22] = {
         use Function::*;
         [
             Exp, Log, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Erf, Ceil, Round, Sign,
-            Atan2, Power, Modulo, Min, Max,
+            Atan2, Power, Modulo, Min, Max, Hypot, RootScale,
         ]
     };
 
@@ -94,7 +98,9 @@ impl Function {
             | Function::Power
             | Function::Modulo
             | Function::Min
-            | Function::Max => 2,
+            | Function::Max
+            | Function::Hypot
+            | Function::RootScale => 2,
             _ => 1,
         }
     }
@@ -129,6 +135,12 @@ impl Function {
             Function::Min if a < b || a.is_nan() => a,
             Function::Max if a > b || a.is_nan() => a,
             Function::Min | Function::Max => b,
+            Function::Hypot => libm::hypot(a, b),
+            Function::RootScale => {
+                let stored_exponent = |number: f64| (number.abs().to_bits() >> 52) as i32;
+                let exponent = stored_exponent(a).max(stored_exponent(b)) - 1023;
+                libm::scalbn(1.0, (-exponent).div_euclid(2))
+            }
         }
     }
 }

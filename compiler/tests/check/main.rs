@@ -1,5 +1,6 @@
 //! The front end, from text to a program or a diagnostic.
 
+mod complex;
 mod control;
 mod diagnostics;
 mod documents;

@@ -3,6 +3,7 @@
 use stencilc_compiler::machine::{Isa, Machine};
 use stencilc_compiler::plan::Request;
 use stencilc_compiler::region::{X, Y, Z};
+use stencilc_compiler::traversal::time_tiled::SkewGrowth;
 
 use super::{HEAT, planned, typical};
 
@@ -100,4 +101,14 @@ fn a_short_row_takes_no_more_lines_than_it_must() {
     assert_eq!(row_lines(136), (10, 4));
     // Rows of 16 lines would share a few sets of the cache.
     assert_eq!(row_lines(256), (17, 0));
+}
+
+/// Its two large loop nests are cut into 27 pieces each, which must not add to each other's skew.
+#[test]
+fn an_absorbing_layer_on_strips_keeps_time_blocks() {
+    let source = include_str!("../../../examples/pml.stencil");
+    let compiled = planned(source, [300; 3], Request::default(), &typical());
+    let segment = compiled.main();
+    let growth = SkewGrowth::of(&segment.schedule, compiled.program.precision);
+    assert!(growth.width(Z, 5.0) <= 5.0 * 8.0, "{growth:?}");
 }

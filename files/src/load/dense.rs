@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Part, Real};
 
 use super::members::MemberKey;
 use crate::destination::Destination;
@@ -97,13 +97,18 @@ impl Dense {
             .collect())
     }
 
+    pub fn is_complex(&self) -> bool {
+        matches!(&self.layout, DenseLayout::Npy(header) if header.is_complex)
+    }
+
     pub fn read<T: Real>(
         &mut self,
         shape: &[usize],
+        part: Option<Part>,
         destination: &mut dyn Destination<T>,
     ) -> io::Result<()> {
         let header = match &self.layout {
-            DenseLayout::Npy(header) => header.clone(),
+            DenseLayout::Npy(header) => header.clone().taking(part),
             DenseLayout::Raw(dtype) => Header::of_raw(shape.to_vec(), *dtype),
         };
         if self.is_consumed && self.file.seek(SeekFrom::Start(header.bytes)).is_err() {
@@ -127,6 +132,7 @@ pub struct NpzMember {
     archive: npz::Reader<BufReader<File>>,
     name: String,
     pub shape: Vec<usize>,
+    pub is_complex: bool,
 }
 
 impl NpzMember {
@@ -135,17 +141,22 @@ impl NpzMember {
         let name = key.choose(&archive.names(), |_| true)?;
         Ok(NpzMember {
             shape: archive.shape(&name)?,
+            is_complex: archive.is_complex(&name)?,
             archive,
             name,
         })
     }
 
-    pub fn read<T: Real>(&mut self, destination: &mut dyn Destination<T>) -> io::Result<()> {
+    pub fn read<T: Real>(
+        &mut self,
+        part: Option<Part>,
+        destination: &mut dyn Destination<T>,
+    ) -> io::Result<()> {
         let holds_all = self.shape.ends_with(destination.item(0).shape());
         if holds_all {
-            self.archive.array(&self.name, destination)
+            self.archive.array(&self.name, part, destination)
         } else {
-            self.archive.array_box(&self.name, destination)
+            self.archive.array_box(&self.name, part, destination)
         }
     }
 }

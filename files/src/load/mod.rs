@@ -222,8 +222,24 @@ impl ArrayFile {
         }
     }
 
+    /// Otherwise it has no imaginary part to read.
+    pub fn is_complex(&self) -> bool {
+        match &self.0 {
+            FormatReader::Dense(dense) => dense.is_complex(),
+            FormatReader::Archive(member) => member.is_complex,
+            FormatReader::Hdf5(array) => array.is_complex(),
+            _ => false,
+        }
+    }
+
     /// Fails if the array cannot be the one that is wanted, and then says whether its transpose could.
     pub fn fit(&self, wanted: &Wanted) -> io::Result<Fit> {
+        if self.is_complex() && wanted.part.is_none() {
+            return Err(invalid(format!(
+                "it holds complex numbers, but `{}` is real",
+                wanted.name
+            )));
+        }
         let cause = match self.try_fit(wanted) {
             Ok(fit) => return Ok(fit),
             Err(cause) => cause,
@@ -254,9 +270,9 @@ impl ArrayFile {
     ) -> io::Result<()> {
         let fit = self.fit(wanted)?;
         fit.fill(destination, &mut |destination| match &mut self.0 {
-            FormatReader::Dense(dense) => dense.read(&fit.found, destination),
-            FormatReader::Archive(member) => member.read(destination),
-            FormatReader::Hdf5(array) => array.read(destination),
+            FormatReader::Dense(dense) => dense.read(&fit.found, wanted.part, destination),
+            FormatReader::Archive(member) => member.read(wanted.part, destination),
+            FormatReader::Hdf5(array) => array.read(wanted.part, destination),
             FormatReader::NetCdf(variable) => variable.read(destination),
             FormatReader::Segy(traces) => traces.read(wanted, &fit.found, destination),
             FormatReader::Picture(picture) => picture.read(destination),

@@ -4,6 +4,7 @@
 use std::io::{self, Read};
 
 use py_literal::Value;
+use stencilc_compiler::program::Part;
 
 use crate::dtype::Dtype;
 use crate::refusal::{invalid, name_early_end, not_real};
@@ -18,7 +19,11 @@ pub struct Header {
     pub shape: Vec<usize>,
     /// Its own length, which is where the data starts.
     pub bytes: u64,
+    /// That of each part, if the elements are complex.
     pub(crate) dtype: Dtype,
+    pub(crate) is_complex: bool,
+    /// The one that is to be read of complex elements.
+    pub(super) part: Option<Part>,
     /// Whether the first axis is the contiguous one.
     pub(super) fortran_order: bool,
 }
@@ -30,6 +35,8 @@ impl Header {
             shape,
             bytes: 0,
             dtype,
+            is_complex: false,
+            part: None,
             fortran_order: false,
         }
     }
@@ -50,19 +57,33 @@ impl Header {
         let Some(Value::Tuple(sizes) | Value::List(sizes)) = entry(&entries, "shape") else {
             return Err(damaged());
         };
-        let dtype = Dtype::new(descr)?;
+        let (dtype, is_complex) = match Dtype::of_complex_parts(descr) {
+            Some(of_parts) => (of_parts, true),
+            None => (Dtype::new(descr)?, false),
+        };
         let shape = shape_of(sizes, dtype).ok_or_else(damaged)?;
         Ok(Header {
             shape,
             bytes: bytes as u64,
             dtype,
+            is_complex,
+            part: None,
             fortran_order,
         })
     }
 
+    /// Without a part, complex elements cannot be read.
+    pub(crate) fn taking(self, part: Option<Part>) -> Header {
+        Header { part, ..self }
+    }
+
+    pub(super) fn element_bytes(&self) -> usize {
+        self.dtype.bytes << usize::from(self.is_complex)
+    }
+
     /// Fails if a file of this length cannot hold the array.
     pub fn check_length(&self, file_bytes: u64) -> io::Result<()> {
-        let needed = self.bytes + (self.elements() * self.dtype.bytes) as u64;
+        let needed = self.bytes + (self.elements() * self.element_bytes()) as u64;
         if file_bytes < needed {
             return Err(invalid(format!(
                 "it is cut short: it has {file_bytes} bytes of {needed}"
@@ -94,7 +115,7 @@ fn shape_of(sizes: &[Value], dtype: Dtype) -> Option<Vec<usize>> {
         bytes *= size.max(1) as f64;
         shape.push(size);
     }
-    (bytes <= (isize::MAX / 2) as f64).then_some(shape)
+    (bytes <= (isize::MAX / 4) as f64).then_some(shape)
 }
 
 /// The length of the whole header, and the text of its dictionary, made safe to parse.

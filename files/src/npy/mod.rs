@@ -16,6 +16,8 @@ mod tests {
 
     use ndarray::{Array, ArrayD, ArrayViewMutD, s};
 
+    use stencilc_compiler::program::Part;
+
     use super::*;
     use crate::destination::Destination;
     use crate::pieces::PIECE;
@@ -107,6 +109,19 @@ mod tests {
     }
 
     #[test]
+    fn each_part_of_complex_numbers_is_read() {
+        let text = "{'descr': '<c16', 'fortran_order': True, 'shape': (2, 3)}";
+        let bytes = file(1, text, (0..12).map(f64::from));
+        for (part, first) in [(Part::Real, 0.0), (Part::Imaginary, 1.0)] {
+            let mut reader = &bytes[..];
+            let header = Header::read(&mut reader).unwrap().taking(Some(part));
+            let mut array = ArrayD::<f64>::zeros(vec![2, 3]);
+            header.read_all(&mut reader, array.view_mut()).unwrap();
+            assert_eq!(array.t(), 2.0 * counting(&[3, 2]) + first);
+        }
+    }
+
+    #[test]
     fn bad_files_name_their_fault() {
         let with = |descr: &str, shape: &str| {
             file(
@@ -120,7 +135,7 @@ mod tests {
             (b"1,2,3\n".to_vec(), "not a .npy"),
             ([MAGIC, &[2, 0, 255, 255, 255, 255]].concat(), "damaged"),
             (with("'<f8'", "(2,)"), "cut short"),
-            (with("'<c16'", "(1,)"), "complex"),
+            (with("'<c8'", "(1,)"), "complex"),
             (with("'<f3'", "(1,)"), "unknown type \"<f3\""),
             (with("'<f8'", "(-1,)"), "damaged"),
             (with("'|O'", "(1,)"), "objects"),

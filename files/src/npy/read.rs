@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 use super::header::Header;
 use crate::destination::{Destination, through_copy};
 use crate::pieces::{PIECE, SHORT_ROW, copy, for_each_piece};
-use crate::refusal::name_early_end;
+use crate::refusal::{name_early_end, not_real};
 
 /// A good size for the buffer of a reader or a writer.
 pub const BUFFER_BYTES: usize = 1 << 18;
@@ -88,18 +88,28 @@ impl Header {
 
     /// Whether the array is free of NaN and infinity.
     pub fn is_finite(&self, reader: &mut dyn Read) -> io::Result<bool> {
-        let mut raw = vec![0; PIECE * self.dtype.bytes];
+        let mut raw = vec![0; PIECE * self.element_bytes()];
         let mut values = vec![0f64; PIECE];
         let count = self.elements();
         for start in (0..count).step_by(PIECE) {
-            let raw = &mut raw[..PIECE.min(count - start) * self.dtype.bytes];
+            let raw = &mut raw[..PIECE.min(count - start) * self.element_bytes()];
             reader.read_exact(raw).map_err(name_early_end)?;
-            self.dtype.decode(raw, &mut values);
+            self.decode(raw, &mut values)?;
             if !values.iter().all(|value| value.is_finite()) {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// Converts each element of `raw`, or the part of it that is taken. It spoils `raw`.
+    fn decode<T: Real>(&self, raw: &mut [u8], out: &mut [T]) -> io::Result<()> {
+        match self.part {
+            _ if !self.is_complex => self.dtype.decode(raw, out),
+            Some(part) => self.dtype.decode(self.dtype.keep_part(part, raw), out),
+            None => return Err(not_real("complex numbers")),
+        }
+        Ok(())
     }
 
     fn read_items<T: Real>(
@@ -149,30 +159,30 @@ impl Header {
             .unwrap_or(0);
         let has_long_rows =
             view.strides().last() == Some(&1) && extent.last().is_some_and(|&row| row >= SHORT_ROW);
-        let is_direct = has_long_rows && self.dtype.is_native::<T>();
+        let is_direct = has_long_rows && !self.is_complex && self.dtype.is_native::<T>();
         let piece_length = if is_direct { DIRECT_PIECE } else { PIECE };
 
-        let mut raw = vec![0; PIECE * self.dtype.bytes];
+        let mut raw = vec![0; PIECE * self.element_bytes()];
         let mut values = vec![T::default(); PIECE];
         // The elements that the stream has passed.
         let mut position = 0;
         for_each_piece(&extent, last_cut, piece_length, &mut |piece| {
             let offset = piece.offset(&origin, &shape);
             let mut out = piece.of(view.view_mut());
-            stream.skip((offset - position) * self.dtype.bytes)?;
+            stream.skip((offset - position) * self.element_bytes())?;
             position = offset + out.len();
             if is_direct {
                 return stream.fill_rows(&mut bytes_of_rows(&mut out));
             }
-            let raw = &mut raw[..out.len() * self.dtype.bytes];
+            let raw = &mut raw[..out.len() * self.element_bytes()];
             stream.fill(raw)?;
-            self.dtype.decode(raw, &mut values);
+            self.decode(raw, &mut values)?;
             let decoded = ArrayViewD::from_shape(out.raw_dim(), &values[..out.len()])
                 .expect("the lengths agree");
             copy(out, decoded);
             Ok(())
         })?;
-        stream.skip((self.elements() - position) * self.dtype.bytes)
+        stream.skip((self.elements() - position) * self.element_bytes())
     }
 }
 

@@ -60,6 +60,10 @@ impl Format {
         matches!(self, Format::NetCdf | Format::Zarr | Format::Gif)
     }
 
+    pub fn has_complex_numbers(self) -> bool {
+        matches!(self, Format::Npy | Format::Zarr)
+    }
+
     /// Whether one file can hold several arrays.
     pub fn holds_several(self) -> bool {
         matches!(self, Format::NetCdf | Format::Zarr)

@@ -57,4 +57,21 @@ pub struct ArrayDescription {
     pub labels: Labels,
     pub shape: Vec<usize>,
     pub precision: Precision,
+    /// Only a Zarr store takes such an array. It is written as real and imaginary parts in turn.
+    pub is_complex: bool,
+}
+
+impl ArrayDescription {
+    /// The NumPy type string of its elements.
+    pub fn descr(&self) -> &'static str {
+        match (self.is_complex, self.precision) {
+            (false, precision) => crate::npy::descr(precision),
+            (true, Precision::F32) => "<c8",
+            (true, Precision::F64) => "<c16",
+        }
+    }
+
+    pub fn element_bytes(&self) -> usize {
+        self.precision.bytes() << usize::from(self.is_complex)
+    }
 }

@@ -56,6 +56,7 @@ impl Format {
                     labels: labels.clone(),
                     shape: values.shape().to_vec(),
                     precision: T::PRECISION,
+                    is_complex: false,
                 };
                 let mut output = Output::whole(path, &[array], style)?;
                 output.write(0, values)?;

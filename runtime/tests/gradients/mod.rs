@@ -16,7 +16,13 @@ const USUAL_SEEDS: std::ops::Range<u64> = 0..60;
 const PLANS_EACH: usize = 1;
 
 /// What the drawn programs have too seldom: several grids, and scalars and tables that are read in every way.
-const WRITTEN: [&str; 6] = [
+const WRITTEN: [&str; 7] = [
+    "grid y = 3, x = 11  steps 3  points p = [[1.5, 10]]  scalar g = 0.5 + 0.2j  field k = random(3)
+     field z = random(1) + 1j * sqrt(g + k)  boundary z along x: periodic(0.9 * exp(2j))  boundary z along y: periodic(-1)
+     step {
+         z += 0.1j * laplace(z, 2) + g * z[y+4] / (3 + z) * exp(1j * k) / 4  z[@p] += g * z[x+1]^2 / 8
+         k *= abs(2 + z) / 3  g = mean(sqrt(4 + z)) / 4  record heard = z[@p] / g
+     }",
     "grid y = 5, x = 30  steps 4  field u = random(1)  field left[y, x = 0..4] = random(2)
      field right[y = 1..5, x = 25..30] = u^2  boundary u: mirror  boundary left, right: constant(0)
      step {

@@ -105,7 +105,9 @@ impl Problem {
             Rng::with_seed(seed),
         );
         let is_named = |own: &Declared| match *own {
-            Declared::Field(field) => !program.fields[field].name.contains('.'),
+            Declared::Field(field) => {
+                !stencilc_compiler::program::is_hidden(&program.fields[field].name)
+            }
             Declared::Scalar(scalar) => !program.scalars[scalar].is_hidden(),
         };
         let named: Vec<_> = program

@@ -2,6 +2,7 @@
 
 mod along;
 mod blocks;
+mod complex;
 mod expression;
 mod grids;
 mod size;
@@ -16,7 +17,7 @@ use stencilc_compiler::diagnostic::Diagnostic;
 
 /// Errors that depend on sizes and positions which the author does not follow. It then tries again.
 const BAD_LUCK: [&str; 2] = ["first image", "cannot be read at"];
-/// The same where fields differ in span.
+/// The same where fields differ in span, or where the author does not follow what reads leave of the grid.
 const BAD_LUCK_WITH_SPANS: [&str; 6] = [
     "in common",
     "covers no point",
@@ -32,13 +33,19 @@ const MAX_ATTEMPTS: u64 = 1000;
 pub fn draw(seed: u64) -> String {
     let several_grids = seed % 3 == 2;
     let has_strips = seed % 7 < 2;
+    let is_complex = seed % 5 == 1;
     let is_unlucky = |error: &Diagnostic| {
         let says = |words: &&str| error.message.contains(words);
         BAD_LUCK.iter().any(says)
-            || (several_grids || has_strips) && BAD_LUCK_WITH_SPANS.iter().any(says)
+            || (several_grids || has_strips || is_complex) && BAD_LUCK_WITH_SPANS.iter().any(says)
     };
     for attempt in 0..MAX_ATTEMPTS {
-        let source = draft(seed + (attempt << 32), several_grids, has_strips);
+        let source = draft(
+            seed + (attempt << 32),
+            several_grids,
+            has_strips,
+            is_complex,
+        );
         match check(&source, &Overrides::default()) {
             Ok(checked) if size::is_small(&checked.program) => return source,
             Ok(_) => {}
@@ -51,7 +58,7 @@ pub fn draw(seed: u64) -> String {
     panic!("seed {seed} gives no program in {MAX_ATTEMPTS} attempts")
 }
 
-fn draft(seed: u64, several_grids: bool, has_strips: bool) -> String {
+fn draft(seed: u64, several_grids: bool, has_strips: bool, is_complex: bool) -> String {
     let mut author = Author {
         rng: Rng::with_seed(seed),
         several_grids,
@@ -71,6 +78,9 @@ fn draft(seed: u64, several_grids: bool, has_strips: bool) -> String {
     author.declare_points();
     if has_strips {
         author.declare_strips();
+    }
+    if is_complex {
+        author.declare_complex();
     }
     if several_grids {
         author.declare_levels();
@@ -109,6 +119,7 @@ struct Author {
     visits: usize,
     /// Those of the grid itself.
     strips: Vec<strips::Strip>,
+    complex_fields: Vec<String>,
     /// Whether it has `along` blocks too.
     sweeps: bool,
     /// The blocks round the present statement, and how many of them are loops.
@@ -395,6 +406,10 @@ impl Author {
             self.focus = self.rng.usize(..self.fields.len());
             if !self.strips.is_empty() && self.visits == 0 && self.chance(0.5) {
                 self.use_strip();
+                continue;
+            }
+            if !self.complex_fields.is_empty() && self.visits == 0 && self.chance(0.5) {
+                self.use_complex();
                 continue;
             }
             if self.sweeps && self.chance(0.5) {

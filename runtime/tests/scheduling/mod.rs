@@ -25,7 +25,7 @@ fn whole_spec(program: &Program) -> AdjointSpec {
     for &declared in &program.start_order {
         let (is_named, is_result) = match declared {
             Declared::Field(id) => (
-                !program.fields[id].name.contains('.'),
+                !stencilc_compiler::program::is_hidden(&program.fields[id].name),
                 !program.fields[id].has(Dimension::Time),
             ),
             Declared::Scalar(id) => (!program.scalars[id].is_hidden(), true),

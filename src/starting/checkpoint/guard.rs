@@ -9,6 +9,7 @@ use stencilc_files::{atomic, npz};
 
 use super::read::Checkpoint;
 use crate::program::identity::identity;
+use crate::program::names::without_index;
 use crate::saving::save::check_writable;
 use crate::{Checked, Error, Result, Simulation};
 
@@ -129,8 +130,7 @@ impl Simulation {
         let step = found.step;
         for name in not_finite {
             // NaN that the file has too is a mask, and no blow-up.
-            let array = name.split('[').next().unwrap_or(name);
-            if found.is_finite(array) {
+            if found.is_finite(&without_index(name)) {
                 let text = format!(
                     "`{name}` holds NaN or infinity, so {file} keeps its finite state of t = {step}"
                 );

@@ -142,14 +142,14 @@ impl Checkpoint {
         let Some(ranks) = sim.checked().ranks() else {
             return self
                 .archive
-                .array(fields.name, &mut sim.destination::<T>(fields));
+                .array(fields.name, None, &mut sim.destination::<T>(fields));
         };
         // A checksum covers a whole array, so one rank reads all of each.
         if fields.ids.start.index() % ranks.cluster.size() == ranks.cluster.rank() {
             self.archive.check(fields.name)?;
         }
         self.archive
-            .array_box(fields.name, &mut sim.destination::<T>(fields))
+            .array_box(fields.name, None, &mut sim.destination::<T>(fields))
     }
 
     fn read_records(&mut self, sim: &mut Simulation, checked: &Checked) -> Result<()> {
@@ -179,7 +179,7 @@ impl Checkpoint {
     fn numbers(&mut self, name: &str, expected: &[Extent]) -> Result<ArrayD<f64>> {
         let mut values = zeros(&self.shape(name, expected)?)?;
         self.archive
-            .array(name, &mut values.view_mut())
+            .array(name, None, &mut values.view_mut())
             .map_err(|cause| self.refusal(cause))?;
         Ok(values)
     }

@@ -6,10 +6,10 @@ use crate::program::{Function, Graph, Leaf, Node, NodeId, Op};
 
 /// Whether a small change of the operand at this position can change the node.
 fn is_differentiable_in(node: Node, position: usize) -> bool {
-    use Function::{Ceil, Round, Sign};
+    use Function::{Ceil, RootScale, Round, Sign};
     match node {
         Node::Apply(Op::Select, _) => position > 0,
-        Node::Apply(Op::Call(function), _) => !matches!(function, Ceil | Round | Sign),
+        Node::Apply(Op::Call(function), _) => !matches!(function, Ceil | Round | Sign | RootScale),
         Node::Apply(op, _) => matches!(
             op,
             Op::Neg | Op::Abs | Op::Sqrt | Op::Add | Op::Sub | Op::Mul | Op::Div

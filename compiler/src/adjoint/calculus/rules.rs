@@ -221,7 +221,14 @@ fn of_function(
             let share = graph.select(is_tie, half, one);
             Partial::times(1.0, share).tame().only_where(is_chosen)
         }
-        Function::Ceil | Function::Round | Function::Sign => {
+        Function::Hypot => {
+            // Like `abs`, it has the derivative 0 at 0.
+            let share = graph.apply(Op::Div, &[operand, id]);
+            Partial::times(1.0, share)
+                .tame()
+                .only_where(graph.is_nonzero(id))
+        }
+        Function::Ceil | Function::Round | Function::Sign | Function::RootScale => {
             unreachable!("no derivative flows through {function:?}")
         }
     }

@@ -157,7 +157,9 @@ fn of_operation(graph: &mut Graph, id: NodeId, op: Op, known: &Hazards) -> Hazar
     let kept_pole = match op {
         // An infinite divisor gives 0.
         Op::Div => known[&a].at_pole,
-        Op::Call(Function::Log | Function::Power | Function::Min | Function::Max) => inherited_pole,
+        Op::Call(
+            Function::Log | Function::Power | Function::Min | Function::Max | Function::Hypot,
+        ) => inherited_pole,
         // What the other functions make infinite, they have made overflow.
         Op::Call(_) => None,
         _ => inherited_pole,
@@ -423,7 +425,7 @@ fn is_nonnegative(graph: &Graph, id: NodeId, known: &Hazards) -> bool {
         Node::Apply(op, operands) => (op, operands),
     };
     match op {
-        Op::Abs | Op::Sqrt | Op::Call(Function::Exp) => true,
+        Op::Abs | Op::Sqrt | Op::Call(Function::Exp | Function::Hypot) => true,
         Op::Add | Op::Div | Op::Call(Function::Min) => holds(a) && holds(b),
         Op::Call(Function::Max) => holds(a) || holds(b),
         Op::Select => holds(b) && holds(c),

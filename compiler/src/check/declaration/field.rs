@@ -10,11 +10,13 @@ use crate::check::errors::limits::{MAX_FIELDS, MAX_OFFSET};
 use crate::check::expression::Evaluator;
 use crate::check::names::Binding;
 use crate::check::operations::apply::warn_if_lost;
+use crate::check::operations::parts::tied_parts;
 use crate::check::operations::size::{expect_index_span, indices_of_value};
-use crate::check::values::expect::{expect_type, unequal_lengths};
-use crate::check::values::{GraphTerm, SpannedValue, Type, Value};
+use crate::check::operations::uniform::{HELP_FOR_SCALAR, uniform_formula};
+use crate::check::values::expect::{expect_any_number, expect_real_for, unequal_lengths};
+use crate::check::values::{GraphTerm, SpannedValue, Value};
 use crate::diagnostic::Diagnostic;
-use crate::program::{Boundary, Dimension, Field, FieldId, Formula, Scale};
+use crate::program::{Boundary, Dimension, Field, FieldId, Formula, Part, Scale};
 use crate::region::{AXES, Axis, Region};
 
 /// What the brackets in the declaration of a field say.
@@ -23,6 +25,37 @@ pub struct DeclaredShape {
     /// `None` if it states no span, and so takes that of its start value.
     indices: Option<Region>,
     pub is_table: bool,
+}
+
+/// Whether a field or a scalar is complex: it says so, or its start value or an item of that is.
+pub fn is_declared_complex(
+    draft: &ProgramDraft,
+    type_name: Option<Name<'_>>,
+    start: Value,
+) -> CheckResult<bool> {
+    match type_name {
+        None => {
+            let items = draft
+                .lists
+                .items(start)
+                .unwrap_or(std::slice::from_ref(&start));
+            Ok(items.iter().any(|item| item.is_complex()))
+        }
+        Some(name) if name.text == "complex" => Ok(true),
+        Some(name) => Diagnostic::error(name.span, format!("unknown type `{name}`"))
+            .label("expected `complex`")
+            .help("a real field states no type, and has the program's `precision`")
+            .into(),
+    }
+}
+
+/// The names of what holds the values of `name`.
+pub fn part_names(name: &str, is_complex: bool) -> Vec<String> {
+    if is_complex {
+        Part::BOTH.map(|part| part.of(name)).to_vec()
+    } else {
+        vec![name.to_owned()]
+    }
 }
 
 pub fn declared_shape(
@@ -116,15 +149,23 @@ pub fn start_value(
     }
 }
 
-/// Adds one field, or one for each item if `start` is a list. It does not give them their values.
+/// Adds one field, or one for each item if `start` is a list, and then any imaginary parts. It does not give them their
+/// values.
 pub fn add_fields(
     draft: &mut ProgramDraft,
-    name: Name<'_>,
+    field: &ast::Field<'_>,
     shape: DeclaredShape,
     start: SpannedValue,
 ) -> CheckResult<Assignable> {
+    let name = field.name;
+    let is_complex = is_declared_complex(draft, field.type_name, start.value)?;
     let added = field_or_list(draft, start)?;
-    let count = added.fields().len();
+    let item_count = added.fields().len();
+    let count = if is_complex {
+        2 * item_count
+    } else {
+        item_count
+    };
     let mut indices = match shape.indices {
         Some(indices) => indices,
         None => indices_of_value(draft, start)?,
@@ -143,18 +184,26 @@ pub fn add_fields(
     if live_count > MAX_FIELDS {
         let error = Diagnostic::error(name.span, "a program has at most 1,024 fields")
             .label("the limit is passed here")
-            .help("each item of a list counts, and each local until its block ends");
+            .help("each item of a list counts, each local until its block ends, and a complex field twice");
         return draft.log.give_up(error);
     }
     let work_per_field = 2 * STATEMENT_WORK + name.text.len() / 4;
     draft.budget.work(count * work_per_field, start.span)?;
 
     for position in 0..count {
+        let item = position % item_count;
+        let whole = match added {
+            Assignable::FieldList { .. } => format!("{name}[{item}]"),
+            _ => name.text.into(),
+        };
+        if position >= item_count {
+            let imaginary = draft.fields.next_id();
+            draft
+                .fields
+                .join_parts(added.fields().start.item(item), imaginary);
+        }
         draft.fields.add(Field {
-            name: match added {
-                Assignable::FieldList { .. } => format!("{name}[{position}]"),
-                _ => name.text.into(),
-            },
+            name: part_names(&whole, is_complex).swap_remove(position / item_count),
             dimensions: shape.dimensions.clone(),
             span: indices,
             is_table: shape.is_table,
@@ -210,7 +259,8 @@ fn field_or_list(draft: &ProgramDraft, start: SpannedValue) -> CheckResult<Assig
     Ok(Assignable::FieldList { first, count })
 }
 
-/// Each field of `target` with its part of a value: an item of a list, or else the whole.
+/// Each field of `target` with its share of a value: an item of a list or else the whole, and a part of that if the
+/// field is complex.
 pub fn values_by_field(
     draft: &mut ProgramDraft,
     target: Assignable,
@@ -225,9 +275,43 @@ pub fn values_by_field(
     let mut values = Vec::with_capacity(fields.len());
     for (position, field) in fields.enumerate() {
         let item = draft.lists.item(&mut draft.terms, value, position);
-        expect_type(&draft.terms, Type::Number, item.at(span))?;
-        warn_if_lost(draft, item.at(span));
-        values.push((field, draft.terms.term(item)));
+        let parts = if draft.fields.imaginary_part(field).is_some() {
+            expect_any_number(&draft.terms, item.at(span))?;
+            tied_parts(draft, item, span)?
+        } else {
+            let target = format_args!("`{}`", draft.fields.name(field));
+            draft
+                .terms
+                .parts(expect_real_for(&draft.terms, target, item.at(span))?)
+        };
+        for (field, part) in draft.fields.parts(field).zip(parts) {
+            warn_if_lost(draft, part.at(span));
+            values.push((field, draft.terms.term(part)));
+        }
     }
     Ok(values)
+}
+
+/// The formula of each part of a scalar's value. `what` names its use.
+pub fn scalar_formulas(
+    draft: &mut ProgramDraft,
+    value: SpannedValue,
+    is_complex: bool,
+    what: &str,
+) -> CheckResult<Vec<Formula>> {
+    if !is_complex {
+        expect_real_for(&draft.terms, "the scalar", value)?;
+        return Ok(vec![uniform_formula(draft, value, what, HELP_FOR_SCALAR)?]);
+    }
+    let number = expect_any_number(&draft.terms, value)?;
+    let mut formulas = Vec::new();
+    for part in draft.terms.parts(number) {
+        formulas.push(uniform_formula(
+            draft,
+            part.at(value.span),
+            what,
+            HELP_FOR_SCALAR,
+        )?);
+    }
+    Ok(formulas)
 }

@@ -1,10 +1,13 @@
 //! The fields and scalars of the state, and their start values.
 
 use rustc_hash::FxHashMap;
-use stencilc_grammar::ast::{self, Expr, Name};
+use stencilc_grammar::ast::{self, Name};
 
 use super::boundary::{FieldRule, STAND_IN, evaluate_modes};
-use super::field::{add_fields, declared_shape, start_value, values_by_field};
+use super::field::{
+    add_fields, declared_shape, is_declared_complex, part_names, scalar_formulas, start_value,
+    values_by_field,
+};
 use super::settings::declare_postponed;
 use crate::check::defines::Defines;
 use crate::check::draft::{Assignable, EvalContext, ProgramDraft};
@@ -14,12 +17,11 @@ use crate::check::names::Binding;
 use crate::check::operations::coverage::covered_region;
 use crate::check::operations::emit::pay_for_copy;
 use crate::check::operations::reduction::expect_timeless;
-use crate::check::operations::uniform::{HELP_FOR_SCALAR, uniform_formula};
 use crate::check::outline::{ProgramOutline, StateDeclaration};
-use crate::check::values::expect::expect_type;
-use crate::check::values::{GraphTerm, NO_RANGES, Type};
+use crate::check::values::expect::expect_any_number;
+use crate::check::values::{GraphTerm, NO_RANGES, SpannedValue};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Declared, Dimension, Field, FieldId, Formula, Scalar};
+use crate::program::{Declared, Dimension, Field, FieldId, Formula, IdRange, Scalar};
 
 /// A field gets its boundaries straight after its declaration, wherever they stand: before anything reads it.
 pub fn declare_state(
@@ -54,10 +56,10 @@ fn boundary_rules<'a>(
 ) -> FxHashMap<usize, Vec<FieldRule<'a>>> {
     let mut rules: FxHashMap<usize, Vec<_>> = FxHashMap::default();
     for written in &outline.boundaries {
-        let boundary = evaluator.attempt(EvalContext::Constant, |evaluator| {
+        let modes = evaluator.attempt(EvalContext::Constant, |evaluator| {
             evaluate_modes(evaluator, written)
         });
-        for rule in FieldRule::all_of(written, boundary.unwrap_or(STAND_IN)) {
+        for rule in FieldRule::all_of(written, modes.unwrap_or(STAND_IN)) {
             evaluator.attempt(EvalContext::Constant, |evaluator| {
                 let Binding::Field(index) = evaluator.names.binding(rule.name) else {
                     return evaluator.names.unexpected(rule.name, "a field");
@@ -75,12 +77,19 @@ fn declare_field(evaluator: &mut Evaluator<'_>, field: &ast::Field<'_>) -> Check
     let shape = declared_shape(evaluator, field)?;
     let start = start_value(evaluator, name, field.start.as_ref())?;
     let draft = &mut evaluator.draft;
-    let declared = add_fields(draft, name, shape, start)?;
-    draft
-        .start_order
-        .extend(declared.fields().map(Declared::Field));
-    if let Assignable::FieldList { .. } = declared {
-        draft.fields.add_list(name.text, declared.fields());
+    let declared = add_fields(draft, field, shape, start)?;
+    let items = declared.fields();
+    let is_complex = draft.fields.imaginary_part(items.start).is_some();
+    for (first, part_name) in draft
+        .fields
+        .parts(items.start)
+        .zip(part_names(name.text, is_complex))
+    {
+        let part = IdRange::new(first, items.len());
+        draft.start_order.extend(part.clone().map(Declared::Field));
+        if let Assignable::FieldList { .. } = declared {
+            draft.fields.add_list(&part_name, part);
+        }
     }
     // From here on the field can be used, whatever is wrong with its start value.
     evaluator.attempt(EvalContext::Start, |Evaluator { draft, .. }| {
@@ -156,27 +165,38 @@ fn declare_scalar(
     defines: &Defines<'_>,
 ) -> Assignable {
     let given = defines.value(scalar.name.text).or(scalar.start.as_ref());
-    let start = evaluator.attempt(EvalContext::Start, |evaluator| {
-        scalar_start(evaluator, scalar.name, given)
+    let mut is_complex = scalar.type_name.is_some();
+    let starts = evaluator.attempt(EvalContext::Start, |evaluator| {
+        let start = start_value(evaluator, scalar.name, given)?;
+        is_complex = is_declared_complex(&evaluator.draft, scalar.type_name, start.value)?;
+        scalar_starts(&mut evaluator.draft, start, is_complex)
     });
-    let id = evaluator.draft.add_state_scalar(Scalar {
-        name: scalar.name.text.into(),
-        start: start.unwrap_or_default(),
-        reduced: None,
-    });
-    Assignable::Scalar(id)
+    let mut starts = starts.unwrap_or_default().into_iter();
+    let mut ids = Vec::new();
+    for name in part_names(scalar.name.text, is_complex) {
+        ids.push(evaluator.draft.add_state_scalar(Scalar {
+            name,
+            start: starts.next().unwrap_or_default(),
+            reduced: None,
+        }));
+    }
+    if let [real, imaginary] = ids[..] {
+        evaluator.draft.scalars.join_parts(real, imaginary);
+    }
+    Assignable::Scalar(ids[0])
 }
 
-fn scalar_start(
-    evaluator: &mut Evaluator<'_>,
-    name: Name<'_>,
-    given: Option<&Expr<'_>>,
-) -> CheckResult<Formula> {
+/// One for each part.
+fn scalar_starts(
+    draft: &mut ProgramDraft,
+    start: SpannedValue,
+    is_complex: bool,
+) -> CheckResult<Vec<Formula>> {
     let what = "the start value of a scalar";
-    let start = start_value(evaluator, name, given)?;
-    let draft = &mut evaluator.draft;
-    expect_type(&draft.terms, Type::Number, start)?;
-    let term = draft.terms.term(start.value);
-    expect_timeless(&draft.terms, term.id, start.span, what)?;
-    uniform_formula(draft, start, what, HELP_FOR_SCALAR)
+    let number = expect_any_number(&draft.terms, start)?;
+    for part in draft.terms.parts(number) {
+        let term = draft.terms.term(part);
+        expect_timeless(&draft.terms, term.id, start.span, what)?;
+    }
+    scalar_formulas(draft, start, is_complex, what)
 }

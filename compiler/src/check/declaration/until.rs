@@ -43,10 +43,7 @@ pub fn check_until(evaluator: &mut Evaluator<'_>, expr: &Expr<'_>) -> CheckResul
 
     // It is tested when all its records are fresh, so its period is the least common multiple of theirs.
     let mut every: u64 = 1;
-    for record in records
-        .iter()
-        .filter_map(|&record| draft.step.record(record))
-    {
+    for record in records.iter().map(|&record| draft.step.record(record)) {
         every = every.saturating_mul(record.every / gcd(every, record.every));
     }
     Ok(Until {

@@ -1,4 +1,4 @@
-//! What can be assigned.
+//! What can be assigned. What is complex goes by its real part.
 
 use crate::program::{FieldId, IdRange, ScalarId};
 

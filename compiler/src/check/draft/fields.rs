@@ -6,8 +6,8 @@ use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::diagnostic::Span;
-use crate::program::{Boundary, Field, FieldId, FieldList, IdRange};
-use crate::region::{Axis, Point, by_axis};
+use crate::program::{Boundary, Field, FieldId, FieldList, IdRange, Part};
+use crate::region::{AXES, Axis, Point, by_axis};
 
 #[derive(Default)]
 pub struct DeclaredFields {
@@ -25,6 +25,12 @@ pub struct DeclaredFields {
     rule_spans: FxHashMap<(FieldId, Axis), Span>,
     /// The fields that have been read or assigned, and so can get no more rules.
     used: FxHashSet<FieldId>,
+    /// A complex field goes by its real part, and this gives the other.
+    imaginary_parts: FxHashMap<FieldId, FieldId>,
+    /// The real and the imaginary part of `f`, for each `periodic(f)` where that is not 1.
+    factors: FxHashMap<(FieldId, Axis), [f64; 2]>,
+    /// The axes that have any.
+    has_factors: [bool; AXES],
 }
 
 impl DeclaredFields {
@@ -39,6 +45,38 @@ impl DeclaredFields {
     pub fn add_list(&mut self, name: &str, items: IdRange<FieldId>) {
         let name = name.into();
         self.lists.push(FieldList { name, items });
+    }
+
+    pub fn join_parts(&mut self, real: FieldId, imaginary: FieldId) {
+        self.imaginary_parts.insert(real, imaginary);
+    }
+
+    /// `None` for a real field.
+    pub fn imaginary_part(&self, field: FieldId) -> Option<FieldId> {
+        self.imaginary_parts.get(&field).copied()
+    }
+
+    /// The field itself, and then its imaginary part if it has one.
+    pub fn parts(&self, field: FieldId) -> impl Iterator<Item = FieldId> + use<> {
+        std::iter::once(field).chain(self.imaginary_part(field))
+    }
+
+    /// As the program writes it.
+    pub fn name(&self, field: FieldId) -> &str {
+        Part::split(&self[field].name).0
+    }
+
+    pub fn set_factor(&mut self, field: FieldId, axis: Axis, factor: [f64; 2]) {
+        self.factors.insert((field, axis), factor);
+        self.has_factors[axis] = true;
+    }
+
+    pub fn factor(&self, field: FieldId, axis: Axis) -> Option<[f64; 2]> {
+        self.factors.get(&(field, axis)).copied()
+    }
+
+    pub fn axes_with_factors(&self) -> [bool; AXES] {
+        self.has_factors
     }
 
     /// All later fields are locals.
@@ -74,18 +112,20 @@ impl DeclaredFields {
         self.used.contains(&field)
     }
 
-    /// Fails with the span of an earlier rule for the same field and axis.
+    /// `boundaries` has one for each part. Fails with the span of an earlier rule for the same field and axis.
     pub fn set_boundary(
         &mut self,
         field: FieldId,
         axis: Axis,
-        boundary: Boundary,
+        boundaries: [Boundary; 2],
         span: Span,
     ) -> Result<(), Span> {
         if let Some(earlier) = self.rule_spans.insert((field, axis), span) {
             return Err(earlier);
         }
-        self.fields[field].boundary[axis] = boundary;
+        for (part, boundary) in self.parts(field).zip(boundaries) {
+            self.fields[part].boundary[axis] = boundary;
+        }
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod scalars;
 mod step;
 
 use cranelift_entity::EntityRef;
+use rustc_hash::FxHashMap;
 use stencilc_grammar::ast::Name;
 
 pub use self::assignable::Assignable;
@@ -22,8 +23,10 @@ pub use self::step::{CoordinateChoice, Gather, StatementNumber};
 use super::errors::Log;
 use super::errors::budget::ExpansionBudget;
 use super::values::{Lists, TermGraph};
+use crate::check::values::Value;
 use crate::program::{
-    Declared, Dimension, Field, Grid, Precision, Scalar, ScalarId, Statement, Until, Version,
+    Declared, Dimension, Field, Grid, NodeId, Precision, Scalar, ScalarId, Statement, Until,
+    Version,
 };
 
 /// What the operations work on. Each part keeps its own invariants, and a function that needs only one takes only that.
@@ -42,6 +45,8 @@ pub struct ProgramDraft {
     pub steps: Option<u64>,
     pub point_sets: PointSets,
     pub fields: DeclaredFields,
+    /// What each read of a field with `periodic(f)` gives, by the leaves of its parts.
+    pub reads_with_factors: FxHashMap<[NodeId; 2], Value>,
     pub scalars: DeclaredScalars,
     /// The order in which start values are computed. Each may read those before it.
     pub start_order: Vec<Declared>,
@@ -66,6 +71,7 @@ impl ProgramDraft {
             steps: None,
             point_sets: PointSets::named(point_sets),
             fields: DeclaredFields::default(),
+            reads_with_factors: FxHashMap::default(),
             scalars: DeclaredScalars::default(),
             start_order: Vec::new(),
             step: StepDraft::new(source),

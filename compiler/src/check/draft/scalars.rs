@@ -21,6 +21,8 @@ pub struct DeclaredScalars {
     local_count: usize,
     /// The hidden scalar that holds each, so that none is taken twice.
     start_reductions: FxHashMap<StartReduction, ScalarId>,
+    /// A complex scalar goes by its real part, and this gives the other.
+    imaginary_parts: FxHashMap<ScalarId, ScalarId>,
 }
 
 impl DeclaredScalars {
@@ -33,6 +35,15 @@ impl DeclaredScalars {
         let id = ScalarId::new(self.state.len() + self.local_count);
         self.local_count += 1;
         id
+    }
+
+    pub fn join_parts(&mut self, real: ScalarId, imaginary: ScalarId) {
+        self.imaginary_parts.insert(real, imaginary);
+    }
+
+    /// `None` for a real scalar.
+    pub fn imaginary_part(&self, scalar: ScalarId) -> Option<ScalarId> {
+        self.imaginary_parts.get(&scalar).copied()
     }
 
     pub fn holder_of(&self, reduction: &StartReduction) -> Option<ScalarId> {

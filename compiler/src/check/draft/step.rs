@@ -1,5 +1,6 @@
 //! The statements of the step that have been emitted, and what is known at the end of them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -66,8 +67,9 @@ pub struct StepDraft {
     /// Each goes with the period of the record that took it, or with 1: to share between two periods would take it
     /// more often than both together.
     gathers: IndexMap<(Gather, u64), StatementNumber, FxBuildHasher>,
-    /// By the numbers in `Binding::Record`. `None` for one with an error.
-    records: Vec<Option<Record>>,
+    records: Vec<Record>,
+    /// By the numbers in `Binding::Record`, the one or two `records` that hold each. One with an error is missing.
+    record_parts: FxHashMap<u32, Range<usize>>,
     /// For the warnings of branches that are never taken.
     choices: Vec<CoordinateChoice>,
     origins: Origins,
@@ -172,14 +174,19 @@ impl StepDraft {
         self.gathers.insert((gather, every), statement);
     }
 
-    pub fn record(&self, number: usize) -> Option<&Record> {
-        self.records.get(number)?.as_ref()
+    /// By the number in a `Leaf::Record`.
+    pub fn record(&self, number: usize) -> &Record {
+        &self.records[number]
     }
 
-    /// Records come in order, but those with an error are left out.
-    pub fn add_record(&mut self, number: usize, record: Record) {
-        self.records.resize(number, None);
-        self.records.push(Some(record));
+    pub fn record_parts(&self, binding: u32) -> Option<Range<usize>> {
+        self.record_parts.get(&binding).cloned()
+    }
+
+    pub fn add_record(&mut self, binding: u32, parts: Vec<Record>) {
+        let first = self.records.len();
+        self.records.extend(parts);
+        self.record_parts.insert(binding, first..self.records.len());
     }
 
     pub fn choices(&self) -> &[CoordinateChoice] {
@@ -202,10 +209,9 @@ impl StepDraft {
 
     /// The step has no errors.
     pub fn finish(self) -> FinishedStep {
-        let records: Option<_> = self.records.into_iter().collect();
         FinishedStep {
             statements: self.statements,
-            records: records.expect("only an error leaves a record out"),
+            records: self.records,
             origins: self.origins,
         }
     }

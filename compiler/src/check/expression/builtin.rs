@@ -8,7 +8,8 @@ use crate::check::errors::CheckResult;
 use crate::check::errors::limits::MAX_OFFSET;
 use crate::check::names::{Binding, Builtin};
 use crate::check::operations::apply::apply;
-use crate::check::operations::operator::operate;
+use crate::check::operations::operator::{apply_complex_function, operate};
+use crate::check::operations::parts::partwise;
 use crate::check::operations::reduction::{Reduced, reduce};
 use crate::check::operations::size::{crop, expect_index_span, indices_along, zeros};
 use crate::check::operations::subscript::expect_axis;
@@ -32,6 +33,10 @@ impl Evaluator<'_> {
     ) -> CheckResult<Value> {
         match (builtin, arguments) {
             (Builtin::Plain(op), _) => self.call_plain(op, arguments, span),
+            (Builtin::Complex(function), [of]) => {
+                let operand = self.operand(of)?;
+                apply_complex_function(&mut self.draft, function, operand, span)
+            }
             (Builtin::Min, [_, _]) => self.call_plain(Op::Call(Function::Min), arguments, span),
             (Builtin::Max, [_, _]) => self.call_plain(Op::Call(Function::Max), arguments, span),
             (Builtin::Min, [of]) => Ok(self.reduce(Reduction::Min, name, of, span)?.value),
@@ -39,12 +44,9 @@ impl Evaluator<'_> {
             (Builtin::Sum, [of]) => Ok(self.reduce(Reduction::Sum, name, of, span)?.value),
             (Builtin::Mean, [of]) => {
                 let sum = self.reduce(Reduction::Sum, name, of, span)?;
-                apply(
-                    &mut self.draft,
-                    Op::Div,
-                    &[sum.value, Value::Number(sum.points)],
-                    span,
-                )
+                partwise(&mut self.draft, sum.value, span, &mut |draft, part| {
+                    apply(draft, Op::Div, &[part, Value::Number(sum.points)], span)
+                })
             }
             (Builtin::Len, [of]) => self.list_length(of),
             (Builtin::Size, [of, axis]) => self.size(of, axis),

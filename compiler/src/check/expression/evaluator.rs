@@ -14,6 +14,7 @@ use crate::check::names::{Binding, Builtin, Callee, Names};
 use crate::check::operations::apply::itemwise;
 use crate::check::operations::difference::Differences;
 use crate::check::operations::operator::{binary, operate, select};
+use crate::check::operations::parts::from_parts;
 use crate::check::values::expect::{expect_constant, expect_type, expect_whole};
 use crate::check::values::{SpannedValue, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
@@ -70,6 +71,11 @@ impl<'a> Evaluator<'a> {
         // Each arm is a function of its own, so that a level of nesting takes the stack of only one.
         let value = match &expr.kind {
             ExprKind::Number(number) => Ok(Value::Number(*number)),
+            ExprKind::Imaginary(number) => from_parts(
+                &mut self.draft,
+                [0.0, *number].map(Value::Number),
+                expr.span,
+            ),
             ExprKind::Name(name) => self.evaluate_name(*name),
             ExprKind::Unary(operator, operand) => {
                 with_stack(|| self.unary(*operator, operand, expr.span))
@@ -261,7 +267,9 @@ impl<'a> Evaluator<'a> {
                 Some(total) => operate(&mut self.draft, op, [total.at(body), term.at(body)], span)?,
                 // It may be the only term, whose type no operator would check.
                 None => itemwise(&mut self.draft, [term], body, &mut |draft, [item]| {
-                    let item = expect_type(&draft.terms, Type::Number, item.at(body))?;
+                    if op != Op::Add || !item.is_complex() {
+                        expect_type(&draft.terms, Type::Number, item.at(body))?;
+                    }
                     Ok(draft.terms.finished_sum(item))
                 })?,
             });
@@ -304,12 +312,12 @@ fn name_nodes(draft: &mut ProgramDraft, value: Value, name: Name<'_>, named_by: 
     }
     // The items of a list share the text, which is made only if one needs it.
     let mut text: Option<Arc<str>> = None;
-    for item in draft
+    let items = draft
         .lists
         .items(value)
-        .unwrap_or(std::slice::from_ref(&value))
-    {
-        let Value::Varying(term) = item else {
+        .unwrap_or(std::slice::from_ref(&value));
+    for part in items.iter().flat_map(|&item| draft.terms.parts(item)) {
+        let Value::Varying(term) = part else {
             continue;
         };
         let is_computed = !matches!(draft.terms.node(term.id), Node::Leaf(_));

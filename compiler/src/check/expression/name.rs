@@ -7,6 +7,7 @@ use super::evaluator::Evaluator;
 use crate::check::draft::{Assignable, EvalContext, ProgramDraft};
 use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::names::Binding;
+use crate::check::operations::parts::from_parts;
 use crate::check::operations::read::{read, unknown_number};
 use crate::check::operations::subscript::expect_axis;
 use crate::check::values::{NodeSummary, Value};
@@ -60,7 +61,11 @@ impl Evaluator<'_> {
             {
                 state_in_constant(name, binding).into()
             }
-            Binding::Scalar(_) if draft.context.is_shape() => Ok(unknown_number(draft)),
+            Binding::Scalar(index)
+                if draft.context.is_shape() && !self.globals.is_state_declared(index) =>
+            {
+                Ok(unknown_number(draft))
+            }
             Binding::Field(index)
                 if draft.context.is_shape() && !self.globals.is_state_declared(index) =>
             {
@@ -111,11 +116,11 @@ fn read_record(draft: &mut ProgramDraft, name: Name<'_>, index: u32) -> CheckRes
             .maybe_help(draft.context.is_in_step().then_some(help))
             .into();
     }
-    let record = draft
+    let records = draft
         .step
-        .record(index as usize)
+        .record_parts(index)
         .ok_or(CheckFailure::REPORTED)?;
-    if record.set.is_some() {
+    if draft.step.record(records.start).set.is_some() {
         let message = format!("`{name}` has a value for each point, but `until` needs one number");
         return Diagnostic::error(name.span, message)
             .label("a record at a point set")
@@ -124,9 +129,17 @@ fn read_record(draft: &mut ProgramDraft, name: Name<'_>, index: u32) -> CheckRes
             )
             .into();
     }
-    Ok(draft
-        .terms
-        .leaf(Leaf::Record(index), NodeSummary::default(), None))
+    let mut leaf = |record: usize| {
+        draft
+            .terms
+            .leaf(Leaf::Record(record as u32), NodeSummary::default(), None)
+    };
+    let real = leaf(records.start);
+    if records.len() == 1 {
+        return Ok(real);
+    }
+    let parts = [real, leaf(records.start + 1)];
+    from_parts(draft, parts, name.span)
 }
 
 fn misplaced_let(name: Name<'_>, context: EvalContext) -> Diagnostic {

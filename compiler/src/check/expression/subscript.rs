@@ -8,6 +8,7 @@ use super::evaluator::Evaluator;
 use crate::check::draft::{Assignable, EvalContext};
 use crate::check::errors::CheckResult;
 use crate::check::operations::apply::itemwise;
+use crate::check::operations::parts::{first_real_item, partwise};
 use crate::check::operations::read::read;
 use crate::check::operations::sample::sample;
 use crate::check::operations::shift::shift;
@@ -73,7 +74,7 @@ impl Evaluator<'_> {
                             position,
                         ));
                     }
-                    let item = self.draft.lists.first_item(base.value);
+                    let item = first_real_item(&mut self.draft, base.value, span)?;
                     let Some((axis, offset)) = axis_offset(&mut self.draft, item, subscript)?
                     else {
                         continue;
@@ -97,7 +98,7 @@ impl Evaluator<'_> {
             };
             named.add(&self.draft.grid, axis, subscript.span())?;
         }
-        itemwise(&mut self.draft, [base.value], span, &mut |draft, [item]| {
+        partwise(&mut self.draft, base.value, span, &mut |draft, item| {
             if let Value::Callee(_) = item {
                 return expect_type(&draft.terms, Type::Number, item.at(span));
             }
@@ -122,7 +123,7 @@ impl Evaluator<'_> {
         if is_look_up || subscript.value.as_term().is_none() {
             return Ok(true);
         }
-        let item = match self.draft.lists.first_item(list) {
+        let item = match first_real_item(&mut self.draft, list, subscript.span)? {
             Value::Varying(term) => *self.draft.terms.summary(term.id),
             _ => NodeSummary::default(),
         };

@@ -8,6 +8,7 @@ use crate::program::{Distribution, Function, Op};
 pub enum Builtin {
     /// Works on numbers, and on lists item by item.
     Plain(Op),
+    Complex(ComplexFunction),
     Min,
     Max,
     Sum,
@@ -19,6 +20,15 @@ pub enum Builtin {
     Diff,
     Laplace,
     Random(Distribution),
+}
+
+/// These take real numbers too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ComplexFunction {
+    Real,
+    Imaginary,
+    Conjugate,
+    Argument,
 }
 
 impl Builtin {
@@ -42,6 +52,10 @@ impl Builtin {
         ("ceil", Builtin::Plain(Op::Call(Function::Ceil))),
         ("round", Builtin::Plain(Op::Call(Function::Round))),
         ("sign", Builtin::Plain(Op::Call(Function::Sign))),
+        ("real", Builtin::Complex(ComplexFunction::Real)),
+        ("imag", Builtin::Complex(ComplexFunction::Imaginary)),
+        ("conj", Builtin::Complex(ComplexFunction::Conjugate)),
+        ("arg", Builtin::Complex(ComplexFunction::Argument)),
         ("min", Builtin::Min),
         ("max", Builtin::Max),
         ("sum", Builtin::Sum),
@@ -60,9 +74,12 @@ impl Builtin {
     pub fn arity(self) -> RangeInclusive<usize> {
         match self {
             Builtin::Plain(op) => op.arity()..=op.arity(),
-            Builtin::Sum | Builtin::Mean | Builtin::Len | Builtin::Zeros | Builtin::Random(_) => {
-                1..=1
-            }
+            Builtin::Complex(_)
+            | Builtin::Sum
+            | Builtin::Mean
+            | Builtin::Len
+            | Builtin::Zeros
+            | Builtin::Random(_) => 1..=1,
             Builtin::Min | Builtin::Max => 1..=2,
             Builtin::Size | Builtin::Laplace => 2..=2,
             Builtin::Crop | Builtin::Diff => 4..=4,
@@ -72,7 +89,7 @@ impl Builtin {
     /// The help for a call with the wrong number of arguments.
     pub fn usage(self) -> Option<&'static str> {
         match self {
-            Builtin::Plain(_) | Builtin::Mean | Builtin::Len => None,
+            Builtin::Plain(_) | Builtin::Complex(_) | Builtin::Mean | Builtin::Len => None,
             Builtin::Min => Some(
                 "for three values, nest it: `min(a, min(b, c))`; for more, `min(e for i in a..b)`",
             ),

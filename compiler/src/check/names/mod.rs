@@ -6,6 +6,6 @@ mod resolve;
 mod table;
 
 pub use self::binding::{Binding, Called, Callee, Role};
-pub use self::builtin::Builtin;
+pub use self::builtin::{Builtin, ComplexFunction};
 pub use self::resolve::resolve;
 pub use self::table::{Droppable, Names};

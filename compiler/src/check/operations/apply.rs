@@ -56,7 +56,9 @@ fn fold(op: Op, operands: &[Value]) -> Option<Value> {
         *number = match *operand {
             Value::Number(number) => number,
             Value::Truth(truth) => f64::from_bits(truth_bits(truth)),
-            Value::Varying(_) | Value::List { .. } | Value::Callee(_) => return None,
+            Value::Varying(_) | Value::Complex { .. } | Value::List { .. } | Value::Callee(_) => {
+                return None;
+            }
         };
     }
     let result = op.apply(&numbers[..operands.len()]);

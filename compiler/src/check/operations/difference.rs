@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::apply::{apply, itemwise};
+use super::apply::apply;
+use super::parts::partwise;
 use super::shift::shift;
 use crate::check::draft::ProgramDraft;
 use crate::check::errors::CheckResult;
@@ -29,7 +30,7 @@ impl Differences {
         formula: DifferenceFormula,
         span: Span,
     ) -> CheckResult<Value> {
-        itemwise(draft, [operand.value], span, &mut |draft, [item]| {
+        partwise(draft, operand.value, span, &mut |draft, item| {
             expect_type(&draft.terms, Type::Number, item.at(operand.span))?;
             if formula.order == 0 && formula.halves == 0 {
                 return Ok(item);

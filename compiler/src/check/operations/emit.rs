@@ -1,5 +1,6 @@
 //! Adds statements to the step, with the checks that all of a kind must pass.
 
+use super::pruning::prune;
 use crate::check::draft::{ProgramDraft, StatementNumber};
 use crate::check::errors::CheckResult;
 use crate::check::errors::budget::{NODE_WORK, STATEMENT_WORK};
@@ -22,9 +23,10 @@ pub fn emit(
 
 pub fn emit_operation(
     draft: &mut ProgramDraft,
-    operation: Operation,
+    mut operation: Operation,
     span: Span,
 ) -> CheckResult<StatementNumber> {
+    prune(draft, &mut operation, span)?;
     if draft.precision == Precision::F32 {
         expect_exact_coordinates(draft, &operation, span)?;
     }

@@ -1,10 +1,14 @@
 //! What can be done with values. The operands are evaluated already, so nothing here calls back into the evaluator.
 
 pub mod apply;
+mod complex;
 pub mod coverage;
 pub mod difference;
 pub mod emit;
+mod factors;
 pub mod operator;
+pub mod parts;
+mod pruning;
 pub mod read;
 pub mod reduction;
 pub mod sample;

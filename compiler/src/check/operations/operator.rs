@@ -3,14 +3,17 @@
 use stencilc_grammar::ast::Binary;
 
 use super::apply::{apply, itemwise, warn_if_lost};
+use super::complex::ComplexArithmetic;
 use super::coverage::first_varying_axis;
+use super::parts::{from_parts, tied_parts};
 use super::reduction::{needs_probe, probe};
 use crate::check::draft::{CoordinateChoice, ProgramDraft};
 use crate::check::errors::{CheckResult, depends_on_the_iteration};
-use crate::check::values::expect::expect_type;
+use crate::check::names::ComplexFunction;
+use crate::check::values::expect::{expect_any_number, expect_constant, expect_type, expect_whole};
 use crate::check::values::{SpannedValue, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::program::{Function, Op, Precision};
+use crate::program::{Function, Node, Op, Precision};
 
 pub fn binary(
     draft: &mut ProgramDraft,
@@ -50,10 +53,121 @@ pub fn operate<const N: usize>(
         _ => Type::Number,
     };
     for_items(draft, operands, span, |draft, items| {
+        if wanted == Type::Number && items.iter().any(|item| item.value.is_complex()) {
+            return operate_on_complex(draft, op, &items, span);
+        }
         for item in items {
             expect_type(&draft.terms, wanted, item)?;
         }
+        if let (Op::Call(Function::Power), [base, exponent]) = (op, &items[..])
+            && let Some(power) = even_power_of_magnitude(draft, base.value, exponent.value, span)?
+        {
+            return Ok(power);
+        }
         combine(draft, op, items, span)
+    })
+}
+
+/// One of the operands or more is complex.
+#[inline(never)]
+fn operate_on_complex(
+    draft: &mut ProgramDraft,
+    op: Op,
+    operands: &[SpannedValue],
+    span: Span,
+) -> CheckResult<Value> {
+    let mut parts = Vec::new();
+    for &operand in operands {
+        let number = expect_any_number(&draft.terms, operand)?;
+        parts.extend(draft.terms.parts(number).map(|part| part.at(operand.span)));
+    }
+    match_precisions(draft, &mut parts)?;
+    // With one operand, both are that.
+    let z = [parts[0].value, parts[1].value];
+    let w = [parts[parts.len() - 2].value, parts[parts.len() - 1].value];
+    let mut arithmetic = ComplexArithmetic { draft, span };
+    let result = match op {
+        Op::Equal | Op::NotEqual => return arithmetic.compare(op, z, w),
+        Op::Abs => return arithmetic.real(Op::Call(Function::Hypot), &z),
+        Op::Neg => arithmetic.negate(z)?,
+        Op::Add | Op::Sub => arithmetic.add(op, z, w)?,
+        Op::Mul => arithmetic.multiply(z, w)?,
+        Op::Div => arithmetic.divide(z, w)?,
+        Op::Sqrt => arithmetic.sqrt(z)?,
+        Op::Call(Function::Exp) => arithmetic.exp(z)?,
+        Op::Call(Function::Power) if !operands[1].value.is_complex() => {
+            let what = "the exponent of a complex number";
+            let exponent = expect_constant(&arithmetic.draft.terms, operands[1], what)?;
+            arithmetic.power(z, expect_whole(exponent, operands[1].span, what)?)?
+        }
+        _ => {
+            let complex = operands.iter().rfind(|operand| operand.value.is_complex());
+            return expect_type(
+                &draft.terms,
+                Type::Number,
+                *complex.expect("one is complex"),
+            );
+        }
+    };
+    from_parts(draft, result, span)
+}
+
+/// `abs(z)^2` needs no root. `None` for any other power.
+fn even_power_of_magnitude(
+    draft: &mut ProgramDraft,
+    base: Value,
+    exponent: Value,
+    span: Span,
+) -> CheckResult<Option<Value>> {
+    let (Value::Varying(term), Value::Number(exponent)) = (base, exponent) else {
+        return Ok(None);
+    };
+    let mut node = draft.terms.node(term.id);
+    if let Node::Hold(held) = node {
+        node = draft.terms.node(held);
+    }
+    let Node::Apply(Op::Call(Function::Hypot), [real, imaginary, ..]) = node else {
+        return Ok(None);
+    };
+    if exponent < 2.0 || exponent % 2.0 != 0.0 {
+        return Ok(None);
+    }
+    let mut arithmetic = ComplexArithmetic { draft, span };
+    let parts = [real, imaginary].map(|part| Value::Varying(term.with_node(part)));
+    let mut power = arithmetic.squared_magnitude(parts)?;
+    if exponent > 2.0 {
+        power = arithmetic.real(
+            Op::Call(Function::Power),
+            &[power, Value::Number(exponent / 2.0)],
+        )?;
+    }
+    Ok(Some(power))
+}
+
+/// `real`, `imag`, `conj` or `arg`.
+#[inline(never)]
+pub fn apply_complex_function(
+    draft: &mut ProgramDraft,
+    function: ComplexFunction,
+    operand: SpannedValue,
+    span: Span,
+) -> CheckResult<Value> {
+    for_items(draft, [operand], span, |draft, [item]| {
+        let number = expect_any_number(&draft.terms, item)?;
+        let [real, imaginary] = draft.terms.parts(number);
+        match function {
+            ComplexFunction::Real => Ok(tied_parts(draft, number, span)?[0]),
+            ComplexFunction::Imaginary => Ok(tied_parts(draft, number, span)?[1]),
+            ComplexFunction::Conjugate if !number.is_complex() => Ok(number),
+            ComplexFunction::Conjugate => {
+                let negated = apply(draft, Op::Neg, &[imaginary], span)?;
+                from_parts(draft, [real, negated], span)
+            }
+            ComplexFunction::Argument => {
+                let sides = [imaginary.at(item.span), real.at(item.span)];
+                combine(draft, Op::Call(Function::Atan2), sides, span)
+            }
+        }
     })
 }
 
@@ -101,6 +215,22 @@ fn select_item(
     }
     let yes_type = draft.terms.type_of(yes.value);
     let no_type = draft.terms.type_of(no.value);
+    if let (Type::Complex, Type::Number | Type::Complex) | (Type::Number, Type::Complex) =
+        (yes_type, no_type)
+    {
+        let yes_parts = draft.terms.parts(yes.value);
+        let no_parts = draft.terms.parts(no.value);
+        let mut of_part = |part: usize| {
+            let operands = [
+                condition,
+                yes_parts[part].at(yes.span),
+                no_parts[part].at(no.span),
+            ];
+            select_item(draft, operands, span)
+        };
+        let parts = [of_part(0)?, of_part(1)?];
+        return from_parts(draft, parts, span);
+    }
     if yes_type != no_type {
         return Diagnostic::error(yes.span, "the branches of this `if` differ in kind")
             .label(format!("this is {}", yes_type.describe()))
@@ -144,18 +274,19 @@ fn combine<const N: usize>(
     mut operands: [SpannedValue; N],
     span: Span,
 ) -> CheckResult<Value> {
-    if draft.precision == Precision::F32
-        && draft.context.is_in_step()
-        && !draft.budget.is_in_subscript()
-    {
-        match_precisions(draft, &mut operands)?;
-    }
+    match_precisions(draft, &mut operands)?;
     apply(draft, op, &operands.map(|operand| operand.value), span)
 }
 
 /// In an f32 program, an operation that varies over the grid is done in f32, which may lose a constant. One that does
 /// not, and has a scalar or a reduction, is done in f64, so its fixed reads are first taken from the grid.
 fn match_precisions(draft: &mut ProgramDraft, operands: &mut [SpannedValue]) -> CheckResult<()> {
+    if draft.precision != Precision::F32
+        || !draft.context.is_in_step()
+        || draft.budget.is_in_subscript()
+    {
+        return Ok(());
+    }
     let mut varies = false;
     let mut has_f64 = false;
     let mut has_field = false;

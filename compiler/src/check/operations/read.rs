@@ -1,6 +1,8 @@
 //! The value that a field or a scalar holds at the present point of the program.
 
 use super::emit::emit;
+use super::factors::with_factors;
+use super::parts::from_parts;
 use crate::check::draft::{Assignable, EvalContext, ProgramDraft, StatementNumber};
 use crate::check::errors::CheckResult;
 use crate::check::values::{NodeSummary, Value};
@@ -10,7 +12,14 @@ use crate::program::{FieldId, Leaf, ScalarId, Statement, Version};
 pub fn read(draft: &mut ProgramDraft, assignable: Assignable, span: Span) -> CheckResult<Value> {
     match assignable {
         Assignable::Field(field) => read_field(draft, field, span),
-        Assignable::Scalar(scalar) => read_scalar(draft, scalar, span),
+        Assignable::Scalar(scalar) => {
+            let real = read_scalar(draft, scalar, span)?;
+            let Some(imaginary) = draft.scalars.imaginary_part(scalar) else {
+                return Ok(real);
+            };
+            let parts = [real, read_scalar(draft, imaginary, span)?];
+            from_parts(draft, parts, span)
+        }
         Assignable::FieldList { count, .. } => {
             draft.budget.list(count, span)?;
             let mut items = Vec::with_capacity(count);
@@ -31,6 +40,18 @@ pub fn unknown_number(draft: &mut ProgramDraft) -> Value {
 }
 
 fn read_field(draft: &mut ProgramDraft, id: FieldId, span: Span) -> CheckResult<Value> {
+    let mut stored = read_part(draft, id, span)?;
+    if let Some(imaginary) = draft.fields.imaginary_part(id) {
+        let parts = [stored, read_part(draft, imaginary, span)?];
+        stored = from_parts(draft, parts, span)?;
+    }
+    if draft.context.is_shape() {
+        return Ok(stored);
+    }
+    with_factors(draft, id, stored, span)
+}
+
+fn read_part(draft: &mut ProgramDraft, id: FieldId, span: Span) -> CheckResult<Value> {
     let set = draft.fields[id].point_set();
     if draft.context.is_shape() {
         // Its boundary may be yet to come, and a leaf keeps its first summary. So it gets one that no statement has.

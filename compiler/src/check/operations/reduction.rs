@@ -3,6 +3,7 @@
 use super::apply::{apply, warn_if_lost};
 use super::coverage::{covered_region, expect_on_grid};
 use super::emit::{emit_operation, forbid_in_ordered_block, pay_for_copy};
+use super::parts::{from_parts, tied_parts};
 use super::read::unknown_number;
 use super::size::indices_of_value;
 use crate::check::draft::{EvalContext, Gather, ProgramDraft, StartReduction};
@@ -42,6 +43,15 @@ pub fn reduce(
                 "combine its items with `{series}(f[q] for q in 0..len(f))`"
             ))
             .into();
+    }
+    if reduction == Reduction::Sum && operand.value.is_complex() {
+        let [real, imaginary] = tied_parts(draft, operand.value, span)?;
+        let real = reduce(draft, reduction, name, real.at(operand.span), span)?;
+        let imaginary = reduce(draft, reduction, name, imaginary.at(operand.span), span)?;
+        return Ok(Reduced {
+            value: from_parts(draft, [real.value, imaginary.value], span)?,
+            points: real.points,
+        });
     }
     forbid_in_ordered_block(draft, "a reduction", span)?;
     let misplaced = |message, help| {

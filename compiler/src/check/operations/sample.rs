@@ -1,6 +1,7 @@
 //! Values at the positions of a point set, for sources and receivers.
 
 use super::coverage::{covered_region, expect_readable, only_at_points};
+use super::parts::{from_parts, tied_parts};
 use super::reduction::take;
 use super::shift::push_shifts_down;
 use super::size::indices_of_value;
@@ -25,6 +26,14 @@ pub fn sample(
             .label("a sample")
             .help("on the right of `u[@p] += ...`, plain `u` is the value at the receiving grid point")
             .into();
+    }
+    if operand.value.is_complex() {
+        let [real, imaginary] = tied_parts(draft, operand.value, span)?;
+        let parts = [
+            sample(draft, real.at(span), set)?,
+            sample(draft, imaginary.at(span), set)?,
+        ];
+        return from_parts(draft, parts, span);
     }
     expect_type(&draft.terms, Type::Number, operand)?;
     let term = draft.terms.term(operand.value);

@@ -7,6 +7,7 @@ use crate::check::errors::budget::NODE_WORK;
 use crate::check::errors::limits::with_stack;
 use crate::check::errors::{CheckResult, depends_on_the_iteration};
 use crate::check::operations::apply::itemwise;
+use crate::check::operations::parts::{from_parts, partwise};
 use crate::check::values::expect::{expect_axis_size, expect_type};
 use crate::check::values::{GivenSpan, Restriction, SpannedValue, Type, Value};
 use crate::diagnostic::{Diagnostic, Span};
@@ -70,14 +71,14 @@ pub fn given_spans(
             always_span: of_reads.always_span.common(stated),
         });
     }
-    let length = match draft.lists.length(value) {
-        Some(length) if !draft.lists.is_constant(value) => length,
-        _ => 0,
+    let members = match draft.lists.items(value) {
+        Some(items) if !draft.lists.is_constant(value) => items.to_vec(),
+        None if value.is_complex() => draft.terms.parts(value).to_vec(),
+        _ => Vec::new(),
     };
-    draft.budget.work(length, span)?;
+    draft.budget.work(members.len(), span)?;
     let mut common = GivenSpans::default();
-    for position in 0..length {
-        let item = draft.lists.item(&mut draft.terms, value, position);
+    for item in members {
         let given = with_stack(|| given_spans(draft, item.at(span), axis))?;
         common.span = common.span.common(given.span);
         common.always_span = common.always_span.common(given.always_span);
@@ -94,7 +95,11 @@ pub fn zeros(draft: &mut ProgramDraft, like: SpannedValue, span: Span) -> CheckR
         for &axis in &draft.grid.axes {
             restriction.spans[axis] = GivenSpan::of(indices.along(axis));
         }
-        restrict(draft, Value::Number(0.0), &restriction, span)
+        let zero = restrict(draft, Value::Number(0.0), &restriction, span)?;
+        if item.is_complex() {
+            return from_parts(draft, [zero; 2], span);
+        }
+        Ok(zero)
     })
 }
 
@@ -110,7 +115,7 @@ pub fn crop(
     let mut restriction = Restriction::NONE;
     restriction.spans[axis] = GivenSpan::of(indices.clone());
     restriction.ranges[axis] = Some(indices);
-    itemwise(draft, [operand.value], span, &mut |draft, [item]| {
+    partwise(draft, operand.value, span, &mut |draft, item| {
         if let Value::Callee(_) = item {
             return expect_type(&draft.terms, Type::Number, item.at(operand.span));
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use stencilc_grammar::ast::{Assignment, Binary, Brackets, Expr, Name, Subscript};
 
-use crate::check::declaration::field::values_by_field;
+use crate::check::declaration::field::{scalar_formulas, values_by_field};
 use crate::check::draft::{Assignable, ProgramDraft};
 use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::expression::Evaluator;
@@ -15,8 +15,8 @@ use crate::check::operations::operator::{binary, operate};
 use crate::check::operations::read::read;
 use crate::check::operations::sample::{AtPoints, at_points};
 use crate::check::operations::subscript::{CoordinateLimit, NamedAxes};
-use crate::check::operations::uniform::{HELP_FOR_SCALAR, uniform_formula};
-use crate::check::values::{AxisRanges, NO_RANGES, SpannedValue, Type};
+use crate::check::values::expect::expect_any_number;
+use crate::check::values::{AxisRanges, NO_RANGES, SpannedValue};
 use crate::diagnostic::Diagnostic;
 use crate::program::{Op, Operation, PointSetId, ScalarId, Statement};
 
@@ -92,7 +92,9 @@ fn right_side(
     match target {
         Assignable::FieldList { .. } => evaluator.operand(expr),
         Assignable::Field(_) | Assignable::Scalar(_) => {
-            evaluator.operand_of_type(Type::Number, expr)
+            let operand = evaluator.operand(expr)?;
+            expect_any_number(&evaluator.draft.terms, operand)?;
+            Ok(operand)
         }
     }
 }
@@ -181,13 +183,16 @@ pub fn set_scalar(
     scalar: ScalarId,
     right: SpannedValue,
 ) -> CheckResult<()> {
-    let value = uniform_formula(draft, right, "the value of a scalar", HELP_FOR_SCALAR)?;
-    emit(draft, Statement::Set { scalar, value }, right.span)?;
+    let imaginary = draft.scalars.imaginary_part(scalar);
+    let values = scalar_formulas(draft, right, imaginary.is_some(), "the value of a scalar")?;
+    for (scalar, value) in std::iter::once(scalar).chain(imaginary).zip(values) {
+        emit(draft, Statement::Set { scalar, value }, right.span)?;
+    }
     Ok(())
 }
 
 /// Assigns to each field of `target`, for the first time if `fresh`. The reads of `right` name their versions, so the
-/// items of a list do not see each other's stores.
+/// items of a list do not see each other's stores, and neither do the parts of a complex field.
 pub fn store(
     draft: &mut ProgramDraft,
     target: Assignable,

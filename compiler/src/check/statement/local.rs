@@ -3,14 +3,15 @@
 use stencilc_grammar::ast::{self, Expr, Name};
 
 use super::assign::{set_scalar, store};
-use crate::check::declaration::field::{add_fields, declared_shape, start_value};
+use crate::check::declaration::field::{
+    add_fields, declared_shape, is_declared_complex, start_value,
+};
 use crate::check::draft::Assignable;
 use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::expression::{Evaluator, Local};
 use crate::check::names::Binding;
 use crate::check::operations::emit::forbid_in_ordered_block;
-use crate::check::values::expect::expect_type;
-use crate::check::values::{NO_RANGES, Type};
+use crate::check::values::NO_RANGES;
 use crate::diagnostic::Diagnostic;
 
 pub fn declare_let(
@@ -79,7 +80,7 @@ fn add_local_field(
         .into();
     }
     let start = start_value(evaluator, field.name, field.start.as_ref())?;
-    let declared = add_fields(&mut evaluator.draft, field.name, shape, start)?;
+    let declared = add_fields(&mut evaluator.draft, field, shape, start)?;
     store(&mut evaluator.draft, declared, start, &NO_RANGES, true)?;
     Ok(declared)
 }
@@ -91,8 +92,11 @@ fn add_local_scalar(
     forbid_in_ordered_block(&evaluator.draft, "a declaration", scalar.name.span)?;
     let start = start_value(evaluator, scalar.name, scalar.start.as_ref())?;
     let draft = &mut evaluator.draft;
-    expect_type(&draft.terms, Type::Number, start)?;
     let id = draft.scalars.add_local();
+    if is_declared_complex(draft, scalar.type_name, start.value)? {
+        let imaginary = draft.scalars.add_local();
+        draft.scalars.join_parts(id, imaginary);
+    }
     set_scalar(draft, id, start)?;
     Ok(Assignable::Scalar(id))
 }

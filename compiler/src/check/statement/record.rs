@@ -2,13 +2,16 @@
 
 use stencilc_grammar::ast::{Expr, Name};
 
-use crate::check::draft::EvalContext;
+use crate::check::declaration::field::part_names;
+use crate::check::draft::{EvalContext, ProgramDraft};
 use crate::check::errors::{CheckFailure, CheckResult};
 use crate::check::expression::Evaluator;
 use crate::check::names::Binding;
 use crate::check::operations::coverage::first_varying_axis;
+use crate::check::operations::parts::tied_parts;
 use crate::check::operations::uniform::formula_of;
-use crate::check::values::Type;
+use crate::check::values::SpannedValue;
+use crate::check::values::expect::expect_any_number;
 use crate::diagnostic::Diagnostic;
 use crate::program::Record;
 
@@ -27,20 +30,39 @@ pub fn declare_record(
         None => 1,
     };
     evaluator.draft.context = EvalContext::Record { every };
-    let record = evaluate_record(evaluator, name, expr, every);
+    let parts = evaluate_record(evaluator, name, expr, every);
     evaluator.draft.context = EvalContext::Step;
-    evaluator.draft.step.add_record(index as usize, record?);
+    evaluator.draft.step.add_record(index, parts?);
     Ok(())
 }
 
+/// One record, or one for each part of a complex value.
 fn evaluate_record(
     evaluator: &mut Evaluator<'_>,
     name: Name<'_>,
     expr: &Expr<'_>,
     every: u64,
-) -> CheckResult<Record> {
-    let value = evaluator.operand_of_type(Type::Number, expr)?.value;
+) -> CheckResult<Vec<Record>> {
+    let operand = evaluator.operand(expr)?;
     let draft = &mut evaluator.draft;
+    let number = expect_any_number(&draft.terms, operand)?;
+    let parts = tied_parts(draft, number, expr.span)?;
+    let mut records = Vec::new();
+    for (name, part) in part_names(name.text, number.is_complex())
+        .into_iter()
+        .zip(parts)
+    {
+        records.push(record_of(draft, name, part.at(expr.span), every)?);
+    }
+    Ok(records)
+}
+
+fn record_of(
+    draft: &mut ProgramDraft,
+    name: String,
+    SpannedValue { value, span }: SpannedValue,
+    every: u64,
+) -> CheckResult<Record> {
     let term = draft.terms.term(value);
     if let Some(axis) = first_varying_axis(draft, term) {
         let axis = draft.grid.name(axis);
@@ -48,15 +70,15 @@ fn evaluate_record(
         let help = format!(
             "reduce it with `sum`, `min` or `max`, fix `[{axis} = 0]`, or sample it with `[@p]`"
         );
-        return Diagnostic::error(expr.span, message)
+        return Diagnostic::error(span, message)
             .label(format!("this has a value at every `{axis}`"))
             .help(help)
             .into();
     }
     Ok(Record {
-        name: name.text.into(),
+        name,
         every,
         set: term.point_set(),
-        value: formula_of(draft, term, expr.span)?,
+        value: formula_of(draft, term, span)?,
     })
 }

@@ -21,13 +21,45 @@ pub fn expect_type(terms: &TermGraph, wanted: Type, operand: SpannedValue) -> Ch
     wrong_type(wanted, found, operand.span)
 }
 
+/// A real or a complex one.
+pub fn expect_any_number(terms: &TermGraph, operand: SpannedValue) -> CheckResult<Value> {
+    if operand.value.is_complex() {
+        return Ok(operand.value);
+    }
+    expect_type(terms, Type::Number, operand)
+}
+
+/// For a value that goes into `target`, which is a real field or scalar.
+pub fn expect_real_for(
+    terms: &TermGraph,
+    target: impl std::fmt::Display,
+    operand: SpannedValue,
+) -> CheckResult<Value> {
+    if !operand.value.is_complex() {
+        return expect_type(terms, Type::Number, operand);
+    }
+    Diagnostic::error(
+        operand.span,
+        format!("{target} is real, but this value is complex"),
+    )
+    .label("this is complex")
+    .help("add `: complex` to the declaration, or take `real(...)` of the value")
+    .into()
+}
+
 #[cold]
 fn wrong_type(wanted: Type, found: Type, span: Span) -> CheckResult<Value> {
+    if (wanted, found) == (Type::Number, Type::Complex) {
+        return Diagnostic::error(span, "expected a real number, found a complex one")
+            .label("this is complex")
+            .help("`real`, `imag`, `abs` and `arg` give real numbers")
+            .into();
+    }
     let help = match (wanted, found) {
         (Type::Number, Type::Condition) => {
             Some("conditions are not numbers: write `if condition then 1 else 0`")
         }
-        (Type::Condition, Type::Number) => {
+        (Type::Condition, Type::Number | Type::Complex) => {
             Some("numbers are not conditions: compare it, as in `a != 0`")
         }
         (_, Type::List) => Some("pick an item with a constant index, as in `c[0]`"),
@@ -60,6 +92,15 @@ pub fn not_constant(terms: &TermGraph, operand: SpannedValue, what: &str) -> Dia
             _ if term.restriction != RestrictionId::NONE => "this holds a range, `zeros` or `crop`",
             _ => "this is known only when the program runs",
         },
+        Value::Complex { .. } => {
+            let [real, imaginary] = terms.parts(operand.value);
+            let varying = if real.as_term().is_some() {
+                real
+            } else {
+                imaginary
+            };
+            return not_constant(terms, varying.at(operand.span), what);
+        }
         _ => "an item of this list is not",
     };
     Diagnostic::error(operand.span, format!("{what} must be constant")).label(label)

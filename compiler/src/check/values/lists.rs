@@ -31,6 +31,7 @@ impl Lists {
         match value {
             Value::Number(_) | Value::Truth(_) => true,
             Value::Varying(_) | Value::Callee(_) => false,
+            Value::Complex { is_constant, .. } => is_constant,
             Value::List { index, .. } => self.0[index as usize].is_constant,
         }
     }

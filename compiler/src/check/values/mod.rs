@@ -15,4 +15,4 @@ pub use self::reach::{GivenSpan, IndexInterval, ReadReach};
 pub use self::restriction::{AxisRanges, NO_RANGES, Restriction, RestrictionId};
 pub use self::summary::{AxisSummary, NodeSummary};
 pub use self::terms::{TermGraph, is_comparison};
-pub use self::value::{GraphTerm, SpannedValue, Type, Value, snapped, truth_bits};
+pub use self::value::{GraphTerm, Parts, SpannedValue, Type, Value, snapped, truth_bits};

@@ -7,6 +7,7 @@ use super::restriction::{Restriction, RestrictionId, Restrictions};
 use super::summary::NodeSummary;
 use super::value::{GraphTerm, Type, Value, truth_bits};
 use crate::check::names::Callee;
+use crate::check::values::Parts;
 use crate::program::{Function, Graph, Leaf, Node, NodeId, Offsets, Op, PointSetId};
 use crate::region::Axis;
 
@@ -21,6 +22,8 @@ pub struct TermGraph {
     /// Summaries are large and most nodes share theirs, so each is kept once.
     summaries: IndexSet<NodeSummary, FxBuildHasher>,
     restrictions: Restrictions,
+    /// By the index in `Value::Complex`.
+    parts: Vec<Parts>,
 }
 
 impl TermGraph {
@@ -55,10 +58,53 @@ impl TermGraph {
             Value::Truth(_) => Type::Condition,
             Value::Varying(term) if self.summary(term.id).is_condition => Type::Condition,
             Value::Number(_) | Value::Varying(_) => Type::Number,
+            Value::Complex { .. } => Type::Complex,
             Value::List { .. } => Type::List,
             Value::Callee(Callee::Procedure(_)) => Type::Procedure,
             Value::Callee(_) => Type::Function,
         }
+    }
+
+    pub fn complex(&mut self, parts: Parts) -> Value {
+        self.parts.push(parts);
+        Value::Complex {
+            index: self.parts.len() as u32 - 1,
+            is_constant: parts.iter().all(|part| matches!(part, Value::Number(_))),
+        }
+    }
+
+    /// Those of a real number are itself and 0.
+    pub fn parts(&self, number: Value) -> Parts {
+        match number {
+            Value::Complex { index, .. } => self.parts[index as usize],
+            _ => [number, Value::Number(0.0)],
+        }
+    }
+
+    /// `value` is complex. Only what changes takes new memory.
+    fn map_parts(&mut self, value: Value, change: fn(&mut TermGraph, Value) -> Value) -> Value {
+        let old = self.parts(value);
+        let new = old.map(|part| change(self, part));
+        let nodes = |parts: Parts| parts.map(|part| Some(part.as_term()?.id));
+        if nodes(new) == nodes(old) {
+            return value;
+        }
+        self.complex(new)
+    }
+
+    /// Whether a statement would run over the same points for either of them.
+    pub fn have_the_same_points(&self, one: GraphTerm, other: GraphTerm) -> bool {
+        let points_along = |term: GraphTerm, axis: Axis| {
+            let along = &self.summary(term.id).along[axis];
+            (
+                [self.varies_along(term, axis), along.always_varies],
+                [along.span, along.always_span],
+                [along.readable, along.always_readable],
+            )
+        };
+        one.point_set() == other.point_set()
+            && self.restriction(one) == self.restriction(other)
+            && Axis::all().all(|axis| points_along(one, axis) == points_along(other, axis))
     }
 
     /// The leaf of the graph that `value` is, if it is no more than that.
@@ -137,7 +183,7 @@ impl TermGraph {
             Value::Varying(term) => return term,
             Value::Number(number) => Leaf::Number(number.to_bits()),
             Value::Truth(truth) => Leaf::Bits(truth_bits(truth)),
-            Value::List { .. } | Value::Callee(_) => {
+            Value::Complex { .. } | Value::List { .. } | Value::Callee(_) => {
                 unreachable!("types are checked before an operation is applied")
             }
         };
@@ -154,6 +200,7 @@ impl TermGraph {
             Value::Varying(term) if matches!(self.graph[term.id], Node::Apply(..)) => {
                 Value::Varying(term.with_node(self.add(Node::Hold(term.id))))
             }
+            Value::Complex { .. } => self.map_parts(value, TermGraph::hold),
             Value::List { index, .. } => Value::List {
                 index,
                 is_held: true,
@@ -164,6 +211,9 @@ impl TermGraph {
 
     /// A product in parentheses is rounded before anything is added to it.
     pub fn parenthesized(&mut self, value: Value) -> Value {
+        if value.is_complex() {
+            return self.map_parts(value, TermGraph::parenthesized);
+        }
         let Value::Varying(term) = value else {
             return self.hold(value);
         };
@@ -181,6 +231,7 @@ impl TermGraph {
             {
                 self.hold(value)
             }
+            Value::Complex { .. } => self.map_parts(value, TermGraph::finished_sum),
             _ => value,
         }
     }

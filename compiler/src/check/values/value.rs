@@ -12,6 +12,11 @@ pub enum Value {
     Truth(bool),
     /// A number or a condition that is known only at run time. An axis is its coordinate, and a point set its index.
     Varying(GraphTerm),
+    Complex {
+        /// Of its parts, in the `TermGraph`.
+        index: u32,
+        is_constant: bool,
+    },
     List {
         /// Into the `Lists`.
         index: u32,
@@ -22,7 +27,13 @@ pub enum Value {
     Callee(Callee),
 }
 
+/// The real and the imaginary part of a number. Each is a real number, and only both together have all its reads.
+pub type Parts = [Value; 2];
+
 impl Value {
+    pub fn is_complex(self) -> bool {
+        matches!(self, Value::Complex { .. })
+    }
     pub fn as_term(self) -> Option<GraphTerm> {
         match self {
             Value::Varying(term) => Some(term),
@@ -78,6 +89,7 @@ impl GraphTerm {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Type {
     Number,
+    Complex,
     Condition,
     List,
     Function,
@@ -88,6 +100,7 @@ impl Type {
     pub fn describe(self) -> &'static str {
         match self {
             Type::Number => "a number",
+            Type::Complex => "a complex number",
             Type::Condition => "a condition",
             Type::List => "a list",
             Type::Function => "a function",

@@ -9,7 +9,7 @@ use hdf5_reader::error::Error;
 use hdf5_reader::io::Cursor;
 use hdf5_reader::{FileStorage, Hdf5File};
 
-use crate::refusal::{invalid, not_real};
+use crate::refusal::invalid;
 
 const MAGIC: [u8; 8] = *b"\x89HDF\r\n\x1a\n";
 const VIRTUAL_LAYOUT: u8 = 3;
@@ -44,7 +44,9 @@ pub fn unreadable(cause: Error) -> io::Error {
         Error::UnsupportedLayoutClass(VIRTUAL_LAYOUT) => {
             invalid("its dataset is virtual; copy the values into a plain one")
         }
-        Error::UnsupportedDatatypeClass(COMPLEX_CLASS) => not_real("complex numbers"),
+        Error::UnsupportedDatatypeClass(COMPLEX_CLASS) => invalid(
+            "its complex numbers have the type of HDF5 2.0, which cannot be read; write them with h5py's default type",
+        ),
         Error::UnsupportedFilter(filter) => invalid(format!(
             "it is packed in a way that cannot be read ({filter}); repack it with gzip"
         )),

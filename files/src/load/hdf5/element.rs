@@ -55,6 +55,8 @@ pub struct ElementType {
     /// The kind, the size and the byte order. It decodes the element only if that [`ElementType::is_usual`].
     pub dtype: Dtype,
     encoding: Encoding,
+    /// Whether an element is a real and an imaginary part. All the above is then of each.
+    pub is_complex: bool,
 }
 
 /// IEEE 754's division of a number of this size.
@@ -114,7 +116,10 @@ impl ElementType {
             FLOAT => (NumberKind::Float, float_encoding(message, flags, bytes)?),
             ENUMERATION => return ElementType::parse(&message[8..]),
             TEXT | VARIABLE_LENGTH => return Err(not_real("text or rows of varying length")),
-            COMPOUND => return Err(not_real("complex numbers or structured records")),
+            COMPOUND => {
+                return ElementType::parse_complex(message)
+                    .ok_or_else(|| not_real("structured records"));
+            }
             _ => return Err(not_real("elements of an unusual type")),
         };
         Ok(ElementType {
@@ -124,14 +129,41 @@ impl ElementType {
                 big_endian: flags & 1 != 0,
             },
             encoding,
+            is_complex: false,
         })
     }
 
-    pub fn is_usual(self) -> bool {
-        self.encoding == Encoding::Usual
+    /// From a compound type with two floating-point members, which are named as h5py or MATLAB names the parts.
+    fn parse_complex(message: &[u8]) -> Option<ElementType> {
+        let version = message.first()? >> 4;
+        let member_count = field(message, 1, 2).ok()?;
+        let bytes = field(message, 4, 4).ok()? as usize;
+        if member_count != 2 || bytes > 16 {
+            return None;
+        }
+        let mut rest = message.get(8..)?;
+        let real = FloatMember::take(&mut rest, version)?;
+        let imaginary = FloatMember::take(&mut rest, version)?;
+        let part = ElementType::parse(real.message).ok()?;
+        let has_the_names = matches!(
+            [real.name, imaginary.name],
+            [b"r", b"i"] | [b"real", b"imag"]
+        );
+        let is_packed = [real.offset, imaginary.offset, bytes]
+            == [0, 1, 2].map(|parts| parts * part.dtype.bytes);
+        let is_complex = has_the_names && is_packed && real.message == imaginary.message;
+        is_complex.then_some(ElementType { is_complex, ..part })
     }
 
-    /// Converts one element of `raw` for each of `out`.
+    pub fn is_usual(self) -> bool {
+        self.encoding == Encoding::Usual && !self.is_complex
+    }
+
+    pub fn bytes(self) -> usize {
+        self.dtype.bytes << usize::from(self.is_complex)
+    }
+
+    /// Converts one real number of `raw` for each of `out`.
     pub fn decode<T: Real>(self, raw: &[u8], out: &mut [T]) {
         let words = raw
             .chunks_exact(self.dtype.bytes)
@@ -178,6 +210,38 @@ impl ElementType {
         } else {
             bytes.iter().rev().fold(0, push)
         }
+    }
+}
+
+/// A floating-point member of a compound type of under 256 bytes.
+struct FloatMember<'m> {
+    name: &'m [u8],
+    offset: usize,
+    /// Its own datatype message.
+    message: &'m [u8],
+}
+
+impl<'m> FloatMember<'m> {
+    const MESSAGE_BYTES: usize = 20;
+
+    /// Takes it from the start of `rest`. `version` is that of the compound's message.
+    fn take(rest: &mut &'m [u8], version: u8) -> Option<FloatMember<'m>> {
+        let length = rest.iter().position(|&byte| byte == 0)?;
+        let name = &rest[..length];
+        // The name with its end and any padding, the offset, and the dimensions that only version 1 has.
+        let [name_bytes, offset_bytes, dimension_bytes] = match version {
+            1 => [(length + 1).next_multiple_of(8), 4, 28],
+            2 => [(length + 1).next_multiple_of(8), 4, 0],
+            _ => [length + 1, 1, 0],
+        };
+        let head = rest.split_off(..name_bytes + offset_bytes + dimension_bytes)?;
+        let offset = field(head, name_bytes, offset_bytes).ok()? as usize;
+        let message = rest.split_off(..Self::MESSAGE_BYTES)?;
+        (message[0] & 0x0f == FLOAT).then_some(FloatMember {
+            name,
+            offset,
+            message,
+        })
     }
 }
 

@@ -17,7 +17,7 @@ use std::fs::File;
 use std::io;
 
 use hdf5_reader::{Dataset, Datatype, VarLenKind};
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Part, Real};
 
 use self::container::Container;
 pub use self::container::is_hdf5;
@@ -42,7 +42,8 @@ impl Array {
         let mut values = DatasetValues::open(&object)?;
         let is_netcdf = netcdf4::is_netcdf(&object)?;
         // In plain HDF5, an attribute such as `scale_factor` may mean anything.
-        if is_netcdf || is_named_netcdf || netcdf4::has_scales(&dataset) {
+        let has_conventions = is_netcdf || is_named_netcdf || netcdf4::has_scales(&dataset);
+        if has_conventions && !values.element.is_complex {
             let attributes = netcdf4::attributes(&dataset)?;
             values.conventions = Some(Conventions::new(
                 values.element.dtype,
@@ -66,7 +67,16 @@ impl Array {
         })
     }
 
-    pub fn read<T: Real>(&self, destination: &mut dyn Destination<T>) -> io::Result<()> {
+    pub fn is_complex(&self) -> bool {
+        self.values.element.is_complex
+    }
+
+    pub fn read<T: Real>(
+        &mut self,
+        part: Option<Part>,
+        destination: &mut dyn Destination<T>,
+    ) -> io::Result<()> {
+        self.values.part = part.unwrap_or(Part::Real);
         self.values.read(&self.shape, destination)
     }
 }

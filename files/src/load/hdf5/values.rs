@@ -9,7 +9,7 @@ use hdf5_reader::messages::dataspace::{DataspaceMessage, DataspaceType};
 use hdf5_reader::messages::fill_value::FillTime;
 use hdf5_reader::messages::layout::DataLayout;
 use ndarray::{ArrayViewD, ShapeBuilder, Slice, aview_mut1};
-use stencilc_compiler::program::Real;
+use stencilc_compiler::program::{Part, Real};
 
 use super::chunks::{ChunkLayout, known_filters};
 use super::container::{Container, unreadable};
@@ -40,6 +40,8 @@ pub struct DatasetValues {
     space: DataspaceMessage,
     storage: DatasetStorage,
     pub element: ElementType,
+    /// The one that is read, if the elements are complex.
+    pub part: Part,
     /// The element that stands wherever none was written. If it is empty, that is 0.
     fill: Vec<u8>,
     /// What NetCDF makes of the stored numbers, if its rules apply.
@@ -88,7 +90,7 @@ impl DatasetValues {
         if space.dataspace_type == DataspaceType::Null {
             return Err(invalid("its dataset is empty"));
         }
-        let element_bytes = element.dtype.bytes;
+        let element_bytes = element.bytes();
         let bytes = space
             .dims
             .iter()
@@ -138,6 +140,7 @@ impl DatasetValues {
             space,
             storage,
             element,
+            part: Part::Real,
             fill,
             conventions: None,
         })
@@ -177,7 +180,13 @@ impl DatasetValues {
     }
 
     fn decode<T: Real>(&self, raw: &[u8], values: &mut Vec<T>) {
-        values.resize(raw.len() / self.element.dtype.bytes, T::default());
+        values.resize(raw.len() / self.element.bytes(), T::default());
+        if self.element.is_complex {
+            let mut parts = raw.to_vec();
+            return self
+                .element
+                .decode(self.element.dtype.keep_part(self.part, &mut parts), values);
+        }
         let Some(conventions) = &self.conventions else {
             return self.element.decode(raw, values);
         };
@@ -206,7 +215,7 @@ impl DatasetValues {
             value.push(T::round_from(f64::NAN));
         } else {
             let mut raw = self.fill.clone();
-            raw.resize(self.element.dtype.bytes, 0);
+            raw.resize(self.element.bytes(), 0);
             self.decode(&raw, &mut value);
         }
         for_each_box(destination, shape, &mut |_, mut view| {
@@ -225,7 +234,7 @@ impl DatasetValues {
         let strides: Vec<usize> = (1..=shape.len())
             .map(|next| shape[next..].iter().product())
             .collect();
-        let bytes = self.element.dtype.bytes;
+        let bytes = self.element.bytes();
         let mut values = Vec::new();
         for_each_block(destination, shape, &mut |ranges, out| {
             let mut first = 0;

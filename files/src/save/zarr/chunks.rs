@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use stencilc_compiler::program::{Precision, Real};
+use stencilc_compiler::program::Real;
 
 use crate::slabs::Slabs;
 use crate::{atomic, npy};
@@ -39,12 +39,12 @@ pub fn chunk_shape(shape: &[usize]) -> Vec<usize> {
 }
 
 impl Chunks {
-    pub fn new(stem: PathBuf, shape: &[usize], precision: Precision) -> Chunks {
+    pub fn new(stem: PathBuf, shape: &[usize], element_bytes: usize) -> Chunks {
         Chunks {
             stem,
             shape: shape.to_vec(),
             chunk_shape: chunk_shape(shape),
-            element_bytes: precision.bytes(),
+            element_bytes,
         }
     }
 
@@ -168,7 +168,7 @@ mod tests {
             &[3, 701, 1500],
             &[2, 3, 600_000],
         ] {
-            let chunks = Chunks::new(PathBuf::new(), shape, Precision::F32);
+            let chunks = Chunks::new(PathBuf::new(), shape, 4);
             let mut end = 0;
             let whole = 4 * chunks.chunk_shape.iter().product::<usize>();
             for bytes in (0..chunks.count()).map(|chunk| chunks.bytes(chunk)) {

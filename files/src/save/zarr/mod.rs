@@ -25,7 +25,6 @@ use super::arrangement::Contents;
 use super::history::History;
 use super::labels::ArrayDescription;
 use crate::atomic::{self, StagedFolder, Survives};
-use crate::npy;
 use crate::refusal::other_frames;
 
 pub(super) struct Writer {
@@ -62,7 +61,7 @@ fn description_of(array: &ArrayDescription, frames: Option<usize>) -> Value {
         shape.insert(0, frames);
         chunks.insert(0, 1);
     }
-    description(npy::descr(array.precision), &shape, &chunks)
+    description(array.descr(), &shape, &chunks)
 }
 
 fn put(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -266,7 +265,7 @@ impl Writer {
         Chunks::new(
             self.root().join(array.labels.variable()).join(stem),
             &array.shape,
-            array.precision,
+            array.element_bytes(),
         )
     }
 

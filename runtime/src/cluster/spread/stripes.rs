@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 
 use ndarray::{Axis, s};
 use stencilc_compiler::program::{Precision, Real};
+use stencilc_files::atomic;
+use stencilc_files::save::ArrayDescription;
 use stencilc_files::save::zarr::Chunks;
-use stencilc_files::{atomic, npy};
 
 use super::part::{ArrayPart, Bounds};
 use crate::cluster::{Cluster, Message, broadcast, first_failure, on_any_rank};
@@ -24,36 +25,31 @@ const STRIPE_BYTES: usize = if cfg!(debug_assertions) {
     1 << 22
 };
 
-/// Writes an array of this `shape` into the empty file that rank 0 names. It is `parts`, which are of one size, end to
-/// end.
+/// Writes a `header` into the empty file that rank 0 names, and then `parts`, which are of one size, end to end.
 ///
 /// Gives false, with nothing written, if there is no such file or some rank cannot open it.
 pub fn write_npy<T: Real>(
     cluster: &dyn Cluster,
-    shape: &[usize],
+    header: &[u8],
     parts: &[ArrayPart<T>],
     file: Option<&Path>,
 ) -> io::Result<bool> {
     let pack = |piece: &RowPiece, bytes: &mut Vec<u8>| pack(&parts[piece.part], piece, bytes);
-    write_stripes(StripedArray::new(cluster, parts, &pack), shape, file)
+    write_stripes(StripedArray::new(cluster, parts, &pack), header, file)
 }
 
 /// As [`write_npy`], into the `chunks` that rank 0 has.
 pub fn write_chunks<T: Real>(
     cluster: &dyn Cluster,
-    shape: &[usize],
+    described: &ArrayDescription,
     parts: &[ArrayPart<T>],
     chunks: Option<&Chunks>,
 ) -> io::Result<bool> {
     let pack = |piece: &RowPiece, bytes: &mut Vec<u8>| pack(&parts[piece.part], piece, bytes);
-    write_each_chunk(StripedArray::new(cluster, parts, &pack), shape, chunks)
+    write_each_chunk(StripedArray::new(cluster, parts, &pack), described, chunks)
 }
 
-fn write_stripes(
-    mut array: StripedArray,
-    shape: &[usize],
-    file: Option<&Path>,
-) -> io::Result<bool> {
+fn write_stripes(mut array: StripedArray, header: &[u8], file: Option<&Path>) -> io::Result<bool> {
     let cluster = array.cluster;
     let path = path_of_first(cluster, file);
     let opened = OpenOptions::new().write(true).open(path);
@@ -63,8 +59,9 @@ fn write_stripes(
     }
     let mut file = opened?;
 
-    npy::write_header(&mut array.header, npy::descr(array.precision), shape)?;
-    let data_bytes = shape.iter().product::<usize>() * array.precision.bytes();
+    array.header = header.to_vec();
+    let part_size: usize = array.part_shape.iter().product();
+    let data_bytes = array.givers.len() * part_size * array.precision.bytes();
     let stripes = Stripes::new(array.header.len() + data_bytes, cluster.size());
     let mut written = Ok(());
     for round in 0..stripes.rounds {
@@ -79,7 +76,7 @@ fn write_stripes(
 
 fn write_each_chunk(
     array: StripedArray,
-    shape: &[usize],
+    described: &ArrayDescription,
     chunks: Option<&Chunks>,
 ) -> io::Result<bool> {
     let cluster = array.cluster;
@@ -92,7 +89,7 @@ fn write_each_chunk(
         return Ok(false);
     }
 
-    let chunks = Chunks::new(stem, shape, array.precision);
+    let chunks = Chunks::new(stem, &described.shape, described.element_bytes());
     let rounds = chunks.count().div_ceil(cluster.size());
     let mut written = Ok(());
     for round in 0..rounds {

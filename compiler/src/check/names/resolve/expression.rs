@@ -10,7 +10,7 @@ use crate::diagnostic::Span;
 
 pub fn resolve_expression<'a>(resolver: &mut Resolver<'a>, expr: &'a Expr<'a>) {
     with_stack(|| match &expr.kind {
-        ExprKind::Number(_) => {}
+        ExprKind::Number(_) | ExprKind::Imaginary(_) => {}
         ExprKind::Name(name) => resolve_value(resolver, *name),
         ExprKind::Unary(_, operand) => resolve_expression(resolver, operand),
         ExprKind::Chain(first, rest) => {
