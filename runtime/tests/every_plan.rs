@@ -576,7 +576,7 @@ fn the_usual_seeds_draw_every_construct() {
         |    for pass|    until |relax(f|trade(f|damp(f|let a = |-reflect(|-mirror|none|squash(sum(| % 2])\
         |= zeros(|[2*|[floor(|+1)/2)|3*|field f0[\
         |    along -|y, x {|, -x {|for turn|: sinc|= crop(|field strip0[|boundary strip|@inside\
-        |: complex|periodic(exp(|periodic(-1)|conj(|sqrt(6 + |(4 + 0.5j|arg(|gain = 0.9j|record amplitude";
+        |: complex|periodic(exp(|periodic(-1)|conj(|sqrt(6 + |(4 + 0.5j|arg(|gain = 0.9j|record amplitude|record profile|= [min(";
     let drawn = |seed| programs::draw(seed).replace(programs::PRELUDE, "");
     let all: String = USUAL_SEEDS.map(drawn).collect();
     let missing: Vec<_> = CONSTRUCTS

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ndarray::{ArrayD, ArrayView};
 use stencilc_compiler::EntityRef;
 use stencilc_compiler::adjoint::{Dependent, is_assigned};
-use stencilc_compiler::program::{Declared, Part, ScalarId};
+use stencilc_compiler::program::{Declared, Part, PointSetId, ScalarId};
 use stencilc_files::fit::Wanted;
 use stencilc_grammar::ast::DeclarationKind;
 use stencilc_grammar::parse_program;
@@ -273,12 +273,10 @@ impl Checked {
             (Kind::Record, index) => {
                 let record = &program.records[index];
                 let rows = (steps.end / record.every - steps.start / record.every) as usize;
-                let mut shape = vec![("t", program.until.is_none().then_some(rows))];
-                if let Some(id) = record.set {
-                    let set = &program.point_sets[id];
-                    shape.push((set.name.as_str(), counts[id].or(Some(set.positions.len()))));
-                }
-                shape
+                let count_of = |set: PointSetId| {
+                    counts[set].unwrap_or(program.point_sets[set].positions.len())
+                };
+                self.record_shape(index, program.until.is_none().then_some(rows), count_of)
             }
             (kind, index) => self.field_shape(&self.fields(kind, index), |set| counts[set]),
         })

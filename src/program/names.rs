@@ -279,7 +279,7 @@ impl Checked {
 
 /// Whether a caller can name it.
 fn is_visible(kind: Kind, name: &str) -> bool {
-    kind != Kind::Scalar || !is_hidden(name)
+    !matches!(kind, Kind::Scalar | Kind::Points) || !is_hidden(name)
 }
 
 /// The list that holds an item, as `f.real` holds `f[3].real`. Any other name stays as it is.

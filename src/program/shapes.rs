@@ -7,7 +7,7 @@ pub(crate) use stencilc_files::fit::Extent;
 use stencilc_files::fit::mismatch;
 
 use crate::program::names::Fields;
-use crate::{Checked, Error, Kind, Result};
+use crate::{Checked, Error, Kind, Precision, Result};
 
 impl Checked {
     /// The names of the axes of a field, in their declared order. A list has `items` before those of its fields.
@@ -47,6 +47,58 @@ impl Checked {
             shape.push((self.dimension_name(dimension), size));
         }
         shape
+    }
+
+    /// The type in which the values of `name` are saved, or those of each part. A scalar is f64, and so is a record
+    /// whose items are single numbers.
+    pub fn precision_of(&self, name: &str) -> Result<Precision> {
+        let kind = self.kind(name)?;
+        let index = self.index_of(&self.first_part(name), kind)?;
+        Ok(self.precision_at(kind, index))
+    }
+
+    pub(crate) fn precision_at(&self, kind: Kind, index: usize) -> Precision {
+        match kind {
+            Kind::Scalar | Kind::Points => Precision::F64,
+            Kind::Record if self.program().records[index].set.is_none() => Precision::F64,
+            _ => self.precision(),
+        }
+    }
+
+    /// Of the record with this index, if it has so many `rows`. `count_of` gives the points of a set.
+    pub(crate) fn record_shape(
+        &self,
+        index: usize,
+        rows: Option<usize>,
+        count_of: impl FnOnce(PointSetId) -> usize,
+    ) -> Vec<Extent<'_>> {
+        let record = &self.program().records[index];
+        let mut names = Vec::new();
+        if record.is_list {
+            names.push("items");
+        }
+        for dimension in self.row_dimensions(index) {
+            names.push(self.dimension_name(dimension));
+        }
+        let mut shape = vec![("t", rows)];
+        shape.extend(
+            names
+                .into_iter()
+                .zip(record.row_shape(count_of).into_iter().map(Some)),
+        );
+        shape
+    }
+
+    /// Those of one item in one row of a record.
+    pub(crate) fn row_dimensions(&self, index: usize) -> Vec<Dimension> {
+        let program = self.program();
+        let record = &program.records[index];
+        if record.axes.is_empty() {
+            return record.set.map(Dimension::Points).into_iter().collect();
+        }
+        let axes = record.axes.iter();
+        axes.map(|axis| Dimension::Axis(program.grid.axes[axis.position]))
+            .collect()
     }
 
     /// If `fields` are over `t`, each with its rows in an array of this shape.

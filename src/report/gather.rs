@@ -93,7 +93,7 @@ impl Simulation {
         summaries
     }
 
-    /// The last value of each record that is not at points.
+    /// The last value of each record that is one number.
     fn last_records(&self) -> Vec<(String, Option<f64>)> {
         let mut last = Vec::new();
         for (record, values) in self
@@ -103,7 +103,7 @@ impl Simulation {
             .iter()
             .zip(self.state.records())
         {
-            if record.set.is_none() {
+            if record.is_one_number() {
                 last.push((record.name.clone(), values.last().copied()));
             }
         }

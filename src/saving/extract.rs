@@ -74,7 +74,7 @@ impl<T: Real> Extract<'_, T> {
         Some(all)
     }
 
-    /// `axis` does not count that of a list.
+    /// `axis` does not count that of a list of fields.
     fn cut(&mut self, axis: usize, cut: Cut) {
         let labelled_axis = usize::from(self.is_list) + axis;
         match cut {
@@ -119,12 +119,8 @@ impl<T: Real> Extract<'_, T> {
 }
 
 impl Simulation {
-    /// Scalars and records of single numbers are always in double precision.
     pub(crate) fn precision_of(&self, selection: &Selection) -> Precision {
-        match (selection.kind, selection.dimensions.len()) {
-            (Kind::Scalar, _) | (Kind::Record, 1) => Precision::F64,
-            _ => self.checked().precision(),
-        }
+        self.checked().precision_at(selection.kind, selection.index)
     }
 
     /// Lends the selected values to `then`. `T` is [`Simulation::precision_of`] the selection. All ranks call this
@@ -213,7 +209,10 @@ impl Simulation {
         };
         // From the last axis, since a cut may remove its own.
         for (axis, &cut) in selection.cuts.iter().enumerate().rev() {
-            extract.cut(axis, cut);
+            // A record is one array, so its items are an axis of that.
+            let is_after_items =
+                !extract.is_list && selection.item_axis.is_some_and(|items| items <= axis);
+            extract.cut(axis + usize::from(is_after_items), cut);
         }
         if format.is_picture() && extract.labels.dimensions.len() == 3 {
             extract.keep_the_middle_plane();
@@ -249,12 +248,7 @@ impl Simulation {
     fn labels(&self, selection: &Selection) -> Labels {
         let checked = self.checked();
         let mut dimensions = Vec::new();
-        if selection.kind == Kind::List {
-            dimensions.push(save::Dimension::whole(&format!(
-                "{}_item",
-                Part::split(selection.name).0
-            )));
-        }
+
         for (&dimension, &first) in selection
             .dimensions
             .iter()
@@ -264,6 +258,10 @@ impl Simulation {
                 first,
                 ..save::Dimension::whole(checked.dimension_name(dimension))
             });
+        }
+        if let Some(at) = selection.item_axis {
+            let (name, _) = Part::split(selection.name);
+            dimensions.insert(at, save::Dimension::whole(&format!("{name}_item")));
         }
         let is_record = selection.kind == Kind::Record;
         if is_record {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use stencilc_compiler::program::{Dimension, Part};
+use stencilc_compiler::region::Region;
 use stencilc_files::save::Format;
 
 use crate::options::spelling::{at_least, whole};
@@ -25,8 +26,10 @@ pub(crate) struct Selection<'a> {
     pub kind: Kind,
     /// Among those of its kind.
     pub index: usize,
-    /// Of a field, of each item of a list, or of a record.
+    /// Of a field or a record, or of each item of a list.
     pub dimensions: Vec<Dimension>,
+    /// Where the items of a list stand among those: first, or in a record after `t`.
+    pub item_axis: Option<usize>,
     /// For each of `dimensions`, the coordinate of the array's first point.
     pub first_coordinates: Vec<u64>,
     /// One for each of `dimensions`.
@@ -94,26 +97,34 @@ impl Checked {
 
         let program = self.program();
         let mut dimensions = Vec::new();
-        let mut field = None;
+        let mut item_axis = (kind == Kind::List).then_some(0);
+        // What it has of each axis of the grid among its dimensions.
+        let mut indices = Region::EMPTY;
         match kind {
             Kind::Field | Kind::List => {
                 let first = &program.fields[self.fields(kind, index).ids.start];
                 dimensions.extend(&first.dimensions);
-                field = Some(first);
+                indices = first.span;
             }
             Kind::Record => {
+                let record = &program.records[index];
                 dimensions.push(Dimension::Time);
-                dimensions.extend(program.records[index].set.map(Dimension::Points));
+                dimensions.extend(self.row_dimensions(index));
+                item_axis = record.is_list.then_some(1);
+                for along in &record.axes {
+                    let axis = program.grid.axes[along.position];
+                    indices.lo[axis] = along.indices.start;
+                    indices.hi[axis] = along.indices.end;
+                }
             }
             Kind::Scalar | Kind::Points => {}
         }
+
         let mut axes = Vec::new();
         let mut first_coordinates = Vec::new();
         for &dimension in &dimensions {
-            let span = match (dimension, field) {
-                (Dimension::Axis(axis), Some(field)) => {
-                    Some(field.span.lo[axis] as u64..field.span.hi[axis] as u64)
-                }
+            let span = match dimension {
+                Dimension::Axis(axis) => Some(indices.lo[axis] as u64..indices.hi[axis] as u64),
                 _ => None,
             };
             first_coordinates.push(span.as_ref().map_or(0, |span| span.start));
@@ -128,6 +139,7 @@ impl Checked {
             kind,
             index,
             dimensions,
+            item_axis,
             first_coordinates,
             cuts,
             imaginary: None,
@@ -151,7 +163,7 @@ impl Checked {
             ));
         }
         let kept = selection.kept();
-        let axes = kept.len() + usize::from(selection.kind == Kind::List);
+        let axes = kept.len() + usize::from(selection.item_axis.is_some());
         if axes.saturating_sub(format.is_picture().into()) <= format.most_axes() {
             return Ok(());
         }
@@ -166,6 +178,7 @@ impl Checked {
                 let item = &self.program().fields[first].name;
                 format!("an item or a plane, as in `{item}` or `{name}[{axis}=0]`")
             }
+            _ if of_the_grid.is_none() => "another format, such as .npy".to_owned(),
             _ => format!("a plane, as in `{name}[{axis}=0]`"),
         };
         Err(format!(

@@ -122,8 +122,9 @@ impl Simulation {
         self.sentinel().note_write();
     }
 
-    /// Every row of a record so far, with the shape (rows,) or (rows, points). Samples at points are exact in the
-    /// program's precision.
+    /// Every row of a record so far, with the rows first, then the items of a list, and then the points of a set or the
+    /// grid's axes along which it varies. The values are exact in [`Checked::precision_of`](crate::Checked::precision_of)
+    /// the record.
     pub fn record(&self, name: &str) -> Result<ArrayViewD<'_, f64>> {
         Ok(self.record_view(self.checked().index_of(name, Kind::Record)?))
     }
@@ -173,14 +174,11 @@ impl Simulation {
     pub(crate) fn record_view(&self, index: usize) -> ArrayViewD<'_, f64> {
         let record = &self.program().compiled().program.records[index];
         let values = &self.state.records()[index];
-        let shape = match record.set.map(|set| self.state.points(set).len()) {
-            None => vec![values.len()],
-            Some(0) => vec![
-                (self.step() / record.every - self.first_step / record.every) as usize,
-                0,
-            ],
-            Some(width) => vec![values.len() / width, width],
-        };
+        let mut shape = record.row_shape(|set| self.state.points(set).len());
+        // A loaded set may have no points.
+        let rows = values.len().checked_div(shape.iter().product());
+        let taken = self.step() / record.every - self.first_step / record.every;
+        shape.insert(0, rows.unwrap_or(taken as usize));
         ArrayViewD::from_shape(shape, values).expect("a record has whole rows")
     }
 

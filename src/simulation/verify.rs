@@ -105,7 +105,7 @@ impl Verifier {
     fn compare_record(&self, sim: &Simulation, index: usize) -> Result<()> {
         let record = &self.reference.program().compiled().program.records[index];
         let name = &record.name;
-        let width = record.set.map_or(1, |set| sim.state.points(set).len());
+        let width = record.row_length(|set| sim.state.points(set).len());
         let first_row = self.reference.first_step / record.every;
         let earlier_rows = (first_row - sim.first_step / record.every) as usize;
         let found = sim.state.records()[index]

@@ -15,6 +15,7 @@ mod iterations;
 mod launchers;
 mod loading;
 mod paper;
+mod records;
 mod refusals;
 mod segy;
 mod sweep;

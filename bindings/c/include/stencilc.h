@@ -266,7 +266,7 @@ stencilc_status stencilc_scalar(const stencilc_simulation *sim, const char *name
 // Gives a scalar another value for the steps to come.
 stencilc_status stencilc_set_scalar(const stencilc_simulation *sim, const char *name, double value);
 
-// A record's rows so far, as `double`, with the shape (rows) or (rows, points) and no padding.
+// A record's rows so far, as `double`, with the shape that `stencilc_save` gives it and no padding.
 // The array is for reading, and is valid until the simulation runs again or is freed.
 stencilc_status stencilc_record(const stencilc_simulation *sim, const char *name, stencilc_array *array);
 

@@ -368,7 +368,7 @@ pub unsafe extern "C" fn stencilc_set_scalar(
     })
 }
 
-/// A record's rows so far, as `double`, with the shape (rows) or (rows, points) and no padding.
+/// A record's rows so far, as `double`, with the shape that `stencilc_save` gives it and no padding.
 /// The array is for reading, and is valid until the simulation runs again or is freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stencilc_record(

@@ -66,6 +66,15 @@ impl Program {
         self.0.checked().precision().to_string()
     }
 
+    fn precision_of(&self, name: &str) -> PyResult<String> {
+        Ok(self
+            .0
+            .checked()
+            .precision_of(name)
+            .map_err(raised)?
+            .to_string())
+    }
+
     fn grid(&self) -> Vec<(String, u64)> {
         self.0.checked().grid()
     }

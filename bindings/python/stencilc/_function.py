@@ -50,7 +50,7 @@ class Function:
             if twice := [name for name in names if names.count(name) > 1]:
                 raise Error(f"`{twice[0]}` is named twice")
         compiled = self._program._compiled
-        _, _, self._scalars, points, self._records = compiled.names()
+        _, _, _, points, _ = compiled.names()
         for name in self.outputs + [name for name in self.inputs if name not in points]:
             compiled.result_shape(name, ([], [], 0))
         if self._files():
@@ -80,9 +80,7 @@ class Function:
             sizes = tuple(size for size in shape if size is not None)
             if len(sizes) < len(shape):
                 raise Error(f"only a run can tell the rows of `{name}`; keep what is wanted in a scalar or a field")
-            part = compiled.parts(name)[0]
-            is_numbers = part in self._scalars or (part in self._records and len(shape) == 1)
-            dtype = np.dtype(np.float64) if is_numbers else dtype_of(compiled)
+            dtype = dtype_of(compiled, name)
             results.append((sizes, np.result_type(dtype, np.complex64) if is_complex(compiled, name) else dtype))
         return results
 

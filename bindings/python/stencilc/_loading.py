@@ -18,8 +18,10 @@ Loaded = list[tuple[str, Labelled | FilePath]]
 Start = tuple[Loaded, list[str], int]
 
 
-def dtype_of(program: _native.Program) -> np.dtype[Any]:
-    return np.dtype("float32" if program.precision() == "f32" else "float64")
+def dtype_of(program: _native.Program, name: str | None = None) -> np.dtype[Any]:
+    """That of the fields, or that of the real numbers of `name`."""
+    precision = program.precision() if name is None else program.precision_of(name)
+    return np.dtype("float32" if precision == "f32" else "float64")
 
 
 def listed(names: Names) -> list[str]:

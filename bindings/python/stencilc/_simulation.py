@@ -53,8 +53,7 @@ class Simulation:
         if name in self._lists:
             return tuple(map(self._state.get, self._program.items(name)))
         array = self._state.get(name)
-        is_samples = name in self._records and array.ndim == 2
-        return array.astype(self.dtype, copy=False) if is_samples else array
+        return array.astype(dtype_of(self._program, name), copy=False) if name in self._records else array
 
     def _joined(self, name: str) -> Any:
         real_part, imaginary_part = self._program.parts(name)

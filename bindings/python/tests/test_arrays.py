@@ -169,3 +169,14 @@ def test_a_list_is_a_tuple_of_views(tmp_path):
     np.testing.assert_array_equal(views, [-NUMBERS[::-1], 2 - NUMBERS[::-1]])
     with pytest.raises(stencilc.Error, match=r"\(2, 3, 4\)"):
         sim["f"] = np.zeros((3, 3, 4))
+
+
+def test_a_record_has_its_shape_and_its_type():
+    source = """precision f32  grid y = 2, x = 3  steps 2  field u = x
+    step { u += 1  record edge = [u[y = 0], 1j]  record ends = [min(u), max(u) / 3] }"""
+    sim = stencilc.compile(source)
+    sim.run()
+    edge = np.array([[[1, 2, 3], [1j] * 3], [[2, 3, 4], [1j] * 3]], np.complex64)
+    np.testing.assert_array_equal(sim["edge"], edge, strict=True)
+    np.testing.assert_array_equal(sim["ends"], np.array([[1, 1], [2, 4 / 3]]), strict=True)
+    assert list(sim) == ["u", "edge", "ends"]

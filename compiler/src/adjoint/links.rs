@@ -123,13 +123,15 @@ pub enum Reel {
 #[derive(Clone, Copy, Debug)]
 pub struct RecordSeed {
     pub record: usize,
+    /// 0 unless the record is a list.
+    pub item: usize,
     pub partial: RecordPartial,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum RecordPartial {
     Constant(f64),
-    /// The forward program computes it, in this hidden record of the same shape.
+    /// The forward program computes it, in this hidden record with the shape of the item.
     Record(usize),
 }
 

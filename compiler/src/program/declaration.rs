@@ -1,5 +1,7 @@
 //! What a program declares outside its step.
 
+use std::ops::Range;
+
 use super::boundary::{Beyond, Boundary};
 use super::formula::Formula;
 use super::handles::{FieldId, IdRange, PointSetId, ScalarId};
@@ -196,6 +198,7 @@ impl Interpolation {
 
 #[derive(Clone, Debug)]
 pub struct PointSet {
+    /// One that the compiler made for a record is hidden from users.
     pub name: String,
     pub interpolation: Interpolation,
     /// Inside each field that uses them, with the axes in declared order after a 0 for each that is missing. A run
@@ -208,11 +211,49 @@ pub struct Record {
     pub name: String,
     /// It takes a row in the steps where `t + 1` is a multiple of this.
     pub every: u64,
-    /// With a point set a row has one value a point; without, one number.
+    /// With a point set each item has one value a point; without, one number.
     pub set: Option<PointSetId>,
-    /// In f64, taken when the step ends. Its leaves are constants, `Time`, `PointIndex`, and `Result`s of statements
-    /// that stand in no block.
+    /// Empty unless the set is a hidden one, which holds a box of the grid in C order.
+    pub axes: Vec<RecordAxis>,
+    /// Whether a row has an axis for its items.
+    pub is_list: bool,
+    /// An expression for each item, in f64, taken when the step ends. Its leaves are constants, `Time`, `PointIndex`,
+    /// and `Result`s of statements that stand in no block.
     pub value: Formula,
+}
+
+/// An axis of the grid along which a record varies.
+#[derive(Clone, Debug)]
+pub struct RecordAxis {
+    /// In the declaration of the grid.
+    pub position: usize,
+    pub indices: Range<i64>,
+}
+
+impl Record {
+    pub fn is_one_number(&self) -> bool {
+        self.set.is_none() && !self.is_list
+    }
+
+    /// `count_of` gives the points of a set in this run.
+    pub fn row_shape(&self, count_of: impl FnOnce(PointSetId) -> usize) -> Vec<usize> {
+        let mut shape = Vec::new();
+        if self.is_list {
+            shape.push(self.value.result_count());
+        }
+        if self.axes.is_empty() {
+            shape.extend(self.set.map(count_of));
+        }
+        for RecordAxis { indices, .. } in &self.axes {
+            shape.push((indices.end - indices.start) as usize);
+        }
+        shape
+    }
+
+    /// The numbers in a row.
+    pub fn row_length(&self, count_of: impl FnOnce(PointSetId) -> usize) -> usize {
+        self.value.result_count() * self.set.map_or(1, count_of)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -124,6 +124,11 @@ impl Formula {
         &self.steps
     }
 
+    /// The register that holds each result in the end.
+    pub(super) fn results(&self) -> &[usize] {
+        &self.results
+    }
+
     pub fn result_count(&self) -> usize {
         self.results.len()
     }

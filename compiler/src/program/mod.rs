@@ -21,7 +21,8 @@ mod whole;
 
 pub use boundary::{Beyond, Boundary, Mode};
 pub use declaration::{
-    Declared, Dimension, Field, FieldList, Grid, Interpolation, PointSet, Record, Scalar, Until,
+    Declared, Dimension, Field, FieldList, Grid, Interpolation, PointSet, Record, RecordAxis,
+    Scalar, Until,
 };
 pub use denormals::Denormals;
 pub use direction::Direction;

@@ -182,10 +182,17 @@ impl Program {
                 }
                 None => self.node_text(node, |id| format!("r{}", id.0)),
             };
-            if formula.steps().len() == 1 {
+            if formula.steps().len() == 1 && formula.result_count() == 1 {
                 return value;
             }
             let _ = write!(text, " r{register} = {value};");
+        }
+        if formula.result_count() > 1 {
+            let results = formula
+                .results()
+                .iter()
+                .map(|register| format!("r{register}"));
+            let _ = write!(text, " [{}]", joined(results));
         }
         format!("{{{} }}", text.trim_end_matches(';'))
     }

@@ -72,7 +72,7 @@ impl Program {
             let is_known = match leaf {
                 Leaf::Record(record) => {
                     until.records.contains(&(record as usize))
-                        && self.records[record as usize].set.is_none()
+                        && self.records[record as usize].is_one_number()
                 }
                 Leaf::Scalar(scalar) => !self.is_local_scalar(scalar),
                 _ => is_constant_or_time(leaf),

@@ -163,7 +163,7 @@ fn steps() {
 #[test]
 fn records() {
     assert_snapshot!(declarations(&[
-        "step { record r = u[y = 0] }",
+        "points p = [] step { record r = u[@p] * x }",
         "points p = [] step { record r = u[@p][@p]  record s = sum(u[@p]) }",
         "step { record r = sum(u) every 0 }",
         "step { record r = sum(u)  u = r }",

@@ -215,3 +215,23 @@ fn habits_in_blocks() {
         "for i in 0..3 {\n  if i > 0 {\n    u = u ** 2\n    u = 1\n  } else {\n    u = 2 u\n  }\n}",
     ]));
 }
+
+#[test]
+fn errors_in_the_shapes_of_records() {
+    let source = "grid y = 2000, x = 3000
+field u
+points p = [[1, 2]]
+points q = [[3, 4]]
+step {
+    record whole = u
+    record empty = []
+    record deep = [[sum(u)]]
+    record mixed = [u[@p], u[y = 0]]
+    record two = [u[@p], u[@q]]
+    record apart = [u[y = 0, x = 0..3], u[y = 0, x = 5..8]]
+    record fine = u[y = 0, floor(x/2)]
+    record ends = [min(u), max(u)]
+}
+until ends > 1";
+    insta::assert_snapshot!(report(source));
+}

@@ -97,15 +97,18 @@ impl Numbers {
                 self.record_at_points(program, index, points[set].positions.len(), step);
             } else {
                 let leaves = leaves(&self.results, step);
-                self.records[index].push(record.value.value(&mut self.registers, leaves));
+                let (items, _) = record.value.values(&mut self.registers, leaves);
+                self.records[index].extend(items);
             }
         }
     }
 
-    /// Adds a row with a value for each of `count` points, rounded to the program's precision.
+    /// Adds a row in which each item has a value for each of `count` points, rounded to the program's precision.
     fn record_at_points(&mut self, program: &Program, record: usize, count: usize, step: u64) {
         let formula = &program.records[record].value;
         let rows = &mut self.records[record];
+        let row_start = rows.len();
+        rows.resize(row_start + formula.result_count() * count, 0.0);
         let samples = &self.samples;
         let uniform = leaves(&self.results, step);
         for first in (0..count).step_by(formula.batch()) {
@@ -121,10 +124,17 @@ impl Numbers {
                 }
                 _ => out.fill(uniform(leaf)),
             };
-            let values = formula.evaluate(&mut self.scratch, width, fill);
-            match program.precision {
-                Precision::F32 => rows.extend(values.iter().map(|&value| f64::from(value as f32))),
-                Precision::F64 => rows.extend_from_slice(values),
+            for (item, values) in formula
+                .evaluate_all(&mut self.scratch, width, fill)
+                .enumerate()
+            {
+                let places = &mut rows[row_start + item * count + first..][..width];
+                places.copy_from_slice(values);
+                if program.precision == Precision::F32 {
+                    for place in places {
+                        *place = f64::from(*place as f32);
+                    }
+                }
             }
         }
     }
@@ -132,7 +142,7 @@ impl Numbers {
     /// Whether there is memory for the rows of this many more steps. A run may be open-ended, so records grow as it goes.
     pub fn make_room(&mut self, program: &Program, points: &[PointSet], steps: u64) -> bool {
         for (record, rows) in program.records.iter().zip(&mut self.records) {
-            let row_length = record.set.map_or(1, |set| points[set].positions.len());
+            let row_length = record.row_length(|set| points[set].positions.len());
             let needed = steps as usize * row_length;
             if rows.capacity() - rows.len() >= needed {
                 continue;

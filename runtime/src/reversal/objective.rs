@@ -143,6 +143,7 @@ fn take_records(forward: &mut State) -> Vec<RecordRows> {
     for (index, record) in executable.compiled().program.records.iter().enumerate() {
         records.push(RecordRows {
             every: record.every,
+            item_count: record.value.result_count(),
             width: record.set.map_or(1, |set| forward.points(set).len()),
             values: std::mem::take(&mut forward.records_mut()[index]),
             adjoints: Vec::new(),
@@ -168,7 +169,12 @@ impl ObjectiveEvaluator<'_, '_> {
             ArrayViewD::from_shape(shape, &record.values).expect("a record has whole rows");
         let adjoints =
             ArrayViewMutD::from_shape(shape, &mut record.adjoints).expect("it is as long");
-        term.add(values, &[0; 2], &mut self.replicated, adjoints);
+        term.add(
+            values,
+            &vec![0; shape.len()],
+            &mut self.replicated,
+            adjoints,
+        );
     }
 
     fn add_scalar(&mut self, term: &TermView, scalar: ScalarId) {

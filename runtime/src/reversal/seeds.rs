@@ -5,7 +5,8 @@ use stencilc_compiler::adjoint::{RecordPartial, RecordSeed};
 pub struct RecordRows {
     /// The steps from one row to the next.
     pub every: u64,
-    /// The numbers in a row.
+    pub item_count: usize,
+    /// The numbers that each item has in a row.
     pub width: usize,
     pub values: Vec<f64>,
     /// One for each value, or none if the record is not in the objective.
@@ -35,12 +36,14 @@ impl RecordSeeds {
                 None => 0..record.width,
             };
             for column in columns {
-                let index = row * record.width + column;
+                let index = (row * record.item_count + source.item) * record.width + column;
                 // An adjoint of 0 counts as 0, even if the partial is not finite.
                 if record.adjoints[index] != 0.0 {
                     let partial = match source.partial {
                         RecordPartial::Constant(partial) => partial,
-                        RecordPartial::Record(partials) => self.records[partials].values[index],
+                        RecordPartial::Record(partials) => {
+                            self.records[partials].values[row * record.width + column]
+                        }
                     };
                     sum += record.adjoints[index] * partial;
                 }

@@ -30,10 +30,7 @@ impl State {
             Dependent::Record(record) => {
                 let record = &program.records[record];
                 let rows = (self.step / record.every - first_step / record.every) as usize;
-                match record.set {
-                    Some(set) => vec![rows, self.points(set).len()],
-                    None => vec![rows],
-                }
+                [vec![rows], record.row_shape(|set| self.points(set).len())].concat()
             }
         }
     }

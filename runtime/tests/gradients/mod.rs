@@ -16,7 +16,12 @@ const USUAL_SEEDS: std::ops::Range<u64> = 0..60;
 const PLANS_EACH: usize = 1;
 
 /// What the drawn programs have too seldom: several grids, and scalars and tables that are read in every way.
-const WRITTEN: [&str; 7] = [
+const WRITTEN: [&str; 8] = [
+    "grid y = 4, x = 9  steps 4  points p = [[1.5, 2]]  field u = random(1)  field v = random(2)  scalar s = 0.5
+     step {
+         u = sin(u + v[x+1] * s)  record line = [u[y = 1]^2, s / (2 + v[y = 0, x = 1]), (u * v)[y = 2, x-1] / sum(u)]
+         record ends = [s^2, max(u) * sum(v)] every 2  record heard = [s * u[@p], v[@p]^2]  record all = u * v[y+1]
+     }",
     "grid y = 3, x = 11  steps 3  points p = [[1.5, 10]]  scalar g = 0.5 + 0.2j  field k = random(3)
      field z = random(1) + 1j * sqrt(g + k)  boundary z along x: periodic(0.9 * exp(2j))  boundary z along y: periodic(-1)
      step {

@@ -270,7 +270,7 @@ impl Author {
                 author.line(format!("    let {name} = {counter} / 9"));
                 author.add_uniform(name);
                 // A counter in an offset has the loop written out.
-                if author.chance(0.15) && author.sizes[axis] > 2 {
+                if author.chance(0.3) && author.sizes[axis] > 2 {
                     author.line(format!(
                         "    {field} = blend({field}, {field}[{} + {counter} % 2])",
                         author.names[axis]

@@ -16,7 +16,11 @@ use stencilc_compiler::check::{Overrides, check};
 use stencilc_compiler::diagnostic::Diagnostic;
 
 /// Errors that depend on sizes and positions which the author does not follow. It then tries again.
-const BAD_LUCK: [&str; 2] = ["first image", "cannot be read at"];
+const BAD_LUCK: [&str; 3] = [
+    "first image",
+    "cannot be read at",
+    "which is outside the grid",
+];
 /// The same where fields differ in span, or where the author does not follow what reads leave of the grid.
 const BAD_LUCK_WITH_SPANS: [&str; 6] = [
     "in common",
@@ -734,6 +738,20 @@ impl Author {
                 )
             })
             .collect();
+        if self.chance(0.3) {
+            let name = self.fresh("profile");
+            let plane = &point[axis];
+            let formula = match self.rng.u32(0..4) {
+                0 => format!("({value})[{plane}]"),
+                1 => format!(
+                    "[{field}[{plane}], sum({value}), sin({field}[{plane}]) * max({field})]"
+                ),
+                2 => format!("[min({field}), {field}[{}]^2]", point.join(", ")),
+                _ => value,
+            };
+            self.line(format!("    record {name} = {formula}{period}"));
+            return;
+        }
         let (prefix, formula) = match self.rng.u32(0..8) {
             0 => ("sum", format!("sum({value})")),
             1 => ("sum", format!("sqrt(sum({value}^2))")),

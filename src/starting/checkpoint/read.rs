@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ndarray::ArrayD;
 use stencilc_compiler::EntityRef;
-use stencilc_compiler::program::{Declared, PointSetId, Real, ScalarId};
+use stencilc_compiler::program::{Declared, PointSetId, Real, ScalarId, is_hidden};
 use stencilc_files::npy::BUFFER_BYTES;
 use stencilc_files::npz;
 
@@ -126,6 +126,10 @@ impl Checkpoint {
         };
         let mut point_counts = Vec::new();
         for (id, set) in PointSetId::enumerate(&checked.program().point_sets) {
+            if is_hidden(&set.name) {
+                point_counts.push(set.positions.len());
+                continue;
+            }
             let rows = self.numbers(&set.name, &checked.points_shape())?;
             point_counts.push(rows.shape()[0]);
             setup.points.push((id, positions(rows.view())));
@@ -155,10 +159,9 @@ impl Checkpoint {
     fn read_records(&mut self, sim: &mut Simulation, checked: &Checked) -> Result<()> {
         for (index, record) in checked.program().records.iter().enumerate() {
             let rows = self.step / record.every - self.first_step / record.every;
-            let mut expected = vec![("rows", Some(rows as usize))];
-            if let Some(set) = record.set {
-                expected.push(("points", Some(sim.state.points(set).len())));
-            }
+            let expected = checked.record_shape(index, Some(rows as usize), |set| {
+                sim.state.points(set).len()
+            });
             let (values, _) = self
                 .numbers(&record.name, &expected)?
                 .into_raw_vec_and_offset();

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use stencilc_compiler::program::{PointSetId, Real};
+use stencilc_compiler::program::{PointSetId, Real, is_hidden};
 use stencilc_files::atomic::Survives;
 use stencilc_files::npz;
 use stencilc_files::slabs::{Slabs, Stacked};
@@ -63,6 +63,9 @@ impl Simulation {
         archive.integer(END_STEP, self.end_step.max(self.step()))?;
         archive.integer(CONVERGED, self.converged.into())?;
         for (id, set) in PointSetId::enumerate(&program.point_sets) {
+            if is_hidden(&set.name) {
+                continue;
+            }
             let rows = rows_of(self.state.points(id), program.grid.names.len()).into_dyn();
             archive.array(&set.name, rows.view())?;
         }

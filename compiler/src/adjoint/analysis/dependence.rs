@@ -82,8 +82,11 @@ impl Dependence {
 
     pub fn inputs_of(self, formula: &Formula, program: &Program) -> Vec<FlowVariable> {
         let mut graph = Graph::default();
-        let root = formula.expand(&mut graph);
-        self.inputs(&graph, root, program)
+        let mut inputs = Vec::new();
+        for root in formula.expand_all(&mut graph) {
+            inputs.extend(self.inputs(&graph, root, program));
+        }
+        inputs
     }
 
     pub fn edges_of_step(self, program: &Program) -> Vec<FlowEdge> {

@@ -182,11 +182,9 @@ fn definitions(program: &Program, spec: &AdjointSpec, graph: &mut Graph) -> Vec<
         }
     }
     for (index, record) in program.records.iter().enumerate() {
-        define(
-            FlowVariable::Record(index),
-            record.value.expand(graph),
-            false,
-        );
+        for item in record.value.expand_all(graph) {
+            define(FlowVariable::Record(index), item, false);
+        }
     }
     definitions
 }

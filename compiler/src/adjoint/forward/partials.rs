@@ -168,12 +168,13 @@ impl Lineariser<'_> {
         graph.either(at_one_point, across_points)
     }
 
-    /// Adds a record with the shape of the one with this number, and gives its own number.
+    /// Adds a record with the shape of an item of the one with this number, and gives its own number.
     fn store_in_record(&mut self, index: usize, suffix: &str, value: Formula) -> usize {
         let record = &self.program.records[index];
         let records = &mut self.draft.program.records;
         records.push(Record {
             name: format!("{}.{suffix}", record.name),
+            is_list: false,
             value,
             ..record.clone()
         });
@@ -181,9 +182,16 @@ impl Lineariser<'_> {
     }
 
     fn linearise_record(&mut self, index: usize, active: &Variables) {
-        let record = &self.program.records[index];
         let mut graph = Graph::default();
-        let root = record.value.expand(&mut graph);
+        let items = self.program.records[index].value.expand_all(&mut graph);
+        for (item, root) in items.into_iter().enumerate() {
+            self.linearise_item(index, item, &Formula::extract(&graph, root), active);
+        }
+    }
+
+    fn linearise_item(&mut self, index: usize, item: usize, formula: &Formula, active: &Variables) {
+        let mut graph = Graph::default();
+        let root = formula.expand(&mut graph);
         if let Some(marks) = self.steep_marks(&mut graph, root) {
             let stored = self.store_in_record(index, "steep", Formula::extract(&graph, marks));
             self.partials.steep_records.push(stored);
@@ -206,6 +214,7 @@ impl Lineariser<'_> {
                 .or_default();
             seeds.push(RecordSeed {
                 record: index,
+                item,
                 partial,
             });
         }

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use stencilc_grammar::ast::Name;
 
+use cranelift_entity::EntityRef;
+
 use crate::check::errors::CheckResult;
 use crate::check::errors::budget::ExpansionBudget;
 use crate::check::errors::wording::{counted, show};
@@ -96,6 +98,29 @@ impl PointSets {
         declared.set.interpolation = interpolation;
         declared.set.positions = positions;
         declared.written = written;
+    }
+
+    /// Adds a hidden set with every point of `region`, in the C order of the declared axes.
+    pub fn add_box(&mut self, record: Name<'_>, region: Region, grid: &Grid) -> PointSetId {
+        let order = grid.declared_order();
+        let as_declared = Region {
+            lo: order.map(|axis| region.lo[axis]),
+            hi: order.map(|axis| region.hi[axis]),
+        };
+        let positions = as_declared
+            .points()
+            .map(|point| point.map(|index| index as f64));
+        self.0.push(DeclaredSet {
+            set: PointSet {
+                name: format!("{record}.points"),
+                interpolation: Interpolation::Linear,
+                positions: positions.collect(),
+            },
+            name_span: record.span,
+            written: WrittenPositions::default(),
+            hull: Some(region),
+        });
+        PointSetId::new(self.0.len() - 1)
     }
 
     pub fn count(&self) -> usize {

@@ -17,3 +17,6 @@ pub const MAX_ERRORS: usize = 50;
 pub fn with_stack<T>(work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(128 << 10, 4 << 20, work)
 }
+
+/// Of a record that varies along the grid. Each is a receiver, and takes the memory of one.
+pub const MAX_RECORDED_POINTS: f64 = (1 << 20) as f64;

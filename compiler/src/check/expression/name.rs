@@ -120,10 +120,10 @@ fn read_record(draft: &mut ProgramDraft, name: Name<'_>, index: u32) -> CheckRes
         .step
         .record_parts(index)
         .ok_or(CheckFailure::REPORTED)?;
-    if draft.step.record(records.start).set.is_some() {
-        let message = format!("`{name}` has a value for each point, but `until` needs one number");
+    if !draft.step.record(records.start).is_one_number() {
+        let message = format!("`{name}` has several values in a row, but `until` needs one number");
         return Diagnostic::error(name.span, message)
-            .label("a record at a point set")
+            .label("a record of a list, of points or along an axis")
             .help(
                 "record a reduction such as `max(u)`, or one grid point such as `u[y = 1, x = 2]`",
             )

@@ -44,6 +44,17 @@ pub fn sample(
             .into();
     }
     let indices = indices_of_value(draft, operand)?;
+    sample_within(draft, term, set, indices, span)
+}
+
+/// `indices` hold the positions of `set`.
+pub fn sample_within(
+    draft: &mut ProgramDraft,
+    term: GraphTerm,
+    set: PointSetId,
+    indices: Region,
+    span: Span,
+) -> CheckResult<Value> {
     let AtPoints { value, within } = at_points(draft, set, term, indices, span)?;
     let leaf = take(draft, Gather::Sample(set, within, value), span)?;
     let summary = NodeSummary {

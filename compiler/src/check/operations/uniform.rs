@@ -38,11 +38,12 @@ pub fn uniform_formula(
             .help(help)
             .into();
     }
-    formula_of(draft, term, span)
+    let root = off_the_grid(draft, term, span)?;
+    Ok(Formula::extract(draft.terms.graph(), root))
 }
 
-/// Probes each part of `root` that reads the grid, and gives the formula that joins them. `root` varies along no axis.
-pub fn formula_of(draft: &mut ProgramDraft, root: GraphTerm, span: Span) -> CheckResult<Formula> {
+/// Probes each part of `root` that reads the grid, and gives the node that joins them. `root` varies along no axis.
+pub fn off_the_grid(draft: &mut ProgramDraft, root: GraphTerm, span: Span) -> CheckResult<NodeId> {
     let nodes = nodes_down_to_probes(draft, root.id, span)?;
     // A read that no probe takes depends on a point set too, so it cannot be taken once for all points.
     for &id in &nodes {
@@ -70,7 +71,7 @@ pub fn formula_of(draft: &mut ProgramDraft, root: GraphTerm, span: Span) -> Chec
         };
         copies.insert(id, copy);
     }
-    Ok(Formula::extract(draft.terms.graph(), copies[&root.id]))
+    Ok(copies[&root.id])
 }
 
 /// `root` and all that it is computed from, without what lies below a node that needs a probe. Operands come first.
