@@ -13,7 +13,7 @@
 use super::geometry::{Extent, Geometry, volume};
 use super::levels::ReuseLevel;
 use super::segment::Model;
-use crate::machine::{Bytes, Lines, unit};
+use crate::machine::{Bytes, Lines, Machine, unit};
 use crate::plan::Plan;
 use crate::region::{AXES, Axis, X};
 use crate::traversal::time_tiled::SkewGrowth;
@@ -51,6 +51,16 @@ struct TileLoops<'a> {
     streamed: Lines,
     /// The mean span of the heaviest kernel's reads.
     span: Extent,
+    /// See [`wedge_cost`].
+    wedge_cost: f64,
+}
+
+/// How many of a trapezoid's lines one of a wedge costs. Beyond the line itself that is waiting, and where threads compete
+/// for memory, the others use that time.
+fn wedge_cost(machine: &Machine, threads: usize) -> f64 {
+    let wanted = threads as f64 * machine.memory_bandwidth(1).0;
+    let uncontended = (machine.memory_bandwidth(threads).0 / wanted).min(1.0);
+    1.0 + (machine.fitted.wedge_cost - 1.0) * uncontended
 }
 
 impl<'a> TileLoops<'a> {
@@ -91,6 +101,7 @@ impl<'a> TileLoops<'a> {
             written,
             streamed,
             span: heaviest.map_or([0.0; AXES], |kernel| kernel.footprint.mean_span),
+            wedge_cost: wedge_cost(model.machine, model.sharing(plan)),
         }
     }
 
@@ -169,8 +180,7 @@ impl<'a> TileLoops<'a> {
             let mut wedge = 0.0;
             if self.plan.has_wedges(axis, self.model.schedule) {
                 // A wedge loads again what the trapezoids beside it have left.
-                wedge = self.model.machine.fitted.wedge_cost
-                    * (self.growth.width(axis, passes) + self.span[axis]);
+                wedge = self.wedge_cost * (self.growth.width(axis, passes) + self.span[axis]);
             }
             beyond += trail / extent[axis] + wedge / task[axis];
         }

@@ -6,6 +6,7 @@
 use super::alternatives::Alternatives;
 use super::choice::Choice;
 use super::choices::SegmentChoices;
+use super::teams::most_compact;
 use crate::machine::Cycles;
 use crate::model::{Model, Prediction};
 use crate::plan::Plan;
@@ -49,6 +50,12 @@ impl<'a> Search<'a> {
     pub fn thoroughly(&mut self) {
         let choices = self.choices;
         self.try_tilings(&choices.tiling, MAX_COMBINATIONS);
+        // The first split makes slabs. On many threads those are thin, and their best tiling suits no other split.
+        if let Some(compact) = most_compact(&choices.splits, self.model.schedule.grid.hi) {
+            let mut branch = self.forced(&[compact]);
+            branch.try_tilings(&choices.tiling, MAX_COMBINATIONS);
+            self.keep_if_better(&branch.best, branch.cycles);
+        }
         self.try_list(&choices.shuffles);
 
         let mut unshaped = self.best.clone();

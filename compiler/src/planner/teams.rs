@@ -143,6 +143,29 @@ pub fn splits(asked: &Asked, model: &Model, part: Point) -> Result<Vec<Choice>, 
     Ok(splits)
 }
 
+/// Of the splits that cut several axes for as many threads as the first, the one whose cuts have the least area.
+pub fn most_compact(splits: &[Choice], extent: Point) -> Option<Choice> {
+    let Choice::Split { workers: most, .. } = splits[0] else {
+        return None;
+    };
+    let mut best = None;
+    let mut least_area = f64::INFINITY;
+    for &split in splits {
+        if let Choice::Split { parts, workers } = split
+            && workers == most
+            && parts.iter().filter(|&&count| count > 1).count() > 1
+        {
+            let cuts_per_point = |axis: Axis| (parts[axis] - 1) as f64 / extent[axis] as f64;
+            let area: f64 = Axis::all().map(cuts_per_point).sum();
+            if area < least_area {
+                best = Some(split);
+                least_area = area;
+            }
+        }
+    }
+    best
+}
+
 fn a_thread_for_each(parts: Point) -> Choice {
     let workers = parts.iter().product::<i64>() as usize;
     Choice::Split { parts, workers }

@@ -247,11 +247,7 @@ fn many_threads_share_every_benchmark_evenly() {
     let mut uneven = Vec::new();
     for path in benchmarks() {
         let source = std::fs::read_to_string(&path).unwrap();
-        for (threads, mut least) in [(8, 0.9), (64, 0.8), (192, 0.8)] {
-            // Its 80 planes need nothing of each other, and memory bounds it. Wedges would cost more than idle threads.
-            if path.ends_with("limited.stencil") && threads == 64 {
-                least = 0.6;
-            }
+        for (threads, least) in [(8, 0.9), (64, 0.8), (192, 0.8)] {
             let found = balance_of(&source, threads, None);
             if found < least || found.is_nan() {
                 uneven.push(format!("{path:?} keeps {threads} threads {found:.2} busy"));

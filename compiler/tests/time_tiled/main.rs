@@ -306,11 +306,15 @@ fn the_default_plan_keeps_64_cores_busy() {
             host: Some(isa),
             ..Request::default()
         };
+        // A server's 4 MiB of L3 for each core. With half of that, streaming stores are predicted to do as well.
+        let mut machine = Machine::generic(isa, 64, &[]);
+        machine.caches[2].bytes = 32 << 20;
+        machine.caches[2].usable_bytes = 32 << 20;
         let Compiled {
             mut segments,
             layouts,
             ..
-        } = compiled(heat3d, request, &Machine::generic(isa, 64, &[]));
+        } = compiled(heat3d, request, &machine);
         let Planned { plan, schedule, .. } = segments.remove(0);
         let work = |task: &Task| -> f64 {
             let computes = |sweep: SweepId| matches!(schedule.sweeps[sweep].work, Work::Compute(_));

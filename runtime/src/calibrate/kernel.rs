@@ -9,6 +9,8 @@ use super::loops::{LoopStore, Probe, StreamLoop};
 use super::team;
 use crate::host;
 
+pub const PAGE_BYTES: usize = 4096;
+
 pub enum MicroKernel {
     #[cfg(target_arch = "x86_64")]
     Jit(super::x86::Jit),

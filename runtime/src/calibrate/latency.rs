@@ -8,8 +8,7 @@ use memmap2::MmapMut;
 use stencilc_compiler::machine::{LINE_BYTES, Machine, Seconds};
 use zerocopy::FromBytes;
 
-use super::PAGE_BYTES;
-use super::kernel;
+use super::kernel::{self, PAGE_BYTES};
 use super::statistics::{median, rounded};
 
 const WORD_BYTES: usize = size_of::<usize>();

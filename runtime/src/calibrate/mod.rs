@@ -38,7 +38,6 @@ use self::streams::StreamTimes;
 use self::tlb::PageTimes;
 use crate::host;
 
-const PAGE_BYTES: usize = 4096;
 const ROUNDS_TIME: Duration = Duration::from_millis(1200);
 const MIN_ROUNDS: usize = 3;
 /// With less, a loop would not leave the caches.

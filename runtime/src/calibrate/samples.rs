@@ -6,8 +6,7 @@ use stencilc_compiler::model::{ArrayUse, Traffic};
 use stencilc_compiler::program::Precision;
 use stencilc_compiler::region::{AXES, Point};
 
-use super::PAGE_BYTES;
-use super::kernel::MicroKernel;
+use super::kernel::{MicroKernel, PAGE_BYTES};
 use super::loops::{LoopStore, STEP_BYTES, StreamLoop};
 use super::statistics::median;
 use crate::host;

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use stencilc_compiler::machine::{LINE_BYTES, Machine, Seconds, Tlb};
 
-use super::PAGE_BYTES;
+use super::kernel::PAGE_BYTES;
 use super::statistics::{rounded, undisturbed};
 
 /// The lines of so many pages fit in the outer caches.
