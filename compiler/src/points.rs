@@ -50,6 +50,7 @@ impl Interpolation {
             Interpolation::Linear if index as f64 > at => at - (index - 1) as f64,
             Interpolation::Linear => 1.0 - (at - index as f64),
             Interpolation::Sinc => windowed_sinc(index as f64 - at),
+            Interpolation::UnsignedSinc => windowed_sinc(index as f64 - at).abs(),
         }
     }
 

@@ -44,7 +44,7 @@ pub use links::{
 pub use revolve::{Revolve, RevolveAction, RevolveCosts};
 pub use spec::{AdjointSpec, Dependent};
 
-use crate::program::{Precision, Program};
+use crate::program::{Interpolation, Precision, Program};
 use analysis::activity::Activity;
 use analysis::blocks::BlockTree;
 use analysis::feedback::feedback_loops;
@@ -115,8 +115,12 @@ pub fn derive(program: &Program, spec: &AdjointSpec) -> Result<Adjoint<Program>,
         &step.taped_numbers,
     );
     let taping = add_taping(&forward, &step.taped_fields(), &step.taped_numbers, &loops);
-    let step = step.finish();
-    let start = start.finish();
+    let mut step = step.finish();
+    let mut start = start.finish();
+    if spec.traces_influence {
+        drop_signs_of_weights(&mut step.program);
+        drop_signs_of_weights(&mut start.program);
+    }
 
     let mut tapes = Vec::new();
     for (&written, &read) in taping.tables.iter().zip(&step.tape_tables) {
@@ -145,6 +149,15 @@ pub fn derive(program: &Program, spec: &AdjointSpec) -> Result<Adjoint<Program>,
         },
         links,
     })
+}
+
+/// On the way back, sources and receivers carry nothing but influences.
+fn drop_signs_of_weights(backward: &mut Program) {
+    for set in &mut backward.point_sets {
+        if set.interpolation == Interpolation::Sinc {
+            set.interpolation = Interpolation::UnsignedSinc;
+        }
+    }
 }
 
 fn refuse_inexact_coordinates(program: &Program) -> Result<(), String> {

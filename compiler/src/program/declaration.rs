@@ -184,6 +184,8 @@ pub enum Interpolation {
     Linear,
     /// A sinc under a Kaiser window.
     Sinc,
+    /// Its weights without their signs. Only the influences of a gradient take these, since they must not cancel.
+    UnsignedSinc,
 }
 
 impl Interpolation {
@@ -191,7 +193,7 @@ impl Interpolation {
     pub const fn width(self) -> i64 {
         match self {
             Interpolation::Linear => 2,
-            Interpolation::Sinc => 8,
+            Interpolation::Sinc | Interpolation::UnsignedSinc => 8,
         }
     }
 }

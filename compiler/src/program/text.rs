@@ -56,6 +56,7 @@ impl Program {
             let weights = match set.interpolation {
                 Interpolation::Linear => "",
                 Interpolation::Sinc => ", sinc",
+                Interpolation::UnsignedSinc => ", unsigned sinc",
             };
             writeln!(f, "points {}: {}{weights}", set.name, set.positions.len())?;
         }

@@ -127,7 +127,7 @@ impl PointSet {
         });
         let sinc_weights = match interpolation {
             Interpolation::Linear => Vec::new(),
-            Interpolation::Sinc => sinc_weights(&positions)?,
+            Interpolation::Sinc | Interpolation::UnsignedSinc => sinc_weights(&positions)?,
         };
         Ok(PointSet {
             positions,
@@ -189,6 +189,7 @@ impl PointSet {
                     Interpolation::Linear.weight_along(position[axis], corner[axis])
                 }
                 Interpolation::Sinc => self.sinc_weights[point][axis][from_first],
+                Interpolation::UnsignedSinc => self.sinc_weights[point][axis][from_first].abs(),
             };
         }
         Corner {

@@ -340,6 +340,15 @@ fn so_have_programs_on_several_grids() {
     );
 }
 
+#[test]
+fn the_negative_weights_of_a_sinc_cancel_no_influence() {
+    let source = "grid x = 20  steps 2  field u = random(1)  field v  points p: sinc = [[9.3]]
+         step { v[@p] += u  record heard = v[@p] }";
+    for seed in crate::seeds(0..8) {
+        check_influence(&Problem::draw(source, seed));
+    }
+}
+
 /// These budgets hold a step a few times over, but only a small part of its tape.
 #[test]
 fn going_back_to_the_middle_of_a_step_changes_no_bit() {

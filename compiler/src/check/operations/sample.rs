@@ -137,7 +137,7 @@ fn expect_positions_within(
                 "move the point inwards, or declare a `boundary` for the fields that it reads"
                     .into()
             }
-            Interpolation::Sinc => format!(
+            Interpolation::Sinc | Interpolation::UnsignedSinc => format!(
                 "its sinc covers `{name}` from {} to {}: move the point inwards, or onto a grid point",
                 cell.lo[axis],
                 cell.hi[axis] - 1
