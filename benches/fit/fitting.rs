@@ -15,6 +15,7 @@ use std::time::Instant;
 use stencilc_compiler::Compiled;
 use stencilc_compiler::machine::{Constant, Fitted, Machine};
 use stencilc_compiler::model::Model;
+use stencilc_runtime::calibrate::loss;
 
 use crate::recalibration::recalibrated;
 use crate::timings_file::{Timing, Timings};
@@ -28,8 +29,6 @@ const MOST_ROUNDS: usize = 5;
 /// The loss for the square of the logarithm of a constant's change. Doubling one must make up for about as much as three
 /// cases that are 20% off, so that a few noisy cases move nothing.
 const INERTIA: f64 = 0.7;
-/// The loss grows as the square of smaller errors than this, and in step with larger ones, so that no odd case can rule.
-const SMALL_ERROR: f64 = 0.1;
 /// The part of a series' mean error that is put down to the host.
 const HOST_SHARE: f64 = 0.7;
 
@@ -62,13 +61,9 @@ impl<'a> Observation<'a> {
     }
 }
 
-/// Of the errors of one series.
-fn loss(errors: &[f64]) -> f64 {
+fn loss_of_a_series(errors: &[f64]) -> f64 {
     let of_the_host = HOST_SHARE * errors.iter().sum::<f64>() / errors.len() as f64;
-    let losses = errors
-        .iter()
-        .map(|error| (error - of_the_host).hypot(SMALL_ERROR));
-    losses.sum()
+    errors.iter().map(|error| loss(error - of_the_host)).sum()
 }
 
 /// The indices of the observations of each series.
@@ -173,7 +168,7 @@ impl<'a> Descent<'a> {
         let mut sum = 0.0;
         for series in &self.series {
             let own: Vec<f64> = series.iter().map(|&index| errors[index]).collect();
-            sum += loss(&own);
+            sum += loss_of_a_series(&own);
         }
         sum
     }
@@ -316,7 +311,8 @@ mod tests {
         let mut truth = machines[0].clone();
         truth.fitted.kernel_call = 3.0 * Fitted::BUILT_IN.kernel_call;
         let mut timings = Vec::new();
-        for rows in 1..=24 {
+        // Most of an error that all share is put down to the host, so it takes many timings to move a constant.
+        for rows in (1..=24).cycle().take(480) {
             let open = Case {
                 program: "benches/yardstick/jacobi2d.stencil".into(),
                 size: vec![96, 16 + 8 * (rows % 3)],
@@ -337,14 +333,14 @@ mod tests {
             .map(|timing| (0, timing, compiled(timing)))
             .collect();
         let mut descent = Descent::new(&machines, &cases);
-        let worst = |descent: &Descent| {
-            let sizes = descent.observations.iter().map(|seen| seen.error.abs());
-            sizes.fold(0.0, f64::max)
-        };
-        let before = worst(&descent);
-        assert!(before > 0.2);
+        assert!(descent.observations.iter().all(|seen| seen.error < -0.2));
         descent.run(Instant::now() + Duration::from_secs(3600));
-        assert!(worst(&descent) < before / 2.0);
+        assert!(
+            descent
+                .observations
+                .iter()
+                .all(|seen| seen.error.abs() < 0.1)
+        );
         assert!(descent.best.kernel_call > Fitted::BUILT_IN.kernel_call + Cycles(10.0));
         assert_eq!(descent.best.slab_call, Fitted::BUILT_IN.slab_call);
     }

@@ -246,6 +246,16 @@ mod tests {
     }
 
     #[test]
+    fn levels_halve_and_staggered_sizes_lie_together() {
+        assert_eq!(ratios_of_levels(&[33, 17, 9, 5, 3]), [1, 2, 4, 8, 16]);
+        assert_eq!(
+            ratios_of_levels(&[17, 16, 9, 8, 5, 4, 3, 2]),
+            [1, 1, 2, 2, 4, 4, 8, 8]
+        );
+        assert_eq!(ratios_of_levels(&[81, 27, 27, 9, 1]), [1, 3, 3, 9, 81]);
+    }
+
+    #[test]
     fn a_coarse_level_is_spread_over_the_places() {
         let links = vec![link(0..9, 0..17, 2), link(0..5, 0..9, 2)];
         assert_eq!(ratios(&[0..17, 0..16, 0..9, 0..5], links), [1, 1, 2, 4]);

@@ -127,7 +127,9 @@ impl PointSet {
         });
         let sinc_weights = match interpolation {
             Interpolation::Linear => Vec::new(),
-            Interpolation::Sinc | Interpolation::UnsignedSinc => sinc_weights(&positions)?,
+            Interpolation::Sinc | Interpolation::UnsignedSinc => {
+                sinc_weights(interpolation, &positions)?
+            }
         };
         Ok(PointSet {
             positions,
@@ -188,8 +190,9 @@ impl PointSet {
                 Interpolation::Linear => {
                     Interpolation::Linear.weight_along(position[axis], corner[axis])
                 }
-                Interpolation::Sinc => self.sinc_weights[point][axis][from_first],
-                Interpolation::UnsignedSinc => self.sinc_weights[point][axis][from_first].abs(),
+                Interpolation::Sinc | Interpolation::UnsignedSinc => {
+                    self.sinc_weights[point][axis][from_first]
+                }
             };
         }
         Corner {
@@ -201,13 +204,13 @@ impl PointSet {
     }
 }
 
-fn sinc_weights(positions: &[Position]) -> Result<Vec<SincWeights>, Error> {
+fn sinc_weights(sinc: Interpolation, positions: &[Position]) -> Result<Vec<SincWeights>, Error> {
     let mut all = reserved(positions.len(), "the sources and receivers")?;
     for position in positions {
         let mut weights = SincWeights::default();
         for (along, &at) in weights.iter_mut().zip(position) {
-            for (weight, index) in along.iter_mut().zip(Interpolation::Sinc.indices(at)) {
-                *weight = Interpolation::Sinc.weight_along(at, index);
+            for (weight, index) in along.iter_mut().zip(sinc.indices(at)) {
+                *weight = sinc.weight_along(at, index);
             }
         }
         all.push(weights);

@@ -98,7 +98,8 @@ impl<'r> FieldRule<'r> {
                     return Diagnostic::error(name.span, message)
                         .label("the second")
                         .related(first, "the first")
-                        .help("a rule without `along` covers every axis: give each axis a rule of its own") .into();
+                        .help("a rule without `along` covers every axis: give each axis a rule of its own")
+                        .into();
                 }
             }
             expect_one_value_at_corners(draft, field, name)?;
