@@ -11,7 +11,7 @@
 //! ```
 
 use crate::machine::{Isa, LINE_BYTES, line_points};
-use crate::program::{Precision, Program, Scale};
+use crate::program::{ElementType, Layers, Precision, Program, Scale};
 use crate::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use crate::schedule::{Ghosts, Schedule};
 
@@ -66,7 +66,12 @@ impl HeldPoints {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
+    /// The program's.
     pub precision: Precision,
+    /// What its buffers hold. Strides and offsets count these.
+    pub element: ElementType,
+    /// All those of a buffer, in one step. They follow each other, at the length that [`Layout::shape`] gives.
+    pub layers: Layers,
     /// All points of the span.
     pub grid: Region,
     /// The part of the grid that this process computes.
@@ -154,6 +159,8 @@ impl Layout {
         }
         Layout {
             precision,
+            element: class.element,
+            layers: class.layers,
             grid,
             owned: held.owned,
             intervals,

@@ -193,7 +193,7 @@ pub fn make_contiguous(mut program: Program, axis: Axis) -> Program {
     }
     for scalar in &mut program.scalars {
         rotation.formula(&mut scalar.start);
-        if let Some((_, region)) = &mut scalar.reduced {
+        if let Some((_, region, _)) = &mut scalar.reduced {
             rotation.region(region);
         }
     }
@@ -204,6 +204,7 @@ pub fn make_contiguous(mut program: Program, axis: Axis) -> Program {
     let mut graph = Graph::default();
     for &node in program.graph.nodes() {
         graph.add(match node {
+            Node::Lookup(..) => todo!("FIELDS"),
             Node::Leaf(leaf) => Node::Leaf(rotation.leaf(leaf)),
             Node::Shift(operand, offsets) => {
                 Node::Shift(operand, Offsets(rotation.array(offsets.0)))

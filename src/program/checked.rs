@@ -182,6 +182,7 @@ impl Checked {
     pub(crate) fn dimension_name(&self, dimension: Dimension) -> &str {
         let program = self.program();
         match dimension {
+            Dimension::Data(_) => todo!("FIELDS"),
             Dimension::Axis(axis) => program.grid.name(axis),
             Dimension::Time => "t",
             Dimension::Points(set) => &program.point_sets[set].name,

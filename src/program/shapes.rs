@@ -38,6 +38,7 @@ impl Checked {
         }
         for &dimension in &field.dimensions {
             let size = match dimension {
+                Dimension::Data(_) => todo!("FIELDS"),
                 Dimension::Axis(axis) => Some(field.span.extent()[axis] as usize),
                 Dimension::Time => None,
                 Dimension::Points(set) => {

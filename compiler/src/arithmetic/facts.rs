@@ -154,6 +154,7 @@ fn roots_of_fields(graph: &Graph) -> Vec<bool> {
 
 fn copy_if_uniform(node: Node, copies: &[Option<NodeId>], timeline: &mut Graph) -> Option<NodeId> {
     match node {
+        Node::Lookup(..) => todo!("FIELDS"),
         Node::Leaf(Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_)) => {
             Some(timeline.add(node))
         }
@@ -177,6 +178,7 @@ fn gives_whole(op: Op) -> bool {
 
 fn is_condition(node: Node, facts: &[Facts]) -> bool {
     match node {
+        Node::Lookup(..) => todo!("FIELDS"),
         Node::Leaf(leaf) => matches!(leaf, Leaf::Bits(_)),
         Node::Shift(operand, _)
         | Node::Hold(operand)

@@ -55,6 +55,7 @@ impl Families {
 
     fn member_for(&mut self, node: Node) -> Member {
         match node {
+            Node::Lookup(..) => todo!("FIELDS"),
             Node::Leaf(leaf) => {
                 let is_uniform = matches!(
                     leaf,

@@ -171,7 +171,8 @@ impl<'a> Translator<'a> {
 
     fn translate(&mut self, node: Node, facts: &Facts) -> Translated {
         match node {
-            Node::Leaf(Leaf::Noise(distribution, seed)) => unfusable(noise::draw(
+            Node::Lookup(..) => todo!("FIELDS"),
+            Node::Leaf(Leaf::Noise(distribution, seed, _)) => unfusable(noise::draw(
                 self.builder,
                 self.timeline,
                 self.grid,

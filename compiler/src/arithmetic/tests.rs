@@ -35,9 +35,13 @@ fn fixed(
         size: [1; 3],
     };
     let program = Program {
+        data_axis_names: Vec::new(),
+        index_checks: Default::default(),
+        wide_statements: Default::default(),
         precision,
         ratios: Default::default(),
         statements: vec![Statement::OnGrid(Operation::Assign {
+            layers: Default::default(),
             field: FieldId::new(0),
             region: grid.region(),
             value,

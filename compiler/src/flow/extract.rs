@@ -169,6 +169,7 @@ impl Extractor<'_> {
                 Drafted::Snapshot(Snapshot { of, local, .. }) => {
                     index_spans.push(self.fields[local].span);
                     operations.push(Operation::Assign {
+                        layers: Default::default(),
                         field: local,
                         region: self.fields[local].span,
                         value: subgraph.graph.add(self.read(&draft, of)),

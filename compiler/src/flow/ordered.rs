@@ -82,6 +82,7 @@ fn may_join_a_block(program: &Program, operation: &Operation) -> bool {
         region,
         value,
         fresh,
+        ..
     } = operation
     else {
         return false;

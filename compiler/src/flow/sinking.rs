@@ -127,6 +127,7 @@ impl Sinker<'_> {
             };
             for id in graph.below(operation.value()) {
                 match graph[id] {
+                    Node::Lookup(..) => todo!("FIELDS"),
                     Node::Leaf(Leaf::Read(version)) => used.reads.push(version),
                     Node::Leaf(_) => {}
                     Node::Shift(..) => used.is_pointwise = false,

@@ -1,10 +1,14 @@
 //! What a program declares outside its step.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::boundary::{Beyond, Boundary};
+use super::element::ElementType;
 use super::formula::Formula;
 use super::handles::{FieldId, IdRange, PointSetId, ScalarId};
+use super::layers::{DataAxis, Layers};
+use super::lookup::IndexSite;
 use super::part::is_hidden;
 use super::real::Real;
 use super::reduction::Reduction;
@@ -72,6 +76,27 @@ pub enum Dimension {
     Axis(Axis),
     Time,
     Points(PointSetId),
+    Data(DataAxis),
+}
+
+/// How the start value of a field comes of its formula. Only hidden fields have another than `Plain`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum StartKind {
+    /// It is computed at each point.
+    #[default]
+    Plain,
+    /// It is computed on a region and some layers, and reduced along the axes that the field lacks. The result is then
+    /// divided. The field is 0 where no term goes. `region` means nothing if the layers are off the grid.
+    Reduced {
+        reduction: Reduction,
+        region: Region,
+        layers: Layers,
+        divisor: u64,
+    },
+    /// It is interpolated at the points of this set, whose root is the field's. They must lie `within` a region.
+    Sampled { set: PointSetId, within: Region },
+    /// The formula is not used: these are the values along the field's one data axis.
+    Listed(Arc<[f64]>),
 }
 
 #[derive(Clone, Debug)]
@@ -82,13 +107,19 @@ pub struct Field {
     pub dimensions: Vec<Dimension>,
     /// The indices that it has, none of which is negative. On an axis that a table lacks, the grid's.
     pub span: Region,
-    /// Read-only: it is declared with a list of axes. A field that lists all the grid's axes, to give one a span of its
-    /// own, is no table.
+    /// Read-only, and stored with no more than its own axes. It is declared with a list of axes, and never assigned.
     pub is_table: bool,
-    /// In f64. Its leaves are constants, `Coordinate`, `Time`, `PointIndex`, `Random`, earlier scalars, and reads of
+    /// The grid's axes that it lacks although it is assigned and has others of them. On each it has the span `0..1`, and
+    /// every read of it has the fixed index 0.
+    pub flat_axes: [bool; AXES],
+    pub element: ElementType,
+    /// In f64. Its leaves are constants, coordinates, `Time`, `PointIndex`, `Random`, earlier scalars, and reads of
     /// earlier fields over some of the same dimensions. A field over `t` reads, in place of a field or a scalar that
     /// the step assigns, a later one that keeps its start values. A local has no start value.
     pub start: Formula,
+    pub start_kind: StartKind,
+    /// For each result of `start` after the first, the computed index that it checks.
+    pub start_checks: Vec<IndexSite>,
     /// Where the reads of `start` are possible, if not everywhere. The rest starts at 0.
     pub start_region: Option<Region>,
     /// For each axis of storage.
@@ -105,12 +136,33 @@ impl Field {
         self.boundary[axis].at(index, self.span.along(axis))
     }
 
+    /// Those of the grid that its storage has.
     pub fn axes(&self) -> [bool; AXES] {
-        by_axis(|axis| self.has(Dimension::Axis(axis)))
+        by_axis(|axis| self.has(Dimension::Axis(axis)) || self.flat_axes[axis])
+    }
+
+    /// Whether it has none of the grid's axes. Every rank then holds all of it.
+    pub fn is_off_grid(&self) -> bool {
+        self.axes() == [false; AXES]
+    }
+
+    /// All its layers, in one step.
+    pub fn layers(&self) -> Layers {
+        let data_axes = self
+            .dimensions
+            .iter()
+            .filter_map(|dimension| match *dimension {
+                Dimension::Data(axis) => Some(axis),
+                _ => None,
+            });
+        let mut layers = Layers::whole(data_axes);
+        layers.points = self.point_set();
+        layers.is_off_grid = self.is_off_grid();
+        layers
     }
 
     /// What a possible read at any point gives, from the values on the grid. Beyond a corner it is as if the last axis
-    /// were padded first.
+    /// were padded first. Each value beyond an edge is rounded to the field's type, as if it were stored.
     pub fn value_at<T: Real>(&self, at: Point, grid: &Grid, on_grid: impl FnOnce(Point) -> T) -> T {
         let mut sources = [Beyond::Point(0); AXES];
         for axis in Axis::all() {
@@ -125,11 +177,12 @@ impl Field {
             // A constant replaces it below.
             _ => T::default(),
         };
+
         for &axis in grid.axes.iter().rev() {
             match sources[axis] {
                 Beyond::Point(_) => {}
-                Beyond::Opposite { twice, .. } => value = T::round_from(twice) - value,
-                Beyond::Constant(constant) => value = T::round_from(constant),
+                Beyond::Opposite { twice, .. } => value = self.element.opposite(twice, value),
+                Beyond::Constant(constant) => value = T::round_from(self.element.round(constant)),
             }
         }
         value
@@ -159,9 +212,11 @@ pub struct Scalar {
     pub name: String,
     /// As for a field. Without `reduced` its leaves are constants and earlier scalars.
     pub start: Formula,
-    /// Makes the start value the reduction of `start` over a region. A reduction or a fixed read inside another start
+    /// As for a field.
+    pub start_checks: Vec<IndexSite>,
+    /// Makes the start value the reduction of `start` over a region and some layers. A reduction or a fixed read inside another start
     /// value is a hidden scalar of this kind.
-    pub reduced: Option<(Reduction, Region)>,
+    pub reduced: Option<(Reduction, Region, Layers)>,
 }
 
 impl Scalar {
@@ -206,6 +261,17 @@ pub struct PointSet {
     /// Inside each field that uses them, with the axes in declared order after a 0 for each that is missing. A run
     /// may replace them.
     pub positions: Vec<[f64; AXES]>,
+    /// `Some` for a hidden set whose positions always follow those of another.
+    pub shadow_of: Option<Shadow>,
+}
+
+/// The positions of a set, with some coordinates made 0. It serves an expression or a target that lacks those axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shadow {
+    /// The set that the program declares. Fields, records and layers name only such sets.
+    pub root: PointSetId,
+    /// For each coordinate of a position, whether it is made 0.
+    pub ignored: [bool; AXES],
 }
 
 #[derive(Clone, Debug)]
@@ -217,10 +283,13 @@ pub struct Record {
     pub set: Option<PointSetId>,
     /// Empty unless the set is a hidden one, which holds a box of the grid in C order.
     pub axes: Vec<RecordAxis>,
+    /// The data axes of each item, which come before its points.
+    pub data: Layers,
     /// Whether a row has an axis for its items.
     pub is_list: bool,
     /// An expression for each item, in f64, taken when the step ends. Its leaves are constants, `Time`, `PointIndex`,
-    /// and `Result`s of statements that stand in no block.
+    /// `DataCoordinate`, and `Result`s of statements that stand in no block. A result that is an array has some of the
+    /// record's axes, and at least its indices on those.
     pub value: Formula,
 }
 
@@ -234,7 +303,7 @@ pub struct RecordAxis {
 
 impl Record {
     pub fn is_one_number(&self) -> bool {
-        self.set.is_none() && !self.is_list
+        self.set.is_none() && self.data.is_single() && !self.is_list
     }
 
     /// `count_of` gives the points of a set in this run.
@@ -243,6 +312,7 @@ impl Record {
         if self.is_list {
             shape.push(self.value.result_count());
         }
+        shape.extend(self.data.ranges().iter().map(|range| range.count()));
         if self.axes.is_empty() {
             shape.extend(self.set.map(count_of));
         }
@@ -254,7 +324,7 @@ impl Record {
 
     /// The numbers in a row.
     pub fn row_length(&self, count_of: impl FnOnce(PointSetId) -> usize) -> usize {
-        self.value.result_count() * self.set.map_or(1, count_of)
+        self.value.result_count() * self.data.data_count() * self.set.map_or(1, count_of)
     }
 }
 

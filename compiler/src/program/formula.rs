@@ -7,9 +7,13 @@ use rustc_hash::FxHashMap;
 
 use super::denormals::Denormals;
 use super::graph::{Graph, Leaf, Node, NodeId, Version};
+use super::layers::{DataIndex, Layers};
+use super::lookup::{LOOKUP_AXES, Lookup};
 use super::offsets::Offsets;
 use super::op::MAX_OPERANDS;
 use super::real::Real;
+use crate::EntityRef;
+use crate::region::{AXES, Point, by_axis};
 
 #[derive(Clone, Debug, Default)]
 pub struct Formula {
@@ -21,6 +25,59 @@ pub struct Formula {
     results: Vec<usize>,
     /// What each `Leaf::Neighbour` reads.
     neighbours: Vec<(Version, Offsets)>,
+    /// What each `Node::Lookup` reads, in the order of the steps. Its first operand means nothing here.
+    looked_up: Vec<Version>,
+}
+
+/// One lookup of a batch, which the caller of [`Formula::evaluate_with_lookups`] does.
+pub struct LookupBatch<'a, T> {
+    pub version: Version,
+    pub lookup: Lookup,
+    /// By the position in `Lookup::counts`, a value for each point. Empty for an axis that has no steps.
+    steps: [&'a [T]; LOOKUP_AXES],
+}
+
+impl<'a, T: Real> LookupBatch<'a, T> {
+    /// `steps` has a value for each point, for each of [`Lookup::stepped_axes`].
+    pub fn new(version: Version, lookup: Lookup, steps: impl IntoIterator<Item = &'a [T]>) -> Self {
+        let mut by_position: [&[T]; LOOKUP_AXES] = [&[]; LOOKUP_AXES];
+        for (axis, values) in lookup.stepped_axes().zip(steps) {
+            by_position[axis] = values;
+        }
+        LookupBatch {
+            version,
+            lookup,
+            steps: by_position,
+        }
+    }
+
+    /// The clamped steps of one point of the batch, or `None` if the axis has none.
+    #[inline]
+    fn steps(&self, axis: usize, number: usize) -> Option<u32> {
+        let value = *self.steps[axis].get(number)?;
+        Some(self.lookup.steps(axis, value))
+    }
+
+    /// The point of the grid that is read for the one with this number, which lies `at` a point.
+    #[inline]
+    pub fn point(&self, number: usize, at: Point) -> Point {
+        let steps = by_axis(|axis| self.steps(axis.index(), number).unwrap_or(0));
+        self.lookup.after_steps(steps).from(at)
+    }
+
+    /// The number of the layer that is read along the data axes of a field with these `layers`.
+    #[inline]
+    pub fn data_layer(&self, number: usize, layers: &Layers, present: &DataIndex) -> usize {
+        let mut layer = 0;
+        for (position, axis) in layers.axes().enumerate() {
+            let index = self
+                .steps(AXES + position, number)
+                .or_else(|| present.along(axis));
+            let index = index.expect("a data axis is computed or present");
+            layer = layer * axis.size as usize + index as usize;
+        }
+        layer
+    }
 }
 
 /// The registers of [`Formula::evaluate`], kept between calls to save allocations, and its arithmetic.
@@ -44,6 +101,16 @@ impl Formula {
         let mut moved = FxHashMap::default();
         for id in graph.below_all(roots) {
             let node = match graph[id] {
+                Node::Lookup(lookup, [read, ..]) => {
+                    let Node::Leaf(Leaf::Read(version)) = graph[read] else {
+                        panic!("a lookup names a read")
+                    };
+                    // A constant in place of the read, which must not be made at the point itself.
+                    let name = flat.leaf(Leaf::Bits(version.index() as u64));
+                    let steps = graph[id].computed_operands().iter();
+                    let steps: Vec<_> = steps.map(|operand| moved[operand]).collect();
+                    Node::lookup(lookup, name, &steps)
+                }
                 Node::Shift(read, offsets) => {
                     let Node::Leaf(Leaf::Read(version)) = graph[read] else {
                         panic!("a formula shifts only reads")
@@ -77,6 +144,11 @@ impl Formula {
         };
         let mut free = Vec::new();
         for &id in &ids {
+            if let Node::Lookup(_, [name, ..]) = graph[id]
+                && let Node::Leaf(Leaf::Bits(version)) = graph[name]
+            {
+                formula.looked_up.push(Version::new(version as usize));
+            }
             // Chosen before the operands are freed, so that a step never writes what it reads.
             let register = free.pop().unwrap_or(formula.registers);
             formula.registers = formula.registers.max(register + 1);
@@ -106,8 +178,15 @@ impl Formula {
     /// Adds each expression to a graph.
     pub fn expand_all(&self, graph: &mut Graph) -> Vec<NodeId> {
         let mut registers = vec![NodeId::default(); self.registers];
+        let mut looked_up = self.looked_up.iter();
         for &(node, register) in &self.steps {
             let node = match node {
+                Node::Lookup(lookup, _) => {
+                    let version = looked_up.next().expect("each lookup has a version");
+                    let steps = node.computed_operands().iter();
+                    let steps: Vec<_> = steps.map(|step| registers[step.index()]).collect();
+                    Node::lookup(lookup, graph.leaf(Leaf::Read(*version)), &steps)
+                }
                 Node::Leaf(Leaf::Neighbour(index)) => {
                     let (version, offsets) = self.neighbours[index as usize];
                     Node::Shift(graph.leaf(Leaf::Read(version)), offsets)
@@ -143,6 +222,9 @@ impl Formula {
         for (version, _) in &mut self.neighbours {
             *version = other(*version);
         }
+        for version in &mut self.looked_up {
+            *version = other(*version);
+        }
     }
 
     pub fn map_offsets(&mut self, other: impl Fn(Version, Offsets) -> Offsets) {
@@ -169,8 +251,31 @@ impl Formula {
         }
     }
 
+    /// A lookup counts as two reads, at the corners of what it can reach.
     pub fn reads(&self) -> impl Iterator<Item = (Version, Offsets)> {
-        self.leaves().filter_map(|leaf| self.read(leaf))
+        let corners = self.lookups().flat_map(|(version, lookup)| {
+            [(version, lookup.least()), (version, lookup.greatest())]
+        });
+        self.leaves()
+            .filter_map(|leaf| self.read(leaf))
+            .chain(corners)
+    }
+
+    pub fn lookups(&self) -> impl Iterator<Item = (Version, Lookup)> {
+        let lookups = self.nodes().filter_map(|node| match *node {
+            Node::Lookup(lookup, _) => Some(lookup),
+            _ => None,
+        });
+        self.looked_up.iter().copied().zip(lookups)
+    }
+
+    /// Replaces each lookup with another, whose operands are among its own.
+    pub fn map_lookups(&mut self, other: impl Fn(Node) -> Node) {
+        for (node, _) in &mut self.steps {
+            if let Node::Lookup(..) = node {
+                *node = other(*node);
+            }
+        }
     }
 
     /// The statements whose results it uses.
@@ -213,8 +318,22 @@ impl Formula {
         &self,
         scratch: &'s mut Scratch<T>,
         count: usize,
-        mut fill: impl FnMut(Leaf, &mut [T]),
+        fill: impl FnMut(Leaf, &mut [T]),
     ) -> impl Iterator<Item = &'s [T]> {
+        self.evaluate_with_lookups(scratch, count, fill, |_, _| {
+            unreachable!("the formula has no lookup")
+        })
+    }
+
+    /// The same for a formula that may have lookups, whose values `look_up` gives.
+    pub fn evaluate_with_lookups<'s, T: Real>(
+        &self,
+        scratch: &'s mut Scratch<T>,
+        count: usize,
+        mut fill: impl FnMut(Leaf, &mut [T]),
+        mut look_up: impl FnMut(&LookupBatch<T>, &mut [T]),
+    ) -> impl Iterator<Item = &'s [T]> {
+        let mut looked_up = self.looked_up.iter();
         let Scratch {
             registers,
             denormals,
@@ -227,6 +346,12 @@ impl Formula {
                 Node::Leaf(Leaf::Number(bits)) => out.fill(T::round_from(f64::from_bits(bits))),
                 Node::Leaf(Leaf::Bits(bits)) => out.fill(T::with_bits(bits)),
                 Node::Leaf(leaf) => fill(leaf, &mut out),
+                Node::Lookup(lookup, _) => {
+                    let version = *looked_up.next().expect("each lookup has a version");
+                    let steps = node.computed_operands().iter();
+                    let steps = steps.map(|step| registers[step.index()].as_slice());
+                    look_up(&LookupBatch::new(version, lookup, steps), &mut out);
+                }
                 Node::Apply(op, operands) => {
                     let operands: [&[T]; MAX_OPERANDS] =
                         operands.map(|id| registers[id.index()].as_slice());
@@ -256,6 +381,7 @@ impl Formula {
             registers[register] = match node {
                 Node::Leaf(Leaf::Number(bits) | Leaf::Bits(bits)) => f64::from_bits(bits),
                 Node::Leaf(other) => leaf(other),
+                Node::Lookup(..) => unreachable!("a formula of single numbers has no lookup"),
                 Node::Apply(op, operands) => {
                     let operands = operands.map(|id| registers[id.index()]);
                     compared_nan |=

@@ -7,6 +7,8 @@ use cranelift_entity::{EntityRef, entity_impl};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::handles::{FieldId, ScalarId};
+use super::layers::{DataAxis, MAX_FIELD_DATA_AXES};
+use super::lookup::{LOOKUP_AXES, Lookup};
 use super::offsets::{Offset, Offsets};
 use super::op::{MAX_OPERANDS, Op};
 use super::random::Distribution;
@@ -51,13 +53,15 @@ pub enum Leaf {
     Coordinate(Axis),
     /// The low bits of a coordinate as an integer. Only fixing the arithmetic makes these.
     Index(Axis),
+    /// The index of the present layer along a data axis.
+    DataCoordinate(DataAxis),
     /// The position of the present point in its point set.
     PointIndex,
-    /// `random` and `normal` in a start value, with the bits of the f64 seed.
+    /// `random` and `normal` in a start value, with the bits of the f64 seed. They differ along all axes of the field.
     Random(u64),
     Normal(u64),
     /// The same in a step, where they depend on `t` too. Fixing the arithmetic leaves none.
-    Noise(Distribution, u64),
+    Noise(Distribution, u64, Members),
     Read(Version),
     /// Only in a formula: which of its shifted reads.
     Neighbour(u32),
@@ -65,10 +69,22 @@ pub enum Leaf {
     Uniform(u32),
     /// What the statement with this index gave when it last ran.
     Result(u32),
+    /// The array that the statement with this index gave. It is all of the value of an assignment off the grid, whose
+    /// layers are the array's.
+    Collected(u32),
     /// The latest value of a scalar record.
     Record(u32),
     /// What a scalar holds, outside the step.
     Scalar(ScalarId),
+}
+
+/// The axes besides the grid's along which noise differs. Noise that has a point set, or is `off_grid`, has none of
+/// the grid's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Members {
+    pub data: [Option<DataAxis>; MAX_FIELD_DATA_AXES],
+    pub has_points: bool,
+    pub is_off_grid: bool,
 }
 
 impl Leaf {
@@ -90,6 +106,9 @@ pub enum Node {
     Shift(NodeId, Offsets),
     /// A `let`, which nothing is fused across. Fixing the arithmetic removes these.
     Hold(NodeId),
+    /// The first operand is a `Leaf::Read`, which only names the version: it is not read at the point itself. Then come
+    /// the steps of each axis that has any, and `NodeId(0)` after those.
+    Lookup(Lookup, [NodeId; 1 + LOOKUP_AXES]),
 }
 
 impl Node {
@@ -97,6 +116,23 @@ impl Node {
         let mut padded = [NodeId(0); MAX_OPERANDS];
         padded[..op.arity()].copy_from_slice(operands);
         Node::Apply(op, padded)
+    }
+
+    /// `steps` has one for each of [`Lookup::stepped_axes`].
+    pub fn lookup(lookup: Lookup, read: NodeId, steps: &[NodeId]) -> Node {
+        debug_assert_eq!(steps.len(), lookup.stepped_axes().count());
+        let mut operands = [NodeId(0); 1 + LOOKUP_AXES];
+        operands[0] = read;
+        operands[1..=steps.len()].copy_from_slice(steps);
+        Node::Lookup(lookup, operands)
+    }
+
+    /// The operands whose values it needs, which are all but the read of a lookup.
+    pub fn computed_operands(&self) -> &[NodeId] {
+        match self {
+            Node::Lookup(..) => &self.operands()[1..],
+            _ => self.operands(),
+        }
     }
 
     pub fn as_leaf(&self) -> Option<Leaf> {
@@ -111,6 +147,7 @@ impl Node {
             Node::Leaf(_) => &[],
             Node::Apply(op, operands) => &operands[..op.arity()],
             Node::Shift(operand, _) | Node::Hold(operand) => std::slice::from_ref(operand),
+            Node::Lookup(lookup, operands) => &operands[..=lookup.stepped_axes().count()],
         }
     }
 
@@ -123,6 +160,11 @@ impl Node {
                 }
             }
             Node::Shift(operand, _) | Node::Hold(operand) => *operand = replace(*operand),
+            Node::Lookup(lookup, operands) => {
+                for id in &mut operands[..=lookup.stepped_axes().count()] {
+                    *id = replace(*id);
+                }
+            }
         }
         self
     }

@@ -4,9 +4,12 @@ mod boundary;
 mod declaration;
 mod denormals;
 mod direction;
+mod element;
 mod formula;
 mod graph;
 mod handles;
+mod layers;
+mod lookup;
 mod offsets;
 mod op;
 mod origins;
@@ -22,13 +25,18 @@ mod whole;
 pub use boundary::{Beyond, Boundary, Mode};
 pub use declaration::{
     Declared, Dimension, Field, FieldList, Grid, Interpolation, PointSet, Record, RecordAxis,
-    Scalar, Until,
+    Scalar, Shadow, StartKind, Until,
 };
 pub use denormals::Denormals;
 pub use direction::Direction;
-pub use formula::{Formula, Scratch};
-pub use graph::{Graph, Leaf, Node, NodeId, Version};
+pub use element::ElementType;
+pub use formula::{Formula, LookupBatch, Scratch};
+pub use graph::{Graph, Leaf, Members, Node, NodeId, Version};
 pub use handles::{FieldId, IdRange, PointSetId, ScalarId};
+pub use layers::{
+    DataAxis, DataIndex, DataRange, Layers, MAX_DATA_AXES, MAX_DATA_LAYERS, MAX_FIELD_DATA_AXES,
+};
+pub use lookup::{IndexSite, LOOKUP_AXES, Lookup};
 pub use offsets::{Offset, Offsets, Scale};
 pub use op::{Function, MAX_OPERANDS, Op};
 pub use origins::{Origin, Origins};

@@ -2,6 +2,7 @@
 //!
 //! A condition is a value like any other: all ones for true, and zero for false.
 
+use super::element::ElementType;
 use super::random::{absorb, mix};
 use super::real::Real;
 
@@ -47,6 +48,10 @@ pub enum Op {
     ShiftRight(u8),
     /// A whole number below 2^23 that depends on every bit of both operands. No kernel has it: it is for uniforms.
     Scramble,
+    /// What is read back once the operand has been stored in this type.
+    RoundTo(ElementType),
+    /// Only the root of a `Scatter`: a `Lookup`, and the term that is added to the element that it reads.
+    Deposit,
     /// A function of the language. Fixing the arithmetic leaves none of these in a step.
     Call(Function),
     /// `if c then function(a, b) else d`: the way out of vector code, for the rare lanes that it cannot serve.
@@ -155,7 +160,13 @@ impl Op {
 
     pub fn arity(self) -> usize {
         match self {
-            Op::Neg | Op::Abs | Op::Sqrt | Op::Floor | Op::ShiftLeft(_) | Op::ShiftRight(_) => 1,
+            Op::Neg
+            | Op::Abs
+            | Op::Sqrt
+            | Op::Floor
+            | Op::ShiftLeft(_)
+            | Op::ShiftRight(_)
+            | Op::RoundTo(_) => 1,
             Op::MulAdd | Op::MulSub | Op::NegMulAdd | Op::Select => 3,
             Op::Patch(_) => 4,
             Op::Call(function) => function.arity(),
@@ -189,7 +200,8 @@ impl Op {
             Op::Abs => unary(out, a, T::abs),
             Op::Sqrt => unary(out, a, T::sqrt),
             Op::Floor => unary(out, a, T::floor),
-            Op::Add => binary(out, a, b, |a, b| a + b),
+            Op::RoundTo(element) => unary(out, a, |a| T::round_from(element.round(a.widen()))),
+            Op::Add | Op::Deposit => binary(out, a, b, |a, b| a + b),
             Op::Sub => binary(out, a, b, |a, b| a - b),
             Op::Mul => binary(out, a, b, |a, b| a * b),
             Op::Div => binary(out, a, b, |a, b| a / b),

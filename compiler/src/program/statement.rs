@@ -8,6 +8,7 @@ use super::direction::Direction;
 use super::formula::Formula;
 use super::graph::NodeId;
 use super::handles::{FieldId, PointSetId, ScalarId};
+use super::layers::Layers;
 use super::reduction::Reduction;
 use crate::region::Region;
 
@@ -67,37 +68,76 @@ pub enum Tape {
 
 /// Each read is on its field or covered by that field's boundary, and no region is empty. A region is in the indices
 /// of the target, or without one in those of `value`, and may be larger than the grid.
+///
+/// An operation runs on each of its `layers`, and a read takes the same layer of its field. One whose layers are off
+/// the grid has the grid as its region, which means nothing. It shifts nothing, and reads fields that have axes of the
+/// grid only through lookups whose first indices are all fixed.
 #[derive(Clone, Copy, Debug)]
 pub enum Operation {
-    /// Stores `value` on `region`. The other points keep their values, or with `fresh` become 0.
+    /// Stores `value` on `region`, in some layers of the field. The other points keep their values, or with `fresh`
+    /// become 0.
     Assign {
         field: FieldId,
         region: Region,
+        layers: Layers,
         value: NodeId,
         fresh: bool,
     },
     /// Adds `weight * value` at each corner of each point, in list order. `value` shifts nothing but single reads.
     /// It can be read `within` a region, and a position with a corner outside that is an error.
+    /// `layers` are all those of the field.
     Inject {
         field: FieldId,
         set: PointSetId,
         within: Region,
+        layers: Layers,
         value: NodeId,
     },
     /// Its results are `value` interpolated at each point, or as one number their sum. The rules of `Inject` hold.
+    /// They form an array over `layers`, which are on the grid, and then the points. If it `is_check`, a point's result
+    /// is instead the first value at its corners that is not 0.
     Sample {
         set: PointSetId,
         within: Region,
+        layers: Layers,
         value: NodeId,
         every: u64,
+        is_check: bool,
     },
     /// Has a result. On an axis that `value` does not depend on, `region` is one point thick and lies at a fixed
     /// coordinate that `value` reads, if there is one.
+    /// The result is an array over `kept`, which has some of the axes of `layers` with the same ranges, and is off
+    /// the grid. It is one number if `kept` is the default. A check keeps all its data axes, and no point set.
     Reduce {
         reduction: Reduction,
         region: Region,
+        layers: Layers,
+        kept: Layers,
         value: NodeId,
         every: u64,
+    },
+    /// Reduces along the axes that a local on the grid lacks, divides, and rounds once. Where no term goes, the local
+    /// becomes 0.
+    Project {
+        field: FieldId,
+        reduction: Reduction,
+        region: Region,
+        layers: Layers,
+        divisor: u64,
+        value: NodeId,
+        every: u64,
+    },
+    /// The transpose of a lookup. `value` is an `Op::Deposit`, whose lookup reads what `field` holds just before.
+    /// Each term is added to the element that the lookup names, or that its ghost cell mirrors. Nothing else in `value`
+    /// reads that version, and it shifts nothing but single reads.
+    ///
+    /// Terms go in the C order of the layers and the declared axes. But terms on the grid for a field off it are summed
+    /// exactly, and each sum is then added.
+    Scatter {
+        field: FieldId,
+        region: Region,
+        layers: Layers,
+        value: NodeId,
     },
 }
 
@@ -153,13 +193,18 @@ impl Operation {
         let (Operation::Assign { value, .. }
         | Operation::Inject { value, .. }
         | Operation::Sample { value, .. }
-        | Operation::Reduce { value, .. }) = self;
+        | Operation::Reduce { value, .. }
+        | Operation::Project { value, .. }
+        | Operation::Scatter { value, .. }) = self;
         value
     }
 
     pub fn target(&self) -> Option<FieldId> {
         match self {
-            Operation::Assign { field, .. } | Operation::Inject { field, .. } => Some(*field),
+            Operation::Assign { field, .. }
+            | Operation::Inject { field, .. }
+            | Operation::Project { field, .. }
+            | Operation::Scatter { field, .. } => Some(*field),
             Operation::Sample { .. } | Operation::Reduce { .. } => None,
         }
     }
@@ -173,28 +218,61 @@ impl Operation {
         }
     }
 
-    /// `None` for one at points.
+    pub fn layers(&self) -> Layers {
+        let (Operation::Assign { layers, .. }
+        | Operation::Inject { layers, .. }
+        | Operation::Sample { layers, .. }
+        | Operation::Reduce { layers, .. }
+        | Operation::Project { layers, .. }
+        | Operation::Scatter { layers, .. }) = self;
+        *layers
+    }
+
+    pub fn is_off_grid(&self) -> bool {
+        self.layers().is_off_grid
+    }
+
+    /// Whether its target keeps nothing of what it held before.
+    pub fn is_fresh(&self) -> bool {
+        matches!(
+            self,
+            Operation::Assign { fresh: true, .. } | Operation::Project { .. }
+        )
+    }
+
+    /// The points at which it computes `value`. `None` for one at points.
     pub fn region(&self) -> Option<Region> {
         match self {
-            Operation::Assign { region, .. } | Operation::Reduce { region, .. } => Some(*region),
+            Operation::Assign { region, .. }
+            | Operation::Reduce { region, .. }
+            | Operation::Project { region, .. }
+            | Operation::Scatter { region, .. } => Some(*region),
             Operation::Inject { .. } | Operation::Sample { .. } => None,
         }
     }
 
     /// Its region, or the box that its points may lie in.
-    pub fn covered(&self) -> Region {
+    pub fn covered(mut self) -> Region {
+        *self.covered_mut()
+    }
+
+    pub fn covered_mut(&mut self) -> &mut Region {
         let (Operation::Assign { region, .. }
         | Operation::Reduce { region, .. }
+        | Operation::Project { region, .. }
+        | Operation::Scatter { region, .. }
         | Operation::Inject { within: region, .. }
         | Operation::Sample { within: region, .. }) = self;
-        *region
+        region
     }
 
     /// It runs in the steps where `t + 1` is a multiple of this. Only records use what skips a step.
     pub fn every(&self) -> u64 {
         match self {
-            Operation::Sample { every, .. } | Operation::Reduce { every, .. } => *every,
-            Operation::Assign { .. } | Operation::Inject { .. } => 1,
+            Operation::Sample { every, .. }
+            | Operation::Reduce { every, .. }
+            | Operation::Project { every, .. } => *every,
+            Operation::Assign { .. } | Operation::Inject { .. } | Operation::Scatter { .. } => 1,
         }
     }
 }

@@ -73,7 +73,7 @@ impl Program {
         }
         for scalar in &self.scalars {
             write!(f, "scalar {} = ", scalar.name)?;
-            if let Some((reduction, region)) = scalar.reduced {
+            if let Some((reduction, region, _)) = scalar.reduced {
                 write!(f, "{reduction:?} on {region} of ")?;
             }
             writeln!(f, "{}", self.formula_text(&scalar.start))?;
@@ -122,6 +122,7 @@ impl Program {
 
     fn node_text(&self, node: Node, name: impl Fn(NodeId) -> String) -> String {
         match node {
+            Node::Lookup(..) => todo!("FIELDS"),
             Node::Leaf(leaf) => self.leaf_text(leaf),
             Node::Apply(op, _) => format!(
                 "{op:?}({})",
@@ -205,6 +206,7 @@ impl Program {
             span => format!("{} = {span:?}", self.grid.name(axis)),
         };
         let dimension = |dimension: &Dimension| match *dimension {
+            Dimension::Data(_) => todo!("FIELDS"),
             Dimension::Axis(axis) if field.boundary[axis] == Boundary::NONE => sized(axis),
             Dimension::Axis(axis) => {
                 let [low, high] = [field.boundary[axis].low, field.boundary[axis].high]
@@ -236,6 +238,7 @@ impl Program {
     fn operation_text(&self, index: usize, operation: Operation) -> String {
         let value = operation.value().0;
         match operation {
+            Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
             Operation::Assign { region, fresh, .. } => {
                 let rest = if fresh { ", and 0 elsewhere" } else { "" };
                 format!("{} = n{value} on {region}{rest}", self.version_text(index))

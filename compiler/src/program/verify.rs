@@ -105,7 +105,7 @@ impl Program {
                 Declared::Scalar(id) => {
                     let scalar = &self.scalars[id];
                     let region = match scalar.reduced {
-                        Some((_, region)) => region,
+                        Some((_, region, _)) => region,
                         None => self.grid.region(),
                     };
                     self.verify_start(&scalar.start, region, None, &started)
@@ -340,6 +340,7 @@ impl StepVerifier<'_> {
             graph, timeline, ..
         } = self.program;
         let points = match operation {
+            Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
             Operation::Inject { set, .. } | Operation::Sample { set, .. } => Some(set),
             Operation::Assign { .. } | Operation::Reduce { .. } => None,
         };

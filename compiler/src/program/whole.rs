@@ -1,5 +1,6 @@
 //! A program as a whole.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use cranelift_entity::EntityRef;
@@ -7,6 +8,8 @@ use cranelift_entity::EntityRef;
 use super::declaration::{Declared, Field, FieldList, Grid, PointSet, Record, Scalar, Until};
 use super::graph::{Graph, Leaf, Node, Version};
 use super::handles::{FieldId, IdRange, PointSetId, ScalarId};
+use super::layers::Layers;
+use super::lookup::IndexSite;
 use super::origins::Origins;
 use super::real::Precision;
 use super::statement::{Operation, Statement, Tape};
@@ -17,6 +20,8 @@ use crate::region::Region;
 pub struct Program {
     pub precision: Precision,
     pub grid: Grid,
+    /// By `DataAxis::number`. One that the compiler made for a list of constants is hidden.
+    pub data_axis_names: Vec<String>,
     /// Where the points of each span lie. The programs of a gradient all have those of the original.
     pub ratios: Arc<Ratios>,
     /// `None` where neither the program nor an override gives a number: a run then does one step by default.
@@ -40,6 +45,11 @@ pub struct Program {
     pub timeline: Graph,
     /// Those of the step.
     pub statements: Vec<Statement>,
+    /// The statements that check a computed index: a `Reduce` by `FirstNonzero`, or a `Sample` that `is_check`. A result
+    /// other than 0 ends the run. Nothing else uses their results.
+    pub index_checks: BTreeMap<usize, IndexSite>,
+    /// The statements that are computed in f64 although the program is in f32. Fixing the arithmetic fills this in.
+    pub wide_statements: BTreeSet<usize>,
     pub origins: Origins,
     pub records: Vec<Record>,
     pub until: Option<Until>,
@@ -55,6 +65,33 @@ impl Program {
         match field.index().checked_sub(self.fields.len()) {
             Some(local) => &self.locals[local],
             None => &self.fields[field],
+        }
+    }
+
+    /// The one in which a statement's expression is computed, once the arithmetic is fixed.
+    pub fn precision_of(&self, statement: usize) -> Precision {
+        if self.wide_statements.contains(&statement) {
+            Precision::F64
+        } else {
+            self.precision
+        }
+    }
+
+    /// The declared set whose points those of `set` follow, which is usually itself.
+    pub fn root_set(&self, set: PointSetId) -> PointSetId {
+        self.point_sets[set]
+            .shadow_of
+            .map_or(set, |shadow| shadow.root)
+    }
+
+    /// The axes of the array that a statement gives. The default if it gives one number.
+    pub fn result_layers(&self, statement: usize) -> Layers {
+        match self.statements[statement].operation() {
+            Some(&Operation::Sample { set, layers, .. }) => {
+                layers.off_grid(Some(self.root_set(set)))
+            }
+            Some(&Operation::Reduce { kept, .. }) => kept,
+            _ => Layers::default(),
         }
     }
 
@@ -154,9 +191,10 @@ impl Program {
             _ => false,
         };
         self.operations()
-            .filter(|(_, operation)| !is_copy(operation))
-            .filter_map(|(_, operation)| operation.region())
-            .map(|region| region.volume())
+            .filter(|(_, operation)| !is_copy(operation) && !operation.is_off_grid())
+            .filter_map(|(_, operation)| {
+                Some(operation.region()?.volume() * operation.layers().data_count() as f64)
+            })
             .reduce(f64::max)
             .unwrap_or(self.grid.region().volume())
     }

@@ -5,6 +5,7 @@ pub mod sum;
 mod tests;
 
 use crate::program::{Denormals, Function, Real, Reduction};
+use crate::region::{AXES, Point, by_axis};
 use sum::Sum;
 
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +13,8 @@ pub enum Total {
     Sum(Sum),
     /// `Min` or `Max`, and the value so far.
     Extreme(Function, f64),
+    /// Of the terms that are not 0, the first so far and its point.
+    First(Option<(Point, f64)>),
 }
 
 impl Total {
@@ -22,13 +25,26 @@ impl Total {
     pub fn new(reduction: Reduction) -> Total {
         match reduction {
             Reduction::Sum => Total::Sum(Sum::default()),
+            Reduction::FirstNonzero => Total::First(None),
             Reduction::Min => Total::Extreme(Function::Min, reduction.identity()),
             Reduction::Max => Total::Extreme(Function::Max, reduction.identity()),
         }
     }
 
+    /// Adds the term of one point.
+    pub fn add_at(&mut self, point: Point, term: f64) {
+        let Total::First(first) = self else {
+            return self.add_all(&[term]);
+        };
+        if term != 0.0 && first.is_none_or(|(earlier, _)| point < earlier) {
+            *first = Some((point, term));
+        }
+    }
+
+    /// Not for `FirstNonzero`, which needs the points of its terms.
     pub fn add_all<T: Real>(&mut self, terms: &[T]) {
         match self {
+            Total::First(_) => unreachable!("a check takes its terms one by one"),
             Total::Sum(sum) => sum.add_all(terms),
             Total::Extreme(Function::Min, least) => *least = extreme(*least, terms, |a, b| a < b),
             Total::Extreme(_, most) => *most = extreme(*most, terms, |a, b| a > b),
@@ -51,6 +67,8 @@ impl Total {
     pub fn merge(&mut self, other: &Total) {
         match (self, other) {
             (Total::Sum(sum), Total::Sum(other)) => sum.merge(*other),
+            (_, Total::First(None)) => {}
+            (total, &Total::First(Some((point, term)))) => total.add_at(point, term),
             (total, _) => total.add_all(&[other.value()]),
         }
     }
@@ -60,6 +78,7 @@ impl Total {
         match self {
             Total::Sum(sum) => sum.value(),
             Total::Extreme(_, value) => value + 0.0,
+            Total::First(first) => first.map_or(0.0, |(_, term)| term),
         }
     }
 
@@ -68,6 +87,12 @@ impl Total {
         match self {
             Total::Sum(sum) => sum.to_words(),
             Total::Extreme(_, value) => [value.to_bits(); Total::WORDS],
+            Total::First(first) => {
+                let (point, term) = first.unwrap_or_default();
+                let mut words = [term.to_bits(); Total::WORDS];
+                words[1..=AXES].copy_from_slice(&point.map(i64::cast_unsigned));
+                words
+            }
         }
     }
 
@@ -75,6 +100,10 @@ impl Total {
         match self {
             Total::Sum(sum) => sum.merge(Sum::from_words(*words)),
             Total::Extreme(..) => self.add_all(&[f64::from_bits(words[0])]),
+            Total::First(_) => {
+                let point = by_axis(|axis| words[1 + axis.index()].cast_signed());
+                self.add_at(point, f64::from_bits(words[0]));
+            }
         }
     }
 }

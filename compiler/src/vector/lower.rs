@@ -330,6 +330,7 @@ impl<'a> Lowering<'a> {
     /// One step of the body, for the vector at `point`. A reduction gives its term.
     fn step(&mut self, number: usize, point: Point, value_of: impl Fn(u32) -> ValueId) -> ValueId {
         match self.body.steps[number] {
+            Scalar::Lookup { .. } => todo!("FIELDS"),
             Scalar::Constant(bits) => self.writer.push(VectorOp::Constant(bits), &[]),
             Scalar::Uniform(uniform) => self.writer.push(VectorOp::Uniform(uniform), &[]),
             Scalar::Coordinate { axis, offset } => {

@@ -79,6 +79,7 @@ impl Patterns {
             let mut origin = [0; AXES];
             let mut identity = Identity::Alone(number);
             match step {
+                Scalar::Lookup { .. } => todo!("FIELDS"),
                 Scalar::Constant(_) | Scalar::Uniform(_) => {}
                 Scalar::Coordinate { axis, .. } | Scalar::Index { axis, .. } => {
                     pattern.varies[axis] = true;

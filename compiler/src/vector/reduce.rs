@@ -28,6 +28,7 @@ pub fn reduce(
         }
     }
     match reduction {
+        Reduction::FirstNonzero => todo!("FIELDS"),
         Reduction::Sum => {
             for group in terms.chunks(MAX_TERMS) {
                 add_to_sum(writer, first, group);

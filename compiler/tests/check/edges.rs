@@ -50,10 +50,11 @@ fn a_start_value_reads_neighbours_and_reductions() {
     assert_eq!(b.start_region.unwrap().to_string(), "[0..1, 0..20, 0..28]");
     let offsets: Vec<_> = b.start.reads().map(|(_, offsets)| offsets.0).collect();
     assert_eq!(offsets, [[Offset::By(0), Offset::By(-1), Offset::By(2)]]);
-    let reduced = program
-        .scalars
-        .iter()
-        .map(|scalar| scalar.reduced.map(|(how, region)| (how, region.volume())));
+    let reduced = program.scalars.iter().map(|scalar| {
+        scalar
+            .reduced
+            .map(|(how, region, _)| (how, region.volume()))
+    });
     assert_eq!(
         reduced.collect::<Vec<_>>(),
         [Some((Reduction::Sum, 600.0)), Some((Reduction::Max, 1.0))]

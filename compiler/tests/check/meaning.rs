@@ -13,6 +13,7 @@ use crate::{HEAD, defining, program, program_with};
 fn text(program: &Program, id: NodeId) -> String {
     let axis_name = |axis| program.grid.name(axis);
     match program.graph[id] {
+        Node::Lookup(..) => todo!("FIELDS"),
         Node::Leaf(Leaf::Number(bits)) => f64::from_bits(bits).to_string(),
         Node::Leaf(Leaf::Bits(bits)) => (bits != 0).to_string(),
         Node::Leaf(Leaf::Coordinate(axis)) => axis_name(axis).into(),
@@ -60,6 +61,7 @@ fn statements(program: &Program) -> Vec<String> {
     let line = |statement: &Operation| {
         let value = text(program, statement.value());
         match statement {
+            Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
             Operation::Assign {
                 field,
                 region,

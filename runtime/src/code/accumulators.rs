@@ -58,6 +58,7 @@ fn open_sum(vectors: &mut [Vector], sum: &Sum) {
 /// Adds what a kernel has accumulated.
 pub fn close<T: Real>(vectors: &[Vector], total: &mut Total, denormals: Denormals) {
     match total {
+        Total::First(_) => todo!("FIELDS"),
         Total::Sum(sum) => close_sum(vectors, sum),
         Total::Extreme(..) => total.add_computed(vectors[0].lanes::<T>(), denormals),
     }

@@ -110,6 +110,7 @@ impl State {
         let mut sign = 1.0;
         for &dimension in &field.dimensions {
             match dimension {
+                Dimension::Data(_) => todo!("FIELDS"),
                 Dimension::Time => index.push(step as usize),
                 Dimension::Points(_) => index.push(point),
                 Dimension::Axis(axis) => {

@@ -22,6 +22,7 @@ pub fn table_rows(compiled: &Compiled, tables: &[FieldId], points: &[PointSet]) 
         let mut row = 1.0;
         for &dimension in &field.dimensions {
             row *= match dimension {
+                Dimension::Data(_) => todo!("FIELDS"),
                 Dimension::Axis(axis) => field.span.extent()[axis] as f64,
                 Dimension::Points(set) => points[set].positions.len() as f64,
                 Dimension::Time => 1.0,

@@ -54,7 +54,7 @@ impl State {
         let compiled = self.compiled();
         let scalar = &compiled.program.scalars[id];
         let scalars = &self.numbers.scalars[..];
-        let Some((reduction, region)) = scalar.reduced else {
+        let Some((reduction, region, _)) = scalar.reduced else {
             return scalar.start.value(&mut Vec::new(), |leaf| {
                 scalars[leaf.scalar().expect("it reads only scalars")]
             });

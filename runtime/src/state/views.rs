@@ -126,6 +126,7 @@ impl State {
         let owned = buffer.layout.owned;
         let dimensions = &self.site.program().fields[field].dimensions;
         dimensions.iter().map(move |dimension| match *dimension {
+            Dimension::Data(_) => todo!("FIELDS"),
             Dimension::Axis(axis) => LocalDimension {
                 origin: (owned.lo[axis] - buffer.layout.grid.lo[axis]) as usize,
                 extent: owned.extent()[axis] as usize,

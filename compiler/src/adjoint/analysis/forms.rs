@@ -165,6 +165,7 @@ fn definitions(program: &Program, spec: &AdjointSpec, graph: &mut Graph) -> Vec<
         match statement {
             Statement::OnGrid(operation) => {
                 let is_summed = match operation {
+                    Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
                     Operation::Assign { .. } => false,
                     Operation::Inject { .. } | Operation::Sample { .. } => true,
                     Operation::Reduce { reduction, .. } => *reduction == Reduction::Sum,
@@ -193,6 +194,6 @@ fn definitions(program: &Program, spec: &AdjointSpec, graph: &mut Graph) -> Vec<
 pub fn starts_as_sum(program: &Program, declared: Declared) -> bool {
     match declared {
         Declared::Field(_) => false,
-        Declared::Scalar(id) => matches!(program.scalars[id].reduced, Some((Reduction::Sum, _))),
+        Declared::Scalar(id) => matches!(program.scalars[id].reduced, Some((Reduction::Sum, ..))),
     }
 }

@@ -28,6 +28,7 @@ impl Corners {
     /// Gives a read of the new version.
     pub(super) fn inject(self, out: &mut ProgramWriter, field: FieldId, value: NodeId) -> NodeId {
         out.emit_for_version(Statement::OnGrid(Operation::Inject {
+            layers: Default::default(),
             field,
             set: self.set,
             within: self.within,
@@ -38,6 +39,8 @@ impl Corners {
     /// Gives the number of the statement.
     pub(super) fn sample(self, out: &mut ProgramWriter, value: NodeId) -> usize {
         out.emit(Statement::OnGrid(Operation::Sample {
+            is_check: false,
+            layers: Default::default(),
             set: self.set,
             within: self.within,
             value,

@@ -84,9 +84,9 @@ impl Reverser<'_> {
         {
             let reduced = self.primal.program.scalars[scalar].reduced;
             let marks = self.steep_marks_of_start(Declared::Scalar(scalar));
-            self.count_steep(marks, reduced.map(|(_, region)| region));
+            self.count_steep(marks, reduced.map(|(_, region, _)| region));
             match reduced {
-                Some((_, region)) => self.pull_back(value, AdjointTerm::on(region, seed)),
+                Some((_, region, _)) => self.pull_back(value, AdjointTerm::on(region, seed)),
                 None => self.pull_back_uniform(value, seed),
             }
             self.probe(FaultLocation::Start(Declared::Scalar(scalar)));
@@ -182,6 +182,7 @@ impl Reverser<'_> {
         let value = operation.value();
         let variable = FlowVariable::written_by(&operation, index);
         match operation {
+            Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
             Operation::Assign {
                 field,
                 region,

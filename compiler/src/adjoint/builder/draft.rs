@@ -99,6 +99,7 @@ pub fn zero() -> Formula {
 
 fn plain_scalar(name: String, start: Formula) -> Scalar {
     Scalar {
+        start_checks: Vec::new(),
         name,
         start,
         reduced: None,

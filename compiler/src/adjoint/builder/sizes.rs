@@ -16,7 +16,11 @@ impl Program {
             dimensions: axes.map(Dimension::Axis).collect(),
             span,
             is_table: false,
+            flat_axes: [false; AXES],
+            element: self.precision.into(),
             start: zero(),
+            start_kind: Default::default(),
+            start_checks: Vec::new(),
             start_region: None,
             boundary: [Boundary::NONE; AXES],
         }

@@ -115,6 +115,7 @@ impl ProgramWriter {
     /// Gives a read of the new version. With `fresh`, that is 0 outside the region.
     pub fn assign(&mut self, field: FieldId, region: Region, value: NodeId, fresh: bool) -> NodeId {
         self.emit_for_version(Statement::OnGrid(Operation::Assign {
+            layers: Default::default(),
             field,
             region,
             value,
@@ -136,6 +137,8 @@ impl ProgramWriter {
 
     pub fn reduce(&mut self, reduction: Reduction, region: Region, value: NodeId) -> NodeId {
         self.emit_for_result(Statement::OnGrid(Operation::Reduce {
+            kept: Default::default(),
+            layers: Default::default(),
             reduction,
             region,
             value,

@@ -82,6 +82,7 @@ pub fn hazards(graph: &mut Graph, root: NodeId, form_of: impl Fn(Leaf) -> Form) 
     let mut known = Hazards::default();
     for id in graph.below(root) {
         let mut hazard = match graph[id] {
+            Node::Lookup(..) => todo!("FIELDS"),
             Node::Leaf(leaf) => of_stored(graph, id, form_of(leaf)),
             Node::Shift(operand, _) if matches!(graph[operand], Node::Leaf(_)) => {
                 of_stored(graph, id, known[&operand].form)
@@ -420,6 +421,7 @@ fn cofactor(graph: &Graph, product: NodeId, factor: NodeId) -> Option<NodeId> {
 fn is_nonnegative(graph: &Graph, id: NodeId, known: &Hazards) -> bool {
     let holds = |id: NodeId| known[&id].form.is_nonnegative;
     let (op, [a, b, c, _]) = match graph[id] {
+        Node::Lookup(..) => todo!("FIELDS"),
         Node::Leaf(_) => return graph.constant(id).is_some_and(|number| number >= 0.0),
         Node::Shift(operand, _) | Node::Hold(operand) => return holds(operand),
         Node::Apply(op, operands) => (op, operands),

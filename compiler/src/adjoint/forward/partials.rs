@@ -296,7 +296,7 @@ impl Lineariser<'_> {
             Declared::Field(field) => program.fields[field].clone(),
             Declared::Scalar(scalar) => {
                 let scalar = &program.scalars[scalar];
-                let Some((_, region)) = scalar.reduced else {
+                let Some((_, region, _)) = scalar.reduced else {
                     let name = format!("{}.{suffix}", scalar.name);
                     return Declared::Scalar(self.draft.add_state_scalar(name, start));
                 };
@@ -326,7 +326,7 @@ impl Lineariser<'_> {
         value: NodeId,
     ) -> Option<NodeId> {
         let scalar = &self.program.scalars[id];
-        let (reduction, region) = scalar.reduced?;
+        let (reduction, region, layers) = scalar.reduced?;
         if reduction == Reduction::Sum {
             return None;
         }
@@ -335,9 +335,10 @@ impl Lineariser<'_> {
         let is_tie = graph.apply(Op::Equal, &[value, extreme]);
         let tie = graph.only_where(Some(is_tie), one);
         let ties = Scalar {
+            start_checks: Vec::new(),
             name: format!("{}.ties", scalar.name),
             start: Formula::extract(graph, tie),
-            reduced: Some((Reduction::Sum, region)),
+            reduced: Some((Reduction::Sum, region, layers)),
         };
         let ties = self.draft.add_scalar(ties, Lifetime::State);
         let ties = graph.leaf(Leaf::Scalar(ties));

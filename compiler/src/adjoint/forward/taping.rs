@@ -102,6 +102,7 @@ impl TapeInserter<'_> {
         fresh: bool,
     ) {
         let assignment = Operation::Assign {
+            layers: Default::default(),
             field,
             region,
             value,

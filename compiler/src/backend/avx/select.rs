@@ -142,6 +142,7 @@ impl AvxEmitter<'_> {
     fn apply(&mut self, op: Op, to: u8, operands: Operands) {
         let [a, b, c, ..] = operands;
         match op {
+            Op::RoundTo(_) | Op::Deposit => todo!("FIELDS"),
             Op::Add => self.binary(opcodes::ADD, to, a, b),
             Op::Sub => self.binary(opcodes::SUB, to, a, b),
             Op::Mul => self.binary(opcodes::MUL, to, a, b),

@@ -207,7 +207,11 @@ pub fn add_fields(
             dimensions: shape.dimensions.clone(),
             span: indices,
             is_table: shape.is_table,
+            flat_axes: [false; AXES],
+            element: draft.precision.into(),
             start: Formula::default(),
+            start_kind: Default::default(),
+            start_checks: Vec::new(),
             start_region: None,
             boundary: [Boundary::NONE; AXES],
         });

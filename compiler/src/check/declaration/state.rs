@@ -175,6 +175,7 @@ fn declare_scalar(
     let mut ids = Vec::new();
     for name in part_names(scalar.name.text, is_complex) {
         ids.push(evaluator.draft.add_state_scalar(Scalar {
+            start_checks: Vec::new(),
             name,
             start: starts.next().unwrap_or_default(),
             reduced: None,

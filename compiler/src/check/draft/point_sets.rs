@@ -74,6 +74,7 @@ impl PointSets {
     pub fn named(names: &[Name<'_>]) -> PointSets {
         let declare = |name: &Name<'_>| DeclaredSet {
             set: PointSet {
+                shadow_of: None,
                 name: name.text.into(),
                 interpolation: Interpolation::default(),
                 positions: Vec::new(),
@@ -112,6 +113,7 @@ impl PointSets {
             .map(|point| point.map(|index| index as f64));
         self.0.push(DeclaredSet {
             set: PointSet {
+                shadow_of: None,
                 name: format!("{record}.points"),
                 interpolation: Interpolation::Linear,
                 positions: positions.collect(),

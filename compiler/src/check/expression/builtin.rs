@@ -253,10 +253,11 @@ impl Evaluator<'_> {
             }
             EvalContext::Step | EvalContext::Record { .. } | EvalContext::Shape { .. } => {
                 let summary = NodeSummary::of_noise(&self.draft.grid.axes);
-                Ok(self
-                    .draft
-                    .terms
-                    .leaf(Leaf::Noise(distribution, seed), summary, None))
+                Ok(self.draft.terms.leaf(
+                    Leaf::Noise(distribution, seed, Default::default()),
+                    summary,
+                    None,
+                ))
             }
             EvalContext::Constant | EvalContext::Until => {
                 let message = format!("`{name}` may stand only in a start value or in the step");

@@ -59,6 +59,7 @@ fn bounds_of(
 ) -> Option<ValueBounds> {
     *nodes_left = nodes_left.checked_sub(1)?;
     let bounds = match graph[id] {
+        Node::Lookup(..) => todo!("FIELDS"),
         Node::Leaf(Leaf::Number(bits)) => {
             ValueBounds::between(f64::from_bits(bits), f64::from_bits(bits))
         }

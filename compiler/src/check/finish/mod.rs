@@ -24,6 +24,9 @@ pub fn into_program(draft: ProgramDraft) -> Program {
     let fields = draft.fields.finish();
     let step = draft.step.finish();
     let mut program = Program {
+        data_axis_names: Vec::new(),
+        index_checks: Default::default(),
+        wide_statements: Default::default(),
         precision: draft.precision,
         grid: draft.grid,
         ratios: Arc::default(),
@@ -78,6 +81,7 @@ fn add_step(
             Statement::OnGrid(operation) => {
                 *operation.value_mut() = node_ids[operation.value().index()];
                 match operation {
+                    Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
                     Operation::Assign { field, .. } | Operation::Inject { field, .. } => {
                         *field = field_ids.renumber(*field)
                     }

@@ -70,6 +70,7 @@ fn add_scalar_copy(program: &mut Program, scalar: ScalarId) {
         .start_order
         .push(Declared::Scalar(ScalarId::new(program.scalars.len())));
     program.scalars.push(Scalar {
+        start_checks: Vec::new(),
         name: format!("{}.start", program.scalars[scalar].name),
         start: formula_of_leaf(Leaf::Scalar(scalar)),
         reduced: None,

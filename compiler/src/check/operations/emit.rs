@@ -48,10 +48,7 @@ fn expect_exact_coordinates(
     operation: &Operation,
     span: Span,
 ) -> CheckResult<()> {
-    let (Operation::Assign { region, .. }
-    | Operation::Reduce { region, .. }
-    | Operation::Inject { within: region, .. }
-    | Operation::Sample { within: region, .. }) = operation;
+    let region = operation.covered();
     let summary = draft.terms.summary(operation.value());
     for axis in Axis::all() {
         let along = &summary.along[axis];

@@ -62,6 +62,7 @@ impl PeriodPruner<'_> {
     fn prune_below(&mut self, id: NodeId, mut region: Region) -> CheckResult<NodeId> {
         let node = self.draft.terms.node(id);
         match node {
+            Node::Lookup(..) => todo!("FIELDS"),
             Node::Hold(operand) => return self.prune_and_hold(operand, region),
             Node::Apply(Op::Select, [condition, below, above, _]) => {
                 if let Some(is_below) = self.decide(condition, &region) {

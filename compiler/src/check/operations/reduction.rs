@@ -148,9 +148,10 @@ fn reduce_at_start(
     }
     pay_for_copy(draft, taken.value, span)?;
     let holder = draft.add_state_scalar(Scalar {
+        start_checks: Vec::new(),
         name: draft.scalars.next_holder_name(),
         start: Formula::extract(draft.terms.graph(), taken.value),
-        reduced: Some((taken.reduction, taken.region)),
+        reduced: Some((taken.reduction, taken.region, Default::default())),
     });
     draft.scalars.note_holder(taken, holder);
     Ok(holder)
@@ -184,12 +185,16 @@ pub fn take(draft: &mut ProgramDraft, gather: Gather, span: Span) -> CheckResult
     }
     let operation = match gather {
         Gather::Reduce(reduction, region, value) => Operation::Reduce {
+            kept: Default::default(),
+            layers: Default::default(),
             reduction,
             region,
             value,
             every,
         },
         Gather::Sample(set, within, value) => Operation::Sample {
+            is_check: false,
+            layers: Default::default(),
             set,
             within,
             value,

@@ -164,6 +164,7 @@ impl PushDown<'_> {
 
     fn push_into(&mut self, id: NodeId, offsets: Offsets) -> CheckResult<Value> {
         match self.draft.terms.node(id) {
+            Node::Lookup(..) => todo!("FIELDS"),
             Node::Leaf(Leaf::Coordinate(axis)) => self.shift_coordinate(id, offsets.0[axis]),
             Node::Leaf(_) => self.shift_read(id, offsets),
             Node::Hold(operand) => {

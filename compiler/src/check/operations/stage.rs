@@ -108,6 +108,7 @@ fn fill_stage(
     stage.start = Formula::default();
     stage.dimensions = draft.grid_dimensions();
     let assign = Operation::Assign {
+        layers: Default::default(),
         field,
         region,
         value,

@@ -208,6 +208,7 @@ pub fn store(
         }
         let indices = draft.fields[field].span;
         let assign = Operation::Assign {
+            layers: Default::default(),
             field,
             region: covered_region(draft, term, named, indices, right.span)?,
             value: term.id,
@@ -244,6 +245,7 @@ fn inject(
         let indices = draft.fields[field].span;
         let AtPoints { value, within } = at_points(draft, set, term, indices, span)?;
         sources.push(Operation::Inject {
+            layers: Default::default(),
             field,
             set,
             within,

@@ -88,6 +88,7 @@ fn records_of(
             roots.push(off_the_grid(draft, item, span)?);
         }
         records.push(Record {
+            data: Default::default(),
             name,
             every,
             set,

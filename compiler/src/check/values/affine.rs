@@ -106,6 +106,7 @@ fn as_affine_map(graph: &Graph, node: Node) -> Option<(NodeId, AffineMap)> {
         _ => None,
     };
     match node {
+        Node::Lookup(..) => todo!("FIELDS"),
         Node::Hold(inner) => map(inner, 1.0, 0.0),
         Node::Apply(Op::Neg, [inner, ..]) => map(inner, -1.0, 0.0),
         Node::Apply(op, [a, b, ..]) => match (op, constant(a), constant(b)) {

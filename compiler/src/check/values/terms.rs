@@ -165,6 +165,7 @@ impl TermGraph {
             summary.absorb(self.summary(operand));
         }
         match node {
+            Node::Lookup(..) => todo!("FIELDS"),
             Node::Apply(Op::Select, [condition, yes, no, _])
                 if self.summary(condition).is_constant_in_each_iteration() =>
             {

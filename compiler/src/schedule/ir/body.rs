@@ -1,17 +1,17 @@
 //! What a kernel does at one point: the expression graph with its shifts pushed down to the loads.
 
 use super::handles::Slot;
-use crate::program::{MAX_OPERANDS, Offsets, Op, Reduction};
-use crate::region::Axis;
+use crate::program::{MAX_OPERANDS, Offset, Offsets, Op, Reduction};
+use crate::region::{AXES, Axis};
 
 /// One step of a body.
 ///
 /// Operands are indices into [`Body::steps`]. Buffers are contents at first, and slots in a finished schedule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar<B = Slot> {
-    /// Bits in the program's precision.
+    /// Bits in the segment's precision.
     Constant(u64),
-    /// An index into the results of `Schedule::uniforms`.
+    /// An index into the results of `Schedule::uniforms`, and past those into the data coordinates of the present layer.
     Uniform(u32),
     Coordinate {
         axis: Axis,
@@ -26,7 +26,18 @@ pub enum Scalar<B = Slot> {
         buffer: B,
         offsets: Offsets,
     },
+    /// Reads one element for each point: from `offsets`, it goes on by the values of `steps`.
+    Lookup {
+        buffer: B,
+        offsets: Offsets,
+        /// How many indices it can reach on each axis of the grid.
+        counts: [u32; AXES],
+        /// For each axis of the grid, a value from 0 to below its count. Then a number of layers from the one that the
+        /// kernel is given, of either sign. Earlier steps of the body keep them all within the buffer.
+        steps: [Option<u32>; AXES + 1],
+    },
     Apply(Op, [u32; MAX_OPERANDS]),
+    /// Rounds to the buffer's type, as loads widen from it.
     Store {
         buffer: B,
         value: u32,
@@ -56,6 +67,17 @@ impl<B: Copy> Body<B> {
                 buffer: slot_of(buffer),
                 value,
             },
+            Scalar::Lookup {
+                buffer,
+                offsets,
+                counts,
+                steps,
+            } => Scalar::Lookup {
+                buffer: slot_of(buffer),
+                offsets,
+                counts,
+                steps,
+            },
             Scalar::Constant(bits) => Scalar::Constant(bits),
             Scalar::Uniform(index) => Scalar::Uniform(index),
             Scalar::Coordinate { axis, offset } => Scalar::Coordinate { axis, offset },
@@ -76,9 +98,31 @@ impl<B: Copy> Body<B> {
         }
     }
 
+    /// A lookup counts as two loads, at the corners of what it can reach on the grid.
     pub fn loads(&self) -> impl Iterator<Item = (B, Offsets)> {
+        let loads_of = |step: &Scalar<B>| match *step {
+            Scalar::Load { buffer, offsets } => [Some((buffer, offsets)), None],
+            Scalar::Lookup {
+                buffer,
+                offsets,
+                counts,
+                ..
+            } => {
+                let across = Offsets(counts.map(|count| Offset::By(count as i32 - 1)));
+                [
+                    Some((buffer, offsets)),
+                    Some((buffer, offsets.then(across))),
+                ]
+            }
+            _ => [None, None],
+        };
+        self.steps.iter().flat_map(loads_of).flatten()
+    }
+
+    /// The buffers that it reads at computed indices, some more than once.
+    pub fn looked_up(&self) -> impl Iterator<Item = B> {
         self.steps.iter().filter_map(|step| match *step {
-            Scalar::Load { buffer, offsets } => Some((buffer, offsets)),
+            Scalar::Lookup { buffer, .. } => Some(buffer),
             _ => None,
         })
     }

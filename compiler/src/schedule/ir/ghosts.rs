@@ -1,6 +1,6 @@
 //! The cells round a buffer that stand for the points beyond the grid's edge.
 
-use crate::program::Boundary;
+use crate::program::{Boundary, ElementType, Layers};
 use crate::region::{AXES, Point, Region, by_axis};
 
 /// A class of buffers, which have one span and the same ghost cells. It indexes `Schedule::ghosts`.
@@ -11,6 +11,9 @@ pub type ClassId = usize;
 pub struct Ghosts {
     /// Of the buffers that have these cells. On an axis that a table lacks, the grid's.
     pub span: Region,
+    pub element: ElementType,
+    /// All those of a buffer, in one step.
+    pub layers: Layers,
     /// How far outside that any segment uses any buffer of the span.
     pub margin: Point,
     /// `Boundary::NONE` where nothing is read beyond the edge.

@@ -11,6 +11,7 @@ use super::handles::{Slot, SweepId};
 use super::ring_buffers::{Feed, RingBuffer, loads_within};
 use crate::flow::Passes;
 use crate::places::Lattice;
+use crate::program::Precision;
 use crate::program::{Direction, Formula, Offsets, PointSetId, Version};
 use crate::region::{AXES, Axis, Point, Region};
 use crate::schedule::policy::Strategy;
@@ -20,6 +21,8 @@ use crate::schedule::policy::Strategy;
 pub struct Schedule {
     /// The one that made it.
     pub strategy: Strategy,
+    /// That of all its kernels. It is wider than the program's where statements read f64 fields.
+    pub precision: Precision,
     /// The points of the buffers that a pass touches, over the points that its kernels compute. 0 in an ordered segment.
     pub buffers_per_kernel: f64,
     /// The segment's [places](crate::places), which plans cut.

@@ -64,6 +64,7 @@ impl Schedule {
     fn verify_body(&self, body: &Body) -> Verdict {
         for (index, step) in (0..).zip(&body.steps) {
             let operands = match step {
+                Scalar::Lookup { .. } => todo!("FIELDS"),
                 Scalar::Apply(op, operands) => &operands[..op.arity()],
                 Scalar::Store { value, .. } | Scalar::Reduce { value, .. } => {
                     std::slice::from_ref(value)

@@ -145,6 +145,7 @@ impl<'a> BodyBuilder<'a> {
     /// Of a node whose operands have been computed at these offsets.
     fn compute(&mut self, node: Node, at: Offsets) -> u32 {
         match node {
+            Node::Lookup(..) => todo!("FIELDS"),
             Node::Leaf(leaf) => self.leaf(leaf, at),
             Node::Shift(operand, _) | Node::Hold(operand) => self.done[&(operand, at)],
             Node::Apply(op, _) => {

@@ -386,6 +386,7 @@ fn inline_cycles(
             };
         }
         let total = match node {
+            Node::Lookup(..) => todo!("FIELDS"),
             Node::Leaf(Leaf::Read(_)) => costs.load,
             Node::Leaf(_) => 0.0,
             Node::Apply(Op::Div | Op::Sqrt, _) => of_operands + costs.divide,

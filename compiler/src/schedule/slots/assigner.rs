@@ -208,6 +208,7 @@ impl<'a> Assigner<'a> {
         let classes = self.classes.ghosts.iter();
         let mut schedule = Schedule {
             strategy: self.policy.strategy,
+            precision: segment.precision,
             buffers_per_kernel,
             grid: self.lattices.grid,
             ratio: self.lattices.ratio,

@@ -21,6 +21,7 @@ pub struct Classes {
     pub is_assigned: Vec<bool>,
     /// For each span, the class without ghosts. Stored expressions belong to those.
     bare: FxHashMap<Region, ClassId>,
+    element: crate::program::ElementType,
 }
 
 impl Classes {
@@ -56,6 +57,7 @@ impl Classes {
         if !self.bare.contains_key(&span) {
             let class = self.add(Ghosts {
                 span,
+                element: self.element,
                 ..Ghosts::default()
             });
             self.bare.insert(span, class);
@@ -68,6 +70,7 @@ pub fn classify(segments: &[&StagedSegment], families: &Families) -> Classes {
     let fields = &segments[0].segment.fields;
     let mut classes = Classes {
         is_assigned: vec![false; fields.len()],
+        element: segments[0].segment.precision.into(),
         ..Classes::default()
     };
     classes.add_span(segments[0].segment.grid.region());
@@ -98,6 +101,7 @@ pub fn classify(segments: &[&StagedSegment], families: &Families) -> Classes {
         });
         let class = classes.add(Ghosts {
             span: field.span,
+            element: field.element,
             rules,
             depth,
             ..Ghosts::default()

@@ -193,6 +193,7 @@ impl Transposer {
     /// `region` is that of the step's sweep.
     fn step(&mut self, step: Scalar, region: &Region) -> Scalar {
         match step {
+            Scalar::Lookup { .. } => todo!("FIELDS"),
             // A kernel would take its own coordinates, which are the cell's.
             Scalar::Coordinate { axis, offset } | Scalar::Index { axis, offset } => {
                 let source = ArraySource::Coordinate {

@@ -236,6 +236,7 @@ impl<'a, C: Cell> Interpreter<'a, C> {
     fn operate(&mut self, index: usize, operation: &Operation, numbers: &mut Numbers) {
         self.compute_uniforms(index, numbers);
         match *operation {
+            Operation::Project { .. } | Operation::Scatter { .. } => todo!("FIELDS"),
             Operation::Assign { .. } | Operation::Inject { .. } if self.site.is_idle() => {}
             Operation::Assign {
                 field,

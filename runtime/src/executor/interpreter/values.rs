@@ -147,6 +147,7 @@ impl<'a, C: Cell> Values<'a, C> {
             operands.push(earlier[expression.position(operand)].shifted(region, offsets_of(node)));
         }
         match *node {
+            Node::Lookup(..) => todo!("FIELDS"),
             Node::Leaf(leaf) => self.leaf(leaf, region, point),
             Node::Shift(..) | Node::Hold(_) => operands.remove(0).into_owned(),
             Node::Apply(op, _) => {
