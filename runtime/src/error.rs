@@ -9,6 +9,29 @@ fn in_gibibytes(bytes: f64) -> String {
     }
 }
 
+fn bad_index_message(
+    axis: Option<&str>,
+    index: f64,
+    step: Option<u64>,
+    point: &[(String, i64)],
+) -> String {
+    let mut message = match axis {
+        Some(axis) => format!("the computed index `{axis} = {index}`"),
+        None => format!("the computed index {index} of a list"),
+    };
+    message += if index.is_finite() {
+        " is beyond what can be read"
+    } else {
+        " is not finite"
+    };
+    let mut place: Vec<_> = step.iter().map(|step| format!("t = {step}")).collect();
+    place.extend(point.iter().map(|(name, at)| format!("{name} = {at}")));
+    if !place.is_empty() {
+        message += &format!(", at {}", place.join(", "));
+    }
+    message
+}
+
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -78,6 +101,17 @@ pub enum Error {
         "this `until` compares a NaN at t = {step}: the loop is unstable or its data holds a NaN"
     )]
     NanInLoop { line: usize, step: u64 },
+    #[error("{}", bad_index_message(axis.as_deref(), *index, *step, point))]
+    BadIndex {
+        line: usize,
+        /// `None` for the index of a list.
+        axis: Option<String>,
+        index: f64,
+        /// `None` in a start value.
+        step: Option<u64>,
+        /// The name of each axis of the statement, with the index there.
+        point: Vec<(String, i64)>,
+    },
     #[error("the step at t = {step} was abandoned half done")]
     Abandoned { step: u64 },
     #[error(

@@ -19,10 +19,7 @@ pub enum ElementType {
 
 impl From<Precision> for ElementType {
     fn from(precision: Precision) -> ElementType {
-        match precision {
-            Precision::F32 => ElementType::F32,
-            Precision::F64 => ElementType::F64,
-        }
+        ElementType::of_precision(precision)
     }
 }
 
@@ -31,6 +28,13 @@ impl ElementType {
         use ElementType::*;
         [F16, Bf16, F32, F64, U8, I16]
     };
+
+    pub const fn of_precision(precision: Precision) -> ElementType {
+        match precision {
+            Precision::F32 => ElementType::F32,
+            Precision::F64 => ElementType::F64,
+        }
+    }
 
     /// As a program writes it.
     pub fn name(self) -> &'static str {

@@ -1,6 +1,6 @@
 //! The buffers of a simulation.
 //!
-//! A buffer is a stack of *layers*: one for each step and each point of a point set that its field is over. A layer
+//! A buffer is a stack of *layers*: one for each step, index of a data axis and point of a set that it has. A layer
 //! holds this process's part of the grid, with its halo. A halo that comes from across a periodic seam belongs to
 //! another *copy of the grid*, one period away. `wraps` counts those periods along each axis, and what a layer holds of
 //! one copy is a *patch*.
@@ -13,10 +13,10 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use stencilc_compiler::layout::Layout;
-use stencilc_compiler::machine::LINE_BYTES;
-use stencilc_compiler::program::{FieldId, Real};
-use stencilc_compiler::region::{AXES, Axis, Point, Region, X, by_axis};
+use stencilc_compiler::program::{DataAxis, DataIndex, FieldId};
+use stencilc_compiler::region::{AXES, Axis, Point, Region, by_axis};
 
+use super::element::Element;
 use super::layer::{Layer, LayerIndex, UntypedLayer};
 use super::memory::{Arena, Guard, check_available};
 use crate::error::Error;
@@ -27,7 +27,7 @@ pub const HOME: Point = [0; AXES];
 /// What a buffer is over.
 #[derive(Clone, Copy, Debug)]
 pub struct BufferSpec {
-    /// The index of its layout and of its ghost cells.
+    /// The index of its layout, which has its type and its data axes, and of its ghost cells.
     pub class: usize,
     /// Whether it has each axis of the grid.
     pub axes: [bool; AXES],
@@ -41,9 +41,10 @@ impl BufferSpec {
     /// A float, because a size that has not been checked yet may overflow any integer.
     pub fn bytes(&self, layouts: &[Layout]) -> f64 {
         let layout = &layouts[self.class];
-        let layers = self.points.unwrap_or(1) as f64 * self.steps.unwrap_or(1) as f64;
+        let in_a_step = layout.layers.data_count() as f64 * self.points.unwrap_or(1) as f64;
+        let layers = in_a_step * self.steps.unwrap_or(1) as f64;
         let (_, layer_elements) = layout.shape(self.axes);
-        layers * layer_elements as f64 * layout.precision.bytes() as f64
+        layers * layer_elements as f64 * layout.element.bytes() as f64
     }
 }
 
@@ -104,6 +105,10 @@ pub struct Buffer {
     pub strides: Point,
     pub point_stride: i64,
     pub step_stride: i64,
+    /// From one layer to the next, in elements.
+    layer_stride: i64,
+    /// Its layers in one step.
+    pub layer_count: usize,
     /// For each axis, where index 0 lies in the copies of the grid that are -1, 0 and 1 periods away. In elements.
     origins: [[i64; 3]; AXES],
     /// The step of the first layer. Only a table that is computed block by block moves it from 0.
@@ -119,11 +124,8 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     fn new(spec: BufferSpec, layout: &Layout, data: *mut u8, bytes: usize) -> Buffer {
         let (strides, layer_elements) = layout.shape(spec.axes);
-        debug_assert!(
-            !spec.axes[X]
-                || (layer_elements as usize * layout.precision.bytes()).is_multiple_of(LINE_BYTES)
-        );
-        let step_elements = layer_elements * spec.points.unwrap_or(1) as i64;
+        let layer_count = layout.layers.data_count() * spec.points.unwrap_or(1);
+        let step_elements = layer_elements * layer_count as i64;
         let origins =
             by_axis(|axis| [-1, 0, 1].map(|wrap| layout.shift([wrap; AXES])[axis] * strides[axis]));
         Buffer {
@@ -136,6 +138,8 @@ impl Buffer {
             strides,
             point_stride: spec.points.map_or(0, |_| layer_elements),
             step_stride: spec.steps.map_or(0, |_| step_elements),
+            layer_stride: layer_elements,
+            layer_count,
             origins,
             first_step: AtomicU64::new(0),
         }
@@ -204,14 +208,46 @@ impl Buffer {
 
     /// In the order of their addresses.
     pub fn layers(&self) -> impl Iterator<Item = LayerIndex> + use<> {
-        let points = self.spec.points.unwrap_or(1);
+        let count = self.layer_count;
         self.steps()
-            .flat_map(move |step| (0..points).map(move |point| LayerIndex { step, point }))
+            .flat_map(move |step| (0..count).map(move |point| LayerIndex { step, point }))
+    }
+
+    /// The number, among those of one step, of the layer that is read at these indices and this point of a set. What the
+    /// buffer lacks is ignored.
+    #[inline]
+    pub fn layer_number(&self, data: &DataIndex, point: usize) -> usize {
+        self.layer_number_from(self.layout.layers.number_of(data), point)
+    }
+
+    /// The same, given the number along the data axes.
+    #[inline]
+    pub fn layer_number_from(&self, data_layer: usize, point: usize) -> usize {
+        match self.spec.points {
+            Some(points) => data_layer * points + point,
+            None => data_layer,
+        }
+    }
+
+    /// The inverse of [`Buffer::layer_number`]. The point is 0 if the buffer has no point set.
+    pub fn indices_of_layer(&self, number: usize) -> (DataIndex, usize) {
+        let points = self.spec.points.unwrap_or(1);
+        (self.layout.layers.nth(number / points), number % points)
+    }
+
+    /// In elements, and 0 if it lacks the axis.
+    pub fn data_stride(&self, axis: DataAxis) -> i64 {
+        let layers = &self.layout.layers;
+        if layers.position(axis).is_none() {
+            return 0;
+        }
+        let inner = layers.filtered(|other| other > axis).data_count();
+        self.layer_number_from(inner, 0) as i64 * self.layer_stride
     }
 
     /// A layer's patch of the copy of the grid that is `wraps` periods away. `step` and `point` are a [`LayerIndex`].
     #[inline]
-    pub fn layer<T: Real>(&self, wraps: Point, step: u64, point: usize) -> Layer<T> {
+    pub fn layer<T: Element>(&self, wraps: Point, step: u64, point: usize) -> Layer<T> {
         let Layer { origin, strides } = self.whole_layer::<T>(step, point);
         Layer {
             origin: origin.wrapping_offset(self.patch_offset(wraps) as isize),
@@ -221,8 +257,8 @@ impl Buffer {
 
     /// All patches of a layer, addressed by the indices of storage.
     #[inline]
-    pub fn whole_layer<T: Real>(&self, step: u64, point: usize) -> Layer<T> {
-        debug_assert_eq!(T::PRECISION, self.layout.precision);
+    pub fn whole_layer<T: Element>(&self, step: u64, point: usize) -> Layer<T> {
+        assert_eq!(T::TYPE, self.layout.element);
         let offset = self.layer_offset(LayerIndex { step, point });
         Layer {
             origin: self.data().cast::<T>().wrapping_offset(offset as isize),
@@ -230,17 +266,30 @@ impl Buffer {
         }
     }
 
-    /// As [`Buffer::layer`], in either precision.
+    /// As [`Buffer::layer`], of any type.
     #[inline]
     pub fn untyped_layer(&self, wraps: Point, index: LayerIndex) -> UntypedLayer {
-        let precision = self.layout.precision;
-        let element_bytes = precision.bytes() as i64;
+        let element = self.layout.element;
+        let element_bytes = element.bytes() as i64;
         let offset = (self.layer_offset(index) + self.patch_offset(wraps)) * element_bytes;
         let bytes = Layer {
             origin: self.data().wrapping_offset(offset as isize),
             strides: self.strides.map(|stride| stride * element_bytes),
         };
-        UntypedLayer { bytes, precision }
+        UntypedLayer { bytes, element }
+    }
+
+    /// The same where it is in one pass of a time block.
+    #[inline]
+    pub fn untyped_layer_in_pass(
+        &self,
+        wraps: Point,
+        index: LayerIndex,
+        pass: usize,
+    ) -> UntypedLayer {
+        let mut layer = self.untyped_layer(wraps, index);
+        layer.bytes = self.in_pass(layer.bytes, pass);
+        layer
     }
 
     /// From the buffer's start to a layer's, in elements.
@@ -252,12 +301,12 @@ impl Buffer {
             assert!(steps.contains(&step), "a table holds the steps that run");
             offset += (step - steps.start) as i64 * self.step_stride;
         }
-        if let Some(points) = self.spec.points {
+        if !self.layout.layers.is_single() || self.spec.points.is_some() {
             assert!(
-                point < points,
-                "a table over points is read at those points"
+                point < self.layer_count,
+                "a buffer has the layer that is read"
             );
-            offset += point as i64 * self.point_stride;
+            offset += point as i64 * self.layer_stride;
         }
         offset
     }

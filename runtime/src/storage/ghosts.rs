@@ -6,11 +6,12 @@
 use std::ops::Range;
 
 use stencilc_compiler::layout::{Layout, all_wraps};
-use stencilc_compiler::program::{Beyond, Grid, Precision, Real};
+use stencilc_compiler::program::{Beyond, Grid};
 use stencilc_compiler::region::{AXES, Axis, Point, Region, X, Y, Z, by_axis};
 use stencilc_compiler::schedule::Ghosts;
 
 use super::buffer::Buffer;
+use super::element::{Element, with_element};
 use super::layer::{Layer, LayerIndex, copy_row};
 
 /// The ends of this many rows stay in L1.
@@ -110,19 +111,29 @@ impl GhostCells {
         if !self.has_images() || region.is_empty() {
             return;
         }
+        for index in buffer.layers() {
+            // SAFETY: the caller's promise.
+            unsafe { self.push_layer(buffer, index, region, wraps) };
+        }
+    }
+
+    /// The same in one layer.
+    ///
+    /// # Safety
+    /// As for [`GhostCells::push_layers`].
+    #[inline]
+    pub unsafe fn push_layer(
+        &self,
+        buffer: &Buffer,
+        index: LayerIndex,
+        region: &Region,
+        wraps: Point,
+    ) {
         let shift = buffer.layout.shift(wraps);
-        for LayerIndex { step, point } in buffer.layers() {
-            // SAFETY: the caller's promise, and the layer is taken in its own precision.
-            unsafe {
-                match buffer.layout.precision {
-                    Precision::F32 => {
-                        self.push::<f32>(buffer.whole_layer(step, point), region, shift)
-                    }
-                    Precision::F64 => {
-                        self.push::<f64>(buffer.whole_layer(step, point), region, shift)
-                    }
-                }
-            }
+        let LayerIndex { step, point } = index;
+        // SAFETY: the caller's promise, and the layer is taken in its own type.
+        unsafe {
+            with_element!(buffer.layout.element, E => self.push::<E>(buffer.whole_layer(step, point), region, shift))
         }
     }
 
@@ -130,7 +141,7 @@ impl GhostCells {
     ///
     /// # Safety
     /// `layer` is a whole one of this class, `region` lies in it after `shift`, and the caller may write `region`.
-    pub unsafe fn push<T: Real>(&self, layer: Layer<T>, region: &Region, shift: Point) {
+    pub unsafe fn push<T: Element>(&self, layer: Layer<T>, region: &Region, shift: Point) {
         let mut stored = region.shifted(shift);
         for axis in Axis::all().filter(|&axis| layer.strides[axis] == 0) {
             stored.lo[axis] = 0;
@@ -167,7 +178,7 @@ impl GhostCells {
     /// # Safety
     /// As for [`GhostCells::push`], with all the sources in the region.
     #[inline]
-    unsafe fn push_row<T: Real>(
+    unsafe fn push_row<T: Element>(
         &self,
         layer: Layer<T>,
         plane: Image,
@@ -198,7 +209,7 @@ impl GhostCells {
     ///
     /// # Safety
     /// As for [`GhostCells::push`], with the sources of `columns` in these rows.
-    unsafe fn push_columns<T: Real>(
+    unsafe fn push_columns<T: Element>(
         &self,
         layer: Layer<T>,
         plane: i64,
@@ -234,7 +245,7 @@ impl GhostCells {
     }
 
     /// Visits each image of a point with what it holds if the point holds `value`. `shift` is as for `push`.
-    pub fn for_each_image<T: Real>(
+    pub fn for_each_image<T: Element>(
         &self,
         point: Point,
         value: T,
@@ -263,7 +274,7 @@ impl GhostCells {
 
     /// What the images of a value on each axis make of it. Each subtraction rounds, so their order matters.
     #[inline]
-    fn padded<T: Real>(&self, mut value: T, twice: [Option<f64>; AXES]) -> T {
+    fn padded<T: Element>(&self, mut value: T, twice: [Option<f64>; AXES]) -> T {
         if twice != [None; AXES] {
             for &axis in &self.padding_order {
                 value = reflected(value, twice[axis]);
@@ -290,10 +301,7 @@ impl GhostCells {
                 }
                 // SAFETY: the ghosts are no deeper than the margin, and the buffer is the caller's alone.
                 unsafe {
-                    match layout.precision {
-                        Precision::F32 => self.fill_if_constant::<f32>(buffer, patch.wraps, cells),
-                        Precision::F64 => self.fill_if_constant::<f64>(buffer, patch.wraps, cells),
-                    }
+                    with_element!(layout.element, E => self.fill_if_constant::<E>(buffer, patch.wraps, cells))
                 }
             }
         }
@@ -316,7 +324,7 @@ impl GhostCells {
 
     /// # Safety
     /// `cells` lie in the margin of that patch and beyond the same ends, and no other thread uses the buffer.
-    unsafe fn fill_if_constant<T: Real>(&self, buffer: &Buffer, wraps: Point, cells: Region) {
+    unsafe fn fill_if_constant<T: Element>(&self, buffer: &Buffer, wraps: Point, cells: Region) {
         let Some(value) = self.constant_at::<T>(cells.lo, &buffer.layout.grid) else {
             return;
         };
@@ -333,7 +341,7 @@ impl GhostCells {
 
     /// The value of the ghost cells beyond the same ends as `point`. `None` if it depends on the field, or if one of
     /// those ends has no boundary.
-    fn constant_at<T: Real>(&self, point: Point, grid: &Region) -> Option<T> {
+    fn constant_at<T: Element>(&self, point: Point, grid: &Region) -> Option<T> {
         let mut value = None;
         for &axis in &self.padding_order {
             match self.ghosts.rules[axis].at(point[axis], grid.along(axis))? {
@@ -341,7 +349,7 @@ impl GhostCells {
                 Beyond::Opposite { twice, .. } => {
                     value = value.map(|value| reflected(value, Some(twice)));
                 }
-                Beyond::Constant(constant) => value = Some(T::round_from(constant)),
+                Beyond::Constant(constant) => value = Some(T::from_f64(constant)),
             }
         }
         value
@@ -350,9 +358,9 @@ impl GhostCells {
 
 /// What the image on one axis makes of a value. See [`Image::twice`].
 #[inline]
-fn reflected<T: Real>(value: T, twice: Option<f64>) -> T {
+fn reflected<T: Element>(value: T, twice: Option<f64>) -> T {
     match twice {
-        Some(twice) => T::round_from(twice) - value,
+        Some(twice) => value.opposite(twice),
         None => value,
     }
 }

@@ -1,19 +1,21 @@
 //! How a point of a buffer is found: by its layer, and then by its coordinates.
 
 use stencilc_compiler::layout::dot;
-use stencilc_compiler::program::{Precision, Real};
+use stencilc_compiler::program::{ElementType, Real};
 use stencilc_compiler::region::{Point, X};
+
+use super::element::{Element, with_element};
 
 /// Names one layer of a buffer. Each part is ignored unless the buffer is over it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LayerIndex {
     pub step: u64,
-    /// The index in a point set.
+    /// Among the layers of one step. See [`Buffer::layer_number`](super::Buffer::layer_number).
     pub point: usize,
 }
 
 impl LayerIndex {
-    /// The only layer of a buffer that is over neither `t` nor a point set.
+    /// The only layer of a buffer that has only axes of the grid.
     pub const FIRST: LayerIndex = LayerIndex { step: 0, point: 0 };
 }
 
@@ -35,12 +37,12 @@ impl<T> Layer<T> {
     }
 }
 
-/// A [`Layer`] for code that is compiled once for both precisions. Its values are read and written as f64.
+/// A [`Layer`] for code that is compiled once for all types of elements.
 #[derive(Clone, Copy)]
 pub struct UntypedLayer {
     /// With strides in bytes.
     pub(super) bytes: Layer<u8>,
-    pub(super) precision: Precision,
+    pub element: ElementType,
 }
 
 impl UntypedLayer {
@@ -50,55 +52,75 @@ impl UntypedLayer {
         self.bytes.at(point)
     }
 
+    /// The layer in which each point has the address that the one `by` from it has here.
+    #[inline]
+    pub fn moved(mut self, by: Point) -> UntypedLayer {
+        self.bytes.origin = self.at(by);
+        self
+    }
+
+    /// With its type.
+    #[inline]
+    pub fn typed<E: Element>(&self) -> Layer<E> {
+        assert_eq!(E::TYPE, self.element);
+        Layer {
+            origin: self.bytes.origin.cast(),
+            strides: self
+                .bytes
+                .strides
+                .map(|stride| stride / size_of::<E>() as i64),
+        }
+    }
+
     /// # Safety
     /// The point is in bounds, and no other thread writes it.
     #[inline]
     pub unsafe fn read(&self, point: Point) -> f64 {
         let address = self.at(point);
-        // SAFETY: the caller's promise, and the elements have this precision.
-        unsafe {
-            match self.precision {
-                Precision::F32 => address.cast::<f32>().read().widen(),
-                Precision::F64 => address.cast::<f64>().read(),
-            }
-        }
+        // SAFETY: the caller's promise, and the elements have this type.
+        unsafe { with_element!(self.element, E => address.cast::<E>().read().to_f64()) }
+    }
+
+    /// Rounds the value to the layer's type.
+    ///
+    /// # Safety
+    /// The point is in bounds, and no other thread uses it.
+    #[inline]
+    pub unsafe fn write(&self, point: Point, value: f64) {
+        let address = self.at(point);
+        // SAFETY: the caller's promise, and the elements have this type.
+        unsafe { with_element!(self.element, E => address.cast::<E>().write(E::from_f64(value))) }
     }
 
     /// Reads the points from `start` on. A buffer that lacks the rows' axis has one value for them all.
     ///
     /// # Safety
     /// The points are in bounds, and no other thread writes them.
-    pub unsafe fn read_row(&self, start: Point, out: &mut [f64]) {
+    pub unsafe fn read_row<T: Real>(&self, start: Point, out: &mut [T]) {
         let first = self.at(start);
-        // SAFETY: the caller's promise, and the elements have this precision. Those of a row are adjacent.
+        // SAFETY: the caller's promise, and the elements have this type. Those of a row are adjacent.
         unsafe {
-            match self.precision {
-                _ if self.bytes.strides[X] == 0 => out.fill(self.read(start)),
-                Precision::F32 => widen_row::<f32>(first.cast(), out),
-                Precision::F64 => widen_row::<f64>(first.cast(), out),
+            if self.bytes.strides[X] == 0 {
+                return out.fill(T::round_from(self.read(start)));
             }
+            with_element!(self.element, E => widen_row::<E, T>(first.cast(), out))
         }
     }
 
-    /// Rounds the values to the layer's precision.
+    /// Rounds the values to the layer's type.
     ///
     /// # Safety
     /// So many elements from `start` on are in bounds, and no other thread uses them.
-    pub unsafe fn write_row(&self, start: Point, values: &[f64]) {
+    pub unsafe fn write_row<T: Real>(&self, start: Point, values: &[T]) {
         let first = self.at(start);
-        // SAFETY: the caller's promise, and the elements have this precision.
-        unsafe {
-            match self.precision {
-                Precision::F32 => round_row::<f32>(values, first.cast()),
-                Precision::F64 => round_row::<f64>(values, first.cast()),
-            }
-        }
+        // SAFETY: the caller's promise, and the elements have this type.
+        unsafe { with_element!(self.element, E => round_row::<E, T>(values, first.cast())) }
     }
 
     /// # Safety
     /// As for [`UntypedLayer::write_row`].
     pub unsafe fn clear_row(&self, start: Point, count: usize) {
-        let bytes = count * self.precision.bytes();
+        let bytes = count * self.element.bytes();
         // SAFETY: the caller's promise.
         unsafe { self.at(start).write_bytes(0, bytes) };
     }
@@ -106,28 +128,28 @@ impl UntypedLayer {
 
 /// # Safety
 /// `from` starts as many elements as `out` has, which no other thread writes.
-unsafe fn widen_row<T: Real>(from: *const T, out: &mut [f64]) {
+unsafe fn widen_row<E: Element, T: Real>(from: *const E, out: &mut [T]) {
     // SAFETY: the caller's promise.
     let row = unsafe { std::slice::from_raw_parts(from, out.len()) };
     for (out, value) in out.iter_mut().zip(row) {
-        *out = value.widen();
+        *out = T::round_from(value.to_f64());
     }
 }
 
 /// # Safety
 /// `to` starts as many elements as `values` has, which no other thread uses.
-unsafe fn round_row<T: Real>(values: &[f64], to: *mut T) {
+unsafe fn round_row<E: Element, T: Real>(values: &[T], to: *mut E) {
     // SAFETY: the caller's promise.
     let row = unsafe { std::slice::from_raw_parts_mut(to, values.len()) };
     for (out, &value) in row.iter_mut().zip(values) {
-        *out = T::round_from(value);
+        *out = E::from_f64(value.widen());
     }
 }
 
 /// # Safety
 /// Both ranges of `count` elements are in bounds and apart, and no other thread writes either or reads the target.
 #[inline]
-pub unsafe fn copy_row<T: Real>(from: *const T, to: *mut T, count: usize) {
+pub unsafe fn copy_row<T: Element>(from: *const T, to: *mut T, count: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         // An edge column is not worth a call.

@@ -2,6 +2,7 @@
 
 mod buffer;
 pub mod buffer_pool;
+pub mod element;
 pub mod ghosts;
 mod layer;
 pub mod memory;
@@ -9,4 +10,4 @@ pub mod nan_mark;
 pub mod points;
 
 pub use buffer::{Buffer, BufferId, BufferSpec, HOME, Storage};
-pub use layer::{Layer, LayerIndex, copy_row};
+pub use layer::{Layer, LayerIndex, UntypedLayer, copy_row};
