@@ -58,7 +58,7 @@ impl OpBuilder {
         Value { builder: self, id }
     }
 
-    fn add(&self, node: Node) -> Value<'_> {
+    pub fn add(&self, node: Node) -> Value<'_> {
         self.value(self.graph.borrow_mut().add(node))
     }
 
@@ -92,7 +92,7 @@ impl OpBuilder {
         self.add(Node::Apply(op, ids))
     }
 
-    /// The result, if constant operands decide it.
+    /// The result, if constant operands decide it or the operation does nothing.
     fn fold<'a>(&'a self, op: Op, operands: &[Value<'a>]) -> Option<Value<'a>> {
         let patterns: Option<Vec<u64>> = operands.iter().map(|operand| operand.pattern()).collect();
         if let Some(patterns) = patterns {
@@ -107,6 +107,10 @@ impl OpBuilder {
                 Some(if condition.pattern()? != 0 { yes } else { no })
             }
             (Op::And | Op::Or | Op::Xor, &[a, b]) => fold_mask(op, a, b).or(fold_mask(op, b, a)),
+            (Op::RoundTo(element), &[a]) => {
+                let is_rounded = matches!(a.node(), Node::Apply(earlier, _) if earlier == op);
+                (is_rounded || !element.rounds(self.format.precision)).then_some(a)
+            }
             _ => None,
         }
     }
@@ -180,7 +184,9 @@ impl<'a> Value<'a> {
 
     pub fn shifted(self, offsets: Offsets) -> Value<'a> {
         match self.node() {
-            Node::Leaf(Leaf::Number(_) | Leaf::Bits(_) | Leaf::Uniform(_)) => self,
+            Node::Leaf(
+                Leaf::Number(_) | Leaf::Bits(_) | Leaf::Uniform(_) | Leaf::DataCoordinate(_),
+            ) => self,
             _ => self.builder.add(Node::Shift(self.id, offsets)),
         }
     }

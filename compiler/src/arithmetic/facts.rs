@@ -6,7 +6,7 @@ use crate::program::{Function, Graph, Leaf, Node, NodeId, Op};
 pub struct Facts {
     /// By statements, and by the nodes that they reach.
     pub uses: u32,
-    /// Inside a `floor` or its like, a comparison or a `%`, where a change of rounding could become a jump.
+    /// Inside a `floor` or its like, a comparison, a `%` or an index, where a change of rounding could become a jump.
     pub as_written: bool,
     /// A division that multiplies by a reciprocal, which it shares with others.
     pub by_reciprocal: bool,
@@ -47,8 +47,8 @@ pub fn count_uses(graph: &Graph, roots: &[NodeId]) -> Vec<u32> {
     uses
 }
 
-/// The facts of each node, and the timeline: a graph of the uniform expressions, without shifts and holds.
-pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
+/// The facts of each node. It adds the uniform expressions to `timeline`, without shifts and holds.
+pub fn gather(graph: &Graph, roots: &[NodeId], timeline: &mut Graph) -> Vec<Facts> {
     let mut facts = Vec::new();
     for uses in count_uses(graph, roots) {
         facts.push(Facts {
@@ -59,7 +59,6 @@ pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
     mark_as_written(graph, &mut facts);
     mark_summands(graph, roots, &mut facts);
 
-    let mut timeline = Graph::default();
     // For each uniform node, its copy in the timeline. A condition's copy is still a condition.
     let mut copies = vec![None; facts.len()];
     for (index, &node) in graph.nodes().iter().enumerate() {
@@ -68,7 +67,7 @@ pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
         }
         facts[index].is_whole = is_whole(node, &facts);
         facts[index].is_condition = is_condition(node, &facts);
-        let Some(mut uniform) = copy_if_uniform(node, &copies, &mut timeline) else {
+        let Some(mut uniform) = copy_if_uniform(node, &copies, timeline) else {
             continue;
         };
         copies[index] = Some(uniform);
@@ -80,7 +79,7 @@ pub fn gather(graph: &Graph, roots: &[NodeId]) -> (Vec<Facts>, Graph) {
         }
         facts[index].uniform = Some(uniform);
     }
-    (facts, timeline)
+    facts
 }
 
 /// Marks all that lies below an operation whose result jumps.
@@ -100,6 +99,7 @@ fn mark_as_written(graph: &Graph, facts: &mut [Facts]) {
                 op.is_comparison() || gives_whole(op) || op == Op::Call(Function::Modulo),
                 matches!(op, Op::Less | Op::LessEqual),
             ),
+            Node::Lookup(..) => (true, false),
             _ => (false, false),
         };
         let is_marked_sign = facts[index].as_written && matches!(node, Node::Apply(Op::Neg, _));
@@ -154,11 +154,10 @@ fn roots_of_fields(graph: &Graph) -> Vec<bool> {
 
 fn copy_if_uniform(node: Node, copies: &[Option<NodeId>], timeline: &mut Graph) -> Option<NodeId> {
     match node {
-        Node::Lookup(..) => todo!("FIELDS"),
         Node::Leaf(Leaf::Number(_) | Leaf::Bits(_) | Leaf::Time | Leaf::Result(_)) => {
             Some(timeline.add(node))
         }
-        Node::Leaf(_) => None,
+        Node::Leaf(_) | Node::Lookup(..) => None,
         Node::Shift(operand, _) | Node::Hold(operand) => copies[operand.index()],
         Node::Apply(op, mut operands) => {
             for operand in &mut operands[..op.arity()] {
@@ -170,15 +169,16 @@ fn copy_if_uniform(node: Node, copies: &[Option<NodeId>], timeline: &mut Graph) 
 }
 
 fn gives_whole(op: Op) -> bool {
-    matches!(
-        op,
-        Op::Floor | Op::Call(Function::Ceil | Function::Round | Function::Sign)
-    )
+    match op {
+        Op::Floor | Op::Call(Function::Ceil | Function::Round | Function::Sign) => true,
+        Op::RoundTo(element) => element.is_whole_number(),
+        _ => false,
+    }
 }
 
 fn is_condition(node: Node, facts: &[Facts]) -> bool {
     match node {
-        Node::Lookup(..) => todo!("FIELDS"),
+        Node::Lookup(..) => false,
         Node::Leaf(leaf) => matches!(leaf, Leaf::Bits(_)),
         Node::Shift(operand, _)
         | Node::Hold(operand)
@@ -190,7 +190,9 @@ fn is_condition(node: Node, facts: &[Facts]) -> bool {
 fn is_whole(node: Node, facts: &[Facts]) -> bool {
     match node {
         Node::Leaf(Leaf::Number(bits)) => f64::from_bits(bits).fract() == 0.0,
-        Node::Leaf(Leaf::Time | Leaf::Coordinate(_) | Leaf::PointIndex) => true,
+        Node::Leaf(
+            Leaf::Time | Leaf::Coordinate(_) | Leaf::DataCoordinate(_) | Leaf::PointIndex,
+        ) => true,
         Node::Apply(op, _) if gives_whole(op) => true,
         Node::Shift(..)
         | Node::Hold(_)

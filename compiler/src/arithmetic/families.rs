@@ -55,7 +55,14 @@ impl Families {
 
     fn member_for(&mut self, node: Node) -> Member {
         match node {
-            Node::Lookup(..) => todo!("FIELDS"),
+            // Like a fixed index, it starts a family.
+            Node::Lookup(..) => {
+                let node = node.map_operands(|operand| self.seen_from(self[operand], [0; AXES]));
+                Member {
+                    family: self.expressions.add(node),
+                    at: Some([0; AXES]),
+                }
+            }
             Node::Leaf(leaf) => {
                 let is_uniform = matches!(
                     leaf,
@@ -64,6 +71,7 @@ impl Families {
                         | Leaf::Time
                         | Leaf::Result(_)
                         | Leaf::Uniform(_)
+                        | Leaf::DataCoordinate(_)
                 );
                 Member {
                     family: self.expressions.add(node),

@@ -1,5 +1,7 @@
 //! Translates the written graph node by node, and decides where to fuse and what to replace.
 
+use std::mem;
+
 use super::builder::{OpBuilder, Value};
 use super::extremes::{self, extreme};
 use super::facts::{self, Facts};
@@ -7,9 +9,13 @@ use super::format::{FloatFormat, significant_bits};
 use super::rewrite::rewrite;
 use super::share::share;
 use super::{
-    arcs, elementary, erf, magnitude, modulo, noise, power, reciprocals, tiny_constants, whole,
+    arcs, elementary, erf, magnitude, modulo, noise, power, precision, reciprocals, tiny_constants,
+    whole,
 };
-use crate::program::{Function, Graph, Grid, Leaf, Node, NodeId, Op, Origins, Program, Statement};
+use crate::program::{
+    Function, Graph, Grid, Leaf, Node, NodeId, Op, Operation, Origins, Precision, Program,
+    Statement,
+};
 use crate::region::Region;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,109 +27,159 @@ pub struct ArithmeticMode {
 }
 
 pub fn fix(mut program: Program, mode: ArithmeticMode) -> Program {
-    let mut written = std::mem::take(&mut program.graph);
-    let mut roots: Vec<NodeId> = program
-        .operations()
-        .map(|(_, operation)| operation.value())
-        .collect();
-    let mut families = None;
-    if !mode.strict {
-        let format = FloatFormat::of(program.precision);
-        let algebra = rewrite(&written, &mut roots, &mut program.origins, format);
-        written = algebra.graph;
-        families = Some(algebra.families);
-    }
-    let (mut facts, timeline) = facts::gather(&written, &roots);
-    if let Some(families) = families {
-        reciprocals::choose(&written, &families, &mut facts);
-    }
-    program.timeline = timeline;
-
-    let mut graph = translate(&mut program, &written, &facts, &mut roots, mode);
-    // Folding has left nodes that nothing uses.
-    graph = keep_reached(&graph, &mut roots, &mut program.origins);
-    if !mode.strict {
-        let untouched = roots_that_cannot_store(&program, &roots);
-        graph = share(&graph, &mut roots, &untouched, &mut program.origins);
-        graph = keep_reached(&graph, &mut roots, &mut program.origins);
-    }
-
-    program.graph = graph;
-    let operations = program
-        .statements
-        .iter_mut()
-        .filter_map(Statement::operation_mut);
-    for (operation, root) in operations.zip(roots) {
-        *operation.value_mut() = root;
+    precision::settle(&mut program);
+    let written = mem::take(&mut program.graph);
+    let written_origins = mem::take(&mut program.origins.nodes);
+    program.timeline = Graph::default();
+    for precision in [Precision::F32, Precision::F64] {
+        let (statements, roots): (Vec<_>, Vec<_>) = program
+            .operations()
+            .filter(|&(index, _)| program.precision_of(index) == precision)
+            .map(|(index, operation)| (index, operation.value()))
+            .unzip();
+        if statements.is_empty() {
+            continue;
+        }
+        let mut part = Part {
+            precision,
+            statements,
+            roots,
+            origins: Origins {
+                lines: Vec::new(),
+                nodes: written_origins.clone(),
+            },
+        };
+        let graph = part.fix(&mut program, &written, mode);
+        part.join(graph, &mut program);
     }
     program.flush_denormals = !mode.strict;
     program
 }
 
-/// Those of sources, receivers and ordered blocks.
-fn roots_that_cannot_store(program: &Program, roots: &[NodeId]) -> Vec<NodeId> {
-    let mut found = Vec::new();
-    let mut roots = roots.iter();
-    let mut is_ordered = false;
-    for statement in &program.statements {
-        match statement {
-            Statement::Along { .. } => is_ordered = true,
-            Statement::End => is_ordered = false,
-            Statement::OnGrid(operation) => {
-                let root = roots.next();
-                if is_ordered || operation.region().is_none() {
-                    found.extend(root);
-                }
-            }
-            _ => {}
-        }
-    }
-    found
+/// The operations that have one precision.
+struct Part {
+    precision: Precision,
+    statements: Vec<usize>,
+    /// The value of each, in the graph of the latest pass.
+    roots: Vec<NodeId>,
+    /// In that graph too.
+    origins: Origins,
 }
 
-/// Into primitive operations. It renumbers `roots` and the program's origins, and may add to its timeline.
-fn translate(
-    program: &mut Program,
-    written: &Graph,
-    facts: &[Facts],
-    roots: &mut [NodeId],
-    mode: ArithmeticMode,
-) -> Graph {
-    let builder = OpBuilder::new(program.precision, mode.fma);
-    let mut hull = Region::EMPTY;
-    for covered in program.boxes() {
-        hull = hull.hull(&covered);
+impl Part {
+    /// Adds to the program's timeline.
+    fn fix(&mut self, program: &mut Program, written: &Graph, mode: ArithmeticMode) -> Graph {
+        let format = FloatFormat::of(self.precision);
+        let algebra =
+            (!mode.strict).then(|| rewrite(written, &mut self.roots, &mut self.origins, format));
+        let written = algebra.as_ref().map_or(written, |algebra| &algebra.graph);
+        let mut facts = facts::gather(written, &self.roots, &mut program.timeline);
+        if let Some(algebra) = &algebra {
+            reciprocals::choose(written, &algebra.families, &mut facts);
+        }
+
+        let mut graph = self.translate(program, written, &facts, mode);
+        // Folding has left nodes that nothing uses.
+        graph = keep_reached(&graph, &mut self.roots, &mut self.origins);
+        if !mode.strict {
+            let untouched = self.roots_that_cannot_store(program);
+            graph = share(&graph, &mut self.roots, &untouched, &mut self.origins);
+            graph = keep_reached(&graph, &mut self.roots, &mut self.origins);
+        }
+        graph
     }
-    let grid = Grid {
-        size: hull.hi,
-        ..program.grid.clone()
-    };
-    let mut translator = Translator {
-        builder: &builder,
-        mode,
-        grid: &grid,
-        facts,
-        timeline: &mut program.timeline,
-        translated: Vec::new(),
-    };
-    for (&node, facts) in written.nodes().iter().zip(facts) {
-        let translated = if facts.varies() {
-            translator.translate(node, facts)
-        } else {
-            Translated::default()
+
+    /// Those of sources, receivers, scatters, ordered blocks and work off the grid.
+    fn roots_that_cannot_store(&self, program: &Program) -> Vec<NodeId> {
+        let mut found = Vec::new();
+        let mut is_ordered = false;
+        for (index, statement) in program.statements.iter().enumerate() {
+            match statement {
+                Statement::Along { .. } => is_ordered = true,
+                Statement::End => is_ordered = false,
+                Statement::OnGrid(operation) => {
+                    let is_a_formula = operation.region().is_none()
+                        || operation.is_off_grid()
+                        || matches!(operation, Operation::Scatter { .. });
+                    if (is_ordered || is_a_formula)
+                        && let Ok(position) = self.statements.binary_search(&index)
+                    {
+                        found.push(self.roots[position]);
+                    }
+                }
+                _ => {}
+            }
+        }
+        found
+    }
+
+    /// Into primitive operations. It may add to the program's timeline.
+    fn translate(
+        &mut self,
+        program: &mut Program,
+        written: &Graph,
+        facts: &[Facts],
+        mode: ArithmeticMode,
+    ) -> Graph {
+        let builder = OpBuilder::new(self.precision, mode.fma);
+        let mut hull = Region::EMPTY;
+        for covered in program.boxes() {
+            hull = hull.hull(&covered);
+        }
+        let grid = Grid {
+            size: hull.hi,
+            ..program.grid.clone()
         };
-        translator.translated.push(translated);
+        let mut translator = Translator {
+            builder: &builder,
+            mode,
+            grid: &grid,
+            facts,
+            timeline: &mut program.timeline,
+            translated: Vec::new(),
+        };
+        for (&node, facts) in written.nodes().iter().zip(facts) {
+            let translated = if facts.varies() {
+                translator.translate(node, facts)
+            } else {
+                Translated::default()
+            };
+            translator.translated.push(translated);
+        }
+        for root in &mut self.roots {
+            *root = translator.value(*root).id;
+        }
+        let translated = translator.translated;
+        self.origins.move_nodes(|id| {
+            facts[id.index()]
+                .varies()
+                .then_some(translated[id.index()].id)
+        });
+        builder.finish()
     }
-    for root in roots {
-        *root = translator.value(*root).id;
+
+    /// Adds the fixed graph to the program's, and gives the operations their values there.
+    fn join(mut self, graph: Graph, program: &mut Program) {
+        if program.graph.nodes().is_empty() {
+            program.graph = graph;
+        } else {
+            let mut renamed: Vec<NodeId> = Vec::new();
+            for node in graph.nodes() {
+                let node = node.map_operands(|operand| renamed[operand.index()]);
+                renamed.push(program.graph.add(node));
+            }
+            self.origins.move_nodes(|id| Some(renamed[id.index()]));
+            for root in &mut self.roots {
+                *root = renamed[root.index()];
+            }
+        }
+        program.origins.nodes.extend(self.origins.nodes);
+        for (index, root) in self.statements.into_iter().zip(self.roots) {
+            if let Some(operation) = program.statements[index].operation_mut() {
+                *operation.value_mut() = root;
+            }
+        }
     }
-    let translated = translator.translated;
-    program.origins.move_nodes(|id| {
-        facts[id.index()]
-            .varies()
-            .then_some(translated[id.index()].id)
-    });
-    builder.finish()
 }
 
 /// What a written node has become.
@@ -171,13 +227,17 @@ impl<'a> Translator<'a> {
 
     fn translate(&mut self, node: Node, facts: &Facts) -> Translated {
         match node {
-            Node::Lookup(..) => todo!("FIELDS"),
-            Node::Leaf(Leaf::Noise(distribution, seed, _)) => unfusable(noise::draw(
+            Node::Lookup(..) => {
+                let lookup = node.map_operands(|operand| self.value(operand).id);
+                unfusable(self.builder.add(lookup))
+            }
+            Node::Leaf(Leaf::Noise(distribution, seed, members)) => unfusable(noise::draw(
                 self.builder,
                 self.timeline,
                 self.grid,
                 distribution,
                 seed,
+                members,
             )),
             Node::Leaf(leaf) => unfusable(self.builder.leaf(leaf)),
             Node::Hold(operand) => unfusable(self.value(operand)),

@@ -2,6 +2,7 @@
 //!
 //! The input is the step as it was written. The output has only primitive operations: no `Hold`, `Call`, `Noise` or
 //! `Time`. Unless the arithmetic is strict, `rewrite.rs` comes before the translation, and `share.rs` after it.
+//! The statements of each precision go through all that apart, and then join in one graph.
 
 mod algebra;
 mod arcs;
@@ -18,6 +19,7 @@ mod means;
 mod modulo;
 mod noise;
 mod power;
+mod precision;
 mod reciprocals;
 mod rewrite;
 mod share;

@@ -3,7 +3,7 @@
 //! The hashes work on words of 32 bits, so both precisions draw the same numbers. In f64 a word is the low half of a
 //! lane, and the high half holds anything.
 //!
-//! The outer indices are enciphered into two words, so no two rows of a step share them. That is done once a row. Each
+//! The outer indices are enciphered into two words, so no two rows of a layer share them. That is done once a row. Each
 //! point then takes three multiplications, with the constants of Chris Wellons's hash `triple32`.
 
 use std::f64::consts::FRAC_PI_2;
@@ -11,7 +11,7 @@ use std::f64::consts::FRAC_PI_2;
 use super::builder::{OpBuilder, Value};
 use super::elementary::{log, small_sin_and_cos};
 use super::format::{FloatFormat, two_to};
-use crate::program::{Distribution, Graph, Grid, Leaf, NodeId, Op};
+use crate::program::{Distribution, Graph, Grid, Leaf, Members, NodeId, Op};
 use crate::region::Axis;
 
 const FACTORS: [u64; 3] = [0xed5a_d4bb, 0xac4c_1b51, 0x3184_8bab];
@@ -46,20 +46,31 @@ pub fn draw<'a>(
     grid: &Grid,
     distribution: Distribution,
     seed: u64,
+    members: Members,
 ) -> Value<'a> {
     let keys = keys(timeline, builder.format, distribution, seed)
         .map(|key| builder.leaf(Leaf::Uniform(key.0)));
-    let indices = grid
-        .declared_order()
-        .map(|axis| index(builder, axis, grid.size[axis]));
-    let [z, y, x] = indices.map(|index| index.low);
+    let has_grid_axes = !members.has_points && !members.is_off_grid;
+    let indices = grid.declared_order().map(|axis| {
+        let size = if has_grid_axes { grid.size[axis] } else { 1 };
+        index(builder, axis, size)
+    });
+    let [z, y, mut x] = indices.map(|index| index.low);
+    if members.has_points {
+        x = word_of(builder.leaf(Leaf::PointIndex));
+    }
+    let mut further: Vec<Value> = indices.iter().filter_map(|index| index.high).collect();
+    for axis in members.data.into_iter().flatten() {
+        further.push(word_of(builder.leaf(Leaf::DataCoordinate(axis))));
+    }
+
     // A Feistel network: each round can be undone, so different rows end with different pairs of words.
     let mut a = add(keys[0], z);
     let mut b = add(keys[1], y);
     b = b ^ mix(a ^ keys[2]);
     a = a ^ mix(b);
-    for high in indices.into_iter().filter_map(|index| index.high) {
-        (a, b) = (b ^ mix(a ^ high), a);
+    for word in further {
+        (a, b) = (b ^ mix(a ^ word), a);
     }
     b = b ^ mix(a);
 
@@ -97,6 +108,20 @@ fn index(builder: &OpBuilder, axis: Axis, size: i64) -> IndexWords<'_> {
         high = Some(rounded & builder.bits((1 << 22) - 1));
     }
     IndexWords { low, high }
+}
+
+/// A whole number up to 2^24 as a word.
+fn word_of(number: Value) -> Value {
+    let format = number.format();
+    // From this size on the last bit is worth 1, so adding it to a smaller number puts that into the low bits.
+    let unit = two_to(format.fraction);
+    if format.width == 64 {
+        return number + unit;
+    }
+    let is_small = number.below(unit);
+    let low = (number + (is_small & unit)).with(Op::IntSub, unit);
+    let unit_as_word = number.builder.bits(1 << format.fraction);
+    add(low, is_small.select(0.0, unit_as_word))
 }
 
 fn add<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {

@@ -23,7 +23,7 @@ pub fn rewrite(
     origins: &mut Origins,
     format: FloatFormat,
 ) -> Algebra {
-    let (facts, _) = facts::gather(written, roots);
+    let facts = facts::gather(written, roots, &mut Graph::default());
     let mut rewriter = Rewriter {
         written,
         usage: usage_of(written, roots, &facts),

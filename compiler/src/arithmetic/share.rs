@@ -15,6 +15,8 @@ const STORING_COST: f64 = 12.0;
 const LEAST_SAVED: f64 = 48.0;
 /// What a division or a square root counts as, in operations.
 const DIVIDER_COST: f64 = 8.0;
+/// What a lookup counts as, in operations.
+const LOOKUP_COST: f64 = 12.0;
 
 /// What is known of the operations in a family.
 #[derive(Clone, Copy, Default)]
@@ -114,6 +116,7 @@ fn costs_of(graph: &Graph, roots: &[NodeId]) -> Vec<f64> {
         let mut cost = match node {
             Node::Apply(Op::Div | Op::Sqrt, _) => DIVIDER_COST,
             Node::Apply(..) => 1.0,
+            Node::Lookup(..) => LOOKUP_COST,
             _ => 0.0,
         };
         for operand in node.operands() {

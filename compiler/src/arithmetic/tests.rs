@@ -6,8 +6,8 @@ use super::builder::OpBuilder;
 use super::format::{FloatFormat, two_to};
 use super::{ArithmeticMode, fix, noise};
 use crate::program::{
-    Distribution, FieldId, Formula, Function, Graph, Grid, Leaf, Node, NodeId, Offset, Offsets, Op,
-    Operation, Precision, Program, Real, Scratch, Statement, Version,
+    DataAxis, Distribution, FieldId, Formula, Function, Graph, Grid, Leaf, Members, Node, NodeId,
+    Offset, Offsets, Op, Operation, Precision, Program, Real, Scratch, Statement, Version,
 };
 
 const FAST: ArithmeticMode = ArithmeticMode {
@@ -335,6 +335,56 @@ fn rounding_and_signs_are_exact() {
 }
 
 #[test]
+fn noise_differs_along_its_members_and_is_the_same_in_both_precisions() {
+    fn draw<T: Real>(members: Members, indices: &[[u32; 2]]) -> Vec<u32> {
+        let grid = Grid {
+            names: vec!["x".into()],
+            axes: vec![crate::region::X],
+            size: [1, 1, 100],
+        };
+        let builder = OpBuilder::new(T::PRECISION, true);
+        let timeline = &mut Graph::default();
+        let root = noise::draw(&builder, timeline, &grid, Distribution::Uniform, 0, members).id;
+        let fill = |leaf, out: &mut [T]| {
+            for (out, &[layer, point]) in out.iter_mut().zip(indices) {
+                *out = match leaf {
+                    Leaf::DataCoordinate(_) => T::round_from(layer.into()),
+                    Leaf::PointIndex => T::round_from(point.into()),
+                    Leaf::Uniform(_) => T::with_bits(12345),
+                    _ => panic!("noise over points has {leaf:?}"),
+                };
+            }
+        };
+        let formula = Formula::extract(&builder.finish(), root);
+        let mut scratch = Scratch::default();
+        let drawn = formula.evaluate(&mut scratch, indices.len(), fill).iter();
+        drawn
+            .map(|value| (value.widen() * two_to(23)) as u32)
+            .collect()
+    }
+    let members = Members {
+        data: [Some(DataAxis::default()), None],
+        has_points: true,
+        is_off_grid: true,
+    };
+    let along = [
+        0,
+        1,
+        2,
+        (1 << 23) - 1,
+        1 << 23,
+        (1 << 23) + 1,
+        (1 << 24) - 1,
+    ];
+    let indices: Vec<[u32; 2]> = along.iter().flat_map(|&a| along.map(|b| [a, b])).collect();
+    let mut drawn = draw::<f32>(members, &indices);
+    assert_eq!(drawn, draw::<f64>(members, &indices));
+    drawn.sort_unstable();
+    drawn.dedup();
+    assert_eq!(drawn.len(), indices.len());
+}
+
+#[test]
 fn noise_does_not_repeat_along_an_axis_of_more_than_2_to_the_32_points() {
     fn draw<T: Real>(indices: &[i64]) -> Vec<f64> {
         let grid = Grid {
@@ -349,6 +399,7 @@ fn noise_does_not_repeat_along_an_axis_of_more_than_2_to_the_32_points() {
             &grid,
             Distribution::Uniform,
             0,
+            Members::default(),
         )
         .id;
         let fill = |leaf, out: &mut [T]| {
